@@ -1,0 +1,1 @@
+"""Fair, repeatable, budgeted verdicts from language-model judges."""

@@ -1,0 +1,105 @@
+"""What goes to a model and what comes back. Everything here is plain data, so it serialises."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any, Literal
+
+Skill = Literal["compare", "support", "grade", "topic", "write"]
+"""A kind of question. The `local` judge has a small model for each."""
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    role: Literal["system", "user", "assistant"]
+    content: str
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    messages: tuple[Message, ...]
+    purpose: str
+    """The metric or job that the cost is booked to. It is not part of the cache key."""
+    schema: Mapping[str, Any] | None = None
+    """A JSON schema for the reply."""
+    choices: tuple[str, ...] = ()
+    """Ask for the probability of each of these answers instead of text. Only a local model can."""
+    skill: Skill = "write"
+    max_tokens: int | None = None
+    """The output cap. The gateway fills in `max_output_tokens` when there is none."""
+    temperature: float = 0.0
+    sample: int = 0
+    """Another number gets another reply to the same prompt, through the cache."""
+    owner: str | None = None
+    """The record whose deletion also deletes the cached reply."""
+
+
+@dataclass(frozen=True, slots=True)
+class Tokens:
+    """Billed tokens. `input` includes the cached ones, and `output` includes reasoning."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    text: str
+    model: str
+    """The model that answered, as the provider names it."""
+    tokens: Tokens | None = None
+    finish: Literal["stop", "length", "refusal", "broken"] = "stop"
+    """After a refusal or a broken reply, `text` is the provider's explanation."""
+    probabilities: tuple[float, ...] = ()
+    """One for each of the request's `choices`, summing to 1."""
+
+
+class Remedy(Enum):
+    """What the gateway does about a failed attempt."""
+
+    RETRY = auto()
+    SLOW_DOWN = auto()
+    RESEND = auto()  # The provider dropped a parameter that the endpoint refused.
+    GIVE_UP = auto()  # This request will never work, though others may.
+    STOP = auto()  # No request will work: a bad key, no credit, no such model.
+
+
+class CallFailed(Exception):
+    def __init__(
+        self, reason: str, remedy: Remedy, maybe_billed: bool = False, retry_after: float | None = None
+    ) -> None:
+        super().__init__(reason, remedy, maybe_billed, retry_after)  # All four, so that it pickles.
+        self.reason = reason
+        self.remedy = remedy
+        self.maybe_billed = maybe_billed
+        self.retry_after = retry_after
+
+
+class UnusableReply(Exception):
+    """Raised by a parser when a reply holds no verdict that can be trusted."""
+
+
+class Provider(ABC):
+    """One model at one endpoint. It sends a request once; the gateway owns the cache, budget and retries."""
+
+    vendor: str
+    model: str
+    endpoint: str
+    """Where the model is, without any secret. It is part of the cache key."""
+    hosted: bool = True
+    """A hosted model has a price, a time-out and rate limits."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.vendor}:{self.model}"
+
+    @abstractmethod
+    def check(self) -> None:
+        """Raise `SettingsError` if no call could work, as when a key or a package is missing."""
+
+    @abstractmethod
+    async def send(self, request: Request) -> Reply:
+        """Make one attempt, or raise `CallFailed`."""

@@ -1,0 +1,41 @@
+"""Users' values as text, and figures as words."""
+
+import json
+from dataclasses import asdict, is_dataclass
+
+from evenhand.core.outcomes import Cost
+
+
+def as_text(value: object) -> str:
+    """Text stays as it is. Anything else becomes JSON with its real characters."""
+    if isinstance(value, str):
+        return value
+    return json.dumps(value, ensure_ascii=False, default=_plain)
+
+
+def _plain(value: object) -> object:
+    if is_dataclass(value) and not isinstance(value, type):
+        return asdict(value)
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=str)  # A set's own order changes between processes, and would miss the cache.
+    if dump := getattr(value, "model_dump", None):
+        return dump(mode="json")
+    return str(value)
+
+
+def dollars(cost: Cost) -> str:
+    if cost is None:
+        return "unknown"
+    if 0 < cost < 0.0001:
+        return "under $0.0001"
+    return f"${cost:,.2f}" if cost == 0 or cost >= 1 else f"${cost:.4f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def shorten(text: str, limit: int) -> str:
+    """Fit text on one line of at most `limit` characters."""
+    line = " ".join(text.split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
