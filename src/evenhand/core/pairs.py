@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
+from evenhand.core.tabular import Tabular
+
 
 class Slot(StrEnum):
     """A position in the judge's prompt."""
@@ -64,7 +66,7 @@ def resolve(forward: Slot, swapped: Slot) -> Winner:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Comparison:
+class Comparison(Tabular):
     """A judge's verdict on a pair. It equals "a", "b" or "tie", and none of them when it is unscored."""
 
     winner: Winner | None
@@ -98,6 +100,11 @@ class Comparison:
 
     def __str__(self) -> str:
         return self.winner or f"unscored: {self.error}"
+
+    def to_rows(self) -> list[dict[str, Any]]:
+        """This verdict, then each vote."""
+        columns = ("judge", "winner", "consistent", "reason", "error", "cost")
+        return [{column: getattr(each, column) for column in columns} for each in (self, *self.votes)]
 
     def to_dict(self) -> dict[str, Any]:
         return {

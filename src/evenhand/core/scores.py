@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from evenhand.core.tabular import Tabular
+
 FIELDS = ("output", "input", "context", "expected", "trajectory")
 
 
@@ -31,7 +33,7 @@ class Scored:
 
 
 @dataclass(frozen=True, slots=True)
-class Result:
+class Result(Tabular):
     """A judge's verdict on one output. A failed judgment has an `error`, and no `score` or `passed`."""
 
     score: float | None
@@ -62,6 +64,11 @@ class Result:
         """The highest vote less the lowest."""
         scores = [vote.score for vote in self.votes if vote.score is not None]
         return max(scores) - min(scores) if scores else None
+
+    def to_rows(self) -> list[dict[str, Any]]:
+        """This verdict, then each vote."""
+        columns = ("judge", "metric", "score", "passed", "reason", "error", "cost")
+        return [{column: getattr(each, column) for column in columns} for each in (self, *self.votes)]
 
     def to_dict(self) -> dict[str, Any]:
         data: dict[str, Any] = {

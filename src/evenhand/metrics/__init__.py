@@ -1,0 +1,1 @@
+"""Prompts and the parsing of replies. Nothing here calls a model."""

@@ -1,0 +1,1 @@
+"""The SDKs and the local model, each behind `core.calls.Provider`."""
