@@ -1,0 +1,97 @@
+"""Rows of any file format, and their cells as text, numbers or structures."""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import date, time, timedelta
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import from_json
+
+from evenhand.core.errors import InputError
+from evenhand.core.text import as_text, shorten
+
+# Spaces around a name are a slip of the hand. Around an answer they may be what is judged.
+_NAMES = frozenset({"id", "prompt_id", "model", "model_a", "model_b", "judge", "order", "dimension"})
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+
+def row_error(path: Path, number: int, cause: str) -> InputError:
+    return InputError(f"{path}, row {number}: {cause}")
+
+
+@dataclass(slots=True)
+class Row:
+    path: Path
+    number: int
+    """The line or sheet row where it starts, or its place in a JSON array."""
+    _cells: Any
+    _keys: Mapping[str, Any]
+    """Where each column is in `_cells`. All rows share it, which keeps a million of them cheap."""
+
+    def get(self, name: str) -> Any:
+        """The value as the file has it, or None when it is absent."""
+        try:
+            value = self._cells[self._keys[name]]
+        except KeyError:
+            return None
+        if value == "" and type(self._cells) is list:  # A grid has no other way to leave a cell out.
+            return None
+        return value if value == value else None  # Data frames write NaN for a gap.
+
+    def text(self, name: str) -> str | None:
+        value = self.get(name)
+        if type(value) is str:
+            return value.strip() if name in _NAMES else value
+        return None if value is None else cell_text(value)
+
+    def number_in(self, name: str) -> float | None:
+        text = (self.text(name) or "").strip().replace("\u2212", "-")
+        if not text:
+            return None
+        if _THOUSANDS.fullmatch(text):
+            raise self.error(
+                f"{name} is {text!r}, which could be {text.replace(',', '')} or {text.replace(',', '.')}. "
+                "Write the one you mean."
+            )
+        if (
+            len(text) > 400
+            or not _NUMBER.fullmatch(text)
+            or math.isinf(value := float(text.replace(",", ".")))
+        ):
+            raise self.error(f"{name} is {shorten(text, 40)!r}, which is not a number.")
+        return value
+
+    def structured(self, name: str) -> Any:
+        """A cell that holds a JSON list or object, decoded. Anything else as it is."""
+        value = self.get(name)
+        if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+            try:
+                return from_json(value)
+            except ValueError:
+                return value  # Prose may begin with a bracket too.
+        return value
+
+    def error(self, cause: str) -> InputError:
+        return row_error(self.path, self.number, cause)
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    """Each iteration reads the file again, so a job can check every row before it pays for any."""
+
+    path: Path
+    columns: tuple[str, ...]
+    _rows: Callable[[], Iterator[Row]]
+
+    def __iter__(self) -> Iterator[Row]:
+        return self._rows()
+
+
+def cell_text(value: object) -> str:
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
+        return str(int(value))  # A workbook keeps every number as a float.
+    return str(value) if isinstance(value, date | time | timedelta) else as_text(value)

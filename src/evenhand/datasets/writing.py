@@ -1,0 +1,88 @@
+"""Results as files that are whole or absent, and safe to open in a spreadsheet."""
+
+import csv
+import json
+import os
+import re
+import tempfile
+import uuid
+from collections.abc import Iterable, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any, TextIO
+
+from evenhand.core.errors import InputError
+from evenhand.core.text import as_text
+
+SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson")
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NEGATIVE = re.compile(r"-\d+(\.\d+)?([eE][+-]?\d+)?")
+
+Rows = Iterable[Mapping[str, Any]]
+
+
+def check_writable(path: str | PathLike[str], *, inputs: Iterable[str | PathLike[str]] = ()) -> None:
+    """Refuse now what `write_rows` would refuse after the money is spent."""
+    path = Path(path)
+    if path.suffix.lower() not in SUFFIXES:
+        raise InputError(f"Cannot write {path}: its name must end in one of {', '.join(SUFFIXES)}.")
+    try:
+        if path.exists():
+            if not path.is_file() or not os.access(path, os.W_OK):
+                raise InputError(f"Cannot write {path}: it is a folder or is read-only.")
+            if any(Path(each).exists() and path.samefile(each) for each in inputs):
+                raise InputError(f"Cannot write {path}: it is also an input. Choose another name.")
+        if not path.resolve().parent.is_dir():
+            raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
+        tempfile.TemporaryFile(dir=path.resolve().parent).close()
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def write_rows(path: str | PathLike[str], rows: Rows) -> None:
+    check_writable(path)
+    suffix = Path(path).suffix.lower()
+    target = Path(path).resolve()
+    draft = target.with_name(f".evenhand-{uuid.uuid4().hex}.tmp")
+    # Without a byte-order mark, Excel reads UTF-8 as a legacy encoding.
+    encoding = "utf-8-sig" if suffix in (".csv", ".tsv") else "utf-8"
+    try:
+        with draft.open("w", encoding=encoding, errors="backslashreplace", newline="") as file:
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            if suffix in (".csv", ".tsv"):
+                _write_delimited(file, rows, "," if suffix == ".csv" else "\t", target.parent)
+            elif suffix == ".json":
+                file.write("[")
+                file.writelines(
+                    f"{',' if place else ''}\n{as_text(dict(row))}" for place, row in enumerate(rows)
+                )
+                file.write("\n]\n")
+            else:
+                file.writelines(as_text(dict(row)) + "\n" for row in rows)
+        draft.replace(target)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _write_delimited(file: TextIO, rows: Rows, separator: str, folder: Path) -> None:
+    # The header comes first, but a column may first appear in the last row, so the rows wait on disk.
+    columns: dict[str, int] = {}
+    with tempfile.TemporaryFile("w+", dir=folder, encoding="utf-8") as waiting:
+        for row in rows:
+            for column in row:
+                columns.setdefault(column, len(columns))
+            waiting.write(json.dumps([_cell(row.get(column)) for column in columns]) + "\n")
+        waiting.seek(0)
+        writer = csv.writer(file, delimiter=separator)
+        if columns:
+            writer.writerow(map(_cell, columns))
+        for cells in map(json.loads, waiting):
+            writer.writerow(cells + [""] * (len(columns) - len(cells)))
+
+
+def _cell(value: object) -> str:
+    text = "" if value is None else str(as_text(value))
+    return f"'{text}" if _FORMULA.match(text) and not _NEGATIVE.fullmatch(text) else text
