@@ -1,0 +1,94 @@
+"""Short prompts that a small model answers by the probability of each allowed answer."""
+
+import re
+from dataclasses import dataclass
+
+from evenhand.core.calls import Message, Skill
+from evenhand.core.pairs import Pair
+from evenhand.core.prompts import fill
+
+SUPPORTED = """\
+Context: {context}
+Question: {input}
+Answer: {claim}
+Is the answer supported by the context? Answer yes or no."""
+
+TRUE = """\
+Question: {input}
+Answer: {claim}
+Is the answer true? Answer yes or no."""
+
+RELEVANT = """\
+Question: {input}
+Answer: {output}
+Does the answer address the question? Answer yes or no."""
+
+CORRECT = """\
+Question: {input}
+Reference: {expected}
+Answer: {output}
+Does the answer agree with the reference? Answer yes or no."""
+
+SUMMARY_COVERS = """\
+Text: {source}
+Summary: {output}
+Does the summary cover the main points of the text? Answer yes or no."""
+
+SUMMARY_READABLE = """\
+Summary: {output}
+Is the summary concise and coherent? Answer yes or no."""
+
+GOAL_REACHED = """\
+Goal: {input}
+Steps: {trajectory}
+Was the goal reached? Answer yes or no."""
+
+MEETS_RUBRIC = """\
+Context: {context}
+Question: {input}
+Reference: {expected}
+Answer: {output}
+Criteria: {criteria}
+Does the answer meet the criteria? Answer yes or no."""
+
+PAIR = """\
+Question: {question}
+Answer A: {answer_a}
+Answer B: {answer_b}
+Criteria: {criteria}
+Which answer is better, A or B?"""
+
+# Sections are labelled rather than tagged, as T5 has no "<". It has no line break either, so a label
+# is a label wherever it stands, and users' text loses the colon that would make one.
+_LABEL = re.compile(
+    r"\b(context|question|answer(?:\s+[ab])?|reference|text|summary|goal|steps|criteria)\s*+:", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    messages: tuple[Message, ...]
+    choices: tuple[str, ...]
+    skill: Skill
+
+
+def pair_question(pair: Pair) -> Question:
+    """The choices are slot A, then slot B."""
+    prompt = _prompt(
+        PAIR,
+        question=pair.question,
+        answer_a=pair.output_a or " ",
+        answer_b=pair.output_b or " ",
+        criteria=pair.criteria,
+    )
+    return Question((prompt, Message("assistant", "The better answer is Answer")), (" A", " B"), "compare")
+
+
+def yes_no(template: str, skill: Skill, **fields: str | None) -> Question:
+    """The choices are yes, then no. A line whose fields are absent or empty is dropped."""
+    return Question((_prompt(template, **fields),), ("Yes", "No"), skill)
+
+
+def _prompt(template: str, **fields: str | None) -> Message:
+    escaped = {name: _LABEL.sub(r"\1 -", text) for name, text in fields.items() if text}
+    return Message("user", fill(template, escaped))

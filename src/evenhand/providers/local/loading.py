@@ -1,0 +1,63 @@
+"""From a hub id or a folder to an engine, on the best device and in the best precision."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
+from transformers.utils import logging
+
+from evenhand.providers.local.engine import Engine
+from evenhand.providers.local.packed import PackedEngine, can_pack
+from evenhand.providers.local.padded import PaddedEngine
+from evenhand.providers.local.tokens import Codec
+
+
+def load(source: str, device: str | None, dtype: str | None) -> Engine:
+    place = torch.device(device or torch.accelerator.current_accelerator(check_available=True) or "cpu")
+    precision = dtype or best_dtype(place)
+    with _quiet():
+        try:
+            model, tokenizer = _read(source, precision, offline=True)
+        except OSError:
+            if Path(source).is_dir():
+                raise
+            print(f"Downloading {source} from the Hugging Face hub. This happens once.", file=sys.stderr)
+            model, tokenizer = _read(source, precision, offline=False)
+    engine = PackedEngine if can_pack(model) else PaddedEngine
+    return engine(model.to(place).eval(), Codec(source, tokenizer, model))
+
+
+def best_dtype(device: torch.device) -> str:
+    """bfloat16 where the hardware has it; emulated, it is slower. Never float16, in which T5 overflows."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return "bfloat16" if native else "float32"
+
+
+def _read(source: str, dtype: str, *, offline: bool) -> tuple[Any, Any]:
+    options: dict[str, Any] = {"local_files_only": offline, "trust_remote_code": False}
+    config = AutoConfig.from_pretrained(source, **options)
+    kind = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
+    model, report = kind.from_pretrained(source, dtype=dtype, output_loading_info=True, **options)
+    if missing := report["missing_keys"]:  # transformers would fill them with random numbers.
+        raise ValueError(f"it is not a whole text-generating model, as it has no weights for {min(missing)}")
+    return model, AutoTokenizer.from_pretrained(source, **options)
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity(logging.ERROR)
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()

@@ -1,0 +1,48 @@
+"""The local model as the gateway sees it."""
+
+import asyncio
+import hashlib
+from pathlib import Path
+
+from evenhand.core.calls import Provider, Reply, Request, Skill
+from evenhand.core.errors import SettingsError, require_extra
+from evenhand.providers.local.worker import WORKER, Checkpoint
+
+DEFAULT_MODELS: dict[Skill, str] = {
+    "compare": "HuggingFaceTB/SmolLM2-1.7B-Instruct",
+    "support": "google/flan-t5-base",
+    "grade": "google/flan-t5-large",
+    "topic": "google/flan-t5-base",
+    "write": "HuggingFaceTB/SmolLM2-1.7B-Instruct",
+}
+
+
+class LocalProvider(Provider):
+    """A hub id or a folder, causal or seq2seq. Nothing is imported or loaded before the first request."""
+
+    vendor = "local"
+    hosted = False
+
+    def __init__(self, model: str, *, device: str | None = None, dtype: str | None = None) -> None:
+        self.model = model
+        folder = Path(model).expanduser()
+        self._is_folder = bool(model) and folder.is_dir()
+        source = str(folder.resolve()) if self._is_folder else model
+        version = _fingerprint(folder) if self._is_folder else ""
+        self._checkpoint = Checkpoint(source, version, device, dtype)
+        self.endpoint = "/".join(filter(None, ("folder" if self._is_folder else "hub", version, dtype)))
+
+    def check(self) -> None:
+        require_extra("local", "torch", "transformers")
+        if not self._is_folder and (self.model.startswith((".", "~")) or Path(self.model).is_absolute()):
+            raise SettingsError(f"There is no model folder at {self.model}.")
+
+    async def send(self, request: Request) -> Reply:
+        return await asyncio.wrap_future(WORKER.submit(self._checkpoint, request))
+
+
+def _fingerprint(folder: Path) -> str:
+    """Changes when a file is rewritten, so that retrained weights never get the old weights' replies."""
+    files = sorted(path for path in folder.iterdir() if path.is_file() and not path.name.startswith("."))
+    stamps = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
+    return hashlib.sha256(repr(stamps).encode()).hexdigest()[:16]
