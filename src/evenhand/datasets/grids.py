@@ -20,6 +20,9 @@ HEADER_WITHIN = 50
 SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\x1f"
 _UNNAMED = re.compile(r"\s*|Unnamed: \d+")  # A data frame's index.
+_TOTALS = {
+    spell(word) for word in ("total", "average", "mean", "sum") for spell in (str, str.title, str.upper)
+}
 
 Records = Iterator[tuple[int, list[Any]]]
 
@@ -138,12 +141,12 @@ def _sheets(path: Path) -> dict[str, list[list[Any]]]:
     with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
         for about in book.sheets_metadata:
             if about.visible == SheetVisibleEnum.Visible and about.typ == SheetTypeEnum.WorkSheet:
-                sheet = book.get_sheet_by_name(about.name)
-                grid = sheets[about.name] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+                merges = path.suffix.lower() != ".ods"  # The library cannot read them there.
+                sheet = book.get_sheet_by_name(about.name, load_merged_cells=merges)
+                grid: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+                sheets[about.name] = grid
                 # A prompt merged down beside its answers belongs to each of them.
-                for (top, left), (bottom, right) in (
-                    [] if path.suffix.lower() == ".ods" else sheet.merged_cell_ranges
-                ):
+                for (top, left), (bottom, right) in sheet.merged_cell_ranges if merges else ():
                     for cells in grid[top + 1 : bottom + 1]:
                         if left == right < len(cells):
                             cells[left] = grid[top][left]
@@ -154,6 +157,7 @@ def _table(path: Path, header: Header, wanted: Wanted, records: Callable[[], Rec
     names = wanted.rename(list(header.named.values()), f"{path}, row {header.number}")
     places = {names[cell]: place for place, cell in header.named.items()}
     width = max(header.named) + 1
+    required = [places[name] for name in wanted.required]
 
     def rows() -> Iterator[Row]:
         below = records()
@@ -163,6 +167,8 @@ def _table(path: Path, header: Header, wanted: Wanted, records: Callable[[], Rec
                 continue
             if cells == titles and width > 1:  # Files that were joined repeat their header.
                 continue
+            if cells[0] in _TOTALS and _is_footer(cells, required):
+                continue
             if len(cells) != width and (len(cells) < width or not _blank(cells[width:])):
                 advice = " Put quotes around a cell that holds the separator." if len(cells) > width else ""
                 raise row_error(
@@ -171,6 +177,12 @@ def _table(path: Path, header: Header, wanted: Wanted, records: Callable[[], Rec
             yield Row(path, number, cells, places)
 
     return Table(path, tuple(places), rows)
+
+
+def _is_footer(cells: list[Any], required: list[int]) -> bool:
+    """A line of sums holds only numbers, and lacks something that every real row has."""
+    numbers = all(re.fullmatch(r"[\d.,%\s-]*", str(cell)) for cell in cells[1:])
+    return numbers and not _blank(cells[1:]) and any(_blank(cells[at : at + 1]) for at in required)
 
 
 def _blank(cells: list[Any]) -> bool:

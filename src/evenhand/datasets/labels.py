@@ -1,6 +1,7 @@
 """Labels as people spell them."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import TypeVar
 
 from evenhand.core.pairs import Winner
@@ -14,8 +15,8 @@ T = TypeVar("T")
 _WINNERS = {
     spelling: winner
     for winner, spellings in {
-        Winner.A: "a modela outputa responsea answera model1 output1 response1 answer1 left first awins a>b",
-        Winner.B: "b modelb outputb responseb answerb model2 output2 response2 answer2 right second bwins b>a",
+        Winner.A: "a modela outputa responsea answera model1 output1 response1 answer1 left first a>b",
+        Winner.B: "b modelb outputb responseb answerb model2 output2 response2 answer2 right second b>a",
         Winner.TIE: "tie tied draw equal same both neither bothbad bothgood tie(bothbad) a=b",
     }.items()
     for spelling in spellings.split()
@@ -40,11 +41,11 @@ def read_flag(row: Row, name: str) -> bool | None:
 
 def _read(row: Row, name: str, spellings: Mapping[str, T], advice: str) -> T | None:
     text = row.text(name) or ""
-    if text in spellings:
-        return spellings[text]
-    if not text.strip():
-        return None
-    # A minus sign is not a hyphen: -1 must not read as 1.
-    if folded(text) in spellings and not text.lstrip().startswith("-"):
-        return spellings[folded(text)]
-    raise row.error(f"{name} is {shorten(text, 40)!r}. Write {advice}.")
+    if (label := spellings.get(_spelling(text))) is None and text.strip():
+        raise row.error(f"{name} is {shorten(text, 40)!r}. Write {advice}.")
+    return label
+
+
+@lru_cache(maxsize=64)
+def _spelling(text: str) -> str:
+    return text if text.lstrip().startswith("-") else folded(text)  # -1 must not read as 1.

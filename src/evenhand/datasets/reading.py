@@ -18,7 +18,7 @@ JSON = (".json", ".jsonl", ".ndjson")
 def read_table(
     path: str | PathLike[str], required: Sequence[str] = (), optional: Sequence[str] = ()
 ) -> Table:
-    """Open a file that has at least one row. The columns asked for go by those names, however it spells them."""
+    """Open a file that has at least one row. The columns asked for go by the names given here."""
     path = Path(path)
     try:
         table = _open(path, Wanted(required, optional))

@@ -1,11 +1,12 @@
 """A file's text, within the stated limits."""
 
 import codecs
+import warnings
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from evenhand.core.errors import InputError
+from evenhand.core.errors import EvenhandWarning, InputError
 from evenhand.datasets.table import row_error
 
 MB = 1_000_000
@@ -14,6 +15,8 @@ MAX_LOADED_BYTES = 500 * MB
 """For a JSON array, or a workbook once unzipped: these are held in memory."""
 MAX_ROW_CHARACTERS = 10_000_000
 TOO_LONG = f"it is longer than the limit of {MAX_ROW_CHARACTERS:,} characters for a row or a cell."
+# What Excel's plain "CSV" writes. Offered every encoding, the guess often takes a look-alike of cp1252.
+LEGACY_ENCODINGS = ["cp1252", "cp1251", "cp932", "cp949", "gb18030", "big5"]
 
 
 def check_size(path: Path, size: int, limit: int, advice: str) -> None:
@@ -32,9 +35,14 @@ def encoding_of(path: Path) -> str:
             except UnicodeDecodeError:
                 from charset_normalizer import from_bytes
 
-                if match := from_bytes(chunk).best():
-                    return match.encoding
-                raise InputError(f"{path} is not text in a known encoding. Save it as UTF-8.") from None
+                if (match := from_bytes(chunk, cp_isolation=LEGACY_ENCODINGS).best()) is None:
+                    raise InputError(f"{path} is not text in a known encoding. Save it as UTF-8.") from None
+                warnings.warn(
+                    f"{path} is not UTF-8 and was read as {match.encoding}. To be sure, save it as UTF-8.",
+                    EvenhandWarning,
+                    stacklevel=2,
+                )
+                return match.encoding
     return "utf-8-sig"
 
 

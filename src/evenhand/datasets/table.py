@@ -43,10 +43,13 @@ class Row:
         return value if value == value else None  # Data frames write NaN for a gap.
 
     def text(self, name: str) -> str | None:
-        value = self.get(name)
-        if type(value) is str:
+        try:
+            value = self._cells[self._keys[name]]
+        except KeyError:
+            return None
+        if type(value) is str and value:  # The common case, ahead of the cost of `get`.
             return value.strip() if name in _NAMES else value
-        return None if value is None else cell_text(value)
+        return str(value) if type(value) is int else None if self.get(name) is None else cell_text(value)
 
     def number_in(self, name: str) -> float | None:
         text = (self.text(name) or "").strip().replace("\u2212", "-")
