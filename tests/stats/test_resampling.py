@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from benchmarks.rank_statistics import coverage, significant, simulate
+from evenhand.stats.bradley_terry import Votes, fit
+from evenhand.stats.resampling import by_prompt, close_rivals, strength_intervals
+
+
+def duel(wins, of=1):
+    """One table a prompt, in which model 0 has these wins."""
+    return np.array([[[0, won], [of - won, 0]] for won in wins], dtype=float)
+
+
+def intervals(tables, seed=0):
+    return np.array(strength_intervals(tables, fit(tables.sum(axis=0)), seed))
+
+
+@pytest.mark.parametrize("prompts", [5, 13, 60])
+def test_intervals_cover_with_prompt_effects(prompts):
+    assert 0.92 <= coverage(models=4, prompts=prompts, runs=200, repeats=3) <= 0.98
+
+
+@pytest.mark.parametrize(("wins", "losses"), [(10, 0), (14, 6), (3, 0)])
+@pytest.mark.parametrize("copies", [1, 50])
+def test_all_or_nothing_prompts_get_jeffreys_bound_however_many_votes_repeat_them(wins, losses, copies):
+    low = intervals(duel([copies] * wins + [0] * losses, of=copies))[0, 0]
+    assert special.expit(2 * low) == pytest.approx(stats.beta.ppf(0.025, wins + 0.5, losses + 0.5), abs=0.04)
+
+
+def test_nothing_but_ties_still_leaves_doubt():
+    low, high = intervals(duel([0.5] * 8))
+    assert (low < -0.1).all() and (high > 0.1).all()
+
+
+def test_intervals_are_seeded():
+    tables = duel([1, 0, 1, 1, 0.5])
+    assert (intervals(tables) == intervals(tables)).all()
+    assert (intervals(tables) != intervals(tables, seed=1)).any()
+
+
+def test_bundled_prompts_keep_every_vote_and_the_binomial_width():
+    count = 20_000
+    share = (np.random.default_rng(0).random(count) < 0.5).astype(float)
+    tables = by_prompt(Votes(2, np.zeros(count, int), np.ones(count, int), share, np.arange(count)))
+    assert len(tables) == 1000 and tables.sum() == count
+    low, high = intervals(tables)[:, 0]
+    assert high - low == pytest.approx(2 * 1.96 / np.sqrt(count), rel=0.1)
+
+
+@pytest.mark.parametrize(("prompts", "rivals"), [(1, [1]), (3, [1]), (5, [1]), (6, []), (40, [])])
+def test_a_clean_sweep_takes_six_prompts(prompts, rivals):
+    assert close_rivals(duel([100] * prompts, of=100), leader=0) == rivals
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_round_robin_gets_scipys_sign_flip_test(seed):
+    tables = by_prompt(simulate(np.random.default_rng(seed), np.array([1.5, 0.7, 0, -0.5]), 10, repeats=3))
+    won = tables.sum(axis=2)
+    chance = {
+        rival: stats.permutation_test(
+            (won[:, 0] - won[:, rival],), np.sum, permutation_type="samples", alternative="greater"
+        ).pvalue
+        for rival in (1, 2, 3)
+    }
+    assert close_rivals(tables, leader=0) == [rival for rival in chance if chance[rival] > 0.025]
+
+
+@pytest.mark.parametrize(("models", "prompts"), [(2, 8), (3, 13), (8, 10)])
+def test_equal_models_are_rarely_significant(models, prompts):
+    assert significant(np.zeros(models), prompts, runs=400, repeats=3) <= 0.06
+
+
+def test_a_real_lead_is_found():
+    assert significant(np.array([1.5, 0, 0]), prompts=40, runs=50) >= 0.9
