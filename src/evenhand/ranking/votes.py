@@ -1,0 +1,137 @@
+"""Ranking comparisons that people or a judge already made."""
+
+from array import array
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from evenhand.config.settings import load_settings
+from evenhand.core.errors import InputError
+from evenhand.core.pairs import Winner
+from evenhand.core.text import counted
+from evenhand.datasets import Row, Table, read_winner
+from evenhand.ranking.analysis import Control, analyse, check_options
+from evenhand.ranking.answers import Source, open_table
+from evenhand.ranking.contest import MAX_MODELS, check_field, check_spelling, never_compared
+from evenhand.ranking.result import PairwiseAnalysisResult
+from evenhand.stats.bradley_terry import Indices, Votes
+from evenhand.stats.intervals import Floats
+
+
+@dataclass(frozen=True, slots=True)
+class _Kind:
+    """Rows that name the same models and winner. A million rows have few kinds, so each is read once."""
+
+    model_a: str
+    model_b: str
+    winner: str
+    row: Row
+
+    @property
+    def named_winner(self) -> Winner | None:
+        names = {self.model_a.casefold(): Winner.A, self.model_b.casefold(): Winner.B}
+        return names.get(self.winner.strip().casefold())
+
+
+def rank_votes(
+    source: Source, *, control: Control | None = None, seed: int = 0, min_coverage: float | None = None
+) -> PairwiseAnalysisResult:
+    """Rank `model_a, model_b, winner` rows. Votes that share a `prompt_id` are resampled together."""
+    check_options(control, seed)
+    floor = load_settings(min_coverage=min_coverage).min_coverage
+    sizes = ["length_a", "length_b", "output_a", "output_b"] if control else []
+    table = open_table(source, ["model_a", "model_b", "winner"], ["prompt_id", "prompt", *sizes])
+    lengths = _lengths(table) if control else None
+    kinds, kind, prompt, loose = _read(table)
+    models = sorted(
+        {name for each in kinds if each.model_a != each.model_b for name in (each.model_a, each.model_b)}
+    )
+    check_spelling(models, table.path)
+    check_field(models, table.path)
+    number = {model: place for place, model in enumerate(models)}
+    first = np.array([number.get(each.model_a, -1) for each in kinds])[kind]
+    second = np.array([number.get(each.model_b, -1) for each in kinds])[kind]
+    share = np.array([winner.share if winner else np.nan for winner in _winners(kinds)])[kind]
+    real = first != second
+    asked = Votes(len(models), first, second, share, prompt).where(real)
+    if apart := never_compared(models, replace(asked, share=np.ones(len(asked.share))).table()):
+        raise InputError(f"{table.path}: {apart}. Add votes between them, or rank each group alone.")
+
+    notes = []
+    if not real.all():
+        notes.append(f"Left out {counted(int((~real).sum()), 'vote')} between a model and itself.")
+    if loose:
+        notes.append(
+            f"With no prompt_id, {counted(loose, 'vote')} counted as a prompt each. "
+            "If some share a prompt, the intervals are too narrow."
+        )
+    decided = asked.share[np.isin(asked.share, (0, 1))]
+    result = analyse(models, asked, floor, seed, lengths=None if lengths is None else lengths[real])
+    return replace(
+        result,
+        first_slot_rate=float(decided.mean()) if len(decided) else None,
+        notes=(*notes, *result.notes),
+    )
+
+
+def _read(table: Table) -> tuple[list[_Kind], Indices, Indices, int]:
+    """The kinds of row, each row's kind and prompt, and how many rows name no prompt."""
+    column = next((name for name in ("prompt_id", "prompt") if name in table.columns), "prompt_id")
+    kinds: list[_Kind] = []
+    places: dict[tuple[str | None, ...], int] = {}
+    prompts: dict[str, int] = {}
+    models: set[str | None] = set()
+    kind, prompt = array("q"), array("q")
+    for row in table:
+        key = row.text("model_a"), row.text("model_b"), row.text("winner")
+        if (place := places.get(key)) is None:
+            if not key[0] or not key[1]:
+                raise row.error(f"{'model_b' if key[0] else 'model_a'} is missing.")
+            models.update(key[:2])
+            if len(models) > MAX_MODELS:
+                raise row.error(f"there are more than the limit of {MAX_MODELS} models.")
+            place = places[key] = len(kinds)
+            kinds.append(_Kind(key[0], key[1], key[2] or "", row))
+        kind.append(place)
+        prompt.append(prompts.setdefault(name, len(prompts)) if (name := row.text(column)) else -1)
+    # Prompts are numbered by name, so that the order of the rows changes nothing.
+    names = list(prompts)
+    by_name = np.append(np.argsort(sorted(range(len(names)), key=names.__getitem__)), -1)[np.array(prompt)]
+    loose = by_name < 0
+    by_name[loose] = len(names) + np.arange(loose.sum())
+    return kinds, np.array(kind), by_name, int(loose.sum())
+
+
+def _winners(kinds: Sequence[_Kind]) -> list[Winner | None]:
+    """A file names its winners by side or by model. A model that is called "a" can make that unclear."""
+    try:
+        sides = [read_winner(each.row, "winner") for each in kinds]
+    except InputError:
+        return [each.named_winner or read_winner(each.row, "winner") for each in kinds]
+    decided = [(each, side) for each, side in zip(kinds, sides, strict=True) if side in (Winner.A, Winner.B)]
+    if all(each.named_winner for each, _ in decided):
+        for each, side in decided:
+            if each.named_winner != side and each.model_a != each.model_b:
+                raise each.row.error(
+                    f"the winner {each.winner!r} could be a side or the model of that name. "
+                    "Write model_a or model_b."
+                )
+    return sides
+
+
+def _lengths(table: Table) -> Floats:
+    def stated(row: Row, name: str) -> float:
+        if (length := row.number_in(name)) is None or length < 0:
+            raise row.error(f"{name} must be a number, 0 or more.")
+        return length
+
+    if {"length_a", "length_b"} <= set(table.columns):
+        pairs = ((stated(row, "length_a"), stated(row, "length_b")) for row in table)
+    elif {"output_a", "output_b"} <= set(table.columns):
+        pairs = ((len(row.text("output_a") or ""), len(row.text("output_b") or "")) for row in table)
+    else:
+        raise InputError(
+            f"{table.path}: to control for length, add length_a and length_b, or output_a and output_b."
+        )
+    return np.fromiter(pairs, dtype=(float, 2))
