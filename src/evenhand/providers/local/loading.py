@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import transformers
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
-from transformers.utils import logging
 
 from evenhand.providers.local.engine import Engine
 from evenhand.providers.local.packed import PackedEngine, can_pack
@@ -43,7 +43,7 @@ def best_dtype(device: torch.device) -> str:
 def _read(source: str, dtype: str, *, offline: bool) -> tuple[Any, Any]:
     options: dict[str, Any] = {"local_files_only": offline, "trust_remote_code": False}
     config = AutoConfig.from_pretrained(source, **options)
-    kind = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
+    kind: Any = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
     model, report = kind.from_pretrained(source, dtype=dtype, output_loading_info=True, **options)
     if missing := report["missing_keys"]:  # transformers would fill them with random numbers.
         raise ValueError(f"it is not a whole text-generating model, as it has no weights for {min(missing)}")
@@ -52,6 +52,7 @@ def _read(source: str, dtype: str, *, offline: bool) -> tuple[Any, Any]:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
+    logging: Any = transformers.utils.logging
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity(logging.ERROR)
     logging.disable_progress_bar()

@@ -45,7 +45,7 @@ class Tree:
         self._tokens: list[int] = []
         self._children: dict[tuple[int, int], int] = {}
         self._lineage = {ROOT: 0}  # A bit for the node and for each of its ancestors.
-        self._cache = DynamicCache(prefix.layers)
+        self._cache: Any = DynamicCache(prefix.layers)
         self._read = len(self.add(prefix.ids))
 
     def add(self, ids: Sequence[int], parent: int = ROOT) -> list[int]:

@@ -15,7 +15,7 @@ class PaddedEngine(Engine):
     def __init__(self, model: Any, codec: Codec) -> None:
         super().__init__(model, codec)
         # The request decides how tokens are picked, whatever penalties or beams the model came with.
-        model.generation_config = GenerationConfig(
+        model.generation_config = GenerationConfig(  # type: ignore[no-untyped-call]
             eos_token_id=codec.ends,
             pad_token_id=codec.ends[0],
             decoder_start_token_id=model.generation_config.decoder_start_token_id,

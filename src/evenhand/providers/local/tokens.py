@@ -3,11 +3,13 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import torch
 
 from evenhand.core.calls import CallFailed, Message, Remedy, Reply, Request, Tokens
+from evenhand.core.text import shorten
 
 Ids = tuple[int, ...]
 
@@ -35,6 +37,7 @@ class Codec:
     def __init__(self, name: str, tokenizer: Any, model: Any) -> None:
         self.name = name
         self._tokenizer = tokenizer
+        self._is_unknown = cache(lambda char: tokenizer.unk_token_id in tokenizer.encode(char)[:-1])
         self._seq2seq = model.config.is_encoder_decoder
         self._start = model.generation_config.decoder_start_token_id
         ends = model.generation_config.eos_token_id
@@ -49,6 +52,8 @@ class Codec:
         if messages[-1].role == "assistant":
             messages, prefill = messages[:-1], messages[-1].content
         source = self._plain(_transcript(messages)) if self._seq2seq else ()
+        if source:
+            self._refuse_unreadable(_transcript(messages))
         if request.choices:
             # A choice can merge with the end of the prompt, so each is tokenised in its place.
             prompt, choices = self._fork([self._prompt(messages, prefill + each) for each in request.choices])
@@ -80,6 +85,16 @@ class Codec:
         text = self._text([*before, *ids[:end]]).removeprefix(self._text(before))
         tokens = Tokens(len(job.source) + len(job.prompt), end)
         return Reply(text, self.name, tokens, "stop" if end < len(ids) else "length")
+
+    def _refuse_unreadable(self, text: str) -> None:
+        """T5 reads Chinese or Greek as one unknown token, and would judge it all the same."""
+        for line in text.splitlines():
+            letters = [char for char in line if char.isalpha()]
+            if 2 * sum(map(self._is_unknown, letters)) > len(letters):
+                reason = (
+                    f"{self.name} has no tokens for the script of {shorten(line, 40)!r}. Use another model."
+                )
+                raise CallFailed(reason, Remedy.GIVE_UP)
 
     def _fork(self, endings: list[Ids]) -> tuple[Ids, tuple[Ids, ...]]:
         """Split into what all share and what is left of each."""
