@@ -53,8 +53,11 @@ Does the answer meet the criteria? Answer yes or no."""
 
 PAIR = """\
 Question: {question}
-Answer A: {answer_a}
-Answer B: {answer_b}
+
+Answer A: {a}
+
+Answer B: {b}
+
 Criteria: {criteria}
 Which answer is better, A or B?"""
 
@@ -74,14 +77,9 @@ class Question:
 
 def pair_question(pair: Pair) -> Question:
     """The choices are slot A, then slot B."""
-    prompt = _prompt(
-        PAIR,
-        question=pair.question,
-        answer_a=pair.output_a or " ",
-        answer_b=pair.output_b or " ",
-        criteria=pair.criteria,
-    )
-    return Question((prompt, Message("assistant", "The better answer is Answer")), (" A", " B"), "compare")
+    a, b = (output.strip() or "(nothing)" for output in (pair.output_a, pair.output_b))
+    prompt = _prompt(PAIR, question=pair.question, a=a, b=b, criteria=pair.criteria)
+    return Question((prompt, Message("assistant", "The better answer is")), (" A", " B"), "compare")
 
 
 def yes_no(template: str, skill: Skill, **fields: str | None) -> Question:
