@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, Literal
 
+Finish = Literal["stop", "length", "refusal", "broken"]
+
 Skill = Literal["compare", "support", "grade", "topic", "write"]
 """A kind of question. The `local` judge has a small model for each."""
 
@@ -34,6 +36,10 @@ class Request:
     owner: str | None = None
     """The record whose deletion also deletes the cached reply."""
 
+    @property
+    def system(self) -> str:
+        return "\n\n".join(message.content for message in self.messages if message.role == "system")
+
 
 @dataclass(frozen=True, slots=True)
 class Tokens:
@@ -51,7 +57,7 @@ class Reply:
     model: str
     """The model that answered, as the provider names it."""
     tokens: Tokens | None = None
-    finish: Literal["stop", "length", "refusal", "broken"] = "stop"
+    finish: Finish = "stop"
     """After a refusal or a broken reply, `text` is the provider's explanation."""
     probabilities: tuple[float, ...] = ()
     """One for each of the request's `choices`, summing to 1."""
@@ -61,6 +67,7 @@ class Remedy(Enum):
     """What the gateway does about a failed attempt."""
 
     RETRY = auto()
+    RECONNECT = auto()  # Retry, and stop if the endpoint has never answered.
     SLOW_DOWN = auto()
     RESEND = auto()  # The provider dropped a parameter that the endpoint refused.
     GIVE_UP = auto()  # This request will never work, though others may.

@@ -25,8 +25,7 @@ class Tabular(ABC):
             caption += f" First {len(shown)} of {len(rows):,} rows."
         head = "".join(f"<th>{_cell(column)}</th>" for column in columns)
         body = "".join(
-            "<tr>" + "".join(f"<td>{_cell(row.get(column))}</td>" for column in columns) + "</tr>"
-            for row in shown
+            "<tr>" + "".join(f"<td>{_cell(row.get(column))}</td>" for column in columns) + "</tr>" for row in shown
         )
         # The two classes stop MathJax from reading the text between two dollar signs as a formula.
         return (

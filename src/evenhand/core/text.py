@@ -39,3 +39,9 @@ def shorten(text: str, limit: int) -> str:
     """Fit text on one line of at most `limit` characters."""
     line = " ".join(text.split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def excerpt(value: object, limit: int = 2000) -> str:
+    """The start of a value, with its line breaks, saying how much is left out."""
+    text = as_text(value)
+    return text if len(text) <= limit else f"{text[:limit]}… [{len(text) - limit:,} more characters]"

@@ -1,0 +1,176 @@
+"""Settings from arguments, the environment, a profile and pyproject.toml, in that order."""
+
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from evenhand.core.errors import SettingsError, unknown
+
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+
+
+def parse_duration(text: str) -> float:
+    """Seconds from "90", "30m", "12h", "7d" or "2w"."""
+    if match := re.fullmatch(r"(\d+(?:\.\d+)?)\s*([smhdw]?)", text.strip().lower()):
+        return float(match[1]) * _SECONDS[match[2]]
+    raise SettingsError(f"{text!r} is not a duration. Write seconds, or a number with s, m, h, d or w, as in 7d.")
+
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Dollars = Annotated[float, Field(ge=0, le=1e9)]
+Duration = Annotated[
+    float, Field(ge=0), BeforeValidator(lambda value: parse_duration(value) if isinstance(value, str) else value)
+]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys_only(cls, data: Any) -> Any:
+        for key in data if isinstance(data, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(unknown("setting", key, cls.model_fields))
+        return data
+
+
+class PriceSettings(_Table):
+    """Dollars per million tokens."""
+
+    input: Dollars
+    output: Dollars
+    cached_input: Dollars | None = None
+
+
+class JudgeSettings(_Table):
+    """A named judge: one `model`, a panel of `judges`, or a cascade from `cheap` to `strong`."""
+
+    model: str | None = None
+    base_url: str | None = None
+    api_key_env: str | None = None
+    headers: dict[str, str] | None = Field(default=None, repr=False)
+    azure_endpoint: str | None = None
+    api_version: str | None = None
+    temperature: float | None = None
+    max_output_tokens: int | None = Field(default=None, ge=1)
+    device: str | None = None
+    dtype: str | None = None
+
+    judges: list[str] | None = None
+    strategy: str | None = None
+    weights: list[float] | None = None
+    trim_percent: float | None = None
+    early_stop: bool | None = None
+    threshold: Share | None = None
+
+    cheap: list[str] | str | None = None
+    strong: str | None = None
+    margin: Share | None = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        kinds = (self.model, self.judges, self.strong)
+        if sum(kind is not None for kind in kinds) != 1 or (self.cheap is None) != (self.strong is None):
+            raise ValueError("A judge needs either `model`, or `judges`, or both `cheap` and `strong`.")
+        return self
+
+
+class Settings(_Table):
+    judge_model: str | None = None
+    threshold: Share = 0.7
+    budget: Dollars | None = None
+    max_concurrency: int = Field(default=10, ge=1, le=1000)
+    max_retries: int = Field(default=3, ge=0, le=20)
+    timeout: Annotated[Duration, Field(gt=0)] = 120.0
+    max_output_tokens: int = Field(default=2048, ge=1)
+    requests_per_minute: float | None = Field(default=None, gt=0)
+    tokens_per_minute: float | None = Field(default=None, gt=0)
+    min_coverage: Share = 0.95
+    min_effect: Share = 0.02
+    offline: bool = False
+    cache_enabled: bool = True
+    cache_ttl: Duration | None = None
+    cache_dir: Path = Path(".evenhand/cache")
+    records_dir: Path = Path(".evenhand")
+    prices: dict[str, PriceSettings] = {}
+    judges: dict[str, JudgeSettings] = {}
+    prompts: dict[str, str] = {}
+
+
+_NESTED = ("prices", "judges", "prompts")
+
+
+def load_settings(profile: str | None = None, **arguments: Any) -> Settings:
+    """An argument of None counts as not given."""
+    project = nearest_pyproject()
+    table = _read_table(project) if project else {}
+    profiles = table.pop("profiles", {})
+    if not isinstance(profiles, dict):
+        raise SettingsError(f"{project}: [tool.evenhand.profiles] must hold one table for each profile.")
+    # Every profile is checked, so that a mistake in the one for CI shows on a laptop.
+    for name, values in profiles.items():
+        _validate(values, f"{project}, [tool.evenhand.profiles.{name}]")
+
+    profile = profile or os.environ.get("EVENHAND_PROFILE")
+    if profile and profile not in profiles:
+        raise SettingsError(unknown("profile", profile, profiles))
+
+    merged: dict[str, Any] = {}
+    for source, values in (
+        (f"{project}, [tool.evenhand]", table),
+        ("The profile", profiles.get(profile, {})),
+        ("The EVENHAND_ variables", _environment()),
+        ("The arguments", {key: value for key, value in arguments.items() if value is not None}),
+    ):
+        _validate(values, source)
+        merged |= {key: merged.get(key, {}) | value if key in _NESTED else value for key, value in values.items()}
+
+    settings = Settings.model_validate(merged)
+    root = project.parent if project else Path.cwd()
+    folders = {key: root / getattr(settings, key).expanduser() for key in ("cache_dir", "records_dir")}
+    return settings.model_copy(update=folders)
+
+
+def nearest_pyproject() -> Path | None:
+    here = Path.cwd()
+    return next((path for folder in (here, *here.parents) if (path := folder / "pyproject.toml").is_file()), None)
+
+
+def _read_table(project: Path) -> dict[str, Any]:
+    try:
+        return dict(tomllib.loads(project.read_text(encoding="utf-8-sig")).get("tool", {}).get("evenhand", {}))
+    except (OSError, ValueError, TypeError) as error:
+        raise SettingsError(f"{project} cannot be read: {error}") from None
+
+
+def _environment() -> dict[str, str]:
+    keys = {key.upper(): key for key in Settings.model_fields if key not in _NESTED}
+    values = {}
+    for variable, value in os.environ.items():
+        name = variable.removeprefix("EVENHAND_")
+        if name == variable or name == "PROFILE" or not value:
+            continue
+        if name in keys:
+            values[keys[name]] = value
+        # Other programs may share the prefix, but a near miss is a typing mistake that could drop a budget.
+        elif nearest := get_close_matches(name.upper(), [*keys, "PROFILE"], n=1, cutoff=0.8):
+            raise SettingsError(f"Unknown variable {variable}. Did you mean EVENHAND_{nearest[0]}?")
+    return values
+
+
+def _validate(values: Mapping[str, Any], source: str) -> None:
+    try:
+        Settings.model_validate(values)
+    except ValidationError as error:
+        # Pydantic's own wording repeats the value, which may be a key.
+        fault = error.errors()[0]
+        place = ".".join(map(str, fault["loc"]))
+        cause = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        raise SettingsError(f"{source}: {place + ': ' if place else ''}{cause}") from None

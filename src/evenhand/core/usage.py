@@ -1,0 +1,47 @@
+"""Calls and dollars, counted."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from evenhand.core.outcomes import Cost
+from evenhand.core.text import counted, dollars
+
+
+class Account(NamedTuple):
+    """What spending is booked to."""
+
+    model: str
+    purpose: str
+
+
+@dataclass(slots=True)
+class Usage:
+    calls: int = 0
+    """Requests sent, retries included."""
+    cached: int = 0
+    """Replies reused."""
+    spent: float = 0.0
+    """Dollars for the calls that have a price."""
+    saved: float = 0.0
+    unpriced: int = 0
+    # The rest describe the replies that came with a token count, and calibrate later estimates.
+    replies: int = 0
+    request_bytes: int = 0
+    input_tokens: int = 0
+    cached_tokens: int = 0
+    output_tokens: int = 0
+
+    @property
+    def cost(self) -> Cost:
+        return None if self.unpriced else self.spent
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(*(getattr(self, name) + getattr(other, name) for name in self.__slots__))
+
+    def __str__(self) -> str:
+        saved = f", saved {dollars(self.saved)}" if self.saved else ""
+        cost = "cost unknown" if self.unpriced else f"spent {dollars(self.spent)}"
+        return f"{counted(self.calls, 'call')}, {self.cached:,} from the cache, {cost}{saved}"
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"calls": self.calls, "cached": self.cached, "spent": self.cost}

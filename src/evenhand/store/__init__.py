@@ -1,0 +1,1 @@
+"""All SQL: the disposable cache of replies, and the records that last."""

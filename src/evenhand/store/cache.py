@@ -1,0 +1,114 @@
+"""Replies that were paid for. The cache is disposable: damage is a miss, never an error."""
+
+import asyncio
+import json
+import time
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from evenhand.core.calls import Reply
+from evenhand.core.errors import EvenhandWarning
+from evenhand.core.outcomes import Answered
+from evenhand.store.database import Damaged, Database
+
+FILE_NAME = "evenhand-replies.sqlite3"
+MIGRATIONS = [
+    """
+    CREATE TABLE replies (
+        key TEXT PRIMARY KEY, reply TEXT NOT NULL, model TEXT NOT NULL, cost REAL, stored REAL NOT NULL, owner TEXT
+    );
+    CREATE INDEX replies_by_owner ON replies (owner) WHERE owner IS NOT NULL;
+    """
+]
+
+
+@dataclass(frozen=True, slots=True)
+class CacheStats:
+    path: Path
+    size: int
+    models: list[dict[str, Any]]
+    """For each model: its replies, what they cost, and when the oldest was stored."""
+
+
+class Cache:
+    def __init__(self, folder: Path, ttl: float | None = None) -> None:
+        self.path = folder / FILE_NAME
+        self._ttl = ttl
+        try:
+            self._database = Database(self.path, MIGRATIONS)
+        except Damaged:
+            self._start_afresh()
+
+    def get(self, key: str) -> Answered[Reply] | None:
+        """The stored reply, with what it cost when it was new."""
+        oldest = 0 if self._ttl is None else time.time() - self._ttl
+        for row in self._read("SELECT reply, cost FROM replies WHERE key = ? AND stored > ?", key, oldest):
+            try:
+                text, model, finish, probabilities = json.loads(row["reply"])
+                return Answered(Reply(text, model, None, finish, tuple(probabilities)), row["cost"])
+            except (ValueError, TypeError):
+                warnings.warn(f"A reply in {self.path} is damaged, and was not used.", EvenhandWarning, 1)
+        return None
+
+    async def put(self, key: str, reply: Reply, model: str, cost: float | None, owner: str | None) -> None:
+        stored = json.dumps([reply.text, reply.model, reply.finish, reply.probabilities])
+        row = (key, stored, model, cost, time.time(), owner)
+
+        def write() -> asyncio.Future[Any]:
+            sql = "INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?, ?, ?)"
+            return asyncio.wrap_future(self._database.write(lambda connection: connection.execute(sql, row)))
+
+        database = self._database
+        try:
+            await write()
+        except Damaged:
+            self._replace(database)
+            await write()
+
+    def clear(self, older_than: float = 0) -> int:
+        """Delete replies stored at least this many seconds ago, and count them."""
+        count = self._delete("stored <= ?", time.time() - older_than)
+        self._database.shrink()
+        return count
+
+    def forget(self, owner: str) -> int:
+        count = self._delete("owner = ?", owner)
+        self._database.scrub()
+        return count
+
+    def stats(self) -> CacheStats:
+        rows = self._read(
+            "SELECT model, count(*) AS replies, sum(cost) AS cost, min(stored) AS oldest FROM replies GROUP BY model"
+        )
+        return CacheStats(self.path, self.path.stat().st_size, [dict(row) for row in rows])
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _read(self, sql: str, *parameters: object) -> list[Any]:
+        try:
+            return self._database.read(sql, parameters)
+        except Damaged:
+            self._replace(self._database)
+            return []
+
+    def _delete(self, condition: str, value: object) -> int:
+        sql = f"DELETE FROM replies WHERE {condition}"
+        try:
+            return self._database.write(lambda connection: connection.execute(sql, [value]).rowcount).result()
+        except Damaged:
+            self._replace(self._database)
+            return 0
+
+    def _replace(self, damaged: Database) -> None:
+        if damaged is self._database:  # Several writes can meet the same damage.
+            damaged.close()
+            self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        warnings.warn(f"The cache {self.path} was damaged, and starts afresh.", EvenhandWarning, 1)
+        for suffix in ("", "-wal", "-shm"):
+            Path(f"{self.path}{suffix}").unlink(missing_ok=True)
+        self._database = Database(self.path, MIGRATIONS)

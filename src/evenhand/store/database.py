@@ -1,0 +1,169 @@
+"""One SQLite file: reads on the caller's thread, writes on a thread of its own."""
+
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+from evenhand.core.errors import StoreError
+
+T = TypeVar("T")
+Change = Callable[[sqlite3.Connection], T]
+_Job = tuple[Change[Any], Future[Any]]
+
+LOCK_WAIT = 60.0
+# Only our own files are listed, because a user may point the cache at a folder that holds other things.
+GITIGNORE = "evenhand-*.sqlite3*\n/.gitignore\n"
+
+
+class Damaged(StoreError):
+    pass
+
+
+class Database:
+    """Opens, and runs the migrations that the file has not had, when it is made."""
+
+    def __init__(self, path: Path, migrations: Sequence[str]) -> None:
+        self.path = path
+        with self._explained():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with suppress(FileExistsError), (path.parent / ".gitignore").open("x") as file:
+                file.write(GITIGNORE)
+            with closing(self._connect()) as connection:
+                self._migrate(connection, migrations)
+            self._start()
+
+    def _start(self) -> None:
+        self._pid = os.getpid()
+        self._closed = False
+        self._reader = self._connect()
+        self._reading = threading.Lock()
+        self._queue: SimpleQueue[_Job | None] = SimpleQueue()
+        self._writer = threading.Thread(target=self._serve, args=[self._connect()], name="evenhand-store", daemon=True)
+        self._writer.start()
+
+    def read(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        with self._explained():
+            self._survive_fork()
+            with self._reading:
+                return self._reader.execute(sql, parameters).fetchall()
+
+    def write(self, change: Change[T]) -> Future[T]:
+        """Queue a change. It is atomic, and on disk when the future is done, even if nobody waits.
+
+        Writes stay off the caller's thread because another process can hold the lock for a while.
+        """
+        self._survive_fork()
+        if self._closed:
+            raise StoreError(f"{self.path} was closed with its run.")
+        future: Future[T] = Future()
+        future.set_running_or_notify_cancel()
+        self._queue.put((change, future))
+        return future
+
+    def scrub(self) -> None:
+        """Empty the write-ahead log, which still holds the text of deleted rows."""
+        with self._explained(), closing(self._connect()) as connection:
+            if connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()["busy"]:
+                raise StoreError(f"{self.path} is in use, so deleted text remains in its log. Try again.")
+
+    def shrink(self) -> None:
+        with self._explained(), closing(self._connect()) as connection:
+            connection.execute("VACUUM")
+        self.scrub()
+
+    def close(self) -> None:
+        if not self._closed and self._pid == os.getpid():
+            self._closed = True
+            self._queue.put(None)
+            self._writer.join()
+            with self._reading:
+                self._reader.close()
+
+    def _survive_fork(self) -> None:
+        if self._pid != os.getpid():
+            self._inherited = self._reader  # Closing a connection in a child would drop the parent's locks.
+            self._start()
+
+    def _connect(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(self.path, timeout=LOCK_WAIT, isolation_level=None, check_same_thread=False)
+        connection.row_factory = sqlite3.Row
+        # In WAL mode, NORMAL loses nothing when a process is killed, and spares a disk flush for each commit.
+        connection.execute("PRAGMA synchronous = NORMAL")
+        connection.execute("PRAGMA secure_delete = ON")
+        return connection
+
+    def _migrate(self, connection: sqlite3.Connection, migrations: Sequence[str]) -> None:
+        def version() -> int:
+            found: int = connection.execute("PRAGMA user_version").fetchone()[0]
+            if found > len(migrations):
+                raise StoreError(f"{self.path} was written by a newer evenhand. Upgrade to open it.")
+            return found
+
+        if version() < len(migrations):
+            _enable_wal(connection)
+        # Taking the write lock also proves, before any money is spent, that the file can be written.
+        connection.execute("BEGIN IMMEDIATE")
+        for number, script in list(enumerate(migrations, start=1))[version() :]:
+            for statement in _statements(script):
+                connection.execute(statement)
+            connection.execute(f"PRAGMA user_version = {number}")
+        connection.execute("COMMIT")
+
+    def _serve(self, connection: sqlite3.Connection) -> None:
+        with closing(connection):
+            while job := self._queue.get():
+                change, future = job
+                try:
+                    with self._explained(), connection:
+                        connection.execute("BEGIN IMMEDIATE")
+                        result = change(connection)
+                except Exception as error:
+                    future.set_exception(error)
+                else:
+                    future.set_result(result)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            if getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                raise Damaged(
+                    f"{self.path} is damaged ({error}). It was left as it is: restore it, or move it aside."
+                ) from error
+            raise StoreError(f"{self.path} cannot be used: {error}.") from error
+        except OSError as error:
+            raise StoreError(
+                f"{self.path.parent} cannot be written: {error.strerror}. "
+                "The settings cache_dir and records_dir choose other folders."
+            ) from error
+
+
+def _enable_wal(connection: sqlite3.Connection) -> None:
+    """SQLite does not wait for the lock here, and several workers may be creating the file at once."""
+    deadline = time.monotonic() + LOCK_WAIT
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+
+
+def _statements(script: str) -> Iterator[str]:
+    """`executescript` would commit, and a migration must be all or nothing."""
+    statement = ""
+    for line in script.splitlines(keepends=True):
+        statement += line
+        if sqlite3.complete_statement(statement):
+            yield statement
+            statement = ""

@@ -1,0 +1,101 @@
+"""The records file, and the runs in it."""
+
+import json
+import sqlite3
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import astuple, dataclass, fields
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from evenhand.core.errors import InputError, unknown
+from evenhand.core.usage import Account, Usage
+from evenhand.store.database import Database
+
+FILE_NAME = "evenhand-records.sqlite3"
+_TALLIES = [field.name for field in fields(Usage)]
+_ADD_SPENDING = f"""
+    INSERT INTO spending (run, model, purpose, {", ".join(_TALLIES)}) VALUES (?, ?, ?{", ?" * len(_TALLIES)})
+    ON CONFLICT DO UPDATE SET {", ".join(f"{name} = {name} + excluded.{name}" for name in _TALLIES)}
+"""
+
+
+def open_records(folder: Path) -> Database:
+    """The schema version is the number of migrations. A released migration is never edited."""
+    scripts = sorted((files("evenhand.store") / "migrations").iterdir(), key=lambda script: script.name)
+    return Database(folder / FILE_NAME, [script.read_text(encoding="utf-8") for script in scripts])
+
+
+@dataclass(frozen=True, slots=True)
+class RunInfo:
+    id: str
+    kind: str
+    title: str
+    started: float
+    budget: float | None
+    min_coverage: float
+    status: str = "unfinished"
+
+
+@dataclass(frozen=True, slots=True)
+class Runs:
+    database: Database
+
+    def append(
+        self, run: RunInfo, entries: Sequence[tuple[str, str]], spending: Mapping[Account, Usage]
+    ) -> Future[None]:
+        """Add entries (kind and JSON) and spending to a run, which any of its processes may be first to name."""
+
+        def change(connection: sqlite3.Connection) -> None:
+            connection.execute("INSERT OR IGNORE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?)", astuple(run))
+            connection.executemany(
+                "INSERT INTO entries (run, kind, data) VALUES (?, ?, ?)", [(run.id, *entry) for entry in entries]
+            )
+            connection.executemany(
+                _ADD_SPENDING, [(run.id, *account, *astuple(usage)) for account, usage in spending.items()]
+            )
+
+        return self.database.write(change)
+
+    def finish(self, run: str, status: str) -> None:
+        self.database.write(lambda db: db.execute("UPDATE runs SET status = ? WHERE id = ?", (status, run))).result()
+
+    def newest(self, limit: int = -1) -> list[RunInfo]:
+        return [
+            RunInfo(*row) for row in self.database.read("SELECT * FROM runs ORDER BY started DESC LIMIT ?", [limit])
+        ]
+
+    def find(self, run: str | None) -> RunInfo:
+        """The run with this id, or the last one."""
+        runs = self.newest(1 if run is None else -1)
+        if not runs:
+            raise InputError(f"No run is recorded in {self.database.path.parent} yet.")
+        for info in runs:
+            if run in (None, info.id):
+                return info
+        raise InputError(unknown("run", run, [info.id for info in runs[:5]]) + " `evenhand runs` lists them all.")
+
+    def entries(self, run: str) -> Iterator[tuple[str, dict[str, Any]]]:
+        last = 0
+        sql = "SELECT id, kind, data FROM entries WHERE run = ? AND id > ? ORDER BY id LIMIT 1000"
+        while page := self.database.read(sql, (run, last)):
+            yield from ((row["kind"], json.loads(row["data"])) for row in page)
+            last = page[-1]["id"]
+
+    def spending(self, run: str) -> dict[Account, Usage]:
+        rows = self.database.read("SELECT * FROM spending WHERE run = ? ORDER BY model, purpose", [run])
+        return {Account(row["model"], row["purpose"]): _usage(row) for row in rows}
+
+    def history(self, account: Account) -> Usage:
+        """What the last few runs that called this model for this purpose used."""
+        rows = self.database.read(
+            "SELECT spending.* FROM spending JOIN runs ON runs.id = run"
+            " WHERE model = ? AND purpose = ? AND replies > 0 ORDER BY started DESC LIMIT 5",
+            account,
+        )
+        return sum(map(_usage, rows), Usage())
+
+
+def _usage(row: sqlite3.Row) -> Usage:
+    return Usage(*(row[name] for name in _TALLIES))
