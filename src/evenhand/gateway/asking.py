@@ -1,0 +1,121 @@
+"""Before a request is sent: the cache, the call already in flight, and the modes that send nothing."""
+
+import asyncio
+import hashlib
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import TypeVar
+
+from evenhand.config.prices import find_price, how_to_price
+from evenhand.core.calls import Provider, Reply, Request, UnusableReply
+from evenhand.core.errors import SettingsError
+from evenhand.core.outcomes import Answered, Unscored
+from evenhand.core.usage import Account
+from evenhand.gateway.current import current_run
+from evenhand.gateway.estimate import Estimate
+from evenhand.gateway.loop import on_loop
+from evenhand.gateway.runs import Flight, Run
+from evenhand.gateway.sending import Call
+from evenhand.store.records import Runs
+
+T = TypeVar("T")
+
+MAX_REQUEST_CHARACTERS = 8_000_000  # About two million tokens, more than any model reads.
+DRY_RUN = Unscored("Dry run: nothing was sent.")
+
+
+def admit(provider: Provider) -> None:
+    """Raise now, before any money is spent, if calls to this provider could not be made."""
+    run = current_run()
+    if run.dry_run or run.settings.offline:
+        return
+    provider.check()
+    if run.budget and find_price(provider, run.settings.prices) is None:
+        raise SettingsError(
+            f"{provider.name} has no known price, so a budget cannot be kept. Add its price:\n\n"
+            + how_to_price(provider)
+        )
+
+
+async def ask(provider: Provider, request: Request, read: Callable[[Reply], T]) -> Answered[T] | Unscored:
+    """Get a reply and read it. `read` raises `UnusableReply` for one that must not be kept or trusted."""
+    return await on_loop(_ask(current_run(), provider, request, read))
+
+
+async def _ask(run: Run, provider: Provider, request: Request, read: Callable[[Reply], T]) -> Answered[T] | Unscored:
+    if sum(len(message.content) for message in request.messages) > MAX_REQUEST_CHARACTERS:
+        return Unscored(f"The prompt is over the limit of {MAX_REQUEST_CHARACTERS:,} characters.")
+    if request.max_tokens is None:
+        request = replace(request, max_tokens=run.settings.max_output_tokens)
+    key = request_key(provider, request)
+    account = Account(provider.name, request.purpose)
+
+    if run.cache and (stored := run.cache.get(key)):
+        with suppress(UnusableReply):
+            value = read(stored.value)
+            if run.estimate:
+                run.estimate.add_cached(account)
+            else:
+                run.journal.book(account, cached=1, saved=stored.cost or 0.0)
+            return Answered(value)
+    if run.estimate:
+        _count(run, run.estimate, provider, request, key)
+        return DRY_RUN
+    if run.settings.offline:
+        return Unscored("Offline, and this reply is not in the cache.")
+
+    flight = run.flights.get(key)
+    follower = flight is not None
+    if flight is None:
+        admit(provider)
+        flight = run.flights[key] = Flight()
+        flight.task = asyncio.create_task(Call(run, provider, request, key, read, flight).make())
+    flight.waiters += 1
+    try:
+        # Shielded, so that a reply which is paid for is stored even if nobody waits for it any more.
+        outcome = await asyncio.shield(flight.task)
+    finally:
+        flight.waiters -= 1
+        if not flight.waiters and not flight.sent:
+            flight.task.cancel()
+            if run.flights.get(key) is flight:
+                del run.flights[key]
+
+    if isinstance(outcome, Unscored):
+        return Unscored(outcome.reason) if follower else outcome
+    if follower:
+        run.journal.book(account, cached=1, saved=outcome.cost or 0.0)
+    cost = 0.0 if follower else outcome.cost
+    try:
+        return Answered(read(outcome.value), cost)
+    except UnusableReply as error:  # Only for a follower that reads more strictly than the first caller.
+        return Unscored(str(error), cost)
+
+
+def request_key(provider: Provider, request: Request) -> str:
+    parts = [
+        provider.vendor,
+        provider.endpoint,
+        provider.model,
+        [(message.role, message.content) for message in request.messages],
+        request.schema,
+        request.choices,
+        request.max_tokens,
+        float(request.temperature),
+        request.sample,
+        request.owner,
+    ]
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+
+def _count(run: Run, estimate: Estimate, provider: Provider, request: Request, key: str) -> None:
+    account = Account(provider.name, request.purpose)
+    if run.cache and key in estimate.seen:
+        estimate.add_cached(account)
+        return
+    estimate.seen.add(key)
+    if account not in estimate.history:
+        estimate.history[account] = Runs(run.records).history(account)
+    estimate.add_call(account, request, find_price(provider, run.settings.prices), run.settings.max_retries + 1)

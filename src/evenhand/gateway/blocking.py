@@ -1,0 +1,30 @@
+"""Each operation is written once, async. This makes its blocking twin."""
+
+from collections.abc import Callable, Coroutine
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+from evenhand.core.errors import EvenhandError
+from evenhand.gateway import loop
+from evenhand.gateway.current import current_run, pinned
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def blocking(operation: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
+    @wraps(operation)
+    def twin(*args: P.args, **kwargs: P.kwargs) -> T:
+        __tracebackhide__ = True
+        if loop.is_current():
+            raise EvenhandError(
+                f"An async function that evenhand awaits cannot block. Use `await {operation.__name__}(...)`."
+            )
+        with pinned(current_run()):
+            future = loop.submit(operation(*args, **kwargs))
+        try:
+            return future.result()
+        finally:
+            future.cancel()  # After Ctrl-C, nothing more is sent.
+
+    return twin

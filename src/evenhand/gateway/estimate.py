@@ -1,0 +1,78 @@
+"""What a dry run would have cost, counted from its real requests."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from evenhand.config.prices import Price
+from evenhand.core.calls import Request, Tokens
+from evenhand.core.usage import Account, Usage
+from evenhand.gateway.budget import request_bytes, token_bound
+
+# Until a run has shown how this model and metric really behave.
+BYTES_A_TOKEN = 4
+TYPICAL_REPLY_TOKENS = 150
+
+
+@dataclass(slots=True)
+class Line:
+    calls: int = 0
+    cached: int = 0
+    expected: float = 0.0
+    at_most: float = 0.0
+    unpriced: int = 0
+
+    def to_dict(self) -> dict[str, Any]:
+        costs = {"expected": None, "at_most": None} if self.unpriced else {}
+        return {"calls": self.calls, "cached": self.cached, "expected": self.expected, "at_most": self.at_most} | costs
+
+
+class Estimate:
+    def __init__(self) -> None:
+        self.lines: dict[Account, Line] = {}
+        self.history: dict[Account, Usage] = {}
+        self.seen: set[str] = set()
+        """Keys of requests that the cache would hold by now."""
+
+    def add_cached(self, account: Account) -> None:
+        self.lines.setdefault(account, Line()).cached += 1
+
+    def add_call(self, account: Account, request: Request, price: Price | None, attempts: int) -> None:
+        line = self.lines.setdefault(account, Line())
+        line.calls += 1
+        if price is None:
+            line.unpriced += 1
+        else:
+            line.expected += price.of(_expected_tokens(request, self.history[account]))
+            line.at_most += price.at_most(token_bound(request)) * attempts
+
+    @property
+    def total(self) -> Line:
+        return _sum(self.lines.values())
+
+    def to_dict(self) -> dict[str, Any]:
+        def grouped(by: str) -> Mapping[str, Any]:
+            names = sorted({getattr(account, by) for account in self.lines})
+            return {
+                name: _sum(line for account, line in self.lines.items() if getattr(account, by) == name).to_dict()
+                for name in names
+            }
+
+        return self.total.to_dict() | {
+            "by_metric": grouped("purpose"),
+            "by_model": grouped("model"),
+            "unpriced": sorted({account.model for account, line in self.lines.items() if line.unpriced}),
+        }
+
+
+def _sum(lines: Iterable[Line]) -> Line:
+    return Line(*map(sum, zip(*(asdict(line).values() for line in lines), strict=True)))
+
+
+def _expected_tokens(request: Request, past: Usage) -> Tokens:
+    size, cap = request_bytes(request), request.max_tokens or 0
+    if not past.request_bytes:
+        return Tokens(round(size / BYTES_A_TOKEN), min(cap, TYPICAL_REPLY_TOKENS))
+    scale = size / past.request_bytes
+    output = min(cap, round(past.output_tokens / past.replies))
+    return Tokens(round(past.input_tokens * scale), output, round(past.cached_tokens * scale))

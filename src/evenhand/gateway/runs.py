@@ -1,0 +1,140 @@
+"""A run: one set of settings, one budget, one record."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from typing import Any
+
+from evenhand.config.settings import Settings
+from evenhand.core.calls import Provider, Reply, Request
+from evenhand.core.errors import require_extra
+from evenhand.core.outcomes import Answered, Unscored
+from evenhand.core.usage import Usage
+from evenhand.gateway import loop
+from evenhand.gateway.budget import Budget
+from evenhand.gateway.estimate import Estimate
+from evenhand.gateway.journal import Journal
+from evenhand.gateway.throttle import Throttle
+from evenhand.store.cache import Cache
+from evenhand.store.ledger import Ledger
+from evenhand.store.records import RunInfo, Runs, open_records
+
+Transport = Callable[[Provider, Request], Awaitable[Reply]]
+
+GRACE_SECONDS = 15  # How long a run that is ending waits for replies that it has already paid for.
+
+
+@dataclass(slots=True)
+class Flight:
+    """A call under way, shared by everyone who asks the same thing meanwhile."""
+
+    task: asyncio.Task[Answered[Reply] | Unscored] = field(init=False)
+    waiters: int = 0
+    sent: bool = False
+    """While true, money is at stake, and the call is seen through even if nobody waits for it."""
+
+
+@dataclass(slots=True)
+class Progress:
+    done: int = 0
+    total: int | None = None
+    label: str = "Judging"
+
+    def expect(self, more: int) -> None:
+        self.total = max(self.total or 0, self.done + more)
+
+
+def new_run_id() -> str:
+    return f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
+
+
+class Run:
+    """Processes that give the same `id` share the budget and the record.
+
+    A dry run sends nothing and records nothing: requests are counted in `estimate`, and come back unscored.
+    With `fail_fast`, a provider that cannot be used stops all calls, not only its own.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        kind: str = "python",
+        title: str = "",
+        *,
+        id: str | None = None,
+        estimate: Estimate | None = None,
+        fail_fast: bool = False,
+    ) -> None:
+        self.settings = settings
+        self.id = id or new_run_id()
+        self.info = RunInfo(self.id, kind, title, time.time(), settings.budget, settings.min_coverage)
+        self.estimate = estimate
+        self.fail_fast = fail_fast
+        self.stopped: str | None = None
+        """Why nothing more is sent."""
+        self.unusable: dict[Provider, tuple[float, str]] = {}
+        """Providers that are left alone, until when and why."""
+        self.tags: dict[str, Any] = {}
+        """Added to every entry, as the name of the current test is."""
+        self.transport: Transport = lambda provider, request: provider.send(request)
+        self.progress = Progress()
+        self.slots = asyncio.Semaphore(settings.max_concurrency)
+        self.flights: dict[str, Flight] = {}
+        self.throttles: dict[tuple[str, str], Throttle] = {}
+        self.judges: dict[str, Any] = {}
+        """Judges made from names, kept so that they remember what their endpoint accepts."""
+
+        with ExitStack() as stack:
+            self.records = stack.enter_context(closing(open_records(settings.records_dir)))
+            self.cache: Cache | None = None
+            if settings.cache_enabled:
+                self.cache = stack.enter_context(closing(Cache(settings.cache_dir, settings.cache_ttl)))
+            self._open = stack.pop_all()
+        self.journal = Journal(Runs(self.records), self.info)
+        self.budget = None if settings.budget is None else Budget(Ledger(self.records, self.id, settings.budget))
+
+    @property
+    def usage(self) -> Usage:
+        return self.journal.usage
+
+    @property
+    def dry_run(self) -> bool:
+        return self.estimate is not None
+
+    def record(self, kind: str, data: Mapping[str, Any]) -> None:
+        if not self.dry_run:
+            self.journal.record(kind, {**self.tags, **data} if self.tags else data)
+
+    async def saved(self) -> None:
+        """Wait until all that was recorded is on disk."""
+        if write := self.journal.flush():
+            await asyncio.wrap_future(write)
+
+    def throttle(self, provider: Provider) -> Throttle:
+        key = (provider.endpoint, provider.model)
+        if key not in self.throttles:
+            self.throttles[key] = Throttle(self.settings.requests_per_minute, self.settings.tokens_per_minute)
+        return self.throttles[key]
+
+    def spread_over_ray(self, address: str | None) -> None:
+        require_extra("ray", "ray")
+        from evenhand.providers.ray import RayTransport
+
+        self.transport = self._open.enter_context(closing(RayTransport(address)))
+
+    def close(self, status: str | None = "done") -> None:
+        """End this process's part. A status of None leaves the ending to another process of the run."""
+        self.stopped = self.stopped or "The run has ended."
+        try:
+            deadline = time.monotonic() + GRACE_SECONDS
+            while self.flights and time.monotonic() < deadline and not loop.is_current():
+                time.sleep(0.02)
+        finally:  # A second Ctrl-C ends the wait, not the record.
+            with self._open:
+                if write := self.journal.flush():
+                    write.result()
+                if status and not self.dry_run:
+                    Runs(self.records).finish(self.id, status)
