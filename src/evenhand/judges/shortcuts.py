@@ -1,0 +1,53 @@
+"""The everyday calls as functions, with the default judge unless one is given."""
+
+from typing import Any
+
+from evenhand.core.errors import JudgeError
+from evenhand.core.pairs import Winner
+from evenhand.core.scores import Case, Result
+from evenhand.gateway import blocking, current_run
+from evenhand.judges.base import JudgeLike
+from evenhand.judges.names import resolve_judge
+from evenhand.judges.scorer import Scorer, recorded_score
+from evenhand.metrics.base import JudgedMetric
+from evenhand.metrics.registry import MetricLike, resolve_metric
+
+
+def make_scorer(
+    metric: MetricLike, judge: JudgeLike | None = None, threshold: float | None = None, repeats: int = 1
+) -> Scorer:
+    """Looks for the default judge only if the metric needs one."""
+    found = resolve_metric(metric, current_run().settings.prompts)
+    needed = judge is not None or isinstance(found, JudgedMetric)
+    return Scorer(resolve_judge(judge) if needed else None, found, threshold, repeats)
+
+
+async def ascore(
+    metric: MetricLike,
+    output: Any = None,
+    input: Any = None,
+    context: Any = None,
+    expected: Any = None,
+    *,
+    trajectory: Any = None,
+    judge: JudgeLike | None = None,
+    threshold: float | None = None,
+    repeats: int = 1,
+) -> Result:
+    """Score one output. If the judge fails, the result has an `error` and no score."""
+    case = Case(output, input, context, expected, trajectory)
+    return await recorded_score(make_scorer(metric, judge, threshold, repeats), case)
+
+
+async def apairwise(
+    question: Any, output_a: Any, output_b: Any, judge: JudgeLike | None = None, *, criteria: str | None = None
+) -> Winner:
+    """The output that wins in both orders, "a" or "b", or else "tie". Raises `JudgeError` if a round fails."""
+    comparison = await resolve_judge(judge).acompare(question, output_a, output_b, criteria=criteria)
+    if comparison.winner is None:
+        raise JudgeError(f"The pair is unscored. {comparison.error}")
+    return comparison.winner
+
+
+score = blocking(ascore)
+pairwise = blocking(apairwise)

@@ -1,0 +1,66 @@
+"""A scripted judge, for unit tests of code that uses evenhand. It calls no model and costs nothing."""
+
+from collections.abc import Callable, Iterable
+from itertools import repeat
+from typing import Any
+
+from evenhand.core.calls import UnusableReply
+from evenhand.core.outcomes import Answered, Unscored
+from evenhand.core.pairs import Pair, Round
+from evenhand.core.scores import Case, Scored
+from evenhand.judges.single import SingleJudge
+from evenhand.metrics.base import JudgedMetric
+from evenhand.metrics.pairwise import slot_in
+from evenhand.metrics.replies import number_in
+
+Script = Callable[..., Any] | Iterable[Any] | float | str | Exception | None
+
+
+class ScriptedJudge(SingleJudge):
+    """Each script is one answer for every call, a list of answers in order, or a function.
+
+    `scores` answers with a number from 0 to 1, and its function gets the case. `winners` answers each round with
+    "A", "B" or "tie", and its function gets the question and both outputs as shown. An exception as an answer
+    makes that judgment fail. `calls` lists what was asked.
+    """
+
+    def __init__(
+        self, scores: Script = None, winners: Script = None, *, name: str = "scripted", cost: float = 0.0
+    ) -> None:
+        self.name = name
+        self.cost = cost
+        self.calls: list[Case | Pair] = []
+        self._score = _reader(scores)
+        self._winner = _reader(winners)
+
+    def unit_cost(self) -> float:
+        return self.cost
+
+    async def sample_score(self, metric: JudgedMetric, case: Case, sample: int) -> Answered[Scored] | Unscored:
+        self.calls.append(case)
+        try:
+            return Answered(Scored(number_in(self._score(case), 0, 1), "A scripted score."), self.cost)
+        except UnusableReply as error:
+            return Unscored(str(error), self.cost)
+
+    async def look(self, pair: Pair, sample: int) -> Round:
+        self.calls.append(pair)
+        try:
+            slot = slot_in(self._winner(pair.question, pair.output_a, pair.output_b))
+        except UnusableReply as error:
+            return Round(None, error=str(error), cost=self.cost)
+        return Round(slot, "A scripted verdict.", cost=self.cost)
+
+
+def _reader(script: Script) -> Callable[..., Any]:
+    answers = iter(script) if isinstance(script, Iterable) and not isinstance(script, str) else repeat(script)
+
+    def read(*asked: object) -> Any:
+        answer = next(answers, None)
+        if callable(answer):
+            answer = answer(*asked)
+        if answer is None or isinstance(answer, Exception):
+            raise UnusableReply(str(answer or "The script has no answer for this call."))
+        return answer
+
+    return read
