@@ -1,0 +1,1 @@
+"""The command line: it parses arguments and prints. The work is done in the layers below."""

@@ -1,0 +1,118 @@
+"""The `evenhand` command. A subcommand's module is imported only when it is used, so that help is quick."""
+
+import io
+import sys
+import warnings
+from importlib import import_module
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand, TyperGroup
+
+from evenhand.core.errors import EvenhandError, EvenhandWarning, unknown
+
+# name: (module in this package, which defines something of that name; summary)
+COMMANDS = {
+    "rank": ("rank", "Rank models by their answers, or by existing votes."),
+    "score": ("score", "Score outputs against metrics or a rubric."),
+    "grade": ("grade", "Grade conversations against a checklist."),
+    "explain": ("grade", "Show what earned a conversation its points."),
+    "correct": ("grade", "Overrule a recorded fact, with a reason."),
+    "forget": ("grade", "Delete a conversation's record for good."),
+    "audit": ("audit", "Measure judges against people's labels."),
+    "sample": ("sample", "Draw a blind random sample for people to label."),
+    "estimate": ("ci", "Count what a test suite would cost, with no call."),
+    "ci": ("ci", "Run a test suite, and compare it with the baseline."),
+    "baseline": ("ci", "Save a run's scores as the baseline."),
+    "report": ("report", "Write a run as HTML, Markdown, JSON or JUnit."),
+    "runs": ("report", "List the recorded runs."),
+    "cache": ("cache", "Look at or clear the stored replies."),
+}
+_PLAIN: dict[str, Any] = {"add_completion": False, "rich_markup_mode": None, "pretty_exceptions_enable": False}
+
+
+class _LazyGroup(TyperGroup):
+    _listing = False
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(COMMANDS)
+
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        self._listing = True
+        super().format_help(ctx, formatter)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in COMMANDS:
+            ctx.fail(unknown("command", cmd_name, COMMANDS))
+        module, summary = COMMANDS[cmd_name]
+        if self._listing:
+            return TyperCommand(cmd_name, help=summary)
+        found = getattr(import_module(f"evenhand.cli.{module}"), cmd_name)
+        if isinstance(found, typer.Typer):
+            group = typer.main.get_group(found)
+            group.name = cmd_name
+            return group
+        single = typer.Typer(**_PLAIN)
+        single.command(cmd_name, context_settings=getattr(found, "context_settings", None))(found)
+        return typer.main.get_command(single)
+
+
+def subcommands(help: str) -> typer.Typer:
+    return typer.Typer(help=help, no_args_is_help=True, **_PLAIN)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"evenhand {version('evenhand')}")
+        raise typer.Exit
+
+
+app = typer.Typer(
+    cls=_LazyGroup, no_args_is_help=True, context_settings={"help_option_names": ["-h", "--help"]}, **_PLAIN
+)
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Fair, repeatable, budgeted verdicts from language-model judges.
+
+    \b
+    Example:
+      evenhand rank answers.csv --judge local
+
+    \b
+    Exit codes: 0 done, 1 a check failed or regressed,
+    2 bad usage, settings or input, 3 inconclusive.
+    """
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    format_others = warnings.formatwarning
+    warnings.formatwarning = lambda message, category, *rest: (
+        f"Note: {message}\n" if category is EvenhandWarning else format_others(message, category, *rest)
+    )
+    try:
+        app(_with_ray_address(sys.argv[1:]), prog_name="evenhand")
+    except EvenhandError as error:
+        from evenhand.cli.terminal import note
+
+        note(f"Error: {error}")
+        sys.exit(error.exit_code)
+
+
+def _with_ray_address(arguments: list[str]) -> list[str]:
+    """Typer has no option whose value may be left out, so a bare `--ray` is given one."""
+    following = [*arguments[1:], ""]
+    return [
+        "--ray=local"
+        if argument == "--ray" and after not in ("auto", "local") and ":" not in after.split("=")[0]
+        else argument
+        for argument, after in zip(arguments, following, strict=False)
+    ]

@@ -1,0 +1,142 @@
+"""What all the commands that judge share: their options, their run, its progress and its ending."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, fields
+from functools import wraps
+from typing import Annotated, Any, NoReturn, TypeVar
+
+import typer
+
+from evenhand.cli.spending import progress_bar, show_estimate
+from evenhand.cli.terminal import note, print_json, say
+from evenhand.config.settings import load_settings
+from evenhand.core.errors import Exit, InputError
+from evenhand.gateway import Run
+from evenhand.gateway.current import entered
+from evenhand.gateway.estimate import Estimate
+from evenhand.judges.base import Judge
+from evenhand.judges.names import resolve_judge
+from evenhand.judges.panel import ConsensusJudge
+
+T = TypeVar("T")
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Profile = Annotated[str | None, typer.Option(metavar="NAME", help="A profile from the settings.")]
+Budget = Annotated[float | None, typer.Option(metavar="DOLLARS", help="The most that this run may spend.")]
+Offline = Annotated[bool, typer.Option("--offline", help="Use only stored replies.")]
+
+
+@dataclass(frozen=True)
+class Judging:
+    judge: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="local, openai:MODEL, anthropic:MODEL, gemini:MODEL or a named judge. Repeat it for a panel.",
+        ),
+    ] = None
+    strategy: Annotated[
+        str | None, typer.Option(metavar="NAME", help="How a panel decides. [default: majority_vote]")
+    ] = None
+    budget: Budget = None
+    max_concurrency: Annotated[int | None, typer.Option(metavar="N", help="Calls in flight at once.")] = None
+    no_cache: Annotated[bool, typer.Option("--no-cache", help="Neither read nor store replies.")] = False
+    offline: Offline = False
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Estimate the cost, and send nothing.")] = False
+    batch: Annotated[
+        bool, typer.Option("--batch", help="Use the provider's batch API: half the price, up to a day.")
+    ] = False
+    ray: Annotated[str | None, typer.Option(metavar="[ADDRESS]", help="Spread the calls over a Ray cluster.")] = None
+    profile: Profile = None
+    json: Json = False
+
+    @contextmanager
+    def session(self, kind: str, title: object) -> Iterator["Session"]:
+        settings = load_settings(
+            self.profile,
+            budget=self.budget,
+            max_concurrency=self.max_concurrency,
+            cache_enabled=False if self.no_cache else None,
+            offline=self.offline or None,
+        )
+        run = Run(settings, kind, str(title), estimate=Estimate() if self.dry_run else None, fail_fast=True)
+        session = Session(self, run)
+        with entered(run, ray=self.ray):
+            try:
+                yield session
+            except _Finished:
+                pass
+            except KeyboardInterrupt:
+                kept = " Replies so far are stored: the same command goes on from there." if run.cache else ""
+                note(
+                    f"Interrupted.{kept}"
+                    + (" Waiting for calls in flight; Ctrl-C again to leave them." if run.flights else "")
+                )
+                raise
+        raise typer.Exit(session.exit_code)
+
+
+def judging(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the shared options, which it receives as its `options: Judging` parameter."""
+    own = [each for each in inspect.signature(command).parameters.values() if each.name != "options"]
+    shared = [
+        inspect.Parameter(each.name, inspect.Parameter.KEYWORD_ONLY, default=each.default, annotation=each.type)
+        for each in fields(Judging)
+    ]
+
+    @wraps(command)
+    def with_options(**arguments: Any) -> None:
+        command(options=Judging(**{each.name: arguments.pop(each.name) for each in shared}), **arguments)
+
+    with_options.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
+    with_options.__annotations__ = {each.name: each.annotation for each in (*own, *shared)}
+    return with_options
+
+
+class _Finished(Exception):
+    pass
+
+
+@dataclass
+class Session:
+    options: Judging
+    run: Run
+    exit_code: Exit = field(default=Exit.DONE, init=False)
+
+    def judge(self) -> Judge | None:
+        """The judge or panel that was named. None leaves it to the job to find the default, if it needs one."""
+        names, strategy = self.options.judge or [], self.options.strategy
+        if strategy and not names:
+            raise InputError("--strategy needs a panel: give --judge for each member.")
+        if strategy or len(names) > 1:
+            return ConsensusJudge(names, strategy or "majority_vote")
+        return resolve_judge(names[0]) if names else None
+
+    def work(self, job: Callable[[], T]) -> T:
+        """Run a blocking job under a progress bar. A dry run ends here, with its estimate."""
+        if self.options.batch:
+            from evenhand.gateway.batches import prefetch
+
+            prefetch(self.run, job, note)
+        with progress_bar(self.run):
+            result = job()
+        if self.run.estimate is not None:
+            estimate = self.run.estimate.to_dict()
+            self.finish(estimate, lambda: show_estimate(estimate, self.run.settings.budget))
+        return result
+
+    def finish(self, data: Mapping[str, Any], show: Callable[[], None], code: Exit = Exit.DONE) -> NoReturn:
+        """Print the result, as JSON or for people, and end the command."""
+        cut_short = self.run.stopped or (self.run.budget and self.run.budget.refused)
+        if self.options.json:
+            print_json({**data, "usage": self.run.usage.to_dict()})
+        else:
+            show()
+            if not self.run.dry_run and (self.run.usage.calls or self.run.usage.cached):
+                say(f"{self.run.usage}.", "dim")
+        if cut_short:
+            note(f"Stopped early. {cut_short}")
+        self.exit_code = Exit.INCONCLUSIVE if cut_short else code
+        raise _Finished
