@@ -1,9 +1,19 @@
 import json
+import os
+import subprocess
+import sys
+import warnings
+from dataclasses import dataclass
 
 import pytest
 from hypothesis import settings
 
 from benchmarks.common import DATA
+from evenhand.cli.app import main
+from evenhand.config.settings import load_settings
+from evenhand.core.errors import EvenhandWarning
+from evenhand.gateway import Run
+from tests.support.server import Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
@@ -23,3 +33,88 @@ class PublicData:
 @pytest.fixture(scope="session")
 def data():
     return PublicData()
+
+
+@pytest.fixture(scope="session")
+def _server():
+    server = Server().start()
+    yield server
+    server.stop()
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch, _server):
+    """Every test has a folder and a run of its own, and no way to a real provider."""
+    for name in os.environ:
+        if name.startswith(("EVENHAND_", "OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_", "AZURE_")):
+            monkeypatch.delenv(name)
+    for name, value in _server.environment.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr("evenhand.gateway.sending.FIRST_WAIT", 0.01)
+    monkeypatch.chdir(tmp_path)
+    _server.reset()
+    opened = []
+
+    def open_on_first_use():
+        if not opened:
+            opened.append(Run(load_settings()))
+        return opened[0]
+
+    monkeypatch.setattr("evenhand.core.host.run_openers", [open_on_first_use])
+    yield tmp_path
+    for run in opened:
+        run.close()
+
+
+@pytest.fixture
+def server(_server):
+    return _server
+
+
+@pytest.fixture(params=["openai:gpt-4o-mini", "anthropic:claude-haiku-4-5", "gemini:gemini-2.5-flash"])
+def any_judge(request):
+    """The name of a judge, once for each SDK."""
+    return request.param
+
+
+@dataclass
+class Ran:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(monkeypatch, capfd):
+    """Run the command in this process, which saves a second of imports each time."""
+
+    def run(*arguments):
+        capfd.readouterr()
+        monkeypatch.setattr(sys, "argv", ["evenhand", *map(str, arguments)])
+        with warnings.catch_warnings(record=True) as notes, pytest.raises(SystemExit) as stop:
+            warnings.simplefilter("always", EvenhandWarning)
+            main()
+        out, err = capfd.readouterr()
+        return Ran(stop.value.code or 0, out, err + "".join(f"Note: {note.message}\n" for note in notes))
+
+    return run
+
+
+@pytest.fixture
+def spawn():
+    """Start the command as a process of its own, for tests that interrupt or kill it."""
+    started = []
+
+    def start(*arguments):
+        command = [sys.executable, "-m", "evenhand", *map(str, arguments)]
+        started.append(subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.communicate()

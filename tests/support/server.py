@@ -1,0 +1,237 @@
+"""A server on loopback that answers like OpenAI, Anthropic and Gemini, and keeps its own bill."""
+
+import asyncio
+import inspect
+import json
+import re
+import threading
+from dataclasses import dataclass, field
+
+from aiohttp import web
+
+# Dollars per million tokens in and out, from the vendors' lists rather than from the code under test.
+PRICES = {"gpt-4o-mini": (0.15, 0.6), "gpt-4o": (2.5, 10), "claude-haiku-4-5": (1, 5), "gemini-2.5-flash": (0.3, 2.5)}
+
+
+@dataclass
+class Call:
+    """A request, in the same shape for every vendor."""
+
+    vendor: str
+    model: str
+    system: str
+    messages: list[str]
+    schema: dict | None
+    cap: int | None
+    body: dict
+    headers: dict = field(default_factory=dict)
+    path: str = ""
+
+    @property
+    def user(self):
+        return self.messages[-1]
+
+    def section(self, name):
+        """The text between one of the prompt's tags."""
+        found = re.search(rf"<{name}>\n(.*?)\n</{name}>", self.user, re.DOTALL)
+        return found and found[1]
+
+
+@dataclass
+class Say:
+    """A reply with status 200. A handler may also return just the text, or a dict for JSON."""
+
+    text: str | dict = ""
+    finish: str = "stop"  # stop, length or refusal
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cached_tokens: int = 0
+    reasoning_tokens: int = 0
+    delay: float = 0
+    drop: bool = False  # Bill the call, then close the connection with no reply.
+
+
+@dataclass
+class Raw:
+    """Any status and body. It is not billed."""
+
+    status: int
+    body: dict | str = ""
+    headers: dict = field(default_factory=dict)
+
+
+def error(status, message="Something went wrong", retry_after=None, **details):
+    headers = {} if retry_after is None else {"Retry-After": str(retry_after)}
+    return Raw(status, {"error": {"message": message, **details}}, headers)
+
+
+def instance(schema):
+    """A valid and favourable answer to any schema."""
+    if "enum" in schema:
+        return schema["enum"][0 if isinstance(schema["enum"][0], str) else len(schema["enum"]) * 4 // 5]
+    match schema.get("type"):
+        case "object":
+            return {name: instance(part) for name, part in schema.get("properties", {}).items()}
+        case "array":
+            return [instance(schema["items"])]
+    return {"boolean": True, "integer": 1, "number": 1}.get(schema.get("type"), "It does what was asked.")
+
+
+def agreeable(call):
+    """The default handler. Of two answers it prefers the longer, in either slot."""
+    if call.section("answer_a") is not None:
+        lead = len(call.section("answer_a")) - len(call.section("answer_b"))
+        return {"reason": "It is fuller.", "winner": "A" if lead > 0 else "B" if lead < 0 else "tie"}
+    if call.schema:
+        return instance(call.schema)
+    return {"reason": "It does what was asked.", "score": 8} if '"score"' in call.system else "A reply."
+
+
+class Server:
+    """Set `handler` to a function of a `Call`, or use `script`. `calls` and `bill` record what arrived."""
+
+    def __init__(self):
+        self.app = web.Application(client_max_size=1 << 28)
+        self.app.router.add_post("/{path:.*(?:chat/completions|/messages|:generateContent)}", self._chat)
+        self.reset()
+
+    def reset(self):
+        self.handler = agreeable
+        self.latency = 0
+        self.calls = []
+        self.bill = 0.0
+        self.in_flight = self.most_in_flight = 0
+
+    def script(self, *replies):
+        """Give these replies in order, and then the last one for ever."""
+        queue = list(replies)
+        self.handler = lambda call: queue.pop(0) if len(queue) > 1 else queue[0]
+
+    def start(self):
+        self._loop = asyncio.new_event_loop()
+        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+        self._runner = web.AppRunner(self.app, access_log=None, shutdown_timeout=0.1)
+        self._wait(self._runner.setup())
+        self._wait(web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024).start())
+        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        return self
+
+    def stop(self):
+        self._wait(self._runner.cleanup())
+        self._loop.call_soon_threadsafe(self._loop.stop)
+
+    @property
+    def environment(self):
+        return {
+            "OPENAI_BASE_URL": f"{self.url}/v1",
+            "ANTHROPIC_BASE_URL": self.url,
+            "GOOGLE_GEMINI_BASE_URL": self.url,
+            "OPENAI_API_KEY": "sk-openai-secret",
+            "ANTHROPIC_API_KEY": "sk-anthropic-secret",
+            "GEMINI_API_KEY": "gemini-secret",
+        }
+
+    def _wait(self, work):
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+
+    async def _chat(self, request):
+        call = parse(request.path, await request.json())
+        call.headers = {name.lower(): value for name, value in request.headers.items()}
+        call.path = request.path_qs
+        self.in_flight += 1
+        self.most_in_flight = max(self.most_in_flight, self.in_flight)
+        try:
+            reply, body = await self.answer(call)
+            await asyncio.sleep(self.latency + getattr(reply, "delay", 0))
+        finally:
+            self.in_flight -= 1
+        if isinstance(reply, Raw):
+            text = body if isinstance(body, str) else json.dumps(body)
+            return web.Response(status=reply.status, text=text, headers=reply.headers, content_type="application/json")
+        if reply.drop and request.transport:
+            request.transport.abort()
+        return web.json_response(body)
+
+    async def answer(self, call, discount=1.0):
+        self.calls.append(call)
+        reply = self.handler(call)
+        if inspect.isawaitable(reply):
+            reply = await reply
+        if isinstance(reply, Raw):
+            return reply, reply.body
+        reply = reply if isinstance(reply, Say) else Say(reply)
+        text = reply.text if isinstance(reply.text, str) else json.dumps(reply.text)
+        tokens_in = reply.input_tokens or len((call.system + "".join(call.messages)).encode()) // 4 + 10
+        tokens_out = reply.output_tokens or min(call.cap, len(text) // 4 + 1)
+        price_in, price_out = next((price for name, price in PRICES.items() if call.model.startswith(name)), (0, 0))
+        self.bill += discount * (tokens_in * price_in + (tokens_out + reply.reasoning_tokens) * price_out) / 1e6
+        return reply, render(call, reply, text, tokens_in, tokens_out)
+
+
+def parse(path, body):
+    if "chat/completions" in path:
+        system = "".join(each["content"] for each in body["messages"] if each["role"] == "system")
+        messages = [each["content"] for each in body["messages"] if each["role"] != "system"]
+        schema = body.get("response_format", {}).get("json_schema", {}).get("schema")
+        cap = body.get("max_completion_tokens") or body.get("max_tokens")
+        return Call("openai", body["model"], system, messages, schema, cap, body)
+    if "/messages" in path:
+        messages = [each["content"] for each in body["messages"]]
+        schema = body.get("output_config", {}).get("format", {}).get("schema")
+        return Call("anthropic", body["model"], body.get("system", ""), messages, schema, body["max_tokens"], body)
+    config = body["generationConfig"]
+    system = "".join(part["text"] for part in body.get("systemInstruction", {}).get("parts", []))
+    messages = [each["parts"][0]["text"] for each in body["contents"]]
+    model = re.search(r"models/([^:]+)", path)[1]
+    return Call("gemini", model, system, messages, config.get("responseJsonSchema"), config["maxOutputTokens"], body)
+
+
+def render(call, reply, text, tokens_in, tokens_out):
+    place = ("stop", "length", "refusal").index(reply.finish)
+    if call.vendor == "openai":
+        message = {"content": None, "refusal": text} if reply.finish == "refusal" else {"content": text}
+        choice = {
+            "index": 0,
+            "message": {"role": "assistant"} | message,
+            "finish_reason": ("stop", "length", "stop")[place],
+        }
+        usage = {
+            "prompt_tokens": tokens_in,
+            "completion_tokens": tokens_out + reply.reasoning_tokens,
+            "total_tokens": tokens_in + tokens_out + reply.reasoning_tokens,
+            "prompt_tokens_details": {"cached_tokens": reply.cached_tokens},
+            "completion_tokens_details": {"reasoning_tokens": reply.reasoning_tokens},
+        }
+        return {
+            "id": "c",
+            "object": "chat.completion",
+            "created": 1,
+            "model": call.model,
+            "choices": [choice],
+            "usage": usage,
+        }
+    if call.vendor == "anthropic":
+        return {
+            "id": "m",
+            "type": "message",
+            "role": "assistant",
+            "model": call.model,
+            "content": [{"type": "text", "text": text}],
+            "stop_reason": ("end_turn", "max_tokens", "refusal")[place],
+            "usage": {
+                "input_tokens": tokens_in - reply.cached_tokens,
+                "cache_read_input_tokens": reply.cached_tokens,
+                "output_tokens": tokens_out + reply.reasoning_tokens,
+            },
+        }
+    content = {"role": "model", "parts": [{"text": text}]}
+    return {
+        "candidates": [{"content": content, "finishReason": ("STOP", "MAX_TOKENS", "SAFETY")[place]}],
+        "modelVersion": call.model,
+        "usageMetadata": {
+            "promptTokenCount": tokens_in,
+            "cachedContentTokenCount": reply.cached_tokens,
+            "candidatesTokenCount": tokens_out,
+            "thoughtsTokenCount": reply.reasoning_tokens,
+        },
+    }
