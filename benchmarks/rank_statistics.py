@@ -62,7 +62,7 @@ def races(strengths, prompts, runs, effect=0.5, batch=5):
     for seed in range(runs):
         race, wins = Race(models, seed), np.zeros((models, models))
         for _ in range(prompts // batch):
-            for pairs in [race.schedule() for _ in range(batch)]:
+            for pairs in [race.schedule(range(models)) for _ in range(batch)]:
                 quality = strengths + rng.normal(0, effect, models)
                 first, second = np.array(pairs).T
                 shares = rng.binomial(2, win_chance(quality[first] - quality[second])) / 2
@@ -72,9 +72,7 @@ def races(strengths, prompts, runs, effect=0.5, batch=5):
             if race.settled:
                 break
         leader = race.running[fit(wins)[race.running].argmax()]
-        outcomes.append(
-            (leader == models - 1, race.settled, wins.sum() / (prompts * models * (models - 1) / 2))
-        )
+        outcomes.append((leader == models - 1, race.settled, wins.sum() / (prompts * models * (models - 1) / 2)))
     return np.mean(outcomes, axis=0)
 
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
@@ -26,12 +28,18 @@ def test_it_undoes_a_lead_that_length_bought(wordy):
     adjusted = fit_with(*wordy)
     assert fit(wordy[0].table()).argmax() == 0
     assert (abs(adjusted.strengths - STRENGTHS) < adjusted.margins).all()
-    assert adjusted.separable and adjusted.strengths.argmax() == 3
+    assert adjusted.strengths.argmax() == 3
 
 
 def test_a_covariate_that_only_names_the_model_is_not_separable(wordy):
     votes, _ = wordy
-    assert not fit_with(votes, WORDINESS[votes.first] - WORDINESS[votes.second]).separable
+    assert fit_with(votes, WORDINESS[votes.first] - WORDINESS[votes.second]) is None
+
+
+def test_a_judge_that_only_counts_characters_leaves_the_models_level(wordy):
+    votes, advantage = wordy
+    adjusted = fit_with(replace(votes, share=(advantage > 0).astype(float)), advantage)
+    assert adjusted.effect > 5 and (abs(adjusted.strengths) < adjusted.margins).all()
 
 
 def test_a_sweep_stays_finite_and_uncertain():

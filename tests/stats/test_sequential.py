@@ -28,7 +28,7 @@ def test_a_clear_leader_settles_the_race_early():
 def test_each_running_model_meets_as_many_others_and_none_twice(left):
     race = Race(20)
     race.running = list(range(20 - left, 20))
-    pairs = race.schedule()
+    pairs = race.schedule(range(20))
     meetings = Counter(model for pair in pairs for model in pair)
     assert len(set(pairs)) == len(pairs) <= 20
     assert set(meetings) == set(race.running) and len(set(meetings.values())) == 1

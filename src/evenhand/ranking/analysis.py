@@ -1,6 +1,7 @@
 """From votes to a ranking, and one sentence that says how far to trust it."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Literal
@@ -56,6 +57,8 @@ def analyse_pairs(
         total_comparisons=2 * len(pairs),
         flip_rate=flip_rate,
         first_slot_rate=first_slot_rate,
+        judge=", ".join(sorted({pair.forward.judge or "" for pair in pairs})) or None,
+        errors=dict(Counter(error for pair in pairs if (error := pair.error)).most_common(5)),
         cost=total_cost(pair.cost for pair in pairs),
         pairs=tuple(pairs),
     )
@@ -76,32 +79,25 @@ def analyse(
     doubt = _doubt(models, replace(asked, share=np.ones(len(scored))).table(), wins, min_coverage)
     matrix = {
         model: {
-            models[rival]: float(wins[at, rival] / played[at, rival])
-            for rival in np.flatnonzero(played[at]).tolist()
+            models[rival]: float(wins[at, rival] / played[at, rival]) for rival in np.flatnonzero(played[at]).tolist()
         }
         for at, model in enumerate(models)
         if played[at].any()
     }
-    rates = {
-        model: float(wins[at].sum() / played[at].sum()) for at, model in enumerate(models) if model in matrix
-    }
+    rates = {model: float(wins[at].sum() / played[at].sum()) for at, model in enumerate(models) if model in matrix}
 
     # Only linked models share a scale. Where failures broke the links, the largest group is rated.
     labels = groups(wins)
     linked = labels == np.bincount(labels).argmax()
     rated = [model for model, kept in zip(models, linked, strict=True) if kept]
     kept, place = scored & linked[asked.first], linked.cumsum() - 1
-    votes = replace(asked, models=len(rated), first=place[asked.first], second=place[asked.second]).where(
-        kept
-    )
+    votes = replace(asked, models=len(rated), first=place[asked.first], second=place[asked.second]).where(kept)
     ratings, control, notes = {}, None, []
     if kept.any():
         tables, strengths = by_prompt(votes, seed), fit(votes.table())
         ratings = _ratings(rated, strengths, *strength_intervals(tables, strengths, seed))
         if running is not None:  # The last models met only each other, so their raw rates are too low.
-            rates |= zip(
-                rated, ((chances(strengths).sum(axis=1) - 0.5) / (len(rated) - 1)).tolist(), strict=True
-            )
+            rates |= zip(rated, ((chances(strengths).sum(axis=1) - 0.5) / (len(rated) - 1)).tolist(), strict=True)
         if lengths is not None and not (control := _control_length(rated, votes, lengths[kept])):
             notes.append("Length cannot be controlled for: it hardly varies, except from model to model.")
 
@@ -152,13 +148,10 @@ def _doubt(models: Sequence[str], asked: Floats, wins: Floats, min_coverage: flo
             not own_scored
             or (
                 not reaches(own_scored / own_due, min_coverage)
-                and _by_luck(own_due - own_scored, all_due - all_scored, own_due / all_due)
-                < LEVEL / len(models)
+                and _by_luck(own_due - own_scored, all_due - all_scored, own_due / all_due) < LEVEL / len(models)
             )
         ):
-            return (
-                f"only {own_scored:,.0f} of the {counted(int(own_due), 'pair')} with {model} could be scored"
-            )
+            return f"only {own_scored:,.0f} of the {counted(int(own_due), 'pair')} with {model} could be scored"
     return never_compared(models, wins)
 
 
@@ -192,7 +185,7 @@ def _ratings(models: Sequence[str], strengths: Floats, low: Floats, high: Floats
 def _control_length(models: Sequence[str], votes: Votes, lengths: Floats) -> LengthControl | None:
     doublings = np.log2(lengths.clip(1))
     fitted = fit_with(votes, doublings[:, 0] - doublings[:, 1])
-    if not fitted.separable:
+    if fitted is None:
         return None
     effect, margin = _POINTS * fitted.effect, _POINTS * fitted.effect_margin
     return LengthControl(

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -15,13 +16,14 @@ from evenhand.ranking.contest import Contest, check_field, check_spelling, liste
 
 Source = str | PathLike[str] | Iterable[Mapping[str, Any]]
 
-# A column whose name ends in one of these words describes the prompt or a run. It holds no model's answers.
+# Columns that describe the prompt or a run. Some words do so only alone: "long-context" may be a model.
 _ABOUT = re.compile(
-    r"(.*[\s_.-])?(id|uid|uuid|index|idx|#|no\.?|nr|number|row|key|slug|name|title|note|comment|remark|"
-    r"description|category|type|topic|domain|subject|subset|split|dataset|source|task|tag|difficulty|level|"
-    r"language|lang|date|time|timestamp|created|updated|at|author|owner|reviewer|status|priority|url|link|"
-    r"meta|metadata|context|input|instruction|question|query|system|criteria|rubric|reference|expected|gold|"
-    r"truth|target|label|winner|score|rating|cost|latency|ms|token|length|temperature|seed)s?"
+    r"(.*[\s_.-])?(id|uid|uuid|index|idx|number|name|note|comment|remark|description|category|type|topic|subject|"
+    r"tag|difficulty|date|time|timestamp|at|by|status|url|metadata|truth|label|winner|score|rating|cost|latency|"
+    r"ms|token|length)s?"
+    r"|(#|no\.?|nr|row|key|slug|title|domain|subset|split|dataset|source|task|level|language|lang|created|updated|"
+    r"author|owner|reviewer|team|priority|link|meta|context|input|instruction|question|query|system|criteria|"
+    r"rubric|reference|expected|gold|target|temperature|seed)s?"
     r"|(system|reference|expected|gold|correct|ideal)[\s_-]?(prompt|answer|output|response)s?"
     r"|(prompt|question|case|row)id",
     re.IGNORECASE,
@@ -42,11 +44,17 @@ def open_table(source: Source, required: Sequence[str], optional: Sequence[str] 
 
 def read_answers(source: Source, models: Sequence[str] = ()) -> Contest:
     """`models` picks some of the file's models, or says which columns of a wide file are models."""
-    table = open_table(source, ["prompt"], ["model", "output"])
+    source = source if isinstance(source, str | PathLike) else list(source)
+    try:
+        table = open_table(source, ["prompt"], ["model"])
+    except InputError as error:
+        if "'model_a'" in str(error):
+            raise InputError(f"{error} If these are votes, rank them with --votes.") from None
+        raise
     notes: list[str] = []
     if {"modela", "modelb", "winner"} <= set(map(folded, table.columns)):
         raise InputError(f"{table.path} holds votes, not answers. Rank it with --votes.")
-    cells = _long(table) if "model" in table.columns else _wide(table, models, notes)
+    cells = _long(source) if "model" in table.columns else _wide(table, models, notes)
     answers, named = _collect(cells)
     for model in models:
         if model not in named:
@@ -78,9 +86,8 @@ def read_answers(source: Source, models: Sequence[str] = ()) -> Contest:
     return contest
 
 
-def _long(table: Table) -> Iterator[_Answer]:
-    Wanted(["output"], []).rename([each for each in table.columns if each != "prompt"], str(table.path))
-    for row in table:
+def _long(source: Source) -> Iterator[_Answer]:
+    for row in open_table(source, ["prompt", "model", "output"]):
         if not (model := row.text("model")):
             raise row.error("the model is missing.")
         yield row, model, row.text("output")
@@ -88,14 +95,13 @@ def _long(table: Table) -> Iterator[_Answer]:
 
 def _wide(table: Table, chosen: Sequence[str], notes: list[str]) -> Iterator[_Answer]:
     others = [column for column in table.columns if column != "prompt"]
-    models = [
-        column
-        for column in others
-        if column in chosen or (column != "output" and not _ABOUT.fullmatch(column))
-    ]
+    outputs = [column for column in others if Wanted(["output"], []).fits([column])]
+    models = [column for column in others if column in chosen or not (column in outputs or _ABOUT.fullmatch(column))]
     if not chosen:
         skipped = [column for column in others if column not in models]
-        if len(models) < 2:
+        # An output column beside a repeated prompt is a long file whose model column has another name.
+        long = outputs and any(a == b for a, b in pairwise(sorted(row.text("prompt") or "" for row in table)))
+        if len(models) < 2 or long:
             raise InputError(
                 f"{table.path}: there is no 'model' column, and a ranking needs at least two models. Give "
                 "prompt, model and output columns, or a prompt column and one column for each model. "

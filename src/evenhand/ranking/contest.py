@@ -46,9 +46,7 @@ class Contest:
                 yield self.matchup(prompt, *pair)
 
     def meetings(self) -> Floats:
-        answered = np.array(
-            [[model in each for model in self.models] for each in self.answers.values()], dtype=float
-        )
+        answered = np.array([[model in each for model in self.models] for each in self.answers.values()], dtype=float)
         meetings: Floats = answered.T @ answered
         return meetings
 
@@ -84,7 +82,6 @@ def never_compared(models: Sequence[str], meetings: Floats) -> str | None:
     if not labels.any():
         return None
     apart = (listed(compress(models, labels == label), 4) for label in set(labels))
-    return (
-        "these groups of models are not connected, as they were never compared, even through others: "
-        + listed(sorted(f"({group})" for group in apart))
+    return "these groups of models are not connected, as they were never compared, even through others: " + listed(
+        sorted(f"({group})" for group in apart)
     )

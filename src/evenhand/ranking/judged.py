@@ -1,9 +1,10 @@
 """A judge's verdicts on a matchup, and what they are worth in a ranking."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from evenhand.core.errors import InputError
 from evenhand.core.outcomes import Cost, total_cost
 from evenhand.core.pairs import Comparison, Round, Slot, Winner, resolve
 from evenhand.ranking.contest import Matchup
@@ -23,13 +24,18 @@ class GraderResult:
     probability: float | None = None
     """Slot A's chance, from a judge that gives one."""
     cost: Cost = 0.0
+    judge: str | None = None
     raw_slots: tuple[Slot, ...] | None = None
     """When `score` is not one judge's own pick: each panel member's, or none for identical outputs."""
 
+    def __post_init__(self) -> None:
+        if self.score is not None and self.score not in _SLOTS:
+            raise InputError(f"A pairwise score is 1.0, 0.0, 0.5 or None, not {self.score!r}.")
+
     @classmethod
-    def of(cls, look: Round) -> "GraderResult":
+    def of(cls, look: Round, judge: str) -> "GraderResult":
         score = None if look.slot is None else _SCORES[look.slot]
-        return cls(score, look.reason, look.error, look.probability, look.cost)
+        return cls(score, look.reason, look.error, look.probability, look.cost, judge)
 
     @property
     def slot(self) -> Slot | None:
@@ -45,15 +51,14 @@ class JudgedPair:
     @classmethod
     def of(cls, matchup: Matchup, comparison: Comparison) -> "JudgedPair":
         if comparison.rounds:
-            return cls(matchup, *map(GraderResult.of, comparison.rounds))
+            return cls(matchup, *(GraderResult.of(each, comparison.judge) for each in comparison.rounds))
         # A panel's verdict stands for both orders, and so does the tie of identical outputs.
         share = comparison.winner.share if comparison.winner else None
         raw = list(_raw_slots(comparison))
         half = None if comparison.cost is None else comparison.cost / 2
+        both = GraderResult(None, comparison.reason, comparison.error, None, half, comparison.judge)
         forward, swapped = (
-            GraderResult(
-                score, comparison.reason, comparison.error, None, half, tuple(two[order] for two in raw)
-            )
+            replace(both, score=score, raw_slots=tuple(two[order] for two in raw))
             for order, score in enumerate((share, None if share is None else 1 - share))
         )
         return cls(matchup, forward, swapped)
@@ -102,6 +107,7 @@ class JudgedPair:
             "share": share,
             "consistent": None if share is None else not any(_flipped(*two) for two in self.raw_slots),
             "error": self.error,
+            "judge": self.forward.judge,
             "cost": self.cost,
             "rounds": [
                 Round(each.slot, each.reason, each.error, each.probability).to_dict()

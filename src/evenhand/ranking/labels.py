@@ -61,9 +61,7 @@ def read_labels(source: Source, contest: Contest) -> dict[Matchup, float]:
             for row, winner in filled.pop(_blind_id(shown), []):
                 share = winner.share if shown is matchup else 1 - winner.share
                 if labels.setdefault(matchup, share) != share:
-                    raise row.error(
-                        "its label conflicts with another row's label for the same pair. Keep one."
-                    )
+                    raise row.error("its label conflicts with another row's label for the same pair. Keep one.")
     for name, [(row, _), *_] in filled.items():
         raise row.error(
             f"the id {shorten(name, 40)!r} matches no pair of these answers ({counted(len(filled), 'id')} in "
@@ -88,7 +86,5 @@ def corrected_win_rates(pairs: Iterable[JudgedPair], labels: Mapping[Matchup, fl
     for model, (truth, labelled, unlabelled) in shares.items():
         if truth:
             mean = ppi_mean(truth, labelled, unlabelled)
-            corrected[model] = Corrected(
-                win_rate=mean.estimate, low=mean.low, high=mean.high, labels=len(truth)
-            )
+            corrected[model] = Corrected(win_rate=mean.estimate, low=mean.low, high=mean.high, labels=len(truth))
     return corrected

@@ -1,9 +1,12 @@
 """A ranking's outcome."""
 
+import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from os import PathLike
 from typing import Any, TypedDict
 
+from evenhand.core.errors import EvenhandWarning
 from evenhand.core.outcomes import Cost
 from evenhand.core.tabular import Tabular
 from evenhand.datasets import write_rows
@@ -60,6 +63,8 @@ class PairwiseAnalysisResult(Tabular):
     length_control: LengthControl | None = None
     corrected: dict[str, Corrected] | None = None
     adaptive: Adaptive | None = None
+    errors: dict[str, int] = field(default_factory=dict)
+    """The commonest reasons for unscored pairs, and how many pairs each cost."""
     notes: tuple[str, ...] = ()
     pairs: tuple[JudgedPair, ...] = field(default=(), repr=False)
 
@@ -88,3 +93,10 @@ class PairwiseAnalysisResult(Tabular):
         rows = self.preferences()
         write_rows(path, rows)
         return len(rows)
+
+
+def announce(notes: Sequence[str]) -> tuple[str, ...]:
+    """Warn now of what the result will also keep in its `notes`."""
+    for note in notes:
+        warnings.warn(note, EvenhandWarning, stacklevel=3)
+    return tuple(notes)

@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from evenhand.config.settings import load_settings
 from evenhand.core.errors import InputError
 from evenhand.core.pairs import Winner
 from evenhand.core.text import counted
 from evenhand.datasets import Row, Table, read_winner
+from evenhand.gateway import current_run
 from evenhand.ranking.analysis import Control, analyse, check_options
 from evenhand.ranking.answers import Source, open_table
 from evenhand.ranking.contest import MAX_MODELS, check_field, check_spelling, never_compared
-from evenhand.ranking.result import PairwiseAnalysisResult
+from evenhand.ranking.result import PairwiseAnalysisResult, announce
 from evenhand.stats.bradley_terry import Indices, Votes
 from evenhand.stats.intervals import Floats
 
@@ -34,19 +34,15 @@ class _Kind:
         return names.get(self.winner.strip().casefold())
 
 
-def rank_votes(
-    source: Source, *, control: Control | None = None, seed: int = 0, min_coverage: float | None = None
-) -> PairwiseAnalysisResult:
+def rank_votes(source: Source, *, control: Control | None = None, seed: int = 0) -> PairwiseAnalysisResult:
     """Rank `model_a, model_b, winner` rows. Votes that share a `prompt_id` are resampled together."""
     check_options(control, seed)
-    floor = load_settings(min_coverage=min_coverage).min_coverage
+    run = current_run()
     sizes = ["length_a", "length_b", "output_a", "output_b"] if control else []
     table = open_table(source, ["model_a", "model_b", "winner"], ["prompt_id", "prompt", *sizes])
     lengths = _lengths(table) if control else None
     kinds, kind, prompt, loose = _read(table)
-    models = sorted(
-        {name for each in kinds if each.model_a != each.model_b for name in (each.model_a, each.model_b)}
-    )
+    models = sorted({name for each in kinds if each.model_a != each.model_b for name in (each.model_a, each.model_b)})
     check_spelling(models, table.path)
     check_field(models, table.path)
     number = {model: place for place, model in enumerate(models)}
@@ -67,12 +63,15 @@ def rank_votes(
             "If some share a prompt, the intervals are too narrow."
         )
     decided = asked.share[np.isin(asked.share, (0, 1))]
-    result = analyse(models, asked, floor, seed, lengths=None if lengths is None else lengths[real])
-    return replace(
+    result = analyse(models, asked, run.settings.min_coverage, seed, lengths=None if lengths is None else lengths[real])
+    result = replace(
         result,
         first_slot_rate=float(decided.mean()) if len(decided) else None,
-        notes=(*notes, *result.notes),
+        notes=announce([*notes, *result.notes]),
     )
+    run.record("ranking", result.to_dict())
+    run.journal.flush()
+    return result
 
 
 def _read(table: Table) -> tuple[list[_Kind], Indices, Indices, int]:
@@ -114,8 +113,7 @@ def _winners(kinds: Sequence[_Kind]) -> list[Winner | None]:
         for each, side in decided:
             if each.named_winner != side and each.model_a != each.model_b:
                 raise each.row.error(
-                    f"the winner {each.winner!r} could be a side or the model of that name. "
-                    "Write model_a or model_b."
+                    f"the winner {each.winner!r} could be a side or the model of that name. Write model_a or model_b."
                 )
     return sides
 
@@ -131,7 +129,5 @@ def _lengths(table: Table) -> Floats:
     elif {"output_a", "output_b"} <= set(table.columns):
         pairs = ((len(row.text("output_a") or ""), len(row.text("output_b") or "")) for row in table)
     else:
-        raise InputError(
-            f"{table.path}: to control for length, add length_a and length_b, or output_a and output_b."
-        )
+        raise InputError(f"{table.path}: to control for length, add length_a and length_b, or output_a and output_b.")
     return np.fromiter(pairs, dtype=(float, 2))

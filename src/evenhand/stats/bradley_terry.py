@@ -76,7 +76,7 @@ def padding(wins: Floats) -> Floats:
 def information(played: Floats, chance: Floats) -> Floats:
     """Fisher's information, plus a constant that holds the mean strength still and makes it invertible."""
     variance = played * chance * (1 - chance)
-    matrix = 1 / played.shape[-1] - variance
+    matrix: Floats = 1 / played.shape[-1] - variance
     diagonal = np.arange(played.shape[-1])
     matrix[..., diagonal, diagonal] += variance.sum(axis=-1)
     return matrix
@@ -99,7 +99,8 @@ def solve(wins: Floats, start: Floats, tolerance: float = 1e-9) -> Floats:
 def damping(reach: Floats) -> Floats:
     """The part of a Newton step that surely raises the likelihood, when no log-odds moves past `reach`."""
     reach = np.maximum(reach, 1e-12)
-    return np.log1p(reach) / reach
+    part: Floats = np.log1p(reach) / reach
+    return part
 
 
 def _reachable(links: Floats) -> NDArray[np.bool_]:

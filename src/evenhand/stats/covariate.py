@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evenhand.stats.bradley_terry import Votes, damping, padding
+from evenhand.stats.bradley_terry import Votes, damping, games, padding
 from evenhand.stats.intervals import Floats, t_quantile
 
 _RIDGE = 0.1
@@ -18,21 +18,18 @@ class Adjusted:
     """Half the width of each strength's 95% interval."""
     effect: float
     effect_margin: float
-    separable: bool
-    """False when the votes cannot tell the covariate's effect from the models' own."""
 
 
-def fit_with(votes: Votes, advantage: Floats) -> Adjusted:
-    """Fit log-odds = first - second + effect * advantage.
+def fit_with(votes: Votes, advantage: Floats) -> Adjusted | None:
+    """Fit log-odds = first - second + effect * advantage, or None if the advantage only names the model.
 
     Margins are from the sandwich estimator, clustered by prompt, and never less than the model's own.
     """
-    models, pad = votes.models, padding(votes.table())
-    left, right = np.nonzero(np.triu(pad))
-    first, second = np.concatenate([votes.first, left]), np.concatenate([votes.second, right])
-    share = np.concatenate([votes.share, np.full(len(left), 0.5)])
-    weight = np.concatenate([np.ones(len(advantage)), 2 * pad[left, right]])
-    advantage = np.concatenate([advantage, np.zeros(len(left))])
+    models, first, second = votes.models, votes.first, votes.second
+    # The ties that keep strengths finite are spread over the real votes, so they say nothing of the term.
+    wins = votes.table()
+    ties = 2 * padding(wins)[first, second] / games(wins)[first, second]
+    share, weight = (votes.share + ties / 2) / (1 + ties), 1 + ties
 
     def predict(terms: Floats) -> Floats:
         log_odds: Floats = terms[first] - terms[second] + terms[-1] * advantage
@@ -43,18 +40,24 @@ def fit_with(votes: Votes, advantage: Floats) -> Adjusted:
         by_model = np.bincount(first, values, models) - np.bincount(second, values, models)
         return np.append(by_model, values @ advantage)
 
-    terms = np.zeros(models + 1)
-    for _ in range(200):
-        chance = (1 + np.tanh(predict(terms) / 2)) / 2
-        residual, variance = weight * (share - chance), weight * chance * (1 - chance)
+    def information_at(variance: Floats) -> Floats:
         links = np.bincount(first * models + second, variance, models**2).reshape(models, models)
         links = links + links.T
         information = np.pad(np.diag(links.sum(axis=1)) - links + 1 / models, (0, 1))
         information[-1] = information[:, -1] = total(variance * advantage)
         information[-1, -1] += _RIDGE
+        return information
+
+    # The design must tell more about the term than the prior does.
+    if np.linalg.inv(information_at(weight / 4))[-1, -1] > 0.5 / _RIDGE:
+        return None
+    terms = np.zeros(models + 1)
+    for _ in range(200):
+        chance = (1 + np.tanh(predict(terms) / 2)) / 2
+        residual, information = weight * (share - chance), information_at(weight * chance * (1 - chance))
         gradient = total(residual)
         gradient[-1] -= _RIDGE * terms[-1]
-        step = np.linalg.solve(information, gradient)
+        step = np.linalg.solve(information, gradient).astype(float)
         reach = np.abs(predict(step)).max()
         terms += step * damping(reach)
         if reach < 1e-8:
@@ -62,13 +65,11 @@ def fit_with(votes: Votes, advantage: Floats) -> Adjusted:
 
     inverse = np.linalg.inv(information)
     inverse[:-1, :-1] -= 1 / models  # What held the mean still is no uncertainty.
-    real = len(votes.share)
-    scores = _prompt_scores(votes, residual[:real], advantage[:real])
+    scores = _prompt_scores(votes, residual, advantage)
     freedom = max(len(scores) - 1, 2)
     clustered = ((scores @ inverse) ** 2).sum(axis=0) * len(scores) / freedom
     margins = t_quantile(0.975, freedom) * np.sqrt(np.maximum(clustered, np.diag(inverse)))
-    separable = bool(inverse[-1, -1] < 0.5 / _RIDGE)
-    return Adjusted(terms[:-1], margins[:-1], float(terms[-1]), float(margins[-1]), separable)
+    return Adjusted(terms[:-1], margins[:-1], float(terms[-1]), float(margins[-1]))
 
 
 def _prompt_scores(votes: Votes, residual: Floats, advantage: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """A race whose verdict holds however often it is looked at (Waudby-Smith and Ramdas, 2024)."""
 
+from collections.abc import Container
 from itertools import combinations
 
 import numpy as np
@@ -28,15 +29,14 @@ class Race:
     def settled(self) -> bool:
         return len(self.running) == 1
 
-    def schedule(self) -> list[tuple[int, int]]:
+    def schedule(self, present: Container[int]) -> list[tuple[int, int]]:
         """Pairs for one prompt: neighbours in a random ring, and further ones as the field thins."""
-        ring = self._rng.permutation(self.running).tolist()
-        reach = max(1, len(self._log_wealth) * 3 // 4 // len(ring))
+        field = [model for model in self.running if model in present]
+        ring = self._rng.permutation(field).tolist()
+        reach = max(1, len(self._log_wealth) * 3 // 4 // max(len(ring), 1))
         if 2 * reach >= len(ring) - 1:
-            return list(combinations(self.running, 2))
-        pairs = (
-            (model, ring[place - step]) for step in range(1, reach + 1) for place, model in enumerate(ring)
-        )
+            return list(combinations(field, 2))
+        pairs = ((model, ring[place - step]) for step in range(1, reach + 1) for place, model in enumerate(ring))
         return [(min(pair), max(pair)) for pair in pairs]
 
     def record(self, shares: dict[tuple[int, int], float]) -> None:

@@ -1,0 +1,82 @@
+"""`evenhand rank`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from evenhand.cli.rank_tables import show_ranking
+from evenhand.cli.session import Judging, judging
+from evenhand.cli.terminal import note
+from evenhand.core.errors import Exit, InputError
+from evenhand.core.text import counted
+from evenhand.datasets import check_writable
+from evenhand.ranking import rank_models, rank_votes
+from evenhand.ranking.analysis import Control
+
+
+@judging
+def rank(
+    options: Judging,
+    file: Annotated[Path, typer.Argument(help="Rows of prompt, model and output, or prompt and a column a model.")],
+    votes: Annotated[
+        bool, typer.Option("--votes", help="The file has model_a, model_b, winner and optionally prompt_id. No judge.")
+    ] = False,
+    criteria: Annotated[str | None, typer.Option(metavar="TEXT", help="What makes one answer better.")] = None,
+    model: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Rank only these. Repeat it.")] = None,
+    adaptive: Annotated[
+        bool, typer.Option("--adaptive", help="Drop beaten models, and stop when one is left.")
+    ] = False,
+    control: Annotated[Control | None, typer.Option(help="Also rank as if all answers were equally long.")] = None,
+    labels: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A filled-in `evenhand sample`, to correct the win rates.")
+    ] = None,
+    preferences: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write prompt, chosen, rejected rows as .jsonl.")
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="For the intervals and the adaptive schedule.")] = 0,
+) -> None:
+    """Rank models by their answers, or by existing votes.
+
+    \b
+    Examples:
+      evenhand rank answers.csv --judge local
+      evenhand rank answers.csv --judge gpt-4o-mini --budget 2 --adaptive
+      evenhand rank --votes votes.csv
+    """
+    need_answers = {
+        "--judge": options.judge,
+        "--criteria": criteria,
+        "--model": model,
+        "--adaptive": adaptive,
+        "--labels": labels,
+        "--preferences": preferences,
+        "--batch": options.batch,
+    }
+    if votes and (stray := [flag for flag, value in need_answers.items() if value]):
+        raise InputError(f"{stray[0]} does not go with --votes, which judges nothing.")
+    if adaptive and options.batch:
+        raise InputError("--adaptive chooses each pair from the verdicts so far, so it cannot use --batch.")
+    if preferences:
+        check_writable(preferences, inputs=[file, labels or file])
+    with options.session("rank", file) as session:
+        if votes:
+            ranking = session.work(lambda: rank_votes(file, control=control, seed=seed))
+        else:
+            judge = session.judge()
+            ranking = session.work(
+                lambda: rank_models(
+                    file,
+                    judge,
+                    criteria=criteria,
+                    models=model or (),
+                    adaptive=adaptive,
+                    control=control,
+                    labels=labels,
+                    seed=seed,
+                )
+            )
+        if preferences and ranking.coverage:  # A run that judged nothing must not wipe an earlier export.
+            note(f"Wrote {counted(ranking.save_preferences(preferences), 'preference')} to {preferences}.")
+        code = Exit.INCONCLUSIVE if ranking.inconclusive else Exit.DONE
+        session.finish(ranking.to_dict(), lambda: show_ranking(ranking), code)
