@@ -12,6 +12,18 @@ from evenhand.judges.panel import ConsensusJudge
 from evenhand.judges.shortcuts import apairwise, ascore, pairwise, score
 from evenhand.metrics.registry import get_metric
 from evenhand.metrics.rubric import Rubric
+from evenhand.ranking import (
+    GraderResult,
+    PairwiseAnalysisResult,
+    analyze_and_rank_models,
+    arank_models,
+    evaluate_task,
+    prepare_comparison_data,
+    rank_models,
+    rank_votes,
+    run_pairwise_evaluation,
+    sample_pairs,
+)
 from evenhand.scoring.job import Scores, ascore_file, score_file
 
 __all__ = [
@@ -21,6 +33,7 @@ __all__ = [
     "EvenhandError",
     "EvenhandWarning",
     "GeminiJudge",
+    "GraderResult",
     "InputError",
     "Judge",
     "JudgeError",
@@ -28,18 +41,27 @@ __all__ = [
     "Message",
     "OpenAIChatModel",
     "OpenAIJudge",
+    "PairwiseAnalysisResult",
     "Result",
     "Rubric",
     "Scores",
     "SettingsError",
     "StoreError",
     "Winner",
+    "analyze_and_rank_models",
     "apairwise",
+    "arank_models",
     "ascore",
     "ascore_file",
+    "evaluate_task",
     "get_metric",
     "pairwise",
+    "prepare_comparison_data",
+    "rank_models",
+    "rank_votes",
     "run",
+    "run_pairwise_evaluation",
+    "sample_pairs",
     "score",
     "score_file",
 ]
