@@ -1,0 +1,1 @@
+"""Grading conversations from recorded facts."""

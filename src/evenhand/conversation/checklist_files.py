@@ -1,0 +1,86 @@
+"""A checklist's file as plain data."""
+
+import json
+import tomllib
+from collections.abc import Callable, Iterable
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from evenhand.core.errors import InputError
+from evenhand.datasets import read_table
+from evenhand.datasets.source import MB, check_size, encoding_of
+
+
+def _unique(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
+    mapping = {}
+    for key, value in pairs:
+        if key in mapping:
+            raise ValueError(f"the key {key!r} is given twice")
+        mapping[key] = value
+    return mapping
+
+
+class _Loader(yaml.BaseLoader):
+    """Leaves every value as text, so that the id `no` is not False and `1.10` is not 1.1."""
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
+        return _unique(self.construct_pairs(node, deep))
+
+
+_PARSERS: dict[str, Callable[[str], Any]] = {
+    ".yaml": lambda text: yaml.load(text, _Loader),
+    ".yml": lambda text: yaml.load(text, _Loader),
+    ".toml": tomllib.loads,
+    ".json": lambda text: json.loads(text, object_pairs_hook=_unique),
+}
+
+
+def read_checklist(path: str | PathLike[str]) -> Any:
+    path = Path(path)
+    suffix = path.suffix.lower()
+    if suffix not in _PARSERS:
+        return _from_table(path)
+    try:
+        check_size(path, path.stat().st_size, MB, "Is it the checklist?")
+        data = _PARSERS[suffix](path.read_text(encoding=encoding_of(path)))
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply to be a checklist.") from None
+    except (ValueError, TypeError, yaml.YAMLError) as error:
+        raise InputError(f"{path} is not valid {suffix[1:].upper()}: {error}") from None
+    if not data:
+        raise InputError(f"{path} is empty.")
+    if isinstance(data, list):
+        return _from_table(path) if suffix == ".json" else {"items": data}
+    return data
+
+
+def _from_table(path: Path) -> dict[str, Any]:
+    """A row is an item. Its dimension's `points`, and the `graded_role`, need only be on one row."""
+    items = []
+    names: dict[str, str] = {}
+    points: dict[str, float] = {}
+    role = None
+    for row in read_table(path, ["id", "description"], ["dimension", "weight", "points", "graded_role"]):
+        written = row.text("dimension") or "coverage"
+        dimension = names.setdefault(written.casefold(), written)
+        if (given := row.number_in("points")) is not None and points.setdefault(dimension, given) != given:
+            raise row.error(f"an earlier row gives {dimension!r} {points[dimension]:g} points, not {given:g}.")
+        if named := (row.text("graded_role") or "").strip().casefold():
+            if role not in (None, named):
+                raise row.error(f"an earlier row gives the graded_role as {role!r}, not {named!r}.")
+            role = named
+        item = {name: row.text(name) for name in ("id", "description")}
+        for name, value in item.items():
+            if not value:
+                raise row.error(f"the item has no {name}.")
+        items.append({**item, "dimension": dimension, "weight": row.number_in("weight")})
+    if points and (missing := set(names.values()) - points.keys()):
+        raise InputError(f"{path}: no row gives the points of the dimension {min(missing)!r}.")
+    return {"items": items, "dimensions": points or dict.fromkeys(names.values(), 100), "graded_role": role}

@@ -1,0 +1,48 @@
+"""From covered items to points. No judge, no I/O."""
+
+import warnings
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from math import fsum
+from typing import Any
+
+from evenhand.conversation.checklist import Checklist, Item, as_item, placed, whole_points
+from evenhand.core.errors import EvenhandWarning
+
+
+def coverage_score(
+    checklist: Checklist | Iterable[Item | Mapping[str, Any]],
+    covered: Iterable[str],
+    dim_max: Mapping[str, int] | None = None,
+) -> dict[str, int]:
+    """Each dimension's `round(earned weight / total weight * points)`.
+
+    The points come from `dim_max`, then from the checklist, and are otherwise 100.
+    """
+    if isinstance(checklist, Checklist):
+        items, points = checklist.items, dict(checklist.dimensions)
+    else:
+        items = [as_item(item, place) for place, item in enumerate(checklist, 1)]
+        points = {item.dimension or "coverage": 100 for item in items}
+    if dim_max or not isinstance(checklist, Checklist):
+        points |= whole_points(dim_max or {})
+        items = placed(items, points)
+    ids = {covered} if isinstance(covered, str) else set(map(str, covered))
+    if strays := ids - {item.id for item in items}:
+        warnings.warn(f"Not on the checklist, so worth nothing: {sorted(strays)}.", EvenhandWarning, stacklevel=2)
+    return {name: round(_share(items, name, ids) * most) for name, most in points.items()}
+
+
+def worth(checklist: Checklist) -> dict[str, float]:
+    """The points that each item adds to its dimension, before the dimension is rounded."""
+    totals = {name: _weight(checklist.items, name) for name in checklist.dimensions}
+    return {
+        item.id: item.weight / totals[item.dimension] * checklist.dimensions[item.dimension] for item in checklist.items
+    }
+
+
+def _share(items: Sequence[Item], dimension: str, covered: Collection[str]) -> float:
+    return _weight((item for item in items if item.id in covered), dimension) / _weight(items, dimension)
+
+
+def _weight(items: Iterable[Item], dimension: str) -> float:
+    return fsum(item.weight for item in items if item.dimension == dimension)

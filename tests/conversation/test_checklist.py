@@ -1,0 +1,123 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from evenhand.conversation.checklist import Checklist
+from evenhand.conversation.messages import read_message
+from evenhand.conversation.quotes import find_quote
+from evenhand.conversation.tally import coverage_score
+from evenhand.core.errors import EvenhandWarning, InputError
+
+ITEMS = [
+    {"id": "no", "description": "Says no", "dimension": "core", "weight": 1.5},
+    {"id": "2", "description": "Asks why", "dimension": "extra"},
+]
+FILES = {
+    "c.yaml": "dimensions: {core: 70, extra: 30}\nitems:\n- {id: no, description: Says no, dimension: core, "
+    "weight: 1.5}\n- {ID: 2, Description: Asks why, dimension: Extra}",
+    "c.toml": 'dimensions = {core = 70, extra = 30}\n[[items]]\nid = "no"\ndescription = "Says no"\n'
+    'dimension = "core"\nweight = 1.5\n[[items]]\nid = 2\ndescription = "Asks why"\ndimension = "extra"',
+    "c.json": json.dumps({"dimensions": {"core": 70, "extra": 30}, "items": ITEMS}),
+    "c.csv": "\ufeffMy list\nID;Description;Dimension;Weight;Points\nno;Says no;core;1,5;70\n2;Asks why;extra;;30",
+}
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_every_format_gives_the_same_checklist(project, name):
+    (project / name).write_text(FILES[name], encoding="utf-8")
+    assert Checklist.load(name) == Checklist(ITEMS, {"core": 70, "extra": 30})
+
+
+A = "{id: a, description: Asks"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (f"items: [{A}}}, {A}}}]", "Duplicate item id 'a'"),
+        (f"items: [{A}, dimension: coverge}}]", "Unknown dimension 'coverge'. Did you mean 'coverage'"),
+        (f"dimensions: {{x: 5, y: 5}}\nitems: [{A}, dimension: x}}]", "dimension 'y' is empty"),
+        *((f"items: [{A}, weight: {bad}}}]", "must be a positive number") for bad in (0, -1, "nan", "lots")),
+        (f"graded_role: usr\nitems: [{A}}}]", "Unknown role 'usr'"),
+        (f"items: [{A}, wieght: 2}}]", "Did you mean 'weight'"),
+        (f"items: [{A}}}]\nitems: []", "'items' is given twice"),
+        (f"items: [{A}}}]\njudged: {{tone: {{max: 5}}}}", "'tone' has no rubric"),
+        (f"items: [{A}}}]\njudged: {{coverage: {{max: 5, rubric: x}}}}", "under both"),
+        (f"items: [{A}}}]\ndimensions: {{coverage: 2.5}}", "whole number"),
+        ("items: [{id: a}]", "has no description"),
+        ("items: []", "no items"),
+        ("items: [", "not valid YAML"),
+        ("- " * 2000, "nested too deeply"),
+        ("", "is empty"),
+    ],
+    ids=lambda text: text[-30:],
+)
+def test_a_bad_checklist_is_refused_with_the_cause(project, text, message):
+    (project / "c.yaml").write_text(text)
+    with pytest.raises(InputError, match=f"c.yaml.*{message}"):
+        Checklist.load("c.yaml")
+
+
+def test_points_follow_weights(checklist):
+    assert coverage_score(checklist, ["budget"]) == {"coverage": 33, "thoroughness": 0}
+    assert coverage_score(checklist, ["risks", "risks"], {"thoroughness": 9}) == {"coverage": 0, "thoroughness": 9}
+
+
+def test_a_plain_list_can_be_tallied():
+    items = [{"id": "a", "dimension": "x", "weight": 3}, {"id": "b", "dimension": "x"}, {"id": "c", "dimension": "y"}]
+    assert coverage_score(items, {"a", "c"}, {"x": 40}) == {"x": 30, "y": 100}
+    with pytest.warns(EvenhandWarning, match="typo"):
+        assert coverage_score(items, ["typo"]) == {"x": 0, "y": 0}
+
+
+@given(st.lists(st.floats(0.01, 100), min_size=1, max_size=8), st.integers(1, 100))
+def test_covering_more_never_costs_points_and_all_gives_full_marks(weights, points):
+    items = [{"id": place, "weight": weight} for place, weight in enumerate(weights)]
+    scores = [coverage_score(items, range(n), {"coverage": points})["coverage"] for n in range(len(items) + 1)]
+    assert scores == sorted(scores)
+    assert (scores[0], scores[-1]) == (0, points)
+
+
+@pytest.mark.parametrize(
+    ("message", "read"),
+    [
+        ({"role": "User", "content": [{"type": "text", "text": "Hi"}, {"type": "image_url"}]}, ("user", "Hi")),
+        ({"role": "assistant", "content": None}, ("assistant", "")),
+        ({"role": "assistant"}, ("assistant", "")),
+        (
+            {"role": "assistant", "tool_calls": [{"function": {"name": "find", "arguments": '{"n": 1}'}}]},
+            ("assistant", '[calls find({"n": 1})]'),
+        ),
+        (
+            {"role": "assistant", "content": [{"type": "thinking"}, {"type": "tool_use", "name": "f", "input": {}}]},
+            ("assistant", "[calls f()]"),
+        ),
+        ({"role": "user", "content": [{"type": "tool_result", "content": "The budget"}]}, ("user", "")),
+        ({"role": "model", "parts": [{"text": "Hi"}]}, ("assistant", "Hi")),
+        ({"from": "human", "value": "Cut \ud83d"}, ("user", "Cut ?")),
+    ],
+)
+def test_messages_in_every_shape(message, read):
+    assert read_message(message, ()) == read
+
+
+def test_text_under_an_unknown_key_is_not_read_as_silence():
+    with pytest.raises(InputError, match="Is it under 'body'"):
+        read_message({"role": "user", "body": "Hi"}, ())
+
+
+@pytest.mark.parametrize(
+    ("quote", "found"),
+    [
+        ("WHAT'S your  budget", "What\u2019s your\nbudget"),
+        ("So ... budget", "So: What\u2019s your\nbudget"),
+        ("budget ... So", None),
+        ("your timeline", None),
+        ("...", None),
+        ("", None),
+    ],
+)
+def test_a_quote_is_always_the_messages_own_words(quote, found):
+    assert find_quote(quote, "So: What\u2019s your\nbudget?") == found
