@@ -1,5 +1,6 @@
 """Every name that `evenhand` exports."""
 
+from evenhand.conversation.checklist import Checklist
 from evenhand.core.calls import Message
 from evenhand.core.errors import EvenhandError, EvenhandWarning, InputError, JudgeError, SettingsError, StoreError
 from evenhand.core.pairs import Comparison, Winner
@@ -28,6 +29,7 @@ from evenhand.scoring.job import Scores, ascore_file, score_file
 
 __all__ = [
     "AnthropicJudge",
+    "Checklist",
     "Comparison",
     "ConsensusJudge",
     "EvenhandError",
