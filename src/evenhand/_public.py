@@ -1,6 +1,7 @@
 """Every name that `evenhand` exports."""
 
 from evenhand.conversation.checklist import Checklist
+from evenhand.conversation.tracking import Conversation
 from evenhand.core.calls import Message
 from evenhand.core.errors import EvenhandError, EvenhandWarning, InputError, JudgeError, SettingsError, StoreError
 from evenhand.core.pairs import Comparison, Winner
@@ -32,6 +33,7 @@ __all__ = [
     "Checklist",
     "Comparison",
     "ConsensusJudge",
+    "Conversation",
     "EvenhandError",
     "EvenhandWarning",
     "GeminiJudge",
