@@ -1,6 +1,7 @@
 """Every name that `evenhand` exports."""
 
 from evenhand.conversation.checklist import Checklist
+from evenhand.conversation.grades import Grade
 from evenhand.conversation.tracking import Conversation
 from evenhand.core.calls import Message
 from evenhand.core.errors import EvenhandError, EvenhandWarning, InputError, JudgeError, SettingsError, StoreError
@@ -37,6 +38,7 @@ __all__ = [
     "EvenhandError",
     "EvenhandWarning",
     "GeminiJudge",
+    "Grade",
     "GraderResult",
     "InputError",
     "Judge",
