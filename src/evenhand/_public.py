@@ -2,6 +2,7 @@
 
 from evenhand.conversation.checklist import Checklist
 from evenhand.conversation.grades import Grade
+from evenhand.conversation.job import Grades, agrade_file, grade_file
 from evenhand.conversation.tracking import Conversation
 from evenhand.core.calls import Message
 from evenhand.core.errors import EvenhandError, EvenhandWarning, InputError, JudgeError, SettingsError, StoreError
@@ -40,6 +41,7 @@ __all__ = [
     "GeminiJudge",
     "Grade",
     "GraderResult",
+    "Grades",
     "InputError",
     "Judge",
     "JudgeError",
@@ -54,6 +56,7 @@ __all__ = [
     "SettingsError",
     "StoreError",
     "Winner",
+    "agrade_file",
     "analyze_and_rank_models",
     "apairwise",
     "arank_models",
@@ -61,6 +64,7 @@ __all__ = [
     "ascore_file",
     "evaluate_task",
     "get_metric",
+    "grade_file",
     "pairwise",
     "prepare_comparison_data",
     "rank_models",
