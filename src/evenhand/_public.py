@@ -3,6 +3,7 @@
 from evenhand.conversation.checklist import Checklist
 from evenhand.conversation.grades import Grade
 from evenhand.conversation.job import Grades, agrade_file, grade_file
+from evenhand.conversation.tally import coverage_score
 from evenhand.conversation.tracking import Conversation
 from evenhand.core.calls import Message
 from evenhand.core.errors import EvenhandError, EvenhandWarning, InputError, JudgeError, SettingsError, StoreError
@@ -62,6 +63,7 @@ __all__ = [
     "arank_models",
     "ascore",
     "ascore_file",
+    "coverage_score",
     "evaluate_task",
     "get_metric",
     "grade_file",
