@@ -1,5 +1,6 @@
 """Every name that `evenhand` exports."""
 
+from evenhand.conversation.asking import classify_topics_mentioned
 from evenhand.conversation.checklist import Checklist
 from evenhand.conversation.grades import Grade
 from evenhand.conversation.job import Grades, agrade_file, grade_file
@@ -63,6 +64,7 @@ __all__ = [
     "arank_models",
     "ascore",
     "ascore_file",
+    "classify_topics_mentioned",
     "coverage_score",
     "evaluate_task",
     "get_metric",
