@@ -3,6 +3,7 @@
 from evenhand.conversation.asking import classify_topics_mentioned
 from evenhand.conversation.checklist import Checklist
 from evenhand.conversation.grades import Grade
+from evenhand.conversation.history import forget_conversation, load_conversation
 from evenhand.conversation.job import Grades, agrade_file, grade_file
 from evenhand.conversation.tally import coverage_score
 from evenhand.conversation.tracking import Conversation
@@ -67,8 +68,10 @@ __all__ = [
     "classify_topics_mentioned",
     "coverage_score",
     "evaluate_task",
+    "forget_conversation",
     "get_metric",
     "grade_file",
+    "load_conversation",
     "pairwise",
     "prepare_comparison_data",
     "rank_models",
