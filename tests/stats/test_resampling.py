@@ -33,6 +33,16 @@ def test_nothing_but_ties_still_leaves_doubt():
     assert (low < -0.1).all() and (high > 0.1).all()
 
 
+def test_a_ring_of_single_votes_has_intervals():
+    low, high = intervals(np.roll(np.eye(30), 1, axis=1)[None])
+    assert (low < -1).all() and (high > 1).all() and np.isfinite([low, high]).all()
+
+
+def test_the_top_of_a_ladder_of_sweeps_may_still_be_lower():
+    tables = np.stack([np.eye(30, k=1)] * 10)
+    assert intervals(tables)[0, 0] < fit(tables.sum(axis=0))[0] - 1
+
+
 def test_intervals_are_seeded():
     tables = duel([1, 0, 1, 1, 0.5])
     assert (intervals(tables) == intervals(tables)).all()

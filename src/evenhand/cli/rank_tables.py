@@ -2,9 +2,10 @@
 
 import textwrap
 from collections.abc import Mapping
+from itertools import pairwise
 
-from evenhand.cli.terminal import out, say, show_table
-from evenhand.core.text import counted
+from evenhand.cli.terminal import out, safe, say, show_table
+from evenhand.core.text import counted, shorten
 from evenhand.ranking.result import Corrected, LengthControl, PairwiseAnalysisResult, Rating
 
 MATRIX_MODELS = 8
@@ -21,7 +22,7 @@ def show_ranking(ranking: PairwiseAnalysisResult) -> None:
         _corrected(ranking, ranking.corrected)
     _facts(ranking)
     say()
-    say(ranking.conclusion, "bold")
+    out.print(safe(ranking.conclusion, "bold"), soft_wrap=not out.is_terminal)
 
 
 def _leaderboard(ranking: PairwiseAnalysisResult) -> None:
@@ -59,7 +60,9 @@ def _matrix(ranking: PairwiseAnalysisResult) -> None:
     rows: list[list[object]] = []
     for place, model in enumerate(models, 1):
         rates = ranking.win_matrix[model]
-        rows.append([place, model, *(f"{rates[rival]:.0%}" if rival in rates else "-" for rival in models)])
+        rows.append(
+            [place, shorten(model, 22), *(f"{rates[rival]:.0%}" if rival in rates else "-" for rival in models)]
+        )
     show_table(["#", "Model", *(models if named else (f"#{row[0]}" for row in rows))], rows, left=(1,))
     say()
 
@@ -100,6 +103,9 @@ def _facts(ranking: PairwiseAnalysisResult) -> None:
         _fact("Flips", f"{ranking.flip_rate:.0%} of verdicts changed when the answers swapped places")
     if ranking.first_slot_rate is not None:
         _fact("First slot", f"{ranking.first_slot_rate:.0%} of wins went to the first answer (50% is even)")
+    by_win_rate = [ranking.ratings[model]["rating"] for model in ranking.win_rates if model in ranking.ratings]
+    if any(lower > higher + 1 for higher, lower in pairwise(by_win_rate)):
+        _fact("Uneven", "Models met different rivals. Only the rating allows for that.")
     if race := ranking.adaptive:
         _fact(
             "Adaptive",
@@ -109,4 +115,5 @@ def _facts(ranking: PairwiseAnalysisResult) -> None:
 
 
 def _fact(label: str, text: str) -> None:
-    say(textwrap.fill(text, max(out.width, 40), initial_indent=f"{label:12}", subsequent_indent=" " * 12))
+    lines = textwrap.wrap(text, max(out.width - 12, 30), break_long_words=False, break_on_hyphens=False)
+    say(f"{label:12}" + f"\n{'':12}".join(lines))

@@ -45,9 +45,16 @@ def games(wins: Floats) -> Floats:
 
 def chances(strengths: Floats) -> Floats:
     """The chance that each model beats each other."""
-    odds = np.exp(strengths)
-    chance: Floats = odds[..., :, None] / (odds[..., :, None] + odds[..., None, :])
+    return logistic(_gaps(strengths))
+
+
+def logistic(log_odds: Floats) -> Floats:
+    chance: Floats = (1 + np.tanh(log_odds / 2)) / 2  # This form cannot overflow.
     return chance
+
+
+def _gaps(values: Floats) -> Floats:
+    return values[..., :, None] - values[..., None, :]
 
 
 def groups(wins: Floats) -> Indices:
@@ -75,7 +82,7 @@ def padding(wins: Floats) -> Floats:
 
 def information(played: Floats, chance: Floats) -> Floats:
     """Fisher's information, plus a constant that holds the mean strength still and makes it invertible."""
-    variance = played * chance * (1 - chance)
+    variance = played * np.maximum(chance * (1 - chance), 1e-9)  # A foregone game must still link its models.
     matrix: Floats = 1 / played.shape[-1] - variance
     diagonal = np.arange(played.shape[-1])
     matrix[..., diagonal, diagonal] += variance.sum(axis=-1)
@@ -84,12 +91,13 @@ def information(played: Floats, chance: Floats) -> Floats:
 
 def solve(wins: Floats, start: Floats, tolerance: float = 1e-9) -> Floats:
     played, won = games(wins), wins.sum(axis=-1)
+    met = played > 0
     strengths: Floats = np.broadcast_to(start, won.shape).copy()
     for _ in range(200):
         chance = chances(strengths)
         surplus = won - (played * chance).sum(axis=-1)
         step = np.linalg.solve(information(played, chance), surplus[..., None])[..., 0]
-        reach = np.ptp(step, axis=-1, keepdims=True)
+        reach = _gaps(step).max(axis=(-2, -1), where=met, initial=0)[..., None]
         strengths += step * damping(reach)
         if reach.max() < tolerance:
             break

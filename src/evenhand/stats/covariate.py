@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evenhand.stats.bradley_terry import Votes, damping, games, padding
+from evenhand.stats.bradley_terry import Votes, damping, games, logistic, padding
 from evenhand.stats.intervals import Floats, t_quantile
 
 _RIDGE = 0.1
@@ -53,8 +53,11 @@ def fit_with(votes: Votes, advantage: Floats) -> Adjusted | None:
         return None
     terms = np.zeros(models + 1)
     for _ in range(200):
-        chance = (1 + np.tanh(predict(terms) / 2)) / 2
-        residual, information = weight * (share - chance), information_at(weight * chance * (1 - chance))
+        chance = logistic(predict(terms))
+        residual, information = (
+            weight * (share - chance),
+            information_at(weight * np.maximum(chance * (1 - chance), 1e-9)),
+        )
         gradient = total(residual)
         gradient[-1] -= _RIDGE * terms[-1]
         step = np.linalg.solve(information, gradient).astype(float)

@@ -47,10 +47,9 @@ def strength_intervals(tables: Floats, strengths: Floats, seed: int = 0) -> tupl
     # All-or-nothing prompts need no stretch, because their mean fixes their spread.
     graded = 1 - (observation * prompts / played.sum(axis=1)) ** 2
     stretch = 1 + (student * np.sqrt((few + 1) / (few - 1)) - 1) * graded
-    return (
-        np.minimum(strengths, middle - stretch * (middle - low)),
-        np.maximum(strengths, middle + stretch * (high - middle)),
-    )
+    below, above = stretch * (middle - low), stretch * (high - middle)
+    # After clean sweeps the estimate can lie far from the resamples' middle. It keeps room on both sides.
+    return np.minimum(middle - below, strengths - below / 2), np.maximum(middle + above, strengths + above / 2)
 
 
 def _evidence(tables: Floats) -> tuple[Floats, Floats]:
