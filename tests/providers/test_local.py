@@ -106,9 +106,7 @@ async def test_other_ways_of_telling_position_give_the_right_answer(tmp_path, ca
 
 
 async def test_batch_mates_do_not_change_generated_text(provider):
-    requests = [
-        ask(question, max_tokens=4, temperature=heat) for question in QUESTIONS[1:] for heat in (0.0, 1.0)
-    ]
+    requests = [ask(question, max_tokens=4, temperature=heat) for question in QUESTIONS[1:] for heat in (0.0, 1.0)]
     assert await together(provider, requests) == [await provider.send(request) for request in requests]
 
 

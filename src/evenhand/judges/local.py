@@ -1,11 +1,12 @@
 """The embedded judge. A small model cannot be relied on for JSON, so it is read by probability."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
+from dataclasses import replace
 
 from evenhand.core.calls import Provider, Reply, Request, Skill, UnusableReply
 from evenhand.core.outcomes import Answered, Unscored
 from evenhand.core.pairs import Pair, Round, Slot
-from evenhand.core.scores import FIELDS, Case, Scored
+from evenhand.core.scores import FIELDS, Case, Result, Scored
 from evenhand.gateway import admit, together
 from evenhand.judges.model import ModelJudge
 from evenhand.metrics.base import JudgedMetric, Metric
@@ -14,6 +15,7 @@ from evenhand.metrics.questions import Question, pair_question
 from evenhand.providers.local import DEFAULT_MODELS, LocalProvider
 
 _FULL_CASE = Case(**dict.fromkeys(FIELDS, "text"))
+_EVERY_KIND_OF_CASE = (_FULL_CASE, replace(_FULL_CASE, context=None))
 
 
 class LocalJudge(ModelJudge):
@@ -41,20 +43,29 @@ class LocalJudge(ModelJudge):
         return self._providers[skill]
 
     def name_for(self, metric: Metric | None) -> str:
-        skills: Sequence[Skill] = ["compare"]
         if isinstance(metric, JudgedMetric):
-            skills = [question.skill for question in metric.questions(_FULL_CASE)]
+            return self._name_of_models(metric, _EVERY_KIND_OF_CASE)
+        return self.provider("compare").name
+
+    def _name_of_models(self, metric: JudgedMetric, cases: Iterable[Case]) -> str:
+        skills = {question.skill for case in cases for question in metric.questions(case)}
         return " + ".join(sorted({self.provider(skill).name for skill in skills}))
 
     def check(self, metric: Metric | None) -> None:
         admit(self.provider("compare"))
 
     async def chance(self, question: Question, purpose: str, owner: str | None = None) -> Answered[float] | Unscored:
-        """The probability of the question's first choice. It never varies, so every sample is the same request."""
+        """The probability of the question's first answer. It never varies, so every sample is the same request."""
         request = Request(
             question.messages, purpose, choices=question.choices, skill=question.skill, max_tokens=1, owner=owner
         )
         return await self.ask(request, _first_probability)
+
+    async def assess(
+        self, metric: JudgedMetric, case: Case, threshold: float, repeats: int = 1, sample: int = 0
+    ) -> Result:
+        result = await super().assess(metric, case, threshold, repeats, sample)
+        return replace(result, judge=self._name_of_models(metric, [case]))
 
     async def sample_score(self, metric: JudgedMetric, case: Case, sample: int) -> Answered[Scored] | Unscored:
         yes = []
@@ -78,4 +89,4 @@ class LocalJudge(ModelJudge):
 def _first_probability(reply: Reply) -> float:
     if not reply.probabilities or not 0 <= reply.probabilities[0] <= 1:
         raise UnusableReply("The model gave no usable probability. Another dtype may help.")
-    return reply.probabilities[0]
+    return min(1.0, sum(reply.probabilities[::2]))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from statistics import fmean
 
-from evenhand.core.calls import UnusableReply
+from evenhand.core.calls import Skill, UnusableReply
 from evenhand.core.scores import Case, Claim, Scored
 from evenhand.core.text import as_text, counted, shorten
 from evenhand.metrics import questions
@@ -59,8 +59,9 @@ class ClaimsMetric(JudgedMetric):
 
     def questions(self, case: Case) -> list[questions.Question]:
         template = self.local_prompts[0 if self.has_source(case) else -1]
+        skill: Skill = "support" if self.has_source(case) else "write"  # The model that writes knows the most.
         return [
-            questions.yes_no(template, "support", **self.sections(case), claim=sentence)
+            questions.yes_no(template, skill, **self.sections(case), claim=sentence)
             for sentence in sentences(as_text(case.output))
         ]
 

@@ -83,7 +83,7 @@ Judge only whether it is coherent, concise and clear on its own.
     def questions(self, case: Case) -> list[questions.Question]:
         supported, covers, readable = self.local_prompts
         fields = self.local_fields(case)
-        asked = [questions.yes_no(readable, "grade", **fields)]
+        asked = [questions.yes_no(readable, "write", **fields)]  # The grading model cannot tell good prose.
         if source := fields["source"]:
             asked.append(questions.yes_no(covers, "grade", **fields))
             claims = sentences(fields["output"] or "")

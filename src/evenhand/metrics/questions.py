@@ -16,18 +16,18 @@ Is the answer supported by the context? Answer yes or no."""
 TRUE = """\
 Question: {input}
 Answer: {claim}
-Is the answer true? Answer yes or no."""
+Is the answer factually correct? Answer yes or no."""
 
 RELEVANT = """\
 Question: {input}
 Answer: {output}
-Does the answer address the question? Answer yes or no."""
+Is the answer relevant to the question? Answer yes or no."""
 
 CORRECT = """\
 Question: {input}
 Reference: {expected}
 Answer: {output}
-Does the answer agree with the reference? Answer yes or no."""
+Does the answer mean the same as the reference? Answer yes or no."""
 
 SUMMARY_COVERS = """\
 Text: {source}
@@ -36,7 +36,7 @@ Does the summary cover the main points of the text? Answer yes or no."""
 
 SUMMARY_READABLE = """\
 Summary: {output}
-Is the summary concise and coherent? Answer yes or no."""
+Is the summary well written? Answer yes or no."""
 
 GOAL_REACHED = """\
 Goal: {input}
@@ -72,6 +72,7 @@ _LABEL = re.compile(
 class Question:
     messages: tuple[Message, ...]
     choices: tuple[str, ...]
+    """The two answers. Any more are other spellings of them, in the same order."""
     skill: Skill
 
 
@@ -84,7 +85,9 @@ def pair_question(pair: Pair) -> Question:
 
 def yes_no(template: str, skill: Skill, **fields: str | None) -> Question:
     """The choices are yes, then no. A line whose fields are absent or empty is dropped."""
-    return Question((_prompt(template, **fields),), ("Yes", "No"), skill)
+    # T5 writes "yes" and chat models write "Yes". The checklists' threshold is calibrated on capitals alone.
+    choices = ("Yes", "No") if skill == "topic" else ("yes", "no", "Yes", "No")
+    return Question((_prompt(template, **fields),), choices, skill)
 
 
 def _prompt(template: str, **fields: str | None) -> Message:

@@ -1,6 +1,8 @@
 """Sends each attempt from a Ray actor. The cache, budget, retries and record stay with the driver."""
 
 import asyncio
+import logging
+import math
 import os
 import pickle
 import secrets
@@ -16,6 +18,7 @@ from evenhand.core.errors import SettingsError, require_extra
 from evenhand.core.text import shorten
 
 START_SECONDS = 120
+LOCAL_IN_FLIGHT = 32  # Enough to fill a batch. The rest wait for whichever worker is free first.
 
 
 class Sender:
@@ -49,6 +52,7 @@ class RayTransport:
     def __init__(self, address: str | None = None) -> None:
         require_extra("ray", "ray")
         self._undo = ExitStack()
+        self._queue = asyncio.Lock()
         self._workers: dict[tuple[str, int], _Worker] = {}
         try:
             self._connect(address)
@@ -61,9 +65,10 @@ class RayTransport:
     async def __call__(self, provider: Provider, request: Request) -> Reply:
         import ray
 
-        worker = await self._least_busy()
-        worker.in_flight += 1
+        async with self._queue:
+            worker = await self._least_busy(math.inf if provider.hosted else LOCAL_IN_FLIGHT)
         call = worker.actor.send.remote(pickle.dumps(provider), request)
+        worker.in_flight += 1
         try:
             outcome: Reply | CallFailed = await call
         except asyncio.CancelledError:
@@ -97,14 +102,16 @@ class RayTransport:
         if not address:
             self._undo.enter_context(private_ray())
         self._undo.callback(ray.shutdown)
-        ray.init(address or "local", include_dashboard=False, log_to_driver=False, logging_level="ERROR")
+        ray.init(address or "local", include_dashboard=False, log_to_driver=False, logging_level=logging.ERROR)
 
     def _start_workers(self) -> None:
         """Fill every place that has no worker."""
         import ray
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-        nodes = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
+        self._start_by = time.monotonic() + START_SECONDS
+        listed = ray.nodes()  # type: ignore[no-untyped-call]
+        nodes = {node["NodeID"]: node["Resources"] for node in listed if node["Alive"]}
         on_gpus = any(resources.get("GPU") for resources in nodes.values())
         for node, resources in nodes.items():
             cores = int(resources.get("CPU", 0))
@@ -128,17 +135,17 @@ class RayTransport:
             ray.kill(dead.actor)  # It may only be unreachable, and still hold its GPU.
             self._start_workers()
 
-    async def _least_busy(self) -> _Worker:
+    async def _least_busy(self, limit: float) -> _Worker:
         """Only a worker that has started is used, so a busy or lost node holds nothing up."""
-        deadline = time.monotonic() + START_SECONDS
         while True:
             settled = [each for each in self._workers.values() if each.started.done()]
-            if ready := [each for each in settled if not each.started.exception()]:
-                return min(ready, key=lambda each: each.in_flight)
-            if len(settled) == len(self._workers) or time.monotonic() > deadline:
+            ready = [each for each in settled if not each.started.exception()]
+            if free := [each for each in ready if each.in_flight < limit]:
+                return min(free, key=lambda each: each.in_flight)
+            if not ready and (len(settled) == len(self._workers) or time.monotonic() > self._start_by):
                 cause = _cause(settled[0].started.exception()) if settled else "no CPU or GPU is free"
                 raise CallFailed(f"No Ray worker could start: {cause}", Remedy.STOP)
-            await asyncio.sleep(0.05)
+            await asyncio.sleep(0.02)
 
 
 def private_ray() -> ExitStack:

@@ -152,9 +152,7 @@ class PackedEngine(Engine):
         best = max(self._kept, key=usable, default=None)
         if best is None or not (end := usable(best)):
             return Prefix((), [])
-        return Prefix(
-            best.ids[:end], [(keys[:, :, :end], values[:, :, :end]) for keys, values in best.layers]
-        )
+        return Prefix(best.ids[:end], [(keys[:, :, :end], values[:, :, :end]) for keys, values in best.layers])
 
     def _keep(self, tree: Tree, job: Job) -> None:
         ids = job.prompt[:KEPT_TOKENS]

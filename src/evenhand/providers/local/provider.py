@@ -10,9 +10,9 @@ from evenhand.providers.local.worker import WORKER, Checkpoint
 
 DEFAULT_MODELS: dict[Skill, str] = {
     "compare": "HuggingFaceTB/SmolLM2-1.7B-Instruct",
-    "support": "google/flan-t5-base",
+    "support": "google/flan-t5-large",
     "grade": "google/flan-t5-large",
-    "topic": "google/flan-t5-base",
+    "topic": "google/flan-t5-large",
     "write": "HuggingFaceTB/SmolLM2-1.7B-Instruct",
 }
 

@@ -64,9 +64,7 @@ class Codec:
         length, reply = (len(source), 0) if self._seq2seq else (len(prompt), room)
         if length + reply > self.limit:
             needs = f"{length:,} tokens" + (f" and {reply:,} for the reply" if reply else "")
-            reason = (
-                f"The input is too long for {self.name}: it needs {needs}, and the limit is {self.limit:,}."
-            )
+            reason = f"The input is too long for {self.name}: it needs {needs}, and the limit is {self.limit:,}."
             raise CallFailed(reason, Remedy.GIVE_UP)
         return Job(request, source, prompt, choices, room)
 
@@ -91,9 +89,7 @@ class Codec:
         for line in text.splitlines():
             letters = [char for char in line if char.isalpha()]
             if 2 * sum(map(self._is_unknown, letters)) > len(letters):
-                reason = (
-                    f"{self.name} has no tokens for the script of {shorten(line, 40)!r}. Use another model."
-                )
+                reason = f"{self.name} has no tokens for the script of {shorten(line, 40)!r}. Use another model."
                 raise CallFailed(reason, Remedy.GIVE_UP)
 
     def _fork(self, endings: list[Ids]) -> tuple[Ids, tuple[Ids, ...]]:
