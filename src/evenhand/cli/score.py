@@ -17,6 +17,11 @@ from evenhand.judges.scorer import checked_threshold
 from evenhand.metrics.registry import BUILT_IN, MetricLike
 from evenhand.metrics.rubric import Rubric
 from evenhand.scoring.job import Scores, score_file
+from evenhand.scoring.labels import Correction
+
+LabelScale = Annotated[
+    tuple[float, float] | None, typer.Option(metavar="LOW HIGH", help="The scale of people's labels, such as 1 5.")
+]
 
 
 @judging
@@ -31,6 +36,10 @@ def score(
     repeats: Annotated[int, typer.Option(metavar="N", help="Sample the judge N times, and average.")] = 1,
     fail_under: Annotated[float | None, typer.Option(metavar="MEAN", help="Exit 1 if a mean is lower.")] = None,
     output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the rows as .csv or .jsonl.")] = None,
+    labels: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="People's labels, from `evenhand sample`, to correct the mean.")
+    ] = None,
+    label_scale: LabelScale = None,
 ) -> None:
     """Score outputs against metrics or a rubric.
 
@@ -40,11 +49,15 @@ def score(
     """
     checked_threshold(fail_under)
     if output:
-        check_writable(output, inputs=[file])
+        check_writable(output, inputs=[file, labels or file])
     metrics = [*map(metric_named, metric or []), *map(Rubric, rubric or [])]
     with options.session("score", file) as session:
         judge = session.judge()
-        scores = session.work(lambda: score_file(file, metrics, judge, threshold=threshold, repeats=repeats))
+        scores = session.work(
+            lambda: score_file(
+                file, metrics, judge, threshold=threshold, repeats=repeats, labels=labels, label_scale=label_scale
+            )
+        )
         if output:
             write_rows(output, scores.results())
         code = Exit.DONE if scores.conclusive else Exit.INCONCLUSIVE
@@ -88,3 +101,17 @@ def _show(scores: Scores) -> None:
         for cause, count in each.causes.most_common(3):
             say(f"  {counted(count, 'row')} unscored: {cause}")
     say()
+    if scores.corrected:
+        _show_correction(scores.corrected)
+
+
+def _show_correction(correction: Correction) -> None:
+    title, style = ("pass rate", ".0%") if correction.pass_fail else ("mean", ".2f")
+    rows: list[list[object]] = []
+    for name, each in [*correction.models.items(), ("All rows", correction.overall)]:
+        raw = each.raw_pass_rate if correction.pass_fail else each.raw_mean
+        figures = ["-" if value is None else format(value, style) for value in (raw, each.mean, each.low, each.high)]
+        rows.append([name, *figures[:2], " to ".join(figures[2:]), f"{each.labels:,}"])
+    show_table(["", f"Judge's {title}", "Corrected", "95% interval", "Labels"], rows)
+    say()
+    say(correction.conclusion, "bold")

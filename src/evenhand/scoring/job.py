@@ -19,6 +19,7 @@ from evenhand.judges.scorer import case_excerpts
 from evenhand.judges.shortcuts import make_scorer
 from evenhand.metrics.registry import MetricLike
 from evenhand.scoring.cases import cases_in, count_checked, open_cases
+from evenhand.scoring.labels import Correction, LabelledSample, Scale
 from evenhand.scoring.summary import MetricSummary
 
 
@@ -27,6 +28,7 @@ class Scores(Tabular):
 
     def __init__(self, metrics: Sequence[str], min_coverage: float) -> None:
         self.metrics = {name: MetricSummary(name, min_coverage) for name in metrics}
+        self.corrected: Correction | None = None
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._spool.close)
 
@@ -57,7 +59,7 @@ class Scores(Tabular):
 
     @property
     def conclusion(self) -> str:
-        return " ".join(summary.conclusion for summary in self.metrics.values())
+        return " ".join(each.conclusion for each in (*self.metrics.values(), self.corrected) if each)
 
     def summary(self) -> dict[str, Any]:
         """With several metrics there is no one mean, so each has its own under `metrics`."""
@@ -69,6 +71,7 @@ class Scores(Tabular):
             "conclusive": self.conclusive,
             "conclusion": self.conclusion,
             "metrics": each,
+            "corrected": self.corrected and self.corrected.to_dict(),
         }
 
 
@@ -79,8 +82,13 @@ async def ascore_file(
     *,
     threshold: float | None = None,
     repeats: int = 1,
+    labels: str | PathLike[str] | None = None,
+    label_scale: Scale | None = None,
 ) -> Scores:
-    """Score every row of a file against one metric or several. All rows are checked before any call."""
+    """Score every row of a file against one metric or several. All rows are checked before any call.
+
+    `labels` holds people's labels for a random sample of the rows, which correct the mean in `corrected`.
+    """
     listed = [metrics] if isinstance(metrics, str) or not isinstance(metrics, Sequence) else metrics
     scorers = [make_scorer(metric, judge, threshold, repeats) for metric in listed]
     found = [scorer.metric for scorer in scorers]
@@ -89,10 +97,13 @@ async def ascore_file(
         raise InputError("Name a metric with --metric, or write your own with --rubric.")
     if len(names) < len(found):
         raise InputError(f"Two metrics are both called {names.most_common(1)[0][0]!r}.")
+    if labels is not None and len(names) > 1:
+        raise InputError("The labels answer one question, so --labels goes with one metric.")
 
     run = current_run()
     table = open_cases(path, found)
     run.progress.expect(count_checked(table, found))
+    sample = None if labels is None else LabelledSample(labels, label_scale, table)
 
     async def judge_row(item: tuple[Row, str | int, Case]) -> list[dict[str, Any]]:
         _, name, case = item
@@ -106,6 +117,9 @@ async def ascore_file(
     async for results in stream(cases_in(table), judge_row):
         for result in results:
             scores.add(result)
+    if sample:
+        scores.corrected = sample.correct(scores.results())
+        run.record("corrected", {"metric": found[0].name} | scores.corrected.to_dict())
     await run.saved()
     return scores
 

@@ -17,9 +17,7 @@ def ppi_mean(labels: ArrayLike, judged_labelled: ArrayLike, judged_unlabelled: A
     The labelled rows must be a random sample. A judge that tells nothing about the labels gets no weight,
     which leaves the interval of the labels alone.
     """
-    truth, judged, rest = (
-        np.asarray(values, dtype=float) for values in (labels, judged_labelled, judged_unlabelled)
-    )
+    truth, judged, rest = (np.asarray(values, dtype=float) for values in (labels, judged_labelled, judged_unlabelled))
     if truth.shape != judged.shape:
         raise ValueError("Each label needs the judge's score for the same row.")
     weight = _judge_weight(truth, judged, rest)

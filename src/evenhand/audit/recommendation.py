@@ -1,0 +1,159 @@
+"""Which judges to use and how, as figures and as settings."""
+
+import json
+from dataclasses import asdict, dataclass
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from evenhand.audit.cases import Cases
+from evenhand.audit.measures import truth_of
+from evenhand.audit.rules import Ballots, Method, Rule
+from evenhand.audit.selection import Trial, select
+from evenhand.audit.verdicts import Verdicts
+from evenhand.core.outcomes import Cost
+from evenhand.stats.grouped import grouped_mean
+from evenhand.stats.intervals import Floats
+
+FEWEST_LABELS = 20
+FEWEST_IN_A_CLASS = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """One way to use the judges, fitted to all the labels. Its figures come from held-out cases."""
+
+    method: Method
+    judges: list[str]
+    """A cascade's strong judge comes last."""
+    weights: list[float] | None
+    threshold: float | None
+    margin: float | None
+    accuracy: float
+    low: float
+    high: float
+    cost: Cost
+    """Dollars a judgment."""
+    strong_rate: float | None
+    """The share of cases on which a cascade asks its strong judge."""
+    name: str
+
+    @property
+    def description(self) -> str:
+        *others, last = self.judges
+        if self.method == "cascade":
+            return f"a cascade from {_listed(others)} to {last}"
+        kind = "a majority" if self.method == "majority" else "a weighted panel"
+        return f"{kind} of {_listed(self.judges)}" if others else f"{last} alone"
+
+    @property
+    def settings(self) -> str:
+        """The block for pyproject.toml that makes this a named judge."""
+        values: dict[str, Any] = {"judges": self.judges}
+        if self.method == "cascade":
+            values = {"cheap": self.judges[:-1], "strong": self.judges[-1], "margin": self.margin}
+        elif self.method == "weighted":
+            values |= {"strategy": "weighted_average", "weights": self.weights}
+        elif self.method == "majority":
+            values |= {"strategy": "majority_vote"}
+        values["threshold"] = self.threshold
+        # JSON's strings, numbers and lists are TOML's too.
+        lines = [
+            f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in values.items() if value is not None
+        ]
+        return "\n".join([f"[tool.evenhand.judges.{self.name}]", *lines])
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"description": self.description, "settings": self.settings}
+
+
+@dataclass(frozen=True, slots=True)
+class Advice:
+    recommended: Candidate | None
+    """Its accuracy is that of the whole procedure, so it allows for the choice among the candidates."""
+    candidates: list[Candidate]
+    notes: list[str]
+
+
+def ballots_of(judges: list[Verdicts], cases: Cases, threshold: float) -> Ballots:
+    prices = np.array([each.cost for each in judges], dtype=float)
+    return Ballots(
+        np.column_stack([each.final for each in judges]),
+        np.column_stack([each.flipped for each in judges]),
+        truth_of(cases, threshold),
+        cases.pairs,
+        prices if prices.sum() > 0 else None,  # One unknown price makes the sum NaN.
+        all(each.asked[each.seen].sum() >= 0.95 * each.asked[each.seen].size for each in judges),
+    )
+
+
+def recommend(judges: list[Verdicts], cases: Cases, threshold: float) -> Advice:
+    shared = np.isfinite(cases.labels) & np.all([each.seen for each in judges], axis=0)
+    ballots, groups = ballots_of(judges, cases, threshold)[shared], cases.groups[shared]
+    if obstacle := label_problem(ballots.truth, cases.pairs):
+        among = " among the cases that every judge saw" if shared.sum() < np.isfinite(cases.labels).sum() else ""
+        return Advice(None, [], [f"No recommendation{among}: {obstacle}"])
+    if len(np.unique(groups)) < 5:
+        return Advice(None, [], ["No recommendation: the labelled cases come from fewer than 5 prompts."])
+    selection = select(ballots, groups)
+    names = [each.judge for each in judges]
+    name = next(each for number in count(1) if (each := f"audited-{number}".removesuffix("-1")) not in names)
+
+    def describe(rule: Rule, trial: Trial, earned: Floats) -> Candidate:
+        accuracy, cascade = grouped_mean(earned, groups), rule.method == "cascade"
+        assert accuracy is not None
+        prices = np.array([each.cost for each in judges], dtype=float)
+        asked = rule.calls(ballots)
+        if cascade:
+            asked[rule.judges[-1]] = trial.escalated
+        cost = float(asked[list(rule.judges)] @ prices[list(rule.judges)])
+        return Candidate(
+            rule.method,
+            [names[judge] for judge in rule.judges],
+            None if cascade else list(rule.weights or [1.0] * len(rule.judges)),
+            None if cases.pairs else rule.threshold,
+            rule.margin if cascade and not cases.pairs else None,
+            accuracy.estimate,
+            accuracy.low,
+            accuracy.high,
+            None if np.isnan(cost) else cost,
+            trial.escalated if cascade else None,
+            name,
+        )
+
+    rules, trials = selection.rules, selection.trials
+    recommended = describe(rules[selection.chosen], trials[selection.chosen], selection.credit)
+    # With under two judges better than chance, there is no weighted panel to show.
+    candidates = [describe(rule, trials[key], trials[key].credit) for key, rule in rules.items() if rule.method == key]
+    notes = []
+    commonest = np.unique(ballots.truth, return_counts=True)[1].max() / len(ballots.truth)
+    if recommended.low <= commonest:
+        notes.append(
+            f"Always giving the commonest label would be right {commonest:.1%} of the time, "
+            "and the recommendation is not clearly better than that."
+        )
+    if len(judges) > 1 and ballots.prices is None:
+        notes.append("The judges' costs are unknown or zero, so the recommendation goes by accuracy alone.")
+    return Advice(recommended, candidates, notes)
+
+
+def label_problem(truth: Floats, pairs: bool) -> str | None:
+    """Why these labels cannot choose between judges."""
+    truth = truth[np.isfinite(truth)]
+    names = {1.0: "a", 0.0: "b", 0.5: "tie"} if pairs else {1.0: "pass", 0.0: "fail"}
+    if not len(truth):
+        return "there are no labels. Add a `label` column."
+    if len(truth) > 1 and not np.ptp(truth):
+        remedy = "Swap the sides of half the pairs." if pairs else "Add cases of the other kind."
+        return f"the labels are all of one class ({names[truth[0]]}), so kappa is undefined too. {remedy}"
+    if len(truth) < FEWEST_LABELS:
+        return f"too few labels. It takes at least {FEWEST_LABELS}, and there are {len(truth)}."
+    rarest = min((1.0, 0.0), key=lambda side: np.sum(truth == side))
+    if (found := int(np.sum(truth == rarest))) < FEWEST_IN_A_CLASS:
+        return f"too few labels of the class {names[rarest]!r}. It takes {FEWEST_IN_A_CLASS}, not {found}."
+    return None
+
+
+def _listed(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

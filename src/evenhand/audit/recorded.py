@@ -1,0 +1,162 @@
+"""Verdicts that judges gave earlier, from a file."""
+
+from collections import defaultdict
+from os import PathLike
+from typing import NamedTuple
+
+import numpy as np
+
+from evenhand.audit.cases import Cases, Where, matching
+from evenhand.audit.verdicts import Verdicts
+from evenhand.core.errors import InputError
+from evenhand.core.text import shorten
+from evenhand.datasets import Row, Table, read_table, read_winner
+from evenhand.datasets.columns import folded
+from evenhand.scoring.labels import Scale
+from evenhand.stats.intervals import Floats
+
+MAX_JUDGES = 100
+ORDERS = ("ab", "ba")
+_NULLS = ("", "null", "nan", "n/a", "na")
+_NO_VERDICT, _OFF_SCALE = "no verdict was recorded", "the score is outside the scale"
+
+
+class Key(NamedTuple):
+    id: str
+    judge: str
+    order: int
+    repeat: float
+
+
+class Look(NamedTuple):
+    value: float | None
+    """As recorded, before any scale."""
+    row: int
+    reason: str
+    cost: float | None
+
+
+def open_verdicts(path: str | PathLike[str]) -> Table:
+    optional = ("reason", "cost", "repeat")
+    columns = read_table(path, ("id", "judge"), ("winner", "score")).columns
+    if "winner" not in columns and "score" not in columns:
+        raise InputError(f"{path} needs `order` and `winner` columns for pairs, or `score` for single outputs.")
+    return read_table(path, ("id", "judge", *(("order", "winner") if "winner" in columns else ("score",))), optional)
+
+
+def read_verdicts(table: Table, cases: Cases, where: Where, scale: Scale | None, threshold: float) -> list[Verdicts]:
+    """Verdicts on other cases are passed over, so that one file serves any subset of its cases."""
+    places = {name: place for place, name in enumerate(cases.ids)}
+    looks = _read_looks(table, cases, where)
+    judges = sorted({key.judge for key in looks})
+    if len(judges) > MAX_JUDGES:
+        raise InputError(f"{table.path} names {len(judges):,} judges, over the limit of {MAX_JUDGES}.")
+    found = {judge: Verdicts.blank(judge, len(places), cases.pairs, threshold) for judge in judges}
+    if not cases.pairs:
+        _check_scale(table, [look.value for look in looks.values() if look.value is not None], scale)
+    low, high = (0, 1) if cases.pairs or scale is None else scale
+    for key, look in sorted(looks.items()):
+        verdicts, place = found[key.judge], places[key.id]
+        value = np.nan if look.value is None or not low <= look.value <= high else (look.value - low) / (high - low)
+        if verdicts.asked[place, key.order]:
+            if np.isnan(verdicts.again[place, key.order]):
+                verdicts.again[place, key.order] = value
+            continue
+        earlier = verdicts.costs[place] if verdicts.asked[place].any() else 0
+        verdicts.costs[place] = np.nan if look.cost is None else earlier + look.cost
+        verdicts.looks[place, key.order], verdicts.asked[place, key.order] = value, True
+        if np.isnan(value):
+            verdicts.errors.append(_NO_VERDICT if look.value is None else f"{_OFF_SCALE} {low:g} to {high:g}")
+        elif look.reason and (place not in verdicts.reasons or value != cases.labels[place]):
+            verdicts.reasons[place] = look.reason
+    for verdicts in found.values():
+        verdicts.final, verdicts.flipped = _combine(verdicts), np.ptp(verdicts.looks, axis=1) > 0
+    return list(found.values())
+
+
+def _combine(verdicts: Verdicts) -> Floats:
+    """Both orders must name the winner, unless only one was recorded."""
+    forward, swapped = np.where(verdicts.asked, verdicts.looks, verdicts.looks[:, ::-1]).T[[0, -1]]
+    return np.where(np.isnan(forward + swapped), np.nan, np.where(forward == swapped, forward, 0.5))
+
+
+def _read_looks(table: Table, cases: Cases, where: Where) -> dict[Key, Look]:
+    ids = set(cases.ids)
+    looks: dict[Key, Look] = {}
+    stranger = ""
+    for row in matching(table, where):
+        name, judge = row.text("id"), row.text("judge")
+        if not name or not judge:
+            raise row.error(f"it has no {'judge' if name else 'id'}.")
+        if name not in ids:
+            stranger = stranger or name
+            continue
+        key = Key(name, judge, _order(row) if cases.pairs else 0, row.number_in("repeat") or 0)
+        cost = None if _is_null(row, "cost") else row.number_in("cost")
+        if cost is not None and cost < 0:
+            raise row.error(f"cost is {cost:g}, which is below zero.")
+        look = Look(_value(row, cases.pairs), row.number, shorten((row.text("reason") or "")[:600], 300), cost)
+        if (first := looks.setdefault(key, look)).value != look.value:
+            raise _conflict(table, row, first.row, key)
+    if not looks:
+        raise InputError(
+            f"No id in {table.path} matches a labelled case. Its ids look like {shorten(stranger, 40)!r}, "
+            f"and the labels' like {shorten(cases.ids[0], 40)!r}."
+        )
+    return looks
+
+
+def _is_null(row: Row, column: str) -> bool:
+    return (row.text(column) or "").strip().casefold() in _NULLS
+
+
+def _value(row: Row, pairs: bool) -> float | None:
+    if _is_null(row, "winner" if pairs else "score"):
+        return None
+    if not pairs:
+        return row.number_in("score")
+    winner = read_winner(row, "winner")
+    return None if winner is None else winner.share
+
+
+def _order(row: Row) -> int:
+    text = row.text("order") or ""
+    if folded(text) not in ORDERS:
+        raise row.error(f"order is {shorten(text, 40)!r}. Write ab when output a was shown first, and ba when b was.")
+    return ORDERS.index(folded(text))
+
+
+def _check_scale(table: Table, scores: list[float], scale: Scale | None) -> None:
+    """A few scores off the scale are the judge's failures. Many mean that it is the wrong scale."""
+    low, high = scale or (0, 1)
+    if sum(not low <= score <= high for score in scores) > len(scores) / 2:
+        raise InputError(
+            f"{table.path}: most scores are outside the scale {low:g} to {high:g}. They run from "
+            f"{min(scores):g} to {max(scores):g}. Give the judges' scale, as in --scale 1 5."
+        )
+
+
+def _conflict(table: Table, row: Row, first_number: int, key: Key) -> InputError:
+    """Look for a column, such as a prompt variant, that tells the two rows apart."""
+    first = next(each for each in table if each.number == first_number)
+    differing = [
+        column
+        for column in table.columns
+        if column not in ("winner", "score", "reason", "cost") and row.text(column) != first.text(column)
+    ]
+    values = defaultdict(set)
+    for each in table:
+        for column in differing:
+            values[column].add(each.text(column))
+    advice = "Remove one, or number repeated judgments in a `repeat` column."
+    column = min(differing, key=lambda column: len(values[column]), default="")
+    if 0 < len(values[column]) <= 20:
+        choices = shorten(", ".join(sorted(map(str, values[column]))), 200)
+        advice = (
+            f"They differ in the column {column!r} ({choices}). "
+            f'Choose one, as in --where "{column}={shorten(first.text(column) or "", 40)}".'
+        )
+    return row.error(
+        f"a conflicting duplicate of row {first_number}: {shorten(key.judge, 60)} has two different verdicts "
+        f"on id {shorten(key.id, 60)!r}. {advice}"
+    )

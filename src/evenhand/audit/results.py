@@ -1,0 +1,170 @@
+"""An audit's findings."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from evenhand.audit.cases import FEWEST_PROMPTS, Cases
+from evenhand.audit.measures import Agreement, JudgeFigures, measure, measure_agreement, sides_taken, truth_of
+from evenhand.audit.recommendation import Candidate, recommend
+from evenhand.audit.verdicts import Verdicts
+from evenhand.core.pairs import Pair
+from evenhand.core.tabular import Tabular
+from evenhand.core.text import as_text, counted, shorten
+
+LISTED_DISAGREEMENTS = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Disagreement:
+    id: str
+    text: str
+    """The start of the instruction, or of the single output."""
+    label: str | float
+    verdicts: dict[str, str | float | None]
+    gap: float
+    """The judges' mean distance from the label, from 0 to 1."""
+    reason: str
+    """From the judge that is furthest from the label, of those that gave one."""
+
+
+@dataclass(frozen=True, slots=True)
+class Audit(Tabular):
+    pairs: bool
+    cases: int
+    labelled: int
+    threshold: float
+    judges: dict[str, JudgeFigures]
+    agreement: Agreement | None
+    recommended: Candidate | None
+    candidates: list[Candidate]
+    disagreements: list[Disagreement]
+    notes: list[str]
+    min_coverage: float
+
+    @property
+    def coverage(self) -> float:
+        asked = sum(each.asked for each in self.judges.values())
+        return 1 - sum(each.unscored for each in self.judges.values()) / asked
+
+    @property
+    def inconclusive(self) -> bool:
+        return self.coverage == 0 or self.coverage < self.min_coverage - 1e-9
+
+    @property
+    def conclusion(self) -> str:
+        if self.inconclusive:
+            return f"Inconclusive: {self.coverage:.1%} of verdicts were scored, under {self.min_coverage:.0%}."
+        if best := self.recommended:
+            return (
+                f"Use {best.description}: it agrees with people on {best.accuracy:.1%} of held-out cases "
+                f"(95% interval {best.low:.1%} to {best.high:.1%})."
+            )
+        rated = {name: each.accuracy for name, each in self.judges.items() if each.accuracy}
+        if not rated:
+            return "Without labels, the audit shows how steady the judges are but not whether they are right."
+        name, found = max(rated.items(), key=lambda item: item[1].estimate)
+        return (
+            f"{name} agrees with people on {found.estimate:.1%} of its verdicts (95% interval "
+            f"{found.low:.1%} to {found.high:.1%}), but these labels cannot support a recommendation."
+        )
+
+    def __str__(self) -> str:
+        return self.conclusion
+
+    def to_rows(self) -> list[dict[str, Any]]:
+        """One row a judge."""
+        rows = []
+        for name, figures in self.judges.items():
+            row: dict[str, Any] = {"judge": name} | figures.to_dict()
+            del row["errors"]
+            for figure, (low, high) in row.pop("intervals").items():
+                row |= {f"{figure}_low": low, f"{figure}_high": high}
+            rows.append(row)
+        return rows
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "conclusion": self.conclusion,
+            "kind": "pairs" if self.pairs else "scores",
+            "cases": self.cases,
+            "labelled": self.labelled,
+            "threshold": None if self.pairs else self.threshold,
+            "coverage": self.coverage,
+            "inconclusive": self.inconclusive,
+            "judges": {name: figures.to_dict() for name, figures in self.judges.items()},
+            "agreement": self.agreement and self.agreement.to_dict(),
+            "recommended": self.recommended and self.recommended.to_dict(),
+            "candidates": [each.to_dict() for each in self.candidates],
+            "disagreements": [asdict(each) for each in self.disagreements],
+            "notes": self.notes,
+        }
+
+
+def analyse(cases: Cases, judges: list[Verdicts], threshold: float, min_coverage: float, undefined: list[str]) -> Audit:
+    """`undefined` lists the judges whose names may mean nothing, or something else, in the settings."""
+    figures = {each.judge: measure(each, cases, threshold) for each in judges}
+    advice = recommend(judges, cases, threshold)
+    notes = advice.notes + _notes(judges, cases, threshold)
+    if advice.recommended and (names := [name for name in advice.recommended.judges if name in undefined]):
+        notes.append(
+            f"Before you use the settings, make sure that evenhand knows {', '.join(names)} by that name: "
+            "as a model's id, or under [tool.evenhand.judges]."
+        )
+    seen = np.any([each.seen for each in judges], axis=0)
+    return Audit(
+        cases.pairs,
+        int(seen.sum()),
+        int(np.isfinite(cases.labels[seen]).sum()),
+        threshold,
+        dict(sorted(figures.items(), key=lambda item: -item[1].accuracy.estimate if item[1].accuracy else 1)),
+        measure_agreement(judges, cases, threshold),
+        advice.recommended,
+        advice.candidates,
+        _disagreements(judges, cases, threshold),
+        notes,
+        min_coverage,
+    )
+
+
+def _notes(judges: list[Verdicts], cases: Cases, threshold: float) -> list[str]:
+    notes = []
+    for each in judges:
+        if missing := int((~each.seen).sum()):
+            notes.append(f"{each.judge} has no verdict on {counted(missing, 'case')}, left out of its figures.")
+        if one_order := int((each.seen & ~each.asked.all(axis=1)).sum()):
+            notes.append(f"{each.judge} saw {counted(one_order, 'pair')} in one order only. Live, it sees both.")
+    if not cases.pairs and np.any((cases.labels > 0) & (cases.labels < 1)):
+        notes.append(f"A label counts as a pass from {threshold:g} up, with its scale taken as 0 to 1.")
+    if not cases.by_prompt and len(set(cases.prompts)) < len(cases.ids):
+        notes.append(f"With fewer than {FEWEST_PROMPTS} prompts, the figures hold for these prompts only.")
+    return notes
+
+
+def _disagreements(judges: list[Verdicts], cases: Cases, threshold: float) -> list[Disagreement]:
+    votes = np.column_stack([each.final for each in judges])
+    distances = np.abs(votes - cases.labels[:, None])
+    # A judge with no verdict adds nothing, so a case that many judges get wrong comes first.
+    totals = np.nansum(distances, axis=1)
+    wrong = (np.abs(sides_taken(judges, cases) - truth_of(cases, threshold)[:, None]) > 0).any(axis=1)
+
+    def shown(value: float) -> str | float:
+        return {1.0: "a", 0.0: "b", 0.5: "tie"}[value] if cases.pairs else float(value)
+
+    found = []
+    worst = sorted(np.flatnonzero(wrong).tolist(), key=lambda place: (-totals[place], cases.ids[place]))
+    for place in worst[:LISTED_DISAGREEMENTS]:
+        item = cases.items[place]
+        reasons = (judges[judge].reasons.get(place) for judge in np.argsort(-distances[place], kind="stable"))
+        found.append(
+            Disagreement(
+                cases.ids[place],
+                shorten(item.question if isinstance(item, Pair) else as_text(item.output or ""), 200),
+                shown(cases.labels[place]),
+                {each.judge: None if np.isnan(each.final[place]) else shown(each.final[place]) for each in judges},
+                float(np.nanmean(distances[place])),
+                next(filter(None, reasons), ""),
+            )
+        )
+    return found

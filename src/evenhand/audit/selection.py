@@ -1,0 +1,76 @@
+"""Choosing a rule by cross-validation, and measuring that choice on cases that had no part in it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from evenhand.audit.rules import TOLERANCE, Ballots, Method, Rule, fit_rules
+from evenhand.stats.grouped import Groups, Mask
+from evenhand.stats.intervals import Floats
+
+FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A method's record on held-out cases."""
+
+    credit: Floats
+    calls: Floats
+    """The share of cases on which each judge was asked."""
+    escalated: float
+    """The share on which a cascade asked its strong judge."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    chosen: Method
+    credit: Floats
+    """What the whole procedure, choice included, earned on each case while that case was held out."""
+    rules: dict[Method, Rule]
+    trials: dict[Method, Trial]
+
+
+def select(ballots: Ballots, groups: Groups, seed: int = 0) -> Selection:
+    rng = np.random.default_rng(seed)
+    # One split of a small sample is a lottery, so it is split many times.
+    repeats = int(np.clip(2000 // len(groups), 1, 10))
+    trials = _cross_validate(ballots, groups, rng, repeats)
+    earned = np.zeros(len(groups))
+    for held in _folds(groups, rng, repeats):
+        training = ballots[~held]
+        method = _choose(_cross_validate(training, groups[~held], rng, 1), ballots.prices)
+        earned[held] += fit_rules(training)[method].credit(ballots[held]) / repeats
+    return Selection(_choose(trials, ballots.prices), earned, fit_rules(ballots), trials)
+
+
+def _choose(trials: dict[Method, Trial], prices: Floats | None) -> Method:
+    """The cheapest method of those that are about as accurate as the best."""
+    enough = max(trial.credit.mean() for trial in trials.values()) - TOLERANCE - 1e-9
+    close = [method for method, trial in trials.items() if trial.credit.mean() >= enough]
+    return close[0] if prices is None else min(close, key=lambda method: float(trials[method].calls @ prices))
+
+
+def _cross_validate(ballots: Ballots, groups: Groups, rng: np.random.Generator, repeats: int) -> dict[Method, Trial]:
+    earned: dict[Method, Floats] = defaultdict(lambda: np.zeros(len(groups)))
+    calls: dict[Method, Floats] = defaultdict(lambda: np.zeros(ballots.votes.shape[1]))
+    escalated: dict[Method, float] = defaultdict(float)
+    for held in _folds(groups, rng, repeats):
+        test = ballots[held]
+        for method, rule in fit_rules(ballots[~held]).items():
+            earned[method][held] += rule.credit(test) / repeats
+            shares = rule.calls(test) * held.mean() / repeats
+            calls[method] += shares
+            escalated[method] += float(shares[rule.judges[-1]])
+    return {method: Trial(earned[method], calls[method], escalated[method]) for method in earned}
+
+
+def _folds(groups: Groups, rng: np.random.Generator, repeats: int) -> Iterator[Mask]:
+    """The cases to hold out, in turn. Cases of one prompt stay together."""
+    present, numbers = np.unique(groups, return_inverse=True)
+    count = min(FOLDS, len(present))
+    for _ in range(repeats):
+        folds = rng.permutation(len(present))[numbers] % count
+        yield from (folds == fold for fold in range(count))
