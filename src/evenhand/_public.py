@@ -1,5 +1,6 @@
 """Every name that `evenhand` exports."""
 
+from evenhand.audit.job import aaudit_judges, audit_judges
 from evenhand.conversation.asking import classify_topics_mentioned
 from evenhand.conversation.checklist import Checklist
 from evenhand.conversation.grades import Grade
@@ -59,12 +60,14 @@ __all__ = [
     "SettingsError",
     "StoreError",
     "Winner",
+    "aaudit_judges",
     "agrade_file",
     "analyze_and_rank_models",
     "apairwise",
     "arank_models",
     "ascore",
     "ascore_file",
+    "audit_judges",
     "classify_topics_mentioned",
     "coverage_score",
     "evaluate_task",
