@@ -1,6 +1,7 @@
 """Every name that `evenhand` exports."""
 
 from evenhand.audit.job import aaudit_judges, audit_judges
+from evenhand.audit.results import Audit
 from evenhand.conversation.asking import classify_topics_mentioned
 from evenhand.conversation.checklist import Checklist
 from evenhand.conversation.grades import Grade
@@ -36,6 +37,7 @@ from evenhand.scoring.job import Scores, ascore_file, score_file
 
 __all__ = [
     "AnthropicJudge",
+    "Audit",
     "Checklist",
     "Comparison",
     "ConsensusJudge",
