@@ -15,6 +15,7 @@ from evenhand.core.pairs import Comparison, Winner
 from evenhand.core.scores import Result
 from evenhand.gateway import run
 from evenhand.judges.base import Judge
+from evenhand.judges.cascade import CascadeJudge
 from evenhand.judges.hosted import AnthropicJudge, GeminiJudge, OpenAIChatModel, OpenAIJudge
 from evenhand.judges.local import LocalJudge
 from evenhand.judges.panel import ConsensusJudge
@@ -38,6 +39,7 @@ from evenhand.scoring.job import Scores, ascore_file, score_file
 __all__ = [
     "AnthropicJudge",
     "Audit",
+    "CascadeJudge",
     "Checklist",
     "Comparison",
     "ConsensusJudge",
