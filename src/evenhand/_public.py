@@ -35,6 +35,7 @@ from evenhand.ranking import (
     sample_pairs,
 )
 from evenhand.scoring.job import Scores, ascore_file, score_file
+from evenhand.scoring.sample import sample_outputs
 
 __all__ = [
     "AnthropicJudge",
@@ -85,6 +86,7 @@ __all__ = [
     "rank_votes",
     "run",
     "run_pairwise_evaluation",
+    "sample_outputs",
     "sample_pairs",
     "score",
     "score_file",
