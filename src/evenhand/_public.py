@@ -36,6 +36,7 @@ from evenhand.ranking import (
 )
 from evenhand.scoring.job import Scores, ascore_file, score_file
 from evenhand.scoring.sample import sample_outputs
+from evenhand.tuning.decorator import Optimizable, optimize
 
 __all__ = [
     "AnthropicJudge",
@@ -58,6 +59,7 @@ __all__ = [
     "Message",
     "OpenAIChatModel",
     "OpenAIJudge",
+    "Optimizable",
     "PairwiseAnalysisResult",
     "Result",
     "Rubric",
@@ -80,6 +82,7 @@ __all__ = [
     "get_metric",
     "grade_file",
     "load_conversation",
+    "optimize",
     "pairwise",
     "prepare_comparison_data",
     "rank_models",
