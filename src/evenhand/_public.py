@@ -37,6 +37,7 @@ from evenhand.ranking import (
 from evenhand.scoring.job import Scores, ascore_file, score_file
 from evenhand.scoring.sample import sample_outputs
 from evenhand.tuning.decorator import Optimizable, optimize
+from evenhand.tuning.steps import step
 
 __all__ = [
     "AnthropicJudge",
@@ -93,4 +94,5 @@ __all__ = [
     "sample_pairs",
     "score",
     "score_file",
+    "step",
 ]
