@@ -37,6 +37,7 @@ from evenhand.ranking import (
 from evenhand.scoring.job import Scores, ascore_file, score_file
 from evenhand.scoring.sample import sample_outputs
 from evenhand.tuning.decorator import Optimizable, optimize
+from evenhand.tuning.result import Optimization
 from evenhand.tuning.steps import step
 
 __all__ = [
@@ -61,6 +62,7 @@ __all__ = [
     "OpenAIChatModel",
     "OpenAIJudge",
     "Optimizable",
+    "Optimization",
     "PairwiseAnalysisResult",
     "Result",
     "Rubric",
