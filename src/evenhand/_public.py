@@ -37,6 +37,7 @@ from evenhand.ranking import (
 from evenhand.scoring.job import Scores, ascore_file, score_file
 from evenhand.scoring.sample import sample_outputs
 from evenhand.tuning.decorator import Optimizable, optimize
+from evenhand.tuning.genetic import GeneticOptimizer
 from evenhand.tuning.result import Optimization
 from evenhand.tuning.steps import step
 
@@ -51,6 +52,7 @@ __all__ = [
     "EvenhandError",
     "EvenhandWarning",
     "GeminiJudge",
+    "GeneticOptimizer",
     "Grade",
     "GraderResult",
     "Grades",
