@@ -36,6 +36,7 @@ from evenhand.ranking import (
 )
 from evenhand.scoring.job import Scores, ascore_file, score_file
 from evenhand.scoring.sample import sample_outputs
+from evenhand.tuning.copro import COPROOptimizer
 from evenhand.tuning.decorator import Optimizable, optimize
 from evenhand.tuning.genetic import GeneticOptimizer
 from evenhand.tuning.result import Optimization
@@ -44,6 +45,7 @@ from evenhand.tuning.steps import step
 __all__ = [
     "AnthropicJudge",
     "Audit",
+    "COPROOptimizer",
     "CascadeJudge",
     "Checklist",
     "Comparison",
