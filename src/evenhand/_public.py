@@ -39,6 +39,7 @@ from evenhand.scoring.sample import sample_outputs
 from evenhand.tuning.copro import COPROOptimizer
 from evenhand.tuning.decorator import Optimizable, optimize
 from evenhand.tuning.genetic import GeneticOptimizer
+from evenhand.tuning.mipro import MIPROOptimizer
 from evenhand.tuning.result import Optimization
 from evenhand.tuning.steps import step
 
@@ -62,6 +63,7 @@ __all__ = [
     "Judge",
     "JudgeError",
     "LocalJudge",
+    "MIPROOptimizer",
     "Message",
     "OpenAIChatModel",
     "OpenAIJudge",
