@@ -41,6 +41,7 @@ from evenhand.tuning.decorator import Optimizable, optimize
 from evenhand.tuning.genetic import GeneticOptimizer
 from evenhand.tuning.mipro import MIPROOptimizer
 from evenhand.tuning.result import Optimization
+from evenhand.tuning.simba import SIMBAOptimizer
 from evenhand.tuning.steps import step
 
 __all__ = [
@@ -72,6 +73,7 @@ __all__ = [
     "PairwiseAnalysisResult",
     "Result",
     "Rubric",
+    "SIMBAOptimizer",
     "Scores",
     "SettingsError",
     "StoreError",
