@@ -1,0 +1,95 @@
+"""`@optimize`: a program that knows how to improve its own prompts."""
+
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from os import PathLike
+from typing import Any, Self
+
+from evenhand.core.errors import InputError
+from evenhand.gateway import blocking, current_run
+from evenhand.gateway.estimate import Estimate
+from evenhand.judges.base import JudgeLike
+from evenhand.judges.scorer import checked_threshold
+from evenhand.judges.shortcuts import make_scorer
+from evenhand.metrics.registry import MetricLike
+from evenhand.tuning.examples import Examples
+from evenhand.tuning.forecast import Forecast, announced, forecast
+from evenhand.tuning.job import Job, make_job
+from evenhand.tuning.program import Program
+from evenhand.tuning.result import Optimization
+from evenhand.tuning.search import Optimizer
+from evenhand.tuning.steps import P, R, Step
+
+HOLDOUT = 0.3
+
+
+class Optimizable(Program[P, R]):
+    optimizer: Optimizer
+    metric: MetricLike
+    judge: JudgeLike | None
+    threshold: float | None
+
+    async def aoptimize(
+        self, training_data: Examples | None = None, *, holdout: float | Examples = HOLDOUT, quiet: bool = False
+    ) -> Optimization[Self]:
+        """Search for better prompts. This function is left as it is, and the result's `program` has them.
+
+        `holdout` is the share of the examples that is kept for the final check, or examples of its own.
+        """
+        job = await self._job(training_data, holdout)
+        job.check()
+        if (estimate := current_run().estimate) is not None:
+            await forecast(job, estimate)
+            return await job.run()
+        with nullcontext() if quiet else announced(self.name, await forecast(job, Estimate())):
+            return await job.run()
+
+    async def aestimate(
+        self, training_data: Examples | None = None, *, holdout: float | Examples = HOLDOUT
+    ) -> Forecast:
+        """What `optimize` would cost. Nothing is sent."""
+        return await forecast(await self._job(training_data, holdout), Estimate())
+
+    def optimize(
+        self, training_data: Examples | None = None, *, holdout: float | Examples = HOLDOUT, quiet: bool = False
+    ) -> Optimization[Self]:
+        """`aoptimize`, blocking."""
+        return blocking(self.aoptimize)(training_data, holdout=holdout, quiet=quiet)
+
+    def estimate(self, training_data: Examples | None = None, *, holdout: float | Examples = HOLDOUT) -> Forecast:
+        """`aestimate`, blocking."""
+        return blocking(self.aestimate)(training_data, holdout=holdout)
+
+    def load(self, path: str | PathLike[str]) -> Self:
+        """This function with the prompts of a saved result."""
+        return Optimization.load(path, self).program
+
+    async def _job(self, training_data: Examples | None, holdout: float | Examples) -> Job[Self]:
+        scorer = make_scorer(self.metric, self.judge, self.threshold)
+        return await make_job(self, self.optimizer, scorer, training_data, holdout)
+
+
+def optimize(
+    optimizer: Optimizer,
+    metric: MetricLike,
+    *,
+    threshold: float | None = None,
+    steps: Sequence[Step[..., Any]] | None = None,
+    model: JudgeLike | None = None,
+    judge: JudgeLike | None = None,
+    max_tokens: int | None = None,
+) -> Callable[[Callable[P, R]], Optimizable[P, R]]:
+    """Make a function one model call, whose body only builds the message. With `steps`, its body calls those.
+
+    `model` runs it, and `judge` scores it by `metric`. A reply that reaches `max_tokens` is returned as it stands.
+    """
+    if not isinstance(optimizer, Optimizer):
+        raise InputError(f"optimizer must be one such as GeneticOptimizer(), not {optimizer!r}.")
+    checked_threshold(threshold)
+
+    def decorate(function: Callable[P, R]) -> Optimizable[P, R]:
+        program = Optimizable(function, steps, model, max_tokens)
+        program.optimizer, program.metric, program.judge, program.threshold = optimizer, metric, judge, threshold
+        return program
+
+    return decorate

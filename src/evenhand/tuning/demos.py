@@ -1,0 +1,44 @@
+"""Few-shot demos, from references or from runs that passed."""
+
+import random
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from evenhand.core.text import as_text
+from evenhand.tuning.examples import Example
+from evenhand.tuning.prompts import Demo
+from evenhand.tuning.search import Search
+
+Worked = Mapping[str, Demo]
+"""One example, as a demo for each step."""
+
+
+def from_references(search: Search, examples: Iterable[Example]) -> list[Worked]:
+    """A reference is an answer to the whole program, so it can be a demo only in a program of one step."""
+    return [
+        {search.steps[0]: Demo(example.message, as_text(example.case.expected), example.key)}
+        for example in examples
+        if example.message is not None and example.case.expected is not None
+    ]
+
+
+def draw(pool: Sequence[Worked], count: int, rng: random.Random, chosen: Sequence[Worked] = ()) -> list[Worked]:
+    """Top `chosen` up to `count` at random. No answer comes twice until all have come once: models copy a majority."""
+    answers = Counter(map(_answers, chosen))
+    sources = {demo.source for worked in chosen for demo in worked.values()}
+    turns = []
+    for worked in rng.sample(pool, len(pool)):
+        if sources.isdisjoint(own := {demo.source for demo in worked.values()}):
+            sources |= own
+            answers[_answers(worked)] += 1
+            turns.append((answers[_answers(worked)], worked))
+    turns.sort(key=lambda turn: turn[0])
+    return [*chosen, *(worked for _, worked in turns[: max(0, count - len(chosen))])]
+
+
+def by_step(search: Search, chosen: Sequence[Worked]) -> dict[str, tuple[Demo, ...]]:
+    return {step: tuple(worked[step] for worked in chosen if step in worked) for step in search.steps}
+
+
+def _answers(worked: Worked) -> tuple[str, ...]:
+    return tuple(demo.output.strip() for demo in worked.values())

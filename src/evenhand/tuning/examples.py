@@ -1,0 +1,121 @@
+"""Users' examples, checked against the program and the metric before any call, and split."""
+
+import inspect
+import random
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from os import PathLike
+from typing import Any
+
+from evenhand.core.errors import InputError
+from evenhand.core.scores import Case
+from evenhand.core.text import as_text, shorten
+from evenhand.datasets import read_table
+from evenhand.metrics.base import Metric
+from evenhand.tuning.program import Program
+
+Examples = Iterable[Any] | str | PathLike[str]
+"""Mappings with `input` and optionally `output` and `context`, bare inputs, or the path of a file of them."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Example:
+    place: str
+    """Where the user can find it."""
+    key: str
+    """The same for examples with the same input."""
+    bound: inspect.BoundArguments
+    case: Case
+    """All that the metric gets, but for the program's output and trace."""
+    message: str | None
+    """What a program of one step sends for it."""
+
+
+async def prepared(given: Examples, source: str, program: Program[..., Any], metric: Metric) -> list[Example]:
+    examples = []
+    for place, raw in _listed(given, source, program):
+        try:
+            bound, case = _bound(raw, program)
+            _check(metric, case)
+        except InputError as error:
+            raise InputError(f"{place}: {error}") from None
+        try:
+            message = await program.only_step.amessage(*bound.args, **bound.kwargs) if program.only_step else None
+        except Exception as error:
+            raise InputError(f"{place}: {program.name} raised {error!r}") from error
+        key = " ".join(as_text(bound.arguments).casefold().split())
+        examples.append(Example(place, key, bound, case, message))
+    if not examples:
+        raise InputError(f'{source} has no examples. Give a list such as [{{"input": ..., "output": ...}}].')
+    return examples
+
+
+def distinct(examples: Iterable[Example]) -> list[Example]:
+    """A repeated input is no new evidence."""
+    return list({example.key: example for example in examples}.values())
+
+
+def held_out(examples: list[Example], share: float, rng: random.Random) -> list[Example]:
+    if not 0 < share < 1:
+        raise InputError(f"holdout must be a share between 0 and 1, or a list of examples, not {share!r}.")
+    pool = distinct(examples)
+    return rng.sample(pool, min(max(1, round(share * len(pool))), len(pool) - 1))
+
+
+def apart_from(unseen: list[Example], examples: list[Example]) -> list[Example]:
+    keys = {example.key for example in unseen}
+    return [example for example in examples if example.key not in keys]
+
+
+def _listed(given: Examples, source: str, program: Program[..., Any]) -> Iterator[tuple[str, Any]]:
+    if isinstance(given, str | PathLike):
+        several = len(program.signature.parameters) > 1
+        for row in read_table(given, ["input"], ["expected", "output", "context"]):
+            cell = row.structured("input") if several else row.get("input")
+            yield (
+                f"{row.path}, row {row.number}",
+                {
+                    "input": cell if isinstance(cell, dict | list) else row.text("input"),
+                    "output": row.text("expected") or row.text("output"),
+                    "context": row.structured("context"),
+                },
+            )
+    elif isinstance(given, Mapping) or not isinstance(given, Iterable) or hasattr(given, "columns"):
+        raise InputError(f"{source} must be a list of examples or a file's path, not {type(given).__name__}.")
+    else:
+        yield from ((f"{source}, example {number}", raw) for number, raw in enumerate(given, start=1))
+
+
+def _bound(raw: Any, program: Program[..., Any]) -> tuple[inspect.BoundArguments, Case]:
+    fields = {"input": raw} if isinstance(raw, str) else raw
+    if not isinstance(fields, Mapping) or fields.get("input") is None:
+        raise InputError(f'an example is a string or a mapping with "input", not {shorten(repr(raw), 80)}.')
+    given, context = fields["input"], fields.get("context")
+    parameters = program.signature.parameters
+    first = next((name for name in parameters if name != "context"), "context")
+    named = dict(given) if isinstance(given, Mapping) else {first: given}
+    if context is not None and "context" in parameters:
+        named.setdefault("context", context)
+    try:
+        only_by_place = [name for name, each in parameters.items() if each.kind is each.POSITIONAL_ONLY]
+        rest = {name: value for name, value in named.items() if name not in only_by_place}
+        bound = program.signature.bind(*(named[name] for name in only_by_place if name in named), **rest)
+    except TypeError as error:
+        raise InputError(
+            f"the input does not fit {program.name}({', '.join(parameters)}): {error}. "
+            "For several parameters, give a mapping from their names."
+        ) from None
+    asked = {name: value for name, value in named.items() if name != "context"} or named
+    bound.apply_defaults()
+    return bound, Case(
+        output=None,
+        input=next(iter(asked.values())) if len(asked) == 1 else asked,
+        context=context if bound.arguments.get("context") is None else bound.arguments["context"],
+        expected=fields.get("expected", fields.get("output")),
+    )
+
+
+def _check(metric: Metric, case: Case) -> None:
+    if "expected" in metric.requires and case.expected is None:
+        raise InputError(f'{metric.name} needs a reference, and the example has no "output".')
+    metric.check(replace(case, output="An answer.", trajectory=["A step."]))

@@ -1,0 +1,141 @@
+"""An optimisation from end to end: check, split, estimate, search, and then one look at the held-out examples."""
+
+import random
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from copy import copy
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Generic
+
+from evenhand.core.errors import EvenhandWarning, InputError
+from evenhand.core.text import counted
+from evenhand.gateway import admit, current_run, gather
+from evenhand.judges.model import ModelJudge
+from evenhand.judges.names import resolve_model
+from evenhand.judges.scorer import Scorer
+from evenhand.metrics.base import JudgedMetric
+from evenhand.tuning.examples import Example, Examples, apart_from, distinct, held_out, prepared
+from evenhand.tuning.gain import gain_interval
+from evenhand.tuning.prompts import Candidate
+from evenhand.tuning.result import Change, Milestone, Optimization, Tuned
+from evenhand.tuning.search import Optimizer, Search, Stopped
+from evenhand.tuning.trials import Trial, attempt
+
+
+@dataclass(frozen=True)
+class Job(Generic[Tuned]):
+    program: Tuned
+    optimizer: Optimizer
+    scorer: Scorer
+    model: ModelJudge
+    proposer: ModelJudge
+    training: list[Example]
+    demo_pool: list[Example]
+    unseen: list[Example]
+
+    def check(self) -> None:
+        self.optimizer.check()
+        admit(self.model.provider("write"))
+        admit(self.proposer.provider("write"))
+
+    async def run(self) -> Optimization[Tuned]:
+        run, program, scorer = current_run(), self.program, self.scorer
+        usage = copy(run.usage)
+        search = Search(
+            program, scorer, self.proposer, self.training, self.demo_pool, len(self.unseen), self.optimizer.seed
+        )
+        stopped: str | None = "This is a dry run."
+        before: list[Trial] = []
+        after: list[Trial] = []
+        if not run.dry_run:
+            with self._on_trial():
+                stopped = await self._search(search)
+                before = await self._check(search.start)
+                after = before if search.best == search.start else await self._check(search.best)
+
+        pairs = list(zip(before, after, strict=True))
+        both = [(old, new) for old, new in pairs if old.score is not None and new.score is not None]
+        interval = gain_interval([(old.score, new.score) for old, new in pairs])
+        judged = scorer.judge and isinstance(scorer.metric, JudgedMetric)
+        result = Optimization(
+            program=program.with_prompts(dict(search.best.prompts)),
+            name=program.name,
+            optimizer=type(self.optimizer).__name__,
+            model=self.model.provider("write").name,
+            metric=scorer.metric.name,
+            judge=scorer.judge.name_for(scorer.metric) if scorer.judge and judged else "code",
+            threshold=scorer.threshold,
+            steps=tuple(Change(step, search.start[step], search.best[step]) for step in search.steps),
+            history=tuple(Milestone(*each) for each in search.history),
+            trained_on=len(self.training),
+            held_out=len(self.unseen),
+            coverage=len(both) / len(pairs) if pairs else 0.0,
+            min_coverage=run.settings.min_coverage,
+            baseline_score=_mean([old.score for old, _ in both]),
+            score=_mean([new.score for _, new in both]),
+            baseline_pass_rate=_mean([old.passed for old, _ in both]),
+            pass_rate=_mean([new.passed for _, new in both]),
+            gain_interval=(0.0, 0.0) if interval and after is before else interval,
+            error=next((trial.reason for trial in before + after if trial.score is None), None),
+            stopped=stopped,
+            calls=run.usage.calls - usage.calls,
+            cached=run.usage.cached - usage.cached,
+            cost=None if run.usage.unpriced > usage.unpriced else run.usage.spent - usage.spent,
+        )
+        run.record("optimization", result.to_dict())
+        await run.saved()
+        return result
+
+    async def _search(self, search: Search) -> str | None:
+        """Returns why it stopped early, if it did."""
+        try:
+            await search.begin()
+            await self.optimizer.explore(search)
+        except Stopped as stop:
+            return str(stop)
+        if failed := search.failed_proposals:
+            note = f"{counted(len(failed), 'proposal')} failed, so fewer candidates were tried. {failed[0]}"
+            warnings.warn(note, EvenhandWarning, stacklevel=1)
+        return None
+
+    async def _check(self, candidate: Candidate) -> list[Trial]:
+        return await gather(self.unseen, lambda example: attempt(self.program, self.scorer, candidate, example, 0))
+
+    @contextmanager
+    def _on_trial(self) -> Iterator[None]:
+        for step in self.program.steps.values():
+            step.searches += 1
+        try:
+            yield
+        finally:
+            for step in self.program.steps.values():
+                step.searches -= 1
+
+
+async def make_job(
+    program: Tuned, optimizer: Optimizer, scorer: Scorer, training_data: Examples | None, holdout: float | Examples
+) -> Job[Tuned]:
+    """Every example is checked here, before any call."""
+    own = optimizer.demo_examples
+    demos = None if own is None else await prepared(own, "examples", program, scorer.metric)
+    if training_data is None and demos:
+        examples = demos
+    else:
+        given = () if training_data is None else training_data
+        examples = await prepared(given, "training_data", program, scorer.metric)
+    if isinstance(holdout, int | float):
+        unseen = held_out(examples, holdout, random.Random(f"holdout {optimizer.seed}"))
+    else:
+        unseen = distinct(await prepared(holdout, "holdout", program, scorer.metric))
+    if not (training := apart_from(unseen, examples)):
+        raise InputError("Every training example is also in holdout, so none is left to learn from.")
+    model = resolve_model(program.model)
+    proposer = model if optimizer.proposer is None else resolve_model(optimizer.proposer)
+    return Job(program, optimizer, scorer, model, proposer, training, apart_from(unseen, demos or examples), unseen)
+
+
+def _mean(values: Sequence[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None

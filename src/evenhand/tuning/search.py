@@ -1,0 +1,174 @@
+"""What every optimiser works with: training examples, trials that are paid for once, and the best so far."""
+
+import math
+import random
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from copy import copy
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any, NamedTuple, TypeVar
+
+from evenhand.core.calls import Reply, Request
+from evenhand.core.errors import JudgeError
+from evenhand.core.outcomes import Answered
+from evenhand.gateway import current_run, gather
+from evenhand.judges.base import JudgeLike
+from evenhand.judges.model import ModelJudge
+from evenhand.judges.scorer import Scorer
+from evenhand.tuning.examples import Example, Examples
+from evenhand.tuning.program import Program
+from evenhand.tuning.prompts import Candidate
+from evenhand.tuning.steps import at_least
+from evenhand.tuning.trials import Trial, attempt
+
+T = TypeVar("T")
+
+UNFIT = -math.inf
+HEADROOM = 0.1  # The share of a budget left for calls' worst cases, which are set aside before they are sent.
+
+
+class Stopped(Exception):
+    """The search cannot go on. The best so far stands."""
+
+
+class Workload(NamedTuple):
+    """The most that a search can need, apart from scoring the starting prompt and the held-out examples."""
+
+    trials: int
+    proposals: int
+    demos: int = 0
+
+
+@dataclass(kw_only=True)
+class Optimizer(ABC):
+    proposer: JudgeLike | None = None
+    """The model that writes candidates. By default, the one that runs the program."""
+    seed: int = 0
+
+    @property
+    def demo_examples(self) -> Examples | None:
+        return None
+
+    def check(self) -> None:  # noqa: B027
+        """Raise, before any call, if the search could not run."""
+
+    @abstractmethod
+    def workload(self, examples: int, steps: int) -> Workload: ...
+
+    @abstractmethod
+    async def explore(self, search: "Search") -> None:
+        """Try candidates. The winner is `search.best`, which only a score on all the examples can change."""
+
+    def _require(self, **lowest: int) -> None:
+        for name, value in lowest.items():
+            at_least(value, name, getattr(self, name))
+
+
+class Search:
+    """It is told only how many examples are held out, so no optimiser can see one."""
+
+    def __init__(
+        self,
+        program: Program[..., Any],
+        scorer: Scorer,
+        proposer: ModelJudge,
+        examples: list[Example],
+        demo_pool: list[Example],
+        held_out: int,
+        seed: int,
+    ) -> None:
+        self.program = program
+        self.steps = list(program.steps)
+        self.examples = examples
+        self.demo_pool = demo_pool
+        self.rng = random.Random(seed)
+        self.start = self.best = Candidate(tuple(program.prompts.items()))
+        self.start_score = 0.0
+        self.proven: dict[Candidate, float] = {}
+        """The gain of each candidate that was tried on all the examples."""
+        self.history: list[tuple[int, float]] = []
+        """The calls so far and the best training score, after each such trial."""
+        self.failed_proposals: list[str] = []
+        self._scorer, self._proposer, self._held_out = scorer, proposer, held_out
+        self._trials: dict[Candidate, dict[tuple[Example, int], Trial]] = {}
+        self._run = current_run()
+        self._before = copy(self._run.usage)
+        self._trial_cost = 0.0
+
+    async def begin(self) -> None:
+        trials = await self.trials([(self.start, example, 0) for example in self.examples])
+        if not (scores := [trial.score for trial in trials if trial.score is not None]):
+            raise JudgeError(f"The starting prompt could not be scored on any example. {trials[0].reason}")
+        self.start_score = fmean(scores)
+        await self.gains([self.start])
+
+    async def gains(self, candidates: Sequence[Candidate], batch: Sequence[Example] | None = None) -> list[float]:
+        """Try candidates on a batch or, by default, on all the examples. Each gets its mean gain over the start."""
+        batch = self.examples if batch is None else batch
+        whole = len(batch) == len(self.examples)
+        # One full trial at a time, so that a stop loses no finished one.
+        for group in [[each] for each in candidates] if whole else [list(candidates)]:
+            await self.trials([(candidate, example, 0) for candidate in group for example in batch])
+            if whole and group[0] not in self.proven:
+                self.proven[group[0]] = self.gain(group[0], batch)
+                self.best = max(self.proven, key=self.proven.__getitem__)  # The earliest keeps a tie.
+                usage, before = self._run.usage, self._before
+                calls = usage.calls + usage.cached - before.calls - before.cached
+                self.history.append((calls, self.start_score + self.proven[self.best]))
+        return [self.gain(candidate, batch) for candidate in candidates]
+
+    def gain(self, candidate: Candidate, batch: Sequence[Example]) -> float:
+        """Example by example, so that failing on the hard ones earns nothing. Failing on many is `UNFIT`."""
+        pairs = [(self._trials[self.start][each, 0].score, self._trials[candidate][each, 0].score) for each in batch]
+        known = [(before, after) for before, after in pairs if before is not None]
+        changes = [after - before for before, after in known if after is not None]
+        if len(known) - len(changes) > math.ceil(round((1 - self._run.settings.min_coverage) * len(known), 9)):
+            return UNFIT
+        return round(sum(changes) / len(known), 9) if changes else UNFIT if known else 0.0
+
+    def seen(self, candidate: Candidate) -> list[Trial]:
+        """Its trials so far."""
+        return list(self._trials.get(candidate, {}).values())
+
+    def batch(self, size: int) -> list[Example]:
+        return self.rng.sample(self.examples, min(size, len(self.examples)))
+
+    async def trials(self, wanted: Sequence[tuple[Candidate, Example, int]]) -> list[Trial]:
+        """Each is a candidate, an example and a sample number."""
+        new = [each for each in dict.fromkeys(wanted) if each[1:] not in self._trials.setdefault(each[0], {})]
+        if new:
+            self._keep_money_for_the_check(len(new))
+            spent = self._run.usage.spent
+            done = await gather(new, lambda each: attempt(self.program, self._scorer, *each))
+            if any(trial.score is None for trial in done):
+                self._stop_if_halted()
+            self._trial_cost = max(self._trial_cost, (self._run.usage.spent - spent) / len(new))
+            for (candidate, example, sample), trial in zip(new, done, strict=True):
+                self._trials[candidate][example, sample] = trial
+        return [self._trials[candidate][example, sample] for candidate, example, sample in wanted]
+
+    async def propose(self, requests: Sequence[Request], read: Callable[[Reply], T]) -> list[T | None]:
+        """The proposer's answer to each request, or None where it failed."""
+        self._keep_money_for_the_check(len(requests))
+        outcomes = await gather(requests, lambda request: self._proposer.ask(request, read))
+        if failures := [outcome.reason for outcome in outcomes if not isinstance(outcome, Answered)]:
+            self._stop_if_halted()
+            self.failed_proposals += failures
+        return [outcome.value if isinstance(outcome, Answered) else None for outcome in outcomes]
+
+    def _keep_money_for_the_check(self, trials: int) -> None:
+        """A winner that nobody can afford to check would be of little use."""
+        budget = self._run.settings.budget
+        needed = (trials + 2 * self._held_out) * self._trial_cost
+        if budget is not None and needed and self._run.usage.spent + needed > (1 - HEADROOM) * budget:
+            raise Stopped("The budget is nearly spent. Raise it and run again: stored replies cost nothing.")
+
+    def _stop_if_halted(self) -> None:
+        run = self._run
+        if cause := run.stopped or (run.budget and run.budget.refused):
+            raise Stopped(cause)
+        for until, cause in run.unusable.values():
+            if time.monotonic() < until and self.proven:
+                raise Stopped(cause)
