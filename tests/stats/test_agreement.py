@@ -55,9 +55,7 @@ def test_copies_of_a_judge_are_one_vote_and_independent_judges_are_many():
 
 def test_a_mean_over_grouped_cases_covers_the_truth():
     rng, groups = np.random.default_rng(0), np.repeat(np.arange(25), 8)
-    found = [
-        grouped_mean(1.0 * (rng.random(200) < rng.beta(1.6, 0.4, 25)[groups]), groups) for _ in range(500)
-    ]
+    found = [grouped_mean(1.0 * (rng.random(200) < rng.beta(1.6, 0.4, 25)[groups]), groups) for _ in range(500)]
     assert np.mean([each.low <= 0.8 <= each.high for each in found]) >= 0.93
 
 

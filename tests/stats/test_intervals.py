@@ -24,9 +24,7 @@ def test_students_t_matches_scipy(df):
 @pytest.mark.parametrize(("successes", "n"), [(0, 1), (0, 20), (7, 20), (20, 20), (950, 1000)])
 def test_a_proportion_gets_wilsons_interval(successes, n):
     found = proportion_interval(successes, n)
-    assert (found.low, found.high) == pytest.approx(
-        stats.binomtest(successes, n).proportion_ci(method="wilson")
-    )
+    assert (found.low, found.high) == pytest.approx(stats.binomtest(successes, n).proportion_ci(method="wilson"))
 
 
 @pytest.mark.parametrize("n", [1, 2, 5, 20, 100])

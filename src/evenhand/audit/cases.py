@@ -75,9 +75,16 @@ def open_labelled(path: str | PathLike[str], recorded_pairs: bool | None) -> tup
     return read_table(path, required, ("id", "label", "prompt_id", *texts)), pairs
 
 
-def read_cases(table: Table, pairs: bool, where: Where, scale: Scale | None, criteria: str | None = None) -> Cases:
+def read_cases(
+    table: Table,
+    pairs: bool,
+    where: Where,
+    label_scale: Scale | None = None,
+    scale: Scale | None = None,
+    criteria: str | None = None,
+) -> Cases:
     rows = list(matching(table, where))
-    labels = _pair_labels(rows) if pairs else read_labels(rows, scale)
+    labels = _pair_labels(rows) if pairs else read_labels(rows, label_scale, otherwise=scale)
     kept: dict[str, tuple[Row, Pair | Case, float | None]] = {}
     # Single outputs are read as `score` reads them, so that the two share stored replies.
     for (row, name, case), label in zip(cases_in(Table(table.path, table.columns, rows.__iter__)), labels, strict=True):

@@ -57,7 +57,7 @@ async def aaudit_judges(
     check_where(where, table, *([recorded] if recorded else []))
     if criteria and not pairs:
         raise InputError("--criteria is for pairs. For single outputs, write your criteria as a --rubric.")
-    cases = read_cases(table, pairs, where, label_scale or scale, criteria)
+    cases = read_cases(table, pairs, where, label_scale, scale, criteria)
     if recorded:
         found = read_verdicts(recorded, cases, where, scale, pass_mark)
         undefined = [each.judge for each in found if each.judge not in run.settings.judges]

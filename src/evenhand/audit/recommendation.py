@@ -10,7 +10,7 @@ import numpy as np
 from evenhand.audit.cases import Cases
 from evenhand.audit.measures import truth_of
 from evenhand.audit.rules import Ballots, Method, Rule
-from evenhand.audit.selection import Trial, select
+from evenhand.audit.selection import FOLDS, Trial, select
 from evenhand.audit.verdicts import Verdicts
 from evenhand.core.outcomes import Cost
 from evenhand.stats.grouped import grouped_mean
@@ -91,11 +91,14 @@ def ballots_of(judges: list[Verdicts], cases: Cases, threshold: float) -> Ballot
 def recommend(judges: list[Verdicts], cases: Cases, threshold: float) -> Advice:
     shared = np.isfinite(cases.labels) & np.all([each.seen for each in judges], axis=0)
     ballots, groups = ballots_of(judges, cases, threshold)[shared], cases.groups[shared]
-    if obstacle := label_problem(ballots.truth, cases.pairs):
-        among = " among the cases that every judge saw" if shared.sum() < np.isfinite(cases.labels).sum() else ""
-        return Advice(None, [], [f"No recommendation{among}: {obstacle}"])
-    if len(np.unique(groups)) < 5:
-        return Advice(None, [], ["No recommendation: the labelled cases come from fewer than 5 prompts."])
+    problem = label_problem(truth_of(cases, threshold), cases.pairs)
+    if not problem and (label_problem(ballots.truth, cases.pairs) or len(np.unique(groups)) < FOLDS):
+        problem = (
+            f"too few labels, or too little variety, among the {shared.sum():,} labelled cases that every judge saw. "
+            f"It takes {FEWEST_LABELS}, of both classes and from {FOLDS} prompts."
+        )
+    if problem:
+        return Advice(None, [], [f"No recommendation: {problem}"])
     selection = select(ballots, groups)
     names = [each.judge for each in judges]
     name = next(each for number in count(1) if (each := f"audited-{number}".removesuffix("-1")) not in names)

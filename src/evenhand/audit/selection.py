@@ -11,6 +11,7 @@ from evenhand.stats.grouped import Groups, Mask
 from evenhand.stats.intervals import Floats
 
 FOLDS = 5
+MOST_REPEATS = 10
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Selection:
 def select(ballots: Ballots, groups: Groups, seed: int = 0) -> Selection:
     rng = np.random.default_rng(seed)
     # One split of a small sample is a lottery, so it is split many times.
-    repeats = int(np.clip(2000 // len(groups), 1, 10))
+    repeats = int(np.clip(2000 // len(groups), 1, MOST_REPEATS))
     trials = _cross_validate(ballots, groups, rng, repeats)
     earned = np.zeros(len(groups))
     for held in _folds(groups, rng, repeats):

@@ -7,7 +7,7 @@ from evenhand.core.errors import InputError
 from evenhand.core.outcomes import reaches, total_cost
 from evenhand.core.pairs import Comparison, Pair
 from evenhand.core.scores import Case, Result
-from evenhand.gateway import together
+from evenhand.gateway import current_run, together
 from evenhand.judges.base import Judge, JudgeLike
 from evenhand.judges.names import resolve_judge
 from evenhand.judges.panel import SEAT_SAMPLES, Vote
@@ -45,6 +45,11 @@ class CascadeJudge(Judge):
 
     def name_for(self, metric: Metric | None) -> str:
         return self._described([judge.name_for(metric) for judge in self.members], with_margin=metric is not None)
+
+    def check(self, metric: Metric | None) -> None:
+        if current_run().prefetched is not None:
+            raise InputError("A cascade cannot go with --batch, which would pay the strong judge for every case.")
+        super().check(metric)
 
     async def assess(
         self, metric: JudgedMetric, case: Case, threshold: float, repeats: int = 1, sample: int = 0

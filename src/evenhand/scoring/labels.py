@@ -14,6 +14,7 @@ import numpy as np
 from evenhand.core.errors import EvenhandWarning, InputError
 from evenhand.core.text import as_text, counted, shorten
 from evenhand.datasets import Row, Table, read_flag, read_table
+from evenhand.datasets.columns import Wanted
 from evenhand.scoring.cases import cases_in
 from evenhand.stats.intervals import Floats
 from evenhand.stats.ppi import ppi_mean
@@ -26,12 +27,15 @@ def check_scale(scale: Scale | None) -> None:
         raise InputError(f"A scale runs from a lower number to a higher one, not from {scale[0]} to {scale[1]}.")
 
 
-def read_labels(rows: Sequence[Row], scale: Scale | None) -> list[float | None]:
-    """Each row's label from 0 to 1. Words and a column of only 0 and 1 mean fail and pass on any scale."""
+def read_labels(rows: Sequence[Row], scale: Scale | None, otherwise: Scale | None = None) -> list[float | None]:
+    """Each row's label from 0 to 1. `otherwise` is the scale to assume if none is given and they exceed 0 to 1."""
     check_scale(scale)
     labels = [_label(row) for row in rows]
-    numbers = {label for label in labels if isinstance(label, float)}
-    low, high = (0, 1) if scale is None or (numbers <= {0, 1} and numbers != {scale[0]}) else scale
+    if scale is None and otherwise and any(isinstance(label, float) and not 0 <= label <= 1 for label in labels):
+        scale = otherwise
+        message = f"The labels are read on the scale {scale[0]:g} to {scale[1]:g}. For another, give --label-scale."
+        warnings.warn(message, EvenhandWarning, stacklevel=1)
+    low, high = scale or (0, 1)
     for row, label in zip(rows, labels, strict=True):
         if isinstance(label, float) and not low <= label <= high:
             raise row.error(
@@ -93,6 +97,7 @@ class LabelledSample:
 
     def __init__(self, path: str | PathLike[str], scale: Scale | None, scored: Table) -> None:
         waiting = _filled_rows(path, scale)
+        [model_column, *_] = Wanted(["model"], []).candidates(scored.columns).get("model", ["model"])
         self.labels = array("d")
         self.models: dict[str, list[int]] = defaultdict(list)
         for place, (scored_row, name, case) in enumerate(cases_in(scored)):
@@ -103,7 +108,7 @@ class LabelledSample:
                     "only a spreadsheet changed the text, delete the output column."
                 )
             self.labels.append(label)
-            if model := scored_row.text("model"):
+            if model := (scored_row.text(model_column) or "").strip():
                 self.models[model].append(place)
         for name, (row, _) in waiting.items():
             raise row.error(

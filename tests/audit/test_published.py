@@ -1,0 +1,70 @@
+"""Recorded verdicts of real judges, against the figures that their authors published."""
+
+from collections import defaultdict
+
+import pytest
+
+from evenhand import audit_judges
+from evenhand.audit.cases import open_labelled, read_cases
+from evenhand.audit.measures import measure
+from evenhand.audit.recorded import open_verdicts, read_verdicts
+
+WEAKER = ["ChatGPT", "ChatGPT-0301", "Falcon", "LLaMA2", "PaLM2"]
+
+
+def llmbar(data, **where):
+    verdicts = data.path("llmbar/verdicts.jsonl")
+    return audit_judges(data.path("llmbar/cases.jsonl"), verdicts=verdicts, where={"prompt": "Vanilla"} | where)
+
+
+def test_every_accuracy_in_the_llmbar_paper_is_reproduced(data, save, monkeypatch):
+    monkeypatch.setattr("evenhand.audit.measures.jackknife", lambda *_: None)  # The slow part, and not at issue.
+    recorded = defaultdict(list)
+    for row in data.rows("llmbar/verdicts.jsonl"):
+        recorded[row["id"].rpartition("-")[0]].append(row | {"judge": f"{row['judge']}/{row['prompt']}", "raw": ""})
+    table, _ = open_labelled(data.path("llmbar/cases.jsonl"), True)
+    found = {}
+    for subset, rows in recorded.items():
+        cases = read_cases(table, True, {"subset": subset}, None)
+        for each in read_verdicts(open_verdicts(save("verdicts.jsonl", rows)), cases, {}, None, 0.5):
+            found[subset, each.judge] = 100 * measure(each, cases, 0.5).accuracy.estimate
+    published = data.rows("llmbar/published.jsonl")
+    expected = {(row["subset"], f"{row['judge']}/{row['prompt']}"): row["accuracy_pct"] for row in published}
+    assert len(expected) == 120
+    assert found == pytest.approx(expected, abs=0.051)
+
+
+def test_pandalms_kappas_between_its_three_people_are_reproduced(data, save):
+    cases = data.rows("pandalm/cases.jsonl")
+    labels = save("labels.jsonl", [{"id": case["id"], "label": case["human_votes"][0]} for case in cases])
+    votes = [
+        {"id": case["id"], "judge": str(person), "order": "ab", "winner": case["human_votes"][person - 1]}
+        for case in cases
+        for person in (2, 3)
+    ]
+    result = audit_judges(labels, verdicts=save("votes.jsonl", votes))
+    kappas = result.judges["2"].kappa.estimate, result.judges["3"].kappa.estimate, result.agreement.kappas["2"]["3"]
+    assert [round(kappa, 2) for kappa in kappas] == [0.85, 0.88, 0.86]
+
+
+def test_weak_judges_do_not_drag_down_the_recommendation(data):
+    result = llmbar(data)
+    assert next(each for each in result.candidates if each.method == "majority").accuracy < 0.61
+    assert result.recommended.accuracy >= result.judges["GPT-4"].accuracy.estimate - 0.02
+
+
+def test_a_cascade_nearly_matches_gpt_4_with_under_half_of_its_calls(data):
+    result = llmbar(data, subset="Natural")
+    cascade = result.candidates[-1]
+    assert result.recommended.accuracy >= 0.955 - 0.02
+    assert cascade.judges[-1] == "GPT-4" and cascade.accuracy >= 0.955 - 0.015 and cascade.strong_rate <= 0.5
+
+
+def test_judges_of_like_strength_gain_from_a_panel(data):
+    result = llmbar(data, subset="Natural", judge=WEAKER)
+    assert result.recommended.accuracy >= max(each.accuracy.estimate for each in result.judges.values()) + 0.05
+
+
+def test_mixed_prompt_variants_are_refused_with_a_way_out(data, cli):
+    ran = cli("audit", data.path("llmbar/cases.jsonl"), "--verdicts", data.path("llmbar/verdicts.jsonl"))
+    assert ran.code == 2 and "conflicting duplicate" in ran.err and '--where "prompt=Vanilla"' in ran.err
