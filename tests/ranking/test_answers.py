@@ -34,6 +34,10 @@ def test_a_model_is_not_taken_for_such_a_column(read, name):
     assert name in read(f"prompt,x,y,{name}\nq,a,b,c\n").models
 
 
+def test_prompts_that_look_the_same_are_one_prompt(read):
+    assert read("prompt,model,output\nun caf\xe9,x,a\nun\xa0cafe\u0301,y,b\n").pairs == 1
+
+
 def test_models_can_be_named(read):
     assert read("prompt,x,y,reference\nq,a,b,c\n", ["x", "reference"]).models == ("reference", "x")
     assert read("prompt,model,output\nq,x,a\nq,y,b\nq,z,c\n", ["x", "z"]).pairs == 1

@@ -107,6 +107,7 @@ def test_a_vote_between_a_model_and_itself_is_left_out():
         (votes("a b a", "b a a"), "row 2: the winner 'a' could be a side or the model"),
         (votes("x y a", "x"), "row 2: model_b is missing"),
         (votes("x y"), "no 'winner' column"),
+        (votes("caf\xe9 y a", "cafe\u0301. y a"), "how they were typed"),
         (votes("x x a"), "at least two models"),
         (votes(*(f"x m{n} a" for n in range(600))), "limit of 500"),
     ],

@@ -7,6 +7,7 @@ from itertools import pairwise
 from os import PathLike
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from evenhand.core.errors import InputError, unknown
 from evenhand.core.text import counted, shorten
@@ -119,9 +120,12 @@ def _wide(table: Table, chosen: Sequence[str], notes: list[str]) -> Iterator[_An
 def _collect(cells: Iterable[_Answer]) -> tuple[dict[str, dict[str, str]], list[str]]:
     answers: dict[str, dict[str, str]] = {}
     rows: dict[str, dict[str, int]] = {}
+    spellings: dict[str, str] = {}
     for row, model, output in cells:
         if not (prompt := (row.text("prompt") or "").strip()):
             raise row.error("the prompt is missing.")
+        # Copies of a prompt that look the same are one prompt.
+        prompt = spellings.setdefault(normalize("NFC", prompt).replace("\xa0", " ").replace("\r\n", "\n"), prompt)
         if (earlier := rows.setdefault(model, {}).setdefault(prompt, row.number)) != row.number:
             raise row.error(
                 f"it is a duplicate of row {earlier}, which also has {model}'s answer to "

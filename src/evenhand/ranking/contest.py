@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations, compress
+from unicodedata import normalize
 
 import numpy as np
 
@@ -69,9 +70,10 @@ def check_field(models: Sequence[str], where: object) -> None:
 def check_spelling(models: Iterable[str], where: object) -> None:
     seen: dict[str, str] = {}
     for model in models:
-        if (twin := seen.setdefault(model.casefold(), model)) != model:
+        plain = " ".join(normalize("NFKC", model).casefold().split()).rstrip(".,;")
+        if (twin := seen.setdefault(plain, model)) != model:
             raise InputError(
-                f"{where}: the models {twin!r} and {model!r} differ only in letter case. "
+                f"{where}: the models {twin!a} and {model!a} differ only in letter case or in how they were typed. "
                 "Spell them alike if they are one model, or rename one."
             )
 
