@@ -102,7 +102,7 @@ def _count_checked(table: Table, checklist: Checklist) -> int:
             raise row.error(f"the id {id!r} is also in row {rows[id]}.")
         try:
             messages = read_messages(row.structured("messages"), checklist.roles)
-            store().load(id).unseen(messages)
+            store().turns_only(id).unseen(messages)
         except InputError as error:
             raise row.error(str(error)) from None
         spoke = spoke or any(role == checklist.graded_role for role, _ in messages)

@@ -43,6 +43,17 @@ def read_messages(messages: Any, roles: Collection[str]) -> list[tuple[str, str]
 
 
 def read_message(message: Any, roles: Collection[str]) -> tuple[str, str]:
+    match message:
+        case {"role": str(role), "content": str(text)} if len(message) == 2 and role in ROLES:
+            pass  # The usual shape. Unpacking it too would slow a large regrade.
+        case _:
+            role, text = _unpacked(message, roles)
+    if len(text) > MAX_MESSAGE_CHARACTERS:
+        raise InputError(f"The message is over the limit of {MAX_MESSAGE_CHARACTERS:,} characters.")
+    return role, text.encode(errors="replace").decode()  # Half of a cut emoji cannot be stored.
+
+
+def _unpacked(message: Any, roles: Collection[str]) -> tuple[str, str]:
     given = _fields(message)
     role = next((given[key] for key in _ROLE_KEYS if key in given), None)
     if role is None:
@@ -53,10 +64,7 @@ def read_message(message: Any, roles: Collection[str]) -> tuple[str, str]:
     if not keys and not calls and (strays := {key for key in given if given[key]} - _EMPTY_MESSAGE_KEYS):
         raise InputError(f"The message has no 'content'. Is it under {min(strays)!r}?")
     parts = _parts(given[keys[0]] if keys else None)
-    text = "\n".join(filter(None, [*map(_said, parts), *(_call(_fields(call)) for call in calls)]))
-    if len(text) > MAX_MESSAGE_CHARACTERS:
-        raise InputError(f"The message is over the limit of {MAX_MESSAGE_CHARACTERS:,} characters.")
-    return role, text.encode(errors="replace").decode()  # Half of a cut emoji cannot be stored.
+    return role, "\n".join(filter(None, [*map(_said, parts), *(_call(_fields(call)) for call in calls)]))
 
 
 def _fields(value: Any) -> dict[str, Any]:

@@ -128,8 +128,7 @@ class Conversation:
         record.turns += unseen
         if not record.turns:
             raise InputError(f"The conversation {self.id!r} has no messages.")
-        self._say_if_changed(record)
-        if (unseen or record.checklist != self.checklist.stored[0]) and not current_run().dry_run:
+        if (self._say_if_changed(record) or unseen) and not current_run().dry_run:
             await store().extend(self.id, self.checklist.stored, unseen)
         return record
 
@@ -137,9 +136,9 @@ class Conversation:
         tally = standing.tally()
         basis = basis_of(tally)
         stored = next((grade for grade in standing.record.grades if grade["basis"] == basis), None)
-        if stored is None:
-            stored = tally if current_run().dry_run else await store().issue(self.id, basis, tally)
-        return grade_from(standing.record, self.checklist, stored)
+        if (stored is None or standing.record.checklist != tally["checklist"]) and not current_run().dry_run:
+            stored = await store().issue(self.id, self.checklist.stored, basis, tally)
+        return grade_from(standing.record, self.checklist, stored or tally)
 
     async def _answer(self, standing: Standing, scope: str, task: Task) -> Unscored | None:
         """Ask, and store the reply's findings before anything else is asked."""
@@ -171,9 +170,9 @@ class Conversation:
         where = f"any message from {role}" if number is None else f"a message from {role} at turn {number}"
         raise InputError(f"That quote is not in {where}." if quote else f"{self.id!r} does not have {where}.")
 
-    def _say_if_changed(self, record: Record) -> None:
-        if record.checklist in (None, self.checklist.stored[0]):
-            return
+    def _say_if_changed(self, record: Record) -> bool:
+        if record.checklist is None or record.checklist == self.checklist.stored[0]:
+            return False
         before, after = checklist_of(record.checklist).questions.items(), self.checklist.questions.items()
         if changed := sorted({id for id, _ in set(before) ^ set(after)}):
             warnings.warn(
@@ -182,6 +181,7 @@ class Conversation:
                 EvenhandWarning,
                 stacklevel=2,
             )
+        return bool(changed)
 
 
 def reopen(id: str) -> Conversation:

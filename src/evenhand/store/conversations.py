@@ -98,6 +98,10 @@ class Conversations:
     def checklist(self, fingerprint: str) -> str:
         return str(self.database.read("SELECT data FROM checklists WHERE fingerprint = ?", [fingerprint])[0][0])
 
+    def turns_only(self, id: str) -> Record:
+        rows = self.database.read("SELECT turn, role, text FROM turns WHERE conversation = ? ORDER BY turn", [id])
+        return Record(id, None, list(map(Turn._make, rows)), {}, [])
+
     def load(self, id: str) -> Record:
         """One statement, so that it is one moment's record whatever other processes are writing."""
         rows = self.database.read(
@@ -184,11 +188,12 @@ class Conversations:
 
         await self._write(change)
 
-    async def issue(self, id: str, basis: str, grade: Mapping[str, Any]) -> dict[str, Any]:
+    async def issue(self, id: str, checklist: tuple[str, str], basis: str, grade: Mapping[str, Any]) -> dict[str, Any]:
         """Store a grade as the next revision, unless one has this basis already, and return what is stored."""
 
         def change(db: sqlite3.Connection) -> Any:
             _require(db, id)
+            _open(db, id, checklist)
             revision = db.execute("SELECT count(*) + 1 FROM grades WHERE conversation = ?", [id]).fetchone()[0]
             data = json.dumps({**grade, "basis": basis, "revision": revision, "issued": now()})
             db.execute("INSERT OR IGNORE INTO grades VALUES (?, ?, ?, ?)", [id, revision, basis, data])
