@@ -38,11 +38,10 @@ class Optimizable(Program[P, R]):
         """
         job = await self._job(training_data, holdout)
         job.check()
-        if (estimate := current_run().estimate) is not None:
-            await forecast(job, estimate)
-            return await job.run()
-        with nullcontext() if quiet else announced(self.name, await forecast(job, Estimate())):
-            return await job.run()
+        run = current_run()
+        ahead = await forecast(job, run.estimate or Estimate())
+        with nullcontext() if quiet or run.dry_run else announced(self.name, ahead):
+            return await job.run(ahead.headroom)
 
     async def aestimate(
         self, training_data: Examples | None = None, *, holdout: float | Examples = HOLDOUT

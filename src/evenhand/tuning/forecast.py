@@ -20,6 +20,7 @@ from evenhand.tuning.prompts import Demo
 from evenhand.tuning.proposals import PURPOSE, SHOWN
 
 REHEARSED = 10  # Examples whose requests are priced.
+GROWTH = 1.5  # How much dearer than those the dearest request may be.
 TYPICAL_REPLY = "x" * BYTES_A_TOKEN * TYPICAL_REPLY_TOKENS
 TYPICAL_PROPOSAL = Request((Message("user", "x" * 8 * SHOWN),), PURPOSE)
 
@@ -32,6 +33,8 @@ class Forecast:
     cost: Cost
     tasks: int
     """Runs of the program and proposals, which are what the progress bar counts."""
+    headroom: float
+    """The most that a budget sets aside for one call of a run."""
 
     def __str__(self) -> str:
         cost = "at an unknown price" if self.cost is None else f"about {dollars(self.cost)}"
@@ -46,9 +49,14 @@ async def forecast(job: Job[Any], total: Estimate) -> Forecast:
     with _rehearsal(total, trials / len(sample)):
         for example in sample:
             await _rehearse(job, example, load.demos)
+    attempts = current_run().settings.max_retries + 1
+    headroom = GROWTH * max(
+        (line.at_most / line.calls / attempts for line in total.lines.values() if line.calls), default=0
+    )
     with _rehearsal(total, load.proposals):
         await job.proposer.ask(TYPICAL_PROPOSAL, whole_text)
-    return Forecast(total.total.calls, None if total.total.unpriced else total.total.expected, trials + load.proposals)
+    cost = None if total.total.unpriced else total.total.expected
+    return Forecast(total.total.calls, cost, trials + load.proposals, headroom)
 
 
 async def _rehearse(job: Job[Any], example: Example, demos: int) -> None:

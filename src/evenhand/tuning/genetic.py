@@ -20,7 +20,7 @@ THINNING = 3  # Each stage of a race keeps one runner in this many, and gives it
 @dataclass
 class GeneticOptimizer(Optimizer):
     population_size: int = 8
-    generations: int = 5
+    generations: int = 4
     mutation_rate: float = 0.2
     elites: int = 2
     tournament_size: int = 3
@@ -40,28 +40,32 @@ class GeneticOptimizer(Optimizer):
         return Workload(self.generations * trials, proposals)
 
     async def explore(self, search: Search) -> None:
-        founders = await self._mutated(search, [(search.start, search.start)] * (self.population_size - 1))
-        population = await self._ranked(search, [search.start], founders)
-        for _ in range(self.generations - 1):
+        fitness = {search.start: 0.0}
+        population = [search.start]
+        for generation in range(self.generations):
             elites = population[: min(self.elites, self.population_size - 1)]
-            children = await self._bred(search, population, self.population_size - len(elites))
-            population = await self._ranked(search, elites, children)
+            wanted = self.population_size - len(elites)
+            if generation:
+                children = await self._bred(search, population, wanted)
+            else:
+                children = await self._mutated(search, [(search.start, search.start)] * wanted)
+            fitness |= await self._raced(search, [child for child in dict.fromkeys(children) if child not in fitness])
+            ranked = sorted(elites + children, key=lambda each: -fitness[each])
+            population = list(dict.fromkeys([search.best, *ranked]))
 
-    async def _ranked(self, search: Search, elites: list[Candidate], children: list[Candidate]) -> list[Candidate]:
-        """The generation, fittest first. Children race on growing batches, and those dropped later rank higher."""
+    async def _raced(self, search: Search, runners: list[Candidate]) -> dict[Candidate, float]:
+        """The fitness of each, from a race on growing batches that the weak leave early."""
         order = search.batch(len(search.examples))
-        runners = [child for child in dict.fromkeys(children) if child not in elites]
-        dropped: list[Candidate] = []
-        gains: dict[Candidate, float] = {}
+        fitness: dict[Candidate, float] = {}
         for places, size in self._stages(len(runners), len(order)):
-            runners, dropped = runners[:places], runners[places:] + dropped
+            runners = runners[:places]
             gains = dict(zip(runners, await search.gains(runners, order[:size]), strict=True))
+            # A gain on few examples is partly luck, so it counts for less.
+            fitness |= {each: gain * size / (size + self.batch_size) for each, gain in gains.items()}
             runners = sorted((each for each in runners if gains[each] > UNFIT), key=lambda each: -gains[each])
-            if len(runners) == 1 and gains[runners[0]] < search.gain(search.best, order[:size]):
-                break
-        finishers = [each for each in elites + runners if each in search.proven]
-        finishers.sort(key=lambda each: -search.proven[each])
-        return list(dict.fromkeys(finishers + elites + runners + dropped))
+            if size > self.batch_size and runners and gains[runners[0]] < search.gain(search.best, order[:size]):
+                break  # Even the leader trails the champion.
+        return fitness
 
     def _stages(self, runners: int, examples: int) -> Iterator[tuple[int, int]]:
         size = self.batch_size

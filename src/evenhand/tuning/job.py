@@ -40,11 +40,19 @@ class Job(Generic[Tuned]):
         admit(self.model.provider("write"))
         admit(self.proposer.provider("write"))
 
-    async def run(self) -> Optimization[Tuned]:
+    async def run(self, headroom: float) -> Optimization[Tuned]:
+        """`headroom` is the money that must be free for one more call to be sent."""
         run, program, scorer = current_run(), self.program, self.scorer
         usage = copy(run.usage)
         search = Search(
-            program, scorer, self.proposer, self.training, self.demo_pool, len(self.unseen), self.optimizer.seed
+            program,
+            scorer,
+            self.proposer,
+            self.training,
+            self.demo_pool,
+            len(self.unseen),
+            headroom,
+            self.optimizer.seed,
         )
         stopped: str | None = "This is a dry run."
         before: list[Trial] = []

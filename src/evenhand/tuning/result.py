@@ -93,7 +93,8 @@ class Optimization(Findings, Tabular, Generic[Tuned]):
     def conclusion(self) -> str:
         examples = counted(self.held_out, "held-out example")
         if all(change.before == change.after for change in self.steps):
-            return "No gain: no candidate that was tried beat the starting prompt on the training examples."
+            why = "the search stopped before any candidate" if self.stopped else "no candidate"
+            return f"No gain: {why} beat the starting prompt on the training examples."
         if not self.held_out:
             return "The gain is unproven: there were too few examples to hold any out."
         if not self.conclusive or self.gain_interval is None:

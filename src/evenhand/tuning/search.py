@@ -26,7 +26,6 @@ from evenhand.tuning.trials import Trial, attempt
 T = TypeVar("T")
 
 UNFIT = -math.inf
-HEADROOM = 0.1  # The share of a budget left for calls' worst cases, which are set aside before they are sent.
 
 
 class Stopped(Exception):
@@ -77,6 +76,7 @@ class Search:
         examples: list[Example],
         demo_pool: list[Example],
         held_out: int,
+        headroom: float,
         seed: int,
     ) -> None:
         self.program = program
@@ -91,7 +91,7 @@ class Search:
         self.history: list[tuple[int, float]] = []
         """The calls so far and the best training score, after each such trial."""
         self.failed_proposals: list[str] = []
-        self._scorer, self._proposer, self._held_out = scorer, proposer, held_out
+        self._scorer, self._proposer, self._held_out, self._headroom = scorer, proposer, held_out, headroom
         self._trials: dict[Candidate, dict[tuple[Example, int], Trial]] = {}
         self._run = current_run()
         self._before = copy(self._run.usage)
@@ -162,7 +162,7 @@ class Search:
         """A winner that nobody can afford to check would be of little use."""
         budget = self._run.settings.budget
         needed = (trials + 2 * self._held_out) * self._trial_cost
-        if budget is not None and needed and self._run.usage.spent + needed > (1 - HEADROOM) * budget:
+        if budget is not None and needed and self._run.usage.spent + needed + self._headroom > budget:
             raise Stopped("The budget is nearly spent. Raise it and run again: stored replies cost nothing.")
 
     def _stop_if_halted(self) -> None:

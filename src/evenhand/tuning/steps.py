@@ -60,7 +60,12 @@ class Step(Generic[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         if inspect.iscoroutinefunction(self.function):
             return cast(R, self.acall(*args, **kwargs))
-        return cast(R, blocking(self.asend)(self._built(*args, **kwargs), self._execution()))
+        message, execution = self._built(*args, **kwargs), self._execution()  # In the caller's own thread.
+
+        async def acall() -> str:  # `blocking` gives this name to an async function that should have awaited.
+            return await self.asend(message, execution)
+
+        return cast(R, blocking(acall)())
 
     async def acall(self, *args: P.args, **kwargs: P.kwargs) -> str:
         return await self.asend(await self.amessage(*args, **kwargs), self._execution())

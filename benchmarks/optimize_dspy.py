@@ -1,0 +1,45 @@
+"""DSPy's side of optimize_banking.py, which runs this in DSPy's own environment. The task comes on stdin."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Literal
+
+import dspy
+
+task = json.load(sys.stdin)
+
+
+def model(name, tokens):
+    # The server has the cache, so that it sees and counts every request.
+    options = {"api_base": task["url"], "api_key": "none", "cache": False, "timeout": 3600, "num_retries": 0}
+    return dspy.LM(f"openai/{name}", model_type="chat", temperature=0.0, max_tokens=tokens, **options)
+
+
+def examples(rows):
+    return [dspy.Example(message=row["input"], label=row["output"]).with_inputs("message") for row in rows]
+
+
+def right(example, prediction, trace=None):
+    return example.label == prediction.label
+
+
+def marks(program):
+    evaluate = dspy.Evaluate(devset=examples(task["test"]), metric=right, num_threads=32, max_errors=10_000)
+    results = evaluate(program).results
+    return [(bool(score), "label" in prediction) for _, prediction, score in results]
+
+
+# Room for the label and for the field markers around it.
+dspy.configure(lm=model("search", 32), max_errors=10_000)
+fields = {"message": (str, dspy.InputField()), "label": (Literal[tuple(task["labels"])], dspy.OutputField())}
+start = dspy.Predict(dspy.Signature(fields, task["instruction"]))
+training = examples(task["training"])
+optimizer = dspy.MIPROv2(
+    right, prompt_model=model("search", 160), auto=None, num_threads=32, max_errors=10_000, seed=1, **task["optimizer"]
+)
+tuned = optimizer.compile(start, trainset=training, valset=training, **task["search"])
+with dspy.context(lm=model("test", 32)):
+    found = {"before": marks(start), "after": marks(tuned), "version": dspy.__version__}
+found |= {"instruction": tuned.signature.instructions, "demos": len(tuned.demos)}
+Path(sys.argv[1]).write_text(json.dumps(found))

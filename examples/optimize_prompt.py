@@ -1,0 +1,62 @@
+"""Teach a model to route support tickets, and check the gain on tickets that it has not seen.
+
+python examples/optimize_prompt.py                       a toy model, which needs no key and no download
+python examples/optimize_prompt.py openai:gpt-4o-mini    any model by its name
+"""
+
+import sys
+
+from evenhand import COPROOptimizer, OpenAIChatModel, optimize
+from evenhand.core.calls import Provider, Reply
+
+
+class Toy(Provider):
+    """Like a small real model, it chats until it is shown demos. Then it copies the nearest one."""
+
+    vendor, model, endpoint, hosted = "toy", "copycat", "memory", False
+
+    def check(self):
+        pass
+
+    async def send(self, request):
+        *turns, ticket = (message.content for message in request.messages[1:])
+        if not turns:
+            return Reply("Happy to help! Tell me more.", self.model)
+        demos = zip(turns[::2], turns[1::2], strict=True)
+        _, answer = max(demos, key=lambda demo: len(set(demo[0].split()) & set(ticket.split())))
+        return Reply(answer, self.model)
+
+
+class ToyModel(OpenAIChatModel):
+    def provider(self, skill):
+        return Toy()
+
+
+SUBJECTS = {
+    "billing": ["invoice", "last invoice", "invoice total", "invoice address"],
+    "access": ["password", "new password", "password reset", "password hint"],
+    "shipping": ["parcel", "second parcel", "parcel tracking", "parcel label"],
+}
+WORDINGS = ["Fix my {}", "Check my {}", "Explain my {}", "Resend my {}"]
+tickets = [
+    {"input": wording.format(subject), "output": team}
+    for team, subjects in SUBJECTS.items()
+    for subject in subjects
+    for wording in WORDINGS
+]
+
+
+@optimize(
+    optimizer=COPROOptimizer(breadth=4, depth=1, max_demos=6),
+    metric="exact_match",
+    model=sys.argv[1] if sys.argv[1:] else ToyModel(),
+)
+def route(ticket: str) -> str:
+    """Say which team should get this ticket."""
+    return ticket
+
+
+best = route.optimize(training_data=tickets)
+print(best)
+if best.improved:
+    print("A new ticket goes to:", best.program("Where is my parcel"))
