@@ -5,6 +5,7 @@ import pytest
 
 from evenhand.core.errors import EvenhandWarning, InputError
 from evenhand.gateway import run
+from evenhand.judges.cascade import CascadeJudge
 from evenhand.judges.hosted import OpenAIJudge
 from evenhand.ranking import rank_models, sample_pairs
 from evenhand.ranking.tournament import conflict_of_interest
@@ -34,6 +35,12 @@ def test_pairs_and_the_summary_are_recorded():
     assert (pair["model_a"], pair["winner"], pair["consistent"]) == ("x", "a", True)
     assert [each["slot"] for each in pair["rounds"]] == ["A", "B"]
     assert (summary["conclusion"], summary["judge"]) == (result.conclusion, "higher")
+
+
+def test_a_cascades_cost_includes_the_judges_that_did_not_decide(server):
+    server.script({"reason": "It came first.", "winner": "A"})
+    result = rank_models(answers({"x": 0, "y": 0}, 1), CascadeJudge("gpt-4o-mini", "gpt-4o"))
+    assert len(server.calls) == 4 and result.cost == pytest.approx(server.bill)
 
 
 def test_only_order_consistent_pairs_become_preferences(tmp_path):

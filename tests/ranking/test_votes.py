@@ -94,6 +94,10 @@ def test_a_winner_may_be_a_side_or_a_models_name():
     assert rank_votes(votes("x y model_a", "y x B", "x y TIE")) == expected
 
 
+def test_an_accent_is_the_same_however_it_is_stored():
+    assert rank_votes(votes("caf\xe9 y a", "cafe\u0301 y a")).models == ["caf\xe9", "y"]
+
+
 def test_a_vote_between_a_model_and_itself_is_left_out():
     with pytest.warns(EvenhandWarning, match="1 vote between a model and itself"):
         assert rank_votes(votes("x y a", "x x b")).total_comparisons == 1

@@ -91,7 +91,7 @@ def _long(source: Source) -> Iterator[_Answer]:
     for row in open_table(source, ["prompt", "model", "output"]):
         if not (model := row.text("model")):
             raise row.error("the model is missing.")
-        yield row, model, row.text("output")
+        yield row, normalize("NFC", model), row.text("output")
 
 
 def _wide(table: Table, chosen: Sequence[str], notes: list[str]) -> Iterator[_Answer]:

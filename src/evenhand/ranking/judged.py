@@ -50,12 +50,14 @@ class JudgedPair:
 
     @classmethod
     def of(cls, matchup: Matchup, comparison: Comparison) -> "JudgedPair":
+        half = None if comparison.cost is None else comparison.cost / 2
         if comparison.rounds:
-            return cls(matchup, *(GraderResult.of(each, comparison.judge) for each in comparison.rounds))
+            # A cascade's rounds are its deciding judge's, but its cost is everyone's.
+            looks = [replace(each, cost=half) if comparison.votes else each for each in comparison.rounds]
+            return cls(matchup, *(GraderResult.of(each, comparison.judge) for each in looks))
         # A panel's verdict stands for both orders, and so does the tie of identical outputs.
         share = comparison.winner.share if comparison.winner else None
         raw = list(_raw_slots(comparison))
-        half = None if comparison.cost is None else comparison.cost / 2
         both = GraderResult(None, comparison.reason, comparison.error, None, half, comparison.judge)
         forward, swapped = (
             replace(both, score=score, raw_slots=tuple(two[order] for two in raw))

@@ -3,6 +3,7 @@
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from unicodedata import normalize
 
 import numpy as np
 
@@ -23,10 +24,10 @@ from evenhand.stats.intervals import Floats
 class _Kind:
     """Rows that name the same models and winner. A million rows have few kinds, so each is read once."""
 
+    row: Row
     model_a: str
     model_b: str
     winner: str
-    row: Row
 
     @property
     def named_winner(self) -> Winner | None:
@@ -91,7 +92,7 @@ def _read(table: Table) -> tuple[list[_Kind], Indices, Indices, int]:
             if len(models) > MAX_MODELS:
                 raise row.error(f"there are more than the limit of {MAX_MODELS} models.")
             place = places[key] = len(kinds)
-            kinds.append(_Kind(key[0], key[1], key[2] or "", row))
+            kinds.append(_Kind(row, *(normalize("NFC", text or "") for text in key)))
         kind.append(place)
         prompt.append(prompts.setdefault(name, len(prompts)) if (name := row.text(column)) else -1)
     # Prompts are numbered by name, so that the order of the rows changes nothing.
