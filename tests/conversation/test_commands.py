@@ -116,3 +116,24 @@ def test_an_edited_transcript_stops_the_command_before_any_call(cli, server, tra
     ran = cli(*GRADE)
     assert (ran.code, len(server.calls)) == (2, 5)
     assert "row 2: Turn 1 of 'a' differs" in ran.err
+
+
+def test_with_no_judge_nothing_is_put_on_record(cli, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY")
+    assert cli(*GRADE).code == cli(*GRADE, "--judge", "gpt-4o").code == 2
+    assert load_conversation("a") is None
+
+
+def test_the_judge_is_named_even_when_it_found_nothing(cli, project):
+    (project / "list.json").write_text('[{"id": "weather", "description": "Asks about the weather"}]')
+    assert "Judged by openai:gpt-4o." in cli(*GRADE, "--judge", "gpt-4o").out
+    assert "Judged by openai:gpt-4o." in cli("explain", "a").out
+
+
+def test_a_spent_budget_goes_on_from_the_recorded_facts(cli, server, transcript):
+    write_rows("calls.jsonl", [{"id": id, "messages": transcript} for id in range(20)])
+    options = ("--judge", "gpt-4o", "--no-cache", "--json")
+    assert cli(*GRADE, *options, "--budget", 0.06).code == 3
+    assert 0 < server.bill <= 0.06
+    assert cli(*GRADE, *options).json["coverage"] == 1
+    assert len(server.calls) == 60

@@ -40,8 +40,8 @@ def grade(
       evenhand grade calls.jsonl --checklist checklist.yaml --judge local
     """
     chosen = cast(Method | None, method and method.replace("-", "_"))
-    if options.batch and chosen != "single_prompt":
-        raise InputError("--batch needs --method single_prompt: turn by turn, each call depends on the one before.")
+    if options.batch:
+        raise InputError("--batch does not work with grade: each call depends on the facts found before it.")
     if output:
         check_writable(output, inputs=[file, checklist])
     loaded = Checklist.load(checklist)
@@ -126,9 +126,7 @@ def _show_grades(grades: Grades) -> None:
         say(f"And {len(grades.results) - SHOWN:,} more: --output writes them all.")
     say()
     say(grades.conclusion, "bold")
-    judges = {fact.judge for each in grades for fact in each.facts if fact.judge}
-    judges |= {judgment.judge for each in grades for judgment in each.judged.values()}
-    if judges:
+    if judges := {judge for each in grades for judge in each.judges}:
         say(f"Judged by {', '.join(sorted(judges))}.")
     if incomplete := [each for each in grades if not each.complete]:
         for each in incomplete[:3]:
@@ -161,8 +159,8 @@ def _show_explanation(data: dict[str, Any]) -> None:
     ]
     show_table(["Item", "Points", "Why"], rows, left=(0, 2))
     say()
-    if judges := {row["judge"] for row in data["rows"] if row["judge"]}:
-        say(f"Judged by {', '.join(sorted(judges))}.")
+    if data["judges"]:
+        say(f"Judged by {', '.join(data['judges'])}.")
     corrected = {fact["item"] for fact in data["history"] if not fact["judge"]}
     for fact in data["history"]:
         if fact["item"] in corrected:

@@ -26,7 +26,7 @@ TOKENS_AN_ITEM = 60
 
 
 async def ask(judge: Judge, task: Task, owner: str | None, sample: int = 0) -> Findings | Unscored:
-    _check(judge)
+    check_judge(judge)
     if isinstance(judge, ConsensusJudge):
         return await _ask_panel(judge, task, owner, sample)
     if isinstance(judge, LocalJudge):
@@ -40,13 +40,13 @@ async def ask(judge: Judge, task: Task, owner: str | None, sample: int = 0) -> F
     return outcome if isinstance(outcome, Unscored) else outcome.value
 
 
-def _check(judge: Judge) -> None:
+def check_judge(judge: Judge) -> None:
     if isinstance(judge, ConsensusJudge) and judge.strategy.name != "borda_count":
         for member in judge.members:
-            _check(member)
-            if isinstance(member, ModelJudge):  # Before another member is paid.
-                admit(member.provider("topic"))
-    elif not isinstance(judge, ModelJudge):
+            check_judge(member)
+    elif isinstance(judge, ModelJudge):
+        admit(judge.provider("topic"))
+    else:
         raise InputError(f"A conversation needs a model, or a panel that votes. {judge.name} is neither.")
 
 

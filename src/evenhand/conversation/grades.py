@@ -18,6 +18,7 @@ class Grade(Tabular):
     id: str
     dimensions: dict[str, int | None]
     method: str
+    judges: list[str]
     facts: tuple[Fact, ...] = field(repr=False)
     """The fact behind each covered item."""
     withdrawn: tuple[Fact, ...] = field(repr=False)
@@ -85,7 +86,7 @@ class Grade(Tabular):
         return rows
 
     def to_dict(self) -> dict[str, Any]:
-        names = "id total out_of dimensions covered flagged method revision issued unknown_turns error"
+        names = "id total out_of dimensions covered flagged method judges revision issued unknown_turns error"
         return {name: getattr(self, name) for name in names.split()} | {"checklist_version": self.checklist.version}
 
 
@@ -95,6 +96,7 @@ def grade_from(record: Record, checklist: Checklist, stored: Mapping[str, Any]) 
         record.id,
         {name: stored["dimensions"].get(name) for name in checklist.points},
         stored["method"],
+        stored["judges"],
         tuple(fact for fact in facts if fact.covered),
         tuple(fact for fact in facts if not fact.covered),
         {name: record.judgments[key] for name, key in stored["judged"].items()},

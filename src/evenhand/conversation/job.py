@@ -63,7 +63,7 @@ class Grades(Tabular):
         for grade in self.results:
             row = grade.to_dict()
             points = {f"{name}_points": each for name, each in row.pop("dimensions").items()}
-            lists = {key: "; ".join(map(str, row[key])) for key in ("covered", "flagged", "unknown_turns")}
+            lists = {key: "; ".join(map(str, row[key])) for key in ("covered", "flagged", "judges", "unknown_turns")}
             rows.append({key: row[key] for key in ("id", "total", "out_of")} | points | row | lists)
         return rows
 

@@ -44,7 +44,7 @@ class Standing:
 
     def open_items(self, turn: int, scope: str) -> list[Item]:
         """The items that have no answer in this scope, and were not settled before this turn."""
-        answered = self.record.answered.get(scope, set())
+        answered = self.record.answered.get(scope, {})
         unasked = [item for item in self.checklist.items if self.checklist.questions[item.id] not in answered]
         facts = self.facts() if unasked else {}
         return [item for item in unasked if not _settles(facts.get(self.checklist.questions[item.id]), turn)]
@@ -93,7 +93,10 @@ class Standing:
             name: round(self.record.judgments[key].score * self.checklist.judged[name].max)
             for name, key in judged.items()
         }
+        scopes = [self.transcript] if self.method == "single_prompt" else filter(str.isdigit, self.record.answered)
+        judges = {judge for scope in scopes for judge in self.record.answered.get(scope, {}).values()}
         return {
+            "judges": sorted(judges | {self.record.judgments[key].judge for key in judged.values()}),
             "checklist": self.checklist.stored[0],
             "transcript": self.transcript,
             "last_turn": self.record.turns[-1].turn,

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from evenhand.conversation.asking import ask
+from evenhand.conversation.asking import ask, check_judge
 from evenhand.conversation.checklist import Checklist
 from evenhand.conversation.grades import Grade, grade_from, unissued
 from evenhand.conversation.history import checklist_of, forget_replies, not_on_record, owner_of, store
@@ -44,6 +44,8 @@ class Conversation:
         if turn is not None and (type(turn) is not int or not 0 <= turn < 2**62):
             raise InputError(f"A turn is a whole number, 0 or more, not {turn!r}.")
         role, text = read_message({"role": role, "content": text, "tool_calls": tool_calls}, self.checklist.roles)
+        if turn is None and role == self.checklist.graded_role:
+            check_judge(resolve_judge(self.judge))  # Or the next try would record the message twice.
         if dry_run := current_run().dry_run:
             record = self._load()
             self._rehearsed.append(Turn(record.turns[-1].turn + 1 if record.turns else 1, role, text))
@@ -125,6 +127,8 @@ class Conversation:
     async def _open(self, messages: Sequence[Any] | None) -> Record:
         record = self._load()
         unseen = [] if messages is None else record.unseen(read_messages(messages, self.checklist.roles))
+        if unseen:  # A transcript cannot be edited once it is on record, so first be sure that it can be graded.
+            check_judge(resolve_judge(self.judge))
         record.turns += unseen
         if not record.turns:
             raise InputError(f"The conversation {self.id!r} has no messages.")
@@ -150,12 +154,12 @@ class Conversation:
         asked = [questions[item.id] for item in task.items]
         judged = {standing.judgment_key(name): each for name, each in found.judged.items()}
         if current_run().dry_run:  # The reply came from the cache.
-            standing.record.answered.setdefault(scope, set()).update(asked)
+            standing.record.answered.setdefault(scope, {}).update(dict.fromkeys(asked, found.judge))
             standing.record.facts += hits
             standing.record.judgments |= judged
             return None
         try:
-            await store().answer(standing.record, scope, asked, hits, judged)
+            await store().answer(standing.record, scope, found.judge, asked, hits, judged)
         except Forgotten:
             await asyncio.to_thread(forget_replies, [self.id])
             raise

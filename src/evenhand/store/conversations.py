@@ -64,7 +64,8 @@ class Record:
     checklist: str | None
     """The fingerprint of the checklist last used, or None when nothing is on record."""
     turns: list[Turn]
-    answered: dict[str, set[str]]
+    answered: dict[str, dict[str, str]]
+    """By scope and question, the judge that answered."""
     facts: list[Fact]
     judgments: dict[str, Judgment] = field(default_factory=dict)
     grades: list[dict[str, Any]] = field(default_factory=list)
@@ -107,7 +108,7 @@ class Conversations:
         rows = self.database.read(
             "SELECT 'checklist', 0, checklist, '' FROM conversations WHERE id = ?"
             " UNION ALL SELECT 'turn', turn, role, text FROM turns WHERE conversation = ?"
-            " UNION ALL SELECT 'answered', 0, scope, questions FROM answered WHERE conversation = ?"
+            " UNION ALL SELECT 'answered', 0, scope || ' ' || judge, questions FROM answered WHERE conversation = ?"
             " UNION ALL SELECT 'fact', id, '', data FROM facts WHERE conversation = ?"
             " UNION ALL SELECT 'judgment', 0, key, data FROM judgments WHERE conversation = ?"
             " UNION ALL SELECT 'grade', revision, '', data FROM grades WHERE conversation = ? ORDER BY 2",
@@ -119,7 +120,8 @@ class Conversations:
                 case "turn":
                     record.turns.append(Turn(number, key, data))
                 case "answered":
-                    record.answered[key] = set(data.split())
+                    scope, _, judge = key.partition(" ")
+                    record.answered.setdefault(scope, {}).update(dict.fromkeys(data.split(), judge))
                 case "fact":
                     record.facts.append(Fact(**json.loads(data)))
                 case "judgment":
@@ -160,7 +162,13 @@ class Conversations:
         await self._write(change)
 
     async def answer(
-        self, record: Record, scope: str, questions: Iterable[str], hits: Iterable[Fact], judged: Mapping[str, Judgment]
+        self,
+        record: Record,
+        scope: str,
+        judge: str,
+        questions: Iterable[str],
+        hits: Iterable[Fact],
+        judged: Mapping[str, Judgment],
     ) -> None:
         """Store one reply whole, and bring `record` up to date with what stands."""
         id = record.id
@@ -168,8 +176,8 @@ class Conversations:
         def change(db: sqlite3.Connection) -> None:
             _require(db, id)
             before = _answered(db, id, scope)
-            if (after := before.union(questions)) != before:
-                db.execute("INSERT OR REPLACE INTO answered VALUES (?, ?, ?)", [id, scope, " ".join(sorted(after))])
+            if new := [question for question in questions if question not in before]:
+                db.execute("INSERT INTO answered VALUES (?, ?, ?, ?)", [id, scope, " ".join(new), judge])
             for fact in hits:
                 if fact.question not in before:
                     _append(db, id, fact)
@@ -177,7 +185,7 @@ class Conversations:
                 db.execute("INSERT OR IGNORE INTO judgments VALUES (?, ?, ?)", [id, key, json.dumps(vars(judgment))])
                 row = db.execute("SELECT data FROM judgments WHERE conversation = ? AND key = ?", [id, key]).fetchone()
                 record.judgments[key] = Judgment(**json.loads(row[0]))
-            record.answered[scope], record.facts = after, _facts(db, id)
+            record.answered[scope], record.facts = before | dict.fromkeys(new, judge), _facts(db, id)
 
         await self._write(change)
 
@@ -226,9 +234,9 @@ def _require(db: sqlite3.Connection, id: str) -> None:
         raise Forgotten(f"The conversation {id!r} has been deleted.")
 
 
-def _answered(db: sqlite3.Connection, id: str, scope: str) -> set[str]:
-    row = db.execute("SELECT questions FROM answered WHERE conversation = ? AND scope = ?", [id, scope]).fetchone()
-    return set(row[0].split()) if row else set()
+def _answered(db: sqlite3.Connection, id: str, scope: str) -> dict[str, str]:
+    rows = db.execute("SELECT questions, judge FROM answered WHERE conversation = ? AND scope = ?", [id, scope])
+    return {question: judge for questions, judge in rows for question in questions.split()}
 
 
 def _facts(db: sqlite3.Connection, id: str) -> list[Fact]:

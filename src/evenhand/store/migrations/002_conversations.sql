@@ -23,7 +23,8 @@ CREATE TABLE answered (
     conversation TEXT NOT NULL,
     scope TEXT NOT NULL,
     questions TEXT NOT NULL,
-    PRIMARY KEY (conversation, scope)
+    judge TEXT NOT NULL,
+    PRIMARY KEY (conversation, scope, questions)
 ) WITHOUT ROWID;
 
 -- Judges' hits and people's corrections, in the order they were made.
