@@ -169,6 +169,16 @@ def test_a_program_that_raises_names_the_example():
     assert isinstance(raised.value.__cause__, TypeError)
 
 
+def test_a_body_that_changes_its_argument_does_not_change_the_example():
+    @tunable(steps=[plan], model=FakeModel(lambda request: "Go on."))
+    def agent(turns: list[str]) -> int:
+        turns.append(plan(turns[-1]))
+        return len(turns)
+
+    chats = [{"input": [f"hello {number}"], "output": 2} for number in range(4)]
+    assert agent.optimize(chats).score == 1 and all(len(chat["input"]) == 1 for chat in chats)
+
+
 def test_a_candidate_that_breaks_the_program_only_loses():
     @tunable(steps=[plan], model=FakeModel(lambda request: "1" if request.system == "Make a plan." else "Use words."))
     def agent(task: str) -> int:

@@ -35,7 +35,7 @@ async def attempt(
         if program.only_step and example.message is not None:
             output = await program.only_step.asend(example.message, execution)
         else:
-            output = await program.run(execution, example.bound.args, example.bound.kwargs)
+            output = await program.run(execution, _fresh(list(example.bound.args)), _fresh(example.bound.kwargs))
         if output is None:
             raise ValueError("the program returned None instead of its final answer")
     except JudgeError as error:
@@ -52,3 +52,10 @@ async def attempt(
         return Trial(example, execution.trace, execution.failure)
     result = await scorer(replace(example.case, output=output, trajectory=execution.trace))
     return Trial(example, execution.trace, result.error or result.reason, result.score, result.passed, output)
+
+
+def _fresh(value: Any) -> Any:
+    """A body that appends to its argument must not change the example for later trials. Objects are shared."""
+    if type(value) is dict:
+        return {key: _fresh(each) for key, each in value.items()}
+    return [_fresh(each) for each in value] if type(value) is list else value
