@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from os import PathLike
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import yaml
 
@@ -69,7 +70,7 @@ def _from_table(path: Path) -> dict[str, Any]:
     role = None
     for row in read_table(path, ["id", "description"], ["dimension", "weight", "points", "graded_role"]):
         written = row.text("dimension") or "coverage"
-        dimension = names.setdefault(written.casefold(), written)
+        dimension = names.setdefault(normalize("NFKC", written).casefold().rstrip("."), written)
         if (given := row.number_in("points")) is not None and points.setdefault(dimension, given) != given:
             raise row.error(f"an earlier row gives {dimension!r} {points[dimension]:g} points, not {given:g}.")
         if named := (row.text("graded_role") or "").strip().casefold():
