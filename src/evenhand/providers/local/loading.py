@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import torch
 import transformers
@@ -57,7 +58,9 @@ def _quiet() -> Iterator[None]:
     logging.set_verbosity(logging.ERROR)
     logging.disable_progress_bar()
     try:
-        yield
+        # Left on, the hub's telemetry goes online even for a model that is already here.
+        with patch("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True):
+            yield
     finally:
         logging.set_verbosity(verbosity)
         if bars:
