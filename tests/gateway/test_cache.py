@@ -36,7 +36,7 @@ def test_five_repeats_are_five_requests_cold_and_none_warm(server, any_judge):
     for _ in range(2):
         with evenhand.run() as run:
             result = score(RUBRIC, "Hello", judge=any_judge, repeats=5)
-            assert run.cache.stats().models[0]["replies"] == 5
+            assert run.cache.by_model()[0]["replies"] == 5
         assert (result.score, result.spread, len(server.calls)) == (pytest.approx(0.8), pytest.approx(0.4), 5)
 
 

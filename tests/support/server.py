@@ -110,7 +110,7 @@ class Server:
     def start(self):
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
-        self._runner = web.AppRunner(self.app, access_log=None, shutdown_timeout=0.1)
+        self._runner = web.AppRunner(self.app, access_log=None, shutdown_timeout=0.1, handler_cancellation=True)
         self._wait(self._runner.setup())
         self._wait(web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024).start())
         self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"

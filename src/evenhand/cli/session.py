@@ -1,10 +1,11 @@
 """What all the commands that judge share: their options, their run, its progress and its ending."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from functools import wraps
+from pathlib import Path
 from typing import Annotated, Any, NoReturn, TypeVar
 
 import typer
@@ -14,6 +15,7 @@ from evenhand.cli.terminal import note, print_json, say
 from evenhand.config.settings import load_settings
 from evenhand.core.errors import Exit, InputError
 from evenhand.gateway import Run
+from evenhand.gateway.batches import prefetch
 from evenhand.gateway.current import entered
 from evenhand.gateway.estimate import Estimate
 from evenhand.judges.base import Judge
@@ -24,6 +26,10 @@ T = TypeVar("T")
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Profile = Annotated[str | None, typer.Option(metavar="NAME", help="A profile from the settings.")]
+BaselinePath = Annotated[
+    Path | None, typer.Option("--baseline", metavar="FILE", help="[default: evenhand-baseline.json]")
+]
+RunId = Annotated[str | None, typer.Argument(metavar="[RUN]", help="An id from `evenhand runs`. [default: the last]")]
 Budget = Annotated[float | None, typer.Option(metavar="DOLLARS", help="The most that this run may spend.")]
 Offline = Annotated[bool, typer.Option("--offline", help="Use only stored replies.")]
 
@@ -52,15 +58,19 @@ class Judging:
     profile: Profile = None
     json: Json = False
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The settings that these options override. None is not given."""
+        return {
+            "budget": self.budget,
+            "max_concurrency": self.max_concurrency,
+            "cache_enabled": False if self.no_cache else None,
+            "offline": self.offline or None,
+        }
+
     @contextmanager
     def session(self, kind: str, title: object) -> Iterator["Session"]:
-        settings = load_settings(
-            self.profile,
-            budget=self.budget,
-            max_concurrency=self.max_concurrency,
-            cache_enabled=False if self.no_cache else None,
-            offline=self.offline or None,
-        )
+        settings = load_settings(self.profile, **self.settings)
         run = Run(settings, kind, str(title), estimate=Estimate() if self.dry_run else None, fail_fast=True)
         session = Session(self, run)
         with entered(run, ray=self.ray):
@@ -78,12 +88,13 @@ class Judging:
         raise typer.Exit(session.exit_code)
 
 
-def judging(command: Callable[..., None]) -> Callable[..., None]:
+def judging(command: Callable[..., None], without: Collection[str] = ()) -> Callable[..., None]:
     """Give a command the shared options, which it receives as its `options: Judging` parameter."""
     own = [each for each in inspect.signature(command).parameters.values() if each.name != "options"]
     shared = [
         inspect.Parameter(each.name, inspect.Parameter.KEYWORD_ONLY, default=each.default, annotation=each.type)
         for each in fields(Judging)
+        if each.name not in without
     ]
 
     @wraps(command)
@@ -117,8 +128,6 @@ class Session:
     def work(self, job: Callable[[], T]) -> T:
         """Run a blocking job under a progress bar. A dry run ends here, with its estimate."""
         if self.options.batch:
-            from evenhand.gateway.batches import prefetch
-
             prefetch(self.run, job, note)
         with progress_bar(self.run):
             result = job()

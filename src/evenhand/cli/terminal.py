@@ -1,7 +1,6 @@
 """Printing. Users' and models' text is never read as markup, and never reaches the terminal as control codes."""
 
 import json
-import re
 import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -11,14 +10,14 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+from evenhand.core.text import printable
 
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
 
 def safe(text: object, style: str = "") -> Text:
-    return Text(_CONTROL.sub("\ufffd", str(text).replace("\r\n", "\n")), style)
+    return Text(printable(str(text)), style)
 
 
 def say(text: object = "", style: str = "") -> None:

@@ -109,7 +109,13 @@ _NESTED = ("prices", "judges", "prompts")
 
 def load_settings(profile: str | None = None, **arguments: Any) -> Settings:
     """An argument of None counts as not given."""
-    project = nearest_pyproject()
+    return settings_at(Path.cwd(), os.environ, profile, arguments)
+
+
+def settings_at(
+    folder: Path, environ: Mapping[str, str], profile: str | None, arguments: Mapping[str, Any]
+) -> Settings:
+    project = nearest_pyproject(folder)
     table = _read_table(project) if project else {}
     profiles = table.pop("profiles", {})
     if not isinstance(profiles, dict):
@@ -118,7 +124,7 @@ def load_settings(profile: str | None = None, **arguments: Any) -> Settings:
     for name, values in profiles.items():
         _validate(values, f"{project}, [tool.evenhand.profiles.{name}]")
 
-    profile = profile or os.environ.get("EVENHAND_PROFILE")
+    profile = profile or environ.get("EVENHAND_PROFILE")
     if profile and profile not in profiles:
         raise SettingsError(unknown("profile", profile, profiles))
 
@@ -126,20 +132,29 @@ def load_settings(profile: str | None = None, **arguments: Any) -> Settings:
     for source, values in (
         (f"{project}, [tool.evenhand]", table),
         ("The profile", profiles.get(profile, {})),
-        ("The EVENHAND_ variables", _environment()),
+        ("The EVENHAND_ variables", _environment(environ)),
         ("The arguments", {key: value for key, value in arguments.items() if value is not None}),
     ):
         _validate(values, source)
         merged |= {key: merged.get(key, {}) | value if key in _NESTED else value for key, value in values.items()}
 
     settings = Settings.model_validate(merged)
-    root = project.parent if project else Path.cwd()
+    root = project_root(folder)
     folders = {key: root / getattr(settings, key).expanduser() for key in ("cache_dir", "records_dir")}
     return settings.model_copy(update=folders)
 
 
-def nearest_pyproject() -> Path | None:
-    here = Path.cwd()
+def project_root(here: Path) -> Path:
+    project = nearest_pyproject(here)
+    return project.parent if project else here
+
+
+def has_settings(here: Path) -> bool:
+    project = nearest_pyproject(here)
+    return bool(project and _read_table(project))
+
+
+def nearest_pyproject(here: Path) -> Path | None:
     return next((path for folder in (here, *here.parents) if (path := folder / "pyproject.toml").is_file()), None)
 
 
@@ -150,10 +165,10 @@ def _read_table(project: Path) -> dict[str, Any]:
         raise SettingsError(f"{project} cannot be read: {error}") from None
 
 
-def _environment() -> dict[str, str]:
+def _environment(environ: Mapping[str, str]) -> dict[str, str]:
     keys = {key.upper(): key for key in Settings.model_fields if key not in _NESTED}
     values = {}
-    for variable, value in os.environ.items():
+    for variable, value in environ.items():
         name = variable.removeprefix("EVENHAND_")
         if name == variable or name == "PROFILE" or not value:
             continue

@@ -1,9 +1,12 @@
 """Users' values as text, and figures as words."""
 
 import json
+import re
 from dataclasses import asdict, is_dataclass
 
 from evenhand.core.outcomes import Cost
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 def as_text(value: object) -> str:
@@ -45,3 +48,8 @@ def excerpt(value: object, limit: int = 2000) -> str:
     """The start of a value, with its line breaks, saying how much is left out."""
     text = as_text(value)
     return text if len(text) <= limit else f"{text[:limit]}… [{len(text) - limit:,} more characters]"
+
+
+def printable(text: str) -> str:
+    """Without the characters that steer a terminal, reverse what follows, or are forbidden in XML."""
+    return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))

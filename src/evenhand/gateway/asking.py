@@ -4,14 +4,13 @@ import asyncio
 import hashlib
 import json
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
 from evenhand.config.prices import find_price, how_to_price
 from evenhand.core.calls import Provider, Reply, Request, UnusableReply
 from evenhand.core.errors import SettingsError
-from evenhand.core.outcomes import Answered, Unscored
+from evenhand.core.outcomes import Answered, Cost, Unscored
 from evenhand.core.usage import Account
 from evenhand.gateway.current import current_run
 from evenhand.gateway.estimate import Estimate
@@ -52,17 +51,17 @@ async def _ask(run: Run, provider: Provider, request: Request, read: Callable[[R
     key = request_key(provider, request)
     account = Account(provider.name, request.purpose)
 
+    fault = None
     if run.cache and (stored := run.cache.get(key)):
-        with suppress(UnusableReply):
-            value = read(stored.value)
-            if run.estimate:
-                run.estimate.add_cached(account)
-            else:
-                run.journal.book(account, cached=1, saved=stored.cost or 0.0)
-            return Answered(value)
+        try:
+            return Answered(read(stored.value), _reuse(run, account, key, stored.cost))
+        except UnusableReply as error:
+            fault = str(error)
     if run.estimate:
         _count(run, run.estimate, provider, request, key)
         return DRY_RUN
+    if run.prefetched is not None and provider.hosted:
+        return _lost_in_batch(run, key, fault)
     if run.settings.offline:
         return Unscored("Offline, and this reply is not in the cache.")
 
@@ -94,6 +93,24 @@ async def _ask(run: Run, provider: Provider, request: Request, read: Callable[[R
         return Unscored(str(error), cost)
 
 
+def _reuse(run: Run, account: Account, key: str, price: Cost) -> Cost:
+    """Book a reply from the cache, and return what it cost this run."""
+    if run.estimate:
+        run.estimate.add_cached(account)
+    elif run.prefetched and (batched := run.prefetched.pop(key, None)):
+        return batched.cost
+    else:
+        run.journal.book(account, cached=1, saved=price or 0.0)
+    return 0.0
+
+
+def _lost_in_batch(run: Run, key: str, fault: str | None) -> Unscored:
+    batched = (run.prefetched or {}).get(key)
+    if isinstance(batched, Unscored):
+        return batched
+    return Unscored(run.stopped or fault or "The batch has no reply for this.", batched.cost if batched else 0.0)
+
+
 def request_key(provider: Provider, request: Request) -> str:
     parts = [
         provider.vendor,
@@ -118,4 +135,4 @@ def _count(run: Run, estimate: Estimate, provider: Provider, request: Request, k
     estimate.seen.add(key)
     if account not in estimate.history:
         estimate.history[account] = Runs(run.records).history(account)
-    estimate.add_call(account, request, find_price(provider, run.settings.prices), run.settings.max_retries + 1)
+    estimate.add_call(provider, key, request, find_price(provider, run.settings.prices), run.settings.max_retries + 1)

@@ -23,8 +23,11 @@ def blocking(operation: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
         with pinned(current_run()):
             future = loop.submit(operation(*args, **kwargs))
         try:
-            return future.result()
+            error = future.exception()
         finally:
             future.cancel()  # After Ctrl-C, nothing more is sent.
+        if error:
+            raise error  # From here rather than from `result`, which would add its own frames to the traceback.
+        return future.result()
 
     return twin

@@ -5,9 +5,11 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from evenhand.config.prices import Price
-from evenhand.core.calls import Request, Tokens
+from evenhand.core.calls import Provider, Request, Tokens
 from evenhand.core.usage import Account, Usage
 from evenhand.gateway.budget import request_bytes, token_bound
+from evenhand.gateway.wanted import Wanted
+from evenhand.providers.hosted import HostedProvider
 
 # Until a run has shown how this model and metric really behave.
 BYTES_A_TOKEN = 4
@@ -28,7 +30,9 @@ class Line:
 
 
 class Estimate:
-    def __init__(self) -> None:
+    def __init__(self, wanted: Wanted | None = None) -> None:
+        self.wanted = wanted
+        self.batched = False
         self.lines: dict[Account, Line] = {}
         self.history: dict[Account, Usage] = {}
         self.seen: set[str] = set()
@@ -37,14 +41,21 @@ class Estimate:
     def add_cached(self, account: Account) -> None:
         self.lines.setdefault(account, Line()).cached += 1
 
-    def add_call(self, account: Account, request: Request, price: Price | None, attempts: int) -> None:
+    def add_call(self, provider: Provider, key: str, request: Request, price: Price | None, attempts: int) -> None:
+        account = Account(provider.name, request.purpose)
         line = self.lines.setdefault(account, Line())
         line.calls += 1
+        rate = 1.0
+        if isinstance(provider, HostedProvider):
+            if self.wanted:
+                self.wanted.add(provider, key, request)
+            if self.batched:
+                rate, attempts = provider.batch_rate, 1
         if price is None:
             line.unpriced += 1
         else:
-            line.expected += price.of(_expected_tokens(request, self.history[account]))
-            line.at_most += price.at_most(token_bound(request)) * attempts
+            line.expected += price.of(_expected_tokens(request, self.history[account])) * rate
+            line.at_most += price.at_most(token_bound(request)) * rate * attempts
 
     @property
     def total(self) -> Line:

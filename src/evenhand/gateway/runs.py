@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
@@ -73,12 +74,14 @@ class Run:
         self.info = RunInfo(self.id, kind, title, time.time(), settings.budget, settings.min_coverage)
         self.estimate = estimate
         self.fail_fast = fail_fast
+        self.prefetched: dict[str, Answered[None] | Unscored] | None = None
+        """With --batch, each item's cost or failure. Nothing is then sent to a hosted model one by one."""
         self.stopped: str | None = None
         """Why nothing more is sent."""
         self.unusable: dict[Provider, tuple[float, str]] = {}
         """Providers that are left alone, until when and why."""
-        self.tags: dict[str, Any] = {}
-        """Added to every entry, as the name of the current test is."""
+        self._test: str | None = None
+        self._asked: Counter[str] = Counter()
         self.transport: Transport = lambda provider, request: provider.send(request)
         self.progress = Progress()
         self.slots = asyncio.Semaphore(settings.max_concurrency)
@@ -106,7 +109,17 @@ class Run:
 
     def record(self, kind: str, data: Mapping[str, Any]) -> None:
         if not self.dry_run:
-            self.journal.record(kind, {**self.tags, **data} if self.tags else data)
+            self.journal.record(kind, data)
+
+    def enter_test(self, test: str | None) -> None:
+        self._test, self._asked = test, Counter()
+
+    def place(self, metric: str) -> dict[str, Any]:
+        """Where a judgment that starts now stands in a test suite, so that a later run can be paired with it."""
+        if self._test is None:
+            return {}
+        self._asked[metric] += 1
+        return {"test": self._test, "number": self._asked[metric]}
 
     async def saved(self) -> None:
         """Wait until all that was recorded is on disk."""

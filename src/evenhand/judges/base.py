@@ -8,10 +8,11 @@ from typing import Any, TypeVar
 from evenhand.core.errors import InputError, JudgeError
 from evenhand.core.pairs import Comparison, Pair, Winner
 from evenhand.core.scores import Case, Result
-from evenhand.core.text import as_text
+from evenhand.core.text import as_text, excerpt
 from evenhand.gateway import blocking, current_run, gather
 from evenhand.judges.scorer import Scorer, recorded_score
 from evenhand.metrics.base import JudgedMetric, Metric
+from evenhand.metrics.pairwise import PURPOSE, pair_version
 from evenhand.metrics.registry import MetricLike
 
 T = TypeVar("T")
@@ -72,18 +73,7 @@ class Judge(ABC):
 
     async def acompare(self, question: Any, output_a: Any, output_b: Any, *, criteria: str | None = None) -> Comparison:
         """Judge a pair in both orders. An output wins only if it wins in both."""
-        pair = make_pair(question, output_a, output_b, criteria)
-        self.check(None)
-        comparison = await judge_pair(self, pair)
-        run = current_run()
-        if run.dry_run and comparison.error:  # So that the code being estimated goes on to its next call.
-            return replace(comparison, winner=Winner.A, error=None)
-        run.record(
-            "comparison",
-            {"prompt": pair.question, "output_a": pair.output_a, "output_b": pair.output_b} | comparison.to_dict(),
-        )
-        await run.saved()
-        return comparison
+        return await recorded_comparison(self, make_pair(question, output_a, output_b, criteria))
 
     async def arank(
         self, metric: MetricLike, outputs: Sequence[T], input: Any = None, context: Any = None, expected: Any = None
@@ -129,3 +119,17 @@ async def judge_pair(judge: Judge, pair: Pair, sample: int = 0) -> Comparison:
     if pair.output_a == pair.output_b:
         return Comparison(Winner.TIE, "The outputs are identical.", None, 0.0, judge.name_for(None))
     return await judge.contest(pair, sample)
+
+
+async def recorded_comparison(judge: Judge, pair: Pair, **labels: object) -> Comparison:
+    judge.check(None)
+    run = current_run()
+    place = run.place(PURPOSE)
+    comparison = await judge_pair(judge, pair)
+    if run.dry_run and comparison.error:  # So that the code being estimated goes on to its next call.
+        return replace(comparison, winner=Winner.A, error=None)
+    shown = {"prompt": pair.question, "output_a": pair.output_a, "output_b": pair.output_b}
+    details = {name: excerpt(text) for name, text in shown.items()} | {"metric_version": pair_version(pair)}
+    run.record("comparison", place | labels | comparison.to_dict() | details)
+    await run.saved()
+    return comparison

@@ -48,13 +48,14 @@ class Scorer:
         return to_result(await _compute(metric, case), 0.0, metric, "code", self.threshold)
 
 
-async def recorded_score(scorer: Scorer, case: Case) -> Result:
+async def recorded_score(scorer: Scorer, case: Case, **labels: object) -> Result:
     scorer.metric.check(case)
-    result = await scorer(case)
     run = current_run()
+    place = run.place(scorer.metric.name)
+    result = await scorer(case)
     if run.dry_run and result.error:  # So that the code being estimated goes on to its next call.
         return replace(result, score=1.0, passed=True, reason=result.error, error=None)
-    run.record("score", result.to_dict() | case_excerpts(case))
+    run.record("score", place | labels | result.to_dict() | case_excerpts(case))
     await run.saved()
     return result
 

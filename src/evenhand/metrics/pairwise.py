@@ -4,7 +4,8 @@ from evenhand.core.calls import Message, Request, UnusableReply
 from evenhand.core.pairs import Pair, Slot
 from evenhand.core.prompts import tagged
 from evenhand.core.text import as_text, shorten
-from evenhand.metrics.base import STAY_A_JUDGE
+from evenhand.metrics.base import STAY_A_JUDGE, fingerprint
+from evenhand.metrics.questions import PAIR
 from evenhand.metrics.replies import TEXT, object_schema, reason_in, verdict_in
 
 PURPOSE = "pairwise"
@@ -32,6 +33,10 @@ def pair_request(pair: Pair) -> Request:
         purpose=PURPOSE,
         schema=SCHEMA,
     )
+
+
+def pair_version(pair: Pair) -> str:
+    return fingerprint(PROMPT, REPLY_FORMAT, PAIR, pair.criteria or CRITERIA)
 
 
 def read_round(reply: str) -> tuple[Slot, str]:

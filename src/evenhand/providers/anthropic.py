@@ -63,7 +63,7 @@ class AnthropicProvider(HostedProvider):
             case _:
                 return Reply(str(stop), model, tokens, "broken")
 
-    def _adapt(self, complaint: str, body: Mapping[str, Any]) -> bool:
+    def adapt(self, complaint: str, body: Mapping[str, Any]) -> bool:
         if "output_config" in body and any(name in complaint for name in ("output_config", "output format")):
             self._structured = False
             return True

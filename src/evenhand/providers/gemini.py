@@ -66,7 +66,7 @@ class GeminiProvider(HostedProvider):
                     f"finish reason {finish}", model, tokens, "broken" if finish in _NOT_A_REFUSAL else "refusal"
                 )
 
-    def _adapt(self, complaint: str, body: Mapping[str, Any]) -> bool:
+    def adapt(self, complaint: str, body: Mapping[str, Any]) -> bool:
         plain = complaint.lower().replace("_", "").replace(" ", "")
         named = any(name in plain for name in ("responsejsonschema", "responsemimetype", "jsonmode"))
         if named and "response_json_schema" in body.get("config", {}):

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
 from evenhand.core.calls import CallFailed, Provider, Remedy, Reply, Request
-from evenhand.core.errors import SettingsError
+from evenhand.core.errors import EvenhandError, SettingsError
 from evenhand.core.text import shorten
 
 NO_KEY = "no-key"  # The SDKs want some key, even for a server that checks none.
@@ -64,6 +64,11 @@ class HostedProvider(Provider):
         found = self._api_key or next(filter(None, map(os.environ.get, self._variables)), None)
         return found and found.strip()
 
+    @property
+    def batch_rate(self) -> float:
+        """The vendors charge half for a batch. What another server charges is not known."""
+        return 1.0 if self._foreign and self.vendor != "azure" else 0.5
+
     def check(self) -> None:
         if self._variables and not self.key:
             raise SettingsError(
@@ -106,7 +111,7 @@ class HostedProvider(Provider):
     @abstractmethod
     def _reply(self, data: Any) -> Reply: ...
 
-    def _adapt(self, complaint: str, body: Mapping[str, Any]) -> bool:
+    def adapt(self, complaint: str, body: Mapping[str, Any]) -> bool:
         """Stop sending an optional parameter that a 400 names. True if the request is worth resending."""
         return False
 
@@ -115,7 +120,7 @@ class HostedProvider(Provider):
         """Turn whatever an SDK raises into `CallFailed`, cut loose from the original, which holds the key."""
         try:
             yield
-        except CallFailed:
+        except (CallFailed, EvenhandError):
             raise
         except Exception as error:
             raise self._failure(error, body or {}) from None
@@ -126,13 +131,13 @@ class HostedProvider(Provider):
             return self._connection_failure(error)
 
         details = getattr(error, "body", None) or getattr(error, "details", None) or str(error)
-        complaint = _message(details)
+        complaint = complaint_in(details)
         reason = f"HTTP {status} from {self.name}: {self.redact(complaint)}"
         if status in (401, 402, 404) or _OUT_OF_CREDIT.search(str(details)) or "API_KEY_INVALID" in str(details):
             return CallFailed(reason, Remedy.STOP)
         if status == 403:  # Some gateways refuse one text this way, and serve the rest.
             return CallFailed(reason, Remedy.GIVE_UP if "moderation" in str(details).lower() else Remedy.STOP)
-        if status in (400, 422) and self._adapt(complaint, body):
+        if status in (400, 422) and self.adapt(complaint, body):
             return CallFailed(reason, Remedy.RESEND)
         wait = _retry_after(getattr(getattr(error, "response", None), "headers", {}), str(details))
         if status == 429:
@@ -177,7 +182,7 @@ def _without_secrets(url: str) -> str:
     raise SettingsError("A base URL must look like http://localhost:8000/v1.")
 
 
-def _message(details: object) -> str:
+def complaint_in(details: object) -> str:
     while isinstance(details, dict) and (inner := details.get("error") or details.get("detail")):
         details = inner
     if not isinstance(details, dict) or "message" not in details:

@@ -80,7 +80,7 @@ class OpenAIProvider(HostedProvider):
             text = message.get("refusal") or "content_filter"
         return Reply(str(text), str(data.get("model") or self.model), _tokens(data.get("usage")), finish)
 
-    def _adapt(self, complaint: str, body: Mapping[str, Any]) -> bool:
+    def adapt(self, complaint: str, body: Mapping[str, Any]) -> bool:
         # What was sent decides the change, so that calls in flight together adapt only once.
         named = next((name for name in _OPTIONAL.findall(complaint) if name in body or "json" in name), None)
         if named is None or _TOO_LONG.search(complaint):

@@ -4,7 +4,6 @@ import asyncio
 import json
 import time
 import warnings
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,14 +21,6 @@ MIGRATIONS = [
     CREATE INDEX replies_by_owner ON replies (owner) WHERE owner IS NOT NULL;
     """
 ]
-
-
-@dataclass(frozen=True, slots=True)
-class CacheStats:
-    path: Path
-    size: int
-    models: list[dict[str, Any]]
-    """For each model: its replies, what they cost, and when the oldest was stored."""
 
 
 class Cache:
@@ -78,11 +69,11 @@ class Cache:
         self._database.scrub()
         return count
 
-    def stats(self) -> CacheStats:
+    def by_model(self) -> list[dict[str, Any]]:
         rows = self._read(
             "SELECT model, count(*) AS replies, sum(cost) AS cost, min(stored) AS oldest FROM replies GROUP BY model"
         )
-        return CacheStats(self.path, self.path.stat().st_size, [dict(row) for row in rows])
+        return [dict(row) for row in rows]
 
     def close(self) -> None:
         self._database.close()

@@ -61,6 +61,9 @@ class Runs:
     def finish(self, run: str, status: str) -> None:
         self.database.write(lambda db: db.execute("UPDATE runs SET status = ? WHERE id = ?", (status, run))).result()
 
+    def has(self, run: str) -> bool:
+        return bool(self.database.read("SELECT 1 FROM runs WHERE id = ?", [run]))
+
     def newest(self, limit: int = -1) -> list[RunInfo]:
         return [
             RunInfo(*row) for row in self.database.read("SELECT * FROM runs ORDER BY started DESC LIMIT ?", [limit])
