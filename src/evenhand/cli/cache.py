@@ -1,0 +1,72 @@
+"""`evenhand cache`."""
+
+import time
+from contextlib import closing
+from typing import Annotated
+
+import typer
+
+from evenhand.cli.app import subcommands
+from evenhand.cli.session import Json, Profile
+from evenhand.cli.terminal import print_json, say, show_table
+from evenhand.config.settings import load_settings, parse_duration
+from evenhand.core.text import dollars
+from evenhand.core.usage import Usage
+from evenhand.store.cache import FILE_NAME, Cache
+
+cache = subcommands("The stored replies.\n\n\b\nExample:\n  evenhand cache stats")
+
+
+@cache.command()
+def clear(
+    older_than: Annotated[str, typer.Option(metavar="AGE", help="Such as 12h, 7d or 2w.", show_default=False)] = "0",
+    profile: Profile = None,
+    json: Json = False,
+) -> None:
+    """Delete stored replies. Runs, facts and grades stay.
+
+    \b
+    Example:
+      evenhand cache clear --older-than 7d
+    """
+    age, folder = parse_duration(older_than), load_settings(profile).cache_dir
+    count = 0
+    if (folder / FILE_NAME).exists():
+        with closing(Cache(folder)) as replies:
+            count = replies.clear(age)
+    if json:
+        print_json({"removed": count, "usage": Usage().to_dict()})
+    else:
+        say(f"Removed {count:,} stored {'reply' if count == 1 else 'replies'}.")
+
+
+@cache.command()
+def stats(profile: Profile = None, json: Json = False) -> None:
+    """Count the stored replies, and what they cost.
+
+    \b
+    Example:
+      evenhand cache stats --json
+    """
+    path = load_settings(profile).cache_dir / FILE_NAME
+    models, size = [], 0
+    if path.exists():
+        with closing(Cache(path.parent)) as replies:
+            models = replies.by_model()
+        size = path.stat().st_size
+    count = sum(model["replies"] for model in models)
+    if json:
+        print_json({"path": str(path), "replies": count, "bytes": size, "models": models, "usage": Usage().to_dict()})
+        return
+    rows: list[list[object]] = [
+        [
+            each["model"],
+            f"{each['replies']:,}",
+            dollars(each["cost"]),
+            time.strftime("%Y-%m-%d", time.localtime(each["oldest"])),
+        ]
+        for each in models
+    ]
+    if rows:
+        show_table(["Model", "Replies", "Cost", "Oldest"], rows)
+    say(f"{count:,} stored, {size / 1e6:.1f} MB, in {path}")

@@ -1,0 +1,26 @@
+// Only a page of rows is ever in the document, so a list of tens of thousands opens and filters at once.
+for (const listing of document.querySelectorAll(".listing")) {
+  const [controls, search, filter, status, shown, rest, more] = [
+    ".controls", "input", "select", "[role=status]", ".rows", "template", "button",
+  ].map((selector) => listing.querySelector(selector));
+  const rows = [...shown.children, ...rest.content.children];
+  const page = Number(listing.dataset.page);
+  const texts = [];
+  let limit = page;
+
+  const draw = () => {
+    const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
+    const matching = rows.filter((row, place) =>
+      row.dataset.flags.includes(filter.value) &&
+      words.every((word) => (texts[place] ??= row.textContent.toLowerCase()).includes(word)));
+    shown.replaceChildren(...matching.slice(0, limit));
+    status.textContent = matching.length
+      ? `Showing ${shown.children.length.toLocaleString("en")} of ${matching.length.toLocaleString("en")}.`
+      : "Nothing matches.";
+    more.hidden = matching.length <= limit;
+  };
+  controls.addEventListener("input", () => { limit = page; draw(); });
+  more.addEventListener("click", () => { limit += 4 * page; draw(); });
+  controls.hidden = false;
+  draw();
+}
