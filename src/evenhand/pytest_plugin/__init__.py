@@ -1,1 +1,130 @@
-"""The pytest plugin."""
+"""The pytest plugin. Every project that installs evenhand loads this module, so it does next to nothing.
+
+The rest is imported, and the run opened, when a test first judges.
+"""
+
+import os
+import time
+
+import pytest
+
+from evenhand.core import host
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Generator
+    from typing import Any
+
+    from evenhand.pytest_plugin.check import Check
+    from evenhand.pytest_plugin.suite import Suite
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("evenhand")
+    group.addoption("--evenhand-budget", metavar="DOLLARS", help="The most that all workers together may spend.")
+    group.addoption("--evenhand-profile", metavar="NAME", help="A profile from [tool.evenhand.profiles].")
+    group.addoption("--evenhand-offline", action="store_true", help="Use only stored replies.")
+    group.addoption("--evenhand-job", help="==SUPPRESS==")  # JSON from `evenhand ci` or `evenhand estimate`.
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    hooks = Hooks(config)
+    config.pluginmanager.register(hooks, "evenhand-hooks")
+    host.run_openers.append(lambda: hooks.opened().run)
+    config.add_cleanup(hooks.close)
+    if not config.pluginmanager.has_plugin("check"):  # pytest-check has a fixture of the same name.
+        config.pluginmanager.register(_ShortName(), "evenhand-check")
+    options = config.option
+    if options.evenhand_budget or options.evenhand_profile or options.evenhand_offline or options.evenhand_job:
+        from evenhand.core.errors import EvenhandError
+
+        try:
+            hooks.opened()
+        except EvenhandError as error:
+            pytest.exit(f"evenhand: {error}", error.exit_code)
+
+
+@pytest.fixture
+def evenhand_check() -> "Check":
+    """Assertions by a judge, within the run's budget."""
+    from evenhand.pytest_plugin.check import Check
+
+    return Check()
+
+
+class _ShortName:
+    @pytest.fixture
+    def check(self, evenhand_check: "Check") -> "Check":
+        """Assertions by a judge, within the run's budget."""
+        return evenhand_check
+
+
+class Hooks:
+    def __init__(self, config: pytest.Config) -> None:
+        self.config = config
+        self.environ = dict(os.environ)  # A test may have cleared it by the time the run opens.
+        own_id = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}"
+        self.run_id: str = getattr(config, "workerinput", {}).get("evenhand_run", own_id)
+        self.suite: Suite | None = None
+        self.test: str | None = None
+        self.outcomes: dict[str, str] = {}
+        self.worker_pids: dict[str, int] = {}
+
+    def opened(self) -> "Suite":
+        if self.suite is None:
+            from evenhand.pytest_plugin.suite import Suite
+
+            self.suite = Suite(self.config, self.run_id, self.environ)
+            self.suite.run.enter_test(self.test)
+        return self.suite
+
+    def close(self) -> None:
+        host.run_openers.pop()
+        if self.suite:
+            self.suite.close()
+
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        self.test = nodeid
+        if self.suite:
+            self.suite.run.enter_test(nodeid)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self, call: "pytest.CallInfo[None]") -> "Generator[None, Any, Any]":
+        report = yield
+        if self.suite:  # xdist carries these attributes to the controller.
+            report.evenhand_pid = os.getpid()
+            report.evenhand_unjudged = bool(call.excinfo and call.excinfo.typename == "NotJudged")
+        return report
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.failed:
+            self.outcomes[report.nodeid] = "unjudged" if getattr(report, "evenhand_unjudged", False) else "failed"
+        elif report.when == "call" or report.skipped:
+            self.outcomes[report.nodeid] = report.outcome
+        if hasattr(report, "evenhand_pid"):
+            self.opened()
+            if node := getattr(report, "node", None):
+                self.worker_pids[node.gateway.id] = report.evenhand_pid
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, str] | None:
+        return ("failed", "U", "UNJUDGED") if report.failed and getattr(report, "evenhand_unjudged", False) else None
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: "Any") -> None:
+        node.workerinput["evenhand_run"] = self.run_id
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: "Any", error: object) -> None:
+        if error and self.suite and node.gateway.id in self.worker_pids:
+            self.suite.abandon(self.worker_pids[node.gateway.id])
+
+    def pytest_sessionfinish(self, exitstatus: int) -> None:
+        if self.suite:
+            self.suite.finish(self.outcomes, exitstatus)
+
+    def pytest_terminal_summary(self, terminalreporter: "Any") -> None:
+        if self.suite and self.suite.summary:
+            terminalreporter.section("evenhand")
+            for line in self.suite.summary:
+                terminalreporter.line(line)

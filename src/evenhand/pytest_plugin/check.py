@@ -1,0 +1,140 @@
+"""The `check` fixture. `__tracebackhide__` makes a failure show at the user's line."""
+
+from collections.abc import Sequence
+from typing import Any, TypedDict, Unpack
+
+import pytest
+
+from evenhand.core.errors import InputError, unknown
+from evenhand.core.pairs import Comparison, Winner
+from evenhand.core.scores import FIELDS, Case, Result
+from evenhand.core.text import printable
+from evenhand.gateway import blocking, current_run
+from evenhand.judges.base import JudgeLike, make_pair, recorded_comparison
+from evenhand.judges.names import resolve_judge
+from evenhand.judges.scorer import recorded_score
+from evenhand.judges.shortcuts import make_scorer
+from evenhand.metrics.registry import MetricLike
+
+__tracebackhide__ = True
+
+
+class NotJudged(pytest.fail.Exception):  # type: ignore[name-defined, misc]
+    """Not an `AssertionError`, nor even an `Exception`: nothing is known about the output, and no `except` hides it."""
+
+
+class Details(TypedDict, total=False):
+    input: Any
+    context: Any
+    expected: Any
+    trajectory: Any
+    judge: JudgeLike | None
+    threshold: float | None
+    repeats: int
+    name: str
+    """Pairs the check with the baseline, in place of its position in the test."""
+
+
+async def _judged(metric: MetricLike, output: Any, details: Details, *, asserted: bool) -> Result:
+    for key in details.keys() - Details.__annotations__.keys():
+        raise InputError(unknown("argument", key, Details.__annotations__))
+    scorer = make_scorer(metric, details.get("judge"), details.get("threshold"), details.get("repeats", 1))
+    case = Case(output, *(details.get(field) for field in FIELDS[1:]))
+    result = await recorded_score(scorer, case, asserted=asserted, label=details.get("name"))
+    if result.score is None:
+        raise NotJudged(_explained(f"{result.metric} was not judged, which says nothing of the output.", result))
+    if asserted and not result.passed and not current_run().dry_run:
+        digits = 2 if round(result.score, 2) < round(result.threshold, 2) else 6
+        headline = f"{result.metric} scored {result.score:.{digits}f}, under the threshold of {result.threshold:g}."
+        raise AssertionError(_explained(headline, result))
+    return result
+
+
+def _explained(headline: str, verdict: Result | Comparison) -> str:
+    lines = [
+        headline,
+        f"Cause: {verdict.error}" if verdict.error else f"Reason: {verdict.reason}",
+        f"Judge: {verdict.judge}",
+    ]
+    return printable("\n".join(lines + _votes(verdict, "  ")))
+
+
+def _votes(verdict: Result | Comparison, indent: str) -> list[str]:
+    lines = []
+    if isinstance(verdict, Comparison):
+        for first, each in zip("ab", verdict.rounds, strict=False):
+            lines.append(f"{indent}With {first} first: {each.error or f'slot {each.slot}. {each.reason}'}")
+    for vote in verdict.votes:
+        said = f"{vote.score or 0:.2f} ({'pass' if vote else 'fail'})" if isinstance(vote, Result) else str(vote)
+        lines.append(
+            f"{indent}{vote.judge}: " + (f"no verdict. {vote.error}" if vote.error else f"{said}. {vote.reason}")
+        )
+        lines += _votes(vote, indent + "  ")
+    return lines
+
+
+class _Named:
+    """The check for one built-in metric."""
+
+    def __init__(self, metric: str) -> None:
+        self._metric = metric
+
+    def __call__(self, output: Any = None, **details: Unpack[Details]) -> Result:
+        return blocking(self.awaitable)(output, **details)
+
+    async def awaitable(self, output: Any = None, **details: Unpack[Details]) -> Result:
+        return await _judged(self._metric, output, details, asserted=True)
+
+
+class Check:
+    """Each method fails the test unless the judge passes the output, and has an async twin with an `a` prefix."""
+
+    async def ascore(self, metric: MetricLike, output: Any = None, **details: Unpack[Details]) -> Result:
+        return await _judged(metric, output, details, asserted=True)
+
+    async def ameasure(self, metric: MetricLike, output: Any = None, **details: Unpack[Details]) -> Result:
+        """Record a score for the regression gate. A low one does not fail the test, but a missing one does."""
+        return await _judged(metric, output, details, asserted=False)
+
+    async def acompare(
+        self,
+        question: Any,
+        output_a: Any,
+        output_b: Any,
+        *,
+        winner: str | Sequence[str] = "a",
+        judge: JudgeLike | None = None,
+        criteria: str | None = None,
+        name: str | None = None,
+    ) -> Comparison:
+        """Pass if the verdict is `winner`, or one of several, as in ("a", "tie") for "no worse than b"."""
+        wanted = [winner] if isinstance(winner, str) else list(winner)
+        if not wanted or not set(wanted) <= set(Winner):
+            raise InputError(f'winner must be "a", "b", "tie" or a list of them, not {winner!r}.')
+        pair = make_pair(question, output_a, output_b, criteria)
+        comparison = await recorded_comparison(resolve_judge(judge), pair, asserted=True, wanted=wanted, label=name)
+        if comparison.winner is None:
+            raise NotJudged(_explained("The pair was not judged, which says nothing of the outputs.", comparison))
+        if comparison.winner not in wanted and not current_run().dry_run:
+            raise AssertionError(_explained(f"The verdict is {comparison}, not {' or '.join(wanted)}.", comparison))
+        return comparison
+
+    score = blocking(ascore)
+    measure = blocking(ameasure)
+    compare = blocking(acompare)
+
+    hallucination = _Named("hallucination")
+    faithfulness = _Named("faithfulness")
+    answer_relevance = _Named("answer_relevance")
+    answer_correctness = _Named("answer_correctness")
+    summarization = _Named("summarization")
+    trajectory_goal_completion = _Named("trajectory_goal_completion")
+    exact_match = _Named("exact_match")
+
+    ahallucination = hallucination.awaitable
+    afaithfulness = faithfulness.awaitable
+    aanswer_relevance = answer_relevance.awaitable
+    aanswer_correctness = answer_correctness.awaitable
+    asummarization = summarization.awaitable
+    atrajectory_goal_completion = trajectory_goal_completion.awaitable
+    aexact_match = exact_match.awaitable

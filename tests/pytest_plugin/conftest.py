@@ -1,0 +1,20 @@
+import subprocess
+import sys
+from textwrap import dedent
+
+import pytest
+
+
+@pytest.fixture
+def suite(project, monkeypatch):
+    """Write a user's test file, and get a function that runs pytest on it in a process of its own."""
+    (project / "pyproject.toml").write_text('[tool.evenhand]\njudge_model = "gpt-4o"\n')
+    monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:hypothesispytest -p no:anyio")  # They only slow the start.
+
+    def write(source):
+        (project / "test_app.py").write_text("import pytest\nimport evenhand\n" + dedent(source))
+        return lambda *arguments: subprocess.run(
+            [sys.executable, "-m", "pytest", *arguments], capture_output=True, text=True
+        )
+
+    return write

@@ -1,0 +1,122 @@
+import pytest
+
+from tests.support.server import Say, agreeable
+
+
+def test_failures_show_at_the_users_line_and_unjudged_reads_differently(suite, server, cli):
+    def judge(call):
+        if call.section("output") == "refused":
+            return Say("No.", finish="refusal")
+        if call.section("output") == "rude":
+            return {"reason": f"{call.model} found it rude.", "score": 2}
+        return agreeable(call)
+
+    server.handler = judge
+    ran = suite("""
+        POLITE = evenhand.Rubric("Polite?")
+        PANEL = evenhand.ConsensusJudge(["gpt-4o", "gpt-4o-mini"])
+
+        def test_every_metric(check):
+            check.hallucination("Paris", context=["Paris is big."], threshold=0.8)
+            check.faithfulness("Paris", context="Paris is big.")
+            check.answer_relevance("Paris", input="Where?")
+            check.answer_correctness("Paris", expected="Paris")
+            check.summarization("Big.", input="Paris is big.")
+            check.trajectory_goal_completion([{"role": "user", "content": "Go"}])
+            check.exact_match("Paris", expected="Paris")
+            check.compare("Where?", "In Paris", "Here")
+            assert check.measure(POLITE, "rude").score == 0.2
+
+        @pytest.mark.asyncio
+        async def test_async(check):
+            await check.ahallucination("Rome")
+            check.hallucination("Oslo")
+
+        def test_low(check):
+            check.score(metric=POLITE, output="rude", judge=PANEL)
+
+        def test_lost(check):
+            check.compare("Where?", "Here", "In Paris", winner=("a", "tie"))
+
+        def test_unjudged(check):
+            try:
+                check.measure(POLITE, "refused")
+            except Exception:
+                pass
+    """)("-v")
+    out = ran.stdout
+    assert "3 failed, 2 passed" in out
+    assert '>       check.score(metric=POLITE, output="rude", judge=PANEL)' in out
+    assert "Polite? scored 0.20, under the threshold of 0.7." in out
+    assert "openai:gpt-4o-mini: 0.20 (fail). gpt-4o-mini found it rude." in out
+    assert "The verdict is b, not a or tie." in out
+    assert "test_unjudged UNJUDGED" in out
+    assert "The model refused" in out
+    assert "evenhand/" not in out.partition("FAILURES")[2]
+    assert "14 checks: 10 passed, 2 failed, 1 measured, 1 not judged. Coverage 93%." in out
+    assert cli("report", "--json").json["usage"]["spent"] == pytest.approx(server.bill)
+
+
+def test_four_workers_share_one_budget_and_one_record(suite, server, cli):
+    server.latency = 0.05
+    server.script(Say({"score": 9}, output_tokens=500))
+    ran = suite("""
+        @pytest.mark.parametrize("n", range(20))
+        def test_check(check, n):
+            check.answer_relevance(f"Answer {n}", input="Why?")
+
+        @pytest.mark.parametrize("n", range(10))
+        def test_direct(n, tmp_path, monkeypatch):
+            monkeypatch.chdir(tmp_path)
+            assert evenhand.OpenAIJudge("gpt-4o").score("answer_relevance", f"Direct {n}", "Why?")
+    """)("-n4", "--evenhand-budget", "0.1")
+    report = cli("report", "--json").json
+    assert 0.07 < server.bill <= 0.1
+    assert report["usage"]["spent"] == pytest.approx(server.bill)
+    assert len(report["checks"]) == 30
+    assert f"{30 - len(server.calls)} failed, {len(server.calls)} passed" in ran.stdout
+    assert len(cli("runs", "--json").json["runs"]) == 1
+
+
+def test_a_killed_worker_loses_no_finished_result_and_blocks_nobody(suite, server, cli):
+    server.handler = lambda call: Say({"score": 9}, delay=30 * (call.section("output") == "hangs"))
+    run = suite("""
+        import os, threading
+
+        def test_dies(check):
+            check.answer_relevance("finished", input="Why?")
+            threading.Timer(0.5, os.kill, [os.getpid(), 9]).start()
+            check.answer_relevance("hangs", input="Why?")
+
+        def test_later(check):
+            check.answer_relevance("later", input="Why?")
+    """)
+    # The dead worker's hold leaves too little for another call, and must not be waited for.
+    ran = run("-n1", "--evenhand-budget", "0.04")
+    assert "crashed" in ran.stdout
+    assert {check["output"]: check["score"] for check in cli("report", "--json").json["checks"]} == {
+        "finished": 0.9,
+        "later": None,
+    }
+    assert run("-k", "later", "--evenhand-budget", "0.04").returncode == 0
+
+
+def test_a_bad_option_stops_pytest_before_any_test(suite, server):
+    run = suite("def test_one(check): check.hallucination('Paris')")
+    for option, cause in (("--evenhand-budget=-1", "budget"), ("--evenhand-profile=cii", "Unknown profile")):
+        ran = run(option)
+        assert (ran.returncode, cause in ran.stdout + ran.stderr) == (2, True)
+    assert not server.calls
+
+
+def test_an_unrelated_suite_gets_no_output_files_or_imports(suite, project):
+    ran = suite("""
+        import sys
+
+        def test_light():
+            loaded = {name for name in sys.modules if name.startswith(("evenhand", "pydantic", "numpy", "openai"))}
+            assert loaded == {"evenhand", "evenhand.core", "evenhand.core.host", "evenhand.pytest_plugin"}
+    """)("-q")
+    assert ran.returncode == 0
+    assert "evenhand" not in ran.stdout
+    assert not (project / ".evenhand").exists()
