@@ -1,0 +1,68 @@
+from xml.etree import ElementTree
+
+import pytest
+from markdown_it import MarkdownIt
+
+import evenhand
+from evenhand.report import markdown
+
+
+def test_every_kind_of_run_reports_in_every_text_format(cli, any_run, server):
+    data = cli("report", "--format", "json").json
+    assert data["conclusion"]
+    assert data["coverage"] > 0.95
+    assert sum(each["spent"] for each in data["cost"]["by_model"].values()) == data["usage"]["spent"] > 0
+
+    tokens = MarkdownIt("commonmark").enable("table").parse(cli("report").out)
+    inline = {child.type for token in tokens for child in token.children or ()}
+    assert inline <= {"text", "strong_open", "strong_close"}
+    assert not [token for token in tokens if token.type.startswith("html")]
+
+    suite = ElementTree.fromstring(cli("report", "--format", "junit").out).find("testsuite")
+    assert int(suite.get("tests")) == len(suite.findall("testcase")) > 0
+
+
+def test_junit_tells_a_low_score_from_no_score(cli, record):
+    record("scores")
+    suite = ElementTree.fromstring(cli("report", "--format", "junit").out).find("testsuite")
+    assert [suite.get(name) for name in ("tests", "failures", "errors")] == ["60", "1", "1"]
+
+
+def test_markdown_keeps_a_reason_in_its_cell_and_to_its_size(cli, record, monkeypatch):
+    record("scores")
+    assert "&lt;/td&gt; | *a* [b](c) @d =1" in MarkdownIt("commonmark").enable("table").render(cli("report").out)
+    monkeypatch.setattr(markdown, "MAX_BYTES", 500)
+    short = cli("report").out
+    assert len(short) < 600
+    assert "left out" in short
+
+
+def test_a_run_is_found_by_its_id(cli, record):
+    assert "No run is recorded" in cli("report").err
+    record("ranking")
+    record("scores")
+    newest, oldest = cli("runs", "--json").json["runs"]
+    assert (newest["kind"], cli("report", oldest["id"], "--json").json["run"]["kind"]) == ("score", "rank")
+    assert cli("report", "nonsense").code == 2
+
+
+def test_a_deleted_conversation_is_in_no_later_report(cli, record):
+    record("grades")
+    cli("forget", "needle")
+    assert [each["id"] for each in cli("report", "--json").json["conversations"]] == ["hay"]
+
+
+def test_rows_that_do_not_fit_are_counted_and_are_not_the_failures(cli, record, monkeypatch):
+    record("scores")
+    monkeypatch.setattr("evenhand.report.html.MAX_LIST_CHARACTERS", 20_000)
+    page = cli("report", "--format", "html").out
+    assert "60 scores are left out" in page
+    assert "Failed (1)" in page
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_results_show_as_tables_and_convert_to_data_frames(project, library):
+    (project / "rows.csv").write_text("output,expected\n<b>One,Two\nTwo,Two\n")
+    scores = evenhand.score_file("rows.csv", "exact_match")
+    assert "&lt;b&gt;One" in scores._repr_html_()
+    assert list(pytest.importorskip(library).DataFrame(scores.to_rows())["score"]) == [0, 1]

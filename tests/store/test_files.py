@@ -1,0 +1,57 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+import evenhand
+from evenhand import StoreError
+from evenhand.store.database import Database
+from evenhand.store.records import FILE_NAME
+
+SCORE = ("score", "rows.csv", "--rubric", "Good?")
+
+
+@pytest.fixture(autouse=True)
+def rows(project):
+    (project / "rows.csv").write_text("output\nOne\nTwo\n")
+
+
+def test_migrations_keep_what_was_stored_and_are_all_or_nothing(project):
+    first = "CREATE TABLE notes (text);\nINSERT INTO notes VALUES ('kept; whole');\n"
+    Database(project / "x.sqlite3", [first]).close()
+    with pytest.raises(StoreError):
+        Database(project / "x.sqlite3", [first, "DELETE FROM notes;\nNONSENSE;\n"])
+    with closing(Database(project / "x.sqlite3", [first, "ALTER TABLE notes ADD n DEFAULT 1;"])) as database:
+        assert [tuple(row) for row in database.read("SELECT * FROM notes")] == [("kept; whole", 1)]
+    with pytest.raises(StoreError, match="newer evenhand"):
+        Database(project / "x.sqlite3", [first])
+
+
+def test_damaged_records_are_never_overwritten(cli, project, server):
+    path = project / ".evenhand" / FILE_NAME
+    path.parent.mkdir()
+    path.write_bytes(b"not a database" * 100)
+    ran = cli(*SCORE)
+    assert (ran.code, "damaged" in ran.err, server.calls) == (2, True, [])
+    assert path.read_bytes() == b"not a database" * 100
+
+
+def test_clearing_the_cache_removes_only_replies_wherever_it_is(cli, project, monkeypatch):
+    monkeypatch.setenv("EVENHAND_CACHE_DIR", ".")
+    (project / ".gitignore").write_text("mine\n")
+    cli(*SCORE)
+    with closing(sqlite3.connect(project / "evenhand-replies.sqlite3")) as connection, connection:
+        connection.execute("UPDATE replies SET stored = stored - 8 * 86400 WHERE rowid = 1")
+
+    assert cli("cache", "clear", "--older-than", "soon").code == 2
+    assert cli("cache", "clear", "--older-than", "7d", "--json").json["removed"] == 1
+    assert cli("cache", "stats", "--json").json["replies"] == 1
+    assert "Removed 1 stored reply" in cli("cache", "clear").out
+    assert (project / "rows.csv").exists()
+    assert (project / ".gitignore").read_text() == "mine\n"
+    assert len(cli("report", "--json").json["checks"]) == 2
+
+
+def test_the_folder_keeps_itself_out_of_git(project):
+    evenhand.score("exact_match", "One", expected="One")
+    assert "evenhand-*.sqlite3*" in (project / ".evenhand/.gitignore").read_text()
