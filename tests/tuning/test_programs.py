@@ -247,3 +247,32 @@ async def test_a_cancelled_body_sends_nothing_more():
     go_on.set()
     assert await asyncio.to_thread(ended.wait, 20)
     assert [request.purpose for request in model.requests] == ["plan"]
+
+
+async def test_cancelling_a_search_drops_the_calls_that_wait_for_a_slot(server):
+    started, ended, reply = (threading.Semaphore(0) for _ in range(3))
+
+    async def held(call):
+        started.release()
+        await asyncio.to_thread(reply.acquire, timeout=20)
+        return "done"
+
+    @tunable(steps=[plan])
+    def agent(task: str) -> str:
+        started.release()
+        try:
+            return plan(task)
+        finally:
+            ended.release()
+
+    server.handler = held
+    with evenhand.run(max_concurrency=1):
+        search = asyncio.create_task(agent.aoptimize(TASKS))
+        for _ in range(3):  # Two bodies, and the one call that has a slot.
+            assert await asyncio.to_thread(started.acquire, timeout=20)
+        search.cancel()
+        await asyncio.gather(search, return_exceptions=True)
+        for _ in range(2):
+            assert await asyncio.to_thread(ended.acquire, timeout=10)
+        reply.release()
+    assert len(server.calls) == 1

@@ -74,7 +74,7 @@ class Program(Generic[P, R]):
             try:
                 return await asyncio.wrap_future(thread.submit(copy_context().run, lambda: self.body(*args, **kwargs)))
             except asyncio.CancelledError:
-                execution.abandoned = True
+                execution.abandon()
                 raise
             finally:
                 thread.shutdown(wait=False)

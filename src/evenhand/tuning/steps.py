@@ -1,5 +1,6 @@
 """A step is one model call. Its function only builds the message."""
 
+import asyncio
 import inspect
 import re
 from collections.abc import Callable, Mapping
@@ -36,6 +37,14 @@ class Execution:
     failure: str | None = None
     """Kept here as well as raised, because a body may catch it and answer all the same."""
     abandoned: bool = False
+    calls: list[asyncio.Future[Any]] = field(default_factory=list)
+
+    def abandon(self) -> None:
+        """A body's thread cannot be cancelled, but it can be kept from spending."""
+        self.abandoned = True
+        for call in self.calls:
+            if not call.done():
+                call.get_loop().call_soon_threadsafe(call.cancel)
 
 
 executing: ContextVar[Execution | None] = ContextVar("evenhand_execution", default=None)
@@ -90,12 +99,13 @@ class Step(Generic[P, R]):
         )
 
     async def asend(self, message: str, execution: Execution) -> str:
-        if execution.abandoned:  # A body's thread cannot be cancelled, but it can be kept from spending.
+        if execution.abandoned:
             raise JudgeError("Cancelled.")
         model = resolve_model(execution.model)
         admit(model.provider("write"))
         request = self.request(message, execution.prompts.get(self, self.prompt), execution.sample)
-        outcome = await model.ask(request, self._read)
+        execution.calls.append(call := asyncio.ensure_future(model.ask(request, self._read)))
+        outcome = await call
         if isinstance(outcome, Answered):
             execution.trace.append({"step": self.name, "input": message, "output": outcome.value})
             return outcome.value
