@@ -50,6 +50,11 @@ def test_each_kind_of_bias_shows_in_its_own_figure(audit):
     assert found["disagreements"][0]["verdicts"] == {"first": "tie", "right": "b", "wordy": "a"}
 
 
+def test_a_judge_no_better_than_guessing_is_not_put_forward(audit):
+    out = audit(pairs(), verdicts("wordy", lambda n, order: "a")).out
+    assert "No judge here does better" in out and "[tool.evenhand.judges" not in out
+
+
 def test_an_unscored_verdict_is_wrong_and_too_many_are_inconclusive(audit):
     ran = audit(pairs(), verdicts("shy", lambda n, order: None if n < 6 else "ab"[n % 2]), "--json")
     shy = ran.json["judges"]["shy"]
@@ -79,6 +84,7 @@ def test_pair_labels_may_be_spelt_as_people_do(audit, spellings):
         (pairs(), [*RIGHT, RIGHT[0] | {"winner": "b"}], [], 2, "row 49: a conflicting duplicate of row 1"),
         ([row | {"label": row["id"] % 2} for row in pairs()], RIGHT, [], 2, "Write a, b or tie"),
         (pairs(), [RIGHT[0] | {"order": "first"}], [], 2, "Write ab when"),
+        (pairs(), [*RIGHT, RIGHT[0] | {"judge": "Right"}], [], 2, "look like one judge"),
         (pairs(), [{"id": 0, "judge": "j", "score": 1}], [], 2, "holds pairs"),
         (pairs(), RIGHT, ["--where", "judge=rigt"], 2, "Did you mean 'right'"),
         (pairs(), RIGHT, ["--where", "juge=right"], 2, "Did you mean 'judge'"),

@@ -33,6 +33,8 @@ class Candidate:
     accuracy: float
     low: float
     high: float
+    baseline: float
+    """The accuracy of always giving the commonest label."""
     cost: Cost
     """Dollars a judgment."""
     strong_rate: float | None
@@ -46,6 +48,22 @@ class Candidate:
             return f"a cascade from {_listed(others)} to {last}"
         kind = "a majority" if self.method == "majority" else "a weighted panel"
         return f"{kind} of {_listed(self.judges)}" if others else f"{last} alone"
+
+    @property
+    def useful(self) -> bool:
+        return self.accuracy > self.baseline + 1e-9
+
+    @property
+    def conclusion(self) -> str:
+        record = (
+            f"agrees with people on {self.accuracy:.1%} of held-out cases "
+            f"(95% interval {self.low:.1%} to {self.high:.1%})"
+        )
+        guessing = f"always giving the commonest label ({self.baseline:.1%})"
+        if not self.useful:
+            return f"No judge here does better than {guessing}: the best choice, {self.description}, {record}."
+        doubt = f", which is not clearly better than {guessing}" if self.low <= self.baseline else ""
+        return f"Use {self.description}: it {record}{doubt}."
 
     @property
     def settings(self) -> str:
@@ -102,6 +120,7 @@ def recommend(judges: list[Verdicts], cases: Cases, threshold: float) -> Advice:
     selection = select(ballots, groups)
     names = [each.judge for each in judges]
     name = next(each for number in count(1) if (each := f"audited-{number}".removesuffix("-1")) not in names)
+    baseline = float(np.unique(ballots.truth, return_counts=True)[1].max() / len(ballots.truth))
 
     def describe(rule: Rule, trial: Trial, earned: Floats) -> Candidate:
         accuracy, cascade = grouped_mean(earned, groups), rule.method == "cascade"
@@ -120,6 +139,7 @@ def recommend(judges: list[Verdicts], cases: Cases, threshold: float) -> Advice:
             accuracy.estimate,
             accuracy.low,
             accuracy.high,
+            baseline,
             None if np.isnan(cost) else cost,
             trial.escalated if cascade else None,
             name,
@@ -127,15 +147,9 @@ def recommend(judges: list[Verdicts], cases: Cases, threshold: float) -> Advice:
 
     rules, trials = selection.rules, selection.trials
     recommended = describe(rules[selection.chosen], trials[selection.chosen], selection.credit)
-    # With under two judges better than chance, there is no weighted panel to show.
+    # A method that could not be fitted, for want of a second good judge or a cheaper one, fell back on one judge.
     candidates = [describe(rule, trials[key], trials[key].credit) for key, rule in rules.items() if rule.method == key]
     notes = []
-    commonest = np.unique(ballots.truth, return_counts=True)[1].max() / len(ballots.truth)
-    if recommended.low <= commonest:
-        notes.append(
-            f"Always giving the commonest label would be right {commonest:.1%} of the time, "
-            "and the recommendation is not clearly better than that."
-        )
     if len(judges) > 1 and ballots.prices is None:
         notes.append("The judges' costs are unknown or zero, so the recommendation goes by accuracy alone.")
     return Advice(recommended, candidates, notes)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from os import PathLike
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
@@ -49,8 +50,7 @@ def read_verdicts(table: Table, cases: Cases, where: Where, scale: Scale | None,
     places = {name: place for place, name in enumerate(cases.ids)}
     looks = _read_looks(table, cases, where)
     judges = sorted({key.judge for key in looks})
-    if len(judges) > MAX_JUDGES:
-        raise InputError(f"{table.path} names {len(judges):,} judges, over the limit of {MAX_JUDGES}.")
+    _check_judges(table, judges)
     found = {judge: Verdicts.blank(judge, len(places), cases.pairs, threshold) for judge in judges}
     if not cases.pairs:
         _check_scale(table, [look.value for look in looks.values() if look.value is not None], scale)
@@ -72,6 +72,16 @@ def read_verdicts(table: Table, cases: Cases, where: Where, scale: Scale | None,
     for verdicts in found.values():
         verdicts.final, verdicts.flipped = _combine(verdicts), np.ptp(verdicts.looks, axis=1) > 0
     return list(found.values())
+
+
+def _check_judges(table: Table, judges: list[str]) -> None:
+    if len(judges) > MAX_JUDGES:
+        raise InputError(f"{table.path} names {len(judges):,} judges, over the limit of {MAX_JUDGES}.")
+    spellings: dict[str, str] = {}
+    for judge in judges:
+        first = spellings.setdefault(folded(normalize("NFKC", judge)).rstrip("."), judge)
+        if first != judge:
+            raise InputError(f"{table.path}: {first!r} and {judge!r} look like one judge. Spell it one way.")
 
 
 def _combine(verdicts: Verdicts) -> Floats:

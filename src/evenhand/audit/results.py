@@ -56,15 +56,12 @@ class Audit(Tabular):
     def conclusion(self) -> str:
         if self.inconclusive:
             return f"Inconclusive: {self.coverage:.1%} of verdicts were scored, under {self.min_coverage:.0%}."
-        if best := self.recommended:
-            return (
-                f"Use {best.description}: it agrees with people on {best.accuracy:.1%} of held-out cases "
-                f"(95% interval {best.low:.1%} to {best.high:.1%})."
-            )
+        if self.recommended:
+            return self.recommended.conclusion
         rated = {name: each.accuracy for name, each in self.judges.items() if each.accuracy}
         if not rated:
             return "Without labels, the audit shows how steady the judges are but not whether they are right."
-        name, found = max(rated.items(), key=lambda item: item[1].estimate)
+        name, found = max(rated.items(), key=lambda item: item[1].low)
         return (
             f"{name} agrees with people on {found.estimate:.1%} of its verdicts (95% interval "
             f"{found.low:.1%} to {found.high:.1%}), but these labels cannot support a recommendation."
@@ -112,11 +109,10 @@ def analyse(cases: Cases, judges: list[Verdicts], threshold: float, min_coverage
             f"Before you use the settings, make sure that evenhand knows {', '.join(names)} by that name: "
             "as a model's id, or under [tool.evenhand.judges]."
         )
-    seen = np.any([each.seen for each in judges], axis=0)
     return Audit(
         cases.pairs,
-        int(seen.sum()),
-        int(np.isfinite(cases.labels[seen]).sum()),
+        len(cases.ids),
+        int(np.isfinite(cases.labels).sum()),
         threshold,
         dict(sorted(figures.items(), key=lambda item: -item[1].accuracy.estimate if item[1].accuracy else 1)),
         measure_agreement(judges, cases, threshold),

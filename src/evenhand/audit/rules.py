@@ -128,7 +128,7 @@ def fit_rules(ballots: Ballots) -> dict[Method, Rule]:
         "majority": _with_threshold(Rule("majority", tuple(range(len(singles)))), ballots),
     }
     if ballots.complete:
-        rules["cascade"] = _fit_cascade(best, ranked[1:], ballots)
+        rules["cascade"] = _fit_cascade(best, ranked[1:], ballots) or best
     return rules
 
 
@@ -150,16 +150,16 @@ def _fit_weights(accuracy: Floats, ballots: Ballots) -> Rule | None:
     return _with_threshold(Rule("weighted", tuple(judges.tolist()), tuple(weights[judges].tolist())), ballots)
 
 
-def _fit_cascade(strong: Rule, others: list[int], ballots: Ballots) -> Rule:
+def _fit_cascade(strong: Rule, others: list[int], ballots: Ballots) -> Rule | None:
     """The cheapest cascade that rarely loses a case its strong judge gets right, or else the safest."""
     prices = ballots.prices
     if prices is None:  # Then only the strong judge's calls count, and fewer judges break a tie.
         prices = np.full(ballots.votes.shape[1], 1e-6)
         prices[strong.judges[0]] = 1
-    others = [judge for judge in others if prices[judge] < prices[strong.judges[0]]] or others
+    others = [judge for judge in others if prices[judge] < prices[strong.judges[0]]]
     # Only the most accurate few and the cheapest few: a search of every subset would fit noise.
     orders = (others, sorted(others, key=lambda judge: prices[judge]))
-    teams = dict.fromkeys(tuple(order[:size]) for order in orders for size in (1, 2, 3))
+    teams = dict.fromkeys(tuple(order[:size]) for order in orders for size in (1, 2, 3) if order)
     alone = strong.credit(ballots)
 
     def demerit(rule: Rule) -> tuple[float, float]:
@@ -172,4 +172,4 @@ def _fit_cascade(strong: Rule, others: list[int], ballots: Ballots) -> Rule:
         for cheap in teams
         for margin in ((0.0,) if ballots.pairs else MARGINS)
     )
-    return min(cascades, key=demerit)
+    return min(cascades, key=demerit, default=None)

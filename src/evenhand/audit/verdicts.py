@@ -45,6 +45,6 @@ class Verdicts:
 
     @property
     def cost(self) -> Cost:
-        """The mean cost of a judgment."""
-        costs = self.costs[self.seen]
-        return float(costs.mean()) if len(costs) and np.isfinite(costs).all() else None
+        """The mean cost of the judgments that have one."""
+        costs = self.costs[np.isfinite(self.costs)]
+        return float(costs.mean()) if len(costs) else None

@@ -12,6 +12,7 @@ from evenhand.cli.score import LabelScale, metric_named
 from evenhand.cli.session import Judging, judging
 from evenhand.cli.terminal import note, say, show_table
 from evenhand.core.errors import Exit, InputError
+from evenhand.core.outcomes import Cost
 from evenhand.core.text import counted, dollars, shorten
 from evenhand.metrics.rubric import Rubric
 from evenhand.stats.intervals import Interval
@@ -87,7 +88,9 @@ def audit(
         )
         for each in result.notes:
             note(f"Note: {each}")
-        session.finish(result.to_dict(), lambda: _show(result), Exit.INCONCLUSIVE if result.inconclusive else Exit.DONE)
+        code = Exit.INCONCLUSIVE if result.inconclusive else Exit.DONE
+        # A panel made on the command line has no name for the settings to use.
+        session.finish(result.to_dict(), lambda: _show(result, with_settings=panel is None), code)
 
 
 def _conditions(where: list[str]) -> dict[str, list[str]]:
@@ -100,7 +103,7 @@ def _conditions(where: list[str]) -> dict[str, list[str]]:
     return conditions
 
 
-def _show(result: Audit) -> None:
+def _show(result: Audit, with_settings: bool) -> None:
     say(
         f"{counted(result.cases, 'pair' if result.pairs else 'output')}, {result.labelled:,} labelled; "
         f"{result.coverage:.1%} of verdicts scored. 95% intervals are in brackets."
@@ -119,14 +122,14 @@ def _show(result: Audit) -> None:
     if len(result.candidates) > 1:
         say()
         rows: list[list[object]] = [
-            [_described(each), _figure(Interval(each.accuracy, each.low, each.high), ".1%"), dollars(each.cost)]
+            [_described(each), _figure(Interval(each.accuracy, each.low, each.high), ".1%"), _a_thousand(each.cost)]
             for each in result.candidates
         ]
-        show_table(["Way to use them", "Held-out accuracy", "Cost"], rows)
-        say("A tie is half right here. The figure below also allows for choosing among these ways.")
+        show_table(["Way to use them", "Held-out accuracy", "Cost of 1,000"], rows)
+        say("A tie is half right here. " * result.pairs + "The figure below allows for choosing among these ways.")
     say()
     say(result.conclusion, "bold")
-    if result.recommended and not result.inconclusive:
+    if with_settings and result.recommended and result.recommended.useful and not result.inconclusive:
         _show_settings(result.recommended, result.candidates)
 
 
@@ -139,7 +142,7 @@ def _show_judges(result: Audit) -> None:
             for field, (title, style) in (FIGURES | (LENGTH_IN_PAIRS if result.pairs else LENGTH_IN_SCORES)).items()
             if any(getattr(each, field) is not None for each in judges)
         ]
-        rows.append(["Cost a judgment", *(dollars(each.cost) for each in judges)])
+        rows.append(["Cost of 1,000", *(_a_thousand(each.cost) for each in judges)])
         say()
         show_table(["", *names[start : start + JUDGES_A_TABLE]], rows)
     if any(each.errors for each in result.judges.values()):
@@ -168,6 +171,10 @@ def _figure(value: Interval | float | None, style: str) -> str:
         return "-" if value is None else format(value, style)
     ends = (format(end, "z.0%" if "%" in style else "z" + style.lstrip("+")) for end in (value.low, value.high))
     return f"{value.estimate:{style}} ({', '.join(ends).replace('%', '')})"
+
+
+def _a_thousand(cost: Cost) -> str:
+    return dollars(cost and 1000 * cost)
 
 
 def _verdict(value: str | float | None) -> str:
