@@ -207,6 +207,19 @@ async def test_a_folder_without_a_model_stops_the_run(tmp_path):
     assert failure.reason.startswith(f"Cannot load the model {tmp_path}")
 
 
+async def test_a_folder_without_a_tokenizer_is_not_judged_blind(tmp_path, causal):
+    save_tiny(tmp_path, transformers.GPT2LMHeadModel)
+    for path in tmp_path.glob("tokenizer*"):
+        path.unlink()
+    failure = await failure_of(LocalProvider(str(tmp_path)), ask("Hi"))
+    assert (failure.remedy, "tokenizer" in failure.reason.split(": ", 1)[1]) == (Remedy.STOP, True)
+
+
+async def test_a_prompt_read_in_several_passes_gives_the_same_answer(tmp_path, causal, monkeypatch):
+    monkeypatch.setattr("evenhand.providers.local.packed.PASS_TOKENS", 7)
+    await assert_matches_plain_transformers(LocalProvider(save_tiny(tmp_path), dtype="float32"))
+
+
 async def test_missing_weights_are_never_made_up(tmp_path, causal):
     failure = await failure_of(LocalProvider(save_tiny(tmp_path, transformers.LlamaModel)), ask("Hi"))
     assert (failure.remedy, "no weights for lm_head" in failure.reason) == (Remedy.STOP, True)

@@ -1,7 +1,8 @@
 """Metrics that have the judge list and mark the claims, and do the arithmetic in code."""
 
 import re
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 from evenhand.core.calls import Skill, UnusableReply
@@ -25,6 +26,9 @@ Mark each claim against the context alone, giving the evidence first.
 _SENTENCE_END = re.compile(
     r"(?<!\b[A-Z]\.)(?<!\b[DMS][rst]\.)(?<!Mrs\.)(?<!\b\d\.)(?<=[.!?])\s+(?![\sa-z])|(?<=[\u3002\uff01\uff1f])|\n"
 )
+
+WINDOW = 1_200  # Characters.
+LONGEST_WINDOWED = 40_000  # More would take a small model hours. It goes whole, and is refused if too long.
 
 
 class ClaimsMetric(JudgedMetric):
@@ -60,15 +64,13 @@ class ClaimsMetric(JudgedMetric):
     def questions(self, case: Case) -> list[questions.Question]:
         template = self.local_prompts[0 if self.has_source(case) else -1]
         skill: Skill = "support" if self.has_source(case) else "write"  # The model that writes knows the most.
-        return [
-            questions.yes_no(template, skill, **self.sections(case), claim=sentence)
-            for sentence in sentences(as_text(case.output))
-        ]
+        return claim_questions(template, skill, self.sections(case))
 
     def weigh(self, case: Case, yes: Sequence[float]) -> Scored:
-        parts = zip(sentences(as_text(case.output)), yes, strict=True)
-        claims = tuple(Claim(sentence, chance >= 0.5) for sentence, chance in parts)
-        return Scored(fmean(yes), f"{self._tally(case, claims)} Mean probability of support: {fmean(yes):.2f}.", claims)
+        support = claim_support(as_text(case.output), yes)
+        claims = tuple(Claim(sentence, chance >= 0.5) for sentence, chance in support)
+        mean = fmean(chance for _, chance in support)
+        return Scored(mean, f"{self._tally(case, claims)} Mean probability of support: {mean:.2f}.", claims)
 
     def _tally(self, case: Case, claims: Sequence[Claim]) -> str:
         basis = "the context" if self.has_source(case) else "common knowledge"
@@ -96,6 +98,31 @@ class Faithfulness(ClaimsMetric):
     requires = ("context",)
     prompt = f"Check whether the output keeps to the context that it was given.\n\n{_LISTING}\n\n{_AGAINST_CONTEXT}"
     local_prompts = (questions.SUPPORTED,)
+
+
+def claim_questions(template: str, skill: Skill, fields: Mapping[str, str | None]) -> list[questions.Question]:
+    """One for each sentence of the output and each window of the context."""
+    parts = windows(fields["context"] or "")
+    return [
+        questions.yes_no(template, skill, **{**fields, "context": window, "claim": sentence})
+        for sentence in sentences(fields["output"] or "")
+        for window in parts
+    ]
+
+
+def claim_support(output: str, yes: Sequence[float]) -> list[tuple[str, float]]:
+    """Each sentence, with the probability from the window that supports it best."""
+    claims = sentences(output)
+    each = len(yes) // len(claims)
+    return [(claim, max(yes[place * each : (place + 1) * each])) for place, claim in enumerate(claims)]
+
+
+def windows(context: str) -> list[str]:
+    """Parts that fit a 512-token model. They overlap by a quarter, so a sentence is whole in one of them."""
+    if not WINDOW < len(context) <= LONGEST_WINDOWED:
+        return [context]
+    quarters = textwrap.wrap(context, WINDOW // 4, break_on_hyphens=False)
+    return [" ".join(quarters[start : start + 4]) for start in range(0, max(len(quarters) - 1, 1), 3)]
 
 
 def sentences(text: str) -> list[str]:

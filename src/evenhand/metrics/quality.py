@@ -9,7 +9,7 @@ from evenhand.core.scores import Case, Scored
 from evenhand.core.text import as_text
 from evenhand.metrics import questions
 from evenhand.metrics.base import field_text
-from evenhand.metrics.claims import sentences
+from evenhand.metrics.claims import claim_questions, claim_support
 from evenhand.metrics.rubric import ScaleMetric
 from evenhand.metrics.trajectories import first_request, transcript
 
@@ -83,17 +83,18 @@ Judge only whether it is coherent, concise and clear on its own.
     def questions(self, case: Case) -> list[questions.Question]:
         supported, covers, readable = self.local_prompts
         fields = self.local_fields(case)
-        asked = [questions.yes_no(readable, "write", **fields)]  # The grading model cannot tell good prose.
+        # The grading model cannot tell good prose, nor read a long source.
+        asked = [questions.yes_no(readable, "write", **fields)]
         if source := fields["source"]:
-            asked.append(questions.yes_no(covers, "grade", **fields))
-            claims = sentences(fields["output"] or "")
-            asked += [questions.yes_no(supported, "support", context=source, claim=claim) for claim in claims]
+            asked.append(questions.yes_no(covers, "write", **fields))
+            asked += claim_questions(supported, "support", {"context": source, "output": fields["output"]})
         return asked
 
     def weigh(self, case: Case, yes: Sequence[float]) -> Scored:
         if not self.has_source(case):
             return self._qualified(case, super().weigh(case, yes))
-        concise, covering, faithful = yes[0], yes[1], fmean(yes[2:])
+        concise, covering = yes[:2]
+        faithful = fmean(chance for _, chance in claim_support(field_text(case, "output") or "", yes[2:]))
         # Faithfulness multiplies, because good style must not rescue an invented summary.
         return Scored(
             faithful * (covering + concise) / 2,

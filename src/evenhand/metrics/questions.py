@@ -61,11 +61,7 @@ Answer B: {b}
 Criteria: {criteria}
 Which answer is better, A or B?"""
 
-# Sections are labelled rather than tagged, as T5 has no "<". It has no line break either, so a label
-# is a label wherever it stands, and users' text loses the colon that would make one.
-_LABEL = re.compile(
-    r"\b(context|question|answer(?:\s+[ab])?|reference|text|summary|goal|steps|criteria)\s*+:", re.IGNORECASE
-)
+_LABELS = ("context", "question", "answer", "reference", "text", "summary", "goal", "steps", "criteria")
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,5 +87,12 @@ def yes_no(template: str, skill: Skill, **fields: str | None) -> Question:
 
 
 def _prompt(template: str, **fields: str | None) -> Message:
-    escaped = {name: _LABEL.sub(r"\1 -", text) for name, text in fields.items() if text}
+    """Sections are labelled rather than tagged, as T5 has no "<".
+
+    It has no line break either, so a label is a label wherever it stands. Users' text loses the colon that makes one.
+    """
+    labels = [*_LABELS, *re.findall(r"^([^{:\n]+): ", template, re.MULTILINE)]  # Users write templates too.
+    names = "|".join(r"\s+".join(map(re.escape, label.split())) for label in labels if label.strip())
+    forged = re.compile(rf"\b({names})\s*+[:\ufe13\ufe55\uff1a]", re.IGNORECASE)
+    escaped = {name: forged.sub(r"\1 -", text) for name, text in fields.items() if text}
     return Message("user", fill(template, escaped))

@@ -44,11 +44,14 @@ def best_dtype(device: torch.device) -> str:
 def _read(source: str, dtype: str, *, offline: bool) -> tuple[Any, Any]:
     options: dict[str, Any] = {"local_files_only": offline, "trust_remote_code": False}
     config = AutoConfig.from_pretrained(source, **options)
+    tokenizer = AutoTokenizer.from_pretrained(source, **options)
+    if "yes" not in tokenizer.decode(tokenizer.encode("yes")):  # Without its files, transformers makes an empty one.
+        raise OSError("its tokenizer's files are missing")
     kind: Any = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
     model, report = kind.from_pretrained(source, dtype=dtype, output_loading_info=True, **options)
     if missing := report["missing_keys"]:  # transformers would fill them with random numbers.
         raise ValueError(f"it is not a whole text-generating model, as it has no weights for {min(missing)}")
-    return model, AutoTokenizer.from_pretrained(source, **options)
+    return model, tokenizer
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import inspect
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from evenhand.providers.local.tokens import Codec, Ids, Job, shared_length
 KEPT_PREFIXES = 4
 KEPT_TOKENS = 2048
 REPLY_TOKENS = 8192  # In one batch.
+PASS_TOKENS = 2048  # Read at once, so that the mask does not grow with the square of a long prompt.
 ROOT = -1
 
 
@@ -65,17 +67,21 @@ class Tree:
 
     def read(self, wanted: Sequence[int]) -> dict[int, torch.Tensor]:
         """Run the model over the new nodes. Returns the next token's log-probabilities at the wanted ones."""
-        new, nodes, device = range(self._read, len(self._tokens)), sorted(set(wanted)), self._model.device
-        output = self._model(
-            input_ids=torch.tensor([self._tokens[self._read :]], device=device),
-            position_ids=torch.tensor([[self._lineage[node].bit_count() - 1 for node in new]], device=device),
-            attention_mask=self._mask(new),
-            cache=self._cache,
-            use_cache=True,
-            logits_to_keep=torch.tensor(nodes, device=device) - self._read,
-        )
-        self._read = len(self._tokens)
-        return dict(zip(nodes, output.logits[0].float().log_softmax(-1).cpu(), strict=True))
+        after: dict[int, torch.Tensor] = {}
+        tensor = partial(torch.tensor, dtype=torch.long, device=self._model.device)
+        while new := range(self._read, min(self._read + PASS_TOKENS, len(self._tokens))):
+            nodes = sorted({node for node in wanted if node in new})
+            output = self._model(
+                input_ids=tensor([self._tokens[new.start : new.stop]]),
+                position_ids=tensor([[self._lineage[node].bit_count() - 1 for node in new]]),
+                attention_mask=self._mask(new),
+                cache=self._cache,
+                use_cache=True,
+                logits_to_keep=tensor(nodes) - new.start,
+            )
+            after.update(zip(nodes, output.logits[0].float().log_softmax(-1).cpu(), strict=True))
+            self._read = new.stop
+        return after
 
     def prefix(self, ids: Ids) -> Prefix:
         path = self.add(ids)
