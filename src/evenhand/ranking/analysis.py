@@ -1,6 +1,5 @@
 """From votes to a ranking, and one sentence that says how far to trust it."""
 
-import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -13,14 +12,13 @@ from evenhand.core.outcomes import reaches, total_cost
 from evenhand.core.text import counted
 from evenhand.ranking.contest import listed, never_compared
 from evenhand.ranking.judged import JudgedPair, position_bias
-from evenhand.ranking.result import LengthControl, PairwiseAnalysisResult, Rating
-from evenhand.stats.bradley_terry import Votes, chances, fit, games, groups
-from evenhand.stats.covariate import fit_with
+from evenhand.ranking.ratings import Fitted
+from evenhand.ranking.result import PairwiseAnalysisResult, Rating
+from evenhand.stats.bradley_terry import Votes, games
 from evenhand.stats.intervals import Floats
-from evenhand.stats.resampling import FEWEST_PROMPTS, LEVEL, by_prompt, close_rivals, strength_intervals
+from evenhand.stats.resampling import FEWEST_PROMPTS, LEVEL
 
 Control = Literal["length"]
-_POINTS = 400 / math.log(10)
 
 
 def check_options(control: str | None, seed: int) -> None:
@@ -75,45 +73,29 @@ def analyse(
     """An unscored vote has a share of NaN. `running` is who is left of an adaptive race."""
     scored = ~np.isnan(asked.share)
     wins = asked.where(scored).table()
-    played = games(wins)
-    doubt = _doubt(models, replace(asked, share=np.ones(len(scored))).table(), wins, min_coverage)
-    matrix = {
-        model: {
-            models[rival]: float(wins[at, rival] / played[at, rival]) for rival in np.flatnonzero(played[at]).tolist()
-        }
-        for at, model in enumerate(models)
-        if played[at].any()
-    }
-    rates = {model: float(wins[at].sum() / played[at].sum()) for at, model in enumerate(models) if model in matrix}
-
-    # Only linked models share a scale. Where failures broke the links, the largest group is rated.
-    labels = groups(wins)
-    linked = labels == np.bincount(labels).argmax()
-    rated = [model for model, kept in zip(models, linked, strict=True) if kept]
-    kept, place = scored & linked[asked.first], linked.cumsum() - 1
-    votes = replace(asked, models=len(rated), first=place[asked.first], second=place[asked.second]).where(kept)
-    ratings, control, notes = {}, None, []
-    if kept.any():
-        tables, strengths = by_prompt(votes, seed), fit(votes.table())
-        ratings = _ratings(rated, strengths, *strength_intervals(tables, strengths, seed))
-        if running is not None:  # The last models met only each other, so their raw rates are too low.
-            rates |= zip(rated, ((chances(strengths).sum(axis=1) - 0.5) / (len(rated) - 1)).tolist(), strict=True)
-        if lengths is not None and not (control := _control_length(rated, votes, lengths[kept])):
-            notes.append("Length cannot be controlled for: it hardly varies, except from model to model.")
-
-    order = sorted(rates, key=lambda model: (model not in (running or rates), -round(rates[model], 9), model))
-    top = _level_with(order[:1], {model: rates[model] for model in order if model in (running or rates)})
-    bottom = _level_with(order[-1:], rates)
-    best = top[0] if len(top) == 1 and not doubt else None
     prompts = len(np.unique(asked.prompt[scored]))
-    if doubt:
-        rivals, conclusion = order, f"Inconclusive: {doubt}."
-    elif best is None:
-        rivals, conclusion = order, f"No model leads: {listed(top)} share first place."
+    doubt = _doubt(models, replace(asked, share=np.ones(len(scored))).table(), wins, min_coverage)
+    rates, matrix = _win_rates(models, wins)
+    fitted = Fitted(models, asked, seed) if rates else None
+    if fitted and running:  # The last models met only each other, so their raw rates are too low.
+        rates |= fitted.expected_win_rates()
+    control, notes = None, []
+    if fitted and lengths is not None and not (control := fitted.at_equal_length(lengths)):
+        notes.append("Length cannot be controlled for: it hardly varies, except from model to model.")
+
+    contenders = {model: rate for model, rate in rates.items() if not running or model in running}
+    order = sorted(rates, key=lambda model: (model not in contenders, -round(rates[model], 9), model))
+    top, bottom = _level_with(order[:1], contenders), _level_with(order[-1:], rates)
+    best, significant = None, False
+    if doubt or not fitted:
+        conclusion = f"Inconclusive: {doubt}."
+    elif len(top) > 1:
+        conclusion = f"No model leads: {listed(top)} share first place."
     else:
-        close = running or [rated[rival] for rival in close_rivals(tables, rated.index(best), seed)]
-        rivals = [model for model in order if model in close and model != best]
-        conclusion = _conclusion(best, rivals, ratings, prompts)
+        best = order[0]
+        close = running or fitted.close_to(best)
+        rivals = [model for model in order[1:] if model in close]
+        significant, conclusion = not rivals, _conclusion(best, rivals, fitted.ratings, prompts)
     return PairwiseAnalysisResult(
         conclusion=conclusion,
         models=order + [model for model in models if model not in rates],
@@ -123,14 +105,24 @@ def analyse(
         best_model=best,
         worst_model=bottom[0] if len(bottom) == 1 and not doubt else None,
         total_comparisons=len(scored),
-        ratings=ratings,
-        significant=best is not None and not rivals,
+        ratings=fitted.ratings if fitted else {},
+        significant=significant,
         coverage=float(scored.mean()),
         inconclusive=doubt is not None,
         prompts=prompts,
         length_control=control,
         notes=tuple(notes),
     )
+
+
+def _win_rates(models: Sequence[str], wins: Floats) -> tuple[dict[str, float], dict[str, dict[str, float]]]:
+    """Overall and head to head."""
+    rates, matrix = {}, {}
+    for model, won, played in zip(models, wins.tolist(), games(wins).tolist(), strict=True):
+        if any(played):
+            rates[model] = sum(won) / sum(played)
+            matrix[model] = {rival: won[at] / played[at] for at, rival in enumerate(models) if played[at]}
+    return rates, matrix
 
 
 def _level_with(models: Sequence[str], rates: Mapping[str, float]) -> list[str]:
@@ -174,23 +166,3 @@ def _conclusion(best: str, rivals: Sequence[str], ratings: Mapping[str, Rating],
     else:
         why = f"{listed(rivals, 3)} could be as good"
     return f"{best} leads, but not beyond chance: {why}."
-
-
-def _ratings(models: Sequence[str], strengths: Floats, low: Floats, high: Floats) -> dict[str, Rating]:
-    points = (1000 + _POINTS * np.stack([strengths, low, high], axis=1)).tolist()
-    best_first = sorted(zip(models, points, strict=True), key=lambda each: -round(each[1][0], 6))
-    return {model: Rating(rating=rating, low=low, high=high) for model, (rating, low, high) in best_first}
-
-
-def _control_length(models: Sequence[str], votes: Votes, lengths: Floats) -> LengthControl | None:
-    doublings = np.log2(lengths.clip(1))
-    fitted = fit_with(votes, doublings[:, 0] - doublings[:, 1])
-    if fitted is None:
-        return None
-    effect, margin = _POINTS * fitted.effect, _POINTS * fitted.effect_margin
-    return LengthControl(
-        ratings=_ratings(
-            models, fitted.strengths, fitted.strengths - fitted.margins, fitted.strengths + fitted.margins
-        ),
-        points_per_doubling=Rating(rating=effect, low=effect - margin, high=effect + margin),
-    )
