@@ -2,7 +2,9 @@
 
 import asyncio
 import os
+import secrets
 import signal
+import socket
 import tempfile
 import time
 from collections import Counter
@@ -27,6 +29,7 @@ def cluster():
     # Ray's sockets need a shorter path than pytest's folders have.
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch, private_ray():
         patch.setenv("RAY_TMPDIR", folder)
+        patch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())  # Or Ray would write one to the home folder.
         patch.setenv("PYTHONPATH", ROOT, prepend=os.pathsep)
         cluster = Cluster()
         try:
@@ -84,6 +87,14 @@ async def relevance(judge, count):
 
 def by_row(call):
     return {"reason": call.section("output"), "score": int(call.section("output").split()[1]) % 11}
+
+
+def test_an_address_with_no_cluster_is_refused_at_once(cli):
+    Path("answers.csv").write_text("prompt,v1,v2\nWhy?,Because.,No.\n")
+    with private_ray(), socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        ran = cli("rank", "answers.csv", "--judge", "local", "--ray", f"127.0.0.1:{deaf.getsockname()[1]}")
+    assert (ran.code, "Cannot reach the Ray cluster at 127.0.0.1" in ran.err) == (2, True)
 
 
 def test_both_nodes_work_and_each_keeps_its_provider(transport):

@@ -5,9 +5,10 @@ import logging
 import math
 import os
 import pickle
-import secrets
+import socket
 import time
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -97,12 +98,13 @@ class RayTransport:
     def _connect(self, address: str | None) -> None:
         import ray
 
+        if address and "://" not in address:
+            _knock(address)
         if ray.is_initialized():  # The caller's own connection.
             return
-        if not address:
-            self._undo.enter_context(private_ray())
         self._undo.callback(ray.shutdown)
-        ray.init(address or "local", include_dashboard=False, log_to_driver=False, logging_level=logging.ERROR)
+        with nullcontext() if address else private_ray():
+            ray.init(address or "local", include_dashboard=False, log_to_driver=False, logging_level=logging.ERROR)
 
     def _start_workers(self) -> None:
         """Fill every place that has no worker."""
@@ -148,20 +150,29 @@ class RayTransport:
             await asyncio.sleep(0.02)
 
 
-def private_ray() -> ExitStack:
-    """While this is open, a Ray that starts listens on loopback, wants a token and contacts nobody."""
+@contextmanager
+def private_ray() -> Iterator[None]:
+    """While this is open, a Ray that starts listens on loopback and contacts nobody."""
     environment = {
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On any system, this is Ray's switch for loopback only.
         "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_AUTH_MODE": "token",
-        "RAY_AUTH_TOKEN": secrets.token_hex(32),
     }
-    with ExitStack() as stack:
-        stack.enter_context(patch.dict(os.environ, environment))
-        stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
+    with (
+        patch.dict(os.environ, environment),
+        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
         # Even with the dashboard and usage statistics off, this process queries cloud metadata addresses.
-        stack.enter_context(patch("ray._private.node.Node.start_api_server"))
-        return stack.pop_all()
+        patch("ray._private.node.Node.start_api_server"),
+    ):
+        yield
+
+
+def _knock(address: str) -> None:
+    """Ray would retry a wrong address for many minutes."""
+    from ray._private.services import canonicalize_bootstrap_address
+
+    if found := canonicalize_bootstrap_address(address):
+        host, _, port = found.rpartition(":")
+        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
 
 
 def _cause(error: BaseException) -> str:
