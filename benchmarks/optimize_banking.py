@@ -25,6 +25,7 @@ from evenhand.stats.intervals import proportion_interval
 from evenhand.tuning.gain import gain_interval
 
 MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+PROPOSER = "HuggingFaceTB/SmolLM2-360M-Instruct"  # Proposals are long, and the larger model writes slowly on a CPU.
 ROWS = public_rows("banking8/examples.jsonl")
 LABELS = sorted({row["target"] for row in ROWS})
 INSTRUCTION = f"Classify the bank customer's message. Reply with exactly one of these labels: {', '.join(LABELS)}."
@@ -42,16 +43,16 @@ def sample(split, each_label):
 
 
 def optimizer(name):
-    """Sized to about 350 calls each."""
-    common = {"proposer": evenhand.LocalJudge(MODEL, max_output_tokens=96)}
+    """Sized to about 250 calls each."""
+    common = {"proposer": evenhand.LocalJudge(PROPOSER, max_output_tokens=96)}
     match name:
         case "genetic":
-            return evenhand.GeneticOptimizer(population_size=8, generations=3, **common)
+            return evenhand.GeneticOptimizer(population_size=6, generations=3, **common)
         case "copro":
             return evenhand.COPROOptimizer(breadth=2, depth=2, max_demos=8, **common)
         case "mipro":
-            return evenhand.MIPROOptimizer(6, 10, max_labeled_demos=8, batch_size=20, **common)
-    return evenhand.SIMBAOptimizer(num_candidates=3, max_steps=3, batch_size=12, num_samples=3, max_demos=8, **common)
+            return evenhand.MIPROOptimizer(6, 10, max_labeled_demos=8, batch_size=16, **common)
+    return evenhand.SIMBAOptimizer(num_candidates=3, max_steps=3, batch_size=10, num_samples=3, max_demos=8, **common)
 
 
 def ours(name, training, test):
@@ -67,10 +68,10 @@ def ours(name, training, test):
 
 
 async def dspy(python, training, test):
-    """DSPy gets the same model through a server on loopback, which counts each distinct request once."""
+    """DSPy gets the same models through a server on loopback, which counts each distinct request once."""
     from aiohttp import web
 
-    model, searched = evenhand.LocalJudge(MODEL), set()
+    model, proposer, searched = evenhand.LocalJudge(MODEL), evenhand.LocalJudge(PROPOSER), set()
 
     async def chat(call):
         body = await call.json()
@@ -80,9 +81,9 @@ async def dspy(python, training, test):
         request = Request(messages, "dspy", max_tokens=cap, temperature=temperature)
         while temperature and request in searched:  # A repeat at a temperature is a fresh sample.
             request = Request(messages, "dspy", max_tokens=cap, temperature=temperature, sample=request.sample + 1)
-        if body["model"] == "search":
+        if body["model"] != "test":
             searched.add(request)
-        outcome = await model.ask(request, lambda reply: reply)
+        outcome = await (proposer if body["model"] == "proposer" else model).ask(request, lambda reply: reply)
         if isinstance(outcome, Unscored):
             return web.json_response({"error": {"message": outcome.reason}}, status=400)
         reply = outcome.value
@@ -97,11 +98,10 @@ async def dspy(python, training, test):
     task = {
         "url": f"http://127.0.0.1:{runner.addresses[0][1]}/v1",
         "instruction": INSTRUCTION,
-        "labels": LABELS,
         "training": training,
         "test": test,
         "optimizer": {"num_candidates": 6, "max_bootstrapped_demos": 4, "max_labeled_demos": 8},
-        "search": {"num_trials": 10, "minibatch_size": 20, "minibatch_full_eval_steps": 5},
+        "search": {"num_trials": 10, "minibatch_size": 16, "minibatch_full_eval_steps": 5},
     }
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "found.json")
@@ -138,7 +138,7 @@ if __name__ == "__main__":
     parser.add_argument("--dspy-python")
     parser.add_argument("--test-rows", type=int, default=160, help="a multiple of 8, up to 320")
     arguments = parser.parse_args()
-    training, test = sample("train", 6), sample("test", arguments.test_rows // 8)
+    training, test = sample("train", 4), sample("test", arguments.test_rows // 8)
     print(f"{MODEL}, {len(training)} training rows, {len(test)} test rows, 95% intervals")
     with evenhand.run(max_concurrency=64):
         for name in arguments.names:

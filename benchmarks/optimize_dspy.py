@@ -3,7 +3,6 @@
 import json
 import sys
 from pathlib import Path
-from typing import Literal
 
 import dspy
 
@@ -32,11 +31,17 @@ def marks(program):
 
 # Room for the label and for the field markers around it.
 dspy.configure(lm=model("search", 32), max_errors=10_000)
-fields = {"message": (str, dspy.InputField()), "label": (Literal[tuple(task["labels"])], dspy.OutputField())}
+fields = {"message": (str, dspy.InputField()), "label": (str, dspy.OutputField())}
 start = dspy.Predict(dspy.Signature(fields, task["instruction"]))
 training = examples(task["training"])
 optimizer = dspy.MIPROv2(
-    right, prompt_model=model("search", 160), auto=None, num_threads=32, max_errors=10_000, seed=1, **task["optimizer"]
+    right,
+    prompt_model=model("proposer", 128),
+    auto=None,
+    num_threads=32,
+    max_errors=10_000,
+    seed=1,
+    **task["optimizer"],
 )
 tuned = optimizer.compile(start, trainset=training, valset=training, **task["search"])
 with dspy.context(lm=model("test", 32)):

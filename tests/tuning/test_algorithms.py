@@ -215,7 +215,7 @@ def test_simba_adds_a_good_run_as_a_demo_and_builds_on_its_pool():
     [
         ("<think>Hmm.</think>\nBe brief.", "stop"),
         ("```text\nBe brief.\n```", "stop"),
-        ("<instruction>\nBe brief.\n</instruction>", "stop"),
+        ("<new_instruction>\nBe brief.\n</new_instruction>", "stop"),
         ('"Be brief."', "stop"),
         ("Be brief. And also nev", "length"),
     ],
