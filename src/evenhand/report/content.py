@@ -34,8 +34,10 @@ class Report:
         found += [sections.grades_section(entry, self.conversations, deleted) for entry in run.of("grade")[-1:]]
         if run.checks:
             found.append(sections.scores_section(run))
-        if self.changes:
-            found.append(sections.changes_section(self.changes))
+        found += map(sections.corrected_section, run.of("corrected"))
+        if self.changes:  # The first section gives the headline, and bad news comes first.
+            place = len(found) if self.changes.verdict == "no regression" else 0
+            found.insert(place, sections.changes_section(self.changes))
         return [*found, sections.cost_section(run)] if run.spending else found
 
     @property
@@ -49,15 +51,10 @@ class Report:
 
     @property
     def conclusion(self) -> str:
-        said = [section.conclusion for section in self.sections if section.conclusion]
-        if len(said) > 2:
-            said = [f"This run has {len(said)} results, each with its conclusion below."]
-        if not said:
-            said = [f"{counted(len(self.pairs), 'pair')} on record." if self.pairs else "Nothing was judged."]
+        said = next((section.conclusion for section in self.sections if section.conclusion), None)
+        said = said or (f"{counted(len(self.pairs), 'pair')} on record." if self.pairs else "Nothing was judged.")
         status = self.run.info.status
-        return " ".join(
-            said if status == "done" else [f"The run did not finish ({status}), so this is partial.", *said]
-        )
+        return said if status == "done" else f"The run did not finish ({status}), so this is partial. {said}"
 
     @property
     def coverage(self) -> float | None:

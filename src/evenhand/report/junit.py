@@ -37,7 +37,7 @@ def to_junit(report: Report) -> str:
         case("pytest", test, "failure", "The test failed outside a check.")
     for section in report.sections:
         if entry := section.entry:
-            short = entry.get("inconclusive") or entry["coverage"] < report.run.info.min_coverage - 1e-9
+            short = entry.get("inconclusive") or entry.get("coverage", 1) < report.run.info.min_coverage - 1e-9
             case("evenhand", section.title, "error" if short else None, section.conclusion)
     if report.changes:
         case("evenhand", "Changes from the baseline", _GATE[report.changes.verdict], report.changes.conclusion)

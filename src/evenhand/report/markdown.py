@@ -13,7 +13,7 @@ MAX_ROWS = 100
 MAX_CELL = 400
 # Markup, and what GitHub adds to it: formulas, mentions, emoji, and links made from bare addresses.
 _SPECIAL = re.compile(
-    r"[\\`*\[\]<>|~&#$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//|[\w+-]+:)|(?<=www)\.|^[-+=]|(?<=^\d)[.)](?= )"
+    r"[\\`*\[\]<>|~&#$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//|[\w+-]+:)|(?<=www)\.|^[-+=](?!\d)|(?<=^\d)[.)](?= )"
 )
 
 

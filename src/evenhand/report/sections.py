@@ -88,10 +88,27 @@ def scores_section(run: StoredRun) -> Section:
     conclusion = " ".join(summary.conclusion for summary in run.metrics.values())
     if run.info.kind == "tests" or len(run.metrics) > 2:
         enough = all(summary.conclusive for summary in run.metrics.values())
-        conclusion = f"{'' if enough else 'Inconclusive. '}{run.tally}."
+        conclusion = f"{run.tally}." + ("" if enough else " Too few were judged, so the means are inconclusive.")
+        if failures:
+            conclusion = f"{counted(len(failures), 'test')} failed. {conclusion}"
     return Section(
         "scores", "Scores", conclusion, [table], {"Judged by": judges, "Unscored": causes, "Failed tests": failures}
     )
+
+
+def corrected_section(entry: Entry) -> Section:
+    rows = [
+        [
+            name,
+            figure(each["raw_pass_rate" if entry["pass_fail"] else "raw_mean"]),
+            figure(each["mean"]),
+            span(each["low"], each["high"]),
+            each["labels"],
+        ]
+        for name, each in {"All": entry, **entry["models"]}.items()
+    ]
+    table = Table(entry["metric"], ["Outputs", "Raw", "Corrected", "95% interval", "Labels"], rows)
+    return Section("corrected", "Corrected by people's labels", entry["conclusion"], [table], entry=entry)
 
 
 def changes_section(changes: Changes) -> Section:
@@ -101,7 +118,7 @@ def changes_section(changes: Changes) -> Section:
             f"{each.pairs:,}",
             *map(figure, (each.before, each.after)),
             f"{each.after - each.before:+z.3f}",
-            f"{each.p_value:.3f}",
+            f"{each.p_value:.3f}" if each.p_value >= 0.001 else "under 0.001",
             each.verdict,
         ]
         for each in changes.metrics
