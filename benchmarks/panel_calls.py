@@ -52,6 +52,4 @@ if __name__ == "__main__":
     for pairs in (False, True):
         shares = asyncio.run(shares_of_calls(public_rows("llmbar/verdicts.jsonl"), pairs))
         votes = "Two-order verdicts on pairs" if pairs else "Pass or fail votes"
-        print(
-            f"{votes}: {fmean(shares):.1%} of the calls ({min(shares):.1%} to {max(shares):.1%} over {len(shares)} panels)"
-        )
+        print(f"{votes}: {fmean(shares):.1%} of the calls ({min(shares):.1%} to {max(shares):.1%})")

@@ -1,5 +1,6 @@
 """The `evenhand` command. A subcommand's module is imported only when it is used, so that help is quick."""
 
+import gc
 import io
 import sys
 import warnings
@@ -10,6 +11,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from evenhand.core.errors import EvenhandError, EvenhandWarning, unknown
+from evenhand.core.text import printable
 
 # name: (module in this package, which defines something of that name; summary)
 COMMANDS = {
@@ -91,12 +93,13 @@ def _root(
 
 
 def main() -> None:
+    gc.set_threshold(20_000)  # Calls in flight make many short-lived objects, and collecting often only rescans them.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
     format_others = warnings.formatwarning
     warnings.formatwarning = lambda message, category, *rest: (
-        f"Note: {message}\n" if category is EvenhandWarning else format_others(message, category, *rest)
+        f"Note: {printable(str(message))}\n" if category is EvenhandWarning else format_others(message, category, *rest)
     )
     try:
         app(_with_ray_address(sys.argv[1:]), prog_name="evenhand")

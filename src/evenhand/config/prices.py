@@ -83,7 +83,7 @@ def _published_price(vendor: str, model: str, endpoint: str) -> Price | None:
 
 
 def _flatten(price: "ModelPrice") -> Price | None:
-    """Plain floats: the library's own sum costs a tenth of a whole judgment's CPU, and has no worst case."""
+    """Plain floats: the library's own sum is slow beside the rest of a judgment, and has no worst case."""
     from genai_prices.types import TieredPrices
 
     listed = [price.input_mtok, price.output_mtok, price.cache_read_mtok, price.cache_write_mtok]

@@ -14,6 +14,7 @@ from evenhand.providers.hosted import NO_KEY, HostedProvider
 _CAPS = ("max_completion_tokens", "max_tokens")
 _OPTIONAL = re.compile(r"max_completion_tokens|max_tokens|temperature|response_format|json_schema|json_object")
 _TOO_LONG = re.compile(r"context.(length|window)|too (large|long)", re.IGNORECASE)
+_DIAGNOSTICS = ("Lang", "Package-Version", "OS", "Arch", "Runtime", "Runtime-Version", "Async")
 _FINISHES: dict[str, Finish] = {"length": "length", "content_filter": "refusal"}
 
 
@@ -29,6 +30,8 @@ class OpenAIProvider(HostedProvider):
         # Some compatible servers, Ollama for one, ignore the newer name of the cap in silence. They get both.
         official = self.vendor == "azure" or host.endswith((".openai.com", ".azure.com"))
         self._caps: tuple[str, ...] = _CAPS[:1] if official else _CAPS
+        # A whole address spares the SDK joining one for each call. Azure's client builds its own from the path.
+        self._chat_url = ("" if self.vendor == "azure" else self.base_url.rstrip("/")) + "/chat/completions"
         self._temperature = True
         self._format: str | None = "json_schema"
 
@@ -57,17 +60,19 @@ class OpenAIProvider(HostedProvider):
     def _client_options(self, headers: Mapping[str, Any]) -> dict[str, Any]:
         import openai
 
+        # The SDK's headers about this machine serve nobody here, and it handles each one several times a call.
+        unsent = [f"X-Stainless-{name}" for name in _DIAGNOSTICS]
         return {
             "api_key": self.key or NO_KEY,
-            "default_headers": headers,
+            "default_headers": {**dict.fromkeys(unsent, openai.omit), **headers},
             "max_retries": 0,
             "timeout": None,  # The gateway keeps the time.
             "http_client": openai.DefaultAioHttpClient(),
         }
 
     async def _post(self, body: dict[str, Any]) -> Any:
-        # `post` spares the typed models of `chat.completions.create`, which are a fifth of a call's CPU.
-        return json.loads(await self.client.post("/chat/completions", body=body, cast_to=bytes))
+        # `post` spares the typed models of `chat.completions.create`, a good part of a call's CPU.
+        return json.loads(await self.client.post(self._chat_url, body=body, cast_to=bytes))
 
     def _reply(self, data: Any) -> Reply:
         choice = data["choices"][0]
