@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import pytest
 
 import evenhand
@@ -52,3 +54,26 @@ def test_the_default_judge_is_named_or_the_error_shows_how_to_set_one(monkeypatc
     monkeypatch.delenv("OPENAI_API_KEY")
     with pytest.raises(SettingsError, match=r"(?s)--judge local.*judge_model"):
         pairwise("Why?", "One", "Two")
+
+
+def test_llmbars_recorded_verdicts_give_the_published_counts(data):
+    said = {
+        (row["judge"], row["prompt"], row["id"], row["order"][0]): row["winner"]
+        for row in data.rows("llmbar/verdicts.jsonl")
+    }
+    cases, published = data.rows("llmbar/cases.jsonl"), data.rows("llmbar/published.jsonl")
+
+    def correct_in_both_orders(row, case):
+        def judge(question, first, second):
+            winner = said[row["judge"], row["prompt"], question, first]
+            return winner and ("A" if winner == first else "B")
+
+        with suppress(JudgeError):  # A reply that the paper could not parse.
+            return pairwise(case["id"], "a", "b", judge=judge) == case["label"]
+        return False
+
+    counts = [
+        sum(correct_in_both_orders(row, case) for case in cases if case["subset"] == row["subset"]) for row in published
+    ]
+    assert len(counts) == 120
+    assert counts == [row["correct_both"] for row in published]
