@@ -1,4 +1,5 @@
 import asyncio
+import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -52,6 +53,29 @@ def test_threads_inside_a_run_keep_its_budget(server):
     with evenhand.run(budget=0), ThreadPoolExecutor(2) as pool:
         assert not any(pool.map(lambda text: score(RUBRIC, text, judge="gpt-4o"), "ab"))
     assert not server.calls
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_forked_children_share_their_parents_budget(server):
+    server.script(Say({"score": 8}, output_tokens=1000))
+
+    def child(name):
+        for n in range(10):
+            score(RUBRIC, f"{name} {n}", judge="gpt-4o")
+
+    with evenhand.run(budget=0.1):
+        assert score(RUBRIC, "The parent", judge="gpt-4o")
+        children = [
+            multiprocessing.get_context("fork").Process(target=child, args=[name], daemon=True) for name in "ab"
+        ]
+        for process in children:
+            process.start()
+        for process in children:
+            process.join(30)
+    with evenhand.run(timeout=5, max_retries=0):
+        assert score(RUBRIC, "The parent again, on the connection that it had", judge="gpt-4o-mini")
+    assert [process.exitcode for process in children] == [0, 0]
+    assert 0.07 < server.bill <= 0.1
 
 
 def test_an_unpriced_model_under_a_budget_shows_the_setting_to_add(server):

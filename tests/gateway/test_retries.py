@@ -31,7 +31,6 @@ def test_retry_after_is_honoured_a_bounded_number_of_times(server, any_judge):
 
 
 def test_a_reply_that_hangs_times_out_and_stays_charged(server, any_judge):
-    score(RUBRIC, "Load the SDK first", judge=any_judge)
     server.script(Say({"score": 9}, delay=2))
     with evenhand.run(timeout=0.1, max_retries=1) as run:
         result = score(RUBRIC, "Hello", judge=any_judge)

@@ -83,8 +83,9 @@ def test_azure_is_called_by_deployment(server, monkeypatch):
     assert "sk-openai" not in str(call.headers)
 
 
-def test_a_key_that_the_server_echoes_is_stored_nowhere(server, any_judge, project):
-    server.handler = lambda call: error(401, f"Bad key in {[v for v in call.headers.values() if 'secret' in v]}")
+@pytest.mark.parametrize("wrap", [lambda text: error(401, text), Say], ids=["error", "reply"])
+def test_a_key_that_the_server_echoes_is_stored_nowhere(server, any_judge, project, wrap):
+    server.handler = lambda call: wrap(f"Bad key in {[v for v in call.headers.values() if 'secret' in v]}")
     with evenhand.run():
         result = score(RUBRIC, "Hello", judge=any_judge)
     assert "Bad key" in result.error

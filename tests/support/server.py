@@ -65,16 +65,16 @@ def error(status, message="Something went wrong", retry_after=None, **details):
     return Raw(status, {"error": {"message": message, **details}}, headers)
 
 
-def instance(schema):
+def instance(schema, text="It does what was asked."):
     """A valid and favourable answer to any schema."""
     if "enum" in schema:
         return schema["enum"][0 if isinstance(schema["enum"][0], str) else len(schema["enum"]) * 4 // 5]
     match schema.get("type"):
         case "object":
-            return {name: instance(part) for name, part in schema.get("properties", {}).items()}
+            return {name: instance(part, text) for name, part in schema.get("properties", {}).items()}
         case "array":
-            return [instance(schema["items"])]
-    return {"boolean": True, "integer": 1, "number": 1}.get(schema.get("type"), "It does what was asked.")
+            return [instance(schema["items"], text)]
+    return {"boolean": True, "integer": 1, "number": 1}.get(schema.get("type"), text)
 
 
 def agreeable(call):
@@ -82,8 +82,8 @@ def agreeable(call):
     if call.section("answer_a") is not None:
         lead = len(call.section("answer_a")) - len(call.section("answer_b"))
         return {"reason": "It is fuller.", "winner": "A" if lead > 0 else "B" if lead < 0 else "tie"}
-    if call.schema:
-        return instance(call.schema)
+    if call.schema:  # A checklist's hit must quote the message.
+        return instance(call.schema, *filter(None, [call.section("message")]))
     return {"reason": "It does what was asked.", "score": 8} if '"score"' in call.system else "A reply."
 
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from evenhand.core.errors import EvenhandError, EvenhandWarning, unknown
+from evenhand.core.errors import EvenhandError, EvenhandWarning, Exit, unknown
 from evenhand.core.text import printable
 
 # name: (module in this package, which defines something of that name; summary)
@@ -104,9 +104,12 @@ def main() -> None:
     try:
         app(_with_ray_address(sys.argv[1:]), prog_name="evenhand")
     except EvenhandError as error:
-        from evenhand.cli.terminal import note
+        from evenhand.cli.terminal import note, print_json
+        from evenhand.core.usage import Usage
 
         note(f"Error: {error}")
+        if "--json" in sys.argv and error.exit_code is Exit.INCONCLUSIVE:
+            print_json({"error": str(error), "usage": Usage().to_dict()})
         sys.exit(error.exit_code)
 
 

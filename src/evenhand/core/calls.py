@@ -107,6 +107,9 @@ class Provider(ABC):
     def check(self) -> None:
         """Raise `SettingsError` if no call could work, as when a key or a package is missing."""
 
+    def prepare(self) -> None:  # noqa: B027
+        """Do slow set-up, such as importing an SDK, before an attempt's clock starts."""
+
     @abstractmethod
     async def send(self, request: Request) -> Reply:
         """Make one attempt, or raise `CallFailed`."""

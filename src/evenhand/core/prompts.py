@@ -7,7 +7,8 @@ SECTIONS = (
     "input output context expected trajectory source criteria question answer_a answer_b claim "
     "message previous conversation items instruction example examples feedback"
 )
-_SECTION_TAG = re.compile(rf"<(?=\s*+/?\s*+(?:{SECTIONS.replace(' ', '|')})\b)", re.IGNORECASE)
+_NAME = f"(?:{SECTIONS.replace(' ', '|')})"
+_SECTION_TAG = re.compile(rf"<(?=\s*+(?:/\s*+{_NAME}\b|{_NAME}\s*+>))", re.IGNORECASE)
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 

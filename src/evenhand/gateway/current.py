@@ -21,11 +21,11 @@ def current_run() -> Run:
     global _process_run
     with _opening:
         if found := _surrounding_run():
-            return found
+            return found.in_this_process()
         if _process_run is None:
             _process_run = Run(load_settings())
             atexit.register(_process_run.close)
-        return _process_run
+        return _process_run.in_this_process()
 
 
 def _surrounding_run() -> Run | None:

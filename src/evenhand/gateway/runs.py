@@ -1,6 +1,7 @@
 """A run: one set of settings, one budget, one record."""
 
 import asyncio
+import os
 import secrets
 import time
 from collections import Counter
@@ -71,6 +72,8 @@ class Run:
     ) -> None:
         self.settings = settings
         self.id = id or new_run_id()
+        self.pid = os.getpid()
+        self._heir: Run | None = None
         self.info = RunInfo(self.id, kind, title, time.time(), settings.budget, settings.min_coverage)
         self.estimate = estimate
         self.fail_fast = fail_fast
@@ -107,6 +110,15 @@ class Run:
     def dry_run(self) -> bool:
         return self.estimate is not None
 
+    def in_this_process(self) -> "Run":
+        """A forked child cannot use its parent's threads and connections, but it keeps to the same budget."""
+        if self.pid == os.getpid():
+            return self
+        self._heir = self._heir or Run(
+            self.settings, self.info.kind, self.info.title, id=self.id, estimate=self.estimate
+        )
+        return self._heir.in_this_process()
+
     def record(self, kind: str, data: Mapping[str, Any]) -> None:
         if not self.dry_run:
             self.journal.record(kind, data)
@@ -140,6 +152,8 @@ class Run:
 
     def close(self, status: str | None = "done") -> None:
         """End this process's part. A status of None leaves the ending to another process of the run."""
+        if self.pid != os.getpid():
+            return
         self.stopped = self.stopped or "The run has ended."
         try:
             deadline = time.monotonic() + GRACE_SECONDS

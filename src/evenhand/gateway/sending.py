@@ -90,6 +90,7 @@ class Call:
         self._may_send()
         if not self.provider.hosted:  # Free, and it batches whatever waits for it.
             return await self._exchange(worst=0.0)
+        self.provider.prepare()
         bound = token_bound(self.request)
         async with self.throttle.turn(bound.input / BYTES_A_TOKEN + bound.output), own_slots.get() or self.run.slots:
             self._may_send()

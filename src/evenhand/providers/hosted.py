@@ -4,8 +4,10 @@ import os
 import re
 import time
 from abc import abstractmethod
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from email.utils import parsedate_to_datetime
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
@@ -14,20 +16,19 @@ from evenhand.core.calls import CallFailed, Provider, Remedy, Reply, Request
 from evenhand.core.errors import EvenhandError, SettingsError
 from evenhand.core.text import shorten
 
+SHORT_KEY = 8  # Anything shorter is a stand-in, and may well be an ordinary word.
 NO_KEY = "no-key"  # The SDKs want some key, even for a server that checks none.
 _OUT_OF_CREDIT = re.compile(
     "insufficient_quota|billing_not_active|(enforced|contract)_spend_limit_reached|credit balance is too low"
 )
 
-# Judges that differ only in their model share connections.
-_clients: dict[tuple[object, ...], Any] = {}
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_clients.clear)
+# Judges that differ only in their model share connections. A forked child has its own, and must keep its
+# parent's untouched: closing them, or letting them be collected, would leave the parent deaf to them.
+_clients: defaultdict[int, dict[tuple[object, ...], Any]] = defaultdict(dict)
 
 
 async def close_clients() -> None:
-    while _clients:
-        _, client = _clients.popitem()
+    for client in _clients.pop(os.getpid(), {}).values():
         await client.close()
 
 
@@ -80,9 +81,14 @@ class HostedProvider(Provider):
     @property
     def client(self) -> Any:
         identity = (type(self), self.base_url, self._foreign, self.key, *self._headers.items(), self._api_version)
-        if identity not in _clients:
-            _clients[identity] = self._connect()
-        return _clients[identity]
+        own = _clients[os.getpid()]
+        if identity not in own:
+            own[identity] = self._connect()
+        return own[identity]
+
+    def prepare(self) -> None:
+        with self.explained():
+            _ = self.client
 
     async def send(self, request: Request) -> Reply:
         body = self.body(request)
@@ -92,10 +98,13 @@ class HostedProvider(Provider):
 
     def read(self, data: Any) -> Reply:
         try:
-            return self._reply(data)
+            reply = self._reply(data)
         except (LookupError, TypeError, AttributeError, ValueError):
             shown = self.redact(str(data))
             raise CallFailed(f"{self.endpoint} sent no model reply: {shown}", Remedy.RETRY, True) from None
+        key = self.key or ""
+        echoed = len(key) >= SHORT_KEY and key in reply.text  # As from a proxy that words its errors as replies.
+        return replace(reply, text=reply.text.replace(key, "[hidden]")) if echoed else reply
 
     @abstractmethod
     def body(self, request: Request) -> dict[str, Any]:
@@ -160,9 +169,9 @@ class HostedProvider(Provider):
     def redact(self, text: str) -> str:
         """Servers echo keys in their errors."""
         url = urlsplit(self.base_url)
-        tokens = [word for value in self._headers.values() for word in value.split() if len(word) >= 8]
+        tokens = [word for value in self._headers.values() for word in value.split() if len(word) >= SHORT_KEY]
         for secret in filter(None, (self.key, url.password, url.query, *tokens)):
-            edge = r"\b" if len(secret) < 8 else ""  # A stand-in key such as "x" must not eat into words.
+            edge = r"\b" if len(secret) < SHORT_KEY else ""
             text = re.sub(edge + re.escape(secret) + edge, "[hidden]", text)
         return shorten(text, 400)
 

@@ -1,6 +1,5 @@
 """One SQLite file: reads on the caller's thread, writes on a thread of its own."""
 
-import os
 import sqlite3
 import threading
 import time
@@ -37,29 +36,22 @@ class Database:
                 file.write(GITIGNORE)
             with closing(self._connect()) as connection:
                 self._migrate(connection, migrations)
-            self._start()
-
-    def _start(self) -> None:
-        self._pid = os.getpid()
+            self._reader, writer = self._connect(), self._connect()
         self._closed = False
-        self._reader = self._connect()
         self._reading = threading.Lock()
         self._queue: SimpleQueue[_Job | None] = SimpleQueue()
-        self._writer = threading.Thread(target=self._serve, args=[self._connect()], name="evenhand-store", daemon=True)
+        self._writer = threading.Thread(target=self._serve, args=[writer], name="evenhand-store", daemon=True)
         self._writer.start()
 
     def read(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
-        with self._explained():
-            self._survive_fork()
-            with self._reading:
-                return self._reader.execute(sql, parameters).fetchall()
+        with self._explained(), self._reading:
+            return self._reader.execute(sql, parameters).fetchall()
 
     def write(self, change: Change[T]) -> Future[T]:
         """Queue a change. It is atomic, and on disk when the future is done, even if nobody waits.
 
         Writes stay off the caller's thread because another process can hold the lock for a while.
         """
-        self._survive_fork()
         if self._closed:
             raise StoreError(f"{self.path} was closed with its run.")
         future: Future[T] = Future()
@@ -79,17 +71,12 @@ class Database:
         self.scrub()
 
     def close(self) -> None:
-        if not self._closed and self._pid == os.getpid():
+        if not self._closed:
             self._closed = True
             self._queue.put(None)
             self._writer.join()
             with self._reading:
                 self._reader.close()
-
-    def _survive_fork(self) -> None:
-        if self._pid != os.getpid():
-            self._inherited = self._reader  # Closing a connection in a child would drop the parent's locks.
-            self._start()
 
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(self.path, timeout=LOCK_WAIT, isolation_level=None, check_same_thread=False)

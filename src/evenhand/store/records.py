@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import astuple, dataclass, fields
@@ -48,7 +49,10 @@ class Runs:
         """Add entries (kind and JSON) and spending to a run, which any of its processes may be first to name."""
 
         def change(connection: sqlite3.Connection) -> None:
-            connection.execute("INSERT OR IGNORE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?)", astuple(run))
+            connection.execute(
+                "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET updated = excluded.updated",
+                (*astuple(run), time.time()),
+            )
             connection.executemany(
                 "INSERT INTO entries (run, kind, data) VALUES (?, ?, ?)", [(run.id, *entry) for entry in entries]
             )
@@ -65,9 +69,8 @@ class Runs:
         return bool(self.database.read("SELECT 1 FROM runs WHERE id = ?", [run]))
 
     def newest(self, limit: int = -1) -> list[RunInfo]:
-        return [
-            RunInfo(*row) for row in self.database.read("SELECT * FROM runs ORDER BY started DESC LIMIT ?", [limit])
-        ]
+        rows = self.database.read("SELECT * FROM runs ORDER BY updated DESC LIMIT ?", [limit])
+        return [RunInfo(*(row[field.name] for field in fields(RunInfo))) for row in rows]
 
     def find(self, run: str | None) -> RunInfo:
         """The run with this id, or the last one."""

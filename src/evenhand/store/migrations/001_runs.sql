@@ -5,7 +5,9 @@ CREATE TABLE runs (
     started REAL NOT NULL,
     budget REAL,
     min_coverage REAL NOT NULL,
-    status TEXT NOT NULL DEFAULT 'unfinished'
+    status TEXT NOT NULL DEFAULT 'unfinished',
+    -- The last run is the one written to last, so a pytest run comes after the runs that its tests open.
+    updated REAL NOT NULL
 );
 
 -- What a run found, in order: scores, pairs and summaries, each as JSON.
