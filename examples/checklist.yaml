@@ -5,5 +5,5 @@ items:
   - {id: problem, description: Asks what problem the customer has, dimension: discovery, weight: 2}
   - {id: budget, description: Asks about the budget, dimension: discovery, weight: 2}
   - {id: deadline, description: Asks about the deadline, dimension: discovery}
-  - {id: greeting, description: Says hello or good morning, dimension: courtesy}
+  - {id: greeting, description: Greets the other person, dimension: courtesy}
   - {id: thanks, description: Says thank you, dimension: courtesy}

@@ -11,8 +11,8 @@ checklist = Checklist.load(Path(__file__).with_name("checklist.yaml"))
 chat = Conversation(checklist, id="practice-1", judge="local")
 
 script = [
-    ("user", "Good morning, this is Sam from Northlight."),
-    ("assistant", "Morning, Sam. Our deadline is March."),
+    ("user", "Hello, how are you today? This is Sam."),
+    ("assistant", "Fine, Sam. Our deadline is March."),
     ("user", "What budget have you set aside for this?"),
 ]
 for turn, (role, text) in enumerate(script, start=1):

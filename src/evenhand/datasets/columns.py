@@ -94,9 +94,7 @@ class Wanted:
                 )
         canonical = {columns[0]: name for name, columns in found.items()}
         # In instruction-tuning data these are two halves of one prompt.
-        halves = sorted(
-            (seen[half] for half in ("instruction", "input") if half in seen), key=canonical.__contains__
-        )
+        halves = sorted((seen[half] for half in ("instruction", "input") if half in seen), key=canonical.__contains__)
         if [half in canonical for half in halves] == [False, True]:
             warnings.warn(
                 f"{where}: {halves[1]!r} is read as the prompt and {halves[0]!r} is not. "

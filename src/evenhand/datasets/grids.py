@@ -20,9 +20,7 @@ HEADER_WITHIN = 50
 SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\x1f"
 _UNNAMED = re.compile(r"\s*|Unnamed: \d+")  # A data frame's index.
-_TOTALS = {
-    spell(word) for word in ("total", "average", "mean", "sum") for spell in (str, str.title, str.upper)
-}
+_TOTALS = {spell(word) for word in ("total", "average", "mean", "sum") for spell in (str, str.title, str.upper)}
 
 Records = Iterator[tuple[int, list[Any]]]
 
@@ -102,9 +100,7 @@ def read_workbook(path: Path, wanted: Wanted) -> Table:
     header = find_header(path, rows, wanted)
     found = wanted.candidates(header.cells)
     rivals = {
-        row.source
-        for row in rows
-        if wanted.fits(row.cells) and wanted.candidates(row.cells).keys() >= found.keys()
+        row.source for row in rows if wanted.fits(row.cells) and wanted.candidates(row.cells).keys() >= found.keys()
     }
     if len(rivals) > 1:
         raise InputError(
@@ -117,9 +113,7 @@ def read_workbook(path: Path, wanted: Wanted) -> Table:
         for number, cells in enumerate(sheets[header.source][header.number - 1 :], header.number):
             for place in used:
                 if isinstance(cells[place], CellError):
-                    raise row_error(
-                        path, number, f"{header.cells[place]} holds the error {cells[place].value}."
-                    )
+                    raise row_error(path, number, f"{header.cells[place]} holds the error {cells[place].value}.")
             # Notes beside the table are not part of it.
             yield (
                 number,

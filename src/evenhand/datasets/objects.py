@@ -28,15 +28,11 @@ def read_json(path: Path, encoding: str, wanted: Wanted) -> Table:
             raise row_error(path, number, f"expected an object, but found {shorten(as_text(each), 40)!r}.")
         written |= each
         if len(written) > MAX_KEYS:
-            raise row_error(
-                path, number, f"the rows have more than the limit of {MAX_KEYS:,} different keys."
-            )
+            raise row_error(path, number, f"the rows have more than the limit of {MAX_KEYS:,} different keys.")
     if not written:
         raise InputError(f"{path} has no rows.")
     keys = {name: key for key, name in wanted.rename(list(written), str(path)).items()}
-    return Table(
-        path, tuple(keys), lambda: (Row(path, number, each, keys) for number, each in objects() if each)
-    )
+    return Table(path, tuple(keys), lambda: (Row(path, number, each, keys) for number, each in objects() if each))
 
 
 def _is_lines(path: Path, encoding: str) -> bool:
@@ -65,9 +61,7 @@ def _lines(path: Path, encoding: str) -> Objects:
 
 
 def _document(path: Path, encoding: str, wanted: Wanted) -> Objects:
-    check_size(
-        path, path.stat().st_size, MAX_LOADED_BYTES, "Save it as JSON Lines, which is read a row at a time."
-    )
+    check_size(path, path.stat().st_size, MAX_LOADED_BYTES, "Save it as JSON Lines, which is read a row at a time.")
     text = path.read_text(encoding=encoding)
     if not text.strip():
         raise InputError(f"{path} is empty.")
@@ -93,9 +87,7 @@ def _unwrap(path: Path, document: Any, wanted: Wanted) -> list[Any]:
     fitting = [key for key in tables if wanted.fits(arrays[key][0])]
     if wanted.fits(document) and not (fitting and wanted.required):
         if len(arrays) == len(document) > 1 and not tables:
-            raise InputError(
-                f"{path} holds an array for each column. Save it as an array of objects, one a row."
-            )
+            raise InputError(f"{path} holds an array for each column. Save it as an array of objects, one a row.")
         return [document]
     if len(choices := fitting or tables) > 1:
         raise InputError(f"{path}: {' and '.join(map(repr, choices))} could each hold the rows. Keep one.")

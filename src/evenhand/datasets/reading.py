@@ -15,9 +15,7 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 JSON = (".json", ".jsonl", ".ndjson")
 
 
-def read_table(
-    path: str | PathLike[str], required: Sequence[str] = (), optional: Sequence[str] = ()
-) -> Table:
+def read_table(path: str | PathLike[str], required: Sequence[str] = (), optional: Sequence[str] = ()) -> Table:
     """Open a file that has at least one row. The columns asked for go by the names given here."""
     path = Path(path)
     try:

@@ -60,11 +60,7 @@ class Row:
                 f"{name} is {text!r}, which could be {text.replace(',', '')} or {text.replace(',', '.')}. "
                 "Write the one you mean."
             )
-        if (
-            len(text) > 400
-            or not _NUMBER.fullmatch(text)
-            or math.isinf(value := float(text.replace(",", ".")))
-        ):
+        if len(text) > 400 or not _NUMBER.fullmatch(text) or math.isinf(value := float(text.replace(",", "."))):
             raise self.error(f"{name} is {shorten(text, 40)!r}, which is not a number.")
         return value
 

@@ -5,7 +5,6 @@ import json
 import os
 import re
 import tempfile
-import uuid
 from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import Any, TextIO
 
 from evenhand.core.errors import InputError
 from evenhand.core.text import as_text
+from evenhand.datasets.atomic import replacing
 
 SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson")
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
@@ -42,29 +42,18 @@ def check_writable(path: str | PathLike[str], *, inputs: Iterable[str | PathLike
 def write_rows(path: str | PathLike[str], rows: Rows) -> None:
     check_writable(path)
     suffix = Path(path).suffix.lower()
-    target = Path(path).resolve()
-    draft = target.with_name(f".evenhand-{uuid.uuid4().hex}.tmp")
-    # Without a byte-order mark, Excel reads UTF-8 as a legacy encoding.
-    encoding = "utf-8-sig" if suffix in (".csv", ".tsv") else "utf-8"
-    try:
-        with draft.open("w", encoding=encoding, errors="backslashreplace", newline="") as file:
-            if target.exists():
-                draft.chmod(target.stat().st_mode)
-            if suffix in (".csv", ".tsv"):
-                _write_delimited(file, rows, "," if suffix == ".csv" else "\t", target.parent)
-            elif suffix == ".json":
-                file.write("[")
-                file.writelines(
-                    f"{',' if place else ''}\n{as_text(dict(row))}" for place, row in enumerate(rows)
-                )
-                file.write("\n]\n")
-            else:
-                file.writelines(as_text(dict(row)) + "\n" for row in rows)
-        draft.replace(target)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
-    finally:
-        draft.unlink(missing_ok=True)
+    if suffix in (".csv", ".tsv"):
+        # Without a byte-order mark, Excel reads UTF-8 as a legacy encoding.
+        with replacing(path, "utf-8-sig") as file:
+            _write_delimited(file, rows, "," if suffix == ".csv" else "\t", Path(path).resolve().parent)
+        return
+    with replacing(path) as file:
+        if suffix == ".json":
+            file.write("[")
+            file.writelines(f"{',' if place else ''}\n{as_text(dict(row))}" for place, row in enumerate(rows))
+            file.write("\n]\n")
+        else:
+            file.writelines(as_text(dict(row)) + "\n" for row in rows)
 
 
 def _write_delimited(file: TextIO, rows: Rows, separator: str, folder: Path) -> None:
