@@ -42,7 +42,7 @@ false, "turn": <the first turn in which "{role}" does it, or 0>, "quote": "<{quo
 Under "judged" it has exactly one key for each of the criteria, whose value is {{"reason": "<a short justification>", \
 "score": <a number on its scale>}}."""
 
-# Shown the previous turn too, a small model credits the speaker with the other party's words.
+# There is no previous turn here: with one, flan-t5-base measured slightly worse.
 LOCAL_ITEM = 'Message: "{text}"\nCan we conclude that the writer of the message {does}? Answer yes or no.'
 LOCAL_DIMENSION = """\
 Text: {text}
