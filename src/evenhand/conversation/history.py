@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import closing
 from functools import lru_cache
 from typing import Any
 
@@ -93,9 +94,5 @@ def forget_conversation(*ids: str) -> None:
 def forget_replies(ids: Sequence[str]) -> None:
     folder = current_run().settings.cache_dir
     if (folder / FILE_NAME).exists():  # The cache may be off now, and have been on before.
-        cache = Cache(folder)
-        try:
-            for id in ids:
-                cache.forget(owner_of(id))
-        finally:
-            cache.close()
+        with closing(Cache(folder)) as cache:
+            cache.forget(map(owner_of, ids))

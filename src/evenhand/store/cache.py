@@ -4,6 +4,7 @@ import asyncio
 import json
 import time
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -60,14 +61,10 @@ class Cache:
 
     def clear(self, older_than: float = 0) -> int:
         """Delete replies stored at least this many seconds ago, and count them."""
-        count = self._delete("stored <= ?", time.time() - older_than)
-        self._database.shrink()
-        return count
+        return self._delete("stored <= ?", time.time() - older_than)
 
-    def forget(self, owner: str) -> int:
-        count = self._delete("owner = ?", owner)
-        self._database.scrub()
-        return count
+    def forget(self, owners: Iterable[str]) -> int:
+        return self._delete("owner IN (SELECT value FROM json_each(?))", json.dumps(list(owners)))
 
     def by_model(self) -> list[dict[str, Any]]:
         rows = self._read(
@@ -88,7 +85,9 @@ class Cache:
     def _delete(self, condition: str, value: object) -> int:
         sql = f"DELETE FROM replies WHERE {condition}"
         try:
-            return self._database.write(lambda connection: connection.execute(sql, [value]).rowcount).result()
+            count = self._database.write(lambda connection: connection.execute(sql, [value]).rowcount).result()
+            self._database.shrink()
+            return count
         except Damaged:
             self._replace(self._database)
             return 0

@@ -59,16 +59,12 @@ class Database:
         self._queue.put((change, future))
         return future
 
-    def scrub(self) -> None:
-        """Empty the write-ahead log, which still holds the text of deleted rows."""
-        with self._explained(), closing(self._connect()) as connection:
-            if connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()["busy"]:
-                raise StoreError(f"{self.path} is in use, so deleted text remains in its log. Try again.")
-
     def shrink(self) -> None:
+        """Rewrite the file and empty its write-ahead log. Until then, both hold copies of deleted rows."""
         with self._explained(), closing(self._connect()) as connection:
             connection.execute("VACUUM")
-        self.scrub()
+            if connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()["busy"]:
+                raise StoreError(f"{self.path} is in use, so deleted text remains in its log. Try again.")
 
     def close(self) -> None:
         if not self._closed:
