@@ -70,7 +70,8 @@ class ClaimsMetric(JudgedMetric):
         support = claim_support(as_text(case.output), yes)
         claims = tuple(Claim(sentence, chance >= 0.5) for sentence, chance in support)
         mean = fmean(chance for _, chance in support)
-        return Scored(mean, f"{self._tally(case, claims)} Mean probability of support: {mean:.2f}.", claims)
+        caveat = "" if self.has_source(case) else " A small model only guesses at any but the commonest facts."
+        return Scored(mean, f"{self._tally(case, claims)} Mean probability of support: {mean:.2f}.{caveat}", claims)
 
     def _tally(self, case: Case, claims: Sequence[Claim]) -> str:
         basis = "the context" if self.has_source(case) else "common knowledge"
