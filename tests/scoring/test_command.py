@@ -80,6 +80,13 @@ def test_a_bad_key_stops_the_run_with_its_cause(cli, rows, server):
     assert len(server.calls) <= 2
 
 
+def test_a_server_that_only_says_slow_down_ends_the_run(cli, rows, server):
+    server.script(error(429, "Slow down", retry_after=0.01))
+    ran = cli(*rows(*map(str, range(500))), "--rubric", "Good?", "--max-concurrency", 1)
+    assert (ran.code, "Slow down" in ran.err) == (3, True)
+    assert len(server.calls) <= 8
+
+
 def test_a_dry_run_sends_and_records_nothing(cli, rows, server):
     ran = cli(*rows("9", "2", "2"), "--rubric", "Good?", "--repeats", 3, "--dry-run", "--json")
     assert (ran.code, ran.json["calls"], server.calls) == (0, 6, [])

@@ -1,6 +1,7 @@
 """One call, attempt by attempt: reserve, send, check, store, settle."""
 
 import asyncio
+import math
 import random
 import time
 from collections.abc import Callable
@@ -159,8 +160,11 @@ class Call:
             raise _NotSent("Cancelled.")
 
     def _stop_if_unusable(self, failure: CallFailed) -> None:
-        never_reached = failure.remedy is Remedy.RECONNECT and self.throttle.last_success < 0
-        if failure.remedy is Remedy.STOP or never_reached:
+        silence = time.monotonic() - self.throttle.last_success
+        never_reached = failure.remedy is Remedy.RECONNECT and silence == math.inf
+        # Otherwise a command would take each of its rows in turn through every retry.
+        shut_out = failure.remedy is Remedy.SLOW_DOWN and silence > REST_SECONDS and self.run.fail_fast
+        if failure.remedy is Remedy.STOP or never_reached or shut_out:
             self.run.unusable[self.provider] = (time.monotonic() + REST_SECONDS, failure.reason)
             if self.run.fail_fast:
                 self.run.stopped = self.run.stopped or failure.reason

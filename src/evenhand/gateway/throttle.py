@@ -9,21 +9,27 @@ from contextlib import asynccontextmanager
 from aiolimiter import AsyncLimiter
 
 BACK_OFF = 0.7
+SPEED_UP = 0.95
+FIRST_PAUSE, LONGEST_PAUSE = 0.025, 0.25
+LONGEST_GAP = 1.0
 
 
 class Throttle:
-    """Additive increase and multiplicative decrease of the calls in flight, as in TCP."""
+    """Additive increase and multiplicative decrease of the calls in flight, as in TCP.
+
+    Where even one call at a time is too fast, a gap between calls grows and shrinks in its place.
+    """
 
     def __init__(self, requests_per_minute: float | None, tokens_per_minute: float | None) -> None:
         self._requests = _steady(requests_per_minute)
         self._tokens = _steady(tokens_per_minute)
         self._window = math.inf
+        self._gap = self._pause = 0.0
         self._in_flight = 0
         self._queue = asyncio.Lock()
         self._landed = asyncio.Event()
-        self._cut_at = -math.inf
+        self._next_send = self._cut_at = self._refused_at = self.last_success = -math.inf
         self._recovered = True
-        self.last_success = -math.inf
 
     @asynccontextmanager
     async def turn(self, tokens: float) -> AsyncIterator[None]:
@@ -31,9 +37,12 @@ class Throttle:
             while self._in_flight >= self._window:
                 self._landed.clear()
                 await self._landed.wait()
+            while (rest := self._next_send - time.monotonic()) > 0:
+                await asyncio.sleep(rest)
             await _take(self._requests, 1)
             await _take(self._tokens, tokens)
             self._in_flight += 1
+            self._next_send = time.monotonic() + self._gap
         try:
             yield
         finally:
@@ -43,15 +52,23 @@ class Throttle:
     def succeeded(self, sent: float) -> None:
         self.last_success = time.monotonic()
         self._recovered |= sent > self._cut_at
-        if self._in_flight + 1 >= self._window:  # A window that is not in use proves nothing.
+        if self._gap:
+            self._gap = self._gap * SPEED_UP if self._gap > FIRST_PAUSE / 2 else 0.0
+        elif self._in_flight + 1 >= self._window:  # A window that is not in use proves nothing.
             self._window += 1 / self._window
 
     def refused(self, sent: float) -> None:
-        """One spell of 429s is one signal, however many calls it catches."""
-        if self._recovered and sent > self._cut_at:
+        """One spell of 429s slows the calls once. While it lasts, ever longer pauses keep the refusals few."""
+        if sent < self._refused_at:
+            return
+        self._refused_at = time.monotonic()
+        self._pause = FIRST_PAUSE if self._recovered else min(LONGEST_PAUSE, 2 * self._pause)
+        self._next_send = max(self._next_send, self._refused_at + self._pause)
+        if self._recovered:
             self._window = max(1.0, min(self._window, self._in_flight) * BACK_OFF)
-            self._cut_at = time.monotonic()
-            self._recovered = False
+            if self._window < 2:
+                self._gap = min(LONGEST_GAP, max(FIRST_PAUSE, self._gap / BACK_OFF))
+            self._cut_at, self._recovered = self._refused_at, False
 
 
 def _steady(per_minute: float | None) -> AsyncLimiter | None:
