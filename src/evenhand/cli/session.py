@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, fields
 from functools import wraps
 from pathlib import Path
@@ -139,12 +139,13 @@ class Session:
     def finish(self, data: Mapping[str, Any], show: Callable[[], None], code: Exit = Exit.DONE) -> NoReturn:
         """Print the result, as JSON or for people, and end the command."""
         cut_short = self.run.stopped or (self.run.budget and self.run.budget.refused)
-        if self.options.json:
-            print_json({**data, "usage": self.run.usage.to_dict()})
-        else:
-            show()
-            if not self.run.dry_run and (self.run.usage.calls or self.run.usage.cached):
-                say(f"{self.run.usage}.", "dim")
+        with suppress(BrokenPipeError, SystemExit):  # Rich exits on a closed pipe, but `| head` fails no run.
+            if self.options.json:
+                print_json({**data, "usage": self.run.usage.to_dict()})
+            else:
+                show()
+                if not self.run.dry_run and (self.run.usage.calls or self.run.usage.cached):
+                    say(f"{self.run.usage}.", "dim")
         if cut_short:
             note(f"Stopped early. {cut_short}")
         self.exit_code = Exit.INCONCLUSIVE if cut_short else code
