@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import dspy
+from dspy.utils.exceptions import AdapterParseError
 
 task = json.load(sys.stdin)
 
@@ -13,6 +14,18 @@ def model(name, tokens):
     # The server has the cache, so that it sees and counts every request.
     options = {"api_base": task["url"], "api_key": "none", "cache": False, "timeout": 3600, "num_retries": 0}
     return dspy.LM(f"openai/{name}", model_type="chat", temperature=0.0, max_tokens=tokens, **options)
+
+
+class ForgivingProposals(dspy.ChatAdapter):
+    """The small proposer often leaves out the field markers, which ends a search. Its text is then taken as it is."""
+
+    def parse(self, signature, completion):
+        try:
+            return super().parse(signature, completion)
+        except AdapterParseError:
+            if "label" in signature.output_fields:
+                raise
+            return dict.fromkeys(signature.output_fields, completion.strip())
 
 
 def examples(rows):
@@ -30,7 +43,7 @@ def marks(program):
 
 
 # Room for the label and for the field markers around it.
-dspy.configure(lm=model("search", 32), max_errors=10_000)
+dspy.configure(lm=model("search", 32), adapter=ForgivingProposals(), max_errors=10_000)
 fields = {"message": (str, dspy.InputField()), "label": (str, dspy.OutputField())}
 start = dspy.Predict(dspy.Signature(fields, task["instruction"]))
 training = examples(task["training"])
