@@ -1,14 +1,14 @@
 """The audit on recorded verdicts of real judges: recommendations, panels, cascades and corrected means.
 
-Run: python benchmarks/audit.py
+Run: python -m benchmarks.audit
 """
 
 import tempfile
 
 import numpy as np
-from common import DATA, public_rows
 
 import evenhand
+from benchmarks.common import DATA, public_rows
 from evenhand.audit.cases import open_labelled, read_cases
 from evenhand.audit.recommendation import ballots_of
 from evenhand.audit.recorded import open_verdicts, read_verdicts

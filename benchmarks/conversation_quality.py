@@ -10,9 +10,9 @@ import time
 from pathlib import Path
 
 import numpy as np
-from common import DATA, public_rows
 
 import evenhand
+from benchmarks.common import DATA, public_rows
 from evenhand.conversation.questions import TurnTask
 from evenhand.store.conversations import Turn
 

@@ -7,9 +7,9 @@ import time
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from common import public_rows
 
 import evenhand
+from benchmarks.common import public_rows
 from evenhand.stats.grouped import grouped_mean
 
 SHORT = 500  # Characters in the instruction and both outputs.

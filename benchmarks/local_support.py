@@ -6,10 +6,10 @@ import random
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from common import public_rows
 from sklearn.metrics import roc_auc_score
 
 import evenhand
+from benchmarks.common import public_rows
 from evenhand.stats.grouped import grouped_mean
 
 

@@ -1,7 +1,7 @@
 """The four optimisers, and DSPy's MIPROv2, on banking8 with a real local model.
 
-python benchmarks/optimize_banking.py                               all four; a rerun resumes from the cache
-python benchmarks/optimize_banking.py dspy --dspy-python PYTHON     PYTHON is in an environment with dspy and optuna
+python -m benchmarks.optimize_banking                               all four; a rerun resumes from the cache
+python -m benchmarks.optimize_banking dspy --dspy-python PYTHON     PYTHON is in an environment with dspy and optuna
 
 The test rows are the held-out set, so nothing is chosen by them.
 """
@@ -16,9 +16,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from common import public_rows
-
 import evenhand
+from benchmarks.common import public_rows
 from evenhand.core.calls import Message, Request
 from evenhand.core.outcomes import Unscored
 from evenhand.stats.intervals import proportion_interval

@@ -1,6 +1,6 @@
 """Fake models with a known best prompt: each optimiser against random search, and on a metric that is pure noise.
 
-python benchmarks/optimize_planted.py [SEEDS]
+python -m benchmarks.optimize_planted [SEEDS]
 
 An instruction is a list of settings such as `colour=2`, and each example asks for one of them. The fake proposer
 knows no right value. It makes one small change to what it is shown, and guesses everything if it is shown nothing.

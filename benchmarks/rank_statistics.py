@@ -1,6 +1,6 @@
 """Do ranking's intervals and `significant` keep their promises? Seeded simulation, with no judge.
 
-python benchmarks/rank_statistics.py [coverage] [significance] [adaptive] [length]
+python -m benchmarks.rank_statistics [coverage] [significance] [adaptive] [length]
 """
 
 import sys

@@ -6,30 +6,17 @@ python examples/optimize_prompt.py openai:gpt-4o-mini    any model by its name
 
 import sys
 
-from evenhand import COPROOptimizer, OpenAIChatModel, optimize
-from evenhand.core.calls import Provider, Reply
+from evenhand import COPROOptimizer, optimize
+from evenhand.testing import ScriptedModel
 
 
-class Toy(Provider):
+def copycat(messages):
     """Like a small real model, it chats until it is shown demos. Then it copies the nearest one."""
-
-    vendor, model, endpoint, hosted = "toy", "copycat", "memory", False
-
-    def check(self):
-        pass
-
-    async def send(self, request):
-        *turns, ticket = (message.content for message in request.messages[1:])
-        if not turns:
-            return Reply("Happy to help! Tell me more.", self.model)
-        demos = zip(turns[::2], turns[1::2], strict=True)
-        _, answer = max(demos, key=lambda demo: len(set(demo[0].split()) & set(ticket.split())))
-        return Reply(answer, self.model)
-
-
-class ToyModel(OpenAIChatModel):
-    def provider(self, skill):
-        return Toy()
+    *turns, ticket = (message.content for message in messages[1:])
+    if not turns:
+        return "Happy to help! Tell me more."
+    demos = zip(turns[::2], turns[1::2], strict=True)
+    return max(demos, key=lambda demo: len(set(demo[0].split()) & set(ticket.split())))[1]
 
 
 SUBJECTS = {
@@ -49,7 +36,7 @@ tickets = [
 @optimize(
     optimizer=COPROOptimizer(breadth=4, depth=1, max_demos=6),
     metric="exact_match",
-    model=sys.argv[1] if sys.argv[1:] else ToyModel(),
+    model=sys.argv[1] if sys.argv[1:] else ScriptedModel(copycat),
 )
 def route(ticket: str) -> str:
     """Say which team should get this ticket."""

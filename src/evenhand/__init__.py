@@ -1,6 +1,7 @@
 """Fair, repeatable, budgeted verdicts from language-model judges.
 
 Names are imported on first use, because pytest imports this package in every project that has it installed.
+PYTEST_DONT_REWRITE spares a warning to programs that import it before they call pytest.
 """
 
 TYPE_CHECKING = False

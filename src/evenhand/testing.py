@@ -1,13 +1,15 @@
-"""A scripted judge, for unit tests of code that uses evenhand. It calls no model and costs nothing."""
+"""A scripted judge and model, for unit tests of code that uses evenhand. They call no model and cost nothing."""
 
-from collections.abc import Callable, Iterable
+import uuid
+from collections.abc import Callable, Iterable, Sequence
 from itertools import repeat
 from typing import Any
 
-from evenhand.core.calls import UnusableReply
+from evenhand.core.calls import Message, Provider, Reply, Request, UnusableReply
 from evenhand.core.outcomes import Answered, Unscored
 from evenhand.core.pairs import Pair, Round
 from evenhand.core.scores import Case, Scored
+from evenhand.judges.hosted import HostedJudge
 from evenhand.judges.single import SingleJudge
 from evenhand.metrics.base import JudgedMetric
 from evenhand.metrics.pairwise import slot_in
@@ -50,6 +52,28 @@ class ScriptedJudge(SingleJudge):
         except UnusableReply as error:
             return Round(None, error=str(error), cost=self.cost)
         return Round(slot, "A scripted verdict.", cost=self.cost)
+
+
+class ScriptedModel(HostedJudge):
+    """A model whose reply is `function(messages)`, for programs and optimisers. It goes through the gateway."""
+
+    def __init__(self, function: Callable[[Sequence[Message]], str], *, name: str = "model") -> None:
+        self._use(_Scripted(function, name), max_output_tokens=None, temperature=0.0)
+
+
+class _Scripted(Provider):
+    vendor, hosted = "scripted", False
+
+    def __init__(self, function: Callable[[Sequence[Message]], str], model: str) -> None:
+        self.function = function
+        self.model = model
+        self.endpoint = uuid.uuid4().hex  # So that an edited function never gets the old one's replies.
+
+    def check(self) -> None:
+        pass
+
+    async def send(self, request: Request) -> Reply:
+        return Reply(self.function(request.messages), self.model)
 
 
 def _reader(script: Script) -> Callable[..., Any]:

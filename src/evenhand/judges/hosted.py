@@ -40,7 +40,7 @@ class HostedJudge(ModelJudge):
         )
         self._use(provider, max_output_tokens, temperature=0.0)
 
-    def _use(self, provider: HostedProvider, max_output_tokens: int | None, temperature: float) -> None:
+    def _use(self, provider: Provider, max_output_tokens: int | None, temperature: float) -> None:
         self._provider = provider
         self.model = provider.model
         self.name = provider.name

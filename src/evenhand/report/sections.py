@@ -69,7 +69,11 @@ def ranking_section(entry: Entry) -> Section:
         bias.append(f"{entry['flip_rate']:.0%} of verdicts changed when the answers swapped places.")
     if entry["first_slot_rate"] is not None:
         bias.append(f"{entry['first_slot_rate']:.0%} of wins went to the first answer; 50% is even.")
-    lists = {f"Bias of {entry['judge'] or 'the voters'}": bias, "Unscored": _causes(entry["errors"], "pair"), "Notes": entry["notes"]}
+    lists = {
+        f"Bias of {entry['judge'] or 'the voters'}": bias,
+        "Unscored": _causes(entry["errors"], "pair"),
+        "Notes": entry["notes"],
+    }
     return Section("ranking", "Ranking", entry["conclusion"], tables, lists, entry)
 
 

@@ -1,7 +1,6 @@
 """What an optimiser found, in words and as a file."""
 
 import json
-import uuid
 from dataclasses import dataclass, fields
 from os import PathLike
 from pathlib import Path
@@ -14,6 +13,7 @@ from evenhand.core.errors import InputError
 from evenhand.core.outcomes import Cost, reaches
 from evenhand.core.tabular import Tabular
 from evenhand.core.text import counted, dollars, printable, shorten
+from evenhand.datasets.atomic import replacing
 from evenhand.tuning.gain import FEWEST_TO_PROVE
 from evenhand.tuning.program import Program
 from evenhand.tuning.prompts import Prompt
@@ -155,16 +155,8 @@ class Optimization(Findings, Tabular, Generic[Tuned]):
 
     def save(self, path: str | PathLike[str]) -> None:
         text = json.dumps({"format": FORMAT, "version": VERSION} | self.to_dict(), ensure_ascii=False, indent=2)
-        target = Path(path).resolve()
-        draft = target.parent / f".evenhand-{uuid.uuid4().hex}.tmp"
-        try:
-            try:
-                draft.write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
-                draft.replace(target)  # An earlier file stays whole until the new one is.
-            finally:
-                draft.unlink(missing_ok=True)
-        except OSError as error:
-            raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+        with replacing(path) as file:
+            file.write(text + "\n")
 
     @staticmethod
     def load(path: str | PathLike[str], program: Tuned) -> "Optimization[Tuned]":
