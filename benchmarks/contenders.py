@@ -9,6 +9,7 @@ from pathlib import Path
 
 MODEL, CONCURRENCY, RUBRIC, QUESTION = "gpt-4o-mini", 64, "Is it polite?", "Where is my refund?"
 TEXT = "Thank you for writing. Your refund was sent today, and should reach you within a week. " * 4
+KEPT = []
 
 
 async def each(texts, judge):
@@ -19,6 +20,12 @@ async def each(texts, judge):
             return await judge(text)
 
     return await asyncio.gather(*map(one, texts))
+
+
+def kept(owner_of_a_client):
+    """These have no way to close, so the warm-up's must not be collected while the counted calls are under way."""
+    KEPT.append(owner_of_a_client)
+    return owner_of_a_client
 
 
 def messages(text):
@@ -62,7 +69,7 @@ async def checkllm(texts):
     from checkllm import OpenAIJudge
     from checkllm.metrics.rubric import RubricMetric
 
-    metric = RubricMetric(OpenAIJudge(model=MODEL))
+    metric = kept(RubricMetric(OpenAIJudge(model=MODEL)))
     return [result.score for result in await each(texts, lambda text: metric.evaluate(text, RUBRIC))]
 
 
@@ -70,7 +77,7 @@ async def py_openjudge(texts):
     from openjudge.graders.common.relevance import RelevanceGrader
     from openjudge.models import OpenAIChatModel
 
-    grader = RelevanceGrader(model=OpenAIChatModel(model=MODEL))
+    grader = kept(RelevanceGrader(model=OpenAIChatModel(model=MODEL)))
     return [result.score for result in await each(texts, lambda text: grader.aevaluate(query=QUESTION, response=text))]
 
 

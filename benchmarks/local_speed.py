@@ -8,11 +8,11 @@ from tempfile import TemporaryDirectory
 
 import torch
 import transformers
-from local_pairs import short_pairs
-from local_support import questions
 
 import evenhand
 from benchmarks.common import public_rows
+from benchmarks.local_pairs import short_pairs
+from benchmarks.local_support import questions
 from evenhand.core.calls import Message, Request
 from evenhand.core.pairs import Pair
 from evenhand.metrics.questions import SUPPORTED, pair_question, yes_no

@@ -38,7 +38,7 @@ def milliseconds(name, python, server):
     environment = server.environment | {"DEEPEVAL_TELEMETRY_OPT_OUT": "YES", "DEEPEVAL_UPDATE_WARNING_OPT_IN": "0"}
     with tempfile.TemporaryDirectory() as folder:
         command = [python, "-P", ROOT / "benchmarks/contenders.py", name, str(count)]
-        ran = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+        ran = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=120)
     assert ran.returncode == 0, ran.stderr[-2000:]
     assert server.log()["calls"] == count + 64, f"{name} did not make one call for each judgment"
     return float(ran.stdout.split()[-1])
