@@ -79,7 +79,7 @@ async def _fetch(run: Run, queues: list["_Queue"]) -> None:
     for queue in queues:
         await queue.collect()
     if run.budget:
-        run.budget.settle(worst, run.usage.spent - before)
+        await run.budget.settle(worst, run.usage.spent - before)
 
 
 class _Queue:

@@ -37,10 +37,10 @@ class Budget:
 
     async def hold(self, amount: float, seconds: float) -> bool:
         """Set money aside, waiting if it is short only because other calls are in flight."""
-        fit = Fit.LATER if self._queue.locked() else await self._try(amount, seconds)
+        fit = Fit.LATER if self._queue.locked() else await self.ledger.hold(amount, seconds)
         if fit is Fit.LATER:
             async with self._queue:
-                while (fit := await self._try(amount, seconds)) is Fit.LATER:
+                while (fit := await self.ledger.hold(amount, seconds)) is Fit.LATER:
                     self._settled.clear()
                     with suppress(TimeoutError):
                         await asyncio.wait_for(self._settled.wait(), POLL_SECONDS)
@@ -51,9 +51,6 @@ class Budget:
             )
         return fit is Fit.HELD
 
-    def settle(self, held: float, spent: float) -> None:
-        self.ledger.settle(held, spent)  # Not awaited: it is queued ahead of every later hold.
+    async def settle(self, held: float, spent: float) -> None:
+        await self.ledger.settle(held, spent)
         self._settled.set()
-
-    async def _try(self, amount: float, seconds: float) -> Fit:
-        return await asyncio.wrap_future(self.ledger.hold(amount, seconds))

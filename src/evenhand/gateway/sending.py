@@ -112,7 +112,7 @@ class Call:
             self._may_send()
             return await self._exchange(worst)
         finally:
-            budget.settle(worst, total_cost(self.costs[before:]) or 0.0)
+            await budget.settle(worst, total_cost(self.costs[before:]) or 0.0)
 
     async def _exchange(self, worst: Cost) -> Reply:
         timeout = self.run.settings.timeout

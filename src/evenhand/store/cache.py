@@ -12,6 +12,7 @@ from evenhand.core.calls import Reply
 from evenhand.core.errors import EvenhandWarning
 from evenhand.core.outcomes import Answered
 from evenhand.store.database import Damaged, Database
+from evenhand.store.grouping import Grouped
 
 FILE_NAME = "evenhand-replies.sqlite3"
 MIGRATIONS = [
@@ -28,6 +29,7 @@ class Cache:
     def __init__(self, folder: Path, ttl: float | None = None) -> None:
         self.path = folder / FILE_NAME
         self._ttl = ttl
+        self._put = Grouped(self._put_all)
         try:
             self._database = Database(self.path, MIGRATIONS)
         except Damaged:
@@ -46,11 +48,14 @@ class Cache:
 
     async def put(self, key: str, reply: Reply, model: str, cost: float | None, owner: str | None) -> None:
         stored = json.dumps([reply.text, reply.model, reply.finish, reply.probabilities])
-        row = (key, stored, model, cost, time.time(), owner)
+        await self._put((key, stored, model, cost, time.time(), owner))
 
+    async def _put_all(self, rows: list[tuple[object, ...]]) -> list[None]:
         def write() -> asyncio.Future[Any]:
             sql = "INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?, ?, ?)"
-            return asyncio.wrap_future(self._database.write(lambda connection: connection.execute(sql, row)))
+            return asyncio.wrap_future(
+                self._database.write(lambda connection: connection.executemany(sql, rows).close())
+            )
 
         database = self._database
         try:
@@ -58,6 +63,7 @@ class Cache:
         except Damaged:
             self._replace(database)
             await write()
+        return [None] * len(rows)
 
     def clear(self, older_than: float = 0) -> int:
         """Delete replies stored at least this many seconds ago, and count them."""

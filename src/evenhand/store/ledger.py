@@ -1,14 +1,17 @@
 """A run's budget, in SQLite so that all its processes share one cap."""
 
+import asyncio
 import math
 import os
 import sqlite3
 import time
 from concurrent.futures import Future
-from dataclasses import dataclass
 from enum import Enum, auto
+from functools import partial
+from typing import NamedTuple
 
 from evenhand.store.database import Database
+from evenhand.store.grouping import Grouped
 
 
 class Fit(Enum):
@@ -17,37 +20,47 @@ class Fit(Enum):
     NEVER = auto()
 
 
-@dataclass(frozen=True, slots=True)
+class _Posting(NamedTuple):
+    """A hold, which needs room and expires, or a settlement, which takes a hold back."""
+
+    held: int
+    settled: int
+    expires: float
+
+
 class Ledger:
-    database: Database
-    run: str
-    budget: float
+    def __init__(self, database: Database, run: str, budget: float) -> None:
+        self.database = database
+        self.run = run
+        self.budget = budget
+        self._post = Grouped(lambda postings: asyncio.wrap_future(database.write(partial(self._apply, postings))))
 
-    def hold(self, dollars: float, seconds: float) -> Future[Fit]:
+    async def hold(self, dollars: float, seconds: float) -> Fit:
         """Set aside a call's worst-case cost. If it is not settled in `seconds`, it counts as spent."""
-        amount = _billionths(dollars)
+        return await self._post(_Posting(_billionths(dollars), 0, time.time() + seconds))
 
-        def change(connection: sqlite3.Connection) -> Fit:
-            now = time.time()
-            committed, in_flight = connection.execute(
-                "SELECT total(settled + held), total(held * (expires > ?)) FROM ledger WHERE run = ?", (now, self.run)
-            ).fetchone()
-            room = math.floor(self.budget * 1e9) - committed
-            if amount > room:
-                return Fit.NEVER if amount > room + in_flight else Fit.LATER
-            connection.execute(
-                "INSERT INTO ledger VALUES (?, ?, ?, 0, ?) ON CONFLICT DO UPDATE"
-                " SET held = held + excluded.held, expires = max(expires, excluded.expires)",
-                (self.run, os.getpid(), amount, now + seconds),
-            )
-            return Fit.HELD
+    async def settle(self, held: float, spent: float) -> None:
+        await self._post(_Posting(-_billionths(held), _billionths(spent), 0))
 
-        return self.database.write(change)
-
-    def settle(self, held: float, spent: float) -> Future[object]:
-        values = (_billionths(held), _billionths(spent), self.run, os.getpid())
-        sql = "UPDATE ledger SET held = held - ?, settled = settled + ? WHERE run = ? AND holder = ?"
-        return self.database.write(lambda connection: connection.execute(sql, values))
+    def _apply(self, postings: list[_Posting], connection: sqlite3.Connection) -> list[Fit]:
+        committed, lasting = connection.execute(
+            "SELECT total(settled + held), total(settled + held * (expires <= ?)) FROM ledger WHERE run = ?",
+            (time.time(), self.run),
+        ).fetchone()
+        cap = math.floor(self.budget * 1e9)
+        fits, taken = [], _Posting(0, 0, 0)
+        for each in postings:
+            if each.held > 0 and committed + taken.held + taken.settled + each.held > cap:
+                fits.append(Fit.NEVER if lasting + taken.settled + each.held > cap else Fit.LATER)
+            else:
+                fits.append(Fit.HELD)
+                taken = _Posting(taken.held + each.held, taken.settled + each.settled, max(taken.expires, each.expires))
+        connection.execute(
+            "INSERT INTO ledger VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET held = held + excluded.held,"
+            " settled = settled + excluded.settled, expires = max(expires, excluded.expires)",
+            (self.run, os.getpid(), *taken),
+        )
+        return fits
 
     def abandon(self, pid: int) -> Future[object]:
         """Count a dead process's holds as spent, so that nobody waits for them."""
