@@ -33,7 +33,9 @@ class Ledger:
         self.database = database
         self.run = run
         self.budget = budget
-        self._post = Grouped(lambda postings: asyncio.wrap_future(database.write(partial(self._apply, postings))))
+        self._post: Grouped[_Posting, Fit] = Grouped(
+            lambda postings: asyncio.wrap_future(database.write(partial(self._apply, postings)))
+        )
 
     async def hold(self, dollars: float, seconds: float) -> Fit:
         """Set aside a call's worst-case cost. If it is not settled in `seconds`, it counts as spent."""
