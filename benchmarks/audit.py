@@ -9,10 +9,11 @@ import numpy as np
 
 import evenhand
 from benchmarks.common import DATA, public_rows
-from evenhand.audit.cases import open_labelled, read_cases
+from evenhand.audit.cases import read_labelled
 from evenhand.audit.recommendation import ballots_of
 from evenhand.audit.recorded import open_verdicts, read_verdicts
 from evenhand.audit.selection import select
+from evenhand.cases.loader import Cases
 from evenhand.stats.intervals import mean_interval
 from evenhand.stats.ppi import ppi_mean
 
@@ -32,7 +33,7 @@ def llmbar(prompt, title, where):
         print(f"  {each.method:10} {each.accuracy:.1%} held out{calls}")
     print(f"  recommended: {result.recommended.method}, {result.recommended.accuracy:.1%} nested")
     if prompt == "Vanilla":
-        cases = read_cases(open_labelled(CASES, True)[0], True, where)
+        cases = read_labelled(Cases(CASES, also=["label"]), True, where)
         ballots = ballots_of(read_verdicts(open_verdicts(VERDICTS), cases, where, None, 0.5), cases, 0.5)
         splits = [select(ballots, cases.groups, seed) for seed in range(20)]
         nested, cascade = np.array([(each.credit.mean(), each.trials["cascade"].credit.mean()) for each in splits]).T

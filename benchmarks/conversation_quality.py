@@ -45,7 +45,7 @@ async def sweep(conversations, checklist, judge):
     for each in conversations:
         said = [message["content"] for message in each["messages"] if message["role"] == "user"]
         tasks = [TurnTask([Turn(1, "user", text)], "user") for text in said]
-        asked = [judge.chance(task.item_question(item), "sweep") for task in tasks for item in checklist.items]
+        asked = [judge.model.chance(task.item_choice(item), "sweep") for task in tasks for item in checklist.items]
         highest.append(np.reshape([each.value for each in await asyncio.gather(*asked)], (len(said), -1)).max(0))
     truth = table([each["covered"] for each in conversations], checklist)
     for threshold in (0.3, 0.5, 0.6, 0.7, 0.8, 0.9):
@@ -89,7 +89,7 @@ def main():
     rows = public_rows("persuasion/conversations.jsonl")
     checklist = evenhand.Checklist.load(DATA / "persuasion" / "checklist.json")
     judge = evenhand.LocalJudge(options.model)
-    print(judge.provider("topic").name)
+    print(judge.model.providers["topic"].name)
     with tempfile.TemporaryDirectory() as folder, evenhand.run(records_dir=Path(folder), cache_enabled=False):
         if options.sweep:
             asyncio.run(sweep(rows[:HELD_OUT_FROM][: options.conversations], checklist, judge))

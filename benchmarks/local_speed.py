@@ -14,18 +14,18 @@ from benchmarks.common import public_rows
 from benchmarks.local_pairs import short_pairs
 from benchmarks.local_support import questions
 from evenhand.core.calls import Message, Request
-from evenhand.core.pairs import Pair
-from evenhand.metrics.questions import SUPPORTED, pair_question, yes_no
+from evenhand.core.cases import Pair
+from evenhand.metrics.choices import SUPPORTED, pair_choice, yes_no
 from evenhand.providers.local import DEFAULT_MODELS
 
 
 def as_request(question):
-    return Request(question.messages, "speed", choices=question.choices)
+    return Request(question.messages, "speed", choices=question.answers)
 
 
 def pairs(count):
-    shown = [Pair(row["instruction"], row["output_a"], row["output_b"]) for row in short_pairs(count // 2)]
-    return [as_request(pair_question(each)) for pair in shown for each in (pair, pair.swapped())]
+    shown = [Pair.of(row["instruction"], row["output_a"], row["output_b"]) for row in short_pairs(count // 2)]
+    return [as_request(pair_choice(each)) for pair in shown for each in (pair, pair.swapped())]
 
 
 def support(count):
@@ -77,7 +77,7 @@ class PlainLoop:
 
 
 async def ask_all(judge, requests):
-    outcomes = await asyncio.gather(*(judge.ask(request, lambda reply: reply) for request in requests))
+    outcomes = await asyncio.gather(*(judge.model.ask(request, lambda reply: reply) for request in requests))
     return [sum(each.value.probabilities[::2]) if each.value.probabilities else each.value.text for each in outcomes]
 
 

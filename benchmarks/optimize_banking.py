@@ -16,12 +16,13 @@ import tempfile
 import time
 from pathlib import Path
 
+from scipy.stats import binomtest
+
 import evenhand
 from benchmarks.common import public_rows
 from evenhand.core.calls import Message, Request
 from evenhand.core.outcomes import Unscored
-from evenhand.stats.intervals import proportion_interval
-from evenhand.tuning.gain import gain_interval
+from evenhand.stats.paired import paired_difference
 
 MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 PROPOSER = "HuggingFaceTB/SmolLM2-360M-Instruct"  # Proposals are long, and the larger model writes slowly on a CPU.
@@ -82,7 +83,7 @@ async def dspy(python, training, test):
             request = Request(messages, "dspy", max_tokens=cap, temperature=temperature, sample=request.sample + 1)
         if body["model"] != "test":
             searched.add(request)
-        outcome = await (proposer if body["model"] == "proposer" else model).ask(request, lambda reply: reply)
+        outcome = await (proposer if body["model"] == "proposer" else model).model.ask(request, lambda reply: reply)
         if isinstance(outcome, Unscored):
             return web.json_response({"error": {"message": outcome.reason}}, status=400)
         reply = outcome.value
@@ -116,7 +117,8 @@ async def dspy(python, training, test):
         found = json.loads(output.read_text())
     (before, read_before), (after, read_after) = (zip(*found[when], strict=True) for when in ("before", "after"))
     print(found["instruction"], f"({found['demos']} demos)", file=sys.stderr)
-    interval = gain_interval(list(zip(before, after, strict=True)))
+    gain = paired_difference(list(zip(before, after, strict=True)))
+    interval = gain.low, gain.high
     size = len(test)
     report(f"DSPy {found['version']} MIPROv2", sum(before) / size, sum(after) / size, interval, len(searched), size)
     print(f"  It could read {sum(read_before)} of {size} replies before and {sum(read_after)} after.")
@@ -124,7 +126,7 @@ async def dspy(python, training, test):
 
 def report(name, before, after, interval, calls, size):
     def accuracy(share):
-        bounds = proportion_interval(share * size, size)
+        bounds = binomtest(round(share * size), size).proportion_ci(method="wilson")
         return f"{share:.1%} ({bounds.low:.1%} to {bounds.high:.1%})"
 
     gain = f"{100 * (after - before):+.1f} points ({100 * interval[0]:+.1f} to {100 * interval[1]:+.1f})"

@@ -13,9 +13,10 @@ from dataclasses import dataclass
 
 import evenhand
 from evenhand import COPROOptimizer, GeneticOptimizer, MIPROOptimizer, SIMBAOptimizer, optimize, step
-from evenhand.core.calls import Provider, Reply
+from evenhand.core.calls import SKILLS, Provider, Reply
 from evenhand.core.text import as_text
-from evenhand.judges.hosted import OpenAIJudge
+from evenhand.gateway import Model
+from evenhand.judges.model import ModelJudge
 from evenhand.tuning.proposals import PURPOSE, request, written
 from evenhand.tuning.search import Optimizer, Workload
 
@@ -38,13 +39,13 @@ class FakeProvider(Provider):
         return reply if isinstance(reply, Reply) else Reply(as_text(reply), self.model)
 
 
-class FakeModel(OpenAIJudge):
+class FakeModel(ModelJudge):
     """`answer` is a function of the request. It runs in this process, behind the real gateway."""
 
     def __init__(self, answer, name="model"):
-        super().__init__(name)
-        self._provider = FakeProvider(answer, name)
-        self.requests = self._provider.requests
+        provider = FakeProvider(answer, name)
+        super().__init__(Model(provider.name, dict.fromkeys(SKILLS, provider)))
+        self.requests = provider.requests
 
 
 def settings_in(text):

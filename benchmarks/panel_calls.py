@@ -10,8 +10,8 @@ from statistics import fmean
 
 from benchmarks.common import public_rows
 from evenhand import ConsensusJudge, Rubric
-from evenhand.core.pairs import Pair
-from evenhand.core.scores import Case
+from evenhand.core.cases import Case, Pair
+from evenhand.judges.questions import ScoreQuestion
 from evenhand.testing import ScriptedJudge
 
 
@@ -41,10 +41,10 @@ async def shares_of_calls(rows, pairs):
         panel = ConsensusJudge([replay(name, cost) for cost, name in enumerate(names)], early_stop=True)
         for case, first in recorded[names[0]]:
             if not pairs:
-                await panel.assess(rubric, Case(first, case), threshold=0.5)
+                await panel.decide(ScoreQuestion(rubric, Case(first, case), threshold=0.5))
             elif first == "a":
-                await panel.contest(Pair(case, "a", "b"))
-        shares.append(sum(len(judge.calls) for judge in panel.judges) / (3 * len(recorded[names[0]])))
+                await panel.decide_pair(Pair.of(case, "a", "b"))
+        shares.append(sum(len(judge.calls) for judge in panel.members) / (3 * len(recorded[names[0]])))
     return shares
 
 

@@ -13,7 +13,7 @@ from benchmarks.common import ROOT
 from evenhand.cli.app import COMMANDS
 from evenhand.config.settings import Settings
 from evenhand.providers.local import DEFAULT_MODELS
-from evenhand.pytest_plugin.check import Check
+from evenhand.pytest_plugin.check import Checker
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```([^\n]*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -40,7 +40,7 @@ def test_a_pages_examples_run(page, cli):
                 assert ran.code == 0, f"{command}\n{ran.out}\n{ran.err}"
     for name, test in list(namespace.items()):
         if name.startswith("test_"):
-            test(Check())
+            test(Checker())
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -17,8 +17,8 @@ else:
             return import_module(f"evenhand.{name}")
         if name.startswith("_") and name != "__all__":
             raise AttributeError(f"module 'evenhand' has no attribute {name!r}")
-        public = import_module("evenhand._public")
-        globals().update({each: getattr(public, each) for each in (*public.__all__, "__all__")})
+        public = {key: value for key, value in vars(import_module("evenhand._public")).items() if key[0] != "_"}
+        globals().update(public, __all__=sorted(public))
         if name not in globals():
             raise AttributeError(f"module 'evenhand' has no attribute {name!r}")
         return globals()[name]

@@ -1,108 +1,59 @@
-"""Every name that `evenhand` exports."""
+"""Every name that `evenhand` exports. `as` tells type checkers that it is meant for export."""
 
-from evenhand.audit.job import aaudit_judges, audit_judges
-from evenhand.audit.results import Audit
-from evenhand.conversation.asking import classify_topics_mentioned
-from evenhand.conversation.checklist import Checklist
-from evenhand.conversation.grades import Grade
-from evenhand.conversation.history import forget_conversation, load_conversation
-from evenhand.conversation.job import Grades, agrade_file, grade_file
-from evenhand.conversation.tally import coverage_score
-from evenhand.conversation.tracking import Conversation
-from evenhand.core.calls import Message
-from evenhand.core.errors import EvenhandError, EvenhandWarning, InputError, JudgeError, SettingsError, StoreError
-from evenhand.core.pairs import Comparison, Winner
-from evenhand.core.scores import Result
-from evenhand.gateway import run
-from evenhand.judges.base import Judge
-from evenhand.judges.cascade import CascadeJudge
-from evenhand.judges.hosted import AnthropicJudge, GeminiJudge, OpenAIChatModel, OpenAIJudge
-from evenhand.judges.local import LocalJudge
-from evenhand.judges.panel import ConsensusJudge
-from evenhand.judges.shortcuts import apairwise, ascore, pairwise, score
-from evenhand.metrics.registry import get_metric
-from evenhand.metrics.rubric import Rubric
-from evenhand.ranking import (
-    GraderResult,
-    PairwiseAnalysisResult,
-    analyze_and_rank_models,
-    arank_models,
-    evaluate_task,
-    prepare_comparison_data,
-    rank_models,
-    rank_votes,
-    run_pairwise_evaluation,
-    sample_pairs,
+from evenhand.audit.job import aaudit_judges as aaudit_judges, audit_judges as audit_judges
+from evenhand.audit.results import Audit as Audit
+from evenhand.conversation.asking import classify_topics_mentioned as classify_topics_mentioned
+from evenhand.conversation.checklist import Checklist as Checklist
+from evenhand.conversation.cohort import Grades as Grades
+from evenhand.conversation.grades import Grade as Grade
+from evenhand.conversation.history import (
+    forget_conversation as forget_conversation,
+    load_conversation as load_conversation,
 )
-from evenhand.scoring.job import Scores, ascore_file, score_file
-from evenhand.scoring.sample import sample_outputs
-from evenhand.tuning.copro import COPROOptimizer
-from evenhand.tuning.decorator import Optimizable, optimize
-from evenhand.tuning.genetic import GeneticOptimizer
-from evenhand.tuning.mipro import MIPROOptimizer
-from evenhand.tuning.result import Optimization
-from evenhand.tuning.simba import SIMBAOptimizer
-from evenhand.tuning.steps import step
-
-__all__ = [
-    "AnthropicJudge",
-    "Audit",
-    "COPROOptimizer",
-    "CascadeJudge",
-    "Checklist",
-    "Comparison",
-    "ConsensusJudge",
-    "Conversation",
-    "EvenhandError",
-    "EvenhandWarning",
-    "GeminiJudge",
-    "GeneticOptimizer",
-    "Grade",
-    "GraderResult",
-    "Grades",
-    "InputError",
-    "Judge",
-    "JudgeError",
-    "LocalJudge",
-    "MIPROOptimizer",
-    "Message",
-    "OpenAIChatModel",
-    "OpenAIJudge",
-    "Optimizable",
-    "Optimization",
-    "PairwiseAnalysisResult",
-    "Result",
-    "Rubric",
-    "SIMBAOptimizer",
-    "Scores",
-    "SettingsError",
-    "StoreError",
-    "Winner",
-    "aaudit_judges",
-    "agrade_file",
-    "analyze_and_rank_models",
-    "apairwise",
-    "arank_models",
-    "ascore",
-    "ascore_file",
-    "audit_judges",
-    "classify_topics_mentioned",
-    "coverage_score",
-    "evaluate_task",
-    "forget_conversation",
-    "get_metric",
-    "grade_file",
-    "load_conversation",
-    "optimize",
-    "pairwise",
-    "prepare_comparison_data",
-    "rank_models",
-    "rank_votes",
-    "run",
-    "run_pairwise_evaluation",
-    "sample_outputs",
-    "sample_pairs",
-    "score",
-    "score_file",
-    "step",
-]
+from evenhand.conversation.job import agrade_file as agrade_file, grade_file as grade_file
+from evenhand.conversation.tally import coverage_score as coverage_score
+from evenhand.conversation.tracking import Conversation as Conversation
+from evenhand.core.calls import Message as Message
+from evenhand.core.errors import (
+    EvenhandError as EvenhandError,
+    EvenhandWarning as EvenhandWarning,
+    InputError as InputError,
+    JudgeError as JudgeError,
+    SettingsError as SettingsError,
+    StoreError as StoreError,
+)
+from evenhand.gateway import run as run
+from evenhand.judges.base import Judge as Judge
+from evenhand.judges.model import (
+    AnthropicJudge as AnthropicJudge,
+    GeminiJudge as GeminiJudge,
+    LocalJudge as LocalJudge,
+    OpenAIChatModel as OpenAIChatModel,
+    OpenAIJudge as OpenAIJudge,
+)
+from evenhand.judges.names import CascadeJudge as CascadeJudge, ConsensusJudge as ConsensusJudge
+from evenhand.judges.shortcuts import apairwise as apairwise, ascore as ascore, pairwise as pairwise, score as score
+from evenhand.labels.sampling import sample_outputs as sample_outputs, sample_pairs as sample_pairs
+from evenhand.metrics.registry import get_metric as get_metric
+from evenhand.metrics.rubric import Rubric as Rubric
+from evenhand.ranking.pipeline import (
+    GraderResult as GraderResult,
+    analyze_and_rank_models as analyze_and_rank_models,
+    evaluate_task as evaluate_task,
+    prepare_comparison_data as prepare_comparison_data,
+    run_pairwise_evaluation as run_pairwise_evaluation,
+)
+from evenhand.ranking.result import PairwiseAnalysisResult as PairwiseAnalysisResult
+from evenhand.ranking.tournament import arank_models as arank_models, rank_models as rank_models
+from evenhand.ranking.votes import rank_votes as rank_votes
+from evenhand.results.pairs import Comparison as Comparison, Winner as Winner
+from evenhand.results.scores import Result as Result
+from evenhand.scoring.job import ascore_file as ascore_file, score_file as score_file
+from evenhand.scoring.scores import Scores as Scores
+from evenhand.tuning.copro import COPROOptimizer as COPROOptimizer
+from evenhand.tuning.decorator import Optimizable as Optimizable, optimize as optimize
+from evenhand.tuning.genetic import GeneticOptimizer as GeneticOptimizer
+from evenhand.tuning.mipro import MIPROOptimizer as MIPROOptimizer
+from evenhand.tuning.result import Optimization as Optimization
+from evenhand.tuning.simba import SIMBAOptimizer as SIMBAOptimizer
+from evenhand.tuning.steps import step as step

@@ -5,15 +5,17 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import repeat
 from typing import Any
 
-from evenhand.core.calls import Message, Provider, Reply, Request, UnusableReply
+from evenhand.core.calls import SKILLS, Message, Provider, Reply, Request, UnusableReply
+from evenhand.core.cases import Case, Pair
 from evenhand.core.outcomes import Answered, Unscored
-from evenhand.core.pairs import Pair, Round
-from evenhand.core.scores import Case, Scored
-from evenhand.judges.hosted import HostedJudge
+from evenhand.gateway import Model
+from evenhand.judges.model import ModelJudge
 from evenhand.judges.single import SingleJudge
-from evenhand.metrics.base import JudgedMetric
+from evenhand.metrics.base import Metric
 from evenhand.metrics.pairwise import slot_in
 from evenhand.metrics.replies import number_in
+from evenhand.results.pairs import Round
+from evenhand.results.scores import Score
 
 Script = Callable[..., Any] | Iterable[Any] | float | str | Exception | None
 
@@ -38,27 +40,28 @@ class ScriptedJudge(SingleJudge):
     def unit_cost(self) -> float:
         return self.cost
 
-    async def sample_score(self, metric: JudgedMetric, case: Case, sample: int) -> Answered[Scored] | Unscored:
+    async def sample_score(self, metric: Metric, case: Case, sample: int) -> Answered[Score] | Unscored:
         self.calls.append(case)
         try:
-            return Answered(Scored(number_in(self._score(case), 0, 1), "A scripted score."), self.cost)
+            return Answered(Score(number_in(self._score(case), 0, 1), "A scripted score."), self.cost)
         except UnusableReply as error:
             return Unscored(str(error), self.cost)
 
-    async def look(self, pair: Pair, sample: int) -> Round:
+    async def sample_round(self, pair: Pair, sample: int) -> Answered[Round] | Unscored:
         self.calls.append(pair)
         try:
             slot = slot_in(self._winner(pair.question, pair.output_a, pair.output_b))
         except UnusableReply as error:
-            return Round(None, error=str(error), cost=self.cost)
-        return Round(slot, "A scripted verdict.", cost=self.cost)
+            return Unscored(str(error), self.cost)
+        return Answered(Round(slot, "A scripted verdict."), self.cost)
 
 
-class ScriptedModel(HostedJudge):
+class ScriptedModel(ModelJudge):
     """A model whose reply is `function(messages)`, for programs and optimisers. It goes through the gateway."""
 
     def __init__(self, function: Callable[[Sequence[Message]], str], *, name: str = "model") -> None:
-        self._use(_Scripted(function, name), max_output_tokens=None, temperature=0.0)
+        provider = _Scripted(function, name)
+        super().__init__(Model(provider.name, dict.fromkeys(SKILLS, provider)))
 
 
 class _Scripted(Provider):
@@ -66,7 +69,7 @@ class _Scripted(Provider):
 
     def __init__(self, function: Callable[[Sequence[Message]], str], model: str) -> None:
         self.function = function
-        self.model = model
+        super().__init__(model)
         self.endpoint = uuid.uuid4().hex  # So that an edited function never gets the old one's replies.
 
     def check(self) -> None:

@@ -5,9 +5,10 @@ from collections import defaultdict
 import pytest
 
 from evenhand import audit_judges
-from evenhand.audit.cases import open_labelled, read_cases
+from evenhand.audit.cases import read_labelled
 from evenhand.audit.measures import measure
 from evenhand.audit.recorded import open_verdicts, read_verdicts
+from evenhand.cases.loader import Cases
 
 WEAKER = ["ChatGPT", "ChatGPT-0301", "Falcon", "LLaMA2", "PaLM2"]
 
@@ -22,10 +23,10 @@ def test_every_accuracy_in_the_llmbar_paper_is_reproduced(data, save, monkeypatc
     recorded = defaultdict(list)
     for row in data.rows("llmbar/verdicts.jsonl"):
         recorded[row["id"].rpartition("-")[0]].append(row | {"judge": f"{row['judge']}/{row['prompt']}", "raw": ""})
-    table, _ = open_labelled(data.path("llmbar/cases.jsonl"), True)
+    table = Cases(data.path("llmbar/cases.jsonl"), also=["label"])
     found = {}
     for subset, rows in recorded.items():
-        cases = read_cases(table, True, {"subset": subset}, None)
+        cases = read_labelled(table, True, {"subset": subset}, None)
         for each in read_verdicts(open_verdicts(save("verdicts.jsonl", rows)), cases, {}, None, 0.5):
             found[subset, each.judge] = 100 * measure(each, cases, 0.5).accuracy.estimate
     published = data.rows("llmbar/published.jsonl")

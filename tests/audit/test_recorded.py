@@ -6,7 +6,7 @@ from evenhand import audit_judges
 from evenhand.audit.rules import Ballots
 from evenhand.audit.selection import select
 from evenhand.gateway import current_run
-from evenhand.store.records import Runs
+from evenhand.report.stored import StoredRun
 
 
 def pairs(count=24):
@@ -145,5 +145,5 @@ def test_copies_of_one_prompt_do_not_count_as_fresh_evidence(audit):
 def test_the_run_records_the_summary_and_the_result_is_a_table(save):
     result = audit_judges(save("labels.csv", pairs()), verdicts=save("verdicts.csv", RIGHT))
     run = current_run()
-    assert list(Runs(run.records).entries(run.id)) == [("audit", result.to_dict())]
+    assert StoredRun.load(run.settings).evaluations == [result]
     assert result.to_rows()[0]["accuracy_high"] == 1 and "Use right alone" in result._repr_html_()

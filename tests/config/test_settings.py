@@ -37,7 +37,7 @@ def test_folders_are_beside_the_nearest_pyproject(project, monkeypatch):
         ("[tool.evenhand]\ncache_ttl = 'soon'", {}, "not a duration"),
         ("[tool.evenhand]\nthreshold = 70", {}, "threshold"),
         ("[tool.evenhand", {}, "cannot be read"),
-        ("[tool.evenhand.judges.x]\nmodel = 'm'\napi_key = 'sk-secret'", {}, "Did you mean 'api_key_env'"),
+        ("[tool.evenhand.judges.x]\nmodel = 'm'\napi_key = 'sk-secret'", {}, "Name its variable with api_key_env"),
     ],
 )
 def test_a_mistake_is_an_error_that_names_it(project, monkeypatch, text, variables, cause):

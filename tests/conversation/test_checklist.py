@@ -1,14 +1,13 @@
 import json
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from evenhand.conversation.checklist import Checklist
-from evenhand.conversation.messages import read_message
 from evenhand.conversation.quotes import find_quote
 from evenhand.conversation.tally import coverage_score
 from evenhand.core.errors import EvenhandWarning, InputError
+from evenhand.core.messages import read_message
 
 ITEMS = [
     {"id": "no", "description": "Says no", "dimension": "core", "weight": 1.5},

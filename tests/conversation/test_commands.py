@@ -100,7 +100,7 @@ def test_forgetting_leaves_no_text_in_any_file(cli, server, project, keyword_jud
         ({"id": "z", "messages": [{"role": "boss", "content": "Hi"}]}, "row 2: message 1: Unknown role 'boss'"),
         ({"id": "z", "messages": "Hello"}, "row 2: messages must be a JSON list"),
         ({"id": "a", "messages": []}, "row 2: the id 'a' is also in row 1"),
-        ({"messages": []}, "row 2: the conversation has no id"),
+        ({"messages": []}, "row 2: it has no id"),
     ],
 )
 def test_a_bad_row_stops_the_command_before_any_call(cli, server, transcript, row, message):
@@ -126,8 +126,8 @@ def test_with_no_judge_nothing_is_put_on_record(cli, monkeypatch):
 
 def test_the_judge_is_named_even_when_it_found_nothing(cli, project):
     (project / "list.json").write_text('[{"id": "weather", "description": "Asks about the weather"}]')
-    assert "Judged by openai:gpt-4o." in cli(*GRADE, "--judge", "gpt-4o").out
-    assert "Judged by openai:gpt-4o." in cli("explain", "a").out
+    assert "Judged by   openai:gpt-4o" in cli(*GRADE, "--judge", "gpt-4o").out
+    assert "Judged by   openai:gpt-4o" in cli("explain", "a").out
 
 
 def test_a_spent_budget_goes_on_from_the_recorded_facts(cli, server, transcript):

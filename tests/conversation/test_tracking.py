@@ -15,7 +15,7 @@ from evenhand.conversation.tracking import Conversation
 from evenhand.core.calls import Reply
 from evenhand.core.errors import EvenhandWarning, InputError, JudgeError
 from evenhand.gateway import current_run, run
-from evenhand.judges.panel import ConsensusJudge
+from evenhand.judges.names import ConsensusJudge
 from tests.support.server import Say, error
 
 pytestmark = pytest.mark.usefixtures("keyword_judge")

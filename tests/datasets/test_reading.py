@@ -5,12 +5,12 @@ import tracemalloc
 
 import openpyxl
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from evenhand.core.errors import EvenhandWarning, InputError
-from evenhand.datasets import objects, read_flag, read_table, read_winner, reading
+from evenhand.datasets import objects, read_rows, reading
 from evenhand.datasets.source import MAX_ROW_CHARACTERS
+from evenhand.labels.spellings import read_flag, read_winner
 
 NAMES = ["prompt", "model", "output"]
 ROWS = [["Où est le café?", "v1", 'He said "yes", then;\nleft\tit|there'], ["2+2?", "v2", "  4"]]
@@ -25,7 +25,7 @@ def delimited(separator=",", rows=ROWS):
 
 
 def cells(path, names=NAMES):
-    return [[row.text(name) for name in names] for row in read_table(path, names)]
+    return [[row.text(name) for name in names] for row in read_rows(path, names)]
 
 
 @pytest.fixture
@@ -103,24 +103,24 @@ def test_typed_spaces_after_commas_are_not_data(saved):
 
 
 def test_rows_are_numbered_by_line_and_can_be_read_twice(saved):
-    table = read_table(saved("a.csv", "Title\n" + delimited()), NAMES)
+    table = read_rows(saved("a.csv", "Title\n" + delimited()), NAMES)
     assert [row.number for row in table] == [row.number for row in table] == [3, 5]
 
 
 def test_an_exact_name_beats_a_synonym_and_other_columns_keep_theirs(saved):
-    table = read_table(saved("a.csv", ",answer,Output,GPT-4o\n0,x,y,z\n"), ["output"])
-    assert table.columns == ("answer", "output", "GPT-4o")
+    table = read_rows(saved("a.csv", ",answer,Output,GPT-4o\n0,x,y,z\n"), ["output"])
+    assert table.others == ("answer", "GPT-4o")
     assert next(iter(table)).get("output") == "y"
 
 
 def test_leaving_out_half_of_a_prompt_is_said(saved):
     with pytest.warns(EvenhandWarning, match="'input' is read as the prompt and 'instruction' is not"):
-        read_table(saved("a.csv", "instruction,input\nx,y\n"), ["input"])
+        read_rows(saved("a.csv", "instruction,input\nx,y\n"), ["input"])
 
 
 def test_json_keeps_empty_text_and_late_keys(saved):
     path = saved("a.jsonl", '{"output": ""}\n{"output": NaN}\n{"output": {"city": "東京"}, "Reference": 7}\n')
-    table = read_table(path, ["output"], ["expected"])
+    table = read_rows(path, ["output"], ["expected"])
     assert table.columns == ("output", "expected")
     assert [(row.text("output"), row.text("expected")) for row in table] == [
         ("", None),
@@ -131,14 +131,14 @@ def test_json_keeps_empty_text_and_late_keys(saved):
 
 def test_one_object_with_a_list_of_messages_is_one_row(saved):
     path = saved("a.json", json.dumps({"id": "c", "messages": [{"id": 1, "role": "user"}]}, indent=1))
-    assert [row.text("id") for row in read_table(path, ["messages"], ["id"])] == ["c"]
+    assert [row.text("id") for row in read_rows(path, ["messages"], ["id"])] == ["c"]
 
 
 def test_workbook_with_a_title_merged_prompts_and_notes(workbook):
     rows = [["Report"], [], ["Prompt", "Model", "Answer"], ["q", "v1", 7.0, "note"], [None, "v2", 0]]
     path = workbook(merge="A4:A5", Notes=[["Read me"]], Data=rows)
     assert cells(path) == [["q", "v1", "7"], ["q", "v2", "0"]]
-    assert [row.number for row in read_table(path, NAMES)] == [4, 5]
+    assert [row.number for row in read_rows(path, NAMES)] == [4, 5]
 
 
 def test_workbook_errors_and_rival_sheets_are_refused(workbook):
@@ -178,19 +178,19 @@ def test_bad_files_are_refused_with_the_cause(saved, name, text, message):
 
 def test_missing_huge_and_overlong_files_are_refused(saved, tmp_path):
     with pytest.raises(InputError, match=r"gone\.csv: No such file"):
-        read_table(tmp_path / "gone.csv")
+        read_rows(tmp_path / "gone.csv")
     with pytest.raises(InputError, match="is a folder"):
-        read_table(tmp_path)
+        read_rows(tmp_path)
     with pytest.raises(InputError, match="row 2: it is longer than the limit"):
-        read_table(saved("a.csv", "output\n" + "x" * (MAX_ROW_CHARACTERS + 1)))
+        read_rows(saved("a.csv", "output\n" + "x" * (MAX_ROW_CHARACTERS + 1)))
     with (tmp_path / "sparse.csv").open("wb") as file:
         file.truncate(reading.MAX_STREAMED_BYTES + 1)
     with pytest.raises(InputError, match="over the limit of 4,000 MB"):
-        read_table(tmp_path / "sparse.csv")
+        read_rows(tmp_path / "sparse.csv")
 
 
 def test_csv_streams(saved):
-    table = read_table(saved("a.csv", delimited(rows=[["q", "m", "x" * 1000]] * 3000)), NAMES)
+    table = read_rows(saved("a.csv", delimited(rows=[["q", "m", "x" * 1000]] * 3000)), NAMES)
     tracemalloc.start()
     assert sum(1 for _ in table) == 3000
     peak = tracemalloc.get_traced_memory()[1]
@@ -200,7 +200,7 @@ def test_csv_streams(saved):
 
 @pytest.fixture
 def cell(saved):
-    return lambda value: next(iter(read_table(saved("a.jsonl", json.dumps({"x": value})), ["x"])))
+    return lambda value: next(iter(read_rows(saved("a.jsonl", json.dumps({"x": value})), ["x"])))
 
 
 def test_numbers(cell):

@@ -1,14 +1,14 @@
 import pytest
 
 from evenhand.core.errors import InputError
-from evenhand.datasets import check_writable, read_table, write_rows
+from evenhand.datasets import check_writable, read_rows, write_rows
 
 
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "json", "jsonl"])
 def test_what_is_written_reads_back_with_late_columns(tmp_path, suffix):
     path = tmp_path / f"out.{suffix}"
     write_rows(path, iter([{"id": "東京", "score": -0.5}, {"id": 'a,"b"\nc', "score": None, "more": [1]}]))
-    assert [(row.text("id"), row.number_in("score"), row.structured("more")) for row in read_table(path)] == [
+    assert [(row.text("id"), row.number_in("score"), row.structured("more")) for row in read_rows(path)] == [
         ("東京", -0.5, None),
         ('a,"b"\nc', None, [1]),
     ]

@@ -1,8 +1,7 @@
 from statistics import fmean
 
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, given, settings, strategies as st
 
 import evenhand
 from benchmarks.panel_calls import shares_of_calls
@@ -118,6 +117,6 @@ def test_judges_and_panels_can_be_named_in_the_settings(server, project, monkeyp
     result = evenhand.score(RUBRIC, "Hello")
     assert (result.score, result.passed) == (0.8, False)
     assert {call.headers["authorization"] for call in server.calls if "house" in call.path} == {"Bearer house-key"}
-    for name, cause in (("loop", "contains itself"), ("odd", "weights does not apply"), ("jurry", "mean 'jury'")):
+    for name, cause in (("loop", "contains itself"), ("odd", "Unknown setting 'weights'"), ("jurry", "mean 'jury'")):
         with pytest.raises(evenhand.SettingsError, match=cause):
             evenhand.score(RUBRIC, "Hello", judge=name)

@@ -13,9 +13,11 @@ import transformers
 
 from evenhand.core.calls import CallFailed, Message, Remedy, Request
 from evenhand.core.errors import SettingsError
+from evenhand.core.options import ModelOptions
 from evenhand.providers.local import LocalProvider, loading
 from evenhand.providers.local.worker import WORKER
 
+FLOAT32 = ModelOptions(dtype="float32")
 CAUSAL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SEQ2SEQ = "google/flan-t5-small"
 CITIES = ("Paris", "Rome", "San Marino", "San Salvador")
@@ -53,7 +55,7 @@ def save_tiny(folder, kind=transformers.LlamaForCausalLM, seed=0, **options):
 
 @pytest.fixture
 async def causal():
-    provider = LocalProvider(CAUSAL, dtype="float32")
+    provider = LocalProvider(CAUSAL, FLOAT32)
     if provider._checkpoint not in WORKER._engines:
         await provider.send(ask("Hi", max_tokens=1))
     return provider
@@ -61,7 +63,7 @@ async def causal():
 
 @pytest.fixture(params=[CAUSAL, SEQ2SEQ])
 def provider(request):
-    return LocalProvider(request.param, dtype="float32")
+    return LocalProvider(request.param, FLOAT32)
 
 
 def plain_probabilities(engine, request):
@@ -100,7 +102,7 @@ async def test_batched_probabilities_equal_plain_transformers(provider):
     ],
 )
 async def test_other_ways_of_telling_position_give_the_right_answer(tmp_path, causal, kind, options):
-    provider = LocalProvider(save_tiny(tmp_path, kind, **options), dtype="float32")
+    provider = LocalProvider(save_tiny(tmp_path, kind, **options), FLOAT32)
     await assert_matches_plain_transformers(provider)
     assert (await provider.send(ask("Hi", max_tokens=2))).tokens.output == 2
 
@@ -176,7 +178,7 @@ async def test_special_tokens_in_users_text_stay_text(provider):
 
 
 async def test_a_script_that_the_model_cannot_read_is_not_judged():
-    provider = LocalProvider(SEQ2SEQ, dtype="float32")
+    provider = LocalProvider(SEQ2SEQ, FLOAT32)
     failure = await failure_of(provider, ask("Is this true?\nAnswer: 巴黎是法国的首都城市", choices=CITIES))
     assert (failure.remedy, "no tokens for the script" in failure.reason) == (Remedy.GIVE_UP, True)
     assert await provider.send(ask("Is Tokyo (東京) in Japan?", choices=("yes", "no")))
@@ -217,7 +219,7 @@ async def test_a_folder_without_a_tokenizer_is_not_judged_blind(tmp_path, causal
 
 async def test_a_prompt_read_in_several_passes_gives_the_same_answer(tmp_path, causal, monkeypatch):
     monkeypatch.setattr("evenhand.providers.local.packed.PASS_TOKENS", 7)
-    await assert_matches_plain_transformers(LocalProvider(save_tiny(tmp_path), dtype="float32"))
+    await assert_matches_plain_transformers(LocalProvider(save_tiny(tmp_path), FLOAT32))
 
 
 async def test_missing_weights_are_never_made_up(tmp_path, causal):

@@ -50,7 +50,7 @@ def transport(cluster):
 class Witness(Provider):
     """Says which process answered, and how many requests this copy of it has had."""
 
-    vendor = model = endpoint = "witness"
+    vendor = endpoint = "witness"
     hosted = False
     seen = 0
 
@@ -67,7 +67,7 @@ class Witness(Provider):
 @blocking
 async def ask(transport, times=1, purpose="hello"):
     request = Request((Message("user", "Hi"),), purpose)
-    return await asyncio.gather(*(transport(Witness(), request) for _ in range(times)), return_exceptions=True)
+    return await asyncio.gather(*(transport(Witness("witness"), request) for _ in range(times)), return_exceptions=True)
 
 
 def pids(transport, count=2):

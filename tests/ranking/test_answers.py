@@ -1,7 +1,7 @@
 import pytest
 
+from evenhand.cases.answers import read_answers
 from evenhand.core.errors import InputError
-from evenhand.ranking.answers import read_answers
 
 
 @pytest.fixture
@@ -16,8 +16,9 @@ def read(tmp_path):
 def test_long_and_wide_files_give_one_contest(read):
     long = read("Question,Model,Response\nq1,x,1\nq1 ,y,2\nq2,y,4\nq2,x,3\n")
     wide = read("instruction,y,x\nq1,2,1\nq2,4,3\n")
-    assert list(long.matchups()) == list(wide.matchups())
-    assert long.answers == {"q1": {"x": "1", "y": "2"}, "q2": {"x": "3", "y": "4"}}
+    for answers in (long, wide):
+        shown = [(pair.question, *pair.models, pair.output_a, pair.output_b) for pair in answers.pairs()]
+        assert shown == [("q1", "x", "y", "1", "2"), ("q2", "x", "y", "3", "4")]
 
 
 @pytest.mark.parametrize(
@@ -26,7 +27,7 @@ def test_long_and_wide_files_give_one_contest(read):
 def test_a_column_about_the_prompt_is_not_a_model(read, column):
     contest = read(f"{column},prompt,x,y\n1,q,a,b\n")
     assert contest.models == ("x", "y")
-    assert f"Ignored: {column}." in contest.notes[0]
+    assert "as models: x and y." in contest.notes[0]
 
 
 @pytest.mark.parametrize("name", ["gpt-4o", "baseline", "old prompt", "long-context", "no-system", "with_context"])
@@ -35,19 +36,19 @@ def test_a_model_is_not_taken_for_such_a_column(read, name):
 
 
 def test_prompts_that_look_the_same_are_one_prompt(read):
-    assert read("prompt,model,output\nun caf\xe9,x,a\nun\xa0cafe\u0301,y,b\n").pairs == 1
+    assert read("prompt,model,output\nun caf\xe9,x,a\nun\xa0cafe\u0301,y,b\n").pair_count == 1
 
 
 def test_models_can_be_named(read):
     assert read("prompt,x,y,reference\nq,a,b,c\n", ["x", "reference"]).models == ("reference", "x")
-    assert read("prompt,model,output\nq,x,a\nq,y,b\nq,z,c\n", ["x", "z"]).pairs == 1
+    assert read("prompt,model,output\nq,x,a\nq,y,b\nq,z,c\n", ["x", "z"]).pair_count == 1
     with pytest.raises(InputError, match="Did you mean 'alpha'"):
         read("prompt,alpha,y\nq,a,b\n", ["alfa", "y"])
 
 
 def test_a_missing_answer_leaves_out_its_pairs_and_says_so(read):
     contest = read("prompt,model,output\nq1,x,a\nq1,y,b\nq1,z, \nq2,x,a\nq2,y,b\nq2,z,c\n")
-    assert contest.pairs == 4
+    assert contest.pair_count == 4
     assert contest.notes == ("Left out 2 pairs for 1 missing answer: 1 from z.",)
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from evenhand import sample_pairs
 from evenhand.datasets import write_rows
-from evenhand.ranking import sample_pairs
 from tests.support.server import Say, agreeable, error
 
 JUDGE = ("--judge", "gpt-4o-mini")
@@ -43,7 +43,7 @@ def test_the_output_has_the_leaderboard_matrix_bias_cost_and_conclusion(cli):
 
 
 def test_many_long_names_fit_80_columns_and_stay_text(cli, monkeypatch):
-    monkeypatch.setattr("evenhand.cli.terminal.out.width", 80)
+    monkeypatch.setattr("evenhand.display.terminal.out.width", 80)
     names = [f"[red]some-organisation/model-{n}-instruct\x1b[2J" for n in range(12)]
     write_rows("votes.jsonl", [{"model_a": names[n - 1], "model_b": names[n], "winner": "a"} for n in range(12)])
     out = cli("rank", "--votes", "votes.jsonl").out

@@ -1,14 +1,14 @@
 import pytest
 
-from evenhand.core.errors import EvenhandWarning, InputError
-from evenhand.judges.panel import ConsensusJudge
-from evenhand.ranking import (
+from evenhand import (
     GraderResult,
     analyze_and_rank_models,
     evaluate_task,
     prepare_comparison_data,
     run_pairwise_evaluation,
 )
+from evenhand.core.errors import EvenhandWarning, InputError
+from evenhand.judges.names import ConsensusJudge
 
 OUTPUTS = {"v1": "ab", "v2": "abc", "v3": "a"}
 

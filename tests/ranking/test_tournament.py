@@ -3,13 +3,13 @@ import random
 
 import pytest
 
+from evenhand import rank_models, sample_pairs
 from evenhand.core.errors import EvenhandWarning, InputError
 from evenhand.gateway import run
-from evenhand.judges.cascade import CascadeJudge
-from evenhand.judges.hosted import OpenAIJudge
-from evenhand.ranking import rank_models, sample_pairs
+from evenhand.judges.model import OpenAIJudge
+from evenhand.judges.names import CascadeJudge
 from evenhand.ranking.tournament import conflict_of_interest
-from evenhand.store.records import Runs
+from evenhand.report.stored import StoredRun
 
 
 def answers(strengths, prompts):
@@ -29,12 +29,11 @@ async def higher(question, first, second):
 def test_pairs_and_the_summary_are_recorded():
     with run() as opened:
         result = rank_models(answers({"x": 9, "y": 0}, 2), higher)
-        entries = list(Runs(opened.records).entries(opened.id))
-    assert [kind for kind, _ in entries] == ["pair", "pair", "ranking"]
-    pair, summary = entries[0][1], entries[-1][1]
+    [stored] = StoredRun.load(opened.settings).evaluations
+    assert stored == result and stored.judge == "higher"
+    pair, _ = (each.to_dict() for each in stored.pairs)
     assert (pair["model_a"], pair["winner"], pair["consistent"]) == ("x", "a", True)
     assert [each["slot"] for each in pair["rounds"]] == ["A", "B"]
-    assert (summary["conclusion"], summary["judge"]) == (result.conclusion, "higher")
 
 
 def test_a_cascades_cost_includes_the_judges_that_did_not_decide(server):
@@ -125,7 +124,7 @@ def test_bad_labels_are_refused_before_any_call():
     for labels, message in [
         ([row], "no labels yet"),
         ([row | {"label": "a", "id": "p0"}], "row 1: the id 'p0' matches no pair"),
-        ([row | {"label": "a"}, row | {"label": "b"}], "row 2: its label conflicts"),
+        ([row | {"label": "a"}, row | {"label": "b"}], "row 2: .*its label conflicts"),
         ([row | {"label": "maybe"}], "row 1: label is 'maybe'"),
     ]:
         with pytest.raises(InputError, match=message):

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
+from evenhand import rank_votes
 from evenhand.core.errors import EvenhandWarning, InputError
-from evenhand.ranking import rank_votes
 
 
 def votes(*rows, prompts=1):

@@ -5,9 +5,9 @@ import pytest
 from scipy import stats
 
 import evenhand
-from evenhand.pytest_plugin.check import Check
+from evenhand.pytest_plugin.check import Checker
 from evenhand.report.changes import judge_changes
-from evenhand.stats.regression import fall_p_value, holm
+from evenhand.stats.paired import fall_p_value, holm
 from evenhand.testing import ScriptedJudge
 
 
@@ -58,7 +58,7 @@ def run_suite(scores, judge="scripted", rubric="Good?"):
     with evenhand.run() as run:
         for test, score in scores.items():
             run.enter_test(test)
-            check = Check()
+            check = Checker()
             try:
                 check.score(evenhand.Rubric(rubric, name="good"), "Text", judge=ScriptedJudge(score, name=judge))
             except AssertionError:

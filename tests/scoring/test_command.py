@@ -41,7 +41,7 @@ def test_results_keep_the_files_order_and_are_summed_up(cli, rows):
 
 def test_several_metrics_print_their_worst_rows_as_plain_text(cli, rows, project):
     ran = cli(*rows("9", "2", expected="9"), "--rubric", "Good?", "--metric", "exact_match", "--output", "out.csv")
-    assert "0.20  r1: =It said [red]2" in ran.out
+    assert "r1 Good? 0.20 =It said [red]2" in " ".join(ran.out.split())
     assert "\x1b" not in ran.out
     assert "Expected '9', got '2'" in ran.out
     written = list(csv.DictReader((project / "out.csv").open(encoding="utf-8-sig")))

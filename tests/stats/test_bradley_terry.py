@@ -1,8 +1,7 @@
 import evalica
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from hypothesis.extra.numpy import arrays
 
 from benchmarks.rank_statistics import simulate

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from evenhand.stats.intervals import mean_interval, proportion_interval, t_quantile, t_tail
+from evenhand.stats.intervals import mean_interval
 
 SCORES = {
     "rarely failing": (0.96, lambda rng, size: rng.random(size) < 0.96),
@@ -11,20 +11,6 @@ SCORES = {
     "smooth": (0.5, lambda rng, size: rng.beta(3, 3, size)),
     "steady with rare zeros": (0.76, lambda rng, size: rng.beta(80, 20, size) * (rng.random(size) < 0.95)),
 }
-
-
-@pytest.mark.parametrize("df", [1, 2, 3.5, 10, 99, 5000, 1e6])
-def test_students_t_matches_scipy(df):
-    for t in (-40, -2, -1e-6, 0, 0.3, 1.7, 1.96, 6, 40):
-        assert t_tail(t, df) == pytest.approx(stats.t.sf(t, df), rel=1e-7)
-    for p in (1e-6, 0.025, 0.5, 0.8, 0.975, 0.9999):
-        assert t_quantile(p, df) == pytest.approx(stats.t.ppf(p, df), rel=1e-7, abs=1e-9)
-
-
-@pytest.mark.parametrize(("successes", "n"), [(0, 1), (0, 20), (7, 20), (20, 20), (950, 1000)])
-def test_a_proportion_gets_wilsons_interval(successes, n):
-    found = proportion_interval(successes, n)
-    assert (found.low, found.high) == pytest.approx(stats.binomtest(successes, n).proportion_ci(method="wilson"))
 
 
 @pytest.mark.parametrize("n", [1, 2, 5, 20, 100])

@@ -1,11 +1,12 @@
 import sqlite3
 from contextlib import closing
+from functools import partial
 
 import pytest
 
 import evenhand
 from evenhand import StoreError
-from evenhand.store.database import Database
+from evenhand.store.database import Database, run_script
 from evenhand.store.records import FILE_NAME
 
 SCORE = ("score", "rows.csv", "--rubric", "Good?")
@@ -17,14 +18,17 @@ def rows(project):
 
 
 def test_migrations_keep_what_was_stored_and_are_all_or_nothing(project):
+    def opened(*scripts):
+        return Database(project / "x.sqlite3", [partial(run_script, script) for script in scripts])
+
     first = "CREATE TABLE notes (text);\nINSERT INTO notes VALUES ('kept; whole');\n"
-    Database(project / "x.sqlite3", [first]).close()
+    opened(first).close()
     with pytest.raises(StoreError):
-        Database(project / "x.sqlite3", [first, "DELETE FROM notes;\nNONSENSE;\n"])
-    with closing(Database(project / "x.sqlite3", [first, "ALTER TABLE notes ADD n DEFAULT 1;"])) as database:
+        opened(first, "DELETE FROM notes;\nNONSENSE;\n")
+    with closing(opened(first, "ALTER TABLE notes ADD n DEFAULT 1;")) as database:
         assert [tuple(row) for row in database.read("SELECT * FROM notes")] == [("kept; whole", 1)]
     with pytest.raises(StoreError, match="newer evenhand"):
-        Database(project / "x.sqlite3", [first])
+        opened(first)
 
 
 def test_damaged_records_are_never_overwritten(cli, project, server):

@@ -5,7 +5,7 @@ from scipy import stats
 import evenhand
 from benchmarks.optimize_planted import NOISY, FakeModel, examples, follower, on_noise, one_step
 from evenhand import COPROOptimizer, EvenhandWarning
-from evenhand.tuning.gain import FEWEST_TO_PROVE, gain_interval
+from evenhand.stats.paired import FEWEST_TO_PROVE, paired_difference
 from evenhand.tuning.proposals import PURPOSE
 
 
@@ -130,3 +130,8 @@ def test_small_wins_that_hide_a_rare_large_loss_are_seldom_called_a_gain(size):
     losses = np.random.default_rng(size).random((500, size)) < 0.1  # The true gain is zero.
     claims = [gain_interval([(0.9, 0.0 if lost else 1.0) for lost in row])[0] > 0 for row in losses]
     assert np.mean(claims) <= 0.05
+
+
+def gain_interval(scores):
+    found = paired_difference(scores)
+    return found.low, found.high

@@ -1,5 +1,3 @@
-import json
-
 import pytest
 
 import evenhand
@@ -9,6 +7,7 @@ from evenhand.config.settings import load_settings
 from evenhand.gateway import Run
 from evenhand.gateway.current import entered
 from evenhand.gateway.estimate import Estimate
+from evenhand.report.stored import StoredRun
 from tests.support.server import agreeable, error
 
 DATA = [{"input": f"question {number}", "output": "right"} for number in range(20)]
@@ -111,7 +110,7 @@ def test_a_terminal_gets_a_progress_bar(monkeypatch, capsys):
     program = one_step(COPROOptimizer(2, 1), FakeModel(follower))
     best = program.optimize(examples(0, 8))
     out, err = capsys.readouterr()
-    assert not out and "━" in err and f"{best.calls} calls" in err
+    assert not out and "━" in err and "spent $0.00" in err and best.calls
     program.optimize(examples(0, 8), quiet=True)
     assert capsys.readouterr() == ("", "")
 
@@ -119,8 +118,8 @@ def test_a_terminal_gets_a_progress_bar(monkeypatch, capsys):
 def test_the_run_records_the_optimization(teachable):
     with evenhand.run() as run:
         best = answering(COPROOptimizer(1, 1)).optimize(DATA)
-        [(data,)] = run.records.read("SELECT data FROM entries WHERE kind = 'optimization'", ())
-    entry = json.loads(data)
-    assert (entry["conclusion"], entry["coverage"], entry["cost"]) == (best.conclusion, 1, best.cost)
+    [stored] = StoredRun.load(run.settings).evaluations
+    assert stored == best and stored.program is None
+    entry = stored.to_dict()
     assert [each["score"] for each in entry["history"]][:2] == [0, 1] and entry["gain_interval"][0] > 0
     assert entry["steps"][0]["before"] == {"instruction": "Answer.", "demos": []}

@@ -8,33 +8,32 @@ from typing import Any
 
 import numpy as np
 
-from evenhand.audit.cases import Cases
+from evenhand.audit.cases import Labelled
 from evenhand.audit.verdicts import Verdicts
+from evenhand.core.cases import Case
 from evenhand.core.errors import InputError
-from evenhand.core.outcomes import total_cost
-from evenhand.core.pairs import Comparison, Slot
-from evenhand.core.scores import Case, Result
+from evenhand.core.outcomes import Planned, made, total_cost
 from evenhand.core.text import shorten
 from evenhand.gateway import current_run, gather
-from evenhand.judges.base import Judge, JudgeLike, judge_pair
+from evenhand.judges.base import Judge, JudgeLike
 from evenhand.judges.names import resolve_judge
 from evenhand.judges.shortcuts import make_scorer
 from evenhand.metrics.registry import MetricLike
-
-_FIRST_SHARE = {Slot.A: 1.0, Slot.B: 0.0, Slot.TIE: 0.5, None: np.nan}
+from evenhand.results.pairs import Comparison
+from evenhand.results.scores import Result
 
 
 @dataclass(frozen=True)
 class Auditee:
     name: str
     judge: Judge | None
-    ask: Callable[[Any, int], Coroutine[Any, Any, Comparison | Result]]
+    ask: Callable[[Any, int], Coroutine[Any, Any, Comparison | Result | Planned]]
     """From a pair or a case, and a sample number."""
     threshold: float
 
 
 def prepare(
-    judges: Sequence[JudgeLike | None], cases: Cases, metric: MetricLike | None, threshold: float | None
+    judges: Sequence[JudgeLike | None], cases: Labelled, metric: MetricLike | None, threshold: float | None
 ) -> list[Auditee]:
     """Raise now, before any call, if some judge or case could not be judged."""
     if cases.pairs and metric is not None:
@@ -53,7 +52,7 @@ def prepare(
             try:
                 scorer.metric.check(case)
             except InputError as error:
-                raise InputError(f"{cases.path}, id {shorten(case_id, 60)!r}: {error}") from None
+                raise InputError(f"{cases.name}, id {shorten(case_id, 60)!r}: {error}") from None
         prepared.append(Auditee(name or (scorer.judge or scorer.metric).name, scorer.judge, scorer, scorer.threshold))
     names = [each.name for each in prepared]
     if twice := next((name for name in names if names.count(name) > 1), None):
@@ -63,10 +62,10 @@ def prepare(
 
 def _comparing(name: str | None, judge: Judge) -> Auditee:
     judge.check(None)
-    return Auditee(name or judge.name, judge, lambda pair, sample: judge_pair(judge, pair, sample), 0.5)
+    return Auditee(name or judge.name, judge, judge.decide_pair, 0.5)
 
 
-async def ask_all(auditees: list[Auditee], cases: Cases, recheck: int) -> list[Verdicts]:
+async def ask_all(auditees: list[Auditee], cases: Labelled, recheck: int) -> list[Verdicts]:
     places = sorted(range(len(cases.ids)), key=cases.ids.__getitem__)
     repeated = random.Random(0).sample(places, min(recheck, len(places)))
     current_run().progress.expect(len(auditees) * (len(places) + len(repeated)))
@@ -74,18 +73,21 @@ async def ask_all(auditees: list[Auditee], cases: Cases, recheck: int) -> list[V
     for each, verdicts in zip(auditees, found, strict=True):  # Last, as what a short budget can best spare.
         second = await gather([cases.items[place] for place in repeated], lambda item: each.ask(item, 1))  # noqa: B023
         for place, answer in zip(repeated, second, strict=True):
-            verdicts.again[place] = _looks(answer)
+            if not isinstance(answer, Planned):
+                verdicts.again[place] = _rounds(answer)
     return found
 
 
-async def _ask(auditee: Auditee, cases: Cases) -> Verdicts:
+async def _ask(auditee: Auditee, cases: Labelled) -> Verdicts:
     run = current_run()
     saved_before = run.usage.saved
     answers = await gather(cases.items, lambda item: auditee.ask(item, 0))
     verdicts = Verdicts.blank(auditee.name, len(answers), cases.pairs, auditee.threshold)
     verdicts.asked[:] = True
     for place, answer in enumerate(answers):
-        verdicts.looks[place] = _looks(answer)
+        if isinstance(answer, Planned):
+            continue
+        verdicts.rounds[place] = _rounds(answer)
         if answer.error:
             verdicts.errors.append(shorten(answer.error, 300))
         elif isinstance(answer, Result):
@@ -99,19 +101,20 @@ async def _ask(auditee: Auditee, cases: Cases) -> Verdicts:
     if run.stopped or run.settings.offline or (run.budget and run.budget.refused):
         # These calls may never have been sent, which is no fault of the judge's.
         verdicts.asked[np.isnan(verdicts.final)] = False
-        verdicts.looks[~verdicts.asked] = np.nan
+        verdicts.rounds[~verdicts.asked] = np.nan
         verdicts.unsent = int((~verdicts.asked).sum())
     # A stored reply counts at what it first cost, so that a second audit gives the same advice.
-    spent = total_cost(answer.cost for answer in answers)
+    spent = total_cost(answer.cost for answer in made(answers))
     priced = auditee.judge is None or math.isfinite(auditee.judge.unit_cost())
     if spent is not None and priced and verdicts.seen.any():
         verdicts.costs[:] = (spent + run.usage.saved - saved_before) / verdicts.seen.sum()
     return verdicts
 
 
-def _looks(answer: Comparison | Result) -> list[float]:
+def _rounds(answer: Comparison | Result) -> list[float]:
     if isinstance(answer, Result):
         return [np.nan if answer.score is None else answer.score]
     if answer.rounds:
-        return [_FIRST_SHARE[answer.rounds[0].slot], 1 - _FIRST_SHARE[answer.rounds[1].slot]]
+        forward, swapped = (np.nan if each.slot is None else each.slot.share for each in answer.rounds)
+        return [forward, 1 - swapped]
     return [np.nan if answer.winner is None else answer.winner.share] * 2

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from evenhand.audit.cases import Cases
+from evenhand.audit.cases import Labelled
 from evenhand.audit.rules import best_threshold, credit, passes
 from evenhand.audit.verdicts import Verdicts
+from evenhand.core.figures import Interval
 from evenhand.core.outcomes import Cost
 from evenhand.stats.agreement import (
     cohen_kappa,
@@ -19,7 +20,7 @@ from evenhand.stats.agreement import (
     spearman,
 )
 from evenhand.stats.grouped import Mask, grouped_mean, jackknife
-from evenhand.stats.intervals import Floats, Interval
+from evenhand.stats.intervals import Floats
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,23 +71,23 @@ class Agreement(Figures):
     """Cohen's kappa between each two judges."""
 
 
-def sides(values: Floats, cases: Cases, threshold: float) -> Floats:
+def sides(values: Floats, cases: Labelled, threshold: float) -> Floats:
     """A winner stays as it is, and a score becomes a pass or a fail."""
     return values if cases.pairs else passes(values, threshold)
 
 
-def sides_taken(judges: list[Verdicts], cases: Cases) -> Floats:
+def sides_taken(judges: list[Verdicts], cases: Labelled) -> Floats:
     return np.column_stack([sides(each.final, cases, each.threshold) for each in judges])
 
 
-def truth_of(cases: Cases, threshold: float) -> Floats:
+def truth_of(cases: Labelled, threshold: float) -> Floats:
     # A fail is a fail even at a threshold of 0.
     return np.where(cases.labels == 0, 0, sides(cases.labels, cases, threshold))
 
 
-def measure(verdicts: Verdicts, cases: Cases, threshold: float) -> JudgeFigures:
+def measure(verdicts: Verdicts, cases: Labelled, threshold: float) -> JudgeFigures:
     groups, truth = cases.groups, truth_of(cases, threshold)
-    said, again = (sides(looks, cases, verdicts.threshold) for looks in (verdicts.looks, verdicts.again))
+    said, again = (sides(rounds, cases, verdicts.threshold) for rounds in (verdicts.rounds, verdicts.again))
     truths = np.broadcast_to(truth[:, None], said.shape)
     failed = verdicts.asked & np.isnan(said)
     # For pairs an unscored verdict counts as wrong, as in the LLMBar paper (Zeng et al., 2024).
@@ -107,7 +108,7 @@ def measure(verdicts: Verdicts, cases: Cases, threshold: float) -> JudgeFigures:
     )
 
 
-def measure_agreement(judges: list[Verdicts], cases: Cases, threshold: float) -> Agreement | None:
+def measure_agreement(judges: list[Verdicts], cases: Labelled, threshold: float) -> Agreement | None:
     if len(judges) < 2:
         return None
     votes = np.column_stack([each.final for each in judges])
@@ -123,20 +124,22 @@ def measure_agreement(judges: list[Verdicts], cases: Cases, threshold: float) ->
     )
 
 
-def _pair_figures(verdicts: Verdicts, cases: Cases) -> dict[str, Any]:
-    looks, groups = verdicts.looks, cases.groups
+def _pair_figures(verdicts: Verdicts, cases: Labelled) -> dict[str, Any]:
+    rounds, groups = verdicts.rounds, cases.groups
     towards_longer = _only(cases.lengths != 0, np.sign(cases.lengths))[:, None]
-    excess = (looks - cases.labels[:, None]) * towards_longer
+    excess = (rounds - cases.labels[:, None]) * towards_longer
     bias = grouped_mean((excess + 1) / 2, groups)  # Moved onto 0 to 1 for its interval, and back below.
     return {
-        "consistency": grouped_mean(_only(np.isfinite(looks.sum(axis=1)), ~verdicts.flipped), groups),
-        "first_slot_rate": grouped_mean(_only(verdicts.shows_orders & np.isin(looks, (0, 1)), looks == [1, 0]), groups),
-        "length_preference": grouped_mean(0.5 + (looks - 0.5) * towards_longer, groups),
+        "consistency": grouped_mean(_only(np.isfinite(rounds.sum(axis=1)), ~verdicts.flipped), groups),
+        "first_slot_rate": grouped_mean(
+            _only(verdicts.shows_orders & np.isin(rounds, (0, 1)), rounds == [1, 0]), groups
+        ),
+        "length_preference": grouped_mean(0.5 + (rounds - 0.5) * towards_longer, groups),
         "length_bias": bias and Interval(2 * bias.estimate - 1, 2 * bias.low - 1, 2 * bias.high - 1),
     }
 
 
-def _score_figures(scores: Floats, cases: Cases, truth: Floats) -> dict[str, Any]:
+def _score_figures(scores: Floats, cases: Labelled, truth: Floats) -> dict[str, Any]:
     labels, lengths, groups = cases.labels, cases.lengths, cases.groups
     both = np.isfinite(scores + truth)
     separable = _has_two_classes(truth[both]) and _has_two_classes(scores[both])

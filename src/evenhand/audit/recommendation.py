@@ -1,18 +1,19 @@
 """Which judges to use and how, as figures and as settings."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
 import numpy as np
 
-from evenhand.audit.cases import Cases
+from evenhand.audit.cases import Labelled
 from evenhand.audit.measures import truth_of
 from evenhand.audit.rules import Ballots, Method, Rule
-from evenhand.audit.selection import FOLDS, Trial, select
+from evenhand.audit.selection import FOLDS, HeldOut, select
 from evenhand.audit.verdicts import Verdicts
 from evenhand.core.outcomes import Cost
+from evenhand.core.text import listed
 from evenhand.stats.grouped import grouped_mean
 from evenhand.stats.intervals import Floats
 
@@ -21,7 +22,7 @@ FEWEST_IN_A_CLASS = 3
 
 
 @dataclass(frozen=True, slots=True)
-class Candidate:
+class Setup:
     """One way to use the judges, fitted to all the labels. Its figures come from held-out cases."""
 
     method: Method
@@ -41,13 +42,15 @@ class Candidate:
     """The share of cases on which a cascade asks its strong judge."""
     name: str
 
+    derived = ("description", "settings")
+
     @property
     def description(self) -> str:
         *others, last = self.judges
         if self.method == "cascade":
-            return f"a cascade from {_listed(others)} to {last}"
+            return f"a cascade from {listed(others, 100)} to {last}"
         kind = "a majority" if self.method == "majority" else "a weighted panel"
-        return f"{kind} of {_listed(self.judges)}" if others else f"{last} alone"
+        return f"{kind} of {listed(self.judges, 100)}" if others else f"{last} alone"
 
     @property
     def useful(self) -> bool:
@@ -82,19 +85,16 @@ class Candidate:
         ]
         return "\n".join([f"[tool.evenhand.judges.{self.name}]", *lines])
 
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self) | {"description": self.description, "settings": self.settings}
-
 
 @dataclass(frozen=True, slots=True)
 class Advice:
-    recommended: Candidate | None
+    recommended: Setup | None
     """Its accuracy is that of the whole procedure, so it allows for the choice among the candidates."""
-    candidates: list[Candidate]
+    candidates: list[Setup]
     notes: list[str]
 
 
-def ballots_of(judges: list[Verdicts], cases: Cases, threshold: float) -> Ballots:
+def ballots_of(judges: list[Verdicts], cases: Labelled, threshold: float) -> Ballots:
     prices = np.array([each.cost for each in judges], dtype=float)
     return Ballots(
         np.column_stack([each.final for each in judges]),
@@ -106,7 +106,7 @@ def ballots_of(judges: list[Verdicts], cases: Cases, threshold: float) -> Ballot
     )
 
 
-def recommend(judges: list[Verdicts], cases: Cases, threshold: float) -> Advice:
+def recommend(judges: list[Verdicts], cases: Labelled, threshold: float) -> Advice:
     shared = np.isfinite(cases.labels) & np.all([each.seen for each in judges], axis=0)
     ballots, groups = ballots_of(judges, cases, threshold)[shared], cases.groups[shared]
     problem = label_problem(truth_of(cases, threshold), cases.pairs)
@@ -122,7 +122,7 @@ def recommend(judges: list[Verdicts], cases: Cases, threshold: float) -> Advice:
     name = next(each for number in count(1) if (each := f"audited-{number}".removesuffix("-1")) not in names)
     baseline = float(np.unique(ballots.truth, return_counts=True)[1].max() / len(ballots.truth))
 
-    def describe(rule: Rule, trial: Trial, earned: Floats) -> Candidate:
+    def describe(rule: Rule, trial: HeldOut, earned: Floats) -> Setup:
         accuracy, cascade = grouped_mean(earned, groups), rule.method == "cascade"
         assert accuracy is not None
         prices = np.array([each.cost for each in judges], dtype=float)
@@ -130,7 +130,7 @@ def recommend(judges: list[Verdicts], cases: Cases, threshold: float) -> Advice:
         if cascade:
             asked[rule.judges[-1]] = trial.escalated
         cost = float(asked[list(rule.judges)] @ prices[list(rule.judges)])
-        return Candidate(
+        return Setup(
             rule.method,
             [names[judge] for judge in rule.judges],
             None if cascade else list(rule.weights or [1.0] * len(rule.judges)),
@@ -170,7 +170,3 @@ def label_problem(truth: Floats, pairs: bool) -> str | None:
     if (found := int(np.sum(truth == rarest))) < FEWEST_IN_A_CLASS:
         return f"too few labels of the class {names[rarest]!r}. It takes {FEWEST_IN_A_CLASS}, not {found}."
     return None
-
-
-def _listed(names: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

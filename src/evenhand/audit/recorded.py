@@ -1,19 +1,18 @@
 """Verdicts that judges gave earlier, from a file."""
 
 from collections import defaultdict
-from os import PathLike
 from typing import NamedTuple
 from unicodedata import normalize
 
 import numpy as np
 
-from evenhand.audit.cases import Cases, Where, matching
+from evenhand.audit.cases import Labelled, Where, matching
 from evenhand.audit.verdicts import Verdicts
 from evenhand.core.errors import InputError
 from evenhand.core.text import shorten
-from evenhand.datasets import Row, Table, read_table, read_winner
-from evenhand.datasets.columns import folded
-from evenhand.scoring.labels import Scale
+from evenhand.datasets import Dataset, Row, Rows, Source
+from evenhand.datasets.columns import Columns, folded
+from evenhand.labels.spellings import Scale, read_winner
 from evenhand.stats.intervals import Floats
 
 MAX_JUDGES = 100
@@ -29,7 +28,7 @@ class Key(NamedTuple):
     repeat: float
 
 
-class Look(NamedTuple):
+class Said(NamedTuple):
     value: float | None
     """As recorded, before any scale."""
     row: int
@@ -37,25 +36,25 @@ class Look(NamedTuple):
     cost: float | None
 
 
-def open_verdicts(path: str | PathLike[str]) -> Table:
-    optional = ("reason", "cost", "repeat")
-    columns = read_table(path, ("id", "judge"), ("winner", "score")).columns
-    if "winner" not in columns and "score" not in columns:
-        raise InputError(f"{path} needs `order` and `winner` columns for pairs, or `score` for single outputs.")
-    return read_table(path, ("id", "judge", *(("order", "winner") if "winner" in columns else ("score",))), optional)
+def open_verdicts(source: Source) -> Rows:
+    dataset = Dataset(source, Columns(("id", "judge"), ("winner", "score")))
+    if dataset.has("id", "judge") and not dataset.has("winner") and not dataset.has("score"):
+        raise InputError(f"{dataset.name} needs `order` and `winner` columns for pairs, or `score` for single outputs.")
+    verdict = ("order", "winner") if dataset.has("winner") else ("score",)
+    return dataset.rows(Columns(("id", "judge", *verdict), ("reason", "cost", "repeat")))
 
 
-def read_verdicts(table: Table, cases: Cases, where: Where, scale: Scale | None, threshold: float) -> list[Verdicts]:
+def read_verdicts(table: Rows, cases: Labelled, where: Where, scale: Scale | None, threshold: float) -> list[Verdicts]:
     """Verdicts on other cases are passed over, so that one file serves any subset of its cases."""
     places = {name: place for place, name in enumerate(cases.ids)}
-    looks = _read_looks(table, cases, where)
-    judges = sorted({key.judge for key in looks})
+    rounds = _read_rounds(table, cases, where)
+    judges = sorted({key.judge for key in rounds})
     _check_judges(table, judges)
     found = {judge: Verdicts.blank(judge, len(places), cases.pairs, threshold) for judge in judges}
     if not cases.pairs:
-        _check_scale(table, [look.value for look in looks.values() if look.value is not None], scale)
+        _check_scale(table, [look.value for look in rounds.values() if look.value is not None], scale)
     low, high = (0, 1) if cases.pairs or scale is None else scale
-    for key, look in sorted(looks.items()):
+    for key, look in sorted(rounds.items()):
         verdicts, place = found[key.judge], places[key.id]
         value = np.nan if look.value is None or not low <= look.value <= high else (look.value - low) / (high - low)
         if verdicts.asked[place, key.order]:
@@ -64,35 +63,35 @@ def read_verdicts(table: Table, cases: Cases, where: Where, scale: Scale | None,
             continue
         earlier = verdicts.costs[place] if verdicts.asked[place].any() else 0
         verdicts.costs[place] = np.nan if look.cost is None else earlier + look.cost
-        verdicts.looks[place, key.order], verdicts.asked[place, key.order] = value, True
+        verdicts.rounds[place, key.order], verdicts.asked[place, key.order] = value, True
         if np.isnan(value):
             verdicts.errors.append(_NO_VERDICT if look.value is None else f"{_OFF_SCALE} {low:g} to {high:g}")
         elif look.reason and (place not in verdicts.reasons or value != cases.labels[place]):
             verdicts.reasons[place] = look.reason
     for verdicts in found.values():
-        verdicts.final, verdicts.flipped = _combine(verdicts), np.ptp(verdicts.looks, axis=1) > 0
+        verdicts.final, verdicts.flipped = _combine(verdicts), np.ptp(verdicts.rounds, axis=1) > 0
     return list(found.values())
 
 
-def _check_judges(table: Table, judges: list[str]) -> None:
+def _check_judges(table: Rows, judges: list[str]) -> None:
     if len(judges) > MAX_JUDGES:
-        raise InputError(f"{table.path} names {len(judges):,} judges, over the limit of {MAX_JUDGES}.")
+        raise InputError(f"{table.name} names {len(judges):,} judges, over the limit of {MAX_JUDGES}.")
     spellings: dict[str, str] = {}
     for judge in judges:
         first = spellings.setdefault(folded(normalize("NFKC", judge)).rstrip("."), judge)
         if first != judge:
-            raise InputError(f"{table.path}: {first!r} and {judge!r} look like one judge. Spell it one way.")
+            raise InputError(f"{table.name}: {first!r} and {judge!r} look like one judge. Spell it one way.")
 
 
 def _combine(verdicts: Verdicts) -> Floats:
     """Both orders must name the winner, unless only one was recorded."""
-    forward, swapped = np.where(verdicts.asked, verdicts.looks, verdicts.looks[:, ::-1]).T[[0, -1]]
+    forward, swapped = np.where(verdicts.asked, verdicts.rounds, verdicts.rounds[:, ::-1]).T[[0, -1]]
     return np.where(np.isnan(forward + swapped), np.nan, np.where(forward == swapped, forward, 0.5))
 
 
-def _read_looks(table: Table, cases: Cases, where: Where) -> dict[Key, Look]:
+def _read_rounds(table: Rows, cases: Labelled, where: Where) -> dict[Key, Said]:
     ids = set(cases.ids)
-    looks: dict[Key, Look] = {}
+    rounds: dict[Key, Said] = {}
     stranger = ""
     for row in matching(table, where):
         name, judge = row.text("id"), row.text("judge")
@@ -105,15 +104,15 @@ def _read_looks(table: Table, cases: Cases, where: Where) -> dict[Key, Look]:
         cost = None if _is_null(row, "cost") else row.number_in("cost")
         if cost is not None and cost < 0:
             raise row.error(f"cost is {cost:g}, which is below zero.")
-        look = Look(_value(row, cases.pairs), row.number, shorten((row.text("reason") or "")[:600], 300), cost)
-        if (first := looks.setdefault(key, look)).value != look.value:
+        look = Said(_value(row, cases.pairs), row.number, shorten((row.text("reason") or "")[:600], 300), cost)
+        if (first := rounds.setdefault(key, look)).value != look.value:
             raise _conflict(table, row, first.row, key)
-    if not looks:
+    if not rounds:
         raise InputError(
-            f"No id in {table.path} matches a labelled case. Its ids look like {shorten(stranger, 40)!r}, "
+            f"No id in {table.name} matches a labelled case. Its ids look like {shorten(stranger, 40)!r}, "
             f"and the labels' like {shorten(cases.ids[0], 40)!r}."
         )
-    return looks
+    return rounds
 
 
 def _is_null(row: Row, column: str) -> bool:
@@ -136,18 +135,18 @@ def _order(row: Row) -> int:
     return ORDERS.index(folded(text))
 
 
-def _check_scale(table: Table, scores: list[float], scale: Scale | None) -> None:
+def _check_scale(table: Rows, scores: list[float], scale: Scale | None) -> None:
     """A few scores off the scale are the judge's failures. Many mean that it is the wrong scale."""
     low, high = scale or (0, 1)
     if sum(not low <= score <= high for score in scores) > len(scores) / 2:
         raise InputError(
-            f"{table.path}: most scores are outside the scale {low:g} to {high:g}. They run from "
+            f"{table.name}: most scores are outside the scale {low:g} to {high:g}. They run from "
             f"{min(scores):g} to {max(scores):g}. Give the judges' scale, as in --scale 1 5."
         )
 
 
-def _conflict(table: Table, row: Row, first_number: int, key: Key) -> InputError:
-    """Look for a column, such as a prompt variant, that tells the two rows apart."""
+def _conflict(table: Rows, row: Row, first_number: int, key: Key) -> InputError:
+    """Said for a column, such as a prompt variant, that tells the two rows apart."""
     first = next(each for each in table if each.number == first_number)
     differing = [
         column

@@ -1,17 +1,21 @@
 """An audit's findings."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from evenhand.audit.cases import FEWEST_PROMPTS, Cases
+from evenhand.audit.cases import FEWEST_PROMPTS, Labelled
 from evenhand.audit.measures import Agreement, JudgeFigures, measure, measure_agreement, sides_taken, truth_of
-from evenhand.audit.recommendation import Candidate, recommend
+from evenhand.audit.recommendation import Setup, recommend
+from evenhand.audit.tables import judge_blocks, setup_blocks
 from evenhand.audit.verdicts import Verdicts
-from evenhand.core.pairs import Pair
-from evenhand.core.tabular import Tabular
-from evenhand.core.text import as_text, counted, shorten
+from evenhand.core.cases import Pair
+from evenhand.core.figures import figure
+from evenhand.core.plain import plain
+from evenhand.core.text import counted, shorten
+from evenhand.display.sections import Facts, Section, Table
+from evenhand.results.evaluation import Evaluation
 
 LISTED_DISAGREEMENTS = 10
 
@@ -30,18 +34,21 @@ class Disagreement:
 
 
 @dataclass(frozen=True, slots=True)
-class Audit(Tabular):
+class Audit(Evaluation):
     pairs: bool
     cases: int
     labelled: int
     threshold: float
     judges: dict[str, JudgeFigures]
     agreement: Agreement | None
-    recommended: Candidate | None
-    candidates: list[Candidate]
+    recommended: Setup | None
+    candidates: list[Setup]
     disagreements: list[Disagreement]
     notes: list[str]
     min_coverage: float
+
+    kind = "audit"
+    derived = ("conclusion", "coverage", "inconclusive")
 
     @property
     def coverage(self) -> float:
@@ -67,8 +74,9 @@ class Audit(Tabular):
             f"{found.low:.1%} to {found.high:.1%}), but these labels cannot support a recommendation."
         )
 
-    def __str__(self) -> str:
-        return self.conclusion
+    @property
+    def conclusive(self) -> bool:
+        return not self.inconclusive
 
     def to_rows(self) -> list[dict[str, Any]]:
         """One row a judge."""
@@ -76,30 +84,49 @@ class Audit(Tabular):
         for name, figures in self.judges.items():
             row: dict[str, Any] = {"judge": name} | figures.to_dict()
             del row["errors"]
-            for figure, (low, high) in row.pop("intervals").items():
-                row |= {f"{figure}_low": low, f"{figure}_high": high}
+            for key, (low, high) in row.pop("intervals").items():
+                row |= {f"{key}_low": low, f"{key}_high": high}
             rows.append(row)
         return rows
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            "conclusion": self.conclusion,
+            **plain(self),
             "kind": "pairs" if self.pairs else "scores",
-            "cases": self.cases,
-            "labelled": self.labelled,
             "threshold": None if self.pairs else self.threshold,
-            "coverage": self.coverage,
-            "inconclusive": self.inconclusive,
             "judges": {name: figures.to_dict() for name, figures in self.judges.items()},
             "agreement": self.agreement and self.agreement.to_dict(),
-            "recommended": self.recommended and self.recommended.to_dict(),
-            "candidates": [each.to_dict() for each in self.candidates],
-            "disagreements": [asdict(each) for each in self.disagreements],
-            "notes": self.notes,
         }
 
+    def section(self) -> Section:
+        cases = f"{counted(self.cases, 'pair' if self.pairs else 'output')}, {self.labelled:,} labelled"
+        differences = [
+            [
+                f"{shorten(each.id, 40)}: {shorten(each.text, 80)}",
+                _shown(each.label),
+                "; ".join(f"{judge} {_shown(verdict)}" for judge, verdict in each.verdicts.items()),
+                each.reason,
+            ]
+            for each in self.disagreements
+        ]
+        blocks = [
+            Facts([("Cases", f"{cases}; {self.coverage:.1%} of verdicts scored")]),
+            *judge_blocks(self.judges, self.agreement, self.recommended, self.pairs),
+            Table(
+                "Where judges and people differ most", ["Case", "People", "Judges", "Reason"], differences, (0, 1, 2, 3)
+            ),
+            *setup_blocks(self.recommended if self.conclusive else None, self.candidates, self.pairs),
+        ]
+        return Section("Audit", self.conclusion, blocks, self.notes)
 
-def analyse(cases: Cases, judges: list[Verdicts], threshold: float, min_coverage: float, undefined: list[str]) -> Audit:
+
+def _shown(verdict: str | float | None) -> str:
+    return verdict if isinstance(verdict, str) else "unscored" if verdict is None else figure(verdict)
+
+
+def analyse(
+    cases: Labelled, judges: list[Verdicts], threshold: float, min_coverage: float, undefined: list[str]
+) -> Audit:
     """`undefined` lists the judges whose names may mean nothing, or something else, in the settings."""
     figures = {each.judge: measure(each, cases, threshold) for each in judges}
     advice = recommend(judges, cases, threshold)
@@ -124,7 +151,7 @@ def analyse(cases: Cases, judges: list[Verdicts], threshold: float, min_coverage
     )
 
 
-def _notes(judges: list[Verdicts], cases: Cases, threshold: float) -> list[str]:
+def _notes(judges: list[Verdicts], cases: Labelled, threshold: float) -> list[str]:
     notes = []
     for each in judges:
         if missing := int((~each.seen).sum()):
@@ -138,7 +165,7 @@ def _notes(judges: list[Verdicts], cases: Cases, threshold: float) -> list[str]:
     return notes
 
 
-def _disagreements(judges: list[Verdicts], cases: Cases, threshold: float) -> list[Disagreement]:
+def _disagreements(judges: list[Verdicts], cases: Labelled, threshold: float) -> list[Disagreement]:
     votes = np.column_stack([each.final for each in judges])
     distances = np.abs(votes - cases.labels[:, None])
     # A judge with no verdict adds nothing, so a case that many judges get wrong comes first.
@@ -156,7 +183,7 @@ def _disagreements(judges: list[Verdicts], cases: Cases, threshold: float) -> li
         found.append(
             Disagreement(
                 cases.ids[place],
-                shorten(item.question if isinstance(item, Pair) else as_text(item.output or ""), 200),
+                shorten(item.question if isinstance(item, Pair) else item.text("output") or "", 200),
                 shown(cases.labels[place]),
                 {each.judge: None if np.isnan(each.final[place]) else shown(each.final[place]) for each in judges},
                 float(np.nanmean(distances[place])),

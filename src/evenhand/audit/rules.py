@@ -162,7 +162,7 @@ def _fit_cascade(strong: Rule, others: list[int], ballots: Ballots) -> Rule | No
     teams = dict.fromkeys(tuple(order[:size]) for order in orders for size in (1, 2, 3) if order)
     alone = strong.credit(ballots)
 
-    def demerit(rule: Rule) -> tuple[float, float]:
+    def drawback(rule: Rule) -> tuple[float, float]:
         # Lucky gains do not offset losses: among several candidates, one is usually lucky.
         lost = float(np.maximum(alone - rule.credit(ballots), 0).mean())
         return max(lost, TOLERANCE + SLACK), float(rule.calls(ballots) @ prices)
@@ -172,4 +172,4 @@ def _fit_cascade(strong: Rule, others: list[int], ballots: Ballots) -> Rule | No
         for cheap in teams
         for margin in ((0.0,) if ballots.pairs else MARGINS)
     )
-    return min(cascades, key=demerit, default=None)
+    return min(cascades, key=drawback, default=None)

@@ -15,7 +15,7 @@ MOST_REPEATS = 10
 
 
 @dataclass(frozen=True)
-class Trial:
+class HeldOut:
     """A method's record on held-out cases."""
 
     credit: Floats
@@ -31,7 +31,7 @@ class Selection:
     credit: Floats
     """What the whole procedure, choice included, earned on each case while that case was held out."""
     rules: dict[Method, Rule]
-    trials: dict[Method, Trial]
+    trials: dict[Method, HeldOut]
 
 
 def select(ballots: Ballots, groups: Groups, seed: int = 0) -> Selection:
@@ -47,14 +47,14 @@ def select(ballots: Ballots, groups: Groups, seed: int = 0) -> Selection:
     return Selection(_choose(trials, ballots.prices), earned, fit_rules(ballots), trials)
 
 
-def _choose(trials: dict[Method, Trial], prices: Floats | None) -> Method:
+def _choose(trials: dict[Method, HeldOut], prices: Floats | None) -> Method:
     """The cheapest method of those that are about as accurate as the best."""
     enough = max(trial.credit.mean() for trial in trials.values()) - TOLERANCE - 1e-9
     close = [method for method, trial in trials.items() if trial.credit.mean() >= enough]
     return close[0] if prices is None else min(close, key=lambda method: float(trials[method].calls @ prices))
 
 
-def _cross_validate(ballots: Ballots, groups: Groups, rng: np.random.Generator, repeats: int) -> dict[Method, Trial]:
+def _cross_validate(ballots: Ballots, groups: Groups, rng: np.random.Generator, repeats: int) -> dict[Method, HeldOut]:
     earned: dict[Method, Floats] = defaultdict(lambda: np.zeros(len(groups)))
     calls: dict[Method, Floats] = defaultdict(lambda: np.zeros(ballots.votes.shape[1]))
     escalated: dict[Method, float] = defaultdict(float)
@@ -65,11 +65,11 @@ def _cross_validate(ballots: Ballots, groups: Groups, rng: np.random.Generator, 
             shares = rule.calls(test) * held.mean() / repeats
             calls[method] += shares
             escalated[method] += float(shares[rule.judges[-1]])
-    return {method: Trial(earned[method], calls[method], escalated[method]) for method in earned}
+    return {method: HeldOut(earned[method], calls[method], escalated[method]) for method in earned}
 
 
 def _folds(groups: Groups, rng: np.random.Generator, repeats: int) -> Iterator[Mask]:
-    """The cases to hold out, in turn. Cases of one prompt stay together."""
+    """The cases to hold out, in turn. Labelled of one prompt stay together."""
     present, numbers = np.unique(groups, return_inverse=True)
     count = min(FOLDS, len(present))
     for _ in range(repeats):

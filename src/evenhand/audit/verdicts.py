@@ -11,33 +11,33 @@ from evenhand.stats.intervals import Floats
 
 @dataclass
 class Verdicts:
-    """One row a case. `looks` has a column for each order of a pair (ab, ba), or one for a score."""
+    """One row a case. `rounds` has a column for each order of a pair (ab, ba), or one for a score."""
 
     judge: str
     threshold: float
     """The judge's own pass mark, for scores."""
-    looks: Floats
+    rounds: Floats
     """A score from 0 to 1, or output a's share of the win. NaN is unscored, or not asked."""
     asked: Mask
     again: Floats
-    """The same look taken a second time."""
+    """The same round asked a second time."""
     final: Floats
     """The verdict that a user of this judge gets, with both orders combined."""
     flipped: Mask
     costs: Floats
-    """Dollars for all the looks at a case. NaN is unknown."""
+    """Dollars for all the rounds at a case. NaN is unknown."""
     reasons: dict[int, str] = field(default_factory=dict)
     errors: list[str] = field(default_factory=list)
     unsent: int = 0
-    """Looks that a spent budget or an empty cache left open. They count against coverage, not the judge."""
+    """Rounds that a spent budget or an empty cache left open. They count against coverage, not the judge."""
     shows_orders: bool = True
     """False for a panel, whose verdict stands for both orders."""
 
     @classmethod
     def blank(cls, judge: str, cases: int, pairs: bool, threshold: float) -> "Verdicts":
-        looks = np.full((cases, 2 if pairs else 1), np.nan)
-        nothing, never = np.full(cases, np.nan), np.zeros(looks.shape, dtype=bool)
-        return cls(judge, threshold, looks, never, looks.copy(), nothing, never[:, 0].copy(), nothing.copy())
+        rounds = np.full((cases, 2 if pairs else 1), np.nan)
+        nothing, never = np.full(cases, np.nan), np.zeros(rounds.shape, dtype=bool)
+        return cls(judge, threshold, rounds, never, rounds.copy(), nothing, never[:, 0].copy(), nothing.copy())
 
     @property
     def seen(self) -> Mask:

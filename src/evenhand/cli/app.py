@@ -104,12 +104,12 @@ def main() -> None:
     try:
         app(_with_ray_address(sys.argv[1:]), prog_name="evenhand")
     except EvenhandError as error:
-        from evenhand.cli.terminal import note, print_json
-        from evenhand.core.usage import Usage
+        from evenhand.cli.options import print_json
+        from evenhand.display.terminal import note
 
         note(f"Error: {error}")
         if "--json" in sys.argv and error.exit_code is Exit.INCONCLUSIVE:
-            print_json({"error": str(error), "usage": Usage().to_dict()})
+            print_json({"error": str(error)})
         sys.exit(error.exit_code)
 
 

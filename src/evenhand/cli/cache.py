@@ -7,11 +7,11 @@ from typing import Annotated
 import typer
 
 from evenhand.cli.app import subcommands
-from evenhand.cli.session import Json, Profile
-from evenhand.cli.terminal import print_json, say, show_table
+from evenhand.cli.options import Json, Profile, print_json
 from evenhand.config.settings import load_settings, parse_duration
 from evenhand.core.text import dollars
-from evenhand.core.usage import Usage
+from evenhand.display.sections import Table
+from evenhand.display.terminal import say, show_table
 from evenhand.store.cache import FILE_NAME, Cache
 
 cache = subcommands("The stored replies.\n\n\b\nExample:\n  evenhand cache stats")
@@ -35,7 +35,7 @@ def clear(
         with closing(Cache(folder)) as replies:
             count = replies.clear(age)
     if json:
-        print_json({"removed": count, "usage": Usage().to_dict()})
+        print_json({"removed": count})
     else:
         say(f"Removed {count:,} stored {'reply' if count == 1 else 'replies'}.")
 
@@ -56,9 +56,9 @@ def stats(profile: Profile = None, json: Json = False) -> None:
         size = path.stat().st_size
     count = sum(model["replies"] for model in models)
     if json:
-        print_json({"path": str(path), "replies": count, "bytes": size, "models": models, "usage": Usage().to_dict()})
+        print_json({"path": str(path), "replies": count, "bytes": size, "models": models})
         return
-    rows: list[list[object]] = [
+    rows = [
         [
             each["model"],
             f"{each['replies']:,}",
@@ -68,5 +68,5 @@ def stats(profile: Profile = None, json: Json = False) -> None:
         for each in models
     ]
     if rows:
-        show_table(["Model", "Replies", "Cost", "Oldest"], rows)
+        show_table(Table("", ["Model", "Replies", "Cost", "Oldest"], rows))
     say(f"{count:,} stored, {size / 1e6:.1f} MB, in {path}")

@@ -13,18 +13,17 @@ from typing import Annotated, Any
 import typer
 
 from evenhand.cli.app import subcommands
-from evenhand.cli.session import BaselinePath, Json, Judging, Profile, RunId, judging
-from evenhand.cli.spending import show_estimate
-from evenhand.cli.terminal import note, print_json, say, show_table
+from evenhand.cli.estimates import show_estimate
+from evenhand.cli.options import BaselinePath, Json, Profile, RunId, print_json
+from evenhand.cli.session import Judging, judging
 from evenhand.config.settings import load_settings
 from evenhand.core.errors import Exit, InputError
 from evenhand.core.text import counted, dollars
-from evenhand.core.usage import Usage
+from evenhand.display.terminal import note, say, show
 from evenhand.gateway.runs import new_run_id
 from evenhand.report import baseline as baselines
 from evenhand.report.changes import Changes
 from evenhand.report.content import Report
-from evenhand.report.sections import changes_section
 from evenhand.report.stored import StoredRun, recorded_runs
 
 PytestArguments = Annotated[
@@ -32,7 +31,6 @@ PytestArguments = Annotated[
 ]
 
 PYTEST_FAILED = 1
-LISTED = 10
 
 
 @partial(judging, without=("batch", "ray", "dry_run"))
@@ -64,7 +62,7 @@ def _estimate(options: Judging, arguments: list[str]) -> None:
     if found["failed_tests"]:
         note(f"{counted(found['failed_tests'], 'test')} failed, and calls after a failure are not counted.")
     if options.json:
-        print_json(found | {"usage": Usage().to_dict()})
+        print_json(found)
     else:
         say(f"{counted(found['tests'], 'test')}, at {dollars(found['per_test'])} each on average.\n")
         show_estimate(found, settings.budget)
@@ -99,27 +97,26 @@ def ci(
     with recorded_runs(settings) as runs:
         if not runs.has(run_id):
             raise InputError(f"pytest ended with code {status} before it recorded anything.")
-        run = StoredRun.load(runs, run_id)
+    run = StoredRun.load(settings, run_id)
     changes = None if old is None else Changes.between(old, run, settings.min_effect)
     if options.json:
         print_json(Report(run, changes).to_dict())
     elif changes:
-        _show(changes)
+        say()
+        show(changes.section())
     raise typer.Exit(_exit_code(run, status, changes if fail_on_regression else None))
 
 
 def _exit_code(run: StoredRun, pytest_status: int, gate: Changes | None) -> Exit:
-    counts = next((entry["counts"] for entry in run.of("tests")), None)
-    if counts is None:
+    if run.checks is None or run.checks.suite is None:
         return Exit.INCONCLUSIVE
+    counts = run.checks.suite.counts
     # pytest can also fail for a reason of its own, such as a coverage plugin's floor.
     tests_failed = counts.get("failed") or (pytest_status and not counts.get("unjudged"))
     if tests_failed or (gate and gate.verdict == "regressed"):
         return Exit.FAILED
     if pytest_status or not run.conclusive or (gate and gate.verdict == "inconclusive"):
-        note(
-            "Inconclusive." if run.conclusive else f"Inconclusive: {run.scored:,} of {len(run.checks):,} checks scored."
-        )
+        note("Inconclusive." if run.conclusive else f"Inconclusive: {run.scored} scored.")
         return Exit.INCONCLUSIVE
     return Exit.DONE
 
@@ -136,21 +133,6 @@ def _pytest(options: Judging, arguments: list[str], job: dict[str, str], **setti
     return [sys.executable, "-m", "pytest", f"--evenhand-job={json.dumps(whole)}", *arguments]
 
 
-def _show(changes: Changes) -> None:
-    section = changes_section(changes)
-    say()
-    for table in section.tables:
-        if table.rows:
-            show_table(table.headers, table.rows, table.text_columns)
-    for heading, names in section.lists.items():
-        say(f"\n{heading} ({len(names):,}):")
-        for name in names[:LISTED]:
-            say(f"  {name}")
-        if len(names) > LISTED:
-            say(f"  and {len(names) - LISTED:,} more, which `evenhand report` lists")
-    say(f"\n{changes.conclusion}", "bold")
-
-
 for _command in (estimate, ci):
     _command.context_settings = {"ignore_unknown_options": True}  # type: ignore[attr-defined]
 
@@ -165,11 +147,10 @@ def save(run: RunId = None, baseline: BaselinePath = None, profile: Profile = No
     Example:
       pytest && evenhand baseline save
     """
-    with recorded_runs(load_settings(profile)) as runs:
-        stored = StoredRun.load(runs, run)
+    stored = StoredRun.load(load_settings(profile), run)
     path = baseline or baselines.default_path()
     count = baselines.save(stored, path)
     if json:
-        print_json({"path": str(path), "run": stored.info.id, "checks": count, "usage": Usage().to_dict()})
+        print_json({"path": str(path), "run": stored.info.id, "checks": count})
     else:
         say(f"Saved {counted(count, 'check')} from the run {stored.info.id} to {path}.")

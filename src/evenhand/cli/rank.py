@@ -1,18 +1,19 @@
 """`evenhand rank`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from evenhand.cli.rank_tables import show_ranking
 from evenhand.cli.session import Judging, judging
-from evenhand.cli.terminal import note
-from evenhand.core.errors import Exit, InputError
+from evenhand.core.errors import InputError
 from evenhand.core.text import counted
 from evenhand.datasets import check_writable
-from evenhand.ranking import rank_models, rank_votes
+from evenhand.display.terminal import note
 from evenhand.ranking.analysis import Control
+from evenhand.ranking.tournament import rank_models
+from evenhand.ranking.votes import rank_votes
 
 
 @judging
@@ -61,22 +62,10 @@ def rank(
         check_writable(preferences, inputs=[file, labels or file])
     with options.session("rank", file) as session:
         if votes:
-            ranking = session.work(lambda: rank_votes(file, control=control, seed=seed))
+            ranking = session.work(rank_votes, file, control=control, seed=seed)
         else:
-            judge = session.judge()
-            ranking = session.work(
-                lambda: rank_models(
-                    file,
-                    judge,
-                    criteria=criteria,
-                    models=model or (),
-                    adaptive=adaptive,
-                    control=control,
-                    labels=labels,
-                    seed=seed,
-                )
-            )
+            rank = partial(rank_models, criteria=criteria, models=model or (), adaptive=adaptive, labels=labels)
+            ranking = session.work(rank, file, session.judge(), control=control, seed=seed)
         if preferences and ranking.coverage:  # A run that judged nothing must not wipe an earlier export.
             note(f"Wrote {counted(ranking.save_preferences(preferences), 'preference')} to {preferences}.")
-        code = Exit.INCONCLUSIVE if ranking.inconclusive else Exit.DONE
-        session.finish(ranking.to_dict(), lambda: show_ranking(ranking), code)
+        session.finish(ranking)

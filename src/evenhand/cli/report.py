@@ -1,6 +1,5 @@
 """`evenhand report` and `evenhand runs`."""
 
-import json as jsonlib
 import sys
 from dataclasses import asdict
 from enum import StrEnum
@@ -9,34 +8,19 @@ from typing import Annotated
 
 import typer
 
-from evenhand.cli.session import BaselinePath, Json, Profile, RunId
-from evenhand.cli.terminal import note, print_json, show_table
+from evenhand.cli.options import BaselinePath, Json, Profile, RunId, print_json
 from evenhand.config.settings import load_settings
 from evenhand.core.text import dollars, shorten
 from evenhand.core.usage import Usage
 from evenhand.datasets.atomic import replacing
-from evenhand.report.html import to_html
-from evenhand.report.junit import to_junit
-from evenhand.report.loading import load_report
-from evenhand.report.markdown import to_markdown
+from evenhand.display.sections import Table
+from evenhand.display.terminal import note, show_table
+from evenhand.report.content import Report
+from evenhand.report.formats import FORMATS
 from evenhand.report.stored import recorded_runs
 from evenhand.store.records import FILE_NAME
 
-
-class Format(StrEnum):
-    MARKDOWN = "markdown"
-    HTML = "html"
-    JSON = "json"
-    JUNIT = "junit"
-
-
-_BY_SUFFIX = {".html": Format.HTML, ".htm": Format.HTML, ".json": Format.JSON, ".xml": Format.JUNIT}
-_WRITERS = {
-    Format.MARKDOWN: to_markdown,
-    Format.HTML: to_html,
-    Format.JSON: lambda report: jsonlib.dumps(report.to_dict()) + "\n",
-    Format.JUNIT: to_junit,
-}
+Format = StrEnum("Format", list(FORMATS))  # type: ignore[misc]
 
 
 def report(
@@ -54,16 +38,17 @@ def report(
       evenhand report --format html --output report.html
       evenhand report >> "$GITHUB_STEP_SUMMARY"
     """
-    format = Format.JSON if json else format or _BY_SUFFIX.get(output.suffix.lower() if output else "", Format.MARKDOWN)
-    content = load_report(load_settings(profile), run, baseline)
-    if format is Format.HTML and output is None and sys.stdout.isatty():  # Nobody wants a page in their terminal.
+    by_suffix = (name for name, each in FORMATS.items() if output and output.suffix.lower() in each.suffixes)
+    name = "json" if json else format or next(by_suffix, "markdown")
+    content = Report.load(load_settings(profile), run, baseline)
+    if name == "html" and output is None and sys.stdout.isatty():  # Nobody wants a page in their terminal.
         output = Path(f"evenhand-{content.run.info.id}.html")
-    text = _WRITERS[format](content)
+    pieces = FORMATS[name].write(content)
     if output is None:
-        sys.stdout.buffer.write(text.encode(errors="replace"))
+        sys.stdout.buffer.writelines(piece.encode(errors="replace") for piece in pieces)
         return
     with replacing(output) as file:
-        file.write(text)
+        file.writelines(pieces)
     note(f"Wrote {output}.")
 
 
@@ -84,9 +69,9 @@ def runs(
             found = [(info, sum(records.spending(info.id).values(), Usage())) for info in records.newest(limit)]
     if json:
         listed = [asdict(info) | {"usage": usage.to_dict()} for info, usage in found]
-        print_json({"runs": listed, "usage": Usage().to_dict()})
+        print_json({"runs": listed})
     elif found:
-        rows: list[list[object]] = [
+        rows = [
             [
                 info.id,
                 shorten(f"{info.kind} {Path(info.title).name}", 24),
@@ -96,6 +81,6 @@ def runs(
             ]
             for info, usage in found
         ]
-        show_table(["Run", "Job", "Status", "Calls", "Spent"], rows, left=(0, 1, 2))
+        show_table(Table("", ["Run", "Job", "Status", "Calls", "Spent"], rows, (0, 1, 2)), limit)
     else:
         note("No run is recorded yet.")

@@ -6,17 +6,15 @@ from typing import Annotated
 
 import typer
 
-from evenhand.cli.session import Json
-from evenhand.cli.terminal import note, print_json, say
+from evenhand.cli.options import Json, print_json
 from evenhand.core.errors import InputError
 from evenhand.core.text import counted
-from evenhand.core.usage import Usage
-from evenhand.datasets import check_writable, read_table, write_rows
-from evenhand.ranking import sample_pairs
-from evenhand.scoring.sample import sample_outputs
+from evenhand.datasets import check_writable, read_rows, write_rows
+from evenhand.display.terminal import note, say
+from evenhand.labels.sampling import sample_outputs, sample_pairs
 
 
-class Job(StrEnum):
+class Purpose(StrEnum):
     SCORE = "score"
     RANK = "rank"
 
@@ -26,7 +24,7 @@ def sample(
     size: Annotated[int, typer.Option("--size", "-n", metavar="N", help="How many to draw.")] = 100,
     output: Annotated[Path, typer.Option(metavar="FILE", help="A new .csv or .jsonl file.")] = Path("labels.csv"),
     job: Annotated[
-        Job | None, typer.Option("--for", help="Outputs to score or pairs to rank. [default: by the columns]")
+        Purpose | None, typer.Option("--for", help="Outputs to score or pairs to rank. [default: by the columns]")
     ] = None,
     model: Annotated[list[str] | None, typer.Option(metavar="NAME", help="As for `rank`. Repeatable.")] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="Another number draws another sample.")] = 0,
@@ -42,22 +40,22 @@ def sample(
     check_writable(output, inputs=[file])
     if output.exists() and output.stat().st_size:
         raise InputError(f"{output} already exists, and may hold labels. Choose another name with --output.")
-    if model and job is Job.SCORE:
+    if model and job is Purpose.SCORE:
         raise InputError("--model chooses the models of a ranking, so it does not go with --for score.")
-    job = job or (Job.RANK if model else _job_for(file))
-    rows = sample_pairs(file, size, seed, model or ()) if job is Job.RANK else sample_outputs(file, size, seed)
+    job = job or (Purpose.RANK if model else _job_for(file))
+    rows = sample_pairs(file, size, seed, model or ()) if job is Purpose.RANK else sample_outputs(file, size, seed)
     write_rows(output, rows)
     if json:
-        print_json({"output": str(output), "for": job, "rows": len(rows), "usage": Usage().to_dict()})
+        print_json({"output": str(output), "for": job, "rows": len(rows)})
         return
-    noun, answers = ("pair", "a, b or tie") if job is Job.RANK else ("output", "yes or no, or a number")
+    noun, answers = ("pair", "a, b or tie") if job is Purpose.RANK else ("output", "yes or no, or a number")
     say(f"Wrote {counted(len(rows), noun)} to {output}. From the top down, write {answers} in the label column.")
     say(f"Then add --labels {output} to `evenhand {job} {file}`.")
 
 
-def _job_for(file: Path) -> Job:
-    columns = set(read_table(file, optional=("prompt", "model", "output")).columns)
+def _job_for(file: Path) -> Purpose:
+    columns = set(read_rows(file, optional=("prompt", "model", "output")).columns)
     if {"prompt", "model", "output"} <= columns:
         note("Note: this file names models, so pairs are drawn. For single outputs, add --for score.")
-        return Job.RANK
-    return Job.RANK if "prompt" in columns and "output" not in columns else Job.SCORE
+        return Purpose.RANK
+    return Purpose.RANK if "prompt" in columns and "output" not in columns else Purpose.SCORE

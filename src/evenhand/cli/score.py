@@ -2,22 +2,21 @@
 
 import pkgutil
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from evenhand.cli.session import Judging, judging
-from evenhand.cli.terminal import note, say, show_table
-from evenhand.core.errors import Exit, InputError
+from evenhand.core.errors import InputError
 from evenhand.core.outcomes import reaches
-from evenhand.core.text import counted, shorten
 from evenhand.datasets import check_writable, write_rows
-from evenhand.judges.scorer import checked_threshold
+from evenhand.display.terminal import note
+from evenhand.judges.base import checked_threshold
 from evenhand.metrics.registry import BUILT_IN, MetricLike
 from evenhand.metrics.rubric import Rubric
-from evenhand.scoring.job import Scores, score_file
-from evenhand.scoring.labels import Correction
+from evenhand.scoring.job import score_file
 
 LabelScale = Annotated[
     tuple[float, float] | None, typer.Option(metavar="LOW HIGH", help="The scale of people's labels, such as 1 5.")
@@ -52,25 +51,21 @@ def score(
         check_writable(output, inputs=[file, labels or file])
     metrics = [*map(metric_named, metric or []), *map(Rubric, rubric or [])]
     with options.session("score", file) as session:
-        judge = session.judge()
-        scores = session.work(
-            lambda: score_file(
-                file, metrics, judge, threshold=threshold, repeats=repeats, labels=labels, label_scale=label_scale
-            )
-        )
+        score = partial(score_file, threshold=threshold, repeats=repeats, labels=labels, label_scale=label_scale)
+        scores = session.work(score, file, metrics, session.judge())
         if output:
             write_rows(output, scores.results())
-        code = Exit.DONE if scores.conclusive else Exit.INCONCLUSIVE
-        for summary in scores.metrics.values():
-            if (
-                fail_under is not None
-                and scores.conclusive
-                and summary.mean
-                and not reaches(summary.mean.estimate, fail_under)
-            ):
-                note(f"The mean of {summary.metric}, {summary.mean.estimate:.3f}, is under {fail_under:g}.")
-                code = Exit.FAILED
-        session.finish({"results": scores.results()} | scores.summary(), lambda: _show(scores), code)
+        low = [
+            f"The mean of {each.metric}, {each.mean.estimate:.3f}, is under {fail_under:g}."
+            for each in scores.metrics.values()
+            if fail_under is not None
+            and scores.conclusive
+            and each.mean
+            and not reaches(each.mean.estimate, fail_under)
+        ]
+        for each in low:
+            note(each)
+        session.finish(scores, failed=bool(low), results=scores.results())
 
 
 def metric_named(name: str) -> MetricLike:
@@ -82,36 +77,3 @@ def metric_named(name: str) -> MetricLike:
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(f"The metric {name} cannot be imported: {error}.") from None
     return found
-
-
-def _show(scores: Scores) -> None:
-    rows: list[list[object]] = []
-    for each in scores.metrics.values():
-        figures = ["-"] * 3
-        if mean := each.mean:
-            figures = [f"{mean.estimate:.2f}", f"{mean.low:.2f} to {mean.high:.2f}", f"{each.pass_rate:.0%}"]
-        rows.append([each.metric, *figures, f"{len(each.scores):,} of {each.asked:,}"])
-    show_table(["Metric", "Mean", "95% interval", "Passed", "Scored"], rows)
-    for each in scores.metrics.values():
-        say()
-        say(each.conclusion, "bold")
-        say(f"Judged by {each.judge}." + (" Lowest rows:" if each.worst else ""))
-        for result in each.worst:
-            say(f"  {result['score']:.2f}  {shorten(str(result['id']), 40)}: {shorten(result['reason'], 240)}")
-        for cause, count in each.causes.most_common(3):
-            say(f"  {counted(count, 'row')} unscored: {cause}")
-    say()
-    if scores.corrected:
-        _show_correction(scores.corrected)
-
-
-def _show_correction(correction: Correction) -> None:
-    title, style = ("pass rate", ".0%") if correction.pass_fail else ("mean", ".2f")
-    rows: list[list[object]] = []
-    for name, each in [*correction.models.items(), ("All rows", correction.overall)]:
-        raw = each.raw_pass_rate if correction.pass_fail else each.raw_mean
-        figures = ["-" if value is None else format(value, style) for value in (raw, each.mean, each.low, each.high)]
-        rows.append([name, *figures[:2], " to ".join(figures[2:]), f"{each.labels:,}"])
-    show_table(["", f"Judge's {title}", "Corrected", "95% interval", "Labels"], rows)
-    say()
-    say(correction.conclusion, "bold")

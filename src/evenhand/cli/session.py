@@ -5,31 +5,27 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, fields
 from functools import wraps
-from pathlib import Path
-from typing import Annotated, Any, NoReturn, TypeVar
+from typing import Annotated, Any, NoReturn, ParamSpec, TypeVar
 
 import typer
 
-from evenhand.cli.spending import progress_bar, show_estimate
-from evenhand.cli.terminal import note, print_json, say
+from evenhand.cli.estimates import show_estimate
+from evenhand.cli.options import Json, Profile, print_json
 from evenhand.config.settings import load_settings
 from evenhand.core.errors import Exit, InputError
+from evenhand.display.progress import progress_bar
+from evenhand.display.terminal import note, say, show
 from evenhand.gateway import Run
 from evenhand.gateway.batches import prefetch
 from evenhand.gateway.current import entered
 from evenhand.gateway.estimate import Estimate
 from evenhand.judges.base import Judge
-from evenhand.judges.names import resolve_judge
-from evenhand.judges.panel import ConsensusJudge
+from evenhand.judges.names import ConsensusJudge, resolve_judge
+from evenhand.results.evaluation import Evaluation
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
-Profile = Annotated[str | None, typer.Option(metavar="NAME", help="A profile from the settings.")]
-BaselinePath = Annotated[
-    Path | None, typer.Option("--baseline", metavar="FILE", help="[default: evenhand-baseline.json]")
-]
-RunId = Annotated[str | None, typer.Argument(metavar="[RUN]", help="An id from `evenhand runs`. [default: the last]")]
 Budget = Annotated[float | None, typer.Option(metavar="DOLLARS", help="The most that this run may spend.")]
 Offline = Annotated[bool, typer.Option("--offline", help="Use only stored replies.")]
 
@@ -125,25 +121,29 @@ class Session:
             return ConsensusJudge(names, strategy or "majority_vote")
         return resolve_judge(names[0]) if names else None
 
-    def work(self, job: Callable[[], T]) -> T:
+    def work(self, job: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run a blocking job under a progress bar. A dry run ends here, with its estimate."""
         if self.options.batch:
-            prefetch(self.run, job, note)
-        with progress_bar(self.run):
-            result = job()
+            prefetch(self.run, lambda: job(*args, **kwargs), note)
+        with progress_bar(self.run.progress, self.run.spend):
+            result = job(*args, **kwargs)
         if self.run.estimate is not None:
             estimate = self.run.estimate.to_dict()
-            self.finish(estimate, lambda: show_estimate(estimate, self.run.settings.budget))
+            self._end(estimate, lambda: show_estimate(estimate, self.run.settings.budget))
         return result
 
-    def finish(self, data: Mapping[str, Any], show: Callable[[], None], code: Exit = Exit.DONE) -> NoReturn:
-        """Print the result, as JSON or for people, and end the command."""
+    def finish(self, evaluation: Evaluation, *, failed: bool = False, **more: Any) -> NoReturn:
+        """Print the result, for people or as JSON with `more` keys, and end the command."""
+        code = Exit.INCONCLUSIVE if not evaluation.conclusive else Exit.FAILED if failed else Exit.DONE
+        self._end(more | evaluation.to_dict(), lambda: show(evaluation.section()), code)
+
+    def _end(self, data: Mapping[str, Any], for_people: Callable[[], None], code: Exit = Exit.DONE) -> NoReturn:
         cut_short = self.run.stopped or (self.run.budget and self.run.budget.refused)
         with suppress(BrokenPipeError, SystemExit):  # Rich exits on a closed pipe, but `| head` fails no run.
             if self.options.json:
                 print_json({**data, "usage": self.run.usage.to_dict()})
             else:
-                show()
+                for_people()
                 if not self.run.dry_run and (self.run.usage.calls or self.run.usage.cached):
                     say(f"{self.run.usage}.", "dim")
         if cut_short:

@@ -8,9 +8,10 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from evenhand.core.errors import SettingsError, unknown
+from evenhand.core.options import ModelOptions, Strict
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
@@ -29,19 +30,7 @@ Duration = Annotated[
 ]
 
 
-class _Table(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys_only(cls, data: Any) -> Any:
-        for key in data if isinstance(data, dict) else ():
-            if key not in cls.model_fields:
-                raise ValueError(unknown("setting", key, cls.model_fields))
-        return data
-
-
-class PriceSettings(_Table):
+class PriceSettings(Strict):
     """Dollars per million tokens."""
 
     input: Dollars
@@ -49,20 +38,10 @@ class PriceSettings(_Table):
     cached_input: Dollars | None = None
 
 
-class JudgeSettings(_Table):
-    """A named judge: one `model`, a panel of `judges`, or a cascade from `cheap` to `strong`."""
+class JudgeSettings(ModelOptions):
+    """A named judge: one `model` with its options, a panel of `judges`, or a cascade from `cheap` to `strong`."""
 
     model: str | None = None
-    base_url: str | None = None
-    api_key_env: str | None = None
-    headers: dict[str, str] | None = Field(default=None, repr=False)
-    azure_endpoint: str | None = None
-    api_version: str | None = None
-    temperature: float | None = None
-    max_output_tokens: int | None = Field(default=None, ge=1)
-    device: str | None = None
-    dtype: str | None = None
-
     judges: list[str] | None = None
     strategy: str | None = None
     weights: list[float] | None = None
@@ -76,13 +55,15 @@ class JudgeSettings(_Table):
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
+        if self.api_key is not None:
+            raise ValueError("A key does not belong in a file. Name its variable with api_key_env.")
         kinds = (self.model, self.judges, self.strong)
         if sum(kind is not None for kind in kinds) != 1 or (self.cheap is None) != (self.strong is None):
             raise ValueError("A judge needs either `model`, or `judges`, or both `cheap` and `strong`.")
         return self
 
 
-class Settings(_Table):
+class Settings(Strict):
     judge_model: str | None = None
     threshold: Share = 0.7
     budget: Dollars | None = None
@@ -99,9 +80,9 @@ class Settings(_Table):
     cache_ttl: Duration | None = None
     cache_dir: Path = Path(".evenhand/cache")
     records_dir: Path = Path(".evenhand")
-    prices: dict[str, PriceSettings] = {}
-    judges: dict[str, JudgeSettings] = {}
-    prompts: dict[str, str] = {}
+    prices: dict[str, PriceSettings] = Field(default_factory=dict)
+    judges: dict[str, JudgeSettings] = Field(default_factory=dict)
+    prompts: dict[str, str] = Field(default_factory=dict)
 
 
 _NESTED = ("prices", "judges", "prompts")
@@ -122,7 +103,7 @@ def settings_at(
         raise SettingsError(f"{project}: [tool.evenhand.profiles] must hold one table for each profile.")
     # Every profile is checked, so that a mistake in the one for CI shows on a laptop.
     for name, values in profiles.items():
-        _validate(values, f"{project}, [tool.evenhand.profiles.{name}]")
+        Settings.checked(values, f"{project}, [tool.evenhand.profiles.{name}]")
 
     profile = profile or environ.get("EVENHAND_PROFILE")
     if profile and profile not in profiles:
@@ -135,7 +116,7 @@ def settings_at(
         ("The EVENHAND_ variables", _environment(environ)),
         ("The arguments", {key: value for key, value in arguments.items() if value is not None}),
     ):
-        _validate(values, source)
+        Settings.checked(values, source)
         merged |= {key: merged.get(key, {}) | value if key in _NESTED else value for key, value in values.items()}
 
     settings = Settings.model_validate(merged)
@@ -178,14 +159,3 @@ def _environment(environ: Mapping[str, str]) -> dict[str, str]:
         elif nearest := get_close_matches(name.upper(), [*keys, "PROFILE"], n=1, cutoff=0.8):
             raise SettingsError(f"Unknown variable {variable}. Did you mean EVENHAND_{nearest[0]}?")
     return values
-
-
-def _validate(values: Mapping[str, Any], source: str) -> None:
-    try:
-        Settings.model_validate(values)
-    except ValidationError as error:
-        # Pydantic's own wording repeats the value, which may be a key.
-        fault = error.errors()[0]
-        place = ".".join(map(str, fault["loc"]))
-        cause = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-        raise SettingsError(f"{source}: {place + ': ' if place else ''}{cause}") from None

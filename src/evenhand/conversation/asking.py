@@ -1,22 +1,25 @@
-"""Putting a task to a hosted model, a local model or a panel."""
+"""A task as a question for any judge."""
 
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from evenhand.conversation.checklist import MAX_ITEMS, Item, as_item
-from evenhand.conversation.messages import read_message
 from evenhand.conversation.questions import Findings, Task, TurnTask
-from evenhand.core.calls import Request
+from evenhand.core.calls import Choice, Request
+from evenhand.core.cases import Case
 from evenhand.core.errors import InputError, JudgeError
-from evenhand.core.outcomes import Unscored, reaches
-from evenhand.gateway import admit, current_run, together
+from evenhand.core.messages import read_message
+from evenhand.core.outcomes import Answered, Outcome, Planned, Unscored, all_answered, reaches
+from evenhand.gateway import Model, together
 from evenhand.judges.base import Judge, JudgeLike
-from evenhand.judges.local import LocalJudge
 from evenhand.judges.model import ModelJudge
 from evenhand.judges.names import resolve_judge
-from evenhand.judges.panel import ConsensusJudge
-from evenhand.store.conversations import Judgment, Turn
+from evenhand.judges.panel import Panel
+from evenhand.judges.questions import Question
+from evenhand.judges.strategies import Strategy
+from evenhand.metrics.base import Metric
+from evenhand.store.conversations import DimensionScore, Turn
 
 LOCAL_YES = {"google/flan-t5-large": 0.8}
 """The probability that makes a hit, chosen on conversations that the benchmark leaves out. Other models get 0.5."""
@@ -25,73 +28,82 @@ PANEL_YES = 0.500001
 TOKENS_AN_ITEM = 60
 
 
-async def ask(judge: Judge, task: Task, owner: str | None, sample: int = 0) -> Findings | Unscored:
-    check_judge(judge)
-    if isinstance(judge, ConsensusJudge):
-        return await _ask_panel(judge, task, owner, sample)
-    if isinstance(judge, LocalJudge):
-        return await _ask_local(judge, task, owner)
-    assert isinstance(judge, ModelJudge)
-    messages, schema = task.prompt()
-    cap = max(judge.max_output_tokens or current_run().settings.max_output_tokens, TOKENS_AN_ITEM * len(task.items))
-    purpose = "checklist" if task.items else "judged dimension"
-    request = Request(messages, purpose, schema, skill="topic", max_tokens=cap, sample=sample, owner=owner)
-    outcome = await judge.ask(request, lambda reply: task.read(reply.text, judge.name))
-    return outcome if isinstance(outcome, Unscored) else outcome.value
+class _Items(Metric):
+    """Stands for a checklist where a judge is checked or named."""
+
+    name = version = "checklist"
+
+    def choices(self, case: Case) -> list[Choice]:
+        return [Choice((), (), "topic")]
 
 
-def check_judge(judge: Judge) -> None:
-    if isinstance(judge, ConsensusJudge) and judge.strategy.name != "borda_count":
-        for member in judge.members:
-            check_judge(member)
-    elif isinstance(judge, ModelJudge):
-        admit(judge.provider("topic"))
-    else:
-        raise InputError(f"A conversation needs a model, or a panel that votes. {judge.name} is neither.")
+@dataclass(frozen=True)
+class TaskQuestion(Question[Findings | Unscored]):
+    task: Task
+    owner: str | None
+    metric = _Items()
+
+    async def ask(self, voice: ModelJudge, sample: int) -> Findings | Unscored | Planned:
+        model = voice.model
+        outcome = await (self._by_probability(model) if model.by_probability else self._by_prompt(model, sample))
+        return outcome.value if isinstance(outcome, Answered) else outcome
+
+    async def _by_prompt(self, model: Model, sample: int) -> Outcome[Findings]:
+        task = self.task
+        messages, schema = task.prompt()
+        cap = max(model.max_output_tokens, TOKENS_AN_ITEM * len(task.items))
+        purpose = "checklist" if task.items else "judged dimension"
+        request = Request(messages, purpose, schema, skill="topic", max_tokens=cap, owner=self.owner)
+        return await model.answer(request, lambda reply: task.read(reply, model.name), sample)
+
+    async def _by_probability(self, model: Model) -> Outcome[Findings]:
+        task, (text, hit) = self.task, self.task.evidence
+        items = task.items if text.strip() else ()
+        choices = [*map(task.item_choice, items), *map(task.dimension_choice, task.judged.values())]
+        chances = all_answered(await together(model.chance(choice, "checklist", self.owner) for choice in choices))
+        if not isinstance(chances, Answered):
+            return chances
+        enough = LOCAL_YES.get(model.providers["topic"].model, 0.5)
+        hits = {item.id: hit for item, yes in zip(items, chances.value, strict=False) if yes > enough}
+        judged = {
+            name: DimensionScore(yes, f"The model's probability of yes is {yes:.2f}.", model.providers["grade"].name)
+            for name, yes in zip(task.judged, chances.value[len(items) :], strict=True)
+        }
+        return Answered(Findings(model.providers["topic"].name, hits, judged))
+
+    def combine(
+        self, strategy: Strategy, seats: Sequence[Findings | Unscored | None], judge: str
+    ) -> Findings | Unscored:
+        votes = [each if isinstance(each, Findings) else None for each in seats]
+        failure = next((each for each in seats if isinstance(each, Unscored)), None)
+        hits, judged = {}, {}
+        for item in self.task.items:
+            share = strategy.score([float(item.id in vote.hits) if vote else None for vote in votes], PANEL_YES)
+            if share is None:
+                return failure or Unscored("The panel has no verdict.")
+            if reaches(share, PANEL_YES):
+                hits[item.id] = next(vote.hits[item.id] for vote in votes if vote and item.id in vote.hits)
+        for name in self.task.judged:
+            if failure:  # A missing score could always have moved the points.
+                return failure
+            given = [vote.judged[name] for vote in votes if vote]
+            score = strategy.score([each.score for each in given], 0) or 0.0
+            nearest = min(given, key=lambda each: abs(each.score - score))
+            missed = sorted({item for each in given for item in each.missed})
+            judged[name] = replace(nearest, score=score, judge=judge, missed=missed)
+        return Findings(judge, hits, judged)
 
 
-async def _ask_local(judge: LocalJudge, task: Task, owner: str | None) -> Findings | Unscored:
-    text, hit = task.evidence
-    items = task.items if text.strip() else ()
-    questions = [*map(task.item_question, items), *map(task.dimension_question, task.judged.values())]
-    chances = []
-    for outcome in await together(judge.chance(question, "checklist", owner) for question in questions):
-        if isinstance(outcome, Unscored):
-            return outcome
-        chances.append(outcome.value)
-    enough = LOCAL_YES.get(judge.provider("topic").model, 0.5)
-    hits = {item.id: hit for item, yes in zip(items, chances, strict=False) if yes > enough}
-    judged = {
-        name: Judgment(yes, f"The model's probability of yes is {yes:.2f}.", judge.provider("grade").name)
-        for name, yes in zip(task.judged, chances[len(items) :], strict=True)
-    }
-    return Findings(judge.provider("topic").name, hits, judged)
-
-
-async def _ask_panel(panel: ConsensusJudge, task: Task, owner: str | None, sample: int) -> Findings | Unscored:
-    names = [member.name for member in panel.members]
-    outcomes = await together(
-        ask(member, task, owner, sample + names[:seat].count(member.name))  # A judge in two seats is asked twice.
-        for seat, member in enumerate(panel.members)
-    )
-    votes = [each if isinstance(each, Findings) else None for each in outcomes]
-    failure = next((each for each in outcomes if isinstance(each, Unscored)), None)
-    hits, judged = {}, {}
-    for item in task.items:
-        share = panel.strategy.score([float(item.id in vote.hits) if vote else None for vote in votes], PANEL_YES)
-        if share is None:
-            return failure or Unscored("The panel has no verdict.")
-        if reaches(share, PANEL_YES):
-            hits[item.id] = next(vote.hits[item.id] for vote in votes if vote and item.id in vote.hits)
-    for name in task.judged:
-        if failure:  # A missing score could always have moved the points.
-            return failure
-        given = [vote.judged[name] for vote in votes if vote]
-        score = panel.strategy.score([each.score for each in given], 0) or 0.0
-        nearest = min(given, key=lambda each: abs(each.score - score))
-        missed = sorted({item for each in given for item in each.missed})
-        judged[name] = replace(nearest, score=score, judge=panel.name, missed=missed)
-    return Findings(panel.name, hits, judged)
+def checklist_judge(given: JudgeLike | None) -> Judge:
+    """Raise now, before any call, if it could not answer."""
+    judge = resolve_judge(given)
+    for each in judge.parts():
+        if not isinstance(each, ModelJudge | Panel) or (
+            isinstance(each, Panel) and each.strategy.name == "borda_count"
+        ):
+            raise InputError(f"A conversation needs a model, or a panel that votes. {each.name} is neither.")
+    judge.check(TaskQuestion.metric)
+    return judge
 
 
 async def classify_topics_mentioned(
@@ -103,12 +115,10 @@ async def classify_topics_mentioned(
     if not items or not text.strip():
         return []
     turns = [*([Turn(0, "other", previous)] if previous else []), Turn(1, "user", text)]
-    outcome = await ask(resolve_judge(judge), TurnTask(turns, "user", list(items.values())), None)
-    if isinstance(outcome, Findings):
-        return [name for name, item in items.items() if item.id in outcome.hits]
-    if current_run().dry_run:
-        return []
-    raise JudgeError(outcome.reason)
+    outcome = await checklist_judge(judge).decide(TaskQuestion(TurnTask(turns, "user", list(items.values())), None))
+    if isinstance(outcome, Unscored):
+        raise JudgeError(outcome.reason)
+    return [name for name, item in items.items() if isinstance(outcome, Findings) and item.id in outcome.hits]
 
 
 def _as_items(topics: Iterable[Any]) -> dict[str, Item]:

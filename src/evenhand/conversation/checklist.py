@@ -10,8 +10,8 @@ from os import PathLike
 from typing import Any, TypeVar
 
 from evenhand.conversation.checklist_files import read_checklist
-from evenhand.conversation.messages import ROLES, role_named
 from evenhand.core.errors import InputError, unknown
+from evenhand.core.messages import ROLES, role_named
 from evenhand.core.text import shorten
 from evenhand.datasets.columns import folded
 

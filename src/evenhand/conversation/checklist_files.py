@@ -11,7 +11,7 @@ from unicodedata import normalize
 import yaml
 
 from evenhand.core.errors import InputError
-from evenhand.datasets import read_table
+from evenhand.datasets import read_rows
 from evenhand.datasets.source import MB, check_size, encoding_of
 
 
@@ -68,7 +68,7 @@ def _from_table(path: Path) -> dict[str, Any]:
     names: dict[str, str] = {}
     points: dict[str, float] = {}
     role = None
-    for row in read_table(path, ["id", "description"], ["dimension", "weight", "points", "graded_role"]):
+    for row in read_rows(path, ["id", "description"], ["dimension", "weight", "points", "graded_role"]):
         written = row.text("dimension") or "coverage"
         dimension = names.setdefault(normalize("NFKC", written).casefold().rstrip("."), written)
         if (given := row.number_in("points")) is not None and points.setdefault(dimension, given) != given:

@@ -7,12 +7,40 @@ from typing import Any
 from evenhand.conversation.checklist import Checklist
 from evenhand.conversation.standing import Standing
 from evenhand.conversation.tally import worth
-from evenhand.core.tabular import Tabular
-from evenhand.store.conversations import Fact, Judgment, Record
+from evenhand.core.plain import plain
+from evenhand.display.described import Described
+from evenhand.store.conversations import DimensionScore, Fact, Record, Turn
+
+
+@dataclass(frozen=True, slots=True)
+class Award:
+    """An item's points and their cause or, with no `item`, a judged dimension's. None is unknown."""
+
+    item: str | None
+    description: str
+    dimension: str
+    covered: bool | None
+    points: float | None
+    out_of: float
+    turn: int | None = None
+    quote: str | None = None
+    judge: str | None = None
+    reason: str | None = None
+    by: str | None = None
+    flagged: bool | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Quote:
+    """Where in a message's text an item was earned."""
+
+    item: str
+    start: int
+    end: int
 
 
 @dataclass(frozen=True)
-class Grade(Tabular):
+class Grade(Described):
     """An incomplete grade has an `error`, no `total`, and None for each dimension that is not known."""
 
     id: str
@@ -23,12 +51,14 @@ class Grade(Tabular):
     """The fact behind each covered item."""
     withdrawn: tuple[Fact, ...] = field(repr=False)
     """The correction behind each item that a person marked as not covered."""
-    judged: Mapping[str, Judgment] = field(repr=False)
+    judged: Mapping[str, DimensionScore] = field(repr=False)
     checklist: Checklist = field(repr=False)
     revision: int | None = None
     issued: str | None = None
     unknown_turns: tuple[int, ...] = ()
     error: str | None = None
+    turns: Sequence[Turn] = field(default=(), repr=False, compare=False)
+    """The messages, when it is read back from the records."""
 
     @property
     def complete(self) -> bool:
@@ -63,27 +93,53 @@ class Grade(Tabular):
     def __str__(self) -> str:
         return self.conclusion
 
-    def to_rows(self) -> list[dict[str, Any]]:
-        """One for each item, then one for each judged dimension. `covered` is None where it is unknown."""
+    @property
+    def flags(self) -> dict[str, bool]:
+        return {"incomplete": not self.complete, "flagged": bool(self.flagged)}
+
+    @property
+    def awards(self) -> list[Award]:
+        """One for each item, then one for each judged dimension."""
         facts = {fact.item: fact for fact in (*self.facts, *self.withdrawn)}
-        worths, flagged, rows = worth(self.checklist), self.flagged, []
+        worths, flagged, awards = worth(self.checklist), self.flagged, []
         for item in self.checklist.items:
             fact = facts.get(item.id)
             covered = fact.covered if fact else None if self.dimensions[item.dimension] is None else False
-            rows.append(
-                {"item": item.id, "description": item.description, "dimension": item.dimension, "covered": covered}
-                | {"points": None if covered is None else worths[item.id] * covered, "out_of": worths[item.id]}
-                | {name: getattr(fact, name, None) for name in ("turn", "quote", "judge", "reason", "by")}
-                | {"flagged": item.id in flagged}
+            points = None if covered is None else worths[item.id] * covered
+            why = {name: getattr(fact, name, None) for name in ("turn", "quote", "judge", "reason", "by")}
+            awards.append(
+                Award(
+                    item.id,
+                    item.description,
+                    item.dimension,
+                    covered,
+                    points,
+                    worths[item.id],
+                    **why,
+                    flagged=item.id in flagged,
+                )
             )
         for name, judged in self.checklist.judged.items():
-            rows.append(
-                dict.fromkeys(rows[0])
-                | {"description": judged.rubric, "dimension": name, "points": self.dimensions[name]}
-                | {"out_of": judged.max}
-                | {key: getattr(self.judged.get(name), key, None) for key in ("judge", "reason")}
-            )
-        return rows
+            why = {key: getattr(self.judged.get(name), key, None) for key in ("judge", "reason")}
+            awards.append(Award(None, judged.rubric, name, None, self.dimensions[name], judged.max, **why))
+        return awards
+
+    def quotes_in(self, turn: Turn) -> list[Quote]:
+        found = [(fact, turn.text.find(fact.quote)) for fact in self.facts if fact.turn == turn.turn]
+        return [Quote(fact.item, start, start + len(fact.quote)) for fact, start in found]
+
+    def to_rows(self) -> list[dict[str, Any]]:
+        return list(map(plain, self.awards))
+
+    def in_full(self) -> dict[str, Any]:
+        """With its awards and messages."""
+        return self.to_dict() | {
+            "conclusion": self.conclusion,
+            "graded_role": self.checklist.graded_role,
+            "points": self.checklist.points,
+            "rows": self.to_rows(),
+            "messages": [turn._asdict() | {"quotes": plain(self.quotes_in(turn))} for turn in self.turns],
+        }
 
     def to_dict(self) -> dict[str, Any]:
         names = "id total out_of dimensions covered flagged method judges revision issued unknown_turns error"
@@ -128,3 +184,7 @@ def unissued(standing: Standing, cause: str) -> Grade:
 
 def _some(turns: Sequence[int]) -> str:
     return ", ".join(map(str, turns[:5])) + (f" and {len(turns) - 5} more" if len(turns) > 5 else "")
+
+
+def points_text(points: float | None) -> str:
+    return "?" if points is None else f"{round(points, 1):g}"

@@ -3,28 +3,81 @@
 import json
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
 from evenhand.conversation.checklist import Checklist
-from evenhand.conversation.grades import grade_from, unissued
+from evenhand.conversation.grades import Award, Grade, grade_from, points_text, unissued
 from evenhand.conversation.standing import Standing, basis_of, last_method
 from evenhand.core.errors import InputError, unknown
+from evenhand.core.plain import plain
+from evenhand.core.text import shorten
+from evenhand.display.sections import Facts, Section, Table
 from evenhand.gateway import current_run
 from evenhand.store.cache import FILE_NAME, Cache
-from evenhand.store.conversations import Conversations
+from evenhand.store.conversations import Conversations, Fact
 
 
-def store() -> Conversations:
-    return Conversations(current_run().records)
+@dataclass(frozen=True)
+class Explanation:
+    grade: Grade
+    current: bool
+    """Whether the messages, facts and checklist last used are still those of this grade."""
+    history: list[Fact]
+    revisions: list[Grade]
+
+    def to_dict(self) -> dict[str, Any]:
+        revisions = [each.to_dict() for each in self.revisions]
+        return self.grade.in_full() | {"current": self.current, "history": plain(self.history), "revisions": revisions}
+
+    def section(self) -> Section:
+        grade = self.grade
+        rows = [
+            [each.item or each.dimension, f"{points_text(each.points)} of {points_text(each.out_of)}", _why(each)]
+            for each in grade.awards
+        ]
+        issued = f"Revision {grade.revision}, issued {grade.issued}" if grade.revision else "Not issued"
+        totals = ", ".join(f"{each.revision} gave {each.total} of {each.out_of}" for each in self.revisions)
+        facts = {
+            "Grade": f"{issued}. Method: {grade.method}.",
+            "Judged by": ", ".join(grade.judges),
+            "Revisions": f"{totals}. --revision shows one." * (len(self.revisions) > 1),
+            "Outdated": "The messages, facts or checklist last used differ from those of this grade."
+            * (not self.current),
+        }
+        corrected = {fact.item for fact in self.history if not fact.judge}
+        log = [
+            [fact.recorded, f"{fact.item}, {'covered' if fact.covered else 'not covered'}. {_why(fact)}"]
+            for fact in self.history
+            if fact.item in corrected
+        ]
+        tables = (
+            Table("", ["Item", "Points", "Why"], rows, (0, 2)),
+            Table("Corrected items", ["When", "Fact"], log, (0, 1)),
+        )
+        return Section(grade.id, grade.conclusion, [*tables, Facts([each for each in facts.items() if each[1]])])
+
+
+def _why(row: Award | Fact) -> str:
+    if row.item is None:
+        return shorten(row.reason or "No reason is on record.", 600)
+    said = f'Turn {row.turn}: "{shorten(row.quote or "", 300)}"' if row.turn is not None else ""
+    if row.reason:
+        return f"Corrected{' by ' + row.by if row.by else ''}: {row.reason} {said}".strip()
+    if row.covered or isinstance(row, Fact):
+        return said or "Found in the transcript as a whole."
+    if row.covered is None:
+        return "Unknown."
+    return f"No turn did this: {row.description}" + (" (flagged for review)" if row.flagged else "")
 
 
 def owner_of(id: str) -> str:
     return f"conversation:{id}"
 
 
-def checklist_of(fingerprint: str) -> Checklist:
-    return _parsed(store().checklist(fingerprint))
+def checklist_of(store: Conversations, fingerprint: str) -> Checklist:
+    return _parsed(store.checklist(fingerprint))
 
 
 @lru_cache(maxsize=16)
@@ -38,44 +91,31 @@ def load_conversation(id: str, revision: int | None = None) -> dict[str, Any] | 
     By default the grade is the last one issued or, if there is none, the record as it stands. Each message has
     `quotes`: the item, and the `start` and `end` in its text, of each fact that earned points there.
     """
-    record = store().load(id)
+    found = explain(current_run().conversations(id), id, revision)
+    return None if found is None else found.to_dict()
+
+
+def explain(store: Conversations, id: str, revision: int | None) -> Explanation | None:
+    record = store.load(id)
     if record.checklist is None:
         return None
     if revision is not None and not 1 <= revision <= len(record.grades):
         raise InputError(f"{id!r} has no revision {revision}. It has {len(record.grades)}.")
-    standing = Standing(record, checklist_of(record.checklist), last_method(record))
-    grades = [grade_from(record, checklist_of(each["checklist"]), each) for each in record.grades]
+    standing = Standing(record, checklist_of(store, record.checklist), last_method(record))
+    grades = [grade_from(record, checklist_of(store, each["checklist"]), each) for each in record.grades]
     stored = record.grades[(revision or 0) - 1] if grades else None
     grade = grades[(revision or 0) - 1] if grades else unissued(standing, "")
-    return grade.to_dict() | {
-        "conclusion": grade.conclusion,
-        "current": stored is None or stored["basis"] == basis_of(standing.tally()),
-        "graded_role": grade.checklist.graded_role,
-        "points": grade.checklist.points,
-        "rows": grade.to_rows(),
-        "messages": [
-            turn._asdict()
-            | {
-                "quotes": [
-                    {"item": fact.item, "start": (start := turn.text.find(fact.quote)), "end": start + len(fact.quote)}
-                    for fact in grade.facts
-                    if fact.turn == turn.turn
-                ]
-            }
-            for turn in record.turns
-            if stored is None or turn.turn <= stored["last_turn"]
-        ],
-        "history": [vars(fact) for fact in record.facts],
-        "revisions": [each.to_dict() for each in grades],
-    }
+    turns = [turn for turn in record.turns if stored is None or turn.turn <= stored["last_turn"]]
+    current = stored is None or stored["basis"] == basis_of(standing.tally())
+    return Explanation(replace(grade, turns=turns), current, record.facts, grades)
 
 
-def not_on_record(id: str) -> InputError:
-    ids = store().ids()
+def not_on_record(store: Conversations, id: str) -> InputError:
+    ids = store.ids()
     nearest = unknown("conversation", id, ids)
     if ids and len(nearest) < 300:
         return InputError(nearest)
-    return InputError(f"There is no conversation {id!r} in {current_run().records.path.parent}.")
+    return InputError(f"There is no conversation {id!r} in {store.database.path.parent}.")
 
 
 def forget_conversation(*ids: str) -> None:
@@ -83,12 +123,13 @@ def forget_conversation(*ids: str) -> None:
     ids = tuple(str(id).strip() for id in ids)
     if current_run().dry_run:
         return
-    absent = [id for id in ids if store().load(id).checklist is None]
+    store = Conversations(current_run().records)
+    absent = [id for id in ids if store.load(id).checklist is None]
     # Even for an id that is absent, so that a deletion which was interrupted can be finished.
-    store().forget(ids)
+    store.forget(ids)
     forget_replies(ids)
     if absent:
-        raise not_on_record(absent[0])
+        raise not_on_record(store, absent[0])
 
 
 def forget_replies(ids: Sequence[str]) -> None:

@@ -6,20 +6,19 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from evenhand.conversation.asking import ask, check_judge
+from evenhand.conversation.asking import TaskQuestion, checklist_judge
 from evenhand.conversation.checklist import Checklist
 from evenhand.conversation.grades import Grade, grade_from, unissued
-from evenhand.conversation.history import checklist_of, forget_replies, not_on_record, owner_of, store
-from evenhand.conversation.messages import read_message, read_messages
+from evenhand.conversation.history import checklist_of, forget_replies, not_on_record, owner_of
 from evenhand.conversation.questions import Task
 from evenhand.conversation.quotes import find_quote
 from evenhand.conversation.standing import METHODS, Method, Standing, basis_of, last_method
 from evenhand.core.errors import EvenhandWarning, InputError, JudgeError, unknown
-from evenhand.core.outcomes import Unscored
+from evenhand.core.messages import read_message, read_messages
+from evenhand.core.outcomes import Planned, Unscored
 from evenhand.gateway import blocking, current_run, together
 from evenhand.judges.base import JudgeLike
-from evenhand.judges.names import resolve_judge
-from evenhand.store.conversations import Fact, Forgotten, Record, Turn
+from evenhand.store.conversations import Conversations, Fact, Forgotten, Record, Turn
 
 
 class Conversation:
@@ -33,7 +32,6 @@ class Conversation:
         if not self.id:
             raise InputError("A conversation's id cannot be blank.")
         self.judge = judge
-        self._rehearsed: list[Turn] = []  # A dry run stores nothing, yet must count the calls of `grade`.
 
     async def aadd(self, role: str, text: Any, turn: int | None = None, *, tool_calls: Any = None) -> list[str]:
         """Record a message, and return the ids of the items that it newly covers.
@@ -45,18 +43,13 @@ class Conversation:
             raise InputError(f"A turn is a whole number, 0 or more, not {turn!r}.")
         role, text = read_message({"role": role, "content": text, "tool_calls": tool_calls}, self.checklist.roles)
         if turn is None and role == self.checklist.graded_role:
-            check_judge(resolve_judge(self.judge))  # Or the next try would record the message twice.
-        if dry_run := current_run().dry_run:
-            record = self._load()
-            self._rehearsed.append(Turn(record.turns[-1].turn + 1 if record.turns else 1, role, text))
-            record.turns = [*record.turns[-1:], self._rehearsed[-1]]
-        else:
-            record = await store().add(self.id, self.checklist.stored, turn, role, text)
+            checklist_judge(self.judge)  # Or the next try would record the message twice.
+        record = await self._store.add(self.id, self.checklist.stored, turn, role, text)
         self._say_if_changed(record)
         *before, added = record.turns
         standing, scope = Standing(record, self.checklist), str(added.turn)
         task = standing.turn_task(added, before[0] if before else None)
-        if task and (failure := await self._answer(standing, scope, task)) and not dry_run:
+        if task and isinstance(failure := await self._answer(standing, scope, task), Unscored):
             raise JudgeError(f"Turn {added.turn} of {self.id!r} is on record, but is unknown. {failure.reason}")
         hits = {fact.question for fact in record.facts if fact.judge and fact.scope == scope}
         return [id for id, question in self.checklist.questions.items() if question in hits]
@@ -73,10 +66,10 @@ class Conversation:
         standing = Standing(record, self.checklist, method or last_method(record))
         failures = [await self._answer(standing, scope, task) for scope, task in standing.coverage_tasks()]
         # A judged dimension is handed only coverage that is complete.
-        if not any(failures) or current_run().dry_run:
+        if not any(isinstance(each, Unscored) for each in failures):
             failures += await together(self._answer(standing, "", task) for task in standing.dimension_tasks())
         if failure := next(filter(None, failures), None):
-            return unissued(standing, failure.reason)
+            return unissued(standing, failure.reason if isinstance(failure, Unscored) else failure.stand_in)
         return await self._issue(standing)
 
     async def atally(self) -> Grade:
@@ -101,8 +94,7 @@ class Conversation:
             turn, quote = self._evidence(turns, turn, quote)
         question, last = self.checklist.questions[item], str(turns[-1].turn)
         fact = Fact(item, turn, quote, None, self.checklist.version, question, last, covered, reason.strip(), by)
-        if not current_run().dry_run:
-            await store().correct(self.id, fact)
+        await self._store.correct(self.id, fact)
         return fact
 
     add = blocking(aadd)
@@ -113,53 +105,46 @@ class Conversation:
     @property
     def history(self) -> list[Fact]:
         """Every fact, oldest first, those that were superseded too."""
-        return self._load().facts
+        return self._store.load(self.id).facts
 
     def __repr__(self) -> str:
         return f"<Conversation {self.id}>"
 
-    def _load(self) -> Record:
-        record = store().load(self.id)
-        if current_run().dry_run:
-            record.turns += self._rehearsed
-        return record
+    @property
+    def _store(self) -> Conversations:
+        return current_run().conversations(self.id)
 
     async def _open(self, messages: Sequence[Any] | None) -> Record:
-        record = self._load()
+        record = self._store.load(self.id)
         unseen = [] if messages is None else record.unseen(read_messages(messages, self.checklist.roles))
         if unseen:  # A transcript cannot be edited once it is on record, so first be sure that it can be graded.
-            check_judge(resolve_judge(self.judge))
+            checklist_judge(self.judge)
         record.turns += unseen
         if not record.turns:
             raise InputError(f"The conversation {self.id!r} has no messages.")
-        if (self._say_if_changed(record) or unseen) and not current_run().dry_run:
-            await store().extend(self.id, self.checklist.stored, unseen)
+        if self._say_if_changed(record) or unseen:
+            await self._store.extend(self.id, self.checklist.stored, unseen)
         return record
 
     async def _issue(self, standing: Standing) -> Grade:
         tally = standing.tally()
         basis = basis_of(tally)
         stored = next((grade for grade in standing.record.grades if grade["basis"] == basis), None)
-        if (stored is None or standing.record.checklist != tally["checklist"]) and not current_run().dry_run:
-            stored = await store().issue(self.id, self.checklist.stored, basis, tally)
-        return grade_from(standing.record, self.checklist, stored or tally)
+        if stored is None or standing.record.checklist != tally["checklist"]:
+            stored = await self._store.issue(self.id, self.checklist.stored, basis, tally)
+        return grade_from(standing.record, self.checklist, stored)
 
-    async def _answer(self, standing: Standing, scope: str, task: Task) -> Unscored | None:
+    async def _answer(self, standing: Standing, scope: str, task: Task) -> Unscored | Planned | None:
         """Ask, and store the reply's findings before anything else is asked."""
-        found = await ask(resolve_judge(self.judge), task, owner_of(self.id))
-        if isinstance(found, Unscored):
+        found = await checklist_judge(self.judge).decide(TaskQuestion(task, owner_of(self.id)))
+        if isinstance(found, Unscored | Planned):
             return found
         questions, version = self.checklist.questions, self.checklist.version
         hits = [Fact(id, *hit, found.judge, version, questions[id], scope) for id, hit in found.hits.items()]
         asked = [questions[item.id] for item in task.items]
         judged = {standing.judgment_key(name): each for name, each in found.judged.items()}
-        if current_run().dry_run:  # The reply came from the cache.
-            standing.record.answered.setdefault(scope, {}).update(dict.fromkeys(asked, found.judge))
-            standing.record.facts += hits
-            standing.record.judgments |= judged
-            return None
         try:
-            await store().answer(standing.record, scope, found.judge, asked, hits, judged)
+            await self._store.answer(standing.record, scope, found.judge, asked, hits, judged)
         except Forgotten:
             await asyncio.to_thread(forget_replies, [self.id])
             raise
@@ -177,7 +162,7 @@ class Conversation:
     def _say_if_changed(self, record: Record) -> bool:
         if record.checklist is None or record.checklist == self.checklist.stored[0]:
             return False
-        before, after = checklist_of(record.checklist).questions.items(), self.checklist.questions.items()
+        before, after = checklist_of(self._store, record.checklist).questions.items(), self.checklist.questions.items()
         if changed := sorted({id for id, _ in set(before) ^ set(after)}):
             warnings.warn(
                 f"The checklist has changed ({', '.join(changed)}). New or reworded items are asked afresh, and the "
@@ -190,7 +175,7 @@ class Conversation:
 
 def reopen(id: str) -> Conversation:
     """A stored conversation, under the checklist that it last used."""
-    fingerprint = store().load(id).checklist
-    if fingerprint is None:
-        raise not_on_record(id)
-    return Conversation(checklist_of(fingerprint), id)
+    store = current_run().conversations(id)
+    if (fingerprint := store.load(id).checklist) is None:
+        raise not_on_record(store, id)
+    return Conversation(checklist_of(store, fingerprint), id)

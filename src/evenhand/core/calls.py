@@ -4,18 +4,32 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal, get_args
+
+from evenhand.core.errors import SettingsError
+from evenhand.core.options import ModelOptions
 
 Finish = Literal["stop", "length", "refusal", "broken"]
 
 Skill = Literal["compare", "support", "grade", "topic", "write"]
 """A kind of question. The `local` judge has a small model for each."""
+SKILLS: tuple[Skill, ...] = get_args(Skill)
 
 
 @dataclass(frozen=True, slots=True)
 class Message:
     role: Literal["system", "user", "assistant"]
     content: str
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    """A short prompt that a small model answers by the probability of each allowed answer."""
+
+    messages: tuple[Message, ...]
+    answers: tuple[str, ...]
+    """Two answers. Any more are other spellings of them, in the same order."""
+    skill: Skill
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,12 +106,20 @@ class UnusableReply(Exception):
 class Provider(ABC):
     """One model at one endpoint. It sends a request once; the gateway owns the cache, budget and retries."""
 
-    vendor: str
-    model: str
+    vendor: ClassVar[str]
+    accepts: ClassVar[frozenset[str]] = frozenset()
+    """The options that it can take."""
+    options = ModelOptions()
     endpoint: str
     """Where the model is, without any secret. It is part of the cache key."""
     hosted: bool = True
     """A hosted model has a price, a time-out and rate limits."""
+
+    def __init__(self, model: str, options: ModelOptions = options) -> None:
+        if stray := options.model_dump(exclude_none=True).keys() - self.accepts:
+            raise SettingsError(f"{min(stray)} does not apply to {self.vendor} models.")
+        self.model = model
+        self.options = options
 
     @property
     def name(self) -> str:

@@ -1,6 +1,6 @@
-"""Failure as a type, so that the type checker finds code that forgets it."""
+"""Failure and planning as types, so that the type checker finds code that forgets them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -20,6 +20,30 @@ class Answered(Generic[T]):
 class Unscored:
     reason: str
     cost: Cost = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Planned:
+    """A dry run counted the request and sent nothing. It is neither an answer nor a failure."""
+
+    stand_in = "Dry run: nothing was sent."
+    """For a user's code, which needs some text to go on to its next call."""
+
+
+PLANNED = Planned()
+Outcome = Answered[T] | Unscored | Planned
+
+
+def made(values: Sequence[T | Planned]) -> list[T]:
+    """All but the planned ones."""
+    return [value for value in values if not isinstance(value, Planned)]
+
+
+def all_answered(outcomes: Sequence[Outcome[T]]) -> Outcome[list[T]]:
+    """Every value, or else the first outcome that has none."""
+    answers = [outcome for outcome in outcomes if isinstance(outcome, Answered)]
+    missing = next((outcome for outcome in outcomes if not isinstance(outcome, Answered)), None)
+    return missing or Answered([each.value for each in answers], total_cost(each.cost for each in answers))
 
 
 def total_cost(costs: Iterable[Cost]) -> Cost:

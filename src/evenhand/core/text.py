@@ -1,7 +1,9 @@
 """Users' values as text, and figures as words."""
 
+import hashlib
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import asdict, is_dataclass
 
 from evenhand.core.outcomes import Cost
@@ -53,3 +55,14 @@ def excerpt(value: object, limit: int = 2000) -> str:
 def printable(text: str) -> str:
     """Without the characters that steer a terminal, reverse what follows, or are forbidden in XML."""
     return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))
+
+
+def listed(names: Iterable[str], most: int = 6) -> str:
+    names = [shorten(name, 60) for name in names]
+    if len(names) > most:
+        names[most - 1 :] = [f"{len(names) - most + 1:,} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def fingerprint(*parts: object) -> str:
+    return hashlib.sha256(as_text(parts).encode(errors="replace")).hexdigest()[:8]

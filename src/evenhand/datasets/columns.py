@@ -42,11 +42,11 @@ def folded(name: str) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Wanted:
+class Columns:
     """The columns that a job asks for."""
 
     required: Sequence[str]
-    optional: Sequence[str]
+    optional: Sequence[str] = ()
 
     @property
     def names(self) -> list[str]:
@@ -67,8 +67,8 @@ class Wanted:
         found = self.candidates(header)
         return bool(found) and all(name in found for name in self.required)
 
-    def rename(self, header: Sequence[str], where: str) -> dict[str, str]:
-        """Map each column as written to the name that it goes by, or say what is wrong with the header."""
+    def find(self, header: Sequence[str], where: str) -> dict[str, str]:
+        """The column for each name that has one, or else what is wrong with the header."""
         seen: dict[str, str] = {}
         for column in header:
             if folded(column) in seen:
@@ -102,4 +102,4 @@ class Wanted:
                 EvenhandWarning,
                 stacklevel=2,
             )
-        return {column: canonical.get(column, column.strip()) for column in header}
+        return {name: column for column, name in canonical.items()}

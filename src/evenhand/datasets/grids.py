@@ -12,9 +12,9 @@ from typing import Any
 
 from evenhand.core.errors import InputError
 from evenhand.core.text import counted
-from evenhand.datasets.columns import Wanted
+from evenhand.datasets.columns import Columns
+from evenhand.datasets.rows import Sheet, cell_text, row_error
 from evenhand.datasets.source import MAX_LOADED_BYTES, MAX_ROW_CHARACTERS, TOO_LONG, check_size, lines_of
-from evenhand.datasets.table import Row, Table, cell_text, row_error
 
 HEADER_WITHIN = 50
 SEPARATORS = ",;\t|"
@@ -37,27 +37,27 @@ class Header:
         return {place: cell for place, cell in enumerate(self.cells) if not _UNNAMED.fullmatch(cell)}
 
 
-def find_header(path: Path, rows: Iterable[Header], wanted: Wanted) -> Header:
+def find_header(path: Path, rows: Iterable[Header], expected: Columns) -> Header:
     """The first row that names the required columns, or else the likeliest, for the error to show."""
 
-    def merit(row: Header) -> tuple[int, ...]:
-        found = len(wanted.candidates(row.cells))
-        if wanted.fits(row.cells):  # A lone word such as "Answer" may be a title.
+    def likelihood(row: Header) -> tuple[int, ...]:
+        found = len(expected.candidates(row.cells))
+        if expected.fits(row.cells):  # A lone word such as "Answer" may be a title.
             return 1, found > 1 or len(row.named) > 1, -row.number, found
         return 0, found, len(row.named) > 1, -row.number, len(row.named)
 
-    if header := max((row for row in rows if row.named), key=merit, default=None):
+    if header := max((row for row in rows if row.named), key=likelihood, default=None):
         return header
     raise InputError(f"{path} is empty.")
 
 
-def read_delimited(path: Path, encoding: str, wanted: Wanted) -> Table:
+def read_delimited(path: Path, encoding: str, expected: Columns) -> Sheet:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
     top = list(islice(lines_of(path, encoding), HEADER_WITHIN))
     if any("\0" in line for line in top[:1]):
         raise InputError(f"{path} is not a table that can be read. Save it as CSV in UTF-8.")
     # Only the header chooses the separator, so nothing in an answer can.
-    header = find_header(path, (row for each in SEPARATORS for row in _split(top, each)), wanted)
+    header = find_header(path, (row for each in SEPARATORS for row in _split(top, each)), expected)
     separator = header.source if len(header.cells) > 1 else _NO_SEPARATOR
     padded = len(header.cells) > 1 and top[header.number - 1].count(separator + " ") >= len(header.cells) - 1
 
@@ -73,7 +73,7 @@ def read_delimited(path: Path, encoding: str, wanted: Wanted) -> Table:
             cause = "a quoted cell does not end at a closing quote. Double each quote inside a cell."
             raise row_error(path, number, TOO_LONG if "limit" in str(error) else cause) from None
 
-    return _table(path, header, wanted, records)
+    return _sheet(path, header, expected, records)
 
 
 def _split(lines: list[str], separator: str) -> Iterator[Header]:
@@ -85,7 +85,7 @@ def _split(lines: list[str], separator: str) -> Iterator[Header]:
             number = reader.line_num + 1
 
 
-def read_workbook(path: Path, wanted: Wanted) -> Table:
+def read_workbook(path: Path, expected: Columns) -> Sheet:
     from python_calamine import CalamineError, CellError
 
     try:
@@ -97,10 +97,10 @@ def read_workbook(path: Path, wanted: Wanted) -> Table:
         for name, grid in sheets.items()
         for number, cells in enumerate(grid[:HEADER_WITHIN], 1)
     ]
-    header = find_header(path, rows, wanted)
-    found = wanted.candidates(header.cells)
+    header = find_header(path, rows, expected)
+    found = expected.candidates(header.cells)
     rivals = {
-        row.source for row in rows if wanted.fits(row.cells) and wanted.candidates(row.cells).keys() >= found.keys()
+        row.source for row in rows if expected.fits(row.cells) and expected.candidates(row.cells).keys() >= found.keys()
     }
     if len(rivals) > 1:
         raise InputError(
@@ -120,7 +120,7 @@ def read_workbook(path: Path, wanted: Wanted) -> Table:
                 ["" if isinstance(cell, CellError) else cell for cell in cells[: max(header.named) + 1]],
             )
 
-    return _table(path, header, wanted, records)
+    return _sheet(path, header, expected, records)
 
 
 def _sheets(path: Path) -> dict[str, list[list[Any]]]:
@@ -147,13 +147,15 @@ def _sheets(path: Path) -> dict[str, list[list[Any]]]:
     return sheets
 
 
-def _table(path: Path, header: Header, wanted: Wanted, records: Callable[[], Records]) -> Table:
-    names = wanted.rename(list(header.named.values()), f"{path}, row {header.number}")
-    places = {names[cell]: place for place, cell in header.named.items()}
+def _sheet(path: Path, header: Header, expected: Columns, records: Callable[[], Records]) -> Sheet:
+    places = {cell: place for place, cell in header.named.items()}
+    if len(places) < len(header.named):
+        Columns(()).find(list(header.named.values()), f"{path}, row {header.number}")
     width = max(header.named) + 1
-    required = [places[name] for name in wanted.required]
+    found = expected.candidates(places)
+    required = [places[found[name][0]] for name in (*expected.required, "output") if name in found]
 
-    def rows() -> Iterator[Row]:
+    def rows() -> Records:
         below = records()
         _, titles = next(below, (0, None))
         for number, cells in below:
@@ -168,9 +170,9 @@ def _table(path: Path, header: Header, wanted: Wanted, records: Callable[[], Rec
                 raise row_error(
                     path, number, f"it has {counted(len(cells), 'cell')}, but the header has {width}.{advice}"
                 )
-            yield Row(path, number, cells, places)
+            yield number, cells
 
-    return Table(path, tuple(places), rows)
+    return Sheet(str(path), places, rows, header.number)
 
 
 def _is_footer(cells: list[Any], required: list[int]) -> bool:

@@ -1,13 +1,14 @@
 """A file's text, within the stated limits."""
 
-import codecs
-import warnings
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
-from evenhand.core.errors import EvenhandWarning, InputError
-from evenhand.datasets.table import row_error
+import chardet
+
+from evenhand.core.errors import InputError, announce
+from evenhand.datasets.rows import row_error
 
 MB = 1_000_000
 MAX_STREAMED_BYTES = 4000 * MB
@@ -15,8 +16,7 @@ MAX_LOADED_BYTES = 500 * MB
 """For a JSON array, or a workbook once unzipped: these are held in memory."""
 MAX_ROW_CHARACTERS = 10_000_000
 TOO_LONG = f"it is longer than the limit of {MAX_ROW_CHARACTERS:,} characters for a row or a cell."
-# What Excel's plain "CSV" writes. Offered every encoding, the guess often takes a look-alike of cp1252.
-LEGACY_ENCODINGS = ["cp1252", "cp1251", "cp932", "cp949", "gb18030", "big5"]
+WESTERN_ODDS = 1.5  # A few accents in English text fit many code pages, and Excel writes this one most.
 
 
 def check_size(path: Path, size: int, limit: int, advice: str) -> None:
@@ -25,25 +25,16 @@ def check_size(path: Path, size: int, limit: int, advice: str) -> None:
 
 
 def encoding_of(path: Path) -> str:
+    """A file may not fit in memory, and its first odd byte may come late, so the lines that are not ASCII decide."""
     with path.open("rb") as file:
-        if file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-            return "utf-16"
-        # The first byte that is not UTF-8 may come late, and the file may not fit in memory.
-        while chunk := file.read(MB) + file.readline(4 * MAX_ROW_CHARACTERS):
-            try:
-                codecs.getincrementaldecoder("utf-8")().decode(chunk)
-            except UnicodeDecodeError:
-                from charset_normalizer import from_bytes
-
-                if (match := from_bytes(chunk, cp_isolation=LEGACY_ENCODINGS).best()) is None:
-                    raise InputError(f"{path} is not text in a known encoding. Save it as UTF-8.") from None
-                warnings.warn(
-                    f"{path} is not UTF-8 and was read as {match.encoding}. To be sure, save it as UTF-8.",
-                    EvenhandWarning,
-                    stacklevel=2,
-                )
-                return match.encoding
-    return "utf-8-sig"
+        sample = b"".join(islice((line for line in iter(partial(file.readline, MB), b"") if not line.isascii()), 200))
+    guesses = chardet.detect_all(sample, True, prefer_superset=True, compat_names=False, no_match_encoding=None)
+    found = max(guesses, key=lambda each: each["confidence"] * (WESTERN_ODDS if each["encoding"] == "cp1252" else 1))
+    if (encoding := found["encoding"]) is None:
+        raise InputError(f"{path} is not text in an encoding that can be told. Name it with --encoding.")
+    if not encoding.startswith("utf"):
+        announce([f"{path} is not UTF-8 and was read as {encoding}. If that is wrong, name it with --encoding."])
+    return encoding
 
 
 def lines_of(path: Path, encoding: str) -> Iterator[str]:

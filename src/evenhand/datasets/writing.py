@@ -18,7 +18,7 @@ SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson")
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NEGATIVE = re.compile(r"-\d+(\.\d+)?([eE][+-]?\d+)?")
 
-Rows = Iterable[Mapping[str, Any]]
+Records = Iterable[Mapping[str, Any]]
 
 
 def check_writable(path: str | PathLike[str], *, inputs: Iterable[str | PathLike[str]] = ()) -> None:
@@ -39,7 +39,7 @@ def check_writable(path: str | PathLike[str], *, inputs: Iterable[str | PathLike
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
 
 
-def write_rows(path: str | PathLike[str], rows: Rows) -> None:
+def write_rows(path: str | PathLike[str], rows: Records) -> None:
     check_writable(path)
     suffix = Path(path).suffix.lower()
     if suffix in (".csv", ".tsv"):
@@ -56,7 +56,7 @@ def write_rows(path: str | PathLike[str], rows: Rows) -> None:
             file.writelines(as_text(dict(row)) + "\n" for row in rows)
 
 
-def _write_delimited(file: TextIO, rows: Rows, separator: str, folder: Path) -> None:
+def _write_delimited(file: TextIO, rows: Records, separator: str, folder: Path) -> None:
     # The header comes first, but a column may first appear in the last row, so the rows wait on disk.
     columns: dict[str, int] = {}
     with tempfile.TemporaryFile("w+", dir=folder, encoding="utf-8") as waiting:

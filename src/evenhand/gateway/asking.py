@@ -10,7 +10,7 @@ from typing import TypeVar
 from evenhand.config.prices import find_price, how_to_price
 from evenhand.core.calls import Provider, Reply, Request, UnusableReply
 from evenhand.core.errors import SettingsError
-from evenhand.core.outcomes import Answered, Cost, Unscored
+from evenhand.core.outcomes import PLANNED, Answered, Cost, Outcome, Unscored
 from evenhand.core.usage import Account
 from evenhand.gateway.current import current_run
 from evenhand.gateway.estimate import Estimate
@@ -22,7 +22,6 @@ from evenhand.store.records import Runs
 T = TypeVar("T")
 
 MAX_REQUEST_CHARACTERS = 8_000_000  # About two million tokens, more than any model reads.
-DRY_RUN = Unscored("Dry run: nothing was sent.")
 
 
 def admit(provider: Provider) -> None:
@@ -38,16 +37,16 @@ def admit(provider: Provider) -> None:
         )
 
 
-async def ask(provider: Provider, request: Request, read: Callable[[Reply], T]) -> Answered[T] | Unscored:
+async def ask(provider: Provider, request: Request, read: Callable[[Reply], T]) -> Outcome[T]:
     """Get a reply and read it. `read` raises `UnusableReply` for one that must not be kept or trusted."""
     return await on_loop(_ask(current_run(), provider, request, read))
 
 
-async def _ask(run: Run, provider: Provider, request: Request, read: Callable[[Reply], T]) -> Answered[T] | Unscored:
+async def _ask(run: Run, provider: Provider, request: Request, read: Callable[[Reply], T]) -> Outcome[T]:
     if sum(len(message.content) for message in request.messages) > MAX_REQUEST_CHARACTERS:
         return Unscored(f"The prompt is over the limit of {MAX_REQUEST_CHARACTERS:,} characters.")
     if request.max_tokens is None:
-        request = replace(request, max_tokens=run.settings.max_output_tokens)
+        request = replace(request, max_tokens=provider.options.max_output_tokens or run.settings.max_output_tokens)
     key = request_key(provider, request)
     account = Account(provider.name, request.purpose)
 
@@ -59,7 +58,7 @@ async def _ask(run: Run, provider: Provider, request: Request, read: Callable[[R
             fault = str(error)
     if run.estimate:
         _count(run, run.estimate, provider, request, key)
-        return DRY_RUN
+        return PLANNED
     if run.prefetched is not None and provider.hosted:
         return _lost_in_batch(run, key, fault)
     if run.settings.offline:
@@ -116,6 +115,7 @@ def request_key(provider: Provider, request: Request) -> str:
         provider.vendor,
         provider.endpoint,
         provider.model,
+        provider.options.identity,
         [(message.role, message.content) for message in request.messages],
         request.schema,
         request.choices,

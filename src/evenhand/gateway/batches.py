@@ -17,13 +17,14 @@ from evenhand.core.calls import CallFailed, Remedy, Request, UnusableReply
 from evenhand.core.errors import InputError, JudgeError
 from evenhand.core.outcomes import Answered, Unscored, total_cost
 from evenhand.core.text import counted, dollars
+from evenhand.display.progress import Progress
 from evenhand.gateway.asking import admit
 from evenhand.gateway.blocking import blocking
 from evenhand.gateway.budget import token_bound
 from evenhand.gateway.estimate import Estimate
-from evenhand.gateway.runs import Progress, Run
+from evenhand.gateway.planned import PlannedRequests
+from evenhand.gateway.runs import Run
 from evenhand.gateway.sending import MAX_RESENDS, book, check_finish
-from evenhand.gateway.wanted import Wanted
 from evenhand.providers.batches import ItemError, batch_api
 from evenhand.providers.hosted import HostedProvider, complaint_in
 from evenhand.store.batches import Batch, Batches, Item
@@ -47,13 +48,13 @@ def prefetch(run: Run, job: Callable[[], object], tell: Callable[[str], None]) -
     run.prefetched = outcomes
     # A batch learns only afterwards that the model refuses an optional parameter. Those items are free, and go again.
     for _ in range(MAX_RESENDS):
-        with closing(Wanted()) as wanted:
-            run.estimate = Estimate(wanted)
+        with closing(PlannedRequests()) as planned:
+            run.estimate = Estimate(planned)
             try:
                 job()
             finally:
                 run.estimate, run.progress = None, Progress()
-            queues = [_Queue(run, provider, wanted, outcomes, tell) for provider in wanted.providers]
+            queues = [_Queue(run, provider, planned, outcomes, tell) for provider in planned.providers]
             try:
                 blocking(_fetch)(run, queues)
             except CallFailed as failure:
@@ -86,14 +87,19 @@ class _Queue:
     """One model's batches."""
 
     def __init__(
-        self, run: Run, provider: HostedProvider, wanted: Wanted, outcomes: Outcomes, tell: Callable[[str], None]
+        self,
+        run: Run,
+        provider: HostedProvider,
+        planned: PlannedRequests,
+        outcomes: Outcomes,
+        tell: Callable[[str], None],
     ) -> None:
         self.run = run
         self.provider = provider
-        self.wanted = wanted
+        self.planned = planned
         self.outcomes = outcomes
         self.tell = tell
-        _, self.example = next(wanted.of(provider))
+        _, self.example = next(planned.of(provider))
         self.api = batch_api(provider)
         self.store = Batches(run.records, provider)
         self.price = find_price(provider, run.settings.prices)
@@ -103,7 +109,7 @@ class _Queue:
 
     async def plan(self) -> float | None:
         """Find what earlier runs already sent. Returns the most that it and the rest can cost."""
-        for key, request in self.wanted.of(self.provider):
+        for key, request in self.planned.of(self.provider):
             if key not in self.outcomes:
                 worst = self.price.at_most(token_bound(request)) * self.provider.batch_rate if self.price else None
                 self.unsent[key] = Item(request.purpose, worst)
@@ -147,13 +153,13 @@ class _Queue:
             else:
                 await self._ask(self._take, batch, sent_body)
             self._note_missing(batch, ending)
-            await self.run.saved()
+            await self.run.journal.saved()
             await self.store.remove(batch)
 
     def _split(self) -> Iterator[dict[str, bytes]]:
         lines: dict[str, bytes] = {}
         size = 0
-        for key, request in self.wanted.of(self.provider):
+        for key, request in self.planned.of(self.provider):
             if key not in self.unsent or key in lines:
                 continue
             line = json.dumps(self.api.line(key, request)).encode()

@@ -1,6 +1,6 @@
 """What a dry run would have cost, counted from its real requests."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -8,7 +8,7 @@ from evenhand.config.prices import Price
 from evenhand.core.calls import Provider, Request, Tokens
 from evenhand.core.usage import Account, Usage
 from evenhand.gateway.budget import request_bytes, token_bound
-from evenhand.gateway.wanted import Wanted
+from evenhand.gateway.planned import PlannedRequests
 from evenhand.providers.hosted import HostedProvider
 
 # Until a run has shown how this model and metric really behave.
@@ -17,7 +17,7 @@ TYPICAL_REPLY_TOKENS = 150
 
 
 @dataclass(slots=True)
-class Line:
+class CostLine:
     calls: int = 0
     cached: int = 0
     expected: float = 0.0
@@ -30,25 +30,25 @@ class Line:
 
 
 class Estimate:
-    def __init__(self, wanted: Wanted | None = None) -> None:
-        self.wanted = wanted
+    def __init__(self, planned: PlannedRequests | None = None) -> None:
+        self.planned = planned
         self.batched = False
-        self.lines: dict[Account, Line] = {}
+        self.lines: dict[Account, CostLine] = {}
         self.history: dict[Account, Usage] = {}
         self.seen: set[str] = set()
         """Keys of requests that the cache would hold by now."""
 
     def add_cached(self, account: Account) -> None:
-        self.lines.setdefault(account, Line()).cached += 1
+        self.lines.setdefault(account, CostLine()).cached += 1
 
     def add_call(self, provider: Provider, key: str, request: Request, price: Price | None, attempts: int) -> None:
         account = Account(provider.name, request.purpose)
-        line = self.lines.setdefault(account, Line())
+        line = self.lines.setdefault(account, CostLine())
         line.calls += 1
         rate = 1.0
         if isinstance(provider, HostedProvider):
-            if self.wanted:
-                self.wanted.add(provider, key, request)
+            if self.planned:
+                self.planned.add(provider, key, request)
             if self.batched:
                 rate, attempts = provider.batch_rate, 1
         if price is None:
@@ -58,14 +58,14 @@ class Estimate:
             line.at_most += price.at_most(token_bound(request)) * rate * attempts
 
     @property
-    def total(self) -> Line:
+    def total(self) -> CostLine:
         return _sum(self.lines.values())
 
     def to_dict(self) -> dict[str, Any]:
-        def grouped(by: str) -> Mapping[str, Any]:
+        def grouped(by: str) -> dict[str, Any]:
             names = sorted({getattr(account, by) for account in self.lines})
             return {
-                name: _sum(line for account, line in self.lines.items() if getattr(account, by) == name).to_dict()
+                name: _sum(line for key, line in self.lines.items() if getattr(key, by) == name).to_dict()
                 for name in names
             }
 
@@ -76,8 +76,8 @@ class Estimate:
         }
 
 
-def _sum(lines: Iterable[Line]) -> Line:
-    return Line(*map(sum, zip(*(asdict(line).values() for line in lines), strict=True)))
+def _sum(lines: Iterable[CostLine]) -> CostLine:
+    return CostLine(*map(sum, zip(*(asdict(line).values() for line in lines), strict=True)))
 
 
 def _expected_tokens(request: Request, past: Usage) -> Tokens:

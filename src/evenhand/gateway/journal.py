@@ -1,16 +1,20 @@
-"""A run's findings and spending, on their way to the records."""
+"""A run's evaluations and spending, on their way to the records."""
 
-import json
+import asyncio
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable
 from concurrent.futures import Future
-from typing import Any
+from dataclasses import dataclass
+from typing import TypeVar
 
 from evenhand.core.usage import Account, Usage
+from evenhand.store.evaluations import Additions
 from evenhand.store.records import RunInfo, Runs
+from evenhand.store.stored import Items
 
+T = TypeVar("T")
 # One transaction for each row would double the cost of a rerun from the cache. Replies never wait here.
 FLUSH_ROWS = 500
 FLUSH_SECONDS = 0.5
@@ -18,20 +22,19 @@ FLUSH_SECONDS = 0.5
 
 class Journal:
     def __init__(self, runs: Runs, info: RunInfo) -> None:
-        self._runs = runs
-        self._info = info
+        self.runs = runs
+        self.info = info
         self._lock = threading.Lock()
-        self._entries: list[tuple[str, str]] = []
+        self._additions = Additions()
         self._spending: defaultdict[Account, Usage] = defaultdict(Usage)
         self._flushed = time.monotonic()
         self._last_write: Future[None] | None = None
         self.usage = Usage()
         """This process's total."""
 
-    def record(self, kind: str, data: Mapping[str, Any]) -> None:
-        entry = (kind, json.dumps(data, default=str))
+    def record(self, key: str, kind: str, value: object, *, summary: bool) -> None:
         with self._lock:
-            self._entries.append(entry)
+            (self._additions.finish if summary else self._additions.add)(key, kind, value)
         self._flush_if_due()
 
     def book(self, account: Account, **amounts: float) -> None:
@@ -47,12 +50,51 @@ class Journal:
         with self._lock:
             if self._last_write and self._last_write.done():
                 self._last_write.result()  # A full disk must not pass in silence.
-            if self._entries or self._spending:
-                self._last_write = self._runs.append(self._info, self._entries, self._spending)
-                self._entries, self._spending = [], defaultdict(Usage)
+            if self._additions.count or self._spending:
+                self._last_write = self.runs.append(self.info, self._additions, self._spending)
+                self._additions, self._spending = Additions(), defaultdict(Usage)
             self._flushed = time.monotonic()
             return self._last_write
 
+    def wait(self) -> None:
+        """Until all so far is on disk. On the event loop, await `saved`."""
+        if write := self.flush():
+            write.result()
+
+    async def saved(self) -> None:
+        if write := self.flush():
+            await asyncio.wrap_future(write)
+
     def _flush_if_due(self) -> None:
-        if len(self._entries) >= FLUSH_ROWS or time.monotonic() - self._flushed > FLUSH_SECONDS:
+        if self._additions.count >= FLUSH_ROWS or time.monotonic() - self._flushed > FLUSH_SECONDS:
             self.flush()
+
+
+@dataclass(frozen=True, slots=True)
+class Recording:
+    """One evaluation as it is made. A dry run has no journal, and so records nothing."""
+
+    journal: Journal | None
+    key: str
+    kind: str
+
+    def add(self, item: object) -> None:
+        if self.journal:
+            self.journal.record(self.key, self.kind, item, summary=False)
+
+    def finish(self, summary: T) -> T:
+        if self.journal:
+            self.journal.record(self.key, self.kind, summary, summary=True)
+        return summary
+
+    async def finished(self, summary: T) -> T:
+        """`finish`, and wait until it is on disk."""
+        self.finish(summary)
+        if self.journal:
+            await self.journal.saved()
+        return summary
+
+    def items(self, type: type[T]) -> Iterable[T]:
+        if self.journal is None:
+            return ()
+        return Items(self.journal.runs.database.path.parent, self.journal.info.id, self.key, type)

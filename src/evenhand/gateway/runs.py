@@ -5,22 +5,27 @@ import os
 import secrets
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from evenhand.config.settings import Settings
 from evenhand.core.calls import Provider, Reply, Request
 from evenhand.core.errors import require_extra
 from evenhand.core.outcomes import Answered, Unscored
+from evenhand.core.text import dollars
 from evenhand.core.usage import Usage
+from evenhand.display.progress import Progress
 from evenhand.gateway import loop
 from evenhand.gateway.budget import Budget
 from evenhand.gateway.estimate import Estimate
-from evenhand.gateway.journal import Journal
+from evenhand.gateway.journal import Journal, Recording
 from evenhand.gateway.throttle import Throttle
 from evenhand.store.cache import Cache
+from evenhand.store.conversations import Conversations
 from evenhand.store.ledger import Ledger
 from evenhand.store.records import RunInfo, Runs, open_records
 
@@ -40,13 +45,11 @@ class Flight:
 
 
 @dataclass(slots=True)
-class Progress:
-    done: int = 0
-    total: int | None = None
-    label: str = "Judging"
-
-    def expect(self, more: int) -> None:
-        self.total = max(self.total or 0, self.done + more)
+class RunningTest:
+    name: str
+    attempt: int = field(default_factory=time.time_ns)
+    judgments: Counter[str] = field(default_factory=Counter)
+    """How many it has made with each metric."""
 
 
 def new_run_id() -> str:
@@ -56,7 +59,7 @@ def new_run_id() -> str:
 class Run:
     """Processes that give the same `id` share the budget and the record.
 
-    A dry run sends nothing and records nothing: requests are counted in `estimate`, and come back unscored.
+    A dry run sends nothing and records nothing: requests are counted in `estimate`, and come back `Planned`.
     With `fail_fast`, a provider that cannot be used stops all calls, not only its own.
     """
 
@@ -73,7 +76,8 @@ class Run:
         self.settings = settings
         self.id = id or new_run_id()
         self.pid = os.getpid()
-        self._heir: Run | None = None
+        self._in_child: Run | None = None
+        self._rehearsal: Conversations | None = None
         self.info = RunInfo(self.id, kind, title, time.time(), settings.budget, settings.min_coverage)
         self.estimate = estimate
         self.fail_fast = fail_fast
@@ -83,8 +87,7 @@ class Run:
         """Why nothing more is sent."""
         self.unusable: dict[Provider, tuple[float, str]] = {}
         """Providers that are left alone, until when and why."""
-        self._test: str | None = None
-        self._asked: Counter[str] = Counter()
+        self.test: RunningTest | None = None
         self.transport: Transport = lambda provider, request: provider.send(request)
         self.progress = Progress()
         self.slots = asyncio.Semaphore(settings.max_concurrency)
@@ -114,29 +117,31 @@ class Run:
         """A forked child cannot use its parent's threads and connections, but it keeps to the same budget."""
         if self.pid == os.getpid():
             return self
-        self._heir = self._heir or Run(
+        self._in_child = self._in_child or Run(
             self.settings, self.info.kind, self.info.title, id=self.id, estimate=self.estimate
         )
-        return self._heir.in_this_process()
+        return self._in_child.in_this_process()
 
-    def record(self, kind: str, data: Mapping[str, Any]) -> None:
-        if not self.dry_run:
-            self.journal.record(kind, data)
+    def record(self, kind: str, *, shared: bool = False) -> Recording:
+        """Start an evaluation. A run has one `shared` evaluation of each kind, which all its processes add to."""
+        return Recording(None if self.dry_run else self.journal, kind if shared else secrets.token_hex(6), kind)
 
     def enter_test(self, test: str | None) -> None:
-        self._test, self._asked = test, Counter()
+        self.test = None if test is None else RunningTest(test)
 
-    def place(self, metric: str) -> dict[str, Any]:
-        """Where a judgment that starts now stands in a test suite, so that a later run can be paired with it."""
-        if self._test is None:
-            return {}
-        self._asked[metric] += 1
-        return {"test": self._test, "number": self._asked[metric]}
+    def conversations(self, id: str) -> Conversations:
+        """Where a conversation is kept. A dry run works on a copy, so it counts the same calls and stores nothing."""
+        if not self.dry_run:
+            return Conversations(self.records)
+        if self._rehearsal is None:
+            folder = Path(self._open.enter_context(TemporaryDirectory()))
+            self._rehearsal = Conversations(self._open.enter_context(closing(open_records(folder))))
+        self._rehearsal.copy_from(Conversations(self.records), id)
+        return self._rehearsal
 
-    async def saved(self) -> None:
-        """Wait until all that was recorded is on disk."""
-        if write := self.journal.flush():
-            await asyncio.wrap_future(write)
+    def spend(self) -> str:
+        cap = "" if self.settings.budget is None else f" of {dollars(self.settings.budget)}"
+        return f"spent {dollars(self.usage.cost)}{cap}"
 
     def throttle(self, provider: Provider) -> Throttle:
         key = (provider.endpoint, provider.model)
@@ -161,7 +166,6 @@ class Run:
                 time.sleep(0.02)
         finally:  # A second Ctrl-C ends the wait, not the record.
             with self._open:
-                if write := self.journal.flush():
-                    write.result()
+                self.journal.wait()
                 if status and not self.dry_run:
                     Runs(self.records).finish(self.id, status)

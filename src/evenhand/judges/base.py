@@ -1,38 +1,43 @@
-"""What every judge can do. A kind of judge implements `assess` and `contest`; the rest is written once."""
+"""What every judge can do. A kind of judge implements `decide`, and the rest is written once."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
+from evenhand.core.cases import Case, Pair
 from evenhand.core.errors import InputError, JudgeError
-from evenhand.core.pairs import Comparison, Pair, Winner
-from evenhand.core.scores import Case, Result
-from evenhand.core.text import as_text, excerpt
+from evenhand.core.outcomes import Planned
 from evenhand.gateway import blocking, current_run, gather
-from evenhand.judges.scorer import Scorer, recorded_score
-from evenhand.metrics.base import JudgedMetric, Metric
-from evenhand.metrics.pairwise import PURPOSE, pair_version
-from evenhand.metrics.registry import MetricLike
+from evenhand.judges.checks import as_score, inside_metric, next_check, record
+from evenhand.judges.questions import PairQuestion, Question, ScoreQuestion, V
+from evenhand.metrics.base import Metric
+from evenhand.metrics.pairwise import PURPOSE
+from evenhand.metrics.registry import MetricLike, resolve_metric
+from evenhand.results.pairs import ComparedPair, Comparison, Winner
+from evenhand.results.scores import Result, Score, ScoredCase
 
 T = TypeVar("T")
+MAX_REPEATS = 100
+SEAT_SAMPLES = 1000  # How far apart the sample numbers of one judge's seats are, to leave room for repeats.
 
 
 class Judge(ABC):
     name: str
     threshold: float | None = None
     """The judge's own pass mark. A call's comes before it, and the setting after."""
+    members: Sequence["Judge"] = ()
 
-    @property
-    def members(self) -> Sequence["Judge"]:
-        return ()
+    @abstractmethod
+    async def decide(self, question: Question[V], sample: int = 0) -> V | Planned:
+        """The verdict, from the samples numbered `sample` on. It is not recorded."""
 
-    @property
-    def models(self) -> list[str]:
-        """The ids of all the models behind this judge."""
-        return [model for member in self.members for model in member.models]
+    def parts(self) -> Iterator["Judge"]:
+        """This judge, and every judge inside it."""
+        yield self
+        for member in self.members:
+            yield from member.parts()
 
-    def name_for(self, metric: Metric | None) -> str:
+    def name_for(self, metric: Metric | None, case: Case | None = None) -> str:
         """The name that results carry: for a metric or, with None, for pairs. It names the models used."""
         return self.name
 
@@ -45,15 +50,15 @@ class Judge(ABC):
         """Dollars for a typical call, to tell cheap judges from dear ones."""
         return sum(member.unit_cost() for member in self.members)
 
-    @abstractmethod
-    async def assess(
-        self, metric: JudgedMetric, case: Case, threshold: float, repeats: int = 1, sample: int = 0
-    ) -> Result:
-        """Score a case that has been checked, from the samples numbered `sample` on. It is not recorded."""
+    async def ask_seat(self, seat: int, question: Question[V], sample: int) -> V | Planned:
+        """A judge in two seats is sampled twice. Through the cache it would only echo itself."""
+        earlier = sum(member.name == self.members[seat].name for member in self.members[:seat])
+        return await self.members[seat].decide(question, sample + earlier * SEAT_SAMPLES)
 
-    @abstractmethod
-    async def contest(self, pair: Pair, sample: int = 0) -> Comparison:
-        """Compare two outputs that differ, in both orders. It is not recorded."""
+    async def decide_pair(self, pair: Pair, sample: int = 0) -> Comparison | Planned:
+        if pair.output_a == pair.output_b:
+            return Comparison(Winner.TIE, 0.5, "The outputs are identical.", None, 0.0, self.name_for(None))
+        return await self.decide(PairQuestion(pair), sample)
 
     async def ascore(
         self,
@@ -69,11 +74,22 @@ class Judge(ABC):
     ) -> Result:
         """Score one output. If the judge fails, the result has an `error` and no score."""
         case = Case(output, input, context, expected, trajectory)
-        return await recorded_score(Scorer(self, metric, threshold, repeats), case)
+        return await Scorer(self, metric, threshold, repeats).recorded(case)
 
     async def acompare(self, question: Any, output_a: Any, output_b: Any, *, criteria: str | None = None) -> Comparison:
         """Judge a pair in both orders. An output wins only if it wins in both."""
-        return await recorded_comparison(self, make_pair(question, output_a, output_b, criteria))
+        return await self.recorded_comparison(Pair.of(question, output_a, output_b, criteria))
+
+    async def recorded_comparison(self, pair: Pair, wanted: Sequence[str] = (), label: str | None = None) -> Comparison:
+        """`wanted` lists the verdicts that a test asserts."""
+        self.check(None)
+        check = next_check(PURPOSE, label, asserted=bool(wanted))
+        comparison = await self.decide_pair(pair)
+        if isinstance(comparison, Planned):  # So that the code being estimated goes on to its next call.
+            winner = Winner((wanted or "a")[0])
+            return Comparison(winner, winner.share, comparison.stand_in, None, 0.0, self.name)
+        await record(as_score(pair, comparison, check, wanted or ["a"]) if check else ComparedPair(pair, comparison))
+        return comparison
 
     async def arank(
         self, metric: MetricLike, outputs: Sequence[T], input: Any = None, context: Any = None, expected: Any = None
@@ -82,20 +98,16 @@ class Judge(ABC):
         if isinstance(outputs, str):
             raise InputError("`outputs` must be a list of outputs, not one text.")
         outputs = list(outputs)
-        merits = await self.merits(metric, [Case(output, input, context, expected) for output in outputs])
-        return [outputs[place] for place in sorted(range(len(outputs)), key=lambda place: -merits[place])]
+        scores = await self.sort_keys(metric, [Case(output, input, context, expected) for output in outputs])
+        return [outputs[place] for place in sorted(range(len(outputs)), key=lambda place: -scores[place])]
 
-    async def merits(self, metric: MetricLike, cases: Sequence[Case]) -> list[float]:
-        """A number to sort each case by."""
-        scorer = Scorer(self, metric)
-        for case in cases:
-            scorer.metric.check(case)
-        merits = []
-        for number, result in enumerate(await gather(cases, lambda case: recorded_score(scorer, case)), start=1):
+    async def sort_keys(self, metric: MetricLike, cases: Sequence[Case]) -> list[float]:
+        """A number for each case, higher for a better one."""
+        results = await Scorer(self, metric).all_recorded(cases)
+        for number, result in enumerate(results, start=1):
             if result.score is None:
                 raise JudgeError(f"Output {number} is unscored, so there is no order. {result.error}")
-            merits.append(round(result.score, 9))
-        return merits
+        return [round(result.score or 0, 9) for result in results]
 
     score = blocking(ascore)
     compare = blocking(acompare)
@@ -109,27 +121,56 @@ JudgeLike = Judge | str | Callable[..., Any]
 """A judge, its name, or a function of (question, first, second)."""
 
 
-def make_pair(question: Any, output_a: Any, output_b: Any, criteria: str | None = None) -> Pair:
-    if output_a is None or output_b is None:
-        raise InputError("A comparison needs two outputs, and one is None.")
-    return Pair(as_text("" if question is None else question), as_text(output_a), as_text(output_b), criteria)
+class Scorer:
+    """A metric with its judge and pass mark, all checked once. A metric that is code needs no judge."""
+
+    def __init__(
+        self, judge: Judge | None, metric: MetricLike, threshold: float | None = None, repeats: int = 1
+    ) -> None:
+        settings = current_run().settings
+        self.metric = resolve_metric(metric, settings.prompts)
+        self.judge = judge if self.metric.needs_judge else None
+        marks = (checked_threshold(threshold), judge.threshold if judge else None)
+        self.threshold = next((mark for mark in marks if mark is not None), settings.threshold)
+        if not isinstance(repeats, int) or not 1 <= repeats <= MAX_REPEATS:
+            raise InputError(f"repeats must be a whole number from 1 to {MAX_REPEATS}, not {repeats!r}.")
+        self.repeats = repeats
+        if self.judge:
+            self.judge.check(self.metric)
+
+    @property
+    def judge_name(self) -> str:
+        return self.judge.name_for(self.metric) if self.judge else "code"
+
+    async def __call__(self, case: Case, sample: int = 0) -> Result | Planned:
+        """Score a case that has been checked."""
+        question = ScoreQuestion(self.metric, case, self.threshold, self.repeats)
+        outside = inside_metric.set(True)
+        try:
+            computed = await self.metric.compute(case)
+        finally:
+            inside_metric.reset(outside)
+        if computed is not None:
+            return question.result(computed, self.judge_name)
+        assert self.judge is not None
+        return await self.judge.decide(question, sample)
+
+    async def recorded(self, case: Case, label: str | None = None, asserted: bool = False) -> Result:
+        self.metric.check(case)
+        check = next_check(self.metric.name, label, asserted)
+        result = await self(case)
+        if isinstance(result, Planned):  # So that the code being estimated goes on to its next call.
+            return ScoreQuestion(self.metric, case, self.threshold).result(Score(1.0, result.stand_in), self.judge_name)
+        await record(ScoredCase(case, result, check))
+        return result
+
+    async def all_recorded(self, cases: Sequence[Case]) -> list[Result]:
+        for case in cases:
+            self.metric.check(case)
+        return await gather(cases, self.recorded)
 
 
-async def judge_pair(judge: Judge, pair: Pair, sample: int = 0) -> Comparison:
-    if pair.output_a == pair.output_b:
-        return Comparison(Winner.TIE, "The outputs are identical.", None, 0.0, judge.name_for(None))
-    return await judge.contest(pair, sample)
-
-
-async def recorded_comparison(judge: Judge, pair: Pair, **labels: object) -> Comparison:
-    judge.check(None)
-    run = current_run()
-    place = run.place(PURPOSE)
-    comparison = await judge_pair(judge, pair)
-    if run.dry_run and comparison.error:  # So that the code being estimated goes on to its next call.
-        return replace(comparison, winner=Winner.A, error=None)
-    shown = {"prompt": pair.question, "output_a": pair.output_a, "output_b": pair.output_b}
-    details = {name: excerpt(text) for name, text in shown.items()} | {"metric_version": pair_version(pair)}
-    run.record("comparison", place | labels | comparison.to_dict() | details)
-    await run.saved()
-    return comparison
+def checked_threshold(threshold: float | None) -> float | None:
+    if threshold is not None and not (isinstance(threshold, int | float) and 0 <= threshold <= 1):
+        raise InputError(f"A threshold must be from 0 to 1, as scores are, not {threshold!r}.")
+    return threshold

@@ -1,36 +1,50 @@
 """A judge that is one language model. It can also just write."""
 
-from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
+from os import PathLike
+from typing import Any
 
-from evenhand.config.prices import find_price
-from evenhand.core.calls import Message, Provider, Reply, Request, Skill, Tokens, UnusableReply
-from evenhand.core.errors import JudgeError
-from evenhand.core.outcomes import Answered, Unscored
-from evenhand.gateway import admit, ask, blocking, current_run
+from evenhand.core.calls import Message
+from evenhand.core.cases import FIELDS, Case, Pair
+from evenhand.core.options import ModelOptions
+from evenhand.core.outcomes import Outcome
+from evenhand.gateway import Model, blocking
 from evenhand.judges.single import SingleJudge
+from evenhand.metrics.base import Metric
+from evenhand.metrics.pairwise import measure_round
+from evenhand.providers.vendors import providers_of
+from evenhand.results.pairs import Round
+from evenhand.results.scores import Score
 
-T = TypeVar("T")
-
-TYPICAL_CALL = Tokens(input=1000, output=150)
+DEFAULT_OPENAI_MODEL = "gpt-5.4-mini"
+_FULL_CASE = Case(**dict.fromkeys(FIELDS, "text"))  # type: ignore[arg-type]
+_EVERY_KIND_OF_CASE = (_FULL_CASE, replace(_FULL_CASE, context=None))
 
 
 class ModelJudge(SingleJudge):
-    max_output_tokens: int | None = None
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.name = model.name
 
-    @abstractmethod
-    def provider(self, skill: Skill) -> Provider: ...
+    def name_for(self, metric: Metric | None, case: Case | None = None) -> str:
+        if not self.model.by_probability:
+            return self.name
+        cases = _EVERY_KIND_OF_CASE if case is None else [case]
+        skills = [choice.skill for each in cases for choice in metric.choices(each)] if metric else []
+        return " + ".join(sorted({self.model.providers[skill].name for skill in skills or ["compare"]}))
+
+    def check(self, metric: Metric | None) -> None:
+        self.model.check()
 
     def unit_cost(self) -> float:
-        price = find_price(self.provider("grade"), current_run().settings.prices)
-        return float("inf") if price is None else price.of(TYPICAL_CALL)
+        return self.model.unit_cost()
 
-    async def ask(self, request: Request, read: Callable[[Reply], T]) -> Answered[T] | Unscored:
-        if request.max_tokens is None and self.max_output_tokens:
-            request = replace(request, max_tokens=self.max_output_tokens)
-        return await ask(self.provider(request.skill), request, read)
+    async def sample_score(self, metric: Metric, case: Case, sample: int) -> Outcome[Score]:
+        return await metric.measure(case, self.model, sample)
+
+    async def sample_round(self, pair: Pair, sample: int) -> Outcome[Round]:
+        return await measure_round(pair, self.model, sample)
 
     async def agenerate(
         self,
@@ -41,22 +55,42 @@ class ModelJudge(SingleJudge):
         sample: int = 0,
     ) -> str:
         """The model's whole reply. Raises `JudgeError` if there is none, or it was cut off."""
-        admit(self.provider("write"))
-        messages = (Message("user", prompt),) if isinstance(prompt, str) else tuple(prompt)
-        request = Request(messages, "generate", max_tokens=max_tokens, temperature=temperature, sample=sample)
-        outcome = await self.ask(request, whole_text)
-        if isinstance(outcome, Answered):
-            return outcome.value
-        if current_run().dry_run:
-            return outcome.reason
-        raise JudgeError(outcome.reason)
+        return await self.model.generate(prompt, max_tokens, temperature, sample)
 
     generate = blocking(agenerate)
 
 
-def whole_text(reply: Reply) -> str:
-    if reply.finish == "length":
-        raise UnusableReply("The reply was cut off. Raise max_tokens, or the setting max_output_tokens.")
-    if not reply.text.strip():
-        raise UnusableReply("The reply is empty.")
-    return reply.text
+def make_model(vendor: str, model: str, options: dict[str, Any]) -> Model:
+    providers = providers_of(vendor, model, ModelOptions.checked(options, f"The options of {model or vendor}"))
+    return Model(providers["write"].name if model else vendor, providers, by_probability=vendor == "local")
+
+
+class OpenAIJudge(ModelJudge):
+    """OpenAI or any compatible server. With `azure_endpoint` or `api_version`, `model` is an Azure deployment.
+
+    With its own `base_url`, a hosted judge sends only the key given as `api_key` or named by `api_key_env`.
+    """
+
+    def __init__(self, model: str = DEFAULT_OPENAI_MODEL, **options: Any) -> None:
+        super().__init__(make_model("openai", model, options))
+
+
+class OpenAIChatModel(OpenAIJudge):
+    """The same model, named for when it writes with `generate` or runs a program rather than judges."""
+
+
+class AnthropicJudge(ModelJudge):
+    def __init__(self, model: str, **options: Any) -> None:
+        super().__init__(make_model("anthropic", model, options))
+
+
+class GeminiJudge(ModelJudge):
+    def __init__(self, model: str, **options: Any) -> None:
+        super().__init__(make_model("gemini", model, options))
+
+
+class LocalJudge(ModelJudge):
+    """A hub id or a folder. With neither, each kind of question goes to the small model that measured best."""
+
+    def __init__(self, model: str | PathLike[str] | None = None, **options: Any) -> None:
+        super().__init__(make_model("local", str(model or ""), options))

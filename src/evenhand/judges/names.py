@@ -1,35 +1,64 @@
-"""A judge from its name."""
+"""A judge from its name. A name can stand for a panel or a cascade, whose members can be names in turn."""
 
 import inspect
 import os
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from evenhand.config.settings import JudgeSettings, Settings
+from evenhand.config.settings import Settings
+from evenhand.core.arguments import one_or_more
 from evenhand.core.errors import InputError, SettingsError, unknown
-from evenhand.gateway import current_run
+from evenhand.gateway import Model, current_run
 from evenhand.judges.base import Judge, JudgeLike
-from evenhand.judges.hosted import DEFAULT_OPENAI_MODEL, AnthropicJudge, GeminiJudge, OpenAIJudge
-from evenhand.judges.local import LocalJudge
-from evenhand.judges.model import ModelJudge
-from evenhand.judges.panel import ConsensusJudge
+from evenhand.judges.cascade import Cascade
+from evenhand.judges.model import DEFAULT_OPENAI_MODEL, ModelJudge, make_model
+from evenhand.judges.panel import Panel
 from evenhand.judges.single import FunctionJudge
-
-_VENDORS: dict[str, type[ModelJudge]] = {
-    "openai": OpenAIJudge,
-    "azure": OpenAIJudge,
-    "anthropic": AnthropicJudge,
-    "gemini": GeminiJudge,
-    "local": LocalJudge,
-}
-_PLAIN_IDS = {"openai": r"gpt-(?!oss)|chatgpt-|o\d(-|$)|ft:gpt-", "anthropic": "claude-", "gemini": "gemini-"}
+from evenhand.judges.strategies import Strategy
+from evenhand.providers.vendors import VENDORS, split_name
 
 NO_JUDGE = """\
 No judge is set. Use --judge local (in Python, judge="local"), which needs no key, or name one in pyproject.toml:
 
 [tool.evenhand]
 judge_model = "openai:MODEL"   # or anthropic:MODEL, gemini:MODEL, local"""
+
+
+class ConsensusJudge(Panel):
+    """Several judges, or their names, and a strategy. With `early_stop`, the cheapest are asked until it is settled."""
+
+    def __init__(
+        self,
+        judges: Sequence[JudgeLike],
+        strategy: str = "majority_vote",
+        weights: Sequence[float] | None = None,
+        threshold: float | None = None,
+        trim_percent: float = 0.1,
+        early_stop: bool = False,
+        name: str | None = None,
+    ) -> None:
+        if isinstance(judges, str) or not judges:
+            raise InputError("A panel needs a list of at least one judge.")
+        if weights is not None and len(weights) != len(judges):
+            raise InputError(f"There are {len(judges)} judges but {len(weights)} weights.")
+        rule = Strategy(strategy, None if weights is None else tuple(weights), trim_percent)
+        super().__init__(list(map(resolve_judge, judges)), rule, threshold, early_stop, name)
+
+
+class CascadeJudge(Cascade):
+    """`cheap` is one judge or several. `strong` decides only when they fail, disagree, flip with the order of a pair,
+    or score within `margin` of the threshold. If it then fails too, the case is unscored.
+    """
+
+    def __init__(
+        self,
+        cheap: JudgeLike | Sequence[JudgeLike],
+        strong: JudgeLike,
+        margin: float = 0.1,
+        threshold: float | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(list(map(resolve_judge, [*one_or_more(cheap), strong])), margin, threshold, name)
 
 
 def resolve_judge(judge: JudgeLike | None = None) -> Judge:
@@ -48,12 +77,12 @@ def resolve_judge(judge: JudgeLike | None = None) -> Judge:
     return found
 
 
-def resolve_model(model: JudgeLike | None = None) -> ModelJudge:
-    """For jobs that need one model to write or to answer their own questions."""
+def resolve_model(model: JudgeLike | None = None) -> Model:
+    """For jobs that need one model to write."""
     found = resolve_judge(model)
     if not isinstance(found, ModelJudge):
         raise InputError(f"This job needs one model, and {found.name} is not one.")
-    return found
+    return found.model
 
 
 def _default_name(settings: Settings) -> str:
@@ -65,45 +94,35 @@ def _default_name(settings: Settings) -> str:
 
 
 def _named(name: str, settings: Settings, within: tuple[str, ...]) -> Judge:
-    spec = settings.judges.get(name)
-    if spec is None:
-        return _model(name, JudgeSettings(model=name), settings)
+    if name not in settings.judges:
+        return _model(name, {}, settings)
     if name in within:
         raise SettingsError(f"The judge {name!r} contains itself: {' > '.join((*within, name))}.")
 
-    def members(names: list[str] | str) -> list[Judge]:
-        return [_named(each, settings, (*within, name)) for each in ([names] if isinstance(names, str) else names)]
+    def member(each: str) -> Judge:
+        return _named(each, settings, (*within, name))
 
-    options = spec.model_dump(exclude_none=True) | {"name": name}
+    given = settings.judges[name].model_dump(exclude_none=True)
     try:
-        if spec.judges is not None:
-            return _build(ConsensusJudge, options | {"judges": members(spec.judges)})
-        if spec.cheap is not None and spec.strong is not None:
-            from evenhand.judges.cascade import CascadeJudge
-
-            return _build(CascadeJudge, options | {"cheap": members(spec.cheap), "strong": members(spec.strong)[0]})
-        return _model(spec.model or name, spec, settings)
+        if "model" in given:
+            return _model(given.pop("model"), given, settings)
+        if "judges" in given:
+            return _build(ConsensusJudge, given | {"judges": list(map(member, given["judges"])), "name": name})
+        members = {"cheap": list(map(member, one_or_more(given["cheap"]))), "strong": member(given["strong"])}
+        return _build(CascadeJudge, given | members | {"name": name})
     except (InputError, SettingsError) as error:
         raise SettingsError(f"[tool.evenhand.judges.{name}]: {error}") from None
 
 
-def _model(name: str, spec: JudgeSettings, settings: Settings) -> Judge:
-    vendor, _, model = name.partition(":")
-    if vendor not in _VENDORS or not (model or vendor == "local"):
-        model = name
-        plain = [vendor for vendor, pattern in _PLAIN_IDS.items() if re.match(pattern, name)]
-        if not plain and not spec.base_url and not spec.azure_endpoint:
-            nearest = unknown("judge", name, [*settings.judges, "local"])
-            raise SettingsError(
-                f"{nearest} For another model, name its provider: {', '.join(f'{each}:MODEL' for each in _VENDORS)}."
-            )
-        vendor = plain[0] if plain else "openai"
-    options = spec.model_dump(exclude_none=True) | {"model": model or None}
-    if vendor == "azure":
-        options.setdefault("azure_endpoint", "")
-    options.pop("threshold", None)
-    judge = _build(_VENDORS[vendor], options)
-    judge.threshold = spec.threshold
+def _model(name: str, options: dict[str, Any], settings: Settings) -> Judge:
+    vendor, model = split_name(name)
+    if vendor is None and not options.keys() & {"base_url", "azure_endpoint"}:
+        nearest = unknown("judge", name, [*settings.judges, "local"])
+        prefixes = ", ".join(f"{each}:MODEL" for each in VENDORS)
+        raise SettingsError(f"{nearest} For another model, name its provider: {prefixes}.")
+    threshold = options.pop("threshold", None)
+    judge = ModelJudge(make_model(vendor or "openai", model, options))
+    judge.threshold = threshold
     return judge
 
 

@@ -2,15 +2,14 @@
 
 from typing import Any
 
+from evenhand.core.cases import Case
 from evenhand.core.errors import JudgeError
-from evenhand.core.pairs import Winner
-from evenhand.core.scores import Case, Result
 from evenhand.gateway import blocking, current_run
-from evenhand.judges.base import JudgeLike
+from evenhand.judges.base import JudgeLike, Scorer
 from evenhand.judges.names import resolve_judge
-from evenhand.judges.scorer import Scorer, recorded_score
-from evenhand.metrics.base import JudgedMetric
 from evenhand.metrics.registry import MetricLike, resolve_metric
+from evenhand.results.pairs import Winner
+from evenhand.results.scores import Result
 
 
 def make_scorer(
@@ -18,7 +17,7 @@ def make_scorer(
 ) -> Scorer:
     """Looks for the default judge only if the metric needs one."""
     found = resolve_metric(metric, current_run().settings.prompts)
-    needed = judge is not None or isinstance(found, JudgedMetric)
+    needed = judge is not None or found.needs_judge
     return Scorer(resolve_judge(judge) if needed else None, found, threshold, repeats)
 
 
@@ -36,7 +35,7 @@ async def ascore(
 ) -> Result:
     """Score one output. If the judge fails, the result has an `error` and no score."""
     case = Case(output, input, context, expected, trajectory)
-    return await recorded_score(make_scorer(metric, judge, threshold, repeats), case)
+    return await make_scorer(metric, judge, threshold, repeats).recorded(case)
 
 
 async def apairwise(

@@ -11,7 +11,7 @@ from statistics import median_low
 
 from evenhand.core.errors import InputError, unknown
 from evenhand.core.outcomes import reaches
-from evenhand.core.pairs import Winner
+from evenhand.results.pairs import Winner
 
 NAMES = ("majority_vote", "average", "weighted_average", "unanimous", "any_pass", "trimmed_mean", "borda_count")
 Votes = Sequence[float | None]

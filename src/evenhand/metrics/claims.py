@@ -5,12 +5,14 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
-from evenhand.core.calls import Skill, UnusableReply
-from evenhand.core.scores import Case, Claim, Scored
+from evenhand.core.calls import Choice, Skill, UnusableReply
+from evenhand.core.cases import Case
+from evenhand.core.outcomes import Unscored
 from evenhand.core.text import as_text, counted, shorten
-from evenhand.metrics import questions
-from evenhand.metrics.base import JudgedMetric, field_text
+from evenhand.metrics import choices
+from evenhand.metrics.base import JudgedMetric
 from evenhand.metrics.replies import FLAG, TEXT, flag_in, object_schema, reason_in, verdict_in
+from evenhand.results.scores import Claim, Score
 
 _LISTING = """\
 List every factual claim that the output makes, each as one short statement that stands alone. Read a short \
@@ -42,12 +44,12 @@ class ClaimsMetric(JudgedMetric):
     )
 
     def has_source(self, case: Case) -> bool:
-        return field_text(case, "context") is not None
+        return case.text("context") is not None
 
-    def obstacle(self, case: Case) -> str | None:
-        return None if as_text(case.output).strip() else "The output is empty, so it has no claims to check."
+    async def compute(self, case: Case) -> Unscored | None:
+        return None if as_text(case.output).strip() else Unscored("The output is empty, so it has no claims to check.")
 
-    def read(self, case: Case, reply: str) -> Scored:
+    def read(self, case: Case, reply: str) -> Score:
         verdict = verdict_in(reply, "claims")
         listed, reason = verdict["claims"], reason_in(verdict).strip()
         if not isinstance(listed, list) or not all(isinstance(each, dict) and "claim" in each for each in listed):
@@ -55,23 +57,23 @@ class ClaimsMetric(JudgedMetric):
         if not listed:
             if not reason:
                 raise UnusableReply("The judge listed no claims, and did not say why.")
-            return Scored(1.0, f"No factual claims were found. {reason}")
+            return Score(1.0, f"No factual claims were found. {reason}")
         claims = tuple(Claim(as_text(each["claim"]), flag_in(each.get("supported"))) for each in listed)
-        return Scored(
+        return Score(
             fmean(claim.supported for claim in claims), f"{self._tally(case, claims)} {reason}".strip(), claims
         )
 
-    def questions(self, case: Case) -> list[questions.Question]:
+    def choices(self, case: Case) -> list[Choice]:
         template = self.local_prompts[0 if self.has_source(case) else -1]
         skill: Skill = "support" if self.has_source(case) else "write"  # The model that writes knows the most.
-        return claim_questions(template, skill, self.sections(case))
+        return claim_choices(template, skill, self.sections(case))
 
-    def weigh(self, case: Case, yes: Sequence[float]) -> Scored:
+    def weigh(self, case: Case, yes: Sequence[float]) -> Score:
         support = claim_support(as_text(case.output), yes)
         claims = tuple(Claim(sentence, chance >= 0.5) for sentence, chance in support)
         mean = fmean(chance for _, chance in support)
         caveat = "" if self.has_source(case) else " A small model only guesses at any but the commonest facts."
-        return Scored(mean, f"{self._tally(case, claims)} Mean probability of support: {mean:.2f}.{caveat}", claims)
+        return Score(mean, f"{self._tally(case, claims)} Mean probability of support: {mean:.2f}.{caveat}", claims)
 
     def _tally(self, case: Case, claims: Sequence[Claim]) -> str:
         basis = "the context" if self.has_source(case) else "common knowledge"
@@ -91,21 +93,21 @@ Check whether the output makes things up.
 Mark each claim against common knowledge, giving the evidence first.
 - true: it agrees with well-established knowledge, or repeats what the input says.
 - false: it is wrong, or it is a specific name, figure, quotation or source that you cannot confirm."""
-    local_prompts = (questions.SUPPORTED, questions.TRUE)
+    local_prompts = (choices.SUPPORTED, choices.TRUE)
 
 
 class Faithfulness(ClaimsMetric):
     name = "faithfulness"
     requires = ("context",)
     prompt = f"Check whether the output keeps to the context that it was given.\n\n{_LISTING}\n\n{_AGAINST_CONTEXT}"
-    local_prompts = (questions.SUPPORTED,)
+    local_prompts = (choices.SUPPORTED,)
 
 
-def claim_questions(template: str, skill: Skill, fields: Mapping[str, str | None]) -> list[questions.Question]:
+def claim_choices(template: str, skill: Skill, fields: Mapping[str, str | None]) -> list[Choice]:
     """One for each sentence of the output and each window of the context."""
     parts = windows(fields["context"] or "")
     return [
-        questions.yes_no(template, skill, **{**fields, "context": window, "claim": sentence})
+        choices.yes_no(template, skill, **{**fields, "context": window, "claim": sentence})
         for sentence in sentences(fields["output"] or "")
         for window in parts
     ]

@@ -5,11 +5,13 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-from evenhand.core.errors import InputError, unknown
+from evenhand.core.cases import FIELDS, Case
+from evenhand.core.errors import EvenhandError, InputError, JudgeError, unknown
 from evenhand.core.outcomes import Unscored
-from evenhand.core.scores import FIELDS, Case, Scored
-from evenhand.core.text import as_text, shorten
-from evenhand.metrics.base import Metric, fingerprint
+from evenhand.core.text import as_text, fingerprint, shorten
+from evenhand.gateway.blocking import call_function
+from evenhand.metrics.base import Metric
+from evenhand.results.scores import Score
 
 
 class FunctionMetric(Metric):
@@ -44,16 +46,23 @@ class FunctionMetric(Metric):
         except (OSError, TypeError):
             return fingerprint(self.name)
 
-    def arguments(self, case: Case) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    async def compute(self, case: Case) -> Score | Unscored:
         given = {name: getattr(case, name) for name in self._fields if getattr(case, name) is not None}
-        return (case.output,) if self._output_first else (), given
+        try:
+            return self._read(await call_function(self.function, *[case.output] * self._output_first, **given))
+        except JudgeError as error:
+            return Unscored(str(error))
+        except EvenhandError:
+            raise
+        except Exception as error:
+            return Unscored(f"{self.name} raised {error!r}")
 
-    def read(self, returned: Any) -> Scored | Unscored:
+    def _read(self, returned: Any) -> Score | Unscored:
         if hasattr(returned, "score") and hasattr(returned, "error"):  # A judge's result, passed on.
-            return Unscored(returned.error) if returned.error else Scored(returned.score, returned.reason)
+            return Unscored(returned.error) if returned.error else Score(returned.score, returned.reason)
         score, reason = returned if isinstance(returned, tuple) and len(returned) == 2 else (returned, "")
         if hasattr(score, "__float__") and 0 <= score <= 1:
-            return Scored(float(score), as_text(reason))
+            return Score(float(score), as_text(reason))
         return Unscored(f"{self.name} returned {shorten(repr(returned), 80)}, not a score from 0 to 1.")
 
 
@@ -64,8 +73,8 @@ class ExactMatch(Metric):
     requires = ("expected",)
     version = "1"
 
-    def compute(self, case: Case) -> Scored:
+    async def compute(self, case: Case) -> Score:
         output, expected = as_text(case.output).strip(), as_text(case.expected).strip()
         if output == expected or (isinstance(case.output, dict) and case.output == case.expected):
-            return Scored(1.0, "The output is the expected text.")
-        return Scored(0.0, f"Expected {shorten(expected, 200)!r}, got {shorten(output, 200)!r}.")
+            return Score(1.0, "The output is the expected text.")
+        return Score(0.0, f"Expected {shorten(expected, 200)!r}, got {shorten(output, 200)!r}.")

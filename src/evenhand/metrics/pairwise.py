@@ -1,12 +1,15 @@
-"""The prompt for one round of a pair."""
+"""The procedure for one round of a pair."""
 
 from evenhand.core.calls import Message, Request, UnusableReply
-from evenhand.core.pairs import Pair, Slot
+from evenhand.core.cases import Pair
+from evenhand.core.outcomes import Answered, Outcome
 from evenhand.core.prompts import tagged
-from evenhand.core.text import as_text, shorten
-from evenhand.metrics.base import STAY_A_JUDGE, fingerprint
-from evenhand.metrics.questions import PAIR
+from evenhand.core.text import as_text, fingerprint, shorten
+from evenhand.gateway import Model
+from evenhand.metrics.base import STAY_A_JUDGE
+from evenhand.metrics.choices import PAIR, pair_choice
 from evenhand.metrics.replies import TEXT, object_schema, reason_in, verdict_in
+from evenhand.results.pairs import Round, Slot
 
 PURPOSE = "pairwise"
 CRITERIA = "Does it do what was asked? Is it correct? Is it clear and helpful? In that order of weight."
@@ -20,6 +23,17 @@ if neither answer is better."""
 REPLY_FORMAT = 'Reply with one JSON object: {"reason": "<a short justification>", "winner": <"A", "B" or "tie">}'
 SCHEMA = object_schema(reason=TEXT, winner={"type": "string", "enum": [slot.value for slot in Slot]})
 _SLOTS = {slot.lower(): slot for slot in Slot}
+
+
+async def measure_round(pair: Pair, model: Model, sample: int) -> Outcome[Round]:
+    if not model.by_probability:
+        return await model.answer(pair_request(pair), read_round, sample)
+    first = await model.chance(pair_choice(pair), PURPOSE)
+    if not isinstance(first, Answered):
+        return first
+    slot = Slot.A if first.value > 0.5 else Slot.B if first.value < 0.5 else Slot.TIE
+    reason = f"The model's probability that the first answer is better is {first.value:.2f}."
+    return Answered(Round(slot, reason, probability=first.value))
 
 
 def pair_request(pair: Pair) -> Request:
@@ -39,9 +53,9 @@ def pair_version(pair: Pair) -> str:
     return fingerprint(PROMPT, REPLY_FORMAT, PAIR, pair.criteria or CRITERIA)
 
 
-def read_round(reply: str) -> tuple[Slot, str]:
+def read_round(reply: str) -> Round:
     verdict = verdict_in(reply, "winner")
-    return slot_in(verdict["winner"]), reason_in(verdict)
+    return Round(slot_in(verdict["winner"]), reason_in(verdict))
 
 
 def slot_in(value: object) -> Slot:

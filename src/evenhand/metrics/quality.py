@@ -4,21 +4,22 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
+from evenhand.core.calls import Choice
+from evenhand.core.cases import Case
 from evenhand.core.errors import InputError
-from evenhand.core.scores import Case, Scored
 from evenhand.core.text import as_text
-from evenhand.metrics import questions
-from evenhand.metrics.base import field_text
-from evenhand.metrics.claims import claim_questions, claim_support
+from evenhand.metrics import choices
+from evenhand.metrics.claims import claim_choices, claim_support
 from evenhand.metrics.rubric import ScaleMetric
 from evenhand.metrics.trajectories import first_request, transcript
+from evenhand.results.scores import Score
 
 
 class AnswerRelevance(ScaleMetric):
     name = "answer_relevance"
     requires = ("input",)
     shows = ("input", "output")
-    local_prompts = (questions.RELEVANT,)
+    local_prompts = (choices.RELEVANT,)
     prompt = """\
 Judge how well the output addresses the input. Whether it is true does not matter here, nor does its length.
 
@@ -33,7 +34,7 @@ class AnswerCorrectness(ScaleMetric):
     name = "answer_correctness"
     requires = ("expected",)
     shows = ("input", "expected", "output")
-    local_prompts = (questions.CORRECT,)
+    local_prompts = (choices.CORRECT,)
     prompt = """\
 Judge whether the output agrees with the expected answer, which you should take as right. Compare meaning, not \
 wording or format. Extra detail is harmless unless it contradicts the expected answer.
@@ -50,7 +51,7 @@ class Summarization(ScaleMetric):
 
     name = "summarization"
     shows = ("input", "context", "output")
-    local_prompts = (questions.SUPPORTED, questions.SUMMARY_COVERS, questions.SUMMARY_READABLE)
+    local_prompts = (choices.SUPPORTED, choices.SUMMARY_COVERS, choices.SUMMARY_READABLE)
     prompt = """\
 Judge the output as a summary of the source. In order of weight, it should be faithful (it says nothing that the \
 source does not), covering (it has the main points) and concise (no repetition or minor detail).
@@ -74,34 +75,34 @@ Judge only whether it is coherent, concise and clear on its own.
         return self.sections(case)["source"] is not None
 
     def sections(self, case: Case) -> dict[str, str | None]:
-        request, context, output = (field_text(case, field) for field in self.shows)
+        request, context, output = (case.text(field) for field in self.shows)
         return {"input": request if context else None, "source": context or request, "output": output}
 
-    def read(self, case: Case, reply: str) -> Scored:
+    def read(self, case: Case, reply: str) -> Score:
         return self._qualified(case, super().read(case, reply))
 
-    def questions(self, case: Case) -> list[questions.Question]:
+    def choices(self, case: Case) -> list[Choice]:
         supported, covers, readable = self.local_prompts
         fields = self.local_fields(case)
         # The grading model cannot tell good prose, nor read a long source.
-        asked = [questions.yes_no(readable, "write", **fields)]
+        asked = [choices.yes_no(readable, "write", **fields)]
         if source := fields["source"]:
-            asked.append(questions.yes_no(covers, "write", **fields))
-            asked += claim_questions(supported, "support", {"context": source, "output": fields["output"]})
+            asked.append(choices.yes_no(covers, "write", **fields))
+            asked += claim_choices(supported, "support", {"context": source, "output": fields["output"]})
         return asked
 
-    def weigh(self, case: Case, yes: Sequence[float]) -> Scored:
+    def weigh(self, case: Case, yes: Sequence[float]) -> Score:
         if not self.has_source(case):
             return self._qualified(case, super().weigh(case, yes))
         concise, covering = yes[:2]
-        faithful = fmean(chance for _, chance in claim_support(field_text(case, "output") or "", yes[2:]))
+        faithful = fmean(chance for _, chance in claim_support(case.text("output") or "", yes[2:]))
         # Faithfulness multiplies, because good style must not rescue an invented summary.
-        return Scored(
+        return Score(
             faithful * (covering + concise) / 2,
             f"The model's probabilities: faithful {faithful:.2f}, covering {covering:.2f}, concise {concise:.2f}.",
         )
 
-    def _qualified(self, case: Case, scored: Scored) -> Scored:
+    def _qualified(self, case: Case, scored: Score) -> Score:
         if self.has_source(case):
             return scored
         caveat = "No source was given, so faithfulness and coverage were not judged."
@@ -112,8 +113,9 @@ class TrajectoryGoalCompletion(ScaleMetric):
     """The steps are `trajectory`, or else `output`. The goal is `input`, or else the user's first message."""
 
     name = "trajectory_goal_completion"
+    needs_output = False
     shows = ("input", "context", "expected", "trajectory", "output")
-    local_prompts = (questions.GOAL_REACHED,)
+    local_prompts = (choices.GOAL_REACHED,)
     prompt = """\
 Judge whether an agent reached the goal in the input, from its messages, tool calls and tool results. Trust what \
 the tool results show over what the agent says it did. A detour or a mended error is harmless.
@@ -133,7 +135,7 @@ the tool results show over what the agent says it did. A detour or a mended erro
     def sections(self, case: Case) -> dict[str, str | None]:
         steps, answer = (case.output, None) if case.trajectory is None else (case.trajectory, case.output)
         return super().sections(case) | {
-            "input": field_text(case, "input") or first_request(steps),
+            "input": case.text("input") or first_request(steps),
             "trajectory": transcript(steps),
             "output": None if answer is None else as_text(answer),
         }

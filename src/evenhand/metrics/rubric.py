@@ -4,12 +4,14 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from evenhand.core.calls import Choice
+from evenhand.core.cases import FIELDS, Case
 from evenhand.core.errors import InputError, unknown
-from evenhand.core.scores import FIELDS, Case, Scored
 from evenhand.core.text import shorten
-from evenhand.metrics import questions
-from evenhand.metrics.base import JudgedMetric, field_text
+from evenhand.metrics import choices
+from evenhand.metrics.base import JudgedMetric
 from evenhand.metrics.replies import TEXT, number_in, object_schema, reason_in, verdict_in
+from evenhand.results.scores import Score
 
 MAX_SCALE_POINTS = 101
 
@@ -30,27 +32,27 @@ class ScaleMetric(JudgedMetric):
             f'"score": <{"a whole number" if whole else "a number"} from {low:g} to {high:g}>}}'
         )
 
-    def read(self, case: Case, reply: str) -> Scored:
+    def read(self, case: Case, reply: str) -> Score:
         low, high = self.scale
         verdict = verdict_in(reply, "score")
-        return Scored((number_in(verdict["score"], low, high) - low) / (high - low), reason_in(verdict))
+        return Score((number_in(verdict["score"], low, high) - low) / (high - low), reason_in(verdict))
 
-    def questions(self, case: Case) -> list[questions.Question]:
-        return [questions.yes_no(self.local_prompts[0], "grade", **self.local_fields(case))]
+    def choices(self, case: Case) -> list[Choice]:
+        return [choices.yes_no(self.local_prompts[0], "grade", **self.local_fields(case))]
 
     def local_fields(self, case: Case) -> dict[str, str | None]:
         fields = self.sections(case)
         return fields | {"output": (fields.get("output") or "").strip() or "(nothing)"}
 
-    def weigh(self, case: Case, yes: Sequence[float]) -> Scored:
-        return Scored(yes[0], f"The model's probability of yes is {yes[0]:.2f}.")
+    def weigh(self, case: Case, yes: Sequence[float]) -> Score:
+        return Score(yes[0], f"The model's probability of yes is {yes[0]:.2f}.")
 
 
 class Rubric(ScaleMetric):
     """The user's own question or criteria, in any language. The top of the scale must be the best."""
 
     shows = ("input", "context", "expected", "trajectory", "output")
-    local_prompts = (questions.MEETS_RUBRIC,)
+    local_prompts = (choices.MEETS_RUBRIC,)
 
     def __init__(
         self,
@@ -80,5 +82,5 @@ class Rubric(ScaleMetric):
         super().__init__()
 
     def local_fields(self, case: Case) -> dict[str, str | None]:
-        context = "\n".join(filter(None, (field_text(case, "context"), field_text(case, "trajectory"))))
+        context = "\n".join(filter(None, (case.text("context"), case.text("trajectory"))))
         return super().local_fields(case) | {"criteria": self.criteria, "context": context}

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from evenhand.core.calls import Reply, Request, Tokens
-from evenhand.core.errors import require_extra
 from evenhand.providers.hosted import NO_KEY, HostedProvider
 
 
@@ -14,11 +13,7 @@ class AnthropicProvider(HostedProvider):
     key_variables = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
     url_variable = "ANTHROPIC_BASE_URL"
     default_url = "https://api.anthropic.com"
-    _structured = True
-
-    def check(self) -> None:
-        require_extra("anthropic", "anthropic")
-        super().check()
+    sdk = ("anthropic",)
 
     def body(self, request: Request) -> dict[str, Any]:
         turns = [message for message in request.messages if message.role != "system"]
@@ -37,7 +32,7 @@ class AnthropicProvider(HostedProvider):
         import anthropic
 
         # Given no key, the SDK reads its own variables, and knows which of them is a bearer token.
-        own_variables = self._variables == self.key_variables and not self._api_key
+        own_variables = self._variables == self.key_variables and not self.options.api_key
         return anthropic.AsyncAnthropic(
             base_url=self.base_url,
             api_key=None if own_variables else self.key or NO_KEY,

@@ -88,10 +88,8 @@ class OpenAIBatches(BatchApi):
                 item = json.loads(line)
                 response = item.get("response") or {}
                 ran = response.get("status_code") == 200
-                yield (
-                    item["custom_id"],
-                    response["body"] if ran else ItemError(item.get("error") or response.get("body")),
-                )
+                failure = ItemError(item.get("error") or response.get("body"))
+                yield item["custom_id"], response["body"] if ran else failure
 
 
 class AnthropicBatches(BatchApi):

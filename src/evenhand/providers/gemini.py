@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from evenhand.core.calls import Reply, Request, Tokens
-from evenhand.core.errors import require_extra
 from evenhand.providers.hosted import NO_KEY, HostedProvider
 
 _NOT_A_REFUSAL = (None, "OTHER", "FINISH_REASON_UNSPECIFIED", "MALFORMED_RESPONSE", "MALFORMED_FUNCTION_CALL")
@@ -15,11 +14,7 @@ class GeminiProvider(HostedProvider):
     key_variables = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
     url_variable = "GOOGLE_GEMINI_BASE_URL"
     default_url = "https://generativelanguage.googleapis.com"
-    _structured = True
-
-    def check(self) -> None:
-        require_extra("gemini", "google.genai")
-        super().check()
+    sdk = ("google.genai",)
 
     def body(self, request: Request) -> dict[str, Any]:
         config: dict[str, Any] = {"max_output_tokens": request.max_tokens}

@@ -13,7 +13,8 @@ from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
 from evenhand.core.calls import CallFailed, Provider, Remedy, Reply, Request
-from evenhand.core.errors import EvenhandError, SettingsError
+from evenhand.core.errors import EvenhandError, SettingsError, require_extra
+from evenhand.core.options import ModelOptions
 from evenhand.core.text import shorten
 
 SHORT_KEY = 8  # Anything shorter is a stand-in, and may well be an ordinary word.
@@ -33,36 +34,31 @@ async def close_clients() -> None:
 
 
 class HostedProvider(Provider):
+    accepts = frozenset({"base_url", "api_key", "api_key_env", "headers", "max_output_tokens"})
     key_variables: ClassVar[tuple[str, ...]]
     url_variable: ClassVar[str]
     default_url: ClassVar[str]
-    _api_version: str | None = None
+    sdk: ClassVar[tuple[str, ...]] = ()
+    """The modules that the vendor's extra brings."""
+    _structured = True
 
-    def __init__(
-        self,
-        model: str,
-        *,
-        base_url: str | None = None,
-        api_key: str | None = None,
-        api_key_env: str | None = None,
-        headers: Mapping[str, str] | None = None,
-    ) -> None:
+    def __init__(self, model: str, options: ModelOptions) -> None:
+        super().__init__(model, options)
+        base_url, api_key_env = options.base_url, options.api_key_env
         if not model:
             raise SettingsError(f"Name a model, as in {self.vendor}:MODEL.")
         if api_key_env and not api_key_env.isidentifier():
             raise SettingsError("api_key_env is the name of a variable that holds the key, not the key itself.")
-        self.model = model
         self.base_url = base_url or os.environ.get(self.url_variable) or self.default_url
         self.endpoint = _without_secrets(self.base_url)
         # The vendor's key and headers are for the vendor. Another server gets only what is named for it.
         self._foreign = base_url is not None
         self._variables = (api_key_env,) if api_key_env else () if self._foreign else self.key_variables
-        self._api_key = api_key
-        self._headers = dict(headers or {})
+        self._headers = options.headers or {}
 
     @property
     def key(self) -> str | None:
-        found = self._api_key or next(filter(None, map(os.environ.get, self._variables)), None)
+        found = self.options.api_key or next(filter(None, map(os.environ.get, self._variables)), None)
         return found and found.strip()
 
     @property
@@ -71,6 +67,7 @@ class HostedProvider(Provider):
         return 1.0 if self._foreign and self.vendor != "azure" else 0.5
 
     def check(self) -> None:
+        require_extra(self.vendor, *self.sdk)
         if self._variables and not self.key:
             raise SettingsError(
                 f"{self.name} needs a key. Set {self._variables[0]}, or use --judge local, which needs none."
@@ -80,7 +77,14 @@ class HostedProvider(Provider):
 
     @property
     def client(self) -> Any:
-        identity = (type(self), self.base_url, self._foreign, self.key, *self._headers.items(), self._api_version)
+        identity = (
+            type(self),
+            self.base_url,
+            self._foreign,
+            self.key,
+            *self._headers.items(),
+            self.options.api_version,
+        )
         own = _clients[os.getpid()]
         if identity not in own:
             own[identity] = self._connect()

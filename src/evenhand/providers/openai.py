@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from evenhand.core.calls import Finish, Reply, Request, Tokens
 from evenhand.core.errors import SettingsError
+from evenhand.core.options import ModelOptions
 from evenhand.providers.hosted import NO_KEY, HostedProvider
 
 _CAPS = ("max_completion_tokens", "max_tokens")
@@ -20,12 +21,13 @@ _FINISHES: dict[str, Finish] = {"length": "length", "content_filter": "refusal"}
 
 class OpenAIProvider(HostedProvider):
     vendor = "openai"
+    accepts = HostedProvider.accepts | {"temperature"}
     key_variables = ("OPENAI_API_KEY",)
     url_variable = "OPENAI_BASE_URL"
     default_url = "https://api.openai.com/v1"
 
-    def __init__(self, model: str, **options: Any) -> None:
-        super().__init__(model, **options)
+    def __init__(self, model: str, options: ModelOptions) -> None:
+        super().__init__(model, options)
         host = urlsplit(self.endpoint).hostname or ""
         # Some compatible servers, Ollama for one, ignore the newer name of the cap in silence. They get both.
         official = self.vendor == "azure" or host.endswith((".openai.com", ".azure.com"))
@@ -105,25 +107,28 @@ class AzureProvider(OpenAIProvider):
     """The model is the deployment's name."""
 
     vendor = "azure"
+    accepts = OpenAIProvider.accepts | {"azure_endpoint", "api_version"}
     key_variables = ("AZURE_OPENAI_API_KEY",)
 
-    def __init__(
-        self, model: str, *, azure_endpoint: str | None = None, api_version: str | None = None, **options: Any
-    ) -> None:
-        endpoint = azure_endpoint or os.environ.get("AZURE_OPENAI_ENDPOINT")
-        self._api_version = api_version or os.environ.get("OPENAI_API_VERSION")
-        if not endpoint or not self._api_version:
+    def __init__(self, model: str, options: ModelOptions) -> None:
+        endpoint = options.azure_endpoint or options.base_url or os.environ.get("AZURE_OPENAI_ENDPOINT")
+        version = options.api_version or os.environ.get("OPENAI_API_VERSION")
+        if not endpoint or not version:
             raise SettingsError(
                 "Azure needs azure_endpoint and api_version, or AZURE_OPENAI_ENDPOINT and OPENAI_API_VERSION."
             )
-        options["api_key_env"] = options.get("api_key_env") or self.key_variables[0]
-        super().__init__(model, **options | {"base_url": endpoint})
+        found = {
+            "base_url": endpoint,
+            "api_version": version,
+            "api_key_env": options.api_key_env or self.key_variables[0],
+        }
+        super().__init__(model, options.model_copy(update=found))
 
     def _connect(self) -> Any:
         import openai
 
         options = self._client_options(self._sdk_headers("OPENAI_CUSTOM_HEADERS", openai.omit))
-        return openai.AsyncAzureOpenAI(azure_endpoint=self.base_url, api_version=self._api_version, **options)
+        return openai.AsyncAzureOpenAI(azure_endpoint=self.base_url, api_version=self.options.api_version, **options)
 
 
 def _tokens(usage: Mapping[str, Any] | None) -> Tokens | None:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from collections.abc import Generator
     from typing import Any
 
-    from evenhand.pytest_plugin.check import Check
+    from evenhand.pytest_plugin.check import Checker
     from evenhand.pytest_plugin.suite import Suite
 
 
@@ -45,16 +45,16 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 @pytest.fixture
-def evenhand_check() -> "Check":
+def evenhand_check() -> "Checker":
     """Assertions by a judge, within the run's budget."""
-    from evenhand.pytest_plugin.check import Check
+    from evenhand.pytest_plugin.check import Checker
 
-    return Check()
+    return Checker()
 
 
 class _ShortName:
     @pytest.fixture
-    def check(self, evenhand_check: "Check") -> "Check":
+    def check(self, evenhand_check: "Checker") -> "Checker":
         """Assertions by a judge, within the run's budget."""
         return evenhand_check
 
@@ -83,10 +83,12 @@ class Hooks:
         if self.suite:
             self.suite.close()
 
-    def pytest_runtest_logstart(self, nodeid: str) -> None:
-        self.test = nodeid
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        """Once for each attempt, under any plugin that reruns tests."""
+        self.test = item.nodeid
         if self.suite:
-            self.suite.run.enter_test(nodeid)
+            self.suite.run.enter_test(self.test)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, call: "pytest.CallInfo[None]") -> "Generator[None, Any, Any]":

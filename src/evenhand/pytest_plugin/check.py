@@ -5,16 +5,16 @@ from typing import Any, TypedDict, Unpack
 
 import pytest
 
+from evenhand.core.cases import Case, Pair
 from evenhand.core.errors import InputError, unknown
-from evenhand.core.pairs import Comparison, Winner
-from evenhand.core.scores import FIELDS, Case, Result
 from evenhand.core.text import printable
 from evenhand.gateway import blocking, current_run
-from evenhand.judges.base import JudgeLike, make_pair, recorded_comparison
+from evenhand.judges.base import JudgeLike
 from evenhand.judges.names import resolve_judge
-from evenhand.judges.scorer import recorded_score
 from evenhand.judges.shortcuts import make_scorer
 from evenhand.metrics.registry import MetricLike
+from evenhand.results.pairs import Comparison, Winner
+from evenhand.results.scores import Result
 
 __tracebackhide__ = True
 
@@ -39,8 +39,10 @@ async def _judged(metric: MetricLike, output: Any, details: Details, *, asserted
     for key in details.keys() - Details.__annotations__.keys():
         raise InputError(unknown("argument", key, Details.__annotations__))
     scorer = make_scorer(metric, details.get("judge"), details.get("threshold"), details.get("repeats", 1))
-    case = Case(output, *(details.get(field) for field in FIELDS[1:]))
-    result = await recorded_score(scorer, case, asserted=asserted, label=details.get("name"))
+    case = Case(
+        output, details.get("input"), details.get("context"), details.get("expected"), details.get("trajectory")
+    )
+    result = await scorer.recorded(case, details.get("name"), asserted)
     if result.score is None:
         raise NotJudged(_explained(f"{result.metric} was not judged, which says nothing of the output.", result))
     if asserted and not result.passed and not current_run().dry_run:
@@ -86,7 +88,7 @@ class _Named:
         return await _judged(self._metric, output, details, asserted=True)
 
 
-class Check:
+class Checker:
     """Each method fails the test unless the judge passes the output, and has an async twin with an `a` prefix."""
 
     async def ascore(self, metric: MetricLike, output: Any = None, **details: Unpack[Details]) -> Result:
@@ -111,8 +113,8 @@ class Check:
         wanted = [winner] if isinstance(winner, str) else list(winner)
         if not wanted or not set(wanted) <= set(Winner):
             raise InputError(f'winner must be "a", "b", "tie" or a list of them, not {winner!r}.')
-        pair = make_pair(question, output_a, output_b, criteria)
-        comparison = await recorded_comparison(resolve_judge(judge), pair, asserted=True, wanted=wanted, label=name)
+        pair = Pair.of(question, output_a, output_b, criteria)
+        comparison = await resolve_judge(judge).recorded_comparison(pair, wanted, name)
         if comparison.winner is None:
             raise NotJudged(_explained("The pair was not judged, which says nothing of the outputs.", comparison))
         if comparison.winner not in wanted and not current_run().dry_run:

@@ -12,7 +12,8 @@ from evenhand.config.settings import Settings, has_settings, settings_at
 from evenhand.core.text import counted, dollars
 from evenhand.gateway import Run
 from evenhand.gateway.estimate import Estimate
-from evenhand.report.stored import StoredRun, recorded_runs
+from evenhand.report.stored import StoredRun
+from evenhand.scoring.checks import Checks, SuiteOutcome
 from evenhand.store.records import Runs
 
 
@@ -56,11 +57,10 @@ class Suite:
         judged = self._judged()
         if judged or self._job:
             failures = sorted(test for test, outcome in outcomes.items() if outcome == "failed")
-            self.run.record("tests", {"counts": counts, "failures": failures})
+            self.run.record(Checks.kind, shared=True).finish(SuiteOutcome(counts, failures))
         self.close("interrupted" if exit_status == pytest.ExitCode.INTERRUPTED else "done")
         if judged:
-            with recorded_runs(self.run.settings) as runs:
-                self.summary = _summary(StoredRun.load(runs, self.run.id))
+            self.summary = _summary(StoredRun.load(self.run.settings, self.run.id))
 
     def close(self, status: str | None = None) -> None:
         if not self._closed:
@@ -68,17 +68,16 @@ class Suite:
             self.run.close(status)
 
     def _judged(self) -> bool:
-        if write := self.run.journal.flush():
-            write.result()
+        self.run.journal.wait()
         return Runs(self.run.records).has(self.run.id)
 
 
 def _summary(run: StoredRun) -> list[str]:
     checks, usage = run.checks, run.usage
     lines = []
-    if checks:
-        judges = ", ".join(sorted({check["judge"] for check in checks}))
-        lines = [f"{run.tally}. Coverage {run.scored / len(checks):.0%}.", f"Judged by {judges}."]
+    if checks and checks.metrics:
+        judges = ", ".join(sorted({each.result.judge for each in checks.cases}))
+        lines = [f"{checks.tally}. Coverage {checks.coverage:.0%}.", f"Judged by {judges}."]
     budget = "" if run.info.budget is None else f" of {dollars(run.info.budget)}"
     return [
         *lines,

@@ -7,13 +7,13 @@ from typing import Literal
 
 import numpy as np
 
+from evenhand.cases.answers import never_compared
 from evenhand.core.errors import InputError, unknown
 from evenhand.core.outcomes import reaches, total_cost
-from evenhand.core.text import counted
-from evenhand.ranking.contest import listed, never_compared
-from evenhand.ranking.judged import JudgedPair, position_bias
+from evenhand.core.text import counted, listed
 from evenhand.ranking.ratings import Fitted
 from evenhand.ranking.result import PairwiseAnalysisResult, Rating
+from evenhand.results.pairs import ComparedPair, Slot
 from evenhand.stats.bradley_terry import Votes, games
 from evenhand.stats.intervals import Floats
 from evenhand.stats.resampling import FEWEST_PROMPTS, LEVEL
@@ -30,7 +30,7 @@ def check_options(control: str | None, seed: int) -> None:
 
 def analyse_pairs(
     models: Sequence[str],
-    pairs: Sequence[JudgedPair],
+    pairs: Sequence[ComparedPair],
     min_coverage: float,
     seed: int = 0,
     control: Control | None = None,
@@ -38,26 +38,22 @@ def analyse_pairs(
 ) -> PairwiseAnalysisResult:
     models = sorted(models)
     number = {model: place for place, model in enumerate(models)}
-    matchups = [pair.matchup for pair in pairs]
-    prompts = {prompt: place for place, prompt in enumerate(sorted({each.prompt for each in matchups}))}
-    asked = Votes(
-        len(models),
-        np.array([number[each.model_a] for each in matchups]),
-        np.array([number[each.model_b] for each in matchups]),
-        np.array([pair.share for pair in pairs], dtype=float),
-        np.array([prompts[each.prompt] for each in matchups]),
-    )
-    lengths = np.array([(len(each.output_a), len(each.output_b)) for each in matchups]) if control else None
-    result = analyse(models, asked, min_coverage, seed, lengths, running)
-    flip_rate, first_slot_rate = position_bias(pairs)
+    verdicts, asked_of = [each.comparison for each in pairs], [each.pair.a.prompt for each in pairs]
+    prompts = {prompt: place for place, prompt in enumerate(sorted(set(asked_of)))}
+    first, second = np.array([[number[model] for model in each.pair.models] for each in pairs], int).reshape(-1, 2).T
+    shares = np.array([each.share for each in verdicts], dtype=float)
+    asked = Votes(len(models), first, second, shares, np.array([prompts[each] for each in asked_of], int))
+    lengths = np.array([(len(each.pair.output_a), len(each.pair.output_b)) for each in pairs]) if control else None
+    slots = [both for each in verdicts if each for both in each.slots()]
+    wins = [slot for both in slots for slot in both if slot is not Slot.TIE]
     return replace(
-        result,
+        analyse(models, asked, min_coverage, seed, lengths, running),
         total_comparisons=2 * len(pairs),
-        flip_rate=flip_rate,
-        first_slot_rate=first_slot_rate,
-        judge=", ".join(sorted({pair.forward.judge or "" for pair in pairs})) or None,
-        errors=dict(Counter(error for pair in pairs if (error := pair.error)).most_common(5)),
-        cost=total_cost(pair.cost for pair in pairs),
+        flip_rate=sum(one.share + other.share != 1 for one, other in slots) / len(slots) if slots else None,
+        first_slot_rate=wins.count(Slot.A) / len(wins) if wins else None,
+        judge=", ".join(sorted({each.judge for each in verdicts})) or None,
+        errors=dict(Counter(each.error for each in verdicts if each.error).most_common(5)),
+        cost=total_cost(each.cost for each in verdicts),
         pairs=tuple(pairs),
     )
 
@@ -107,7 +103,7 @@ def analyse(
         total_comparisons=len(scored),
         ratings=fitted.ratings if fitted else {},
         significant=significant,
-        coverage=float(scored.mean()),
+        coverage=int(scored.sum()) / max(1, len(scored)),
         inconclusive=doubt is not None,
         prompts=prompts,
         length_control=control,

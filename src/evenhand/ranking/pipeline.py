@@ -1,23 +1,52 @@
 """Ranking in three steps that can be run apart: make the comparisons, judge them, analyse the verdicts."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Any, TypedDict
 
+from evenhand.cases.answers import check_field
 from evenhand.config.settings import load_settings
-from evenhand.core.errors import InputError, unknown
-from evenhand.core.text import as_text
+from evenhand.core.cases import Case, Pair
+from evenhand.core.errors import InputError, announce, unknown
+from evenhand.core.outcomes import Cost, Planned
+from evenhand.core.text import as_text, listed
 from evenhand.gateway import current_run
+from evenhand.gateway.journal import Recording
 from evenhand.judges.base import JudgeLike
 from evenhand.judges.names import resolve_judge
 from evenhand.ranking.analysis import Control, analyse_pairs, check_options
-from evenhand.ranking.contest import Matchup, check_field, listed
-from evenhand.ranking.judged import GraderResult, JudgedPair
-from evenhand.ranking.result import PairwiseAnalysisResult, announce
-from evenhand.ranking.tournament import conflict_of_interest, judge_matchups
+from evenhand.ranking.result import Comparisons, PairwiseAnalysisResult
+from evenhand.ranking.tournament import compare_pairs, conflict_of_interest
+from evenhand.results.pairs import ComparedPair, Comparison, Round, Slot
 
 Dataset = Sequence[Mapping[str, Any]]
+_SLOTS = {slot.share: slot for slot in Slot}
+
+
+@dataclass(frozen=True, slots=True)
+class GraderResult:
+    """The verdict on one order of a pair."""
+
+    score: float | None
+    """1.0 when slot A wins, 0.0 for slot B, 0.5 for a tie, and None with an `error`."""
+    reason: str = ""
+    error: str | None = None
+    probability: float | None = None
+    """Slot A's chance, from a judge that gives one."""
+    cost: Cost = 0.0
+    judge: str | None = None
+    comparison: Comparison | None = field(default=None, init=False, repr=False, compare=False)
+    """The verdict on both orders that it came from. A result that the user made or changed has none."""
+
+    def __post_init__(self) -> None:
+        if self.score is not None and self.score not in _SLOTS:
+            raise InputError(f"A pairwise score is 1.0, 0.0, 0.5 or None, not {self.score!r}.")
+
+    def as_round(self) -> Round:
+        return Round(
+            None if self.score is None else _SLOTS[self.score], self.reason, self.error, self.probability, self.cost
+        )
 
 
 class TaskResults(TypedDict):
@@ -59,16 +88,45 @@ async def run_pairwise_evaluation(
     criteria: str | None = None,
 ) -> list[GraderResult]:
     """One result for each row of the dataset, in its order."""
+    return await _judge(dataset, max_concurrency, model, criteria, current_run().record(Comparisons.kind))
+
+
+async def _judge(
+    dataset: Dataset, max_concurrency: int | None, model: JudgeLike | None, criteria: str | None, recording: Recording
+) -> list[GraderResult]:
     couples, judge = _couples(dataset), resolve_judge(model)
     judge.check(None)
-    matchups = [matchup for matchup, _, _ in couples]
-    announce(conflict_of_interest(judge, _contestants(matchups)))
-    pairs = await judge_matchups(matchups, judge, criteria, max_concurrency)
-    await current_run().saved()
+    pairs = [replace(pair, criteria=criteria) for pair, _, _ in couples]
+    announce(conflict_of_interest(judge, _contestants(pairs)))
+    compared = await compare_pairs(pairs, judge, recording, max_concurrency)
+    await current_run().journal.saved()
     results = {}
-    for (_, forward, swapped), pair in zip(couples, pairs, strict=True):
-        results[forward], results[swapped] = pair.forward, pair.swapped
+    for (_, forward, swapped), each in zip(couples, compared, strict=True):
+        both = [GraderResult(0.5, each.stand_in)] * 2 if isinstance(each, Planned) else _by_order(each.comparison)
+        results[forward], results[swapped] = both
     return [results[place] for place in range(len(dataset))]
+
+
+def _by_order(verdict: Comparison) -> list[GraderResult]:
+    """A panel's verdict stands for both orders, and so does the tie of identical outputs."""
+    shares = (None, None) if verdict.winner is None else (verdict.winner.share, 1 - verdict.winner.share)
+    rounds = verdict.rounds or [
+        Round(None if at is None else _SLOTS[at], verdict.reason, verdict.error) for at in shares
+    ]
+    results = []
+    for each in rounds:
+        cost = each.cost if verdict.rounds and not verdict.votes else verdict.cost and verdict.cost / 2
+        score = None if each.slot is None else each.slot.share
+        results.append(GraderResult(score, each.reason, each.error, each.probability, cost, verdict.judge))
+        object.__setattr__(results[-1], "comparison", verdict)
+    return results
+
+
+def _joined(forward: GraderResult, swapped: GraderResult) -> Comparison:
+    """The rows may have been shuffled since they were judged, so the order that comes first is checked."""
+    if (whole := forward.comparison) is not None and _by_order(whole) == [forward, swapped]:
+        return whole
+    return Comparison.of(forward.as_round(), swapped.as_round(), forward.judge or "")
 
 
 def analyze_and_rank_models(
@@ -83,10 +141,10 @@ def analyze_and_rank_models(
     if len(dataset) != len(grader_results):
         raise InputError(f"The dataset has {len(dataset):,} rows, but there are {len(grader_results):,} results.")
     pairs = [
-        JudgedPair(matchup, grader_results[forward], grader_results[swapped])
-        for matchup, forward, swapped in _couples(dataset)
+        ComparedPair(pair, _joined(grader_results[forward], grader_results[swapped]))
+        for pair, forward, swapped in _couples(dataset)
     ]
-    models = _contestants([pair.matchup for pair in pairs])
+    models = _contestants([each.pair for each in pairs])
     check_field(models, "The dataset")
     for model in models:
         if model not in model_names:
@@ -99,7 +157,10 @@ def analyze_and_rank_models(
     notes = [f"{listed(absent)} took part in no comparison."] if absent else []
     result = replace(result, notes=announce([*notes, *result.notes]))
     if run:
-        run.record("ranking", result.to_dict())
+        recording = run.record(result.kind)
+        for each in pairs:
+            recording.add(each)
+        recording.finish(result)
         run.journal.flush()
     return result
 
@@ -114,36 +175,32 @@ async def evaluate_task(
 ) -> TaskResults:
     """All three steps for one instruction."""
     dataset, model_names = prepare_comparison_data(instruction, model_outputs)
-    grader_results = await run_pairwise_evaluation(dataset, max_concurrency, model, criteria=criteria)
+    grader_results = await _judge(
+        dataset, max_concurrency, model, criteria, Recording(None, "", "")
+    )  # Analysis records them.
     analysis = analyze_and_rank_models(dataset, grader_results, model_names)
-    await current_run().saved()
+    await current_run().journal.saved()
     return TaskResults(pairwise=analysis, dataset=dataset, grader_results=grader_results)
 
 
-def _contestants(matchups: Sequence[Matchup]) -> list[str]:
-    return sorted({model for each in matchups for model in (each.model_a, each.model_b)})
+def _contestants(pairs: Sequence[Pair]) -> list[str]:
+    return sorted({model for pair in pairs for model in pair.models})
 
 
-def _couples(dataset: Dataset) -> list[tuple[Matchup, int, int]]:
+def _couples(dataset: Dataset) -> list[tuple[Pair, int, int]]:
     """Each pair with the rows of its two orders, wherever they stand."""
-    waiting: dict[Matchup, list[int]] = {}
+    waiting: dict[tuple[Any, ...], list[int]] = {}
     couples = []
     for place, row in enumerate(dataset):
         try:
             texts, names = row["evaluation_data"], row["metadata"]
-            shown = Matchup(
-                texts["instruction"],
-                names["model_a"],
-                names["model_b"],
-                texts["response_a"],
-                texts["response_b"],
-            )
+            a, b = ((texts[f"response_{side}"], texts["instruction"], names[f"model_{side}"]) for side in "ab")
         except (KeyError, TypeError):
             raise InputError(f"dataset[{place}] is not a row from prepare_comparison_data.") from None
-        if earlier := waiting.get(shown.swapped()):
-            couples.append((shown.swapped(), earlier.pop(0), place))
+        if earlier := waiting.get((b, a)):
+            couples.append((Pair(Case(*b[:2], model=b[2]), Case(*a[:2], model=a[2])), earlier.pop(0), place))
         else:
-            waiting.setdefault(shown, []).append(place)
+            waiting.setdefault((a, b), []).append(place)
     if alone := [place for places in waiting.values() for place in places]:
         raise InputError(f"dataset[{min(alone)}] has no row for the other order. A pair needs both.")
     if not couples:

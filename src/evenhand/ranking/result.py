@@ -1,16 +1,21 @@
 """A ranking's outcome."""
 
-import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from os import PathLike
-from typing import Any, TypedDict
+from typing import Any
 
-from evenhand.core.errors import EvenhandWarning
+from typing_extensions import TypedDict
+
+from evenhand.core.figures import Interval, figure, span
 from evenhand.core.outcomes import Cost
-from evenhand.core.tabular import Tabular
+from evenhand.core.text import counted
 from evenhand.datasets import write_rows
-from evenhand.ranking.judged import JudgedPair
+from evenhand.display.sections import Block, Facts, Listing, Matrix, Section, Table
+from evenhand.results.evaluation import Evaluation, apart
+from evenhand.results.pairs import ComparedPair, Winner
+from evenhand.store.stored import StoredEvaluation
 
 
 class Rating(TypedDict):
@@ -40,7 +45,7 @@ class Adaptive(TypedDict):
 
 
 @dataclass(frozen=True, slots=True)
-class PairwiseAnalysisResult(Tabular):
+class PairwiseAnalysisResult(Evaluation):
     """A model with no scored pair is in `models` only."""
 
     conclusion: str
@@ -66,10 +71,18 @@ class PairwiseAnalysisResult(Tabular):
     errors: dict[str, int] = field(default_factory=dict)
     """The commonest reasons for unscored pairs, and how many pairs each cost."""
     notes: tuple[str, ...] = ()
-    pairs: tuple[JudgedPair, ...] = field(default=(), repr=False)
+    pairs: Iterable[ComparedPair] = apart()
 
-    def __str__(self) -> str:
-        return self.conclusion
+    kind = "ranking"
+
+    @classmethod
+    def restore(cls, stored: StoredEvaluation) -> Evaluation:
+        summary = stored.summary(cls)
+        return replace(summary, pairs=stored.items(ComparedPair)) if summary else Comparisons.restore(stored)
+
+    @property
+    def conclusive(self) -> bool:
+        return not self.inconclusive
 
     def to_rows(self) -> list[dict[str, Any]]:
         """One row a model, best first."""
@@ -82,21 +95,109 @@ class PairwiseAnalysisResult(Tabular):
             rows.append(row)
         return rows
 
-    def to_dict(self) -> dict[str, Any]:
-        return {each.name: getattr(self, each.name) for each in fields(self) if each.name != "pairs"}
-
     def preferences(self) -> list[dict[str, str]]:
         """`prompt, chosen, rejected` for each pair in which one output won in both orders."""
-        return [row for pair in self.pairs if (row := pair.preference())]
+        sides = ((each.pair, each.comparison.winner) for each in self.pairs)
+        won = [
+            pair if winner is Winner.A else pair.swapped() for pair, winner in sides if winner in (Winner.A, Winner.B)
+        ]
+        return [{"prompt": pair.question, "chosen": pair.output_a, "rejected": pair.output_b} for pair in won]
 
     def save_preferences(self, path: str | PathLike[str]) -> int:
         rows = self.preferences()
         write_rows(path, rows)
         return len(rows)
 
+    def section(self) -> Section:
+        models, blocks = list(self.win_rates), list[Block]()
+        if models:
+            shares = [[self.win_matrix[model].get(rival) for rival in models] for model in models]
+            blocks += [
+                self._leaderboard("", self.ratings, models),
+                Matrix("How often the row beat the column", models, shares),
+            ]
+        if control := self.length_control:
+            effect = _interval(control["points_per_doubling"])
+            caption = (
+                f"At equal length (doubling an answer is worth {figure(effect, '.0f')} points, {span(effect, '.0f')})"
+            )
+            blocks.append(self._leaderboard(caption, control["ratings"], list(control["ratings"])))
+        if self.corrected:
+            blocks.append(self._corrected(self.corrected))
+        return Section("Ranking", self.conclusion, [*blocks, self._facts(), _listing(self.pairs)], self.notes)
 
-def announce(notes: Sequence[str]) -> tuple[str, ...]:
-    """Warn now of what the result will also keep in its `notes`."""
-    for note in notes:
-        warnings.warn(note, EvenhandWarning, stacklevel=3)
-    return tuple(notes)
+    def _leaderboard(self, caption: str, ratings: dict[str, Rating], order: list[str]) -> Table:
+        bars = [_interval(ratings.get(model)) for model in order]
+        rows = [
+            [f"{place}. {model}", f"{self.win_rates[model]:.1%}", figure(bar, ".0f"), span(bar, ".0f")]
+            for place, (model, bar) in enumerate(zip(order, bars, strict=True), 1)
+        ]
+        return Table(caption, ["Model", "Win rate", "Rating", "95% interval"], rows, bars=bars, bar_style=".0f")
+
+    def _corrected(self, corrected: dict[str, Corrected]) -> Table:
+        rows = []
+        for model, rate in self.rankings:
+            each = corrected.get(model)
+            found = Interval(each["win_rate"], each["low"], each["high"]) if each else None
+            rows.append([model, f"{rate:.1%}", figure(found, ".1%"), span(found, ".0%"), each["labels"] if each else 0])
+        return Table("Win rates corrected by the labels", ["Model", "Raw", "Corrected", "95% interval", "Labels"], rows)
+
+    def _facts(self) -> Facts:
+        noun, asked = ("pair", self.total_comparisons // 2) if self.judge else ("vote", self.total_comparisons)
+        scored = f"{round(self.coverage * asked):,} of {counted(asked, noun)}, on {counted(self.prompts, 'prompt')}"
+        facts = [*([("Judge", self.judge)] if self.judge else []), ("Scored", scored)]
+        facts += [("Unscored", f"{counted(count, noun)}: {cause}") for cause, count in self.errors.items()]
+        if self.flip_rate is not None:
+            facts.append(("Flips", f"{self.flip_rate:.0%} of verdicts changed when the answers swapped places"))
+        if self.first_slot_rate is not None:
+            facts.append(("First slot", f"{self.first_slot_rate:.0%} of wins went to the first answer (50% is even)"))
+        by_win_rate = [self.ratings[model]["rating"] for model in self.win_rates if model in self.ratings]
+        if any(lower > higher + 1 for higher, lower in pairwise(by_win_rate)):
+            facts.append(("Uneven", "Models met different rivals. Only the rating allows for that."))
+        if race := self.adaptive:
+            needed = f"{self.total_comparisons / race['round_robin_comparisons']:.0%} of all pairs were needed"
+            left = counted(len(race["still_running"]), "model")
+            facts.append(("Adaptive", f"{needed}, with {left} left. Win rates are estimated against the whole field."))
+        return Facts(facts)
+
+
+@dataclass(frozen=True, slots=True)
+class Comparisons(Evaluation):
+    """Pairs with no ranking: they were compared one by one, or the job did not end."""
+
+    pairs: list[ComparedPair]
+
+    kind = "comparisons"
+
+    @classmethod
+    def restore(cls, stored: StoredEvaluation) -> "Comparisons":
+        return cls(list(stored.items(ComparedPair)))
+
+    @property
+    def coverage(self) -> float:
+        return sum(bool(each.comparison) for each in self.pairs) / max(1, len(self.pairs))
+
+    @property
+    def conclusive(self) -> bool:
+        return self.coverage == 1
+
+    @property
+    def conclusion(self) -> str:
+        return f"{counted(len(self.pairs), 'pair')} on record."
+
+    def to_rows(self) -> list[dict[str, Any]]:
+        return [each.comparison.to_rows()[0] | {"prompt": each.pair.question} for each in self.pairs]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"conclusion": self.conclusion, "coverage": self.coverage}
+
+    def section(self) -> Section:
+        return Section("Pairs", self.conclusion, [_listing(self.pairs)])
+
+
+def _listing(pairs: Iterable[ComparedPair]) -> Listing:
+    return Listing("Every pair, with any trouble first", "pairs", "pair", lambda: pairs)
+
+
+def _interval(rating: Rating | None) -> Interval | None:
+    return Interval(rating["rating"], rating["low"], rating["high"]) if rating else None

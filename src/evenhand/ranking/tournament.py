@@ -1,4 +1,4 @@
-"""Judging a contest: every pair, or only those that can still change who wins."""
+"""Judging models' answers: every pair, or only those that can still change who wins."""
 
 import asyncio
 import random
@@ -7,22 +7,29 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from evenhand.core.errors import InputError
-from evenhand.core.pairs import Pair
-from evenhand.core.text import counted, excerpt
+import numpy as np
+
+from evenhand.cases.answers import Answers, read_answers
+from evenhand.core.cases import Pair
+from evenhand.core.errors import InputError, announce
+from evenhand.core.outcomes import Planned, made
+from evenhand.core.text import listed
+from evenhand.datasets import Source
 from evenhand.gateway import blocking, current_run, gather
-from evenhand.judges.base import Judge, JudgeLike, judge_pair
+from evenhand.gateway.journal import Recording
+from evenhand.judges.base import Judge, JudgeLike
+from evenhand.judges.model import ModelJudge
 from evenhand.judges.names import resolve_judge
+from evenhand.labels.correction import corrected_mean
+from evenhand.labels.filled import pair_labels
+from evenhand.providers.vendors import split_name
 from evenhand.ranking.analysis import Control, analyse_pairs, check_options
-from evenhand.ranking.answers import Source, read_answers
-from evenhand.ranking.contest import Contest, Matchup, listed
-from evenhand.ranking.judged import JudgedPair
-from evenhand.ranking.labels import corrected_win_rates, read_labels
-from evenhand.ranking.result import Adaptive, PairwiseAnalysisResult, announce
+from evenhand.ranking.result import Adaptive, Corrected, PairwiseAnalysisResult
+from evenhand.results.pairs import ComparedPair
+from evenhand.stats.intervals import Floats
 from evenhand.stats.sequential import Race
 
 MAX_PAIRS = 2_000_000
-RECORDED_CHARACTERS = 8000
 _PROMPTS_AT_ONCE = 5  # Not tied to max_concurrency, so that a rerun asks for the same pairs.
 
 
@@ -41,88 +48,93 @@ async def arank_models(
     check_options(control, seed)
     if adaptive and labels is not None:
         raise InputError("Labels correct a ranking of all pairs, so they do not go with an adaptive one.")
-    contest = read_answers(source, models)
-    if contest.pairs > MAX_PAIRS and not adaptive:
+    answers = read_answers(source, models)
+    if answers.pair_count > MAX_PAIRS and not adaptive:
         raise InputError(
-            f"These answers make {contest.pairs:,} pairs, over the limit of {MAX_PAIRS:,}. "
+            f"These answers make {answers.pair_count:,} pairs, over the limit of {MAX_PAIRS:,}. "
             "Use --adaptive, or fewer prompts or models."
         )
-    labelled = None if labels is None else read_labels(labels, contest)
+    labelled = None if labels is None else pair_labels(labels, answers)
     run, found = current_run(), resolve_judge(judge)
     found.check(None)
-    notes = announce([*contest.notes, *conflict_of_interest(found, contest.models)])
-
+    notes = announce([*answers.notes, *conflict_of_interest(found, answers.models)])
+    recording = run.record(PairwiseAnalysisResult.kind)
     if adaptive:
-        pairs, running = await _race(contest, found, criteria, seed)
+        pairs, running = await _race(answers, found, recording, criteria, seed)
     else:
-        pairs, running = await judge_matchups(list(contest.matchups()), found, criteria), None
+        pairs, running = made(await compare_pairs(list(answers.pairs(criteria)), found, recording)), None
     result = await asyncio.to_thread(
-        analyse_pairs, contest.models, pairs, run.settings.min_coverage, seed, control, running
+        analyse_pairs, answers.models, pairs, run.settings.min_coverage, seed, control, running
     )
     if running:
         left = [model for model in result.models if model in running]
-        result = replace(result, adaptive=Adaptive(still_running=left, round_robin_comparisons=2 * contest.pairs))
-    later = list(result.notes)
-    if labelled is not None:
-        result = replace(result, corrected=corrected_win_rates(pairs, labelled))
-        if unused := sum(pair.share is None and pair.matchup in labelled for pair in pairs):
-            later.append(f"Left out {counted(unused, 'label')} on pairs that the judge could not score.")
-    result = replace(result, notes=notes + (() if run.dry_run else announce(later)))
-    run.record("ranking", result.to_dict())
-    await run.saved()
-    return result
+        result = replace(result, adaptive=Adaptive(still_running=left, round_robin_comparisons=2 * answers.pair_count))
+    if labelled is not None and len(labelled) == len(pairs):
+        result = replace(result, corrected=_corrected(result.models, pairs, labelled))
+    return await recording.finished(replace(result, notes=notes + announce(result.notes)))
 
 
 rank_models = blocking(arank_models)
 
 
-async def judge_matchups(
-    matchups: Sequence[Matchup], judge: Judge, criteria: str | None, max_concurrency: int | None = None
-) -> list[JudgedPair]:
-    run = current_run()
+async def compare_pairs(
+    pairs: Sequence[Pair], judge: Judge, recording: Recording, max_concurrency: int | None = None
+) -> list[ComparedPair | Planned]:
+    async def compare(pair: Pair) -> ComparedPair | Planned:
+        if isinstance(comparison := await judge.decide_pair(pair), Planned):
+            return comparison
+        recording.add(compared := ComparedPair(pair, comparison))
+        return compared
 
-    async def judged(matchup: Matchup) -> JudgedPair:
-        comparison = await judge_pair(judge, Pair(matchup.prompt, matchup.output_a, matchup.output_b, criteria))
-        pair = JudgedPair.of(matchup, comparison)
-        texts = {
-            name: excerpt(getattr(matchup, name), RECORDED_CHARACTERS) for name in ("prompt", "output_a", "output_b")
-        }
-        run.record("pair", pair.to_dict() | texts | {"votes": [vote.to_dict() for vote in comparison.votes]})
-        return pair
-
-    return await gather(matchups, judged, max_concurrency)
+    return await gather(pairs, compare, max_concurrency)
 
 
-async def _race(contest: Contest, judge: Judge, criteria: str | None, seed: int) -> tuple[list[JudgedPair], list[str]]:
+async def _race(
+    answers: Answers, judge: Judge, recording: Recording, criteria: str | None, seed: int
+) -> tuple[list[ComparedPair], list[str]]:
     """The pairs judged, and the models that were not dropped."""
-    models, race = contest.models, Race(len(contest.models), seed)
+    models, race = answers.models, Race(len(answers.models), seed)
     number = {model: place for place, model in enumerate(models)}
-    prompts = iter(random.Random(seed).sample(sorted(contest.answers), len(contest.answers)))
-    pairs: list[JudgedPair] = []
+    prompts = iter(random.Random(seed).sample(sorted(answers.by_prompt), len(answers.by_prompt)))
+    compared: list[ComparedPair] = []
     while not race.settled and (batch := list(islice(prompts, _PROMPTS_AT_ONCE))):
         current_run().progress.label = f"Judging {len(race.running)} of {len(models)} models"
-        matchups = [
-            contest.matchup(prompt, models[first], models[second])
-            for prompt in batch
-            for first, second in race.schedule({number[model] for model in contest.answers[prompt]})
+        pairs = [
+            Pair(cases[models[first]], cases[models[second]], criteria)
+            for cases in map(answers.by_prompt.__getitem__, batch)
+            for first, second in race.schedule({number[model] for model in cases})
         ]
         shares: dict[str, dict[tuple[int, int], float]] = {prompt: {} for prompt in batch}
-        for pair in await judge_matchups(matchups, judge, criteria):
-            pairs.append(pair)
-            if (share := pair.share) is not None:
-                shares[pair.matchup.prompt][number[pair.matchup.model_a], number[pair.matchup.model_b]] = share
-        for each in shares.values():
-            race.record(each)
-    return pairs, [models[place] for place in race.running]
+        for each in made(await compare_pairs(pairs, judge, recording)):
+            compared.append(each)
+            if (share := each.comparison.share) is not None:
+                shares[each.pair.a.prompt][number[each.pair.models[0]], number[each.pair.models[1]]] = share
+        for on_one_prompt in shares.values():
+            race.record(on_one_prompt)
+    return compared, [models[place] for place in race.running]
+
+
+def _corrected(models: Sequence[str], pairs: Sequence[ComparedPair], labels: Floats) -> dict[str, Corrected]:
+    """For each model that has a label."""
+    sides = np.array([each.pair.models for each in pairs])
+    shares = np.column_stack([labels, np.array([each.comparison.share for each in pairs], dtype=float)])
+    corrected = {}
+    for model in models:
+        own = np.concatenate([shares[sides[:, 0] == model], 1 - shares[sides[:, 1] == model]])
+        if found := corrected_mean(*own.T):
+            rate, count = found
+            corrected[model] = Corrected(win_rate=rate.estimate, low=rate.low, high=rate.high, labels=count)
+    return corrected
 
 
 def conflict_of_interest(judge: Judge, contestants: Iterable[str]) -> list[str]:
-    own = set(map(_bare, judge.models))
+    models = [each.model for each in judge.parts() if isinstance(each, ModelJudge)]
+    own = {_bare(provider.model) for model in models for provider in model.providers.values()}
     both = [model for model in contestants if _bare(model) in own]
     return [f"The judge is also a contestant ({listed(both)}), and models favour their own answers."] if both else []
 
 
 def _bare(model: str) -> str:
     """A model's name without its provider, release date or punctuation."""
-    name = re.sub(r"^(openai|azure|anthropic|gemini|local):|^.*/|-(\d{4}-?\d\d-?\d\d|latest)$", "", model.casefold())
+    name = re.sub(r"^.*/|-(\d{4}-?\d\d-?\d\d|latest)$", "", split_name(model.casefold())[1])
     return re.sub(r"[\s_.:-]", "", name)

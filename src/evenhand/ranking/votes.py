@@ -7,15 +7,15 @@ from unicodedata import normalize
 
 import numpy as np
 
-from evenhand.core.errors import InputError
-from evenhand.core.pairs import Winner
+from evenhand.cases.answers import MAX_MODELS, check_field, check_spelling, never_compared
+from evenhand.core.errors import InputError, announce
 from evenhand.core.text import counted
-from evenhand.datasets import Row, Table, read_winner
+from evenhand.datasets import Row, Rows, Source, read_rows
 from evenhand.gateway import current_run
+from evenhand.labels.spellings import read_winner
 from evenhand.ranking.analysis import Control, analyse, check_options
-from evenhand.ranking.answers import Source, open_table
-from evenhand.ranking.contest import MAX_MODELS, check_field, check_spelling, never_compared
-from evenhand.ranking.result import PairwiseAnalysisResult, announce
+from evenhand.ranking.result import PairwiseAnalysisResult
+from evenhand.results.pairs import Winner
 from evenhand.stats.bradley_terry import Indices, Votes
 from evenhand.stats.intervals import Floats
 
@@ -40,12 +40,12 @@ def rank_votes(source: Source, *, control: Control | None = None, seed: int = 0)
     check_options(control, seed)
     run = current_run()
     sizes = ["length_a", "length_b", "output_a", "output_b"] if control else []
-    table = open_table(source, ["model_a", "model_b", "winner"], ["prompt_id", "prompt", *sizes])
+    table = read_rows(source, ["model_a", "model_b", "winner"], ["prompt_id", "prompt", *sizes])
     lengths = _lengths(table) if control else None
     kinds, kind, prompt, loose = _read(table)
     models = sorted({name for each in kinds if each.model_a != each.model_b for name in (each.model_a, each.model_b)})
-    check_spelling(models, table.path)
-    check_field(models, table.path)
+    check_spelling(models, table.name)
+    check_field(models, table.name)
     number = {model: place for place, model in enumerate(models)}
     first = np.array([number.get(each.model_a, -1) for each in kinds])[kind]
     second = np.array([number.get(each.model_b, -1) for each in kinds])[kind]
@@ -53,7 +53,7 @@ def rank_votes(source: Source, *, control: Control | None = None, seed: int = 0)
     real = first != second
     asked = Votes(len(models), first, second, share, prompt).where(real)
     if apart := never_compared(models, replace(asked, share=np.ones(len(asked.share))).table()):
-        raise InputError(f"{table.path}: {apart}. Add votes between them, or rank each group alone.")
+        raise InputError(f"{table.name}: {apart}. Add votes between them, or rank each group alone.")
 
     notes = []
     if not real.all():
@@ -70,12 +70,12 @@ def rank_votes(source: Source, *, control: Control | None = None, seed: int = 0)
         first_slot_rate=float(decided.mean()) if len(decided) else None,
         notes=announce([*notes, *result.notes]),
     )
-    run.record("ranking", result.to_dict())
-    run.journal.flush()
+    run.record(result.kind).finish(result)
+    run.journal.wait()
     return result
 
 
-def _read(table: Table) -> tuple[list[_Kind], Indices, Indices, int]:
+def _read(table: Rows) -> tuple[list[_Kind], Indices, Indices, int]:
     """The kinds of row, each row's kind and prompt, and how many rows name no prompt."""
     column = next((name for name in ("prompt_id", "prompt") if name in table.columns), "prompt_id")
     kinds: list[_Kind] = []
@@ -119,7 +119,7 @@ def _winners(kinds: Sequence[_Kind]) -> list[Winner | None]:
     return sides
 
 
-def _lengths(table: Table) -> Floats:
+def _lengths(table: Rows) -> Floats:
     def stated(row: Row, name: str) -> float:
         if (length := row.number_in(name)) is None or length < 0:
             raise row.error(f"{name} must be a number, 0 or more.")
@@ -130,5 +130,5 @@ def _lengths(table: Table) -> Floats:
     elif {"output_a", "output_b"} <= set(table.columns):
         pairs = ((len(row.text("output_a") or ""), len(row.text("output_b") or "")) for row in table)
     else:
-        raise InputError(f"{table.path}: to control for length, add length_a and length_b, or output_a and output_b.")
+        raise InputError(f"{table.name}: to control for length, add length_a and length_b, or output_a and output_b.")
     return np.fromiter(pairs, dtype=(float, 2))

@@ -5,22 +5,23 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 from evenhand.config.settings import project_root
 from evenhand.core.errors import InputError, JudgeError
+from evenhand.core.text import fingerprint
 from evenhand.datasets.atomic import replacing
-from evenhand.metrics.base import fingerprint
-from evenhand.report.stored import Entry, StoredRun
+from evenhand.datasets.objects import read_versioned
+from evenhand.report.stored import StoredRun
+from evenhand.results.scores import ScoredCase
 
 FILE_NAME = "evenhand-baseline.json"
-VERSION = 1
+FORMAT, VERSION = "evenhand-baseline", 1
 Key = tuple[str, str]
 
 
-class Line(BaseModel):
+class BaselineScore(BaseModel):
     check: str
     metric: str
     score: float = Field(ge=0, le=1)
@@ -30,66 +31,49 @@ class Line(BaseModel):
 
 
 class _File(BaseModel):
-    format: Literal["evenhand-baseline"]
-    version: int = Field(ge=1)
-    checks: list[Line]
+    checks: list[BaselineScore]
 
 
 def default_path() -> Path:
     return project_root(Path.cwd()) / FILE_NAME
 
 
-def keyed(checks: Iterable[Entry]) -> dict[Key, Entry]:
-    """Checks by the name that a baseline knows them by, and their metric."""
-    found: dict[Key, Entry] = {}
+def keyed(items: Iterable[ScoredCase]) -> dict[Key, ScoredCase]:
+    """Scores by the name that a baseline knows them by, and their metric."""
+    found: dict[Key, ScoredCase] = {}
     seen: Counter[Key] = Counter()
-    for check in checks:
-        name = check["name"]
-        if "test" in check:  # pytest builds a parametrised test's id from its values, which may be judged text.
-            test = re.sub(r"(?<=\[).*(?=\])", lambda values: fingerprint(values[0]), check["test"], flags=re.DOTALL)
-            name = test + name.removeprefix(check["test"])
-        key = (name, check["metric"])
-        seen[key] += 1
-        retried = "test" in check and not check.get("label")  # A test that was run again stands by its last try.
-        found[key if seen[key] == 1 or retried else (f"{name} #{seen[key]}", key[1])] = check
+    for item in items:
+        name = item.name
+        if check := item.check:  # pytest builds a parametrised test's id from its values, which may be judged text.
+            test = re.sub(r"(?<=\[).*(?=\])", lambda values: fingerprint(values[0]), check.test, flags=re.DOTALL)
+            name = test + name.removeprefix(check.test)
+        seen[key := (name, item.result.metric)] += 1
+        found[key if seen[key] == 1 else (f"{name} #{seen[key]}", key[1])] = item
     return found
 
 
 def save(run: StoredRun, path: Path) -> int:
-    if not run.checks:
+    if not run.scores:
         raise InputError(f"The run {run.info.id} ({run.info.kind}) has no scores. `evenhand runs` lists the others.")
     if not run.conclusive:
         state = "" if run.info.status == "done" else f" ({run.info.status})"
         raise JudgeError(
-            f"The run {run.info.id}{state} scored {run.scored:,} of {len(run.checks):,} checks, "
-            "so a baseline from it would have gaps. Run it again first."
+            f"The run {run.info.id}{state} scored {run.scored}, so a baseline from it would have gaps. "
+            "Run it again first."
         )
     lines = [
-        Line.model_validate(check | {"check": name, "score": round(check["score"], 4)}).model_dump()
-        for (name, _), check in sorted(keyed(run.checks).items())
-        if check["score"] is not None
+        {"check": name, "metric": metric, "score": round(result.score, 4), "passed": result.passed}
+        | {"judge": result.judge, "metric_version": result.metric_version}
+        for (name, metric), item in sorted(keyed(run.scored_cases()).items())
+        if (result := item.result).score is not None
     ]
     body = ",\n".join(f"    {json.dumps(line, ensure_ascii=False)}" for line in lines)
     with replacing(path) as file:
-        file.write(f'{{\n  "format": "evenhand-baseline",\n  "version": {VERSION},\n  "checks": [\n{body}\n  ]\n}}\n')
+        file.write(f'{{\n  "format": "{FORMAT}",\n  "version": {VERSION},\n  "checks": [\n{body}\n  ]\n}}\n')
     return len(lines)
 
 
-def load(path: Path) -> dict[Key, Line]:
-    try:
-        data = json.loads(path.read_bytes())
-        if isinstance(data, dict) and isinstance(data.get("version"), int) and data["version"] > VERSION:
-            raise InputError(f"{path} was written by a newer evenhand. Upgrade to read it.")
-        return {(line.check, line.metric): line for line in _File.model_validate(data).checks}
-    except InputError:
-        raise
-    except FileNotFoundError:
-        raise InputError(
-            f"There is no baseline at {path}. Run the tests, then save one with: evenhand baseline save"
-        ) from None
-    except ValidationError as error:
-        fault = error.errors()[0]
-        cause = f"{'.'.join(map(str, fault['loc'])) or 'the top level'}: {fault['msg']}"
-    except (OSError, ValueError, RecursionError) as error:
-        cause = str(error)
-    raise InputError(f"The baseline {path} is damaged ({cause}). Restore it, or run: evenhand baseline save")
+def load(path: Path) -> dict[Key, BaselineScore]:
+    if not path.exists():
+        raise InputError(f"There is no baseline at {path}. Run the tests, then save one with: evenhand baseline save")
+    return {(each.check, each.metric): each for each in read_versioned(path, _File, FORMAT, VERSION, "baseline").checks}

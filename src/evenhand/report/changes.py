@@ -2,15 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
-from statistics import fmean
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from typing import Literal
 
 from evenhand.core.outcomes import reaches
 from evenhand.core.text import counted
-from evenhand.report.baseline import Key, Line, keyed
-from evenhand.report.stored import StoredRun, failed
-from evenhand.stats.regression import fall_p_value, holm
+from evenhand.display.sections import Bullets, Section, Table
+from evenhand.report.baseline import BaselineScore, Key, keyed
+from evenhand.report.stored import StoredRun
+from evenhand.stats.paired import holm, paired_difference
 
 ALPHA = 0.025  # One side of a 95% interval.
 LARGE_FALL = 0.1
@@ -31,16 +31,18 @@ class MetricChange:
 
 def judge_changes(pairs: Mapping[str, list[tuple[float, float]]], min_effect: float) -> list[MetricChange]:
     """From each metric's (before, after) scores. A regression is a fall beyond both chance and `min_effect`."""
-    p_values = holm([fall_p_value([after - before for before, after in scores]) for scores in pairs.values()])
+    found = {metric: each for metric, scores in pairs.items() if (each := paired_difference(scores))}
     changes = []
-    for (metric, scores), p_value in zip(pairs.items(), p_values, strict=True):
-        before, after = map(fmean, zip(*scores, strict=True))
+    for (metric, each), p_value in zip(
+        found.items(), holm([each.fall_p_value for each in found.values()]), strict=True
+    ):
+        before, after = each.before, each.after
         verdict: Verdict = "no regression"
         if p_value <= ALPHA and reaches(before - after, min_effect):
             verdict = "regressed"
         elif reaches(before - after, max(LARGE_FALL, min_effect)):
             verdict = "inconclusive"
-        changes.append(MetricChange(metric, len(scores), before, after, p_value, verdict))
+        changes.append(MetricChange(metric, each.pairs, before, after, p_value, verdict))
     return changes
 
 
@@ -52,27 +54,30 @@ class Changes:
     new: list[str] = field(default_factory=list)
     vanished: list[str] = field(default_factory=list)
     not_comparable: list[str] = field(default_factory=list)
-    before: dict[Key, float] = field(default_factory=dict)
+    before: dict[Key, float] = field(default_factory=dict, repr=False)
     """The baseline's score for each (name, metric) that was compared."""
 
+    derived = ("verdict", "conclusion")
+
     @classmethod
-    def between(cls, baseline: Mapping[Key, Line], run: StoredRun, min_effect: float) -> "Changes":
+    def between(cls, baseline: Mapping[Key, BaselineScore], run: StoredRun, min_effect: float) -> "Changes":
         changes = cls()
-        checks = keyed(run.checks)
+        checks = keyed(run.scored_cases())
         pairs: defaultdict[str, list[tuple[float, float]]] = defaultdict(list)
         for key, check in checks.items():
-            label, old = f"{check['name']}: {check['metric']}", baseline.get(key)
-            if failed(check):
+            result, old = check.result, baseline.get(key)
+            label = f"{check.name}: {result.metric}"
+            if check.failed:
                 (changes.still_failing if old and not old.passed else changes.newly_failing).append(label)
             if old is None:
                 changes.new.append(label)
-            elif old.judge != check["judge"]:
-                changes.not_comparable.append(f"{label} (judged by {old.judge} then, and {check['judge']} now)")
-            elif old.metric_version != check["metric_version"]:
+            elif old.judge != result.judge:
+                changes.not_comparable.append(f"{label} (judged by {old.judge} then, and {result.judge} now)")
+            elif old.metric_version != result.metric_version:
                 changes.not_comparable.append(f"{label} (the metric's text has changed)")
-            elif check["score"] is not None:
-                pairs[check["metric"]].append((old.score, round(check["score"], 4)))
-                changes.before[check["name"], check["metric"]] = old.score
+            elif result.score is not None:
+                pairs[result.metric].append((old.score, round(result.score, 4)))
+                changes.before[check.name, result.metric] = old.score
         changes.vanished = [": ".join(key) for key in baseline if key not in checks]
         changes.metrics = judge_changes(dict(sorted(pairs.items())), min_effect)
         return changes
@@ -104,21 +109,25 @@ class Changes:
             )
         return "Inconclusive: no scored check is also in the baseline."
 
-    def lists(self) -> dict[str, list[str]]:
-        """The lists that are not empty, by heading."""
-        named = {
-            "Newly failing": self.newly_failing,
-            "Already failing in the baseline": self.still_failing,
-            "Not comparable": self.not_comparable,
-            "New": self.new,
-            "Vanished": self.vanished,
-        }
-        return {heading: names for heading, names in named.items() if names}
-
-    def to_dict(self) -> dict[str, Any]:
-        data = {name: value for name, value in vars(self).items() if name != "before"}
-        return (
-            {"verdict": self.verdict, "conclusion": self.conclusion}
-            | data
-            | {"metrics": list(map(asdict, self.metrics))}
+    def section(self) -> Section:
+        rows = [
+            [
+                each.metric,
+                f"{each.pairs:,}",
+                f"{each.before:.2f}",
+                f"{each.after:.2f}",
+                f"{each.after - each.before:+z.3f}",
+                f"{each.p_value:.3f}" if each.p_value >= 0.001 else "under 0.001",
+                each.verdict,
+            ]
+            for each in self.metrics
+        ]
+        blocks = (
+            Table("", ["Metric", "Pairs", "Before", "After", "Change", "p", "Verdict"], rows, (0, 6)),
+            Bullets("Newly failing", self.newly_failing),
+            Bullets("Already failing in the baseline", self.still_failing),
+            Bullets("Not comparable", self.not_comparable),
+            Bullets("New", self.new),
+            Bullets("Vanished", self.vanished),
         )
+        return Section("Changes from the baseline", self.conclusion, blocks)

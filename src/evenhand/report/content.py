@@ -1,49 +1,41 @@
-"""Everything that a report of one run draws on."""
+"""Everything that a report of one run says."""
 
 import time
-from dataclasses import asdict, dataclass
-from functools import cached_property
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
-from evenhand.core.text import counted, dollars
-from evenhand.report import sections
+from evenhand.config.settings import Settings
+from evenhand.conversation.cohort import Grades
+from evenhand.core.figures import figure
+from evenhand.core.plain import plain
+from evenhand.core.text import dollars
+from evenhand.display.sections import Document, Section, Table
+from evenhand.ranking.result import Comparisons, PairwiseAnalysisResult
+from evenhand.report import baseline as baselines
 from evenhand.report.changes import Changes
-from evenhand.report.sections import Section
-from evenhand.report.stored import Entry, StoredRun
+from evenhand.report.stored import StoredRun
+from evenhand.results.evaluation import Evaluation
+from evenhand.scoring.scores import Scores
 
 JSON_VERSION = 1
-_SUMMARIES = {
-    "ranking": sections.ranking_section,
-    "audit": sections.audit_section,
-    "optimization": sections.optimization_section,
-}
 
 
 @dataclass(frozen=True)
 class Report:
     run: StoredRun
     changes: Changes | None = None
-    conversations: tuple[Entry, ...] = ()
-    """The graded conversations that are still on record."""
 
-    @cached_property
-    def sections(self) -> list[Section]:
-        run = self.run
-        found = [build(entry) for kind, build in _SUMMARIES.items() for entry in run.of(kind)]
-        deleted = len(run.of("conversation")) - len(self.conversations)
-        found += [sections.grades_section(entry, self.conversations, deleted) for entry in run.of("grade")[-1:]]
-        if run.checks:
-            found.append(sections.scores_section(run))
-        found += map(sections.corrected_section, run.of("corrected"))
-        if self.changes:  # The first section gives the headline, and bad news comes first.
-            place = len(found) if self.changes.verdict == "no regression" else 0
-            found.insert(place, sections.changes_section(self.changes))
-        return [*found, sections.cost_section(run)] if run.spending else found
-
-    @property
-    def pairs(self) -> list[Entry]:
-        """Pairs from rankings, and those compared one by one outside a test."""
-        return [*self.run.of("pair"), *(each for each in self.run.of("comparison") if "test" not in each)]
+    @classmethod
+    def load(cls, settings: Settings, run_id: str | None = None, baseline: Path | None = None) -> "Report":
+        """With no `baseline`, the project's own is used if it knows any of the run's checks."""
+        run = StoredRun.load(settings, run_id)
+        if baseline or (run.scores and baselines.default_path().exists()):
+            old = baselines.load(baseline or baselines.default_path())
+            if baseline or not old.keys().isdisjoint(baselines.keyed(run.scored_cases())):
+                return cls(run, Changes.between(old, run, settings.min_effect))
+        return cls(run)
 
     @property
     def title(self) -> str:
@@ -51,49 +43,89 @@ class Report:
 
     @property
     def conclusion(self) -> str:
-        said = next((section.conclusion for section in self.sections if section.conclusion), None)
-        said = said or (f"{counted(len(self.pairs), 'pair')} on record." if self.pairs else "Nothing was judged.")
-        status = self.run.info.status
+        evaluations, status = self.run.evaluations, self.run.info.status
+        if self.changes and self.changes.verdict != "no regression":  # Bad news comes first.
+            said = self.changes.conclusion
+        elif (checks := self.run.checks) and checks.suite and (checks.metrics or len(evaluations) == 1):
+            said = checks.conclusion
+        elif len(evaluations) > 1:
+            said = f"{len(evaluations):,} evaluations, each with its own conclusion."
+        else:
+            said = evaluations[0].conclusion if evaluations else "Nothing was judged."
         return said if status == "done" else f"The run did not finish ({status}), so this is partial. {said}"
 
     @property
     def coverage(self) -> float | None:
         """The lowest of any part of the run."""
-        shares = [section.entry["coverage"] for section in self.sections if "coverage" in section.entry]
-        if self.run.checks:
-            shares.append(self.run.scored / len(self.run.checks))
-        if self.pairs:
-            shares.append(sum(pair["winner"] is not None for pair in self.pairs) / len(self.pairs))
-        return min(shares, default=None)
+        parts = (each for each in self.run.evaluations if not isinstance(each, Scores) or each.metrics)
+        return min((each.coverage for each in parts), default=None)
 
     @property
     def facts(self) -> dict[str, str]:
         info, usage = self.run.info, self.run.usage
         return {
-            "Coverage": sections.figure(self.coverage, ".1%"),
+            "Coverage": figure(self.coverage, ".1%"),
             "Spent": dollars(usage.cost) + ("" if info.budget is None else f" of {dollars(info.budget)}"),
             "Calls": f"{usage.calls:,}" + (f", and {usage.cached:,} cached" if usage.cached else ""),
             "Started": time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(info.started)),
         }
 
+    def document(self) -> Document:
+        sections = [self._beside_baseline(each).section() for each in self.run.evaluations]
+        sections = [
+            *([self.changes.section()] if self.changes else []),
+            *sections,
+            *([self._cost()] * bool(self.run.spending)),
+        ]
+        return Document(self.title, self.conclusion, self.facts, sections, f"Run {self.run.info.id}")
+
     def to_dict(self) -> dict[str, Any]:
-        run = self.run
+        """The long lists are iterators."""
+        run, evaluations = self.run, self.run.evaluations
         cost = {
             name: {key: usage.to_dict() | {"saved": usage.saved} for key, usage in run.usage_by(by).items()}
             for name, by in (("by_metric", "purpose"), ("by_model", "model"))
         }
+        metrics, seen = {}, Counter[str]()
+        for name, summary in (item for each in run.scores for item in each.metrics.items()):
+            seen[name] += 1
+            metrics[name if seen[name] == 1 else f"{name} #{seen[name]}"] = summary.to_dict()
+        paired = [each for each in evaluations if isinstance(each, PairwiseAnalysisResult | Comparisons)]
         return {
             "version": JSON_VERSION,
-            "run": asdict(run.info),
+            "run": plain(run.info),
             "conclusion": self.conclusion,
             "coverage": self.coverage,
             "usage": run.usage.to_dict(),
             "cost": cost,
-            "metrics": {name: summary.to_dict() for name, summary in run.metrics.items()},
-            "checks": run.checks,
-            "tests": next(iter(run.of("tests")), None),
-            "changes": self.changes and self.changes.to_dict(),
-            "summaries": [{"kind": each.kind} | each.entry for each in self.sections if each.entry],
-            "pairs": self.pairs,
-            "conversations": self.conversations,
+            "metrics": metrics,
+            "checks": (item.in_full() for item in run.scored_cases()),
+            "tests": run.checks and plain(run.checks.suite),
+            "changes": plain(self.changes),
+            "summaries": [each.to_dict() | {"kind": each.kind} for each in evaluations],
+            "pairs": (pair.to_dict() for each in paired for pair in each.pairs),
+            "conversations": (grade.in_full() for each in evaluations if isinstance(each, Grades) for grade in each),
         }
+
+    def _beside_baseline(self, evaluation: Evaluation) -> Evaluation:
+        if not self.changes or not isinstance(evaluation, Scores):
+            return evaluation
+        before = self.changes.before
+        return replace(
+            evaluation,
+            cases=[replace(each, before=before.get((each.name, each.result.metric))) for each in evaluation.cases],
+        )
+
+    def _cost(self) -> Section:
+        tables = [
+            Table(
+                f"By {noun.lower()}",
+                [noun, "Calls", "Cached", "Spent", "Saved"],
+                [
+                    [name, f"{usage.calls:,}", f"{usage.cached:,}", dollars(usage.cost), dollars(usage.saved)]
+                    for name, usage in self.run.usage_by(by).items()
+                ],
+            )
+            for noun, by in (("Metric", "purpose"), ("Model", "model"))
+        ]
+        return Section("Cost", blocks=tables)

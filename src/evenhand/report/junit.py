@@ -4,7 +4,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from evenhand.core.text import printable, shorten
 from evenhand.report.content import Report
-from evenhand.report.stored import failed
+from evenhand.scoring.scores import Scores
 
 _GATE = {"regressed": "failure", "inconclusive": "error", "no regression": None}
 
@@ -25,20 +25,28 @@ def to_junit(report: Report) -> str:
         if fault:
             details.set("message", shorten(details.text, 200))
 
-    for check in report.run.checks:
-        if check["error"]:
-            case(check["metric"], check["name"], "error", f"Not judged: {check['error']}")
+    explained = set()
+    for item in report.run.scored_cases():
+        result = item.result
+        if result.score is None:
+            case(result.metric, item.name, "error", f"Not judged: {result.error}")
         else:
-            mark = "" if check["threshold"] is None else f" against a threshold of {check['threshold']:g}"
-            text = f"Scored {check['score']:.2f}{mark}. {check['reason']}"
-            case(check["metric"], check["name"], "failure" if failed(check) else None, text)
-    explained = {check.get("test") for check in report.run.checks if failed(check)}
-    for test in (test for entry in report.run.of("tests") for test in entry["failures"] if test not in explained):
-        case("pytest", test, "failure", "The test failed outside a check.")
-    for section in report.sections:
-        if entry := section.entry:
-            short = entry.get("inconclusive") or entry.get("coverage", 1) < report.run.info.min_coverage - 1e-9
-            case("evenhand", section.title, "error" if short else None, section.conclusion)
+            mark = "" if item.compared else f" against a threshold of {result.threshold:g}"
+            case(
+                result.metric,
+                item.name,
+                "failure" if item.failed else None,
+                f"Scored {result.score:.2f}{mark}. {result.reason}",
+            )
+        if item.failed and item.check:
+            explained.add(item.check.test)
+    checks = report.run.checks
+    for test in checks.suite.failures if checks and checks.suite else ():
+        if test not in explained:
+            case("pytest", test, "failure", "The test failed outside a check.")
+    for each in report.run.evaluations:
+        if not isinstance(each, Scores) or each.corrected:
+            case("evenhand", each.section().title, None if each.conclusive else "error", each.conclusion)
     if report.changes:
         case("evenhand", "Changes from the baseline", _GATE[report.changes.verdict], report.changes.conclusion)
     if report.run.info.status != "done":

@@ -1,86 +1,94 @@
 """A metric's results in a few figures. Unscored rows count toward coverage and nothing else."""
 
-import heapq
 from array import array
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from evenhand.core.figures import Interval, figure, span
 from evenhand.core.outcomes import reaches
 from evenhand.core.text import shorten
-from evenhand.stats.intervals import Interval, mean_interval
+from evenhand.results.scores import ScoredCase
+from evenhand.stats.intervals import mean_interval
 
-WORST_ROWS = 5
 MAX_CAUSES = 100
+BINS = 10
+HEADERS = ("Mean", "95% interval", "Passed", "Scored")
 
 
-@dataclass
+@dataclass(frozen=True, slots=True)
 class MetricSummary:
-    """Fed one result at a time, as plain data, so that a live job and a stored run sum up alike."""
-
     metric: str
-    min_coverage: float
-    judge: str = ""
-    asked: int = 0
-    passed: int = 0
-    scores: "array[float]" = field(default_factory=lambda: array("d"))
-    causes: Counter[str] = field(default_factory=Counter)
-    _worst: list[tuple[float, int, Mapping[str, Any]]] = field(default_factory=list)
-
-    def add(self, result: Mapping[str, Any]) -> None:
-        self.asked += 1
-        self.judge = result["judge"]
-        if result["score"] is None:
-            cause = shorten(result["error"], 300)
-            self.causes[cause if cause in self.causes or len(self.causes) < MAX_CAUSES else "Other causes."] += 1
-            return
-        self.scores.append(result["score"])
-        self.passed += result["passed"]
-        keep = heapq.heappush if len(self._worst) < WORST_ROWS else heapq.heappushpop
-        keep(self._worst, (-result["score"], -self.asked, result))
+    judge: str
+    asked: int
+    scored: int
+    passed: int
+    mean: Interval | None
+    conclusive: bool
+    histogram: list[int]
+    causes: dict[str, int]
+    """The commonest reasons for unscored rows."""
 
     @property
     def coverage(self) -> float:
-        return len(self.scores) / self.asked
-
-    @property
-    def conclusive(self) -> bool:
-        return bool(self.scores) and reaches(self.coverage, self.min_coverage)
-
-    @property
-    def mean(self) -> Interval | None:
-        return mean_interval(self.scores) if self.scores else None
+        return self.scored / self.asked
 
     @property
     def pass_rate(self) -> float | None:
-        return self.passed / len(self.scores) if self.scores else None
-
-    @property
-    def worst(self) -> list[Mapping[str, Any]]:
-        return [result for _, _, result in sorted(self._worst, reverse=True) if result["score"] < 1]
+        return self.passed / self.scored if self.scored else None
 
     @property
     def conclusion(self) -> str:
-        scored = f"{len(self.scores):,} of {self.asked:,} scored"
-        mean = self.mean
-        if mean is None or not self.conclusive:
+        scored = f"{self.scored:,} of {self.asked:,} scored"
+        if not self.conclusive:
             return f"{self.metric} is inconclusive: {scored}."
-        return (
-            f"{self.metric} averages {mean.estimate:.2f} (95% interval {mean.low:.2f} to {mean.high:.2f}), "
-            f"and {self.passed:,} passed; {scored}."
-        )
+        mean = f"{figure(self.mean)} (95% interval {span(self.mean)})"
+        return f"{self.metric} averages {mean}, and {self.passed:,} passed; {scored}."
+
+    def cells(self) -> list[str]:
+        """Under `HEADERS`."""
+        return [figure(self.mean), span(self.mean), figure(self.pass_rate, ".0%"), f"{self.scored:,} of {self.asked:,}"]
 
     def to_dict(self) -> dict[str, Any]:
         mean = self.mean
-        return {
-            "mean": mean and mean.estimate,
-            "low": mean and mean.low,
-            "high": mean and mean.high,
-            "pass_rate": self.pass_rate,
-            "coverage": self.coverage,
-            "scored": len(self.scores),
-            "asked": self.asked,
-            "conclusive": self.conclusive,
-            "judge": self.judge,
+        ends = {"mean": mean and mean.estimate, "low": mean and mean.low, "high": mean and mean.high}
+        return ends | {
+            name: getattr(self, name) for name in ("pass_rate", "coverage", "scored", "asked", "conclusive", "judge")
         }
+
+
+class MetricTally:
+    """Fed one result at a time, so that a live job and a stored run sum up alike, in little memory."""
+
+    def __init__(self) -> None:
+        self._metric = self._judge = ""
+        self._asked = self._passed = 0
+        self._scores = array("d")
+        self._causes: Counter[str] = Counter()
+
+    def add(self, item: ScoredCase) -> None:
+        result = item.result
+        self._metric, self._judge = result.metric, result.judge
+        self._asked += 1
+        if result.score is None:
+            cause = shorten(result.error or "", 300)
+            self._causes[cause if cause in self._causes or len(self._causes) < MAX_CAUSES else "Other causes."] += 1
+        else:
+            self._scores.append(result.score)
+            self._passed += bool(result.passed)
+
+    def summary(self, min_coverage: float) -> MetricSummary:
+        scores = np.array(self._scores)
+        return MetricSummary(
+            self._metric,
+            self._judge,
+            self._asked,
+            len(scores),
+            self._passed,
+            mean_interval(scores) if len(scores) else None,
+            bool(len(scores)) and reaches(len(scores) / self._asked, min_coverage),
+            np.bincount((scores * BINS + 1e-9).astype(int).clip(max=BINS - 1), minlength=BINS).tolist(),
+            dict(self._causes.most_common(3)),
+        )

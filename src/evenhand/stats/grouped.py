@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from evenhand.stats.intervals import Floats, Interval, around, margin
+from evenhand.core.figures import Interval
+from evenhand.stats.intervals import Floats, around, margin
 
 Groups = NDArray[np.intp]
 Mask = NDArray[np.bool_]

@@ -5,7 +5,8 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evenhand.stats.intervals import Floats, Interval, Z, around, margin, mean_interval
+from evenhand.core.figures import Interval
+from evenhand.stats.intervals import Floats, Z, around, margin, mean_interval
 
 FEWEST_TO_TUNE = 10
 """Fewer labels than this can agree with a judge by luck, so they are used alone."""

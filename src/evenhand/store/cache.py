@@ -5,24 +5,24 @@ import json
 import time
 import warnings
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from evenhand.core.calls import Reply
 from evenhand.core.errors import EvenhandWarning
 from evenhand.core.outcomes import Answered
-from evenhand.store.database import Damaged, Database
+from evenhand.store.database import Damaged, Database, run_script
 from evenhand.store.grouping import Grouped
 
 FILE_NAME = "evenhand-replies.sqlite3"
-MIGRATIONS = [
-    """
+_SCHEMA = """
     CREATE TABLE replies (
         key TEXT PRIMARY KEY, reply TEXT NOT NULL, model TEXT NOT NULL, cost REAL, stored REAL NOT NULL, owner TEXT
     );
     CREATE INDEX replies_by_owner ON replies (owner) WHERE owner IS NOT NULL;
-    """
-]
+"""
+MIGRATIONS = [partial(run_script, _SCHEMA)]
 
 
 class Cache:

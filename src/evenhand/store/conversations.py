@@ -6,12 +6,14 @@ import sqlite3
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from evenhand.core.errors import InputError
 from evenhand.store.database import Database
 
 T = TypeVar("T")
+_PARTS = ("turns", "answered", "facts", "judgments", "grades")
 
 
 class Forgotten(InputError):
@@ -48,7 +50,7 @@ class Fact:
 
 
 @dataclass(frozen=True)
-class Judgment:
+class DimensionScore:
     """A judged dimension's result."""
 
     score: float
@@ -67,7 +69,7 @@ class Record:
     answered: dict[str, dict[str, str]]
     """By scope and question, the judge that answered."""
     facts: list[Fact]
-    judgments: dict[str, Judgment] = field(default_factory=dict)
+    judgments: dict[str, DimensionScore] = field(default_factory=dict)
     grades: list[dict[str, Any]] = field(default_factory=list)
 
     def unseen(self, messages: Sequence[tuple[str, str]]) -> list[Turn]:
@@ -99,6 +101,17 @@ class Conversations:
     def checklist(self, fingerprint: str) -> str:
         return str(self.database.read("SELECT data FROM checklists WHERE fingerprint = ?", [fingerprint])[0][0])
 
+    def copy_from(self, other: "Conversations", id: str) -> None:
+        """Take over one record, unless it is here already."""
+        if not self.database.read("SELECT 1 FROM conversations WHERE id = ?", [id]):
+            tables = {"conversations": "id"} | dict.fromkeys(_PARTS, "conversation")
+            found = {
+                name: other.database.read(f"SELECT * FROM {name} WHERE {key} = ?", [id]) for name, key in tables.items()
+            }
+            self.database.write(
+                partial(_insert, found | {"checklists": other.database.read("SELECT * FROM checklists")})
+            ).result()
+
     def turns_only(self, id: str) -> Record:
         rows = self.database.read("SELECT turn, role, text FROM turns WHERE conversation = ? ORDER BY turn", [id])
         return Record(id, None, list(map(Turn._make, rows)), {}, [])
@@ -125,7 +138,7 @@ class Conversations:
                 case "fact":
                     record.facts.append(Fact(**json.loads(data)))
                 case "judgment":
-                    record.judgments[key] = Judgment(**json.loads(data))
+                    record.judgments[key] = DimensionScore(**json.loads(data))
                 case "grade":
                     record.grades.append(json.loads(data))
                 case _:
@@ -168,7 +181,7 @@ class Conversations:
         judge: str,
         questions: Iterable[str],
         hits: Iterable[Fact],
-        judged: Mapping[str, Judgment],
+        judged: Mapping[str, DimensionScore],
     ) -> None:
         """Store one reply whole, and bring `record` up to date with what stands."""
         id = record.id
@@ -184,7 +197,7 @@ class Conversations:
             for key, judgment in judged.items():
                 db.execute("INSERT OR IGNORE INTO judgments VALUES (?, ?, ?)", [id, key, json.dumps(vars(judgment))])
                 row = db.execute("SELECT data FROM judgments WHERE conversation = ? AND key = ?", [id, key]).fetchone()
-                record.judgments[key] = Judgment(**json.loads(row[0]))
+                record.judgments[key] = DimensionScore(**json.loads(row[0]))
             record.answered[scope], record.facts = before | dict.fromkeys(new, judge), _facts(db, id)
 
         await self._write(change)
@@ -217,6 +230,13 @@ class Conversations:
 
     async def _write(self, change: Callable[[sqlite3.Connection], T]) -> T:
         return await asyncio.wrap_future(self.database.write(change))
+
+
+def _insert(tables: Mapping[str, list[sqlite3.Row]], db: sqlite3.Connection) -> None:
+    for name, rows in tables.items():
+        for row in rows:  # A fact's id only orders its record's facts, and another record may have it here.
+            values = (None, *row[1:]) if name == "facts" else row
+            db.execute(f"INSERT OR IGNORE INTO {name} VALUES ({', '.join('?' * len(row))})", values)
 
 
 def _open(db: sqlite3.Connection, id: str, checklist: tuple[str, str]) -> str | None:

@@ -14,6 +14,7 @@ from evenhand.core.errors import StoreError
 
 T = TypeVar("T")
 Change = Callable[[sqlite3.Connection], T]
+Migration = Change[None]
 _Job = tuple[Change[Any], Future[Any]]
 
 LOCK_WAIT = 60.0
@@ -28,7 +29,7 @@ class Damaged(StoreError):
 class Database:
     """Opens, and runs the migrations that the file has not had, when it is made."""
 
-    def __init__(self, path: Path, migrations: Sequence[str]) -> None:
+    def __init__(self, path: Path, migrations: Sequence[Migration]) -> None:
         self.path = path
         with self._explained():
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -82,7 +83,7 @@ class Database:
         connection.execute("PRAGMA secure_delete = ON")
         return connection
 
-    def _migrate(self, connection: sqlite3.Connection, migrations: Sequence[str]) -> None:
+    def _migrate(self, connection: sqlite3.Connection, migrations: Sequence[Migration]) -> None:
         def version() -> int:
             found: int = connection.execute("PRAGMA user_version").fetchone()[0]
             if found > len(migrations):
@@ -93,9 +94,8 @@ class Database:
             _enable_wal(connection)
         # Taking the write lock also proves, before any money is spent, that the file can be written.
         connection.execute("BEGIN IMMEDIATE")
-        for number, script in list(enumerate(migrations, start=1))[version() :]:
-            for statement in _statements(script):
-                connection.execute(statement)
+        for number, migration in list(enumerate(migrations, start=1))[version() :]:
+            migration(connection)
             connection.execute(f"PRAGMA user_version = {number}")
         connection.execute("COMMIT")
 
@@ -142,11 +142,11 @@ def _enable_wal(connection: sqlite3.Connection) -> None:
             time.sleep(0.01)
 
 
-def _statements(script: str) -> Iterator[str]:
+def run_script(script: str, connection: sqlite3.Connection) -> None:
     """`executescript` would commit, and a migration must be all or nothing."""
     statement = ""
     for line in script.splitlines(keepends=True):
         statement += line
         if sqlite3.complete_statement(statement):
-            yield statement
+            connection.execute(statement)
             statement = ""

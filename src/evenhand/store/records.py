@@ -1,18 +1,18 @@
 """The records file, and the runs in it."""
 
-import json
 import sqlite3
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from concurrent.futures import Future
 from dataclasses import astuple, dataclass, fields
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
 from evenhand.core.errors import InputError, unknown
 from evenhand.core.usage import Account, Usage
-from evenhand.store.database import Database
+from evenhand.store import from_entries
+from evenhand.store.database import Database, Migration, run_script
+from evenhand.store.evaluations import Additions
 
 FILE_NAME = "evenhand-records.sqlite3"
 _TALLIES = [field.name for field in fields(Usage)]
@@ -23,9 +23,25 @@ _ADD_SPENDING = f"""
 
 
 def open_records(folder: Path) -> Database:
-    """The schema version is the number of migrations. A released migration is never edited."""
-    scripts = sorted((files("evenhand.store") / "migrations").iterdir(), key=lambda script: script.name)
-    return Database(folder / FILE_NAME, [script.read_text(encoding="utf-8") for script in scripts])
+    return Database(folder / FILE_NAME, MIGRATIONS)
+
+
+def _migration(script: str, *steps: Migration) -> Migration:
+    def migrate(connection: sqlite3.Connection) -> None:
+        run_script((files(__package__) / "migrations" / script).read_text(encoding="utf-8"), connection)
+        for step in steps:
+            step(connection)
+
+    return migrate
+
+
+# The schema's version is their number. A released migration is never edited.
+MIGRATIONS = [
+    _migration("001_runs.sql"),
+    _migration("002_conversations.sql"),
+    _migration("003_batches.sql"),
+    _migration("004_evaluations.sql", from_entries.migrate),
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,19 +59,15 @@ class RunInfo:
 class Runs:
     database: Database
 
-    def append(
-        self, run: RunInfo, entries: Sequence[tuple[str, str]], spending: Mapping[Account, Usage]
-    ) -> Future[None]:
-        """Add entries (kind and JSON) and spending to a run, which any of its processes may be first to name."""
+    def append(self, run: RunInfo, additions: Additions, spending: Mapping[Account, Usage]) -> Future[None]:
+        """Add to a run, which any of its processes may be first to name."""
 
         def change(connection: sqlite3.Connection) -> None:
             connection.execute(
                 "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET updated = excluded.updated",
                 (*astuple(run), time.time()),
             )
-            connection.executemany(
-                "INSERT INTO entries (run, kind, data) VALUES (?, ?, ?)", [(run.id, *entry) for entry in entries]
-            )
+            additions.save(connection, run.id)
             connection.executemany(
                 _ADD_SPENDING, [(run.id, *account, *astuple(usage)) for account, usage in spending.items()]
             )
@@ -81,13 +93,6 @@ class Runs:
             if run in (None, info.id):
                 return info
         raise InputError(unknown("run", run, [info.id for info in runs[:5]]) + " `evenhand runs` lists them all.")
-
-    def entries(self, run: str) -> Iterator[tuple[str, dict[str, Any]]]:
-        last = 0
-        sql = "SELECT id, kind, data FROM entries WHERE run = ? AND id > ? ORDER BY id LIMIT 1000"
-        while page := self.database.read(sql, (run, last)):
-            yield from ((row["kind"], json.loads(row["data"])) for row in page)
-            last = page[-1]["id"]
 
     def spending(self, run: str) -> dict[Account, Usage]:
         rows = self.database.read("SELECT * FROM spending WHERE run = ? ORDER BY model, purpose", [run])

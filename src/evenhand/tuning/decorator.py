@@ -8,13 +8,12 @@ from typing import Any, Self
 from evenhand.core.errors import InputError
 from evenhand.gateway import blocking, current_run
 from evenhand.gateway.estimate import Estimate
-from evenhand.judges.base import JudgeLike
-from evenhand.judges.scorer import checked_threshold
+from evenhand.judges.base import JudgeLike, checked_threshold
 from evenhand.judges.shortcuts import make_scorer
 from evenhand.metrics.registry import MetricLike
 from evenhand.tuning.examples import Examples
 from evenhand.tuning.forecast import Forecast, announced, forecast
-from evenhand.tuning.job import Job, make_job
+from evenhand.tuning.job import Tuning, make_tuning
 from evenhand.tuning.program import Program
 from evenhand.tuning.result import Optimization
 from evenhand.tuning.search import Optimizer
@@ -63,9 +62,9 @@ class Optimizable(Program[P, R]):
         """This function with the prompts of a saved result."""
         return Optimization.load(path, self).program
 
-    async def _job(self, training_data: Examples | None, holdout: float | Examples) -> Job[Self]:
+    async def _job(self, training_data: Examples | None, holdout: float | Examples) -> Tuning[Self]:
         scorer = make_scorer(self.metric, self.judge, self.threshold)
-        return await make_job(self, self.optimizer, scorer, training_data, holdout)
+        return await make_tuning(self, self.optimizer, scorer, training_data, holdout)
 
 
 def optimize(

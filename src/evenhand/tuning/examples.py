@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
 
+from evenhand.cases.loader import Cases
+from evenhand.core.cases import Case
 from evenhand.core.errors import InputError
-from evenhand.core.scores import Case
 from evenhand.core.text import as_text, shorten
-from evenhand.datasets import read_table
 from evenhand.metrics.base import Metric
 from evenhand.tuning.program import Program
 
@@ -70,15 +70,11 @@ def apart_from(unseen: list[Example], examples: list[Example]) -> list[Example]:
 def _listed(given: Examples, source: str, program: Program[..., Any]) -> Iterator[tuple[str, Any]]:
     if isinstance(given, str | PathLike):
         several = len(program.signature.parameters) > 1
-        for row in read_table(given, ["input"], ["expected", "output", "context"]):
-            cell = row.structured("input") if several else row.get("input")
+        for row, [case, *_] in Cases(given, ["input"]).by_row():
+            fields = {"input": row.structured("input") if several else case.input, "context": case.context}
             yield (
-                f"{row.path}, row {row.number}",
-                {
-                    "input": cell if isinstance(cell, dict | list) else row.text("input"),
-                    "output": row.text("expected") or row.text("output"),
-                    "context": row.structured("context"),
-                },
+                "{}, row {}".format(*row.place),
+                fields | {"output": case.text("expected") or case.text("output") or None},
             )
     elif isinstance(given, Mapping) or not isinstance(given, Iterable) or hasattr(given, "columns"):
         raise InputError(f"{source} must be a list of examples or a file's path, not {type(given).__name__}.")

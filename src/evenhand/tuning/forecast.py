@@ -1,6 +1,7 @@
 """The cost of an optimisation before it starts, and its progress after."""
 
-from collections.abc import Iterable, Iterator
+import sys
+from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, replace
@@ -9,13 +10,13 @@ from typing import Any
 from evenhand.core.calls import Message, Request
 from evenhand.core.outcomes import Cost
 from evenhand.core.text import as_text, counted, dollars
+from evenhand.display.progress import progress_bar
 from evenhand.gateway import current_run
 from evenhand.gateway.current import pinned
-from evenhand.gateway.estimate import BYTES_A_TOKEN, TYPICAL_REPLY_TOKENS, Estimate, Line
-from evenhand.judges.model import whole_text
-from evenhand.metrics.base import JudgedMetric
+from evenhand.gateway.estimate import BYTES_A_TOKEN, TYPICAL_REPLY_TOKENS, CostLine, Estimate
+from evenhand.gateway.model import whole_text
 from evenhand.tuning.examples import Example
-from evenhand.tuning.job import Job
+from evenhand.tuning.job import Tuning
 from evenhand.tuning.prompts import Demo
 from evenhand.tuning.proposals import PURPOSE, SHOWN
 
@@ -41,7 +42,7 @@ class Forecast:
         return f"Up to {counted(self.calls, 'call')}, {cost}."
 
 
-async def forecast(job: Job[Any], total: Estimate) -> Forecast:
+async def forecast(job: Tuning[Any], total: Estimate) -> Forecast:
     """Price a few likely requests, and add to `total` as many as the search can need. No body or tool is run."""
     load = job.optimizer.workload(len(job.training), len(job.program.steps))
     trials = load.trials + len(job.training) + 2 * len(job.unseen)
@@ -59,14 +60,14 @@ async def forecast(job: Job[Any], total: Estimate) -> Forecast:
     return Forecast(total.total.calls, cost, trials + load.proposals, headroom)
 
 
-async def _rehearse(job: Job[Any], example: Example, demos: int) -> None:
+async def _rehearse(job: Tuning[Any], example: Example, demos: int) -> None:
     message = example.message or as_text(example.bound.arguments)
     answer = TYPICAL_REPLY if example.case.expected is None else as_text(example.case.expected)
     for name, step in job.program.steps.items():
         prompt = job.program.prompts[name]
         grown = replace(prompt, demos=max(prompt.demos, (Demo(message, answer),) * demos, key=len))
         await job.model.ask(step.request(message, grown), whole_text)
-    if isinstance(job.scorer.metric, JudgedMetric):
+    if job.scorer.judge:
         trace = [{"step": name, "input": message, "output": answer} for name in job.program.steps]
         await job.scorer(replace(example.case, output=answer, trajectory=trace))
 
@@ -78,7 +79,7 @@ def _rehearsal(total: Estimate, times: float) -> Iterator[None]:
     with pinned(dry):
         yield
     for account, counted_once in dry.estimate.lines.items():
-        line = total.lines.setdefault(account, Line())
+        line = total.lines.setdefault(account, CostLine())
         line.calls += round(counted_once.calls * times)
         line.unpriced += round(counted_once.unpriced * times)
         line.expected += counted_once.expected * times
@@ -88,24 +89,11 @@ def _rehearsal(total: Estimate, times: float) -> Iterator[None]:
 @contextmanager
 def announced(name: str, ahead: Forecast) -> Iterator[None]:
     """The estimate on stderr and then, on a terminal or in Jupyter, a progress bar."""
-    from rich import console, progress
-
     run = current_run()
-    screen = console.Console(stderr=True, markup=False, highlight=False)
     budget = run.settings.budget
     short = budget is not None and (ahead.cost or 0) > budget
     note = f" The budget of {dollars(budget)} may end it early." if short else ""
-    screen.print(f"Optimising {name}. {ahead}{note}", soft_wrap=True)
-    first = run.progress.done
-
-    class Bar(progress.Progress):
-        def get_renderables(self) -> Iterable[console.RenderableType]:
-            for task in self.task_ids:
-                self.update(task, completed=run.progress.done - first, description=f"{run.usage}")
-            return super().get_renderables()
-
-    columns = (progress.BarColumn(), progress.TaskProgressColumn(), progress.TextColumn("{task.description}"))
-    hidden = not (screen.is_terminal or screen.is_jupyter)
-    with Bar(*columns, console=screen, transient=True, redirect_stdout=False, disable=hidden) as bar:
-        bar.add_task("", total=ahead.tasks)
+    print(f"Optimising {name}. {ahead}{note}", file=sys.stderr)
+    run.progress.expect(ahead.tasks)
+    with progress_bar(run.progress, run.spend):
         yield

@@ -11,13 +11,11 @@ from typing import Generic
 
 from evenhand.core.errors import EvenhandWarning, InputError
 from evenhand.core.text import counted
-from evenhand.gateway import admit, current_run, gather
-from evenhand.judges.model import ModelJudge
+from evenhand.gateway import Model, current_run, gather
+from evenhand.judges.base import Scorer
 from evenhand.judges.names import resolve_model
-from evenhand.judges.scorer import Scorer
-from evenhand.metrics.base import JudgedMetric
+from evenhand.stats.paired import paired_difference
 from evenhand.tuning.examples import Example, Examples, apart_from, distinct, held_out, prepared
-from evenhand.tuning.gain import gain_interval
 from evenhand.tuning.prompts import Candidate
 from evenhand.tuning.result import Change, Milestone, Optimization, Tuned
 from evenhand.tuning.search import Optimizer, Search, Stopped
@@ -25,20 +23,20 @@ from evenhand.tuning.trials import Trial, attempt
 
 
 @dataclass(frozen=True)
-class Job(Generic[Tuned]):
+class Tuning(Generic[Tuned]):
     program: Tuned
     optimizer: Optimizer
     scorer: Scorer
-    model: ModelJudge
-    proposer: ModelJudge
+    model: Model
+    proposer: Model
     training: list[Example]
     demo_pool: list[Example]
     unseen: list[Example]
 
     def check(self) -> None:
         self.optimizer.check()
-        admit(self.model.provider("write"))
-        admit(self.proposer.provider("write"))
+        self.model.check()
+        self.proposer.check()
 
     async def run(self, headroom: float) -> Optimization[Tuned]:
         """`headroom` is the money that must be free for one more call to be sent."""
@@ -65,15 +63,14 @@ class Job(Generic[Tuned]):
 
         pairs = list(zip(before, after, strict=True))
         both = [(old, new) for old, new in pairs if old.score is not None and new.score is not None]
-        interval = gain_interval([(old.score, new.score) for old, new in pairs])
-        judged = scorer.judge and isinstance(scorer.metric, JudgedMetric)
+        gain = paired_difference([(old.score, new.score) for old, new in pairs])
         result = Optimization(
             program=program.with_prompts(dict(search.best.prompts)),
             name=program.name,
             optimizer=type(self.optimizer).__name__,
-            model=self.model.provider("write").name,
+            model=self.model.providers["write"].name,
             metric=scorer.metric.name,
-            judge=scorer.judge.name_for(scorer.metric) if scorer.judge and judged else "code",
+            judge=scorer.judge_name,
             threshold=scorer.threshold,
             steps=tuple(Change(step, search.start[step], search.best[step]) for step in search.steps),
             history=tuple(Milestone(*each) for each in search.history),
@@ -81,20 +78,18 @@ class Job(Generic[Tuned]):
             held_out=len(self.unseen),
             coverage=len(both) / len(pairs) if pairs else 0.0,
             min_coverage=run.settings.min_coverage,
-            baseline_score=_mean([old.score for old, _ in both]),
-            score=_mean([new.score for _, new in both]),
+            baseline_score=None if gain is None else gain.before,
+            score=None if gain is None else gain.after,
             baseline_pass_rate=_mean([old.passed for old, _ in both]),
             pass_rate=_mean([new.passed for _, new in both]),
-            gain_interval=(0.0, 0.0) if interval and after is before else interval,
+            gain_interval=None if gain is None else (0.0, 0.0) if after is before else (gain.low, gain.high),
             error=next((trial.reason for trial in before + after if trial.score is None), None),
             stopped=stopped,
             calls=run.usage.calls - usage.calls,
             cached=run.usage.cached - usage.cached,
             cost=None if run.usage.unpriced > usage.unpriced else run.usage.spent - usage.spent,
         )
-        run.record("optimization", result.to_dict())
-        await run.saved()
-        return result
+        return await run.record(result.kind).finished(result)
 
     async def _search(self, search: Search) -> str | None:
         """Returns why it stopped early, if it did."""
@@ -122,9 +117,9 @@ class Job(Generic[Tuned]):
                 step.searches -= 1
 
 
-async def make_job(
+async def make_tuning(
     program: Tuned, optimizer: Optimizer, scorer: Scorer, training_data: Examples | None, holdout: float | Examples
-) -> Job[Tuned]:
+) -> Tuning[Tuned]:
     """Every example is checked here, before any call."""
     own = optimizer.demo_examples
     demos = None if own is None else await prepared(own, "examples", program, scorer.metric)
@@ -141,7 +136,7 @@ async def make_job(
         raise InputError("Every training example is also in holdout, so none is left to learn from.")
     model = resolve_model(program.model)
     proposer = model if optimizer.proposer is None else resolve_model(optimizer.proposer)
-    return Job(program, optimizer, scorer, model, proposer, training, apart_from(unseen, demos or examples), unseen)
+    return Tuning(program, optimizer, scorer, model, proposer, training, apart_from(unseen, demos or examples), unseen)
 
 
 def _mean(values: Sequence[float | None]) -> float | None:

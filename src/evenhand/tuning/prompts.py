@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from evenhand.core.calls import Message
 
@@ -11,7 +10,7 @@ from evenhand.core.calls import Message
 class Demo:
     input: str
     output: str
-    source: str = field(default="", compare=False, repr=False)
+    source: str = field(default="", compare=False, repr=False, metadata={"stored": False})
     """The key of the example that it was made from."""
 
 
@@ -26,10 +25,6 @@ class Prompt:
             turn for demo in self.demos for turn in (Message("user", demo.input), Message("assistant", demo.output))
         ]
         return (Message("system", self.instruction), *turns, Message("user", message))
-
-    def to_dict(self) -> dict[str, Any]:
-        demos = [{"input": demo.input, "output": demo.output} for demo in self.demos]
-        return {"instruction": self.instruction, "demos": demos}
 
 
 @dataclass(frozen=True, slots=True)

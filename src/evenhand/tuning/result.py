@@ -1,20 +1,23 @@
 """What an optimiser found, in words and as a file."""
 
 import json
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from textwrap import indent
-from typing import Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import GetPydanticSchema
 
 from evenhand.core.errors import InputError
+from evenhand.core.figures import Interval, figure
 from evenhand.core.outcomes import Cost, reaches
-from evenhand.core.tabular import Tabular
 from evenhand.core.text import counted, dollars, printable, shorten
 from evenhand.datasets.atomic import replacing
-from evenhand.tuning.gain import FEWEST_TO_PROVE
+from evenhand.datasets.objects import read_versioned
+from evenhand.display.sections import Block, Facts, Plot, Point, Section, Table, Verbatim
+from evenhand.results.evaluation import Evaluation, apart
+from evenhand.stats.paired import FEWEST_TO_PROVE
 from evenhand.tuning.program import Program
 from evenhand.tuning.prompts import Prompt
 
@@ -22,7 +25,6 @@ Tuned = TypeVar("Tuned", bound=Program[..., Any])
 
 FORMAT = "evenhand-optimization"
 VERSION = 1
-MAX_BYTES = 64 << 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,8 +42,8 @@ class Milestone:
 
 
 @dataclass(frozen=True, repr=False)
-class Findings:
-    """All but the code, so all that is saved. The scores are means over held-out examples that both prompts have."""
+class Optimization(Evaluation, Generic[Tuned]):
+    """The scores are means over held-out examples that both prompts have."""
 
     name: str
     optimizer: str
@@ -67,12 +69,11 @@ class Findings:
     calls: int
     cached: int
     cost: Cost
+    program: Annotated[Tuned, GetPydanticSchema(lambda _, schema: schema(Any))] = apart(None)
+    """The function with the best prompts found. Adopt it if `improved`. None in a run that was read back."""
 
-
-@dataclass(frozen=True, repr=False)
-class Optimization(Findings, Tabular, Generic[Tuned]):
-    program: Tuned
-    """The function with the best prompts found. Adopt it if `improved`."""
+    kind = "optimization"
+    derived = ("conclusion", "conclusive", "improved", "gain")
 
     @property
     def gain(self) -> float | None:
@@ -139,19 +140,27 @@ class Optimization(Findings, Tabular, Generic[Tuned]):
             )
         ]
 
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "conclusion": self.conclusion,
-            "conclusive": self.conclusive,
-            "improved": self.improved,
-            "gain": self.gain,
-            **{each.name: getattr(self, each.name) for each in fields(Findings)},
-            "steps": [
-                {"step": each.step, "before": each.before.to_dict(), "after": each.after.to_dict()}
-                for each in self.steps
-            ],
-            "history": [{"calls": each.calls, "score": each.score} for each in self.history],
-        }
+    def section(self) -> Section:
+        rows = [
+            ["Before", figure(self.baseline_score), figure(self.baseline_pass_rate, ".0%")],
+            ["After", figure(self.score), figure(self.pass_rate, ".0%")],
+        ]
+        how = f"{self.optimizer} ran {self.model} on {counted(self.trained_on, 'example')}, scored by {self.judge}."
+        facts = {"Search": how, "Stopped": self.stopped, "Unscored": self.error}
+        flatters = "The search chose by this score, so it flatters. The held-out figures do not."
+        points = [Point(each.calls, Interval(each.score, each.score, each.score)) for each in self.history]
+        blocks: list[Block] = [
+            Table(f"On {counted(self.held_out, 'held-out example')}", ["Prompt", self.metric, "Passed"], rows),
+            Facts([(label, text) for label, text in facts.items() if text]),
+            Plot("Best training score against calls", flatters, "Calls", "{:,.0f}", points, stepped=True),
+        ]
+        for change in self.steps:
+            for when, prompt in (("before", change.before), ("after", change.after)):
+                demos = (f"{demo.input} → {demo.output}" for demo in prompt.demos)
+                blocks.append(
+                    Verbatim(f"The prompt of {change.step}, {when}", "\n\n".join([prompt.instruction, *demos]))
+                )
+        return Section(f"Optimising {self.name}", self.conclusion, blocks)
 
     def save(self, path: str | PathLike[str]) -> None:
         text = json.dumps({"format": FORMAT, "version": VERSION} | self.to_dict(), ensure_ascii=False, indent=2)
@@ -161,31 +170,9 @@ class Optimization(Findings, Tabular, Generic[Tuned]):
     @staticmethod
     def load(path: str | PathLike[str], program: Tuned) -> "Optimization[Tuned]":
         """A file holds prompts and never code, so the decorated function is needed too."""
-        found = _read(Path(path))
+        found = read_versioned(Path(path), Optimization[Any], FORMAT, VERSION, "saved optimization")
         try:
             tuned = program.with_prompts({change.step: change.after for change in found.steps})
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
-        return Optimization(**vars(found), program=tuned)
-
-
-def _read(path: Path) -> Findings:
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is over the limit of {MAX_BYTES >> 20} MB for a saved optimization.")
-        data = json.loads(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    except (json.JSONDecodeError, UnicodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid JSON: {error}") from None
-    if not isinstance(data, dict) or data.get("format") != FORMAT:
-        raise InputError(f"{path} is not a saved optimization.")
-    if data.get("version") != VERSION:
-        raise InputError(
-            f"{path} has version {data.get('version')!r}, and this release reads {VERSION}. Upgrade evenhand."
-        )
-    try:
-        return TypeAdapter(Findings).validate_python(data)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        raise InputError(f"{path}: {'.'.join(map(str, fault['loc']))}: {fault['msg']}.") from None
+        return replace(found, program=tuned)

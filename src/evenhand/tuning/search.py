@@ -12,11 +12,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from evenhand.core.calls import Reply, Request
 from evenhand.core.errors import JudgeError
-from evenhand.core.outcomes import Answered
-from evenhand.gateway import current_run, gather
-from evenhand.judges.base import JudgeLike
-from evenhand.judges.model import ModelJudge
-from evenhand.judges.scorer import Scorer
+from evenhand.core.outcomes import Answered, Unscored
+from evenhand.gateway import Model, current_run, gather
+from evenhand.judges.base import JudgeLike, Scorer
 from evenhand.tuning.examples import Example, Examples
 from evenhand.tuning.program import Program
 from evenhand.tuning.prompts import Candidate
@@ -72,7 +70,7 @@ class Search:
         self,
         program: Program[..., Any],
         scorer: Scorer,
-        proposer: ModelJudge,
+        proposer: Model,
         examples: list[Example],
         demo_pool: list[Example],
         held_out: int,
@@ -153,7 +151,7 @@ class Search:
         """The proposer's answer to each request, or None where it failed."""
         self._keep_money_for_the_check(len(requests))
         outcomes = await gather(requests, lambda request: self._proposer.ask(request, read))
-        if failures := [outcome.reason for outcome in outcomes if not isinstance(outcome, Answered)]:
+        if failures := [outcome.reason for outcome in outcomes if isinstance(outcome, Unscored)]:
             self._stop_if_halted()
             self.failed_proposals += failures
         return [outcome.value if isinstance(outcome, Answered) else None for outcome in outcomes]

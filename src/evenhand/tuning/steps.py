@@ -11,13 +11,13 @@ from typing import Any, Generic, ParamSpec, TypeVar, cast, overload
 
 from evenhand.core.calls import Reply, Request
 from evenhand.core.errors import InputError, JudgeError
-from evenhand.core.outcomes import Answered
+from evenhand.core.outcomes import Answered, Planned
 from evenhand.core.text import as_text
-from evenhand.gateway import admit, blocking, current_run
+from evenhand.gateway import blocking
+from evenhand.gateway.blocking import call_function
+from evenhand.gateway.model import whole_text
 from evenhand.judges.base import JudgeLike
-from evenhand.judges.model import whole_text
 from evenhand.judges.names import resolve_model
-from evenhand.judges.scorer import call_function
 from evenhand.tuning.prompts import Prompt
 
 P = ParamSpec("P")
@@ -102,15 +102,15 @@ class Step(Generic[P, R]):
         if execution.abandoned:
             raise JudgeError("Cancelled.")
         model = resolve_model(execution.model)
-        admit(model.provider("write"))
+        model.check()
         request = self.request(message, execution.prompts.get(self, self.prompt), execution.sample)
         execution.calls.append(call := asyncio.ensure_future(model.ask(request, self._read)))
         outcome = await call
         if isinstance(outcome, Answered):
             execution.trace.append({"step": self.name, "input": message, "output": outcome.value})
             return outcome.value
-        if current_run().dry_run:
-            return outcome.reason
+        if isinstance(outcome, Planned):
+            return outcome.stand_in
         execution.failure = f"{self.name} got no answer. {outcome.reason}"
         raise JudgeError(execution.failure)
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from evenhand.core.errors import EvenhandError, InputError, JudgeError
-from evenhand.judges.scorer import Scorer
+from evenhand.core.outcomes import Planned
+from evenhand.judges.base import Scorer
 from evenhand.tuning.examples import Example
 from evenhand.tuning.program import Program
 from evenhand.tuning.prompts import Candidate, Demo
@@ -51,6 +52,8 @@ async def attempt(
     if execution.failure:
         return Trial(example, execution.trace, execution.failure)
     result = await scorer(replace(example.case, output=output, trajectory=execution.trace))
+    if isinstance(result, Planned):
+        return Trial(example, execution.trace, result.stand_in)
     return Trial(example, execution.trace, result.error or result.reason, result.score, result.passed, output)
 
 

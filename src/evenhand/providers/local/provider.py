@@ -6,6 +6,7 @@ from pathlib import Path
 
 from evenhand.core.calls import Provider, Reply, Request, Skill
 from evenhand.core.errors import SettingsError, require_extra
+from evenhand.core.options import ModelOptions
 from evenhand.providers.local.worker import WORKER, Checkpoint
 
 DEFAULT_MODELS: dict[Skill, str] = {
@@ -22,15 +23,16 @@ class LocalProvider(Provider):
 
     vendor = "local"
     hosted = False
+    accepts = frozenset({"device", "dtype", "max_output_tokens"})
 
-    def __init__(self, model: str, *, device: str | None = None, dtype: str | None = None) -> None:
-        self.model = model
+    def __init__(self, model: str, options: ModelOptions = Provider.options) -> None:
+        super().__init__(model, options.model_copy(update={"max_output_tokens": options.max_output_tokens or 256}))
         folder = Path(model).expanduser()
         self._is_folder = bool(model) and folder.is_dir()
         source = str(folder.resolve()) if self._is_folder else model
         version = _fingerprint(folder) if self._is_folder else ""
-        self._checkpoint = Checkpoint(source, version, device, dtype)
-        self.endpoint = "/".join(filter(None, ("folder" if self._is_folder else "hub", version, dtype)))
+        self._checkpoint = Checkpoint(source, version, options.device, options.dtype)
+        self.endpoint = "/".join(filter(None, ("folder" if self._is_folder else "hub", version, options.dtype)))
 
     def check(self) -> None:
         require_extra("local", "torch", "transformers")

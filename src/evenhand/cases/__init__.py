@@ -1,0 +1,1 @@
+"""From rows to cases: the one loader that every job reads through."""

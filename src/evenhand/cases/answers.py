@@ -1,0 +1,114 @@
+"""Several models' answers to a set of prompts, and the pairs that they make."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations, compress
+from unicodedata import normalize
+
+import numpy as np
+
+from evenhand.cases.loader import Cases
+from evenhand.core.cases import Case, Pair
+from evenhand.core.errors import InputError, unknown
+from evenhand.core.text import counted, listed, shorten
+from evenhand.datasets import Source
+from evenhand.stats.bradley_terry import groups
+from evenhand.stats.intervals import Floats
+
+MAX_MODELS = 500
+
+
+@dataclass(frozen=True, slots=True)
+class Answers:
+    name: str
+    models: tuple[str, ...]
+    by_prompt: Mapping[str, Mapping[str, Case]]
+    """Each prompt's cases, by model."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def pair_count(self) -> int:
+        return sum(len(cases) * (len(cases) - 1) // 2 for cases in self.by_prompt.values())
+
+    def pairs(self, criteria: str | None = None) -> Iterator[Pair]:
+        for cases in self.by_prompt.values():
+            for first, second in combinations(sorted(cases), 2):
+                yield Pair(cases[first], cases[second], criteria)
+
+
+def read_answers(source: Source, models: Sequence[str] = ()) -> Answers:
+    """`models` picks some of the file's models, or says which columns of a wide file are models."""
+    cases = Cases(source, ["input", "output"], models=models)
+    by_prompt, named = _by_prompt(cases, models)
+    for model in models:
+        if model not in named:
+            raise InputError(f"{cases.name}: {unknown('model', model, named)}")
+    check_spelling(named, cases.name)
+    chosen = sorted(set(models or named))
+    check_field(chosen, cases.name)
+    given = Counter(model for each in by_prompt.values() for model in each)
+    shared = {prompt: each for prompt, each in by_prompt.items() if len(each) > 1}
+    answers = Answers(cases.name, tuple(model for model in chosen if given[model]), shared)
+    check_field(answers.models, cases.name)
+    if not shared:
+        raise InputError(f"{cases.name}: no prompt has answers from two models, so none can be compared.")
+    answered = np.array([[model in each for model in answers.models] for each in shared.values()], dtype=float)
+    if apart := never_compared(answers.models, answered.T @ answered):
+        raise InputError(f"{cases.name}: {apart}. Give them a prompt in common, or rank each group alone.")
+    if gaps := {model: len(by_prompt) - given[model] for model in chosen if given[model] < len(by_prompt)}:
+        lost = len(by_prompt) * len(chosen) * (len(chosen) - 1) // 2 - answers.pair_count
+        cases.notes.append(
+            f"Left out {counted(lost, 'pair')} for {counted(sum(gaps.values()), 'missing answer')}: "
+            f"{listed(f'{count:,} from {model}' for model, count in gaps.items())}."
+        )
+    return Answers(cases.name, answers.models, shared, tuple(cases.notes))
+
+
+def _by_prompt(cases: Cases, chosen: Sequence[str]) -> tuple[dict[str, dict[str, Case]], list[str]]:
+    """The answers of the chosen models, and the name of every model."""
+    by_prompt: dict[str, dict[str, Case]] = {}
+    rows: dict[str, dict[str, int]] = {}
+    for row, found in cases.by_row():
+        for case in found:
+            if not (model := case.model) or not (prompt := case.prompt):
+                raise row.error(f"the {'prompt' if model else 'model'} is missing.")
+            if (earlier := rows.setdefault(model, {}).setdefault(prompt, row.number)) != row.number:
+                raise row.error(
+                    f"it is a duplicate of row {earlier}, which also has {model}'s answer to "
+                    f"{shorten(prompt, 40)!r}. Keep one."
+                )
+            answers = by_prompt.setdefault(prompt, {})
+            if (case.text("output") or "").strip() and (not chosen or model in chosen):
+                answers[model] = case
+    return by_prompt, list(rows)
+
+
+def check_field(models: Sequence[str], where: object) -> None:
+    if len(models) < 2:
+        found = f"only {listed(models)}" if models else "none"
+        raise InputError(f"{where}: a ranking needs at least two models, but there is {found}.")
+    if len(models) > MAX_MODELS:
+        raise InputError(f"{where}: {len(models):,} models are more than the limit of {MAX_MODELS}.")
+
+
+def check_spelling(models: Iterable[str], where: object) -> None:
+    seen: dict[str, str] = {}
+    for model in models:
+        plain = " ".join(normalize("NFKC", model).casefold().split()).rstrip(".,;")
+        if (twin := seen.setdefault(plain, model)) != model:
+            raise InputError(
+                f"{where}: the models {twin!a} and {model!a} differ only in letter case or in how they were typed. "
+                "Spell them alike if they are one model, or rename one."
+            )
+
+
+def never_compared(models: Sequence[str], meetings: Floats) -> str | None:
+    """Say which groups of models have nothing to link them, if any."""
+    labels = groups(meetings)
+    if not labels.any():
+        return None
+    apart = (listed(compress(models, labels == label), 4) for label in set(labels))
+    return "these groups of models are not connected, as they were never compared, even through others: " + listed(
+        sorted(f"({group})" for group in apart)
+    )

@@ -1,0 +1,1 @@
+"""Sections, and the thin renderers that put them on a terminal, in Markdown, on a page or in a notebook."""

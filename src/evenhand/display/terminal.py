@@ -1,0 +1,90 @@
+"""Printing. Users' and models' text is never read as markup, and never reaches the terminal as control codes."""
+
+import textwrap
+from collections.abc import Sequence
+
+import rich.table
+from rich import box
+from rich.console import Console
+from rich.text import Text
+
+from evenhand.core.figures import Interval
+from evenhand.core.text import printable
+from evenhand.display.sections import Bullets, Facts, Listing, Matrix, Section, Table, Verbatim
+
+MAX_ROWS, MAX_BULLETS = 60, 10
+NARROWEST_BAR, WIDEST_BAR = 8, 30
+
+out = Console(markup=False, highlight=False, emoji=False)
+err = Console(markup=False, highlight=False, emoji=False, stderr=True)
+
+
+def safe(text: object, style: str = "") -> Text:
+    return Text(printable(str(text)), style)
+
+
+def say(text: object = "", style: str = "") -> None:
+    """A line on stdout. The terminal wraps it, so that a pipe gets it whole."""
+    out.print(safe(text, style), soft_wrap=True)
+
+
+def note(text: object) -> None:
+    err.print(safe(text), soft_wrap=True)
+
+
+def show(section: Section) -> None:
+    """The headline comes last, so that it is still on screen after a long table."""
+    for block in section.filled:
+        match block:
+            case Table():
+                show_table(block)
+            case Matrix():
+                show_table(block.as_table())
+            case Listing(brief=Table() as brief) if brief.rows:
+                show_table(brief, MAX_BULLETS)
+            case Facts():
+                for label, text in block.rows:
+                    lines = textwrap.wrap(text, max(out.width - 12, 30), break_long_words=False, break_on_hyphens=False)
+                    say(f"{label:12}" + f"\n{'':12}".join(lines))
+            case Bullets():
+                say("\n  ".join([f"{block.caption}:", *block.rows[:MAX_BULLETS]]))
+                _more(len(block.rows) - MAX_BULLETS)
+            case Verbatim():
+                say(f"{block.caption}:\n\n{block.text}")
+            case _:
+                continue
+        say()
+    say(section.headline, "bold")
+
+
+def show_table(table: Table, limit: int = MAX_ROWS) -> None:
+    if table.caption:
+        say(f"{table.caption}:")
+    drawn = rich.table.Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for place, header in enumerate(table.headers):
+        drawn.add_column(safe(header), justify="left" if place in table.text_columns else "right", overflow="fold")
+    rows = [list(map(safe, row)) for row in table.rows[:limit]]
+    room = out.width - sum(max(map(len, column)) + 3 for column in zip(table.headers, *rows, strict=True))
+    if any(table.bars) and room >= NARROWEST_BAR:
+        drawn.add_column()
+        rows = [[*row, bar] for row, bar in zip(rows, _bars(table.bars, min(room, WIDEST_BAR)), strict=False)]
+    for row in rows:
+        drawn.add_row(*row)
+    out.print(drawn)
+    _more(len(table.rows) - limit)
+
+
+def _bars(intervals: Sequence[Interval | None], width: int) -> list[Text]:
+    start = min(each.low for each in intervals if each)
+    length = max(each.high for each in intervals if each) - start or 1
+
+    def bar(each: Interval) -> str:
+        low, at, high = (round((end - start) / length * (width - 1)) for end in (each.low, each.estimate, each.high))
+        return " " * low + "-" * (at - low) + "o" + "-" * (high - at)
+
+    return [Text(bar(each) if each else "") for each in intervals]
+
+
+def _more(count: int) -> None:
+    if count > 0:
+        say("  and more, which `evenhand report` lists")

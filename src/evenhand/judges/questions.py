@@ -1,0 +1,145 @@
+"""What a judge is asked. A question knows how one voice answers it, and how several answers become one.
+
+So a panel or a cascade is written once for all kinds of question, and a new kind works with every judge.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Generic, Protocol, TypeVar
+
+from evenhand.core.cases import Case, Pair
+from evenhand.core.outcomes import PLANNED, Answered, Cost, Outcome, Planned, Unscored, made, reaches, total_cost
+from evenhand.gateway import together
+from evenhand.judges.strategies import Strategy, Votes
+from evenhand.metrics.base import Metric
+from evenhand.results.pairs import Comparison, Round, Winner
+from evenhand.results.scores import Result, Score
+
+V = TypeVar("V")
+_MEAN = Strategy("average")
+
+
+class Voice(Protocol):
+    """A judge that is not made of others."""
+
+    def name_for(self, metric: Metric | None, case: Case | None = None) -> str: ...
+    async def sample_score(self, metric: Metric, case: Case, sample: int) -> Outcome[Score]: ...
+    async def sample_rounds(self, pair: Pair, sample: int) -> Sequence[Outcome[Round]]: ...
+
+
+class Question(ABC, Generic[V]):
+    """`V` is the verdict. It has an `error`, which is None unless the judgment failed."""
+
+    metric: Metric | None
+
+    @abstractmethod
+    async def ask(self, voice: Any, sample: int) -> V | Planned: ...
+
+    @abstractmethod
+    def combine(self, strategy: Strategy, seats: Sequence[V | None], judge: str) -> V:
+        """A panel's verdict. A seat is None if its judge was not needed."""
+
+    def position(self, vote: V) -> float | None:
+        """The vote as a number from 0 to 1, for `settled`."""
+        return None
+
+    def settled(self, strategy: Strategy, positions: Votes) -> bool:
+        """Whether the votes that are missing could no longer change the verdict."""
+        return False
+
+
+@dataclass(frozen=True, slots=True)
+class ScoreQuestion(Question[Result]):
+    metric: Metric
+    case: Case
+    threshold: float
+    repeats: int = 1
+
+    async def ask(self, voice: Voice, sample: int) -> Result | Planned:
+        samples = range(sample, sample + self.repeats)
+        outcomes = made(await together(voice.sample_score(self.metric, self.case, each) for each in samples))
+        if len(outcomes) < self.repeats:
+            return PLANNED
+        cost, name = total_cost(outcome.cost for outcome in outcomes), voice.name_for(self.metric, self.case)
+        verdicts = [outcome.value if isinstance(outcome, Answered) else outcome for outcome in outcomes]
+        if self.repeats == 1:
+            return self.result(verdicts[0], name, cost)
+        scores = [each for each in verdicts if isinstance(each, Score)]
+        # Repeats are a panel of one judge: failed ones leave a score only if they could not have changed the verdict.
+        mean = _MEAN.score([each.score if isinstance(each, Score) else None for each in verdicts], self.threshold)
+        verdict: Score | Unscored
+        if mean is None:
+            cause = next(each.reason for each in verdicts if isinstance(each, Unscored))
+            verdict = Unscored(f"{self.repeats - len(scores)} of {self.repeats} repeats failed. {cause}")
+        else:
+            verdict = replace(min(scores, key=lambda each: abs(each.score - mean)), score=mean)
+        return replace(self.result(verdict, name, cost), samples=tuple(each.score for each in scores))
+
+    def result(self, verdict: Score | Unscored, judge: str, cost: Cost = 0.0) -> Result:
+        origin = (self.metric.name, self.metric.version, judge, self.threshold)
+        if isinstance(verdict, Unscored):
+            return Result(None, None, "", verdict.reason, cost, *origin)
+        passed = reaches(verdict.score, self.threshold)
+        return Result(verdict.score, passed, verdict.reason, None, cost, *origin, verdict.claims)
+
+    def position(self, vote: Result) -> float | None:
+        return vote.score
+
+    def settled(self, strategy: Strategy, positions: Votes) -> bool:
+        return strategy.score(positions, self.threshold) is not None
+
+    def combine(self, strategy: Strategy, seats: Sequence[Result | None], judge: str) -> Result:
+        votes = tuple(vote for vote in seats if vote is not None)
+        score = strategy.score([None if vote is None else vote.score for vote in seats], self.threshold)
+        verdict: Score | Unscored
+        if score is None:
+            verdict = Unscored(_failure(seats))
+        else:
+            answered = [vote for vote in votes if vote.score is not None]
+            nearest = min(answered, key=lambda vote: abs((vote.score or 0) - score))
+            tally = f"{sum(map(bool, votes))} of {len(seats)} judges passed it{_absent(seats)}."
+            verdict = Score(score, f"{tally} {nearest.judge}: {nearest.reason}", nearest.claims)
+        return replace(self.result(verdict, judge, total_cost(vote.cost for vote in votes)), votes=votes)
+
+
+@dataclass(frozen=True, slots=True)
+class PairQuestion(Question[Comparison]):
+    pair: Pair
+    metric: None = None
+
+    async def ask(self, voice: Voice, sample: int) -> Comparison | Planned:
+        rounds = [
+            replace(each.value, cost=each.cost)
+            if isinstance(each, Answered)
+            else Round(None, "", each.reason, None, each.cost)
+            for each in made(await voice.sample_rounds(self.pair, sample))
+        ]
+        return Comparison.of(rounds[0], rounds[1], voice.name_for(None)) if len(rounds) == 2 else PLANNED
+
+    def position(self, vote: Comparison) -> float | None:
+        return None if vote.winner is None else vote.winner.share
+
+    def settled(self, strategy: Strategy, positions: Votes) -> bool:
+        return strategy.winner(positions) is not None
+
+    def combine(self, strategy: Strategy, seats: Sequence[Comparison | None], judge: str) -> Comparison:
+        votes = tuple(vote for vote in seats if vote is not None)
+        shares = [None if vote is None else self.position(vote) for vote in seats]
+        cost = total_cost(vote.cost for vote in votes)
+        if (winner := strategy.winner(shares)) is None:
+            return Comparison(None, None, "", _failure(seats), cost, judge, votes=votes)
+        for_a, for_b, ties = (shares.count(each.share) for each in Winner)
+        reason = f"{for_a} for a, {for_b} for b, {ties} for a tie{_absent(seats)}."
+        return Comparison(winner, winner.share, reason, None, cost, judge, votes=votes)
+
+
+def _absent(seats: Sequence[Result | Comparison | None]) -> str:
+    failed = sum(vote is not None and vote.error is not None for vote in seats)
+    spared = sum(vote is None for vote in seats)
+    return (f"; {failed} gave no verdict" if failed else "") + (f"; {spared} not needed" if spared else "")
+
+
+def _failure(seats: Sequence[Result | Comparison | None]) -> str:
+    errors = [f"{vote.judge}: {vote.error}" for vote in seats if vote is not None and vote.error]
+    return f"{len(errors)} of {len(seats)} judges failed, and could have changed the verdict. {errors[0]}"

@@ -1,0 +1,89 @@
+"""Short prompts that a small model answers by the probability of each allowed answer."""
+
+import re
+
+from evenhand.core.calls import Choice, Message, Skill
+from evenhand.core.cases import Pair
+from evenhand.core.prompts import fill
+
+SUPPORTED = """\
+Context: {context}
+Question: {input}
+Answer: {claim}
+Is the answer supported by the context? Answer yes or no."""
+
+TRUE = """\
+Question: {input}
+Answer: {claim}
+Is the answer factually correct? Answer yes or no."""
+
+RELEVANT = """\
+Question: {input}
+Answer: {output}
+Is the answer relevant to the question? Answer yes or no."""
+
+CORRECT = """\
+Question: {input}
+Reference: {expected}
+Answer: {output}
+Does the answer mean the same as the reference? Answer yes or no."""
+
+SUMMARY_COVERS = """\
+Text: {source}
+Summary: {output}
+Does the summary cover the main points of the text? Answer yes or no."""
+
+SUMMARY_READABLE = """\
+Summary: {output}
+Is the summary well written? Answer yes or no."""
+
+GOAL_REACHED = """\
+Goal: {input}
+Steps: {trajectory}
+Was the goal reached? Answer yes or no."""
+
+MEETS_RUBRIC = """\
+Context: {context}
+Question: {input}
+Reference: {expected}
+Answer: {output}
+Criteria: {criteria}
+Does the answer meet the criteria? Answer yes or no."""
+
+PAIR = """\
+Question: {question}
+
+Answer A: {a}
+
+Answer B: {b}
+
+Criteria: {criteria}
+Which answer is better, A or B?"""
+
+_LABELS = ("context", "question", "answer", "reference", "text", "summary", "goal", "steps", "criteria")
+
+
+def pair_choice(pair: Pair) -> Choice:
+    """The answers are slot A, then slot B."""
+    a, b = (output.strip() or "(nothing)" for output in (pair.output_a, pair.output_b))
+    prompt = _prompt(PAIR, question=pair.question, a=a, b=b, criteria=pair.criteria)
+    return Choice((prompt, Message("assistant", "The better answer is")), (" A", " B"), "compare")
+
+
+def yes_no(template: str, skill: Skill, **fields: str | None) -> Choice:
+    """The answers are yes, then no. A line whose fields are absent or empty is dropped."""
+    # T5 writes "yes" and chat models write "Yes". The checklists' threshold is calibrated on capitals alone.
+    answers = ("Yes", "No") if skill == "topic" else ("yes", "no", "Yes", "No")
+    return Choice((_prompt(template, **fields),), answers, skill)
+
+
+def _prompt(template: str, **fields: str | None) -> Message:
+    """Sections are labelled rather than tagged, as T5 has no "<".
+
+    It has no line break either, so a label is a label wherever it stands. Users' text loses the colon that makes one.
+    """
+    labels = [*_LABELS, *re.findall(r"^([^{:\n]+): ", template, re.MULTILINE)]  # Users write templates too.
+    names = "|".join(r"\s+".join(map(re.escape, label.split())) for label in labels if label.strip())
+    forged = re.compile(rf"\b({names})\s*+[:\ufe13\ufe55\uff1a]", re.IGNORECASE)
+    escaped = {name: forged.sub(r"\1 -", text) for name, text in fields.items() if text}
+    return Message("user", fill(template, escaped))

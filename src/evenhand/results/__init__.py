@@ -1,0 +1,1 @@
+"""Verdicts and evaluations: typed, frozen, and able to describe themselves."""

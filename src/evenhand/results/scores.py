@@ -1,0 +1,138 @@
+"""One output against one metric."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from evenhand.core.cases import Case
+from evenhand.core.plain import plain
+from evenhand.core.text import as_text
+from evenhand.display.described import Described
+from evenhand.results.pairs import ComparedPair
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    text: str
+    supported: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Score:
+    """What a metric makes of a case, before there is a pass mark."""
+
+    score: float
+    reason: str
+    claims: tuple[Claim, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Result(Described):
+    """A judge's verdict on one output. A failed judgment has an `error`, and no `score` or `passed`."""
+
+    score: float | None
+    passed: bool | None
+    reason: str
+    error: str | None
+    cost: float | None
+    metric: str
+    metric_version: str
+    judge: str
+    threshold: float
+    claims: tuple[Claim, ...] = ()
+    samples: tuple[float, ...] = ()
+    """Each score, when the judge was sampled more than once."""
+    votes: tuple["Result", ...] = ()
+    """Each member's result, when the judge is a panel."""
+
+    def __bool__(self) -> bool:
+        return self.passed is True
+
+    @property
+    def spread(self) -> float | None:
+        """The highest repeat less the lowest."""
+        return max(self.samples) - min(self.samples) if self.samples else None
+
+    @property
+    def disagreement(self) -> float | None:
+        """The highest vote less the lowest."""
+        scores = [vote.score for vote in self.votes if vote.score is not None]
+        return max(scores) - min(scores) if scores else None
+
+    def to_rows(self) -> list[dict[str, Any]]:
+        """This verdict, then each vote."""
+        columns = ("judge", "metric", "score", "passed", "reason", "error", "cost")
+        return [{column: getattr(each, column) for column in columns} for each in (self, *self.votes)]
+
+    def to_dict(self) -> dict[str, Any]:
+        data: dict[str, Any] = {
+            "metric": self.metric,
+            "score": self.score,
+            "passed": self.passed,
+            "reason": self.reason,
+            "error": self.error,
+            "cost": self.cost,
+            "threshold": self.threshold,
+            "judge": self.judge,
+            "metric_version": self.metric_version,
+        }
+        if self.claims:
+            data["claims"] = [{"claim": claim.text, "supported": claim.supported} for claim in self.claims]
+        if self.samples:
+            data |= {"samples": list(self.samples), "spread": self.spread}
+        if self.votes:
+            data |= {"votes": [vote.to_dict() for vote in self.votes], "disagreement": self.disagreement}
+        return data
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    """Where a judgment stands in a test suite, so that a later run can be paired with it."""
+
+    test: str
+    number: int
+    """Its place among the test's judgments with that metric."""
+    attempt: int = 0
+    """Higher each time that the test is run again."""
+    label: str | None = None
+    asserted: bool = False
+    """A score that was only measured neither passes nor fails."""
+
+
+@dataclass(frozen=True, slots=True)
+class ScoredCase:
+    case: Case
+    result: Result
+    check: Check | None = None
+    compared: ComparedPair | None = None
+    """The pair behind the score, when a test compared two outputs."""
+    before: float | None = None
+    """The baseline's score, in a report that has one."""
+
+    @property
+    def name(self) -> str:
+        if self.check is None:
+            return as_text(self.case.id)
+        if self.check.label:
+            return f"{self.check.test} ({self.check.label})"
+        return self.check.test if self.check.number == 1 else f"{self.check.test} #{self.check.number}"
+
+    @property
+    def asserted(self) -> bool:
+        return self.check is None or self.check.asserted
+
+    @property
+    def failed(self) -> bool:
+        return self.result.passed is False and self.asserted
+
+    @property
+    def flags(self) -> dict[str, bool]:
+        split = len({vote.passed for vote in self.result.votes} - {None}) > 1
+        return {"failed": self.failed, "unscored": self.result.score is None, "split": split}
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"id": self.case.id} | self.result.to_dict()
+
+    def in_full(self) -> dict[str, Any]:
+        """With the case, and its place in a test."""
+        pair = self.compared.to_dict() if self.compared else {}
+        return {**pair, **plain(self.case), **plain(self.check or {}), **self.to_dict(), "name": self.name}

@@ -1,0 +1,65 @@
+"""The scores that a test suite, or any other code, asked for one at a time."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+from evenhand.core.text import counted
+from evenhand.display.sections import Bullets, Section
+from evenhand.results.scores import ScoredCase
+from evenhand.scoring.scores import Scores, ScoresTally
+from evenhand.store.stored import StoredEvaluation
+
+
+@dataclass(frozen=True, slots=True)
+class SuiteOutcome:
+    counts: dict[str, int]
+    """Tests by outcome: passed, failed, unjudged or skipped."""
+    failures: list[str]
+
+
+@dataclass(frozen=True)
+class Checks(Scores):
+    suite: SuiteOutcome | None = None
+    """None outside pytest, and until it ends."""
+    states: dict[str, int] = field(default_factory=dict)
+
+    kind = "checks"
+
+    @classmethod
+    def restore(cls, stored: StoredEvaluation) -> "Checks":
+        """Many processes add to it, so it is summed up only when it is read."""
+        items = [replace(each, case=replace(each.case, id=at)) for at, each in enumerate(stored.items(ScoredCase), 1)]
+        # A test that was run again stands by its last attempt. Workers finish in any order.
+        last = {each.check.test: each.check.attempt for each in items if each.check}
+        items = [each for each in items if not each.check or each.check.attempt == last[each.check.test]]
+        items.sort(key=lambda each: each.check.test if each.check else "")
+        states = Counter(map(_state, items))
+        ordered = {state: states[state] for state in ("passed", "failed", "measured", "not judged") if states[state]}
+        scores = ScoresTally(stored.run.min_coverage, items).scores(items)
+        return cls(**vars(scores), suite=stored.summary(SuiteOutcome), states=ordered)
+
+    @property
+    def tally(self) -> str:
+        """As in "12 checks: 9 passed, 2 failed, 1 not judged"."""
+        parts = ", ".join(f"{count:,} {state}" for state, count in self.states.items())
+        return f"{counted(self.asked, 'check')}: {parts}" if parts else "Nothing was judged"
+
+    @property
+    def conclusion(self) -> str:
+        if self.suite is None and len(self.metrics) == 1:
+            return super().conclusion
+        failed = f"{counted(len(self.suite.failures), 'test')} failed; " if self.suite and self.suite.failures else ""
+        short = "" if self.conclusive or not self.metrics else ", so the means are inconclusive"
+        return f"{failed}{self.tally}{short}."
+
+    def section(self) -> Section:
+        section = super().section()
+        return replace(
+            section, blocks=[Bullets("Failed tests", self.suite.failures if self.suite else ()), *section.blocks]
+        )
+
+
+def _state(item: ScoredCase) -> str:
+    if item.result.score is None:
+        return "not judged"
+    return "measured" if not item.asserted else "failed" if item.failed else "passed"

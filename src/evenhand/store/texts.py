@@ -1,0 +1,68 @@
+"""Typed values as stored JSON, in which a long text is only a reference. The text itself is stored once."""
+
+import json
+import re
+import sqlite3
+from base64 import urlsafe_b64encode
+from collections.abc import Callable, Mapping
+from dataclasses import MISSING, fields, is_dataclass
+from functools import cache
+from hashlib import blake2b
+from typing import Any
+
+from evenhand.core.text import as_text
+
+LONG = 48  # A reference takes 28 characters.
+_MARK = "\0"  # A user's text that starts like a reference is stored apart too, so none can be mistaken for one.
+_REFERENCE = re.compile(r'(?<!\\)"\\u0000([\w-]{22})"')
+
+Texts = dict[str, str]
+"""By the hash of each."""
+
+
+def pack(value: object, texts: Texts) -> str:
+    """Adds to `texts` those that the JSON refers to."""
+
+    def packed(value: Any) -> Any:
+        if isinstance(value, str):
+            if len(value) < LONG and not value.startswith(_MARK):
+                return value
+            encoded = value.encode(errors="replace")
+            key = urlsafe_b64encode(blake2b(encoded, digest_size=16).digest())[:22].decode()
+            texts[key] = value if value.isascii() else encoded.decode()
+            return _MARK + key
+        if value is None or isinstance(value, int | float):
+            return value
+        if isinstance(value, list | tuple):
+            return [packed(each) for each in value]
+        kind: Any = type(value)
+        if is_dataclass(value):
+            found = ((name, getattr(value, name), default) for name, default in _stored_fields(kind))
+            return {name: packed(each) for name, each, default in found if each is not default}
+        if isinstance(value, Mapping):
+            return {str(key): packed(each) for key, each in value.items()}
+        return packed(json.loads(as_text(value)))
+
+    return json.dumps(packed(value), separators=(",", ":"))
+
+
+@cache
+def _stored_fields(kind: Any) -> list[tuple[str, object]]:
+    """A field is left out only when it is None or empty by default, so a later default cannot change what it was."""
+    return [
+        (each.name, each.default if each.default in (None, ()) else MISSING)
+        for each in fields(kind)
+        if each.metadata.get("stored", True)
+    ]
+
+
+def unpack(rows: list[str], read: Callable[[str, list[str]], list[Any]]) -> list[Any]:
+    """The JSON of each row, with its texts back in place."""
+    keys = json.dumps(list({key for row in rows for key in _REFERENCE.findall(row)}))
+    found = read("SELECT hash, text FROM texts WHERE hash IN (SELECT value FROM json_each(?))", [keys])
+    texts = {key: json.dumps(text) for key, text in found}
+    return [json.loads(_REFERENCE.sub(lambda match: texts.get(match[1], match[0]), row)) for row in rows]
+
+
+def save_texts(connection: sqlite3.Connection, texts: Texts) -> None:
+    connection.executemany("INSERT OR IGNORE INTO texts VALUES (?, ?)", texts.items())
