@@ -46,6 +46,7 @@ from evenhand.ranking.pipeline import (
 from evenhand.ranking.result import PairwiseAnalysisResult as PairwiseAnalysisResult
 from evenhand.ranking.tournament import arank_models as arank_models, rank_models as rank_models
 from evenhand.ranking.votes import rank_votes as rank_votes
+from evenhand.report.stored import StoredRun as StoredRun, load_run as load_run
 from evenhand.results.pairs import Comparison as Comparison, Winner as Winner
 from evenhand.results.scores import Result as Result
 from evenhand.scoring.job import ascore_file as ascore_file, score_file as score_file

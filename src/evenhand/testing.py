@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import repeat
 from typing import Any
 
+from evenhand.core.arguments import checked
 from evenhand.core.calls import SKILLS, Message, Provider, Reply, Request, UnusableReply
 from evenhand.core.cases import Case, Pair
 from evenhand.core.outcomes import Answered, Unscored
@@ -28,6 +29,7 @@ class ScriptedJudge(SingleJudge):
     makes that judgment fail. `calls` lists what was asked.
     """
 
+    @checked
     def __init__(
         self, scores: Script = None, winners: Script = None, *, name: str = "scripted", cost: float = 0.0
     ) -> None:
@@ -59,6 +61,7 @@ class ScriptedJudge(SingleJudge):
 class ScriptedModel(ModelJudge):
     """A model whose reply is `function(messages)`, for programs and optimisers. It goes through the gateway."""
 
+    @checked
     def __init__(self, function: Callable[[Sequence[Message]], str], *, name: str = "model") -> None:
         provider = _Scripted(function, name)
         super().__init__(Model(provider.name, dict.fromkeys(SKILLS, provider)))
@@ -67,6 +70,7 @@ class ScriptedModel(ModelJudge):
 class _Scripted(Provider):
     vendor, hosted = "scripted", False
 
+    @checked
     def __init__(self, function: Callable[[Sequence[Message]], str], model: str) -> None:
         self.function = function
         super().__init__(model)

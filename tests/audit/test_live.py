@@ -57,7 +57,7 @@ def test_a_spent_budget_is_not_held_against_the_judge(cli, server, save):
     ("rows", "options", "cause"),
     [
         (OUTPUTS, [], "--metric"),
-        (OUTPUTS, ["--metric", "faithfulness"], "needs `context`"),
+        (OUTPUTS, ["--metric", "faithfulness"], "there is no 'context' column"),
         ([*OUTPUTS, {"id": 99, "output": "x", "label": "maybe"}], ["--rubric", "Good?"], "row 26: label is 'maybe'"),
         (PAIRS, ["--rubric", "Good?"], "--criteria"),
         (PAIRS, JUDGES[:2], "both called"),

@@ -113,11 +113,6 @@ def test_an_exact_name_beats_a_synonym_and_other_columns_keep_theirs(saved):
     assert next(iter(table)).get("output") == "y"
 
 
-def test_leaving_out_half_of_a_prompt_is_said(saved):
-    with pytest.warns(EvenhandWarning, match="'input' is read as the prompt and 'instruction' is not"):
-        read_rows(saved("a.csv", "instruction,input\nx,y\n"), ["input"])
-
-
 def test_json_keeps_empty_text_and_late_keys(saved):
     path = saved("a.jsonl", '{"output": ""}\n{"output": NaN}\n{"output": {"city": "東京"}, "Reference": 7}\n')
     table = read_rows(path, ["output"], ["expected"])

@@ -121,7 +121,7 @@ def test_failed_repeats_leave_a_score_only_if_they_could_not_have_mattered():
         ("trajectory_goal_completion", {}, "needs the goal"),
         ("hallucination", {"threshold": 1.5}, "from 0 to 1"),
         ("hallucination", {"repeats": 0}, "repeats"),
-        (lambda output, reference: 1, {}, "Unknown field 'reference'"),
+        (lambda output, contxt: 1, {}, "Unknown field 'contxt'. Did you mean 'context'"),
     ],
 )
 def test_bad_input_is_refused_before_any_call(server, metric, options, cause):

@@ -109,7 +109,7 @@ async def use() -> tuple[int, str]:
     # Only the tuning package is read: the SDKs' types would take a minute.
     (project / "mypy.ini").write_text(
         f"[mypy]\nstrict = True\nno_site_packages = True\nignore_missing_imports = True\nfollow_imports = skip\n"
-        f"mypy_path = {ROOT / 'src'}\n[mypy-evenhand.tuning.*]\nfollow_imports = silent\n"
+        f"mypy_path = {ROOT / 'src'}\n[mypy-evenhand.tuning.*,evenhand.core.arguments]\nfollow_imports = silent\n"
     )
     checked = subprocess.run([sys.executable, "-m", "mypy", "user.py"], capture_output=True, text=True)
     assert checked.returncode == 0, checked.stdout

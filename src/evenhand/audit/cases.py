@@ -6,14 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
-from evenhand.cases.loader import Cases
+from evenhand.cases.loader import Cases, Check
+from evenhand.cases.shapes import PREFERENCE, Sides
 from evenhand.core.cases import FIELDS, Case, Pair
 from evenhand.core.errors import InputError, unknown
-from evenhand.core.text import shorten
+from evenhand.core.text import fingerprint, shorten
 from evenhand.datasets import Row, Rows
 from evenhand.datasets.columns import folded
 from evenhand.labels.spellings import Scale, read_scores, read_shares
-from evenhand.stats.grouped import Groups
+from evenhand.stats.grouped import Groups, Mask
 from evenhand.stats.intervals import Floats
 
 Where = Mapping[str, str | Sequence[str]]
@@ -46,11 +47,18 @@ class Labelled:
         return np.array([numbers[key] for key in keys])
 
     @cached_property
+    def refused(self) -> Mask:
+        """The rows that could not be judged, and were let through."""
+        return np.array(
+            [bool(each.a.fault or each.b.fault if isinstance(each, Pair) else each.fault) for each in self.items]
+        )
+
+    @cached_property
     def lengths(self) -> Floats:
         """Characters in the output, or how many more output a has than output b."""
         return np.array(
             [
-                len(item.output_a) - len(item.output_b) if isinstance(item, Pair) else len(item.text("output") or "")
+                len(item.output_a) - len(item.output_b) if isinstance(item, Pair) else len(item.shown("output"))
                 for item in self.items
             ],
             dtype=float,
@@ -64,15 +72,29 @@ def read_labelled(
     label_scale: Scale | None = None,
     scale: Scale | None = None,
     criteria: str | None = None,
+    checks: Sequence[Check] = (),
 ) -> Labelled:
+    """`checks` are for cases that are to be judged now."""
+    sides = isinstance(cases.shape, Sides)
     wanted = {row.place for row in matching(cases.rows, where)}
-    rows = {row.place: (row, found) for row, found in cases.by_row() if row.place in wanted}.values()
+    rows = [(row, found) for row, found in cases.by_row(*checks, only=wanted) if len(found) > sides]
+    if not rows:
+        raise InputError(f"{cases.name}: every output is blank.")
     bare = [row for row, _ in rows]
     labels = read_shares(bare) if pairs else read_scores(bare, label_scale, otherwise=scale)
+    shared_ids = len({(str(found[0].id), found[0].model) for _, found in rows}) > len(
+        {str(found[0].id) for _, found in rows}
+    )
     kept: dict[str, tuple[Row, Pair | Case, float | None, str]] = {}
     for (row, found), label in zip(rows, labels, strict=True):
+        if len(found) > 1 and not sides:
+            raise row.error("it has several outputs, and a label is for one output or for a pair.")
         item = Pair(found[0], found[-1], criteria) if pairs else found[0]
-        name = str(found[0].id)
+        if isinstance(item, Pair) and cases.shape is PREFERENCE:
+            # Half change sides, by their text alone, or a judge that always said "a" would always be right.
+            swap = bool(checks) and int(fingerprint(item.question, item.output_a), 16) % 2
+            item, label = (item.swapped(), 0.0) if swap else (item, 1.0)
+        name = str(found[0].id) + f" ({found[0].model})" * (shared_ids and bool(checks) and not pairs)
         first, first_item, first_label, _ = kept.setdefault(name, (row, item, label, found[0].group))
         if not (same := _texts(first_item) == _texts(item)) or first_label != label:
             raise row.error(
@@ -84,8 +106,8 @@ def read_labelled(
     return Labelled(cases.name, list(kept), list(items), list(prompts), np.array(values, dtype=float), pairs)
 
 
-def _texts(item: Pair | Case) -> list[str | None]:
-    return [case.text(name) for case in ((item.a, item.b) if isinstance(item, Pair) else [item]) for name in FIELDS]
+def _texts(item: Pair | Case) -> list[str]:
+    return [case.shown(name) for case in ((item.a, item.b) if isinstance(item, Pair) else [item]) for name in FIELDS]
 
 
 def check_where(where: Where, *tables: Rows) -> None:

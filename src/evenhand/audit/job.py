@@ -2,45 +2,51 @@
 
 import asyncio
 from collections.abc import Sequence
+from typing import Unpack
 
 from evenhand.audit.cases import Where, check_where, read_labelled
-from evenhand.audit.live import ask_all, prepare
+from evenhand.audit.live import ask_all, check_metrics, prepare
 from evenhand.audit.measures import truth_of
 from evenhand.audit.recommendation import label_problem
 from evenhand.audit.recorded import open_verdicts, read_verdicts
 from evenhand.audit.results import Audit, analyse
 from evenhand.cases.loader import Cases
-from evenhand.core.arguments import one_or_more
+from evenhand.cases.shapes import Sides
+from evenhand.core.arguments import checked, one_or_more
+from evenhand.core.cases import Case
 from evenhand.core.errors import InputError, announce
-from evenhand.datasets import Source
+from evenhand.datasets import Reading, Source
 from evenhand.gateway import blocking, current_run
 from evenhand.judges.base import JudgeLike, checked_threshold
+from evenhand.judges.shortcuts import make_metrics
 from evenhand.labels.spellings import Scale, check_scale
 from evenhand.metrics.registry import MetricLike
 
 RECHECK = 30
 
 
+@checked
 async def aaudit_judges(
     labels: Source,
-    judges: JudgeLike | Sequence[JudgeLike] = (),
+    judges: JudgeLike | Sequence[JudgeLike] | None = None,
     *,
     verdicts: Source | None = None,
-    metric: MetricLike | None = None,
+    metric: MetricLike | Sequence[MetricLike] | None = None,
     criteria: str | None = None,
     threshold: float | None = None,
     scale: Scale | None = None,
     label_scale: Scale | None = None,
     where: Where | None = None,
     recheck: int = RECHECK,
+    **reading: Unpack[Reading],
 ) -> Audit:
     """Measure live `judges`, or the recorded `verdicts` of some, against a file of labelled cases.
 
     `scale` is that of recorded scores, and of the labels too unless `label_scale` is given. A live judge is asked
-    about `recheck` of the cases a second time, for its repeatability.
+    about `recheck` of the cases a second time, for its repeatability. With several metrics, each is measured.
     """
     run, where = current_run(), where or {}
-    listed = one_or_more(judges)
+    listed = one_or_more(() if judges is None else judges)
     if verdicts is not None and (listed or metric is not None or criteria):
         raise InputError(
             "Recorded verdicts take no judge, metric or criteria. To keep some of the file's judges, "
@@ -53,27 +59,40 @@ async def aaudit_judges(
     checked_threshold(pass_mark)
 
     recorded = None if verdicts is None else open_verdicts(verdicts)
-    given = Cases(labels, [] if recorded is None else ["id"], ["label"])
-    pairs = given.sides or (recorded is not None and "winner" in recorded.columns)
+    metrics = [] if metric is None else make_metrics(metric)
+    needs = ["id"] if recorded else [name for each in metrics for name in each.columns] or ["output"]
+    given = Cases(labels, needs, ["label"], **reading)
+    pairs = isinstance(given.shape, Sides) or (recorded is not None and "winner" in recorded.columns)
     if pairs and recorded and "winner" not in recorded.columns:
         raise InputError(f"{given.name} holds pairs, so its verdicts need `order` and `winner` columns, not `score`.")
     check_where(where, given.rows, *([recorded] if recorded else []))
     if criteria and not pairs:
         raise InputError("--criteria is for pairs. For single outputs, write your criteria as a --rubric.")
-    cases = read_labelled(given, pairs, where, label_scale, scale, criteria)
+    if not recorded:
+        check_metrics(metrics, pairs)
+    checks = [] if recorded else [_check_side] if pairs else [each.check for each in metrics]
+    cases = read_labelled(given, pairs, where, label_scale, scale, criteria, checks)
     if recorded:
         found = read_verdicts(recorded, cases, where, scale, pass_mark)
         undefined = [each.judge for each in found if each.judge not in run.settings.judges]
     else:
-        auditees = prepare(listed or [None], cases, metric, threshold)
+        auditees = prepare(listed or [None], metrics, threshold)
         if problem := label_problem(truth_of(cases, pass_mark), pairs):  # While there is time to stop.
             announce([f"There will be no recommendation: {problem}"])
         found = await ask_all(auditees, cases, recheck)
         undefined = [each.name for each, judge in zip(auditees, listed, strict=False) if not isinstance(judge, str)]
 
-    result = await asyncio.to_thread(analyse, cases, found, pass_mark, run.settings.min_coverage, undefined)
+    result = await asyncio.to_thread(
+        analyse, cases, found, pass_mark, run.settings.min_coverage, undefined, len(metrics) < 2
+    )
     announce(result.notes)
     return await run.record(result.kind).finished(result)
 
 
 audit_judges = blocking(aaudit_judges)
+
+
+def _check_side(case: Case) -> None:
+    if case.input is None:
+        raise InputError("it has no `instruction`, so a judge could not tell which output is better.")
+    case.check_comparable()

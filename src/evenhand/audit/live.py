@@ -10,7 +10,6 @@ import numpy as np
 
 from evenhand.audit.cases import Labelled
 from evenhand.audit.verdicts import Verdicts
-from evenhand.core.cases import Case
 from evenhand.core.errors import InputError
 from evenhand.core.outcomes import Planned, made, total_cost
 from evenhand.core.text import shorten
@@ -18,7 +17,7 @@ from evenhand.gateway import current_run, gather
 from evenhand.judges.base import Judge, JudgeLike
 from evenhand.judges.names import resolve_judge
 from evenhand.judges.shortcuts import make_scorer
-from evenhand.metrics.registry import MetricLike
+from evenhand.metrics.base import Metric
 from evenhand.results.pairs import Comparison
 from evenhand.results.scores import Result
 
@@ -32,28 +31,24 @@ class Auditee:
     threshold: float
 
 
-def prepare(
-    judges: Sequence[JudgeLike | None], cases: Labelled, metric: MetricLike | None, threshold: float | None
-) -> list[Auditee]:
-    """Raise now, before any call, if some judge or case could not be judged."""
-    if cases.pairs and metric is not None:
+def check_metrics(metrics: Sequence[Metric], pairs: bool) -> None:
+    if pairs and metrics:
         raise InputError("Pairs are compared, not scored by a metric. Say what makes one better with --criteria.")
-    if not cases.pairs and metric is None:
+    if not pairs and not metrics:
         raise InputError("To audit judges on single outputs, name a metric with --metric, or write one with --rubric.")
+
+
+def prepare(judges: Sequence[JudgeLike | None], metrics: Sequence[Metric], threshold: float | None) -> list[Auditee]:
+    """One for each judge and metric. Raise now, before any call, if one could not judge."""
     prepared: list[Auditee] = []
     for given in judges:
         name = given if isinstance(given, str) else None
-        if metric is None:
+        if not metrics:
             prepared.append(_comparing(name, resolve_judge(given)))
-            continue
-        scorer = make_scorer(metric, given, threshold)
-        for case_id, case in zip(cases.ids, cases.items, strict=True):
-            assert isinstance(case, Case)
-            try:
-                scorer.metric.check(case)
-            except InputError as error:
-                raise InputError(f"{cases.name}, id {shorten(case_id, 60)!r}: {error}") from None
-        prepared.append(Auditee(name or (scorer.judge or scorer.metric).name, scorer.judge, scorer, scorer.threshold))
+        for scorer in (make_scorer(metric, given, threshold) for metric in metrics):
+            called = name or (scorer.judge or scorer.metric).name
+            called += f": {scorer.metric.name}" * (len(metrics) > 1)
+            prepared.append(Auditee(called, scorer.judge, scorer, scorer.threshold))
     names = [each.name for each in prepared]
     if twice := next((name for name in names if names.count(name) > 1), None):
         raise InputError(f"Two judges are both called {twice!r}. Give each once, or set a `name` for each.")
@@ -98,11 +93,11 @@ async def _ask(auditee: Auditee, cases: Labelled) -> Verdicts:
             verdicts.reasons[place] = shorten(own_words or answer.reason, 300)
     verdicts.shows_orders = not any(isinstance(each, Comparison) and each.votes and not each.rounds for each in answers)
 
-    if run.stopped or run.settings.offline or (run.budget and run.budget.refused):
-        # These calls may never have been sent, which is no fault of the judge's.
-        verdicts.asked[np.isnan(verdicts.final)] = False
-        verdicts.rounds[~verdicts.asked] = np.nan
-        verdicts.unsent = int((~verdicts.asked).sum())
+    # A row that was refused, or a call that may never have been sent, is no fault of the judge's.
+    halted = bool(run.stopped or run.settings.offline or (run.budget and run.budget.refused))
+    verdicts.asked[np.isnan(verdicts.final) & (halted | cases.refused)] = False
+    verdicts.rounds[~verdicts.asked] = np.nan
+    verdicts.unsent = int((~verdicts.asked).sum())
     # A stored reply counts at what it first cost, so that a second audit gives the same advice.
     spent = total_cost(answer.cost for answer in made(answers))
     priced = auditee.judge is None or math.isfinite(auditee.judge.unit_cost())

@@ -7,7 +7,7 @@ import numpy as np
 
 from evenhand.audit.cases import FEWEST_PROMPTS, Labelled
 from evenhand.audit.measures import Agreement, JudgeFigures, measure, measure_agreement, sides_taken, truth_of
-from evenhand.audit.recommendation import Setup, recommend
+from evenhand.audit.recommendation import Advice, Setup, recommend
 from evenhand.audit.tables import judge_blocks, setup_blocks
 from evenhand.audit.verdicts import Verdicts
 from evenhand.core.cases import Pair
@@ -71,7 +71,7 @@ class Audit(Evaluation):
         name, found = max(rated.items(), key=lambda item: item[1].low)
         return (
             f"{name} agrees with people on {found.estimate:.1%} of its verdicts (95% interval "
-            f"{found.low:.1%} to {found.high:.1%}), but these labels cannot support a recommendation."
+            f"{found.low:.1%} to {found.high:.1%}), but this audit cannot support a recommendation."
         )
 
     @property
@@ -125,11 +125,17 @@ def _shown(verdict: str | float | None) -> str:
 
 
 def analyse(
-    cases: Labelled, judges: list[Verdicts], threshold: float, min_coverage: float, undefined: list[str]
+    cases: Labelled,
+    judges: list[Verdicts],
+    threshold: float,
+    min_coverage: float,
+    undefined: list[str],
+    one_metric: bool,
 ) -> Audit:
     """`undefined` lists the judges whose names may mean nothing, or something else, in the settings."""
     figures = {each.judge: measure(each, cases, threshold) for each in judges}
-    advice = recommend(judges, cases, threshold)
+    several = ["No recommendation: a judge's settings hold no metric. Audit the best metric alone to get one."]
+    advice = recommend(judges, cases, threshold) if one_metric else Advice(None, [], several)
     notes = advice.notes + _notes(judges, cases, threshold)
     if advice.recommended and (names := [name for name in advice.recommended.judges if name in undefined]):
         notes.append(
@@ -183,7 +189,7 @@ def _disagreements(judges: list[Verdicts], cases: Labelled, threshold: float) ->
         found.append(
             Disagreement(
                 cases.ids[place],
-                shorten(item.question if isinstance(item, Pair) else item.text("output") or "", 200),
+                shorten(item.question if isinstance(item, Pair) else item.shown("output"), 200),
                 shown(cases.labels[place]),
                 {each.judge: None if np.isnan(each.final[place]) else shown(each.final[place]) for each in judges},
                 float(np.nanmean(distances[place])),

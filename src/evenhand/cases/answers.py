@@ -2,17 +2,19 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations, compress
+from typing import Unpack
 from unicodedata import normalize
 
 import numpy as np
 
 from evenhand.cases.loader import Cases
-from evenhand.core.cases import Case, Pair
+from evenhand.cases.slices import By, Slicer
+from evenhand.core.cases import PROMPT_FIELDS, Case, Pair
 from evenhand.core.errors import InputError, unknown
 from evenhand.core.text import counted, listed, shorten
-from evenhand.datasets import Source
+from evenhand.datasets import Reading, Source
 from evenhand.stats.bradley_terry import groups
 from evenhand.stats.intervals import Floats
 
@@ -25,7 +27,10 @@ class Answers:
     models: tuple[str, ...]
     by_prompt: Mapping[str, Mapping[str, Case]]
     """Each prompt's cases, by model."""
+    slicer: Slicer
     notes: tuple[str, ...] = ()
+    unusable: tuple[str, ...] = ()
+    """The faults of rows that were let through, but name no prompt or no model."""
 
     @property
     def pair_count(self) -> int:
@@ -37,10 +42,11 @@ class Answers:
                 yield Pair(cases[first], cases[second], criteria)
 
 
-def read_answers(source: Source, models: Sequence[str] = ()) -> Answers:
+def read_answers(source: Source, models: Sequence[str] = (), by: By = None, **reading: Unpack[Reading]) -> Answers:
     """`models` picks some of the file's models, or says which columns of a wide file are models."""
-    cases = Cases(source, ["input", "output"], models=models)
-    by_prompt, named = _by_prompt(cases, models)
+    cases = Cases(source, ["input", "output"], models=models, **reading)
+    slicer = Slicer.of(cases, by)
+    by_prompt, named, unusable = _by_prompt(cases, models)
     for model in models:
         if model not in named:
             raise InputError(f"{cases.name}: {unknown('model', model, named)}")
@@ -49,10 +55,14 @@ def read_answers(source: Source, models: Sequence[str] = ()) -> Answers:
     check_field(chosen, cases.name)
     given = Counter(model for each in by_prompt.values() for model in each)
     shared = {prompt: each for prompt, each in by_prompt.items() if len(each) > 1}
-    answers = Answers(cases.name, tuple(model for model in chosen if given[model]), shared)
+    answers = Answers(cases.name, tuple(model for model in chosen if given[model]), shared, slicer)
     check_field(answers.models, cases.name)
     if not shared:
-        raise InputError(f"{cases.name}: no prompt has answers from two models, so none can be compared.")
+        raise InputError(
+            f"{cases.name}: no prompt has answers from two models, so none can be compared.{_why_apart(by_prompt)}"
+        )
+    for each in shared.values():
+        _check_slices(list(each.values()), slicer, cases.name)
     answered = np.array([[model in each for model in answers.models] for each in shared.values()], dtype=float)
     if apart := never_compared(answers.models, answered.T @ answered):
         raise InputError(f"{cases.name}: {apart}. Give them a prompt in common, or rank each group alone.")
@@ -60,28 +70,59 @@ def read_answers(source: Source, models: Sequence[str] = ()) -> Answers:
         lost = len(by_prompt) * len(chosen) * (len(chosen) - 1) // 2 - answers.pair_count
         cases.notes.append(
             f"Left out {counted(lost, 'pair')} for {counted(sum(gaps.values()), 'missing answer')}: "
-            f"{listed(f'{count:,} from {model}' for model, count in gaps.items())}."
+            f"{listed(f'{count:,} from {model}' for model, count in gaps.items())}.{_why_apart(by_prompt)}"
         )
-    return Answers(cases.name, answers.models, shared, tuple(cases.notes))
+    return replace(answers, notes=tuple(cases.notes), unusable=tuple(unusable))
 
 
-def _by_prompt(cases: Cases, chosen: Sequence[str]) -> tuple[dict[str, dict[str, Case]], list[str]]:
-    """The answers of the chosen models, and the name of every model."""
+def _why_apart(by_prompt: Mapping[str, Mapping[str, Case]]) -> str:
+    """When one question has several prompts, say what tells them apart."""
+    first: dict[str, Case] = {}
+    for case in (next(iter(cases.values())) for cases in by_prompt.values() if cases):
+        twin = first.setdefault(case.prompt.partition("\0")[0], case)
+        for name in PROMPT_FIELDS[1:]:
+            if twin.shown(name) != case.shown(name):
+                return f" A question with another `{name}` is another prompt. To ignore it, add --map {name}="
+    return ""
+
+
+def _check_slices(cases: Sequence[Case], slicer: Slicer, where: str) -> None:
+    for column in slicer.columns:
+        values = {tuple(slicer.keys_in(column, case.column(column))) for case in cases} - {((column, None),)}
+        if len(values) > 1:
+            raise InputError(
+                f"{where}: the answers to {shorten(cases[0].shown('input'), 40)!r} have different values of {column!r}. "
+                "A ranking can be sliced only by what describes the prompt."
+            )
+
+
+def _by_prompt(cases: Cases, chosen: Sequence[str]) -> tuple[dict[str, dict[str, Case]], list[str], list[str]]:
+    """The answers of the chosen models, the name of every model, and the faults of the rows that are no answer."""
     by_prompt: dict[str, dict[str, Case]] = {}
     rows: dict[str, dict[str, int]] = {}
-    for row, found in cases.by_row():
+    unusable = []
+
+    def check(case: Case) -> None:
+        if not case.model or not case.text("input"):
+            raise InputError(f"the {'prompt' if case.model else 'model'} is missing.")
+        if not chosen or case.model in chosen:
+            case.check_comparable()
+
+    for row, found in cases.by_row(check):
         for case in found:
-            if not (model := case.model) or not (prompt := case.prompt):
-                raise row.error(f"the {'prompt' if model else 'model'} is missing.")
+            if not (model := case.model) or not case.shown("input"):
+                unusable.append(case.fault or "")
+                continue
+            prompt = case.prompt
             if (earlier := rows.setdefault(model, {}).setdefault(prompt, row.number)) != row.number:
                 raise row.error(
                     f"it is a duplicate of row {earlier}, which also has {model}'s answer to "
-                    f"{shorten(prompt, 40)!r}. Keep one."
+                    f"{shorten(case.shown('input'), 40)!r}. Keep one."
                 )
             answers = by_prompt.setdefault(prompt, {})
-            if (case.text("output") or "").strip() and (not chosen or model in chosen):
+            if (case.fault or not case.blank) and (not chosen or model in chosen):
                 answers[model] = case
-    return by_prompt, list(rows)
+    return by_prompt, list(rows), unusable
 
 
 def check_field(models: Sequence[str], where: object) -> None:

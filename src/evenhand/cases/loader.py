@@ -1,23 +1,32 @@
-"""A source's rows as cases. A row holds one output, the two sides of a pair, or an output for each model."""
+"""A source's rows as cases."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Container, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, Unpack
 from unicodedata import normalize
 
+from evenhand.cases import shapes
+from evenhand.cases.shapes import One, Sides, Wide, conversation_in
 from evenhand.cases.wide import model_columns
-from evenhand.core.cases import Case
-from evenhand.core.errors import InputError
-from evenhand.datasets import Dataset, Row, Source
+from evenhand.core.cases import FIELDS, Case
+from evenhand.core.errors import InputError, unknown
+from evenhand.core.text import as_text
+from evenhand.core.values import is_conversation, split_conversation
+from evenhand.datasets import Dataset, Reading, Row, Source
 from evenhand.datasets.columns import Columns
 
-SIDES = ("output_a", "output_b")
+_SHARED = ("id", "prompt_id", "system", "context", "expected", "trajectory", "messages")
+"""With the input, the fields that all of a row's cases have in common."""
+
+Check = Callable[[Case], object]
+Place = tuple[str, int]
 
 
 class Cases:
     """Each iteration reads the source again, so a job can check every case before it pays for any.
 
-    `needs` names the fields that must have a column, and `also` any further ones that the job reads from the rows.
-    With `models`, even if empty, a column can be a model's outputs.
+    `needs` names the fields and other columns that must be there, and `also` any further ones that the job reads from
+    the rows. A ranking gives `models`, even if it is empty.
     """
 
     def __init__(
@@ -26,68 +35,144 @@ class Cases:
         needs: Sequence[str] = (),
         also: Sequence[str] = (),
         models: Sequence[str] | None = None,
+        **reading: Unpack[Reading],
     ) -> None:
-        found_by = [name for name in needs if name not in ("input", "output")]
-        dataset = Dataset(source, Columns(found_by, ["id", "input", "output", "model", *SIDES, *also]))
-        self.name, self._needs = dataset.name, needs
-        self.notes: list[str] = []
-        self.sides = dataset.has(*SIDES) and not dataset.has("output")
-        # Where a file has two names for the input, the one that the manual gives for its layout is meant.
-        self._prompt = "prompt" if models is not None else "instruction" if self.sides else "input"
-        found_by += [self._prompt] * ("input" in needs)
-        common = ["id", "prompt_id", self._prompt, "context", "expected", "trajectory", *also]
-        self._outputs: Sequence[str] = SIDES if self.sides else ()
-        """The columns that each hold an output, in a file with several to a row."""
+        if reading.get("blanks", "judge") not in ("judge", "skip"):
+            raise InputError(unknown("value of blanks", reading["blanks"], ["judge", "skip"]))
+        dataset = Dataset(source, Columns((), ["input", "instruction", *_SHARED, *shapes.COLUMNS, *also]), **reading)
         if models is not None and dataset.has("model_a", "model_b", "winner"):
-            raise InputError(f"{self.name} holds votes, not answers. Rank it with --votes.")
-        if self.sides:
-            self.rows = dataset.rows(Columns([*found_by, *SIDES], common))
-        elif models is not None and not dataset.has("model"):
-            self.rows = dataset.rows(Columns(found_by, [name for name in common if not Columns([name]).fits(models)]))
-            self._outputs, self.notes = model_columns(self.rows, models)
-        else:
-            self.rows = dataset.rows(Columns(found_by + ["output"] * ("output" in needs), [*common, "output", "model"]))
+            raise InputError(f"{dataset.name} holds votes, not answers. Rank it with --votes (in Python, rank_votes).")
+        self.name, self._needs, self._skip_blanks = dataset.name, needs, reading.get("blanks") == "skip"
+        self.shape = One() if "messages" in needs else shapes.shape_of(dataset, ranking=models is not None)
+        self._inputs = _input_columns(dataset, self.shape, ranking=models is not None)
+        # A conversation stands in for the fields that it holds, and a row of several outputs for `output`.
+        talks = dataset.has("messages") or self.shape is shapes.PREFERENCE
+        stood_in = ("input", "output", "trajectory") if talks else () if type(self.shape) is One else ("output",)
+        fields = [name for name in needs if name in (*FIELDS, *_SHARED)]
+        required = [self.prompt if name == "input" else name for name in fields if name not in stood_in]
+        optional = [name for name in (*self._inputs, *_SHARED, *also) if not Columns([name]).fits(models or ())]
+        self.rows = dataset.rows(Columns(required, [*optional, *self.shape.columns]))
+        self.notes: list[str] = []
+        self._outputs: Sequence[str] = ()
+        """Columns that look like metadata, and are not."""
+        if isinstance(self.shape, Wide):
+            self._outputs, self.notes = model_columns(self.rows, models or ())
+            self.shape = Wide(self._outputs)
+        for name in needs:
+            if name not in fields:
+                self.column(name)
+        self._checks: Sequence[Check] = ()
+        self.ids_repeat = False
+        """Whether models share ids. It is known once the cases are checked."""
+
+    @property
+    def prompt(self) -> str:
+        """What the rows call the input."""
+        return self._inputs[0]
+
+    def column(self, name: str) -> str:
+        """What a case calls the field or other column that the user has named."""
+        if name == "model" and self.shape != One():
+            return name
+        found = self.rows.column(name)
+        return "input" if found == self.prompt else found
 
     def __iter__(self) -> Iterator[Case]:
         return (case for _, cases in self.by_row() for case in cases)
 
-    def by_row(self) -> Iterator[tuple[Row, list[Case]]]:
-        """A row with no id gets its place in the source."""
+    def by_row(self, *checks: Check, only: Container[Place] | None = None) -> Iterator[tuple[Row, list[Case]]]:
+        """A row with no id gets its place in the source. With `skip_invalid`, a case that is refused has a `fault`."""
         for place, row in enumerate(self.rows, start=1):
-            if "id" in self._needs and not row.text("id"):
-                raise row.error("it has no id.")
-            shared: dict[str, Any] = {
-                "input": row.value(self._prompt),
-                "context": row.structured("context"),
-                "expected": row.value("expected"),
-                "trajectory": row.structured("messages" if "messages" in self._needs else "trajectory"),
-                "id": row.get("id") if type(row.get("id")) is int else row.text("id") or place,
-                "prompt_id": row.text("prompt_id"),
-                "metadata": row.others(but=self._outputs),
-            }
-            outputs = [(name, name) for name in self._outputs] if self._outputs else [(row.text("model"), "output")]
-            yield (
-                row,
-                [
-                    Case(_output(row, name), model=model and normalize("NFC", model), **shared)
-                    for model, name in outputs
-                ],
-            )
+            if only is not None and row.place not in only:
+                continue
+            id = _id_in(row, place)
+            try:
+                cases = self._cases(row, id)
+            except InputError as error:
+                bare = Case(input=row.value(self.prompt), id=id, metadata=row.others(self._outputs))
+                cases = [self._refused(row, replace(bare, model=model), error) for model in self.shape.models(row)]
+            yield row, [self._checked(row, case, checks or self._checks) for case in cases]
 
-    def check(self, *checks: Callable[[Case], object]) -> int:
+    def check(self, *checks: Check) -> int:
         """Look at every case before any is paid for, and count them."""
-        seen: dict[tuple[str, str | None], int] = {}
-        for row, cases in self.by_row():
+        seen: dict[tuple[str, str | None], Place] = {}
+        for row, cases in self.by_row(*checks):
             for case in cases:
-                if (first := seen.setdefault((str(case.id), case.model), row.number)) != row.number:
-                    raise row.error(f"the id {case.id!r} is also in row {first}.")
-                with row.blamed():
-                    for check in checks:
-                        check(case)
+                if (first := seen.setdefault((str(case.id), case.model), row.place)) != row.place:
+                    elsewhere = "" if first[0] == row.place[0] else f" of {first[0]}"
+                    advice = " If each file is a model's, add --map model=file." if elsewhere and not case.model else ""
+                    raise row.error(f"the id {case.id!r} is also in row {first[1]}{elsewhere}.{advice}")
+        if not seen:
+            raise InputError(f"{self.name}: every output is blank.")
+        self.ids_repeat = len({id for id, _ in seen}) < len(seen)
+        self._checks = checks if self.rows.lenient else ()  # Otherwise all have passed.
         return len(seen)
 
+    def _checked(self, row: Row, case: Case, checks: Sequence[Check]) -> Case:
+        try:
+            for check in () if case.fault else checks:
+                check(case)
+        except InputError as error:
+            return self._refused(row, case, error)
+        return case
 
-def _output(row: Row, name: str) -> Any:
-    """In a grid, an empty cell is how an empty answer looks. In JSON, it would be ""."""
-    value = row.value(name)
-    return "" if value is None and row.in_grid(name) else value
+    def _refused(self, row: Row, case: Case, error: InputError) -> Case:
+        if not self.rows.lenient:
+            raise row.error(str(error)) from None
+        return replace(case, fault=str(row.error(str(error))))
+
+    def _cases(self, row: Row, id: str | int) -> list[Case]:
+        if row.fault or ("id" in self._needs and not row.text("id")):
+            raise InputError(row.fault or "it has no id.")
+        fields = self.rows.layouts[0].fields
+        shared: dict[str, Any] = {"id": id, "input": self._input(row), "metadata": row.others(self._outputs)}
+        shared |= {name: row.structured(name) for name in ("context", "expected", "trajectory") if name in fields}
+        shared |= {name: row.text(name) for name in ("system", "prompt_id") if name in fields}
+        messages = row.structured("messages") if "messages" in fields else None
+        if "messages" in self._needs:  # Its roles may be the checklist's own, so it is not split.
+            return [replace(Case(**shared), trajectory=messages, model=row.text("model"))]
+        if messages is not None and not is_conversation(messages):
+            if self.shape == One() and not row.has("output"):
+                raise InputError('messages must be a JSON list such as [{"role": "user", "content": "Hello"}].')
+            shared["metadata"]["messages"], messages = messages, None
+        cases = [
+            self._with_messages(Case(output, model=model and normalize("NFC", model), **shared), messages)
+            for model, output in self.shape.outputs(row)
+        ]
+        return [case for case in cases if not (self._skip_blanks and case.blank)]
+
+    def _input(self, row: Row) -> Any:
+        if len(self._inputs) == 1:
+            return conversation_in(row, self.prompt) or row.value(self.prompt)
+        halves = (as_text(half) for half in map(row.value, self._inputs) if half is not None)
+        return "\n\n".join(half for half in halves if half.strip()) or None
+
+    def _with_messages(self, case: Case, messages: list[Any] | None) -> Case:
+        """The last assistant message is the output, what precedes it is the input, and all of it is the trajectory."""
+        output = case.output
+        if isinstance(self.shape, Sides) and is_conversation(output):  # The answer alone, or all that led up to it too.
+            messages, output = output if len(output) > 1 else [*(messages or ()), *output], None
+        if messages is None:
+            return case
+        system, before, output = split_conversation(messages, output)
+        return replace(
+            case,
+            output=output,
+            input=before if case.input is None or isinstance(before, list) else case.input,
+            system=case.system or system,
+            trajectory=case.trajectory or (messages if before else None),
+        )
+
+
+def _input_columns(dataset: Dataset, shape: One, ranking: bool) -> list[str]:
+    """Where a file has two names for the input, the one that the manual gives for its layout is meant."""
+    if dataset.is_named("instruction", "input") and not (ranking and dataset.is_named("prompt")):
+        return ["instruction", "input"]  # Two halves of one prompt.
+    return ["prompt" if ranking else "instruction" if shape is shapes.PAIR else "input"]
+
+
+def _id_in(row: Row, place: int) -> str | int:
+    id = row.get("id")
+    if type(id) is int or (type(id) is float and id.is_integer() and not row.in_grid):  # A gap makes pandas use floats.
+        return int(id)
+    return row.text("id") or place

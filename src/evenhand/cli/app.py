@@ -27,7 +27,7 @@ COMMANDS = {
     "ci": ("ci", "Run a test suite, and compare it with the baseline."),
     "baseline": ("ci", "Save a run's scores as the baseline."),
     "report": ("report", "Write a run as HTML, Markdown, JSON or JUnit."),
-    "runs": ("report", "List the recorded runs."),
+    "runs": ("runs", "List or delete the recorded runs."),
     "cache": ("cache", "Look at or clear the stored replies."),
 }
 _PLAIN: dict[str, Any] = {"add_completion": False, "rich_markup_mode": None, "pretty_exceptions_enable": False}
@@ -59,8 +59,9 @@ class _LazyGroup(TyperGroup):
         return typer.main.get_command(single)
 
 
-def subcommands(help: str) -> typer.Typer:
-    return typer.Typer(help=help, no_args_is_help=True, **_PLAIN)
+def subcommands(help: str, alone: bool = False) -> typer.Typer:
+    """With `alone`, the command also does something with no subcommand."""
+    return typer.Typer(help=help, no_args_is_help=not alone, **_PLAIN)
 
 
 def _show_version(wanted: bool) -> None:

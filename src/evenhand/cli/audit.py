@@ -7,23 +7,32 @@ from typing import Annotated
 import typer
 
 from evenhand.audit.job import RECHECK, audit_judges
-from evenhand.cli.score import LabelScale, metric_named
-from evenhand.cli.session import Judging, judging
+from evenhand.cli.options import ReadingOptions, with_options
+from evenhand.cli.score import LabelScale, Shows, metrics_named
+from evenhand.cli.session import Judging
 from evenhand.core.errors import InputError
-from evenhand.metrics.rubric import Rubric
 
 
-@judging
+@with_options
 def audit(
+    reading: ReadingOptions,
     options: Judging,
     labels: Annotated[
-        Path, typer.Argument(help="Rows with id, instruction, output_a, output_b and label; or output and label.")
+        list[Path],
+        typer.Argument(
+            metavar="FILE...", help="Rows with id, instruction, output_a, output_b and label; or output and label."
+        ),
     ],
     verdicts: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Recorded rows: id, judge, order, winner; or id, judge, score.")
     ] = None,
-    metric: Annotated[str | None, typer.Option(metavar="NAME", help="What single outputs are scored on.")] = None,
-    rubric: Annotated[str | None, typer.Option(metavar="TEXT", help="Your own criteria for single outputs.")] = None,
+    metric: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="What single outputs are scored on. Repeatable.")
+    ] = None,
+    rubric: Annotated[
+        list[str] | None, typer.Option(metavar="TEXT", help="Your own criteria for those. Repeatable.")
+    ] = None,
+    shows: Shows = None,
     criteria: Annotated[str | None, typer.Option(metavar="TEXT", help="What makes one of a pair better.")] = None,
     threshold: Annotated[float | None, typer.Option(metavar="SCORE", help="The pass mark, from 0 to 1.")] = None,
     scale: Annotated[
@@ -45,16 +54,18 @@ def audit(
       evenhand audit labels.csv --judge gpt-4o-mini --judge gpt-4o --budget 1
       evenhand audit labels.csv --verdicts verdicts.jsonl
     """
-    if metric and rubric:
-        raise InputError("The labels answer one question, so give either --metric or --rubric.")
-    measured = metric_named(metric) if metric else None if rubric is None else Rubric(rubric)
+    measured = metrics_named(metric, rubric, shows) or None
     conditions = _conditions(where or [])
     with options.session("audit", labels) as session:
         judges = (session.judge() if options.strategy else options.judge) or []
         audit = partial(
             audit_judges, labels, judges, verdicts=verdicts, metric=measured, criteria=criteria, recheck=recheck
         )
-        session.finish(session.work(audit, threshold=threshold, scale=scale, label_scale=label_scale, where=conditions))
+        session.finish(
+            session.work(
+                audit, threshold=threshold, scale=scale, label_scale=label_scale, where=conditions, **reading.keywords
+            )
+        )
 
 
 def _conditions(where: list[str]) -> dict[str, list[str]]:

@@ -14,8 +14,8 @@ import typer
 
 from evenhand.cli.app import subcommands
 from evenhand.cli.estimates import show_estimate
-from evenhand.cli.options import BaselinePath, Json, Profile, RunId, print_json
-from evenhand.cli.session import Judging, judging
+from evenhand.cli.options import BaselinePath, Json, Profile, RunId, print_json, with_options
+from evenhand.cli.session import Judging
 from evenhand.config.settings import load_settings
 from evenhand.core.errors import Exit, InputError
 from evenhand.core.text import counted, dollars
@@ -33,7 +33,7 @@ PytestArguments = Annotated[
 PYTEST_FAILED = 1
 
 
-@partial(judging, without=("batch", "ray", "dry_run"))
+@partial(with_options, without=("batch", "ray", "dry_run"))
 def estimate(options: Judging, arguments: PytestArguments = None) -> None:
     """Count what a test suite would cost. No judge is called, but the tests' own code does run.
 
@@ -68,7 +68,7 @@ def _estimate(options: Judging, arguments: list[str]) -> None:
         show_estimate(found, settings.budget)
 
 
-@partial(judging, without=("batch", "ray"))
+@partial(with_options, without=("batch", "ray"))
 def ci(
     options: Judging,
     arguments: PytestArguments = None,

@@ -6,8 +6,9 @@ from typing import Annotated, cast
 
 import typer
 
-from evenhand.cli.options import Json, Profile, print_json
-from evenhand.cli.session import Judging, judging
+from evenhand.cli.options import By, Json, Profile, ReadingOptions, print_json, with_options
+from evenhand.cli.session import Judging
+from evenhand.config.settings import load_settings
 from evenhand.conversation import history
 from evenhand.conversation.checklist import Checklist
 from evenhand.conversation.job import grade_file
@@ -16,21 +17,24 @@ from evenhand.conversation.tracking import reopen
 from evenhand.core.errors import Exit, InputError
 from evenhand.core.text import counted
 from evenhand.datasets import check_writable, write_rows
+from evenhand.datasets.writing import holds_objects
 from evenhand.display.terminal import note, say, show
-from evenhand.gateway import current_run, run
+from evenhand.gateway import run
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="The conversation's id.")]
 
 
-@judging
+@with_options
 def grade(
+    reading: ReadingOptions,
     options: Judging,
-    file: Annotated[Path, typer.Argument(help="Rows with id and messages.")],
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Rows with id and messages.")],
     checklist: Annotated[Path, typer.Option(metavar="FILE", help="YAML, TOML, JSON or a table of items.")],
     method: Annotated[
         str | None, typer.Option(metavar="NAME", help="per_turn or single_prompt. [default: as last time, or per_turn]")
     ] = None,
     output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the grades as .csv or .json.")] = None,
+    by: By = None,
 ) -> None:
     """Grade conversations against a checklist. A rerun gives the same grades, with no call.
 
@@ -42,13 +46,13 @@ def grade(
     if options.batch:
         raise InputError("--batch does not work with grade: each call depends on the facts found before it.")
     if output:
-        check_writable(output, inputs=[file, checklist])
+        check_writable(output, inputs=[*files, checklist])
     loaded = Checklist.load(checklist)
-    with options.session("grade", file) as session:
-        grades = session.work(grade_file, file, loaded, session.judge(), method=chosen)
+    with options.session("grade", files) as session:
+        grades = session.work(grade_file, files, loaded, session.judge(), method=chosen, by=by, **reading.keywords)
         results = [each.to_dict() for each in grades]
-        if output:
-            write_rows(output, results if "json" in output.suffix.lower() else grades.to_rows())
+        if output and grades.coverage:  # A run that graded nothing must not wipe an earlier export.
+            write_rows(output, results if holds_objects(output) else grades.to_rows())
         if not options.json:
             note(f"To see what earned the points: evenhand explain {shlex.quote(grades.results[0].id)}")
         session.finish(grades, results=results)
@@ -66,8 +70,7 @@ def explain(
     Example:
       evenhand explain call-17
     """
-    with run(profile=profile, offline=True):
-        _explain(id, revision, json)
+    _explain(id, revision, profile, json)
 
 
 def correct(
@@ -90,7 +93,7 @@ def correct(
     with run(profile=profile, offline=True):
         chat = reopen(id)
         chat.correct(item, covered, reason, turn=turn, quote=quote, by=by)
-        _explain(id, chat.tally().revision, json)
+        _explain(id, chat.tally().revision, profile, json)
 
 
 def forget(
@@ -112,10 +115,10 @@ def forget(
         say(f"Deleted {counted(len(set(ids)), 'conversation')}. Files that you exported are not touched.")
 
 
-def _explain(id: str, revision: int | None, json: bool) -> None:
-    store = current_run().conversations(id)
-    if (found := history.explain(store, id, revision)) is None:
-        raise history.not_on_record(store, id)
+def _explain(id: str, revision: int | None, profile: str | None, json: bool) -> None:
+    with history.readable_store(id, load_settings(profile)) as store:
+        if (found := history.explain(store, id, revision)) is None:
+            raise history.not_on_record(store, id)
     if json:
         print_json(found.to_dict())
     else:

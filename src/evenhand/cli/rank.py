@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from evenhand.cli.session import Judging, judging
+from evenhand.cli.options import By, ReadingOptions, with_options
+from evenhand.cli.session import Judging
 from evenhand.core.errors import InputError
 from evenhand.core.text import counted
 from evenhand.datasets import check_writable
@@ -16,10 +17,14 @@ from evenhand.ranking.tournament import rank_models
 from evenhand.ranking.votes import rank_votes
 
 
-@judging
+@with_options
 def rank(
+    reading: ReadingOptions,
     options: Judging,
-    file: Annotated[Path, typer.Argument(help="Rows of prompt, model and output, or prompt and a column a model.")],
+    files: Annotated[
+        list[Path],
+        typer.Argument(metavar="FILE...", help="Rows of prompt, model and output, or prompt and a column a model."),
+    ],
     votes: Annotated[
         bool, typer.Option("--votes", help="The file has model_a, model_b, winner and optionally prompt_id. No judge.")
     ] = False,
@@ -36,6 +41,7 @@ def rank(
         Path | None, typer.Option(metavar="FILE", help="Write prompt, chosen, rejected rows as .jsonl.")
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="For the intervals and the adaptive schedule.")] = 0,
+    by: By = None,
 ) -> None:
     """Rank models by their answers, or by existing votes.
 
@@ -59,13 +65,13 @@ def rank(
     if adaptive and options.batch:
         raise InputError("--adaptive chooses each pair from the verdicts so far, so it cannot use --batch.")
     if preferences:
-        check_writable(preferences, inputs=[file, labels or file])
-    with options.session("rank", file) as session:
+        check_writable(preferences, inputs=[*files, *filter(None, [labels])])
+    with options.session("rank", files) as session:
         if votes:
-            ranking = session.work(rank_votes, file, control=control, seed=seed)
+            ranking = session.work(rank_votes, files, control=control, seed=seed, by=by, **reading.keywords)
         else:
             rank = partial(rank_models, criteria=criteria, models=model or (), adaptive=adaptive, labels=labels)
-            ranking = session.work(rank, file, session.judge(), control=control, seed=seed)
+            ranking = session.work(rank, files, session.judge(), control=control, seed=seed, by=by, **reading.keywords)
         if preferences and ranking.coverage:  # A run that judged nothing must not wipe an earlier export.
             note(f"Wrote {counted(ranking.save_preferences(preferences), 'preference')} to {preferences}.")
         session.finish(ranking)

@@ -8,29 +8,39 @@ from typing import Annotated
 
 import typer
 
-from evenhand.cli.session import Judging, judging
+from evenhand.cli.options import By, ReadingOptions, with_options
+from evenhand.cli.session import Judging
 from evenhand.core.errors import InputError
 from evenhand.core.outcomes import reaches
 from evenhand.datasets import check_writable, write_rows
+from evenhand.datasets.writing import flat, holds_objects
 from evenhand.display.terminal import note
 from evenhand.judges.base import checked_threshold
 from evenhand.metrics.registry import BUILT_IN, MetricLike
 from evenhand.metrics.rubric import Rubric
 from evenhand.scoring.job import score_file
 
+Shows = Annotated[
+    list[str] | None, typer.Option(metavar="COLUMN", help="A further column that rubrics see. Repeatable.")
+]
 LabelScale = Annotated[
     tuple[float, float] | None, typer.Option(metavar="LOW HIGH", help="The scale of people's labels, such as 1 5.")
 ]
 
 
-@judging
+@with_options
 def score(
+    reading: ReadingOptions,
     options: Judging,
-    file: Annotated[Path, typer.Argument(help="Rows with output, and optionally id, input, context and expected.")],
+    files: Annotated[
+        list[Path],
+        typer.Argument(metavar="FILE...", help="Rows with output, and optionally id, input, context and expected."),
+    ],
     metric: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help=f"{', '.join(BUILT_IN)} or module:function. Repeatable.")
     ] = None,
     rubric: Annotated[list[str] | None, typer.Option(metavar="TEXT", help="Your own criteria. Repeatable.")] = None,
+    shows: Shows = None,
     threshold: Annotated[float | None, typer.Option(metavar="SCORE", help="The pass mark, from 0 to 1.")] = None,
     repeats: Annotated[int, typer.Option(metavar="N", help="Sample the judge N times, and average.")] = 1,
     fail_under: Annotated[float | None, typer.Option(metavar="MEAN", help="Exit 1 if a mean is lower.")] = None,
@@ -39,6 +49,7 @@ def score(
         Path | None, typer.Option(metavar="FILE", help="People's labels, from `evenhand sample`, to correct the mean.")
     ] = None,
     label_scale: LabelScale = None,
+    by: By = None,
 ) -> None:
     """Score outputs against metrics or a rubric.
 
@@ -48,16 +59,16 @@ def score(
     """
     checked_threshold(fail_under)
     if output:
-        check_writable(output, inputs=[file, labels or file])
-    metrics = [*map(metric_named, metric or []), *map(Rubric, rubric or [])]
-    with options.session("score", file) as session:
+        check_writable(output, inputs=[*files, *filter(None, [labels])])
+    metrics = metrics_named(metric, rubric, shows)
+    with options.session("score", files) as session:
         score = partial(score_file, threshold=threshold, repeats=repeats, labels=labels, label_scale=label_scale)
-        scores = session.work(score, file, metrics, session.judge())
-        if output:
-            write_rows(output, scores.results())
+        scores = session.work(score, files, metrics, session.judge(), by=by, **reading.keywords)
+        if output and scores.scored:  # A run that scored nothing must not wipe an earlier export.
+            write_rows(output, scores.results() if holds_objects(output) else map(flat, scores.results()))
         low = [
-            f"The mean of {each.metric}, {each.mean.estimate:.3f}, is under {fail_under:g}."
-            for each in scores.metrics.values()
+            f"The mean of {name}, {each.mean.estimate:.3f}, is under {fail_under:g}."
+            for name, each in scores.summaries()
             if fail_under is not None
             and scores.conclusive
             and each.mean
@@ -68,7 +79,13 @@ def score(
         session.finish(scores, failed=bool(low), results=scores.results())
 
 
-def metric_named(name: str) -> MetricLike:
+def metrics_named(names: list[str] | None, rubrics: list[str] | None, shows: list[str] | None) -> list[MetricLike]:
+    if shows and not rubrics:
+        raise InputError("--shows gives a column to a --rubric, and there is none.")
+    return [*map(_metric_named, names or []), *(Rubric(text, shows=shows or ()) for text in rubrics or [])]
+
+
+def _metric_named(name: str) -> MetricLike:
     if ":" not in name:
         return name
     sys.path.append(str(Path.cwd()))

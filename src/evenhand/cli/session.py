@@ -1,10 +1,9 @@
 """What all the commands that judge share: their options, their run, its progress and its ending."""
 
-import inspect
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, fields
-from functools import wraps
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated, Any, NoReturn, ParamSpec, TypeVar
 
 import typer
@@ -65,9 +64,11 @@ class Judging:
         }
 
     @contextmanager
-    def session(self, kind: str, title: object) -> Iterator["Session"]:
+    def session(self, kind: str, files: Sequence[Path]) -> Iterator["Session"]:
         settings = load_settings(self.profile, **self.settings)
-        run = Run(settings, kind, str(title), estimate=Estimate() if self.dry_run else None, fail_fast=True)
+        run = Run(
+            settings, kind, " ".join(map(str, files)), estimate=Estimate() if self.dry_run else None, fail_fast=True
+        )
         session = Session(self, run)
         with entered(run, ray=self.ray):
             try:
@@ -82,24 +83,6 @@ class Judging:
                 )
                 raise
         raise typer.Exit(session.exit_code)
-
-
-def judging(command: Callable[..., None], without: Collection[str] = ()) -> Callable[..., None]:
-    """Give a command the shared options, which it receives as its `options: Judging` parameter."""
-    own = [each for each in inspect.signature(command).parameters.values() if each.name != "options"]
-    shared = [
-        inspect.Parameter(each.name, inspect.Parameter.KEYWORD_ONLY, default=each.default, annotation=each.type)
-        for each in fields(Judging)
-        if each.name not in without
-    ]
-
-    @wraps(command)
-    def with_options(**arguments: Any) -> None:
-        command(options=Judging(**{each.name: arguments.pop(each.name) for each in shared}), **arguments)
-
-    with_options.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
-    with_options.__annotations__ = {each.name: each.annotation for each in (*own, *shared)}
-    return with_options
 
 
 class _Finished(Exception):

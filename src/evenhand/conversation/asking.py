@@ -6,6 +6,7 @@ from typing import Any
 
 from evenhand.conversation.checklist import MAX_ITEMS, Item, as_item
 from evenhand.conversation.questions import Findings, Task, TurnTask
+from evenhand.core.arguments import checked
 from evenhand.core.calls import Choice, Request
 from evenhand.core.cases import Case
 from evenhand.core.errors import InputError, JudgeError
@@ -106,8 +107,9 @@ def checklist_judge(given: JudgeLike | None) -> Judge:
     return judge
 
 
+@checked
 async def classify_topics_mentioned(
-    message: object, topics: Iterable[object], judge: JudgeLike | None = None, *, previous: str | None = None
+    message: object, topics: Iterable[Any], judge: JudgeLike | None = None, *, previous: str | None = None
 ) -> list[str]:
     """The strings, or the ids of the items, that a message covers. Nothing is recorded."""
     items = _as_items(topics)
@@ -122,8 +124,6 @@ async def classify_topics_mentioned(
 
 
 def _as_items(topics: Iterable[Any]) -> dict[str, Item]:
-    if isinstance(topics, str):
-        raise InputError("`topics` must be a list of topics, not one text.")
     items = {}
     for place, topic in enumerate(topics, 1):
         item = Item(topic) if isinstance(topic, str) else as_item(topic, place)

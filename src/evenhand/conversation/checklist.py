@@ -10,6 +10,7 @@ from os import PathLike
 from typing import Any, TypeVar
 
 from evenhand.conversation.checklist_files import read_checklist
+from evenhand.core.arguments import checked
 from evenhand.core.errors import InputError, unknown
 from evenhand.core.messages import ROLES, role_named
 from evenhand.core.text import shorten
@@ -75,6 +76,7 @@ class Checklist:
             object.__setattr__(self, each.name, value)
 
     @classmethod
+    @checked
     def load(cls, path: str | PathLike[str]) -> "Checklist":
         """From YAML, TOML, JSON or a table of items."""
         data = read_checklist(path)

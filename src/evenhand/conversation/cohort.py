@@ -1,16 +1,21 @@
 """The evaluation that grading many conversations gives."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any
 
+from evenhand.cases.slices import Slice, by_column
 from evenhand.conversation.grades import Grade, points_text
 from evenhand.conversation.history import explain
+from evenhand.core.figures import Interval, figure, span
 from evenhand.core.outcomes import reaches
+from evenhand.core.plain import plain
 from evenhand.core.text import counted, shorten
+from evenhand.datasets.writing import flat
 from evenhand.display.sections import Facts, Listing, Section, Table
 from evenhand.results.evaluation import Evaluation, apart
+from evenhand.stats.intervals import mean_interval
 from evenhand.store.conversations import Conversations
 from evenhand.store.stored import StoredEvaluation
 
@@ -31,6 +36,11 @@ class Grades(Evaluation):
     coverage: float = 0.0
     conclusive: bool = False
     conclusion: str = ""
+    low: float | None = None
+    high: float | None = None
+    """The ends of the mean's 95% interval."""
+    graded: int | None = None
+    slices: "list[Slice[Grades]]" = field(default_factory=list)
     results: Sequence[Grade] = apart()
     deleted: int = apart(0)
 
@@ -40,10 +50,15 @@ class Grades(Evaluation):
     def of(cls, results: Sequence[Grade], min_coverage: float) -> "Grades":
         totals = [grade.total for grade in results if grade.total is not None]
         graded = f"{len(totals):,} of {counted(len(results), 'conversation')} graded"
-        mean, coverage = fmean(totals) if totals else None, len(totals) / max(1, len(results))
-        if not totals or not reaches(coverage, min_coverage):
-            return cls(mean, coverage, False, f"Inconclusive: {graded}.", results)
-        return cls(mean, coverage, True, f"{graded}, with a mean of {mean:.1f} out of {results[0].out_of}.", results)
+        coverage, doubtful = len(totals) / max(1, len(results)), f"Inconclusive: {graded}."
+        if not totals:
+            return cls(conclusion=doubtful, graded=0, results=results)
+        most, mean, conclusive = results[0].out_of, fmean(totals), reaches(coverage, min_coverage)
+        share = mean_interval([total / most for total in totals])
+        conclusion = f"{graded}, with a mean of {mean:.1f} out of {most}." if conclusive else doubtful
+        return cls(
+            mean, coverage, conclusive, conclusion, most * share.low, most * share.high, len(totals), results=results
+        )
 
     @classmethod
     def restore(cls, stored: StoredEvaluation) -> "Grades":
@@ -63,7 +78,11 @@ class Grades(Evaluation):
             points = {f"{name}_points": each for name, each in row.pop("dimensions").items()}
             lists = {key: "; ".join(map(str, row[key])) for key in ("covered", "flagged", "judges", "unknown_turns")}
             rows.append({key: row[key] for key in ("id", "total", "out_of")} | points | row | lists)
-        return rows
+        return list(map(flat, rows))
+
+    def to_dict(self) -> dict[str, Any]:
+        slices = [each.to_dict() for each in self.slices]
+        return {**plain(replace(self, slices=[])), "slices": slices}
 
     def section(self) -> Section:
         dimensions = list(self.results[0].dimensions) if self.results else []
@@ -85,4 +104,17 @@ class Grades(Evaluation):
         }
         table = Table("", ["Conversation", "Total", *dimensions, "Items", "Method", "Revision"], rows)
         listing = Listing("Every conversation", "conversations", "conversation", lambda: self.results, table)
-        return Section("Conversations", self.conclusion, [Facts([each for each in facts.items() if each[1]]), listing])
+        slices = (_slices_table(column, each) for column, each in by_column(self.slices).items())
+        return Section(
+            "Conversations", self.conclusion, [*slices, Facts([each for each in facts.items() if each[1]]), listing]
+        )
+
+
+def _slices_table(column: str, slices: Sequence[Slice[Grades]]) -> Table:
+    found = [each.figures for each in slices]
+    bars = [None if each.mean is None else Interval(each.mean, each.low or 0, each.high or 0) for each in found]
+    rows = [
+        [each.name, figure(bar, ".1f"), span(bar, ".1f"), each.figures.graded]
+        for each, bar in zip(slices, bars, strict=True)
+    ]
+    return Table(f"By {column}", [column, "Mean", "95% interval", "Graded"], rows, bars=bars, bar_style=".0f")

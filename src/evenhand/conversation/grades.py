@@ -57,6 +57,7 @@ class Grade(Described):
     issued: str | None = None
     unknown_turns: tuple[int, ...] = ()
     error: str | None = None
+    metadata: Mapping[str, Any] = field(default_factory=dict, repr=False)
     turns: Sequence[Turn] = field(default=(), repr=False, compare=False)
     """The messages, when it is read back from the records."""
 
@@ -143,7 +144,10 @@ class Grade(Described):
 
     def to_dict(self) -> dict[str, Any]:
         names = "id total out_of dimensions covered flagged method judges revision issued unknown_turns error"
-        return {name: getattr(self, name) for name in names.split()} | {"checklist_version": self.checklist.version}
+        return {name: getattr(self, name) for name in names.split()} | {
+            "checklist_version": self.checklist.version,
+            "metadata": self.metadata,
+        }
 
 
 def grade_from(record: Record, checklist: Checklist, stored: Mapping[str, Any]) -> Grade:
@@ -157,7 +161,8 @@ def grade_from(record: Record, checklist: Checklist, stored: Mapping[str, Any]) 
         tuple(fact for fact in facts if not fact.covered),
         {name: record.judgments[key] for name, key in stored["judged"].items()},
         checklist,
-        *(stored.get(key, default) for key, default in _UNISSUED.items()),
+        **{key: stored.get(key, default) for key, default in _UNISSUED.items()},
+        metadata=record.metadata,
     )
 
 

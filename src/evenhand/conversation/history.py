@@ -1,22 +1,26 @@
 """Looking at a stored conversation, and deleting it. Neither needs a judge."""
 
 import json
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
+from evenhand.config.settings import Settings, load_settings
 from evenhand.conversation.checklist import Checklist
 from evenhand.conversation.grades import Award, Grade, grade_from, points_text, unissued
 from evenhand.conversation.standing import Standing, basis_of, last_method
+from evenhand.core.arguments import checked
 from evenhand.core.errors import InputError, unknown
 from evenhand.core.plain import plain
 from evenhand.core.text import shorten
 from evenhand.display.sections import Facts, Section, Table
 from evenhand.gateway import current_run
+from evenhand.gateway.current import open_run
 from evenhand.store.cache import FILE_NAME, Cache
 from evenhand.store.conversations import Conversations, Fact
+from evenhand.store.records import read_records
 
 
 @dataclass(frozen=True)
@@ -85,14 +89,26 @@ def _parsed(text: str) -> Checklist:
     return Checklist.from_dict(json.loads(text))
 
 
-def load_conversation(id: str, revision: int | None = None) -> dict[str, Any] | None:
+@checked
+def load_conversation(id: str | int, revision: int | None = None) -> dict[str, Any] | None:
     """A grade with its messages and facts as plain data, or None if the conversation is not on record.
 
     By default the grade is the last one issued or, if there is none, the record as it stands. Each message has
     `quotes`: the item, and the `start` and `end` in its text, of each fact that earned points there.
     """
-    found = explain(current_run().conversations(id), id, revision)
+    with readable_store(id := str(id).strip()) as store:
+        found = explain(store, id, revision)
     return None if found is None else found.to_dict()
+
+
+@contextmanager
+def readable_store(id: str, settings: Settings | None = None) -> Iterator[Conversations]:
+    """Through the run that is open or, with `settings` or with none open, without taking the write lock."""
+    if settings is None and (run := open_run()):
+        yield run.conversations(id)
+    else:
+        with closing(read_records((settings or load_settings()).records_dir)) as database:
+            yield Conversations(database)
 
 
 def explain(store: Conversations, id: str, revision: int | None) -> Explanation | None:
@@ -118,16 +134,18 @@ def not_on_record(store: Conversations, id: str) -> InputError:
     return InputError(f"There is no conversation {id!r} in {store.database.path.parent}.")
 
 
-def forget_conversation(*ids: str) -> None:
+def forget_conversation(*ids: str | int) -> None:
     """Delete conversations for good: their messages, facts, grades and cached replies."""
-    ids = tuple(str(id).strip() for id in ids)
+    if not all(isinstance(id, str | int) for id in ids):
+        raise InputError("`ids` must each be text or a whole number, given one by one.")
+    names = [str(id).strip() for id in ids]
     if current_run().dry_run:
         return
     store = Conversations(current_run().records)
-    absent = [id for id in ids if store.load(id).checklist is None]
+    absent = [id for id in names if store.load(id).checklist is None]
     # Even for an id that is absent, so that a deletion which was interrupted can be finished.
-    store.forget(ids)
-    forget_replies(ids)
+    store.forget(names)
+    forget_replies(names)
     if absent:
         raise not_on_record(store, absent[0])
 

@@ -1,40 +1,81 @@
 """Grading a file of finished conversations."""
 
+from collections import defaultdict
+from dataclasses import replace
+from typing import Unpack
+
 from evenhand.cases.loader import Cases
+from evenhand.cases.slices import By, Key, Slicer
 from evenhand.conversation.checklist import Checklist
 from evenhand.conversation.cohort import Graded, Grades
+from evenhand.conversation.grades import Grade
 from evenhand.conversation.standing import Method
 from evenhand.conversation.tracking import Conversation
+from evenhand.core.arguments import checked
 from evenhand.core.cases import Case
 from evenhand.core.errors import InputError
 from evenhand.core.messages import read_messages
-from evenhand.datasets import Source
+from evenhand.datasets import Reading, Source
 from evenhand.gateway import blocking, current_run, stream
 from evenhand.judges.base import JudgeLike
 from evenhand.store.conversations import Conversations
 
 
+@checked
 async def agrade_file(
-    path: Source, checklist: Checklist, judge: JudgeLike | None = None, *, method: Method | None = None
+    path: Source,
+    checklist: Checklist,
+    judge: JudgeLike | None = None,
+    *,
+    method: Method | None = None,
+    by: By = None,
+    **reading: Unpack[Reading],
 ) -> Grades:
     """Grade each `{id, messages}` row. All rows are checked, against their records too, before any call."""
-    run, cases, speakers = current_run(), Cases(path, ["id", "messages"]), set[str]()
+    run, cases, speakers = current_run(), Cases(path, ["id", "messages"], **reading), set[str]()
+    slicer = Slicer.of(cases, by)
 
     def check(case: Case) -> None:
         messages = read_messages(case.trajectory, checklist.roles)
         Conversations(run.records).turns_only(str(case.id)).unseen(messages)
         speakers.update(role for role, _ in messages)
 
-    run.progress.expect(cases.check(check))
+    run.progress.expect(cases.check(check, slicer.keys))
+    if cases.ids_repeat:
+        raise InputError(f"{cases.name}: several models share an id, and each conversation's record needs its own.")
     if checklist.graded_role not in speakers:
         raise InputError(f"{cases.name}: no message is from {checklist.graded_role!r}, the checklist's graded_role.")
-    recording, results = run.record(Grades.kind), []
-    async for grade in stream(
-        cases, lambda case: Conversation(checklist, case.id, judge).agrade(method, messages=case.trajectory)
-    ):
-        recording.add(Graded(grade.id, grade.revision))
-        results.append(grade)
-    return await recording.finished(Grades.of(results, run.settings.min_coverage))
+
+    async def grade(case: Case) -> tuple[Case, Grade]:
+        metadata = ({"model": case.model} if case.model else {}) | dict(case.metadata)
+        if case.fault:
+            unknown = dict.fromkeys(checklist.points)
+            return case, Grade(
+                str(case.id),
+                unknown,
+                method or "per_turn",
+                [],
+                (),
+                (),
+                {},
+                checklist,
+                error=case.fault,
+                metadata=metadata,
+            )
+        found = await Conversation(checklist, case.id, judge).agrade(method, messages=case.trajectory)
+        if found.metadata != metadata:
+            await run.conversations(found.id).describe(found.id, metadata)
+        return case, replace(found, metadata=metadata)
+
+    recording, results, parts = run.record(Grades.kind), [], defaultdict[Key, list[Grade]](list)
+    async for case, found in stream(cases, grade):
+        if not case.fault:
+            recording.add(Graded(found.id, found.revision))
+        results.append(found)
+        for key in slicer.keys(case):
+            parts[key].append(found)
+    slices = slicer.ordered({key: Grades.of(part, run.settings.min_coverage) for key, part in parts.items()})
+    return await recording.finished(replace(Grades.of(results, run.settings.min_coverage), slices=slices))
 
 
 grade_file = blocking(agrade_file)

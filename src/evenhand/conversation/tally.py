@@ -6,12 +6,14 @@ from math import fsum
 from typing import Any
 
 from evenhand.conversation.checklist import Checklist, Item, as_item, placed, whole_points
+from evenhand.core.arguments import checked
 from evenhand.core.errors import EvenhandWarning
 
 
+@checked
 def coverage_score(
     checklist: Checklist | Iterable[Item | Mapping[str, Any]],
-    covered: Iterable[str],
+    covered: str | Iterable[str | int],
     dim_max: Mapping[str, int] | None = None,
 ) -> dict[str, int]:
     """Each dimension's `round(earned weight / total weight * points)`.

@@ -13,6 +13,7 @@ from evenhand.conversation.history import checklist_of, forget_replies, not_on_r
 from evenhand.conversation.questions import Task
 from evenhand.conversation.quotes import find_quote
 from evenhand.conversation.standing import METHODS, Method, Standing, basis_of, last_method
+from evenhand.core.arguments import checked
 from evenhand.core.errors import EvenhandWarning, InputError, JudgeError, unknown
 from evenhand.core.messages import read_message, read_messages
 from evenhand.core.outcomes import Planned, Unscored
@@ -24,15 +25,15 @@ from evenhand.store.conversations import Conversations, Fact, Forgotten, Record,
 class Conversation:
     """A handle on one record, which any process may open by its id. The judge is needed only for new questions."""
 
+    @checked
     def __init__(self, checklist: Checklist, id: str | int | None = None, judge: JudgeLike | None = None) -> None:
-        if not isinstance(checklist, Checklist):
-            raise InputError("A conversation needs a Checklist. For a file, use Checklist.load(path).")
         self.checklist = checklist
         self.id = uuid.uuid4().hex if id is None else str(id).strip()
         if not self.id:
             raise InputError("A conversation's id cannot be blank.")
         self.judge = judge
 
+    @checked
     async def aadd(self, role: str, text: Any, turn: int | None = None, *, tool_calls: Any = None) -> list[str]:
         """Record a message, and return the ids of the items that it newly covers.
 
@@ -54,6 +55,7 @@ class Conversation:
         hits = {fact.question for fact in record.facts if fact.judge and fact.scope == scope}
         return [id for id, question in self.checklist.questions.items() if question in hits]
 
+    @checked
     async def agrade(self, method: Method | None = None, *, messages: Sequence[Any] | None = None) -> Grade:
         """Ask only what the record lacks, then tally. An unchanged record gives the grade that was issued for it.
 
@@ -79,15 +81,14 @@ class Conversation:
         grade = unissued(standing, "")
         return await self._issue(standing) if grade.complete else grade
 
+    @checked
     async def acorrect(
         self, item: str, covered: bool, reason: str, *, turn: int | None = None, quote: str = "", by: str | None = None
     ) -> Fact:
         """Overrule the record on one item. The old fact stays in the log, and the next grade is a new revision."""
         if item not in self.checklist.questions:
             raise InputError(unknown("item", item, self.checklist.questions))
-        if not isinstance(covered, bool):
-            raise InputError(f"`covered` must be True or False, not {covered!r}.")
-        if not isinstance(reason, str) or not reason.strip():
+        if not reason.strip():
             raise InputError("A correction needs a reason.")
         turns = (await self._open(None)).turns
         if turn is not None or quote:

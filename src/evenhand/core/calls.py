@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal, get_args
 
 from evenhand.core.errors import SettingsError
 from evenhand.core.options import ModelOptions
+from evenhand.core.text import well_formed
 
 Finish = Literal["stop", "length", "refusal", "broken"]
 
@@ -20,6 +21,9 @@ SKILLS: tuple[Skill, ...] = get_args(Skill)
 class Message:
     role: Literal["system", "user", "assistant"]
     content: str
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "content", well_formed(self.content))
 
 
 @dataclass(frozen=True, slots=True)

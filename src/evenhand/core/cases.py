@@ -1,14 +1,17 @@
 """What is judged: one output with all that came with it, or two outputs for one prompt."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 from unicodedata import normalize
 
 from evenhand.core.errors import InputError
-from evenhand.core.text import as_text
+from evenhand.core.text import as_text, shorten
+from evenhand.core.values import builtin, is_conversation, readable, split_conversation
 
 FIELDS = ("output", "input", "context", "expected", "trajectory")
+PROMPT_FIELDS = ("input", "system", "context", "expected")
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,32 +23,83 @@ class Case:
     context: Any = None
     expected: Any = None
     trajectory: Any = None
+    system: Any = None
+    """The system prompt that the output was written under."""
     id: str | int | None = None
     model: str | None = None
     """What wrote the output."""
     prompt_id: str | None = None
     metadata: Mapping[str, Any] = field(default_factory=dict)
     """Every other column."""
+    fault: str | None = None
+    """Why it cannot be judged, when the user asked for such rows to be let through."""
+
+    @classmethod
+    def of(cls, *fields: Any, metadata: Mapping[str, Any] | None = None) -> "Case":
+        """From a call's arguments, in the order of `FIELDS`."""
+        return cls(*map(builtin, fields), metadata=builtin(dict(metadata or {})))  # type: ignore[misc]
 
     @property
     def prompt(self) -> str:
-        """What was asked, spelt so that copies which look the same are equal."""
-        return normalize("NFC", self.text("input") or "").replace("\xa0", " ").replace("\r\n", "\n").strip()
+        """All that the output answers, spelt so that copies which look the same are equal."""
+        return "\0".join(_evened(self.shown(name)) for name in PROMPT_FIELDS).rstrip("\0")
 
     @property
     def group(self) -> str:
-        """The same for cases that share a prompt. They rise and fall together, so statistics count them as one."""
-        return self.prompt_id or self.prompt or f"\0{self.id}"
+        """The same for cases that share an input. They rise and fall together, so statistics count them as one."""
+        return self.prompt_id or _evened(as_text(self.input or "")) or f"\0{self.id}"
+
+    @property
+    def blank(self) -> bool:
+        """Nothing was said or done."""
+        if self.output is None:
+            return self.trajectory is None
+        with suppress(InputError):
+            return not readable(self.output).strip() and (self.trajectory is None or self.is_conversation)
+        return False
+
+    @property
+    def is_conversation(self) -> bool:
+        """Whether the input and the output are only the trajectory, split before the assistant's last message."""
+        return is_conversation(self.trajectory) and split_conversation(self.trajectory, self.output)[1] == self.input
+
+    def column(self, name: str) -> Any:
+        """A field, or else another column."""
+        return (
+            getattr(self, name) if name in (*FIELDS, "system", "id", "model", "prompt_id") else self.metadata.get(name)
+        )
 
     def text(self, name: str) -> str | None:
-        """A field as a judge reads it. Only the output can be present and blank."""
-        value = getattr(self, name)
-        if value is None:
+        """A field or another column as a judge reads it. Only the output can be present and blank."""
+        value = self.column(name)
+        if value is None or (name != "output" and isinstance(value, list | tuple) and not value):
             return None
-        if name == "context" and isinstance(value, list | tuple):
-            value = "\n\n".join(as_text(passage) for passage in value if passage is not None)
-        text = as_text(value)
+        try:
+            if name == "context" and isinstance(value, list | tuple):
+                text = "\n\n".join(readable(passage) for passage in value if passage is not None)
+            else:
+                text = readable(value)
+        except InputError as error:
+            raise InputError(f"`{name}` cannot be judged: {error}") from None
         return text if name == "output" or text.strip() else None
+
+    def check_comparable(self) -> None:
+        """Raise if the judge of a pair could not read all of it."""
+        if self.output is None:
+            raise InputError("A comparison needs two outputs, and one is missing.")
+        for name in ("output", *PROMPT_FIELDS, "trajectory"):
+            self.text(name)
+
+    def shown(self, name: str) -> str:
+        """For a report, which also lists the cases that were refused."""
+        try:
+            return self.text(name) or ""
+        except InputError:
+            return shorten(as_text(self.column(name)), 300)
+
+
+def _evened(text: str) -> str:
+    return normalize("NFC", text).replace("\xa0", " ").replace("\r\n", "\n").strip()
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,25 +112,42 @@ class Pair:
 
     @classmethod
     def of(cls, question: Any, output_a: Any, output_b: Any, criteria: str | None = None) -> "Pair":
-        if output_a is None or output_b is None:
-            raise InputError("A comparison needs two outputs, and one is None.")
-        return cls(Case(output_a, question), Case(output_b, question), criteria)
+        pair = cls(Case.of(output_a, question), Case.of(output_b, question), criteria)
+        pair.a.check_comparable()
+        pair.b.check_comparable()
+        return pair
 
     @property
     def question(self) -> str:
-        return (self.a.text("input") or "").strip()
+        return self.a.shown("input").strip()
 
     @property
     def output_a(self) -> str:
-        return self.a.text("output") or ""
+        return self.a.shown("output")
 
     @property
     def output_b(self) -> str:
-        return self.b.text("output") or ""
+        return self.b.shown("output")
 
     @property
     def models(self) -> tuple[str, str]:
         return self.a.model or "a", self.b.model or "b"
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """The columns that are about the prompt: both sides have the same value, or only one has any."""
+        a, b = self.a.metadata, self.b.metadata
+        return {
+            name: b.get(name) if value is None else value
+            for name, value in a.items()
+            if None in (value, b.get(name)) or value == b.get(name)
+        }
+
+    @property
+    def steps(self) -> tuple[Any, Any]:
+        """Each side's trajectory, where it says more than its input and output."""
+        a, b = (None if case.is_conversation else case.trajectory for case in (self.a, self.b))
+        return a, b
 
     def swapped(self) -> "Pair":
         return Pair(self.b, self.a, self.criteria)

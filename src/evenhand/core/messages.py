@@ -84,12 +84,18 @@ def _said(part: Any) -> str:
     if isinstance(part, str | int | float):
         return str(part)
     given = _fields(part)
-    if given.get("type") in ("tool_use", "function_call") or given.keys() & {"function_call", "functioncall"}:
+    if (
+        given.get("type") in ("tool_use", "tool_call", "function_call")
+        or given.get("function_call")
+        or given.get("functioncall")
+    ):
         return _call(given)
     if given.get("type") in ("reasoning", "thinking") or given.get("thought"):
         return ""
     if given.get("type") == "text" and "text" not in given:
-        raise InputError("A text part has no 'text'.")
+        if "content" not in given:  # As OpenTelemetry calls it.
+            raise InputError("A text part has no 'text'.")
+        return as_text(given["content"] or "")
     return as_text(given.get("text") or given.get("refusal") or "")
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 SECTIONS = (
     "input output context expected trajectory source criteria question answer_a answer_b claim "
-    "message previous conversation items instruction example examples feedback"
+    "system column steps_a steps_b message previous conversation items instruction example examples feedback"
 )
 _NAME = f"(?:{SECTIONS.replace(' ', '|')})"
 _SECTION_TAG = re.compile(rf"<(?=\s*+(?:/\s*+{_NAME}\b|{_NAME}\s*+>))", re.IGNORECASE)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, is_dataclass
 
 from evenhand.core.outcomes import Cost
@@ -13,19 +13,26 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u
 
 def as_text(value: object) -> str:
     """Text stays as it is. Anything else becomes JSON with its real characters."""
-    if isinstance(value, str):
-        return value
-    return json.dumps(value, ensure_ascii=False, default=_plain)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=json_form)
 
 
-def _plain(value: object) -> object:
+def json_form(value: object) -> object:
     if is_dataclass(value) and not isinstance(value, type):
         return asdict(value)
     if isinstance(value, set | frozenset):
         return sorted(value, key=str)  # A set's own order changes between processes, and would miss the cache.
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, bytes):
+        return f"<{counted(len(value), 'byte')}>"
     if dump := getattr(value, "model_dump", None):
         return dump(mode="json")
-    return str(value)
+    return convert() if (convert := getattr(value, "tolist", None)) else str(value)
+
+
+def well_formed(text: str) -> str:
+    """Half an emoji cannot be sent or stored, so it becomes U+FFFD."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def dollars(cost: Cost) -> str:
@@ -57,8 +64,8 @@ def printable(text: str) -> str:
     return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
-def listed(names: Iterable[str], most: int = 6) -> str:
-    names = [shorten(name, 60) for name in names]
+def listed(names: Iterable[str], most: int = 6, longest: int = 60) -> str:
+    names = [shorten(name, longest) for name in names]
     if len(names) > most:
         names[most - 1 :] = [f"{len(names) - most + 1:,} more"]
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

@@ -1,11 +1,12 @@
 """From the column names that people write to the ones that a job asks for."""
 
 import re
-import warnings
+import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 
-from evenhand.core.errors import EvenhandWarning, InputError
+from evenhand.core.errors import InputError
 from evenhand.core.text import shorten
 
 _QUESTION = "prompt input instruction question query user_input"
@@ -30,15 +31,39 @@ SYNONYMS = {
     "judge": "judge_name judge_model evaluator",
     "order": "ordering",
     "score": "rating",
-    "messages": "conversation transcript turns dialogue",
+    "messages": "conversation conversations transcript turns dialogue",
+    "system": "system_prompt system_message",
+    "chosen": "chosen_response",
+    "rejected": "rejected_response",
+    "completions": "responses outputs generations",
     "description": "question text",
     "dimension": "category",
 }
+UNNAMED = re.compile(r"\s*|Unnamed: \d+|__index_level_\d+__")  # A data frame's index.
 _IGNORED = re.compile(r"[\s_\-\ufeff\u200b]+")
 
 
 def folded(name: str) -> str:
     return _IGNORED.sub("", name).casefold()
+
+
+def field_named(name: str, fields: Sequence[str]) -> str | None:
+    """The field that this is the name or a synonym of."""
+    return next(iter(Columns((), fields).candidates([name])), None)
+
+
+def check_names(header: Iterable[str], where: str) -> None:
+    seen: dict[str, str] = {}
+    for column in header:
+        if folded(column) in seen:
+            raise InputError(
+                f"{where}: the columns {seen[folded(column)]!r} and {column!r} have the same name. Rename one."
+            )
+        seen[folded(column)] = column
+
+
+class MissingColumn(InputError):
+    pass
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,37 +94,30 @@ class Columns:
 
     def find(self, header: Sequence[str], where: str) -> dict[str, str]:
         """The column for each name that has one, or else what is wrong with the header."""
-        seen: dict[str, str] = {}
-        for column in header:
-            if folded(column) in seen:
-                raise InputError(
-                    f"{where}: the columns {seen[folded(column)]!r} and {column!r} have the same name. "
-                    "Rename or remove one."
-                )
-            seen[folded(column)] = column
+        check_names(header, where)
         found = self.candidates(header)
         for name in self.required:
             if name not in found:
                 others = [synonym for synonym in SYNONYMS.get(name, "").split() if synonym != name][:3]
-                raise InputError(
+                raise MissingColumn(
                     f"{where}: there is no {name!r} column"
                     + (f" (or {', '.join(others)})" if others else "")
                     + f". The columns are: {shorten(', '.join(map(repr, header)), 300)}."
                 )
+        if "context" in found:  # Beside the passages that were retrieved, `context` is often the ideal ones.
+            rivals = Columns(["context"]).candidates(column for column in header if column not in found["context"])
+            found["context"] += rivals.get("context", [])
         for name, columns in found.items():
             if len(columns) > 1:
+                choices = " or ".join(f"--map {shlex.quote(f'{name}={column}')}" for column in columns)
                 raise InputError(
                     f"{where}: {' and '.join(map(repr, columns))} could each be the {name!r} column. "
-                    f"Rename the right one to {name!r}."
+                    f"Choose with {choices} (in Python, fields=)."
                 )
-        canonical = {columns[0]: name for name, columns in found.items()}
-        # In instruction-tuning data these are two halves of one prompt.
-        halves = sorted((seen[half] for half in ("instruction", "input") if half in seen), key=canonical.__contains__)
-        if [half in canonical for half in halves] == [False, True]:
-            warnings.warn(
-                f"{where}: {halves[1]!r} is read as the prompt and {halves[0]!r} is not. "
-                "If the judge needs both, join them in one column.",
-                EvenhandWarning,
-                stacklevel=2,
-            )
-        return {name: column for column, name in canonical.items()}
+        return {name: column for name, (column,) in found.items()}
+
+    def refuse_near_misses(self, names: Iterable[str]) -> None:
+        """A slip in a field's name would make a further column of it, which no judge sees."""
+        for name in names:
+            if nearest := get_close_matches(name.lower(), self.names, n=1, cutoff=0.8):
+                raise InputError(f"Unknown field {name!r}. Did you mean {nearest[0]!r}?")

@@ -1,17 +1,17 @@
-"""Rows of any file format, and their cells as text, numbers or structures."""
+"""Rows of any source, and their cells as text, numbers or structures."""
 
 import math
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from datetime import date, time, timedelta
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
-from pydantic_core import from_json
-
-from evenhand.core.errors import InputError
-from evenhand.core.text import as_text, shorten
+from evenhand.core.errors import InputError, unknown
+from evenhand.core.text import shorten
+from evenhand.core.values import builtin
+from evenhand.datasets.cells import cell_text, scalar_in, structure_in
+from evenhand.datasets.columns import field_named, folded
 
 # Spaces around a name are a slip of the hand. Around an answer they may be what is judged.
 _NAMES = frozenset({"id", "prompt_id", "model", "model_a", "model_b", "judge", "order", "dimension"})
@@ -23,9 +23,13 @@ def row_error(source: object, number: int, cause: str) -> InputError:
     return InputError(f"{source}, row {number}: {cause}")
 
 
+class Fault(str):
+    """Stands for a record that cannot be read, and says why."""
+
+
 @dataclass(frozen=True, slots=True)
 class Sheet:
-    """What a reader makes of one file, whatever its format."""
+    """What a reader makes of one file or frame, whatever its format."""
 
     name: str
     places: Mapping[str, Any]
@@ -34,16 +38,38 @@ class Sheet:
     """Each with its number: the line or sheet row where it starts, or its place in an array."""
     header: int | None = None
     """The header's row, in a grid."""
+    mapped: Mapping[str, Any] = field(default_factory=dict)
+    """Like `places`, for the fields whose place the user gave. None is no place."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Layout:
     """A sheet under the names that a job asked for. All its rows share it, which keeps a million of them cheap."""
 
     sheet: Sheet
-    keys: Mapping[str, Any]
-    others: tuple[str, ...]
-    """The columns that the job did not ask for."""
+    fields: Mapping[str, Any]
+    others: Mapping[str, Any]
+    """The places of the columns that the job did not ask for."""
+
+    @cached_property
+    def keys(self) -> Mapping[str, Any]:
+        return {**self.others, **self.fields}
+
+    @cached_property
+    def scalars(self) -> set[str]:
+        """The other columns of a grid that hold only numbers or flags. In a typed format they would not be text."""
+        left = set(self.others if self.sheet.header else ())
+        for _, cells in self.sheet.records() if left else ():
+            if not isinstance(cells, Fault):
+                texts = {name: _cell(cells, self.others[name]) for name in left}
+                left = {
+                    name
+                    for name, text in texts.items()
+                    if text in (None, "") or scalar_in(cell_text(text).strip()) is not None
+                }
+            if not left:
+                break
+        return left
 
 
 @dataclass(slots=True)
@@ -51,20 +77,25 @@ class Row:
     number: int
     _cells: Any
     _layout: Layout
+    fault: str | None = None
+    """Why it has no cells, when such rows are let through."""
 
     @property
     def place(self) -> tuple[str, int]:
         return self._layout.sheet.name, self.number
 
+    @property
+    def in_grid(self) -> bool:
+        return self._layout.sheet.header is not None
+
+    def has(self, name: str) -> bool:
+        """Whether there is a cell, even an empty one. A JSON row can lack a key, and a path can match nothing."""
+        key = self._layout.fields.get(name, self._layout.others.get(name))
+        return key is not None and (not isinstance(self._cells, Mapping) or key in self._cells)
+
     def get(self, name: str) -> Any:
-        """The value as the file has it, or None when it is absent."""
-        try:
-            value = self._cells[self._layout.keys[name]]
-        except KeyError:
-            return None
-        if value == "" and type(self._cells) is list:  # A grid has no other way to leave a cell out.
-            return None
-        return value if value == value else None  # Data frames write NaN for a gap.
+        """The value as the source has it, or None when it is absent."""
+        return self._at(self._layout.keys.get(name))
 
     def text(self, name: str) -> str | None:
         try:
@@ -73,7 +104,15 @@ class Row:
             return None
         if type(value) is str and value:  # The common case, ahead of the cost of `get`.
             return value.strip() if name in _NAMES else value
-        return str(value) if type(value) is int else None if self.get(name) is None else cell_text(value)
+        return str(value) if type(value) is int else None if (value := self.get(name)) is None else cell_text(value)
+
+    def value(self, name: str) -> Any:
+        """In a grid it is text, because a spreadsheet makes numbers of answers unasked. Elsewhere it keeps its type."""
+        value = self.get(name)
+        return cell_text(value) if self.in_grid and not isinstance(value, list | dict | None) else value
+
+    def structured(self, name: str) -> Any:
+        return structure_in(self.value(name))
 
     def number_in(self, name: str) -> float | None:
         text = (self.text(name) or "").strip().replace("\u2212", "-")
@@ -88,37 +127,28 @@ class Row:
             raise self.error(f"{name} is {shorten(text, 40)!r}, which is not a number.")
         return value
 
-    def structured(self, name: str) -> Any:
-        """A cell that holds a JSON list or object, decoded. Anything else as it is."""
-        value = self.get(name)
-        if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
-            try:
-                return from_json(value)
-            except ValueError:
-                return value  # Prose may begin with a bracket too.
-        return value
-
-    def value(self, name: str) -> Any:
-        """A list or an object as it is, and anything else as text."""
-        value = self.get(name)
-        return value if isinstance(value, list | dict) else self.text(name)
-
     def others(self, but: Collection[str] = ()) -> dict[str, Any]:
-        return {name: self.get(name) for name in self._layout.others if name not in but}
-
-    def in_grid(self, name: str) -> bool:
-        return self._layout.sheet.header is not None and name in self._layout.keys
-
-    @contextmanager
-    def blamed(self) -> Iterator[None]:
-        """Any complaint about the input, within the block, names this row."""
-        try:
-            yield
-        except InputError as error:
-            raise self.error(str(error)) from None
+        layout = self._layout
+        found = {name: self._at(place) for name, place in layout.others.items() if name not in but}
+        for name, value in found.items() if layout.sheet.header else ():
+            if value is not None:
+                found[name] = scalar_in(cell_text(value).strip()) if name in layout.scalars else structure_in(value)
+        return found
 
     def error(self, cause: str) -> InputError:
-        return row_error(self._layout.sheet.name, self.number, cause)
+        return row_error(*self.place, cause)
+
+    def _at(self, place: Any) -> Any:
+        value = None if place is None else builtin(_cell(self._cells, place))
+        # A grid has no other way to leave a cell out.
+        return None if self.in_grid and isinstance(value, str) and not value else value
+
+
+def _cell(cells: Any, place: Any) -> Any:
+    try:
+        return cells[place]
+    except KeyError:
+        return None
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,20 +157,34 @@ class Rows:
 
     name: str
     layouts: Sequence[Layout]
+    lenient: bool = False
+    """Whether a row that cannot be read comes through, with its `fault`."""
 
     @property
     def columns(self) -> tuple[str, ...]:
         return tuple(self.layouts[0].keys)
 
     @property
+    def fields(self) -> tuple[str, ...]:
+        return tuple(self.layouts[0].fields)
+
+    @property
     def others(self) -> tuple[str, ...]:
-        return self.layouts[0].others
+        return tuple(self.layouts[0].others)
+
+    def column(self, name: str) -> str:
+        """What the rows call a field or another column that the user has named."""
+        if found := {folded(each): each for each in self.others}.get(folded(name)) or field_named(name, self.fields):
+            return found
+        hint = " A value further in needs a name first: --map NAME=PATH (in Python, fields=)." * ("." in name)
+        raise InputError(f"{self.name}: {unknown('column', name, self.columns)}{hint}")
 
     def __iter__(self) -> Iterator[Row]:
-        return (Row(number, cells, layout) for layout in self.layouts for number, cells in layout.sheet.records())
-
-
-def cell_text(value: object) -> str:
-    if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
-        return str(int(value))  # A workbook keeps every number as a float.
-    return str(value) if isinstance(value, date | time | timedelta) else as_text(value)
+        for layout in self.layouts:
+            for number, cells in layout.sheet.records():
+                if type(cells) is not Fault:
+                    yield Row(number, cells, layout)
+                elif self.lenient:
+                    yield Row(number, {}, layout, str(cells))
+                else:
+                    raise row_error(layout.sheet.name, number, cells)

@@ -45,6 +45,8 @@ def lines_of(path: Path, encoding: str) -> Iterator[str]:
                     raise row_error(path, number, TOO_LONG)
                 yield line
     except UnicodeError:
-        raise InputError(f"{path} is not all in one encoding ({encoding}). Save it as UTF-8.") from None
+        raise InputError(
+            f"{path} is not all in {encoding}. Name its encoding with --encoding, or save it as UTF-8."
+        ) from None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None

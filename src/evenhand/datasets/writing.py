@@ -75,3 +75,16 @@ def _write_delimited(file: TextIO, rows: Records, separator: str, folder: Path) 
 def _cell(value: object) -> str:
     text = "" if value is None else str(as_text(value))
     return f"'{text}" if _FORMULA.match(text) and not _NEGATIVE.fullmatch(text) else text
+
+
+def flat(row: Mapping[str, Any]) -> dict[str, Any]:
+    """For a table: each of the row's `metadata` in a column of its own, and lists and objects as JSON."""
+    own = {name: value for name, value in row.items() if name != "metadata"}
+    further = {f"metadata.{name}" if name in own else name: value for name, value in row.get("metadata", {}).items()}
+    return {
+        name: as_text(value) if isinstance(value, list | dict) else value for name, value in (own | further).items()
+    }
+
+
+def holds_objects(path: str | PathLike[str]) -> bool:
+    return Path(path).suffix.lower() not in (".csv", ".tsv")

@@ -9,6 +9,7 @@ from typing import Any
 
 from evenhand.config.settings import load_settings
 from evenhand.core import host
+from evenhand.core.arguments import checked
 from evenhand.gateway.runs import Run
 
 _current: ContextVar[Run | None] = ContextVar("evenhand_run", default=None)
@@ -26,6 +27,13 @@ def current_run() -> Run:
             _process_run = Run(load_settings())
             atexit.register(_process_run.close)
         return _process_run.in_this_process()
+
+
+def open_run() -> Run | None:
+    """The current run, unless one would have to be opened for it."""
+    with _opening:
+        found = _surrounding_run() or _process_run
+        return found and found.in_this_process()
 
 
 def _surrounding_run() -> Run | None:
@@ -67,6 +75,7 @@ def entered(opened: Run, ray: str | None = None) -> Iterator[Run]:
         opened.close(status)
 
 
+@checked
 @contextmanager
 def run(
     budget: float | None = None, *, profile: str | None = None, ray: str | None = None, **settings: Any

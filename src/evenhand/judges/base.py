@@ -1,12 +1,13 @@
 """What every judge can do. A kind of judge implements `decide`, and the rest is written once."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
+from evenhand.core.arguments import checked
 from evenhand.core.cases import Case, Pair
 from evenhand.core.errors import InputError, JudgeError
-from evenhand.core.outcomes import Planned
+from evenhand.core.outcomes import Planned, Unscored
 from evenhand.gateway import blocking, current_run, gather
 from evenhand.judges.checks import as_score, inside_metric, next_check, record
 from evenhand.judges.questions import PairQuestion, Question, ScoreQuestion, V
@@ -56,10 +57,13 @@ class Judge(ABC):
         return await self.members[seat].decide(question, sample + earlier * SEAT_SAMPLES)
 
     async def decide_pair(self, pair: Pair, sample: int = 0) -> Comparison | Planned:
-        if pair.output_a == pair.output_b:
+        if fault := pair.a.fault or pair.b.fault:
+            return Comparison(None, None, "", fault, 0.0, self.name_for(None))
+        if pair.output_a == pair.output_b and pair.steps[0] == pair.steps[1]:
             return Comparison(Winner.TIE, 0.5, "The outputs are identical.", None, 0.0, self.name_for(None))
         return await self.decide(PairQuestion(pair), sample)
 
+    @checked
     async def ascore(
         self,
         metric: MetricLike,
@@ -69,13 +73,15 @@ class Judge(ABC):
         expected: Any = None,
         *,
         trajectory: Any = None,
+        metadata: Mapping[str, Any] | None = None,
         threshold: float | None = None,
         repeats: int = 1,
     ) -> Result:
         """Score one output. If the judge fails, the result has an `error` and no score."""
-        case = Case(output, input, context, expected, trajectory)
+        case = Case.of(output, input, context, expected, trajectory, metadata=metadata)
         return await Scorer(self, metric, threshold, repeats).recorded(case)
 
+    @checked
     async def acompare(self, question: Any, output_a: Any, output_b: Any, *, criteria: str | None = None) -> Comparison:
         """Judge a pair in both orders. An output wins only if it wins in both."""
         return await self.recorded_comparison(Pair.of(question, output_a, output_b, criteria))
@@ -91,14 +97,13 @@ class Judge(ABC):
         await record(as_score(pair, comparison, check, wanted or ["a"]) if check else ComparedPair(pair, comparison))
         return comparison
 
+    @checked
     async def arank(
-        self, metric: MetricLike, outputs: Sequence[T], input: Any = None, context: Any = None, expected: Any = None
+        self, metric: MetricLike, outputs: Iterable[T], input: Any = None, context: Any = None, expected: Any = None
     ) -> list[T]:
         """The outputs, best first; equals keep their order. Raises `JudgeError` if the order is not known."""
-        if isinstance(outputs, str):
-            raise InputError("`outputs` must be a list of outputs, not one text.")
         outputs = list(outputs)
-        scores = await self.sort_keys(metric, [Case(output, input, context, expected) for output in outputs])
+        scores = await self.sort_keys(metric, [Case.of(output, input, context, expected) for output in outputs])
         return [outputs[place] for place in sorted(range(len(outputs)), key=lambda place: -scores[place])]
 
     async def sort_keys(self, metric: MetricLike, cases: Sequence[Case]) -> list[float]:
@@ -147,7 +152,7 @@ class Scorer:
         question = ScoreQuestion(self.metric, case, self.threshold, self.repeats)
         outside = inside_metric.set(True)
         try:
-            computed = await self.metric.compute(case)
+            computed = Unscored(case.fault) if case.fault else await self.metric.compute(case)
         finally:
             inside_metric.reset(outside)
         if computed is not None:

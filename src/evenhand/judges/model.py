@@ -5,6 +5,7 @@ from dataclasses import replace
 from os import PathLike
 from typing import Any
 
+from evenhand.core.arguments import checked
 from evenhand.core.calls import Message
 from evenhand.core.cases import FIELDS, Case, Pair
 from evenhand.core.options import ModelOptions
@@ -46,6 +47,7 @@ class ModelJudge(SingleJudge):
     async def sample_round(self, pair: Pair, sample: int) -> Outcome[Round]:
         return await measure_round(pair, self.model, sample)
 
+    @checked
     async def agenerate(
         self,
         prompt: str | Sequence[Message],
@@ -71,6 +73,7 @@ class OpenAIJudge(ModelJudge):
     With its own `base_url`, a hosted judge sends only the key given as `api_key` or named by `api_key_env`.
     """
 
+    @checked
     def __init__(self, model: str = DEFAULT_OPENAI_MODEL, **options: Any) -> None:
         super().__init__(make_model("openai", model, options))
 
@@ -80,11 +83,13 @@ class OpenAIChatModel(OpenAIJudge):
 
 
 class AnthropicJudge(ModelJudge):
+    @checked
     def __init__(self, model: str, **options: Any) -> None:
         super().__init__(make_model("anthropic", model, options))
 
 
 class GeminiJudge(ModelJudge):
+    @checked
     def __init__(self, model: str, **options: Any) -> None:
         super().__init__(make_model("gemini", model, options))
 
@@ -92,5 +97,6 @@ class GeminiJudge(ModelJudge):
 class LocalJudge(ModelJudge):
     """A hub id or a folder. With neither, each kind of question goes to the small model that measured best."""
 
+    @checked
     def __init__(self, model: str | PathLike[str] | None = None, **options: Any) -> None:
         super().__init__(make_model("local", str(model or ""), options))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from evenhand.config.settings import Settings
-from evenhand.core.arguments import one_or_more
+from evenhand.core.arguments import checked, one_or_more
 from evenhand.core.errors import InputError, SettingsError, unknown
 from evenhand.gateway import Model, current_run
 from evenhand.judges.base import Judge, JudgeLike
@@ -27,6 +27,7 @@ judge_model = "openai:MODEL"   # or anthropic:MODEL, gemini:MODEL, local"""
 class ConsensusJudge(Panel):
     """Several judges, or their names, and a strategy. With `early_stop`, the cheapest are asked until it is settled."""
 
+    @checked
     def __init__(
         self,
         judges: Sequence[JudgeLike],
@@ -37,7 +38,7 @@ class ConsensusJudge(Panel):
         early_stop: bool = False,
         name: str | None = None,
     ) -> None:
-        if isinstance(judges, str) or not judges:
+        if not len(judges):
             raise InputError("A panel needs a list of at least one judge.")
         if weights is not None and len(weights) != len(judges):
             raise InputError(f"There are {len(judges)} judges but {len(weights)} weights.")
@@ -50,6 +51,7 @@ class CascadeJudge(Cascade):
     or score within `margin` of the threshold. If it then fails too, the case is unscored.
     """
 
+    @checked
     def __init__(
         self,
         cheap: JudgeLike | Sequence[JudgeLike],

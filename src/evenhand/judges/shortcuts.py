@@ -1,13 +1,16 @@
 """The everyday calls as functions, with the default judge unless one is given."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from evenhand.core.arguments import checked, one_or_more
 from evenhand.core.cases import Case
 from evenhand.core.errors import JudgeError
 from evenhand.gateway import blocking, current_run
 from evenhand.judges.base import JudgeLike, Scorer
 from evenhand.judges.names import resolve_judge
-from evenhand.metrics.registry import MetricLike, resolve_metric
+from evenhand.metrics.base import Metric
+from evenhand.metrics.registry import MetricLike, named_apart, resolve_metric
 from evenhand.results.pairs import Winner
 from evenhand.results.scores import Result
 
@@ -21,6 +24,11 @@ def make_scorer(
     return Scorer(resolve_judge(judge) if needed else None, found, threshold, repeats)
 
 
+def make_metrics(given: MetricLike | Sequence[MetricLike]) -> list[Metric]:
+    return named_apart([resolve_metric(each, current_run().settings.prompts) for each in one_or_more(given)])
+
+
+@checked
 async def ascore(
     metric: MetricLike,
     output: Any = None,
@@ -29,15 +37,17 @@ async def ascore(
     expected: Any = None,
     *,
     trajectory: Any = None,
+    metadata: Mapping[str, Any] | None = None,
     judge: JudgeLike | None = None,
     threshold: float | None = None,
     repeats: int = 1,
 ) -> Result:
     """Score one output. If the judge fails, the result has an `error` and no score."""
-    case = Case(output, input, context, expected, trajectory)
+    case = Case.of(output, input, context, expected, trajectory, metadata=metadata)
     return await make_scorer(metric, judge, threshold, repeats).recorded(case)
 
 
+@checked
 async def apairwise(
     question: Any, output_a: Any, output_b: Any, judge: JudgeLike | None = None, *, criteria: str | None = None
 ) -> Winner:

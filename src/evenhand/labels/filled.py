@@ -11,7 +11,7 @@ from evenhand.cases.loader import Cases
 from evenhand.core.errors import EvenhandWarning, InputError
 from evenhand.core.text import as_text, counted, shorten
 from evenhand.datasets import Row, Source, read_rows
-from evenhand.labels.sampling import pair_id
+from evenhand.labels.sampling import case_id, pair_ids
 from evenhand.labels.spellings import Scale, read_scores, read_shares
 from evenhand.stats.intervals import Floats
 
@@ -26,7 +26,7 @@ def output_labels(source: Source, scale: Scale | None, cases: Cases) -> Floats:
         message = "The labels are all of one class, so they cannot show where the judge errs and are used alone."
         warnings.warn(message, EvenhandWarning, stacklevel=1)
     for case in cases:
-        row, label = filled.pop(str(case.id).lstrip("'"), (None, math.nan))
+        row, label = filled.pop(str(case_id(case, cases)).lstrip("'"), (None, math.nan))
         if row and row.text("output") and _gist(row.text("output")) != _gist(case.output):
             raise row.error(
                 f"its output is not the one that has id {case.id!r} in {cases.name}. Label a new sample or, if "
@@ -40,7 +40,7 @@ def output_labels(source: Source, scale: Scale | None, cases: Cases) -> Floats:
 def pair_labels(source: Source, answers: Answers) -> Floats:
     """Output a's share of each pair, and NaN where there is no label."""
     filled = {id.lower(): each for id, each in _read(source, read_shares, "a, b or tie").items()}
-    labels = []
+    labels, pair_id = [], pair_ids(answers)
     for pair in answers.pairs():
         first, share = filled.pop(pair_id(pair), (None, math.nan))
         second, other = filled.pop(pair_id(pair.swapped()), (None, math.nan))

@@ -6,12 +6,14 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, Self
 
+from evenhand.core.arguments import checked
 from evenhand.core.calls import Choice, Message, Request
-from evenhand.core.cases import Case
+from evenhand.core.cases import FIELDS, Case
 from evenhand.core.errors import InputError
 from evenhand.core.outcomes import Answered, Outcome, Unscored, all_answered
 from evenhand.core.prompts import tagged
 from evenhand.core.text import fingerprint
+from evenhand.datasets.columns import field_named, folded
 from evenhand.gateway import Model, together
 from evenhand.results.scores import Score
 
@@ -38,9 +40,10 @@ class Metric(ABC):
     def check(self, case: Case) -> None:
         if case.output is None:
             raise InputError(f"{self.name} needs an output, and there is none.")
-        for field in self.requires:
-            if not case.text(field):
-                raise InputError(f"{self.name} needs `{field}`, which is missing or empty.")
+        for name in self.requires:
+            if not case.text(name):
+                raise InputError(f"{self.name} needs `{name}`, which is missing or empty.")
+        case.text("output")
 
     async def compute(self, case: Case) -> Score | Unscored | None:
         """As much as code can tell. None leaves the case to a judge, whose models each get to `measure` it."""
@@ -75,6 +78,11 @@ class JudgedMetric(Metric):
     def version(self) -> str:
         return fingerprint(self.prompt, self.prompt_without_source, self.local_prompts, self.reply_format, self.shows)
 
+    def check(self, case: Case) -> None:
+        super().check(case)
+        self.sections(case)
+
+    @checked
     def with_prompt(self, prompt: str | None = None, *, local_prompts: Sequence[str] | None = None) -> Self:
         """A copy with the user's own wording, in any language, and a version of its own."""
         changed = copy.copy(self)
@@ -84,7 +92,7 @@ class JudgedMetric(Metric):
                 raise InputError(f"The prompt for {self.name} is empty.")
             changed.prompt, changed.prompt_without_source = prompt, None
         if local_prompts is not None:
-            if isinstance(local_prompts, str) or len(local_prompts) != len(self.local_prompts):
+            if len(local_prompts) != len(self.local_prompts):
                 raise InputError(f"{self.name} takes a list of {len(self.local_prompts)} local prompts.")
             changed.local_prompts = tuple(local_prompts)
         return changed
@@ -97,7 +105,12 @@ class JudgedMetric(Metric):
 
     def request(self, case: Case) -> Request:
         prompt = self.prompt if self.has_source(case) else self.prompt_without_source or self.prompt
-        sections = [(name, text) for name, text in self.sections(case).items() if text is not None]
+        shown = ({"system": case.text("system")} if "input" in self.shows else {}) | self.sections(case)
+        sections = [
+            (name, text) if name in (*FIELDS, "system", "source") else ("column", f"{name}:\n{text}")
+            for name, text in shown.items()
+            if text is not None
+        ]
         return Request(
             (
                 Message("system", f"{prompt}\n\n{STAY_A_JUDGE}\n{self.reply_format}"),
@@ -108,7 +121,12 @@ class JudgedMetric(Metric):
         )
 
     def sections(self, case: Case) -> dict[str, str | None]:
-        return {field: case.text(field) for field in self.shows}
+        """The texts that the judge sees. A conversation that is shown whole is not shown again as the input."""
+        repeated = "trajectory" in self.shows and isinstance(case.input, list) and case.is_conversation
+        return {
+            name: None if name == "input" and repeated else case.text(column_in(case, name) or name)
+            for name in self.shows
+        }
 
     def has_source(self, case: Case) -> bool:
         return True
@@ -120,3 +138,11 @@ class JudgedMetric(Metric):
     @abstractmethod
     def weigh(self, case: Case, yes: Sequence[float]) -> Score:
         """The score from a local model's probability of yes for each choice."""
+
+
+def column_in(case: Case, name: str) -> str | None:
+    """What the case calls a column that a user has named, in whatever spelling."""
+    if name in FIELDS:
+        return name
+    other = next((each for each in case.metadata if folded(each) == folded(name)), None)
+    return other or field_named(name, (*FIELDS, "system", "id", "model", "prompt_id"))

@@ -5,6 +5,7 @@ import re
 from evenhand.core.calls import Choice, Message, Skill
 from evenhand.core.cases import Pair
 from evenhand.core.prompts import fill
+from evenhand.metrics.trajectories import transcript
 
 SUPPORTED = """\
 Context: {context}
@@ -50,6 +51,7 @@ Answer: {output}
 Criteria: {criteria}
 Does the answer meet the criteria? Answer yes or no."""
 
+PAIR_GIVEN = "Context: {system}\nContext: {context}\nReference: {expected}\n"
 PAIR = """\
 Question: {question}
 
@@ -65,8 +67,10 @@ _LABELS = ("context", "question", "answer", "reference", "text", "summary", "goa
 
 def pair_choice(pair: Pair) -> Choice:
     """The answers are slot A, then slot B."""
-    a, b = (output.strip() or "(nothing)" for output in (pair.output_a, pair.output_b))
-    prompt = _prompt(PAIR, question=pair.question, a=a, b=b, criteria=pair.criteria)
+    sides = zip(pair.steps, (pair.output_a, pair.output_b), strict=True)
+    a, b = (f"{'' if steps is None else transcript(steps)}\n{output}".strip() or "(nothing)" for steps, output in sides)
+    given = {name: pair.a.text(name) for name in ("system", "context", "expected")}
+    prompt = _prompt(PAIR_GIVEN + PAIR, question=pair.question, a=a, b=b, criteria=pair.criteria, **given)
     return Choice((prompt, Message("assistant", "The better answer is")), (" A", " B"), "compare")
 
 

@@ -47,7 +47,11 @@ class ClaimsMetric(JudgedMetric):
         return case.text("context") is not None
 
     async def compute(self, case: Case) -> Unscored | None:
-        return None if as_text(case.output).strip() else Unscored("The output is empty, so it has no claims to check.")
+        return (
+            None
+            if (case.text("output") or "").strip()
+            else Unscored("The output is empty, so it has no claims to check.")
+        )
 
     def read(self, case: Case, reply: str) -> Score:
         verdict = verdict_in(reply, "claims")
@@ -69,7 +73,7 @@ class ClaimsMetric(JudgedMetric):
         return claim_choices(template, skill, self.sections(case))
 
     def weigh(self, case: Case, yes: Sequence[float]) -> Score:
-        support = claim_support(as_text(case.output), yes)
+        support = claim_support(case.text("output") or "", yes)
         claims = tuple(Claim(sentence, chance >= 0.5) for sentence, chance in support)
         mean = fmean(chance for _, chance in support)
         caveat = "" if self.has_source(case) else " A small model only guesses at any but the commonest facts."

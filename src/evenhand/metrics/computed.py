@@ -9,13 +9,16 @@ from evenhand.core.cases import FIELDS, Case
 from evenhand.core.errors import EvenhandError, InputError, JudgeError, unknown
 from evenhand.core.outcomes import Unscored
 from evenhand.core.text import as_text, fingerprint, shorten
+from evenhand.core.values import readable
+from evenhand.datasets.cells import structure_in
+from evenhand.datasets.columns import field_named
 from evenhand.gateway.blocking import call_function
-from evenhand.metrics.base import Metric
+from evenhand.metrics.base import Metric, column_in
 from evenhand.results.scores import Score
 
 
 class FunctionMetric(Metric):
-    """A function whose parameters are named after the fields that it wants.
+    """A function whose parameters are named after the fields and other columns that it wants.
 
     It returns a score from 0 to 1, a bool, or either with a reason. It may be async.
     """
@@ -24,20 +27,25 @@ class FunctionMetric(Metric):
         self.function = function
         self.name = getattr(function, "__name__", type(function).__name__).strip("<>")
         parameters = inspect.signature(function).parameters.values()
-        self._fields = [each.name for each in parameters if each.name in FIELDS]
-        if any(each.kind is each.VAR_KEYWORD for each in parameters):
-            self._fields = list(FIELDS)
-        needed = [
-            each.name
-            for each in parameters
-            if each.default is each.empty and each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)
-        ]
-        # In `lambda text: ...`, the first parameter is the output whatever its name.
-        self._output_first = bool(needed) and needed[0] not in FIELDS and "output" not in needed
-        for name in needed[self._output_first :]:
-            if name not in FIELDS:
-                raise InputError(f"The metric {self.name}: {unknown('field', name, FIELDS)}")
-        self.requires = tuple(name for name in needed[self._output_first :] if name != "output")
+        named = [each for each in parameters if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)]
+        takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters)
+        self._names = [*(each.name for each in named), *(FIELDS if takes_all else ())]
+        needed = [each.name for each in named if each.default is each.empty]
+        # In `lambda text: ...`, the first parameter is the output whatever its name, unless it names a column.
+        self._first = needed[0] if needed and needed[0] not in FIELDS and "output" not in needed else None
+        self.requires = tuple(name for name in needed if name not in ("output", self._first))
+
+    def check(self, case: Case) -> None:
+        """A function gets values as they are, so they need not be text."""
+        for name in ("output", *self.requires):
+            column = column_in(case, name)
+            if column is None:
+                raise InputError(f"The metric {self.name}: {unknown('field', name, [*FIELDS, *case.metadata])}")
+            value = case.column(column)
+            if column not in case.metadata and (
+                value is None or (name != "output" and isinstance(value, str) and not value.strip())
+            ):
+                raise InputError(f"{self.name} needs `{name}`, which is missing or empty.")
 
     @cached_property
     def version(self) -> str:
@@ -47,9 +55,19 @@ class FunctionMetric(Metric):
             return fingerprint(self.name)
 
     async def compute(self, case: Case) -> Score | Unscored:
-        given = {name: getattr(case, name) for name in self._fields if getattr(case, name) is not None}
+        values = {name: case.column(column) for name in self._names if (column := column_in(case, name))}
+        first = []
+        if self._first:
+            means_output = self._first == "text" or field_named(self._first, ["output"])
+            own = column_in(case, self._first) in case.metadata and not means_output
+            first = [values[self._first] if own else case.output]
+        given = {
+            name: value
+            for name, value in values.items()
+            if name != self._first and (value is not None or name in self.requires)
+        }
         try:
-            return self._read(await call_function(self.function, *[case.output] * self._output_first, **given))
+            return self._read(await call_function(self.function, *first, **given))
         except JudgeError as error:
             return Unscored(str(error))
         except EvenhandError:
@@ -67,14 +85,20 @@ class FunctionMetric(Metric):
 
 
 class ExactMatch(Metric):
-    """The same text, apart from white space at the ends."""
+    """The same text, apart from white space at the ends. Of a list of expected texts, any one will do."""
 
     name = "exact_match"
     requires = ("expected",)
     version = "1"
 
+    def check(self, case: Case) -> None:
+        if case.expected != []:  # An empty list may be the very answer.
+            super().check(case)
+
     async def compute(self, case: Case) -> Score:
-        output, expected = as_text(case.output).strip(), as_text(case.expected).strip()
-        if output == expected or (isinstance(case.output, dict) and case.output == case.expected):
+        output, expected = (case.text("output") or "").strip(), (case.text("expected") or "[]").strip()
+        choices = case.expected if isinstance(case.expected, list | tuple) and not isinstance(case.output, list) else ()
+        same_data = isinstance(case.expected, list | dict) and structure_in(case.output) == case.expected
+        if output == expected or same_data or any(output == readable(each).strip() for each in choices):
             return Score(1.0, "The output is the expected text.")
         return Score(0.0, f"Expected {shorten(expected, 200)!r}, got {shorten(output, 200)!r}.")

@@ -9,6 +9,7 @@ from evenhand.gateway import Model
 from evenhand.metrics.base import STAY_A_JUDGE
 from evenhand.metrics.choices import PAIR, pair_choice
 from evenhand.metrics.replies import TEXT, object_schema, reason_in, verdict_in
+from evenhand.metrics.trajectories import transcript
 from evenhand.results.pairs import Round, Slot
 
 PURPOSE = "pairwise"
@@ -22,6 +23,12 @@ The order of the answers is arbitrary, and neither length nor a confident tone i
 if neither answer is better."""
 REPLY_FORMAT = 'Reply with one JSON object: {"reason": "<a short justification>", "winner": <"A", "B" or "tie">}'
 SCHEMA = object_schema(reason=TEXT, winner={"type": "string", "enum": [slot.value for slot in Slot]})
+MEANINGS = {
+    "system": "The system section is the prompt that both answers were written under.",
+    "context": "The context is what both answers had to draw on.",
+    "expected": "The expected answer is a reference, which you should take as right.",
+    "steps_a": "A steps section is what was done on the way to that answer.",
+}
 _SLOTS = {slot.lower(): slot for slot in Slot}
 
 
@@ -38,7 +45,17 @@ async def measure_round(pair: Pair, model: Model, sample: int) -> Outcome[Round]
 
 def pair_request(pair: Pair) -> Request:
     instructions = PROMPT.format(criteria=pair.criteria or CRITERIA)
-    sections = {"question": pair.question, "answer_a": pair.output_a, "answer_b": pair.output_b}
+    steps_a, steps_b = (None if steps is None else transcript(steps) for steps in pair.steps)
+    given = {name: pair.a.text(name) for name in ("system", "context", "expected")}
+    asked = {
+        "question": pair.question,
+        "steps_a": steps_a,
+        "answer_a": pair.output_a,
+        "steps_b": steps_b,
+        "answer_b": pair.output_b,
+    }
+    sections = {name: text for name, text in (given | asked).items() if text is not None}
+    instructions = "\n".join([instructions, *(meaning for name, meaning in MEANINGS.items() if name in sections)])
     return Request(
         (
             Message("system", f"{instructions}\n\n{STAY_A_JUDGE}\n{REPLY_FORMAT}"),

@@ -7,7 +7,6 @@ from statistics import fmean
 from evenhand.core.calls import Choice
 from evenhand.core.cases import Case
 from evenhand.core.errors import InputError
-from evenhand.core.text import as_text
 from evenhand.metrics import choices
 from evenhand.metrics.claims import claim_choices, claim_support
 from evenhand.metrics.rubric import ScaleMetric
@@ -135,9 +134,9 @@ the tool results show over what the agent says it did. A detour or a mended erro
     def sections(self, case: Case) -> dict[str, str | None]:
         steps, answer = (case.output, None) if case.trajectory is None else (case.trajectory, case.output)
         return super().sections(case) | {
-            "input": case.text("input") or first_request(steps),
+            "input": (None if case.is_conversation else case.text("input")) or first_request(steps),
             "trajectory": transcript(steps),
-            "output": None if answer is None else as_text(answer),
+            "output": None if answer is None else case.text("output"),
         }
 
     def local_fields(self, case: Case) -> dict[str, str | None]:

@@ -1,8 +1,10 @@
 """A metric from whatever the user gave for one."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from typing import Any
 
+from evenhand.core.arguments import checked
 from evenhand.core.errors import InputError, SettingsError, unknown
 from evenhand.metrics.base import JudgedMetric, Metric
 from evenhand.metrics.claims import Faithfulness, Hallucination
@@ -25,6 +27,7 @@ JUDGED: dict[str, JudgedMetric] = {
 BUILT_IN: dict[str, Metric] = {**JUDGED, ExactMatch.name: ExactMatch()}
 
 
+@checked
 def get_metric(name: str) -> JudgedMetric:
     """A built-in metric, to read its `prompt` or to change it with `with_prompt`."""
     if name not in JUDGED:
@@ -44,3 +47,16 @@ def resolve_metric(metric: MetricLike, prompts: Mapping[str, str]) -> Metric:
     if not isinstance(metric, str) or metric not in BUILT_IN:
         raise InputError(unknown("metric", metric, BUILT_IN))
     return JUDGED[metric].with_prompt(prompts[metric]) if metric in prompts else BUILT_IN[metric]
+
+
+def named_apart(metrics: Sequence[Metric]) -> list[Metric]:
+    """Results go by their metric's name, and two rubrics can start alike."""
+    named: dict[str, Metric] = {}
+    for place, metric in enumerate(metrics):
+        if any((metric.name, metric.version) == (each.name, each.version) for each in metrics[:place]):
+            raise InputError(f"Two metrics are both called {metric.name!r}, and are the same.")
+        if twins := sum(each.name == metric.name for each in metrics[:place]):
+            metric = copy(metric)
+            metric.name = f"{metric.name} #{twins + 1}"
+        named[metric.name] = metric
+    return list(named.values())

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from evenhand.core.arguments import checked
 from evenhand.core.calls import Choice
 from evenhand.core.cases import FIELDS, Case
 from evenhand.core.errors import InputError, unknown
@@ -49,11 +50,15 @@ class ScaleMetric(JudgedMetric):
 
 
 class Rubric(ScaleMetric):
-    """The user's own question or criteria, in any language. The top of the scale must be the best."""
+    """The user's own question or criteria, in any language. The top of the scale must be the best.
 
-    shows = ("input", "context", "expected", "trajectory", "output")
+    `shows` names further columns that the judge sees.
+    """
+
+    shows: tuple[str, ...] = ("input", "context", "expected", "trajectory", "output")
     local_prompts = (choices.MEETS_RUBRIC,)
 
+    @checked
     def __init__(
         self,
         criteria: str,
@@ -61,10 +66,11 @@ class Rubric(ScaleMetric):
         *,
         name: str | None = None,
         requires: Sequence[str] = (),
+        shows: Sequence[str] = (),
     ) -> None:
-        if not isinstance(criteria, str) or not criteria.strip():
+        if not criteria.strip():
             raise InputError("A rubric needs some text.")
-        if len(scale) != 2 or not -math.inf < scale[0] < scale[1] < math.inf:
+        if not -math.inf < scale[0] < scale[1] < math.inf:
             raise InputError(f"A rubric's scale is (lowest, highest), such as (0, 10), not {scale}.")
         for field in requires:
             if field not in FIELDS:
@@ -73,6 +79,8 @@ class Rubric(ScaleMetric):
         self.name = name or shorten(criteria, 60)
         self.scale = scale
         self.requires = tuple(requires)
+        self._further = tuple(dict.fromkeys(name for name in shows if name not in FIELDS))
+        self.shows = (*self.shows[:-1], *self._further, "output")
         self.prompt = (
             f"Judge the output against these criteria.\n\n{criteria}\n\n"
             f"Unless the criteria say what the scores mean: {scale[1]:g} means that the output fully meets them "
@@ -81,6 +89,12 @@ class Rubric(ScaleMetric):
         )
         super().__init__()
 
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (*super().columns, *self._further)
+
     def local_fields(self, case: Case) -> dict[str, str | None]:
-        context = "\n".join(filter(None, (case.text("context"), case.text("trajectory"))))
-        return super().local_fields(case) | {"criteria": self.criteria, "context": context}
+        fields = super().local_fields(case)
+        further = (f"{name} - {fields[name]}" for name in self._further if fields[name])
+        context = "\n".join(filter(None, (case.text("system"), fields["context"], fields["trajectory"], *further)))
+        return fields | {"criteria": self.criteria, "context": context}

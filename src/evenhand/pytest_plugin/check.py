@@ -1,12 +1,13 @@
 """The `check` fixture. `__tracebackhide__` makes a failure show at the user's line."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
 import pytest
 
-from evenhand.core.cases import Case, Pair
-from evenhand.core.errors import InputError, unknown
+from evenhand.core.arguments import checked
+from evenhand.core.cases import FIELDS, Case, Pair
+from evenhand.core.errors import InputError
 from evenhand.core.text import printable
 from evenhand.gateway import blocking, current_run
 from evenhand.judges.base import JudgeLike
@@ -28,6 +29,7 @@ class Details(TypedDict, total=False):
     context: Any
     expected: Any
     trajectory: Any
+    metadata: Mapping[str, Any] | None
     judge: JudgeLike | None
     threshold: float | None
     repeats: int
@@ -36,12 +38,8 @@ class Details(TypedDict, total=False):
 
 
 async def _judged(metric: MetricLike, output: Any, details: Details, *, asserted: bool) -> Result:
-    for key in details.keys() - Details.__annotations__.keys():
-        raise InputError(unknown("argument", key, Details.__annotations__))
     scorer = make_scorer(metric, details.get("judge"), details.get("threshold"), details.get("repeats", 1))
-    case = Case(
-        output, details.get("input"), details.get("context"), details.get("expected"), details.get("trajectory")
-    )
+    case = Case.of(output, *map(details.get, FIELDS[1:]), metadata=details.get("metadata"))
     result = await scorer.recorded(case, details.get("name"), asserted)
     if result.score is None:
         raise NotJudged(_explained(f"{result.metric} was not judged, which says nothing of the output.", result))
@@ -84,6 +82,7 @@ class _Named:
     def __call__(self, output: Any = None, **details: Unpack[Details]) -> Result:
         return blocking(self.awaitable)(output, **details)
 
+    @checked
     async def awaitable(self, output: Any = None, **details: Unpack[Details]) -> Result:
         return await _judged(self._metric, output, details, asserted=True)
 
@@ -91,13 +90,16 @@ class _Named:
 class Checker:
     """Each method fails the test unless the judge passes the output, and has an async twin with an `a` prefix."""
 
+    @checked
     async def ascore(self, metric: MetricLike, output: Any = None, **details: Unpack[Details]) -> Result:
         return await _judged(metric, output, details, asserted=True)
 
+    @checked
     async def ameasure(self, metric: MetricLike, output: Any = None, **details: Unpack[Details]) -> Result:
         """Record a score for the regression gate. A low one does not fail the test, but a missing one does."""
         return await _judged(metric, output, details, asserted=False)
 
+    @checked
     async def acompare(
         self,
         question: Any,

@@ -111,6 +111,26 @@ def analyse(
     )
 
 
+def with_unusable(
+    result: PairwiseAnalysisResult, faults: Sequence[str], each: int, min_coverage: float
+) -> PairwiseAnalysisResult:
+    """Count rows that made no pair against coverage, as `each` unscored pairs or votes."""
+    if not faults:
+        return result
+    orders = 2 if result.judge else 1
+    asked = result.total_comparisons + len(faults) * each * orders
+    coverage = result.coverage * result.total_comparisons / asked
+    result = replace(
+        result, total_comparisons=asked, coverage=coverage, errors=result.errors | {faults[0]: len(faults) * each}
+    )
+    if result.inconclusive or reaches(coverage, min_coverage):
+        return result
+    conclusion = f"Inconclusive: {counted(len(faults), 'row')} could not be used."
+    return replace(
+        result, conclusion=conclusion, inconclusive=True, significant=False, best_model=None, worst_model=None
+    )
+
+
 def _win_rates(models: Sequence[str], wins: Floats) -> tuple[dict[str, float], dict[str, dict[str, float]]]:
     """Overall and head to head."""
     rates, matrix = {}, {}

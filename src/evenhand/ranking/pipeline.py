@@ -7,10 +7,11 @@ from typing import Any, TypedDict
 
 from evenhand.cases.answers import check_field
 from evenhand.config.settings import load_settings
+from evenhand.core.arguments import checked
 from evenhand.core.cases import Case, Pair
 from evenhand.core.errors import InputError, announce, unknown
 from evenhand.core.outcomes import Cost, Planned
-from evenhand.core.text import as_text, listed
+from evenhand.core.text import listed
 from evenhand.gateway import current_run
 from evenhand.gateway.journal import Recording
 from evenhand.judges.base import JudgeLike
@@ -20,7 +21,7 @@ from evenhand.ranking.result import Comparisons, PairwiseAnalysisResult
 from evenhand.ranking.tournament import compare_pairs, conflict_of_interest
 from evenhand.results.pairs import ComparedPair, Comparison, Round, Slot
 
-Dataset = Sequence[Mapping[str, Any]]
+Dataset = Sequence[Any]
 _SLOTS = {slot.share: slot for slot in Slot}
 
 
@@ -55,20 +56,20 @@ class TaskResults(TypedDict):
     grader_results: list[GraderResult]
 
 
+@checked
 def prepare_comparison_data(
     instruction: Any, model_outputs: Mapping[str, Any]
 ) -> tuple[list[dict[str, Any]], list[str]]:
     """Each pair of outputs in both orders, and the models' names. Datasets can be added together."""
-    if not isinstance(model_outputs, Mapping):
-        raise InputError("model_outputs must be a dictionary from each model's name to its output.")
-    outputs = {model: as_text(output) for model, output in model_outputs.items() if output is not None}
+    cases = {model: Case.of(output, instruction) for model, output in model_outputs.items()}
+    outputs = {model: case.text("output") for model, case in cases.items() if case.output is not None}
     check_field(list(outputs), "model_outputs")
     if missing := [model for model in model_outputs if model not in outputs]:
         announce([f"Left out the pairs with {listed(missing)}, whose answer is missing."])
     dataset = [
         {
             "evaluation_data": {
-                "instruction": as_text(instruction),
+                "instruction": cases[first].text("input") or "",
                 "response_a": outputs[first],
                 "response_b": outputs[second],
             },
@@ -80,6 +81,7 @@ def prepare_comparison_data(
     return dataset, list(model_outputs)
 
 
+@checked
 async def run_pairwise_evaluation(
     dataset: Dataset,
     max_concurrency: int | None = None,
@@ -129,6 +131,7 @@ def _joined(forward: GraderResult, swapped: GraderResult) -> Comparison:
     return Comparison.of(forward.as_round(), swapped.as_round(), forward.judge or "")
 
 
+@checked
 def analyze_and_rank_models(
     dataset: Dataset,
     grader_results: Sequence[GraderResult],
@@ -165,6 +168,7 @@ def analyze_and_rank_models(
     return result
 
 
+@checked
 async def evaluate_task(
     instruction: Any,
     model_outputs: Mapping[str, Any],

@@ -1,6 +1,6 @@
 """A ranking's outcome."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from os import PathLike
@@ -8,8 +8,12 @@ from typing import Any
 
 from typing_extensions import TypedDict
 
+from evenhand.cases.slices import Slice, by_column
+from evenhand.core.arguments import checked
+from evenhand.core.cases import Pair
 from evenhand.core.figures import Interval, figure, span
 from evenhand.core.outcomes import Cost
+from evenhand.core.plain import plain
 from evenhand.core.text import counted
 from evenhand.datasets import write_rows
 from evenhand.display.sections import Block, Facts, Listing, Matrix, Section, Table
@@ -71,6 +75,7 @@ class PairwiseAnalysisResult(Evaluation):
     errors: dict[str, int] = field(default_factory=dict)
     """The commonest reasons for unscored pairs, and how many pairs each cost."""
     notes: tuple[str, ...] = ()
+    slices: "list[Slice[PairwiseAnalysisResult]]" = field(default_factory=list)
     pairs: Iterable[ComparedPair] = apart()
 
     kind = "ranking"
@@ -95,14 +100,19 @@ class PairwiseAnalysisResult(Evaluation):
             rows.append(row)
         return rows
 
-    def preferences(self) -> list[dict[str, str]]:
-        """`prompt, chosen, rejected` for each pair in which one output won in both orders."""
+    def to_dict(self) -> dict[str, Any]:
+        slices = [each.to_dict() for each in self.slices]
+        return {**plain(replace(self, slices=[])), "slices": slices}
+
+    def preferences(self) -> list[dict[str, Any]]:
+        """`prompt, chosen, rejected` for each pair in which one output won in both orders, with its other columns."""
         sides = ((each.pair, each.comparison.winner) for each in self.pairs)
         won = [
             pair if winner is Winner.A else pair.swapped() for pair, winner in sides if winner in (Winner.A, Winner.B)
         ]
-        return [{"prompt": pair.question, "chosen": pair.output_a, "rejected": pair.output_b} for pair in won]
+        return list(map(_preference, won))
 
+    @checked
     def save_preferences(self, path: str | PathLike[str]) -> int:
         rows = self.preferences()
         write_rows(path, rows)
@@ -124,6 +134,7 @@ class PairwiseAnalysisResult(Evaluation):
             blocks.append(self._leaderboard(caption, control["ratings"], list(control["ratings"])))
         if self.corrected:
             blocks.append(self._corrected(self.corrected))
+        blocks += (_slices_table(column, slices) for column, slices in by_column(self.slices).items())
         return Section("Ranking", self.conclusion, [*blocks, self._facts(), _listing(self.pairs)], self.notes)
 
     def _leaderboard(self, caption: str, ratings: dict[str, Rating], order: list[str]) -> Table:
@@ -193,6 +204,32 @@ class Comparisons(Evaluation):
 
     def section(self) -> Section:
         return Section("Pairs", self.conclusion, [_listing(self.pairs)])
+
+
+def _preference(won: Pair) -> dict[str, Any]:
+    row = {"prompt": won.question, "chosen": won.output_a, "rejected": won.output_b}
+    given = {name: value for name in ("system", "context", "expected") if (value := getattr(won.a, name)) is not None}
+    return row | given | {name: value for name, value in won.metadata.items() if name not in row}
+
+
+def _slices_table(column: str, slices: Sequence[Slice[PairwiseAnalysisResult]]) -> Table:
+    rows, bars = [], []
+    for each in slices:
+        found = each.figures
+        for model, rate in {model: found.win_rates.get(model) for model in found.models}.items():
+            bars.append(bar := _interval(found.ratings.get(model)))
+            rows.append(
+                [
+                    f"{each.name}: {model}",
+                    figure(rate, ".1%"),
+                    figure(bar, ".0f"),
+                    span(bar, ".0f"),
+                    f"{found.prompts:,}",
+                ]
+            )
+    return Table(
+        f"By {column}", [column, "Win rate", "Rating", "95% interval", "Prompts"], rows, bars=bars, bar_style=".0f"
+    )
 
 
 def _listing(pairs: Iterable[ComparedPair]) -> Listing:

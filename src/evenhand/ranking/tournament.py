@@ -3,18 +3,22 @@
 import asyncio
 import random
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
+from typing import Unpack
 
 import numpy as np
 
 from evenhand.cases.answers import Answers, read_answers
+from evenhand.cases.slices import By, Key, Slice
+from evenhand.core.arguments import checked
 from evenhand.core.cases import Pair
 from evenhand.core.errors import InputError, announce
 from evenhand.core.outcomes import Planned, made
 from evenhand.core.text import listed
-from evenhand.datasets import Source
+from evenhand.datasets import Reading, Source
 from evenhand.gateway import blocking, current_run, gather
 from evenhand.gateway.journal import Recording
 from evenhand.judges.base import Judge, JudgeLike
@@ -23,7 +27,7 @@ from evenhand.judges.names import resolve_judge
 from evenhand.labels.correction import corrected_mean
 from evenhand.labels.filled import pair_labels
 from evenhand.providers.vendors import split_name
-from evenhand.ranking.analysis import Control, analyse_pairs, check_options
+from evenhand.ranking.analysis import Control, analyse_pairs, check_options, with_unusable
 from evenhand.ranking.result import Adaptive, Corrected, PairwiseAnalysisResult
 from evenhand.results.pairs import ComparedPair
 from evenhand.stats.intervals import Floats
@@ -33,22 +37,27 @@ MAX_PAIRS = 2_000_000
 _PROMPTS_AT_ONCE = 5  # Not tied to max_concurrency, so that a rerun asks for the same pairs.
 
 
+@checked
 async def arank_models(
     source: Source,
     judge: JudgeLike | None = None,
     *,
     criteria: str | None = None,
-    models: Sequence[str] = (),
+    models: Sequence[str] | None = None,
     adaptive: bool = False,
     control: Control | None = None,
     labels: Source | None = None,
     seed: int = 0,
+    by: By = None,
+    **reading: Unpack[Reading],
 ) -> PairwiseAnalysisResult:
     """Rank the answers in a file or in rows: `prompt, model, output`, or `prompt` and one column a model."""
     check_options(control, seed)
     if adaptive and labels is not None:
         raise InputError("Labels correct a ranking of all pairs, so they do not go with an adaptive one.")
-    answers = read_answers(source, models)
+    if adaptive and by:
+        raise InputError("An adaptive ranking stops on the whole, having barely seen some slices, so it has none.")
+    answers = read_answers(source, models or (), by, **reading)
     if answers.pair_count > MAX_PAIRS and not adaptive:
         raise InputError(
             f"These answers make {answers.pair_count:,} pairs, over the limit of {MAX_PAIRS:,}. "
@@ -71,6 +80,11 @@ async def arank_models(
         result = replace(result, adaptive=Adaptive(still_running=left, round_robin_comparisons=2 * answers.pair_count))
     if labelled is not None and len(labelled) == len(pairs):
         result = replace(result, corrected=_corrected(result.models, pairs, labelled))
+    result = with_unusable(result, answers.unusable, len(answers.models) - 1, run.settings.min_coverage)
+    if by:
+        result = replace(
+            result, slices=await asyncio.to_thread(_slices, pairs, answers, run.settings.min_coverage, seed)
+        )
     return await recording.finished(replace(result, notes=notes + announce(result.notes)))
 
 
@@ -112,6 +126,22 @@ async def _race(
         for on_one_prompt in shares.values():
             race.record(on_one_prompt)
     return compared, [models[place] for place in race.running]
+
+
+def _slices(
+    pairs: Sequence[ComparedPair], answers: Answers, min_coverage: float, seed: int
+) -> list[Slice[PairwiseAnalysisResult]]:
+    parts: defaultdict[Key, list[ComparedPair]] = defaultdict(list)
+    for each in pairs:
+        cases = answers.by_prompt[each.pair.a.prompt].values()
+        for column in answers.slicer.columns:  # The value may stand on only one of a prompt's rows.
+            value = next((found for case in cases if (found := case.column(column)) not in (None, "")), None)
+            for key in answers.slicer.keys_in(column, value):
+                parts[key].append(each)
+    models = {key: list({model for each in part for model in each.pair.models}) for key, part in parts.items()}
+    return answers.slicer.ordered(
+        {key: analyse_pairs(models[key], part, min_coverage, seed) for key, part in parts.items()}
+    )
 
 
 def _corrected(models: Sequence[str], pairs: Sequence[ComparedPair], labels: Floats) -> dict[str, Corrected]:

@@ -1,19 +1,24 @@
 """Ranking comparisons that people or a judge already made."""
 
 from array import array
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Unpack
 from unicodedata import normalize
 
 import numpy as np
 
 from evenhand.cases.answers import MAX_MODELS, check_field, check_spelling, never_compared
+from evenhand.cases.slices import By, Key, Slicer
+from evenhand.core.arguments import checked, one_or_more
 from evenhand.core.errors import InputError, announce
 from evenhand.core.text import counted
-from evenhand.datasets import Row, Rows, Source, read_rows
+from evenhand.datasets import Reading, Row, Rows, Source, read_rows
 from evenhand.gateway import current_run
 from evenhand.labels.spellings import read_winner
-from evenhand.ranking.analysis import Control, analyse, check_options
+from evenhand.ranking.analysis import Control, analyse, check_options, with_unusable
 from evenhand.ranking.result import PairwiseAnalysisResult
 from evenhand.results.pairs import Winner
 from evenhand.stats.bradley_terry import Indices, Votes
@@ -35,14 +40,19 @@ class _Kind:
         return names.get(self.winner.strip().casefold())
 
 
-def rank_votes(source: Source, *, control: Control | None = None, seed: int = 0) -> PairwiseAnalysisResult:
+@checked
+def rank_votes(
+    source: Source, *, control: Control | None = None, seed: int = 0, by: By = None, **reading: Unpack[Reading]
+) -> PairwiseAnalysisResult:
     """Rank `model_a, model_b, winner` rows. Votes that share a `prompt_id` are resampled together."""
     check_options(control, seed)
     run = current_run()
     sizes = ["length_a", "length_b", "output_a", "output_b"] if control else []
-    table = read_rows(source, ["model_a", "model_b", "winner"], ["prompt_id", "prompt", *sizes])
+    table = read_rows(source, ["model_a", "model_b", "winner"], ["prompt_id", "prompt", *sizes], **reading)
+    slicer = Slicer([table.column(name) for name in one_or_more(by or ())], table.name)
+    faults: list[str] = []
+    kinds, kind, prompt, loose = _read(table, _usable(table, faults))
     lengths = _lengths(table) if control else None
-    kinds, kind, prompt, loose = _read(table)
     models = sorted({name for each in kinds if each.model_a != each.model_b for name in (each.model_a, each.model_b)})
     check_spelling(models, table.name)
     check_field(models, table.name)
@@ -63,19 +73,52 @@ def rank_votes(source: Source, *, control: Control | None = None, seed: int = 0)
             f"With no prompt_id, {counted(loose, 'vote')} counted as a prompt each. "
             "If some share a prompt, the intervals are too narrow."
         )
-    decided = asked.share[np.isin(asked.share, (0, 1))]
-    result = analyse(models, asked, run.settings.min_coverage, seed, lengths=None if lengths is None else lengths[real])
-    result = replace(
-        result,
-        first_slot_rate=float(decided.mean()) if len(decided) else None,
-        notes=announce([*notes, *result.notes]),
+    min_coverage = run.settings.min_coverage
+    parts: defaultdict[Key, list[int]] = defaultdict(list)
+    for place, row in enumerate(compress(_usable(table, []), real) if by else ()):
+        for key in (key for column in slicer.columns for key in slicer.keys_in(column, row.structured(column))):
+            parts[key].append(place)
+    slices = {key: _analyse(models, asked.where(np.array(places)), min_coverage, seed) for key, places in parts.items()}
+    result = with_unusable(
+        _analyse(models, asked, min_coverage, seed, None if lengths is None else lengths[real]), faults, 1, min_coverage
     )
+    result = replace(result, notes=announce([*notes, *result.notes]), slices=slicer.ordered(slices))
     run.record(result.kind).finish(result)
     run.journal.wait()
     return result
 
 
-def _read(table: Rows) -> tuple[list[_Kind], Indices, Indices, int]:
+def _analyse(
+    models: Sequence[str], votes: Votes, min_coverage: float, seed: int, lengths: Floats | None = None
+) -> PairwiseAnalysisResult:
+    """Among the models that have a vote here."""
+    present, numbers = np.unique([votes.first, votes.second], return_inverse=True)
+    first, second = numbers.reshape(2, -1)
+    votes = replace(votes, models=len(present), first=first, second=second)
+    decided = votes.share[np.isin(votes.share, (0, 1))]
+    result = analyse([models[place] for place in present], votes, min_coverage, seed, lengths)
+    return replace(result, first_slot_rate=float(decided.mean()) if len(decided) else None)
+
+
+def _usable(table: Rows, faults: list[str]) -> Iterable[Row]:
+    """With `skip_invalid`, the rows that are votes. The others' faults are added to `faults`."""
+
+    def usable(row: Row) -> bool:
+        names = [(row.text(side) or "").casefold() for side in ("model_a", "model_b")]
+        try:
+            if not all(names):
+                raise row.error(row.fault or f"{'model_b' if names[0] else 'model_a'} is missing.")
+            if (row.text("winner") or "").strip().casefold() not in names:
+                read_winner(row, "winner")
+        except InputError as error:
+            faults.append(str(error))
+            return False
+        return True
+
+    return filter(usable, table) if table.lenient else table
+
+
+def _read(table: Rows, rows: Iterable[Row]) -> tuple[list[_Kind], Indices, Indices, int]:
     """The kinds of row, each row's kind and prompt, and how many rows name no prompt."""
     column = next((name for name in ("prompt_id", "prompt") if name in table.columns), "prompt_id")
     kinds: list[_Kind] = []
@@ -83,7 +126,7 @@ def _read(table: Rows) -> tuple[list[_Kind], Indices, Indices, int]:
     prompts: dict[str, int] = {}
     models: set[str | None] = set()
     kind, prompt = array("q"), array("q")
-    for row in table:
+    for row in rows:
         key = row.text("model_a"), row.text("model_b"), row.text("winner")
         if (place := places.get(key)) is None:
             if not key[0] or not key[1]:
@@ -126,9 +169,9 @@ def _lengths(table: Rows) -> Floats:
         return length
 
     if {"length_a", "length_b"} <= set(table.columns):
-        pairs = ((stated(row, "length_a"), stated(row, "length_b")) for row in table)
+        pairs = ((stated(row, "length_a"), stated(row, "length_b")) for row in _usable(table, []))
     elif {"output_a", "output_b"} <= set(table.columns):
-        pairs = ((len(row.text("output_a") or ""), len(row.text("output_b") or "")) for row in table)
+        pairs = ((len(row.text("output_a") or ""), len(row.text("output_b") or "")) for row in _usable(table, []))
     else:
         raise InputError(f"{table.name}: to control for length, add length_a and length_b, or output_a and output_b.")
     return np.fromiter(pairs, dtype=(float, 2))

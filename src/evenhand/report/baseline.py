@@ -10,9 +10,9 @@ from pydantic import BaseModel, Field
 
 from evenhand.config.settings import project_root
 from evenhand.core.errors import InputError, JudgeError
-from evenhand.core.text import fingerprint
+from evenhand.core.text import as_text, fingerprint
 from evenhand.datasets.atomic import replacing
-from evenhand.datasets.objects import read_versioned
+from evenhand.datasets.versioned import read_versioned
 from evenhand.report.stored import StoredRun
 from evenhand.results.scores import ScoredCase
 
@@ -42,8 +42,11 @@ def keyed(items: Iterable[ScoredCase]) -> dict[Key, ScoredCase]:
     """Scores by the name that a baseline knows them by, and their metric."""
     found: dict[Key, ScoredCase] = {}
     seen: Counter[Key] = Counter()
+    items = list(items)
+    ids = Counter((item.case.id, item.result.metric) for item in items)
     for item in items:
-        name = item.name
+        # Baselines have always known a row by its id, so its model is added only where the id is not enough.
+        name = item.name if item.check or ids[item.case.id, item.result.metric] > 1 else as_text(item.case.id)
         if check := item.check:  # pytest builds a parametrised test's id from its values, which may be judged text.
             test = re.sub(r"(?<=\[).*(?=\])", lambda values: fingerprint(values[0]), check.test, flags=re.DOTALL)
             name = test + name.removeprefix(check.test)

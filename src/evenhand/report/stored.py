@@ -6,16 +6,18 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
 from evenhand.audit.results import Audit
-from evenhand.config.settings import Settings
+from evenhand.config.settings import Settings, load_settings
 from evenhand.conversation.cohort import Grades
+from evenhand.core.arguments import checked
 from evenhand.core.errors import InputError
 from evenhand.core.usage import Account, Usage
+from evenhand.gateway.current import open_run
 from evenhand.ranking.result import Comparisons, PairwiseAnalysisResult
 from evenhand.results.evaluation import Evaluation
 from evenhand.results.scores import ScoredCase
 from evenhand.scoring.checks import Checks
 from evenhand.scoring.scores import Scores
-from evenhand.store.records import FILE_NAME, RunInfo, Runs, open_records
+from evenhand.store.records import FILE_NAME, RunInfo, Runs, read_records
 from evenhand.store.stored import stored_evaluations
 from evenhand.tuning.result import Optimization
 
@@ -28,7 +30,7 @@ _KINDS: dict[str, type[Evaluation]] = {
 def recorded_runs(settings: Settings) -> Iterator[Runs]:
     if not (settings.records_dir / FILE_NAME).exists():
         raise InputError(f"No run is recorded in {settings.records_dir} yet.")
-    with closing(open_records(settings.records_dir)) as database:
+    with closing(read_records(settings.records_dir)) as database:
         yield Runs(database)
 
 
@@ -44,6 +46,10 @@ class StoredRun:
             info = runs.find(id)
             restored = (_KINDS[each.kind].restore(each) for each in stored_evaluations(runs.database, info))
             return cls(info, [each for each in restored if each is not None], runs.spending(info.id))
+
+    @property
+    def id(self) -> str:
+        return self.info.id
 
     @property
     def usage(self) -> Usage:
@@ -75,3 +81,11 @@ class StoredRun:
     @property
     def conclusive(self) -> bool:
         return self.info.status == "done" and all(each.conclusive for each in self.scores)
+
+
+@checked
+def load_run(id: str | None = None) -> StoredRun:
+    """A recorded run, by default the last. Its `evaluations` are the results that its jobs returned."""
+    if run := open_run():
+        run.journal.wait()
+    return StoredRun.load(run.settings if run else load_settings(), id)

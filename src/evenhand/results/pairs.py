@@ -157,4 +157,6 @@ class ComparedPair:
         pair = self.pair
         shown = {"prompt": pair.question, "model_a": pair.a.model, "model_b": pair.b.model}
         outputs = {"output_a": pair.output_a, "output_b": pair.output_b}
-        return {**shown, **outputs, **plain(self.comparison), "winner": self.comparison.leader}
+        given = {name: getattr(pair.a, name) for name in ("system", "context", "expected")}
+        own = {"metadata": pair.metadata, "metadata_a": pair.a.metadata, "metadata_b": pair.b.metadata}
+        return {**shown, **outputs, **given, **own, **plain(self.comparison), "winner": self.comparison.leader}

@@ -111,7 +111,7 @@ class ScoredCase:
     @property
     def name(self) -> str:
         if self.check is None:
-            return as_text(self.case.id)
+            return as_text(self.case.id) + (f" ({self.case.model})" if self.case.model else "")
         if self.check.label:
             return f"{self.check.test} ({self.check.label})"
         return self.check.test if self.check.number == 1 else f"{self.check.test} #{self.check.number}"
@@ -130,7 +130,8 @@ class ScoredCase:
         return {"failed": self.failed, "unscored": self.result.score is None, "split": split}
 
     def to_dict(self) -> dict[str, Any]:
-        return {"id": self.case.id} | self.result.to_dict()
+        model = {} if self.case.model is None else {"model": self.case.model}
+        return {"id": self.case.id, **model, **self.result.to_dict(), "metadata": self.case.metadata}
 
     def in_full(self) -> dict[str, Any]:
         """With the case, and its place in a test."""

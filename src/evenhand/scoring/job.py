@@ -1,17 +1,18 @@
 """Scoring many cases. They stream through to the records, so memory stays flat."""
 
-from collections import Counter
 from collections.abc import Sequence
+from typing import Unpack
 
 from evenhand.cases.loader import Cases
-from evenhand.core.arguments import one_or_more
+from evenhand.cases.slices import By, Slicer
+from evenhand.core.arguments import checked
 from evenhand.core.cases import Case
 from evenhand.core.errors import InputError
 from evenhand.core.outcomes import made
-from evenhand.datasets import Source
+from evenhand.datasets import Reading, Source
 from evenhand.gateway import blocking, current_run, stream, together
 from evenhand.judges.base import JudgeLike
-from evenhand.judges.shortcuts import make_scorer
+from evenhand.judges.shortcuts import make_metrics, make_scorer
 from evenhand.labels.filled import output_labels
 from evenhand.labels.spellings import Scale
 from evenhand.metrics.registry import MetricLike
@@ -20,6 +21,7 @@ from evenhand.scoring.corrected import Correction
 from evenhand.scoring.scores import Scores, ScoresTally
 
 
+@checked
 async def ascore_file(
     path: Source,
     metrics: MetricLike | Sequence[MetricLike],
@@ -29,29 +31,30 @@ async def ascore_file(
     repeats: int = 1,
     labels: Source | None = None,
     label_scale: Scale | None = None,
+    by: By = None,
+    **reading: Unpack[Reading],
 ) -> Scores:
     """Score every row against one metric or several. All rows are checked before any call.
 
     `labels` holds people's labels for a random sample of the rows, which correct the mean in `corrected`.
+    `by` names a column, for the same figures on each of its values.
     """
-    scorers = [make_scorer(metric, judge, threshold, repeats) for metric in one_or_more(metrics)]
-    found = [scorer.metric for scorer in scorers]
-    names = Counter(metric.name for metric in found)
-    if not names:
+    found = make_metrics(metrics)
+    scorers = [make_scorer(metric, judge, threshold, repeats) for metric in found]
+    if not found:
         raise InputError("There is nothing to score by. Give a metric or a rubric.")
-    if len(names) < len(found):
-        raise InputError(f"Two metrics are both called {names.most_common(1)[0][0]!r}.")
-    if labels is not None and len(names) > 1:
+    if labels is not None and len(found) > 1:
         raise InputError("The labels answer one question, so they go with one metric.")
     run = current_run()
-    cases = Cases(path, [name for metric in found for name in metric.columns])
-    run.progress.expect(cases.check(*(metric.check for metric in found)))
+    cases = Cases(path, [name for metric in found for name in metric.columns], **reading)
+    slicer = Slicer.of(cases, by)
+    run.progress.expect(cases.check(*(metric.check for metric in found), slicer.keys))
     labelled = None if labels is None else output_labels(labels, label_scale, cases)
 
     async def score_case(case: Case) -> list[ScoredCase]:
         return [ScoredCase(case, result) for result in made(await together(scorer(case) for scorer in scorers))]
 
-    recording, tally, judged = run.record(Scores.kind), ScoresTally(run.settings.min_coverage), []
+    recording, tally, judged = run.record(Scores.kind), ScoresTally(run.settings.min_coverage, slicer=slicer), []
     async for items in stream(cases, score_case):
         for item in items:
             recording.add(item)

@@ -2,12 +2,14 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from evenhand.cases.slices import Key, Slice, Slicer, by_column
 from evenhand.core.figures import figure
-from evenhand.core.text import as_text, counted, shorten
+from evenhand.core.text import counted, shorten
+from evenhand.datasets.writing import flat
 from evenhand.display.sections import Block, Facts, Histograms, Listing, Section, Table
 from evenhand.results.evaluation import Evaluation, apart
 from evenhand.results.scores import ScoredCase
@@ -16,6 +18,7 @@ from evenhand.scoring.summary import HEADERS, MetricSummary, MetricTally
 from evenhand.store.stored import StoredEvaluation
 
 LOWEST_KEPT = 100
+NO_MODEL = "(no model)"
 
 
 class Low(NamedTuple):
@@ -26,10 +29,52 @@ class Low(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Scores(Evaluation):
+class Figures:
+    metrics: dict[str, MetricSummary] = field(default_factory=dict)
+    models: dict[str, dict[str, MetricSummary]] = field(default_factory=dict)
+    """Each model's own `metrics`, when the outputs are from several."""
+
+    def summaries(self) -> list[tuple[str, MetricSummary]]:
+        """The means that stand on their own, each with its name. One over several models describes none of them."""
+        if not self.models:
+            return list(self.metrics.items())
+        several = len(self.metrics) > 1
+        return [
+            (f"{model}, {name}" if several else model, own[name])
+            for name in self.metrics
+            for model, own in self.models.items()
+            if name in own
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        """With several metrics there is no one mean, so each has its own under `metrics`."""
+        each = {name: summary.to_dict() for name, summary in self.metrics.items()}
+        overall = next(iter(each.values())) if len(each) == 1 else dict.fromkeys(("mean", "low", "high", "pass_rate"))
+        models = {"models": {name: Figures(own).to_dict() for name, own in self.models.items()}} if self.models else {}
+        return overall | {"coverage": self.coverage, "conclusive": self.conclusive, "metrics": each, **models}
+
+    @property
+    def asked(self) -> int:
+        return sum(each.asked for each in self.metrics.values())
+
+    @property
+    def scored(self) -> int:
+        return sum(each.scored for each in self.metrics.values())
+
+    @property
+    def coverage(self) -> float:
+        return self.scored / max(1, self.asked)
+
+    @property
+    def conclusive(self) -> bool:
+        return bool(self.metrics) and all(summary.conclusive for _, summary in self.summaries())
+
+
+@dataclass(frozen=True)
+class Scores(Figures, Evaluation):
     """A summary for each metric in `metrics`. The rows stay in the records, and are read from there when asked for."""
 
-    metrics: dict[str, MetricSummary] = field(default_factory=dict)
+    slices: list[Slice[Figures]] = field(default_factory=list)
     lowest: list[Low] = field(default_factory=list, repr=False)
     corrected: Correction | None = None
     cases: Iterable[ScoredCase] = apart()
@@ -48,37 +93,28 @@ class Scores(Evaluation):
         return (item.to_dict() for item in self.cases)
 
     def to_rows(self) -> list[dict[str, Any]]:
-        return [
-            {key: as_text(value) if isinstance(value, list) else value for key, value in result.items()}
-            for result in self.results()
-        ]
-
-    @property
-    def asked(self) -> int:
-        return sum(each.asked for each in self.metrics.values())
-
-    @property
-    def scored(self) -> int:
-        return sum(each.scored for each in self.metrics.values())
-
-    @property
-    def coverage(self) -> float:
-        return self.scored / max(1, self.asked)
-
-    @property
-    def conclusive(self) -> bool:
-        return bool(self.metrics) and all(summary.conclusive for summary in self.metrics.values())
+        return list(map(flat, self.results()))
 
     @property
     def conclusion(self) -> str:
-        return " ".join(each.conclusion for each in (*self.metrics.values(), self.corrected) if each)
+        summaries = self.summaries()
+        if not summaries:
+            return "Nothing was scored."
+        if not self.conclusive:
+            name, worst = min(summaries, key=lambda each: each[1].coverage)
+            return f"{name} is inconclusive: {worst.scored:,} of {worst.asked:,} scored."
+        if self.corrected:
+            return self.corrected.conclusion
+        if len(summaries) == 1:
+            return summaries[0][1].conclusion
+        (low, lowest), *_, (high, highest) = sorted((each.mean.estimate, name) for name, each in summaries if each.mean)
+        subject = f"{next(iter(self.metrics))} averages" if len(self.metrics) == 1 else "The means run"
+        return f"{subject} from {low:.2f} ({shorten(lowest, 40)}) to {high:.2f} ({shorten(highest, 40)})."
 
     def to_dict(self) -> dict[str, Any]:
-        """With several metrics there is no one mean, so each has its own under `metrics`."""
-        each = {name: summary.to_dict() for name, summary in self.metrics.items()}
-        overall = next(iter(each.values())) if len(each) == 1 else dict.fromkeys(("mean", "low", "high", "pass_rate"))
-        whole = {"coverage": self.coverage, "conclusive": self.conclusive, "conclusion": self.conclusion}
-        return overall | whole | {"metrics": each, "corrected": self.corrected and self.corrected.to_dict()}
+        slices = [each.to_dict() for each in self.slices]
+        corrected = self.corrected and self.corrected.to_dict()
+        return super().to_dict() | {"conclusion": self.conclusion, "slices": slices, "corrected": corrected}
 
     def section(self) -> Section:
         summaries = self.metrics.values()
@@ -87,30 +123,54 @@ class Scores(Evaluation):
             facts += [
                 ("Unscored", f"{counted(count, 'row')} of {each.metric}: {why}") for why, count in each.causes.items()
             ]
-        rows = [[each.metric, *each.cells()] for each in summaries]
         lowest = [[each.name, each.metric, figure(each.score), each.reason] for each in self.lowest]
         brief = Table("Lowest rows", ["Row", "Metric", "Score", "Reason"], lowest, (0, 1, 3))
         blocks: list[Block] = [
-            Table("", ["Metric", *HEADERS], rows, bars=[each.mean for each in summaries]),
+            _table(self._by_model(), "Model" if self.models else "Metric", self.summaries()),
+            *(self._slices(column, slices) for column, slices in by_column(self.slices).items()),
             *([self.corrected.table()] if self.corrected else []),
             Facts(facts),
-            Histograms([(each.metric, each.histogram) for each in summaries if each.scored]),
+            Histograms([(name, each.histogram) for name, each in self.summaries() if each.scored]),
             Listing("Every score, with any trouble first", "scores", "score", lambda: self.cases, brief),
         ]
         return Section("Scores", self.conclusion, blocks)
 
+    def _by_model(self) -> str:
+        return next(iter(self.metrics)) if self.models and len(self.metrics) == 1 else ""
+
+    def _slices(self, column: str, slices: Sequence[Slice[Figures]]) -> Table:
+        alone = len(self.summaries()) == 1
+        rows = [
+            (each.name if alone else f"{each.name}: {name}", summary)
+            for each in slices
+            for name, summary in each.figures.summaries()
+        ]
+        return _table(f"By {column}", column, rows)
+
+
+def _table(caption: str, noun: str, rows: Sequence[tuple[str, MetricSummary]]) -> Table:
+    return Table(
+        caption, [noun, *HEADERS], [[name, *each.cells()] for name, each in rows], bars=[each.mean for _, each in rows]
+    )
+
 
 class ScoresTally:
-    def __init__(self, min_coverage: float, items: Iterable[ScoredCase] = ()) -> None:
+    def __init__(self, min_coverage: float, items: Iterable[ScoredCase] = (), slicer: Slicer | None = None) -> None:
         self._min_coverage = min_coverage
-        self._metrics: defaultdict[str, MetricTally] = defaultdict(MetricTally)
+        self._slicer = slicer or Slicer((), "")
+        self._tallies: dict[Key | None, dict[str | None, dict[str, MetricTally]]] = defaultdict(
+            lambda: defaultdict(lambda: defaultdict(MetricTally))
+        )
+        """By slice, model and metric. None is all the slices, or all the models."""
         self._lowest: list[tuple[float, int, ScoredCase]] = []
         self._count = 0
         for item in items:
             self.add(item)
 
     def add(self, item: ScoredCase) -> None:
-        self._metrics[item.result.metric].add(item)
+        for key in (None, *self._slicer.keys(item.case)):
+            for model in (None, item.case.model or NO_MODEL):
+                self._tallies[key][model][item.result.metric].add(item)
         self._count += 1
         if (score := item.result.score) != 1:  # Unscored rows come after the low ones, and before those that passed.
             place = item.result.threshold - 1e-6 if score is None else score
@@ -127,5 +187,14 @@ class ScoresTally:
             )
             for _, _, item in sorted(self._lowest, reverse=True)
         ]
-        metrics = {name: tally.summary(self._min_coverage) for name, tally in self._metrics.items()}
-        return Scores(metrics, lowest, corrected, cases)
+        whole = self._figures(None)
+        slices = self._slicer.ordered({key: self._figures(key) for key in self._tallies if key})
+        return Scores(whole.metrics, whole.models, slices, lowest, corrected, cases)
+
+    def _figures(self, key: Key | None) -> Figures:
+        found = {
+            model: {name: tally.summary(self._min_coverage) for name, tally in tallies.items()}
+            for model, tallies in self._tallies[key].items()
+        }
+        several = len(self._tallies[None]) > 2 and not (key and key[0] == "model")
+        return Figures(found.get(None, {}), {model: own for model, own in found.items() if model and several})

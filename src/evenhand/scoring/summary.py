@@ -42,8 +42,6 @@ class MetricSummary:
     @property
     def conclusion(self) -> str:
         scored = f"{self.scored:,} of {self.asked:,} scored"
-        if not self.conclusive:
-            return f"{self.metric} is inconclusive: {scored}."
         mean = f"{figure(self.mean)} (95% interval {span(self.mean)})"
         return f"{self.metric} averages {mean}, and {self.passed:,} passed; {scored}."
 

@@ -24,7 +24,7 @@ class Votes:
     share: Floats
     prompt: Indices
 
-    def where(self, kept: NDArray[np.bool_]) -> "Votes":
+    def where(self, kept: NDArray[np.bool_] | Indices) -> "Votes":
         return Votes(self.models, self.first[kept], self.second[kept], self.share[kept], self.prompt[kept])
 
     def table(self) -> Floats:

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from evenhand.core.errors import InputError
+from evenhand.core.text import as_text, well_formed
 from evenhand.store.database import Database
 
 T = TypeVar("T")
@@ -71,6 +72,7 @@ class Record:
     facts: list[Fact]
     judgments: dict[str, DimensionScore] = field(default_factory=dict)
     grades: list[dict[str, Any]] = field(default_factory=list)
+    metadata: dict[str, Any] = field(default_factory=dict)
 
     def unseen(self, messages: Sequence[tuple[str, str]]) -> list[Turn]:
         """The end of a transcript that is not on record yet. The rest must be exactly what is."""
@@ -119,7 +121,7 @@ class Conversations:
     def load(self, id: str) -> Record:
         """One statement, so that it is one moment's record whatever other processes are writing."""
         rows = self.database.read(
-            "SELECT 'checklist', 0, checklist, '' FROM conversations WHERE id = ?"
+            "SELECT 'checklist', 0, checklist, metadata FROM conversations WHERE id = ?"
             " UNION ALL SELECT 'turn', turn, role, text FROM turns WHERE conversation = ?"
             " UNION ALL SELECT 'answered', 0, scope || ' ' || judge, questions FROM answered WHERE conversation = ?"
             " UNION ALL SELECT 'fact', id, '', data FROM facts WHERE conversation = ?"
@@ -142,7 +144,7 @@ class Conversations:
                 case "grade":
                     record.grades.append(json.loads(data))
                 case _:
-                    record.checklist = key
+                    record.checklist, record.metadata = key, json.loads(data or "{}")
         return record
 
     async def add(self, id: str, checklist: tuple[str, str], turn: int | None, role: str, text: str) -> Record:
@@ -202,6 +204,10 @@ class Conversations:
 
         await self._write(change)
 
+    async def describe(self, id: str, metadata: Mapping[str, Any]) -> None:
+        sql = "UPDATE conversations SET metadata = ? WHERE id = ?"
+        await self._write(lambda db: db.execute(sql, [well_formed(as_text(metadata)), id]).close())
+
     async def correct(self, id: str, fact: Fact) -> None:
         def change(db: sqlite3.Connection) -> None:
             _require(db, id)
@@ -244,7 +250,7 @@ def _open(db: sqlite3.Connection, id: str, checklist: tuple[str, str]) -> str | 
     row = db.execute("SELECT checklist FROM conversations WHERE id = ?", [id]).fetchone()
     if not row or row[0] != checklist[0]:
         db.execute("INSERT OR IGNORE INTO checklists VALUES (?, ?)", checklist)
-        sql = "INSERT INTO conversations VALUES (?, ?) ON CONFLICT DO UPDATE SET checklist = excluded.checklist"
+        sql = "INSERT INTO conversations VALUES (?, ?, NULL) ON CONFLICT DO UPDATE SET checklist = excluded.checklist"
         db.execute(sql, [id, checklist[0]])
     return row[0] if row else None
 

@@ -1,5 +1,6 @@
 """One SQLite file: reads on the caller's thread, writes on a thread of its own."""
 
+import os
 import sqlite3
 import threading
 import time
@@ -41,8 +42,27 @@ class Database:
         self._closed = False
         self._reading = threading.Lock()
         self._queue: SimpleQueue[_Job | None] = SimpleQueue()
-        self._writer = threading.Thread(target=self._serve, args=[writer], name="evenhand-store", daemon=True)
+        self._writer: threading.Thread | None = threading.Thread(
+            target=self._serve, args=[writer], name="evenhand-store", daemon=True
+        )
         self._writer.start()
+
+    @classmethod
+    def for_reading(cls, path: Path, migrations: Sequence[Migration]) -> "Database":
+        """It takes no write lock and changes nothing, so it works in a read-only folder and beside a busy writer.
+
+        A file that is absent or from an earlier release is brought up to date in a temporary copy.
+        """
+        self = cls.__new__(cls)
+        self.path, self._closed, self._writer, self._reading = path, False, None, threading.Lock()
+        with self._explained():
+            self._reader = self._connect_read_only() if path.exists() else self._connect("")
+            if self._version(self._reader, migrations) < len(migrations):
+                with closing(self._reader) as original:
+                    self._reader = self._connect("")
+                    original.backup(self._reader)
+                self._migrate(self._reader, migrations)
+        return self
 
     def read(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         with self._explained(), self._reading:
@@ -53,7 +73,7 @@ class Database:
 
         Writes stay off the caller's thread because another process can hold the lock for a while.
         """
-        if self._closed:
+        if self._closed or self._writer is None:
             raise StoreError(f"{self.path} was closed with its run.")
         future: Future[T] = Future()
         future.set_running_or_notify_cancel()
@@ -70,31 +90,41 @@ class Database:
     def close(self) -> None:
         if not self._closed:
             self._closed = True
-            self._queue.put(None)
-            self._writer.join()
+            if self._writer:
+                self._queue.put(None)
+                self._writer.join()
             with self._reading:
                 self._reader.close()
 
-    def _connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(self.path, timeout=LOCK_WAIT, isolation_level=None, check_same_thread=False)
+    def _connect_read_only(self) -> sqlite3.Connection:
+        """A reader needs files beside the database. Where it cannot make them and none is there, nobody is writing."""
+        idle = not os.access(self.path.parent, os.W_OK) and not Path(f"{self.path}-wal").exists()
+        return self._connect(f"{self.path.absolute().as_uri()}?mode=ro{'&immutable=1' * idle}")
+
+    def _connect(self, uri: str | None = None) -> sqlite3.Connection:
+        """An empty `uri` is a temporary file."""
+        target = self.path if uri is None else uri
+        connection = sqlite3.connect(
+            target, timeout=LOCK_WAIT, isolation_level=None, check_same_thread=False, uri=bool(uri)
+        )
         connection.row_factory = sqlite3.Row
         # In WAL mode, NORMAL loses nothing when a process is killed, and spares a disk flush for each commit.
         connection.execute("PRAGMA synchronous = NORMAL")
         connection.execute("PRAGMA secure_delete = ON")
         return connection
 
-    def _migrate(self, connection: sqlite3.Connection, migrations: Sequence[Migration]) -> None:
-        def version() -> int:
-            found: int = connection.execute("PRAGMA user_version").fetchone()[0]
-            if found > len(migrations):
-                raise StoreError(f"{self.path} was written by a newer evenhand. Upgrade to open it.")
-            return found
+    def _version(self, connection: sqlite3.Connection, migrations: Sequence[Migration]) -> int:
+        found: int = connection.execute("PRAGMA user_version").fetchone()[0]
+        if found > len(migrations):
+            raise StoreError(f"{self.path} was written by a newer evenhand. Upgrade to open it.")
+        return found
 
-        if version() < len(migrations):
+    def _migrate(self, connection: sqlite3.Connection, migrations: Sequence[Migration]) -> None:
+        if self._version(connection, migrations) < len(migrations):
             _enable_wal(connection)
         # Taking the write lock also proves, before any money is spent, that the file can be written.
         connection.execute("BEGIN IMMEDIATE")
-        for number, migration in list(enumerate(migrations, start=1))[version() :]:
+        for number, migration in list(enumerate(migrations, start=1))[self._version(connection, migrations) :]:
             migration(connection)
             connection.execute(f"PRAGMA user_version = {number}")
         connection.execute("COMMIT")

@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import astuple, dataclass, fields
 from importlib.resources import files
@@ -13,6 +13,7 @@ from evenhand.core.usage import Account, Usage
 from evenhand.store import from_entries
 from evenhand.store.database import Database, Migration, run_script
 from evenhand.store.evaluations import Additions
+from evenhand.store.texts import sweep_texts
 
 FILE_NAME = "evenhand-records.sqlite3"
 _TALLIES = [field.name for field in fields(Usage)]
@@ -24,6 +25,10 @@ _ADD_SPENDING = f"""
 
 def open_records(folder: Path) -> Database:
     return Database(folder / FILE_NAME, MIGRATIONS)
+
+
+def read_records(folder: Path) -> Database:
+    return Database.for_reading(folder / FILE_NAME, MIGRATIONS)
 
 
 def _migration(script: str, *steps: Migration) -> Migration:
@@ -76,6 +81,24 @@ class Runs:
 
     def finish(self, run: str, status: str) -> None:
         self.database.write(lambda db: db.execute("UPDATE runs SET status = ? WHERE id = ?", (status, run))).result()
+
+    def delete(self, runs: Sequence[str]) -> None:
+        """For good: the file is rewritten, so that no copy of their texts stays in it."""
+
+        def change(connection: sqlite3.Connection) -> None:
+            for condition in (
+                "items WHERE evaluation IN (SELECT id FROM evaluations WHERE run = ?)",
+                *(f"{table} WHERE run = ?" for table in ("evaluations", "spending", "ledger")),
+                "runs WHERE id = ?",
+            ):
+                connection.executemany(f"DELETE FROM {condition}", [[run] for run in runs])
+            sweep_texts(connection)
+
+        self.database.write(change).result()
+        self.database.shrink()
+
+    def older_than(self, seconds: float) -> list[str]:
+        return [row[0] for row in self.database.read("SELECT id FROM runs WHERE updated <= ?", [time.time() - seconds])]
 
     def has(self, run: str) -> bool:
         return bool(self.database.read("SELECT 1 FROM runs WHERE id = ?", [run]))

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 
 from evenhand.core.errors import StoreError
 from evenhand.store.database import Database
-from evenhand.store.records import RunInfo, open_records
+from evenhand.store.records import RunInfo, read_records
 from evenhand.store.texts import unpack
 
 T = TypeVar("T")
@@ -29,7 +29,7 @@ class Items(Generic[T]):
     type: type[T]
 
     def __iter__(self) -> Iterator[T]:
-        with closing(open_records(self.folder)) as database:
+        with closing(read_records(self.folder)) as database:
             found = database.read("SELECT id FROM evaluations WHERE run = ? AND key = ?", (self.run, self.key))
             if not found:
                 raise StoreError(f"The run {self.run} has been deleted, and its cases with it.")

@@ -10,7 +10,7 @@ from functools import cache
 from hashlib import blake2b
 from typing import Any
 
-from evenhand.core.text import as_text
+from evenhand.core.text import as_text, well_formed
 
 LONG = 48  # A reference takes 28 characters.
 _MARK = "\0"  # A user's text that starts like a reference is stored apart too, so none can be mistaken for one.
@@ -25,11 +25,11 @@ def pack(value: object, texts: Texts) -> str:
 
     def packed(value: Any) -> Any:
         if isinstance(value, str):
+            value = well_formed(value)
             if len(value) < LONG and not value.startswith(_MARK):
                 return value
-            encoded = value.encode(errors="replace")
-            key = urlsafe_b64encode(blake2b(encoded, digest_size=16).digest())[:22].decode()
-            texts[key] = value if value.isascii() else encoded.decode()
+            key = urlsafe_b64encode(blake2b(value.encode(), digest_size=16).digest())[:22].decode()
+            texts[key] = value
             return _MARK + key
         if value is None or isinstance(value, int | float):
             return value
@@ -66,3 +66,14 @@ def unpack(rows: list[str], read: Callable[[str, list[str]], list[Any]]) -> list
 
 def save_texts(connection: sqlite3.Connection, texts: Texts) -> None:
     connection.executemany("INSERT OR IGNORE INTO texts VALUES (?, ?)", texts.items())
+
+
+def sweep_texts(connection: sqlite3.Connection) -> None:
+    """Delete the texts that nothing refers to any more."""
+    connection.execute("CREATE TEMP TABLE kept (hash TEXT PRIMARY KEY) WITHOUT ROWID")
+    rows = connection.execute("SELECT data FROM items UNION ALL SELECT coalesce(summary, '') FROM evaluations")
+    connection.executemany(
+        "INSERT OR IGNORE INTO kept VALUES (?)", ((key,) for (row,) in rows for key in _REFERENCE.findall(row))
+    )
+    connection.execute("DELETE FROM texts WHERE hash NOT IN kept")
+    connection.execute("DROP TABLE kept")

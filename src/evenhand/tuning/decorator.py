@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from os import PathLike
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
-from evenhand.core.errors import InputError
+from evenhand.core.arguments import checked
+from evenhand.datasets import Reading
 from evenhand.gateway import blocking, current_run
 from evenhand.gateway.estimate import Estimate
 from evenhand.judges.base import JudgeLike, checked_threshold
@@ -17,7 +18,7 @@ from evenhand.tuning.job import Tuning, make_tuning
 from evenhand.tuning.program import Program
 from evenhand.tuning.result import Optimization
 from evenhand.tuning.search import Optimizer
-from evenhand.tuning.steps import P, R, Step
+from evenhand.tuning.steps import P, R
 
 HOLDOUT = 0.3
 
@@ -28,51 +29,67 @@ class Optimizable(Program[P, R]):
     judge: JudgeLike | None
     threshold: float | None
 
+    @checked
     async def aoptimize(
-        self, training_data: Examples | None = None, *, holdout: float | Examples = HOLDOUT, quiet: bool = False
+        self,
+        training_data: Examples | None = None,
+        *,
+        holdout: float | Examples = HOLDOUT,
+        quiet: bool = False,
+        **reading: Unpack[Reading],
     ) -> Optimization[Self]:
         """Search for better prompts. This function is left as it is, and the result's `program` has them.
 
         `holdout` is the share of the examples that is kept for the final check, or examples of its own.
         """
-        job = await self._job(training_data, holdout)
+        job = await self._job(training_data, holdout, reading)
         job.check()
         run = current_run()
         ahead = await forecast(job, run.estimate or Estimate())
         with nullcontext() if quiet or run.dry_run else announced(self.name, ahead):
             return await job.run(ahead.headroom)
 
+    @checked
     async def aestimate(
-        self, training_data: Examples | None = None, *, holdout: float | Examples = HOLDOUT
+        self, training_data: Examples | None = None, *, holdout: float | Examples = HOLDOUT, **reading: Unpack[Reading]
     ) -> Forecast:
         """What `optimize` would cost. Nothing is sent."""
-        return await forecast(await self._job(training_data, holdout), Estimate())
+        return await forecast(await self._job(training_data, holdout, reading), Estimate())
 
     def optimize(
-        self, training_data: Examples | None = None, *, holdout: float | Examples = HOLDOUT, quiet: bool = False
+        self,
+        training_data: Examples | None = None,
+        *,
+        holdout: float | Examples = HOLDOUT,
+        quiet: bool = False,
+        **reading: Unpack[Reading],
     ) -> Optimization[Self]:
         """`aoptimize`, blocking."""
-        return blocking(self.aoptimize)(training_data, holdout=holdout, quiet=quiet)
+        return blocking(self.aoptimize)(training_data, holdout=holdout, quiet=quiet, **reading)
 
-    def estimate(self, training_data: Examples | None = None, *, holdout: float | Examples = HOLDOUT) -> Forecast:
+    def estimate(
+        self, training_data: Examples | None = None, *, holdout: float | Examples = HOLDOUT, **reading: Unpack[Reading]
+    ) -> Forecast:
         """`aestimate`, blocking."""
-        return blocking(self.aestimate)(training_data, holdout=holdout)
+        return blocking(self.aestimate)(training_data, holdout=holdout, **reading)
 
+    @checked
     def load(self, path: str | PathLike[str]) -> Self:
         """This function with the prompts of a saved result."""
         return Optimization.load(path, self).program
 
-    async def _job(self, training_data: Examples | None, holdout: float | Examples) -> Tuning[Self]:
+    async def _job(self, training_data: Examples | None, holdout: float | Examples, reading: Reading) -> Tuning[Self]:
         scorer = make_scorer(self.metric, self.judge, self.threshold)
-        return await make_tuning(self, self.optimizer, scorer, training_data, holdout)
+        return await make_tuning(self, self.optimizer, scorer, training_data, holdout, reading)
 
 
+@checked
 def optimize(
     optimizer: Optimizer,
     metric: MetricLike,
     *,
     threshold: float | None = None,
-    steps: Sequence[Step[..., Any]] | None = None,
+    steps: Sequence[Any] | None = None,
     model: JudgeLike | None = None,
     judge: JudgeLike | None = None,
     max_tokens: int | None = None,
@@ -81,8 +98,6 @@ def optimize(
 
     `model` runs it, and `judge` scores it by `metric`. A reply that reaches `max_tokens` is returned as it stands.
     """
-    if not isinstance(optimizer, Optimizer):
-        raise InputError(f"optimizer must be one such as GeneticOptimizer(), not {optimizer!r}.")
     checked_threshold(threshold)
 
     def decorate(function: Callable[P, R]) -> Optimizable[P, R]:

@@ -11,11 +11,13 @@ from evenhand.cases.loader import Cases
 from evenhand.core.cases import Case
 from evenhand.core.errors import InputError
 from evenhand.core.text import as_text, shorten
-from evenhand.metrics.base import Metric
+from evenhand.datasets import Reading, Source
+from evenhand.datasets.frames import is_frame
+from evenhand.metrics.base import Metric, column_in
 from evenhand.tuning.program import Program
 
-Examples = Iterable[Any] | str | PathLike[str]
-"""Mappings with `input` and optionally `output` and `context`, bare inputs, or the path of a file of them."""
+Examples = Source
+"""Mappings with `input` and optionally `output` and `context`, bare inputs, or a file or frame of them."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -31,9 +33,11 @@ class Example:
     """What a program of one step sends for it."""
 
 
-async def prepared(given: Examples, source: str, program: Program[..., Any], metric: Metric) -> list[Example]:
+async def prepared(
+    given: Examples, source: str, program: Program[..., Any], metric: Metric, reading: Reading
+) -> list[Example]:
     examples = []
-    for place, raw in _listed(given, source, program):
+    for place, raw in _listed(given, source, program, reading):
         try:
             bound, case = _bound(raw, program)
             _check(metric, case)
@@ -67,26 +71,45 @@ def apart_from(unseen: list[Example], examples: list[Example]) -> list[Example]:
     return [example for example in examples if example.key not in keys]
 
 
-def _listed(given: Examples, source: str, program: Program[..., Any]) -> Iterator[tuple[str, Any]]:
-    if isinstance(given, str | PathLike):
-        several = len(program.signature.parameters) > 1
-        for row, [case, *_] in Cases(given, ["input"]).by_row():
-            fields = {"input": row.structured("input") if several else case.input, "context": case.context}
-            yield (
-                "{}, row {}".format(*row.place),
-                fields | {"output": case.text("expected") or case.text("output") or None},
-            )
-    elif isinstance(given, Mapping) or not isinstance(given, Iterable) or hasattr(given, "columns"):
-        raise InputError(f"{source} must be a list of examples or a file's path, not {type(given).__name__}.")
-    else:
-        yield from ((f"{source}, example {number}", raw) for number, raw in enumerate(given, start=1))
+def _listed(given: Examples, source: str, program: Program[..., Any], reading: Reading) -> Iterator[tuple[str, Case]]:
+    """Each example with where it is. In a list, a text is a bare input."""
+    if reading.get("skip_invalid"):
+        raise InputError("An optimiser has no coverage for `skip_invalid` to count against. Leave such examples out.")
+    parameters = list(program.signature.parameters)
+    if not (isinstance(given, str | PathLike | Mapping) or is_frame(given)):
+        given = [{"input": each} if isinstance(each, str) else each for each in given]
+        for number, each in enumerate(given, start=1):
+            if not isinstance(each, Mapping | PathLike):
+                raise InputError(
+                    f'{source}, example {number}: an example is a string or a mapping with "input", '
+                    f"not {shorten(repr(each), 80)}."
+                )
+        if not given:
+            return
+    cases = Cases(given, **reading)
+    for row, found in cases.by_row():
+        if len(found) > 1:
+            raise row.error("it has several outputs, and an example has one reference.")
+        for case in found:
+            inputs = row.structured(cases.prompt) if len(parameters) > 1 else case.input
+            if not isinstance(inputs, Mapping) and any(column_in(case, name) in case.metadata for name in parameters):
+                columns = {name: column for name in parameters if (column := column_in(case, name))}
+                first = (
+                    {}
+                    if inputs is None
+                    else {next((name for name in parameters if name not in columns), parameters[0]): inputs}
+                )
+                inputs = first | {name: case.column(column) for name, column in columns.items()}
+            name, number = row.place
+            expected = case.expected if case.expected is not None else None if case.blank else case.output
+            place = f"{source}, example {number}" if name == "the rows" else f"{name}, row {number}"
+            yield place, replace(case, input=case.input if inputs is None else inputs, output=None, expected=expected)
 
 
-def _bound(raw: Any, program: Program[..., Any]) -> tuple[inspect.BoundArguments, Case]:
-    fields = {"input": raw} if isinstance(raw, str) else raw
-    if not isinstance(fields, Mapping) or fields.get("input") is None:
-        raise InputError(f'an example is a string or a mapping with "input", not {shorten(repr(raw), 80)}.')
-    given, context = fields["input"], fields.get("context")
+def _bound(case: Case, program: Program[..., Any]) -> tuple[inspect.BoundArguments, Case]:
+    if case.input is None:
+        raise InputError('an example is a string or a mapping with "input", and this one has none.')
+    given, context = case.input, case.context
     parameters = program.signature.parameters
     first = next((name for name in parameters if name != "context"), "context")
     named = dict(given) if isinstance(given, Mapping) else {first: given}
@@ -103,11 +126,10 @@ def _bound(raw: Any, program: Program[..., Any]) -> tuple[inspect.BoundArguments
         ) from None
     asked = {name: value for name, value in named.items() if name != "context"} or named
     bound.apply_defaults()
-    return bound, Case(
-        output=None,
+    return bound, replace(
+        case,
         input=next(iter(asked.values())) if len(asked) == 1 else asked,
         context=context if bound.arguments.get("context") is None else bound.arguments["context"],
-        expected=fields.get("expected", fields.get("output")),
     )
 
 

@@ -11,6 +11,7 @@ from typing import Generic
 
 from evenhand.core.errors import EvenhandWarning, InputError
 from evenhand.core.text import counted
+from evenhand.datasets import Reading
 from evenhand.gateway import Model, current_run, gather
 from evenhand.judges.base import Scorer
 from evenhand.judges.names import resolve_model
@@ -118,20 +119,25 @@ class Tuning(Generic[Tuned]):
 
 
 async def make_tuning(
-    program: Tuned, optimizer: Optimizer, scorer: Scorer, training_data: Examples | None, holdout: float | Examples
+    program: Tuned,
+    optimizer: Optimizer,
+    scorer: Scorer,
+    training_data: Examples | None,
+    holdout: float | Examples,
+    reading: Reading,
 ) -> Tuning[Tuned]:
     """Every example is checked here, before any call."""
     own = optimizer.demo_examples
-    demos = None if own is None else await prepared(own, "examples", program, scorer.metric)
+    demos = None if own is None else await prepared(own, "examples", program, scorer.metric, {})
     if training_data is None and demos:
         examples = demos
     else:
         given = () if training_data is None else training_data
-        examples = await prepared(given, "training_data", program, scorer.metric)
+        examples = await prepared(given, "training_data", program, scorer.metric, reading)
     if isinstance(holdout, int | float):
         unseen = held_out(examples, holdout, random.Random(f"holdout {optimizer.seed}"))
     else:
-        unseen = distinct(await prepared(holdout, "holdout", program, scorer.metric))
+        unseen = distinct(await prepared(holdout, "holdout", program, scorer.metric, reading))
     if not (training := apart_from(unseen, examples)):
         raise InputError("Every training example is also in holdout, so none is left to learn from.")
     model = resolve_model(program.model)

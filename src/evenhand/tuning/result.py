@@ -9,12 +9,13 @@ from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import GetPydanticSchema
 
+from evenhand.core.arguments import checked
 from evenhand.core.errors import InputError
 from evenhand.core.figures import Interval, figure
 from evenhand.core.outcomes import Cost, reaches
 from evenhand.core.text import counted, dollars, printable, shorten
 from evenhand.datasets.atomic import replacing
-from evenhand.datasets.objects import read_versioned
+from evenhand.datasets.versioned import read_versioned
 from evenhand.display.sections import Block, Facts, Plot, Point, Section, Table, Verbatim
 from evenhand.results.evaluation import Evaluation, apart
 from evenhand.stats.paired import FEWEST_TO_PROVE
@@ -162,12 +163,14 @@ class Optimization(Evaluation, Generic[Tuned]):
                 )
         return Section(f"Optimising {self.name}", self.conclusion, blocks)
 
+    @checked
     def save(self, path: str | PathLike[str]) -> None:
         text = json.dumps({"format": FORMAT, "version": VERSION} | self.to_dict(), ensure_ascii=False, indent=2)
         with replacing(path) as file:
             file.write(text + "\n")
 
     @staticmethod
+    @checked
     def load(path: str | PathLike[str], program: Tuned) -> "Optimization[Tuned]":
         """A file holds prompts and never code, so the decorated function is needed too."""
         found = read_versioned(Path(path), Optimization[Any], FORMAT, VERSION, "saved optimization")

@@ -11,10 +11,10 @@ from statistics import fmean
 from typing import Any, NamedTuple, TypeVar
 
 from evenhand.core.calls import Reply, Request
-from evenhand.core.errors import JudgeError
+from evenhand.core.errors import InputError, JudgeError
 from evenhand.core.outcomes import Answered, Unscored
 from evenhand.gateway import Model, current_run, gather
-from evenhand.judges.base import JudgeLike, Scorer
+from evenhand.judges.base import Judge, JudgeLike, Scorer
 from evenhand.tuning.examples import Example, Examples
 from evenhand.tuning.program import Program
 from evenhand.tuning.prompts import Candidate
@@ -59,6 +59,9 @@ class Optimizer(ABC):
         """Try candidates. The winner is `search.best`, which only a score on all the examples can change."""
 
     def _require(self, **lowest: int) -> None:
+        for name, kinds in (("seed", int), ("proposer", Judge | str | None)):
+            if not isinstance(getattr(self, name), kinds):
+                raise InputError(f"`{name}` cannot be a {type(getattr(self, name)).__name__}.")
         for name, value in lowest.items():
             at_least(value, name, getattr(self, name))
 

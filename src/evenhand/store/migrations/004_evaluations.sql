@@ -22,3 +22,6 @@ CREATE TABLE texts (
     hash TEXT PRIMARY KEY,
     text TEXT NOT NULL
 );
+
+-- The other columns of a conversation's row, as JSON. They go when it is forgotten.
+ALTER TABLE conversations ADD metadata TEXT;

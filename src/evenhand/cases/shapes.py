@@ -1,0 +1,102 @@
+"""The ways that a row can hold outputs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from evenhand.core.errors import InputError
+from evenhand.core.text import as_text
+from evenhand.core.values import is_conversation
+from evenhand.datasets import Dataset, Row
+from evenhand.datasets.columns import Columns
+from evenhand.datasets.reading import FILE
+
+Outputs = list[tuple[str | None, Any]]
+"""Each with the model that wrote it."""
+
+
+@dataclass(frozen=True)
+class One:
+    """One output, and perhaps its model."""
+
+    columns: Sequence[str] = ("output", "model")
+    model_column: str = "model"
+
+    def models(self, row: Row) -> Sequence[str | None]:
+        """Known even for a row whose outputs cannot be read."""
+        return [row.text(self.model_column)]
+
+    def outputs(self, row: Row) -> Outputs:
+        return [(row.text(self.model_column), output_in(row, "output"))]
+
+
+@dataclass(frozen=True)
+class Sides(One):
+    """The two sides of a pair."""
+
+    def models(self, row: Row) -> Sequence[str | None]:
+        first, second = (row.text(f"model_{side}") for side in "ab")
+        return [first, second] if first and second and first != second else self.columns[:2]
+
+    def outputs(self, row: Row) -> Outputs:
+        found = (conversation_in(row, name) or output_in(row, name) for name in self.columns[:2])
+        return list(zip(self.models(row), found, strict=True))
+
+
+@dataclass(frozen=True)
+class Completions(One):
+    """A list of outputs: texts, messages, or objects that each have a `model` and an `output`."""
+
+    columns: Sequence[str] = ("completions",)
+
+    def outputs(self, row: Row) -> Outputs:
+        if not isinstance(listed := row.structured("completions"), list) or not listed:
+            raise InputError("completions must be a list of outputs.")
+        outputs: dict[str | None, Any] = {}
+        for place, each in enumerate(listed, 1):
+            keys = Columns((), ["model", "output"]).find(list(each), "completions") if isinstance(each, dict) else {}
+            model = as_text(each[keys["model"]]) if "model" in keys else f"completion {place}"
+            output = each[keys["output"]] if "output" in keys else each
+            outputs[f"{model} {place}" if model in outputs else model] = "" if output is None else output
+        return list(outputs.items())
+
+
+@dataclass(frozen=True)
+class Wide(One):
+    """A column for each model."""
+
+    columns: Sequence[str] = ()
+
+    def models(self, row: Row) -> Sequence[str | None]:
+        return self.columns
+
+    def outputs(self, row: Row) -> Outputs:
+        return [(name, output_in(row, name)) for name in self.columns if row.has(name)]
+
+
+PAIR = Sides(("output_a", "output_b", "model_a", "model_b"))
+PREFERENCE = Sides(("chosen", "rejected"))
+COLUMNS = [name for shape in (One(), Completions(), PAIR, PREFERENCE) for name in shape.columns]
+
+
+def shape_of(dataset: Dataset, ranking: bool) -> One:
+    """In a ranking, rows that name no model take it from their file or their column."""
+    if not dataset.has("output"):
+        for sides in (PAIR, PREFERENCE):
+            if dataset.has(*sides.columns[:2]):
+                return sides
+        if dataset.has("completions"):
+            return Completions()
+    if not ranking or dataset.has("model"):
+        return One()
+    return One(model_column=FILE) if dataset.several and (dataset.has("output") or dataset.has("messages")) else Wide()
+
+
+def output_in(row: Row, name: str) -> Any:
+    """An empty cell is an empty answer. A key or a path that is not there is no answer at all."""
+    value = row.value(name)
+    return "" if value is None and row.has(name) and not (row.get("trajectory") or row.get("messages")) else value
+
+
+def conversation_in(row: Row, name: str) -> list[Any] | None:
+    return found if is_conversation(found := row.structured(name)) else None

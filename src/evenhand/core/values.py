@@ -1,0 +1,142 @@
+"""Users' values as a judge reads them. A value whose text cannot be found is refused, never judged as a printout."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from evenhand.core.errors import InputError
+from evenhand.core.messages import read_message
+from evenhand.core.text import as_text, json_form
+
+_ARRAY_LIBRARIES = ("numpy", "pandas", "polars")
+_TEXT_PARTS = ("text", "input_text", "output_text")
+_MEDIA_PARTS = ("image_url", "input_image", "input_audio", "input_file", "audio_url", "video_url")
+_MEDIA_KEYS = {"inline_data", "inlineData", "file_data", "fileData"}
+_REPLY_KEYS = {"usage", "usage_metadata", "usageMetadata", "finish_reason", "stop_reason"}
+
+
+def builtin(value: Any) -> Any:
+    """NumPy, pandas and Polars values as the plain ones that they hold. NaN and an empty array are absent."""
+    kind = type(value)
+    if kind is str or value is None:
+        return value
+    if kind is list:
+        return [builtin(each) for each in value]
+    if kind is dict:
+        return {key: builtin(each) for key, each in value.items()}
+    if kind.__module__.partition(".")[0] in _ARRAY_LIBRARIES:
+        if kind.__name__ in ("NAType", "NaTType"):
+            return None
+        if kind.__name__ == "datetime64":
+            value = value.astype("datetime64[us]")  # In nanoseconds it would come out as a bare number.
+        for name in ("to_pydatetime", "tolist", "to_list"):
+            if convert := getattr(value, name, None):
+                return None if (plain := convert()) == [] else builtin(plain)
+    return None if kind is float and value != value else value
+
+
+def readable(value: Any) -> str:
+    """Text as it is, a model's reply or message as its text, and any other data as JSON."""
+    if isinstance(value, str):
+        _refuse_media(value)
+        return value
+    data = as_data(value)
+    said = _said(data)
+    return as_text(data) if said is None else said
+
+
+def as_data(value: Any) -> Any:
+    """As plain JSON data that holds only text and numbers."""
+    try:
+        data = json.loads(json.dumps(value, default=_data_form))
+    except InputError:
+        raise
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"it cannot be written as JSON ({error}). Give its text.") from None
+    _refuse_media(data)
+    return data
+
+
+def _data_form(value: object) -> object:
+    if isinstance(value, bytes | bytearray | memoryview):
+        raise InputError("it holds bytes, and a judge reads only text. Decode them, or leave them out.")
+    form = json_form(value)
+    if isinstance(form, str) and type(value).__str__ is object.__str__:
+        raise InputError(f"it holds a {type(value).__name__}, whose text cannot be found. Give its text.")
+    return form
+
+
+def _refuse_media(data: Any) -> None:
+    if isinstance(data, str):
+        media = data.startswith("data:") and ";base64," in data[:100]
+    elif isinstance(data, dict):
+        kind = data.get("type")
+        attached = kind in ("image", "audio", "document", "file", "blob") and any(
+            data.get(key) for key in ("source", "image", "data", "file", "modality")
+        )
+        media = attached or kind in _MEDIA_PARTS or any(data.get(key) for key in _MEDIA_KEYS)
+    else:
+        media = False
+    if media:
+        raise InputError("it holds an image or another attachment, and a judge reads only text. Leave that part out.")
+    for each in data.values() if isinstance(data, dict) else data if isinstance(data, list) else ():
+        _refuse_media(each)
+
+
+def _said(data: Any) -> str | None:
+    """The text in the shapes that chat APIs give, or None for data of any other shape."""
+    match data:
+        case {"choices": [{"message": Mapping() as message}]} | {"candidates": [{"content": Mapping() as message}]}:
+            return read_message({"role": "assistant", **message}, ())[1]
+        case {"choices": [{"text": str(text), "finish_reason": _}]}:
+            return text
+        case {"message": {"role": "assistant"} as message} | {"role": "assistant" | "model", **message}:
+            return read_message({"role": "assistant", **message}, ())[1]
+        case {"from": "gpt" | "assistant", "value": content} | {"type": "ai", "content": content}:
+            return read_message({"role": "assistant", "content": content, "tool_calls": data.get("tool_calls")}, ())[1]
+        case {"object": "response", "output": list(items)}:
+            parts = [part for item in items for part in (item["content"] if item.get("type") == "message" else [item])]
+            return read_message({"role": "assistant", "content": parts}, ())[1]
+        case [{"type": _}, *_] if all(isinstance(part, dict) and part.get("type") in _TEXT_PARTS for part in data):
+            return read_message({"role": "assistant", "content": data}, ())[1]
+        case [Mapping() as message] if _role(message) in ("user", "assistant"):
+            return read_message(message, ())[1]
+        case Mapping() if data.keys() & _REPLY_KEYS and data.keys() & {"model", "choices", "candidates"}:
+            raise InputError(
+                "it is a provider's reply with no one text in it. Say where the text is, as in "
+                "--map output='output.choices[0].message.content' (in Python, fields=)."
+            )
+    return None
+
+
+def _role(message: Any) -> str | None:
+    with suppress(InputError):
+        return read_message(message, ())[0]
+    return None
+
+
+def is_conversation(value: Any) -> bool:
+    return (
+        isinstance(value, list)
+        and bool(value)
+        and all(
+            isinstance(each, Mapping) and any(str(key).lower() in ("role", "from", "speaker") for key in each)
+            for each in value
+        )
+    )
+
+
+def split_conversation(messages: list[Any], output: Any = None) -> tuple[str | None, Any, Any]:
+    """The system prompt, the input and the output: the last assistant message, unless another `output` is given."""
+    roles = [_role(each) for each in messages]
+    last = max((place for place, role in enumerate(roles) if role == "assistant"), default=None)
+    if last is not None and output in (None, said := read_message(messages[last], ())[1]):
+        messages, roles, output = messages[:last], roles[:last], said
+    system = None
+    if roles[:1] == ["system"]:
+        system, messages, roles = read_message(messages[0], ())[1], messages[1:], roles[1:]
+    if roles == ["user"]:
+        with suppress(InputError):  # With an image it stays whole, to be refused if a judge is to read it.
+            return system, readable(messages), output
+    return system, messages or None, output

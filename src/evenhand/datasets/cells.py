@@ -1,0 +1,72 @@
+"""What a cell's text stands for."""
+
+import ast
+import io
+import re
+import tokenize
+import warnings
+from datetime import date, datetime, time, timedelta
+from typing import Any
+
+from pydantic_core import from_json
+
+from evenhand.core.text import as_text
+
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_ESCAPES = re.compile(r"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f]\w\w)", re.IGNORECASE)
+_PYTHON_START = re.compile(r"""\s*(\[\s*)?(\{\s*)?['"]""")
+_FLAGS = {"true": True, "false": False}
+LONGEST_LITERAL = 1_000_000  # Python's parser takes about a hundred bytes a character.
+
+
+def parse_json(text: str) -> Any:
+    """Half an emoji, as left by a cut at a fixed length, is valid JSON but no character. It becomes U+FFFD."""
+    if _SURROGATE.search(text):
+        text = _ESCAPES.sub(lambda match: r"\ufffd" if match[1] else match[0], text)
+    return from_json(text)
+
+
+def structure_in(value: Any) -> Any:
+    """A list or an object, as JSON or as pandas writes it, decoded. Anything else as it is."""
+    if not isinstance(value, str) or not value.lstrip().startswith(("[", "{")):
+        return value
+    try:
+        return parse_json(value)
+    except ValueError:
+        if len(value) > LONGEST_LITERAL or not _PYTHON_START.match(value):
+            return value  # Prose may begin with a bracket too.
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            found = ast.literal_eval(_with_commas(value.strip()))
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError, tokenize.TokenError):
+        return value
+    return found if isinstance(found, list | dict) else value
+
+
+def _with_commas(text: str) -> str:
+    """NumPy prints an array with no commas, and Python would run its texts together."""
+    pieces: list[str] = []
+    ended = False
+    for token in tokenize.generate_tokens(io.StringIO(text).readline):
+        if token.string.strip():
+            starts = token.type == tokenize.STRING or token.string in "[{"
+            pieces.append(f",{token.string}" if ended and starts else token.string)
+            ended = token.type == tokenize.STRING or token.string in "]}"
+    return " ".join(pieces)
+
+
+def scalar_in(text: str) -> int | float | bool | None:
+    """The number or flag that is written just so. "007" and "1.10" are names, and would not come back the same."""
+    if re.fullmatch(r"-?(0|[1-9]\d{0,17})", text):
+        return int(text)
+    if re.fullmatch(r"-?\d+\.\d+(e[+-]\d+)?|-?\de[+-]\d+", text) and repr(float(text)) == text:
+        return float(text)
+    return _FLAGS.get(text.lower())
+
+
+def cell_text(value: object) -> str:
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
+        return str(int(value))  # A workbook keeps every number as a float.
+    if isinstance(value, datetime) and value.time() == time() and not value.tzinfo:
+        return str(value.date())  # A frame keeps every day as its midnight.
+    return str(value) if isinstance(value, date | time | timedelta) else as_text(value)
