@@ -120,3 +120,15 @@ def test_an_unrelated_suite_gets_no_output_files_or_imports(suite, project):
     assert ran.returncode == 0
     assert "evenhand" not in ran.stdout
     assert not (project / ".evenhand").exists()
+
+
+def test_a_flaky_test_that_passes_on_a_rerun_is_one_passed_check(suite, cli):
+    ran = suite("""
+        answers = iter(["wrong", "right"])
+
+        @pytest.mark.flaky(reruns=1)
+        def test_answer(check):
+            check.exact_match(next(answers), expected="right")
+    """)()
+    assert ran.returncode == 0 and "1 check: 1 passed." in ran.stdout
+    assert [each["score"] for each in cli("report", "--json").json["checks"]] == [1]

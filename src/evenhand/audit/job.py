@@ -72,20 +72,21 @@ async def aaudit_judges(
         check_metrics(metrics, pairs)
     checks = [] if recorded else [_check_side] if pairs else [each.check for each in metrics]
     cases = read_labelled(given, pairs, where, label_scale, scale, criteria, checks)
+    said: tuple[str, ...] = ()
     if recorded:
         found = read_verdicts(recorded, cases, where, scale, pass_mark)
         undefined = [each.judge for each in found if each.judge not in run.settings.judges]
     else:
         auditees = prepare(listed or [None], metrics, threshold)
         if problem := label_problem(truth_of(cases, pass_mark), pairs):  # While there is time to stop.
-            announce([f"There will be no recommendation: {problem}"])
+            said = announce([f"No recommendation: {problem}"])
         found = await ask_all(auditees, cases, recheck)
         undefined = [each.name for each, judge in zip(auditees, listed, strict=False) if not isinstance(judge, str)]
 
     result = await asyncio.to_thread(
         analyse, cases, found, pass_mark, run.settings.min_coverage, undefined, len(metrics) < 2
     )
-    announce(result.notes)
+    announce(note for note in result.notes if note not in said)
     return await run.record(result.kind).finished(result)
 
 

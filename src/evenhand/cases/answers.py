@@ -91,7 +91,7 @@ def _check_slices(cases: Sequence[Case], slicer: Slicer, where: str) -> None:
         values = {tuple(slicer.keys_in(column, case.column(column))) for case in cases} - {((column, None),)}
         if len(values) > 1:
             raise InputError(
-                f"{where}: the answers to {shorten(cases[0].shown('input'), 40)!r} have different values of {column!r}. "
+                f"{where}: the answers to {shorten(cases[0].shown('input'), 40)!r} differ in {column!r}. "
                 "A ranking can be sliced only by what describes the prompt."
             )
 

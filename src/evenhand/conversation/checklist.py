@@ -71,7 +71,7 @@ class Checklist:
         if both := judged.keys() & dimensions.keys():
             raise InputError(f"{min(both)!r} is under both dimensions and judged. Rename one.")
         roles = tuple(_words(role, "A role").casefold() for role in _list(self.roles, "roles"))
-        graded_role = role_named(self.graded_role, (*ROLES, *roles))
+        graded_role = role_named(_words(self.graded_role, "graded_role"), (*ROLES, *roles))
         for each, value in zip(fields(self), (items, dimensions, judged, graded_role, roles), strict=True):
             object.__setattr__(self, each.name, value)
 

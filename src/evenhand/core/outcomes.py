@@ -14,6 +14,8 @@ Cost = float | None
 class Answered(Generic[T]):
     value: T
     cost: Cost = 0.0
+    snapshots: tuple[str, ...] = ()
+    """The models that answered, as their providers name them. A name that a user gives can move to a new one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +45,13 @@ def all_answered(outcomes: Sequence[Outcome[T]]) -> Outcome[list[T]]:
     """Every value, or else the first outcome that has none."""
     answers = [outcome for outcome in outcomes if isinstance(outcome, Answered)]
     missing = next((outcome for outcome in outcomes if not isinstance(outcome, Answered)), None)
-    return missing or Answered([each.value for each in answers], total_cost(each.cost for each in answers))
+    return missing or Answered(
+        [each.value for each in answers], total_cost(each.cost for each in answers), snapshots_of(answers)
+    )
+
+
+def snapshots_of(answers: Iterable[object]) -> tuple[str, ...]:
+    return tuple(sorted({name for each in answers for name in getattr(each, "snapshots", ())}))
 
 
 def total_cost(costs: Iterable[Cost]) -> Cost:

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -86,23 +85,19 @@ def mapped(sheet: Sheet, fields: Mapping[str, str]) -> Sheet:
 
 
 def suggestions(sheet: Sheet) -> str:
-    """Where the first rows hold text or, below the top, further rows."""
-    texts: dict[str, str] = {}
-    tables: list[str] = []
-    with suppress(InputError):
-        first = [cells for _, cells in islice(sheet.records(), 3) if not isinstance(cells, Fault)]
-        for path, value in (each for cells in first for each in islice(_walk(_whole(sheet, cells), ""), 2000)):
-            if isinstance(value, str) and value.strip():
-                texts.setdefault(path, value)
-            elif (
-                len(first) == 1 and "[" not in path and isinstance(value, list) and value and isinstance(value[0], dict)
-            ):
-                tables.append(path)
-    # Judged text tends to be the longest.
-    longest = sorted(texts, key=lambda path: -len(texts[path]))[:MOST_SUGGESTED]
+    """Where the first rows hold text. In what looks like a document around the rows, also where those are."""
+    first = [_whole(sheet, cells) for _, cells in islice(sheet.records(), 3) if not isinstance(cells, Fault)]
+    texts = {path: text for row in reversed(first) for path, text in islice(_texts(row, ""), 2000)}
+    longest = sorted(texts, key=lambda path: -len(texts[path]))[:MOST_SUGGESTED]  # As judged text tends to be.
+    if not longest:
+        return ""
+    advice, (rows, _, inside) = "These paths hold text", longest[0].partition("[0].")
+    if len(first) == 1 and inside and "[" not in rows and not inside.startswith(("message", "content")):
+        advice = f"If the rows lie deeper, add --rows {rows} (in Python, rows=). These paths in them hold text"
+        texts = {path.removeprefix(f"{rows}[0]."): texts[path] for path in longest if path.startswith(f"{rows}[0].")}
+        longest = list(texts)
     lines = "".join(f"\n  {path}: {shorten(texts[path], 50)!r}" for path in longest)
-    said = f"\nThese paths hold text, for --map FIELD=PATH (in Python, fields=):{lines}" if lines else ""
-    return said + (f"\nIf the rows are further in, add --rows {tables[0]} (in Python, rows=)." if tables else "")
+    return f"\n{advice}, for --map FIELD=PATH (in Python, fields=):{lines}"
 
 
 def _whole(sheet: Sheet, cells: Any) -> dict[str, Any]:
@@ -111,12 +106,13 @@ def _whole(sheet: Sheet, cells: Any) -> dict[str, Any]:
     return {column: structure_in(value) for column, value in whole.items()} if sheet.header else whole
 
 
-def _walk(value: Any, path: str, depth: int = 0) -> Iterator[tuple[str, Any]]:
-    yield path, value
-    if depth < DEEPEST and isinstance(value, dict):
+def _texts(value: Any, path: str, depth: int = 0) -> Iterator[tuple[str, str]]:
+    if isinstance(value, str) and value.strip():
+        yield path, value
+    elif depth < DEEPEST and isinstance(value, dict):
         for key, each in value.items():
             name = key if re.fullmatch(r"[A-Za-z_]\w*", str(key), re.ASCII) else json.dumps(str(key))
-            yield from _walk(each, f"{path}.{name}" if path else name, depth + 1)
+            yield from _texts(each, f"{path}.{name}" if path else name, depth + 1)
     elif depth < DEEPEST and isinstance(value, list) and value:
         for place in [0, -1][: len(value)]:
-            yield from _walk(value[place], f"{path}[{place}]", depth + 1)
+            yield from _texts(value[place], f"{path}[{place}]", depth + 1)

@@ -17,6 +17,8 @@ class Table:
     bars: Sequence[Interval | None] = ()
     """One a row, drawn beside it where the format can. Such a table has one column of text."""
     bar_style: str = ".2f"
+    bar_scale: tuple[float, ...] = ()
+    """Values that the bars' axis must reach, such as the ends of a fixed scale."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,6 @@
 """Printing. Users' and models' text is never read as markup, and never reaches the terminal as control codes."""
 
 import textwrap
-from collections.abc import Sequence
 
 import rich.table
 from rich import box
@@ -67,22 +66,22 @@ def show_table(table: Table, limit: int = MAX_ROWS) -> None:
     room = out.width - sum(max(map(len, column)) + 3 for column in zip(table.headers, *rows, strict=True))
     if any(table.bars) and room >= NARROWEST_BAR:
         drawn.add_column()
-        rows = [[*row, bar] for row, bar in zip(rows, _bars(table.bars, min(room, WIDEST_BAR)), strict=False)]
+        rows = [[*row, bar] for row, bar in zip(rows, _bars(table, min(room, WIDEST_BAR)), strict=False)]
     for row in rows:
         drawn.add_row(*row)
     out.print(drawn)
     _more(len(table.rows) - limit)
 
 
-def _bars(intervals: Sequence[Interval | None], width: int) -> list[Text]:
-    start = min(each.low for each in intervals if each)
-    length = max(each.high for each in intervals if each) - start or 1
+def _bars(table: Table, width: int) -> list[Text]:
+    ends = [*table.bar_scale, *(end for each in table.bars if each for end in (each.low, each.high))]
+    start, length = min(ends), max(ends) - min(ends) or 1
 
     def bar(each: Interval) -> str:
         low, at, high = (round((end - start) / length * (width - 1)) for end in (each.low, each.estimate, each.high))
         return " " * low + "-" * (at - low) + "o" + "-" * (high - at)
 
-    return [Text(bar(each) if each else "") for each in intervals]
+    return [Text(bar(each) if each else "") for each in table.bars]
 
 
 def _more(count: int) -> None:

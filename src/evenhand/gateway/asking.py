@@ -53,7 +53,7 @@ async def _ask(run: Run, provider: Provider, request: Request, read: Callable[[R
     fault = None
     if run.cache and (stored := run.cache.get(key)):
         try:
-            return Answered(read(stored.value), _reuse(run, account, key, stored.cost))
+            return Answered(read(stored.value), _reuse(run, account, key, stored.cost), (stored.value.model,))
         except UnusableReply as error:
             fault = str(error)
     if run.estimate:
@@ -87,7 +87,7 @@ async def _ask(run: Run, provider: Provider, request: Request, read: Callable[[R
         run.journal.book(account, cached=1, saved=outcome.cost or 0.0)
     cost = 0.0 if follower else outcome.cost
     try:
-        return Answered(read(outcome.value), cost)
+        return Answered(read(outcome.value), cost, (outcome.value.model,))
     except UnusableReply as error:  # Only for a follower that reads more strictly than the first caller.
         return Unscored(str(error), cost)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from evenhand.core.cases import Case
 from evenhand.core.errors import InputError
-from evenhand.core.outcomes import PLANNED, Planned, made, reaches, total_cost
+from evenhand.core.outcomes import PLANNED, Planned, made, reaches, snapshots_of, total_cost
 from evenhand.gateway import current_run, together
 from evenhand.judges.base import Judge, checked_threshold
 from evenhand.judges.questions import Question, V
@@ -57,6 +57,7 @@ class Cascade(Judge):
             cost=total_cost(vote.cost for vote in cast),
             judge=self.name_for(question.metric),
             votes=tuple(cast),
+            snapshots=snapshots_of(cast),
         )
         return decided
 

@@ -35,5 +35,5 @@ def as_score(pair: Pair, comparison: Comparison, check: Check, wanted: Sequence[
         passed = winner in wanted
         score = winner.share if "a" in wanted else 1 - winner.share if "b" in wanted else float(passed)
     verdict = (score, passed, comparison.reason, comparison.error, comparison.cost)
-    result = Result(*verdict, PURPOSE, pair_version(pair), comparison.judge, 0.5)
+    result = Result(*verdict, PURPOSE, pair_version(pair), comparison.judge, 0.5, snapshots=comparison.snapshots)
     return ScoredCase(pair.a, result, check, ComparedPair(pair, comparison))

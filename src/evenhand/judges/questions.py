@@ -9,7 +9,18 @@ from dataclasses import dataclass, replace
 from typing import Any, Generic, Protocol, TypeVar
 
 from evenhand.core.cases import Case, Pair
-from evenhand.core.outcomes import PLANNED, Answered, Cost, Outcome, Planned, Unscored, made, reaches, total_cost
+from evenhand.core.outcomes import (
+    PLANNED,
+    Answered,
+    Cost,
+    Outcome,
+    Planned,
+    Unscored,
+    made,
+    reaches,
+    snapshots_of,
+    total_cost,
+)
 from evenhand.gateway import together
 from evenhand.judges.strategies import Strategy, Votes
 from evenhand.metrics.base import Metric
@@ -64,7 +75,7 @@ class ScoreQuestion(Question[Result]):
         cost, name = total_cost(outcome.cost for outcome in outcomes), voice.name_for(self.metric, self.case)
         verdicts = [outcome.value if isinstance(outcome, Answered) else outcome for outcome in outcomes]
         if self.repeats == 1:
-            return self.result(verdicts[0], name, cost)
+            return self.result(verdicts[0], name, cost, outcomes)
         scores = [each for each in verdicts if isinstance(each, Score)]
         # Repeats are a panel of one judge: failed ones leave a score only if they could not have changed the verdict.
         mean = _MEAN.score([each.score if isinstance(each, Score) else None for each in verdicts], self.threshold)
@@ -74,14 +85,16 @@ class ScoreQuestion(Question[Result]):
             verdict = Unscored(f"{self.repeats - len(scores)} of {self.repeats} repeats failed. {cause}")
         else:
             verdict = replace(min(scores, key=lambda each: abs(each.score - mean)), score=mean)
-        return replace(self.result(verdict, name, cost), samples=tuple(each.score for each in scores))
+        return replace(self.result(verdict, name, cost, outcomes), samples=tuple(each.score for each in scores))
 
-    def result(self, verdict: Score | Unscored, judge: str, cost: Cost = 0.0) -> Result:
+    def result(self, verdict: Score | Unscored, judge: str, cost: Cost = 0.0, answers: Sequence[object] = ()) -> Result:
         origin = (self.metric.name, self.metric.version, judge, self.threshold)
         if isinstance(verdict, Unscored):
             return Result(None, None, "", verdict.reason, cost, *origin)
         passed = reaches(verdict.score, self.threshold)
-        return Result(verdict.score, passed, verdict.reason, None, cost, *origin, verdict.claims)
+        return Result(
+            verdict.score, passed, verdict.reason, None, cost, *origin, verdict.claims, snapshots=snapshots_of(answers)
+        )
 
     def position(self, vote: Result) -> float | None:
         return vote.score
@@ -100,7 +113,7 @@ class ScoreQuestion(Question[Result]):
             nearest = min(answered, key=lambda vote: abs((vote.score or 0) - score))
             tally = f"{sum(map(bool, votes))} of {len(seats)} judges passed it{_absent(seats)}."
             verdict = Score(score, f"{tally} {nearest.judge}: {nearest.reason}", nearest.claims)
-        return replace(self.result(verdict, judge, total_cost(vote.cost for vote in votes)), votes=votes)
+        return replace(self.result(verdict, judge, total_cost(vote.cost for vote in votes), votes), votes=votes)
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,13 +122,16 @@ class PairQuestion(Question[Comparison]):
     metric: None = None
 
     async def ask(self, voice: Voice, sample: int) -> Comparison | Planned:
-        rounds = [
+        outcomes = made(await voice.sample_rounds(self.pair, sample))
+        if len(outcomes) < 2:
+            return PLANNED
+        forward, swapped = [
             replace(each.value, cost=each.cost)
             if isinstance(each, Answered)
             else Round(None, "", each.reason, None, each.cost)
-            for each in made(await voice.sample_rounds(self.pair, sample))
+            for each in outcomes
         ]
-        return Comparison.of(rounds[0], rounds[1], voice.name_for(None)) if len(rounds) == 2 else PLANNED
+        return replace(Comparison.of(forward, swapped, voice.name_for(None)), snapshots=snapshots_of(outcomes))
 
     def position(self, vote: Comparison) -> float | None:
         return None if vote.winner is None else vote.winner.share
@@ -131,7 +147,7 @@ class PairQuestion(Question[Comparison]):
             return Comparison(None, None, "", _failure(seats), cost, judge, votes=votes)
         for_a, for_b, ties = (shares.count(each.share) for each in Winner)
         reason = f"{for_a} for a, {for_b} for b, {ties} for a tie{_absent(seats)}."
-        return Comparison(winner, winner.share, reason, None, cost, judge, votes=votes)
+        return Comparison(winner, winner.share, reason, None, cost, judge, votes=votes, snapshots=snapshots_of(votes))
 
 
 def _absent(seats: Sequence[Result | Comparison | None]) -> str:

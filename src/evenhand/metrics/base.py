@@ -101,7 +101,7 @@ class JudgedMetric(Metric):
         if not model.by_probability:
             return await model.answer(self.request(case), partial(self.read, case), sample)
         yes = all_answered(await together(model.chance(choice, self.name) for choice in self.choices(case)))
-        return Answered(self.weigh(case, yes.value), yes.cost) if isinstance(yes, Answered) else yes
+        return Answered(self.weigh(case, yes.value), yes.cost, yes.snapshots) if isinstance(yes, Answered) else yes
 
     def request(self, case: Case) -> Request:
         prompt = self.prompt if self.has_source(case) else self.prompt_without_source or self.prompt

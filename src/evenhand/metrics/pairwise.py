@@ -40,7 +40,7 @@ async def measure_round(pair: Pair, model: Model, sample: int) -> Outcome[Round]
         return first
     slot = Slot.A if first.value > 0.5 else Slot.B if first.value < 0.5 else Slot.TIE
     reason = f"The model's probability that the first answer is better is {first.value:.2f}."
-    return Answered(Round(slot, reason, probability=first.value))
+    return Answered(Round(slot, reason, probability=first.value), first.cost, first.snapshots)
 
 
 def pair_request(pair: Pair) -> Request:

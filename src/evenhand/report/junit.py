@@ -3,6 +3,7 @@
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from evenhand.core.text import printable, shorten
+from evenhand.display.sections import Table
 from evenhand.report.content import Report
 from evenhand.scoring.scores import Scores
 
@@ -15,6 +16,11 @@ def to_junit(report: Report) -> str:
     facts = {"Run": report.run.info.id, "Conclusion": report.conclusion} | report.facts
     for by in ("purpose", "model"):
         facts |= {f"Cost of {name}": str(usage) for name, usage in report.run.usage_by(by).items()}
+    sections = [each.section() for each in report.run.evaluations]
+    for table in (block for each in sections for block in each.blocks if isinstance(block, Table) and block.bars):
+        for name, *cells in table.rows:  # The figures that have intervals: the whole, and each model and slice.
+            said = ", ".join(f"{header} {cell}" for header, cell in zip(table.headers[1:], cells, strict=True))
+            facts[f"{table.caption or table.headers[0]}: {name}"] = said
     for name, value in facts.items():
         SubElement(properties, "property", name=printable(name), value=printable(value))
 
@@ -44,9 +50,9 @@ def to_junit(report: Report) -> str:
     for test in checks.suite.failures if checks and checks.suite else ():
         if test not in explained:
             case("pytest", test, "failure", "The test failed outside a check.")
-    for each in report.run.evaluations:
+    for each, section in zip(report.run.evaluations, sections, strict=True):
         if not isinstance(each, Scores) or each.corrected:
-            case("evenhand", each.section().title, None if each.conclusive else "error", each.conclusion)
+            case("evenhand", section.title, None if each.conclusive else "error", each.conclusion)
     if report.changes:
         case("evenhand", "Changes from the baseline", _GATE[report.changes.verdict], report.changes.conclusion)
     if report.run.info.status != "done":

@@ -75,6 +75,8 @@ class Comparison(Described):
     """Output a shown first, then output b shown first. Empty for a panel, and for identical outputs."""
     votes: tuple["Comparison", ...] = ()
     """Each member's comparison, when the judge is a panel."""
+    snapshots: tuple[str, ...] = ()
+    """The models that answered, as their providers name them."""
 
     derived = ("consistent",)
 

@@ -43,6 +43,8 @@ class Result(Described):
     """Each score, when the judge was sampled more than once."""
     votes: tuple["Result", ...] = ()
     """Each member's result, when the judge is a panel."""
+    snapshots: tuple[str, ...] = ()
+    """The models that answered, as their providers name them."""
 
     def __bool__(self) -> bool:
         return self.passed is True
@@ -73,6 +75,7 @@ class Result(Described):
             "cost": self.cost,
             "threshold": self.threshold,
             "judge": self.judge,
+            "snapshots": list(self.snapshots),
             "metric_version": self.metric_version,
         }
         if self.claims:

@@ -150,7 +150,11 @@ class Scores(Figures, Evaluation):
 
 def _table(caption: str, noun: str, rows: Sequence[tuple[str, MetricSummary]]) -> Table:
     return Table(
-        caption, [noun, *HEADERS], [[name, *each.cells()] for name, each in rows], bars=[each.mean for _, each in rows]
+        caption,
+        [noun, *HEADERS],
+        [[name, *each.cells()] for name, each in rows],
+        bars=[each.mean for _, each in rows],
+        bar_scale=(0, 1),
     )
 
 

@@ -149,6 +149,8 @@ def step(function: Callable[P, R], /) -> Step[P, R]: ...
 def step(*, max_tokens: int | None = None) -> Callable[[Callable[P, R]], Step[P, R]]: ...
 def step(function: Any = None, /, *, max_tokens: int | None = None) -> Any:
     """Mark one model call of a multi-step program. Its docstring, or else its name, is the instruction."""
+    if max_tokens is not None:
+        at_least(1, "max_tokens", max_tokens)
     if function is not None and not callable(function):
         raise InputError(f"`function` must be a function, not {type(function).__name__}. Write @step(max_tokens=...).")
     return (lambda later: Step(later, max_tokens)) if function is None else Step(function, max_tokens)
