@@ -245,3 +245,15 @@ def test_blank_outputs_can_be_absent_rows(project):
     (project / "rows.csv").write_text("output,expected\na,a\n,b\n  ,c\n")
     assert score_file("rows.csv", "exact_match").metrics["exact_match"].asked == 3
     assert score_file("rows.csv", "exact_match", blanks="skip").metrics["exact_match"].asked == 1
+
+
+@pytest.mark.parametrize("header", ["id,model,question,answer", "question,x,y,z"])
+def test_notes_above_the_header_are_not_taken_for_it(project, header):
+    (project / "rows.csv").write_text(f"Model,gpt-4o\nId,7\n\n{header}\nq,a,b,c\n")
+    assert [case.output for case in Cases("rows.csv", models=[])][-1] == "c"
+
+
+def test_a_row_of_units_is_not_a_blank_answer(project):
+    (project / "rows.csv").write_text("question,answer,latency\n,,ms\nWhen?,Six,20\n")
+    with pytest.raises(InputError, match="row 2: it has no input and no output"):
+        score_file("rows.csv", GOOD)

@@ -148,6 +148,8 @@ def test_workbook_errors_and_rival_sheets_are_refused(workbook):
     [
         ("a.csv", "\n", "a.csv is empty"),
         ("a.json", "", "a.json is empty"),
+        ("a.csv", "```csv\nprompt,model,output\nq,m,x\n```", "Markdown fence"),
+        ("a.json", "// Answers\n[]", "starts with a comment"),
         ("a.json", "[]", "a.json has no rows"),
         ("a.csv", "prompt,model,output\n", "header but no rows"),
         ("a.csv", "Title\nprompt;model;txt\nq;m;x", "row 2: there is no 'output' column.*'txt'"),

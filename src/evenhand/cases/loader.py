@@ -6,13 +6,14 @@ from typing import Any, Unpack
 from unicodedata import normalize
 
 from evenhand.cases import shapes
-from evenhand.cases.shapes import One, Sides, Wide, conversation_in
+from evenhand.cases.shapes import One, Sides, Wide
 from evenhand.cases.wide import model_columns
 from evenhand.core.cases import FIELDS, Case
 from evenhand.core.errors import InputError, unknown
 from evenhand.core.text import as_text
 from evenhand.core.values import is_conversation, split_conversation
 from evenhand.datasets import Dataset, Reading, Row, Source
+from evenhand.datasets.cells import structure_in
 from evenhand.datasets.columns import Columns
 
 _SHARED = ("id", "prompt_id", "system", "context", "expected", "trajectory", "messages")
@@ -139,11 +140,21 @@ class Cases:
             self._with_messages(Case(output, model=model and normalize("NFC", model), **shared), messages)
             for model, output in self.shape.outputs(row)
         ]
+        named = [name for name in ("id", self.prompt) if name in fields]
+        if (
+            named
+            and "id" not in self._needs
+            and not self._skip_blanks
+            and not any(map(row.text, named))
+            and all(case.blank for case in cases)
+        ):
+            raise InputError(f"it has no {', no '.join(named)} and no output. If it is a note, delete it.")
         return [case for case in cases if not (self._skip_blanks and case.blank)]
 
     def _input(self, row: Row) -> Any:
         if len(self._inputs) == 1:
-            return conversation_in(row, self.prompt) or row.value(self.prompt)
+            value = row.value(self.prompt)
+            return found if is_conversation(found := structure_in(value)) else value
         halves = (as_text(half) for half in map(row.value, self._inputs) if half is not None)
         return "\n\n".join(half for half in halves if half.strip()) or None
 

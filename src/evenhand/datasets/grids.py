@@ -36,13 +36,18 @@ class Header:
 
 
 def find_header(path: Path, rows: Iterable[Header], expected: Columns) -> Header:
-    """The first row that names the required columns, or else the likeliest, for the error to show."""
+    """The first of the rows that name the most columns. A title or a note above it can name one too."""
 
     def likelihood(row: Header) -> tuple[int, ...]:
-        found = len(expected.candidates(row.cells))
-        if expected.fits(row.cells):  # A lone word such as "Answer" may be a title.
-            return 1, found > 1 or len(row.named) > 1, -row.number, found
-        return 0, found, len(row.named) > 1, -row.number, len(row.named)
+        found = expected.candidates(row.cells).keys()
+        return (
+            expected.fits(row.cells),
+            len(found),
+            len(row.named) > 1,
+            len(found - {"id", "model"}),
+            -row.number,
+            len(row.named),
+        )
 
     if header := max((row for row in rows if row.named), key=likelihood, default=None):
         return header

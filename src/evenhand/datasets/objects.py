@@ -91,6 +91,8 @@ def _document(path: Path, encoding: str, expected: Columns | None) -> Objects:
     text = path.read_text(encoding=encoding)
     if not text.strip():
         raise InputError(f"{path} is empty.")
+    if text.lstrip().startswith(("//", "/*", "#")):
+        raise InputError(f"{path} starts with a comment, which JSON does not allow. Delete it.")
     try:
         rows = _unwrap(path, parse_json(text), expected) if expected else [parse_json(text)]
     except InputError:

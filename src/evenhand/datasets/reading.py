@@ -157,6 +157,8 @@ def _open(path: Path, expected: Columns, reading: Reading) -> Sheet:
         check_size(path, path.stat().st_size, MAX_STREAMED_BYTES, "Split it into smaller files.")
         if not path.is_file():
             raise InputError(f"{path} is a folder or a pipe, not a file.")
+        if _starts_with(path, b"```"):
+            raise InputError(f"{path} is inside a Markdown fence. Delete the lines of backticks around it.")
         suffix = path.suffix.lower()
         if suffix in JSON or rows or _starts_with(path, b'{"', b"[{"):
             return read_json(path, _encoding(path, encoding), expected, rows)

@@ -61,11 +61,11 @@ class Layout:
         left = set(self.others if self.sheet.header else ())
         for _, cells in self.sheet.records() if left else ():
             if not isinstance(cells, Fault):
-                texts = {name: _cell(cells, self.others[name]) for name in left}
+                texts = {name: Row(0, cells, self)._at(self.others[name]) for name in left}
                 left = {
                     name
                     for name, text in texts.items()
-                    if text in (None, "") or scalar_in(cell_text(text).strip()) is not None
+                    if text is None or scalar_in(cell_text(text).strip()) is not None
                 }
             if not left:
                 break
@@ -109,7 +109,7 @@ class Row:
     def value(self, name: str) -> Any:
         """In a grid it is text, because a spreadsheet makes numbers of answers unasked. Elsewhere it keeps its type."""
         value = self.get(name)
-        return cell_text(value) if self.in_grid and not isinstance(value, list | dict | None) else value
+        return value if isinstance(value, str | list | dict | None) or not self.in_grid else cell_text(value)
 
     def structured(self, name: str) -> Any:
         return structure_in(self.value(name))
@@ -139,16 +139,13 @@ class Row:
         return row_error(*self.place, cause)
 
     def _at(self, place: Any) -> Any:
-        value = None if place is None else builtin(_cell(self._cells, place))
-        # A grid has no other way to leave a cell out.
-        return None if self.in_grid and isinstance(value, str) and not value else value
-
-
-def _cell(cells: Any, place: Any) -> Any:
-    try:
-        return cells[place]
-    except KeyError:
-        return None
+        try:
+            value = None if place is None else self._cells[place]
+        except KeyError:
+            return None
+        if type(value) is not str:
+            return builtin(value)
+        return value if value or not self.in_grid else None  # A grid has no other way to leave a cell out.
 
 
 @dataclass(frozen=True, slots=True)

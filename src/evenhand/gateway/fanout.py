@@ -36,6 +36,7 @@ async def stream(
     pending: deque[asyncio.Task[T]] = deque()
     try:
         for item in items:
+            await run.journal.keep_up()
             await room.acquire()
             pending.append(asyncio.create_task(work(item), context=context.copy()))
             pending[-1].add_done_callback(finished)

@@ -16,7 +16,7 @@ from evenhand.store.stored import Items
 
 T = TypeVar("T")
 # One transaction for each row would double the cost of a rerun from the cache. Replies never wait here.
-FLUSH_ROWS = 500
+FLUSH_ROWS = 5000
 FLUSH_SECONDS = 0.5
 
 
@@ -63,6 +63,11 @@ class Journal:
 
     async def saved(self) -> None:
         if write := self.flush():
+            await asyncio.wrap_future(write)
+
+    async def keep_up(self) -> None:
+        """Wait for the write that is under way. Results that came faster than the disk would pile up in memory."""
+        if (write := self._last_write) and not write.done():
             await asyncio.wrap_future(write)
 
     def _flush_if_due(self) -> None:

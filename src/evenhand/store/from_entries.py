@@ -31,6 +31,7 @@ def migrate(connection: sqlite3.Connection) -> None:
                 elif kind == "corrected":
                     correction = {"overall": entry, "models": entry["models"], "pass_fail": entry["pass_fail"]}
                     more.finish(f"scores {ended['scores']}", "scores", {"corrected": correction})
+                    ended["scores"], scored = ended["scores"] + 1, set()
                 elif job := _ITEMS.get(kind):
                     if kind == "score":  # Files were run together. A row that comes again starts the next one.
                         if (row := (str(entry["id"]), entry["metric"])) in scored:

@@ -4,7 +4,7 @@ import json
 import re
 import sqlite3
 from base64 import urlsafe_b64encode
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import MISSING, fields, is_dataclass
 from functools import cache
 from hashlib import blake2b
@@ -16,34 +16,37 @@ LONG = 48  # A reference takes 28 characters.
 _MARK = "\0"  # A user's text that starts like a reference is stored apart too, so none can be mistaken for one.
 _REFERENCE = re.compile(r'(?<!\\)"\\u0000([\w-]{22})"')
 
+_SCALARS = {type(None), bool, int, float}
+_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
 Texts = dict[str, str]
 """By the hash of each."""
 
 
 def pack(value: object, texts: Texts) -> str:
     """Adds to `texts` those that the JSON refers to."""
+    return _encode(_packed(value, texts))
 
-    def packed(value: Any) -> Any:
-        if isinstance(value, str):
-            value = well_formed(value)
-            if len(value) < LONG and not value.startswith(_MARK):
-                return value
-            key = urlsafe_b64encode(blake2b(value.encode(), digest_size=16).digest())[:22].decode()
-            texts[key] = value
-            return _MARK + key
-        if value is None or isinstance(value, int | float):
+
+def _packed(value: Any, texts: Texts) -> Any:
+    if isinstance(value, str):
+        value = well_formed(value)
+        if len(value) < LONG and not value.startswith(_MARK):
             return value
-        if isinstance(value, list | tuple):
-            return [packed(each) for each in value]
-        kind: Any = type(value)
-        if is_dataclass(value):
-            found = ((name, getattr(value, name), default) for name, default in _stored_fields(kind))
-            return {name: packed(each) for name, each, default in found if each is not default}
-        if isinstance(value, Mapping):
-            return {str(key): packed(each) for key, each in value.items()}
-        return packed(json.loads(as_text(value)))
-
-    return json.dumps(packed(value), separators=(",", ":"))
+        key = urlsafe_b64encode(blake2b(value.encode(), digest_size=16).digest())[:22].decode()
+        texts[key] = value
+        return _MARK + key
+    kind: Any = type(value)
+    if kind in _SCALARS:
+        return value
+    if isinstance(value, list | tuple):
+        return [_packed(each, texts) for each in value]
+    if kind is dict:
+        return {str(key): _packed(each, texts) for key, each in value.items()}
+    if is_dataclass(value):
+        stored = _stored_fields(kind)
+        return {name: _packed(each, texts) for name, default in stored if (each := getattr(value, name)) is not default}
+    return _packed(json.loads(as_text(value)), texts)
 
 
 @cache
