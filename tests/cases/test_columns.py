@@ -141,3 +141,11 @@ def test_rubrics_that_start_alike_are_each_measured(cli, lines):
         "audit", lines(labelled), "--rubric", "Polite?", "--rubric", "True?", "--judge", "gpt-4o", "--json"
     ).json["judges"]
     assert set(judges) == {"gpt-4o: Polite?", "gpt-4o: True?"}
+
+
+def test_models_can_be_pooled(cli, lines):
+    rows = [{key: value for key, value in row.items() if key != "id"} for row in ROWS]
+    score = "score", lines(rows), "--metric", "exact_match", "--fail-under", 0.5
+    assert (cli(*score).code, cli(*score, "--map", "model=").code) == (1, 0)
+    pooled = score_file(rows, "exact_match", fields={"model": ""}, by="model")
+    assert [each["value"] for each in pooled.to_dict()["slices"]] == ["v1", "v2"]

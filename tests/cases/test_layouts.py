@@ -257,3 +257,23 @@ def test_a_row_of_units_is_not_a_blank_answer(project):
     (project / "rows.csv").write_text("question,answer,latency\n,,ms\nWhen?,Six,20\n")
     with pytest.raises(InputError, match="row 2: it has no input and no output"):
         score_file("rows.csv", GOOD)
+
+
+def test_a_third_response_is_ranked_too(server):
+    ranking = rank_models([{"prompt": "When?", "response_1": "a", "response_2": "bb", "response_3": "ccc"}])
+    assert sorted(ranking.models) == ["response_1", "response_2", "response_3"]
+
+
+def test_the_name_of_a_wide_file_is_no_model(server, lines):
+    files = [lines([{"prompt": name, "x": "a", "y": "bb"}], f"{name}.jsonl") for name in ("monday", "tuesday")]
+    assert sorted(rank_models(files).models) == ["x", "y"]
+
+
+def test_a_count_of_turns_or_steps_is_only_a_column():
+    [case] = Cases([{"input": "When?", "output": "At six.", "turns": 3, "steps": 4, "documents": 2}])
+    assert (case.trajectory, case.context, case.metadata) == (None, None, {"turns": 3, "steps": 4, "documents": 2})
+
+
+def test_both_halves_of_a_prompt_can_be_mapped():
+    [case] = Cases([{"do": "Add.", "on": "1, 2", "output": "3"}], fields={"instruction": "do", "input": "on"})
+    assert case.input == "Add.\n\n1, 2"

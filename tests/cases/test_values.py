@@ -279,3 +279,34 @@ def test_a_wrong_option_of_a_model_is_named_and_never_shown():
 def test_a_dataclass_is_judged_as_its_fields(server):
     score(GOOD, dataclasses.make_dataclass("Ticket", ["team"])("billing"))
     assert server.calls[0].section("output") == '{"team": "billing"}'
+
+
+@pytest.mark.parametrize(
+    "message, cause",
+    [
+        ({"content": [IMAGE]}, "an image"),
+        ({"content": [{"type": "card", "value": SIX}]}, "no text can be found in its part of type 'card'"),
+        ({"body": SIX}, "message 2: .* under 'body'"),
+        ({"role": "agent", "content": SIX}, "no message is the assistant's.* agent and user"),
+    ],
+)
+def test_an_answer_whose_text_cannot_be_found_is_not_an_empty_one(server, message, cause):
+    with pytest.raises(InputError, match=f"row 1: .*{cause}"):
+        score_file([{"messages": [{"role": "user", "content": "When?"}, {"role": "assistant"} | message]}], GOOD)
+    assert not server.calls
+
+
+def test_data_that_only_looks_like_a_message_or_an_image_is_data(server):
+    ada = {"role": "assistant", "name": "Ada"}
+    assert not score("exact_match", ada, expected=ada | {"name": "Bob"}).passed
+    assert score("exact_match", {"role": "assistant", "content": {"hour": 6}}, expected='{"hour": 6}').passed
+    score(GOOD, SIX, context=[{"page_content": "A timetable.", "metadata": {"type": "image", "source": "a.png"}}])
+    assert "A timetable." in server.calls[0].user
+    with pytest.raises(InputError, match="no one text"):
+        score(GOOD, {"choices": [{"message": {"content": SIX}}] * 2})
+
+
+def test_a_gap_that_makes_floats_of_whole_numbers_changes_no_answer():
+    frame = pd.DataFrame({"output": [42, None], "expected": ["42", "1"], "ratio": [np.inf, 1]})
+    results = list(score_file(frame, "exact_match").results())
+    assert [each["score"] for each in json.loads(json.dumps(results, allow_nan=False))] == [1, 0]

@@ -11,7 +11,7 @@ from evenhand.cases.wide import model_columns
 from evenhand.core.cases import FIELDS, Case
 from evenhand.core.errors import InputError, unknown
 from evenhand.core.text import as_text
-from evenhand.core.values import is_conversation, split_conversation
+from evenhand.core.values import is_conversation, refuse_unanswered, split_conversation
 from evenhand.datasets import Dataset, Reading, Row, Source
 from evenhand.datasets.cells import structure_in
 from evenhand.datasets.columns import Columns
@@ -166,6 +166,10 @@ class Cases:
         if messages is None:
             return case
         system, before, output = split_conversation(messages, output)
+        if output is None:
+            if "output" in self._needs:
+                refuse_unanswered(messages)
+            return replace(case, input=case.input or before, trajectory=case.trajectory or messages)
         return replace(
             case,
             output=output,
@@ -177,8 +181,9 @@ class Cases:
 
 def _input_columns(dataset: Dataset, shape: One, ranking: bool) -> list[str]:
     """Where a file has two names for the input, the one that the manual gives for its layout is meant."""
-    if dataset.is_named("instruction", "input") and not (ranking and dataset.is_named("prompt")):
-        return ["instruction", "input"]  # Two halves of one prompt.
+    halves = ["instruction", "input"]  # Of one prompt.
+    if dataset.is_mapped(*halves) or (dataset.is_named(*halves) and not (ranking and dataset.is_named("prompt"))):
+        return halves
     return ["prompt" if ranking else "instruction" if shape is shapes.PAIR else "input"]
 
 

@@ -51,7 +51,7 @@ class Completions(One):
 
     def outputs(self, row: Row) -> Outputs:
         if not isinstance(listed := row.structured("completions"), list) or not listed:
-            raise InputError("completions must be a list of outputs.")
+            raise InputError("completions must be a list of outputs. If it is one output, add --map output=COLUMN.")
         outputs: dict[str | None, Any] = {}
         for place, each in enumerate(listed, 1):
             keys = Columns((), ["model", "output"]).find(list(each), "completions") if isinstance(each, dict) else {}
@@ -76,14 +76,16 @@ class Wide(One):
 
 PAIR = Sides(("output_a", "output_b", "model_a", "model_b"))
 PREFERENCE = Sides(("chosen", "rejected"))
+_THIRD_SIDES = [f"{name}{side}" for name in ("output", "response", "answer", "completion") for side in "3c"]
 COLUMNS = [name for shape in (One(), Completions(), PAIR, PREFERENCE) for name in shape.columns]
 
 
 def shape_of(dataset: Dataset, ranking: bool) -> One:
     """In a ranking, rows that name no model take it from their file or their column."""
     if not dataset.has("output"):
+        more_than_two = any(map(dataset.is_named, _THIRD_SIDES)) and not dataset.is_mapped("output_a")
         for sides in (PAIR, PREFERENCE):
-            if dataset.has(*sides.columns[:2]):
+            if dataset.has(*sides.columns[:2]) and not more_than_two:
                 return sides
         if dataset.has("completions"):
             return Completions()

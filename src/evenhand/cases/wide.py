@@ -8,6 +8,7 @@ from evenhand.core.errors import InputError
 from evenhand.core.text import listed
 from evenhand.datasets import Rows
 from evenhand.datasets.columns import Columns
+from evenhand.datasets.reading import FILE
 
 # Columns that describe the prompt or a run. Some words do so only alone: "long-context" may be a model.
 _ABOUT = re.compile(
@@ -40,7 +41,7 @@ SAMPLED = 200
 
 def model_columns(rows: Rows, chosen: Sequence[str]) -> tuple[list[str], list[str]]:
     """The columns, and a note that says which were read unless the user has `chosen`."""
-    others = rows.others
+    others = [column for column in rows.others if column != FILE or len(rows.layouts) == 1]
     if chosen:
         return [column for column in others if column in chosen] if set(chosen) <= set(others) else list(others), []
     outputs = [column for column in others if Columns(["output"]).fits([column])]

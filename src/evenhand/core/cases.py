@@ -65,6 +65,8 @@ class Case:
 
     def column(self, name: str) -> Any:
         """A field, or else another column."""
+        if name == "model" and self.model is None:
+            return self.metadata.get(name)  # The user has pooled the models.
         return (
             getattr(self, name) if name in (*FIELDS, "system", "id", "model", "prompt_id") else self.metadata.get(name)
         )

@@ -1,19 +1,27 @@
 """Users' values as a judge reads them. A value whose text cannot be found is refused, never judged as a printout."""
 
 import json
+import math
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 from evenhand.core.errors import InputError
-from evenhand.core.messages import read_message
-from evenhand.core.text import as_text, json_form
+from evenhand.core.messages import read_message, read_messages
+from evenhand.core.text import as_text, json_form, listed
 
 _ARRAY_LIBRARIES = ("numpy", "pandas", "polars")
 _TEXT_PARTS = ("text", "input_text", "output_text")
+_PRIVATE_PARTS = ("reasoning", "thinking", "redacted_thinking")
+_SAYING_KEYS = {"content", "parts", "text", "tool_calls", "function_call"}
+_ROLE_KEYS = ("role", "from", "speaker")
 _MEDIA_PARTS = ("image_url", "input_image", "input_audio", "input_file", "audio_url", "video_url")
 _MEDIA_KEYS = {"inline_data", "inlineData", "file_data", "fileData"}
 _REPLY_KEYS = {"usage", "usage_metadata", "usageMetadata", "finish_reason", "stop_reason"}
+_NO_ONE_TEXT = (
+    "it is a provider's reply with no one text in it. Say where the text is, as in "
+    "--map output='output.choices[0].message.content' (in Python, fields=)."
+)
 
 
 def builtin(value: Any) -> Any:
@@ -33,7 +41,9 @@ def builtin(value: Any) -> Any:
         for name in ("to_pydatetime", "tolist", "to_list"):
             if convert := getattr(value, name, None):
                 return None if (plain := convert()) == [] else builtin(plain)
-    return None if kind is float and value != value else value
+    if kind is float and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)  # JSON has no infinity.
+    return value
 
 
 def readable(value: Any) -> str:
@@ -72,8 +82,9 @@ def _refuse_media(data: Any) -> None:
         media = data.startswith("data:") and ";base64," in data[:100]
     elif isinstance(data, dict):
         kind = data.get("type")
-        attached = kind in ("image", "audio", "document", "file", "blob") and any(
-            data.get(key) for key in ("source", "image", "data", "file", "modality")
+        # A retrieved passage's metadata has a type and a source too, and there the source is only a name.
+        attached = kind in ("image", "audio", "document", "file", "blob") and (
+            isinstance(data.get("source"), dict) or any(data.get(key) for key in ("image", "data", "file", "modality"))
         )
         media = attached or kind in _MEDIA_PARTS or any(data.get(key) for key in _MEDIA_KEYS)
     else:
@@ -88,26 +99,39 @@ def _said(data: Any) -> str | None:
     """The text in the shapes that chat APIs give, or None for data of any other shape."""
     match data:
         case {"choices": [{"message": Mapping() as message}]} | {"candidates": [{"content": Mapping() as message}]}:
-            return read_message({"role": "assistant", **message}, ())[1]
+            return _text_in(message)
         case {"choices": [{"text": str(text), "finish_reason": _}]}:
             return text
-        case {"message": {"role": "assistant"} as message} | {"role": "assistant" | "model", **message}:
-            return read_message({"role": "assistant", **message}, ())[1]
+        case {"message": {"role": "assistant"} as message}:
+            return _text_in(message)
+        case {"role": "assistant" | "model"} if data.keys() & _SAYING_KEYS:
+            return _text_in(data)
         case {"from": "gpt" | "assistant", "value": content} | {"type": "ai", "content": content}:
-            return read_message({"role": "assistant", "content": content, "tool_calls": data.get("tool_calls")}, ())[1]
+            return _text_in({"content": content, "tool_calls": data.get("tool_calls")})
         case {"object": "response", "output": list(items)}:
             parts = [part for item in items for part in (item["content"] if item.get("type") == "message" else [item])]
-            return read_message({"role": "assistant", "content": parts}, ())[1]
+            return _text_in({"content": parts})
         case [{"type": _}, *_] if all(isinstance(part, dict) and part.get("type") in _TEXT_PARTS for part in data):
-            return read_message({"role": "assistant", "content": data}, ())[1]
+            return _text_in({"content": data})
         case [Mapping() as message] if _role(message) in ("user", "assistant"):
-            return read_message(message, ())[1]
+            return _text_in(message)
+        case {"choices": [{"message": _}, *_]} | {"candidates": [{"content": {"parts": _}}, *_]}:
+            raise InputError(_NO_ONE_TEXT)
         case Mapping() if data.keys() & _REPLY_KEYS and data.keys() & {"model", "choices", "candidates"}:
-            raise InputError(
-                "it is a provider's reply with no one text in it. Say where the text is, as in "
-                "--map output='output.choices[0].message.content' (in Python, fields=)."
-            )
+            raise InputError(_NO_ONE_TEXT)
     return None
+
+
+def _text_in(message: Mapping[str, Any]) -> str:
+    """A message that is empty is an empty answer. One that only looks empty to us is not."""
+    text = read_message({**message, "role": "assistant"}, ())[1]
+    content = message.get("content") or message.get("parts") or message.get("value")
+    if not text and isinstance(content, dict) and "type" not in content:
+        return as_text(content)  # Structured output.
+    for part in () if text else content if isinstance(content, list) else [content]:
+        if isinstance(part, dict) and "text" not in part and part.get("type") not in (*_PRIVATE_PARTS, *_TEXT_PARTS):
+            raise InputError(f"no text can be found in its part of type {part.get('type')!r}. Give its text.")
+    return text
 
 
 def _role(message: Any) -> str | None:
@@ -120,10 +144,7 @@ def is_conversation(value: Any) -> bool:
     return (
         isinstance(value, list)
         and bool(value)
-        and all(
-            isinstance(each, Mapping) and any(str(key).lower() in ("role", "from", "speaker") for key in each)
-            for each in value
-        )
+        and all(isinstance(each, Mapping) and any(str(key).lower() in _ROLE_KEYS for key in each) for each in value)
     )
 
 
@@ -131,7 +152,7 @@ def split_conversation(messages: list[Any], output: Any = None) -> tuple[str | N
     """The system prompt, the input and the output: the last assistant message, unless another `output` is given."""
     roles = [_role(each) for each in messages]
     last = max((place for place, role in enumerate(roles) if role == "assistant"), default=None)
-    if last is not None and output in (None, said := read_message(messages[last], ())[1]):
+    if last is not None and output in (None, said := _answer(messages[last])):
         messages, roles, output = messages[:last], roles[:last], said
     system = None
     if roles[:1] == ["system"]:
@@ -140,3 +161,20 @@ def split_conversation(messages: list[Any], output: Any = None) -> tuple[str | N
         with suppress(InputError):  # With an image it stays whole, to be refused if a judge is to read it.
             return system, readable(messages), output
     return system, messages or None, output
+
+
+def _answer(message: Any) -> Any:
+    """One whose text cannot be found stays whole, to be refused if a judge is to read it."""
+    try:
+        return _text_in(as_data(message))
+    except InputError:
+        return [message]
+
+
+def refuse_unanswered(messages: list[Any]) -> None:
+    """Say why a conversation gave no output."""
+    roles = {str(each[key]).strip().casefold() for each in messages for key in each if str(key).lower() in _ROLE_KEYS}
+    read_messages(messages, roles)
+    raise InputError(
+        f"no message is the assistant's, so there is no output to judge. The roles are: {listed(sorted(roles))}."
+    )

@@ -15,12 +15,13 @@ from evenhand.datasets.frames import is_frame, read_frame, read_parquet
 from evenhand.datasets.grids import read_delimited
 from evenhand.datasets.objects import read_json, sheet_of_objects
 from evenhand.datasets.paths import mapped, suggestions
-from evenhand.datasets.rows import Fault, Layout, Rows, Sheet
+from evenhand.datasets.rows import Fault, Layout, Row, Rows, Sheet
 from evenhand.datasets.source import MAX_STREAMED_BYTES, check_size, encoding_of
 from evenhand.datasets.workbooks import read_workbook
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 JSON = (".json", ".jsonl", ".ndjson")
+LISTS = ("messages", "completions", "trajectory", "context")
 FILE = "file"
 """The column that says which of several files a row is from."""
 
@@ -54,14 +55,17 @@ class Dataset:
         sheets = _sheets(source, hint, reading)
         self.name = listed((sheet.name for sheet in sheets), 3, 1000)
         self.several = len(sheets) > 1
-        self._sheets = [mapped(sheet, fields) for sheet in sheets]
+        self._sheets = [_without_counts(mapped(sheet, fields), expected) for sheet in sheets]
         self._lenient = reading.get("skip_invalid", False)
 
     def has(self, *names: str) -> bool:
         sheet = self._sheets[0]
-        return Columns(names).fits(
-            [*(name for name, place in sheet.mapped.items() if place is not None), *sheet.places]
-        )
+        given = [name for name, place in sheet.mapped.items() if place is not None]
+        unmapped = sheet.mapped.keys() - given
+        return Columns(names).fits([*given, *sheet.places]) and not unmapped & set(names)
+
+    def is_mapped(self, *names: str) -> bool:
+        return all(self._sheets[0].mapped.get(name) is not None for name in names)
 
     def is_named(self, *names: str) -> bool:
         """Whether columns have these very names, and the user has mapped none of them."""
@@ -83,6 +87,20 @@ def read_rows(
 ) -> Rows:
     columns = Columns(required, optional)
     return Dataset(source, columns, **reading).rows(columns)
+
+
+def _without_counts(sheet: Sheet, expected: Columns) -> Sheet:
+    """`turns`, `steps` or `responses` may say how many there were. Then it is not the field that lists them."""
+    first = next((cells for _, cells in sheet.records() if not isinstance(cells, Fault)), None)
+    row = Row(0, first or {}, Layout(sheet, {}, sheet.places))
+    counts = [
+        name
+        for name, (column, *rivals) in expected.candidates(sheet.places).items()
+        if name in LISTS and folded(column) != name and not rivals and (row.text(column) or "").strip().isdecimal()
+    ]
+    return replace(
+        sheet, mapped={**dict.fromkeys(set(counts) - set(expected.candidates(sheet.mapped))), **sheet.mapped}
+    )
 
 
 def _layout(sheet: Sheet, columns: Columns) -> Layout:
@@ -120,7 +138,9 @@ def _sheets(source: Source, expected: Columns, reading: Reading) -> list[Sheet]:
     if isinstance(source, Mapping):
         raise InputError("The rows must be a list of dictionaries, a frame or a path, not one dictionary.")
     given = [source] if isinstance(source, str | PathLike) or is_frame(source) else list(source)
-    if not given or not all(isinstance(each, str | PathLike) or is_frame(each) for each in given):
+    if not given:
+        raise InputError("There are no rows.")
+    if not all(isinstance(each, str | PathLike) or is_frame(each) for each in given):
         if reading.get("rows"):
             raise InputError("`rows` says where the rows are in a JSON file, and these are rows already.")
         return [sheet_of_objects("the rows", lambda: enumerate(given, 1))]

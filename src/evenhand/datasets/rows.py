@@ -53,7 +53,8 @@ class Layout:
 
     @cached_property
     def keys(self) -> Mapping[str, Any]:
-        return {**self.others, **self.fields}
+        unmapped = {name for name, place in self.sheet.mapped.items() if place is None}
+        return {**{name: place for name, place in self.others.items() if name not in unmapped}, **self.fields}
 
     @cached_property
     def scalars(self) -> set[str]:
@@ -90,7 +91,7 @@ class Row:
 
     def has(self, name: str) -> bool:
         """Whether there is a cell, even an empty one. A JSON row can lack a key, and a path can match nothing."""
-        key = self._layout.fields.get(name, self._layout.others.get(name))
+        key = self._layout.keys.get(name)
         return key is not None and (not isinstance(self._cells, Mapping) or key in self._cells)
 
     def get(self, name: str) -> Any:

@@ -10,7 +10,7 @@ from evenhand.core.errors import EvenhandError, InputError, JudgeError, unknown
 from evenhand.core.outcomes import Unscored
 from evenhand.core.text import as_text, fingerprint, shorten
 from evenhand.core.values import readable
-from evenhand.datasets.cells import structure_in
+from evenhand.datasets.cells import cell_text, structure_in
 from evenhand.datasets.columns import field_named
 from evenhand.gateway.blocking import call_function
 from evenhand.metrics.base import Metric, column_in
@@ -99,6 +99,7 @@ class ExactMatch(Metric):
         output, expected = (case.text("output") or "").strip(), (case.text("expected") or "[]").strip()
         choices = case.expected if isinstance(case.expected, list | tuple) and not isinstance(case.output, list) else ()
         same_data = isinstance(case.expected, list | dict) and structure_in(case.output) == case.expected
-        if output == expected or same_data or any(output == readable(each).strip() for each in choices):
+        same_number = cell_text(case.output).strip() == cell_text(case.expected).strip()  # A gap turns 42 into 42.0.
+        if output == expected or same_data or same_number or any(output == readable(each).strip() for each in choices):
             return Score(1.0, "The output is the expected text.")
         return Score(0.0, f"Expected {shorten(expected, 200)!r}, got {shorten(output, 200)!r}.")
