@@ -20,7 +20,11 @@ DRAWS = 10_000
 
 @dataclass(frozen=True, slots=True)
 class Difference:
-    """The means are over the pairs that have both scores. The interval holds whatever a missing one would have been."""
+    """The means and counts are over the pairs that have both scores.
+
+    The interval holds whatever a missing one would have been. The p-values are one-sided, so each is set against
+    half of `level`.
+    """
 
     pairs: int
     before: float
@@ -28,10 +32,17 @@ class Difference:
     low: float
     high: float
     fall_p_value: float
+    rise_p_value: float
+    better: int
+    worse: int
+
+    @property
+    def estimate(self) -> float:
+        return self.after - self.before
 
 
 def paired_difference(
-    scores: Sequence[tuple[float | None, float | None]], groups: Sequence[Hashable] | None = None
+    scores: Sequence[tuple[float | None, float | None]], groups: Sequence[Hashable] | None = None, level: float = 0.05
 ) -> Difference | None:
     """From each case's score before and after. Cases in one group count together. None if no pair is whole."""
     before, after = np.array(scores, dtype=float).reshape(-1, 2).T
@@ -47,9 +58,22 @@ def paired_difference(
     )
     if worst is None or best is None:
         return None
-    p_value = fall_p_value(np.bincount(group[whole], (after - before)[whole]))
-    means = float(before[whole].mean()), float(after[whole].mean())
-    return Difference(int(whole.sum()), *means, 2 * worst.low - 1, 2 * best.high - 1, p_value)
+    changes = (after - before)[whole]
+    totals = np.bincount(group[whole], changes)
+    scale = NormalDist().inv_cdf(level / 2) / NormalDist().inv_cdf(0.025)
+    low = 2 * (worst.estimate - scale * (worst.estimate - worst.low)) - 1
+    high = 2 * (best.estimate + scale * (best.high - best.estimate)) - 1
+    return Difference(
+        int(whole.sum()),
+        float(before[whole].mean()),
+        float(after[whole].mean()),
+        max(low, -1.0),
+        min(high, 1.0),
+        fall_p_value(totals),
+        fall_p_value(-totals),
+        int((changes > 1e-9).sum()),
+        int((changes < -1e-9).sum()),
+    )
 
 
 def fall_p_value(changes: ArrayLike) -> float:
