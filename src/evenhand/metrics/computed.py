@@ -8,12 +8,13 @@ from typing import Any
 from evenhand.core.cases import FIELDS, Case
 from evenhand.core.errors import EvenhandError, InputError, JudgeError, unknown
 from evenhand.core.outcomes import Unscored
-from evenhand.core.text import as_text, fingerprint, shorten
+from evenhand.core.text import as_text, shorten
 from evenhand.core.values import readable
 from evenhand.datasets.cells import cell_text, structure_in
 from evenhand.datasets.columns import field_named
 from evenhand.gateway.blocking import call_function
 from evenhand.metrics.base import Metric, column_in
+from evenhand.metrics.versions import function_version
 from evenhand.results.scores import Score
 
 
@@ -49,10 +50,7 @@ class FunctionMetric(Metric):
 
     @cached_property
     def version(self) -> str:
-        try:
-            return fingerprint(inspect.getsource(self.function))
-        except (OSError, TypeError):
-            return fingerprint(self.name)
+        return function_version(self.function, self.name)
 
     async def compute(self, case: Case) -> Score | Unscored:
         values = {name: case.column(column) for name in self._names if (column := column_in(case, name))}
