@@ -1,3 +1,4 @@
+import re
 from xml.etree import ElementTree
 
 import pytest
@@ -5,6 +6,7 @@ from markdown_it import MarkdownIt
 
 import evenhand
 from evenhand.display import markdown
+from evenhand.display.sections import Document, Section, Table
 
 
 def test_every_kind_of_run_reports_in_every_text_format(cli, any_run, server):
@@ -30,11 +32,22 @@ def test_junit_tells_a_low_score_from_no_score(cli, record):
 
 def test_markdown_keeps_a_reason_in_its_cell_and_to_its_size(cli, record, monkeypatch):
     record("scores")
-    assert "&lt;/td&gt; | *a* [b](c) @d =1" in MarkdownIt("commonmark").enable("table").render(cli("report").out)
+    assert "&lt;/td&gt; | *a* [b](c) @\u200bd =1" in MarkdownIt("commonmark").enable("table").render(cli("report").out)
     monkeypatch.setattr(markdown, "MAX_BYTES", 500)
     short = cli("report").out
     assert len(short) < 600
     assert "left out" in short
+
+
+def test_markdown_pings_nobody_and_links_no_issue():
+    text = markdown.to_markdown(Document("", "Ask @ada or @org/team about #12, a/b#3 and GH-4.", {}, [], ""))
+    assert not re.search(r"@\w|#\d|GH-\d", MarkdownIt().render(text))
+
+
+def test_a_long_report_fits_a_comment_and_keeps_every_section():
+    sections = [Section(f"Part {n}", blocks=[Table("", ["Text"], [["é" * 300]] * 200)]) for n in range(8)]
+    text = markdown.to_markdown(Document("Title", "Headline", {}, sections, "Run 1"))
+    assert len(text) < 65_536 and text.count("### Part") == text.count("More are in") == 8 and text.endswith("Run 1\n")
 
 
 def test_a_run_is_found_by_its_id(cli, record):
