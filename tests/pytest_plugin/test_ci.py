@@ -57,12 +57,10 @@ def test_the_gate_from_no_baseline_to_a_regression(suite, server, cli, project):
             check.measure("answer_relevance", answer, input="Why?")
     """)
     gate = ("ci", "--fail-on-regression", "--no-cache", "--json")
-    missing = cli(*gate)
-    assert (missing.code, "evenhand baseline save" in missing.err, server.calls) == (2, True, [])
-
     server.script({"reason": "private reason", "score": 9})
-    assert cli("ci", "--no-cache").code == 0
-    assert cli("baseline", "save").code == 0
+    missing = cli(*gate)
+    assert (missing.code, len(server.calls), cli("report").code) == (2, 8, 0)
+    assert cli(*missing.err.rpartition(": evenhand ")[2].split()).code == 0
     saved = (project / "evenhand-baseline.json").read_text()
     assert "private" not in saved
     assert len(json.loads(saved)["checks"]) == 8
@@ -80,3 +78,91 @@ def test_ci_with_no_money_is_inconclusive_and_with_a_low_score_fails(suite, serv
     server.script({"score": 1})
     assert cli("ci").code == 1
     assert cli("ci", "--budget", -1).code == 2
+
+
+def test_vanished_checks_are_inconclusive_unless_they_were_left_out_on_purpose(suite, cli, project, monkeypatch):
+    source = """
+        import os, pytest
+
+        @pytest.mark.skipif("SKIP" in os.environ, reason="No key")
+        @pytest.mark.parametrize("text", ["a b", "c::d", "e/f"])
+        def test_many(check, text):
+            check.exact_match(text, expected=text)
+            check.exact_match(text, expected=text, name="again")
+
+        def test_one(check):
+            check.exact_match("a", expected="a")
+    """
+    suite(source)
+    for name in ("test_b.py", "test_c.py"):
+        (project / "more").mkdir(exist_ok=True)
+        (project / "more" / name).write_text("def test_b(check): check.exact_match('b', expected='b')")
+    assert (cli("ci").code, cli("baseline", "save").code) == (0, 0)
+
+    def gate(*arguments):
+        ran = cli("ci", "--fail-on-regression", "--json", *arguments)
+        return ran.code, ran.json["changes"]["expected"]
+
+    assert gate("-k", "not many", "-n1", "--ignore=more/test_b.py", "--ignore-glob=*_c.py") == (0, 1)
+    assert gate("test_app.py::test_many[c::d]", "./more/") == (0, 4)
+    monkeypatch.setenv("SKIP", "1")
+    assert gate("test_app.py") == (3, 7)
+    assert "only 1 of the baseline's 7 checks" in cli("report").out
+
+
+def test_fail_on_new_lets_through_only_what_failed_in_the_same_way_before(suite, cli, project, monkeypatch):
+    suite("""
+        import os
+
+        LATER = "LATER" in os.environ
+
+        @pytest.mark.parametrize("text", ["private"])
+        def test_known_assertion(text):
+            assert text == ""
+
+        def test_known_check(check):
+            check.exact_match("a", expected="b")
+
+        def test_new_check(check):
+            check.exact_match("b" if LATER else "a", expected="a")
+
+        def test_new_exception():
+            raise KeyError if LATER else ValueError
+
+        def test_mended_check_and_new_assertion(check):
+            check.exact_match("a" if LATER else "b", expected="a")
+            assert False
+    """)
+    assert (cli("ci", "--fail-on", "new").code, cli("baseline", "save").code) == (2, 0)
+    assert "private" not in (project / "evenhand-baseline.json").read_text()
+    same = cli("ci", "--fail-on", "new")
+    assert same.code == 0 and "4 tests failed as in the baseline, and none newly." in same.err
+    assert cli("ci", "--fail-on-regression").code == 1
+    monkeypatch.setenv("LATER", "1")
+    later = cli("ci", "--fail-on", "new", "--json")
+    new = [test.partition("::test_")[2] for test in later.json["changes"]["newly_failing_tests"]]
+    assert (later.code, new) == (1, ["mended_check_and_new_assertion", "new_check", "new_exception"])
+    assert later.json["conclusion"] == "3 tests newly failed, and 2 tests failed as in the baseline."
+
+
+def test_ci_gates_each_slice_and_a_later_report_agrees(suite, cli, monkeypatch):
+    suite("""
+        import os
+
+        def quality(output):
+            return float(output)
+
+        @pytest.mark.parametrize("n", range(12))
+        @pytest.mark.parametrize(("topic", "later"), [("Billing", "0.2"), ("Shipping", "0.9"), (None, "0.9")])
+        def test_answers(check, topic, later, n):
+            check.measure(quality, later if "LATER" in os.environ else "0.65", metadata={"Topic": topic})
+    """)
+    typo = cli("ci", "--by", "topics")
+    assert (typo.code, "Did you mean 'Topic'?" in typo.err, cli("report").code) == (2, True, 0)
+    cli("baseline", "save")
+    monkeypatch.setenv("LATER", "1")
+    ran = cli("ci", "--fail-on-regression", "--by", "topic", "--json")
+    assert (ran.code, ran.json["changes"]["metrics"][0]["regressed"]) == (1, False)
+    assert [each["value"] for each in ran.json["changes"]["slices"] if each["regressed"]] == ["Billing"]
+    assert [each["value"] for each in ran.json["slices"]] == ["Billing", "Shipping", None]
+    assert "**Regression: quality where Topic is Billing fell from 0.65 to 0.20" in cli("report").out

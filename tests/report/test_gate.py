@@ -1,57 +1,81 @@
 import json
 
-import numpy as np
 import pytest
-from scipy import stats
 
 import evenhand
+from benchmarks.claims.gate import FALLEN, UNCHANGED, checks, gated, share
 from evenhand.pytest_plugin.check import Checker
-from evenhand.report.changes import judge_changes
-from evenhand.stats.paired import fall_p_value, holm
 from evenhand.testing import ScriptedJudge
 
 
-def verdict(*pairs):
-    return judge_changes({"metric": list(pairs)}, min_effect=0.02)[0].verdict
+def moved(*pairs, tests=None, by=()):
+    return gated(*(checks(scores, tests) for scores in zip(*pairs, strict=True)), by)
 
 
 def test_a_regression_needs_both_evidence_and_size():
-    assert verdict(*[(0.9, 0.899)] * 500) == "no regression"
-    assert verdict(*[(0.9, 0.85)] * 6) == "regressed"
-    assert verdict(*[(0.9, 0.3)] * 3) == "inconclusive"
-    assert verdict(*[(0.3, 0.9)] * 30) == "no regression"
+    assert moved(*[(0.9, 0.899)] * 500).verdict == "no regression"
+    assert moved(*[(0.9, 0.85)] * 5).verdict == "regressed"
+    assert moved(*[(0.9, 0.3)] * 3).verdict == "inconclusive"
+    assert moved(*[(0.3, 0.9)] * 30).verdict == "no regression"
+
+
+@pytest.mark.parametrize("by", [(), ["topic"]])
+@pytest.mark.parametrize(("broken", "steady_metrics"), [(5, 0), (7, 4), (5, 4)])
+def test_a_few_broken_checks_in_a_hundred_are_a_regression(broken, steady_metrics, by):
+    steady = [each for metric in range(steady_metrics) for each in checks([0.8] * 100, metric=str(metric))]
+    changes = gated(checks([1] * 100) + steady, checks([0] * broken + [1] * (100 - broken)) + steady, by)
+    assert changes.verdict == "regressed" and changes.metrics[-1].high < 0
+
+
+@pytest.mark.parametrize("name", UNCHANGED)
+def test_with_no_true_change_a_build_is_seldom_red(name):
+    assert share(UNCHANGED[name], ("regressed", "inconclusive"), 100) <= 0.06
+
+
+@pytest.mark.parametrize("name", list(FALLEN)[:2])
+def test_a_fall_of_0_1_in_50_noisy_checks_is_caught(name):
+    assert share(FALLEN[name], ("regressed",), 50) >= 0.9
+
+
+def test_a_tests_checks_count_as_one_unless_it_is_a_loop_over_cases():
+    pairs = [(1, 0)] * 5 + [(1, 1)] * 95
+    assert moved(*pairs, tests=[at // 5 for at in range(100)]).verdict == "unproven"
+    assert moved(*pairs, tests=[0] * 100).verdict == "regressed"
+
+
+def test_a_fall_that_could_be_chance_says_what_it_cannot_rule_out():
+    changes = moved(*[(1, 0)] * 3, (0, 1), *[(1, 1)] * 16)
+    (change,) = changes.metrics
+    assert changes.verdict == "unproven" and change.low < -0.1 < 0 < change.high
+    assert changes.conclusion == (
+        "quality fell from 0.95 to 0.85, which could be chance "
+        f"(95% interval {change.low:+.2f} to {change.high:+.2f}); a fall of {-change.low:.2f} is not ruled out."
+    )
+
+
+def test_a_slight_fall_in_few_checks_does_not_rule_out_a_large_one():
+    changes = moved((0.8, 0.5), (0.6, 0.85), *[(0.7, 0.7)] * 4)
+    assert changes.conclusion.endswith(f"though a fall of {-changes.metrics[0].low:.2f} in quality is not ruled out.")
+
+
+def test_a_slice_regresses_though_the_whole_is_level():
+    pairs = [(0.8, 0.5 if at % 4 == 0 else 0.9) for at in range(60)]
+    assert moved(*pairs).verdict == "no regression"
+    changes = moved(*pairs, by=["topic"])
+    assert [each.value for each in changes.slices if each.regressed] == ["0"]
+    assert changes.conclusion.startswith("Regression: quality where topic is 0 fell from 0.80 to 0.50 over 15 checks")
+
+
+def test_a_regression_is_not_made_from_the_checks_that_happened_to_be_judged():
+    changes = moved(*[(0.5, 0.4)] * 10, *[(0.5, float("nan"))] * 10)
+    assert changes.verdict == "inconclusive" and "only 10 of the baseline's 20" in changes.conclusion
 
 
 @pytest.mark.parametrize(
-    ("metrics", "fall", "least", "most"), [(1, 0, 0, 0.05), (5, 0, 0, 0.05), (1, 0.1, 0.9, 1), (5, 0.1, 0.9, 1)]
+    ("left", "verdict"), [(0, "inconclusive"), (1, "inconclusive"), (28, "inconclusive"), (29, "no regression")]
 )
-def test_false_alarms_are_rare_and_true_falls_are_caught(metrics, fall, least, most):
-    random = np.random.default_rng(1)
-
-    def pairs(drop):
-        truth = random.uniform(0.5, 0.9, 50)
-        return list(
-            zip(*(np.clip(each + random.normal(0, 0.1, 50), 0, 1) for each in (truth, truth - drop)), strict=True)
-        )
-
-    def alarm():
-        changes = judge_changes({str(n): pairs(fall if n == 0 else 0) for n in range(metrics)}, min_effect=0.02)
-        return any(change.verdict == "regressed" for change in changes)
-
-    rate = np.mean([alarm() for _ in range(2000 // metrics)])
-    print(rate)
-    assert least <= rate <= most
-
-
-@pytest.mark.parametrize("count", [10, 60, 400])
-def test_the_p_value_agrees_with_scipy(count):
-    changes = np.random.default_rng(count).normal(-0.1 / count**0.5, 0.1, count)
-    oracle = stats.permutation_test((changes,), np.mean, permutation_type="samples", alternative="less", rng=0)
-    assert fall_p_value(changes) == pytest.approx(oracle.pvalue, abs=1e-9 if count == 10 else 0.015)
-
-
-def test_holm_adjusts_step_by_step():
-    assert holm([0.04, 0.01, 0.03]) == pytest.approx([0.06, 0.03, 0.06])
+def test_too_many_vanished_checks_are_inconclusive(left, verdict):
+    assert gated(checks([1] * 30), checks([1] * left)).verdict == verdict
 
 
 def run_suite(scores, judge="scripted", rubric="Good?"):
@@ -106,3 +130,71 @@ def test_a_baseline_that_cannot_be_read_is_exit_2_with_the_cause(cli, project, t
     (project / "evenhand-baseline.json").write_text(text)
     ran = cli("ci", "--fail-on-regression")
     assert (ran.code, cause in ran.err) == (2, True)
+
+
+def measure(metric, outputs, **details):
+    with evenhand.run(cache_enabled=False) as run:
+        for at, output in enumerate(outputs):
+            run.enter_test(f"test_{at}")
+            Checker().measure(metric, output, input="Why?", **details)
+
+
+@pytest.mark.parametrize("judge", ["gpt-4o", "panel"])
+def test_a_new_snapshot_behind_a_name_is_not_blamed_on_the_code(cli, server, judge):
+    judge = evenhand.ConsensusJudge(["gpt-4o", "gpt-4o-mini"]) if judge == "panel" else judge
+
+    def answered_by(snapshot, score):
+        def reply(call):
+            call.model += f"-{snapshot}"  # The server gives this name back.
+            return {"reason": "It is.", "score": score}
+
+        server.handler = reply
+        measure("answer_relevance", [f"Answer {n}" for n in range(8)], judge=judge)
+
+    answered_by("2024-08-06", 9)
+    cli("baseline", "save")
+    answered_by("2024-11-20", 5)
+    changes = cli("report", "--json").json["changes"]
+    assert (changes["verdict"], changes["metrics"]) == ("inconclusive", [])
+    assert "was gpt-4o-2024-08-06 then, and is gpt-4o-2024-11-20 now" in changes["conclusion"]
+    answered_by("2024-08-06", 5)
+    assert cli("report", "--json").json["changes"]["verdict"] == "regressed"
+
+
+def test_a_cascade_that_escalates_other_cases_is_still_comparable(cli, server):
+    judge = evenhand.CascadeJudge("gpt-4o-mini", "gpt-4o")
+    server.script({"score": 10})
+    measure("answer_relevance", ["Yes"], judge=judge)
+    cli("baseline", "save")
+    server.script({"score": 7})
+    measure("answer_relevance", ["Yes"], judge=judge)
+    report = cli("report", "--json").json
+    assert len(report["checks"][0]["snapshots"]) == 2 and report["changes"]["paired"] == 1
+
+
+def shorter_than(limit):
+    return lambda output: len(output) < limit
+
+
+def test_a_closure_with_another_limit_is_not_comparable_unless_the_baseline_knows_only_its_source(cli, project):
+    measure(shorter_than(100), ["Twelve chars"] * 8)
+    cli("baseline", "save")
+    measure(shorter_than(10), ["Twelve chars"] * 8)
+    assert len(cli("report", "--json").json["changes"]["not_comparable"]) == 8
+
+    baseline = json.loads((path := project / "evenhand-baseline.json").read_text())
+    for check in baseline["checks"]:
+        check["metric_version"] = check["metric_version"].partition("-")[0]
+    path.write_text(json.dumps(baseline))
+    assert cli("report", "--json").json["changes"]["paired"] == 8
+
+
+def test_the_markdown_names_the_measured_checks_that_fell_most(cli):
+    def number(output):
+        return float(output)
+
+    measure(number, ["0.9"] * 30)
+    cli("baseline", "save")
+    measure(number, [f"{0.5 if at == 17 else 0.85}" for at in range(30)])
+    rows = cli("report").out.partition("Fell most:")[2].strip().splitlines()
+    assert rows[2].startswith("| test_17 | number | 0.90 | 0.50 |")

@@ -3,6 +3,8 @@ import pytest
 from scipy import stats
 
 import evenhand
+from benchmarks.claims.optimiser import hanna_pairs, on_fifteen
+from benchmarks.common import DATA
 from benchmarks.optimize_planted import NOISY, FakeModel, examples, follower, on_noise, one_step
 from evenhand import COPROOptimizer, EvenhandWarning
 from evenhand.stats.paired import FEWEST_TO_PROVE, paired_difference
@@ -103,10 +105,10 @@ def test_a_proposer_that_fails_is_reported():
         program.optimize(examples(0, 4))
 
 
-def test_the_fewest_examples_that_can_prove_a_gain_are_those_of_the_sign_test():
+def test_the_fewest_examples_that_can_prove_a_gain_are_those_of_the_one_sided_sign_test():
     assert gain_interval([(0, 1)] * (FEWEST_TO_PROVE - 1))[0] < 0 < gain_interval([(0, 1)] * FEWEST_TO_PROVE)[0]
-    assert stats.binomtest(FEWEST_TO_PROVE - 1, FEWEST_TO_PROVE - 1).pvalue > 0.05
-    assert stats.binomtest(FEWEST_TO_PROVE, FEWEST_TO_PROVE).pvalue < 0.05
+    assert stats.binomtest(FEWEST_TO_PROVE - 1, FEWEST_TO_PROVE - 1, alternative="greater").pvalue > 0.05
+    assert stats.binomtest(FEWEST_TO_PROVE, FEWEST_TO_PROVE, alternative="greater").pvalue < 0.05
 
 
 def test_equal_tiny_differences_prove_nothing():
@@ -135,3 +137,18 @@ def test_small_wins_that_hide_a_rare_large_loss_are_seldom_called_a_gain(size):
 def gain_interval(scores):
     found = paired_difference(scores)
     return found.low, found.high
+
+
+def test_fifteen_real_examples_prove_a_gain_of_0_17():
+    if not (DATA / "hanna").exists():
+        pytest.skip("The hanna data is not here.")
+    proved, _, false = on_fifteen(hanna_pairs()["mean", "HINT", "RoBERTa"], 150)
+    assert proved >= 0.6 and false <= 0.05
+
+
+def test_examples_that_share_a_prompt_id_count_as_one():
+    def held_out(prompts):
+        unseen = [{"input": str(number), "prompt_id": number % prompts} for number in range(100, 120)]
+        return tuned_by(lambda new, number: new, holdout=unseen)
+
+    assert held_out(20).improved and not held_out(2).improved

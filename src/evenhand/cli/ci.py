@@ -2,19 +2,20 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 import tempfile
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
 from evenhand.cli.app import subcommands
 from evenhand.cli.estimates import show_estimate
-from evenhand.cli.options import BaselinePath, Json, Profile, RunId, print_json, with_options
+from evenhand.cli.options import BaselinePath, By, Json, Profile, RunId, print_json, with_options
 from evenhand.cli.session import Judging
 from evenhand.config.settings import load_settings
 from evenhand.core.errors import Exit, InputError
@@ -73,22 +74,28 @@ def ci(
     options: Judging,
     arguments: PytestArguments = None,
     fail_on_regression: Annotated[bool, typer.Option("--fail-on-regression", help="Gate on the baseline.")] = False,
+    fail_on: Annotated[
+        Literal["any", "new"], typer.Option(help="With new, gate on the baseline and let its failed tests fail.")
+    ] = "any",
+    by: By = None,
     baseline: BaselinePath = None,
 ) -> None:
     """Run a test suite, and compare it with the baseline.
 
     \b
-    Example:
+    Examples:
       evenhand ci tests/ --budget 10 --fail-on-regression
+      evenhand ci tests/ --fail-on new --by category
     """
     if options.dry_run:
         return _estimate(options, arguments or [])
     settings = load_settings(options.profile, **options.settings)
     path = baseline or baselines.default_path()
-    old = baselines.load(path) if fail_on_regression or baseline or path.exists() else None
+    old = baselines.load(path) if path.exists() else None
+    gated = fail_on_regression or fail_on == "new"
 
     run_id = new_run_id()
-    command = _pytest(options, arguments or [], {"run": run_id}, records_dir=str(settings.records_dir))
+    command = _pytest(options, arguments or [], {"run": run_id, "by": by or []}, records_dir=str(settings.records_dir))
     with subprocess.Popen(command, stdout=sys.stderr if options.json else None) as process:
         status = process.wait()
     if status > PYTEST_FAILED:
@@ -97,31 +104,42 @@ def ci(
     with recorded_runs(settings) as runs:
         if not runs.has(run_id):
             raise InputError(f"pytest ended with code {status} before it recorded anything.")
-    run = StoredRun.load(settings, run_id)
-    changes = None if old is None else Changes.between(old, run, settings.min_effect)
+    report = Report.of(StoredRun.load(settings, run_id), old, settings, by or ())
     if options.json:
-        print_json(Report(run, changes).to_dict())
-    elif changes:
+        print_json(report.to_dict())
+    elif report.changes:
         say()
-        show(changes.section())
-    raise typer.Exit(_exit_code(run, status, changes if fail_on_regression else None))
+        show(report.changes.section())
+    elif by and report.run.checks:
+        say()
+        show(report.run.checks.section())
+    if old is None and (gated or baseline):
+        command = ["evenhand", "baseline", "save", run_id]
+        command += ["--baseline", str(baseline)] * bool(baseline) + ["--profile", options.profile or ""] * bool(
+            options.profile
+        )
+        raise InputError(f"There is no baseline at {path}. To make this run the baseline: {shlex.join(command)}")
+    raise typer.Exit(_exit_code(report.run, status, report.changes if gated else None, fail_on == "new"))
 
 
-def _exit_code(run: StoredRun, pytest_status: int, gate: Changes | None) -> Exit:
+def _exit_code(run: StoredRun, pytest_status: int, gate: Changes | None, only_new: bool) -> Exit:
     if run.checks is None or run.checks.suite is None:
         return Exit.INCONCLUSIVE
-    counts = run.checks.suite.counts
+    failures, unjudged = run.checks.suite.failures, run.checks.suite.counts.get("unjudged")
     # pytest can also fail for a reason of its own, such as a coverage plugin's floor.
-    tests_failed = counts.get("failed") or (pytest_status and not counts.get("unjudged"))
-    if tests_failed or (gate and gate.verdict == "regressed"):
+    unexplained = pytest_status and not failures and not unjudged
+    if gate and only_new and failures:
+        note(gate.failures)
+        failures = gate.newly_failing_tests
+    if failures or unexplained or (gate and gate.verdict == "regressed"):
         return Exit.FAILED
-    if pytest_status or not run.conclusive or (gate and gate.verdict == "inconclusive"):
-        note("Inconclusive." if run.conclusive else f"Inconclusive: {run.scored} scored.")
+    if unjudged or not run.conclusive:
+        note(f"Inconclusive: {run.scored} scored.")
         return Exit.INCONCLUSIVE
-    return Exit.DONE
+    return Exit.INCONCLUSIVE if gate and gate.verdict == "inconclusive" else Exit.DONE
 
 
-def _pytest(options: Judging, arguments: list[str], job: dict[str, str], **settings: Any) -> list[str]:
+def _pytest(options: Judging, arguments: list[str], job: dict[str, Any], **settings: Any) -> list[str]:
     if not find_spec("pytest"):
         raise InputError("pytest is not installed. Run: pip install pytest")
     if options.judge:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from evenhand.cli.options import BaselinePath, Json, Profile, RunId
+from evenhand.cli.options import BaselinePath, By, Json, Profile, RunId
 from evenhand.config.settings import load_settings
 from evenhand.datasets.atomic import replacing
 from evenhand.display.terminal import note
@@ -22,6 +22,7 @@ def report(
     format: Annotated[Format | None, typer.Option(help="[default: by the output's suffix, or markdown]")] = None,
     output: Annotated[Path | None, typer.Option(metavar="FILE", help="[default: standard output]")] = None,
     baseline: BaselinePath = None,
+    by: By = None,
     profile: Profile = None,
     json: Json = False,
 ) -> None:
@@ -34,7 +35,7 @@ def report(
     """
     by_suffix = (name for name, each in FORMATS.items() if output and output.suffix.lower() in each.suffixes)
     name = "json" if json else format or next(by_suffix, "markdown")
-    content = Report.load(load_settings(profile), run, baseline)
+    content = Report.load(load_settings(profile), run, baseline, by or ())
     if name == "html" and output is None and sys.stdout.isatty():  # Nobody wants a page in their terminal.
         output = Path(f"evenhand-{content.run.info.id}.html")
     pieces = FORMATS[name].write(content)

@@ -12,7 +12,7 @@ from evenhand.core import host
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Generator
+    from collections.abc import Generator, Sequence
     from typing import Any
 
     from evenhand.pytest_plugin.check import Checker
@@ -59,6 +59,10 @@ class _ShortName:
         return evenhand_check
 
 
+def _unjudged(report: pytest.TestReport) -> bool:
+    return report.failed and getattr(report, "evenhand_raised", "") == "NotJudged"
+
+
 class Hooks:
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
@@ -68,7 +72,10 @@ class Hooks:
         self.suite: Suite | None = None
         self.test: str | None = None
         self.outcomes: dict[str, str] = {}
+        self.raised: dict[str, str] = {}
+        self.deselected: list[str] = []
         self.worker_pids: dict[str, int] = {}
+        getattr(config, "workeroutput", {})["evenhand_deselected"] = self.deselected  # Only xdist's workers collect.
 
     def opened(self) -> "Suite":
         if self.suite is None:
@@ -83,6 +90,13 @@ class Hooks:
         if self.suite:
             self.suite.close()
 
+    def pytest_deselected(self, items: "Sequence[pytest.Item]") -> None:
+        self.deselected += (item.nodeid for item in items)
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self.outcomes[report.nodeid] = "failed"
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         """Once for each attempt, under any plugin that reruns tests."""
@@ -93,14 +107,16 @@ class Hooks:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, call: "pytest.CallInfo[None]") -> "Generator[None, Any, Any]":
         report = yield
-        if self.suite:  # xdist carries these attributes to the controller.
+        if call.excinfo:  # xdist carries these attributes to the controller.
+            report.evenhand_raised = call.excinfo.typename
+        if self.suite:
             report.evenhand_pid = os.getpid()
-            report.evenhand_unjudged = bool(call.excinfo and call.excinfo.typename == "NotJudged")
         return report
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.failed:
-            self.outcomes[report.nodeid] = "unjudged" if getattr(report, "evenhand_unjudged", False) else "failed"
+            self.outcomes[report.nodeid] = "unjudged" if _unjudged(report) else "failed"
+            self.raised[report.nodeid] = getattr(report, "evenhand_raised", "")
         elif report.when == "call" or report.skipped:
             self.outcomes[report.nodeid] = report.outcome
         if hasattr(report, "evenhand_pid"):
@@ -110,7 +126,7 @@ class Hooks:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, str] | None:
-        return ("failed", "U", "UNJUDGED") if report.failed and getattr(report, "evenhand_unjudged", False) else None
+        return ("failed", "U", "UNJUDGED") if _unjudged(report) else None
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: "Any") -> None:
@@ -118,12 +134,13 @@ class Hooks:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: "Any", error: object) -> None:
+        self.deselected += getattr(node, "workeroutput", {}).get("evenhand_deselected", ())
         if error and self.suite and node.gateway.id in self.worker_pids:
             self.suite.abandon(self.worker_pids[node.gateway.id])
 
     def pytest_sessionfinish(self, exitstatus: int) -> None:
         if self.suite:
-            self.suite.finish(self.outcomes, exitstatus)
+            self.suite.finish(self.outcomes, self.raised, self.deselected, exitstatus)
 
     def pytest_terminal_summary(self, terminalreporter: "Any") -> None:
         if self.suite and self.suite.summary:

@@ -1,6 +1,7 @@
 """The `check` fixture. `__tracebackhide__` makes a failure show at the user's line."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypedDict, Unpack
 
 import pytest
@@ -9,6 +10,7 @@ from evenhand.core.arguments import checked
 from evenhand.core.cases import FIELDS, Case, Pair
 from evenhand.core.errors import InputError
 from evenhand.core.text import printable
+from evenhand.core.values import builtin
 from evenhand.gateway import blocking, current_run
 from evenhand.judges.base import JudgeLike
 from evenhand.judges.names import resolve_judge
@@ -109,6 +111,7 @@ class Checker:
         winner: str | Sequence[str] = "a",
         judge: JudgeLike | None = None,
         criteria: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
         name: str | None = None,
     ) -> Comparison:
         """Pass if the verdict is `winner`, or one of several, as in ("a", "tie") for "no worse than b"."""
@@ -116,6 +119,7 @@ class Checker:
         if not wanted or not set(wanted) <= set(Winner):
             raise InputError(f'winner must be "a", "b", "tie" or a list of them, not {winner!r}.')
         pair = Pair.of(question, output_a, output_b, criteria)
+        pair = replace(pair, a=replace(pair.a, metadata=builtin(dict(metadata or {}))))
         comparison = await resolve_judge(judge).recorded_comparison(pair, wanted, name)
         if comparison.winner is None:
             raise NotJudged(_explained("The pair was not judged, which says nothing of the outputs.", comparison))

@@ -12,6 +12,7 @@ from evenhand.config.settings import Settings, has_settings, settings_at
 from evenhand.core.text import counted, dollars
 from evenhand.gateway import Run
 from evenhand.gateway.estimate import Estimate
+from evenhand.pytest_plugin.selection import chosen, ignored
 from evenhand.report.stored import StoredRun
 from evenhand.scoring.checks import Checks, SuiteOutcome
 from evenhand.store.records import Runs
@@ -20,6 +21,7 @@ from evenhand.store.records import Runs
 class Suite:
     def __init__(self, config: pytest.Config, run_id: str, environ: Mapping[str, str]) -> None:
         self._job = json.loads(config.option.evenhand_job or "{}")
+        self._config = config
         self._is_worker = hasattr(config, "workerinput")
         self._closed = False
         self.summary: list[str] = []
@@ -46,7 +48,9 @@ class Suite:
         if self.run.budget:
             self.run.budget.ledger.abandon(pid)
 
-    def finish(self, outcomes: Mapping[str, str], exit_status: int) -> None:
+    def finish(
+        self, outcomes: Mapping[str, str], raised: Mapping[str, str], deselected: list[str], exit_status: int
+    ) -> None:
         counts = Counter(outcomes.values())
         if self.run.estimate is not None:
             tests = {"tests": len(outcomes) - counts["skipped"], "failed_tests": counts["failed"]}
@@ -57,7 +61,16 @@ class Suite:
         judged = self._judged()
         if judged or self._job:
             failures = sorted(test for test, outcome in outcomes.items() if outcome == "failed")
-            self.run.record(Checks.kind, shared=True).finish(SuiteOutcome(counts, failures))
+            outcome = SuiteOutcome(
+                counts,
+                failures,
+                {test: raised.get(test, "") for test in failures},
+                chosen(self._config, outcomes),
+                sorted(set(deselected)),
+                ignored(self._config),
+                self._job.get("by", []),
+            )
+            self.run.record(Checks.kind, shared=True).finish(outcome)
         self.close("interrupted" if exit_status == pytest.ExitCode.INTERRUPTED else "done")
         if judged:
             self.summary = _summary(StoredRun.load(self.run.settings, self.run.id))

@@ -1,133 +1,217 @@
 """A run against the baseline, check by check."""
 
-from collections import defaultdict
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from heapq import nsmallest
+from typing import get_args
 
+from evenhand.cases.slices import Slicer
+from evenhand.config.settings import Settings
 from evenhand.core.outcomes import reaches
-from evenhand.core.text import counted
-from evenhand.display.sections import Bullets, Section, Table
-from evenhand.report.baseline import BaselineScore, Key, keyed
-from evenhand.report.stored import StoredRun
-from evenhand.stats.paired import holm, paired_difference
+from evenhand.core.text import counted, shorten
+from evenhand.display.sections import Block, Bullets, Facts, Section, Table
+from evenhand.report.baseline import Baseline, Key, keyed
+from evenhand.report.gate import MetricChange, Paired, Verdict, judge_changes
+from evenhand.results.scores import ScoredCase
+from evenhand.scoring.checks import SuiteOutcome
+from evenhand.stats.paired import FEWEST_TO_PROVE
 
-ALPHA = 0.025  # One side of a 95% interval.
-LARGE_FALL = 0.1
-
-Verdict = Literal["regressed", "inconclusive", "no regression"]
+MOST_FALLS = 10
+LONGEST_TEST = 10
+"""A test with more checks of one metric is taken for a loop over cases."""
+WORST_FIRST: tuple[Verdict, ...] = get_args(Verdict)
 
 
 @dataclass(frozen=True, slots=True)
-class MetricChange:
+class Fall:
+    check: str
     metric: str
-    pairs: int
     before: float
     after: float
-    p_value: float
-    """Adjusted for the number of metrics."""
-    verdict: Verdict
-
-
-def judge_changes(pairs: Mapping[str, list[tuple[float, float]]], min_effect: float) -> list[MetricChange]:
-    """From each metric's (before, after) scores. A regression is a fall beyond both chance and `min_effect`."""
-    found = {metric: each for metric, scores in pairs.items() if (each := paired_difference(scores))}
-    changes = []
-    for (metric, each), p_value in zip(
-        found.items(), holm([each.fall_p_value for each in found.values()]), strict=True
-    ):
-        before, after = each.before, each.after
-        verdict: Verdict = "no regression"
-        if p_value <= ALPHA and reaches(before - after, min_effect):
-            verdict = "regressed"
-        elif reaches(before - after, max(LARGE_FALL, min_effect)):
-            verdict = "inconclusive"
-        changes.append(MetricChange(metric, each.pairs, before, after, p_value, verdict))
-    return changes
+    reason: str
 
 
 @dataclass
 class Changes:
     metrics: list[MetricChange] = field(default_factory=list)
+    slices: list[MetricChange] = field(default_factory=list)
+    fell_most: list[Fall] = field(default_factory=list)
+    failed_tests: int = 0
+    newly_failing_tests: list[str] = field(default_factory=list)
     newly_failing: list[str] = field(default_factory=list)
     still_failing: list[str] = field(default_factory=list)
     new: list[str] = field(default_factory=list)
     vanished: list[str] = field(default_factory=list)
     not_comparable: list[str] = field(default_factory=list)
+    expected: int = 0
+    """The baseline's checks, less those of tests that were left out on purpose."""
+    newly_broken: list[str] = field(default_factory=list, repr=False)
+    """The tests that newly fail outside a check."""
+    min_coverage: float = field(default=0.0, repr=False)
+    causes: Counter[str] = field(default_factory=Counter, repr=False)
+    """Why checks are not comparable."""
     before: dict[Key, float] = field(default_factory=dict, repr=False)
     """The baseline's score for each (name, metric) that was compared."""
 
-    derived = ("verdict", "conclusion")
+    derived = ("paired", "verdict", "conclusion")
 
     @classmethod
-    def between(cls, baseline: Mapping[Key, BaselineScore], run: StoredRun, min_effect: float) -> "Changes":
-        changes = cls()
-        checks = keyed(run.scored_cases())
-        pairs: defaultdict[str, list[tuple[float, float]]] = defaultdict(list)
+    def between(
+        cls,
+        baseline: Baseline,
+        cases: Iterable[ScoredCase],
+        suite: SuiteOutcome | None,
+        settings: Settings,
+        by: Sequence[str] = (),
+    ) -> "Changes":
+        changes, checks, slicer = cls(min_coverage=settings.min_coverage), keyed(cases), Slicer(by, "--by")
+        groups, whole, sliced, falls, failing = _groups(checks), [], [], [], set()
         for key, check in checks.items():
-            result, old = check.result, baseline.get(key)
+            result, old = check.result, baseline.scores.get(key)
             label = f"{check.name}: {result.metric}"
-            if check.failed:
-                (changes.still_failing if old and not old.passed else changes.newly_failing).append(label)
+            if check.failed and old and not old.passed:
+                changes.still_failing.append(label)
+            elif check.failed:
+                changes.newly_failing.append(label)
+                failing.add(check.check.test if check.check else "")
             if old is None:
                 changes.new.append(label)
-            elif old.judge != result.judge:
-                changes.not_comparable.append(f"{label} (judged by {old.judge} then, and {result.judge} now)")
-            elif old.metric_version != result.metric_version:
-                changes.not_comparable.append(f"{label} (the metric's text has changed)")
-            elif result.score is not None:
-                pairs[result.metric].append((old.score, round(result.score, 4)))
+            elif cause := old.unlike(check):
+                changes.not_comparable.append(f"{label} ({cause})")
+                changes.causes[cause] += 1
+            else:
+                after = None if result.score is None else round(result.score, 4)
+                whole.append(pair := Paired(result.metric, old.score, after, groups[key]))
+                sliced += [pair._replace(slice=each) for each in slicer.keys(check.case)]
                 changes.before[check.name, result.metric] = old.score
-        changes.vanished = [": ".join(key) for key in baseline if key not in checks]
-        changes.metrics = judge_changes(dict(sorted(pairs.items())), min_effect)
+                if after is not None and after < old.score:
+                    falls.append(Fall(check.name, result.metric, old.score, after, shorten(result.reason, 400)))
+        changes.metrics = sorted(judge_changes(whole, settings.min_effect), key=lambda each: each.metric)
+        # Tested apart from the metrics, so that asking for slices never hides a regression of the whole.
+        changes.slices = sorted(judge_changes(sliced, settings.min_effect), key=_concern)
+        changes.fell_most = nsmallest(MOST_FALLS, falls, key=lambda each: each.after - each.before)
+        vanished = baseline.vanished(checks, suite)
+        changes.vanished = [": ".join(key) for key in vanished]
+        changes.expected = len(checks) - len(changes.new) + len(vanished)
+        if suite:
+            changes.failed_tests, changes.newly_broken = len(suite.failures), baseline.new_failures(checks, suite)
+            changes.newly_failing_tests = sorted(failing.intersection(suite.failures).union(changes.newly_broken))
         return changes
 
     @property
+    def failures(self) -> str:
+        new = len(self.newly_failing_tests)
+        known = f"{counted(self.failed_tests - new, 'test')} failed as in the baseline"
+        if not new:
+            return f"{known}, and none newly."
+        return f"{counted(new, 'test')} newly failed" + (f", and {known}." if new < self.failed_tests else ".")
+
+    @property
+    def paired(self) -> int:
+        return sum(each.pairs for each in self.metrics)
+
+    @property
+    def covered(self) -> bool:
+        return self.paired > 0 and reaches(self.paired / self.expected, self.min_coverage)
+
+    @property
     def verdict(self) -> Verdict:
-        verdicts = {change.verdict for change in self.metrics}
-        if "regressed" in verdicts:
-            return "regressed"
-        return "inconclusive" if "inconclusive" in verdicts or self.not_comparable or not verdicts else "no regression"
+        verdicts = [each.verdict for each in self._deciding]
+        if self.not_comparable or not self.covered:
+            verdicts.append("inconclusive")
+        return min(verdicts, key=WORST_FIRST.index)
+
+    @property
+    def _deciding(self) -> list[MetricChange]:
+        """Of many slices one always dips, so a slice decides nothing unless it regressed."""
+        return sorted(self.metrics, key=_concern) + [each for each in self.slices if each.regressed]
 
     @property
     def conclusion(self) -> str:
-        falls = ", and ".join(
-            f"{change.metric} fell from {change.before:.2f} to {change.after:.2f} over {counted(change.pairs, 'check')}"
-            for change in self.metrics
-            if change.verdict == self.verdict
-        )
-        if self.verdict == "regressed":
-            return f"Regression: {falls}, beyond chance."
-        if self.verdict == "no regression":
-            return f"No regression in {counted(len(self.before), 'check')} compared with the baseline."
-        if falls:
-            return f"Inconclusive: {falls}, which is too few to rule out chance."
-        if self.not_comparable:
-            return (
-                f"Inconclusive: {counted(len(self.not_comparable), 'check')} had another judge or metric version in "
-                "the baseline. If the change is meant, run: evenhand baseline save"
-            )
-        return "Inconclusive: no scored check is also in the baseline."
+        verdict = self.verdict
+        if verdict == "inconclusive" and self.causes:
+            [(cause, _)] = self.causes.most_common(1)
+            return f"Inconclusive: {counted(len(self.not_comparable), 'check')} not comparable ({cause})."
+        if verdict == "inconclusive" and not self.covered:
+            if not self.paired:
+                return "Inconclusive: no scored check is also in the baseline."
+            return f"Inconclusive: only {self.paired:,} of the baseline's {self.expected:,} checks could be compared."
+        worst, *others = (each for each in self._deciding if each.verdict == verdict)
+        unruled = f"a fall of {-worst.low:.2f}"
+        if verdict == "no regression":
+            gone = f" ({len(self.vanished):,} vanished)" if self.vanished else ""
+            doubt = f", though {unruled} in {worst.name} is not ruled out" * (worst.difference < 0 <= worst.high)
+            return f"No regression in {counted(self.paired, 'check')} compared with the baseline{gone}{doubt}."
+        fell = f"{worst.name} fell from {worst.before:.2f} to {worst.after:.2f}"
+        if verdict == "unproven":
+            among = f" among {len(self.metrics)} metrics" * (worst.high < 0)
+            return f"{fell}, which could be chance{among} (95% interval {_span(worst)}); {unruled} is not ruled out."
+        fell += f" over {counted(worst.pairs, 'check')}"
+        if verdict == "inconclusive":
+            return f"Inconclusive: {fell}, in too few tests to rule out chance."
+        more = f", as did {others[0].name}" + f" and {len(others) - 1:,} more" * (len(others) > 1) if others else ""
+        return f"Regression: {fell}, beyond chance{more}."
 
     def section(self) -> Section:
-        rows = [
-            [
-                each.metric,
-                f"{each.pairs:,}",
-                f"{each.before:.2f}",
-                f"{each.after:.2f}",
-                f"{each.after - each.before:+z.3f}",
-                f"{each.p_value:.3f}" if each.p_value >= 0.001 else "under 0.001",
-                each.verdict,
-            ]
-            for each in self.metrics
+        falls = [[e.check, e.metric, f"{e.before:.2f}", f"{e.after:.2f}", e.reason] for e in self.fell_most]
+        columns = dict.fromkeys(each.column for each in self.slices)
+        blocks: list[Block] = [
+            _table("", self.metrics),
+            *(_table(f"By {name}, worst first", [e for e in self.slices if e.column == name]) for name in columns),
+            _listed("Newly failing", self.newly_failing + self.newly_broken),
+            Table("Fell most", ["Check", "Metric", "Before", "After", "Reason"], falls, (0, 1, 4)),
+            _listed("Already failing in the baseline", self.still_failing),
+            _listed("Not comparable", self.not_comparable),
+            _listed("New", self.new),
+            _listed("Vanished", self.vanished),
         ]
-        blocks = (
-            Table("", ["Metric", "Pairs", "Before", "After", "Change", "p", "Verdict"], rows, (0, 6)),
-            Bullets("Newly failing", self.newly_failing),
-            Bullets("Already failing in the baseline", self.still_failing),
-            Bullets("Not comparable", self.not_comparable),
-            Bullets("New", self.new),
-            Bullets("Vanished", self.vanished),
-        )
+        if self.not_comparable or (self.vanished and not self.covered):
+            blocks.append(Facts([("If meant", "Save a new baseline with: evenhand baseline save")]))
         return Section("Changes from the baseline", self.conclusion, blocks)
+
+
+def _groups(checks: Mapping[Key, ScoredCase]) -> dict[Key, Hashable]:
+    """The checks of one test rise and fall together, so they count as one.
+
+    A loop over cases would then never regress, so its checks count by input. Those with no input cannot be told from
+    parts of one output, and stay together unless that leaves too few tests to prove anything.
+    """
+    sizes = Counter((each.check.test, metric) for (_, metric), each in checks.items() if each.check)
+    tests = Counter(metric for _, metric in sizes)
+
+    def group(item: ScoredCase, metric: str) -> Hashable:
+        if item.check is None:
+            return item.case.group
+        apart = item.case.input is not None or tests[metric] < FEWEST_TO_PROVE
+        return item.check.test, item.case.group if apart and sizes[item.check.test, metric] > LONGEST_TEST else None
+
+    return {key: group(item, key[1]) for key, item in checks.items()}
+
+
+def _concern(change: MetricChange) -> tuple[int, float, str]:
+    return WORST_FIRST.index(change.verdict), change.difference, change.name
+
+
+def _span(change: MetricChange) -> str:
+    return f"{change.low:+.2f} to {change.high:+.2f}"
+
+
+def _listed(caption: str, rows: Sequence[str]) -> Bullets:
+    return Bullets(f"{caption} ({len(rows):,})", rows)
+
+
+def _table(caption: str, changes: Sequence[MetricChange]) -> Table:
+    rows = [
+        [
+            f"{each.slice.name}: {each.metric}" if each.slice else each.metric,
+            f"{each.pairs:,}",
+            f"{each.before:.2f}",
+            f"{each.after:.2f}",
+            _span(each),
+            f"{each.p_value:.3f}" if each.p_value >= 0.001 else "<0.001",
+            each.verdict,
+        ]
+        for each in changes
+    ]
+    return Table(caption, ["Metric", "Pairs", "Before", "After", "Change (95%)", "p", "Verdict"], rows, (0, 6))

@@ -2,22 +2,28 @@
 
 import time
 from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from evenhand.cases.slices import Slicer
 from evenhand.config.settings import Settings
 from evenhand.conversation.cohort import Grades
+from evenhand.core.errors import InputError, SettingsError, unknown
 from evenhand.core.figures import figure
 from evenhand.core.plain import plain
 from evenhand.core.text import dollars
 from evenhand.display.sections import Document, Section, Table
+from evenhand.metrics.base import column_in
 from evenhand.ranking.result import Comparisons, PairwiseAnalysisResult
 from evenhand.report import baseline as baselines
+from evenhand.report.baseline import Baseline
 from evenhand.report.changes import Changes
 from evenhand.report.stored import StoredRun
 from evenhand.results.evaluation import Evaluation
-from evenhand.scoring.scores import Scores
+from evenhand.scoring.scores import Scores, ScoresTally
 
 JSON_VERSION = 1
 
@@ -28,14 +34,30 @@ class Report:
     changes: Changes | None = None
 
     @classmethod
-    def load(cls, settings: Settings, run_id: str | None = None, baseline: Path | None = None) -> "Report":
+    def of(cls, run: StoredRun, baseline: Baseline | None, settings: Settings, by: Sequence[str] = ()) -> "Report":
+        """With figures for each value of the columns `by`."""
+        if columns := _columns(run, by):
+            sliced = (_sliced(each, columns, run.info.min_coverage) for each in run.evaluations)
+            run = replace(run, evaluations=list(sliced))
+        suite = run.checks.suite if run.checks else None
+        if baseline is None:
+            return cls(run)
+        return cls(run, Changes.between(baseline, run.scored_cases(), suite, settings, columns))
+
+    @classmethod
+    def load(
+        cls, settings: Settings, run_id: str | None = None, baseline: Path | None = None, by: Sequence[str] = ()
+    ) -> "Report":
         """With no `baseline`, the project's own is used if it knows any of the run's checks."""
-        run = StoredRun.load(settings, run_id)
+        run, old = StoredRun.load(settings, run_id), None
         if baseline or (run.scores and baselines.default_path().exists()):
             old = baselines.load(baseline or baselines.default_path())
-            if baseline or not old.keys().isdisjoint(baselines.keyed(run.scored_cases())):
-                return cls(run, Changes.between(old, run, settings.min_effect))
-        return cls(run)
+            if not baseline and old.scores.keys().isdisjoint(baselines.keyed(run.scored_cases())):
+                old = None
+        if not by and run.checks and run.checks.suite and run.checks.suite.by:
+            with suppress(InputError, SettingsError):  # `ci` has said what is wrong with them.
+                return cls.of(run, old, settings, run.checks.suite.by)
+        return cls.of(run, old, settings, by)
 
     @property
     def title(self) -> str:
@@ -44,9 +66,14 @@ class Report:
     @property
     def conclusion(self) -> str:
         evaluations, status = self.run.evaluations, self.run.info.status
-        if self.changes and self.changes.verdict != "no regression":  # Bad news comes first.
-            said = self.changes.conclusion
-        elif (checks := self.run.checks) and checks.suite and (checks.metrics or len(evaluations) == 1):
+        changes, checks = self.changes, self.run.checks
+        if changes and changes.verdict in ("regressed", "inconclusive"):  # Bad news comes first.
+            said = changes.conclusion
+        elif changes and changes.failed_tests:
+            said = changes.failures
+        elif changes and changes.verdict == "unproven":
+            said = changes.conclusion
+        elif checks and checks.suite and (checks.metrics or len(evaluations) == 1):
             said = checks.conclusion
         elif len(evaluations) > 1:
             said = f"{len(evaluations):,} evaluations, each with its own conclusion."
@@ -99,6 +126,7 @@ class Report:
             "usage": run.usage.to_dict(),
             "cost": cost,
             "metrics": metrics,
+            "slices": [part.to_dict() for each in run.scores for part in each.slices],
             "checks": (item.in_full() for item in run.scored_cases()),
             "tests": run.checks and plain(run.checks.suite),
             "changes": plain(self.changes),
@@ -129,3 +157,22 @@ class Report:
             for noun, by in (("Metric", "purpose"), ("Model", "model"))
         ]
         return Section("Cost", blocks=tables)
+
+
+def _columns(run: StoredRun, by: Sequence[str]) -> list[str]:
+    """What the cases call the columns that the user has named."""
+    columns = []
+    for name in by:
+        found = (column_in(item.case, name) for item in run.scored_cases())
+        if not (column := next(filter(None, found), None)):
+            known = {each for item in run.scored_cases() for each in item.case.metadata}
+            raise InputError(f"--by: {unknown('column', name, known)} A check's columns are its `metadata`.")
+        columns.append(column)
+    return columns
+
+
+def _sliced(evaluation: Evaluation, columns: Sequence[str], min_coverage: float) -> Evaluation:
+    if not isinstance(evaluation, Scores):
+        return evaluation
+    tally = ScoresTally(min_coverage, evaluation.cases, Slicer(columns, "--by"))
+    return replace(evaluation, slices=tally.scores(()).slices)

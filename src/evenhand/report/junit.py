@@ -7,7 +7,7 @@ from evenhand.display.sections import Table
 from evenhand.report.content import Report
 from evenhand.scoring.scores import Scores
 
-_GATE = {"regressed": "failure", "inconclusive": "error", "no regression": None}
+_GATE = {"regressed": "failure", "inconclusive": "error"}
 
 
 def to_junit(report: Report) -> str:
@@ -54,7 +54,7 @@ def to_junit(report: Report) -> str:
         if not isinstance(each, Scores) or each.corrected:
             case("evenhand", section.title, None if each.conclusive else "error", each.conclusion)
     if report.changes:
-        case("evenhand", "Changes from the baseline", _GATE[report.changes.verdict], report.changes.conclusion)
+        case("evenhand", "Changes from the baseline", _GATE.get(report.changes.verdict), report.changes.conclusion)
     if report.run.info.status != "done":
         case("evenhand", "The run finished", "error", report.conclusion)
 

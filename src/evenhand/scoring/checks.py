@@ -15,6 +15,16 @@ class SuiteOutcome:
     counts: dict[str, int]
     """Tests by outcome: passed, failed, unjudged or skipped."""
     failures: list[str]
+    raised: dict[str, str] = field(default_factory=dict, repr=False)
+    """The type of exception that ended each failed test."""
+    chosen: list[str] = field(default_factory=list, repr=False)
+    """The files, folders and tests that the run was limited to, if any."""
+    deselected: list[str] = field(default_factory=list, repr=False)
+    """The tests that it left out on purpose."""
+    ignored: list[str] = field(default_factory=list, repr=False)
+    """Patterns of the paths that it left out on purpose."""
+    by: list[str] = field(default_factory=list, repr=False)
+    """The columns that `ci` sliced by, so that a later report says the same."""
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,12 @@
-"""How far scores moved between two runs on the same cases. The gate and the optimisers both ask this."""
+"""How far scores moved between two runs on the same cases. The gate, comparisons and the optimisers all ask this.
 
+A move is proved only if it survives four explanations: that nothing changed (Fisher's sign-flip test), plain noise
+(Student's t), a lopsided spread (Wilson's score test), and moves the other way that are too rare to have been seen.
+The p-value is the largest of the four, and the interval holds every change that they leave standing.
+"""
+
+import math
+from bisect import bisect_left
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -7,23 +14,24 @@ from itertools import product
 from statistics import NormalDist
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from evenhand.stats.grouped import grouped_mean
 from evenhand.stats.intervals import Floats
 
-FEWEST_TO_PROVE = 6  # With fewer groups, even winning them all outright could be chance.
+FEWEST_TO_PROVE = 5  # With fewer groups, even winning them all outright could be chance.
 EXACT_UP_TO = 14
 SAMPLED_UP_TO = 200
 DRAWS = 10_000
+STEPS = 10**7  # An interval's ends are found to one part in this many.
+TINY = 1e-9
 
 
 @dataclass(frozen=True, slots=True)
 class Difference:
     """The means and counts are over the pairs that have both scores.
 
-    The interval holds whatever a missing one would have been. The p-values are one-sided, so each is set against
-    half of `level`.
+    The interval and the p-values hold whatever a missing score would have been. The p-values are one-sided: the
+    interval lies to one side of zero just when that side's is at most half of `level`.
     """
 
     pairs: int
@@ -42,60 +50,97 @@ class Difference:
 
 
 def paired_difference(
-    scores: Sequence[tuple[float | None, float | None]], groups: Sequence[Hashable] | None = None, level: float = 0.05
+    scores: Sequence[tuple[float | None, float | None]],
+    groups: Sequence[Hashable] | None = None,
+    level: float = 0.05,
+    *,
+    unseen: float | None = None,
 ) -> Difference | None:
-    """From each case's score before and after. Cases in one group count together. None if no pair is whole."""
+    """From each case's score before and after. Cases in one group count together. None if no pair is whole.
+
+    To prove a move, rare ones the other way must be ruled out. `unseen` is how large those could be, and is never less
+    than the mean of the moves that were seen. By default it is as if either score had gone from its mean to the end of
+    the scale. Ruling out every leap from one end to the other would take about 30 cases for a steady gain of 0.1.
+    """
     before, after = np.array(scores, dtype=float).reshape(-1, 2).T
-    numbers: dict[Hashable, int] = {}
-    group = np.array([numbers.setdefault(each, len(numbers)) for each in groups or range(len(scores))], dtype=np.intp)
     whole, known = np.isfinite(before + after), np.isfinite(before) | np.isfinite(after)
-    # Moved onto the scale of scores, whose interval allows for outcomes too rare to have been seen yet.
-    worst, best = (
-        grouped_mean((np.nan_to_num(after, nan=end) - np.nan_to_num(before, nan=1 - end) + 1)[known] / 2, group[known])
-        if whole.any()
-        else None
-        for end in (0, 1)
-    )
-    if worst is None or best is None:
+    if not whole.any():
         return None
+    numbers: dict[Hashable, int] = {}
+    names = range(len(before)) if groups is None else groups
+    group = np.array([numbers.setdefault(name, len(numbers)) for name, kept in zip(names, known, strict=True) if kept])
+    high, fall = _fall(before[known], after[known], group, level / 2, unseen)
+    low, rise = _fall(1 - before[known], 1 - after[known], group, level / 2, unseen)  # A rise, upside down.
     changes = (after - before)[whole]
-    totals = np.bincount(group[whole], changes)
-    scale = NormalDist().inv_cdf(level / 2) / NormalDist().inv_cdf(0.025)
-    low = 2 * (worst.estimate - scale * (worst.estimate - worst.low)) - 1
-    high = 2 * (best.estimate + scale * (best.high - best.estimate)) - 1
-    return Difference(
-        int(whole.sum()),
-        float(before[whole].mean()),
-        float(after[whole].mean()),
-        max(low, -1.0),
-        min(high, 1.0),
-        fall_p_value(totals),
-        fall_p_value(-totals),
-        int((changes > 1e-9).sum()),
-        int((changes < -1e-9).sum()),
-    )
+    means = float(before[whole].mean()), float(after[whole].mean())
+    counts = int((changes > TINY).sum()), int((changes < -TINY).sum())
+    return Difference(len(changes), *means, 0 - low, high, fall, rise, *counts)
 
 
-def fall_p_value(changes: ArrayLike) -> float:
-    """One-sided, by Fisher's sign-flip permutation test.
+def _fall(
+    before: Floats, after: Floats, group: NDArray[np.intp], tail: float, unseen: float | None
+) -> tuple[float, float]:
+    """The top of the interval, and the p-value of a fall. A missing score is taken to speak against one."""
+    from scipy.special import stdtr  # Slow to import, and a single judgment never needs it.
 
-    If nothing changed, each pair's two scores could as well have come in the other order. That needs no bell curve,
-    so it holds for pass-or-fail scores, and three checks that all fall alike prove as little as they should.
+    before, after = np.nan_to_num(before, nan=0), np.nan_to_num(after, nan=1)
+    changes = after - before
+    totals, sizes, mean = np.bincount(group, changes), np.bincount(group), float(changes.mean())
+    n, deviations = len(sizes), (totals - mean * sizes) / sizes.mean()
+    if n == 1:
+        return 1.0, 1.0
+    squares = max(float(deviations @ deviations), TINY**3)
+    variance, skew = squares / (n - 1), float(deviations**2 @ deviations) / squares
+
+    def chance(truth: float, rise: float) -> float:
+        """Of a mean as low as this one, were the true change `truth`, through rare rises of up to `rise`."""
+        gap = truth - mean
+        student = float(stdtr(n - 1, -gap / math.sqrt(variance / n)))
+        if gap <= TINY:
+            return max(student, 0.5)
+        spread = variance + gap * (skew - gap)  # Were the mean higher, a lopsided sample's variance would differ too.
+        wilson = NormalDist().cdf(-gap * math.sqrt(n / spread)) if spread > 0 else 0.0
+        missed = (1 - gap / max(rise - mean, gap)) ** n / 2  # That n draws missed every such rise, as a mid-p.
+        return max(student, wilson, missed)
+
+    if unseen is None:
+        unseen = max(1 - float(before.mean()), float(after.mean()))
+    moves = np.abs(changes[np.abs(changes) > TINY])
+    rise = max(float(moves.mean()) if moves.size else 0.0, unseen)
+    p_value = max(sign_flip_p_value(totals), chance(0, rise))
+    # With no fall proved, the top allows for rises of any size.
+    start, stop, rise = (-STEPS, -1, rise) if p_value <= tail else (0, STEPS, 1.0)
+    above = bisect_left(range(start, stop), True, key=lambda step: chance(step / STEPS, rise) <= tail)
+    return (start + above) / STEPS, p_value
+
+
+def sign_flip_p_value(changes: ArrayLike) -> float:
+    """Of a fall. If nothing changed, each group's two scores could as well have come in the other order.
+
+    That needs no bell curve, so it holds for pass-or-fail scores. It is Lancaster's mid-p, which counts ties with what
+    was seen as half: the plain one wastes most of its level when few scores move, and this one at worst doubles it.
     """
     moved = np.asarray(changes, dtype=float)
-    moved = moved[np.abs(moved) > 1e-9]
-    count = len(moved)
-    if count > SAMPLED_UP_TO:
+    moved = moved[np.abs(moved) > TINY]
+    if len(moved) > SAMPLED_UP_TO:
         return NormalDist().cdf(float(moved.sum() / np.sqrt(moved @ moved)))
-    return float(np.mean(_signs(count) @ moved <= moved.sum() + 1e-9))
+    excess = _signs(len(moved)) @ moved - moved.sum()
+    return float(np.mean(excess < -TINY) + np.mean(excess <= TINY)) / 2
 
 
-@lru_cache(maxsize=4)
 def _signs(count: int) -> Floats:
-    if count <= EXACT_UP_TO:
-        return np.array(list(product((1.0, -1.0), repeat=count)))
-    signs = np.random.default_rng(0).choice((1.0, -1.0), (DRAWS, count))
-    signs[0] = 1  # What was observed counts as one draw, which keeps the test valid.
+    return _every_flip(count) if count <= EXACT_UP_TO else _random_flips()[:count].T
+
+
+@lru_cache
+def _every_flip(count: int) -> Floats:
+    return np.array(list(product((1.0, -1.0), repeat=count)))
+
+
+@lru_cache
+def _random_flips() -> Floats:
+    signs = np.random.default_rng(0).choice((1.0, -1.0), (SAMPLED_UP_TO, DRAWS))
+    signs[:, 0] = 1  # What was observed counts as one draw, which keeps the test valid.
     return signs
 
 

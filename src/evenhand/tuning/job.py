@@ -15,7 +15,7 @@ from evenhand.datasets import Reading
 from evenhand.gateway import Model, current_run, gather
 from evenhand.judges.base import Scorer
 from evenhand.judges.names import resolve_model
-from evenhand.stats.paired import paired_difference
+from evenhand.stats.paired import Difference, paired_difference
 from evenhand.tuning.examples import Example, Examples, apart_from, distinct, held_out, prepared
 from evenhand.tuning.prompts import Candidate
 from evenhand.tuning.result import Change, Milestone, Optimization, Tuned
@@ -64,7 +64,7 @@ class Tuning(Generic[Tuned]):
 
         pairs = list(zip(before, after, strict=True))
         both = [(old, new) for old, new in pairs if old.score is not None and new.score is not None]
-        gain = paired_difference([(old.score, new.score) for old, new in pairs])
+        gain = held_out_gain(before, after)
         result = Optimization(
             program=program.with_prompts(dict(search.best.prompts)),
             name=program.name,
@@ -143,6 +143,12 @@ async def make_tuning(
     model = resolve_model(program.model)
     proposer = model if optimizer.proposer is None else resolve_model(optimizer.proposer)
     return Tuning(program, optimizer, scorer, model, proposer, training, apart_from(unseen, demos or examples), unseen)
+
+
+def held_out_gain(before: Sequence[Trial], after: Sequence[Trial]) -> Difference | None:
+    """Examples that share a `prompt_id` count as one."""
+    groups = [each.example.case.prompt_id or each.example.key for each in before]
+    return paired_difference([(old.score, new.score) for old, new in zip(before, after, strict=True)], groups)
 
 
 def _mean(values: Sequence[float | None]) -> float | None:

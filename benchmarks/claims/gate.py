@@ -1,0 +1,120 @@
+"""The gate, from two runs' checks to its verdict. `python -m benchmarks.claims.gate` measures its power too."""
+
+import numpy as np
+
+from benchmarks.claims.runner import Trial
+from evenhand.config.settings import Settings
+from evenhand.core.cases import Case
+from evenhand.report.baseline import Baseline
+from evenhand.report.changes import Changes
+from evenhand.results.scores import Check, Result, ScoredCase
+
+SETTINGS = Settings()
+SLICES = 4
+
+
+def checks(scores, tests=None, metric="quality", slices=SLICES, absent=None):
+    """A check for each score, where NaN is a failed judgment. `tests` has each one's test."""
+    tests = range(len(scores)) if tests is None else tests
+    return [
+        ScoredCase(
+            Case("An answer.", id=at, metadata={"topic": int(test) % slices}),
+            Result(None if np.isnan(score) else float(score), score >= 0.5, "", None, 0, metric, "1", "judge", 0.5),
+            Check(f"test_{test}", at + 1),
+        )
+        for at, (score, test) in enumerate(zip(scores, tests, strict=True))
+        if absent is None or not absent[at]
+    ]
+
+
+def gated(before, after, by=()):
+    return Changes.between(Baseline.of(before, None), after, None, SETTINGS, by)
+
+
+def _changes(world, rng, gap=0.0, metrics=1, by=()):
+    """Either model may be the baseline, as the worlds are lopsided. Also gives the true change."""
+    order = rng.permutation(2)
+    runs = [[], []]
+    for metric in range(metrics):
+        draw = world.draw(rng, 2, gap)
+        for run, model in zip(runs, order, strict=True):
+            run += checks(draw.seen[model], draw.group, str(metric), absent=draw.absent[model])
+    return gated(*runs, by), np.diff(world.truth(2, gap).means[order])[0]
+
+
+def _alarm(changes):
+    """Any red build that is put down to the scores. Too few checks to compare is no claim about them."""
+    return any(each.verdict in ("regressed", "inconclusive") for each in changes.metrics + changes.slices)
+
+
+def gate(world, rng):
+    unchanged, _ = _changes(world, rng)
+    changes, truth = _changes(world, rng, gap=rng.choice([0, 0.1]))
+    return Trial(_alarm(unchanged), [each.low <= truth <= each.high for each in changes.metrics])
+
+
+def gate_by_slice(world, rng):
+    """Three metrics, each as a whole and on four slices."""
+    return Trial(_alarm(_changes(world, rng, metrics=3, by=["topic"])[0]))
+
+
+gate.share, gate_by_slice.share = 0.5, 0.25
+CLAIMS = {"gate": gate, "gate by slice": gate_by_slice}
+
+
+def noisy(rng, fall=0.0, metrics=1, count=50):
+    """Noise of 0.1 on every score. Only the first metric falls."""
+    runs = [[], []]
+    for metric in range(metrics):
+        truth = rng.uniform(0.5, 0.9, count)
+        for run, drop in zip(runs, (0, fall * (metric == 0)), strict=True):
+            run += checks(rng.normal(truth - drop, 0.1).clip(0, 1), metric=str(metric))
+    return gated(*runs)
+
+
+def correlated(rng, tests=10, each=5):
+    """The checks of a test share most of their noise."""
+    names = np.arange(tests).repeat(each)
+    runs = 0.7 + rng.normal(0, 0.1, (2, tests)).repeat(each, axis=1) + rng.normal(0, 0.03, (2, len(names)))
+    return gated(*(checks(run.clip(0, 1), names) for run in runs))
+
+
+def flaky(rng, count=20):
+    """Each check gives the other result in a tenth of runs."""
+    usual = rng.random(count) < 0.8
+    return gated(*(checks((usual ^ (rng.random(count) < 0.1)).astype(float)) for _ in range(2)))
+
+
+def one_slice(rng, fall=0.0, slices=20):
+    """Ten checks a slice, with noise of 0.1. Only the first slice falls."""
+    truth = rng.uniform(0.5, 0.9, 10 * slices)
+    runs = truth, truth - fall * (np.arange(len(truth)) % slices == 0)
+    return gated(*(checks(rng.normal(run, 0.1).clip(0, 1), slices=slices) for run in runs), by=["topic"])
+
+
+UNCHANGED = {
+    "50 checks with noise 0.1": noisy,
+    "five such metrics": lambda rng: noisy(rng, metrics=5),
+    "10 tests of 5 correlated checks": correlated,
+    "10 tests of 20 correlated checks": lambda rng: correlated(rng, each=20),
+    "20 pass-or-fail checks that flip 10% of the time": flaky,
+    "3 such checks": lambda rng: flaky(rng, 3),
+    "20 slices of 10 checks": one_slice,
+}
+FALLEN = {
+    "a fall of 0.1 in 50 checks with noise 0.1": lambda rng: noisy(rng, 0.1),
+    "the same, in one metric of five": lambda rng: noisy(rng, 0.1, 5),
+    "a fall of 0.3 in one slice of 20": lambda rng: one_slice(rng, 0.3),
+}
+
+
+def share(suite, verdicts, runs):
+    rng = np.random.default_rng(1)
+    return np.mean([suite(rng).verdict in verdicts for _ in range(runs)])
+
+
+if __name__ == "__main__":
+    for name, suite in UNCHANGED.items():
+        print(f"Red with no true change, {name}: {share(suite, ('regressed', 'inconclusive'), 2000):.1%}", flush=True)
+    for name, suite in FALLEN.items():
+        print(f"Caught, {name}: {share(suite, ('regressed',), 2000):.1%}", flush=True)
