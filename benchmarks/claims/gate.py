@@ -85,6 +85,12 @@ def flaky(rng, count=20):
     return gated(*(checks((usual ^ (rng.random(count) < 0.1)).astype(float)) for _ in range(2)))
 
 
+def own_rubrics(rng, fall=0.0, count=20):
+    """Each test has one check, on a metric of its own, with noise of 0.1."""
+    runs = rng.normal([[0.8], [0.8 - fall]], 0.1, (2, count)).clip(0, 1)
+    return gated(*([checks([score], [at], str(at))[0] for at, score in enumerate(run)] for run in runs))
+
+
 def one_slice(rng, fall=0.0, slices=20):
     """Ten checks a slice, with noise of 0.1. Only the first slice falls."""
     truth = rng.uniform(0.5, 0.9, 10 * slices)
@@ -99,11 +105,13 @@ UNCHANGED = {
     "10 tests of 20 correlated checks": lambda rng: correlated(rng, each=20),
     "20 pass-or-fail checks that flip 10% of the time": flaky,
     "3 such checks": lambda rng: flaky(rng, 3),
+    "20 tests, each with its own rubric": own_rubrics,
     "20 slices of 10 checks": one_slice,
 }
 FALLEN = {
     "a fall of 0.1 in 50 checks with noise 0.1": lambda rng: noisy(rng, 0.1),
     "the same, in one metric of five": lambda rng: noisy(rng, 0.1, 5),
+    "a fall of 0.2 in 20 tests, each with its own rubric": lambda rng: own_rubrics(rng, 0.2),
     "a fall of 0.3 in one slice of 20": lambda rng: one_slice(rng, 0.3),
 }
 
@@ -115,6 +123,6 @@ def share(suite, verdicts, runs):
 
 if __name__ == "__main__":
     for name, suite in UNCHANGED.items():
-        print(f"Red with no true change, {name}: {share(suite, ('regressed', 'inconclusive'), 2000):.1%}", flush=True)
+        print(f"Red with no true change, {name}: {share(suite, ('regressed', 'inconclusive'), 1000):.1%}", flush=True)
     for name, suite in FALLEN.items():
-        print(f"Caught, {name}: {share(suite, ('regressed',), 2000):.1%}", flush=True)
+        print(f"Caught, {name}: {share(suite, ('regressed',), 1000):.1%}", flush=True)

@@ -1,9 +1,10 @@
 import json
 
+import numpy as np
 import pytest
 
 import evenhand
-from benchmarks.claims.gate import FALLEN, UNCHANGED, checks, gated, share
+from benchmarks.claims.gate import FALLEN, UNCHANGED, checks, gated, own_rubrics, share
 from evenhand.pytest_plugin.check import Checker
 from evenhand.testing import ScriptedJudge
 
@@ -35,6 +36,11 @@ def test_with_no_true_change_a_build_is_seldom_red(name):
 @pytest.mark.parametrize("name", list(FALLEN)[:2])
 def test_a_fall_of_0_1_in_50_noisy_checks_is_caught(name):
     assert share(FALLEN[name], ("regressed",), 50) >= 0.9
+
+
+def test_metrics_that_are_each_in_one_test_regress_together():
+    changes = own_rubrics(np.random.default_rng(0), fall=0.3)
+    assert changes.conclusion.startswith("Regression: the mean of rare metrics fell") and changes.paired == 20
 
 
 def test_a_tests_checks_count_as_one_unless_it_is_a_loop_over_cases():

@@ -47,7 +47,8 @@ def _block(block: Block, most: int) -> Iterator[str]:
             yield f"| {' | '.join(map(_text, block.headers))} |"
             yield "|" + "".join(" --- |" if at in block.text_columns else " ---: |" for at in range(len(block.headers)))
             yield from (f"| {' | '.join(map(_text, row))} |" for row in block.rows[:most])
-            yield from _more(len(block.rows), most)
+            if len(block.rows) > most:
+                yield "\nMore are in the HTML and JSON reports."
         case Matrix():
             yield from _block(block.as_table(), most)
         case Listing(brief=Table() as brief):
@@ -56,16 +57,13 @@ def _block(block: Block, most: int) -> Iterator[str]:
             yield from ["", *(f"- {label}: {_text(text)}" for label, text in block.rows)]
         case Bullets() if block.rows:
             yield f"\n{_text(block.caption)}:\n"
-            yield from (f"- {_text(row)}" for row in block.rows[: min(most, MAX_LISTED)])
-            yield from _more(len(block.rows), min(most, MAX_LISTED))
+            shown = min(most, MAX_LISTED)
+            yield from (f"- {_text(row)}" for row in block.rows[:shown])
+            if len(block.rows) > shown:
+                yield f"- and {len(block.rows) - shown:,} more, in the HTML and JSON reports"
         case Verbatim():  # Indented, because text can close a fence.
             yield f"\n{_text(block.caption)}:\n"
             yield from (f"    {line}" for line in printable(block.text).splitlines())
-
-
-def _more(count: int, shown: int) -> Iterator[str]:
-    if count > shown:
-        yield "\nMore are in the HTML and JSON reports."
 
 
 def _text(value: object, limit: int = MAX_CELL) -> str:

@@ -12,7 +12,7 @@ from evenhand.core.outcomes import reaches
 from evenhand.core.text import counted, shorten
 from evenhand.display.sections import Block, Bullets, Facts, Section, Table
 from evenhand.report.baseline import Baseline, Key, keyed
-from evenhand.report.gate import MetricChange, Paired, Verdict, judge_changes
+from evenhand.report.gate import MetricChange, Paired, Verdict, judge_changes, pooled
 from evenhand.results.scores import ScoredCase
 from evenhand.scoring.checks import SuiteOutcome
 from evenhand.stats.paired import FEWEST_TO_PROVE
@@ -44,6 +44,7 @@ class Changes:
     new: list[str] = field(default_factory=list)
     vanished: list[str] = field(default_factory=list)
     not_comparable: list[str] = field(default_factory=list)
+    paired: int = 0
     expected: int = 0
     """The baseline's checks, less those of tests that were left out on purpose."""
     newly_broken: list[str] = field(default_factory=list, repr=False)
@@ -54,7 +55,7 @@ class Changes:
     before: dict[Key, float] = field(default_factory=dict, repr=False)
     """The baseline's score for each (name, metric) that was compared."""
 
-    derived = ("paired", "verdict", "conclusion")
+    derived = ("verdict", "conclusion")
 
     @classmethod
     def between(
@@ -87,7 +88,9 @@ class Changes:
                 changes.before[check.name, result.metric] = old.score
                 if after is not None and after < old.score:
                     falls.append(Fall(check.name, result.metric, old.score, after, shorten(result.reason, 400)))
-        changes.metrics = sorted(judge_changes(whole, settings.min_effect), key=lambda each: each.metric)
+        changes.paired = sum(each.after is not None for each in whole)
+        whole.sort(key=lambda each: each.metric)
+        changes.metrics = judge_changes(whole + pooled(whole), settings.min_effect)
         # Tested apart from the metrics, so that asking for slices never hides a regression of the whole.
         changes.slices = sorted(judge_changes(sliced, settings.min_effect), key=_concern)
         changes.fell_most = nsmallest(MOST_FALLS, falls, key=lambda each: each.after - each.before)
@@ -106,10 +109,6 @@ class Changes:
         if not new:
             return f"{known}, and none newly."
         return f"{counted(new, 'test')} newly failed" + (f", and {known}." if new < self.failed_tests else ".")
-
-    @property
-    def paired(self) -> int:
-        return sum(each.pairs for each in self.metrics)
 
     @property
     def covered(self) -> bool:
@@ -159,12 +158,12 @@ class Changes:
         blocks: list[Block] = [
             _table("", self.metrics),
             *(_table(f"By {name}, worst first", [e for e in self.slices if e.column == name]) for name in columns),
-            _listed("Newly failing", self.newly_failing + self.newly_broken),
+            Bullets("Newly failing", self.newly_failing + self.newly_broken),
             Table("Fell most", ["Check", "Metric", "Before", "After", "Reason"], falls, (0, 1, 4)),
-            _listed("Already failing in the baseline", self.still_failing),
-            _listed("Not comparable", self.not_comparable),
-            _listed("New", self.new),
-            _listed("Vanished", self.vanished),
+            Bullets("Already failing in the baseline", self.still_failing),
+            Bullets("Not comparable", self.not_comparable),
+            Bullets("New", self.new),
+            Bullets("Vanished", self.vanished),
         ]
         if self.not_comparable or (self.vanished and not self.covered):
             blocks.append(Facts([("If meant", "Save a new baseline with: evenhand baseline save")]))
@@ -195,10 +194,6 @@ def _concern(change: MetricChange) -> tuple[int, float, str]:
 
 def _span(change: MetricChange) -> str:
     return f"{change.low:+.2f} to {change.high:+.2f}"
-
-
-def _listed(caption: str, rows: Sequence[str]) -> Bullets:
-    return Bullets(f"{caption} ({len(rows):,})", rows)
 
 
 def _table(caption: str, changes: Sequence[MetricChange]) -> Table:

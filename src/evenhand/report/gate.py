@@ -1,6 +1,6 @@
 """Whether a metric regressed, as a whole or on one slice."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -12,6 +12,7 @@ from evenhand.stats.paired import FEWEST_TO_PROVE, holm, paired_difference
 
 ALPHA = 0.025  # One side of a 95% interval.
 LARGE_FALL = 0.25
+POOLED = "the mean of rare metrics"
 
 Verdict = Literal["regressed", "inconclusive", "unproven", "no regression"]
 """From the worst. An unproven fall could be chance, and passes: noise alone gives one in many builds."""
@@ -63,6 +64,13 @@ class MetricChange:
         return f"{self.metric} where {self.column} is {self.slice.name}" if self.slice else self.metric
 
 
+def pooled(pairs: Sequence[Paired]) -> list[Paired]:
+    """Metrics in too few tests to prove anything alone, such as a rubric for each test, as one more metric."""
+    sizes = Counter(metric for metric, _ in {(each.metric, each.group) for each in pairs})
+    rare = [each._replace(metric=POOLED) for each in pairs if sizes[each.metric] < FEWEST_TO_PROVE]
+    return rare if len({each.group for each in rare}) >= FEWEST_TO_PROVE else []
+
+
 def judge_changes(pairs: Sequence[Paired], min_effect: float) -> list[MetricChange]:
     """One for each metric and slice among the pairs. A regression is a fall beyond both chance and `min_effect`."""
     parts: defaultdict[tuple[str, Key | None], list[Paired]] = defaultdict(list)
@@ -92,8 +100,8 @@ def judge_changes(pairs: Sequence[Paired], min_effect: float) -> list[MetricChan
         (metric, key), p_value = part, adjusted.get(part, each.fall_p_value)
         verdict: Verdict = "no regression"
         if each.estimate < 0 and reaches(-each.estimate, min_effect):
-            # Among many small slices, one often falls throughout by chance.
-            collapsed = not key and each.worse == each.pairs and reaches(-each.estimate, LARGE_FALL)
+            # Among many slices, or metrics of a check or two, one often falls throughout by chance.
+            collapsed = not key and each.worse == each.pairs > 2 and reaches(-each.estimate, LARGE_FALL)
             verdict = "regressed" if p_value <= ALPHA else "inconclusive" if collapsed else "unproven"
         figures = each.pairs, each.before, each.after, each.low, each.high, each.better, each.worse
         changes.append(MetricChange(metric, *figures, p_value, verdict, *key or ()))
