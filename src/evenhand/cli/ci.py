@@ -114,10 +114,8 @@ def ci(
         say()
         show(report.run.checks.section())
     if old is None and (gated or baseline):
-        command = ["evenhand", "baseline", "save", run_id]
-        command += ["--baseline", str(baseline)] * bool(baseline) + ["--profile", options.profile or ""] * bool(
-            options.profile
-        )
+        flags = {"baseline": baseline, "profile": options.profile}
+        command = ["evenhand", "baseline", "save", run_id, *(f"--{k}={v}" for k, v in flags.items() if v)]
         raise InputError(f"There is no baseline at {path}. To make this run the baseline: {shlex.join(command)}")
     raise typer.Exit(_exit_code(report.run, status, report.changes if gated else None, fail_on == "new"))
 

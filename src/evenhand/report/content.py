@@ -36,7 +36,8 @@ class Report:
     @classmethod
     def of(cls, run: StoredRun, baseline: Baseline | None, settings: Settings, by: Sequence[str] = ()) -> "Report":
         """With figures for each value of the columns `by`."""
-        if columns := _columns(run, by):
+        columns = _columns(run, by) if run.scores else []
+        if columns:
             sliced = (_sliced(each, columns, run.info.min_coverage) for each in run.evaluations)
             run = replace(run, evaluations=list(sliced))
         suite = run.checks.suite if run.checks else None
