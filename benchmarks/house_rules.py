@@ -8,6 +8,7 @@ so that a peer's environment can import this too.
 import random
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 START = "Route the ticket."
 DESKS = 9
@@ -31,16 +32,13 @@ class Task:
         rng.shuffle(topics)
         return [f"Ticket {number} on topic{topic}" for number, topic in enumerate(topics)]
 
-    def desk(self, seed, topic):
-        return f"desk{random.Random(f'{seed} {topic}').randrange(DESKS)}"
-
     def judge(self, seed, ticket, output, instruction):
         """A slip follows the request, as a cached judge's would."""
         topic = ticket.split()[-1]
-        right = output.split()[0] == self.desk(seed, topic)
-        if random.Random(f"{seed} {ticket} {instruction}").random() < self.noise:
+        right = output.split()[0] == desk_for(seed, topic)
+        if self.noise and random.Random(f"{seed} {ticket} {instruction}").random() < self.noise:
             return (0.0, "This seems off.") if right else (1.0, "Right.")
-        return (1.0, "Right.") if right else (0.0, f"Tickets on {topic} belong to {self.desk(seed, topic)}.")
+        return (1.0, "Right.") if right else (0.0, f"Tickets on {topic} belong to {desk_for(seed, topic)}.")
 
     def propose(self, prompt, rng):
         rules = {topic: desk for topic, desk in rules_in(prompt).items() if rng.random() >= self.forgets}
@@ -51,9 +49,15 @@ class Task:
 
     def solved_by(self, seed, instruction):
         rules = rules_in(instruction)
-        return all(rules.get(f"topic{topic}") == self.desk(seed, f"topic{topic}") for topic in range(self.topics))
+        return all(rules.get(f"topic{topic}") == desk_for(seed, f"topic{topic}") for topic in range(self.topics))
 
 
+@lru_cache
+def desk_for(seed, topic):
+    return f"desk{random.Random(f'{seed} {topic}').randrange(DESKS)}"
+
+
+@lru_cache
 def rules_in(text):
     return dict(re.findall(r"(topic\d+) -> (desk\d)", text))
 
@@ -69,4 +73,4 @@ TASKS = {
     "a careless proposer": Task(8, 40, learns=0.5, forgets=0.08),
     "a judge that slips 5%": Task(8, 40, noise=0.05),
 }
-BUDGETS = (50, 75, 100, 125, 150, 200, 250, 300, 400, 500, 650, 800, 1000, 1300, 1600, 2000, 3000)
+BUDGETS = (50, 75, 100, 125, 150, 200, 250, 300, 400, 500, 650, 800, 1000, 1300)

@@ -1,6 +1,6 @@
-"""The four optimisers, and DSPy's MIPROv2, on banking8 with a real local model.
+"""The five optimisers, and DSPy's MIPROv2, on banking8 with a real local model.
 
-python -m benchmarks.optimize_banking                               all four; a rerun resumes from the cache
+python -m benchmarks.optimize_banking                               all five; a rerun resumes from the cache
 python -m benchmarks.optimize_banking dspy --dspy-python PYTHON     PYTHON is in an environment with dspy and optuna
 
 The test rows are the held-out set, so nothing is chosen by them.
@@ -15,6 +15,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Literal
 
 from scipy.stats import binomtest
 
@@ -25,10 +26,11 @@ from evenhand.core.outcomes import Unscored
 from evenhand.stats.paired import paired_difference
 
 MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-PROPOSER = "HuggingFaceTB/SmolLM2-360M-Instruct"  # Proposals are long, and the larger model writes slowly on a CPU.
+PROPOSER = "HuggingFaceTB/SmolLM3-3B"
 ROWS = public_rows("banking8/examples.jsonl")
 LABELS = sorted({row["target"] for row in ROWS})
-INSTRUCTION = f"Classify the bank customer's message. Reply with exactly one of these labels: {', '.join(LABELS)}."
+TASK = "Classify the bank customer's message."  # The return type adds the labels.
+INSTRUCTION = f"{TASK} Reply with exactly one of these labels: {', '.join(LABELS)}."
 
 
 def sample(split, each_label):
@@ -42,10 +44,12 @@ def sample(split, each_label):
     return [{"input": row["input"], "output": row["target"]} for row in rows]
 
 
-def optimizer(name):
-    """Sized to about 250 calls each."""
-    common = {"proposer": evenhand.LocalJudge(PROPOSER, max_output_tokens=96)}
+def optimizer(name, checks):
+    """Sized to about 250 calls each, but for GEPA, whose calls are more often proposals."""
+    common = {"proposer": evenhand.LocalJudge(PROPOSER, max_output_tokens=320)}
     match name:
+        case "gepa":
+            return evenhand.GEPAOptimizer(checks + 130, batch_size=6, **common)
         case "genetic":
             return evenhand.GeneticOptimizer(population_size=6, generations=3, **common)
         case "copro":
@@ -56,11 +60,12 @@ def optimizer(name):
 
 
 def ours(name, training, test):
-    def classify(message: str) -> str:
+    def classify(message: str) -> Literal[tuple(LABELS)]:
         return message
 
-    classify.__doc__ = INSTRUCTION
-    program = evenhand.optimize(optimizer(name), "exact_match", model=f"local:{MODEL}", max_tokens=10)(classify)
+    classify.__doc__ = TASK
+    search = optimizer(name, 2 * len(test))
+    program = evenhand.optimize(search, "exact_match", model=f"local:{MODEL}", max_tokens=20)(classify)
     best = program.optimize(training, holdout=test)
     print(best, file=sys.stderr)
     checks = len(test) * (1 if best.program.prompts == program.prompts else 2)
@@ -135,7 +140,7 @@ def report(name, before, after, interval, calls, size):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("names", nargs="*", default=["mipro", "copro", "simba", "genetic"])
+    parser.add_argument("names", nargs="*", default=["gepa", "mipro", "copro", "simba", "genetic"])
     parser.add_argument("--dspy-python")
     parser.add_argument("--test-rows", type=int, default=160, help="a multiple of 8, up to 320")
     arguments = parser.parse_args()

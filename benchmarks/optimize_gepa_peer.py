@@ -49,7 +49,7 @@ class Router:
         best = state.program_candidates[scores.index(max(scores))]["route"]
         self.idle = self.idle + 1 if self.progress and self.progress[-1][0] == calls else 0
         self.progress.append((calls, self.task.solved_by(self.seed, best)))
-        return calls > BUDGETS[-1] or max(scores) == 1 or self.idle > 200
+        return calls > BUDGETS[-1] or max(scores) == 1 or self.idle > 60
 
 
 def progress(task, seed):

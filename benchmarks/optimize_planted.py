@@ -12,7 +12,7 @@ import sys
 from dataclasses import dataclass
 
 import evenhand
-from evenhand import COPROOptimizer, GeneticOptimizer, MIPROOptimizer, SIMBAOptimizer, optimize, step
+from evenhand import COPROOptimizer, GeneticOptimizer, GEPAOptimizer, MIPROOptimizer, SIMBAOptimizer, optimize, step
 from evenhand.core.calls import SKILLS, Provider, Reply
 from evenhand.core.text import as_text
 from evenhand.gateway import Model
@@ -165,6 +165,7 @@ TASKS = {
     "genetic": (lambda seed: GeneticOptimizer(8, 6, 0.7, batch_size=4, seed=seed), one_step),
     "copro": (lambda seed: COPROOptimizer(8, 5, max_demos=0, seed=seed), one_step),
     "mipro": (lambda seed: MIPROOptimizer(8, 45, 0, 0, 1, 45, seed=seed), a_step_a_slot),
+    "gepa": (lambda seed: GEPAOptimizer(200, seed=seed), one_step),
     "simba": (lambda seed: SIMBAOptimizer(3, 5, batch_size=4, max_demos=0, seed=seed), two_steps),
 }
 
@@ -190,6 +191,7 @@ NOISY = {
     "genetic": lambda seed: GeneticOptimizer(4, 2, seed=seed),
     "copro": lambda seed: COPROOptimizer(2, 1, seed=seed),
     "mipro": lambda seed: MIPROOptimizer(3, 4, batch_size=4, full_evaluation_every=2, seed=seed),
+    "gepa": lambda seed: GEPAOptimizer(150, seed=seed),
     "simba": lambda seed: SIMBAOptimizer(2, 2, batch_size=4, num_samples=2, seed=seed),
 }
 

@@ -54,7 +54,9 @@ from evenhand.scoring.scores import Scores as Scores
 from evenhand.tuning.copro import COPROOptimizer as COPROOptimizer
 from evenhand.tuning.decorator import Optimizable as Optimizable, optimize as optimize
 from evenhand.tuning.genetic import GeneticOptimizer as GeneticOptimizer
+from evenhand.tuning.gepa import GEPAOptimizer as GEPAOptimizer
 from evenhand.tuning.mipro import MIPROOptimizer as MIPROOptimizer
 from evenhand.tuning.result import Optimization as Optimization
 from evenhand.tuning.simba import SIMBAOptimizer as SIMBAOptimizer
 from evenhand.tuning.steps import step as step
+from evenhand.tuning.trace import tool as tool

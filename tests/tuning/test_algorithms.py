@@ -7,6 +7,7 @@ import pytest
 
 import evenhand
 from benchmarks.optimize_planted import (
+    NOISY,
     TASKS,
     FakeModel,
     a_step_a_slot,
@@ -84,7 +85,7 @@ def test_genetic_keeps_its_elite_breeds_from_the_fit_and_drops_the_weak_early():
     assert runs["v1"] == 60 and sum(count == 6 for count in runs.values()) > len(runs) / 2
 
 
-def test_genetic_is_the_cheapest_by_default():
+def test_genetic_is_the_cheapest_of_the_searches_with_no_limit():
     kinds = (GeneticOptimizer, COPROOptimizer, MIPROOptimizer, SIMBAOptimizer)
     calls = [one_step(kind(), FakeModel(follower)).estimate(examples(0, 100)).calls for kind in kinds]
     assert calls[0] < min(calls[1:])
@@ -217,14 +218,48 @@ def test_simba_adds_a_good_run_as_a_demo_and_builds_on_its_pool():
         ("```text\nBe brief.\n```", "stop"),
         ("<new_instruction>\nBe brief.\n</new_instruction>", "stop"),
         ('"Be brief."', "stop"),
-        ("Be brief. And also nev", "length"),
+        ("Sure! Here is a better one:\n\n```\nBe brief.\n```\n\nI hope that helps.", "stop"),
+        ("Here is the new instruction:\n\nBe brief.", "stop"),
+        ("**New instruction:**\nBe brief.", "stop"),
+        ("It rambled.\n<instruction>Be brief.</instruction>\nThat should do.", "stop"),
     ],
 )
 def test_a_proposal_is_read_without_its_wrapping(text, finish):
     assert written(Reply(text, "model", finish=finish)) == "Be brief."
 
 
-@pytest.mark.parametrize("text", ["", "Half a sent", "<think>Still. Thinking"])
+@pytest.mark.parametrize("text", ["", "Be brief. And also nev", "<think>Still. Thinking"])
 def test_an_empty_or_unfinished_proposal_is_no_candidate(text):
     with pytest.raises(UnusableReply):
         written(Reply(text, "model", finish="length"))
+
+
+@pytest.mark.parametrize(
+    "text", ['Give the total in this form:\n```json\n{"total": 3}\n```\nRound it.', "Here are the labels:\nyes, no"]
+)
+def test_an_instruction_with_a_fence_or_a_list_of_its_own_stays_whole(text):
+    assert written(Reply(text, "model")) == text
+
+
+@pytest.mark.parametrize("name", NOISY)
+def test_every_proposer_is_told_the_task_the_criteria_the_template_and_part_of_every_field(name):
+    async def polite(output):
+        """It rewards good manners."""
+        return 0, "Too curt."
+
+    model = FakeModel(lambda request: "Text.")
+
+    @evenhand.optimize(NOISY[name](0), polite, model=model)
+    async def answer(passages: list[str], question: str, notes: str) -> str:
+        """Answer the guest."""
+        return "Read: " + " / ".join(passages) + f" Asked: {question} Notes: {notes}"
+
+    long = {"passages": ["Ferries sail. " * 200] * 3}
+    answer.optimize(
+        [{"input": long | {"question": f"Why {n}?", "notes": f"{n} " * 900}, "output": "Because."} for n in range(8)]
+    )
+    asked = [each.messages[-1].content for each in proposals(model) if "have in common" not in str(each.messages)]
+    wanted = ["Answer the guest.", "good manners", "Read: {passages} Asked: {question} Notes: {notes}", "Ferries"]
+    wanted += ['"question": "Why', 'A good answer is "Because."', "Too curt.", "rules and facts of the domain"]
+    assert asked and all(words in text for words in wanted for text in asked)
+    assert max(map(len, asked)) < 12_000

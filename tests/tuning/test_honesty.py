@@ -152,3 +152,43 @@ def test_examples_that_share_a_prompt_id_count_as_one():
         return tuned_by(lambda new, number: new, holdout=unseen)
 
     assert held_out(20).improved and not held_out(2).improved
+
+
+@pytest.mark.parametrize("refusal", ["I'm sorry, but I cannot answer that.", "I don\u2019t know.", " "])
+def test_saying_nothing_is_never_a_gain(refusal):
+    words = {"Describe.": "Half of this is true.", "Refuse.": refusal}
+    model = FakeModel(lambda request: "Refuse." if request.purpose == PURPOSE else words[request.system])
+
+    async def nothing_false(output):
+        return 0.5 if "Half" in output else 1
+
+    program = one_step(COPROOptimizer(1, 1, max_demos=0), model, nothing_false)
+    assert program.optimize([str(number) for number in range(40)]).conclusion.startswith("No gain")
+    wanted = [{"input": str(number), "output": "I cannot help with that."} for number in range(40)]
+    assert program.optimize(wanted).improved
+
+
+def with_two_metrics(second):
+    async def first(output):
+        return output == "New."
+
+    model = FakeModel(lambda request: "New." if request.purpose == PURPOSE else request.system)
+    program = one_step(COPROOptimizer(1, 1, max_demos=0), model, [first, second])
+    return program.optimize([str(number) for number in range(30)], holdout=[str(number) for number in range(100, 130)])
+
+
+def test_a_gain_counts_only_if_no_metric_fell():
+    async def steady(output):
+        return 0.8
+
+    async def traded(output):
+        return 0.3 if output == "New." else 0.8
+
+    async def traded_later(output, input):
+        return 0.3 if output == "New." and int(input) >= 100 else 0.8
+
+    assert with_two_metrics(steady).improved
+    assert with_two_metrics(traded).conclusion.startswith("No gain: no candidate")
+    best = with_two_metrics(traded_later)
+    assert best.gain_interval[0] > 0 and not best.improved and "traded_later fell beyond chance" in best.conclusion
+    assert "traded_later went from 0.80 to 0.30" in str(best)

@@ -128,7 +128,7 @@ def test_examples_can_come_from_a_file(project):
         ("exact_match", None, "training_data has no examples"),
         ("exact_match", [], "training_data has no examples"),
         ("exact_match", TASKS[0], "must be a list"),
-        ("exact_match", [*TASKS, {"question": "x"}], 'example 11: an example is a string or a mapping with "input"'),
+        ("exact_match", [*TASKS, {"output": "x"}], 'example 11: an example is a string or a mapping with "input"'),
         ("exact_match", [*TASKS, {"input": {"job": "x"}}], r"example 11: the input does not fit work\(task\)"),
         ("exact_match", [*TASKS, "bare"], 'example 11: exact_match needs a reference, and the example has no "output"'),
         ("faithfulness", TASKS, "example 1: faithfulness needs `context`"),
@@ -149,8 +149,6 @@ def test_bad_input_is_refused_before_any_call(server, metric, data, complaint):
 def test_bad_definitions_are_refused_at_once():
     def count(text: str) -> int: ...
 
-    with pytest.raises(InputError, match="annotate it `-> str`"):
-        tunable()(count)
     with pytest.raises(InputError, match="count is in steps=, but is not marked @step"):
         tunable(steps=[count])(count)
     with pytest.raises(InputError, match="mutation_rate must be from 0 to 1"):
@@ -167,6 +165,70 @@ def test_a_program_that_raises_names_the_example():
     with pytest.raises(InputError, match="training_data, example 4: agent raised TypeError") as raised:
         agent.optimize(TASKS)
     assert isinstance(raised.value.__cause__, TypeError)
+
+
+def test_one_reply_that_the_body_cannot_parse_scores_0_and_all_of_them_are_a_fault():
+    def agent_with(answer, name="model"):
+        @tunable(lambda output: 1, steps=[plan], model=FakeModel(answer, name))
+        def agent(task: str) -> int:
+            return int(plan(task))
+
+        return agent
+
+    best = agent_with(lambda request: "?" if "task 3" in request.messages[-1].content else "1").optimize(
+        TASKS, holdout=["another"]
+    )
+    assert best.history[0].score == 0.9 and best.stopped is None
+    with pytest.raises(InputError, match=r"example \d+: agent raised ValueError"):
+        agent_with(lambda request: "?", "mute").optimize(TASKS)
+
+
+@pytest.mark.parametrize("reply", ["<think>\nSix? Yes.\n</think>\n\nSix.", "Six? Yes.\n</think>\nSix."])
+def test_thinking_is_not_the_answer(reply):
+    @tunable(model=FakeModel(lambda request: reply))
+    def hour(question: str) -> str: ...
+
+    assert hour("When?") == "Six."
+
+
+def test_a_step_can_have_its_own_model(server):
+    @step(model="gpt-4o-mini")
+    def draft(task: str) -> str: ...
+
+    @tunable(steps=[draft, act], model="gpt-4o")
+    def agent(task: str) -> str:
+        return act(task, draft(task))
+
+    best = agent.optimize(TASKS[:2])
+    assert {call.model for call in server.calls if call.system == "Draft."} == {"gpt-4o-mini"}
+    assert {call.model for call in server.calls if call.system == "Act."} == {"gpt-4o"}
+    assert best.model == "openai:gpt-4o-mini and openai:gpt-4o"
+
+
+def test_tools_calls_results_and_errors_reach_the_judge_in_order(server):
+    @evenhand.tool
+    def book(room: str, api_key: str) -> dict:
+        return {"booked": room}
+
+    @evenhand.tool
+    async def pay() -> None:
+        raise ValueError("No card.")
+
+    @tunable("trajectory_goal_completion", steps=[plan], judge="gpt-4o-mini")
+    async def agent(task: str) -> str:
+        book(await plan.acall(task), "sk-private")["booked"] = "changed later"
+        with pytest.raises(ValueError, match="No card"):
+            await pay()
+        return "Booked."
+
+    agent.optimize(["a room", "a hall"])
+    judged = next(call for call in server.calls if call.model == "gpt-4o-mini")
+    assert judged.section("trajectory").splitlines()[1:] == [
+        '2. {"tool": "book", "arguments": {"room": "A reply."}, "result": {"booked": "A reply."}}',
+        '3. {"tool": "pay", "arguments": {}, "error": "ValueError(\'No card.\')"}',
+    ]
+    assert any("The tool pay got {} and raised" in call.user for call in server.calls)
+    assert book("attic", "sk-private") == {"booked": "attic"}
 
 
 def test_a_body_that_changes_its_argument_does_not_change_the_example():

@@ -42,11 +42,10 @@ def test_version_1_opens(program, project):
     (project / "old.json").write_text(VERSION_1, encoding="utf-8-sig")
     best = Optimization.load("old.json", program)
     assert best.program.render("x") == "[system]\ncolour=2\n\n[user]\nsize of 東京\n\n[assistant]\n4\n\n[user]\nx"
-    assert str(best).splitlines() == [
-        "describe:",
-        "  colour=2",
-        "  Demo: size of 東京 -> 4",
-        "",
+    assert "  [system]\n  colour=2\n\n  [user]\n  size of 東京\n\n  [assistant]\n  4" in str(best)
+    with pytest.raises(InputError, match="saved without its requests"):
+        best.export("requests.json")
+    assert str(best).splitlines()[-2:] == [
         "Improved: checked went from 0.00 to 1.00 on 12 held-out examples (+1.00, 95% interval +0.47 to +1.00).",
         "Cost unknown: 84 calls, and 0 from the cache.",
     ]
@@ -63,7 +62,7 @@ def test_version_1_opens(program, project):
         (VERSION_1[:200], "saved.json is damaged: it is not valid JSON"),
         ("[" * 100_000, "saved.json is damaged: it is not valid JSON"),
         ("[]", "is not a saved optimization"),
-        (VERSION_1.replace('"version": 1', '"version": 2'), "has version 2, from a newer evenhand"),
+        (VERSION_1.replace('"version": 1', '"version": 3'), "has version 3, from a newer evenhand"),
         (VERSION_1.replace('"colour=2"', "null"), r"saved.json is damaged: steps.0.after.instruction"),
         (VERSION_1.replace('"step": "describe"', '"step": "other"'), "The prompts are for other, but describe has"),
     ],

@@ -46,6 +46,15 @@ def test_a_spent_budget_returns_the_best_so_far_with_its_check_and_a_rerun_resum
     assert (again.calls, again.cost, again.history) == (0, 0, whole.history)
 
 
+def test_a_candidate_that_was_winning_when_the_money_ran_out_is_returned(teachable):
+    working, no_credit = teachable.handler, error(429, "No credit", code="insufficient_quota")
+    teachable.handler = lambda call: working(call) if len(teachable.calls) < 24 else no_credit
+    with evenhand.run(max_concurrency=1):
+        best = answering(COPROOptimizer(1, 1, max_demos=0)).optimize(DATA)
+    assert len(best.history) == 1 and "Say the word" in best.program.prompts["answer"].instruction
+    assert not best.improved and "unproven" in best.conclusion
+
+
 def test_a_budget_too_small_for_anything_returns_the_starting_prompt(teachable):
     with evenhand.run(budget=0.0001):
         best = answering().optimize(DATA)

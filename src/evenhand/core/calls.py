@@ -48,6 +48,8 @@ class Request:
     skill: Skill = "write"
     max_tokens: int | None = None
     """The output cap. The gateway fills in `max_output_tokens` when there is none."""
+    keep_cut: bool = False
+    """A reply to a schema that reaches the cap is wanted as it stands."""
     temperature: float = 0.0
     sample: int = 0
     """Another number gets another reply to the same prompt, through the cache."""

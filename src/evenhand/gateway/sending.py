@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from contextlib import nullcontext
 from contextvars import ContextVar
+from dataclasses import dataclass
 
 from evenhand.config.prices import find_price
 from evenhand.core.calls import CallFailed, Provider, Remedy, Reply, Request, UnusableReply
@@ -25,6 +26,24 @@ REST_SECONDS = 60.0  # How long a server or notebook leaves an unusable provider
 
 own_slots: ContextVar[asyncio.Semaphore | None] = ContextVar("evenhand_slots", default=None)
 """Set by a job that was given its own `max_concurrency`."""
+
+
+@dataclass(slots=True)
+class CallLimit:
+    """The most attempts that a job may send, retries included."""
+
+    most: int
+    sent: int = 0
+    refused: str | None = None
+
+    def take(self) -> None:
+        if self.sent >= self.most:
+            self.refused = "It reached max_calls."
+            raise _NotSent(self.refused)
+        self.sent += 1
+
+
+call_limit: ContextVar[CallLimit | None] = ContextVar("evenhand_call_limit", default=None)
 
 
 class _NotSent(Exception):
@@ -115,6 +134,8 @@ class Call:
             await budget.settle(worst, total_cost(self.costs[before:]) or 0.0)
 
     async def _exchange(self, worst: Cost) -> Reply:
+        if limit := call_limit.get():
+            limit.take()
         timeout = self.run.settings.timeout
         self.sent_at = time.monotonic()
         try:
@@ -180,7 +201,7 @@ def check_finish(request: Request, reply: Reply) -> None:
             raise _Hopeless(f"The model refused: {shorten(reply.text, 300)}")
         case "broken":
             raise UnusableReply(f"The model gave no answer: {shorten(reply.text, 300)}")
-        case "length" if request.schema:
+        case "length" if request.schema and not request.keep_cut:
             raise _Hopeless(cut_off(request))
 
 

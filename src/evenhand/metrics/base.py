@@ -1,6 +1,7 @@
 """What a metric is. It owns its procedure: code, a prompt for a hosted model, or short choices for a local one."""
 
 import copy
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
@@ -31,6 +32,11 @@ class Metric(ABC):
     @abstractmethod
     def version(self) -> str:
         """It follows the metric's text, so scores with the same version can be compared."""
+
+    @property
+    def description(self) -> str:
+        """What it rewards, for a model that is to write a better prompt."""
+        return inspect.getdoc(self) or ""
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -77,6 +83,10 @@ class JudgedMetric(Metric):
     @cached_property
     def version(self) -> str:
         return fingerprint(self.prompt, self.prompt_without_source, self.local_prompts, self.reply_format, self.shows)
+
+    @property
+    def description(self) -> str:
+        return f"Its judge is told:\n{self.prompt}"
 
     def check(self, case: Case) -> None:
         super().check(case)

@@ -48,6 +48,10 @@ class FunctionMetric(Metric):
             ):
                 raise InputError(f"{self.name} needs `{name}`, which is missing or empty.")
 
+    @property
+    def description(self) -> str:
+        return inspect.getdoc(self.function) or ""
+
     @cached_property
     def version(self) -> str:
         return function_version(self.function, self.name)

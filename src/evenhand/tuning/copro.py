@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from evenhand.core.prompts import tagged
 from evenhand.tuning.demos import by_step, draw, from_references
 from evenhand.tuning.examples import Examples
-from evenhand.tuning.proposals import ONLY_INSTRUCTION, outline, request, written
+from evenhand.tuning.proposals import ONLY_INSTRUCTION, briefing, request, shortfalls, written
 from evenhand.tuning.search import UNFIT, Optimizer, Search, Workload
 
 IMPROVE = f"Above are the instructions tried so far, from worst to best. Write one that will score higher. \
@@ -51,7 +51,10 @@ class COPROOptimizer(Optimizer):
             tagged("instruction", text) + f"\nScore: {search.start_score + gain:.2f}"
             for text, gain in sorted(fit, key=lambda each: each[1])[-ATTEMPTS_SHOWN:]
         ]
-        requests = [request(search, outline(search, step) + attempts, IMPROVE) for _ in range(self.breadth)]
+        requests = [
+            request(search, briefing(search, step) + shortfalls(search, base) + attempts, IMPROVE)
+            for _ in range(self.breadth)
+        ]
         texts = [text for text in await search.propose(requests, written) if text]
         gains = await search.gains([base.with_instruction(step, text) for text in texts])
         tried.update(zip(texts, gains, strict=True))

@@ -6,11 +6,12 @@ from os import PathLike
 from typing import Any, Self, Unpack
 
 from evenhand.core.arguments import checked
+from evenhand.core.errors import InputError
 from evenhand.datasets import Reading
 from evenhand.gateway import blocking, current_run
 from evenhand.gateway.estimate import Estimate
 from evenhand.judges.base import JudgeLike, checked_threshold
-from evenhand.judges.shortcuts import make_scorer
+from evenhand.judges.shortcuts import make_metrics, make_scorer
 from evenhand.metrics.registry import MetricLike
 from evenhand.tuning.examples import Examples
 from evenhand.tuning.forecast import Forecast, announced, forecast
@@ -25,7 +26,7 @@ HOLDOUT = 0.3
 
 class Optimizable(Program[P, R]):
     optimizer: Optimizer
-    metric: MetricLike
+    metric: MetricLike | Sequence[MetricLike]
     judge: JudgeLike | None
     threshold: float | None
 
@@ -47,7 +48,7 @@ class Optimizable(Program[P, R]):
         run = current_run()
         ahead = await forecast(job, run.estimate or Estimate())
         with nullcontext() if quiet or run.dry_run else announced(self.name, ahead):
-            return await job.run(ahead.headroom)
+            return await job.run(ahead.reserve)
 
     @checked
     async def aestimate(
@@ -79,14 +80,16 @@ class Optimizable(Program[P, R]):
         return Optimization.load(path, self).program
 
     async def _job(self, training_data: Examples | None, holdout: float | Examples, reading: Reading) -> Tuning[Self]:
-        scorer = make_scorer(self.metric, self.judge, self.threshold)
-        return await make_tuning(self, self.optimizer, scorer, training_data, holdout, reading)
+        scorers = [make_scorer(metric, self.judge, self.threshold) for metric in make_metrics(self.metric)]
+        if not scorers:
+            raise InputError("There is nothing to optimise for. Give a metric or a rubric.")
+        return await make_tuning(self, self.optimizer, scorers, training_data, holdout, reading)
 
 
 @checked
 def optimize(
     optimizer: Optimizer,
-    metric: MetricLike,
+    metric: MetricLike | Sequence[MetricLike],
     *,
     threshold: float | None = None,
     steps: Sequence[Any] | None = None,
@@ -96,7 +99,8 @@ def optimize(
 ) -> Callable[[Callable[P, R]], Optimizable[P, R]]:
     """Make a function one model call, whose body only builds the message. With `steps`, its body calls those.
 
-    `model` runs it, and `judge` scores it by `metric`. A reply that reaches `max_tokens` is returned as it stands.
+    `model` runs it, and `judge` scores it by `metric`, or by the mean of several. A reply that reaches `max_tokens`
+    is returned as it stands.
     """
     checked_threshold(threshold)
 

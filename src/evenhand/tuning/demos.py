@@ -3,10 +3,11 @@
 import random
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 
-from evenhand.core.text import as_text
 from evenhand.tuning.examples import Example
 from evenhand.tuning.prompts import Demo
+from evenhand.tuning.returns import Misfit
 from evenhand.tuning.search import Search
 
 Worked = Mapping[str, Demo]
@@ -15,11 +16,13 @@ Worked = Mapping[str, Demo]
 
 def from_references(search: Search, examples: Iterable[Example]) -> list[Worked]:
     """A reference is an answer to the whole program, so it can be a demo only in a program of one step."""
-    return [
-        {search.steps[0]: Demo(example.message, as_text(example.case.expected), example.key)}
-        for example in examples
-        if example.message is not None and example.case.expected is not None
-    ]
+    step, pool = search.program.only_step, list[Worked]()
+    for example in examples:
+        if step and example.asked and example.case.expected is not None:
+            with suppress(Misfit):
+                reply = step.returns.written(example.case.expected)
+                pool.append({step.name: Demo(example.asked.message, reply, example.key)})
+    return pool
 
 
 def draw(pool: Sequence[Worked], count: int, rng: random.Random, chosen: Sequence[Worked] = ()) -> list[Worked]:

@@ -2,7 +2,8 @@
 
 import inspect
 import random
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
@@ -14,7 +15,10 @@ from evenhand.core.text import as_text, shorten
 from evenhand.datasets import Reading, Source
 from evenhand.datasets.frames import is_frame
 from evenhand.metrics.base import Metric, column_in
+from evenhand.metrics.computed import ExactMatch
 from evenhand.tuning.program import Program
+from evenhand.tuning.returns import Misfit
+from evenhand.tuning.trace import Asked
 
 Examples = Source
 """Mappings with `input` and optionally `output` and `context`, bare inputs, or a file or frame of them."""
@@ -29,26 +33,28 @@ class Example:
     bound: inspect.BoundArguments
     case: Case
     """All that the metric gets, but for the program's output and trace."""
-    message: str | None
+    asked: Asked | None
     """What a program of one step sends for it."""
 
 
 async def prepared(
-    given: Examples, source: str, program: Program[..., Any], metric: Metric, reading: Reading
+    given: Examples, source: str, program: Program[..., Any], metrics: Sequence[Metric], reading: Reading
 ) -> list[Example]:
     examples = []
     for place, raw in _listed(given, source, program, reading):
         try:
             bound, case = _bound(raw, program)
-            _check(metric, case)
+            case = replace(case, expected=_reference(case.expected, program, metrics))
+            for metric in metrics:
+                _check(metric, case)
         except InputError as error:
             raise InputError(f"{place}: {error}") from None
         try:
-            message = await program.only_step.amessage(*bound.args, **bound.kwargs) if program.only_step else None
+            asked = await program.only_step.asked(*bound.args, **bound.kwargs) if program.only_step else None
         except Exception as error:
             raise InputError(f"{place}: {program.name} raised {error!r}") from error
         key = " ".join(as_text(bound.arguments).casefold().split())
-        examples.append(Example(place, key, bound, case, message))
+        examples.append(Example(place, key, bound, case, asked))
     if not examples:
         raise InputError(f'{source} has no examples. Give a list such as [{{"input": ..., "output": ...}}].')
     return examples
@@ -131,6 +137,22 @@ def _bound(case: Case, program: Program[..., Any]) -> tuple[inspect.BoundArgumen
         input=next(iter(asked.values())) if len(asked) == 1 else asked,
         context=context if bound.arguments.get("context") is None else bound.arguments["context"],
     )
+
+
+def _reference(given: Any, program: Program[..., Any], metrics: Sequence[Metric]) -> Any:
+    """In the program's return type, so that "3" in a file equals 3. For an object, a judge may get prose instead."""
+    if given is None or program.only_step is None:
+        return given
+    returns = program.only_step.returns
+    try:
+        return returns.reference(given)
+    except Misfit as error:
+        if isinstance(given, list):  # Any of them will do.
+            with suppress(Misfit):
+                return [returns.reference(each) for each in given]
+        if returns.key or any(isinstance(metric, ExactMatch) for metric in metrics):
+            raise InputError(f"{program.name} could never return its reference: {error}") from None
+        return given
 
 
 def _check(metric: Metric, case: Case) -> None:

@@ -1,5 +1,6 @@
 """The cost of an optimisation before it starts, and its progress after."""
 
+import math
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from evenhand.core.calls import Message, Request
+from evenhand.core.errors import InputError
 from evenhand.core.outcomes import Cost
 from evenhand.core.text import as_text, counted, dollars
 from evenhand.display.progress import progress_bar
@@ -19,6 +21,8 @@ from evenhand.tuning.examples import Example
 from evenhand.tuning.job import Tuning
 from evenhand.tuning.prompts import Demo
 from evenhand.tuning.proposals import PURPOSE, SHOWN
+from evenhand.tuning.search import Reserve, Workload
+from evenhand.tuning.trace import Asked, Turn
 
 REHEARSED = 10  # Examples whose requests are priced.
 GROWTH = 1.5  # How much dearer than those the dearest request may be.
@@ -34,8 +38,7 @@ class Forecast:
     cost: Cost
     tasks: int
     """Runs of the program and proposals, which are what the progress bar counts."""
-    headroom: float
-    """The most that a budget sets aside for one call of a run."""
+    reserve: Reserve
 
     def __str__(self) -> str:
         cost = "at an unknown price" if self.cost is None else f"about {dollars(self.cost)}"
@@ -45,40 +48,62 @@ class Forecast:
 async def forecast(job: Tuning[Any], total: Estimate) -> Forecast:
     """Price a few likely requests, and add to `total` as many as the search can need. No body or tool is run."""
     load = job.optimizer.workload(len(job.training), len(job.program.steps))
-    trials = load.trials + len(job.training) + 2 * len(job.unseen)
     sample = job.training[:: -(-len(job.training) // REHEARSED)]
-    with _rehearsal(total, trials / len(sample)):
+    with _rehearsal() as runs:
         for example in sample:
             await _rehearse(job, example, load.demos)
+    with _rehearsal() as proposal:
+        await job.proposer.ask(TYPICAL_PROPOSAL, whole_text)
     attempts = current_run().settings.max_retries + 1
     headroom = GROWTH * max(
-        (line.at_most / line.calls / attempts for line in total.lines.values() if line.calls), default=0
+        (line.at_most / line.calls / attempts for line in runs.lines.values() if line.calls), default=0
     )
-    with _rehearsal(total, load.proposals):
-        await job.proposer.ask(TYPICAL_PROPOSAL, whole_text)
+    reserve = Reserve(2 * len(job.unseen), runs.total.calls / len(sample), headroom, job.optimizer.call_limit)
+    share = _share_allowed(load, reserve, len(job.training))
+    trials, proposals = int(share * load.trials) + len(job.training) + reserve.trials, int(share * load.proposals)
+    _add(total, runs, trials / len(sample))
+    _add(total, proposal, proposals)
     cost = None if total.total.unpriced else total.total.expected
-    return Forecast(total.total.calls, cost, trials + load.proposals, headroom)
+    return Forecast(reserve.max_calls or total.total.calls, cost, trials + proposals, reserve)
+
+
+def _share_allowed(load: Workload, reserve: Reserve, training: int) -> float:
+    if reserve.max_calls is None:
+        return 1.0
+    check, one_trial = (math.ceil(count * reserve.calls_a_trial) for count in (reserve.trials, training))
+    least = check + 2 * one_trial + math.ceil(reserve.calls_a_trial)
+    if reserve.max_calls < least:
+        raise InputError(
+            f"max_calls is {reserve.max_calls:,}, but the held-out check takes {counted(check, 'call')}, and the "
+            f"starting prompt and one candidate take {one_trial:,} each. "
+            f"Raise it above {least:,}, or give fewer examples."
+        )
+    return min(1.0, (reserve.max_calls - check - one_trial) / (load.trials * reserve.calls_a_trial + load.proposals))
 
 
 async def _rehearse(job: Tuning[Any], example: Example, demos: int) -> None:
-    message = example.message or as_text(example.bound.arguments)
+    message = example.asked.message if example.asked else as_text(example.bound.arguments)
     answer = TYPICAL_REPLY if example.case.expected is None else as_text(example.case.expected)
     for name, step in job.program.steps.items():
         prompt = job.program.prompts[name]
         grown = replace(prompt, demos=max(prompt.demos, (Demo(message, answer),) * demos, key=len))
-        await job.model.ask(step.request(message, grown), whole_text)
-    if job.scorer.judge:
-        trace = [{"step": name, "input": message, "output": answer} for name in job.program.steps]
-        await job.scorer(replace(example.case, output=answer, trajectory=trace))
+        await job.models[name].ask(step.request(message, grown), whole_text)
+    trace = [Turn(name, Asked({}, message), answer).entry() for name in job.program.steps]
+    for scorer in job.scorers:
+        if scorer.judge:
+            await scorer(replace(example.case, output=answer, trajectory=trace))
 
 
 @contextmanager
-def _rehearsal(total: Estimate, times: float) -> Iterator[None]:
+def _rehearsal() -> Iterator[Estimate]:
     dry = copy(current_run())
     dry.estimate, dry.cache = Estimate(), None
     with pinned(dry):
-        yield
-    for account, counted_once in dry.estimate.lines.items():
+        yield dry.estimate
+
+
+def _add(total: Estimate, rehearsed: Estimate, times: float) -> None:
+    for account, counted_once in rehearsed.lines.items():
         line = total.lines.setdefault(account, CostLine())
         line.calls += round(counted_once.calls * times)
         line.unpriced += round(counted_once.unpriced * times)

@@ -8,12 +8,11 @@ from evenhand.core.calls import Request
 from evenhand.core.errors import InputError
 from evenhand.core.prompts import tagged
 from evenhand.tuning.prompts import Candidate
-from evenhand.tuning.proposals import ONLY_INSTRUCTION, outline, request, shown, written
+from evenhand.tuning.proposals import ONLY_INSTRUCTION, briefing, request, shortfalls, written
 from evenhand.tuning.search import UNFIT, Optimizer, Search, Workload
 
 CROSS = f"Write one instruction that combines the strengths of the two above. {ONLY_INSTRUCTION}"
 MUTATE = f"Rewrite the instruction so that it avoids the faults that the feedback names. {ONLY_INSTRUCTION}"
-FAILURES_SHOWN = 3
 THINNING = 3  # Each stage of a race keeps one runner in this many, and gives it this many times the examples.
 
 
@@ -86,7 +85,7 @@ class GeneticOptimizer(Optimizer):
             child = Candidate(tuple(rng.choice(both) for both in zip(mother.prompts, father.prompts, strict=True)))
             plans.append((mother, child, step))
             parents = [tagged("instruction", parent[step].instruction) for parent in (mother, father)]
-            requests.append(request(search, outline(search, step) + parents, CROSS))
+            requests.append(request(search, briefing(search, step) + shortfalls(search, mother) + parents, CROSS))
         children, mutants = [], []
         for (mother, child, step), text in zip(plans, await search.propose(requests, written), strict=True):
             crossed = child.with_instruction(step, text) if text else child
@@ -111,8 +110,5 @@ class GeneticOptimizer(Optimizer):
 
 
 def _mutation(search: Search, child: Candidate, parent: Candidate, step: str) -> Request:
-    scored = [trial for trial in search.seen(parent) if trial.score is not None]
-    failures = [trial for trial in scored if not trial.passed] or sorted(scored, key=lambda trial: trial.score or 0)[:1]
-    chosen = search.rng.sample(failures, min(FAILURES_SHOWN, len(failures)))
-    sections = [*outline(search, step), *map(shown, chosen), tagged("instruction", child[step].instruction)]
+    sections = [*briefing(search, step), *shortfalls(search, parent), tagged("instruction", child[step].instruction)]
     return request(search, sections, MUTATE)

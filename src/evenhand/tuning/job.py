@@ -2,7 +2,7 @@
 
 import random
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass
@@ -10,25 +10,27 @@ from statistics import fmean
 from typing import Generic
 
 from evenhand.core.errors import EvenhandWarning, InputError
-from evenhand.core.text import counted
+from evenhand.core.text import counted, excerpt, listed
 from evenhand.datasets import Reading
 from evenhand.gateway import Model, current_run, gather
+from evenhand.gateway.sending import CallLimit, call_limit
 from evenhand.judges.base import Scorer
 from evenhand.judges.names import resolve_model
-from evenhand.stats.paired import Difference, paired_difference
 from evenhand.tuning.examples import Example, Examples, apart_from, distinct, held_out, prepared
+from evenhand.tuning.forms import Form
 from evenhand.tuning.prompts import Candidate
-from evenhand.tuning.result import Change, Milestone, Optimization, Tuned
-from evenhand.tuning.search import Optimizer, Search, Stopped
-from evenhand.tuning.trials import Trial, attempt
+from evenhand.tuning.result import Change, MetricChange, Milestone, Optimization, Tuned
+from evenhand.tuning.search import Optimizer, Reserve, Search, Stopped
+from evenhand.tuning.trials import SAID_NOTHING, Trial, attempt, difference
 
 
 @dataclass(frozen=True)
 class Tuning(Generic[Tuned]):
     program: Tuned
     optimizer: Optimizer
-    scorer: Scorer
-    model: Model
+    scorers: Sequence[Scorer]
+    models: Mapping[str, Model]
+    """By step."""
     proposer: Model
     training: list[Example]
     demo_pool: list[Example]
@@ -36,48 +38,48 @@ class Tuning(Generic[Tuned]):
 
     def check(self) -> None:
         self.optimizer.check()
-        self.model.check()
-        self.proposer.check()
+        for model in (*self.models.values(), self.proposer):
+            model.check()
 
-    async def run(self, headroom: float) -> Optimization[Tuned]:
-        """`headroom` is the money that must be free for one more call to be sent."""
-        run, program, scorer = current_run(), self.program, self.scorer
+    async def run(self, reserve: Reserve) -> Optimization[Tuned]:
+        run, program, scorers = current_run(), self.program, self.scorers
         usage = copy(run.usage)
-        search = Search(
-            program,
-            scorer,
-            self.proposer,
-            self.training,
-            self.demo_pool,
-            len(self.unseen),
-            headroom,
-            self.optimizer.seed,
-        )
+        search = Search(program, scorers, self.proposer, self.training, self.demo_pool, reserve, self.optimizer.seed)
         stopped: str | None = "This is a dry run."
         before: list[Trial] = []
         after: list[Trial] = []
         if not run.dry_run:
-            with self._on_trial():
+            with self._on_trial(), _limited(reserve.max_calls) as limit:
                 stopped = await self._search(search)
+                if limit and reserve.max_calls:
+                    limit.most = reserve.max_calls  # What the search had to leave.
                 before = await self._check(search.start)
                 after = before if search.best == search.start else await self._check(search.best)
 
-        pairs = list(zip(before, after, strict=True))
-        both = [(old, new) for old, new in pairs if old.score is not None and new.score is not None]
-        gain = held_out_gain(before, after)
+        both = [(old, new) for old, new in zip(before, after, strict=True) if old.scores and new.scores]
+        gain = difference(before, after)
         result = Optimization(
             program=program.with_prompts(dict(search.best.prompts)),
             name=program.name,
             optimizer=type(self.optimizer).__name__,
-            model=self.model.providers["write"].name,
-            metric=scorer.metric.name,
-            judge=scorer.judge_name,
-            threshold=scorer.threshold,
-            steps=tuple(Change(step, search.start[step], search.best[step]) for step in search.steps),
+            model=_names(model.providers["write"].name for model in self.models.values()),
+            metric=("the mean of " if scorers[1:] else "") + _names(scorer.metric.name for scorer in scorers),
+            judge=_names(scorer.judge_name for scorer in scorers),
+            threshold=scorers[0].threshold,
+            metrics=tuple(
+                MetricChange(scorer.metric.name, each.before, each.after, (each.low, each.high))
+                for place, scorer in enumerate(scorers)
+                if scorers[1:] and after is not before and (each := difference(before, after, place))
+            ),
+            said_nothing=tuple(sum(trial.reason == SAID_NOTHING for trial in each) for each in (before, after)),
+            steps=tuple(
+                Change(step, search.start[step], search.best[step], self._form(step, search, before + after))
+                for step in search.steps
+            ),
             history=tuple(Milestone(*each) for each in search.history),
             trained_on=len(self.training),
             held_out=len(self.unseen),
-            coverage=len(both) / len(pairs) if pairs else 0.0,
+            coverage=len(both) / len(before) if before else 0.0,
             min_coverage=run.settings.min_coverage,
             baseline_score=None if gain is None else gain.before,
             score=None if gain is None else gain.after,
@@ -98,6 +100,7 @@ class Tuning(Generic[Tuned]):
             await search.begin()
             await self.optimizer.explore(search)
         except Stopped as stop:
+            search.settle()
             return str(stop)
         if failed := search.failed_proposals:
             note = f"{counted(len(failed), 'proposal')} failed, so fewer candidates were tried. {failed[0]}"
@@ -105,7 +108,14 @@ class Tuning(Generic[Tuned]):
         return None
 
     async def _check(self, candidate: Candidate) -> list[Trial]:
-        return await gather(self.unseen, lambda example: attempt(self.program, self.scorer, candidate, example, 0))
+        return await gather(self.unseen, lambda example: attempt(self.program, self.scorers, candidate, example, 0))
+
+    def _form(self, name: str, search: Search, checks: list[Trial]) -> Form:
+        step, model = self.program.steps[name], self.models[name].providers["write"].name
+        calls = search.asked(name) + [turn.asked for trial in checks for turn in trial.turns if turn.step == name]
+        template, returns = step.template(calls), step.returns
+        example = excerpt(calls[0].message) if calls and template is None else None
+        return Form(model, step.max_tokens, returns.schema, returns.reply_format, returns.key, template, example)
 
     @contextmanager
     def _on_trial(self) -> Iterator[None]:
@@ -121,34 +131,46 @@ class Tuning(Generic[Tuned]):
 async def make_tuning(
     program: Tuned,
     optimizer: Optimizer,
-    scorer: Scorer,
+    scorers: Sequence[Scorer],
     training_data: Examples | None,
     holdout: float | Examples,
     reading: Reading,
 ) -> Tuning[Tuned]:
     """Every example is checked here, before any call."""
-    own = optimizer.demo_examples
-    demos = None if own is None else await prepared(own, "examples", program, scorer.metric, {})
+    own, metrics = optimizer.demo_examples, [scorer.metric for scorer in scorers]
+    demos = None if own is None else await prepared(own, "examples", program, metrics, {})
     if training_data is None and demos:
         examples = demos
     else:
         given = () if training_data is None else training_data
-        examples = await prepared(given, "training_data", program, scorer.metric, reading)
+        examples = await prepared(given, "training_data", program, metrics, reading)
     if isinstance(holdout, int | float):
         unseen = held_out(examples, holdout, random.Random(f"holdout {optimizer.seed}"))
     else:
-        unseen = distinct(await prepared(holdout, "holdout", program, scorer.metric, reading))
+        unseen = distinct(await prepared(holdout, "holdout", program, metrics, reading))
     if not (training := apart_from(unseen, examples)):
         raise InputError("Every training example is also in holdout, so none is left to learn from.")
-    model = resolve_model(program.model)
-    proposer = model if optimizer.proposer is None else resolve_model(optimizer.proposer)
-    return Tuning(program, optimizer, scorer, model, proposer, training, apart_from(unseen, demos or examples), unseen)
+    models = {name: step.model_in(program.model) for name, step in program.steps.items()}
+    if optimizer.proposer is None and all(step.model for step in program.steps.values()) and program.model is None:
+        proposer = next(iter(models.values()))
+    else:
+        proposer = resolve_model(program.model if optimizer.proposer is None else optimizer.proposer)
+    return Tuning(
+        program, optimizer, scorers, models, proposer, training, apart_from(unseen, demos or examples), unseen
+    )
 
 
-def held_out_gain(before: Sequence[Trial], after: Sequence[Trial]) -> Difference | None:
-    """Examples that share a `prompt_id` count as one."""
-    groups = [each.example.case.prompt_id or each.example.key for each in before]
-    return paired_difference([(old.score, new.score) for old, new in zip(before, after, strict=True)], groups)
+@contextmanager
+def _limited(most: int | None) -> Iterator[CallLimit | None]:
+    token = call_limit.set(None if most is None else CallLimit(most))
+    try:
+        yield call_limit.get()
+    finally:
+        call_limit.reset(token)
+
+
+def _names(names: Iterable[str]) -> str:
+    return listed(dict.fromkeys(names), longest=200)
 
 
 def _mean(values: Sequence[float | None]) -> float | None:

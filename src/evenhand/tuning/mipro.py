@@ -12,7 +12,7 @@ from evenhand.core.errors import require_extra
 from evenhand.core.prompts import tagged
 from evenhand.tuning.demos import Worked, by_step, draw, from_references
 from evenhand.tuning.prompts import Candidate, Demo, Prompt
-from evenhand.tuning.proposals import ONLY_INSTRUCTION, outline, pair, request, written
+from evenhand.tuning.proposals import ONLY_INSTRUCTION, briefing, pair, request, shortfalls, written
 from evenhand.tuning.search import Optimizer, Search, Workload
 
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ class MIPROOptimizer(Optimizer):
 
     async def _instructions(self, search: Search, sets: list[DemoSet]) -> dict[str, list[str]]:
         sample = [pair(each.case.input, each.case.expected) for each in search.batch(EXAMPLES_SUMMARISED)]
-        [summary] = await search.propose([request(search, sample, SUMMARISE)], written)
+        [summary] = await search.propose([request(search, briefing(search) + sample, SUMMARISE)], written)
         data = [tagged("source", f"About the data: {summary}")] if summary else []
         instructions = {}
         for step in search.steps:
@@ -96,7 +96,8 @@ class MIPROOptimizer(Optimizer):
             requests = []
             for demos in sets[1:]:
                 worked = [pair(demo.input, demo.output) for demo in demos[step][:DEMOS_SHOWN]]
-                sections = [*outline(search, step), *data, *worked, tagged("instruction", first)]
+                runs = shortfalls(search, search.start)
+                sections = [*briefing(search, step), *data, *worked, *runs, tagged("instruction", first)]
                 requests.append(request(search, sections, f"{GROUNDED} {search.rng.choice(TIPS)} {ONLY_INSTRUCTION}"))
             instructions[step] = list(dict.fromkeys([first, *filter(None, await search.propose(requests, written))]))
         return instructions

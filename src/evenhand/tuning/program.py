@@ -11,10 +11,10 @@ from functools import update_wrapper
 from typing import Any, Generic, Self, cast
 
 from evenhand.core.errors import InputError
-from evenhand.gateway import blocking
 from evenhand.judges.base import JudgeLike
 from evenhand.tuning.prompts import Prompt
-from evenhand.tuning.steps import Execution, P, R, Step, executing, rendered
+from evenhand.tuning.steps import Chat, P, R, Step, rendered
+from evenhand.tuning.trace import Execution, executing
 
 
 class Program(Generic[P, R]):
@@ -44,15 +44,18 @@ class Program(Generic[P, R]):
     async def acall(self, *args: P.args, **kwargs: P.kwargs) -> Any:
         return await self.run(self.execution(), args, kwargs)
 
-    def render(self, *args: P.args, **kwargs: P.kwargs) -> str:
-        """The request that a call would send."""
+    def messages(self, *args: P.args, **kwargs: P.kwargs) -> Chat:
+        """The chat messages that a call would send."""
         if self.only_step is None:
             raise InputError(
                 f"{self.name} has several requests, and each depends on earlier replies. "
                 f"Render one of its steps, or read {self.name}.prompts."
             )
-        message = blocking(self.only_step.amessage)(*args, **kwargs)
-        return rendered(self.only_step.request(message, self.prompts[self.name]))
+        return self.only_step.chat(self.prompts[self.name], args, kwargs)
+
+    def render(self, *args: P.args, **kwargs: P.kwargs) -> str:
+        """`messages`, as text."""
+        return rendered(self.messages(*args, **kwargs))
 
     def with_prompts(self, prompts: Mapping[str, Prompt]) -> Self:
         """A copy with another prompt for each step."""

@@ -19,12 +19,13 @@ class Prompt:
     instruction: str
     demos: tuple[Demo, ...] = ()
 
-    def messages(self, message: str) -> tuple[Message, ...]:
+    def messages(self, message: str, reply_format: str = "") -> tuple[Message, ...]:
         """What never changes comes first, where providers can cache it."""
         turns = [
             turn for demo in self.demos for turn in (Message("user", demo.input), Message("assistant", demo.output))
         ]
-        return (Message("system", self.instruction), *turns, Message("user", message))
+        system = f"{self.instruction}\n\n{reply_format}" if reply_format else self.instruction
+        return (Message("system", system), *turns, Message("user", message))
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,8 @@
 """What an optimiser found, in words and as a file."""
 
 import json
-from dataclasses import dataclass, replace
+import warnings
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from textwrap import indent
@@ -10,22 +11,27 @@ from typing import Annotated, Any, Generic, TypeVar
 from pydantic import GetPydanticSchema
 
 from evenhand.core.arguments import checked
-from evenhand.core.errors import InputError
+from evenhand.core.errors import EvenhandWarning, InputError
 from evenhand.core.figures import Interval, figure
 from evenhand.core.outcomes import Cost, reaches
-from evenhand.core.text import counted, dollars, printable, shorten
+from evenhand.core.plain import plain
+from evenhand.core.text import counted, dollars, listed, printable
 from evenhand.datasets.atomic import replacing
 from evenhand.datasets.versioned import read_versioned
 from evenhand.display.sections import Block, Facts, Plot, Point, Section, Table, Verbatim
 from evenhand.results.evaluation import Evaluation, apart
 from evenhand.stats.paired import FEWEST_TO_PROVE
+from evenhand.tuning.forms import Form
 from evenhand.tuning.program import Program
 from evenhand.tuning.prompts import Prompt
+from evenhand.tuning.steps import rendered
 
 Tuned = TypeVar("Tuned", bound=Program[..., Any])
 
 FORMAT = "evenhand-optimization"
-VERSION = 1
+VERSION = 2
+EXPORT_FORMAT = "evenhand-requests"
+EXPORT_VERSION = 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +39,29 @@ class Change:
     step: str
     before: Prompt
     after: Prompt
+    form: Form = field(default_factory=Form)
+
+    def rendered(self, prompt: Prompt) -> str:
+        return rendered(plain(self.form.messages(prompt)))
+
+
+@dataclass(frozen=True, slots=True)
+class MetricChange:
+    """One of several metrics, on the held-out examples."""
+
+    metric: str
+    baseline_score: float
+    score: float
+    gain_interval: tuple[float, float]
+
+    @property
+    def fell(self) -> bool:
+        return self.gain_interval[1] < 0
+
+    def __str__(self) -> str:
+        low, high = self.gain_interval
+        interval = f"95% interval {low:+.2f} to {high:+.2f}"
+        return f"{self.metric} went from {self.baseline_score:.2f} to {self.score:.2f} ({interval})"
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +99,9 @@ class Optimization(Evaluation, Generic[Tuned]):
     calls: int
     cached: int
     cost: Cost
+    metrics: tuple[MetricChange, ...] = ()
+    said_nothing: tuple[int, ...] = (0, 0)
+    """The held-out answers that scored 0 for it, before and after."""
     program: Annotated[Tuned, GetPydanticSchema(lambda _, schema: schema(Any))] = apart(None)
     """The function with the best prompts found. Adopt it if `improved`. None in a run that was read back."""
 
@@ -86,7 +118,8 @@ class Optimization(Evaluation, Generic[Tuned]):
 
     @property
     def improved(self) -> bool:
-        return self.conclusive and self.gain_interval is not None and self.gain_interval[0] > 0
+        proved = self.conclusive and self.gain_interval is not None and self.gain_interval[0] > 0
+        return proved and not any(each.fell for each in self.metrics)
 
     def __bool__(self) -> bool:
         return self.improved
@@ -110,17 +143,25 @@ class Optimization(Evaluation, Generic[Tuned]):
             return f"Improved: {change}."
         if high < 0:
             return f"Worse, so keep the starting prompt: {change}."
+        if fallen := [each.metric for each in self.metrics if each.fell]:
+            return f"No gain, because {listed(fallen)} fell beyond chance: {change}."
         why = "too few to prove any gain" if self.held_out < FEWEST_TO_PROVE else "which could be chance"
         return f"The gain is unproven: {change}, {why}."
+
+    @property
+    def _silence(self) -> str | None:
+        before, after = self.said_nothing
+        return (
+            f"Answers that said nothing scored 0: {before:,} before, and {after:,} after." if before or after else None
+        )
 
     def __str__(self) -> str:
         lines = []
         for change in self.steps:
             lines += [f"{change.step}{' (unchanged)' * (change.before == change.after)}:"]
-            lines += [indent(change.after.instruction, "  ")]
-            lines += [f"  Demo: {shorten(each.input, 70)} -> {shorten(each.output, 40)}" for each in change.after.demos]
-            lines += [""]
-        lines.append(self.conclusion)
+            lines += [indent(change.rendered(change.after), "  "), ""]
+        lines += [self.conclusion, *(f"  {each}." for each in self.metrics)]
+        lines += [self._silence] if self._silence else []
         lines += [f"Coverage {self.coverage:.0%}. {self.error}"] if self.error else []
         lines += [f"The search stopped early. {self.stopped}"] if self.stopped else []
         lines.append(f"Cost {dollars(self.cost)}: {counted(self.calls, 'call')}, and {self.cached:,} from the cache.")
@@ -147,7 +188,8 @@ class Optimization(Evaluation, Generic[Tuned]):
             ["After", figure(self.score), figure(self.pass_rate, ".0%")],
         ]
         how = f"{self.optimizer} ran {self.model} on {counted(self.trained_on, 'example')}, scored by {self.judge}."
-        facts = {"Search": how, "Stopped": self.stopped, "Unscored": self.error}
+        facts = {"Search": how, "Stopped": self.stopped, "Unscored": self.error, "Silence": self._silence}
+        facts |= {each.metric: f"{each}." for each in self.metrics}
         flatters = "The search chose by this score, so it flatters. The held-out figures do not."
         points = [Point(each.calls, Interval(each.score, each.score, each.score)) for each in self.history]
         blocks: list[Block] = [
@@ -157,17 +199,28 @@ class Optimization(Evaluation, Generic[Tuned]):
         ]
         for change in self.steps:
             for when, prompt in (("before", change.before), ("after", change.after)):
-                demos = (f"{demo.input} → {demo.output}" for demo in prompt.demos)
-                blocks.append(
-                    Verbatim(f"The prompt of {change.step}, {when}", "\n\n".join([prompt.instruction, *demos]))
-                )
+                blocks.append(Verbatim(f"The prompt of {change.step}, {when}", change.rendered(prompt)))
         return Section(f"Optimising {self.name}", self.conclusion, blocks)
 
     @checked
     def save(self, path: str | PathLike[str]) -> None:
-        text = json.dumps({"format": FORMAT, "version": VERSION} | self.to_dict(), ensure_ascii=False, indent=2)
-        with replacing(path) as file:
-            file.write(text + "\n")
+        """The prompts and the figures, for `load`."""
+        _write(path, {"format": FORMAT, "version": VERSION} | self.to_dict())
+
+    @checked
+    def export(self, path: str | PathLike[str]) -> None:
+        """Each step's tested request, for a program that does not use evenhand."""
+        if not all(change.form.model for change in self.steps):
+            raise InputError("This result was saved without its requests. Optimise again: stored replies cost nothing.")
+        steps = {change.step: change.form.exported(change.after) for change in self.steps}
+        _write(
+            path, {"format": EXPORT_FORMAT, "version": EXPORT_VERSION, "conclusion": self.conclusion, "steps": steps}
+        )
+        if coded := [change.step for change in self.steps if change.form.template is None]:
+            note = (
+                f"No template gives every message of {listed(coded)}, so the other program must build it as yours does."
+            )
+            warnings.warn(note, EvenhandWarning, stacklevel=3)
 
     @staticmethod
     @checked
@@ -179,3 +232,8 @@ class Optimization(Evaluation, Generic[Tuned]):
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
         return replace(found, program=tuned)
+
+
+def _write(path: str | PathLike[str], data: dict[str, Any]) -> None:
+    with replacing(path) as file:
+        file.write(json.dumps(data, ensure_ascii=False, indent=2) + "\n")

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import fmean
 from typing import Any, NamedTuple, TypeVar
 
@@ -14,12 +15,15 @@ from evenhand.core.calls import Reply, Request
 from evenhand.core.errors import InputError, JudgeError
 from evenhand.core.outcomes import Answered, Unscored
 from evenhand.gateway import Model, current_run, gather
+from evenhand.gateway.sending import call_limit
 from evenhand.judges.base import Judge, JudgeLike, Scorer
 from evenhand.tuning.examples import Example, Examples
 from evenhand.tuning.program import Program
 from evenhand.tuning.prompts import Candidate
 from evenhand.tuning.steps import at_least
-from evenhand.tuning.trials import Trial, attempt
+from evenhand.tuning.templates import Template
+from evenhand.tuning.trace import Asked
+from evenhand.tuning.trials import Trial, attempt, difference, fault_in
 
 T = TypeVar("T")
 
@@ -48,6 +52,10 @@ class Optimizer(ABC):
     def demo_examples(self) -> Examples | None:
         return None
 
+    @property
+    def call_limit(self) -> int | None:
+        return None
+
     def check(self) -> None:  # noqa: B027
         """Raise, before any call, if the search could not run."""
 
@@ -66,21 +74,31 @@ class Optimizer(ABC):
             at_least(value, name, getattr(self, name))
 
 
+class Reserve(NamedTuple):
+    """What a search needs to know to leave enough for the held-out check."""
+
+    trials: int
+    calls_a_trial: float
+    headroom: float
+    """The money that must be free for one more call to be sent."""
+    max_calls: int | None
+
+
 class Search:
     """It is told only how many examples are held out, so no optimiser can see one."""
 
     def __init__(
         self,
         program: Program[..., Any],
-        scorer: Scorer,
+        scorers: Sequence[Scorer],
         proposer: Model,
         examples: list[Example],
         demo_pool: list[Example],
-        held_out: int,
-        headroom: float,
+        reserve: Reserve,
         seed: int,
     ) -> None:
         self.program = program
+        self.scorers = scorers
         self.steps = list(program.steps)
         self.examples = examples
         self.demo_pool = demo_pool
@@ -89,21 +107,43 @@ class Search:
         self.start_score = 0.0
         self.proven: dict[Candidate, float] = {}
         """The gain of each candidate that was tried on all the examples."""
+        self.parents: dict[Candidate, Candidate] = {}
+        """Where it is not the starting prompt, what each candidate was made from."""
         self.history: list[tuple[int, float]] = []
-        """The calls so far and the best training score, after each such trial."""
+        """The calls so far and the best training score, after each trial on all the examples."""
         self.failed_proposals: list[str] = []
-        self._scorer, self._proposer, self._held_out, self._headroom = scorer, proposer, held_out, headroom
+        self.runs = 0
+        self._proposer, self._reserve = proposer, reserve
         self._trials: dict[Candidate, dict[tuple[Example, int], Trial]] = {}
         self._run = current_run()
         self._before = copy(self._run.usage)
         self._trial_cost = 0.0
+        self._trial_calls = 0
 
     async def begin(self) -> None:
         trials = await self.trials([(self.start, example, 0) for example in self.examples])
-        if not (scores := [trial.score for trial in trials if trial.score is not None]):
+        if not (scored := [trial for trial in trials if trial.score is not None]):
             raise JudgeError(f"The starting prompt could not be scored on any example. {trials[0].reason}")
-        self.start_score = fmean(scores)
+        if all(trial.crash for trial in scored):  # That is a fault in the code, more likely than in the replies.
+            raise fault_in(scored[0]) from scored[0].crash
+        self.start_score = fmean(trial.score or 0 for trial in scored)
         await self.gains([self.start])
+
+    def settle(self) -> None:
+        """After a stop, a candidate that was part of the way through its trial may be the best so far."""
+        if self.proven:
+            self.best = max([self.best, *self._trials], key=self.promise)
+
+    @cached_property
+    def templates(self) -> dict[str, Template | None]:
+        return {name: step.template(self.asked(name)) for name, step in self.program.steps.items()}
+
+    def asked(self, step: str) -> list[Asked]:
+        """Every call of a step so far."""
+        trials = (trial for each in self._trials.values() for trial in each.values())
+        return list(
+            {turn.asked.message: turn.asked for each in trials for turn in each.turns if turn.step == step}.values()
+        )
 
     async def gains(self, candidates: Sequence[Candidate], batch: Sequence[Example] | None = None) -> list[float]:
         """Try candidates on a batch or, by default, on all the examples. Each gets its mean gain over the start."""
@@ -113,12 +153,10 @@ class Search:
         for group in [[each] for each in candidates] if whole else [list(candidates)]:
             await self.trials([(candidate, example, 0) for candidate in group for example in batch])
             if whole and group[0] not in self.proven:
-                self.proven[group[0]] = self.gain(group[0], batch)
+                self.proven[group[0]] = UNFIT if self._trades_off(group[0]) else self.gain(group[0], batch)
                 self.best = max(self.proven, key=self.proven.__getitem__)  # The earliest keeps a tie.
-                usage, before = self._run.usage, self._before
-                calls = usage.calls + usage.cached - before.calls - before.cached
-                self.history.append((calls, self.start_score + self.proven[self.best]))
-        return [self.gain(candidate, batch) for candidate in candidates]
+                self.history.append((self._calls, self.start_score + self.proven[self.best]))
+        return [self.proven[each] if whole else self.gain(each, batch) for each in candidates]
 
     def gain(self, candidate: Candidate, batch: Sequence[Example]) -> float:
         """Example by example, so that failing on the hard ones earns nothing. Failing on many is `UNFIT`."""
@@ -128,6 +166,34 @@ class Search:
         if len(known) - len(changes) > math.ceil(round((1 - self._run.settings.min_coverage) * len(known), 9)):
             return UNFIT
         return round(sum(changes) / len(known), 9) if changes else UNFIT if known else 0.0
+
+    def estimates(self, candidate: Candidate) -> dict[Example, float]:
+        """Its score on each example or, where it has none, its nearest ancestor's."""
+        line = [candidate]
+        while line[-1] != self.start:
+            line.append(self.parents.get(line[-1], self.start))
+        scores: dict[Example, float] = {}
+        for each in reversed(line):
+            for (example, sample), trial in self._trials.get(each, {}).items():
+                if not sample and (score := trial.score) is not None and (each == self.start or example in scores):
+                    scores[example] = score
+        return scores
+
+    def promise(self, candidate: Candidate) -> float:
+        """Its gain, as far as that is known."""
+        if candidate in self.proven:
+            return self.proven[candidate]
+        return round(fmean(self.estimates(candidate).values()) - self.start_score, 9)
+
+    def unseen_by(self, candidate: Candidate) -> set[Example]:
+        trials = self._trials.get(candidate, {})
+        return {example for example in self.examples if (example, 0) not in trials}
+
+    def room(self) -> float:
+        """How many more trials `max_calls` allows. Stored replies count, so that a rerun takes the same path."""
+        if self._reserve.max_calls is None:
+            return math.inf
+        return (self._reserve.max_calls - self._calls) / self._calls_a_trial - self._reserve.trials
 
     def seen(self, candidate: Candidate) -> list[Trial]:
         """Its trials so far."""
@@ -140,35 +206,53 @@ class Search:
         """Each is a candidate, an example and a sample number."""
         new = [each for each in dict.fromkeys(wanted) if each[1:] not in self._trials.setdefault(each[0], {})]
         if new:
-            self._keep_money_for_the_check(len(new))
-            spent = self._run.usage.spent
-            done = await gather(new, lambda each: attempt(self.program, self._scorer, *each))
-            if any(trial.score is None for trial in done):
-                self._stop_if_halted()
+            self._keep_enough_for_the_check(len(new))
+            spent, calls = self._run.usage.spent, self._calls
+            done = await gather(new, lambda each: attempt(self.program, self.scorers, *each))
             self._trial_cost = max(self._trial_cost, (self._run.usage.spent - spent) / len(new))
+            self.runs, self._trial_calls = self.runs + len(new), self._trial_calls + self._calls - calls
             for (candidate, example, sample), trial in zip(new, done, strict=True):
                 self._trials[candidate][example, sample] = trial
+            if any(trial.score is None for trial in done):
+                self._stop_if_halted()
         return [self._trials[candidate][example, sample] for candidate, example, sample in wanted]
 
     async def propose(self, requests: Sequence[Request], read: Callable[[Reply], T]) -> list[T | None]:
         """The proposer's answer to each request, or None where it failed."""
-        self._keep_money_for_the_check(len(requests))
+        self._keep_enough_for_the_check(len(requests))
         outcomes = await gather(requests, lambda request: self._proposer.ask(request, read))
         if failures := [outcome.reason for outcome in outcomes if isinstance(outcome, Unscored)]:
             self._stop_if_halted()
             self.failed_proposals += failures
         return [outcome.value if isinstance(outcome, Answered) else None for outcome in outcomes]
 
-    def _keep_money_for_the_check(self, trials: int) -> None:
+    @property
+    def _calls(self) -> int:
+        usage, before = self._run.usage, self._before
+        return usage.calls + usage.cached - before.calls - before.cached
+
+    @property
+    def _calls_a_trial(self) -> float:
+        return max(self._reserve.calls_a_trial, self._trial_calls / max(1, self.runs))
+
+    def _trades_off(self, candidate: Candidate) -> bool:
+        """Whether one of several metrics fell beyond chance."""
+        before, after = ([self._trials[each][one, 0] for one in self.examples] for each in (self.start, candidate))
+        changes = (difference(before, after, metric) for metric in range(len(self.scorers)))
+        return len(self.scorers) > 1 and any(change and change.high < 0 for change in changes)
+
+    def _keep_enough_for_the_check(self, trials: int) -> None:
         """A winner that nobody can afford to check would be of little use."""
-        budget = self._run.settings.budget
-        needed = (trials + 2 * self._held_out) * self._trial_cost
-        if budget is not None and needed and self._run.usage.spent + needed + self._headroom > budget:
+        budget, reserve = self._run.settings.budget, self._reserve
+        needed = (trials + reserve.trials) * self._trial_cost
+        if budget is not None and needed and self._run.usage.spent + needed + reserve.headroom > budget:
             raise Stopped("The budget is nearly spent. Raise it and run again: stored replies cost nothing.")
+        if (limit := call_limit.get()) and reserve.max_calls:
+            limit.most = reserve.max_calls - math.ceil(reserve.trials * self._calls_a_trial)
 
     def _stop_if_halted(self) -> None:
-        run = self._run
-        if cause := run.stopped or (run.budget and run.budget.refused):
+        run, limit = self._run, call_limit.get()
+        if cause := run.stopped or (run.budget and run.budget.refused) or (limit and limit.refused):
             raise Stopped(cause)
         for until, cause in run.unusable.values():
             if time.monotonic() < until and self.proven:

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from evenhand.core.calls import Reply, Request, UnusableReply
 from evenhand.metrics.replies import TEXT, object_schema, verdict_in
 from evenhand.tuning.prompts import Candidate
-from evenhand.tuning.proposals import outline, request, shown, written
+from evenhand.tuning.proposals import DOMAIN, briefing, request, shown, written
 from evenhand.tuning.search import UNFIT, Optimizer, Search, Workload
 from evenhand.tuning.trials import Trial
 
 CONTRAST = "Above are a better run and then a worse run of the same input. Find what made the difference."
 DIAGNOSE = "Above is a run that fell short. Find what went wrong."
-RULE = "Write one short, general rule that would prevent the fault on inputs like this one."
+RULE = f"Write one short, general rule that would prevent the fault on inputs like this one. {DOMAIN}"
 RULE_ALONE = "Reply with the rule alone."
 RULE_AND_STEP = (
     'Name the step at fault, which gets the rule. Reply with JSON: {"reason": ..., "step": ..., "rule": ...}'
@@ -104,7 +104,7 @@ def widest_first(runs: list[Trial]) -> list[Spread]:
 
 def _rule_request(search: Search, spread: Spread) -> Request:
     runs, task = ([spread.best, spread.worst], CONTRAST) if spread.width else ([spread.worst], DIAGNOSE)
-    sections = [*outline(search), *map(shown, runs)]
+    sections = [*briefing(search), *map(shown, runs)]
     if len(search.steps) == 1:
         return request(search, sections, f"{task} {RULE} {RULE_ALONE}")
     schema = object_schema(reason=TEXT, step={"type": "string", "enum": search.steps}, rule=TEXT)

@@ -1,60 +1,111 @@
 """One run of one candidate on one example, and its score."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 from typing import Any
 
 from evenhand.core.errors import EvenhandError, InputError, JudgeError
-from evenhand.core.outcomes import Planned
+from evenhand.core.outcomes import made
+from evenhand.gateway import together
 from evenhand.judges.base import Scorer
+from evenhand.metrics.silence import says_nothing
+from evenhand.stats.paired import Difference, paired_difference
 from evenhand.tuning.examples import Example
 from evenhand.tuning.program import Program
 from evenhand.tuning.prompts import Candidate, Demo
+from evenhand.tuning.returns import Misfit
+from evenhand.tuning.trace import Trace, Turn
+
+SAID_NOTHING = "The answer says nothing, which earns nothing."
 
 
 @dataclass(frozen=True, slots=True)
 class Trial:
-    """If the model, the program or the judge failed, there is no score, and `reason` says why."""
+    """If the model or the judge failed, there are no scores, and `reason` says why. If the program did, they are 0."""
 
     example: Example
-    trace: list[dict[str, str]]
+    trace: Trace
     reason: str
-    score: float | None = None
+    scores: tuple[float, ...] = ()
+    """One for each metric."""
     passed: bool | None = None
     output: Any = None
+    crash: Exception | None = None
+
+    @property
+    def score(self) -> float | None:
+        return fmean(self.scores) if self.scores else None
+
+    @property
+    def turns(self) -> list[Turn]:
+        return [each for each in self.trace if isinstance(each, Turn)]
 
     def demos(self) -> dict[str, Demo]:
         """For each step that ran, its last exchange."""
-        return {each["step"]: Demo(each["input"], each["output"], self.example.key) for each in self.trace}
+        return {turn.step: Demo(turn.asked.message, turn.reply, self.example.key) for turn in self.turns}
 
 
 async def attempt(
-    program: Program[..., Any], scorer: Scorer, candidate: Candidate, example: Example, sample: int
+    program: Program[..., Any], scorers: Sequence[Scorer], candidate: Candidate, example: Example, sample: int
 ) -> Trial:
     # An example that was shown its own answer would flatter every candidate that has demos.
     execution = program.with_prompts(dict(candidate.without(example.key).prompts)).execution(sample)
+    trace, zeros = execution.trace, (0.0,) * len(scorers)
     try:
-        if program.only_step and example.message is not None:
-            output = await program.only_step.asend(example.message, execution)
+        if program.only_step and example.asked is not None:
+            output = await program.only_step.asend(example.asked, execution)
         else:
             output = await program.run(execution, _fresh(list(example.bound.args)), _fresh(example.bound.kwargs))
         if output is None:
             raise ValueError("the program returned None instead of its final answer")
-    except JudgeError as error:
-        return Trial(example, execution.trace, str(error))
-    except EvenhandError:
-        raise
     except Exception as error:
-        reason = execution.failure or f"{program.name} raised {error!r}"
-        # With the user's own prompts it is a fault to fix. With ours, it is one more bad candidate.
-        if not execution.failure and not sample and dict(candidate.prompts) == program.prompts:
-            raise InputError(f"{example.place}: {reason}") from error
-        return Trial(example, execution.trace, reason)
+        if execution.failure:
+            return Trial(example, trace, execution.failure)
+        if isinstance(error, Misfit):
+            return Trial(example, trace, str(error), zeros, False)
+        if isinstance(error, JudgeError):
+            return Trial(example, trace, str(error))
+        if isinstance(error, EvenhandError):
+            raise
+        crashed = Trial(example, trace, f"{program.name} raised {error!r}", zeros, False, crash=error)
+        if not crashed.turns and dict(candidate.prompts) == program.prompts:  # No reply and no prompt is to blame.
+            raise fault_in(crashed) from error
+        return crashed
     if execution.failure:
-        return Trial(example, execution.trace, execution.failure)
-    result = await scorer(replace(example.case, output=output, trajectory=execution.trace))
-    if isinstance(result, Planned):
-        return Trial(example, execution.trace, result.stand_in)
-    return Trial(example, execution.trace, result.error or result.reason, result.score, result.passed, output)
+        return Trial(example, trace, execution.failure)
+    return await _scored(Trial(example, trace, "", output=output), scorers)
+
+
+async def _scored(trial: Trial, scorers: Sequence[Scorer]) -> Trial:
+    case = replace(trial.example.case, output=trial.output, trajectory=[each.entry() for each in trial.trace])
+    try:
+        for scorer in scorers:
+            scorer.metric.check(case)
+    except InputError as error:
+        return replace(trial, reason=str(error))
+    results = made(await together(scorer(case) for scorer in scorers))
+    if any(says_nothing(case, result) for result in results):
+        return replace(trial, reason=SAID_NOTHING, scores=(0.0,) * len(scorers), passed=False)
+    scores = tuple(result.score for result in results if result.score is not None)
+    if len(scores) < len(scorers):
+        return replace(trial, reason=next((each.error for each in results if each.error), "It was not judged."))
+    reasons = [f"{each.metric} {each.score:.2f}: {each.reason}" if results[1:] else each.reason for each in results]
+    return replace(trial, reason="\n".join(reasons), scores=scores, passed=all(each.passed for each in results))
+
+
+def fault_in(trial: Trial) -> InputError:
+    return InputError(f"{trial.example.place}: {trial.reason}")
+
+
+def difference(before: Sequence[Trial], after: Sequence[Trial], metric: int | None = None) -> Difference | None:
+    """In one metric, or else in their mean. Examples that share a `prompt_id` count as one."""
+
+    def score(trial: Trial) -> float | None:
+        return trial.score if metric is None or not trial.scores else trial.scores[metric]
+
+    groups = [each.example.case.prompt_id or each.example.key for each in before]
+    return paired_difference([(score(old), score(new)) for old, new in zip(before, after, strict=True)], groups)
 
 
 def _fresh(value: Any) -> Any:

@@ -1,0 +1,107 @@
+"""GEPA (Agrawal et al. 2025): reflective rewriting, of parents drawn from those that lead on some example."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from evenhand.core.prompts import tagged
+from evenhand.tuning.examples import Example
+from evenhand.tuning.prompts import Candidate
+from evenhand.tuning.proposals import ONLY_INSTRUCTION, briefing, request, shown, written
+from evenhand.tuning.search import UNFIT, Optimizer, Search, Workload
+from evenhand.tuning.steps import at_least
+from evenhand.tuning.trials import Trial
+
+REFLECT = f"Above are runs of the instruction, with feedback. Work out why each fell short. Then rewrite the \
+instruction so that they would not, and keep all that it already gets right. {ONLY_INSTRUCTION}"
+RUNS_AN_EXAMPLE = 8  # The size of a search that is given no `max_calls`.
+FEWEST_RUNS = 150
+
+
+@dataclass
+class GEPAOptimizer(Optimizer):
+    """The paper runs each accepted child on every example. Here it has its parent's score until that run is needed."""
+
+    max_calls: int | None = None
+    """For everything: the program, the judge, the proposer, retries and the held-out check."""
+    batch_size: int = 3
+
+    def __post_init__(self) -> None:
+        self._require(batch_size=1)
+        if self.max_calls is not None:
+            at_least(1, "max_calls", self.max_calls)
+
+    @property
+    def call_limit(self) -> int | None:
+        return self.max_calls
+
+    def workload(self, examples: int, steps: int) -> Workload:
+        trials = self.max_calls or max(FEWEST_RUNS, RUNS_AN_EXAMPLE * examples * steps)
+        return Workload(trials, trials // self.batch_size)
+
+    async def explore(self, search: Search) -> None:
+        load = self.workload(len(search.examples), len(search.steps))
+        pool, rewrites, studied = [search.start], Counter[Candidate](), Counter[Example]()
+
+        def room() -> float:
+            return min(search.room(), len(search.examples) + load.trials - search.runs)
+
+        def spare() -> float:
+            """Beyond the runs that it takes to confirm the leader."""
+            return room() - len(search.unseen_by(max(pool, key=search.promise)))
+
+        for _ in range(load.proposals):
+            leads = leaders({each: search.estimates(each) for each in pool})
+            [parent] = search.rng.choices(list(leads), list(leads.values()))
+            batch = await self._weak_spots(search, parent, studied, spare())
+            if not search.unseen_by(parent) and await search.gains([parent]) == [UNFIT]:
+                pool.remove(parent)
+                continue
+            # A child must be run on its batch, and in the end on all the rest.
+            if not batch or room() < len(search.examples) + 1:
+                break
+            studied.update(trial.example for trial in batch)
+            ran = [step for step in search.steps if any(step in trial.demos() for trial in batch)] or search.steps
+            step = ran[rewrites[parent] % len(ran)]
+            rewrites[parent] += 1
+            if (child := await self._rewritten(search, parent, step, batch)) and child not in pool:
+                rewrites[child] = rewrites[parent]
+                after = await search.trials([(child, trial.example, 0) for trial in batch])
+                if sum(trial.score or 0 for trial in after) > sum(trial.score or 0 for trial in batch):
+                    search.parents[child] = parent
+                    pool.append(child)
+
+        while (leader := max(pool, key=search.promise)) not in search.proven and spare() >= 0:
+            await search.gains([leader])
+
+    async def _weak_spots(
+        self, search: Search, parent: Candidate, studied: Counter[Example], spare: float
+    ) -> list[Trial]:
+        """A batch of its runs that fell short. Likely ones come first, unless they have resisted many rewrites."""
+        weights = {each: (1.01 - score) / (1 + studied[each]) for each, score in search.estimates(parent).items()}
+        waiting = sorted(weights, key=lambda each: search.rng.expovariate(weights[each]))
+        weak: list[Trial] = []
+        while waiting and (wanted := self.batch_size - len(weak)):
+            tried, waiting = waiting[:wanted], waiting[wanted:]
+            if (spare := spare - len(set(tried) & search.unseen_by(parent))) < 0:
+                break
+            trials = await search.trials([(parent, each, 0) for each in tried])
+            weak += [trial for trial in trials if trial.score is not None and trial.score < 1]
+        return weak
+
+    async def _rewritten(self, search: Search, parent: Candidate, step: str, batch: list[Trial]) -> Candidate | None:
+        sections = [*briefing(search, step), *map(shown, batch), tagged("instruction", parent[step].instruction)]
+        [text] = await search.propose([request(search, sections, REFLECT)], written)
+        return parent.with_instruction(step, text) if text else None
+
+
+def leaders(scores: Mapping[Candidate, Mapping[Example, float]]) -> Counter[Candidate]:
+    """On how many examples each candidate is best. One that is nowhere best alone is dropped, the weakest first."""
+    fronts = []
+    for example in next(iter(scores.values())):
+        top = max(each[example] for each in scores.values())
+        fronts.append([candidate for candidate, each in scores.items() if each[example] == top])
+    for candidate in sorted(scores, key=lambda each: sum(scores[each].values())):
+        if [candidate] not in fronts:
+            fronts = [[each for each in front if each != candidate] for front in fronts]
+    return Counter(candidate for front in fronts for candidate in front)
