@@ -24,11 +24,8 @@ def test_rules_that_show_only_in_the_judges_reasons_are_found():
 
 
 def test_parents_are_those_that_lead_somewhere_weighted_by_how_often():
-    scores = {"all-rounder": (0.6, 0.6, 0.6, 1), "specialist": (1, 0, 0, 1), "follower": (0.5, 0.6, 0.5, 1)}
-    assert leaders({name: dict(enumerate(each)) for name, each in scores.items()}) == {
-        "all-rounder": 3,
-        "specialist": 2,
-    }
+    all_rounder, specialist, follower = (0.6, 0.6, 0.6, 1), (1, 0, 0, 1), (0.5, 0.6, 0.5, 1)
+    assert leaders([dict(enumerate(each)) for each in (all_rounder, specialist, follower)]) == {0: 3, 1: 2}
 
 
 def test_a_rewrite_that_gains_nothing_on_its_batch_is_never_run_again_or_bred_from():

@@ -1,8 +1,10 @@
 """GEPA (Agrawal et al. 2025): reflective rewriting, of parents drawn from those that lead on some example."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from evenhand.core.prompts import tagged
 from evenhand.tuning.examples import Example
@@ -51,8 +53,8 @@ class GEPAOptimizer(Optimizer):
             return room() - len(search.unseen_by(max(pool, key=search.promise)))
 
         for _ in range(load.proposals):
-            leads = leaders({each: search.estimates(each) for each in pool})
-            [parent] = search.rng.choices(list(leads), list(leads.values()))
+            leads = leaders([search.estimates(each) for each in pool])
+            [parent] = search.rng.choices([pool[place] for place in leads], list(leads.values()))
             batch = await self._weak_spots(search, parent, studied, spare())
             if not search.unseen_by(parent) and await search.gains([parent]) == [UNFIT]:
                 pool.remove(parent)
@@ -68,7 +70,7 @@ class GEPAOptimizer(Optimizer):
                 rewrites[child] = rewrites[parent]
                 after = await search.trials([(child, trial.example, 0) for trial in batch])
                 if sum(trial.score or 0 for trial in after) > sum(trial.score or 0 for trial in batch):
-                    search.parents[child] = parent
+                    search.inherit(child, parent)
                     pool.append(child)
 
         while (leader := max(pool, key=search.promise)) not in search.proven and spare() >= 0:
@@ -95,13 +97,13 @@ class GEPAOptimizer(Optimizer):
         return parent.with_instruction(step, text) if text else None
 
 
-def leaders(scores: Mapping[Candidate, Mapping[Example, float]]) -> Counter[Candidate]:
+def leaders(scores: Sequence[Mapping[Example, float]]) -> Counter[int]:
     """On how many examples each candidate is best. One that is nowhere best alone is dropped, the weakest first."""
-    fronts = []
-    for example in next(iter(scores.values())):
-        top = max(each[example] for each in scores.values())
-        fronts.append([candidate for candidate, each in scores.items() if each[example] == top])
-    for candidate in sorted(scores, key=lambda each: sum(scores[each].values())):
-        if [candidate] not in fronts:
-            fronts = [[each for each in front if each != candidate] for front in fronts]
-    return Counter(candidate for front in fronts for candidate in front)
+    table = np.array([[each[example] for example in scores[0]] for each in scores])
+    best = table == table.max(axis=0)
+    rivals = best.sum(axis=0)
+    for place in np.argsort(table.sum(axis=1), kind="stable"):
+        if not (best[place] & (rivals == 1)).any():
+            rivals -= best[place]
+            best[place] = False
+    return Counter(np.nonzero(best)[0].tolist())

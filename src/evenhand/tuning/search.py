@@ -107,14 +107,13 @@ class Search:
         self.start_score = 0.0
         self.proven: dict[Candidate, float] = {}
         """The gain of each candidate that was tried on all the examples."""
-        self.parents: dict[Candidate, Candidate] = {}
-        """Where it is not the starting prompt, what each candidate was made from."""
         self.history: list[tuple[int, float]] = []
         """The calls so far and the best training score, after each trial on all the examples."""
         self.failed_proposals: list[str] = []
         self.runs = 0
         self._proposer, self._reserve = proposer, reserve
         self._trials: dict[Candidate, dict[tuple[Example, int], Trial]] = {}
+        self._estimates: dict[Candidate, dict[Example, float]] = {}
         self._run = current_run()
         self._before = copy(self._run.usage)
         self._trial_cost = 0.0
@@ -167,17 +166,15 @@ class Search:
             return UNFIT
         return round(sum(changes) / len(known), 9) if changes else UNFIT if known else 0.0
 
+    def inherit(self, child: Candidate, parent: Candidate) -> None:
+        own = {trial.example: trial.score for trial in self.seen(child) if trial.score is not None}
+        self._estimates[child] = self._estimates[parent] | own
+
     def estimates(self, candidate: Candidate) -> dict[Example, float]:
-        """Its score on each example or, where it has none, its nearest ancestor's."""
-        line = [candidate]
-        while line[-1] != self.start:
-            line.append(self.parents.get(line[-1], self.start))
-        scores: dict[Example, float] = {}
-        for each in reversed(line):
-            for (example, sample), trial in self._trials.get(each, {}).items():
-                if not sample and (score := trial.score) is not None and (each == self.start or example in scores):
-                    scores[example] = score
-        return scores
+        """Its score on each example or, until it has one, its parent's or else the starting prompt's."""
+        if candidate not in self._estimates:
+            self._estimates[candidate] = dict(self._estimates.get(self.start, {}))
+        return self._estimates[candidate]
 
     def promise(self, candidate: Candidate) -> float:
         """Its gain, as far as that is known."""
@@ -213,6 +210,9 @@ class Search:
             self.runs, self._trial_calls = self.runs + len(new), self._trial_calls + self._calls - calls
             for (candidate, example, sample), trial in zip(new, done, strict=True):
                 self._trials[candidate][example, sample] = trial
+                known = self.estimates(candidate)
+                if not sample and trial.score is not None and (candidate == self.start or example in known):
+                    known[example] = trial.score
             if any(trial.score is None for trial in done):
                 self._stop_if_halted()
         return [self._trials[candidate][example, sample] for candidate, example, sample in wanted]
