@@ -3,6 +3,7 @@ import inspect
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
+from typing import Literal
 
 import pytest
 
@@ -117,6 +118,17 @@ def test_examples_can_come_from_a_file(project):
 
     @tunable(model=FakeModel(lambda request: "done"))
     def work(task: str) -> str: ...
+
+    best = work.optimize("tasks.csv")
+    assert (best.trained_on, best.held_out, best.score) == (7, 3, 1)
+
+
+def test_columns_named_for_the_parameters_are_found_under_a_title(project):
+    rows = "".join(f"task {n};{('basic', 'gold')[n % 2]};done\n" for n in range(10))
+    (project / "tasks.csv").write_text("Export\n\nJob;Tier;Label\n" + rows)
+
+    @tunable(model=FakeModel(lambda request: "done"))
+    def work(job: str, tier: str) -> Literal["done", "open"]: ...
 
     best = work.optimize("tasks.csv")
     assert (best.trained_on, best.held_out, best.score) == (7, 3, 1)

@@ -51,7 +51,7 @@ def returning(annotation, reply=None, metric="exact_match", demos=0):
     ("annotation", "reply", "value", "in_a_file"),
     [
         (Desk, '{"answer": "billing"}', "billing", "billing"),
-        ("Desk", "billing\n", "billing", "billing"),
+        ("Desk", "billing\n", "billing", "Billing "),
         (bool, '```json\n{"answer": false}\n```', False, "FALSE"),
         (int, '<think>{"answer": 2}</think>{"answer": 3}', 3, "3"),
         (Size, '{"answer": "small"}', Size.SMALL, "small"),

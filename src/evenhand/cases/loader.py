@@ -27,7 +27,7 @@ class Cases:
     """Each iteration reads the source again, so a job can check every case before it pays for any.
 
     `needs` names the fields and other columns that must be there, and `also` any further ones that the job reads from
-    the rows. A ranking gives `models`, even if it is empty.
+    the rows. `likely` columns only help to find the header. A ranking gives `models`, even if it is empty.
     """
 
     def __init__(
@@ -36,11 +36,13 @@ class Cases:
         needs: Sequence[str] = (),
         also: Sequence[str] = (),
         models: Sequence[str] | None = None,
+        likely: Sequence[str] = (),
         **reading: Unpack[Reading],
     ) -> None:
         if reading.get("blanks", "judge") not in ("judge", "skip"):
             raise InputError(unknown("value of blanks", reading["blanks"], ["judge", "skip"]))
-        dataset = Dataset(source, Columns((), ["input", "instruction", *_SHARED, *shapes.COLUMNS, *also]), **reading)
+        expected = ["input", "instruction", *_SHARED, *shapes.COLUMNS, *also, *needs, *likely]
+        dataset = Dataset(source, Columns((), expected), **reading)
         if models is not None and dataset.has("model_a", "model_b", "winner"):
             raise InputError(f"{dataset.name} holds votes, not answers. Rank it with --votes (in Python, rank_votes).")
         self.name, self._needs, self._skip_blanks = dataset.name, needs, reading.get("blanks") == "skip"

@@ -92,7 +92,8 @@ def _listed(given: Examples, source: str, program: Program[..., Any], reading: R
                 )
         if not given:
             return
-    cases = Cases(given, **reading)
+    classifies = program.only_step and program.only_step.returns.key and "label" not in parameters
+    cases = Cases(given, likely=parameters, **reading)
     for row, found in cases.by_row():
         if len(found) > 1:
             raise row.error("it has several outputs, and an example has one reference.")
@@ -108,6 +109,8 @@ def _listed(given: Examples, source: str, program: Program[..., Any], reading: R
                 inputs = first | {name: case.column(column) for name, column in columns.items()}
             name, number = row.place
             expected = case.expected if case.expected is not None else None if case.blank else case.output
+            if expected is None and classifies and (label := column_in(case, "label")):
+                expected = case.column(label)
             place = f"{source}, example {number}" if name == "the rows" else f"{name}, row {number}"
             yield place, replace(case, input=case.input if inputs is None else inputs, output=None, expected=expected)
 

@@ -61,6 +61,7 @@ class Typed(Text):
         shape = _strict(whole, whole.get("$defs", {}), ())
         if "null" in [each.get("type") for each in shape.get("anyOf", [shape])] or None in shape.get("enum", ()):
             raise InputError("None is no answer that can be judged, so add a label such as 'none'")
+        self._labels = {each.strip().casefold(): each for each in shape.get("enum", ()) if isinstance(each, str)}
         self.key = None if "properties" in shape else ANSWER
         self.schema = object_schema(answer=shape) if self.key else shape
         if self.key and "enum" in shape:
@@ -100,12 +101,13 @@ class Typed(Text):
             return text
 
     def _value(self, given: Any) -> Any:
-        """In a file, a number or a list may be text."""
+        """In a file, a number or a list may be text, and a label may be typed in another case."""
         with suppress(ValidationError):
             return self._adapter.validate_python(given, by_name=True)
         if isinstance(given, str):
             with suppress(Misfit):
                 return self._validated(given)
+            given = self._labels.get(given.strip().casefold(), given)
         return self._validated(as_text([given])[1:-1])
 
     def _validated(self, text: str) -> Any:
