@@ -14,7 +14,6 @@ from benchmarks.common import public_rows
 from evenhand.core.cases import Case
 from evenhand.tuning import trials
 from evenhand.tuning.examples import Example
-from evenhand.tuning.job import held_out_gain
 
 
 def gain(scores, groups=None):
@@ -23,12 +22,12 @@ def gain(scores, groups=None):
     examples = [Example("", str(at), None, Case(prompt_id=f"p{group}"), None) for at, group in enumerate(groups)]
     before, after = (
         [
-            trials.Trial(each, [], "", None if np.isnan(score) else score)
+            trials.Trial(each, [], "", () if np.isnan(score) else (score,))
             for each, score in zip(examples, row, strict=True)
         ]
         for row in scores
     )
-    return held_out_gain(before, after)
+    return trials.difference(before, after)
 
 
 def optimiser(world, rng):

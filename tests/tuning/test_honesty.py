@@ -192,3 +192,9 @@ def test_a_gain_counts_only_if_no_metric_fell():
     best = with_two_metrics(traded_later)
     assert best.gain_interval[0] > 0 and not best.improved and "traded_later fell beyond chance" in best.conclusion
     assert "traded_later went from 0.80 to 0.30" in str(best)
+
+
+def test_examples_that_share_a_prompt_id_stay_on_one_side():
+    program = one_step(COPROOptimizer(1, 1), FakeModel(follower))
+    best = program.optimize([each | {"prompt_id": place // 7} for place, each in enumerate(examples(0, 35))])
+    assert (best.trained_on, best.held_out) == (21, 14)

@@ -36,6 +36,11 @@ class Example:
     asked: Asked | None
     """What a program of one step sends for it."""
 
+    @property
+    def group(self) -> str:
+        """Examples with one `prompt_id` or input stay on one side of the split, and count as one."""
+        return self.case.prompt_id or self.key
+
 
 async def prepared(
     given: Examples, source: str, program: Program[..., Any], metrics: Sequence[Metric], reading: Reading
@@ -68,13 +73,14 @@ def distinct(examples: Iterable[Example]) -> list[Example]:
 def held_out(examples: list[Example], share: float, rng: random.Random) -> list[Example]:
     if not 0 < share < 1:
         raise InputError(f"holdout must be a share between 0 and 1, or a list of examples, not {share!r}.")
-    pool = distinct(examples)
-    return rng.sample(pool, min(max(1, round(share * len(pool))), len(pool) - 1))
+    groups = list(dict.fromkeys(example.group for example in distinct(examples)))
+    chosen = set(rng.sample(groups, min(max(1, round(share * len(groups))), len(groups) - 1)))
+    return [example for example in distinct(examples) if example.group in chosen]
 
 
 def apart_from(unseen: list[Example], examples: list[Example]) -> list[Example]:
-    keys = {example.key for example in unseen}
-    return [example for example in examples if example.key not in keys]
+    keys, groups = {example.key for example in unseen}, {example.group for example in unseen}
+    return [example for example in examples if example.key not in keys and example.group not in groups]
 
 
 def _listed(given: Examples, source: str, program: Program[..., Any], reading: Reading) -> Iterator[tuple[str, Case]]:

@@ -99,12 +99,12 @@ def fault_in(trial: Trial) -> InputError:
 
 
 def difference(before: Sequence[Trial], after: Sequence[Trial], metric: int | None = None) -> Difference | None:
-    """In one metric, or else in their mean. Examples that share a `prompt_id` count as one."""
+    """In one metric, or else in their mean."""
 
     def score(trial: Trial) -> float | None:
         return trial.score if metric is None or not trial.scores else trial.scores[metric]
 
-    groups = [each.example.case.prompt_id or each.example.key for each in before]
+    groups = [each.example.group for each in before]
     return paired_difference([(score(old), score(new)) for old, new in zip(before, after, strict=True)], groups)
 
 
