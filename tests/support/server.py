@@ -83,7 +83,8 @@ def agreeable(call):
         lead = len(call.section("answer_a")) - len(call.section("answer_b"))
         return {"reason": "It is fuller.", "winner": "A" if lead > 0 else "B" if lead < 0 else "tie"}
     if call.schema:  # A checklist's hit must quote the message.
-        return instance(call.schema, *filter(None, [call.section("message")]))
+        quotable = call.section("message") or ('"quote"' in call.system and call.section("output"))
+        return instance(call.schema, *filter(None, [quotable]))
     return {"reason": "It does what was asked.", "score": 8} if '"score"' in call.system else "A reply."
 
 

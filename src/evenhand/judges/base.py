@@ -9,6 +9,7 @@ from evenhand.core.cases import Case, Pair
 from evenhand.core.errors import InputError, JudgeError
 from evenhand.core.outcomes import Planned, Unscored
 from evenhand.gateway import blocking, current_run, gather
+from evenhand.judges.checklists import question_for
 from evenhand.judges.checks import as_score, inside_metric, next_check, record
 from evenhand.judges.questions import PairQuestion, Question, ScoreQuestion, V
 from evenhand.metrics.base import Metric
@@ -135,7 +136,7 @@ class Scorer:
         settings = current_run().settings
         self.metric = resolve_metric(metric, settings.prompts)
         self.judge = judge if self.metric.needs_judge else None
-        marks = (checked_threshold(threshold), judge.threshold if judge else None)
+        marks = (checked_threshold(threshold), self.metric.threshold, judge.threshold if judge else None)
         self.threshold = next((mark for mark in marks if mark is not None), settings.threshold)
         if not isinstance(repeats, int) or not 1 <= repeats <= MAX_REPEATS:
             raise InputError(f"repeats must be a whole number from 1 to {MAX_REPEATS}, not {repeats!r}.")
@@ -149,7 +150,7 @@ class Scorer:
 
     async def __call__(self, case: Case, sample: int = 0) -> Result | Planned:
         """Score a case that has been checked."""
-        question = ScoreQuestion(self.metric, case, self.threshold, self.repeats)
+        question = question_for(self.metric)(self.metric, case, self.threshold, self.repeats)
         outside = inside_metric.set(True)
         try:
             computed = Unscored(case.fault) if case.fault else await self.metric.compute(case)

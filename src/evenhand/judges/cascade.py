@@ -47,7 +47,8 @@ class Cascade(Judge):
         if len(made(cast)) < len(cast):
             return PLANNED
         verdict = cast[-1 if cause else 0]
-        if not cause and isinstance(verdict, Result):  # All are on one side of the threshold, so their mean is too.
+        # All are on one side of the threshold, so their mean is too. A checklist's score must stay that of its items.
+        if not cause and isinstance(verdict, Result) and not verdict.items:
             verdict = replace(verdict, score=fmean(vote.score for vote in cast))
         who = f"{verdict.judge}, asked because {cause}" if cause else verdict.judge
         decided: V = replace(

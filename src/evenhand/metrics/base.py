@@ -27,6 +27,8 @@ class Metric(ABC):
     """The fields, besides `output`, without which it cannot score."""
     needs_output = True
     needs_judge = False
+    threshold: float | None = None
+    """Its own pass mark. A call's comes before it, and the judge's after."""
 
     @property
     @abstractmethod

@@ -48,6 +48,8 @@ async def _judged(metric: MetricLike, output: Any, details: Details, *, asserted
     if asserted and not result.passed and not current_run().dry_run:
         digits = 2 if round(result.score, 2) < round(result.threshold, 2) else 6
         headline = f"{result.metric} scored {result.score:.{digits}f}, under the threshold of {result.threshold:g}."
+        if any(each.required and not each.covered for each in result.items):
+            headline = f"{result.metric} scored {result.score:.2f}, but lacks a required item."
         raise AssertionError(_explained(headline, result))
     return result
 

@@ -17,12 +17,28 @@ class Claim:
 
 
 @dataclass(frozen=True, slots=True)
+class ItemResult:
+    """The answer to a checklist's item or, where `covered` is None, a judged dimension's points."""
+
+    id: str
+    description: str
+    covered: bool | None
+    points: float
+    out_of: float
+    """Below 0 for a penalty."""
+    quote: str = ""
+    reason: str = ""
+    required: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class Score:
     """What a metric makes of a case, before there is a pass mark."""
 
     score: float
     reason: str
     claims: tuple[Claim, ...] = ()
+    items: tuple[ItemResult, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +61,8 @@ class Result(Described):
     """Each member's result, when the judge is a panel."""
     snapshots: tuple[str, ...] = ()
     """The models that answered, as their providers name them."""
+    items: tuple[ItemResult, ...] = ()
+    """Each answer, when the metric is a checklist."""
 
     def __bool__(self) -> bool:
         return self.passed is True
@@ -80,6 +98,8 @@ class Result(Described):
         }
         if self.claims:
             data["claims"] = [{"claim": claim.text, "supported": claim.supported} for claim in self.claims]
+        if self.items:
+            data["items"] = plain(self.items)
         if self.samples:
             data |= {"samples": list(self.samples), "spread": self.spread}
         if self.votes:
