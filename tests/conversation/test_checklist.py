@@ -3,9 +3,9 @@ import json
 import pytest
 from hypothesis import given, strategies as st
 
-from evenhand.conversation.checklist import Checklist
-from evenhand.conversation.quotes import find_quote
-from evenhand.conversation.tally import coverage_score
+from evenhand.checklists.checklist import Checklist, Item
+from evenhand.checklists.quotes import find_quote
+from evenhand.checklists.tally import coverage_score
 from evenhand.core.errors import EvenhandWarning, InputError
 from evenhand.core.messages import read_message
 
@@ -29,7 +29,55 @@ def test_every_format_gives_the_same_checklist(project, name):
     assert Checklist.load(name) == Checklist(ITEMS, {"core": 70, "extra": 30})
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        (
+            "c.yaml",
+            "context: A first interview\npass_mark: 60\nitems:\n"
+            "- {id: oncall, description: Agrees, required: True, guidance: A plain yes counts}\n"
+            "- {id: blames, description: Blames, weight: -2, required: no}",
+        ),
+        (
+            "c.csv",
+            "id,description,weight,Required,Guidance,context,Pass mark\n"
+            "oncall,Agrees,,YES,A plain yes counts,A first interview,60\nblames,Blames,\u22122,,,,",
+        ),
+    ],
+    ids=["yaml", "csv"],
+)
+def test_penalties_required_items_and_guidance_load(project, name, text):
+    (project / name).write_text(text, encoding="utf-8")
+    items = [
+        Item("oncall", "Agrees", required=True, guidance="A plain yes counts"),
+        Item("blames", "Blames", weight=-2),
+    ]
+    loaded = Checklist.load(name)
+    assert loaded == Checklist(items, context="A first interview", pass_mark=60)
+    assert Checklist.from_dict(json.loads(loaded.stored[1])) == loaded
+
+
+def test_only_what_the_judge_is_told_changes_a_question():
+    plain = Checklist([Item("a", "Asks"), Item("b", "Begs")])
+    marked = Checklist([Item("a", "Asks", required=True), Item("b", "Begs", weight=-1)], pass_mark=0)
+    assert marked.questions == plain.questions
+    assert Checklist(plain.items, pass_mark=0).stored[0] != plain.stored[0]
+    guided = Checklist([Item("a", "Asks", guidance="Politely"), Item("b", "Begs")])
+    assert [guided.questions[id] == plain.questions[id] for id in "ab"] == [False, True]
+    assert not set(Checklist(plain.items, context="Politely").questions.values()) & set(guided.questions.values())
+
+
+def test_a_penalty_comes_off_its_own_dimension_which_stops_at_zero():
+    weights = {"a": 3, "b": 1, "rude": -2}
+    items = [{"id": id, "dimension": "x", "weight": weight} for id, weight in weights.items()]
+    items.append({"id": "c", "dimension": "y"})
+    assert coverage_score(items, ["a", "b"]) == {"x": 100, "y": 0}
+    assert coverage_score(items, ["a", "rude"]) == {"x": 25, "y": 0}
+    assert coverage_score(items, ["b", "rude", "c"]) == {"x": 0, "y": 100}
+
+
 A = "{id: a, description: Asks"
+B = "{id: b, description: Blames, dimension: y, weight: -1}"
 
 
 @pytest.mark.parametrize(
@@ -38,7 +86,14 @@ A = "{id: a, description: Asks"
         (f"items: [{A}}}, {A}}}]", "Duplicate item id 'a'"),
         (f"items: [{A}, dimension: coverge}}]", "Unknown dimension 'coverge'. Did you mean 'coverage'"),
         (f"dimensions: {{x: 5, y: 5}}\nitems: [{A}, dimension: x}}]", "dimension 'y' is empty"),
-        *((f"items: [{A}, weight: {bad}}}]", "must be a positive number") for bad in (0, -1, "nan", "lots")),
+        *((f"items: [{A}, weight: {bad}}}]", "must be a positive number") for bad in (0, "nan", "-inf", "lots")),
+        (f"items: [{A}, weight: -1}}]", "The checklist has only penalties"),
+        (f"dimensions: {{x: 5, y: 5}}\nitems: [{A}, dimension: x}}, {B}]", "dimension 'y' has only penalties"),
+        (f"items: [{A}, weight: -1, required: yes}}]", "a penalty, so it cannot be required"),
+        (f"items: [{A}, required: maybe}}]", "required must be true or false, not 'maybe'"),
+        (f"items: [{A}}}]\npass_mark: 101", "pass_mark, 101, is above the total of 100 points"),
+        (f"items: [{A}}}]\npass_mark: 0.6", "in points, out of 100"),
+        *((f"items: [{A}}}]\npass_mark: {bad}", "must be a number of points") for bad in (-1, "high", "60%", "nan")),
         (f"graded_role: usr\nitems: [{A}}}]", "Unknown role 'usr'"),
         (f"items: [{A}, wieght: 2}}]", "Did you mean 'weight'"),
         (f"items: [{A}}}]\nitems: []", "'items' is given twice"),

@@ -4,14 +4,16 @@ from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from typing import Any
 
+from evenhand.checklists.checklist import Checklist
 from evenhand.core.arguments import checked
 from evenhand.core.errors import InputError, SettingsError, unknown
 from evenhand.metrics.base import JudgedMetric, Metric
+from evenhand.metrics.checklist import ChecklistMetric
 from evenhand.metrics.claims import Faithfulness, Hallucination
 from evenhand.metrics.computed import ExactMatch, FunctionMetric
 from evenhand.metrics.quality import AnswerCorrectness, AnswerRelevance, Summarization, TrajectoryGoalCompletion
 
-MetricLike = str | Metric | Callable[..., Any]
+MetricLike = str | Metric | Checklist | Callable[..., Any]
 
 JUDGED: dict[str, JudgedMetric] = {
     metric.name: metric
@@ -24,7 +26,7 @@ JUDGED: dict[str, JudgedMetric] = {
         TrajectoryGoalCompletion(),
     )
 }
-BUILT_IN: dict[str, Metric] = {**JUDGED, ExactMatch.name: ExactMatch()}
+BUILT_IN: dict[str, Metric] = {**JUDGED, ExactMatch.name: ExactMatch(), ChecklistMetric.name: ChecklistMetric()}
 
 
 @checked
@@ -39,6 +41,8 @@ def resolve_metric(metric: MetricLike, prompts: Mapping[str, str]) -> Metric:
     """`prompts` is the setting of that name, and rewords the metrics that are given by name."""
     if isinstance(metric, Metric):
         return metric
+    if isinstance(metric, Checklist):
+        return ChecklistMetric(metric)
     if callable(metric):
         return FunctionMetric(metric)
     for name in prompts:

@@ -63,25 +63,28 @@ def read_checklist(path: str | PathLike[str]) -> Any:
 
 
 def _from_table(path: Path) -> dict[str, Any]:
-    """A row is an item. Its dimension's `points`, and the `graded_role`, need only be on one row."""
+    """A row is an item. Its dimension's `points`, and what is about the whole checklist, need only be on one row."""
     items = []
     names: dict[str, str] = {}
     points: dict[str, float] = {}
-    role = None
-    for row in read_rows(path, ["id", "description"], ["dimension", "weight", "points", "graded_role"]):
+    whole: dict[str, Any] = {}
+    optional = ["dimension", "weight", "required", "guidance", "points", "graded_role", "context", "pass_mark"]
+    for row in read_rows(path, ["id", "description"], optional):
         written = row.text("dimension") or "coverage"
         dimension = names.setdefault(normalize("NFKC", written).casefold().rstrip("."), written)
         if (given := row.number_in("points")) is not None and points.setdefault(dimension, given) != given:
             raise row.error(f"an earlier row gives {dimension!r} {points[dimension]:g} points, not {given:g}.")
-        if named := (row.text("graded_role") or "").strip().casefold():
-            if role not in (None, named):
-                raise row.error(f"an earlier row gives the graded_role as {role!r}, not {named!r}.")
-            role = named
+        role = (row.text("graded_role") or "").strip().casefold()
+        shared = {"graded_role": role, "context": row.text("context"), "pass_mark": row.number_in("pass_mark")}
+        for name, said in shared.items():
+            if said not in (None, "") and whole.setdefault(name, said) != said:
+                raise row.error(f"an earlier row gives the {name} as {whole[name]!r}, not {said!r}.")
         item = {name: row.text(name) for name in ("id", "description")}
         for name, value in item.items():
             if not value:
                 raise row.error(f"the item has no {name}.")
+        item |= {name: row.text(name) for name in ("required", "guidance")}
         items.append({**item, "dimension": dimension, "weight": row.number_in("weight")})
     if points and (missing := set(names.values()) - points.keys()):
         raise InputError(f"{path}: no row gives the points of the dimension {min(missing)!r}.")
-    return {"items": items, "dimensions": points or dict.fromkeys(names.values(), 100), "graded_role": role}
+    return {"items": items, "dimensions": points or dict.fromkeys(names.values(), 100), **whole}

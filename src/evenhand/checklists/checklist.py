@@ -1,4 +1,4 @@
-"""What a conversation is graded on."""
+"""What a conversation, or any other text, is graded on."""
 
 import hashlib
 import json
@@ -9,15 +9,19 @@ from functools import cached_property
 from os import PathLike
 from typing import Any, TypeVar
 
-from evenhand.conversation.checklist_files import read_checklist
+from evenhand.checklists.files import read_checklist
 from evenhand.core.arguments import checked
 from evenhand.core.errors import InputError, unknown
 from evenhand.core.messages import ROLES, role_named
-from evenhand.core.text import shorten
+from evenhand.core.text import shorten, well_formed
 from evenhand.datasets.columns import folded
 
 MAX_ITEMS = 200
 T = TypeVar("T", "Item", "Judged", "Checklist")
+_FLAGS = dict.fromkeys(("true", "yes", "1"), True) | dict.fromkeys(("false", "no", "0"), False)
+_LEFT_OUT_IF_UNUSED = ("required", "guidance", "context", "pass_mark")
+"""So that a checklist without them has the fingerprint that stored grades know it by."""
+_CRITERION_KEYS = {"criterion": "description", "text": "description", "points": "weight"}
 
 
 def digest(*parts: object) -> str:
@@ -31,13 +35,31 @@ class Item:
     dimension: str = ""
     """May be left out when the checklist has only one."""
     weight: float = 1
+    """Below 0 it is a penalty."""
+    required: bool = False
+    guidance: str = ""
+    """What counts and what does not, for the judge."""
 
     def __post_init__(self) -> None:
-        for name in ("id", "description", "dimension"):
+        for name in ("id", "description", "dimension", "guidance"):
             object.__setattr__(self, name, _words(getattr(self, name), f"An item's {name}"))
         if not self.id:
             raise InputError("An item has no id.")
-        object.__setattr__(self, "weight", positive(self.weight, f"The weight of item {self.id!r}"))
+        if not (weight := _number(self.weight)):
+            raise InputError(
+                f"The weight of item {self.id!r} must be a positive number, or a negative one for a penalty, "
+                f"not {_shown(self.weight)}."
+            )
+        if (required := _FLAGS.get(_shown(self.required).strip("' ").casefold())) is None:
+            raise InputError(f"Item {self.id!r}: required must be true or false, not {_shown(self.required)}.")
+        if required and weight < 0:
+            raise InputError(f"Item {self.id!r} is a penalty, so it cannot be required.")
+        object.__setattr__(self, "weight", weight)
+        object.__setattr__(self, "required", required)
+
+    @property
+    def penalty(self) -> bool:
+        return self.weight < 0
 
 
 @dataclass(frozen=True)
@@ -58,6 +80,10 @@ class Checklist:
     graded_role: str = "user"
     roles: Sequence[str] = ()
     """Speakers other than those of the chat APIs, such as agent and customer."""
+    context: str = ""
+    """What the judge should know of the setting."""
+    pass_mark: float | None = None
+    """In points."""
 
     def __post_init__(self) -> None:
         dimensions = whole_points(_mapping(self.dimensions, "dimensions")) or {"coverage": 100}
@@ -72,8 +98,16 @@ class Checklist:
             raise InputError(f"{min(both)!r} is under both dimensions and judged. Rename one.")
         roles = tuple(_words(role, "A role").casefold() for role in _list(self.roles, "roles"))
         graded_role = role_named(_words(self.graded_role, "graded_role"), (*ROLES, *roles))
-        for each, value in zip(fields(self), (items, dimensions, judged, graded_role, roles), strict=True):
+        mark = None if self.pass_mark is None else _number(self.pass_mark)
+        if self.pass_mark is not None and (mark is None or mark < 0):
+            raise InputError(f"pass_mark must be a number of points, not {_shown(self.pass_mark)}.")
+        values = (items, dimensions, judged, graded_role, roles, _words(self.context, "context"), mark)
+        for each, value in zip(fields(self), values, strict=True):
             object.__setattr__(self, each.name, value)
+        if mark and mark > self.out_of:
+            raise InputError(f"The pass_mark, {mark:g}, is above the total of {self.out_of} points.")
+        if mark and mark < 1:
+            raise InputError(f"The pass_mark is in points, out of {self.out_of}, so it cannot be {mark:g}.")
 
     @classmethod
     @checked
@@ -89,17 +123,34 @@ class Checklist:
     def from_dict(cls, data: Mapping[str, Any]) -> "Checklist":
         return _built(cls, data, "The checklist", "items")
 
+    @classmethod
+    def of_criteria(cls, criteria: Any) -> "Checklist":
+        """From a row's own list of texts or items, or from text with one on each line. Ids default to places."""
+        if isinstance(criteria, str):
+            criteria = [line for line in criteria.splitlines() if line.strip()]
+        if not criteria:
+            raise InputError("It has no `criteria`, so there is nothing to check the output for.")
+        items = []
+        for place, each in enumerate(_list(criteria, "criteria"), 1):
+            given = _mapping({"description": each} if isinstance(each, str) else each, f"Criterion {place}")
+            named = {_CRITERION_KEYS.get(folded(key), key): value for key, value in given.items() if value is not None}
+            items.append(as_item({"id": place} | named, place))
+        return cls(items)
+
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return asdict(self, dict_factory=_without_unused)
 
     @cached_property
     def questions(self) -> dict[str, str]:
         """A key for what is asked about each item. A fact counts only while its question is unchanged."""
-        return {item.id: digest(self.graded_role, item.id, item.description) for item in self.items}
+        return {
+            item.id: digest(self.graded_role, item.id, item.description, *filter(any, [(item.guidance, self.context)]))
+            for item in self.items
+        }
 
     @cached_property
     def version(self) -> str:
-        """Changes with the items, their wording or the graded role, but not with weights or points."""
+        """Changes with the items, their wording, the context or the graded role, but not with weights or points."""
         return digest(self.questions)
 
     @cached_property
@@ -111,6 +162,14 @@ class Checklist:
     def points(self) -> dict[str, int]:
         """The most that each dimension can give."""
         return {**self.dimensions, **{name: each.max for name, each in self.judged.items()}}
+
+    @property
+    def out_of(self) -> int:
+        return sum(self.points.values())
+
+
+def _without_unused(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    return {key: value for key, value in pairs if key not in _LEFT_OUT_IF_UNUSED or value or type(value) is float}
 
 
 def as_item(item: Item | Mapping[str, Any], place: int) -> Item:
@@ -134,22 +193,25 @@ def placed(given: Iterable[Item | Mapping[str, Any]], dimensions: Mapping[str, f
         raise InputError(f"Duplicate item id {commonest!r}.")
     if empty := dimensions.keys() - {item.dimension for item in items}:
         raise InputError(f"The dimension {min(empty)!r} is empty, so its points could never be earned.")
+    if barren := dimensions.keys() - {item.dimension for item in items if not item.penalty}:
+        what = f"The dimension {min(barren)!r}" if len(dimensions) > 1 else "The checklist"
+        raise InputError(f"{what} has only penalties, so there are no points to take them from. Add an item to earn.")
     return tuple(items)
 
 
-def positive(value: Any, what: str) -> float:
+def _number(value: Any) -> float | None:
     try:
-        if not isinstance(value, bool) and 0 < float(value) < 1e12:
-            return float(value)
+        return float(value) if not isinstance(value, bool) and abs(float(value)) < 1e12 else None
     except (TypeError, ValueError, OverflowError):
-        pass
-    raise InputError(f"{what} must be a positive number, not {_shown(value)}.")
+        return None
 
 
 def whole_points(points: Mapping[str, Any]) -> dict[str, int]:
     """Points are rounded, so full marks could miss or pass a maximum that had a fraction."""
     for name, value in points.items():
-        if not positive(value, f"The points of {name!r}").is_integer():
+        if (number := _number(value) or 0.0) <= 0:
+            raise InputError(f"The points of {name!r} must be a positive number, not {_shown(value)}.")
+        if not number.is_integer():
             raise InputError(f"The points of {name!r} must be a whole number, not {value}.")
     return {name: int(float(value)) for name, value in points.items()}
 
@@ -192,7 +254,7 @@ def _list(value: Any, what: str) -> list[Any]:
 def _words(value: object, what: str) -> str:
     if not isinstance(value, str | int):
         raise InputError(f"{what} must be text, not {_shown(value)}.")
-    return " ".join(str(value).split())
+    return " ".join(well_formed(str(value)).split())
 
 
 def _shown(value: object) -> str:

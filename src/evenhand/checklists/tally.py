@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from math import fsum
 from typing import Any
 
-from evenhand.conversation.checklist import Checklist, Item, as_item, placed, whole_points
+from evenhand.checklists.checklist import Checklist, Item, as_item, placed, whole_points
 from evenhand.core.arguments import checked
 from evenhand.core.errors import EvenhandWarning
 
@@ -16,7 +16,7 @@ def coverage_score(
     covered: str | Iterable[str | int],
     dim_max: Mapping[str, int] | None = None,
 ) -> dict[str, int]:
-    """Each dimension's `round(earned weight / total weight * points)`.
+    """Each dimension's `round((earned weight - penalties) / positive weight * points)`, and never below 0.
 
     The points come from `dim_max`, then from the checklist, and are otherwise 100.
     """
@@ -34,8 +34,13 @@ def coverage_score(
     return {name: round(_share(items, name, ids) * most) for name, most in points.items()}
 
 
+def exact_points(checklist: Checklist, covered: Collection[str]) -> float:
+    """The sum of the dimensions, before any is rounded."""
+    return fsum(_share(checklist.items, name, covered) * most for name, most in checklist.dimensions.items())
+
+
 def worth(checklist: Checklist) -> dict[str, float]:
-    """The points that each item adds to its dimension, before the dimension is rounded."""
+    """The points that each item adds to its dimension, or takes from it, before the dimension is rounded."""
     totals = {name: _weight(checklist.items, name) for name in checklist.dimensions}
     return {
         item.id: item.weight / totals[item.dimension] * checklist.dimensions[item.dimension] for item in checklist.items
@@ -43,8 +48,9 @@ def worth(checklist: Checklist) -> dict[str, float]:
 
 
 def _share(items: Sequence[Item], dimension: str, covered: Collection[str]) -> float:
-    return _weight((item for item in items if item.id in covered), dimension) / _weight(items, dimension)
+    earned = fsum(item.weight for item in items if item.dimension == dimension and item.id in covered)
+    return max(0.0, earned) / _weight(items, dimension)
 
 
 def _weight(items: Iterable[Item], dimension: str) -> float:
-    return fsum(item.weight for item in items if item.dimension == dimension)
+    return fsum(item.weight for item in items if item.dimension == dimension and not item.penalty)
