@@ -1,5 +1,8 @@
 """A source's rows as cases."""
 
+import hashlib
+import json
+from collections import Counter
 from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
@@ -85,10 +88,12 @@ class Cases:
 
     def by_row(self, *checks: Check, only: Container[Place] | None = None) -> Iterator[tuple[Row, list[Case]]]:
         """A row with no id gets its place in the source. With `skip_invalid`, a case that is refused has a `fault`."""
+        seen = Counter[str]()
         for place, row in enumerate(self.rows, start=1):
             if only is not None and row.place not in only:
                 continue
-            id = _id_in(row, place)
+            unnamed = "messages" in self._needs and not ("id" in self.rows.fields and row.text("id"))
+            id = _content_id(row, seen) if unnamed else _id_in(row, place)
             try:
                 cases = self._cases(row, id)
             except InputError as error:
@@ -187,6 +192,13 @@ def _input_columns(dataset: Dataset, shape: One, ranking: bool) -> list[str]:
     if dataset.is_mapped(*halves) or (dataset.is_named(*halves) and not (ranking and dataset.is_named("prompt"))):
         return halves
     return ["prompt" if ranking else "instruction" if shape is shapes.PAIR else "input"]
+
+
+def _content_id(row: Row, seen: Counter[str]) -> str:
+    """A conversation's id names a lasting record, so it cannot be a place. Equal conversations are numbered."""
+    id = hashlib.sha256(json.dumps(row.structured("messages"), sort_keys=True, default=str).encode()).hexdigest()[:16]
+    seen[id] += 1
+    return f"chat-{id}" + f"-{seen[id]}" * (seen[id] > 1)
 
 
 def _id_in(row: Row, place: int) -> str | int:
