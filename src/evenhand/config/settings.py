@@ -30,6 +30,16 @@ Duration = Annotated[
 ]
 
 
+def _not_an_address(value: object) -> object:
+    # A Path has already lost the second slash. The address itself is not repeated, as it may hold a password.
+    if found := re.match(r"([A-Za-z][\w+.:-]+):/", str(value)):
+        raise ValueError(f"It must be a folder, not a {found[1]}:// address. For conversations, see `export`.")
+    return value
+
+
+Folder = Annotated[Path, BeforeValidator(_not_an_address)]
+
+
 class PriceSettings(Strict):
     """Dollars per million tokens."""
 
@@ -78,8 +88,8 @@ class Settings(Strict):
     offline: bool = False
     cache_enabled: bool = True
     cache_ttl: Duration | None = None
-    cache_dir: Path = Path(".evenhand/cache")
-    records_dir: Path = Path(".evenhand")
+    cache_dir: Folder = Path(".evenhand/cache")
+    records_dir: Folder = Path(".evenhand")
     prices: dict[str, PriceSettings] = Field(default_factory=dict)
     judges: dict[str, JudgeSettings] = Field(default_factory=dict)
     prompts: dict[str, str] = Field(default_factory=dict)
