@@ -14,7 +14,7 @@ import numpy as np
 import evenhand
 from benchmarks.common import DATA, public_rows
 from evenhand.conversation.questions import TurnTask
-from evenhand.store.conversations import Turn
+from evenhand.store.conversation_record import Turn
 
 HELD_OUT_FROM = 10
 

@@ -1,6 +1,10 @@
+import itertools
+import re
+
 import pytest
 
-from evenhand.conversation.checklist import Checklist
+from evenhand.checklists.checklist import Checklist
+from evenhand.gateway import run
 
 CHECKLIST = {
     "dimensions": {"coverage": 50, "thoroughness": 30},
@@ -39,3 +43,53 @@ def transcript():
         {"role": "assistant", "content": "Small, and there are risks."},
         {"role": "user", "content": "And the timeline, given that budget?"},
     ]
+
+
+INTERVIEW = {
+    "context": "A first interview for a support role",
+    "pass_mark": 60,
+    "items": [
+        {"id": "oncall", "description": "Agrees to be on call", "required": True, "guidance": "A plain yes counts"},
+        {"id": "example", "description": "Gives an example", "weight": 2},
+        {"id": "asks", "description": "Asks about the team"},
+        {"id": "blames", "description": "Blames a colleague", "weight": -2},
+    ],
+}
+CUES = {"example": "For instance", "asks": "your team", "blames": "his fault"}
+
+
+def by_meaning(call):
+    """A judge that needs the question to understand "Yes", and that notices when it is taken back."""
+    asked, message = call.schema["properties"], call.section("message")
+    if "score" in asked:
+        return {"reason": "Orderly.", "score": 15, "missed": []}
+    cues = CUES | {"oncall.taken_back": "I misread"}
+    if re.search(r"<previous>\nassistant: [^<]*on call", call.user):
+        cues["oncall"] = "Yes"
+    return {
+        id: {"covered": True, "quote": cues[id], "reason": ""}
+        if id in cues and cues[id] in message
+        else {
+            "covered": False,
+            "quote": "Maybe" * (id == "oncall" and "Maybe" in message),
+            "reason": f"{message} is not it.",
+        }
+        for id in asked
+    }
+
+
+@pytest.fixture
+def interview(server):
+    server.handler = by_meaning
+    return Checklist.from_dict(INTERVIEW)
+
+
+@pytest.fixture
+def machine(project):
+    """A run with a folder of its own: a new and empty one, unless it is named."""
+    numbers = itertools.count()
+
+    def at(name=None):
+        return run(records_dir=project / "machines" / str(name or next(numbers)), cache_enabled=False)
+
+    return at

@@ -100,7 +100,7 @@ def test_forgetting_leaves_no_text_in_any_file(cli, server, project, keyword_jud
         ({"id": "z", "messages": [{"role": "boss", "content": "Hi"}]}, "row 2: message 1: Unknown role 'boss'"),
         ({"id": "z", "messages": "Hello"}, "row 2: messages must be a JSON list"),
         ({"id": "a", "messages": [{"role": "user", "content": "Hi"}]}, "row 2: the id 'a' is also in row 1"),
-        ({"messages": []}, "row 2: it has no id"),
+        ({"messages": []}, "row 2: messages must be a JSON list"),
     ],
 )
 def test_a_bad_row_stops_the_command_before_any_call(cli, server, transcript, row, message):

@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import pytest
 
+from evenhand.checklists.checklist import Checklist
 from evenhand.conversation.asking import classify_topics_mentioned
-from evenhand.conversation.checklist import Checklist
 from evenhand.conversation.history import forget_conversation, load_conversation
 from evenhand.conversation.tracking import Conversation
 from evenhand.core.calls import Reply
@@ -34,9 +34,9 @@ def asked(server):
 def test_facts_are_recorded_as_they_happen(server, checklist, transcript, any_judge):
     chat = Conversation(checklist, "c", any_judge)
     assert [chat.add(each["role"], each["content"]) for each in transcript] == [["budget"], [], ["timeline"]]
-    assert asked(server) == [["budget", "timeline", "risks"], ["timeline", "risks"]]
-    assert server.calls[1].schema["required"] == ["timeline", "risks"]
-    assert server.calls[1].section("previous") == "assistant: Small, and there are risks."
+    assert asked(server) == [["budget", "timeline", "risks"], ["timeline", "risks", "budget.taken_back"]]
+    assert server.calls[1].schema["required"] == asked(server)[1]
+    assert "<previous>\nassistant: Small, and there are risks.\n</previous>" in server.calls[1].user
 
     grade = chat.grade()
     assert (grade.total, grade.dimensions) == (65, {"coverage": 50, "thoroughness": 0, "technique": 15})
@@ -137,17 +137,19 @@ def test_a_failed_turn_is_unknown_until_just_that_turn_is_retried(server, chat, 
     chat.add("assistant", "Well, there are risks.")
     with pytest.raises(JudgeError, match="Turn 2 of 'call-17' is on record, but is unknown"):
         chat.add("user", "The budget?")
-    assert len(server.calls) <= 2
+    assert len(server.calls) <= 3
     chat.add("user", "The timeline?")
     grade = chat.grade()
     assert (grade.total, grade.unknown_turns, grade.revision) == (None, (2,), None)
     assert set(grade.dimensions.values()) == {None}
-    assert [row["covered"] for row in grade.to_rows()[:3]] == [None, True, None]
+    assert [row["covered"] for row in grade.to_rows()[1:3]] == [True, None]
 
     server.reset()
     server.handler = keyword_judge
     assert chat.grade().total == 65
-    assert len(server.calls) == 2  # That turn, and the judged dimension.
+    # That turn, whether the next one takes back what it turns out to have earned, and the judged dimension.
+    assert server.calls[0].section("message") == "The budget?"
+    assert asked(server)[1:-1] in ([], [["budget.taken_back"]])
 
 
 def test_a_failed_dimension_is_not_a_zero(server, chat):
@@ -188,6 +190,8 @@ def test_a_correction_supersedes_and_keeps_the_history(server, chat, transcript)
         ({"item": "budgt"}, "Did you mean 'budget'"),
         ({"reason": " "}, "needs a reason"),
         ({"covered": "no"}, "True or False"),
+        ({"covered": 1}, "'risks' is an item"),
+        *(({"item": "technique", "covered": bad}, "whole points from 0 to 20") for bad in (True, 21, -1, 2.5)),
         ({"turn": 2}, "a message from user at turn 2"),
         ({"quote": "there are risks"}, "not in any message from user"),
     ],
@@ -237,10 +241,10 @@ def test_single_prompt_is_one_call_stored_once(server, chat, transcript, keyword
     items = {"budget": YES | {"turn": 3}, "timeline": NO, "risks": {"covered": True, "turn": 2, "quote": "risks"}}
     judged = {"technique": {"reason": "Fine.", "score": 10}}
     server.script({"items": items, "judged": judged})
-    assert "quote for 'risks' is not in" in chat.grade("single_prompt", messages=transcript).error
+    assert "Item 'risks': The quote 'risks' is not in" in chat.grade("single_prompt", messages=transcript).error
 
     server.reset()
-    server.script({"items": items | {"risks": NO}, "judged": judged})
+    server.script({"items": {"risks": NO}})
     grade = chat.grade("single_prompt")
     assert (grade.method, grade.total, grade.facts[0].turn) == ("single_prompt", 43, 3)
     current_run().cache.clear()

@@ -1,4 +1,4 @@
-"""`evenhand grade`, `explain`, `correct` and `forget`."""
+"""`evenhand grade`, `conversations`, `explain`, `correct` and `forget`."""
 
 import shlex
 from pathlib import Path
@@ -6,18 +6,22 @@ from typing import Annotated, cast
 
 import typer
 
+from evenhand.checklists.checklist import Checklist
+from evenhand.cli.audit import conditions_in
 from evenhand.cli.options import By, Json, Profile, ReadingOptions, print_json, with_options
 from evenhand.cli.session import Judging
 from evenhand.config.settings import load_settings
 from evenhand.conversation import history
-from evenhand.conversation.checklist import Checklist
+from evenhand.conversation.cohort import Grades, stored_grades
 from evenhand.conversation.job import grade_file
 from evenhand.conversation.standing import Method
 from evenhand.conversation.tracking import reopen
 from evenhand.core.errors import Exit, InputError
 from evenhand.core.text import counted
 from evenhand.datasets import check_writable, write_rows
+from evenhand.datasets.atomic import replacing
 from evenhand.datasets.writing import holds_objects
+from evenhand.display.sections import Document
 from evenhand.display.terminal import note, say, show
 from evenhand.gateway import run
 
@@ -28,13 +32,14 @@ Id = Annotated[str, typer.Argument(metavar="ID", help="The conversation's id.")]
 def grade(
     reading: ReadingOptions,
     options: Judging,
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Rows with id and messages.")],
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Rows with messages, and optionally id.")],
     checklist: Annotated[Path, typer.Option(metavar="FILE", help="YAML, TOML, JSON or a table of items.")],
     method: Annotated[
         str | None, typer.Option(metavar="NAME", help="per_turn or single_prompt. [default: as last time, or per_turn]")
     ] = None,
     output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the grades as .csv or .json.")] = None,
     by: By = None,
+    id_prefix: Annotated[str, typer.Option(metavar="TEXT", help="Keeps these ids apart from other files'.")] = "",
 ) -> None:
     """Grade conversations against a checklist. A rerun gives the same grades, with no call.
 
@@ -49,13 +54,53 @@ def grade(
         check_writable(output, inputs=[*files, checklist])
     loaded = Checklist.load(checklist)
     with options.session("grade", files) as session:
-        grades = session.work(grade_file, files, loaded, session.judge(), method=chosen, by=by, **reading.keywords)
-        results = [each.to_dict() for each in grades]
+        grades = session.work(
+            grade_file, files, loaded, session.judge(), method=chosen, by=by, id_prefix=id_prefix, **reading.keywords
+        )
         if output and grades.coverage:  # A run that graded nothing must not wipe an earlier export.
-            write_rows(output, results if holds_objects(output) else grades.to_rows())
+            _write(output, grades)
         if not options.json:
             note(f"To see what earned the points: evenhand explain {shlex.quote(grades.results[0].id)}")
-        session.finish(grades, results=results)
+        session.finish(grades, results=[each.to_dict() for each in grades])
+
+
+def conversations(
+    where: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="Keep only those with this metadata. Repeatable.")
+    ] = None,
+    by: Annotated[list[str] | None, typer.Option(metavar="KEY", help="Figures for each of its values.")] = None,
+    output: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the grades as .csv or .json, or a report as .html.")
+    ] = None,
+    profile: Profile = None,
+    json: Json = False,
+) -> None:
+    """List the conversations on record with their last grades, and how often each item was covered. No call is made.
+
+    \b
+    Example:
+      evenhand conversations --where cohort=spring --by team --output cohort.html
+    """
+    page = output is not None and output.suffix.lower() in (".html", ".htm")
+    if output and not page:
+        check_writable(output)
+    with history.readable_store(None, load_settings(profile)) as store:
+        grades = stored_grades(store, conditions_in(where or []), by)
+    if output and page:
+        from evenhand.display.html import to_html  # Jinja is slow to import.
+
+        with replacing(output) as file:
+            file.write(to_html(Document("evenhand conversations", grades.conclusion, {}, [grades.section()], "")))
+    elif output and grades.results:
+        _write(output, grades)
+    if json:
+        print_json(grades.to_dict() | {"results": [each.to_dict() for each in grades]})
+    else:
+        show(grades.section())
+
+
+def _write(output: Path, grades: Grades) -> None:
+    write_rows(output, [each.to_dict() for each in grades] if holds_objects(output) else grades.to_rows())
 
 
 def explain(
@@ -75,9 +120,10 @@ def explain(
 
 def correct(
     id: Id,
-    item: Annotated[str, typer.Argument(metavar="ITEM", help="The item's id.")],
-    covered: Annotated[bool, typer.Option("--covered/--not-covered", help="What really happened.")],
+    item: Annotated[str, typer.Argument(metavar="ITEM", help="An item's id, or a judged dimension.")],
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Why. It is kept with the grade.")],
+    covered: Annotated[bool | None, typer.Option("--covered/--not-covered", help="What really happened.")] = None,
+    points: Annotated[int | None, typer.Option(metavar="N", help="For a judged dimension.")] = None,
     turn: Annotated[int | None, typer.Option(metavar="N", help="The turn that shows it.")] = None,
     quote: Annotated[str, typer.Option(metavar="TEXT", help="The words that show it.")] = "",
     by: Annotated[str | None, typer.Option(metavar="NAME", help="Who decided.")] = None,
@@ -87,12 +133,15 @@ def correct(
     """Overrule a recorded fact, and issue a new revision of the grade. The old fact and grade are kept.
 
     \b
-    Example:
+    Examples:
       evenhand correct call-17 budget --covered --turn 3 --reason "Asked it indirectly"
+      evenhand correct call-17 technique --points 15 --reason "On appeal"
     """
+    if (covered is None) == (points is None):
+        raise InputError("Give --covered or --not-covered for an item, or --points for a judged dimension.")
     with run(profile=profile, offline=True):
         chat = reopen(id)
-        chat.correct(item, covered, reason, turn=turn, quote=quote, by=by)
+        chat.correct(item, bool(covered) if points is None else points, reason, turn=turn, quote=quote, by=by)
         _explain(id, chat.tally().revision, profile, json)
 
 

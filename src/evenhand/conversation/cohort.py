@@ -1,23 +1,31 @@
-"""The evaluation that grading many conversations gives."""
+"""Many conversations' grades together: their mean, and how often each item was covered."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any
 
-from evenhand.cases.slices import Slice, by_column
+from evenhand.cases.slices import By, Key, Slice, Slicer, by_column
+from evenhand.checklists.checklist import Item
 from evenhand.conversation.grades import Grade, points_text
-from evenhand.conversation.history import explain
+from evenhand.conversation.history import explain, readable_store
+from evenhand.core.arguments import checked, one_or_more
+from evenhand.core.errors import InputError, unknown
 from evenhand.core.figures import Interval, figure, span
 from evenhand.core.outcomes import reaches
 from evenhand.core.plain import plain
 from evenhand.core.text import counted, shorten
+from evenhand.datasets.cells import cell_text
+from evenhand.datasets.columns import folded
 from evenhand.datasets.writing import flat
 from evenhand.display.sections import Facts, Listing, Section, Table
 from evenhand.results.evaluation import Evaluation, apart
 from evenhand.stats.intervals import mean_interval
 from evenhand.store.conversations import Conversations
 from evenhand.store.stored import StoredEvaluation
+
+MOST_ITEM_ROWS = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,11 +36,37 @@ class Graded:
     revision: int | None
 
 
+@dataclass(frozen=True, slots=True)
+class ItemRate:
+    """How many of the complete grades covered an item, with the ends of that rate's 95% interval."""
+
+    item: str
+    description: str
+    penalty: bool
+    required: bool
+    covered: int
+    graded: int
+    rate: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, item: Item, covered: Sequence[bool]) -> "ItemRate":
+        rate = mean_interval(covered)
+        figures = (sum(covered), len(covered), rate.estimate, rate.low, rate.high)
+        return cls(item.id, item.description, item.penalty, item.required, *figures)
+
+    @property
+    def name(self) -> str:
+        return shorten(self.item, 40) + (" (penalty)" if self.penalty else " (required)" * self.required)
+
+
 @dataclass(frozen=True)
 class Grades(Evaluation):
     """The figures, and in `results` each conversation's grade."""
 
     mean: float | None = None
+    """In points or, if the checklists' totals differ, in percent."""
     coverage: float = 0.0
     conclusive: bool = False
     conclusion: str = ""
@@ -40,6 +74,8 @@ class Grades(Evaluation):
     high: float | None = None
     """The ends of the mean's 95% interval."""
     graded: int | None = None
+    passed: int | None = None
+    items: list[ItemRate] = field(default_factory=list)
     slices: "list[Slice[Grades]]" = field(default_factory=list)
     results: Sequence[Grade] = apart()
     deleted: int = apart(0)
@@ -48,27 +84,44 @@ class Grades(Evaluation):
 
     @classmethod
     def of(cls, results: Sequence[Grade], min_coverage: float) -> "Grades":
-        totals = [grade.total for grade in results if grade.total is not None]
-        graded = f"{len(totals):,} of {counted(len(results), 'conversation')} graded"
-        coverage, doubtful = len(totals) / max(1, len(results)), f"Inconclusive: {graded}."
-        if not totals:
+        complete = [grade for grade in results if grade.complete]
+        graded = f"{len(complete):,} of {counted(len(results), 'conversation')} graded"
+        coverage, doubtful = len(complete) / max(1, len(results)), f"Inconclusive: {graded}."
+        if not complete:
             return cls(conclusion=doubtful, graded=0, results=results)
-        most, mean, conclusive = results[0].out_of, fmean(totals), reaches(coverage, min_coverage)
-        share = mean_interval([total / most for total in totals])
-        conclusion = f"{graded}, with a mean of {mean:.1f} out of {most}." if conclusive else doubtful
-        return cls(
-            mean, coverage, conclusive, conclusion, most * share.low, most * share.high, len(totals), results=results
-        )
+        totals = {grade.out_of for grade in complete}
+        most, unit = (100, "% of the points") if len(totals) > 1 else (max(totals), f" out of {max(totals)}")
+        mean = fmean((grade.total or 0) * most / grade.out_of for grade in complete)
+        share = mean_interval([(grade.total or 0) / grade.out_of for grade in complete])
+        verdicts = [passed for grade in complete if (passed := grade.passed) is not None]
+        passes = f"; {sum(verdicts):,} of {len(verdicts):,} passed" * bool(verdicts)
+        conclusive = reaches(coverage, min_coverage)
+        conclusion = f"{graded}, with a mean of {mean:.1f}{unit}{passes}." if conclusive else doubtful
+        figures = (most * share.low, most * share.high, len(complete), sum(verdicts) if verdicts else None)
+        return cls(mean, coverage, conclusive, conclusion, *figures, _rates(complete), results=results)
 
     @classmethod
     def restore(cls, stored: StoredEvaluation) -> "Grades":
         found = [explain(Conversations(stored.database), each.id, each.revision) for each in stored.items(Graded)]
         results = [each.grade for each in found if each]
         summary = stored.summary(Grades) or cls.of(results, stored.run.min_coverage)
-        return replace(summary, results=results, deleted=len(found) - len(results))
+        items = _rates(results) if summary.graded != 0 and not summary.items else summary.items
+        return replace(summary, items=items, results=results, deleted=len(found) - len(results))
 
     def __iter__(self) -> Iterator[Grade]:
         return iter(self.results)
+
+    @checked
+    def by_item(self, by: By = None) -> list[dict[str, Any]]:
+        """A row for each item, with its rate and interval. With `by`, one for each item and value of that metadata."""
+        if not by:
+            return list(map(plain, self.items))
+        slices = _sliced(self.results, by)
+        return [
+            {"column": each.column, "value": each.value, **plain(rate)}
+            for each in slices
+            for rate in each.figures.items
+        ]
 
     def to_rows(self) -> list[dict[str, Any]]:
         """One for each conversation, with a column for the points of each dimension."""
@@ -76,7 +129,7 @@ class Grades(Evaluation):
         for grade in self.results:
             row = grade.to_dict()
             points = {f"{name}_points": each for name, each in row.pop("dimensions").items()}
-            lists = {key: "; ".join(map(str, row[key])) for key in ("covered", "flagged", "judges", "unknown_turns")}
+            lists = {key: "; ".join(map(str, each)) for key, each in row.items() if isinstance(each, list | tuple)}
             rows.append({key: row[key] for key in ("id", "total", "out_of")} | points | row | lists)
         return list(map(flat, rows))
 
@@ -85,36 +138,124 @@ class Grades(Evaluation):
         return {**plain(replace(self, slices=[])), "slices": slices}
 
     def section(self) -> Section:
-        dimensions = list(self.results[0].dimensions) if self.results else []
-        rows = [
-            [
-                shorten(each.id, 40),
-                *map(points_text, (each.total, *map(each.dimensions.get, dimensions))),
-                f"{len(each.covered)} of {len(each.checklist.items)}",
-                each.method,
-                each.revision or "-",
-            ]
-            for each in self.results
-        ]
         facts = {
             "Judged by": ", ".join(sorted({judge for each in self for judge in each.judges})),
             "Incomplete": " ".join([each.conclusion for each in self if not each.complete][:3]),
             "Flagged": shorten(", ".join(each.id for each in self if each.flagged), 200),
             "Deleted": f"{counted(self.deleted, 'conversation')} since this run, and so left out" * bool(self.deleted),
         }
-        table = Table("", ["Conversation", "Total", *dimensions, "Items", "Method", "Revision"], rows)
-        listing = Listing("Every conversation", "conversations", "conversation", lambda: self.results, table)
-        slices = (_slices_table(column, each) for column, each in by_column(self.slices).items())
+        tables = [_items_table("By item", "Item", [(each.name, each) for each in self.items])]
+        for column, slices in by_column(self.slices).items():
+            rates = [(f"{rate.name}: {each.name}", rate) for each in slices for rate in each.figures.items]
+            order = {(each.item, each.description): place for place, each in enumerate(self.items)}
+            rates.sort(key=lambda each: order.get((each[1].item, each[1].description), 0))
+            tables += [_slices_table(column, slices), _items_table(f"By item and {column}", f"Item: {column}", rates)]
+        listing = Listing("Every conversation", "conversations", "conversation", lambda: self.results, self._table())
         return Section(
-            "Conversations", self.conclusion, [*slices, Facts([each for each in facts.items() if each[1]]), listing]
+            "Conversations", self.conclusion, [*tables, Facts([each for each in facts.items() if each[1]]), listing]
         )
+
+    def _table(self) -> Table:
+        dimensions = list(dict.fromkeys(name for each in self for name in each.dimensions))
+        marked = self.passed is not None
+        rows = []
+        for each in self.results:
+            wanted = {item.id for item in each.checklist.items if not item.penalty}
+            rows.append(
+                [
+                    shorten(each.id, 40),
+                    points_text(each.total),
+                    *[{True: "yes", False: "no", None: "-"}[each.passed]] * marked,
+                    *(points_text(each.dimensions[name]) if name in each.dimensions else "-" for name in dimensions),
+                    f"{len(wanted.intersection(each.covered))} of {len(wanted)}",
+                    each.method,
+                    each.revision or "-",
+                ]
+            )
+        return Table(
+            "", ["Conversation", "Total", *["Passed"] * marked, *dimensions, "Items", "Method", "Revision"], rows
+        )
+
+
+@checked
+def list_conversations(where: Mapping[str, Any] | None = None, *, by: By = None) -> Grades:
+    """The conversations on record, each with its last grade. No judge is called, and no grade is issued.
+
+    `where` keeps those whose metadata has this value, or one of these, for each key. `by` slices by metadata.
+    """
+    with readable_store(None) as store:
+        return stored_grades(store, where or {}, by)
+
+
+def stored_grades(store: Conversations, where: Mapping[str, Any], by: By) -> Grades:
+    known = store.metadata()
+    wanted = {_key_in(known.values(), name): _values(one_or_more(values)) for name, values in where.items() if known}
+    ids = [id for id, each in known.items() if all(_values(one_or_more(each.get(key))) & wanted[key] for key in wanted)]
+    grades = [found.grade for id in ids if (found := explain(store, id, None))]
+    if not grades:
+        return Grades(conclusion=f"No {'such ' * bool(known)}conversation is on record.", graded=0)
+    # One that is still going on has a tally, which would pull the figures down.
+    unfinished = "No grade has been issued."
+    grades = [each if each.revision else replace(each, error=each.error or unfinished) for each in grades]
+    return replace(Grades.of(grades, 0), slices=_sliced(grades, by))
+
+
+def _values(given: Iterable[object]) -> set[str]:
+    return {"" if each is None else cell_text(each).strip().casefold() for each in given}
+
+
+def _key_in(metadata: Iterable[Mapping[str, Any]], name: str) -> str:
+    keys = {key for each in metadata for key in each}
+    if (key := name if name in keys else {folded(key): key for key in keys}.get(folded(name))) is None:
+        raise InputError(unknown("key of the conversations' metadata", name, keys))
+    return key
+
+
+def _sliced(grades: Sequence[Grade], by: By) -> list[Slice[Grades]]:
+    columns = [_key_in((each.metadata for each in grades), name) for name in one_or_more(by or ())]
+    slicer, parts = Slicer(columns, "The conversations"), defaultdict[Key, list[Grade]](list)
+    for grade in grades:
+        for column in slicer.columns:
+            for key in slicer.keys_in(column, grade.metadata.get(column)):
+                parts[key].append(grade)
+    return slicer.ordered({key: Grades.of(part, 0) for key, part in parts.items()})
+
+
+def _rates(grades: Iterable[Grade]) -> list[ItemRate]:
+    """Two wordings of an item are two items."""
+    answers: dict[tuple[str, str], tuple[Item, list[bool]]] = {}
+    for grade in grades:
+        covered = set(grade.covered)
+        for item in grade.checklist.items if grade.complete else ():
+            answers.setdefault((item.id, item.description), (item, []))[1].append(item.id in covered)
+    return [ItemRate.of(*each) for each in answers.values()]
+
+
+def _items_table(caption: str, heading: str, rates: Sequence[tuple[str, ItemRate]]) -> Table:
+    if len(rates) > MOST_ITEM_ROWS:
+        caption, rates = f"{caption}, the first {MOST_ITEM_ROWS:,} rows (--json has all)", rates[:MOST_ITEM_ROWS]
+    bars = [Interval(each.rate, each.low, each.high) for _, each in rates]
+    rows = [
+        [name, figure(bar, ".0%"), span(bar, ".0%"), f"{each.covered:,} of {each.graded:,}"]
+        for (name, each), bar in zip(rates, bars, strict=True)
+    ]
+    headers = [heading, "Rate", "95% interval", "Covered"]
+    return Table(caption, headers, rows, bars=bars, bar_style=".0%", bar_scale=(0, 1))
 
 
 def _slices_table(column: str, slices: Sequence[Slice[Grades]]) -> Table:
     found = [each.figures for each in slices]
+    marked = any(each.passed is not None for each in found)
     bars = [None if each.mean is None else Interval(each.mean, each.low or 0, each.high or 0) for each in found]
     rows = [
-        [each.name, figure(bar, ".1f"), span(bar, ".1f"), each.figures.graded]
+        [
+            each.name,
+            figure(bar, ".1f"),
+            span(bar, ".1f"),
+            each.figures.graded,
+            *[figure(each.figures.passed, "d")] * marked,
+        ]
         for each, bar in zip(slices, bars, strict=True)
     ]
-    return Table(f"By {column}", [column, "Mean", "95% interval", "Graded"], rows, bars=bars, bar_style=".0f")
+    headers = [column, "Mean", "95% interval", "Graded", *["Passed"] * marked]
+    return Table(f"By {column}", headers, rows, bars=bars, bar_style=".0f")

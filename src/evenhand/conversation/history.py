@@ -7,19 +7,20 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
+from evenhand.checklists.checklist import Checklist
 from evenhand.config.settings import Settings, load_settings
-from evenhand.conversation.checklist import Checklist
-from evenhand.conversation.grades import Award, Grade, grade_from, points_text, unissued
-from evenhand.conversation.standing import Standing, basis_of, last_method
+from evenhand.conversation.grades import Award, Grade, grade_from, unissued
+from evenhand.conversation.standing import Standing, basis_of, last_method, latest
 from evenhand.core.arguments import checked
 from evenhand.core.errors import InputError, unknown
 from evenhand.core.plain import plain
-from evenhand.core.text import shorten
+from evenhand.core.text import as_text, shorten
 from evenhand.display.sections import Facts, Section, Table
 from evenhand.gateway import current_run
 from evenhand.gateway.current import open_run
 from evenhand.store.cache import FILE_NAME, Cache
-from evenhand.store.conversations import Conversations, Fact
+from evenhand.store.conversation_record import Fact
+from evenhand.store.conversations import Conversations
 from evenhand.store.records import read_records
 
 
@@ -38,42 +39,52 @@ class Explanation:
     def section(self) -> Section:
         grade = self.grade
         rows = [
-            [each.item or each.dimension, f"{points_text(each.points)} of {points_text(each.out_of)}", _why(each)]
+            [(each.item or each.dimension) + " (required)" * each.required, each.worth, _why(each)]
             for each in grade.awards
         ]
         issued = f"Revision {grade.revision}, issued {grade.issued}" if grade.revision else "Not issued"
         totals = ", ".join(f"{each.revision} gave {each.total} of {each.out_of}" for each in self.revisions)
+        retry = "Add the missing turns" if grade.missing_turns else "Grade it again"
         facts = {
             "Grade": f"{issued}. Method: {grade.method}.",
+            "Pass mark": "" if (mark := grade.checklist.pass_mark) is None else f"{mark:g}",
             "Judged by": ", ".join(grade.judges),
+            "Metadata": shorten(", ".join(f"{name}: {as_text(each)}" for name, each in grade.metadata.items()), 300),
             "Revisions": f"{totals}. --revision shows one." * (len(self.revisions) > 1),
             "Outdated": "The messages, facts or checklist last used differ from those of this grade."
             * (not self.current),
+            "To finish": "" if grade.complete else f"{retry}, or rule on what is unknown with `evenhand correct`.",
         }
         corrected = {fact.item for fact in self.history if not fact.judge}
-        log = [
-            [fact.recorded, f"{fact.item}, {'covered' if fact.covered else 'not covered'}. {_why(fact)}"]
-            for fact in self.history
-            if fact.item in corrected
-        ]
+        log = [[fact.recorded[:19], _logged(fact)] for fact in self.history if fact.item in corrected]
         tables = (
             Table("", ["Item", "Points", "Why"], rows, (0, 2)),
-            Table("Corrected items", ["When", "Fact"], log, (0, 1)),
+            Table("Corrected items", ["When (UTC)", "Fact"], log, (0, 1)),
         )
         return Section(grade.id, grade.conclusion, [*tables, Facts([each for each in facts.items() if each[1]])])
 
 
-def _why(row: Award | Fact) -> str:
-    if row.item is None:
-        return shorten(row.reason or "No reason is on record.", 600)
-    said = f'Turn {row.turn}: "{shorten(row.quote or "", 300)}"' if row.turn is not None else ""
-    if row.reason:
-        return f"Corrected{' by ' + row.by if row.by else ''}: {row.reason} {said}".strip()
-    if row.covered or isinstance(row, Fact):
-        return said or "Found in the transcript as a whole."
-    if row.covered is None:
+def _why(award: Award) -> str:
+    if award.points is None:
         return "Unknown."
-    return f"No turn did this: {row.description}" + (" (flagged for review)" if row.flagged else "")
+    if award.item is None:
+        return award.remark or "No reason is on record."
+    if award.corrected:
+        return f"{award.remark} {_said(award)}".strip()
+    if award.covered:
+        return f"{_said(award) or 'Found in the transcript as a whole.'} {award.remark}".strip()
+    return f"No turn did this: {award.description.rstrip('.')}. {award.remark}".strip()
+
+
+def _logged(fact: Fact) -> str:
+    if fact.judge:
+        return f"{fact.item}, {'covered' if fact.covered else 'taken back'}. {_said(fact)}".strip()
+    ruling = f"{fact.points} of {fact.out_of}" if fact.out_of else "covered" if fact.covered else "not covered"
+    return f"{fact.item}, {ruling}. Corrected{' by ' + fact.by if fact.by else ''}: {fact.reason} {_said(fact)}".strip()
+
+
+def _said(row: Award | Fact) -> str:
+    return "" if row.turn is None else f'Turn {row.turn}: "{shorten(row.quote or "", 300)}"'
 
 
 def owner_of(id: str) -> str:
@@ -81,11 +92,11 @@ def owner_of(id: str) -> str:
 
 
 def checklist_of(store: Conversations, fingerprint: str) -> Checklist:
-    return _parsed(store.checklist(fingerprint))
+    return parsed_checklist(store.checklist(fingerprint))
 
 
 @lru_cache(maxsize=16)
-def _parsed(text: str) -> Checklist:
+def parsed_checklist(text: str) -> Checklist:
     return Checklist.from_dict(json.loads(text))
 
 
@@ -102,10 +113,10 @@ def load_conversation(id: str | int, revision: int | None = None) -> dict[str, A
 
 
 @contextmanager
-def readable_store(id: str, settings: Settings | None = None) -> Iterator[Conversations]:
+def readable_store(id: str | None, settings: Settings | None = None) -> Iterator[Conversations]:
     """Through the run that is open or, with `settings` or with none open, without taking the write lock."""
     if settings is None and (run := open_run()):
-        yield run.conversations(id)
+        yield Conversations(run.records) if id is None else run.conversations(id)
     else:
         with closing(read_records((settings or load_settings()).records_dir)) as database:
             yield Conversations(database)
@@ -119,8 +130,8 @@ def explain(store: Conversations, id: str, revision: int | None) -> Explanation 
         raise InputError(f"{id!r} has no revision {revision}. It has {len(record.grades)}.")
     standing = Standing(record, checklist_of(store, record.checklist), last_method(record))
     grades = [grade_from(record, checklist_of(store, each["checklist"]), each) for each in record.grades]
-    stored = record.grades[(revision or 0) - 1] if grades else None
-    grade = grades[(revision or 0) - 1] if grades else unissued(standing, "")
+    stored = record.grades[revision - 1] if revision else latest(record) if grades else None
+    grade = grades[stored["revision"] - 1] if stored else unissued(standing)
     turns = [turn for turn in record.turns if stored is None or turn.turn <= stored["last_turn"]]
     current = stored is None or stored["basis"] == basis_of(standing.tally())
     return Explanation(replace(grade, turns=turns), current, record.facts, grades)

@@ -6,7 +6,7 @@ from typing import Unpack
 
 from evenhand.cases.loader import Cases
 from evenhand.cases.slices import By, Key, Slicer
-from evenhand.conversation.checklist import Checklist
+from evenhand.checklists.checklist import Checklist
 from evenhand.conversation.cohort import Graded, Grades
 from evenhand.conversation.grades import Grade
 from evenhand.conversation.standing import Method
@@ -29,43 +29,39 @@ async def agrade_file(
     *,
     method: Method | None = None,
     by: By = None,
+    id_prefix: str = "",
     **reading: Unpack[Reading],
 ) -> Grades:
-    """Grade each `{id, messages}` row. All rows are checked, against their records too, before any call."""
-    run, cases, speakers = current_run(), Cases(path, ["id", "messages"], **reading), set[str]()
+    """Grade each `{id, messages}` row. All rows are checked, against their records too, before any call.
+
+    A row with no id gets one from its messages. `id_prefix` keeps a file's ids apart from those of other files.
+    """
+    run, cases, speakers = current_run(), Cases(path, ["messages"], **reading), set[str]()
     slicer = Slicer.of(cases, by)
 
     def check(case: Case) -> None:
         messages = read_messages(case.trajectory, checklist.roles)
-        Conversations(run.records).turns_only(str(case.id)).unseen(messages)
+        Conversations(run.records).turns_only(f"{id_prefix}{case.id}".strip()).unseen(messages)
         speakers.update(role for role, _ in messages)
 
     run.progress.expect(cases.check(check, slicer.keys))
     if cases.ids_repeat:
-        raise InputError(f"{cases.name}: several models share an id, and each conversation's record needs its own.")
+        raise InputError(
+            f"{cases.name}: several models share an id, and each conversation's record needs its own. "
+            "With --map id= (in Python, fields={'id': ''}), each gets an id from its messages."
+        )
     if checklist.graded_role not in speakers:
         raise InputError(f"{cases.name}: no message is from {checklist.graded_role!r}, the checklist's graded_role.")
 
     async def grade(case: Case) -> tuple[Case, Grade]:
         metadata = ({"model": case.model} if case.model else {}) | dict(case.metadata)
+        id = f"{id_prefix}{case.id}"
         if case.fault:
             unknown = dict.fromkeys(checklist.points)
-            return case, Grade(
-                str(case.id),
-                unknown,
-                method or "per_turn",
-                [],
-                (),
-                (),
-                {},
-                checklist,
-                error=case.fault,
-                metadata=metadata,
-            )
-        found = await Conversation(checklist, case.id, judge).agrade(method, messages=case.trajectory)
-        if found.metadata != metadata:
-            await run.conversations(found.id).describe(found.id, metadata)
-        return case, replace(found, metadata=metadata)
+            return case, Grade(id, unknown, method or "per_turn", checklist, error=case.fault, metadata=metadata)
+        return case, await Conversation(checklist, id, judge, metadata=metadata).agrade(
+            method, messages=case.trajectory
+        )
 
     recording, results, parts = run.record(Grades.kind), [], defaultdict[Key, list[Grade]](list)
     async for case, found in stream(cases, grade):

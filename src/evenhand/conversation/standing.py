@@ -1,17 +1,32 @@
 """What a record means under a checklist: which facts stand, and what has still to be asked. No I/O."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Container, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice, pairwise
 from typing import Any, Literal
 
-from evenhand.conversation.checklist import Checklist, Item, digest
-from evenhand.conversation.questions import DimensionTask, Task, TurnTask, WholeTask
-from evenhand.conversation.tally import coverage_score
-from evenhand.store.conversations import Fact, Record, Turn
+from evenhand.checklists.checklist import Checklist, Item, digest
+from evenhand.checklists.tally import coverage_score
+from evenhand.conversation.questions import DimensionTask, Retraction, TurnTask, WholeTask, context_for
+from evenhand.core.messages import MAX_MESSAGES
+from evenhand.metrics.items import LONGEST_REASON, Findings, Task
+from evenhand.store.conversation_record import NO_REASON, Answers, Fact, Record, Turn
 
 Method = Literal["per_turn", "single_prompt"]
 METHODS = ("per_turn", "single_prompt")
+Facts = Mapping[str, Fact]
+"""By question."""
+
+
+@dataclass(frozen=True)
+class Query:
+    """A task, and where its answers go in the record."""
+
+    scope: str
+    task: Task
+    retractions: Mapping[str, Fact] = field(default_factory=dict)
+    """The hit that each of its retractions is about."""
 
 
 @dataclass
@@ -24,100 +39,212 @@ class Standing:
     def transcript(self) -> str:
         return "all:" + digest(self.record.turns)
 
+    @cached_property
+    def gaps(self) -> tuple[int, ...]:
+        """The turns that are not on record, though a later one is. A conversation starts from 0 or 1."""
+        numbers = pairwise([0, *(turn.turn for turn in self.record.turns)])
+        return tuple(islice((gap for one, other in numbers for gap in range(one + 1, other)), MAX_MESSAGES))
+
+    @cached_property
+    def whole(self) -> bool:
+        """Whether it has no gaps, or has been given a grade in spite of them."""
+        return not self.gaps or any(grade["transcript"] == self.transcript for grade in self.record.grades)
+
     def facts(self) -> dict[str, Fact]:
         """For each question, the fact that stands: the last correction, or else the earliest hit.
 
         After a correction to "not covered", only a turn that came later can earn the item.
         """
-        standing = {fact.question: fact for fact in self.record.facts if fact.judge is None}
-        single = self.method == "single_prompt"
-        for fact in sorted(self.record.facts, key=lambda fact: fact.turn or 0):
-            if fact.judge and (fact.scope == self.transcript if single else fact.scope.isdigit()):
-                before = standing.get(fact.question)
-                if before is None or (not before.covered and (fact.turn or 0) > int(before.scope)):
-                    standing[fact.question] = fact
+        record, single = self.record, self.method == "single_prompt"
+        corrections = sorted((fact for fact in record.facts if fact.judge is None), key=lambda fact: fact.recorded)
+        standing = {fact.question: fact for fact in corrections}
+        hits = {
+            (fact.scope, fact.question): fact
+            for fact in record.facts
+            if fact.judge and (fact.scope == self.transcript if single else fact.scope.isdigit())
+        }
+        for fact in sorted(hits.values(), key=lambda fact: fact.turn or 0):
+            before = standing.get(fact.question)
+            free = before is None or not (before.judge or _settles(before, fact.turn or 0))
+            if free and record.says_yes(fact.scope, fact.question):
+                standing[fact.question] = fact
         return standing
 
-    def covered(self) -> list[str]:
-        facts = self.facts()
+    def covered(self, facts: Facts) -> list[str]:
         return [id for id, key in self.checklist.questions.items() if key in facts and facts[key].covered]
 
-    def open_items(self, turn: int, scope: str) -> list[Item]:
-        """The items that have no answer in this scope, and were not settled before this turn."""
-        answered = self.record.answered.get(scope, {})
-        unasked = [item for item in self.checklist.items if self.checklist.questions[item.id] not in answered]
-        facts = self.facts() if unasked else {}
-        return [item for item in unasked if not _settles(facts.get(self.checklist.questions[item.id]), turn)]
+    def coverage_queries(self, only: Container[int] | None = None) -> Iterator[Query]:
+        """Lazy, so that each leaves out what the one before it found.
 
-    def turn_task(self, turn: Turn, previous: Turn | None) -> Task | None:
-        if turn.role != self.checklist.graded_role or not turn.text.strip():
-            return None
-        items = self.open_items(turn.turn, str(turn.turn))
-        return TurnTask([previous, turn] if previous else [turn], turn.role, items) if items else None
-
-    def coverage_tasks(self) -> Iterator[tuple[str, Task]]:
-        """Each with its scope. Lazy, so that a task leaves out what the one before it found."""
+        A turn waits for all those before it, so the judge is asked the same things in whatever order they came.
+        """
+        role, context, facts = self.checklist.graded_role, self.checklist.context, self.facts()
         if self.method == "single_prompt":
-            items = self.open_items(self.record.turns[-1].turn, self.transcript)
+            items = self._open(facts, self.record.turns[-1].turn, self.transcript)
             judged = {name: self.checklist.judged[name] for name in self.unjudged()}
-            if items or judged:
-                yield self.transcript, WholeTask(self.record.turns, self.checklist.graded_role, items, judged)
+            if self.whole and (items or judged):
+                task = WholeTask(self.record.turns, role, items=items, judged=judged, context=context)
+                yield Query(self.transcript, task)
             return
-        previous = None
+        if only is None:
+            only = range(self.record.turns[-1].turn + 1 if self.whole else self.gaps[0])
+        earlier: list[Turn] = []
         for turn in self.record.turns:
-            if task := self.turn_task(turn, previous):
-                yield str(turn.turn), task
+            if turn.turn in only and turn.role == role and turn.text.strip():
+                items, watched = self._open(facts, turn.turn, str(turn.turn)), self._watched(facts, turn.turn)
+                if items or watched:
+                    asked = {self._unused_id(item): (item, fact) for item, fact in watched}
+                    items += [Retraction.of(id, *each) for id, each in asked.items()]
+                    said = TurnTask([*context_for(earlier, role), turn], role, items=items, context=context)
+                    yield Query(str(turn.turn), said, {id: fact for id, (_, fact) in asked.items()})
+                    facts = self.facts()
             if turn.text and turn.role != "system":
-                previous = turn
+                earlier.append(turn)
 
-    def dimension_tasks(self) -> Iterator[Task]:
-        role = self.checklist.graded_role
-        for name in self.unjudged() if self.method == "per_turn" else ():
-            judged = {name: self.checklist.judged[name]}
-            yield DimensionTask(self.record.turns, role, (), judged, self.covered(), checklist=self.checklist)
+    def dimension_queries(self) -> Iterator[Query]:
+        checklist, turns, covered = self.checklist, self.record.turns, self.covered(self.facts())
+        for name in self.unjudged() if self.method == "per_turn" and self.whole else ():
+            asked: dict[str, Any] = {"judged": {name: checklist.judged[name]}, "context": checklist.context}
+            yield Query("", DimensionTask(turns, checklist.graded_role, covered=covered, checklist=checklist, **asked))
+
+    def answers(self, query: Query, found: Findings) -> Answers:
+        """A judge's findings as the record keeps them."""
+        scope, version, questions, facts, reasons = query.scope, self.checklist.version, [], [], {}
+        for id, answer in found.answers.items():
+            hit = query.retractions.get(id)
+            questions.append(question := _retraction_key(hit) if hit else self.checklist.questions[id])
+            if not answer.covered:
+                reasons[question] = NO_REASON if hit else (answer.turn, answer.quote[:LONGEST_REASON], answer.reason)
+                continue
+            item = hit.item if hit else id
+            facts.append(fact := Fact(item, answer.turn, answer.quote, found.judge, version, question, scope, not hit))
+            if (turn := answer.taken_back) is not None:
+                questions.append(question := _retraction_key(fact))
+                facts.append(Fact(id, turn, query.task.quotable[turn], found.judge, version, question, scope, False))
+        judgments = {self.judgment_key(name): each for name, each in found.judged.items()}
+        return Answers(scope, found.judge, questions, facts, reasons, judgments)
+
+    def unknown(self) -> list[str]:
+        """The scopes whose missing answers could change the points, or hide a retraction that nobody has looked for."""
+        facts, role = self.facts(), self.checklist.graded_role
+        covered, reviewed = set(self.covered(facts)), self._reviewed(facts)
+
+        def open_in(turn: int, scope: str) -> bool:
+            return any(item.id not in covered for item in self._open(facts, turn, scope))
+
+        last = self.record.turns[-1].turn
+        if not self.whole:
+            return ["gaps"] * (open_in(last, "gaps") or reviewed < last or bool(self.unjudged()))
+        if self.method == "single_prompt":
+            return [self.transcript] * open_in(last, self.transcript)
+        said = (turn.turn for turn in self.record.turns if turn.role == role and turn.text.strip())
+        return [
+            str(turn) for turn in said if open_in(turn, str(turn)) or (turn > reviewed and self._watched(facts, turn))
+        ]
 
     def judgment_key(self, name: str) -> str:
         """Corrections are left out: putting one item right must not roll the dice again on the rest."""
         return digest(name, self.checklist.judged[name].rubric, self.checklist.version, self.transcript, self.method)
 
+    def ruling_key(self, name: str) -> str:
+        """A person's points hold for the rubric and the messages that they were given for."""
+        return digest("ruling", name, self.checklist.judged[name].rubric, self.transcript)
+
     def unjudged(self) -> list[str]:
-        return [name for name in self.checklist.judged if self.judgment_key(name) not in self.record.judgments]
+        ruled = {fact.question for fact in self.record.facts if fact.out_of}
+        names = (name for name in self.checklist.judged if self.judgment_key(name) not in self.record.judgments)
+        return [name for name in names if self.ruling_key(name) not in ruled]
 
     def tally(self) -> dict[str, Any]:
         """A grade as it is stored. It points at facts by their place in the log, which only grows."""
-        facts, covered = self.facts(), self.covered()
-        places = {id(fact): place for place, fact in enumerate(self.record.facts)}
-        keys = {name: self.judgment_key(name) for name in self.checklist.judged}
-        judged = {name: key for name, key in keys.items() if key in self.record.judgments}
-        points = {
-            name: round(self.record.judgments[key].score * self.checklist.judged[name].max)
-            for name, key in judged.items()
-        }
-        scopes = [self.transcript] if self.method == "single_prompt" else filter(str.isdigit, self.record.answered)
-        judges = {judge for scope in scopes for judge in self.record.answered.get(scope, {}).values()}
+        facts, record, dimensions = self.facts(), self.record, self.checklist.judged
+        places = {id(fact): place for place, fact in enumerate(record.facts)}
+        standing = [facts[key] for key in self.checklist.questions.values() if key in facts]
+        judged = {name: key for name in dimensions if (key := self.judgment_key(name)) in record.judgments}
+        rulings = [facts[key] for key in map(self.ruling_key, dimensions) if key in facts]
+        taken_back = [facts[key] for fact in standing if fact.judge and (key := _retraction_key(fact)) in facts]
+        shares = {name: record.judgments[key].score for name, key in judged.items()}
+        shares |= {fact.item: (fact.points or 0) / (fact.out_of or 1) for fact in rulings}
+        judges = {judge for scope in self._scopes() for judge in record.answered[scope].values()}
         return {
-            "judges": sorted(judges | {self.record.judgments[key].judge for key in judged.values()}),
+            "judges": sorted(judges | {record.judgments[key].judge for key in judged.values()}),
             "checklist": self.checklist.stored[0],
             "transcript": self.transcript,
-            "last_turn": self.record.turns[-1].turn,
+            "last_turn": record.turns[-1].turn,
             "method": self.method,
-            "facts": [places[id(facts[key])] for key in self.checklist.questions.values() if key in facts],
+            "facts": [places[id(fact)] for fact in standing],
+            "rulings": [places[id(fact)] for fact in rulings],
+            "taken_back": [places[id(fact)] for fact in taken_back],
             "judged": judged,
-            "dimensions": coverage_score(self.checklist, covered) | points,
+            "dimensions": coverage_score(self.checklist, self.covered(facts))
+            | {name: round(share * dimensions[name].max) for name, share in shares.items()},
         }
+
+    def reasons(self) -> dict[str, list[Any]]:
+        """For each item that has no fact, the turn, quote, reason and judge of its last near miss, or else last no."""
+        facts, found = self.facts(), {}
+        scopes = sorted(self._scopes(), key=lambda scope: int(scope) if scope.isdigit() else 0, reverse=True)
+        for id, key in self.checklist.questions.items():
+            misses = [(scope, miss) for scope in scopes if (miss := self.record.reasons.get(scope, {}).get(key))]
+            if key not in facts and (misses := [each for each in misses if each[1][2]]):
+                scope, (turn, quote, reason) = max(misses, key=lambda each: bool(each[1][1]))
+                found[id] = [int(scope) if scope.isdigit() else turn, quote, reason, self.record.answered[scope][key]]
+        return found
+
+    def _scopes(self) -> list[str]:
+        single = self.method == "single_prompt"
+        return [scope for scope in self.record.answered if (scope == self.transcript if single else scope.isdigit())]
+
+    def _open(self, facts: Facts, turn: int, scope: str) -> list[Item]:
+        """The items that have no answer in this scope, and were not settled before this turn."""
+        answered, keys = self.record.answered.get(scope, ()), self.checklist.questions
+        unasked = (item for item in self.checklist.items if keys[item.id] not in answered)
+        return [item for item in unasked if not _settles(facts.get(keys[item.id]), turn)]
+
+    def _watched(self, facts: Facts, turn: int) -> list[tuple[Item, Fact]]:
+        """The earlier hits that this turn may take back. Earlier releases' are left out, to regrade with no call."""
+        answered = self.record.answered.get(str(turn), ())
+        return [
+            (item, fact)
+            for item in self.checklist.items
+            if (fact := facts.get(self.checklist.questions[item.id]))
+            and fact.judge
+            and (fact.turn or 0) < turn
+            and fact.scope in self.record.reasons
+            and (key := _retraction_key(fact)) not in answered
+            and not _settles(facts.get(key), turn)
+        ]
+
+    def _reviewed(self, facts: Facts) -> int:
+        """The last turn that a person had before them when they made a correction."""
+        return max((int(fact.scope) for fact in facts.values() if fact.judge is None), default=-1)
+
+    def _unused_id(self, item: Item) -> str:
+        id = f"{item.id}.taken_back"
+        while id in self.checklist.questions:
+            id += "_"
+        return id
 
 
 def last_method(record: Record) -> Method:
     """A regrade must not switch methods by itself."""
-    if record.grades:
-        method: Method = record.grades[-1]["method"]
-        return method
-    return "per_turn"
+    method: Method = latest(record)["method"] if record.grades else "per_turn"
+    return method
 
 
-def basis_of(tally: dict[str, Any]) -> str:
+def latest(record: Record) -> dict[str, Any]:
+    """The last grade issued. One that was restored late, for fewer turns, does not displace it."""
+    return max(record.grades, key=lambda grade: (grade["last_turn"], grade["revision"]))
+
+
+def basis_of(tally: Mapping[str, Any]) -> str:
     """The points are left out, so that an issued grade outlives any change to the arithmetic."""
-    return digest([tally[key] for key in ("checklist", "transcript", "method", "facts", "judged")])
+    more = {key: tally[key] for key in ("rulings", "taken_back") if tally.get(key)}
+    return digest([*(tally[key] for key in ("checklist", "transcript", "method", "facts", "judged")), *more.items()])
+
+
+def _retraction_key(hit: Fact) -> str:
+    return f"{hit.question}~{hit.turn}"
 
 
 def _settles(fact: Fact | None, turn: int) -> bool:

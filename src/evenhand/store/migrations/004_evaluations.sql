@@ -25,3 +25,9 @@ CREATE TABLE texts (
 
 -- The other columns of a conversation's row, as JSON. They go when it is forgotten.
 ALTER TABLE conversations ADD metadata TEXT;
+
+-- When the metadata or the checklist last changed, so that restoring an older copy cannot undo it.
+ALTER TABLE conversations ADD changed TEXT;
+
+-- For each question that was answered no, [turn, nearest quote, reason], as JSON. Earlier releases kept none.
+ALTER TABLE answered ADD reasons TEXT;
