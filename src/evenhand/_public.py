@@ -1,17 +1,19 @@
 """Every name that `evenhand` exports. `as` tells type checkers that it is meant for export."""
 
+from evenhand.audit.item_results import ChecklistAudit as ChecklistAudit
+from evenhand.audit.items import aaudit_checklist as aaudit_checklist, audit_checklist as audit_checklist
 from evenhand.audit.job import aaudit_judges as aaudit_judges, audit_judges as audit_judges
 from evenhand.audit.results import Audit as Audit
+from evenhand.checklists.checklist import Checklist as Checklist
+from evenhand.checklists.tally import coverage_score as coverage_score
 from evenhand.conversation.asking import classify_topics_mentioned as classify_topics_mentioned
-from evenhand.conversation.checklist import Checklist as Checklist
-from evenhand.conversation.cohort import Grades as Grades
+from evenhand.conversation.cohort import Grades as Grades, list_conversations as list_conversations
 from evenhand.conversation.grades import Grade as Grade
 from evenhand.conversation.history import (
     forget_conversation as forget_conversation,
     load_conversation as load_conversation,
 )
 from evenhand.conversation.job import agrade_file as agrade_file, grade_file as grade_file
-from evenhand.conversation.tally import coverage_score as coverage_score
 from evenhand.conversation.tracking import Conversation as Conversation
 from evenhand.core.calls import Message as Message
 from evenhand.core.errors import (

@@ -18,6 +18,7 @@ COMMANDS = {
     "rank": ("rank", "Rank models by their answers, or by existing votes."),
     "score": ("score", "Score outputs against metrics or a rubric."),
     "grade": ("grade", "Grade conversations against a checklist."),
+    "conversations": ("grade", "List the graded conversations, with each item's rate."),
     "explain": ("grade", "Show what earned a conversation its points."),
     "correct": ("grade", "Overrule a recorded fact, with a reason."),
     "forget": ("grade", "Delete a conversation's record for good."),

@@ -6,9 +6,11 @@ from typing import Annotated
 
 import typer
 
+from evenhand.audit.items import audit_checklist
 from evenhand.audit.job import RECHECK, audit_judges
+from evenhand.checklists.checklist import Checklist
 from evenhand.cli.options import ReadingOptions, with_options
-from evenhand.cli.score import LabelScale, Shows, metrics_named
+from evenhand.cli.score import ChecklistPath, LabelScale, Shows, metrics_named
 from evenhand.cli.session import Judging
 from evenhand.core.errors import InputError
 
@@ -33,6 +35,7 @@ def audit(
         list[str] | None, typer.Option(metavar="TEXT", help="Your own criteria for those. Repeatable.")
     ] = None,
     shows: Shows = None,
+    checklist: ChecklistPath = None,
     criteria: Annotated[str | None, typer.Option(metavar="TEXT", help="What makes one of a pair better.")] = None,
     threshold: Annotated[float | None, typer.Option(metavar="SCORE", help="The pass mark, from 0 to 1.")] = None,
     scale: Annotated[
@@ -55,9 +58,14 @@ def audit(
       evenhand audit labels.csv --verdicts verdicts.jsonl
     """
     measured = metrics_named(metric, rubric, shows) or None
-    conditions = _conditions(where or [])
+    conditions = conditions_in(where or [])
+    if checklist and (measured or verdicts or criteria or scale or label_scale or threshold is not None):
+        raise InputError("--checklist is measured item by item, so it takes no verdicts, metric, scale or threshold.")
     with options.session("audit", labels) as session:
         judges = (session.judge() if options.strategy else options.judge) or []
+        if checklist:
+            by_item = partial(audit_checklist, labels, Checklist.load(checklist), judges, where=conditions)
+            session.finish(session.work(by_item, **reading.keywords))
         audit = partial(
             audit_judges, labels, judges, verdicts=verdicts, metric=measured, criteria=criteria, recheck=recheck
         )
@@ -68,7 +76,7 @@ def audit(
         )
 
 
-def _conditions(where: list[str]) -> dict[str, list[str]]:
+def conditions_in(where: list[str]) -> dict[str, list[str]]:
     conditions: dict[str, list[str]] = {}
     for condition in where:
         column, equals, value = condition.partition("=")

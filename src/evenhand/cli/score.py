@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from evenhand.checklists.checklist import Checklist
 from evenhand.cli.options import By, ReadingOptions, with_options
 from evenhand.cli.session import Judging
 from evenhand.core.errors import InputError
@@ -22,6 +23,9 @@ from evenhand.scoring.job import score_file
 
 Shows = Annotated[
     list[str] | None, typer.Option(metavar="COLUMN", help="A further column that rubrics see. Repeatable.")
+]
+ChecklistPath = Annotated[
+    Path | None, typer.Option("--checklist", metavar="FILE", help="Yes-or-no items, the same for all rows.")
 ]
 LabelScale = Annotated[
     tuple[float, float] | None, typer.Option(metavar="LOW HIGH", help="The scale of people's labels, such as 1 5.")
@@ -41,6 +45,7 @@ def score(
     ] = None,
     rubric: Annotated[list[str] | None, typer.Option(metavar="TEXT", help="Your own criteria. Repeatable.")] = None,
     shows: Shows = None,
+    checklist: ChecklistPath = None,
     threshold: Annotated[float | None, typer.Option(metavar="SCORE", help="The pass mark, from 0 to 1.")] = None,
     repeats: Annotated[int, typer.Option(metavar="N", help="Sample the judge N times, and average.")] = 1,
     fail_under: Annotated[float | None, typer.Option(metavar="MEAN", help="Exit 1 if a mean is lower.")] = None,
@@ -59,8 +64,8 @@ def score(
     """
     checked_threshold(fail_under)
     if output:
-        check_writable(output, inputs=[*files, *filter(None, [labels])])
-    metrics = metrics_named(metric, rubric, shows)
+        check_writable(output, inputs=[*files, *filter(None, [labels, checklist])])
+    metrics = metrics_named(metric, rubric, shows) + ([Checklist.load(checklist)] if checklist else [])
     with options.session("score", files) as session:
         score = partial(score_file, threshold=threshold, repeats=repeats, labels=labels, label_scale=label_scale)
         scores = session.work(score, files, metrics, session.judge(), by=by, **reading.keywords)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
+from evenhand.audit.item_results import ChecklistAudit
 from evenhand.audit.results import Audit
 from evenhand.config.settings import Settings, load_settings
 from evenhand.conversation.cohort import Grades
@@ -23,7 +24,7 @@ from evenhand.tuning.result import Optimization
 
 _KINDS: dict[str, type[Evaluation]] = {
     each.kind: each for each in (Scores, Checks, PairwiseAnalysisResult, Comparisons, Grades, Audit, Optimization)
-}
+} | {ChecklistAudit.kind: ChecklistAudit}
 
 
 @contextmanager
