@@ -40,10 +40,9 @@ def test_each_item_has_its_rate_and_interval_by_slice(interview, rows):
     ]
     north, south = (each for each in grades.by_item("Team") if each["item"] == "oncall")
     assert [(each["value"], each["rate"]) for each in (north, south)] == [("north", 0.8), ("south", 0.25)]
-    for each in (north, south):
-        wilson = binomtest(each["covered"], 20).proportion_ci(method="wilson")
-        assert each["high"] - each["low"] < 1.3 * (wilson.high - wilson.low)
-        assert each["low"] <= wilson.low < wilson.high <= each["high"]
+    for each in (north, south, *grades.by_item()):
+        exact = binomtest(each["covered"], each["graded"]).proportion_ci()
+        assert (each["low"], each["high"]) == pytest.approx((exact.low, exact.high))
     assert grades.slices[0].figures.items[0].rate == 0.8
     assert grades.conclusion.endswith("; 21 of 40 passed.")
     assert load_run().evaluations[0] == grades
@@ -57,7 +56,7 @@ def test_an_incomplete_grade_is_not_a_miss(interview, rows, server):
 
 def test_the_terminal_and_the_report_show_the_rates(cli):
     shown = " ".join(cli(*GRADE, "--by", "team").out.split())
-    assert "oncall (required) 52% 36% to 69% 21 of 40" in shown
+    assert "oncall (required) 52% 36% to 68% 21 of 40" in shown
     assert "oncall (required): south 25%" in shown
     for format in ("html", "markdown"):
         assert "5 of 20" in cli("report", "--format", format).out

@@ -90,6 +90,16 @@ def test_a_restored_conversation_is_the_same_record_and_needs_no_judge(machine, 
     assert len(server.calls) == calls
 
 
+def test_restoring_its_own_state_adds_nothing_after_a_turn_was_read_twice(interview):
+    chat = Conversation(interview, "c")
+    chat.add("user", "For instance, in May.", turn=1)
+    chat.grade()
+    chat.add("system", "Begin.", turn=0)
+    chat.grade()
+    state = chat.export()
+    assert Conversation.restore(state).export() == state
+
+
 def test_a_conversation_with_no_messages_can_travel(machine, interview):
     with machine():
         state = Conversation(interview, "c", metadata={"team": "north"}).export()

@@ -59,7 +59,9 @@ def test_the_first_sample_regrades_the_same(project, server):
     assert not server.calls
 
 
-def test_a_grade_that_lacked_turns_stays_until_they_are_given(released, server):
+def test_a_grade_that_lacked_turns_stays_until_they_are_given(released, server, cli):
+    assert str(reopen("last-two").grade()) == "last-two: 0 of 100 (coverage 0 of 100). Turns 1 to 3 are missing."
+    assert "With gaps   by-tens, last-two" in cli("conversations").out
     said = ["What is your budget?", "Small.", "Fine.", "March.", "Thanks."]
     messages = [{"role": ("user", "assistant")[place % 2], "content": text} for place, text in enumerate(said)]
     server.handler = lambda call: {

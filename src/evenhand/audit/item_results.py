@@ -117,31 +117,18 @@ class ChecklistAudit(Evaluation):
                 row = {"judge": judge.judge, **plain(item)}
                 for name in ("precision", "recall", "kappa", "agreement"):
                     ends = row.pop(name) or {}
-                    row |= {
-                        name: ends.get("estimate"),
-                        f"{name}_low": ends.get("low"),
-                        f"{name}_high": ends.get("high"),
-                    }
+                    row |= {name: ends.get("estimate")} | {f"{name}_{end}": ends.get(end) for end in ("low", "high")}
                 rows.append(row)
         return rows
 
     def section(self) -> Section:
-        blocks: list[Block] = [*map(_items_table, self.judges)]
         rows = [
-            [
-                each.judge,
-                each.answered,
-                figure(each.agreement),
-                span(each.agreement),
-                figure(each.constant),
-                span(each.gain),
-            ]
+            [each.judge, each.answered, *map(figure, (each.agreement, each.constant, each.gain)), span(each.gain)]
             for each in self.judges
         ]
-        blocks.append(
-            Table("All items", ["Judge", "Cases", "Agrees", "95% interval", "Commonest", "Gain over it"], rows)
-        )
-        blocks.append(Facts([("Failed", f"{each.judge}: {each.error}") for each in self.judges if each.error]))
+        whole = Table("All items", ["Judge", "Cases", "Agrees", "Commonest", "Gain", "Its interval"], rows)
+        failures = Facts([("Failed", f"{each.judge}: {each.error}") for each in self.judges if each.error])
+        blocks: list[Block] = [*map(_items_table, self.judges), whole, failures]
         return Section("Checklist audit", self.conclusion, blocks, self.notes)
 
 

@@ -5,7 +5,7 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from os import PathLike
 from typing import Any, TypeVar
 
@@ -166,6 +166,11 @@ class Checklist:
     @property
     def out_of(self) -> int:
         return sum(self.points.values())
+
+
+@lru_cache(maxsize=16)
+def stored_checklist(text: str) -> Checklist:
+    return Checklist.from_dict(json.loads(text))
 
 
 def _without_unused(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

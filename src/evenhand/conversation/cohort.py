@@ -22,6 +22,7 @@ from evenhand.datasets.writing import flat
 from evenhand.display.sections import Facts, Listing, Section, Table
 from evenhand.results.evaluation import Evaluation, apart
 from evenhand.stats.intervals import mean_interval
+from evenhand.stats.proportions import proportion
 from evenhand.store.conversations import Conversations
 from evenhand.store.stored import StoredEvaluation
 
@@ -52,7 +53,7 @@ class ItemRate:
 
     @classmethod
     def of(cls, item: Item, covered: Sequence[bool]) -> "ItemRate":
-        rate = mean_interval(covered)
+        rate = proportion(sum(covered), len(covered))
         figures = (sum(covered), len(covered), rate.estimate, rate.low, rate.high)
         return cls(item.id, item.description, item.penalty, item.required, *figures)
 
@@ -142,6 +143,7 @@ class Grades(Evaluation):
             "Judged by": ", ".join(sorted({judge for each in self for judge in each.judges})),
             "Incomplete": " ".join([each.conclusion for each in self if not each.complete][:3]),
             "Flagged": shorten(", ".join(each.id for each in self if each.flagged), 200),
+            "With gaps": shorten(", ".join(each.id for each in self if each.complete and each.missing_turns), 200),
             "Deleted": f"{counted(self.deleted, 'conversation')} since this run, and so left out" * bool(self.deleted),
         }
         tables = [_items_table("By item", "Item", [(each.name, each) for each in self.items])]

@@ -104,7 +104,7 @@ class Grade(Described):
     unknown_turns: tuple[int, ...] = ()
     """Those that no judge has answered for."""
     missing_turns: tuple[int, ...] = ()
-    """Those that are not on record."""
+    """Those that are not on record. A complete grade has some only if a person or an earlier release gave it."""
     error: str | None = None
     metadata: Mapping[str, Any] = field(default_factory=dict, repr=False)
     turns: Sequence[Turn] = field(default=(), repr=False, compare=False)
@@ -156,7 +156,8 @@ class Grade(Described):
         verdict = {None: "", True: ", passed", False: ", not passed"}[self.passed]
         lacking = f" without {listed(self.missed_required)}" if self.missed_required else ""
         review = f", with {listed(self.flagged)} flagged for review" if self.flagged else ""
-        return f"{self.id}: {self.total} of {self.out_of} ({parts}){verdict}{lacking}{review}."
+        gaps = f" {_turns_are(self.missing_turns, 'missing')}" if self.missing_turns else ""
+        return f"{self.id}: {self.total} of {self.out_of} ({parts}){verdict}{lacking}{review}.{gaps}"
 
     def __str__(self) -> str:
         return self.conclusion
@@ -239,6 +240,7 @@ def grade_from(record: Record, checklist: Checklist, stored: Mapping[str, Any]) 
         stored.get("reasons", {}),
         stored.get("revision"),
         stored.get("issued"),
+        missing_turns=tuple(gap for gap in record.gaps() if gap < stored["last_turn"]),
         metadata=record.metadata,
     )
 
@@ -253,15 +255,14 @@ def unissued(standing: Standing, cause: str = "", turns: int = 0) -> Grade:
     grade = grade_from(record, standing.checklist, standing.tally() | {"reasons": standing.reasons()})
     last = record.turns[-1].turn
     to_come = range(last + 1, last + 1 + turns - len(record.turns) - len(standing.gaps))
-    missing = (*standing.gaps, *to_come) if "gaps" in unknown or len(record.turns) < turns else ()
+    missing, short = (*standing.gaps, *to_come), len(record.turns) < turns
     unread = tuple(int(scope) for scope in unknown if scope.isdigit())
-    lacking = [_turns_are(each, what) for each, what in ((missing, "missing"), (unread, "unknown")) if each]
-    if unknown or missing:
+    lacking = [f"Not judged: {', '.join(unjudged)}."] * bool(unjudged)
+    if unknown or short:
         judged = {name: grade.dimensions[name] for name in standing.checklist.judged}
         grade = replace(grade, dimensions=dict.fromkeys(grade.dimensions) | judged)
-        lacking = lacking or ["The transcript is not graded."]
-    elif unjudged:
-        lacking = [f"Not judged: {', '.join(unjudged)}."]
+        named = [_turns_are(each, what) for each, what in ((missing, "missing"), (unread, "unknown")) if each]
+        lacking = named or ["The transcript is not graded."]
     error = " ".join([*lacking, cause]).strip() if lacking else None
     return replace(grade, unknown_turns=unread, missing_turns=missing, error=error)
 

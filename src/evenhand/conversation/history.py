@@ -1,13 +1,11 @@
 """Looking at a stored conversation, and deleting it. Neither needs a judge."""
 
-import json
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Any
 
-from evenhand.checklists.checklist import Checklist
+from evenhand.checklists.checklist import Checklist, stored_checklist
 from evenhand.config.settings import Settings, load_settings
 from evenhand.conversation.grades import Award, Grade, grade_from, unissued
 from evenhand.conversation.standing import Standing, basis_of, last_method, latest
@@ -92,12 +90,7 @@ def owner_of(id: str) -> str:
 
 
 def checklist_of(store: Conversations, fingerprint: str) -> Checklist:
-    return parsed_checklist(store.checklist(fingerprint))
-
-
-@lru_cache(maxsize=16)
-def parsed_checklist(text: str) -> Checklist:
-    return Checklist.from_dict(json.loads(text))
+    return stored_checklist(store.checklist(fingerprint))
 
 
 @checked

@@ -3,13 +3,11 @@
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice, pairwise
 from typing import Any, Literal
 
 from evenhand.checklists.checklist import Checklist, Item, digest
 from evenhand.checklists.tally import coverage_score
 from evenhand.conversation.questions import DimensionTask, Retraction, TurnTask, WholeTask, context_for
-from evenhand.core.messages import MAX_MESSAGES
 from evenhand.metrics.items import LONGEST_REASON, Findings, Task
 from evenhand.store.conversation_record import NO_REASON, Answers, Fact, Record, Turn
 
@@ -41,9 +39,7 @@ class Standing:
 
     @cached_property
     def gaps(self) -> tuple[int, ...]:
-        """The turns that are not on record, though a later one is. A conversation starts from 0 or 1."""
-        numbers = pairwise([0, *(turn.turn for turn in self.record.turns)])
-        return tuple(islice((gap for one, other in numbers for gap in range(one + 1, other)), MAX_MESSAGES))
+        return self.record.gaps()
 
     @cached_property
     def whole(self) -> bool:
@@ -141,6 +137,9 @@ class Standing:
         return [
             str(turn) for turn in said if open_in(turn, str(turn)) or (turn > reviewed and self._watched(facts, turn))
         ]
+
+    def complete(self) -> bool:
+        return not self.unjudged() and not self.unknown()
 
     def judgment_key(self, name: str) -> str:
         """Corrections are left out: putting one item right must not roll the dice again on the rest."""

@@ -1,18 +1,20 @@
 """A conversation's record as plain data, and how a copy that comes back joins the record that is here. No I/O."""
 
 import json
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
+from functools import cache
 from math import inf
 from typing import Any
 
 from pydantic import TypeAdapter
 
-from evenhand.checklists.checklist import Checklist, digest
+from evenhand.checklists.checklist import digest, stored_checklist
 from evenhand.conversation.grades import FACT_LISTS, grade_from
 from evenhand.conversation.standing import Standing, basis_of
 from evenhand.core.errors import InputError
-from evenhand.store.conversation_record import NO_REASON, Record, Turn, differs
+from evenhand.store.conversation_record import NO_REASON, Fact, Record, Turn, differs
 
 FORMAT, VERSION = "evenhand-conversation", 1
 _UNCHANGED = "Nothing was changed."
@@ -40,7 +42,7 @@ class State:
                 )
             if given.pop("checksum") != _checksum(given):
                 raise ValueError("its checksum does not match")
-            state = TypeAdapter(cls).validate_python(given)
+            state = _adapter().validate_python(given)
             state._check()
         except InputError as error:
             raise InputError(f"{error} {_UNCHANGED}") from None
@@ -51,12 +53,17 @@ class State:
 
     def _check(self) -> None:
         """Raise if a part refers to one that is not there."""
-        checklists = {key: Checklist.from_dict(json.loads(text)) for key, text in self.checklists.items()}
+        checklists = {key: stored_checklist(text) for key, text in self.checklists.items()}
         if any(key != each.stored[0] for key, each in checklists.items()):
             raise ValueError("a checklist does not match its fingerprint")
         Standing(self.record, checklists[self.record.checklist or ""]).facts()
         for grade in self.record.grades:
             grade_from(self.record, checklists[grade["checklist"]], grade)
+
+
+@cache
+def _adapter() -> TypeAdapter[State]:
+    return TypeAdapter(State)
 
 
 def _checksum(data: Mapping[str, Any]) -> str:
@@ -75,15 +82,7 @@ def merged(ours: Record, theirs: Record) -> Record:
     record.answered, record.reasons, record.facts, record.grades = {}, {}, [*ours.facts], [*ours.grades]
     kept = _join_answers(record, ours, theirs)
     _join_judgments(record, ours, theirs)
-
-    known = {fact: place for place, fact in enumerate(ours.facts)}
-    hits = {key: place for place, fact in enumerate(ours.facts) if fact.judge and (key := (fact.scope, fact.question))}
-    places = []
-    for fact in theirs.facts:
-        key = fact.scope, fact.question
-        place = known.get(fact, hits.get(key) if fact.judge and key in kept else None)
-        places.append(len(record.facts) if place is None else place)
-        record.facts += [fact] * (place is None)
+    places = _join_facts(record, theirs, kept)
     for grade in theirs.grades:
         moved = grade | {key: [places[place] for place in grade[key]] for key in FACT_LISTS if key in grade}
         if (basis := basis_of(moved)) not in (each["basis"] for each in record.grades):
@@ -114,6 +113,25 @@ def _join_answers(record: Record, ours: Record, theirs: Record) -> set[tuple[str
                 elif yes and not said[question]:  # Earlier releases kept no reason, and only one rules out a hit.
                     record.reasons.setdefault(scope, {}).setdefault(question, NO_REASON)
     return kept
+
+
+def _join_facts(record: Record, theirs: Record, kept: set[tuple[str, str]]) -> list[int]:
+    """Add to our log, which keeps its order because grades point into it. Return where each of theirs now is."""
+    known = defaultdict[Fact, list[int]](list)  # A turn that is read again can give the very same fact again.
+    for place, fact in enumerate(record.facts):
+        known[fact].append(place)
+    hits = {(fact.scope, fact.question): place for place, fact in enumerate(record.facts) if fact.judge}
+    places = []
+    for fact in theirs.facts:
+        key = fact.scope, fact.question
+        if known[fact]:
+            places.append(known[fact].pop(0))
+        elif fact.judge and key in kept and key in hits:  # At the end of the log, it would supersede ours.
+            places.append(hits[key])
+        else:
+            places.append(len(record.facts))
+            record.facts.append(fact)
+    return places
 
 
 def _join_judgments(record: Record, ours: Record, theirs: Record) -> None:

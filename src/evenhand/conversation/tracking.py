@@ -9,11 +9,11 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from evenhand.checklists.checklist import Checklist
+from evenhand.checklists.checklist import Checklist, stored_checklist
 from evenhand.checklists.quotes import find_quote
 from evenhand.conversation.asking import TaskQuestion, checklist_judge
 from evenhand.conversation.grades import Grade, grade_from, unissued
-from evenhand.conversation.history import checklist_of, forget_replies, not_on_record, owner_of, parsed_checklist
+from evenhand.conversation.history import checklist_of, forget_replies, not_on_record, owner_of
 from evenhand.conversation.standing import METHODS, Method, Query, Standing, basis_of, last_method
 from evenhand.conversation.state import State, merged
 from evenhand.core.arguments import checked
@@ -110,13 +110,12 @@ class Conversation:
             if len(record.turns) < turns:
                 return unissued(standing, turns=turns)
             with suppress(Overtaken):
-                return await self._issued(standing) or await self._issue(standing, await self._complete(standing))
+                return await self._graded(standing, ask=True)
 
     async def atally(self) -> Grade:
         """Like `grade`, but it never calls a judge: whatever the record lacks leaves the grade incomplete."""
         record = await self._open(None)
-        standing = Standing(record, self.checklist, last_method(record))
-        return await self._issued(standing) or await self._issue(standing)
+        return await self._graded(Standing(record, self.checklist, last_method(record)), ask=False)
 
     @checked
     async def acorrect(
@@ -169,7 +168,7 @@ class Conversation:
         given = State.read(state)
         record, store = given.record, current_run().conversations(given.record.id)
         if not record.turns:  # Nothing is on record until there is a message.
-            last_used = parsed_checklist(given.checklists[record.checklist or ""])
+            last_used = stored_checklist(given.checklists[record.checklist or ""])
             return Conversation(checklist or last_used, record.id, judge, metadata=record.metadata)
         record = await store.merge(record.id, given.checklists, lambda ours: merged(ours, given.record))
         return Conversation(checklist or checklist_of(store, record.checklist or ""), record.id, judge)
@@ -214,16 +213,13 @@ class Conversation:
         if record.metadata | self._metadata != record.metadata:
             record.metadata = await self._store.describe(self.id, self._metadata)
 
-    async def _complete(self, standing: Standing) -> str:
-        """Ask for whatever the grade lacks, and return the first failure."""
+    async def _ask_the_rest(self, standing: Standing) -> str:
+        """Return the first failure."""
         first = standing.record.turns[0].turn
-        queries = standing.coverage_queries() if standing.unknown() or standing.unjudged() else ()
-        found = [await self._answer(standing, query, first) for query in queries]
+        found = [await self._answer(standing, query, first) for query in standing.coverage_queries()]
         # A judged dimension is handed only coverage that is complete.
         if not any(each.error for each in found) or not standing.unknown():
-            found = (
-                await together(self._answer(standing, query, first) for query in standing.dimension_queries()) + found
-            )
+            found = await together(self._answer(standing, query, first) for query in standing.dimension_queries())
         return next((each.error for each in found if each.error), "")
 
     async def _answer(self, standing: Standing, query: Query, first: int) -> Findings:
@@ -237,22 +233,20 @@ class Conversation:
             raise
         return found
 
-    async def _issued(self, standing: Standing) -> Grade | None:
-        record = standing.record
-        basis = record.grades and basis_of(standing.tally())
-        if (stored := next((grade for grade in record.grades if grade["basis"] == basis), None)) is None:
-            return None
-        if record.checklist != stored["checklist"]:
-            await self._store.extend(self.id, self.checklist.stored, [])
+    async def _graded(self, standing: Standing, *, ask: bool) -> Grade:
+        """The grade that was issued for just this record, or else a new one. Only a complete grade is issued."""
+        record, tally = standing.record, standing.tally()
+        basis = basis_of(tally)
+        stored = next((grade for grade in record.grades if grade["basis"] == basis), None)
+        if stored is None and not standing.complete():
+            cause = await self._ask_the_rest(standing) if ask else ""
+            if not standing.complete():
+                return unissued(standing, cause)
+            tally = standing.tally()
+        if stored is None or record.checklist != tally["checklist"]:
+            grade = tally | {"reasons": standing.reasons()}
+            stored = await self._store.issue(self.id, self.checklist.stored, basis_of(tally), grade)
         return grade_from(record, self.checklist, stored)
-
-    async def _issue(self, standing: Standing, cause: str = "") -> Grade:
-        """Only a complete grade is issued."""
-        if standing.unknown() or standing.unjudged():
-            return unissued(standing, cause)
-        tally = standing.tally() | {"reasons": standing.reasons()}
-        stored = await self._store.issue(self.id, self.checklist.stored, basis_of(tally), tally)
-        return grade_from(standing.record, self.checklist, stored)
 
     def _check_correction(self, name: str, given: bool | float) -> None:
         items, judged = self.checklist.questions, self.checklist.judged

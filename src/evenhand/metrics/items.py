@@ -150,7 +150,8 @@ class Task(ABC):
         covered, quote = flag_in(given.get("covered")), as_text(given.get("quote") or "")
         reason = "" if covered else well_formed(shorten(reason_in(given), LONGEST_REASON))
         texts = self.quotable if quote else {}
-        for turn in sorted(texts, key=lambda turn: turn != given.get("turn")):
+        named_first = sorted(texts, key=lambda turn: turn != given.get("turn"))
+        for turn in named_first if covered else named_first[:1]:
             if words := find_quote(quote, texts[turn]):
                 later = (each for each in texts if each == given.get("taken_back") and (each or 0) > (turn or 0))
                 return Answer(covered, words, reason, turn, next(later, None) if covered else None)

@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
 from evenhand.core.errors import InputError
+from evenhand.core.messages import MAX_MESSAGES
 
 
 def now(timespec: str = "seconds") -> str:
@@ -88,6 +90,11 @@ class Record:
     metadata: dict[str, Any] = field(default_factory=dict)
     changed: str = ""
     """When the checklist or the metadata last did."""
+
+    def gaps(self) -> tuple[int, ...]:
+        """The turns that are not on record, though a later one is. A conversation starts from 0 or 1."""
+        numbers = pairwise([0, *(turn.turn for turn in self.turns)])
+        return tuple(islice((gap for one, other in numbers for gap in range(one + 1, other)), MAX_MESSAGES))
 
     def says_yes(self, scope: str, question: str) -> bool:
         """Whether a judge's fact still stands. It lapses if its turn is read again, with more of what came before."""
