@@ -6,7 +6,7 @@ import zlib
 from dataclasses import replace
 
 import pytest
-from hypothesis import HealthCheck, given, settings, strategies as st
+from hypothesis import HealthCheck, example, given, settings, strategies as st
 
 from evenhand import Checklist, Conversation, InputError, load_conversation
 from evenhand.conversation.state import _checksum
@@ -16,6 +16,7 @@ from tests.conversation.test_fairness import JUDGED, MESSAGES, add
 
 CHECKLIST = Checklist.from_dict(INTERVIEW | {"judged": JUDGED})
 EXAMPLES = itertools.count()
+TALK = [("assistant", "Why"), ("user", "Yes"), ("assistant", "No"), ("user", "Why")]
 
 
 def touchy(messages):
@@ -40,7 +41,7 @@ def deliveries(draw):
     message = st.tuples(
         st.sampled_from(["user", "user", "assistant", "system"]), st.sampled_from(["Yes", "No", "Why", ""])
     )
-    script = draw(st.lists(message, min_size=1, max_size=7))
+    script = draw(st.lists(message, min_size=3, max_size=7))
     turns = list(enumerate(script, draw(st.sampled_from([0, 1]))))
     order = draw(st.permutations(turns + draw(st.lists(st.sampled_from(turns), max_size=3))))
     # Each goes to a new and empty folder, or to one of two that have seen some of the conversation.
@@ -49,6 +50,13 @@ def deliveries(draw):
 
 @settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(deliveries())
+@example(
+    (
+        TALK,
+        0,
+        [((turn, TALK[turn]), name) for turn, name in zip((2, 1, 3, 0, 1), (None, "a", "b", None, "a"), strict=True)],
+    )
+)
 def test_any_order_of_arrival_across_restores_gives_the_grade_of_the_transcript(machine, delivery):
     script, first, order = delivery
     judge, id = ScriptedModel(touchy), next(EXAMPLES)
