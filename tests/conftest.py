@@ -10,9 +10,8 @@ from hypothesis import settings
 
 from benchmarks.common import DATA
 from evenhand.cli.app import main
-from evenhand.config.settings import load_settings
 from evenhand.core.errors import EvenhandWarning
-from evenhand.gateway import Run
+from evenhand.gateway import current
 from tests.support.server import Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
@@ -53,17 +52,11 @@ def project(tmp_path, monkeypatch, _server):
     monkeypatch.setattr("evenhand.gateway.sending.FIRST_WAIT", 0.01)
     monkeypatch.chdir(tmp_path)
     _server.reset()
-    opened = []
-
-    def open_on_first_use():
-        if not opened:
-            opened.append(Run(load_settings()))
-        return opened[0]
-
-    monkeypatch.setattr("evenhand.core.host.run_openers", [open_on_first_use])
+    monkeypatch.setattr("evenhand.core.host.run_openers", [])
+    monkeypatch.setattr(current, "_process_run", None)
     yield tmp_path
-    for run in opened:
-        run.close()
+    if current._process_run:
+        current._process_run.close()
 
 
 @pytest.fixture
