@@ -69,7 +69,7 @@ async def _fetch(run: Run, queues: list["_Queue"]) -> None:
     for queue in queues:
         admit(queue.provider)
     worst = total_cost([await queue.plan() for queue in queues]) or 0.0
-    if run.budget and not await run.budget.hold(worst, DAY):
+    if run.budget and await run.budget.hold([worst], DAY) is None:
         raise JudgeError(
             f"The batch could cost up to {dollars(worst)}, and all of that must fit in the budget of "
             f"{dollars(run.settings.budget)}. Raise the budget, or lower max_output_tokens."

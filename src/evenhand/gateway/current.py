@@ -1,19 +1,23 @@
 """Which run a call belongs to."""
 
+import asyncio
 import atexit
+import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from evenhand.config.settings import load_settings
 from evenhand.core import host
 from evenhand.core.arguments import checked
-from evenhand.gateway.runs import Run
+from evenhand.core.carrying import carried, carry_runs, run_finders
+from evenhand.core.errors import JudgeError
+from evenhand.gateway.outer import exported
+from evenhand.gateway.runs import Run, joined
 
-_current: ContextVar[Run | None] = ContextVar("evenhand_run", default=None)
-_main_thread_runs: list[Run] = []
+_whole_program_runs: list[Run] = []
+"""Open on the main thread and outside any task, so that all else in the process works for them."""
 _process_run: Run | None = None
 _opening = threading.RLock()
 
@@ -21,8 +25,14 @@ _opening = threading.RLock()
 def current_run() -> Run:
     global _process_run
     with _opening:
+        left = carried.get()
+        if isinstance(left, Run) and left.ended and (left.budget or left.settings.offline or left.dry_run):
+            raise JudgeError(
+                "This thread or task was started inside a run that has ended, so that run's limits cannot be kept. "
+                "Wait for it inside the block, or give it an evenhand.run() of its own."
+            )
         if found := _surrounding_run():
-            return found.in_this_process()
+            return found
         if _process_run is None:
             _process_run = Run(load_settings())
             atexit.register(_process_run.close)
@@ -32,46 +42,52 @@ def current_run() -> Run:
 def open_run() -> Run | None:
     """The current run, unless one would have to be opened for it."""
     with _opening:
-        found = _surrounding_run() or _process_run
-        return found and found.in_this_process()
+        return _surrounding_run() or (_process_run and _process_run.in_this_process())
 
 
 def _surrounding_run() -> Run | None:
-    if found := _current.get():
-        return found
-    # New threads start with an empty context. A pool inside `with run(budget=...)` must not escape the budget.
-    if _main_thread_runs and threading.current_thread() is not threading.main_thread():
-        return _main_thread_runs[-1]
-    return host.run_openers[-1]() if host.run_openers else None
+    """The command, test suite or explicit run that we are in. The implicit run of a process is not one."""
+    with _opening:
+        found: Run | bytes | None = carried.get()
+        if isinstance(found, bytes):
+            return joined(found)
+        if found is None or found.ended:
+            if _whole_program_runs and threading.current_thread() is not threading.main_thread():
+                found = _whole_program_runs[-1]  # For a thread that is older than the run.
+            else:
+                found = host.run_openers[-1]() if host.run_openers else None
+        return found and found.in_this_process()
 
 
 @contextmanager
 def pinned(opened: Run) -> Iterator[None]:
-    token = _current.set(opened)
+    token = carried.set(opened)
     try:
         yield
     finally:
-        _current.reset(token)
+        carried.reset(token)
 
 
 @contextmanager
 def entered(opened: Run, ray: str | None = None) -> Iterator[Run]:
     """Make a run the current one, and close it afterwards."""
-    if threading.current_thread() is threading.main_thread():
-        _main_thread_runs.append(opened)
     status = "failed"
     try:
+        with _opening:
+            carry_runs()
         if ray and not opened.dry_run:
             opened.spread_over_ray(None if ray == "local" else ray)
-        with pinned(opened):
+        with pinned(opened), ExitStack() as stack:
+            if threading.current_thread() is threading.main_thread() and not _in_task():
+                _whole_program_runs.append(opened)
+                stack.callback(_whole_program_runs.remove, opened)
+                stack.enter_context(exported(opened.lineage))
             yield opened
         status = "done"
     except KeyboardInterrupt:
         status = "interrupted"
         raise
     finally:
-        if opened in _main_thread_runs:
-            _main_thread_runs.remove(opened)
         opened.close(status)
 
 
@@ -80,15 +96,35 @@ def entered(opened: Run, ray: str | None = None) -> Iterator[Run]:
 def run(
     budget: float | None = None, *, profile: str | None = None, ray: str | None = None, **settings: Any
 ) -> Iterator[Run]:
-    """Open a separate run, with a budget and a record of its own. Any setting can be given.
+    """Open a run with a record of its own. Any setting can be given. The budgets of the runs around it still hold.
 
     `ray` is the address of a Ray cluster to spread the calls over, or "local" to start one.
     """
-    with _opening:
-        outer = _surrounding_run()
+    outer = _surrounding_run()
     # Offline, or inside an estimate, nothing may be sent, whatever runs the code opens.
     if outer and outer.settings.offline:
         settings = {"offline": True} | settings
-    opened = Run(load_settings(profile, budget=budget, **settings), estimate=outer.estimate if outer else None)
-    with entered(opened, ray):
+    own = load_settings(profile, budget=budget, **settings)
+    if outer:
+        own = own.model_copy(update={"prices": outer.settings.prices | own.prices})
+    with entered(Run(own, estimate=outer and outer.estimate, outer=outer and outer.lineage), ray) as opened:
         yield opened
+
+
+def _in_task() -> bool:
+    try:
+        return asyncio.current_task() is not None
+    except RuntimeError:
+        return False
+
+
+def _after_fork() -> None:
+    global _opening
+    _opening = threading.RLock()  # Another thread may have held it.
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+run_finders.append(_surrounding_run)
+if host.run_openers:
+    carry_runs()

@@ -4,7 +4,7 @@ import asyncio
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import TypeVar
@@ -21,7 +21,10 @@ FLUSH_SECONDS = 0.5
 
 
 class Journal:
-    def __init__(self, runs: Runs, info: RunInfo) -> None:
+    """Spending is also booked to the `outer` journals, of the runs around this one."""
+
+    def __init__(self, runs: Runs, info: RunInfo, outer: Sequence["Journal"] = ()) -> None:
+        self._outer = outer
         self.runs = runs
         self.info = info
         self._lock = threading.Lock()
@@ -39,14 +42,44 @@ class Journal:
 
     def book(self, account: Account, **amounts: float) -> None:
         """Add to fields of `Usage`."""
+        for journal in (*self._outer, self):
+            journal._add(account, amounts)
+        self._flush_if_due()
+
+    def whole_usage(self) -> Usage:
+        """With what other processes and inner runs have booked to this run."""
+        with self._lock:
+            if self._last_write:
+                self._last_write.result()
+            whole = sum((*self.runs.spending(self.info.id).values(), *self._spending.values()), Usage())
+            # Its own sum where it can, because another order of adding would round differently.
+            return self.usage if (whole.calls, whole.cached) == (self.usage.calls, self.usage.cached) else whole
+
+    def flush(self) -> list[Future[None]]:
+        """The futures are done when all so far is on disk. Its own write is last, which makes it the last run."""
+        return [write for journal in (*self._outer, self) if (write := journal._write())]
+
+    def wait(self) -> None:
+        """Until all so far is on disk. On the event loop, await `saved`."""
+        for write in self.flush():
+            write.result()
+
+    async def saved(self) -> None:
+        for write in self.flush():
+            await asyncio.wrap_future(write)
+
+    async def keep_up(self) -> None:
+        """Wait for the write that is under way. Results that came faster than the disk would pile up in memory."""
+        if (write := self._last_write) and not write.done():
+            await asyncio.wrap_future(write)
+
+    def _add(self, account: Account, amounts: Mapping[str, float]) -> None:
         with self._lock:
             for usage in (self.usage, self._spending[account]):
                 for name, amount in amounts.items():
                     setattr(usage, name, getattr(usage, name) + amount)
-        self._flush_if_due()
 
-    def flush(self) -> Future[None] | None:
-        """The future is done when all so far is on disk. There is none while there is nothing to store."""
+    def _write(self) -> Future[None] | None:
         with self._lock:
             if self._last_write and self._last_write.done():
                 self._last_write.result()  # A full disk must not pass in silence.
@@ -55,20 +88,6 @@ class Journal:
                 self._additions, self._spending = Additions(), defaultdict(Usage)
             self._flushed = time.monotonic()
             return self._last_write
-
-    def wait(self) -> None:
-        """Until all so far is on disk. On the event loop, await `saved`."""
-        if write := self.flush():
-            write.result()
-
-    async def saved(self) -> None:
-        if write := self.flush():
-            await asyncio.wrap_future(write)
-
-    async def keep_up(self) -> None:
-        """Wait for the write that is under way. Results that came faster than the disk would pile up in memory."""
-        if (write := self._last_write) and not write.done():
-            await asyncio.wrap_future(write)
 
     def _flush_if_due(self) -> None:
         if self._additions.count >= FLUSH_ROWS or time.monotonic() - self._flushed > FLUSH_SECONDS:

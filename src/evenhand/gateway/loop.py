@@ -8,6 +8,7 @@ import asyncio
 import atexit
 import os
 import threading
+from collections import defaultdict
 from collections.abc import Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
@@ -18,11 +19,11 @@ from evenhand.providers.hosted import close_clients
 T = TypeVar("T")
 
 _loops: dict[int, asyncio.AbstractEventLoop] = {}  # By process: a forked child has no thread to run its parent's.
-_starting = threading.Lock()
+_starting: defaultdict[int, threading.Lock] = defaultdict(threading.Lock)
 
 
 def submit(work: Coroutine[Any, Any, T]) -> Future[T]:
-    with _starting:
+    with _starting[os.getpid()]:
         if os.getpid() not in _loops:
             loop = _loops[os.getpid()] = asyncio.new_event_loop()
             threading.Thread(target=loop.run_forever, name="evenhand-loop", daemon=True).start()

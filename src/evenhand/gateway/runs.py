@@ -2,12 +2,14 @@
 
 import asyncio
 import os
+import pickle
 import secrets
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -23,6 +25,7 @@ from evenhand.gateway import loop
 from evenhand.gateway.budget import Budget
 from evenhand.gateway.estimate import Estimate
 from evenhand.gateway.journal import Journal, Recording
+from evenhand.gateway.outer import Outer, inherited
 from evenhand.gateway.throttle import Throttle
 from evenhand.store.cache import Cache
 from evenhand.store.conversations import Conversations
@@ -32,6 +35,7 @@ from evenhand.store.records import RunInfo, Runs, open_records
 Transport = Callable[[Provider, Request], Awaitable[Reply]]
 
 GRACE_SECONDS = 15  # How long a run that is ending waits for replies that it has already paid for.
+MOST_JOINED = 16  # A pool's worker may serve one run after another.
 
 
 @dataclass(slots=True)
@@ -59,6 +63,7 @@ def new_run_id() -> str:
 class Run:
     """Processes that give the same `id` share the budget and the record.
 
+    `outer` lists the runs around it, innermost first. By default they are those that the program was started in.
     A dry run sends nothing and records nothing: requests are counted in `estimate`, and come back `Planned`.
     With `fail_fast`, a provider that cannot be used stops all calls, not only its own.
     """
@@ -72,13 +77,19 @@ class Run:
         id: str | None = None,
         estimate: Estimate | None = None,
         fail_fast: bool = False,
+        outer: tuple[Outer, ...] | None = None,
     ) -> None:
         self.settings = settings
         self.id = id or new_run_id()
         self.pid = os.getpid()
-        self._in_child: Run | None = None
+        self.ended = False
+        self._owns_id = id is None
+        self._final_usage: Usage | None = None
         self._rehearsal: Conversations | None = None
         self.info = RunInfo(self.id, kind, title, time.time(), settings.budget, settings.min_coverage)
+        self.outer = tuple(each for each in (inherited() if outer is None else outer) if each.info.id != self.id)
+        self.saves_at_once = bool(self.outer)
+        """Another run or process reads its spending from the records."""
         self.estimate = estimate
         self.fail_fast = fail_fast
         self.prefetched: dict[str, Answered[None] | Unscored] | None = None
@@ -97,17 +108,36 @@ class Run:
         """Judges made from names, kept so that they remember what their endpoint accepts."""
 
         with ExitStack() as stack:
-            self.records = stack.enter_context(closing(open_records(settings.records_dir)))
+            folders = {each.records_dir for each in self.lineage}
+            records = {folder: stack.enter_context(closing(open_records(folder))) for folder in folders}
             self.cache: Cache | None = None
             if settings.cache_enabled:
                 self.cache = stack.enter_context(closing(Cache(settings.cache_dir, settings.cache_ttl)))
             self._open = stack.pop_all()
-        self.journal = Journal(Runs(self.records), self.info)
-        self.budget = None if settings.budget is None else Budget(Ledger(self.records, self.id, settings.budget))
+        self.records = records[settings.records_dir]
+        around = [Journal(Runs(records[folder]), info) for info, folder in self.outer]
+        self.journal = Journal(Runs(self.records), self.info, around)
+        ledgers = [
+            Ledger(records[folder], info.id, info.budget) for info, folder in self.lineage if info.budget is not None
+        ]
+        self.budget = Budget(ledgers) if ledgers else None
+
+    @property
+    def lineage(self) -> tuple[Outer, ...]:
+        """The `outer` of a run inside this one."""
+        return (Outer(self.info, self.settings.records_dir), *self.outer)
 
     @property
     def usage(self) -> Usage:
-        return self.journal.usage
+        """With that of its child processes and of the runs inside it. One worker of several has only its own."""
+        if self._final_usage is not None:
+            return self._final_usage
+        return self.journal.whole_usage() if self._owns_id and self.pid == os.getpid() else self.journal.usage
+
+    @cached_property
+    def ticket(self) -> bytes:
+        """What a child process needs to join this run."""
+        return pickle.dumps((self.settings, self.info, self.outer, self.dry_run))
 
     @property
     def dry_run(self) -> bool:
@@ -115,12 +145,7 @@ class Run:
 
     def in_this_process(self) -> "Run":
         """A forked child cannot use its parent's threads and connections, but it keeps to the same budget."""
-        if self.pid == os.getpid():
-            return self
-        self._in_child = self._in_child or Run(
-            self.settings, self.info.kind, self.info.title, id=self.id, estimate=self.estimate
-        )
-        return self._in_child.in_this_process()
+        return self if self.pid == os.getpid() else joined(self.ticket)
 
     def record(self, kind: str, *, shared: bool = False) -> Recording:
         """Start an evaluation. A run has one `shared` evaluation of each kind, which all its processes add to."""
@@ -157,7 +182,7 @@ class Run:
 
     def close(self, status: str | None = "done") -> None:
         """End this process's part. A status of None leaves the ending to another process of the run."""
-        if self.pid != os.getpid():
+        if self.pid != os.getpid() or self.ended:
             return
         self.stopped = self.stopped or "The run has ended."
         try:
@@ -166,6 +191,25 @@ class Run:
                 time.sleep(0.02)
         finally:  # A second Ctrl-C ends the wait, not the record.
             with self._open:
+                self._final_usage, self.ended = self.journal.usage, True
                 self.journal.wait()
+                if self._owns_id:
+                    self._final_usage = self.journal.whole_usage()
                 if status and not self.dry_run:
                     Runs(self.records).finish(self.id, status)
+
+
+_joined: defaultdict[int, dict[bytes, Run]] = defaultdict(dict)  # By process, the most recently used last.
+
+
+def joined(ticket: bytes) -> Run:
+    """This process's part in a run that another process opened."""
+    runs = _joined[os.getpid()]
+    if (run := runs.pop(ticket, None)) is None:
+        settings, info, outer, dry = pickle.loads(ticket)
+        run = Run(settings, info.kind, info.title, id=info.id, estimate=Estimate() if dry else None, outer=outer)
+        run.ticket, run.saves_at_once = ticket, True
+    runs[ticket] = run
+    if len(runs) > MOST_JOINED:
+        runs.pop(next(iter(runs))).close(None)
+    return run

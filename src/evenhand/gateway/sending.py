@@ -76,6 +76,8 @@ class Call:
         finally:
             if self.run.flights.get(self.key) is self.flight:
                 del self.run.flights[self.key]
+            if self.run.saves_at_once:
+                await self.run.journal.saved()
 
     async def _persist(self) -> Reply:
         """At most `max_retries` + 1 attempts can cost money, which is what an estimate's upper bound rests on."""
@@ -124,7 +126,7 @@ class Call:
         budget = self.run.budget
         if budget is None or not worst:
             return await self._exchange(worst)
-        if not await budget.hold(worst, self.run.settings.timeout + 5):
+        if await budget.hold([worst], self.run.settings.timeout + 5) is None:
             raise _NotSent(budget.refused)
         before = len(self.costs)
         try:

@@ -10,8 +10,11 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 from evenhand.core.errors import StoreError
+from evenhand.store.disks import on_network_disk
+from evenhand.store.forking import ForkGuard
 
 T = TypeVar("T")
 Change = Callable[[sqlite3.Connection], T]
@@ -23,6 +26,10 @@ LOCK_WAIT = 60.0
 GITIGNORE = "evenhand-*.sqlite3*\n/.gitignore\n"
 
 
+_writable: WeakSet["Database"] = WeakSet()
+_no_fork = ForkGuard(before_fork=lambda: [database._disconnect() for database in _writable])
+
+
 class Damaged(StoreError):
     pass
 
@@ -32,19 +39,23 @@ class Database:
 
     def __init__(self, path: Path, migrations: Sequence[Migration]) -> None:
         self.path = path
+        self._connections: dict[str, sqlite3.Connection] = {}
         with self._explained():
             path.parent.mkdir(parents=True, exist_ok=True)
             with suppress(FileExistsError), (path.parent / ".gitignore").open("x") as file:
                 file.write(GITIGNORE)
             with closing(self._connect()) as connection:
+                if on_network_disk(path.parent):  # WAL mode needs memory that all the file's users share.
+                    _set_journal(connection, "DELETE")
+                elif self._version(connection, migrations) < len(migrations):
+                    _set_journal(connection, "WAL")
                 self._migrate(connection, migrations)
-            self._reader, writer = self._connect(), self._connect()
+                self._connection("reader")
+            _writable.add(self)
         self._closed = False
         self._reading = threading.Lock()
         self._queue: SimpleQueue[_Job | None] = SimpleQueue()
-        self._writer: threading.Thread | None = threading.Thread(
-            target=self._serve, args=[writer], name="evenhand-store", daemon=True
-        )
+        self._writer: threading.Thread | None = threading.Thread(target=self._serve, name="evenhand-store", daemon=True)
         self._writer.start()
 
     @classmethod
@@ -56,17 +67,20 @@ class Database:
         self = cls.__new__(cls)
         self.path, self._closed, self._writer, self._reading = path, False, None, threading.Lock()
         with self._explained():
-            self._reader = self._connect_read_only() if path.exists() else self._connect("")
-            if self._version(self._reader, migrations) < len(migrations):
-                with closing(self._reader) as original:
-                    self._reader = self._connect("")
-                    original.backup(self._reader)
-                self._migrate(self._reader, migrations)
+            reader = self._connect_read_only() if path.exists() else self._connect("")
+            if self._version(reader, migrations) < len(migrations):
+                with closing(reader) as original:
+                    reader = self._connect("")
+                    original.backup(reader)
+                self._migrate(reader, migrations)
+        self._connections = {"reader": reader}
         return self
 
     def read(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         with self._explained(), self._reading:
-            return self._reader.execute(sql, parameters).fetchall()
+            if self._closed:
+                raise StoreError(f"{self.path} was closed with its run.")
+            return self._connection("reader").execute(sql, parameters).fetchall()
 
     def write(self, change: Change[T]) -> Future[T]:
         """Queue a change. It is atomic, and on disk when the future is done, even if nobody waits.
@@ -93,8 +107,17 @@ class Database:
             if self._writer:
                 self._queue.put(None)
                 self._writer.join()
-            with self._reading:
-                self._reader.close()
+            with self._explained(), self._reading:
+                self._disconnect()
+
+    def _connection(self, role: str) -> sqlite3.Connection:
+        if role not in self._connections:
+            self._connections[role] = self._connect()
+        return self._connections[role]
+
+    def _disconnect(self) -> None:
+        while self._connections:
+            self._connections.popitem()[1].close()
 
     def _connect_read_only(self) -> sqlite3.Connection:
         """A reader needs files beside the database. Where it cannot make them and none is there, nobody is writing."""
@@ -120,8 +143,6 @@ class Database:
         return found
 
     def _migrate(self, connection: sqlite3.Connection, migrations: Sequence[Migration]) -> None:
-        if self._version(connection, migrations) < len(migrations):
-            _enable_wal(connection)
         # Taking the write lock also proves, before any money is spent, that the file can be written.
         connection.execute("BEGIN IMMEDIATE")
         for number, migration in list(enumerate(migrations, start=1))[self._version(connection, migrations) :]:
@@ -129,23 +150,23 @@ class Database:
             connection.execute(f"PRAGMA user_version = {number}")
         connection.execute("COMMIT")
 
-    def _serve(self, connection: sqlite3.Connection) -> None:
-        with closing(connection):
-            while job := self._queue.get():
-                change, future = job
-                try:
-                    with self._explained(), connection:
-                        connection.execute("BEGIN IMMEDIATE")
-                        result = change(connection)
-                except Exception as error:
-                    future.set_exception(error)
-                else:
-                    future.set_result(result)
+    def _serve(self) -> None:
+        while job := self._queue.get():
+            change, future = job
+            try:
+                with self._explained(), self._connection("writer") as connection:
+                    connection.execute("BEGIN IMMEDIATE")
+                    result = change(connection)
+            except Exception as error:
+                future.set_exception(error)
+            else:
+                future.set_result(result)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
-            yield
+            with _no_fork:
+                yield
         except sqlite3.Error as error:
             if getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
                 raise Damaged(
@@ -159,12 +180,12 @@ class Database:
             ) from error
 
 
-def _enable_wal(connection: sqlite3.Connection) -> None:
+def _set_journal(connection: sqlite3.Connection, mode: str) -> None:
     """SQLite does not wait for the lock here, and several workers may be creating the file at once."""
     deadline = time.monotonic() + LOCK_WAIT
     while True:
         try:
-            connection.execute("PRAGMA journal_mode = WAL")
+            connection.execute(f"PRAGMA journal_mode = {mode}")
             return
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:

@@ -66,11 +66,12 @@ class Runs:
 
     def append(self, run: RunInfo, additions: Additions, spending: Mapping[Account, Usage]) -> Future[None]:
         """Add to a run, which any of its processes may be first to name."""
+        now = time.time()
 
         def change(connection: sqlite3.Connection) -> None:
             connection.execute(
                 "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET updated = excluded.updated",
-                (*astuple(run), time.time()),
+                (*astuple(run), now),
             )
             additions.save(connection, run.id)
             connection.executemany(

@@ -1,0 +1,58 @@
+"""Work for threads and child processes. It is here because a spawned process must be able to import it."""
+
+import asyncio
+import multiprocessing
+import threading
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
+import evenhand
+
+START_METHODS = multiprocessing.get_all_start_methods()
+IN_PROCESS = ("run", "capped run", "threads", "thread pool", "tasks")
+CHILDREN = [(kind, method) for kind in ("processes", "pool", "executor") for method in START_METHODS]
+
+
+def judge(text):
+    return evenhand.score(evenhand.Rubric("Is it polite?"), text, judge="gpt-4o").score
+
+
+def perform(plan):
+    """A plan is a text to judge, or a way to do several plans at once."""
+    if isinstance(plan, str):
+        for number in range(3):
+            judge(f"{plan} {number}")
+        return
+    way, parts = plan
+    match way:
+        case "run" | "capped run":
+            with evenhand.run(budget=0.06 if way == "capped run" else None, max_concurrency=4):
+                perform(("threads", parts))
+        case "threads":
+            _start_and_join([threading.Thread(target=perform, args=[part]) for part in parts])
+        case "thread pool":
+            with ThreadPoolExecutor(2) as pool:
+                list(pool.map(perform, parts))
+        case "tasks":
+            asyncio.run(_as_tasks(parts))
+        case "processes", method:
+            _start_and_join(
+                [multiprocessing.get_context(method).Process(target=perform, args=[part]) for part in parts]
+            )
+        case "pool", method:
+            with multiprocessing.get_context(method).Pool(1) as pool:
+                pool.map(perform, parts)
+        case "executor", method:
+            with ProcessPoolExecutor(1, multiprocessing.get_context(method)) as pool:
+                list(pool.map(perform, parts))
+
+
+def _start_and_join(workers):
+    for worker in workers:
+        worker.start()
+    for worker in workers:
+        worker.join()
+
+
+async def _as_tasks(parts):
+    loop = asyncio.get_running_loop()
+    await asyncio.gather(*(loop.run_in_executor(None, perform, part) for part in parts))
