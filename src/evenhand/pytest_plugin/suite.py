@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import ExitStack
 from os import environ as current_environ
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from evenhand.config.settings import Settings, has_settings, settings_at
 from evenhand.core.text import counted, dollars
 from evenhand.gateway import Run
 from evenhand.gateway.estimate import Estimate
+from evenhand.gateway.outer import exported
 from evenhand.pytest_plugin.selection import chosen, ignored
 from evenhand.report.stored import StoredRun
 from evenhand.scoring.checks import Checks, SuiteOutcome
@@ -32,6 +34,8 @@ class Suite:
             id=self._job.get("run", run_id),
             estimate=Estimate() if "estimate" in self._job else None,
         )
+        self._exporting = ExitStack()
+        self._exporting.enter_context(exported(self.run.lineage))
 
     def _settings(self, config: pytest.Config, environ: Mapping[str, str]) -> Settings:
         options = config.option
@@ -78,6 +82,7 @@ class Suite:
     def close(self, status: str | None = None) -> None:
         if not self._closed:
             self._closed = True
+            self._exporting.close()
             self.run.close(status)
 
     def _judged(self) -> bool:
