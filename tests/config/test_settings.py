@@ -1,9 +1,9 @@
 import pytest
 
 from evenhand import SettingsError
-from evenhand.config.prices import _published_price
+from evenhand.config.prices import listed_price
 from evenhand.config.settings import load_settings
-from evenhand.core.calls import Tokens
+from evenhand.core.calls import Listing, Tokens
 
 TABLE = "[tool.evenhand]\nbudget = 1\n[tool.evenhand.profiles.ci]\nbudget = 2\n"
 
@@ -57,7 +57,7 @@ def test_flattened_prices_agree_with_the_library_in_every_tier(vendor, model, si
     from genai_prices import Usage, calc_price
 
     usage = Usage(input_tokens=size, output_tokens=70, cache_read_tokens=300, cache_write_tokens=200)
-    price = _published_price(vendor, model, "http://127.0.0.1")
+    price = listed_price(model, Listing(vendor, "http://127.0.0.1"))
     cost = price.of(Tokens(size, 70, 300, 200))
     assert cost == pytest.approx(float(calc_price(usage, model, provider_id=vendor).total_price))
     assert cost <= price.at_most(Tokens(size, 70))

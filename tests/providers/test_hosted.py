@@ -4,6 +4,7 @@ import pytest
 
 import evenhand
 from evenhand import AnthropicJudge, GeminiJudge, OpenAIChatModel, OpenAIJudge, Rubric, SettingsError, score
+from tests.support.isolation import loopback_only  # noqa: F401
 from tests.support.server import Say, agreeable, error
 
 RUBRIC = Rubric("Is it polite?")
@@ -16,7 +17,7 @@ def test_every_vendor_gets_a_schema_and_a_cap(server, any_judge):
     assert list(call.schema["properties"]) == ["reason", "score"]
     assert call.schema["properties"]["score"]["enum"] == list(range(11))
     assert '"score"' in call.system
-    assert ("temperature" in str(call.body)) == (call.vendor == "openai")
+    assert ("temperature" in str(call.body)) == (call.vendor != "anthropic")
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,8 @@ from aiohttp import web
 
 from tests.support.server import Raw, parse
 
+QUEUE_FULL = {"code": "token_limit_exceeded", "message": "Enqueued token limit reached."}
+
 
 @dataclass
 class Job:
@@ -17,16 +19,21 @@ class Job:
     calls: dict
     created: float = field(default_factory=time.time)
     results: list | None = None
+    body: dict | None = None
+    over_the_limit: bool = False
 
 
 class BatchDesk:
-    """While `paused`, batches stay in progress. Calls for which `expires` is true are never run."""
+    """While `paused`, batches stay in progress. Calls for which `expires` is true are never run.
+
+    `queue_limit` counts requests. Azure checks a file before it can be used, and refuses too many at once.
+    """
 
     def __init__(self, server):
         self.server = server
-        self.files = {}
         for method, path, handler in [
             ("POST", "/v1/files", self._upload),
+            ("*", "/v1/files/{id}", self._file),
             ("GET", "/v1/files/{id}/content", self._openai_results),
             ("POST", "/v1/batches", self._openai_create),
             ("POST", "/v1/messages/batches", self._anthropic_create),
@@ -37,16 +44,18 @@ class BatchDesk:
             ("GET", "/{version}/batches", self._list),
             ("GET", "/{version}/batches/{id}", self._get),
         ]:
-            server.app.router.add_route(method, path, handler)
+            for prefix in ("", "/openai"):
+                server.app.router.add_route(method, prefix + path, handler)
         self.reset()
 
     def reset(self):
-        self.jobs = {}
-        self.paused = self.drops_the_answer = False
+        self.jobs, self.files, self.expiries, self.deleted, self.pending = {}, {}, [], [], set()
+        self.paused = self.drops_the_answer = self.acts_like_azure = False
+        self.queue_limit = float("inf")
         self.expires = lambda call: False
 
-    def _create(self, request, label, calls, view):
-        job = self.jobs[f"b{len(self.jobs)}"] = Job(f"b{len(self.jobs)}", label, calls)
+    def _create(self, request, label, calls, view, **more):
+        job = self.jobs[f"b{len(self.jobs)}"] = Job(f"b{len(self.jobs)}", label, calls, **more)
         if self.drops_the_answer:
             request.transport.abort()
         return web.json_response(view(job))
@@ -55,7 +64,7 @@ class BatchDesk:
         job = self.jobs.get(request.match_info["id"])
         if job is None:
             raise web.HTTPNotFound(text='{"error": {"message": "No such batch"}}', content_type="application/json")
-        if job.results is None and not self.paused:
+        if job.results is None and not self.paused and not job.over_the_limit:
             job.results = [
                 (key, None, None) if self.expires(call) else (key, *await self.server.answer(call, discount=0.5))
                 for key, call in reversed(job.calls.items())
@@ -78,17 +87,36 @@ class BatchDesk:
         form = await request.post()
         assert form["purpose"] == "batch"
         self.files[name := f"file-{len(self.files)}"] = form["file"].file.read()
-        return web.json_response({"id": name, "object": "file"})
+        self.expiries.append(form.get("expires_after[seconds]"))
+        if self.acts_like_azure:
+            self.pending.add(name)
+        return web.json_response({"id": name, "status": "pending" if self.acts_like_azure else "processed"})
+
+    async def _file(self, request):
+        name = request.match_info["id"]
+        if request.method == "DELETE":
+            self.deleted.append(name)
+        self.pending.discard(name)
+        return web.json_response({"id": name, "object": "file", "status": "processed"})
 
     async def _openai_create(self, request):
         body = await request.json()
+        if body["input_file_id"] in self.pending:
+            return web.json_response({"error": {"message": "The file is still pending."}}, status=400)
         lines = list(map(json.loads, self.files[body["input_file_id"]].splitlines()))
         assert {line["url"] for line in lines} == {body["endpoint"]}
         calls = {line["custom_id"]: parse(line["url"], line["body"]) for line in lines}
-        return self._create(request, body["metadata"], calls, self._openai_view)
+        enqueued = sum(len(job.calls) for job in self.jobs.values() if job.results is None and not job.over_the_limit)
+        over = enqueued + len(calls) > self.queue_limit
+        if over and self.acts_like_azure:
+            return web.json_response({"error": QUEUE_FULL}, status=400)
+        return self._create(request, body["metadata"], calls, self._openai_view, body=body, over_the_limit=over)
 
     def _openai_view(self, job):
         view = {"id": job.id, "created_at": int(job.created), "metadata": job.label, "status": "in_progress"}
+        view["input_file_id"] = job.body["input_file_id"]
+        if job.over_the_limit:
+            return view | {"status": "failed", "errors": {"data": [QUEUE_FULL]}}
         if job.results is None:
             return view
         return view | {"status": "completed", "output_file_id": f"out-{job.id}", "error_file_id": f"err-{job.id}"}

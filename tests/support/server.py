@@ -11,6 +11,7 @@ from aiohttp import web
 
 # Dollars per million tokens in and out, from the vendors' lists rather than from the code under test.
 PRICES = {"gpt-4o-mini": (0.15, 0.6), "gpt-4o": (2.5, 10), "claude-haiku-4-5": (1, 5), "gemini-2.5-flash": (0.3, 2.5)}
+PRICES |= {"gpt-6-luna": (0.1, 0.5), "gpt-6-sol": (2, 10), "claude-sonnet-5-6": (2, 10), "grok-4": (3, 15)}
 
 
 @dataclass
@@ -46,7 +47,10 @@ class Say:
     input_tokens: int | None = None
     output_tokens: int | None = None
     cached_tokens: int = 0
+    written_tokens: int = 0  # To the prompt cache.
     reasoning_tokens: int = 0
+    snapshot: str | None = None
+    tier: str | None = None  # flex is billed at half, and priority at double.
     delay: float = 0
     drop: bool = False  # Bill the call, then close the connection with no reply.
 
@@ -58,6 +62,7 @@ class Raw:
     status: int
     body: dict | str = ""
     headers: dict = field(default_factory=dict)
+    megabytes: int = 0  # Of filler, streamed in place of the body.
 
 
 def error(status, message="Something went wrong", retry_after=None, **details):
@@ -87,12 +92,25 @@ def agreeable(call):
     return {"reason": "It does what was asked.", "score": 8} if '"score"' in call.system else "A reply."
 
 
+def thinker(tokens, answer=agreeable):
+    """A handler for a model that thinks first, within the same cap as its answer."""
+
+    def handle(call):
+        if call.cap <= tokens + 50:
+            return Say("", "length", output_tokens=1, reasoning_tokens=call.cap - 1)
+        return Say(answer(call), reasoning_tokens=tokens)
+
+    return handle
+
+
 class Server:
     """Set `handler` to a function of a `Call`, or use `script`. `calls` and `bill` record what arrived."""
 
     def __init__(self):
         self.app = web.Application(client_max_size=1 << 28)
-        self.app.router.add_post("/{path:.*(?:chat/completions|/messages|:generateContent)}", self._chat)
+        self.app.router.add_post(
+            "/{path:.*(?:chat/completions|/messages|:generateContent|/invoke|:rawPredict)}", self._chat
+        )
         self.reset()
 
     def reset(self):
@@ -145,6 +163,8 @@ class Server:
             await asyncio.sleep(self.latency + getattr(reply, "delay", 0))
         finally:
             self.in_flight -= 1
+        if isinstance(reply, Raw) and reply.megabytes:
+            return web.Response(status=reply.status, body=filler(reply.megabytes))
         if isinstance(reply, Raw):
             text = body if isinstance(body, str) else json.dumps(body)
             return web.Response(status=reply.status, text=text, headers=reply.headers, content_type="application/json")
@@ -164,21 +184,32 @@ class Server:
         tokens_in = reply.input_tokens or len((call.system + "".join(call.messages)).encode()) // 4 + 10
         tokens_out = reply.output_tokens or min(call.cap, len(text) // 4 + 1)
         price_in, price_out = next((price for name, price in PRICES.items() if call.model.startswith(name)), (0, 0))
+        discount *= {"flex": 0.5, "priority": 2}.get(reply.tier, 1)
         self.bill += discount * (tokens_in * price_in + (tokens_out + reply.reasoning_tokens) * price_out) / 1e6
         return reply, render(call, reply, text, tokens_in, tokens_out)
 
 
+async def filler(megabytes):
+    for _ in range(megabytes * 10):
+        yield b"x" * 100_000
+
+
+def text_of(content):
+    return content if isinstance(content, str) else "".join(part["text"] for part in content)
+
+
 def parse(path, body):
     if "chat/completions" in path:
-        system = "".join(each["content"] for each in body["messages"] if each["role"] == "system")
-        messages = [each["content"] for each in body["messages"] if each["role"] != "system"]
+        system = "".join(text_of(each["content"]) for each in body["messages"] if each["role"] == "system")
+        messages = [text_of(each["content"]) for each in body["messages"] if each["role"] != "system"]
         schema = body.get("response_format", {}).get("json_schema", {}).get("schema")
         cap = body.get("max_completion_tokens") or body.get("max_tokens")
         return Call("openai", body["model"], system, messages, schema, cap, body)
-    if "/messages" in path:
-        messages = [each["content"] for each in body["messages"]]
+    if "messages" in body:  # The clouds name Claude in the path.
+        model = body.get("model") or re.search(r"([^/]+)(/invoke|:rawPredict)", path)[1]
+        messages = [text_of(each["content"]) for each in body["messages"]]
         schema = body.get("output_config", {}).get("format", {}).get("schema")
-        return Call("anthropic", body["model"], body.get("system", ""), messages, schema, body["max_tokens"], body)
+        return Call("anthropic", model, text_of(body.get("system", "")), messages, schema, body["max_tokens"], body)
     config = body["generationConfig"]
     system = "".join(part["text"] for part in body.get("systemInstruction", {}).get("parts", []))
     messages = [each["parts"][0]["text"] for each in body["contents"]]
@@ -188,6 +219,7 @@ def parse(path, body):
 
 def render(call, reply, text, tokens_in, tokens_out):
     place = ("stop", "length", "refusal").index(reply.finish)
+    model = reply.snapshot or call.model
     if call.vendor == "openai":
         message = {"content": None, "refusal": text} if reply.finish == "refusal" else {"content": text}
         choice = {
@@ -199,14 +231,15 @@ def render(call, reply, text, tokens_in, tokens_out):
             "prompt_tokens": tokens_in,
             "completion_tokens": tokens_out + reply.reasoning_tokens,
             "total_tokens": tokens_in + tokens_out + reply.reasoning_tokens,
-            "prompt_tokens_details": {"cached_tokens": reply.cached_tokens},
+            "prompt_tokens_details": {"cached_tokens": reply.cached_tokens, "cache_write_tokens": reply.written_tokens},
             "completion_tokens_details": {"reasoning_tokens": reply.reasoning_tokens},
         }
         return {
             "id": "c",
             "object": "chat.completion",
             "created": 1,
-            "model": call.model,
+            "model": model,
+            "service_tier": reply.tier,
             "choices": [choice],
             "usage": usage,
         }
@@ -215,11 +248,12 @@ def render(call, reply, text, tokens_in, tokens_out):
             "id": "m",
             "type": "message",
             "role": "assistant",
-            "model": call.model,
+            "model": model,
             "content": [{"type": "text", "text": text}],
             "stop_reason": ("end_turn", "max_tokens", "refusal")[place],
             "usage": {
-                "input_tokens": tokens_in - reply.cached_tokens,
+                "input_tokens": tokens_in - reply.cached_tokens - reply.written_tokens,
+                "cache_creation_input_tokens": reply.written_tokens,
                 "cache_read_input_tokens": reply.cached_tokens,
                 "output_tokens": tokens_out + reply.reasoning_tokens,
             },
@@ -227,11 +261,12 @@ def render(call, reply, text, tokens_in, tokens_out):
     content = {"role": "model", "parts": [{"text": text}]}
     return {
         "candidates": [{"content": content, "finishReason": ("STOP", "MAX_TOKENS", "SAFETY")[place]}],
-        "modelVersion": call.model,
+        "modelVersion": model,
         "usageMetadata": {
             "promptTokenCount": tokens_in,
             "cachedContentTokenCount": reply.cached_tokens,
             "candidatesTokenCount": tokens_out,
             "thoughtsTokenCount": reply.reasoning_tokens,
+            "serviceTier": reply.tier,
         },
     }

@@ -35,7 +35,8 @@ class Judging:
         list[str] | None,
         typer.Option(
             metavar="NAME",
-            help="local, openai:MODEL, anthropic:MODEL, gemini:MODEL or a named judge. Repeat it for a panel.",
+            help="local, a named judge or HOST:MODEL, where HOST is openai, anthropic, gemini, azure, bedrock, vertex, "
+            "openrouter or ollama. Repeat it for a panel.",
         ),
     ] = None
     strategy: Annotated[

@@ -36,6 +36,8 @@ class PriceSettings(Strict):
     input: Dollars
     output: Dollars
     cached_input: Dollars | None = None
+    cache_write: Dollars | None = None
+    """By default a quarter more than `input`, as at the vendors that charge for it."""
 
 
 class JudgeSettings(ModelOptions):
@@ -57,6 +59,8 @@ class JudgeSettings(ModelOptions):
     def _one_kind(self) -> Self:
         if self.api_key is not None:
             raise ValueError("A key does not belong in a file. Name its variable with api_key_env.")
+        if self.client is not None:
+            raise ValueError("A client can be given only in Python, to a judge's constructor.")
         kinds = (self.model, self.judges, self.strong)
         if sum(kind is not None for kind in kinds) != 1 or (self.cheap is None) != (self.strong is None):
             raise ValueError("A judge needs either `model`, or `judges`, or both `cheap` and `strong`.")

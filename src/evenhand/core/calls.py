@@ -1,10 +1,12 @@
 """What goes to a model and what comes back. Everything here is plain data, so it serialises."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any, ClassVar, Literal, get_args
+from functools import cached_property
+from typing import Any, ClassVar, Literal, NamedTuple, get_args
 
 from evenhand.core.errors import SettingsError
 from evenhand.core.options import ModelOptions
@@ -47,7 +49,7 @@ class Request:
     """Ask for the probability of each of these answers instead of text. Only a local model can."""
     skill: Skill = "write"
     max_tokens: int | None = None
-    """The output cap. The gateway fills in `max_output_tokens` when there is none."""
+    """The user's own output cap. Without one, the gateway fills in `max_output_tokens`, or a default that can grow."""
     keep_cut: bool = False
     """A reply to a schema that reaches the cap is wanted as it stands."""
     temperature: float = 0.0
@@ -55,6 +57,12 @@ class Request:
     """Another number gets another reply to the same prompt, through the cache."""
     owner: str | None = None
     """The record whose deletion also deletes the cached reply."""
+    min_tokens: int = 0
+    """Room that a long answer is known to need. The default cap is at least this."""
+    exact_temperature: bool = False
+    """The user chose it, so a model that refuses it must not be asked without it."""
+    shared: tuple[tuple[int, int], ...] = ()
+    """Where text that other requests share ends, as a message and a character in it. The gateway fills this in."""
 
     @property
     def system(self) -> str:
@@ -81,6 +89,19 @@ class Reply:
     """After a refusal or a broken reply, `text` is the provider's explanation."""
     probabilities: tuple[float, ...] = ()
     """One for each of the request's `choices`, summing to 1."""
+    tier: str | None = None
+    """The service tier that it is billed at."""
+    billed: float | None = None
+    """Dollars, where the host says."""
+
+
+class Listing(NamedTuple):
+    """Where to look up a model's price."""
+
+    host: str
+    """As genai-prices names it."""
+    url: str = ""
+    surcharge: float = 1.0
 
 
 class Remedy(Enum):
@@ -89,6 +110,7 @@ class Remedy(Enum):
     RETRY = auto()
     RECONNECT = auto()  # Retry, and stop if the endpoint has never answered.
     SLOW_DOWN = auto()
+    ASK_AFRESH = auto()  # Something came that is no reply. One more try may bring one.
     RESEND = auto()  # The provider dropped a parameter that the endpoint refused.
     GIVE_UP = auto()  # This request will never work, though others may.
     STOP = auto()  # No request will work: a bad key, no credit, no such model.
@@ -120,9 +142,11 @@ class Provider(ABC):
     """Where the model is, without any secret. It is part of the cache key."""
     hosted: bool = True
     """A hosted model has a price, a time-out and rate limits."""
+    listing: Listing | None = None
+    """None if it is free."""
 
     def __init__(self, model: str, options: ModelOptions = options) -> None:
-        if stray := options.model_dump(exclude_none=True).keys() - self.accepts:
+        if stray := options.given - self.accepts:
             raise SettingsError(f"{min(stray)} does not apply to {self.vendor} models.")
         self.model = model
         self.options = options
@@ -130,6 +154,32 @@ class Provider(ABC):
     @property
     def name(self) -> str:
         return f"{self.vendor}:{self.model}"
+
+    @property
+    def account(self) -> str:
+        """What its spending is booked to. One effort's replies say little about another's cost."""
+        effort = self.options.reasoning_effort
+        return f"{self.name} ({effort} effort)" if effort else self.name
+
+    @cached_property
+    def identity(self) -> str:
+        """Providers that agree in this give the same replies."""
+        return json.dumps([self.vendor, self.endpoint, self.model, self.options.identity, self.routing])
+
+    @property
+    def routing(self) -> object:
+        """What else decides who answers, such as a gateway's headers."""
+        return None
+
+    @property
+    def uncapped(self) -> Tokens:
+        """The most that it can bill beyond a request's text and its output cap."""
+        return Tokens()
+
+    @property
+    def marks_shared_text(self) -> bool:
+        """Whether it must be told which text to keep in its prompt cache."""
+        return False
 
     @abstractmethod
     def check(self) -> None:

@@ -1,10 +1,7 @@
 """Before a request is sent: the cache, the call already in flight, and the modes that send nothing."""
 
 import asyncio
-import hashlib
-import json
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TypeVar
 
 from evenhand.config.prices import find_price, how_to_price
@@ -12,9 +9,11 @@ from evenhand.core.calls import Provider, Reply, Request, UnusableReply
 from evenhand.core.errors import SettingsError
 from evenhand.core.outcomes import PLANNED, Answered, Cost, Outcome, Unscored
 from evenhand.core.usage import Account
+from evenhand.gateway.caps import Caps, caps_for
 from evenhand.gateway.current import current_run
 from evenhand.gateway.estimate import Estimate
 from evenhand.gateway.loop import on_loop
+from evenhand.gateway.replies import recall, request_key
 from evenhand.gateway.runs import Flight, Run
 from evenhand.gateway.sending import Call
 from evenhand.store.records import Runs
@@ -45,31 +44,33 @@ async def ask(provider: Provider, request: Request, read: Callable[[Reply], T]) 
 async def _ask(run: Run, provider: Provider, request: Request, read: Callable[[Reply], T]) -> Outcome[T]:
     if sum(len(message.content) for message in request.messages) > MAX_REQUEST_CHARACTERS:
         return Unscored(f"The prompt is over the limit of {MAX_REQUEST_CHARACTERS:,} characters.")
-    if request.max_tokens is None:
-        request = replace(request, max_tokens=provider.options.max_output_tokens or run.settings.max_output_tokens)
-    key = request_key(provider, request)
-    account = Account(provider.name, request.purpose)
+    caps, key = caps_for(provider, request, run.settings), request_key(provider, request)
+    account = Account(provider.account, request.purpose)
 
     fault = None
-    if run.cache and (stored := run.cache.get(key)):
+    if run.cache and (stored := recall(run.cache, key, request, caps)):
         try:
-            return Answered(read(stored.value), _reuse(run, account, key, stored.cost), (stored.value.model,))
+            value = read(stored.value)
         except UnusableReply as error:
             fault = str(error)
+        else:
+            run.probations[provider.identity].succeeded()
+            return Answered(value, _reuse(run, account, key, stored.cost), (stored.value.model,))
     if run.estimate:
-        _count(run, run.estimate, provider, request, key)
+        _count(run, run.estimate, provider, request, caps, key)
         return PLANNED
     if run.prefetched is not None and provider.hosted:
         return _lost_in_batch(run, key, fault)
     if run.settings.offline:
         return Unscored("Offline, and this reply is not in the cache.")
 
-    flight = run.flights.get(key)
+    flight = run.flights.get(route := (key, caps[0]))
     follower = flight is not None
     if flight is None:
         admit(provider)
-        flight = run.flights[key] = Flight()
-        flight.task = asyncio.create_task(Call(run, provider, request, key, read, flight).make())
+        flight = run.flights[route] = Flight()
+        flight.task = asyncio.create_task(Call(run, provider, request, caps, key, read, flight).make())
+        flight.task.add_done_callback(lambda _: _land(run, route, flight))
     flight.waiters += 1
     try:
         # Shielded, so that a reply which is paid for is stored even if nobody waits for it any more.
@@ -78,8 +79,7 @@ async def _ask(run: Run, provider: Provider, request: Request, read: Callable[[R
         flight.waiters -= 1
         if not flight.waiters and not flight.sent:
             flight.task.cancel()
-            if run.flights.get(key) is flight:
-                del run.flights[key]
+            _land(run, route, flight)
 
     if isinstance(outcome, Unscored):
         return Unscored(outcome.reason) if follower else outcome
@@ -90,6 +90,11 @@ async def _ask(run: Run, provider: Provider, request: Request, read: Callable[[R
         return Answered(read(outcome.value), cost, (outcome.value.model,))
     except UnusableReply as error:  # Only for a follower that reads more strictly than the first caller.
         return Unscored(str(error), cost)
+
+
+def _land(run: Run, route: tuple[str, int], flight: Flight | None) -> None:
+    if route in run.flights and run.flights[route] is flight:
+        del run.flights[route]
 
 
 def _reuse(run: Run, account: Account, key: str, price: Cost) -> Cost:
@@ -110,29 +115,12 @@ def _lost_in_batch(run: Run, key: str, fault: str | None) -> Unscored:
     return Unscored(run.stopped or fault or "The batch has no reply for this.", batched.cost if batched else 0.0)
 
 
-def request_key(provider: Provider, request: Request) -> str:
-    parts = [
-        provider.vendor,
-        provider.endpoint,
-        provider.model,
-        provider.options.identity,
-        [(message.role, message.content) for message in request.messages],
-        request.schema,
-        request.choices,
-        request.max_tokens,
-        float(request.temperature),
-        request.sample,
-        request.owner,
-    ]
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
-
-
-def _count(run: Run, estimate: Estimate, provider: Provider, request: Request, key: str) -> None:
-    account = Account(provider.name, request.purpose)
+def _count(run: Run, estimate: Estimate, provider: Provider, request: Request, caps: Caps, key: str) -> None:
+    account = Account(provider.account, request.purpose)
     if run.cache and key in estimate.seen:
         estimate.add_cached(account)
         return
     estimate.seen.add(key)
     if account not in estimate.history:
         estimate.history[account] = Runs(run.records).history(account)
-    estimate.add_call(provider, key, request, find_price(provider, run.settings.prices), run.settings.max_retries + 1)
+    estimate.add_call(provider, key, request, caps, find_price(provider, run.settings.prices), run.settings.max_retries)

@@ -7,26 +7,29 @@ import asyncio
 import json
 import secrets
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from contextlib import closing
 from dataclasses import replace
+from itertools import islice
 from typing import TypeVar
 
 from evenhand.config.prices import find_price
 from evenhand.core.calls import CallFailed, Remedy, Request, UnusableReply
 from evenhand.core.errors import InputError, JudgeError
-from evenhand.core.outcomes import Answered, Unscored, total_cost
+from evenhand.core.outcomes import Answered, Cost, Unscored, total_cost
 from evenhand.core.text import counted, dollars
 from evenhand.display.progress import Progress
 from evenhand.gateway.asking import admit
 from evenhand.gateway.blocking import blocking
-from evenhand.gateway.budget import token_bound
+from evenhand.gateway.caps import REASONING_ROOM, caps_for, token_bound
 from evenhand.gateway.estimate import Estimate
 from evenhand.gateway.planned import PlannedRequests
+from evenhand.gateway.replies import book, check_reply, keep
 from evenhand.gateway.runs import Run
-from evenhand.gateway.sending import MAX_RESENDS, book, check_finish
-from evenhand.providers.batches import ItemError, batch_api
-from evenhand.providers.hosted import HostedProvider, complaint_in
+from evenhand.gateway.sending import MAX_RESENDS
+from evenhand.providers.batches import DAY, QUEUE_FULL, ItemError, batch_api
+from evenhand.providers.failures import complaint_in
+from evenhand.providers.hosted import HostedProvider
 from evenhand.store.batches import Batch, Batches, Item
 
 T = TypeVar("T")
@@ -35,7 +38,6 @@ Outcomes = dict[str, Answered[None] | Unscored]
 FIRST_POLL, LAST_POLL = 1.0, 60.0
 HEADROOM = 0.9  # The SDK adds its own framing to what is measured here.
 UPLOAD_SECONDS = 1800
-DAY = 86400.0
 
 
 def prefetch(run: Run, job: Callable[[], object], tell: Callable[[str], None]) -> None:
@@ -54,7 +56,7 @@ def prefetch(run: Run, job: Callable[[], object], tell: Callable[[str], None]) -
                 job()
             finally:
                 run.estimate, run.progress = None, Progress()
-            queues = [_Queue(run, provider, planned, outcomes, tell) for provider in planned.providers]
+            queues = [_Queue(run, provider, planned, outcomes, tell) for provider in planned.keys]
             try:
                 blocking(_fetch)(run, queues)
             except CallFailed as failure:
@@ -68,23 +70,29 @@ def prefetch(run: Run, job: Callable[[], object], tell: Callable[[str], None]) -
 async def _fetch(run: Run, queues: list["_Queue"]) -> None:
     for queue in queues:
         admit(queue.provider)
-    worst = total_cost([await queue.plan() for queue in queues]) or 0.0
-    if run.budget and await run.budget.hold([worst], DAY) is None:
+        await queue.resume()
+    # A second try would take another day, so the default cap starts as large as the budget allows.
+    worsts = [total_cost(queue.worst(step) for queue in queues) or 0.0 for step in range(len(REASONING_ROOM))]
+    step = await run.budget.hold(worsts, DAY) if run.budget else 0
+    if step is None:
         raise JudgeError(
-            f"The batch could cost up to {dollars(worst)}, and all of that must fit in the budget of "
-            f"{dollars(run.settings.budget)}. Raise the budget, or lower max_output_tokens."
+            f"The batch could cost up to {dollars(worsts[-1])}, and all of that must fit in the budget. "
+            "Raise the budget, or lower max_output_tokens."
         )
-    before = run.usage.spent
-    for queue in queues:
-        await queue.submit()
-    for queue in queues:
-        await queue.collect()
-    if run.budget:
-        await run.budget.settle(worst, run.usage.spent - before)
+    before = run.journal.usage.spent
+    try:
+        for queue in queues:
+            await queue.submit(step)
+        for queue in queues:
+            await queue.collect(step)
+    finally:
+        if run.budget:
+            still_open = total_cost(queue.owed for queue in queues) or 0.0
+            await run.budget.settle(worsts[step], run.journal.usage.spent - before + still_open)
 
 
 class _Queue:
-    """One model's batches."""
+    """One model's batches. A `step` counts down a request's caps, from the largest."""
 
     def __init__(
         self,
@@ -99,22 +107,31 @@ class _Queue:
         self.planned = planned
         self.outcomes = outcomes
         self.tell = tell
-        _, self.example = next(planned.of(provider))
         self.api = batch_api(provider)
         self.store = Batches(run.records, provider)
         self.price = find_price(provider, run.settings.prices)
         self.batches: list[Batch] = []
-        self.unsent: dict[str, Item] = {}
+        self.unsent = dict.fromkeys(key for key in planned.keys[provider] if key not in outcomes)
+        self.most_requests = self.api.max_requests
+        self.in_turn = False
+        """Set once the provider's queue has been full. Each part then waits for the one before."""
         self.adapted = False
 
-    async def plan(self) -> float | None:
-        """Find what earlier runs already sent. Returns the most that it and the rest can cost."""
-        for key, request in self.planned.of(self.provider):
-            if key not in self.outcomes:
-                worst = self.price.at_most(token_bound(request)) * self.provider.batch_rate if self.price else None
-                self.unsent[key] = Item(request.purpose, worst)
+    @property
+    def owed(self) -> Cost:
+        """The most that the open batches can cost."""
+        return total_cost(item.worst for batch in self.batches for item in batch.items.values())
+
+    async def resume(self) -> None:
+        """Find what earlier runs already sent."""
+        wanted = {key for keys in self.planned.keys.values() for key in keys}
         for batch in self.store.open():
             if self.unsent.keys().isdisjoint(batch.items):
+                if batch.remote and wanted.isdisjoint(batch.items):
+                    self.tell(
+                        f"The batch {batch.remote} at {self.provider.name} was never collected, and holds none of "
+                        "these requests. Only the command and release of evenhand that sent it can collect it."
+                    )
                 continue
             batch.remote = batch.remote or await self._ask(self.api.find, batch.token, batch.created, len(batch.items))
             if batch.remote is None:
@@ -122,54 +139,94 @@ class _Queue:
                 continue
             self.tell(f"Resuming the batch {batch.remote} at {self.provider.name}.")
             self.batches.append(batch)
-            self.unsent = {key: item for key, item in self.unsent.items() if key not in batch.items}
-        groups = [self.unsent, *(batch.items for batch in self.batches)]
-        return total_cost(item.worst for group in groups for item in group.values())
+            self.unsent = {key: None for key in self.unsent if key not in batch.items}
 
-    async def submit(self) -> None:
-        for lines in self._split():
-            batch = Batch(f"evenhand-{secrets.token_hex(8)}", time.time(), {key: self.unsent[key] for key in lines})
+    def worst(self, step: int) -> Cost:
+        return total_cost([self.owed, *(self._item(self._request(key, step)).worst for key in self.unsent)])
+
+    async def submit(self, step: int) -> None:
+        while self.unsent and not (self.in_turn and self.batches):
+            lines, items = self._next_part(step)
+            batch = Batch(f"evenhand-{secrets.token_hex(8)}", time.time(), items)
             await self.store.save(batch)  # First, so that no crash can leave a batch that we know nothing of.
+            self.batches.append(batch)
             try:
-                batch.remote = await self._once(self.api.submit, list(lines.values()), batch.token)
+                batch.remote = await self._once(self.api.submit, lines, batch.token)
             except CallFailed as failure:
                 if not failure.maybe_billed and failure.remedy is not Remedy.RETRY:
-                    await self.store.remove(batch)
-                raise
+                    await self._close(batch)
+                if QUEUE_FULL not in failure.reason:
+                    raise
+                self._split_again(batch, failure.reason)
+                continue
             await self.store.save(batch)
-            self.batches.append(batch)
             self.tell(f"Sent {counted(len(lines), 'request')} to {self.provider.name} as the batch {batch.remote}.")
 
-    async def collect(self) -> None:
-        sent_body = self.provider.body(self.example)
-        for batch in self.batches:
-            assert batch.remote is not None
-            try:
-                ending = await self._wait(batch.remote)
-            except CallFailed as failure:
-                if not failure.reason.startswith("HTTP 404"):
-                    raise
-                ending = "gone from the provider"
-            else:
-                await self._ask(self._take, batch, sent_body)
-            self._note_missing(batch, ending)
-            await self.run.journal.saved()
-            await self.store.remove(batch)
+    async def collect(self, step: int) -> None:
+        while self.batches:
+            await self._collect(self.batches[0], step)
+            await self.submit(step)
 
-    def _split(self) -> Iterator[dict[str, bytes]]:
-        lines: dict[str, bytes] = {}
-        size = 0
-        for key, request in self.planned.of(self.provider):
-            if key not in self.unsent or key in lines:
-                continue
+    async def _collect(self, batch: Batch, step: int) -> None:
+        assert batch.remote is not None
+        try:
+            ending = await self._wait(batch.remote)
+        except CallFailed as failure:
+            if not failure.reason.startswith("HTTP 404"):
+                raise
+            ending = "gone from the provider"
+        else:
+            await self._ask(self._take, batch, step)
+        await self.run.journal.saved()
+        await self._close(batch)  # Before its files go, so that no later run looks for them.
+        try:
+            await self._ask(self.api.discard, batch.remote)
+        except CallFailed as failure:
+            if not failure.reason.startswith("HTTP 404"):
+                self.tell(f"The files of the batch {batch.remote} could not be deleted: {failure.reason}")
+        cause = self.provider.redact(ending)
+        if QUEUE_FULL in ending:
+            self._split_again(batch, cause)
+        else:
+            missing = Unscored(f"The batch ({cause}) has no result for this. Run again to retry it.")
+            self.outcomes.update(dict.fromkeys(batch.items, missing))
+
+    async def _close(self, batch: Batch) -> None:
+        self.batches.remove(batch)
+        await self.store.remove(batch)
+
+    def _split_again(self, batch: Batch, cause: str) -> None:
+        if len(batch.items) == 1 and self.in_turn and not self.batches:
+            raise JudgeError(f"The batch queue of {self.provider.name} has no room for even one request: {cause}")
+        self.tell(f"The batch queue of {self.provider.name} is full, so the rest go in smaller parts, one at a time.")
+        self.unsent |= dict.fromkeys(key for key in batch.items if key in self.planned.keys[self.provider])
+        self.most_requests, self.in_turn = min(self.most_requests, (len(batch.items) + 1) // 2), True
+
+    def _request(self, key: str, step: int) -> Request:
+        request = self.planned.read(self.provider, key)
+        caps = caps_for(self.provider, request, self.run.settings)
+        return replace(request, max_tokens=caps[min(step, len(caps) - 1)])
+
+    def _item(self, request: Request) -> Item:
+        bound = token_bound(request, request.max_tokens or 0, self.provider.uncapped)
+        worst = self.price.at_most(bound) * self.provider.batch_rate if self.price else None
+        return Item(request.purpose, worst, request.max_tokens)
+
+    def _next_part(self, step: int) -> tuple[list[bytes], dict[str, Item]]:
+        """Take as many unsent requests as one batch can hold."""
+        lines: list[bytes] = []
+        items, size = {}, 0
+        for key in islice(self.unsent, self.most_requests):
+            request = self._request(key, step)
             line = json.dumps(self.api.line(key, request)).encode()
-            if lines and (len(lines) == self.api.max_requests or size + len(line) > self.api.max_bytes * HEADROOM):
-                yield lines
-                lines, size = {}, 0
-            lines[key] = line
             size += len(line) + 1
-        if lines:
-            yield lines
+            if lines and size > self.api.max_bytes * HEADROOM:
+                break
+            lines.append(line)
+            items[key] = self._item(request)
+        for key in items:
+            del self.unsent[key]
+        return lines, items
 
     async def _wait(self, remote: str) -> str:
         pause = FIRST_POLL
@@ -180,43 +237,44 @@ class _Queue:
             pause = min(LAST_POLL, pause * 2)
         return ending
 
-    async def _take(self, batch: Batch, sent_body: dict[str, object]) -> None:
+    async def _take(self, batch: Batch, step: int) -> None:
         assert batch.remote is not None
+        own = self.planned.keys[self.provider]
+        example = self._request(next(iter(own)), step)
+        sent_body = self.provider.body(example)
         async for key, data in self.api.results(batch.remote):
             if (item := batch.items.get(key)) is None:
                 continue
-            request = replace(self.example, purpose=item.purpose)
+            # An earlier run may have sent requests that this one does not make. Their replies are kept too.
+            request = self._request(key, step) if key in own else replace(example, messages=(), purpose=item.purpose)
+            request = replace(request, max_tokens=item.cap or request.max_tokens)
             if not isinstance(data, ItemError):
                 self.outcomes[key] = await self._keep(key, request, data, item)
-            elif self.provider.adapt(complaint_in(data.details), sent_body):
+            elif self.provider.adapt(complaint_in(data.details), request, sent_body):
                 self.adapted = True
             else:
                 cause = self.provider.redact(complaint_in(data.details))
                 self.outcomes[key] = Unscored(f"The batch item failed: {cause}. Run again to retry it.")
-                book(self.run, self.provider, request, 0.0, None)
+                book(self.run.journal, self.provider, request, 0.0, None)
             del batch.items[key]  # So that a download which is retried books nothing twice.
 
     async def _keep(self, key: str, request: Request, data: object, item: Item) -> Answered[None] | Unscored:
         assert self.run.cache is not None
-        cost = item.worst
+        cost, reply = item.worst, None
         try:
-            reply = self.provider.read(data)
+            with self.provider.explained():
+                reply = self.provider.read(data)
             if self.price and reply.tokens:
                 cost = self.price.of(reply.tokens) * self.provider.batch_rate
-            check_finish(request, reply)
-            await self.run.cache.put(key, reply, self.provider.name, cost, None)
+            check_reply(self.provider, request, reply)
+            await keep(self.run.cache, key, self.provider, request, reply, cost)
             return Answered(None, cost)
         except UnusableReply as error:
             return Unscored(str(error), cost)
         except CallFailed as failure:
             return Unscored(failure.reason, cost)
         finally:
-            book(self.run, self.provider, request, cost, None)
-
-    def _note_missing(self, batch: Batch, ending: str) -> None:
-        cause = self.provider.redact(ending)
-        for key in batch.items:
-            self.outcomes[key] = Unscored(f"The batch ({cause}) has no result for this. Run again to retry it.")
+            book(self.run.journal, self.provider, request, cost, reply if request.messages else None)
 
     async def _ask(self, call: Callable[..., Awaitable[T]], *arguments: object) -> T:
         """A call that is safe to repeat."""

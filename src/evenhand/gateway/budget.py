@@ -1,31 +1,13 @@
 """No attempt is sent until its worst-case cost has been set aside."""
 
 import asyncio
-import json
 from collections.abc import Sequence
 from contextlib import suppress
 
-from evenhand.core.calls import Request, Tokens
 from evenhand.core.text import dollars
 from evenhand.store.ledger import Fit, Ledger
 
-# Tokens that a provider adds: around each message, and in the instructions that it writes for a schema.
-TOKENS_A_MESSAGE = 16
-TOKENS_A_REQUEST = 512
 POLL_SECONDS = 0.05  # Other processes settle without telling this one.
-
-
-def request_bytes(request: Request) -> int:
-    texts = [message.content for message in request.messages]
-    if request.schema:
-        texts.append(json.dumps(request.schema))
-    return sum(len(text.encode(errors="replace")) for text in texts)
-
-
-def token_bound(request: Request) -> Tokens:
-    """No tokeniser makes more than one token of a byte, and the output is always capped."""
-    added = TOKENS_A_REQUEST + TOKENS_A_MESSAGE * len(request.messages)
-    return Tokens(request_bytes(request) + added, request.max_tokens or 0)
 
 
 class Budget:

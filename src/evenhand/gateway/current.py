@@ -107,7 +107,7 @@ def run(
     own = load_settings(profile, budget=budget, **settings)
     if outer:
         own = own.model_copy(update={"prices": outer.settings.prices | own.prices})
-    with entered(Run(own, estimate=outer and outer.estimate, outer=outer and outer.lineage), ray) as opened:
+    with entered(Run(own, estimate=outer.estimate, outer=outer.lineage) if outer else Run(own), ray) as opened:
         yield opened
 
 

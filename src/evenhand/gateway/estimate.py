@@ -1,5 +1,6 @@
 """What a dry run would have cost, counted from its real requests."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -7,13 +8,18 @@ from typing import Any
 from evenhand.config.prices import Price
 from evenhand.core.calls import Provider, Request, Tokens
 from evenhand.core.usage import Account, Usage
-from evenhand.gateway.budget import request_bytes, token_bound
+from evenhand.gateway.caps import Caps, request_bytes, token_bound
 from evenhand.gateway.planned import PlannedRequests
 from evenhand.providers.hosted import HostedProvider
 
 # Until a run has shown how this model and metric really behave.
 BYTES_A_TOKEN = 4
 TYPICAL_REPLY_TOKENS = 150
+REASONING_TOKENS = {"none": 0, "minimal": 100, "low": 500, "medium": 1500, "high": 4000, "xhigh": 8000, "max": 12000}
+_THINKS_UNASKED = re.compile(
+    r"(^|/)o\d|gpt-(5(?!\.[1-4]\b)|[6-9]|oss)|claude-[a-z]+-[5-9]|gemini-(2\.5|[3-9])(?!.*lite)|grok-(?!.*non-)"
+    r"|qwen3|qwq|deepseek-(r|v4)|thinking|reasoner"
+)
 
 
 @dataclass(slots=True)
@@ -41,11 +47,13 @@ class Estimate:
     def add_cached(self, account: Account) -> None:
         self.lines.setdefault(account, CostLine()).cached += 1
 
-    def add_call(self, provider: Provider, key: str, request: Request, price: Price | None, attempts: int) -> None:
-        account = Account(provider.name, request.purpose)
+    def add_call(
+        self, provider: Provider, key: str, request: Request, caps: Caps, price: Price | None, retries: int
+    ) -> None:
+        account = Account(provider.account, request.purpose)
         line = self.lines.setdefault(account, CostLine())
         line.calls += 1
-        rate = 1.0
+        rate, attempts = 1.0, 1 + retries + (len(caps) > 1)
         if isinstance(provider, HostedProvider):
             if self.planned:
                 self.planned.add(provider, key, request)
@@ -54,8 +62,9 @@ class Estimate:
         if price is None:
             line.unpriced += 1
         else:
-            line.expected += price.of(_expected_tokens(request, self.history[account])) * rate
-            line.at_most += price.at_most(token_bound(request)) * rate * attempts
+            tier = provider.options.service_tier
+            line.expected += price.of(_expected_tokens(provider, request, caps[0], self.history[account]), tier) * rate
+            line.at_most += price.at_most(token_bound(request, caps[0], provider.uncapped), tier) * rate * attempts
 
     @property
     def total(self) -> CostLine:
@@ -80,10 +89,11 @@ def _sum(lines: Iterable[CostLine]) -> CostLine:
     return CostLine(*map(sum, zip(*(asdict(line).values() for line in lines), strict=True)))
 
 
-def _expected_tokens(request: Request, past: Usage) -> Tokens:
-    size, cap = request_bytes(request), request.max_tokens or 0
+def _expected_tokens(provider: Provider, request: Request, cap: int, past: Usage) -> Tokens:
+    size, most = request_bytes(request), cap + provider.uncapped.output
     if not past.request_bytes:
-        return Tokens(round(size / BYTES_A_TOKEN), min(cap, TYPICAL_REPLY_TOKENS))
+        effort = provider.options.reasoning_effort or ("medium" if _THINKS_UNASKED.search(provider.model) else "none")
+        return Tokens(round(size / BYTES_A_TOKEN), min(most, TYPICAL_REPLY_TOKENS + REASONING_TOKENS[effort]))
     scale = size / past.request_bytes
-    output = min(cap, round(past.output_tokens / past.replies))
+    output = min(most, round(past.output_tokens / past.replies))
     return Tokens(round(past.input_tokens * scale), output, round(past.cached_tokens * scale))

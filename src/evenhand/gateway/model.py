@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from evenhand.config.prices import find_price
 from evenhand.core.calls import Choice, Message, Provider, Reply, Request, Skill, Tokens, UnusableReply
-from evenhand.core.errors import JudgeError
+from evenhand.core.errors import JudgeError, SettingsError
 from evenhand.core.outcomes import Outcome, Planned, Unscored
 from evenhand.gateway.asking import admit, ask
 from evenhand.gateway.current import current_run
@@ -50,11 +50,20 @@ class Model:
         return await self.ask(request, _first_probability)
 
     async def generate(
-        self, prompt: str | Sequence[Message], max_tokens: int | None = None, temperature: float = 0.0, sample: int = 0
+        self,
+        prompt: str | Sequence[Message],
+        max_tokens: int | None = None,
+        temperature: float | None = None,
+        sample: int = 0,
     ) -> str:
         self.check()
+        provider = self.providers["write"]
+        if temperature and provider.hosted and "temperature" not in provider.accepts:
+            raise SettingsError(f"{self.name} takes no temperature. For another reply, give another `sample`.")
         messages = (Message("user", prompt),) if isinstance(prompt, str) else tuple(prompt)
-        request = Request(messages, "generate", max_tokens=max_tokens, temperature=temperature, sample=sample)
+        request = Request(messages, "generate", max_tokens=max_tokens, sample=sample)
+        chosen = provider.options.temperature if temperature is None else temperature
+        request = replace(request, temperature=chosen or 0.0, exact_temperature=bool(temperature))
         outcome = await self.ask(request, whole_text)
         if isinstance(outcome, Unscored):
             raise JudgeError(outcome.reason)

@@ -1,10 +1,8 @@
 """The requests that a dry run met, kept on disk because a batch may have hundreds of thousands."""
 
+import os
 import pickle
 import tempfile
-from collections.abc import Iterator
-from contextlib import suppress
-from typing import IO
 
 from evenhand.core.calls import Request
 from evenhand.providers.hosted import HostedProvider
@@ -12,25 +10,20 @@ from evenhand.providers.hosted import HostedProvider
 
 class PlannedRequests:
     def __init__(self) -> None:
-        self._files: dict[tuple[str, str], tuple[HostedProvider, IO[bytes]]] = {}
-
-    @property
-    def providers(self) -> list[HostedProvider]:
-        return [provider for provider, _ in self._files.values()]
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._providers: dict[str, HostedProvider] = {}
+        self.keys: dict[HostedProvider, dict[str, int]] = {}
+        """Each provider's requests, with where they are in the file."""
 
     def add(self, provider: HostedProvider, key: str, request: Request) -> None:
-        place = (provider.name, provider.endpoint)
-        if place not in self._files:
-            self._files[place] = (provider, tempfile.TemporaryFile())  # noqa: SIM115
-        pickle.dump((key, request), self._files[place][1])
+        provider = self._providers.setdefault(f"{provider.identity} {provider.options.max_output_tokens}", provider)
+        self.keys.setdefault(provider, {})[key] = self._file.seek(0, os.SEEK_END)
+        pickle.dump(request, self._file)
 
-    def of(self, provider: HostedProvider) -> Iterator[tuple[str, Request]]:
-        _, file = self._files[provider.name, provider.endpoint]
-        file.seek(0)
-        with suppress(EOFError):
-            while True:
-                yield pickle.load(file)
+    def read(self, provider: HostedProvider, key: str) -> Request:
+        self._file.seek(self.keys[provider][key])
+        request: Request = pickle.load(self._file)
+        return request
 
     def close(self) -> None:
-        for _, file in self._files.values():
-            file.close()
+        self._file.close()

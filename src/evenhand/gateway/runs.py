@@ -24,6 +24,7 @@ from evenhand.display.progress import Progress
 from evenhand.gateway import loop
 from evenhand.gateway.budget import Budget
 from evenhand.gateway.estimate import Estimate
+from evenhand.gateway.habits import Probation
 from evenhand.gateway.journal import Journal, Recording
 from evenhand.gateway.outer import Outer, inherited
 from evenhand.gateway.throttle import Throttle
@@ -102,8 +103,9 @@ class Run:
         self.transport: Transport = lambda provider, request: provider.send(request)
         self.progress = Progress()
         self.slots = asyncio.Semaphore(settings.max_concurrency)
-        self.flights: dict[str, Flight] = {}
+        self.flights: dict[tuple[str, int], Flight] = {}
         self.throttles: dict[tuple[str, str], Throttle] = {}
+        self.probations: defaultdict[str, Probation] = defaultdict(Probation)
         self.judges: dict[str, Any] = {}
         """Judges made from names, kept so that they remember what their endpoint accepts."""
 

@@ -7,22 +7,27 @@ import time
 from collections.abc import Callable
 from contextlib import nullcontext
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from evenhand.config.prices import find_price
 from evenhand.core.calls import CallFailed, Provider, Remedy, Reply, Request, UnusableReply
 from evenhand.core.errors import StoreError
 from evenhand.core.outcomes import Answered, Cost, Unscored, total_cost
-from evenhand.core.text import counted, shorten
-from evenhand.core.usage import Account
-from evenhand.gateway.budget import request_bytes, token_bound
+from evenhand.core.text import counted
+from evenhand.gateway.caps import Caps, request_bytes
 from evenhand.gateway.estimate import BYTES_A_TOKEN
+from evenhand.gateway.habits import FIRST_CALLS, habits_of
+from evenhand.gateway.prefixes import Place, Prefix, marked
+from evenhand.gateway.replies import CutOff, Hopeless, book, check_reply, cost_of, keep
 from evenhand.gateway.runs import Flight, Run
 
 FIRST_WAIT = 0.5
 LONGEST_WAIT = 120.0
-MAX_RESENDS = 5  # More than there are optional parameters to drop.
+MAX_RESENDS = 10  # More than there are optional parameters to drop and caps to try.
 REST_SECONDS = 60.0  # How long a server or notebook leaves an unusable provider alone before trying again.
+TOKENS_A_TIMEOUT = 4096  # The default time-out allows for this much output.
+FLEX_TIMEOUT = 900.0
+FLEX_PATIENCE = 20  # The flex tier refuses calls while it is busy, which lasts far longer than a rate limit.
 
 own_slots: ContextVar[asyncio.Semaphore | None] = ContextVar("evenhand_slots", default=None)
 """Set by a job that was given its own `max_concurrency`."""
@@ -52,97 +57,183 @@ class _NotSent(Exception):
 
 class Call:
     def __init__(
-        self, run: Run, provider: Provider, request: Request, key: str, read: Callable[[Reply], object], flight: Flight
+        self,
+        run: Run,
+        provider: Provider,
+        request: Request,
+        caps: Caps,
+        key: str,
+        read: Callable[[Reply], object],
+        flight: Flight,
     ) -> None:
         self.run = run
         self.provider = provider
         self.request = request
+        self.caps = caps
         self.key = key
         self.read = read
         self.flight = flight
         self.price = find_price(provider, run.settings.prices)
         self.throttle = run.throttle(provider)
+        self.probation = run.probations[provider.identity]
+        self.habits = habits_of(provider, run.settings.records_dir)
+        self.flex = provider.options.service_tier == "flex"
         self.costs: list[Cost] = []
         self.sent_at = time.monotonic()
+        self.cap = 0
+        """That of the latest attempt."""
+        self.cut_at = 0
+        self.refused_cap = math.inf
+        self.repeated: dict[Place, Prefix] = {}
 
     async def make(self) -> Answered[Reply] | Unscored:
         try:
-            return Answered(await self._persist(), total_cost(self.costs))
-        except (_NotSent, UnusableReply) as error:
-            return Unscored(str(error), total_cost(self.costs))
-        except CallFailed as failure:
-            tries = f" (after {counted(len(self.costs), 'attempt')})" if len(self.costs) > 1 else ""
-            return Unscored(failure.reason + tries, total_cost(self.costs))
+            async with self.probation.turn(self.habits, self._first_calls()):
+                return await self._outcome()
         finally:
-            if self.run.flights.get(self.key) is self.flight:
-                del self.run.flights[self.key]
             if self.run.saves_at_once:
                 await self.run.journal.saved()
 
+    def _first_calls(self) -> float:
+        """Only a reply shows whether a model bills more than was set aside, or needs a larger cap."""
+        if not self.provider.listing or not self.run.budget:
+            return FIRST_CALLS if len(self.caps) > 1 else math.inf
+        return 1
+
+    async def _outcome(self) -> Answered[Reply] | Unscored:
+        if self.provider.marks_shared_text:
+            self.repeated = self.habits.prefixes.repeated_in(self.request)
+        try:
+            reply = await self._persist()
+        except (_NotSent, Hopeless) as error:
+            return Unscored(str(error), total_cost(self.costs))
+        except (UnusableReply, CallFailed) as error:
+            reason = error.reason if isinstance(error, CallFailed) else str(error)
+            if isinstance(error, CallFailed) and len(self.costs) > 1:
+                reason += f" (after {counted(len(self.costs), 'attempt')})"
+            paid = self.provider.hosted and (isinstance(error, UnusableReply) or error.maybe_billed)
+            if paid and (count := self.probation.failed()):
+                self._give_up(
+                    f"{count:,} calls in a row to {self.provider.name} got no usable reply. The last: {reason}"
+                )
+            return Unscored(reason, total_cost(self.costs))
+        self.habits.answered = True
+        self.probation.succeeded()
+        return Answered(reply, total_cost(self.costs))
+
     async def _persist(self) -> Reply:
-        """At most `max_retries` + 1 attempts can cost money, which is what an estimate's upper bound rests on."""
+        """At most `max_retries` + 1 attempts can cost money, and one more if the cap grows. Estimates rest on that."""
         retries = resends = 0
         asked_afresh = False
         while True:
             previous = self.sent_at
             try:
                 return await self._attempt()
-            except _Hopeless:
+            except Hopeless:
                 raise
-            except UnusableReply:
-                if asked_afresh or retries == self.run.settings.max_retries or not self.provider.hosted:
+            except CutOff:
+                if not self._may_grow():
                     raise
-                asked_afresh = True
-                retries += 1
-            except CallFailed as failure:
-                if failure.remedy is Remedy.RESEND and resends < MAX_RESENDS:
+                self.cut_at = self.cap
+            except (UnusableReply, CallFailed) as failure:
+                if isinstance(failure, UnusableReply) or failure.remedy is Remedy.ASK_AFRESH:
+                    if asked_afresh or retries == self.run.settings.max_retries or not self.provider.hosted:
+                        raise
+                    asked_afresh = True
+                    retries += 1
+                elif resends < MAX_RESENDS and (failure.remedy is Remedy.RESEND or self._lowered_cap(failure)):
                     resends += 1
-                    continue
-                # A rate limit that lets other calls through is a queue, not a fault, and uses up no retry.
-                queued = failure.remedy is Remedy.SLOW_DOWN and self.throttle.last_success > previous
-                wait = _wait(failure, retries)
-                if wait is None or (retries == self.run.settings.max_retries and not queued):
-                    self._stop_if_unusable(failure)
-                    raise
-                retries += not queued
-                self._may_send()
-                await asyncio.sleep(wait)
+                else:
+                    # A rate limit that lets other calls through is a queue, not a fault, and uses up no retry.
+                    queued = failure.remedy is Remedy.SLOW_DOWN and self.throttle.last_success > previous
+                    wait = _wait(failure, retries, FLEX_PATIENCE if self.flex else 1)
+                    if wait is None or (retries == self.run.settings.max_retries and not queued):
+                        self._stop_if_unusable(failure)
+                        raise
+                    retries += not queued
+                    self._may_send()
+                    await asyncio.sleep(wait)
+
+    def _may_grow(self) -> bool:
+        return not self.cut_at and any(self.cap < cap < self.refused_cap for cap in self.caps)
+
+    def _lowered_cap(self, failure: CallFailed) -> bool:
+        """A cap that we raised may be more than the model can write, or than its context has left."""
+        refused = failure.remedy is Remedy.GIVE_UP and not failure.maybe_billed and "token" in failure.reason.lower()
+        if refused and self.cap > self.caps[-1]:
+            self.refused_cap = self.cap
+        return self.refused_cap == self.cap
+
+    def _caps_to_try(self) -> Caps:
+        """In order. The first that the budget allows is used."""
+        allowed = tuple(cap for cap in self.caps if self.cut_at < cap < self.refused_cap)
+        if not allowed:
+            raise CutOff(self.cut_at)
+        return allowed if self.cut_at else self.habits.first_caps(allowed)
 
     async def _attempt(self) -> Reply:
         self._may_send()
         if not self.provider.hosted:  # Free, and it batches whatever waits for it.
-            return await self._exchange(worst=0.0)
+            return await self._exchange(self.caps[0], worst=0.0)
         self.provider.prepare()
-        bound = token_bound(self.request)
-        async with self.throttle.turn(bound.input / BYTES_A_TOKEN + bound.output), own_slots.get() or self.run.slots:
+        tokens = request_bytes(self.request) / BYTES_A_TOKEN + self._caps_to_try()[0]
+        async with self.throttle.turn(tokens), own_slots.get() or self.run.slots:
             self._may_send()
             self.flight.sent = True
             try:
-                return await self._within_budget(self.price.at_most(bound) if self.price else None)
+                return await self._within_budget(self._caps_to_try())
             finally:
                 self.flight.sent = False
 
-    async def _within_budget(self, worst: Cost) -> Reply:
+    async def _within_budget(self, caps: Caps) -> Reply:
+        if self.price is None:
+            return await self._exchange(caps[0], None)
         budget = self.run.budget
-        if budget is None or not worst:
-            return await self._exchange(worst)
-        if await budget.hold([worst], self.run.settings.timeout + 5) is None:
+        worsts = [self.habits.worst(self.provider, self.price, self.request, cap) for cap in caps]
+        if budget is None or not worsts[0]:
+            return await self._exchange(caps[0], worsts[0])
+        if (place := await budget.hold(worsts, self._timeout(caps[0]) + 5)) is None:
             raise _NotSent(budget.refused)
         before = len(self.costs)
         try:
             self._may_send()
-            return await self._exchange(worst)
+            return await self._exchange(caps[place], worsts[place])
         finally:
-            await budget.settle(worst, total_cost(self.costs[before:]) or 0.0)
+            await budget.settle(worsts[place], total_cost(self.costs[before:]) or 0.0)
 
-    async def _exchange(self, worst: Cost) -> Reply:
+    async def _exchange(self, cap: int, worst: Cost) -> Reply:
         if limit := call_limit.get():
             limit.take()
-        timeout = self.run.settings.timeout
+        self.cap = cap
+        with marked(self.repeated) as shared:
+            request = replace(self.request, max_tokens=cap, shared=shared)
+            reply = await self._send(request, worst)
+        self.throttle.succeeded(self.sent_at)
+        cost = cost_of(reply, self.price, worst)
+        self._charge(cost, reply)
+        self.habits.learn(self.provider, self.price, request, reply, cost)
+        check_reply(self.provider, request, reply)
+        if reply.finish == "length" and self._may_grow():
+            raise CutOff(cap)
+        try:
+            self.read(reply)
+        except UnusableReply as error:
+            if reply.finish == "length" and len(self.caps) > 1:
+                raise CutOff(cap) from error
+            raise
+        if self.run.cache:
+            try:
+                await keep(self.run.cache, self.key, self.provider, request, reply, cost)
+            except StoreError as error:  # Go no further, or more would be paid for and lost.
+                self.run.stopped = self.run.stopped or str(error)
+        return reply
+
+    async def _send(self, request: Request, worst: Cost) -> Reply:
+        timeout = self._timeout(self.cap)
         self.sent_at = time.monotonic()
         try:
             async with asyncio.timeout(timeout) if self.provider.hosted else nullcontext():
-                reply = await self.run.transport(self.provider, self.request)
+                return await self.run.transport(self.provider, request)
         except TimeoutError:
             self._charge(worst)
             reason = f"{self.provider.name} sent no reply in {timeout:g} s (the setting is timeout)."
@@ -157,21 +248,16 @@ class Call:
             self._charge(worst)
             raise
 
-        self.throttle.succeeded(self.sent_at)
-        cost = self.price.of(reply.tokens) if self.price and reply.tokens else worst
-        self._charge(cost, reply)
-        check_finish(self.request, reply)
-        self.read(reply)
-        if self.run.cache:
-            try:
-                await self.run.cache.put(self.key, reply, self.provider.name, cost, self.request.owner)
-            except StoreError as error:  # Go no further, or more would be paid for and lost.
-                self.run.stopped = self.run.stopped or str(error)
-        return reply
+    def _timeout(self, cap: int) -> float:
+        """Only the default grows."""
+        settings = self.run.settings
+        if "timeout" in settings.model_fields_set:
+            return settings.timeout
+        return max(settings.timeout * max(1, cap / TOKENS_A_TIMEOUT), FLEX_TIMEOUT * self.flex)
 
     def _charge(self, cost: Cost, reply: Reply | None = None) -> None:
         self.costs.append(cost)
-        book(self.run, self.provider, self.request, cost, reply)
+        book(self.run.journal, self.provider, self.request, cost, reply)
 
     def _may_send(self) -> None:
         if self.run.stopped:
@@ -188,49 +274,22 @@ class Call:
         # Otherwise a command would take each of its rows in turn through every retry.
         shut_out = failure.remedy is Remedy.SLOW_DOWN and silence > REST_SECONDS and self.run.fail_fast
         if failure.remedy is Remedy.STOP or never_reached or shut_out:
-            self.run.unusable[self.provider] = (time.monotonic() + REST_SECONDS, failure.reason)
-            if self.run.fail_fast:
-                self.run.stopped = self.run.stopped or failure.reason
+            self._give_up(failure.reason)
+
+    def _give_up(self, cause: str) -> None:
+        self.run.unusable[self.provider] = (time.monotonic() + REST_SECONDS, cause)
+        if self.run.fail_fast:
+            self.run.stopped = self.run.stopped or cause
 
 
-class _Hopeless(UnusableReply):
-    """Asking again would only buy the same."""
-
-
-def check_finish(request: Request, reply: Reply) -> None:
-    match reply.finish:
-        case "refusal":
-            raise _Hopeless(f"The model refused: {shorten(reply.text, 300)}")
-        case "broken":
-            raise UnusableReply(f"The model gave no answer: {shorten(reply.text, 300)}")
-        case "length" if request.schema and not request.keep_cut:
-            raise _Hopeless(cut_off(request))
-
-
-def cut_off(request: Request) -> str:
-    return f"The reply was cut off at {request.max_tokens:,} tokens. Raise max_output_tokens."
-
-
-def book(run: Run, provider: Provider, request: Request, cost: Cost, reply: Reply | None) -> None:
-    amounts: dict[str, float] = {"calls": 1, "spent": cost or 0.0, "unpriced": cost is None}
-    if reply and reply.tokens:
-        amounts |= {
-            "replies": 1,
-            "request_bytes": request_bytes(request),
-            "input_tokens": reply.tokens.input,
-            "cached_tokens": reply.tokens.cache_read,
-            "output_tokens": reply.tokens.output,
-        }
-    run.journal.book(Account(provider.name, request.purpose), **amounts)
-
-
-def _wait(failure: CallFailed, retries: int) -> float | None:
+def _wait(failure: CallFailed, retries: int, patience: float) -> float | None:
     """Seconds until the next attempt, or None if there should be none."""
     if failure.remedy not in (Remedy.RETRY, Remedy.RECONNECT, Remedy.SLOW_DOWN):
         return None
     if failure.retry_after is None:
-        return float(min(LONGEST_WAIT, FIRST_WAIT * 2**retries * _jitter.uniform(1, 1.5)))
-    return max(0.0, failure.retry_after) * _jitter.uniform(1, 1.1) if failure.retry_after <= LONGEST_WAIT else None
+        return float(min(LONGEST_WAIT, FIRST_WAIT * patience * 2**retries * _jitter.uniform(1, 1.5)))
+    bearable = failure.retry_after <= LONGEST_WAIT * patience
+    return max(0.0, failure.retry_after) * _jitter.uniform(1, 1.1) if bearable else None
 
 
 _jitter = random.Random()  # Its own generator, so that retries leave users' seeded sequences alone.

@@ -1,6 +1,6 @@
 """A judge that is one language model. It can also just write."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 from evenhand.core.arguments import checked
 from evenhand.core.calls import Message
 from evenhand.core.cases import FIELDS, Case, Pair
+from evenhand.core.errors import InputError
 from evenhand.core.options import ModelOptions
 from evenhand.core.outcomes import Outcome
 from evenhand.gateway import Model, blocking
@@ -50,16 +51,36 @@ class ModelJudge(SingleJudge):
     @checked
     async def agenerate(
         self,
-        prompt: str | Sequence[Message],
+        prompt: str | Sequence[Message | Mapping[str, Any]],
         *,
         max_tokens: int | None = None,
-        temperature: float = 0.0,
+        temperature: float | None = None,
         sample: int = 0,
     ) -> str:
-        """The model's whole reply. Raises `JudgeError` if there is none, or it was cut off."""
-        return await self.model.generate(prompt, max_tokens, temperature, sample)
+        """The whole reply to a text or a list of messages. Raises `JudgeError` if there is none, or it was cut off."""
+        if max_tokens is not None and max_tokens < 1:
+            raise InputError(f"`max_tokens` must be at least 1, not {max_tokens}.")
+        messages = prompt if isinstance(prompt, str) else [_message(*each) for each in enumerate(prompt, 1)]
+        if not isinstance(messages, str) and all(each.role == "system" for each in messages):
+            raise InputError("`prompt` has no message from the user.")
+        return await self.model.generate(messages, max_tokens, temperature, sample)
 
     generate = blocking(agenerate)
+
+
+def _message(number: int, given: Message | Mapping[str, Any]) -> Message:
+    """Anything but text is refused, because the model would answer as if it had seen it."""
+    if isinstance(given, Message):
+        return given
+    role: Any = "system" if given.get("role") == "developer" else given.get("role")
+    content = given.get("content")
+    if isinstance(content, list) and all(isinstance(part, Mapping) and part.get("type") == "text" for part in content):
+        content = "\n".join(str(part.get("text", "")) for part in content)
+    if role not in ("system", "user", "assistant") or not isinstance(content, str) or given.get("tool_calls"):
+        raise InputError(
+            f'Message {number} of `prompt` needs a "role" of system, user or assistant, and only text as "content".'
+        )
+    return Message(role, content)
 
 
 def make_model(vendor: str, model: str, options: dict[str, Any]) -> Model:
@@ -71,6 +92,7 @@ class OpenAIJudge(ModelJudge):
     """OpenAI or any compatible server. With `azure_endpoint` or `api_version`, `model` is an Azure deployment.
 
     With its own `base_url`, a hosted judge sends only the key given as `api_key` or named by `api_key_env`.
+    `client` is your own async SDK client, in place of an address and a key.
     """
 
     @checked

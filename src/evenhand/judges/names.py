@@ -21,7 +21,7 @@ NO_JUDGE = """\
 No judge is set. Use --judge local (in Python, judge="local"), which needs no key, or name one in pyproject.toml:
 
 [tool.evenhand]
-judge_model = "openai:MODEL"   # or anthropic:MODEL, gemini:MODEL, local"""
+judge_model = "openai:MODEL"   # or anthropic:MODEL, gemini:MODEL, openrouter:MODEL, ollama:MODEL, local"""
 
 
 class ConsensusJudge(Panel):

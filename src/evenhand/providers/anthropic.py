@@ -1,72 +1,87 @@
 """Anthropic's Messages API."""
 
-import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
-from evenhand.core.calls import Reply, Request, Tokens
-from evenhand.providers.hosted import NO_KEY, HostedProvider
+from evenhand.core.calls import Finish, Reply, Request, Tokens
+from evenhand.providers.hosted import NO_KEY, HostedProvider, believed, counted_tokens, merged
+
+_FINISHES: dict[str, Finish] = {
+    "end_turn": "stop",
+    "stop_sequence": "stop",
+    "max_tokens": "length",
+    "refusal": "refusal",
+}
 
 
 class AnthropicProvider(HostedProvider):
-    vendor = "anthropic"
-    key_variables = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+    vendor = listed_as = "anthropic"
+    efforts = ("low", "medium", "high", "xhigh", "max")
+    key_variables: ClassVar[tuple[str, ...]] = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
     url_variable = "ANTHROPIC_BASE_URL"
     default_url = "https://api.anthropic.com"
+    headers_variable = "ANTHROPIC_CUSTOM_HEADERS"
     sdk = ("anthropic",)
+    _caches = True
+
+    @property
+    def marks_shared_text(self) -> bool:
+        return self._caches
 
     def body(self, request: Request) -> dict[str, Any]:
-        turns = [message for message in request.messages if message.role != "system"]
-        body: dict[str, Any] = {
-            "model": self.model,
-            "max_tokens": request.max_tokens,
-            "messages": [{"role": message.role, "content": message.content} for message in turns],
-        }
-        if request.system:
-            body["system"] = request.system
-        if request.schema and self._structured:
-            body["output_config"] = {"format": {"type": "json_schema", "schema": request.schema}}
-        return body
+        messages = self._messages(request, {"cache_control": {"type": "ephemeral"}} if self._caches else None)
+        turns = [each for each in messages if each["role"] != "system"]
+        body: dict[str, Any] = {"model": self.model, "max_tokens": request.max_tokens, "messages": turns}
+        if system := [each["content"] for each in messages if each["role"] == "system" and each["content"]]:
+            parts = ([{"type": "text", "text": each}] if isinstance(each, str) else each for each in system)
+            marked = any(isinstance(each, list) for each in system)
+            body["system"] = [part for each in parts for part in each] if marked else request.system
+        if schema := self._schema(request):
+            body["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
+        if effort := self.options.reasoning_effort:
+            body = merged(body, {"output_config": {"effort": effort}})
+        return merged(body, self.options.extra_body)
 
     def _connect(self) -> Any:
         import anthropic
 
         # Given no key, the SDK reads its own variables, and knows which of them is a bearer token.
-        own_variables = self._variables == self.key_variables and not self.options.api_key
-        return anthropic.AsyncAnthropic(
-            base_url=self.base_url,
-            api_key=None if own_variables else self.key or NO_KEY,
-            default_headers=self._sdk_headers("ANTHROPIC_CUSTOM_HEADERS", anthropic.omit),
-            max_retries=0,
-            timeout=None,
-            http_client=anthropic.DefaultAioHttpClient(),
-        )
+        own_variables = self.key and self._variables == self.key_variables and not self.options.api_key
+        key = None if own_variables else self.key or NO_KEY
+        return anthropic.AsyncAnthropic(base_url=self.address.url, api_key=key, **self._client_options(anthropic.omit))
+
+    def _new_http(self) -> Any:
+        import anthropic
+
+        return anthropic.DefaultAioHttpClient()
 
     async def _post(self, body: dict[str, Any]) -> Any:
-        return json.loads(await self.client.post("/v1/messages", body=body, cast_to=bytes))
+        return await self.client.post("/v1/messages", body=body, cast_to=bytes)
 
     def _reply(self, data: Any) -> Reply:
         text = "".join(block["text"] for block in data["content"] if block["type"] == "text")
-        model, tokens = str(data.get("model") or self.model), _tokens(data.get("usage"))
-        match stop := data["stop_reason"]:
-            case "end_turn" | "stop_sequence":
-                return Reply(text, model, tokens)
-            case "max_tokens":
-                return Reply(text, model, tokens, "length")
-            case "refusal":
-                return Reply(text or stop, model, tokens, "refusal")
-            case _:
-                return Reply(str(stop), model, tokens, "broken")
+        usage = data["usage"] if isinstance(data.get("usage"), dict) else {}
+        tokens, tier = _tokens(usage, text), "fast" if usage.get("speed") == "fast" else None
+        finish = _FINISHES.get(stop := data["stop_reason"], "broken")
+        if finish == "broken" or (finish == "refusal" and not text):
+            text = str(stop)
+        return Reply(text, str(data.get("model") or self.model), tokens, finish, tier=tier)
 
-    def adapt(self, complaint: str, body: Mapping[str, Any]) -> bool:
-        if "output_config" in body and any(name in complaint for name in ("output_config", "output format")):
-            self._structured = False
+    def _adapt(self, complaint: str, body: Mapping[str, Any]) -> bool:
+        if "cache_control" in complaint or "prompt caching" in complaint.lower():
+            self._caches = False
+            return True
+        if "format" in body.get("output_config", {}) and any(
+            name in complaint for name in ("output_config", "output format")
+        ):
+            self._largest_schema = 0
             return True
         return False
 
 
-def _tokens(usage: Mapping[str, Any] | None) -> Tokens | None:
-    if not usage:
+def _tokens(usage: Mapping[str, Any], text: str) -> Tokens | None:
+    kinds = ("input", "output", "cache_read_input", "cache_creation_input")
+    if (counts := counted_tokens(*(usage.get(f"{kind}_tokens") for kind in kinds))) is None:
         return None
-    read, written = (int(usage.get(f"cache_{kind}_input_tokens") or 0) for kind in ("read", "creation"))
-    return Tokens(int(usage["input_tokens"]) + read + written, int(usage["output_tokens"]), read, written)
+    fresh, output, read, written = counts
+    return believed(Tokens(fresh + read + written, output, read, written), text)

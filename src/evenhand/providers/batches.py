@@ -3,13 +3,18 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import quote
 
 from evenhand.core.calls import Request
+from evenhand.core.errors import InputError
 from evenhand.providers.hosted import HostedProvider
 
 CLOCK_SKEW = 600  # Seconds by which a vendor's clock may differ from ours.
+DAY = 86400
+QUEUE_FULL = "token_limit_exceeded"  # More tokens are enqueued than the account's tier allows.
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +50,9 @@ class BatchApi(ABC):
     def results(self, batch: str) -> AsyncIterator[tuple[str, Any]]:
         """Each item's key with its `ItemError`, or with what `provider.read` takes, in any order."""
 
+    async def discard(self, batch: str) -> None:  # noqa: B027
+        """Delete any files of a batch that has been collected. They hold users' text."""
+
 
 class OpenAIBatches(BatchApi):
     max_requests, max_bytes = 50_000, 200_000_000
@@ -57,12 +65,40 @@ class OpenAIBatches(BatchApi):
         return {"custom_id": key, "method": "POST", "url": self._path, "body": self.provider.body(request)}
 
     async def submit(self, lines: Sequence[bytes], token: str) -> str:
-        client = self.provider.client
-        file = await client.files.create(file=("requests.jsonl", b"\n".join(lines)), purpose="batch")
-        batch = await client.batches.create(
-            input_file_id=file.id, endpoint=self._path, completion_window="24h", metadata={"evenhand": token}
-        )
+        import openai
+
+        client, azure = self.provider.client, self.provider.vendor == "azure"
+
+        def expiry(name: str, days: int) -> dict[str, Any]:
+            """In case they are never collected. Another server may not know the parameter."""
+            return {name: {"anchor": "created_at", "seconds": days * DAY}} if azure or not self.provider.foreign else {}
+
+        upload = ("requests.jsonl", b"\n".join(lines))
+        file = await client.files.create(file=upload, purpose="batch", **expiry("expires_after", 14 if azure else 3))
+        try:
+            if file.status in ("pending", "running"):  # Azure refuses it until it has been checked.
+                await client.files.wait_for_processing(file.id, poll_interval=1)
+            batch = await client.batches.create(
+                input_file_id=file.id,
+                endpoint=self._path,
+                completion_window="24h",
+                metadata={"evenhand": token},
+                **expiry("output_expires_after", 30),
+            )
+        except openai.APIStatusError as error:
+            if error.status_code < 500:  # So no batch reads it.
+                with suppress(openai.APIError):
+                    await client.files.delete(file.id)
+            raise
         return str(batch.id)
+
+    async def discard(self, batch: str) -> None:
+        import openai
+
+        state = await self.provider.client.batches.retrieve(batch)
+        for file in filter(None, (state.input_file_id, state.output_file_id, state.error_file_id)):
+            with suppress(openai.NotFoundError):
+                await self.provider.client.files.delete(file)
 
     async def find(self, token: str, since: float, count: int) -> str | None:
         async for batch in self.provider.client.batches.list(limit=100):  # Newest first.
@@ -76,8 +112,8 @@ class OpenAIBatches(BatchApi):
         state = await self.provider.client.batches.retrieve(batch)
         if state.status not in ("completed", "failed", "expired", "cancelled"):
             return None
-        causes = [error.message for error in (state.errors and state.errors.data) or []]
-        return ": ".join([state.status, *filter(None, causes[:1])])
+        causes = [f"{error.message} ({error.code})" for error in (state.errors and state.errors.data) or []]
+        return ": ".join([state.status, *causes[:1]])
 
     async def results(self, batch: str) -> AsyncIterator[tuple[str, Any]]:
         client = self.provider.client
@@ -117,10 +153,12 @@ class AnthropicBatches(BatchApi):
         return "ended" if state.processing_status == "ended" else None
 
     async def results(self, batch: str) -> AsyncIterator[tuple[str, Any]]:
-        async for item in await self.provider.client.messages.batches.results(batch):
-            result = item.result.to_dict(warnings=False)
+        # The SDK's own method would send the key to whatever address the batch names.
+        lines = await self.provider.client.get(f"/v1/messages/batches/{quote(batch, safe='')}/results", cast_to=bytes)
+        for item in map(json.loads, filter(None, lines.splitlines())):
+            result = item["result"]
             ran = result["type"] == "succeeded"
-            yield item.custom_id, result["message"] if ran else ItemError(result.get("error") or result["type"])
+            yield item["custom_id"], result["message"] if ran else ItemError(result.get("error") or result["type"])
 
 
 class GeminiBatches(BatchApi):
@@ -128,6 +166,8 @@ class GeminiBatches(BatchApi):
 
     def line(self, key: str, request: Request) -> dict[str, Any]:
         body = self.provider.body(request)
+        # A batch has been reported to garble every reply to a JSON schema. The prompt gives the format in words.
+        body["config"].pop("response_json_schema", None)
         return {"contents": body["contents"], "config": body["config"], "metadata": {"key": key}}
 
     async def submit(self, lines: Sequence[bytes], token: str) -> str:
@@ -153,5 +193,11 @@ class GeminiBatches(BatchApi):
 
 
 def batch_api(provider: HostedProvider) -> BatchApi:
+    if not provider.has_batches:
+        raise InputError(f"--batch does not work with {provider.vendor} models.")
+    if provider.options.service_tier:
+        raise InputError(f"--batch has its own price and pace, so {provider.name} cannot have a service_tier.")
+    if provider.vendor == "gemini" and provider.options.extra_body:
+        raise InputError(f"Gemini's SDK cannot send extra_body in a batch, and {provider.name} has one.")
     kinds = {"anthropic": AnthropicBatches, "gemini": GeminiBatches}
     return kinds.get(provider.vendor, OpenAIBatches)(provider)

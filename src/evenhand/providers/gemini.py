@@ -1,88 +1,141 @@
 """Google's Gemini API."""
 
+import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
+from urllib.parse import urlencode
 
-from evenhand.core.calls import Reply, Request, Tokens
-from evenhand.providers.hosted import NO_KEY, HostedProvider
+from evenhand.core.calls import Finish, Reply, Request, Tokens
+from evenhand.core.credentials import Address
+from evenhand.core.errors import SettingsError
+from evenhand.core.options import ModelOptions
+from evenhand.providers.hosted import NO_KEY, HostedProvider, believed, counted_tokens
+from evenhand.providers.wire import guarded
 
 _NOT_A_REFUSAL = (None, "OTHER", "FINISH_REASON_UNSPECIFIED", "MALFORMED_RESPONSE", "MALFORMED_FUNCTION_CALL")
+_FINISHES: dict[str | None, Finish] = {"STOP": "stop", "MAX_TOKENS": "length", "CONTINUATION": "length"}
+_TIERS = {"auto": "unspecified", "default": "standard"}
+# Before Gemini 3, thinking has a budget in tokens rather than a level.
+_BUDGETS = {"none": 0, "minimal": 512, "low": 1024, "medium": 8192, "high": 24576}
 
 
 class GeminiProvider(HostedProvider):
-    vendor = "gemini"
-    key_variables = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
+    vendor, listed_as = "gemini", "google"
+    accepts = HostedProvider.accepts | {"temperature", "service_tier"}
+    efforts = (*_BUDGETS, "xhigh")
+    key_variables: ClassVar[tuple[str, ...]] = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
     url_variable = "GOOGLE_GEMINI_BASE_URL"
     default_url = "https://generativelanguage.googleapis.com"
     sdk = ("google.genai",)
 
+    def __init__(self, model: str, options: ModelOptions) -> None:
+        super().__init__(model, options)
+        self._config: dict[str, Any] = {}
+        if effort := options.reasoning_effort:
+            by_budget = effort == "none" or re.search(r"gemini-2\.", model)
+            if by_budget and effort not in _BUDGETS:
+                raise SettingsError(f"{self.name} takes no reasoning_effort above high.")
+            thinking = {"thinking_budget": _BUDGETS[effort]} if by_budget else {"thinking_level": effort.upper()}
+            self._config["thinking_config"] = thinking
+        if tier := options.service_tier:
+            self._config |= self._tier(tier)
+
     def body(self, request: Request) -> dict[str, Any]:
-        config: dict[str, Any] = {"max_output_tokens": request.max_tokens}
-        if request.system:
+        config = self._config | {"max_output_tokens": request.max_tokens, "temperature": request.temperature}
+        if request.system and self._system_role:
             config["system_instruction"] = request.system
-        if request.schema and self._structured:
-            config |= {"response_mime_type": "application/json", "response_json_schema": request.schema}
+        if schema := self._schema(request):
+            config |= {"response_mime_type": "application/json", "response_json_schema": schema}
         contents = [
-            {"role": "user" if message.role == "user" else "model", "parts": [{"text": message.content}]}
-            for message in request.messages
-            if message.role != "system"
+            {"role": "user" if message["role"] == "user" else "model", "parts": [{"text": message["content"]}]}
+            for message in self._messages(request)
+            if message["role"] != "system"
         ]
         return {"model": self.model, "contents": contents, "config": config}
 
+    def _tier(self, tier: str) -> dict[str, Any]:
+        return {"service_tier": _TIERS.get(tier, tier)}
+
     def _connect(self) -> Any:
+        from google.genai import types
+
+        url = "?".join(filter(None, [self.address.url, urlencode(self.address.query)]))
+        return self._client_on(self._http(), types.HttpOptions(base_url=url, headers=self._headers), self._sign_in())
+
+    def _sign_in(self) -> dict[str, Any]:
+        return {"vertexai": False, "api_key": self.key or NO_KEY}
+
+    def _inspect(self, client: Any) -> tuple[Address, Mapping[str, Any]]:
+        options = client._api_client._http_options
+        if options.aiohttp_client:
+            raise SettingsError("A client with its own aiohttp_client cannot be used. Give it an httpx_async_client.")
+        return Address.of(options.base_url), options.headers
+
+    def _borrow(self, client: Any) -> Any:
+        """This SDK has no way to copy a client, so one is made with the same sign-in and options."""
+        import httpx2
+
+        api = client._api_client
+        options = api._http_options
+        special = options.httpx_async_client or (
+            options.async_client_args and httpx2.AsyncClient(**api._async_httpx_client_args)
+        )
+        sign_in = {"vertexai": bool(api.vertexai), "api_key": api.api_key}
+        if api.vertexai:
+            sign_in |= {"project": api.project, "location": api.location, "credentials": api._credentials}
+        return self._client_on(guarded(special) if special else self._http(), options, sign_in)
+
+    def _client_on(self, http: Any, options: Any, sign_in: Mapping[str, Any]) -> Any:
         from google.genai import Client, types
 
         # Without `retry_options`, the SDK resends a dropped request by itself, outside the budget.
-        options = types.HttpOptions(
-            base_url=self.base_url, headers=self._headers, retry_options=types.HttpRetryOptions(attempts=1)
-        )
-        return _Client(Client(vertexai=False, api_key=self.key or NO_KEY, http_options=options))
+        ours = {"httpx_async_client": http, "retry_options": types.HttpRetryOptions(attempts=1), "timeout": None}
+        return Client(http_options=options.model_copy(update=ours), **sign_in)
+
+    def _new_http(self) -> Any:
+        import openai
+
+        return openai.DefaultAioHttpClient()  # An httpx client on aiohttp. On its own aiohttp, this SDK takes no hooks.
 
     async def _post(self, body: dict[str, Any]) -> Any:
-        config = body["config"] | {"automatic_function_calling": {"disable": True}}
+        # Either would make further calls, outside the budget.
+        config = body["config"] | {"automatic_function_calling": {"disable": True}, "automatic_continuation": False}
+        if extra := self.options.extra_body:
+            config["http_options"] = config.get("http_options", {}) | {"extra_body": extra}
         return await self.client.aio.models.generate_content(**body | {"config": config})
 
     def _reply(self, data: Any) -> Reply:
-        model, tokens = data.model_version or self.model, _tokens(data.usage_metadata)
+        finish: Finish
         if data.prompt_feedback and data.prompt_feedback.block_reason:
-            return Reply(data.prompt_feedback.block_reason.value, model, tokens, "refusal")
-        if not data.candidates:
-            return Reply("no candidates", model, tokens, "broken")
-        candidate = data.candidates[0]
-        parts = (candidate.content and candidate.content.parts) or []
-        text = "".join(part.text or "" for part in parts if not part.thought)
-        match finish := candidate.finish_reason and candidate.finish_reason.value:
-            case "STOP":
-                return Reply(text, model, tokens)
-            case "MAX_TOKENS":
-                return Reply(text, model, tokens, "length")
-            case _:
-                return Reply(
-                    f"finish reason {finish}", model, tokens, "broken" if finish in _NOT_A_REFUSAL else "refusal"
-                )
+            text, finish = data.prompt_feedback.block_reason.value, "refusal"
+        elif not data.candidates:
+            text, finish = "no candidates", "broken"
+        elif (reason := data.candidates[0].finish_reason and data.candidates[0].finish_reason.value) in _FINISHES:
+            parts = (data.candidates[0].content and data.candidates[0].content.parts) or []
+            text, finish = "".join(part.text or "" for part in parts if not part.thought), _FINISHES[reason]
+        else:
+            text, finish = f"finish reason {reason}", "broken" if reason in _NOT_A_REFUSAL else "refusal"
+        usage = data.usage_metadata
+        tokens = usage and _tokens(usage, text if finish == "stop" else "")
+        # The Gemini API says "flex", and Vertex "ON_DEMAND_FLEX".
+        served = usage and (usage.service_tier or usage.traffic_type)
+        tier = served.value.lower().removeprefix("on_demand_") if served else None
+        return Reply(text, data.model_version or self.model, tokens, finish, tier=tier)
 
-    def adapt(self, complaint: str, body: Mapping[str, Any]) -> bool:
+    def _adapt(self, complaint: str, body: Mapping[str, Any]) -> bool:
         plain = complaint.lower().replace("_", "").replace(" ", "")
         named = any(name in plain for name in ("responsejsonschema", "responsemimetype", "jsonmode"))
         if named and "response_json_schema" in body.get("config", {}):
-            self._structured = False
+            self._largest_schema = 0
             return True
         return False
 
 
-class _Client:
-    """Keeps the SDK's client alive, which closes itself when collected, and closes like the others."""
-
-    def __init__(self, client: Any) -> None:
-        self._client = client
-        self.aio = client.aio
-
-    async def close(self) -> None:
-        await self.aio.aclose()
-
-
-def _tokens(usage: Any) -> Tokens | None:
-    if usage is None or not usage.prompt_token_count:
+def _tokens(usage: Any, text: str) -> Tokens | None:
+    kinds = ("prompt", "tool_use_prompt", "candidates", "thoughts", "cached_content", "total")
+    if (counts := counted_tokens(*(getattr(usage, f"{kind}_token_count") for kind in kinds))) is None:
         return None
-    output = (usage.candidates_token_count or 0) + (usage.thoughts_token_count or 0)
-    return Tokens(usage.prompt_token_count, output, usage.cached_content_token_count or 0)
+    prompt, tools, answer, thoughts, read, total = counts
+    if 0 < total < prompt + answer:
+        return None
+    return believed(Tokens(prompt + tools, max(answer + thoughts, total - prompt - tools), read), text)

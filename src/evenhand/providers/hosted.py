@@ -1,60 +1,110 @@
-"""What the three hosted providers share: keys, clients and the reading of failures."""
+"""What the hosted providers share: addresses, keys, clients, and learning what an endpoint accepts."""
 
+import json
+import math
 import os
 import re
-import time
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
-from email.utils import parsedate_to_datetime
-from typing import Any, ClassVar
-from urllib.parse import urlsplit
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, ClassVar, get_args
 
-from evenhand.core.calls import CallFailed, Provider, Remedy, Reply, Request
+from evenhand.core.calls import CallFailed, Listing, Message, Provider, Remedy, Reply, Request, Tokens
+from evenhand.core.credentials import SHORT, Address, hidden, is_credential, secrets_in, without_credentials
 from evenhand.core.errors import EvenhandError, SettingsError, require_extra
-from evenhand.core.options import ModelOptions
-from evenhand.core.text import shorten
+from evenhand.core.options import Effort, ModelOptions
+from evenhand.core.text import listed, shorten
+from evenhand.providers.failures import TOO_LONG, HttpError, causes, complaint_in, proxy_for
+from evenhand.providers.wire import Exchange, exchange, guarded
 
-SHORT_KEY = 8  # Anything shorter is a stand-in, and may well be an ordinary word.
 NO_KEY = "no-key"  # The SDKs want some key, even for a server that checks none.
-_OUT_OF_CREDIT = re.compile(
-    "insufficient_quota|billing_not_active|(enforced|contract)_spend_limit_reached|credit balance is too low"
+MOST_TOKENS = 100_000_000  # A count above this is a server's mistake.
+_OF_A_CLIENT = {"base_url", "api_key", "api_key_env", "headers", "azure_endpoint", "api_version", "region", "project"}
+_SDKS_OWN_HEADER = re.compile(r"x-stainless-|x-goog-api-client|user-agent|accept|content-type|anthropic-version", re.I)
+_NO_SYSTEM_ROLE = re.compile(
+    r"system\W+(role|message|instruction)|role.{0,80}\bsystem|developer instruction|roles must alternate", re.I
 )
+_SCHEMA_TOO_LARGE = re.compile(r"grammar is too large|too many states|schema is too (complex|large)", re.I)
+_OPTION_WORDS = {
+    "temperature": "temperature",
+    "reasoning_effort": "effort|thinking.?(level|budget)",
+    "service_tier": "service.?tier",
+}
 
 # Judges that differ only in their model share connections. A forked child has its own, and must keep its
 # parent's untouched: closing them, or letting them be collected, would leave the parent deaf to them.
 _clients: defaultdict[int, dict[tuple[object, ...], Any]] = defaultdict(dict)
+_connections: defaultdict[int, dict[tuple[object, ...], Any]] = defaultdict(dict)
 
 
 async def close_clients() -> None:
-    for client in _clients.pop(os.getpid(), {}).values():
-        await client.close()
+    for http in _connections.pop(os.getpid(), {}).values():
+        await http.aclose()
 
 
 class HostedProvider(Provider):
-    accepts = frozenset({"base_url", "api_key", "api_key_env", "headers", "max_output_tokens"})
-    key_variables: ClassVar[tuple[str, ...]]
+    accepts = frozenset(
+        {
+            "base_url",
+            "api_key",
+            "api_key_env",
+            "headers",
+            "client",
+            "max_output_tokens",
+            "reasoning_effort",
+            "extra_body",
+        }
+    )
+    efforts: ClassVar[tuple[str, ...]] = get_args(Effort)
+    key_variables: ClassVar[tuple[str, ...]] = ()
+    needs_key: ClassVar[bool] = True
+    """False where the SDK can sign in by itself, or nobody checks."""
     url_variable: ClassVar[str]
-    default_url: ClassVar[str]
+    default_url: str
+    headers_variable: ClassVar[str] = ""
+    """Where the SDK finds headers of its own accord."""
+    own_vendor: ClassVar[bool] = True
+    """False if the SDK is another vendor's, whose variables are not meant for this one."""
     sdk: ClassVar[tuple[str, ...]] = ()
     """The modules that the vendor's extra brings."""
-    _structured = True
+    listed_as: ClassVar[str]
+    has_batches: ClassVar[bool] = True
+    _largest_schema = math.inf
+    _system_role = True
 
     def __init__(self, model: str, options: ModelOptions) -> None:
         super().__init__(model, options)
-        base_url, api_key_env = options.base_url, options.api_key_env
         if not model:
             raise SettingsError(f"Name a model, as in {self.vendor}:MODEL.")
-        if api_key_env and not api_key_env.isidentifier():
+        if options.api_key_env and not options.api_key_env.isidentifier():
             raise SettingsError("api_key_env is the name of a variable that holds the key, not the key itself.")
-        self.base_url = base_url or os.environ.get(self.url_variable) or self.default_url
-        self.endpoint = _without_secrets(self.base_url)
+        if options.reasoning_effort not in (None, *self.efforts):
+            raise SettingsError(f"{self.name} takes a reasoning_effort of only {listed(self.efforts, 9)}.")
         # The vendor's key and headers are for the vendor. Another server gets only what is named for it.
-        self._foreign = base_url is not None
-        self._variables = (api_key_env,) if api_key_env else () if self._foreign else self.key_variables
-        self._headers = options.headers or {}
+        self.foreign = options.base_url is not None
+        variables = () if self.foreign or options.client is not None else self.key_variables
+        self._variables = (options.api_key_env,) if options.api_key_env else variables
+        if options.client is None:
+            self.address = Address.of(self._find_url())
+            self._headers = (options.headers or {}) | (
+                {"Authorization": self.address.login} if self.address.login else {}
+            )
+        elif stray := options.given & _OF_A_CLIENT:
+            raise SettingsError(f"{min(stray)} cannot go with client, which has its own.")
+        else:
+            self.address, headers = self._inspect(options.client)
+            self._headers = {
+                name: value
+                for name, value in headers.items()
+                if isinstance(value, str) and not _SDKS_OWN_HEADER.match(name)
+            }
+        self._borrowed: dict[int, Any] = {}
+        self.endpoint = self.address.shown
+        self.listing = Listing(self.listed_as, self.address.url)
 
     @property
     def key(self) -> str | None:
@@ -62,13 +112,26 @@ class HostedProvider(Provider):
         return found and found.strip()
 
     @property
+    def routing(self) -> object:
+        headers = {name.lower(): value for name, value in (self._ambient_headers | self._headers).items()}
+        return [sorted(without_credentials(each).items()) for each in (headers, self.address.query)]
+
+    @property
+    def uncapped(self) -> Tokens:
+        return Tokens(input=len(json.dumps(self.options.extra_body)) if self.options.extra_body else 0)
+
+    @property
     def batch_rate(self) -> float:
         """The vendors charge half for a batch. What another server charges is not known."""
-        return 1.0 if self._foreign and self.vendor != "azure" else 0.5
+        return 1.0 if self.foreign and self.vendor != "azure" else 0.5
 
     def check(self) -> None:
         require_extra(self.vendor, *self.sdk)
-        if self._variables and not self.key:
+        if (
+            self._variables
+            and not self.key
+            and (self.options.api_key_env or (self.needs_key and not self.address.login))
+        ):
             raise SettingsError(
                 f"{self.name} needs a key. Set {self._variables[0]}, or use --judge local, which needs none."
             )
@@ -77,15 +140,12 @@ class HostedProvider(Provider):
 
     @property
     def client(self) -> Any:
-        identity = (
-            type(self),
-            self.base_url,
-            self._foreign,
-            self.key,
-            *self._headers.items(),
-            self.options.api_version,
-        )
-        own = _clients[os.getpid()]
+        given = self.options
+        if given.client is not None:  # Kept here, so that it goes with its judge.
+            if os.getpid() not in self._borrowed:
+                self._borrowed[os.getpid()] = self._borrow(given.client)
+            return self._borrowed[os.getpid()]
+        own, identity = _clients[os.getpid()], self._client_identity()
         if identity not in own:
             own[identity] = self._connect()
         return own[identity]
@@ -96,19 +156,19 @@ class HostedProvider(Provider):
 
     async def send(self, request: Request) -> Reply:
         body = self.body(request)
-        with self.explained(body):
-            data = await self._post(body)
-        return self.read(data)
+        with self.explained(request, body):
+            return self.read(await self._post(body))
 
     def read(self, data: Any) -> Reply:
         try:
-            reply = self._reply(data)
-        except (LookupError, TypeError, AttributeError, ValueError):
-            shown = self.redact(str(data))
-            raise CallFailed(f"{self.endpoint} sent no model reply: {shown}", Remedy.RETRY, True) from None
-        key = self.key or ""
-        echoed = len(key) >= SHORT_KEY and key in reply.text  # As from a proxy that words its errors as replies.
-        return replace(reply, text=reply.text.replace(key, "[hidden]")) if echoed else reply
+            reply = self._reply(json.loads(data) if isinstance(data, bytes) else data)
+        except (LookupError, TypeError, AttributeError, ValueError, RecursionError):
+            raise self._no_reply(data.decode(errors="replace") if isinstance(data, bytes) else str(data)) from None
+        # A proxy may word its errors as replies. Short secrets stay, or ordinary words would go.
+        secrets = [each for each in self._secrets() if len(each) >= SHORT and each not in self.model]
+        # A vendor refuses a tier that it cannot give. Another server may never have heard of it.
+        tier = reply.tier or (None if self.foreign else self.options.service_tier)
+        return replace(reply, text=hidden(reply.text, secrets), model=hidden(reply.model, secrets), tier=tier)
 
     @abstractmethod
     def body(self, request: Request) -> dict[str, Any]:
@@ -116,7 +176,10 @@ class HostedProvider(Provider):
 
     @abstractmethod
     def _connect(self) -> Any:
-        """An SDK client with its own retries off."""
+        """An SDK client with its own retries off, on `_http`."""
+
+    @abstractmethod
+    def _new_http(self) -> Any: ...
 
     @abstractmethod
     async def _post(self, body: dict[str, Any]) -> Any: ...
@@ -124,93 +187,187 @@ class HostedProvider(Provider):
     @abstractmethod
     def _reply(self, data: Any) -> Reply: ...
 
-    def adapt(self, complaint: str, body: Mapping[str, Any]) -> bool:
-        """Stop sending an optional parameter that a 400 names. True if the request is worth resending."""
-        return False
+    @abstractmethod
+    def _adapt(self, complaint: str, body: Mapping[str, Any]) -> bool:
+        """The part of `adapt` that is the vendor's own."""
+
+    def adapt(self, complaint: str, request: Request, body: Mapping[str, Any]) -> bool:
+        """Stop sending what a 400 names, if the user did not ask for it. True if the request is worth resending."""
+        if self._refused_option(complaint) or (request.exact_temperature and "temperature" in complaint):
+            return False
+        if request.schema and _SCHEMA_TOO_LARGE.search(complaint):  # Its prompt says the same in words.
+            self._largest_schema = min(self._largest_schema, len(str(request.schema)) - 1)
+            return True
+        if request.system and _NO_SYSTEM_ROLE.search(complaint) and not TOO_LONG.search(complaint):
+            self._system_role = False
+            return True
+        return self._adapt(complaint, body)
 
     @contextmanager
-    def explained(self, body: Mapping[str, Any] | None = None) -> Iterator[None]:
+    def explained(self, request: Request | None = None, body: Mapping[str, Any] | None = None) -> Iterator[None]:
         """Turn whatever an SDK raises into `CallFailed`, cut loose from the original, which holds the key."""
+        token = exchange.set(current := Exchange(self._hidden))
         try:
             yield
-        except (CallFailed, EvenhandError):
+        except EvenhandError:
             raise
         except Exception as error:
-            raise self._failure(error, body or {}) from None
-
-    def _failure(self, error: Exception, body: Mapping[str, Any]) -> CallFailed:
-        status = getattr(error, "status_code", None) or getattr(error, "code", None)
-        if not isinstance(status, int):
-            return self._connection_failure(error)
-
-        details = getattr(error, "body", None) or getattr(error, "details", None) or str(error)
-        complaint = complaint_in(details)
-        reason = f"HTTP {status} from {self.name}: {self.redact(complaint)}"
-        if status in (401, 402, 404) or _OUT_OF_CREDIT.search(str(details)) or "API_KEY_INVALID" in str(details):
-            return CallFailed(reason, Remedy.STOP)
-        if status == 403:  # Some gateways refuse one text this way, and serve the rest.
-            return CallFailed(reason, Remedy.GIVE_UP if "moderation" in str(details).lower() else Remedy.STOP)
-        if status in (400, 422) and self.adapt(complaint, body):
-            return CallFailed(reason, Remedy.RESEND)
-        wait = _retry_after(getattr(getattr(error, "response", None), "headers", {}), str(details))
-        if status == 429:
-            return CallFailed(reason, Remedy.SLOW_DOWN, retry_after=wait)
-        if status in (408, 409) or status >= 500:
-            # A proxy that gave up waiting cannot say whether the model behind it went on.
-            return CallFailed(reason, Remedy.RETRY, status not in (409, 500, 503, 529), wait)
-        return CallFailed(reason, Remedy.GIVE_UP, maybe_billed=status < 400)
-
-    def _connection_failure(self, error: BaseException) -> CallFailed:
-        from aiohttp import ClientConnectorError
-
-        while error.__cause__ and not isinstance(error, ClientConnectorError):
-            error = error.__cause__
-        cause = self.redact(str(error) or type(error).__name__)
-        if isinstance(error, ClientConnectorError):
-            return CallFailed(f"{self.endpoint} cannot be reached: {cause}", Remedy.RECONNECT)
-        return CallFailed(f"The call to {self.name} broke off: {cause}", Remedy.RETRY, maybe_billed=True)
+            if ours := next((each for each in causes(error) if isinstance(each, CallFailed)), None):
+                failure = CallFailed(self._hidden(ours.reason), ours.remedy, ours.maybe_billed, ours.retry_after)
+            elif current.request is None and not isinstance(error, HttpError):  # As when signing in fails.
+                failure = CallFailed(f"{self.name} cannot be called: {self.redact(str(error))}", Remedy.STOP)
+            elif refusal := HttpError.of(error):
+                failure = self._failure(refusal, request, body or {})
+            else:
+                failure = self._connection_failure(error)
+            raise failure from None
+        finally:
+            exchange.reset(token)
 
     def redact(self, text: str) -> str:
-        """Servers echo keys in their errors."""
-        url = urlsplit(self.base_url)
-        tokens = [word for value in self._headers.values() for word in value.split() if len(word) >= SHORT_KEY]
-        for secret in filter(None, (self.key, url.password, url.query, *tokens)):
-            edge = r"\b" if len(secret) < SHORT_KEY else ""
-            text = re.sub(edge + re.escape(secret) + edge, "[hidden]", text)
-        return shorten(text, 400)
+        """Servers echo what they were sent in their errors."""
+        return shorten(self._hidden(text), 400)
 
-    def _sdk_headers(self, variable: str, omit: object) -> dict[str, Any]:
-        """The judge's own headers, less those that the SDK would add from `variable` for a foreign server."""
-        lines = os.environ.get(variable, "").splitlines() if self._foreign else []
-        ambient = {line.partition(":")[0].strip() for line in lines if ":" in line}
+    def _hidden(self, text: str) -> str:
+        proxy = proxy_for(self.address)
+        values = [value for value in self._headers.values() if len(value) >= SHORT and value not in self.model]
+        secrets = [each for each in self._secrets() if each not in self.model]
+        return hidden(text, {*secrets, *values, *(proxy.secrets if proxy else ())})
+
+    def _secrets(self) -> set[str]:
+        sent = current.request.headers.items() if (current := exchange.get()) and current.request else ()
+        found = secrets_in({name: value for name, value in sent if is_credential(name)})
+        return {*self._own_secrets, *found, self.key or ""} - {NO_KEY}
+
+    @cached_property
+    def _own_secrets(self) -> set[str]:
+        places = {"headers": self._ambient_headers | self._headers, "body": self.options.extra_body or {}}
+        return {*self.address.secrets, *secrets_in(places)}
+
+    def _failure(self, error: HttpError, request: Request | None, body: Mapping[str, Any]) -> CallFailed:
+        complaint = complaint_in(error.details)
+        sender = self._proxy_name() if error.status == 407 else self.name
+        reason = f"HTTP {error.status} from {sender}: {self.redact(complaint)}"
+        remedy, maybe_billed = error.remedy()
+        if request and remedy is Remedy.GIVE_UP and error.status in (400, 422):
+            if option := self._refused_option(complaint):
+                return CallFailed(f"The model does not take this {option}. {reason}", Remedy.STOP)
+            if self.adapt(complaint, request, body):
+                return CallFailed(reason, Remedy.RESEND)
+        return CallFailed(reason, remedy, maybe_billed, error.retry_after())
+
+    def _connection_failure(self, error: BaseException) -> CallFailed:
+        # By the first cause: one SDK's transport calls a connection that dropped after sending a ConnectError too.
+        chain = [each for each in causes(error) if type(each).__module__.startswith(("aiohttp", "httpx"))]
+        root = chain[-1] if chain else error
+        kinds, cause = {kind.__name__ for kind in type(root).__mro__}, self.redact(str(root) or type(root).__name__)
+        if kinds & {"ProxyError", "ClientHttpProxyError", "ClientProxyConnectionError"}:
+            reason = f"No call gets through {self._proxy_name()}: {cause}"
+            return CallFailed(reason, Remedy.STOP if cause.startswith("407") else Remedy.RECONNECT)
+        if kinds & {"ClientConnectorError", "ConnectError"}:
+            return CallFailed(f"{self.endpoint} cannot be reached: {cause}", Remedy.RECONNECT)
+        if isinstance(error, ValueError | TypeError | AttributeError):  # From an SDK that reads the reply itself.
+            return self._no_reply(getattr(error, "doc", None) or str(error))
+        return CallFailed(f"The call to {self.name} broke off: {cause}", Remedy.RETRY, maybe_billed=True)
+
+    def _no_reply(self, instead: str) -> CallFailed:
+        reason = f"{self.name} at {self.endpoint} sent no model reply: {self.redact(instead)}"
+        return CallFailed(reason, Remedy.ASK_AFRESH, maybe_billed=True)
+
+    def _proxy_name(self) -> str:
+        proxy = proxy_for(self.address)
+        return f"the proxy {proxy.shown}" if proxy else f"a proxy on the way to {self.endpoint}"
+
+    def _refused_option(self, complaint: str) -> str | None:
+        """A complaint of the temperature is about that, even if it gives the effort as its reason."""
+        given = self.options.given | (self.options.extra_body or {}).keys()
+        named = (name for name, words in _OPTION_WORDS.items() if re.search(words, complaint, re.IGNORECASE))
+        return first if (first := next(named, None)) in given else None
+
+    def _find_url(self) -> str:
+        return self.options.base_url or os.environ.get(self.url_variable) or self.default_url
+
+    def _inspect(self, client: Any) -> tuple[Address, Mapping[str, Any]]:
+        """The address and headers of the user's own client."""
+        address = Address.of(str(client.base_url))
+        query = address.query | {name: str(value) for name, value in client.default_query.items()}
+        secrets = (*address.secrets, *secrets_in(query))
+        return replace(address, query=query, secrets=secrets), client.default_headers
+
+    def _borrow(self, client: Any) -> Any:
+        """The SDK's default connections would be tied to the user's event loop, so only special ones are shared."""
+        special = type(client._client).__name__ != "AsyncHttpxClientWrapper"
+        http = guarded(client._client) if special else self._http()
+        return client.with_options(max_retries=0, timeout=None, http_client=http)
+
+    def _http(self) -> Any:
+        own, identity = _connections[os.getpid()], self._client_identity()
+        if identity not in own:
+            own[identity] = guarded(self._new_http())
+        return own[identity]
+
+    def _client_identity(self) -> tuple[object, ...]:
+        place = (self.address.url, *self.address.query.items(), self.options.api_version, self.foreign)
+        return type(self), *place, self.key, *self._ambient_headers.items(), *self._headers.items()
+
+    def _client_options(self, omit: object) -> dict[str, Any]:
+        """For OpenAI's and Anthropic's clients. The gateway keeps the time, and makes the retries."""
         own = {name.lower() for name in self._headers}
-        return {name: omit for name in ambient if name.lower() not in own} | self._headers
+        unsent = [name for name in self._variable_headers() if name not in self._ambient_headers]
+        return {
+            "default_headers": {name: omit for name in unsent if name.lower() not in own} | self._headers,
+            "default_query": self.address.query,
+            "max_retries": 0,
+            "timeout": None,
+            "http_client": self._http(),
+        }
+
+    @cached_property
+    def _ambient_headers(self) -> dict[str, str]:
+        return self._variable_headers() if self.own_vendor and not self.foreign else {}
+
+    def _variable_headers(self) -> dict[str, str]:
+        lines = (line.partition(":") for line in os.environ.get(self.headers_variable, "").splitlines())
+        return {name.strip(): value.strip() for name, colon, value in lines if colon}
+
+    def _schema(self, request: Request) -> Mapping[str, Any] | None:
+        """The schema to enforce, if this endpoint can."""
+        fits = self._largest_schema == math.inf or len(str(request.schema)) <= self._largest_schema
+        return request.schema if fits else None
+
+    def _messages(self, request: Request, mark: Mapping[str, Any] | None = None) -> list[dict[str, Any]]:
+        """Where shared text ends, a message is split into parts, and the part before gets `mark`."""
+        messages, shared = request.messages, request.shared if mark else ()
+        if request.system and not self._system_role:
+            turns = [each for each in messages if each.role != "system"]
+            first = turns.pop(0).content if turns and turns[0].role == "user" else ""
+            messages, shared = (Message("user", f"{request.system}\n\n{first}"), *turns), ()
+        rendered: list[dict[str, Any]] = [{"role": each.role, "content": each.content} for each in messages]
+        for place in {place for place, _ in shared}:
+            text, ends = messages[place].content, [end for at, end in shared if at == place]
+            rendered[place]["content"] = [
+                {"type": "text", "text": text[start:end], **(mark if mark and end in ends else {})}
+                for start, end in pairwise(sorted({0, *ends, len(text)}))
+            ]
+        return rendered
 
 
-def _without_secrets(url: str) -> str:
-    with suppress(ValueError):
-        parts = urlsplit(url)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
-    raise SettingsError("A base URL must look like http://localhost:8000/v1.")
+def merged(body: dict[str, Any], extra: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Objects are merged key by key, so that an addition to one leaves the rest of it."""
+    for name, value in (extra or {}).items():
+        nested = isinstance(value, Mapping) and isinstance(body.get(name), dict)
+        body = body | {name: merged(body[name], value) if nested else value}
+    return body
 
 
-def complaint_in(details: object) -> str:
-    while isinstance(details, dict) and (inner := details.get("error") or details.get("detail")):
-        details = inner
-    if not isinstance(details, dict) or "message" not in details:
-        return str(details)
-    labels = [details.get(key) for key in ("param", "code", "type", "status")]
-    named = ", ".join(dict.fromkeys(label for label in labels if isinstance(label, str)))
-    return f"{details['message']} ({named})" if named else str(details["message"])
+def counted_tokens(*counts: Any) -> list[int] | None:
+    """A server's counts, with 0 for one that is left out. None if any cannot be a count."""
+    whole = [0 if count is None else count for count in counts]
+    sound = all(type(count) in (int, float) and 0 <= count <= MOST_TOKENS for count in whole)
+    return list(map(math.ceil, whole)) if sound else None
 
 
-def _retry_after(headers: Mapping[str, str], details: str) -> float | None:
-    with suppress(KeyError, ValueError):
-        return float(headers["retry-after-ms"]) / 1000
-    with suppress(KeyError, ValueError):
-        return float(headers["retry-after"])
-    with suppress(KeyError, ValueError):
-        return parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
-    delay = re.search(r"retryDelay\W+(\d+(?:\.\d+)?)s", details)  # Gemini says it in the body.
-    return float(delay[1]) if delay else None
+def believed(tokens: Tokens, text: str) -> Tokens | None:
+    """None if the counts disagree with each other or with the reply. The call is then charged at its worst case."""
+    sound = tokens.input and tokens.cache_read + tokens.cache_write <= tokens.input and (tokens.output or not text)
+    return tokens if sound else None

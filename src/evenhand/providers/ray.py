@@ -66,6 +66,8 @@ class RayTransport:
     async def __call__(self, provider: Provider, request: Request) -> Reply:
         import ray
 
+        if provider.options.client is not None:
+            raise CallFailed(f"{provider.name} has your own SDK client, which cannot be sent to Ray.", Remedy.STOP)
         async with self._queue:
             worker = await self._least_busy(math.inf if provider.hosted else LOCAL_IN_FLIGHT)
         call = worker.actor.send.remote(pickle.dumps(provider), request)

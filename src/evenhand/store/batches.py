@@ -12,6 +12,7 @@ from evenhand.store.database import Database
 class Item(NamedTuple):
     purpose: str
     worst: float | None
+    cap: int | None = None
 
 
 @dataclass(slots=True)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import time
 import warnings
 from collections.abc import Iterable
@@ -35,19 +36,21 @@ class Cache:
         except Damaged:
             self._start_afresh()
 
-    def get(self, key: str) -> Answered[Reply] | None:
-        """The stored reply, with what it cost when it was new."""
+    def get(self, key: str, within: float = math.inf) -> Answered[Reply] | None:
+        """The stored reply, with what it cost when it was new, unless it needed an output cap above `within`."""
         oldest = 0 if self._ttl is None else time.time() - self._ttl
         for row in self._read("SELECT reply, cost FROM replies WHERE key = ? AND stored > ?", key, oldest):
             try:
-                text, model, finish, probabilities = json.loads(row["reply"])
-                return Answered(Reply(text, model, None, finish, tuple(probabilities)), row["cost"])
+                text, model, finish, probabilities, needed = json.loads(row["reply"])
+                if needed <= within:
+                    return Answered(Reply(text, model, None, finish, tuple(probabilities)), row["cost"])
             except (ValueError, TypeError):
                 warnings.warn(f"A reply in {self.path} is damaged, and was not used.", EvenhandWarning, 1)
         return None
 
-    async def put(self, key: str, reply: Reply, model: str, cost: float | None, owner: str | None) -> None:
-        stored = json.dumps([reply.text, reply.model, reply.finish, reply.probabilities])
+    async def put(self, key: str, reply: Reply, cap: int, model: str, cost: float | None, owner: str | None) -> None:
+        needed = min(cap, reply.tokens.output) if reply.tokens else cap
+        stored = json.dumps([reply.text, reply.model, reply.finish, reply.probabilities, needed])
         await self._put((key, stored, model, cost, time.time(), owner))
 
     async def _put_all(self, rows: list[tuple[object, ...]]) -> list[None]:

@@ -27,7 +27,14 @@ GITIGNORE = "evenhand-*.sqlite3*\n/.gitignore\n"
 
 
 _writable: WeakSet["Database"] = WeakSet()
-_no_fork = ForkGuard(before_fork=lambda: [database._disconnect() for database in _writable])
+
+
+def _disconnect_all() -> None:
+    for database in _writable:
+        database._disconnect()
+
+
+_no_fork = ForkGuard(before_fork=_disconnect_all)
 
 
 class Damaged(StoreError):

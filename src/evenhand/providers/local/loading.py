@@ -37,7 +37,8 @@ def best_dtype(device: torch.device) -> str:
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+        capabilities: Any = getattr(torch.cpu, "get_capabilities", dict)()  # New in torch 2.11.
+        native = device.type == "cpu" and bool(capabilities.get("avx512_bf16"))
     return "bfloat16" if native else "float32"
 
 
