@@ -52,9 +52,9 @@ class TaskQuestion(Question[Findings | Unscored]):
     async def _by_prompt(self, model: Model, sample: int) -> Outcome[Findings]:
         task = self.task
         messages, schema = task.prompt()
-        cap = max(model.max_output_tokens, TOKENS_AN_ITEM * len(task.items))
+        room = TOKENS_AN_ITEM * len(task.items)
         purpose = "checklist" if task.items else "judged dimension"
-        request = Request(messages, purpose, schema, skill="topic", max_tokens=cap, owner=self.owner)
+        request = Request(messages, purpose, schema, skill="topic", min_tokens=room, owner=self.owner)
         return await model.answer(request, lambda reply: task.read(reply, model.name), sample)
 
     async def _by_probability(self, model: Model) -> Outcome[Findings]:
