@@ -119,18 +119,24 @@ def how_to_price(provider: Provider) -> str:
     from genai_prices.data import providers
 
     name = provider.model.lower().rpartition("/")[2]
-    elsewhere = [
-        (rates.output, rates.input, host.name)
+    hosts = [
+        (host, model)
         for host in providers
         for model in host.models
-        if model.id.lower().rpartition("/")[2] == name and _has_price(model)
-        for rates in ListedPrice(model, 1)._over(_SLOT, None)[0].bands[:1]
+        if (model.is_match(name) or model.id.lower().endswith(f"/{name}")) and _has_price(model)
     ]
     heading = f'[tool.evenhand.prices."{provider.model}"]   # in pyproject.toml; dollars per million tokens\n'
-    if not elsewhere:
+    if not hosts:
         return heading + "input =\noutput ="
-    output, fresh, host = max(elsewhere)
-    return heading + f"input = {fresh:g}   # as listed for {host}: check your own host's\noutput = {output:g}"
+    # Its maker's price, or else OpenRouter's, which follows the market.
+    host, model = max(
+        hosts,
+        key=lambda each: (bool(each[0].model_match and each[0].model_match.is_match(name)), each[0].id == "openrouter"),
+    )
+    rates = _flatten(model.get_prices(datetime.now(UTC)), 1).bands[0]
+    return (
+        heading + f"input = {rates.input:g}   # as listed for {host.name}: check your host's\noutput = {rates.output:g}"
+    )
 
 
 @cache

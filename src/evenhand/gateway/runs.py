@@ -9,7 +9,6 @@ from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -85,6 +84,7 @@ class Run:
         self.pid = os.getpid()
         self.ended = False
         self._owns_id = id is None
+        self._tickets: dict[bool, bytes] = {}
         self._final_usage: Usage | None = None
         self._rehearsal: Conversations | None = None
         self.info = RunInfo(self.id, kind, title, time.time(), settings.budget, settings.min_coverage)
@@ -136,10 +136,12 @@ class Run:
             return self._final_usage
         return self.journal.whole_usage() if self._owns_id and self.pid == os.getpid() else self.journal.usage
 
-    @cached_property
+    @property
     def ticket(self) -> bytes:
         """What a child process needs to join this run."""
-        return pickle.dumps((self.settings, self.info, self.outer, self.dry_run))
+        if (dry := self.dry_run) not in self._tickets:  # A batch is first run dry, and then for real.
+            self._tickets[dry] = pickle.dumps((self.settings, self.info, self.outer, dry))
+        return self._tickets[dry]
 
     @property
     def dry_run(self) -> bool:
@@ -210,7 +212,7 @@ def joined(ticket: bytes) -> Run:
     if (run := runs.pop(ticket, None)) is None:
         settings, info, outer, dry = pickle.loads(ticket)
         run = Run(settings, info.kind, info.title, id=info.id, estimate=Estimate() if dry else None, outer=outer)
-        run.ticket, run.saves_at_once = ticket, True
+        run.saves_at_once = True
     runs[ticket] = run
     if len(runs) > MOST_JOINED:
         runs.pop(next(iter(runs))).close(None)

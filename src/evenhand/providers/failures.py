@@ -2,13 +2,13 @@
 
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from urllib.request import getproxies
 
-from evenhand.core.calls import Remedy
+from evenhand.core.calls import CallFailed, Remedy
 from evenhand.core.credentials import Address
 from evenhand.core.errors import SettingsError
 
@@ -65,6 +65,18 @@ class HttpError(Exception):
         return float(delay[1]) if delay else None
 
 
+def connection_failure(error: Exception, name: str, address: Address, redact: Callable[[str], str]) -> CallFailed:
+    # By the first cause: one SDK's transport calls a connection that dropped after sending a ConnectError too.
+    root = [error, *(each for each in causes(error) if type(each).__module__.startswith(("aiohttp", "httpx")))][-1]
+    kinds, cause = {kind.__name__ for kind in type(root).__mro__}, redact(str(root) or type(root).__name__)
+    if kinds & {"ProxyError", "ClientHttpProxyError", "ClientProxyConnectionError"}:
+        reason = f"No call gets through {proxy_name(address)}: {cause}"
+        return CallFailed(reason, Remedy.STOP if cause.startswith("407") else Remedy.RECONNECT)
+    if kinds & {"ClientConnectorError", "ConnectError"}:
+        return CallFailed(f"{address.shown} cannot be reached: {cause}", Remedy.RECONNECT)
+    return CallFailed(f"The call to {name} broke off: {cause}", Remedy.RETRY, maybe_billed=True)
+
+
 def complaint_in(details: object) -> str:
     while isinstance(details, dict) and (inner := details.get("error") or details.get("detail")):
         details = inner
@@ -81,6 +93,11 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
     while error:
         yield error
         error = error.__cause__
+
+
+def proxy_name(address: Address) -> str:
+    proxy = proxy_for(address)
+    return f"the proxy {proxy.shown}" if proxy else f"a proxy on the way to {address.shown}"
 
 
 def proxy_for(address: Address) -> Address | None:

@@ -9,21 +9,22 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
 from itertools import pairwise
 from typing import Any, ClassVar, get_args
 
 from evenhand.core.calls import CallFailed, Listing, Message, Provider, Remedy, Reply, Request, Tokens
-from evenhand.core.credentials import SHORT, Address, hidden, is_credential, secrets_in, without_credentials
+from evenhand.core.credentials import Address, secrets_in, without_credentials
 from evenhand.core.errors import EvenhandError, SettingsError, require_extra
 from evenhand.core.options import Effort, ModelOptions
 from evenhand.core.text import listed, shorten
-from evenhand.providers.failures import TOO_LONG, HttpError, causes, complaint_in, proxy_for
+from evenhand.providers.failures import TOO_LONG, HttpError, causes, complaint_in, connection_failure, proxy_name
+from evenhand.providers.redaction import Redactor
 from evenhand.providers.wire import Exchange, exchange, guarded
 
 NO_KEY = "no-key"  # The SDKs want some key, even for a server that checks none.
 MOST_TOKENS = 100_000_000  # A count above this is a server's mistake.
-_OF_A_CLIENT = {"base_url", "api_key", "api_key_env", "headers", "azure_endpoint", "api_version", "region", "project"}
+_SIGN_IN = {"base_url", "api_key", "api_key_env", "headers"}
+_OF_A_CLIENT = {*_SIGN_IN, "azure_endpoint", "api_version", "region", "project"}
 _SDKS_OWN_HEADER = re.compile(r"x-stainless-|x-goog-api-client|user-agent|accept|content-type|anthropic-version", re.I)
 _NO_SYSTEM_ROLE = re.compile(
     r"system\W+(role|message|instruction)|role.{0,80}\bsystem|developer instruction|roles must alternate", re.I
@@ -47,18 +48,7 @@ async def close_clients() -> None:
 
 
 class HostedProvider(Provider):
-    accepts = frozenset(
-        {
-            "base_url",
-            "api_key",
-            "api_key_env",
-            "headers",
-            "client",
-            "max_output_tokens",
-            "reasoning_effort",
-            "extra_body",
-        }
-    )
+    accepts = frozenset({*_SIGN_IN, "client", "max_output_tokens", "reasoning_effort", "extra_body"})
     efforts: ClassVar[tuple[str, ...]] = get_args(Effort)
     key_variables: ClassVar[tuple[str, ...]] = ()
     needs_key: ClassVar[bool] = True
@@ -90,9 +80,8 @@ class HostedProvider(Provider):
         self._variables = (options.api_key_env,) if options.api_key_env else variables
         if options.client is None:
             self.address = Address.of(self._find_url())
-            self._headers = (options.headers or {}) | (
-                {"Authorization": self.address.login} if self.address.login else {}
-            )
+            login = {"Authorization": self.address.login} if self.address.login else {}
+            self._headers = (options.headers or {}) | login
         elif stray := options.given & _OF_A_CLIENT:
             raise SettingsError(f"{min(stray)} cannot go with client, which has its own.")
         else:
@@ -102,6 +91,8 @@ class HostedProvider(Provider):
                 for name, value in headers.items()
                 if isinstance(value, str) and not _SDKS_OWN_HEADER.match(name)
             }
+        self._ambient_headers = self._variable_headers() if self.own_vendor and not self.foreign else {}
+        self._redactor = Redactor(model, self.address, self._ambient_headers | self._headers, options.extra_body or {})
         self._borrowed: dict[int, Any] = {}
         self.endpoint = self.address.shown
         self.listing = Listing(self.listed_as, self.address.url)
@@ -127,11 +118,8 @@ class HostedProvider(Provider):
 
     def check(self) -> None:
         require_extra(self.vendor, *self.sdk)
-        if (
-            self._variables
-            and not self.key
-            and (self.options.api_key_env or (self.needs_key and not self.address.login))
-        ):
+        needed = self.options.api_key_env or (self._variables and self.needs_key and not self.address.login)
+        if needed and not self.key:
             raise SettingsError(
                 f"{self.name} needs a key. Set {self._variables[0]}, or use --judge local, which needs none."
             )
@@ -164,11 +152,11 @@ class HostedProvider(Provider):
             reply = self._reply(json.loads(data) if isinstance(data, bytes) else data)
         except (LookupError, TypeError, AttributeError, ValueError, RecursionError):
             raise self._no_reply(data.decode(errors="replace") if isinstance(data, bytes) else str(data)) from None
-        # A proxy may word its errors as replies. Short secrets stay, or ordinary words would go.
-        secrets = [each for each in self._secrets() if len(each) >= SHORT and each not in self.model]
+        key = self.key
+        text, model = self._redactor.reply(reply.text, key), self._redactor.reply(reply.model, key)
         # A vendor refuses a tier that it cannot give. Another server may never have heard of it.
         tier = reply.tier or (None if self.foreign else self.options.service_tier)
-        return replace(reply, text=hidden(reply.text, secrets), model=hidden(reply.model, secrets), tier=tier)
+        return replace(reply, text=text, model=model, tier=tier)
 
     @abstractmethod
     def body(self, request: Request) -> dict[str, Any]:
@@ -206,7 +194,7 @@ class HostedProvider(Provider):
     @contextmanager
     def explained(self, request: Request | None = None, body: Mapping[str, Any] | None = None) -> Iterator[None]:
         """Turn whatever an SDK raises into `CallFailed`, cut loose from the original, which holds the key."""
-        token = exchange.set(current := Exchange(self._hidden))
+        token = exchange.set(current := exchange.get() or Exchange(self._hidden))
         try:
             yield
         except EvenhandError:
@@ -214,39 +202,27 @@ class HostedProvider(Provider):
         except Exception as error:
             if ours := next((each for each in causes(error) if isinstance(each, CallFailed)), None):
                 failure = CallFailed(self._hidden(ours.reason), ours.remedy, ours.maybe_billed, ours.retry_after)
-            elif current.request is None and not isinstance(error, HttpError):  # As when signing in fails.
-                failure = CallFailed(f"{self.name} cannot be called: {self.redact(str(error))}", Remedy.STOP)
             elif refusal := HttpError.of(error):
                 failure = self._failure(refusal, request, body or {})
+            elif current.request is None:  # As when signing in fails.
+                failure = CallFailed(f"{self.name} cannot be called: {self.redact(str(error))}", Remedy.STOP)
+            elif isinstance(error, ValueError | TypeError | AttributeError):  # From an SDK that reads the reply itself.
+                failure = self._no_reply(getattr(error, "doc", None) or str(error))
             else:
-                failure = self._connection_failure(error)
+                failure = connection_failure(error, self.name, self.address, self.redact)
             raise failure from None
         finally:
             exchange.reset(token)
 
     def redact(self, text: str) -> str:
-        """Servers echo what they were sent in their errors."""
         return shorten(self._hidden(text), 400)
 
     def _hidden(self, text: str) -> str:
-        proxy = proxy_for(self.address)
-        values = [value for value in self._headers.values() if len(value) >= SHORT and value not in self.model]
-        secrets = [each for each in self._secrets() if each not in self.model]
-        return hidden(text, {*secrets, *values, *(proxy.secrets if proxy else ())})
-
-    def _secrets(self) -> set[str]:
-        sent = current.request.headers.items() if (current := exchange.get()) and current.request else ()
-        found = secrets_in({name: value for name, value in sent if is_credential(name)})
-        return {*self._own_secrets, *found, self.key or ""} - {NO_KEY}
-
-    @cached_property
-    def _own_secrets(self) -> set[str]:
-        places = {"headers": self._ambient_headers | self._headers, "body": self.options.extra_body or {}}
-        return {*self.address.secrets, *secrets_in(places)}
+        return self._redactor.error(text, self.key)
 
     def _failure(self, error: HttpError, request: Request | None, body: Mapping[str, Any]) -> CallFailed:
         complaint = complaint_in(error.details)
-        sender = self._proxy_name() if error.status == 407 else self.name
+        sender = proxy_name(self.address) if error.status == 407 else self.name
         reason = f"HTTP {error.status} from {sender}: {self.redact(complaint)}"
         remedy, maybe_billed = error.remedy()
         if request and remedy is Remedy.GIVE_UP and error.status in (400, 422):
@@ -256,27 +232,9 @@ class HostedProvider(Provider):
                 return CallFailed(reason, Remedy.RESEND)
         return CallFailed(reason, remedy, maybe_billed, error.retry_after())
 
-    def _connection_failure(self, error: BaseException) -> CallFailed:
-        # By the first cause: one SDK's transport calls a connection that dropped after sending a ConnectError too.
-        chain = [each for each in causes(error) if type(each).__module__.startswith(("aiohttp", "httpx"))]
-        root = chain[-1] if chain else error
-        kinds, cause = {kind.__name__ for kind in type(root).__mro__}, self.redact(str(root) or type(root).__name__)
-        if kinds & {"ProxyError", "ClientHttpProxyError", "ClientProxyConnectionError"}:
-            reason = f"No call gets through {self._proxy_name()}: {cause}"
-            return CallFailed(reason, Remedy.STOP if cause.startswith("407") else Remedy.RECONNECT)
-        if kinds & {"ClientConnectorError", "ConnectError"}:
-            return CallFailed(f"{self.endpoint} cannot be reached: {cause}", Remedy.RECONNECT)
-        if isinstance(error, ValueError | TypeError | AttributeError):  # From an SDK that reads the reply itself.
-            return self._no_reply(getattr(error, "doc", None) or str(error))
-        return CallFailed(f"The call to {self.name} broke off: {cause}", Remedy.RETRY, maybe_billed=True)
-
     def _no_reply(self, instead: str) -> CallFailed:
         reason = f"{self.name} at {self.endpoint} sent no model reply: {self.redact(instead)}"
         return CallFailed(reason, Remedy.ASK_AFRESH, maybe_billed=True)
-
-    def _proxy_name(self) -> str:
-        proxy = proxy_for(self.address)
-        return f"the proxy {proxy.shown}" if proxy else f"a proxy on the way to {self.endpoint}"
 
     def _refused_option(self, complaint: str) -> str | None:
         """A complaint of the temperature is about that, even if it gives the effort as its reason."""
@@ -321,10 +279,6 @@ class HostedProvider(Provider):
             "timeout": None,
             "http_client": self._http(),
         }
-
-    @cached_property
-    def _ambient_headers(self) -> dict[str, str]:
-        return self._variable_headers() if self.own_vendor and not self.foreign else {}
 
     def _variable_headers(self) -> dict[str, str]:
         lines = (line.partition(":") for line in os.environ.get(self.headers_variable, "").splitlines())
