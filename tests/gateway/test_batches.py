@@ -186,11 +186,8 @@ def test_what_a_batch_cannot_carry_is_refused(cli, desk, project, table, cause):
     assert (ran.code, desk.jobs) == (2, {}) and cause in ran.err
 
 
-def test_an_open_batch_of_other_requests_is_pointed_out(cli, spawn, desk):
-    desk.paused = True
-    process = spawn("score", "rows.jsonl", "--rubric", "Other?", "--judge", "gpt-4o", "--batch")
-    while "Waiting" not in process.stderr.readline():
-        assert process.poll() is None
-    process.kill()
-    desk.paused = False
+def test_an_open_batch_of_other_requests_is_pointed_out(cli, desk, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(batches.OpenAIBatches, "ending", None)  # So that it is sent, and never collected.
+        cli("score", "rows.jsonl", "--rubric", "Other?", "--judge", "gpt-4o", "--batch")
     assert "b0 at openai:gpt-4o was never collected" in cli(*command("gpt-4o")).err

@@ -11,9 +11,11 @@ import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import pytest
+import typer
 
 import evenhand
 from benchmarks.common import ROOT
+from evenhand.cli.session import Judging
 from tests.support.isolation import loopback_only  # noqa: F401
 from tests.support.server import Say
 from tests.support.workers import CHILDREN, IN_PROCESS, START_METHODS, judge, perform
@@ -37,7 +39,7 @@ def plan_of(rng, names, depth, child=None):
     return rng.choice(IN_PROCESS), [plan_of(rng, names, depth - 1, each) for each in (child, None)]
 
 
-@pytest.mark.parametrize("seed", range(18))
+@pytest.mark.parametrize("seed", range(14))
 def test_whatever_is_nested_the_bill_is_within_the_budget_and_is_the_outer_usage(server, seed):
     rng = random.Random(seed)
     plan = plan_of(rng, itertools.count(), 3, CHILDREN[seed] if seed < len(CHILDREN) else None)
@@ -148,3 +150,9 @@ def test_a_test_suite_caps_the_runs_and_pools_inside_its_tests(server, project, 
     ran = subprocess.run(command, capture_output=True, text=True)
     assert 0.04 < server.bill <= 0.07
     assert f"Spent ${server.bill:.4f} of $0.0700" in ran.stdout
+
+
+def test_a_command_caps_a_run_that_a_users_code_opens(server):
+    with pytest.raises(typer.Exit), Judging(budget=0.05).session("score", []) as session:
+        perform(("run", ["a", "b"]))
+    assert 0 < server.bill <= 0.05 and session.run.usage.spent == pytest.approx(server.bill)

@@ -16,16 +16,24 @@ def scored(judge, rows=ROWS):
     return sum(each.result.score is not None for each in score_file(rows, RUBRIC, judge).cases)
 
 
-@pytest.mark.parametrize(("settings", "wasted"), [({}, 3), ({"max_concurrency": 64}, 3), ({"budget": 5}, 1)], ids=str)
-def test_a_judge_that_thinks_for_3000_tokens_scores_every_row_and_wastes_few_calls(server, any_judge, settings, wasted):
+@pytest.mark.parametrize(
+    ("judge", "settings", "wasted"),
+    [
+        *((judge, {}, 3) for judge in ("gpt-6-luna", "claude-sonnet-5-6", "gemini-2.5-flash")),
+        ("gpt-6-luna", {"max_concurrency": 64}, 3),
+        ("gpt-6-luna", {"budget": 5}, 1),
+    ],
+    ids=str,
+)
+def test_a_judge_that_thinks_for_3000_tokens_scores_every_row_and_wastes_few_calls(server, judge, settings, wasted):
     server.handler, server.latency = thinker(3000), 0.02
     with evenhand.run(**settings) as run:
-        assert scored(any_judge) == 60
+        assert scored(judge) == 60
     assert len(server.calls) <= 60 + wasted
     assert run.usage.spent == pytest.approx(server.bill)
     with evenhand.run():
-        assert scored(any_judge) == 60
-        assert score(RUBRIC, "A new text", judge=any_judge)
+        assert scored(judge) == 60
+        assert score(RUBRIC, "A new text", judge=judge)
     assert len(server.calls) == run.usage.calls + 1
 
 

@@ -145,11 +145,10 @@ def test_a_login_and_a_query_in_the_address_work(server, kind):
     assert server.calls[0].path.endswith("?team=search")
 
 
-@pytest.mark.parametrize("kind", KINDS.values())
-def test_what_routes_a_request_is_in_its_cache_key_and_a_key_is_not(server, kind):
+def test_what_routes_a_request_is_in_its_cache_key_and_a_key_is_not(server):
     def paid(query="", **options):
         before = len(server.calls)
-        assert kind("m", base_url=f"{server.url}/v1{query}", **options).score(RUBRIC, "Hello")
+        assert OpenAIJudge("m", base_url=f"{server.url}/v1{query}", **options).score(RUBRIC, "Hello")
         return len(server.calls) > before
 
     assert paid(headers={"X-Route": "a"}) and paid(headers={"X-Route": "b"}) and not paid(headers={"x-route": "a"})

@@ -21,6 +21,7 @@ _SECRET = re.compile(
 _ROUTING = re.compile(r"virtual|rout|model|tenant|cache|partition|shard", re.IGNORECASE)
 
 
+@lru_cache(maxsize=256)
 def is_credential(name: str) -> bool:
     """Of a header, a query's parameter or a body's field. A gateway's virtual key chooses the model, so it is not."""
     return bool(_SECRET.search(name)) and not _ROUTING.search(name)

@@ -72,7 +72,8 @@ async def _fetch(run: Run, queues: list["_Queue"]) -> None:
         admit(queue.provider)
         await queue.resume()
     # A second try would take another day, so the default cap starts as large as the budget allows.
-    worsts = [total_cost(queue.worst(step) for queue in queues) or 0.0 for step in range(len(REASONING_ROOM))]
+    steps = range(len(REASONING_ROOM) if run.budget else 0)
+    worsts = [total_cost(queue.worst(step) for queue in queues) or 0.0 for step in steps]
     step = await run.budget.hold(worsts, DAY) if run.budget else 0
     if step is None:
         raise JudgeError(

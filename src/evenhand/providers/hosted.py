@@ -152,8 +152,7 @@ class HostedProvider(Provider):
             reply = self._reply(json.loads(data) if isinstance(data, bytes) else data)
         except (LookupError, TypeError, AttributeError, ValueError, RecursionError):
             raise self._no_reply(data.decode(errors="replace") if isinstance(data, bytes) else str(data)) from None
-        key = self.key
-        text, model = self._redactor.reply(reply.text, key), self._redactor.reply(reply.model, key)
+        text, model = self._redactor.reply(reply, self.key)
         # A vendor refuses a tier that it cannot give. Another server may never have heard of it.
         tier = reply.tier or (None if self.foreign else self.options.service_tier)
         return replace(reply, text=text, model=model, tier=tier)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from evenhand.core.calls import Reply
 from evenhand.core.credentials import SHORT, Address, hidden, is_credential, secrets_in
 from evenhand.providers.failures import proxy_for
 from evenhand.providers.wire import exchange
@@ -20,9 +21,10 @@ class Redactor:
         proxy = proxy_for(self._address)
         return hidden(text, self._secrets(key or "", *self._header_values, *(proxy.secrets if proxy else ())))
 
-    def reply(self, text: str, key: str | None) -> str:
-        """Short secrets and plain header values stay, or ordinary words would go."""
-        return hidden(text, [each for each in self._secrets(key or "") if len(each) >= SHORT])
+    def reply(self, reply: Reply, key: str | None) -> tuple[str, str]:
+        """Its text and its model. Short secrets and plain header values stay, or ordinary words would go."""
+        secrets = [each for each in self._secrets(key or "") if len(each) >= SHORT]
+        return hidden(reply.text, secrets), hidden(reply.model, secrets)
 
     def _secrets(self, *more: str) -> set[str]:
         sent = current.request.headers.items() if (current := exchange.get()) and current.request else ()
