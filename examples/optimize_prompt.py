@@ -1,7 +1,7 @@
 """Teach a model to route support tickets, and check the gain on tickets that it has not seen.
 
 python examples/optimize_prompt.py                       a toy model, which needs no key and no download
-python examples/optimize_prompt.py openai:gpt-4o-mini    any model by its name
+python examples/optimize_prompt.py openai:gpt-6-luna    any model by its name
 """
 
 import sys

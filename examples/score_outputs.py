@@ -1,7 +1,7 @@
 """Check whether answers keep to their context.
 
 python examples/score_outputs.py                       the local judge, which needs no key
-python examples/score_outputs.py openai:gpt-4o-mini    any judge by its name
+python examples/score_outputs.py openai:gpt-6-luna    any judge by its name
 """
 
 import sys

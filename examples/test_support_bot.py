@@ -1,7 +1,7 @@
 """Evaluations as tests. With no judge set, a scripted one stands in, so that this runs with no key.
 
 pytest examples/test_support_bot.py
-EVENHAND_JUDGE_MODEL=gpt-4o-mini pytest examples/test_support_bot.py --evenhand-budget 0.10
+EVENHAND_JUDGE_MODEL=gpt-6-luna pytest examples/test_support_bot.py --evenhand-budget 0.10
 """
 
 import os

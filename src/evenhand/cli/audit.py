@@ -51,7 +51,7 @@ def audit(
 
     \b
     Examples:
-      evenhand audit labels.csv --judge gpt-4o-mini --judge gpt-4o --budget 1
+      evenhand audit labels.csv --judge gpt-6-luna --judge gpt-6-sol --budget 1
       evenhand audit labels.csv --verdicts verdicts.jsonl
     """
     measured = metrics_named(metric, rubric, shows) or None

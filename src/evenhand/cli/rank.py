@@ -48,7 +48,7 @@ def rank(
     \b
     Examples:
       evenhand rank answers.csv --judge local
-      evenhand rank answers.csv --judge gpt-4o-mini --budget 2 --adaptive
+      evenhand rank answers.csv --judge gpt-6-luna --budget 2 --adaptive
       evenhand rank --votes votes.csv
     """
     need_answers = {
