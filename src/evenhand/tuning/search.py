@@ -115,7 +115,7 @@ class Search:
         self._trials: dict[Candidate, dict[tuple[Example, int], Trial]] = {}
         self._estimates: dict[Candidate, dict[Example, float]] = {}
         self._run = current_run()
-        self._before = copy(self._run.usage)
+        self._before = copy(self._run.journal.usage)
         self._trial_cost = 0.0
         self._trial_calls = 0
 
@@ -204,9 +204,9 @@ class Search:
         new = [each for each in dict.fromkeys(wanted) if each[1:] not in self._trials.setdefault(each[0], {})]
         if new:
             self._keep_enough_for_the_check(len(new))
-            spent, calls = self._run.usage.spent, self._calls
+            spent, calls = self._run.journal.usage.spent, self._calls
             done = await gather(new, lambda each: attempt(self.program, self.scorers, *each))
-            self._trial_cost = max(self._trial_cost, (self._run.usage.spent - spent) / len(new))
+            self._trial_cost = max(self._trial_cost, (self._run.journal.usage.spent - spent) / len(new))
             self.runs, self._trial_calls = self.runs + len(new), self._trial_calls + self._calls - calls
             for (candidate, example, sample), trial in zip(new, done, strict=True):
                 self._trials[candidate][example, sample] = trial
@@ -228,7 +228,7 @@ class Search:
 
     @property
     def _calls(self) -> int:
-        usage, before = self._run.usage, self._before
+        usage, before = self._run.journal.usage, self._before
         return usage.calls + usage.cached - before.calls - before.cached
 
     @property
@@ -245,7 +245,7 @@ class Search:
         """A winner that nobody can afford to check would be of little use."""
         budget, reserve = self._run.settings.budget, self._reserve
         needed = (trials + reserve.trials) * self._trial_cost
-        if budget is not None and needed and self._run.usage.spent + needed + reserve.headroom > budget:
+        if budget is not None and needed and self._run.journal.usage.spent + needed + reserve.headroom > budget:
             raise Stopped("The budget is nearly spent. Raise it and run again: stored replies cost nothing.")
         if (limit := call_limit.get()) and reserve.max_calls:
             limit.most = reserve.max_calls - math.ceil(reserve.trials * self._calls_a_trial)
