@@ -62,7 +62,8 @@ def evenhand(texts):
 
     Path("rows.jsonl").write_text("".join(json.dumps({"input": QUESTION, "output": text}) + "\n" for text in texts))
     with evenhand.run(budget=100, max_concurrency=CONCURRENCY):
-        return evenhand.score_file("rows.jsonl", evenhand.Rubric(RUBRIC), MODEL).metrics[RUBRIC].scores
+        scores = evenhand.score_file("rows.jsonl", evenhand.Rubric(RUBRIC), MODEL)
+        return [each["score"] for each in scores.results()]
 
 
 async def checkllm(texts):

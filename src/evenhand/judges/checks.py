@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextvars import ContextVar
+from dataclasses import replace
 
 from evenhand.core.cases import Pair
 from evenhand.gateway import current_run
@@ -36,4 +37,4 @@ def as_score(pair: Pair, comparison: Comparison, check: Check, wanted: Sequence[
         score = winner.share if "a" in wanted else 1 - winner.share if "b" in wanted else float(passed)
     verdict = (score, passed, comparison.reason, comparison.error, comparison.cost)
     result = Result(*verdict, PURPOSE, pair_version(pair), comparison.judge, 0.5, snapshots=comparison.snapshots)
-    return ScoredCase(pair.a, result, check, ComparedPair(pair, comparison))
+    return ScoredCase(pair.a, result, replace(check, wanted=tuple(wanted)), ComparedPair(pair, comparison))

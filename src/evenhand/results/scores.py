@@ -99,6 +99,8 @@ class Check:
     label: str | None = None
     asserted: bool = False
     """A score that was only measured neither passes nor fails."""
+    wanted: tuple[str, ...] = ()
+    """The verdicts that pass, when two outputs were compared."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -73,7 +73,7 @@ def _check(entry: Entry, tries: Counter[tuple[str, str, int]]) -> Entry:
         item = _score(entry)
     if "test" in entry:
         tries[place := (entry["test"], item["result"]["metric"], entry["number"])] += 1
-        check = {name: entry[name] for name in ("test", "number", "label", "asserted") if name in entry}
+        check = {name: entry[name] for name in ("test", "number", "label", "asserted", "wanted") if name in entry}
         item["check"] = check | {"attempt": tries[place]}
     return item
 
