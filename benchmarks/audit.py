@@ -53,7 +53,7 @@ def hanna(labels=100, draws=2000):
         rng, trials = np.random.default_rng(0), []
         for _ in range(draws):
             drawn, rest = np.split(rng.permutation(len(rows)), [labels])
-            found, alone = ppi_mean(people[drawn], scores[drawn], scores[rest]), mean_interval(people[drawn])
+            found, alone = (ppi_mean(people[drawn], each[drawn], each[rest]) for each in (scores, 0 * scores))
             trials.append((found.low <= people.mean() <= found.high, found.high - found.low, alone.high - alone.low))
         covered, width, width_alone = np.mean(trials, axis=0)
         print(

@@ -30,11 +30,29 @@ def test_no_claims_from_a_failed_reply_is_not_a_perfect_score(server, reply):
     assert score("hallucination", "Paris is in Spain.").score is None
 
 
-def test_no_claims_says_so_and_an_empty_output_is_unscored(server):
+def test_no_claims_says_so(server):
     server.script(claims(reason="It is a greeting."))
-    assert "No factual claims" in score("hallucination", "Hello!").reason
-    assert score("hallucination", " ").score is None
-    assert len(server.calls) == 1
+    result = score("hallucination", "Hello!")
+    assert (result.score, result.no_claims, len(server.calls)) == (1, True, 1) and "No factual claims" in result.reason
+
+
+@pytest.mark.parametrize(
+    "reason", ["unable to assess", "I can't help with that.", "Insufficient context.", "I do not rate claims.", "N/A"]
+)
+def test_a_judge_that_declines_gives_no_score(server, reason):
+    server.script(claims(reason=reason))
+    result = score("faithfulness", "Paris is in Spain.", context="Paris is in France.")
+    assert result.score is None and reason in result.error
+
+
+@pytest.mark.parametrize("reason", ["Dazu kann ich nichts sagen.", "It says that it is unable to answer."])
+@pytest.mark.parametrize(("makes_a_claim", "expected"), [(True, None), (False, 1)])
+def test_an_unclear_reason_for_no_claims_is_followed_up(server, reason, makes_a_claim, expected):
+    server.handler = lambda call: (
+        {"reason": "", "makes_a_claim": makes_a_claim} if "makes_a_claim" in call.system else claims(reason=reason)
+    )
+    result = score("hallucination", "Text", judge="gpt-4o-mini")
+    assert (result.score, len(server.calls), result.cost) == (expected, 2, pytest.approx(server.bill))
 
 
 def test_a_summary_without_its_source_says_what_was_not_judged(server):

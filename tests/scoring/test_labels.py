@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from evenhand import Rubric, sample_outputs, score_file
+from evenhand.core.errors import EvenhandWarning
 from evenhand.datasets import write_rows
 from evenhand.testing import ScriptedJudge
 
@@ -39,7 +40,34 @@ def test_a_labelled_sample_corrects_a_lenient_judge(cli, server):
     assert found["mean"] == corrected["raw_mean"] == pytest.approx(0.85) and corrected["labels"] == 60
     assert corrected["low"] < 0.5 < corrected["high"] < 0.7
     assert {name: each["mean"] for name, each in corrected["models"].items()} == {"good": 1, "bad": 0}
-    assert "Going by 60 labels, people would pass" in cli(*SCORE).out
+    assert found["conclusion"].startswith("Going by 60 labels, people would pass from 0% (bad: 0% to ")
+    assert "to 100% (good: " in found["conclusion"]
+
+
+def test_labels_from_two_of_eleven_systems_give_no_overall_figure(data):
+    stories = data.rows("hanna/scores.jsonl")
+    rows = [{"id": each["id"], "model": each["system"], "output": f"story {each['id']}"} for each in stories]
+    two = sorted({row["model"] for row in rows})[:2]
+    labels = [{"id": each["id"], "label": each["human"]["coherence"][0]} for each in stories if each["system"] in two]
+    judge = ScriptedJudge(lambda case: (max(1, stories[case.id]["llm"]["ChatGPT"]["coherence"]) - 1) / 4)
+    with pytest.warns(EvenhandWarning, match="depends on the model"):
+        found = score_file(rows, Rubric("Good?"), judge, labels=labels, label_scale=(1, 5))
+    assert found.corrected.overall is None is found.to_dict()["corrected"]["mean"]
+    assert list(found.corrected.models) == two and "on only 2 of 11 models" in found.conclusion
+
+
+def test_labels_on_the_rows_that_the_judge_failed_correct_nothing():
+    rows = [{"id": n, "output": f"answer {n}"} for n in range(200)]
+    labels = [{"id": n, "label": n % 2} for n in range(30)]
+    with pytest.warns(EvenhandWarning, match="the judge's verdict"):
+        found = score_file(rows, lambda output: number(output) / 200, labels=labels)
+    assert found.conclusion.startswith("The labels correct nothing")
+
+
+def test_with_every_row_labelled_the_mean_is_known():
+    labels = [{"id": row["id"], "label": n % 4 > 0} for n, row in enumerate(ROWS)]
+    found = score_file(ROWS, lambda output: number(output) / 200, labels=labels).corrected.overall
+    assert found.low == found.mean == found.high == 0.75
 
 
 def test_rows_that_the_judge_failed_on_still_count_for_people():

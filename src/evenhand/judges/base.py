@@ -20,6 +20,11 @@ from evenhand.results.scores import Result, Score, ScoredCase
 T = TypeVar("T")
 MAX_REPEATS = 100
 SEAT_SAMPLES = 1000  # How far apart the sample numbers of one judge's seats are, to leave room for repeats.
+_BY_BLANKS = {
+    (True, False): (Winner.B, "Output a is blank."),
+    (False, True): (Winner.A, "Output b is blank."),
+    (True, True): (Winner.TIE, "Both outputs are blank."),
+}
 
 
 class Judge(ABC):
@@ -59,6 +64,9 @@ class Judge(ABC):
     async def decide_pair(self, pair: Pair, sample: int = 0) -> Comparison | Planned:
         if fault := pair.a.fault or pair.b.fault:
             return Comparison(None, None, "", fault, 0.0, self.name_for(None))
+        if (blanks := (pair.a.blank, pair.b.blank)) in _BY_BLANKS:
+            winner, reason = _BY_BLANKS[blanks]
+            return Comparison(winner, winner.share, reason, None, 0.0, self.name_for(None))
         if pair.output_a == pair.output_b and pair.steps[0] == pair.steps[1]:
             return Comparison(Winner.TIE, 0.5, "The outputs are identical.", None, 0.0, self.name_for(None))
         return await self.decide(PairQuestion(pair), sample)

@@ -22,7 +22,7 @@ from evenhand.core.outcomes import (
     total_cost,
 )
 from evenhand.gateway import together
-from evenhand.judges.strategies import Strategy, Votes
+from evenhand.judges.strategies import Strategy, Votes, outright
 from evenhand.metrics.base import Metric
 from evenhand.results.pairs import Comparison, Round, Winner
 from evenhand.results.scores import Result, Score
@@ -92,9 +92,8 @@ class ScoreQuestion(Question[Result]):
         if isinstance(verdict, Unscored):
             return Result(None, None, "", verdict.reason, cost, *origin)
         passed = reaches(verdict.score, self.threshold)
-        return Result(
-            verdict.score, passed, verdict.reason, None, cost, *origin, verdict.claims, snapshots=snapshots_of(answers)
-        )
+        judged = (verdict.score, passed, verdict.reason, None, cost)
+        return Result(*judged, *origin, verdict.claims, snapshots=snapshots_of(answers), no_claims=verdict.no_claims)
 
     def position(self, vote: Result) -> float | None:
         return vote.score
@@ -112,7 +111,7 @@ class ScoreQuestion(Question[Result]):
             answered = [vote for vote in votes if vote.score is not None]
             nearest = min(answered, key=lambda vote: abs((vote.score or 0) - score))
             tally = f"{sum(map(bool, votes))} of {len(seats)} judges passed it{_absent(seats)}."
-            verdict = Score(score, f"{tally} {nearest.judge}: {nearest.reason}", nearest.claims)
+            verdict = Score(score, f"{tally} {nearest.judge}: {nearest.reason}", nearest.claims, nearest.no_claims)
         return replace(self.result(verdict, judge, total_cost(vote.cost for vote in votes), votes), votes=votes)
 
 
@@ -134,20 +133,25 @@ class PairQuestion(Question[Comparison]):
         return replace(Comparison.of(forward, swapped, voice.name_for(None)), snapshots=snapshots_of(outcomes))
 
     def position(self, vote: Comparison) -> float | None:
-        return None if vote.winner is None else vote.winner.share
+        """Its share, if that also tells its winner. Any other vote could be anything, and so settles nothing."""
+        return vote.share if vote.winner and vote.winner.share == outright(vote.share) else None
 
     def settled(self, strategy: Strategy, positions: Votes) -> bool:
-        return strategy.winner(positions) is not None
+        return strategy.share(positions) is not None
 
     def combine(self, strategy: Strategy, seats: Sequence[Comparison | None], judge: str) -> Comparison:
         votes = tuple(vote for vote in seats if vote is not None)
-        shares = [None if vote is None else self.position(vote) for vote in seats]
+        winners = [vote.winner.share if vote is not None and vote.winner else None for vote in seats]
+        winner, share = (
+            strategy.winner(winners),
+            strategy.share([None if vote is None else vote.share for vote in seats]),
+        )
         cost = total_cost(vote.cost for vote in votes)
-        if (winner := strategy.winner(shares)) is None:
+        if winner is None or share is None:
             return Comparison(None, None, "", _failure(seats), cost, judge, votes=votes)
-        for_a, for_b, ties = (shares.count(each.share) for each in Winner)
+        for_a, for_b, ties = (winners.count(each.share) for each in Winner)
         reason = f"{for_a} for a, {for_b} for b, {ties} for a tie{_absent(seats)}."
-        return Comparison(winner, winner.share, reason, None, cost, judge, votes=votes, snapshots=snapshots_of(votes))
+        return Comparison(winner, share, reason, None, cost, judge, votes=votes, snapshots=snapshots_of(votes))
 
 
 def _absent(seats: Sequence[Result | Comparison | None]) -> str:

@@ -48,6 +48,15 @@ class Strategy:
         lowest, highest = (self._decide(_filled(shares, missing)) for missing in (0.0, 1.0))
         return lowest if lowest is highest else None
 
+    def share(self, shares: Votes) -> float | None:
+        """Output a's part of the win, from each judge's.
+
+        A win and a tie count 0.75, as half a win and half a tie. So the panel votes twice: once with such a verdict
+        as a tie, and once with it as a win. A panel of one then has its judge's share.
+        """
+        strict, lenient = (self.winner(list(map(reading, shares))) for reading in (outright, _leaning))
+        return (strict.share + lenient.share) / 2 if strict and lenient else None
+
     def _combine(self, votes: Votes) -> float | None:
         weighted = [
             (vote, weight)
@@ -86,6 +95,15 @@ class Strategy:
             case _:
                 lead = round((self._combine(shares) or 0.0) - 0.5, 9)
         return Winner.A if lead > 0 else Winner.B if lead < 0 else Winner.TIE
+
+
+def outright(share: float | None) -> float | None:
+    """Anything short of a whole win is a tie."""
+    return share if share in (None, 0, 1) else 0.5
+
+
+def _leaning(share: float | None) -> float | None:
+    return share if share is None or share == 0.5 else float(share > 0.5)
 
 
 def borda_points(ballots: Sequence[Votes]) -> list[float] | None:

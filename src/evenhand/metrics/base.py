@@ -92,6 +92,11 @@ class JudgedMetric(Metric):
         super().check(case)
         self.sections(case)
 
+    async def compute(self, case: Case) -> Score | Unscored | None:
+        """A blank is the failure of the model being judged, whatever the question."""
+        only_steps = not self.needs_output and case.trajectory is not None
+        return Score(0.0, "The output is blank.") if case.blank and not only_steps else None
+
     @checked
     def with_prompt(self, prompt: str | None = None, *, local_prompts: Sequence[str] | None = None) -> Self:
         """A copy with the user's own wording, in any language, and a version of its own."""

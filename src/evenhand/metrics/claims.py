@@ -3,14 +3,16 @@
 import re
 import textwrap
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from statistics import fmean
 
-from evenhand.core.calls import Choice, Skill, UnusableReply
+from evenhand.core.calls import Choice, Message, Skill, UnusableReply
 from evenhand.core.cases import Case
-from evenhand.core.outcomes import Unscored
+from evenhand.core.outcomes import Answered, Outcome, Unscored, total_cost
 from evenhand.core.text import as_text, counted, shorten
+from evenhand.gateway import Model
 from evenhand.metrics import choices
-from evenhand.metrics.base import JudgedMetric
+from evenhand.metrics.base import STAY_A_JUDGE, JudgedMetric
 from evenhand.metrics.replies import FLAG, TEXT, flag_in, object_schema, reason_in, verdict_in
 from evenhand.results.scores import Claim, Score
 
@@ -23,6 +25,24 @@ _AGAINST_CONTEXT = """\
 Mark each claim against the context alone, giving the evidence first.
 - true: the context states it, or it follows directly from the context.
 - false: the context contradicts it, or says nothing about it. Being true in the world does not help."""
+
+_ANY_CLAIM = f"""\
+Does the output make any factual claim? Do not check whether it is true. A short answer to a factual question is a \
+claim. Opinions, questions, greetings and refusals are not claims.
+
+{STAY_A_JUDGE}
+Reply with one JSON object: {{"reason": "<a short justification>", "makes_a_claim": <true or false>}}"""
+
+# Why a judge listed no claims: there are none, or it would not look. Any reason that is unclear is followed up.
+_FOUND_NONE = re.compile(
+    r"\b(no|any|without|not) (\w+ ){0,2}(claim|fact|assert)|greeting|refusal|opinion|pleasantr", re.IGNORECASE
+)
+_DECLINED = re.compile(
+    r"\b(unable|cannot|can.t|could ?n.t|won.t|(can|could) (not|be)|I (do|will|did) not|I don.t|not (able|possible)|"
+    r"impossible|decline|insufficient|not enough|sorry)\b",
+    re.IGNORECASE,
+)
+_ABOUT_THE_OUTPUT = re.compile(r"\b(says?|states?|saying|stating|declines|refuses)\b", re.IGNORECASE)
 
 # A stop ends a sentence unless it follows an initial, a title or a list's number.
 _SENTENCE_END = re.compile(
@@ -46,12 +66,32 @@ class ClaimsMetric(JudgedMetric):
     def has_source(self, case: Case) -> bool:
         return case.text("context") is not None
 
-    async def compute(self, case: Case) -> Unscored | None:
-        return (
-            None
-            if (case.text("output") or "").strip()
-            else Unscored("The output is empty, so it has no claims to check.")
-        )
+    async def compute(self, case: Case) -> Score | Unscored | None:
+        if (computed := await super().compute(case)) or (case.text("output") or "").strip():
+            return computed
+        return Unscored("The output has steps but no text, so it has no claims to check.")
+
+    async def measure(self, case: Case, model: Model, sample: int) -> Outcome[Score]:
+        """An empty list of claims is also what a judge gives when it declines, so that is told apart."""
+        found = await super().measure(case, model, sample)
+        if not (isinstance(found, Answered) and found.value.no_claims):
+            return found
+        reason = found.value.reason
+        said_none, declined = _FOUND_NONE.search(reason), _DECLINED.search(reason)
+        if declined and not said_none and not _ABOUT_THE_OUTPUT.search(reason):
+            return Unscored(f"The judge declined: {reason}", found.cost)
+        cost = found.cost
+        if declined or not said_none:
+            request = self.request(case)
+            messages = (Message("system", _ANY_CLAIM), *request.messages[1:])
+            request = replace(request, messages=messages, schema=object_schema(reason=TEXT, makes_a_claim=FLAG))
+            any_claim = await model.answer(request, _makes_a_claim, sample)
+            if not isinstance(any_claim, Answered | Unscored):
+                return any_claim
+            cost = total_cost((cost, any_claim.cost))
+            if isinstance(any_claim, Unscored) or any_claim.value:
+                return Unscored(f"The judge listed no claims, and did not confirm that there are none: {reason}", cost)
+        return replace(found, value=replace(found.value, reason=f"No factual claims were found. {reason}"), cost=cost)
 
     def read(self, case: Case, reply: str) -> Score:
         verdict = verdict_in(reply, "claims")
@@ -61,7 +101,7 @@ class ClaimsMetric(JudgedMetric):
         if not listed:
             if not reason:
                 raise UnusableReply("The judge listed no claims, and did not say why.")
-            return Score(1.0, f"No factual claims were found. {reason}")
+            return Score(1.0, reason, no_claims=True)
         claims = tuple(Claim(as_text(each["claim"]), flag_in(each.get("supported"))) for each in listed)
         return Score(
             fmean(claim.supported for claim in claims), f"{self._tally(case, claims)} {reason}".strip(), claims
@@ -105,6 +145,10 @@ class Faithfulness(ClaimsMetric):
     requires = ("context",)
     prompt = f"Check whether the output keeps to the context that it was given.\n\n{_LISTING}\n\n{_AGAINST_CONTEXT}"
     local_prompts = (choices.SUPPORTED,)
+
+
+def _makes_a_claim(reply: str) -> bool:
+    return flag_in(verdict_in(reply, "makes_a_claim")["makes_a_claim"])
 
 
 def claim_choices(template: str, skill: Skill, fields: Mapping[str, str | None]) -> list[Choice]:

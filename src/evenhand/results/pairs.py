@@ -1,14 +1,17 @@
 """Two outputs against each other, in both orders."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any
+from typing import Any, TypeVar
 
 from evenhand.core.cases import Pair
 from evenhand.core.outcomes import Cost, total_cost
 from evenhand.core.plain import plain
 from evenhand.display.described import Described
+
+Share = TypeVar("Share")
 
 
 class Slot(StrEnum):
@@ -49,6 +52,12 @@ class Round:
     cost: Cost = 0.0
 
 
+def share_of(forward: Share, swapped: Share) -> Share:
+    """Output a's part of the win, from its part in each order, or from arrays of them. A win and a tie count 0.75."""
+    share: Share = (forward + swapped) / 2  # type: ignore[operator]
+    return share
+
+
 def resolve(forward: Slot, swapped: Slot) -> Winner:
     """Name a winner only if the same output won from both slots."""
     match forward, swapped:
@@ -72,7 +81,7 @@ class Comparison(Described):
     cost: Cost
     judge: str
     rounds: tuple[Round, ...] = ()
-    """Output a shown first, then output b shown first. Empty for a panel, and for identical outputs."""
+    """Output a shown first, then output b shown first. Empty for a panel, and for identical or blank outputs."""
     votes: tuple["Comparison", ...] = ()
     """Each member's comparison, when the judge is a panel."""
     snapshots: tuple[str, ...] = ()
@@ -86,7 +95,7 @@ class Comparison(Described):
         rounds, cost = (forward, swapped), total_cost((forward.cost, swapped.cost))
         if forward.slot is None or swapped.slot is None:
             return cls(None, None, "", forward.error or swapped.error or "no verdict", cost, judge, rounds)
-        share = (forward.slot.share + 1 - swapped.slot.share) / 2
+        share = share_of(forward.slot.share, 1 - swapped.slot.share)
         if forward.probability is not None and swapped.probability is not None:
             lean = forward.probability - swapped.probability
             share = 0.5 if abs(lean) < 1e-9 else float(lean > 0)
@@ -99,6 +108,11 @@ class Comparison(Described):
         if self.share is None:
             return None
         return Winner.TIE if self.share == 0.5 else Winner.A if self.share > 0.5 else Winner.B
+
+    @property
+    def halves(self) -> tuple[float, float] | None:
+        """Output a's part in two orders that would give this share, for a verdict with no rounds, such as a panel's."""
+        return None if self.share is None else (math.ceil(2 * self.share) / 2, math.floor(2 * self.share) / 2)
 
     def slots(self) -> Iterator[tuple[Slot, Slot]]:
         """What the judge picked in the two orders: for a panel, each member that answered."""

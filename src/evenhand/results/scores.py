@@ -23,6 +23,7 @@ class Score:
     score: float
     reason: str
     claims: tuple[Claim, ...] = ()
+    no_claims: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +46,8 @@ class Result(Described):
     """Each member's result, when the judge is a panel."""
     snapshots: tuple[str, ...] = ()
     """The models that answered, as their providers name them."""
+    no_claims: bool = False
+    """A metric of claims found none to check. The output then scores 1, however little it says."""
 
     def __bool__(self) -> bool:
         return self.passed is True
@@ -80,6 +83,8 @@ class Result(Described):
         }
         if self.claims:
             data["claims"] = [{"claim": claim.text, "supported": claim.supported} for claim in self.claims]
+        if self.no_claims:
+            data["no_claims"] = True
         if self.samples:
             data |= {"samples": list(self.samples), "spread": self.spread}
         if self.votes:

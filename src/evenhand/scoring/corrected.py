@@ -1,17 +1,33 @@
 """A metric's mean as people's labels correct it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from evenhand.core.figures import Interval, figure, span
 from evenhand.core.plain import plain
-from evenhand.core.text import counted
+from evenhand.core.text import counted, shorten
 from evenhand.display.sections import Table
-from evenhand.labels.correction import corrected_mean
+from evenhand.labels.correction import chosen_by, corrected_mean
+from evenhand.results.scores import ScoredCase
 from evenhand.stats.intervals import Floats
+
+
+class Judged(NamedTuple):
+    """As little as a correction needs of a scored case."""
+
+    model: str | None
+    system: int
+    input: int
+    score: float | None
+    passed: bool | None
+
+    @classmethod
+    def of(cls, item: ScoredCase) -> "Judged":
+        case = item.case
+        return cls(case.model, hash(case.shown("system")), hash(case.group), item.result.score, item.result.passed)
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,44 +41,65 @@ class Corrected:
     raw_mean: float | None
     raw_pass_rate: float | None
 
+    @property
+    def interval(self) -> Interval:
+        return Interval(self.mean, self.low, self.high)
+
 
 @dataclass(frozen=True, slots=True)
 class Correction:
-    overall: Corrected
+    overall: Corrected | None
+    """None if the labelled rows are plainly not a random sample."""
     models: dict[str, Corrected]
-    """For each model with a label, when the file has a `model` column."""
+    """For each model whose labels could be a random sample of its own rows."""
     pass_fail: bool
     """With pass and fail labels, the mean label is a pass rate."""
+    chosen_by: str | None = None
+    """What such a sample was picked by."""
+    left_out: int = 0
+    """The models with no figure."""
 
     @classmethod
-    def of(cls, labels: Floats, judged: Sequence[tuple[str | None, float | None, bool | None]]) -> "Correction":
-        """From each case's label, and its model, score and whether it passed."""
-        models = np.array([each[0] for each in judged], dtype=object)
-        table = np.column_stack([labels, np.array([each[1:] for each in judged], dtype=float)])
-        found = {name: _corrected(table[models == name]) for name in sorted(set(models) - {None})}
-        overall = _corrected(table)
-        assert overall is not None
-        return cls(
-            overall, {name: each for name, each in found.items() if each}, set(labels[np.isfinite(labels)]) <= {0, 1}
-        )
+    def of(cls, labels: Floats, judged: Sequence[Judged]) -> "Correction":
+        models = np.array([each.model for each in judged], dtype=object)
+        names = sorted(set(models) - {None})
+        own = {name: np.flatnonzero(models == name).tolist() for name in names}
+        found = {name: _corrected(labels[rows], [judged[row] for row in rows]) for name, rows in own.items()}
+        kept = {name: each for name, each in found.items() if isinstance(each, Corrected)}
+        whole, pass_fail = _corrected(labels, judged), set(labels[np.isfinite(labels)]) <= {0, 1}
+        overall, bias = (whole, None) if isinstance(whole, Corrected) else (None, whole)
+        return cls(overall, kept, pass_fail, bias, len(names) - len(kept))
 
     @property
     def conclusion(self) -> str:
-        found = self.overall
         verb, style = ("pass", ".0%") if self.pass_fail else ("give a mean of", ".2f")
+        if self.models and len(self.models) + self.left_out > 1:  # A figure over several models describes none.
+            order = sorted(self.models.items(), key=lambda each: each[1].mean)
+            ends = [f"{each.mean:{style}} ({shorten(name, 40)}: {span(each.interval, style)})" for name, each in order]
+            figures = f"{verb.removesuffix(' of')} from {ends[0]} to {ends[-1]}" if ends[1:] else f"{verb} {ends[0]}"
+            labels = counted(sum(each.labels for each in self.models.values()), "label")
+            some = f" on only {len(order)} of {len(order) + self.left_out} models" * bool(self.left_out)
+            return f"Going by {labels}{some}, people would {figures}."
+        if (found := self.overall) is None:
+            return f"The labels correct nothing: they are not a random sample, but go by {self.chosen_by}."
         return (
             f"Going by {counted(found.labels, 'label')}, people would {verb} {found.mean:{style}} "
-            f"(95% interval {found.low:{style}} to {found.high:{style}})."
+            f"(95% interval {span(found.interval, style)})."
         )
+
+    @property
+    def notes(self) -> list[str]:
+        note = (
+            f"Which rows have a label depends on {self.chosen_by}, so there is no corrected figure for all the rows. "
+            "Label the ones that `evenhand sample` draws."
+        )
+        return [note] if self.chosen_by else []
 
     def table(self) -> Table:
         title, style = ("pass rate", ".0%") if self.pass_fail else ("mean", ".2f")
         rows = []
-        for name, each in [*self.models.items(), ("All rows", self.overall)]:
-            raw, found = (
-                each.raw_pass_rate if self.pass_fail else each.raw_mean,
-                Interval(each.mean, each.low, each.high),
-            )
+        for name, each in [*self.models.items(), *([("All rows", self.overall)] if self.overall else [])]:
+            raw, found = each.raw_pass_rate if self.pass_fail else each.raw_mean, each.interval
             rows.append([name, figure(raw, style), figure(found, style), span(found, style), f"{each.labels:,}"])
         return Table(
             "Corrected by people's labels", ["", f"Judge's {title}", "Corrected", "95% interval", "Labels"], rows
@@ -70,17 +107,21 @@ class Correction:
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            **plain(self.overall),
+            **(plain(self.overall) or dict.fromkeys(each.name for each in fields(Corrected))),
             "pass_fail": self.pass_fail,
             "models": plain(self.models),
+            "chosen_by": self.chosen_by,
             "conclusion": self.conclusion,
         }
 
 
-def _corrected(table: Floats) -> Corrected | None:
-    labels, scores, passed = table.T
+def _corrected(labels: Floats, judged: Sequence[Judged]) -> Corrected | str | None:
+    """The figures, or else what the labelled rows were picked by. None with no label."""
+    models, systems, inputs, *verdicts = zip(*judged, strict=True)
+    scores, passed = np.array(verdicts, dtype=float)
     if (found := corrected_mean(labels, scores)) is None:
         return None
     (mean, count), scored = found, np.isfinite(scores)
     raw = [float(values[scored].mean()) if scored.any() else None for values in (scores, passed)]
-    return Corrected(mean.estimate, mean.low, mean.high, count, *raw)
+    bias = chosen_by(labels, scores, {"the model": models, "the system prompt": systems, "the input": inputs})
+    return bias or Corrected(mean.estimate, mean.low, mean.high, count, *raw)

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import Unpack
 
+from evenhand.cases.blanks import Blanks
 from evenhand.cases.loader import Cases
 from evenhand.cases.slices import By, Slicer
 from evenhand.core.arguments import checked
 from evenhand.core.cases import Case
-from evenhand.core.errors import InputError
+from evenhand.core.errors import InputError, announce
 from evenhand.core.outcomes import made
 from evenhand.datasets import Reading, Source
 from evenhand.gateway import blocking, current_run, stream, together
@@ -17,7 +18,7 @@ from evenhand.labels.filled import output_labels
 from evenhand.labels.spellings import Scale
 from evenhand.metrics.registry import MetricLike
 from evenhand.results.scores import ScoredCase
-from evenhand.scoring.corrected import Correction
+from evenhand.scoring.corrected import Correction, Judged
 from evenhand.scoring.scores import Scores, ScoresTally
 
 
@@ -48,7 +49,10 @@ async def ascore_file(
     run = current_run()
     cases = Cases(path, [name for metric in found for name in metric.columns], **reading)
     slicer = Slicer.of(cases, by)
-    run.progress.expect(cases.check(*(metric.check for metric in found), slicer.keys))
+    blanks = Blanks(cases)
+    run.progress.expect(cases.check(*(metric.check for metric in found), slicer.keys, blanks.see))
+    if any(metric.needs_judge and metric.needs_output for metric in found):  # Code may well be looking for blanks.
+        blanks.check()
     labelled = None if labels is None else output_labels(labels, label_scale, cases)
 
     async def score_case(case: Case) -> list[ScoredCase]:
@@ -60,8 +64,9 @@ async def ascore_file(
             recording.add(item)
             tally.add(item)
             if labelled is not None:
-                judged.append((item.case.model, item.result.score, item.result.passed))
+                judged.append(Judged.of(item))
     corrected = Correction.of(labelled, judged) if labelled is not None and len(judged) == len(labelled) else None
+    announce(corrected.notes if corrected else ())
     return await recording.finished(tally.scores(recording.items(ScoredCase), corrected))
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from evenhand.cases.slices import Key, Slice, Slicer, by_column
 from evenhand.core.figures import figure
-from evenhand.core.text import counted, shorten
+from evenhand.core.text import counted, listed, shorten
 from evenhand.datasets.writing import flat
 from evenhand.display.sections import Block, Facts, Histograms, Listing, Section, Table
 from evenhand.results.evaluation import Evaluation, apart
@@ -109,7 +109,9 @@ class Scores(Figures, Evaluation):
             return summaries[0][1].conclusion
         (low, lowest), *_, (high, highest) = sorted((each.mean.estimate, name) for name, each in summaries if each.mean)
         subject = f"{next(iter(self.metrics))} averages" if len(self.metrics) == 1 else "The means run"
-        return f"{subject} from {low:.2f} ({shorten(lowest, 40)}) to {high:.2f} ({shorten(highest, 40)})."
+        blank = max(each.blank for each in self.metrics.values())
+        blanks = f", with {counted(blank, 'blank output')}" if blank else ""
+        return f"{subject} from {low:.2f} ({shorten(lowest, 40)}) to {high:.2f} ({shorten(highest, 40)}){blanks}."
 
     def to_dict(self) -> dict[str, Any]:
         slices = [each.to_dict() for each in self.slices]
@@ -119,10 +121,12 @@ class Scores(Figures, Evaluation):
     def section(self) -> Section:
         summaries = self.metrics.values()
         facts = [("Judged by", ", ".join(sorted({each.judge for each in summaries})))] if summaries else []
-        for each in summaries:
-            facts += [
-                ("Unscored", f"{counted(count, 'row')} of {each.metric}: {why}") for why, count in each.causes.items()
-            ]
+        facts += [fact for each in summaries for fact in each.facts]
+        if blanks := {name: each.blank for name, each in self.summaries() if each.blank}:
+            facts.append(("Blank", listed((f"{count:,} ({name})" for name, count in blanks.items()), 12)))
+        if shared := next((each for _, each in self.summaries() if each.inputs and each.inputs < each.asked), None):
+            rows = f"{counted(shared.asked, 'row')} have {counted(shared.inputs or 0, 'input')}"
+            facts.append(("Inputs", f"{rows}. In the intervals, those that share one count together."))
         lowest = [[each.name, each.metric, figure(each.score), each.reason] for each in self.lowest]
         brief = Table("Lowest rows", ["Row", "Metric", "Score", "Reason"], lowest, (0, 1, 3))
         blocks: list[Block] = [
@@ -133,7 +137,7 @@ class Scores(Figures, Evaluation):
             Histograms([(name, each.histogram) for name, each in self.summaries() if each.scored]),
             Listing("Every score, with any trouble first", "scores", "score", lambda: self.cases, brief),
         ]
-        return Section("Scores", self.conclusion, blocks)
+        return Section("Scores", self.conclusion, blocks, self.corrected.notes if self.corrected else ())
 
     def _by_model(self) -> str:
         return next(iter(self.metrics)) if self.models and len(self.metrics) == 1 else ""

@@ -1,17 +1,19 @@
 """A metric's results in a few figures. Unscored rows count toward coverage and nothing else."""
 
+import math
 from array import array
 from collections import Counter
 from dataclasses import dataclass
+from hashlib import blake2b
 from typing import Any
 
 import numpy as np
 
 from evenhand.core.figures import Interval, figure, span
 from evenhand.core.outcomes import reaches
-from evenhand.core.text import shorten
+from evenhand.core.text import counted, shorten
 from evenhand.results.scores import ScoredCase
-from evenhand.stats.intervals import mean_interval
+from evenhand.stats.grouped import mean_despite_gaps
 
 MAX_CAUSES = 100
 BINS = 10
@@ -30,6 +32,10 @@ class MetricSummary:
     histogram: list[int]
     causes: dict[str, int]
     """The commonest reasons for unscored rows."""
+    blank: int = 0
+    no_claims: int = 0
+    inputs: int | None = None
+    """The interval rests on this many, because rows that share an input count together."""
 
     @property
     def coverage(self) -> float:
@@ -43,7 +49,22 @@ class MetricSummary:
     def conclusion(self) -> str:
         scored = f"{self.scored:,} of {self.asked:,} scored"
         mean = f"{figure(self.mean)} (95% interval {span(self.mean)})"
-        return f"{self.metric} averages {mean}, and {self.passed:,} passed; {scored}."
+        return f"{self.metric} averages {mean}, and {self.passed:,} passed; {scored}{self.empty}."
+
+    @property
+    def empty(self) -> str:
+        """The rows that said nothing, to end a sentence with."""
+        counts = {"blank": self.blank, "with no claim": self.no_claims}
+        return "".join(f", {count:,} {what}" for what, count in counts.items() if count)
+
+    @property
+    def facts(self) -> list[tuple[str, str]]:
+        facts = [("Unscored", f"{counted(count, 'row')} of {self.metric}: {why}") for why, count in self.causes.items()]
+        if self.no_claims:
+            facts.append(
+                ("No claim", f"{counted(self.no_claims, 'output')} made none, and so scored 1 on {self.metric}")
+            )
+        return facts
 
     def cells(self) -> list[str]:
         """Under `HEADERS`."""
@@ -52,9 +73,8 @@ class MetricSummary:
     def to_dict(self) -> dict[str, Any]:
         mean = self.mean
         ends = {"mean": mean and mean.estimate, "low": mean and mean.low, "high": mean and mean.high}
-        return ends | {
-            name: getattr(self, name) for name in ("pass_rate", "coverage", "scored", "asked", "conclusive", "judge")
-        }
+        names = ("pass_rate", "coverage", "scored", "asked", "blank", "no_claims", "inputs", "conclusive", "judge")
+        return ends | {name: getattr(self, name) for name in names}
 
 
 class MetricTally:
@@ -62,31 +82,46 @@ class MetricTally:
 
     def __init__(self) -> None:
         self._metric = self._judge = ""
-        self._asked = self._passed = 0
-        self._scores = array("d")
+        self._passed = self._blank = self._no_claims = 0
+        self._scores, self._inputs, self._prompts = array("d"), array("q"), array("q")
         self._causes: Counter[str] = Counter()
 
     def add(self, item: ScoredCase) -> None:
-        result = item.result
+        case, result = item.case, item.result
         self._metric, self._judge = result.metric, result.judge
-        self._asked += 1
+        self._scores.append(math.nan if result.score is None else result.score)
+        self._inputs.append(_digest(case.group))
+        if self._inputs[-1] == self._inputs[0]:
+            self._prompts.append(_digest(case.prompt_id or case.prompt))
         if result.score is None:
             cause = shorten(result.error or "", 300)
             self._causes[cause if cause in self._causes or len(self._causes) < MAX_CAUSES else "Other causes."] += 1
         else:
-            self._scores.append(result.score)
             self._passed += bool(result.passed)
+            self._blank += case.blank
+            self._no_claims += result.no_claims
 
     def summary(self, min_coverage: float) -> MetricSummary:
-        scores = np.array(self._scores)
+        asked = np.array(self._scores)
+        scores = asked[np.isfinite(asked)]
+        # One input for all, such as "Summarise this", is the task. Then the rest of the prompt tells the rows apart.
+        keys = self._prompts if len(self._prompts) == len(asked) else self._inputs
+        inputs, groups = np.unique(keys, return_inverse=True)
         return MetricSummary(
             self._metric,
             self._judge,
-            self._asked,
+            len(asked),
             len(scores),
             self._passed,
-            mean_interval(scores) if len(scores) else None,
-            bool(len(scores)) and reaches(len(scores) / self._asked, min_coverage),
+            mean_despite_gaps(asked, groups),
+            bool(len(scores)) and reaches(len(scores) / len(asked), min_coverage),
             np.bincount((scores * BINS + 1e-9).astype(int).clip(max=BINS - 1), minlength=BINS).tolist(),
             dict(self._causes.most_common(3)),
+            self._blank,
+            self._no_claims,
+            len(inputs),
         )
+
+
+def _digest(text: str) -> int:
+    return int.from_bytes(blake2b(text.encode(errors="replace"), digest_size=8).digest(), signed=True)

@@ -26,6 +26,15 @@ def grouped_mean(values: Floats, groups: Groups) -> Interval | None:
     return around(mean, margin(-deviations, mean), margin(deviations, 1 - mean))
 
 
+def mean_despite_gaps(values: Floats, groups: Groups) -> Interval | None:
+    """As `grouped_mean`, but the interval holds whatever each NaN would have been. Failures gather on hard cases."""
+    known = grouped_mean(values, groups)
+    if known is None or not np.isnan(values).any():
+        return known
+    worst, best = (grouped_mean(np.nan_to_num(values, nan=end), groups) or known for end in (0, 1))
+    return Interval(known.estimate, min(known.low, worst.low), max(known.high, best.high))
+
+
 def jackknife(
     statistic: Callable[[Mask], float | None], groups: Groups, lowest: float = -1, highest: float = 1
 ) -> Interval | None:
