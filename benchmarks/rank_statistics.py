@@ -10,7 +10,7 @@ import numpy as np
 from evenhand.stats.bradley_terry import Votes, fit
 from evenhand.stats.covariate import fit_with
 from evenhand.stats.resampling import by_prompt, close_rivals, strength_intervals
-from evenhand.stats.sequential import Race
+from evenhand.stats.sequential import LEVEL_AFTER, Race
 
 
 def win_chance(margin):
@@ -55,25 +55,34 @@ def significant(strengths, prompts, runs, **design):
     return count / runs
 
 
-def races(strengths, prompts, runs, effect=0.5, batch=5):
-    """How often the last model is named and the race is settled, and the share of a round robin used."""
+def race_once(rng, strengths, prompts, seed, effect=0.5, batch=5):
+    """The leader, whether it is significant, and the share of a round robin used."""
+    models, race, judged = len(strengths), Race(len(strengths), seed), []
+    quality = strengths + rng.normal(0, effect, (prompts, models))
+
+    def play(matches):
+        prompt, first, second = np.array([(at, *pair) for at, pair in matches], int).reshape(-1, 3).T
+        shares = rng.binomial(2, win_chance(quality[prompt, first] - quality[prompt, second])) / 2
+        judged.append((first, second, shares, prompt))
+        return shares
+
+    for start in range(0, prompts, batch):
+        for at, pairs in enumerate([race.schedule(range(models)) for _ in range(batch)], start):
+            race.record(zip(pairs, play([(at, pair) for pair in pairs]), strict=True))
+        if race.settled:
+            break
+    play(race.fill())
+    votes = Votes(models, *map(np.concatenate, zip(*judged, strict=True)))
+    leader = race.running[fit(votes.table())[race.running].argmax()]
+    close = close_rivals(by_prompt(votes), leader, seed, among=race.running, level=LEVEL_AFTER)
+    return leader, not close, len(votes.share) / (prompts * models * (models - 1) / 2)
+
+
+def races(strengths, prompts, runs, effect=0.5):
+    """How often the last model is named and the lead is significant, and the share of a round robin used."""
     rng = np.random.default_rng(0)
-    models, outcomes = len(strengths), []
-    for seed in range(runs):
-        race, wins = Race(models, seed), np.zeros((models, models))
-        for _ in range(prompts // batch):
-            for pairs in [race.schedule(range(models)) for _ in range(batch)]:
-                quality = strengths + rng.normal(0, effect, models)
-                first, second = np.array(pairs).T
-                shares = rng.binomial(2, win_chance(quality[first] - quality[second])) / 2
-                wins[first, second] += shares
-                wins[second, first] += 1 - shares
-                race.record(dict(zip(pairs, shares, strict=True)))
-            if race.settled:
-                break
-        leader = race.running[fit(wins)[race.running].argmax()]
-        outcomes.append((leader == models - 1, race.settled, wins.sum() / (prompts * models * (models - 1) / 2)))
-    return np.mean(outcomes, axis=0)
+    leaders, significant, calls = np.array([race_once(rng, strengths, prompts, seed, effect) for seed in range(runs)]).T
+    return np.mean(leaders == len(strengths) - 1), significant.mean(), calls.mean()
 
 
 def wordy_votes(rng, strengths, wordiness, prompts, effect):
@@ -113,7 +122,7 @@ def report_significance():
 
 
 def report_adaptive():
-    print("Races on 500 prompts (targets: best found 95%, calls 10%, settled among equals 6%)")
+    print("Races on 500 prompts (targets: best found 95%, calls 5%, significant among equals 6%)")
     fields = {
         "20 models, 35 points apart": np.arange(20) * 0.2,
         "20 models, 17 points apart": np.arange(20) * 0.1,
@@ -122,8 +131,8 @@ def report_adaptive():
         "2 equal": np.zeros(2),
     }
     for name, strengths in fields.items():
-        found, settled, calls = races(strengths, 500, 300)
-        print(f"  {name:28} last model named {found:6.1%}, settled {settled:6.1%}, calls {calls:6.1%}")
+        found, clear, calls = races(strengths, 500, 200)
+        print(f"  {name:28} last model named {found:6.1%}, significant {clear:6.1%}, calls {calls:6.1%}")
 
 
 def report_length():

@@ -47,7 +47,7 @@ def test_models_can_be_named(read):
 
 
 def test_a_missing_answer_leaves_out_its_pairs_and_says_so(read):
-    contest = read("prompt,model,output\nq1,x,a\nq1,y,b\nq1,z, \nq2,x,a\nq2,y,b\nq2,z,c\n")
+    contest = read("prompt,model,output\nq1,x,a\nq1,y,b\nq2,x,a\nq2,y,b\nq2,z,c\n")
     assert contest.pair_count == 4
     assert contest.notes == ("Left out 2 pairs for 1 missing answer: 1 from z.",)
 
@@ -59,6 +59,8 @@ def test_a_missing_answer_leaves_out_its_pairs_and_says_so(read):
         ("prompt,model,output\n", "no rows"),
         ("model,output\nx,a\n", "no 'prompt' column"),
         ("prompt,model\nq,x\nq,y\n", "no 'output' column"),
+        ("prompt,x,y\nq,a,\nr,b, \n", "every output of 'y' is blank"),
+        ("prompt,model,output\nq,x,\nq,y,\n", "every output is blank"),
         ("prompt,output\nq,a\n", "no 'model' column"),
         ("prompt,llm,variant,output\nq,x,1,a\nq,y,1,b\n", "no 'model' column"),
         ("prompt,x,notes\nq,a,b\n", "at least two models"),
@@ -69,7 +71,7 @@ def test_a_missing_answer_leaves_out_its_pairs_and_says_so(read):
         ("prompt,model,output\nq,x,a\n,y,b\n", "row 3: the prompt is missing"),
         ("prompt,model,output\nq,GPT,a\nq,y,b\nr,gpt,c\n", "differ only in letter case"),
         ("prompt,model,output\nq,x,a\nr,y,b\n", "no prompt has answers from two models"),
-        ("prompt,w,x,y,z\nq,a,b,,\nr,,,c,d\n", r"never compared.*\(w and x\) and \(y and z\)"),
+        ("prompt,model,output\nq,w,a\nq,x,b\nr,y,c\nr,z,d\n", r"never compared.*\(w and x\) and \(y and z\)"),
         ("prompt,model_a,model_b,winner\nq,x,y,a\n", "--votes"),
         ("model_a,model_b,winner\nx,y,a\n", "--votes"),
         ("prompt,model,output\n" + "".join(f"q,m{n},a\n" for n in range(501)), "limit of 500"),

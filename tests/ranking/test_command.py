@@ -20,11 +20,11 @@ def write_answers(prompts=6, models=("short", "medium", "the longest")):
 
 
 def test_a_file_is_ranked_through_each_sdk(cli, server, any_judge):
-    ran = cli("rank", write_answers(), "--judge", any_judge, "--criteria", "Be {kind}.", "--json")
+    ran = cli("rank", write_answers(8), "--judge", any_judge, "--criteria", "Be {kind}.", "--json")
     assert ran.code == 0
     assert ran.json["rankings"] == [["the longest", 1.0], ["medium", 0.5], ["short", 0.0]]
     assert (ran.json["significant"], ran.json["judge"]) == (True, any_judge)
-    assert ran.json["total_comparisons"] == ran.json["usage"]["calls"] == len(server.calls) == 36
+    assert ran.json["total_comparisons"] == ran.json["usage"]["calls"] == len(server.calls) == 48
     assert ran.json["usage"]["spent"] == pytest.approx(server.bill) == ran.json["cost"]
     assert all("Be {kind}." in call.system for call in server.calls)
 
@@ -36,7 +36,7 @@ def test_a_rerun_is_free_and_the_same(cli):
 
 
 def test_the_output_has_the_leaderboard_matrix_bias_cost_and_conclusion(cli):
-    out = cli("rank", write_answers(), *JUDGE, "--control", "length").out
+    out = cli("rank", write_answers(8), *JUDGE, "--control", "length").out
     for part in ("95% interval", "beat the column", "Flips", "First slot", "openai:gpt-4o-mini", "spent $"):
         assert part in out
     assert "the longest is best, beyond chance." in out
@@ -96,9 +96,9 @@ def test_an_interrupted_ranking_goes_on_from_what_was_paid_for(cli, spawn, serve
     assert len(server.calls) <= 120 + (4 if stop == signal.SIGKILL else 0)
 
 
-@pytest.mark.parametrize(("mode", "calls"), [((), 900), (("--adaptive",), 200)])
+@pytest.mark.parametrize(("mode", "calls"), [((), 3600), (("--adaptive",), 2000)])
 def test_a_dry_run_counts_the_calls_and_makes_none(cli, server, mode, calls):
-    ran = cli("rank", write_answers(10, "abcdefghij"), *JUDGE, *mode, "--dry-run", "--json")
+    ran = cli("rank", write_answers(40, "abcdefghij"), *JUDGE, *mode, "--dry-run", "--json")
     assert (ran.code, ran.json["calls"], server.calls) == (0, calls, [])
 
 

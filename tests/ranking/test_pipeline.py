@@ -7,7 +7,7 @@ from evenhand import (
     prepare_comparison_data,
     run_pairwise_evaluation,
 )
-from evenhand.core.errors import EvenhandWarning, InputError
+from evenhand.core.errors import InputError
 from evenhand.judges.names import ConsensusJudge
 
 OUTPUTS = {"v1": "ab", "v2": "abc", "v3": "a"}
@@ -37,7 +37,7 @@ async def test_three_models_make_six_comparisons():
 
 
 async def test_results_follow_the_rows_of_added_and_reordered_datasets():
-    dataset = [row for n in range(6) for row in prepare_comparison_data(f"q{n}", OUTPUTS)[0]]
+    dataset = [row for n in range(8) for row in prepare_comparison_data(f"q{n}", OUTPUTS)[0]]
     dataset = dataset[1::2] + dataset[::2]
     results = await run_pairwise_evaluation(dataset, max_concurrency=3, model=longer)
     texts = [row["evaluation_data"] for row in dataset]
@@ -108,9 +108,8 @@ def test_groups_that_never_met_get_a_message():
     assert result.best_model is None and "never compared" in result.conclusion
 
 
-def test_a_missing_output_is_left_out_and_structures_become_json():
-    with pytest.warns(EvenhandWarning, match="pairs with z"):
-        dataset, _ = prepare_comparison_data("q", {"x": {"city": "東京"}, "y": "", "z": None})
+def test_a_null_output_is_blank_and_structures_become_json():
+    dataset, _ = prepare_comparison_data("q", {"x": {"city": "東京"}, "y": None})
     assert [row["evaluation_data"]["response_a"] for row in dataset] == ['{"city": "東京"}', ""]
 
 

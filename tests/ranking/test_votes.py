@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from benchmarks.rank_vicuna import refusing
 from evenhand import rank_votes
 from evenhand.core.errors import EvenhandWarning, InputError
 
@@ -59,11 +60,47 @@ def test_the_order_of_rows_changes_nothing():
     assert rank_votes(rows) == rank_votes(rng.sample(rows, len(rows)))
 
 
-def test_a_win_rate_earned_on_weak_rivals_is_not_significant():
-    rows = votes(*["x weak a"] * 9, "x weak b", "strong x a", "strong mid tie", "mid x a", prompts=20)
-    ranking = rank_votes(rows + votes("x strong a", "x mid a"))
-    assert ranking.best_model == "x" and not ranking.significant
-    assert "has the higher rating" in ranking.conclusion
+def test_on_an_uneven_schedule_win_rates_are_against_the_whole_field():
+    record = {"v3 v2": 260, "v2 v1": 260, "v1 v0": 390}
+    rows = votes(*(f"{pair} {'ab'[n >= wins]}" for pair, wins in record.items() for n in range(400)))
+    ranking = rank_votes([row | {"prompt_id": n} for n, row in enumerate(rows)])
+    assert (ranking.models, ranking.worst_model) == (["v3", "v2", "v1", "v0"], "v0")
+    assert ranking.conclusion == "v3 is best, beyond chance." and ranking.predicted
+    odds = [13 / 7, (13 / 7) ** 2, (13 / 7) ** 2 * 39]
+    assert ranking.win_rates["v3"] == pytest.approx(sum(each / (1 + each) for each in odds) / 3)
+
+
+@pytest.mark.parametrize("rater", ["gpt-4", "gpt-3.5"])
+def test_vicuna80_win_rates_are_the_published_ones(data, rater):
+    ranking = rank_votes([row for row in data.rows("vicuna80/comparisons.jsonl") if row["rater"] == rater])
+    published = json.loads(data.path("vicuna80/published.json").read_text())["win_rate"][rater]
+    assert ranking.win_rates == pytest.approx(published) and ranking.models == list(published)
+
+
+@pytest.mark.parametrize(("model", "count"), [("claude", 40), ("claude", 5), ("vicuna", 10), ("bard", 70)])
+def test_refusing_does_not_raise_a_rating_at_equal_length(data, model, count):
+    data.path("vicuna80")
+    assert refusing("gpt-4", model, count)[model] < refusing("gpt-4", model, 0)[model]
+
+
+def test_a_slice_allows_for_the_number_of_slices():
+    def slices(count):
+        rows = [row | {"part": part} for part in range(count) for row in votes("x y a", prompts=7)]
+        return [each.figures.significant for each in rank_votes(rows, by="part").slices]
+
+    assert slices(3) == [True] * 3 and slices(4) == [False] * 4
+
+
+def test_unscored_pairs_could_have_gone_either_way():
+    whole = votes("x y a", prompts=120)
+    for row in whole[:48]:
+        row["winner"] = "b"
+    known, gaps = (
+        rank_votes(whole),
+        rank_votes(whole + [row | {"prompt_id": f"p{n}"} for n, row in enumerate(votes(*["x y"] * 6))]),
+    )
+    assert known.significant and not gaps.significant and gaps.win_rates == known.win_rates
+    assert gaps.ratings["x"]["low"] < known.ratings["x"]["low"] - 5
 
 
 def test_an_empty_winner_is_unscored():

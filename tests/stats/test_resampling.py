@@ -64,7 +64,7 @@ def test_a_clean_sweep_takes_six_prompts(prompts, rivals):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_a_round_robin_gets_scipys_sign_flip_test(seed):
+def test_a_lead_must_pass_scipys_sign_flip_test(seed):
     tables = by_prompt(simulate(np.random.default_rng(seed), np.array([1.5, 0.7, 0, -0.5]), 10, repeats=3))
     won = tables.sum(axis=2)
     chance = {
@@ -73,7 +73,22 @@ def test_a_round_robin_gets_scipys_sign_flip_test(seed):
         ).pvalue
         for rival in (1, 2, 3)
     }
-    assert close_rivals(tables, leader=0) == [rival for rival in chance if chance[rival] > 0.025]
+    assert set(close_rivals(tables, leader=0)) >= {rival for rival in chance if chance[rival] > 0.025}
+
+
+@pytest.mark.parametrize(("prompts", "flops"), [(13, 0), (15, 0), (19, 0), (24, 1), (30, 1), (36, 2), (60, 3), (60, 7)])
+def test_a_lead_with_rare_flops_gets_the_exact_binomial_test(prompts, flops):
+    """Model 0 is first or last of six, and model 1 is next, so the two are equal if it flops one time in six."""
+    ahead = np.triu(np.ones((6, 6)), 1)
+    behind = np.roll(ahead, 1, axis=(0, 1))
+    close = close_rivals(np.array([behind] * flops + [ahead] * (prompts - flops)), leader=0, among=[1])
+    assert (not close) == (stats.binom.cdf(flops, prompts, 1 / 6) <= 0.05)
+
+
+def test_unknown_games_count_against_the_leader():
+    tables = duel([1] * 9 + [0] * 3) * (np.arange(12) < 9)[:, None, None]
+    assert close_rivals(tables, leader=0) == []
+    assert close_rivals(tables, leader=0, unknown=duel([0.5] * 12) * (np.arange(12) >= 9)[:, None, None]) == [1]
 
 
 @pytest.mark.parametrize(("models", "prompts"), [(2, 8), (3, 13), (8, 10)])

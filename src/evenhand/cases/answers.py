@@ -9,6 +9,7 @@ from unicodedata import normalize
 
 import numpy as np
 
+from evenhand.cases.blanks import Blanks
 from evenhand.cases.loader import Cases
 from evenhand.cases.slices import By, Slicer
 from evenhand.core.cases import PROMPT_FIELDS, Case, Pair
@@ -31,6 +32,8 @@ class Answers:
     notes: tuple[str, ...] = ()
     unusable: tuple[str, ...] = ()
     """The faults of rows that were let through, but name no prompt or no model."""
+    alone: Sequence[Mapping[str, Case]] = ()
+    """The prompts that only one model answered."""
 
     @property
     def pair_count(self) -> int:
@@ -72,7 +75,8 @@ def read_answers(source: Source, models: Sequence[str] = (), by: By = None, **re
             f"Left out {counted(lost, 'pair')} for {counted(sum(gaps.values()), 'missing answer')}: "
             f"{listed(f'{count:,} from {model}' for model, count in gaps.items())}.{_why_apart(by_prompt)}"
         )
-    return replace(answers, notes=tuple(cases.notes), unusable=tuple(unusable))
+    alone = [each for each in by_prompt.values() if len(each) == 1]
+    return replace(answers, notes=tuple(cases.notes), unusable=tuple(unusable), alone=alone)
 
 
 def _why_apart(by_prompt: Mapping[str, Mapping[str, Case]]) -> str:
@@ -100,13 +104,14 @@ def _by_prompt(cases: Cases, chosen: Sequence[str]) -> tuple[dict[str, dict[str,
     """The answers of the chosen models, the name of every model, and the faults of the rows that are no answer."""
     by_prompt: dict[str, dict[str, Case]] = {}
     rows: dict[str, dict[str, int]] = {}
-    unusable = []
+    unusable, blanks = [], Blanks(cases)
 
     def check(case: Case) -> None:
         if not case.model or not case.text("input"):
             raise InputError(f"the {'prompt' if case.model else 'model'} is missing.")
         if not chosen or case.model in chosen:
             case.check_comparable()
+            blanks.see(case)
 
     for row, found in cases.by_row(check):
         for case in found:
@@ -120,8 +125,9 @@ def _by_prompt(cases: Cases, chosen: Sequence[str]) -> tuple[dict[str, dict[str,
                     f"{shorten(case.shown('input'), 40)!r}. Keep one."
                 )
             answers = by_prompt.setdefault(prompt, {})
-            if (case.fault or not case.blank) and (not chosen or model in chosen):
+            if not chosen or model in chosen:
                 answers[model] = case
+    blanks.check()
     return by_prompt, list(rows), unusable
 
 

@@ -1,22 +1,25 @@
 """From votes to a ranking, and one sentence that says how far to trust it."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
 from evenhand.cases.answers import never_compared
+from evenhand.core.cases import Case
 from evenhand.core.errors import InputError, unknown
 from evenhand.core.outcomes import reaches, total_cost
-from evenhand.core.text import counted, listed
+from evenhand.core.text import counted
+from evenhand.ranking.corrected import Labels
+from evenhand.ranking.lead import Terms, lead, level_at
 from evenhand.ranking.ratings import Fitted
-from evenhand.ranking.result import PairwiseAnalysisResult, Rating
+from evenhand.ranking.result import PairwiseAnalysisResult
 from evenhand.results.pairs import ComparedPair, Slot
-from evenhand.stats.bradley_terry import Votes, games
+from evenhand.stats.bradley_terry import Votes, games, is_round_robin
 from evenhand.stats.intervals import Floats
-from evenhand.stats.resampling import FEWEST_PROMPTS, LEVEL
+from evenhand.stats.resampling import LEVEL
 
 Control = Literal["length"]
 
@@ -28,26 +31,40 @@ def check_options(control: str | None, seed: int) -> None:
         raise InputError(f"The seed must be 0 or more, not {seed}.")
 
 
+def units(cases: Iterable[Case]) -> dict[str, int]:
+    """A number for each prompt, the same for those that share an input, unless all do: then that is just the task."""
+    groups: dict[str, str] = {}
+    for case in cases:
+        prompt, group = case.prompt, case.group
+        groups[prompt] = min(groups.get(prompt, group), group)
+    if len(set(groups.values())) == 1:
+        groups = {prompt: prompt for prompt in groups}
+    numbers: dict[str, int] = {}
+    return {prompt: numbers.setdefault(groups[prompt], len(numbers)) for prompt in sorted(groups)}
+
+
 def analyse_pairs(
     models: Sequence[str],
     pairs: Sequence[ComparedPair],
-    min_coverage: float,
-    seed: int = 0,
+    terms: Terms,
     control: Control | None = None,
-    running: Sequence[str] | None = None,
+    labels: Floats | None = None,
 ) -> PairwiseAnalysisResult:
     models = sorted(models)
     number = {model: place for place, model in enumerate(models)}
-    verdicts, asked_of = [each.comparison for each in pairs], [each.pair.a.prompt for each in pairs]
-    prompts = {prompt: place for place, prompt in enumerate(sorted(set(asked_of)))}
+    # A case is in many pairs, and its prompt is slow to spell.
+    cases = {id(each.pair.a): each.pair.a for each in pairs}
+    unit, prompt_of = units(cases.values()), {key: case.prompt for key, case in cases.items()}
+    verdicts, prompts = [each.comparison for each in pairs], [prompt_of[id(each.pair.a)] for each in pairs]
     first, second = np.array([[number[model] for model in each.pair.models] for each in pairs], int).reshape(-1, 2).T
     shares = np.array([each.share for each in verdicts], dtype=float)
-    asked = Votes(len(models), first, second, shares, np.array([prompts[each] for each in asked_of], int))
+    asked = Votes(len(models), first, second, shares, np.array([unit[each] for each in prompts], int))
     lengths = np.array([(len(each.pair.output_a), len(each.pair.output_b)) for each in pairs]) if control else None
     slots = [both for each in verdicts if each for both in each.slots()]
     wins = [slot for both in slots for slot in both if slot is not Slot.TIE]
     return replace(
-        analyse(models, asked, min_coverage, seed, lengths, running),
+        analyse(models, asked, terms, lengths, labels),
+        prompts=len({prompt for prompt, verdict in zip(prompts, verdicts, strict=True) if verdict}),
         total_comparisons=2 * len(pairs),
         flip_rate=sum(one.share + other.share != 1 for one, other in slots) / len(slots) if slots else None,
         first_slot_rate=wins.count(Slot.A) / len(wins) if wins else None,
@@ -59,47 +76,43 @@ def analyse_pairs(
 
 
 def analyse(
-    models: Sequence[str],
-    asked: Votes,
-    min_coverage: float,
-    seed: int = 0,
-    lengths: Floats | None = None,
-    running: Sequence[str] | None = None,
+    models: Sequence[str], asked: Votes, terms: Terms, lengths: Floats | None = None, labels: Floats | None = None
 ) -> PairwiseAnalysisResult:
-    """An unscored vote has a share of NaN. `running` is who is left of an adaptive race."""
+    """An unscored vote has a share of NaN, and so does a vote with no label."""
     scored = ~np.isnan(asked.share)
-    wins = asked.where(scored).table()
+    wins, due = asked.table(), replace(asked, share=np.ones(len(scored))).table()
     prompts = len(np.unique(asked.prompt[scored]))
-    doubt = _doubt(models, replace(asked, share=np.ones(len(scored))).table(), wins, min_coverage)
+    doubt = _doubt(models, due, wins, terms.min_coverage)
     rates, matrix = _win_rates(models, wins)
-    fitted = Fitted(models, asked, seed) if rates else None
-    if fitted and running:  # The last models met only each other, so their raw rates are too low.
-        rates |= fitted.expected_win_rates()
+    fitted = Fitted(models, asked, terms.seed) if rates else None
+    predicted = fitted is not None and not is_round_robin(due)
+    if fitted and predicted:
+        rates |= fitted.field_rates()
     control, notes = None, []
     if fitted and lengths is not None and not (control := fitted.at_equal_length(lengths)):
         notes.append("Length cannot be controlled for: it hardly varies, except from model to model.")
+    people = None if labels is None else Labels.of(models, asked, labels)
+    if people and people.chosen_by:
+        notes.append(
+            f"Which pairs have a label depends on {people.chosen_by}, so the labels correct nothing. "
+            "Label the ones that `evenhand sample` draws."
+        )
 
-    contenders = {model: rate for model, rate in rates.items() if not running or model in running}
-    order = sorted(rates, key=lambda model: (model not in contenders, -round(rates[model], 9), model))
-    top, bottom = _level_with(order[:1], contenders), _level_with(order[-1:], rates)
-    best, significant = None, False
-    if doubt or not fitted:
-        conclusion = f"Inconclusive: {doubt}."
-    elif len(top) > 1:
-        conclusion = f"No model leads: {listed(top)} share first place."
-    else:
-        best = order[0]
-        close = running or fitted.close_to(best)
-        rivals = [model for model in order[1:] if model in close]
-        significant, conclusion = not rivals, _conclusion(best, rivals, fitted.ratings, prompts)
+    running = terms.running or models
+    order = sorted(rates, key=lambda model: (model not in running, -round(rates[model], 9), model))
+    merit = {model: each["win_rate"] for model, each in people.rates.items()} if people and people.rates else rates
+    best, significant, conclusion = None, False, f"Inconclusive: {doubt}"
+    if fitted and not doubt:
+        best, significant, conclusion = lead(models, merit, asked, fitted, people, terms, prompts)
+    bottom = level_at(min, merit)
     return PairwiseAnalysisResult(
-        conclusion=conclusion,
+        conclusion=f"{conclusion}{_blanks(terms.blanks)}.",
         models=order + [model for model in models if model not in rates],
         rankings=[(model, rates[model]) for model in order],
         win_rates={model: rates[model] for model in order},
         win_matrix={model: matrix[model] for model in order},
         best_model=best,
-        worst_model=bottom[0] if len(bottom) == 1 and not doubt else None,
+        worst_model=bottom[0] if len(bottom) == 1 and len(merit) == len(rates) and not doubt else None,
         total_comparisons=len(scored),
         ratings=fitted.ratings if fitted else {},
         significant=significant,
@@ -107,8 +120,19 @@ def analyse(
         inconclusive=doubt is not None,
         prompts=prompts,
         length_control=control,
+        corrected=(people and people.rates) or None,
         notes=tuple(notes),
+        predicted=predicted,
+        blanks=dict(sorted(terms.blanks.items())),
     )
+
+
+def _blanks(blanks: Mapping[str, int]) -> str:
+    if not (count := sum(blanks.values())):
+        return ""
+    most = max(sorted(blanks), key=blanks.__getitem__)
+    whose = f"from {most}" if len(blanks) == 1 else f"({blanks[most]:,} from {most})"
+    return f"; {counted(count, 'answer')} {whose} {'was' if count == 1 else 'were'} blank"
 
 
 def with_unusable(
@@ -141,10 +165,6 @@ def _win_rates(models: Sequence[str], wins: Floats) -> tuple[dict[str, float], d
     return rates, matrix
 
 
-def _level_with(models: Sequence[str], rates: Mapping[str, float]) -> list[str]:
-    return [other for model in models for other in rates if abs(rates[other] - rates[model]) < 1e-9]
-
-
 def _doubt(models: Sequence[str], asked: Floats, wins: Floats, min_coverage: float) -> str | None:
     """Why nobody can be crowned, if so."""
     due, scored = games(asked).sum(axis=1), games(wins).sum(axis=1)
@@ -169,16 +189,3 @@ def _by_luck(own: float, failures: int, exposure: float) -> float:
     if part <= exposure:
         return 1.0
     return float((exposure / part) ** own * ((1 - exposure) / max(1 - part, 1e-9)) ** (failures - own))
-
-
-def _conclusion(best: str, rivals: Sequence[str], ratings: Mapping[str, Rating], prompts: int) -> str:
-    if not rivals:
-        return f"{best} is best, beyond chance."
-    highest = next(iter(ratings))
-    if highest in rivals and ratings[highest]["rating"] > ratings[best]["rating"] + 1e-6:
-        why = f"{highest} met stronger rivals and has the higher rating"
-    elif prompts < FEWEST_PROMPTS:
-        why = f"that takes at least {FEWEST_PROMPTS} prompts, not {prompts}"
-    else:
-        why = f"{listed(rivals, 3)} could be as good"
-    return f"{best} leads, but not beyond chance: {why}."

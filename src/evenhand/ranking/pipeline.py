@@ -17,6 +17,7 @@ from evenhand.gateway.journal import Recording
 from evenhand.judges.base import JudgeLike
 from evenhand.judges.names import resolve_judge
 from evenhand.ranking.analysis import Control, analyse_pairs, check_options
+from evenhand.ranking.lead import Terms
 from evenhand.ranking.result import Comparisons, PairwiseAnalysisResult
 from evenhand.ranking.tournament import compare_pairs, conflict_of_interest
 from evenhand.results.pairs import ComparedPair, Comparison, Round, Slot
@@ -62,10 +63,8 @@ def prepare_comparison_data(
 ) -> tuple[list[dict[str, Any]], list[str]]:
     """Each pair of outputs in both orders, and the models' names. Datasets can be added together."""
     cases = {model: Case.of(output, instruction) for model, output in model_outputs.items()}
-    outputs = {model: case.text("output") for model, case in cases.items() if case.output is not None}
+    outputs = {model: case.text("output") or "" for model, case in cases.items()}
     check_field(list(outputs), "model_outputs")
-    if missing := [model for model in model_outputs if model not in outputs]:
-        announce([f"Left out the pairs with {listed(missing)}, whose answer is missing."])
     dataset = [
         {
             "evaluation_data": {
@@ -110,8 +109,8 @@ async def _judge(
 
 
 def _by_order(verdict: Comparison) -> list[GraderResult]:
-    """A panel's verdict stands for both orders, and so does the tie of identical outputs."""
-    shares = (None, None) if verdict.winner is None else (verdict.winner.share, 1 - verdict.winner.share)
+    """A panel's verdict stands for both orders, and so does that on identical or blank outputs."""
+    shares = (verdict.halves[0], 1 - verdict.halves[1]) if verdict.halves else (None, None)
     rounds = verdict.rounds or [
         Round(None if at is None else _SLOTS[at], verdict.reason, verdict.error) for at in shares
     ]
@@ -155,7 +154,8 @@ def analyze_and_rank_models(
     # Verdicts that the user made up belong to no run, and analysing them writes nothing.
     run = current_run() if any(result.judge for result in grader_results) else None
     settings = run.settings if run else load_settings()
-    result = analyse_pairs(models, pairs, settings.min_coverage, seed, control)
+    cases = {(case.model, case.prompt): case for each in pairs for case in (each.pair.a, each.pair.b)}
+    result = analyse_pairs(models, pairs, Terms(settings.min_coverage, seed).among(cases.values()), control)
     absent = sorted(set(model_names) - set(models))
     notes = [f"{listed(absent)} took part in no comparison."] if absent else []
     result = replace(result, notes=announce([*notes, *result.notes]))

@@ -1,49 +1,69 @@
 """Fitted strengths under their models' names, on the Elo scale."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import compress
 
 import numpy as np
 
 from evenhand.ranking.result import LengthControl, Rating
-from evenhand.stats.bradley_terry import Votes, chances, fit, groups
-from evenhand.stats.covariate import fit_with
+from evenhand.stats.bradley_terry import Votes, field_rates, fit, games, groups, sway
+from evenhand.stats.covariate import Adjusted, fit_with
 from evenhand.stats.intervals import Floats
 from evenhand.stats.resampling import by_prompt, close_rivals, strength_intervals
 
 _POINTS = 400 / math.log(10)
+_MOST_DOUBLINGS = 3
+_STUB = 1 / 8
 
 
 class Fitted:
     """Only linked models share a scale. Where failures broke the links, this is the largest group."""
 
     def __init__(self, models: Sequence[str], asked: Votes, seed: int) -> None:
-        scored = ~np.isnan(asked.share)
-        labels = groups(asked.where(scored).table())
+        labels = groups(asked.table())
         linked = labels == np.bincount(labels).argmax()
         place = linked.cumsum() - 1
         self._models, self._seed = list(compress(models, linked)), seed
-        self._kept = scored & linked[asked.first]
+        self._kept = linked[asked.first] & linked[asked.second]
         renumbered = replace(asked, models=len(self._models), first=place[asked.first], second=place[asked.second])
         self._votes = renumbered.where(self._kept)
         self._tables = by_prompt(self._votes, seed)
-        self._strengths = fit(self._tables.sum(axis=0))
-        self.ratings = self._named(self._strengths, *strength_intervals(self._tables, self._strengths, seed))
+        wins = self._tables.sum(axis=0)
+        strengths = fit(wins)
+        low, high = strength_intervals(self._tables, strengths, seed)
+        # Failures gather on hard cases, so the intervals hold whichever way those pairs would have gone.
+        failed = self._votes.where(np.isnan(self._votes.share))
+        self._sway = sway(strengths, games(wins), games(replace(failed, share=np.ones(len(failed.share))).table()))
+        self.ratings = self._named(strengths, low, high)
 
-    def expected_win_rates(self) -> dict[str, float]:
-        """Against the whole field."""
-        rates = (chances(self._strengths).sum(axis=1) - 0.5) / (len(self._models) - 1)
-        return dict(zip(self._models, rates.tolist(), strict=True))
+    def field_rates(self) -> dict[str, float]:
+        return dict(zip(self._models, field_rates(self._tables.sum(axis=0)).tolist(), strict=True))
 
-    def close_to(self, leader: str) -> list[str]:
-        return [self._models[rival] for rival in close_rivals(self._tables, self._models.index(leader), self._seed)]
+    def close_to(
+        self, leader: str, among: Iterable[str], level: float, shortfall: float, shares: Floats | None = None
+    ) -> list[str]:
+        """The leader is taken to have lost each unscored pair, and `shortfall` more pairs for each that it had.
+
+        `shares` stands in for the judge's.
+        """
+        votes, own = self._votes, self._models.index(leader)
+        if shares is not None:
+            votes = replace(votes, share=shares[self._kept])
+        tables, unknown = self._tables if shares is None else by_prompt(votes, self._seed), None
+        if shortfall or np.isnan(votes.share).any():
+            due = by_prompt(replace(votes, share=np.full(len(votes.share), 0.5)), self._seed)
+            its = np.arange(votes.models) == own
+            unknown = due * (1 + shortfall * (its[:, None] | its)) - games(tables) / 2
+        rivals, bundled = map(self._models.index, among), len(np.unique(votes.prompt)) / len(tables)
+        close = close_rivals(tables, own, self._seed, among=rivals, level=level, unknown=unknown, bundled=bundled)
+        return [self._models[rival] for rival in close]
 
     def at_equal_length(self, lengths: Floats) -> LengthControl | None:
         """`lengths` has both answers' lengths for each vote asked."""
-        first, second = np.log2(lengths[self._kept].clip(1)).T
-        if (adjusted := fit_with(self._votes, first - second)) is None:
+        scored = ~np.isnan(self._votes.share)
+        if (adjusted := _fit_length(self._votes.where(scored), lengths[self._kept][scored])) is None:
             return None
         strengths, margins = adjusted.strengths, adjusted.margins
         effect, margin = _POINTS * adjusted.effect, _POINTS * adjusted.effect_margin
@@ -53,6 +73,29 @@ class Fitted:
         )
 
     def _named(self, strengths: Floats, low: Floats, high: Floats) -> dict[str, Rating]:
-        points = (1000 + _POINTS * np.stack([strengths, low, high], axis=1)).tolist()
+        fall, rise = self._sway
+        points = (1000 + _POINTS * np.stack([strengths, low - fall, high + rise], axis=1)).tolist()
         best_first = sorted(zip(self._models, points, strict=True), key=lambda each: -round(each[1][0], 6))
         return {model: Rating(rating=rating, low=low, high=high) for model, (rating, low, high) in best_first}
+
+
+def _fit_length(votes: Votes, lengths: Floats) -> Adjusted | None:
+    """With a bounded term for how much longer the first answer is.
+
+    A stub, such as a refusal, is far shorter than both its rival and what its model can write. It is no brief form of
+    an answer, so it says nothing of length. And one that loses is taken to have had length on its side, or else it
+    would cost less than a bad answer in full.
+    """
+    sides = np.column_stack([votes.first, votes.second])
+    full = np.array([np.quantile(lengths[sides == model], 0.9) for model in range(votes.models)])
+    stub = lengths <= _STUB * np.minimum(lengths[:, ::-1], full[sides])
+    first, second = np.log2(lengths.clip(1)).T
+    doublings = np.where(stub.any(axis=1), 0, (first - second).clip(-_MOST_DOUBLINGS, _MOST_DOUBLINGS))
+    lost = 1.0 * (stub[:, 0] & (votes.share == 0)) - (stub[:, 1] & (votes.share == 1))
+    whole = ~stub.any(axis=1)
+    if groups(votes.where(whole).table()).any():  # Only stubs link some models.
+        whole[:] = True
+    if (found := fit_with(votes.where(whole), doublings[whole])) is None or not stub.any():
+        return found
+    rated = fit_with(votes, doublings, lost * np.abs(found.effect * doublings).max())
+    return rated and replace(found, strengths=rated.strengths, margins=rated.margins)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 from os import PathLike
 from typing import Any
 
@@ -14,7 +13,7 @@ from evenhand.core.cases import Pair
 from evenhand.core.figures import Interval, figure, span
 from evenhand.core.outcomes import Cost
 from evenhand.core.plain import plain
-from evenhand.core.text import counted
+from evenhand.core.text import counted, listed
 from evenhand.datasets import write_rows
 from evenhand.display.sections import Block, Facts, Listing, Matrix, Section, Table
 from evenhand.results.evaluation import Evaluation, apart
@@ -35,7 +34,7 @@ class LengthControl(TypedDict):
 
 
 class Corrected(TypedDict):
-    """The win rate that people would give over the same pairs."""
+    """The win rate that people would give on the same prompts."""
 
     win_rate: float
     low: float
@@ -76,6 +75,10 @@ class PairwiseAnalysisResult(Evaluation):
     """The commonest reasons for unscored pairs, and how many pairs each cost."""
     notes: tuple[str, ...] = ()
     slices: "list[Slice[PairwiseAnalysisResult]]" = field(default_factory=list)
+    predicted: bool = False
+    """The schedule was uneven, so the win rates are those that the ratings predict against the whole field."""
+    blanks: dict[str, int] = field(default_factory=dict)
+    """Each model's blank answers, which lose."""
     pairs: Iterable[ComparedPair] = apart()
 
     kind = "ranking"
@@ -110,7 +113,7 @@ class PairwiseAnalysisResult(Evaluation):
         won = [
             pair if winner is Winner.A else pair.swapped() for pair, winner in sides if winner in (Winner.A, Winner.B)
         ]
-        return list(map(_preference, won))
+        return [_preference(pair) for pair in won if not pair.b.blank]
 
     @checked
     def save_preferences(self, path: str | PathLike[str]) -> int:
@@ -147,7 +150,7 @@ class PairwiseAnalysisResult(Evaluation):
 
     def _corrected(self, corrected: dict[str, Corrected]) -> Table:
         rows = []
-        for model, rate in self.rankings:
+        for model, rate in sorted(self.rankings, key=lambda row: -corrected.get(row[0], {"win_rate": -1})["win_rate"]):
             each = corrected.get(model)
             found = Interval(each["win_rate"], each["low"], each["high"]) if each else None
             rows.append([model, f"{rate:.1%}", figure(found, ".1%"), span(found, ".0%"), each["labels"] if each else 0])
@@ -162,13 +165,14 @@ class PairwiseAnalysisResult(Evaluation):
             facts.append(("Flips", f"{self.flip_rate:.0%} of verdicts changed when the answers swapped places"))
         if self.first_slot_rate is not None:
             facts.append(("First slot", f"{self.first_slot_rate:.0%} of wins went to the first answer (50% is even)"))
-        by_win_rate = [self.ratings[model]["rating"] for model in self.win_rates if model in self.ratings]
-        if any(lower > higher + 1 for higher, lower in pairwise(by_win_rate)):
-            facts.append(("Uneven", "Models met different rivals. Only the rating allows for that."))
+        if self.blanks:
+            facts.append(("Blank", listed((f"{count:,} from {model}" for model, count in self.blanks.items()), 12)))
+        if self.predicted:
+            facts.append(("Uneven", "Models met different rivals, so win rates are predicted against the whole field."))
         if race := self.adaptive:
             needed = f"{self.total_comparisons / race['round_robin_comparisons']:.0%} of all pairs were needed"
             left = counted(len(race["still_running"]), "model")
-            facts.append(("Adaptive", f"{needed}, with {left} left. Win rates are estimated against the whole field."))
+            facts.append(("Adaptive", f"{needed}, with {left} left."))
         return Facts(facts)
 
 

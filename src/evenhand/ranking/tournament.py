@@ -4,17 +4,15 @@ import asyncio
 import random
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Unpack
 
-import numpy as np
-
 from evenhand.cases.answers import Answers, read_answers
-from evenhand.cases.slices import By, Key, Slice
+from evenhand.cases.slices import By, Key, Slice, Slicer
 from evenhand.core.arguments import checked
-from evenhand.core.cases import Pair
+from evenhand.core.cases import Case, Pair
 from evenhand.core.errors import InputError, announce
 from evenhand.core.outcomes import Planned, made
 from evenhand.core.text import listed
@@ -24,14 +22,15 @@ from evenhand.gateway.journal import Recording
 from evenhand.judges.base import Judge, JudgeLike
 from evenhand.judges.model import ModelJudge
 from evenhand.judges.names import resolve_judge
-from evenhand.labels.correction import corrected_mean
 from evenhand.labels.filled import pair_labels
 from evenhand.providers.vendors import split_name
-from evenhand.ranking.analysis import Control, analyse_pairs, check_options, with_unusable
-from evenhand.ranking.result import Adaptive, Corrected, PairwiseAnalysisResult
+from evenhand.ranking.analysis import Control, analyse_pairs, check_options, units, with_unusable
+from evenhand.ranking.lead import Terms
+from evenhand.ranking.result import Adaptive, PairwiseAnalysisResult
 from evenhand.results.pairs import ComparedPair
 from evenhand.stats.intervals import Floats
-from evenhand.stats.sequential import Race
+from evenhand.stats.resampling import LEVEL
+from evenhand.stats.sequential import LEVEL_AFTER, Match, Race
 
 MAX_PAIRS = 2_000_000
 _PROMPTS_AT_ONCE = 5  # Not tied to max_concurrency, so that a rerun asks for the same pairs.
@@ -68,27 +67,34 @@ async def arank_models(
     found.check(None)
     notes = announce([*answers.notes, *conflict_of_interest(found, answers.models)])
     recording = run.record(PairwiseAnalysisResult.kind)
+    terms = Terms(run.settings.min_coverage, seed)
     if adaptive:
         pairs, running = await _race(answers, found, recording, criteria, seed)
+        terms = replace(terms, running=running, level=LEVEL_AFTER)
     else:
-        pairs, running = made(await compare_pairs(list(answers.pairs(criteria)), found, recording)), None
-    result = await asyncio.to_thread(
-        analyse_pairs, answers.models, pairs, run.settings.min_coverage, seed, control, running
-    )
-    if running:
-        left = [model for model in result.models if model in running]
-        result = replace(result, adaptive=Adaptive(still_running=left, round_robin_comparisons=2 * answers.pair_count))
-    if labelled is not None and len(labelled) == len(pairs):
-        result = replace(result, corrected=_corrected(result.models, pairs, labelled))
-    result = with_unusable(result, answers.unusable, len(answers.models) - 1, run.settings.min_coverage)
-    if by:
-        result = replace(
-            result, slices=await asyncio.to_thread(_slices, pairs, answers, run.settings.min_coverage, seed)
-        )
+        pairs = made(await compare_pairs(list(answers.pairs(criteria)), found, recording))
+    result = await asyncio.to_thread(conclude, answers, pairs, terms, control, labelled)
     return await recording.finished(replace(result, notes=notes + announce(result.notes)))
 
 
 rank_models = blocking(arank_models)
+
+
+def conclude(
+    answers: Answers,
+    pairs: Sequence[ComparedPair],
+    terms: Terms,
+    control: Control | None = None,
+    labels: Floats | None = None,
+) -> PairwiseAnalysisResult:
+    prompts = [*answers.by_prompt.values(), *answers.alone]
+    labels = labels if labels is not None and len(labels) == len(pairs) else None  # A dry run judges only some.
+    result = analyse_pairs(answers.models, pairs, terms.among(_cases(prompts)), control, labels)
+    if terms.running:
+        left = [model for model in result.models if model in terms.running]
+        result = replace(result, adaptive=Adaptive(still_running=left, round_robin_comparisons=2 * answers.pair_count))
+    result = with_unusable(result, answers.unusable, len(answers.models) - 1, terms.min_coverage)
+    return replace(result, slices=_slices(pairs, prompts, answers.slicer, terms)) if answers.slicer.columns else result
 
 
 async def compare_pairs(
@@ -109,52 +115,54 @@ async def _race(
     """The pairs judged, and the models that were not dropped."""
     models, race = answers.models, Race(len(answers.models), seed)
     number = {model: place for place, model in enumerate(models)}
-    prompts = iter(random.Random(seed).sample(sorted(answers.by_prompt), len(answers.by_prompt)))
+    alike: defaultdict[int, list[Mapping[str, Case]]] = defaultdict(list)
+    for prompt, unit in units(_cases(answers.by_prompt.values())).items():
+        alike[unit].append(answers.by_prompt[prompt])
+    waiting = iter(random.Random(seed).sample(list(alike.values()), len(alike)))
+    begun: list[Mapping[str, Case]] = []
     compared: list[ComparedPair] = []
-    while not race.settled and (batch := list(islice(prompts, _PROMPTS_AT_ONCE))):
+
+    def begin(cases: Mapping[str, Case]) -> list[tuple[int, Match]]:
+        begun.append(cases)
+        return [(len(begun) - 1, match) for match in race.schedule({number[model] for model in cases})]
+
+    async def play(matches: Sequence[tuple[int, Match]]) -> list[float | None]:
+        pairs = [Pair(begun[at][models[a]], begun[at][models[b]], criteria) for at, (a, b) in matches]
+        judged = await compare_pairs(pairs, judge, recording)
+        compared.extend(made(judged))
+        return [None if isinstance(each, Planned) else each.comparison.share for each in judged]
+
+    while not race.settled and (batch := list(islice(waiting, _PROMPTS_AT_ONCE))):
         current_run().progress.label = f"Judging {len(race.running)} of {len(models)} models"
-        pairs = [
-            Pair(cases[models[first]], cases[models[second]], criteria)
-            for cases in map(answers.by_prompt.__getitem__, batch)
-            for first, second in race.schedule({number[model] for model in cases})
-        ]
-        shares: dict[str, dict[tuple[int, int], float]] = {prompt: {} for prompt in batch}
-        for each in made(await compare_pairs(pairs, judge, recording)):
-            compared.append(each)
-            if (share := each.comparison.share) is not None:
-                shares[each.pair.a.prompt][number[each.pair.models[0]], number[each.pair.models[1]]] = share
-        for on_one_prompt in shares.values():
-            race.record(on_one_prompt)
+        rounds = [[each for cases in prompts for each in begin(cases)] for prompts in batch]
+        shares = iter(await play([each for matches in rounds for each in matches]))
+        for matches in rounds:
+            race.record([(match, next(shares)) for _, match in matches])
+    await play(list(race.fill()))
     return compared, [models[place] for place in race.running]
 
 
+def _cases(prompts: Iterable[Mapping[str, Case]]) -> Iterable[Case]:
+    return (case for cases in prompts for case in cases.values())
+
+
 def _slices(
-    pairs: Sequence[ComparedPair], answers: Answers, min_coverage: float, seed: int
+    pairs: Sequence[ComparedPair], prompts: Iterable[Mapping[str, Case]], slicer: Slicer, terms: Terms
 ) -> list[Slice[PairwiseAnalysisResult]]:
-    parts: defaultdict[Key, list[ComparedPair]] = defaultdict(list)
+    on_prompt: defaultdict[str, list[ComparedPair]] = defaultdict(list)
     for each in pairs:
-        cases = answers.by_prompt[each.pair.a.prompt].values()
-        for column in answers.slicer.columns:  # The value may stand on only one of a prompt's rows.
+        on_prompt[each.pair.a.prompt].append(each)
+    rows: defaultdict[Key, list[Case]] = defaultdict(list)
+    parts: defaultdict[Key, list[ComparedPair]] = defaultdict(list)
+    for cases in (list(each.values()) for each in prompts):
+        for column in slicer.columns:  # The value may stand on only one of a prompt's rows.
             value = next((found for case in cases if (found := case.column(column)) not in (None, "")), None)
-            for key in answers.slicer.keys_in(column, value):
-                parts[key].append(each)
-    models = {key: list({model for each in part for model in each.pair.models}) for key, part in parts.items()}
-    return answers.slicer.ordered(
-        {key: analyse_pairs(models[key], part, min_coverage, seed) for key, part in parts.items()}
-    )
-
-
-def _corrected(models: Sequence[str], pairs: Sequence[ComparedPair], labels: Floats) -> dict[str, Corrected]:
-    """For each model that has a label."""
-    sides = np.array([each.pair.models for each in pairs])
-    shares = np.column_stack([labels, np.array([each.comparison.share for each in pairs], dtype=float)])
-    corrected = {}
-    for model in models:
-        own = np.concatenate([shares[sides[:, 0] == model], 1 - shares[sides[:, 1] == model]])
-        if found := corrected_mean(*own.T):
-            rate, count = found
-            corrected[model] = Corrected(win_rate=rate.estimate, low=rate.low, high=rate.high, labels=count)
-    return corrected
+            for key in slicer.keys_in(column, value):
+                rows[key] += cases
+                parts[key] += on_prompt[cases[0].prompt]
+    models = {key: list({model for each in part for model in each.pair.models}) for key, part in parts.items() if part}
+    terms = replace(terms, level=LEVEL / max(1, len(models)))
+    return slicer.ordered({key: analyse_pairs(models[key], parts[key], terms.among(rows[key])) for key in models})
 
 
 def conflict_of_interest(judge: Judge, contestants: Iterable[str]) -> list[str]:

@@ -19,10 +19,12 @@ from evenhand.datasets import Reading, Row, Rows, Source, read_rows
 from evenhand.gateway import current_run
 from evenhand.labels.spellings import read_winner
 from evenhand.ranking.analysis import Control, analyse, check_options, with_unusable
+from evenhand.ranking.lead import Terms
 from evenhand.ranking.result import PairwiseAnalysisResult
 from evenhand.results.pairs import Winner
 from evenhand.stats.bradley_terry import Indices, Votes
 from evenhand.stats.intervals import Floats
+from evenhand.stats.resampling import LEVEL
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,15 +75,15 @@ def rank_votes(
             f"With no prompt_id, {counted(loose, 'vote')} counted as a prompt each. "
             "If some share a prompt, the intervals are too narrow."
         )
-    min_coverage = run.settings.min_coverage
+    terms = Terms(run.settings.min_coverage, seed)
     parts: defaultdict[Key, list[int]] = defaultdict(list)
     for place, row in enumerate(compress(_usable(table, []), real) if by else ()):
         for key in (key for column in slicer.columns for key in slicer.keys_in(column, row.structured(column))):
             parts[key].append(place)
-    slices = {key: _analyse(models, asked.where(np.array(places)), min_coverage, seed) for key, places in parts.items()}
-    result = with_unusable(
-        _analyse(models, asked, min_coverage, seed, None if lengths is None else lengths[real]), faults, 1, min_coverage
-    )
+    each_slice = replace(terms, level=LEVEL / max(1, len(parts)))
+    slices = {key: _analyse(models, asked.where(np.array(places)), each_slice) for key, places in parts.items()}
+    result = _analyse(models, asked, terms, None if lengths is None else lengths[real])
+    result = with_unusable(result, faults, 1, terms.min_coverage)
     result = replace(result, notes=announce([*notes, *result.notes]), slices=slicer.ordered(slices))
     run.record(result.kind).finish(result)
     run.journal.wait()
@@ -89,14 +91,14 @@ def rank_votes(
 
 
 def _analyse(
-    models: Sequence[str], votes: Votes, min_coverage: float, seed: int, lengths: Floats | None = None
+    models: Sequence[str], votes: Votes, terms: Terms, lengths: Floats | None = None
 ) -> PairwiseAnalysisResult:
     """Among the models that have a vote here."""
     present, numbers = np.unique([votes.first, votes.second], return_inverse=True)
     first, second = numbers.reshape(2, -1)
     votes = replace(votes, models=len(present), first=first, second=second)
     decided = votes.share[np.isin(votes.share, (0, 1))]
-    result = analyse([models[place] for place in present], votes, min_coverage, seed, lengths)
+    result = analyse([models[place] for place in present], votes, terms, lengths)
     return replace(result, first_slot_rate=float(decided.mean()) if len(decided) else None)
 
 

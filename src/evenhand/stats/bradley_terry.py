@@ -32,10 +32,10 @@ class Votes:
         return wins
 
     def tables(self, group: Indices, groups: int) -> Floats:
-        """A table of wins for each group of votes."""
+        """A table of wins for each group of votes. A share of NaN adds nothing."""
         wins = np.zeros((groups, self.models, self.models))
-        np.add.at(wins, (group, self.first, self.second), self.share)
-        np.add.at(wins, (group, self.second, self.first), 1 - self.share)
+        np.add.at(wins, (group, self.first, self.second), np.nan_to_num(self.share))
+        np.add.at(wins, (group, self.second, self.first), np.nan_to_num(1 - self.share))
         return wins
 
 
@@ -66,6 +66,39 @@ def groups(wins: Floats) -> Indices:
 def fit(wins: Floats) -> Floats:
     """The most likely strengths of a connected table."""
     return solve(wins + padding(wins), np.zeros(len(wins)))
+
+
+def field_rates(wins: Floats) -> Floats:
+    """The win rates of a round robin. Where a connected table is not one, they are those that the strengths predict."""
+    if is_round_robin(wins):
+        return own_rates(wins)
+    rates: Floats = (chances(fit(wins)).sum(axis=1) - 0.5) / (len(wins) - 1)
+    return rates
+
+
+def own_rates(wins: Floats) -> Floats:
+    """Against the rivals that each model happened to meet."""
+    rates: Floats = wins.sum(axis=1) / games(wins).sum(axis=1)
+    return rates
+
+
+def is_round_robin(wins: Floats) -> bool:
+    return bool(np.ptp(games(wins)[np.triu_indices(len(wins), 1)]) < 1e-6)
+
+
+def possible(wins: Floats) -> Floats:
+    """Estimated wins, held between none and all of the games."""
+    return wins.clip(0, games(wins))
+
+
+def sway(strengths: Floats, played: Floats, unknown: Floats) -> tuple[Floats, Floats]:
+    """How far each strength could fall and rise on the results of the `unknown` games: a damped Newton step."""
+    chance = chances(strengths)
+    first, second = np.nonzero(np.triu(unknown > 1e-6))
+    surprise = unknown[first, second] * np.array([1 - chance[first, second], -chance[first, second]])
+    moves = ((row[first] - row[second]) * surprise for row in np.linalg.inv(information(played + unknown, chance)))
+    fall, rise = np.log1p([(-each.min(axis=0).sum(), each.max(axis=0).sum()) for each in moves]).T
+    return fall, rise
 
 
 def padding(wins: Floats) -> Floats:

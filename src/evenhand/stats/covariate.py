@@ -20,8 +20,8 @@ class Adjusted:
     effect_margin: float
 
 
-def fit_with(votes: Votes, advantage: Floats) -> Adjusted | None:
-    """Fit log-odds = first - second + effect * advantage, or None if the advantage only names the model.
+def fit_with(votes: Votes, advantage: Floats, offset: Floats | float = 0.0) -> Adjusted | None:
+    """Fit log-odds = first - second + effect * advantage + offset, or None if the advantage only names the model.
 
     Margins are from the sandwich estimator, clustered by prompt, and never less than the model's own.
     """
@@ -53,7 +53,7 @@ def fit_with(votes: Votes, advantage: Floats) -> Adjusted | None:
         return None
     terms = np.zeros(models + 1)
     for _ in range(200):
-        chance = logistic(predict(terms))
+        chance = logistic(predict(terms) + offset)
         residual, information = (
             weight * (share - chance),
             information_at(weight * np.maximum(chance * (1 - chance), 1e-9)),

@@ -1,8 +1,10 @@
 """How sure a ranking is. Votes on one prompt rise and fall together, so the prompt is the unit throughout."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
-from evenhand.stats.bradley_terry import Votes, chances, fit, games, information, solve
+from evenhand.stats.bradley_terry import Votes, chances, fit, games, information, possible, solve
 from evenhand.stats.intervals import Floats, Z, t_quantile
 
 RESAMPLES = 1000
@@ -66,23 +68,47 @@ def _evidence(tables: Floats) -> tuple[Floats, Floats]:
     return prompts, np.maximum(1, part.clip(max=1) * total / prompts)
 
 
-def close_rivals(tables: Floats, leader: int, seed: int = 0) -> list[int]:
-    """The models that `leader` does not lead beyond chance.
+def close_rivals(
+    tables: Floats,
+    leader: int,
+    seed: int = 0,
+    *,
+    among: Iterable[int] | None = None,
+    level: float = LEVEL,
+    unknown: Floats | None = None,
+    bundled: float = 1,
+) -> list[int]:
+    """The models that `leader` does not lead beyond chance, even if every `unknown` game went against it.
 
-    Each margin gets Fisher's sign-flip test, which needs no large sample. Two-sided tests allow for the
-    leader having been picked from the same votes (Hung and Fithian, 2019).
+    `unknown` has those games as ties, and a table holds `bundled` prompts. Each margin must pass two tests, neither of
+    which needs a large sample. Fisher's sign-flip test is two-sided, which allows for the leader having been picked
+    from the same votes (Hung and Fithian, 2019). But it takes losses to be the size of wins, and a leader may be a
+    little ahead on most prompts and far behind on a few. Gaffke's (2005) test allows for that: the lead must survive
+    a Bayesian bootstrap with one more prompt, as bad for it as a prompt can be.
     """
     count, models, _ = tables.shape
+    if not (rivals := [model for model in (range(models) if among is None else among) if model != leader]):
+        return []
+    wins, flat = possible(tables.sum(axis=0)), tables.reshape(count, -1)
+    weights = np.stack([_margin_weights(wins, leader, rival) for rival in rivals], axis=-1)
+    losses = np.minimum(weights, weights.swapaxes(0, 1)).reshape(models**2, -1)
+    margins, worst = flat @ weights.reshape(models**2, -1), flat @ losses
+    if unknown is not None:
+        lost = unknown.reshape(count, -1) @ losses
+        margins, worst = margins + lost, worst + lost
+    worst = np.minimum(worst.min(axis=0) / bundled, losses[games(wins).ravel() > 0].min(axis=0))
+
+    rng = np.random.default_rng(seed)
     if count <= _ENUMERATED:
         flips = np.arange(2**count)[:, None] >> np.arange(count) & 1
     else:
-        flips = np.random.default_rng(seed).integers(2, size=(2**_ENUMERATED, count), dtype=np.int8)
-    rivals = [model for model in range(models) if model != leader]
-    wins = tables.sum(axis=0)
-    weights = np.stack([_margin_weights(wins, leader, rival).ravel() for rival in rivals], axis=1)
-    margins = tables.reshape(count, -1) @ weights
-    by_luck = ((1.0 - 2 * flips) @ margins >= margins.sum(axis=0) - 1e-9).mean(axis=0)
-    return [rival for rival, chance in zip(rivals, by_luck, strict=True) if chance > LEVEL / 2]
+        flips = rng.integers(2, size=(2**_ENUMERATED, count), dtype=np.int8)
+        flips[0] = 0  # What was observed counts as one draw.
+    clear = ((1.0 - 2 * flips) @ margins >= margins.sum(axis=0) - 1e-9).mean(axis=0) <= level / 2
+    if clear.any():
+        reweighted = rng.standard_exponential((2**_ENUMERATED, count + 1)) @ np.vstack([margins, worst])
+        clear &= (reweighted <= 0).mean(axis=0) <= level
+    return [rival for rival, behind in zip(rivals, clear, strict=True) if not behind]
 
 
 def _margin_weights(wins: Floats, leader: int, rival: int) -> Floats:
