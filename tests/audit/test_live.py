@@ -111,7 +111,7 @@ def test_each_pasted_settings_block_decides_as_the_audited_rule_did(server, save
                 decided = [verdict.passed for verdict in verdicts]
             else:
                 verdicts = [judge.compare(row["instruction"], row["output_a"], row["output_b"]) for row in rows]
-                decided = [verdict.winner and verdict.winner.share for verdict in verdicts]
+                decided = [verdict.share for verdict in verdicts]
             np.testing.assert_array_equal(np.array(decided, dtype=float), rule.decide(audited[0]), method)
             if method == "cascade":
                 assert [len(each.votes) == len(rule.judges) for each in verdicts] == list(rule.escalates(audited[0]))

@@ -1,5 +1,6 @@
 """Recorded verdicts of real judges, against the figures that their authors published."""
 
+import json
 from collections import defaultdict
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from evenhand import audit_judges
 from evenhand.audit.cases import read_labelled
 from evenhand.audit.measures import measure
-from evenhand.audit.recorded import open_verdicts, read_verdicts
+from evenhand.audit.recorded import ORDERS, open_verdicts, read_verdicts
 from evenhand.cases.loader import Cases
 
 WEAKER = ["ChatGPT", "ChatGPT-0301", "Falcon", "LLaMA2", "PaLM2"]
@@ -18,21 +19,38 @@ def llmbar(data, **where):
     return audit_judges(data.path("llmbar/cases.jsonl"), verdicts=verdicts, where={"prompt": "Vanilla"} | where)
 
 
-def test_every_accuracy_in_the_llmbar_paper_is_reproduced(data, save, monkeypatch):
+@pytest.mark.parametrize(("name", "count"), [("llmbar", 120), ("mtbench", 8)])
+def test_every_accuracy_in_the_llmbar_paper_is_reproduced(data, save, monkeypatch, name, count):
     monkeypatch.setattr("evenhand.audit.measures.jackknife", lambda *_: None)  # The slow part, and not at issue.
     recorded = defaultdict(list)
-    for row in data.rows("llmbar/verdicts.jsonl"):
+    for row in data.rows(f"{name}/verdicts.jsonl"):
         recorded[row["id"].rpartition("-")[0]].append(row | {"judge": f"{row['judge']}/{row['prompt']}", "raw": ""})
-    table = Cases(data.path("llmbar/cases.jsonl"), also=["label"])
+    table = Cases(data.path(f"{name}/cases.jsonl"), also=["label"])
     found = {}
     for subset, rows in recorded.items():
         cases = read_labelled(table, True, {"subset": subset}, None)
         for each in read_verdicts(open_verdicts(save("verdicts.jsonl", rows)), cases, {}, None, 0.5):
             found[subset, each.judge] = 100 * measure(each, cases, 0.5).accuracy.estimate
-    published = data.rows("llmbar/published.jsonl")
+    published = data.rows(f"{name}/published.jsonl")
     expected = {(row["subset"], f"{row['judge']}/{row['prompt']}"): row["accuracy_pct"] for row in published}
-    assert len(expected) == 120
+    assert len(expected) == count
     assert found == pytest.approx(expected, abs=0.051)
+
+
+def test_vicuna80s_accuracies_are_reproduced(data, monkeypatch):
+    monkeypatch.setattr("evenhand.audit.measures.jackknife", lambda *_: None)
+    published = json.loads(data.path("vicuna80/published.json").read_text())["accuracy_3way"]
+    verdicts = data.path("vicuna80/verdicts.jsonl")
+    result = audit_judges(data.path("vicuna80/cases.jsonl"), verdicts=verdicts, where={"judge": list(published)})
+    assert {name: each.accuracy.estimate for name, each in result.judges.items()} == pytest.approx(published)
+
+
+def test_a_judge_that_always_picks_the_first_slot_is_never_recommended(data):
+    cases = data.rows("vicuna80/cases.jsonl")
+    rows = [{"id": case["id"], "judge": "first", "order": each, "winner": each[0]} for case in cases for each in ORDERS]
+    result = audit_judges(cases, verdicts=rows)
+    assert result.recommended is None and result.rejected.baseline == pytest.approx(0.56)
+    assert result.conclusion.startswith("No judge here does better") and "agrees" not in result.conclusion
 
 
 def test_pandalms_kappas_between_its_three_people_are_reproduced(data, save):

@@ -1,8 +1,11 @@
+import csv
+import json
+
 import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
-from evenhand import audit_judges
+from evenhand import audit_judges, load_run
 from evenhand.audit.rules import Ballots
 from evenhand.audit.selection import select
 from evenhand.gateway import current_run
@@ -53,6 +56,43 @@ def test_each_kind_of_bias_shows_in_its_own_figure(audit):
 def test_a_judge_no_better_than_guessing_is_not_put_forward(audit):
     out = audit(pairs(), verdicts("wordy", lambda n, order: "a")).out
     assert "No judge here does better" in out and "[tool.evenhand.judges" not in out
+
+
+def test_a_win_and_a_tie_count_three_quarters_as_in_a_ranking(audit):
+    rows = verdicts("wary", lambda n, order: "tie" if order == "ba" else "ab"[n % 2])
+    found = audit(pairs(), rows, "--json").json
+    assert found["judges"]["wary"]["verdict_accuracy"] == pytest.approx(found["recommended"]["accuracy"]) == 0.75
+    assert "with a tie half right" in found["conclusion"] and "agrees" not in found["conclusion"]
+
+
+def test_a_lenient_judge_is_described_by_both_its_errors(audit):
+    labels = [{"id": n, "label": "yes" if n < 50 else "no"} for n in range(100)]
+    rows = [{"id": n, "judge": "soft", "score": int(n < 80)} for n in range(100)]
+    found = audit(labels, rows, "--json").json
+    assert "passing 60% of bad answers and failing 0% of good ones" in found["conclusion"]
+    assert found["judges"]["soft"]["confusion"] == {
+        "pass": {"pass": 50, "fail": 0, "unscored": 0},
+        "fail": {"pass": 30, "fail": 20, "unscored": 0},
+    }
+    assert ["soft", "fail", "30", "20", "0"] in map(str.split, audit(labels, rows).out.splitlines())
+    assert "passing 100% of bad answers" in audit(labels[45:55], rows).out
+
+
+def test_every_case_is_written_with_each_verdict_and_reason(audit, project):
+    rows = [row | {"reason": "=Long. " * 100} for row in RIGHT] + verdicts("shy", lambda n, order: None, 1)
+    for name in ("cases.csv", "cases.jsonl"):
+        audit(pairs(), rows, "--output", name)
+    first, *others = map(json.loads, (project / "cases.jsonl").read_text().splitlines())
+    assert (first["id"], first["output_b"], first["label"], len(others)) == ("0", "short", "a", 23)
+    assert first["verdicts"] == {
+        "right": {"verdict": "a", "score": 1, "reason": "=Long. " * 100, "error": None},
+        "shy": {"verdict": None, "score": None, "reason": "", "error": "no verdict was recorded"},
+    }
+    table = list(csv.DictReader((project / "cases.csv").read_text("utf-8-sig").splitlines()))
+    assert [row["right.verdict"] for row in table] == [row["label"] for row in pairs()]
+    assert table[0]["right.reason"].startswith("'=Long.")
+    assert list(load_run().evaluations[-1].results()) == [first, *others]
+    assert "also an input" in audit(pairs(), rows, "--output", "labels.csv").err
 
 
 def test_an_unscored_verdict_is_wrong_and_too_many_are_inconclusive(audit):
@@ -137,7 +177,7 @@ def test_copies_of_one_prompt_do_not_count_as_fresh_evidence(audit):
     def low(group):
         labels = [row | {"instruction": f"q{row['id'] // group}"} for row in pairs(100)]
         rows = verdicts("j", lambda n, order: "ab"[(n + (n < 30)) % 2], 100)
-        return audit(labels, rows, "--json").json["recommended"]["low"]
+        return audit(labels, rows, "--json").json["candidates"][0]["low"]
 
     assert low(10) < low(1) - 0.15
 

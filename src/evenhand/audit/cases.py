@@ -42,7 +42,7 @@ class Labelled:
     @cached_property
     def groups(self) -> Groups:
         """Numbered in sorted order, so that the order of the rows changes no figure."""
-        keys = self.prompts if self.by_prompt else self.ids
+        keys = self.prompts if self.by_prompt else list(map(_identity, self.ids, self.items))
         numbers = {key: number for number, key in enumerate(sorted(set(keys)))}
         return np.array([numbers[key] for key in keys])
 
@@ -104,6 +104,11 @@ def read_labelled(
             )
     _, items, values, prompts = zip(*kept.values(), strict=True)
     return Labelled(cases.name, list(kept), list(items), list(prompts), np.array(values, dtype=float), pairs)
+
+
+def _identity(id: str, item: Pair | Case) -> str:
+    """The same for copies of a case, if the file has its texts."""
+    return id if (item.a if isinstance(item, Pair) else item).output is None else "\0".join(_texts(item))
 
 
 def _texts(item: Pair | Case) -> list[str]:

@@ -2,14 +2,17 @@
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Unpack
 
 from evenhand.audit.cases import Where, check_where, read_labelled
+from evenhand.audit.listing import AuditedCase, audited_cases
 from evenhand.audit.live import ask_all, check_metrics, prepare
 from evenhand.audit.measures import truth_of
 from evenhand.audit.recommendation import label_problem
 from evenhand.audit.recorded import open_verdicts, read_verdicts
 from evenhand.audit.results import Audit, analyse
+from evenhand.cases.blanks import Blanks
 from evenhand.cases.loader import Cases
 from evenhand.cases.shapes import Sides
 from evenhand.core.arguments import checked, one_or_more
@@ -70,8 +73,10 @@ async def aaudit_judges(
         raise InputError("--criteria is for pairs. For single outputs, write your criteria as a --rubric.")
     if not recorded:
         check_metrics(metrics, pairs)
-    checks = [] if recorded else [_check_side] if pairs else [each.check for each in metrics]
+    blanks = Blanks(given)
+    checks = [] if recorded else [*([_check_side] if pairs else [each.check for each in metrics]), blanks.see]
     cases = read_labelled(given, pairs, where, label_scale, scale, criteria, checks)
+    blanks.check()
     said: tuple[str, ...] = ()
     if recorded:
         found = read_verdicts(recorded, cases, where, scale, pass_mark)
@@ -87,7 +92,10 @@ async def aaudit_judges(
         analyse, cases, found, pass_mark, run.settings.min_coverage, undefined, len(metrics) < 2
     )
     announce(note for note in result.notes if note not in said)
-    return await run.record(result.kind).finished(result)
+    recording = run.record(result.kind)
+    for item in audited_cases(cases, found, pass_mark):
+        recording.add(item)
+    return await recording.finished(replace(result, items=recording.items(AuditedCase)))
 
 
 audit_judges = blocking(aaudit_judges)

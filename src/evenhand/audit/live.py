@@ -12,7 +12,6 @@ from evenhand.audit.cases import Labelled
 from evenhand.audit.verdicts import Verdicts
 from evenhand.core.errors import InputError
 from evenhand.core.outcomes import Planned, made, total_cost
-from evenhand.core.text import shorten
 from evenhand.gateway import current_run, gather
 from evenhand.judges.base import Judge, JudgeLike
 from evenhand.judges.names import resolve_judge
@@ -84,13 +83,13 @@ async def _ask(auditee: Auditee, cases: Labelled) -> Verdicts:
             continue
         verdicts.rounds[place] = _rounds(answer)
         if answer.error:
-            verdicts.errors.append(shorten(answer.error, 300))
+            verdicts.errors.append((place, answer.error))
         elif isinstance(answer, Result):
-            verdicts.final[place], verdicts.reasons[place] = answer.score, shorten(answer.reason, 300)
-        elif answer.winner:
-            verdicts.final[place], verdicts.flipped[place] = answer.winner.share, not answer.consistent
+            verdicts.final[place], verdicts.reasons[place] = answer.score, answer.reason
+        else:
+            verdicts.final[place], verdicts.flipped[place] = answer.share, not answer.consistent
             own_words = answer.rounds[0].reason if answer.rounds and answer.consistent else ""
-            verdicts.reasons[place] = shorten(own_words or answer.reason, 300)
+            verdicts.reasons[place] = own_words or answer.reason
     verdicts.shows_orders = not any(isinstance(each, Comparison) and each.votes and not each.rounds for each in answers)
 
     # A row that was refused, or a call that may never have been sent, is no fault of the judge's.
@@ -112,4 +111,4 @@ def _rounds(answer: Comparison | Result) -> list[float]:
     if answer.rounds:
         forward, swapped = (np.nan if each.slot is None else each.slot.share for each in answer.rounds)
         return [forward, 1 - swapped]
-    return [np.nan if answer.winner is None else answer.winner.share] * 2
+    return list(answer.halves or (np.nan, np.nan))

@@ -1,17 +1,18 @@
 """The figures for each judge, and for the judges together."""
 
 from collections import Counter
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from evenhand.audit.cases import Labelled
-from evenhand.audit.rules import best_threshold, credit, passes
+from evenhand.audit.rules import best_threshold, credit, leaning, passes
 from evenhand.audit.verdicts import Verdicts
 from evenhand.core.figures import Interval
 from evenhand.core.outcomes import Cost
+from evenhand.core.text import shorten
 from evenhand.stats.agreement import (
     cohen_kappa,
     effective_votes,
@@ -22,6 +23,9 @@ from evenhand.stats.agreement import (
 from evenhand.stats.grouped import Mask, grouped_mean, jackknife
 from evenhand.stats.intervals import Floats
 
+PAIR_SIDES = {1.0: "a", 0.5: "tie", 0.0: "b"}
+SCORE_SIDES = {1.0: "pass", 0.0: "fail"}
+
 
 @dataclass(frozen=True, slots=True)
 class Figures:
@@ -29,7 +33,7 @@ class Figures:
 
     def to_dict(self) -> dict[str, Any]:
         """Each estimate under its own name, with its ends under `intervals`."""
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
         ranged = {name: value for name, value in values.items() if isinstance(value, Interval)}
         return (
             values
@@ -61,6 +65,11 @@ class JudgeFigures(Figures):
     first_slot_rate: Interval | None = None
     rank_correlation: Interval | None = None
     best_threshold: float | None = None
+    bad_passed: Interval | None = None
+    """For scores, the share of the answers that people failed which the judge passes, among the scored."""
+    good_failed: Interval | None = None
+    confusion: dict[str, dict[str, int]] = field(default_factory=dict)
+    """For each label, how many cases got each verdict."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +86,12 @@ def sides(values: Floats, cases: Labelled, threshold: float) -> Floats:
 
 
 def sides_taken(judges: list[Verdicts], cases: Labelled) -> Floats:
-    return np.column_stack([sides(each.final, cases, each.threshold) for each in judges])
+    """One column a judge. A pair goes to the output with the greater share."""
+    return np.column_stack([leaning(sides(each.final, cases, each.threshold)) for each in judges])
+
+
+def side_names(taken: Floats, pairs: bool) -> list[str | None]:
+    return [(PAIR_SIDES if pairs else SCORE_SIDES).get(side) for side in taken.tolist()]
 
 
 def truth_of(cases: Labelled, threshold: float) -> Floats:
@@ -97,22 +111,23 @@ def measure(verdicts: Verdicts, cases: Labelled, threshold: float) -> JudgeFigur
     return JudgeFigures(
         asked=int(verdicts.asked.sum()) + verdicts.unsent,
         unscored=int(failed.sum()) + verdicts.unsent,
-        errors=dict(Counter(verdicts.errors).most_common(3)),
+        errors=dict(Counter(shorten(why, 300) for _, why in verdicts.errors).most_common(3)),
         failure_rate=grouped_mean(_only(verdicts.asked, failed), groups),
         cost=verdicts.cost,
         repeatability=grouped_mean(_only(np.isfinite(said + again), said == again), groups),
         accuracy=grouped_mean(_only(counted, said == truths), groups),
         verdict_accuracy=grouped_mean(_only(verdicts.seen & np.isfinite(truth), earned), groups),
         kappa=kappa if _has_two_classes(truths[np.isfinite(said)]) else None,
-        **(_pair_figures(verdicts, cases) if cases.pairs else _score_figures(verdicts.final, cases, truth)),
+        confusion=_confusion(verdicts, cases, truth),
+        **(_pair_figures(verdicts, cases) if cases.pairs else _score_figures(verdicts, cases, truth)),
     )
 
 
 def measure_agreement(judges: list[Verdicts], cases: Labelled, threshold: float) -> Agreement | None:
     if len(judges) < 2:
         return None
-    votes = np.column_stack([each.final for each in judges])
     said = sides_taken(judges, cases)
+    votes = said if cases.pairs else np.column_stack([each.final for each in judges])
     errors = np.abs(said - truth_of(cases, threshold)[:, None])
     kappas: dict[str, dict[str, float | None]] = {each.judge: {} for each in judges}
     for (first, one), (second, other) in combinations(zip(kappas, said.T, strict=True), 2):
@@ -122,6 +137,18 @@ def measure_agreement(judges: list[Verdicts], cases: Labelled, threshold: float)
         jackknife(lambda kept: effective_votes(errors[kept]), cases.groups, 1, len(judges)),
         kappas,
     )
+
+
+def _confusion(verdicts: Verdicts, cases: Labelled, truth: Floats) -> dict[str, dict[str, int]]:
+    said, labels = (
+        side_names(each[verdicts.seen], cases.pairs) for each in (sides_taken([verdicts], cases)[:, 0], truth)
+    )
+    counts, names = Counter(zip(labels, said, strict=True)), (PAIR_SIDES if cases.pairs else SCORE_SIDES).values()
+    return {
+        label: {name or "unscored": counts[label, name] for name in (*names, None)}
+        for label in names
+        if label in labels
+    }
 
 
 def _pair_figures(verdicts: Verdicts, cases: Labelled) -> dict[str, Any]:
@@ -139,11 +166,14 @@ def _pair_figures(verdicts: Verdicts, cases: Labelled) -> dict[str, Any]:
     }
 
 
-def _score_figures(scores: Floats, cases: Labelled, truth: Floats) -> dict[str, Any]:
+def _score_figures(verdicts: Verdicts, cases: Labelled, truth: Floats) -> dict[str, Any]:
+    scores, passed = verdicts.final, passes(verdicts.final, verdicts.threshold)
     labels, lengths, groups = cases.labels, cases.lengths, cases.groups
     both = np.isfinite(scores + truth)
     separable = _has_two_classes(truth[both]) and _has_two_classes(scores[both])
     return {
+        "bad_passed": grouped_mean(_only(truth == 0, passed), groups),
+        "good_failed": grouped_mean(_only(truth == 1, 1 - passed), groups),
         "rank_correlation": jackknife(lambda kept: spearman(scores[kept], labels[kept]), groups),
         "best_threshold": best_threshold(scores[both], scores[both], truth[both]) if separable else None,
         "length_preference": jackknife(lambda kept: spearman(scores[kept], lengths[kept]), groups),

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from evenhand.audit.cases import Labelled
-from evenhand.audit.measures import truth_of
-from evenhand.audit.rules import Ballots, Method, Rule
-from evenhand.audit.selection import FOLDS, HeldOut, select
+from evenhand.audit.measures import PAIR_SIDES, SCORE_SIDES, truth_of
+from evenhand.audit.rules import Ballots, Method, Rule, best_constant
+from evenhand.audit.selection import FOLDS, HeldOut, Selection, select
 from evenhand.audit.verdicts import Verdicts
 from evenhand.core.outcomes import Cost
 from evenhand.core.text import listed
@@ -35,12 +35,15 @@ class Setup:
     low: float
     high: float
     baseline: float
-    """The accuracy of always giving the commonest label."""
+    """The accuracy of the best constant verdict. For pairs that may be a tie, which is half right."""
     cost: Cost
     """Dollars a judgment."""
     strong_rate: float | None
     """The share of cases on which a cascade asks its strong judge."""
     name: str
+    bad_passed: float | None = None
+    """For scores, the share of the answers that people failed which it passes."""
+    good_failed: float | None = None
 
     derived = ("description", "settings")
 
@@ -54,19 +57,22 @@ class Setup:
 
     @property
     def useful(self) -> bool:
-        return self.accuracy > self.baseline + 1e-9
+        return self.low > self.baseline + 1e-9
 
     @property
     def conclusion(self) -> str:
-        record = (
-            f"agrees with people on {self.accuracy:.1%} of held-out cases "
-            f"(95% interval {self.low:.1%} to {self.high:.1%})"
-        )
-        guessing = f"always giving the commonest label ({self.baseline:.1%})"
-        if not self.useful:
-            return f"No judge here does better than {guessing}: the best choice, {self.description}, {record}."
-        doubt = f", which is not clearly better than {guessing}" if self.low <= self.baseline else ""
-        return f"Use {self.description}: it {record}{doubt}."
+        cases = f"held-out cases (95% interval {self.low:.1%} to {self.high:.1%})"
+        if self.threshold is None:
+            record = f"scores {self.accuracy:.1%} on {cases}, with a tie half right"
+        else:
+            record = (
+                f"agrees with people on {self.accuracy:.1%} of {cases}{mistakes(self.bad_passed, self.good_failed)}"
+            )
+        way = self.description + ("" if self.threshold is None else f" with a threshold of {self.threshold:g}")
+        if self.useful:
+            return f"Use {way}: it {record}."
+        better = "is clearly better" if self.accuracy > self.baseline + 1e-9 else "does better"
+        return f"No judge here {better} than always giving one verdict ({self.baseline:.1%}): at best, {way} {record}."
 
     @property
     def settings(self) -> str:
@@ -86,9 +92,16 @@ class Setup:
         return "\n".join([f"[tool.evenhand.judges.{self.name}]", *lines])
 
 
+def mistakes(bad_passed: float | None, good_failed: float | None) -> str:
+    """To end a sentence about agreement, which alone hides a judge that passes nearly everything."""
+    if bad_passed is None or good_failed is None:
+        return ""
+    return f", passing {bad_passed:.0%} of bad answers and failing {good_failed:.0%} of good ones"
+
+
 @dataclass(frozen=True, slots=True)
 class Advice:
-    recommended: Setup | None
+    best: Setup | None
     """Its accuracy is that of the whole procedure, so it allows for the choice among the candidates."""
     candidates: list[Setup]
     notes: list[str]
@@ -120,10 +133,10 @@ def recommend(judges: list[Verdicts], cases: Labelled, threshold: float) -> Advi
     selection = select(ballots, groups)
     names = [each.judge for each in judges]
     name = next(each for number in count(1) if (each := f"audited-{number}".removesuffix("-1")) not in names)
-    baseline = float(np.unique(ballots.truth, return_counts=True)[1].max() / len(ballots.truth))
+    baseline = best_constant(ballots.truth, cases.pairs)
 
-    def describe(rule: Rule, trial: HeldOut, earned: Floats) -> Setup:
-        accuracy, cascade = grouped_mean(earned, groups), rule.method == "cascade"
+    def describe(rule: Rule, trial: HeldOut, record: HeldOut | Selection) -> Setup:
+        accuracy, cascade = grouped_mean(record.credit, groups), rule.method == "cascade"
         assert accuracy is not None
         prices = np.array([each.cost for each in judges], dtype=float)
         asked = rule.calls(ballots)
@@ -143,22 +156,23 @@ def recommend(judges: list[Verdicts], cases: Labelled, threshold: float) -> Advi
             None if np.isnan(cost) else cost,
             trial.escalated if cascade else None,
             name,
+            *(None if cases.pairs else float(record.opposed[ballots.truth == side].mean()) for side in (0, 1)),
         )
 
     rules, trials = selection.rules, selection.trials
-    recommended = describe(rules[selection.chosen], trials[selection.chosen], selection.credit)
+    best = describe(rules[selection.chosen], trials[selection.chosen], selection)
     # A method that could not be fitted, for want of a second good judge or a cheaper one, fell back on one judge.
-    candidates = [describe(rule, trials[key], trials[key].credit) for key, rule in rules.items() if rule.method == key]
+    candidates = [describe(rule, trials[key], trials[key]) for key, rule in rules.items() if rule.method == key]
     notes = []
     if len(judges) > 1 and ballots.prices is None:
         notes.append("The judges' costs are unknown or zero, so the recommendation goes by accuracy alone.")
-    return Advice(recommended, candidates, notes)
+    return Advice(best, candidates, notes)
 
 
 def label_problem(truth: Floats, pairs: bool) -> str | None:
     """Why these labels cannot choose between judges."""
     truth = truth[np.isfinite(truth)]
-    names = {1.0: "a", 0.0: "b", 0.5: "tie"} if pairs else {1.0: "pass", 0.0: "fail"}
+    names = PAIR_SIDES if pairs else SCORE_SIDES
     if not len(truth):
         return "there are no labels. Add a `label` column."
     if len(truth) > 1 and not np.ptp(truth):

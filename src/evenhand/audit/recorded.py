@@ -13,6 +13,7 @@ from evenhand.core.text import shorten
 from evenhand.datasets import Dataset, Row, Rows, Source
 from evenhand.datasets.columns import Columns, folded
 from evenhand.labels.spellings import Scale, read_winner
+from evenhand.results.pairs import share_of
 from evenhand.stats.intervals import Floats
 
 MAX_JUDGES = 100
@@ -65,7 +66,7 @@ def read_verdicts(table: Rows, cases: Labelled, where: Where, scale: Scale | Non
         verdicts.costs[place] = np.nan if look.cost is None else earlier + look.cost
         verdicts.rounds[place, key.order], verdicts.asked[place, key.order] = value, True
         if np.isnan(value):
-            verdicts.errors.append(_NO_VERDICT if look.value is None else f"{_OFF_SCALE} {low:g} to {high:g}")
+            verdicts.errors.append((place, _NO_VERDICT if look.value is None else f"{_OFF_SCALE} {low:g} to {high:g}"))
         elif look.reason and (place not in verdicts.reasons or value != cases.labels[place]):
             verdicts.reasons[place] = look.reason
     for verdicts in found.values():
@@ -84,9 +85,10 @@ def _check_judges(table: Rows, judges: list[str]) -> None:
 
 
 def _combine(verdicts: Verdicts) -> Floats:
-    """Both orders must name the winner, unless only one was recorded."""
+    """A score, or a pair that was recorded in one order, stands for both."""
     forward, swapped = np.where(verdicts.asked, verdicts.rounds, verdicts.rounds[:, ::-1]).T[[0, -1]]
-    return np.where(np.isnan(forward + swapped), np.nan, np.where(forward == swapped, forward, 0.5))
+    shares: Floats = share_of(forward, swapped)
+    return shares
 
 
 def _read_rounds(table: Rows, cases: Labelled, where: Where) -> dict[Key, Said]:
@@ -104,7 +106,7 @@ def _read_rounds(table: Rows, cases: Labelled, where: Where) -> dict[Key, Said]:
         cost = None if _is_null(row, "cost") else row.number_in("cost")
         if cost is not None and cost < 0:
             raise row.error(f"cost is {cost:g}, which is below zero.")
-        look = Said(_value(row, cases.pairs), row.number, shorten((row.text("reason") or "")[:600], 300), cost)
+        look = Said(_value(row, cases.pairs), row.number, row.text("reason") or "", cost)
         if (first := rounds.setdefault(key, look)).value != look.value:
             raise _conflict(table, row, first.row, key)
     if not rounds:

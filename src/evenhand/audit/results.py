@@ -1,13 +1,24 @@
 """An audit's findings."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from evenhand.audit.cases import FEWEST_PROMPTS, Labelled
-from evenhand.audit.measures import Agreement, JudgeFigures, measure, measure_agreement, sides_taken, truth_of
-from evenhand.audit.recommendation import Advice, Setup, recommend
+from evenhand.audit.listing import AuditedCase
+from evenhand.audit.measures import (
+    PAIR_SIDES,
+    Agreement,
+    JudgeFigures,
+    measure,
+    measure_agreement,
+    sides_taken,
+    truth_of,
+)
+from evenhand.audit.recommendation import Advice, Setup, mistakes, recommend
+from evenhand.audit.rules import leaning
 from evenhand.audit.tables import judge_blocks, setup_blocks
 from evenhand.audit.verdicts import Verdicts
 from evenhand.core.cases import Pair
@@ -15,7 +26,8 @@ from evenhand.core.figures import figure
 from evenhand.core.plain import plain
 from evenhand.core.text import counted, shorten
 from evenhand.display.sections import Facts, Section, Table
-from evenhand.results.evaluation import Evaluation
+from evenhand.results.evaluation import Evaluation, apart
+from evenhand.store.stored import StoredEvaluation
 
 LISTED_DISAGREEMENTS = 10
 
@@ -46,9 +58,21 @@ class Audit(Evaluation):
     disagreements: list[Disagreement]
     notes: list[str]
     min_coverage: float
+    rejected: Setup | None = None
+    """The best way to use the judges, when it is not clearly better than always giving one verdict."""
+    items: Iterable[AuditedCase] = apart()
 
     kind = "audit"
     derived = ("conclusion", "coverage", "inconclusive")
+
+    @classmethod
+    def restore(cls, stored: StoredEvaluation) -> "Audit | None":
+        summary = stored.summary(cls)
+        return summary and replace(summary, items=stored.items(AuditedCase))
+
+    def results(self) -> Iterator[dict[str, Any]]:
+        """Every case, with its label and each judge's verdict and reason."""
+        return (each.to_dict() for each in self.items)
 
     @property
     def coverage(self) -> float:
@@ -63,15 +87,18 @@ class Audit(Evaluation):
     def conclusion(self) -> str:
         if self.inconclusive:
             return f"Inconclusive: {self.coverage:.1%} of verdicts were scored, under {self.min_coverage:.0%}."
-        if self.recommended:
-            return self.recommended.conclusion
+        if best := self.recommended or self.rejected:
+            return best.conclusion
         rated = {name: each.accuracy for name, each in self.judges.items() if each.accuracy}
         if not rated:
             return "Without labels, the audit shows how steady the judges are but not whether they are right."
         name, found = max(rated.items(), key=lambda item: item[1].low)
+        rates = (
+            each.estimate if each else None for each in (self.judges[name].bad_passed, self.judges[name].good_failed)
+        )
         return (
             f"{name} agrees with people on {found.estimate:.1%} of its verdicts (95% interval "
-            f"{found.low:.1%} to {found.high:.1%}), but this audit cannot support a recommendation."
+            f"{found.low:.1%} to {found.high:.1%}){mistakes(*rates)}, but this audit cannot support a recommendation."
         )
 
     @property
@@ -83,7 +110,7 @@ class Audit(Evaluation):
         rows = []
         for name, figures in self.judges.items():
             row: dict[str, Any] = {"judge": name} | figures.to_dict()
-            del row["errors"]
+            del row["errors"], row["confusion"]
             for key, (low, high) in row.pop("intervals").items():
                 row |= {f"{key}_low": low, f"{key}_high": high}
             rows.append(row)
@@ -137,7 +164,8 @@ def analyse(
     several = ["No recommendation: a judge's settings hold no metric. Audit the best metric alone to get one."]
     advice = recommend(judges, cases, threshold) if one_metric else Advice(None, [], several)
     notes = advice.notes + _notes(judges, cases, threshold)
-    if advice.recommended and (names := [name for name in advice.recommended.judges if name in undefined]):
+    recommended = advice.best if advice.best and advice.best.useful else None
+    if recommended and (names := [name for name in recommended.judges if name in undefined]):
         notes.append(
             f"Before you use the settings, make sure that evenhand knows {', '.join(names)} by that name: "
             "as a model's id, or under [tool.evenhand.judges]."
@@ -149,11 +177,12 @@ def analyse(
         threshold,
         dict(sorted(figures.items(), key=lambda item: -item[1].accuracy.estimate if item[1].accuracy else 1)),
         measure_agreement(judges, cases, threshold),
-        advice.recommended,
+        recommended,
         advice.candidates,
         _disagreements(judges, cases, threshold),
         notes,
         min_coverage,
+        None if recommended else advice.best,
     )
 
 
@@ -179,7 +208,7 @@ def _disagreements(judges: list[Verdicts], cases: Labelled, threshold: float) ->
     wrong = (np.abs(sides_taken(judges, cases) - truth_of(cases, threshold)[:, None]) > 0).any(axis=1)
 
     def shown(value: float) -> str | float:
-        return {1.0: "a", 0.0: "b", 0.5: "tie"}[value] if cases.pairs else float(value)
+        return PAIR_SIDES[float(leaning(np.array(value)))] if cases.pairs else float(value)
 
     found = []
     worst = sorted(np.flatnonzero(wrong).tolist(), key=lambda place: (-totals[place], cases.ids[place]))
@@ -193,7 +222,7 @@ def _disagreements(judges: list[Verdicts], cases: Labelled, threshold: float) ->
                 shown(cases.labels[place]),
                 {each.judge: None if np.isnan(each.final[place]) else shown(each.final[place]) for each in judges},
                 float(np.nanmean(distances[place])),
-                next(filter(None, reasons), ""),
+                shorten(next(filter(None, reasons), ""), 300),
             )
         )
     return found

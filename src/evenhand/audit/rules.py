@@ -48,12 +48,17 @@ class Rule:
     margin: float = 0.0
 
     def decide(self, ballots: Ballots) -> Floats:
-        """A verdict a case, in the terms of `truth`. It is NaN where a failed judge could have changed it."""
+        """A pass or a fail, or output a's share, for each case. NaN where a failed judge could have changed it."""
         if self.method == "cascade":
             asked = np.where(self.escalates(ballots), self.judges[-1], self.judges[0])
-            return self._side(ballots.votes[np.arange(len(asked)), asked], ballots.pairs)
-        low, high = (self._side(bound, ballots.pairs) for bound in self.bounds(ballots))
-        return np.where(low == high, low, np.nan)
+            votes = ballots.votes[np.arange(len(asked)), asked]
+            return votes if ballots.pairs else passes(votes, self.threshold)
+        if not ballots.pairs:
+            return _settled(*(passes(bound, self.threshold) for bound in self.bounds(ballots)))
+        # As in `Strategy.share`: a win and a tie vote once as a tie, and once as a win.
+        readings = (np.where(np.abs(ballots.votes - 0.5) < 0.5, 0.5, ballots.votes), leaning(ballots.votes))
+        strict, lenient = (_settled(*map(leaning, self.bounds(replace(ballots, votes=each)))) for each in readings)
+        return (strict + lenient) / 2
 
     def credit(self, ballots: Ballots) -> Floats:
         return credit(self.decide(ballots), ballots.truth)
@@ -73,7 +78,8 @@ class Rule:
             doubtful = ballots.flipped[:, self.judges[:-1]]
         else:
             doubtful = np.abs(cheap - self.threshold) <= self.margin + SLACK
-        sides = self._side(cheap, ballots.pairs)  # NaN equals nothing, so a failure escalates too.
+        sides = cheap if ballots.pairs else passes(cheap, self.threshold)
+        # NaN equals nothing, so a failure escalates too.
         escalated: Mask = (doubtful | (sides != sides[:, :1])).any(axis=1)
         return escalated
 
@@ -85,10 +91,14 @@ class Rule:
             shares[self.judges[-1]] = self.escalates(ballots).mean()
         return shares
 
-    def _side(self, scores: Floats, pairs: bool) -> Floats:
-        if pairs:
-            return np.where(np.abs(scores - 0.5) < SLACK, 0.5, passes(scores, 0.5))
-        return passes(scores, self.threshold)
+
+def _settled(low: Floats, high: Floats) -> Floats:
+    return np.where(low == high, low, np.nan)
+
+
+def leaning(shares: Floats) -> Floats:
+    """1 where output a has the greater share, 0 where b has, and 0.5 for a tie."""
+    return np.where(np.abs(shares - 0.5) < SLACK, 0.5, passes(shares, 0.5))
 
 
 def passes(scores: Floats, threshold: float) -> Floats:
@@ -96,8 +106,17 @@ def passes(scores: Floats, threshold: float) -> Floats:
 
 
 def credit(verdicts: Floats, truth: Floats) -> Floats:
-    """1 for the people's verdict, a half for a tie where they chose, and 0 for any other or none."""
-    return np.where(verdicts == truth, 1.0, np.where(verdicts == 0.5, 0.5, 0.0))
+    """1 for the people's verdict, a half for a tie where they chose, and 0 for any other or none.
+
+    A win and a tie earn the mean of the two.
+    """
+    earned: Floats = np.nan_to_num(1 - np.abs(verdicts - truth) * np.where(truth == 0.5, 2, 1))
+    return earned
+
+
+def best_constant(truth: Floats, pairs: bool) -> float:
+    """What the best judge that reads nothing would earn."""
+    return max(float(credit(np.full_like(truth, each), truth).mean()) for each in ((0, 0.5, 1) if pairs else (0, 1)))
 
 
 def best_threshold(low: Floats, high: Floats, truth: Floats) -> float:

@@ -13,6 +13,8 @@ JUDGES_A_TABLE = 3  # As many as fit in 80 columns.
 CLOSE_ENOUGH = 0.02  # A cascade this near the recommendation is worth offering as well.
 FIGURES = {
     "accuracy": ("Accuracy", ".1%"),
+    "bad_passed": ("Bad answers passed", ".0%"),
+    "good_failed": ("Good answers failed", ".0%"),
     "kappa": ("Kappa", ".2f"),
     "rank_correlation": ("Rank correlation", ".2f"),
     "best_threshold": ("Best threshold", ".4g"),
@@ -40,6 +42,7 @@ def judge_blocks(
         yield Table(
             "" if start else "Each judge, with 95% intervals", ["", *names[start : start + JUDGES_A_TABLE]], rows
         )
+    yield _confusion(judges)
     facts = [("Unscored", f"{name}, {count:,}: {why}") for name in names for why, count in judges[name].errors.items()]
     if agreement and agreement.alpha:
         facts.append(("Agreement", f"Krippendorff's alpha between the judges is {_bracketed(agreement.alpha, '.2f')}."))
@@ -55,6 +58,13 @@ def judge_blocks(
         key = "; ".join(f"{place} is {name}" for place, name in enumerate(names, 1))
         note = f"One verdict a case, with a tie half right. {key}{'; the recommendation is ringed' if best else ''}."
         yield Plot("Accuracy against cost", note, "Dollars for 1,000 judgments", "${:g}", points)
+
+
+def _confusion(judges: Mapping[str, JudgeFigures]) -> Table:
+    found = [(name, label, counts) for name, each in judges.items() for label, counts in each.confusion.items()]
+    verdicts = [verdict.capitalize() for _, _, counts in found[:1] for verdict in counts]
+    rows = [[name, label, *(f"{count:,}" for count in counts.values())] for name, label, counts in found]
+    return Table("Each judge's verdicts, by what people said", ["Judge", "People", *verdicts], rows, (0, 1))
 
 
 def setup_blocks(best: Setup | None, setups: Sequence[Setup], pairs: bool) -> Iterator[Block]:
@@ -73,7 +83,7 @@ def setup_blocks(best: Setup | None, setups: Sequence[Setup], pairs: bool) -> It
     if best and best.useful:
         yield Verbatim(f"Add this to pyproject.toml, then use --judge {best.name}", best.settings)
         for each in setups:
-            near = each.method != best.method and each.accuracy >= best.accuracy - CLOSE_ENOUGH
+            near = each.useful and each.method != best.method and each.accuracy >= best.accuracy - CLOSE_ENOUGH
             cheaper = each.cost is None or best.cost is None or each.cost <= best.cost
             if near and cheaper and each.strong_rate is not None and each.strong_rate <= 0.5:
                 yield Verbatim(

@@ -22,12 +22,13 @@ class Verdicts:
     again: Floats
     """The same round asked a second time."""
     final: Floats
-    """The verdict that a user of this judge gets, with both orders combined."""
+    """The verdict that a user of this judge gets, with both orders combined as in a ranking."""
     flipped: Mask
     costs: Floats
     """Dollars for all the rounds at a case. NaN is unknown."""
     reasons: dict[int, str] = field(default_factory=dict)
-    errors: list[str] = field(default_factory=list)
+    errors: list[tuple[int, str]] = field(default_factory=list)
+    """Each failure's case and cause."""
     unsent: int = 0
     """Rounds that a spent budget or an empty cache left open. They count against coverage, not the judge."""
     shows_orders: bool = True

@@ -11,6 +11,8 @@ from evenhand.cli.options import ReadingOptions, with_options
 from evenhand.cli.score import LabelScale, Shows, metrics_named
 from evenhand.cli.session import Judging
 from evenhand.core.errors import InputError
+from evenhand.datasets import check_writable, write_rows
+from evenhand.datasets.writing import holds_objects
 
 
 @with_options
@@ -44,6 +46,9 @@ def audit(
         list[str] | None, typer.Option(metavar="COLUMN=VALUE", help="Keep only these rows of either file. Repeatable.")
     ] = None,
     recheck: Annotated[int, typer.Option(metavar="N", help="Cases to ask twice, for repeatability.")] = RECHECK,
+    output: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write each case, its label and the verdicts as .csv or .jsonl.")
+    ] = None,
 ) -> None:
     """Measure judges against people's labels, and recommend how to use them.
 
@@ -56,16 +61,19 @@ def audit(
     """
     measured = metrics_named(metric, rubric, shows) or None
     conditions = _conditions(where or [])
+    if output:
+        check_writable(output, inputs=[*labels, *filter(None, [verdicts])])
     with options.session("audit", labels) as session:
         judges = (session.judge() if options.strategy else options.judge) or []
         audit = partial(
             audit_judges, labels, judges, verdicts=verdicts, metric=measured, criteria=criteria, recheck=recheck
         )
-        session.finish(
-            session.work(
-                audit, threshold=threshold, scale=scale, label_scale=label_scale, where=conditions, **reading.keywords
-            )
+        result = session.work(
+            audit, threshold=threshold, scale=scale, label_scale=label_scale, where=conditions, **reading.keywords
         )
+        if output and result.coverage:  # A run that judged nothing must not wipe an earlier export.
+            write_rows(output, result.results() if holds_objects(output) else (each.to_row() for each in result.items))
+        session.finish(result)
 
 
 def _conditions(where: list[str]) -> dict[str, list[str]]:
