@@ -22,6 +22,10 @@ class Trial:
     """For each 95% interval that it gave, whether that held the truth."""
 
 
+def holds(interval, truth):
+    return interval.low - 1e-9 <= truth <= interval.high + 1e-9
+
+
 @dataclass(frozen=True)
 class Rate:
     value: float

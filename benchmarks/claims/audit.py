@@ -1,0 +1,88 @@
+"""The intervals of `audit` for a noisy judge, and its advice when no judge reads the answers."""
+
+from functools import cache
+
+import numpy as np
+
+from benchmarks.claims.runner import Trial, holds
+from evenhand.audit.cases import Labelled
+from evenhand.audit.measures import measure
+from evenhand.audit.recommendation import recommend
+from evenhand.audit.verdicts import Verdicts
+from evenhand.core.cases import Case, Pair
+from evenhand.stats.agreement import cohen_kappa, spearman
+
+PASS_MARK = 0.65
+
+
+def labels_and_rounds(draw, rng, pairs, noise=0.15):
+    """Pairs are between the two models, and scores are the second's."""
+    failed = (draw.failed | draw.absent)[1]
+    if pairs:
+        lead = draw.scores[0] - draw.scores[1]
+        labels, rounds = (1 + np.sign(lead)) / 2, 1.0 * (lead[:, None] + rng.normal(0, noise, (len(lead), 2)) > 0)
+    else:
+        labels = draw.scores[1]
+        rounds = (labels + rng.normal(0, noise, len(labels))).clip(0, 1)[:, None]
+    rounds[failed] = np.nan
+    return labels, rounds
+
+
+def labelled(draw, labels, pairs):
+    cases = [Case(f"output {place}") for place in range(len(labels))]
+    items = [Pair(case, case) for case in cases] if pairs else cases
+    return Labelled("", [case.output for case in cases], items, list(map(str, draw.group)), labels, pairs)
+
+
+def verdicts(name, rounds):
+    found = Verdicts.blank(name, len(rounds), rounds.shape[1] == 2, PASS_MARK)
+    found.rounds, found.final, found.flipped = rounds, rounds.mean(axis=1), np.ptp(rounds, axis=1) > 0
+    found.asked[:] = True
+    return found
+
+
+@cache
+def truth(world, pairs):
+    rng = np.random.default_rng(0)
+    labels, rounds = labels_and_rounds(world.draw(rng, prompts=20_000), rng, pairs)
+    scored = np.isfinite(rounds[:, 0])
+    if pairs:
+        return {
+            "accuracy": np.mean(rounds == labels[:, None]),
+            "consistency": np.mean(rounds[scored, 0] == rounds[scored, 1]),
+            "kappa": cohen_kappa(rounds[:, 0], labels),
+        }
+    passed, good = rounds[scored, 0] >= PASS_MARK, labels[scored] >= PASS_MARK
+    return {
+        "accuracy": np.mean(passed == good),
+        "bad_passed": passed[~good].mean(),
+        "good_failed": 1 - passed[good].mean(),
+        "kappa": cohen_kappa(1.0 * passed, 1.0 * good),
+        "rank_correlation": spearman(rounds[:, 0], labels),
+    }
+
+
+def figures(pairs):
+    def claim(world, rng):
+        draw = world.draw(rng)
+        labels, rounds = labels_and_rounds(draw, rng, pairs)
+        found = measure(verdicts("noisy", rounds), labelled(draw, labels, pairs), PASS_MARK)
+        given = [(getattr(found, name), true) for name, true in truth(world, pairs).items()]
+        return Trial(covered=[holds(interval, true) for interval, true in given if interval])
+
+    claim.share = 0.3
+    return claim
+
+
+def advice(world, rng):
+    """One judge guesses, and one always picks the first slot or passes everything."""
+    draw, pairs = world.draw(rng), rng.random() < 0.5
+    labels, guesses = labels_and_rounds(draw, rng, pairs, noise=1000)
+    constant = np.broadcast_to([1.0, 0.0][: 1 + pairs], guesses.shape)
+    judges = [verdicts("guessing", guesses), verdicts("constant", constant)]
+    best = recommend(judges, labelled(draw, labels, pairs), PASS_MARK).best
+    return Trial(bool(best and best.useful))
+
+
+advice.share = 0.05
+CLAIMS = {"audit scores": figures(False), "audit pairs": figures(True), "audit advice": advice}

@@ -1,0 +1,115 @@
+"""`significant` and the intervals of `rank`: plain, by slice, at equal length and with labels. None truly leads."""
+
+import asyncio
+import math
+
+import numpy as np
+
+from benchmarks.claims.runner import Trial
+from evenhand.cases.answers import Answers
+from evenhand.cases.slices import Slicer
+from evenhand.core.cases import Case
+from evenhand.judges.base import Judge
+from evenhand.ranking.lead import Terms
+from evenhand.ranking.tournament import conclude
+from evenhand.results.pairs import ComparedPair, Comparison, Winner
+from evenhand.stats.bradley_terry import field_rates, fit
+
+SLICES = 3
+LABELLED = 0.3
+
+
+class Knowing(Judge):
+    """It prefers the output that deserves more, after adding `bias` to the first model's."""
+
+    name = "knowing"
+
+    def __init__(self, bias=0.0):
+        self.bias = bias
+
+    async def decide(self, question, sample=0):
+        a, b = question.pair.a, question.pair.b
+        if a.metadata["fails"] or b.metadata["fails"]:
+            return Comparison(None, None, "", "It failed.", 0.0, self.name)
+        lead = a.metadata["deserves"] + self.bias * (a.model == "0") - b.metadata["deserves"]
+        winner = Winner.A if lead > 0 else Winner.B if lead < 0 else Winner.TIE
+        return Comparison(winner, winner.share, "", None, 0.0, self.name)
+
+
+def rows(draw, rng):
+    """An output's length has nothing to do with its worth."""
+    for model, place in np.argwhere(~draw.absent).tolist():
+        group = int(draw.group[place])
+        yield {
+            "input": f"q{group}",
+            "context": f"c{place}",
+            "model": str(model),
+            "output": "" if draw.blank[model, place] else str(model) * rng.integers(20, 80),
+            "deserves": float(draw.scores[model, place]),
+            "fails": bool(draw.failed[model, place]),
+            "part": group % SLICES,
+        }
+
+
+def judged(world, rng, bias=0.0, by=()):
+    """The answers and their pairs, made here because reading and recording rows would take most of the time."""
+    prompts = {}
+    for row in rows(world.draw(rng, world.field), rng):
+        case = Case(row["output"], row["input"], row["context"], model=row["model"], metadata=row)
+        prompts.setdefault(case.prompt, {})[case.model] = case
+    shared = {prompt: each for prompt, each in prompts.items() if len(each) > 1}
+    alone = [each for each in prompts.values() if len(each) == 1]
+    answers = Answers("", tuple(map(str, range(world.field))), shared, Slicer(by, ""), alone=alone)
+
+    async def judge_all(judge=Knowing(bias)):  # noqa: B008
+        return [ComparedPair(pair, await judge.decide_pair(pair)) for pair in answers.pairs()]
+
+    return answers, asyncio.run(judge_all())
+
+
+def covered(world, ratings):
+    truth = 1000 + 400 / math.log(10) * fit(world.truth(world.field).wins)
+    return [each["low"] <= truth[int(model)] <= each["high"] for model, each in ratings.items()]
+
+
+def rank(world, rng):
+    found = conclude(*judged(world, rng), Terms(0.95))
+    return Trial(found.significant, covered(world, found.ratings))
+
+
+def rank_slices(world, rng):
+    found = [each.figures for each in conclude(*judged(world, rng, by=["part"]), Terms(0.95)).slices]
+    whole = [each for each in found if len(each.ratings) == world.field]
+    return Trial(
+        any(each.significant for each in found), [held for each in whole for held in covered(world, each.ratings)]
+    )
+
+
+def rank_length(world, rng):
+    """The ratings' intervals count as one, beside that of what a doubling is worth, which is nothing."""
+    if not (found := conclude(*judged(world, rng), Terms(0.95), "length").length_control):
+        return Trial()
+    effect = found["points_per_doubling"]
+    return Trial(covered=[np.mean(covered(world, found["ratings"])), effect["low"] <= 0 <= effect["high"]])
+
+
+def rank_labels(world, rng):
+    """The judge favours one of the two leaders."""
+    answers, pairs = judged(world, rng, bias=0.2)
+    sides = np.array([each.pair.models for each in pairs], dtype=int)
+    people = np.array(
+        [(1 + np.sign(each.pair.a.metadata["deserves"] - each.pair.b.metadata["deserves"])) / 2 for each in pairs]
+    )
+    labels = np.where(rng.permutation(len(pairs)) < LABELLED * len(pairs), people, np.nan)
+    found = conclude(answers, pairs, Terms(0.95), labels=labels)
+    wins = np.zeros((world.field, world.field))
+    np.add.at(wins, tuple(sides.T), people)
+    np.add.at(wins, tuple(sides.T[::-1]), 1 - people)
+    truth, corrected = field_rates(wins), found.corrected or {}
+    held = [each["low"] - 1e-9 <= truth[int(model)] <= each["high"] + 1e-9 for model, each in corrected.items()]
+    return Trial(found.significant, held)
+
+
+rank.share = 0.5
+rank_slices.share = rank_length.share = rank_labels.share = 0.2
+CLAIMS = {"rank": rank, "rank slices": rank_slices, "rank length": rank_length, "rank labels": rank_labels}
