@@ -83,7 +83,7 @@ def _fit_length(votes: Votes, lengths: Floats) -> Adjusted | None:
     """With a bounded term for how much longer the first answer is.
 
     A stub, such as a refusal, is far shorter than both its rival and what its model can write. It is no brief form of
-    an answer, so it says nothing of length. And one that loses is taken to have had length on its side, or else it
+    an answer, so it says nothing of length. And one that loses is taken to have had a usual edge in length, or else it
     would cost less than a bad answer in full.
     """
     sides = np.column_stack([votes.first, votes.second])
@@ -97,5 +97,5 @@ def _fit_length(votes: Votes, lengths: Floats) -> Adjusted | None:
         whole[:] = True
     if (found := fit_with(votes.where(whole), doublings[whole])) is None or not stub.any():
         return found
-    rated = fit_with(votes, doublings, lost * np.abs(found.effect * doublings).max())
+    rated = fit_with(votes, doublings, lost * np.abs(found.effect * doublings[whole]).mean())
     return rated and replace(found, strengths=rated.strengths, margins=rated.margins)
