@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -198,3 +200,17 @@ def test_examples_that_share_a_prompt_id_stay_on_one_side():
     program = one_step(COPROOptimizer(1, 1), FakeModel(follower))
     best = program.optimize([each | {"prompt_id": place // 7} for place, each in enumerate(examples(0, 35))])
     assert (best.trained_on, best.held_out) == (21, 14)
+
+
+def test_a_wordy_evasion_earns_nothing_under_hallucination(server):
+    def handler(call):
+        if not call.schema:
+            return "Evade." if "<instruction>" in call.user else "Who can say?" if call.system == "Evade." else "A. B."
+        claims = [{"claim": "A", "evidence": "", "supported": each} for each in (True, False)]
+        return json.dumps({"reason": "No factual claims.", "claims": [] if "Who can" in call.user else claims})
+
+    server.handler = handler
+    program = one_step(COPROOptimizer(1, 1, max_demos=0), "gpt-4o", "hallucination")
+    best = program.optimize([f"Question {number}" for number in range(20)])
+    assert any(call.system == "Evade." for call in server.calls)
+    assert best.score == 0.5 and best.conclusion.startswith("No gain")

@@ -19,7 +19,7 @@ def says_nothing(case: Case, result: Result) -> bool:
     """A blank, a refusal in English, or an answer with no claim in it, unless the reference is one too."""
     if case.expected is not None and (case.expected == case.output or _is_empty_handed(case.expected)):
         return False
-    return _is_empty_handed(case.output) or (case.expected is None and getattr(result, "no_claims", False))
+    return _is_empty_handed(case.output) or (case.expected is None and result.no_claims)
 
 
 def _is_empty_handed(answer: object) -> bool:

@@ -111,6 +111,8 @@ class Scores(Figures, Evaluation):
         subject = f"{next(iter(self.metrics))} averages" if len(self.metrics) == 1 else "The means run"
         blank = max(each.blank for each in self.metrics.values())
         blanks = f", with {counted(blank, 'blank output')}" if blank else ""
+        if f"{low:.2f}" == f"{high:.2f}":
+            return f"Every mean is {low:.2f}{blanks}."
         return f"{subject} from {low:.2f} ({shorten(lowest, 40)}) to {high:.2f} ({shorten(highest, 40)}){blanks}."
 
     def to_dict(self) -> dict[str, Any]:
