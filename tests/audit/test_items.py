@@ -2,6 +2,7 @@
 
 import json
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -64,7 +65,8 @@ def test_the_command_reads_ids_from_a_spreadsheet(cli, rows):
     ran = cli(*command, "--json")
     assert ran.json["judges"] == audit_checklist(rows, CHECKLIST, "gpt-4o").to_dict()["judges"]
     assert "is blank in" in ran.err
-    assert "Precision" in cli(*command).out
+    assert "Precision" in cli(*command, "--output", "items.json").out
+    assert [row["item"] for row in json.loads(Path("items.json").read_text())] == IDS
     assert "Commonest" in cli("report", "--format", "html").out
     assert cli(*command, "--where", "odd=1", "--json").json["cases"] == 30
     assert cli(*command, "--rubric", "Is it good?").code == 2

@@ -13,6 +13,8 @@ from evenhand.cli.options import ReadingOptions, with_options
 from evenhand.cli.score import ChecklistPath, LabelScale, Shows, metrics_named
 from evenhand.cli.session import Judging
 from evenhand.core.errors import InputError
+from evenhand.datasets import check_writable, write_rows
+from evenhand.datasets.writing import holds_objects
 
 
 @with_options
@@ -47,6 +49,9 @@ def audit(
         list[str] | None, typer.Option(metavar="COLUMN=VALUE", help="Keep only these rows of either file. Repeatable.")
     ] = None,
     recheck: Annotated[int, typer.Option(metavar="N", help="Cases to ask twice, for repeatability.")] = RECHECK,
+    output: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write each case, its label and the verdicts as .csv or .jsonl.")
+    ] = None,
 ) -> None:
     """Measure judges against people's labels, and recommend how to use them.
 
@@ -54,26 +59,32 @@ def audit(
 
     \b
     Examples:
-      evenhand audit labels.csv --judge gpt-4o-mini --judge gpt-4o --budget 1
+      evenhand audit labels.csv --judge gpt-6-luna --judge gpt-6-sol --budget 1
       evenhand audit labels.csv --verdicts verdicts.jsonl
     """
     measured = metrics_named(metric, rubric, shows) or None
     conditions = conditions_in(where or [])
     if checklist and (measured or verdicts or criteria or scale or label_scale or threshold is not None):
         raise InputError("--checklist is measured item by item, so it takes no verdicts, metric, scale or threshold.")
+    if output:
+        check_writable(output, inputs=[*labels, *filter(None, [verdicts, checklist])])
     with options.session("audit", labels) as session:
         judges = (session.judge() if options.strategy else options.judge) or []
         if checklist:
             by_item = partial(audit_checklist, labels, Checklist.load(checklist), judges, where=conditions)
-            session.finish(session.work(by_item, **reading.keywords))
+            found = session.work(by_item, **reading.keywords)
+            if output and found.coverage:
+                write_rows(output, found.to_rows())
+            session.finish(found)
         audit = partial(
             audit_judges, labels, judges, verdicts=verdicts, metric=measured, criteria=criteria, recheck=recheck
         )
-        session.finish(
-            session.work(
-                audit, threshold=threshold, scale=scale, label_scale=label_scale, where=conditions, **reading.keywords
-            )
+        result = session.work(
+            audit, threshold=threshold, scale=scale, label_scale=label_scale, where=conditions, **reading.keywords
         )
+        if output and result.coverage:  # A run that judged nothing must not wipe an earlier export.
+            write_rows(output, result.results() if holds_objects(output) else (each.to_row() for each in result.items))
+        session.finish(result)
 
 
 def conditions_in(where: list[str]) -> dict[str, list[str]]:

@@ -17,6 +17,7 @@ from evenhand.metrics.base import STAY_A_JUDGE
 from evenhand.metrics.replies import FLAG, TEXT, flag_in, object_schema, reason_in, verdict_in
 from evenhand.store.conversation_record import DimensionScore
 
+TOKENS_AN_ITEM = 100
 LONGEST_REASON = 300
 
 NO_AWARDS = (
@@ -122,7 +123,8 @@ class Task(ABC):
     async def _by_prompt(self, model: Model, sample: int, owner: str | None) -> Findings | Planned:
         """Good answers stand, and the rest are asked again for as long as that mends any."""
         purpose = "checklist" if self.items else "judged dimension"
-        request = Request(self._messages(), purpose, self.schema(), skill="topic", owner=owner)
+        room = TOKENS_AN_ITEM * len(self.items)
+        request = Request(self._messages(), purpose, self.schema(), skill="topic", min_tokens=room, owner=owner)
         outcome = await model.answer(request, lambda reply: self.read(reply, model.name), sample)
         if isinstance(outcome, Planned):
             return outcome

@@ -38,6 +38,7 @@ class Score:
     score: float
     reason: str
     claims: tuple[Claim, ...] = ()
+    no_claims: bool = False
     items: tuple[ItemResult, ...] = ()
 
 
@@ -61,6 +62,8 @@ class Result(Described):
     """Each member's result, when the judge is a panel."""
     snapshots: tuple[str, ...] = ()
     """The models that answered, as their providers name them."""
+    no_claims: bool = False
+    """A metric of claims found none to check. The output then scores 1, however little it says."""
     items: tuple[ItemResult, ...] = ()
     """Each answer, when the metric is a checklist."""
 
@@ -98,6 +101,8 @@ class Result(Described):
         }
         if self.claims:
             data["claims"] = [{"claim": claim.text, "supported": claim.supported} for claim in self.claims]
+        if self.no_claims:
+            data["no_claims"] = True
         if self.items:
             data["items"] = plain(self.items)
         if self.samples:
@@ -119,6 +124,8 @@ class Check:
     label: str | None = None
     asserted: bool = False
     """A score that was only measured neither passes nor fails."""
+    wanted: tuple[str, ...] = ()
+    """The verdicts that pass, when two outputs were compared."""
 
 
 @dataclass(frozen=True, slots=True)
