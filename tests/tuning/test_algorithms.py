@@ -19,7 +19,7 @@ from benchmarks.optimize_planted import (
     settings_in,
     two_steps,
 )
-from evenhand import COPROOptimizer, GeneticOptimizer, MIPROOptimizer, SIMBAOptimizer
+from evenhand import COPROOptimizer, GeneticOptimizer, GEPAOptimizer, MIPROOptimizer, SIMBAOptimizer
 from evenhand.core.calls import Reply, UnusableReply
 from evenhand.tuning.demos import draw
 from evenhand.tuning.prompts import Demo
@@ -220,6 +220,7 @@ def test_simba_adds_a_good_run_as_a_demo_and_builds_on_its_pool():
         ('"Be brief."', "stop"),
         ("Sure! Here is a better one:\n\n```\nBe brief.\n```\n\nI hope that helps.", "stop"),
         ("Here is the new instruction:\n\nBe brief.", "stop"),
+        ("Instruction:\nBe brief.", "stop"),
         ("**New instruction:**\nBe brief.", "stop"),
         ("It rambled.\n<instruction>Be brief.</instruction>\nThat should do.", "stop"),
     ],
@@ -263,3 +264,12 @@ def test_every_proposer_is_told_the_task_the_criteria_the_template_and_part_of_e
     wanted += ['"question": "Why', 'A good answer is "Because."', "Too curt.", "rules and facts of the domain"]
     assert asked and all(words in text for words in wanted for text in asked)
     assert max(map(len, asked)) < 12_000
+
+
+def test_a_proposer_is_told_a_checklists_items(server):
+    checklist = evenhand.Checklist(
+        [{"id": "hour", "description": "Gives the hour"}, {"id": "ads", "description": "Sells", "weight": -1}]
+    )
+    model = FakeModel(lambda request: "Text.")
+    one_step(GEPAOptimizer(30), model, checklist).optimize(["a", "b", "c"])
+    assert "Do: Gives the hour\nAvoid: Sells" in sections(proposals(model)[0], "criteria")[0]

@@ -32,10 +32,6 @@ class Model:
         price = find_price(self.providers["grade"], current_run().settings.prices)
         return float("inf") if price is None else price.of(TYPICAL_CALL)
 
-    @property
-    def max_output_tokens(self) -> int:
-        return self.providers["write"].options.max_output_tokens or current_run().settings.max_output_tokens
-
     async def ask(self, request: Request, read: Callable[[Reply], T]) -> Outcome[T]:
         return await ask(self.providers[request.skill], request, read)
 

@@ -17,7 +17,7 @@ from evenhand.gateway import Model, together
 from evenhand.metrics.base import Metric, column_in
 from evenhand.metrics.choices import yes_no
 from evenhand.metrics.claims import windows
-from evenhand.metrics.items import ANSWER, NO_AWARDS, Answer, Findings, Task, by_chance
+from evenhand.metrics.items import ANSWER, NO_AWARDS, Answer, Findings, Task, by_chance, wording
 from evenhand.metrics.rubric import Rubric
 from evenhand.results.scores import ItemResult, Score
 from evenhand.store.conversation_record import DimensionScore
@@ -98,6 +98,13 @@ class ChecklistMetric(Metric):
     @cached_property
     def version(self) -> str:
         return fingerprint(PROMPT, LOCAL_PROMPT, self._checklist and self._checklist.stored[0])
+
+    @property
+    def description(self) -> str:
+        if self._checklist is None:
+            return "Each answer should meet its own list of criteria."
+        items = (f"{'Avoid' if each.penalty else 'Do'}: {wording(each)}" for each in self._checklist.items)
+        return "\n".join([*items, *(each.rubric for each in self._checklist.judged.values())])
 
     @property
     def columns(self) -> tuple[str, ...]:

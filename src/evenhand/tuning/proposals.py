@@ -33,7 +33,7 @@ _WRAPPERS = [
     for pattern in (
         r".*?<(\w*instruction\w*|rule)>(?P<text>.*)</\1>.*",
         rf"(?:{_CHAT}|[^`\n]{{0,80}}(?:instruction|prompt)\W*)?```\w*\n(?P<text>.*)```[^`]*",
-        rf"(?=[^\n]*(?:instruction|prompt|rule))(?:{_CHAT}|\W*(?:new|improved|revised) \w+\W*):\W*?\n(?P<text>.+)",
+        rf"(?=[^\n]*(?:instruction|prompt|rule))(?:{_CHAT}|\W*(?:(?:new|improved|revised) )?\w+\W*):\W*?\n(?P<text>.+)",
         r'"(?P<text>[^"]*)"',
     )
 ]
