@@ -93,6 +93,9 @@ class Reply:
     """The service tier that it is billed at."""
     billed: float | None = None
     """Dollars, where the host says."""
+    seconds: float | None = None
+    cost: float | None = None
+    """Both are those of the call that first got it. The gateway fills them in, and the cache keeps them."""
 
 
 class Listing(NamedTuple):

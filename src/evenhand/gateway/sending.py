@@ -210,6 +210,7 @@ class Call:
             reply = await self._send(request, worst)
         self.throttle.succeeded(self.sent_at)
         cost = cost_of(reply, self.price, worst)
+        reply = replace(reply, seconds=time.monotonic() - self.sent_at, cost=cost)
         self._charge(cost, reply)
         self.habits.learn(self.provider, self.price, request, reply, cost)
         check_reply(self.provider, request, reply)

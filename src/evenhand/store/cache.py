@@ -41,16 +41,17 @@ class Cache:
         oldest = 0 if self._ttl is None else time.time() - self._ttl
         for row in self._read("SELECT reply, cost FROM replies WHERE key = ? AND stored > ?", key, oldest):
             try:
-                text, model, finish, probabilities, needed = json.loads(row["reply"])
+                text, model, finish, probabilities, needed, seconds = json.loads(row["reply"])
                 if needed <= within:
-                    return Answered(Reply(text, model, None, finish, tuple(probabilities)), row["cost"])
+                    reply = Reply(text, model, None, finish, tuple(probabilities), seconds=seconds, cost=row["cost"])
+                    return Answered(reply, row["cost"])
             except (ValueError, TypeError):
                 warnings.warn(f"A reply in {self.path} is damaged, and was not used.", EvenhandWarning, 1)
         return None
 
     async def put(self, key: str, reply: Reply, cap: int, model: str, cost: float | None, owner: str | None) -> None:
         needed = min(cap, reply.tokens.output) if reply.tokens else cap
-        stored = json.dumps([reply.text, reply.model, reply.finish, reply.probabilities, needed])
+        stored = json.dumps([reply.text, reply.model, reply.finish, reply.probabilities, needed, reply.seconds])
         await self._put((key, stored, model, cost, time.time(), owner))
 
     async def _put_all(self, rows: list[tuple[object, ...]]) -> list[None]:
