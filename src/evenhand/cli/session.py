@@ -1,7 +1,8 @@
 """What all the commands that judge share: their options, their run, its progress and its ending."""
 
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, NoReturn, ParamSpec, TypeVar
@@ -107,10 +108,11 @@ class Session:
 
     def work(self, job: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run a blocking job under a progress bar. A dry run ends here, with its estimate."""
-        if self.options.batch:
-            prefetch(self.run, lambda: job(*args, **kwargs), note)
-        with progress_bar(self.run.progress, self.run.spend):
-            result = job(*args, **kwargs)
+        with redirect_stdout(sys.stderr):  # What a user's function prints must not spoil --json.
+            if self.options.batch:
+                prefetch(self.run, lambda: job(*args, **kwargs), note)
+            with progress_bar(self.run.progress, self.run.spend):
+                result = job(*args, **kwargs)
         if self.run.estimate is not None:
             estimate = self.run.estimate.to_dict()
             self._end(estimate, lambda: show_estimate(estimate, self.run.settings.budget))
