@@ -28,6 +28,21 @@ def axis(values: Iterable[float | None], steps: int = 4) -> Axis:
     return Axis([round(place * step, 12) for place in range(first, last + 1)])
 
 
+def columns(table: Any) -> str:
+    """The widths of a table's figures on a phone, where its names and findings have a line of their own."""
+    figures = list(zip(table.headers, *table.rows, strict=True))[1 : -1 if table.tones else None]
+    widths = (max(len(line) for cell in cells for line in str(cell).split(" (")) for cells in figures)
+    return " ".join(f"minmax(0, {width + 2}fr)" for width in widths)
+
+
+def apart(points: Sequence[Any], up: Axis, bottom: float, top: float, line: float = 14) -> list[float]:
+    """The height of each point's label: its own, unless it must move down to clear another."""
+    heights = [up.at(point.y.estimate, bottom, top) for point in points]
+    for above, below in pairwise(sorted(range(len(heights)), key=heights.__getitem__)):
+        heights[below] = max(heights[below], heights[above] + line)
+    return heights
+
+
 def marked(text: str, quotes: Sequence[Any]) -> list[tuple[str, bool]]:
     """The text in pieces, each inside a quote or not. Quotes may overlap."""
     spans = [(quote.start, quote.end) for quote in quotes if quote.start >= 0]

@@ -26,6 +26,8 @@ class _Drawn:
     rows: list[Markup]
     total: int
     flags: Counter[str]
+    facets: dict[str, list[tuple[str, str]]]
+    """For each name, its options: the word that marks a row, and the text to show."""
 
 
 def to_html(document: Document) -> str:
@@ -58,13 +60,21 @@ def _drawn(listing: Listing) -> _Drawn:
     draw = getattr(_environment().get_template("rows.html").module, listing.macro)
     rows: list[Markup] = []
     counts: Counter[str] = Counter()
+    facets: Counter[tuple[str, str]] = Counter()
+    words: dict[tuple[str, str], str] = {}
     size = total = 0
     for flagged in (True, False):
         for item in listing.items():
             flags = [name for name, raised in item.flags.items() if raised]
             total += flagged
             if bool(flags) is flagged and size <= MAX_LIST_CHARACTERS:
-                rows.append(draw(item, flags))
+                own = getattr(item, "facets", ())
+                facets.update(own)
+                rows.append(draw(item, flags + [words.setdefault(each, str(len(words))) for each in own]))
                 counts.update({name: int(raised) for name, raised in item.flags.items()})
                 size += len(rows[-1])
-    return _Drawn(rows, total, counts)
+    options: dict[str, list[tuple[str, str]]] = {}
+    for (name, value), count in sorted(facets.items(), key=lambda each: each[0][1].casefold()):
+        if count < len(rows):
+            options.setdefault(name, []).append((words[name, value], f"{value} ({count:,})"))
+    return _Drawn(rows, total, counts, options)

@@ -19,6 +19,10 @@ class Table:
     bar_style: str = ".2f"
     bar_scale: tuple[float, ...] = ()
     """Values that the bars' axis must reach, such as the ends of a fixed scale."""
+    bar_origin: float | None = None
+    """The value that means no change, drawn as a line."""
+    tones: Sequence[str] = ()
+    """One a row: "good", "bad" or "plain". It colours the row's bar and its last cell."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,11 +83,14 @@ class Point:
     x: float
     y: Interval
     mark: str = ""
+    """A character or two, inside the point."""
+    label: str = ""
+    """A name, beside it."""
 
 
 @dataclass(frozen=True, slots=True)
 class Plot:
-    """Shares against something else. Only a page draws it."""
+    """Shares or scores against something else. Only a page draws it."""
 
     caption: str
     note: str
@@ -91,6 +98,7 @@ class Plot:
     x_style: str
     rows: Sequence[Point]
     stepped: bool = False
+    y_style: str = ".0%"
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,7 +110,7 @@ class Listing:
     macro: str
     """The macro in rows.html that draws one."""
     items: Callable[[], Iterable[Any]]
-    """Each has `flags`, to filter by."""
+    """Each has `flags`, to filter by, and may have `facets`: names and values, with a filter for each name."""
     brief: Table | None = None
 
 
@@ -116,6 +124,8 @@ class Section:
     blocks: Sequence[Block] = ()
     notes: Sequence[str] = ()
     """Warnings. A job raises them as it runs, so a terminal has shown them already."""
+    headline_first: bool = False
+    """For a terminal, where it otherwise comes last."""
 
     @property
     def filled(self) -> list[Block]:

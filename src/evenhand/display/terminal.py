@@ -13,6 +13,7 @@ from evenhand.display.sections import Bullets, Facts, Listing, Matrix, Section, 
 
 MAX_ROWS, MAX_BULLETS = 60, 10
 NARROWEST_BAR, WIDEST_BAR = 8, 30
+_STYLES = {"good": "green", "bad": "bold red", "plain": "none"}
 
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
@@ -32,7 +33,9 @@ def note(text: object) -> None:
 
 
 def show(section: Section) -> None:
-    """The headline comes last, so that it is still on screen after a long table."""
+    """The headline comes last, so that it is still on screen after a long table. One that leads may come twice."""
+    if section.headline_first:
+        say(f"{section.headline}\n", "bold")
     for block in section.filled:
         match block:
             case Table():
@@ -53,7 +56,8 @@ def show(section: Section) -> None:
             case _:
                 continue
         say()
-    say(section.headline, "bold")
+    if out.is_terminal or not section.headline_first:
+        say(section.headline, "bold")
 
 
 def show_table(table: Table, limit: int = MAX_ROWS) -> None:
@@ -64,6 +68,9 @@ def show_table(table: Table, limit: int = MAX_ROWS) -> None:
         drawn.add_column(safe(header), justify="left" if place in table.text_columns else "right", overflow="fold")
     rows = [list(map(safe, row)) for row in table.rows[:limit]]
     room = out.width - sum(max(map(len, column)) + 3 for column in zip(table.headers, *rows, strict=True))
+    drawn.collapse_padding = room < -2 and any(table.bars)  # Before a figure has to be folded.
+    for row, tone in zip(rows, table.tones, strict=False):
+        row[-1].stylize(_STYLES[tone])
     if any(table.bars) and room >= NARROWEST_BAR:
         drawn.add_column()
         rows = [[*row, bar] for row, bar in zip(rows, _bars(table, min(room, WIDEST_BAR)), strict=False)]
@@ -74,12 +81,15 @@ def show_table(table: Table, limit: int = MAX_ROWS) -> None:
 
 
 def _bars(table: Table, width: int) -> list[Text]:
-    ends = [*table.bar_scale, *(end for each in table.bars if each for end in (each.low, each.high))]
+    origin = [] if table.bar_origin is None else [table.bar_origin]
+    ends = [*table.bar_scale, *origin, *(end for each in table.bars if each for end in (each.low, each.high))]
     start, length = min(ends), max(ends) - min(ends) or 1
 
     def bar(each: Interval) -> str:
-        low, at, high = (round((end - start) / length * (width - 1)) for end in (each.low, each.estimate, each.high))
-        return " " * low + "-" * (at - low) + "o" + "-" * (high - at)
+        values = (each.low, each.estimate, each.high, *origin)
+        low, at, high, *line = (round((value - start) / length * (width - 1)) for value in values)
+        marks = dict.fromkeys(range(low, high + 1), "-") | dict.fromkeys(line, "|") | {at: "o"}
+        return "".join(marks.get(place, " ") for place in range(max(marks) + 1))
 
     return [Text(bar(each) if each else "") for each in table.bars]
 

@@ -1,8 +1,9 @@
 // Only a page of rows is ever in the document, so a list of tens of thousands opens and filters at once.
 for (const listing of document.querySelectorAll(".listing")) {
-  const [controls, search, filter, status, shown, rest, more] = [
-    ".controls", "input", "select", "[role=status]", ".rows", "template", "button",
+  const [controls, search, status, shown, rest, more] = [
+    ".controls", "input", "[role=status]", ".rows", "template", "button",
   ].map((selector) => listing.querySelector(selector));
+  const filters = [...controls.querySelectorAll("select")];
   const rows = [...shown.children, ...rest.content.children];
   const page = Number(listing.dataset.page);
   const texts = [];
@@ -10,8 +11,9 @@ for (const listing of document.querySelectorAll(".listing")) {
 
   const draw = () => {
     const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
+    const wanted = filters.map((filter) => filter.value).filter(Boolean);
     const matching = rows.filter((row, place) =>
-      row.dataset.flags.includes(filter.value) &&
+      wanted.every((flag) => row.dataset.flags.split(" ").includes(flag)) &&
       words.every((word) => (texts[place] ??= row.textContent.toLowerCase()).includes(word)));
     shown.replaceChildren(...matching.slice(0, limit));
     status.textContent = matching.length
