@@ -1,0 +1,310 @@
+"""A job's targets and questions. Outputs are made and stored before any is judged."""
+
+import random
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import aclosing, contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Unpack
+
+from evenhand.cases.answers import Answers, check_field, read_answers
+from evenhand.cases.loader import Cases
+from evenhand.cases.slices import By, Slicer
+from evenhand.core.cases import Case
+from evenhand.core.errors import InputError, JudgeError, announce
+from evenhand.core.outcomes import Planned
+from evenhand.core.text import as_text, counted, fingerprint, listed, shorten
+from evenhand.core.values import is_conversation, split_conversation
+from evenhand.datasets import Reading, Source
+from evenhand.display.progress import progress_bar
+from evenhand.gateway import Run, current_run, stream
+from evenhand.metrics.base import Metric
+from evenhand.metrics.computed import FunctionMetric
+from evenhand.store.outputs import unfinished
+from evenhand.store.stored import Items
+from evenhand.targets.base import OUTPUTS, Output, Target
+from evenhand.targets.functions import FunctionTarget
+from evenhand.targets.models import PromptedModel
+from evenhand.targets.recorded import InFile, Recorded
+
+FIRST_CASES = 10  # A target that fails on this many, drawn at random, is broken.
+TYPICAL_OUTPUT = 600  # Characters, for a dry run.
+
+
+@dataclass
+class Lineup:
+    name: str
+    targets: Sequence[Target]
+    metrics: Sequence[Metric]
+    """With none, the outputs are for pairs."""
+    slicer: Slicer
+    questions: list[Case] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    _resumed: dict[tuple[Target, str], Output] = field(default_factory=dict)
+    _misses: dict[Target, list[Output]] = field(default_factory=dict)
+    """Of the targets that have not yet given one usable output."""
+
+    @classmethod
+    def read(
+        cls,
+        source: Source,
+        targets: Sequence[Target],
+        metrics: Sequence[Metric] = (),
+        by: By = None,
+        **reading: Unpack[Reading],
+    ) -> "Lineup":
+        """Check every question against the targets and the metrics, before any of them runs."""
+        if reading.get("blanks") == "skip":
+            raise InputError("--blanks skip is for outputs that are in the file, so it does not go with a target.")
+        made = ("output", "context", "trajectory") if all(each.gives_context for each in targets) else ("output",)
+        needs = [name for each in metrics for name in each.columns if name not in made] if metrics else ["input"]
+        run, cases = current_run(), Cases(source, needs, **reading)
+        self = cls(cases.name, targets, metrics, Slicer.of(cases, by))
+        for target in targets:
+            target.prepare(cases)
+        cases.check(self._check_question)
+        self.questions = _questions(cases)
+        if "output" in cases.rows.fields and "expected" not in cases.rows.fields:
+            self.notes.append(
+                f"The outputs in {cases.name} are not used, as the targets make their own. "
+                "If they are the right answers, add --map expected=COLUMN."
+            )
+        for target in targets:
+            if isinstance(target, Recorded):
+                self._check_recorded(target)
+            elif not target.made:
+                self._misses[target] = []
+                if target.version and run.cache:
+                    self._resume(target, target.version)
+        if run.dry_run and not _rehearsing(run):
+            self.notes.append(self._what_a_dry_run_runs())
+        announce(self.notes)
+        return self
+
+    @classmethod
+    def in_file(
+        cls, source: Source, models: Sequence[str], metrics: Sequence[Metric], by: By, **reading: Unpack[Reading]
+    ) -> "Lineup":
+        """Each model of a file of answers is a target, in the order of `models` or else of the file."""
+        answers = read_answers(source, models, by, **reading)
+        by_prompt = answers.by_prompt
+        in_order = dict.fromkeys([*models, *(model for cases in by_prompt.values() for model in cases)])
+        targets = [InFile(model, by_prompt) for model in in_order if model in answers.models]
+        self = cls(answers.name, targets, metrics, answers.slicer, notes=list(answers.notes))
+        for cases in by_prompt.values():
+            for case in cases.values():
+                if not reading.get("skip_invalid") and (fault := self._fault_in(case)):
+                    raise InputError(f"{self.name}, {case.model} on {shorten(case.shown('input'), 40)!r}: {fault}")
+            # A column's value may stand on only one of a prompt's rows.
+            given = [item for case in cases.values() for item in case.metadata.items() if item[1] not in (None, "")]
+            self.questions.append(replace(next(iter(cases.values())), metadata=dict(given)))
+        self.questions += [Case(id=f"unread {place}", fault=each) for place, each in enumerate(answers.unusable, 1)]
+        announce(self.notes)
+        return self
+
+    @property
+    def models(self) -> list[str]:
+        """The names that a judge could share with a target."""
+        return [each.model.name if isinstance(each, PromptedModel) else each.name for each in self.targets]
+
+    async def outputs(self, questions: Sequence[Case]) -> list[list[Output]]:
+        """For each question, one from each target."""
+        run = current_run()
+        # In random order, or a sorted file would show a target only one kind of case first.
+        places = random.Random(0).sample(range(len(questions)), len(questions))
+        work = [(place, target) for place in places for target in self.targets]
+        found: list[list[Output]] = [[] for _ in questions]
+
+        async def make(job: tuple[int, Target]) -> tuple[int, Target, Output]:
+            return *job, await self._output(job[1], questions[job[0]])
+
+        with _making(run, len(work)):
+            outputs: Any = stream(work, make, run.settings.max_concurrency)
+            async with aclosing(outputs):
+                async for place, target, output in outputs:
+                    found[place].append(output)
+                    self._watch(target, output)
+        return found
+
+    async def cases(self, questions: Sequence[Case]) -> list[Case]:
+        return [output.case for outputs in await self.outputs(questions) for output in outputs]
+
+    async def answers(self) -> Answers:
+        """For a ranking."""
+        names = sorted(each.name for each in self.targets)
+        check_field(names, self.name)
+        ids: dict[str, object] = {}
+        for each in self._usable:
+            if (twin := ids.setdefault(each.prompt, each.id)) != each.id:
+                raise InputError(f"{self.name}: the cases {twin} and {each.id} have the same prompt. Keep one.")
+        by_prompt = {
+            outputs[0].question.prompt: {each.target: each.side for each in outputs}
+            for outputs in await self.outputs(self._usable)
+        }
+        unusable = tuple(each.fault for each in self.questions if each.fault)
+        return Answers(self.name, tuple(names), by_prompt, self.slicer, unusable=unusable)
+
+    async def finish(self) -> None:
+        """The next job makes its outputs afresh, unless this one was cut short."""
+        run = current_run()
+        for target in () if run.dry_run or is_cut_short(run) else self.targets:
+            if target.recording:
+                await target.recording.finished(target.name)
+
+    @cached_property
+    def _usable(self) -> list[Case]:
+        return [each for each in self.questions if not each.fault]
+
+    def _check_question(self, row: Case) -> None:
+        question = _as_question(row)
+        self.slicer.keys(question)
+        for target in self.targets:
+            target.given(question)
+            if fault := self._fault_in(_stand_in(target, question).case):
+                raise InputError(fault)
+
+    def _fault_in(self, case: Case) -> str | None:
+        try:
+            for check in [each.check for each in self.metrics] or [_check_side]:
+                check(case)
+        except InputError as error:
+            return str(error)
+        return None
+
+    def _check_recorded(self, target: Recorded) -> None:
+        found = [each for each in map(target.find, self._usable) if each and not each.unscored]
+        said = (
+            f"{target.name} has outputs for {len(found):,} of the {counted(len(self._usable), 'case')} in {self.name}."
+        )
+        if all(each.failure or self._fault_in(each.case) for each in found):
+            raise InputError(f"{said} {found[0].failure or self._fault_in(found[0].case)}" if found else said)
+        self.notes += [said] * (len(found) < len(self._usable))
+
+    def _resume(self, target: Target, version: str) -> None:
+        """Take what jobs that did not end have left. Failures are tried again: they may be why it was stopped."""
+        run = current_run()
+        run.journal.wait()
+        since = 0 if run.settings.cache_ttl is None else time.time() - run.settings.cache_ttl
+        left = unfinished(run.records, OUTPUTS, version, since)
+        for id, key in left:
+            for each in Items(run.settings.records_dir, id, key, Output):
+                if not (each.failure or each.unscored):
+                    self._resumed[target, _key(target, each.question)] = each
+        if count := left and sum((target, _key(target, each)) in self._resumed for each in self._usable):
+            self.notes.append(
+                f"Resuming with {counted(count, 'output')} of {target.name} from the unfinished run {left[-1][0]}. "
+                "If a file or service that it reads has changed since, start afresh with --no-cache."
+            )
+
+    async def _output(self, target: Target, question: Case) -> Output:
+        if question.fault:
+            return Output(question, target.name, unscored=question.fault)
+        run, key = current_run(), _key(target, question)
+        if key in target.made:
+            return target.made[key]
+        earlier = self._resumed.get((target, key))
+        output = replace(earlier, question=question) if earlier else await target.make(question)
+        if isinstance(output, Planned):
+            return _stand_in(target, question)
+        if not (output.failure or output.unscored) and (fault := self._fault_in(output.case)):
+            output = replace(output, unscored=fault)
+        if not run.dry_run:
+            target.made[key] = output
+            if target.recording is None:
+                opened = run.record(OUTPUTS)
+                target.recording = replace(opened, key=f"{target.version or ''}-{opened.key}")
+            target.recording.add(output)
+            if target.version:  # The cache has a model's outputs, but nothing else has these.
+                await run.journal.saved()
+        return output
+
+    def _watch(self, target: Target, output: Output) -> None:
+        """Stop at a target that has given nothing usable, before the judge is paid."""
+        if target not in self._misses or output.question.fault:
+            return
+        if not (output.failure or output.unscored):
+            del self._misses[target]
+            return
+        (misses := self._misses[target]).append(output)
+        if len(misses) == min(FIRST_CASES, len(self._usable)):
+            first = misses[0]
+            kind = JudgeError if isinstance(target, PromptedModel) else InputError
+            raise kind(
+                f"The target {target.name} failed on each of its first {counted(len(misses), 'case')}, so nothing was "
+                f"judged. On case {as_text(first.question.id)}: {first.failure or first.unscored}"
+            )
+
+    def _what_a_dry_run_runs(self) -> str:
+        functions = [each.name for each in self.targets if isinstance(each, FunctionTarget)]
+        metrics = [each.name for each in self.metrics if isinstance(each, FunctionMetric)]
+        not_called = f"A dry run imports {listed(functions)} but calls no target, and cannot count what they spend. "
+        return (
+            (not_called if functions else "")
+            + (f"It does run your metric {listed(metrics)}. " if metrics else "")
+            + f"An output that is not yet made is taken to be {TYPICAL_OUTPUT} characters long."
+        )
+
+
+def is_cut_short(run: Run) -> bool:
+    return bool(run.stopped or run.unusable or (run.budget and run.budget.refused))
+
+
+def _questions(cases: Cases) -> list[Case]:
+    """One for each row. In a file of several models' answers, one for each prompt."""
+    questions: dict[object, Case] = {}
+    for row, (case, *others) in cases.by_row():
+        repeated = case.model and not others and case.input is not None
+        questions.setdefault(case.prompt if repeated else row.place, _as_question(case))
+    return list(questions.values())
+
+
+def _as_question(case: Case) -> Case:
+    """A conversation that does not end with the assistant's message holds no answer, and is all input."""
+    if is_conversation(case.trajectory) and case.is_conversation:
+        _, asked, answer = split_conversation(case.trajectory[-1:])
+        if answer is None and asked is not None:
+            case = replace(case, input=split_conversation(case.trajectory, object())[1], output=None)
+    return replace(case, trajectory=None)
+
+
+def _check_side(case: Case) -> None:
+    if not case.text("input"):
+        raise InputError("the prompt is missing.")
+    case.check_comparable()
+
+
+def _key(target: Target, question: Case) -> str:
+    return f"{question.id} {fingerprint(target.given(question))}"
+
+
+def _stand_in(target: Target, question: Case) -> Output:
+    """Each is different, so that a dry run counts a call for each."""
+    text = f"{target.name}, {question.id}. {Planned.stand_in}".ljust(TYPICAL_OUTPUT, ".")
+    return Output(question, target.name, text, text if target.gives_context and not question.context else None)
+
+
+def _rehearsing(run: Run) -> bool:
+    """`--batch` first runs the job dry, to learn the judge's requests."""
+    return run.estimate is not None and run.estimate.planned is not None
+
+
+@contextmanager
+def _making(run: Run, count: int) -> Iterator[None]:
+    """Targets are never batched: the judge's requests quote their outputs, and a batch has no latency."""
+    label, run.progress.label = run.progress.label, "Making outputs"
+    run.progress.expect(count)
+    estimate, prefetched, batched = run.estimate, run.prefetched, run.estimate and run.estimate.batched
+    try:
+        if _rehearsing(run):
+            run.estimate = run.prefetched = None
+            with progress_bar(run.progress, run.spend):
+                yield
+        else:
+            if estimate:
+                estimate.batched = False
+            yield
+    finally:
+        run.estimate, run.prefetched, run.progress.label = estimate, prefetched, label
+        if estimate:
+            estimate.batched = bool(batched)
