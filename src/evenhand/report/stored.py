@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from evenhand.audit.item_results import ChecklistAudit
 from evenhand.audit.results import Audit
+from evenhand.comparing.result import TargetComparison
 from evenhand.config.settings import Settings, load_settings
 from evenhand.conversation.cohort import Grades
 from evenhand.core.arguments import checked
@@ -20,10 +21,12 @@ from evenhand.scoring.checks import Checks
 from evenhand.scoring.scores import Scores
 from evenhand.store.records import FILE_NAME, RunInfo, Runs, read_records
 from evenhand.store.stored import stored_evaluations
+from evenhand.targets.base import OUTPUTS
 from evenhand.tuning.result import Optimization
 
 _KINDS: dict[str, type[Evaluation]] = {
-    each.kind: each for each in (Scores, Checks, PairwiseAnalysisResult, Comparisons, Grades, Audit, Optimization)
+    each.kind: each
+    for each in (Scores, Checks, PairwiseAnalysisResult, Comparisons, Grades, Audit, Optimization, TargetComparison)
 } | {ChecklistAudit.kind: ChecklistAudit}
 
 
@@ -45,7 +48,8 @@ class StoredRun:
     def load(cls, settings: Settings, id: str | None = None) -> "StoredRun":
         with recorded_runs(settings) as runs:
             info = runs.find(id)
-            restored = (_KINDS[each.kind].restore(each) for each in stored_evaluations(runs.database, info))
+            stored = stored_evaluations(runs.database, info)
+            restored = (_KINDS[each.kind].restore(each) for each in stored if each.kind != OUTPUTS)
             return cls(info, [each for each in restored if each is not None], runs.spending(info.id))
 
     @property

@@ -1,0 +1,72 @@
+"""`evenhand compare`."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from evenhand.cli.options import By, ReadingOptions, with_options
+from evenhand.cli.score import Shows, metrics_named
+from evenhand.cli.session import Judging
+from evenhand.cli.targets import TargetOptions
+from evenhand.comparing.job import compare_targets
+from evenhand.core.errors import InputError
+from evenhand.core.text import listed
+from evenhand.datasets import check_writable, write_rows
+from evenhand.datasets.writing import flat, holds_objects
+from evenhand.display.terminal import note
+from evenhand.metrics.registry import BUILT_IN
+
+
+@with_options
+def compare(
+    targets: TargetOptions,
+    reading: ReadingOptions,
+    options: Judging,
+    files: Annotated[
+        list[Path],
+        typer.Argument(metavar="FILE...", help="Questions for the targets or, with no --target, answers as for rank."),
+    ],
+    metric: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME", help=f"{', '.join(BUILT_IN)} or module:function. Repeatable. [default: compare pairs]"
+        ),
+    ] = None,
+    rubric: Annotated[list[str] | None, typer.Option(metavar="TEXT", help="Your own criteria. Repeatable.")] = None,
+    shows: Shows = None,
+    repeats: Annotated[int, typer.Option(metavar="N", help="Sample the judge N times, and average.")] = 1,
+    criteria: Annotated[str | None, typer.Option(metavar="TEXT", help="In a pair, what makes one better.")] = None,
+    model: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="With no --target, the file's models, baseline first.")
+    ] = None,
+    by: By = None,
+    adaptive: Annotated[bool, typer.Option("--adaptive", help="Stop once the answer is settled.")] = False,
+    seed: Annotated[int, typer.Option(metavar="N", help="For the order in which --adaptive draws cases.")] = 0,
+    fail_on_regression: Annotated[
+        bool, typer.Option("--fail-on-regression", help="Exit 1 if a metric or a slice is worse beyond chance.")
+    ] = False,
+    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the cases as .csv or .jsonl.")] = None,
+) -> None:
+    """Say whether the last target is better than the first, and where it is worse.
+
+    \b
+    Examples:
+      evenhand compare questions.jsonl --target bot:v1 --target bot:v2 --metric answer_correctness --by category
+      evenhand compare questions.jsonl --target gpt-5.4-mini --target claude-haiku-4-5 --judge gpt-5.4 --adaptive
+      evenhand compare answers.csv --model v1 --model v2 --judge local
+    """
+    if adaptive and options.batch:
+        raise InputError("--adaptive decides from the verdicts so far whether to go on, so it cannot use --batch.")
+    if output:
+        check_writable(output, inputs=files)
+    metrics = metrics_named(metric, rubric, shows)
+    with options.session("compare", files) as session:
+        job = partial(compare_targets, criteria=criteria, models=model, repeats=repeats, adaptive=adaptive, seed=seed)
+        result = session.work(job, files, targets.resolve(), metrics, session.judge(), by=by, **reading.keywords)
+        if output and result.coverage:  # A run that judged nothing must not wipe an earlier export.
+            write_rows(output, result.results() if holds_objects(output) else map(flat, result.results()))
+        if failed := fail_on_regression and result.conclusive and bool(result.regressions):
+            note(f"Regressed: {listed((each.name for each in result.regressions), longest=200)}.")
+        session.finish(result, failed=failed, results=result.results())
