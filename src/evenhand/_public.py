@@ -6,6 +6,8 @@ from evenhand.audit.job import aaudit_judges as aaudit_judges, audit_judges as a
 from evenhand.audit.results import Audit as Audit
 from evenhand.checklists.checklist import Checklist as Checklist
 from evenhand.checklists.tally import coverage_score as coverage_score
+from evenhand.comparing.job import acompare_targets as acompare_targets, compare_targets as compare_targets
+from evenhand.comparing.result import TargetComparison as TargetComparison
 from evenhand.conversation.asking import classify_topics_mentioned as classify_topics_mentioned
 from evenhand.conversation.cohort import Grades as Grades, list_conversations as list_conversations
 from evenhand.conversation.grades import Grade as Grade
@@ -53,6 +55,7 @@ from evenhand.results.pairs import Comparison as Comparison, Winner as Winner
 from evenhand.results.scores import Result as Result
 from evenhand.scoring.job import ascore_file as ascore_file, score_file as score_file
 from evenhand.scoring.scores import Scores as Scores
+from evenhand.targets.models import ModelTarget as ModelTarget
 from evenhand.tuning.copro import COPROOptimizer as COPROOptimizer
 from evenhand.tuning.decorator import Optimizable as Optimizable, optimize as optimize
 from evenhand.tuning.genetic import GeneticOptimizer as GeneticOptimizer

@@ -15,6 +15,7 @@ from evenhand.core.text import printable
 
 # name: (module in this package, which defines something of that name; summary)
 COMMANDS = {
+    "compare": ("compare", "Say whether a new version is better, and where it is worse."),
     "rank": ("rank", "Rank models by their answers, or by existing votes."),
     "score": ("score", "Score outputs against metrics or a rubric."),
     "grade": ("grade", "Grade conversations against a checklist."),
