@@ -78,7 +78,9 @@ class Looks:
     def settle(self, settled: Container[Part]) -> None:
         seen = Counter(part for place in self._drawn for part in self.parts_of(place))
         done = {part for part in self._reached if part in settled and seen[part] >= FEWEST}
-        self._open = self._reached.keys() - (done if None in done else ())
+        # While every slice goes on, so does the whole, at no further cost.
+        stops = None in done and (len(done) > 1 or len(self._reached) == 1)
+        self._open = self._reached.keys() - (done if stops else ())
 
     @property
     def sample(self) -> Sample:

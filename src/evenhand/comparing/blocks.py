@@ -47,19 +47,18 @@ def change_tables(targets: Sequence[str], changes: Sequence[Change], slices: Seq
     """One for the whole, and then one for each column and target."""
     several_targets, several_metrics = len(targets) > 2, len({each.metric for each in changes}) > 1
 
-    def name(*parts: tuple[str, bool]) -> str:
-        return ", ".join(text for text, needed in parts if needed)
-
     if changes:
         by_target = several_targets or changes[0].metric == PURPOSE
-        names = [name((each.target, by_target), (each.metric, several_metrics or not by_target)) for each in changes]
+        names = [_name((each.target, by_target), (each.metric, several_metrics or not by_target)) for each in changes]
         caption = f"{'Each' if several_targets else targets[1]} against {targets[0]}"
+        if several_targets and not several_metrics and changes[0].metric != PURPOSE:
+            caption += f", on {changes[0].metric}"
         yield _table(caption, "Target" if by_target else "Metric", names, changes)
     tables = defaultdict(list)
     for each in sorted(slices, key=lambda each: (targets.index(each.target), each.column)):
         tables[each.target, each.column or ""].append(each)
     for (target, column), own in tables.items():
-        names = [name((each.slice_name, True), (each.metric, several_metrics)) for each in own]
+        names = [_name((each.slice_name, True), (each.metric, several_metrics)) for each in own]
         yield _table(f"{f'{target} by' if several_targets else 'By'} {column}, worst first", column, names, own)
 
 
@@ -89,19 +88,14 @@ def _table(caption: str, noun: str, names: Sequence[str], changes: Sequence[Chan
     )
 
 
-def falls_table(falls: Sequence[Fall]) -> Table:
-    apart = len({(each.target, each.metric) for each in falls}) > 1
-    rows = [
-        [
-            each.id,
-            each.input,
-            "lost" if each.metric == PURPOSE else f"{each.change:+.2f}",
-            f"{each.target}, {each.metric}: {each.reason}" if apart else each.reason,
-        ]
-        for each in falls
-    ]
-    whose = "" if apart or not falls else f" ({falls[0].target}, {falls[0].metric})"
-    return Table(f"Cases that fell most{whose}", ["Case", "Input", "Change", "Reason"], rows, (0, 1, 3))
+def falls_table(falls: Sequence[Fall], targets: Mapping[str, TargetSummary]) -> Table:
+    metrics = [name for each in list(targets.values())[:1] for name in each.scores]
+    rows = []
+    for each in falls:
+        whose = _name((each.target, len(targets) > 2), (each.metric, len(metrics) > 1))
+        change = "lost" if each.metric == PURPOSE else f"{each.change:+.2f}"
+        rows.append([each.id, each.input, change, f"{whose}: {each.reason}" if whose else each.reason])
+    return Table("Cases that fell most", ["Case", "Input", "Change", "Reason"], rows, (0, 1, 3))
 
 
 def targets_table(targets: Mapping[str, TargetSummary]) -> Table:
@@ -111,11 +105,14 @@ def targets_table(targets: Mapping[str, TargetSummary]) -> Table:
         for metric, score in each.scores.items():
             columns[_title(metric)].append(figure(score, _style(metric)))
         columns["Failed"].append(f"{each.failed:,}")
-        columns["Cost of 1,000"].append("-" if each.cost is None else dollars(each.cost_of_1000))
-        columns["Latency p50"].append(_seconds(each.latency_p50))
-        columns["p95"].append(_seconds(each.latency_p95))
+        columns["Cost (of 1,000)"].append("-" if each.cost is None else dollars(each.cost_of_1000))
+        times = [_seconds(seconds) for seconds in (each.latency_p50, each.latency_p95) if seconds is not None]
+        columns["Latency (p95)"].append("{} ({})".format(*times) if times else "-")
     known = {header: cells for header, cells in columns.items() if set(cells) != {"-"}}
-    return Table("Quality, cost and latency", ["Target", *known], list(zip(targets, *known.values(), strict=True)))
+    rows = list(zip(targets, *known.values(), strict=True))
+    bars = [score for each in targets.values() if len(each.scores) == 1 for score in each.scores.values()]
+    style = ".0%" if _title(PURPOSE) in known else "g"
+    return Table("Each target", ["Target", *known], rows, bars=bars, bar_style=style, bar_scale=(0, 1))
 
 
 def plots(targets: Mapping[str, TargetSummary]) -> Iterator[Plot]:
@@ -143,7 +140,9 @@ def _style(metric: str) -> str:
     return ".0%" if metric == PURPOSE else ".2f"
 
 
-def _seconds(latency: float | None) -> str:
-    if latency is None:
-        return "-"
+def _name(*parts: tuple[str, bool]) -> str:
+    return ", ".join(text for text, needed in parts if needed)
+
+
+def _seconds(latency: float) -> str:
     return "<1 ms" if latency < 0.001 else f"{1000 * latency:.0f} ms" if latency < 1 else f"{latency:.1f} s"

@@ -133,9 +133,13 @@ class TargetComparison(Evaluation):
         facts += [("Adaptive", str(self.adaptive))] if self.adaptive else []
         facts += [("Failed", f"{name}: {each.failure}") for name, each in self.targets.items() if each.failure]
         facts += [("Unscored", f"{counted(count, 'case')}: {cause}") for cause, count in self.errors.items()]
+        tests = [*self.changes, *self.slices]
+        if any(each.finding == "unknown" and (each.low or 0) * (each.high or 0) > 0 for each in tests):
+            facts.append(("Unclear", "Among several tests, an interval can exclude no change by chance alone."))
+        falls = blocks.falls_table(self.falls, self.targets)
         shown: list[Block] = [
             *blocks.change_tables(list(self.targets), self.changes, self.slices),
-            Listing("Every case, worst first", "cases", "compared", self._worst_first, blocks.falls_table(self.falls)),
+            Listing("Every case, worst first", "cases", "compared", self._worst_first, falls),
             blocks.targets_table(self.targets),
             *blocks.plots(self.targets),
             Facts(facts),

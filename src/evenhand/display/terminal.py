@@ -68,7 +68,7 @@ def show_table(table: Table, limit: int = MAX_ROWS) -> None:
         drawn.add_column(safe(header), justify="left" if place in table.text_columns else "right", overflow="fold")
     rows = [list(map(safe, row)) for row in table.rows[:limit]]
     room = out.width - sum(max(map(len, column)) + 3 for column in zip(table.headers, *rows, strict=True))
-    drawn.collapse_padding = room < -2 and any(table.bars)  # Before a figure has to be folded.
+    drawn.collapse_padding = room < -3 and len(table.text_columns) == 1  # Before a figure has to be folded.
     for row, tone in zip(rows, table.tones, strict=False):
         row[-1].stylize(_STYLES[tone])
     if any(table.bars) and room >= NARROWEST_BAR:
