@@ -33,6 +33,8 @@ class Case:
     """Every other column."""
     fault: str | None = None
     """Why it cannot be judged, when the user asked for such rows to be let through."""
+    failure: str | None = None
+    """Why its target gave no output. It then gets the lowest score."""
 
     @classmethod
     def of(cls, *fields: Any, metadata: Mapping[str, Any] | None = None) -> "Case":

@@ -159,6 +159,8 @@ class Scorer:
     async def __call__(self, case: Case, sample: int = 0) -> Result | Planned:
         """Score a case that has been checked."""
         question = question_for(self.metric)(self.metric, case, self.threshold, self.repeats)
+        if case.failure:
+            return question.result(Score(0.0, case.failure), self.judge_name)
         outside = inside_metric.set(True)
         try:
             computed = Unscored(case.fault) if case.fault else await self.metric.compute(case)
