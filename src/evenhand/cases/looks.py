@@ -37,37 +37,41 @@ class Sample:
 
 
 class Looks:
-    """Each iteration gives the places of the cases that are new at one look. Unless `adaptive`, one look sees all.
+    """Each iteration gives the cases that are new at one look. Unless `adaptive`, one look sees them all.
 
     Once the whole is settled, only the slices that are not get more cases, and those do not count toward the whole.
     So every part's sample is a random one of that part.
     """
 
     def __init__(self, cases: Sequence[Case], slicer: Slicer, adaptive: bool = True, seed: int = 0) -> None:
-        self._parts: list[list[Part]] = [[None, *slicer.keys(case)] for case in cases]
-        groups = [case.group for case in cases] if adaptive else [""] * len(cases)
+        self._one_task = len({case.group for case in cases}) == 1
+        self._waiting = [(case, self.group_of(case), slicer.keys(case)) for case in cases]
+        self._drawn: list[tuple[Case, str, list[Key]]] = []
         # By hash, so that a file with a few more rows is drawn much as before, and the cache serves it.
-        order = sorted(set(groups), key=lambda group: (fingerprint(seed, group), group))
-        ends = _sizes(len(order))
-        first_look = {group: bisect_right(ends, place) for place, group in enumerate(order)}
-        self._first_look = [first_look[group] for group in groups]
+        order = sorted({group for _, group, _ in self._waiting}, key=lambda group: (fingerprint(seed, group), group))
+        ends = _sizes(len(order)) if adaptive else [len(order)]
+        self._first_look = {group: bisect_right(ends, place) for place, group in enumerate(order)}
         self._fractions = tuple(end / len(order) for end in ends)
-        self._reached = {part: 0 for parts in self._parts for part in parts}
+        self._reached: dict[Part, int] = {part: 0 for _, _, keys in self._waiting for part in (None, *keys)}
         self._open = set(self._reached)
-        self._drawn: set[int] = set()
 
-    def __iter__(self) -> Iterator[list[int]]:
+    def __iter__(self) -> Iterator[list[Case]]:
         for look in range(len(self._fractions)):
             if not self._open:
                 return
             self._reached |= dict.fromkeys(self._open, look)
-            new = [place for place in range(len(self._parts)) if place not in self._drawn and self.parts_of(place)]
-            self._drawn.update(new)
-            yield new
+            waiting, self._waiting, known = self._waiting, [], len(self._drawn)
+            for each in waiting:
+                (self._drawn if self.parts_of(*each[1:]) else self._waiting).append(each)
+            yield [case for case, _, _ in self._drawn[known:]]
 
-    def parts_of(self, place: int) -> list[Part]:
-        """Those whose sample holds this case."""
-        return [part for part in self._parts[place] if self._first_look[place] <= self._reached[part]]
+    def group_of(self, case: Case) -> str:
+        """Cases that share an input are drawn and counted together, unless it is one task such as "Summarise this"."""
+        return f"\0{case.id}" if self._one_task else case.group
+
+    def parts_of(self, group: str, slices: Sequence[Key]) -> list[Part]:
+        """Those whose sample holds such a case."""
+        return [part for part in (None, *slices) if self._first_look[group] <= self._reached.get(part, -1)]
 
     def level(self, part: Part, tests: int = 1) -> float:
         """What stands in for 5% at the part's last look, for a family of so many tests."""
@@ -76,7 +80,7 @@ class Looks:
         return tests * nominal_levels(self._fractions, LEVEL / tests)[self._reached[part]]
 
     def settle(self, settled: Container[Part]) -> None:
-        seen = Counter(part for place in self._drawn for part in self.parts_of(place))
+        seen = Counter(part for _, group, keys in self._drawn for part in self.parts_of(group, keys))
         done = {part for part in self._reached if part in settled and seen[part] >= FEWEST}
         # While every slice goes on, so does the whole, at no further cost.
         stops = None in done and (len(done) > 1 or len(self._reached) == 1)
@@ -84,8 +88,8 @@ class Looks:
 
     @property
     def sample(self) -> Sample:
-        overall = sum(None in self.parts_of(place) for place in self._drawn)
-        return Sample(overall, len(self._drawn) - overall, len(self._parts))
+        overall = sum(bool(self.parts_of(group, ())) for _, group, _ in self._drawn)
+        return Sample(overall, len(self._drawn) - overall, len(self._drawn) + len(self._waiting))
 
 
 def _sizes(count: int) -> list[int]:

@@ -9,9 +9,8 @@ import typer
 from evenhand.cli.options import By, ReadingOptions, with_options
 from evenhand.cli.score import Shows, metrics_named
 from evenhand.cli.session import Judging
-from evenhand.cli.targets import TargetOptions
+from evenhand.cli.targets import Adaptive, TargetOptions, check_adaptive
 from evenhand.comparing.job import compare_targets
-from evenhand.core.errors import InputError
 from evenhand.core.text import listed
 from evenhand.datasets import check_writable, write_rows
 from evenhand.datasets.writing import flat, holds_objects
@@ -42,7 +41,7 @@ def compare(
         list[str] | None, typer.Option(metavar="NAME", help="With no --target, the file's models, baseline first.")
     ] = None,
     by: By = None,
-    adaptive: Annotated[bool, typer.Option("--adaptive", help="Stop once the answer is settled.")] = False,
+    adaptive: Adaptive = False,
     seed: Annotated[int, typer.Option(metavar="N", help="For the order in which --adaptive draws cases.")] = 0,
     fail_on_regression: Annotated[
         bool, typer.Option("--fail-on-regression", help="Exit 1 if a metric or a slice is worse beyond chance.")
@@ -57,8 +56,7 @@ def compare(
       evenhand compare questions.jsonl --target gpt-5.4-mini --target claude-haiku-4-5 --judge gpt-5.4 --adaptive
       evenhand compare answers.csv --model v1 --model v2 --judge local
     """
-    if adaptive and options.batch:
-        raise InputError("--adaptive decides from the verdicts so far whether to go on, so it cannot use --batch.")
+    check_adaptive(adaptive, options.batch)
     if output:
         check_writable(output, inputs=files)
     metrics = metrics_named(metric, rubric, shows)

@@ -1,4 +1,4 @@
-"""The options that name targets."""
+"""The options that name targets, and the one that stops them early."""
 
 import re
 import sys
@@ -15,6 +15,13 @@ from evenhand.targets.models import ModelTarget
 from evenhand.targets.names import is_model, name_of, named_targets
 
 _NAMED = re.compile(r"([^=:/\\]+)=(.+)", re.DOTALL)
+
+Adaptive = Annotated[bool, typer.Option("--adaptive", help="Draw cases at random, and stop once it is settled.")]
+
+
+def check_adaptive(adaptive: bool, batch: bool) -> None:
+    if adaptive and batch:
+        raise InputError("--adaptive decides from the verdicts so far whether to go on, so it cannot use --batch.")
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ class ComparedCase:
     """For each metric."""
     comparison: Comparison | None = None
     """When there is no metric. The baseline is output a."""
+    group: str = ""
     slices: tuple[Key, ...] = ()
     overall: bool = True
     """False for a case that an adaptive job judged only for a slice."""
@@ -46,6 +47,8 @@ class ComparedCase:
 
     def reason(self, metric: str) -> str:
         """Why the other target scored as it did."""
+        if self.after.failure:
+            return self.after.failure
         if self.comparison is None:
             return next(after.reason for _, after in self.results if after.metric == metric)
         verdict = self.comparison
@@ -89,6 +92,7 @@ class ComparedCase:
                 "output_before": self.before.value,
                 "output_after": self.after.value,
                 "reason": self.reason(metric),
+                "reason_before": next((old.reason for old, _ in self.results if old.metric == metric), None),
                 "error": None if metric in changes else " ".join(self.errors),
                 "metadata": self.after.case.metadata,
             }

@@ -11,6 +11,7 @@ from evenhand.cases.looks import LEVEL, Part
 from evenhand.cases.slices import Slice
 from evenhand.comparing.cases import ComparedCase, Scores
 from evenhand.core.figures import Interval
+from evenhand.core.outcomes import reaches
 from evenhand.core.plain import plain
 from evenhand.stats.paired import FEWEST_TO_PROVE, holm, paired_difference
 
@@ -19,6 +20,7 @@ Verdict = Finding | Literal["mixed"]
 Level = Callable[[Part, int], float]
 """What stands in for 5% in one part, for a family of so many tests."""
 POWER = 0.8
+SLICE_MARGIN = 0.1  # An adaptive job follows a slice until it has fallen, or cannot have fallen by more than this.
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,10 +77,9 @@ def changes_in(
     """Overall, and by slice with the worst first. Each case comes with the parts that it counts toward."""
     samples: defaultdict[tuple[Part, str, str], list[tuple[Scores, str]]] = defaultdict(list)
     for case, parts in cases:
-        group = case.before.question.group
         for metric, scores in case.scores.items():
             for part in parts:
-                samples[part, case.after.target, metric].append((scores, group))
+                samples[part, case.after.target, metric].append((scores, case.group))
     tested = [_measure(*key, sample, level(key[0], 1)) for key, sample in samples.items()]
     overall, slices = (
         _find([each for each in tested if (each[0].part is None) is whole], min_effect, level)
@@ -104,9 +105,9 @@ def _measure(
 def _find(family: Sequence[tuple[Change, float]], min_effect: float, level: Level) -> list[Change]:
     """Holm's correction holds the chance of any false finding in the family to 5%, half of it in each direction.
 
-    A test in which no case moved could find nothing, so it is not counted (Tarone, 1990).
+    A test in which too few cases moved could find nothing, so it is not counted (Tarone, 1990).
     """
-    moved = [place for place, (change, _) in enumerate(family) if change.better or change.worse]
+    moved = [place for place, (change, _) in enumerate(family) if change.better + change.worse >= FEWEST_TO_PROVE]
     adjusted = holm([family[place][1] * LEVEL / level(family[place][0].part, len(moved)) for place in moved])
     beyond_chance = {place for place, p_value in zip(moved, adjusted, strict=True) if p_value <= LEVEL}
     return [
@@ -134,12 +135,23 @@ def verdict_of(overall: Sequence[Change], slices: Sequence[Change]) -> Verdict:
     return "better" if "better" in findings else "same" if findings == {"same"} else "unknown"
 
 
+def settled_parts(changes: Sequence[Change], min_coverage: float) -> set[Part]:
+    """Those that need no more cases."""
+
+    def is_settled(change: Change) -> bool:
+        if change.low is None or not reaches(change.cases / change.asked, min_coverage):
+            return False
+        return change.regressed or change.low > -SLICE_MARGIN if change.part else change.finding != "unknown"
+
+    return {each.part for each in changes} - {each.part for each in changes if not is_settled(each)}
+
+
 def more_cases(cases: Sequence[ComparedCase], metric: str, min_effect: float, level: float) -> int | None:
     """About how many more would, four times in five, show a change of the size seen, or show that it is negligible."""
     by_group = defaultdict(list)
     for case in cases:
         if metric in (changes := case.changes):
-            by_group[case.before.question.group].append(changes[metric])
+            by_group[case.group].append(changes[metric])
     if not (means := list(map(fmean, by_group.values()))):
         return None
     size = abs(fmean(means))

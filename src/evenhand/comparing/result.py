@@ -108,9 +108,11 @@ class TargetComparison(Evaluation):
                 [replace(each, finding="unknown") for each in found] for found in changes_in(counted_in, 0)
             )
             said = f"{counted(len({each.after.question.id for each in cases}), 'case')} had been compared."
-            found = cls.of(cases, changes, slices, settings)
-            summary = replace(found, conclusion=said, conclusive=False, more_cases=None)
+            summary = cls.of(cases, changes, slices, settings).undecided(said)
         return replace(summary, cases=items)
+
+    def undecided(self, conclusion: str) -> "TargetComparison":
+        return replace(self, conclusion=conclusion, verdict="unknown", conclusive=False, more_cases=None)
 
     @property
     def regressions(self) -> list[Change]:
@@ -176,7 +178,7 @@ def _summary(name: str, cases: Sequence[ComparedCase], changes: Sequence[Change]
     latencies = [each.latency for each in outputs if each.latency is not None]
     p50, p95 = np.percentile(latencies, [50, 95]).tolist() if latencies else (None, None)
     sample = [each for each in own if each.overall]
-    groups = np.unique([each.before.question.group for each in sample], return_inverse=True)[1]
+    groups = np.unique([each.group for each in sample], return_inverse=True)[1]
     scores: dict[str, Interval | None] = {}
     for change in (each for each in changes if each.target == own[0].after.target):
         if change.metric == PURPOSE:

@@ -68,6 +68,10 @@ def change_in_words(change: Change) -> str:
     return f"{found.estimate:+z.{places}f} ({found.low:z.{places}f} to {found.high:z.{places}f})"
 
 
+def finding_in_words(change: Change) -> str:
+    return f"{change.finding.capitalize()}: {_size(change)}; {_moved(change)}."
+
+
 def _size(change: Change) -> str:
     return ("winning " if change.metric == PURPOSE else "") + change_in_words(change)
 

@@ -34,19 +34,21 @@ class Output:
     @classmethod
     def of(cls, case: Case) -> "Output":
         """From a case that came with its output."""
-        return cls(case, case.model or "", case.output, case.context, case.trajectory, unscored=case.fault)
+        return cls(case, case.model or "", case.output, case.context, case.trajectory, {}, case.failure, case.fault)
 
     @property
     def case(self) -> Case:
         question = self.question
+        columns = {f"output.{name}" if name in question.metadata else name: each for name, each in self.columns.items()}
         return replace(
             question,
             output=self.value,
             model=self.target,
             context=question.context if self.context is None else self.context,
             trajectory=self.trajectory,
-            metadata={**question.metadata, **self.columns, **({"failure": self.failure} if self.failure else {})},
+            metadata={**question.metadata, **columns},
             fault=self.unscored,
+            failure=self.failure,
         )
 
     @property

@@ -1,5 +1,6 @@
 """A job's targets and questions. Outputs are made and stored before any is judged."""
 
+import asyncio
 import random
 import time
 from collections.abc import Iterator, Sequence
@@ -26,6 +27,7 @@ from evenhand.store.stored import Items
 from evenhand.targets.base import OUTPUTS, Output, Target
 from evenhand.targets.functions import FunctionTarget
 from evenhand.targets.models import PromptedModel
+from evenhand.targets.names import Targets, resolve_targets
 from evenhand.targets.recorded import InFile, Recorded
 
 FIRST_CASES = 10  # A target that fails on this many, drawn at random, is broken.
@@ -46,10 +48,10 @@ class Lineup:
     """Of the targets that have not yet given one usable output."""
 
     @classmethod
-    def read(
+    async def read(
         cls,
         source: Source,
-        targets: Sequence[Target],
+        given: Targets,
         metrics: Sequence[Metric] = (),
         by: By = None,
         **reading: Unpack[Reading],
@@ -57,6 +59,7 @@ class Lineup:
         """Check every question against the targets and the metrics, before any of them runs."""
         if reading.get("blanks") == "skip":
             raise InputError("--blanks skip is for outputs that are in the file, so it does not go with a target.")
+        targets = await asyncio.to_thread(resolve_targets, given)  # A module may block on evenhand as it is imported.
         made = ("output", "context", "trajectory") if all(each.gives_context for each in targets) else ("output",)
         needs = [name for each in metrics for name in each.columns if name not in made] if metrics else ["input"]
         run, cases = current_run(), Cases(source, needs, **reading)
@@ -87,12 +90,17 @@ class Lineup:
         cls, source: Source, models: Sequence[str], metrics: Sequence[Metric], by: By, **reading: Unpack[Reading]
     ) -> "Lineup":
         """Each model of a file of answers is a target, in the order of `models` or else of the file."""
-        answers = read_answers(source, models, by, **reading)
-        by_prompt = answers.by_prompt
-        in_order = dict.fromkeys([*models, *(model for cases in by_prompt.values() for model in cases)])
+        try:
+            answers = read_answers(source, models, by, **reading)
+        except InputError as error:
+            hint = " If these are only questions, give a --target for each version." * ("two models" in str(error))
+            raise InputError(f"{error}{hint}") from None
+        prompts = [*answers.by_prompt.values(), *answers.alone]
+        by_prompt = {next(iter(cases.values())).prompt: cases for cases in prompts}
+        in_order = dict.fromkeys([*models, *(model for cases in prompts for model in cases)])
         targets = [InFile(model, by_prompt) for model in in_order if model in answers.models]
         self = cls(answers.name, targets, metrics, answers.slicer, notes=list(answers.notes))
-        for cases in by_prompt.values():
+        for cases in prompts:
             for case in cases.values():
                 if not reading.get("skip_invalid") and (fault := self._fault_in(case)):
                     raise InputError(f"{self.name}, {case.model} on {shorten(case.shown('input'), 40)!r}: {fault}")
@@ -128,7 +136,9 @@ class Lineup:
         return found
 
     async def cases(self, questions: Sequence[Case]) -> list[Case]:
-        return [output.case for outputs in await self.outputs(questions) for output in outputs]
+        cases = [output.case for outputs in await self.outputs(questions) for output in outputs]
+        current_run().progress.expect(len(cases))
+        return cases
 
     async def answers(self) -> Answers:
         """For a ranking."""
@@ -145,10 +155,9 @@ class Lineup:
         unusable = tuple(each.fault for each in self.questions if each.fault)
         return Answers(self.name, tuple(names), by_prompt, self.slicer, unusable=unusable)
 
-    async def finish(self) -> None:
+    async def finish(self, coverage: float) -> None:
         """The next job makes its outputs afresh, unless this one was cut short."""
-        run = current_run()
-        for target in () if run.dry_run or is_cut_short(run) else self.targets:
+        for target in () if current_run().dry_run or is_cut_short(coverage) else self.targets:
             if target.recording:
                 await target.recording.finished(target.name)
 
@@ -246,8 +255,11 @@ class Lineup:
         )
 
 
-def is_cut_short(run: Run) -> bool:
-    return bool(run.stopped or run.unusable or (run.budget and run.budget.refused))
+def is_cut_short(coverage: float) -> bool:
+    """Whether a job has gaps, and the budget is spent or a provider is out of use."""
+    run = current_run()
+    resting = any(until > time.monotonic() for until, _ in run.unusable.values())
+    return coverage < 1 and bool(run.stopped or resting or (run.budget and run.budget.refused))
 
 
 def _questions(cases: Cases) -> list[Case]:
