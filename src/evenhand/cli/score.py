@@ -11,6 +11,7 @@ import typer
 from evenhand.checklists.checklist import Checklist
 from evenhand.cli.options import By, ReadingOptions, with_options
 from evenhand.cli.session import Judging
+from evenhand.cli.targets import Adaptive, TargetOptions, check_adaptive
 from evenhand.core.errors import InputError
 from evenhand.core.outcomes import reaches
 from evenhand.datasets import check_writable, write_rows
@@ -34,6 +35,7 @@ LabelScale = Annotated[
 
 @with_options
 def score(
+    targets: TargetOptions,
     reading: ReadingOptions,
     options: Judging,
     files: Annotated[
@@ -55,6 +57,7 @@ def score(
     ] = None,
     label_scale: LabelScale = None,
     by: By = None,
+    adaptive: Adaptive = False,
 ) -> None:
     """Score outputs against metrics or a rubric.
 
@@ -63,11 +66,14 @@ def score(
       evenhand score outputs.jsonl --metric faithfulness --judge local
     """
     checked_threshold(fail_under)
+    check_adaptive(adaptive, options.batch)
     if output:
         check_writable(output, inputs=[*files, *filter(None, [labels, checklist])])
     metrics = metrics_named(metric, rubric, shows) + ([Checklist.load(checklist)] if checklist else [])
     with options.session("score", files) as session:
         score = partial(score_file, threshold=threshold, repeats=repeats, labels=labels, label_scale=label_scale)
+        mark = fail_under if adaptive else None
+        score = partial(score, targets=targets.resolve(), adaptive=adaptive, fail_under=mark)
         scores = session.work(score, files, metrics, session.judge(), by=by, **reading.keywords)
         if output and scores.scored:  # A run that scored nothing must not wipe an earlier export.
             write_rows(output, scores.results() if holds_objects(output) else map(flat, scores.results()))

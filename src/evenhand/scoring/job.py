@@ -1,6 +1,7 @@
 """Scoring many cases. They stream through to the records, so memory stays flat."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Unpack
 
 from evenhand.cases.blanks import Blanks
@@ -18,8 +19,11 @@ from evenhand.labels.filled import output_labels
 from evenhand.labels.spellings import Scale
 from evenhand.metrics.registry import MetricLike
 from evenhand.results.scores import ScoredCase
+from evenhand.scoring.adaptive import PassMark
 from evenhand.scoring.corrected import Correction, Judged
 from evenhand.scoring.scores import Scores, ScoresTally
+from evenhand.targets.lineup import Lineup
+from evenhand.targets.names import Targets
 
 
 @checked
@@ -33,12 +37,16 @@ async def ascore_file(
     labels: Source | None = None,
     label_scale: Scale | None = None,
     by: By = None,
+    targets: Targets | None = None,
+    adaptive: bool = False,
+    fail_under: float | None = None,
     **reading: Unpack[Reading],
 ) -> Scores:
     """Score every row against one metric or several. All rows are checked before any call.
 
     `labels` holds people's labels for a random sample of the rows, which correct the mean in `corrected`.
     `by` names a column, for the same figures on each of its values.
+    `targets` make the outputs. With `adaptive`, it stops once each mean is clearly above or below `fail_under`.
     """
     found = make_metrics(metrics)
     scorers = [make_scorer(metric, judge, threshold, repeats) for metric in found]
@@ -46,28 +54,40 @@ async def ascore_file(
         raise InputError("There is nothing to score by. Give a metric or a rubric.")
     if labels is not None and len(found) > 1:
         raise InputError("The labels answer one question, so they go with one metric.")
-    run = current_run()
-    cases = Cases(path, [name for metric in found for name in metric.columns], **reading)
-    slicer = Slicer.of(cases, by)
-    blanks = Blanks(cases)
-    run.progress.expect(cases.check(*(metric.check for metric in found), slicer.keys, blanks.see))
-    if any(metric.needs_judge and metric.needs_output for metric in found):  # Code may well be looking for blanks.
-        blanks.check()
-    labelled = None if labels is None else output_labels(labels, label_scale, cases)
+    if labels is not None and (targets is not None or adaptive):
+        raise InputError("Labels are for all the outputs in a file, so they do not go with a target or --adaptive.")
+    run, lineup, labelled = current_run(), None, None
+    rows: Iterable[Case]
+    if targets is not None:
+        lineup = await Lineup.read(path, targets, found, by, **reading)
+        rows, slicer = lineup.questions, lineup.slicer
+    else:
+        rows = cases = Cases(path, [name for metric in found for name in metric.columns], **reading)
+        slicer = Slicer.of(cases, by)
+        blanks = Blanks(cases)
+        run.progress.expect(cases.check(*(metric.check for metric in found), slicer.keys, blanks.see))
+        if any(metric.needs_judge and metric.needs_output for metric in found):  # Code may well be looking for blanks.
+            blanks.check()
+        labelled = None if labels is None else output_labels(labels, label_scale, cases)
+    mark = PassMark.of(rows, slicer, adaptive, fail_under)
 
     async def score_case(case: Case) -> list[ScoredCase]:
         return [ScoredCase(case, result) for result in made(await together(scorer(case) for scorer in scorers))]
 
     recording, tally, judged = run.record(Scores.kind), ScoresTally(run.settings.min_coverage, slicer=slicer), []
-    async for items in stream(cases, score_case):
-        for item in items:
-            recording.add(item)
-            tally.add(item)
-            if labelled is not None:
-                judged.append(Judged.of(item))
+    for some in mark or [rows]:
+        async for items in stream(await lineup.cases(list(some)) if lineup else some, score_case):
+            for item in items:
+                recording.add(item)
+                tally.add(item, mark.add(item) if mark else None)
+                if labelled is not None:
+                    judged.append(Judged.of(item))
     corrected = Correction.of(labelled, judged) if labelled is not None and len(judged) == len(labelled) else None
     announce(corrected.notes if corrected else ())
-    return await recording.finished(tally.scores(recording.items(ScoredCase), corrected))
+    scores = tally.scores(recording.items(ScoredCase), corrected)
+    if lineup:
+        await lineup.finish(scores.coverage)
+    return await recording.finished(replace(scores, adaptive=mark.looks.sample) if mark else scores)
 
 
 score_file = blocking(ascore_file)

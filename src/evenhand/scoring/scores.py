@@ -6,8 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from evenhand.cases.looks import Sample
 from evenhand.cases.slices import Key, Slice, Slicer, by_column
 from evenhand.core.figures import figure
+from evenhand.core.plain import plain
 from evenhand.core.text import counted, listed, shorten
 from evenhand.datasets.writing import flat
 from evenhand.display.sections import Block, Facts, Histograms, Listing, Section, Table
@@ -78,6 +80,7 @@ class Scores(Figures, Evaluation):
     lowest: list[Low] = field(default_factory=list, repr=False)
     corrected: Correction | None = None
     cases: Iterable[ScoredCase] = apart()
+    adaptive: Sample | None = None
 
     kind = "scores"
 
@@ -118,7 +121,8 @@ class Scores(Figures, Evaluation):
     def to_dict(self) -> dict[str, Any]:
         slices = [each.to_dict() for each in self.slices]
         corrected = self.corrected and self.corrected.to_dict()
-        return super().to_dict() | {"conclusion": self.conclusion, "slices": slices, "corrected": corrected}
+        more = {"slices": slices, "corrected": corrected, "adaptive": plain(self.adaptive)}
+        return super().to_dict() | {"conclusion": self.conclusion, **more}
 
     def section(self) -> Section:
         summaries = self.metrics.values()
@@ -135,7 +139,7 @@ class Scores(Figures, Evaluation):
             _table(self._by_model(), "Model" if self.models else "Metric", self.summaries()),
             *(self._slices(column, slices) for column, slices in by_column(self.slices).items()),
             *([self.corrected.table()] if self.corrected else []),
-            Facts(facts),
+            Facts([*facts, ("Adaptive", str(self.adaptive))] if self.adaptive else facts),
             Histograms([(name, each.histogram) for name, each in self.summaries() if each.scored]),
             Listing("Every score, with any trouble first", "scores", "score", lambda: self.cases, brief),
         ]
@@ -177,8 +181,9 @@ class ScoresTally:
         for item in items:
             self.add(item)
 
-    def add(self, item: ScoredCase) -> None:
-        for key in (None, *self._slicer.keys(item.case)):
+    def add(self, item: ScoredCase, parts: Sequence[Key | None] | None = None) -> None:
+        """By default it counts toward the whole and each of its slices."""
+        for key in parts or (None, *self._slicer.keys(item.case)):
             for model in (None, item.case.model or NO_MODEL):
                 self._tallies[key][model][item.result.metric].add(item)
         self._count += 1
