@@ -8,6 +8,7 @@ import typer
 
 from evenhand.cli.options import By, ReadingOptions, with_options
 from evenhand.cli.session import Judging
+from evenhand.cli.targets import TargetOptions
 from evenhand.core.errors import InputError
 from evenhand.core.text import counted
 from evenhand.datasets import check_writable
@@ -19,6 +20,7 @@ from evenhand.ranking.votes import rank_votes
 
 @with_options
 def rank(
+    targets: TargetOptions,
     reading: ReadingOptions,
     options: Judging,
     files: Annotated[
@@ -55,6 +57,7 @@ def rank(
         "--judge": options.judge,
         "--criteria": criteria,
         "--model": model,
+        "--target": targets.target,
         "--adaptive": adaptive,
         "--labels": labels,
         "--preferences": preferences,
@@ -71,6 +74,7 @@ def rank(
             ranking = session.work(rank_votes, files, control=control, seed=seed, by=by, **reading.keywords)
         else:
             rank = partial(rank_models, criteria=criteria, models=model or (), adaptive=adaptive, labels=labels)
+            rank = partial(rank, targets=targets.resolve())
             ranking = session.work(rank, files, session.judge(), control=control, seed=seed, by=by, **reading.keywords)
         if preferences and ranking.coverage:  # A run that judged nothing must not wipe an earlier export.
             note(f"Wrote {counted(ranking.save_preferences(preferences), 'preference')} to {preferences}.")

@@ -31,6 +31,8 @@ from evenhand.results.pairs import ComparedPair
 from evenhand.stats.intervals import Floats
 from evenhand.stats.resampling import LEVEL
 from evenhand.stats.sequential import LEVEL_AFTER, Match, Race
+from evenhand.targets.lineup import Lineup
+from evenhand.targets.names import Targets
 
 MAX_PAIRS = 2_000_000
 _PROMPTS_AT_ONCE = 5  # Not tied to max_concurrency, so that a rerun asks for the same pairs.
@@ -48,15 +50,25 @@ async def arank_models(
     labels: Source | None = None,
     seed: int = 0,
     by: By = None,
+    targets: Targets | None = None,
     **reading: Unpack[Reading],
 ) -> PairwiseAnalysisResult:
-    """Rank the answers in a file or in rows: `prompt, model, output`, or `prompt` and one column a model."""
+    """Rank the answers in a file or in rows: `prompt, model, output`, or `prompt` and one column a model.
+
+    With `targets`, the source holds only the prompts.
+    """
     check_options(control, seed)
     if adaptive and labels is not None:
         raise InputError("Labels correct a ranking of all pairs, so they do not go with an adaptive one.")
     if adaptive and by:
         raise InputError("An adaptive ranking stops on the whole, having barely seen some slices, so it has none.")
-    answers = read_answers(source, models or (), by, **reading)
+    lineup = None
+    if targets is not None:
+        if models or labels is not None:
+            raise InputError("--model and --labels are for outputs in the file, so they do not go with a target.")
+        resolve_judge(judge).check(None)
+        lineup = await Lineup.read(source, targets, (), by, **reading)
+    answers = await lineup.answers() if lineup else read_answers(source, models or (), by, **reading)
     if answers.pair_count > MAX_PAIRS and not adaptive:
         raise InputError(
             f"These answers make {answers.pair_count:,} pairs, over the limit of {MAX_PAIRS:,}. "
@@ -65,7 +77,7 @@ async def arank_models(
     labelled = None if labels is None else pair_labels(labels, answers)
     run, found = current_run(), resolve_judge(judge)
     found.check(None)
-    notes = announce([*answers.notes, *conflict_of_interest(found, answers.models)])
+    notes = announce([*answers.notes, *conflict_of_interest(found, lineup.models if lineup else answers.models)])
     recording = run.record(PairwiseAnalysisResult.kind)
     terms = Terms(run.settings.min_coverage, seed)
     if adaptive:
@@ -74,6 +86,8 @@ async def arank_models(
     else:
         pairs = made(await compare_pairs(list(answers.pairs(criteria)), found, recording))
     result = await asyncio.to_thread(conclude, answers, pairs, terms, control, labelled)
+    if lineup:
+        await lineup.finish(result.coverage)
     return await recording.finished(replace(result, notes=notes + announce(result.notes)))
 
 
