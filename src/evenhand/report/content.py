@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from evenhand.cases.slices import Slicer
+from evenhand.comparing.result import TargetComparison
 from evenhand.config.settings import Settings
 from evenhand.conversation.cohort import Grades
 from evenhand.core.errors import InputError, SettingsError, unknown
@@ -133,6 +134,7 @@ class Report:
             "changes": plain(self.changes),
             "summaries": [each.to_dict() | {"kind": each.kind} for each in evaluations],
             "pairs": (pair.to_dict() for each in paired for pair in each.pairs),
+            "cases": (row for each in evaluations if isinstance(each, TargetComparison) for row in each.results()),
             "conversations": (grade.in_full() for each in evaluations if isinstance(each, Grades) for grade in each),
         }
 

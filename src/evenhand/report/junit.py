@@ -2,6 +2,8 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from evenhand.comparing.result import TargetComparison
+from evenhand.comparing.wording import finding_in_words
 from evenhand.core.text import printable, shorten
 from evenhand.display.sections import Table
 from evenhand.report.content import Report
@@ -53,6 +55,9 @@ def to_junit(report: Report) -> str:
     for each, section in zip(report.run.evaluations, sections, strict=True):
         if not isinstance(each, Scores) or each.corrected:
             case("evenhand", section.title, None if each.conclusive else "error", each.conclusion)
+        if isinstance(each, TargetComparison):
+            for change in (*each.changes, *each.slices):
+                case("compare", change.name, "failure" if change.regressed else None, finding_in_words(change))
     if report.changes:
         case("evenhand", "Changes from the baseline", _GATE.get(report.changes.verdict), report.changes.conclusion)
     if report.run.info.status != "done":
