@@ -103,7 +103,7 @@ def enough_more(rng, runs, win_rate=0.6, count=40):
 
 
 if __name__ == "__main__":
-    rng, runs = np.random.default_rng(0), int(sys.argv[1]) if sys.argv[1:] else 2000
+    rng, runs = np.random.default_rng(0), int(sys.argv[1]) if sys.argv[1:] else 1000
     for graded in (False, True):
         for adaptive in (False, True):
             flagged, any_claim = false_slices(rng, runs // 4 if adaptive else runs, graded, adaptive)

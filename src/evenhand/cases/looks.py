@@ -40,10 +40,13 @@ class Looks:
     """Each iteration gives the cases that are new at one look. Unless `adaptive`, one look sees them all.
 
     Once the whole is settled, only the slices that are not get more cases, and those do not count toward the whole.
-    So every part's sample is a random one of that part.
+    So every part's sample is a random one of that part. A higher `power` keeps more of the 5% for the last looks.
     """
 
-    def __init__(self, cases: Sequence[Case], slicer: Slicer, adaptive: bool = True, seed: int = 0) -> None:
+    def __init__(
+        self, cases: Sequence[Case], slicer: Slicer, adaptive: bool = True, seed: int = 0, power: float = 2
+    ) -> None:
+        self._power = power
         self._one_task = len({case.group for case in cases}) == 1
         self._waiting = [(case, self.group_of(case), slicer.keys(case)) for case in cases]
         self._drawn: list[tuple[Case, str, list[Key]]] = []
@@ -77,7 +80,7 @@ class Looks:
         """What stands in for 5% at the part's last look, for a family of so many tests."""
         if len(self._fractions) == 1:
             return LEVEL
-        return tests * nominal_levels(self._fractions, LEVEL / tests)[self._reached[part]]
+        return tests * nominal_levels(self._fractions, LEVEL / tests, self._power)[self._reached[part]]
 
     def settle(self, settled: Container[Part]) -> None:
         seen = Counter(part for _, group, keys in self._drawn for part in self.parts_of(group, keys))

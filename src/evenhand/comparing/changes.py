@@ -76,11 +76,21 @@ def changes_in(
 ) -> tuple[list[Change], list[Change]]:
     """Overall, and by slice with the worst first. Each case comes with the parts that it counts toward."""
     samples: defaultdict[tuple[Part, str, str], list[tuple[Scores, str]]] = defaultdict(list)
+    moves: defaultdict[tuple[str, str, bool], list[float]] = defaultdict(list)
     for case, parts in cases:
+        for metric, move in case.changes.items():
+            if move:
+                moves[case.after.target, metric, move > 0].append(abs(move))
         for metric, scores in case.scores.items():
             for part in parts:
                 samples[part, case.after.target, metric].append((scores, case.group))
-    tested = [_measure(*key, sample, level(key[0], 1)) for key, sample in samples.items()]
+    typical = {key: fmean(sizes) for key, sizes in moves.items()}
+    tested = []
+    for (part, target, metric), sample in samples.items():
+        # A slice is too small to rule out every leap. It need rule out only the moves against it that others show.
+        fell = sum(after - before for (before, after), _ in sample if before is not None and after is not None) < 0
+        unseen = part and typical.get((target, metric, fell), 0)
+        tested.append(_measure(part, target, metric, sample, level(part, 1), unseen))
     overall, slices = (
         _find([each for each in tested if (each[0].part is None) is whole], min_effect, level)
         for whole in (True, False)
@@ -89,12 +99,12 @@ def changes_in(
 
 
 def _measure(
-    part: Part, target: str, metric: str, sample: Sequence[tuple[Scores, str]], level: float
+    part: Part, target: str, metric: str, sample: Sequence[tuple[Scores, str]], level: float, unseen: float | None
 ) -> tuple[Change, float]:
     """With its two-sided p-value."""
     column, value = part or (None, None)
     change = Change(column, value, target, metric, len(sample))
-    found = paired_difference([scores for scores, _ in sample], [group for _, group in sample], level)
+    found = paired_difference([scores for scores, _ in sample], [group for _, group in sample], level, unseen=unseen)
     if found is None:
         return change, 1.0
     figures = {name: getattr(found, name) for name in ("before", "after", "low", "high", "better", "worse")}
@@ -121,9 +131,7 @@ def _finding(change: Change, beyond_chance: bool, min_effect: float) -> Finding:
         return "unknown"
     if -min_effect <= found.low and found.high <= min_effect:
         return "same"
-    # A slice is small, and its interval allows for large moves not yet seen. 15 of 15 that fell a little still count.
-    clear = abs(found.estimate) >= min_effect if change.part else not found.low <= 0 <= found.high
-    return "unknown" if not (beyond_chance and clear) else "better" if found.estimate > 0 else "worse"
+    return "unknown" if not beyond_chance else "better" if found.estimate > 0 else "worse"
 
 
 def verdict_of(overall: Sequence[Change], slices: Sequence[Change]) -> Verdict:
@@ -158,8 +166,8 @@ def more_cases(cases: Sequence[ComparedCase], metric: str, min_effect: float, le
     if not (gap := max(size, min_effect - size)):
         return None
     z = NormalDist().inv_cdf(1 - level / 2) + NormalDist().inv_cdf(POWER)
-    # However alike the cases so far, the interval leaves room for one in n / 3.7 to differ wholly.
-    needed = max(z**2 * pvariance(means) / gap**2, -log(level / 2) * (1 + size) / gap, FEWEST_TO_PROVE)
+    # However alike the cases so far, the interval leaves room for a few unseen ones to differ wholly.
+    needed = max(z**2 * pvariance(means) / gap**2, -log(level) * (1 + size) / gap, FEWEST_TO_PROVE)
     more = max(needed - len(means), len(means) / 5) * len(cases) / len(means)
     unit = 10 ** max(floor(log10(more)) - 1, 0)
     return int(ceil(more / unit) * unit)

@@ -22,7 +22,8 @@ class PassMark:
         self._mark, self._slicer, self._run = checked_threshold(mark), slicer, current_run()
         if self._run.dry_run:
             announce(["A dry run cannot know when --adaptive would stop, so it counts every row."])
-        self.looks = Looks(list(cases), slicer, not self._run.dry_run)
+        # With every row scored, the mean decides and no test is made, so nothing is kept for the last look.
+        self.looks = Looks(list(cases), slicer, not self._run.dry_run, power=0.5)
         self._scores: defaultdict[tuple[Part, str | None, str], list[tuple[float | None, str]]] = defaultdict(list)
 
     @classmethod

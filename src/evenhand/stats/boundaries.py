@@ -6,17 +6,16 @@ from math import sqrt
 
 import numpy as np
 
-SPENDING_POWER = 2
 GRID = 401
 
 
 @lru_cache(maxsize=64)
-def nominal_levels(fractions: tuple[float, ...], level: float) -> tuple[float, ...]:
+def nominal_levels(fractions: tuple[float, ...], level: float, power: float) -> tuple[float, ...]:
     """The two-sided level for each look, such that any of them errs with a chance of `level` in all.
 
-    `fractions` are the shares of the sample that the looks see, rising to 1. By the share t, `level * t**2` has been
-    spent (Lan and DeMets, 1983; Kim and DeMets, 1987). The paths that have not stopped are integrated look by look
-    (Armitage, McPherson and Rowe, 1969).
+    `fractions` are the shares of the sample that the looks see, rising to 1. By the share t, `level * t**power` has
+    been spent (Lan and DeMets, 1983; Kim and DeMets, 1987). The paths that have not stopped are integrated look by
+    look (Armitage, McPherson and Rowe, 1969).
     """
     from scipy.optimize import brentq  # Slow to import, and only an adaptive job needs it.
     from scipy.special import ndtr
@@ -24,7 +23,7 @@ def nominal_levels(fractions: tuple[float, ...], level: float) -> tuple[float, .
     levels = []
     sums, mass = np.zeros(1), np.ones(1)
     for before, now in pairwise((0.0, *fractions)):
-        step, spent = sqrt(now - before), level * (now**SPENDING_POWER - before**SPENDING_POWER)
+        step, spent = sqrt(now - before), level * (now**power - before**power)
         edge = brentq(lambda at: 2 * mass @ ndtr((sums - at) / step) - spent, 0, 10)  # noqa: B023
         levels.append(float(2 * ndtr(-edge / sqrt(now))))
         cuts = np.linspace(-edge, edge, GRID + 1)
