@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import sys
 import time
@@ -6,6 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from benchmarks.common import ROOT
 from evenhand import TargetComparison, load_run
 from tests.comparing.conftest import correctness
 from tests.support.batches import BatchDesk
@@ -36,8 +38,16 @@ def test_better_overall_but_worse_on_refunds_is_mixed(cli, app, judge):
     assert (gated.code, gated.out.splitlines()[0]) == (1, data["conclusion"])
     places = [gated.out.index(text) for text in ("answer_correctness", "By category", "It is wrong.", "Latency")]
     assert places == sorted(places)
+    assert re.search(r"\nanswer_correctness +0.70 → 0.85 +\+0.15 \(0.0\d to 0.2\d\) +30 +15 +better", gated.out)
     assert "where category is refunds" in gated.err
     assert cli(*BOTH, *judge, "--fail-on-regression").code == 0
+
+
+def test_the_readme_shows_what_the_example_prints(cli, monkeypatch):
+    command, *shown = (ROOT / "README.md").read_text().split("$ evenhand ")[1].split("```")[0].splitlines()
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    printed = cli(*command.replace("examples/", f"{ROOT}/examples/").split()).out.splitlines()
+    assert [line.split() for line in printed[: len(shown)]] == [line.split() for line in shown]
 
 
 def test_the_stored_result_is_whole_in_every_format(cli, app):

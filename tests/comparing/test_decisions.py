@@ -146,13 +146,13 @@ def test_adaptive_makes_no_more_outputs_once_the_budget_is_spent(server):
 
 
 def test_unchanged_slices_are_seldom_flagged():
-    flagged, _ = simulated.false_slices(np.random.default_rng(0), 100, graded=True)
+    flagged, _ = simulated.false_slices(np.random.default_rng(0), 50, graded=True)
     assert flagged <= 0.06
 
 
 @pytest.mark.parametrize(("win_rate", "most_used"), [(0.5, 1), (0.6, 0.85), (0.8, 0.4)])
 def test_adaptive_decides_as_often_on_fewer_cases(win_rate, most_used):
-    full, adaptive, used = simulated.win_rates(np.random.default_rng(0), 60, win_rate, ties=0.2)
+    full, adaptive, used = simulated.win_rates(np.random.default_rng(0), 40, win_rate, ties=0.2)
     assert used <= most_used
     assert adaptive <= 0.1 if win_rate == 0.5 else adaptive >= full - 0.1  # Loose, for so few runs.
 

@@ -70,6 +70,26 @@ def test_a_function_may_return_its_context_and_cost(server):
     assert len(server.calls) == 20
 
 
+def test_a_metric_may_need_a_trajectory_that_only_the_targets_give():
+    def agent(steps):
+        return lambda text: {"output": "Done.", "trajectory": [text] * steps}
+
+    result = compare_targets(ROWS, {"v1": agent(4), "v2": agent(2)}, lambda output, trajectory: len(trajectory) < 3)
+    assert result.changes[0].difference == 1
+
+
+def test_a_files_own_answers_are_set_aside_and_each_question_is_asked_once():
+    rows = [{"prompt": "How fast?", "model": name} for name in ("Polo", "Golf")]
+    assert [each.value for each in outputs(lambda prompt, model: model, rows)] == ["Polo", "Golf"]
+    with pytest.warns(EvenhandWarning, match="add --map expected=COLUMN"):
+        assert len(outputs(echo, [row | {"answer": "Fast."} for row in rows])) == 1
+
+
+def test_blank_outputs_are_counted_in_the_decision():
+    result = compare_targets(ROWS, {"v1": echo, "v2": lambda text, id: text * (id > 2)}, "exact_match")
+    assert result.conclusion.endswith("; v2 was blank on 2 cases.")
+
+
 @pytest.mark.parametrize("kind", ["plain", "async"])
 async def test_functions_run_at_once_up_to_the_limit(kind):
     gate, waiting = (threading.Barrier(10, timeout=20), asyncio.Barrier(10))

@@ -8,7 +8,7 @@ from evenhand.comparing.changes import Change
 from evenhand.comparing.wording import change_in_words, win_rate
 from evenhand.core.figures import Interval, figure
 from evenhand.core.outcomes import Cost
-from evenhand.core.text import dollars
+from evenhand.core.text import counted, dollars
 from evenhand.display.sections import Plot, Point, Table
 from evenhand.metrics.pairwise import PURPOSE
 
@@ -19,6 +19,7 @@ _TONES = {"better": "good", "worse": "bad"}
 class TargetSummary:
     outputs: int
     failed: int
+    blank: int
     cost: Cost
     """Of all its outputs, when they were first made. Unknown for a function that does not return its `cost`."""
     latency_p50: float | None
@@ -44,30 +45,33 @@ class Fall:
 
 
 def change_tables(targets: Sequence[str], changes: Sequence[Change], slices: Sequence[Change]) -> Iterator[Table]:
-    """One for the whole, and then one for each column and target."""
+    """One for the whole. Then one for each column, target and metric, in the order of their worst slices."""
+    if not changes:
+        return
     several_targets, several_metrics = len(targets) > 2, len({each.metric for each in changes}) > 1
-
-    if changes:
-        by_target = several_targets or changes[0].metric == PURPOSE
-        names = [_name((each.target, by_target), (each.metric, several_metrics or not by_target)) for each in changes]
-        caption = f"{'Each' if several_targets else targets[1]} against {targets[0]}"
-        if several_targets and not several_metrics and changes[0].metric != PURPOSE:
-            caption += f", on {changes[0].metric}"
-        yield _table(caption, "Target" if by_target else "Metric", names, changes)
+    by_target = several_targets or changes[0].metric == PURPOSE
+    names = [_name((each.target, by_target), (each.metric, several_metrics or not by_target)) for each in changes]
+    caption = _name(
+        (f"{'Each' if several_targets else targets[1]} against {targets[0]}", True),
+        (f"by {changes[0].metric}", several_targets and not several_metrics and changes[0].metric != PURPOSE),
+        (f"on {counted(changes[0].asked, 'case')}", True),
+    )
+    yield _table(caption, "Target" if by_target else "Metric", names, changes)
     tables = defaultdict(list)
-    for each in sorted(slices, key=lambda each: (targets.index(each.target), each.column)):
-        tables[each.target, each.column or ""].append(each)
-    for (target, column), own in tables.items():
-        names = [_name((each.slice_name, True), (each.metric, several_metrics)) for each in own]
-        yield _table(f"{f'{target} by' if several_targets else 'By'} {column}, worst first", column, names, own)
+    for each in slices:
+        tables[each.column or "", each.target, each.metric].append(each)
+    for (column, target, metric), own in tables.items():
+        whose = _name((target, several_targets), (metric, several_metrics))
+        caption = f"{whose} by" if whose else "By"
+        yield _table(f"{caption} {column}, worst first", column, [each.slice_name for each in own], own)
 
 
 def _table(caption: str, noun: str, names: Sequence[str], changes: Sequence[Change]) -> Table:
-    pairs = changes[0].metric == PURPOSE
+    pairs, sliced = changes[0].metric == PURPOSE, changes[0].part is not None
     rows = [
         [
             name,
-            f"{each.cases:,}",
+            *([f"{each.cases:,}"] * sliced),
             *([] if pairs else [f"{figure(each.before)} → {figure(each.after)}"]),
             change_in_words(each),
             f"{each.better:,}",
@@ -79,7 +83,7 @@ def _table(caption: str, noun: str, names: Sequence[str], changes: Sequence[Chan
     figures = ["Win rate (95% interval)", "Won", "Lost"] if pairs else ["Mean", "Change (95% interval)", "Rose", "Fell"]
     return Table(
         caption,
-        [noun, "Cases", *figures, "Finding"],
+        [noun, *(["Cases"] * sliced), *figures, "Finding"],
         rows,
         bars=[win_rate(found) if (found := each.interval) and pairs else found for each in changes],
         bar_style=".0%" if pairs else "g",
@@ -105,6 +109,7 @@ def targets_table(targets: Mapping[str, TargetSummary]) -> Table:
         for metric, score in each.scores.items():
             columns[_title(metric)].append(figure(score, _style(metric)))
         columns["Failed"].append(f"{each.failed:,}")
+        columns["Blank"].append(f"{each.blank:,}" if each.blank else "-")
         columns["Cost (of 1,000)"].append("-" if each.cost is None else dollars(each.cost_of_1000))
         times = [_seconds(seconds) for seconds in (each.latency_p50, each.latency_p95) if seconds is not None]
         columns["Latency (p95)"].append("{} ({})".format(*times) if times else "-")
@@ -133,7 +138,7 @@ def plots(targets: Mapping[str, TargetSummary]) -> Iterator[Plot]:
 
 
 def _title(metric: str) -> str:
-    return "Win rate" if metric == PURPOSE else metric
+    return "Win rate" if metric == PURPOSE else metric.replace("_", " ")
 
 
 def _style(metric: str) -> str:

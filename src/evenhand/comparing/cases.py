@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from evenhand.cases.slices import Key, Slice
+from evenhand.core.text import as_text
 from evenhand.metrics.pairwise import PURPOSE
 from evenhand.results.pairs import Comparison
 from evenhand.results.scores import Result
@@ -25,6 +26,13 @@ class ComparedCase:
     slices: tuple[Key, ...] = ()
     overall: bool = True
     """False for a case that an adaptive job judged only for a slice."""
+
+    @property
+    def asked(self) -> str:
+        """The input or, for a function that takes other columns, those."""
+        question = self.before.question
+        columns = (f"{name}: {as_text(each)}" for name, each in question.metadata.items() if each is not None)
+        return question.shown("input") or ", ".join(columns)
 
     @property
     def scores(self) -> dict[str, Scores]:

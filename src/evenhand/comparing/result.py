@@ -27,7 +27,7 @@ from evenhand.stats.grouped import grouped_mean
 from evenhand.store.stored import StoredEvaluation
 from evenhand.targets.base import Output
 
-FALLS_KEPT = 5
+FALLS_KEPT = 20
 
 
 @dataclass(frozen=True)
@@ -137,11 +137,11 @@ class TargetComparison(Evaluation):
         facts += [("Unscored", f"{counted(count, 'case')}: {cause}") for cause, count in self.errors.items()]
         tests = [*self.changes, *self.slices]
         if any(each.finding == "unknown" and (each.low or 0) * (each.high or 0) > 0 for each in tests):
-            facts.append(("Unclear", "Among several tests, an interval can exclude no change by chance alone."))
+            facts.append(("Unclear", "Among several tests, chance alone can put an interval to one side."))
         falls = blocks.falls_table(self.falls, self.targets)
         shown: list[Block] = [
             *blocks.change_tables(list(self.targets), self.changes, self.slices),
-            Listing("Every case, worst first", "cases", "compared", self._worst_first, falls),
+            Listing("Every case, worst first", "cases", "compared", self._worst_first, falls, brief_rows=5),
             blocks.targets_table(self.targets),
             *blocks.plots(self.targets),
             Facts(facts),
@@ -156,7 +156,10 @@ def _also(changes: Sequence[Change], targets: Mapping[str, TargetSummary]) -> st
     """What would make the decision mislead if it were left out: failures, and a better choice than the last target."""
     baseline, *others, last = targets
     failed = [
-        f"{name} failed on {counted(targets[name].failed, 'case')}" for name in (baseline, last) if targets[name].failed
+        f"{name} {verb} on {counted(count, 'case')}"
+        for name in (baseline, last)
+        for verb, count in (("failed", targets[name].failed), ("was blank", targets[name].blank))
+        if count
     ]
     gains = {name: [each for each in changes if each.target == name] for name in (*others, last)}
     ahead = [
@@ -178,7 +181,8 @@ def _summary(name: str, cases: Sequence[ComparedCase], changes: Sequence[Change]
     latencies = [each.latency for each in outputs if each.latency is not None]
     p50, p95 = np.percentile(latencies, [50, 95]).tolist() if latencies else (None, None)
     sample = [each for each in own if each.overall]
-    groups = np.unique([each.group for each in sample], return_inverse=True)[1]
+    numbers: dict[str, int] = {}
+    groups = np.array([numbers.setdefault(each.group, len(numbers)) for each in sample])
     scores: dict[str, Interval | None] = {}
     for change in (each for each in changes if each.target == own[0].after.target):
         if change.metric == PURPOSE:
@@ -187,9 +191,8 @@ def _summary(name: str, cases: Sequence[ComparedCase], changes: Sequence[Change]
             values = np.array([each.scores[change.metric][not is_baseline] for each in sample], dtype=float)
             scores[change.metric] = grouped_mean(values, groups)
     cost = total_cost(each.cost for each in made) if made else None
-    return TargetSummary(
-        len(made), failures.total(), cost, p50, p95, scores, max(failures, key=failures.__getitem__, default=None)
-    )
+    blank, commonest = sum(each.case.blank for each in made), max(failures, key=failures.__getitem__, default=None)
+    return TargetSummary(len(made), failures.total(), blank, cost, p50, p95, scores, commonest)
 
 
 def _judges(case: ComparedCase) -> list[str]:
@@ -202,6 +205,6 @@ def _falls(cases: Sequence[ComparedCase]) -> list[Fall]:
     falls = []
     for change, place, metric in heapq.nsmallest(FALLS_KEPT, (each for each in fell if each[0] < 0)):
         output = cases[place].after
-        id, asked = shorten(as_text(output.question.id), 40), shorten(output.question.shown("input"), 80)
+        id, asked = shorten(as_text(output.question.id), 40), shorten(cases[place].asked, 80)
         falls.append(Fall(id, asked, output.target, metric, change, shorten(cases[place].reason(metric), 200)))
     return falls

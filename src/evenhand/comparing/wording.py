@@ -34,9 +34,8 @@ def decision(baseline: str, overall: Sequence[Change], slices: Sequence[Change],
     if fell and rose_in:
         return f"{target} is worse {whole(fell)}, but better {within(rose_in)}"
     if fell:
-        return f"{target} is worse than {baseline} {whole(fell)}" + (
-            f", most of all {within(fell_in)}" if fell_in else ""
-        )
+        where = f", most of all {within(fell_in)}" if len(fell_in) == 1 else ""
+        return f"{target} is worse than {baseline} {whole(fell)}{where}"
     if fell_in and rose_in:
         return f"{target} is better {within(rose_in)}, but worse {within(fell_in)}"
     if fell_in:

@@ -18,6 +18,14 @@ class Progress:
     def expect(self, more: int) -> None:
         self.total = max(self.total or 0, self.done + more)
 
+    @contextmanager
+    def labelled(self, label: str) -> Iterator[None]:
+        before, self.label = self.label, label
+        try:
+            yield
+        finally:
+            self.label = before
+
 
 @contextmanager
 def progress_bar(state: Progress, spend: Callable[[], str]) -> Iterator[None]:

@@ -112,6 +112,8 @@ class Listing:
     items: Callable[[], Iterable[Any]]
     """Each has `flags`, to filter by, and may have `facets`: names and values, with a filter for each name."""
     brief: Table | None = None
+    brief_rows: int = 10
+    """How much of it a terminal shows."""
 
 
 Block = Table | Matrix | Facts | Bullets | Verbatim | Histograms | Plot | Listing

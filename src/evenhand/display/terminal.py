@@ -43,7 +43,7 @@ def show(section: Section) -> None:
             case Matrix():
                 show_table(block.as_table())
             case Listing(brief=Table() as brief) if brief.rows:
-                show_table(brief, MAX_BULLETS)
+                show_table(brief, block.brief_rows)
             case Facts():
                 for label, text in block.rows:
                     lines = textwrap.wrap(text, max(out.width - 12, 30), break_long_words=False, break_on_hyphens=False)

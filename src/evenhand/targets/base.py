@@ -8,6 +8,7 @@ from typing import Any
 from evenhand.cases.loader import Cases
 from evenhand.core.cases import Case
 from evenhand.core.outcomes import Cost, Planned
+from evenhand.core.text import fingerprint
 from evenhand.gateway.journal import Recording
 
 OUTPUTS = "outputs"
@@ -68,6 +69,7 @@ class Target(ABC):
     def __init__(self, name: str) -> None:
         self.name = name
         self.made: dict[str, Output] = {}
+        self.resumed: dict[str, Output] = {}
         self.recording: Recording | None = None
 
     def prepare(self, cases: Cases) -> None:  # noqa: B027
@@ -76,6 +78,9 @@ class Target(ABC):
     def given(self, question: Case) -> object:
         """All that it is told of a question. Raises if the question lacks something that it needs."""
         return question.prompt
+
+    def key(self, question: Case) -> str:
+        return f"{question.id} {fingerprint(self.given(question))}"
 
     @abstractmethod
     async def make(self, question: Case) -> Output | Planned: ...

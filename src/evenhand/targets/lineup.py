@@ -3,8 +3,8 @@
 import asyncio
 import random
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import aclosing, contextmanager
+from collections.abc import Sequence
+from contextlib import aclosing
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Unpack
@@ -15,23 +15,19 @@ from evenhand.cases.slices import By, Slicer
 from evenhand.core.cases import Case
 from evenhand.core.errors import InputError, JudgeError, announce
 from evenhand.core.outcomes import Planned
-from evenhand.core.text import as_text, counted, fingerprint, listed, shorten
-from evenhand.core.values import is_conversation, split_conversation
+from evenhand.core.text import as_text, counted, shorten
 from evenhand.datasets import Reading, Source
-from evenhand.display.progress import progress_bar
-from evenhand.gateway import Run, current_run, stream
+from evenhand.gateway import current_run, stream
 from evenhand.metrics.base import Metric
-from evenhand.metrics.computed import FunctionMetric
-from evenhand.store.outputs import unfinished
-from evenhand.store.stored import Items
-from evenhand.targets.base import OUTPUTS, Output, Target
-from evenhand.targets.functions import FunctionTarget
+from evenhand.targets.base import Output, Target
+from evenhand.targets.dry_runs import dry_run_notes, stand_in, unbatched
 from evenhand.targets.models import PromptedModel
 from evenhand.targets.names import Targets, resolve_targets
+from evenhand.targets.questions import as_question, questions_in
 from evenhand.targets.recorded import InFile, Recorded
+from evenhand.targets.resuming import resume, store
 
 FIRST_CASES = 10  # A target that fails on this many, drawn at random, is broken.
-TYPICAL_OUTPUT = 600  # Characters, for a dry run.
 
 
 @dataclass
@@ -43,7 +39,6 @@ class Lineup:
     slicer: Slicer
     questions: list[Case] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    _resumed: dict[tuple[Target, str], Output] = field(default_factory=dict)
     _misses: dict[Target, list[Output]] = field(default_factory=dict)
     """Of the targets that have not yet given one usable output."""
 
@@ -62,12 +57,12 @@ class Lineup:
         targets = await asyncio.to_thread(resolve_targets, given)  # A module may block on evenhand as it is imported.
         made = ("output", "context", "trajectory") if all(each.gives_context for each in targets) else ("output",)
         needs = [name for each in metrics for name in each.columns if name not in made] if metrics else ["input"]
-        run, cases = current_run(), Cases(source, needs, **reading)
+        cases = Cases(source, needs, **reading)
         self = cls(cases.name, targets, metrics, Slicer.of(cases, by))
         for target in targets:
             target.prepare(cases)
         cases.check(self._check_question)
-        self.questions = _questions(cases)
+        self.questions = questions_in(cases)
         if "output" in cases.rows.fields and "expected" not in cases.rows.fields:
             self.notes.append(
                 f"The outputs in {cases.name} are not used, as the targets make their own. "
@@ -78,10 +73,8 @@ class Lineup:
                 self._check_recorded(target)
             elif not target.made:
                 self._misses[target] = []
-                if target.version and run.cache:
-                    self._resume(target, target.version)
-        if run.dry_run and not _rehearsing(run):
-            self.notes.append(self._what_a_dry_run_runs())
+                self.notes += resume(target, self._usable)
+        self.notes += dry_run_notes(targets, metrics)
         announce(self.notes)
         return self
 
@@ -127,7 +120,8 @@ class Lineup:
         async def make(job: tuple[int, Target]) -> tuple[int, Target, Output]:
             return *job, await self._output(job[1], questions[job[0]])
 
-        with _making(run, len(work)):
+        run.progress.expect(len(work))
+        with run.progress.labelled("Making outputs"), unbatched(run):
             outputs: Any = stream(work, make, run.settings.max_concurrency)
             async with aclosing(outputs):
                 async for place, target, output in outputs:
@@ -166,11 +160,11 @@ class Lineup:
         return [each for each in self.questions if not each.fault]
 
     def _check_question(self, row: Case) -> None:
-        question = _as_question(row)
+        question = as_question(row)
         self.slicer.keys(question)
         for target in self.targets:
             target.given(question)
-            if fault := self._fault_in(_stand_in(target, question).case):
+            if fault := self._fault_in(stand_in(target, question, self.metrics).case):
                 raise InputError(fault)
 
     def _fault_in(self, case: Case) -> str | None:
@@ -190,43 +184,14 @@ class Lineup:
             raise InputError(f"{said} {found[0].failure or self._fault_in(found[0].case)}" if found else said)
         self.notes += [said] * (len(found) < len(self._usable))
 
-    def _resume(self, target: Target, version: str) -> None:
-        """Take what jobs that did not end have left. Failures are tried again: they may be why it was stopped."""
-        run = current_run()
-        run.journal.wait()
-        since = 0 if run.settings.cache_ttl is None else time.time() - run.settings.cache_ttl
-        left = unfinished(run.records, OUTPUTS, version, since)
-        for id, key in left:
-            for each in Items(run.settings.records_dir, id, key, Output):
-                if not (each.failure or each.unscored):
-                    self._resumed[target, _key(target, each.question)] = each
-        if count := left and sum((target, _key(target, each)) in self._resumed for each in self._usable):
-            self.notes.append(
-                f"Resuming with {counted(count, 'output')} of {target.name} from the unfinished run {left[-1][0]}. "
-                "If a file or service that it reads has changed since, start afresh with --no-cache."
-            )
-
     async def _output(self, target: Target, question: Case) -> Output:
         if question.fault:
             return Output(question, target.name, unscored=question.fault)
-        run, key = current_run(), _key(target, question)
-        if key in target.made:
-            return target.made[key]
-        earlier = self._resumed.get((target, key))
-        output = replace(earlier, question=question) if earlier else await target.make(question)
+        output = await _made_once(target, question)
         if isinstance(output, Planned):
-            return _stand_in(target, question)
-        if not (output.failure or output.unscored) and (fault := self._fault_in(output.case)):
-            output = replace(output, unscored=fault)
-        if not run.dry_run:
-            target.made[key] = output
-            if target.recording is None:
-                opened = run.record(OUTPUTS)
-                target.recording = replace(opened, key=f"{target.version or ''}-{opened.key}")
-            target.recording.add(output)
-            if target.version:  # The cache has a model's outputs, but nothing else has these.
-                await run.journal.saved()
-        return output
+            return stand_in(target, question, self.metrics)
+        fault = None if output.failure or output.unscored else self._fault_in(output.case)
+        return replace(output, unscored=fault) if fault else output
 
     def _watch(self, target: Target, output: Output) -> None:
         """Stop at a target that has given nothing usable, before the judge is paid."""
@@ -244,16 +209,6 @@ class Lineup:
                 f"judged. On case {as_text(first.question.id)}: {first.failure or first.unscored}"
             )
 
-    def _what_a_dry_run_runs(self) -> str:
-        functions = [each.name for each in self.targets if isinstance(each, FunctionTarget)]
-        metrics = [each.name for each in self.metrics if isinstance(each, FunctionMetric)]
-        not_called = f"A dry run imports {listed(functions)} but calls no target, and cannot count what they spend. "
-        return (
-            (not_called if functions else "")
-            + (f"It does run your metric {listed(metrics)}. " if metrics else "")
-            + f"An output that is not yet made is taken to be {TYPICAL_OUTPUT} characters long."
-        )
-
 
 def is_cut_short(coverage: float) -> bool:
     """Whether a job has gaps, and the budget is spent or a provider is out of use."""
@@ -262,61 +217,19 @@ def is_cut_short(coverage: float) -> bool:
     return coverage < 1 and bool(run.stopped or resting or (run.budget and run.budget.refused))
 
 
-def _questions(cases: Cases) -> list[Case]:
-    """One for each row. In a file of several models' answers, one for each prompt."""
-    questions: dict[object, Case] = {}
-    for row, (case, *others) in cases.by_row():
-        repeated = case.model and not others and case.input is not None
-        questions.setdefault(case.prompt if repeated else row.place, _as_question(case))
-    return list(questions.values())
-
-
-def _as_question(case: Case) -> Case:
-    """A conversation that does not end with the assistant's message holds no answer, and is all input."""
-    if is_conversation(case.trajectory) and case.is_conversation:
-        _, asked, answer = split_conversation(case.trajectory[-1:])
-        if answer is None and asked is not None:
-            case = replace(case, input=split_conversation(case.trajectory, object())[1], output=None)
-    return replace(case, trajectory=None)
-
-
 def _check_side(case: Case) -> None:
     if not case.text("input"):
         raise InputError("the prompt is missing.")
     case.check_comparable()
 
 
-def _key(target: Target, question: Case) -> str:
-    return f"{question.id} {fingerprint(target.given(question))}"
-
-
-def _stand_in(target: Target, question: Case) -> Output:
-    """Each is different, so that a dry run counts a call for each."""
-    text = f"{target.name}, {question.id}. {Planned.stand_in}".ljust(TYPICAL_OUTPUT, ".")
-    return Output(question, target.name, text, text if target.gives_context and not question.context else None)
-
-
-def _rehearsing(run: Run) -> bool:
-    """`--batch` first runs the job dry, to learn the judge's requests."""
-    return run.estimate is not None and run.estimate.planned is not None
-
-
-@contextmanager
-def _making(run: Run, count: int) -> Iterator[None]:
-    """Targets are never batched: the judge's requests quote their outputs, and a batch has no latency."""
-    label, run.progress.label = run.progress.label, "Making outputs"
-    run.progress.expect(count)
-    estimate, prefetched, batched = run.estimate, run.prefetched, run.estimate and run.estimate.batched
-    try:
-        if _rehearsing(run):
-            run.estimate = run.prefetched = None
-            with progress_bar(run.progress, run.spend):
-                yield
-        else:
-            if estimate:
-                estimate.batched = False
-            yield
-    finally:
-        run.estimate, run.prefetched, run.progress.label = estimate, prefetched, label
-        if estimate:
-            estimate.batched = bool(batched)
+async def _made_once(target: Target, question: Case) -> Output | Planned:
+    run, key = current_run(), target.key(question)
+    if key in target.made:
+        return target.made[key]
+    earlier = target.resumed.get(key)
+    output = replace(earlier, question=question) if earlier else await target.make(question)
+    if not (isinstance(output, Planned) or run.dry_run):
+        target.made[key] = output
+        await store(target, output)
+    return output

@@ -1,15 +1,19 @@
 """Telling whether a user's function has changed, so that its stored outputs are resumed only if it has not."""
 
 import hashlib
+import re
 import sys
 import sysconfig
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from enum import Enum
 from functools import partial
-from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
+from pathlib import Path, PurePath
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 MOST_PARTS = 1_000_000
+_PLAIN = (str, bytes, int, float, type(None), PurePath, Enum, re.Pattern)
 _LIBRARIES = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), str(Path(__file__).parents[1]))
 
 
@@ -27,12 +31,13 @@ def version_of(function: Callable[..., Any]) -> str:
     seen: dict[int, object] = {}  # Holds each one, so that its id is not used again.
     while waiting and len(seen) < MOST_PARTS:
         value = waiting.pop()
-        if type(value) in (str, bytes, int, float, bool, type(None)):
-            digest.update(ascii(value).encode())
-        elif id(value) not in seen:
-            seen[id(value)] = value
-            digest.update(type(value).__name__.encode())
-            waiting += _parts(value)
+        with suppress(Exception):  # An object that resists being looked into must not stop the job.
+            if issubclass(type(value), _PLAIN):
+                digest.update(ascii(value).encode())
+            elif id(value) not in seen:
+                seen[id(value)] = value
+                digest.update(type(value).__name__.encode())
+                waiting += _parts(value)
     return digest.hexdigest()
 
 
@@ -51,7 +56,7 @@ def _parts(value: Any) -> Iterable[Any]:
     if kind is CodeType:
         return value.co_code, value.co_consts, value.co_names
     if kind is FunctionType:
-        closed = [_held(cell) for cell in value.__closure__ or ()]
+        closed = [cell.cell_contents for cell in value.__closure__ or () if cell != CellType()]
         if not is_users(value.__code__.co_filename):
             return [each for each in closed if callable(each)]  # A decorator's wrapper.
         named = [value.__globals__.get(name) for name in _names(value.__code__)]
@@ -79,10 +84,3 @@ def _is_users_class(kind: type) -> bool:
 
 def _names(code: CodeType) -> list[str]:
     return [*code.co_names, *(name for each in code.co_consts if type(each) is CodeType for name in _names(each))]
-
-
-def _held(cell: Any) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return None

@@ -1,0 +1,55 @@
+"""Targets in a dry run, and in the dry first pass of `--batch`."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+
+from evenhand.core.cases import Case
+from evenhand.core.outcomes import Planned
+from evenhand.core.text import listed
+from evenhand.display.progress import progress_bar
+from evenhand.gateway import Run, current_run
+from evenhand.metrics.base import Metric
+from evenhand.metrics.computed import FunctionMetric
+from evenhand.targets.base import Output, Target
+from evenhand.targets.functions import FunctionTarget
+
+TYPICAL_OUTPUT = 600  # Characters.
+
+
+def stand_in(target: Target, question: Case, metrics: Sequence[Metric]) -> Output:
+    """With all that the metrics need of the target. Each is different, so that a dry run counts a call for each."""
+    text = f"{target.name}, {question.id}. {Planned.stand_in}".ljust(TYPICAL_OUTPUT, ".")
+    needs = {name for each in metrics for name in each.columns} if target.gives_context else set()
+    context = text if "context" in needs and not question.context else None
+    trajectory = [{"role": "assistant", "content": text}] if "trajectory" in needs else None
+    return Output(question, target.name, text, context, trajectory)
+
+
+def dry_run_notes(targets: Sequence[Target], metrics: Sequence[Metric]) -> list[str]:
+    estimate = current_run().estimate
+    if estimate is None or estimate.planned is not None:
+        return []
+    functions = listed(each.name for each in targets if isinstance(each, FunctionTarget))
+    code = listed(each.name for each in metrics if isinstance(each, FunctionMetric))
+    return [
+        (f"A dry run imports {functions} but calls no target, and cannot count what they spend. " if functions else "")
+        + (f"It does run your metric {code}. " if code else "")
+        + f"An output that is not yet made is taken to be {TYPICAL_OUTPUT} characters long."
+    ]
+
+
+@contextmanager
+def unbatched(run: Run) -> Iterator[None]:
+    """Targets are called for real in a batch's first pass: the judge's requests quote their outputs."""
+    if (estimate := run.estimate) is None:
+        yield
+        return
+    prefetched, batched, first_pass = run.prefetched, estimate.batched, estimate.planned is not None
+    estimate.batched = False
+    if first_pass:
+        run.estimate = run.prefetched = None
+    try:
+        with progress_bar(run.progress, run.spend) if first_pass else nullcontext():
+            yield
+    finally:
+        run.estimate, run.prefetched, estimate.batched = estimate, prefetched, batched
