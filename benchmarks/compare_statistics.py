@@ -102,18 +102,34 @@ def enough_more(rng, runs, win_rate=0.6, count=40):
     return more, fmean(decide(*pairs(rng, win_rate, 0, count + more))[0] == "better" for _ in range(runs))
 
 
-if __name__ == "__main__":
-    rng, runs = np.random.default_rng(0), int(sys.argv[1]) if sys.argv[1:] else 1000
-    for graded in (False, True):
-        for adaptive in (False, True):
-            flagged, any_claim = false_slices(rng, runs // 4 if adaptive else runs, graded, adaptive)
+def seeded():
+    return np.random.default_rng(0)
+
+
+def show_slices(runs):
+    for adaptive in (False, True):
+        for graded in (False, True):
+            flagged, any_claim = false_slices(seeded(), runs // 4 if adaptive else runs, graded, adaptive)
             kind = f"{'graded' if graded else 'pass or fail'}{', adaptive' * adaptive}"
             print(f"20 unchanged slices, {kind}: one flagged in {flagged:.1%}, any false verdict in {any_claim:.1%}")
-    for ties in (0, 0.2):
-        for win_rate in (0.5, 0.6, 0.8):
-            full, adaptive, used = win_rates(rng, runs, win_rate, ties)
-            print(f"Win rate {win_rate:.0%}, {ties:.0%} ties: full {full:.1%}; adaptive {adaptive:.1%}, on {used:.0%}")
+
+
+def show_win_rates(runs, ties):
+    for win_rate in (0.5, 0.6, 0.8):
+        full, adaptive, used = win_rates(seeded(), runs, win_rate, ties)
+        print(f"Win rate {win_rate:.0%}, {ties:.0%} ties: full {full:.1%}; adaptive {adaptive:.1%}, on {used:.0%}")
+
+
+def show_pass_marks(runs):
     for rate, mark in ((0.9, 0.8), (0.7, 0.8), (0.6, 0.5), (0.8, 0.8), (0.95, 0.95)):
-        used, wrong = pass_mark(rng, runs // 2, rate, mark)
+        used, wrong = pass_mark(seeded(), runs // 2, rate, mark)
         print(f"Pass rate {rate:.0%}, mark {mark:.0%}: {used:.0%} of 800 rows, and a false stop in {wrong:.1%}")
-    print("Asked for {} more cases, which decided {:.0%} of runs".format(*enough_more(rng, runs // 2)))
+
+
+if __name__ == "__main__":
+    runs = int(sys.argv[1]) if sys.argv[1:] else 1000
+    show_slices(runs)
+    for ties in (0, 0.2):
+        show_win_rates(runs, ties)
+    show_pass_marks(runs)
+    print("Asked for {} more cases, which decided {:.0%} of runs".format(*enough_more(seeded(), runs // 2)))
