@@ -53,7 +53,7 @@ def compare(
     \b
     Examples:
       evenhand compare questions.jsonl --target bot:v1 --target bot:v2 --metric answer_correctness --by category
-      evenhand compare questions.jsonl --target gpt-5.4-mini --target claude-haiku-4-5 --judge gpt-5.4 --adaptive
+      evenhand compare questions.jsonl --target gpt-5.4-mini --target claude-haiku-5-5 --judge gpt-5.4 --adaptive
       evenhand compare answers.csv --model v1 --model v2 --judge local
     """
     check_adaptive(adaptive, options.batch)

@@ -26,8 +26,18 @@ from evenhand.tuning.result import Optimization
 
 _KINDS: dict[str, type[Evaluation]] = {
     each.kind: each
-    for each in (Scores, Checks, PairwiseAnalysisResult, Comparisons, Grades, Audit, Optimization, TargetComparison)
-} | {ChecklistAudit.kind: ChecklistAudit}
+    for each in (
+        Scores,
+        Checks,
+        PairwiseAnalysisResult,
+        Comparisons,
+        Grades,
+        Audit,
+        ChecklistAudit,
+        Optimization,
+        TargetComparison,
+    )
+}
 
 
 @contextmanager
