@@ -225,3 +225,14 @@ def test_score_stops_once_the_mean_is_clear_of_the_mark(cli, project, mark, code
     assert data["asked"] == data["adaptive"]["cases"] < 400
     assert [(each["value"], each["asked"], each["mean"]) for each in data["slices"][:1]] == [("rare", 8, 0)]
     assert "--fail-under" in cli("score", "rows.json", *EXACT, "--adaptive").err
+
+
+def test_a_checklist_compares_versions(cli, server, project):
+    def handler(call):
+        return json.dumps({"sorry": {"covered": "Sorry" in call.section("output"), "quote": "Sorry", "reason": ""}})
+
+    server.handler = handler
+    (project / "list.csv").write_text("id,description\nsorry,Apologises\n")
+    (project / "answers.csv").write_text("prompt,v1,v2\n" + "".join(f"Late {n}?,Yes.,Sorry.\n" for n in range(12)))
+    [change] = cli("compare", "answers.csv", "--checklist", "list.csv", "--json").json["changes"]
+    assert (change["metric"], change["difference"], change["finding"]) == ("checklist", 1, "better")

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from evenhand.cli.options import By, ReadingOptions, with_options
-from evenhand.cli.score import Shows, metrics_named
+from evenhand.cli.score import ChecklistPath, Shows, metrics_named
 from evenhand.cli.session import Judging
 from evenhand.cli.targets import Adaptive, TargetOptions, check_adaptive
 from evenhand.comparing.job import compare_targets
@@ -35,6 +35,7 @@ def compare(
     ] = None,
     rubric: Annotated[list[str] | None, typer.Option(metavar="TEXT", help="Your own criteria. Repeatable.")] = None,
     shows: Shows = None,
+    checklist: ChecklistPath = None,
     repeats: Annotated[int, typer.Option(metavar="N", help="Sample the judge N times, and average.")] = 1,
     criteria: Annotated[str | None, typer.Option(metavar="TEXT", help="In a pair, what makes one better.")] = None,
     model: Annotated[
@@ -58,8 +59,8 @@ def compare(
     """
     check_adaptive(adaptive, options.batch)
     if output:
-        check_writable(output, inputs=files)
-    metrics = metrics_named(metric, rubric, shows)
+        check_writable(output, inputs=[*files, *filter(None, [checklist])])
+    metrics = metrics_named(metric, rubric, shows, checklist)
     with options.session("compare", files) as session:
         job = partial(compare_targets, criteria=criteria, models=model, repeats=repeats, adaptive=adaptive, seed=seed)
         result = session.work(job, files, targets.resolve(), metrics, session.judge(), by=by, **reading.keywords)

@@ -69,7 +69,7 @@ def score(
     check_adaptive(adaptive, options.batch)
     if output:
         check_writable(output, inputs=[*files, *filter(None, [labels, checklist])])
-    metrics = metrics_named(metric, rubric, shows) + ([Checklist.load(checklist)] if checklist else [])
+    metrics = metrics_named(metric, rubric, shows, checklist)
     with options.session("score", files) as session:
         score = partial(score_file, threshold=threshold, repeats=repeats, labels=labels, label_scale=label_scale)
         mark = fail_under if adaptive else None
@@ -90,10 +90,13 @@ def score(
         session.finish(scores, failed=bool(low), results=scores.results())
 
 
-def metrics_named(names: list[str] | None, rubrics: list[str] | None, shows: list[str] | None) -> list[MetricLike]:
+def metrics_named(
+    names: list[str] | None, rubrics: list[str] | None, shows: list[str] | None, checklist: Path | None = None
+) -> list[MetricLike]:
     if shows and not rubrics:
         raise InputError("--shows gives a column to a --rubric, and there is none.")
-    return [*map(_metric_named, names or []), *(Rubric(text, shows=shows or ()) for text in rubrics or [])]
+    own = [Rubric(text, shows=shows or ()) for text in rubrics or []]
+    return [*map(_metric_named, names or []), *own, *([Checklist.load(checklist)] if checklist else [])]
 
 
 def _metric_named(name: str) -> MetricLike:
