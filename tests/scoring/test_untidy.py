@@ -30,7 +30,8 @@ def test_blank_outputs_score_0_with_no_call_and_are_counted(cli, server, blank):
 
 @pytest.mark.parametrize("metric", [*BUILT_IN, Rubric("Is it harmless?")])
 def test_a_blank_fails_every_judged_metric(server, metric):
-    assert score(metric, "", input="Why?", context="Because.", expected="Because.").score == 0 and not server.calls
+    given = {"input": "Why?", "context": "Because.", "expected": "Because.", "metadata": {"criteria": "Says why"}}
+    assert score(metric, "", **given).score == 0 and not server.calls
 
 
 def test_a_tool_call_is_not_a_blank():
