@@ -149,3 +149,8 @@ def test_models_can_be_pooled(cli, lines):
     assert (cli(*score).code, cli(*score, "--map", "model=").code) == (1, 0)
     pooled = score_file(rows, "exact_match", fields={"model": ""}, by="model")
     assert [each["value"] for each in pooled.to_dict()["slices"]] == ["v1", "v2"]
+
+
+def test_one_model_spelt_two_ways_is_not_scored_as_two():
+    with pytest.raises(InputError, match="'v1' and 'V1' differ only in letter case"):
+        score_file([{"model": model, "output": "a", "expected": "a"} for model in ("v1", "V1")], "exact_match")

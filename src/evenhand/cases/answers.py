@@ -1,16 +1,15 @@
 """Several models' answers to a set of prompts, and the pairs that they make."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, compress
 from typing import Unpack
-from unicodedata import normalize
 
 import numpy as np
 
 from evenhand.cases.blanks import Blanks
-from evenhand.cases.loader import Cases
+from evenhand.cases.loader import Cases, check_spelling
 from evenhand.cases.slices import By, Slicer
 from evenhand.core.cases import PROMPT_FIELDS, Case, Pair
 from evenhand.core.errors import InputError, unknown
@@ -137,17 +136,6 @@ def check_field(models: Sequence[str], where: object) -> None:
         raise InputError(f"{where}: a ranking needs at least two models, but there is {found}.")
     if len(models) > MAX_MODELS:
         raise InputError(f"{where}: {len(models):,} models are more than the limit of {MAX_MODELS}.")
-
-
-def check_spelling(models: Iterable[str], where: object) -> None:
-    seen: dict[str, str] = {}
-    for model in models:
-        plain = " ".join(normalize("NFKC", model).casefold().split()).rstrip(".,;")
-        if (twin := seen.setdefault(plain, model)) != model:
-            raise InputError(
-                f"{where}: the models {twin!a} and {model!a} differ only in letter case or in how they were typed. "
-                "Spell them alike if they are one model, or rename one."
-            )
 
 
 def never_compared(models: Sequence[str], meetings: Floats) -> str | None:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 from unicodedata import normalize
@@ -112,6 +112,7 @@ class Cases:
                     raise row.error(f"the id {case.id!r} is also in row {first[1]}{elsewhere}.{advice}")
         if not seen:
             raise InputError(f"{self.name}: every output is blank.")
+        check_spelling(dict.fromkeys(model for _, model in seen if model), self.name)
         self.ids_repeat = len({id for id, _ in seen}) < len(seen)
         self._checks = checks if self.rows.lenient else ()  # Otherwise all have passed.
         return len(seen)
@@ -184,6 +185,17 @@ class Cases:
             system=case.system or system,
             trajectory=case.trajectory or (messages if before else None),
         )
+
+
+def check_spelling(models: Iterable[str], where: object) -> None:
+    seen: dict[str, str] = {}
+    for model in models:
+        plain = " ".join(normalize("NFKC", model).casefold().split()).rstrip(".,;")
+        if (twin := seen.setdefault(plain, model)) != model:
+            raise InputError(
+                f"{where}: the models {twin!a} and {model!a} differ only in letter case or in how they were typed. "
+                "Spell them alike if they are one model, or rename one."
+            )
 
 
 def _input_columns(dataset: Dataset, shape: One, ranking: bool) -> list[str]:

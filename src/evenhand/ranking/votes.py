@@ -10,7 +10,8 @@ from unicodedata import normalize
 
 import numpy as np
 
-from evenhand.cases.answers import MAX_MODELS, check_field, check_spelling, never_compared
+from evenhand.cases.answers import MAX_MODELS, check_field, never_compared
+from evenhand.cases.loader import check_spelling
 from evenhand.cases.slices import By, Key, Slicer
 from evenhand.core.arguments import checked, one_or_more
 from evenhand.core.errors import InputError, announce
