@@ -23,7 +23,7 @@ from evenhand.datasets.writing import flat
 from evenhand.display.sections import Block, Facts, Listing, Section
 from evenhand.metrics.pairwise import PURPOSE
 from evenhand.results.evaluation import Evaluation, apart
-from evenhand.stats.grouped import grouped_mean
+from evenhand.stats.grouped import grouped_mean, numbered
 from evenhand.store.stored import StoredEvaluation
 from evenhand.targets.base import Output
 
@@ -181,8 +181,7 @@ def _summary(name: str, cases: Sequence[ComparedCase], changes: Sequence[Change]
     latencies = [each.latency for each in outputs if each.latency is not None]
     p50, p95 = np.percentile(latencies, [50, 95]).tolist() if latencies else (None, None)
     sample = [each for each in own if each.overall]
-    numbers: dict[str, int] = {}
-    groups = np.array([numbers.setdefault(each.group, len(numbers)) for each in sample])
+    groups = numbered(each.group for each in sample)
     scores: dict[str, Interval | None] = {}
     for change in (each for each in changes if each.target == own[0].after.target):
         if change.metric == PURPOSE:

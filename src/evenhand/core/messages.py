@@ -12,9 +12,9 @@ ROLES = ("user", "assistant", "system", "tool")
 _ROLE_SYNONYMS = {"human": "user", "developer": "system", "function": "tool"} | dict.fromkeys(
     ("ai", "bot", "gpt", "model"), "assistant"
 )
-_ROLE_KEYS = ("role", "from", "speaker")
+ROLE_KEYS = ("role", "from", "speaker")
 _CONTENT_KEYS = ("content", "parts", "text", "value", "message")
-_EMPTY_MESSAGE_KEYS = {*_ROLE_KEYS, "id", "name", "tool_call_id", "refusal"}
+_EMPTY_MESSAGE_KEYS = {*ROLE_KEYS, "id", "name", "tool_call_id", "refusal"}
 
 
 def role_named(role: object, known: Collection[str]) -> str:
@@ -55,7 +55,7 @@ def read_message(message: Any, roles: Collection[str]) -> tuple[str, str]:
 
 def _unpacked(message: Any, roles: Collection[str]) -> tuple[str, str]:
     given = _fields(message)
-    role = next((given[key] for key in _ROLE_KEYS if key in given), None)
+    role = next((given[key] for key in ROLE_KEYS if key in given), None)
     if role is None:
         raise InputError("The message has no role.")
     role = role_named(role, (*ROLES, *roles))

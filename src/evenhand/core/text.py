@@ -13,7 +13,11 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u
 
 def as_text(value: object) -> str:
     """Text stays as it is. Anything else becomes JSON with its real characters."""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=json_form)
+    return value if isinstance(value, str) else as_json(value)
+
+
+def as_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, default=json_form)
 
 
 def json_form(value: object) -> object:

@@ -7,14 +7,13 @@ from contextlib import suppress
 from typing import Any
 
 from evenhand.core.errors import InputError
-from evenhand.core.messages import read_message, read_messages
+from evenhand.core.messages import ROLE_KEYS, read_message, read_messages
 from evenhand.core.text import as_text, json_form, listed
 
 _ARRAY_LIBRARIES = ("numpy", "pandas", "polars")
 _TEXT_PARTS = ("text", "input_text", "output_text")
 _PRIVATE_PARTS = ("reasoning", "thinking", "redacted_thinking")
 _SAYING_KEYS = {"content", "parts", "text", "tool_calls", "function_call"}
-_ROLE_KEYS = ("role", "from", "speaker")
 _MEDIA_PARTS = ("image_url", "input_image", "input_audio", "input_file", "audio_url", "video_url")
 _MEDIA_KEYS = {"inline_data", "inlineData", "file_data", "fileData"}
 _REPLY_KEYS = {"usage", "usage_metadata", "usageMetadata", "finish_reason", "stop_reason"}
@@ -144,7 +143,7 @@ def is_conversation(value: Any) -> bool:
     return (
         isinstance(value, list)
         and bool(value)
-        and all(isinstance(each, Mapping) and any(str(key).lower() in _ROLE_KEYS for key in each) for each in value)
+        and all(isinstance(each, Mapping) and any(str(key).lower() in ROLE_KEYS for key in each) for each in value)
     )
 
 
@@ -173,7 +172,7 @@ def _answer(message: Any) -> Any:
 
 def refuse_unanswered(messages: list[Any]) -> None:
     """Say why a conversation gave no output."""
-    roles = {str(each[key]).strip().casefold() for each in messages for key in each if str(key).lower() in _ROLE_KEYS}
+    roles = {str(each[key]).strip().casefold() for each in messages for key in each if str(key).lower() in ROLE_KEYS}
     read_messages(messages, roles)
     raise InputError(
         f"no message is the assistant's, so there is no output to judge. The roles are: {listed(sorted(roles))}."

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Mapping, Sequence
 import numpy as np
 
 from evenhand.core.figures import Interval
+from evenhand.stats.grouped import numbered
 from evenhand.stats.intervals import Floats
 from evenhand.stats.ppi import judge_weight, ppi_mean
 
@@ -52,10 +53,10 @@ def chosen_by(labels: Floats, judged: Floats, traits: Mapping[str, Sequence[Hash
         *(("the judge's verdict", side) for cut in cuts for side in (verdicts < cut, verdicts > cut)),
     ]
     for name, values in parts:
-        numbers: dict[Hashable, int] = {}
-        value = np.array([numbers.setdefault(each, len(numbers)) for each in values])
-        size, drawn = np.bincount(value), np.bincount(value[labelled], minlength=len(numbers))
+        value = numbered(values)
+        size = np.bincount(value)
+        drawn = np.bincount(value[labelled], minlength=len(size))
         by_luck = np.minimum(bdtr(drawn, size, labelled.mean()), bdtr(size - drawn, size, 1 - labelled.mean()))
-        if by_luck.min() < PLAINLY / (2 * len(numbers) * len(parts)):
+        if by_luck.min() < PLAINLY / (2 * len(size) * len(parts)):
             return name
     return None

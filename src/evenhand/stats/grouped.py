@@ -1,6 +1,6 @@
 """95% intervals for cases that come in groups, such as answers to one prompt, and so are not independent."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,3 +52,9 @@ def jackknife(
     below = max(margin(-deviations, 0), unseen * (estimate - lowest))
     above = max(margin(deviations, 0), unseen * (highest - estimate))
     return Interval(estimate, min(max(estimate - below, lowest), estimate), min(estimate + above, highest))
+
+
+def numbered(names: Iterable[Hashable]) -> Groups:
+    """A number for each name, in order of first appearance."""
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(name, len(numbers)) for name in names], dtype=np.intp)

@@ -16,6 +16,7 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from evenhand.stats.grouped import numbered
 from evenhand.stats.intervals import Floats
 
 FEWEST_TO_PROVE = 5  # With fewer groups, even winning them all outright could be chance.
@@ -66,9 +67,8 @@ def paired_difference(
     whole, known = np.isfinite(before + after), np.isfinite(before) | np.isfinite(after)
     if not whole.any():
         return None
-    numbers: dict[Hashable, int] = {}
     names = range(len(before)) if groups is None else groups
-    group = np.array([numbers.setdefault(name, len(numbers)) for name, kept in zip(names, known, strict=True) if kept])
+    group = numbered(name for name, kept in zip(names, known, strict=True) if kept)
     high, fall = _fall(before[known], after[known], group, level / 2, unseen)
     low, rise = _fall(1 - before[known], 1 - after[known], group, level / 2, unseen)  # A rise, upside down.
     changes = (after - before)[whole]

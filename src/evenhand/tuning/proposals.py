@@ -6,7 +6,7 @@ from typing import Any
 
 from evenhand.core.calls import Message, Reply, Request, UnusableReply
 from evenhand.core.prompts import tagged
-from evenhand.core.text import as_text, excerpt
+from evenhand.core.text import as_json, as_text, excerpt
 from evenhand.tuning import templates
 from evenhand.tuning.prompts import Candidate
 from evenhand.tuning.returns import without_thinking
@@ -114,7 +114,7 @@ def _quoted(value: object, limit: int = SHOWN) -> str:
     """As JSON, so that it cannot pose as another line. Each field gets its own share."""
     if isinstance(value, Mapping) and len(value) <= 20:
         return as_text({str(name): excerpt(each, limit) for name, each in value.items()})
-    return as_text([_abridged(as_text(value), limit)])[1:-1]
+    return as_json(_abridged(as_text(value), limit))
 
 
 def _abridged(text: str, limit: int) -> str:

@@ -11,7 +11,7 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from evenhand.core.calls import UnusableReply
 from evenhand.core.errors import InputError, JudgeError
-from evenhand.core.text import as_text, shorten
+from evenhand.core.text import as_json, as_text, shorten
 from evenhand.metrics.replies import object_schema, verdict_in
 
 ANSWER = "answer"
@@ -108,7 +108,7 @@ class Typed(Text):
             with suppress(Misfit):
                 return self._validated(given)
             given = self._labels.get(given.strip().casefold(), given)
-        return self._validated(as_text([given])[1:-1])
+        return self._validated(as_json(given))
 
     def _validated(self, text: str) -> Any:
         try:

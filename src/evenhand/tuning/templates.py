@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from evenhand.core.text import as_text
+from evenhand.core.text import as_json, as_text
 from evenhand.tuning.trace import Asked
 
 TRIES = 5
@@ -22,7 +22,7 @@ class Slot:
         if self.form == "list":
             return self.separator.join(map(str, value)) if isinstance(value, list | tuple) else None
         if self.form == "json":
-            return as_text([value])[1:-1]
+            return as_json(value)
         return str(value) if type(value) in (str, int, float) else None  # As every language writes them.
 
 
