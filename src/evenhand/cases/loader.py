@@ -14,7 +14,7 @@ from evenhand.cases.wide import model_columns
 from evenhand.core.cases import FIELDS, Case
 from evenhand.core.errors import InputError, unknown
 from evenhand.core.text import as_text
-from evenhand.core.values import is_conversation, refuse_unanswered, split_conversation
+from evenhand.core.values import is_conversation, is_reply, refuse_unanswered, split_conversation
 from evenhand.datasets import Dataset, Reading, Row, Source
 from evenhand.datasets.cells import structure_in
 from evenhand.datasets.columns import Columns
@@ -170,6 +170,9 @@ class Cases:
         """The last assistant message is the output, what precedes it is the input, and all of it is the trajectory."""
         output = case.output
         if isinstance(self.shape, Sides) and is_conversation(output):  # The answer alone, or all that led up to it too.
+            if case.input and messages is None and is_reply(output):
+                steps = replace(case, output=split_conversation(output)[2], trajectory=case.trajectory or output)
+                return steps if len(output) > 1 else case
             messages, output = output if len(output) > 1 else [*(messages or ()), *output], None
         if messages is None:
             return case

@@ -42,6 +42,9 @@ def rank(
     preferences: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write prompt, chosen, rejected rows as .jsonl.")
     ] = None,
+    best_vs_worst: Annotated[
+        bool, typer.Option("--best-vs-worst", help="Write only each prompt's best answer against its worst.")
+    ] = False,
     seed: Annotated[int, typer.Option(metavar="N", help="For the intervals and the adaptive schedule.")] = 0,
     by: By = None,
 ) -> None:
@@ -67,6 +70,8 @@ def rank(
         raise InputError(f"{stray[0]} does not go with --votes, which judges nothing.")
     if adaptive and options.batch:
         raise InputError("--adaptive chooses each pair from the verdicts so far, so it cannot use --batch.")
+    if best_vs_worst and not preferences:
+        raise InputError("--best-vs-worst chooses the rows that --preferences FILE writes. Give that too.")
     if preferences:
         check_writable(preferences, inputs=[*files, *filter(None, [labels])])
     with options.session("rank", files) as session:
@@ -77,5 +82,6 @@ def rank(
             rank = partial(rank, targets=targets.resolve())
             ranking = session.work(rank, files, session.judge(), control=control, seed=seed, by=by, **reading.keywords)
         if preferences and ranking.coverage:  # A run that judged nothing must not wipe an earlier export.
-            note(f"Wrote {counted(ranking.save_preferences(preferences), 'preference')} to {preferences}.")
+            written = ranking.save_preferences(preferences, best_vs_worst=best_vs_worst)
+            note(f"Wrote {counted(written, 'preference')} to {preferences}.")
         session.finish(ranking)

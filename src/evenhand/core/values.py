@@ -147,11 +147,15 @@ def is_conversation(value: Any) -> bool:
     )
 
 
+def is_reply(value: Any) -> bool:
+    """Messages that answer a prompt which is not among them."""
+    return is_conversation(value) and _role(value[0]) == "assistant"
+
+
 def split_conversation(messages: list[Any], output: Any = None) -> tuple[str | None, Any, Any]:
     """The system prompt, the input and the output: the last assistant message, unless another `output` is given."""
     roles = [_role(each) for each in messages]
-    last = max((place for place, role in enumerate(roles) if role == "assistant"), default=None)
-    if last is not None and output in (None, said := _answer(messages[last])):
+    if (last := last_answer(messages)) is not None and output in (None, said := _answer(messages[last])):
         messages, roles, output = messages[:last], roles[:last], said
     system = None
     if roles[:1] == ["system"]:
@@ -160,6 +164,11 @@ def split_conversation(messages: list[Any], output: Any = None) -> tuple[str | N
         with suppress(InputError):  # With an image it stays whole, to be refused if a judge is to read it.
             return system, readable(messages), output
     return system, messages or None, output
+
+
+def last_answer(messages: list[Any]) -> int | None:
+    """Where the assistant's last message is."""
+    return next((place for place in reversed(range(len(messages))) if _role(messages[place]) == "assistant"), None)
 
 
 def _answer(message: Any) -> Any:

@@ -9,15 +9,15 @@ from typing_extensions import TypedDict
 
 from evenhand.cases.slices import Slice, by_column
 from evenhand.core.arguments import checked
-from evenhand.core.cases import Pair
 from evenhand.core.figures import Interval, figure, span
 from evenhand.core.outcomes import Cost
 from evenhand.core.plain import plain
 from evenhand.core.text import counted, listed
 from evenhand.datasets import write_rows
 from evenhand.display.sections import Block, Facts, Listing, Matrix, Section, Table
+from evenhand.ranking.preferences import preference_rows
 from evenhand.results.evaluation import Evaluation, apart
-from evenhand.results.pairs import ComparedPair, Winner
+from evenhand.results.pairs import ComparedPair
 from evenhand.store.stored import StoredEvaluation
 
 
@@ -107,17 +107,15 @@ class PairwiseAnalysisResult(Evaluation):
         slices = [each.to_dict() for each in self.slices]
         return {**plain(replace(self, slices=[])), "slices": slices}
 
-    def preferences(self) -> list[dict[str, Any]]:
-        """`prompt, chosen, rejected` for each pair in which one output won in both orders, with its other columns."""
-        sides = ((each.pair, each.comparison.winner) for each in self.pairs)
-        won = [
-            pair if winner is Winner.A else pair.swapped() for pair, winner in sides if winner in (Winner.A, Winner.B)
-        ]
-        return [_preference(pair) for pair in won if not pair.b.blank]
+    @checked
+    def preferences(self, *, best_vs_worst: bool = False) -> list[dict[str, Any]]:
+        """`prompt, chosen, rejected` for each pair in which one output won in both orders, or one pair a prompt."""
+        return preference_rows(self.pairs, best_vs_worst)
 
     @checked
-    def save_preferences(self, path: str | PathLike[str]) -> int:
-        rows = self.preferences()
+    def save_preferences(self, path: str | PathLike[str], *, best_vs_worst: bool = False) -> int:
+        """Write `preferences` to a file, and count them."""
+        rows = self.preferences(best_vs_worst=best_vs_worst)
         write_rows(path, rows)
         return len(rows)
 
@@ -208,12 +206,6 @@ class Comparisons(Evaluation):
 
     def section(self) -> Section:
         return Section("Pairs", self.conclusion, [_listing(self.pairs)])
-
-
-def _preference(won: Pair) -> dict[str, Any]:
-    row = {"prompt": won.question, "chosen": won.output_a, "rejected": won.output_b}
-    given = {name: value for name in ("system", "context", "expected") if (value := getattr(won.a, name)) is not None}
-    return row | given | {name: value for name, value in won.metadata.items() if name not in row}
 
 
 def _slices_table(column: str, slices: Sequence[Slice[PairwiseAnalysisResult]]) -> Table:
