@@ -56,6 +56,8 @@ from evenhand.results.scores import Result as Result
 from evenhand.scoring.job import ascore_file as ascore_file, score_file as score_file
 from evenhand.scoring.scores import Scores as Scores
 from evenhand.targets.models import ModelTarget as ModelTarget
+from evenhand.training.best import Best as Best, abest_of as abest_of, best_of as best_of
+from evenhand.training.rewards import areward_function as areward_function, reward_function as reward_function
 from evenhand.tuning.copro import COPROOptimizer as COPROOptimizer
 from evenhand.tuning.decorator import Optimizable as Optimizable, optimize as optimize
 from evenhand.tuning.genetic import GeneticOptimizer as GeneticOptimizer

@@ -217,6 +217,7 @@ def public_calls():
         "model_names": names,
         "model_outputs": {"x": "a", "y": "b"},
         "topics": ["a"],
+        "candidates": ["a", "b"],
         "covered": [],
         "items": checklist.items,
         "outputs": ["a"],

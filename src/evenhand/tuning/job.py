@@ -16,12 +16,13 @@ from evenhand.gateway import Model, current_run, gather
 from evenhand.gateway.sending import CallLimit, call_limit
 from evenhand.judges.base import Scorer
 from evenhand.judges.names import resolve_model
+from evenhand.metrics.silence import SAID_NOTHING
 from evenhand.tuning.examples import Example, Examples, apart_from, distinct, held_out, prepared
 from evenhand.tuning.forms import Form
 from evenhand.tuning.prompts import Candidate
 from evenhand.tuning.result import Change, MetricChange, Milestone, Optimization, Tuned
 from evenhand.tuning.search import Optimizer, Reserve, Search, Stopped
-from evenhand.tuning.trials import SAID_NOTHING, Trial, attempt, difference
+from evenhand.tuning.trials import Trial, attempt, difference
 
 
 @dataclass(frozen=True)

@@ -9,15 +9,13 @@ from evenhand.core.errors import EvenhandError, InputError, JudgeError
 from evenhand.core.outcomes import made
 from evenhand.gateway import together
 from evenhand.judges.base import Scorer
-from evenhand.metrics.silence import says_nothing
+from evenhand.metrics.silence import SAID_NOTHING, says_nothing
 from evenhand.stats.paired import Difference, paired_difference
 from evenhand.tuning.examples import Example
 from evenhand.tuning.program import Program
 from evenhand.tuning.prompts import Candidate, Demo
 from evenhand.tuning.returns import Misfit
 from evenhand.tuning.trace import Trace, Turn
-
-SAID_NOTHING = "The answer says nothing, which earns nothing."
 
 
 @dataclass(frozen=True, slots=True)

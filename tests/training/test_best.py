@@ -1,0 +1,83 @@
+import random
+from itertools import permutations
+
+import pytest
+
+import evenhand
+from evenhand import EvenhandWarning, InputError, JudgeError, best_of
+from evenhand.testing import ScriptedJudge
+from tests.support.server import Say, agreeable
+
+pytestmark = pytest.mark.filterwarnings("ignore::evenhand.EvenhandWarning")
+
+
+def longer(question, first, second):
+    return ValueError("Filtered.") if "!" in first + second else "A" if len(first) > len(second) else "B"
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 7, 8, 33])
+def test_the_best_wins_from_any_place_in_two_calls_a_rival(count):
+    for seed in range(5):
+        candidates = random.Random(seed).sample(["x" * size for size in range(1, count + 1)], count)
+        judge = ScriptedJudge(winners=longer, cost=0.5)
+        best = best_of("Say x.", iter(candidates), judge=judge)
+        assert best.output == "x" * count == candidates[best.index] and best.ranking[0] == best.index
+        assert sorted(best.ranking) == list(range(count))
+        assert len(judge.calls) == 2 * (count - 1) == 2 * best.cost
+
+
+def test_each_sdk_judges_and_the_pairs_are_on_record(any_judge, server):
+    with evenhand.run() as run:
+        best = best_of("Why?", ["No.", "Because it is so.", "Because."], any_judge, context="It is so.")
+    assert (best.index, len(server.calls)) == (1, 4) and best.cost == pytest.approx(server.bill)
+    assert all(call.section("context") == "It is so." for call in server.calls)
+    assert len(evenhand.load_run(run.id).evaluations[0].pairs) == 2
+
+
+@pytest.mark.parametrize(
+    "given", [["x", "xx", "the longest!"], ["", "x", "xx", "bad!", "worse!"], ["x", "xx", "!", "!"]]
+)
+def test_one_that_cannot_be_judged_neither_wins_nor_takes_a_good_one_with_it(given):
+    for candidates in set(permutations(given)):
+        best = best_of("Say x.", candidates, ScriptedJudge(winners=longer))
+        assert best.output == "xx"
+        assert best.unjudged == {index: "Filtered." for index, each in enumerate(candidates) if "!" in each}
+        assert sorted([*best.ranking, *best.unjudged]) == list(range(len(given)))
+
+
+def test_a_refused_candidate_is_announced_and_costs_few_more_calls(server):
+    server.handler = lambda call: Say("", "refusal") if "poison" in call.user else agreeable(call)
+    with pytest.warns(EvenhandWarning, match="set aside 1 candidate"):
+        best = best_of("Go.", ["poison", *("x" * size for size in range(1, 16))], "gpt-4o-mini")
+    assert (best.index, list(best.unjudged)) == (15, [0]) and "0 could not be judged" in str(best)
+    assert len(server.calls) <= 2 * 14 + 2 * 4  # The others' matches, and one failed match in each round.
+
+
+def test_blanks_copies_and_unreadable_candidates_cost_nothing():
+    judge = ScriptedJudge(winners=longer)
+    reply = {"role": "assistant", "content": "xx"}
+    best = best_of("Say x.", [" ", None, reply, "x", "xx", b"xxx"], judge)
+    assert best.output is reply and best.ranking == [2, 4, 3, 0] and list(best.unjudged) == [1, 5]
+    assert len(judge.calls) == 2
+
+
+def test_a_judge_that_follows_position_gives_a_tie_and_says_so():
+    best = best_of("Go.", ["a", "b", "c", "d"], ScriptedJudge(winners="B"))
+    assert (best.index, best.tied) == (0, [1, 2, 3]) and "tied with" in str(best)
+
+
+def test_a_judge_that_is_down_picks_nothing_and_is_not_asked_every_pair():
+    judge = ScriptedJudge(winners=ValueError("Down."))
+    with pytest.raises(JudgeError, match="Down"):
+        best_of("Go.", list(map(str, range(40))), judge)
+    assert len(judge.calls) <= 3 * 40
+
+
+@pytest.mark.parametrize(
+    ("prompt", "candidates", "cause"),
+    [("Go.", [], "from 1 to"), ("Go.", "ab", "a list"), ("Go.", ["", " "], "blank"), (b"Go.", ["a", "b"], "`input`")],
+)
+def test_bad_input_is_refused_before_any_call(prompt, candidates, cause, server):
+    with pytest.raises(InputError, match=cause):
+        best_of(prompt, candidates, "gpt-4o-mini")
+    assert not server.calls
