@@ -68,7 +68,7 @@ def needed(solved, seeds):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--gepa-python")
-    parser.add_argument("--seeds", type=int, nargs=2, default=[1000, 1030])
+    parser.add_argument("--seeds", type=int, nargs=2, default=[2000, 2050])
     arguments = parser.parse_args()
     seeds, peer = range(*arguments.seeds), None
     if arguments.gepa_python:

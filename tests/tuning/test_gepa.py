@@ -1,4 +1,6 @@
 from collections import Counter
+from statistics import fmean
+from types import SimpleNamespace
 
 import pytest
 
@@ -7,7 +9,7 @@ from benchmarks.house_rules import TASKS
 from benchmarks.optimize_gepa import tuned
 from benchmarks.optimize_planted import FakeModel, examples, follower, one_step, sections, settings_in, two_steps
 from evenhand import GEPAOptimizer, InputError, optimize, step
-from evenhand.tuning.gepa import leaders
+from evenhand.tuning.gepa import finalist, leaders
 from evenhand.tuning.proposals import PURPOSE
 from tests.support.server import error
 
@@ -26,6 +28,23 @@ def test_rules_that_show_only_in_the_judges_reasons_are_found():
 def test_parents_are_those_that_lead_somewhere_weighted_by_how_often():
     all_rounder, specialist, follower = (0.6, 0.6, 0.6, 1), (1, 0, 0, 1), (0.5, 0.6, 0.5, 1)
     assert leaders([dict(enumerate(each)) for each in (all_rounder, specialist, follower)]) == {0: 3, 1: 2}
+
+
+@pytest.mark.parametrize(
+    ("later", "wins"),
+    [("1111111111", True), ("1111111110", True), ("0011111111", False), ("0111111111", False)],
+)
+def test_a_later_candidate_wins_only_by_more_than_the_noise_that_its_falls_show(later, wins):
+    scores = {
+        name: dict(enumerate(map(int, row))) for name, row in (("start", "0" * 10), ("a", "1" * 8 + "00"), ("b", later))
+    }
+    search = SimpleNamespace(
+        start="start",
+        estimates=scores.get,
+        unseen_by=lambda _: set(),
+        promise=lambda each: fmean(scores[each].values()),
+    )
+    assert finalist(search, list(scores), {}) == ("b" if wins else "a")
 
 
 def test_a_rewrite_that_gains_nothing_on_its_batch_is_never_run_again_or_bred_from():

@@ -1,5 +1,6 @@
 """GEPA (Agrawal et al. 2025): reflective rewriting, of parents drawn from those that lead on some example."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ REFLECT = f"Above are runs of the instruction, with feedback. Work out why each 
 instruction so that they would not, and keep all that it already gets right. {ONLY_INSTRUCTION}"
 RUNS_AN_EXAMPLE = 8  # The size of a search that is given no `max_calls`.
 FEWEST_RUNS = 150
+NOISE = math.sqrt(2)  # Noise raises as many scores as it lowers.
 
 
 @dataclass
@@ -44,13 +46,14 @@ class GEPAOptimizer(Optimizer):
     async def explore(self, search: Search) -> None:
         load = self.workload(len(search.examples), len(search.steps))
         pool, rewrites, studied = [search.start], Counter[Candidate](), Counter[Example]()
+        inherited: dict[Candidate, dict[Example, float]] = {}
 
         def room() -> float:
             return min(search.room(), len(search.examples) + load.trials - search.runs)
 
         def spare() -> float:
             """Beyond the runs that it takes to confirm the leader."""
-            return room() - len(search.unseen_by(max(pool, key=search.promise)))
+            return room() - len(search.unseen_by(finalist(search, pool, inherited)))
 
         for _ in range(load.proposals):
             leads = leaders([search.estimates(each) for each in pool])
@@ -71,10 +74,13 @@ class GEPAOptimizer(Optimizer):
                 after = await search.trials([(child, trial.example, 0) for trial in batch])
                 if sum(trial.score or 0 for trial in after) > sum(trial.score or 0 for trial in batch):
                     search.inherit(child, parent)
+                    unseen = search.unseen_by(child)
+                    inherited[child] = {each: was for each, was in search.estimates(child).items() if each in unseen}
                     pool.append(child)
 
-        while (leader := max(pool, key=search.promise)) not in search.proven and spare() >= 0:
+        while (leader := finalist(search, pool, inherited)) not in search.proven and spare() >= 0:
             await search.gains([leader])
+        search.best = finalist(search, [each for each in pool if each in search.proven], {})
 
     async def _weak_spots(
         self, search: Search, parent: Candidate, studied: Counter[Example], spare: float
@@ -95,6 +101,31 @@ class GEPAOptimizer(Optimizer):
         sections = [*briefing(search, step), *map(shown, batch), tagged("instruction", parent[step].instruction)]
         [text] = await search.propose([request(search, sections, REFLECT)], written)
         return parent.with_instruction(step, text) if text else None
+
+
+def finalist(
+    search: Search, pool: Sequence[Candidate], inherited: Mapping[Candidate, Mapping[Example, float]]
+) -> Candidate:
+    """The earliest within about one standard error of the best.
+
+    Where scores are noisy, a search that has found the answer goes on to rewrite bad luck, and the luckiest of those
+    rewrites would win. The noise is told from where the best fell below a rival, so one that fell nowhere stands.
+    """
+    falls = [
+        max(0.0, scores[example] - search.estimates(child)[example])
+        for child, scores in inherited.items()
+        for example in scores.keys() - search.unseen_by(child)
+    ]
+    # An inherited score is marked down by what such scores have lost. Twice, as it may have come through several hands.
+    doubt, count = 2 * math.fsum(falls) / max(1, len(falls)), len(search.estimates(search.start))
+    totals = {each: count * search.promise(each) - doubt * len(search.unseen_by(each)) for each in pool}
+    best = max(pool, key=totals.__getitem__)
+    top = search.estimates(best)
+
+    def noise(rival: Candidate) -> float:
+        return math.hypot(*(max(0.0, score - top[example]) for example, score in search.estimates(rival).items()))
+
+    return next(each for each in pool if totals[each] >= totals[best] - NOISE * noise(each))
 
 
 def leaders(scores: Sequence[Mapping[Example, float]]) -> Counter[int]:
