@@ -68,7 +68,7 @@ def test_a_trajectory_shows_its_tool_calls_and_gives_its_goal(server):
     ]
     assert score("trajectory_goal_completion", steps)
     assert server.calls[0].section("input") == "Book a table"
-    assert '"name": "book"' in server.calls[0].section("trajectory")
+    assert "2. assistant calls book()" in server.calls[0].section("trajectory")
 
 
 def test_users_text_reaches_the_judge_literally(server, any_judge):

@@ -8,7 +8,8 @@ from unicodedata import normalize
 
 from evenhand.core.errors import InputError
 from evenhand.core.text import as_text, shorten
-from evenhand.core.values import builtin, is_conversation, readable, split_conversation
+from evenhand.core.transcripts import numbered
+from evenhand.core.values import as_data, builtin, is_conversation, readable, split_conversation
 
 FIELDS = ("output", "input", "context", "expected", "trajectory")
 PROMPT_FIELDS = ("input", "system", "context", "expected")
@@ -37,14 +38,15 @@ class Case:
     """Why its target gave no output. It then gets the lowest score."""
 
     @classmethod
-    def of(cls, *fields: Any, metadata: Mapping[str, Any] | None = None) -> "Case":
+    def of(cls, *fields: Any, metadata: Mapping[str, Any] | None = None, expected_tools: Any = None) -> "Case":
         """From a call's arguments, in the order of `FIELDS`."""
-        return cls(*map(builtin, fields), metadata=builtin(dict(metadata or {})))  # type: ignore[misc]
+        columns = dict(metadata or {}) | ({} if expected_tools is None else {"expected_tools": expected_tools})
+        return cls(*map(builtin, fields), metadata=builtin(columns))  # type: ignore[misc]
 
     @property
     def prompt(self) -> str:
         """All that the output answers, spelt so that copies which look the same are equal."""
-        return "\0".join(_evened(self.shown(name)) for name in PROMPT_FIELDS).rstrip("\0")
+        return "\0".join(_evened(self.key(name)) for name in PROMPT_FIELDS).rstrip("\0")
 
     @property
     def group(self) -> str:
@@ -82,10 +84,16 @@ class Case:
             if name == "context" and isinstance(value, list | tuple):
                 text = "\n\n".join(readable(passage) for passage in value if passage is not None)
             else:
-                text = readable(value)
+                text = numbered(as_data(value)) if self.has_steps(name) else readable(value)
         except InputError as error:
             raise InputError(f"`{name}` cannot be judged: {error}") from None
         return text if name == "output" or text.strip() else None
+
+    def has_steps(self, name: str) -> bool:
+        """Whether a field is a transcript, whoever speaks in it."""
+        if name == "input":
+            return is_conversation(self.input) and len(self.input) > 1
+        return name == "trajectory" and isinstance(self.trajectory, list | tuple)
 
     def check_comparable(self) -> None:
         """Raise if the judge of a pair could not read all of it."""
@@ -93,6 +101,11 @@ class Case:
             raise InputError("A comparison needs two outputs, and one is missing.")
         for name in ("output", *PROMPT_FIELDS, "trajectory"):
             self.text(name)
+
+    def key(self, name: str) -> str:
+        """A field for an id. People's labels hang on those, so it does not follow the wording of transcripts."""
+        value = self.column(name)
+        return as_text(value) if is_conversation(value) and len(value) > 1 else self.shown(name)
 
     def shown(self, name: str) -> str:
         """For a report, which also lists the cases that were refused."""

@@ -5,6 +5,7 @@ from typing import Any
 
 from evenhand.core.errors import InputError, unknown
 from evenhand.core.text import as_text, shorten
+from evenhand.core.tool_calls import Keys, ToolCall, tool_step
 
 MAX_MESSAGE_CHARACTERS = 1_000_000
 MAX_MESSAGES = 10_000
@@ -13,8 +14,20 @@ _ROLE_SYNONYMS = {"human": "user", "developer": "system", "function": "tool"} | 
     ("ai", "bot", "gpt", "model"), "assistant"
 )
 ROLE_KEYS = ("role", "from", "speaker")
-_CONTENT_KEYS = ("content", "parts", "text", "value", "message")
+CONTENT_KEYS = ("content", "parts", "text", "value", "message")
 _EMPTY_MESSAGE_KEYS = {*ROLE_KEYS, "id", "name", "tool_call_id", "refusal"}
+
+
+def usual_role(role: str) -> str:
+    """The usual name of a role that has one."""
+    name = role.strip().casefold()
+    return name if name in ROLES else _ROLE_SYNONYMS.get(name, role)
+
+
+def is_item(value: Any) -> bool:
+    """Whether it is one of the things with no role that OpenAI's Responses API puts between messages."""
+    kind = value.get("type") if isinstance(value, Mapping) else None
+    return isinstance(kind, str) and (kind.startswith(("reasoning", "mcp_")) or kind.endswith(("_call", "_output")))
 
 
 def role_named(role: object, known: Collection[str]) -> str:
@@ -56,11 +69,16 @@ def read_message(message: Any, roles: Collection[str]) -> tuple[str, str]:
 def _unpacked(message: Any, roles: Collection[str]) -> tuple[str, str]:
     given = _fields(message)
     role = next((given[key] for key in ROLE_KEYS if key in given), None)
+    if role is None and is_item(given):
+        step = tool_step(Keys(given))
+        if isinstance(step, ToolCall):
+            return "assistant", _call(given)
+        return "tool", "\n".join(map(_said, _parts(step and step.value)))
     if role is None:
         raise InputError("The message has no role.")
     role = role_named(role, (*ROLES, *roles))
     calls = [*_parts(given.get("tool_calls")), *_parts(given.get("function_call"))]
-    keys = [key for key in _CONTENT_KEYS if key in given]
+    keys = [key for key in CONTENT_KEYS if key in given]
     if not keys and not calls and (strays := {key for key in given if given[key]} - _EMPTY_MESSAGE_KEYS):
         raise InputError(f"The message has no 'content'. Is it under {min(strays)!r}?")
     parts = _parts(given[keys[0]] if keys else None)
@@ -85,7 +103,7 @@ def _said(part: Any) -> str:
         return str(part)
     given = _fields(part)
     if (
-        given.get("type") in ("tool_use", "tool_call", "function_call")
+        given.get("type") in ("tool_use", "tool_call", "function_call", "custom_tool_call")
         or given.get("function_call")
         or given.get("functioncall")
     ):
@@ -99,7 +117,6 @@ def _said(part: Any) -> str:
     return as_text(given.get("text") or given.get("refusal") or "")
 
 
-def _call(call: dict[str, Any]) -> str:
-    call = _fields(call.get("function") or call.get("function_call") or call.get("functioncall") or call)
-    arguments = call.get("arguments") or call.get("input") or call.get("args") or ""
-    return f"[calls {call.get('name', 'a tool')}({as_text(arguments)})]"
+def _call(given: dict[str, Any]) -> str:
+    call = ToolCall.of(Keys(given))
+    return f"[calls {call.name or 'a tool'}({as_text(call.given or '')})]"
