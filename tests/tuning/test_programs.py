@@ -89,8 +89,8 @@ def test_the_trace_of_every_step_goes_to_the_judge(server):
     agent.optimize(["tidy up", "sweep"])
     judged = next(call for call in server.calls if call.model == "gpt-4o-mini")
     task, steps = judged.section("input"), judged.section("trajectory").splitlines()
-    assert steps[0].startswith('1. {"step": "plan"')
-    assert steps[1] == f'2. {{"step": "act", "input": "{task}, by A REPLY.", "output": "A reply."}}'
+    assert steps[0].startswith("1. plan is asked: ")
+    assert steps[-2:] == [f"3. act is asked: {task}, by A REPLY.", "4. act: A reply."]
     assert judged.section("output") == "A reply.!"
 
 
@@ -235,9 +235,11 @@ def test_tools_calls_results_and_errors_reach_the_judge_in_order(server):
 
     agent.optimize(["a room", "a hall"])
     judged = next(call for call in server.calls if call.model == "gpt-4o-mini")
-    assert judged.section("trajectory").splitlines()[1:] == [
-        '2. {"tool": "book", "arguments": {"room": "A reply."}, "result": {"booked": "A reply."}}',
-        '3. {"tool": "pay", "arguments": {}, "error": "ValueError(\'No card.\')"}',
+    assert judged.section("trajectory").splitlines()[-4:] == [
+        '3. assistant calls book({"room": "A reply."})',
+        '4. tool book returns: {"booked": "A reply."}',
+        "5. assistant calls pay()",
+        "6. tool pay fails: ValueError('No card.')",
     ]
     assert any("The tool pay got {} and raised" in call.user for call in server.calls)
     assert book("attic", "sk-private") == {"booked": "attic"}

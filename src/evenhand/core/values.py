@@ -7,8 +7,9 @@ from contextlib import suppress
 from typing import Any
 
 from evenhand.core.errors import InputError
-from evenhand.core.messages import ROLE_KEYS, read_message, read_messages
+from evenhand.core.messages import ROLE_KEYS, is_item, read_message, read_messages
 from evenhand.core.text import as_text, json_form, listed
+from evenhand.core.transcripts import numbered
 
 _ARRAY_LIBRARIES = ("numpy", "pandas", "polars")
 _TEXT_PARTS = ("text", "input_text", "output_text")
@@ -46,13 +47,19 @@ def builtin(value: Any) -> Any:
 
 
 def readable(value: Any) -> str:
-    """Text as it is, a model's reply or message as its text, and any other data as JSON."""
+    """Text as it is, a model's reply or message as its text, a chat as a transcript, and other data as JSON."""
     if isinstance(value, str):
         _refuse_media(value)
         return value
     data = as_data(value)
-    said = _said(data)
-    return as_text(data) if said is None else said
+    if (said := _said(data)) is not None:
+        return said
+    return numbered(data) if is_conversation(data) and _is_chat(data) else as_text(data)
+
+
+def _is_chat(messages: list[Any]) -> bool:
+    """A list of flights or of staff has a `from` or a `role` too."""
+    return any(_role(each) == "assistant" for each in messages) or all(map(_role, messages))
 
 
 def as_data(value: Any) -> Any:
@@ -142,14 +149,18 @@ def _role(message: Any) -> str | None:
 def is_conversation(value: Any) -> bool:
     return (
         isinstance(value, list)
-        and bool(value)
-        and all(isinstance(each, Mapping) and any(str(key).lower() in ROLE_KEYS for key in each) for each in value)
+        and all(_has_role(each) or is_item(each) for each in value)
+        and any(map(_has_role, value))
     )
 
 
 def is_reply(value: Any) -> bool:
     """Messages that answer a prompt which is not among them."""
     return is_conversation(value) and _role(value[0]) == "assistant"
+
+
+def _has_role(value: Any) -> bool:
+    return isinstance(value, Mapping) and any(str(key).lower() in ROLE_KEYS for key in value)
 
 
 def split_conversation(messages: list[Any], output: Any = None) -> tuple[str | None, Any, Any]:
@@ -174,7 +185,7 @@ def last_answer(messages: list[Any]) -> int | None:
 def _answer(message: Any) -> Any:
     """One whose text cannot be found stays whole, to be refused if a judge is to read it."""
     try:
-        return _text_in(as_data(message))
+        return _text_in(as_data(message)) if _has_role(message) else read_message(message, ())[1]
     except InputError:
         return [message]
 

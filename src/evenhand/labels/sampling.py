@@ -52,7 +52,7 @@ def pair_ids(answers: Answers) -> Callable[[Pair], str]:
     """A pair's id changes if an answer does. The question stands for the prompt, unless it has several."""
     repeats = len({prompt.partition("\0")[0] for prompt in answers.by_prompt}) < len(answers.by_prompt)
     return lambda pair: _blind(
-        "p", pair.a.prompt if repeats else pair.question, *pair.models, pair.output_a, pair.output_b
+        "p", pair.a.prompt if repeats else pair.a.key("input"), *pair.models, pair.a.key("output"), pair.b.key("output")
     )
 
 
