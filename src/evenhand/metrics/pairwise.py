@@ -6,7 +6,7 @@ from evenhand.core.outcomes import Answered, Outcome
 from evenhand.core.prompts import tagged
 from evenhand.core.text import as_text, fingerprint, shorten
 from evenhand.gateway import Model
-from evenhand.metrics.base import STAY_A_JUDGE
+from evenhand.metrics.base import REFERENCE, STAY_A_JUDGE
 from evenhand.metrics.choices import PAIR, pair_choice
 from evenhand.metrics.replies import TEXT, object_schema, reason_in, verdict_in
 from evenhand.metrics.trajectories import transcript
@@ -26,7 +26,7 @@ SCHEMA = object_schema(reason=TEXT, winner={"type": "string", "enum": [slot.valu
 MEANINGS = {
     "system": "The system section is the prompt that both answers were written under.",
     "context": "The context is what both answers had to draw on.",
-    "expected": "The expected answer is a reference, which you should take as right.",
+    "expected": REFERENCE,
     "steps_a": "A steps section is what was done on the way to that answer.",
 }
 _SLOTS = {slot.lower(): slot for slot in Slot}

@@ -7,9 +7,10 @@ from statistics import fmean
 from evenhand.core.calls import Choice
 from evenhand.core.cases import Case
 from evenhand.core.errors import InputError
+from evenhand.core.transcripts import for_one_line
 from evenhand.metrics import choices
 from evenhand.metrics.claims import claim_choices, claim_support
-from evenhand.metrics.rubric import ScaleMetric
+from evenhand.metrics.rubric import MEANINGS, ScaleMetric
 from evenhand.metrics.trajectories import first_request, transcript
 from evenhand.results.scores import Score
 
@@ -114,6 +115,7 @@ class TrajectoryGoalCompletion(ScaleMetric):
     name = "trajectory_goal_completion"
     needs_output = False
     shows = ("input", "context", "expected", "trajectory", "output")
+    meanings = MEANINGS
     local_prompts = (choices.GOAL_REACHED,)
     prompt = """\
 Judge whether an agent reached the goal in the input, from its messages, tool calls and tool results. Trust what \
@@ -142,4 +144,4 @@ the tool results show over what the agent says it did. A detour or a mended erro
     def local_fields(self, case: Case) -> dict[str, str | None]:
         fields = self.sections(case)
         steps = "\n".join(filter(None, (fields["trajectory"], fields["output"])))
-        return fields | {"trajectory": steps or "(nothing)"}
+        return fields | {"trajectory": for_one_line(steps) or "(nothing)"}
