@@ -12,6 +12,7 @@ from evenhand.metrics.checklist import ChecklistMetric
 from evenhand.metrics.claims import Faithfulness, Hallucination
 from evenhand.metrics.computed import ExactMatch, FunctionMetric
 from evenhand.metrics.quality import AnswerCorrectness, AnswerRelevance, Summarization, TrajectoryGoalCompletion
+from evenhand.metrics.tools import ToolCorrectness
 
 MetricLike = str | Metric | Checklist | Callable[..., Any]
 
@@ -26,7 +27,10 @@ JUDGED: dict[str, JudgedMetric] = {
         TrajectoryGoalCompletion(),
     )
 }
-BUILT_IN: dict[str, Metric] = {**JUDGED, ExactMatch.name: ExactMatch(), ChecklistMetric.name: ChecklistMetric()}
+BUILT_IN: dict[str, Metric] = {
+    metric.name: metric
+    for metric in (*JUDGED.values(), ExactMatch(), ToolCorrectness(), ToolCorrectness(ordered=True), ChecklistMetric())
+}
 
 
 @checked
