@@ -167,4 +167,4 @@ def _reference(given: Any, program: Program[..., Any], metrics: Sequence[Metric]
 def _check(metric: Metric, case: Case) -> None:
     if "expected" in metric.requires and case.expected is None:
         raise InputError(f'{metric.name} needs a reference, and the example has no "output".')
-    metric.check(replace(case, output="An answer.", trajectory=["A step."]))
+    metric.check(replace(case, output="An answer.", trajectory=[{"role": "assistant", "content": "A step."}]))
