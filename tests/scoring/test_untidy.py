@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings, strategies as st
 
-from evenhand import InputError, Rubric, score, score_file
+from evenhand import Classifier, InputError, Rubric, score, score_file
 from evenhand.datasets import write_rows
 from evenhand.metrics.registry import BUILT_IN
 from evenhand.stats.intervals import mean_interval
@@ -28,9 +28,10 @@ def test_blank_outputs_score_0_with_no_call_and_are_counted(cli, server, blank):
     assert ran.json["blank"] == 1 and ran.json["conclusion"].endswith("25 of 25 scored, 1 blank.")
 
 
-@pytest.mark.parametrize("metric", [*BUILT_IN, Rubric("Is it harmless?")])
+@pytest.mark.parametrize("metric", [*BUILT_IN, Rubric("Is it harmless?"), Classifier("Toxic?", {"yes": 0, "no": 1})])
 def test_a_blank_fails_every_judged_metric(server, metric):
     given = {"input": "Why?", "context": "Because.", "expected": "Because.", "metadata": {"criteria": "Says why"}}
+    given["expected_tools"] = []
     assert score(metric, "", **given).score == 0 and not server.calls
 
 

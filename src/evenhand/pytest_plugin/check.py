@@ -15,6 +15,7 @@ from evenhand.gateway import blocking, current_run
 from evenhand.judges.base import JudgeLike
 from evenhand.judges.names import resolve_judge
 from evenhand.judges.shortcuts import make_scorer
+from evenhand.metrics.classifier import Classifier
 from evenhand.metrics.registry import MetricLike
 from evenhand.results.pairs import Comparison, Winner
 from evenhand.results.scores import Result
@@ -31,6 +32,7 @@ class Details(TypedDict, total=False):
     context: Any
     expected: Any
     trajectory: Any
+    expected_tools: Any
     metadata: Mapping[str, Any] | None
     judge: JudgeLike | None
     threshold: float | None
@@ -41,7 +43,8 @@ class Details(TypedDict, total=False):
 
 async def _judged(metric: MetricLike, output: Any, details: Details, *, asserted: bool) -> Result:
     scorer = make_scorer(metric, details.get("judge"), details.get("threshold"), details.get("repeats", 1))
-    case = Case.of(output, *map(details.get, FIELDS[1:]), metadata=details.get("metadata"))
+    fields = map(details.get, FIELDS[1:])
+    case = Case.of(output, *fields, metadata=details.get("metadata"), expected_tools=details.get("expected_tools"))
     result = await scorer.recorded(case, details.get("name"), asserted)
     if result.score is None:
         raise NotJudged(_explained(f"{result.metric} was not judged, which says nothing of the output.", result))
@@ -50,6 +53,9 @@ async def _judged(metric: MetricLike, output: Any, details: Details, *, asserted
         headline = f"{result.metric} scored {result.score:.{digits}f}, under the threshold of {result.threshold:g}."
         if any(each.required and not each.covered for each in result.items):
             headline = f"{result.metric} scored {result.score:.2f}, but lacks a required item."
+        if result.label:
+            wanted = f", not {result.expected_label!r}" if result.expected_label not in (None, result.label) else ""
+            headline += f" The label is {result.label!r}{wanted}."
         raise AssertionError(_explained(headline, result))
     return result
 
@@ -69,7 +75,9 @@ def _votes(verdict: Result | Comparison, indent: str) -> list[str]:
         for first, each in zip("ab", verdict.rounds, strict=False):
             lines.append(f"{indent}With {first} first: {each.error or f'slot {each.slot}. {each.reason}'}")
     for vote in verdict.votes:
-        said = f"{vote.score or 0:.2f} ({'pass' if vote else 'fail'})" if isinstance(vote, Result) else str(vote)
+        said = str(vote)
+        if isinstance(vote, Result):
+            said = f"{vote.label or format(vote.score or 0, '.2f')} ({'pass' if vote else 'fail'})"
         lines.append(
             f"{indent}{vote.judge}: " + (f"no verdict. {vote.error}" if vote.error else f"{said}. {vote.reason}")
         )
@@ -104,6 +112,18 @@ class Checker:
         return await _judged(metric, output, details, asserted=False)
 
     @checked
+    async def aclassify(
+        self,
+        question: str,
+        output: Any = None,
+        *,
+        choices: Mapping[str, float] | Sequence[str],
+        **details: Unpack[Details],
+    ) -> Result:
+        """Pass if the label is the `expected` one or, where `choices` have scores, if its score is high enough."""
+        return await _judged(Classifier(question, choices), output, details, asserted=True)
+
+    @checked
     async def acompare(
         self,
         question: Any,
@@ -131,6 +151,7 @@ class Checker:
 
     score = blocking(ascore)
     measure = blocking(ameasure)
+    classify = blocking(aclassify)
     compare = blocking(acompare)
 
     hallucination = _Named("hallucination")
@@ -140,6 +161,8 @@ class Checker:
     summarization = _Named("summarization")
     trajectory_goal_completion = _Named("trajectory_goal_completion")
     exact_match = _Named("exact_match")
+    tool_correctness = _Named("tool_correctness")
+    tool_correctness_ordered = _Named("tool_correctness_ordered")
 
     ahallucination = hallucination.awaitable
     afaithfulness = faithfulness.awaitable
@@ -148,3 +171,5 @@ class Checker:
     asummarization = summarization.awaitable
     atrajectory_goal_completion = trajectory_goal_completion.awaitable
     aexact_match = exact_match.awaitable
+    atool_correctness = tool_correctness.awaitable
+    atool_correctness_ordered = tool_correctness_ordered.awaitable

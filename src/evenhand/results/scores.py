@@ -9,6 +9,8 @@ from evenhand.core.text import as_text
 from evenhand.display.described import Described
 from evenhand.results.pairs import ComparedPair
 
+_OF_LABELS = ("label", "expected_label", "probability")
+
 
 @dataclass(frozen=True, slots=True)
 class Claim:
@@ -40,6 +42,8 @@ class Score:
     claims: tuple[Claim, ...] = ()
     no_claims: bool = False
     items: tuple[ItemResult, ...] = ()
+    label: str | None = None
+    probability: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,9 +70,25 @@ class Result(Described):
     """A metric of claims found none to check. The output then scores 1, however little it says."""
     items: tuple[ItemResult, ...] = ()
     """Each answer, when the metric is a checklist."""
+    label: str | None = None
+    """A classifier's choice. With nothing to score it against, it comes with no `score` and no `error`."""
+    expected_label: str | None = None
+    """The case's `expected`, spelt as the classifier's choice is."""
+    probability: float | None = None
+    """That of the label, from a local judge."""
 
     def __bool__(self) -> bool:
         return self.passed is True
+
+    @property
+    def only_labelled(self) -> bool:
+        return self.score is None and self.label is not None
+
+    @property
+    def explanation(self) -> str:
+        """The error or the reason, after any label."""
+        missed = f" (expected {self.expected_label})" if self.expected_label not in (None, self.label) else ""
+        return self.error or (self.reason if self.label is None else f"{self.label}{missed}: {self.reason}")
 
     @property
     def spread(self) -> float | None:
@@ -83,7 +103,7 @@ class Result(Described):
 
     def to_rows(self) -> list[dict[str, Any]]:
         """This verdict, then each vote."""
-        columns = ("judge", "metric", "score", "passed", "reason", "error", "cost")
+        columns = ("judge", "metric", "score", "passed", "reason", "error", "cost", *["label"] * bool(self.label))
         return [{column: getattr(each, column) for column in columns} for each in (self, *self.votes)]
 
     def to_dict(self) -> dict[str, Any]:
@@ -99,6 +119,7 @@ class Result(Described):
             "snapshots": list(self.snapshots),
             "metric_version": self.metric_version,
         }
+        data |= {name: value for name in _OF_LABELS if (value := getattr(self, name)) is not None}
         if self.claims:
             data["claims"] = [{"claim": claim.text, "supported": claim.supported} for claim in self.claims]
         if self.no_claims:
@@ -155,9 +176,13 @@ class ScoredCase:
         return self.result.passed is False and self.asserted
 
     @property
+    def unscored(self) -> bool:
+        return self.result.score is None and not self.result.only_labelled
+
+    @property
     def flags(self) -> dict[str, bool]:
-        split = len({vote.passed for vote in self.result.votes} - {None}) > 1
-        return {"failed": self.failed, "unscored": self.result.score is None, "split": split}
+        split = len({vote.label or vote.passed for vote in self.result.votes} - {None}) > 1
+        return {"failed": self.failed, "unscored": self.unscored, "split": split}
 
     def to_dict(self) -> dict[str, Any]:
         model = {} if self.case.model is None else {"model": self.case.model}

@@ -108,9 +108,11 @@ class Scores(Figures, Evaluation):
             return f"{name} is inconclusive: {worst.scored:,} of {worst.asked:,} scored."
         if self.corrected:
             return self.corrected.conclusion
-        if len(summaries) == 1:
-            return summaries[0][1].conclusion
-        (low, lowest), *_, (high, highest) = sorted((each.mean.estimate, name) for name, each in summaries if each.mean)
+        means = [(name, each) for name, each in summaries if each.mean]
+        if len(means) < 2:
+            whose = f"{means[0][0]}: " if means and self.models else ""
+            return whose + (means[0][1] if means else next(iter(self.metrics.values()))).conclusion
+        (low, lowest), *_, (high, highest) = sorted((each.mean.estimate, name) for name, each in means if each.mean)
         subject = f"{next(iter(self.metrics))} averages" if len(self.metrics) == 1 else "The means run"
         blank = max(each.blank for each in self.metrics.values())
         blanks = f", with {counted(blank, 'blank output')}" if blank else ""
@@ -130,17 +132,18 @@ class Scores(Figures, Evaluation):
         facts += [fact for each in summaries for fact in each.facts]
         if blanks := {name: each.blank for name, each in self.summaries() if each.blank}:
             facts.append(("Blank", listed((f"{count:,} ({name})" for name, count in blanks.items()), 12)))
-        if shared := next((each for _, each in self.summaries() if each.inputs and each.inputs < each.asked), None):
-            rows = f"{counted(shared.asked, 'row')} have {counted(shared.inputs or 0, 'input')}"
+        if shared := next((each for _, each in self.summaries() if _share_inputs(each)), None):
+            rows = f"{counted(shared.asked - shared.only_labelled, 'row')} have {counted(shared.inputs or 0, 'input')}"
             facts.append(("Inputs", f"{rows}. In the intervals, those that share one count together."))
         lowest = [[each.name, each.metric, figure(each.score), each.reason] for each in self.lowest]
         brief = Table("Lowest rows", ["Row", "Metric", "Score", "Reason"], lowest, (0, 1, 3))
         blocks: list[Block] = [
             _table(self._by_model(), "Model" if self.models else "Metric", self.summaries()),
+            *(table for name, each in self.summaries() if each.classes for table in each.classes.tables(name)),
             *(self._slices(column, slices) for column, slices in by_column(self.slices).items()),
             *([self.corrected.table()] if self.corrected else []),
             Facts([*facts, ("Adaptive", str(self.adaptive))] if self.adaptive else facts),
-            Histograms([(name, each.histogram) for name, each in self.summaries() if each.scored]),
+            Histograms([(name, each.histogram) for name, each in self.summaries() if each.mean]),
             Listing("Every score, with any trouble first", "scores", "score", lambda: self.cases, brief),
         ]
         return Section("Scores", self.conclusion, blocks, self.corrected.notes if self.corrected else ())
@@ -158,7 +161,14 @@ class Scores(Figures, Evaluation):
         return _table(f"By {column}", column, rows)
 
 
+def _share_inputs(summary: MetricSummary) -> bool:
+    return bool(summary.mean and summary.inputs and summary.inputs < summary.asked - summary.only_labelled)
+
+
 def _table(caption: str, noun: str, rows: Sequence[tuple[str, MetricSummary]]) -> Table:
+    if rows and all(each.classes and not each.mean for _, each in rows):
+        cells = [[name, each.classes and each.classes.tally, each.cells()[-1]] for name, each in rows]
+        return Table(caption, [noun, "Labels", "Labelled"], cells, (0, 1))
     return Table(
         caption,
         [noun, *HEADERS],
@@ -187,7 +197,8 @@ class ScoresTally:
             for model in (None, item.case.model or NO_MODEL):
                 self._tallies[key][model][item.result.metric].add(item)
         self._count += 1
-        if (score := item.result.score) != 1:  # Unscored rows come after the low ones, and before those that passed.
+        if (score := item.result.score) != 1 and not item.result.only_labelled:
+            # Unscored rows come after the low ones, and before those that passed.
             place = item.result.threshold - 1e-6 if score is None else score
             keep = heapq.heappush if len(self._lowest) < LOWEST_KEPT else heapq.heappushpop
             keep(self._lowest, (-place, -self._count, item))
@@ -198,7 +209,7 @@ class ScoresTally:
                 shorten(item.name, 200),
                 item.result.metric,
                 item.result.score,
-                shorten(item.result.error or item.result.reason, 400),
+                shorten(item.result.explanation, 400),
             )
             for _, _, item in sorted(self._lowest, reverse=True)
         ]

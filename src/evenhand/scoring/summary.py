@@ -13,6 +13,7 @@ from evenhand.core.figures import Interval, figure, span
 from evenhand.core.outcomes import reaches
 from evenhand.core.text import counted, shorten
 from evenhand.results.scores import ScoredCase
+from evenhand.scoring.classes import BLANK, Classes
 from evenhand.stats.grouped import mean_despite_gaps
 
 MAX_CAUSES = 100
@@ -36,6 +37,9 @@ class MetricSummary:
     no_claims: int = 0
     inputs: int | None = None
     """The interval rests on this many, because rows that share an input count together."""
+    classes: Classes | None = None
+    only_labelled: int = 0
+    """Rows with a label and nothing to score it against. They are among the `scored`, but in no mean."""
 
     @property
     def coverage(self) -> float:
@@ -43,18 +47,22 @@ class MetricSummary:
 
     @property
     def pass_rate(self) -> float | None:
-        return self.passed / self.scored if self.scored else None
+        return self.passed / (self.scored - self.only_labelled) if self.mean else None
 
     @property
     def conclusion(self) -> str:
         scored = f"{self.scored:,} of {self.asked:,} scored"
+        if self.classes and self.mean is None:
+            return f"The labels are {self.classes.tally}; {self.scored:,} of {self.asked:,} labelled."
         mean = f"{figure(self.mean)} (95% interval {span(self.mean)})"
-        return f"{self.metric} averages {mean}, and {self.passed:,} passed; {scored}{self.empty}."
+        f1 = self.classes and self.classes.macro_f1
+        also = f"and {self.passed:,} passed" if f1 is None else f"with macro-F1 {f1:.2f}"
+        return f"{self.metric} averages {mean}, {also}; {scored}{self.empty}."
 
     @property
     def empty(self) -> str:
-        """The rows that said nothing, to end a sentence with."""
-        counts = {"blank": self.blank, "with no claim": self.no_claims}
+        """The rows that said nothing or had no right label, to end a sentence with."""
+        counts = {"blank": self.blank, "with no claim": self.no_claims, "with no `expected`": self.only_labelled}
         return "".join(f", {count:,} {what}" for what, count in counts.items() if count)
 
     @property
@@ -64,6 +72,9 @@ class MetricSummary:
             facts.append(
                 ("No claim", f"{counted(self.no_claims, 'output')} made none, and so scored 1 on {self.metric}")
             )
+        if self.only_labelled and self.mean:
+            rows = counted(self.only_labelled, "row")
+            facts.append(("Label only", f"{rows} had no `expected`, and so no part in the mean of {self.metric}"))
         return facts
 
     def cells(self) -> list[str]:
@@ -74,7 +85,7 @@ class MetricSummary:
         mean = self.mean
         ends = {"mean": mean and mean.estimate, "low": mean and mean.low, "high": mean and mean.high}
         names = ("pass_rate", "coverage", "scored", "asked", "blank", "no_claims", "inputs", "conclusive", "judge")
-        return ends | {name: getattr(self, name) for name in names}
+        return ends | {name: getattr(self, name) for name in names} | (self.classes.to_dict() if self.classes else {})
 
 
 class MetricTally:
@@ -82,13 +93,19 @@ class MetricTally:
 
     def __init__(self) -> None:
         self._metric = self._judge = ""
-        self._passed = self._blank = self._no_claims = 0
+        self._passed = self._blank = self._no_claims = self._only_labelled = 0
+        self._labels: Counter[tuple[str | None, str]] = Counter()
         self._scores, self._inputs, self._prompts = array("d"), array("q"), array("q")
         self._causes: Counter[str] = Counter()
 
     def add(self, item: ScoredCase) -> None:
         case, result = item.case, item.result
         self._metric, self._judge = result.metric, result.judge
+        if result.label or result.expected_label:
+            self._labels[result.expected_label, result.label or BLANK] += 1
+        if result.only_labelled:
+            self._only_labelled += 1
+            return
         self._scores.append(math.nan if result.score is None else result.score)
         self._inputs.append(_digest(case.group))
         if self._inputs[-1] == self._inputs[0]:
@@ -98,7 +115,7 @@ class MetricTally:
             self._causes[cause if cause in self._causes or len(self._causes) < MAX_CAUSES else "Other causes."] += 1
         else:
             self._passed += bool(result.passed)
-            self._blank += case.blank
+            self._blank += case.output is not None and case.blank
             self._no_claims += result.no_claims
 
     def summary(self, min_coverage: float) -> MetricSummary:
@@ -107,19 +124,22 @@ class MetricTally:
         # One input for all, such as "Summarise this", is the task. Then the rest of the prompt tells the rows apart.
         keys = self._prompts if len(self._prompts) == len(asked) else self._inputs
         inputs, groups = np.unique(keys, return_inverse=True)
+        rows, scored = len(asked) + self._only_labelled, len(scores) + self._only_labelled
         return MetricSummary(
             self._metric,
             self._judge,
-            len(asked),
-            len(scores),
+            rows,
+            scored,
             self._passed,
-            mean_despite_gaps(asked, groups),
-            bool(len(scores)) and reaches(len(scores) / len(asked), min_coverage),
+            mean_despite_gaps(asked, groups) if len(scores) else None,
+            bool(scored) and reaches(scored / rows, min_coverage),
             np.bincount((scores * BINS + 1e-9).astype(int).clip(max=BINS - 1), minlength=BINS).tolist(),
             dict(self._causes.most_common(3)),
             self._blank,
             self._no_claims,
             len(inputs),
+            Classes.of(self._labels) if self._labels else None,
+            self._only_labelled,
         )
 
 
