@@ -13,6 +13,7 @@ from evenhand.gateway import Model
 from evenhand.judges.model import ModelJudge
 from evenhand.judges.single import SingleJudge
 from evenhand.metrics.base import Metric
+from evenhand.metrics.classifier import Classifier
 from evenhand.metrics.pairwise import slot_in
 from evenhand.metrics.replies import number_in
 from evenhand.results.pairs import Round
@@ -24,9 +25,9 @@ Script = Callable[..., Any] | Iterable[Any] | float | str | Exception | None
 class ScriptedJudge(SingleJudge):
     """Each script is one answer for every call, a list of answers in order, or a function.
 
-    `scores` answers with a number from 0 to 1, and its function gets the case. `winners` answers each round with
-    "A", "B" or "tie", and its function gets the question and both outputs as shown. An exception as an answer
-    makes that judgment fail. `calls` lists what was asked.
+    `scores` answers with a number from 0 to 1 or a classifier's label, and its function gets the case. `winners`
+    answers each round with "A", "B" or "tie", and its function gets the question and both outputs as shown. An
+    exception as an answer makes that judgment fail. `calls` lists what was asked.
     """
 
     @checked
@@ -45,6 +46,8 @@ class ScriptedJudge(SingleJudge):
     async def sample_score(self, metric: Metric, case: Case, sample: int) -> Answered[Score] | Unscored:
         self.calls.append(case)
         try:
+            if isinstance(metric, Classifier):
+                return Answered(metric.labelled(case, self._score(case), "A scripted label."), self.cost)
             return Answered(Score(number_in(self._score(case), 0, 1), "A scripted score."), self.cost)
         except UnusableReply as error:
             return Unscored(str(error), self.cost)

@@ -13,6 +13,7 @@ from evenhand.judges.checklists import question_for
 from evenhand.judges.checks import as_score, inside_metric, next_check, record
 from evenhand.judges.questions import PairQuestion, Question, ScoreQuestion, V
 from evenhand.metrics.base import Metric
+from evenhand.metrics.classifier import may_only_label
 from evenhand.metrics.pairwise import PURPOSE
 from evenhand.metrics.registry import MetricLike, resolve_metric
 from evenhand.results.pairs import ComparedPair, Comparison, Winner
@@ -82,13 +83,14 @@ class Judge(ABC):
         expected: Any = None,
         *,
         trajectory: Any = None,
+        expected_tools: Any = None,
         metadata: Mapping[str, Any] | None = None,
         threshold: float | None = None,
         repeats: int = 1,
     ) -> Result:
         """Score one output. If the judge fails, the result has an `error` and no score."""
-        case = Case.of(output, input, context, expected, trajectory, metadata=metadata)
-        return await Scorer(self, metric, threshold, repeats).recorded(case)
+        case = Case.of(output, input, context, expected, trajectory, metadata=metadata, expected_tools=expected_tools)
+        return await Scorer(self, may_only_label(metric), threshold, repeats).recorded(case)
 
     @checked
     async def acompare(self, question: Any, output_a: Any, output_b: Any, *, criteria: str | None = None) -> Comparison:

@@ -47,8 +47,8 @@ class Cascade(Judge):
         if len(made(cast)) < len(cast):
             return PLANNED
         verdict = cast[-1 if cause else 0]
-        # All are on one side of the threshold, so their mean is too. A checklist's score must stay that of its items.
-        if not cause and isinstance(verdict, Result) and not verdict.items:
+        # All are on one side of the threshold, so their mean is too. Items and labels keep their own score.
+        if not cause and isinstance(verdict, Result) and not (verdict.items or verdict.label):
             verdict = replace(verdict, score=fmean(vote.score for vote in cast))
         who = f"{verdict.judge}, asked because {cause}" if cause else verdict.judge
         decided: V = replace(
@@ -70,6 +70,11 @@ class Cascade(Judge):
         for vote in made(votes):
             if isinstance(vote, Comparison) and not vote.consistent:
                 return "a cheap judge flipped with the order"
+            if isinstance(vote, Result) and vote.label:  # Its score could tell whether it is the expected one.
+                if vote.probability is not None and reaches(0.5 + self.margin, vote.probability):
+                    return "a cheap judge was unsure of its label"
+                sides.add(vote.label)
+                continue
             if isinstance(vote, Result) and reaches(self.margin, abs((vote.score or 0) - vote.threshold)):
                 return "a cheap score was near the threshold"
             sides.add(vote.passed if isinstance(vote, Result) else vote.winner)

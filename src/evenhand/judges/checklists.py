@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from evenhand.core.outcomes import PLANNED, Cost, Planned, Unscored, made, reaches, total_cost
-from evenhand.gateway import together
-from evenhand.judges.questions import ScoreQuestion, Voice
+from evenhand.core.outcomes import Cost, Unscored, reaches, total_cost
+from evenhand.judges.labels import LabelQuestion
+from evenhand.judges.questions import ScoreQuestion, VotedQuestion
 from evenhand.judges.strategies import Strategy, Votes
 from evenhand.metrics.base import Metric
 from evenhand.metrics.checklist import ChecklistMetric, tallied
+from evenhand.metrics.classifier import Classifier
 from evenhand.metrics.items import Answer, Findings
 from evenhand.results.scores import Result, Score
 from evenhand.store.conversation_record import DimensionScore
@@ -44,20 +45,10 @@ def voted(
 
 
 @dataclass(frozen=True)
-class ChecklistQuestion(ScoreQuestion):
+class ChecklistQuestion(VotedQuestion):
     """Its score is always the tally of its items, and it passes only with every required one."""
 
     metric: ChecklistMetric
-
-    async def ask(self, voice: Voice, sample: int) -> Result | Planned:
-        if self.repeats == 1:
-            return await super().ask(voice, sample)
-        once = replace(self, repeats=1)
-        results = made(await together(once.ask(voice, sample + each) for each in range(self.repeats)))
-        if len(results) < self.repeats:
-            return PLANNED
-        scores = tuple(each.score for each in results if each.score is not None)
-        return replace(self.combine(Strategy("average"), results, results[0].judge), votes=(), samples=scores)
 
     def result(self, verdict: Score | Unscored, judge: str, cost: Cost = 0.0, answers: Sequence[object] = ()) -> Result:
         result = super().result(verdict, judge, cost, answers)
@@ -80,6 +71,8 @@ class ChecklistQuestion(ScoreQuestion):
 
 
 def question_for(metric: Metric) -> type[ScoreQuestion]:
+    if isinstance(metric, Classifier):
+        return LabelQuestion
     return ChecklistQuestion if isinstance(metric, ChecklistMetric) else ScoreQuestion
 
 

@@ -106,13 +106,28 @@ class ScoreQuestion(Question[Result]):
         score = strategy.score([None if vote is None else vote.score for vote in seats], self.threshold)
         verdict: Score | Unscored
         if score is None:
-            verdict = Unscored(_failure(seats))
+            verdict = Unscored(failure(seats))
         else:
             answered = [vote for vote in votes if vote.score is not None]
             nearest = min(answered, key=lambda vote: abs((vote.score or 0) - score))
-            tally = f"{sum(map(bool, votes))} of {len(seats)} judges passed it{_absent(seats)}."
+            tally = f"{sum(map(bool, votes))} of {len(seats)} judges passed it{absent(seats)}."
             verdict = Score(score, f"{tally} {nearest.judge}: {nearest.reason}", nearest.claims, nearest.no_claims)
         return replace(self.result(verdict, judge, total_cost(vote.cost for vote in votes), votes), votes=votes)
+
+
+@dataclass(frozen=True)
+class VotedQuestion(ScoreQuestion):
+    """Its verdict is more than a number, so its repeats vote as a panel does."""
+
+    async def ask(self, voice: Voice, sample: int) -> Result | Planned:
+        if self.repeats == 1:
+            return await super().ask(voice, sample)
+        once = replace(self, repeats=1)
+        results = made(await together(once.ask(voice, sample + each) for each in range(self.repeats)))
+        if len(results) < self.repeats:
+            return PLANNED
+        scores = tuple(each.score for each in results if each.score is not None)
+        return replace(self.combine(Strategy("average"), results, results[0].judge), votes=(), samples=scores)
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,18 +163,18 @@ class PairQuestion(Question[Comparison]):
         )
         cost = total_cost(vote.cost for vote in votes)
         if winner is None or share is None:
-            return Comparison(None, None, "", _failure(seats), cost, judge, votes=votes)
+            return Comparison(None, None, "", failure(seats), cost, judge, votes=votes)
         for_a, for_b, ties = (winners.count(each.share) for each in Winner)
-        reason = f"{for_a} for a, {for_b} for b, {ties} for a tie{_absent(seats)}."
+        reason = f"{for_a} for a, {for_b} for b, {ties} for a tie{absent(seats)}."
         return Comparison(winner, share, reason, None, cost, judge, votes=votes, snapshots=snapshots_of(votes))
 
 
-def _absent(seats: Sequence[Result | Comparison | None]) -> str:
+def absent(seats: Sequence[Result | Comparison | None]) -> str:
     failed = sum(vote is not None and vote.error is not None for vote in seats)
     spared = sum(vote is None for vote in seats)
     return (f"; {failed} gave no verdict" if failed else "") + (f"; {spared} not needed" if spared else "")
 
 
-def _failure(seats: Sequence[Result | Comparison | None]) -> str:
+def failure(seats: Sequence[Result | Comparison | None]) -> str:
     errors = [f"{vote.judge}: {vote.error}" for vote in seats if vote is not None and vote.error]
     return f"{len(errors)} of {len(seats)} judges failed, and could have changed the verdict. {errors[0]}"

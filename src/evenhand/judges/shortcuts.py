@@ -10,6 +10,7 @@ from evenhand.gateway import blocking, current_run
 from evenhand.judges.base import JudgeLike, Scorer
 from evenhand.judges.names import resolve_judge
 from evenhand.metrics.base import Metric
+from evenhand.metrics.classifier import may_only_label
 from evenhand.metrics.registry import MetricLike, named_apart, resolve_metric
 from evenhand.results.pairs import Winner
 from evenhand.results.scores import Result
@@ -37,14 +38,15 @@ async def ascore(
     expected: Any = None,
     *,
     trajectory: Any = None,
+    expected_tools: Any = None,
     metadata: Mapping[str, Any] | None = None,
     judge: JudgeLike | None = None,
     threshold: float | None = None,
     repeats: int = 1,
 ) -> Result:
     """Score one output. If the judge fails, the result has an `error` and no score."""
-    case = Case.of(output, input, context, expected, trajectory, metadata=metadata)
-    return await make_scorer(metric, judge, threshold, repeats).recorded(case)
+    case = Case.of(output, input, context, expected, trajectory, metadata=metadata, expected_tools=expected_tools)
+    return await make_scorer(may_only_label(metric), judge, threshold, repeats).recorded(case)
 
 
 @checked
