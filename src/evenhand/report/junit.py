@@ -36,15 +36,17 @@ def to_junit(report: Report) -> str:
     explained = set()
     for item in report.run.scored_cases():
         result = item.result
-        if result.score is None:
+        if item.unscored:
             case(result.metric, item.name, "error", f"Not judged: {result.error}")
+        elif result.only_labelled:
+            case(result.metric, item.name, None, result.explanation)
         else:
             mark = "" if item.compared else f" against a threshold of {result.threshold:g}"
             case(
                 result.metric,
                 item.name,
                 "failure" if item.failed else None,
-                f"Scored {result.score:.2f}{mark}. {result.reason}",
+                f"Scored {result.score:.2f}{mark}. {result.explanation}",
             )
         if item.failed and item.check:
             explained.add(item.check.test)

@@ -70,6 +70,6 @@ class Checks(Scores):
 
 
 def _state(item: ScoredCase) -> str:
-    if item.result.score is None:
+    if item.unscored:
         return "not judged"
     return "measured" if not item.asserted else "failed" if item.failed else "passed"

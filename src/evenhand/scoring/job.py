@@ -17,6 +17,7 @@ from evenhand.judges.base import JudgeLike
 from evenhand.judges.shortcuts import make_metrics, make_scorer
 from evenhand.labels.filled import output_labels
 from evenhand.labels.spellings import Scale
+from evenhand.metrics.classifier import may_only_label
 from evenhand.metrics.registry import MetricLike
 from evenhand.results.scores import ScoredCase
 from evenhand.scoring.adaptive import PassMark
@@ -48,7 +49,7 @@ async def ascore_file(
     `by` names a column, for the same figures on each of its values.
     `targets` make the outputs. With `adaptive`, it stops once each mean is clearly above or below `fail_under`.
     """
-    found = make_metrics(metrics)
+    found = [each if adaptive or labels is not None else may_only_label(each) for each in make_metrics(metrics)]
     scorers = [make_scorer(metric, judge, threshold, repeats) for metric in found]
     if not found:
         raise InputError("There is nothing to score by. Give a metric or a rubric.")
