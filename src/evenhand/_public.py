@@ -38,6 +38,7 @@ from evenhand.judges.model import (
 from evenhand.judges.names import CascadeJudge as CascadeJudge, ConsensusJudge as ConsensusJudge
 from evenhand.judges.shortcuts import apairwise as apairwise, ascore as ascore, pairwise as pairwise, score as score
 from evenhand.labels.sampling import sample_outputs as sample_outputs, sample_pairs as sample_pairs
+from evenhand.metrics.classifier import Classifier as Classifier
 from evenhand.metrics.registry import get_metric as get_metric
 from evenhand.metrics.rubric import Rubric as Rubric
 from evenhand.ranking.pipeline import (

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from evenhand.cli.options import By, ReadingOptions, with_options
-from evenhand.cli.score import ChecklistPath, Shows, metrics_named
+from evenhand.cli.score import ChecklistPath, Choices, Classify, Shows, metrics_named
 from evenhand.cli.session import Judging
 from evenhand.cli.targets import Adaptive, TargetOptions, check_adaptive
 from evenhand.comparing.job import compare_targets
@@ -34,6 +34,8 @@ def compare(
         ),
     ] = None,
     rubric: Annotated[list[str] | None, typer.Option(metavar="TEXT", help="Your own criteria. Repeatable.")] = None,
+    classify: Classify = None,
+    choice: Choices = None,
     shows: Shows = None,
     checklist: ChecklistPath = None,
     repeats: Annotated[int, typer.Option(metavar="N", help="Sample the judge N times, and average.")] = 1,
@@ -60,7 +62,7 @@ def compare(
     check_adaptive(adaptive, options.batch)
     if output:
         check_writable(output, inputs=[*files, *filter(None, [checklist])])
-    metrics = metrics_named(metric, rubric, shows, checklist)
+    metrics = metrics_named(metric, rubric, shows, checklist, classify, choice)
     with options.session("compare", files) as session:
         job = partial(compare_targets, criteria=criteria, models=model, repeats=repeats, adaptive=adaptive, seed=seed)
         result = session.work(job, files, targets.resolve(), metrics, session.judge(), by=by, **reading.keywords)

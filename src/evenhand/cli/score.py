@@ -1,6 +1,7 @@
 """`evenhand score`."""
 
 import pkgutil
+import re
 import sys
 from functools import partial
 from pathlib import Path
@@ -18,12 +19,21 @@ from evenhand.datasets import check_writable, write_rows
 from evenhand.datasets.writing import flat, holds_objects
 from evenhand.display.terminal import note
 from evenhand.judges.base import checked_threshold
+from evenhand.metrics.classifier import Classifier
 from evenhand.metrics.registry import BUILT_IN, MetricLike
 from evenhand.metrics.rubric import Rubric
 from evenhand.scoring.job import score_file
 
+_SCORED_CHOICE = re.compile(r"(.*[^<>\s]) *= *(-?\d*\.?\d+)")  # Not "age>=18".
+
 Shows = Annotated[
-    list[str] | None, typer.Option(metavar="COLUMN", help="A further column that rubrics see. Repeatable.")
+    list[str] | None,
+    typer.Option(metavar="COLUMN", help="A further column that rubrics and classifiers see. Repeatable."),
+]
+Classify = Annotated[str | None, typer.Option(metavar="QUESTION", help="Have the judge answer with one --choice.")]
+Choices = Annotated[
+    list[str] | None,
+    typer.Option(metavar="LABEL[=SCORE]", help="Repeatable. Without scores, labels are held against expected."),
 ]
 ChecklistPath = Annotated[
     Path | None, typer.Option("--checklist", metavar="FILE", help="Yes-or-no items, the same for all rows.")
@@ -46,6 +56,8 @@ def score(
         list[str] | None, typer.Option(metavar="NAME", help=f"{', '.join(BUILT_IN)} or module:function. Repeatable.")
     ] = None,
     rubric: Annotated[list[str] | None, typer.Option(metavar="TEXT", help="Your own criteria. Repeatable.")] = None,
+    classify: Classify = None,
+    choice: Choices = None,
     shows: Shows = None,
     checklist: ChecklistPath = None,
     threshold: Annotated[float | None, typer.Option(metavar="SCORE", help="The pass mark, from 0 to 1.")] = None,
@@ -69,7 +81,9 @@ def score(
     check_adaptive(adaptive, options.batch)
     if output:
         check_writable(output, inputs=[*files, *filter(None, [labels, checklist])])
-    metrics = metrics_named(metric, rubric, shows, checklist)
+    metrics = metrics_named(metric, rubric, shows, checklist, classify, choice)
+    for classifier in (each for each in metrics if isinstance(each, Classifier)):
+        classifier.must_score = fail_under is not None
     with options.session("score", files) as session:
         score = partial(score_file, threshold=threshold, repeats=repeats, labels=labels, label_scale=label_scale)
         mark = fail_under if adaptive else None
@@ -91,12 +105,28 @@ def score(
 
 
 def metrics_named(
-    names: list[str] | None, rubrics: list[str] | None, shows: list[str] | None, checklist: Path | None = None
+    names: list[str] | None,
+    rubrics: list[str] | None,
+    shows: list[str] | None,
+    checklist: Path | None = None,
+    classify: str | None = None,
+    choices: list[str] | None = None,
 ) -> list[MetricLike]:
-    if shows and not rubrics:
-        raise InputError("--shows gives a column to a --rubric, and there is none.")
-    own = [Rubric(text, shows=shows or ()) for text in rubrics or []]
+    if shows and not (rubrics or classify):
+        raise InputError("--shows gives a column to a --rubric or to --classify, and there is none.")
+    own: list[MetricLike] = [Rubric(text, shows=shows or ()) for text in rubrics or []]
+    if classify is not None or choices:
+        if classify is None or len(choices or ()) < 2:
+            raise InputError("--classify QUESTION goes with --choice LABEL, once for each of two or more labels.")
+        own.append(Classifier(classify, _choices(choices or []), shows=shows or ()))
     return [*map(_metric_named, names or []), *own, *([Checklist.load(checklist)] if checklist else [])]
+
+
+def _choices(given: list[str]) -> list[str] | dict[str, float]:
+    scored = {match[1]: float(match[2]) for each in given if (match := _SCORED_CHOICE.fullmatch(each))}
+    if 0 < len(scored) < len(given):
+        raise InputError("Give a score to every --choice, once, as in --choice yes=0 --choice no=1, or to none.")
+    return scored or given
 
 
 def _metric_named(name: str) -> MetricLike:
