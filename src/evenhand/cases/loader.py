@@ -14,6 +14,7 @@ from evenhand.cases.wide import model_columns
 from evenhand.core.cases import FIELDS, Case
 from evenhand.core.errors import InputError, unknown
 from evenhand.core.text import as_text
+from evenhand.core.transcripts import calls_in
 from evenhand.core.values import is_conversation, is_reply, refuse_unanswered, split_conversation
 from evenhand.datasets import Dataset, Reading, Row, Source
 from evenhand.datasets.cells import structure_in
@@ -186,7 +187,7 @@ class Cases:
             output=output,
             input=before if case.input is None or isinstance(before, list) else case.input,
             system=case.system or system,
-            trajectory=case.trajectory or (messages if before else None),
+            trajectory=case.trajectory or (messages if before or calls_in(messages) else None),
         )
 
 
