@@ -98,10 +98,14 @@ def test_a_function_gets_any_object_as_it_is():
 
 def test_nan_and_empty_arrays_are_empty_cells(server):
     for gap in (float("nan"), np.nan, np.float32("nan"), pd.NA, pd.NaT, np.array([])):
-        with pytest.raises(InputError, match="needs an output"):
-            score("exact_match", gap, expected=gap)
+        with pytest.raises(InputError, match="needs `expected`"):
+            score("exact_match", "a", expected=gap)
         score(GOOD, "Fine", context=gap)
     assert [call.section("context") for call in server.calls] == [None]
+    with pytest.raises(InputError, match="needs an output"):
+        score("exact_match", np.nan, expected="a")
+    no_call = pd.DataFrame({"output": ["Hello."], "expected_tools": [np.array([])]})
+    assert score_file(no_call, "tool_correctness").metrics["tool_correctness"].passed == 1
     with pytest.raises(InputError, match="row 2: exact_match needs `expected`"):
         score_file(pd.DataFrame({"id": [1, 2], "output": ["a", None], "expected": ["a", None]}), "exact_match")
 

@@ -25,7 +25,7 @@ _NO_ONE_TEXT = (
 
 
 def builtin(value: Any) -> Any:
-    """NumPy, pandas and Polars values as the plain ones that they hold. NaN and an empty array are absent."""
+    """NumPy, pandas and Polars values as the plain ones that they hold. NaN is absent."""
     kind = type(value)
     if kind is str or value is None:
         return value
@@ -40,7 +40,7 @@ def builtin(value: Any) -> Any:
             value = value.astype("datetime64[us]")  # In nanoseconds it would come out as a bare number.
         for name in ("to_pydatetime", "tolist", "to_list"):
             if convert := getattr(value, name, None):
-                return None if (plain := convert()) == [] else builtin(plain)
+                return builtin(convert())
     if kind is float and not math.isfinite(value):
         return None if math.isnan(value) else str(value)  # JSON has no infinity.
     return value
