@@ -57,7 +57,9 @@ def test_with_nothing_to_score_against_there_is_a_label_and_no_score(cli, server
     ran = cli("score", "rows.csv", *OPTIONS, "--json")
     assert (ran.code, ran.json["mean"], ran.json["coverage"], ran.json["blank"]) == (0, None, 1, 0)
     assert (ran.json["labels"], ran.json["macro_f1"]) == ({"billing": 2, "other": 1}, None)
-    assert ran.json["conclusion"] == "The labels are billing (2) and other (1); 3 of 3 labelled."
+    assert ran.json["conclusion"] == (
+        "The labels are billing (2) and other (1); 3 of 3 labelled, 3 by the input, for lack of an output."
+    )
     for name in ("report.html", "report.xml"):
         assert cli("report", "--output", name).code == 0 and "other: It says so." in Path(name).read_text("utf-8")
 

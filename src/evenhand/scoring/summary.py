@@ -40,6 +40,8 @@ class MetricSummary:
     classes: Classes | None = None
     only_labelled: int = 0
     """Rows with a label and nothing to score it against. They are among the `scored`, but in no mean."""
+    from_input: int = 0
+    """Rows with no output, of which a classifier labelled the input."""
 
     @property
     def coverage(self) -> float:
@@ -53,7 +55,7 @@ class MetricSummary:
     def conclusion(self) -> str:
         scored = f"{self.scored:,} of {self.asked:,} scored"
         if self.classes and self.mean is None:
-            return f"The labels are {self.classes.tally}; {self.scored:,} of {self.asked:,} labelled."
+            return f"The labels are {self.classes.tally}; {self.scored:,} of {self.asked:,} labelled{self._inputs}."
         mean = f"{figure(self.mean)} (95% interval {span(self.mean)})"
         f1 = self.classes and self.classes.macro_f1
         also = f"and {self.passed:,} passed" if f1 is None else f"with macro-F1 {f1:.2f}"
@@ -63,7 +65,11 @@ class MetricSummary:
     def empty(self) -> str:
         """The rows that said nothing or had no right label, to end a sentence with."""
         counts = {"blank": self.blank, "with no claim": self.no_claims, "with no `expected`": self.only_labelled}
-        return "".join(f", {count:,} {what}" for what, count in counts.items() if count)
+        return "".join(f", {count:,} {what}" for what, count in counts.items() if count) + self._inputs
+
+    @property
+    def _inputs(self) -> str:
+        return f", {self.from_input:,} by the input, for lack of an output" if self.from_input else ""
 
     @property
     def facts(self) -> list[tuple[str, str]]:
@@ -93,7 +99,7 @@ class MetricTally:
 
     def __init__(self) -> None:
         self._metric = self._judge = ""
-        self._passed = self._blank = self._no_claims = self._only_labelled = 0
+        self._passed = self._blank = self._no_claims = self._only_labelled = self._from_input = 0
         self._labels: Counter[tuple[str | None, str]] = Counter()
         self._scores, self._inputs, self._prompts = array("d"), array("q"), array("q")
         self._causes: Counter[str] = Counter()
@@ -103,6 +109,7 @@ class MetricTally:
         self._metric, self._judge = result.metric, result.judge
         if result.label or result.expected_label:
             self._labels[result.expected_label, result.label or BLANK] += 1
+            self._from_input += case.output is None and case.trajectory is None
         if result.only_labelled:
             self._only_labelled += 1
             return
@@ -140,6 +147,7 @@ class MetricTally:
             len(inputs),
             Classes.of(self._labels) if self._labels else None,
             self._only_labelled,
+            self._from_input,
         )
 
 
