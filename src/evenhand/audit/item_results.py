@@ -80,6 +80,8 @@ class JudgeOnItems:
 
 @dataclass(frozen=True)
 class ChecklistAudit(Evaluation):
+    """How far each judge agrees with people on a checklist's items."""
+
     cases: int
     judges: list[JudgeOnItems]
     min_coverage: float

@@ -47,6 +47,8 @@ class Disagreement:
 
 @dataclass(frozen=True, slots=True)
 class Audit(Evaluation):
+    """How far each judge agrees with people's labels, and how best to use them."""
+
     pairs: bool
     cases: int
     labelled: int

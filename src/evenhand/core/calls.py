@@ -21,6 +21,8 @@ SKILLS: tuple[Skill, ...] = get_args(Skill)
 
 @dataclass(frozen=True, slots=True)
 class Message:
+    """One message of a chat."""
+
     role: Literal["system", "user", "assistant"]
     content: str
 

@@ -30,6 +30,8 @@ _BY_BLANKS = {
 
 
 class Judge(ABC):
+    """Scores an output, compares two or ranks several. It may be one model, a panel or a cascade."""
+
     name: str
     threshold: float | None = None
     """The judge's own pass mark. A call's comes before it, and the setting after."""

@@ -105,12 +105,16 @@ class OpenAIChatModel(OpenAIJudge):
 
 
 class AnthropicJudge(ModelJudge):
+    """A Claude model. It takes the same kind of options as `OpenAIJudge`."""
+
     @checked
     def __init__(self, model: str, **options: Any) -> None:
         super().__init__(make_model("anthropic", model, options))
 
 
 class GeminiJudge(ModelJudge):
+    """A Gemini model. It takes the same kind of options as `OpenAIJudge`."""
+
     @checked
     def __init__(self, model: str, **options: Any) -> None:
         super().__init__(make_model("gemini", model, options))

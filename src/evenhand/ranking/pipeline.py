@@ -139,6 +139,7 @@ def analyze_and_rank_models(
     control: Control | None = None,
     seed: int = 0,
 ) -> PairwiseAnalysisResult:
+    """The ranking, from the verdicts that `run_pairwise_evaluation` gave on a dataset."""
     check_options(control, seed)
     if len(dataset) != len(grader_results):
         raise InputError(f"The dataset has {len(dataset):,} rows, but there are {len(grader_results):,} results.")

@@ -50,6 +50,8 @@ def recorded_runs(settings: Settings) -> Iterator[Runs]:
 
 @dataclass(frozen=True)
 class StoredRun:
+    """A run from the records, with the results of its jobs in `evaluations`."""
+
     info: RunInfo
     evaluations: list[Evaluation]
     spending: dict[Account, Usage]

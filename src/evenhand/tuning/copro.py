@@ -16,6 +16,8 @@ DEMO_RUNS = 5  # Examples run for each demo that is wanted, when demos must come
 
 @dataclass
 class COPROOptimizer(Optimizer):
+    """Improves one step at a time, from the best instructions so far and their scores."""
+
     breadth: int = 10
     depth: int = 3
     examples: Examples | None = field(default=None, repr=False)

@@ -25,6 +25,8 @@ HOLDOUT = 0.3
 
 
 class Optimizable(Program[P, R]):
+    """What `@optimize` makes of a function. Call it as before, or search with `optimize`."""
+
     optimizer: Optimizer
     metric: MetricLike | Sequence[MetricLike]
     judge: JudgeLike | None

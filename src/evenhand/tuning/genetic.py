@@ -18,6 +18,8 @@ THINNING = 3  # Each stage of a race keeps one runner in this many, and gives it
 
 @dataclass
 class GeneticOptimizer(Optimizer):
+    """Evolves a population of instructions by crossing and mutating them."""
+
     population_size: int = 8
     generations: int = 4
     mutation_rate: float = 0.2

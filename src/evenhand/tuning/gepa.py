@@ -24,7 +24,10 @@ NOISE = math.sqrt(2)  # Noise raises as many scores as it lowers.
 
 @dataclass
 class GEPAOptimizer(Optimizer):
-    """The paper runs each accepted child on every example. Here it has its parent's score until that run is needed."""
+    """Rewrites instructions from the judge's reasons, within `max_calls`.
+
+    The paper runs each accepted child on every example. Here it has its parent's score until that run is needed.
+    """
 
     max_calls: int | None = None
     """For everything: the program, the judge, the proposer, retries and the held-out check."""

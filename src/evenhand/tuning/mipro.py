@@ -38,6 +38,8 @@ DemoSet = dict[str, tuple[Demo, ...]]
 
 @dataclass
 class MIPROOptimizer(Optimizer):
+    """MIPROv2: a Bayesian search over proposed instructions and sets of demos."""
+
     num_candidates: int = 10
     num_trials: int = 20
     max_bootstrapped_demos: int = 4

@@ -31,6 +31,8 @@ class Spread:
 
 @dataclass
 class SIMBAOptimizer(Optimizer):
+    """Finds the examples on which runs differ most, and adds a demo or a rule from the better run."""
+
     num_candidates: int = 6
     max_steps: int = 6
     batch_size: int = 16
