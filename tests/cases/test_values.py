@@ -96,14 +96,13 @@ def test_a_function_gets_any_object_as_it_is():
     assert score(lambda output: output is thing, thing).score == 1
 
 
-def test_nan_and_empty_arrays_are_empty_cells(server):
-    for gap in (float("nan"), np.nan, np.float32("nan"), pd.NA, pd.NaT, np.array([])):
-        with pytest.raises(InputError, match="needs `expected`"):
-            score("exact_match", "a", expected=gap)
+def test_nan_is_an_empty_cell_and_an_empty_array_an_empty_list(server):
+    for gap in (float("nan"), np.nan, np.float32("nan"), pd.NA, pd.NaT):
+        with pytest.raises(InputError, match="needs an output"):
+            score("exact_match", gap, expected=gap)
         score(GOOD, "Fine", context=gap)
+    score(GOOD, "Fine", context=np.array([]))
     assert [call.section("context") for call in server.calls] == [None]
-    with pytest.raises(InputError, match="needs an output"):
-        score("exact_match", np.nan, expected="a")
     no_call = pd.DataFrame({"output": ["Hello."], "expected_tools": [np.array([])]})
     assert score_file(no_call, "tool_correctness").metrics["tool_correctness"].passed == 1
     with pytest.raises(InputError, match="row 2: exact_match needs `expected`"):
