@@ -1,5 +1,6 @@
 """Files that are whole or absent."""
 
+import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,6 +23,8 @@ def replacing(path: str | PathLike[str], encoding: str = "utf-8") -> Iterator[Te
             if target.exists():
                 draft.chmod(target.stat().st_mode)
             yield file
+            file.flush()
+            os.fsync(file.fileno())  # Or a power cut could leave the new name on an empty file.
         draft.replace(target)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None

@@ -74,7 +74,11 @@ def _write_delimited(file: TextIO, rows: Records, separator: str, folder: Path) 
 
 def _cell(value: object) -> str:
     text = "" if value is None else str(as_text(value))
-    return f"'{text}" if _FORMULA.match(text) and not _NEGATIVE.fullmatch(text) else text
+    return f"'{text}" if looks_like_formula(text) else text
+
+
+def looks_like_formula(text: str) -> bool:
+    return bool(_FORMULA.match(text)) and not _NEGATIVE.fullmatch(text)
 
 
 def flat(row: Mapping[str, Any]) -> dict[str, Any]:
