@@ -1,5 +1,6 @@
 """The ways that a row can hold outputs."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -101,4 +102,9 @@ def output_in(row: Row, name: str) -> Any:
 
 
 def conversation_in(row: Row, name: str) -> list[Any] | None:
-    return found if is_conversation(found := row.structured(name)) else None
+    found = row.structured(name)
+    if isinstance(found, str) and found.startswith("\n\nHuman: "):  # A dialogue as one text, as in hh-rlhf.
+        parts = re.split(r"\n\n(Human|Assistant): ?", found)
+        roles = ({"Human": "user", "Assistant": "assistant"}[name] for name in parts[1::2])
+        return [{"role": role, "content": text} for role, text in zip(roles, parts[2::2], strict=True)]
+    return found if is_conversation(found) else None
