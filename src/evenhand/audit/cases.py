@@ -1,26 +1,26 @@
 """The cases of an audit, with what people said about each."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from evenhand.cases.loader import Cases, Check
-from evenhand.cases.shapes import PREFERENCE, Sides
+from evenhand.cases.shapes import PAIR, PREFERENCE, Sides
 from evenhand.core.cases import FIELDS, Case, Pair
 from evenhand.core.errors import InputError, unknown
 from evenhand.core.text import fingerprint, shorten
 from evenhand.datasets import Row, Rows
 from evenhand.datasets.columns import folded
+from evenhand.labels.sampling import FEWEST_PROMPTS, STEPS
 from evenhand.labels.spellings import Scale, read_scores, read_shares
+from evenhand.labels.tables import unescaped
 from evenhand.stats.grouped import Groups, Mask
 from evenhand.stats.intervals import Floats
 
 Where = Mapping[str, str | Sequence[str]]
 """Keeps the rows whose column holds this value, or one of these."""
-
-FEWEST_PROMPTS = 10
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,6 @@ class Labelled:
 
     @property
     def by_prompt(self) -> bool:
-        """A handful of prompts is the whole task, not a sample of prompts, so then each case stands alone."""
         return len(set(self.prompts)) >= FEWEST_PROMPTS
 
     @cached_property
@@ -77,7 +76,8 @@ def read_labelled(
     """`checks` are for cases that are to be judged now."""
     sides = isinstance(cases.shape, Sides)
     wanted = {row.place for row in matching(cases.rows, where)}
-    rows = [(row, found) for row, found in cases.by_row(*checks, only=wanted) if len(found) > sides]
+    given = cases.by_row(*checks, only=wanted)
+    rows = [(row, _as_labelled(row, found, sides)) for row, found in given if len(found) > sides]
     if not rows:
         raise InputError(f"{cases.name}: every output is blank.")
     bare = [row for row, _ in rows]
@@ -104,6 +104,17 @@ def read_labelled(
             )
     _, items, values, prompts = zip(*kept.values(), strict=True)
     return Labelled(cases.name, list(kept), list(items), list(prompts), np.array(values, dtype=float), pairs)
+
+
+def _as_labelled(row: Row, found: list[Case], sides: bool) -> list[Case]:
+    """As the person saw them: with no apostrophe added for a spreadsheet, and each side of a pair with its steps."""
+    if not sides:
+        return [unescaped(case, row) for case in found]
+    both = (unescaped(case, row, column) for case, column in zip(found, PAIR.columns, strict=False))
+    return [
+        replace(case, trajectory=case.metadata.get(steps) or case.trajectory)
+        for case, steps in zip(both, STEPS, strict=True)
+    ]
 
 
 def _identity(id: str, item: Pair | Case) -> str:

@@ -1,7 +1,6 @@
 """Auditing judges on a checklist, item by item, against the items that people found."""
 
 import asyncio
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,15 +16,17 @@ from evenhand.checklists.checklist import Checklist
 from evenhand.conversation.asking import checklist_judge, covered_in
 from evenhand.core.arguments import checked, one_or_more
 from evenhand.core.cases import Case
-from evenhand.core.errors import InputError, announce, unknown
+from evenhand.core.errors import InputError, announce
 from evenhand.core.messages import read_messages
 from evenhand.core.outcomes import Planned, Unscored
 from evenhand.core.text import counted
-from evenhand.datasets import Reading, Row, Source, read_rows
-from evenhand.datasets.cells import cell_text
+from evenhand.datasets import Reading, Source
 from evenhand.gateway import blocking, current_run, gather
 from evenhand.judges.base import Judge, JudgeLike, Scorer
 from evenhand.judges.names import resolve_judge
+from evenhand.labels.sampling import only_talks
+from evenhand.labels.spellings import read_covered
+from evenhand.labels.tables import unescaped
 from evenhand.metrics.checklist import ChecklistMetric
 
 
@@ -51,7 +52,7 @@ async def aaudit_checklist(
     """
     run = current_run()
     labels = list(labels) if isinstance(labels, Iterator) else labels  # It is read more than once.
-    talks = read_rows(labels, [], ["messages", "output"], **reading).fields == ("messages",)
+    talks = only_talks(labels, **reading)
     if talks and run.prefetched is not None:
         raise InputError("--batch does not work with conversations: each call depends on the facts found before it.")
     rows, notes = _read(
@@ -100,11 +101,15 @@ def _read(
         else:
             ChecklistMetric(checklist).check(case)
 
+    wanted = {row.place: row for row in matching(cases.rows, where or {})}
+    # Whoever writes lists writes an empty one for no item, so there a blank is a row that was not labelled.
+    lists = any(isinstance(row.structured("covered"), list) for row in wanted.values())
+    unlabelled = {place for place, row in wanted.items() if lists and row.has("covered") and not row.text("covered")}
     rows, blanks = [], 0
-    for row, found in cases.by_row(check, only={row.place for row in matching(cases.rows, where or {})}):
-        for case in found:
+    for row, found in cases.by_row(check, only=wanted.keys() - unlabelled):
+        for case in (unescaped(each, row) for each in found):
             try:
-                rows.append(_Labelled(case, set() if case.fault else _covered(row, checklist)))
+                rows.append(_Labelled(case, set() if case.fault else read_covered(row, checklist.questions)))
             except InputError as error:
                 if not cases.rows.lenient:
                     raise
@@ -115,27 +120,8 @@ def _read(
     if talks and checklist.graded_role not in speakers:
         raise InputError(f"{cases.name}: no message is from {checklist.graded_role!r}, the checklist's graded_role.")
     note = f"`covered` is blank in {counted(blanks, 'row')}, and so means no item. Leave out unlabelled rows."
-    return rows, [note] * bool(blanks)
-
-
-def _covered(row: Row, checklist: Checklist) -> set[str]:
-    """From a list of ids, or from text with semicolons, commas or lines between them."""
-    if not row.has("covered"):
-        raise row.error("it has no `covered`. Where people found no item, give an empty list.")
-    given, ids = row.structured("covered"), checklist.questions
-    if not isinstance(given, list):
-        text = "" if given is None else cell_text(given)
-        parts = (part.strip() for part in re.split(r"[;\n]", text))
-        given = [piece for part in parts for piece in ([part] if part in ids else part.split(","))]
-    spellings = {id.casefold(): id for id in ids}
-    names = [name if name in ids else spellings.get(name.casefold(), name) for name in map(_id_text, given) if name]
-    if stray := next((name for name in names if name not in ids), None):
-        raise row.error(f"`covered`: {unknown('item', stray, ids)}")
-    return set(names)
-
-
-def _id_text(value: object) -> str:
-    return " ".join(cell_text(value).split())
+    left_out = f"Left out {counted(len(unlabelled), 'row')} with no label. For no item, `covered` is []."
+    return rows, [note] * bool(blanks) + [left_out] * bool(unlabelled)
 
 
 async def _in_output(scorer: Scorer, case: Case) -> set[str] | Unscored | Planned:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from evenhand.audit.cases import FEWEST_PROMPTS, Labelled
+from evenhand.audit.cases import Labelled
 from evenhand.audit.listing import AuditedCase
 from evenhand.audit.measures import (
     PAIR_SIDES,
@@ -26,6 +26,7 @@ from evenhand.core.figures import figure
 from evenhand.core.plain import plain
 from evenhand.core.text import counted, shorten
 from evenhand.display.sections import Facts, Section, Table
+from evenhand.labels.sampling import FEWEST_PROMPTS
 from evenhand.results.evaluation import Evaluation, apart
 from evenhand.store.stored import StoredEvaluation
 

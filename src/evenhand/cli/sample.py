@@ -10,10 +10,10 @@ import typer
 from evenhand.cli.options import Json, ReadingOptions, print_json, with_options
 from evenhand.core.errors import InputError
 from evenhand.core.text import counted
-from evenhand.datasets import Dataset, check_writable, write_rows
-from evenhand.datasets.columns import Columns
+from evenhand.datasets import check_writable
 from evenhand.display.terminal import note, say
-from evenhand.labels.sampling import sample_outputs, sample_pairs
+from evenhand.labels.sampling import has_outputs, opened, sample_outputs, sample_pairs
+from evenhand.labels.tables import write_table
 
 
 class Purpose(StrEnum):
@@ -21,17 +21,24 @@ class Purpose(StrEnum):
     RANK = "rank"
 
 
+Files = Annotated[list[Path], typer.Argument(metavar="FILE...", help="A file that `score` or `rank` reads.")]
+Size = Annotated[int, typer.Option("--size", "-n", metavar="N", help="How many to draw.")]
+For = Annotated[
+    Purpose | None, typer.Option("--for", help="Outputs to score or pairs to rank. [default: by the columns]")
+]
+Models = Annotated[list[str] | None, typer.Option("--model", metavar="NAME", help="As for `rank`. Repeatable.")]
+Seed = Annotated[int, typer.Option(metavar="N", help="Another number draws another sample.")]
+
+
 @with_options
 def sample(
     reading: ReadingOptions,
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="A file that `score` or `rank` reads.")],
-    size: Annotated[int, typer.Option("--size", "-n", metavar="N", help="How many to draw.")] = 100,
+    files: Files,
+    size: Size = 100,
     output: Annotated[Path, typer.Option(metavar="FILE", help="A new .csv or .jsonl file.")] = Path("labels.csv"),
-    job: Annotated[
-        Purpose | None, typer.Option("--for", help="Outputs to score or pairs to rank. [default: by the columns]")
-    ] = None,
-    model: Annotated[list[str] | None, typer.Option(metavar="NAME", help="As for `rank`. Repeatable.")] = None,
-    seed: Annotated[int, typer.Option(metavar="N", help="Another number draws another sample.")] = 0,
+    job: For = None,
+    model: Models = None,
+    seed: Seed = 0,
     json: Json = False,
 ) -> None:
     """Draw a blind random sample for people to label. Their labels then correct `score` or `rank`.
@@ -44,12 +51,10 @@ def sample(
     check_writable(output, inputs=files)
     if output.exists() and output.stat().st_size:
         raise InputError(f"{output} already exists, and may hold labels. Choose another name with --output.")
-    if model and job is Purpose.SCORE:
-        raise InputError("--model chooses the models of a ranking, so it does not go with --for score.")
-    job = job or (Purpose.RANK if model else _purpose(files, reading.keywords))
+    job = purpose_of(files, job, model, reading.keywords)
     draw = partial(sample_pairs, models=model) if job is Purpose.RANK else sample_outputs
     rows = draw(files, size, seed, **reading.keywords)
-    write_rows(output, rows)
+    write_table(output, rows)
     if json:
         print_json({"output": str(output), "for": job, "rows": len(rows)})
         return
@@ -58,11 +63,15 @@ def sample(
     say(f"Then add --labels {output} to `evenhand {job} {' '.join(map(str, files))}`.")
 
 
-def _purpose(files: list[Path], reading: dict[str, Any]) -> Purpose:
-    dataset = Dataset(files, Columns((), ("prompt", "model", "output", "messages")), **reading)
-    if dataset.has("prompt", "model", "output"):
+def purpose_of(
+    files: list[Path], job: Purpose | None, models: list[str] | None, reading: dict[str, Any], singly: bool = False
+) -> Purpose:
+    """With `singly`, rows that could go either way are single outputs."""
+    if models and job is Purpose.SCORE:
+        raise InputError("--model chooses the models of a ranking, so it does not go with --for score.")
+    if job or models:
+        return job or Purpose.RANK
+    if not singly and opened(files, **reading).has("prompt", "model", "output"):
         note("Note: this file names models, so pairs are drawn. For single outputs, add --for score.")
         return Purpose.RANK
-    return (
-        Purpose.SCORE if dataset.has("output") or dataset.has("messages") or not dataset.has("prompt") else Purpose.RANK
-    )
+    return Purpose.SCORE if has_outputs(files, **reading) else Purpose.RANK

@@ -9,10 +9,11 @@ import numpy as np
 from evenhand.cases.answers import Answers
 from evenhand.cases.loader import Cases
 from evenhand.core.errors import EvenhandWarning, InputError
-from evenhand.core.text import as_text, counted, shorten
+from evenhand.core.text import counted, shorten
 from evenhand.datasets import Row, Source, read_rows
 from evenhand.labels.sampling import case_id, pair_ids
 from evenhand.labels.spellings import Scale, read_scores, read_shares
+from evenhand.labels.tables import gist
 from evenhand.stats.intervals import Floats
 
 _Filled = dict[str, tuple[Row, float]]
@@ -27,7 +28,11 @@ def output_labels(source: Source, scale: Scale | None, cases: Cases) -> Floats:
         warnings.warn(message, EvenhandWarning, stacklevel=1)
     for case in cases:
         row, label = filled.pop(str(case_id(case, cases)).lstrip("'"), (None, math.nan))
-        if row and row.text("output") and _gist(row.text("output")) != _gist(case.output):
+        if (
+            row
+            and row.text("output")
+            and gist(row.text("output")) not in map(gist, (case.output, case.shown("output")))
+        ):
             raise row.error(
                 f"its output is not the one that has id {case.id!r} in {cases.name}. Label a new sample or, if "
                 "only a spreadsheet changed the text, delete the output column."
@@ -40,7 +45,7 @@ def output_labels(source: Source, scale: Scale | None, cases: Cases) -> Floats:
 def pair_labels(source: Source, answers: Answers) -> Floats:
     """Output a's share of each pair, and NaN where there is no label."""
     filled = {id.lower(): each for id, each in _read(source, read_shares, "a, b or tie").items()}
-    labels, pair_id = [], pair_ids(answers)
+    labels, pair_id = [], pair_ids(answers.by_prompt)
     for pair in answers.pairs():
         first, share = filled.pop(pair_id(pair), (None, math.nan))
         second, other = filled.pop(pair_id(pair.swapped()), (None, math.nan))
@@ -71,8 +76,3 @@ def _check_used(left: _Filled, what: str, origin: str) -> None:
             f"the id {shorten(id, 40)!r} matches no {what} ({counted(len(left), 'id')} in all). "
             f"Label a table that {origin}."
         )
-
-
-def _gist(output: object) -> str:
-    """What survives a trip through a spreadsheet."""
-    return "".join(filter(str.isalnum, as_text(output)[:5000])).casefold()[:1000]

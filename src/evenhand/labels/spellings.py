@@ -1,19 +1,23 @@
 """Labels as people spell them."""
 
 import math
+import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import TypeVar
 
-from evenhand.core.errors import EvenhandWarning, InputError
+from evenhand.core.errors import EvenhandWarning, InputError, unknown
 from evenhand.core.text import shorten
+from evenhand.datasets.cells import cell_text
 from evenhand.datasets.columns import folded
 from evenhand.datasets.rows import Row
 from evenhand.results.pairs import Winner
 
 T = TypeVar("T")
 Scale = tuple[float, float]
+SCALE = "label_scale"
+"""The column in which a table gives its own scale, as "1 to 5". Labels alone cannot: all may be 1, or none 5."""
 
 # Bare numbers are left out: 1 is output a in some data sets and output b in others.
 _WINNERS = {
@@ -50,6 +54,7 @@ def check_scale(scale: Scale | None) -> None:
 
 def read_scores(rows: Sequence[Row], scale: Scale | None, otherwise: Scale | None = None) -> list[float | None]:
     """Each row's label from 0 to 1. `otherwise` is the scale to assume if none is given and they exceed 0 to 1."""
+    scale = _stated_scale(rows, scale)
     check_scale(scale)
     labels = [_label(row) for row in rows]
     if scale is None and otherwise and any(isinstance(label, float) and not 0 <= label <= 1 for label in labels):
@@ -69,6 +74,21 @@ def read_scores(rows: Sequence[Row], scale: Scale | None, otherwise: Scale | Non
     ]
 
 
+def _stated_scale(rows: Sequence[Row], scale: Scale | None) -> Scale | None:
+    for text, row in {row.text(SCALE): row for row in reversed(rows)}.items():
+        if not text:
+            continue
+        if not (ends := re.fullmatch(r"\s*(-?\d+\.?\d*) to (-?\d+\.?\d*)\s*", text)):
+            raise row.error(f"{SCALE} is {shorten(text, 40)!r}. Write it as in '1 to 5'.")
+        stated = float(ends[1]), float(ends[2])
+        if scale and tuple(scale) != stated:
+            raise row.error(
+                f"{SCALE} is {text}, so the labels cannot be read on the scale {scale[0]:g} to {scale[1]:g}."
+            )
+        scale = stated
+    return scale
+
+
 def _label(row: Row) -> float | bool | None:
     text = (row.text("label") or "").strip()
     if any(character.isdigit() for character in text):
@@ -86,6 +106,26 @@ def read_shares(rows: Sequence[Row]) -> list[float | None]:
     numbered = {"1": Winner.A, "2": Winner.B} if "2" in texts and "0" not in texts else {}
     winners = (numbered.get(text) or read_winner(row, "label") for row, text in zip(rows, texts, strict=True))
     return [None if winner is None else winner.share for winner in winners]
+
+
+def read_covered(row: Row, ids: Collection[str]) -> set[str]:
+    """From a list of ids, or from text with semicolons, commas or lines between them."""
+    if not row.has("covered"):
+        raise row.error("it has no `covered`. Where people found no item, give an empty list.")
+    given = row.structured("covered")
+    if not isinstance(given, list):
+        text = "" if given is None else cell_text(given)
+        parts = (part.strip() for part in re.split(r"[;\n]", text))
+        given = [piece for part in parts for piece in ([part] if part in ids else part.split(","))]
+    spellings = {id.casefold(): id for id in ids}
+    names = [name if name in ids else spellings.get(name.casefold(), name) for name in map(_id_text, given) if name]
+    if stray := next((name for name in names if name not in ids), None):
+        raise row.error(f"`covered`: {unknown('item', stray, ids)}")
+    return set(names)
+
+
+def _id_text(value: object) -> str:
+    return " ".join(cell_text(value).split())
 
 
 def _read(row: Row, name: str, spellings: Mapping[str, T], advice: str) -> T | None:
