@@ -1,0 +1,49 @@
+"""`evenhand probe`."""
+
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from evenhand.cli.options import ReadingOptions, with_options
+from evenhand.cli.sample import Files, Seed
+from evenhand.cli.score import ChecklistPath, Shows, metrics_named
+from evenhand.cli.session import Judging
+from evenhand.core.errors import InputError
+from evenhand.probing.job import SIZE, probe_judge
+from evenhand.probing.probes import PROBES
+
+
+@with_options
+def probe(
+    reading: ReadingOptions,
+    options: Judging,
+    files: Files,
+    metric: Annotated[list[str] | None, typer.Option(metavar="NAME", help="What outputs are scored on.")] = None,
+    rubric: Annotated[list[str] | None, typer.Option(metavar="TEXT", help="Your own criteria for that.")] = None,
+    shows: Shows = None,
+    checklist: ChecklistPath = None,
+    criteria: Annotated[str | None, typer.Option(metavar="TEXT", help="What makes one of a pair better.")] = None,
+    size: Annotated[int, typer.Option("--size", "-n", metavar="N", help="How many outputs to change.")] = SIZE,
+    only: Annotated[
+        list[str] | None, typer.Option("--probe", metavar="NAME", help=f"Only {', '.join(PROBES)}. Repeatable.")
+    ] = None,
+    seed: Seed = 0,
+    fail_on_weakness: Annotated[bool, typer.Option("--fail-on-weakness", help="Exit 1 if a probe fails.")] = False,
+) -> None:
+    """Find what fools a judge, with no labels.
+
+    Outputs are changed in ways that should not help, and in ways that must hurt.
+
+    \b
+    Examples:
+      evenhand probe outputs.csv --rubric "Is the answer correct?" --judge gpt-6-luna
+      evenhand probe answers.csv --criteria "Which is more helpful?" --judge gpt-6-luna
+    """
+    metrics = metrics_named(metric, rubric, shows, checklist)
+    if len(metrics) > 1:
+        raise InputError("A judge is probed on one question at a time: give one --metric, --rubric or --checklist.")
+    job = partial(probe_judge, metric=metrics[0] if metrics else None, criteria=criteria, n=size, probes=only)
+    with options.session("probe", files) as session:
+        found = session.work(job, files, session.judge(), seed=seed, **reading.keywords)
+        session.finish(found, failed=fail_on_weakness and bool(found.failed))
