@@ -41,6 +41,8 @@ from evenhand.labels.sampling import sample_outputs as sample_outputs, sample_pa
 from evenhand.metrics.classifier import Classifier as Classifier
 from evenhand.metrics.registry import get_metric as get_metric
 from evenhand.metrics.rubric import Rubric as Rubric
+from evenhand.probing.job import aprobe_judge as aprobe_judge, probe_judge as probe_judge
+from evenhand.probing.result import Probing as Probing
 from evenhand.ranking.pipeline import (
     GraderResult as GraderResult,
     analyze_and_rank_models as analyze_and_rank_models,

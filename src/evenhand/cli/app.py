@@ -25,6 +25,8 @@ COMMANDS = {
     "forget": ("grade", "Delete a conversation's record for good."),
     "audit": ("audit", "Measure judges against people's labels."),
     "sample": ("sample", "Draw a blind random sample for people to label."),
+    "label": ("label", "Label such a sample in the browser."),
+    "probe": ("probe", "Find what fools a judge, with no labels."),
     "estimate": ("ci", "Count what a test suite would cost, with no call."),
     "ci": ("ci", "Run a test suite, and compare it with the baseline."),
     "baseline": ("ci", "Save a run's scores as the baseline."),

@@ -14,6 +14,7 @@ from evenhand.core.arguments import checked
 from evenhand.core.errors import InputError
 from evenhand.core.usage import Account, Usage
 from evenhand.gateway.current import open_run
+from evenhand.probing.result import Probing
 from evenhand.ranking.result import Comparisons, PairwiseAnalysisResult
 from evenhand.results.evaluation import Evaluation
 from evenhand.results.scores import ScoredCase
@@ -32,6 +33,7 @@ _KINDS: dict[str, type[Evaluation]] = {
         PairwiseAnalysisResult,
         Comparisons,
         Grades,
+        Probing,
         Audit,
         ChecklistAudit,
         Optimization,
