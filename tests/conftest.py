@@ -1,9 +1,11 @@
 import json
 import os
+import signal
 import subprocess
 import sys
 import warnings
 from dataclasses import dataclass
+from importlib.util import find_spec
 
 import pytest
 from hypothesis import settings
@@ -16,6 +18,13 @@ from tests.support.server import Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
+
+# A shell's background job ignores Ctrl-C, and so would the commands that the tests start and interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# The `test` extra leaves out what is large.
+collect_ignore = [] if find_spec("torch") else ["providers/test_local.py", "providers/test_transformers_serve.py"]
+collect_ignore += [] if find_spec("ray") else ["providers/test_ray.py"]
 
 
 class PublicData:
@@ -100,6 +109,8 @@ def cli(monkeypatch, capfd):
 @pytest.fixture
 def spawn():
     """Start the command as a process of its own, for tests that interrupt or kill it."""
+    if os.name == "nt":
+        pytest.skip("needs POSIX signals")
     started = []
 
     def start(*arguments):

@@ -12,6 +12,7 @@ from evenhand import TargetComparison, load_run
 from tests.comparing.conftest import correctness
 from tests.support.batches import BatchDesk
 from tests.support.server import Server
+from tests.support.signals import KILL
 
 BOTH = ["compare", "questions.jsonl", "--target", "bot:v1", "--target", "bot:v2"]
 EXACT = ["--metric", "exact_match"]
@@ -153,7 +154,7 @@ def test_a_batch_runs_each_function_once(cli, app, judge, monkeypatch):
     assert "Resuming" not in cli(*BOTH, *EXACT).err
 
 
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.parametrize("stop", [KILL, signal.SIGINT])
 def test_a_stopped_run_resumes_all_but_a_function_that_has_changed(cli, spawn, app, project, stop):
     command = [*BOTH[:-1], "bot:slow", *EXACT, "--json"]
     (project / "hang").touch()

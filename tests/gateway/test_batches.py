@@ -8,6 +8,7 @@ from evenhand.providers import batches
 from tests.support.batches import BatchDesk
 from tests.support.isolation import loopback_only  # noqa: F401
 from tests.support.server import Server, agreeable, error, thinker
+from tests.support.signals import KILL
 
 
 @pytest.fixture(scope="module")
@@ -75,7 +76,7 @@ def test_a_batch_whose_id_never_arrived_is_found_and_not_sent_twice(cli, desk, a
     assert len(desk.jobs) == 1
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("how", [signal.SIGINT, KILL])
 def test_the_same_command_collects_after_an_exit(cli, spawn, desk, how):
     desk.paused = True
     process = spawn(*command("gpt-4o"))

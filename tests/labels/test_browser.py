@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from evenhand.datasets import write_rows
-from tests.support.browser import CHROMIUM, chromium
+from tests.support.browser import HAS_BROWSER, chromium
 
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not installed")
+pytestmark = pytest.mark.skipif(not HAS_BROWSER, reason="needs Chromium and Playwright")
 
 PLANTED = '<img src="planted.png"><script>planted()</script>'
 OUTPUTS = [{"input": f"Q{n}", "context": PLANTED, "output": f"{PLANTED} {'x' * 200} {n}"} for n in range(5)]

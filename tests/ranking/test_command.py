@@ -8,6 +8,7 @@ import pytest
 from evenhand import sample_pairs
 from evenhand.datasets import write_rows
 from tests.support.server import Say, agreeable, error
+from tests.support.signals import KILL
 
 JUDGE = ("--judge", "gpt-4o-mini")
 
@@ -82,7 +83,7 @@ def test_a_spent_budget_is_inconclusive_and_the_same_command_goes_on(cli, server
     assert len(server.calls) == 36
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("stop", [signal.SIGINT, KILL])
 def test_an_interrupted_ranking_goes_on_from_what_was_paid_for(cli, spawn, server, stop):
     server.latency = 0.03
     process = spawn("rank", write_answers(20), *JUDGE, "--max-concurrency", 2)
@@ -93,7 +94,7 @@ def test_an_interrupted_ranking_goes_on_from_what_was_paid_for(cli, spawn, serve
     server.latency = 0
     ran = cli("rank", "answers.csv", *JUDGE, "--json")
     assert ran.code == 0 and ran.json["usage"]["cached"] >= 8
-    assert len(server.calls) <= 120 + (4 if stop == signal.SIGKILL else 0)
+    assert len(server.calls) <= 120 + (4 if stop == KILL else 0)
 
 
 @pytest.mark.parametrize(("mode", "calls"), [((), 3600), (("--adaptive",), 2000)])

@@ -1,8 +1,8 @@
 import pytest
 
-from tests.support.browser import CHROMIUM, chromium
+from tests.support.browser import HAS_BROWSER, chromium
 
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not installed")
+pytestmark = pytest.mark.skipif(not HAS_BROWSER, reason="needs Chromium and Playwright")
 
 
 @pytest.fixture(scope="module")

@@ -6,6 +6,7 @@ import time
 import pytest
 
 from tests.support.server import Say, error
+from tests.support.signals import KILL
 
 
 @pytest.fixture
@@ -93,7 +94,7 @@ def test_a_dry_run_sends_and_records_nothing(cli, rows, server):
     assert cli("runs", "--json").json["runs"] == []
 
 
-@pytest.mark.parametrize(("how", "lost"), [(signal.SIGINT, 0), (signal.SIGKILL, 4)])
+@pytest.mark.parametrize(("how", "lost"), [(signal.SIGINT, 0), (KILL, 4)])
 def test_the_same_command_goes_on_after_an_interruption(cli, spawn, rows, server, how, lost):
     server.handler = lambda call: Say({"score": 8}, delay=0.1)
     command = (*rows(*map(str, range(80))), "--rubric", "Good?", "--json")

@@ -2,8 +2,10 @@
 
 import shutil
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+HAS_BROWSER = bool(CHROMIUM and find_spec("playwright"))
 FLAGS = [
     "--disable-gpu",
     "--disable-quic",
