@@ -84,26 +84,18 @@ class Reserve(NamedTuple):
     max_calls: int | None
 
 
-class Search:
-    """It is told only how many examples are held out, so no optimiser can see one."""
+class BaseSearch(ABC):
+    """A search for prompts, whatever they are for. It is told only how many examples are held out, so it sees none."""
+
+    nothing_scored = "The starting prompt could not be scored on any example."
 
     def __init__(
-        self,
-        program: Program[..., Any],
-        scorers: Sequence[Scorer],
-        proposer: Model,
-        examples: list[Example],
-        demo_pool: list[Example],
-        reserve: Reserve,
-        seed: int,
+        self, start: Candidate, proposer: Model | None, examples: list[Example], reserve: Reserve, seed: int
     ) -> None:
-        self.program = program
-        self.scorers = scorers
-        self.steps = list(program.steps)
+        self.steps = [step for step, _ in start.prompts]
         self.examples = examples
-        self.demo_pool = demo_pool
         self.rng = random.Random(seed)
-        self.start = self.best = Candidate(tuple(program.prompts.items()))
+        self.start = self.best = start
         self.start_score = 0.0
         self.proven: dict[Candidate, float] = {}
         """The gain of each candidate that was tried on all the examples."""
@@ -119,10 +111,13 @@ class Search:
         self._trial_cost = 0.0
         self._trial_calls = 0
 
+    @abstractmethod
+    async def attempt(self, candidate: Candidate, example: Example, sample: int) -> Trial: ...
+
     async def begin(self) -> None:
         trials = await self.trials([(self.start, example, 0) for example in self.examples])
         if not (scored := [trial for trial in trials if trial.score is not None]):
-            raise JudgeError(f"The starting prompt could not be scored on any example. {trials[0].reason}")
+            raise JudgeError(f"{self.nothing_scored} {trials[0].reason}")
         if all(trial.crash for trial in scored):  # That is a fault in the code, more likely than in the replies.
             raise fault_in(scored[0]) from scored[0].crash
         self.start_score = fmean(trial.score or 0 for trial in scored)
@@ -132,17 +127,6 @@ class Search:
         """After a stop, a candidate that was part of the way through its trial may be the best so far."""
         if self.proven:
             self.best = max([self.best, *self._trials], key=self.promise)
-
-    @cached_property
-    def templates(self) -> dict[str, Template | None]:
-        return {name: step.template(self.asked(name)) for name, step in self.program.steps.items()}
-
-    def asked(self, step: str) -> list[Asked]:
-        """Every call of a step so far."""
-        trials = (trial for each in self._trials.values() for trial in each.values())
-        return list(
-            {turn.asked.message: turn.asked for each in trials for turn in each.turns if turn.step == step}.values()
-        )
 
     async def gains(self, candidates: Sequence[Candidate], batch: Sequence[Example] | None = None) -> list[float]:
         """Try candidates on a batch or, by default, on all the examples. Each gets its mean gain over the start."""
@@ -205,7 +189,7 @@ class Search:
         if new:
             self._keep_enough_for_the_check(len(new))
             spent, calls = self._run.journal.usage.spent, self._calls
-            done = await gather(new, lambda each: attempt(self.program, self.scorers, *each))
+            done = await gather(new, lambda each: self.attempt(*each))
             self._trial_cost = max(self._trial_cost, (self._run.journal.usage.spent - spent) / len(new))
             self.runs, self._trial_calls = self.runs + len(new), self._trial_calls + self._calls - calls
             for (candidate, example, sample), trial in zip(new, done, strict=True):
@@ -220,7 +204,9 @@ class Search:
     async def propose(self, requests: Sequence[Request], read: Callable[[Reply], T]) -> list[T | None]:
         """The proposer's answer to each request, or None where it failed."""
         self._keep_enough_for_the_check(len(requests))
-        outcomes = await gather(requests, lambda request: self._proposer.ask(request, read))
+        proposer = self._proposer
+        assert proposer is not None
+        outcomes = await gather(requests, lambda request: proposer.ask(request, read))
         if failures := [outcome.reason for outcome in outcomes if isinstance(outcome, Unscored)]:
             self._stop_if_halted()
             self.failed_proposals += failures
@@ -238,8 +224,9 @@ class Search:
     def _trades_off(self, candidate: Candidate) -> bool:
         """Whether one of several metrics fell beyond chance."""
         before, after = ([self._trials[each][one, 0] for one in self.examples] for each in (self.start, candidate))
-        changes = (difference(before, after, metric) for metric in range(len(self.scorers)))
-        return len(self.scorers) > 1 and any(change and change.high < 0 for change in changes)
+        metrics = max(len(trial.scores) for trial in before)
+        changes = (difference(before, after, metric) for metric in range(metrics))
+        return metrics > 1 and any(change and change.high < 0 for change in changes)
 
     def _keep_enough_for_the_check(self, trials: int) -> None:
         """A winner that nobody can afford to check would be of little use."""
@@ -257,3 +244,36 @@ class Search:
         for until, cause in run.unusable.values():
             if time.monotonic() < until and self.proven:
                 raise Stopped(cause)
+
+
+class Search(BaseSearch):
+    """For the prompts of a program, whose answers are scored by metrics."""
+
+    def __init__(
+        self,
+        program: Program[..., Any],
+        scorers: Sequence[Scorer],
+        proposer: Model,
+        examples: list[Example],
+        demo_pool: list[Example],
+        reserve: Reserve,
+        seed: int,
+    ) -> None:
+        super().__init__(Candidate(tuple(program.prompts.items())), proposer, examples, reserve, seed)
+        self.program = program
+        self.scorers = scorers
+        self.demo_pool = demo_pool
+
+    async def attempt(self, candidate: Candidate, example: Example, sample: int) -> Trial:
+        return await attempt(self.program, self.scorers, candidate, example, sample)
+
+    @cached_property
+    def templates(self) -> dict[str, Template | None]:
+        return {name: step.template(self.asked(name)) for name, step in self.program.steps.items()}
+
+    def asked(self, step: str) -> list[Asked]:
+        """Every call of a step so far."""
+        trials = (trial for each in self._trials.values() for trial in each.values())
+        return list(
+            {turn.asked.message: turn.asked for each in trials for turn in each.turns if turn.step == step}.values()
+        )
