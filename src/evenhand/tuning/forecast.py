@@ -2,18 +2,19 @@
 
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 from evenhand.core.calls import Message, Request
 from evenhand.core.errors import InputError
 from evenhand.core.outcomes import Cost
 from evenhand.core.text import as_text, counted, dollars
 from evenhand.display.progress import progress_bar
-from evenhand.gateway import current_run
+from evenhand.gateway import Model, current_run
 from evenhand.gateway.current import pinned
 from evenhand.gateway.estimate import BYTES_A_TOKEN, TYPICAL_REPLY_TOKENS, CostLine, Estimate
 from evenhand.gateway.model import whole_text
@@ -23,6 +24,8 @@ from evenhand.tuning.prompts import Demo
 from evenhand.tuning.proposals import PURPOSE, SHOWN
 from evenhand.tuning.search import Reserve, Workload
 from evenhand.tuning.trace import Asked, Turn
+
+T = TypeVar("T")
 
 REHEARSED = 10  # Examples whose requests are priced.
 GROWTH = 1.5  # How much dearer than those the dearest request may be.
@@ -46,21 +49,36 @@ class Forecast:
 
 
 async def forecast(job: Tuning[Any], total: Estimate) -> Forecast:
-    """Price a few likely requests, and add to `total` as many as the search can need. No body or tool is run."""
+    """No body or tool is run."""
     load = job.optimizer.workload(len(job.training), len(job.program.steps))
-    sample = job.training[:: -(-len(job.training) // REHEARSED)]
+    rehearse = partial(_rehearse, job, demos=load.demos)
+    return await priced(load, job.training, len(job.unseen), rehearse, job.proposer, total, job.optimizer.call_limit)
+
+
+async def priced(
+    load: Workload,
+    training: Sequence[T],
+    unseen: int,
+    rehearse: Callable[[T], Awaitable[object]],
+    proposer: Model | None,
+    total: Estimate,
+    max_calls: int | None = None,
+) -> Forecast:
+    """Price a few likely requests, and add to `total` as many as the search can need."""
+    sample = training[:: -(-len(training) // REHEARSED)]
     with _rehearsal() as runs:
         for example in sample:
-            await _rehearse(job, example, load.demos)
+            await rehearse(example)
     with _rehearsal() as proposal:
-        await job.proposer.ask(TYPICAL_PROPOSAL, whole_text)
+        if proposer:
+            await proposer.ask(TYPICAL_PROPOSAL, whole_text)
     attempts = current_run().settings.max_retries + 1
     headroom = GROWTH * max(
         (line.at_most / line.calls / attempts for line in runs.lines.values() if line.calls), default=0
     )
-    reserve = Reserve(2 * len(job.unseen), runs.total.calls / len(sample), headroom, job.optimizer.call_limit)
-    share = _share_allowed(load, reserve, len(job.training))
-    trials, proposals = int(share * load.trials) + len(job.training) + reserve.trials, int(share * load.proposals)
+    reserve = Reserve(2 * unseen, runs.total.calls / len(sample), headroom, max_calls)
+    share = _share_allowed(load, reserve, len(training))
+    trials, proposals = int(share * load.trials) + len(training) + reserve.trials, int(share * load.proposals)
     _add(total, runs, trials / len(sample))
     _add(total, proposal, proposals)
     cost = None if total.total.unpriced else total.total.expected
@@ -111,14 +129,20 @@ def _add(total: Estimate, rehearsed: Estimate, times: float) -> None:
         line.at_most += counted_once.at_most * times
 
 
-@contextmanager
-def announced(name: str, ahead: Forecast) -> Iterator[None]:
-    """The estimate on stderr and then, on a terminal or in Jupyter, a progress bar."""
+def tell(doing: str, ahead: Forecast) -> None:
+    """The estimate, on stderr."""
     run = current_run()
     budget = run.settings.budget
     short = budget is not None and (ahead.cost or 0) > budget
     note = f" The budget of {dollars(budget)} may end it early." if short else ""
-    print(f"Optimising {name}. {ahead}{note}", file=sys.stderr)
+    print(f"{doing}. {ahead}{note}", file=sys.stderr)
     run.progress.expect(ahead.tasks)
+
+
+@contextmanager
+def announced(name: str, ahead: Forecast) -> Iterator[None]:
+    """The estimate and then, on a terminal or in Jupyter, a progress bar."""
+    run = current_run()
+    tell(f"Optimising {name}", ahead)
     with progress_bar(run.progress, run.spend):
         yield

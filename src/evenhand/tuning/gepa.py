@@ -2,8 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from evenhand.core.prompts import tagged
 from evenhand.tuning.examples import Example
 from evenhand.tuning.prompts import Candidate
 from evenhand.tuning.proposals import ONLY_INSTRUCTION, briefing, request, shown, written
-from evenhand.tuning.search import UNFIT, Optimizer, Search, Workload
+from evenhand.tuning.search import UNFIT, BaseSearch, Optimizer, Search, Workload
 from evenhand.tuning.steps import at_least
 from evenhand.tuning.trials import Trial
 
@@ -20,6 +21,8 @@ instruction so that they would not, and keep all that it already gets right. {ON
 RUNS_AN_EXAMPLE = 8  # The size of a search that is given no `max_calls`.
 FEWEST_RUNS = 150
 NOISE = math.sqrt(2)  # Noise raises as many scores as it lowers.
+Rewrite = Callable[[Candidate, str, list[Trial]], Awaitable[Candidate | None]]
+"""A child, from a parent, a step and runs that fell short."""
 
 
 @dataclass
@@ -47,6 +50,9 @@ class GEPAOptimizer(Optimizer):
         return Workload(trials, trials // self.batch_size)
 
     async def explore(self, search: Search) -> None:
+        await self.evolve(search, partial(self._rewritten, search))
+
+    async def evolve(self, search: BaseSearch, rewrite: Rewrite) -> None:
         load = self.workload(len(search.examples), len(search.steps))
         pool, rewrites, studied = [search.start], Counter[Candidate](), Counter[Example]()
         inherited: dict[Candidate, dict[Example, float]] = {}
@@ -72,7 +78,7 @@ class GEPAOptimizer(Optimizer):
             ran = [step for step in search.steps if any(step in trial.demos() for trial in batch)] or search.steps
             step = ran[rewrites[parent] % len(ran)]
             rewrites[parent] += 1
-            if (child := await self._rewritten(search, parent, step, batch)) and child not in pool:
+            if (child := await rewrite(parent, step, batch)) and child not in pool:
                 rewrites[child] = rewrites[parent]
                 after = await search.trials([(child, trial.example, 0) for trial in batch])
                 if sum(trial.score or 0 for trial in after) > sum(trial.score or 0 for trial in batch):
@@ -86,7 +92,7 @@ class GEPAOptimizer(Optimizer):
         search.best = finalist(search, [each for each in pool if each in search.proven], {})
 
     async def _weak_spots(
-        self, search: Search, parent: Candidate, studied: Counter[Example], spare: float
+        self, search: BaseSearch, parent: Candidate, studied: Counter[Example], spare: float
     ) -> list[Trial]:
         """A batch of its runs that fell short. Likely ones come first, unless they have resisted many rewrites."""
         weights = {each: (1.01 - score) / (1 + studied[each]) for each, score in search.estimates(parent).items()}
@@ -107,7 +113,7 @@ class GEPAOptimizer(Optimizer):
 
 
 def finalist(
-    search: Search, pool: Sequence[Candidate], inherited: Mapping[Candidate, Mapping[Example, float]]
+    search: BaseSearch, pool: Sequence[Candidate], inherited: Mapping[Candidate, Mapping[Example, float]]
 ) -> Candidate:
     """The earliest within about one standard error of the best.
 

@@ -10,7 +10,7 @@ from evenhand.core.text import as_json, as_text, excerpt
 from evenhand.tuning import templates
 from evenhand.tuning.prompts import Candidate
 from evenhand.tuning.returns import without_thinking
-from evenhand.tuning.search import Search
+from evenhand.tuning.search import BaseSearch, Search
 from evenhand.tuning.trace import ToolCall, Turn
 from evenhand.tuning.trials import Trial
 
@@ -39,7 +39,7 @@ _WRAPPERS = [
 ]
 
 
-def request(search: Search, sections: Iterable[str], task: str, schema: Mapping[str, Any] | None = None) -> Request:
+def request(search: BaseSearch, sections: Iterable[str], task: str, schema: Mapping[str, Any] | None = None) -> Request:
     messages = (Message("system", ROLE), Message("user", "\n\n".join([*sections, task])))
     # The sample number follows the seed: twin requests get different replies, and a rerun the same ones.
     return Request(messages, PURPOSE, schema, temperature=TEMPERATURE, sample=search.rng.getrandbits(31))
@@ -90,7 +90,7 @@ def shown(trial: Trial) -> str:
         lines.append(f"The judge had the context {_quoted(case.context)}")
     if case.expected is not None:
         lines.append(f"A good answer is {_quoted(case.expected)}")
-    reasons = _abridged(trial.reason, SHOWN * max(1, len(trial.scores)))
+    reasons = abridged(trial.reason, SHOWN * max(1, len(trial.scores)))
     verdict = f"Score {trial.score or 0:.2f}. {reasons}".strip()
     return tagged("example", "\n".join(lines)) + "\n" + tagged("feedback", verdict)
 
@@ -103,7 +103,7 @@ def _line(event: Turn | ToolCall) -> str:
     if isinstance(event, ToolCall):
         ended = f"raised {_quoted(event.error)}" if event.error else f"returned {_quoted(event.result)}"
         return f"The tool {event.tool} got {_quoted(event.arguments)} and {ended}"
-    message = _abridged(event.asked.message, SHOWN)
+    message = abridged(event.asked.message, SHOWN)
     cut = message != event.asked.message
     lost = {name: value for name, value in event.asked.arguments.items() if cut and as_text(value) not in message}
     made_from = f", made from {_quoted(lost)}," if lost else ""
@@ -114,10 +114,10 @@ def _quoted(value: object, limit: int = SHOWN) -> str:
     """As JSON, so that it cannot pose as another line. Each field gets its own share."""
     if isinstance(value, Mapping) and len(value) <= 20:
         return as_text({str(name): excerpt(each, limit) for name, each in value.items()})
-    return as_json(_abridged(as_text(value), limit))
+    return as_json(abridged(as_text(value), limit))
 
 
-def _abridged(text: str, limit: int) -> str:
+def abridged(text: str, limit: int) -> str:
     """The end matters as much as the start: a question often follows its passages."""
     half = limit // 2
     return text if len(text) <= limit else f"{text[:half]}… [{len(text) - 2 * half:,} characters] …{text[-half:]}"
