@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Unpack
 
-from evenhand.audit.cases import Where, check_where, read_labelled
+from evenhand.audit.cases import Labelled, Where, check_where, read_labelled
 from evenhand.audit.listing import AuditedCase, audited_cases
 from evenhand.audit.live import ask_all, check_metrics, prepare
 from evenhand.audit.measures import truth_of
@@ -18,11 +18,12 @@ from evenhand.cases.shapes import Sides
 from evenhand.core.arguments import checked, one_or_more
 from evenhand.core.cases import Case
 from evenhand.core.errors import InputError, announce
-from evenhand.datasets import Reading, Source
+from evenhand.datasets import Reading, Rows, Source
 from evenhand.gateway import blocking, current_run
 from evenhand.judges.base import JudgeLike, checked_threshold
 from evenhand.judges.shortcuts import make_metrics
 from evenhand.labels.spellings import Scale, check_scale
+from evenhand.metrics.base import Metric
 from evenhand.metrics.registry import MetricLike
 
 RECHECK = 30
@@ -63,27 +64,14 @@ async def aaudit_judges(
 
     recorded = None if verdicts is None else open_verdicts(verdicts)
     metrics = [] if metric is None else make_metrics(metric)
-    needs = ["id"] if recorded else [name for each in metrics for name in each.columns] or ["output"]
-    given = Cases(labels, needs, ["label"], **reading)
-    pairs = isinstance(given.shape, Sides) or (recorded is not None and "winner" in recorded.columns)
-    if pairs and recorded and "winner" not in recorded.columns:
-        raise InputError(f"{given.name} holds pairs, so its verdicts need `order` and `winner` columns, not `score`.")
-    check_where(where, given.rows, *([recorded] if recorded else []))
-    if criteria and not pairs:
-        raise InputError("--criteria is for pairs. For single outputs, write your criteria as a --rubric.")
-    if not recorded:
-        check_metrics(metrics, pairs)
-    blanks = Blanks(given)
-    checks = [] if recorded else [*([_check_side] if pairs else [each.check for each in metrics]), blanks.see]
-    cases = read_labelled(given, pairs, where, label_scale, scale, criteria, checks)
-    blanks.check()
+    cases = open_labels(labels, recorded, metrics, criteria, where, label_scale, scale, reading)
     said: tuple[str, ...] = ()
     if recorded:
         found = read_verdicts(recorded, cases, where, scale, pass_mark)
         undefined = [each.judge for each in found if each.judge not in run.settings.judges]
     else:
         auditees = prepare(listed or [None], metrics, threshold)
-        if problem := label_problem(truth_of(cases, pass_mark), pairs):  # While there is time to stop.
+        if problem := label_problem(truth_of(cases, pass_mark), cases.pairs):  # While there is time to stop.
             said = announce([f"No recommendation: {problem}"])
         found = await ask_all(auditees, cases, recheck)
         undefined = [each.name for each, judge in zip(auditees, listed, strict=False) if not isinstance(judge, str)]
@@ -99,6 +87,34 @@ async def aaudit_judges(
 
 
 audit_judges = blocking(aaudit_judges)
+
+
+def open_labels(
+    labels: Source,
+    recorded: Rows | None,
+    metrics: Sequence[Metric],
+    criteria: str | None,
+    where: Where,
+    label_scale: Scale | None,
+    scale: Scale | None,
+    reading: Reading,
+) -> Labelled:
+    """Unless their verdicts are `recorded`, every case is checked for judging."""
+    needs = ["id"] if recorded else [name for each in metrics for name in each.columns] or ["output"]
+    given = Cases(labels, needs, ["label"], **reading)
+    pairs = isinstance(given.shape, Sides) or (recorded is not None and "winner" in recorded.columns)
+    if pairs and recorded and "winner" not in recorded.columns:
+        raise InputError(f"{given.name} holds pairs, so its verdicts need `order` and `winner` columns, not `score`.")
+    check_where(where, given.rows, *([recorded] if recorded else []))
+    if criteria and not pairs:
+        raise InputError("--criteria is for pairs. For single outputs, write your criteria as a --rubric.")
+    if not recorded:
+        check_metrics(metrics, pairs)
+    blanks = Blanks(given)
+    checks = [] if recorded else [*([_check_side] if pairs else [each.check for each in metrics]), blanks.see]
+    cases = read_labelled(given, pairs, where, label_scale, scale, criteria, checks)
+    blanks.check()
+    return cases
 
 
 def _check_side(case: Case) -> None:

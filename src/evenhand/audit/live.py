@@ -34,7 +34,7 @@ def check_metrics(metrics: Sequence[Metric], pairs: bool) -> None:
     if pairs and metrics:
         raise InputError("Pairs are compared, not scored by a metric. Say what makes one better with --criteria.")
     if not pairs and not metrics:
-        raise InputError("To audit judges on single outputs, name a metric with --metric, or write one with --rubric.")
+        raise InputError("For single outputs, name a metric with --metric, or write one with --rubric.")
 
 
 def prepare(judges: Sequence[JudgeLike | None], metrics: Sequence[Metric], threshold: float | None) -> list[Auditee]:
