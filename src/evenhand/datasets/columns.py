@@ -28,6 +28,7 @@ SYNONYMS = {
     "output_a": "output_1 response_a response_1 answer_a answer_1 completion_a completion_1",
     "output_b": "output_2 response_b response_2 answer_b answer_2 completion_b completion_2",
     "label": "human_label gold_label winner preference preferred",
+    "note": "notes comment comments remark remarks critique rationale explanation feedback",
     "judge": "judge_name judge_model evaluator",
     "order": "ordering",
     "score": "rating",
