@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from os import PathLike
 from typing import Any, TypeVar
 
 from evenhand.core.arguments import checked
@@ -36,6 +37,8 @@ class Judge(ABC):
     threshold: float | None = None
     """The judge's own pass mark. A call's comes before it, and the setting after."""
     members: Sequence["Judge"] = ()
+    made_from: str | None = None
+    """The name that it was resolved from, if any."""
 
     @abstractmethod
     async def decide(self, question: Question[V], sample: int = 0) -> V | Planned:
@@ -135,8 +138,8 @@ class Judge(ABC):
         return f"<{type(self).__name__} {self.name}>"
 
 
-JudgeLike = Judge | str | Callable[..., Any]
-"""A judge, its name, or a function of (question, first, second)."""
+JudgeLike = Judge | str | PathLike[str] | Callable[..., Any]
+"""A judge, its name, an aligned judge's file, or a function of (question, first, second)."""
 
 
 class Scorer:

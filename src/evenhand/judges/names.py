@@ -3,16 +3,21 @@
 import inspect
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
-from evenhand.config.settings import Settings
+from evenhand.config.settings import Settings, project_root
 from evenhand.core.arguments import checked, one_or_more
 from evenhand.core.errors import InputError, SettingsError, unknown
 from evenhand.gateway import Model, current_run
+from evenhand.judges.aligned import AlignedJudge
 from evenhand.judges.base import Judge, JudgeLike
 from evenhand.judges.cascade import Cascade
 from evenhand.judges.model import DEFAULT_OPENAI_MODEL, ModelJudge, make_model
 from evenhand.judges.panel import Panel
+from evenhand.judges.saved import SUFFIX, read_judge
 from evenhand.judges.single import FunctionJudge
 from evenhand.judges.strategies import Strategy
 from evenhand.providers.vendors import VENDORS, split_name
@@ -70,13 +75,23 @@ def resolve_judge(judge: JudgeLike | None = None) -> Judge:
     if callable(judge):
         return FunctionJudge(judge)
     run = current_run()
-    name = _default_name(run.settings) if judge is None else judge
+    name = _default_name(run.settings) if judge is None else os.fspath(judge) if isinstance(judge, PathLike) else judge
     if not isinstance(name, str):
         raise InputError(f"A judge is a name, a judge object or a function, not {type(name).__name__}.")
-    if name not in run.judges:
-        run.judges[name] = _named(name, run.settings, ())
-    found: Judge = run.judges[name]
+    key = name
+    if name.endswith(SUFFIX):
+        with suppress(OSError):  # It may have been aligned again since it was last read.
+            key += f" {(stat := _path(name).stat()).st_mtime_ns} {stat.st_size}"
+    if key not in run.judges:
+        run.judges[key] = _named(name, run.settings, ())
+    found: Judge = run.judges[key]
     return found
+
+
+@checked
+def load_judge(path: str | PathLike[str], judge: JudgeLike | None = None) -> Judge:
+    """The aligned judge in a file. `judge` is the one that was aligned, where the file cannot name it."""
+    return _loaded(Path(path), current_run().settings, (), None if judge is None else resolve_judge(judge))
 
 
 def resolve_model(model: JudgeLike | None = None) -> Model:
@@ -96,24 +111,68 @@ def _default_name(settings: Settings) -> str:
 
 
 def _named(name: str, settings: Settings, within: tuple[str, ...]) -> Judge:
-    if name not in settings.judges:
-        return _model(name, {}, settings)
-    if name in within:
-        raise SettingsError(f"The judge {name!r} contains itself: {' > '.join((*within, name))}.")
+    if name in settings.judges:
+        within = _entering(name, within)
+        try:
+            judge = _made(settings.judges[name].model_dump(exclude_none=True), settings, within, name)
+        except (InputError, SettingsError) as error:
+            raise SettingsError(f"[tool.evenhand.judges.{name}]: {error}") from None
+    else:
+        judge = _made({"model": name}, settings, within)
+    judge.made_from = name
+    return judge
 
-    def member(each: str) -> Judge:
-        return _named(each, settings, (*within, name))
 
-    given = settings.judges[name].model_dump(exclude_none=True)
-    try:
-        if "model" in given:
-            return _model(given.pop("model"), given, settings)
-        if "judges" in given:
-            return _build(ConsensusJudge, given | {"judges": list(map(member, given["judges"])), "name": name})
+def _made(given: str | dict[str, Any], settings: Settings, within: tuple[str, ...], name: str | None = None) -> Judge:
+    """From a name, or from a table such as those in the settings."""
+    if isinstance(given, str):
+        return _named(given, settings, within)
+
+    def member(each: str | dict[str, Any]) -> Judge:
+        return _made(each, settings, within)
+
+    if "judges" in given:
+        return _build(ConsensusJudge, given | {"judges": list(map(member, given["judges"])), "name": name})
+    if "strong" in given:
         members = {"cheap": list(map(member, one_or_more(given["cheap"]))), "strong": member(given["strong"])}
         return _build(CascadeJudge, given | members | {"name": name})
+    model, threshold = given.pop("model"), given.pop("threshold", None)
+    if not model.endswith(SUFFIX):
+        judge = _model(model, given, settings)
+    elif given:
+        raise SettingsError(f"{min(given)} does not apply to an aligned judge, which keeps the options that it had.")
+    else:
+        judge = _loaded(_path(model), settings, _entering(model, within))
+    if threshold is not None:
+        judge.threshold = threshold
+    return judge
+
+
+def _entering(name: str, within: tuple[str, ...]) -> tuple[str, ...]:
+    if name in within:
+        raise SettingsError(f"The judge {name!r} contains itself: {' > '.join((*within, name))}.")
+    return (*within, name)
+
+
+def _path(name: str) -> Path:
+    """One in the settings is meant from the project's folder, wherever the command is run."""
+    in_project = project_root(Path.cwd()) / name
+    return in_project if os.path.exists(in_project) and not os.path.exists(name) else Path(name)  # noqa: PTH110
+
+
+def _loaded(path: Path, settings: Settings, within: tuple[str, ...], base: Judge | None = None) -> Judge:
+    saved = read_judge(path)
+    if base is None and saved.recipe is None:
+        raise InputError(
+            f"{path} was aligned with {saved.models}, which was set up in Python in a way that a file must not hold. "
+            'Give that judge to load_judge(path, judge=...), or define it in the settings and put its name as "judge" '
+            "in the file."
+        )
+    try:
+        base = base or _made(saved.recipe or "", settings, within)
     except (InputError, SettingsError) as error:
-        raise SettingsError(f"[tool.evenhand.judges.{name}]: {error}") from None
+        raise SettingsError(f"{path}: {error}") from None
+    return AlignedJudge(base, saved.question, saved.learnt, saved.models, str(path))
 
 
 def _model(name: str, options: dict[str, Any], settings: Settings) -> Judge:
@@ -122,10 +181,7 @@ def _model(name: str, options: dict[str, Any], settings: Settings) -> Judge:
         nearest = unknown("judge", name, [*settings.judges, "local"])
         prefixes = ", ".join(f"{each}:MODEL" for each in VENDORS)
         raise SettingsError(f"{nearest} For another model, name its provider: {prefixes}.")
-    threshold = options.pop("threshold", None)
-    judge = ModelJudge(make_model(vendor or "openai", model, options))
-    judge.threshold = threshold
-    return judge
+    return ModelJudge(make_model(vendor or "openai", model, options))
 
 
 def _build(kind: Callable[..., Judge], options: dict[str, Any]) -> Judge:
