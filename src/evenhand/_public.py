@@ -1,5 +1,7 @@
 """Every name that `evenhand` exports. `as` tells type checkers that it is meant for export."""
 
+from evenhand.aligning.job import aalign_judge as aalign_judge, align_judge as align_judge
+from evenhand.aligning.result import Alignment as Alignment
 from evenhand.audit.item_results import ChecklistAudit as ChecklistAudit
 from evenhand.audit.items import aaudit_checklist as aaudit_checklist, audit_checklist as audit_checklist
 from evenhand.audit.job import aaudit_judges as aaudit_judges, audit_judges as audit_judges
@@ -35,7 +37,11 @@ from evenhand.judges.model import (
     OpenAIChatModel as OpenAIChatModel,
     OpenAIJudge as OpenAIJudge,
 )
-from evenhand.judges.names import CascadeJudge as CascadeJudge, ConsensusJudge as ConsensusJudge
+from evenhand.judges.names import (
+    CascadeJudge as CascadeJudge,
+    ConsensusJudge as ConsensusJudge,
+    load_judge as load_judge,
+)
 from evenhand.judges.shortcuts import apairwise as apairwise, ascore as ascore, pairwise as pairwise, score as score
 from evenhand.labels.sampling import sample_outputs as sample_outputs, sample_pairs as sample_pairs
 from evenhand.metrics.classifier import Classifier as Classifier

@@ -24,6 +24,7 @@ COMMANDS = {
     "correct": ("grade", "Overrule a recorded fact, with a reason."),
     "forget": ("grade", "Delete a conversation's record for good."),
     "audit": ("audit", "Measure judges against people's labels."),
+    "align": ("align", "Make a judge agree with people's labels, and prove it."),
     "sample": ("sample", "Draw a blind random sample for people to label."),
     "label": ("label", "Label such a sample in the browser."),
     "probe": ("probe", "Find what fools a judge, with no labels."),

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
+from evenhand.aligning.result import Alignment
 from evenhand.audit.item_results import ChecklistAudit
 from evenhand.audit.results import Audit
 from evenhand.comparing.result import TargetComparison
@@ -34,6 +35,7 @@ _KINDS: dict[str, type[Evaluation]] = {
         Comparisons,
         Grades,
         Probing,
+        Alignment,
         Audit,
         ChecklistAudit,
         Optimization,
