@@ -16,6 +16,16 @@ from evenhand.core.errors import InputError
 from evenhand.datasets import check_writable, write_rows
 from evenhand.datasets.writing import holds_objects
 
+Criteria = Annotated[str | None, typer.Option(metavar="TEXT", help="What makes one of a pair better.")]
+Threshold = Annotated[float | None, typer.Option(metavar="SCORE", help="The pass mark, from 0 to 1.")]
+RecordedScale = Annotated[
+    tuple[float, float] | None,
+    typer.Option(metavar="LOW HIGH", help="The scale of recorded scores, and of labels. [default: 0 1]"),
+]
+Conditions = Annotated[
+    list[str] | None, typer.Option(metavar="COLUMN=VALUE", help="Keep only these rows of either file. Repeatable.")
+]
+
 
 @with_options
 def audit(
@@ -38,16 +48,11 @@ def audit(
     ] = None,
     shows: Shows = None,
     checklist: ChecklistPath = None,
-    criteria: Annotated[str | None, typer.Option(metavar="TEXT", help="What makes one of a pair better.")] = None,
-    threshold: Annotated[float | None, typer.Option(metavar="SCORE", help="The pass mark, from 0 to 1.")] = None,
-    scale: Annotated[
-        tuple[float, float] | None,
-        typer.Option(metavar="LOW HIGH", help="The scale of recorded scores, and of labels. [default: 0 1]"),
-    ] = None,
+    criteria: Criteria = None,
+    threshold: Threshold = None,
+    scale: RecordedScale = None,
     label_scale: LabelScale = None,
-    where: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN=VALUE", help="Keep only these rows of either file. Repeatable.")
-    ] = None,
+    where: Conditions = None,
     recheck: Annotated[int, typer.Option(metavar="N", help="Cases to ask twice, for repeatability.")] = RECHECK,
     output: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write each case, its label and the verdicts as .csv or .jsonl.")
