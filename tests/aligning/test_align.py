@@ -83,6 +83,12 @@ def test_a_note_on_a_case_that_the_judge_got_right_still_reaches_the_proposer(al
     assert align(rows, "--json").json["learnt"]["guidelines"] == shop.rule
 
 
+def test_of_two_columns_that_could_be_notes_one_is_chosen(align, shop):
+    rows = [{"feedback": "Thanks!", "comment": row.pop("note")} | row for row in shop.outputs(24)]
+    assert "--map note=comment" in align(rows).err
+    assert align(rows, "--map", "note=comment", "--json").json["learnt"]["guidelines"] == shop.rule
+
+
 def test_examples_are_kept_when_they_are_enough(align, shop, server, project):
     def imitator(call):
         shown = 'refund."\nVerdict: 0 on a scale of 0 to 10' in call.system

@@ -67,7 +67,7 @@ async def aalign_judge(
     It tries a calibration, then examples, then guidelines that the `proposer` writes, as far as `up_to`. Recorded
     `verdicts`, on `scale`, get a calibration with no call. The result's `judge` is the aligned one.
     """
-    run, where = current_run(), where or {}
+    run, where, notes = current_run(), where or {}, []
     if up_to not in get_args(Stage):
         raise InputError(unknown("value of up_to", up_to, get_args(Stage)))
     if not 0 < holdout < 1:
@@ -88,27 +88,23 @@ async def aalign_judge(
     check_labels(known, cases.name)
     task = _task(known, base, next(iter(metrics), None), criteria, checked_threshold(threshold))
 
+    name = base.name_for(task.metric) if base else ""
     if recorded:
         name, said = _recorded(recorded, cases, where, scale)
-        absent = sum(each.place not in said for each in known)
-        notes = [f"{name} has no verdict on {counted(absent, 'label')}, left out of the figures."] * bool(absent)
-        check_labels(known := [each for each in known if each.place in said], f"{cases.name}, with {recorded.name}")
-        training, unseen = split(known, holdout, seed, cases.name)
+        if absent := sum(each.place not in said for each in known):
+            notes.append(f"{name} has no verdict on {counted(absent, 'label')}, left out of the figures.")
+            check_labels(known := [each for each in known if each.place in said], f"{cases.name}, with {recorded.name}")
+    training, unseen = split(known, holdout, seed, cases.name)
+    if base and not recorded:
+        found = await _learn(task, base, training, unseen, proposer, up_to, seed, quiet)
+    else:
         learnt, _ = choose(task, training, [(task.nothing_learnt, [said[each.place] for each in training])])
         before = [said[each.place] for each in unseen]
-        found = Found(learnt, before, [corrected(learnt, each) for each in before], notes=notes)
-    else:
-        assert base is not None
-        training, unseen = split(known, holdout, seed, cases.name)
-        name = base.name_for(task.metric)
-        found = await _learn(task, base, training, unseen, proposer, up_to, seed, quiet)
+        found = Found(learnt, before, [corrected(learnt, each) for each in before])
 
     aligned = AlignedJudge(base, task.subject, found.learnt, base.name_for(task.metric)) if base else None
-    result = replace(
-        measured(task, name, len(training), unseen, found),
-        judge=aligned,
-        notes=announce([*found.notes, *_one_sided(found.learnt)]),
-    )
+    notes += [*found.notes, *_one_sided(found.learnt)]
+    result = replace(measured(task, name, len(training), unseen, found), judge=aligned, notes=announce(notes))
     if output is not None and aligned and not run.dry_run:
         result = replace(result, saved=_save(result, aligned, task, output))
     recording = run.record(result.kind)
@@ -124,7 +120,7 @@ def _alignable(metric: Metric) -> Metric:
     if not metric.needs_judge:
         raise InputError(f"{metric.name} is code and asks no judge, so there is nothing to align.")
     if shown := next((name for name in metric.columns if field_named(name, ("label", "note"))), None):
-        raise InputError(f"The judge must not see {shown!r}, which gives away what people thought.")
+        raise InputError(f"The judge must not see {shown!r}, which gives away what people thought. If not, rename it.")
     return metric
 
 

@@ -47,7 +47,7 @@ def check_labels(labels: list[Label], where: str) -> None:
     if len(labels) < FEWEST_LABELS:
         raise InputError(
             f"{where}: too few labels. Aligning takes at least {FEWEST_LABELS}, and there are {len(labels)}. "
-            "A hundred can usually prove a gain. Add to the `label` column with `evenhand label`."
+            "Aim for a hundred, which `evenhand label` makes quick."
         )
     values, counts = np.unique([each.value for each in labels], return_counts=True)
     if (unlike := len(labels) - int(counts.max())) < FEWEST_UNLIKE:

@@ -88,7 +88,8 @@ class Task:
         """What the judge sees of it, with each field as JSON so that it cannot pose as another."""
         if isinstance(item, Pair):
             fields = {name: item.a.text(name) for name in PROMPT_FIELDS}
-            fields |= {"answer A": item.output_a, "answer B": item.output_b}
+            for side, case, steps in zip("AB", (item.a, item.b), item.steps, strict=True):
+                fields |= {f"steps {side}": steps and case.text("trajectory"), f"answer {side}": case.text("output")}
         elif isinstance(self.metric, JudgedMetric):
             fields = self.metric.sections(item)
         else:

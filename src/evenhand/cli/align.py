@@ -8,7 +8,7 @@ import typer
 
 from evenhand.aligning.job import HOLDOUT, align_judge
 from evenhand.aligning.search import Stage
-from evenhand.cli.audit import conditions_in
+from evenhand.cli.audit import Conditions, Criteria, RecordedScale, Threshold, conditions_in
 from evenhand.cli.options import ReadingOptions, with_options
 from evenhand.cli.score import LabelScale, Shows, metrics_named
 from evenhand.cli.session import Judging
@@ -26,7 +26,7 @@ def align(
     metric: Annotated[list[str] | None, typer.Option(metavar="NAME", help="What single outputs are scored on.")] = None,
     rubric: Annotated[list[str] | None, typer.Option(metavar="TEXT", help="Your own criteria for those.")] = None,
     shows: Shows = None,
-    criteria: Annotated[str | None, typer.Option(metavar="TEXT", help="What makes one of a pair better.")] = None,
+    criteria: Criteria = None,
     output: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the aligned judge as .json.")] = None,
     proposer: Annotated[
         str | None, typer.Option(metavar="MODEL", help="Writes the guidelines. [default: the judge's model]")
@@ -34,18 +34,13 @@ def align(
     up_to: Annotated[Stage, typer.Option(help="The last thing to try.")] = "guidelines",
     holdout: Annotated[float, typer.Option(metavar="SHARE", help="Of the labels, kept for the check.")] = HOLDOUT,
     seed: Annotated[int, typer.Option(metavar="N", help="For the split and the search.")] = 0,
-    threshold: Annotated[float | None, typer.Option(metavar="SCORE", help="The pass mark, from 0 to 1.")] = None,
+    threshold: Threshold = None,
     verdicts: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Calibrate on recorded verdicts, as for audit, with no call.")
     ] = None,
-    scale: Annotated[
-        tuple[float, float] | None,
-        typer.Option(metavar="LOW HIGH", help="The scale of recorded scores, and of labels. [default: 0 1]"),
-    ] = None,
+    scale: RecordedScale = None,
     label_scale: LabelScale = None,
-    where: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN=VALUE", help="Keep only these rows of either file. Repeatable.")
-    ] = None,
+    where: Conditions = None,
 ) -> None:
     """Make a judge agree with people's labels, and prove it on labels that it never saw.
 
