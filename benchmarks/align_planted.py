@@ -10,6 +10,7 @@ It also blames the wrong topic, and forgets rules. Both the people and the judge
 import argparse
 import random
 import re
+import warnings
 from collections import Counter
 from dataclasses import dataclass
 from statistics import fmean
@@ -117,6 +118,7 @@ def main():
     parser.add_argument("--labels", type=int, default=100)
     parser.add_argument("--world", choices=WORLDS, action="append")
     options = parser.parse_args()
+    warnings.simplefilter("ignore", evenhand.EvenhandWarning)
     for kind in KINDS:
         for name in options.world or WORLDS:
             runs = []
