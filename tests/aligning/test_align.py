@@ -89,6 +89,13 @@ def test_of_two_columns_that_could_be_notes_one_is_chosen(align, shop):
     assert align(rows, "--map", "note=comment", "--json").json["learnt"]["guidelines"] == shop.rule
 
 
+def test_a_classifier_is_taught_in_its_own_labels_and_never_calibrated(shop, server):
+    toxic = evenhand.Classifier("Is it allowed?", {"yes": 1, "mostly": 0.8, "no": 0})
+    server.handler = lambda call: {"reason": "So.", "label": "mostly" if "refund" in call.user else "yes"}
+    assert not align_judge(shop.outputs(), "gpt-6-luna", metric=toxic, up_to="examples").learnt
+    assert 'refund."\nVerdict: "no"' in "".join(call.system for call in server.calls)
+
+
 def test_examples_are_kept_when_they_are_enough(align, shop, server, project):
     def imitator(call):
         shown = 'refund."\nVerdict: 0 on a scale of 0 to 10' in call.system
@@ -188,7 +195,7 @@ def test_recorded_verdicts_need_no_call_and_can_be_saved_for_a_live_judge(cli, s
         (lambda rows: [{"id": row["id"], "label": row["label"]} for row in rows], ["--rubric", "Good?"], "no 'output'"),
         (list, ["--holdout", 0.1], "too few distinct prompts"),
         (list, ["--holdout", 1], "holdout must be a share"),
-        (list, ["--metric", "answer_relevance"], "give one --metric or one --rubric"),
+        (list, ["--metric", "answer_relevance"], "give one --metric, --rubric or --classify"),
         (list, ["--shows", "Notes"], "must not see 'Notes'"),
         (list, ["--criteria", "Kinder?"], "--criteria is for pairs"),
         (list, ["--output", "judge.yaml"], "ends in .json"),
@@ -213,6 +220,7 @@ def test_bad_input_is_refused_before_any_call(change, more, cause, align, shop, 
         ({"metric": lambda output: 1}, "asks no judge"),
         ({"metric": "answer_relevance", "up_to": "guideline"}, "Did you mean 'guidelines'"),
         ({"metric": "answer_relevance", "seed": "1"}, "`seed` must be a whole number"),
+        ({"metric": evenhand.Classifier("Which?", ["a", "b"])}, "give each choice one"),
         ({}, "name a metric"),
         (
             {"metric": "answer_relevance", "verdicts": [{"id": "other", "judge": "j", "score": 1}]},

@@ -77,7 +77,7 @@ def choose(task: Task, labels: Sequence[Label], tried: Iterable[tuple[Learnt, Se
     """
     best, kept, values = task.nothing_learnt, np.zeros(len(labels)), [each.value for each in labels]
     for turn, (learnt, said) in enumerate(tried):
-        for calibrate in (False, True):
+        for calibrate in (False, True) if task.can_calibrate else (False,):
             given = _cross_validated(task, learnt, labels, said) if calibrate else said
             # A failure counts as all wrong, so that failing on the hard cases earns nothing.
             agreement = np.nan_to_num(1 - np.abs(task.verdicts([each.value for each in given]) - values))

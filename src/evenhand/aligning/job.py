@@ -35,6 +35,7 @@ from evenhand.judges.saved import check_output, recipe_of, write_judge
 from evenhand.judges.shortcuts import make_metrics
 from evenhand.labels.spellings import Scale, check_scale
 from evenhand.metrics.base import Metric
+from evenhand.metrics.classifier import Classifier
 from evenhand.metrics.registry import MetricLike
 from evenhand.tuning.forecast import priced, tell
 from evenhand.tuning.search import Stopped
@@ -119,6 +120,8 @@ align_judge = blocking(aalign_judge)
 def _alignable(metric: Metric) -> Metric:
     if not metric.needs_judge:
         raise InputError(f"{metric.name} is code and asks no judge, so there is nothing to align.")
+    if isinstance(metric, Classifier) and not metric.scores:
+        raise InputError("Labels are held against scores, so give each choice one, as in {'yes': 0, 'no': 1}.")
     if shown := next((name for name in metric.columns if field_named(name, ("label", "note"))), None):
         raise InputError(f"The judge must not see {shown!r}, which gives away what people thought. If not, rename it.")
     return metric

@@ -14,6 +14,7 @@ from evenhand.judges.aligned import AlignedJudge, Learnt, Subject
 from evenhand.judges.base import Judge, Scorer
 from evenhand.judges.calibration import lean_of
 from evenhand.metrics.base import JudgedMetric, Metric
+from evenhand.metrics.classifier import Classifier
 from evenhand.metrics.pairwise import CRITERIA
 from evenhand.stats.intervals import Floats
 from evenhand.tuning.proposals import abridged
@@ -52,6 +53,11 @@ class Task:
         return Learnt(None if self.pairs else self.threshold)
 
     @property
+    def can_calibrate(self) -> bool:
+        """A classifier's score is that of its label, and the two must not part."""
+        return not isinstance(self.metric, Classifier)
+
+    @property
     def description(self) -> str:
         if self.metric:
             return self.metric.description
@@ -81,6 +87,9 @@ class Task:
         """A label or a verdict, in the judge's own terms."""
         if self.pairs:
             return "a tie" if value == 0.5 else f"answer {'A' if value > 0.5 else 'B'} is better"
+        if isinstance(self.metric, Classifier) and (scores := self.metric.scores):
+            nearest = min(abs(score - value) for score in scores.values())
+            return " or ".join(as_json(label) for label, score in scores.items() if abs(score - value) == nearest)
         low, high = getattr(self.metric, "scale", (0, 1))
         return f"{low + value * (high - low):.3g} on a scale of {low:g} to {high:g}"
 

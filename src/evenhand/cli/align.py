@@ -10,7 +10,7 @@ from evenhand.aligning.job import HOLDOUT, align_judge
 from evenhand.aligning.search import Stage
 from evenhand.cli.audit import Conditions, Criteria, RecordedScale, Threshold, conditions_in
 from evenhand.cli.options import ReadingOptions, with_options
-from evenhand.cli.score import LabelScale, Shows, metrics_named
+from evenhand.cli.score import Choices, Classify, LabelScale, Shows, metrics_named
 from evenhand.cli.session import Judging
 from evenhand.core.errors import InputError
 
@@ -25,6 +25,8 @@ def align(
     ],
     metric: Annotated[list[str] | None, typer.Option(metavar="NAME", help="What single outputs are scored on.")] = None,
     rubric: Annotated[list[str] | None, typer.Option(metavar="TEXT", help="Your own criteria for those.")] = None,
+    classify: Classify = None,
+    choice: Choices = None,
     shows: Shows = None,
     criteria: Criteria = None,
     output: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the aligned judge as .json.")] = None,
@@ -49,9 +51,9 @@ def align(
       evenhand align labels.csv --rubric "Is the reply helpful?" --judge gpt-6-luna --output judge.json
       evenhand score replies.csv --rubric "Is the reply helpful?" --judge judge.json
     """
-    questions = metrics_named(metric, rubric, shows)
+    questions = metrics_named(metric, rubric, shows, None, classify, choice)
     if len(questions) > 1:
-        raise InputError("Labels answer one question, so give one --metric or one --rubric.")
+        raise InputError("Labels answer one question, so give one --metric, --rubric or --classify.")
     with options.session("align", labels) as session:
         job = partial(align_judge, labels, session.judge(), metric=next(iter(questions), None), criteria=criteria)
         job = partial(job, proposer=proposer, up_to=up_to, holdout=holdout, seed=seed, threshold=threshold)
