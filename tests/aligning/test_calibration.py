@@ -11,8 +11,10 @@ import evenhand
 from benchmarks import align_hanna, align_planted
 from evenhand import CascadeJudge, ConsensusJudge, InputError, Rubric, align_judge
 from evenhand.aligning.fitting import isotonic, tie_margin
+from evenhand.core.outcomes import Answered
 from evenhand.judges.aligned import AlignedJudge, Learnt, Subject
 from evenhand.judges.calibration import calibrated, check_curve, own_mark, share_by
+from evenhand.results.pairs import Round, Slot
 from evenhand.testing import ScriptedJudge
 
 GOOD = Rubric("Is it good?")
@@ -147,3 +149,16 @@ def test_hannas_recorded_scores_come_to_half_the_error(judge, data):
     runs = [align_hanna.errors(align_hanna.align(stories, judge, seed)) for seed in range(10)]
     before, after, constant = map(fmean, zip(*runs, strict=True))
     assert after < min(before / 2, constant)
+
+
+def test_a_judge_that_gives_probabilities_learns_where_people_see_a_tie():
+    class Chances(ScriptedJudge):
+        async def sample_round(self, pair, sample):
+            chance = 0.6 + (float(pair.output_a) - float(pair.output_b)) / 4  # It also favours the first slot.
+            return Answered(Round(Slot.A if chance > 0.5 else Slot.B, probability=chance))
+
+    sides = [("0.5", "0.2", "a"), ("0.2", "0.5", "b"), ("0.5", "0.45", "tie"), ("0.45", "0.5", "tie")] * 10
+    pairs = [dict(zip(("output_a", "output_b", "label"), each, strict=True)) for each in sides]
+    found = align_judge([each | {"instruction": f"Q{n}"} for n, each in enumerate(pairs)], Chances())
+    assert (found.before, found.after) == (0.75, 1)
+    assert [found.judge.compare("Q", "0.5", each) for each in ("0.2", "0.46", "0.9")] == ["a", "tie", "b"]
