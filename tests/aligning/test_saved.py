@@ -56,6 +56,12 @@ def test_it_ranks_compares_and_is_audited(saved, shop, cli):
     assert cli("audit", shop.write(shop.pairs()), *judge).json["judges"]["judge.json"]["accuracy"] == 1
 
 
+def test_it_is_probed(saved, shop, cli, server):
+    ran = cli("probe", shop.write(shop.outputs(12)), "--rubric", shop.rubric, "--judge", saved(), "--json")
+    assert (ran.code, bool(ran.json["probes"])) == (0, True)
+    assert all(shop.rule in call.system and "memo-" not in call.user for call in server.calls)
+
+
 def test_the_gate_does_not_compare_across_alignments(saved, shop, cli):
     def report(**learnt):
         cli("score", shop.write(shop.outputs(4)), "--rubric", shop.rubric, "--judge", saved(learnt=learnt))
