@@ -183,7 +183,7 @@ async def _learn(
     ahead = await priced(load, training, len(unseen), rehearse, writer, run.estimate or Estimate())
     if run.dry_run:
         return Found(task.nothing_learnt, stopped="This is a dry run.")
-    if not quiet:
+    if ahead.calls and not quiet:
         tell(f"Aligning {judge.name}", ahead)
 
     search, stopped = JudgeSearch(task, judge, training, writer, ahead.reserve, seed), None
