@@ -9,6 +9,7 @@ from benchmarks.house_rules import TASKS
 from benchmarks.optimize_gepa import tuned
 from benchmarks.optimize_planted import FakeModel, examples, follower, one_step, sections, settings_in, two_steps
 from evenhand import GEPAOptimizer, InputError, optimize, step
+from evenhand.tuning import gepa
 from evenhand.tuning.gepa import finalist, leaders
 from evenhand.tuning.proposals import PURPOSE
 from tests.support.server import error
@@ -54,6 +55,23 @@ def test_a_rewrite_that_gains_nothing_on_its_batch_is_never_run_again_or_bred_fr
     runs = Counter(each.system for each in model.requests if each.purpose != PURPOSE)
     assert runs.pop("Describe.") == 20 and set(runs.values()) == {3} and not best.improved
     assert {sections(each, "instruction")[0] for each in model.requests if each.purpose == PURPOSE} == {"Describe."}
+
+
+def test_once_rewrites_are_seen_to_break_what_worked_none_is_taken_on_trust(monkeypatch):
+    """Each rewrite flips the one answer that the model gives, so it mends its batch and breaks as much."""
+    names, pools, leaders = iter(range(1, 1000)), [], gepa.leaders
+    model = FakeModel(
+        lambda request: f"v{next(names)}" if request.purpose == PURPOSE else str(int(request.system[1:]) % 2)
+    )
+    monkeypatch.setattr(gepa, "leaders", lambda scores: pools.append(len(scores)) or leaders(scores))
+
+    @optimize(GEPAOptimizer(800), "exact_match", model=model)
+    def flag(text: str) -> str:
+        """v0"""
+        return text
+
+    flag.optimize([{"input": f"text {n}", "output": str(int(n % 4 == 0))} for n in range(60)], quiet=True)
+    assert next(names) > 20 and max(pools) <= 6
 
 
 def test_it_rewrites_one_step_at_a_time_and_ends_when_nothing_is_left_to_mend():

@@ -15,7 +15,7 @@ from evenhand.judges.aligned import LabelledExample, Learnt
 from evenhand.judges.base import Judge
 from evenhand.tuning.demos import draw
 from evenhand.tuning.examples import Example
-from evenhand.tuning.gepa import GEPAOptimizer
+from evenhand.tuning.gepa import GEPAOptimizer, outruns
 from evenhand.tuning.prompts import Candidate, Demo, Prompt
 from evenhand.tuning.proposals import abridged, request, written
 from evenhand.tuning.search import UNFIT, BaseSearch, Reserve, Workload
@@ -27,7 +27,6 @@ STEP = "judge"
 EXAMPLES, MISTAKES_AMONG_THEM = 6, 4
 OTHER_NOTES = 15
 PATIENCE = 10  # Rewrites in a row that may come to nothing.
-LAP = 10  # Labels between two looks at a child's lead.
 GEPA = GEPAOptimizer(batch_size=5)
 WRITE = """\
 Above are the criteria of a judge, cases on which it disagreed with the people who labelled them, and the guidelines \
@@ -124,25 +123,13 @@ class JudgeSearch(BaseSearch):
         ]
         [text] = await self.propose([request(self, sections, WRITE)], written)
         child = parent.with_instruction(step, text) if text else None
-        if not child or child in self.proven or not await self._outruns(child, parent, batch):
+        # A stricter rule mends any batch of wrong passes, so a child must be ahead on all the labels.
+        if not child or child in self.proven or not await outruns(self, child, parent, batch, everywhere=True):
+            return None
+        if await self.gains([child]) == [UNFIT]:
             return None
         self._fruitless = 0
         return child
-
-    async def _outruns(self, child: Candidate, parent: Candidate, batch: list[Trial]) -> bool:
-        """A stricter rule mends any batch of wrong passes, so a child is kept only if it is ahead on all the labels.
-
-        It goes through them a few at a time, and is dropped as soon as it has lost the lead that its batch gave it.
-        """
-        first = [trial.example for trial in batch]
-        rest = [each for each in self.batch(len(self.examples)) if each not in first]
-        lead = 0.0
-        for part in (first, *(rest[start : start + LAP] for start in range(0, len(rest), LAP))):
-            trials = await self.trials([(each, example, 0) for example in part for each in (parent, child)])
-            lead += sum((new.score or 0) - (old.score or 0) for old, new in zip(trials[::2], trials[1::2], strict=True))
-            if lead < 1e-9:
-                return False
-        return await self.gains([child]) != [UNFIT]
 
     def _other_notes(self, batch: list[Trial]) -> list[str]:
         """People state a rule once, and seldom on the few cases that are in a batch."""

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from statistics import fmean
 
 import numpy as np
 
@@ -21,6 +22,8 @@ instruction so that they would not, and keep all that it already gets right. {ON
 RUNS_AN_EXAMPLE = 8  # The size of a search that is given no `max_calls`.
 FEWEST_RUNS = 150
 NOISE = math.sqrt(2)  # Noise raises as many scores as it lowers.
+LAP = 10  # Examples between two looks at a child's lead.
+Inherited = Mapping[Candidate, Mapping[Example, float]]
 Rewrite = Callable[[Candidate, str, list[Trial]], Awaitable[Candidate | None]]
 """A child, from a parent, a step and runs that fell short."""
 
@@ -80,8 +83,9 @@ class GEPAOptimizer(Optimizer):
             rewrites[parent] += 1
             if (child := await rewrite(parent, step, batch)) and child not in pool:
                 rewrites[child] = rewrites[parent]
-                after = await search.trials([(child, trial.example, 0) for trial in batch])
-                if sum(trial.score or 0 for trial in after) > sum(trial.score or 0 for trial in batch):
+                # Where rewrites break as much as they mend, as a classifier's may, none is taken on trust.
+                wary = drift(search, parent, inherited) < 0 and spare() >= len(search.examples)
+                if await outruns(search, child, parent, batch, everywhere=wary):
                     search.inherit(child, parent)
                     unseen = search.unseen_by(child)
                     inherited[child] = {each: was for each, was in search.estimates(child).items() if each in unseen}
@@ -112,19 +116,44 @@ class GEPAOptimizer(Optimizer):
         return parent.with_instruction(step, text) if text else None
 
 
-def finalist(
-    search: BaseSearch, pool: Sequence[Candidate], inherited: Mapping[Candidate, Mapping[Example, float]]
-) -> Candidate:
+async def outruns(
+    search: BaseSearch, child: Candidate, parent: Candidate, batch: list[Trial], everywhere: bool
+) -> bool:
+    """Whether the child gains on the batch or, `everywhere`, keeps that lead through the other examples."""
+    first, before, lead = [trial.example for trial in batch], search.estimates(parent), 0.0
+    rest = [each for each in search.batch(len(search.examples)) if each not in first] if everywhere else []
+    for lap in (first, *(rest[start : start + LAP] for start in range(0, len(rest), LAP))):
+        trials = await search.trials([(child, example, 0) for example in lap])
+        lead += sum((trial.score or 0) - before.get(trial.example, 0) for trial in trials)
+        if lead < 1e-9:
+            return False
+    return True
+
+
+def drift(search: BaseSearch, parent: Candidate, inherited: Inherited) -> float:
+    """What a child of this parent should gain on an example, from how much of theirs others have won and lost."""
+    pairs, mean = since_run(search, inherited), fmean(search.estimates(parent).values())
+    won = sum(max(0.0, now - was) for was, now in pairs) / (1 + sum(1 - was for was, _ in pairs))
+    lost = sum(max(0.0, was - now) for was, now in pairs) / (1 + sum(was for was, _ in pairs))
+    return won * (1 - mean) - lost * mean
+
+
+def since_run(search: BaseSearch, inherited: Inherited) -> list[tuple[float, float]]:
+    """Each inherited score that has since been run, with what it came to."""
+    return [
+        (scores[example], search.estimates(child)[example])
+        for child, scores in inherited.items()
+        for example in scores.keys() - search.unseen_by(child)
+    ]
+
+
+def finalist(search: BaseSearch, pool: Sequence[Candidate], inherited: Inherited) -> Candidate:
     """The earliest within about one standard error of the best.
 
     Where scores are noisy, a search that has found the answer goes on to rewrite bad luck, and the luckiest of those
     rewrites would win. The noise is told from where the best fell below a rival, so one that fell nowhere stands.
     """
-    falls = [
-        max(0.0, scores[example] - search.estimates(child)[example])
-        for child, scores in inherited.items()
-        for example in scores.keys() - search.unseen_by(child)
-    ]
+    falls = [max(0.0, was - now) for was, now in since_run(search, inherited)]
     # An inherited score is marked down by what such scores have lost. Twice, as it may have come through several hands.
     doubt, count = 2 * math.fsum(falls) / max(1, len(falls)), len(search.estimates(search.start))
     totals = {each: count * search.promise(each) - doubt * len(search.unseen_by(each)) for each in pool}
