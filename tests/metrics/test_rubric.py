@@ -1,5 +1,3 @@
-import re
-
 import pytest
 
 from evenhand import InputError, Rubric, rank_models, score
@@ -56,6 +54,7 @@ def test_the_judge_is_told_what_expected_is_only_when_there_is_one(server):
     assert ["is a reference" in call.system for call in server.calls] == [False, True, True, True]
 
 
-def test_what_cases_share_comes_first(server):
-    score(Rubric("Right?", shows=["policy"]), "Nine.", "When?", "The manual", "9", metadata={"policy": "Smile"})
-    assert re.findall(r"<(\w+)>", server.calls[0].user) == ["context", "column", "input", "expected", "output"]
+def test_only_a_case_whose_judge_is_told_more_has_another_version():
+    rubric = Rubric("Is it right?")
+    assert score(rubric, "Four.", "2+2?").metric_version == rubric.version
+    assert score(rubric, "Four.", "2+2?", expected="4").metric_version != rubric.version

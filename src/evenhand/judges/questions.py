@@ -88,7 +88,7 @@ class ScoreQuestion(Question[Result]):
         return replace(self.result(verdict, name, cost, outcomes), samples=tuple(each.score for each in scores))
 
     def result(self, verdict: Score | Unscored, judge: str, cost: Cost = 0.0, answers: Sequence[object] = ()) -> Result:
-        origin = (self.metric.name, self.metric.version, judge, self.threshold)
+        origin = (self.metric.name, self.metric.version_for(self.case), judge, self.threshold)
         if isinstance(verdict, Unscored):
             return Result(None, None, "", verdict.reason, cost, *origin)
         passed = reaches(verdict.score, self.threshold)

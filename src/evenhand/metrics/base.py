@@ -37,6 +37,10 @@ class Metric(ABC):
     def version(self) -> str:
         """It follows the metric's text, so scores with the same version can be compared."""
 
+    def version_for(self, case: Case) -> str:
+        """With any text that only some cases are judged by."""
+        return self.version
+
     @property
     def description(self) -> str:
         """What it rewards, for a model that is to write a better prompt."""
@@ -88,8 +92,11 @@ class JudgedMetric(Metric):
 
     @cached_property
     def version(self) -> str:
-        texts = (self.prompt, self.prompt_without_source, self.local_prompts, self.reply_format, self.shows)
-        return fingerprint(*texts, *self.meanings.values())
+        return fingerprint(self.prompt, self.prompt_without_source, self.local_prompts, self.reply_format, self.shows)
+
+    def version_for(self, case: Case) -> str:
+        told = [meaning for name, meaning in self.meanings.items() if name in self.shows and case.column(name)]
+        return fingerprint(self.version, *told) if told else self.version
 
     @property
     def description(self) -> str:

@@ -37,7 +37,7 @@ class Classifier(OwnQuestion):
     label has its own score from 0 to 1. `shows` names further columns that the judge sees.
     """
 
-    shows: tuple[str, ...] = ("context", "input", "trajectory", "output")
+    shows: tuple[str, ...] = ("input", "context", "trajectory", "output")
     local_prompts = (LOCAL_PROMPT,)
     must_score = False
     """Its mean is held to a mark, so a label alone will not do."""
@@ -64,7 +64,7 @@ class Classifier(OwnQuestion):
         if "expected" in shows:
             if not self.scores:
                 raise InputError("A classifier is scored against `expected`, so its judge cannot be shown that.")
-            self.shows = (*self.shows[:-2], "expected", *self.shows[-2:])
+            self.shows = (*self.shows[:2], "expected", *self.shows[2:])
         self.prompt = (
             "Answer this question about the output or, if there is none, about the input.\n\n"
             f"{question}\n\nChoose the one label that fits best."

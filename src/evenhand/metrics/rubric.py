@@ -50,17 +50,14 @@ class ScaleMetric(JudgedMetric):
 
 
 class OwnQuestion(JudgedMetric):
-    """A question that the user has written. It may need further columns.
+    """A question that the user has written. It may need further columns."""
 
-    What many cases share comes first, where a provider's prompt cache can hold it.
-    """
-
-    shows: tuple[str, ...] = ("context", "input", "expected", "trajectory", "output")
+    shows: tuple[str, ...] = ("input", "context", "expected", "trajectory", "output")
     meanings = MEANINGS
 
     def show(self, columns: Sequence[str]) -> None:
         self._further = tuple(dict.fromkeys(name for name in columns if name not in FIELDS))
-        self.shows = (self.shows[0], *self._further, *self.shows[1:])
+        self.shows = (*self.shows[:-1], *self._further, "output")
 
     @property
     def columns(self) -> tuple[str, ...]:
