@@ -23,8 +23,12 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # The `test` extra leaves out what is large.
-collect_ignore = [] if find_spec("torch") else ["providers/test_local.py", "providers/test_transformers_serve.py"]
-collect_ignore += [] if find_spec("ray") else ["providers/test_ray.py"]
+collect_ignore_glob = (
+    []
+    if find_spec("torch")
+    else ["judges/test_local_judge.py", "providers/test_local*.py", "providers/test_transformers_serve.py"]
+)
+collect_ignore_glob += [] if find_spec("ray") else ["providers/test_ray.py"]
 
 
 class PublicData:

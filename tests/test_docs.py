@@ -66,6 +66,7 @@ def test_the_references_name_every_setting_and_command():
 
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("[!t]*.py")), ids=lambda script: script.name)
 def test_an_example_runs_with_no_key(script, monkeypatch, capsys, server):
+    pytest.importorskip("torch")
     for name in server.environment:
         if name.endswith("KEY"):
             monkeypatch.delenv(name)

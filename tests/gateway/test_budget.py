@@ -55,6 +55,7 @@ def test_threads_inside_a_run_keep_its_budget(server):
     assert not server.calls
 
 
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_forked_children_share_their_parents_budget(server):
     server.script(Say({"score": 8}, output_tokens=1000))

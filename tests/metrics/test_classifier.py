@@ -163,6 +163,7 @@ def test_a_cascade_asks_the_strong_judge_when_labels_differ_and_not_when_they_ar
 
 
 def test_a_local_judge_gives_the_likeliest_label():
+    pytest.importorskip("torch")
     local, topic = LocalJudge("google/flan-t5-small"), Classifier("What is the text about?", ["cooking", "football"])
     results = [local.score(topic, text) for text in ("Fry the onions in butter.", "The striker scored a late goal.")]
     assert [each.label for each in results] == ["cooking", "football"] and all(r.probability > 0.5 for r in results)

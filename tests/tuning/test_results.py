@@ -86,6 +86,7 @@ def test_a_models_text_stays_text_and_a_failed_save_says_why(project):
 
 
 def test_the_decorated_function_keeps_its_types(project):
+    pytest.importorskip("mypy")
     (project / "user.py").write_text("""
 from evenhand.tuning.copro import COPROOptimizer
 from evenhand.tuning.decorator import optimize
