@@ -9,11 +9,6 @@ import numpy as np
 
 import evenhand
 from benchmarks.common import DATA, public_rows
-from evenhand.audit.cases import read_labelled
-from evenhand.audit.recommendation import ballots_of
-from evenhand.audit.recorded import open_verdicts, read_verdicts
-from evenhand.audit.selection import select
-from evenhand.cases.loader import Cases
 from evenhand.stats.intervals import mean_interval
 from evenhand.stats.ppi import ppi_mean
 
@@ -32,13 +27,6 @@ def llmbar(prompt, title, where):
         calls = "" if each.strong_rate is None else f", asking {each.judges[-1]} about {each.strong_rate:.0%}"
         print(f"  {each.method:10} {each.accuracy:.1%} held out{calls}")
     print(f"  recommended: {result.recommended.method}, {result.recommended.accuracy:.1%} nested")
-    if prompt == "Vanilla":
-        cases = read_labelled(Cases(CASES, also=["label"]), True, where)
-        ballots = ballots_of(read_verdicts(open_verdicts(VERDICTS), cases, where, None, 0.5), cases, 0.5)
-        splits = [select(ballots, cases.groups, seed) for seed in range(20)]
-        nested, cascade = np.array([(each.credit.mean(), each.trials["cascade"].credit.mean()) for each in splits]).T
-        print(f"  over 20 seeds: recommended {nested.min():.1%} to {nested.max():.1%}", end=", ")
-        print(f"cascade {cascade.min():.1%} to {cascade.max():.1%}")
 
 
 def hanna(labels=100, draws=2000):
@@ -65,8 +53,8 @@ def hanna(labels=100, draws=2000):
 if __name__ == "__main__":
     public_rows("llmbar/published.jsonl")
     with tempfile.TemporaryDirectory() as folder, evenhand.run(records_dir=folder, cache_enabled=False):
-        # The rules were designed on the Vanilla prompt's verdicts. The other three prompts are a check on that.
-        for prompt in ("Vanilla", "Vanilla_NoRules", "CoT", "Metrics_Reference"):
+        # The rules were designed on the Vanilla prompt's verdicts. So only the other three are reported.
+        for prompt in ("Vanilla_NoRules", "CoT", "Metrics_Reference"):
             for title, where in SLICES.items():
                 llmbar(prompt, title, where)
     hanna()

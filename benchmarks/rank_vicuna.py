@@ -58,10 +58,14 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     runs = int(sys.argv[1]) if sys.argv[1:] else 200
     with tempfile.TemporaryDirectory() as folder, evenhand.run(records_dir=folder, cache_enabled=False):
-        counts = (0, 5, 10, 20, 40, 70)
-        print(f"Rating at equal length by GPT-4's votes, with {counts} of 80 answers refused")
-        for model in ("gpt-4", "claude", "vicuna", "gpt-3.5", "bard"):
-            print(f"  {model:8}", *(f"{refusing('gpt-4', model, count)[model]:5.0f}" for count in counts), flush=True)
+        counts = (0, 1, 2, 5, 10, 20, 40, 70)
+        # The rule for refusals was chosen on GPT-4's votes, so the other raters' are reported.
+        raters = sorted({row["rater"] for row in public_rows("vicuna80/comparisons.jsonl")} - {"gpt-4"})
+        print(f"The most that a model's rating at equal length rises, over {counts} of 80 answers refused")
+        for rater in raters:
+            models = sorted({row["model_a"] for row in recorded(rater)})
+            ratings = np.array([[refusing(rater, model, count)[model] for count in counts] for model in models])
+            print(f"  by {rater}'s votes: {np.diff(ratings).max():+.1f} points in a step", flush=True)
         full, adaptive, calls = power("gpt-3.5", runs)
         print(f"gpt-3.5's votes, {runs} runs: the full ranking is significant in {full:.1%}", end=", ")
         print(f"and --adaptive in {adaptive:.1%} with {calls:.0%} of the calls")

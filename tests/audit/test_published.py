@@ -15,8 +15,9 @@ WEAKER = ["ChatGPT", "ChatGPT-0301", "Falcon", "LLaMA2", "PaLM2"]
 
 
 def llmbar(data, **where):
+    """The rules were chosen on the verdicts of the Vanilla prompt, so they are tested on another's."""
     verdicts = data.path("llmbar/verdicts.jsonl")
-    return audit_judges(data.path("llmbar/cases.jsonl"), verdicts=verdicts, where={"prompt": "Vanilla"} | where)
+    return audit_judges(data.path("llmbar/cases.jsonl"), verdicts=verdicts, where={"prompt": "Vanilla_NoRules"} | where)
 
 
 @pytest.mark.parametrize(("name", "count"), [("llmbar", 120), ("mtbench", 8)])
@@ -74,9 +75,9 @@ def test_weak_judges_do_not_drag_down_the_recommendation(data):
 
 def test_a_cascade_nearly_matches_gpt_4_with_under_half_of_its_calls(data):
     result = llmbar(data, subset="Natural")
-    cascade = result.candidates[-1]
-    assert result.recommended.accuracy >= 0.955 - 0.02
-    assert cascade.judges[-1] == "GPT-4" and cascade.accuracy >= 0.955 - 0.015 and cascade.strong_rate <= 0.5
+    cascade, alone = result.candidates[-1], result.judges["GPT-4"].accuracy.estimate
+    assert result.recommended.accuracy >= alone - 0.02
+    assert cascade.judges[-1] == "GPT-4" and cascade.accuracy >= alone - 0.015 and cascade.strong_rate <= 0.5
 
 
 def test_judges_of_like_strength_gain_from_a_panel(data):

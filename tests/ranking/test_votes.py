@@ -80,7 +80,7 @@ def test_vicuna80_win_rates_are_the_published_ones(data, rater):
 @pytest.mark.parametrize(("model", "count"), [("claude", 40), ("claude", 5), ("vicuna", 10), ("bard", 70)])
 def test_refusing_does_not_raise_a_rating_at_equal_length(data, model, count):
     data.path("vicuna80")
-    assert refusing("gpt-4", model, count)[model] < refusing("gpt-4", model, 0)[model]
+    assert refusing("gpt-3.5", model, count)[model] < refusing("gpt-3.5", model, 0)[model]
 
 
 def test_a_slice_allows_for_the_number_of_slices():
