@@ -31,6 +31,18 @@ class Message:
 
 
 @dataclass(frozen=True, slots=True)
+class Texts:
+    """A choice as a sequence classifier reads it, with no instruction."""
+
+    model: Literal["entailment", "reward"]
+    """The kind of classifier that can answer."""
+    given: str
+    """A premise, or a prompt."""
+    judged: tuple[str, ...]
+    """One text for a yes or a no, or two to choose between."""
+
+
+@dataclass(frozen=True, slots=True)
 class Choice:
     """A short prompt that a small model answers by the probability of each allowed answer."""
 
@@ -38,6 +50,11 @@ class Choice:
     answers: tuple[str, ...]
     """Two answers. Any more are other spellings of them, in the same order."""
     skill: Skill
+    texts: Texts | None = None
+
+    def request(self, purpose: str, owner: str | None = None) -> "Request":
+        """Its answer never varies, so every sample is the same request."""
+        return Request(self.messages, purpose, None, self.answers, self.skill, 1, owner=owner, texts=self.texts)
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +82,8 @@ class Request:
     """The user chose it, so a model that refuses it must not be asked without it."""
     shared: tuple[tuple[int, int], ...] = ()
     """Where text that other requests share ends, as a message and a character in it. The gateway fills this in."""
+    texts: Texts | None = None
+    """For a sequence classifier. They say what the messages say, so they are not part of the cache key."""
 
     @property
     def system(self) -> str:

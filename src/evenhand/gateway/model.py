@@ -41,9 +41,8 @@ class Model:
         return await self.ask(replace(request, sample=sample, temperature=temperature), lambda reply: read(reply.text))
 
     async def chance(self, choice: Choice, purpose: str, owner: str | None = None) -> Outcome[float]:
-        """The probability of the first answer. It never varies, so every sample is the same request."""
-        request = Request(choice.messages, purpose, None, choice.answers, choice.skill, max_tokens=1, owner=owner)
-        return await self.ask(request, _first_probability)
+        """The probability of the first answer."""
+        return await self.ask(choice.request(purpose, owner), first_probability)
 
     async def generate(
         self,
@@ -74,7 +73,7 @@ def whole_text(reply: Reply) -> str:
     return reply.text
 
 
-def _first_probability(reply: Reply) -> float:
+def first_probability(reply: Reply) -> float:
     if not reply.probabilities or not 0 <= reply.probabilities[0] <= 1:
         raise UnusableReply("The model gave no usable probability. Another dtype may help.")
     return min(1.0, sum(reply.probabilities[::2]))
