@@ -55,7 +55,7 @@ class ChecklistQuestion(VotedQuestion):
         if isinstance(verdict, Unscored):
             return result
         passed = result.passed and all(each.covered for each in verdict.items if each.required)
-        return replace(result, passed=passed, items=verdict.items)
+        return replace(result, passed=passed)
 
     def settled(self, strategy: Strategy, positions: Votes) -> bool:
         return False  # Equal scores can rest on different items.

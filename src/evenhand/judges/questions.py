@@ -93,7 +93,8 @@ class ScoreQuestion(Question[Result]):
             return Result(None, None, "", verdict.reason, cost, *origin)
         passed = reaches(verdict.score, self.threshold)
         judged = (verdict.score, passed, verdict.reason, None, cost)
-        return Result(*judged, *origin, verdict.claims, snapshots=snapshots_of(answers), no_claims=verdict.no_claims)
+        result = Result(*judged, *origin, verdict.claims, no_claims=verdict.no_claims, items=verdict.items)
+        return replace(result, snapshots=snapshots_of(answers))
 
     def position(self, vote: Result) -> float | None:
         return vote.score
@@ -111,7 +112,8 @@ class ScoreQuestion(Question[Result]):
             answered = [vote for vote in votes if vote.score is not None]
             nearest = min(answered, key=lambda vote: abs((vote.score or 0) - score))
             tally = f"{sum(map(bool, votes))} of {len(seats)} judges passed it{absent(seats)}."
-            verdict = Score(score, f"{tally} {nearest.judge}: {nearest.reason}", nearest.claims, nearest.no_claims)
+            reason = f"{tally} {nearest.judge}: {nearest.reason}"
+            verdict = Score(score, reason, nearest.claims, nearest.no_claims, nearest.items)
         return replace(self.result(verdict, judge, total_cost(vote.cost for vote in votes), votes), votes=votes)
 
 

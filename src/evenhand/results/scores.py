@@ -16,6 +16,21 @@ _OF_LABELS = ("label", "expected_label", "probability")
 class Claim:
     text: str
     supported: bool
+    contradicted: bool | None = None
+    """None if it is not supported, and the judge does not tell why."""
+    evidence: str = ""
+    quoted: bool = False
+    """The evidence is the context's own words. Otherwise it is the judge's."""
+
+    @property
+    def verdict(self) -> str:
+        if self.supported:
+            return "supported"
+        return {True: "contradicted", False: "not mentioned", None: "not supported"}[self.contradicted]
+
+    def to_dict(self) -> dict[str, Any]:
+        names = ("supported", "contradicted", "verdict", "evidence", "quoted")
+        return {"claim": self.text} | {name: getattr(self, name) for name in names}
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +84,7 @@ class Result(Described):
     no_claims: bool = False
     """A metric of claims found none to check. The output then scores 1, however little it says."""
     items: tuple[ItemResult, ...] = ()
-    """Each answer, when the metric is a checklist."""
+    """Each answer, when the metric is a checklist. For `context_precision`, each passage."""
     label: str | None = None
     """A classifier's choice. With nothing to score it against, it comes with no `score` and no `error`."""
     expected_label: str | None = None
@@ -121,7 +136,7 @@ class Result(Described):
         }
         data |= {name: value for name in _OF_LABELS if (value := getattr(self, name)) is not None}
         if self.claims:
-            data["claims"] = [{"claim": claim.text, "supported": claim.supported} for claim in self.claims]
+            data["claims"] = [claim.to_dict() for claim in self.claims]
         if self.no_claims:
             data["no_claims"] = True
         if self.items:
