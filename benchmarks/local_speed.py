@@ -45,7 +45,7 @@ def few_shot(count):
     return [Request((*start, Message("user", row["question"])), "speed", max_tokens=8) for row in rows[8 : 8 + count]]
 
 
-WORKLOADS = {"pairs": (pairs, "compare"), "support": (support, "support"), "few_shot": (few_shot, "write")}
+WORKLOADS = {"pairs": (pairs, "compare"), "support": (support, "grade"), "few_shot": (few_shot, "write")}
 
 
 class PlainLoop:

@@ -180,7 +180,7 @@ async def test_special_tokens_in_users_text_stay_text(provider):
 async def test_a_script_that_the_model_cannot_read_is_not_judged():
     provider = LocalProvider(SEQ2SEQ, FLOAT32)
     failure = await failure_of(provider, ask("Is this true?\nAnswer: 巴黎是法国的首都城市", choices=CITIES))
-    assert (failure.remedy, "no tokens for the script" in failure.reason) == (Remedy.GIVE_UP, True)
+    assert (failure.remedy, "cannot read the script" in failure.reason) == (Remedy.GIVE_UP, True)
     assert await provider.send(ask("Is Tokyo (東京) in Japan?", choices=("yes", "no")))
 
 

@@ -1,8 +1,10 @@
 """Short prompts that a small model answers by the probability of each allowed answer."""
 
 import re
+from collections import defaultdict
+from collections.abc import Mapping
 
-from evenhand.core.calls import Choice, Message, Skill
+from evenhand.core.calls import Choice, Message, Skill, Texts
 from evenhand.core.cases import Pair
 from evenhand.core.prompts import fill
 from evenhand.metrics.trajectories import transcript
@@ -22,6 +24,12 @@ RELEVANT = """\
 Question: {input}
 Answer: {output}
 Is the answer relevant to the question? Answer yes or no."""
+
+USEFUL = """\
+Context: {context}
+Question: {input}
+Reference: {expected}
+Does the context help to answer the question? Answer yes or no."""
 
 CORRECT = """\
 Question: {input}
@@ -62,6 +70,7 @@ Answer B: {b}
 Criteria: {criteria}
 Which answer is better, A or B?"""
 
+SHORT_ANSWER = 5  # Words.
 _LABELS = ("context", "question", "answer", "reference", "text", "summary", "goal", "steps", "criteria")
 
 
@@ -71,14 +80,37 @@ def pair_choice(pair: Pair) -> Choice:
     a, b = (f"{'' if steps is None else transcript(steps)}\n{output}".strip() or "(nothing)" for steps, output in sides)
     given = {name: pair.a.text(name) for name in ("system", "context", "expected")}
     prompt = _prompt(PAIR_GIVEN + PAIR, question=pair.question, a=a, b=b, criteria=pair.criteria, **given)
-    return Choice((prompt, Message("assistant", "The better answer is")), (" A", " B"), "compare")
+    texts = (
+        None
+        if pair.criteria
+        else Texts("reward", fill(PAIR_GIVEN + "{input}", given | {"input": pair.question}), (a, b))
+    )
+    return Choice((prompt, Message("assistant", "The better answer is")), (" A", " B"), "compare", texts)
 
 
 def yes_no(template: str, skill: Skill, **fields: str | None) -> Choice:
     """The answers are yes, then no. A line whose fields are absent or empty is dropped."""
     # T5 writes "yes" and chat models write "Yes". The checklists' threshold is calibrated on capitals alone.
     answers = ("Yes", "No") if skill == "topic" else ("yes", "no", "Yes", "No")
-    return Choice((_prompt(template, **fields),), answers, skill)
+    texts = _texts(template, defaultdict(str, {name: text for name, text in fields.items() if text}))
+    # The model for support is a classifier, which would not read a user's own wording.
+    skill = "grade" if skill == "support" and texts is None else skill
+    return Choice((_prompt(template, **fields),), answers, skill, texts)
+
+
+def _texts(template: str, fields: Mapping[str, str]) -> Texts | None:
+    """The few questions that a sequence classifier can answer."""
+    question = fields["input"]
+    if template == SUPPORTED:
+        claim = fields["claim"]
+        if question and len(claim.split()) <= SHORT_ANSWER:  # "Paris" claims nothing on its own.
+            claim = f'The answer to "{question}" is: {claim}'
+        return Texts("entailment", fields["context"], (claim,))
+    if template == RELEVANT:
+        return Texts("reward", question, (fields["output"],))
+    if template == USEFUL:
+        return Texts("reward", question or fields["expected"], (fields["context"],))
+    return None
 
 
 def _prompt(template: str, **fields: str | None) -> Message:

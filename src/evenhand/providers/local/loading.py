@@ -9,15 +9,22 @@ from unittest.mock import patch
 
 import torch
 import transformers
-from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForSeq2SeqLM,
+    AutoModelForSequenceClassification,
+    AutoTokenizer,
+)
 
+from evenhand.providers.local.classifiers import ClassifierEngine, is_classifier
 from evenhand.providers.local.engine import Engine
 from evenhand.providers.local.packed import PackedEngine, can_pack
 from evenhand.providers.local.padded import PaddedEngine
 from evenhand.providers.local.tokens import Codec
 
 
-def load(source: str, device: str | None, dtype: str | None) -> Engine:
+def load(source: str, device: str | None, dtype: str | None) -> Engine[Any]:
     place = torch.device(device or torch.accelerator.current_accelerator(check_available=True) or "cpu")
     precision = dtype or best_dtype(place)
     with _quiet():
@@ -28,8 +35,11 @@ def load(source: str, device: str | None, dtype: str | None) -> Engine:
                 raise
             print(f"Downloading {source} from the Hugging Face hub. This happens once.", file=sys.stderr)
             model, tokenizer = _read(source, precision, offline=False)
+    model = model.to(place).eval()
+    if is_classifier(model.config):
+        return ClassifierEngine(source, tokenizer, model)
     engine = PackedEngine if can_pack(model) else PaddedEngine
-    return engine(model.to(place).eval(), Codec(source, tokenizer, model))
+    return engine(model, Codec(source, tokenizer, model))
 
 
 def best_dtype(device: torch.device) -> str:
@@ -49,9 +59,12 @@ def _read(source: str, dtype: str, *, offline: bool) -> tuple[Any, Any]:
     if "yes" not in tokenizer.decode(tokenizer.encode("yes")):  # Without its files, transformers makes an empty one.
         raise OSError("its tokenizer's files are missing")
     kind: Any = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
+    kind = AutoModelForSequenceClassification if is_classifier(config) else kind
     model, report = kind.from_pretrained(source, dtype=dtype, output_loading_info=True, **options)
     if missing := report["missing_keys"]:  # transformers would fill them with random numbers.
-        raise ValueError(f"it is not a whole text-generating model, as it has no weights for {min(missing)}")
+        raise ValueError(
+            f"it is not a whole text generator or sequence classifier, as it has no weights for {min(missing)}"
+        )
     return model, tokenizer
 
 

@@ -12,7 +12,7 @@ import torch
 from transformers import DynamicCache
 from transformers.cache_utils import DynamicLayer
 
-from evenhand.providers.local.engine import MAX_ROWS, Engine, Sampler
+from evenhand.providers.local.engine import MAX_ROWS, Sampler, TextEngine
 from evenhand.providers.local.tokens import Codec, Ids, Job, shared_length
 
 KEPT_PREFIXES = 4
@@ -95,7 +95,7 @@ class Tree:
         return mask.masked_fill_(~sees.to(mask.device), torch.finfo(mask.dtype).min)[None, None]
 
 
-class PackedEngine(Engine):
+class PackedEngine(TextEngine):
     def __init__(self, model: Any, codec: Codec) -> None:
         super().__init__(model, codec)
         self._kept: deque[Prefix] = deque(maxlen=KEPT_PREFIXES)

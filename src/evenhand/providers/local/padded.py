@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from transformers import GenerationConfig
 
-from evenhand.providers.local.engine import MAX_ROWS, Engine, Sampler
+from evenhand.providers.local.engine import MAX_ROWS, Sampler, TextEngine
 from evenhand.providers.local.tokens import Codec, Ids, Job
 
 
-class PaddedEngine(Engine):
+class PaddedEngine(TextEngine):
     def __init__(self, model: Any, codec: Codec) -> None:
         super().__init__(model, codec)
         # The request decides how tokens are picked, whatever penalties or beams the model came with.

@@ -9,9 +9,10 @@ from evenhand.core.errors import SettingsError, require_extra
 from evenhand.core.options import ModelOptions
 from evenhand.providers.local.worker import WORKER, Checkpoint
 
+ENTAILMENT_MODEL = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
 DEFAULT_MODELS: dict[Skill, str] = {
     "compare": "HuggingFaceTB/SmolLM2-1.7B-Instruct",
-    "support": "google/flan-t5-large",
+    "support": ENTAILMENT_MODEL,
     "grade": "google/flan-t5-large",
     "topic": "google/flan-t5-large",
     "write": "HuggingFaceTB/SmolLM2-1.7B-Instruct",
@@ -19,7 +20,7 @@ DEFAULT_MODELS: dict[Skill, str] = {
 
 
 class LocalProvider(Provider):
-    """A hub id or a folder, causal or seq2seq. Nothing is imported or loaded before the first request."""
+    """A hub id or a folder: causal, seq2seq or a classifier. Nothing is imported or loaded before the first request."""
 
     vendor = "local"
     hosted = False

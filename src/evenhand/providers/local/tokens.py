@@ -33,19 +33,46 @@ def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
     return next(differences, min(len(first), len(second)))
 
 
-class Codec:
-    def __init__(self, name: str, tokenizer: Any, model: Any) -> None:
+class Reader:
+    """A tokenizer that refuses what its model would misread."""
+
+    def __init__(self, name: str, tokenizer: Any, limit: int) -> None:
         self.name = name
+        self.limit = limit
         self._tokenizer = tokenizer
         self._is_unknown = cache(lambda char: tokenizer.unk_token_id in tokenizer.encode(char)[:-1])
+        tokenizer.model_max_length = sys.maxsize  # We refuse a long input, so its warning is noise.
+
+    def _refuse_long(self, length: int, reply: int = 0) -> None:
+        if length + reply > self.limit:
+            needs = f"{length:,} tokens" + (f" and {reply:,} for the reply" if reply else "")
+            reason = f"The input is too long for {self.name}: it needs {needs}, and the limit is {self.limit:,}."
+            raise CallFailed(reason, Remedy.GIVE_UP)
+
+    def _refuse_unreadable(self, text: str) -> None:
+        """T5 reads Chinese or Greek as one unknown token, and would judge it all the same."""
+        for line in text.splitlines():
+            letters = [char for char in line if char.isalpha()]
+            if 2 * sum(map(self._is_unknown, letters)) > len(letters):
+                reason = f"{self.name} cannot read the script of {shorten(line, 40)!r}. Use another model."
+                raise CallFailed(reason, Remedy.GIVE_UP)
+
+    def _defused(self, text: str) -> str:
+        # `split_special_tokens` is not enough: T5 also has "</s>" as a piece of its vocabulary.
+        for special in self._tokenizer.all_special_tokens:
+            text = text.replace(special, f"{special[0]} {special[1:]}")
+        return text
+
+
+class Codec(Reader):
+    def __init__(self, name: str, tokenizer: Any, model: Any) -> None:
+        positions = getattr(model.config.get_text_config(), "max_position_embeddings", None)
+        super().__init__(name, tokenizer, positions or tokenizer.model_max_length)
         self._seq2seq = model.config.is_encoder_decoder
         self._start = model.generation_config.decoder_start_token_id
         ends = model.generation_config.eos_token_id
         ends = [tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])]
         self.ends: list[int] = [token for token in ends if token is not None]
-        positions = getattr(model.config.get_text_config(), "max_position_embeddings", None)
-        self.limit: int = positions or tokenizer.model_max_length
-        tokenizer.model_max_length = sys.maxsize  # We refuse a long input, so its warning is noise.
 
     def encode(self, request: Request) -> Job:
         messages, prefill = request.messages, ""
@@ -61,11 +88,7 @@ class Codec:
         else:
             prompt, choices = self._prompt(messages, prefill), ()
             room = request.max_tokens or DEFAULT_MAX_TOKENS
-        length, reply = (len(source), 0) if self._seq2seq else (len(prompt), room)
-        if length + reply > self.limit:
-            needs = f"{length:,} tokens" + (f" and {reply:,} for the reply" if reply else "")
-            reason = f"The input is too long for {self.name}: it needs {needs}, and the limit is {self.limit:,}."
-            raise CallFailed(reason, Remedy.GIVE_UP)
+        self._refuse_long(*((len(source), 0) if self._seq2seq else (len(prompt), room)))
         return Job(request, source, prompt, choices, room)
 
     def chosen(self, job: Job, log_probabilities: Sequence[float]) -> Reply:
@@ -83,14 +106,6 @@ class Codec:
         text = self._text([*before, *ids[:end]]).removeprefix(self._text(before))
         tokens = Tokens(len(job.source) + len(job.prompt), end)
         return Reply(text, self.name, tokens, "stop" if end < len(ids) else "length")
-
-    def _refuse_unreadable(self, text: str) -> None:
-        """T5 reads Chinese or Greek as one unknown token, and would judge it all the same."""
-        for line in text.splitlines():
-            letters = [char for char in line if char.isalpha()]
-            if 2 * sum(map(self._is_unknown, letters)) > len(letters):
-                reason = f"{self.name} has no tokens for the script of {shorten(line, 40)!r}. Use another model."
-                raise CallFailed(reason, Remedy.GIVE_UP)
 
     def _fork(self, endings: list[Ids]) -> tuple[Ids, tuple[Ids, ...]]:
         """Split into what all share and what is left of each."""
@@ -119,10 +134,7 @@ class Codec:
         return tuple(ids)
 
     def _plain(self, text: str, *, add_special_tokens: bool = True) -> Ids:
-        # `split_special_tokens` is not enough: T5 also has "</s>" as a piece of its vocabulary.
-        for special in self._tokenizer.all_special_tokens:
-            text = text.replace(special, f"{special[0]} {special[1:]}")
-        return tuple(self._tokenizer.encode(text, add_special_tokens=add_special_tokens))
+        return tuple(self._tokenizer.encode(self._defused(text), add_special_tokens=add_special_tokens))
 
     def _text(self, ids: Sequence[int]) -> str:
         return str(self._tokenizer.decode(list(ids), skip_special_tokens=True))

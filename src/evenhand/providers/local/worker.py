@@ -8,14 +8,13 @@ from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass
 from queue import SimpleQueue
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from evenhand.core.calls import CallFailed, Remedy, Reply, Request
 from evenhand.core.text import shorten
 
 if TYPE_CHECKING:
     from evenhand.providers.local.engine import Engine
-    from evenhand.providers.local.tokens import Job
 
 GATHER_SECONDS = 0.01  # Requests come in bursts, and the first should not run alone.
 
@@ -35,7 +34,7 @@ class _Abandoned(Exception):
 class Worker:
     def __init__(self) -> None:
         self._queue: SimpleQueue[tuple[Checkpoint, Request, Future[Reply]]] = SimpleQueue()
-        self._engines: dict[Checkpoint, Engine] = {}
+        self._engines: dict[Checkpoint, Engine[Any]] = {}
         self._running: list[Future[Reply]] = []
         self._thread = threading.Thread(target=self._serve, name="evenhand-local", daemon=True)
         self._starting = threading.Lock()
@@ -70,7 +69,7 @@ class Worker:
                         for future in requests:
                             _settle(future, CallFailed(reason, Remedy.STOP))
 
-    def _engine(self, checkpoint: Checkpoint) -> "Engine":
+    def _engine(self, checkpoint: Checkpoint) -> "Engine[Any]":
         if checkpoint not in self._engines:
             from evenhand.providers.local.loading import load
 
@@ -79,17 +78,17 @@ class Worker:
             self._engines[checkpoint] = engine
         return self._engines[checkpoint]
 
-    def _answer(self, engine: "Engine", requests: dict[Future[Reply], Request]) -> None:
-        futures: dict[Job, Future[Reply]] = {}
+    def _answer(self, engine: "Engine[Any]", requests: dict[Future[Reply], Request]) -> None:
+        futures: dict[object, Future[Reply]] = {}
         for future, request in requests.items():
             try:
-                futures[engine.codec.encode(request)] = future
+                futures[engine.encode(request)] = future
             except Exception as error:
                 _settle(future, _failure(error))
         for batch in engine.batches(list(futures)):
             self._run(engine, {job: futures[job] for job in batch})
 
-    def _run(self, engine: "Engine", batch: dict["Job", Future[Reply]]) -> None:
+    def _run(self, engine: "Engine[Any]", batch: dict[object, Future[Reply]]) -> None:
         self._running = list(batch.values())
         try:
             for future, reply in zip(batch.values(), engine.run(list(batch)), strict=True):
