@@ -4,27 +4,36 @@ import re
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from statistics import fmean
+from typing import Any
 
-from evenhand.core.calls import Choice, Message, Skill, UnusableReply
+from evenhand.checklists.quotes import find_quote
+from evenhand.core.calls import Choice, Message, Reply, Skill, UnusableReply
 from evenhand.core.cases import Case
-from evenhand.core.outcomes import Answered, Outcome, Unscored, total_cost
+from evenhand.core.outcomes import Answered, Outcome, Unscored, all_answered, reaches, total_cost
 from evenhand.core.text import as_text, counted, shorten
-from evenhand.gateway import Model
+from evenhand.gateway import Model, together
+from evenhand.gateway.model import first_probability
 from evenhand.metrics import choices
 from evenhand.metrics.base import STAY_A_JUDGE, JudgedMetric
 from evenhand.metrics.replies import FLAG, TEXT, flag_in, object_schema, reason_in, verdict_in
 from evenhand.results.scores import Claim, Score
 
-_LISTING = """\
-List every factual claim that the output makes, each as one short statement that stands alone. Read a short \
+LISTING = """\
+List every factual claim that the {text} makes, each as one short statement that stands alone. Read a short \
 answer together with the input: "Paris", in reply to "What is France's capital?", claims that Paris is France's \
 capital. Opinions, questions, greetings and refusals are not claims."""
 
-_AGAINST_CONTEXT = """\
-Mark each claim against the context alone, giving the evidence first.
-- true: the context states it, or it follows directly from the context.
-- false: the context contradicts it, or says nothing about it. Being true in the world does not help."""
+AGAINST_CONTEXT = """\
+Mark each claim against the context alone. First give the evidence: the shortest part of the context that settles the \
+claim, copied word for word, or nothing if there is none.
+- supported: the context states it, or it follows directly from the context.
+- contradicted: the context says something that rules it out.
+- unmentioned: the context does not settle it. Being true in the world does not help."""
+
+_LISTING = LISTING.format(text="output")
+_VERDICTS = ("supported", "contradicted", "unmentioned")
 
 _ANY_CLAIM = f"""\
 Does the output make any factual claim? Do not check whether it is true. A short answer to a factual question is a \
@@ -48,19 +57,27 @@ _ABOUT_THE_OUTPUT = re.compile(r"\b(says?|states?|saying|stating|declines|refuse
 _SENTENCE_END = re.compile(
     r"(?<!\b[A-Z]\.)(?<!\b[DMS][rst]\.)(?<!Mrs\.)(?<!\b\d\.)(?<=[.!?])\s+(?![\sa-z])|(?<=[\u3002\uff01\uff1f])|\n"
 )
+_WORD = re.compile(r"\w+")
 
+LIKELY = 0.7  # A local model supports a claim from this probability, which is the default pass mark.
 WINDOW = 1_200  # Characters.
 LONGEST_WINDOWED = 40_000  # More would take a small model hours. It goes whole, and is refused if too long.
 
 
 class ClaimsMetric(JudgedMetric):
-    shows = ("input", "context", "output")
+    claimant = "output"
+    """The field whose claims are marked."""
+    shows: tuple[str, ...] = ("input", "context", "output")
     schema = object_schema(
-        claims={"type": "array", "items": object_schema(claim=TEXT, evidence=TEXT, supported=FLAG)}, reason=TEXT
+        claims={
+            "type": "array",
+            "items": object_schema(claim=TEXT, evidence=TEXT, verdict={"type": "string", "enum": list(_VERDICTS)}),
+        },
+        reason=TEXT,
     )
     reply_format = (
-        'Reply with one JSON object: {"claims": [{"claim": "...", "evidence": "...", "supported": <true or false>}], '
-        '"reason": "<a short justification; if there are no claims, why not>"}'
+        'Reply with one JSON object: {"claims": [{"claim": "...", "evidence": "...", "verdict": <"supported", '
+        '"contradicted" or "unmentioned">}], "reason": "<a short justification; if there are no claims, why not>"}'
     )
 
     def has_source(self, case: Case) -> bool:
@@ -72,10 +89,19 @@ class ClaimsMetric(JudgedMetric):
         return Unscored("The output has steps but no text, so it has no claims to check.")
 
     async def measure(self, case: Case, model: Model, sample: int) -> Outcome[Score]:
-        """An empty list of claims is also what a judge gives when it declines, so that is told apart."""
+        if model.by_probability:
+            asked = (model.ask(choice.request(self.name), _chance_and_label) for choice in self.choices(case))
+            said = all_answered(await together(asked))
+            if not isinstance(said, Answered):
+                return said
+            return Answered(self.weigh(case, *zip(*said.value, strict=True)), said.cost, said.snapshots)
         found = await super().measure(case, model, sample)
-        if not (isinstance(found, Answered) and found.value.no_claims):
-            return found
+        if isinstance(found, Answered) and found.value.no_claims:
+            return await self.without_claims(case, model, sample, found)
+        return found
+
+    async def without_claims(self, case: Case, model: Model, sample: int, found: Answered[Score]) -> Outcome[Score]:
+        """An empty list of claims is also what a judge gives when it declines, so that is told apart."""
         reason = found.value.reason
         said_none, declined = _FOUND_NONE.search(reason), _DECLINED.search(reason)
         if declined and not said_none and not _ABOUT_THE_OUTPUT.search(reason):
@@ -102,61 +128,116 @@ class ClaimsMetric(JudgedMetric):
             if not reason:
                 raise UnusableReply("The judge listed no claims, and did not say why.")
             return Score(1.0, reason, no_claims=True)
-        claims = tuple(Claim(as_text(each["claim"]), flag_in(each.get("supported"))) for each in listed)
+        context = case.text("context")
+        claims = tuple(_claim(each, context) for each in listed)
         return Score(
             fmean(claim.supported for claim in claims), f"{self._tally(case, claims)} {reason}".strip(), claims
         )
 
     def choices(self, case: Case) -> list[Choice]:
-        template = self.local_prompts[0 if self.has_source(case) else -1]
-        skill: Skill = "support" if self.has_source(case) else "write"  # The model that writes knows the most.
-        return claim_choices(template, skill, self.sections(case))
+        sourced = self.has_source(case) or "context" in self.requires
+        template = self.local_prompts[0 if sourced else -1]
+        skill: Skill = "support" if sourced else "write"  # The model that writes knows the most.
+        return claim_choices(template, skill, self.sections(case), self.claimant)
 
-    def weigh(self, case: Case, yes: Sequence[float]) -> Score:
-        support = claim_support(case.text("output") or "", yes)
-        claims = tuple(Claim(sentence, chance >= 0.5) for sentence, chance in support)
-        mean = fmean(chance for _, chance in support)
+    def weigh(self, case: Case, yes: Sequence[float], labels: Sequence[str] = ()) -> Score:
+        fields = self.sections(case)
+        context, texts = fields["context"] or "", sentences(fields[self.claimant] or "")
+        parts = windows(context)
+        readings = list(zip(yes, labels or [""] * len(yes), parts * len(texts), strict=True))
+        claims = tuple(
+            _local_claim(text, readings[place * len(parts) : (place + 1) * len(parts)], context)
+            for place, text in enumerate(texts)
+        )
+        mean = fmean(chance for _, chance in claim_support(fields[self.claimant] or "", yes))
         caveat = "" if self.has_source(case) else " A small model only guesses at any but the commonest facts."
         return Score(mean, f"{self._tally(case, claims)} Mean probability of support: {mean:.2f}.{caveat}", claims)
 
     def _tally(self, case: Case, claims: Sequence[Claim]) -> str:
+        """It says what to mend, because it is all that a failed test or an optimiser is shown."""
         basis = "the context" if self.has_source(case) else "common knowledge"
-        failed = [f'"{shorten(claim.text, 120)}"' for claim in claims if not claim.supported]
-        tally = f"{len(claims) - len(failed)} of {counted(len(claims), 'claim')} supported by {basis}."
-        return f"{tally} Not supported: {'; '.join(failed)}." if failed else tally
+        parts = [f"{sum(each.supported for each in claims)} of {counted(len(claims), 'claim')} supported by {basis}."]
+        for verdict in ("contradicted", "not mentioned", "not supported"):
+            if failed := [_cited(each) for each in claims if each.verdict == verdict]:
+                parts.append(f"{verdict.capitalize()}: {'; '.join(failed)}.")
+        return " ".join(parts)
 
 
 class Hallucination(ClaimsMetric):
     name = "hallucination"
-    prompt = f"Check whether the output makes things up.\n\n{_LISTING}\n\n{_AGAINST_CONTEXT}"
+    prompt = f"Check whether the output makes things up.\n\n{_LISTING}\n\n{AGAINST_CONTEXT}"
     prompt_without_source = f"""\
 Check whether the output makes things up.
 
 {_LISTING}
 
 Mark each claim against common knowledge, giving the evidence first.
-- true: it agrees with well-established knowledge, or repeats what the input says.
-- false: it is wrong, or it is a specific name, figure, quotation or source that you cannot confirm."""
+- supported: it agrees with well-established knowledge, or repeats what the input says.
+- contradicted: it is wrong.
+- unmentioned: it is a specific name, figure, quotation or source that you cannot confirm."""
     local_prompts = (choices.SUPPORTED, choices.TRUE)
 
 
 class Faithfulness(ClaimsMetric):
     name = "faithfulness"
     requires = ("context",)
-    prompt = f"Check whether the output keeps to the context that it was given.\n\n{_LISTING}\n\n{_AGAINST_CONTEXT}"
+    prompt = f"Check whether the output keeps to the context that it was given.\n\n{_LISTING}\n\n{AGAINST_CONTEXT}"
     local_prompts = (choices.SUPPORTED,)
+
+
+def _claim(given: Mapping[str, Any], context: str | None) -> Claim:
+    """A judge that follows a user's own prompt may mark a claim only as supported or not."""
+    mark = given.get("verdict", given.get("supported"))
+    verdict = re.sub(r"^not[ _]", "un", as_text(mark).strip().lower())
+    supported = verdict == "supported" or (verdict not in (*_VERDICTS, "unsupported") and flag_in(mark))
+    silent = verdict == "unmentioned" and context is not None
+    contradicted = False if supported or silent else verdict == "contradicted" or None
+    evidence = as_text(given.get("evidence") or "").strip()
+    quote = find_quote(evidence, context) if context and not silent else None
+    return Claim(as_text(given["claim"]), supported, contradicted, quote or evidence, quote is not None)
+
+
+def _chance_and_label(reply: Reply) -> tuple[float, str]:
+    return first_probability(reply), reply.text
+
+
+def _local_claim(text: str, readings: Sequence[tuple[float, str, str]], context: str) -> Claim:
+    """From each window's probability, label and text. A small model gives no evidence, so shared words point to it."""
+    chance, label, window = max(readings)
+    supported = reaches(chance, LIKELY)
+    if not supported:  # A window on another subject is often called a contradiction.
+        _, label, window = max(readings, key=lambda each: _shared_words(text, each[2]))
+    nearest = max(sentences(window), key=partial(_shared_words, text))
+    quote = find_quote(nearest, context) if _shared_words(text, nearest) else None
+    if supported or (label == "contradiction" and quote):
+        return Claim(text, supported, not supported, quote or "", quote is not None)
+    return Claim(text, False, False if label == "neutral" else None)
+
+
+def _shared_words(first: str, second: str) -> int:
+    """In letters, so that "the" counts for little."""
+    return sum(map(len, set(_WORD.findall(first.lower())) & set(_WORD.findall(second.lower()))))
+
+
+def _cited(claim: Claim) -> str:
+    text, evidence = f'"{shorten(claim.text, 120)}"', shorten(claim.evidence, 160)
+    if not evidence or claim.contradicted is False:
+        return text
+    return f'{text} (the context says "{evidence}")' if claim.quoted else f"{text} (in the judge's words: {evidence})"
 
 
 def _makes_a_claim(reply: str) -> bool:
     return flag_in(verdict_in(reply, "makes_a_claim")["makes_a_claim"])
 
 
-def claim_choices(template: str, skill: Skill, fields: Mapping[str, str | None]) -> list[Choice]:
-    """One for each sentence of the output and each window of the context."""
+def claim_choices(
+    template: str, skill: Skill, fields: Mapping[str, str | None], claimant: str = "output"
+) -> list[Choice]:
+    """One for each sentence of the claimant and each window of the context."""
     parts = windows(fields["context"] or "")
     return [
         choices.yes_no(template, skill, **{**fields, "context": window, "claim": sentence})
-        for sentence in sentences(fields["output"] or "")
+        for sentence in sentences(fields[claimant] or "")
         for window in parts
     ]
 
