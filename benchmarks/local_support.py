@@ -31,6 +31,8 @@ def cases(task, pairs):
                 passages = [pairs[place - back][0]["context"] for back in range(8)]
                 random.Random(place).shuffle(passages)
                 yield [asked | {"output": row["answer"], "context": passages} for row in (right, wrong)]
+            case "context_precision":
+                yield [asked | {"context": [row["context"]]} for row in (right, pairs[place - 1][0])]
             case "hallucination":
                 yield [asked | {"output": row["answer"]} for row in (right, wrong)]
             case "answer_relevance":
@@ -61,7 +63,14 @@ def report(name, scores, passed):
 
 
 def main():
-    tasks = ("faithfulness", "long_context", "hallucination", "answer_relevance", "answer_correctness")
+    tasks = (
+        "faithfulness",
+        "long_context",
+        "context_precision",
+        "hallucination",
+        "answer_relevance",
+        "answer_correctness",
+    )
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--task", choices=tasks, nargs="+", default=tasks[:1])
     parser.add_argument("--model", help="a hub id or a folder (default: the local judge's own)")
@@ -77,6 +86,8 @@ def main():
             raise SystemExit(f"{len(failed)} answers are unscored. {failed[0]}")
         print(f"{task}: {len(results)} answers, at the default threshold")
         report(results[0].judge, *np.array([[each.score, each.passed] for each in results]).T.reshape(2, -1, 2))
+        if task == "context_precision":  # It reads no answer.
+            continue
         lengths, tuning = (
             np.array([[len(case["output"]) for case in pair] for pair in cases(task, chosen)])
             for chosen in (pairs, questions(development=True))

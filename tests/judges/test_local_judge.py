@@ -34,6 +34,11 @@ def test_a_result_names_the_model_that_judged_it(asked, context, skill):
     assert [result.judge] == asked == [f"local:{DEFAULT_MODELS[skill]}"]
 
 
+def test_a_row_that_needed_no_call_names_only_the_model_that_could_have_judged_it():
+    result = evenhand.score("context_recall", context=[], expected="At nine.", judge="local")
+    assert result.judge == f"local:{DEFAULT_MODELS['support']}"
+
+
 def test_both_spellings_of_yes_count(asked):
     assert evenhand.score("answer_relevance", "Paris", "Where?", judge="local").score == pytest.approx(0.8)
 
@@ -52,6 +57,38 @@ def test_a_long_context_is_read_whole_in_windows_and_any_of_them_can_support_a_c
     result = evenhand.score("faithfulness", f"{facts[0]} Cats fly. {facts[-1]}", context=facts, judge="local")
     assert result.score == pytest.approx((0.9 + 0.1 + 0.9) / 3)
     assert 'Not supported: "Cats fly."' in result.reason
+
+
+@pytest.mark.parametrize(
+    ("label", "claim", "verdict", "evidence"),
+    [
+        ("entailment", "We are closed on Sundays.", "supported", "The shop is closed on Sundays."),
+        ("contradiction", "Returns take 90 days.", "contradicted", "Returns are accepted for 30 days."),
+        ("contradiction", "Cats fly.", "not supported", ""),
+        ("neutral", "The shop sells tea.", "not mentioned", ""),
+        ("no", "Returns take 90 days.", "not supported", ""),
+    ],
+)
+def test_an_entailment_models_label_tells_why_a_claim_failed(label, claim, verdict, evidence):
+    async def answer(provider, request):
+        return Reply(label, provider.model, probabilities=(0.9, 0.1) if label == "entailment" else (0.1, 0.9))
+
+    current_run().transport = answer
+    (found,) = evenhand.score("faithfulness", claim, context=CONTEXT, judge="local").claims
+    assert (found.verdict, found.evidence, found.quoted) == (verdict, evidence, bool(evidence))
+
+
+def test_a_classifier_reads_a_short_answer_with_its_question():
+    short, whole = (
+        yes_no(SUPPORTED, "support", context=CONTEXT, input="When?", claim=each).texts for each in ("Sunday", CONTEXT)
+    )
+    assert (short.judged, whole.judged) == (('The answer to "When?" is: Sunday',), (CONTEXT,))
+
+
+def test_a_users_own_wording_goes_to_a_model_that_reads_it(asked):
+    reworded = evenhand.get_metric("faithfulness").with_prompt(local_prompts=["{context}\n{claim}\nIs that so?"])
+    assert [evenhand.score(reworded, "Yes.", context=CONTEXT, judge="local").judge] == asked
+    assert asked == [f"local:{DEFAULT_MODELS['grade']}"]
 
 
 def test_a_summary_is_no_better_than_it_is_faithful(asked):
