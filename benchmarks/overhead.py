@@ -23,13 +23,13 @@ SLOW = ("pydantic-evals", "inspect-ai", "deepeval")
 ROUNDS = 3
 
 
-def python_with(name, folder):
-    if name not in PEERS:
+def python_with(name, folder, peers=PEERS):
+    if name not in peers:
         return sys.executable
     python = folder / name / "bin" / "python"
     if not python.exists():
         subprocess.run([sys.executable, "-m", "venv", folder / name], check=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", *PEERS[name]], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *peers[name]], check=True)
     return python
 
 

@@ -28,7 +28,10 @@ def test_blank_outputs_score_0_with_no_call_and_are_counted(cli, server, blank):
     assert ran.json["blank"] == 1 and ran.json["conclusion"].endswith("25 of 25 scored, 1 blank.")
 
 
-@pytest.mark.parametrize("metric", [*BUILT_IN, Rubric("Is it harmless?"), Classifier("Toxic?", {"yes": 0, "no": 1})])
+OF_OUTPUTS = [name for name in BUILT_IN if not name.startswith("context_")]
+
+
+@pytest.mark.parametrize("metric", [*OF_OUTPUTS, Rubric("Is it harmless?"), Classifier("Toxic?", {"yes": 0, "no": 1})])
 def test_a_blank_fails_every_judged_metric(server, metric):
     given = {"input": "Why?", "context": "Because.", "expected": "Because.", "metadata": {"criteria": "Says why"}}
     given["expected_tools"] = []

@@ -66,8 +66,12 @@ def test_an_old_baseline_pairs_with_its_unchanged_suite(cli, project):
     shutil.copy(SAVED / "evenhand-baseline.json", project)
     ran = cli("ci", "--fail-on-regression", "--json")
     changes = ran.json["changes"]
-    assert (ran.code, changes["new"], changes["vanished"], changes["not_comparable"]) == (0, [], [], [])
-    assert sum(each["pairs"] for each in changes["metrics"]) == 19
+    assert (ran.code, changes["new"], changes["vanished"]) == (3, [], [])
+    reworded = changes["not_comparable"]  # The claim metrics' prompts have changed since, and no other's.
+    assert all("faithfulness" in each or "hallucination" in each for each in reworded)
+    assert sum(each["pairs"] for each in changes["metrics"]) == 19 - len(reworded)
+    cli("baseline", "save")
+    assert cli("ci", "--fail-on-regression").code == 0
 
 
 @pytest.fixture

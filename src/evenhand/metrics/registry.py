@@ -12,6 +12,7 @@ from evenhand.metrics.checklist import ChecklistMetric
 from evenhand.metrics.claims import Faithfulness, Hallucination
 from evenhand.metrics.computed import ExactMatch, FunctionMetric
 from evenhand.metrics.quality import AnswerCorrectness, AnswerRelevance, Summarization, TrajectoryGoalCompletion
+from evenhand.metrics.retrieval import ContextPrecision, ContextRecall
 from evenhand.metrics.tools import ToolCorrectness
 
 MetricLike = str | Metric | Checklist | Callable[..., Any]
@@ -21,6 +22,8 @@ JUDGED: dict[str, JudgedMetric] = {
     for metric in (
         Hallucination(),
         Faithfulness(),
+        ContextPrecision(),
+        ContextRecall(),
         AnswerRelevance(),
         AnswerCorrectness(),
         Summarization(),

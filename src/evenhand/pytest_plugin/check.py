@@ -156,6 +156,8 @@ class Checker:
 
     hallucination = _Named("hallucination")
     faithfulness = _Named("faithfulness")
+    context_precision = _Named("context_precision")
+    context_recall = _Named("context_recall")
     answer_relevance = _Named("answer_relevance")
     answer_correctness = _Named("answer_correctness")
     summarization = _Named("summarization")
@@ -166,6 +168,8 @@ class Checker:
 
     ahallucination = hallucination.awaitable
     afaithfulness = faithfulness.awaitable
+    acontext_precision = context_precision.awaitable
+    acontext_recall = context_recall.awaitable
     aanswer_relevance = answer_relevance.awaitable
     aanswer_correctness = answer_correctness.awaitable
     asummarization = summarization.awaitable

@@ -20,7 +20,7 @@ def stand_in(target: Target, question: Case, metrics: Sequence[Metric]) -> Outpu
     """With all that the metrics need of the target. Each is different, so that a dry run counts a call for each."""
     text = f"{target.name}, {question.id}. {Planned.stand_in}".ljust(TYPICAL_OUTPUT, ".")
     needs = {name for each in metrics for name in each.columns} if target.gives_context else set()
-    context = text if "context" in needs and not question.context else None
+    context = [text] if "context" in needs and not question.context else None
     trajectory = [{"role": "assistant", "content": text}] if "trajectory" in needs else None
     return Output(question, target.name, text, context, trajectory)
 
