@@ -1,5 +1,6 @@
-"""A model that runs in this process. Only `provider` and `worker` can be imported without torch."""
+"""A model that runs in this process. Only `defaults`, `provider` and `worker` can be imported without torch."""
 
-from evenhand.providers.local.provider import DEFAULT_MODELS, LocalProvider
+from evenhand.providers.local.defaults import DEFAULT_MODELS
+from evenhand.providers.local.provider import LocalProvider
 
 __all__ = ["DEFAULT_MODELS", "LocalProvider"]

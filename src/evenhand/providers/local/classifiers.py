@@ -11,12 +11,10 @@ import torch
 
 from evenhand.core.calls import CallFailed, Remedy, Reply, Request, Tokens
 from evenhand.core.text import listed
+from evenhand.providers.local.defaults import ENTAILMENT_MODEL, LEANINGS
 from evenhand.providers.local.engine import MAX_ROWS, Engine
-from evenhand.providers.local.provider import ENTAILMENT_MODEL
 from evenhand.providers.local.tokens import Ids, Reader
 
-LEANINGS = {ENTAILMENT_MODEL: 1.7}
-"""Added to the log-odds of entailment. On WiCE's dev set this model is best cut at 0.3, and so that becomes 0.7."""
 _ENTAILS = re.compile(r"entail|support", re.IGNORECASE)
 _USES = {
     "entailment": "an entailment model. It only tells whether a context supports a claim: faithfulness, "

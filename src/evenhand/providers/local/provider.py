@@ -4,19 +4,10 @@ import asyncio
 import hashlib
 from pathlib import Path
 
-from evenhand.core.calls import Provider, Reply, Request, Skill
+from evenhand.core.calls import Provider, Reply, Request
 from evenhand.core.errors import SettingsError, require_extra
 from evenhand.core.options import ModelOptions
 from evenhand.providers.local.worker import WORKER, Checkpoint
-
-ENTAILMENT_MODEL = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
-DEFAULT_MODELS: dict[Skill, str] = {
-    "compare": "HuggingFaceTB/SmolLM2-1.7B-Instruct",
-    "support": ENTAILMENT_MODEL,
-    "grade": "google/flan-t5-large",
-    "topic": "google/flan-t5-large",
-    "write": "HuggingFaceTB/SmolLM2-1.7B-Instruct",
-}
 
 
 class LocalProvider(Provider):
