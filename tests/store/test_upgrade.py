@@ -67,9 +67,9 @@ def test_an_old_baseline_pairs_with_its_unchanged_suite(cli, project):
     ran = cli("ci", "--fail-on-regression", "--json")
     changes = ran.json["changes"]
     assert (ran.code, changes["new"], changes["vanished"]) == (3, [], [])
-    reworded = changes["not_comparable"]  # The claim metrics' prompts have changed since, and no other's.
-    assert all("faithfulness" in each or "hallucination" in each for each in reworded)
-    assert sum(each["pairs"] for each in changes["metrics"]) == 19 - len(reworded)
+    reworded = {each.split(": ")[1].split(" (")[0] for each in changes["not_comparable"]}
+    assert reworded == {"hallucination", "faithfulness"}
+    assert sum(each["pairs"] for each in changes["metrics"]) == 19 - 2 * len(reworded)
     cli("baseline", "save")
     assert cli("ci", "--fail-on-regression").code == 0
 
