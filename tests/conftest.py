@@ -26,7 +26,12 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 collect_ignore_glob = (
     []
     if find_spec("torch")
-    else ["judges/test_local_judge.py", "providers/test_local*.py", "providers/test_transformers_serve.py"]
+    else [
+        "judges/test_local_judge.py",
+        "providers/test_classifiers.py",
+        "providers/test_local.py",
+        "providers/test_transformers_serve.py",
+    ]
 )
 collect_ignore_glob += [] if find_spec("ray") else ["providers/test_ray.py"]
 

@@ -34,6 +34,8 @@ def load(source: str, device: str | None, dtype: str | None) -> Engine[Any]:
             if Path(source).is_dir():
                 raise
             print(f"Downloading {source} from the Hugging Face hub. This happens once.", file=sys.stderr)
+            if sys.stderr.isatty():
+                transformers.utils.logging.enable_progress_bar()  # type: ignore[no-untyped-call]
             model, tokenizer = _read(source, precision, offline=False)
     model = model.to(place).eval()
     if is_classifier(model.config):
@@ -80,5 +82,4 @@ def _quiet() -> Iterator[None]:
             yield
     finally:
         logging.set_verbosity(verbosity)
-        if bars:
-            logging.enable_progress_bar()
+        (logging.enable_progress_bar if bars else logging.disable_progress_bar)()

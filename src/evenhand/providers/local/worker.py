@@ -1,6 +1,7 @@
 """The one thread that runs every local model, on whatever requests are waiting."""
 
 import atexit
+import sys
 import threading
 import time
 from collections import defaultdict
@@ -71,6 +72,7 @@ class Worker:
 
     def _engine(self, checkpoint: Checkpoint) -> "Engine[Any]":
         if checkpoint not in self._engines:
+            print(f"Loading {checkpoint.source}.", file=sys.stderr)  # Before torch, which alone takes seconds.
             from evenhand.providers.local.loading import load
 
             engine = load(checkpoint.source, checkpoint.device, checkpoint.dtype)
