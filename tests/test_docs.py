@@ -9,13 +9,14 @@ import tomllib
 
 import pytest
 
+import evenhand
 from benchmarks.common import ROOT
 from evenhand.cli.app import COMMANDS
 from evenhand.config.settings import Settings
 from evenhand.providers.local import DEFAULT_MODELS
 from evenhand.pytest_plugin.check import Checker
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```([^\n]*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -62,6 +63,13 @@ def test_the_references_name_every_setting_and_command():
     settings, commands = ((ROOT / "docs" / name).read_text() for name in ("settings.md", "commands.md"))
     assert [key for key in Settings.model_fields if f"`{key}`" not in settings] == []
     assert [name for name in COMMANDS if f"`{name}" not in commands] == []
+
+
+def test_every_exported_name_has_a_docstring_and_is_listed():
+    names, page = evenhand.__all__, (ROOT / "docs" / "api.md").read_text()
+    own = {name: getattr(evenhand, name).__doc__ for name in names}
+    assert [name for name, text in own.items() if not text or text.startswith(f"{name}(")] == []  # A dataclass's own.
+    assert [name for name in names if f"`{name}`" not in page and not (name[0] == "a" and name[1:] in names)] == []
 
 
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("[!t]*.py")), ids=lambda script: script.name)
