@@ -9,7 +9,7 @@ import numpy as np
 
 from evenhand.stats.bradley_terry import Votes, fit
 from evenhand.stats.covariate import fit_with
-from evenhand.stats.resampling import by_prompt, close_rivals, strength_intervals
+from evenhand.stats.resampling import Prompts, close_rivals, strength_intervals
 from evenhand.stats.sequential import LEVEL_AFTER, Race
 
 
@@ -41,7 +41,7 @@ def coverage(models, prompts, runs, effect=1.0, repeats=1):
     truth, covered = population(strengths, effect), []
     for seed in range(runs):
         votes = simulate(rng, strengths, prompts, effect, repeats)
-        low, high = strength_intervals(by_prompt(votes), fit(votes.table()), seed)
+        low, high = strength_intervals(Prompts(votes), fit(votes.table()), seed)
         covered.append((low <= truth) & (truth <= high))
     return np.mean(covered)
 
@@ -51,7 +51,7 @@ def significant(strengths, prompts, runs, **design):
     count = 0
     for seed in range(runs):
         votes = simulate(rng, strengths, prompts, **design)
-        count += not close_rivals(by_prompt(votes), int(fit(votes.table()).argmax()), seed)
+        count += not close_rivals(Prompts(votes), int(fit(votes.table()).argmax()), seed)
     return count / runs
 
 
@@ -74,7 +74,7 @@ def race_once(rng, strengths, prompts, seed, effect=0.5, batch=5):
     play(race.fill())
     votes = Votes(models, *map(np.concatenate, zip(*judged, strict=True)))
     leader = race.running[fit(votes.table())[race.running].argmax()]
-    close = close_rivals(by_prompt(votes), leader, seed, among=race.running, level=LEVEL_AFTER)
+    close = close_rivals(Prompts(votes), leader, seed, among=race.running, level=LEVEL_AFTER)
     return leader, not close, len(votes.share) / (prompts * models * (models - 1) / 2)
 
 

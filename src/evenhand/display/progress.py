@@ -2,10 +2,12 @@
 
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from typing import TypeVar
 
+T = TypeVar("T")
 LOG_SECONDS = 30  # Between lines of progress when there is no screen to draw a bar on.
 
 
@@ -14,9 +16,18 @@ class Progress:
     done: int = 0
     total: int | None = None
     label: str = "Judging"
+    stage: "Progress | None" = None
+    """Work that is no judging, and is counted apart."""
 
     def expect(self, more: int) -> None:
-        self.total = max(self.total or 0, self.done + more)
+        self.total, self.stage = max(self.total or 0, self.done + more), None
+
+    def track(self, label: str, items: Iterable[T]) -> Iterator[T]:
+        """The items, counted as a stage. It stays on show until the next one."""
+        self.stage = stage = Progress(0, len(items) if isinstance(items, Sized) else None, label)
+        for item in items:
+            yield item
+            stage.done += 1
 
     @contextmanager
     def labelled(self, label: str) -> Iterator[None]:
@@ -49,10 +60,12 @@ def progress_bar(state: Progress, spend: Callable[[], str]) -> Iterator[None]:
 
     def watch() -> None:
         while not ended.wait(0.2 if drawn else LOG_SECONDS):
-            done, total = state.done - first, state.total and state.total - first
-            bar.update(task, description=state.label, completed=done, total=total, spend=spend(), refresh=drawn)
+            now = state.stage or Progress(state.done - first, state.total and state.total - first, state.label)
+            bar.update(task, description=now.label, completed=now.done, total=now.total, spend=spend(), refresh=drawn)
             if not drawn:
-                print(f"{state.label}: {done:,} of {total or 0:,}, {spend()}", file=sys.stderr)
+                print(
+                    f"{now.label}: {now.done:,}{f' of {now.total:,}' if now.total else ''}, {spend()}", file=sys.stderr
+                )
 
     watcher = threading.Thread(target=watch, daemon=True)
     with ExitStack() as stack:

@@ -84,7 +84,7 @@ def analyse(
     prompts = len(np.unique(asked.prompt[scored]))
     doubt = _doubt(models, due, wins, terms.min_coverage)
     rates, matrix = _win_rates(models, wins)
-    fitted = Fitted(models, asked, terms.seed) if rates else None
+    fitted = Fitted(models, asked, terms.seed, terms.progress) if rates else None
     predicted = fitted is not None and not is_round_robin(due)
     if fitted and predicted:
         rates |= fitted.field_rates()

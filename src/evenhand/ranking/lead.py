@@ -10,6 +10,7 @@ import numpy as np
 from evenhand.core.cases import Case
 from evenhand.core.outcomes import reaches
 from evenhand.core.text import listed
+from evenhand.display.progress import Progress
 from evenhand.ranking.corrected import Labels
 from evenhand.ranking.ratings import Fitted
 from evenhand.stats.bradley_terry import Votes, field_rates, games, possible
@@ -30,6 +31,7 @@ class Terms:
     answered: Mapping[str, int] = field(default_factory=dict)
     """Each model's rows. Votes have none."""
     blanks: Mapping[str, int] = field(default_factory=dict)
+    progress: Progress = field(default_factory=Progress)
 
     def among(self, cases: Iterable[Case]) -> "Terms":
         rows = Counter((case.model or "", case.blank and not case.fault) for case in cases)

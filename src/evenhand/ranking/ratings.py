@@ -3,15 +3,17 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import compress
 
 import numpy as np
 
+from evenhand.display.progress import Progress
 from evenhand.ranking.result import LengthControl, Rating
 from evenhand.stats.bradley_terry import Votes, field_rates, fit, games, groups, sway
 from evenhand.stats.covariate import Adjusted, fit_with
 from evenhand.stats.intervals import Floats
-from evenhand.stats.resampling import by_prompt, close_rivals, strength_intervals
+from evenhand.stats.resampling import Prompts, close_rivals, strength_intervals
 
 _POINTS = 400 / math.log(10)
 _MOST_DOUBLINGS = 3
@@ -21,25 +23,25 @@ _STUB = 1 / 8
 class Fitted:
     """Only linked models share a scale. Where failures broke the links, this is the largest group."""
 
-    def __init__(self, models: Sequence[str], asked: Votes, seed: int) -> None:
+    def __init__(self, models: Sequence[str], asked: Votes, seed: int, progress: Progress) -> None:
         labels = groups(asked.table())
         linked = labels == np.bincount(labels).argmax()
         place = linked.cumsum() - 1
-        self._models, self._seed = list(compress(models, linked)), seed
+        self._models, self._seed, self._progress = list(compress(models, linked)), seed, progress
         self._kept = linked[asked.first] & linked[asked.second]
         renumbered = replace(asked, models=len(self._models), first=place[asked.first], second=place[asked.second])
         self._votes = renumbered.where(self._kept)
-        self._tables = by_prompt(self._votes, seed)
-        wins = self._tables.sum(axis=0)
+        self._prompts = Prompts(self._votes, seed)
+        wins = self._prompts.wins
         strengths = fit(wins)
-        low, high = strength_intervals(self._tables, strengths, seed)
+        low, high = strength_intervals(self._prompts, strengths, seed, partial(progress.track, "Resampling"))
         # Failures gather on hard cases, so the intervals hold whichever way those pairs would have gone.
         failed = self._votes.where(np.isnan(self._votes.share))
         self._sway = sway(strengths, games(wins), games(replace(failed, share=np.ones(len(failed.share))).table()))
         self.ratings = self._named(strengths, low, high)
 
     def field_rates(self) -> dict[str, float]:
-        return dict(zip(self._models, field_rates(self._tables.sum(axis=0)).tolist(), strict=True))
+        return dict(zip(self._models, field_rates(self._prompts.wins).tolist(), strict=True))
 
     def close_to(
         self, leader: str, among: Iterable[str], level: float, shortfall: float, shares: Floats | None = None
@@ -49,15 +51,13 @@ class Fitted:
         `shares` stands in for the judge's.
         """
         votes, own = self._votes, self._models.index(leader)
+        prompts = self._prompts
         if shares is not None:
             votes = replace(votes, share=shares[self._kept])
-        tables, unknown = self._tables if shares is None else by_prompt(votes, self._seed), None
-        if shortfall or np.isnan(votes.share).any():
-            due = by_prompt(replace(votes, share=np.full(len(votes.share), 0.5)), self._seed)
-            its = np.arange(votes.models) == own
-            unknown = due * (1 + shortfall * (its[:, None] | its)) - games(tables) / 2
-        rivals, bundled = map(self._models.index, among), len(np.unique(votes.prompt)) / len(tables)
-        close = close_rivals(tables, own, self._seed, among=rivals, level=level, unknown=unknown, bundled=bundled)
+            prompts = Prompts(votes, self._seed)
+        unknown = np.isnan(votes.share) + shortfall * ((votes.first == own) | (votes.second == own))
+        rivals, track = map(self._models.index, among), partial(self._progress.track, "Testing the lead")
+        close = close_rivals(prompts, own, self._seed, among=rivals, level=level, unknown=unknown, track=track)
         return [self._models[rival] for rival in close]
 
     def at_equal_length(self, lengths: Floats) -> LengthControl | None:

@@ -79,7 +79,7 @@ async def arank_models(
     found.check(None)
     notes = announce([*answers.notes, *conflict_of_interest(found, lineup.models if lineup else answers.models)])
     recording = run.record(PairwiseAnalysisResult.kind)
-    terms = Terms(run.settings.min_coverage, seed)
+    terms = Terms(run.settings.min_coverage, seed, progress=run.progress)
     if adaptive:
         pairs, running = await _race(answers, found, recording, criteria, seed)
         terms = replace(terms, running=running, level=LEVEL_AFTER)

@@ -23,8 +23,9 @@ from evenhand.ranking.analysis import Control, analyse, check_options, with_unus
 from evenhand.ranking.lead import Terms
 from evenhand.ranking.result import PairwiseAnalysisResult
 from evenhand.results.pairs import Winner
-from evenhand.stats.bradley_terry import Indices, Votes
+from evenhand.stats.bradley_terry import Votes
 from evenhand.stats.intervals import Floats
+from evenhand.stats.newton import Indices
 from evenhand.stats.resampling import LEVEL
 
 
@@ -54,7 +55,7 @@ def rank_votes(
     table = read_rows(source, ["model_a", "model_b", "winner"], ["prompt_id", "prompt", *sizes], **reading)
     slicer = Slicer([table.column(name) for name in one_or_more(by or ())], table.name)
     faults: list[str] = []
-    kinds, kind, prompt, loose = _read(table, _usable(table, faults))
+    kinds, kind, prompt, loose = _read(table, run.progress.track("Reading votes", _usable(table, faults)))
     lengths = _lengths(table) if control else None
     models = sorted({name for each in kinds if each.model_a != each.model_b for name in (each.model_a, each.model_b)})
     check_spelling(models, table.name)
@@ -76,13 +77,16 @@ def rank_votes(
             f"With no prompt_id, {counted(loose, 'vote')} counted as a prompt each. "
             "If some share a prompt, the intervals are too narrow."
         )
-    terms = Terms(run.settings.min_coverage, seed)
+    terms = Terms(run.settings.min_coverage, seed, progress=run.progress)
     parts: defaultdict[Key, list[int]] = defaultdict(list)
     for place, row in enumerate(compress(_usable(table, []), real) if by else ()):
         for key in (key for column in slicer.columns for key in slicer.keys_in(column, row.structured(column))):
             parts[key].append(place)
-    each_slice = replace(terms, level=LEVEL / max(1, len(parts)))
-    slices = {key: _analyse(models, asked.where(np.array(places)), each_slice) for key, places in parts.items()}
+    each_slice = Terms(terms.min_coverage, seed, LEVEL / max(1, len(parts)))
+    slices = {
+        key: _analyse(models, asked.where(np.array(parts[key])), each_slice)
+        for key in run.progress.track("Ranking slices", parts)
+    }
     result = _analyse(models, asked, terms, None if lengths is None else lengths[real])
     result = with_unusable(result, faults, 1, terms.min_coverage)
     result = replace(result, notes=announce([*notes, *result.notes]), slices=slicer.ordered(slices))

@@ -1,7 +1,7 @@
-"""Strengths from paired comparisons (Bradley and Terry, 1952), by Newton's method on a table of wins.
+"""Strengths from paired comparisons (Bradley and Terry, 1952), fitted to a table of wins.
 
-In a table, `wins[i, j]` is how often model i beat model j, with a tie as half a win each. Leading axes
-stack tables. A strength is a natural logarithm, and strengths have mean 0.
+In a table, `wins[i, j]` is how often model i beat model j, with a tie as half a win each.
+A strength is a natural logarithm, and strengths have mean 0.
 """
 
 from dataclasses import dataclass
@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.stats.intervals import Floats
-
-Indices = NDArray[np.intp]
+from evenhand.stats.newton import Indices, Pairs, logistic, variance
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,33 +27,20 @@ class Votes:
         return Votes(self.models, self.first[kept], self.second[kept], self.share[kept], self.prompt[kept])
 
     def table(self) -> Floats:
-        wins: Floats = self.tables(np.zeros_like(self.prompt), 1)[0]
-        return wins
-
-    def tables(self, group: Indices, groups: int) -> Floats:
-        """A table of wins for each group of votes. A share of NaN adds nothing."""
-        wins = np.zeros((groups, self.models, self.models))
-        np.add.at(wins, (group, self.first, self.second), np.nan_to_num(self.share))
-        np.add.at(wins, (group, self.second, self.first), np.nan_to_num(1 - self.share))
+        """A share of NaN adds nothing."""
+        wins = np.zeros((self.models, self.models))
+        np.add.at(wins, (self.first, self.second), np.nan_to_num(self.share))
+        np.add.at(wins, (self.second, self.first), np.nan_to_num(1 - self.share))
         return wins
 
 
 def games(wins: Floats) -> Floats:
-    return wins + wins.swapaxes(-1, -2)
+    return wins + wins.T
 
 
 def chances(strengths: Floats) -> Floats:
     """The chance that each model beats each other."""
-    return logistic(_gaps(strengths))
-
-
-def logistic(log_odds: Floats) -> Floats:
-    chance: Floats = (1 + np.tanh(log_odds / 2)) / 2  # This form cannot overflow.
-    return chance
-
-
-def _gaps(values: Floats) -> Floats:
-    return values[..., :, None] - values[..., None, :]
+    return logistic(strengths[:, None] - strengths)
 
 
 def groups(wins: Floats) -> Indices:
@@ -65,7 +51,9 @@ def groups(wins: Floats) -> Indices:
 
 def fit(wins: Floats) -> Floats:
     """The most likely strengths of a connected table."""
-    return solve(wins + padding(wins), np.zeros(len(wins)))
+    wins = wins + padding(wins)
+    met = np.nonzero(np.triu(games(wins), 1))
+    return Pairs(len(wins), *met).fit(wins[met][:, None], games(wins)[met][:, None], np.zeros((len(wins), 1)))[:, 0]
 
 
 def field_rates(wins: Floats) -> Floats:
@@ -96,7 +84,7 @@ def sway(strengths: Floats, played: Floats, unknown: Floats) -> tuple[Floats, Fl
     chance = chances(strengths)
     first, second = np.nonzero(np.triu(unknown > 1e-6))
     surprise = unknown[first, second] * np.array([1 - chance[first, second], -chance[first, second]])
-    moves = ((row[first] - row[second]) * surprise for row in np.linalg.inv(information(played + unknown, chance)))
+    moves = ((row[first] - row[second]) * surprise for row in np.linalg.inv(_information(played + unknown, chance)))
     fall, rise = np.log1p([(-each.min(axis=0).sum(), each.max(axis=0).sum()) for each in moves]).T
     return fall, rise
 
@@ -113,35 +101,10 @@ def padding(wins: Floats) -> Floats:
     return games(played / played.sum(axis=1, keepdims=True)) / 4
 
 
-def information(played: Floats, chance: Floats) -> Floats:
+def _information(played: Floats, chance: Floats) -> Floats:
     """Fisher's information, plus a constant that holds the mean strength still and makes it invertible."""
-    variance = played * np.maximum(chance * (1 - chance), 1e-9)  # A foregone game must still link its models.
-    matrix: Floats = 1 / played.shape[-1] - variance
-    diagonal = np.arange(played.shape[-1])
-    matrix[..., diagonal, diagonal] += variance.sum(axis=-1)
-    return matrix
-
-
-def solve(wins: Floats, start: Floats, tolerance: float = 1e-9) -> Floats:
-    played, won = games(wins), wins.sum(axis=-1)
-    met = played > 0
-    strengths: Floats = np.broadcast_to(start, won.shape).copy()
-    for _ in range(200):
-        chance = chances(strengths)
-        surplus = won - (played * chance).sum(axis=-1)
-        step = np.linalg.solve(information(played, chance), surplus[..., None])[..., 0]
-        reach = _gaps(step).max(axis=(-2, -1), where=met, initial=0)[..., None]
-        strengths += step * damping(reach)
-        if reach.max() < tolerance:
-            break
-    return strengths
-
-
-def damping(reach: Floats) -> Floats:
-    """The part of a Newton step that surely raises the likelihood, when no log-odds moves past `reach`."""
-    reach = np.maximum(reach, 1e-12)
-    part: Floats = np.log1p(reach) / reach
-    return part
+    links = variance(played, chance)
+    return np.diag(links.sum(axis=1)) - links + 1 / len(links)
 
 
 def _reachable(links: Floats) -> NDArray[np.bool_]:

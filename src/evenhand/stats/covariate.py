@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evenhand.stats.bradley_terry import Votes, damping, games, logistic, padding
+from evenhand.stats.bradley_terry import Votes, games, padding
 from evenhand.stats.intervals import Floats, t_quantile
+from evenhand.stats.newton import damping, logistic, variance
 
 _RIDGE = 0.1
 """A weak prior on the term. It keeps the fit finite when the covariate explains every vote."""
@@ -40,11 +41,11 @@ def fit_with(votes: Votes, advantage: Floats, offset: Floats | float = 0.0) -> A
         by_model = np.bincount(first, values, models) - np.bincount(second, values, models)
         return np.append(by_model, values @ advantage)
 
-    def information_at(variance: Floats) -> Floats:
-        links = np.bincount(first * models + second, variance, models**2).reshape(models, models)
+    def information_at(spread: Floats) -> Floats:
+        links = np.bincount(first * models + second, spread, models**2).reshape(models, models)
         links = links + links.T
         information = np.pad(np.diag(links.sum(axis=1)) - links + 1 / models, (0, 1))
-        information[-1] = information[:, -1] = total(variance * advantage)
+        information[-1] = information[:, -1] = total(spread * advantage)
         information[-1, -1] += _RIDGE
         return information
 
@@ -54,10 +55,7 @@ def fit_with(votes: Votes, advantage: Floats, offset: Floats | float = 0.0) -> A
     terms = np.zeros(models + 1)
     for _ in range(200):
         chance = logistic(predict(terms) + offset)
-        residual, information = (
-            weight * (share - chance),
-            information_at(weight * np.maximum(chance * (1 - chance), 1e-9)),
-        )
+        residual, information = weight * (share - chance), information_at(variance(weight, chance))
         gradient = total(residual)
         gradient[-1] -= _RIDGE * terms[-1]
         step = np.linalg.solve(information, gradient).astype(float)
