@@ -7,6 +7,7 @@ import openpyxl
 import pytest
 from hypothesis import given, strategies as st
 
+from evenhand import score_file
 from evenhand.core.errors import EvenhandWarning, InputError
 from evenhand.datasets import objects, read_rows, reading
 from evenhand.datasets.source import MAX_ROW_CHARACTERS
@@ -134,6 +135,30 @@ def test_workbook_with_a_title_merged_prompts_and_notes(workbook):
     path = workbook(merge="A4:A5", Notes=[["Read me"]], Data=rows)
     assert cells(path) == [["q", "v1", "7"], ["q", "v2", "0"]]
     assert [row.number for row in read_rows(path, NAMES)] == [4, 5]
+
+
+@pytest.mark.parametrize(("cell", "reach"), [("Z1048576", "1,048,576 and column Z"), ("XFD900", "900 and column XFD")])
+def test_a_far_stray_cell_is_refused_before_the_sheet_is_laid_out(workbook, monkeypatch, cell, reach):
+    path = workbook(Data=[NAMES, *ROWS])
+    book = openpyxl.load_workbook(path)
+    book.active[cell].number_format = "0.0"
+    book.active["Z5000"] = "A note nearby."
+    book.save(path)
+    assert len(cells(path)) == len(ROWS)
+    book.active[cell] = "x"
+    del book.active["Z5000"]
+    book.save(path)
+    monkeypatch.setattr("python_calamine.CalamineWorkbook", None)
+    with pytest.raises(InputError, match=f"reaches row {reach}, but is nearly all empty"):
+        cells(path)
+
+
+def test_a_lazy_frame_is_collected_once():
+    polars = pytest.importorskip("polars")
+    seen = []
+    query = polars.LazyFrame(ROWS, NAMES, orient="row").map_batches(lambda frame: seen.append(1) or frame)
+    assert cells(query) == ROWS and len(seen) == 1
+    assert score_file(polars.LazyFrame({"output": ["a"], "expected": ["a"]}), "exact_match").scored == 1
 
 
 def test_workbook_errors_and_rival_sheets_are_refused(workbook):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from evenhand.core.errors import InputError, require_extra
 from evenhand.core.values import builtin
@@ -12,11 +12,21 @@ from evenhand.datasets.rows import Sheet
 BATCH_ROWS = 1000
 
 
+@runtime_checkable
+class LazyFrame(Protocol):
+    """Polars' query, which unlike its frame cannot be iterated."""
+
+    def collect_schema(self) -> Any: ...
+    def collect(self) -> Any: ...
+
+
 def is_frame(source: object) -> bool:
-    return any(hasattr(source, name) for name in ("itertuples", "iter_rows", "to_pylist"))
+    return any(hasattr(source, name) for name in ("collect_schema", "itertuples", "iter_rows", "to_pylist"))
 
 
 def read_frame(frame: Any, name: str) -> Sheet:
+    if isinstance(frame, LazyFrame):
+        frame = frame.collect()  # Once, because a query may give its rows in another order each time.
     if hasattr(frame, "itertuples"):
         if any(level is not None and level not in frame.columns for level in frame.index.names):
             frame = frame.reset_index()  # An index with a name, such as the ids, is data.

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -63,7 +64,8 @@ def _within(name: str, documents: Objects, rows: str) -> Objects:
 def _is_lines(path: Path, encoding: str) -> bool:
     """People give either form either suffix. Only JSON Lines has more after a line that is a whole object."""
     with path.open(encoding=encoding) as file:
-        first, _, rest = file.read(MAX_ROW_CHARACTERS + 100).strip().partition("\n")
+        lines = filter(None, map(str.strip, iter(partial(file.readline, MAX_ROW_CHARACTERS + 100), "")))
+        first, rest = next(lines, ""), next(lines, "")
     if not first.startswith("{"):
         return False
     try:

@@ -11,7 +11,7 @@ from typing import Any, Literal, TypedDict, Unpack
 from evenhand.core.errors import InputError, unknown
 from evenhand.core.text import listed
 from evenhand.datasets.columns import Columns, MissingColumn, folded
-from evenhand.datasets.frames import is_frame, read_frame, read_parquet
+from evenhand.datasets.frames import LazyFrame, is_frame, read_frame, read_parquet
 from evenhand.datasets.grids import read_delimited
 from evenhand.datasets.objects import read_json, sheet_of_objects
 from evenhand.datasets.paths import mapped, suggestions
@@ -25,7 +25,7 @@ LISTS = ("messages", "completions", "trajectory", "context")
 FILE = "file"
 """The column that says which of several files a row is from."""
 
-Source = str | PathLike[str] | Iterable[Any]
+Source = str | PathLike[str] | Iterable[Any] | LazyFrame
 """A path, several paths, mappings, or a pandas or Polars frame."""
 
 
@@ -137,7 +137,7 @@ def _matched(first: Layout, other: Layout) -> Layout:
 def _sheets(source: Source, expected: Columns, reading: Reading) -> list[Sheet]:
     if isinstance(source, Mapping):
         raise InputError("The rows must be a list of dictionaries, a frame or a path, not one dictionary.")
-    given = [source] if isinstance(source, str | PathLike) or is_frame(source) else list(source)
+    given = [source] if isinstance(source, str | PathLike | LazyFrame) or is_frame(source) else list(source)
     if not given:
         raise InputError("There are no rows.")
     if not all(isinstance(each, str | PathLike) or is_frame(each) for each in given):

@@ -1,7 +1,10 @@
 """Workbooks: the one visible sheet that has the columns."""
 
+import re
 import zipfile
+from collections.abc import Iterator
 from contextlib import closing
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +14,9 @@ from evenhand.datasets.columns import Columns
 from evenhand.datasets.grids import HEADER_WITHIN, Header, Records, find_header, sheet_under
 from evenhand.datasets.rows import Fault, Sheet
 from evenhand.datasets.source import MAX_LOADED_BYTES, check_size
+
+FREE_CELLS = 1_000_000
+_FILLED_CELL = re.compile(rb'r="([A-Z]{1,3})(\d{1,9})"[^<>]*>\s*<(?:\w+:)?(?:v|is|f)[ >]')
 
 
 def read_workbook(path: Path, expected: Columns) -> Sheet:
@@ -55,12 +61,16 @@ def _sheets(path: Path) -> dict[str, list[list[Any]]]:
         with zipfile.ZipFile(path) as archive:
             size = sum(member.file_size for member in archive.infolist())
     check_size(path, size, MAX_LOADED_BYTES, "Save it as CSV, which is read a row at a time.")
+    for rows, columns in _extents(path):
+        _check_extent(path, rows, columns, size)
     sheets = {}
     with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
         for about in book.sheets_metadata:
             if about.visible == SheetVisibleEnum.Visible and about.typ == SheetTypeEnum.WorkSheet:
                 merges = path.suffix.lower() != ".ods"  # The library cannot read them there.
                 sheet = book.get_sheet_by_name(about.name, load_merged_cells=merges)
+                last_row, last_column = sheet.end or (0, 0)
+                _check_extent(path, last_row + 1, last_column + 1, size)
                 grid: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
                 sheets[about.name] = grid
                 # A prompt merged down beside its answers belongs to each of them.
@@ -71,6 +81,30 @@ def _sheets(path: Path) -> dict[str, list[list[Any]]]:
     if _has_raw_formulas(path):
         _read_formulas(path, sheets)
     return sheets
+
+
+def _extents(path: Path) -> Iterator[tuple[int, int]]:
+    """The last row and column that hold something, in each sheet of an .xlsx file, without laying it out."""
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            for name in (name for name in archive.namelist() if name.startswith("xl/worksheets/")):
+                last_rows = {cell[1]: cell[2] for cell in _FILLED_CELL.finditer(archive.read(name))}
+                yield max(map(int, last_rows.values()), default=0), max(map(_column_number, last_rows), default=0)
+
+
+def _column_number(letters: bytes) -> int:
+    return reduce(lambda number, letter: 26 * number + letter - ord("A") + 1, letters, 0)
+
+
+def _check_extent(path: Path, rows: int, columns: int, size: int) -> None:
+    """Every cell up to the last takes memory, even an empty one. A sheet with more cells than bytes has few others."""
+    if rows * columns > max(FREE_CELLS, size):
+        from openpyxl.utils import get_column_letter
+
+        raise InputError(
+            f"{path}: a sheet reaches row {rows:,} and column {get_column_letter(columns)}, but is nearly all empty. "
+            "Delete the stray cells outside the table (Ctrl+End goes to the last), or copy the table to a new file."
+        )
 
 
 def _has_raw_formulas(path: Path) -> bool:
@@ -89,6 +123,7 @@ def _read_formulas(path: Path, sheets: dict[str, list[list[Any]]]) -> None:
 
     with path.open("rb") as file, closing(openpyxl.load_workbook(file, read_only=True)) as book:
         for name, grid in sheets.items():
+            book[name].reset_dimensions()  # Or a far cell that only has a style would pad every row up to it.
             rows = enumerate(book[name].iter_rows(min_row=1, min_col=1))
             formulas = (
                 (row, at, cell) for row, cells in rows for at, cell in enumerate(cells) if cell.data_type == "f"
