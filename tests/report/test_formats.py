@@ -67,7 +67,7 @@ def test_a_deleted_conversation_is_in_no_later_report(cli, record):
 
 def test_rows_that_do_not_fit_are_counted_and_are_not_the_failures(cli, record, monkeypatch):
     record("scores")
-    monkeypatch.setattr("evenhand.display.html.MAX_LIST_CHARACTERS", 20_000)
+    monkeypatch.setattr("evenhand.display.html.MAX_LIST_BYTES", 20_000)
     page = cli("report", "--format", "html").out
     assert "60 scores are left out" in page
     assert "Failed (1)" in page

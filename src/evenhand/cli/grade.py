@@ -90,7 +90,7 @@ def conversations(
         from evenhand.display.html import to_html  # Jinja is slow to import.
 
         with replacing(output) as file:
-            file.write(to_html(Document("evenhand conversations", grades.conclusion, {}, [grades.section()], "")))
+            file.writelines(to_html(Document("evenhand conversations", grades.conclusion, {}, [grades.section()], "")))
     elif output and grades.results:
         _write(output, grades)
     if json:

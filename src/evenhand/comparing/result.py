@@ -4,6 +4,7 @@ import heapq
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -141,15 +142,14 @@ class TargetComparison(Evaluation):
         falls = blocks.falls_table(self.falls, self.targets)
         shown: list[Block] = [
             *blocks.change_tables(list(self.targets), self.changes, self.slices),
-            Listing("Every case, worst first", "cases", "compared", self._worst_first, falls, brief_rows=5),
+            Listing(
+                "Every case, worst first", "cases", "compared", lambda: self.cases, falls, 5, attrgetter("urgency")
+            ),
             blocks.targets_table(self.targets),
             *blocks.plots(self.targets),
             Facts(facts),
         ]
         return Section("Comparison", self.conclusion, shown, self.notes, headline_first=True)
-
-    def _worst_first(self) -> list[ComparedCase]:
-        return sorted(self.cases, key=lambda each: each.urgency)
 
 
 def _also(changes: Sequence[Change], targets: Mapping[str, TargetSummary]) -> str:

@@ -1,8 +1,9 @@
 """Reading evenhand's own JSON files, each of which names its format and version."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -12,11 +13,13 @@ from evenhand.datasets.source import MAX_LOADED_BYTES, check_size
 T = TypeVar("T")
 
 
-def read_versioned(path: Path, kind: type[T], format: str, newest: int, noun: str) -> T:
-    """One of evenhand's own files, such as a baseline."""
+def read_versioned(
+    path: Path, kind: type[T], format: str, newest: int, noun: str, compact: Callable[[Any], Any] | None = None
+) -> T:
+    """One of evenhand's own files, such as a baseline. `compact` replaces each object as soon as it is parsed."""
     try:
         check_size(path, path.stat().st_size, MAX_LOADED_BYTES, f"Is it a {noun}?")
-        data = json.loads(path.read_bytes())
+        data = json.loads(path.read_bytes(), object_hook=compact)
         if isinstance(data, dict) and isinstance(version := data.get("version"), int) and version > newest:
             raise InputError(f"{path} has version {version}, from a newer evenhand. Upgrade to read it.")
         if (

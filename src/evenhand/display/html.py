@@ -2,10 +2,13 @@
 
 import base64
 import hashlib
+from bisect import insort
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
+from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -16,25 +19,39 @@ from evenhand.display import charts
 from evenhand.display.sections import Document, Listing, Section
 
 PAGE_ROWS = 50
-MAX_LIST_CHARACTERS = 18_000_000  # Small enough to mail.
+MAX_LIST_BYTES = 18_000_000  # Small enough to mail.
+
+
+class _Row(NamedTuple):
+    order: Any
+    place: int
+    encoded: bytes
+    """As text, a row with one emoji in it would take four bytes for every character."""
+    marks: tuple[str, ...]
+
+    @property
+    def html(self) -> Markup:
+        return Markup(self.encoded.decode())
 
 
 @dataclass(frozen=True, slots=True)
 class _Drawn:
     """A listing's rows. The first page is in the document, and the rest wait, unrendered, in a template."""
 
-    rows: list[Markup]
+    rows: list[_Row]
     total: int
-    flags: Counter[str]
+    flags: dict[str, int]
     facets: dict[str, list[tuple[str, str]]]
     """For each name, its options: the word that marks a row, and the text to show."""
 
 
-def to_html(document: Document) -> str:
+def to_html(document: Document) -> Iterator[str]:
+    """In pieces."""
     style, script = ((files(__package__) / "templates" / name).read_text("utf-8") for name in ("page.css", "page.js"))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     page = _environment().get_template("page.html")
-    return printable(page.render(document=document, style=Markup(style), script=Markup(script), script_hash=digest))
+    pieces = page.generate(document=document, style=Markup(style), script=Markup(script), script_hash=digest)
+    return (printable(str(piece)) for piece in pieces)
 
 
 def to_fragment(section: Section) -> str:
@@ -56,25 +73,26 @@ def _environment() -> Environment:
 
 
 def _drawn(listing: Listing) -> _Drawn:
-    """If some rows must be left out, they are the unremarkable ones, so those with a flag are drawn first."""
+    """If some rows must be left out, they are the last in the listing's order."""
     draw = getattr(_environment().get_template("rows.html").module, listing.macro)
-    rows: list[Markup] = []
-    counts: Counter[str] = Counter()
-    facets: Counter[tuple[str, str]] = Counter()
+    rows: list[_Row] = []
+    names: dict[str, bool] = {}
     words: dict[tuple[str, str], str] = {}
     size = total = 0
-    for flagged in (True, False):
-        for item in listing.items():
-            flags = [name for name, raised in item.flags.items() if raised]
-            total += flagged
-            if bool(flags) is flagged and size <= MAX_LIST_CHARACTERS:
-                own = getattr(item, "facets", ())
-                facets.update(own)
-                rows.append(draw(item, flags + [words.setdefault(each, str(len(words))) for each in own]))
-                counts.update({name: int(raised) for name, raised in item.flags.items()})
-                size += len(rows[-1])
+    for total, item in enumerate(listing.items(), 1):
+        order = listing.order(item)
+        if size > MAX_LIST_BYTES and order >= rows[-1].order:
+            continue
+        names |= (flags := item.flags)
+        marks = [name for name, raised in flags.items() if raised]
+        marks += [words.setdefault(each, str(len(words))) for each in getattr(item, "facets", ())]
+        insort(rows, row := _Row(order, total, draw(item, marks).encode(errors="replace"), tuple(marks)))
+        size += len(row.encoded)
+        while size - len(rows[-1].encoded) > MAX_LIST_BYTES:
+            size -= len(rows.pop().encoded)
+    counts = Counter(mark for row in rows for mark in row.marks)
     options: dict[str, list[tuple[str, str]]] = {}
-    for (name, value), count in sorted(facets.items(), key=lambda each: each[0][1].casefold()):
-        if count < len(rows):
-            options.setdefault(name, []).append((words[name, value], f"{value} ({count:,})"))
-    return _Drawn(rows, total, counts, options)
+    for (name, value), word in sorted(words.items(), key=lambda each: each[0][1].casefold()):
+        if 0 < counts[word] < len(rows):
+            options.setdefault(name, []).append((word, f"{value} ({counts[word]:,})"))
+    return _Drawn(rows, total, {name: counts[name] for name in names}, options)

@@ -114,6 +114,8 @@ class Listing:
     brief: Table | None = None
     brief_rows: int = 10
     """How much of it a terminal shows."""
+    order: Callable[[Any], Any] = lambda item: not any(item.flags.values())
+    """A key to sort by. By default, those with a flag come first."""
 
 
 Block = Table | Matrix | Facts | Bullets | Verbatim | Histograms | Plot | Listing

@@ -3,12 +3,17 @@
 import fnmatch
 import json
 import re
-from collections import Counter
-from collections.abc import Iterable, Mapping
-from functools import cached_property
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Iterator
+from contextlib import suppress
+from functools import cache, lru_cache
+from operator import attrgetter
 from pathlib import Path
+from typing import Annotated, Any
 
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field, TypeAdapter
+from pydantic.dataclasses import dataclass
 
 from evenhand.config.settings import project_root
 from evenhand.core.errors import InputError, JudgeError
@@ -25,15 +30,21 @@ FILE_NAME = "evenhand-baseline.json"
 FORMAT, VERSION = "evenhand-baseline", 1
 Key = tuple[str, str]
 
+# A baseline may have 100,000 lines, so they share the values that repeat.
+_Name = Annotated[str, AfterValidator(sys.intern)]
+_parsed_once = lru_cache(json.loads)
+_Snapshots = Annotated[dict[str, list[str]], AfterValidator(lambda each: _parsed_once(json.dumps(each)))]
 
-class BaselineScore(BaseModel):
+
+@dataclass(slots=True)
+class BaselineScore:
     check: str
-    metric: str
-    score: float = Field(ge=0, le=1)
+    metric: _Name
+    score: Annotated[float, Field(ge=0, le=1)]
     passed: bool
-    judge: str
-    metric_version: str
-    snapshots: dict[str, list[str]] = {}
+    judge: _Name
+    metric_version: _Name
+    snapshots: _Snapshots = Field(default_factory=dict, validate_default=True)
     """For each model that answered, what its provider called it."""
 
     def unlike(self, item: ScoredCase) -> str | None:
@@ -50,6 +61,9 @@ class BaselineScore(BaseModel):
         return None
 
 
+_LINE = TypeAdapter(BaselineScore)
+
+
 class Baseline(BaseModel):
     checks: list[BaselineScore]
     failed_tests: dict[str, str] = {}
@@ -57,31 +71,34 @@ class Baseline(BaseModel):
 
     @classmethod
     def of(cls, cases: Iterable[ScoredCase], suite: SuiteOutcome | None) -> "Baseline":
-        checks = keyed(cases)
-        lines = [
-            BaselineScore(
-                check=name,
-                metric=metric,
-                score=round(result.score, 4),
-                passed=bool(result.passed),
-                judge=result.judge,
-                metric_version=result.metric_version,
-                snapshots=_snapshots(item),
-            )
-            for (name, metric), item in sorted(checks.items())
-            if (result := item.result).score is not None
-        ]
-        return cls(checks=lines, failed_tests={_masked(test): why for test, why in _outside(checks, suite).items()})
+        lines, explained = [], set()
+        for key, item in keyed(cases):
+            if (result := item.result).score is not None:
+                figures = round(result.score, 4), bool(result.passed)
+                lines.append(BaselineScore(*key, *figures, result.judge, result.metric_version, _snapshots(item)))
+            if item.check and item.failed:
+                explained.add(item.check.test)
+        lines.sort(key=attrgetter("check", "metric"))
+        return cls(checks=lines, failed_tests={_masked(test): why for test, why in _outside(explained, suite).items()})
 
-    @cached_property
-    def scores(self) -> dict[Key, BaselineScore]:
-        return {(each.check, each.metric): each for each in self.checks}
+    def by_metric(self) -> dict[str, dict[str, BaselineScore]]:
+        """Then by check."""
+        found: dict[str, dict[str, BaselineScore]] = defaultdict(dict)
+        for each in self.checks:
+            found[each.metric][each.check] = each
+        return found
 
-    def new_failures(self, checks: Mapping[Key, ScoredCase], suite: SuiteOutcome | None) -> list[str]:
-        """The tests that failed outside a check, and did not fail in that way before."""
-        return [test for test, why in _outside(checks, suite).items() if self.failed_tests.get(_masked(test)) != why]
+    def knows_any(self, cases: Iterable[ScoredCase]) -> bool:
+        known = self.by_metric()
+        return any(name in known[metric] for (name, metric), _ in keyed(cases))
 
-    def vanished(self, checks: Mapping[Key, ScoredCase], suite: SuiteOutcome | None) -> list[Key]:
+    def new_failures(self, explained: Container[str], suite: SuiteOutcome | None) -> list[str]:
+        """The tests that failed with no failed check to explain it, and did not fail in that way before."""
+        outside = _outside(explained, suite)
+        return [test for test, why in outside.items() if self.failed_tests.get(_masked(test)) != why]
+
+    @staticmethod
+    def vanished(absent: Iterable[BaselineScore], suite: SuiteOutcome | None) -> list[Key]:
         """The checks that the run should have had. A skipped test's count: a missing key can skip them all."""
         suite = suite or SuiteOutcome({}, [])
         chosen, deselected = {*map(_masked, suite.chosen)}, {*map(_masked, suite.deselected)}
@@ -92,27 +109,32 @@ class Baseline(BaseModel):
             left_out = holders & deselected or any(fnmatch.filter(holders, each) for each in suite.ignored)
             return not left_out and bool(not chosen or holders & chosen)
 
-        return [key for key in self.scores if key not in checks and wanted(key[0])]
+        return sorted((each.check, each.metric) for each in absent if wanted(each.check))
 
 
 def default_path() -> Path:
     return project_root(Path.cwd()) / FILE_NAME
 
 
-def keyed(items: Iterable[ScoredCase]) -> dict[Key, ScoredCase]:
-    """Scores by the name that a baseline knows them by, and their metric."""
-    found: dict[Key, ScoredCase] = {}
-    seen: Counter[Key] = Counter()
-    items = list(items)
-    ids = Counter((item.case.id, item.result.metric) for item in items)
+def keyed(items: Iterable[ScoredCase]) -> Iterator[tuple[Key, ScoredCase]]:
+    """Scores with the name that a baseline knows them by, and their metric. `items` may be read twice."""
+
+    @cache
+    def shared_ids() -> set[tuple[object, str]]:
+        return {
+            key for key, count in Counter((each.case.id, each.result.metric) for each in items).items() if count > 1
+        }
+
+    seen: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for item in items:
-        # Baselines have always known a row by its id, so its model is added only where the id is not enough.
-        name = item.name if item.check or ids[item.case.id, item.result.metric] > 1 else as_text(item.case.id)
+        name, metric = item.name, item.result.metric
         if check := item.check:
             name = _masked(check.test) + name.removeprefix(check.test)
-        seen[key := (name, item.result.metric)] += 1
-        found[key if seen[key] == 1 else (f"{name} #{seen[key]}", key[1])] = item
-    return found
+        # Baselines have always known a row by its id, so its model is added only where the id is not enough.
+        elif item.case.model and (item.case.id, metric) not in shared_ids():
+            name = as_text(item.case.id)
+        count = seen[metric][name] = seen[metric][name] + 1
+        yield (name if count == 1 else f"{name} #{count}", metric), item
 
 
 def _masked(test: str) -> str:
@@ -120,9 +142,8 @@ def _masked(test: str) -> str:
     return re.sub(r"(?<=\[).*(?=\])", lambda values: fingerprint(values[0]), test, flags=re.DOTALL)
 
 
-def _outside(checks: Mapping[Key, ScoredCase], suite: SuiteOutcome | None) -> dict[str, str]:
+def _outside(explained: Container[str], suite: SuiteOutcome | None) -> dict[str, str]:
     """The tests whose failure no failed check accounts for, each with the type of its exception."""
-    explained = {item.check.test for item in checks.values() if item.check and item.failed}
     raised = {test: suite.raised.get(test, "AssertionError") for test in suite.failures} if suite else {}
     return {test: why for test, why in raised.items() if why != "AssertionError" or test not in explained}
 
@@ -146,15 +167,24 @@ def save(run: StoredRun, path: Path) -> int:
             "Run it again first."
         )
     baseline = Baseline.of(run.scored_cases(), run.checks.suite if run.checks else None)
-    lines = (json.dumps(each.model_dump(exclude_defaults=True), ensure_ascii=False) for each in baseline.checks)
+    lines = (json.dumps(_LINE.dump_python(each, exclude_defaults=True), ensure_ascii=False) for each in baseline.checks)
     head = {"format": FORMAT, "version": VERSION} | baseline.model_dump(exclude={"checks"}, exclude_defaults=True)
     with replacing(path) as file:
         file.write(json.dumps(head, indent=2, ensure_ascii=False).removesuffix("\n}"))
-        file.write(',\n  "checks": [\n' + ",\n".join(f"    {line}" for line in lines) + "\n  ]\n}\n")
+        file.write(',\n  "checks": [')
+        file.writelines(f"{',' if place else ''}\n    {line}" for place, line in enumerate(lines))
+        file.write("\n  ]\n}\n")
     return len(baseline.checks)
 
 
 def load(path: Path) -> Baseline:
     if not path.exists():
         raise InputError(f"There is no baseline at {path}. Run the tests, then save one with: evenhand baseline save")
-    return read_versioned(path, Baseline, FORMAT, VERSION, "baseline")
+    return read_versioned(path, Baseline, FORMAT, VERSION, "baseline", _as_line)
+
+
+def _as_line(found: dict[str, Any]) -> Any:
+    """A damaged line stays as it is, so that the error can say which it is."""
+    with suppress(ValueError):
+        return _LINE.validate_python(found) if "check" in found else found
+    return found

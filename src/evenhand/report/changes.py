@@ -1,9 +1,11 @@
 """A run against the baseline, check by check."""
 
+import math
+from array import array
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from heapq import nsmallest
+from functools import cache
 from typing import get_args
 
 from evenhand.cases.slices import Slicer
@@ -11,7 +13,7 @@ from evenhand.config.settings import Settings
 from evenhand.core.outcomes import reaches
 from evenhand.core.text import counted, shorten
 from evenhand.display.sections import Block, Bullets, Facts, Section, Table
-from evenhand.report.baseline import Baseline, Key, keyed
+from evenhand.report.baseline import Baseline, keyed
 from evenhand.report.gate import MetricChange, Paired, Verdict, judge_changes, pooled
 from evenhand.results.scores import ScoredCase
 from evenhand.scoring.checks import SuiteOutcome
@@ -52,8 +54,8 @@ class Changes:
     min_coverage: float = field(default=0.0, repr=False)
     causes: Counter[str] = field(default_factory=Counter, repr=False)
     """Why checks are not comparable."""
-    before: dict[Key, float] = field(default_factory=dict, repr=False)
-    """The baseline's score for each (name, metric) that was compared."""
+    before: "array[float]" = field(default_factory=lambda: array("d"), repr=False)
+    """For each of the run's checks in turn, the baseline's score, or NaN if the two were not compared."""
 
     derived = ("verdict", "conclusion")
 
@@ -66,10 +68,14 @@ class Changes:
         settings: Settings,
         by: Sequence[str] = (),
     ) -> "Changes":
-        changes, checks, slicer = cls(min_coverage=settings.min_coverage), keyed(cases), Slicer(by, "--by")
-        groups, whole, sliced, falls, failing = _groups(checks), [], [], [], set()
-        for key, check in checks.items():
-            result, old = check.result, baseline.scores.get(key)
+        """`cases` is never held whole, and may be read more than once."""
+        changes, slicer, unmet = cls(min_coverage=settings.min_coverage), Slicer(by, "--by"), baseline.by_metric()
+        group_of, failing, explained = _grouping(cases), set(), set()
+        whole, sliced, falls = list[Paired](), list[Paired](), changes.fell_most
+        for (name, metric), check in keyed(cases):
+            result, old, before = check.result, unmet[metric].pop(name, None), math.nan
+            if check.failed and check.check:
+                explained.add(check.check.test)
             label = f"{check.name}: {result.metric}"
             if check.failed and old and not old.passed:
                 changes.still_failing.append(label)
@@ -83,22 +89,22 @@ class Changes:
                 changes.causes[cause] += 1
             else:
                 after = None if result.score is None else round(result.score, 4)
-                whole.append(pair := Paired(result.metric, old.score, after, groups[key]))
+                whole.append(pair := Paired(old.metric, before := old.score, after, hash(group_of(check))))
                 sliced += [pair._replace(slice=each) for each in slicer.keys(check.case)]
-                changes.before[check.name, result.metric] = old.score
                 if after is not None and after < old.score:
                     falls.append(Fall(check.name, result.metric, old.score, after, shorten(result.reason, 400)))
+                    falls[:] = sorted(falls, key=lambda each: each.after - each.before)[:MOST_FALLS]
+            changes.before.append(before)
+        vanished = baseline.vanished((each for own in unmet.values() for each in own.values()), suite)
         changes.paired = sum(each.after is not None for each in whole)
         whole.sort(key=lambda each: each.metric)
         changes.metrics = judge_changes(whole + pooled(whole), settings.min_effect)
         # Tested apart from the metrics, so that asking for slices never hides a regression of the whole.
         changes.slices = sorted(judge_changes(sliced, settings.min_effect), key=_concern)
-        changes.fell_most = nsmallest(MOST_FALLS, falls, key=lambda each: each.after - each.before)
-        vanished = baseline.vanished(checks, suite)
         changes.vanished = [": ".join(key) for key in vanished]
-        changes.expected = len(checks) - len(changes.new) + len(vanished)
+        changes.expected = len(changes.before) - len(changes.new) + len(vanished)
         if suite:
-            changes.failed_tests, changes.newly_broken = len(suite.failures), baseline.new_failures(checks, suite)
+            changes.failed_tests, changes.newly_broken = len(suite.failures), baseline.new_failures(explained, suite)
             changes.newly_failing_tests = sorted(failing.intersection(suite.failures).union(changes.newly_broken))
         return changes
 
@@ -170,22 +176,26 @@ class Changes:
         return Section("Changes from the baseline", self.conclusion, blocks)
 
 
-def _groups(checks: Mapping[Key, ScoredCase]) -> dict[Key, Hashable]:
+def _grouping(checks: Iterable[ScoredCase]) -> Callable[[ScoredCase], Hashable]:
     """The checks of one test rise and fall together, so they count as one.
 
     A loop over cases would then never regress, so its checks count by input. Those with no input cannot be told from
     parts of one output, and stay together unless that leaves too few tests to prove anything.
     """
-    sizes = Counter((each.check.test, metric) for (_, metric), each in checks.items() if each.check)
-    tests = Counter(metric for _, metric in sizes)
 
-    def group(item: ScoredCase, metric: str) -> Hashable:
+    @cache
+    def counts() -> tuple[Counter[tuple[str, str]], Counter[str]]:
+        sizes = Counter((each.check.test, each.result.metric) for each in checks if each.check)
+        return sizes, Counter(metric for _, metric in sizes)
+
+    def group(item: ScoredCase) -> Hashable:
         if item.check is None:
             return item.case.group
+        (sizes, tests), metric = counts(), item.result.metric
         apart = item.case.input is not None or tests[metric] < FEWEST_TO_PROVE
         return item.check.test, item.case.group if apart and sizes[item.check.test, metric] > LONGEST_TEST else None
 
-    return {key: group(item, key[1]) for key, item in checks.items()}
+    return group
 
 
 def _concern(change: MetricChange) -> tuple[int, float, str]:

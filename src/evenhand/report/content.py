@@ -1,10 +1,12 @@
 """Everything that a report of one run says."""
 
+import math
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from evenhand.conversation.cohort import Grades
 from evenhand.core.errors import InputError, SettingsError, unknown
 from evenhand.core.figures import figure
 from evenhand.core.plain import plain
+from evenhand.core.streams import Repeatable
 from evenhand.core.text import dollars
 from evenhand.display.sections import Document, Section, Table
 from evenhand.metrics.base import column_in
@@ -24,6 +27,7 @@ from evenhand.report.baseline import Baseline
 from evenhand.report.changes import Changes
 from evenhand.report.stored import StoredRun
 from evenhand.results.evaluation import Evaluation
+from evenhand.results.scores import ScoredCase
 from evenhand.scoring.scores import Scores, ScoresTally
 
 JSON_VERSION = 1
@@ -54,7 +58,7 @@ class Report:
         run, old = StoredRun.load(settings, run_id), None
         if baseline or (run.scores and baselines.default_path().exists()):
             old = baselines.load(baseline or baselines.default_path())
-            if not baseline and old.scores.keys().isdisjoint(baselines.keyed(run.scored_cases())):
+            if not baseline and not old.knows_any(run.scored_cases()):
                 old = None
         if not by and run.checks and run.checks.suite and run.checks.suite.by:
             with suppress(InputError, SettingsError):  # `ci` has said what is wrong with them.
@@ -100,7 +104,7 @@ class Report:
         }
 
     def document(self) -> Document:
-        sections = [self._beside_baseline(each).section() for each in self.run.evaluations]
+        sections = [each.section() for each in self._beside_baseline()]
         sections = [
             *([self.changes.section()] if self.changes else []),
             *sections,
@@ -138,14 +142,14 @@ class Report:
             "conversations": (grade.in_full() for each in evaluations if isinstance(each, Grades) for grade in each),
         }
 
-    def _beside_baseline(self, evaluation: Evaluation) -> Evaluation:
-        if not self.changes or not isinstance(evaluation, Scores):
-            return evaluation
-        before = self.changes.before
-        return replace(
-            evaluation,
-            cases=[replace(each, before=before.get((each.name, each.result.metric))) for each in evaluation.cases],
-        )
+    def _beside_baseline(self) -> Iterator[Evaluation]:
+        earlier: list[Scores] = []
+        for each in self.run.evaluations:
+            if self.changes and isinstance(each, Scores):
+                yield replace(each, cases=Repeatable(partial(_with_before, each, tuple(earlier), self.changes.before)))
+                earlier.append(each)
+            else:
+                yield each
 
     def _cost(self) -> Section:
         tables = [
@@ -160,6 +164,12 @@ class Report:
             for noun, by in (("Metric", "purpose"), ("Model", "model"))
         ]
         return Section("Cost", blocks=tables)
+
+
+def _with_before(scores: Scores, earlier: Sequence[Scores], before: Sequence[float]) -> Iterator[ScoredCase]:
+    start = sum(1 for each in earlier for _ in each.cases)
+    for item, score in zip(scores.cases, before[start:], strict=False):
+        yield item if math.isnan(score) else replace(item, before=score)
 
 
 def _columns(run: StoredRun, by: Sequence[str]) -> list[str]:

@@ -17,7 +17,7 @@ class Format(NamedTuple):
 
 FORMATS = {
     "markdown": Format((".md",), lambda report: [to_markdown(report.document())]),
-    "html": Format((".html", ".htm"), lambda report: [to_html(report.document())]),
+    "html": Format((".html", ".htm"), lambda report: to_html(report.document())),
     "json": Format((".json",), lambda report: json_pieces(report.to_dict())),
-    "junit": Format((".xml",), lambda report: [to_junit(report)]),
+    "junit": Format((".xml",), to_junit),
 }

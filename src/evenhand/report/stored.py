@@ -1,7 +1,7 @@
 """A run as it was recorded, whether or not it finished. Its evaluations are of the types that the jobs returned."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
@@ -13,6 +13,7 @@ from evenhand.config.settings import Settings, load_settings
 from evenhand.conversation.cohort import Grades
 from evenhand.core.arguments import checked
 from evenhand.core.errors import InputError
+from evenhand.core.streams import Repeatable
 from evenhand.core.usage import Account, Usage
 from evenhand.gateway.current import open_run
 from evenhand.probing.result import Probing
@@ -92,8 +93,8 @@ class StoredRun:
     def checks(self) -> Checks | None:
         return next((each for each in self.evaluations if isinstance(each, Checks)), None)
 
-    def scored_cases(self) -> Iterator[ScoredCase]:
-        return (item for each in self.scores for item in each.cases)
+    def scored_cases(self) -> Iterable[ScoredCase]:
+        return Repeatable(lambda: (item for each in self.scores for item in each.cases))
 
     @property
     def scored(self) -> str:

@@ -1,11 +1,14 @@
 """The scores that a test suite, or any other code, asked for one at a time."""
 
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 
+from evenhand.core.streams import Repeatable
 from evenhand.core.text import counted
 from evenhand.display.sections import Bullets, Section
-from evenhand.results.scores import ScoredCase
+from evenhand.results.scores import Check, ScoredCase
 from evenhand.scoring.scores import Scores, ScoresTally
 from evenhand.store.stored import StoredEvaluation
 
@@ -38,15 +41,14 @@ class Checks(Scores):
     @classmethod
     def restore(cls, stored: StoredEvaluation) -> "Checks":
         """Many processes add to it, so it is summed up only when it is read."""
-        items = [replace(each, case=replace(each.case, id=at)) for at, each in enumerate(stored.items(ScoredCase), 1)]
-        # A test that was run again stands by its last attempt. Workers finish in any order.
-        last = {each.check.test: each.check.attempt for each in items if each.check}
-        items = [each for each in items if not each.check or each.check.attempt == last[each.check.test]]
-        items.sort(key=lambda each: each.check.test if each.check else "")
-        states = Counter(map(_state, items))
+        items = stored.items(ScoredCase)
+        cases = Repeatable(partial(_numbered, replace(items, ids=_standing(items.field("check", Check | None)))))
+        tally, states = ScoresTally(stored.run.min_coverage), Counter[str]()
+        for item in cases:
+            tally.add(item)
+            states[_state(item)] += 1
         ordered = {state: states[state] for state in ("passed", "failed", "measured", "not judged") if states[state]}
-        scores = ScoresTally(stored.run.min_coverage, items).scores(items)
-        return cls(**vars(scores), suite=stored.summary(SuiteOutcome), states=ordered)
+        return cls(**vars(tally.scores(cases)), suite=stored.summary(SuiteOutcome), states=ordered)
 
     @property
     def tally(self) -> str:
@@ -67,6 +69,17 @@ class Checks(Scores):
         return replace(
             section, blocks=[Bullets("Failed tests", self.suite.failures if self.suite else ()), *section.blocks]
         )
+
+
+def _standing(checks: Iterable[tuple[int, Check | None]]) -> list[int]:
+    """The ids, test by test, as workers finish in any order. A test that was run again stands by its last attempt."""
+    found = sorted((check.test, id, check.attempt) if check else ("", id, 0) for id, check in checks)
+    last = {test: attempt for test, _, attempt in found}
+    return [id for test, id, attempt in found if attempt == last[test]]
+
+
+def _numbered(items: Iterable[ScoredCase]) -> Iterator[ScoredCase]:
+    return (replace(each, case=replace(each.case, id=at)) for at, each in enumerate(items, 1))
 
 
 def _state(item: ScoredCase) -> str:

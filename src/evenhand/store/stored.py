@@ -1,6 +1,7 @@
 """Reading evaluations back, as the types that were stored."""
 
-from collections.abc import Callable, Iterator
+import json
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cache
@@ -27,17 +28,35 @@ class Items(Generic[T]):
     run: str
     key: str
     type: type[T]
+    ids: Sequence[int] | None = None
+    """Only these, in this order."""
 
     def __iter__(self) -> Iterator[T]:
+        return (item for _, item in self._read("data", self.type))
+
+    def field(self, name: str, type: Any) -> Iterator[tuple[int, Any]]:
+        """Each item's id, with one of its fields that is an object or None."""
+        return self._read(f"coalesce(json_extract(data, '$.{name}'), 'null')", type)
+
+    def _read(self, column: str, type: Any) -> Iterator[tuple[int, Any]]:
         with closing(read_records(self.folder)) as database:
             found = database.read("SELECT id FROM evaluations WHERE run = ? AND key = ?", (self.run, self.key))
             if not found:
                 raise StoreError(f"The run {self.run} has been deleted, and its cases with it.")
-            sql = f"SELECT id, data FROM items WHERE evaluation = {found[0][0]} AND id > ? ORDER BY id LIMIT {PAGE}"
-            last = 0
+            for page in self._pages(database, found[0][0], f"SELECT items.id, {column} FROM"):
+                values = map(_adapter(type).validate_python, unpack([row[1] for row in page], database.read))
+                yield from zip((row[0] for row in page), values, strict=True)
+
+    def _pages(self, database: Database, evaluation: int, select: str) -> Iterator[list[Any]]:
+        if self.ids is None:
+            sql, last = f"{select} items WHERE evaluation = {evaluation} AND id > ? ORDER BY id LIMIT {PAGE}", 0
             while page := database.read(sql, [last]):
-                last = page[-1]["id"]
-                yield from map(_adapter(self.type).validate_python, unpack([row[1] for row in page], database.read))
+                last = page[-1][0]
+                yield page
+        else:
+            sql = f"{select} json_each(?) AS wanted JOIN items ON items.id = wanted.value ORDER BY wanted.key"
+            for start in range(0, len(self.ids), PAGE):
+                yield database.read(sql, [json.dumps(self.ids[start : start + PAGE])])
 
 
 @dataclass(frozen=True, slots=True)

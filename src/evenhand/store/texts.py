@@ -14,7 +14,7 @@ from evenhand.core.text import as_text, well_formed
 
 LONG = 48  # A reference takes 28 characters.
 _MARK = "\0"  # A user's text that starts like a reference is stored apart too, so none can be mistaken for one.
-_REFERENCE = re.compile(r'(?<!\\)"\\u0000([\w-]{22})"')
+_REFERENCE = re.compile(r'"\\u0000(?<!\\"\\u0000)([\w-]{22})"')  # With plain text first, a search can skip.
 
 _SCALARS = {type(None), bool, int, float}
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
@@ -61,10 +61,13 @@ def _stored_fields(kind: Any) -> list[tuple[str, object]]:
 
 def unpack(rows: list[str], read: Callable[[str, list[str]], list[Any]]) -> list[Any]:
     """The JSON of each row, with its texts back in place."""
-    keys = json.dumps(list({key for row in rows for key in _REFERENCE.findall(row)}))
-    found = read("SELECT hash, text FROM texts WHERE hash IN (SELECT value FROM json_each(?))", [keys])
-    texts = {key: json.dumps(text) for key, text in found}
-    return [json.loads(_REFERENCE.sub(lambda match: texts.get(match[1], match[0]), row)) for row in rows]
+    pieces = _REFERENCE.split(f"[{','.join(rows)}]")
+    keys = pieces[1::2]
+    found = read("SELECT hash, text FROM texts WHERE hash IN (SELECT value FROM json_each(?))", [json.dumps(keys)])
+    texts = {key: _encode(text) for key, text in found}
+    pieces[1::2] = (texts.get(key) or _encode(_MARK + key) for key in keys)
+    values: list[Any] = json.loads("".join(pieces))
+    return values
 
 
 def save_texts(connection: sqlite3.Connection, texts: Texts) -> None:
