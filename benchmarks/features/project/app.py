@@ -1,0 +1,52 @@
+"""A user's code: two versions of a bot, a metric, and programs that call evenhand."""
+
+import json
+import zlib
+from pathlib import Path
+
+import evenhand
+
+
+def rows(path):
+    return [json.loads(line) for line in Path(path).read_text(encoding="utf-8").splitlines()]
+
+
+def frame(path):
+    import polars
+
+    return polars.read_csv(path)
+
+
+def v1(input, expected):
+    return expected if zlib.crc32(input.encode()) % 100 < 60 else f"Sorry, I cannot help with {input}"
+
+
+def v2(input, expected):
+    return expected if zlib.adler32(input.encode()) % 100 < 65 else f"Please ask our team about {input}"
+
+
+def overlap(output, expected):
+    return len(set(output.split()) & set(expected.split())) / len(set(expected.split()))
+
+
+def one_by_one(path):
+    for row in rows(path):
+        assert evenhand.score("answer_relevance", row["output"], input=row["input"]).score is not None
+
+
+def live(path):
+    checklist = evenhand.Checklist.load("checklist.yaml")
+    for row in rows(path):
+        chat = evenhand.Conversation(checklist)
+        for message in row["messages"]:
+            chat.add(message["role"], message["content"])
+        assert chat.grade().complete
+
+
+def tune(optimizer, path):
+    @evenhand.optimize(optimizer=optimizer, metric=overlap)
+    def reply(question: str) -> str:
+        """Answer the customer."""
+        return question
+
+    reply.optimize([{"question": row["input"], "expected": row["expected"]} for row in rows(path)])

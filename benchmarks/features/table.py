@@ -1,0 +1,93 @@
+"""What is measured. To add a feature, add a command here.
+
+It runs in a copy of `project/`, where each file that it names from `inputs.ROWS` has been written.
+"""
+
+import shlex
+from typing import NamedTuple
+
+
+class Group(NamedTuple):
+    """Commands by name, run in order in one folder. Each may rely on the first, and on no other."""
+
+    size: int
+    unit: str
+    steps: dict[str, str]
+
+
+def python(code):
+    """With evenhand and `project/app.py` imported."""
+    return f"python -c {shlex.quote(f'import app, evenhand; {code}')}"
+
+
+JUDGED = "evenhand score outputs.jsonl --metric faithfulness --max-concurrency 64"
+COMPARE = "evenhand compare questions.csv --target app:v1 --target app:v2"
+GRADE = "evenhand grade chats.jsonl --method single_prompt --max-concurrency 64 --checklist"
+
+GROUPS = [
+    Group(10_000, "rows", {
+        "score exact_match --by --json": "evenhand score outputs.jsonl --metric exact_match --by topic --json",
+        "report markdown": "evenhand report",
+        "report html": "evenhand report --output report.html",
+        "report json": "evenhand report --output report.json",
+        "report junit": "evenhand report --output report.xml",
+        "baseline save": "evenhand baseline save",
+        "report with a baseline": "test -f evenhand-baseline.json || evenhand baseline save; evenhand report",
+    }),
+    Group(2000, "rows", {
+        "score csv to csv": "evenhand score outputs.csv --metric exact_match --output scores.csv",
+        "score xlsx": "evenhand score outputs.xlsx --metric exact_match",
+        "score --dry-run": "evenhand score outputs.csv --metric faithfulness --dry-run",
+        "sample": "evenhand sample outputs.csv --output sample.csv",
+        "Python: a frame, a function": python("evenhand.score_file(app.frame('outputs.csv'), app.overlap)"),
+    }),
+    Group(104_857, "rows down", {
+        "score xlsx, a stray cell": "evenhand score stray.xlsx --metric exact_match --skip-invalid || test $? = 3",
+    }),
+    Group(500, "rows", {
+        "score, judged": JUDGED,
+        "score, cached": JUDGED,
+    }),
+    Group(100, "rows", {
+        "score, a panel of two": "evenhand score outputs.csv --rubric Polite? --judge gpt-6-luna --judge gpt-6-sol",
+        "score --checklist": "evenhand score outputs.csv --checklist checklist.yaml",
+        "Python: score, one call at a time": python("app.one_by_one('outputs.jsonl')"),
+    }),
+    Group(1000, "cases", {
+        "compare exact_match --by": f"{COMPARE} --metric exact_match --by topic",
+        "report html, a comparison": "evenhand report --output report.html",
+    }),
+    Group(200, "cases", {
+        "compare pairs": COMPARE,
+        "compare --adaptive": f"{COMPARE} --rubric Polite? --adaptive",
+    }),
+    Group(30, "prompts, 4 models", {
+        "rank --control length": "evenhand rank answers.csv --control length",
+        "report html, a ranking": "evenhand report --output report.html",
+        "rank --adaptive": "evenhand rank answers.csv --adaptive --criteria Fuller?",
+    }),
+    Group(100_000, "votes, 100 models", {"rank --votes": "evenhand rank --votes votes.csv"}),
+    Group(20, "models, 100,000 votes", {"rank --votes, to 200 models": "evenhand rank --votes arena.csv"}),
+    Group(50, "models, 100,000 votes", {"rank --votes, to 500 models": "evenhand rank --votes arena.csv"}),
+    Group(200, "labels", {
+        "audit --verdicts, 5 judges": "evenhand audit labelled.csv --verdicts verdicts.csv",
+        "audit, judged": "evenhand audit labelled.csv --rubric Correct? --judge gpt-6-luna",
+    }),
+    Group(300, "conversations", {
+        "grade": f"{GRADE} checklist.yaml",
+        "report html, conversations": "evenhand report --output report.html",
+        "grade again": f"{GRADE} checklist.yaml",
+        "grade with new weights": f"{GRADE} reweighted.yaml",
+        "conversations": "evenhand conversations",
+    }),
+    Group(20, "conversations", {"Python: Conversation, turn by turn": python("app.live('chats.jsonl')")}),
+    Group(40, "examples", {
+        "Python: optimize, GEPA": python("app.tune(evenhand.GEPAOptimizer(), 'questions.jsonl')"),
+        "Python: optimize, MIPROv2": python("app.tune(evenhand.MIPROOptimizer(), 'questions.jsonl')"),
+    }),
+    Group(100, "tests", {
+        "pytest": "ROWS=outputs.jsonl pytest suite.py",
+        "estimate": "ROWS=outputs.jsonl evenhand estimate suite.py",
+        "ci, cached and gated": "evenhand baseline save; ROWS=outputs.jsonl evenhand ci suite.py --fail-on-regression",
+    }),
+]  # fmt: skip
