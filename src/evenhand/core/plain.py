@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import fields, is_dataclass
 from typing import Any
 
+_encode = json.JSONEncoder(default=str).encode
+
 
 def plain(value: Any) -> Any:
     """A dataclass gives its fields and the properties that it lists in `derived`. What `repr` hides stays out."""
@@ -23,8 +25,8 @@ def json_pieces(data: Mapping[str, Any]) -> Iterator[str]:
         yield f"{', ' if place else ''}{json.dumps(key)}: "
         if isinstance(value, Iterator):
             yield "["
-            yield from (f"{', ' if index else ''}{json.dumps(item, default=str)}" for index, item in enumerate(value))
+            yield from (f"{', ' if index else ''}{_encode(item)}" for index, item in enumerate(value))
             yield "]"
         else:
-            yield json.dumps(value, default=str)
+            yield _encode(value)
     yield "}\n"

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from evenhand.cases.looks import Sample
 from evenhand.cases.slices import Key, Slice, Slicer, by_column
+from evenhand.core.cases import FIELDS
 from evenhand.core.figures import figure
 from evenhand.core.plain import plain
 from evenhand.core.text import counted, listed, shorten
@@ -17,7 +18,7 @@ from evenhand.results.evaluation import Evaluation, apart
 from evenhand.results.scores import ScoredCase
 from evenhand.scoring.corrected import Correction
 from evenhand.scoring.summary import HEADERS, MetricSummary, MetricTally
-from evenhand.store.stored import StoredEvaluation
+from evenhand.store.stored import Items, StoredEvaluation
 
 LOWEST_KEPT = 100
 NO_MODEL = "(no model)"
@@ -93,7 +94,10 @@ class Scores(Figures, Evaluation):
 
     def results(self) -> Iterator[dict[str, Any]]:
         """One for each row and metric, in file order."""
-        return (item.to_dict() for item in self.cases)
+        cases = (
+            self.cases.without(*(f"case.{name}" for name in FIELDS)) if isinstance(self.cases, Items) else self.cases
+        )
+        return (item.to_dict() for item in cases)
 
     def to_rows(self) -> list[dict[str, Any]]:
         return list(map(flat, self.results()))

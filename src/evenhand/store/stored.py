@@ -34,6 +34,13 @@ class Items(Generic[T]):
     def __iter__(self) -> Iterator[T]:
         return (item for _, item in self._read("data", self.type))
 
+    def without(self, *paths: str) -> Iterator[T]:
+        """With the fields at these paths left at their defaults, which spares reading their texts."""
+        return (
+            item
+            for _, item in self._read(f"json_remove(data, {', '.join(repr(f'$.{at}') for at in paths)})", self.type)
+        )
+
     def field(self, name: str, type: Any) -> Iterator[tuple[int, Any]]:
         """Each item's id, with one of its fields that is an object or None."""
         return self._read(f"coalesce(json_extract(data, '$.{name}'), 'null')", type)

@@ -29,6 +29,9 @@ def pack(value: object, texts: Texts) -> str:
 
 
 def _packed(value: Any, texts: Texts) -> Any:
+    kind: Any = type(value)
+    if kind in _SCALARS or (kind is str and len(value) < LONG and value.isascii() and value[:1] != _MARK):
+        return value  # Most values are of these kinds, so they come first.
     if isinstance(value, str):
         value = well_formed(value)
         if len(value) < LONG and not value.startswith(_MARK):
@@ -36,10 +39,7 @@ def _packed(value: Any, texts: Texts) -> Any:
         key = urlsafe_b64encode(blake2b(value.encode(), digest_size=16).digest())[:22].decode()
         texts[key] = value
         return _MARK + key
-    kind: Any = type(value)
-    if kind in _SCALARS:
-        return value
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return [_packed(each, texts) for each in value]
     if kind is dict:
         return {str(key): _packed(each, texts) for key, each in value.items()}
