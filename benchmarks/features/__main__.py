@@ -29,8 +29,6 @@ ENVIRONMENT = {
     "EVENHAND_JUDGE_MODEL": "gpt-6-luna",
     "EVENHAND_BUDGET": "1000",
     "OMP_NUM_THREADS": "1",
-    "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",  # Whatever else is installed is not what is measured.
-    "PYTEST_PLUGINS": "evenhand.pytest_plugin",
 }
 
 
