@@ -31,7 +31,11 @@ def coverage_score(
     ids = {covered} if isinstance(covered, str) else set(map(str, covered))
     if strays := ids - {item.id for item in items}:
         warnings.warn(f"Not on the checklist, so worth nothing: {sorted(strays)}.", EvenhandWarning, stacklevel=2)
-    return {name: round(_share(items, name, ids) * most) for name, most in points.items()}
+    return rounded_points(items, points, ids)
+
+
+def rounded_points(items: Sequence[Item], points: Mapping[str, int], covered: Collection[str]) -> dict[str, int]:
+    return {name: round(_share(items, name, covered) * most) for name, most in points.items()}
 
 
 def exact_points(checklist: Checklist, covered: Collection[str]) -> float:

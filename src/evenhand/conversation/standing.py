@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from evenhand.checklists.checklist import Checklist, Item, digest
-from evenhand.checklists.tally import coverage_score
+from evenhand.checklists.tally import rounded_points
 from evenhand.conversation.questions import DimensionTask, Retraction, TurnTask, WholeTask, context_for
 from evenhand.metrics.items import LONGEST_REASON, Findings, Task
 from evenhand.store.conversation_record import NO_REASON, Answers, Fact, Record, Turn
@@ -175,7 +175,7 @@ class Standing:
             "rulings": [places[id(fact)] for fact in rulings],
             "taken_back": [places[id(fact)] for fact in taken_back],
             "judged": judged,
-            "dimensions": coverage_score(self.checklist, self.covered(facts))
+            "dimensions": rounded_points(self.checklist.items, self.checklist.dimensions, set(self.covered(facts)))
             | {name: round(share * dimensions[name].max) for name, share in shares.items()},
         }
 
@@ -183,9 +183,9 @@ class Standing:
         """For each item that has no fact, the turn, quote, reason and judge of its last near miss, or else last no."""
         facts, found = self.facts(), {}
         scopes = sorted(self._scopes(), key=lambda scope: int(scope) if scope.isdigit() else 0, reverse=True)
+        said = [(scope, reasons) for scope in scopes if (reasons := self.record.reasons.get(scope))]
         for id, key in self.checklist.questions.items():
-            misses = [(scope, miss) for scope in scopes if (miss := self.record.reasons.get(scope, {}).get(key))]
-            if key not in facts and (misses := [each for each in misses if each[1][2]]):
+            if key not in facts and (misses := [(at, miss) for at, own in said if (miss := own.get(key)) and miss[2]]):
                 scope, (turn, quote, reason) = max(misses, key=lambda each: bool(each[1][1]))
                 found[id] = [int(scope) if scope.isdigit() else turn, quote, reason, self.record.answered[scope][key]]
         return found

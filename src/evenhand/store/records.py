@@ -4,8 +4,9 @@ import sqlite3
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import astuple, dataclass, fields
+from dataclasses import dataclass, fields
 from importlib.resources import files
+from operator import attrgetter
 from pathlib import Path
 
 from evenhand.core.errors import InputError, unknown
@@ -60,6 +61,10 @@ class RunInfo:
     status: str = "unfinished"
 
 
+# `astuple` copies every value deeply, and there is a row of each in every transaction.
+_row_of_run, _row_of_usage = attrgetter(*(field.name for field in fields(RunInfo))), attrgetter(*_TALLIES)
+
+
 @dataclass(frozen=True, slots=True)
 class Runs:
     database: Database
@@ -71,11 +76,11 @@ class Runs:
         def change(connection: sqlite3.Connection) -> None:
             connection.execute(
                 "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET updated = excluded.updated",
-                (*astuple(run), now),
+                (*_row_of_run(run), now),
             )
             additions.save(connection, run.id)
             connection.executemany(
-                _ADD_SPENDING, [(run.id, *account, *astuple(usage)) for account, usage in spending.items()]
+                _ADD_SPENDING, [(run.id, *account, *_row_of_usage(usage)) for account, usage in spending.items()]
             )
 
         return self.database.write(change)
