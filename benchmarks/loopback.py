@@ -103,19 +103,10 @@ class Loopback:
         with urlopen(f"{self.url}/log") as reply:
             return json.load(reply)
 
-    def start_scoring(self, folder, *options):
-        """`evenhand score` on the folder's rows, with the cache and the record on."""
-        command = [
-            sys.executable,
-            "-m",
-            "evenhand",
-            "score",
-            "rows.jsonl",
-            "--rubric",
-            "Is it polite?",
-            "--judge",
-            MODEL,
-        ]
+    def start_scoring(self, folder, *options, command=("score",)):
+        """By a rubric, on the folder's rows, with the cache and the record on."""
+        rubric = ["--rubric", "Is it polite?", "--judge", MODEL]
+        command = [sys.executable, "-m", "evenhand", *command, "rows.jsonl", *rubric]
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         return subprocess.Popen(
             [*command, "--output", "out.jsonl", *map(str, options)], cwd=folder, env=self.environment, **quiet

@@ -1,9 +1,10 @@
 """Do ranking's intervals and `significant` keep their promises? Seeded simulation, with no judge.
 
-python -m benchmarks.rank_statistics [coverage] [significance] [adaptive] [length]
+python -m benchmarks.rank_statistics [coverage] [significance] [adaptive] [length] [arena]
 """
 
 import sys
+from dataclasses import replace
 
 import numpy as np
 
@@ -28,11 +29,15 @@ def simulate(rng, strengths, prompts, effect=1.0, repeats=1, kept=1.0):
     return Votes(len(strengths), first[keep], second[keep], share[keep].astype(float), prompt[keep])
 
 
+def mean_chance(margins, effect=1.0):
+    """Over endless prompts."""
+    noise, weights = np.polynomial.hermite_e.hermegauss(41)
+    return win_chance(margins[..., None] + noise * effect * np.sqrt(2)) @ weights / weights.sum()
+
+
 def population(strengths, effect=1.0):
     """The strengths that endless prompts would give. Prompt effects pull them towards each other."""
-    noise, weights = np.polynomial.hermite_e.hermegauss(41)
-    margins = (strengths[:, None] - strengths)[..., None] + noise * effect * np.sqrt(2)
-    return fit(win_chance(margins) @ weights * (1 - np.eye(len(strengths))))
+    return fit(mean_chance(strengths[:, None] - strengths, effect) * (1 - np.eye(len(strengths))))
 
 
 def coverage(models, prompts, runs, effect=1.0, repeats=1):
@@ -96,6 +101,26 @@ def wordy_votes(rng, strengths, wordiness, prompts, effect):
     return Votes(votes.models, votes.first, votes.second, share, votes.prompt), advantage
 
 
+def arena_coverage(rng, models, count=100_000):
+    """On an uneven schedule, with five votes a prompt that share a pair of models and how each did on that prompt."""
+    strengths, popularity = rng.normal(0, 1, models), 10 ** rng.random(models)
+    first, second = rng.choice(models, (2, count // 5), p=popularity / popularity.sum())
+    margin = strengths[first] - strengths[second]
+    prompt = np.flatnonzero(first != second).repeat(5)
+    chance = win_chance(margin + rng.normal(0, np.sqrt(2), len(margin)))[prompt]
+    votes = Votes(models, first[prompt], second[prompt], 1.0 * (rng.random(len(prompt)) < chance), prompt)
+    truth = fit(replace(votes, share=mean_chance(margin)[prompt]).table())
+    low, high = strength_intervals(Prompts(votes), fit(votes.table()))
+    return (low <= truth) & (truth <= high)
+
+
+def report_arena():
+    print("Coverage of 95% intervals (target 92 to 98%), with 100,000 votes")
+    rng = np.random.default_rng(0)
+    for models in (200, 500):
+        print(f"  {models} models: {np.mean([arena_coverage(rng, models) for _ in range(2000 // models)]):.1%}")
+
+
 def report_coverage():
     counts = (5, 8, 13, 40, 200)
     print(f"Coverage of 95% intervals (target 92 to 98%), with {counts} prompts")
@@ -146,5 +171,5 @@ def report_length():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("coverage", "significance", "adaptive", "length"):
+    for part in sys.argv[1:] or ("coverage", "significance", "adaptive", "length", "arena"):
         globals()[f"report_{part}"]()

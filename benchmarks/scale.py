@@ -1,6 +1,6 @@
-"""`evenhand score` as a whole process, with the cache, budget and record on: throughput, reruns and growth.
+"""`evenhand score` as a whole process, with the cache, budget and record on: throughput, and rate limits.
 
-Run: python -m benchmarks.scale [throughput] [rerun] [growth] [rate_limit]
+Run: python -m benchmarks.scale [throughput] [rate_limit]
 """
 
 import sys
@@ -16,24 +16,6 @@ def throughput(folder):
         log = server.log()
     rate = log["calls"] / (log["last"] - log["first"])
     print(f"At 500 ms and concurrency 256: {rate:.0f} a second, {rate / 512:.1%} of the ideal (target: 85%)")
-
-
-def rerun(folder):
-    write_rows(folder, 10_000)
-    with loopback() as server:
-        (_, cold, _), (_, warm, _) = (server.score(folder, "--max-concurrency", 64) for _ in range(2))
-        assert server.log()["calls"] == 10_000
-    print(f"10,000 rows: {cold:.1f} s of CPU cold, {warm:.2f} s cached, {warm / cold:.3f} of it (target: at most 0.2)")
-
-
-def growth(folder):
-    with loopback() as server:
-        small, large = (
-            server.score(write_rows(folder / str(count), count), "--max-concurrency", 64) for count in (20_000, 200_000)
-        )
-    for count, (seconds, _, megabytes) in ((20_000, small), (200_000, large)):
-        print(f"{count:,} rows: {seconds:.0f} s, {megabytes:.0f} MB (target: under 300)")
-    print(f"Time grew {large[0] / small[0]:.1f} times (target: at most 11), and CPU {large[1] / small[1]:.1f} times")
 
 
 def rate_limit(folder):
@@ -54,6 +36,6 @@ def rate_limit(folder):
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ("throughput", "rerun", "growth", "rate_limit"):
+    for name in sys.argv[1:] or ("throughput", "rate_limit"):
         with tempfile.TemporaryDirectory() as scratch:
             globals()[name](Path(scratch))

@@ -1,11 +1,11 @@
-"""100,000 judgments with 5% faults, three kills and a run that meets its budget, checked by the server's own log.
+"""100,000 judgments with 5% faults, kills and a run that meets its budget, checked by the server's own log.
 
-Run: python -m benchmarks.soak [ROWS]
+Run: python -m benchmarks.soak [score] [compare] [--judgments N]
 """
 
+import argparse
 import shutil
 import sqlite3
-import sys
 import tempfile
 import time
 from collections import Counter
@@ -14,6 +14,22 @@ from pathlib import Path
 
 from benchmarks.loopback import PRICE, loopback, results, write_rows
 from evenhand.store.cache import FILE_NAME
+
+CONCURRENCY = 64
+# Each numbers its output for the server's log, and notes that it was called.
+TARGETS = """
+def made(number):
+    with open("made.txt", "a") as file:
+        file.write(f"{number}\\n")
+    return f"Row {number}. Your refund was sent today."
+
+def v1(id):
+    return made(2 * id - 2)
+
+def v2(id):
+    return made(2 * id - 1)
+"""
+COMMANDS = {"score": ["score"], "compare": ["compare", "--target", "bot:v1", "--target", "bot:v2"]}
 
 
 def replies_stored(folder):
@@ -24,40 +40,67 @@ def replies_stored(folder):
         return 0
 
 
-def rows_stored(server, folder):
+def outputs_made(folder):
+    return (folder / "made.txt").read_bytes().count(b"\n")
+
+
+def scores(folder):
+    """By the number in the output. A run that scored nothing writes no file."""
+    rows = results(folder) if (folder / "out.jsonl").exists() else []
+    return [row[key] for row in rows for key in ("score", "before", "after") if key in row]
+
+
+def scores_stored(server, folder, command):
     """Found on a copy, so that the next run is the first to meet what the kill left."""
     with tempfile.TemporaryDirectory() as scratch:
         copy = shutil.copytree(folder, Path(scratch, "copy"))
-        server.start_scoring(copy, "--offline").wait()
-        return {place for place, result in enumerate(results(copy)) if result["score"] is not None}
+        server.start_scoring(copy, "--offline", command=command).wait()
+        return {number for number, score in enumerate(scores(copy)) if score is not None}
 
 
-def soak(folder, count):
-    whole = count * PRICE
-    stored = set()
+def soak(name, folder, count):
+    command, whole, stored = COMMANDS[name], count * PRICE, set()
+    rows = count // 2 if name == "compare" else count
+    write_rows(folder, rows)
+    (folder / "bot.py").write_text(TARGETS)
+    (folder / "made.txt").touch()
+    # Each run's share of the whole cost, and the share of the work at which it is killed.
+    runs = [
+        (1, replies_stored, 0.15),
+        (1, replies_stored, 0.35),
+        (0.15, None, 0),
+        (1, replies_stored, 0.7),
+        (1, None, 0),
+    ]
     with loopback(faults=0.05) as server:
-        for budget, kill_at in ((whole, 0.15), (whole, 0.35), (whole * 0.15, None), (whole, 0.7), (whole, None)):
-            process = server.start_scoring(folder, "--budget", budget, "--max-concurrency", 64)
-            while kill_at and process.poll() is None:
-                if replies_stored(folder) >= kill_at * count:
+        for share, done, kill_at in [(1, outputs_made, 0.5)] * (name == "compare") + runs:
+            options = "--budget", share * whole, "--max-concurrency", CONCURRENCY
+            process = server.start_scoring(folder, *options, command=command)
+            while done and process.poll() is None:
+                if done(folder) >= kill_at * count:
                     process.kill()
                 time.sleep(0.1)
             code, log = process.wait(), server.log()
             again = len(stored.intersection(log["rows"]))
-            stored = rows_stored(server, folder)
+            stored = scores_stored(server, folder, command) if log["calls"] else stored
             print(
-                f"Exit {code}: {log['calls']:,} requests, billed ${log['bill']:.3f} of ${budget:.3f}, "
-                f"{again} stored replies asked for again, {len(stored):,} stored",
+                f"{name}, exit {code}: {log['calls']:,} requests, billed ${log['bill']:.3f} of ${share * whole:.3f}, "
+                f"{again} asked for again, {len(stored):,} stored, {outputs_made(folder):,} outputs made",
                 flush=True,
             )
-            assert log["bill"] <= budget and not again and (code == -9) == bool(kill_at)
+            assert log["bill"] <= share * whole and not again and (code == -9) == bool(done)
     final = results(folder)
-    assert [result["id"] for result in final] == list(range(1, count + 1))
-    assert all((result["score"] is None) == bool(result["error"]) for result in final)
+    assert code == 0 and [result["id"] for result in final] == list(range(1, rows + 1))
+    assert all((result.get("score", result.get("difference")) is None) == bool(result["error"]) for result in final)
+    assert outputs_made(folder) <= count + CONCURRENCY  # Only those in flight at the first kill are made twice.
     print(Counter(result["error"] or "Scored" for result in final))
 
 
 if __name__ == "__main__":
-    rows = int(sys.argv[1]) if sys.argv[1:] else 100_000
-    with tempfile.TemporaryDirectory() as scratch:
-        soak(write_rows(Path(scratch), rows), rows)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="COMMAND")
+    parser.add_argument("--judgments", type=int, default=100_000)
+    options = parser.parse_args()
+    for name in options.names or COMMANDS:
+        with tempfile.TemporaryDirectory() as scratch:
+            soak(name, Path(scratch), options.judgments)

@@ -7,6 +7,7 @@ import pytest
 from benchmarks.rank_vicuna import refusing
 from evenhand import rank_votes
 from evenhand.core.errors import EvenhandWarning, InputError
+from evenhand.display.progress import Progress
 
 
 def votes(*rows, prompts=1):
@@ -173,3 +174,15 @@ def test_length_control_reads_lengths_or_outputs():
     assert rank_votes(rows, control="length") == ranking
     with pytest.raises(InputError, match="length_a and length_b"):
         rank_votes(votes("x y a"), control="length")
+
+
+def test_progress_names_each_stage_and_counts_it_to_its_end(monkeypatch):
+    stages, track = [], Progress.track
+
+    def noted(progress, label, items):
+        yield from track(progress, label, items)
+        stages.append((progress.stage.label, progress.stage.done, progress.stage.total))
+
+    monkeypatch.setattr(Progress, "track", noted)
+    rank_votes([{"model_a": "x", "model_b": "y", "winner": "a", "prompt_id": number} for number in range(9)])
+    assert [stages[0], *stages[-2:]] == [("Reading votes", 9, None), ("Resampling", 1, 1), ("Testing the lead", 1, 1)]

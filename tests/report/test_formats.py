@@ -1,4 +1,5 @@
 import re
+import tracemalloc
 from xml.etree import ElementTree
 
 import pytest
@@ -63,6 +64,41 @@ def test_a_deleted_conversation_is_in_no_later_report(cli, record):
     record("grades")
     cli("forget", "needle")
     assert [each["id"] for each in cli("report", "--json").json["conversations"]] == ["hay"]
+
+
+@pytest.mark.parametrize("format", ["markdown", "html", "json", "junit"])
+def test_a_report_holds_few_of_its_cases_at_once(cli, monkeypatch, format):
+    monkeypatch.setattr("evenhand.display.html.MAX_LIST_BYTES", 100_000)
+    monkeypatch.setattr("evenhand.store.stored.PAGE", 5)
+    with evenhand.run():
+        evenhand.score_file(({"output": text, "expected": text} for text in long_texts()), "exact_match")
+        for text in long_texts():
+            evenhand.score("exact_match", text, expected=text)
+    cli("baseline", "save")
+    cli("report", "--format", format, "--output", "report")  # So that what it imports is not counted.
+    tracemalloc.start()
+    ran = cli("report", "--format", format, "--output", "report")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert ran.code == 0 and peak < sum(map(len, long_texts()))  # A quarter of all that was judged.
+
+
+def long_texts():
+    return (f"{number} " + "x" * 40_000 for number in range(100))
+
+
+def test_each_evaluation_shows_its_own_scores_from_the_baseline(cli):
+    for outputs in ("xy", "yx"):
+        with evenhand.run():
+            for id, output in zip(("first", "second"), outputs, strict=True):
+                evenhand.score_file([{"id": id, "output": output, "expected": "x"}], "exact_match")
+        if outputs == "xy":
+            cli("baseline", "save")
+    page = cli("report", "--format", "html").out
+    assert re.findall(r"<div>(first|second) .*?was ([\d.]+)", page, re.DOTALL) == [
+        ("first", "1.00"),
+        ("second", "0.00"),
+    ]
 
 
 def test_rows_that_do_not_fit_are_counted_and_are_not_the_failures(cli, record, monkeypatch):
