@@ -13,7 +13,7 @@ from evenhand.core.cases import Case
 from evenhand.core.errors import InputError
 from evenhand.core.text import as_text, shorten
 from evenhand.datasets import Reading, Source
-from evenhand.datasets.frames import is_frame
+from evenhand.datasets.frames import LazyFrame, is_frame
 from evenhand.metrics.base import Metric, column_in
 from evenhand.metrics.computed import ExactMatch
 from evenhand.tuning.program import Program
@@ -88,7 +88,7 @@ def _listed(given: Examples, source: str, program: Program[..., Any], reading: R
     if reading.get("skip_invalid"):
         raise InputError("An optimiser has no coverage for `skip_invalid` to count against. Leave such examples out.")
     parameters = list(program.signature.parameters)
-    if not (isinstance(given, str | PathLike | Mapping) or is_frame(given)):
+    if not (isinstance(given, str | PathLike | Mapping | LazyFrame) or is_frame(given)):
         given = [{"input": each} if isinstance(each, str) else each for each in given]
         for number, each in enumerate(given, start=1):
             if not isinstance(each, Mapping | PathLike):
