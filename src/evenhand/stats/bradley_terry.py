@@ -104,7 +104,8 @@ def padding(wins: Floats) -> Floats:
 def _information(played: Floats, chance: Floats) -> Floats:
     """Fisher's information, plus a constant that holds the mean strength still and makes it invertible."""
     links = variance(played, chance)
-    return np.diag(links.sum(axis=1)) - links + 1 / len(links)
+    matrix: Floats = np.diag(links.sum(axis=1)) - links + 1 / len(links)
+    return matrix
 
 
 def _reachable(links: Floats) -> NDArray[np.bool_]:
