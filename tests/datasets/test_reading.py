@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import tracemalloc
+import zipfile
 
 import openpyxl
 import pytest
@@ -150,6 +151,34 @@ def test_a_far_stray_cell_is_refused_before_the_sheet_is_laid_out(workbook, monk
     book.save(path)
     monkeypatch.setattr("python_calamine.CalamineWorkbook", None)
     with pytest.raises(InputError, match=f"reaches row {reach}, but is nearly all empty"):
+        cells(path)
+
+
+def test_an_open_document_is_refused_for_a_far_cell_only_if_that_holds_something(tmp_path, monkeypatch):
+    filled = '<table:table-cell office:value-type="string"><text:p>output</text:p></table:table-cell>'
+    gap = '<table:table-cell table:number-columns-repeated="25"/>'
+
+    def save(last):
+        rows = [(2, filled), (1_048_573, gap), (1, gap + last)]
+        table = "".join(f'<table:table-row table:number-rows-repeated="{n}">{row}</table:table-row>' for n, row in rows)
+        with zipfile.ZipFile(tmp_path / "a.ods", "w") as book:
+            book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+            book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+            book.writestr("content.xml", f'<table:table table:name="Data">{table}</table:table>')
+        return tmp_path / "a.ods"
+
+    assert cells(save("<table:table-cell/>"), ["output"]) == [["output"]]
+    monkeypatch.setattr("python_calamine.CalamineWorkbook", None)
+    with pytest.raises(InputError, match="reaches row 1,048,576 and column Z"):
+        cells(save(filled))
+
+
+def test_a_workbook_with_a_damaged_sheet_is_refused(workbook):
+    path = workbook(Data=[NAMES, *ROWS])
+    data = path.read_bytes()
+    start = data.index(b"sheet2.xml") + len("sheet2.xml")
+    path.write_bytes(data[:start] + b"\xff" * 20 + data[start + 20 :])
+    with pytest.raises(InputError, match="cannot be opened as a workbook"):
         cells(path)
 
 

@@ -1,22 +1,18 @@
 """Workbooks: the one visible sheet that has the columns."""
 
-import re
 import zipfile
-from collections.abc import Iterator
-from contextlib import closing
-from functools import reduce
+import zlib
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
 
 from evenhand.core.errors import InputError
 from evenhand.datasets.cells import cell_text
 from evenhand.datasets.columns import Columns
+from evenhand.datasets.extents import check_extent, extents
 from evenhand.datasets.grids import HEADER_WITHIN, Header, Records, find_header, sheet_under
 from evenhand.datasets.rows import Fault, Sheet
 from evenhand.datasets.source import MAX_LOADED_BYTES, check_size
-
-FREE_CELLS = 1_000_000
-_FILLED_CELL = re.compile(rb'r="([A-Z]{1,3})(\d{1,9})"[^<>]*>\s*<(?:\w+:)?(?:v|is|f)[ >]')
 
 
 def read_workbook(path: Path, expected: Columns) -> Sheet:
@@ -24,7 +20,7 @@ def read_workbook(path: Path, expected: Columns) -> Sheet:
 
     try:
         sheets = _sheets(path)
-    except (CalamineError, zipfile.BadZipFile) as error:
+    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise InputError(f"{path} cannot be opened as a workbook: {error}") from None
     rows = [
         Header(number, [cell_text(cell) for cell in cells], name)
@@ -56,21 +52,15 @@ def read_workbook(path: Path, expected: Columns) -> Sheet:
 def _sheets(path: Path) -> dict[str, list[list[Any]]]:
     from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-    size = path.stat().st_size
-    if zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
-            size = sum(member.file_size for member in archive.infolist())
-    check_size(path, size, MAX_LOADED_BYTES, "Save it as CSV, which is read a row at a time.")
-    for rows, columns in _extents(path):
-        _check_extent(path, rows, columns, size)
+    size = _checked_size(path)
     sheets = {}
     with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
         for about in book.sheets_metadata:
             if about.visible == SheetVisibleEnum.Visible and about.typ == SheetTypeEnum.WorkSheet:
                 merges = path.suffix.lower() != ".ods"  # The library cannot read them there.
                 sheet = book.get_sheet_by_name(about.name, load_merged_cells=merges)
-                last_row, last_column = sheet.end or (0, 0)
-                _check_extent(path, last_row + 1, last_column + 1, size)
+                last_row, last_column = sheet.end or (0, 0)  # An .xls file could not be looked into before.
+                check_extent(path, last_row + 1, last_column + 1, size)
                 grid: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
                 sheets[about.name] = grid
                 # A prompt merged down beside its answers belongs to each of them.
@@ -83,28 +73,14 @@ def _sheets(path: Path) -> dict[str, list[list[Any]]]:
     return sheets
 
 
-def _extents(path: Path) -> Iterator[tuple[int, int]]:
-    """The last row and column that hold something, in each sheet of an .xlsx file, without laying it out."""
-    if zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
-            for name in (name for name in archive.namelist() if name.startswith("xl/worksheets/")):
-                last_rows = {cell[1]: cell[2] for cell in _FILLED_CELL.finditer(archive.read(name))}
-                yield max(map(int, last_rows.values()), default=0), max(map(_column_number, last_rows), default=0)
-
-
-def _column_number(letters: bytes) -> int:
-    return reduce(lambda number, letter: 26 * number + letter - ord("A") + 1, letters, 0)
-
-
-def _check_extent(path: Path, rows: int, columns: int, size: int) -> None:
-    """Every cell up to the last takes memory, even an empty one. A sheet with more cells than bytes has few others."""
-    if rows * columns > max(FREE_CELLS, size):
-        from openpyxl.utils import get_column_letter
-
-        raise InputError(
-            f"{path}: a sheet reaches row {rows:,} and column {get_column_letter(columns)}, but is nearly all empty. "
-            "Delete the stray cells outside the table (Ctrl+End goes to the last), or copy the table to a new file."
-        )
+def _checked_size(path: Path) -> int:
+    """In bytes, once unzipped."""
+    with zipfile.ZipFile(path) if zipfile.is_zipfile(path) else nullcontext() as archive:
+        size = sum(member.file_size for member in archive.infolist()) if archive else path.stat().st_size
+        check_size(path, size, MAX_LOADED_BYTES, "Save it as CSV, which is read a row at a time.")
+        for rows, columns in extents(archive) if archive else ():
+            check_extent(path, rows, columns, size)
+    return size
 
 
 def _has_raw_formulas(path: Path) -> bool:
