@@ -1,6 +1,5 @@
+import math
 import os
-
-import pytest
 
 from benchmarks.features.__main__ import ENVIRONMENT, measure, run
 from benchmarks.features.table import Group, python
@@ -15,6 +14,6 @@ def test_a_feature_gets_the_files_that_it_names_and_is_measured_alone(tmp_path):
     assert small < 50 < 95 < large
 
 
-def test_a_feature_that_fails_is_not_timed(tmp_path):
-    with pytest.raises(SystemExit, match="exited with 3"):
-        measure("exit 3", tmp_path, None)
+def test_a_feature_that_fails_is_not_timed(tmp_path, capsys):
+    assert all(map(math.isnan, measure("exit 3", tmp_path, None)))
+    assert "exited with 3" in capsys.readouterr().err

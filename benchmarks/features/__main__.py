@@ -6,6 +6,7 @@ A NAME picks the features whose names contain it. The judge is a server on loopb
 """
 
 import argparse
+import math
 import os
 import shutil
 import subprocess
@@ -33,12 +34,13 @@ ENVIRONMENT = {
 
 
 def measure(command, folder, environment):
-    """CPU seconds and peak megabytes."""
+    """CPU seconds and peak megabytes. A command that fails has none."""
     meter = [sys.executable, "-S", "-c", METER, command]
     done = subprocess.run(meter, cwd=folder, env=environment, capture_output=True, text=True, check=True)
     code, seconds, megabytes = map(float, done.stdout.split())
     if code:
-        sys.exit(f"`{command}` exited with {code:.0f}:\n{done.stderr[-2000:]}")
+        print(f"`{command}` exited with {code:.0f}:\n{done.stderr[-2000:]}", file=sys.stderr)
+        return math.nan, math.nan
     return seconds, megabytes
 
 

@@ -42,7 +42,7 @@ GROUPS = [
         "Python: a frame, a function": python("evenhand.score_file(app.frame('outputs.csv'), app.overlap)"),
     }),
     Group(104_857, "rows down", {
-        "score xlsx, a stray cell": "evenhand score stray.xlsx --metric exact_match --skip-invalid || test $? = 3",
+        "score xlsx, a stray cell": "evenhand score stray.xlsx --metric exact_match 2>&1 | grep stray.cells",
     }),
     Group(500, "rows", {
         "score, judged": JUDGED,
