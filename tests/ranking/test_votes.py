@@ -185,4 +185,4 @@ def test_progress_names_each_stage_and_counts_it_to_its_end(monkeypatch):
 
     monkeypatch.setattr(Progress, "track", noted)
     rank_votes([{"model_a": "x", "model_b": "y", "winner": "a", "prompt_id": number} for number in range(9)])
-    assert [stages[0], *stages[-2:]] == [("Reading votes", 9, None), ("Resampling", 1, 1), ("Testing the lead", 1, 1)]
+    assert list(dict.fromkeys(stages)) == [("Reading votes", 9, None), ("Resampling", 1, 1), ("Testing the lead", 1, 1)]

@@ -19,7 +19,7 @@ def read_versioned(
     """One of evenhand's own files, such as a baseline. `compact` replaces each object as soon as it is parsed."""
     try:
         check_size(path, path.stat().st_size, MAX_LOADED_BYTES, f"Is it a {noun}?")
-        data = json.loads(path.read_bytes(), object_hook=compact)
+        data = json.loads(path.read_text("utf-8-sig"), object_hook=compact)
         if isinstance(data, dict) and isinstance(version := data.get("version"), int) and version > newest:
             raise InputError(f"{path} has version {version}, from a newer evenhand. Upgrade to read it.")
         if (

@@ -24,8 +24,9 @@ class Progress:
 
     def track(self, label: str, items: Iterable[T]) -> Iterator[T]:
         """The items, counted as a stage. It stays on show until the next one."""
-        self.stage = stage = Progress(0, len(items) if isinstance(items, Sized) else None, label)
+        stage = Progress(0, len(items) if isinstance(items, Sized) else None, label)
         for item in items:
+            self.stage = stage
             yield item
             stage.done += 1
 

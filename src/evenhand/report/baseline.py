@@ -125,7 +125,7 @@ def keyed(items: Iterable[ScoredCase]) -> Iterator[tuple[Key, ScoredCase]]:
             key for key, count in Counter((each.case.id, each.result.metric) for each in items).items() if count > 1
         }
 
-    seen: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    seen = Counter[int]()  # By hash, which is far smaller than a name.
     for item in items:
         name, metric = item.name, item.result.metric
         if check := item.check:
@@ -133,8 +133,8 @@ def keyed(items: Iterable[ScoredCase]) -> Iterator[tuple[Key, ScoredCase]]:
         # Baselines have always known a row by its id, so its model is added only where the id is not enough.
         elif item.case.model and (item.case.id, metric) not in shared_ids():
             name = as_text(item.case.id)
-        count = seen[metric][name] = seen[metric][name] + 1
-        yield (name if count == 1 else f"{name} #{count}", metric), item
+        seen[key := hash((name, metric))] += 1
+        yield (name if seen[key] == 1 else f"{name} #{seen[key]}", metric), item
 
 
 def _masked(test: str) -> str:

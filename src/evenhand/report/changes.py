@@ -2,7 +2,7 @@
 
 import math
 from array import array
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -96,6 +96,7 @@ class Changes:
                     falls[:] = sorted(falls, key=lambda each: each.after - each.before)[:MOST_FALLS]
             changes.before.append(before)
         vanished = baseline.vanished((each for own in unmet.values() for each in own.values()), suite)
+        del unmet  # It is as large as the baseline, and the statistics need room.
         changes.paired = sum(each.after is not None for each in whole)
         whole.sort(key=lambda each: each.metric)
         changes.metrics = judge_changes(whole + pooled(whole), settings.min_effect)
@@ -184,16 +185,20 @@ def _grouping(checks: Iterable[ScoredCase]) -> Callable[[ScoredCase], Hashable]:
     """
 
     @cache
-    def counts() -> tuple[Counter[tuple[str, str]], Counter[str]]:
-        sizes = Counter((each.check.test, each.result.metric) for each in checks if each.check)
-        return sizes, Counter(metric for _, metric in sizes)
+    def counts() -> dict[str, tuple[int, set[int]]]:
+        """For each metric, how many tests have it, and the hashes of those that are loops."""
+        sizes: defaultdict[str, Counter[int]] = defaultdict(Counter)
+        for each in checks:
+            if each.check:
+                sizes[each.result.metric][hash(each.check.test)] += 1
+        return {name: (len(own), {test for test in own if own[test] > LONGEST_TEST}) for name, own in sizes.items()}
 
     def group(item: ScoredCase) -> Hashable:
         if item.check is None:
             return item.case.group
-        (sizes, tests), metric = counts(), item.result.metric
-        apart = item.case.input is not None or tests[metric] < FEWEST_TO_PROVE
-        return item.check.test, item.case.group if apart and sizes[item.check.test, metric] > LONGEST_TEST else None
+        tests, loops = counts()[item.result.metric]
+        apart = item.case.input is not None or tests < FEWEST_TO_PROVE
+        return item.check.test, item.case.group if apart and hash(item.check.test) in loops else None
 
     return group
 

@@ -1,6 +1,6 @@
 """Whether a metric regressed, as a whole or on one slice."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -66,8 +66,11 @@ class MetricChange:
 
 def pooled(pairs: Sequence[Paired]) -> list[Paired]:
     """Metrics in too few tests to prove anything alone, such as a rubric for each test, as one more metric."""
-    sizes = Counter(metric for metric, _ in {(each.metric, each.group) for each in pairs})
-    rare = [each._replace(metric=POOLED) for each in pairs if sizes[each.metric] < FEWEST_TO_PROVE]
+    groups: defaultdict[str, set[Hashable]] = defaultdict(set)
+    for each in pairs:
+        if len(groups[each.metric]) < FEWEST_TO_PROVE:
+            groups[each.metric].add(each.group)
+    rare = [each._replace(metric=POOLED) for each in pairs if len(groups[each.metric]) < FEWEST_TO_PROVE]
     return rare if len({each.group for each in rare}) >= FEWEST_TO_PROVE else []
 
 

@@ -115,10 +115,10 @@ def close_rivals(
     """The models that `leader` does not lead beyond chance, even if every `unknown` game went against it.
 
     `unknown` has how many such games go with each vote. Each margin must pass two tests, neither of which needs a
-    large sample. Fisher's sign-flip test is two-sided, which allows for the leader having been picked
-    from the same votes (Hung and Fithian, 2019). But it takes losses to be the size of wins, and a leader may be a
-    little ahead on most prompts and far behind on a few. Gaffke's (2005) test allows for that: the lead must survive
-    a Bayesian bootstrap with one more prompt, as bad for it as a prompt can be.
+    large sample. Fisher's sign-flip test is two-sided, which allows for the leader having been picked from the same
+    votes (Hung and Fithian, 2019). But it takes losses to be the size of wins, and a leader may be a little ahead on
+    most prompts and far behind on a few. Gaffke's (2005) test allows for that: the lead must survive a Bayesian
+    bootstrap with one more prompt, as bad for it as a prompt can be.
     """
     count, pairs = prompts.count, prompts.pairs
     if not (rivals := [model for model in (range(pairs.models) if among is None else among) if model != leader]):
