@@ -34,6 +34,16 @@ def outputs(draw, count):
         yield row | {"output": output, "context": [text(draw, 1), text(draw, 1)]}
 
 
+def agents(draw, count):
+    """Rows that also have tool calls, of which a fifth are wrong."""
+    for row in outputs(draw, count):
+        wanted = [
+            {"name": draw.choice(TOPICS), "arguments": {"query": text(draw, 1)}} for _ in range(draw.randint(0, 4))
+        ]
+        calls = [each if draw.random() < 0.8 else each | {"name": "search"} for each in wanted]
+        yield row | {"expected_tools": wanted, "trajectory": [{"role": "assistant", "tool_calls": calls}]}
+
+
 def labelled(draw, count):
     return (row | {"label": draw.choice(["pass", "fail"])} for row in outputs(draw, count))
 
@@ -74,6 +84,7 @@ def chats(draw, count):
 ROWS = {
     "questions": questions,
     "outputs": outputs,
+    "agents": agents,
     "labelled": labelled,
     "verdicts": verdicts,
     "answers": answers,

@@ -53,6 +53,14 @@ GROUPS = [
         "score --checklist": "evenhand score outputs.csv --checklist checklist.yaml",
         "Python: score, one call at a time": python("app.one_by_one('outputs.jsonl')"),
     }),
+    Group(100, "rows", {
+        "score, retrieval": "evenhand score agents.jsonl --metric context_precision --metric context_recall",
+        "score --classify": "evenhand score agents.jsonl --classify Rude? --choice yes=0 --choice no=1",
+        "probe": "evenhand probe outputs.jsonl --rubric Polite? -n $(($(wc -l < outputs.jsonl) / 5))",
+        "Python: best_of": python("app.pick('outputs.jsonl')"),
+        "Python: reward_function": python("app.reward('outputs.jsonl')"),
+    }),
+    Group(2000, "rows", {"score tool_correctness": "evenhand score agents.jsonl --metric tool_correctness"}),
     Group(1000, "cases", {
         "compare exact_match --by": f"{COMPARE} --metric exact_match --by topic",
         "report html, a comparison": "evenhand report --output report.html",
@@ -72,6 +80,10 @@ GROUPS = [
     Group(200, "labels", {
         "audit --verdicts, 5 judges": "evenhand audit labelled.csv --verdicts verdicts.csv",
         "audit, judged": "evenhand audit labelled.csv --rubric Correct? --judge gpt-6-luna",
+    }),
+    Group(50, "labels", {
+        "align": "evenhand align labelled.csv --rubric Correct? --output judge.json",
+        "label, 50 answers": python("app.label('outputs.csv')"),
     }),
     Group(300, "conversations", {
         "grade": f"{GRADE} checklist.yaml",

@@ -206,7 +206,8 @@ def public_calls():
     checklist = evenhand.Checklist([{"id": "a", "description": "Asks"}])
     dataset, names = evenhand.prepare_comparison_data("q", {"x": "a", "y": "b"})
     good = {
-        **dict.fromkeys(("path", "source", "labels", "training_data"), rows),
+        **dict.fromkeys(("source", "labels", "training_data"), rows),
+        "path": "rows.jsonl",
         **dict.fromkeys(("model", "strong", "cheap"), "gpt-4o"),
         **dict.fromkeys(("criteria", "question", "output_a", "output_b", "instruction", "message", "prompt"), "Text"),
         "metric": GOOD,

@@ -1,8 +1,10 @@
 """A user's code: two versions of a bot, a metric, and programs that call evenhand."""
 
 import json
+import subprocess
 import zlib
 from pathlib import Path
+from urllib.request import urlopen
 
 import evenhand
 
@@ -41,6 +43,27 @@ def live(path):
         for message in row["messages"]:
             chat.add(message["role"], message["content"])
         assert chat.grade().complete
+
+
+def pick(path):
+    assert not evenhand.best_of("Where is my parcel?", [row["output"] for row in rows(path)]).unjudged
+
+
+def reward(path):
+    function, given = evenhand.reward_function("answer_relevance"), rows(path)
+    for batch in (given[start : start + 32] for start in range(0, len(given), 32)):
+        assert None not in function([row["input"] for row in batch], [row["output"] for row in batch])
+
+
+def label(path):
+    """Every row is in the sample, and 50 are answered as the page would."""
+    command = ["evenhand", "label", path, "-n", "100000", "--no-browser"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        url, move = server.stdout.readline().strip(), {"action": "show"}
+        for _ in range(50):
+            with urlopen(url, json.dumps({"tab": "1", **move}).encode()) as reply:
+                move = {"action": "label", "key": json.load(reply)["case"]["key"], "label": "yes"}
+        server.terminate()
 
 
 def tune(optimizer, path):
