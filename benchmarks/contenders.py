@@ -1,10 +1,12 @@
 """One rubric judgment for each text, in each tool's own way. It runs in that tool's environment, for overhead.py."""
 
 import asyncio
+import gc
 import json
 import os
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 MODEL, CONCURRENCY, RUBRIC, QUESTION = "gpt-4o-mini", 64, "Is it polite?", "Where is my refund?"
@@ -44,6 +46,20 @@ async def aiohttp_floor(texts):
         return await each(texts, judge)
 
 
+async def sdk_floor(texts):
+    """The SDK at its leanest, as evenhand uses it. What evenhand takes beyond this is its own share."""
+    from openai import AsyncOpenAI, DefaultAioHttpClient
+
+    async def judge(text):
+        body = json.dumps({"model": MODEL, "messages": messages(text)}).encode()
+        reply = await client.post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", content=body, cast_to=bytes)
+        return json.loads(json.loads(reply)["choices"][0]["message"]["content"])["score"]
+
+    gc.set_threshold(50_000)
+    async with AsyncOpenAI(http_client=DefaultAioHttpClient()) as client:
+        return await each(texts, judge)
+
+
 async def bare_loop(texts):
     from openai import AsyncOpenAI
 
@@ -64,6 +80,25 @@ def evenhand(texts):
     with evenhand.run(budget=100, max_concurrency=CONCURRENCY):
         scores = evenhand.score_file("rows.jsonl", evenhand.Rubric(RUBRIC), MODEL)
         return [each["score"] for each in scores.results()]
+
+
+def bare_blocking(texts):
+    from openai import OpenAI
+
+    with OpenAI() as client:
+        ask = partial(client.chat.completions.create, model=MODEL, response_format={"type": "json_object"})
+        return [json.loads(ask(messages=messages(text)).choices[0].message.content)["score"] for text in texts]
+
+
+def evenhand_blocking(texts, budget=None):
+    import evenhand
+
+    judge, rubric = evenhand.OpenAIJudge(MODEL), evenhand.Rubric(RUBRIC)
+    with evenhand.run(budget):
+        return [judge.score(rubric, text, QUESTION).score for text in texts]
+
+
+evenhand_blocking_budget = partial(evenhand_blocking, budget=100)
 
 
 async def checkllm(texts):

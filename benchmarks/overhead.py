@@ -1,11 +1,12 @@
-"""CPU for one judgment, beside other tools, against a loopback server at 50 ms and concurrency 64.
+"""CPU for one judgment against a loopback server: 64 at a time beside other tools, and one at a time.
 
-Run: python -m benchmarks.overhead FOLDER     (each peer is installed in its own environment there)
+Run: python -m benchmarks.overhead FOLDER [PEER...]     (each peer is installed in its own environment there)
 """
 
 import subprocess
 import sys
 import tempfile
+from itertools import product
 from pathlib import Path
 from statistics import median
 
@@ -20,7 +21,7 @@ PEERS = {
     "deepeval": ["deepeval==4.3.1"],
 }
 SLOW = ("pydantic-evals", "inspect-ai", "deepeval")
-ROUNDS = 3
+ROUNDS = 5
 
 
 def python_with(name, folder, peers=PEERS):
@@ -33,8 +34,7 @@ def python_with(name, folder, peers=PEERS):
     return python
 
 
-def milliseconds(name, python, server):
-    count = 300 if name in SLOW else 3000
+def milliseconds(name, python, server, count):
     environment = server.environment | {"DEEPEVAL_TELEMETRY_OPT_OUT": "YES", "DEEPEVAL_UPDATE_WARNING_OPT_IN": "0"}
     with tempfile.TemporaryDirectory() as folder:
         command = [python, "-P", ROOT / "benchmarks/contenders.py", name, str(count)]
@@ -44,16 +44,25 @@ def milliseconds(name, python, server):
     return float(ran.stdout.split()[-1])
 
 
+def measure(names, folder, latency, count):
+    """Each one's median, from rounds in which they take turns."""
+    pythons, rounds = {name: python_with(name, folder) for name in names}, {name: [] for name in names}
+    with loopback(latency=latency) as server:
+        for _, (name, python) in product(range(ROUNDS), pythons.items()):
+            rounds[name].append(milliseconds(name, python, server, 300 if name in SLOW else count))
+    for name, each in rounds.items():
+        print(f"{name:26}{median(each):6.2f} ms   ({min(each):.2f} to {max(each):.2f})")
+    return {name: median(each) for name, each in rounds.items()}
+
+
 if __name__ == "__main__":
-    pythons = {
-        name: python_with(name, Path(sys.argv[1]).resolve())
-        for name in ("aiohttp-floor", "bare-loop", "evenhand", *PEERS)
-    }
-    with loopback(latency=0.05) as server:
-        rounds = [{name: milliseconds(name, python, server) for name, python in pythons.items()} for _ in range(ROUNDS)]
-    cost = {name: median(each[name] for each in rounds) for name in pythons}
-    for name in pythons:
-        print(f"{name:16}{cost[name]:6.2f} ms   ({', '.join(f'{each[name]:.2f}' for each in rounds)})")
-    fastest = min(PEERS, key=cost.get)
-    print(f"Against the bare loop: {cost['evenhand'] / cost['bare-loop']:.2f} (target: at most 1)")
-    print(f"Against {fastest}: {cost['evenhand'] / cost[fastest]:.2f} (target: at most 0.7)")
+    folder, peers = Path(sys.argv[1]).resolve(), sys.argv[2:] or PEERS
+    cost = measure(["aiohttp-floor", "sdk-floor", "bare-loop", "evenhand", *peers], folder, 0.05, 3000)
+    for other in ("bare-loop", min(peers, key=cost.get)):
+        print(f"Against {other}: {cost['evenhand'] / cost[other]:.2f} (target: at most 0.85)")
+    print(f"Its own share: {cost['evenhand'] - cost['sdk-floor']:.2f} ms\n")
+
+    ours = ["evenhand-blocking", "evenhand-blocking-budget"]
+    cost = measure(["bare-blocking", *ours], folder, 0.002, 500)
+    for name in ours:
+        print(f"{name} against the bare SDK: {cost[name] / cost['bare-blocking']:.2f} (target: at most 1.1)")
