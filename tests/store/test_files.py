@@ -1,4 +1,6 @@
 import sqlite3
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 
@@ -59,3 +61,23 @@ def test_clearing_the_cache_removes_only_replies_wherever_it_is(cli, project, mo
 def test_the_folder_keeps_itself_out_of_git(project):
     evenhand.score("exact_match", "One", expected="One")
     assert "evenhand-*.sqlite3*" in (project / ".evenhand/.gitignore").read_text()
+
+
+def test_a_write_never_holds_up_its_thread_nor_passes_an_earlier_one(project):
+    def add(number):
+        def change(connection):
+            connection.execute("INSERT INTO numbers VALUES (?)", [number])
+            return threading.current_thread().name
+
+        return database.write(change)
+
+    database = Database(project / "x.sqlite3", [partial(run_script, "CREATE TABLE numbers (n);")])
+    with closing(database), closing(sqlite3.connect(database.path)) as rival, ThreadPoolExecutor(1, "own") as thread:
+        assert thread.submit(add, 1).result().result(0).startswith("own")
+        rival.execute("BEGIN IMMEDIATE")
+        behind_the_lock = thread.submit(add, 2).result(10)
+        assert not behind_the_lock.done()
+        rival.rollback()
+        thread.submit(add, 3).result().result()
+        assert add(4).result() == "evenhand-store"  # Ctrl-C cannot reach it there.
+        assert [row[0] for row in database.read("SELECT n FROM numbers")] == [1, 2, 3, 4]

@@ -1,6 +1,5 @@
 """A run's evaluations and spending, on their way to the records."""
 
-import asyncio
 import threading
 import time
 from collections import defaultdict
@@ -10,6 +9,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from evenhand.core.usage import Account, Usage
+from evenhand.store.database import written
 from evenhand.store.evaluations import Additions
 from evenhand.store.records import RunInfo, Runs
 from evenhand.store.stored import Items
@@ -66,12 +66,12 @@ class Journal:
 
     async def saved(self) -> None:
         for write in self.flush():
-            await asyncio.wrap_future(write)
+            await written(write)
 
     async def keep_up(self) -> None:
         """Wait for the write that is under way. Results that came faster than the disk would pile up in memory."""
         if (write := self._last_write) and not write.done():
-            await asyncio.wrap_future(write)
+            await written(write)
 
     def _add(self, account: Account, amounts: Mapping[str, float]) -> None:
         with self._lock:

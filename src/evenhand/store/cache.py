@@ -1,11 +1,10 @@
 """Replies that were paid for. The cache is disposable: damage is a miss, never an error."""
 
-import asyncio
 import json
 import math
 import time
 import warnings
-from collections.abc import Iterable
+from collections.abc import Awaitable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from typing import Any
 from evenhand.core.calls import Reply
 from evenhand.core.errors import EvenhandWarning
 from evenhand.core.outcomes import Answered
-from evenhand.store.database import Damaged, Database, run_script
+from evenhand.store.database import Damaged, Database, run_script, written
 from evenhand.store.grouping import Grouped
 
 FILE_NAME = "evenhand-replies.sqlite3"
@@ -55,11 +54,9 @@ class Cache:
         await self._put((key, stored, model, cost, time.time(), owner))
 
     async def _put_all(self, rows: list[tuple[object, ...]]) -> list[None]:
-        def write() -> asyncio.Future[Any]:
+        def write() -> Awaitable[object]:
             sql = "INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?, ?, ?)"
-            return asyncio.wrap_future(
-                self._database.write(lambda connection: connection.executemany(sql, rows).close())
-            )
+            return written(self._database.write(lambda connection: connection.executemany(sql, rows).close()))
 
         database = self._database
         try:

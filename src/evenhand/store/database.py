@@ -1,5 +1,6 @@
-"""One SQLite file: reads on the caller's thread, writes on a thread of its own."""
+"""One SQLite file. A write that would have to wait for a lock does so on a thread of its own."""
 
+import asyncio
 import os
 import sqlite3
 import threading
@@ -57,10 +58,12 @@ class Database:
                 elif self._version(connection, migrations) < len(migrations):
                     _set_journal(connection, "WAL")
                 self._migrate(connection, migrations)
+                self._in_wal = connection.execute("PRAGMA journal_mode").fetchone()[0] == "wal"
                 self._connection("reader")
             _writable.add(self)
         self._closed = False
-        self._reading = threading.Lock()
+        self._reading, self._writing = threading.Lock(), threading.Lock()
+        self._last_queued: Future[Any] | None = None
         self._queue: SimpleQueue[_Job | None] = SimpleQueue()
         self._writer: threading.Thread | None = threading.Thread(target=self._serve, name="evenhand-store", daemon=True)
         self._writer.start()
@@ -72,7 +75,8 @@ class Database:
         A file that is absent or from an earlier release is brought up to date in a temporary copy.
         """
         self = cls.__new__(cls)
-        self.path, self._closed, self._writer, self._reading = path, False, None, threading.Lock()
+        self.path, self._closed, self._writer = path, False, None
+        self._reading, self._writing = threading.Lock(), threading.Lock()
         with self._explained():
             reader = self._connect_read_only() if path.exists() else self._connect("")
             if self._version(reader, migrations) < len(migrations):
@@ -90,15 +94,15 @@ class Database:
             return self._connection("reader").execute(sql, parameters).fetchall()
 
     def write(self, change: Change[T]) -> Future[T]:
-        """Queue a change. It is atomic, and on disk when the future is done, even if nobody waits.
-
-        Writes stay off the caller's thread because another process can hold the lock for a while.
-        """
-        if self._closed or self._writer is None:
-            raise StoreError(f"{self.path} was closed with its run.")
+        """Changes are made in order. Each is atomic, and on disk when the future is done, even if nobody waits."""
         future: Future[T] = Future()
         future.set_running_or_notify_cancel()
-        self._queue.put((change, future))
+        with self._writing:
+            if self._closed or self._writer is None:
+                raise StoreError(f"{self.path} was closed with its run.")
+            if not self._written_at_once(change, future):
+                self._last_queued = future
+                self._queue.put((change, future))
         return future
 
     def shrink(self) -> None:
@@ -109,17 +113,19 @@ class Database:
                 raise StoreError(f"{self.path} is in use, so deleted text remains in its log. Try again.")
 
     def close(self) -> None:
-        if not self._closed:
+        with self._writing:
+            if self._closed:
+                return
             self._closed = True
-            if self._writer:
-                self._queue.put(None)
-                self._writer.join()
-            with self._explained(), self._reading:
-                self._disconnect()
+        if self._writer:
+            self._queue.put(None)
+            self._writer.join()
+        with self._explained(), self._reading:
+            self._disconnect()
 
     def _connection(self, role: str) -> sqlite3.Connection:
         if role not in self._connections:
-            self._connections[role] = self._connect()
+            self._connections[role] = self._connect(patient=role != "caller")
         return self._connections[role]
 
     def _disconnect(self) -> None:
@@ -131,11 +137,11 @@ class Database:
         idle = not os.access(self.path.parent, os.W_OK) and not Path(f"{self.path}-wal").exists()
         return self._connect(f"{self.path.absolute().as_uri()}?mode=ro{'&immutable=1' * idle}")
 
-    def _connect(self, uri: str | None = None) -> sqlite3.Connection:
+    def _connect(self, uri: str | None = None, patient: bool = True) -> sqlite3.Connection:
         """An empty `uri` is a temporary file."""
         target = self.path if uri is None else uri
         connection = sqlite3.connect(
-            target, timeout=LOCK_WAIT, isolation_level=None, check_same_thread=False, uri=bool(uri)
+            target, timeout=LOCK_WAIT * patient, isolation_level=None, check_same_thread=False, uri=bool(uri)
         )
         connection.row_factory = sqlite3.Row
         # In WAL mode, NORMAL loses nothing when a process is killed, and spares a disk flush for each commit.
@@ -157,17 +163,30 @@ class Database:
             connection.execute(f"PRAGMA user_version = {number}")
         connection.execute("COMMIT")
 
+    def _written_at_once(self, change: Change[T], future: Future[T]) -> bool:
+        """A trip to the writer's thread costs more CPU than most changes, so it is spared if nothing is in the way.
+
+        Not on the main thread, where Ctrl-C could undo the change, nor outside WAL mode, where a commit is slow.
+        """
+        first = self._last_queued is None or self._last_queued.done()
+        if first and self._in_wal and threading.current_thread() is not threading.main_thread():
+            self._make(change, future, "caller")
+        return future.done()
+
     def _serve(self) -> None:
         while job := self._queue.get():
-            change, future = job
-            try:
-                with self._explained(), self._connection("writer") as connection:
-                    connection.execute("BEGIN IMMEDIATE")
-                    result = change(connection)
-            except Exception as error:
+            self._make(*job, "writer")
+
+    def _make(self, change: Change[T], future: Future[T], role: str) -> None:
+        try:
+            with self._explained(), self._connection(role) as connection:
+                connection.execute("BEGIN IMMEDIATE")
+                result = change(connection)
+        except Exception as error:
+            if role == "writer" or not _is_busy(error.__cause__):
                 future.set_exception(error)
-            else:
-                future.set_result(result)
+        else:
+            future.set_result(result)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -187,6 +206,15 @@ class Database:
             ) from error
 
 
+async def written(write: Future[T]) -> T:
+    """Await a write. Most are done already, and need no turn of the event loop."""
+    return write.result() if write.done() else await asyncio.wrap_future(write)
+
+
+def _is_busy(error: BaseException | None) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+
+
 def _set_journal(connection: sqlite3.Connection, mode: str) -> None:
     """SQLite does not wait for the lock here, and several workers may be creating the file at once."""
     deadline = time.monotonic() + LOCK_WAIT
@@ -195,7 +223,7 @@ def _set_journal(connection: sqlite3.Connection, mode: str) -> None:
             connection.execute(f"PRAGMA journal_mode = {mode}")
             return
         except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+            if not _is_busy(error) or time.monotonic() > deadline:
                 raise
             time.sleep(0.01)
 

@@ -1,4 +1,4 @@
-"""Writes that wait at the same moment go as one. Each trip to the writer's thread costs more CPU than its SQL."""
+"""Writes that wait at the same moment go as one. A transaction costs more CPU than its rows."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence

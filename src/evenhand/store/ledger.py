@@ -1,6 +1,5 @@
 """A run's budget, in SQLite so that all its processes share one cap."""
 
-import asyncio
 import math
 import os
 import sqlite3
@@ -10,7 +9,7 @@ from enum import Enum, auto
 from functools import partial
 from typing import NamedTuple
 
-from evenhand.store.database import Database
+from evenhand.store.database import Database, written
 from evenhand.store.grouping import Grouped
 
 
@@ -34,7 +33,7 @@ class Ledger:
         self.run = run
         self.budget = budget
         self._post: Grouped[_Posting, Fit] = Grouped(
-            lambda postings: asyncio.wrap_future(database.write(partial(self._apply, postings)))
+            lambda postings: written(database.write(partial(self._apply, postings)))
         )
 
     async def hold(self, dollars: float, seconds: float) -> Fit:
