@@ -24,10 +24,13 @@ VERDICT = json.dumps({"reason": "It is polite. GRADE: C ", "reasoning": "Polite.
 
 
 class Judge:
-    """`faults` is the share of calls that fail. `rate` is calls a second, by token `bucket` or fixed `window`."""
+    """`faults` is the share of calls that fail. `rate` is calls a second, by token `bucket` or fixed `window`.
 
-    def __init__(self, latency=0.05, faults=0.0, rate=None, limiter="bucket"):
-        self.latency, self.faults, self.rate, self.limiter = latency, faults, rate, limiter
+    With `tells`, each reply has OpenAI's rate-limit headers.
+    """
+
+    def __init__(self, latency=0.05, faults=0.0, rate=None, limiter="bucket", tells=False):
+        self.latency, self.faults, self.rate, self.limiter, self.tells = latency, faults, rate, limiter, tells
         self.random = random.Random(0)
         self.allowance, self.filled = rate, time.monotonic()
         self.reset()
@@ -43,6 +46,11 @@ class Judge:
         self.allowance -= allowed
         return allowed
 
+    def headers(self):
+        until_full = 1 - (self.allowance / self.rate if self.limiter == "bucket" else self.filled % 1)
+        told = {"limit": self.rate, "remaining": int(self.allowance), "reset": f"{until_full * 1000:.0f}ms"}
+        return {f"x-ratelimit-{name}-requests": str(value) for name, value in told.items()}
+
     async def chat(self, request):
         body, log = await request.read(), self.log
         log["calls"] += 1
@@ -52,16 +60,18 @@ class Judge:
             log["rows"].append(int(re.search(rb"Row (\d+)", body)[1]))
         if self.rate and not self.allows():
             fault = 429
+        headers = self.headers() if self.tells else {}
         if fault in (429, 500):
             log["refused"] += 1
-            return web.json_response({"error": {"message": "Not now"}}, status=fault, headers={"Retry-After": "1"})
+            headers["Retry-After"] = "1"
+            return web.json_response({"error": {"message": "Not now"}}, status=fault, headers=headers)
         log["bill"] += PRICE
         await asyncio.sleep(self.latency)
         if fault == "drop" and request.transport:
             request.transport.abort()
         log["last"] = time.monotonic()
         return web.json_response(
-            completion("Certainly!" if fault else VERDICT, b'"tools"' in body and json.loads(body))
+            completion("Certainly!" if fault else VERDICT, b'"tools"' in body and json.loads(body)), headers=headers
         )
 
     async def take_log(self, request):

@@ -5,6 +5,8 @@ Run: python -m benchmarks.scale [throughput] [rate_limit]
 
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from benchmarks.loopback import loopback, results, write_rows
@@ -20,19 +22,25 @@ def throughput(folder):
 
 def rate_limit(folder):
     seconds = 30
-    for limiter in ("bucket", "window"):
-        for rate, latency in ((10, 0.05), (100, 0.05), (50, 0.5)):
-            rows = write_rows(folder / f"{limiter}{rate}", rate * seconds)
-            with loopback(latency=latency, rate=rate, limiter=limiter) as server:
-                server.score(rows, "--max-concurrency", 64)
-                log = server.log()
-            lost = sum(result["score"] is None for result in results(rows))
-            # The first second's allowance is there from the start.
-            used = seconds / (log["last"] - log["first"] - latency + 1)
-            print(
-                f"{limiter}, {rate} a second, {latency * 1000:.0f} ms: {used:.0%} of the allowance used (target: 80%), "
-                f"{log['refused'] / log['calls']:.0%} of requests refused, {lost} rows lost"
-            )
+
+    def measure(rate, latency, limiter, tells):
+        rows = write_rows(folder / f"{limiter}{rate}{tells}", rate * seconds)
+        with loopback(latency=latency, rate=rate, limiter=limiter, tells=tells) as server:
+            server.score(rows, "--max-concurrency", 64)
+            log = server.log()
+        lost = sum(result["score"] is None for result in results(rows))
+        # The first second's allowance is there from the start.
+        used = seconds / (log["last"] - log["first"] - latency + 1)
+        return (
+            f"{rate} a second, {latency * 1000:.0f} ms, {limiter}, {'with' if tells else 'no'} headers: {used:.0%} of "
+            f"the allowance used, {log['refused'] / log['calls']:.0%} of requests refused, {lost} rows lost"
+        )
+
+    print("Targets: 80% used, under 15% refused, none lost")
+    for rate, latency in ((10, 0.05), (100, 0.05), (50, 0.5)):
+        with ThreadPoolExecutor(4) as pool:  # These jobs mostly wait.
+            limiters, tells = ("bucket", "bucket", "window", "window"), (False, True) * 2
+            print(*pool.map(partial(measure, rate, latency), limiters, tells), sep="\n", flush=True)
 
 
 if __name__ == "__main__":

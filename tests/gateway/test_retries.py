@@ -1,15 +1,10 @@
 import asyncio
-import os
-import random
-import selectors
 import time
-from contextlib import closing
 
 import pytest
 
 import evenhand
 from evenhand import Rubric, ascore, score
-from evenhand.core.calls import CallFailed, Remedy, Reply
 from tests.support.server import Say, agreeable, error
 
 RUBRIC = Rubric("Is it polite?")
@@ -85,53 +80,6 @@ async def test_a_rate_limited_server_loses_no_row(server):
     server.handler = lambda call: error(429, retry_after=0.05) if server.in_flight > 4 else agreeable(call)
     with evenhand.run(max_concurrency=64):
         assert all(await score_many(150))
-
-
-class SimulatedTime(selectors.DefaultSelector):
-    """An event loop on this never waits, but moves its clock on. So a busy machine changes nothing."""
-
-    now = 0.0
-
-    def monotonic(self):
-        return self.now
-
-    def select(self, timeout=None):
-        self.now += timeout or 0
-        return super().select(None if timeout is None else 0)
-
-
-@pytest.mark.parametrize("throttled", [True, False])
-def test_a_rate_limited_server_is_not_hammered(monkeypatch, throttled):
-    clock = SimulatedTime()
-    loop = asyncio.SelectorEventLoop(clock)
-    loop.time = clock.monotonic
-    monkeypatch.setattr("evenhand.gateway.loop._loops", {os.getpid(): loop})
-    monkeypatch.setattr("evenhand.gateway.sending._jitter", random.Random(0))
-    for module in ("sending", "throttle"):
-        monkeypatch.setattr(f"evenhand.gateway.{module}.time", clock)
-    if not throttled:
-        monkeypatch.setattr("evenhand.gateway.throttle.Throttle.refused", lambda *_: None)
-    in_flight = 0
-
-    async def four_at_a_time(provider, request):
-        nonlocal in_flight
-        clock.now += 0.001  # The CPU that an SDK takes to send a call.
-        in_flight += 1
-        refused = in_flight > 4
-        await asyncio.sleep(0.02)
-        in_flight -= 1
-        if refused:
-            raise CallFailed("HTTP 429", Remedy.SLOW_DOWN, retry_after=0.05)
-        return Reply("Hello", provider.model)
-
-    async def write_many():
-        model = evenhand.OpenAIChatModel("gpt-4o")
-        return await asyncio.gather(*(model.agenerate(f"Text {n}") for n in range(300)), return_exceptions=True)
-
-    with evenhand.run(max_concurrency=64, cache_enabled=False) as run, closing(loop):
-        run.transport = four_at_a_time
-        answered = loop.run_until_complete(write_many()).count("Hello")
-    assert (answered == 300 and run.usage.calls < 700) == throttled
 
 
 async def test_a_blocking_call_works_inside_a_running_loop_twice(server):

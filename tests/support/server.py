@@ -53,6 +53,7 @@ class Say:
     tier: str | None = None  # flex is billed at half, and priority at double.
     delay: float = 0
     drop: bool = False  # Bill the call, then close the connection with no reply.
+    headers: dict = field(default_factory=dict)
 
 
 @dataclass
@@ -171,7 +172,7 @@ class Server:
             return web.Response(status=reply.status, text=text, headers=reply.headers, content_type="application/json")
         if reply.drop and request.transport:
             request.transport.abort()
-        return web.json_response(body)
+        return web.json_response(body, headers=reply.headers)
 
     async def answer(self, call, discount=1.0):
         self.calls.append(call)

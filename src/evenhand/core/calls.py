@@ -100,6 +100,20 @@ class Tokens:
     cache_write: int = 0
 
 
+Unit = Literal["requests", "tokens", "input tokens"]
+"""What a rate limit counts. `tokens` are those of the input and the output cap."""
+
+
+class RateLimit(NamedTuple):
+    """A server's allowance, as it stood once it had taken a request."""
+
+    unit: Unit
+    size: float
+    remaining: float
+    until_full: float
+    """Seconds."""
+
+
 @dataclass(frozen=True, slots=True)
 class Reply:
     text: str
@@ -117,6 +131,7 @@ class Reply:
     seconds: float | None = None
     cost: float | None = None
     """Both are those of the call that first got it. The gateway fills them in, and the cache keeps them."""
+    limits: tuple[RateLimit, ...] = ()
 
 
 class Listing(NamedTuple):

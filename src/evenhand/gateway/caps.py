@@ -30,7 +30,10 @@ def request_bytes(request: Request) -> int:
     return sum(len(text.encode(errors="replace")) for text in texts)
 
 
+def input_bound(request: Request, size: int) -> int:
+    """From its `request_bytes`. No tokeniser makes more than one token of a byte."""
+    return size + TOKENS_A_REQUEST + TOKENS_A_MESSAGE * len(request.messages)
+
+
 def token_bound(request: Request, cap: int, uncapped: Tokens) -> Tokens:
-    """No tokeniser makes more than one token of a byte."""
-    added = TOKENS_A_REQUEST + TOKENS_A_MESSAGE * len(request.messages)
-    return Tokens(request_bytes(request) + added + uncapped.input, cap + uncapped.output)
+    return Tokens(input_bound(request, request_bytes(request)) + uncapped.input, cap + uncapped.output)

@@ -9,8 +9,8 @@ from functools import lru_cache
 from pathlib import Path
 
 from evenhand.config.prices import Price
-from evenhand.core.calls import Provider, Reply, Request, Tokens
-from evenhand.gateway.caps import Caps, token_bound
+from evenhand.core.calls import Provider, Reply, Tokens
+from evenhand.gateway.caps import Caps
 from evenhand.gateway.prefixes import Prefixes
 
 FIRST_CALLS = 3
@@ -33,20 +33,18 @@ class Habits:
         start = min((cap for cap in caps if cap >= 2 * self.longest), default=caps[0])
         return tuple(cap for cap in caps if self.longest <= cap <= start) or (start,)
 
-    def worst(self, provider: Provider, price: Price, request: Request, cap: int) -> float:
-        known = provider.uncapped
-        uncapped = Tokens(max(known.input, self.beyond.input), max(known.output, self.beyond.output))
-        return price.at_most(token_bound(request, cap, uncapped), provider.options.service_tier) * self.markup
+    def worst(self, provider: Provider, price: Price, bound: Tokens) -> float:
+        """`bound` is the most tokens that the request's text can make, and its cap."""
+        known, seen = provider.uncapped, self.beyond
+        most = Tokens(bound.input + max(known.input, seen.input), bound.output + max(known.output, seen.output))
+        return price.at_most(most, provider.options.service_tier) * self.markup
 
-    def learn(
-        self, provider: Provider, price: Price | None, request: Request, reply: Reply, cost: float | None
-    ) -> None:
-        cap = request.max_tokens or 0
+    def learn(self, provider: Provider, price: Price | None, bound: Tokens, reply: Reply, cost: float | None) -> None:
+        cap = bound.output
         if reply.finish == "stop":  # Without a count, a reply is taken to have needed half its cap.
             self.longest = max(self.longest, min(cap, reply.tokens.output) if reply.tokens else cap // 2)
         if (tokens := reply.tokens) is None:
             return
-        bound = token_bound(request, cap, Tokens())
         self.beyond = Tokens(
             max(self.beyond.input, 2 * (tokens.input - bound.input)),
             max(self.beyond.output, 2 * tokens.output * (tokens.output > cap)),

@@ -10,16 +10,17 @@ from contextvars import ContextVar
 from dataclasses import dataclass, replace
 
 from evenhand.config.prices import find_price
-from evenhand.core.calls import CallFailed, Provider, Remedy, Reply, Request, UnusableReply
+from evenhand.core.calls import CallFailed, Provider, Remedy, Reply, Request, Tokens, UnusableReply
 from evenhand.core.errors import StoreError
 from evenhand.core.outcomes import Answered, Cost, Unscored, total_cost
 from evenhand.core.text import counted
-from evenhand.gateway.caps import Caps, request_bytes
+from evenhand.gateway.caps import Caps, input_bound, request_bytes
 from evenhand.gateway.estimate import BYTES_A_TOKEN
 from evenhand.gateway.habits import FIRST_CALLS, habits_of
 from evenhand.gateway.prefixes import Place, Prefix, marked
 from evenhand.gateway.replies import CutOff, Hopeless, book, check_reply, cost_of, keep
 from evenhand.gateway.runs import Flight, Run
+from evenhand.gateway.throttle import Amounts, Turn
 
 FIRST_WAIT = 0.5
 LONGEST_WAIT = 120.0
@@ -80,8 +81,10 @@ class Call:
         self.flex = provider.options.service_tier == "flex"
         self.costs: list[Cost] = []
         self.sent_at = time.monotonic()
+        self.size = request_bytes(request)
+        self.turn = Turn(self.sent_at, 0, {})
         self.cap = 0
-        """That of the latest attempt."""
+        """Both are those of the latest attempt."""
         self.cut_at = 0
         self.refused_cap = math.inf
         self.repeated: dict[Place, Prefix] = {}
@@ -176,8 +179,9 @@ class Call:
         if not self.provider.hosted:  # Free, and it batches whatever waits for it.
             return await self._exchange(self.caps[0], worst=0.0)
         self.provider.prepare()
-        tokens = request_bytes(self.request) / BYTES_A_TOKEN + self._caps_to_try()[0]
-        async with self.throttle.turn(tokens), own_slots.get() or self.run.slots:
+        tokens = self.size / BYTES_A_TOKEN
+        needs: Amounts = {"requests": 1, "input tokens": tokens, "tokens": tokens + self._caps_to_try()[0]}
+        async with self.throttle.turn(needs, own_slots.get() or self.run.slots, self._may_send) as self.turn:
             self._may_send()
             self.flight.sent = True
             try:
@@ -189,7 +193,7 @@ class Call:
         if self.price is None:
             return await self._exchange(caps[0], None)
         budget = self.run.budget
-        worsts = [self.habits.worst(self.provider, self.price, self.request, cap) for cap in caps]
+        worsts = [self.habits.worst(self.provider, self.price, self._bound(cap)) for cap in caps]
         if budget is None or not worsts[0]:
             return await self._exchange(caps[0], worsts[0])
         if (place := await budget.hold(worsts, self._timeout(caps[0]) + 5)) is None:
@@ -204,15 +208,15 @@ class Call:
     async def _exchange(self, cap: int, worst: Cost) -> Reply:
         if limit := call_limit.get():
             limit.take()
-        self.cap = cap
+        self.cap, self.turn.used = cap, True
         with marked(self.repeated) as shared:
             request = replace(self.request, max_tokens=cap, shared=shared)
             reply = await self._send(request, worst)
-        self.throttle.succeeded(self.sent_at)
+        self.throttle.succeeded(self.turn, reply.limits)
         cost = cost_of(reply, self.price, worst)
         reply = replace(reply, seconds=time.monotonic() - self.sent_at, cost=cost)
         self._charge(cost, reply)
-        self.habits.learn(self.provider, self.price, request, reply, cost)
+        self.habits.learn(self.provider, self.price, self._bound(cap), reply, cost)
         check_reply(self.provider, request, reply)
         if reply.finish == "length" and self._may_grow():
             raise CutOff(cap)
@@ -243,11 +247,14 @@ class Call:
             # An attempt whose outcome is unknown stays charged in full.
             self._charge(worst if failure.maybe_billed else 0.0)
             if failure.remedy is Remedy.SLOW_DOWN:
-                self.throttle.refused(self.sent_at)
+                self.throttle.refused(self.turn)
             raise
         except Exception:
             self._charge(worst)
             raise
+
+    def _bound(self, cap: int) -> Tokens:
+        return Tokens(input_bound(self.request, self.size), cap)
 
     def _timeout(self, cap: int) -> float:
         """Only the default grows."""

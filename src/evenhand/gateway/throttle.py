@@ -1,85 +1,102 @@
-"""How fast one model is called: the user's rate limits, and concurrency that finds the server's."""
+"""How fast one model is called: within the user's limits, those in its server's headers, and the pace that it bears."""
 
 import asyncio
 import math
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
 
-from aiolimiter import AsyncLimiter
+from evenhand.core.calls import RateLimit, Unit
+from evenhand.gateway.pace import LONGEST_GAP, Bucket, Pace
 
-BACK_OFF = 0.7
-SPEED_UP = 0.95
-FIRST_PAUSE, LONGEST_PAUSE = 0.025, 0.25
-LONGEST_GAP = 1.0
+# Groq's requests are a day's. Calls beyond such a limit are better refused, with the cause, than held in silence.
+LONGEST_PERIOD = 60.0
+
+Amounts = Mapping[Unit, float]
+
+
+@dataclass(slots=True)
+class Turn:
+    """One attempt's leave to go."""
+
+    at: float
+    number: int
+    totals: Amounts
+    """What all turns have taken, up to and with this one."""
+    used: bool = False
 
 
 class Throttle:
-    """Additive increase and multiplicative decrease of the calls in flight, as in TCP.
-
-    Where even one call at a time is too fast, a gap between calls grows and shrinks in its place.
-    """
-
     def __init__(self, requests_per_minute: float | None, tokens_per_minute: float | None) -> None:
-        self._requests = _steady(requests_per_minute)
-        self._tokens = _steady(tokens_per_minute)
-        self._window = math.inf
-        self._gap = self._pause = 0.0
-        self._in_flight = 0
+        limits: dict[Unit, float | None] = {"requests": requests_per_minute, "tokens": tokens_per_minute}
+        # Bursts of at most a second's worth: a full minute's at once would let twice the limit into the first.
+        rates = {unit: limit / 60 for unit, limit in limits.items() if limit}
+        self._own = {unit: Bucket(rate, rate, rate, time.monotonic()) for unit, rate in rates.items()}
+        self._told: dict[Unit, Bucket] = {}
+        self._pace = Pace()
+        self._totals: Amounts = {}
         self._queue = asyncio.Lock()
         self._landed = asyncio.Event()
-        self._next_send = self._cut_at = self._refused_at = self.last_success = -math.inf
-        self._recovered = True
+        self.last_success = -math.inf
 
     @asynccontextmanager
-    async def turn(self, tokens: float) -> AsyncIterator[None]:
-        async with self._queue:
-            while self._in_flight >= self._window:
-                self._landed.clear()
-                await self._landed.wait()
-            while (rest := self._next_send - time.monotonic()) > 0:
-                await asyncio.sleep(rest)
-            await _take(self._requests, 1)
-            await _take(self._tokens, tokens)
-            self._in_flight += 1
-            self._next_send = time.monotonic() + self._gap
+    async def turn(self, needs: Amounts, slots: asyncio.Semaphore, check: Callable[[], None]) -> AsyncIterator[Turn]:
+        """Wait for a slot and for the limits. `check` raises if there is no longer any point in waiting."""
+        await slots.acquire()
+        if self._wait(needs) > 0:
+            slots.release()
+            await self._wait_in_line(needs, slots, check)
+        self._take(needs, 1)
+        pace = self._pace
+        turn = Turn(time.monotonic(), pace.calls, self._totals)
+        pace.calls, pace.in_flight = pace.calls + 1, pace.in_flight + 1
         try:
-            yield
+            yield turn
         finally:
-            self._in_flight -= 1
+            slots.release()
+            pace.in_flight -= 1
             self._landed.set()
+            if not turn.used:  # Or the rows that a spent budget turns away would each wait for a turn.
+                self._take(needs, -1)
+                pace.lost += 1
 
-    def succeeded(self, sent: float) -> None:
+    def succeeded(self, turn: Turn, limits: Iterable[RateLimit]) -> None:
         self.last_success = time.monotonic()
-        self._recovered |= sent > self._cut_at
-        if self._gap:
-            self._gap = self._gap * SPEED_UP if self._gap > FIRST_PAUSE / 2 else 0.0
-        elif self._in_flight + 1 >= self._window:  # A window that is not in use proves nothing.
-            self._window += 1 / self._window
+        for unit, size, remaining, until_full in limits:
+            # The longest that it has needed to fill is nearest to the limit's period, which no header gives.
+            rate, known = size / min(until_full, LONGEST_PERIOD), self._told.get(unit)
+            rate = min(rate, known.rate) if known and known.size == size else rate
+            since = self._totals[unit] - turn.totals[unit]
+            self._told[unit] = Bucket(size, rate, remaining - since, turn.at)
 
-    def refused(self, sent: float) -> None:
-        """One spell of 429s slows the calls once. While it lasts, ever longer pauses keep the refusals few."""
-        if sent < self._refused_at:
-            return
-        self._refused_at = time.monotonic()
-        self._pause = FIRST_PAUSE if self._recovered else min(LONGEST_PAUSE, 2 * self._pause)
-        self._next_send = max(self._next_send, self._refused_at + self._pause)
-        if self._recovered:
-            self._window = max(1.0, min(self._window, self._in_flight) * BACK_OFF)
-            if self._window < 2:
-                self._gap = min(LONGEST_GAP, max(FIRST_PAUSE, self._gap / BACK_OFF))
-            self._cut_at, self._recovered = self._refused_at, False
+    def refused(self, turn: Turn) -> None:
+        self._pace.refused(turn.at, turn.number)
 
+    async def _wait_in_line(self, needs: Amounts, slots: asyncio.Semaphore, check: Callable[[], None]) -> None:
+        """It ends with a slot. Only the first in line holds one, so that other models have the rest."""
+        async with self._queue:
+            await slots.acquire()
+            try:
+                while (seconds := self._wait(needs)) > 0:
+                    check()
+                    self._landed.clear()
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(min(seconds + 0.001, LONGEST_GAP)):
+                            await self._landed.wait()
+            except BaseException:
+                slots.release()
+                raise
 
-def _steady(per_minute: float | None) -> AsyncLimiter | None:
-    """Bursts of at most a second's worth: a full minute's at once would let twice the limit into the first."""
-    if per_minute is None:
-        return None
-    burst = max(1.0, per_minute / 60)
-    return AsyncLimiter(burst, 60 * burst / per_minute)
+    def _wait(self, needs: Amounts) -> float:
+        now = time.monotonic()
+        return max([self._pace.wait(now), *(bucket.wait(needs[unit], now) for unit, bucket in self._buckets())])
 
+    def _take(self, needs: Amounts, sign: int) -> None:
+        self._pace.bucket.level -= sign
+        for unit, bucket in self._buckets():
+            bucket.level -= sign * needs[unit]
+        self._totals = {unit: self._totals.get(unit, 0) + sign * amount for unit, amount in needs.items()}
 
-async def _take(limiter: AsyncLimiter | None, amount: float) -> None:
-    while limiter and amount > 0:
-        await limiter.acquire(min(amount, limiter.max_rate))
-        amount -= limiter.max_rate
+    def _buckets(self) -> Iterable[tuple[Unit, Bucket]]:
+        return *self._own.items(), *self._told.items()

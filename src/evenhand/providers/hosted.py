@@ -12,12 +12,14 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Any, ClassVar, get_args
 
-from evenhand.core.calls import CallFailed, Listing, Message, Provider, Remedy, Reply, Request, Tokens
+from evenhand.core.calls import CallFailed, Listing, Message, Provider, RateLimit, Remedy, Reply, Request, Tokens
 from evenhand.core.credentials import Address, secrets_in, without_credentials
 from evenhand.core.errors import EvenhandError, SettingsError, require_extra
+from evenhand.core.garbage import collecting_seldom
 from evenhand.core.options import Effort, ModelOptions
 from evenhand.core.text import listed, shorten
 from evenhand.providers.failures import TOO_LONG, HttpError, causes, complaint_in, connection_failure, proxy_name
+from evenhand.providers.limits import limits_in
 from evenhand.providers.redaction import Redactor
 from evenhand.providers.wire import Exchange, exchange, guarded
 
@@ -65,6 +67,7 @@ class HostedProvider(Provider):
     has_batches: ClassVar[bool] = True
     _largest_schema = math.inf
     _system_role = True
+    _prepared_in: int | None = None
 
     def __init__(self, model: str, options: ModelOptions) -> None:
         super().__init__(model, options)
@@ -135,19 +138,23 @@ class HostedProvider(Provider):
             return self._borrowed[os.getpid()]
         own, identity = _clients[os.getpid()], self._client_identity()
         if identity not in own:
-            own[identity] = self._connect()
+            with collecting_seldom():  # It imports the SDK.
+                own[identity] = self._connect()
         return own[identity]
 
     def prepare(self) -> None:
-        with self.explained():
-            _ = self.client
+        if self._prepared_in != os.getpid():
+            with self.explained():
+                _ = self.client
+            self._prepared_in = os.getpid()
 
     async def send(self, request: Request) -> Reply:
         body = self.body(request)
-        with self.explained(request, body):
-            return self.read(await self._post(body))
+        with self.explained(request, body) as current:
+            data = await self._post(body)
+            return self.read(data, tuple(limits_in(current.headers)))
 
-    def read(self, data: Any) -> Reply:
+    def read(self, data: Any, limits: tuple[RateLimit, ...] = ()) -> Reply:
         try:
             reply = self._reply(json.loads(data) if isinstance(data, bytes) else data)
         except (LookupError, TypeError, AttributeError, ValueError, RecursionError):
@@ -155,7 +162,7 @@ class HostedProvider(Provider):
         text, model = self._redactor.reply(reply, self.key)
         # A vendor refuses a tier that it cannot give. Another server may never have heard of it.
         tier = reply.tier or (None if self.foreign else self.options.service_tier)
-        return replace(reply, text=text, model=model, tier=tier)
+        return replace(reply, text=text, model=model, tier=tier, limits=limits)
 
     @abstractmethod
     def body(self, request: Request) -> dict[str, Any]:
@@ -191,11 +198,11 @@ class HostedProvider(Provider):
         return self._adapt(complaint, body)
 
     @contextmanager
-    def explained(self, request: Request | None = None, body: Mapping[str, Any] | None = None) -> Iterator[None]:
+    def explained(self, request: Request | None = None, body: Mapping[str, Any] | None = None) -> Iterator[Exchange]:
         """Turn whatever an SDK raises into `CallFailed`, cut loose from the original, which holds the key."""
         token = exchange.set(current := exchange.get() or Exchange(self._hidden))
         try:
-            yield
+            yield current
         except EvenhandError:
             raise
         except Exception as error:

@@ -7,11 +7,14 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, ClassVar
 
+from pydantic_core import to_json
+
 from evenhand.core.calls import Finish, Listing, Reply, Request, Tokens
 from evenhand.core.options import ModelOptions
 from evenhand.providers.failures import TOO_LONG, HttpError
 from evenhand.providers.hosted import NO_KEY, HostedProvider, believed, counted_tokens, merged
 
+_PATH = "/chat/completions"
 _CAPS = ("max_completion_tokens", "max_tokens")
 _OPTIONAL = re.compile(r"max_completion_tokens|max_tokens|temperature|response_format|json_schema|json_object")
 _DIAGNOSTICS = ("Lang", "Package-Version", "OS", "Arch", "Runtime", "Runtime-Version", "Async")
@@ -39,13 +42,12 @@ class OpenAIProvider(HostedProvider):
         # Some compatible servers ignore the newer name of the cap in silence. They get both.
         official = self.vendor == "azure" or host.endswith((".openai.com", ".azure.com"))
         self._caps: tuple[str, ...] = _CAPS[:1] if official else _CAPS
-        # A whole address spares the SDK joining one for each call. Azure's client builds its own from the path.
-        self._chat_url = ("" if options.client or options.api_version else self.address.url) + "/chat/completions"
         # OpenAI's models refuse a temperature while they reason.
         self._temperature = options.reasoning_effort in (None, "none") or not re.match(r"gpt-\d|o\d", model)
         self._format: str | None = "json_schema"
         # None until a reply shows that this model charges for writes to its prompt cache.
         self._explicit_cache: bool | None = True if _PAID_CACHE_WRITES.match(model) else None
+        self._thinks_beyond_cap = _GROK_THINKS.search(model) is not None or host.endswith(".aliyuncs.com")
         self._extra: dict[str, Any] = options.extra_body or {}
 
     @property
@@ -55,7 +57,7 @@ class OpenAIProvider(HostedProvider):
     @property
     def uncapped(self) -> Tokens:
         thinks = self.options.reasoning_effort != "none" and self._extra.get("enable_thinking") is not False
-        if not thinks or not (_GROK_THINKS.search(self.model) or self.address.host.endswith(".aliyuncs.com")):
+        if not (thinks and self._thinks_beyond_cap):
             return super().uncapped
         limit = self._extra.get("thinking_budget")
         return replace(super().uncapped, output=limit if isinstance(limit, int) and limit > 0 else UNCAPPED_REASONING)
@@ -106,7 +108,11 @@ class OpenAIProvider(HostedProvider):
 
     async def _post(self, body: dict[str, Any]) -> Any:
         # `post` spares the typed models of `chat.completions.create`, a good part of a call's CPU.
-        return await self.client.post(self._chat_url, body=body, cast_to=bytes)
+        if self.options.client or self.options.api_version:  # Azure's client makes its address from the path and body.
+            return await self.client.post(_PATH, body=body, cast_to=bytes)
+        # Given a whole address, bytes and these options, the SDK has none to join, search or copy for each call.
+        options = {"params": {}, "security": {"bearer_auth": True}}
+        return await self.client.post(self.address.url + _PATH, content=to_json(body), options=options, cast_to=bytes)
 
     def _reply(self, data: Any) -> Reply:
         choice = (data.get("choices") or [{}])[0]

@@ -2,10 +2,10 @@
 
 import copy
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import aclosing
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from evenhand.core.calls import CallFailed, Remedy
@@ -21,6 +21,8 @@ class Exchange:
     redact: Callable[[str], str]
     request: Any = None
     """The last that went out, with whatever credentials the SDK found for it."""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    """Those of the last response, named in lower case."""
 
 
 exchange: ContextVar[Exchange | None] = ContextVar("evenhand_exchange", default=None)
@@ -41,6 +43,8 @@ async def _note(request: Any) -> None:
 
 
 async def _check(response: Any) -> None:
+    if current := exchange.get():
+        current.headers = dict(response.headers.multi_items())
     if response.has_redirect_location:
         here = response.request.url
         there = here.join(response.headers["location"])
