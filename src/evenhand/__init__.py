@@ -10,18 +10,9 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name):
-        from importlib import import_module
-        from importlib.util import find_spec
+        from evenhand._lazy import attribute
 
-        if not name.startswith("_") and find_spec(f"evenhand.{name}"):
-            return import_module(f"evenhand.{name}")
-        if name.startswith("_") and name != "__all__":
-            raise AttributeError(f"module 'evenhand' has no attribute {name!r}")
-        public = {key: value for key, value in vars(import_module("evenhand._public")).items() if key[0] != "_"}
-        globals().update(public, __all__=sorted(public))
-        if name not in globals():
-            raise AttributeError(f"module 'evenhand' has no attribute {name!r}")
-        return globals()[name]
+        return globals().setdefault(name, attribute(name))
 
     def __dir__():
         return __getattr__("__all__")

@@ -1,0 +1,31 @@
+"""Importing only the module that has the name which is wanted. All of them together take half a second."""
+
+import ast
+from functools import cache
+from importlib import import_module
+from importlib.resources import files
+from importlib.util import find_spec
+
+from evenhand.core.garbage import collecting_seldom
+
+
+def attribute(name: str) -> object:
+    if name == "__all__":
+        return sorted(_modules())
+    with collecting_seldom():
+        if name in _modules():
+            return getattr(import_module(_modules()[name]), name)
+        if not name.startswith("_") and find_spec(f"evenhand.{name}"):
+            return import_module(f"evenhand.{name}")
+    raise AttributeError(f"module 'evenhand' has no attribute {name!r}")
+
+
+@cache
+def _modules() -> dict[str, str]:
+    """Each exported name's, read from `_public.py` without running it."""
+    try:
+        tree = ast.parse((files("evenhand") / "_public.py").read_bytes())
+    except OSError:  # A frozen application has no source.
+        return {name: "evenhand._public" for name in vars(import_module("evenhand._public")) if name[0].isalpha()}
+    imports = [each for each in tree.body if isinstance(each, ast.ImportFrom)]
+    return {alias.name: str(each.module) for each in imports for alias in each.names}
