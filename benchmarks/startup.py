@@ -1,61 +1,105 @@
-"""What evenhand costs those who are not using it: `--help`, and the plugin in an unrelated pytest run.
+"""What starting costs: help, one judged row, and the plugin in a pytest run that does not use it.
 
-Run: python -m benchmarks.startup     (it installs this checkout and pytest into a fresh environment)
+Run: python -m benchmarks.startup [help] [cold] [plugin]     (the last needs valgrind, and makes a fresh environment)
 """
 
 import os
+import re
+import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from statistics import median
 
 from benchmarks.common import ROOT
+from benchmarks.loopback import MODEL, loopback, write_rows
+from evenhand.cli.app import COMMANDS
+
+EVENHAND = ["-m", "evenhand"]
+BARE_SDK = f"""
+from openai import OpenAI
+OpenAI().chat.completions.create(model={MODEL!r}, messages=[{{"role": "user", "content": "Is it polite? Thank you."}}])
+"""
+IN_PYTHON = f"""
+import evenhand
+assert evenhand.score(evenhand.Rubric("Is it polite?"), "Thank you.", judge={MODEL!r}).score
+"""
 
 
-def seconds(command, folder):
-    started = time.perf_counter()
-    subprocess.run(command, cwd=folder, check=True, capture_output=True)
-    return time.perf_counter() - started
+def cpu_seconds(commands, rounds, environment=None):
+    """Each one's median, from rounds in which they take turns. The first only compiles. Each run has a new folder."""
+    seconds = {name: [] for name in commands}
+    for _ in range(rounds + 1):
+        for name, arguments in commands.items():
+            with tempfile.TemporaryDirectory() as scratch:
+                folder, command = write_rows(Path(scratch), 1), [sys.executable, *arguments]
+                process = subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL)
+                _, status, used = os.wait4(process.pid, 0)
+            assert status == 0, f"{name} ended with status {status}"
+            seconds[name].append(used.ru_utime + used.ru_stime)
+    return {name: median(each[1:]) for name, each in seconds.items()}
 
 
-def paired(first, second, rounds):
-    """Each one's median seconds, and the median ratio, from runs that take turns to go first."""
-    pairs = [(first(), second()) if turn % 2 else (second(), first())[::-1] for turn in range(rounds + 2)][2:]
-    return *map(median, zip(*pairs, strict=True)), median(one / other for one, other in pairs)
+def help():
+    commands = {"python": ["-c", "pass"], "evenhand": [*EVENHAND, "--help"]}
+    cost = cpu_seconds(commands | {name: [*EVENHAND, name, "--help"] for name in COMMANDS}, 9)
+    bare, top = cost.pop("python"), cost.pop("evenhand")
+    print(f"evenhand --help: {top:.3f} s of CPU, {top / bare:.1f} times bare Python's")
+    print("Each subcommand's, over that (target: at most 1.5):")
+    print(", ".join(f"{name} {cost[name] / top:.2f}" for name in sorted(cost, key=cost.get, reverse=True)))
 
 
-def main(environment, project):
-    python, command = environment / "bin/python", environment / "bin/evenhand"
-    subprocess.run([sys.executable, "-m", "venv", environment], check=True)
-    subprocess.run([python, "-m", "pip", "install", "--quiet", ROOT, "pytest"], check=True)
-    project.mkdir()
-    (project / "test_one.py").write_text("def test_one():\n    assert 1 + 1 == 2\n")
+def cold():
+    ours = {
+        "evenhand.score": ["-c", IN_PYTHON],
+        "evenhand score": [*EVENHAND, "score", "rows.jsonl", "--rubric", "Is it polite?", "--judge", MODEL],
+    }
+    with loopback() as server:
+        cost = cpu_seconds({"bare": ["-c", BARE_SDK], **ours}, 9, server.environment)
+    for name in ours:
+        print(
+            f"One row by {name}: {cost[name]:.2f} s of CPU, {cost[name] / cost['bare']:.2f} times "
+            f"the bare SDK's {cost['bare']:.2f} s (target: at most 1.15)"
+        )
 
-    ours, bare, ratio = paired(
-        lambda: seconds([command, "--help"], project), lambda: seconds([python, "-c", "pass"], project), 30
-    )
-    print(f"evenhand --help: {ours:.3f} s, {ratio:.1f} times bare Python's {bare:.3f} s (target: 5 times, or 0.25 s)")
 
-    # Hiding the package's metadata uninstalls the plugin, and leaves every other file where it was.
-    (metadata,) = environment.glob("lib/*/site-packages/evenhand-*.dist-info")
+def plugin():
+    if not shutil.which("valgrind"):
+        print("Skipped: counting instructions needs valgrind.")
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        environment, project = Path(scratch, "environment"), Path(scratch, "project")
+        python = environment / "bin/python"
+        subprocess.run([sys.executable, "-m", "venv", environment], check=True)
+        for packages in (["pytest"], ["--no-deps", ROOT]):  # The plugin imports none of them.
+            subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True, capture_output=True)
+        for count in (1, 200):
+            (project / str(count)).mkdir(parents=True)
+            tests = (f"def test_{number}():\n    assert 1 + 1 == 2\n" for number in range(count))
+            (project / str(count) / "test_sums.py").write_text("".join(tests))
+        loaded = {folder: instructions(python, folder, True) for folder in sorted(project.iterdir())}
+        # Without its metadata the plugin is not installed, and every other file is where it was.
+        (metadata,) = environment.glob("lib/*/site-packages/evenhand-*.dist-info")
+        shutil.rmtree(metadata)
+        for folder, count in loaded.items():
+            alone = instructions(python, folder, False)
+            print(
+                f"pytest on {folder.name} trivial tests: {count / 1e6:,.0f} million instructions with the plugin, "
+                f"{alone / 1e6:,.0f} without, {count / alone - 1:+.1%} (target: under 2%)"
+            )
 
-    def with_plugin():
-        return seconds([python, "-m", "pytest"], project)
 
-    def without_plugin():
-        hidden = metadata.rename(environment / "hidden")
-        try:
-            return with_plugin()
-        finally:
-            hidden.rename(metadata)
-
-    loaded, alone, ratio = paired(with_plugin, without_plugin, 100)
-    print(f"pytest: {loaded:.3f} s with the plugin, {alone:.3f} s without, {ratio - 1:+.1%} (target: under 2%)")
+def instructions(python, folder, with_plugin):
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | {"PYTHONHASHSEED": "0"}
+    for counter in ([], ["valgrind", "--tool=cachegrind", "--cache-sim=no", f"--cachegrind-out-file={os.devnull}"]):
+        command = [*counter, python, "-m", "pytest"]  # The first run only compiles.
+        ran = subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True, text=True)
+    assert ("plugins: evenhand" in ran.stdout) == with_plugin
+    return int(re.search(r"I\s+refs:\s+([\d,]+)", ran.stderr)[1].replace(",", ""))
 
 
 if __name__ == "__main__":
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or pytest compiles every plugin afresh in each run.
-    with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch, "environment"), Path(scratch, "project"))
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or every module is compiled afresh in each run.
+    for name in sys.argv[1:] or ("help", "cold", "plugin"):
+        globals()[name]()

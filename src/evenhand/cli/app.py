@@ -1,6 +1,5 @@
 """The `evenhand` command. A subcommand's module is imported only when it is used, so that help is quick."""
 
-import gc
 import io
 import sys
 import warnings
@@ -11,6 +10,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from evenhand.core.errors import EvenhandError, EvenhandWarning, Exit, unknown
+from evenhand.core.garbage import collecting_seldom, skip_last_collection
 from evenhand.core.text import printable
 
 # name: (module in this package, which defines something of that name; summary)
@@ -99,7 +99,7 @@ def _root(
 
 
 def main() -> None:
-    gc.set_threshold(20_000)  # Calls in flight make many short-lived objects, and collecting often only rescans them.
+    skip_last_collection()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
@@ -108,7 +108,8 @@ def main() -> None:
         f"Note: {printable(str(message))}\n" if category is EvenhandWarning else format_others(message, category, *rest)
     )
     try:
-        app(_with_ray_address(sys.argv[1:]), prog_name="evenhand")
+        with collecting_seldom():
+            app(_with_ray_address(sys.argv[1:]), prog_name="evenhand")
     except EvenhandError as error:
         from evenhand.cli.options import print_json
         from evenhand.display.terminal import note

@@ -14,6 +14,7 @@ from evenhand.cli.options import By, ReadingOptions, with_options
 from evenhand.cli.session import Judging
 from evenhand.cli.targets import Adaptive, TargetOptions, check_adaptive
 from evenhand.core.errors import InputError
+from evenhand.core.garbage import keep_last_collection
 from evenhand.core.outcomes import reaches
 from evenhand.datasets import check_writable, write_rows
 from evenhand.datasets.writing import flat, holds_objects
@@ -132,6 +133,7 @@ def _choices(given: list[str]) -> list[str] | dict[str, float]:
 def _metric_named(name: str) -> MetricLike:
     if ":" not in name:
         return name
+    keep_last_collection()
     sys.path.append(str(Path.cwd()))
     try:
         found: MetricLike = pkgutil.resolve_name(name)

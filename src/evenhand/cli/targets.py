@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from evenhand.core.errors import InputError, unknown
+from evenhand.core.garbage import keep_last_collection
 from evenhand.targets.base import Target
 from evenhand.targets.models import ModelTarget
 from evenhand.targets.names import is_model, name_of, named_targets
@@ -53,6 +54,8 @@ class TargetOptions:
                 raise InputError(f"--system: {unknown('model target', name, models)}")
             prompts[name] = _text_of(Path(text[1:])) if text.startswith("@") else text
         named = [(name, ModelTarget(each, prompts[name]) if name in prompts else each) for name, each in named]
+        if len(models) < len(named):
+            keep_last_collection()
         with redirect_stdout(sys.stderr):  # What a module prints on import must not spoil --json.
             return named_targets(named) if named else None
 

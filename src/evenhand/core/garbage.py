@@ -1,5 +1,6 @@
 """Python's cycle collector, which takes a quarter of a job's CPU if it runs as often as it does by default."""
 
+import atexit
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,3 +20,13 @@ def collecting_seldom() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(*before)
+
+
+def skip_last_collection() -> None:
+    """For a command, which owns its process. At exit, Python would take apart an SDK's thousands of classes."""
+    atexit.register(gc.freeze)
+
+
+def keep_last_collection() -> None:
+    """Before a user's module is imported. It may leave a file open, which only that collection would flush."""
+    atexit.unregister(gc.freeze)

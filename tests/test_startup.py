@@ -1,0 +1,45 @@
+"""What is imported, and when. The times themselves are in benchmarks/startup.py."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import evenhand
+from evenhand import _lazy, _public
+
+
+def loaded_by(script):
+    """The modules that a new process has after the script."""
+    ran = subprocess.run([sys.executable, "-c", f"{script}\nimport sys; print(*sys.modules)"], capture_output=True)
+    assert ran.returncode == 0, ran.stderr.decode()
+    return set(ran.stdout.decode().splitlines()[-1].split())
+
+
+def test_one_judgment_imports_no_job_and_no_library_that_it_does_not_use():
+    loaded = loaded_by("from evenhand import Rubric, score; assert score(Rubric('Polite?'), 'Hi', judge='gpt-4o')")
+    assert not loaded & {"numpy", "scipy", "rich", "jinja2", "typer", "evenhand._public", "evenhand.scoring"}
+
+
+@pytest.mark.parametrize("with_source", [True, False])
+def test_the_package_gives_exactly_the_listed_names(monkeypatch, project, with_source):
+    monkeypatch.setattr(_lazy, "_modules", _lazy._modules.__wrapped__)
+    if not with_source:
+        monkeypatch.setattr(_lazy, "files", lambda _: project)
+    listed = {name: value for name, value in vars(_public).items() if name[0].isalpha()}
+    assert {name: _lazy.attribute(name) for name in _lazy.attribute("__all__")} == listed
+    assert dir(evenhand) == sorted(listed)
+    assert not hasattr(evenhand, "scoore")
+
+
+@pytest.mark.parametrize("option", [("--metric", "mine:note"), ("--metric", "exact_match", "--target", "mine:note")])
+def test_a_file_that_a_users_module_leaves_open_is_flushed_at_exit(spawn, option):
+    column = "input" if "--target" in option else "output"
+    Path("rows.csv").write_text(f"{column},expected\nHello,Hello\n")
+    Path("mine.py").write_text(
+        f"log = open('log.txt', 'w')\ndef note({column}):\n    log.write({column})\n"
+        f"    return {column if '--target' in option else 1}\n"
+    )
+    assert spawn("score", "rows.csv", *option).wait() == 0
+    assert Path("log.txt").read_text() == "Hello"
