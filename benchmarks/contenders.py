@@ -55,7 +55,7 @@ async def sdk_floor(texts):
         reply = await client.post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", content=body, cast_to=bytes)
         return json.loads(json.loads(reply)["choices"][0]["message"]["content"])["score"]
 
-    gc.set_threshold(50_000)
+    gc.set_threshold(100_000)
     async with AsyncOpenAI(http_client=DefaultAioHttpClient()) as client:
         return await each(texts, judge)
 

@@ -1,8 +1,9 @@
 import gc
+import weakref
 
 import pytest
 
-from evenhand.core.garbage import NEW_OBJECTS
+from evenhand.core.garbage import NEW_OBJECTS, importing
 from evenhand.gateway import gather
 
 
@@ -19,3 +20,16 @@ async def test_a_job_collects_seldom_and_leaves_the_collector_as_it_was(own, dur
         assert gc.get_threshold()[0] == own
     finally:
         gc.set_threshold(*before)
+
+
+def test_a_cycle_that_is_older_than_an_import_is_still_collected():
+    class Node:
+        pass
+
+    node = Node()
+    node.itself, watch = node, weakref.ref(node)
+    with pytest.raises(ImportError), importing():
+        raise ImportError
+    del node
+    gc.collect()
+    assert gc.isenabled() and watch() is None

@@ -5,12 +5,12 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-NEW_OBJECTS = 50_000
+NEW_OBJECTS = 100_000
 
 
 @contextmanager
 def collecting_seldom() -> Iterator[None]:
-    """For imports and calls in flight. They make many objects that are still in use, so a scan finds nothing."""
+    """For a job. Its calls in flight are many objects that are still in use, so a scan finds nothing."""
     before = gc.get_threshold()
     if not 0 < before[0] < NEW_OBJECTS:
         yield
@@ -20,6 +20,21 @@ def collecting_seldom() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(*before)
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """What an import makes is there to stay, so it joins the oldest generation without being scanned."""
+    if not gc.isenabled() or gc.get_freeze_count():  # The program has its own plan.
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.unfreeze()
+        gc.enable()
 
 
 def skip_last_collection() -> None:

@@ -15,7 +15,7 @@ from typing import Any, ClassVar, get_args
 from evenhand.core.calls import CallFailed, Listing, Message, Provider, RateLimit, Remedy, Reply, Request, Tokens
 from evenhand.core.credentials import Address, secrets_in, without_credentials
 from evenhand.core.errors import EvenhandError, SettingsError, require_extra
-from evenhand.core.garbage import collecting_seldom
+from evenhand.core.garbage import importing
 from evenhand.core.options import Effort, ModelOptions
 from evenhand.core.text import listed, shorten
 from evenhand.providers.failures import TOO_LONG, HttpError, causes, complaint_in, connection_failure, proxy_name
@@ -138,7 +138,7 @@ class HostedProvider(Provider):
             return self._borrowed[os.getpid()]
         own, identity = _clients[os.getpid()], self._client_identity()
         if identity not in own:
-            with collecting_seldom():  # It imports the SDK.
+            with importing():
                 own[identity] = self._connect()
         return own[identity]
 
