@@ -124,7 +124,7 @@ class Session:
         self._end(more | evaluation.to_dict(), lambda: show(evaluation.section()), code)
 
     def _end(self, data: Mapping[str, Any], for_people: Callable[[], None], code: Exit = Exit.DONE) -> NoReturn:
-        cut_short = self.run.stopped or (self.run.budget and self.run.budget.refused)
+        cut_short = self.run.halted()
         with suppress(BrokenPipeError, SystemExit):  # Rich exits on a closed pipe, but `| head` fails no run.
             if self.options.json:
                 print_json({**data, "usage": self.run.usage.to_dict()})

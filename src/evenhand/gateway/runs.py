@@ -6,8 +6,8 @@ import pickle
 import secrets
 import time
 from collections import Counter, defaultdict
-from collections.abc import Awaitable, Callable
-from contextlib import ExitStack, closing
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,7 +19,7 @@ from evenhand.core.errors import require_extra
 from evenhand.core.outcomes import Answered, Unscored
 from evenhand.core.text import dollars
 from evenhand.core.usage import Usage
-from evenhand.display.progress import Progress
+from evenhand.display.progress import Progress, progress_bar
 from evenhand.gateway import loop
 from evenhand.gateway.budget import Budget
 from evenhand.gateway.estimate import Estimate
@@ -146,6 +146,27 @@ class Run:
     @property
     def dry_run(self) -> bool:
         return self.estimate is not None
+
+    def halted(self, *, or_resting: bool = False) -> str | None:
+        """Why calls are no longer made. With `or_resting`, one provider that is out of use counts too."""
+        resting = (cause for until, cause in self.unusable.values() if or_resting and time.monotonic() < until)
+        return self.stopped or (self.budget.refused if self.budget else None) or next(resting, None)
+
+    @contextmanager
+    def unbatched(self) -> Iterator[None]:
+        """For calls whose replies a batch's requests quote. In its first, dry pass they are made for real."""
+        if (estimate := self.estimate) is None:
+            yield
+            return
+        prefetched, batched, first_pass = self.prefetched, estimate.batched, estimate.planned is not None
+        estimate.batched = False
+        if first_pass:
+            self.estimate = self.prefetched = None
+        try:
+            with progress_bar(self.progress, self.spend) if first_pass else nullcontext():
+                yield
+        finally:
+            self.estimate, self.prefetched, estimate.batched = estimate, prefetched, batched
 
     def in_this_process(self) -> "Run":
         """A forked child cannot use its parent's threads and connections, but it keeps to the same budget."""
