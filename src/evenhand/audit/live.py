@@ -93,7 +93,7 @@ async def _ask(auditee: Auditee, cases: Labelled) -> Verdicts:
     verdicts.shows_orders = not any(isinstance(each, Comparison) and each.votes and not each.rounds for each in answers)
 
     # A row that was refused, or a call that may never have been sent, is no fault of the judge's.
-    halted = bool(run.stopped or run.settings.offline or (run.budget and run.budget.refused))
+    halted = run.settings.offline or run.halted() is not None
     verdicts.asked[np.isnan(verdicts.final) & (halted | cases.refused)] = False
     verdicts.rounds[~verdicts.asked] = np.nan
     verdicts.unsent = int((~verdicts.asked).sum())

@@ -1,13 +1,11 @@
-"""Targets in a dry run, and in the dry first pass of `--batch`."""
+"""Targets in a dry run."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
 
 from evenhand.core.cases import Case
 from evenhand.core.outcomes import Planned
 from evenhand.core.text import listed
-from evenhand.display.progress import progress_bar
-from evenhand.gateway import Run, current_run
+from evenhand.gateway import current_run
 from evenhand.metrics.base import Metric
 from evenhand.metrics.computed import FunctionMetric
 from evenhand.targets.base import Output, Target
@@ -36,20 +34,3 @@ def dry_run_notes(targets: Sequence[Target], metrics: Sequence[Metric]) -> list[
         + (f"It does run your metric {code}. " if code else "")
         + f"An output that is not yet made is taken to be {TYPICAL_OUTPUT} characters long."
     ]
-
-
-@contextmanager
-def unbatched(run: Run) -> Iterator[None]:
-    """Targets are called for real in a batch's first pass: the judge's requests quote their outputs."""
-    if (estimate := run.estimate) is None:
-        yield
-        return
-    prefetched, batched, first_pass = run.prefetched, estimate.batched, estimate.planned is not None
-    estimate.batched = False
-    if first_pass:
-        run.estimate = run.prefetched = None
-    try:
-        with progress_bar(run.progress, run.spend) if first_pass else nullcontext():
-            yield
-    finally:
-        run.estimate, run.prefetched, estimate.batched = estimate, prefetched, batched

@@ -2,7 +2,6 @@
 
 import asyncio
 import random
-import time
 from collections.abc import Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
@@ -20,7 +19,7 @@ from evenhand.datasets import Reading, Source
 from evenhand.gateway import current_run, stream
 from evenhand.metrics.base import Metric
 from evenhand.targets.base import Output, Target
-from evenhand.targets.dry_runs import dry_run_notes, stand_in, unbatched
+from evenhand.targets.dry_runs import dry_run_notes, stand_in
 from evenhand.targets.models import PromptedModel
 from evenhand.targets.names import Targets, resolve_targets
 from evenhand.targets.questions import as_question, questions_in
@@ -121,7 +120,7 @@ class Lineup:
             return *job, await self._output(job[1], questions[job[0]])
 
         run.progress.expect(len(work))
-        with run.progress.labelled("Making outputs"), unbatched(run):
+        with run.progress.labelled("Making outputs"), run.unbatched():
             outputs: Any = stream(work, make, run.settings.max_concurrency)
             async with aclosing(outputs):
                 async for place, target, output in outputs:
@@ -212,9 +211,7 @@ class Lineup:
 
 def is_cut_short(coverage: float) -> bool:
     """Whether a job has gaps, and the budget is spent or a provider is out of use."""
-    run = current_run()
-    resting = any(until > time.monotonic() for until, _ in run.unusable.values())
-    return coverage < 1 and bool(run.stopped or resting or (run.budget and run.budget.refused))
+    return coverage < 1 and current_run().halted(or_resting=True) is not None
 
 
 def _check_side(case: Case) -> None:

@@ -2,7 +2,6 @@
 
 import math
 import random
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from copy import copy
@@ -238,12 +237,9 @@ class BaseSearch(ABC):
             limit.most = reserve.max_calls - math.ceil(reserve.trials * self._calls_a_trial)
 
     def _stop_if_halted(self) -> None:
-        run, limit = self._run, call_limit.get()
-        if cause := run.stopped or (run.budget and run.budget.refused) or (limit and limit.refused):
+        limit = call_limit.get()
+        if cause := self._run.halted(or_resting=bool(self.proven)) or (limit and limit.refused):
             raise Stopped(cause)
-        for until, cause in run.unusable.values():
-            if time.monotonic() < until and self.proven:
-                raise Stopped(cause)
 
 
 class Search(BaseSearch):
