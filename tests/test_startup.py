@@ -19,7 +19,17 @@ def loaded_by(script):
 
 def test_one_judgment_imports_no_job_and_no_library_that_it_does_not_use():
     loaded = loaded_by("from evenhand import Rubric, score; assert score(Rubric('Polite?'), 'Hi', judge='gpt-4o')")
-    assert not loaded & {"numpy", "scipy", "rich", "jinja2", "typer", "evenhand._public", "evenhand.scoring"}
+    assert not loaded & {
+        "numpy",
+        "scipy",
+        "rich",
+        "jinja2",
+        "typer",
+        "yaml",
+        "chardet",
+        "evenhand._public",
+        "evenhand.scoring",
+    }
 
 
 @pytest.mark.parametrize("with_source", [True, False])

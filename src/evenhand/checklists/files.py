@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
-import yaml
-
 from evenhand.core.errors import InputError
 from evenhand.datasets import read_rows
 from evenhand.datasets.source import MB, check_size, encoding_of
@@ -24,16 +22,23 @@ def _unique(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
     return mapping
 
 
-class _Loader(yaml.BaseLoader):
+def _from_yaml(text: str) -> Any:
     """Leaves every value as text, so that the id `no` is not False and `1.10` is not 1.1."""
+    import yaml
 
-    def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
-        return _unique(self.construct_pairs(node, deep))
+    class Loader(yaml.BaseLoader):
+        def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
+            return _unique(self.construct_pairs(node, deep))
+
+    try:
+        return yaml.load(text, Loader)
+    except yaml.YAMLError as error:
+        raise ValueError(error) from None
 
 
 _PARSERS: dict[str, Callable[[str], Any]] = {
-    ".yaml": lambda text: yaml.load(text, _Loader),
-    ".yml": lambda text: yaml.load(text, _Loader),
+    ".yaml": _from_yaml,
+    ".yml": _from_yaml,
     ".toml": tomllib.loads,
     ".json": lambda text: json.loads(text, object_pairs_hook=_unique),
 }
@@ -53,7 +58,7 @@ def read_checklist(path: str | PathLike[str]) -> Any:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except RecursionError:
         raise InputError(f"{path} is nested too deeply to be a checklist.") from None
-    except (ValueError, TypeError, yaml.YAMLError) as error:
+    except (ValueError, TypeError) as error:
         raise InputError(f"{path} is not valid {suffix[1:].upper()}: {error}") from None
     if not data:
         raise InputError(f"{path} is empty.")

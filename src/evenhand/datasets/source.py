@@ -5,8 +5,6 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-import chardet
-
 from evenhand.core.errors import InputError, announce
 from evenhand.datasets.rows import row_error
 
@@ -26,6 +24,8 @@ def check_size(path: Path, size: int, limit: int, advice: str) -> None:
 
 def encoding_of(path: Path) -> str:
     """A file may not fit in memory, and its first odd byte may come late, so the lines that are not ASCII decide."""
+    import chardet
+
     with path.open("rb") as file:
         sample = b"".join(islice((line for line in iter(partial(file.readline, MB), b"") if not line.isascii()), 200))
     guesses = chardet.detect_all(sample, True, prefer_superset=True, compat_names=False, no_match_encoding=None)
