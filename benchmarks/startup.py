@@ -78,22 +78,26 @@ def plugin():
             (project / str(count)).mkdir(parents=True)
             tests = (f"def test_{number}():\n    assert 1 + 1 == 2\n" for number in range(count))
             (project / str(count) / "test_sums.py").write_text("".join(tests))
-        loaded = {folder: instructions(python, folder, True) for folder in sorted(project.iterdir())}
+        counts = {
+            folder: [instructions(python, folder, True), instructions(python, folder, False, "-p", "no:evenhand")]
+            for folder in sorted(project.iterdir())
+        }
         # Without its metadata the plugin is not installed, and every other file is where it was.
         (metadata,) = environment.glob("lib/*/site-packages/evenhand-*.dist-info")
         shutil.rmtree(metadata)
-        for folder, count in loaded.items():
+        for folder, (loaded, blocked) in counts.items():
             alone = instructions(python, folder, False)
             print(
-                f"pytest on {folder.name} trivial tests: {count / 1e6:,.0f} million instructions with the plugin, "
-                f"{alone / 1e6:,.0f} without, {count / alone - 1:+.1%} (target: under 2%)"
+                f"pytest on {folder.name} trivial tests: {loaded / 1e6:,.0f} million instructions with the plugin, "
+                f"{alone / 1e6:,.0f} without, {loaded / alone - 1:+.1%} (target: under 2%). "
+                f"Of that, {blocked / alone - 1:+.1%} is pytest listing the package's files, even with -p no:evenhand."
             )
 
 
-def instructions(python, folder, with_plugin):
+def instructions(python, folder, with_plugin, *options):
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | {"PYTHONHASHSEED": "0"}
     for counter in ([], ["valgrind", "--tool=cachegrind", "--cache-sim=no", f"--cachegrind-out-file={os.devnull}"]):
-        command = [*counter, python, "-m", "pytest"]  # The first run only compiles.
+        command = [*counter, python, "-m", "pytest", *options]  # The first run only compiles.
         ran = subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True, text=True)
     assert ("plugins: evenhand" in ran.stdout) == with_plugin
     return int(re.search(r"I\s+refs:\s+([\d,]+)", ran.stderr)[1].replace(",", ""))

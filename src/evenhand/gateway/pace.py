@@ -56,6 +56,12 @@ class _Spell:
 
 
 class Pace:
+    _rate: float | None
+    """Calls a second. None until one is refused."""
+    _slowest: float
+    _safe_in_flight: float
+    _spells: deque[_Spell]
+
     def __init__(self) -> None:
         self.bucket = Bucket(FIRST_BURST, 1, FIRST_BURST, time.monotonic())
         self.calls = self.lost = self.in_flight = 0
@@ -110,6 +116,6 @@ class Pace:
         return min((calls / seconds for calls, seconds in spans if seconds > 0), default=math.inf)
 
     def _forget(self, now: float) -> None:
-        self._rate: float | None = None
+        self._rate = None
         self._slowest, self._safe_in_flight = 1 / LONGEST_GAP, 0.0
         self._spells = deque([_Spell(now, now, self.calls - self.lost)])  # No refusal, but where the count starts.

@@ -9,23 +9,24 @@ from email.utils import parsedate_to_datetime
 
 from evenhand.core.calls import RateLimit, Unit
 
-_HEADERS: dict[str, Unit] = {
+_FAMILIES: dict[str, Unit] = {
     "x-ratelimit-{}-requests": "requests",
     "x-ratelimit-{}-tokens": "tokens",
     "anthropic-ratelimit-requests-{}": "requests",
     "anthropic-ratelimit-input-tokens-{}": "input tokens",
 }
+_HEADERS = [(unit, *map(family.format, ("limit", "remaining", "reset"))) for family, unit in _FAMILIES.items()]
 _SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001, "": 1}
 _PART = re.compile(r"(\d+(?:\.\d+)?)(h|ms|m|s|$)")
 
 
 def limits_in(headers: Mapping[str, str]) -> Iterator[RateLimit]:
     """Names are in lower case. What makes no sense is left out, such as the -1 that Azure can send."""
-    for name, unit in _HEADERS.items():
-        if name.format("limit") in headers:
+    for unit, limit, left, reset in _HEADERS:
+        if limit in headers:
             with suppress(KeyError, ValueError, OverflowError):
-                size, remaining = (float(int(headers[name.format(part)])) for part in ("limit", "remaining"))
-                until_full = _seconds(headers[name.format("reset")], headers.get("date"))
+                size, remaining = float(int(headers[limit])), int(headers[left])
+                until_full = _seconds(headers[reset], headers.get("date"))
                 if 0 <= remaining < size and until_full > 0:
                     yield RateLimit(unit, size, remaining, until_full)
 

@@ -107,12 +107,15 @@ class OpenAIProvider(HostedProvider):
         return openai.DefaultAioHttpClient()
 
     async def _post(self, body: dict[str, Any]) -> Any:
+        import httpx2
+
         # `post` spares the typed models of `chat.completions.create`, a good part of a call's CPU.
         if self.options.client or self.options.api_version:  # Azure's client makes its address from the path and body.
             return await self.client.post(_PATH, body=body, cast_to=bytes)
         # Given a whole address, bytes and these options, the SDK has none to join, search or copy for each call.
         options = {"params": {}, "security": {"bearer_auth": True}}
-        return await self.client.post(self.address.url + _PATH, content=to_json(body), options=options, cast_to=bytes)
+        url, content = self.address.url + _PATH, to_json(body)
+        return (await self.client.post(url, content=content, options=options, cast_to=httpx2.Response)).content
 
     def _reply(self, data: Any) -> Reply:
         choice = (data.get("choices") or [{}])[0]
