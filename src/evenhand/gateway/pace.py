@@ -12,12 +12,12 @@ from dataclasses import dataclass
 FIRST_BURST = 10
 LONGEST_GAP = 1.0  # Seconds between calls.
 BASELINE_CALLS, BASELINE_SECONDS = 30, 10.0  # A rate is measured over at least both, once there are so many.
-FEWEST_CALLS = 5  # Calls that go together come back in any order, so a count can be out by a few.
-HEADROOM = 1.02
+FEWEST_CALLS = 5
+HEADROOM = 1.03
 # After either of these with no refusal the pace is 2.7 times as fast. It rises slowly at first, and then steeply.
 PROBE_CALLS, PROBE_SECONDS = 150, 10.0
-MEMORY_SECONDS = 15.0
-IDLE_SECONDS = 0.1
+MEMORY_SECONDS = 15.0  # With no refusal for so long, the rate is forgotten.
+IDLE_SECONDS = 0.1  # Until there is a rate, calls are counted from the last lull.
 
 
 @dataclass(slots=True)
@@ -48,8 +48,8 @@ class _Spell:
 
     @property
     def resume(self) -> float:
-        """While nothing gets through, the pauses double."""
-        return self.end + min(self.end - self.start, LONGEST_GAP)
+        """While nothing gets through, the pauses grow."""
+        return self.end + min((self.end - self.start) / 2, LONGEST_GAP)
 
     def is_baseline_for(self, later: "_Spell") -> bool:
         return later.accepted - self.accepted >= BASELINE_CALLS and later.end - self.end >= BASELINE_SECONDS
@@ -71,25 +71,29 @@ class Pace:
 
     def wait(self, now: float) -> float:
         """Seconds until the next call may go."""
-        if now - self._spells[-1].end > MEMORY_SECONDS if self._rate else now - self._last_asked > IDLE_SECONDS:
+        since, limit = (self._spells[-1].end, MEMORY_SECONDS) if self._rate else (self._last_asked, IDLE_SECONDS)
+        if now - since > limit:
             self._forget(now)
-        self._last_asked, last, bucket = now, self._spells[-1], self.bucket
+        self._last_asked = now
+        last, bucket, accepted = self._spells[-1], self.bucket, self.calls - self.lost
         if self._rate:
-            calm = max((now - last.end) / PROBE_SECONDS, (self.calls - self.lost - last.accepted) / PROBE_CALLS)
+            calm = max((now - last.end) / PROBE_SECONDS, (accepted - last.accepted) / PROBE_CALLS)
             bucket.rate = self._rate * math.exp(min(calm, 3) ** 2)
-            bucket.size = 1.5 + bucket.rate / 100  # Timers are not exact.
+            # A late timer may catch up a tenth of a second, once enough calls have shown that the rate is real.
+            bucket.size = 1.5 + min(bucket.rate, accepted / 2) / 10
         else:  # A refusal comes far sooner than a reply, so a ramp of under half a second can spare a flood of them.
             bucket.size = max(self.calls, FIRST_BURST)
             bucket.rate = 10 * bucket.size
+        if now < last.resume:
+            return last.resume - now
         bucket.level = max(bucket.level, -1 - self._safe_in_flight)
         paced = bucket.wait(1, now)
-        return max(0 if self.in_flight < self._safe_in_flight else paced, last.resume - now)
+        return 0 if self.in_flight < self._safe_in_flight else paced
 
     def refused(self, sent: float, number: int) -> None:
         """`number` calls went before it."""
         spells, latest = self._spells, _Spell(sent, sent, number - self.lost, self.in_flight - 1)
         self.lost += 1
-        self.bucket.level = min(self.bucket.level, 0)
         if not self._rate and sent < spells[0].end:  # The count started while it was on its way.
             spells[0] = latest
         if self._rate and latest.accepted <= spells[-1].accepted:
@@ -99,6 +103,7 @@ class Pace:
             # A busy server refuses a share of the calls however slowly they come. That must not slow them for ever.
             self._slowest = max(self._slowest, self._rate / 4)
         spells.append(latest)
+        self.bucket.level, self.bucket.at = min(self.bucket.level, 0), max(self.bucket.at, latest.resume)
         while len(spells) > 2 and spells[1].is_baseline_for(latest):
             spells.popleft()
         self._rate = max(min(self.bucket.rate, HEADROOM * self._measured()), self._slowest)
@@ -109,7 +114,9 @@ class Pace:
         """The lower of two rates that err upwards: since the first spell, which may count a burst, and a later one."""
         first, *later = self._spells
         latest = later[-1]
-        enough = max(FEWEST_CALLS, 0.7 * (latest.accepted - later[0].accepted))
+        # Calls that go together come back in any order, so a count is not exact, and a small one says nothing.
+        fewest = min(max(FEWEST_CALLS, 0.3 * (latest.accepted - first.accepted)), BASELINE_CALLS)
+        enough = max(fewest, 0.7 * (latest.accepted - later[0].accepted))
         origins = [first, *[each for each in later if latest.accepted - each.accepted >= enough][-1:]]
         # Part of another call may have been due.
         spans = [(latest.accepted - each.accepted + 0.5, latest.end - each.resume) for each in origins]
