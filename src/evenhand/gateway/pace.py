@@ -51,8 +51,8 @@ class _Spell:
         """While nothing gets through, the pauses grow."""
         return self.end + min((self.end - self.start) / 2, LONGEST_GAP)
 
-    def is_baseline_for(self, later: "_Spell") -> bool:
-        return later.accepted - self.accepted >= BASELINE_CALLS and later.end - self.end >= BASELINE_SECONDS
+    def is_baseline_for(self, later: "_Spell", seconds: float = BASELINE_SECONDS) -> bool:
+        return later.accepted - self.accepted >= BASELINE_CALLS and later.end - self.end >= seconds
 
 
 class Pace:
@@ -99,7 +99,7 @@ class Pace:
         if self._rate and latest.accepted <= spells[-1].accepted:
             last = spells.pop()
             latest = _Spell(last.start, max(sent, last.end), last.accepted, min(latest.in_flight, last.in_flight))
-        elif self._rate and spells[-1].accepted - spells[1].accepted >= BASELINE_CALLS:
+        elif self._rate and spells[1].is_baseline_for(spells[-1], seconds=1):
             # A busy server refuses a share of the calls however slowly they come. That must not slow them for ever.
             self._slowest = max(self._slowest, self._rate / 4)
         spells.append(latest)
