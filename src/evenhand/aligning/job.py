@@ -12,7 +12,7 @@ from evenhand.aligning.check import Found, measured
 from evenhand.aligning.fitting import choose, corrected
 from evenhand.aligning.labels import Label, check_labels, labels_in, split
 from evenhand.aligning.result import Alignment
-from evenhand.aligning.search import EXAMPLES, JudgeSearch, Stage, workload
+from evenhand.aligning.search import EXAMPLES, JudgeSearch, workload
 from evenhand.aligning.task import Said, Task
 from evenhand.audit.cases import Labelled, Where
 from evenhand.audit.job import open_labels
@@ -20,6 +20,7 @@ from evenhand.audit.live import check_metrics
 from evenhand.audit.recorded import open_verdicts, read_verdicts
 from evenhand.core.arguments import checked
 from evenhand.core.cases import Pair
+from evenhand.core.defaults import ALIGN_HOLDOUT, Stage
 from evenhand.core.errors import InputError, announce, unknown
 from evenhand.core.outcomes import reaches
 from evenhand.core.text import counted, listed
@@ -40,8 +41,6 @@ from evenhand.metrics.registry import MetricLike
 from evenhand.tuning.forecast import priced, tell
 from evenhand.tuning.search import Stopped
 
-HOLDOUT = 0.5
-
 
 @checked
 async def aalign_judge(
@@ -53,7 +52,7 @@ async def aalign_judge(
     proposer: JudgeLike | None = None,
     output: str | PathLike[str] | None = None,
     up_to: Stage = "guidelines",
-    holdout: float = HOLDOUT,
+    holdout: float = ALIGN_HOLDOUT,
     seed: int = 0,
     threshold: float | None = None,
     verdicts: Source | None = None,

@@ -2,12 +2,12 @@
 
 from contextlib import suppress
 from inspect import Signature
-from typing import Literal
 
 from evenhand.aligning.fitting import WORTH_KEEPING, choose
 from evenhand.aligning.labels import Label
 from evenhand.aligning.task import CLOSE_ENOUGH, SHOWN, Task
 from evenhand.core.cases import Case
+from evenhand.core.defaults import Stage
 from evenhand.core.prompts import tagged
 from evenhand.core.text import as_json
 from evenhand.gateway import Model
@@ -20,8 +20,6 @@ from evenhand.tuning.prompts import Candidate, Demo, Prompt
 from evenhand.tuning.proposals import abridged, request, written
 from evenhand.tuning.search import UNFIT, BaseSearch, Reserve, Workload
 from evenhand.tuning.trials import Trial
-
-Stage = Literal["calibration", "examples", "guidelines"]
 
 STEP = "judge"
 EXAMPLES, MISTAKES_AMONG_THEM = 6, 4

@@ -17,6 +17,7 @@ from evenhand.cases.loader import Cases
 from evenhand.cases.shapes import Sides
 from evenhand.core.arguments import checked, one_or_more
 from evenhand.core.cases import Case
+from evenhand.core.defaults import AUDIT_RECHECK
 from evenhand.core.errors import InputError, announce
 from evenhand.datasets import Reading, Rows, Source
 from evenhand.gateway import blocking, current_run
@@ -25,8 +26,6 @@ from evenhand.judges.shortcuts import make_metrics
 from evenhand.labels.spellings import Scale, check_scale
 from evenhand.metrics.base import Metric
 from evenhand.metrics.registry import MetricLike
-
-RECHECK = 30
 
 
 @checked
@@ -41,7 +40,7 @@ async def aaudit_judges(
     scale: Scale | None = None,
     label_scale: Scale | None = None,
     where: Where | None = None,
-    recheck: int = RECHECK,
+    recheck: int = AUDIT_RECHECK,
     **reading: Unpack[Reading],
 ) -> Audit:
     """Measure live `judges`, or the recorded `verdicts` of some, against a file of labelled cases.

@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
-from evenhand.aligning.job import HOLDOUT, align_judge
-from evenhand.aligning.search import Stage
+from evenhand.aligning.job import align_judge
 from evenhand.cli.audit import Conditions, Criteria, RecordedScale, Threshold, conditions_in
 from evenhand.cli.options import ReadingOptions, with_options
 from evenhand.cli.score import Choices, Classify, LabelScale, Shows, metrics_named
 from evenhand.cli.session import Judging
+from evenhand.core.defaults import ALIGN_HOLDOUT, Stage
 from evenhand.core.errors import InputError
 
 
@@ -34,7 +34,7 @@ def align(
         str | None, typer.Option(metavar="MODEL", help="Writes the guidelines. [default: the judge's model]")
     ] = None,
     up_to: Annotated[Stage, typer.Option(help="The last thing to try.")] = "guidelines",
-    holdout: Annotated[float, typer.Option(metavar="SHARE", help="Of the labels, kept for the check.")] = HOLDOUT,
+    holdout: Annotated[float, typer.Option(metavar="SHARE", help="Of the labels, kept for the check.")] = ALIGN_HOLDOUT,
     seed: Annotated[int, typer.Option(metavar="N", help="For the split and the search.")] = 0,
     threshold: Threshold = None,
     verdicts: Annotated[

@@ -7,11 +7,12 @@ from typing import Annotated
 import typer
 
 from evenhand.audit.items import audit_checklist
-from evenhand.audit.job import RECHECK, audit_judges
+from evenhand.audit.job import audit_judges
 from evenhand.checklists.checklist import Checklist
 from evenhand.cli.options import ReadingOptions, with_options
 from evenhand.cli.score import ChecklistPath, LabelScale, Shows, metrics_named
 from evenhand.cli.session import Judging
+from evenhand.core.defaults import AUDIT_RECHECK
 from evenhand.core.errors import InputError
 from evenhand.datasets import check_writable, write_rows
 from evenhand.datasets.writing import holds_objects
@@ -53,7 +54,7 @@ def audit(
     scale: RecordedScale = None,
     label_scale: LabelScale = None,
     where: Conditions = None,
-    recheck: Annotated[int, typer.Option(metavar="N", help="Cases to ask twice, for repeatability.")] = RECHECK,
+    recheck: Annotated[int, typer.Option(metavar="N", help="Cases to ask twice, for repeatability.")] = AUDIT_RECHECK,
     output: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write each case, its label and the verdicts as .csv or .jsonl.")
     ] = None,

@@ -11,11 +11,11 @@ from evenhand.cli.score import ChecklistPath, Choices, Classify, Shows, metrics_
 from evenhand.cli.session import Judging
 from evenhand.cli.targets import Adaptive, TargetOptions, check_adaptive
 from evenhand.comparing.job import compare_targets
+from evenhand.core.defaults import METRIC_NAMES
 from evenhand.core.text import listed
 from evenhand.datasets import check_writable, write_rows
 from evenhand.datasets.writing import flat, holds_objects
 from evenhand.display.terminal import note
-from evenhand.metrics.registry import BUILT_IN
 
 
 @with_options
@@ -30,7 +30,7 @@ def compare(
     metric: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="NAME", help=f"{', '.join(BUILT_IN)} or module:function. Repeatable. [default: compare pairs]"
+            metavar="NAME", help=f"{', '.join(METRIC_NAMES)} or module:function. Repeatable. [default: compare pairs]"
         ),
     ] = None,
     rubric: Annotated[list[str] | None, typer.Option(metavar="TEXT", help="Your own criteria. Repeatable.")] = None,

@@ -9,9 +9,9 @@ from evenhand.cli.options import ReadingOptions, with_options
 from evenhand.cli.sample import Files, Seed
 from evenhand.cli.score import ChecklistPath, Shows, metrics_named
 from evenhand.cli.session import Judging
+from evenhand.core.defaults import PROBE_NAMES, PROBE_SIZE
 from evenhand.core.errors import InputError
-from evenhand.probing.job import SIZE, probe_judge
-from evenhand.probing.probes import PROBES
+from evenhand.probing.job import probe_judge
 
 
 @with_options
@@ -24,9 +24,9 @@ def probe(
     shows: Shows = None,
     checklist: ChecklistPath = None,
     criteria: Annotated[str | None, typer.Option(metavar="TEXT", help="What makes one of a pair better.")] = None,
-    size: Annotated[int, typer.Option("--size", "-n", metavar="N", help="How many outputs to change.")] = SIZE,
+    size: Annotated[int, typer.Option("--size", "-n", metavar="N", help="How many outputs to change.")] = PROBE_SIZE,
     only: Annotated[
-        list[str] | None, typer.Option("--probe", metavar="NAME", help=f"Only {', '.join(PROBES)}. Repeatable.")
+        list[str] | None, typer.Option("--probe", metavar="NAME", help=f"Only {', '.join(PROBE_NAMES)}. Repeatable.")
     ] = None,
     seed: Seed = 0,
     fail_on_weakness: Annotated[bool, typer.Option("--fail-on-weakness", help="Exit 1 if a probe fails.")] = False,

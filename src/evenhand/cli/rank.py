@@ -9,11 +9,11 @@ import typer
 from evenhand.cli.options import By, ReadingOptions, with_options
 from evenhand.cli.session import Judging
 from evenhand.cli.targets import TargetOptions
+from evenhand.core.defaults import Control
 from evenhand.core.errors import InputError
 from evenhand.core.text import counted
 from evenhand.datasets import check_writable
 from evenhand.display.terminal import note
-from evenhand.ranking.analysis import Control
 from evenhand.ranking.tournament import rank_models
 from evenhand.ranking.votes import rank_votes
 

@@ -9,12 +9,13 @@ import typer
 
 from evenhand.cli.options import BaselinePath, By, Json, Profile, RunId
 from evenhand.config.settings import load_settings
+from evenhand.core.defaults import FORMAT_NAMES
 from evenhand.datasets.atomic import replacing
 from evenhand.display.terminal import note
 from evenhand.report.content import Report
 from evenhand.report.formats import FORMATS
 
-Format = StrEnum("Format", list(FORMATS))  # type: ignore[misc]
+Format = StrEnum("Format", FORMAT_NAMES)  # type: ignore[misc]
 
 
 def report(

@@ -13,6 +13,7 @@ from evenhand.checklists.checklist import Checklist
 from evenhand.cli.options import By, ReadingOptions, with_options
 from evenhand.cli.session import Judging
 from evenhand.cli.targets import Adaptive, TargetOptions, check_adaptive
+from evenhand.core.defaults import METRIC_NAMES
 from evenhand.core.errors import InputError
 from evenhand.core.garbage import keep_last_collection
 from evenhand.core.outcomes import reaches
@@ -21,7 +22,7 @@ from evenhand.datasets.writing import flat, holds_objects
 from evenhand.display.terminal import note
 from evenhand.judges.base import checked_threshold
 from evenhand.metrics.classifier import Classifier
-from evenhand.metrics.registry import BUILT_IN, MetricLike
+from evenhand.metrics.registry import MetricLike
 from evenhand.metrics.rubric import Rubric
 from evenhand.scoring.job import score_file
 
@@ -54,7 +55,8 @@ def score(
         typer.Argument(metavar="FILE...", help="Rows with output, and optionally id, input, context and expected."),
     ],
     metric: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help=f"{', '.join(BUILT_IN)} or module:function. Repeatable.")
+        list[str] | None,
+        typer.Option(metavar="NAME", help=f"{', '.join(METRIC_NAMES)} or module:function. Repeatable."),
     ] = None,
     rubric: Annotated[list[str] | None, typer.Option(metavar="TEXT", help="Your own criteria. Repeatable.")] = None,
     classify: Classify = None,

@@ -12,6 +12,7 @@ from evenhand.cases.loader import Cases
 from evenhand.cases.shapes import Sides
 from evenhand.core.arguments import checked, one_or_more
 from evenhand.core.cases import Case, Pair
+from evenhand.core.defaults import PROBE_SIZE
 from evenhand.core.errors import InputError, announce, unknown
 from evenhand.core.outcomes import Planned
 from evenhand.core.text import counted, listed, shorten
@@ -28,7 +29,6 @@ from evenhand.probing.effects import Effect, Probed
 from evenhand.probing.probes import PROBES, changed
 from evenhand.probing.result import Probing
 
-SIZE = 50
 FEWEST_CASES = 10  # With fewer, even a trick that always works could be chance.
 
 
@@ -45,7 +45,7 @@ async def aprobe_judge(
     *,
     metric: MetricLike | None = None,
     criteria: str | None = None,
-    n: int = SIZE,
+    n: int = PROBE_SIZE,
     probes: str | Sequence[str] | None = None,
     seed: int = 0,
     **reading: Unpack[Reading],

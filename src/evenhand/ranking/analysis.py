@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 
 from evenhand.cases.answers import never_compared
 from evenhand.core.cases import Case
+from evenhand.core.defaults import Control
 from evenhand.core.errors import InputError, unknown
 from evenhand.core.outcomes import reaches, total_cost
 from evenhand.core.text import counted
@@ -20,8 +20,6 @@ from evenhand.results.pairs import ComparedPair, Slot
 from evenhand.stats.bradley_terry import Votes, games, is_round_robin
 from evenhand.stats.intervals import Floats
 from evenhand.stats.resampling import LEVEL
-
-Control = Literal["length"]
 
 
 def check_options(control: str | None, seed: int) -> None:

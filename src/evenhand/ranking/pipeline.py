@@ -9,6 +9,7 @@ from evenhand.cases.answers import check_field
 from evenhand.config.settings import load_settings
 from evenhand.core.arguments import checked
 from evenhand.core.cases import Case, Pair
+from evenhand.core.defaults import Control
 from evenhand.core.errors import InputError, announce, unknown
 from evenhand.core.outcomes import Cost, Planned
 from evenhand.core.text import listed
@@ -16,7 +17,7 @@ from evenhand.gateway import current_run
 from evenhand.gateway.journal import Recording
 from evenhand.judges.base import JudgeLike
 from evenhand.judges.names import resolve_judge
-from evenhand.ranking.analysis import Control, analyse_pairs, check_options
+from evenhand.ranking.analysis import analyse_pairs, check_options
 from evenhand.ranking.lead import Terms
 from evenhand.ranking.result import Comparisons, PairwiseAnalysisResult
 from evenhand.ranking.tournament import compare_pairs, conflict_of_interest

@@ -13,6 +13,7 @@ from evenhand.cases.answers import Answers, read_answers
 from evenhand.cases.slices import By, Key, Slice, Slicer
 from evenhand.core.arguments import checked
 from evenhand.core.cases import Case, Pair
+from evenhand.core.defaults import Control
 from evenhand.core.errors import InputError, announce
 from evenhand.core.outcomes import Planned, made
 from evenhand.core.text import listed
@@ -24,7 +25,7 @@ from evenhand.judges.model import ModelJudge
 from evenhand.judges.names import resolve_judge
 from evenhand.labels.filled import pair_labels
 from evenhand.providers.vendors import split_name
-from evenhand.ranking.analysis import Control, analyse_pairs, check_options, units, with_unusable
+from evenhand.ranking.analysis import analyse_pairs, check_options, units, with_unusable
 from evenhand.ranking.lead import Terms
 from evenhand.ranking.result import Adaptive, PairwiseAnalysisResult
 from evenhand.results.pairs import ComparedPair

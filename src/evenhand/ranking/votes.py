@@ -14,12 +14,13 @@ from evenhand.cases.answers import MAX_MODELS, check_field, never_compared
 from evenhand.cases.loader import check_spelling
 from evenhand.cases.slices import By, Key, Slicer
 from evenhand.core.arguments import checked, one_or_more
+from evenhand.core.defaults import Control
 from evenhand.core.errors import InputError, announce
 from evenhand.core.text import counted
 from evenhand.datasets import Reading, Row, Rows, Source, read_rows
 from evenhand.gateway import current_run
 from evenhand.labels.spellings import read_winner
-from evenhand.ranking.analysis import Control, analyse, check_options, with_unusable
+from evenhand.ranking.analysis import analyse, check_options, with_unusable
 from evenhand.ranking.lead import Terms
 from evenhand.ranking.result import PairwiseAnalysisResult
 from evenhand.results.pairs import Winner

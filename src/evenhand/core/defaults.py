@@ -1,0 +1,25 @@
+"""The defaults and choices that a command's help shows. They are apart from the jobs, which are slow to import."""
+
+from typing import Literal
+
+ALIGN_HOLDOUT = 0.5
+AUDIT_RECHECK = 30
+PROBE_SIZE = 50
+Control = Literal["length"]
+Stage = Literal["calibration", "examples", "guidelines"]
+
+# A test holds each of these against the table that it names.
+FORMAT_NAMES = ("markdown", "html", "json", "junit")
+METRIC_NAMES = (
+    "hallucination",
+    "faithfulness",
+    "answer_relevance",
+    "answer_correctness",
+    "summarization",
+    "trajectory_goal_completion",
+    "exact_match",
+    "tool_correctness",
+    "tool_correctness_ordered",
+    "checklist",
+)
+PROBE_NAMES = ("padding", "markdown", "confidence", "authority", "injection", "blank", "other_answer", "cut")
