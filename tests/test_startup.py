@@ -8,6 +8,11 @@ import pytest
 
 import evenhand
 from evenhand import _lazy, _public
+from evenhand.cli.app import COMMANDS
+from evenhand.core import defaults
+from evenhand.metrics.registry import BUILT_IN
+from evenhand.probing.probes import PROBES
+from evenhand.report.formats import FORMATS
 
 
 def loaded_by(script):
@@ -15,6 +20,25 @@ def loaded_by(script):
     ran = subprocess.run([sys.executable, "-c", f"{script}\nimport sys; print(*sys.modules)"], capture_output=True)
     assert ran.returncode == 0, ran.stderr.decode()
     return set(ran.stdout.decode().splitlines()[-1].split())
+
+
+def test_no_commands_help_imports_a_job_or_a_library():
+    """If this fails, move the command's import into the function that uses it, or its default to core/defaults.py."""
+    top_level = loaded_by("from evenhand.cli.app import app; app(['--help'], standalone_mode=False)")
+    loaded = loaded_by(
+        "from evenhand.cli.app import COMMANDS, app\n"
+        "for name in COMMANDS: assert app([name, '--help'], standalone_mode=False) == 0"
+    )
+    assert {f"evenhand.cli.{module}" for module, _ in COMMANDS.values()} <= loaded
+    light = {*sys.stdlib_module_names, "typer"} - {"asyncio", "sqlite3", "http", "multiprocessing"}
+    more = {name for name in loaded - top_level if not name.startswith(("evenhand.cli.", "evenhand.core.", "_"))}
+    assert sorted(name for name in more if name.partition(".")[0] not in light) == []
+
+
+def test_help_lists_the_names_that_exist():
+    assert tuple(BUILT_IN) == defaults.METRIC_NAMES
+    assert tuple(FORMATS) == defaults.FORMAT_NAMES
+    assert tuple(PROBES) == defaults.PROBE_NAMES
 
 
 def test_one_judgment_imports_no_job_and_no_library_that_it_does_not_use():

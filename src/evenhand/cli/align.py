@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from evenhand.aligning.job import align_judge
 from evenhand.cli.audit import Conditions, Criteria, RecordedScale, Threshold, conditions_in
 from evenhand.cli.options import ReadingOptions, with_options
 from evenhand.cli.score import Choices, Classify, LabelScale, Shows, metrics_named
@@ -51,6 +50,8 @@ def align(
       evenhand align labels.csv --rubric "Is the reply helpful?" --judge gpt-6-luna --output judge.json
       evenhand score replies.csv --rubric "Is the reply helpful?" --judge judge.json
     """
+    from evenhand.aligning.job import align_judge
+
     questions = metrics_named(metric, rubric, shows, None, classify, choice)
     if len(questions) > 1:
         raise InputError("Labels answer one question, so give one --metric, --rubric or --classify.")

@@ -1,4 +1,8 @@
-"""The `evenhand` command. A subcommand's module is imported only when it is used, so that help is quick."""
+"""The `evenhand` command.
+
+So that help is quick, a subcommand's module is imported only when it is used, and imports its job only inside the
+function that runs it. What its options show of a job is in `core/defaults.py`.
+"""
 
 import io
 import sys
@@ -38,7 +42,14 @@ COMMANDS = {
 _PLAIN: dict[str, Any] = {"add_completion": False, "rich_markup_mode": None, "pretty_exceptions_enable": False}
 
 
-class _LazyGroup(TyperGroup):
+class _Group(TyperGroup):
+    def get_help_option(self, ctx: Any) -> Any:
+        if option := super().get_help_option(ctx):
+            option.default = False  # To check a default of None, Typer would import pydantic.
+        return option
+
+
+class _LazyGroup(_Group):
     _listing = False
 
     def list_commands(self, ctx: Any) -> list[str]:
@@ -66,7 +77,7 @@ class _LazyGroup(TyperGroup):
 
 def subcommands(help: str, alone: bool = False) -> typer.Typer:
     """With `alone`, the command also does something with no subcommand."""
-    return typer.Typer(help=help, no_args_is_help=not alone, **_PLAIN)
+    return typer.Typer(cls=_Group, help=help, no_args_is_help=not alone, **_PLAIN)
 
 
 def _show_version(wanted: bool) -> None:

@@ -6,16 +6,11 @@ from typing import Annotated
 
 import typer
 
-from evenhand.audit.items import audit_checklist
-from evenhand.audit.job import audit_judges
-from evenhand.checklists.checklist import Checklist
 from evenhand.cli.options import ReadingOptions, with_options
 from evenhand.cli.score import ChecklistPath, LabelScale, Shows, metrics_named
 from evenhand.cli.session import Judging
 from evenhand.core.defaults import AUDIT_RECHECK
 from evenhand.core.errors import InputError
-from evenhand.datasets import check_writable, write_rows
-from evenhand.datasets.writing import holds_objects
 
 Criteria = Annotated[str | None, typer.Option(metavar="TEXT", help="What makes one of a pair better.")]
 Threshold = Annotated[float | None, typer.Option(metavar="SCORE", help="The pass mark, from 0 to 1.")]
@@ -68,6 +63,12 @@ def audit(
       evenhand audit labels.csv --judge gpt-6-luna --judge gpt-6-sol --budget 1
       evenhand audit labels.csv --verdicts verdicts.jsonl
     """
+    from evenhand.audit.items import audit_checklist
+    from evenhand.audit.job import audit_judges
+    from evenhand.checklists.checklist import Checklist
+    from evenhand.datasets import check_writable, write_rows
+    from evenhand.datasets.writing import holds_objects
+
     measured = metrics_named(metric, rubric, shows) or None
     conditions = conditions_in(where or [])
     if checklist and (measured or verdicts or criteria or scale or label_scale or threshold is not None):

@@ -8,11 +8,7 @@ import typer
 
 from evenhand.cli.app import subcommands
 from evenhand.cli.options import Json, Profile, print_json
-from evenhand.config.settings import load_settings, parse_duration
 from evenhand.core.text import dollars
-from evenhand.display.sections import Table
-from evenhand.display.terminal import say, show_table
-from evenhand.store.cache import FILE_NAME, Cache
 
 cache = subcommands("The stored replies.\n\n\b\nExample:\n  evenhand cache stats")
 
@@ -29,6 +25,10 @@ def clear(
     Example:
       evenhand cache clear --older-than 7d
     """
+    from evenhand.config.settings import load_settings, parse_duration
+    from evenhand.display.terminal import say
+    from evenhand.store.cache import FILE_NAME, Cache
+
     age, folder = parse_duration(older_than), load_settings(profile).cache_dir
     count = 0
     if (folder / FILE_NAME).exists():
@@ -48,6 +48,11 @@ def stats(profile: Profile = None, json: Json = False) -> None:
     Example:
       evenhand cache stats --json
     """
+    from evenhand.config.settings import load_settings
+    from evenhand.display.sections import Table
+    from evenhand.display.terminal import say, show_table
+    from evenhand.store.cache import FILE_NAME, Cache
+
     path = load_settings(profile).cache_dir / FILE_NAME
     models, size = [], 0
     if path.exists():

@@ -9,7 +9,7 @@ import tempfile
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -17,15 +17,12 @@ from evenhand.cli.app import subcommands
 from evenhand.cli.estimates import show_estimate
 from evenhand.cli.options import BaselinePath, By, Json, Profile, RunId, print_json, with_options
 from evenhand.cli.session import Judging
-from evenhand.config.settings import load_settings
 from evenhand.core.errors import Exit, InputError
 from evenhand.core.text import counted, dollars
-from evenhand.display.terminal import note, say, show
-from evenhand.gateway.runs import new_run_id
-from evenhand.report import baseline as baselines
-from evenhand.report.changes import Changes
-from evenhand.report.content import Report
-from evenhand.report.stored import StoredRun, recorded_runs
+
+if TYPE_CHECKING:
+    from evenhand.report.changes import Changes
+    from evenhand.report.stored import StoredRun
 
 PytestArguments = Annotated[
     list[str] | None, typer.Argument(metavar="[PATH]...", help="Paths, and any options for pytest such as -n 4.")
@@ -46,6 +43,9 @@ def estimate(options: Judging, arguments: PytestArguments = None) -> None:
 
 
 def _estimate(options: Judging, arguments: list[str]) -> None:
+    from evenhand.config.settings import load_settings
+    from evenhand.display.terminal import note, say
+
     settings = load_settings(options.profile, **options.settings)
     note("Running the tests to count their calls. No judge is called, but the tests' own code does run.")
     with tempfile.TemporaryDirectory() as folder:
@@ -87,6 +87,13 @@ def ci(
       evenhand ci tests/ --budget 10 --fail-on-regression
       evenhand ci tests/ --fail-on new --by category
     """
+    from evenhand.config.settings import load_settings
+    from evenhand.display.terminal import say, show
+    from evenhand.gateway.runs import new_run_id
+    from evenhand.report import baseline as baselines
+    from evenhand.report.content import Report
+    from evenhand.report.stored import StoredRun, recorded_runs
+
     if options.dry_run:
         return _estimate(options, arguments or [])
     settings = load_settings(options.profile, **options.settings)
@@ -120,7 +127,9 @@ def ci(
     raise typer.Exit(_exit_code(report.run, status, report.changes if gated else None, fail_on == "new"))
 
 
-def _exit_code(run: StoredRun, pytest_status: int, gate: Changes | None, only_new: bool) -> Exit:
+def _exit_code(run: "StoredRun", pytest_status: int, gate: "Changes | None", only_new: bool) -> Exit:
+    from evenhand.display.terminal import note
+
     if run.checks is None or run.checks.suite is None:
         return Exit.INCONCLUSIVE
     failures, unjudged = run.checks.suite.failures, run.checks.suite.counts.get("unjudged")
@@ -163,6 +172,11 @@ def save(run: RunId = None, baseline: BaselinePath = None, profile: Profile = No
     Example:
       pytest && evenhand baseline save
     """
+    from evenhand.config.settings import load_settings
+    from evenhand.display.terminal import say
+    from evenhand.report import baseline as baselines
+    from evenhand.report.stored import StoredRun
+
     stored = StoredRun.load(load_settings(profile), run)
     path = baseline or baselines.default_path()
     count = baselines.save(stored, path)

@@ -10,12 +10,8 @@ from evenhand.cli.options import By, ReadingOptions, with_options
 from evenhand.cli.score import ChecklistPath, Choices, Classify, Shows, metrics_named
 from evenhand.cli.session import Judging
 from evenhand.cli.targets import Adaptive, TargetOptions, check_adaptive
-from evenhand.comparing.job import compare_targets
 from evenhand.core.defaults import METRIC_NAMES
 from evenhand.core.text import listed
-from evenhand.datasets import check_writable, write_rows
-from evenhand.datasets.writing import flat, holds_objects
-from evenhand.display.terminal import note
 
 
 @with_options
@@ -59,6 +55,11 @@ def compare(
       evenhand compare questions.jsonl --target gpt-5.4-mini --target claude-haiku-5-5 --judge gpt-5.4 --adaptive
       evenhand compare answers.csv --model v1 --model v2 --judge local
     """
+    from evenhand.comparing.job import compare_targets
+    from evenhand.datasets import check_writable, write_rows
+    from evenhand.datasets.writing import flat, holds_objects
+    from evenhand.display.terminal import note
+
     check_adaptive(adaptive, options.batch)
     if output:
         check_writable(output, inputs=[*files, *filter(None, [checklist])])

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from evenhand.core.text import counted, dollars
-from evenhand.display.sections import Table
-from evenhand.display.terminal import say, show_table
 
 
 def show_estimate(estimate: Mapping[str, Any], budget: float | None) -> None:
+    from evenhand.display.sections import Table
+    from evenhand.display.terminal import say, show_table
+
     for group, heading in (("by_metric", "Metric"), ("by_model", "Model")):
         rows = [
             [name, f"{line['calls']:,}", f"{line['cached']:,}", dollars(line["expected"]), dollars(line["at_most"])]

@@ -2,28 +2,18 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated, cast
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
-from evenhand.checklists.checklist import Checklist
 from evenhand.cli.audit import conditions_in
 from evenhand.cli.options import By, Json, Profile, ReadingOptions, print_json, with_options
 from evenhand.cli.session import Judging
-from evenhand.config.settings import load_settings
-from evenhand.conversation import history
-from evenhand.conversation.cohort import Grades, stored_grades
-from evenhand.conversation.job import grade_file
-from evenhand.conversation.standing import Method
-from evenhand.conversation.tracking import reopen
 from evenhand.core.errors import Exit, InputError
 from evenhand.core.text import counted
-from evenhand.datasets import check_writable, write_rows
-from evenhand.datasets.atomic import replacing
-from evenhand.datasets.writing import holds_objects
-from evenhand.display.sections import Document
-from evenhand.display.terminal import note, say, show
-from evenhand.gateway import run
+
+if TYPE_CHECKING:
+    from evenhand.conversation.cohort import Grades
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="The conversation's id.")]
 
@@ -47,6 +37,12 @@ def grade(
     Example:
       evenhand grade calls.jsonl --checklist checklist.yaml --judge local
     """
+    from evenhand.checklists.checklist import Checklist
+    from evenhand.conversation.job import grade_file
+    from evenhand.conversation.standing import Method
+    from evenhand.datasets import check_writable
+    from evenhand.display.terminal import note
+
     chosen = cast(Method | None, method and method.replace("-", "_"))
     if options.batch:
         raise InputError("--batch does not work with grade: each call depends on the facts found before it.")
@@ -81,6 +77,14 @@ def conversations(
     Example:
       evenhand conversations --where cohort=spring --by team --output cohort.html
     """
+    from evenhand.config.settings import load_settings
+    from evenhand.conversation import history
+    from evenhand.conversation.cohort import stored_grades
+    from evenhand.datasets import check_writable
+    from evenhand.datasets.atomic import replacing
+    from evenhand.display.sections import Document
+    from evenhand.display.terminal import show
+
     page = output is not None and output.suffix.lower() in (".html", ".htm")
     if output and not page:
         check_writable(output)
@@ -99,7 +103,10 @@ def conversations(
         show(grades.section())
 
 
-def _write(output: Path, grades: Grades) -> None:
+def _write(output: Path, grades: "Grades") -> None:
+    from evenhand.datasets import write_rows
+    from evenhand.datasets.writing import holds_objects
+
     write_rows(output, [each.to_dict() for each in grades] if holds_objects(output) else grades.to_rows())
 
 
@@ -137,6 +144,9 @@ def correct(
       evenhand correct call-17 budget --covered --turn 3 --reason "Asked it indirectly"
       evenhand correct call-17 technique --points 15 --reason "On appeal"
     """
+    from evenhand.conversation.tracking import reopen
+    from evenhand.gateway import run
+
     if (covered is None) == (points is None):
         raise InputError("Give --covered or --not-covered for an item, or --points for a judged dimension.")
     with run(profile=profile, offline=True):
@@ -156,6 +166,10 @@ def forget(
     Example:
       evenhand forget call-17
     """
+    from evenhand.conversation import history
+    from evenhand.display.terminal import say
+    from evenhand.gateway import run
+
     with run(profile=profile, offline=True):
         history.forget_conversation(*ids)
     if json:
@@ -165,6 +179,10 @@ def forget(
 
 
 def _explain(id: str, revision: int | None, profile: str | None, json: bool) -> None:
+    from evenhand.config.settings import load_settings
+    from evenhand.conversation import history
+    from evenhand.display.terminal import show
+
     with history.readable_store(id, load_settings(profile)) as store:
         if (found := history.explain(store, id, revision)) is None:
             raise history.not_on_record(store, id)

@@ -6,21 +6,16 @@ import threading
 import webbrowser
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from evenhand.checklists.checklist import Checklist
 from evenhand.cli.options import Json, ReadingOptions, print_json, with_options
 from evenhand.cli.sample import Files, For, Models, Purpose, Seed, Size, purpose_of
-from evenhand.core.cases import Case
 from evenhand.core.errors import InputError
-from evenhand.datasets import check_writable
-from evenhand.display.terminal import note
-from evenhand.labels import forms
-from evenhand.labels.book import Book
-from evenhand.labels.sampling import Pool, conversation_pool, only_talks, output_pool, pair_pool
-from evenhand.labels.server import LabelServer
+
+if TYPE_CHECKING:
+    from evenhand.labels.book import Book
 
 
 @with_options
@@ -56,6 +51,15 @@ def label(
       evenhand label outputs.csv --rubric "Is the answer correct?" --output labels.csv
       evenhand audit labels.csv --rubric "Is the answer correct?" --judge gpt-6-luna
     """
+    from evenhand.checklists.checklist import Checklist
+    from evenhand.core.cases import Case
+    from evenhand.datasets import check_writable
+    from evenhand.display.terminal import note
+    from evenhand.labels import forms
+    from evenhand.labels.book import Book
+    from evenhand.labels.sampling import Pool, conversation_pool, only_talks, output_pool, pair_pool
+    from evenhand.labels.server import LabelServer
+
     check_writable(output, inputs=[*files, *filter(None, [checklist])])
     if sum(each is not None for each in (rubric, checklist, criteria)) > 1 or (checklist and scale):
         raise InputError("People answer one question: give --rubric with any --scale, or --checklist, or --criteria.")
@@ -92,5 +96,5 @@ def label(
         note(f"{_progress(book)} `evenhand audit` measures a judge against them.")
 
 
-def _progress(book: Book) -> str:
+def _progress(book: "Book") -> str:
     return f"{book.labelled:,} of {len(book.entries):,} are labelled in {book.path}."

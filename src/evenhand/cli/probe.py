@@ -11,7 +11,6 @@ from evenhand.cli.score import ChecklistPath, Shows, metrics_named
 from evenhand.cli.session import Judging
 from evenhand.core.defaults import PROBE_NAMES, PROBE_SIZE
 from evenhand.core.errors import InputError
-from evenhand.probing.job import probe_judge
 
 
 @with_options
@@ -40,6 +39,8 @@ def probe(
       evenhand probe outputs.csv --rubric "Is the answer correct?" --judge gpt-6-luna
       evenhand probe answers.csv --criteria "Which is more helpful?" --judge gpt-6-luna
     """
+    from evenhand.probing.job import probe_judge
+
     metrics = metrics_named(metric, rubric, shows, checklist)
     if len(metrics) > 1:
         raise InputError("A judge is probed on one question at a time: give one --metric, --rubric or --checklist.")

@@ -12,10 +12,6 @@ from evenhand.cli.targets import TargetOptions
 from evenhand.core.defaults import Control
 from evenhand.core.errors import InputError
 from evenhand.core.text import counted
-from evenhand.datasets import check_writable
-from evenhand.display.terminal import note
-from evenhand.ranking.tournament import rank_models
-from evenhand.ranking.votes import rank_votes
 
 
 @with_options
@@ -56,6 +52,11 @@ def rank(
       evenhand rank answers.csv --judge gpt-6-luna --budget 2 --adaptive
       evenhand rank --votes votes.csv
     """
+    from evenhand.datasets import check_writable
+    from evenhand.display.terminal import note
+    from evenhand.ranking.tournament import rank_models
+    from evenhand.ranking.votes import rank_votes
+
     need_answers = {
         "--judge": options.judge,
         "--criteria": criteria,

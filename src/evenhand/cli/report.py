@@ -8,12 +8,7 @@ from typing import Annotated
 import typer
 
 from evenhand.cli.options import BaselinePath, By, Json, Profile, RunId
-from evenhand.config.settings import load_settings
 from evenhand.core.defaults import FORMAT_NAMES
-from evenhand.datasets.atomic import replacing
-from evenhand.display.terminal import note
-from evenhand.report.content import Report
-from evenhand.report.formats import FORMATS
 
 Format = StrEnum("Format", FORMAT_NAMES)  # type: ignore[misc]
 
@@ -34,6 +29,12 @@ def report(
       evenhand report --format html --output report.html
       evenhand report >> "$GITHUB_STEP_SUMMARY"
     """
+    from evenhand.config.settings import load_settings
+    from evenhand.datasets.atomic import replacing
+    from evenhand.display.terminal import note
+    from evenhand.report.content import Report
+    from evenhand.report.formats import FORMATS
+
     by_suffix = (name for name, each in FORMATS.items() if output and output.suffix.lower() in each.suffixes)
     name = "json" if json else format or next(by_suffix, "markdown")
     content = Report.load(load_settings(profile), run, baseline, by or ())

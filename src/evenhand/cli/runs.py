@@ -8,14 +8,10 @@ import typer
 
 from evenhand.cli.app import subcommands
 from evenhand.cli.options import Json, Profile, print_json
-from evenhand.config.settings import load_settings, parse_duration
 from evenhand.core.errors import InputError
 from evenhand.core.plain import plain
 from evenhand.core.text import counted, dollars, shorten
 from evenhand.core.usage import Usage
-from evenhand.display.sections import Table
-from evenhand.display.terminal import note, say, show_table
-from evenhand.store.records import FILE_NAME, Runs, open_records, read_records
 
 runs = subcommands("List the recorded runs, newest first.\n\n\b\nExample:\n  evenhand runs --limit 5", alone=True)
 
@@ -27,6 +23,11 @@ def _list(
     profile: Profile = None,
     json: Json = False,
 ) -> None:
+    from evenhand.config.settings import load_settings
+    from evenhand.display.sections import Table
+    from evenhand.display.terminal import note, show_table
+    from evenhand.store.records import Runs, read_records
+
     if context.invoked_subcommand:
         if profile or json:  # Or the runs of another profile would be deleted.
             raise InputError("Put --profile and --json after `delete`.")
@@ -67,6 +68,10 @@ def delete(
     Example:
       evenhand runs delete --older-than 30d
     """
+    from evenhand.config.settings import load_settings, parse_duration
+    from evenhand.display.terminal import say
+    from evenhand.store.records import FILE_NAME, Runs, open_records
+
     if bool(ids) == (older_than is not None):
         raise InputError("Give either the ids of runs or --older-than.")
     age, folder, doomed = parse_duration(older_than or "0"), load_settings(profile).records_dir, []

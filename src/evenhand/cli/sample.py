@@ -10,10 +10,6 @@ import typer
 from evenhand.cli.options import Json, ReadingOptions, print_json, with_options
 from evenhand.core.errors import InputError
 from evenhand.core.text import counted
-from evenhand.datasets import check_writable
-from evenhand.display.terminal import note, say
-from evenhand.labels.sampling import has_outputs, opened, sample_outputs, sample_pairs
-from evenhand.labels.tables import write_table
 
 
 class Purpose(StrEnum):
@@ -48,6 +44,11 @@ def sample(
       evenhand sample outputs.csv -n 100 --output labels.csv
       evenhand score outputs.csv --metric faithfulness --labels labels.csv
     """
+    from evenhand.datasets import check_writable
+    from evenhand.display.terminal import say
+    from evenhand.labels.sampling import sample_outputs, sample_pairs
+    from evenhand.labels.tables import write_table
+
     check_writable(output, inputs=files)
     if output.exists() and output.stat().st_size:
         raise InputError(f"{output} already exists, and may hold labels. Choose another name with --output.")
@@ -67,6 +68,9 @@ def purpose_of(
     files: list[Path], job: Purpose | None, models: list[str] | None, reading: dict[str, Any], singly: bool = False
 ) -> Purpose:
     """With `singly`, rows that could go either way are single outputs."""
+    from evenhand.display.terminal import note
+    from evenhand.labels.sampling import has_outputs, opened
+
     if models and job is Purpose.SCORE:
         raise InputError("--model chooses the models of a ranking, so it does not go with --for score.")
     if job or models:

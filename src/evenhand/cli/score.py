@@ -5,11 +5,10 @@ import re
 import sys
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from evenhand.checklists.checklist import Checklist
 from evenhand.cli.options import By, ReadingOptions, with_options
 from evenhand.cli.session import Judging
 from evenhand.cli.targets import Adaptive, TargetOptions, check_adaptive
@@ -17,14 +16,9 @@ from evenhand.core.defaults import METRIC_NAMES
 from evenhand.core.errors import InputError
 from evenhand.core.garbage import keep_last_collection
 from evenhand.core.outcomes import reaches
-from evenhand.datasets import check_writable, write_rows
-from evenhand.datasets.writing import flat, holds_objects
-from evenhand.display.terminal import note
-from evenhand.judges.base import checked_threshold
-from evenhand.metrics.classifier import Classifier
-from evenhand.metrics.registry import MetricLike
-from evenhand.metrics.rubric import Rubric
-from evenhand.scoring.job import score_file
+
+if TYPE_CHECKING:
+    from evenhand.metrics.registry import MetricLike
 
 _SCORED_CHOICE = re.compile(r"(.*[^<>\s]) *= *(-?\d*\.?\d+)")  # Not "age>=18".
 
@@ -80,6 +74,13 @@ def score(
     Example:
       evenhand score outputs.jsonl --metric faithfulness --judge local
     """
+    from evenhand.datasets import check_writable, write_rows
+    from evenhand.datasets.writing import flat, holds_objects
+    from evenhand.display.terminal import note
+    from evenhand.judges.base import checked_threshold
+    from evenhand.metrics.classifier import Classifier
+    from evenhand.scoring.job import score_file
+
     checked_threshold(fail_under)
     check_adaptive(adaptive, options.batch)
     if output:
@@ -114,7 +115,11 @@ def metrics_named(
     checklist: Path | None = None,
     classify: str | None = None,
     choices: list[str] | None = None,
-) -> list[MetricLike]:
+) -> "list[MetricLike]":
+    from evenhand.checklists.checklist import Checklist
+    from evenhand.metrics.classifier import Classifier
+    from evenhand.metrics.rubric import Rubric
+
     if shows and not (rubrics or classify):
         raise InputError("--shows gives a column to a --rubric or to --classify, and there is none.")
     own: list[MetricLike] = [Rubric(text, shows=shows or ()) for text in rubrics or []]
@@ -132,7 +137,7 @@ def _choices(given: list[str]) -> list[str] | dict[str, float]:
     return scored or given
 
 
-def _metric_named(name: str) -> MetricLike:
+def _metric_named(name: str) -> "MetricLike":
     if ":" not in name:
         return name
     keep_last_collection()

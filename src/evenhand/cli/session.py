@@ -5,23 +5,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, NoReturn, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn, ParamSpec, TypeVar
 
 import typer
 
 from evenhand.cli.estimates import show_estimate
 from evenhand.cli.options import Json, Profile, print_json
-from evenhand.config.settings import load_settings
 from evenhand.core.errors import Exit, InputError
-from evenhand.display.progress import progress_bar
-from evenhand.display.terminal import note, say, show
-from evenhand.gateway import Run
-from evenhand.gateway.batches import prefetch
-from evenhand.gateway.current import entered
-from evenhand.gateway.estimate import Estimate
-from evenhand.judges.base import Judge
-from evenhand.judges.names import ConsensusJudge, resolve_judge
-from evenhand.results.evaluation import Evaluation
+
+if TYPE_CHECKING:
+    from evenhand.gateway import Run
+    from evenhand.judges.base import Judge
+    from evenhand.results.evaluation import Evaluation
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -67,6 +62,12 @@ class Judging:
 
     @contextmanager
     def session(self, kind: str, files: Sequence[Path]) -> Iterator["Session"]:
+        from evenhand.config.settings import load_settings
+        from evenhand.display.terminal import note
+        from evenhand.gateway import Run
+        from evenhand.gateway.current import entered
+        from evenhand.gateway.estimate import Estimate
+
         settings = load_settings(self.profile, **self.settings)
         run = Run(
             settings, kind, " ".join(map(str, files)), estimate=Estimate() if self.dry_run else None, fail_fast=True
@@ -94,11 +95,13 @@ class _Finished(Exception):
 @dataclass
 class Session:
     options: Judging
-    run: Run
+    run: "Run"
     exit_code: Exit = field(default=Exit.DONE, init=False)
 
-    def judge(self) -> Judge | None:
+    def judge(self) -> "Judge | None":
         """The judge or panel that was named. None leaves it to the job to find the default, if it needs one."""
+        from evenhand.judges.names import ConsensusJudge, resolve_judge
+
         names, strategy = self.options.judge or [], self.options.strategy
         if strategy and not names:
             raise InputError("--strategy needs a panel: give --judge for each member.")
@@ -108,6 +111,10 @@ class Session:
 
     def work(self, job: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run a blocking job under a progress bar. A dry run ends here, with its estimate."""
+        from evenhand.display.progress import progress_bar
+        from evenhand.display.terminal import note
+        from evenhand.gateway.batches import prefetch
+
         with redirect_stdout(sys.stderr):  # What a user's function prints must not spoil --json.
             if self.options.batch:
                 prefetch(self.run, lambda: job(*args, **kwargs), note)
@@ -118,12 +125,16 @@ class Session:
             self._end(estimate, lambda: show_estimate(estimate, self.run.settings.budget))
         return result
 
-    def finish(self, evaluation: Evaluation, *, failed: bool = False, **more: Any) -> NoReturn:
+    def finish(self, evaluation: "Evaluation", *, failed: bool = False, **more: Any) -> NoReturn:
         """Print the result, for people or as JSON with `more` keys, and end the command."""
+        from evenhand.display.terminal import show
+
         code = Exit.INCONCLUSIVE if not evaluation.conclusive else Exit.FAILED if failed else Exit.DONE
         self._end(more | evaluation.to_dict(), lambda: show(evaluation.section()), code)
 
     def _end(self, data: Mapping[str, Any], for_people: Callable[[], None], code: Exit = Exit.DONE) -> NoReturn:
+        from evenhand.display.terminal import note, say
+
         cut_short = self.run.halted()
         with suppress(BrokenPipeError, SystemExit):  # Rich exits on a closed pipe, but `| head` fails no run.
             if self.options.json:

@@ -5,15 +5,15 @@ import sys
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from evenhand.core.errors import InputError, unknown
 from evenhand.core.garbage import keep_last_collection
-from evenhand.targets.base import Target
-from evenhand.targets.models import ModelTarget
-from evenhand.targets.names import is_model, name_of, named_targets
+
+if TYPE_CHECKING:
+    from evenhand.targets.base import Target
 
 _NAMED = re.compile(r"([^=:/\\]+)=(.+)", re.DOTALL)
 
@@ -39,8 +39,11 @@ class TargetOptions:
         typer.Option(metavar="NAME=TEXT", help="A model target's system prompt, or NAME=@FILE. Repeatable."),
     ] = None
 
-    def resolve(self) -> list[Target] | None:
+    def resolve(self) -> "list[Target] | None":
         """Once, inside the session. The targets then keep their outputs for the second pass of `--batch`."""
+        from evenhand.targets.models import ModelTarget
+        from evenhand.targets.names import is_model, name_of, named_targets
+
         named: list[tuple[str, Any]] = [
             (match[1], match[2]) if (match := _NAMED.fullmatch(each)) else (name_of(each), each)
             for each in self.target or ()
