@@ -15,14 +15,14 @@ _FAMILIES: dict[str, Unit] = {
     "anthropic-ratelimit-requests-{}": "requests",
     "anthropic-ratelimit-input-tokens-{}": "input tokens",
 }
-_HEADERS = [(unit, *map(family.format, ("limit", "remaining", "reset"))) for family, unit in _FAMILIES.items()]
+_HEADERS = [(unit, [*map(family.format, ("limit", "remaining", "reset"))]) for family, unit in _FAMILIES.items()]
 _SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001, "": 1}
 _PART = re.compile(r"(\d+(?:\.\d+)?)(h|ms|m|s|$)")
 
 
 def limits_in(headers: Mapping[str, str]) -> Iterator[RateLimit]:
     """Names are in lower case. What makes no sense is left out, such as the -1 that Azure can send."""
-    for unit, limit, left, reset in _HEADERS:
+    for unit, (limit, left, reset) in _HEADERS:
         if limit in headers:
             with suppress(KeyError, ValueError, OverflowError):
                 size, remaining = float(int(headers[limit])), int(headers[left])
