@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name):
+        if name.startswith("_") and name != "__all__":  # Tools probe for these.
+            raise AttributeError(f"module 'evenhand' has no attribute {name!r}")
         from evenhand._lazy import attribute
 
         return globals().setdefault(name, attribute(name))

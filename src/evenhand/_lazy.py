@@ -15,7 +15,7 @@ def attribute(name: str) -> object:
     if name in _modules():
         with importing():
             return getattr(import_module(_modules()[name]), name)
-    if not name.startswith("_") and find_spec(f"evenhand.{name}"):
+    if find_spec(f"evenhand.{name}"):
         return import_module(f"evenhand.{name}")
     raise AttributeError(f"module 'evenhand' has no attribute {name!r}")
 
