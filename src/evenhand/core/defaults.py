@@ -13,6 +13,8 @@ FORMAT_NAMES = ("markdown", "html", "json", "junit")
 METRIC_NAMES = (
     "hallucination",
     "faithfulness",
+    "context_precision",
+    "context_recall",
     "answer_relevance",
     "answer_correctness",
     "summarization",
