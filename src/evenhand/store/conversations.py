@@ -1,6 +1,5 @@
 """Conversations' records. Where two processes answer the same question, the first answer stands for both."""
 
-import asyncio
 import json
 import sqlite3
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -11,7 +10,7 @@ from typing import Any, TypeVar
 from evenhand.core.errors import InputError
 from evenhand.core.messages import MAX_MESSAGES
 from evenhand.store.conversation_record import Answers, DimensionScore, Fact, Record, Turn, differs, edit_refused, now
-from evenhand.store.database import Database
+from evenhand.store.database import Database, written
 
 T = TypeVar("T")
 MOST_CONTEXT = 20
@@ -193,7 +192,7 @@ class Conversations:
         self.database.shrink()  # Zeroing deleted rows misses the copies left behind when pages were split.
 
     async def _write(self, change: Callable[[sqlite3.Connection], T]) -> T:
-        return await asyncio.wrap_future(self.database.write(change))
+        return await written(self.database.write(change))
 
 
 def _record(id: str, rows: Iterable[Sequence[Any]]) -> Record:
