@@ -34,6 +34,10 @@ GROUPS = [
         "baseline save": "evenhand baseline save",
         "report with a baseline": "test -f evenhand-baseline.json || evenhand baseline save; evenhand report",
     }),
+    Group(10_000, "checks", {
+        "Python: record checks, baseline save": python("app.checks('outputs.jsonl')") + "; evenhand baseline save",
+        "report html, checks and a baseline": "evenhand report --output report.html",
+    }),
     Group(2000, "rows", {
         "score csv to csv": "evenhand score outputs.csv --metric exact_match --output scores.csv",
         "score xlsx": "evenhand score outputs.xlsx --metric exact_match",

@@ -194,13 +194,13 @@ async def test_new_weights_in_a_folder_get_a_new_endpoint_and_are_loaded(tmp_pat
     assert (await new.send(request)).probabilities != before.probabilities
 
 
-async def test_a_model_is_loaded_once_and_quietly(tmp_path, causal, capfd):
+async def test_a_model_is_loaded_once_with_one_line_to_say_so(tmp_path, causal, capfd):
     provider = LocalProvider(save_tiny(tmp_path))
     capfd.readouterr()
     await provider.send(ask("Hi", max_tokens=1))
     loaded = len(WORKER._engines)
     await pickle.loads(pickle.dumps(provider)).send(ask("Hi", max_tokens=1))
-    assert (len(WORKER._engines), *capfd.readouterr()) == (loaded, "", "")
+    assert (len(WORKER._engines), *capfd.readouterr()) == (loaded, "", f"Loading {provider.model}.\n")
 
 
 async def test_a_folder_without_a_model_stops_the_run(tmp_path):
@@ -271,6 +271,6 @@ def test_torch_is_imported_late_and_ctrl_c_ends_a_long_batch_cleanly():
         try:
             assert process.stdout.readline() == "busy\n"
             process.send_signal(signal.SIGINT)
-            assert (process.wait(30), process.stderr.read()) == (130, "")
+            assert (process.wait(30), process.stderr.read()) == (130, f"Loading {CAUSAL}.\n")
         finally:
             process.kill()

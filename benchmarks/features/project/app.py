@@ -36,6 +36,14 @@ def one_by_one(path):
         assert evenhand.score("answer_relevance", row["output"], input=row["input"]).score is not None
 
 
+def checks(path):
+    """One for each of as many tests, without the time that pytest would take to run them."""
+    with evenhand.run() as run, Path(path).open(encoding="utf-8") as lines:
+        for row in map(json.loads, lines):
+            run.enter_test(f"tests/test_bot.py::test_answer[{row['id']}]")
+            evenhand.score("exact_match", row["output"], row["input"], expected=row["expected"])
+
+
 def live(path):
     checklist = evenhand.Checklist.load("checklist.yaml")
     for row in rows(path):

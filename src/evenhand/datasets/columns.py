@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import lru_cache
 
 from evenhand.core.errors import InputError
 from evenhand.core.text import shorten
@@ -44,11 +45,13 @@ UNNAMED = re.compile(r"\s*|Unnamed: \d+|__index_level_\d+__")  # A data frame's 
 _IGNORED = re.compile(r"[\s_\-\ufeff\u200b]+")
 
 
+@lru_cache(4096)  # Metrics look a column up again for every row.
 def folded(name: str) -> str:
     return _IGNORED.sub("", name).casefold()
 
 
-def field_named(name: str, fields: Sequence[str]) -> str | None:
+@lru_cache(1024)
+def field_named(name: str, fields: tuple[str, ...]) -> str | None:
     """The field that this is the name or a synonym of."""
     return next(iter(Columns((), fields).candidates([name])), None)
 

@@ -172,7 +172,9 @@ class Rows:
 
     def column(self, name: str) -> str:
         """What the rows call a field or another column that the user has named."""
-        if found := {folded(each): each for each in self.others}.get(folded(name)) or field_named(name, self.fields):
+        if found := {folded(each): each for each in self.others}.get(folded(name)) or field_named(
+            name, tuple(self.fields)
+        ):
             return found
         hint = " A value further in needs a name first: --map NAME=PATH (in Python, fields=)." * ("." in name)
         raise InputError(f"{self.name}: {unknown('column', name, self.columns)}{hint}")

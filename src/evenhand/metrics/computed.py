@@ -60,7 +60,7 @@ class FunctionMetric(Metric):
         values = {name: case.column(column) for name in self._names if (column := column_in(case, name))}
         first = []
         if self._first:
-            means_output = self._first == "text" or field_named(self._first, ["output"])
+            means_output = self._first == "text" or field_named(self._first, ("output",))
             own = column_in(case, self._first) in case.metadata and not means_output
             first = [values[self._first] if own else case.output]
         given = {

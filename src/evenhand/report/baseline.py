@@ -88,6 +88,11 @@ class Baseline(BaseModel):
             found[each.metric][each.check] = each
         return found
 
+    def used_up(self) -> dict[str, dict[str, BaselineScore]]:
+        """`by_metric`, leaving none here, so that each line's memory is freed as soon as it has been compared."""
+        found, self.checks = self.by_metric(), []
+        return found
+
     def knows_any(self, cases: Iterable[ScoredCase]) -> bool:
         known = self.by_metric()
         return any(name in known[metric] for (name, metric), _ in keyed(cases))

@@ -68,8 +68,8 @@ class Changes:
         settings: Settings,
         by: Sequence[str] = (),
     ) -> "Changes":
-        """`cases` is never held whole, and may be read more than once."""
-        changes, slicer, unmet = cls(min_coverage=settings.min_coverage), Slicer(by, "--by"), baseline.by_metric()
+        """`cases` is never held whole, and may be read more than once. A `baseline` serves only once."""
+        changes, slicer, unmet = cls(min_coverage=settings.min_coverage), Slicer(by, "--by"), baseline.used_up()
         group_of, failing, explained = _grouping(cases), set(), set()
         whole, sliced, falls = list[Paired](), list[Paired](), changes.fell_most
         for (name, metric), check in keyed(cases):

@@ -55,15 +55,18 @@ class Report:
         cls, settings: Settings, run_id: str | None = None, baseline: Path | None = None, by: Sequence[str] = ()
     ) -> "Report":
         """With no `baseline`, the project's own is used if it knows any of the run's checks."""
-        run, old = StoredRun.load(settings, run_id), None
-        if baseline or (run.scores and baselines.default_path().exists()):
-            old = baselines.load(baseline or baselines.default_path())
-            if not baseline and not old.knows_any(run.scored_cases()):
-                old = None
+        run = StoredRun.load(settings, run_id)
+
+        def old() -> Baseline | None:
+            if not baseline and not (run.scores and baselines.default_path().exists()):
+                return None
+            found = baselines.load(baseline or baselines.default_path())
+            return found if baseline or found.knows_any(run.scored_cases()) else None
+
         if not by and run.checks and run.checks.suite and run.checks.suite.by:
             with suppress(InputError, SettingsError):  # `ci` has said what is wrong with them.
-                return cls.of(run, old, settings, run.checks.suite.by)
-        return cls.of(run, old, settings, by)
+                return cls.of(run, old(), settings, run.checks.suite.by)
+        return cls.of(run, old(), settings, by)
 
     @property
     def title(self) -> str:

@@ -1,7 +1,8 @@
 """The scores that a test suite, or any other code, asked for one at a time."""
 
+from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -71,11 +72,11 @@ class Checks(Scores):
         )
 
 
-def _standing(checks: Iterable[tuple[int, Check | None]]) -> list[int]:
+def _standing(checks: Iterable[tuple[int, Check | None]]) -> Sequence[int]:
     """The ids, test by test, as workers finish in any order. A test that was run again stands by its last attempt."""
     found = sorted((check.test, id, check.attempt) if check else ("", id, 0) for id, check in checks)
     last = {test: attempt for test, _, attempt in found}
-    return [id for test, id, attempt in found if attempt == last[test]]
+    return array("q", (id for test, id, attempt in found if attempt == last[test]))
 
 
 def _numbered(items: Iterable[ScoredCase]) -> Iterator[ScoredCase]:

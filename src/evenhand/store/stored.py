@@ -63,7 +63,7 @@ class Items(Generic[T]):
         else:
             sql = f"{select} json_each(?) AS wanted JOIN items ON items.id = wanted.value ORDER BY wanted.key"
             for start in range(0, len(self.ids), PAGE):
-                yield database.read(sql, [json.dumps(self.ids[start : start + PAGE])])
+                yield database.read(sql, [json.dumps(list(self.ids[start : start + PAGE]))])
 
 
 @dataclass(frozen=True, slots=True)
