@@ -5,6 +5,7 @@ function that runs it. What its options show of a job is in `core/defaults.py`.
 """
 
 import io
+import os
 import sys
 import warnings
 from importlib import import_module
@@ -111,6 +112,8 @@ def _root(
 
 def main() -> None:
     skip_last_collection()
+    # Once numpy is imported, its idle threads would each spin for a tenth of a second. This is 2**20 cycles, not 2**28.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
