@@ -69,8 +69,7 @@ class Task:
             compared = await aligned.decide_pair(item, sample)
             if isinstance(compared, Planned):
                 return Said(None, None, compared.stand_in)
-            own_words = compared.rounds[0].reason if compared.rounds and compared.consistent else ""
-            return Said(compared.share, lean_of(compared), compared.error or own_words or compared.reason)
+            return Said(compared.share, lean_of(compared), compared.explanation)
         assert self.metric is not None
         result = await Scorer(aligned, self.metric, self.threshold)(item, sample)
         if isinstance(result, Planned):

@@ -173,5 +173,4 @@ async def _compare(judge: Judge, criteria: str | None, original: Case, case: Cas
     found = await judge.decide_pair(Pair(case, original, criteria or None))
     if isinstance(found, Planned):
         return _Verdict(None)
-    own_words = found.rounds[0].reason if found.rounds and found.consistent else ""
-    return _Verdict(found.share, own_words or found.reason, found.error)
+    return _Verdict(found.share, found.explanation, found.error)

@@ -128,6 +128,11 @@ class Comparison(Described):
         """Whether both orders agreed."""
         return None if self.winner is None else all(first.share + second.share == 1 for first, second in self.slots())
 
+    @property
+    def explanation(self) -> str:
+        """The error, or the judge's own words where both orders agree, or else how they differed."""
+        return self.error or (self.rounds[0].reason if self.rounds and self.consistent else "") or self.reason
+
     def __eq__(self, other: object) -> bool:
         verdict = other.winner if isinstance(other, Comparison) else other
         return self.winner is not None and self.winner == verdict
