@@ -5,6 +5,8 @@ Each tool runs twice in one folder, with a tenth of v2's outputs rewritten in be
 scores go through evenhand's test. evenhand's count depends on which cases it draws first, so it runs on several seeds.
 
 Run: python -m benchmarks.compare_calls FOLDER     (each peer is installed in its own environment there)
+
+deepeval's pairwise mode is not run. By its source it makes two calls a pair, and has no cache.
 """
 
 import asyncio

@@ -1,6 +1,9 @@
 """A real local model's checklist grades against people's labels on Persuasion for Good.
 
 The first 10 conversations chose the prompt and the threshold (`--sweep` shows them), and are never scored.
+
+The people who labelled the data gave most sentences only one label, so precision is understated. `single_prompt` uses
+the threshold that was chosen for `per_turn`.
 """
 
 import argparse

@@ -1,4 +1,8 @@
-"""How often the local judge agrees with people on short PandaLM pairs."""
+"""How often the local judge agrees with people on short PandaLM pairs.
+
+The label is the majority of three people, and their ties are left out. Both orders' probabilities are averaged, as in a
+ranking. Intervals keep the pairs of one instruction together.
+"""
 
 import argparse
 import asyncio

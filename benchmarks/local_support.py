@@ -1,4 +1,8 @@
-"""How well the local judge tells right answers from made-up ones on HaluEval QA, beside their length alone."""
+"""How well the local judge tells right answers from made-up ones on HaluEval QA, beside their length alone.
+
+The wrong answers were written by a model, and are much longer than the right ones. "Length" passes the shorter answers,
+with its cut chosen on other questions. Accuracy is at the default threshold.
+"""
 
 import argparse
 import asyncio

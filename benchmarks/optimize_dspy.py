@@ -1,4 +1,8 @@
-"""DSPy's side of optimize_banking.py, which runs this in DSPy's own environment. The task comes on stdin."""
+"""DSPy's side of optimize_banking.py, which runs this in DSPy's own environment. The task comes on stdin.
+
+DSPy has the same models, rows, instruction and sizes. A small proposer cannot keep to its reply format, so the raw text
+is accepted. It is built for far stronger proposers, so this cannot show which MIPROv2 is better in general.
+"""
 
 import json
 import sys

@@ -4,6 +4,8 @@ python -m benchmarks.optimize_planted [SEEDS]
 
 An instruction is a list of settings such as `colour=2`, and each example asks for one of them. The fake proposer
 knows no right value. It makes one small change to what it is shown, and guesses everything if it is shown nothing.
+
+The tasks are our own. MIPROv2's is a second, larger one: on the first it could not be told from random search.
 """
 
 import random
