@@ -155,6 +155,8 @@ def test_recall_of_no_claims_is_no_score(server):
 
 
 def test_the_local_judge_reads_every_window_of_every_passage():
+    pytest.importorskip("torch")
+
     async def look_for_opening(provider, request):
         found = "open" in re.search("^Context: (.*)", request.messages[0].content)[1]
         return Reply("", provider.model, probabilities=(0.9, 0.1) if found else (0.1, 0.9))
