@@ -73,15 +73,15 @@ def _unpacked(message: Any, roles: Collection[str]) -> tuple[str, str]:
         step = tool_step(Keys(given))
         if isinstance(step, ToolCall):
             return "assistant", _call(given)
-        return "tool", "\n".join(map(_said, _parts(step and step.value)))
+        return "tool", "\n".join(map(_said, as_list(step and step.value)))
     if role is None:
         raise InputError("The message has no role.")
     role = role_named(role, (*ROLES, *roles))
-    calls = [*_parts(given.get("tool_calls")), *_parts(given.get("function_call"))]
+    calls = [*as_list(given.get("tool_calls")), *as_list(given.get("function_call"))]
     keys = [key for key in CONTENT_KEYS if key in given]
     if not keys and not calls and (strays := {key for key in given if given[key]} - _EMPTY_MESSAGE_KEYS):
         raise InputError(f"The message has no 'content'. Is it under {min(strays)!r}?")
-    parts = _parts(given[keys[0]] if keys else None)
+    parts = as_list(given[keys[0]] if keys else None)
     return role, "\n".join(filter(None, [*map(_said, parts), *(_call(_fields(call)) for call in calls)]))
 
 
@@ -93,7 +93,7 @@ def _fields(value: Any) -> dict[str, Any]:
     return {str(key).strip().casefold(): each for key, each in value.items()}
 
 
-def _parts(content: Any) -> list[Any]:
+def as_list(content: Any) -> list[Any]:
     return [] if content is None else list(content) if isinstance(content, list | tuple) else [content]
 
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from evenhand.core.messages import CONTENT_KEYS, ROLE_KEYS, ROLES, usual_role
+from evenhand.core.messages import CONTENT_KEYS, ROLE_KEYS, ROLES, as_list, usual_role
 from evenhand.core.text import as_json, as_text
 from evenhand.core.tool_calls import Keys, ToolCall, ToolResult, tool_step, unpacked
 
@@ -94,9 +94,9 @@ def _message(value: Any) -> Iterator[Step]:
     else:
         thought, content = keys.take("reasoningcontent", "reasoning"), keys.take(*CONTENT_KEYS)
         steps: list[Step] = [Said(role, as_text(thought), "thinks")] if thought else []
-        steps += [step for part in _listed(content) for step in _part(part, role)]
+        steps += [step for part in as_list(content) for step in _part(part, role)]
         steps += [Said(role, as_text(refusal), "refuses")] if (refusal := keys.take("refusal")) else []
-        for call in (each for name in _CALL_LISTS for each in _listed(keys.take(name))):
+        for call in (each for name in _CALL_LISTS for each in as_list(keys.take(name))):
             steps += _with_result(ToolCall.of(Keys(call)))
         if keys.get("stopreason") in ("end_turn", "tool_use"):
             keys.take("stopreason")
@@ -134,10 +134,6 @@ def _part(value: Any, role: str | None) -> Iterator[Step]:
         yield Said(role or "assistant", _content(value))
 
 
-def _listed(value: Any) -> list[Any]:
-    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
-
-
 def _content(value: Any) -> str:
     """Text, parts that hold only text, or else JSON."""
     if isinstance(value, str):
@@ -145,7 +141,7 @@ def _content(value: Any) -> str:
             with suppress(ValueError, RecursionError):
                 return as_json(json.loads(value))
         return value
-    parts = [Keys(each) for each in _listed(value)]
+    parts = [Keys(each) for each in as_list(value)]
     texts = [part.take("text") for part in parts]
     if parts and None not in texts and all(part.type in _TEXT_TYPES and not part.rest() for part in parts):
         return "\n".join(map(as_text, texts))
