@@ -166,7 +166,7 @@ def _has_role(value: Any) -> bool:
 def split_conversation(messages: list[Any], output: Any = None) -> tuple[str | None, Any, Any]:
     """The system prompt, the input and the output: the last assistant message, unless another `output` is given."""
     roles = [_role(each) for each in messages]
-    if (last := last_answer(messages)) is not None and output in (None, said := _answer(messages[last])):
+    if (last := _last_answer(messages)) is not None and output in (None, said := _answer(messages[last])):
         messages, roles, output = messages[:last], roles[:last], said
     system = None
     if roles[:1] == ["system"]:
@@ -177,7 +177,13 @@ def split_conversation(messages: list[Any], output: Any = None) -> tuple[str | N
     return system, messages or None, output
 
 
-def last_answer(messages: list[Any]) -> int | None:
+def place_of_output(messages: Any, output: Any) -> int | None:
+    """Where a conversation holds this output as the assistant's last message, if it does."""
+    last = _last_answer(messages) if is_conversation(messages) else None
+    return last if last is not None and _answer(messages[last]) == output else None
+
+
+def _last_answer(messages: list[Any]) -> int | None:
     """Where the assistant's last message is."""
     return next((place for place in reversed(range(len(messages))) if _role(messages[place]) == "assistant"), None)
 

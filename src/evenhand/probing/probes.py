@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from evenhand.core.cases import Case
-from evenhand.core.values import is_conversation, last_answer, split_conversation
+from evenhand.core.values import place_of_output
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +83,6 @@ def _other_answer(cases: Sequence[Case], place: int) -> str | None:
 def _with_output(case: Case, output: str) -> Case:
     """A conversation holds the output too, and the judge must not find the old one there."""
     steps = case.trajectory
-    last = last_answer(steps) if is_conversation(steps) else None
-    if last is not None and split_conversation(steps)[2] == case.output:
+    if (last := place_of_output(steps, case.output)) is not None:
         steps = [*steps[:last], {"role": "assistant", "content": output}, *steps[last + 1 :]]
     return replace(case, output=output, trajectory=steps)

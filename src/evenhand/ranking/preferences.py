@@ -7,7 +7,7 @@ from typing import Any
 
 from evenhand.core.cases import Case, Pair
 from evenhand.core.messages import ROLES, read_message
-from evenhand.core.values import is_conversation, is_reply, last_answer, split_conversation
+from evenhand.core.values import is_conversation, is_reply, place_of_output, split_conversation
 from evenhand.results.pairs import ComparedPair, Winner
 
 Messages = list[dict[str, Any]]
@@ -64,12 +64,13 @@ def _exchange(case: Case) -> tuple[Messages, Messages]:
     """What was asked and what was answered."""
     asked = case.input if is_conversation(case.input) else [{"role": "user", "content": case.shown("input")}]
     said = case.output if is_conversation(case.output) else [{"role": "assistant", "content": case.shown("output")}]
+    last = place_of_output(case.trajectory, case.output)
     if case.is_conversation:
         asked = case.trajectory
-        if split_conversation(asked)[2] == case.output:
-            asked, said = asked[: last_answer(asked)], asked[last_answer(asked) :]
+        if last is not None:
+            asked, said = asked[:last], asked[last:]
     elif is_reply(case.trajectory):
-        said = case.trajectory if split_conversation(case.trajectory)[2] == case.output else [*case.trajectory, *said]
+        said = [*case.trajectory, *said] if last is None else case.trajectory
     if case.system and split_conversation(asked)[0] is None:
         asked = [{"role": "system", "content": case.shown("system")}, *asked]
     return list(map(_message, asked)), list(map(_message, said))
