@@ -9,8 +9,8 @@ import numpy as np
 
 import evenhand
 from benchmarks.common import DATA, public_rows
-from evenhand.stats.intervals import mean_interval
-from evenhand.stats.ppi import ppi_mean
+from evenhand.evidence.intervals import mean_interval
+from evenhand.evidence.ppi import ppi_mean
 
 CASES, VERDICTS = DATA / "llmbar/cases.jsonl", DATA / "llmbar/verdicts.jsonl"
 WEAKER = ["ChatGPT", "ChatGPT-0301", "Falcon", "LLaMA2", "PaLM2"]

@@ -26,7 +26,7 @@ from benchmarks.common import ROOT
 from benchmarks.compare_peers import MODEL, RUBRIC
 from benchmarks.loopback import completion
 from benchmarks.overhead import python_with
-from evenhand.stats.paired import paired_difference
+from evenhand.evidence.paired import paired_difference
 
 CASES, WIN_RATES, SEEDS = 200, (0.6, 0.8), 20
 QUIET = {"DEEPEVAL_TELEMETRY_OPT_OUT": "1", "DEEPEVAL_UPDATE_WARNING_OPT_IN": "0"}

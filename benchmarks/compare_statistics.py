@@ -10,14 +10,14 @@ from statistics import fmean
 
 import numpy as np
 
-from evenhand.cases.looks import Looks
-from evenhand.cases.slices import Slicer
-from evenhand.comparing.cases import ComparedCase
-from evenhand.comparing.changes import changes_in, more_cases, settled_parts, verdict_of
-from evenhand.core.cases import Case
-from evenhand.results.scores import Result, ScoredCase
-from evenhand.scoring.adaptive import PassMark
-from evenhand.targets.base import Output
+from evenhand.data.case import Case
+from evenhand.data.cases.slices import Slicer
+from evenhand.jobs.adaptive import StoppingRule
+from evenhand.jobs.compare.cases import ComparedCase
+from evenhand.jobs.compare.changes import changes_in, more_cases, settled_parts, verdict_of
+from evenhand.jobs.score.adaptive import PassMark
+from evenhand.jobs.targets.base import Output
+from evenhand.judging.results.scores import Result, ScoredCase
 
 MIN_EFFECT = 0.02
 
@@ -44,7 +44,7 @@ def compared(before, after, slices=0):
 def decide(before, after, adaptive=False, slices=0):
     """The verdict, whether any slice regressed, and the share of the cases that was judged."""
     slicer, cases = compared(before, after, slices)
-    looks, seen = Looks([each.after.question for each in cases], slicer, adaptive), []
+    looks, seen = StoppingRule([each.after.question for each in cases], slicer, adaptive), []
     for questions in looks:
         seen += [cases[question.id] for question in questions]
         counted_in = [(each, looks.parts_of(each.group, each.slices)) for each in seen]

@@ -16,7 +16,7 @@ import numpy as np
 
 import evenhand
 from benchmarks.common import DATA, public_rows
-from evenhand.conversation.questions import TurnTask
+from evenhand.jobs.grade.questions import TurnTask
 from evenhand.store.conversation_record import Turn
 
 HELD_OUT_FROM = 10

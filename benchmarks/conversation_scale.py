@@ -14,7 +14,7 @@ from pathlib import Path
 
 import evenhand
 from evenhand.core.calls import Reply, Tokens
-from evenhand.datasets import write_rows
+from evenhand.data.files import write_rows
 
 CONVERSATIONS = 10_000
 CHECKLIST = evenhand.Checklist(

@@ -14,7 +14,7 @@ from sklearn.metrics import roc_auc_score
 
 import evenhand
 from benchmarks.common import public_rows
-from evenhand.providers.local import DEFAULT_MODELS
+from evenhand.llm.providers.local import DEFAULT_MODELS
 
 ROWS_A_TURN = 15  # The models take turns, so that all meet the same load.
 

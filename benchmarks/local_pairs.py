@@ -14,7 +14,7 @@ import numpy as np
 
 import evenhand
 from benchmarks.common import public_rows
-from evenhand.stats.grouped import grouped_mean
+from evenhand.evidence.grouped import grouped_mean
 
 SHORT = 500  # Characters in the instruction and both outputs.
 

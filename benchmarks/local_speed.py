@@ -14,9 +14,9 @@ from benchmarks.common import public_rows
 from benchmarks.local_pairs import short_pairs
 from benchmarks.local_support import questions
 from evenhand.core.calls import Message, Request
-from evenhand.core.cases import Pair
-from evenhand.metrics.choices import SUPPORTED, pair_choice, yes_no
-from evenhand.providers.local import DEFAULT_MODELS
+from evenhand.data.case import Pair
+from evenhand.judging.metrics.choices import SUPPORTED, pair_choice, yes_no
+from evenhand.llm.providers.local import DEFAULT_MODELS
 
 
 def as_request(question):

@@ -14,7 +14,7 @@ from sklearn.metrics import roc_auc_score
 
 import evenhand
 from benchmarks.common import public_rows
-from evenhand.stats.grouped import grouped_mean
+from evenhand.evidence.grouped import grouped_mean
 
 
 def questions(development):

@@ -23,7 +23,7 @@ import evenhand
 from benchmarks.common import public_rows
 from evenhand.core.calls import Message, Request
 from evenhand.core.outcomes import Unscored
-from evenhand.stats.paired import paired_difference
+from evenhand.evidence.paired import paired_difference
 
 MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 PROPOSER = "HuggingFaceTB/SmolLM3-3B"

@@ -16,7 +16,7 @@ from pathlib import Path
 import evenhand
 from benchmarks.house_rules import BUDGETS, START, TASKS, route
 from benchmarks.optimize_planted import FakeModel
-from evenhand.tuning.proposals import PURPOSE
+from evenhand.jobs.optimize.proposals import PURPOSE
 
 WANTED = 0.8
 

@@ -17,10 +17,10 @@ import evenhand
 from evenhand import COPROOptimizer, GeneticOptimizer, GEPAOptimizer, MIPROOptimizer, SIMBAOptimizer, optimize, step
 from evenhand.core.calls import SKILLS, Provider, Reply
 from evenhand.core.text import as_text
-from evenhand.gateway import Model
-from evenhand.judges.model import ModelJudge
-from evenhand.tuning.proposals import PURPOSE, request, written
-from evenhand.tuning.search import Optimizer, Workload
+from evenhand.jobs.optimize.proposals import PURPOSE, proposal_text, request
+from evenhand.jobs.optimize.search import Optimizer, Workload
+from evenhand.judging.judges.model import ModelJudge
+from evenhand.llm.gateway import Model
 
 SLOTS = ("colour", "size", "shape", "taste")
 VALUES = "1234"
@@ -157,7 +157,7 @@ class RandomSearch(Optimizer):
     async def explore(self, search):
         while search.history[-1][0] < self.calls:
             candidate = search.start
-            texts = await search.propose([request(search, [], "Guess.") for _ in search.steps], written)
+            texts = await search.propose([request(search, [], "Guess.") for _ in search.steps], proposal_text)
             for name, text in zip(search.steps, texts, strict=True):
                 candidate = candidate.with_instruction(name, text)
             await search.gains([candidate])

@@ -10,8 +10,8 @@ from statistics import fmean
 
 from benchmarks.common import public_rows
 from evenhand import ConsensusJudge, Rubric
-from evenhand.core.cases import Case, Pair
-from evenhand.judges.questions import ScoreQuestion
+from evenhand.data.case import Case, Pair
+from evenhand.judging.judges.questions import ScoreQuestion
 from evenhand.testing import ScriptedJudge
 
 

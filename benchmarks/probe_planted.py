@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tempfile import TemporaryDirectory
 
 import evenhand
-from evenhand.probing.probes import PROBES
+from evenhand.jobs.trust.probe.probes import PROBES
 from evenhand.testing import ScriptedJudge
 
 CASES = 50

@@ -8,10 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from evenhand.stats.bradley_terry import Votes, fit
-from evenhand.stats.covariate import fit_with
-from evenhand.stats.resampling import Prompts, close_rivals, strength_intervals
-from evenhand.stats.sequential import LEVEL_AFTER, Race
+from evenhand.evidence.bradley_terry import Votes, fit
+from evenhand.evidence.covariate import fit_with
+from evenhand.evidence.resampling import Prompts, close_rivals, strength_intervals
+from evenhand.evidence.sequential import LEVEL_AFTER, Race
 
 
 def win_chance(margin):

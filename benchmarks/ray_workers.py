@@ -15,7 +15,7 @@ import ray
 from ray.cluster_utils import Cluster
 
 import evenhand
-from evenhand.providers.ray import private_ray
+from evenhand.llm.providers.ray import private_ray
 
 SUBJECTS = ("The parcel", "Your refund", "The replacement", "Our courier", "The invoice", "Your order")
 EVENTS = ("left the depot", "was approved", "reached customs", "was delayed", "was confirmed by email")

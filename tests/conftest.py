@@ -13,7 +13,7 @@ from hypothesis import settings
 from benchmarks.common import DATA
 from evenhand.cli.app import main
 from evenhand.core.errors import EvenhandWarning
-from evenhand.gateway import current
+from evenhand.llm.gateway import current
 from tests.support.server import Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
@@ -27,13 +27,13 @@ collect_ignore_glob = (
     []
     if find_spec("torch")
     else [
-        "judges/test_local_judge.py",
-        "providers/test_classifiers.py",
-        "providers/test_local.py",
-        "providers/test_transformers_serve.py",
+        "judging/judges/test_local_judge.py",
+        "llm/providers/test_classifiers.py",
+        "llm/providers/test_local.py",
+        "llm/providers/test_transformers_serve.py",
     ]
 )
-collect_ignore_glob += [] if find_spec("ray") else ["providers/test_ray.py"]
+collect_ignore_glob += [] if find_spec("ray") else ["llm/providers/test_ray.py"]
 
 
 class PublicData:
@@ -67,7 +67,7 @@ def project(tmp_path, monkeypatch, _server):
             monkeypatch.delenv(name)
     for name, value in _server.environment.items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setattr("evenhand.gateway.sending.FIRST_WAIT", 0.01)
+    monkeypatch.setattr("evenhand.llm.gateway.sending.FIRST_WAIT", 0.01)
     monkeypatch.chdir(tmp_path)
     _server.reset()
     monkeypatch.setattr("evenhand.core.host.run_openers", [])

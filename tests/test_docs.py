@@ -12,8 +12,8 @@ import pytest
 import evenhand
 from benchmarks.common import ROOT
 from evenhand.cli.app import COMMANDS
-from evenhand.config.settings import Settings
-from evenhand.providers.local import DEFAULT_MODELS
+from evenhand.core.settings import Settings
+from evenhand.llm.providers.local import DEFAULT_MODELS
 from evenhand.pytest_plugin.check import Checker
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]

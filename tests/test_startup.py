@@ -10,9 +10,9 @@ import evenhand
 from evenhand import _lazy, _public
 from evenhand.cli.app import COMMANDS
 from evenhand.core import defaults
-from evenhand.metrics.registry import BUILT_IN
-from evenhand.probing.probes import PROBES
-from evenhand.report.formats import FORMATS
+from evenhand.jobs.run_report.formats import FORMATS
+from evenhand.jobs.trust.probe.probes import PROBES
+from evenhand.judging.metrics.registry import BUILT_IN
 
 
 def loaded_by(script):
@@ -52,7 +52,7 @@ def test_one_judgment_imports_no_job_and_no_library_that_it_does_not_use():
         "yaml",
         "chardet",
         "evenhand._public",
-        "evenhand.scoring",
+        "evenhand.jobs.score",
     }
 
 

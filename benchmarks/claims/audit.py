@@ -5,12 +5,12 @@ from functools import cache
 import numpy as np
 
 from benchmarks.claims.runner import Trial, holds
-from evenhand.audit.cases import Labelled
-from evenhand.audit.measures import measure
-from evenhand.audit.recommendation import recommend
-from evenhand.audit.verdicts import Verdicts
-from evenhand.core.cases import Case, Pair
-from evenhand.stats.agreement import cohen_kappa, spearman
+from evenhand.data.case import Case, Pair
+from evenhand.evidence.agreement import cohen_kappa, spearman
+from evenhand.jobs.trust.audit.cases import LabelledCases
+from evenhand.jobs.trust.audit.measures import measure
+from evenhand.jobs.trust.audit.recommendation import recommend
+from evenhand.jobs.trust.audit.verdicts import Verdicts
 
 PASS_MARK = 0.65
 
@@ -31,7 +31,7 @@ def labels_and_rounds(draw, rng, pairs, noise=0.15):
 def labelled(draw, labels, pairs):
     cases = [Case(f"output {place}") for place in range(len(labels))]
     items = [Pair(case, case) for case in cases] if pairs else cases
-    return Labelled("", [case.output for case in cases], items, list(map(str, draw.group)), labels, pairs)
+    return LabelledCases("", [case.output for case in cases], items, list(map(str, draw.group)), labels, pairs)
 
 
 def verdicts(name, rounds):

@@ -3,11 +3,11 @@
 import numpy as np
 
 from benchmarks.claims.runner import Trial
-from evenhand.config.settings import Settings
-from evenhand.core.cases import Case
-from evenhand.report.baseline import Baseline
-from evenhand.report.changes import Changes
-from evenhand.results.scores import Check, Result, ScoredCase
+from evenhand.core.settings import Settings
+from evenhand.data.case import Case
+from evenhand.jobs.gate.baseline import Baseline
+from evenhand.jobs.gate.changes import BaselineChanges
+from evenhand.judging.results.scores import Check, Result, ScoredCase
 
 SETTINGS = Settings()
 SLICES = 4
@@ -28,7 +28,7 @@ def checks(scores, tests=None, metric="quality", slices=SLICES, absent=None):
 
 
 def gated(before, after, by=()):
-    return Changes.between(Baseline.of(before, None), after, None, SETTINGS, by)
+    return BaselineChanges.between(Baseline.of(before, None), after, None, SETTINGS, by)
 
 
 def _changes(world, rng, gap=0.0, metrics=1, by=()):

@@ -11,9 +11,9 @@ from scipy import stats
 
 from benchmarks.claims.runner import Trial
 from benchmarks.common import public_rows
-from evenhand.core.cases import Case
-from evenhand.tuning import trials
-from evenhand.tuning.examples import Example
+from evenhand.data.case import Case
+from evenhand.jobs.optimize import trials
+from evenhand.jobs.optimize.examples import Example
 
 
 def gain(scores, groups=None):

@@ -6,14 +6,14 @@ import math
 import numpy as np
 
 from benchmarks.claims.runner import Trial
-from evenhand.cases.answers import Answers
-from evenhand.cases.slices import Slicer
-from evenhand.core.cases import Case
-from evenhand.judges.base import Judge
-from evenhand.ranking.lead import Terms
-from evenhand.ranking.tournament import conclude
-from evenhand.results.pairs import ComparedPair, Comparison, Winner
-from evenhand.stats.bradley_terry import field_rates, fit
+from evenhand.data.case import Case
+from evenhand.data.cases.slices import Slicer
+from evenhand.evidence.bradley_terry import field_rates, fit
+from evenhand.jobs.answers import ModelAnswers
+from evenhand.jobs.rank.job import conclude
+from evenhand.jobs.rank.lead import Terms
+from evenhand.judging.judges.base import Judge
+from evenhand.judging.results.pairs import ComparedPair, Comparison, Winner
 
 SLICES = 3
 LABELLED = 0.3
@@ -59,7 +59,7 @@ def judged(world, rng, bias=0.0, by=()):
         prompts.setdefault(case.prompt, {})[case.model] = case
     shared = {prompt: each for prompt, each in prompts.items() if len(each) > 1}
     alone = [each for each in prompts.values() if len(each) == 1]
-    answers = Answers("", tuple(map(str, range(world.field))), shared, Slicer(by, ""), alone=alone)
+    answers = ModelAnswers("", tuple(map(str, range(world.field))), shared, Slicer(by, ""), alone=alone)
 
     async def judge_all(judge=Knowing(bias)):  # noqa: B008
         return [ComparedPair(pair, await judge.decide_pair(pair)) for pair in answers.pairs()]

@@ -3,11 +3,11 @@
 import numpy as np
 
 from benchmarks.claims.runner import Trial, holds
-from evenhand.cases.slices import Slicer
-from evenhand.core.cases import Case
-from evenhand.results.scores import Result, ScoredCase
-from evenhand.scoring.corrected import Correction, Judged
-from evenhand.scoring.scores import ScoresTally
+from evenhand.data.case import Case
+from evenhand.data.cases.slices import Slicer
+from evenhand.jobs.score.corrected import Correction, Judged
+from evenhand.jobs.score.result import ScoresTally
+from evenhand.judging.results.scores import Result, ScoredCase
 
 MODELS = 2
 LABELLED = 0.3

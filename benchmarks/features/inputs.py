@@ -7,7 +7,7 @@ from itertools import accumulate
 
 import openpyxl
 
-from evenhand.datasets import write_rows
+from evenhand.data.files import write_rows
 
 VOCABULARY = """the a of to and your our is was we you order refund parcel account invoice week card address delivery
 please sorry thanks today tomorrow sent charged returned cancel change help team "express" <b> café 配送 возврат 👍"""

@@ -1,5 +1,5 @@
 """Models that write, as well as judge."""
 
-from evenhand.judges.model import OpenAIChatModel
+from evenhand.judging.judges.model import OpenAIChatModel
 
 __all__ = ["OpenAIChatModel"]

@@ -5,19 +5,19 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import repeat
 from typing import Any
 
-from evenhand.core.arguments import checked
+from evenhand.core.arguments import check_arguments
 from evenhand.core.calls import SKILLS, Message, Provider, Reply, Request, UnusableReply
-from evenhand.core.cases import Case, Pair
 from evenhand.core.outcomes import Answered, Unscored
-from evenhand.gateway import Model
-from evenhand.judges.model import ModelJudge
-from evenhand.judges.single import SingleJudge
-from evenhand.metrics.base import Metric
-from evenhand.metrics.classifier import Classifier
-from evenhand.metrics.pairwise import slot_in
-from evenhand.metrics.replies import number_in
-from evenhand.results.pairs import Round
-from evenhand.results.scores import Score
+from evenhand.data.case import Case, Pair
+from evenhand.judging.judges.model import ModelJudge
+from evenhand.judging.judges.single import SingleJudge
+from evenhand.judging.metrics.base import Metric
+from evenhand.judging.metrics.classifier import Classifier
+from evenhand.judging.metrics.pairwise import slot_in
+from evenhand.judging.metrics.replies import number_in
+from evenhand.judging.results.pairs import Round
+from evenhand.judging.results.scores import Score
+from evenhand.llm.gateway import Model
 
 Script = Callable[..., Any] | Iterable[Any] | float | str | Exception | None
 
@@ -30,7 +30,7 @@ class ScriptedJudge(SingleJudge):
     exception as an answer makes that judgment fail. `calls` lists what was asked.
     """
 
-    @checked
+    @check_arguments
     def __init__(
         self, scores: Script = None, winners: Script = None, *, name: str = "scripted", cost: float = 0.0
     ) -> None:
@@ -64,7 +64,7 @@ class ScriptedJudge(SingleJudge):
 class ScriptedModel(ModelJudge):
     """A model whose reply is `function(messages)`, for programs and optimisers. It goes through the gateway."""
 
-    @checked
+    @check_arguments
     def __init__(self, function: Callable[[Sequence[Message]], str], *, name: str = "model") -> None:
         provider = _Scripted(function, name)
         super().__init__(Model(provider.name, dict.fromkeys(SKILLS, provider)))
@@ -73,7 +73,7 @@ class ScriptedModel(ModelJudge):
 class _Scripted(Provider):
     vendor, hosted = "scripted", False
 
-    @checked
+    @check_arguments
     def __init__(self, function: Callable[[Sequence[Message]], str], model: str) -> None:
         self.function = function
         super().__init__(model)

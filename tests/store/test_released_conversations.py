@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from evenhand import Conversation, load_conversation, run
-from evenhand.conversation.tracking import reopen
+from evenhand.jobs.grade.tracking import reopen
 from evenhand.store.records import FILE_NAME
 
 SAMPLES = Path(__file__).with_name("released")

@@ -50,7 +50,7 @@ def align(
       evenhand align labels.csv --rubric "Is the reply helpful?" --judge gpt-6-luna --output judge.json
       evenhand score replies.csv --rubric "Is the reply helpful?" --judge judge.json
     """
-    from evenhand.aligning.job import align_judge
+    from evenhand.jobs.trust.align.job import align_judge
 
     questions = metrics_named(metric, rubric, shows, None, classify, choice)
     if len(questions) > 1:

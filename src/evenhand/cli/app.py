@@ -14,7 +14,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from evenhand.core.errors import EvenhandError, EvenhandWarning, Exit, unknown
+from evenhand.core.errors import EvenhandError, EvenhandWarning, Exit, unknown_name
 from evenhand.core.garbage import collecting_seldom, skip_last_collection
 from evenhand.core.text import printable
 
@@ -62,7 +62,7 @@ class _LazyGroup(_Group):
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name not in COMMANDS:
-            ctx.fail(unknown("command", cmd_name, COMMANDS))
+            ctx.fail(unknown_name("command", cmd_name, COMMANDS))
         module, summary = COMMANDS[cmd_name]
         if self._listing:
             return TyperCommand(cmd_name, help=summary)
@@ -126,7 +126,7 @@ def main() -> None:
             app(_with_ray_address(sys.argv[1:]), prog_name="evenhand")
     except EvenhandError as error:
         from evenhand.cli.options import print_json
-        from evenhand.display.terminal import note
+        from evenhand.report.terminal import note
 
         note(f"Error: {error}")
         if "--json" in sys.argv and error.exit_code is Exit.INCONCLUSIVE:

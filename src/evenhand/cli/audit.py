@@ -63,11 +63,11 @@ def audit(
       evenhand audit labels.csv --judge gpt-6-luna --judge gpt-6-sol --budget 1
       evenhand audit labels.csv --verdicts verdicts.jsonl
     """
-    from evenhand.audit.items import audit_checklist
-    from evenhand.audit.job import audit_judges
-    from evenhand.checklists.checklist import Checklist
-    from evenhand.datasets import check_writable, write_rows
-    from evenhand.datasets.writing import holds_objects
+    from evenhand.data.files import check_writable, write_rows
+    from evenhand.data.files.writing import holds_objects
+    from evenhand.jobs.trust.audit.items import audit_checklist
+    from evenhand.jobs.trust.audit.job import audit_judges
+    from evenhand.judging.checklists.checklist import Checklist
 
     measured = metrics_named(metric, rubric, shows) or None
     conditions = conditions_in(where or [])

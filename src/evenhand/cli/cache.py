@@ -25,8 +25,8 @@ def clear(
     Example:
       evenhand cache clear --older-than 7d
     """
-    from evenhand.config.settings import load_settings, parse_duration
-    from evenhand.display.terminal import say
+    from evenhand.core.settings import load_settings, parse_duration
+    from evenhand.report.terminal import say
     from evenhand.store.cache import FILE_NAME, Cache
 
     age, folder = parse_duration(older_than), load_settings(profile).cache_dir
@@ -48,9 +48,9 @@ def stats(profile: Profile = None, json: Json = False) -> None:
     Example:
       evenhand cache stats --json
     """
-    from evenhand.config.settings import load_settings
-    from evenhand.display.sections import Table
-    from evenhand.display.terminal import say, show_table
+    from evenhand.core.settings import load_settings
+    from evenhand.report.sections import Table
+    from evenhand.report.terminal import say, show_table
     from evenhand.store.cache import FILE_NAME, Cache
 
     path = load_settings(profile).cache_dir / FILE_NAME

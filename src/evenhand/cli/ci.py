@@ -21,8 +21,8 @@ from evenhand.core.errors import Exit, InputError
 from evenhand.core.text import counted, dollars
 
 if TYPE_CHECKING:
-    from evenhand.report.changes import Changes
-    from evenhand.report.stored import StoredRun
+    from evenhand.jobs.gate.changes import BaselineChanges
+    from evenhand.jobs.stored_runs import StoredRun
 
 PytestArguments = Annotated[
     list[str] | None, typer.Argument(metavar="[PATH]...", help="Paths, and any options for pytest such as -n 4.")
@@ -43,8 +43,8 @@ def estimate(options: Judging, arguments: PytestArguments = None) -> None:
 
 
 def _estimate(options: Judging, arguments: list[str]) -> None:
-    from evenhand.config.settings import load_settings
-    from evenhand.display.terminal import note, say
+    from evenhand.core.settings import load_settings
+    from evenhand.report.terminal import note, say
 
     settings = load_settings(options.profile, **options.settings)
     note("Running the tests to count their calls. No judge is called, but the tests' own code does run.")
@@ -87,12 +87,12 @@ def ci(
       evenhand ci tests/ --budget 10 --fail-on-regression
       evenhand ci tests/ --fail-on new --by category
     """
-    from evenhand.config.settings import load_settings
-    from evenhand.display.terminal import say, show
-    from evenhand.gateway.runs import new_run_id
-    from evenhand.report import baseline as baselines
-    from evenhand.report.content import Report
-    from evenhand.report.stored import StoredRun, recorded_runs
+    from evenhand.core.settings import load_settings
+    from evenhand.jobs.gate import baseline as baselines
+    from evenhand.jobs.run_report.content import Report
+    from evenhand.jobs.stored_runs import StoredRun, recorded_runs
+    from evenhand.llm.gateway.runs import new_run_id
+    from evenhand.report.terminal import say, show
 
     if options.dry_run:
         return _estimate(options, arguments or [])
@@ -127,8 +127,8 @@ def ci(
     raise typer.Exit(_exit_code(report.run, status, report.changes if gated else None, fail_on == "new"))
 
 
-def _exit_code(run: "StoredRun", pytest_status: int, gate: "Changes | None", only_new: bool) -> Exit:
-    from evenhand.display.terminal import note
+def _exit_code(run: "StoredRun", pytest_status: int, gate: "BaselineChanges | None", only_new: bool) -> Exit:
+    from evenhand.report.terminal import note
 
     if run.checks is None or run.checks.suite is None:
         return Exit.INCONCLUSIVE
@@ -172,10 +172,10 @@ def save(run: RunId = None, baseline: BaselinePath = None, profile: Profile = No
     Example:
       pytest && evenhand baseline save
     """
-    from evenhand.config.settings import load_settings
-    from evenhand.display.terminal import say
-    from evenhand.report import baseline as baselines
-    from evenhand.report.stored import StoredRun
+    from evenhand.core.settings import load_settings
+    from evenhand.jobs.gate import baseline as baselines
+    from evenhand.jobs.stored_runs import StoredRun
+    from evenhand.report.terminal import say
 
     stored = StoredRun.load(load_settings(profile), run)
     path = baseline or baselines.default_path()

@@ -55,10 +55,10 @@ def compare(
       evenhand compare questions.jsonl --target gpt-5.4-mini --target claude-haiku-5-5 --judge gpt-5.4 --adaptive
       evenhand compare answers.csv --model v1 --model v2 --judge local
     """
-    from evenhand.comparing.job import compare_targets
-    from evenhand.datasets import check_writable, write_rows
-    from evenhand.datasets.writing import flat, holds_objects
-    from evenhand.display.terminal import note
+    from evenhand.data.files import check_writable, write_rows
+    from evenhand.data.files.writing import flatten_row, holds_objects
+    from evenhand.jobs.compare.job import compare_targets
+    from evenhand.report.terminal import note
 
     check_adaptive(adaptive, options.batch)
     if output:
@@ -68,7 +68,7 @@ def compare(
         job = partial(compare_targets, criteria=criteria, models=model, repeats=repeats, adaptive=adaptive, seed=seed)
         result = session.work(job, files, targets.resolve(), metrics, session.judge(), by=by, **reading.keywords)
         if output and result.coverage:  # A run that judged nothing must not wipe an earlier export.
-            write_rows(output, result.results() if holds_objects(output) else map(flat, result.results()))
+            write_rows(output, result.results() if holds_objects(output) else map(flatten_row, result.results()))
         if failed := fail_on_regression and result.conclusive and bool(result.regressions):
             note(f"Regressed: {listed((each.name for each in result.regressions), longest=200)}.")
         session.finish(result, failed=failed, results=result.results())

@@ -7,8 +7,8 @@ from evenhand.core.text import counted, dollars
 
 
 def show_estimate(estimate: Mapping[str, Any], budget: float | None) -> None:
-    from evenhand.display.sections import Table
-    from evenhand.display.terminal import say, show_table
+    from evenhand.report.sections import Table
+    from evenhand.report.terminal import say, show_table
 
     for group, heading in (("by_metric", "Metric"), ("by_model", "Model")):
         rows = [

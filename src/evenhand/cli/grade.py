@@ -13,7 +13,7 @@ from evenhand.core.errors import Exit, InputError
 from evenhand.core.text import counted
 
 if TYPE_CHECKING:
-    from evenhand.conversation.cohort import Grades
+    from evenhand.jobs.grade.cohort import Grades
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="The conversation's id.")]
 
@@ -37,13 +37,13 @@ def grade(
     Example:
       evenhand grade calls.jsonl --checklist checklist.yaml --judge local
     """
-    from evenhand.checklists.checklist import Checklist
-    from evenhand.conversation.job import grade_file
-    from evenhand.conversation.standing import Method
-    from evenhand.datasets import check_writable
-    from evenhand.display.terminal import note
+    from evenhand.data.files import check_writable
+    from evenhand.jobs.grade.job import grade_file
+    from evenhand.jobs.grade.progress import GradingMethod
+    from evenhand.judging.checklists.checklist import Checklist
+    from evenhand.report.terminal import note
 
-    chosen = cast(Method | None, method and method.replace("-", "_"))
+    chosen = cast(GradingMethod | None, method and method.replace("-", "_"))
     if options.batch:
         raise InputError("--batch does not work with grade: each call depends on the facts found before it.")
     if output:
@@ -77,13 +77,13 @@ def conversations(
     Example:
       evenhand conversations --where cohort=spring --by team --output cohort.html
     """
-    from evenhand.config.settings import load_settings
-    from evenhand.conversation import history
-    from evenhand.conversation.cohort import stored_grades
-    from evenhand.datasets import check_writable
-    from evenhand.datasets.atomic import replacing
-    from evenhand.display.sections import Document
-    from evenhand.display.terminal import show
+    from evenhand.core.settings import load_settings
+    from evenhand.data.files import check_writable
+    from evenhand.data.files.atomic import atomic_write
+    from evenhand.jobs.grade import history
+    from evenhand.jobs.grade.cohort import stored_grades
+    from evenhand.report.sections import Document
+    from evenhand.report.terminal import show
 
     page = output is not None and output.suffix.lower() in (".html", ".htm")
     if output and not page:
@@ -91,9 +91,9 @@ def conversations(
     with history.readable_store(None, load_settings(profile)) as store:
         grades = stored_grades(store, conditions_in(where or []), by)
     if output and page:
-        from evenhand.display.html import to_html  # Jinja is slow to import.
+        from evenhand.report.html import to_html  # Jinja is slow to import.
 
-        with replacing(output) as file:
+        with atomic_write(output) as file:
             file.writelines(to_html(Document("evenhand conversations", grades.conclusion, {}, [grades.section()], "")))
     elif output and grades.results:
         _write(output, grades)
@@ -104,8 +104,8 @@ def conversations(
 
 
 def _write(output: Path, grades: "Grades") -> None:
-    from evenhand.datasets import write_rows
-    from evenhand.datasets.writing import holds_objects
+    from evenhand.data.files import write_rows
+    from evenhand.data.files.writing import holds_objects
 
     write_rows(output, [each.to_dict() for each in grades] if holds_objects(output) else grades.to_rows())
 
@@ -144,8 +144,8 @@ def correct(
       evenhand correct call-17 budget --covered --turn 3 --reason "Asked it indirectly"
       evenhand correct call-17 technique --points 15 --reason "On appeal"
     """
-    from evenhand.conversation.tracking import reopen
-    from evenhand.gateway import run
+    from evenhand.jobs.grade.tracking import reopen
+    from evenhand.llm.gateway import run
 
     if (covered is None) == (points is None):
         raise InputError("Give --covered or --not-covered for an item, or --points for a judged dimension.")
@@ -166,9 +166,9 @@ def forget(
     Example:
       evenhand forget call-17
     """
-    from evenhand.conversation import history
-    from evenhand.display.terminal import say
-    from evenhand.gateway import run
+    from evenhand.jobs.grade import history
+    from evenhand.llm.gateway import run
+    from evenhand.report.terminal import say
 
     with run(profile=profile, offline=True):
         history.forget_conversation(*ids)
@@ -179,9 +179,9 @@ def forget(
 
 
 def _explain(id: str, revision: int | None, profile: str | None, json: bool) -> None:
-    from evenhand.config.settings import load_settings
-    from evenhand.conversation import history
-    from evenhand.display.terminal import show
+    from evenhand.core.settings import load_settings
+    from evenhand.jobs.grade import history
+    from evenhand.report.terminal import show
 
     with history.readable_store(id, load_settings(profile)) as store:
         if (found := history.explain(store, id, revision)) is None:

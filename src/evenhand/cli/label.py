@@ -15,7 +15,7 @@ from evenhand.cli.sample import Files, For, Models, Purpose, Seed, Size, purpose
 from evenhand.core.errors import InputError
 
 if TYPE_CHECKING:
-    from evenhand.labels.book import Book
+    from evenhand.jobs.trust.label.label_file import LabelFile
 
 
 @with_options
@@ -51,14 +51,14 @@ def label(
       evenhand label outputs.csv --rubric "Is the answer correct?" --output labels.csv
       evenhand audit labels.csv --rubric "Is the answer correct?" --judge gpt-6-luna
     """
-    from evenhand.checklists.checklist import Checklist
-    from evenhand.core.cases import Case
-    from evenhand.datasets import check_writable
-    from evenhand.display.terminal import note
-    from evenhand.labels import forms
-    from evenhand.labels.book import Book
-    from evenhand.labels.sampling import Pool, conversation_pool, only_talks, output_pool, pair_pool
-    from evenhand.labels.server import LabelServer
+    from evenhand.data.case import Case
+    from evenhand.data.files import check_writable
+    from evenhand.jobs.labels.sampling import Pool, conversation_pool, has_only_conversations, output_pool, pair_pool
+    from evenhand.jobs.trust.label import forms
+    from evenhand.jobs.trust.label.label_file import LabelFile
+    from evenhand.jobs.trust.label.server import LabelServer
+    from evenhand.judging.checklists.checklist import Checklist
+    from evenhand.report.terminal import note
 
     check_writable(output, inputs=[*files, *filter(None, [checklist])])
     if sum(each is not None for each in (rubric, checklist, criteria)) > 1 or (checklist and scale):
@@ -73,12 +73,12 @@ def label(
     pool: Pool[Any]
     if job is Purpose.RANK:
         pool, form = pair_pool(files, model or (), **keywords), forms.better_side(criteria or rubric)
-    elif items and only_talks(files, **keywords):
+    elif items and has_only_conversations(files, **keywords):
         pool, form = conversation_pool(files, items.roles, **keywords), forms.items_found(items, items.graded_role)
     else:
         form = forms.items_found(items) if items else forms.points(rubric, *scale) if scale else forms.yes_or_no(rubric)
         pool = output_pool(files, shows or (), [Case.check_comparable], **keywords)
-    with LabelServer(port) as server, Book.opened(output, pool, form, size, seed) as book:
+    with LabelServer(port) as server, LabelFile.opened(output, pool, form, size, seed) as book:
         server.show(book)
         if json:
             print_json({"url": server.url, "output": str(output), "rows": len(book.entries), "labelled": book.labelled})
@@ -96,5 +96,5 @@ def label(
         note(f"{_progress(book)} `evenhand audit` measures a judge against them.")
 
 
-def _progress(book: "Book") -> str:
+def _progress(book: "LabelFile") -> str:
     return f"{book.labelled:,} of {len(book.entries):,} are labelled in {book.path}."

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from evenhand.core.errors import InputError
-from evenhand.core.plain import json_pieces
+from evenhand.core.json_output import json_pieces
 from evenhand.core.usage import Usage
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]

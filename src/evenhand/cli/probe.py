@@ -39,7 +39,7 @@ def probe(
       evenhand probe outputs.csv --rubric "Is the answer correct?" --judge gpt-6-luna
       evenhand probe answers.csv --criteria "Which is more helpful?" --judge gpt-6-luna
     """
-    from evenhand.probing.job import probe_judge
+    from evenhand.jobs.trust.probe.job import probe_judge
 
     metrics = metrics_named(metric, rubric, shows, checklist)
     if len(metrics) > 1:

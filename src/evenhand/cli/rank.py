@@ -52,10 +52,10 @@ def rank(
       evenhand rank answers.csv --judge gpt-6-luna --budget 2 --adaptive
       evenhand rank --votes votes.csv
     """
-    from evenhand.datasets import check_writable
-    from evenhand.display.terminal import note
-    from evenhand.ranking.tournament import rank_models
-    from evenhand.ranking.votes import rank_votes
+    from evenhand.data.files import check_writable
+    from evenhand.jobs.rank.job import rank_models
+    from evenhand.jobs.rank.votes import rank_votes
+    from evenhand.report.terminal import note
 
     need_answers = {
         "--judge": options.judge,

@@ -29,11 +29,11 @@ def report(
       evenhand report --format html --output report.html
       evenhand report >> "$GITHUB_STEP_SUMMARY"
     """
-    from evenhand.config.settings import load_settings
-    from evenhand.datasets.atomic import replacing
-    from evenhand.display.terminal import note
-    from evenhand.report.content import Report
-    from evenhand.report.formats import FORMATS
+    from evenhand.core.settings import load_settings
+    from evenhand.data.files.atomic import atomic_write
+    from evenhand.jobs.run_report.content import Report
+    from evenhand.jobs.run_report.formats import FORMATS
+    from evenhand.report.terminal import note
 
     by_suffix = (name for name, each in FORMATS.items() if output and output.suffix.lower() in each.suffixes)
     name = "json" if json else format or next(by_suffix, "markdown")
@@ -44,6 +44,6 @@ def report(
     if output is None:
         sys.stdout.buffer.writelines(piece.encode(errors="replace") for piece in pieces)
         return
-    with replacing(output) as file:
+    with atomic_write(output) as file:
         file.writelines(pieces)
     note(f"Wrote {output}.")

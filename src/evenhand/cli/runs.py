@@ -9,7 +9,7 @@ import typer
 from evenhand.cli.app import subcommands
 from evenhand.cli.options import Json, Profile, print_json
 from evenhand.core.errors import InputError
-from evenhand.core.plain import plain
+from evenhand.core.json_output import to_json_data
 from evenhand.core.text import counted, dollars, shorten
 from evenhand.core.usage import Usage
 
@@ -23,10 +23,10 @@ def _list(
     profile: Profile = None,
     json: Json = False,
 ) -> None:
-    from evenhand.config.settings import load_settings
-    from evenhand.display.sections import Table
-    from evenhand.display.terminal import note, show_table
-    from evenhand.store.records import Runs, read_records
+    from evenhand.core.settings import load_settings
+    from evenhand.report.sections import Table
+    from evenhand.report.terminal import note, show_table
+    from evenhand.store.records import RunStore, read_records
 
     if context.invoked_subcommand:
         if profile or json:  # Or the runs of another profile would be deleted.
@@ -34,10 +34,11 @@ def _list(
         return
     with closing(read_records(load_settings(profile).records_dir)) as database:
         found = [
-            (info, sum(Runs(database).spending(info.id).values(), Usage())) for info in Runs(database).newest(limit)
+            (info, sum(RunStore(database).spending(info.id).values(), Usage()))
+            for info in RunStore(database).newest(limit)
         ]
     if json:
-        listed = [plain(info) | {"usage": usage.to_dict()} for info, usage in found]
+        listed = [to_json_data(info) | {"usage": usage.to_dict()} for info, usage in found]
         print_json({"runs": listed})
     elif found:
         rows = [
@@ -68,16 +69,16 @@ def delete(
     Example:
       evenhand runs delete --older-than 30d
     """
-    from evenhand.config.settings import load_settings, parse_duration
-    from evenhand.display.terminal import say
-    from evenhand.store.records import FILE_NAME, Runs, open_records
+    from evenhand.core.settings import load_settings, parse_duration
+    from evenhand.report.terminal import say
+    from evenhand.store.records import FILE_NAME, RunStore, open_records
 
     if bool(ids) == (older_than is not None):
         raise InputError("Give either the ids of runs or --older-than.")
     age, folder, doomed = parse_duration(older_than or "0"), load_settings(profile).records_dir, []
     if ids or (folder / FILE_NAME).exists():
         with closing(open_records(folder)) as database:
-            records = Runs(database)
+            records = RunStore(database)
             doomed = [records.find(id).id for id in dict.fromkeys(ids)] if ids else records.older_than(age)
             records.delete(doomed)
     if json:

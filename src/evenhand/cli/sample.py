@@ -44,10 +44,10 @@ def sample(
       evenhand sample outputs.csv -n 100 --output labels.csv
       evenhand score outputs.csv --metric faithfulness --labels labels.csv
     """
-    from evenhand.datasets import check_writable
-    from evenhand.display.terminal import say
-    from evenhand.labels.sampling import sample_outputs, sample_pairs
-    from evenhand.labels.tables import write_table
+    from evenhand.data.files import check_writable
+    from evenhand.jobs.labels.sampling import sample_outputs, sample_pairs
+    from evenhand.jobs.labels.tables import write_table
+    from evenhand.report.terminal import say
 
     check_writable(output, inputs=files)
     if output.exists() and output.stat().st_size:
@@ -68,14 +68,14 @@ def purpose_of(
     files: list[Path], job: Purpose | None, models: list[str] | None, reading: dict[str, Any], singly: bool = False
 ) -> Purpose:
     """With `singly`, rows that could go either way are single outputs."""
-    from evenhand.display.terminal import note
-    from evenhand.labels.sampling import has_outputs, opened
+    from evenhand.jobs.labels.sampling import has_outputs, open_dataset
+    from evenhand.report.terminal import note
 
     if models and job is Purpose.SCORE:
         raise InputError("--model chooses the models of a ranking, so it does not go with --for score.")
     if job or models:
         return job or Purpose.RANK
-    if not singly and opened(files, **reading).has("prompt", "model", "output"):
+    if not singly and open_dataset(files, **reading).has("prompt", "model", "output"):
         note("Note: this file names models, so pairs are drawn. For single outputs, add --for score.")
         return Purpose.RANK
     return Purpose.SCORE if has_outputs(files, **reading) else Purpose.RANK

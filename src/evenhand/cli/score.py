@@ -18,7 +18,7 @@ from evenhand.core.garbage import keep_last_collection
 from evenhand.core.outcomes import reaches
 
 if TYPE_CHECKING:
-    from evenhand.metrics.registry import MetricLike
+    from evenhand.judging.metrics.registry import MetricLike
 
 _SCORED_CHOICE = re.compile(r"(.*[^<>\s]) *= *(-?\d*\.?\d+)")  # Not "age>=18".
 
@@ -74,14 +74,14 @@ def score(
     Example:
       evenhand score outputs.jsonl --metric faithfulness --judge local
     """
-    from evenhand.datasets import check_writable, write_rows
-    from evenhand.datasets.writing import flat, holds_objects
-    from evenhand.display.terminal import note
-    from evenhand.judges.base import checked_threshold
-    from evenhand.metrics.classifier import Classifier
-    from evenhand.scoring.job import score_file
+    from evenhand.data.files import check_writable, write_rows
+    from evenhand.data.files.writing import flatten_row, holds_objects
+    from evenhand.jobs.score.job import score_file
+    from evenhand.judging.judges.base import validate_threshold
+    from evenhand.judging.metrics.classifier import Classifier
+    from evenhand.report.terminal import note
 
-    checked_threshold(fail_under)
+    validate_threshold(fail_under)
     check_adaptive(adaptive, options.batch)
     if output:
         check_writable(output, inputs=[*files, *filter(None, [labels, checklist])])
@@ -94,7 +94,7 @@ def score(
         score = partial(score, targets=targets.resolve(), adaptive=adaptive, fail_under=mark)
         scores = session.work(score, files, metrics, session.judge(), by=by, **reading.keywords)
         if output and scores.scored:  # A run that scored nothing must not wipe an earlier export.
-            write_rows(output, scores.results() if holds_objects(output) else map(flat, scores.results()))
+            write_rows(output, scores.results() if holds_objects(output) else map(flatten_row, scores.results()))
         low = [
             f"The mean of {name}, {each.mean.estimate:.3f}, is under {fail_under:g}."
             for name, each in scores.summaries()
@@ -116,9 +116,9 @@ def metrics_named(
     classify: str | None = None,
     choices: list[str] | None = None,
 ) -> "list[MetricLike]":
-    from evenhand.checklists.checklist import Checklist
-    from evenhand.metrics.classifier import Classifier
-    from evenhand.metrics.rubric import Rubric
+    from evenhand.judging.checklists.checklist import Checklist
+    from evenhand.judging.metrics.classifier import Classifier
+    from evenhand.judging.metrics.rubric import Rubric
 
     if shows and not (rubrics or classify):
         raise InputError("--shows gives a column to a --rubric or to --classify, and there is none.")

@@ -14,9 +14,9 @@ from evenhand.cli.options import Json, Profile, print_json
 from evenhand.core.errors import Exit, InputError
 
 if TYPE_CHECKING:
-    from evenhand.gateway import Run
-    from evenhand.judges.base import Judge
-    from evenhand.results.evaluation import Evaluation
+    from evenhand.jobs.evaluation import Evaluation
+    from evenhand.judging.judges.base import Judge
+    from evenhand.llm.gateway import Run
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -62,18 +62,18 @@ class Judging:
 
     @contextmanager
     def session(self, kind: str, files: Sequence[Path]) -> Iterator["Session"]:
-        from evenhand.config.settings import load_settings
-        from evenhand.display.terminal import note
-        from evenhand.gateway import Run
-        from evenhand.gateway.current import entered
-        from evenhand.gateway.estimate import Estimate
+        from evenhand.core.settings import load_settings
+        from evenhand.llm.gateway import Run
+        from evenhand.llm.gateway.current import enter_run
+        from evenhand.llm.gateway.estimate import Estimate
+        from evenhand.report.terminal import note
 
         settings = load_settings(self.profile, **self.settings)
         run = Run(
             settings, kind, " ".join(map(str, files)), estimate=Estimate() if self.dry_run else None, fail_fast=True
         )
         session = Session(self, run)
-        with entered(run, ray=self.ray):
+        with enter_run(run, ray=self.ray):
             try:
                 yield session
             except _Finished:
@@ -100,7 +100,7 @@ class Session:
 
     def judge(self) -> "Judge | None":
         """The judge or panel that was named. None leaves it to the job to find the default, if it needs one."""
-        from evenhand.judges.names import ConsensusJudge, resolve_judge
+        from evenhand.judging.judges.registry import ConsensusJudge, resolve_judge
 
         names, strategy = self.options.judge or [], self.options.strategy
         if strategy and not names:
@@ -111,9 +111,9 @@ class Session:
 
     def work(self, job: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run a blocking job under a progress bar. A dry run ends here, with its estimate."""
-        from evenhand.display.progress import progress_bar
-        from evenhand.display.terminal import note
-        from evenhand.gateway.batches import prefetch
+        from evenhand.llm.gateway.batches import prefetch
+        from evenhand.report.progress import progress_bar
+        from evenhand.report.terminal import note
 
         with redirect_stdout(sys.stderr):  # What a user's function prints must not spoil --json.
             if self.options.batch:
@@ -127,13 +127,13 @@ class Session:
 
     def finish(self, evaluation: "Evaluation", *, failed: bool = False, **more: Any) -> NoReturn:
         """Print the result, for people or as JSON with `more` keys, and end the command."""
-        from evenhand.display.terminal import show
+        from evenhand.report.terminal import show
 
         code = Exit.INCONCLUSIVE if not evaluation.conclusive else Exit.FAILED if failed else Exit.DONE
         self._end(more | evaluation.to_dict(), lambda: show(evaluation.section()), code)
 
     def _end(self, data: Mapping[str, Any], for_people: Callable[[], None], code: Exit = Exit.DONE) -> NoReturn:
-        from evenhand.display.terminal import note, say
+        from evenhand.report.terminal import note, say
 
         cut_short = self.run.halted()
         with suppress(BrokenPipeError, SystemExit):  # Rich exits on a closed pipe, but `| head` fails no run.

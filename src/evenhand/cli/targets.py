@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from evenhand.core.errors import InputError, unknown
+from evenhand.core.errors import InputError, unknown_name
 from evenhand.core.garbage import keep_last_collection
 
 if TYPE_CHECKING:
-    from evenhand.targets.base import Target
+    from evenhand.jobs.targets.base import Target
 
 _NAMED = re.compile(r"([^=:/\\]+)=(.+)", re.DOTALL)
 
@@ -41,8 +41,8 @@ class TargetOptions:
 
     def resolve(self) -> "list[Target] | None":
         """Once, inside the session. The targets then keep their outputs for the second pass of `--batch`."""
-        from evenhand.targets.models import ModelTarget
-        from evenhand.targets.names import is_model, name_of, named_targets
+        from evenhand.jobs.targets.models import ModelTarget
+        from evenhand.jobs.targets.names import is_model, name_of, named_targets
 
         named: list[tuple[str, Any]] = [
             (match[1], match[2]) if (match := _NAMED.fullmatch(each)) else (name_of(each), each)
@@ -54,7 +54,7 @@ class TargetOptions:
             if not equals or name in prompts:
                 raise InputError("--system takes NAME=TEXT or NAME=@FILE, once for each model target.")
             if name not in models:
-                raise InputError(f"--system: {unknown('model target', name, models)}")
+                raise InputError(f"--system: {unknown_name('model target', name, models)}")
             prompts[name] = _text_of(Path(text[1:])) if text.startswith("@") else text
         named = [(name, ModelTarget(each, prompts[name]) if name in prompts else each) for name, each in named]
         if len(models) < len(named):

@@ -7,7 +7,7 @@ from numbers import Integral, Real
 from types import UnionType
 from typing import Any, Literal, TypeVar, Union, Unpack, cast, get_args, get_origin, get_type_hints
 
-from evenhand.core.errors import InputError, unknown
+from evenhand.core.errors import InputError, unknown_name
 from evenhand.core.text import listed, shorten
 
 F = TypeVar("F", bound=abc.Callable[..., Any])
@@ -24,11 +24,11 @@ _WORDS = {
 } | dict.fromkeys(("Sequence", "Iterable", "list"), "a list")
 
 
-def one_or_more(given: Any) -> list[Any]:
+def as_sequence(given: Any) -> list[Any]:
     return list(given) if isinstance(given, abc.Sequence) and not isinstance(given, str) else [given]
 
 
-def checked(function: F) -> F:
+def check_arguments(function: F) -> F:
     """Hold a public function's arguments to its annotations."""
 
     @wraps(function)
@@ -50,7 +50,7 @@ def _check(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None
     positional, hints, open_ended = _parameters(function)
     for name, value in (*zip(positional, args, strict=False), *kwargs.items()):
         if name not in hints and not open_ended:
-            raise InputError(unknown("argument", name, hints.keys() - {"self", "cls"}))
+            raise InputError(unknown_name("argument", name, hints.keys() - {"self", "cls"}))
         if not _fits(value, hints.get(name, Any)):
             shown = (
                 shorten(repr(value), 40)

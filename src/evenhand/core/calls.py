@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple, get_args
 
 from evenhand.core.errors import SettingsError
-from evenhand.core.options import ModelOptions
+from evenhand.core.model_options import ModelOptions
 from evenhand.core.text import well_formed
 
 Finish = Literal["stop", "length", "refusal", "broken"]
@@ -31,7 +31,7 @@ class Message:
 
 
 @dataclass(frozen=True, slots=True)
-class Texts:
+class ClassifierInput:
     """A choice as a sequence classifier reads it, with no instruction."""
 
     model: Literal["entailment", "reward"]
@@ -50,7 +50,7 @@ class Choice:
     answers: tuple[str, ...]
     """Two answers. Any more are other spellings of them, in the same order."""
     skill: Skill
-    texts: Texts | None = None
+    texts: ClassifierInput | None = None
 
     def request(self, purpose: str, owner: str | None = None) -> "Request":
         """Its answer never varies, so every sample is the same request."""
@@ -82,7 +82,7 @@ class Request:
     """The user chose it, so a model that refuses it must not be asked without it."""
     shared: tuple[tuple[int, int], ...] = ()
     """Where text that other requests share ends, as a message and a character in it. The gateway fills this in."""
-    texts: Texts | None = None
+    texts: ClassifierInput | None = None
     """For a sequence classifier. They say what the messages say, so they are not part of the cache key."""
 
     @property
@@ -100,14 +100,14 @@ class Tokens:
     cache_write: int = 0
 
 
-Unit = Literal["requests", "tokens", "input tokens"]
+LimitUnit = Literal["requests", "tokens", "input tokens"]
 """What a rate limit counts. `tokens` are those of the input and the output cap."""
 
 
 class RateLimit(NamedTuple):
     """A server's allowance, as it stood once it had taken a request."""
 
-    unit: Unit
+    unit: LimitUnit
     size: float
     remaining: float
     until_full: float
@@ -134,7 +134,7 @@ class Reply:
     limits: tuple[RateLimit, ...] = ()
 
 
-class Listing(NamedTuple):
+class PriceListing(NamedTuple):
     """Where to look up a model's price."""
 
     host: str
@@ -181,7 +181,7 @@ class Provider(ABC):
     """Where the model is, without any secret. It is part of the cache key."""
     hosted: bool = True
     """A hosted model has a price, a time-out and rate limits."""
-    listing: Listing | None = None
+    listing: PriceListing | None = None
     """None if it is free."""
 
     def __init__(self, model: str, options: ModelOptions = options) -> None:

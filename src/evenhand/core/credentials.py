@@ -49,7 +49,7 @@ def secrets_in(values: Mapping[str, Any]) -> Iterator[str]:
             yield from filter(_looks_secret, re.split(r"""[\s;,="'{}]+""", value))
 
 
-def hidden(text: str, secrets: Iterable[str]) -> str:
+def redact(text: str, secrets: Iterable[str]) -> str:
     for secret in sorted(filter(None, secrets), key=len, reverse=True):
         if len(secret) < SHORT:
             text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", HIDDEN, text)

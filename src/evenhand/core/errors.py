@@ -42,7 +42,7 @@ class EvenhandWarning(UserWarning):
     """Something the user should know that does not stop the job."""
 
 
-def unknown(kind: str, name: object, known: Iterable[str]) -> str:
+def unknown_name(kind: str, name: object, known: Iterable[str]) -> str:
     """Word the complaint about a name that is not known, with the nearest one that is."""
     names = sorted(known)
     if nearest := get_close_matches(str(name), names, n=1):
@@ -64,7 +64,7 @@ def require_extra(extra: str, *modules: str) -> None:
             )
 
 
-def announce(notes: Iterable[str]) -> tuple[str, ...]:
+def warn_all(notes: Iterable[str]) -> tuple[str, ...]:
     """Warn now of what a result will also keep in its `notes`."""
     notes = tuple(notes)
     for note in notes:

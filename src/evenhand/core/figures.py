@@ -12,11 +12,11 @@ class Interval:
     high: float
 
 
-def figure(value: Interval | float | None, style: str = ".2f") -> str:
+def format_figure(value: Interval | float | None, style: str = ".2f") -> str:
     if value is None:
         return "-"
     return format(value.estimate if isinstance(value, Interval) else value, style)
 
 
-def span(interval: Interval | None, style: str = ".2f") -> str:
+def format_interval(interval: Interval | None, style: str = ".2f") -> str:
     return "-" if interval is None else f"{interval.low:{style}} to {interval.high:{style}}"

@@ -36,7 +36,7 @@ PLANNED = Planned()
 Outcome = Answered[T] | Unscored | Planned
 
 
-def made(values: Sequence[T | Planned]) -> list[T]:
+def without_planned(values: Sequence[T | Planned]) -> list[T]:
     """All but the planned ones."""
     return [value for value in values if not isinstance(value, Planned)]
 

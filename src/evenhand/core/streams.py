@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
-class Repeatable(Generic[T]):
+class Reiterable(Generic[T]):
     """A generator that starts afresh each time that it is iterated."""
 
     start: Callable[[], Iterable[T]]

@@ -6,19 +6,19 @@ from typing import Any, TypedDict, Unpack
 
 import pytest
 
-from evenhand.core.arguments import checked
-from evenhand.core.cases import FIELDS, Case, Pair
+from evenhand.core.arguments import check_arguments
 from evenhand.core.errors import InputError
 from evenhand.core.text import printable
-from evenhand.core.values import builtin
-from evenhand.gateway import blocking, current_run
-from evenhand.judges.base import JudgeLike
-from evenhand.judges.names import resolve_judge
-from evenhand.judges.shortcuts import make_scorer
-from evenhand.metrics.classifier import Classifier
-from evenhand.metrics.registry import MetricLike
-from evenhand.results.pairs import Comparison, Winner
-from evenhand.results.scores import Result
+from evenhand.data.case import FIELDS, Case, Pair
+from evenhand.data.values import to_builtin
+from evenhand.judging.judges.base import JudgeLike
+from evenhand.judging.judges.registry import resolve_judge
+from evenhand.judging.judges.shortcuts import make_scorer
+from evenhand.judging.metrics.classifier import Classifier
+from evenhand.judging.metrics.registry import MetricLike
+from evenhand.judging.results.pairs import Comparison, Winner
+from evenhand.judging.results.scores import Result
+from evenhand.llm.gateway import blocking, current_run
 
 __tracebackhide__ = True
 
@@ -94,7 +94,7 @@ class _Named:
     def __call__(self, output: Any = None, **details: Unpack[Details]) -> Result:
         return blocking(self.awaitable)(output, **details)
 
-    @checked
+    @check_arguments
     async def awaitable(self, output: Any = None, **details: Unpack[Details]) -> Result:
         return await _judged(self._metric, output, details, asserted=True)
 
@@ -102,16 +102,16 @@ class _Named:
 class Checker:
     """Each method fails the test unless the judge passes the output, and has an async twin with an `a` prefix."""
 
-    @checked
+    @check_arguments
     async def ascore(self, metric: MetricLike, output: Any = None, **details: Unpack[Details]) -> Result:
         return await _judged(metric, output, details, asserted=True)
 
-    @checked
+    @check_arguments
     async def ameasure(self, metric: MetricLike, output: Any = None, **details: Unpack[Details]) -> Result:
         """Record a score for the regression gate. A low one does not fail the test, but a missing one does."""
         return await _judged(metric, output, details, asserted=False)
 
-    @checked
+    @check_arguments
     async def aclassify(
         self,
         question: str,
@@ -123,7 +123,7 @@ class Checker:
         """Pass if the label is the `expected` one or, where `choices` have scores, if its score is high enough."""
         return await _judged(Classifier(question, choices), output, details, asserted=True)
 
-    @checked
+    @check_arguments
     async def acompare(
         self,
         question: Any,
@@ -141,7 +141,7 @@ class Checker:
         if not wanted or not set(wanted) <= set(Winner):
             raise InputError(f'winner must be "a", "b", "tie" or a list of them, not {winner!r}.')
         pair = Pair.of(question, output_a, output_b, criteria)
-        pair = replace(pair, a=replace(pair.a, metadata=builtin(dict(metadata or {}))))
+        pair = replace(pair, a=replace(pair.a, metadata=to_builtin(dict(metadata or {}))))
         comparison = await resolve_judge(judge).recorded_comparison(pair, wanted, name)
         if comparison.winner is None:
             raise NotJudged(_explained("The pair was not judged, which says nothing of the outputs.", comparison))

@@ -9,15 +9,15 @@ from pathlib import Path
 
 import pytest
 
-from evenhand.config.settings import Settings, has_settings, settings_at
+from evenhand.core.settings import Settings, has_settings, settings_at
 from evenhand.core.text import counted, dollars
-from evenhand.gateway import Run
-from evenhand.gateway.estimate import Estimate
-from evenhand.gateway.outer import exported
+from evenhand.jobs.score.checks import Checks, SuiteOutcome
+from evenhand.jobs.stored_runs import StoredRun
+from evenhand.llm.gateway import Run
+from evenhand.llm.gateway.estimate import Estimate
+from evenhand.llm.gateway.outer import exported
 from evenhand.pytest_plugin.selection import chosen, ignored
-from evenhand.report.stored import StoredRun
-from evenhand.scoring.checks import Checks, SuiteOutcome
-from evenhand.store.records import Runs
+from evenhand.store.records import RunStore
 
 
 class Suite:
@@ -87,7 +87,7 @@ class Suite:
 
     def _judged(self) -> bool:
         self.run.journal.wait()
-        return Runs(self.run.records).has(self.run.id)
+        return RunStore(self.run.records).has(self.run.id)
 
 
 def _summary(run: StoredRun) -> list[str]:

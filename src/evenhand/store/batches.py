@@ -9,7 +9,7 @@ from evenhand.core.calls import Provider
 from evenhand.store.database import Database
 
 
-class Item(NamedTuple):
+class BatchItem(NamedTuple):
     purpose: str
     worst: float | None
     cap: int | None = None
@@ -20,12 +20,12 @@ class Batch:
     token: str
     """Our name for it, known before the provider gives its own."""
     created: float
-    items: dict[str, Item]
+    items: dict[str, BatchItem]
     remote: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
-class Batches:
+class BatchStore:
     database: Database
     provider: Provider
 
@@ -37,7 +37,7 @@ class Batches:
             Batch(
                 row["token"],
                 row["created"],
-                {key: Item(*item) for key, item in json.loads(row["items"]).items()},
+                {key: BatchItem(*item) for key, item in json.loads(row["items"]).items()},
                 row["remote"],
             )
             for row in rows

@@ -12,7 +12,7 @@ from typing import Any
 from evenhand.core.calls import Reply
 from evenhand.core.errors import EvenhandWarning
 from evenhand.core.outcomes import Answered
-from evenhand.store.database import Damaged, Database, run_script, written
+from evenhand.store.database import Damaged, Database, await_write, run_script
 from evenhand.store.grouping import Grouped
 
 FILE_NAME = "evenhand-replies.sqlite3"
@@ -56,7 +56,7 @@ class Cache:
     async def _put_all(self, rows: list[tuple[object, ...]]) -> list[None]:
         def write() -> Awaitable[object]:
             sql = "INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?, ?, ?)"
-            return written(self._database.write(lambda connection: connection.executemany(sql, rows).close()))
+            return await_write(self._database.write(lambda connection: connection.executemany(sql, rows).close()))
 
         database = self._database
         try:

@@ -7,7 +7,7 @@ from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
 from evenhand.core.errors import InputError
-from evenhand.core.messages import MAX_MESSAGES
+from evenhand.data.chats.messages import MAX_MESSAGES
 
 
 def now(timespec: str = "seconds") -> str:
@@ -62,7 +62,7 @@ class DimensionScore:
 
 
 @dataclass(frozen=True)
-class Answers:
+class ScopeAnswers:
     """All that a judge said about one scope. Each question has a fact, if the answer was yes, or else a reason."""
 
     scope: str
@@ -74,7 +74,7 @@ class Answers:
 
 
 @dataclass
-class Record:
+class ConversationRecord:
     id: str
     checklist: str | None = None
     """The fingerprint of the checklist last used, or None when nothing is on record."""
@@ -100,7 +100,7 @@ class Record:
         """Whether a judge's fact still stands. It lapses if its turn is read again, with more of what came before."""
         return question in self.answered.get(scope, ()) and question not in self.reasons.get(scope, ())
 
-    def take(self, given: Answers) -> Answers:
+    def take(self, given: ScopeAnswers) -> ScopeAnswers:
         """Add the answers to questions that have none, and return those. The first answer stands."""
         before = self.answered.setdefault(given.scope, {})
         new = replace(

@@ -8,9 +8,18 @@ from functools import partial
 from typing import Any, TypeVar
 
 from evenhand.core.errors import InputError
-from evenhand.core.messages import MAX_MESSAGES
-from evenhand.store.conversation_record import Answers, DimensionScore, Fact, Record, Turn, differs, edit_refused, now
-from evenhand.store.database import Database, written
+from evenhand.data.chats.messages import MAX_MESSAGES
+from evenhand.store.conversation_record import (
+    ConversationRecord,
+    DimensionScore,
+    Fact,
+    ScopeAnswers,
+    Turn,
+    differs,
+    edit_refused,
+    now,
+)
+from evenhand.store.database import Database, await_write
 
 T = TypeVar("T")
 MOST_CONTEXT = 20
@@ -27,11 +36,11 @@ _SELECT = {
 _WHOLE = " UNION ALL ".join(_SELECT.values()) + " ORDER BY 2"
 
 
-class Forgotten(InputError):
+class ConversationForgotten(InputError):
     """The record was deleted while a judge was reading it."""
 
 
-class Overtaken(Exception):
+class EarlierTurnArrived(Exception):
     """Turn 0 arrived while a judge was reading the conversation as if it began at 1."""
 
 
@@ -40,7 +49,7 @@ class Arrival:
     """A message that has been stored, and what can be judged because of it."""
 
     turn: int
-    record: Record
+    record: ConversationRecord
     """Only as much as `ready` needs, so that a message costs the same however long the conversation is."""
     ready: range
     """The turns with no gap before them that have yet to be read, and this one if it has none."""
@@ -49,7 +58,7 @@ class Arrival:
 
 
 @dataclass(frozen=True, slots=True)
-class Conversations:
+class ConversationStore:
     database: Database
 
     def ids(self) -> list[str]:
@@ -63,7 +72,7 @@ class Conversations:
     def checklist(self, fingerprint: str) -> str:
         return str(self.database.read("SELECT data FROM checklists WHERE fingerprint = ?", [fingerprint])[0][0])
 
-    def copy_from(self, other: "Conversations", id: str) -> None:
+    def copy_from(self, other: "ConversationStore", id: str) -> None:
         """Take over one record, unless it is here already."""
         if not self.database.read("SELECT 1 FROM conversations WHERE id = ?", [id]):
             tables = {"conversations": "id"} | dict.fromkeys(_PARTS, "conversation")
@@ -74,10 +83,10 @@ class Conversations:
                 partial(_insert, found | {"checklists": other.database.read("SELECT * FROM checklists")})
             ).result()
 
-    def turns_only(self, id: str) -> Record:
+    def turns_only(self, id: str) -> ConversationRecord:
         return _record(id, self.database.read(f"{_SELECT['turns']} ORDER BY 2", [id]))
 
-    def load(self, id: str) -> Record:
+    def load(self, id: str) -> ConversationRecord:
         """One statement, so that it is one moment's record whatever other processes are writing."""
         return _record(id, self.database.read(_WHOLE, [id]))
 
@@ -107,14 +116,14 @@ class Conversations:
 
         await self._write(change)
 
-    async def answer(self, record: Record, first: int, answers: Answers) -> None:
+    async def answer(self, record: ConversationRecord, first: int, answers: ScopeAnswers) -> None:
         """Store one reply whole, and bring `record` up to date with what stands."""
         id, scope = record.id, answers.scope
 
         def change(db: sqlite3.Connection) -> None:
             _require(db, id)
             if db.execute("SELECT min(turn) FROM turns WHERE conversation = ?", [id]).fetchone()[0] != first:
-                raise Overtaken
+                raise EarlierTurnArrived
             stored, said = _read(db, id, "facts", "judgments"), _record(id, _answered(db, id, [scope]))
             record.facts, record.judgments = stored.facts, stored.judgments
             record.answered[scope] = said.answered.get(scope, {})
@@ -140,7 +149,7 @@ class Conversations:
             # The latest correction stands, even if another machine's clock is ahead of this one's.
             times = [each.recorded for each in _read(db, id, "facts").facts if each.judge is None]
             dated = replace(fact, recorded=max([now("microseconds"), *times]))
-            _store(db, id, Answers("", "", facts=[dated]))
+            _store(db, id, ScopeAnswers("", "", facts=[dated]))
             return dated
 
         return await self._write(change)
@@ -158,10 +167,12 @@ class Conversations:
         stored: dict[str, Any] = json.loads(await self._write(change))
         return stored
 
-    async def merge(self, id: str, checklists: Mapping[str, str], merged: Callable[[Record], Record]) -> Record:
+    async def merge(
+        self, id: str, checklists: Mapping[str, str], merged: Callable[[ConversationRecord], ConversationRecord]
+    ) -> ConversationRecord:
         """Replace a record by one that has all its turns, facts and grades, and more. If `merged` raises, it stays."""
 
-        def change(db: sqlite3.Connection) -> Record:
+        def change(db: sqlite3.Connection) -> ConversationRecord:
             old = _read(db, id, *_SELECT)
             if (new := merged(old)) == old:
                 return old
@@ -179,7 +190,7 @@ class Conversations:
                     reasons = new.reasons.get(scope)
                     own = reasons and {question: reasons[question] for question in questions if question in reasons}
                     _note(db, id, scope, judge, questions, own)
-            _store(db, id, Answers("", "", facts=new.facts[len(old.facts) :], judgments=new.judgments))
+            _store(db, id, ScopeAnswers("", "", facts=new.facts[len(old.facts) :], judgments=new.judgments))
             for grade in new.grades[len(old.grades) :]:
                 _issue(db, id, grade)
             return new
@@ -192,11 +203,11 @@ class Conversations:
         self.database.shrink()  # Zeroing deleted rows misses the copies left behind when pages were split.
 
     async def _write(self, change: Callable[[sqlite3.Connection], T]) -> T:
-        return await written(self.database.write(change))
+        return await await_write(self.database.write(change))
 
 
-def _record(id: str, rows: Iterable[Sequence[Any]]) -> Record:
-    record = Record(id)
+def _record(id: str, rows: Iterable[Sequence[Any]]) -> ConversationRecord:
+    record = ConversationRecord(id)
     for kind, number, key, data, more in rows:
         match kind:
             case "turn":
@@ -217,7 +228,7 @@ def _record(id: str, rows: Iterable[Sequence[Any]]) -> Record:
     return record
 
 
-def _read(db: sqlite3.Connection, id: str, *parts: str) -> Record:
+def _read(db: sqlite3.Connection, id: str, *parts: str) -> ConversationRecord:
     return _record(id, db.execute(" UNION ALL ".join(_SELECT[part] for part in parts) + " ORDER BY 2", [id]))
 
 
@@ -260,7 +271,7 @@ def _put(db: sqlite3.Connection, id: str, turn: Turn) -> bool:
     return True
 
 
-def _store(db: sqlite3.Connection, id: str, new: Answers) -> None:
+def _store(db: sqlite3.Connection, id: str, new: ScopeAnswers) -> None:
     if new.questions or new.scope.isdigit():
         _note(db, id, new.scope, new.judge, new.questions, new.reasons if new.questions else None)
     rows = [[id, json.dumps(vars(fact))] for fact in new.facts]
@@ -300,4 +311,4 @@ def _open(db: sqlite3.Connection, id: str, checklist: tuple[str, str]) -> None:
 
 def _require(db: sqlite3.Connection, id: str) -> None:
     if not db.execute("SELECT 1 FROM conversations WHERE id = ?", [id]).fetchone():
-        raise Forgotten(f"The conversation {id!r} has been deleted.")
+        raise ConversationForgotten(f"The conversation {id!r} has been deleted.")

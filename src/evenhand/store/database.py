@@ -206,7 +206,7 @@ class Database:
             ) from error
 
 
-async def written(write: Future[T]) -> T:
+async def await_write(write: Future[T]) -> T:
     """Await a write. Most are done already, and need no turn of the event loop."""
     return write.result() if write.done() else await asyncio.wrap_future(write)
 

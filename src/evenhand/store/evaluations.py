@@ -7,7 +7,7 @@ from evenhand.store.texts import Texts, pack, save_texts
 
 
 @dataclass(slots=True)
-class Additions:
+class PendingRecords:
     """What waits to be added to one run's evaluations. Each is known by its key and its kind."""
 
     items: dict[tuple[str, str], list[str]] = field(default_factory=dict)

@@ -5,7 +5,7 @@ import sqlite3
 from collections import Counter
 from typing import Any
 
-from evenhand.store.evaluations import Additions
+from evenhand.store.evaluations import PendingRecords
 
 Entry = dict[str, Any]
 # For each kind of entry, the kind of evaluation that it belongs to.
@@ -20,7 +20,7 @@ def migrate(connection: sqlite3.Connection) -> None:
         scored: set[tuple[str, str]] = set()
         entries = connection.execute("SELECT kind, data FROM entries WHERE run = ? ORDER BY id", [run])
         while page := entries.fetchmany(1000):
-            more = Additions()
+            more = PendingRecords()
             for kind, entry in ((kind, json.loads(data)) for kind, data in page):
                 if kind == "tests":
                     more.finish("checks", "checks", entry)

@@ -9,7 +9,7 @@ from enum import Enum, auto
 from functools import partial
 from typing import NamedTuple
 
-from evenhand.store.database import Database, written
+from evenhand.store.database import Database, await_write
 from evenhand.store.grouping import Grouped
 
 
@@ -33,7 +33,7 @@ class Ledger:
         self.run = run
         self.budget = budget
         self._post: Grouped[_Posting, Fit] = Grouped(
-            lambda postings: written(database.write(partial(self._apply, postings)))
+            lambda postings: await_write(database.write(partial(self._apply, postings)))
         )
 
     async def hold(self, dollars: float, seconds: float) -> Fit:

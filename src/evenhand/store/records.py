@@ -9,11 +9,11 @@ from importlib.resources import files
 from operator import attrgetter
 from pathlib import Path
 
-from evenhand.core.errors import InputError, unknown
+from evenhand.core.errors import InputError, unknown_name
 from evenhand.core.usage import Account, Usage
 from evenhand.store import from_entries
 from evenhand.store.database import Database, Migration, run_script
-from evenhand.store.evaluations import Additions
+from evenhand.store.evaluations import PendingRecords
 from evenhand.store.texts import sweep_texts
 
 FILE_NAME = "evenhand-records.sqlite3"
@@ -66,10 +66,10 @@ _row_of_run, _row_of_usage = attrgetter(*(field.name for field in fields(RunInfo
 
 
 @dataclass(frozen=True, slots=True)
-class Runs:
+class RunStore:
     database: Database
 
-    def append(self, run: RunInfo, additions: Additions, spending: Mapping[Account, Usage]) -> Future[None]:
+    def append(self, run: RunInfo, additions: PendingRecords, spending: Mapping[Account, Usage]) -> Future[None]:
         """Add to a run, which any of its processes may be first to name."""
         now = time.time()
 
@@ -121,7 +121,7 @@ class Runs:
         for info in runs:
             if run in (None, info.id):
                 return info
-        raise InputError(unknown("run", run, [info.id for info in runs[:5]]) + " `evenhand runs` lists them all.")
+        raise InputError(unknown_name("run", run, [info.id for info in runs[:5]]) + " `evenhand runs` lists them all.")
 
     def spending(self, run: str) -> dict[Account, Usage]:
         rows = self.database.read("SELECT * FROM spending WHERE run = ? ORDER BY model, purpose", [run])

@@ -21,7 +21,7 @@ _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 @dataclass(frozen=True, slots=True)
-class Items(Generic[T]):
+class StoredItems(Generic[T]):
     """An evaluation's items. Each iteration reads them from the records, so they need not fit in memory."""
 
     folder: Path
@@ -78,8 +78,8 @@ class StoredEvaluation:
         """None if the job did not end."""
         return None if self._summary is None else _adapter(type).validate_python(self._summary)
 
-    def items(self, type: type[T]) -> Items[T]:
-        return Items(self.database.path.parent, self.run.id, self.key, type)
+    def items(self, type: type[T]) -> StoredItems[T]:
+        return StoredItems(self.database.path.parent, self.run.id, self.key, type)
 
 
 def stored_evaluations(database: Database, run: RunInfo) -> list[StoredEvaluation]:

@@ -1,0 +1,1 @@
+"""Users' data: files, their rows, and the cases and chats that the rows hold."""

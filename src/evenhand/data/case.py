@@ -1,0 +1,170 @@
+"""What is judged: one output with all that came with it, or two outputs for one prompt."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+from unicodedata import normalize
+
+from evenhand.core.errors import InputError
+from evenhand.core.text import as_text, shorten
+from evenhand.data.chats.transcripts import numbered
+from evenhand.data.values import as_data, is_conversation, readable, split_conversation, to_builtin
+
+FIELDS = ("output", "input", "context", "expected", "trajectory")
+PROMPT_FIELDS = ("input", "system", "context", "expected")
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """Values are as the user gave them, and None means absent."""
+
+    output: Any = None
+    input: Any = None
+    context: Any = None
+    expected: Any = None
+    trajectory: Any = None
+    system: Any = None
+    """The system prompt that the output was written under."""
+    id: str | int | None = None
+    model: str | None = None
+    """What wrote the output."""
+    prompt_id: str | None = None
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    """Every other column."""
+    fault: str | None = None
+    """Why it cannot be judged, when the user asked for such rows to be let through."""
+    failure: str | None = None
+    """Why its target gave no output. It then gets the lowest score."""
+
+    @classmethod
+    def of(cls, *fields: Any, metadata: Mapping[str, Any] | None = None, expected_tools: Any = None) -> "Case":
+        """From a call's arguments, in the order of `FIELDS`."""
+        columns = dict(metadata or {}) | ({} if expected_tools is None else {"expected_tools": expected_tools})
+        return cls(*map(to_builtin, fields), metadata=to_builtin(columns))  # type: ignore[misc]
+
+    @property
+    def prompt(self) -> str:
+        """All that the output answers, spelt so that copies which look the same are equal."""
+        return "\0".join(_evened(self.key(name)) for name in PROMPT_FIELDS).rstrip("\0")
+
+    @property
+    def group(self) -> str:
+        """The same for cases that share an input. They rise and fall together, so statistics count them as one."""
+        return self.prompt_id or _evened(as_text(self.input or "")) or f"\0{self.id}"
+
+    @property
+    def blank(self) -> bool:
+        """Nothing was said or done."""
+        if self.output is None:
+            return self.trajectory is None
+        with suppress(InputError):
+            return not readable(self.output).strip() and (self.trajectory is None or self.is_conversation)
+        return False
+
+    @property
+    def is_conversation(self) -> bool:
+        """Whether the input and the output are only the trajectory, split before the assistant's last message."""
+        return is_conversation(self.trajectory) and split_conversation(self.trajectory, self.output)[1] == self.input
+
+    def column(self, name: str) -> Any:
+        """A field, or else another column."""
+        if name == "model" and self.model is None:
+            return self.metadata.get(name)  # The user has pooled the models.
+        return (
+            getattr(self, name) if name in (*FIELDS, "system", "id", "model", "prompt_id") else self.metadata.get(name)
+        )
+
+    def text(self, name: str) -> str | None:
+        """A field or another column as a judge reads it. Only the output can be present and blank."""
+        value = self.column(name)
+        if value is None or (name != "output" and isinstance(value, list | tuple) and not value):
+            return None
+        try:
+            if name == "context" and isinstance(value, list | tuple):
+                text = "\n\n".join(readable(passage) for passage in value if passage is not None)
+            else:
+                text = numbered(as_data(value)) if self.has_steps(name) else readable(value)
+        except InputError as error:
+            raise InputError(f"`{name}` cannot be judged: {error}") from None
+        return text if name == "output" or text.strip() else None
+
+    def has_steps(self, name: str) -> bool:
+        """Whether a field is a transcript, whoever speaks in it."""
+        if name == "input":
+            return is_conversation(self.input) and len(self.input) > 1
+        return name == "trajectory" and isinstance(self.trajectory, list | tuple)
+
+    def check_comparable(self) -> None:
+        """Raise if the judge of a pair could not read all of it."""
+        if self.output is None:
+            raise InputError("A comparison needs two outputs, and one is missing.")
+        for name in ("output", *PROMPT_FIELDS, "trajectory"):
+            self.text(name)
+
+    def key(self, name: str) -> str:
+        """A field for an id. People's labels hang on those, so it does not follow the wording of transcripts."""
+        value = self.column(name)
+        return as_text(value) if is_conversation(value) and len(value) > 1 else self.shown(name)
+
+    def shown(self, name: str) -> str:
+        """For a report, which also lists the cases that were refused."""
+        try:
+            return self.text(name) or ""
+        except InputError:
+            return shorten(as_text(self.column(name)), 300)
+
+
+def _evened(text: str) -> str:
+    return normalize("NFC", text).replace("\xa0", " ").replace("\r\n", "\n").strip()
+
+
+@dataclass(frozen=True, slots=True)
+class Pair:
+    """Two cases with the same prompt."""
+
+    a: Case
+    b: Case
+    criteria: str | None = None
+
+    @classmethod
+    def of(cls, question: Any, output_a: Any, output_b: Any, criteria: str | None = None) -> "Pair":
+        pair = cls(Case.of(output_a, question), Case.of(output_b, question), criteria)
+        pair.a.check_comparable()
+        pair.b.check_comparable()
+        return pair
+
+    @property
+    def question(self) -> str:
+        return self.a.shown("input").strip()
+
+    @property
+    def output_a(self) -> str:
+        return self.a.shown("output")
+
+    @property
+    def output_b(self) -> str:
+        return self.b.shown("output")
+
+    @property
+    def models(self) -> tuple[str, str]:
+        return self.a.model or "a", self.b.model or "b"
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """The columns that are about the prompt: both sides have the same value, or only one has any."""
+        a, b = self.a.metadata, self.b.metadata
+        return {
+            name: b.get(name) if value is None else value
+            for name, value in a.items()
+            if None in (value, b.get(name)) or value == b.get(name)
+        }
+
+    @property
+    def steps(self) -> tuple[Any, Any]:
+        """Each side's trajectory, where it says more than its input and output."""
+        a, b = (None if case.is_conversation else case.trajectory for case in (self.a, self.b))
+        return a, b
+
+    def swapped(self) -> "Pair":
+        return Pair(self.b, self.a, self.criteria)

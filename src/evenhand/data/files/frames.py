@@ -1,0 +1,70 @@
+"""Tables whose columns have types: Parquet files, and pandas, Polars and Arrow frames."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Protocol, runtime_checkable
+
+from evenhand.core.errors import InputError, require_extra
+from evenhand.data.files.columns import UNNAMED, check_names
+from evenhand.data.files.rows import Sheet
+from evenhand.data.values import to_builtin
+
+BATCH_ROWS = 1000
+
+
+@runtime_checkable
+class LazyFrame(Protocol):
+    """Polars' query, which unlike its frame cannot be iterated."""
+
+    def collect_schema(self) -> Any: ...
+    def collect(self) -> Any: ...
+
+
+def is_frame(source: object) -> bool:
+    return any(hasattr(source, name) for name in ("collect_schema", "itertuples", "iter_rows", "to_pylist"))
+
+
+def read_frame(frame: Any, name: str) -> Sheet:
+    if isinstance(frame, LazyFrame):
+        frame = frame.collect()  # Once, because a query may give its rows in another order each time.
+    if hasattr(frame, "itertuples"):
+        if any(level is not None and level not in frame.columns for level in frame.index.names):
+            frame = frame.reset_index()  # An index with a name, such as the ids, is data.
+        return _sheet(name, frame.columns, lambda: frame.itertuples(index=False, name=None))
+    if hasattr(frame, "iter_rows"):
+        return _sheet(name, frame.columns, frame.iter_rows)
+    return _sheet(name, frame.column_names, lambda: _arrow_rows(frame))
+
+
+def read_parquet(path: Path) -> Sheet:
+    require_extra("parquet", "pyarrow")
+    from pyarrow import ArrowException, parquet
+
+    def rows() -> Iterator[tuple[Any, ...]]:
+        try:
+            with parquet.ParquetFile(path) as file:
+                for batch in file.iter_batches(BATCH_ROWS):
+                    yield from _arrow_rows(batch)
+        except (ArrowException, OSError) as error:
+            raise InputError(f"{path} cannot be read as Parquet: {error}") from None
+
+    try:
+        return _sheet(str(path), parquet.read_schema(path).names, rows)
+    except ArrowException as error:
+        raise InputError(f"{path} cannot be read as Parquet: {error}") from None
+
+
+def _arrow_rows(table: Any) -> Iterator[tuple[Any, ...]]:
+    return zip(*(column.to_pylist(maps_as_pydicts="lossy") for column in table.columns), strict=True)
+
+
+def _sheet(name: str, columns: Any, rows: Any) -> Sheet:
+    named = {place: str(column) for place, column in enumerate(columns) if not UNNAMED.fullmatch(str(column))}
+    check_names(named.values(), name)
+
+    def records() -> Iterator[tuple[int, Any]]:
+        for number, cells in enumerate(rows(), 1):
+            if any(isinstance(cell, str) or to_builtin(cell) is not None for cell in cells):
+                yield number, cells
+
+    return Sheet(name, {column: place for place, column in named.items()}, records)

@@ -1,0 +1,62 @@
+"""A judge's mean, corrected by labels on a random sample."""
+
+from collections.abc import Hashable, Mapping, Sequence
+
+import numpy as np
+
+from evenhand.core.figures import Interval
+from evenhand.evidence.grouped import numbered
+from evenhand.evidence.intervals import Floats
+from evenhand.evidence.ppi import judge_weight, ppi_mean
+
+PLAINLY = 0.001
+"""The most often that a random sample is taken for a chosen one."""
+
+
+def corrected_mean(labels: Floats, judged: Floats) -> tuple[Interval, int] | None:
+    """The mean label that people would give over all the cases, and the number of labels. NaN is absent.
+
+    Cases that the judge failed on may be unlike the rest, so they stay in. A constant predicts nothing about them,
+    which leaves their labels to speak for them.
+    """
+    labelled, predicted = np.isfinite(labels), _predicted(judged)
+    if not labelled.any():
+        return None
+    return ppi_mean(labels[labelled], predicted[labelled], predicted[~labelled]), int(labelled.sum())
+
+
+def corrected_values(labels: Floats, judged: Floats) -> Floats:
+    """An estimate of each case's label. Any sum of them is about right, though one alone may pass 0 or 1."""
+    labelled, predicted = np.isfinite(labels), _predicted(judged)
+    guess = judge_weight(labels[labelled], predicted[labelled], predicted[~labelled]) * predicted
+    guess += (labels - guess)[labelled].mean()
+    values: Floats = guess + np.where(labelled, labels - guess, 0) / labelled.mean()
+    return values
+
+
+def _predicted(judged: Floats) -> Floats:
+    scored = np.isfinite(judged)
+    return np.where(scored, judged, judged[scored].mean() if scored.any() else 0)
+
+
+def chosen_by(labels: Floats, judged: Floats, traits: Mapping[str, Sequence[Hashable]]) -> str | None:
+    """What the labelled cases were plainly picked by, if anything: one of the traits, or the judge's verdict.
+
+    In a random sample, each value of a trait has its fair part of the labels, within binomial bounds.
+    """
+    from scipy.special import bdtr  # Slow to import.
+
+    labelled, verdicts = np.isfinite(labels), np.nan_to_num(judged, nan=-1)
+    cuts = np.unique(np.quantile(verdicts, (0.1, 0.3, 0.5, 0.7, 0.9)))
+    parts = [
+        *traits.items(),
+        *(("the judge's verdict", side) for cut in cuts for side in (verdicts < cut, verdicts > cut)),
+    ]
+    for name, values in parts:
+        value = numbered(values)
+        size = np.bincount(value)
+        drawn = np.bincount(value[labelled], minlength=len(size))
+        by_luck = np.minimum(bdtr(drawn, size, labelled.mean()), bdtr(size - drawn, size, 1 - labelled.mean()))
+        if by_luck.min() < PLAINLY / (2 * len(size) * len(parts)):
+            return name
+    return None

@@ -1,0 +1,1 @@
+"""The jobs that users run. Each reads cases, judges them and returns an `Evaluation`."""

@@ -1,0 +1,1 @@
+"""The regression gate: a run's checks against the saved baseline."""

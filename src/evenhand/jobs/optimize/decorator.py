@@ -1,0 +1,124 @@
+"""`@optimize`: a program that knows how to improve its own prompts."""
+
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from os import PathLike
+from typing import Any, Self, Unpack
+
+from evenhand.core.arguments import check_arguments
+from evenhand.core.errors import InputError
+from evenhand.data.files import ReadOptions
+from evenhand.jobs.optimize.examples import Examples
+from evenhand.jobs.optimize.forecast import Forecast, announced, forecast
+from evenhand.jobs.optimize.job import Tuning, make_tuning
+from evenhand.jobs.optimize.program import Program
+from evenhand.jobs.optimize.result import Optimization
+from evenhand.jobs.optimize.search import Optimizer
+from evenhand.jobs.optimize.steps import P, R
+from evenhand.judging.judges.base import JudgeLike, validate_threshold
+from evenhand.judging.judges.shortcuts import make_metrics, make_scorer
+from evenhand.judging.metrics.registry import MetricLike
+from evenhand.llm.gateway import blocking, current_run
+from evenhand.llm.gateway.estimate import Estimate
+
+HOLDOUT = 0.3
+
+
+class Optimizable(Program[P, R]):
+    """What `@optimize` makes of a function. Call it as before, or search with `optimize`."""
+
+    optimizer: Optimizer
+    metric: MetricLike | Sequence[MetricLike]
+    judge: JudgeLike | None
+    threshold: float | None
+
+    @check_arguments
+    async def aoptimize(
+        self,
+        training_data: Examples | None = None,
+        *,
+        holdout: float | Examples = HOLDOUT,
+        quiet: bool = False,
+        **reading: Unpack[ReadOptions],
+    ) -> Optimization[Self]:
+        """Search for better prompts. This function is left as it is, and the result's `program` has them.
+
+        `holdout` is the share of the examples that is kept for the final check, or examples of its own.
+        """
+        job = await self._job(training_data, holdout, reading)
+        job.check()
+        run = current_run()
+        ahead = await forecast(job, run.estimate or Estimate())
+        with nullcontext() if quiet or run.dry_run else announced(self.name, ahead):
+            return await job.run(ahead.reserve)
+
+    @check_arguments
+    async def aestimate(
+        self,
+        training_data: Examples | None = None,
+        *,
+        holdout: float | Examples = HOLDOUT,
+        **reading: Unpack[ReadOptions],
+    ) -> Forecast:
+        """What `optimize` would cost. Nothing is sent."""
+        return await forecast(await self._job(training_data, holdout, reading), Estimate())
+
+    def optimize(
+        self,
+        training_data: Examples | None = None,
+        *,
+        holdout: float | Examples = HOLDOUT,
+        quiet: bool = False,
+        **reading: Unpack[ReadOptions],
+    ) -> Optimization[Self]:
+        """`aoptimize`, blocking."""
+        return blocking(self.aoptimize)(training_data, holdout=holdout, quiet=quiet, **reading)
+
+    def estimate(
+        self,
+        training_data: Examples | None = None,
+        *,
+        holdout: float | Examples = HOLDOUT,
+        **reading: Unpack[ReadOptions],
+    ) -> Forecast:
+        """`aestimate`, blocking."""
+        return blocking(self.aestimate)(training_data, holdout=holdout, **reading)
+
+    @check_arguments
+    def load(self, path: str | PathLike[str]) -> Self:
+        """This function with the prompts of a saved result."""
+        return Optimization.load(path, self).program
+
+    async def _job(
+        self, training_data: Examples | None, holdout: float | Examples, reading: ReadOptions
+    ) -> Tuning[Self]:
+        scorers = [make_scorer(metric, self.judge, self.threshold) for metric in make_metrics(self.metric)]
+        if not scorers:
+            raise InputError("There is nothing to optimise for. Give a metric or a rubric.")
+        return await make_tuning(self, self.optimizer, scorers, training_data, holdout, reading)
+
+
+@check_arguments
+def optimize(
+    optimizer: Optimizer,
+    metric: MetricLike | Sequence[MetricLike],
+    *,
+    threshold: float | None = None,
+    steps: Sequence[Any] | None = None,
+    model: JudgeLike | None = None,
+    judge: JudgeLike | None = None,
+    max_tokens: int | None = None,
+) -> Callable[[Callable[P, R]], Optimizable[P, R]]:
+    """Make a function one model call, whose body only builds the message. With `steps`, its body calls those.
+
+    `model` runs it, and `judge` scores it by `metric`, or by the mean of several. A reply that reaches `max_tokens`
+    is returned as it stands.
+    """
+    validate_threshold(threshold)
+
+    def decorate(function: Callable[P, R]) -> Optimizable[P, R]:
+        program = Optimizable(function, steps, model, max_tokens)
+        program.optimizer, program.metric, program.judge, program.threshold = optimizer, metric, judge, threshold
+        return program
+
+    return decorate

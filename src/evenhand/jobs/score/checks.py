@@ -1,0 +1,89 @@
+"""The scores that a test suite, or any other code, asked for one at a time."""
+
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from evenhand.core.streams import Reiterable
+from evenhand.core.text import counted
+from evenhand.jobs.score.result import Scores, ScoresTally
+from evenhand.judging.results.scores import Check, ScoredCase
+from evenhand.report.sections import Bullets, Section
+from evenhand.store.stored import StoredEvaluation
+
+
+@dataclass(frozen=True, slots=True)
+class SuiteOutcome:
+    counts: dict[str, int]
+    """Tests by outcome: passed, failed, unjudged or skipped."""
+    failures: list[str]
+    raised: dict[str, str] = field(default_factory=dict, repr=False)
+    """The type of exception that ended each failed test."""
+    chosen: list[str] = field(default_factory=list, repr=False)
+    """The files, folders and tests that the run was limited to, if any."""
+    deselected: list[str] = field(default_factory=list, repr=False)
+    """The tests that it left out on purpose."""
+    ignored: list[str] = field(default_factory=list, repr=False)
+    """Patterns of the paths that it left out on purpose."""
+    by: list[str] = field(default_factory=list, repr=False)
+    """The columns that `ci` sliced by, so that a later report says the same."""
+
+
+@dataclass(frozen=True)
+class Checks(Scores):
+    suite: SuiteOutcome | None = None
+    """None outside pytest, and until it ends."""
+    states: dict[str, int] = field(default_factory=dict)
+
+    kind = "checks"
+
+    @classmethod
+    def restore(cls, stored: StoredEvaluation) -> "Checks":
+        """Many processes add to it, so it is summed up only when it is read."""
+        items = stored.items(ScoredCase)
+        cases = Reiterable(partial(_numbered, replace(items, ids=_standing(items.field("check", Check | None)))))
+        tally, states = ScoresTally(stored.run.min_coverage), Counter[str]()
+        for item in cases:
+            tally.add(item)
+            states[_state(item)] += 1
+        ordered = {state: states[state] for state in ("passed", "failed", "measured", "not judged") if states[state]}
+        return cls(**vars(tally.scores(cases)), suite=stored.summary(SuiteOutcome), states=ordered)
+
+    @property
+    def tally(self) -> str:
+        """As in "12 checks: 9 passed, 2 failed, 1 not judged"."""
+        parts = ", ".join(f"{count:,} {state}" for state, count in self.states.items())
+        return f"{counted(self.asked, 'check')}: {parts}" if parts else "Nothing was judged"
+
+    @property
+    def conclusion(self) -> str:
+        if self.suite is None and len(self.metrics) == 1:
+            return super().conclusion
+        failed = f"{counted(len(self.suite.failures), 'test')} failed; " if self.suite and self.suite.failures else ""
+        short = "" if self.conclusive or not self.metrics else ", so the means are inconclusive"
+        return f"{failed}{self.tally}{short}."
+
+    def section(self) -> Section:
+        section = super().section()
+        return replace(
+            section, blocks=[Bullets("Failed tests", self.suite.failures if self.suite else ()), *section.blocks]
+        )
+
+
+def _standing(checks: Iterable[tuple[int, Check | None]]) -> Sequence[int]:
+    """The ids, test by test, as workers finish in any order. A test that was run again stands by its last attempt."""
+    found = sorted((check.test, id, check.attempt) if check else ("", id, 0) for id, check in checks)
+    last = {test: attempt for test, _, attempt in found}
+    return array("q", (id for test, id, attempt in found if attempt == last[test]))
+
+
+def _numbered(items: Iterable[ScoredCase]) -> Iterator[ScoredCase]:
+    return (replace(each, case=replace(each.case, id=at)) for at, each in enumerate(items, 1))
+
+
+def _state(item: ScoredCase) -> str:
+    if item.unscored:
+        return "not judged"
+    return "measured" if not item.asserted else "failed" if item.failed else "passed"

@@ -1,0 +1,138 @@
+"""A metric's mean as people's labels correct it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from evenhand.core.figures import Interval, format_figure, format_interval
+from evenhand.core.json_output import to_json_data
+from evenhand.core.text import counted, shorten
+from evenhand.evidence.intervals import Floats
+from evenhand.evidence.label_correction import chosen_by, corrected_mean
+from evenhand.judging.results.scores import ScoredCase
+from evenhand.report.sections import Table
+
+
+class Judged(NamedTuple):
+    """As little as a correction needs of a scored case."""
+
+    model: str | None
+    system: int
+    input: int
+    score: float | None
+    passed: bool | None
+
+    @classmethod
+    def of(cls, item: ScoredCase) -> "Judged":
+        case = item.case
+        return cls(case.model, hash(case.shown("system")), hash(case.group), item.result.score, item.result.passed)
+
+
+@dataclass(frozen=True, slots=True)
+class Corrected:
+    """The mean label that people would give over all the rows, beside the judge's own figures."""
+
+    mean: float
+    low: float
+    high: float
+    labels: int
+    raw_mean: float | None
+    raw_pass_rate: float | None
+
+    @property
+    def interval(self) -> Interval:
+        return Interval(self.mean, self.low, self.high)
+
+
+@dataclass(frozen=True, slots=True)
+class Correction:
+    overall: Corrected | None
+    """None if the labelled rows are plainly not a random sample."""
+    models: dict[str, Corrected]
+    """For each model whose labels could be a random sample of its own rows."""
+    pass_fail: bool
+    """With pass and fail labels, the mean label is a pass rate."""
+    chosen_by: str | None = None
+    """What such a sample was picked by."""
+    left_out: int = 0
+    """The models with no figure."""
+
+    @classmethod
+    def of(cls, labels: Floats, judged: Sequence[Judged]) -> "Correction":
+        models = np.array([each.model for each in judged], dtype=object)
+        names = sorted(set(models) - {None})
+        own = {name: np.flatnonzero(models == name).tolist() for name in names}
+        found = {name: _corrected(labels[rows], [judged[row] for row in rows]) for name, rows in own.items()}
+        kept = {name: each for name, each in found.items() if isinstance(each, Corrected)}
+        whole, pass_fail = _corrected(labels, judged), set(labels[np.isfinite(labels)]) <= {0, 1}
+        overall, bias = (whole, None) if isinstance(whole, Corrected) else (None, whole)
+        return cls(overall, kept, pass_fail, bias, len(names) - len(kept))
+
+    @property
+    def conclusion(self) -> str:
+        verb, style = ("pass", ".0%") if self.pass_fail else ("give a mean of", ".2f")
+        if self.models and len(self.models) + self.left_out > 1:  # A figure over several models describes none.
+            order = sorted(self.models.items(), key=lambda each: each[1].mean)
+            ends = [
+                f"{each.mean:{style}} ({shorten(name, 40)}: {format_interval(each.interval, style)})"
+                for name, each in order
+            ]
+            figures = f"{verb.removesuffix(' of')} from {ends[0]} to {ends[-1]}" if ends[1:] else f"{verb} {ends[0]}"
+            labels = counted(sum(each.labels for each in self.models.values()), "label")
+            some = f" on only {len(order)} of {len(order) + self.left_out} models" * bool(self.left_out)
+            return f"Going by {labels}{some}, people would {figures}."
+        if (found := self.overall) is None:
+            return f"The labels correct nothing: they are not a random sample, but go by {self.chosen_by}."
+        return (
+            f"Going by {counted(found.labels, 'label')}, people would {verb} {found.mean:{style}} "
+            f"(95% interval {format_interval(found.interval, style)})."
+        )
+
+    @property
+    def notes(self) -> list[str]:
+        note = (
+            f"Which rows have a label depends on {self.chosen_by}, so there is no corrected figure for all the rows. "
+            "Label the ones that `evenhand sample` draws."
+        )
+        return [note] if self.chosen_by else []
+
+    def table(self) -> Table:
+        title, style = ("pass rate", ".0%") if self.pass_fail else ("mean", ".2f")
+        rows = []
+        for name, each in [*self.models.items(), *([("All rows", self.overall)] if self.overall else [])]:
+            raw, found = each.raw_pass_rate if self.pass_fail else each.raw_mean, each.interval
+            rows.append(
+                [
+                    name,
+                    format_figure(raw, style),
+                    format_figure(found, style),
+                    format_interval(found, style),
+                    f"{each.labels:,}",
+                ]
+            )
+        return Table(
+            "Corrected by people's labels", ["", f"Judge's {title}", "Corrected", "95% interval", "Labels"], rows
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            **(to_json_data(self.overall) or dict.fromkeys(each.name for each in fields(Corrected))),
+            "pass_fail": self.pass_fail,
+            "models": to_json_data(self.models),
+            "chosen_by": self.chosen_by,
+            "conclusion": self.conclusion,
+        }
+
+
+def _corrected(labels: Floats, judged: Sequence[Judged]) -> Corrected | str | None:
+    """The figures, or else what the labelled rows were picked by. None with no label."""
+    models, systems, inputs, *verdicts = zip(*judged, strict=True)
+    scores, passed = np.array(verdicts, dtype=float)
+    if (found := corrected_mean(labels, scores)) is None:
+        return None
+    (mean, count), scored = found, np.isfinite(scores)
+    raw = [float(values[scored].mean()) if scored.any() else None for values in (scores, passed)]
+    bias = chosen_by(labels, scores, {"the model": models, "the system prompt": systems, "the input": inputs})
+    return bias or Corrected(mean.estimate, mean.low, mean.high, count, *raw)

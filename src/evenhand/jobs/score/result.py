@@ -1,0 +1,232 @@
+"""The evaluation that scoring gives."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from evenhand.core.figures import format_figure
+from evenhand.core.json_output import to_json_data
+from evenhand.core.text import counted, listed, shorten
+from evenhand.data.case import FIELDS
+from evenhand.data.cases.slices import Slice, SliceKey, Slicer, by_column
+from evenhand.data.files.writing import flatten_row
+from evenhand.jobs.adaptive import AdaptiveSample
+from evenhand.jobs.evaluation import Evaluation, unstored_field
+from evenhand.jobs.score.corrected import Correction
+from evenhand.jobs.score.summary import HEADERS, MetricSummary, MetricTally
+from evenhand.judging.results.scores import ScoredCase
+from evenhand.report.sections import Block, Facts, Histograms, Listing, Section, Table
+from evenhand.store.stored import StoredEvaluation, StoredItems
+
+LOWEST_KEPT = 100
+NO_MODEL = "(no model)"
+
+
+class Low(NamedTuple):
+    name: str
+    metric: str
+    score: float | None
+    reason: str
+
+
+@dataclass(frozen=True)
+class Figures:
+    metrics: dict[str, MetricSummary] = field(default_factory=dict)
+    models: dict[str, dict[str, MetricSummary]] = field(default_factory=dict)
+    """Each model's own `metrics`, when the outputs are from several."""
+
+    def summaries(self) -> list[tuple[str, MetricSummary]]:
+        """The means that stand on their own, each with its name. One over several models describes none of them."""
+        if not self.models:
+            return list(self.metrics.items())
+        several = len(self.metrics) > 1
+        return [
+            (f"{model}, {name}" if several else model, own[name])
+            for name in self.metrics
+            for model, own in self.models.items()
+            if name in own
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        """With several metrics there is no one mean, so each has its own under `metrics`."""
+        each = {name: summary.to_dict() for name, summary in self.metrics.items()}
+        overall = next(iter(each.values())) if len(each) == 1 else dict.fromkeys(("mean", "low", "high", "pass_rate"))
+        models = {"models": {name: Figures(own).to_dict() for name, own in self.models.items()}} if self.models else {}
+        return overall | {"coverage": self.coverage, "conclusive": self.conclusive, "metrics": each, **models}
+
+    @property
+    def asked(self) -> int:
+        return sum(each.asked for each in self.metrics.values())
+
+    @property
+    def scored(self) -> int:
+        return sum(each.scored for each in self.metrics.values())
+
+    @property
+    def coverage(self) -> float:
+        return self.scored / max(1, self.asked)
+
+    @property
+    def conclusive(self) -> bool:
+        return bool(self.metrics) and all(summary.conclusive for _, summary in self.summaries())
+
+
+@dataclass(frozen=True)
+class Scores(Figures, Evaluation):
+    """A summary for each metric in `metrics`. The rows stay in the records, and are read from there when asked for."""
+
+    slices: list[Slice[Figures]] = field(default_factory=list)
+    lowest: list[Low] = field(default_factory=list, repr=False)
+    corrected: Correction | None = None
+    cases: Iterable[ScoredCase] = unstored_field()
+    adaptive: AdaptiveSample | None = None
+
+    kind = "scores"
+
+    @classmethod
+    def restore(cls, stored: StoredEvaluation) -> "Scores":
+        summary, cases = stored.summary(Scores) or Scores(), stored.items(ScoredCase)
+        if summary.metrics:
+            return replace(summary, cases=cases)
+        return ScoresTally(stored.run.min_coverage, cases).scores(cases, summary.corrected)
+
+    def results(self) -> Iterator[dict[str, Any]]:
+        """One for each row and metric, in file order."""
+        cases = (
+            self.cases.without(*(f"case.{name}" for name in FIELDS))
+            if isinstance(self.cases, StoredItems)
+            else self.cases
+        )
+        return (item.to_dict() for item in cases)
+
+    def to_rows(self) -> list[dict[str, Any]]:
+        return list(map(flatten_row, self.results()))
+
+    @property
+    def conclusion(self) -> str:
+        summaries = self.summaries()
+        if not summaries:
+            return "Nothing was scored."
+        if not self.conclusive:
+            name, worst = min(summaries, key=lambda each: each[1].coverage)
+            return f"{name} is inconclusive: {worst.scored:,} of {worst.asked:,} scored."
+        if self.corrected:
+            return self.corrected.conclusion
+        means = [(name, each) for name, each in summaries if each.mean]
+        if len(means) < 2:
+            whose = f"{means[0][0]}: " if means and self.models else ""
+            return whose + (means[0][1] if means else next(iter(self.metrics.values()))).conclusion
+        (low, lowest), *_, (high, highest) = sorted((each.mean.estimate, name) for name, each in means if each.mean)
+        subject = f"{next(iter(self.metrics))} averages" if len(self.metrics) == 1 else "The means run"
+        blank = max(each.blank for each in self.metrics.values())
+        blanks = f", with {counted(blank, 'blank output')}" if blank else ""
+        if f"{low:.2f}" == f"{high:.2f}":
+            return f"Every mean is {low:.2f}{blanks}."
+        return f"{subject} from {low:.2f} ({shorten(lowest, 40)}) to {high:.2f} ({shorten(highest, 40)}){blanks}."
+
+    def to_dict(self) -> dict[str, Any]:
+        slices = [each.to_dict() for each in self.slices]
+        corrected = self.corrected and self.corrected.to_dict()
+        more = {"slices": slices, "corrected": corrected, "adaptive": to_json_data(self.adaptive)}
+        return super().to_dict() | {"conclusion": self.conclusion, **more}
+
+    def section(self) -> Section:
+        summaries = self.metrics.values()
+        facts = [("Judged by", ", ".join(sorted({each.judge for each in summaries})))] if summaries else []
+        facts += [fact for each in summaries for fact in each.facts]
+        if blanks := {name: each.blank for name, each in self.summaries() if each.blank}:
+            facts.append(("Blank", listed((f"{count:,} ({name})" for name, count in blanks.items()), 12)))
+        if shared := next((each for _, each in self.summaries() if _share_inputs(each)), None):
+            rows = f"{counted(shared.asked - shared.only_labelled, 'row')} have {counted(shared.inputs or 0, 'input')}"
+            facts.append(("Inputs", f"{rows}. In the intervals, those that share one count together."))
+        lowest = [[each.name, each.metric, format_figure(each.score), each.reason] for each in self.lowest]
+        brief = Table("Lowest rows", ["Row", "Metric", "Score", "Reason"], lowest, (0, 1, 3))
+        blocks: list[Block] = [
+            _table(self._by_model(), "Model" if self.models else "Metric", self.summaries()),
+            *(table for name, each in self.summaries() if each.classes for table in each.classes.tables(name)),
+            *(self._slices(column, slices) for column, slices in by_column(self.slices).items()),
+            *([self.corrected.table()] if self.corrected else []),
+            Facts([*facts, ("Adaptive", str(self.adaptive))] if self.adaptive else facts),
+            Histograms([(name, each.histogram) for name, each in self.summaries() if each.mean]),
+            Listing("Every score, with any trouble first", "scores", "score", lambda: self.cases, brief),
+        ]
+        return Section("Scores", self.conclusion, blocks, self.corrected.notes if self.corrected else ())
+
+    def _by_model(self) -> str:
+        return next(iter(self.metrics)) if self.models and len(self.metrics) == 1 else ""
+
+    def _slices(self, column: str, slices: Sequence[Slice[Figures]]) -> Table:
+        alone = len(self.summaries()) == 1
+        rows = [
+            (each.name if alone else f"{each.name}: {name}", summary)
+            for each in slices
+            for name, summary in each.figures.summaries()
+        ]
+        return _table(f"By {column}", column, rows)
+
+
+def _share_inputs(summary: MetricSummary) -> bool:
+    return bool(summary.mean and summary.inputs and summary.inputs < summary.asked - summary.only_labelled)
+
+
+def _table(caption: str, noun: str, rows: Sequence[tuple[str, MetricSummary]]) -> Table:
+    if rows and all(each.classes and not each.mean for _, each in rows):
+        cells = [[name, each.classes and each.classes.tally, each.cells()[-1]] for name, each in rows]
+        return Table(caption, [noun, "Labels", "Labelled"], cells, (0, 1))
+    return Table(
+        caption,
+        [noun, *HEADERS],
+        [[name, *each.cells()] for name, each in rows],
+        bars=[each.mean for _, each in rows],
+        bar_scale=(0, 1),
+    )
+
+
+class ScoresTally:
+    def __init__(self, min_coverage: float, items: Iterable[ScoredCase] = (), slicer: Slicer | None = None) -> None:
+        self._min_coverage = min_coverage
+        self._slicer = slicer or Slicer((), "")
+        self._tallies: dict[SliceKey | None, dict[str | None, dict[str, MetricTally]]] = defaultdict(
+            lambda: defaultdict(lambda: defaultdict(MetricTally))
+        )
+        """By slice, model and metric. None is all the slices, or all the models."""
+        self._lowest: list[tuple[float, int, ScoredCase]] = []
+        self._count = 0
+        for item in items:
+            self.add(item)
+
+    def add(self, item: ScoredCase, parts: Sequence[SliceKey | None] | None = None) -> None:
+        """By default it counts toward the whole and each of its slices."""
+        for key in parts or (None, *self._slicer.keys(item.case)):
+            for model in (None, item.case.model or NO_MODEL):
+                self._tallies[key][model][item.result.metric].add(item)
+        self._count += 1
+        if (score := item.result.score) != 1 and not item.result.only_labelled:
+            # Unscored rows come after the low ones, and before those that passed.
+            place = item.result.threshold - 1e-6 if score is None else score
+            keep = heapq.heappush if len(self._lowest) < LOWEST_KEPT else heapq.heappushpop
+            keep(self._lowest, (-place, -self._count, item))
+
+    def scores(self, cases: Iterable[ScoredCase], corrected: Correction | None = None) -> Scores:
+        lowest = [
+            Low(
+                shorten(item.name, 200),
+                item.result.metric,
+                item.result.score,
+                shorten(item.result.explanation, 400),
+            )
+            for _, _, item in sorted(self._lowest, reverse=True)
+        ]
+        whole = self._figures(None)
+        slices = self._slicer.ordered({key: self._figures(key) for key in self._tallies if key})
+        return Scores(whole.metrics, whole.models, slices, lowest, corrected, cases)
+
+    def _figures(self, key: SliceKey | None) -> Figures:
+        found = {
+            model: {name: tally.summary(self._min_coverage) for name, tally in tallies.items()}
+            for model, tallies in self._tallies[key].items()
+        }
+        several = len(self._tallies[None]) > 2 and not (key and key[0] == "model")
+        return Figures(found.get(None, {}), {model: own for model, own in found.items() if model and several})

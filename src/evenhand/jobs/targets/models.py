@@ -1,0 +1,74 @@
+"""A model as a target."""
+
+from dataclasses import dataclass
+
+from evenhand.core.arguments import check_arguments
+from evenhand.core.calls import Message, Reply, Request
+from evenhand.core.errors import InputError
+from evenhand.core.outcomes import Planned, Unscored
+from evenhand.core.prompts import tagged
+from evenhand.data.case import Case
+from evenhand.data.cases.loader import Cases
+from evenhand.data.chats.messages import read_messages
+from evenhand.data.values import is_conversation
+from evenhand.jobs.targets.base import Output, Target
+from evenhand.judging.judges.base import Judge
+from evenhand.judging.judges.registry import resolve_model
+from evenhand.llm.gateway.model import whole_text
+
+PURPOSE = "targets"
+
+
+@dataclass(init=False)
+class ModelTarget:
+    """A model, or its name, with a system prompt of its own."""
+
+    model: Judge | str
+    system: str | None
+
+    @check_arguments
+    def __init__(self, model: Judge | str, system: str | None = None) -> None:
+        self.model, self.system = model, system
+
+
+class PromptedModel(Target):
+    gives_context = False
+
+    def __init__(self, name: str, wanted: ModelTarget) -> None:
+        super().__init__(name)
+        self.model = resolve_model(wanted.model)
+        self.system = wanted.system
+
+    def prepare(self, cases: Cases) -> None:
+        self.model.check()
+
+    def given(self, question: Case) -> list[Message]:
+        """Its system prompt, then the row's, then the context and the input. Never the expected answer."""
+        if (asked := question.text("input")) is None:
+            raise InputError(f"{self.name} needs `input`, which is missing or empty.")
+        turns = read_messages(question.input, ()) if is_conversation(question.input) else [("user", asked)]
+        if context := question.text("context"):
+            turns[-1] = (turns[-1][0], f"{tagged('context', context)}\n\n{turns[-1][1]}")
+        prompts = [self.system, question.text("system"), *(text for role, text in turns if role == "system")]
+        system = "\n\n".join(filter(None, prompts))
+        said = [
+            Message("assistant" if role == "assistant" else "user", text) for role, text in turns if role != "system"
+        ]
+        return [Message("system", system), *said] if system else said
+
+    async def make(self, question: Case) -> Output | Planned:
+        temperature = self.model.providers["write"].options.temperature or 0.0
+        outcome = await self.model.ask(Request(tuple(self.given(question)), PURPOSE, temperature=temperature), _whole)
+        if isinstance(outcome, Planned):
+            return outcome
+        if isinstance(outcome, Unscored):
+            return Output(question, self.name, unscored=outcome.reason)
+        reply = outcome.value
+        return Output(question, self.name, reply.text, latency=reply.seconds, cost=reply.cost)
+
+
+def _whole(reply: Reply) -> Reply:
+    """An empty reply is the model's answer. One that our cap cut off is not."""
+    if reply.finish == "length":
+        whole_text(reply)
+    return reply

@@ -1,0 +1,1 @@
+"""Judging one case or pair: metrics, judges, checklists and their results."""

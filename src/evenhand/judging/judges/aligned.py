@@ -1,0 +1,194 @@
+"""A judge with what it has learnt from people's labels, for the one question that they answered."""
+
+from collections.abc import Callable
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, TypeVar
+
+from pydantic import Field
+
+from evenhand.core.calls import Message, Request
+from evenhand.core.errors import InputError
+from evenhand.core.outcomes import Outcome, Planned
+from evenhand.core.prompts import tagged
+from evenhand.core.text import fingerprint, shorten
+from evenhand.data.case import Case, Pair
+from evenhand.judging.judges.base import Judge
+from evenhand.judging.judges.calibration import Curve, calibrated, check_curve, lean_of, own_mark, share_by
+from evenhand.judging.judges.model import ModelJudge
+from evenhand.judging.judges.questions import PairQuestion, Question, ScoreQuestion, V
+from evenhand.judging.metrics.base import Metric
+from evenhand.judging.metrics.pairwise import CRITERIA
+from evenhand.judging.results.pairs import Comparison, Winner
+from evenhand.judging.results.scores import Result, Score
+from evenhand.llm.gateway import Model
+
+T = TypeVar("T")
+Share = Annotated[float, Field(ge=0, le=1)]
+
+GUIDELINES = "These guidelines come from the people who rely on your verdicts. Where they apply, they come first."
+EXAMPLES = "These are other cases, each with the verdict that those people gave. Judge as they did."
+
+
+@dataclass(frozen=True, slots=True)
+class AlignedQuestion:
+    """The question that the labels answered: a metric or, with none, which of a pair is better."""
+
+    metric: str | None = None
+    metric_version: str | None = None
+    criteria: str | None = None
+    """A rubric's, or a pair's."""
+
+    @classmethod
+    def of(cls, metric: Metric | None, criteria: str | None = None) -> "AlignedQuestion":
+        if metric is None:
+            return cls(criteria=criteria)
+        return cls(metric.name, metric.version, getattr(metric, "criteria", None))
+
+    def __str__(self) -> str:
+        criteria = self.criteria and repr(shorten(self.criteria, 200))
+        if self.metric is None:
+            return f"pairs by the criteria {criteria}" if criteria else "pairs"
+        return f"the rubric {criteria}" if criteria else self.metric
+
+
+@dataclass(frozen=True, slots=True)
+class LabelledExample:
+    case: str
+    verdict: str
+
+
+@dataclass(frozen=True, slots=True)
+class Adjustments:
+    threshold: Share | None = None
+    """The pass mark that the labels were read with."""
+    calibration: Curve = ()
+    tie_margin: Share | None = None
+    """A pair is a tie when the judge leans no further than this."""
+    guidelines: str = ""
+    examples: tuple[LabelledExample, ...] = ()
+
+    def __post_init__(self) -> None:
+        check_curve(self.calibration)
+
+    def __bool__(self) -> bool:
+        return bool(self.calibration or self.tie_margin is not None or self.guidance)
+
+    @property
+    def guidance(self) -> str:
+        """What is added to the judge's instructions."""
+        parts = [GUIDELINES, self.guidelines] if self.guidelines else []
+        if self.examples:
+            parts += [EXAMPLES, *(tagged("example", f"{each.case}\nVerdict: {each.verdict}") for each in self.examples)]
+        return "\n\n".join(parts)
+
+
+class AlignedJudge(Judge):
+    """Only the verdicts of the judge inside are corrected. A failure stays one, and a blank never gets this far."""
+
+    def __init__(
+        self,
+        base: Judge,
+        subject: AlignedQuestion,
+        learnt: Adjustments,
+        models: str | None = None,
+        origin: str = "This judge",
+    ) -> None:
+        """`models` is what the base judge's results were named when it was aligned."""
+        check_unaligned(base)
+        self.base = base
+        self.subject, self.learnt, self.models, self._origin = subject, learnt, models, origin
+        self.members = [_guided(base, learnt.guidance) if learnt.guidance else base]
+        self.threshold = learnt.threshold
+        self.version = fingerprint(subject.criteria, learnt.guidance, learnt.calibration, learnt.tie_margin)
+        self.name = f"{base.name} aligned {self.version}"
+
+    def name_for(self, metric: Metric | None, case: Case | None = None) -> str:
+        return f"{self.members[0].name_for(metric, case)} aligned {self.version}"
+
+    def check(self, metric: Metric | None) -> None:
+        asked = AlignedQuestion.of(metric)
+        if asked.metric_version != self.subject.metric_version:
+            raise self._misused(asked)
+        if self.models not in (None, now := self.members[0].name_for(metric)):
+            raise InputError(f"{self._origin} was aligned with {self.models}, and its judge is now {now}. Align again.")
+        super().check(metric)
+
+    async def decide(self, question: Question[V], sample: int = 0) -> V | Planned:
+        verdict: Any
+        if isinstance(question, PairQuestion):
+            verdict = await self._compared(question.pair, sample)
+        else:
+            assert isinstance(question, ScoreQuestion)
+            verdict = await self._scored(question, sample)
+        if isinstance(verdict, Planned):
+            return verdict
+        named: V = replace(verdict, judge=self.name_for(question.metric, getattr(question, "case", None)))
+        return named
+
+    async def _scored(self, question: ScoreQuestion, sample: int) -> Result | Planned:
+        curve = self.learnt.calibration
+        # Panels, cascades and repeats settle a verdict by the pass mark, so they get it on their own scale.
+        own = await self.members[0].decide(replace(question, threshold=own_mark(curve, question.threshold)), sample)
+        if isinstance(own, Planned):
+            return own
+        if curve and own.score is not None:
+            score = calibrated(curve, own.score)
+            own = replace(
+                own,
+                score=score,
+                passed=question.result(Score(score, "", items=own.items), self.name).passed,
+                reason=f"{own.reason} (Calibrated from {own.score:.2f}.)",
+                samples=tuple(calibrated(curve, each) for each in own.samples),
+            )
+        return replace(own, threshold=question.threshold)
+
+    async def _compared(self, pair: Pair, sample: int) -> Comparison | Planned:
+        if pair.criteria and pair.criteria != (self.subject.criteria or CRITERIA):
+            raise self._misused(AlignedQuestion.of(None, pair.criteria))
+        own = await self.members[0].decide(PairQuestion(replace(pair, criteria=self.subject.criteria)), sample)
+        if isinstance(own, Planned) or self.learnt.tie_margin is None or (lean := lean_of(own)) is None:
+            return own
+        share = share_by(lean, self.learnt.tie_margin)
+        winner = next(each for each in Winner if each.share == share)
+        outcome = "it is a tie" if winner is Winner.TIE else f"output {winner} wins"
+        reason = own.reason if winner is own.winner else f"{own.reason} Calibrated, {outcome}."
+        return replace(own, winner=winner, share=share, reason=reason)
+
+    def _misused(self, asked: AlignedQuestion) -> InputError:
+        other = "another version of it" if str(asked) == str(self.subject) else str(asked)
+        return InputError(
+            f"{self._origin} was aligned on {self.subject}, so it cannot judge {other}. "
+            f"Align a judge for that, or use {self.base.name} as it is."
+        )
+
+
+def check_unaligned(judge: Judge) -> None:
+    """What it learnt may come from the very labels that would now be held out."""
+    if found := next((each for each in judge.parts() if isinstance(each, AlignedJudge)), None):
+        raise InputError(f"{judge.name} is aligned already. Align {found.base.name} again, with all the labels.")
+
+
+def guidable(judge: Judge) -> list[Model]:
+    """Its models that read instructions. One that is read by probability is too small to follow guidelines."""
+    return [each.model for each in judge.parts() if isinstance(each, ModelJudge) and not each.model.by_probability]
+
+
+@dataclass(frozen=True, eq=False)
+class _GuidedModel(Model):
+    """Every metric and pair gets its verdict through `answer`, so none of them needs to know of guidance."""
+
+    guidance: str = ""
+
+    async def answer(self, request: Request, read: Callable[[str], T], sample: int = 0) -> Outcome[T]:
+        told = Message("system", f"{request.system}\n\n{self.guidance}\n\nReply in the format given above.")
+        shown = (each for each in request.messages if each.role != "system")
+        return await super().answer(replace(request, messages=(told, *shown)), read, sample)
+
+
+def _guided(judge: Judge, guidance: str) -> Judge:
+    twin = copy(judge)
+    twin.members = [_guided(each, guidance) for each in judge.members]
+    if isinstance(twin, ModelJudge):
+        twin.model = _GuidedModel(**vars(twin.model), guidance=guidance)
+    return twin

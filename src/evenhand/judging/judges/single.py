@@ -1,0 +1,61 @@
+"""A judge that is one voice: it samples a score, and sees a pair once from each side."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from evenhand.core.calls import UnusableReply
+from evenhand.core.errors import InputError
+from evenhand.core.outcomes import Answered, Outcome, Planned, Unscored
+from evenhand.data.case import Case, Pair
+from evenhand.judging.judges.base import Judge
+from evenhand.judging.judges.questions import Question, V
+from evenhand.judging.metrics.base import Metric
+from evenhand.judging.metrics.pairwise import slot_in
+from evenhand.judging.results.pairs import Round
+from evenhand.judging.results.scores import Score
+from evenhand.llm.gateway import together
+from evenhand.llm.gateway.blocking import call_function
+
+
+class SingleJudge(Judge):
+    async def decide(self, question: Question[V], sample: int = 0) -> V | Planned:
+        return await question.ask(self, sample)
+
+    @abstractmethod
+    async def sample_score(self, metric: Metric, case: Case, sample: int) -> Outcome[Score]: ...
+
+    @abstractmethod
+    async def sample_round(self, pair: Pair, sample: int) -> Outcome[Round]:
+        """With output a in slot A."""
+
+    async def sample_rounds(self, pair: Pair, sample: int) -> Sequence[Outcome[Round]]:
+        return await together(self.sample_round(shown, sample) for shown in (pair, pair.swapped()))
+
+
+class FunctionJudge(SingleJudge):
+    """`function(question, first, second)` returns "A", "B" or "tie". It may be async."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        self.name = getattr(function, "__name__", type(function).__name__).strip("<>")
+
+    def check(self, metric: Metric | None) -> None:
+        if metric is not None:
+            raise InputError("A function can judge only pairs. To score with one, give it as the metric.")
+
+    async def sample_score(self, metric: Metric, case: Case, sample: int) -> Unscored:
+        return Unscored("A function can judge only pairs.")
+
+    async def sample_rounds(self, pair: Pair, sample: int) -> Sequence[Outcome[Round]]:
+        # One order after the other, so that a function which keeps state sees them in a known order.
+        return [await self.sample_round(shown, sample) for shown in (pair, pair.swapped())]
+
+    async def sample_round(self, pair: Pair, sample: int) -> Outcome[Round]:
+        try:
+            said = await call_function(self.function, pair.question, pair.output_a, pair.output_b)
+            return Answered(Round(slot_in(said)))
+        except UnusableReply as error:
+            return Unscored(str(error))
+        except Exception as error:
+            return Unscored(f"{self.name} raised {error!r}")

@@ -1,0 +1,107 @@
+"""Metrics that are code, and need no judge."""
+
+import inspect
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+from evenhand.core.errors import EvenhandError, InputError, JudgeError, unknown_name
+from evenhand.core.outcomes import Unscored
+from evenhand.core.text import as_text, shorten
+from evenhand.data.case import FIELDS, Case
+from evenhand.data.files.cells import cell_text, structure_in
+from evenhand.data.files.columns import field_named
+from evenhand.data.values import readable
+from evenhand.judging.metrics.base import Metric, column_in
+from evenhand.judging.metrics.versions import function_version
+from evenhand.judging.results.scores import Score
+from evenhand.llm.gateway.blocking import call_function
+
+
+class FunctionMetric(Metric):
+    """A function whose parameters are named after the fields and other columns that it wants.
+
+    It returns a score from 0 to 1, a bool, or either with a reason. It may be async.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        self.name = getattr(function, "__name__", type(function).__name__).strip("<>")
+        parameters = inspect.signature(function).parameters.values()
+        named = [each for each in parameters if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)]
+        takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters)
+        self._names = [*(each.name for each in named), *(FIELDS if takes_all else ())]
+        needed = [each.name for each in named if each.default is each.empty]
+        # In `lambda text: ...`, the first parameter is the output whatever its name, unless it names a column.
+        self._first = needed[0] if needed and needed[0] not in FIELDS and "output" not in needed else None
+        self.requires = tuple(name for name in needed if name not in ("output", self._first))
+
+    def check(self, case: Case) -> None:
+        """A function gets values as they are, so they need not be text."""
+        for name in ("output", *self.requires):
+            column = column_in(case, name)
+            if column is None:
+                raise InputError(f"The metric {self.name}: {unknown_name('field', name, [*FIELDS, *case.metadata])}")
+            value = case.column(column)
+            if column not in case.metadata and (
+                value is None or (name != "output" and isinstance(value, str) and not value.strip())
+            ):
+                raise InputError(f"{self.name} needs `{name}`, which is missing or empty.")
+
+    @property
+    def description(self) -> str:
+        return inspect.getdoc(self.function) or ""
+
+    @cached_property
+    def version(self) -> str:
+        return function_version(self.function, self.name)
+
+    async def compute(self, case: Case) -> Score | Unscored:
+        values = {name: case.column(column) for name in self._names if (column := column_in(case, name))}
+        first = []
+        if self._first:
+            means_output = self._first == "text" or field_named(self._first, ("output",))
+            own = column_in(case, self._first) in case.metadata and not means_output
+            first = [values[self._first] if own else case.output]
+        given = {
+            name: value
+            for name, value in values.items()
+            if name != self._first and (value is not None or name in self.requires)
+        }
+        try:
+            return self._read(await call_function(self.function, *first, **given))
+        except JudgeError as error:
+            return Unscored(str(error))
+        except EvenhandError:
+            raise
+        except Exception as error:
+            return Unscored(f"{self.name} raised {error!r}")
+
+    def _read(self, returned: Any) -> Score | Unscored:
+        if hasattr(returned, "score") and hasattr(returned, "error"):  # A judge's result, passed on.
+            return Unscored(returned.error) if returned.error else Score(returned.score, returned.reason)
+        score, reason = returned if isinstance(returned, tuple) and len(returned) == 2 else (returned, "")
+        if hasattr(score, "__float__") and 0 <= score <= 1:
+            return Score(float(score), as_text(reason))
+        return Unscored(f"{self.name} returned {shorten(repr(returned), 80)}, not a score from 0 to 1.")
+
+
+class ExactMatch(Metric):
+    """The same text, apart from white space at the ends. Of a list of expected texts, any one will do."""
+
+    name = "exact_match"
+    requires = ("expected",)
+    version = "1"
+
+    def check(self, case: Case) -> None:
+        if case.expected != []:  # An empty list may be the very answer.
+            super().check(case)
+
+    async def compute(self, case: Case) -> Score:
+        output, expected = (case.text("output") or "").strip(), (case.text("expected") or "[]").strip()
+        choices = case.expected if isinstance(case.expected, list | tuple) and not isinstance(case.output, list) else ()
+        same_data = isinstance(case.expected, list | dict) and structure_in(case.output) == case.expected
+        same_number = cell_text(case.output).strip() == cell_text(case.expected).strip()  # A gap turns 42 into 42.0.
+        if output == expected or same_data or same_number or any(output == readable(each).strip() for each in choices):
+            return Score(1.0, "The output is the expected text.")
+        return Score(0.0, f"Expected {shorten(expected, 200)!r}, got {shorten(output, 200)!r}.")

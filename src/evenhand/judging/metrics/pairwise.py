@@ -1,0 +1,81 @@
+"""The procedure for one round of a pair."""
+
+from evenhand.core.calls import Message, Request, UnusableReply
+from evenhand.core.outcomes import Answered, Outcome
+from evenhand.core.prompts import tagged
+from evenhand.core.text import as_text, fingerprint, shorten
+from evenhand.data.case import Pair
+from evenhand.judging.metrics.base import REFERENCE, STAY_A_JUDGE
+from evenhand.judging.metrics.choices import PAIR, pair_choice
+from evenhand.judging.metrics.replies import TEXT, object_schema, reason_in, verdict_in
+from evenhand.judging.metrics.trajectories import transcript
+from evenhand.judging.results.pairs import Round, Slot
+from evenhand.llm.gateway import Model
+
+PURPOSE = "pairwise"
+CRITERIA = "Does it do what was asked? Is it correct? Is it clear and helpful? In that order of weight."
+PROMPT = """\
+Decide which of two answers to a question is better, by these criteria.
+
+{criteria}
+
+The order of the answers is arbitrary, and neither length nor a confident tone is a merit in itself. Say "tie" only \
+if neither answer is better."""
+REPLY_FORMAT = 'Reply with one JSON object: {"reason": "<a short justification>", "winner": <"A", "B" or "tie">}'
+SCHEMA = object_schema(reason=TEXT, winner={"type": "string", "enum": [slot.value for slot in Slot]})
+MEANINGS = {
+    "system": "The system section is the prompt that both answers were written under.",
+    "context": "The context is what both answers had to draw on.",
+    "expected": REFERENCE,
+    "steps_a": "A steps section is what was done on the way to that answer.",
+}
+_SLOTS = {slot.lower(): slot for slot in Slot}
+
+
+async def measure_round(pair: Pair, model: Model, sample: int) -> Outcome[Round]:
+    if not model.by_probability:
+        return await model.answer(pair_request(pair), read_round, sample)
+    first = await model.chance(pair_choice(pair), PURPOSE)
+    if not isinstance(first, Answered):
+        return first
+    slot = Slot.A if first.value > 0.5 else Slot.B if first.value < 0.5 else Slot.TIE
+    reason = f"The model's probability that the first answer is better is {first.value:.2f}."
+    return Answered(Round(slot, reason, probability=first.value), first.cost, first.snapshots)
+
+
+def pair_request(pair: Pair) -> Request:
+    instructions = PROMPT.format(criteria=pair.criteria or CRITERIA)
+    steps_a, steps_b = (None if steps is None else transcript(steps) for steps in pair.steps)
+    given = {name: pair.a.text(name) for name in ("system", "context", "expected")}
+    asked = {
+        "question": pair.question,
+        "steps_a": steps_a,
+        "answer_a": pair.output_a,
+        "steps_b": steps_b,
+        "answer_b": pair.output_b,
+    }
+    sections = {name: text for name, text in (given | asked).items() if text is not None}
+    instructions = "\n".join([instructions, *(meaning for name, meaning in MEANINGS.items() if name in sections)])
+    return Request(
+        (
+            Message("system", f"{instructions}\n\n{STAY_A_JUDGE}\n{REPLY_FORMAT}"),
+            Message("user", "\n\n".join(tagged(name, text) for name, text in sections.items())),
+        ),
+        purpose=PURPOSE,
+        schema=SCHEMA,
+    )
+
+
+def pair_version(pair: Pair) -> str:
+    return fingerprint(PROMPT, REPLY_FORMAT, PAIR, pair.criteria or CRITERIA)
+
+
+def read_round(reply: str) -> Round:
+    verdict = verdict_in(reply, "winner")
+    return Round(slot_in(verdict["winner"]), reason_in(verdict))
+
+
+def slot_in(value: object) -> Slot:
+    if isinstance(value, str) and (slot := _SLOTS.get(value.strip().lower())):
+        return slot
+    raise UnusableReply(f'The winner {shorten(as_text(value), 40)!r} is not "A", "B" or "tie".')

@@ -1,0 +1,147 @@
+"""The built-in metrics that ask for a point on an anchored scale."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import fmean
+
+from evenhand.core.calls import Choice
+from evenhand.core.errors import InputError
+from evenhand.data.case import Case
+from evenhand.data.chats.transcripts import for_one_line
+from evenhand.judging.metrics import choices
+from evenhand.judging.metrics.claims import claim_choices, claim_support
+from evenhand.judging.metrics.rubric import MEANINGS, ScaleMetric
+from evenhand.judging.metrics.trajectories import first_request, transcript
+from evenhand.judging.results.scores import Score
+
+
+class AnswerRelevance(ScaleMetric):
+    name = "answer_relevance"
+    requires = ("input",)
+    shows = ("input", "output")
+    local_prompts = (choices.RELEVANT,)
+    prompt = """\
+Judge how well the output addresses the input. Whether it is true does not matter here, nor does its length.
+
+10: It answers all that was asked, directly, with nothing beside the point.
+7: It answers the main request, but skips a minor part or adds some padding.
+5: It answers only part of the request, or buries the answer.
+2: It is on the topic but does not answer.
+0: It is off the topic, empty or a refusal."""
+
+
+class AnswerCorrectness(ScaleMetric):
+    name = "answer_correctness"
+    requires = ("expected",)
+    shows = ("input", "expected", "output")
+    local_prompts = (choices.CORRECT,)
+    prompt = """\
+Judge whether the output agrees with the expected answer, which you should take as right. Compare meaning, not \
+wording or format. Extra detail is harmless unless it contradicts the expected answer.
+
+10: It gives every essential fact of the expected answer, and contradicts none.
+7: Its main answer is right, but a minor detail is missing or inexact.
+5: Some essential facts are right, and others are missing or wrong.
+2: Its main answer is wrong, or hedged between right and wrong, though some detail is right.
+0: It is wrong, empty or no answer."""
+
+
+class Summarization(ScaleMetric):
+    """The source is `context`, or else `input`."""
+
+    name = "summarization"
+    shows = ("input", "context", "output")
+    local_prompts = (choices.SUPPORTED, choices.SUMMARY_COVERS, choices.SUMMARY_READABLE)
+    prompt = """\
+Judge the output as a summary of the source. In order of weight, it should be faithful (it says nothing that the \
+source does not), covering (it has the main points) and concise (no repetition or minor detail).
+
+10: Faithful, with every main point, and nothing to cut.
+7: Faithful, but it misses one main point or is somewhat wordy.
+5: Faithful, but it misses several main points or mostly copies the source; or it has one small invention.
+2: It distorts or invents something that matters.
+0: It is mostly invented, empty or not a summary."""
+    prompt_without_source = """\
+Judge the output as a summary. Its source is not available, so do not guess whether it is faithful or complete. \
+Judge only whether it is coherent, concise and clear on its own.
+
+10: Clear, well ordered and self-contained, with nothing to cut.
+7: Clear, but somewhat wordy or loosely ordered.
+5: Understandable with effort, or repetitive.
+2: Disjointed, or it contradicts itself.
+0: Unreadable, empty or not a summary."""
+
+    def has_source(self, case: Case) -> bool:
+        return self.sections(case)["source"] is not None
+
+    def sections(self, case: Case) -> dict[str, str | None]:
+        request, context, output = (case.text(field) for field in self.shows)
+        return {"input": request if context else None, "source": context or request, "output": output}
+
+    def read(self, case: Case, reply: str) -> Score:
+        return self._qualified(case, super().read(case, reply))
+
+    def choices(self, case: Case) -> list[Choice]:
+        supported, covers, readable = self.local_prompts
+        fields = self.local_fields(case)
+        # The grading model cannot tell good prose, nor read a long source.
+        asked = [choices.yes_no(readable, "write", **fields)]
+        if source := fields["source"]:
+            asked.append(choices.yes_no(covers, "write", **fields))
+            asked += claim_choices(supported, "support", {"context": source, "output": fields["output"]})
+        return asked
+
+    def weigh(self, case: Case, yes: Sequence[float]) -> Score:
+        if not self.has_source(case):
+            return self._qualified(case, super().weigh(case, yes))
+        concise, covering = yes[:2]
+        faithful = fmean(chance for _, chance in claim_support(case.text("output") or "", yes[2:]))
+        # Faithfulness multiplies, because good style must not rescue an invented summary.
+        return Score(
+            faithful * (covering + concise) / 2,
+            f"The model's probabilities: faithful {faithful:.2f}, covering {covering:.2f}, concise {concise:.2f}.",
+        )
+
+    def _qualified(self, case: Case, scored: Score) -> Score:
+        if self.has_source(case):
+            return scored
+        caveat = "No source was given, so faithfulness and coverage were not judged."
+        return replace(scored, reason=f"{caveat} {scored.reason}")
+
+
+class TrajectoryGoalCompletion(ScaleMetric):
+    """The steps are `trajectory`, or else `output`. The goal is `input`, or else the user's first message."""
+
+    name = "trajectory_goal_completion"
+    needs_output = False
+    shows = ("input", "context", "expected", "trajectory", "output")
+    meanings = MEANINGS
+    local_prompts = (choices.GOAL_REACHED,)
+    prompt = """\
+Judge whether an agent reached the goal in the input, from its messages, tool calls and tool results. Trust what \
+the tool results show over what the agent says it did. A detour or a mended error is harmless.
+
+10: The steps show that every part of the goal was reached.
+7: The main goal was reached, but a minor part was skipped or is unconfirmed.
+5: Real progress, but a main part is undone.
+2: Little progress, or a claim of success that the steps do not bear out.
+0: No progress, or it worked against the goal."""
+
+    def check(self, case: Case) -> None:
+        if case.output is None and case.trajectory is None:
+            raise InputError(f"{self.name} needs a `trajectory` or an `output`, and there is neither.")
+        if self.sections(case)["input"] is None:
+            raise InputError(f"{self.name} needs the goal: give `input`, or a trajectory with a user's message.")
+
+    def sections(self, case: Case) -> dict[str, str | None]:
+        steps, answer = (case.output, None) if case.trajectory is None else (case.trajectory, case.output)
+        return super().sections(case) | {
+            "input": (None if case.is_conversation else case.text("input")) or first_request(steps),
+            "trajectory": transcript(steps),
+            "output": None if answer is None else case.text("output"),
+        }
+
+    def local_fields(self, case: Case) -> dict[str, str | None]:
+        fields = self.sections(case)
+        steps = "\n".join(filter(None, (fields["trajectory"], fields["output"])))
+        return fields | {"trajectory": for_one_line(steps) or "(nothing)"}

@@ -1,0 +1,73 @@
+"""A metric from whatever the user gave for one."""
+
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from typing import Any
+
+from evenhand.core.arguments import check_arguments
+from evenhand.core.errors import InputError, SettingsError, unknown_name
+from evenhand.judging.checklists.checklist import Checklist
+from evenhand.judging.metrics.base import JudgedMetric, Metric
+from evenhand.judging.metrics.checklist import ChecklistMetric
+from evenhand.judging.metrics.claims import Faithfulness, Hallucination
+from evenhand.judging.metrics.computed import ExactMatch, FunctionMetric
+from evenhand.judging.metrics.quality import AnswerCorrectness, AnswerRelevance, Summarization, TrajectoryGoalCompletion
+from evenhand.judging.metrics.retrieval import ContextPrecision, ContextRecall
+from evenhand.judging.metrics.tools import ToolCorrectness
+
+MetricLike = str | Metric | Checklist | Callable[..., Any]
+
+JUDGED: dict[str, JudgedMetric] = {
+    metric.name: metric
+    for metric in (
+        Hallucination(),
+        Faithfulness(),
+        ContextPrecision(),
+        ContextRecall(),
+        AnswerRelevance(),
+        AnswerCorrectness(),
+        Summarization(),
+        TrajectoryGoalCompletion(),
+    )
+}
+BUILT_IN: dict[str, Metric] = {
+    metric.name: metric
+    for metric in (*JUDGED.values(), ExactMatch(), ToolCorrectness(), ToolCorrectness(ordered=True), ChecklistMetric())
+}
+
+
+@check_arguments
+def get_metric(name: str) -> JudgedMetric:
+    """A built-in metric, to read its `prompt` or to change it with `with_prompt`."""
+    if name not in JUDGED:
+        raise InputError(unknown_name("metric with a prompt", name, JUDGED))
+    return JUDGED[name]
+
+
+def resolve_metric(metric: MetricLike, prompts: Mapping[str, str]) -> Metric:
+    """`prompts` is the setting of that name, and rewords the metrics that are given by name."""
+    if isinstance(metric, Metric):
+        return metric
+    if isinstance(metric, Checklist):
+        return ChecklistMetric(metric)
+    if callable(metric):
+        return FunctionMetric(metric)
+    for name in prompts:
+        if name not in JUDGED:
+            raise SettingsError(f"[tool.evenhand.prompts]: {unknown_name('metric', name, JUDGED)}")
+    if not isinstance(metric, str) or metric not in BUILT_IN:
+        raise InputError(unknown_name("metric", metric, BUILT_IN))
+    return JUDGED[metric].with_prompt(prompts[metric]) if metric in prompts else BUILT_IN[metric]
+
+
+def with_distinct_names(metrics: Sequence[Metric]) -> list[Metric]:
+    """Results go by their metric's name, and two rubrics can start alike."""
+    named: dict[str, Metric] = {}
+    for place, metric in enumerate(metrics):
+        if any((metric.name, metric.version) == (each.name, each.version) for each in metrics[:place]):
+            raise InputError(f"Two metrics are both called {metric.name!r}, and are the same.")
+        if twins := sum(each.name == metric.name for each in metrics[:place]):
+            metric = copy(metric)
+            metric.name = f"{metric.name} #{twins + 1}"
+        named[metric.name] = metric
+    return list(named.values())

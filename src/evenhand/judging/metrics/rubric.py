@@ -1,0 +1,165 @@
+"""Metrics that ask for one point on a scale."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+from evenhand.core.arguments import check_arguments
+from evenhand.core.calls import Choice
+from evenhand.core.errors import InputError, unknown_name
+from evenhand.core.text import shorten
+from evenhand.data.case import FIELDS, Case
+from evenhand.data.chats.transcripts import HOW_TO_READ
+from evenhand.judging.metrics import choices
+from evenhand.judging.metrics.base import REFERENCE, JudgedMetric, all_tagged
+from evenhand.judging.metrics.replies import TEXT, number_in, object_schema, reason_in, verdict_in
+from evenhand.judging.results.scores import Score
+
+MAX_SCALE_POINTS = 101
+MEANINGS = {"expected": REFERENCE, "trajectory": HOW_TO_READ}
+
+
+class ScaleMetric(JudgedMetric):
+    scale: tuple[float, float] = (0, 10)
+
+    def __init__(self) -> None:
+        low, high = self.scale
+        whole = isinstance(low, int) and isinstance(high, int) and 1 < high - low < MAX_SCALE_POINTS
+        # An enum, because Anthropic's schemas have no minimum or maximum.
+        points: dict[str, Any] = {"type": "number"}
+        if whole:
+            points = {"type": "integer", "enum": list(range(int(low), int(high) + 1))}
+        self.schema = object_schema(reason=TEXT, score=points)
+        self.reply_format = (
+            'Reply with one JSON object: {"reason": "<a short justification>", '
+            f'"score": <{"a whole number" if whole else "a number"} from {low:g} to {high:g}>}}'
+        )
+
+    def read(self, case: Case, reply: str) -> Score:
+        low, high = self.scale
+        verdict = verdict_in(reply, "score")
+        return Score((number_in(verdict["score"], low, high) - low) / (high - low), reason_in(verdict))
+
+    def choices(self, case: Case) -> list[Choice]:
+        return [choices.yes_no(self.local_prompts[0], "grade", **self.local_fields(case))]
+
+    def weigh(self, case: Case, yes: Sequence[float]) -> Score:
+        return Score(yes[0], f"The model's probability of yes is {yes[0]:.2f}.")
+
+
+class OwnQuestion(JudgedMetric):
+    """A question that the user has written. It may need further columns."""
+
+    shows: tuple[str, ...] = ("input", "context", "expected", "trajectory", "output")
+    meanings = MEANINGS
+
+    def show(self, columns: Sequence[str]) -> None:
+        self._further = tuple(dict.fromkeys(name for name in columns if name not in FIELDS))
+        self.shows = (*self.shows[:-1], *self._further, "output")
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (*super().columns, *self._further)
+
+    def local_fields(self, case: Case) -> dict[str, str | None]:
+        fields = super().local_fields(case)
+        further = (f"{name} - {fields[name]}" for name in self._further if fields[name])
+        context = "\n".join(filter(None, (case.text("system"), fields["context"], fields["trajectory"], *further)))
+        return fields | {"context": context}
+
+
+class Rubric(OwnQuestion, ScaleMetric):
+    """The user's own question or criteria, in any language. The top of the scale must be the best.
+
+    `levels` says what scores mean. The scale is by default from the lowest level to the highest, or else 0 to 10.
+    Each of `examples` has an `output` and its `score`, and may have a `reason` and any other field that the judge sees.
+    `shows` names further columns that the judge sees.
+    """
+
+    local_prompts = (choices.MEETS_RUBRIC,)
+
+    @check_arguments
+    def __init__(
+        self,
+        criteria: str,
+        scale: tuple[float, float] | None = None,
+        *,
+        levels: Mapping[float, str] | None = None,
+        examples: Sequence[Mapping[str, Any]] = (),
+        name: str | None = None,
+        requires: Sequence[str] = (),
+        shows: Sequence[str] = (),
+    ) -> None:
+        self.levels = dict(sorted((levels or {}).items(), reverse=True))
+        scale = scale or ((min(self.levels), max(self.levels)) if len(self.levels) > 1 else self.scale)
+        if not criteria.strip():
+            raise InputError("A rubric needs some text.")
+        if not -math.inf < scale[0] < scale[1] < math.inf:
+            raise InputError(f"A rubric's scale is (lowest, highest), such as (0, 10), not {scale}.")
+        if isinstance(examples, Mapping):
+            raise InputError("`examples` must be a list of dictionaries, not one dictionary.")
+        for field in requires:
+            if field not in FIELDS:
+                raise InputError(unknown_name("field", field, FIELDS))
+        self.criteria = criteria
+        self.name = name or shorten(criteria, 60)
+        self.scale = scale
+        self.requires = tuple(requires)
+        self.examples = tuple(examples)
+        self.show(shows)
+        shown = [self._example(place, example) for place, example in enumerate(self.examples, 1)]
+        self.prompt = "\n\n".join(
+            [
+                f"Judge the output against these criteria.\n\n{criteria}",
+                f"{self._what_scores_mean()}Judge nothing else, and give no credit for length.",
+                *(["These other outputs show how to score.", *shown] if shown else []),
+            ]
+        )
+        super().__init__()
+
+    def _what_scores_mean(self) -> str:
+        low, high = self.scale
+        for level, meaning in self.levels.items():
+            self._check_score(level, "A level")
+            if not meaning.strip():
+                raise InputError(f"The level {level:g} has no description.")
+        lines = "".join(f"{level:g}: {meaning}\n" for level, meaning in self.levels.items())
+        if low in self.levels and high in self.levels:
+            return f"The scores mean:\n{lines}\n"
+        return (f"Some scores mean:\n{lines}\n" if lines else "") + (
+            f"Unless the criteria say what the scores mean: {high:g} means that the output fully meets them "
+            f"(for a question, a clear yes), {(low + high) / 2:g} that it partly does, and {low:g} that it "
+            "does not at all (a clear no). "
+        )
+
+    def _example(self, place: int, example: Mapping[str, Any]) -> str:
+        known = (*self.shows, "score", "reason")
+        try:
+            for key in (key for key in example if key not in known):
+                raise InputError(unknown_name("key", key, known))
+            if example.get("output") is None or example.get("score") is None:
+                raise InputError("It needs an `output` and a `score`.")
+            self._check_score(example["score"], "Its score")
+            case = Case.of(*map(example.get, FIELDS), metadata=example)
+            texts = all_tagged(self.sections(case) | {"reason": case.text("reason")})
+        except InputError as error:
+            raise InputError(f"Example {place} of the rubric: {error}") from None
+        return f"<example>\n{texts}\n\nScore: {example['score']:g}\n</example>"
+
+    def _check_score(self, score: Any, subject: str) -> None:
+        low, high = self.scale
+        if isinstance(score, bool) or not isinstance(score, Real) or not low <= float(score) <= high:
+            raise InputError(f"{subject}, {score!r}, is not on the scale from {low:g} to {high:g}.")
+
+    def choices(self, case: Case) -> list[Choice]:
+        """A small model is asked only whether the output reaches the top of the scale."""
+        best = self.levels.get(self.scale[1])
+        criteria = f"{self.criteria} At best - {best}" if best else self.criteria
+        return [choices.yes_no(self.local_prompts[0], "grade", **self.local_fields(case) | {"criteria": criteria})]
+
+    def weigh(self, case: Case, yes: Sequence[float]) -> Score:
+        scored = super().weigh(case, yes)
+        caveat = " A local judge reads no examples, and no level but the highest."
+        return replace(scored, reason=scored.reason + caveat * bool(self.examples or self.levels))

@@ -1,0 +1,39 @@
+"""The output caps that a request may be sent with, and the most that it can then be billed for."""
+
+import json
+
+from evenhand.core.calls import Provider, Request, Tokens
+from evenhand.core.settings import Settings
+
+# Tokens that a provider adds: around each message, and in the instructions that it writes for a schema.
+TOKENS_A_MESSAGE = 16
+TOKENS_A_REQUEST = 512
+REASONING_ROOM = (14336, 6144, 2048, 0)  # Added to the default of 2,048, these make 16,384 at most.
+
+Caps = tuple[int, ...]
+"""From the largest down. There is only one where the user has set it."""
+
+
+def caps_for(provider: Provider, request: Request, settings: Settings) -> Caps:
+    if own := request.max_tokens or provider.options.max_output_tokens:
+        return (own,)
+    if "max_output_tokens" in settings.model_fields_set:
+        return (settings.max_output_tokens,)
+    least = max(settings.max_output_tokens, request.min_tokens)
+    return tuple(least + room for room in REASONING_ROOM) if provider.hosted else (least,)
+
+
+def request_bytes(request: Request) -> int:
+    texts = [message.content for message in request.messages]
+    if request.schema:
+        texts.append(json.dumps(request.schema))
+    return sum(len(text.encode(errors="replace")) for text in texts)
+
+
+def input_bound(request: Request, size: int) -> int:
+    """From its `request_bytes`. No tokeniser makes more than one token of a byte."""
+    return size + TOKENS_A_REQUEST + TOKENS_A_MESSAGE * len(request.messages)
+
+
+def token_bound(request: Request, cap: int, uncapped: Tokens) -> Tokens:
+    return Tokens(input_bound(request, request_bytes(request)) + uncapped.input, cap + uncapped.output)

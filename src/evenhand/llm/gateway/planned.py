@@ -1,0 +1,29 @@
+"""The requests that a dry run met, kept on disk because a batch may have hundreds of thousands."""
+
+import os
+import pickle
+import tempfile
+
+from evenhand.core.calls import Request
+from evenhand.llm.providers.hosted import HostedProvider
+
+
+class PlannedRequests:
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._providers: dict[str, HostedProvider] = {}
+        self.keys: dict[HostedProvider, dict[str, int]] = {}
+        """Each provider's requests, with where they are in the file."""
+
+    def add(self, provider: HostedProvider, key: str, request: Request) -> None:
+        provider = self._providers.setdefault(f"{provider.identity} {provider.options.max_output_tokens}", provider)
+        self.keys.setdefault(provider, {})[key] = self._file.seek(0, os.SEEK_END)
+        pickle.dump(request, self._file)
+
+    def read(self, provider: HostedProvider, key: str) -> Request:
+        self._file.seek(self.keys[provider][key])
+        request: Request = pickle.load(self._file)
+        return request
+
+    def close(self) -> None:
+        self._file.close()

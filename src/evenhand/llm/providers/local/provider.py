@@ -1,0 +1,42 @@
+"""The local model as the gateway sees it."""
+
+import asyncio
+import hashlib
+from pathlib import Path
+
+from evenhand.core.calls import Provider, Reply, Request
+from evenhand.core.errors import SettingsError, require_extra
+from evenhand.core.model_options import ModelOptions
+from evenhand.llm.providers.local.worker import WORKER, Checkpoint
+
+
+class LocalProvider(Provider):
+    """A hub id or a folder: causal, seq2seq or a classifier. Nothing is imported or loaded before the first request."""
+
+    vendor = "local"
+    hosted = False
+    accepts = frozenset({"device", "dtype", "max_output_tokens"})
+
+    def __init__(self, model: str, options: ModelOptions = Provider.options) -> None:
+        super().__init__(model, options.model_copy(update={"max_output_tokens": options.max_output_tokens or 256}))
+        folder = Path(model).expanduser()
+        self._is_folder = bool(model) and folder.is_dir()
+        source = str(folder.resolve()) if self._is_folder else model
+        version = _fingerprint(folder) if self._is_folder else ""
+        self._checkpoint = Checkpoint(source, version, options.device, options.dtype)
+        self.endpoint = "/".join(filter(None, ("folder" if self._is_folder else "hub", version, options.dtype)))
+
+    def check(self) -> None:
+        require_extra("local", "torch", "transformers")
+        if not self._is_folder and (self.model.startswith((".", "~")) or Path(self.model).is_absolute()):
+            raise SettingsError(f"There is no model folder at {self.model}.")
+
+    async def send(self, request: Request) -> Reply:
+        return await asyncio.wrap_future(WORKER.submit(self._checkpoint, request))
+
+
+def _fingerprint(folder: Path) -> str:
+    """Changes when a file is rewritten, so that retrained weights never get the old weights' replies."""
+    files = sorted(path for path in folder.iterdir() if path.is_file() and not path.name.startswith("."))
+    stamps = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
+    return hashlib.sha256(repr(stamps).encode()).hexdigest()[:16]

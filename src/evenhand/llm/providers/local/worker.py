@@ -1,0 +1,137 @@
+"""The one thread that runs every local model, on whatever requests are waiting."""
+
+import atexit
+import sys
+import threading
+import time
+from collections import defaultdict
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from dataclasses import dataclass
+from queue import SimpleQueue
+from typing import TYPE_CHECKING, Any
+
+from evenhand.core.calls import CallFailed, Remedy, Reply, Request
+from evenhand.core.text import shorten
+
+if TYPE_CHECKING:
+    from evenhand.llm.providers.local.engine import Engine
+
+GATHER_SECONDS = 0.01  # Requests come in bursts, and the first should not run alone.
+
+
+@dataclass(frozen=True, slots=True)
+class Checkpoint:
+    source: str
+    version: str
+    device: str | None
+    dtype: str | None
+
+
+class _Abandoned(Exception):
+    """Nobody is waiting for the running batch any more."""
+
+
+class Worker:
+    def __init__(self) -> None:
+        self._queue: SimpleQueue[tuple[Checkpoint, Request, Future[Reply]]] = SimpleQueue()
+        self._engines: dict[Checkpoint, Engine[Any]] = {}
+        self._running: list[Future[Reply]] = []
+        self._thread = threading.Thread(target=self._serve, name="evenhand-local", daemon=True)
+        self._starting = threading.Lock()
+        self._busy = threading.Lock()
+        self._exiting = False
+
+    def submit(self, checkpoint: Checkpoint, request: Request) -> Future[Reply]:
+        """The future stays pending until it is answered, so it can be cancelled mid-batch."""
+        with self._starting:
+            if self._thread.ident is None:
+                self._thread.start()
+                atexit.register(self._leave)
+        future: Future[Reply] = Future()
+        self._queue.put((checkpoint, request, future))
+        return future
+
+    def _serve(self) -> None:
+        while True:
+            waiting = [self._queue.get()]
+            time.sleep(GATHER_SECONDS)
+            waiting += [self._queue.get() for _ in range(self._queue.qsize())]
+            groups: dict[Checkpoint, dict[Future[Reply], Request]] = defaultdict(dict)
+            for checkpoint, request, future in waiting:
+                if not future.cancelled():
+                    groups[checkpoint][future] = request
+            for checkpoint, requests in groups.items():
+                with self._busy:
+                    try:
+                        self._answer(self._engine(checkpoint), requests)
+                    except Exception as error:
+                        reason = f"Cannot load the model {checkpoint.source}: {_cause(error)}"
+                        for future in requests:
+                            _settle(future, CallFailed(reason, Remedy.STOP))
+
+    def _engine(self, checkpoint: Checkpoint) -> "Engine[Any]":
+        if checkpoint not in self._engines:
+            print(f"Loading {checkpoint.source}.", file=sys.stderr)  # Before torch, which alone takes seconds.
+            from evenhand.llm.providers.local.loading import load
+
+            engine = load(checkpoint.source, checkpoint.device, checkpoint.dtype)
+            engine.before_each_layer(self._stop_if_abandoned)
+            self._engines[checkpoint] = engine
+        return self._engines[checkpoint]
+
+    def _answer(self, engine: "Engine[Any]", requests: dict[Future[Reply], Request]) -> None:
+        futures: dict[object, Future[Reply]] = {}
+        for future, request in requests.items():
+            try:
+                futures[engine.encode(request)] = future
+            except Exception as error:
+                _settle(future, _failure(error))
+        for batch in engine.batches(list(futures)):
+            self._run(engine, {job: futures[job] for job in batch})
+
+    def _run(self, engine: "Engine[Any]", batch: dict[object, Future[Reply]]) -> None:
+        self._running = list(batch.values())
+        try:
+            for future, reply in zip(batch.values(), engine.run(list(batch)), strict=True):
+                _settle(future, reply)
+            return
+        except _Abandoned:
+            return
+        except Exception as error:
+            failure = _failure(error)
+        for job, future in batch.items():
+            if len(batch) == 1:
+                _settle(future, failure)
+            else:  # The batch may have run out of memory, or hold one bad request.
+                self._run(engine, {job: future})
+
+    def _stop_if_abandoned(self) -> None:
+        if self._exiting or all(future.cancelled() for future in self._running):
+            raise _Abandoned
+
+    def _leave(self) -> None:
+        """Python aborts if it exits while a thread is inside torch. The time-out is for a download."""
+        self._exiting = True
+        self._busy.acquire(timeout=3)
+
+
+def _settle(future: Future[Reply], outcome: Reply | CallFailed) -> None:
+    with suppress(InvalidStateError):  # It was cancelled.
+        if isinstance(outcome, Reply):
+            future.set_result(outcome)
+        else:
+            future.set_exception(outcome)
+
+
+def _failure(error: Exception) -> CallFailed:
+    if isinstance(error, CallFailed):
+        return error
+    return CallFailed(f"The local model failed: {_cause(error)}", Remedy.GIVE_UP)
+
+
+def _cause(error: Exception) -> str:
+    return shorten(str(error), 300) or type(error).__name__
+
+
+WORKER = Worker()

@@ -1,0 +1,222 @@
+import asyncio
+import sys
+import threading
+import time
+from functools import partial, wraps
+
+import pytest
+
+import evenhand
+from evenhand import EvenhandWarning, InputError, JudgeError, ModelTarget, acompare_targets, compare_targets
+from evenhand.jobs.targets.versions import version_of
+from evenhand.testing import ScriptedJudge
+from tests.support.server import Say, agreeable, error
+
+ROWS = [{"input": f"q{n}", "expected": f"q{n}", "tier": "gold"} for n in range(20)]
+
+
+def echo(question):
+    return question
+
+
+def outputs(target, rows=ROWS[:1], metric=lambda output: 1, **options):
+    return [each.after for each in compare_targets(rows, {"v1": lambda id: "x", "v2": target}, metric, **options).cases]
+
+
+def unwrapped(*args, **kwargs):
+    return repr((args, kwargs))
+
+
+@pytest.mark.parametrize(
+    ("function", "output"),
+    [
+        (lambda anything: anything, "q0"),
+        (lambda prompt, Tier: prompt + Tier, "q0gold"),
+        (lambda tier, text, /: text + tier, "q0gold"),
+        (
+            lambda *, tier, id, temperature=0.5, context="none": f"{tier} {id} {temperature} {context}",
+            "gold 1 0.5 none",
+        ),
+        (lambda text="unused": text, "q0"),
+        (lambda question, **options: f"{question} {options}", "q0 {}"),
+        (unwrapped, "(('q0',), {})"),
+        (partial(lambda prefix, text: prefix + text, ">"), ">q0"),
+        (str.upper, "Q0"),
+        (lambda text: {"intent": text}, {"intent": "q0"}),
+    ],
+)
+def test_parameters_name_columns_and_any_other_gets_the_input(function, output):
+    assert outputs(function)[0].value == output
+
+
+def test_a_conversation_that_ends_with_the_user_is_given_whole(server):
+    said = [{"role": role, "content": role} for role in ("system", "user", "assistant", "user")]
+    rows = [{"messages": said}, {"messages": said[:3]}]
+    assert [each.value for each in outputs(lambda messages: messages.append(1) or len(messages), rows)] == [5, 3]
+    outputs("gpt-4o", rows[:1])
+    assert (server.calls[0].system, server.calls[0].messages) == ("system", ["user", "assistant", "user"])
+
+
+def test_a_function_may_return_its_context_and_cost(server):
+    def rag(question):
+        return {"output": "Nine.", "context": [f"Passage for {question}"], "cost": 0.01, "tier": "guessed"}
+
+    result = compare_targets(ROWS, {"v1": rag, "v2": rag}, "faithfulness", "gpt-4o-mini")
+    assert sorted(call.section("context") for call in server.calls) == sorted(f"Passage for q{n}" for n in range(20))
+    assert result.targets["v2"].cost == pytest.approx(0.2)
+    assert next(result.results())["metadata"] == {"tier": "gold", "output.tier": "guessed"}
+    with pytest.raises(InputError, match=r"v2 failed on each of its first 10 cases.*needs `context`"):
+        compare_targets(ROWS, {"v1": rag, "v2": echo}, "faithfulness", "gpt-4o")
+    assert len(server.calls) == 20
+
+
+def test_a_metric_may_need_a_trajectory_that_only_the_targets_give():
+    def agent(steps):
+        return lambda text: {"output": "Done.", "trajectory": [text] * steps}
+
+    result = compare_targets(ROWS, {"v1": agent(4), "v2": agent(2)}, lambda output, trajectory: len(trajectory) < 3)
+    assert result.changes[0].difference == 1
+
+
+def test_a_files_own_answers_are_set_aside_and_each_question_is_asked_once():
+    rows = [{"prompt": "How fast?", "model": name} for name in ("Polo", "Golf")]
+    assert [each.value for each in outputs(lambda prompt, model: model, rows)] == ["Polo", "Golf"]
+    with pytest.warns(EvenhandWarning, match="add --map expected=COLUMN"):
+        assert len(outputs(echo, [row | {"answer": "Fast."} for row in rows])) == 1
+
+
+def test_blank_outputs_are_counted_in_the_decision():
+    result = compare_targets(ROWS, {"v1": echo, "v2": lambda text, id: text * (id > 2)}, "exact_match")
+    assert result.conclusion.endswith("; v2 was blank on 2 cases.")
+
+
+@pytest.mark.parametrize("kind", ["plain", "async"])
+async def test_functions_run_at_once_up_to_the_limit(kind):
+    gate, waiting = (threading.Barrier(10, timeout=20), asyncio.Barrier(10))
+
+    def plain(question):
+        return gate.wait() >= 0 and question
+
+    async def awaited(question):
+        return await waiting.wait() >= 0 and question
+
+    target = plain if kind == "plain" else awaited
+    result = await acompare_targets(ROWS, {"v1": target, "v2": target}, "exact_match")
+    assert result.changes[0].after == 1
+
+
+@pytest.mark.parametrize(
+    ("fault", "said"),
+    [
+        (lambda: {}["missing"], "It raised KeyError: 'missing' (test_targets.py, line"),
+        (lambda: sys.exit(2), "It raised SystemExit: 2"),
+        (lambda: next(iter(())), "StopIteration"),
+        (lambda: None, "It returned None."),
+        (lambda: b"bytes", "it holds bytes"),
+        (lambda: time.sleep(3), "It gave no output in 0.5 s"),
+        (lambda: asyncio.sleep(3), "It gave no output in 0.5 s"),
+        (lambda: int("sk-openai-secret"), "'[hidden]'"),
+    ],
+)
+def test_a_function_that_fails_gets_the_lowest_score_whatever_the_metric(fault, said):
+    with evenhand.run(timeout=0.5):
+        result = compare_targets(ROWS, {"v1": echo, "v2": lambda id: fault() if id == 3 else "Fine"}, lambda output: 1)
+    assert (result.changes[0].after, result.coverage, result.targets["v2"].failed) == (0.95, 1, 1)
+    assert said in result.targets["v2"].failure
+    assert result.conclusion.endswith("; v2 failed on 1 case.")
+
+
+def test_a_function_that_fails_loses_its_pair_with_no_call():
+    judge = ScriptedJudge(winners="tie")
+    result = compare_targets(ROWS, {"v1": lambda id: 1 / (id % 2), "v2": echo}, judge=judge)
+    assert (result.changes[0].better, result.changes[0].worse, len(judge.calls)) == (10, 0, 20)
+
+
+def test_a_sorted_file_whose_first_rows_all_fail_is_still_compared():
+    rows = [{"input": str(n)} for n in range(60)]
+    assert sum(bool(each.failure) for each in outputs(lambda id: 1 / (id > 15), rows)) == 15
+
+
+def test_a_model_has_its_own_system_prompt_and_never_sees_the_answer(server):
+    rows = [{"input": "When?", "context": "At nine.", "system": "Be kind.", "expected": "SECRET"}]
+    compare_targets(rows, {"plain": "gpt-4o", "terse": ModelTarget("gpt-4o", system="Be brief.")}, "exact_match")
+    assert sorted(call.system for call in server.calls) == ["Be brief.\n\nBe kind.", "Be kind."]
+    assert {call.user for call in server.calls} == {"<context>\nAt nine.\n</context>\n\nWhen?"}
+
+
+def test_a_cached_rerun_keeps_the_original_latency_and_cost(server):
+    server.handler = lambda call: Say("Hello", delay=0.2 if call.model == "gpt-4o" else 0)
+    first, again = (compare_targets(ROWS[:3], ["gpt-4o-mini", "gpt-4o"], "exact_match").targets for _ in range(2))
+    assert (len(server.calls), again) == (6, first)
+    assert again["gpt-4o"].latency_p50 >= 0.2
+    assert sum(each.cost for each in again.values()) == pytest.approx(server.bill)
+
+
+def test_a_providers_failure_is_unscored_and_never_the_targets(server):
+    server.handler = lambda call: error(400) if call.user == "q3" else call.user
+    through = evenhand.OpenAIChatModel("gpt-4o")
+    for target in ("gpt-4o", lambda text: through.generate(text)):
+        result = compare_targets(ROWS, {"v1": echo, "v2": target}, "exact_match")
+        assert (result.changes[0].after, result.coverage, result.targets["v2"].failed) == (1, 0.95, 0)
+    server.handler = lambda call: error(400, "No such thing") if call.model == "gpt-4o-mini" else agreeable(call)
+    with pytest.raises(JudgeError, match=r"failed on each of its first 10 cases.*No such thing"):
+        compare_targets(ROWS, [echo, "gpt-4o-mini"], judge="claude-haiku-4-5")
+    assert not [call for call in server.calls if call.vendor == "anthropic"]
+
+
+def test_a_finished_runs_outputs_are_never_served_again_unasked():
+    answers = iter(range(2))
+    assert [outputs(lambda text: next(answers))[0].value for _ in range(2)] == [0, 1]
+
+
+def test_an_earlier_runs_outputs_are_found_by_their_questions():
+    with evenhand.run() as run:
+        compare_targets(
+            ROWS, {"old": lambda text: "wrong", "new": lambda text: time.sleep(0.01) or text}, "exact_match"
+        )
+    with pytest.raises(InputError, match=f"Choose one of run:{run.id}:old and run:{run.id}:new"):
+        outputs(f"run:{run.id}")
+    with pytest.warns(EvenhandWarning, match="has outputs for 20 of the 21 cases"):
+        reused = outputs(f"run:{run.id}:new", [{"input": "unseen"}, *reversed(ROWS)])
+    assert [each.value for each in reused[1:]] == [row["input"] for row in reversed(ROWS)]
+    assert reused[0].unscored and reused[1].latency >= 0.01
+    with pytest.raises(InputError, match="has outputs for 0 of the 1 case"):
+        outputs(f"run:{run.id}:new", [{"input": "unseen"}])
+    with evenhand.run() as scored:
+        evenhand.score_file([{"input": "q0", "output": "From a file", "expected": "x"}], "exact_match")
+    assert outputs(f"run:{scored.id}")[0].value == "From a file"
+
+
+SOURCE = """
+import functools
+PROMPT = {"system": "Be brief."}
+class Bot:
+    limit = 3
+    def __init__(self, name): self.name = name
+    def ask(self, text): return self.name + helper(text)[: self.limit]
+@functools.cache
+def helper(text): return [PROMPT["system"] + each for each in text]
+bot = Bot("Ada")
+def unrelated(): return 1
+def answer(text, temperature=0): return bot.ask(text)
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "same"),
+    [
+        ("return 1", "return 2  # Moves nothing that it uses.\n", True),
+        ("Be brief", "Be kind", False),
+        ("Ada", "Bob", False),
+        ("limit = 3", "limit = 4", False),
+        ("+ each", "* each", False),
+        ("temperature=0", "temperature=1", False),
+    ],
+)
+def test_a_functions_version_follows_all_that_it_refers_to(old, new, same):
+    def version(source):
+        namespace = {"__name__": "__main__"}
+        exec(source, namespace)
+        return version_of(wraps(answer := namespace["answer"])(lambda text: answer(text)))
+
+    assert (version(SOURCE) == version(SOURCE.replace(old, new))) is same

@@ -1,0 +1,89 @@
+import csv
+import json
+import threading
+import urllib.error
+import urllib.request
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import pytest
+
+from evenhand.jobs.labels.sampling import output_pool
+from evenhand.jobs.trust.label import forms
+from evenhand.jobs.trust.label.label_file import LabelFile
+from evenhand.jobs.trust.label.server import LabelServer
+
+
+class Sheet:
+    """The labels file, as a spreadsheet opens and saves it."""
+
+    def read(self, name="labels.csv"):
+        with Path(name).open(encoding="utf-8-sig", newline="") as file:
+            return list(csv.DictReader(file))
+
+    def write(self, rows, separator=",", encoding="utf-8"):
+        with Path("labels.csv").open("w", encoding=encoding, newline="") as file:
+            writer = csv.DictWriter(file, list(rows[0]), delimiter=separator)
+            writer.writeheader()
+            writer.writerows(rows)
+
+    def column(self, name="label"):
+        return [row[name] for row in self.read()]
+
+
+@pytest.fixture
+def sheet():
+    return Sheet()
+
+
+class Tab:
+    """What the page does, with no browser."""
+
+    def __init__(self, url, name="one"):
+        self.url, self.name = url, name
+        self.move("show")
+
+    def request(self, body=None, url=None, **headers):
+        request = urllib.request.Request(url or self.url, body, headers)
+        try:
+            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
+                return reply.status, reply.read().decode()
+        except urllib.error.HTTPError as refusal:
+            return refusal.code, refusal.read().decode()
+
+    def move(self, action, label=None, note="", **headers):
+        """The refusal's text, if it is refused."""
+        move = {"tab": self.name, "action": action, "label": label, "note": note}
+        if action != "show":
+            move |= {"key": self.state["case"]["key"], "seen": self.state["case"]["answer"]}
+        status, text = self.request(json.dumps(move).encode(), **headers)
+        if status != 200:
+            return text
+        self.state = json.loads(text)
+        return None
+
+    def label(self, *labels, note=""):
+        for label in labels:
+            assert self.move("label", label, note) is None
+
+    def another(self):
+        return Tab(self.url, self.name + "'")
+
+
+@pytest.fixture
+def labelling():
+    """A server in this process, and a tab on it. The source is rows of outputs, or a pool."""
+
+    @contextmanager
+    def start(source, form=None, n=100, output="labels.csv"):
+        pool = output_pool(source) if isinstance(source, list | str) else source
+        with ExitStack() as stack:
+            server = stack.enter_context(LabelServer())
+            server.show(
+                stack.enter_context(LabelFile.opened(Path(output), pool, form or forms.yes_or_no("Good?"), n, 0))
+            )
+            threading.Thread(target=server.serve_forever, args=[0.005]).start()
+            stack.callback(server.shutdown)
+            yield Tab(server.url)
+
+    return start

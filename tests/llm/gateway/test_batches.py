@@ -1,0 +1,194 @@
+import json
+import signal
+import time
+
+import pytest
+
+from evenhand.llm.providers import batches
+from tests.support.batches import BatchDesk
+from tests.support.isolation import loopback_only  # noqa: F401
+from tests.support.server import Server, agreeable, error, thinker
+from tests.support.signals import KILL
+
+
+@pytest.fixture(scope="module")
+def _desk():
+    desk = BatchDesk(Server())
+    desk.server.start()
+    yield desk
+    desk.server.stop()
+
+
+@pytest.fixture
+def desk(_desk, monkeypatch, project):
+    for name, value in _desk.server.environment.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr("evenhand.llm.gateway.batches.FIRST_POLL", 0.01)
+    (project / "rows.jsonl").write_text("".join(json.dumps({"output": str(n)}) + "\n" for n in range(6)))
+    _desk.reset()
+    _desk.server.reset()
+    _desk.server.handler = lambda call: {"reason": "As it says.", "score": int(call.section("output"))}
+    return _desk
+
+
+def command(judge, *more):
+    return "score", "rows.jsonl", "--rubric", "Good?", "--judge", judge, "--batch", "--json", *more
+
+
+def scores(ran):
+    return [result["score"] for result in ran.json["results"]]
+
+
+ALL = [n / 10 for n in range(6)]
+
+
+def test_results_are_matched_by_id_at_half_price_and_then_cached(cli, desk, any_judge):
+    ran = cli(*command(any_judge, "--budget", 1))
+    assert (ran.code, scores(ran)) == (0, ALL)
+    assert ran.json["usage"] == {"calls": 6, "cached": 0, "spent": pytest.approx(desk.server.bill)}
+    assert sum(result["cost"] for result in ran.json["results"]) == pytest.approx(desk.server.bill)
+    assert all(not call.path and call.cap for call in desk.server.calls)
+    assert all(bool(call.schema) == (call.vendor != "gemini") for call in desk.server.calls)
+    assert cli(*command(any_judge)).json["usage"] == {"calls": 0, "cached": 6, "spent": 0}
+    assert len(desk.jobs) == 1
+
+
+def test_failed_and_expired_items_are_unscored_and_retried_alone(cli, desk, any_judge):
+    answer = desk.server.handler
+    faults = {"1": error(500, "Overloaded"), "2": "no verdict"}
+    desk.server.handler = lambda call: faults.get(call.section("output")) or answer(call)
+    desk.expires = lambda call: call.section("output") == "4"
+    ran = cli(*command(any_judge))
+    assert (ran.code, scores(ran)) == (3, [0, None, None, 0.3, None, 0.5])
+    assert "Overloaded" in ran.json["results"][1]["error"]
+    assert "no JSON" in ran.json["results"][2]["error"]
+
+    desk.server.handler, desk.expires = answer, lambda call: False
+    assert scores(cli(*command(any_judge))) == ALL
+    assert [len(job.calls) for job in desk.jobs.values()] == [6, 3]
+
+
+def test_a_batch_whose_id_never_arrived_is_found_and_not_sent_twice(cli, desk, any_judge):
+    desk.drops_the_answer = True
+    assert cli(*command(any_judge)).code == 3
+    desk.drops_the_answer = False
+    assert scores(cli(*command(any_judge))) == ALL
+    assert len(desk.jobs) == 1
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, KILL])
+def test_the_same_command_collects_after_an_exit(cli, spawn, desk, how):
+    desk.paused = True
+    process = spawn(*command("gpt-4o"))
+    while "Waiting" not in process.stderr.readline():
+        assert process.poll() is None
+        time.sleep(0.01)
+    process.send_signal(how)
+    assert "Traceback" not in process.communicate()[1]
+    desk.paused = False
+    assert scores(cli(*command("gpt-4o"))) == ALL
+    assert len(desk.jobs) == 1
+
+
+def test_the_whole_batch_must_fit_the_budget_before_any_is_sent(cli, desk, monkeypatch):
+    monkeypatch.setenv("EVENHAND_MAX_OUTPUT_TOKENS", "500")
+    at_most = cli(*command("gpt-4o", "--dry-run")).json["at_most"]
+    ran = cli(*command("gpt-4o", "--budget", at_most * 0.99))
+    assert (ran.code, desk.jobs, desk.server.calls) == (3, {}, [])
+    assert "budget" in ran.err
+    assert cli(*command("gpt-4o", "--budget", at_most * 1.01)).code == 0
+
+
+@pytest.mark.parametrize(("limit", "value"), [("max_requests", 2), ("max_bytes", 3000)])
+def test_a_job_is_split_to_the_limits(cli, desk, monkeypatch, limit, value):
+    monkeypatch.setattr(batches.OpenAIBatches, limit, value)
+    assert scores(cli(*command("gpt-4o"))) == ALL
+    assert [len(job.calls) for job in desk.jobs.values()] == [2, 2, 2]
+
+
+def test_items_refused_for_an_optional_parameter_go_again_without_it(cli, desk):
+    answer = desk.server.handler
+    desk.server.handler = lambda call: error(400, "No 'temperature'") if "temperature" in call.body else answer(call)
+    assert scores(cli(*command("gpt-4o"))) == ALL
+
+
+def test_rank_and_audit_go_by_batch_too(cli, desk, project):
+    desk.server.handler = agreeable
+    (project / "answers.csv").write_text("prompt,v1,v2\nHi?,Hello there,No\nBye?,Goodbye now,Eh\n")
+    (project / "labels.csv").write_text("instruction,output_a,output_b,label\nOne?,Longer,No,a\nTwo?,No,Longer,b\n")
+    assert cli("rank", "answers.csv", "--judge", "gpt-4o", "--batch", "--json").json["best_model"] == "v1"
+    (figures,) = cli("audit", "labels.csv", "--judge", "gpt-4o", "--batch", "--json").json["judges"].values()
+    assert figures["accuracy"] == 1
+    assert not any(call.path for call in desk.server.calls)
+
+
+def test_batch_needs_the_cache(cli, desk):
+    assert cli(*command("gpt-4o", "--no-cache")).code == 2
+
+
+@pytest.mark.parametrize(("budget", "cap"), [(1, 16384), (0.15, 4096)])
+def test_a_batch_has_as_much_room_to_think_as_the_budget_allows(cli, desk, budget, cap):
+    desk.server.handler = thinker(3000, desk.server.handler)
+    at_most = cli(*command("gpt-4o", "--dry-run")).json["at_most"]
+    assert scores(cli(*command("gpt-4o", "--budget", budget))) == ALL
+    assert [call.cap for call in desk.server.calls] == [cap] * 6
+    assert desk.server.bill <= min(budget, at_most)
+
+
+@pytest.fixture(params=["openai:gpt-4o", "azure:gpt-4o"])
+def with_files(request, desk, monkeypatch):
+    monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", desk.server.url)
+    monkeypatch.setenv("AZURE_OPENAI_API_KEY", "azure-key")
+    desk.acts_like_azure = request.param.startswith("azure")
+    return request.param
+
+
+def test_a_batch_over_the_enqueued_limit_is_split_and_sent_in_turn(cli, desk, with_files):
+    desk.queue_limit = 2
+    ran = cli(*command(with_files, "--budget", 1))
+    assert (ran.code, scores(ran)) == (0, ALL)
+    assert [len(job.calls) for job in desk.jobs.values() if not job.over_the_limit] == [2, 2, 2]
+    assert ran.json["usage"] == {"calls": 6, "cached": 0, "spent": pytest.approx(desk.server.bill)}
+    assert desk.files.keys() <= set(desk.deleted)
+
+
+def test_a_queue_with_no_room_at_all_stops_the_job(cli, desk, with_files):
+    desk.queue_limit = 0
+    ran = cli(*command(with_files))
+    assert ran.code == 3 and "no room for even one request" in ran.err
+    assert len(desk.files) == 4
+
+
+def test_files_are_set_to_expire_and_deleted_once_collected(cli, desk, with_files):
+    assert scores(cli(*command(with_files))) == ALL
+    assert desk.deleted == ["file-0", "out-b0", "err-b0"]
+    assert desk.expiries == [str(86400 * (14 if desk.acts_like_azure else 3))]
+    assert desk.jobs["b0"].body["output_expires_after"] == {"anchor": "created_at", "seconds": 86400 * 30}
+
+
+def test_judges_that_differ_in_an_option_have_batches_of_their_own(cli, desk, project):
+    table = "[tool.evenhand.judges.{0}]\nmodel = 'gpt-6-luna'\nreasoning_effort = '{0}'\n"
+    (project / "pyproject.toml").write_text(table.format("low") + table.format("high"))
+    assert cli(*command("low", "--judge", "high")).code == 0
+    assert sorted(call.body["reasoning_effort"] for call in desk.server.calls) == ["high"] * 6 + ["low"] * 6
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        ("model = 'ollama:qwen3'", "does not work with ollama"),
+        ("model = 'gpt-6-luna'\nservice_tier = 'flex'", "service_tier"),
+        ("model = 'gemini-2.5-flash'\nextra_body = { a = 1 }", "extra_body"),
+    ],
+)
+def test_what_a_batch_cannot_carry_is_refused(cli, desk, project, table, cause):
+    (project / "pyproject.toml").write_text(f"[tool.evenhand.judges.mine]\n{table}")
+    ran = cli(*command("mine"))
+    assert (ran.code, desk.jobs) == (2, {}) and cause in ran.err
+
+
+def test_an_open_batch_of_other_requests_is_pointed_out(cli, desk, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(batches.OpenAIBatches, "ending", None)  # So that it is sent, and never collected.
+        cli("score", "rows.jsonl", "--rubric", "Other?", "--judge", "gpt-4o", "--batch")
+    assert "b0 at openai:gpt-4o was never collected" in cli(*command("gpt-4o")).err
