@@ -10,11 +10,11 @@ from importlib.util import find_spec
 import pytest
 from hypothesis import settings
 
-from benchmarks.common import DATA
 from evenhand.cli.app import main
 from evenhand.core.errors import EvenhandWarning
 from evenhand.llm.gateway import current
-from tests.support.server import Server
+from harness.public_data import DATA
+from harness.server import Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")

@@ -10,11 +10,11 @@ import tomllib
 import pytest
 
 import evenhand
-from benchmarks.common import ROOT
 from evenhand.cli.app import COMMANDS
 from evenhand.core.settings import Settings
 from evenhand.llm.providers.local import DEFAULT_MODELS
 from evenhand.pytest_plugin.check import Checker
+from harness.public_data import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```([^\n]*)\n(.*?)^```", re.MULTILINE | re.DOTALL)

@@ -1,4 +1,4 @@
-"""What is imported, and when. The times themselves are in benchmarks/startup.py."""
+"""What is imported, and when. The times themselves are in benchmarks/speed/startup.py."""
 
 import subprocess
 import sys
@@ -52,7 +52,7 @@ def test_one_judgment_imports_no_job_and_no_library_that_it_does_not_use():
         "yaml",
         "chardet",
         "evenhand._public",
-        "evenhand.jobs.score",
+        "evenhand.jobs",
     }
 
 

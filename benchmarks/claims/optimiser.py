@@ -10,10 +10,10 @@ import numpy as np
 from scipy import stats
 
 from benchmarks.claims.runner import Trial
-from benchmarks.common import public_rows
 from evenhand.data.case import Case
 from evenhand.jobs.optimize import trials
 from evenhand.jobs.optimize.examples import Example
+from harness.public_data import public_rows
 
 
 def gain(scores, groups=None):

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from benchmarks.common import DATA, public_rows
+from harness.public_data import DATA, public_rows
 
 ENDLESS = 200_000
 EQUAL_WITHIN = 0.005

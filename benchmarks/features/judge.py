@@ -5,7 +5,7 @@ from collections import deque
 from contextlib import contextmanager
 
 from benchmarks.features.inputs import SENTENCES
-from tests.support.server import Server, agreeable
+from harness.server import Server, agreeable
 
 
 def answer(call):

@@ -6,15 +6,12 @@ from importlib import import_module
 from importlib.resources import files
 from importlib.util import find_spec
 
-from evenhand.core.garbage import importing
-
 
 def attribute(name: str) -> object:
     if name == "__all__":
         return sorted(_modules())
     if name in _modules():
-        with importing():
-            return getattr(import_module(_modules()[name]), name)
+        return getattr(import_module(_modules()[name]), name)
     if find_spec(f"evenhand.{name}"):
         return import_module(f"evenhand.{name}")
     raise AttributeError(f"module 'evenhand' has no attribute {name!r}")

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, strategies as st
 from hypothesis.extra.numpy import arrays
 
-from benchmarks.rank_statistics import simulate
+from benchmarks.statistics.rank import simulate
 from evenhand.evidence.bradley_terry import fit, groups
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from benchmarks.rank_statistics import wordy_votes
+from benchmarks.statistics.rank import wordy_votes
 from evenhand.evidence.bradley_terry import Votes, fit
 from evenhand.evidence.covariate import fit_with
 

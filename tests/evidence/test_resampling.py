@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from benchmarks.rank_statistics import coverage, significant, simulate
+from benchmarks.statistics.rank import coverage, significant, simulate
 from evenhand.evidence.bradley_terry import Votes, fit
 from evenhand.evidence.newton import Pairs
 from evenhand.evidence.resampling import Prompts, close_rivals, strength_intervals

@@ -4,7 +4,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from benchmarks.rank_statistics import races
+from benchmarks.statistics.rank import races
 from evenhand.evidence.sequential import Race
 
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.support.server import Say, agreeable
+from harness.server import Say, agreeable
 
 
 def test_the_estimate_counts_real_requests_and_learns_from_a_run(suite, server, cli, project):

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.server import Say, agreeable
+from harness.server import Say, agreeable
 
 
 def test_failures_show_at_the_users_line_and_unjudged_reads_differently(suite, server, cli):

@@ -14,8 +14,8 @@ from pathlib import Path
 import pytest
 
 import evenhand
-from benchmarks.common import ROOT
 from evenhand.store.records import FILE_NAME
+from harness.public_data import ROOT
 from tests import test_docs
 
 RELEASE = "2724214"

@@ -1,1 +1,1 @@
-"""A loopback server that speaks the three vendors' APIs."""
+"""Helpers that only the tests use."""

@@ -14,8 +14,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
+from evenhand.cli.garbage import collecting_seldom, skip_last_collection
 from evenhand.core.errors import EvenhandError, EvenhandWarning, Exit, unknown_name
-from evenhand.core.garbage import collecting_seldom, skip_last_collection
 from evenhand.core.text import printable
 
 # name: (module in this package, which defines something of that name; summary)

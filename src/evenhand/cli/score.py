@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from evenhand.cli.garbage import keep_last_collection
 from evenhand.cli.options import By, ReadingOptions, with_options
 from evenhand.cli.session import Judging
 from evenhand.cli.targets import Adaptive, TargetOptions, check_adaptive
 from evenhand.core.defaults import METRIC_NAMES
 from evenhand.core.errors import InputError
-from evenhand.core.garbage import keep_last_collection
 from evenhand.core.outcomes import reaches
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from evenhand.cli.garbage import keep_last_collection
 from evenhand.core.errors import InputError, unknown_name
-from evenhand.core.garbage import keep_last_collection
 
 if TYPE_CHECKING:
     from evenhand.jobs.targets.base import Target

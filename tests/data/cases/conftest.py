@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from benchmarks.common import DATA
+from harness.public_data import DATA
 
 
 @pytest.fixture

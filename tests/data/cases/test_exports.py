@@ -6,7 +6,7 @@ import shlex
 
 import pytest
 
-from benchmarks.common import DATA, ROOT
+from harness.public_data import DATA, ROOT
 
 PAGE = (ROOT / "docs" / "exports.md").read_text()
 RECIPES = {command[1]: command for command in map(shlex.split, re.findall(r"[`\n]evenhand ([^`\n]*)", PAGE))}

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from harness.server import agreeable
 from tests.jobs.run_report.conftest import PLANTED
 from tests.jobs.run_report.test_browser import browser, open_report, pytestmark  # noqa: F401
-from tests.support.server import agreeable
 
 
 @pytest.mark.parametrize("metric", [["--metric", "answer_correctness"], []], ids=["scores", "pairs"])

@@ -7,11 +7,11 @@ from xml.etree import ElementTree
 
 import pytest
 
-from benchmarks.common import ROOT
 from evenhand import TargetComparison, load_run
+from harness.batches import BatchDesk
+from harness.public_data import ROOT
+from harness.server import Server
 from tests.jobs.compare.conftest import correctness
-from tests.support.batches import BatchDesk
-from tests.support.server import Server
 from tests.support.signals import KILL
 
 BOTH = ["compare", "questions.jsonl", "--target", "bot:v1", "--target", "bot:v2"]

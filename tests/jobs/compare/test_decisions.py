@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import evenhand
-from benchmarks import compare_statistics as simulated
+from benchmarks.statistics import compare as simulated
 from evenhand import InputError, compare_targets
 from evenhand.testing import ScriptedJudge
 

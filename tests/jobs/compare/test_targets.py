@@ -10,7 +10,7 @@ import evenhand
 from evenhand import EvenhandWarning, InputError, JudgeError, ModelTarget, acompare_targets, compare_targets
 from evenhand.jobs.targets.versions import version_of
 from evenhand.testing import ScriptedJudge
-from tests.support.server import Say, agreeable, error
+from harness.server import Say, agreeable, error
 
 ROWS = [{"input": f"q{n}", "expected": f"q{n}", "tier": "gold"} for n in range(20)]
 

@@ -7,8 +7,8 @@ from scipy.stats import binomtest
 
 from evenhand import Checklist, Conversation, InputError, grade_file, list_conversations, load_conversation, load_run
 from evenhand.data.files import write_rows
+from harness.server import error
 from tests.jobs.grade.conftest import INTERVIEW
-from tests.support.server import error
 
 GRADE = ("grade", "calls.jsonl", "--checklist", "list.json")
 

@@ -6,7 +6,7 @@ import pytest
 
 from evenhand.data.files import write_rows
 from evenhand.jobs.grade.history import load_conversation
-from tests.support.server import error
+from harness.server import error
 
 GRADE = ("grade", "calls.jsonl", "--checklist", "list.json")
 

@@ -11,8 +11,8 @@ from evenhand import Checklist, Conversation, InputError, JudgeError, SettingsEr
 from evenhand.jobs.grade.questions import context_for
 from evenhand.judging.judges.registry import ConsensusJudge
 from evenhand.store.conversation_record import Turn
+from harness.server import Say, error
 from tests.jobs.grade.conftest import by_meaning
-from tests.support.server import Say, error
 
 SCRIPT = [
     ("assistant", "Tell me about a hard day."),

@@ -10,9 +10,9 @@ from contextlib import closing
 import aiohttp
 import pytest
 
-from benchmarks.common import ROOT
 from evenhand import Checklist, agrade_file
 from evenhand.store.records import FILE_NAME
+from harness.public_data import ROOT
 
 EXCHANGES = [
     ("Can you be on call?", ["Yes", "Yes", "Maybe"]),

@@ -16,7 +16,7 @@ from evenhand.jobs.grade.tracking import Conversation
 from evenhand.judging.checklists.checklist import Checklist
 from evenhand.judging.judges.registry import ConsensusJudge
 from evenhand.llm.gateway import current_run, run
-from tests.support.server import Say, error
+from harness.server import Say, error
 
 pytestmark = pytest.mark.usefixtures("keyword_judge")
 YES, NO = {"covered": True, "quote": "budget"}, {"covered": False, "quote": ""}

@@ -6,7 +6,7 @@ import optuna
 import pytest
 
 import evenhand
-from benchmarks.optimize_planted import (
+from benchmarks.optimizers.planted import (
     NOISY,
     TASKS,
     FakeModel,

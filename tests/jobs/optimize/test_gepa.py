@@ -5,14 +5,14 @@ from types import SimpleNamespace
 import pytest
 
 import evenhand
-from benchmarks.house_rules import TASKS
-from benchmarks.optimize_gepa import tuned
-from benchmarks.optimize_planted import FakeModel, examples, follower, one_step, sections, settings_in, two_steps
+from benchmarks.optimizers.gepa_comparison import tuned
+from benchmarks.optimizers.house_rules import TASKS
+from benchmarks.optimizers.planted import FakeModel, examples, follower, one_step, sections, settings_in, two_steps
 from evenhand import GEPAOptimizer, InputError, optimize, step
 from evenhand.jobs.optimize import gepa
 from evenhand.jobs.optimize.gepa import finalist, leaders
 from evenhand.jobs.optimize.proposals import PURPOSE
-from tests.support.server import error
+from harness.server import error
 
 
 @pytest.fixture(autouse=True)

@@ -6,11 +6,11 @@ from scipy import stats
 
 import evenhand
 from benchmarks.claims.optimiser import hanna_pairs, on_fifteen
-from benchmarks.common import DATA
-from benchmarks.optimize_planted import NOISY, FakeModel, examples, follower, on_noise, one_step
+from benchmarks.optimizers.planted import NOISY, FakeModel, examples, follower, on_noise, one_step
 from evenhand import COPROOptimizer, EvenhandWarning
 from evenhand.evidence.paired import FEWEST_TO_PROVE, paired_difference
 from evenhand.jobs.optimize.proposals import PURPOSE
+from harness.public_data import DATA
 
 
 @pytest.fixture(autouse=True)

@@ -8,9 +8,9 @@ from typing import Literal
 import pytest
 
 import evenhand
-from benchmarks.optimize_planted import FakeModel
+from benchmarks.optimizers.planted import FakeModel
 from evenhand import COPROOptimizer, GeneticOptimizer, InputError, JudgeError, optimize, step
-from tests.support.server import Say, error
+from harness.server import Say, error
 
 TASKS = [{"input": f"task {number}", "output": "done"} for number in range(10)]
 

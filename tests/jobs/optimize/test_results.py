@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from benchmarks.common import ROOT
-from benchmarks.optimize_planted import FakeModel, examples, follower, one_step, two_steps
+from benchmarks.optimizers.planted import FakeModel, examples, follower, one_step, two_steps
 from evenhand import COPROOptimizer, InputError, Optimization
 from evenhand.jobs.optimize.prompts import Prompt
+from harness.public_data import ROOT
 
 # Written by the first release. Every later one must open it.
 VERSION_1 = """{

@@ -1,14 +1,14 @@
 import pytest
 
 import evenhand
-from benchmarks.optimize_planted import NOISY, FakeModel, examples, follower, one_step, two_steps
+from benchmarks.optimizers.planted import NOISY, FakeModel, examples, follower, one_step, two_steps
 from evenhand import COPROOptimizer, JudgeError, SettingsError, optimize
 from evenhand.core.settings import load_settings
 from evenhand.jobs.stored_runs import StoredRun
 from evenhand.llm.gateway import Run
 from evenhand.llm.gateway.current import enter_run
 from evenhand.llm.gateway.estimate import Estimate
-from tests.support.server import agreeable, error
+from harness.server import agreeable, error
 
 DATA = [{"input": f"question {number}", "output": "right"} for number in range(20)]
 

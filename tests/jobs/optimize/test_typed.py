@@ -8,14 +8,14 @@ import openai
 import pytest
 from pydantic import BaseModel, Field
 
-from benchmarks.optimize_planted import FakeModel
+from benchmarks.optimizers.planted import FakeModel
 from evenhand import COPROOptimizer, EvenhandWarning, InputError, JudgeError, Optimization, optimize, step
 from evenhand.core.settings import load_settings
 from evenhand.jobs.optimize.proposals import PURPOSE
 from evenhand.llm.gateway import Run
 from evenhand.llm.gateway.current import enter_run
 from evenhand.llm.gateway.estimate import Estimate
-from tests.support.server import Say
+from harness.server import Say
 
 Desk = Literal["billing", "shipping"]
 TICKETS = [{"input": f"Ticket {number}", "output": ("billing", "shipping")[number % 2]} for number in range(12)]

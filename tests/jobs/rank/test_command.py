@@ -7,7 +7,7 @@ import pytest
 
 from evenhand import sample_pairs
 from evenhand.data.files import write_rows
-from tests.support.server import Say, agreeable, error
+from harness.server import Say, agreeable, error
 from tests.support.signals import KILL
 
 JUDGE = ("--judge", "gpt-4o-mini")

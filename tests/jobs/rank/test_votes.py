@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from benchmarks.rank_vicuna import refusing
+from benchmarks.statistics.rank_vicuna import refusing
 from evenhand import rank_votes
 from evenhand.core.errors import EvenhandWarning, InputError
 from evenhand.report.progress import Progress

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import evenhand
-from tests.support.server import Say, agreeable
+from harness.server import Say, agreeable
 
 PLANTED = '<script>planted()</script><img id="planted" src="/x"></template></td> | *a* [b](c) @d\n=1 \x00'
 

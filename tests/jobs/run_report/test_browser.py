@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.browser import HAS_BROWSER, chromium
+from harness.browser import HAS_BROWSER, chromium
 
 pytestmark = pytest.mark.skipif(not HAS_BROWSER, reason="needs Chromium and Playwright")
 

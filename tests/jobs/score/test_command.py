@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from tests.support.server import Say, error
+from harness.server import Say, error
 from tests.support.signals import KILL
 
 

@@ -6,7 +6,7 @@ import pytest
 import evenhand
 from evenhand import EvenhandWarning, InputError, JudgeError, best_of
 from evenhand.testing import ScriptedJudge
-from tests.support.server import Say, agreeable
+from harness.server import Say, agreeable
 
 pytestmark = pytest.mark.filterwarnings("ignore::evenhand.EvenhandWarning")
 

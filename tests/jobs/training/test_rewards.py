@@ -6,7 +6,7 @@ import pytest
 import evenhand
 from evenhand import EvenhandWarning, InputError, Rubric, areward_function, reward_function
 from evenhand.testing import ScriptedJudge
-from tests.support.server import Say, agreeable
+from harness.server import Say, agreeable
 
 POLITE = Rubric("Is it polite?")
 

@@ -4,7 +4,7 @@ import pytest
 
 import evenhand
 from evenhand import JudgeError, OpenAIJudge, SettingsError, pairwise
-from tests.support.server import agreeable, error
+from harness.server import agreeable, error
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings, strategies as st
 
 import evenhand
-from benchmarks.panel_calls import shares_of_calls
+from benchmarks.statistics.panel_calls import shares_of_calls
 from evenhand import ConsensusJudge, InputError, JudgeError, Rubric
 from evenhand.judging.judges.strategies import NAMES
 from evenhand.testing import ScriptedJudge

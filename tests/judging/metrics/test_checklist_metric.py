@@ -13,7 +13,7 @@ from evenhand.data.files import write_rows
 from evenhand.llm.gateway import current_run
 from evenhand.pytest_plugin.check import Checker
 from evenhand.testing import ScriptedJudge, ScriptedModel
-from tests.support.server import error
+from harness.server import error
 
 REPLY = Checklist(
     [

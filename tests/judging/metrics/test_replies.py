@@ -3,7 +3,7 @@
 import pytest
 
 from evenhand import Rubric, score
-from tests.support.server import Raw, Say, error
+from harness.server import Raw, Say, error
 
 RUBRIC = Rubric("Is it polite?")
 

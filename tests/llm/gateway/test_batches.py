@@ -5,9 +5,9 @@ import time
 import pytest
 
 from evenhand.llm.providers import batches
-from tests.support.batches import BatchDesk
+from harness.batches import BatchDesk
+from harness.server import Server, agreeable, error, thinker
 from tests.support.isolation import loopback_only  # noqa: F401
-from tests.support.server import Server, agreeable, error, thinker
 from tests.support.signals import KILL
 
 

@@ -10,8 +10,8 @@ import evenhand
 from evenhand import GeminiJudge, OpenAIJudge, Rubric, SettingsError, score, score_file
 from evenhand.core.calls import Tokens
 from evenhand.llm.prices import find_price
+from harness.server import Raw, Say, agreeable, error
 from tests.support.isolation import loopback_only  # noqa: F401
-from tests.support.server import Raw, Say, agreeable, error
 
 RUBRIC = Rubric("Is it polite?")
 ROWS = [{"output": f"Text {number}"} for number in range(40)]

@@ -6,7 +6,7 @@ import pytest
 
 import evenhand
 from evenhand import Rubric, SettingsError, ascore, score
-from tests.support.server import Say
+from harness.server import Say
 
 RUBRIC = Rubric("Is it polite?")
 

@@ -14,10 +14,10 @@ import pytest
 import typer
 
 import evenhand
-from benchmarks.common import ROOT
 from evenhand.cli.session import Judging
+from harness.public_data import ROOT
+from harness.server import Say
 from tests.support.isolation import loopback_only  # noqa: F401
-from tests.support.server import Say
 from tests.support.workers import CHILDREN, IN_PROCESS, START_METHODS, judge, perform
 
 pytestmark = pytest.mark.filterwarnings(

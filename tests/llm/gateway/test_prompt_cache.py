@@ -7,8 +7,8 @@ import pytest
 
 import evenhand
 from evenhand import Rubric, score, score_file
+from harness.server import Say, agreeable, error
 from tests.support.isolation import loopback_only  # noqa: F401
-from tests.support.server import Say, agreeable, error
 
 LONG = "Check each claim against the refund policy. " * 300
 

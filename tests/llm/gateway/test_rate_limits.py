@@ -14,7 +14,7 @@ import evenhand
 from evenhand.core.calls import CallFailed, RateLimit, Remedy, Reply, Tokens
 from evenhand.llm.gateway import gather
 from evenhand.llm.providers.limits import limits_in
-from tests.support.server import Say
+from harness.server import Say
 
 START = 1000.3
 

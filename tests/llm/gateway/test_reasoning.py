@@ -5,8 +5,8 @@ import pytest
 import evenhand
 from evenhand import OpenAIJudge, Rubric, score, score_file
 from evenhand.core.calls import Tokens
+from harness.server import Say, agreeable, error, thinker
 from tests.support.isolation import loopback_only  # noqa: F401
-from tests.support.server import Say, agreeable, error, thinker
 
 RUBRIC = Rubric("Is it polite?")
 ROWS = [{"output": f"Text {number}"} for number in range(60)]

@@ -5,7 +5,7 @@ import pytest
 
 import evenhand
 from evenhand import Rubric, ascore, score
-from tests.support.server import Say, agreeable, error
+from harness.server import Say, agreeable, error
 
 RUBRIC = Rubric("Is it polite?")
 

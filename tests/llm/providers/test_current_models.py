@@ -7,7 +7,7 @@ import pytest
 from anthropic.resources.messages.messages import DEPRECATED_MODELS
 from genai_prices.data import providers
 
-from benchmarks.common import ROOT
+from harness.public_data import ROOT
 
 # The figures and the changelog say which model was measured or renamed, and that stays true.
 READ_BY_USERS = [

@@ -4,8 +4,8 @@ import pytest
 
 import evenhand
 from evenhand import AnthropicJudge, GeminiJudge, OpenAIChatModel, OpenAIJudge, Rubric, SettingsError, score
+from harness.server import Say, agreeable, error
 from tests.support.isolation import loopback_only  # noqa: F401
-from tests.support.server import Say, agreeable, error
 
 RUBRIC = Rubric("Is it polite?")
 

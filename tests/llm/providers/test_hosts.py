@@ -11,8 +11,8 @@ from google.oauth2.credentials import Credentials
 import evenhand
 from evenhand import AnthropicJudge, GeminiJudge, OpenAIJudge, Rubric, SettingsError, score
 from evenhand.judging.judges.registry import resolve_model
+from harness.server import Raw, Say, agreeable, error
 from tests.support.isolation import loopback_only  # noqa: F401
-from tests.support.server import Raw, Say, agreeable, error
 
 RUBRIC = Rubric("Is it polite?")
 LONG = "The parcel left our warehouse on Monday morning. " * 1700  # About 20,000 tokens.

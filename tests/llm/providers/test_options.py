@@ -11,8 +11,8 @@ from google import genai
 import evenhand
 from evenhand import AnthropicJudge, GeminiJudge, InputError, OpenAIJudge, Rubric, SettingsError
 from evenhand.judging.judges.registry import resolve_judge
+from harness.server import Say, agreeable, error
 from tests.support.isolation import loopback_only  # noqa: F401
-from tests.support.server import Say, agreeable, error
 
 RUBRIC = Rubric("Is it polite?")
 EACH_SDK = [(OpenAIJudge, "gpt-6-luna"), (AnthropicJudge, "claude-sonnet-5-6"), (GeminiJudge, "gemini-2.5-flash")]

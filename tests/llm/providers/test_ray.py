@@ -19,7 +19,7 @@ import evenhand
 from evenhand.core.calls import CallFailed, Message, Provider, Remedy, Reply, Request
 from evenhand.llm.gateway import blocking
 from evenhand.llm.providers.ray import RayTransport, private_ray
-from tests.support.server import Say, error
+from harness.server import Say, error
 
 ROOT = str(Path(__file__).resolve().parents[3])
 

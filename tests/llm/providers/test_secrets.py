@@ -15,8 +15,8 @@ from google import genai
 
 import evenhand
 from evenhand import AnthropicJudge, GeminiJudge, OpenAIJudge, Rubric
+from harness.server import Raw, Say, Server, error
 from tests.support.isolation import loopback_only  # noqa: F401
-from tests.support.server import Raw, Say, Server, error
 
 RUBRIC = Rubric("Is it polite?")
 KINDS = {"openai": OpenAIJudge, "anthropic": AnthropicJudge, "gemini": GeminiJudge}

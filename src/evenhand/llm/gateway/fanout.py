@@ -7,7 +7,6 @@ from contextvars import copy_context
 from typing import Any, TypeVar
 
 from evenhand.core.errors import InputError
-from evenhand.core.garbage import collecting_seldom
 from evenhand.llm.gateway.current import current_run
 from evenhand.llm.gateway.sending import own_slots
 
@@ -36,16 +35,15 @@ async def stream(
 
     pending: deque[asyncio.Task[T]] = deque()
     try:
-        with collecting_seldom():
-            for item in items:
-                await run.journal.keep_up()
-                await room.acquire()
-                pending.append(asyncio.create_task(work(item), context=context.copy()))
-                pending[-1].add_done_callback(finished)
-                while pending and (pending[0].done() or len(pending) > BACKLOG):
-                    yield await pending.popleft()
-            while pending:
+        for item in items:
+            await run.journal.keep_up()
+            await room.acquire()
+            pending.append(asyncio.create_task(work(item), context=context.copy()))
+            pending[-1].add_done_callback(finished)
+            while pending and (pending[0].done() or len(pending) > BACKLOG):
                 yield await pending.popleft()
+        while pending:
+            yield await pending.popleft()
     finally:
         await _cancel(pending)
 

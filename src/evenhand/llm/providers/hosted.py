@@ -15,7 +15,6 @@ from typing import Any, ClassVar, get_args
 from evenhand.core.calls import CallFailed, Message, PriceListing, Provider, RateLimit, Remedy, Reply, Request, Tokens
 from evenhand.core.credentials import Address, secrets_in, without_credentials
 from evenhand.core.errors import EvenhandError, SettingsError, require_extra
-from evenhand.core.garbage import importing
 from evenhand.core.model_options import Effort, ModelOptions
 from evenhand.core.text import listed, shorten
 from evenhand.llm.providers.failures import TOO_LONG, HttpError, causes, complaint_in, connection_failure, proxy_name
@@ -138,8 +137,7 @@ class HostedProvider(Provider):
             return self._borrowed[os.getpid()]
         own, identity = _clients[os.getpid()], self._client_identity()
         if identity not in own:
-            with importing():
-                own[identity] = self._connect()
+            own[identity] = self._connect()
         return own[identity]
 
     def prepare(self) -> None:

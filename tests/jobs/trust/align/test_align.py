@@ -6,9 +6,9 @@ import random
 import pytest
 
 import evenhand
-from benchmarks.align_planted import KINDS, World
+from benchmarks.trust.align_planted import KINDS, World
 from evenhand import InputError, Rubric, align_judge
-from tests.support.server import Say, error
+from harness.server import Say, error
 
 
 @pytest.fixture

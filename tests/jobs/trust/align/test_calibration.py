@@ -8,7 +8,7 @@ from hypothesis import given, strategies as st
 from sklearn.isotonic import IsotonicRegression
 
 import evenhand
-from benchmarks import align_hanna, align_planted
+from benchmarks.trust import align_hanna, align_planted
 from evenhand import CascadeJudge, ConsensusJudge, InputError, Rubric, align_judge
 from evenhand.core.outcomes import Answered
 from evenhand.jobs.trust.align.fitting import isotonic, tie_margin

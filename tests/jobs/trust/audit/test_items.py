@@ -10,7 +10,7 @@ from sklearn.metrics import cohen_kappa_score, precision_score, recall_score
 
 from evenhand import Checklist, InputError, audit_checklist, grade_file, list_conversations, load_run
 from evenhand.data.files import write_rows
-from tests.support.server import error
+from harness.server import error
 
 IDS = ["price", "date", "rude"]
 CHECKLIST = Checklist([{"id": id, "description": f"Says {id}", "weight": -1 if id == "rude" else 1} for id in IDS])

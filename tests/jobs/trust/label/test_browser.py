@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from evenhand.data.files import write_rows
-from tests.support.browser import HAS_BROWSER, chromium
+from harness.browser import HAS_BROWSER, chromium
 
 pytestmark = pytest.mark.skipif(not HAS_BROWSER, reason="needs Chromium and Playwright")
 

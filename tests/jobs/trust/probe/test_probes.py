@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from benchmarks.probe_planted import WORLDS, World, failed
+from benchmarks.trust.probe_planted import WORLDS, World, failed
 from evenhand import InputError, Rubric, aprobe_judge, load_run, probe_judge
 from evenhand.core.errors import EvenhandWarning
 from evenhand.data.files import write_rows
