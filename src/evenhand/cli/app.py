@@ -15,6 +15,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from evenhand.cli.garbage import collecting_seldom, skip_last_collection
+from evenhand.core.advice import naming_flags
 from evenhand.core.errors import EvenhandError, EvenhandWarning, Exit, unknown_name
 from evenhand.core.text import printable
 
@@ -122,7 +123,7 @@ def main() -> None:
         f"Note: {printable(str(message))}\n" if category is EvenhandWarning else format_others(message, category, *rest)
     )
     try:
-        with collecting_seldom():
+        with collecting_seldom(), naming_flags():
             app(_with_ray_address(sys.argv[1:]), prog_name="evenhand")
     except EvenhandError as error:
         from evenhand.cli.options import print_json

@@ -19,8 +19,8 @@ from evenhand.jobs.optimize.trace import Asked, Execution, Turn, executing
 from evenhand.judging.judges.base import Judge, JudgeLike
 from evenhand.judging.judges.registry import resolve_model
 from evenhand.llm.gateway import Model, blocking
-from evenhand.llm.gateway.blocking import call_function
 from evenhand.llm.gateway.model import whole_text
+from evenhand.llm.gateway.user_functions import call_function
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -15,7 +15,7 @@ from evenhand.judging.metrics.pairwise import slot_in
 from evenhand.judging.results.pairs import Round
 from evenhand.judging.results.scores import Score
 from evenhand.llm.gateway import together
-from evenhand.llm.gateway.blocking import call_function
+from evenhand.llm.gateway.user_functions import call_function
 
 
 class SingleJudge(Judge):

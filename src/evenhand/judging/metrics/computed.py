@@ -15,7 +15,7 @@ from evenhand.data.values import readable
 from evenhand.judging.metrics.base import Metric, column_in
 from evenhand.judging.metrics.versions import function_version
 from evenhand.judging.results.scores import Score
-from evenhand.llm.gateway.blocking import call_function
+from evenhand.llm.gateway.user_functions import call_function
 
 
 class FunctionMetric(Metric):

@@ -1,7 +1,5 @@
-"""Each operation is written once, async. This makes its blocking twin, and awaits users' blocking functions."""
+"""Each operation is written once, async. This makes its blocking twin."""
 
-import asyncio
-import inspect
 from collections.abc import Callable, Coroutine
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
@@ -33,11 +31,3 @@ def blocking(operation: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
         return future.result()
 
     return twin
-
-
-async def call_function(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Call a user's function. A plain one gets a thread, so that it may block, even on evenhand itself."""
-    if inspect.iscoroutinefunction(function):
-        return await function(*args, **kwargs)
-    returned = await asyncio.to_thread(function, *args, **kwargs)
-    return await returned if inspect.isawaitable(returned) else returned

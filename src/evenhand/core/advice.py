@@ -1,0 +1,27 @@
+"""Naming an option in a message the way that the reader would type it: as a flag, or as a Python argument."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_in_command: ContextVar[bool] = ContextVar("evenhand_in_command", default=False)
+
+
+@contextmanager
+def naming_flags() -> Iterator[None]:
+    """Make the messages that are worded inside the block name flags. Only the command line does this."""
+    token = _in_command.set(True)
+    try:
+        yield
+    finally:
+        _in_command.reset(token)
+
+
+def option(name: str) -> str:
+    """Return an option that has the same name in both interfaces: "--fail-under" or "`fail_under`"."""
+    return as_typed(f"--{name.replace('_', '-')}", name)
+
+
+def as_typed(flag: str, argument: str) -> str:
+    """Return the spelling that suits the reader, as in `as_typed("--blanks skip", 'blanks="skip"')`."""
+    return flag if _in_command.get() else f"`{argument}`"
