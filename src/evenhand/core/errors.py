@@ -1,6 +1,5 @@
 """Errors whose message is written for the user, and the exit codes that go with them."""
 
-import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
 from enum import IntEnum
@@ -62,11 +61,3 @@ def require_extra(extra: str, *modules: str) -> None:
                 f"{module} is not installed. It comes with the {extra!r} extra: "
                 f'in a checkout of evenhand, run pip install ".[{extra}]".'
             )
-
-
-def warn_all(notes: Iterable[str]) -> tuple[str, ...]:
-    """Warn now of what a result will also keep in its `notes`."""
-    notes = tuple(notes)
-    for note in notes:
-        warnings.warn(note, EvenhandWarning, stacklevel=3)
-    return notes

@@ -5,7 +5,8 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from evenhand.core.errors import InputError, warn_all
+from evenhand.core.errors import InputError
+from evenhand.core.notes import warn_all
 from evenhand.data.files.rows import row_error
 
 MB = 1_000_000

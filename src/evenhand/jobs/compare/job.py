@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import Unpack
 
 from evenhand.core.arguments import check_arguments
-from evenhand.core.errors import InputError, warn_all
+from evenhand.core.errors import InputError
+from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import Planned, without_planned
 from evenhand.data.case import Case, Pair
 from evenhand.data.cases.slices import SliceColumns

@@ -11,7 +11,8 @@ from typing import Unpack
 
 from evenhand.core.arguments import check_arguments
 from evenhand.core.defaults import Control
-from evenhand.core.errors import InputError, warn_all
+from evenhand.core.errors import InputError
+from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import Planned, without_planned
 from evenhand.core.text import listed
 from evenhand.data.case import Case, Pair

@@ -7,7 +7,8 @@ from typing import Any, TypedDict
 
 from evenhand.core.arguments import check_arguments
 from evenhand.core.defaults import Control
-from evenhand.core.errors import InputError, unknown_name, warn_all
+from evenhand.core.errors import InputError, unknown_name
+from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import Cost, Planned
 from evenhand.core.settings import load_settings
 from evenhand.core.text import listed

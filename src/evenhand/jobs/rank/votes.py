@@ -12,7 +12,8 @@ import numpy as np
 
 from evenhand.core.arguments import as_sequence, check_arguments
 from evenhand.core.defaults import Control
-from evenhand.core.errors import InputError, warn_all
+from evenhand.core.errors import InputError
+from evenhand.core.notes import warn_all
 from evenhand.core.text import counted
 from evenhand.data.cases.loader import check_spelling
 from evenhand.data.cases.slices import SliceColumns, SliceKey, Slicer

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from evenhand.core.errors import InputError, warn_all
+from evenhand.core.errors import InputError
+from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import reaches
 from evenhand.data.case import Case
 from evenhand.data.cases.slices import Slicer

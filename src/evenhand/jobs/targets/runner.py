@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Unpack
 
-from evenhand.core.errors import InputError, JudgeError, warn_all
+from evenhand.core.errors import InputError, JudgeError
+from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import Planned
 from evenhand.core.text import as_text, counted, shorten
 from evenhand.data.case import Case

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from evenhand.core.arguments import check_arguments
-from evenhand.core.errors import InputError, JudgeError, warn_all
+from evenhand.core.errors import InputError, JudgeError
+from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import Cost, Planned, total_cost
 from evenhand.core.text import counted, listed
 from evenhand.data.case import Case, Pair

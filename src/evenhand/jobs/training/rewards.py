@@ -6,7 +6,8 @@ from functools import partial
 from typing import Any
 
 from evenhand.core.arguments import check_arguments
-from evenhand.core.errors import InputError, warn_all
+from evenhand.core.errors import InputError
+from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import Planned
 from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases

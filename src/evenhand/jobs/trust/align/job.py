@@ -10,7 +10,8 @@ import numpy as np
 
 from evenhand.core.arguments import check_arguments
 from evenhand.core.defaults import ALIGN_HOLDOUT, Stage
-from evenhand.core.errors import InputError, unknown_name, warn_all
+from evenhand.core.errors import InputError, unknown_name
+from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import reaches
 from evenhand.core.text import counted, listed
 from evenhand.data.case import Pair

@@ -9,7 +9,8 @@ from typing import Unpack
 import numpy as np
 
 from evenhand.core.arguments import as_sequence, check_arguments
-from evenhand.core.errors import InputError, warn_all
+from evenhand.core.errors import InputError
+from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import Planned, Unscored
 from evenhand.core.text import counted
 from evenhand.data.case import Case

@@ -7,7 +7,8 @@ from typing import Unpack
 
 from evenhand.core.arguments import as_sequence, check_arguments
 from evenhand.core.defaults import AUDIT_RECHECK
-from evenhand.core.errors import InputError, warn_all
+from evenhand.core.errors import InputError
+from evenhand.core.notes import warn_all
 from evenhand.data.case import Case
 from evenhand.data.cases.blanks import BlankCounter
 from evenhand.data.cases.loader import Cases

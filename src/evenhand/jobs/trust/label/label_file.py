@@ -10,7 +10,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from evenhand.core.errors import InputError, warn_all
+from evenhand.core.errors import InputError
+from evenhand.core.notes import warn_all
 from evenhand.core.text import as_json, counted, shorten
 from evenhand.data.files import Row, Rows, read_rows
 from evenhand.data.files.atomic import atomic_write

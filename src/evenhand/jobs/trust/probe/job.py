@@ -10,7 +10,8 @@ from typing import NamedTuple, Unpack
 
 from evenhand.core.arguments import as_sequence, check_arguments
 from evenhand.core.defaults import PROBE_SIZE
-from evenhand.core.errors import InputError, unknown_name, warn_all
+from evenhand.core.errors import InputError, unknown_name
+from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import Planned
 from evenhand.core.text import counted, listed, shorten
 from evenhand.data.case import Case, Pair
