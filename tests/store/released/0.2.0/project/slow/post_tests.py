@@ -1,0 +1,2 @@
+def test_post(check):
+    check.exact_match("Friday", expected="Friday")

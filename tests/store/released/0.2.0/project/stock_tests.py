@@ -1,0 +1,2 @@
+def test_stock(check):
+    check.exact_match("Four", expected="Four")
