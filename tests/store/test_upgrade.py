@@ -1,6 +1,6 @@
-"""A project as the first release left it: its records, its baseline, its suite and its manual.
+"""A project as an earlier release left it: its records, its baseline, its suite and its manual.
 
-The files in released/suite-1 were written by that release, against the loopback server.
+The files in released/suite-1 were written by 0.1.0, against the loopback server.
 """
 
 import io
@@ -18,9 +18,14 @@ from evenhand.store.records import FILE_NAME
 from harness.public_data import ROOT
 from tests import test_docs
 
-RELEASE = "2724214"
+RELEASES = {"0.1.0": "2724214", "0.2.0": "4bbe039"}
 SAVED = Path(__file__).with_name("released") / "suite-1"
-PAGES = ["audit", "conversations", "optimize", "rank", "reports", "score", "settings", "tests", "../README"]
+# The users' pages that have examples. The architecture page shows the package's insides, which may change.
+PAGES = {
+    "0.1.0": "../README audit conversations optimize rank reports score settings tests",
+    "0.2.0": "../README agents align audit checklists compare conversations files hosts label optimize probe rag rank "
+    "reports score settings tests training",
+}
 
 
 @pytest.fixture(params=["read as they are", "migrated in place"])
@@ -74,23 +79,24 @@ def test_an_old_baseline_pairs_with_its_unchanged_suite(cli, project):
     assert cli("ci", "--fail-on-regression").code == 0
 
 
-@pytest.fixture
-def released_files(project):
+def unpack_manual(release, folder):
     archive = subprocess.run(
-        ["git", "-C", ROOT, "archive", RELEASE, "README.md", "docs", "examples"], capture_output=True
+        ["git", "-C", ROOT, "archive", RELEASES[release], "README.md", "docs", "examples"], capture_output=True
     )
     if archive.returncode:
-        pytest.skip("the first release is not in this checkout's history")
+        pytest.skip(f"{release} is not in this checkout's history")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(project, filter="data")
+        files.extractall(folder, filter="data")
 
 
 @pytest.mark.parametrize("runs", ["migrated in place"], indirect=True)
-def test_old_conversations_regrade_the_same_with_no_call(runs, released_files, cli, server):
+def test_old_conversations_regrade_the_same_with_no_call(runs, project, cli, server):
+    unpack_manual("0.1.0", project)
     regraded = cli("grade", "examples/calls.jsonl", "--checklist", "examples/checklist.yaml", "--json").json["results"]
     assert [(each["total"], each["revision"]) for each in regraded] == [(100, 1), (100, 1)] and not server.calls
 
 
-@pytest.mark.parametrize("page", PAGES)
-def test_the_first_manuals_examples_still_run(page, released_files, project, cli):
+@pytest.mark.parametrize(("release", "page"), [(release, page) for release in PAGES for page in PAGES[release].split()])
+def test_a_released_manuals_examples_still_run(release, page, project, cli):
+    unpack_manual(release, project)
     test_docs.test_a_pages_examples_run(project / "docs" / f"{page}.md", cli)
