@@ -23,8 +23,8 @@ SAVED = Path(__file__).with_name("released") / "suite-1"
 # The users' pages that have examples. The architecture page shows the package's insides, which may change.
 PAGES = {
     "0.1.0": "../README audit conversations optimize rank reports score settings tests",
-    "0.2.0": "../README agents align audit checklists compare conversations files hosts label optimize probe rag rank "
-    "reports score settings tests training",
+    "0.2.0": "../README agents align audit checklists compare conversations files hosts optimize probe rag rank "
+    "reports scale score settings tests training",
 }
 
 
