@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from evenhand.core.errors import InputError
@@ -40,3 +42,21 @@ def test_a_bad_destination_is_refused(tmp_path, name, message):
     (tmp_path / "link.csv").symlink_to("in.csv")
     with pytest.raises(InputError, match=message):
         check_writable(tmp_path / name, inputs=[tmp_path / "in.csv"])
+
+
+@pytest.mark.parametrize("refused", ["open", "rename"])
+def test_a_file_that_another_program_has_open_is_refused_before_the_job(project, cli, server, monkeypatch, refused):
+    """Windows refuses to open a file that Excel has for writing, and to rename one that any program is reading."""
+    (project / "rows.csv").write_text("output\nHello\n")
+    (project / "scores.csv").write_text("Yesterday's")
+    real = getattr(os, refused)
+
+    def as_on_windows(path, *arguments, **options):
+        if str(path).endswith("scores.csv"):
+            raise PermissionError(13, "The file is being used by another process")
+        return real(path, *arguments, **options)
+
+    monkeypatch.setattr(os, refused, as_on_windows)
+    ran = cli("score", "rows.csv", "--rubric", "Polite?", "--output", "scores.csv")
+    assert ran.code == 2 and "scores.csv: another program, such as Excel, has it open" in ran.err
+    assert not server.calls and (project / "scores.csv").read_text() == "Yesterday's"

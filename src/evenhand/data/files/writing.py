@@ -32,11 +32,24 @@ def check_writable(path: str | PathLike[str], *, inputs: Iterable[str | PathLike
                 raise InputError(f"Cannot write {path}: it is a folder or is read-only.")
             if any(Path(each).exists() and path.samefile(each) for each in inputs):
                 raise InputError(f"Cannot write {path}: it is also an input. Choose another name.")
+            _check_replaceable(path)
         if not path.resolve().parent.is_dir():
             raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
         tempfile.TemporaryFile(dir=path.resolve().parent).close()
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def _check_replaceable(path: Path) -> None:
+    """Refuse a file that another program has locked, as Excel does on Windows. The file is left as it is."""
+    real = path.resolve()
+    try:
+        os.close(os.open(real, os.O_WRONLY))
+        real.rename(real)  # Windows refuses this for any open file, even one that may be written to.
+    except PermissionError:
+        raise InputError(
+            f"Cannot write {path}: another program, such as Excel, has it open. Close it, or choose another name."
+        ) from None
 
 
 def write_rows(path: str | PathLike[str], rows: Records) -> None:
