@@ -1,6 +1,7 @@
 """A checklist's file as plain data."""
 
 import json
+import re
 import tomllib
 from collections.abc import Callable, Iterable
 from os import PathLike
@@ -8,9 +9,13 @@ from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
-from evenhand.core.errors import InputError
-from evenhand.data.files import read_rows
+from evenhand.core.errors import InputError, unknown_name
+from evenhand.data.files import Rows, read_rows
 from evenhand.data.files.source import MB, check_size, encoding_of
+
+_REQUIRED_COLUMNS = ("id", "description")
+_OPTIONAL_COLUMNS = ("dimension", "weight", "required", "guidance", "points", "graded_role", "context", "pass_mark")
+_REMARK_COLUMN = re.compile(r"#.*|(note|comment|remark)s?", re.IGNORECASE)
 
 
 def _unique(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
@@ -67,14 +72,23 @@ def read_checklist(path: str | PathLike[str]) -> Any:
     return data
 
 
+def _refuse_unknown_columns(rows: Rows) -> None:
+    """Any filled column could be meant to change the score, unless its name says that it is a remark."""
+    for column in rows.others:
+        if not _REMARK_COLUMN.fullmatch(column) and any((row.text(column) or "").strip() for row in rows):
+            complaint = unknown_name("column", column, [*_REQUIRED_COLUMNS, *_OPTIONAL_COLUMNS])
+            raise InputError(f"{rows.name}: {complaint} If it is only for people to read, call it {'#' + column!r}.")
+
+
 def _from_table(path: Path) -> dict[str, Any]:
     """A row is an item. Its dimension's `points`, and what is about the whole checklist, need only be on one row."""
     items = []
     names: dict[str, str] = {}
     points: dict[str, float] = {}
     whole: dict[str, Any] = {}
-    optional = ["dimension", "weight", "required", "guidance", "points", "graded_role", "context", "pass_mark"]
-    for row in read_rows(path, ["id", "description"], optional):
+    rows = read_rows(path, _REQUIRED_COLUMNS, _OPTIONAL_COLUMNS)
+    _refuse_unknown_columns(rows)
+    for row in rows:
         written = row.text("dimension") or "coverage"
         dimension = names.setdefault(normalize("NFKC", written).casefold().rstrip("."), written)
         if (given := row.number_in("points")) is not None and points.setdefault(dimension, given) != given:
