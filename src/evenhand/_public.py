@@ -76,6 +76,7 @@ from evenhand.judging.judges.shortcuts import (
     score as score,
 )
 from evenhand.judging.metrics.classifier import Classifier as Classifier
+from evenhand.judging.metrics.computed import FunctionMetric as FunctionMetric
 from evenhand.judging.metrics.registry import get_metric as get_metric
 from evenhand.judging.metrics.rubric import Rubric as Rubric
 from evenhand.judging.results.pairs import Comparison as Comparison, Winner as Winner

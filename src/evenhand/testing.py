@@ -1,13 +1,15 @@
 """A scripted judge and model, for unit tests of code that uses evenhand. They call no model and cost nothing."""
 
 import uuid
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import repeat
 from typing import Any
 
 from evenhand.core.arguments import check_arguments
 from evenhand.core.calls import SKILLS, Message, Provider, Reply, Request, UnusableReply
+from evenhand.core.errors import InputError
 from evenhand.core.outcomes import Answered, Unscored
+from evenhand.core.secrets import hide, reveal
 from evenhand.data.case import Case, Pair
 from evenhand.judging.judges.model import ModelJudge
 from evenhand.judging.judges.single import SingleJudge
@@ -18,6 +20,7 @@ from evenhand.judging.metrics.replies import number_in
 from evenhand.judging.results.pairs import Round
 from evenhand.judging.results.scores import Score
 from evenhand.llm.gateway import Model
+from evenhand.llm.gateway.user_functions import containing_exits
 
 Script = Callable[..., Any] | Iterable[Any] | float | str | Exception | None
 
@@ -83,16 +86,20 @@ class _Scripted(Provider):
         pass
 
     async def send(self, request: Request) -> Reply:
-        return Reply(self.function(request.messages), self.model)
+        with containing_exits():
+            return Reply(hide(self.function(request.messages)), self.model)
 
 
 def _reader(script: Script) -> Callable[..., Any]:
+    if isinstance(script, Mapping | set | frozenset):
+        raise InputError(f"A script is one answer, a list of answers or a function, not a {type(script).__name__}.")
     answers = iter(script) if isinstance(script, Iterable) and not isinstance(script, str) else repeat(script)
 
     def read(*asked: object) -> Any:
         answer = next(answers, None)
         if callable(answer):
-            answer = answer(*asked)
+            with containing_exits():
+                answer = answer(*reveal(asked))
         if answer is None or isinstance(answer, Exception):
             raise UnusableReply(str(answer or "The script has no answer for this call."))
         return answer

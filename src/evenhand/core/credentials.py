@@ -1,19 +1,21 @@
-"""Telling a credential from a value that only routes a request, and hiding it."""
+"""The credentials in a provider's options, told apart from the values that only route a request.
+
+`redact` is for a server's echo of a request. It is stricter than `core.secrets`, which must leave cases readable.
+"""
 
 import base64
 import hashlib
-import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
-from urllib.parse import parse_qsl, quote, unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from evenhand.core.errors import SettingsError
+from evenhand.core.secrets import SHORT, spellings_of
 
-SHORT = 8  # Anything shorter may well be an ordinary word.
 HIDDEN = "[hidden]"
 _SECRET = re.compile(
     r"(key|token|auth|authorization|password|cookie|signature|credentials?)$|secret|^(sig|code)$", re.IGNORECASE
@@ -38,6 +40,18 @@ def without_credentials(values: Any) -> Any:
     }
 
 
+def credentials_in(values: Mapping[str, Any]) -> Iterator[str]:
+    """Yield the values that are named as credentials: each without its scheme, and each cookie's value."""
+    for name, value in values.items():
+        if isinstance(value, Mapping):
+            yield from credentials_in(value)
+        elif isinstance(value, str) and value.strip() and is_credential(name):
+            if name.lower() == "cookie":
+                yield from (cookie.partition("=")[2].strip() for cookie in value.split(";"))
+            else:
+                yield value.split()[-1]
+
+
 def secrets_in(values: Mapping[str, Any]) -> Iterator[str]:
     """Every credential, whole and without its scheme, and any word that looks like one."""
     for name, value in values.items():
@@ -54,7 +68,7 @@ def redact(text: str, secrets: Iterable[str]) -> str:
         if len(secret) < SHORT:
             text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", HIDDEN, text)
         else:
-            for spelling in _spellings(secret):
+            for spelling in spellings_of(secret):
                 text = text.replace(spelling, HIDDEN)
     return text
 
@@ -70,6 +84,9 @@ class Address:
     login: str | None = None
     """The value of an Authorization header."""
     secrets: tuple[str, ...] = ()
+    """All that could be secret in it, such as a long word in its path."""
+    password: str | None = None
+    """That of the login or, if the login has none, the user's name, which is then a token."""
 
     @classmethod
     def of(cls, given: str) -> "Address":
@@ -80,12 +97,19 @@ class Address:
                 query = dict(parse_qsl(parts.query, keep_blank_values=True))
                 secrets = [*filter(_looks_secret, path.split("/")), *secrets_in(query)]
                 shown = "/".join(_stand_in(part) if _looks_secret(part) else part for part in path.split("/"))
+                user, password = unquote(parts.username or ""), unquote(parts.password or "")
                 login = None
-                if parts.username or parts.password:
-                    user, password = unquote(parts.username or ""), unquote(parts.password or "")
+                if user or password:
                     login = base64.b64encode(f"{user}:{password}".encode()).decode()
                     secrets += [login, password or user, *filter(_looks_secret, [user])]
-                return cls(origin + path, origin + shown, query, login and f"Basic {login}", tuple(secrets))
+                return cls(
+                    url=origin + path,
+                    shown=origin + shown,
+                    query=query,
+                    login=login and f"Basic {login}",
+                    secrets=tuple(secrets),
+                    password=password or user or None,
+                )
         raise SettingsError("A base URL must look like http://localhost:8000/v1.")
 
     @property
@@ -102,9 +126,3 @@ def _looks_secret(word: str) -> bool:
 def _stand_in(part: str) -> str:
     """A token in a path cannot be told from an account's id, so two of them must stay apart."""
     return f"[hidden-{hashlib.sha256(part.encode()).hexdigest()[:6]}]"
-
-
-@lru_cache(maxsize=256)
-def _spellings(secret: str) -> frozenset[str]:
-    escaped = json.dumps(secret)[1:-1]
-    return frozenset({secret, quote(secret, safe=""), quote(secret), escaped, escaped.replace("/", r"\/")})

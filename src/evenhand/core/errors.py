@@ -5,6 +5,8 @@ from difflib import get_close_matches
 from enum import IntEnum
 from importlib.util import find_spec
 
+from evenhand.core.secrets import hide
+
 
 class Exit(IntEnum):
     DONE = 0
@@ -14,9 +16,12 @@ class Exit(IntEnum):
 
 
 class EvenhandError(Exception):
-    """The command line prints these without a traceback."""
+    """The base of every error that is worded for the user. The command line prints it without a traceback."""
 
     exit_code = Exit.BAD_INPUT
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*hide(args))
 
 
 class InputError(EvenhandError, ValueError):
@@ -39,6 +44,9 @@ class JudgeError(EvenhandError):
 
 class EvenhandWarning(UserWarning):
     """Something the user should know that does not stop the job."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*hide(args))
 
 
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> str:

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Mapping
 
+from evenhand.core.secrets import hide
+
 SECTIONS = (
     "input output context expected trajectory source criteria question answer_a answer_b claim "
     "system column steps_a steps_b message previous conversation items instruction example examples feedback"
@@ -20,7 +22,7 @@ def tagged(name: str, text: str) -> str:
     """
     if name not in SECTIONS.split():
         raise ValueError(f"{name!r} is not a section, so users' text could close it")
-    return f"<{name}>\n{_SECTION_TAG.sub('&lt;', text)}\n</{name}>"
+    return f"<{name}>\n{_SECTION_TAG.sub('&lt;', hide(text))}\n</{name}>"
 
 
 def fill(template: str, fields: Mapping[str, str | None]) -> str:
@@ -30,4 +32,4 @@ def fill(template: str, fields: Mapping[str, str | None]) -> str:
         names = _PLACEHOLDER.findall(line)
         if not names or any(fields.get(name) for name in names):
             lines.append(_PLACEHOLDER.sub(lambda match: fields.get(match[1]) or "", line))
-    return "\n".join(lines)
+    return hide("\n".join(lines))

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, is_dataclass
 
 from evenhand.core.outcomes import Cost
+from evenhand.core.secrets import hide
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
@@ -52,20 +53,20 @@ def counted(count: int, noun: str) -> str:
 
 
 def shorten(text: str, limit: int) -> str:
-    """Fit text on one line of at most `limit` characters."""
-    line = " ".join(text.split())
+    """Fit text on one line of at most `limit` characters. Secrets are hidden first, so none is cut in two."""
+    line = " ".join(hide(text).split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
 def excerpt(value: object, limit: int = 2000) -> str:
-    """The start of a value, with its line breaks, saying how much is left out."""
-    text = as_text(value)
+    """Return the start of a value, with its line breaks and without secrets, and say how much is left out."""
+    text = hide(as_text(value))
     return text if len(text) <= limit else f"{text[:limit]}… [{len(text) - limit:,} more characters]"
 
 
 def printable(text: str) -> str:
-    """Without the characters that steer a terminal, reverse what follows, or are forbidden in XML."""
-    return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))
+    """Return text without secrets, or characters that steer a terminal, reverse what follows or break XML."""
+    return _CONTROL.sub("\ufffd", hide(text).replace("\r\n", "\n"))
 
 
 def listed(names: Iterable[str], most: int = 6, longest: int = 60) -> str:

@@ -7,17 +7,22 @@ from typing import Any
 from unicodedata import normalize
 
 from evenhand.core.errors import InputError
+from evenhand.core.secrets import hide_fields
 from evenhand.core.text import as_text, shorten
 from evenhand.data.chats.transcripts import numbered
 from evenhand.data.values import as_data, is_conversation, readable, split_conversation, to_builtin
 
 FIELDS = ("output", "input", "context", "expected", "trajectory")
 PROMPT_FIELDS = ("input", "system", "context", "expected")
+_USERS_FIELDS = (*FIELDS, "system", "id", "model", "prompt_id", "metadata", "fault", "failure")
 
 
 @dataclass(frozen=True, slots=True)
 class Case:
-    """Values are as the user gave them, and None means absent."""
+    """One row to judge: an output, the input that led to it, and any other columns.
+
+    Values are as the user gave them, except that secrets are hidden. None means that a value is absent.
+    """
 
     output: Any = None
     input: Any = None
@@ -37,11 +42,43 @@ class Case:
     failure: str | None = None
     """Why its target gave no output. It then gets the lowest score."""
 
+    def __post_init__(self) -> None:
+        hide_fields(self, _USERS_FIELDS)
+
     @classmethod
-    def of(cls, *fields: Any, metadata: Mapping[str, Any] | None = None, expected_tools: Any = None) -> "Case":
-        """From a call's arguments, in the order of `FIELDS`."""
-        columns = dict(metadata or {}) | ({} if expected_tools is None else {"expected_tools": expected_tools})
-        return cls(*map(to_builtin, fields), metadata=to_builtin(columns))  # type: ignore[misc]
+    def of(
+        cls,
+        output: Any = None,
+        input: Any = None,
+        context: Any = None,
+        expected: Any = None,
+        trajectory: Any = None,
+        *,
+        metadata: Mapping[str, Any] | None = None,
+        expected_tools: Any = None,
+    ) -> "Case":
+        """Make a case from a call's arguments, with NumPy, pandas and Polars values turned into plain ones.
+
+        Args:
+            output: What is judged.
+            input: What the output answers.
+            context: What the output had to draw on.
+            expected: A reference answer.
+            trajectory: The messages and tool calls that led to the output.
+            metadata: Any further columns.
+            expected_tools: The tool calls that should have been made. They become a further column.
+        """
+        columns = dict(metadata or {})
+        if expected_tools is not None:
+            columns["expected_tools"] = expected_tools
+        return cls(
+            output=to_builtin(output),
+            input=to_builtin(input),
+            context=to_builtin(context),
+            expected=to_builtin(expected),
+            trajectory=to_builtin(trajectory),
+            metadata=to_builtin(columns),
+        )
 
     @property
     def prompt(self) -> str:
@@ -126,6 +163,9 @@ class Pair:
     a: Case
     b: Case
     criteria: str | None = None
+
+    def __post_init__(self) -> None:
+        hide_fields(self, ("criteria",))
 
     @classmethod
     def of(cls, question: Any, output_a: Any, output_b: Any, criteria: str | None = None) -> "Pair":

@@ -140,14 +140,15 @@ class Checker:
         wanted = [winner] if isinstance(winner, str) else list(winner)
         if not wanted or not set(wanted) <= set(Winner):
             raise InputError(f'winner must be "a", "b", "tie" or a list of them, not {winner!r}.')
+        found = resolve_judge(judge)
         pair = Pair.of(question, output_a, output_b, criteria)
         pair = replace(pair, a=replace(pair.a, metadata=to_builtin(dict(metadata or {}))))
-        comparison = await resolve_judge(judge).recorded_comparison(pair, wanted, name)
+        comparison = await found.recorded_comparison(pair, wanted, name)
         if comparison.winner is None:
             raise NotJudged(_explained("The pair was not judged, which says nothing of the outputs.", comparison))
         if comparison.winner not in wanted and not current_run().dry_run:
             raise AssertionError(_explained(f"The verdict is {comparison}, not {' or '.join(wanted)}.", comparison))
-        return comparison
+        return replace(comparison, passed=True)
 
     score = blocking(ascore)
     measure = blocking(ameasure)

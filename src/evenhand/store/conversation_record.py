@@ -7,6 +7,7 @@ from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
 from evenhand.core.errors import InputError
+from evenhand.core.secrets import could_stand_for
 from evenhand.data.chats.messages import MAX_MESSAGES
 
 
@@ -142,8 +143,13 @@ _ADVICE = (
 
 
 def differs(first: Turn, second: Turn) -> bool:
-    # A spreadsheet or an editor may change line ends and outer spaces, which is no edit.
-    return first.role != second.role or (first.text != second.text and first.text.split() != second.text.split())
+    """Return whether one turn is an edit of the other. Other white space is no edit, nor is a hidden secret."""
+    if first.role != second.role:
+        return True
+    if first.text == second.text:
+        return False
+    one, other = " ".join(first.text.split()), " ".join(second.text.split())
+    return not (could_stand_for(one, other) or could_stand_for(other, one))
 
 
 def edit_refused(id: str, turn: int) -> InputError:

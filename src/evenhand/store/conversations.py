@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from evenhand.core.errors import InputError
+from evenhand.core.secrets import hide
 from evenhand.data.chats.messages import MAX_MESSAGES
 from evenhand.store.conversation_record import (
     ConversationRecord,
@@ -208,7 +209,8 @@ class ConversationStore:
 
 def _record(id: str, rows: Iterable[Sequence[Any]]) -> ConversationRecord:
     record = ConversationRecord(id)
-    for kind, number, key, data, more in rows:
+    for kind, number, key, stored, stored_more in rows:
+        data, more = hide(stored), hide(stored_more)  # Earlier releases stored secrets as they came.
         match kind:
             case "turn":
                 record.turns.append(Turn(number, key, data))
@@ -265,7 +267,7 @@ def _put(db: sqlite3.Connection, id: str, turn: Turn) -> bool:
         return False
     if turn.turn > MAX_MESSAGES:
         raise InputError(f"Turns count messages, one by one, up to {MAX_MESSAGES:,}. This is turn {turn.turn:,}.")
-    db.execute("INSERT INTO turns VALUES (?, ?, ?, ?)", [id, *turn])
+    db.execute("INSERT INTO turns VALUES (?, ?, ?, ?)", [id, turn.turn, turn.role, hide(turn.text)])
     if found:
         db.execute("DELETE FROM answered WHERE conversation = ? AND CAST(scope AS INTEGER) > ?", [id, turn.turn])
     return True

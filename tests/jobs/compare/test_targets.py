@@ -115,7 +115,7 @@ async def test_functions_run_at_once_up_to_the_limit(kind):
         (lambda: b"bytes", "it holds bytes"),
         (lambda: time.sleep(3), "It gave no output in 0.5 s"),
         (lambda: asyncio.sleep(3), "It gave no output in 0.5 s"),
-        (lambda: int("sk-openai-secret"), "'[hidden]'"),
+        (lambda: int("sk-openai-secret"), "hidden by evenhand]'"),
     ],
 )
 def test_a_function_that_fails_gets_the_lowest_score_whatever_the_metric(fault, said):

@@ -1,6 +1,7 @@
 import random
 from itertools import permutations
 
+import pandas
 import pytest
 
 import evenhand
@@ -81,3 +82,39 @@ def test_bad_input_is_refused_before_any_call(prompt, candidates, cause, server)
     with pytest.raises(InputError, match=cause):
         best_of(prompt, candidates, "gpt-4o-mini")
     assert not server.calls
+
+
+def fuller(question, first, second):
+    if "?" in first + second:
+        raise ValueError("Unreadable")
+    if len(first) == len(second):
+        return "tie"
+    return "A" if len(first) > len(second) else "B"
+
+
+def test_a_dictionarys_values_are_judged_and_named_by_their_keys():
+    candidates = {"a very long name": "No.", "m2": "Yes, at nine.", "m3": "Yes, at five.", "m4": "", "m5": "?"}
+    with pytest.warns(EvenhandWarning, match="set aside 1"):
+        best = best_of("Open?", candidates, fuller)
+    assert (best.index, best.output, best.tied, list(best.unjudged)) == ("m2", "Yes, at nine.", ["m3"], ["m5"])
+    assert (best.ranking[0], best.ranking[-1]) == ("m2", "m4")
+    assert best.conclusion.startswith("Candidate m2 came first of 4, tied with m3.")
+
+
+def test_a_set_is_put_in_order_so_that_a_tie_always_goes_the_same_way():
+    assert best_of("Open?", set("fedcba"), fuller).output == "a"
+
+
+@pytest.mark.parametrize(
+    "candidates",
+    ["Yes.", {"role": "assistant", "content": "Yes."}, pandas.DataFrame({"m1": ["No."], "m2": ["Yes."]})],
+    ids=["text", "message", "frame"],
+)
+def test_what_only_looks_like_several_candidates_is_refused(candidates):
+    with pytest.raises(InputError, match="`candidates`"):
+        best_of("Open?", candidates, fuller)
+
+
+def test_the_result_is_neither_true_nor_false():
+    with pytest.raises(TypeError, match="neither true nor false"):
+        bool(best_of("Open?", ["No.", "Yes."], fuller))

@@ -1,16 +1,16 @@
-import inspect
 import re
+import runpy
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import pytest
 
-from evenhand import Rubric
-from evenhand.core.text import fingerprint
-from evenhand.judging.metrics.computed import FunctionMetric
+import evenhand
+from evenhand import FunctionMetric, InputError, Rubric
+from evenhand.judging.metrics.versions import same_metric
 
 
 def version(function):
@@ -72,8 +72,111 @@ def test_the_version_follows_the_values_that_a_function_was_made_with(kind):
     assert version(make(10)) == version(make(10)) != version(make(20))
 
 
-def test_a_plain_function_is_known_by_its_source():
-    assert version(within) == fingerprint(inspect.getsource(within))
+def defined(project, source):
+    """The `metric` of a new module with this source."""
+    path = project / f"metric_{len(list(project.iterdir()))}.py"
+    path.write_text(source)
+    return runpy.run_path(str(path))["metric"]
+
+
+def test_two_lambdas_on_one_line_are_two_metrics():
+    scores = evenhand.score_file([{"output": "Hi"}], [lambda output: output == "Hi", lambda output: output == "Bye"])
+    assert [(row["metric"], row["score"]) for row in scores.to_rows()] == [("lambda", 1), ("lambda #2", 0)]
+    (one, two), same = (lambda: (lambda output: 1, lambda output: 0))(), lambda output: 1
+    assert version(one) == version(same) != version(two)
+
+
+def test_so_are_two_that_have_no_source():
+    one, two, same = eval("lambda output: 1, lambda output: 0, lambda output: 1")
+    assert version(one) == version(same) != version(two)
+
+
+@pytest.mark.parametrize(
+    ("source", "restyled"),
+    [
+        (
+            "def metric(output):\n    return len(output) < 20 and 'a' in output\n",
+            'def metric(\n  output,\n):\n  """Short."""\n  # Why.\n  return (len(output)<20\n    and "a" in output)\n',
+        ),
+        ("metric = lambda output: len(output) < 20", "x = 1; metric = (\n  lambda output:  # Why.\n  len(output)<20)"),
+        (
+            "def make(words):\n  def fits(output):\n    return output in words\n  return fits\nmetric = make([20])",
+            "def make(words):\n def fits(output):\n# words.append(1)\n  return output in words\n return fits\n"
+            "metric = make([20])",
+        ),
+        (
+            "class Fits:\n  def __call__(self, output):\n    return len(output) < 20\nmetric = Fits(); metric.log = 1",
+            "class Fits:\n  def __call__(self, output):\n    return len(output) < 20  # No self.log.\n"
+            "metric = Fits(); metric.log = 1",
+        ),
+    ],
+    ids=["function", "lambda", "closure", "object"],
+)
+def test_comments_and_layout_keep_the_version_and_an_edit_does_not(project, source, restyled):
+    edited = source.replace("20", "30")
+    first, second, third = (version(defined(project, each)) for each in (source, restyled, edited))
+    assert first == second != third
+
+
+def test_a_docstring_that_may_be_a_prompt_is_part_of_the_version(project):
+    source = 'def metric(output):\n    """Polite?"""\n    return ask(metric.__doc__)\n'
+    assert version(defined(project, source)) != version(defined(project, source.replace("Polite", "Brief")))
+
+
+def test_the_version_is_the_same_in_every_version_of_python(project):
+    source = """
+import statistics
+def make(limit, mean=statistics.mean):
+    async def fits(output, *rest, strict: bool = True, **columns):
+        match output.split():
+            case [first, *_] if first != u"no":
+                return mean(len(word) for word in output) < limit, f"{first!r:>{limit}} " "and" f" {columns['a']=}"
+        return (lambda: -1.5)(), b"x"[::2], {**columns}
+    return fits
+metric = make(3)
+"""
+    assert version(defined(project, source)) == "1e22b376"
+
+
+def test_a_stated_version_and_name_are_the_metrics_own():
+    result = evenhand.score(FunctionMetric(lambda output: 1, name="always", version="2"), "Hi")
+    assert (result.metric, result.metric_version) == ("always", "2")
+    held = [version(closure(FunctionMetric(within, version=each))) for each in "112"]
+    assert held[0] == held[1] != held[2]
+    with pytest.raises(InputError, match="`version` must be text"):
+        FunctionMetric(within, version=2)
+
+
+# What 0.2.0 wrote in a baseline for each of MAKERS at 10, and for `within`. 0.1.0 wrote the part before the hyphen.
+RELEASED = {
+    "closure": "ca031ab2-51691f4d",
+    "default": "09853f43-51691f4d",
+    "nested": "12c71f17-31ed1786",
+    "partial": "4a58350b-dccdd7c8",
+    "object": "40b7232a-6df8f368",
+    "method": "2fd4e8be-51691f4d",
+    "list": "ca031ab2-59c627bf",
+    "mapping": "ca031ab2-83af96ae",
+    "pattern": "ca031ab2-ffad6a4a",
+    "dataclass": "ca031ab2-4f7bcbed",
+    "rubric": "ca031ab2-dceb8987",
+    "plain": "969fd673",
+}
+
+
+@pytest.mark.parametrize("kind", RELEASED)
+def test_a_released_baseline_still_matches_an_unchanged_function(kind):
+    def result(metric):
+        return replace(
+            evenhand.score(within, "Hi"), metric_version=metric.version, source_version=metric.source_version
+        )
+
+    function = within if kind == "plain" else MAKERS[kind](10)
+    then = RELEASED[kind]
+    assert same_metric(then, result(FunctionMetric(function)))
+    assert same_metric(then.partition("-")[0], result(FunctionMetric(function)))
+    assert not same_metric(then, result(FunctionMetric(MAKERS.get(kind, closure)(20))))
+    assert not same_metric(then, result(FunctionMetric(function, version="2")))
 
 
 def test_what_a_function_keeps_track_of_is_no_part_of_its_version():

@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar
 
 from evenhand.core.arguments import as_sequence
 from evenhand.core.errors import SettingsError
+from evenhand.core.secrets import hide
 from evenhand.core.text import shorten
 from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
@@ -55,9 +56,8 @@ class Slicer:
 
     def keys_in(self, column: str, value: object) -> list[SliceKey]:
         spellings = self._spellings[column]
-        texts = (
-            cell_text(each).strip() for each in (value if isinstance(value, list) else [value]) if each is not None
-        )
+        listed = value if isinstance(value, list) else [value]
+        texts = (hide(cell_text(each).strip()) for each in listed if each is not None)
         values = dict.fromkeys(spellings.setdefault(text.casefold(), text) for text in texts if text)
         if len(spellings) > MAX_VALUES:
             raise SettingsError(

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from evenhand.core.errors import InputError, unknown_name
+from evenhand.core.secrets import hide
 from evenhand.core.text import shorten
 from evenhand.data.files.cells import cell_text, scalar_in, structure_in
 from evenhand.data.files.columns import field_named, fold_name
@@ -99,13 +100,17 @@ class Row:
         return self._at(self._layout.keys.get(name))
 
     def text(self, name: str) -> str | None:
+        """Return a cell as text, with secrets hidden, or None when it is absent."""
         try:
             value = self._cells[self._layout.keys[name]]
         except KeyError:
             return None
         if type(value) is str and value:  # The common case, ahead of the cost of `get`.
-            return value.strip() if name in _NAMES else value
-        return str(value) if type(value) is int else None if (value := self.get(name)) is None else cell_text(value)
+            return value.strip() if name in _NAMES else hide(value)
+        if type(value) is int:
+            return str(value)
+        value = self.get(name)
+        return None if value is None else hide(cell_text(value))
 
     def value(self, name: str) -> Any:
         """In a grid it is text, because a spreadsheet makes numbers of answers unasked. Elsewhere it keeps its type."""

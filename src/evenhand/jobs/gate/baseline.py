@@ -52,7 +52,7 @@ class BaselineScore:
         result = item.result
         if self.judge != result.judge:
             return f"judged by {self.judge} then, and {result.judge} now"
-        if not same_metric(self.metric_version, result.metric_version):
+        if not same_metric(self.metric_version, result):
             return "the metric's text, or a value that it holds, has changed"
         # Model by model, because a cascade does not always ask the same ones.
         for model, now in _snapshots(item).items():

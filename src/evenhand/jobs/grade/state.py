@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from evenhand.core.errors import InputError
+from evenhand.core.secrets import hide
 from evenhand.jobs.grade.grades import FACT_LISTS, grade_from
 from evenhand.jobs.grade.progress import Standing, basis_of
 from evenhand.judging.checklists.checklist import digest, stored_checklist
@@ -49,7 +50,7 @@ class State:
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             cause = error if type(error) is ValueError else "it cannot be read"
             raise InputError(f"The state is damaged, or is not from `export`: {cause}. {_UNCHANGED}") from None
-        return state
+        return replace(state, record=hide(state.record))
 
     def _check(self) -> None:
         """Raise if a part refers to one that is not there."""

@@ -12,6 +12,7 @@ from typing import Any
 from evenhand.core.arguments import check_arguments
 from evenhand.core.errors import EvenhandWarning, InputError, JudgeError, unknown_name
 from evenhand.core.outcomes import Planned
+from evenhand.core.secrets import hide
 from evenhand.core.text import as_text, well_formed
 from evenhand.data.chats.messages import MAX_MESSAGES, read_message, read_messages
 from evenhand.data.values import to_builtin
@@ -45,12 +46,12 @@ class Conversation:
         metadata: Mapping[str, Any] | None = None,
     ) -> None:
         self.checklist = checklist
-        self.id = uuid.uuid4().hex if id is None else well_formed(str(id).strip())
+        self.id = uuid.uuid4().hex if id is None else well_formed(hide(str(id).strip()))
         if not self.id:
             raise InputError("A conversation's id cannot be blank.")
         self.judge = judge
         try:
-            self._metadata = json.loads(well_formed(as_text(to_builtin(dict(metadata))))) if metadata else {}
+            self._metadata = json.loads(well_formed(as_text(hide(to_builtin(dict(metadata)))))) if metadata else {}
         except (TypeError, ValueError, RecursionError) as error:
             raise InputError(f"`metadata` cannot be written as JSON ({error}).") from None
 
@@ -145,7 +146,7 @@ class Conversation:
         else:
             key = Standing(record, checklist).ruling_key(item)
             fact = replace(fact, question=key, points=int(covered), out_of=checklist.judged[item].max)
-        return await self._store.correct(self.id, fact)
+        return await self._store.correct(self.id, hide(fact))
 
     async def aexport(self) -> dict[str, Any]:
         """The whole record as plain JSON data, with its checklists and without the judge, for `restore`."""

@@ -104,7 +104,9 @@ def read_shares(rows: Sequence[Row]) -> list[float | None]:
     texts = [(row.text("label") or "").strip() for row in rows]
     # Beside a 2, a 1 is the first output. Beside a 0 it could be either, and `read_winner` refuses it.
     numbered = {"1": Winner.A, "2": Winner.B} if "2" in texts and "0" not in texts else {}
-    winners = (numbered.get(text) or read_winner(row, "label") for row, text in zip(rows, texts, strict=True))
+    winners = (
+        numbered[text] if text in numbered else read_winner(row, "label") for row, text in zip(rows, texts, strict=True)
+    )
     return [None if winner is None else winner.share for winner in winners]
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import copy_context
-from functools import update_wrapper
+from functools import partial, update_wrapper
 from typing import Any, Generic, Self, cast
 
 from evenhand.core.errors import InputError
@@ -15,6 +15,7 @@ from evenhand.jobs.optimize.prompts import Prompt
 from evenhand.jobs.optimize.steps import Chat, P, R, Step, rendered
 from evenhand.jobs.optimize.trace import Execution, executing
 from evenhand.judging.judges.base import JudgeLike
+from evenhand.llm.gateway.user_functions import call_in_worker, releasing_exits
 
 
 class Program(Generic[P, R]):
@@ -42,7 +43,8 @@ class Program(Generic[P, R]):
             return cast(R, self.body(*args, **kwargs))
 
     async def acall(self, *args: P.args, **kwargs: P.kwargs) -> Any:
-        return await self.run(self.execution(), args, kwargs)
+        with releasing_exits():
+            return await self.run(self.execution(), args, kwargs)
 
     def messages(self, *args: P.args, **kwargs: P.kwargs) -> Chat:
         """The chat messages that a call would send."""
@@ -74,8 +76,9 @@ class Program(Generic[P, R]):
                 return await self.body(*args, **kwargs)
             # A thread of its own: in asyncio's small shared pool, waiting bodies would cap the calls in flight.
             thread = ThreadPoolExecutor(1)
+            call = partial(self.body, *args, **kwargs)
             try:
-                return await asyncio.wrap_future(thread.submit(copy_context().run, lambda: self.body(*args, **kwargs)))
+                return await asyncio.wrap_future(thread.submit(copy_context().run, call_in_worker, call))
             except asyncio.CancelledError:
                 execution.abandon()
                 raise

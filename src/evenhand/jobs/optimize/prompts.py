@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from evenhand.core.calls import Message
+from evenhand.core.secrets import hide_fields
 
 
 @dataclass(frozen=True, slots=True)
@@ -13,11 +14,17 @@ class Demo:
     source: str = field(default="", compare=False, repr=False, metadata={"stored": False})
     """The key of the example that it was made from."""
 
+    def __post_init__(self) -> None:
+        hide_fields(self, ("input", "output"))
+
 
 @dataclass(frozen=True, slots=True)
 class Prompt:
     instruction: str
     demos: tuple[Demo, ...] = ()
+
+    def __post_init__(self) -> None:
+        hide_fields(self, ("instruction",))
 
     def messages(self, message: str, reply_format: str = "") -> tuple[Message, ...]:
         """What never changes comes first, where providers can cache it."""

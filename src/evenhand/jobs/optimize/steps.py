@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from functools import update_wrapper
 from typing import Any, Generic, ParamSpec, TypeVar, cast, overload
 
@@ -20,7 +21,7 @@ from evenhand.judging.judges.base import Judge, JudgeLike
 from evenhand.judging.judges.registry import resolve_model
 from evenhand.llm.gateway import Model, blocking
 from evenhand.llm.gateway.model import whole_text
-from evenhand.llm.gateway.user_functions import call_function
+from evenhand.llm.gateway.user_functions import call_function, containing_exits, releasing_exits
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -53,13 +54,17 @@ class Step(Generic[P, R]):
         return cast(R, blocking(acall)())
 
     async def acall(self, *args: P.args, **kwargs: P.kwargs) -> Any:
-        return await self.asend(await self.asked(*args, **kwargs), self._execution())
+        # In a search an exit stays contained, because the program may be awaiting this step in a task of its own.
+        with nullcontext() if self.searches else releasing_exits():
+            asked = await self.asked(*args, **kwargs)
+        return await self.asend(asked, self._execution())
 
     async def asked(self, *args: P.args, **kwargs: P.kwargs) -> Asked:
         if not inspect.iscoroutinefunction(self.function):
             return cast(Asked, await call_function(lambda: self._built(*args, **kwargs)))
         try:
-            returned = await self.function(*args, **kwargs)
+            with containing_exits():
+                returned = await self.function(*args, **kwargs)
         except NotImplementedError:
             returned = None
         return self._asked(returned, args, kwargs)

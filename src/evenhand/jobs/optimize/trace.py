@@ -12,6 +12,7 @@ from functools import wraps
 from typing import Any, TypeVar, cast
 
 from evenhand.core.errors import InputError
+from evenhand.core.secrets import hide, hide_fields
 from evenhand.core.text import json_form
 from evenhand.jobs.optimize.prompts import Prompt
 from evenhand.judging.judges.base import JudgeLike
@@ -27,6 +28,9 @@ class Asked:
 
     arguments: Mapping[str, Any]
     message: str
+
+    def __post_init__(self) -> None:
+        hide_fields(self, ("arguments", "message"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,8 +104,8 @@ def tool(function: Function, /) -> Function:
 
         try:
             yield returned
-        except Exception as error:
-            call.error = repr(error)
+        except BaseException as error:
+            call.error = hide(repr(error))
             raise
 
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -118,6 +122,6 @@ def tool(function: Function, /) -> Function:
 def _snapshot(value: Any) -> Any:
     """As it is now: the program may change it before the judge reads it."""
     try:
-        return json.loads(json.dumps(value, default=json_form))
+        return hide(json.loads(json.dumps(value, default=json_form)))
     except (TypeError, ValueError, RecursionError):
-        return str(value)
+        return hide(str(value))

@@ -1,5 +1,6 @@
 """One run of one candidate on one example, and its score."""
 
+import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
@@ -7,15 +8,17 @@ from typing import Any
 
 from evenhand.core.errors import EvenhandError, InputError, JudgeError
 from evenhand.core.outcomes import without_planned
+from evenhand.core.secrets import hide, hide_fields, reveal
 from evenhand.evidence.paired import Difference, paired_difference
 from evenhand.jobs.optimize.examples import Example
 from evenhand.jobs.optimize.program import Program
 from evenhand.jobs.optimize.prompts import Candidate, Demo
 from evenhand.jobs.optimize.returns import Misfit
-from evenhand.jobs.optimize.trace import Trace, Turn
+from evenhand.jobs.optimize.trace import Execution, Trace, Turn
 from evenhand.judging.judges.base import Scorer
 from evenhand.judging.metrics.silence import SAID_NOTHING, says_nothing
 from evenhand.llm.gateway import together
+from evenhand.llm.gateway.user_functions import containing_exits
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +33,9 @@ class Trial:
     passed: bool | None = None
     output: Any = None
     crash: Exception | None = None
+
+    def __post_init__(self) -> None:
+        hide_fields(self, ("reason", "output"))
 
     @property
     def score(self) -> float | None:
@@ -51,10 +57,8 @@ async def attempt(
     execution = program.with_prompts(dict(candidate.without(example.key).prompts)).execution(sample)
     trace, zeros = execution.trace, (0.0,) * len(scorers)
     try:
-        if program.only_step and example.asked is not None:
-            output = await program.only_step.asend(example.asked, execution)
-        else:
-            output = await program.run(execution, _fresh(list(example.bound.args)), _fresh(example.bound.kwargs))
+        with containing_exits():
+            output = await _output_of(program, example, execution)
         if output is None:
             raise ValueError("the program returned None instead of its final answer")
     except Exception as error:
@@ -66,13 +70,26 @@ async def attempt(
             return Trial(example, trace, str(error))
         if isinstance(error, EvenhandError):
             raise
-        crashed = Trial(example, trace, f"{program.name} raised {error!r}", zeros, False, crash=error)
+        crashed = Trial(example, trace, f"{program.name} raised {error!r}", zeros, False, crash=_safe_to_show(error))
         if not crashed.turns and dict(candidate.prompts) == program.prompts:  # No reply and no prompt is to blame.
-            raise fault_in(crashed) from error
+            raise fault_in(crashed) from crashed.crash
         return crashed
     if execution.failure:
         return Trial(example, trace, execution.failure)
     return await _scored(Trial(example, trace, "", output=output), scorers)
+
+
+async def _output_of(program: Program[..., Any], example: Example, execution: Execution) -> Any:
+    if program.only_step and example.asked is not None:
+        return await program.only_step.asend(example.asked, execution)
+    args, kwargs = reveal(list(example.bound.args)), reveal(example.bound.kwargs)
+    return await program.run(execution, _fresh(args), _fresh(kwargs))
+
+
+def _safe_to_show(error: Exception) -> Exception:
+    """Return the error to give as a cause: itself or, if its traceback quotes a secret, that text with it hidden."""
+    printed = "".join(traceback.format_exception(error))
+    return error if hide(printed) == printed else RuntimeError(hide(printed))
 
 
 async def _scored(trial: Trial, scorers: Sequence[Scorer]) -> Trial:

@@ -58,11 +58,11 @@ def analyse_pairs(
     shares = np.array([each.share for each in verdicts], dtype=float)
     asked = Votes(len(models), first, second, shares, np.array([unit[each] for each in prompts], int))
     lengths = np.array([(len(each.pair.output_a), len(each.pair.output_b)) for each in pairs]) if control else None
-    slots = [both for each in verdicts if each for both in each.slots()]
+    slots = [both for each in verdicts if each.winner is not None for both in each.slots()]
     wins = [slot for both in slots for slot in both if slot is not Slot.TIE]
     return replace(
         analyse(models, asked, terms, lengths, labels),
-        prompts=len({prompt for prompt, verdict in zip(prompts, verdicts, strict=True) if verdict}),
+        prompts=len({prompt for prompt, verdict in zip(prompts, verdicts, strict=True) if verdict.winner is not None}),
         total_comparisons=2 * len(pairs),
         flip_rate=sum(one.share + other.share != 1 for one, other in slots) / len(slots) if slots else None,
         first_slot_rate=wins.count(Slot.A) / len(wins) if wins else None,

@@ -15,7 +15,9 @@ Messages = list[dict[str, Any]]
 
 def preference_rows(pairs: Iterable[ComparedPair], best_vs_worst: bool) -> list[dict[str, Any]]:
     """If any row needs messages, all have them: a trainer tells the format from the first."""
-    judged = [each for each in pairs if each.comparison and not (each.pair.a.blank or each.pair.b.blank)]
+    judged = [
+        each for each in pairs if each.comparison.winner is not None and not (each.pair.a.blank or each.pair.b.blank)
+    ]
     won = [
         each.pair if each.comparison.winner is Winner.A else each.pair.swapped()
         for each in judged

@@ -200,7 +200,7 @@ class Comparisons(Evaluation):
 
     @property
     def coverage(self) -> float:
-        return sum(bool(each.comparison) for each in self.pairs) / max(1, len(self.pairs))
+        return sum(each.comparison.winner is not None for each in self.pairs) / max(1, len(self.pairs))
 
     @property
     def conclusive(self) -> bool:

@@ -70,7 +70,7 @@ def rank_votes(
     number = {model: place for place, model in enumerate(models)}
     first = np.array([number.get(each.model_a, -1) for each in kinds])[kind]
     second = np.array([number.get(each.model_b, -1) for each in kinds])[kind]
-    share = np.array([winner.share if winner else np.nan for winner in _winners(kinds)])[kind]
+    share = np.array([np.nan if winner is None else winner.share for winner in _winners(kinds)])[kind]
     real = first != second
     asked = Votes(len(models), first, second, share, prompt).where(real)
     if apart := never_compared(models, replace(asked, share=np.ones(len(asked.share))).table()):
@@ -165,9 +165,9 @@ def _winners(kinds: Sequence[_Kind]) -> list[Winner | None]:
     try:
         sides = [read_winner(each.row, "winner") for each in kinds]
     except InputError:
-        return [each.named_winner or read_winner(each.row, "winner") for each in kinds]
+        return [read_winner(each.row, "winner") if each.named_winner is None else each.named_winner for each in kinds]
     decided = [(each, side) for each, side in zip(kinds, sides, strict=True) if side in (Winner.A, Winner.B)]
-    if all(each.named_winner for each, _ in decided):
+    if all(each.named_winner is not None for each, _ in decided):
         for each, side in decided:
             if each.named_winner != side and each.model_a != each.model_b:
                 raise each.row.error(

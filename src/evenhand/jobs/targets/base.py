@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from evenhand.core.outcomes import Cost, Planned
+from evenhand.core.secrets import hide_fields
 from evenhand.core.text import fingerprint
 from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
@@ -31,6 +32,9 @@ class Output:
     latency: float | None = None
     cost: Cost = None
     """Like `latency`, that of the call which first made it."""
+
+    def __post_init__(self) -> None:
+        hide_fields(self, ("value", "context", "trajectory", "columns", "failure", "unscored"))
 
     @classmethod
     def of(cls, case: Case) -> "Output":

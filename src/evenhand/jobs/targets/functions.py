@@ -2,8 +2,6 @@
 
 import asyncio
 import inspect
-import os
-import re
 import threading
 import time
 import traceback
@@ -19,6 +17,7 @@ from typing import Any
 
 from evenhand.core.errors import InputError, JudgeError, SettingsError, StoreError
 from evenhand.core.outcomes import PLANNED, Planned
+from evenhand.core.secrets import reveal
 from evenhand.core.text import fingerprint, listed, shorten
 from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
@@ -27,8 +26,6 @@ from evenhand.jobs.targets.base import Output, Target
 from evenhand.jobs.targets.versions import is_users, version_of
 from evenhand.judging.judges.recording import inside_metric
 from evenhand.llm.gateway import current_run
-
-_SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
 
 
 class FunctionTarget(Target):
@@ -78,7 +75,8 @@ class FunctionTarget(Target):
         if run.dry_run:
             return PLANNED
         call = self._signature.bind_partial()
-        call.arguments.update(deepcopy(self.given(question)))  # It may append to a list that the next target gets.
+        # A copy, because it may append to a list that the next target gets.
+        call.arguments.update(deepcopy(reveal(self.given(question))))
         inside_metric.set(True)  # What it asks of a judge is its own business, as in a metric.
         output, started = Output(question, self.name), time.monotonic()
         try:
@@ -149,11 +147,8 @@ def _read(returned: Any, output: Output) -> Output:
 
 
 def explained(error: BaseException) -> str:
-    """An error in users' code and where it arose, without any key that it quotes."""
+    """Describe an error in users' code, and say where it arose."""
     text = f"{type(error).__name__}: {error}".removesuffix(": ")
-    for name, value in os.environ.items():
-        if len(value) >= 8 and _SECRET_NAME.search(name):
-            text = text.replace(value, "[hidden]")
     places = [each for each in traceback.extract_tb(error.__traceback__) if is_users(each.filename)]
     where = f" ({Path(places[-1].filename).name}, line {places[-1].lineno})" if places else ""
     return f"{shorten(text, 300).rstrip('.')}{where}."

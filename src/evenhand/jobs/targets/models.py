@@ -7,6 +7,7 @@ from evenhand.core.calls import Message, Reply, Request
 from evenhand.core.errors import InputError
 from evenhand.core.outcomes import Planned, Unscored
 from evenhand.core.prompts import tagged
+from evenhand.core.secrets import hide
 from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
 from evenhand.data.chats.messages import read_messages
@@ -37,7 +38,7 @@ class PromptedModel(Target):
     def __init__(self, name: str, wanted: ModelTarget) -> None:
         super().__init__(name)
         self.model = resolve_model(wanted.model)
-        self.system = wanted.system
+        self.system = hide(wanted.system)
 
     def prepare(self, cases: Cases) -> None:
         self.model.check()

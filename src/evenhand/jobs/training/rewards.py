@@ -78,6 +78,9 @@ class _AwaitedReward(_Reward):
 
 def _rows(prompts: Sequence[Any], completions: Sequence[Any], columns: Mapping[str, Any]) -> list[dict[str, Any]]:
     """A column has a value for each completion, or one text for all. Trainers pass other things too."""
+    for name, given in {"prompts": prompts, "completions": completions}.items():
+        if isinstance(given, Mapping | set | frozenset):
+            raise InputError(f"`{name}` must be a list, in the order of the rewards, not a {type(given).__name__}.")
     table = {"prompts": to_builtin(prompts), "completions": to_builtin(completions)}
     for name, given in columns.items():
         values = [given] * len(completions) if isinstance(given, str) else to_builtin(given)

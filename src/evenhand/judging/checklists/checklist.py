@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from evenhand.core.arguments import check_arguments
 from evenhand.core.errors import InputError, unknown_name
+from evenhand.core.secrets import hide
 from evenhand.core.text import shorten, well_formed
 from evenhand.data.chats.messages import ROLES, role_named
 from evenhand.data.files.columns import fold_name
@@ -133,9 +134,8 @@ class Checklist:
         items = []
         for place, each in enumerate(_list(criteria, "criteria"), 1):
             given = _mapping({"description": each} if isinstance(each, str) else each, f"Criterion {place}")
-            named = {
-                _CRITERION_KEYS.get(fold_name(key), key): value for key, value in given.items() if value is not None
-            }
+            filled = {key: value for key, value in given.items() if value is not None}
+            named = _renamed(filled, _CRITERION_KEYS, f"Criterion {place}")
             items.append(as_item({"id": place} | named, place))
         return cls(items)
 
@@ -236,34 +236,51 @@ def _built(kind: type[T], given: Any, what: str, *required: str) -> T:
     if isinstance(given, kind):
         return given
     known = {fold_name(each.name): each.name for each in fields(kind)}
-    values = {}
-    for key, value in _mapping(given, what).items():
+    mapping = _mapping(given, what)
+    for key in mapping:
         if fold_name(key) not in known:
             raise InputError(f"{what}: {unknown_name('key', key, known.values())}")
-        if value is not None and value != "":
-            values[known[fold_name(key)]] = value
+    values = _renamed({key: value for key, value in mapping.items() if value not in (None, "")}, known, what)
     for key in required:
         if key not in values:
             raise InputError(f"{what} has no {key}.")
     return kind(**values)
 
 
+def _renamed(given: Mapping[str, Any], names: Mapping[str, str], what: str) -> dict[str, Any]:
+    """Return the values under their usual names. Two keys that mean the same must not disagree."""
+    values: dict[str, Any] = {}
+    written: dict[str, str] = {}
+    for key, value in given.items():
+        name = names.get(fold_name(key), key)
+        if name in values and values[name] != value:
+            raise InputError(f"{what} has both {written[name]!r} and {key!r}, which mean the same. Keep one.")
+        values[name], written[name] = value, key
+    return values
+
+
 def _mapping(value: Any, what: str) -> dict[str, Any]:
     if not isinstance(value, Mapping):
         raise InputError(f"{what} must be a mapping of names to values, not {_shown(value)}.")
-    return {str(key).strip(): each for key, each in value.items()}
+    stripped = {}
+    for key, each in value.items():
+        if str(key).strip() in stripped:
+            raise InputError(f"{what} has {str(key).strip()!r} twice.")
+        stripped[str(key).strip()] = each
+    return stripped
 
 
 def _list(value: Any, what: str) -> list[Any]:
     if isinstance(value, str | Mapping) or not isinstance(value, Iterable):
         raise InputError(f"{what} must be a list, not {_shown(value)}.")
-    return list(value)
+    # A set's own order changes between processes, and would change the prompt.
+    return sorted(value, key=str) if isinstance(value, set | frozenset) else list(value)
 
 
 def _words(value: object, what: str) -> str:
     if not isinstance(value, str | int):
         raise InputError(f"{what} must be text, not {_shown(value)}.")
-    return " ".join(well_formed(str(value)).split())
+    return " ".join(well_formed(hide(str(value))).split())
 
 
 def _shown(value: object) -> str:

@@ -2,12 +2,14 @@
 
 import re
 
+from evenhand.core.secrets import hide
+
 _GAP = re.compile(r"\.{3,}|…")
 
 
 def find_quote(quote: str, message: str) -> str | None:
     """The message's own words for a quote, which may differ in case, spacing and punctuation, or have gaps."""
-    quote = quote.strip()
+    quote, message = hide(quote).strip(), hide(message)  # The judge read the message with its secrets hidden.
     if quote in message:
         return quote or None
     letters, places = _letters(message)

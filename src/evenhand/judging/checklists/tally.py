@@ -6,7 +6,7 @@ from math import fsum
 from typing import Any
 
 from evenhand.core.arguments import check_arguments
-from evenhand.core.errors import EvenhandWarning
+from evenhand.core.errors import EvenhandWarning, InputError
 from evenhand.judging.checklists.checklist import Checklist, ChecklistItem, as_item, placed, whole_points
 
 
@@ -28,6 +28,10 @@ def coverage_score(
     if dim_max or not isinstance(checklist, Checklist):
         points |= whole_points(dim_max or {})
         items = placed(items, points)
+    if isinstance(covered, Mapping):
+        if not all(isinstance(answer, bool) for answer in covered.values()):
+            raise InputError("`covered` must list the ids that are covered, or map each id to True or False.")
+        covered = [id for id, answer in covered.items() if answer]
     ids = {covered} if isinstance(covered, str) else set(map(str, covered))
     if strays := ids - {item.id for item in items}:
         warnings.warn(f"Not on the checklist, so worth nothing: {sorted(strays)}.", EvenhandWarning, stacklevel=2)

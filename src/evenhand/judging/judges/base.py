@@ -8,7 +8,9 @@ from typing import Any, TypeVar
 from evenhand.core.arguments import check_arguments
 from evenhand.core.errors import InputError, JudgeError
 from evenhand.core.outcomes import Planned, Unscored
+from evenhand.core.secrets import reveal
 from evenhand.data.case import Case, Pair
+from evenhand.data.outputs import outputs_by_key
 from evenhand.judging.judges.checklists import question_for
 from evenhand.judging.judges.questions import PairQuestion, Question, ScoreQuestion, V
 from evenhand.judging.judges.recording import as_score, inside_metric, next_check, record
@@ -118,9 +120,11 @@ class Judge(ABC):
         self, metric: MetricLike, outputs: Iterable[T], input: Any = None, context: Any = None, expected: Any = None
     ) -> list[T]:
         """The outputs, best first; equals keep their order. Raises `JudgeError` if the order is not known."""
-        outputs = list(outputs)
-        scores = await self.sort_keys(metric, [Case.of(output, input, context, expected) for output in outputs])
-        return [outputs[place] for place in sorted(range(len(outputs)), key=lambda place: -scores[place])]
+        named = outputs_by_key(outputs, "outputs")
+        cases = [Case.of(output, input, context, expected) for output in named.values()]
+        scores = await self.sort_keys(metric, cases)
+        ranked = list(named if isinstance(outputs, Mapping) else named.values())
+        return [ranked[place] for place in sorted(range(len(ranked)), key=lambda place: -scores[place])]
 
     async def sort_keys(self, metric: MetricLike, cases: Sequence[Case]) -> list[float]:
         """A number for each case, higher for a better one."""
@@ -170,7 +174,9 @@ class Scorer:
             return question.result(Score(0.0, case.failure), self.judge_name)
         outside = inside_metric.set(True)
         try:
-            computed = Unscored(case.fault) if case.fault else await self.metric.compute(case)
+            # A metric that is code may be looking for a leaked key, and sends the case nowhere.
+            given = case if self.metric.needs_judge else reveal(case)
+            computed = Unscored(case.fault) if case.fault else await self.metric.compute(given)
         finally:
             inside_metric.reset(outside)
         if computed is not None:

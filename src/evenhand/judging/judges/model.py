@@ -10,6 +10,7 @@ from evenhand.core.calls import Message
 from evenhand.core.errors import InputError
 from evenhand.core.model_options import ModelOptions
 from evenhand.core.outcomes import Outcome
+from evenhand.core.secrets import hide
 from evenhand.data.case import FIELDS, Case, Pair
 from evenhand.judging.judges.single import SingleJudge
 from evenhand.judging.metrics.base import Metric
@@ -60,10 +61,12 @@ class ModelJudge(SingleJudge):
         """The whole reply to a text or a list of messages. Raises `JudgeError` if there is none, or it was cut off."""
         if max_tokens is not None and max_tokens < 1:
             raise InputError(f"`max_tokens` must be at least 1, not {max_tokens}.")
+        if isinstance(prompt, Mapping | set | frozenset):
+            raise InputError(f"`prompt` must be text or a list of messages, not a {type(prompt).__name__}.")
         messages = prompt if isinstance(prompt, str) else [_message(*each) for each in enumerate(prompt, 1)]
         if not isinstance(messages, str) and all(each.role == "system" for each in messages):
             raise InputError("`prompt` has no message from the user.")
-        return await self.model.generate(messages, max_tokens, temperature, sample)
+        return await self.model.generate(hide(messages), max_tokens, temperature, sample)
 
     generate = blocking(agenerate)
 

@@ -94,7 +94,7 @@ class ScoreQuestion(Question[Result]):
         passed = reaches(verdict.score, self.threshold)
         judged = (verdict.score, passed, verdict.reason, None, cost)
         result = Result(*judged, *origin, verdict.claims, no_claims=verdict.no_claims, items=verdict.items)
-        return replace(result, snapshots=snapshots_of(answers))
+        return replace(result, snapshots=snapshots_of(answers), source_version=self.metric.source_version)
 
     def position(self, vote: Result) -> float | None:
         return vote.score
@@ -151,14 +151,14 @@ class PairQuestion(Question[Comparison]):
 
     def position(self, vote: Comparison) -> float | None:
         """Its share, if that also tells its winner. Any other vote could be anything, and so settles nothing."""
-        return vote.share if vote.winner and vote.winner.share == outright(vote.share) else None
+        return vote.share if vote.winner is not None and vote.winner.share == outright(vote.share) else None
 
     def settled(self, strategy: Strategy, positions: PanelVotes) -> bool:
         return strategy.share(positions) is not None
 
     def combine(self, strategy: Strategy, seats: Sequence[Comparison | None], judge: str) -> Comparison:
         votes = tuple(vote for vote in seats if vote is not None)
-        winners = [vote.winner.share if vote is not None and vote.winner else None for vote in seats]
+        winners = [vote.winner.share if vote is not None and vote.winner is not None else None for vote in seats]
         winner, share = (
             strategy.winner(winners),
             strategy.share([None if vote is None else vote.share for vote in seats]),

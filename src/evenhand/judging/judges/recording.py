@@ -32,7 +32,7 @@ async def record(item: ScoredCase | ComparedPair) -> None:
 def as_score(pair: Pair, comparison: Comparison, check: Check, wanted: Sequence[str]) -> ScoredCase:
     """A test's comparison. Its score is the share of the win that went to the output which should win."""
     score = passed = None
-    if winner := comparison.winner:
+    if (winner := comparison.winner) is not None:
         passed = winner in wanted
         score = winner.share if "a" in wanted else 1 - winner.share if "b" in wanted else float(passed)
     verdict = (score, passed, comparison.reason, comparison.error, comparison.cost)

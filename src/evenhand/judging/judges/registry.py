@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
@@ -43,6 +43,12 @@ class ConsensusJudge(Panel):
         early_stop: bool = False,
         name: str | None = None,
     ) -> None:
+        for argument, given in {"judges": judges, "weights": weights}.items():
+            if isinstance(given, Mapping) or (weights is not None and isinstance(given, set | frozenset)):
+                raise InputError(
+                    f"`{argument}` must be a list, not a {type(given).__name__}. "
+                    "Give the judges in one list, and any weights in another, in the same order."
+                )
         if not len(judges):
             raise InputError("A panel needs a list of at least one judge.")
         if weights is not None and len(weights) != len(judges):

@@ -45,8 +45,10 @@ async def ascore(
     repeats: int = 1,
 ) -> Result:
     """Score one output. If the judge fails, the result has an `error` and no score."""
+    # The judge is made first, so that its key is known when the case hides secrets.
+    scorer = make_scorer(allow_label_without_score(metric), judge, threshold, repeats)
     case = Case.of(output, input, context, expected, trajectory, metadata=metadata, expected_tools=expected_tools)
-    return await make_scorer(allow_label_without_score(metric), judge, threshold, repeats).recorded(case)
+    return await scorer.recorded(case)
 
 
 @check_arguments

@@ -7,6 +7,7 @@ from typing import Any
 from evenhand.core.calls import UnusableReply
 from evenhand.core.errors import InputError
 from evenhand.core.outcomes import Answered, Outcome, Planned, Unscored
+from evenhand.core.secrets import reveal
 from evenhand.data.case import Case, Pair
 from evenhand.judging.judges.base import Judge
 from evenhand.judging.judges.questions import Question, V
@@ -53,7 +54,8 @@ class FunctionJudge(SingleJudge):
 
     async def sample_round(self, pair: Pair, sample: int) -> Outcome[Round]:
         try:
-            said = await call_function(self.function, pair.question, pair.output_a, pair.output_b)
+            question, first, second = reveal((pair.question, pair.output_a, pair.output_b))
+            said = await call_function(self.function, question, first, second)
             return Answered(Round(slot_in(said)))
         except UnusableReply as error:
             return Unscored(str(error))

@@ -55,7 +55,7 @@ class Strategy:
         as a tie, and once with it as a win. A panel of one then has its judge's share.
         """
         strict, lenient = (self.winner(list(map(reading, shares))) for reading in (outright, _leaning))
-        return (strict.share + lenient.share) / 2 if strict and lenient else None
+        return None if strict is None or lenient is None else (strict.share + lenient.share) / 2
 
     def _combine(self, votes: PanelVotes) -> float | None:
         weighted = [

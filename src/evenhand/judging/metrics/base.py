@@ -12,6 +12,7 @@ from evenhand.core.calls import Choice, Message, Request
 from evenhand.core.errors import InputError
 from evenhand.core.outcomes import Answered, Outcome, Unscored, all_answered
 from evenhand.core.prompts import tagged
+from evenhand.core.secrets import hide
 from evenhand.core.text import fingerprint
 from evenhand.data.case import FIELDS, Case
 from evenhand.data.chats.transcripts import for_one_line
@@ -36,6 +37,11 @@ class Metric(ABC):
     @abstractmethod
     def version(self) -> str:
         """It follows the metric's text, so scores with the same version can be compared."""
+
+    @property
+    def source_version(self) -> str | None:
+        """The version by which baselines from before 0.3.0 know the metric, where that is not `version`."""
+        return None
 
     def version_for(self, case: Case) -> str:
         """With any text that only some cases are judged by."""
@@ -138,7 +144,7 @@ class JudgedMetric(Metric):
         prompt = "\n".join([prompt, *(meaning for name, meaning in self.meanings.items() if shown.get(name))])
         return Request(
             (
-                Message("system", f"{prompt}\n\n{STAY_A_JUDGE}\n{self.reply_format}"),
+                Message("system", f"{hide(prompt)}\n\n{STAY_A_JUDGE}\n{self.reply_format}"),
                 Message("user", all_tagged(shown)),
             ),
             purpose=self.name,

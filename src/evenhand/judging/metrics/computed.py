@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
+from evenhand.core.arguments import check_arguments
 from evenhand.core.errors import EvenhandError, InputError, JudgeError, unknown_name
 from evenhand.core.outcomes import Unscored
 from evenhand.core.text import as_text, shorten
@@ -13,20 +14,31 @@ from evenhand.data.files.cells import cell_text, structure_in
 from evenhand.data.files.columns import field_named
 from evenhand.data.values import readable
 from evenhand.judging.metrics.base import Metric, column_in
-from evenhand.judging.metrics.versions import function_version
+from evenhand.judging.metrics.versions import function_version, source_version
 from evenhand.judging.results.scores import Score
 from evenhand.llm.gateway.user_functions import call_function
 
 
 class FunctionMetric(Metric):
-    """A function whose parameters are named after the fields and other columns that it wants.
+    """A metric that is your own function. A bare function works too: wrap it to state its name or version.
 
-    It returns a score from 0 to 1, a bool, or either with a reason. It may be async.
+    Args:
+        function: Its parameters are named after the fields and other columns that it needs. It returns a bool or a
+            score from 0 to 1, alone or in a tuple with a reason, and may be async. If it raises, the case is unscored.
+        name: What results call the metric. By default it is the function's name.
+        version: The regression gate compares only scores with the same version. By default it is a hash of the
+            function's code and the plain values that it holds, which misses a change to a global or a helper.
     """
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    @check_arguments
+    def __init__(self, function: Callable[..., Any], *, name: str | None = None, version: str | None = None) -> None:
+        for argument, text in {"name": name, "version": version}.items():
+            if text is not None and not text.strip():
+                raise InputError(f"The `{argument}` of a function metric cannot be blank.")
         self.function = function
-        self.name = getattr(function, "__name__", type(function).__name__).strip("<>")
+        self._function_name = getattr(function, "__name__", type(function).__name__).strip("<>")
+        self.name = name or self._function_name
+        self.stated_version = version
         parameters = inspect.signature(function).parameters.values()
         named = [each for each in parameters if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)]
         takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters)
@@ -54,7 +66,11 @@ class FunctionMetric(Metric):
 
     @cached_property
     def version(self) -> str:
-        return function_version(self.function, self.name)
+        return self.stated_version or function_version(self.function, self._function_name)
+
+    @cached_property
+    def source_version(self) -> str | None:
+        return None if self.stated_version else source_version(self.function, self._function_name)
 
     async def compute(self, case: Case) -> Score | Unscored:
         values = {name: case.column(column) for name in self._names if (column := column_in(case, name))}
@@ -99,7 +115,8 @@ class ExactMatch(Metric):
 
     async def compute(self, case: Case) -> Score:
         output, expected = (case.text("output") or "").strip(), (case.text("expected") or "[]").strip()
-        choices = case.expected if isinstance(case.expected, list | tuple) and not isinstance(case.output, list) else ()
+        several = isinstance(case.expected, list | tuple | set | frozenset) and not isinstance(case.output, list)
+        choices = case.expected if several else ()
         same_data = isinstance(case.expected, list | dict) and structure_in(case.output) == case.expected
         same_number = cell_text(case.output).strip() == cell_text(case.expected).strip()  # A gap turns 42 into 42.0.
         if output == expected or same_data or same_number or any(output == readable(each).strip() for each in choices):

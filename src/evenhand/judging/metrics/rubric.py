@@ -9,6 +9,7 @@ from typing import Any
 from evenhand.core.arguments import check_arguments
 from evenhand.core.calls import Choice
 from evenhand.core.errors import InputError, unknown_name
+from evenhand.core.secrets import hide
 from evenhand.core.text import shorten
 from evenhand.data.case import FIELDS, Case
 from evenhand.data.chats.transcripts import HOW_TO_READ
@@ -103,7 +104,7 @@ class Rubric(OwnQuestion, ScaleMetric):
         for field in requires:
             if field not in FIELDS:
                 raise InputError(unknown_name("field", field, FIELDS))
-        self.criteria = criteria
+        self.criteria = criteria = hide(criteria)
         self.name = name or shorten(criteria, 60)
         self.scale = scale
         self.requires = tuple(requires)

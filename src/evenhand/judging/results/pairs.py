@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from evenhand.core.json_output import to_json_data
 from evenhand.core.outcomes import Cost, total_cost
+from evenhand.core.secrets import hide_fields
 from evenhand.data.case import Pair
 from evenhand.report.displayable import Displayable
 
@@ -28,7 +29,7 @@ class Slot(StrEnum):
 
 
 class Winner(StrEnum):
-    """An output, wherever it was shown."""
+    """Which output won: "a", "b" or "tie". It equals that text, and is neither true nor false."""
 
     A = "a"
     B = "b"
@@ -38,6 +39,9 @@ class Winner(StrEnum):
     def share(self) -> float:
         """Output a's share of the win."""
         return {"a": 1.0, "b": 0.0, "tie": 0.5}[self.value]
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError('A winner is neither true nor false. Compare it, as in `== "a"` or `is not None`.')
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +54,9 @@ class Round:
     probability: float | None = None
     """Slot A's chance, from a judge that gives one."""
     cost: Cost = 0.0
+
+    def __post_init__(self) -> None:
+        hide_fields(self, ("reason", "error"))
 
 
 def share_of(forward: Share, swapped: Share) -> Share:
@@ -86,6 +93,8 @@ class Comparison(Displayable):
     """Each member's comparison, when the judge is a panel."""
     snapshots: tuple[str, ...] = ()
     """The models that answered, as their providers name them."""
+    passed: bool | None = field(default=None, repr=False, metadata={"stored": False})
+    """Whether the verdict is one that `check.compare` asked for. It is None wherever none was asked for."""
 
     derived = ("consistent",)
 
@@ -141,15 +150,27 @@ class Comparison(Displayable):
         return hash(self.winner)
 
     def __bool__(self) -> bool:
-        return self.winner is not None
+        if self.passed is None:
+            raise TypeError(
+                'A comparison is neither true nor false. Compare it, as in `== "a"`, or look at its `error`.'
+            )
+        return self.passed
 
     def __str__(self) -> str:
-        return self.winner or f"unscored: {self.error}"
+        return f"unscored: {self.error}" if self.winner is None else self.winner.value
 
     def to_rows(self) -> list[dict[str, Any]]:
         """This verdict, then each vote."""
         columns = ("judge", "winner", "consistent", "reason", "error", "cost")
-        return [{column: getattr(each, column) for column in columns} for each in (self, *self.votes)]
+        return [
+            {column: getattr(each, column) for column in columns} | {"winner": plain_winner(each.winner)}
+            for each in (self, *self.votes)
+        ]
+
+
+def plain_winner(winner: Winner | None) -> str | None:
+    """Return a winner as ordinary text, for rows and JSON, whose readers may test any value for truth."""
+    return None if winner is None else winner.value
 
 
 def _why(forward: Slot, swapped: Slot) -> str:
@@ -180,4 +201,5 @@ class ComparedPair:
         outputs = {"output_a": pair.output_a, "output_b": pair.output_b}
         given = {name: getattr(pair.a, name) for name in ("system", "context", "expected")}
         own = {"metadata": pair.metadata, "metadata_a": pair.a.metadata, "metadata_b": pair.b.metadata}
-        return {**shown, **outputs, **given, **own, **to_json_data(self.comparison), "winner": self.comparison.leader}
+        verdict: dict[str, Any] = to_json_data(self.comparison) | {"winner": plain_winner(self.comparison.leader)}
+        return shown | outputs | given | own | verdict

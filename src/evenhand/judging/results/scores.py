@@ -1,9 +1,10 @@
 """One output against one metric."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from evenhand.core.json_output import to_json_data
+from evenhand.core.secrets import hide_fields
 from evenhand.core.text import as_text
 from evenhand.data.case import Case
 from evenhand.judging.results.pairs import ComparedPair
@@ -91,6 +92,11 @@ class Result(Displayable):
     """The case's `expected`, spelt as the classifier's choice is."""
     probability: float | None = None
     """That of the label, from a local judge."""
+    source_version: str | None = field(default=None, repr=False, compare=False)
+    """The version by which baselines from before 0.3.0 know the metric, if it is a function."""
+
+    def __post_init__(self) -> None:
+        hide_fields(self, ("reason", "error", "claims", "items"))
 
     def __bool__(self) -> bool:
         return self.passed is True
@@ -162,6 +168,9 @@ class Check:
     """A score that was only measured neither passes nor fails."""
     wanted: tuple[str, ...] = ()
     """The verdicts that pass, when two outputs were compared."""
+
+    def __post_init__(self) -> None:
+        hide_fields(self, ("label",))
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,9 +13,10 @@ from itertools import pairwise
 from typing import Any, ClassVar, get_args
 
 from evenhand.core.calls import CallFailed, Message, PriceListing, Provider, RateLimit, Remedy, Reply, Request, Tokens
-from evenhand.core.credentials import Address, secrets_in, without_credentials
+from evenhand.core.credentials import Address, credentials_in, secrets_in, without_credentials
 from evenhand.core.errors import EvenhandError, SettingsError, require_extra
 from evenhand.core.model_options import Effort, ModelOptions
+from evenhand.core.secrets import add_secrets
 from evenhand.core.text import listed, shorten
 from evenhand.llm.providers.failures import TOO_LONG, HttpError, causes, complaint_in, connection_failure, proxy_name
 from evenhand.llm.providers.limits import limits_in
@@ -98,6 +99,8 @@ class HostedProvider(Provider):
         self._borrowed: dict[int, Any] = {}
         self.endpoint = self.address.shown
         self.listing = PriceListing(self.listed_as, self.address.url)
+        self._credentials = self._find_credentials()
+        add_secrets([self.key, *self._credentials])
 
     @property
     def key(self) -> str | None:
@@ -119,6 +122,7 @@ class HostedProvider(Provider):
         return 1.0 if self.foreign and self.vendor != "azure" else 0.5
 
     def check(self) -> None:
+        add_secrets([self.key, *self._credentials])  # Again, for a key that was set later or a copy in another process.
         require_extra(self.vendor, *self.sdk)
         needed = self.options.api_key_env or (self._variables and self.needs_key and not self.address.login)
         if needed and not self.key:
@@ -245,6 +249,16 @@ class HostedProvider(Provider):
         given = self.options.given | (self.options.extra_body or {}).keys()
         named = (name for name, words in _OPTION_WORDS.items() if re.search(words, complaint, re.IGNORECASE))
         return first if (first := next(named, None)) in given else None
+
+    def _find_credentials(self) -> list[str | None]:
+        """Return the credentials that it has besides `key`: in its address, headers, body or the user's client."""
+        named = (self._ambient_headers, self._headers, self.address.query, self.options.extra_body or {})
+        of_client = (getattr(self.options.client, name, None) for name in ("api_key", "auth_token"))
+        return [
+            self.address.password,
+            *(credential for values in named for credential in credentials_in(values)),
+            *(each for each in of_client if isinstance(each, str)),
+        ]
 
     def _find_url(self) -> str:
         return self.options.base_url or os.environ.get(self.url_variable) or self.default_url

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from evenhand.core.calls import Reply
-from evenhand.core.credentials import SHORT, Address, is_credential, redact, secrets_in
+from evenhand.core.credentials import Address, is_credential, redact, secrets_in
+from evenhand.core.secrets import SHORT, hide
 from evenhand.llm.providers.failures import proxy_for
 from evenhand.llm.providers.wire import exchange
 
@@ -19,12 +20,13 @@ class Redactor:
 
     def error(self, text: str, key: str | None) -> str:
         proxy = proxy_for(self._address)
-        return redact(text, self._secrets(key or "", *self._header_values, *(proxy.secrets if proxy else ())))
+        proxy_secrets = proxy.secrets if proxy else ()
+        return hide(redact(text, self._secrets(key or "", *self._header_values, *proxy_secrets)))
 
     def reply(self, reply: Reply, key: str | None) -> tuple[str, str]:
         """Its text and its model. Short secrets and plain header values stay, or ordinary words would go."""
         secrets = [each for each in self._secrets(key or "") if len(each) >= SHORT]
-        return redact(reply.text, secrets), redact(reply.model, secrets)
+        return hide(redact(reply.text, secrets)), hide(redact(reply.model, secrets))
 
     def _secrets(self, *more: str) -> set[str]:
         sent = current.request.headers.items() if (current := exchange.get()) and current.request else ()
