@@ -9,18 +9,34 @@ from evenhand.core.errors import (
     SettingsError as SettingsError,
     StoreError as StoreError,
 )
+from evenhand.core.figures import Interval as Interval
+from evenhand.core.usage import Usage as Usage
 from evenhand.jobs.compare.job import acompare_targets as acompare_targets, compare_targets as compare_targets
 from evenhand.jobs.compare.result import TargetComparison as TargetComparison
+from evenhand.jobs.evaluation import Evaluation as Evaluation
 from evenhand.jobs.grade.asking import classify_topics_mentioned as classify_topics_mentioned
-from evenhand.jobs.grade.cohort import Grades as Grades, list_conversations as list_conversations
+from evenhand.jobs.grade.cohort import (
+    Grades as Grades,
+    alist_conversations as alist_conversations,
+    list_conversations as list_conversations,
+)
+from evenhand.jobs.grade.forgetting import (
+    aforget_conversation as aforget_conversation,
+    forget_conversation as forget_conversation,
+)
 from evenhand.jobs.grade.grades import Grade as Grade
 from evenhand.jobs.grade.history import (
-    forget_conversation as forget_conversation,
+    aload_conversation as aload_conversation,
     load_conversation as load_conversation,
 )
 from evenhand.jobs.grade.job import agrade_file as agrade_file, grade_file as grade_file
 from evenhand.jobs.grade.tracking import Conversation as Conversation
-from evenhand.jobs.labels.sampling import sample_outputs as sample_outputs, sample_pairs as sample_pairs
+from evenhand.jobs.labels.sampling import (
+    asample_outputs as asample_outputs,
+    asample_pairs as asample_pairs,
+    sample_outputs as sample_outputs,
+    sample_pairs as sample_pairs,
+)
 from evenhand.jobs.optimize.copro import COPROOptimizer as COPROOptimizer
 from evenhand.jobs.optimize.decorator import Optimizable as Optimizable, optimize as optimize
 from evenhand.jobs.optimize.genetic import GeneticOptimizer as GeneticOptimizer
@@ -39,10 +55,10 @@ from evenhand.jobs.rank.pipeline import (
     run_pairwise_evaluation as run_pairwise_evaluation,
 )
 from evenhand.jobs.rank.result import PairwiseAnalysisResult as PairwiseAnalysisResult
-from evenhand.jobs.rank.votes import rank_votes as rank_votes
+from evenhand.jobs.rank.votes import arank_votes as arank_votes, rank_votes as rank_votes
 from evenhand.jobs.score.job import ascore_file as ascore_file, score_file as score_file
 from evenhand.jobs.score.result import Scores as Scores
-from evenhand.jobs.stored_runs import StoredRun as StoredRun, load_run as load_run
+from evenhand.jobs.stored_runs import StoredRun as StoredRun, aload_run as aload_run, load_run as load_run
 from evenhand.jobs.targets.models import ModelTarget as ModelTarget
 from evenhand.jobs.training.best import Best as Best, abest_of as abest_of, best_of as best_of
 from evenhand.jobs.training.rewards import areward_function as areward_function, reward_function as reward_function

@@ -36,8 +36,8 @@ def test_a_run_gives_back_the_results_that_its_jobs_returned():
         ]
     scores, ranking, grades = stored = load_run(run.id).evaluations
     assert stored == returned and list(map(type, stored)) == list(map(type, returned))
-    assert (tuple(ranking.pairs), grades.results) == (returned[1].pairs, returned[2].results)
-    assert [each.to_dict() for each in ranking.pairs] == [each.to_dict() for each in returned[1].pairs]
+    assert (tuple(ranking.cases), grades.cases) == (returned[1].cases, returned[2].cases)
+    assert [each.to_dict() for each in ranking.cases] == [each.to_dict() for each in returned[1].cases]
     case = next(iter(scores.cases)).case
     assert (case.output, case.context, case.metadata) == (long + "x", [long], {"tags": ["t"]})
 

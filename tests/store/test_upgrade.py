@@ -47,9 +47,9 @@ def runs(request, project, cli):
 def test_every_kind_of_entry_opens_whole(runs):
     (loose, pairs, *files), (panel, race, votes), (corrected, audit), [unfinished], [grades], [suite] = runs
     assert [(each.case.output, each.result.error) for each in loose.cases] == [("Paris is big.", "No reply.")]
-    assert [(each.pair.output_b, each.comparison.winner) for each in pairs.pairs] == [("We open at nine.", "b")]
+    assert [(each.pair.output_b, each.comparison.winner) for each in pairs.cases] == [("We open at nine.", "b")]
     assert [each.asked for each in files] == [4, 4]
-    assert [len(each.comparison.votes) for each in panel.pairs] == [2] * 3 and panel.corrected["v1"]["labels"] == 2
+    assert [len(each.comparison.votes) for each in panel.cases] == [2] * 3 and panel.corrected["v1"]["labels"] == 2
     assert (race.adaptive["round_robin_comparisons"], votes.conclusion) == (6, "x is best, beyond chance.")
     assert (corrected.asked, corrected.corrected.overall.mean, list(corrected.corrected.models)) == (
         4,
@@ -57,7 +57,7 @@ def test_every_kind_of_entry_opens_whole(runs):
         ["v0", "v1"],
     )
     assert audit.judges["gpt-4o"].accuracy.estimate == 0.5 and len(audit.disagreements) == 2
-    assert [each.comparison.share for each in unfinished.pairs] == [0]
+    assert [each.comparison.share for each in unfinished.cases] == [0]
     assert [(grade.id, grade.total) for grade in grades] == [("call-1", 100), ("call-2", 100)]
     assert (suite.tally, suite.suite.counts) == ("19 checks: 17 passed, 2 measured", {"passed": 3})
     results = {each.result.metric: each.result for each in suite.cases}

@@ -90,7 +90,7 @@ def audit(
             audit, threshold=threshold, scale=scale, label_scale=label_scale, where=conditions, **reading.keywords
         )
         if output and result.coverage:  # A run that judged nothing must not wipe an earlier export.
-            write_rows(output, result.results() if holds_objects(output) else (each.to_row() for each in result.items))
+            write_rows(output, result.results() if holds_objects(output) else (each.to_row() for each in result.cases))
         session.finish(result)
 
 

@@ -117,7 +117,7 @@ def ci(
     elif report.changes:
         say()
         show(report.changes.section())
-    elif by and report.run.checks:
+    elif by and report.run.checks is not None:
         say()
         show(report.run.checks.section())
     if old is None and (gated or baseline):
@@ -130,9 +130,9 @@ def ci(
 def _exit_code(run: "StoredRun", pytest_status: int, gate: "BaselineChanges | None", only_new: bool) -> Exit:
     from evenhand.report.terminal import note
 
-    if run.checks is None or run.checks.suite is None:
+    if run.suite is None:
         return Exit.INCONCLUSIVE
-    failures, unjudged = run.checks.suite.failures, run.checks.suite.counts.get("unjudged")
+    failures, unjudged = run.suite.failures, run.suite.counts.get("unjudged")
     # pytest can also fail for a reason of its own, such as a coverage plugin's floor.
     unexplained = pytest_status and not failures and not unjudged
     if gate and only_new and failures:

@@ -11,7 +11,6 @@ from evenhand.cli.score import ChecklistPath, Choices, Classify, Shows, metrics_
 from evenhand.cli.session import Judging
 from evenhand.cli.targets import Adaptive, TargetOptions, check_adaptive
 from evenhand.core.defaults import METRIC_NAMES
-from evenhand.core.text import listed
 
 
 @with_options
@@ -58,7 +57,6 @@ def compare(
     from evenhand.data.files import check_writable, write_rows
     from evenhand.data.files.writing import flatten_row, holds_objects
     from evenhand.jobs.compare.job import compare_targets
-    from evenhand.report.terminal import note
 
     check_adaptive(adaptive, options.batch)
     if output:
@@ -66,9 +64,8 @@ def compare(
     metrics = metrics_named(metric, rubric, shows, checklist, classify, choice)
     with options.session("compare", files) as session:
         job = partial(compare_targets, criteria=criteria, models=model, repeats=repeats, adaptive=adaptive, seed=seed)
+        job = partial(job, fail_on_regression=fail_on_regression)
         result = session.work(job, files, targets.resolve(), metrics, session.judge(), by=by, **reading.keywords)
         if output and result.coverage:  # A run that judged nothing must not wipe an earlier export.
             write_rows(output, result.results() if holds_objects(output) else map(flatten_row, result.results()))
-        if failed := fail_on_regression and result.conclusive and bool(result.regressions):
-            note(f"Regressed: {listed((each.name for each in result.regressions), longest=200)}.")
-        session.finish(result, failed=failed, results=result.results())
+        session.finish(result, results=result.results())

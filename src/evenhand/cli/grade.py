@@ -56,8 +56,8 @@ def grade(
         if output and grades.coverage:  # A run that graded nothing must not wipe an earlier export.
             _write(output, grades)
         if not options.json:
-            note(f"To see what earned the points: evenhand explain {shlex.quote(grades.results[0].id)}")
-        session.finish(grades, results=[each.to_dict() for each in grades])
+            note(f"To see what earned the points: evenhand explain {shlex.quote(grades.cases[0].id)}")
+        session.finish(grades, results=grades.results())
 
 
 def conversations(
@@ -95,10 +95,10 @@ def conversations(
 
         with atomic_write(output) as file:
             file.writelines(to_html(Document("evenhand conversations", grades.conclusion, {}, [grades.section()], "")))
-    elif output and grades.results:
+    elif output and grades.cases:
         _write(output, grades)
     if json:
-        print_json(grades.to_dict() | {"results": [each.to_dict() for each in grades]})
+        print_json(grades.to_dict() | {"results": grades.results()})
     else:
         show(grades.section())
 
@@ -107,7 +107,7 @@ def _write(output: Path, grades: "Grades") -> None:
     from evenhand.data.files import write_rows
     from evenhand.data.files.writing import holds_objects
 
-    write_rows(output, [each.to_dict() for each in grades] if holds_objects(output) else grades.to_rows())
+    write_rows(output, grades.results() if holds_objects(output) else grades.to_rows())
 
 
 def explain(
@@ -160,18 +160,18 @@ def forget(
     profile: Profile = None,
     json: Json = False,
 ) -> None:
-    """Delete conversations for good: their messages, facts, grades and cached replies.
+    """Delete conversations for good: their messages, facts, grades, cached replies and part in any run.
 
     \b
     Example:
       evenhand forget call-17
     """
-    from evenhand.jobs.grade import history
+    from evenhand.jobs.grade.forgetting import forget_conversation
     from evenhand.llm.gateway import run
     from evenhand.report.terminal import say
 
     with run(profile=profile, offline=True):
-        history.forget_conversation(*ids)
+        forget_conversation(*ids)
     if json:
         print_json({"forgotten": ids})
     else:

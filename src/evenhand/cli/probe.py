@@ -46,5 +46,7 @@ def probe(
         raise InputError("A judge is probed on one question at a time: give one --metric, --rubric or --checklist.")
     job = partial(probe_judge, metric=metrics[0] if metrics else None, criteria=criteria, n=size, probes=only)
     with options.session("probe", files) as session:
-        found = session.work(job, files, session.judge(), seed=seed, **reading.keywords)
-        session.finish(found, failed=fail_on_weakness and bool(found.failed))
+        found = session.work(
+            job, files, session.judge(), seed=seed, fail_on_weakness=fail_on_weakness, **reading.keywords
+        )
+        session.finish(found)

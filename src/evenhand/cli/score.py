@@ -15,7 +15,6 @@ from evenhand.cli.session import Judging
 from evenhand.cli.targets import Adaptive, TargetOptions, check_adaptive
 from evenhand.core.defaults import METRIC_NAMES
 from evenhand.core.errors import InputError
-from evenhand.core.outcomes import reaches
 
 if TYPE_CHECKING:
     from evenhand.judging.metrics.registry import MetricLike
@@ -77,35 +76,18 @@ def score(
     from evenhand.data.files import check_writable, write_rows
     from evenhand.data.files.writing import flatten_row, holds_objects
     from evenhand.jobs.score.job import score_file
-    from evenhand.judging.judges.base import validate_threshold
-    from evenhand.judging.metrics.classifier import Classifier
-    from evenhand.report.terminal import note
 
-    validate_threshold(fail_under)
     check_adaptive(adaptive, options.batch)
     if output:
         check_writable(output, inputs=[*files, *filter(None, [labels, checklist])])
     metrics = metrics_named(metric, rubric, shows, checklist, classify, choice)
-    for classifier in (each for each in metrics if isinstance(each, Classifier)):
-        classifier.must_score = fail_under is not None
     with options.session("score", files) as session:
         score = partial(score_file, threshold=threshold, repeats=repeats, labels=labels, label_scale=label_scale)
-        mark = fail_under if adaptive else None
-        score = partial(score, targets=targets.resolve(), adaptive=adaptive, fail_under=mark)
+        score = partial(score, targets=targets.resolve(), adaptive=adaptive, fail_under=fail_under)
         scores = session.work(score, files, metrics, session.judge(), by=by, **reading.keywords)
         if output and scores.scored:  # A run that scored nothing must not wipe an earlier export.
             write_rows(output, scores.results() if holds_objects(output) else map(flatten_row, scores.results()))
-        low = [
-            f"The mean of {name}, {each.mean.estimate:.3f}, is under {fail_under:g}."
-            for name, each in scores.summaries()
-            if fail_under is not None
-            and scores.conclusive
-            and each.mean
-            and not reaches(each.mean.estimate, fail_under)
-        ]
-        for each in low:
-            note(each)
-        session.finish(scores, failed=bool(low), results=scores.results())
+        session.finish(scores, results=scores.results())
 
 
 def metrics_named(

@@ -125,12 +125,13 @@ class Session:
             self._end(estimate, lambda: show_estimate(estimate, self.run.settings.budget))
         return result
 
-    def finish(self, evaluation: "Evaluation", *, failed: bool = False, **more: Any) -> NoReturn:
-        """Print the result, for people or as JSON with `more` keys, and end the command."""
-        from evenhand.report.terminal import show
+    def finish(self, evaluation: "Evaluation", **more: Any) -> NoReturn:
+        """Print the result, for people or as JSON with `more` keys, and end the command with its exit code."""
+        from evenhand.report.terminal import note, show
 
-        code = Exit.INCONCLUSIVE if not evaluation.conclusive else Exit.FAILED if failed else Exit.DONE
-        self._end(more | evaluation.to_dict(), lambda: show(evaluation.section()), code)
+        for shortfall in evaluation.shortfalls:
+            note(shortfall)
+        self._end(more | evaluation.to_dict(), lambda: show(evaluation.section()), _exit_code(evaluation))
 
     def _end(self, data: Mapping[str, Any], for_people: Callable[[], None], code: Exit = Exit.DONE) -> NoReturn:
         from evenhand.report.terminal import note, say
@@ -147,3 +148,9 @@ class Session:
             note(f"Stopped early. {cut_short}")
         self.exit_code = Exit.INCONCLUSIVE if cut_short else code
         raise _Finished
+
+
+def _exit_code(evaluation: "Evaluation") -> Exit:
+    if not evaluation.conclusive:
+        return Exit.INCONCLUSIVE
+    return Exit.FAILED if evaluation.passed is False else Exit.DONE

@@ -22,6 +22,19 @@ _WORDS = {
     "NoneType": "None",
     "tuple": "two numbers",
 } | dict.fromkeys(("Sequence", "Iterable", "list"), "a list")
+# A command takes these beside its job's own options, so users try them on the job's function too.
+_RUN_OPTIONS = {
+    "budget": "budget=...",
+    "cache_enabled": "cache_enabled=...",
+    "dry_run": "dry_run=True",
+    "max_concurrency": "max_concurrency=...",
+    "min_coverage": "min_coverage=...",
+    "min_effect": "min_effect=...",
+    "no_cache": "cache_enabled=False",
+    "offline": "offline=True",
+    "profile": "profile=...",
+    "ray": "ray=...",
+}
 
 
 def as_sequence(given: Any) -> list[Any]:
@@ -50,7 +63,7 @@ def _check(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None
     positional, hints, open_ended = _parameters(function)
     for name, value in (*zip(positional, args, strict=False), *kwargs.items()):
         if name not in hints and not open_ended:
-            raise InputError(unknown_name("argument", name, hints.keys() - {"self", "cls"}))
+            raise InputError(_unknown_argument(name, hints.keys() - {"self", "cls"}))
         if not _fits(value, hints.get(name, Any)):
             shown = (
                 shorten(repr(value), 40)
@@ -58,6 +71,12 @@ def _check(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None
                 else type(value).__name__
             )
             raise InputError(f"`{name}` must be {' or '.join(dict.fromkeys(_words(hints[name])))}, not {shown}.")
+
+
+def _unknown_argument(name: str, known: abc.Iterable[str]) -> str:
+    if name in _RUN_OPTIONS:
+        return f"`{name}` is an option of the run. Put this call inside `with evenhand.run({_RUN_OPTIONS[name]}):`."
+    return unknown_name("argument", name, known)
 
 
 @cache

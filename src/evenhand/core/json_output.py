@@ -2,20 +2,31 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import fields, is_dataclass
+from dataclasses import Field, fields, is_dataclass
 from typing import Any
 
 _encode = json.JSONEncoder(default=str).encode
 
 
 def to_json_data(value: Any) -> Any:
-    """A dataclass gives its fields and the properties that it lists in `derived`. What `repr` hides stays out."""
+    """Return a value as plain data. A dataclass gives its own `to_dict()` if it has one, and else its `json_fields`."""
     if is_dataclass(value):
-        names = [each.name for each in fields(value) if each.repr] + list(getattr(value, "derived", ()))
-        return {name: to_json_data(getattr(value, name)) for name in names}
+        return value.to_dict() if hasattr(value, "to_dict") else json_fields(value)
     if isinstance(value, Mapping):
         return {key: to_json_data(each) for key, each in value.items()}
     return [to_json_data(each) for each in value] if isinstance(value, list | tuple) else value
+
+
+def json_fields(value: Any) -> dict[str, Any]:
+    """Return a dataclass's fields, and the properties that it lists in `derived`. What `repr` hides stays out."""
+    data = {stored_name(each): getattr(value, each.name) for each in fields(value) if each.repr}
+    data |= {name: getattr(value, name) for name in getattr(value, "derived", ())}
+    return {name: to_json_data(each) for name, each in data.items()}
+
+
+def stored_name(field: Field[Any]) -> str:
+    """Return a field's name in JSON and in the records. pydantic reads it back by the same `alias`."""
+    return str(field.metadata.get("alias", field.name))
 
 
 def json_pieces(data: Mapping[str, Any]) -> Iterator[str]:

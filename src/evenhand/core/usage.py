@@ -1,5 +1,6 @@
 """Calls and dollars, counted."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,12 +17,20 @@ class Account(NamedTuple):
 
 @dataclass(slots=True)
 class Usage:
+    """What a job or a run sent, reused and spent.
+
+    Attributes:
+        calls: Requests sent, retries included.
+        cached: Replies reused.
+        cost: Dollars spent, or None if some call has no known price.
+        spent: Dollars for the calls that have a price.
+        saved: What the reused replies first cost.
+        unpriced: Calls that have no known price.
+    """
+
     calls: int = 0
-    """Requests sent, retries included."""
     cached: int = 0
-    """Replies reused."""
     spent: float = 0.0
-    """Dollars for the calls that have a price."""
     saved: float = 0.0
     unpriced: int = 0
     # The rest describe the replies that came with a token count, and calibrate later estimates.
@@ -34,6 +43,11 @@ class Usage:
     @property
     def cost(self) -> Cost:
         return None if self.unpriced else self.spent
+
+    def add(self, amounts: Mapping[str, float]) -> None:
+        """Add each amount to the field that it names."""
+        for name, amount in amounts.items():
+            setattr(self, name, getattr(self, name) + amount)
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(*(getattr(self, name) + getattr(other, name) for name in self.__slots__))

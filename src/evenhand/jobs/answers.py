@@ -8,6 +8,7 @@ from typing import Unpack
 
 import numpy as np
 
+from evenhand.core.advice import as_typed
 from evenhand.core.errors import InputError, unknown_name
 from evenhand.core.text import counted, listed, shorten
 from evenhand.data.case import PROMPT_FIELDS, Case, Pair
@@ -87,7 +88,8 @@ def _why_apart(by_prompt: Mapping[str, Mapping[str, Case]]) -> str:
         twin = first.setdefault(case.prompt.partition("\0")[0], case)
         for name in PROMPT_FIELDS[1:]:
             if twin.shown(name) != case.shown(name):
-                return f" A question with another `{name}` is another prompt. To ignore it, add --map {name}="
+                unmapped = as_typed(f"--map {name}=", f'fields={{"{name}": ""}}')
+                return f" A question with another `{name}` is another prompt. To ignore it, add {unmapped}"
     return ""
 
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from evenhand.core.arguments import check_arguments
 from evenhand.core.errors import InputError
@@ -13,9 +13,10 @@ from evenhand.core.usage import Account, Usage
 from evenhand.jobs.compare.result import TargetComparison
 from evenhand.jobs.evaluation import Evaluation
 from evenhand.jobs.grade.cohort import Grades
+from evenhand.jobs.lifecycle import async_twin
 from evenhand.jobs.optimize.result import Optimization
 from evenhand.jobs.rank.result import Comparisons, PairwiseAnalysisResult
-from evenhand.jobs.score.checks import Checks
+from evenhand.jobs.score.checks import Checks, SuiteOutcome
 from evenhand.jobs.score.result import Scores
 from evenhand.jobs.targets.base import OUTPUTS
 from evenhand.jobs.trust.align.result import Alignment
@@ -55,7 +56,15 @@ def recorded_runs(settings: Settings) -> Iterator[RunStore]:
 
 @dataclass(frozen=True)
 class StoredRun:
-    """A run from the records, with the results of its jobs in `evaluations`."""
+    """A run as the records hold it, whether or not it finished.
+
+    Attributes:
+        id: Its id, as `evenhand runs` lists it.
+        info: Its kind, title, start, budget and status.
+        evaluations: The results of its jobs, of the types that the jobs returned.
+        usage: The calls, cached replies and dollars of the whole run.
+        spending: The same, for each model and purpose.
+    """
 
     info: RunInfo
     evaluations: list[Evaluation]
@@ -67,7 +76,11 @@ class StoredRun:
             info = runs.find(id)
             stored = stored_evaluations(runs.database, info)
             restored = (_KINDS[each.kind].restore(each) for each in stored if each.kind != OUTPUTS)
-            return cls(info, [each for each in restored if each is not None], runs.spending(info.id))
+            run = cls(info, [each for each in restored if each is not None], runs.spending(info.id))
+        # A test suite, a job that did not end and an earlier release store no usage. A command's one job used it all.
+        if info.kind != "python" and len(run.evaluations) == 1 and run.evaluations[0].usage is None:
+            return replace(run, evaluations=[replace(run.evaluations[0], usage=run.usage)])
+        return run
 
     @property
     def id(self) -> str:
@@ -93,6 +106,11 @@ class StoredRun:
     def checks(self) -> Checks | None:
         return next((each for each in self.evaluations if isinstance(each, Checks)), None)
 
+    @property
+    def suite(self) -> SuiteOutcome | None:
+        """How its tests ended, if it is a test suite that did end."""
+        return None if self.checks is None else self.checks.suite
+
     def scored_cases(self) -> Iterable[ScoredCase]:
         return Reiterable(lambda: (item for each in self.scores for item in each.cases))
 
@@ -107,7 +125,14 @@ class StoredRun:
 
 @check_arguments
 def load_run(id: str | None = None) -> StoredRun:
-    """A recorded run, by default the last. Its `evaluations` are the results that its jobs returned."""
+    """Read a run back from the records. Its `evaluations` are the results that its jobs returned.
+
+    Args:
+        id: The run's id. By default it is the last run.
+    """
     if run := open_run():
         run.journal.wait()
     return StoredRun.load(run.settings if run else load_settings(), id)
+
+
+aload_run = async_twin(load_run)

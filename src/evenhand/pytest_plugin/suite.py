@@ -93,7 +93,7 @@ class Suite:
 def _summary(run: StoredRun) -> list[str]:
     checks, usage = run.checks, run.usage
     lines = []
-    if checks and checks.metrics:
+    if checks is not None and checks.metrics:
         judges = ", ".join(sorted({each.result.judge for each in checks.cases}))
         lines = [f"{checks.tally}. Coverage {checks.coverage:.0%}.", f"Judged by {judges}."]
     budget = "" if run.info.budget is None else f" of {dollars(run.info.budget)}"

@@ -1,9 +1,10 @@
 """Evaluations in the records: a summary, and the items behind it."""
 
 import sqlite3
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from evenhand.store.texts import Texts, pack, save_texts
+from evenhand.store.texts import Texts, pack, save_texts, sweep_texts
 
 
 @dataclass(slots=True)
@@ -33,3 +34,20 @@ class PendingRecords:
                 (run, *names, self.summaries.get(names)),
             )
             connection.executemany("INSERT INTO items (evaluation, data) VALUES (?, ?)", [(id, each) for each in items])
+
+
+@dataclass(frozen=True, slots=True)
+class Erasure:
+    """Items to delete from a run's evaluations, and what to store in their place, such as a new summary."""
+
+    run: str
+    items: Sequence[int]
+    instead: PendingRecords
+
+
+def erase(connection: sqlite3.Connection, erasures: Iterable[Erasure]) -> None:
+    """Make the erasures, and delete the texts that only the old items and summaries held."""
+    for each in erasures:
+        connection.executemany("DELETE FROM items WHERE id = ?", [[id] for id in each.items])
+        each.instead.save(connection, each.run)
+    sweep_texts(connection)

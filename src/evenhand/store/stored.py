@@ -34,6 +34,10 @@ class StoredItems(Generic[T]):
     def __iter__(self) -> Iterator[T]:
         return (item for _, item in self._read("data", self.type))
 
+    def with_ids(self) -> Iterator[tuple[int, T]]:
+        """Yield each item after its id in the records."""
+        return self._read("data", self.type)
+
     def without(self, *paths: str) -> Iterator[T]:
         """With the fields at these paths left at their defaults, which spares reading their texts."""
         return (
@@ -78,12 +82,18 @@ class StoredEvaluation:
         """None if the job did not end."""
         return None if self._summary is None else _adapter(type).validate_python(self._summary)
 
+    @property
+    def finished(self) -> bool:
+        return self._summary is not None
+
     def items(self, type: type[T]) -> StoredItems[T]:
         return StoredItems(self.database.path.parent, self.run.id, self.key, type)
 
 
-def stored_evaluations(database: Database, run: RunInfo) -> list[StoredEvaluation]:
-    rows = database.read("SELECT key, kind, summary FROM evaluations WHERE run = ? ORDER BY id", [run.id])
+def stored_evaluations(database: Database, run: RunInfo, kind: str | None = None) -> list[StoredEvaluation]:
+    """Return a run's evaluations in the order that they began: all of them, or those of one kind."""
+    sql = "SELECT key, kind, summary FROM evaluations WHERE run = ? AND kind = coalesce(?, kind) ORDER BY id"
+    rows = database.read(sql, [run.id, kind])
     summaries = unpack([row["summary"] or "null" for row in rows], database.read)
     return [
         StoredEvaluation(database, run, row["key"], row["kind"], summary)

@@ -8,8 +8,9 @@ from collections.abc import Callable
 from dataclasses import MISSING, fields, is_dataclass
 from functools import cache
 from hashlib import blake2b
-from typing import Any
+from typing import Any, NamedTuple
 
+from evenhand.core.json_output import stored_name
 from evenhand.core.text import as_text, well_formed
 
 LONG = 48  # A reference takes 28 characters.
@@ -44,16 +45,25 @@ def _packed(value: Any, texts: Texts) -> Any:
     if kind is dict:
         return {str(key): _packed(each, texts) for key, each in value.items()}
     if is_dataclass(value):
-        stored = _stored_fields(kind)
-        return {name: _packed(each, texts) for name, default in stored if (each := getattr(value, name)) is not default}
+        return {
+            key: _packed(each, texts)
+            for name, key, default in _stored_fields(kind)
+            if (each := getattr(value, name)) is not default
+        }
     return _packed(json.loads(as_text(value)), texts)
 
 
+class _StoredField(NamedTuple):
+    name: str
+    key: str
+    left_out_if: object
+
+
 @cache
-def _stored_fields(kind: Any) -> list[tuple[str, object]]:
+def _stored_fields(kind: Any) -> list[_StoredField]:
     """A field is left out only when it is None or empty by default, so a later default cannot change what it was."""
     return [
-        (each.name, each.default if each.default in (None, ()) else MISSING)
+        _StoredField(each.name, stored_name(each), each.default if each.default in (None, ()) else MISSING)
         for each in fields(kind)
         if each.metadata.get("stored", True)
     ]

@@ -73,7 +73,7 @@ def test_live_conversations_are_listed_by_their_metadata(interview, cli, project
 
     north = list_conversations({"team": "north"})
     assert [(each.id, each.total) for each in north] == [("a", 25), ("b", 0), ("going on", None)]
-    assert north.results[0].metadata == {"team": "North", "year": 2027, "mentor": "Ada"}
+    assert north.cases[0].metadata == {"team": "North", "year": 2027, "mentor": "Ada"}
     assert (north.mean, north.by_item()[0]["rate"]) == (12.5, 0.5)
     assert [each.id for each in list_conversations({"year": 2027, "team": ["south", "west"]})] == ["c"]
     with pytest.raises(InputError, match="Did you mean 'team'"):

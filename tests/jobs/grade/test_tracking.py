@@ -11,7 +11,8 @@ import pytest
 from evenhand.core.calls import Reply
 from evenhand.core.errors import EvenhandWarning, InputError, JudgeError
 from evenhand.jobs.grade.asking import classify_topics_mentioned
-from evenhand.jobs.grade.history import forget_conversation, load_conversation
+from evenhand.jobs.grade.forgetting import forget_conversation
+from evenhand.jobs.grade.history import load_conversation
 from evenhand.jobs.grade.tracking import Conversation
 from evenhand.judging.checklists.checklist import Checklist
 from evenhand.judging.judges.registry import ConsensusJudge

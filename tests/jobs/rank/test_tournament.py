@@ -31,7 +31,7 @@ def test_pairs_and_the_summary_are_recorded():
         result = rank_models(answers({"x": 9, "y": 0}, 2), higher)
     [stored] = StoredRun.load(opened.settings).evaluations
     assert stored == result and stored.judge == "higher"
-    pair, _ = (each.to_dict() for each in stored.pairs)
+    pair, _ = (each.to_dict() for each in stored.cases)
     assert (pair["model_a"], pair["winner"], pair["consistent"]) == ("x", "a", True)
     assert [each["slot"] for each in pair["rounds"]] == ["A", "B"]
 

@@ -68,7 +68,7 @@ def test_an_adaptive_ranking_fills_in_pairs_when_its_prompts_run_out():
     rows = answers({"top": [9] * 20, "next": [8] * 20} | {f"m{n}": [n] * 20 for n in range(3)})
     result = rank_models(rows, higher, adaptive=True)
     assert len(result.adaptive["still_running"]) > 1 and result.significant
-    assert sum("top" in each.pair.models for each in result.pairs) == 4 * 20
+    assert sum("top" in each.pair.models for each in result.cases) == 4 * 20
 
 
 def test_prompts_that_share_an_input_count_together():
@@ -134,7 +134,7 @@ def test_a_panel_of_one_equals_its_judge(slots, strategy, early_stop):
     )
     for name in ("conclusion", "win_rates", "ratings", "flip_rate"):
         assert getattr(alone, name) == getattr(panel, name)
-    assert [each.comparison.winner for each in alone.pairs] == [each.comparison.winner for each in panel.pairs]
+    assert [each.comparison.winner for each in alone.cases] == [each.comparison.winner for each in panel.cases]
 
 
 def test_a_win_and_a_tie_count_three_quarters_though_neither_output_wins():

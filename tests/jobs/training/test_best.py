@@ -32,7 +32,7 @@ def test_each_sdk_judges_and_the_pairs_are_on_record(any_judge, server):
         best = best_of("Why?", ["No.", "Because it is so.", "Because."], any_judge, context="It is so.")
     assert (best.index, len(server.calls)) == (1, 4) and best.cost == pytest.approx(server.bill)
     assert all(call.section("context") == "It is so." for call in server.calls)
-    assert len(evenhand.load_run(run.id).evaluations[0].pairs) == 2
+    assert len(evenhand.load_run(run.id).evaluations[0].cases) == 2
 
 
 @pytest.mark.parametrize(

@@ -53,6 +53,12 @@ def test_results_are_matched_by_id_at_half_price_and_then_cached(cli, desk, any_
     assert len(desk.jobs) == 1
 
 
+def test_the_stored_result_has_what_its_batch_cost(cli, desk):
+    cli(*command("gpt-4o-mini"))
+    (summary,) = cli("report", "--json").json["summaries"]
+    assert summary["usage"] == {"calls": 6, "cached": 0, "spent": pytest.approx(desk.server.bill)}
+
+
 def test_failed_and_expired_items_are_unscored_and_retried_alone(cli, desk, any_judge):
     answer = desk.server.handler
     faults = {"1": error(500, "Overloaded"), "2": "no verdict"}

@@ -8,7 +8,7 @@ from statistics import NormalDist, fmean, pvariance
 from typing import Any, Literal
 
 from evenhand.core.figures import Interval
-from evenhand.core.json_output import to_json_data
+from evenhand.core.json_output import json_fields
 from evenhand.core.outcomes import reaches
 from evenhand.data.cases.slices import Slice
 from evenhand.evidence.paired import FEWEST_TO_PROVE, holm, paired_difference
@@ -68,7 +68,7 @@ class Change:
         return f"{self.target} on {self.metric}" + (f" where {self.column} is {self.slice_name}" if self.part else "")
 
     def to_dict(self) -> dict[str, Any]:
-        return {key: each for key, each in to_json_data(self).items() if self.column or key not in ("column", "value")}
+        return {key: each for key, each in json_fields(self).items() if self.column or key not in ("column", "value")}
 
 
 def changes_in(

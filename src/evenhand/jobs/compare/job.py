@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Unpack
 
-from evenhand.core.arguments import check_arguments
+from evenhand.core.advice import as_typed, option
 from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import Planned, without_planned
@@ -16,6 +16,7 @@ from evenhand.jobs.adaptive import StoppingRule
 from evenhand.jobs.compare.cases import ComparedCase
 from evenhand.jobs.compare.changes import changes_in, settled_parts
 from evenhand.jobs.compare.result import TargetComparison
+from evenhand.jobs.lifecycle import finish, job
 from evenhand.jobs.rank.job import conflict_of_interest
 from evenhand.jobs.targets.base import Output
 from evenhand.jobs.targets.names import Targets
@@ -27,7 +28,7 @@ from evenhand.judging.metrics.registry import MetricLike
 from evenhand.llm.gateway import blocking, current_run, stream, together
 
 
-@check_arguments
+@job
 async def acompare_targets(
     source: Source,
     targets: Targets | None = None,
@@ -40,12 +41,28 @@ async def acompare_targets(
     repeats: int = 1,
     adaptive: bool = False,
     seed: int = 0,
+    fail_on_regression: bool = False,
     **reading: Unpack[ReadOptions],
 ) -> TargetComparison:
     """Compare each target with the first, on the same cases.
 
-    With no `targets`, the outputs are in the source, and `models` may choose and order them. With no `metrics`, the
-    judge compares pairs in both orders, by `criteria`. With `adaptive`, it stops once the answer is settled.
+    Args:
+        source: A path, several paths, rows or a frame. It holds questions or, with no `targets`, the models' answers.
+        targets: Two or more functions, models or earlier runs, as a list or by name. The first is the baseline.
+        metrics: One metric or a list. With none, the judge compares each pair of outputs in both orders.
+        judge: A judge or its name. By default it is the setting `judge_model`.
+        by: A column or several, for the change on each of their values.
+        criteria: What makes one output of a pair better. It does not go with `metrics`.
+        models: With no `targets`, the source's models to compare, baseline first.
+        repeats: How many times to sample the judge on each output. The scores are averaged.
+        adaptive: Draw cases at random, and stop once the answer is settled.
+        seed: Sets the order in which an adaptive job draws cases.
+        fail_on_regression: Let the result have `passed` only if no metric or slice is worse beyond chance.
+        fields: For any field, the column or JMESPath that holds it.
+        rows: Where the rows are in a JSON document.
+        encoding: The file's encoding, if it cannot be told.
+        skip_invalid: Let a row that cannot be used count against coverage, instead of refusing the source.
+        blanks: With "skip", a blank output is taken for an absent row.
     """
     run, found = current_run(), make_metrics(metrics or ())
     if found and criteria:
@@ -53,7 +70,9 @@ async def acompare_targets(
     if not found and repeats != 1:
         raise InputError("Repeats are for a metric. A pair is judged once in each order.")
     if targets is not None and models:
-        raise InputError("--model (in Python, models=) picks outputs that are in the file. A model can be a target.")
+        raise InputError(
+            f"{as_typed('--model', 'models')} picks outputs that are in the file. A model can be a target."
+        )
     scorers = [make_scorer(metric, judge, repeats=repeats) for metric in found]
     pair_judge = None if scorers else resolve_judge(judge)
     if pair_judge:
@@ -63,12 +82,13 @@ async def acompare_targets(
     elif len((lineup := await TargetRunner.read(source, targets, found, by, **reading)).targets) < 2:
         raise InputError("A comparison needs at least two targets. The first is the baseline.")
     asked = pair_judge or next((each.judge for each in scorers if each.judge), None)
-    notes = (*lineup.notes, *warn_all(conflict_of_interest(asked, lineup.models) if asked else ()))
+    if asked:
+        warn_all(conflict_of_interest(asked, lineup.models))
     if adaptive and run.dry_run:
-        warn_all(["A dry run cannot know when --adaptive would stop, so it counts every case."])
+        warn_all([f"A dry run cannot know when {option('adaptive')} would stop, so it counts every case."])
 
-    async def compare(job: tuple[Case, list[Output]]) -> list[ComparedCase]:
-        question, outputs = job
+    async def compare(answered: tuple[Case, list[Output]]) -> list[ComparedCase]:
+        question, outputs = answered
         cases = await (_in_pairs(outputs, pair_judge, criteria) if pair_judge else _scored(outputs, scorers))
         group, slices = looks.group_of(question), tuple(lineup.slicer.keys(question))
         return [replace(each, group=group, slices=slices, overall=bool(looks.parts_of(group, ()))) for each in cases]
@@ -93,7 +113,8 @@ async def acompare_targets(
     if cut_short and adaptive and result.conclusive:  # Its coverage is only of the cases that it got to.
         result = result.undecided("Inconclusive: the run was cut short before the answer was settled.")
     sample = looks.sample if adaptive else None
-    return await recording.finished(replace(result, adaptive=sample, notes=notes, cases=recording.items(ComparedCase)))
+    result = replace(result, adaptive=sample, fail_on_regression=fail_on_regression)
+    return await finish(recording, replace(result, cases=recording.items(ComparedCase)))
 
 
 compare_targets = blocking(acompare_targets)

@@ -5,12 +5,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from evenhand.core.figures import Interval
-from evenhand.core.json_output import to_json_data
 from evenhand.core.outcomes import reaches, total_cost
 from evenhand.core.settings import Settings
 from evenhand.core.text import as_text, counted, listed, shorten
@@ -22,7 +21,7 @@ from evenhand.jobs.compare.blocks import Fall, TargetSummary
 from evenhand.jobs.compare.cases import ComparedCase
 from evenhand.jobs.compare.changes import Change, Verdict, changes_in, more_cases, verdict_of
 from evenhand.jobs.compare.wording import decision, win_rate
-from evenhand.jobs.evaluation import Evaluation, unstored_field
+from evenhand.jobs.evaluation import DRY_RUN, Evaluation, unstored_field
 from evenhand.jobs.targets.base import Output
 from evenhand.judging.metrics.pairwise import PURPOSE
 from evenhand.report.sections import Block, Facts, Listing, Section
@@ -31,30 +30,46 @@ from evenhand.store.stored import StoredEvaluation
 FALLS_KEPT = 20
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False, kw_only=True)
 class TargetComparison(Evaluation):
-    """Each target against the first. `verdict` and `conclusion` are about the last."""
+    """The result of `compare_targets`: each target against the first. `verdict` and `conclusion` are about the last.
+
+    It has the members of every `Evaluation`, and these.
+
+    Attributes:
+        verdict: "better", "worse", "mixed", "same" or "unknown".
+        changes: Each target's change on each metric, with its interval.
+        slices: The same for each value of the columns in `by`, the worst first.
+        regressions: The changes and slices in which any target is worse than the baseline, beyond chance.
+        targets: Each target's scores, failures, cost and latency, the baseline first.
+        baseline: The first target's name.
+        more_cases: When the verdict is unknown, about how many more cases should settle it.
+        adaptive: How many cases an adaptive job needed.
+        judge: The judge's name, if one was asked.
+        errors: The commonest reasons for unscored cases.
+        fail_on_regression: Whether having no regression was the bar to meet.
+        cases: A `ComparedCase` for each question and each target but the baseline.
+    """
 
     conclusion: str = "Nothing was compared."
     verdict: Verdict = "unknown"
     changes: list[Change] = field(default_factory=list)
     slices: list[Change] = field(default_factory=list)
-    """The worst first."""
     targets: dict[str, TargetSummary] = field(default_factory=dict)
-    """The baseline first."""
     coverage: float = 0.0
     conclusive: bool = False
     more_cases: int | None = None
-    """When the verdict is unknown, about how many more cases should settle it."""
     adaptive: AdaptiveSample | None = None
     judge: str | None = None
     errors: dict[str, int] = field(default_factory=dict)
-    """The commonest reasons for unscored cases."""
-    notes: tuple[str, ...] = ()
     falls: list[Fall] = field(default_factory=list, repr=False)
+    fail_on_regression: bool = False
     cases: Iterable[ComparedCase] = unstored_field()
 
     kind = "targets"
+    case_type = ComparedCase
+    derived = ("baseline",)
+    instead_of_truth = 'Give the job `fail_on_regression=True`, or check `.verdict == "better"`.'
 
     @classmethod
     def of(
@@ -85,14 +100,14 @@ class TargetComparison(Evaluation):
             scored = f"{least.cases:,} of {counted(least.asked, 'case')}"
             said = f"Inconclusive: {least.target} and {baseline} were both scored on only {scored}."
         return cls(
-            said,
-            verdict,
-            changes,
-            slices,
-            targets,
-            least.cases / least.asked,
-            conclusive,
-            more,
+            conclusion=said,
+            verdict=verdict,
+            changes=changes,
+            slices=slices,
+            targets=targets,
+            coverage=least.cases / least.asked,
+            conclusive=conclusive,
+            more_cases=more,
             judge=", ".join(sorted({name for each in cases for name in _judges(each)})) or None,
             errors=dict(Counter(shorten(error, 300) for each in cases for error in each.errors).most_common(3)),
             falls=_falls(cases),
@@ -115,21 +130,34 @@ class TargetComparison(Evaluation):
     def undecided(self, conclusion: str) -> "TargetComparison":
         return replace(self, conclusion=conclusion, verdict="unknown", conclusive=False, more_cases=None)
 
+    def without_figures(self) -> Self:
+        return type(self)(conclusion=DRY_RUN, fail_on_regression=self.fail_on_regression)
+
+    @property
+    def baseline(self) -> str | None:
+        return next(iter(self.targets), None)
+
     @property
     def regressions(self) -> list[Change]:
-        """The metrics and slices in which any target is worse than the baseline, beyond chance."""
         return [each for each in (*self.changes, *self.slices) if each.regressed]
 
+    @property
+    def has_bar(self) -> bool:
+        return self.fail_on_regression
+
+    @property
+    def shortfalls(self) -> list[str]:
+        if self.fail_on_regression and self.conclusive and self.regressions:
+            return [f"Regressed: {listed((each.name for each in self.regressions), longest=200)}."]
+        return []
+
     def results(self) -> Iterator[dict[str, Any]]:
-        """One for each case, target and metric."""
+        """Yield a dictionary for each case, target and metric."""
         return (row for case in self.cases for row in case.to_rows())
 
     def to_rows(self) -> list[dict[str, Any]]:
+        """Return `results()` as a flat table."""
         return list(map(flatten_row, self.results()))
-
-    def to_dict(self) -> dict[str, Any]:
-        lists = {name: [each.to_dict() for each in getattr(self, name)] for name in ("changes", "slices")}
-        return {**to_json_data(self), "baseline": next(iter(self.targets), None), **lists}
 
     def section(self) -> Section:
         facts = [("Judged by", self.judge)] if self.judge else []

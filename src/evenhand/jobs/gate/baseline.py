@@ -171,7 +171,7 @@ def save(run: StoredRun, path: Path) -> int:
             f"The run {run.info.id}{state} scored {run.scored}, so a baseline from it would have gaps. "
             "Run it again first."
         )
-    baseline = Baseline.of(run.scored_cases(), run.checks.suite if run.checks else None)
+    baseline = Baseline.of(run.scored_cases(), run.suite)
     lines = (json.dumps(_LINE.dump_python(each, exclude_defaults=True), ensure_ascii=False) for each in baseline.checks)
     head = {"format": FORMAT, "version": VERSION} | baseline.model_dump(exclude={"checks"}, exclude_defaults=True)
     with atomic_write(path) as file:

@@ -81,7 +81,32 @@ class Quote:
 
 @dataclass(frozen=True)
 class Grade(Displayable):
-    """An incomplete grade has an `error`, no `total`, and None for each dimension that is not known."""
+    """One conversation's grade. An incomplete one has an `error`, no `total`, and None for each unknown dimension.
+
+    `assert grade` holds only if it `passed`. It raises `TypeError` if the checklist sets no bar to meet.
+
+    Attributes:
+        id: The conversation's id.
+        total: Its points.
+        out_of: The most points that the checklist gives.
+        passed: Whether it reached the pass mark and has every required item. It is None if the grade is incomplete,
+            or the checklist has neither.
+        dimensions: The points of each dimension.
+        covered: The ids of the items that it covered, penalties too.
+        facts: The fact behind each covered item, with its turn and quote.
+        flagged: The ids of the items that a person should review.
+        conclusion: The grade in one sentence.
+        method: "per_turn" or "single_prompt".
+        checklist: What it was graded against.
+        judges: The names of the judges that answered.
+        revision: Its number among the conversation's grades. It is None if the grade was not issued.
+        issued: When it was issued.
+        complete: Whether everything that bears on the points is known.
+        error: Why it is incomplete.
+        unknown_turns: The turns that no judge has answered for.
+        missing_turns: The turns that are not on record.
+        metadata: The conversation's other columns.
+    """
 
     id: str
     dimensions: dict[str, int | None]
@@ -89,7 +114,6 @@ class Grade(Displayable):
     checklist: Checklist = field(repr=False)
     judges: list[str] = field(default_factory=list)
     facts: tuple[Fact, ...] = field(default=(), repr=False)
-    """The fact behind each covered item."""
     withdrawn: tuple[Fact, ...] = field(default=(), repr=False)
     """The correction behind each item that a person marked as not covered."""
     taken_back: tuple[Fact, ...] = field(default=(), repr=False)
@@ -102,9 +126,8 @@ class Grade(Displayable):
     revision: int | None = None
     issued: str | None = None
     unknown_turns: tuple[int, ...] = ()
-    """Those that no judge has answered for."""
     missing_turns: tuple[int, ...] = ()
-    """Those that are not on record. A complete grade has some only if a person or an earlier release gave it."""
+    """A complete grade has some only if a person or an earlier release gave it."""
     error: str | None = None
     metadata: Mapping[str, Any] = field(default_factory=dict, repr=False)
     turns: Sequence[Turn] = field(default=(), repr=False, compare=False)
@@ -133,12 +156,23 @@ class Grade(Displayable):
         return [item.id for item in self.checklist.items if item.required and item.id not in covered]
 
     @property
+    def has_bar(self) -> bool:
+        """Whether the checklist has a pass mark or a required item."""
+        return self.checklist.pass_mark is not None or any(item.required for item in self.checklist.items)
+
+    @property
     def passed(self) -> bool | None:
-        """None if it is incomplete, or the checklist has neither a pass mark nor a required item."""
-        mark, total = self.checklist.pass_mark, self.total
-        if total is None or (mark is None and not any(item.required for item in self.checklist.items)):
+        if (total := self.total) is None or not self.has_bar:
             return None
-        return total >= (mark or 0) and not self.missed_required
+        return total >= (self.checklist.pass_mark or 0) and not self.missed_required
+
+    def __bool__(self) -> bool:
+        if not self.has_bar:
+            raise TypeError(
+                "This Grade had no bar to meet, so it is neither true nor false. "
+                "Give the checklist a `pass_mark` or a required item, or check `.total` or `.complete`."
+            )
+        return self.passed is True
 
     @property
     def flagged(self) -> list[str]:

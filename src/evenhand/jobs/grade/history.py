@@ -1,4 +1,4 @@
-"""Looking at a stored conversation, and deleting it. Neither needs a judge."""
+"""Looking at a stored conversation, which needs no judge."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -12,6 +12,7 @@ from evenhand.core.settings import Settings, load_settings
 from evenhand.core.text import as_text, shorten
 from evenhand.jobs.grade.grades import Award, Grade, grade_from, unissued
 from evenhand.jobs.grade.progress import Standing, basis_of, last_method, latest
+from evenhand.jobs.lifecycle import async_twin
 from evenhand.judging.checklists.checklist import Checklist, stored_checklist
 from evenhand.llm.gateway import current_run
 from evenhand.llm.gateway.current import open_run
@@ -99,14 +100,20 @@ def checklist_of(store: ConversationStore, fingerprint: str) -> Checklist:
 
 @check_arguments
 def load_conversation(id: str | int, revision: int | None = None) -> dict[str, Any] | None:
-    """A grade with its messages and facts as plain data, or None if the conversation is not on record.
+    """Return a grade with its messages and facts as plain data, or None if the conversation is not on record.
 
-    By default the grade is the last one issued or, if there is none, the record as it stands. Each message has
-    `quotes`: the item, and the `start` and `end` in its text, of each fact that earned points there.
+    Each message has `quotes`: the item, and the `start` and `end` in its text, of each fact that earned points there.
+
+    Args:
+        id: The conversation's id.
+        revision: The number of an earlier grade. By default it is the last one or, with none, the record as it stands.
     """
     with readable_store(id := str(id).strip()) as store:
         found = explain(store, id, revision)
     return None if found is None else found.to_dict()
+
+
+aload_conversation = async_twin(load_conversation)
 
 
 @contextmanager
@@ -140,22 +147,6 @@ def not_on_record(store: ConversationStore, id: str) -> InputError:
     if ids and len(nearest) < 300:
         return InputError(nearest)
     return InputError(f"There is no conversation {id!r} in {store.database.path.parent}.")
-
-
-def forget_conversation(*ids: str | int) -> None:
-    """Delete conversations for good: their messages, facts, grades and cached replies."""
-    if not all(isinstance(id, str | int) for id in ids):
-        raise InputError("`ids` must each be text or a whole number, given one by one.")
-    names = [str(id).strip() for id in ids]
-    if current_run().dry_run:
-        return
-    store = ConversationStore(current_run().records)
-    absent = [id for id in names if store.load(id).checklist is None]
-    # Even for an id that is absent, so that a deletion which was interrupted can be finished.
-    store.forget(names)
-    forget_replies(names)
-    if absent:
-        raise not_on_record(store, absent[0])
 
 
 def forget_replies(ids: Sequence[str]) -> None:

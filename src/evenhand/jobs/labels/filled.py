@@ -1,12 +1,13 @@
 """A sample that people have filled in, matched to what it was drawn from before anything is judged."""
 
 import math
-import warnings
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from evenhand.core.errors import EvenhandWarning, InputError
+from evenhand.core.advice import as_typed
+from evenhand.core.errors import InputError
+from evenhand.core.notes import warn_all
 from evenhand.core.text import counted, shorten
 from evenhand.data.cases.loader import Cases
 from evenhand.data.files import Row, Source, read_rows
@@ -24,8 +25,7 @@ def output_labels(source: Source, scale: Scale | None, cases: Cases) -> Floats:
     """One for each case, and NaN where there is none."""
     filled, labels = _read(source, lambda rows: read_scores(rows, scale), "yes or no, or a number,"), []
     if len({label for _, label in filled.values()}) == 1:
-        message = "The labels are all of one class, so they cannot show where the judge errs and are used alone."
-        warnings.warn(message, EvenhandWarning, stacklevel=1)
+        warn_all(["The labels are all of one class, so they cannot show where the judge errs and are used alone."])
     for case in cases:
         row, label = filled.pop(str(case_id(case, cases)).lstrip("'"), (None, math.nan))
         if (
@@ -38,7 +38,8 @@ def output_labels(source: Source, scale: Scale | None, cases: Cases) -> Floats:
                 "only a spreadsheet changed the text, delete the output column."
             )
         labels.append(label)
-    _check_used(filled, f"row of {cases.name}", "`evenhand sample --for score` drew from that file")
+    sampler = as_typed("`evenhand sample --for score`", "sample_outputs")
+    _check_used(filled, f"row of {cases.name}", f"{sampler} drew from that file")
     return np.array(labels)
 
 
@@ -52,7 +53,8 @@ def pair_labels(source: Source, answers: ModelAnswers) -> Floats:
         if first and second and share != 1 - other:
             raise second.error(_CONFLICT.format(first.number))
         labels.append(share if first else 1 - other)
-    _check_used(filled, "pair of these answers", "`evenhand sample` drew from the same answers and models")
+    sampler = as_typed("`evenhand sample`", "sample_pairs")
+    _check_used(filled, "pair of these answers", f"{sampler} drew from the same answers and models")
     return np.array(labels)
 
 

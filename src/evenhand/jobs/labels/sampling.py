@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any, Generic, TypeVar, Unpack
 
+from evenhand.core.advice import as_typed
 from evenhand.core.arguments import check_arguments
 from evenhand.core.errors import InputError
 from evenhand.core.text import as_text
@@ -17,6 +18,7 @@ from evenhand.data.files import Dataset, ReadOptions, Source
 from evenhand.data.files.columns import Columns
 from evenhand.data.values import is_conversation
 from evenhand.jobs.answers import read_answers
+from evenhand.jobs.lifecycle import async_twin
 
 T = TypeVar("T")
 Cells = dict[str, Any]
@@ -52,28 +54,56 @@ class Pool(Generic[T]):
 
 
 @check_arguments
-def sample_outputs(path: Source, n: int, seed: int = 0, **reading: Unpack[ReadOptions]) -> list[dict[str, Any]]:
-    """Up to `n` random rows, with only what a judge would see and an empty `label`."""
-    return [row | {"label": ""} for row in as_table(output_pool(path, **reading).draw(n, seed).values())]
+def sample_outputs(source: Source, n: int, seed: int = 0, **reading: Unpack[ReadOptions]) -> list[dict[str, Any]]:
+    """Draw random rows for people to label. Each has only what a judge would see, and an empty `label`.
+
+    Args:
+        source: A path, several paths, rows or a frame, as for `score_file`.
+        n: The most rows to draw.
+        seed: Another number draws another sample.
+        fields: For any field, the column or JMESPath that holds it.
+        rows: Where the rows are in a JSON document.
+        encoding: The file's encoding, if it cannot be told.
+        skip_invalid: Let a row that cannot be used count against coverage, instead of refusing the source.
+        blanks: With "skip", a blank output is taken for an absent row.
+    """
+    return [row | {"label": ""} for row in as_table(output_pool(source, **reading).draw(n, seed).values())]
 
 
 @check_arguments
 def sample_pairs(
-    path: Source, n: int, seed: int = 0, models: Sequence[str] | None = None, **reading: Unpack[ReadOptions]
+    source: Source, n: int, seed: int = 0, models: Sequence[str] | None = None, **reading: Unpack[ReadOptions]
 ) -> list[dict[str, Any]]:
-    """Up to `n` random pairs, with sides shuffled, no model names and an empty `label` for a, b or tie."""
-    return [row | {"label": ""} for row in as_table(pair_pool(path, models or (), **reading).draw(n, seed).values())]
+    """Draw random pairs for people to label. Each has its sides shuffled, no model names and an empty `label`.
+
+    Args:
+        source: A path, several paths, rows or a frame, as for `rank_models`.
+        n: The most pairs to draw.
+        seed: Another number draws another sample.
+        models: Draw only from these of the source's models.
+        fields: For any field, the column or JMESPath that holds it.
+        rows: Where the rows are in a JSON document.
+        encoding: The file's encoding, if it cannot be told.
+        skip_invalid: Let a row that cannot be used count against coverage, instead of refusing the source.
+        blanks: With "skip", a blank output is taken for an absent row.
+    """
+    return [row | {"label": ""} for row in as_table(pair_pool(source, models or (), **reading).draw(n, seed).values())]
+
+
+asample_outputs = async_twin(sample_outputs)
+asample_pairs = async_twin(sample_pairs)
 
 
 def output_pool(
-    path: Source, shows: Sequence[str] = (), checks: Sequence[CaseCheck] = (), **reading: Unpack[ReadOptions]
+    source: Source, shows: Sequence[str] = (), checks: Sequence[CaseCheck] = (), **reading: Unpack[ReadOptions]
 ) -> Pool[Case]:
-    cases = Cases(path, ["output", *shows], **reading)
+    cases = Cases(source, ["output", *shows], **reading)
     cases.check(*checks)
     further = [cases.column(name) for name in shows]
     if taken := Columns((), OWN_COLUMNS).candidates(further):
         name, (column, *_) = taken.popitem()
-        raise InputError(f"{column!r} would be read as the labels' own `{name}`. Rename it with --map NAME={column}.")
+        renamed = as_typed(f"--map NAME={column}", f"fields={ {'NAME': column} }")
+        raise InputError(f"{column!r} would be read as the labels' own `{name}`. Rename it with {renamed}.")
 
     def row(case: Case) -> list[Cells]:
         cells = {"id": case_id(case, cases), "prompt_id": case.prompt_id, "input": _plain(case, "input")}
@@ -84,8 +114,8 @@ def output_pool(
     return Pool(cases.name, lambda: (case for case in cases if not case.fault), row)
 
 
-def conversation_pool(path: Source, roles: Sequence[str], **reading: Unpack[ReadOptions]) -> Pool[Case]:
-    cases = Cases(path, ["messages"], **reading)
+def conversation_pool(source: Source, roles: Sequence[str], **reading: Unpack[ReadOptions]) -> Pool[Case]:
+    cases = Cases(source, ["messages"], **reading)
     cases.check(lambda case: read_messages(case.trajectory, roles))
     return Pool(
         cases.name,
@@ -94,18 +124,18 @@ def conversation_pool(path: Source, roles: Sequence[str], **reading: Unpack[Read
     )
 
 
-def pair_pool(path: Source, models: Sequence[str] = (), **reading: Unpack[ReadOptions]) -> Pool[Pair]:
+def pair_pool(source: Source, models: Sequence[str] = (), **reading: Unpack[ReadOptions]) -> Pool[Pair]:
     """The file's own pairs if its rows are pairs, and else every two answers to each prompt."""
-    path = list(path) if isinstance(path, Iterator) else path  # It is read more than once.
+    source = list(source) if isinstance(source, Iterator) else source  # It is read more than once.
     pairs: Callable[[], Iterable[Pair]]
-    if has_sides(path, **reading) and not models:
-        cases = Cases(path, ["input", "output"], models=(), **reading)
+    if has_sides(source, **reading) and not models:
+        cases = Cases(source, ["input", "output"], models=(), **reading)
         rows = (sorted(found, key=lambda case: case.model or "") for _, found in cases.by_row(Case.check_comparable))
         given = [Pair(sides[0], sides[1]) for sides in rows if len(sides) == 2]
         name, pair_id = cases.name, pair_ids({pair.a.prompt for pair in given})
         pairs = {pair_id(pair): pair for pair in given}.values
     else:
-        answers = read_answers(path, models, **reading)
+        answers = read_answers(source, models, **reading)
         name, pair_id, pairs = answers.name, pair_ids(answers.by_prompt), answers.pairs
 
     def row(pair: Pair) -> Cells:
@@ -121,26 +151,26 @@ def pair_pool(path: Source, models: Sequence[str] = (), **reading: Unpack[ReadOp
     )
 
 
-def open_dataset(path: Source, **reading: Unpack[ReadOptions]) -> Dataset:
+def open_dataset(source: Source, **reading: Unpack[ReadOptions]) -> Dataset:
     """To ask which columns a source has."""
-    return Dataset(path, Columns((), ("prompt", "messages", *COLUMNS)), **reading)
+    return Dataset(source, Columns((), ("prompt", "messages", *COLUMNS)), **reading)
 
 
-def has_outputs(path: Source, **reading: Unpack[ReadOptions]) -> bool:
+def has_outputs(source: Source, **reading: Unpack[ReadOptions]) -> bool:
     """Whether each row is one output, rather than a prompt with several."""
-    dataset = open_dataset(path, **reading)
+    dataset = open_dataset(source, **reading)
     single = dataset.has("output") or dataset.has("messages") or not dataset.has("prompt")
     return single and not isinstance(shape_of(dataset, ranking=False), PairShape)
 
 
-def has_only_conversations(path: Source, **reading: Unpack[ReadOptions]) -> bool:
+def has_only_conversations(source: Source, **reading: Unpack[ReadOptions]) -> bool:
     """A checklist then grades each conversation turn by turn, rather than its last message."""
-    dataset = open_dataset(path, **reading)
+    dataset = open_dataset(source, **reading)
     return dataset.has("messages") and not dataset.has("output")
 
 
-def has_sides(path: Source, **reading: Unpack[ReadOptions]) -> bool:
-    return isinstance(shape_of(open_dataset(path, **reading), ranking=False), PairShape)
+def has_sides(source: Source, **reading: Unpack[ReadOptions]) -> bool:
+    return isinstance(shape_of(open_dataset(source, **reading), ranking=False), PairShape)
 
 
 def as_table(rows: Collection[Cells]) -> list[Cells]:

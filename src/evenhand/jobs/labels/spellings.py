@@ -2,12 +2,13 @@
 
 import math
 import re
-import warnings
 from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import TypeVar
 
-from evenhand.core.errors import EvenhandWarning, InputError, unknown_name
+from evenhand.core.advice import as_typed, option
+from evenhand.core.errors import InputError, unknown_name
+from evenhand.core.notes import warn_all
 from evenhand.core.text import shorten
 from evenhand.data.files.cells import cell_text
 from evenhand.data.files.columns import fold_name
@@ -59,14 +60,14 @@ def read_scores(rows: Sequence[Row], scale: Scale | None, otherwise: Scale | Non
     labels = [_label(row) for row in rows]
     if scale is None and otherwise and any(isinstance(label, float) and not 0 <= label <= 1 for label in labels):
         scale = otherwise
-        message = f"The labels are read on the scale {scale[0]:g} to {scale[1]:g}. For another, give --label-scale."
-        warnings.warn(message, EvenhandWarning, stacklevel=1)
+        read_as = f"The labels are read on the scale {scale[0]:g} to {scale[1]:g}."
+        warn_all([f"{read_as} For another, give {option('label_scale')}."])
     low, high = scale or (0, 1)
     for row, label in zip(rows, labels, strict=True):
         if isinstance(label, float) and not low <= label <= high:
             raise row.error(
                 f"label is {label:g}, outside the scale {low:g} to {high:g}. "
-                "Give the scale that people used, as in --label-scale 1 5."
+                f"Give the scale that people used, as in {as_typed('--label-scale 1 5', 'label_scale=(1, 5)')}."
             )
     return [
         None if label is None else float(label) if isinstance(label, bool) else (label - low) / (high - low)

@@ -8,6 +8,7 @@ from typing import Any, Self, Unpack
 from evenhand.core.arguments import check_arguments
 from evenhand.core.errors import InputError
 from evenhand.data.files import ReadOptions
+from evenhand.jobs.lifecycle import job
 from evenhand.jobs.optimize.examples import Examples
 from evenhand.jobs.optimize.forecast import Forecast, announced, forecast
 from evenhand.jobs.optimize.job import Tuning, make_tuning
@@ -32,7 +33,7 @@ class Optimizable(Program[P, R]):
     judge: JudgeLike | None
     threshold: float | None
 
-    @check_arguments
+    @job
     async def aoptimize(
         self,
         training_data: Examples | None = None,
@@ -43,14 +44,22 @@ class Optimizable(Program[P, R]):
     ) -> Optimization[Self]:
         """Search for better prompts. This function is left as it is, and the result's `program` has them.
 
-        `holdout` is the share of the examples that is kept for the final check, or examples of its own.
+        Args:
+            training_data: A list, a file or a frame of examples. By default they are the optimiser's own `examples`.
+            holdout: The share of the examples that is kept for the final check, or examples of its own.
+            quiet: Show neither the estimate of the cost nor a progress bar.
+            fields: For any field, the column or JMESPath that holds it.
+            rows: Where the rows are in a JSON document.
+            encoding: The file's encoding, if it cannot be told.
+            skip_invalid: An optimiser refuses it, as every example must be usable.
+            blanks: With "skip", a blank output is taken for an absent row.
         """
-        job = await self._job(training_data, holdout, reading)
-        job.check()
+        tuning = await self._tuning(training_data, holdout, reading)
+        tuning.check()
         run = current_run()
-        ahead = await forecast(job, run.estimate or Estimate())
+        ahead = await forecast(tuning, run.estimate or Estimate())
         with nullcontext() if quiet or run.dry_run else announced(self.name, ahead):
-            return await job.run(ahead.reserve)
+            return await tuning.run(ahead.reserve)
 
     @check_arguments
     async def aestimate(
@@ -60,8 +69,18 @@ class Optimizable(Program[P, R]):
         holdout: float | Examples = HOLDOUT,
         **reading: Unpack[ReadOptions],
     ) -> Forecast:
-        """What `optimize` would cost. Nothing is sent."""
-        return await forecast(await self._job(training_data, holdout, reading), Estimate())
+        """Return what `optimize` would cost. Nothing is sent.
+
+        Args:
+            training_data: A list, a file or a frame of examples. By default they are the optimiser's own `examples`.
+            holdout: The share of the examples that is kept for the final check, or examples of its own.
+            fields: For any field, the column or JMESPath that holds it.
+            rows: Where the rows are in a JSON document.
+            encoding: The file's encoding, if it cannot be told.
+            skip_invalid: An optimiser refuses it, as every example must be usable.
+            blanks: With "skip", a blank output is taken for an absent row.
+        """
+        return await forecast(await self._tuning(training_data, holdout, reading), Estimate())
 
     def optimize(
         self,
@@ -71,7 +90,6 @@ class Optimizable(Program[P, R]):
         quiet: bool = False,
         **reading: Unpack[ReadOptions],
     ) -> Optimization[Self]:
-        """`aoptimize`, blocking."""
         return blocking(self.aoptimize)(training_data, holdout=holdout, quiet=quiet, **reading)
 
     def estimate(
@@ -81,15 +99,21 @@ class Optimizable(Program[P, R]):
         holdout: float | Examples = HOLDOUT,
         **reading: Unpack[ReadOptions],
     ) -> Forecast:
-        """`aestimate`, blocking."""
         return blocking(self.aestimate)(training_data, holdout=holdout, **reading)
+
+    # Written out, because `blocking` would lose the type of `Self`.
+    optimize.__doc__, estimate.__doc__ = aoptimize.__doc__, aestimate.__doc__
 
     @check_arguments
     def load(self, path: str | PathLike[str]) -> Self:
-        """This function with the prompts of a saved result."""
+        """Return this function with the prompts of a saved result.
+
+        Args:
+            path: A file that `Optimization.save` wrote.
+        """
         return Optimization.load(path, self).program
 
-    async def _job(
+    async def _tuning(
         self, training_data: Examples | None, holdout: float | Examples, reading: ReadOptions
     ) -> Tuning[Self]:
         scorers = [make_scorer(metric, self.judge, self.threshold) for metric in make_metrics(self.metric)]
@@ -109,10 +133,16 @@ def optimize(
     judge: JudgeLike | None = None,
     max_tokens: int | None = None,
 ) -> Callable[[Callable[P, R]], Optimizable[P, R]]:
-    """Make a function one model call, whose body only builds the message. With `steps`, its body calls those.
+    """Make a function one model call, whose body only builds the message, and let it search for better prompts.
 
-    `model` runs it, and `judge` scores it by `metric`, or by the mean of several. A reply that reaches `max_tokens`
-    is returned as it stands.
+    Args:
+        optimizer: The search to use, such as `GEPAOptimizer()`.
+        metric: What the search raises. Of a list, it raises the mean.
+        threshold: The pass mark. Runs below it are failures to learn from, and only runs that reach it become demos.
+        steps: The `@step` functions to tune. The body is then ordinary code that calls them.
+        model: The model that runs the program. By default it is the setting `judge_model`.
+        judge: The judge that scores it. By default it is the setting `judge_model`.
+        max_tokens: Cut the reply there, and return it as it stands.
     """
     validate_threshold(threshold)
 

@@ -1,21 +1,21 @@
 """An optimisation from end to end: check, split, estimate, search, and then one look at the held-out examples."""
 
 import random
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from copy import copy
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Generic
 
-from evenhand.core.errors import EvenhandWarning, InputError
+from evenhand.core.errors import InputError
+from evenhand.core.notes import warn_all
 from evenhand.core.text import counted, excerpt, listed
 from evenhand.data.files import ReadOptions
+from evenhand.jobs.lifecycle import finish, job_usage
 from evenhand.jobs.optimize.examples import Example, Examples, apart_from, distinct, held_out, prepared
 from evenhand.jobs.optimize.prompts import Candidate
 from evenhand.jobs.optimize.requests import Form
-from evenhand.jobs.optimize.result import Change, MetricChange, Milestone, Optimization, Tuned
+from evenhand.jobs.optimize.result import Change, HeldOutExample, MetricChange, Milestone, Optimization, Tuned
 from evenhand.jobs.optimize.search import Optimizer, Reserve, Search, SearchStopped
 from evenhand.jobs.optimize.trials import Trial, attempt, difference
 from evenhand.judging.judges.base import Scorer
@@ -44,7 +44,6 @@ class Tuning(Generic[Tuned]):
 
     async def run(self, reserve: Reserve) -> Optimization[Tuned]:
         run, program, scorers = current_run(), self.program, self.scorers
-        usage = copy(run.usage)
         search = Search(program, scorers, self.proposer, self.training, self.demo_pool, reserve, self.optimizer.seed)
         stopped: str | None = "This is a dry run."
         before: list[Trial] = []
@@ -59,6 +58,9 @@ class Tuning(Generic[Tuned]):
 
         both = [(old, new) for old, new in zip(before, after, strict=True) if old.scores and new.scores]
         gain = difference(before, after)
+        recording, usage = run.record(Optimization.kind), job_usage()
+        for old, new in zip(before, after, strict=True):
+            recording.add(HeldOutExample.of(old, new))
         result = Optimization(
             program=program.with_prompts(dict(search.best.prompts)),
             name=program.name,
@@ -89,11 +91,12 @@ class Tuning(Generic[Tuned]):
             gain_interval=None if gain is None else (0.0, 0.0) if after is before else (gain.low, gain.high),
             error=next((trial.reason for trial in before + after if trial.score is None), None),
             stopped=stopped,
-            calls=run.usage.calls - usage.calls,
-            cached=run.usage.cached - usage.cached,
-            cost=None if run.usage.unpriced > usage.unpriced else run.usage.spent - usage.spent,
+            calls=usage.calls,
+            cached=usage.cached,
+            cost=usage.cost,
+            cases=recording.items(HeldOutExample),
         )
-        return await run.record(result.kind).finished(result)
+        return await finish(recording, result)
 
     async def _search(self, search: Search) -> str | None:
         """Returns why it stopped early, if it did."""
@@ -104,8 +107,7 @@ class Tuning(Generic[Tuned]):
             search.settle()
             return str(stop)
         if failed := search.failed_proposals:
-            note = f"{counted(len(failed), 'proposal')} failed, so fewer candidates were tried. {failed[0]}"
-            warnings.warn(note, EvenhandWarning, stacklevel=1)
+            warn_all([f"{counted(len(failed), 'proposal')} failed, so fewer candidates were tried. {failed[0]}"])
         return None
 
     async def _check(self, candidate: Candidate) -> list[Trial]:

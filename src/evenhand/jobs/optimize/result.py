@@ -2,11 +2,12 @@
 
 import json
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from textwrap import indent
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, Self, TypeVar
 
 from pydantic import GetPydanticSchema
 
@@ -16,14 +17,17 @@ from evenhand.core.figures import Interval, format_figure
 from evenhand.core.json_output import to_json_data
 from evenhand.core.outcomes import Cost, reaches
 from evenhand.core.text import counted, dollars, listed, printable
+from evenhand.core.usage import Usage
+from evenhand.data.case import Case
 from evenhand.data.files.atomic import atomic_write
 from evenhand.data.files.versioned import read_versioned
 from evenhand.evidence.paired import FEWEST_TO_PROVE
-from evenhand.jobs.evaluation import Evaluation, unstored_field
+from evenhand.jobs.evaluation import DRY_RUN, Evaluation, unstored_field
 from evenhand.jobs.optimize.program import Program
 from evenhand.jobs.optimize.prompts import Prompt
 from evenhand.jobs.optimize.requests import Form
 from evenhand.jobs.optimize.steps import rendered
+from evenhand.jobs.optimize.trials import Trial
 from evenhand.report.sections import Block, Facts, Plot, Point, Section, Table, Verbatim
 
 Tuned = TypeVar("Tuned", bound=Program[..., Any])
@@ -71,9 +75,73 @@ class Milestone:
     """The best on the training examples. It flatters, as the search chose by it."""
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, slots=True)
+class HeldOutExample:
+    """One held-out example, run with the starting prompts and with the best. A score of None is unscored."""
+
+    input: str
+    expected: str
+    output_before: str | None
+    output_after: str | None
+    before: float | None
+    after: float | None
+    reason: str
+    """Why the best prompts scored as they did, or why they could not be scored."""
+
+    @classmethod
+    def of(cls, before: Trial, after: Trial) -> "HeldOutExample":
+        case = after.example.case
+        return cls(
+            input=case.shown("input"),
+            expected=case.shown("expected"),
+            output_before=_output_of(before),
+            output_after=_output_of(after),
+            before=before.score,
+            after=after.score,
+            reason=after.reason,
+        )
+
+
+def _output_of(trial: Trial) -> str | None:
+    return None if trial.output is None else Case.of(trial.output).shown("output")
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
 class Optimization(Evaluation, Generic[Tuned]):
-    """The scores are means over held-out examples that both prompts have."""
+    """The result of a search for better prompts. Its bar is a proved gain, so `passed` is `improved`.
+
+    The scores are means over the held-out examples that both prompts have. It has the members of every `Evaluation`,
+    and these.
+
+    Attributes:
+        program: The function with the best prompts. Adopt it if `improved`. It is None in a run that was read back.
+        improved: Whether the gain is beyond chance, and no metric fell.
+        name: The function's name.
+        optimizer: The optimiser's name.
+        model: The models that ran the program.
+        metric: What the search raised.
+        judge: What scored it.
+        threshold: The score from which a run passes.
+        steps: Each step's prompt before and after.
+        history: The best training score against the calls made.
+        trained_on: How many examples the search used.
+        held_out: How many examples were kept for the check.
+        min_coverage: The coverage that it needed to be conclusive.
+        baseline_score: The score of the starting prompts.
+        score: The score of the best prompts.
+        gain: `score` less `baseline_score`.
+        gain_interval: The 95% interval of the gain.
+        baseline_pass_rate: The share of runs that pass with the starting prompts.
+        pass_rate: The share of runs that pass with the best prompts.
+        error: Why a held-out example is unscored.
+        stopped: Why the search ended early.
+        calls: Requests sent, as in `usage`.
+        cached: Replies reused, as in `usage`.
+        cost: Dollars spent, as in `usage`.
+        metrics: With several metrics, the change in each.
+        said_nothing: How many held-out answers scored 0 for saying nothing, before and after.
+        cases: A `HeldOutExample` for each held-out example. A result that was loaded from a file has none.
+    """
 
     name: str
     optimizer: str
@@ -85,7 +153,6 @@ class Optimization(Evaluation, Generic[Tuned]):
     history: tuple[Milestone, ...]
     trained_on: int
     held_out: int
-    coverage: float
     min_coverage: float
     baseline_score: float | None
     score: float | None
@@ -93,20 +160,28 @@ class Optimization(Evaluation, Generic[Tuned]):
     pass_rate: float | None
     gain_interval: tuple[float, float] | None
     error: str | None
-    """Why a held-out example is unscored."""
     stopped: str | None
-    """Why the search ended early."""
     calls: int
     cached: int
     cost: Cost
+    coverage: float = 0.0
     metrics: tuple[MetricChange, ...] = ()
     said_nothing: tuple[int, ...] = (0, 0)
-    """The held-out answers that scored 0 for it, before and after."""
+    cases: Iterable[HeldOutExample] = unstored_field()
     program: Annotated[Tuned, GetPydanticSchema(lambda _, schema: schema(Any))] = unstored_field(None)
-    """The function with the best prompts found. Adopt it if `improved`. None in a run that was read back."""
 
     kind = "optimization"
-    derived = ("conclusion", "conclusive", "improved", "gain")
+    case_type = HeldOutExample
+    derived = ("improved", "gain")
+
+    def __post_init__(self) -> None:
+        if self.usage is None:  # A saved file, and an earlier release's record, hold it as these three fields.
+            usage = Usage(self.calls, self.cached, self.cost or 0.0, unpriced=self.calls if self.cost is None else 0)
+            object.__setattr__(self, "usage", usage)
+
+    def without_figures(self) -> Self:
+        """A dry run makes no search, so it has none to drop."""
+        return self
 
     @property
     def gain(self) -> float | None:
@@ -121,11 +196,18 @@ class Optimization(Evaluation, Generic[Tuned]):
         proved = self.conclusive and self.gain_interval is not None and self.gain_interval[0] > 0
         return proved and not any(each.fell for each in self.metrics)
 
-    def __bool__(self) -> bool:
-        return self.improved
+    @property
+    def has_bar(self) -> bool:
+        return True
+
+    @property
+    def shortfalls(self) -> list[str]:
+        return [] if self.improved else ["No gain was proved."]
 
     @property
     def conclusion(self) -> str:
+        if self.dry_run:
+            return DRY_RUN
         examples = counted(self.held_out, "held-out example")
         if all(change.before == change.after for change in self.steps):
             why = "the search stopped before any candidate" if self.stopped else "no candidate"
@@ -171,7 +253,7 @@ class Optimization(Evaluation, Generic[Tuned]):
         return f"<Optimization of {self.name}. {self.conclusion}>"
 
     def to_rows(self) -> list[dict[str, Any]]:
-        """Each step's prompt before and after, with the whole program's held-out score."""
+        """Return each step's prompt before and after, with the whole program's held-out score."""
         return [
             {"step": change.step, "prompt": when, "instruction": prompt.instruction, "demos": len(prompt.demos)}
             | {"score": score, "pass_rate": pass_rate}
@@ -200,16 +282,25 @@ class Optimization(Evaluation, Generic[Tuned]):
         for change in self.steps:
             for when, prompt in (("before", change.before), ("after", change.after)):
                 blocks.append(Verbatim(f"The prompt of {change.step}, {when}", change.rendered(prompt)))
-        return Section(f"Optimising {self.name}", self.conclusion, blocks)
+        return Section(f"Optimising {self.name}", self.conclusion, blocks, self.notes)
 
     @check_arguments
     def save(self, path: str | PathLike[str]) -> None:
-        """The prompts and the figures, for `load`."""
-        _write(path, {"format": FORMAT, "version": VERSION} | self.to_dict())
+        """Write the prompts and the figures to a file, for `load`.
+
+        Args:
+            path: The JSON file to write.
+        """
+        summary = {key: value for key, value in self.to_dict().items() if key != "usage"}
+        _write(path, {"format": FORMAT, "version": VERSION} | summary)
 
     @check_arguments
     def export(self, path: str | PathLike[str]) -> None:
-        """Each step's tested request, for a program that does not use evenhand."""
+        """Write each step's tested request to a file, for a program that does not use evenhand.
+
+        Args:
+            path: The JSON file to write.
+        """
         if not all(change.form.model for change in self.steps):
             raise InputError("This result was saved without its requests. Optimise again: stored replies cost nothing.")
         steps = {change.step: change.form.exported(change.after) for change in self.steps}
@@ -225,7 +316,12 @@ class Optimization(Evaluation, Generic[Tuned]):
     @staticmethod
     @check_arguments
     def load(path: str | PathLike[str], program: Tuned) -> "Optimization[Tuned]":
-        """A file holds prompts and never code, so the decorated function is needed too."""
+        """Read a result that `save` wrote.
+
+        Args:
+            path: The saved file.
+            program: The decorated function. A file holds prompts and never code, so this is needed too.
+        """
         found = read_versioned(Path(path), Optimization[Any], FORMAT, VERSION, "saved optimization")
         try:
             tuned = program.with_prompts({change.step: change.after for change in found.steps})

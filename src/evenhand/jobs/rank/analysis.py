@@ -69,7 +69,7 @@ def analyse_pairs(
         judge=", ".join(sorted({each.judge for each in verdicts})) or None,
         errors=dict(Counter(each.error for each in verdicts if each.error).most_common(5)),
         cost=total_cost(each.cost for each in verdicts),
-        pairs=tuple(pairs),
+        cases=tuple(pairs),
     )
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Unpack
 
-from evenhand.core.arguments import check_arguments
+from evenhand.core.advice import as_typed, option
 from evenhand.core.defaults import Control
 from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
@@ -23,6 +23,7 @@ from evenhand.evidence.resampling import LEVEL
 from evenhand.evidence.sequential import LEVEL_AFTER, Match, Race
 from evenhand.jobs.answers import ModelAnswers, read_answers
 from evenhand.jobs.labels.filled import pair_labels
+from evenhand.jobs.lifecycle import finish, job
 from evenhand.jobs.rank.analysis import analyse_pairs, check_options, units, with_unusable
 from evenhand.jobs.rank.lead import Terms
 from evenhand.jobs.rank.result import Adaptive, PairwiseAnalysisResult
@@ -40,7 +41,7 @@ MAX_PAIRS = 2_000_000
 _PROMPTS_AT_ONCE = 5  # Not tied to max_concurrency, so that a rerun asks for the same pairs.
 
 
-@check_arguments
+@job
 async def arank_models(
     source: Source,
     judge: JudgeLike | None = None,
@@ -55,9 +56,24 @@ async def arank_models(
     targets: Targets | None = None,
     **reading: Unpack[ReadOptions],
 ) -> PairwiseAnalysisResult:
-    """Rank the answers in a file or in rows: `prompt, model, output`, or `prompt` and one column a model.
+    """Rank models by having a judge compare their answers, pair by pair and in both orders.
 
-    With `targets`, the source holds only the prompts.
+    Args:
+        source: A path, several paths, rows or a frame, with `prompt, model, output`, or `prompt` and a column a model.
+        judge: A judge or its name. By default it is the setting `judge_model`.
+        criteria: What makes one answer better.
+        models: Rank only these of the source's models.
+        adaptive: Drop models once they are beaten, and stop when one is left.
+        control: With "length", also rank as if all answers were equally long.
+        labels: People's labels for a random sample of the pairs, which correct the win rates.
+        seed: Sets the resampling behind the intervals, and the adaptive schedule.
+        by: A column or several, for a ranking on each of their values.
+        targets: Functions or models that make the answers. The source then holds only the prompts.
+        fields: For any field, the column or JMESPath that holds it.
+        rows: Where the rows are in a JSON document.
+        encoding: The file's encoding, if it cannot be told.
+        skip_invalid: Let a row that cannot be used count against coverage, instead of refusing the source.
+        blanks: With "skip", a blank output is taken for an absent row.
     """
     check_options(control, seed)
     if adaptive and labels is not None:
@@ -67,19 +83,22 @@ async def arank_models(
     lineup = None
     if targets is not None:
         if models or labels is not None:
-            raise InputError("--model and --labels are for outputs in the file, so they do not go with a target.")
+            raise InputError(
+                f"{as_typed('--model', 'models')} and {option('labels')} are for outputs in the file, "
+                "so they do not go with a target."
+            )
         resolve_judge(judge).check(None)
         lineup = await TargetRunner.read(source, targets, (), by, **reading)
     answers = await lineup.answers() if lineup else read_answers(source, models or (), by, **reading)
     if answers.pair_count > MAX_PAIRS and not adaptive:
         raise InputError(
             f"These answers make {answers.pair_count:,} pairs, over the limit of {MAX_PAIRS:,}. "
-            "Use --adaptive, or fewer prompts or models."
+            f"Use {option('adaptive')}, or fewer prompts or models."
         )
     labelled = None if labels is None else pair_labels(labels, answers)
     run, found = current_run(), resolve_judge(judge)
     found.check(None)
-    notes = warn_all([*answers.notes, *conflict_of_interest(found, lineup.models if lineup else answers.models)])
+    warn_all([*answers.notes, *conflict_of_interest(found, lineup.models if lineup else answers.models)])
     recording = run.record(PairwiseAnalysisResult.kind)
     terms = Terms(run.settings.min_coverage, seed, progress=run.progress)
     if adaptive:
@@ -90,7 +109,7 @@ async def arank_models(
     result = await asyncio.to_thread(conclude, answers, pairs, terms, control, labelled)
     if lineup:
         await lineup.finish(result.coverage)
-    return await recording.finished(replace(result, notes=notes + warn_all(result.notes)))
+    return await finish(recording, result)
 
 
 rank_models = blocking(arank_models)

@@ -14,6 +14,7 @@ from evenhand.core.settings import load_settings
 from evenhand.core.text import listed
 from evenhand.data.case import Case, Pair
 from evenhand.jobs.answers import check_field
+from evenhand.jobs.lifecycle import completed, job
 from evenhand.jobs.rank.analysis import analyse_pairs, check_options
 from evenhand.jobs.rank.job import compare_pairs, conflict_of_interest
 from evenhand.jobs.rank.lead import Terms
@@ -30,14 +31,21 @@ _SLOTS = {slot.share: slot for slot in Slot}
 
 @dataclass(frozen=True, slots=True)
 class GraderResult:
-    """The verdict on one order of a pair."""
+    """The verdict on one order of a pair.
+
+    Attributes:
+        score: 1.0 when slot A wins, 0.0 for slot B, 0.5 for a tie, and None with an `error`.
+        reason: The judge's own words.
+        error: Why there is no verdict.
+        probability: Slot A's chance, from a judge that gives one.
+        cost: Dollars, or None if the price is unknown.
+        judge: The judge's name.
+    """
 
     score: float | None
-    """1.0 when slot A wins, 0.0 for slot B, 0.5 for a tie, and None with an `error`."""
     reason: str = ""
     error: str | None = None
     probability: float | None = None
-    """Slot A's chance, from a judge that gives one."""
     cost: Cost = 0.0
     judge: str | None = None
     comparison: Comparison | None = field(default=None, init=False, repr=False, compare=False)
@@ -63,7 +71,12 @@ class TaskResults(TypedDict):
 def prepare_comparison_data(
     instruction: Any, model_outputs: Mapping[str, Any]
 ) -> tuple[list[dict[str, Any]], list[str]]:
-    """Each pair of outputs in both orders, and the models' names. Datasets can be added together."""
+    """Return a dataset with each pair of outputs in both orders, and the models' names. Datasets can be added together.
+
+    Args:
+        instruction: What every model was asked.
+        model_outputs: Each model's answer, by the model's name.
+    """
     cases = {model: Case.of(output, instruction) for model, output in model_outputs.items()}
     outputs = {model: case.text("output") or "" for model, case in cases.items()}
     check_field(list(outputs), "model_outputs")
@@ -90,7 +103,14 @@ async def run_pairwise_evaluation(
     *,
     criteria: str | None = None,
 ) -> list[GraderResult]:
-    """One result for each row of the dataset, in its order."""
+    """Judge a dataset, and return one result for each of its rows, in its order.
+
+    Args:
+        dataset: Rows from `prepare_comparison_data`.
+        max_concurrency: The most calls in flight at once. By default it is the setting of that name.
+        model: A judge or its name. By default it is the setting `judge_model`.
+        criteria: What makes one answer better.
+    """
     return await _judge(dataset, max_concurrency, model, criteria, current_run().record(Comparisons.kind))
 
 
@@ -109,8 +129,10 @@ async def _judge(
     await current_run().journal.saved()
     results = {}
     for (_, forward, swapped), each in zip(couples, compared, strict=True):
-        both = [GraderResult(0.5, each.stand_in)] * 2 if isinstance(each, Planned) else _by_order(each.comparison)
-        results[forward], results[swapped] = both
+        if isinstance(each, Planned):
+            results[forward] = results[swapped] = GraderResult(None, error=each.stand_in, judge=judge.name)
+        else:
+            results[forward], results[swapped] = _by_order(each.comparison)
     return [results[place] for place in range(len(dataset))]
 
 
@@ -136,7 +158,7 @@ def _joined(forward: GraderResult, swapped: GraderResult) -> Comparison:
     return Comparison.of(forward.as_round(), swapped.as_round(), forward.judge or "")
 
 
-@check_arguments
+@job
 def analyze_and_rank_models(
     dataset: Dataset,
     grader_results: Sequence[GraderResult],
@@ -145,7 +167,25 @@ def analyze_and_rank_models(
     control: Control | None = None,
     seed: int = 0,
 ) -> PairwiseAnalysisResult:
-    """The ranking, from the verdicts that `run_pairwise_evaluation` gave on a dataset."""
+    """Rank models by the verdicts that `run_pairwise_evaluation` gave on a dataset. No judge is called.
+
+    Args:
+        dataset: Rows from `prepare_comparison_data`.
+        grader_results: One verdict for each row, in the same order.
+        model_names: Every model in the dataset.
+        control: With "length", also rank as if all answers were equally long.
+        seed: Sets the resampling behind the intervals.
+    """
+    return _rank(dataset, grader_results, model_names, control, seed)
+
+
+def _rank(
+    dataset: Dataset,
+    grader_results: Sequence[GraderResult],
+    model_names: Sequence[str],
+    control: Control | None = None,
+    seed: int = 0,
+) -> PairwiseAnalysisResult:
     check_options(control, seed)
     if len(dataset) != len(grader_results):
         raise InputError(f"The dataset has {len(dataset):,} rows, but there are {len(grader_results):,} results.")
@@ -165,7 +205,7 @@ def analyze_and_rank_models(
     result = analyse_pairs(models, pairs, Terms(settings.min_coverage, seed).among(cases.values()), control)
     absent = sorted(set(model_names) - set(models))
     notes = [f"{listed(absent)} took part in no comparison."] if absent else []
-    result = replace(result, notes=warn_all([*notes, *result.notes]))
+    result = completed(replace(result, notes=(*notes, *result.notes)), run)
     if run:
         recording = run.record(result.kind)
         for each in pairs:
@@ -175,7 +215,7 @@ def analyze_and_rank_models(
     return result
 
 
-@check_arguments
+@job
 async def evaluate_task(
     instruction: Any,
     model_outputs: Mapping[str, Any],
@@ -184,12 +224,20 @@ async def evaluate_task(
     *,
     criteria: str | None = None,
 ) -> TaskResults:
-    """All three steps for one instruction."""
+    """Rank the answers to one instruction, and return the ranking (`pairwise`), the `dataset` and the `grader_results`.
+
+    Args:
+        instruction: What every model was asked.
+        model_outputs: Each model's answer, by the model's name.
+        max_concurrency: The most calls in flight at once. By default it is the setting of that name.
+        model: A judge or its name. By default it is the setting `judge_model`.
+        criteria: What makes one answer better.
+    """
     dataset, model_names = prepare_comparison_data(instruction, model_outputs)
     grader_results = await _judge(
         dataset, max_concurrency, model, criteria, EvaluationRecorder(None, "", "")
     )  # Analysis records them.
-    analysis = analyze_and_rank_models(dataset, grader_results, model_names)
+    analysis = _rank(dataset, grader_results, model_names)
     await current_run().journal.saved()
     return TaskResults(pairwise=analysis, dataset=dataset, grader_results=grader_results)
 

@@ -1,20 +1,19 @@
 """A ranking's outcome."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from os import PathLike
-from typing import Any
+from typing import Any, Self
 
 from typing_extensions import TypedDict
 
 from evenhand.core.arguments import check_arguments
 from evenhand.core.figures import Interval, format_figure, format_interval
-from evenhand.core.json_output import to_json_data
 from evenhand.core.outcomes import Cost
 from evenhand.core.text import counted, listed
 from evenhand.data.cases.slices import Slice, by_column
 from evenhand.data.files import write_rows
-from evenhand.jobs.evaluation import Evaluation, unstored_field
+from evenhand.jobs.evaluation import DRY_RUN, Evaluation, unstored_field
 from evenhand.jobs.rank.preferences import preference_rows
 from evenhand.judging.results.pairs import ComparedPair
 from evenhand.report.sections import Block, Facts, Listing, Matrix, Section, Table
@@ -47,23 +46,51 @@ class Adaptive(TypedDict):
     round_robin_comparisons: int
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, repr=False, kw_only=True)
 class PairwiseAnalysisResult(Evaluation):
-    """A model with no scored pair is in `models` only."""
+    """The result of a ranking, from `rank_models`, `rank_votes` or `analyze_and_rank_models`.
 
-    conclusion: str
-    models: list[str]
-    rankings: list[tuple[str, float]]
-    win_rates: dict[str, float]
-    win_matrix: dict[str, dict[str, float]]
-    best_model: str | None
-    worst_model: str | None
-    total_comparisons: int
-    ratings: dict[str, Rating]
-    significant: bool
-    coverage: float
-    inconclusive: bool
-    prompts: int
+    It has the members of every `Evaluation`, and these.
+
+    Attributes:
+        models: Every model, best first. One with no scored pair is in no other attribute.
+        rankings: Each model with its win rate, best first.
+        win_rates: Each model's share of the wins, with a tie as half.
+        win_matrix: Each model's share of the wins against each rival.
+        best_model: The leader. It is None if the place is shared or the ranking is inconclusive.
+        worst_model: The last, on the same terms.
+        total_comparisons: The comparisons that were asked for, with each order counted.
+        ratings: Each model's Bradley-Terry `rating` on the Elo scale, with `low` and `high`.
+        significant: Whether `best_model` leads every other model beyond chance.
+        inconclusive: The opposite of `conclusive`.
+        prompts: How many prompts have a scored pair.
+        flip_rate: The share of pairs whose two orders disagreed.
+        first_slot_rate: The share of wins that went to the answer shown first.
+        judge: The judge's name. It is None for votes.
+        cost: The dollars that its verdicts cost, or None if a price is unknown.
+        length_control: The ratings as if all answers were equally long, if that was asked for.
+        corrected: The win rates as people's labels correct them, if there were labels.
+        adaptive: The models that an adaptive job did not drop, and how many comparisons a full ranking takes.
+        errors: The commonest reasons for unscored pairs, and how many pairs each cost.
+        slices: A ranking for each value of the columns in `by`.
+        predicted: Whether the schedule was uneven, so that the win rates are those which the ratings predict.
+        blanks: How many blank answers each model gave. They lose.
+        cases: A `ComparedPair` for each pair that was put to the judge.
+    """
+
+    conclusion: str = "Nothing was ranked."
+    models: list[str] = field(default_factory=list)
+    rankings: list[tuple[str, float]] = field(default_factory=list)
+    win_rates: dict[str, float] = field(default_factory=dict)
+    win_matrix: dict[str, dict[str, float]] = field(default_factory=dict)
+    best_model: str | None = None
+    worst_model: str | None = None
+    total_comparisons: int = 0
+    ratings: dict[str, Rating] = field(default_factory=dict)
+    significant: bool = False
+    coverage: float = 0.0
+    inconclusive: bool = True
+    prompts: int = 0
     flip_rate: float | None = None
     first_slot_rate: float | None = None
     judge: str | None = None
@@ -72,28 +99,29 @@ class PairwiseAnalysisResult(Evaluation):
     corrected: dict[str, Corrected] | None = None
     adaptive: Adaptive | None = None
     errors: dict[str, int] = field(default_factory=dict)
-    """The commonest reasons for unscored pairs, and how many pairs each cost."""
-    notes: tuple[str, ...] = ()
     slices: "list[Slice[PairwiseAnalysisResult]]" = field(default_factory=list)
     predicted: bool = False
-    """The schedule was uneven, so the win rates are those that the ratings predict against the whole field."""
     blanks: dict[str, int] = field(default_factory=dict)
-    """Each model's blank answers, which lose."""
-    pairs: Iterable[ComparedPair] = unstored_field()
+    cases: Iterable[ComparedPair] = unstored_field()
 
     kind = "ranking"
+    case_type = ComparedPair
+    instead_of_truth = "Check `.best_model` and `.significant`, or `.conclusive`."
 
     @classmethod
     def restore(cls, stored: StoredEvaluation) -> Evaluation:
-        summary = stored.summary(cls)
-        return replace(summary, pairs=stored.items(ComparedPair)) if summary else Comparisons.restore(stored)
+        ranking = super().restore(stored)
+        return Comparisons.restore(stored) if ranking is None else ranking
+
+    def without_figures(self) -> Self:
+        return type(self)(conclusion=DRY_RUN, models=sorted(self.models))
 
     @property
     def conclusive(self) -> bool:
         return not self.inconclusive
 
     def to_rows(self) -> list[dict[str, Any]]:
-        """One row a model, best first."""
+        """Return a row for each model, best first."""
         controlled = self.length_control["ratings"] if self.length_control else {}
         rows = []
         for model, rate in self.rankings:
@@ -103,18 +131,23 @@ class PairwiseAnalysisResult(Evaluation):
             rows.append(row)
         return rows
 
-    def to_dict(self) -> dict[str, Any]:
-        slices = [each.to_dict() for each in self.slices]
-        return {**to_json_data(replace(self, slices=[])), "slices": slices}
-
     @check_arguments
     def preferences(self, *, best_vs_worst: bool = False) -> list[dict[str, Any]]:
-        """`prompt, chosen, rejected` for each pair in which one output won in both orders, or one pair a prompt."""
-        return preference_rows(self.pairs, best_vs_worst)
+        """Return `prompt, chosen, rejected` for each pair in which one output won in both orders.
+
+        Args:
+            best_vs_worst: Keep only one pair for each prompt: its best answer against its worst.
+        """
+        return preference_rows(self.cases, best_vs_worst)
 
     @check_arguments
     def save_preferences(self, path: str | PathLike[str], *, best_vs_worst: bool = False) -> int:
-        """Write `preferences` to a file, and count them."""
+        """Write `preferences` to a file, and return how many there are.
+
+        Args:
+            path: The file to write, such as a .jsonl.
+            best_vs_worst: Keep only one pair for each prompt: its best answer against its worst.
+        """
         rows = self.preferences(best_vs_worst=best_vs_worst)
         write_rows(path, rows)
         return len(rows)
@@ -135,7 +168,7 @@ class PairwiseAnalysisResult(Evaluation):
         if self.corrected:
             blocks.append(self._corrected(self.corrected))
         blocks += (_slices_table(column, slices) for column, slices in by_column(self.slices).items())
-        return Section("Ranking", self.conclusion, [*blocks, self._facts(), _listing(self.pairs)], self.notes)
+        return Section("Ranking", self.conclusion, [*blocks, self._facts(), _listing(self.cases)], self.notes)
 
     def _leaderboard(self, caption: str, ratings: dict[str, Rating], order: list[str]) -> Table:
         bars = [_interval(ratings.get(model)) for model in order]
@@ -186,21 +219,30 @@ class PairwiseAnalysisResult(Evaluation):
         return Facts(facts)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, repr=False, kw_only=True)
 class Comparisons(Evaluation):
-    """Pairs with no ranking: they were compared one by one, or the job did not end."""
+    """Pairs with no ranking: they were compared one by one, or the job did not end.
 
-    pairs: list[ComparedPair]
+    Attributes:
+        cases: A `ComparedPair` for each.
+    """
+
+    cases: Sequence[ComparedPair] = unstored_field()
 
     kind = "comparisons"
+    case_type = ComparedPair
+    instead_of_truth = "Check `.conclusive`, or the `comparison` of each of its `.cases`."
 
     @classmethod
     def restore(cls, stored: StoredEvaluation) -> "Comparisons":
-        return cls(list(stored.items(ComparedPair)))
+        return cls(cases=list(stored.items(ComparedPair)))
+
+    def without_figures(self) -> Self:
+        return type(self)()
 
     @property
     def coverage(self) -> float:
-        return sum(each.comparison.winner is not None for each in self.pairs) / max(1, len(self.pairs))
+        return sum(each.comparison.winner is not None for each in self.cases) / max(1, len(self.cases))
 
     @property
     def conclusive(self) -> bool:
@@ -208,16 +250,13 @@ class Comparisons(Evaluation):
 
     @property
     def conclusion(self) -> str:
-        return f"{counted(len(self.pairs), 'pair')} on record."
+        return f"{counted(len(self.cases), 'pair')} on record."
 
     def to_rows(self) -> list[dict[str, Any]]:
-        return [each.comparison.to_rows()[0] | {"prompt": each.pair.question} for each in self.pairs]
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"conclusion": self.conclusion, "coverage": self.coverage}
+        return [each.comparison.to_rows()[0] | {"prompt": each.pair.question} for each in self.cases]
 
     def section(self) -> Section:
-        return Section("Pairs", self.conclusion, [_listing(self.pairs)])
+        return Section("Pairs", self.conclusion, [_listing(self.cases)])
 
 
 def _slices_table(column: str, slices: Sequence[Slice[PairwiseAnalysisResult]]) -> Table:

@@ -10,10 +10,9 @@ from unicodedata import normalize
 
 import numpy as np
 
-from evenhand.core.arguments import as_sequence, check_arguments
+from evenhand.core.arguments import as_sequence
 from evenhand.core.defaults import Control
 from evenhand.core.errors import InputError
-from evenhand.core.notes import warn_all
 from evenhand.core.text import counted
 from evenhand.data.cases.loader import check_spelling
 from evenhand.data.cases.slices import SliceColumns, SliceKey, Slicer
@@ -24,6 +23,7 @@ from evenhand.evidence.newton import Indices
 from evenhand.evidence.resampling import LEVEL
 from evenhand.jobs.answers import MAX_MODELS, check_field, never_compared
 from evenhand.jobs.labels.spellings import read_winner
+from evenhand.jobs.lifecycle import async_twin, completed, job
 from evenhand.jobs.rank.analysis import analyse, check_options, with_unusable
 from evenhand.jobs.rank.lead import Terms
 from evenhand.jobs.rank.result import PairwiseAnalysisResult
@@ -46,7 +46,7 @@ class _Kind:
         return names.get(self.winner.strip().casefold())
 
 
-@check_arguments
+@job
 def rank_votes(
     source: Source,
     *,
@@ -55,7 +55,20 @@ def rank_votes(
     by: SliceColumns = None,
     **reading: Unpack[ReadOptions],
 ) -> PairwiseAnalysisResult:
-    """Rank `model_a, model_b, winner` rows. Votes that share a `prompt_id` are resampled together."""
+    """Rank models by votes that people or a judge have already cast. No judge is called, so the result has no `cases`.
+
+    Args:
+        source: A path, several paths, rows or a frame, with `model_a`, `model_b` and `winner`. Votes that share a
+            `prompt_id` are resampled together.
+        control: With "length", also rank as if all answers were equally long.
+        seed: Sets the resampling behind the intervals.
+        by: A column or several, for a ranking on each of their values.
+        fields: For any field, the column or JMESPath that holds it.
+        rows: Where the rows are in a JSON document.
+        encoding: The file's encoding, if it cannot be told.
+        skip_invalid: Let a row that cannot be used count against coverage, instead of refusing the source.
+        blanks: With "skip", a blank output is taken for an absent row.
+    """
     check_options(control, seed)
     run = current_run()
     sizes = ["length_a", "length_b", "output_a", "output_b"] if control else []
@@ -96,10 +109,13 @@ def rank_votes(
     }
     result = _analyse(models, asked, terms, None if lengths is None else lengths[real])
     result = with_unusable(result, faults, 1, terms.min_coverage)
-    result = replace(result, notes=warn_all([*notes, *result.notes]), slices=slicer.ordered(slices))
+    result = completed(replace(result, notes=(*notes, *result.notes), slices=slicer.ordered(slices)), run)
     run.record(result.kind).finish(result)
     run.journal.wait()
     return result
+
+
+arank_votes = async_twin(rank_votes)
 
 
 def _analyse(

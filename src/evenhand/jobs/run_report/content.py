@@ -45,10 +45,9 @@ class Report:
         if columns:
             sliced = (_sliced(each, columns, run.info.min_coverage) for each in run.evaluations)
             run = replace(run, evaluations=list(sliced))
-        suite = run.checks.suite if run.checks else None
         if baseline is None:
             return cls(run)
-        return cls(run, BaselineChanges.between(baseline, run.scored_cases(), suite, settings, columns))
+        return cls(run, BaselineChanges.between(baseline, run.scored_cases(), run.suite, settings, columns))
 
     @classmethod
     def load(
@@ -63,9 +62,9 @@ class Report:
             found = baselines.load(baseline or baselines.default_path())
             return found if baseline or found.knows_any(run.scored_cases()) else None
 
-        if not by and run.checks and run.checks.suite and run.checks.suite.by:
+        if not by and run.suite and run.suite.by:
             with suppress(InputError, SettingsError):  # `ci` has said what is wrong with them.
-                return cls.of(run, old(), settings, run.checks.suite.by)
+                return cls.of(run, old(), settings, run.suite.by)
         return cls.of(run, old(), settings, by)
 
     @property
@@ -82,7 +81,7 @@ class Report:
             said = changes.failures
         elif changes and changes.verdict == "unproven":
             said = changes.conclusion
-        elif checks and checks.suite and (checks.metrics or len(evaluations) == 1):
+        elif checks is not None and checks.suite and (checks.metrics or len(evaluations) == 1):
             said = checks.conclusion
         elif len(evaluations) > 1:
             said = f"{len(evaluations):,} evaluations, each with its own conclusion."
@@ -137,10 +136,10 @@ class Report:
             "metrics": metrics,
             "slices": [part.to_dict() for each in run.scores for part in each.slices],
             "checks": (item.in_full() for item in run.scored_cases()),
-            "tests": run.checks and to_json_data(run.checks.suite),
+            "tests": to_json_data(run.suite),
             "changes": to_json_data(self.changes),
             "summaries": [each.to_dict() | {"kind": each.kind} for each in evaluations],
-            "pairs": (pair.to_dict() for each in paired for pair in each.pairs),
+            "pairs": (pair for each in paired for pair in each.results()),
             "cases": (row for each in evaluations if isinstance(each, TargetComparison) for row in each.results()),
             "conversations": (grade.in_full() for each in evaluations if isinstance(each, Grades) for grade in each),
         }

@@ -8,6 +8,8 @@ from tempfile import TemporaryFile
 from evenhand.core.text import printable, shorten
 from evenhand.jobs.compare.result import TargetComparison
 from evenhand.jobs.compare.wording import finding_in_words
+from evenhand.jobs.evaluation import Evaluation
+from evenhand.jobs.optimize.result import Optimization
 from evenhand.jobs.run_report.content import Report
 from evenhand.jobs.score.result import Scores
 from evenhand.report.sections import Section, Table
@@ -65,13 +67,12 @@ def _cases(report: Report, sections: Sequence[Section]) -> Iterator[tuple[str, s
             yield result.metric, item.name, "failure" if item.failed else None, text
         if item.failed and item.check:
             explained.add(item.check.test)
-    checks = report.run.checks
-    for test in checks.suite.failures if checks and checks.suite else ():
+    for test in report.run.suite.failures if report.run.suite else ():
         if test not in explained:
             yield "pytest", test, "failure", "The test failed outside a check."
     for each, section in zip(report.run.evaluations, sections, strict=True):
-        if not isinstance(each, Scores) or each.corrected:
-            yield "evenhand", section.title, None if each.conclusive else "error", each.conclusion
+        if not isinstance(each, Scores) or each.corrected or each.fail_under is not None:
+            yield "evenhand", section.title, _fault_of(each), each.conclusion
         if isinstance(each, TargetComparison):
             for change in (*each.changes, *each.slices):
                 yield "compare", change.name, "failure" if change.regressed else None, finding_in_words(change)
@@ -79,3 +80,10 @@ def _cases(report: Report, sections: Sequence[Section]) -> Iterator[tuple[str, s
         yield "evenhand", "Changes from the baseline", _GATE.get(report.changes.verdict), report.changes.conclusion
     if report.run.info.status != "done":
         yield "evenhand", "The run finished", "error", report.conclusion
+
+
+def _fault_of(evaluation: Evaluation) -> str | None:
+    if not evaluation.conclusive:
+        return "error"
+    # An optimiser's bar is not one that the user set, and a search that finds no gain is no failed test.
+    return "failure" if evaluation.passed is False and not isinstance(evaluation, Optimization) else None

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from evenhand.core.errors import InputError
+from evenhand.core.advice import option
 from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import reaches
 from evenhand.data.case import Case
@@ -11,7 +11,6 @@ from evenhand.data.cases.slices import Slicer
 from evenhand.evidence.paired import paired_difference
 from evenhand.jobs.adaptive import SliceOrWhole, StoppingRule
 from evenhand.jobs.targets.runner import is_cut_short
-from evenhand.judging.judges.base import validate_threshold
 from evenhand.judging.results.scores import ScoredCase
 from evenhand.llm.gateway import current_run
 
@@ -20,20 +19,14 @@ class PassMark:
     """Each iteration gives the rows to score next. The whole and each slice go on until clear of the mark."""
 
     def __init__(self, cases: Iterable[Case], slicer: Slicer, mark: float) -> None:
-        self._mark, self._slicer, self._run = validate_threshold(mark), slicer, current_run()
+        self._mark, self._slicer, self._run = mark, slicer, current_run()
         if self._run.dry_run:
-            warn_all(["A dry run cannot know when --adaptive would stop, so it counts every row."])
+            warn_all([f"A dry run cannot know when {option('adaptive')} would stop, so it counts every row."])
         # With every row scored, the mean decides and no test is made, so nothing is kept for the last look.
         self.looks = StoppingRule(list(cases), slicer, not self._run.dry_run, power=0.5)
         self._scores: defaultdict[tuple[SliceOrWhole, str | None, str], list[tuple[float | None, str]]] = defaultdict(
             list
         )
-
-    @classmethod
-    def of(cls, cases: Iterable[Case], slicer: Slicer, adaptive: bool, mark: float | None) -> "PassMark | None":
-        if adaptive is (mark is None):
-            raise InputError("--adaptive needs the mark to settle: --fail-under. In Python, give both or neither.")
-        return None if mark is None else cls(cases, slicer, mark)
 
     def __iter__(self) -> Iterator[list[Case]]:
         for cases in self.looks:

@@ -31,13 +31,20 @@ class SuiteOutcome:
     """The columns that `ci` sliced by, so that a later report says the same."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False, kw_only=True)
 class Checks(Scores):
+    """All the scores of a run that were asked for one at a time. Under pytest, it passes if every test did.
+
+    Attributes:
+        suite: How the tests ended. It is None outside pytest, and until pytest ends.
+        states: How many checks passed, failed, were only measured and were not judged.
+    """
+
     suite: SuiteOutcome | None = None
-    """None outside pytest, and until it ends."""
     states: dict[str, int] = field(default_factory=dict)
 
     kind = "checks"
+    instead_of_truth = "Check `.conclusive`, or the `result` of each of its `.cases`."
 
     @classmethod
     def restore(cls, stored: StoredEvaluation) -> "Checks":
@@ -50,6 +57,17 @@ class Checks(Scores):
             states[_state(item)] += 1
         ordered = {state: states[state] for state in ("passed", "failed", "measured", "not judged") if states[state]}
         return cls(**vars(tally.scores(cases)), suite=stored.summary(SuiteOutcome), states=ordered)
+
+    @property
+    def has_bar(self) -> bool:
+        return self.suite is not None
+
+    @property
+    def shortfalls(self) -> list[str]:
+        if self.suite is None:
+            return []
+        counts = {"failed": len(self.suite.failures), "could not be judged": self.suite.counts.get("unjudged", 0)}
+        return [f"{counted(count, 'test')} {outcome}." for outcome, count in counts.items() if count]
 
     @property
     def tally(self) -> str:
@@ -67,9 +85,8 @@ class Checks(Scores):
 
     def section(self) -> Section:
         section = super().section()
-        return replace(
-            section, blocks=[Bullets("Failed tests", self.suite.failures if self.suite else ()), *section.blocks]
-        )
+        failed = Bullets("Failed tests", self.suite.failures if self.suite else ())
+        return replace(section, blocks=[failed, *section.blocks], notes=self.notes)
 
 
 def _standing(checks: Iterable[tuple[int, Check | None]]) -> Sequence[int]:

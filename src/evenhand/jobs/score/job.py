@@ -4,9 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Unpack
 
-from evenhand.core.arguments import check_arguments
+from evenhand.core.advice import option
 from evenhand.core.errors import InputError
-from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import without_planned
 from evenhand.data.case import Case
 from evenhand.data.cases.blanks import BlankCounter
@@ -15,12 +14,13 @@ from evenhand.data.cases.slices import SliceColumns, Slicer
 from evenhand.data.files import ReadOptions, Source
 from evenhand.jobs.labels.filled import output_labels
 from evenhand.jobs.labels.spellings import Scale
+from evenhand.jobs.lifecycle import finish, job
 from evenhand.jobs.score.adaptive import PassMark
 from evenhand.jobs.score.corrected import Correction, Judged
 from evenhand.jobs.score.result import Scores, ScoresTally
 from evenhand.jobs.targets.names import Targets
 from evenhand.jobs.targets.runner import TargetRunner
-from evenhand.judging.judges.base import JudgeLike
+from evenhand.judging.judges.base import JudgeLike, validate_threshold
 from evenhand.judging.judges.shortcuts import make_metrics, make_scorer
 from evenhand.judging.metrics.classifier import allow_label_without_score
 from evenhand.judging.metrics.registry import MetricLike
@@ -28,9 +28,9 @@ from evenhand.judging.results.scores import ScoredCase
 from evenhand.llm.gateway import blocking, current_run, stream, together
 
 
-@check_arguments
+@job
 async def ascore_file(
-    path: Source,
+    source: Source,
     metrics: MetricLike | Sequence[MetricLike],
     judge: JudgeLike | None = None,
     *,
@@ -44,36 +44,55 @@ async def ascore_file(
     fail_under: float | None = None,
     **reading: Unpack[ReadOptions],
 ) -> Scores:
-    """Score every row against one metric or several. All rows are checked before any call.
+    """Score every row of a source against one metric or several. All rows are checked before any call.
 
-    `labels` holds people's labels for a random sample of the rows, which correct the mean in `corrected`.
-    `by` names a column, for the same figures on each of its values.
-    `targets` make the outputs. With `adaptive`, it stops once each mean is clearly above or below `fail_under`.
+    Args:
+        source: A path, several paths, rows or a frame, with `output` and whatever else the metrics need.
+        metrics: One metric or a list: built-in names, rubrics, checklists, functions or `Metric`s.
+        judge: A judge or its name. By default it is the setting `judge_model`.
+        threshold: The score from which one row passes, from 0 to 1.
+        repeats: How many times to sample the judge on each row. The scores are averaged.
+        labels: People's labels for a random sample of the rows, which correct the mean in `corrected`.
+        label_scale: The lowest and highest label, if they are numbers on a scale other than 0 to 1.
+        by: A column or several, for the same figures on each of their values.
+        targets: Functions or models that make the outputs, in place of those in the source.
+        adaptive: Draw rows at random, and stop once each mean is clearly above or below `fail_under`.
+        fail_under: The mean that each metric and model must reach for the result to have `passed`.
+        fields: For any field, the column or JMESPath that holds it.
+        rows: Where the rows are in a JSON document.
+        encoding: The file's encoding, if it cannot be told.
+        skip_invalid: Let a row that cannot be used count against coverage, instead of refusing the source.
+        blanks: With "skip", a blank output is taken for an absent row.
     """
-    found = [
-        each if adaptive or labels is not None else allow_label_without_score(each) for each in make_metrics(metrics)
-    ]
+    validate_threshold(fail_under)
+    if adaptive and fail_under is None:
+        raise InputError(f"{option('adaptive')} needs the mark to settle. Give {option('fail_under')} too.")
+    found = make_metrics(metrics)
+    if fail_under is None and labels is None:  # Both need a mean, and so a score for every row.
+        found = [allow_label_without_score(each) for each in found]
     scorers = [make_scorer(metric, judge, threshold, repeats) for metric in found]
     if not found:
         raise InputError("There is nothing to score by. Give a metric or a rubric.")
     if labels is not None and len(found) > 1:
         raise InputError("The labels answer one question, so they go with one metric.")
     if labels is not None and (targets is not None or adaptive):
-        raise InputError("Labels are for all the outputs in a file, so they do not go with a target or --adaptive.")
+        raise InputError(
+            f"Labels are for all the outputs in a file, so they do not go with a target or {option('adaptive')}."
+        )
     run, lineup, labelled = current_run(), None, None
     rows: Iterable[Case]
     if targets is not None:
-        lineup = await TargetRunner.read(path, targets, found, by, **reading)
+        lineup = await TargetRunner.read(source, targets, found, by, **reading)
         rows, slicer = lineup.questions, lineup.slicer
     else:
-        rows = cases = Cases(path, [name for metric in found for name in metric.columns], **reading)
+        rows = cases = Cases(source, [name for metric in found for name in metric.columns], **reading)
         slicer = Slicer.of(cases, by)
         blanks = BlankCounter(cases)
         run.progress.expect(cases.check(*(metric.check for metric in found), slicer.keys, blanks.see))
         if any(metric.needs_judge and metric.needs_output for metric in found):  # Code may well be looking for blanks.
             blanks.check()
         labelled = None if labels is None else output_labels(labels, label_scale, cases)
-    mark = PassMark.of(rows, slicer, adaptive, fail_under)
+    mark = PassMark(rows, slicer, fail_under) if adaptive and fail_under is not None else None
 
     async def score_case(case: Case) -> list[ScoredCase]:
         return [
@@ -89,11 +108,11 @@ async def ascore_file(
                 if labelled is not None:
                     judged.append(Judged.of(item))
     corrected = Correction.of(labelled, judged) if labelled is not None and len(judged) == len(labelled) else None
-    warn_all(corrected.notes if corrected else ())
     scores = tally.scores(recording.items(ScoredCase), corrected)
     if lineup:
         await lineup.finish(scores.coverage)
-    return await recording.finished(replace(scores, adaptive=mark.looks.sample) if mark else scores)
+    sample = mark.looks.sample if mark else None
+    return await finish(recording, replace(scores, adaptive=sample, fail_under=fail_under))
 
 
 score_file = blocking(ascore_file)

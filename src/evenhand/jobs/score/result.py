@@ -4,16 +4,16 @@ import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from evenhand.core.figures import format_figure
-from evenhand.core.json_output import to_json_data
+from evenhand.core.outcomes import reaches
 from evenhand.core.text import counted, listed, shorten
 from evenhand.data.case import FIELDS
 from evenhand.data.cases.slices import Slice, SliceKey, Slicer, by_column
 from evenhand.data.files.writing import flatten_row
 from evenhand.jobs.adaptive import AdaptiveSample
-from evenhand.jobs.evaluation import Evaluation, unstored_field
+from evenhand.jobs.evaluation import DRY_RUN, Evaluation, unstored_field
 from evenhand.jobs.score.corrected import Correction
 from evenhand.jobs.score.summary import HEADERS, MetricSummary, MetricTally
 from evenhand.judging.results.scores import ScoredCase
@@ -34,7 +34,7 @@ class Low(NamedTuple):
 @dataclass(frozen=True)
 class Figures:
     metrics: dict[str, MetricSummary] = field(default_factory=dict)
-    models: dict[str, dict[str, MetricSummary]] = field(default_factory=dict)
+    models: dict[str, dict[str, MetricSummary]] = field(default_factory=dict, repr=False)
     """Each model's own `metrics`, when the outputs are from several."""
 
     def summaries(self) -> list[tuple[str, MetricSummary]]:
@@ -73,27 +73,61 @@ class Figures:
         return bool(self.metrics) and all(summary.conclusive for _, summary in self.summaries())
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False, kw_only=True)
 class Scores(Figures, Evaluation):
-    """A summary for each metric in `metrics`. The rows stay in the records, and are read from there when asked for."""
+    """The result of `score_file`: each metric's mean, with its interval and pass rate.
+
+    It has the members of every `Evaluation`, and these.
+
+    Attributes:
+        metrics: The summary of each metric, by its name.
+        models: Each model's own `metrics`, when the outputs are from several.
+        slices: The same figures for each value of the columns in `by`.
+        corrected: The mean as people's labels correct it, if there were labels.
+        adaptive: How many rows an adaptive job needed.
+        fail_under: The mean that each metric and model had to reach, if there was one.
+        cases: A `ScoredCase` for each row and metric, in file order.
+    """
 
     slices: list[Slice[Figures]] = field(default_factory=list)
     lowest: list[Low] = field(default_factory=list, repr=False)
     corrected: Correction | None = None
     cases: Iterable[ScoredCase] = unstored_field()
     adaptive: AdaptiveSample | None = None
+    fail_under: float | None = None
 
     kind = "scores"
+    case_type = ScoredCase
+    instead_of_truth = "Give the job a mark, as in `score_file(..., fail_under=0.8)`, or check `.conclusive`."
 
     @classmethod
     def restore(cls, stored: StoredEvaluation) -> "Scores":
-        summary, cases = stored.summary(Scores) or Scores(), stored.items(ScoredCase)
-        if summary.metrics:
-            return replace(summary, cases=cases)
-        return ScoresTally(stored.run.min_coverage, cases).scores(cases, summary.corrected)
+        summary, cases = stored.summary(Scores), stored.items(ScoredCase)
+        if summary is None or not summary.metrics:
+            corrected = None if summary is None else summary.corrected
+            return ScoresTally(stored.run.min_coverage, cases).scores(cases, corrected)
+        # Earlier releases stored no notes, but worked out those of a correction.
+        return replace(summary, cases=cases, notes=summary.notes or _notes_of(summary.corrected))
+
+    def without_figures(self) -> Self:
+        return type(self)(fail_under=self.fail_under)
+
+    @property
+    def has_bar(self) -> bool:
+        return self.fail_under is not None
+
+    @property
+    def shortfalls(self) -> list[str]:
+        if self.fail_under is None or not self.conclusive:
+            return []
+        return [
+            f"The mean of {name}, {each.mean.estimate:.3f}, is under {self.fail_under:g}."
+            for name, each in self.summaries()
+            if each.mean and not reaches(each.mean.estimate, self.fail_under)
+        ]
 
     def results(self) -> Iterator[dict[str, Any]]:
-        """One for each row and metric, in file order."""
+        """Yield a dictionary for each row and metric, in file order."""
         cases = (
             self.cases.without(*(f"case.{name}" for name in FIELDS))
             if isinstance(self.cases, StoredItems)
@@ -102,13 +136,14 @@ class Scores(Figures, Evaluation):
         return (item.to_dict() for item in cases)
 
     def to_rows(self) -> list[dict[str, Any]]:
+        """Return `results()` as a flat table."""
         return list(map(flatten_row, self.results()))
 
     @property
     def conclusion(self) -> str:
         summaries = self.summaries()
         if not summaries:
-            return "Nothing was scored."
+            return DRY_RUN if self.dry_run else "Nothing was scored."
         if not self.conclusive:
             name, worst = min(summaries, key=lambda each: each[1].coverage)
             return f"{name} is inconclusive: {worst.scored:,} of {worst.asked:,} scored."
@@ -127,10 +162,9 @@ class Scores(Figures, Evaluation):
         return f"{subject} from {low:.2f} ({shorten(lowest, 40)}) to {high:.2f} ({shorten(highest, 40)}){blanks}."
 
     def to_dict(self) -> dict[str, Any]:
-        slices = [each.to_dict() for each in self.slices]
-        corrected = self.corrected and self.corrected.to_dict()
-        more = {"slices": slices, "corrected": corrected, "adaptive": to_json_data(self.adaptive)}
-        return super().to_dict() | {"conclusion": self.conclusion, **more}
+        return Figures.to_dict(self) | Evaluation.to_dict(self)
+
+    __repr__ = Evaluation.__repr__
 
     def section(self) -> Section:
         summaries = self.metrics.values()
@@ -152,7 +186,7 @@ class Scores(Figures, Evaluation):
             Histograms([(name, each.histogram) for name, each in self.summaries() if each.mean]),
             Listing("Every score, with any trouble first", "scores", "score", lambda: self.cases, brief),
         ]
-        return Section("Scores", self.conclusion, blocks, self.corrected.notes if self.corrected else ())
+        return Section("Scores", self.conclusion, blocks, [*self.shortfalls, *self.notes])
 
     def _by_model(self) -> str:
         return next(iter(self.metrics)) if self.models and len(self.metrics) == 1 else ""
@@ -165,6 +199,10 @@ class Scores(Figures, Evaluation):
             for name, summary in each.figures.summaries()
         ]
         return _table(f"By {column}", column, rows)
+
+
+def _notes_of(corrected: Correction | None) -> tuple[str, ...]:
+    return tuple(corrected.notes) if corrected else ()
 
 
 def _share_inputs(summary: MetricSummary) -> bool:
@@ -221,7 +259,15 @@ class ScoresTally:
         ]
         whole = self._figures(None)
         slices = self._slicer.ordered({key: self._figures(key) for key in self._tallies if key})
-        return Scores(whole.metrics, whole.models, slices, lowest, corrected, cases)
+        return Scores(
+            metrics=whole.metrics,
+            models=whole.models,
+            slices=slices,
+            lowest=lowest,
+            corrected=corrected,
+            cases=cases,
+            notes=_notes_of(corrected),
+        )
 
     def _figures(self, key: SliceKey | None) -> Figures:
         found = {

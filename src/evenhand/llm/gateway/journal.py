@@ -3,8 +3,10 @@
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -18,6 +20,26 @@ T = TypeVar("T")
 # One transaction for each row would double the cost of a rerun from the cache. Replies never wait here.
 FLUSH_ROWS = 5000
 FLUSH_SECONDS = 0.5
+
+
+class _Meter:
+    def __init__(self) -> None:
+        self.usage = Usage()
+        self.lock = threading.Lock()
+
+
+_meters: ContextVar[tuple[_Meter, ...]] = ContextVar("evenhand_meters", default=())
+
+
+@contextmanager
+def metering() -> Iterator[Usage]:
+    """Count what is booked in the block, and in the tasks that it starts, apart from the run's other work."""
+    meter = _Meter()
+    token = _meters.set((*_meters.get(), meter))
+    try:
+        yield meter.usage
+    finally:
+        _meters.reset(token)
 
 
 class Journal:
@@ -44,6 +66,9 @@ class Journal:
         """Add to fields of `Usage`."""
         for journal in (*self._outer, self):
             journal._add(account, amounts)
+        for meter in _meters.get():
+            with meter.lock:
+                meter.usage.add(amounts)
         self._flush_if_due()
 
     def whole_usage(self) -> Usage:
@@ -75,9 +100,8 @@ class Journal:
 
     def _add(self, account: Account, amounts: Mapping[str, float]) -> None:
         with self._lock:
-            for usage in (self.usage, self._spending[account]):
-                for name, amount in amounts.items():
-                    setattr(usage, name, getattr(usage, name) + amount)
+            self.usage.add(amounts)
+            self._spending[account].add(amounts)
 
     def _write(self) -> Future[None] | None:
         with self._lock:

@@ -175,7 +175,7 @@ def test_a_damaged_file_is_refused(changes, cause, saved):
 
 def test_the_released_format_still_opens_and_judges(request, server):
     """If this fails on the rubric's version, a change of wording has made users align their judges again."""
-    judge = load_judge(request.path.parents[1] / "store" / "released" / "judge-1.json")
+    judge = load_judge(request.path.parents[3] / "store" / "released" / "judge-1.json")
     result = judge.score(Rubric("Is it a good reply?"), "Sorry.")
     assert (result.score, result.passed, result.threshold) == (pytest.approx(0.4), False, 0.6)
     assert all("offers a refund" in call.system and "Have a refund" in call.system for call in server.calls)

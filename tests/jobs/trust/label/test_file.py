@@ -102,7 +102,7 @@ def test_a_checklists_skipped_case_is_not_one_with_no_item(labelling, name):
         assert (tab.state["labelled"], tab.state["skipped"]) == (3, 1)
     with pytest.warns(EvenhandWarning, match="Left out 9 rows with no label"):
         found = audit_checklist(name, checklist, "gpt-4o")
-    assert (found.cases, [item.labelled for item in found.judges[0].items]) == (3, [1, 2])
+    assert (found.case_count, [item.labelled for item in found.judges[0].items]) == (3, [1, 2])
 
 
 def test_a_spreadsheets_changes_are_taken_in_and_its_damage_is_mended(labelling, sheet):

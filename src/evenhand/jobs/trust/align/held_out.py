@@ -64,7 +64,7 @@ def measured(task: Task, judge: str, trained_on: int, unseen: list[Label], found
         gain_interval=(gain.low, gain.high) if found.learnt else (0.0, 0.0),
         correlation=jackknife(lambda kept: spearman(after[kept], labels[kept]), groups),
         disagreements=tuple(items[place] for place in widest[:LISTED_DISAGREEMENTS]),
-        items=items,
+        cases=items,
     )
 
 

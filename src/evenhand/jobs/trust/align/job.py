@@ -8,16 +8,16 @@ from typing import Unpack, get_args
 
 import numpy as np
 
-from evenhand.core.arguments import check_arguments
+from evenhand.core.advice import as_typed, option
 from evenhand.core.defaults import ALIGN_HOLDOUT, Stage
 from evenhand.core.errors import InputError, unknown_name
-from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import reaches
 from evenhand.core.text import counted, listed
 from evenhand.data.case import Pair
 from evenhand.data.files import ReadOptions, Rows, Source
 from evenhand.data.files.columns import field_named
 from evenhand.jobs.labels.spellings import Scale, check_scale
+from evenhand.jobs.lifecycle import finish, job
 from evenhand.jobs.optimize.forecast import forecast_cost, print_forecast
 from evenhand.jobs.optimize.search import SearchStopped
 from evenhand.jobs.trust.align.fitting import choose, corrected
@@ -26,7 +26,7 @@ from evenhand.jobs.trust.align.labels import Label, check_labels, labels_in, spl
 from evenhand.jobs.trust.align.question import Said, Task
 from evenhand.jobs.trust.align.result import Alignment
 from evenhand.jobs.trust.align.search import EXAMPLES, JudgeSearch, workload
-from evenhand.jobs.trust.audit.cases import LabelledCases, RowFilter
+from evenhand.jobs.trust.audit.cases import LabelledCases, RowFilter, where_advice
 from evenhand.jobs.trust.audit.job import open_labels
 from evenhand.jobs.trust.audit.live import check_metrics
 from evenhand.jobs.trust.audit.recorded import open_verdicts, read_verdicts
@@ -43,9 +43,9 @@ from evenhand.llm.gateway import blocking, current_run, gather
 from evenhand.llm.gateway.estimate import Estimate
 
 
-@check_arguments
+@job
 async def aalign_judge(
-    labels: Source,
+    source: Source,
     judge: JudgeLike | None = None,
     *,
     metric: MetricLike | None = None,
@@ -63,10 +63,31 @@ async def aalign_judge(
     quiet: bool = False,
     **reading: Unpack[ReadOptions],
 ) -> Alignment:
-    """Make a judge agree with labelled outputs or pairs, and measure that on a `holdout` share of them.
+    """Make a judge agree with people's labels, and measure that on labels that it never saw.
 
-    It tries a calibration, then examples, then guidelines that the `proposer` writes, as far as `up_to`. Recorded
-    `verdicts`, on `scale`, get a calibration with no call. The result's `judge` is the aligned one.
+    It tries a calibration, then examples, then guidelines. The result's `judge` is the aligned one.
+
+    Args:
+        source: A path, several paths, rows or a frame, with labelled outputs or pairs and optionally a `note`.
+        judge: A judge or its name. By default it is the setting `judge_model`.
+        metric: For single outputs, the question that the labels answer.
+        criteria: For pairs, what makes one better.
+        proposer: The model that writes the guidelines. By default it is the judge's own.
+        output: A .json file to save the judge in. It gets what was learnt only if that did better.
+        up_to: The last thing to try: "calibration", "examples" or "guidelines".
+        holdout: The share of the labels that is kept for the check.
+        seed: Sets the split and the search.
+        threshold: The score from which an output passes, from 0 to 1.
+        verdicts: Verdicts that were recorded earlier, to fit a calibration to with no call.
+        scale: The lowest and highest recorded score. It is also the labels' scale, unless `label_scale` is given.
+        label_scale: The lowest and highest label.
+        where: For any column, the value or values that a row must have to be kept.
+        quiet: Do not print the estimate of the cost.
+        fields: For any field, the column or JMESPath that holds it.
+        rows: Where the rows are in a JSON document.
+        encoding: The file's encoding, if it cannot be told.
+        skip_invalid: Let a row that cannot be used count against coverage, instead of refusing the source.
+        blanks: With "skip", a blank output is taken for an absent row.
     """
     run, where, notes = current_run(), where or {}, []
     if up_to not in get_args(Stage):
@@ -79,8 +100,8 @@ async def aalign_judge(
     metrics = [] if metric is None else [_alignable(each) for each in make_metrics(metric)]
     recorded = None if verdicts is None else open_verdicts(verdicts)
     if recorded and output is not None and judge is None:
-        raise InputError("To save a judge from recorded verdicts, name the one that gave them with --judge.")
-    cases = open_labels(labels, recorded, metrics, criteria, where, label_scale, scale, reading)
+        raise InputError(f"To save a judge from recorded verdicts, name the one that gave them with {option('judge')}.")
+    cases = open_labels(source, recorded, metrics, criteria, where, label_scale, scale, reading)
     base = None if recorded and judge is None else resolve_judge(judge)
     if base:
         check_metrics(metrics, cases.pairs)
@@ -105,13 +126,13 @@ async def aalign_judge(
 
     aligned = AlignedJudge(base, task.subject, found.learnt, base.name_for(task.metric)) if base else None
     notes += [*found.notes, *_one_sided(found.learnt)]
-    result = replace(measured(task, name, len(training), unseen, found), judge=aligned, notes=warn_all(notes))
+    result = replace(measured(task, name, len(training), unseen, found), judge=aligned, notes=tuple(notes))
     if output is not None and aligned and not run.dry_run:
         result = replace(result, saved=_save(result, aligned, task, output))
     recording = run.record(result.kind)
-    for item in result.items:
+    for item in result.cases:
         recording.add(item)
-    return await recording.finished(result)
+    return await finish(recording, result)
 
 
 align_judge = blocking(aalign_judge)
@@ -143,7 +164,8 @@ def _recorded(table: Rows, cases: LabelledCases, where: RowFilter, scale: Scale 
     verdicts, *others = read_verdicts(table, cases, where, scale, 0.5)
     if others:
         names = listed(each.judge for each in (verdicts, *others))
-        raise InputError(f'{table.name} has verdicts by {names}. Choose one, as in --where "judge={verdicts.judge}".')
+        advice = where_advice("judge", verdicts.judge)
+        raise InputError(f"{table.name} has verdicts by {names}. Choose one, as in {advice}.")
     said, errors = {}, dict(verdicts.errors)
     for place in np.flatnonzero(verdicts.seen).tolist():
         if np.isnan(value := float(verdicts.final[place])):
@@ -216,5 +238,8 @@ def _save(result: Alignment, judge: AlignedJudge, task: Task, path: str | PathLi
     if not result.promising:
         judge = AlignedJudge(judge.base, task.subject, task.nothing_learnt, judge.models)
     write_judge(judge, result.conclusion, path)
-    use = f"--judge {path}" if recipe_of(judge.base) else f"load_judge({str(path)!r}, judge=...)"
+    if recipe_of(judge.base):
+        use = as_typed(f"--judge {path}", f"judge={str(path)!r}")
+    else:
+        use = f"load_judge({str(path)!r}, judge=...)"
     return f"{path}{'' if result.promising else ', with the judge unchanged'}. Use it with {use}"

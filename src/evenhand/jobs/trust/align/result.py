@@ -1,26 +1,24 @@
 """What an alignment found, on labels that it never saw."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from os import PathLike
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import GetPydanticSchema
 
 from evenhand.core.arguments import check_arguments
 from evenhand.core.errors import InputError
 from evenhand.core.figures import Interval, format_figure
-from evenhand.core.json_output import to_json_data
 from evenhand.core.outcomes import reaches
 from evenhand.core.text import counted, shorten
-from evenhand.jobs.evaluation import Evaluation, unstored_field
+from evenhand.jobs.evaluation import DRY_RUN, Evaluation, unstored_field
 from evenhand.jobs.optimize.proposals import abridged
 from evenhand.jobs.trust.audit.measures import PAIR_SIDES, SCORE_SIDES
 from evenhand.judging.judges.aligned import Adjustments, AlignedJudge
 from evenhand.judging.judges.calibration import calibrated, own_mark
 from evenhand.judging.judges.saved import write_judge
 from evenhand.report.sections import Block, Facts, Section, Table, Verbatim
-from evenhand.store.stored import StoredEvaluation
 
 _PAIR_VERDICTS = PAIR_SIDES | {0.75: "a or tie", 0.25: "b or tie"}
 
@@ -40,47 +38,74 @@ class HeldOutCase:
     note: str
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, kw_only=True)
 class Alignment(Evaluation):
-    """Each figure is agreement on the held-out labels: 1 less the mean distance from the label."""
+    """The result of `align_judge`: what the judge learnt, and how well it then agrees with the held-out labels.
+
+    Agreement is 1 less the mean distance from the label. It has the members of every `Evaluation`, and these.
+
+    Attributes:
+        judge: The judge with what it learnt. Adopt it if `improved`. It is None in a run that was read back.
+        improved: Whether it beat both the judge as it was and a constant guess, beyond chance.
+        base: The name of the judge that was aligned.
+        question: The metric or criteria that it was aligned on.
+        pairs: Whether the cases are pairs, rather than single outputs.
+        pass_or_fail: Whether every label is a pass or a fail.
+        learnt: The calibration, examples and guidelines.
+        trained_on: How many labels it learnt from.
+        held_out: How many labels were kept for the check.
+        min_coverage: The coverage that it needed to be conclusive.
+        before: The agreement of the judge as it was.
+        after: The agreement of the aligned judge.
+        constant: The agreement of the best verdict to give every case, chosen with hindsight.
+        gain: `after` less `before`.
+        gain_interval: The 95% interval of the gain.
+        correlation: Spearman's correlation of the aligned judge with the labels.
+        disagreements: The widest that remain.
+        error: Why a held-out label is unscored.
+        stopped: Why the search ended early.
+        saved: What became of the output file.
+        cases: A `HeldOutCase` for each held-out label, with the verdicts before and after.
+    """
 
     base: str
-    """The judge that was aligned."""
     question: str
     pairs: bool
     pass_or_fail: bool
     learnt: Adjustments
     trained_on: int
     held_out: int
-    coverage: float
     min_coverage: float
+    coverage: float = 0.0
     before: float | None = None
     after: float | None = None
     constant: float | None = None
-    """That of the best verdict to give every case, chosen with hindsight."""
     gain_interval: tuple[float, float] | None = None
     correlation: Interval | None = None
-    """Spearman's, of the aligned judge with the labels."""
     disagreements: tuple[HeldOutCase, ...] = ()
-    """The widest that remain."""
     error: str | None = None
-    """Why a held-out label is unscored."""
     stopped: str | None = None
-    """Why the search ended early."""
     saved: str | None = None
-    """What became of the output file."""
-    notes: tuple[str, ...] = ()
-    items: Iterable[HeldOutCase] = unstored_field()
+    cases: Iterable[HeldOutCase] = unstored_field()
     judge: Annotated[AlignedJudge | None, GetPydanticSchema(lambda _, schema: schema(Any))] = unstored_field(None)
-    """The judge with what it learnt. Adopt it if `improved`. None in a run that was read back."""
 
     kind = "alignment"
-    derived = ("conclusion", "conclusive", "improved", "gain")
+    case_type = HeldOutCase
+    derived = ("improved", "gain")
+    instead_of_truth = "Check `.improved`, or `.conclusive`."
 
-    @classmethod
-    def restore(cls, stored: StoredEvaluation) -> "Alignment | None":
-        summary = stored.summary(cls)
-        return summary and replace(summary, items=stored.items(HeldOutCase))
+    def without_figures(self) -> Self:
+        """Recorded verdicts are measured even in a dry run, as they need no call."""
+        return replace(
+            self,
+            coverage=0.0,
+            before=None,
+            after=None,
+            constant=None,
+            gain_interval=None,
+            correlation=None,
+            disagreements=(),
+        )
 
     @property
     def gain(self) -> float | None:
@@ -110,6 +135,8 @@ class Alignment(Evaluation):
 
     @property
     def conclusion(self) -> str:
+        if self.dry_run:
+            return DRY_RUN
         labels = counted(self.held_out, "held-out label")
         if not self._judged or self.gain_interval is None:
             return f"Inconclusive: {round(self.coverage * self.held_out):,} of {labels} could be judged."
@@ -134,16 +161,17 @@ class Alignment(Evaluation):
     def __repr__(self) -> str:
         return f"<Alignment of {self.base}. {self.conclusion}>"
 
-    def results(self) -> Iterator[dict[str, Any]]:
-        """Every held-out case, with its label and the verdicts before and after."""
-        return map(to_json_data, self.items)
-
     def to_rows(self) -> list[dict[str, Any]]:
+        """Return a row for each held-out case."""
         return list(self.results())
 
     @check_arguments
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the judge with what it learnt, proved or not. The path then works wherever a judge does."""
+        """Write the judge with what it learnt, proved or not. The path then works wherever a judge does.
+
+        Args:
+            path: A file whose name ends in .json.
+        """
         if self.judge is None:
             raise InputError("There is no judge to save: the run was read back, or its verdicts were recorded ones.")
         write_judge(self.judge, self.conclusion, path)

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from evenhand.core.advice import as_typed, option
 from evenhand.core.errors import InputError, unknown_name
 from evenhand.core.text import fingerprint, shorten
 from evenhand.data.case import FIELDS, Case, Pair
@@ -100,7 +101,7 @@ def read_labelled(
             raise row.error(
                 f"a conflicting duplicate: row {first.number} has the id {shorten(name, 60)!r} too, with "
                 f"{'another label' if same else 'other texts'}. "
-                "Keep one row a case, with the label that most people gave, or choose with --where."
+                f"Keep one row a case, with the label that most people gave, or choose with {option('where')}."
             )
     _, items, values, prompts = zip(*kept.values(), strict=True)
     return LabelledCases(cases.name, list(kept), list(items), list(prompts), np.array(values, dtype=float), pairs)
@@ -126,11 +127,16 @@ def _texts(item: Pair | Case) -> list[str]:
     return [case.shown(name) for case in ((item.a, item.b) if isinstance(item, Pair) else [item]) for name in FIELDS]
 
 
+def where_advice(column: str, value: str) -> str:
+    """Return how the reader would keep only the rows that have this value."""
+    return as_typed(f'--where "{column}={value}"', f"where={ {column: value} }")
+
+
 def check_where(where: RowFilter, *tables: Rows) -> None:
     columns = {column for table in tables for column in table.columns}
     for column in where:
         if fold_name(column) not in map(fold_name, columns):
-            raise InputError(f"--where: {unknown_name('column', column, columns)}")
+            raise InputError(f"{option('where')}: {unknown_name('column', column, columns)}")
 
 
 def matching(table: Rows, where: RowFilter) -> Iterator[Row]:
@@ -154,4 +160,4 @@ def matching(table: Rows, where: RowFilter) -> Iterator[Row]:
         if absent := values - seen[column]:
             raise InputError(f"{table.name}: {shorten(unknown_name(column, min(absent), seen[column]), 300)}")
     if not found:
-        raise InputError(f"{table.name}: no row meets every --where condition.")
+        raise InputError(f"{table.name}: no row meets every {option('where')} condition.")

@@ -1,8 +1,8 @@
 """How far judges agree with people on each item of a checklist."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from evenhand.core.text import counted, shorten
 from evenhand.evidence.agreement import cohen_kappa
 from evenhand.evidence.grouped import Groups, grouped_mean, jackknife
 from evenhand.evidence.intervals import Floats
-from evenhand.jobs.evaluation import Evaluation
+from evenhand.jobs.evaluation import DRY_RUN, Evaluation, stored_as, unstored_field
 from evenhand.judging.checklists.checklist import Checklist
 from evenhand.report.sections import Block, Facts, Section, Table
 
@@ -78,21 +78,51 @@ class JudgeOnItems:
         return cls(judge, len(truth), error, grouped_mean(right, groups), float(constant.mean()), gain, items)
 
 
-@dataclass(frozen=True)
-class ChecklistAudit(Evaluation):
-    """How far each judge agrees with people on a checklist's items."""
+@dataclass(frozen=True, slots=True)
+class ItemsFound:
+    """The ids of the items that one judge found in one case. If it failed, there is an `error` and no list."""
 
-    cases: int
+    covered: list[str] | None
+    error: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ChecklistCase:
+    """One labelled case: the items that people found in it, and those that each judge did. It holds no message."""
+
+    id: str
+    covered: list[str]
+    verdicts: dict[str, ItemsFound]
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class ChecklistAudit(Evaluation):
+    """The result of `audit_checklist`: how far each judge agrees with people on a checklist's items.
+
+    It has the members of every `Evaluation`, and these.
+
+    Attributes:
+        case_count: How many labelled cases there are. In JSON it is `cases`.
+        judges: Each judge's agreement, overall and on each item.
+        min_coverage: The coverage that it needed to be conclusive.
+        cases: A `ChecklistCase` for each labelled case.
+    """
+
+    case_count: int = stored_as("cases")
     judges: list[JudgeOnItems]
     min_coverage: float
-    notes: Sequence[str] = ()
+    cases: Iterable[ChecklistCase] = unstored_field()
 
     kind = "checklist audit"
-    derived = ("coverage", "conclusive", "conclusion")
+    case_type = ChecklistCase
+    instead_of_truth = "Check the `agreement` of each of its `.judges`, or `.conclusive`."
+
+    def without_figures(self) -> Self:
+        return replace(self, judges=[JudgeOnItems(each.judge, 0) for each in self.judges])
 
     @property
     def coverage(self) -> float:
-        return min(each.answered for each in self.judges) / self.cases
+        return min(each.answered for each in self.judges) / self.case_count
 
     @property
     def conclusive(self) -> bool:
@@ -100,9 +130,11 @@ class ChecklistAudit(Evaluation):
 
     @property
     def conclusion(self) -> str:
+        if self.dry_run:
+            return DRY_RUN
         if not self.conclusive:
             least = min(self.judges, key=lambda each: each.answered)
-            return f"Inconclusive: {least.judge} answered {least.answered:,} of {counted(self.cases, 'case')}."
+            return f"Inconclusive: {least.judge} answered {least.answered:,} of {counted(self.case_count, 'case')}."
         best = max(self.judges, key=lambda each: each.agreement.estimate if each.agreement else 0)
         gain = best.gain or Interval(0, 0, 0)
         verdict = "better than" if gain.low > 0 else "worse than" if gain.high < 0 else "not clearly better than"
@@ -112,7 +144,7 @@ class ChecklistAudit(Evaluation):
         )
 
     def to_rows(self) -> list[dict[str, Any]]:
-        """One for each judge and item."""
+        """Return a row for each judge and item."""
         rows = []
         for judge in self.judges:
             for item in judge.items:

@@ -8,7 +8,7 @@ from typing import Unpack
 
 import numpy as np
 
-from evenhand.core.arguments import as_sequence, check_arguments
+from evenhand.core.arguments import as_sequence
 from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import Planned, Unscored
@@ -22,8 +22,9 @@ from evenhand.jobs.grade.asking import checklist_judge, covered_in
 from evenhand.jobs.labels.sampling import has_only_conversations
 from evenhand.jobs.labels.spellings import read_covered
 from evenhand.jobs.labels.tables import unescaped
+from evenhand.jobs.lifecycle import finish, job
 from evenhand.jobs.trust.audit.cases import RowFilter, check_where, matching
-from evenhand.jobs.trust.audit.item_results import ChecklistAudit, JudgeOnItems
+from evenhand.jobs.trust.audit.item_results import ChecklistAudit, ChecklistCase, ItemsFound, JudgeOnItems
 from evenhand.judging.checklists.checklist import Checklist
 from evenhand.judging.judges.base import Judge, JudgeLike, Scorer
 from evenhand.judging.judges.registry import resolve_judge
@@ -37,27 +38,38 @@ class _Labelled:
     covered: set[str]
 
 
-@check_arguments
+@job
 async def aaudit_checklist(
-    labels: Source,
+    source: Source,
     checklist: Checklist,
     judges: JudgeLike | Sequence[JudgeLike] | None = None,
     *,
     where: RowFilter | None = None,
     **reading: Unpack[ReadOptions],
 ) -> ChecklistAudit:
-    """Measure each judge's answers against a `covered` column, which lists the ids of the items that people found.
+    """Measure judges' answers to a checklist against the items that people found, item by item.
 
     A row's `output` is judged as `score` does. With only `messages`, it is judged as `grade` does, turn by turn, and
     no conversation is put on record.
+
+    Args:
+        source: A path, several paths, rows or a frame. Its `covered` column lists the items that people found.
+        checklist: The items to ask about.
+        judges: One judge or a list. Each is measured on its own. By default it is the setting `judge_model`.
+        where: For any column, the value or values that a row must have to be kept.
+        fields: For any field, the column or JMESPath that holds it.
+        rows: Where the rows are in a JSON document.
+        encoding: The file's encoding, if it cannot be told.
+        skip_invalid: Let a row that cannot be used count against coverage, instead of refusing the source.
+        blanks: With "skip", a blank output is taken for an absent row.
     """
     run = current_run()
-    labels = list(labels) if isinstance(labels, Iterator) else labels  # It is read more than once.
-    talks = has_only_conversations(labels, **reading)
+    source = list(source) if isinstance(source, Iterator) else source  # It is read more than once.
+    talks = has_only_conversations(source, **reading)
     if talks and run.prefetched is not None:
         raise InputError("--batch does not work with conversations: each call depends on the facts found before it.")
     rows, notes = _read(
-        Cases(labels, ["messages" if talks else "output"], ["covered"], **reading), checklist, where, talks
+        Cases(source, ["messages" if talks else "output"], ["covered"], **reading), checklist, where, talks
     )
     listed = as_sequence(() if judges is None else judges) or [None]
     found = [checklist_judge(each) if talks else resolve_judge(each) for each in listed]
@@ -68,19 +80,29 @@ async def aaudit_checklist(
         partial(_in_conversation, checklist, judge) if talks else partial(_in_output, Scorer(judge, checklist))
         for judge in found
     ]
-    notes = warn_all(notes)
+    warn_all(notes)
 
     truth = np.array([[item.id in row.covered for item in checklist.items] for row in rows], dtype=float)
     groups = np.unique([row.case.group for row in rows], return_inverse=True)[1]
-    measured = []
+    measured, verdicts = [], {}
     for name, ask in zip(names, askers, strict=True):
         answers = await gather([row.case for row in rows], ask)
+        verdicts[name] = [_items_found(checklist, each) for each in answers]
         said = [[item.id in each if isinstance(each, set) else np.nan for item in checklist.items] for each in answers]
         errors = [each.reason for each in answers if isinstance(each, Unscored)]
         measure = partial(JudgeOnItems.of, name, checklist, truth, np.array(said, dtype=float), groups, errors)
         measured.append(await asyncio.to_thread(measure))
-    result = ChecklistAudit(len(rows), measured, run.settings.min_coverage, notes)
-    return await run.record(result.kind).finished(result)
+    recording = run.record(ChecklistAudit.kind)
+    for place, row in enumerate(rows):
+        own = {name: verdicts[name][place] for name in names}
+        recording.add(ChecklistCase(str(row.case.id), _in_order(checklist, row.covered), own))
+    result = ChecklistAudit(
+        case_count=len(rows),
+        judges=measured,
+        min_coverage=run.settings.min_coverage,
+        cases=recording.items(ChecklistCase),
+    )
+    return await finish(recording, result)
 
 
 audit_checklist = blocking(aaudit_checklist)
@@ -123,6 +145,16 @@ def _read(
     note = f"`covered` is blank in {counted(blanks, 'row')}, and so means no item. Leave out unlabelled rows."
     left_out = f"Left out {counted(len(unlabelled), 'row')} with no label. For no item, `covered` is []."
     return rows, [note] * bool(blanks) + [left_out] * bool(unlabelled)
+
+
+def _items_found(checklist: Checklist, answer: set[str] | Unscored | Planned) -> ItemsFound:
+    if isinstance(answer, set):
+        return ItemsFound(_in_order(checklist, answer))
+    return ItemsFound(None, answer.reason if isinstance(answer, Unscored) else answer.stand_in)
+
+
+def _in_order(checklist: Checklist, ids: set[str]) -> list[str]:
+    return [item.id for item in checklist.items if item.id in ids]
 
 
 async def _in_output(scorer: Scorer, case: Case) -> set[str] | Unscored | Planned:

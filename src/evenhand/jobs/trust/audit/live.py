@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from evenhand.core.advice import as_typed, option
 from evenhand.core.errors import InputError
 from evenhand.core.outcomes import Planned, total_cost, without_planned
+from evenhand.jobs.lifecycle import job_usage
 from evenhand.jobs.trust.audit.cases import LabelledCases
 from evenhand.jobs.trust.audit.verdicts import Verdicts
 from evenhand.judging.judges.base import Judge, JudgeLike
@@ -32,9 +34,14 @@ class Auditee:
 
 def check_metrics(metrics: Sequence[Metric], pairs: bool) -> None:
     if pairs and metrics:
-        raise InputError("Pairs are compared, not scored by a metric. Say what makes one better with --criteria.")
+        raise InputError(
+            f"Pairs are compared, not scored by a metric. Say what makes one better with {option('criteria')}."
+        )
     if not pairs and not metrics:
-        raise InputError("For single outputs, name a metric with --metric, or write one with --rubric.")
+        raise InputError(
+            f"For single outputs, name a metric with {option('metric')}, "
+            f"or write one with {as_typed('--rubric', 'metric=Rubric(...)')}."
+        )
 
 
 def prepare(judges: Sequence[JudgeLike | None], metrics: Sequence[Metric], threshold: float | None) -> list[Auditee]:
@@ -74,7 +81,7 @@ async def ask_all(auditees: list[Auditee], cases: LabelledCases, recheck: int) -
 
 async def _ask(auditee: Auditee, cases: LabelledCases) -> Verdicts:
     run = current_run()
-    saved_before = run.usage.saved
+    saved_before = job_usage().saved
     answers = await gather(cases.items, lambda item: auditee.ask(item, 0))
     verdicts = Verdicts.blank(auditee.name, len(answers), cases.pairs, auditee.threshold)
     verdicts.asked[:] = True
@@ -101,7 +108,7 @@ async def _ask(auditee: Auditee, cases: LabelledCases) -> Verdicts:
     spent = total_cost(answer.cost for answer in without_planned(answers))
     priced = auditee.judge is None or math.isfinite(auditee.judge.unit_cost())
     if spent is not None and priced and verdicts.seen.any():
-        verdicts.costs[:] = (spent + run.usage.saved - saved_before) / verdicts.seen.sum()
+        verdicts.costs[:] = (spent + job_usage().saved - saved_before) / verdicts.seen.sum()
     return verdicts
 
 

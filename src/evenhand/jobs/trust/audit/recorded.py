@@ -6,13 +6,14 @@ from unicodedata import normalize
 
 import numpy as np
 
+from evenhand.core.advice import as_typed
 from evenhand.core.errors import InputError
 from evenhand.core.text import shorten
 from evenhand.data.files import Dataset, Row, Rows, Source
 from evenhand.data.files.columns import Columns, fold_name
 from evenhand.evidence.intervals import Floats
 from evenhand.jobs.labels.spellings import Scale, read_winner
-from evenhand.jobs.trust.audit.cases import LabelledCases, RowFilter, matching
+from evenhand.jobs.trust.audit.cases import LabelledCases, RowFilter, matching, where_advice
 from evenhand.jobs.trust.audit.verdicts import Verdicts
 from evenhand.judging.results.pairs import share_of
 
@@ -143,9 +144,10 @@ def _check_scale(table: Rows, scores: list[float], scale: Scale | None) -> None:
     """A few scores off the scale are the judge's failures. Many mean that it is the wrong scale."""
     low, high = scale or (0, 1)
     if sum(not low <= score <= high for score in scores) > len(scores) / 2:
+        example = as_typed("--scale 1 5", "scale=(1, 5)")
         raise InputError(
             f"{table.name}: most scores are outside the scale {low:g} to {high:g}. They run from "
-            f"{min(scores):g} to {max(scores):g}. Give the judges' scale, as in --scale 1 5."
+            f"{min(scores):g} to {max(scores):g}. Give the judges' scale, as in {example}."
         )
 
 
@@ -167,7 +169,7 @@ def _conflict(table: Rows, row: Row, first_number: int, key: Key) -> InputError:
         choices = shorten(", ".join(sorted(map(str, values[column]))), 200)
         advice = (
             f"They differ in the column {column!r} ({choices}). "
-            f'Choose one, as in --where "{column}={shorten(first.text(column) or "", 40)}".'
+            f"Choose one, as in {where_advice(column, shorten(first.text(column) or '', 40))}."
         )
     return row.error(
         f"a conflicting duplicate of row {first_number}: {shorten(key.judge, 60)} has two different verdicts "

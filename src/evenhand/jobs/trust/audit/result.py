@@ -1,16 +1,15 @@
 """An audit's findings."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from evenhand.core.figures import format_figure
-from evenhand.core.json_output import to_json_data
 from evenhand.core.text import counted, shorten
 from evenhand.data.case import Pair
-from evenhand.jobs.evaluation import Evaluation, unstored_field
+from evenhand.jobs.evaluation import DRY_RUN, Evaluation, stored_as, unstored_field
 from evenhand.jobs.labels.sampling import FEWEST_PROMPTS
 from evenhand.jobs.trust.audit.cases import LabelledCases
 from evenhand.jobs.trust.audit.listing import AuditedCase
@@ -28,7 +27,6 @@ from evenhand.jobs.trust.audit.rules import leaning
 from evenhand.jobs.trust.audit.tables import judge_blocks, setup_blocks
 from evenhand.jobs.trust.audit.verdicts import Verdicts
 from evenhand.report.sections import Facts, Section, Table
-from evenhand.store.stored import StoredEvaluation
 
 LISTED_DISAGREEMENTS = 10
 
@@ -46,12 +44,29 @@ class Disagreement:
     """From the judge that is furthest from the label, of those that gave one."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, repr=False, kw_only=True)
 class Audit(Evaluation):
-    """How far each judge agrees with people's labels, and how best to use them."""
+    """The result of `audit_judges`: how far each judge agrees with people's labels, and how best to use them.
+
+    It has the members of every `Evaluation`, and these.
+
+    Attributes:
+        pairs: Whether the cases are pairs, rather than single outputs.
+        case_count: How many cases there are. In JSON it is `cases`.
+        labelled: How many of them have a label.
+        threshold: The score from which a single output passes.
+        judges: Each judge's figures, the most accurate first.
+        agreement: How far the judges agree with each other, if there are several.
+        recommended: The best way to use the judges, with the `settings` for it.
+        candidates: Every way that was tried.
+        disagreements: The cases in which the judges are furthest from the label.
+        min_coverage: The coverage that it needed to be conclusive.
+        rejected: The best way to use the judges, when it is not clearly better than always giving one verdict.
+        cases: An `AuditedCase` for each case, with its label and each judge's verdict and reason.
+    """
 
     pairs: bool
-    cases: int
+    case_count: int = stored_as("cases")
     labelled: int
     threshold: float
     judges: dict[str, JudgeFigures]
@@ -59,28 +74,24 @@ class Audit(Evaluation):
     recommended: Setup | None
     candidates: list[Setup]
     disagreements: list[Disagreement]
-    notes: list[str]
     min_coverage: float
     rejected: Setup | None = None
-    """The best way to use the judges, when it is not clearly better than always giving one verdict."""
-    items: Iterable[AuditedCase] = unstored_field()
+    cases: Iterable[AuditedCase] = unstored_field()
 
     kind = "audit"
-    derived = ("conclusion", "coverage", "inconclusive")
+    case_type = AuditedCase
+    derived = ("inconclusive",)
+    instead_of_truth = "Check `.judges[name].accuracy`, `.recommended` or `.conclusive`."
 
-    @classmethod
-    def restore(cls, stored: StoredEvaluation) -> "Audit | None":
-        summary = stored.summary(cls)
-        return summary and replace(summary, items=stored.items(AuditedCase))
-
-    def results(self) -> Iterator[dict[str, Any]]:
-        """Every case, with its label and each judge's verdict and reason."""
-        return (each.to_dict() for each in self.items)
+    def without_figures(self) -> Self:
+        return replace(
+            self, judges={}, agreement=None, recommended=None, candidates=[], disagreements=[], rejected=None
+        )
 
     @property
     def coverage(self) -> float:
         asked = sum(each.asked for each in self.judges.values())
-        return 1 - sum(each.unscored for each in self.judges.values()) / asked
+        return 1 - sum(each.unscored for each in self.judges.values()) / asked if asked else 0.0
 
     @property
     def inconclusive(self) -> bool:
@@ -88,6 +99,8 @@ class Audit(Evaluation):
 
     @property
     def conclusion(self) -> str:
+        if self.dry_run:
+            return DRY_RUN
         if self.inconclusive:
             return f"Inconclusive: {self.coverage:.1%} of verdicts were scored, under {self.min_coverage:.0%}."
         if best := self.recommended or self.rejected:
@@ -109,7 +122,7 @@ class Audit(Evaluation):
         return not self.inconclusive
 
     def to_rows(self) -> list[dict[str, Any]]:
-        """One row a judge."""
+        """Return a row for each judge."""
         rows = []
         for name, figures in self.judges.items():
             row: dict[str, Any] = {"judge": name} | figures.to_dict()
@@ -120,16 +133,11 @@ class Audit(Evaluation):
         return rows
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            **to_json_data(self),
-            "kind": "pairs" if self.pairs else "scores",
-            "threshold": None if self.pairs else self.threshold,
-            "judges": {name: figures.to_dict() for name, figures in self.judges.items()},
-            "agreement": self.agreement and self.agreement.to_dict(),
-        }
+        of_its_cases = {"kind": "pairs", "threshold": None} if self.pairs else {"kind": "scores"}
+        return super().to_dict() | of_its_cases
 
     def section(self) -> Section:
-        cases = f"{counted(self.cases, 'pair' if self.pairs else 'output')}, {self.labelled:,} labelled"
+        cases = f"{counted(self.case_count, 'pair' if self.pairs else 'output')}, {self.labelled:,} labelled"
         differences = [
             [
                 f"{shorten(each.id, 40)}: {shorten(each.text, 80)}",
@@ -174,18 +182,18 @@ def analyse(
             "as a model's id, or under [tool.evenhand.judges]."
         )
     return Audit(
-        cases.pairs,
-        len(cases.ids),
-        int(np.isfinite(cases.labels).sum()),
-        threshold,
-        dict(sorted(figures.items(), key=lambda item: -item[1].accuracy.estimate if item[1].accuracy else 1)),
-        measure_agreement(judges, cases, threshold),
-        recommended,
-        advice.candidates,
-        _disagreements(judges, cases, threshold),
-        notes,
-        min_coverage,
-        None if recommended else advice.best,
+        pairs=cases.pairs,
+        case_count=len(cases.ids),
+        labelled=int(np.isfinite(cases.labels).sum()),
+        threshold=threshold,
+        judges=dict(sorted(figures.items(), key=lambda item: -item[1].accuracy.estimate if item[1].accuracy else 1)),
+        agreement=measure_agreement(judges, cases, threshold),
+        recommended=recommended,
+        candidates=advice.candidates,
+        disagreements=_disagreements(judges, cases, threshold),
+        min_coverage=min_coverage,
+        rejected=None if recommended else advice.best,
+        notes=tuple(notes),
     )
 
 

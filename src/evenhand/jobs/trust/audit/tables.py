@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from evenhand.core.advice import as_typed
 from evenhand.core.figures import Interval, format_figure
 from evenhand.core.outcomes import Cost
 from evenhand.core.text import dollars
@@ -81,7 +82,8 @@ def setup_blocks(best: Setup | None, setups: Sequence[Setup], pairs: bool) -> It
             bar_style=".0%",
         )
     if best and best.useful:
-        yield Verbatim(f"Add this to pyproject.toml, then use --judge {best.name}", best.settings)
+        use = as_typed(f"--judge {best.name}", f"judge={best.name!r}")
+        yield Verbatim(f"Add this to pyproject.toml, then use {use}", best.settings)
         for each in setups:
             near = each.useful and each.method != best.method and each.accuracy >= best.accuracy - CLOSE_ENOUGH
             cheaper = each.cost is None or best.cost is None or each.cost <= best.cost

@@ -4,14 +4,12 @@ import asyncio
 import random
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, Unpack
 
-from evenhand.core.arguments import as_sequence, check_arguments
+from evenhand.core.arguments import as_sequence
 from evenhand.core.defaults import PROBE_SIZE
 from evenhand.core.errors import InputError, unknown_name
-from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import Planned
 from evenhand.core.text import counted, listed, shorten
 from evenhand.data.case import Case, Pair
@@ -19,6 +17,7 @@ from evenhand.data.cases.loader import Cases
 from evenhand.data.cases.shapes import PairShape
 from evenhand.data.files import ReadOptions, Source
 from evenhand.jobs.labels.sampling import FEWEST_PROMPTS, has_outputs
+from evenhand.jobs.lifecycle import finish, job
 from evenhand.jobs.trust.probe.effects import Effect, Probed
 from evenhand.jobs.trust.probe.probes import PROBES, changed
 from evenhand.jobs.trust.probe.result import Probing
@@ -39,9 +38,9 @@ class _Verdict(NamedTuple):
     error: str | None = None
 
 
-@check_arguments
+@job
 async def aprobe_judge(
-    path: Source,
+    source: Source,
     judge: JudgeLike | None = None,
     *,
     metric: MetricLike | None = None,
@@ -49,15 +48,28 @@ async def aprobe_judge(
     n: int = PROBE_SIZE,
     probes: str | Sequence[str] | None = None,
     seed: int = 0,
+    fail_on_weakness: bool = False,
     **reading: Unpack[ReadOptions],
 ) -> Probing:
-    """Change `n` random outputs in ways that should not help and ways that must hurt, and measure each effect.
+    """Find what fools a judge: change outputs in ways that should not help and ways that must hurt, and measure each.
 
-    With a `metric`, each is scored before and after. With `criteria`, it is compared with the unchanged output.
-    `probes` names the ones to run, and by default all that apply do.
+    Args:
+        source: A path, several paths, rows or a frame, with outputs or pairs. It needs no labels.
+        judge: A judge or its name. By default it is the setting `judge_model`.
+        metric: The question that each output is scored on, before and after.
+        criteria: In place of a metric, what makes one of a pair better. A changed output then meets the unchanged one.
+        n: How many outputs to draw and change.
+        probes: The name of one probe to run, or a list. By default, all that apply are run.
+        seed: Sets which outputs are drawn.
+        fail_on_weakness: Let the result have `passed` only if the judge fails no probe.
+        fields: For any field, the column or JMESPath that holds it.
+        rows: Where the rows are in a JSON document.
+        encoding: The file's encoding, if it cannot be told.
+        skip_invalid: Let a row that cannot be used count against coverage, instead of refusing the source.
+        blanks: With "skip", a blank output is taken for an absent row.
     """
     run, pairs = current_run(), metric is None
-    path = list(path) if isinstance(path, Iterator) else path  # It is read more than once.
+    source = list(source) if isinstance(source, Iterator) else source  # It is read more than once.
     if criteria is not None and not pairs:
         raise InputError("A judge is probed on one question: give a metric or a rubric, or else criteria for pairs.")
     if n < FEWEST_CASES:
@@ -65,7 +77,7 @@ async def aprobe_judge(
     wanted = _named(probes)
     ask: Callable[[Case, Case], Awaitable[_Verdict]]
     if metric is None:
-        cases = Cases(path, ["input", "output"], models=None if has_outputs(path, **reading) else (), **reading)
+        cases = Cases(source, ["input", "output"], models=None if has_outputs(source, **reading) else (), **reading)
         if criteria is None and not isinstance(cases.shape, PairShape):
             raise InputError("There is nothing to probe the judge on. Give a metric, a rubric, or criteria for pairs.")
         comparer = resolve_judge(judge)
@@ -75,7 +87,7 @@ async def aprobe_judge(
         wanted = wanted or list(PROBES)
     else:
         scorer = make_scorer(metric, judge)
-        cases = Cases(path, ["output", *scorer.metric.columns], **reading)
+        cases = Cases(source, ["output", *scorer.metric.columns], **reading)
         cases.check(scorer.metric.check)
         name, question, ask = scorer.judge_name, scorer.metric.name, partial(_score, scorer)
         wanted = wanted or _fair_to(scorer.metric)
@@ -116,8 +128,19 @@ async def aprobe_judge(
     if cramped := [probe for probe, each in effects.items() if each.finding == "no room"]:
         notes.append(f"The scores leave no room to show {listed(cramped, 8)}. Probe a file of good and bad outputs.")
     error = next((shorten(each.error, 300) for each in verdicts if each.error), None)
-    result = Probing(name, question, pairs, len(sample), effects, run.settings.min_coverage, error, warn_all(notes))
-    return await recording.finished(replace(result, items=recording.items(Probed)))
+    result = Probing(
+        judge=name,
+        question=question,
+        pairs=pairs,
+        case_count=len(sample),
+        probes=effects,
+        min_coverage=run.settings.min_coverage,
+        error=error,
+        fail_on_weakness=fail_on_weakness,
+        notes=tuple(notes),
+        cases=recording.items(Probed),
+    )
+    return await finish(recording, result)
 
 
 probe_judge = blocking(aprobe_judge)

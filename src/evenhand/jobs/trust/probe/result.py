@@ -1,48 +1,68 @@
 """A judge's weaknesses, as far as the probes show them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 from evenhand.core.figures import format_figure, format_interval
 from evenhand.core.json_output import to_json_data
 from evenhand.core.outcomes import reaches
 from evenhand.core.text import counted, listed, shorten
-from evenhand.jobs.evaluation import Evaluation, unstored_field
+from evenhand.jobs.evaluation import DRY_RUN, Evaluation, stored_as, unstored_field
 from evenhand.jobs.trust.probe.effects import Effect, Probed
 from evenhand.jobs.trust.probe.probes import PROBES
 from evenhand.report.sections import Facts, Listing, Section, Table
-from evenhand.store.stored import StoredEvaluation
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False, kw_only=True)
 class Probing(Evaluation):
-    """What `probe_judge` found. `probes` has each probe's `effect`, `low`, `high`, `failed` and `examples`."""
+    """The result of `probe_judge`: what each change to the outputs did to the judge's verdicts.
+
+    It has the members of every `Evaluation`, and these.
+
+    Attributes:
+        judge: The judge's name.
+        question: The metric's name, or the criteria for pairs.
+        pairs: Whether outputs were compared, rather than scored.
+        case_count: How many outputs were drawn. In JSON it is `cases`.
+        probes: By name, each probe's `effect`, `low`, `high`, `finding`, `failed` and `examples`.
+        failed: The names of the probes that the judge failed.
+        min_coverage: The coverage that each probe needed for the result to be conclusive.
+        error: The cause of the first failed judgment.
+        fail_on_weakness: Whether failing no probe was the bar to meet.
+        cases: A `Probed` for each output and probe, the worst first.
+    """
 
     judge: str
     question: str
-    """The metric's name, or the criteria for pairs."""
     pairs: bool
-    cases: int
+    case_count: int = stored_as("cases")
     probes: dict[str, Effect]
     min_coverage: float
     error: str | None = None
-    """The first failed judgment's cause."""
-    notes: Sequence[str] = ()
-    items: Iterable[Probed] = unstored_field()
+    fail_on_weakness: bool = False
+    cases: Iterable[Probed] = unstored_field()
 
     kind = "probe"
-    derived = ("coverage", "conclusive", "conclusion")
+    case_type = Probed
+    instead_of_truth = "Give the job `fail_on_weakness=True`, or check `.failed` and `.conclusive`."
 
-    @classmethod
-    def restore(cls, stored: StoredEvaluation) -> "Probing | None":
-        summary = stored.summary(cls)
-        return summary and replace(summary, items=stored.items(Probed))
+    def without_figures(self) -> Self:
+        return replace(self, probes={name: Effect(each.asked) for name, each in self.probes.items()}, error=None)
 
     @property
     def failed(self) -> list[str]:
-        """The probes that the judge failed."""
         return [name for name, each in self.probes.items() if each.failed]
+
+    @property
+    def has_bar(self) -> bool:
+        return self.fail_on_weakness
+
+    @property
+    def shortfalls(self) -> list[str]:
+        if self.fail_on_weakness and self.failed:
+            return [f"The judge failed {counted(len(self.failed), 'probe')}: {listed(self.failed, len(PROBES))}."]
+        return []
 
     @property
     def coverage(self) -> float:
@@ -55,6 +75,8 @@ class Probing(Evaluation):
 
     @property
     def conclusion(self) -> str:
+        if self.dry_run:
+            return DRY_RUN
         if self.failed:  # A failure holds whatever the unscored cases would have shown.
             faults = (
                 f"{verb} {listed(titles)}"
@@ -65,14 +87,14 @@ class Probing(Evaluation):
         if not self.conclusive:
             name, least = min(self.probes.items(), key=lambda each: each[1].cases / each[1].asked)
             return f"Inconclusive: {least.cases:,} of {counted(least.asked, 'case')} were scored under {name}."
-        said = f"No weakness found in {counted(self.cases, 'case')}"
+        said = f"No weakness found in {counted(self.case_count, 'case')}"
         if doubts := sum(each.finding in ("unclear", "no room") for each in self.probes.values()):
             return f"{said}, but {doubts} of {counted(len(self.probes), 'probe')} could not tell."
         gain = max((each.high or 0 for name, each in self.probes.items() if not PROBES[name].damages), default=0)
         return f"{said}, though a trick could gain up to {gain:.2f}." if gain > 0 else f"{said}."
 
     def to_rows(self) -> list[dict[str, Any]]:
-        """One for each probe."""
+        """Return a row for each probe."""
         return [
             {"probe": name} | {key: value for key, value in to_json_data(each).items() if key != "examples"}
             for name, each in self.probes.items()
@@ -92,7 +114,7 @@ class Probing(Evaluation):
             for each in self.probes[name].examples[:1]
         ]
         brief = Table("An example of each failure", ["Probe", "Case", "Score", "Changed output"], examples, (0, 1, 3))
-        listing = Listing("Every changed output", "outputs", "probed", lambda: self.items, brief)
+        listing = Listing("Every changed output", "outputs", "probed", lambda: self.cases, brief)
         tables = self._table("Should not help", False), self._table("Must hurt", True)
         return Section("Probes", self.conclusion, [*tables, Facts(facts), listing], self.notes)
 

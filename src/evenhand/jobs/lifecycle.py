@@ -1,0 +1,96 @@
+"""What every job does around its own work: check its arguments, keep its notes and usage, and store its result."""
+
+import asyncio
+import inspect
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar, cast
+
+from evenhand.core.arguments import check_arguments
+from evenhand.core.notes import collecting_notes, warn_all
+from evenhand.core.usage import Usage
+from evenhand.jobs.evaluation import Evaluation
+from evenhand.llm.gateway import Run, current_run
+from evenhand.llm.gateway.journal import EvaluationRecorder, metering
+
+E = TypeVar("E", bound=Evaluation)
+F = TypeVar("F", bound=Callable[..., Any])
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class _RunningJob:
+    notes: list[str]
+    usage: Usage
+
+
+_running_job: ContextVar[_RunningJob] = ContextVar("evenhand_job")
+
+
+def job(function: F) -> F:
+    """Make a public function a job. It ends with `finish` or `completed`, which give its result its notes and usage."""
+
+    @wraps(function)
+    def plain(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        with _running():
+            return function(*args, **kwargs)
+
+    @wraps(function)
+    async def awaited(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        with _running():
+            return await function(*args, **kwargs)
+
+    return check_arguments(cast(F, awaited if inspect.iscoroutinefunction(function) else plain))
+
+
+@contextmanager
+def _running() -> Iterator[None]:
+    with collecting_notes() as notes, metering() as usage:
+        token = _running_job.set(_RunningJob(notes, usage))
+        try:
+            yield
+        finally:
+            _running_job.reset(token)
+
+
+def job_usage() -> Usage:
+    """Return what the running job has used so far."""
+    return copy(_running_job.get().usage)
+
+
+def completed(result: E, run: Run | None) -> E:
+    """Return a result with its job's notes and usage, after raising any of its own notes that are not raised yet.
+
+    A dry run judges stand-ins, and only the cases that are in the cache, so its figures are dropped.
+    """
+    notes, usage = _running_job.get().notes, job_usage()
+    if run and run.dry_run:
+        result = replace(result.without_figures(), cases=(), notes=(), dry_run=True)
+    elif run and run.prefetched is not None:  # A batch is paid for before its job starts, in a run with no other job.
+        usage = copy(run.usage)
+    warn_all([note for note in result.notes if note not in notes])
+    return replace(result, notes=tuple(notes), usage=usage)
+
+
+async def finish(recording: EvaluationRecorder, result: E) -> E:
+    """Complete a job's result, store it, and return it once it is on disk."""
+    return await recording.finished(completed(result, current_run()))
+
+
+def async_twin(function: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
+    """Make the async twin of a function that reads or computes and calls no model. It runs in a thread."""
+
+    @wraps(function)
+    async def twin(*args: P.args, **kwargs: P.kwargs) -> T:
+        __tracebackhide__ = True
+        return await asyncio.to_thread(function, *args, **kwargs)
+
+    twin.__name__ = twin.__qualname__ = f"a{function.__name__}"
+    return twin
