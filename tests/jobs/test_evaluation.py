@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import json
+import os
 import pickle
 import re
 import warnings
@@ -193,6 +194,11 @@ def test_a_command_of_an_earlier_release_has_its_runs_usage(project):
     then = sample("reports/rank.json")
     (ranking,) = evenhand.load_run(then["run"]["id"]).evaluations
     assert ranking.usage.calls and ranking.usage.to_dict() == then["usage"]
+
+
+def test_a_note_holds_no_key():
+    ranking = evenhand.rank_models([row | {os.environ["OPENAI_API_KEY"]: "Soon."} for row in ANSWERS], JUDGE)
+    assert "hidden by evenhand" in ranking.notes[0] and os.environ["OPENAI_API_KEY"] not in ranking.notes[0]
 
 
 def test_a_failed_assertion_says_which_mean_was_low():

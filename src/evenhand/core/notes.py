@@ -6,13 +6,14 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 from evenhand.core.errors import EvenhandWarning
+from evenhand.core.secrets import hide
 
 _collectors: ContextVar[tuple[list[str], ...]] = ContextVar("evenhand_notes", default=())
 
 
 def warn_all(notes: Iterable[str]) -> tuple[str, ...]:
     """Raise each note as an `EvenhandWarning`, add it to the notes of any job that is running, and return them all."""
-    notes = tuple(notes)
+    notes = hide(tuple(notes))  # A job's notes are stored and shown.
     for note in notes:
         for collected in _collectors.get():
             if note not in collected:
