@@ -25,7 +25,7 @@ def test_one_question_with_two_contexts_is_two_prompts(server):
     rows = [{"prompt": "Open?", "context": shop, "model": model, "output": model} for shop in "AB" for model in "xy"]
     assert rank_models(rows).prompts == 2
     assert len({row["id"] for row in evenhand.sample_pairs(rows, 2)}) == 2
-    with pytest.raises(InputError, match=r"another `context` is another prompt.*--map context="):
+    with pytest.raises(InputError, match=r'another `context` is another prompt.*fields={"context": ""}'):
         rank_models([rows[0], rows[3]])
     assert rank_models([rows[0], rows[3]], fields={"context": ""}).prompts == 1
 

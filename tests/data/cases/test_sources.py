@@ -67,7 +67,7 @@ def seen(result):
     found = result if isinstance(result, list) else [result.to_dict(), result.to_rows()]
     return json.loads(
         json.dumps(found),
-        object_hook=lambda each: {k: v for k, v in each.items() if k not in ("cost", "calls", "cached")},
+        object_hook=lambda each: {k: v for k, v in each.items() if k not in ("cost", "spent", "calls", "cached")},
     )
 
 
