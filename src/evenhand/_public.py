@@ -1,6 +1,15 @@
 """Every name that `evenhand` exports. `as` tells type checkers that it is meant for export."""
 
-from evenhand.core.calls import Message as Message
+from evenhand.core.calls import (
+    CallFailed as CallFailed,
+    Message as Message,
+    Provider as Provider,
+    Remedy as Remedy,
+    Reply as Reply,
+    Request as Request,
+    Tokens as Tokens,
+    UnusableReply as UnusableReply,
+)
 from evenhand.core.errors import (
     EvenhandError as EvenhandError,
     EvenhandWarning as EvenhandWarning,
@@ -10,7 +19,9 @@ from evenhand.core.errors import (
     StoreError as StoreError,
 )
 from evenhand.core.figures import Interval as Interval
+from evenhand.core.outcomes import Unscored as Unscored
 from evenhand.core.usage import Usage as Usage
+from evenhand.data.case import Case as Case, Pair as Pair
 from evenhand.jobs.compare.job import acompare_targets as acompare_targets, compare_targets as compare_targets
 from evenhand.jobs.compare.result import TargetComparison as TargetComparison
 from evenhand.jobs.evaluation import Evaluation as Evaluation
@@ -43,6 +54,7 @@ from evenhand.jobs.optimize.genetic import GeneticOptimizer as GeneticOptimizer
 from evenhand.jobs.optimize.gepa import GEPAOptimizer as GEPAOptimizer
 from evenhand.jobs.optimize.mipro import MIPROOptimizer as MIPROOptimizer
 from evenhand.jobs.optimize.result import Optimization as Optimization
+from evenhand.jobs.optimize.search import Optimizer as Optimizer, Search as Search, Workload as Workload
 from evenhand.jobs.optimize.simba import SIMBAOptimizer as SIMBAOptimizer
 from evenhand.jobs.optimize.steps import step as step
 from evenhand.jobs.optimize.trace import tool as tool
@@ -77,6 +89,7 @@ from evenhand.judging.judges.model import (
     AnthropicJudge as AnthropicJudge,
     GeminiJudge as GeminiJudge,
     LocalJudge as LocalJudge,
+    ModelJudge as ModelJudge,
     OpenAIChatModel as OpenAIChatModel,
     OpenAIJudge as OpenAIJudge,
 )
@@ -91,10 +104,12 @@ from evenhand.judging.judges.shortcuts import (
     pairwise as pairwise,
     score as score,
 )
+from evenhand.judging.metrics.base import JudgedMetric as JudgedMetric, Metric as Metric
 from evenhand.judging.metrics.classifier import Classifier as Classifier
 from evenhand.judging.metrics.computed import FunctionMetric as FunctionMetric
 from evenhand.judging.metrics.registry import get_metric as get_metric
-from evenhand.judging.metrics.rubric import Rubric as Rubric
+from evenhand.judging.metrics.rubric import Rubric as Rubric, ScaleMetric as ScaleMetric
 from evenhand.judging.results.pairs import Comparison as Comparison, Winner as Winner
-from evenhand.judging.results.scores import Result as Result
-from evenhand.llm.gateway import run as run
+from evenhand.judging.results.scores import Result as Result, Score as Score, ScoredCase as ScoredCase
+from evenhand.llm.gateway import Model as Model, Run as Run, run as run
+from evenhand.llm.gateway.estimate import Estimate as Estimate

@@ -196,6 +196,13 @@ def test_a_command_of_an_earlier_release_has_its_runs_usage(project):
     assert ranking.usage.calls and ranking.usage.to_dict() == then["usage"]
 
 
+def test_a_note_from_deep_in_a_job_is_kept_once():
+    evenhand.grade_file(TALKS, CHECKLIST, JUDGE)
+    reworded = Checklist.from_dict({"items": [{"id": "day", "description": "Names a day"}]})
+    (note,) = evenhand.grade_file(TALKS, reworded, JUDGE).notes
+    assert note.startswith("The checklist has changed (day).")
+
+
 def test_a_note_holds_no_key():
     ranking = evenhand.rank_models([row | {os.environ["OPENAI_API_KEY"]: "Soon."} for row in ANSWERS], JUDGE)
     assert "hidden by evenhand" in ranking.notes[0] and os.environ["OPENAI_API_KEY"] not in ranking.notes[0]

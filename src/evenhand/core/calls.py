@@ -59,6 +59,8 @@ class Choice:
 
 @dataclass(frozen=True, slots=True)
 class Request:
+    """One request to a model, in the same form for every provider."""
+
     messages: tuple[Message, ...]
     purpose: str
     """The metric or job that the cost is booked to. It is not part of the cache key."""
@@ -116,6 +118,8 @@ class RateLimit(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Reply:
+    """A model's reply to one request, in the same form for every provider."""
+
     text: str
     model: str
     """The model that answered, as the provider names it."""
@@ -156,6 +160,8 @@ class Remedy(Enum):
 
 
 class CallFailed(Exception):
+    """Raised by a provider when an attempt fails. Its `remedy` tells the gateway what to do next."""
+
     def __init__(
         self, reason: str, remedy: Remedy, maybe_billed: bool = False, retry_after: float | None = None
     ) -> None:

@@ -20,6 +20,8 @@ class Answered(Generic[T]):
 
 @dataclass(frozen=True, slots=True)
 class Unscored:
+    """A judgment that could not be made, with the reason and what the attempt cost. It is never a score."""
+
     reason: str
     cost: Cost = 0.0
 

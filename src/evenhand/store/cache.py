@@ -3,14 +3,13 @@
 import json
 import math
 import time
-import warnings
 from collections.abc import Awaitable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from evenhand.core.calls import Reply
-from evenhand.core.errors import EvenhandWarning
+from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import Answered
 from evenhand.store.database import Damaged, Database, await_write, run_script
 from evenhand.store.grouping import Grouped
@@ -45,7 +44,7 @@ class Cache:
                     reply = Reply(text, model, None, finish, tuple(probabilities), seconds=seconds, cost=row["cost"])
                     return Answered(reply, row["cost"])
             except (ValueError, TypeError):
-                warnings.warn(f"A reply in {self.path} is damaged, and was not used.", EvenhandWarning, 1)
+                warn_all([f"A reply in {self.path} is damaged, and was not used."])
         return None
 
     async def put(self, key: str, reply: Reply, cap: int, model: str, cost: float | None, owner: str | None) -> None:
@@ -105,7 +104,7 @@ class Cache:
             self._start_afresh()
 
     def _start_afresh(self) -> None:
-        warnings.warn(f"The cache {self.path} was damaged, and starts afresh.", EvenhandWarning, 1)
+        warn_all([f"The cache {self.path} was damaged, and starts afresh."])
         for suffix in ("", "-wal", "-shm"):
             Path(f"{self.path}{suffix}").unlink(missing_ok=True)
         self._database = Database(self.path, MIGRATIONS)

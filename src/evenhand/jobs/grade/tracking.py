@@ -3,14 +3,14 @@
 import asyncio
 import json
 import uuid
-import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from evenhand.core.arguments import check_arguments
-from evenhand.core.errors import EvenhandWarning, InputError, JudgeError, unknown_name
+from evenhand.core.errors import InputError, JudgeError, unknown_name
+from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import Planned
 from evenhand.core.secrets import hide
 from evenhand.core.text import as_text, well_formed
@@ -274,12 +274,11 @@ class Conversation:
             return False
         before, after = checklist_of(self._store, record.checklist).questions.items(), self.checklist.questions.items()
         if changed := sorted({id for id, _ in set(before) ^ set(after)}):
-            warnings.warn(
+            note = (
                 f"The checklist has changed ({', '.join(changed)}). New or reworded items are asked afresh, and the "
-                "others keep their facts. Grades that were issued stay on record as earlier revisions.",
-                EvenhandWarning,
-                stacklevel=2,
+                "others keep their facts. Grades that were issued stay on record as earlier revisions."
             )
+            warn_all([note])
         return bool(changed)
 
 

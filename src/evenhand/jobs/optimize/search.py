@@ -43,6 +43,8 @@ class Workload(NamedTuple):
 
 @dataclass(kw_only=True)
 class Optimizer(ABC):
+    """A way to search for better prompts. `workload` says how much it may need, and `explore` tries candidates."""
+
     proposer: JudgeLike | None = None
     """The model that writes candidates. By default, the one that runs the program."""
     seed: int = 0

@@ -26,6 +26,8 @@ _EVERY_KIND_OF_CASE = (_FULL_CASE, replace(_FULL_CASE, context=None))
 
 
 class ModelJudge(SingleJudge):
+    """A judge that asks one `Model`. It is the base of the hosted and local judges, and can wrap your own provider."""
+
     def __init__(self, model: Model) -> None:
         self.model = model
         self.name = model.name

@@ -25,6 +25,8 @@ REFERENCE = "The expected answer is a reference, which you should take as right.
 
 
 class Metric(ABC):
+    """A way to score a case from 0 to 1. For one that is code, set `name` and `version`, and write `compute`."""
+
     name: str
     requires: tuple[str, ...] = ()
     """The fields, besides `output`, without which it cannot score."""
@@ -81,6 +83,8 @@ class Metric(ABC):
 
 
 class JudgedMetric(Metric):
+    """A metric that asks a judge. It has a prompt and a schema, and `read` turns the reply into a score."""
+
     needs_judge = True
     prompt: str
     """The judge's instructions. The fields and the format of the reply are added after them."""

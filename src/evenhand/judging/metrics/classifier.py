@@ -39,8 +39,6 @@ class Classifier(OwnQuestion):
 
     shows: tuple[str, ...] = ("input", "context", "trajectory", "output")
     local_prompts = (LOCAL_PROMPT,)
-    must_score = False
-    """Its mean is held to a mark, so a label alone will not do."""
 
     @check_arguments
     def __init__(
@@ -145,7 +143,7 @@ class Classifier(OwnQuestion):
 
 def allow_label_without_score(metric: T) -> T:
     """For a job that can report a label with no score. All others need the score, and so refuse such a case."""
-    if isinstance(metric, Classifier) and not metric.must_score:
+    if isinstance(metric, Classifier):
         metric = copy.copy(metric)
         metric.requires = ()
     return metric

@@ -23,6 +23,8 @@ MEANINGS = {"expected": REFERENCE, "trajectory": HOW_TO_READ}
 
 
 class ScaleMetric(JudgedMetric):
+    """A metric that asks a judge for one point on `scale`. Set `name`, `prompt`, `shows` and `local_prompts`."""
+
     scale: tuple[float, float] = (0, 10)
 
     def __init__(self) -> None:

@@ -175,6 +175,14 @@ class Check:
 
 @dataclass(frozen=True, slots=True)
 class ScoredCase:
+    """One case with its result on one metric.
+
+    Attributes:
+        case: What was judged.
+        result: The judge's verdict.
+        check: Its place in a test, if a test asked for it.
+    """
+
     case: Case
     result: Result
     check: Check | None = None

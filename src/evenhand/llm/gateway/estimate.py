@@ -36,6 +36,8 @@ class CostLine:
 
 
 class Estimate:
+    """The calls that a dry run would have made, and what they would have cost."""
+
     def __init__(self, planned: PlannedRequests | None = None) -> None:
         self.planned = planned
         self.batched = False

@@ -17,6 +17,8 @@ TYPICAL_CALL = Tokens(input=1000, output=150)
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    """A model as metrics call it: through the cache, the budget and the rate limits, and then its provider."""
+
     name: str
     providers: Mapping[Skill, Provider]
     """Who answers each kind of question. Only the default local model has more than one."""
