@@ -19,7 +19,17 @@ def checks(scores, tests=None, metric="quality", slices=SLICES, absent=None):
     return [
         ScoredCase(
             Case("An answer.", id=at, metadata={"topic": int(test) % slices}),
-            Result(None if np.isnan(score) else float(score), score >= 0.5, "", None, 0, metric, "1", "judge", 0.5),
+            Result(
+                score=None if np.isnan(score) else float(score),
+                passed=score >= 0.5,
+                reason="",
+                error=None,
+                cost=0,
+                metric=metric,
+                metric_version="1",
+                judge="judge",
+                threshold=0.5,
+            ),
             Check(f"test_{test}", at + 1),
         )
         for at, (score, test) in enumerate(zip(scores, tests, strict=True))

@@ -30,10 +30,10 @@ class Knowing(Judge):
     async def decide(self, question, sample=0):
         a, b = question.pair.a, question.pair.b
         if a.metadata["fails"] or b.metadata["fails"]:
-            return Comparison(None, None, "", "It failed.", 0.0, self.name)
+            return Comparison(winner=None, share=None, reason="", error="It failed.", cost=0.0, judge=self.name)
         lead = a.metadata["deserves"] + self.bias * (a.model == "0") - b.metadata["deserves"]
         winner = Winner.A if lead > 0 else Winner.B if lead < 0 else Winner.TIE
-        return Comparison(winner, winner.share, "", None, 0.0, self.name)
+        return Comparison(winner=winner, share=winner.share, reason="", error=None, cost=0.0, judge=self.name)
 
 
 def rows(draw, rng):

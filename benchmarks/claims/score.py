@@ -18,7 +18,18 @@ def items(draw, scores):
         group, score = int(draw.group[place]), None if draw.failed[model, place] else float(scores[model, place])
         output = "" if draw.blank[model, place] else "text"
         case = Case(output, f"q{group}", id=place, model=str(model), metadata={"half": group % 2})
-        yield ScoredCase(case, Result(score, score and score > 0.7, "", None, 0.0, "m", "1", "j", 0.7))
+        result = Result(
+            score=score,
+            passed=score and score > 0.7,
+            reason="",
+            error=None,
+            cost=0.0,
+            metric="m",
+            metric_version="1",
+            judge="j",
+            threshold=0.7,
+        )
+        yield ScoredCase(case, result)
 
 
 def score(world, rng):

@@ -23,7 +23,17 @@ MIN_EFFECT = 0.02
 
 
 def result(score):
-    return Result(float(score), None, "", None, 0.0, "metric", "1", "code", 0.5)
+    return Result(
+        score=float(score),
+        passed=None,
+        reason="",
+        error=None,
+        cost=0.0,
+        metric="metric",
+        metric_version="1",
+        judge="code",
+        threshold=0.5,
+    )
 
 
 def compared(before, after, slices=0):

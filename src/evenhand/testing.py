@@ -26,11 +26,18 @@ Script = Callable[..., Any] | Iterable[Any] | float | str | Exception | None
 
 
 class ScriptedJudge(SingleJudge):
-    """Each script is one answer for every call, a list of answers in order, or a function.
+    """A judge that gives the answers you script, for tests. `calls` lists the cases and pairs it was asked about.
 
-    `scores` answers with a number from 0 to 1 or a classifier's label, and its function gets the case. `winners`
-    answers each round with "A", "B" or "tie", and its function gets the question and both outputs as shown. An
-    exception as an answer makes that judgment fail. `calls` lists what was asked.
+    A script is one answer for every call, a list of answers in order, or a function that returns the answer. An
+    exception as an answer makes that judgment fail.
+
+    Args:
+        scores: The script for scoring. An answer is a number from 0 to 1, or a classifier's label. A function gets the
+            case.
+        winners: The script for each round of a pair. An answer is "A", "B" or "tie". A function gets the question and
+            both outputs, in the order shown.
+        name: What results call the judge.
+        cost: The dollars that each judgment reports. Nothing is booked to a budget.
     """
 
     @check_arguments
@@ -40,8 +47,8 @@ class ScriptedJudge(SingleJudge):
         self.name = name
         self.cost = cost
         self.calls: list[Case | Pair] = []
-        self._score = _reader(scores)
-        self._winner = _reader(winners)
+        self._score = _script_reader(scores)
+        self._winner = _script_reader(winners)
 
     def unit_cost(self) -> float:
         return self.cost
@@ -50,7 +57,7 @@ class ScriptedJudge(SingleJudge):
         self.calls.append(case)
         try:
             if isinstance(metric, Classifier):
-                return Answered(metric.labelled(case, self._score(case), "A scripted label."), self.cost)
+                return Answered(metric.score_label(case, self._score(case), "A scripted label."), self.cost)
             return Answered(Score(number_in(self._score(case), 0, 1), "A scripted score."), self.cost)
         except UnusableReply as error:
             return Unscored(str(error), self.cost)
@@ -65,15 +72,24 @@ class ScriptedJudge(SingleJudge):
 
 
 class ScriptedModel(ModelJudge):
-    """A model whose reply is `function(messages)`, for programs and optimisers. It goes through the gateway."""
+    """A model whose replies come from your function, for tests of programs and optimisers.
+
+    Its calls go through the gateway as a real model's do.
+
+    Args:
+        function: It gets the messages, each with a `role` and `content`, and returns the reply's text.
+        name: The model's name.
+    """
 
     @check_arguments
     def __init__(self, function: Callable[[Sequence[Message]], str], *, name: str = "model") -> None:
-        provider = _Scripted(function, name)
+        provider = _ScriptedProvider(function, name)
         super().__init__(Model(provider.name, dict.fromkeys(SKILLS, provider)))
 
 
-class _Scripted(Provider):
+class _ScriptedProvider(Provider):
+    """The provider behind a `ScriptedModel`."""
+
     vendor, hosted = "scripted", False
 
     @check_arguments
@@ -90,7 +106,8 @@ class _Scripted(Provider):
             return Reply(hide(self.function(request.messages)), self.model)
 
 
-def _reader(script: Script) -> Callable[..., Any]:
+def _script_reader(script: Script) -> Callable[..., Any]:
+    """Return a function that gives a script's next answer, or raises `UnusableReply` if that is a failure."""
     if isinstance(script, Mapping | set | frozenset):
         raise InputError(f"A script is one answer, a list of answers or a function, not a {type(script).__name__}.")
     answers = iter(script) if isinstance(script, Iterable) and not isinstance(script, str) else repeat(script)

@@ -249,7 +249,8 @@ def _changed_mapping(mapping: Mapping[Any, Any], change: Callable[[str], str]) -
 
 def _changed_dataclass(record: Any, change: Callable[[str], str]) -> Any:
     result = record
-    for name in _field_names(type(record)):
+    kind: Any = type(record)
+    for name in _field_names(kind):
         value = getattr(record, name, None)
         changed = None if value is None else _changed(value, change)
         if changed is not value:

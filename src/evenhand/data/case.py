@@ -82,17 +82,17 @@ class Case:
 
     @property
     def prompt(self) -> str:
-        """All that the output answers, spelt so that copies which look the same are equal."""
+        """All that the output answers, as one text in which copies that look the same are equal."""
         return "\0".join(_evened(self.key(name)) for name in PROMPT_FIELDS).rstrip("\0")
 
     @property
     def group(self) -> str:
-        """The same for cases that share an input. They rise and fall together, so statistics count them as one."""
+        """A key that is the same for cases which share an input. Statistics count such cases as one."""
         return self.prompt_id or _evened(as_text(self.input or "")) or f"\0{self.id}"
 
     @property
     def blank(self) -> bool:
-        """Nothing was said or done."""
+        """Whether nothing was said or done."""
         if self.output is None:
             return self.trajectory is None
         with suppress(InputError):
@@ -105,7 +105,11 @@ class Case:
         return is_conversation(self.trajectory) and split_conversation(self.trajectory, self.output)[1] == self.input
 
     def column(self, name: str) -> Any:
-        """A field, or else another column."""
+        """Return a value as it was given, or None if it is absent.
+
+        Args:
+            name: The name of a field or of a further column.
+        """
         if name == "model" and self.model is None:
             return self.metadata.get(name)  # The user has pooled the models.
         return (
@@ -113,7 +117,14 @@ class Case:
         )
 
     def text(self, name: str) -> str | None:
-        """A field or another column as a judge reads it. Only the output can be present and blank."""
+        """Return a value as a judge reads it, or None if it is absent. Only the output can be present and blank.
+
+        Args:
+            name: The name of a field or of a further column.
+
+        Raises:
+            InputError: If a judge could not read it, as with an image.
+        """
         value = self.column(name)
         if value is None or (name != "output" and isinstance(value, list | tuple) and not value):
             return None
@@ -127,7 +138,11 @@ class Case:
         return text if name == "output" or text.strip() else None
 
     def has_steps(self, name: str) -> bool:
-        """Whether a field is a transcript, whoever speaks in it."""
+        """Return whether a field is a transcript, whoever speaks in it.
+
+        Args:
+            name: The name of a field or of a further column.
+        """
         if name == "input":
             return is_conversation(self.input) and len(self.input) > 1
         return name == "trajectory" and isinstance(self.trajectory, list | tuple)
@@ -140,12 +155,20 @@ class Case:
             self.text(name)
 
     def key(self, name: str) -> str:
-        """A field for an id. People's labels hang on those, so it does not follow the wording of transcripts."""
+        """Return a value as text to make an id from. Labels rely on ids, so it ignores how transcripts are worded.
+
+        Args:
+            name: The name of a field or of a further column.
+        """
         value = self.column(name)
         return as_text(value) if is_conversation(value) and len(value) > 1 else self.shown(name)
 
     def shown(self, name: str) -> str:
-        """For a report, which also lists the cases that were refused."""
+        """Return a value as text for a report. It never raises, because reports also list the refused cases.
+
+        Args:
+            name: The name of a field or of a further column.
+        """
         try:
             return self.text(name) or ""
         except InputError:

@@ -1,1 +1,1 @@
-"""Judging one case or pair: metrics, judges, checklists and their results."""
+"""Judging one case or one pair: metrics, judges, checklists and their results."""

@@ -8,7 +8,7 @@ import evenhand
 from evenhand.core.calls import Reply
 from evenhand.data.case import Pair
 from evenhand.judging.metrics.choices import SUPPORTED, pair_choice, yes_no
-from evenhand.judging.metrics.claims import WINDOW, windows
+from evenhand.judging.metrics.splitting import WINDOW, windows
 from evenhand.llm.gateway import current_run
 from evenhand.llm.providers.local import DEFAULT_MODELS
 

@@ -2,7 +2,7 @@ import pytest
 
 import evenhand
 from evenhand import InputError, Rubric, get_metric, score
-from evenhand.judging.metrics.claims import sentences
+from evenhand.judging.metrics.splitting import sentences
 from evenhand.testing import ScriptedJudge
 
 

@@ -1,1 +1,1 @@
-"""A judge inside a training or serving loop: the best of several candidates, and rewards."""
+"""Using a judge inside a training or serving loop: picking the best of several candidates, and giving rewards."""

@@ -1,4 +1,4 @@
-"""A metric as a reward for reinforcement learning, in the call shape of TRL's trainers."""
+"""A metric as a reward for reinforcement learning, in the form that TRL's trainers call."""
 
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from dataclasses import replace
@@ -22,18 +22,25 @@ from evenhand.judging.results.scores import Result, Score, ScoredCase
 from evenhand.llm.gateway import blocking, gather
 
 Rewards = list[float | None]
-_TRAINERS_OWN = ("completion_ids", "environments")
+# The lists that a trainer passes beside the training set's columns.
+_TRAINER_ARGUMENTS = ("completion_ids", "environments")
 # Mapped by name, because a training set's `question`, `answer` or `messages` column is not what is being judged.
-_JUDGED = {"input": "prompts", "output": "completions", "messages": "prompt_and_completion"}
+_JUDGED_COLUMNS = {"input": "prompts", "output": "completions", "messages": "prompt_and_completion"}
 
 
 @check_arguments
 def reward_function(
     metric: MetricLike, judge: JudgeLike | None = None, *, fields: Mapping[str, str] | None = None, repeats: int = 1
 ) -> Callable[..., Rewards]:
-    """`reward(prompts=, completions=, **columns)` gives each completion its score, or None where judging failed.
+    """Return a function `reward(prompts, completions, **columns)` that scores a batch of completions concurrently.
 
-    A blank or a refusal gets 0. `fields` says which column is which, as in `{"expected": "solution"}`.
+    Each reward is the metric's score, or None where judging failed. A blank or a refusal gets 0.
+
+    Args:
+        metric: A built-in metric's name, a `Rubric`, `Classifier` or `Checklist`, or a function.
+        judge: A judge or its name. By default it is the judge in the settings.
+        fields: Which of the training set's columns holds a field, as in `{"expected": "solution"}`.
+        repeats: How many times to ask the judge about each completion. The reward is then the mean.
     """
     return _BlockingReward(metric, judge, fields, repeats)
 
@@ -42,27 +49,43 @@ def reward_function(
 def areward_function(
     metric: MetricLike, judge: JudgeLike | None = None, *, fields: Mapping[str, str] | None = None, repeats: int = 1
 ) -> Callable[..., Coroutine[Any, Any, Rewards]]:
-    """`reward_function` for awaiting, so that a trainer runs several rewards at once."""
+    """Return an async `reward_function`, so that a trainer can await several rewards at once.
+
+    Args:
+        metric: A built-in metric's name, a `Rubric`, `Classifier` or `Checklist`, or a function.
+        judge: A judge or its name. By default it is the judge in the settings.
+        fields: Which of the training set's columns holds a field, as in `{"expected": "solution"}`.
+        repeats: How many times to ask the judge about each completion. The reward is then the mean.
+    """
     return _AwaitedReward(metric, judge, fields, repeats)
 
 
 class _Reward:
-    """An object rather than a closure, because trainers pickle their rewards."""
+    """A reward function. It is an object rather than a closure, because trainers pickle their rewards."""
 
     def __init__(
         self, metric: MetricLike, judge: JudgeLike | None, fields: Mapping[str, str] | None, repeats: int
     ) -> None:
-        self._scorer = partial(make_scorer, metric, judge, None, repeats)
-        self._fields = {**_JUDGED, **(fields or {})}
-        self.__name__ = self._scorer().metric.name  # What the trainer's logs call it.
+        self._make_scorer = partial(make_scorer, metric, judge, repeats=repeats)
+        self._fields = {**_JUDGED_COLUMNS, **(fields or {})}
+        self.__name__ = self._make_scorer().metric.name  # What the trainer's logs call it.
 
     @check_arguments
     async def rewards(self, prompts: Sequence[Any], completions: Sequence[Any], **columns: Any) -> Rewards:
-        if not (rows := _rows(prompts, completions, columns)):
+        """Return a reward for each completion: its score, or None where judging failed.
+
+        Args:
+            prompts: The prompt of each completion, as text or a list of messages.
+            completions: What the model wrote, as text or a list of messages.
+            **columns: The training set's other columns, each with a value for every completion.
+        """
+        rows = _as_rows(prompts, completions, columns)
+        if not rows:
             return []
-        scorer = self._scorer()
+        scorer = self._make_scorer()
         cases = Cases(rows, scorer.metric.columns, fields=self._fields, skip_invalid=True)
-        results = await gather([case for _, [case] in cases.by_row(scorer.metric.check)], partial(_judged, scorer))
+        checked = [case for _, [case] in cases.by_row(scorer.metric.check)]
+        results = await gather(checked, partial(_score_completion, scorer))
         if errors := [each.error for each in results if each.error]:
             warn_all([f"{len(errors):,} of {len(results):,} completions got no {self.__name__} reward. {errors[0]}"])
         return [each.score for each in results]
@@ -76,38 +99,43 @@ class _AwaitedReward(_Reward):
     __call__ = _Reward.rewards
 
 
-def _rows(prompts: Sequence[Any], completions: Sequence[Any], columns: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """A column has a value for each completion, or one text for all. Trainers pass other things too."""
+def _as_rows(prompts: Sequence[Any], completions: Sequence[Any], columns: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Return a row for each completion. One text serves for all rows, and an argument that is no list is no column."""
     for name, given in {"prompts": prompts, "completions": completions}.items():
         if isinstance(given, Mapping | set | frozenset):
             raise InputError(f"`{name}` must be a list, in the order of the rewards, not a {type(given).__name__}.")
     table = {"prompts": to_builtin(prompts), "completions": to_builtin(completions)}
     for name, given in columns.items():
         values = [given] * len(completions) if isinstance(given, str) else to_builtin(given)
-        if isinstance(values, list | tuple) and name not in _TRAINERS_OWN:
+        if isinstance(values, list | tuple) and name not in _TRAINER_ARGUMENTS:
             table[name] = values
     for name, values in table.items():
         if len(values) != len(completions):
             raise InputError(f"`{name}` has {len(values):,} values, and there are {len(completions):,} completions.")
-    return [_with_exchange(dict(zip(table, values, strict=True))) for values in zip(*table.values(), strict=True)]
+    rows = [dict(zip(table, values, strict=True)) for values in zip(*table.values(), strict=True)]
+    return [_with_conversation(row) for row in rows]
 
 
-def _with_exchange(row: dict[str, Any]) -> dict[str, Any]:
-    """Messages on either side make one conversation, so that tool calls are in the trajectory."""
-    prompt, completion = row["prompts"], "" if row["completions"] in (None, []) else row["completions"]
+def _with_conversation(row: dict[str, Any]) -> dict[str, Any]:
+    """Join a prompt and its completion if either is messages, so that their tool calls are in the trajectory."""
+    prompt, completion = row["prompts"], row["completions"]
+    if completion in (None, []):
+        completion = ""
     if not is_conversation(prompt) and not is_conversation(completion):
         return row | {"completions": completion, "prompt_and_completion": None}
     asked = prompt if is_conversation(prompt) else [{"role": "user", "content": prompt}]
-    said = completion if is_conversation(completion) else [{"role": "assistant", "content": completion}]
-    return row | {"prompts": None, "completions": None, "prompt_and_completion": [*asked, *said]}
+    answered = completion if is_conversation(completion) else [{"role": "assistant", "content": completion}]
+    return row | {"prompts": None, "completions": None, "prompt_and_completion": [*asked, *answered]}
 
 
-async def _judged(scorer: Scorer, case: Case) -> Result:
-    nothing = ScoreQuestion(scorer.metric, case, scorer.threshold).result(Score(0.0, SAID_NOTHING), scorer.judge_name)
-    result = nothing if case.blank or says_nothing(case) else await scorer(case)
+async def _score_completion(scorer: Scorer, case: Case) -> Result:
+    """Score and record one completion. One that says nothing gets 0, whatever the metric would make of it."""
+    question = ScoreQuestion(scorer.metric, case, scorer.threshold)
+    zero = question.result(Score(0.0, SAID_NOTHING), scorer.judge_name)
+    result = zero if case.blank or says_nothing(case) else await scorer(case)
     if isinstance(result, Planned):
-        return nothing
+        return zero
     if says_nothing(case, result):
-        result = replace(nothing, cost=result.cost)
-    await record(ScoredCase(case, result, None))
+        result = replace(zero, cost=result.cost)
+    await record(ScoredCase(case, result))
     return result

@@ -1,1 +1,1 @@
-"""Checklists: their items, the check of a quote, and the tally. Conversations and the metric share them."""
+"""Checklists: their items and files, the check of a quote, and the tally of points."""

@@ -1,4 +1,4 @@
-"""A checklist's file as plain data."""
+"""Reading a checklist's file as plain data, which `Checklist` then checks."""
 
 import json
 import re
@@ -10,7 +10,7 @@ from typing import Any
 from unicodedata import normalize
 
 from evenhand.core.errors import InputError, unknown_name
-from evenhand.data.files import Rows, read_rows
+from evenhand.data.files import Row, Rows, read_rows
 from evenhand.data.files.source import MB, check_size, encoding_of
 
 _REQUIRED_COLUMNS = ("id", "description")
@@ -18,7 +18,7 @@ _OPTIONAL_COLUMNS = ("dimension", "weight", "required", "guidance", "points", "g
 _REMARK_COLUMN = re.compile(r"#.*|(note|comment|remark)s?", re.IGNORECASE)
 
 
-def _unique(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
+def _without_repeated_keys(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
     mapping = {}
     for key, value in pairs:
         if key in mapping:
@@ -28,12 +28,12 @@ def _unique(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
 
 
 def _from_yaml(text: str) -> Any:
-    """Leaves every value as text, so that the id `no` is not False and `1.10` is not 1.1."""
+    """Parse YAML with every value left as text, so that the id `no` is not False and `1.10` is not 1.1."""
     import yaml
 
     class Loader(yaml.BaseLoader):
         def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
-            return _unique(self.construct_pairs(node, deep))
+            return _without_repeated_keys(self.construct_pairs(node, deep))
 
     try:
         return yaml.load(text, Loader)
@@ -45,11 +45,12 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     ".yaml": _from_yaml,
     ".yml": _from_yaml,
     ".toml": tomllib.loads,
-    ".json": lambda text: json.loads(text, object_pairs_hook=_unique),
+    ".json": lambda text: json.loads(text, object_pairs_hook=_without_repeated_keys),
 }
 
 
 def read_checklist(path: str | PathLike[str]) -> Any:
+    """Return the data of a YAML, TOML or JSON checklist, or that of a table of items in the same form."""
     path = Path(path)
     suffix = path.suffix.lower()
     if suffix not in _PARSERS:
@@ -81,29 +82,43 @@ def _refuse_unknown_columns(rows: Rows) -> None:
 
 
 def _from_table(path: Path) -> dict[str, Any]:
-    """A row is an item. Its dimension's `points`, and what is about the whole checklist, need only be on one row."""
-    items = []
-    names: dict[str, str] = {}
-    points: dict[str, float] = {}
-    whole: dict[str, Any] = {}
+    """Read a row for each item. A dimension's `points` and the checklist's own keys need only be on one row."""
     rows = read_rows(path, _REQUIRED_COLUMNS, _OPTIONAL_COLUMNS)
     _refuse_unknown_columns(rows)
+    items = []
+    dimensions: dict[str, str] = {}  # The first spelling of each, by its plain form.
+    points: dict[str, float] = {}
+    settings: dict[str, Any] = {}
     for row in rows:
         written = row.text("dimension") or "coverage"
-        dimension = names.setdefault(normalize("NFKC", written).casefold().rstrip("."), written)
-        if (given := row.number_in("points")) is not None and points.setdefault(dimension, given) != given:
+        dimension = dimensions.setdefault(normalize("NFKC", written).casefold().rstrip("."), written)
+        given = row.number_in("points")
+        if given is not None and points.setdefault(dimension, given) != given:
             raise row.error(f"an earlier row gives {dimension!r} {points[dimension]:g} points, not {given:g}.")
-        role = (row.text("graded_role") or "").strip().casefold()
-        shared = {"graded_role": role, "context": row.text("context"), "pass_mark": row.number_in("pass_mark")}
-        for name, said in shared.items():
-            if said not in (None, "") and whole.setdefault(name, said) != said:
-                raise row.error(f"an earlier row gives the {name} as {whole[name]!r}, not {said!r}.")
-        item = {name: row.text(name) for name in ("id", "description")}
-        for name, value in item.items():
-            if not value:
-                raise row.error(f"the item has no {name}.")
-        item |= {name: row.text(name) for name in ("required", "guidance")}
-        items.append({**item, "dimension": dimension, "weight": row.number_in("weight")})
-    if points and (missing := set(names.values()) - points.keys()):
+        for name, value in _settings_in(row).items():
+            if settings.setdefault(name, value) != value:
+                raise row.error(f"an earlier row gives the {name} as {settings[name]!r}, not {value!r}.")
+        items.append(_item_in(row, dimension))
+    if not points:
+        points = dict.fromkeys(dimensions.values(), 100)
+    if missing := set(dimensions.values()) - points.keys():
         raise InputError(f"{path}: no row gives the points of the dimension {min(missing)!r}.")
-    return {"items": items, "dimensions": points or dict.fromkeys(names.values(), 100), **whole}
+    return {"items": items, "dimensions": points, **settings}
+
+
+def _settings_in(row: Row) -> dict[str, Any]:
+    """Return what a row says of the whole checklist."""
+    values = {
+        "graded_role": (row.text("graded_role") or "").strip().casefold(),
+        "context": row.text("context"),
+        "pass_mark": row.number_in("pass_mark"),
+    }
+    return {name: value for name, value in values.items() if value not in (None, "")}
+
+
+def _item_in(row: Row, dimension: str) -> dict[str, Any]:
+    for name in _REQUIRED_COLUMNS:
+        if not row.text(name):
+            raise row.error(f"the item has no {name}.")
+    texts = {name: row.text(name) for name in ("id", "description", "required", "guidance")}
+    return {**texts, "dimension": dimension, "weight": row.number_in("weight")}

@@ -1,1 +1,1 @@
-"""Scoring and comparing: one model, a panel, a cascade, or a judge from its name."""
+"""Judges, which answer a metric or compare a pair: one model, a function, a panel, a cascade or an aligned judge."""

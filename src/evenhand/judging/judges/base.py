@@ -1,4 +1,4 @@
-"""What every judge can do. A kind of judge implements `decide`, and the rest is written once."""
+"""What every judge can do. A kind of judge implements `decide`, and scoring, comparing and ranking follow from it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -11,11 +11,13 @@ from evenhand.core.outcomes import Planned, Unscored
 from evenhand.core.secrets import reveal
 from evenhand.data.case import Case, Pair
 from evenhand.data.outputs import outputs_by_key
-from evenhand.judging.judges.checklists import question_for
+from evenhand.judging.judges.checklists import ChecklistQuestion
+from evenhand.judging.judges.labels import LabelQuestion
 from evenhand.judging.judges.questions import PairQuestion, Question, ScoreQuestion, V
-from evenhand.judging.judges.recording import as_score, inside_metric, next_check, record
+from evenhand.judging.judges.recording import as_scored_case, inside_metric, next_check, record
 from evenhand.judging.metrics.base import Metric
-from evenhand.judging.metrics.classifier import allow_label_without_score
+from evenhand.judging.metrics.checklist import ChecklistMetric
+from evenhand.judging.metrics.classifier import Classifier, allow_label_without_score
 from evenhand.judging.metrics.pairwise import PURPOSE
 from evenhand.judging.metrics.registry import MetricLike, resolve_metric
 from evenhand.judging.results.pairs import ComparedPair, Comparison, Winner
@@ -24,61 +26,23 @@ from evenhand.llm.gateway import blocking, current_run, gather
 
 T = TypeVar("T")
 MAX_REPEATS = 100
-SEAT_SAMPLES = 1000  # How far apart the sample numbers of one judge's seats are, to leave room for repeats.
-_BY_BLANKS = {
-    (True, False): (Winner.B, "Output a is blank."),
-    (False, True): (Winner.A, "Output b is blank."),
-    (True, True): (Winner.TIE, "Both outputs are blank."),
-}
+# A judge that is twice in a panel gets sample numbers this far apart, which leaves room for its repeats.
+SAMPLES_PER_MEMBER = 1000
 
 
 class Judge(ABC):
-    """Scores an output, compares two or ranks several. It may be one model, a panel or a cascade."""
+    """Something that scores an output, compares two or ranks several: a model, a function, a panel or a cascade.
+
+    `score`, `compare` and `rank` block, and each has an async twin with an `a` prefix.
+    """
 
     name: str
     threshold: float | None = None
-    """The judge's own pass mark. A call's comes before it, and the setting after."""
+    """The judge's own pass mark. A call's or a metric's overrides it, and it overrides the setting."""
     members: Sequence["Judge"] = ()
+    """The judges that it is made of, if any."""
     made_from: str | None = None
-    """The name that it was resolved from, if any."""
-
-    @abstractmethod
-    async def decide(self, question: Question[V], sample: int = 0) -> V | Planned:
-        """The verdict, from the samples numbered `sample` on. It is not recorded."""
-
-    def parts(self) -> Iterator["Judge"]:
-        """This judge, and every judge inside it."""
-        yield self
-        for member in self.members:
-            yield from member.parts()
-
-    def name_for(self, metric: Metric | None, case: Case | None = None) -> str:
-        """The name that results carry: for a metric or, with None, for pairs. It names the models used."""
-        return self.name
-
-    def check(self, metric: Metric | None) -> None:
-        """Raise, before any call, if this judge cannot score the metric or, with None, compare."""
-        for member in self.members:
-            member.check(metric)
-
-    def unit_cost(self) -> float:
-        """Dollars for a typical call, to tell cheap judges from dear ones."""
-        return sum(member.unit_cost() for member in self.members)
-
-    async def ask_seat(self, seat: int, question: Question[V], sample: int) -> V | Planned:
-        """A judge in two seats is sampled twice. Through the cache it would only echo itself."""
-        earlier = sum(member.name == self.members[seat].name for member in self.members[:seat])
-        return await self.members[seat].decide(question, sample + earlier * SEAT_SAMPLES)
-
-    async def decide_pair(self, pair: Pair, sample: int = 0) -> Comparison | Planned:
-        if fault := pair.a.fault or pair.b.fault:
-            return Comparison(None, None, "", fault, 0.0, self.name_for(None))
-        if (blanks := (pair.a.blank, pair.b.blank)) in _BY_BLANKS:
-            winner, reason = _BY_BLANKS[blanks]
-            return Comparison(winner, winner.share, reason, None, 0.0, self.name_for(None))
-        if pair.output_a == pair.output_b and pair.steps[0] == pair.steps[1]:
-            return Comparison(Winner.TIE, 0.5, "The outputs are identical.", None, 0.0, self.name_for(None))
-        return await self.decide(PairQuestion(pair), sample)
+    """The name that it was looked up by, if it was."""
 
     @check_arguments
     async def ascore(
@@ -95,48 +59,161 @@ class Judge(ABC):
         threshold: float | None = None,
         repeats: int = 1,
     ) -> Result:
-        """Score one output. If the judge fails, the result has an `error` and no score."""
+        """Score one output against a metric. If the judge fails, the result has an `error` and no score.
+
+        Args:
+            metric: A built-in metric's name, a `Rubric`, `Classifier` or `Checklist`, or a function.
+            output: What is judged: text, a provider's reply, or other data.
+            input: What the output answers, as text or a list of messages.
+            context: What the output had to draw on, as text or a list of passages.
+            expected: A reference answer.
+            trajectory: The messages and tool calls that led to the output.
+            expected_tools: The tool calls that should have been made, for `tool_correctness`.
+            metadata: Further columns, for a function metric or for a rubric that `shows` them.
+            threshold: The pass mark, from 0 to 1. By default it is the metric's, the judge's or the setting.
+            repeats: How many times to ask the judge. The score is then the mean.
+        """
         case = Case.of(output, input, context, expected, trajectory, metadata=metadata, expected_tools=expected_tools)
-        return await Scorer(self, allow_label_without_score(metric), threshold, repeats).recorded(case)
+        scorer = Scorer(self, allow_label_without_score(metric), threshold, repeats)
+        return await scorer.score_and_record(case)
 
     @check_arguments
     async def acompare(self, question: Any, output_a: Any, output_b: Any, *, criteria: str | None = None) -> Comparison:
-        """Judge a pair in both orders. An output wins only if it wins in both."""
-        return await self.recorded_comparison(Pair.of(question, output_a, output_b, criteria))
+        """Judge two outputs in both orders. An output wins only if it wins in both.
 
-    async def recorded_comparison(self, pair: Pair, wanted: Sequence[str] = (), label: str | None = None) -> Comparison:
-        """`wanted` lists the verdicts that a test asserts."""
-        self.check(None)
-        check = next_check(PURPOSE, label, asserted=bool(wanted))
-        comparison = await self.decide_pair(pair)
-        if isinstance(comparison, Planned):  # So that the code being estimated goes on to its next call.
-            winner = Winner((wanted or "a")[0])
-            return Comparison(winner, winner.share, comparison.stand_in, None, 0.0, self.name)
-        await record(as_score(pair, comparison, check, wanted or ["a"]) if check else ComparedPair(pair, comparison))
-        return comparison
+        The result equals "a", "b" or "tie". If the judge fails, it has an `error` and equals none of them.
+
+        Args:
+            question: What both outputs answer, as text or a list of messages.
+            output_a: One output.
+            output_b: The other.
+            criteria: What makes one output better, in place of the usual criteria.
+        """
+        return await self.compare_and_record(Pair.of(question, output_a, output_b, criteria))
 
     @check_arguments
     async def arank(
         self, metric: MetricLike, outputs: Iterable[T], input: Any = None, context: Any = None, expected: Any = None
     ) -> list[T]:
-        """The outputs, best first; equals keep their order. Raises `JudgeError` if the order is not known."""
-        named = outputs_by_key(outputs, "outputs")
-        cases = [Case.of(output, input, context, expected) for output in named.values()]
-        scores = await self.sort_keys(metric, cases)
-        ranked = list(named if isinstance(outputs, Mapping) else named.values())
-        return [ranked[place] for place in sorted(range(len(ranked)), key=lambda place: -scores[place])]
+        """Score several outputs and return them, best first. Outputs with equal scores keep their order.
 
-    async def sort_keys(self, metric: MetricLike, cases: Sequence[Case]) -> list[float]:
-        """A number for each case, higher for a better one."""
-        results = await Scorer(self, metric).all_recorded(cases)
-        for number, result in enumerate(results, start=1):
-            if result.score is None:
-                raise JudgeError(f"Output {number} is unscored, so there is no order. {result.error}")
-        return [round(result.score or 0, 9) for result in results]
+        Args:
+            metric: What to score them by, as for `score`.
+            outputs: A list of outputs, or a dictionary of them. For a dictionary, its keys are returned.
+            input: What the outputs answer.
+            context: What the outputs had to draw on.
+            expected: A reference answer.
+
+        Raises:
+            JudgeError: If a judgment failed, so that the order is not known.
+        """
+        by_key = outputs_by_key(outputs, "outputs")
+        cases = [Case.of(output, input, context, expected) for output in by_key.values()]
+        scores = await self.ranking_scores(metric, cases)
+        ranked = list(by_key if isinstance(outputs, Mapping) else by_key.values())
+        return [ranked[place] for place in sorted(range(len(ranked)), key=lambda place: -scores[place])]
 
     score = blocking(ascore)
     compare = blocking(acompare)
     rank = blocking(arank)
+
+    @abstractmethod
+    async def decide(self, question: Question[V], sample: int = 0) -> V | Planned:
+        """Answer a question without recording the verdict. In a dry run, return `Planned`.
+
+        Args:
+            question: A score, a pair or any other kind of question.
+            sample: The number of the first sample to draw. Another number gets another reply through the cache.
+        """
+
+    async def decide_pair(self, pair: Pair, sample: int = 0) -> Comparison | Planned:
+        """Compare a pair without recording the verdict. A faulty, blank or identical pair needs no call.
+
+        Args:
+            pair: The two cases.
+            sample: As for `decide`.
+        """
+        if fault := pair.a.fault or pair.b.fault:
+            return Comparison(winner=None, share=None, reason="", error=fault, cost=0.0, judge=self.name_for(None))
+        a_is_blank, b_is_blank = pair.a.blank, pair.b.blank
+        if a_is_blank and b_is_blank:
+            return _decided_by_code(Winner.TIE, "Both outputs are blank.", self.name_for(None))
+        if a_is_blank:
+            return _decided_by_code(Winner.B, "Output a is blank.", self.name_for(None))
+        if b_is_blank:
+            return _decided_by_code(Winner.A, "Output b is blank.", self.name_for(None))
+        steps_a, steps_b = pair.steps
+        if pair.output_a == pair.output_b and steps_a == steps_b:
+            return _decided_by_code(Winner.TIE, "The outputs are identical.", self.name_for(None))
+        return await self.decide(PairQuestion(pair), sample)
+
+    async def compare_and_record(self, pair: Pair, wanted: Sequence[str] = (), label: str | None = None) -> Comparison:
+        """Compare a pair, and add the verdict to the run's records. Inside a test it is recorded as a check.
+
+        Args:
+            pair: The two cases.
+            wanted: The verdicts that a test asserts, if it asserts any.
+            label: The name that the test gave the check.
+        """
+        self.check(None)
+        check = next_check(PURPOSE, label, asserted=bool(wanted))
+        passing = wanted or ["a"]
+        comparison = await self.decide_pair(pair)
+        if isinstance(comparison, Planned):  # A stand-in pass lets the code being estimated go on to its next call.
+            return _decided_by_code(Winner(passing[0]), comparison.stand_in, self.name)
+        if check is None:
+            await record(ComparedPair(pair, comparison))
+        else:
+            await record(as_scored_case(pair, comparison, check, passing))
+        return comparison
+
+    async def ranking_scores(self, metric: MetricLike, cases: Sequence[Case]) -> list[float]:
+        """Return the numbers that `rank` sorts by, which are higher for better cases.
+
+        Args:
+            metric: What to score by.
+            cases: One for each output.
+        """
+        scores = []
+        for number, result in enumerate(await Scorer(self, metric).score_and_record_all(cases), start=1):
+            if result.score is None:
+                raise JudgeError(f"Output {number} is unscored, so there is no order. {result.error}")
+            scores.append(round(result.score, 9))
+        return scores
+
+    def check(self, metric: Metric | None) -> None:
+        """Raise, before any call is paid for, if this judge could not do the work.
+
+        Args:
+            metric: The metric that it is to score, or None if it is to compare pairs.
+        """
+        for member in self.members:
+            member.check(metric)
+
+    def name_for(self, metric: Metric | None, case: Case | None = None) -> str:
+        """Return the name that its results carry. It names the models used, which may depend on the question.
+
+        Args:
+            metric: The metric that is scored, or None for pairs.
+            case: The case that is scored. Without one, the name covers any case.
+        """
+        return self.name
+
+    def parts(self) -> Iterator["Judge"]:
+        """Yield this judge, and then every judge inside it."""
+        yield self
+        for member in self.members:
+            yield from member.parts()
+
+    def unit_cost(self) -> float:
+        """Return the dollars that a typical judgment costs, to tell cheap judges from dear ones."""
+        return sum(member.unit_cost() for member in self.members)
+
+    async def _ask_member(self, index: int, question: Question[V], sample: int) -> V | Planned:
+        """Ask one member. A judge that is a member twice gets other samples, or the cache would only echo it."""
+        member = self.members[index]
+        earlier_copies = sum(other.name == member.name for other in self.members[:index])
+        return await member.decide(question, sample + earlier_copies * SAMPLES_PER_MEMBER)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}>"
@@ -147,7 +224,14 @@ JudgeLike = Judge | str | PathLike[str] | Callable[..., Any]
 
 
 class Scorer:
-    """A metric with its judge and pass mark, all checked once. A metric that is code needs no judge."""
+    """A metric with its judge and pass mark, which are checked once and then score any number of cases.
+
+    Args:
+        judge: Who answers the metric. It may be None for a metric that is code.
+        metric: A metric, or anything that stands for one.
+        threshold: The pass mark. By default it is the metric's, or else the judge's, or else the setting.
+        repeats: How many times the judge is asked about each case.
+    """
 
     def __init__(
         self, judge: Judge | None, metric: MetricLike, threshold: float | None = None, repeats: int = 1
@@ -165,41 +249,61 @@ class Scorer:
 
     @property
     def judge_name(self) -> str:
+        """The judge's name as results carry it, or "code" if there is no judge."""
         return self.judge.name_for(self.metric) if self.judge else "code"
 
     async def __call__(self, case: Case, sample: int = 0) -> Result | Planned:
-        """Score a case that has been checked."""
-        question = question_for(self.metric)(self.metric, case, self.threshold, self.repeats)
+        """Score a case that has passed the metric's `check`, without recording the result."""
+        question = self._question(case)
         if case.failure:
             return question.result(Score(0.0, case.failure), self.judge_name)
-        outside = inside_metric.set(True)
-        try:
-            # A metric that is code may be looking for a leaked key, and sends the case nowhere.
-            given = case if self.metric.needs_judge else reveal(case)
-            computed = Unscored(case.fault) if case.fault else await self.metric.compute(given)
-        finally:
-            inside_metric.reset(outside)
+        if case.fault:
+            return question.result(Unscored(case.fault), self.judge_name)
+        computed = await self._compute(case)
         if computed is not None:
             return question.result(computed, self.judge_name)
         assert self.judge is not None
         return await self.judge.decide(question, sample)
 
-    async def recorded(self, case: Case, label: str | None = None, asserted: bool = False) -> Result:
+    async def score_and_record(self, case: Case, label: str | None = None, *, asserted: bool = False) -> Result:
+        """Check and score a case, and add the result to the run's records. `label` and `asserted` are a test's."""
         self.metric.check(case)
-        check = next_check(self.metric.name, label, asserted)
+        check = next_check(self.metric.name, label, asserted=asserted)
         result = await self(case)
-        if isinstance(result, Planned):  # So that the code being estimated goes on to its next call.
+        if isinstance(result, Planned):  # A stand-in pass lets the code being estimated go on to its next call.
             return ScoreQuestion(self.metric, case, self.threshold).result(Score(1.0, result.stand_in), self.judge_name)
         await record(ScoredCase(case, result, check))
         return result
 
-    async def all_recorded(self, cases: Sequence[Case]) -> list[Result]:
+    async def score_and_record_all(self, cases: Sequence[Case]) -> list[Result]:
+        """Check every case before any is paid for, and then score them concurrently."""
         for case in cases:
             self.metric.check(case)
-        return await gather(cases, self.recorded)
+        return await gather(cases, self.score_and_record)
+
+    def _question(self, case: Case) -> ScoreQuestion:
+        if isinstance(self.metric, Classifier):
+            return LabelQuestion(self.metric, case, self.threshold, self.repeats)
+        if isinstance(self.metric, ChecklistMetric):
+            return ChecklistQuestion(self.metric, case, self.threshold, self.repeats)
+        return ScoreQuestion(self.metric, case, self.threshold, self.repeats)
+
+    async def _compute(self, case: Case) -> Score | Unscored | None:
+        # A metric that is code may be looking for a leaked key, so it gets the real text.
+        given = case if self.metric.needs_judge else reveal(case)
+        token = inside_metric.set(True)
+        try:
+            return await self.metric.compute(given)
+        finally:
+            inside_metric.reset(token)
 
 
 def validate_threshold(threshold: float | None) -> float | None:
+    """Return the threshold, or raise if it is neither None nor a number from 0 to 1."""
     if threshold is not None and not (isinstance(threshold, int | float) and 0 <= threshold <= 1):
         raise InputError(f"A threshold must be from 0 to 1, as scores are, not {threshold!r}.")
     return threshold
+
+
+def _decided_by_code(winner: Winner, reason: str, judge: str) -> Comparison:
+    return Comparison(winner=winner, share=winner.share, reason=reason, error=None, cost=0.0, judge=judge)

@@ -1,4 +1,4 @@
-"""Cheap judges that hand their doubtful cases to a strong one."""
+"""A cascade: cheap judges that hand their doubtful cases to a strong one."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,9 +17,12 @@ from evenhand.llm.gateway import current_run, together
 
 
 class Cascade(Judge):
-    """The strong judge is the last member. It decides scores and pairs."""
+    """A judge that asks its last member only when the others are in doubt. Users make one with `CascadeJudge`.
 
-    def __init__(self, members: Sequence[Judge], margin: float, threshold: float | None, name: str | None) -> None:
+    It answers scores and pairs, but not the questions of a conversation's checklist.
+    """
+
+    def __init__(self, members: Sequence[Judge], *, margin: float, threshold: float | None, name: str | None) -> None:
         if len(members) < 2:
             raise InputError("A cascade needs at least one cheap judge.")
         if not (isinstance(margin, int | float) and 0 <= margin <= 1):
@@ -27,10 +30,10 @@ class Cascade(Judge):
         self.members = members
         self.margin = margin
         self.threshold = validate_threshold(threshold)
-        self.name = name or self._described([judge.name for judge in members])
+        self.name = name or self._name_from([judge.name for judge in members], with_margin=False)
 
     def name_for(self, metric: Metric | None, case: Case | None = None) -> str:
-        return self._described([judge.name_for(metric) for judge in self.members], with_margin=metric is not None)
+        return self._name_from([judge.name_for(metric) for judge in self.members], with_margin=metric is not None)
 
     def check(self, metric: Metric | None) -> None:
         if current_run().prefetched is not None:
@@ -38,48 +41,63 @@ class Cascade(Judge):
         super().check(metric)
 
     async def decide(self, question: Question[V], sample: int = 0) -> V | Planned:
-        """The deciding judge's verdict under the cascade's name, with every vote cast and their whole cost."""
+        """Return the deciding judge's verdict under the cascade's name, with every vote and their whole cost."""
         strong = len(self.members) - 1
-        cast: list[Any] = await together(self.ask_seat(seat, question, sample) for seat in range(strong))
-        cause = self._doubt(cast)
-        if cause:
-            cast.append(await self.ask_seat(strong, question, sample))
-        if len(without_planned(cast)) < len(cast):
+        votes: list[Any] = await together(self._ask_member(index, question, sample) for index in range(strong))
+        doubt = self._doubt_in(votes)
+        if doubt:
+            votes.append(await self._ask_member(strong, question, sample))
+        if any(isinstance(vote, Planned) for vote in votes):
             return PLANNED
-        verdict = cast[-1 if cause else 0]
-        # All are on one side of the threshold, so their mean is too. Items and labels keep their own score.
-        if not cause and isinstance(verdict, Result) and not (verdict.items or verdict.label):
-            verdict = replace(verdict, score=fmean(vote.score for vote in cast))
-        who = f"{verdict.judge}, asked because {cause}" if cause else verdict.judge
+        if doubt:
+            verdict = votes[-1]
+            source = f"{verdict.judge}, asked because {doubt}"
+        else:
+            verdict = _agreed_verdict(votes)
+            source = verdict.judge
         decided: V = replace(
             verdict,
-            reason="" if verdict.error else f"{who}: {verdict.reason}",
-            error=verdict.error and f"{who}: {verdict.error}",
-            cost=total_cost(vote.cost for vote in cast),
+            reason="" if verdict.error else f"{source}: {verdict.reason}",
+            error=f"{source}: {verdict.error}" if verdict.error else None,
+            cost=total_cost(vote.cost for vote in votes),
             judge=self.name_for(question.metric),
-            votes=tuple(cast),
-            snapshots=snapshots_of(cast),
+            votes=tuple(votes),
+            snapshots=snapshots_of(votes),
         )
         return decided
 
-    def _doubt(self, votes: Sequence[Result | Comparison | Planned]) -> str | None:
-        """A planned vote counts as a doubt, so that an estimate allows for the strong judge."""
+    def _doubt_in(self, votes: Sequence[Result | Comparison | Planned]) -> str | None:
+        """Return why the cheap judges' votes are not enough, or None if they are.
+
+        A dry run's vote counts as a doubt, so that an estimate allows for the strong judge.
+        """
         if any(isinstance(vote, Planned) or vote.error for vote in votes):
             return "a cheap judge failed"
-        sides: set[object] = set()
+        verdicts: set[object] = set()
         for vote in without_planned(votes):
-            if isinstance(vote, Comparison) and not vote.consistent:
-                return "a cheap judge flipped with the order"
-            if isinstance(vote, Result) and vote.label:  # Its score could tell whether it is the expected one.
+            if isinstance(vote, Comparison):
+                if not vote.consistent:
+                    return "a cheap judge flipped with the order"
+                verdicts.add(vote.winner)
+            elif vote.label:  # Its score is not looked at, because that would tell whether it is the expected label.
                 if vote.probability is not None and reaches(0.5 + self.margin, vote.probability):
                     return "a cheap judge was unsure of its label"
-                sides.add(vote.label)
-                continue
-            if isinstance(vote, Result) and reaches(self.margin, abs((vote.score or 0) - vote.threshold)):
-                return "a cheap score was near the threshold"
-            sides.add(vote.passed if isinstance(vote, Result) else vote.winner)
-        return "the cheap judges disagreed" if len(sides) > 1 else None
+                verdicts.add(vote.label)
+            else:
+                if reaches(self.margin, abs((vote.score or 0) - vote.threshold)):
+                    return "a cheap score was near the threshold"
+                verdicts.add(vote.passed)
+        return "the cheap judges disagreed" if len(verdicts) > 1 else None
 
-    def _described(self, names: list[str], with_margin: bool = False) -> str:
+    def _name_from(self, member_names: list[str], *, with_margin: bool) -> str:
+        *cheap, strong = member_names
         margin = f" {self.margin:g}" if with_margin else ""
-        return f"cascade{margin}({', '.join(sorted(names[:-1]))} > {names[-1]})"
+        return f"cascade{margin}({', '.join(sorted(cheap))} > {strong})"
+
+
+def _agreed_verdict(votes: Sequence[Any]) -> Any:
+    """Return the first of votes that agree. A plain score becomes their mean, which is on the same side of the mark."""
+    first = votes[0]
+    if isinstance(first, Result) and not first.items and not first.label:
+        return replace(first, score=fmean(vote.score for vote in votes))
+    return first

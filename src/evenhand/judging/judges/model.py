@@ -1,6 +1,6 @@
-"""A judge that is one language model. It can also just write."""
+"""Judges that are one language model, hosted or local."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 from os import PathLike
 from typing import Any
@@ -11,7 +11,7 @@ from evenhand.core.errors import InputError
 from evenhand.core.model_options import ModelOptions
 from evenhand.core.outcomes import Outcome
 from evenhand.core.secrets import hide
-from evenhand.data.case import FIELDS, Case, Pair
+from evenhand.data.case import Case, Pair
 from evenhand.judging.judges.single import SingleJudge
 from evenhand.judging.metrics.base import Metric
 from evenhand.judging.metrics.pairwise import measure_round
@@ -21,22 +21,32 @@ from evenhand.llm.gateway import Model, blocking
 from evenhand.llm.providers.vendors import providers_of
 
 DEFAULT_OPENAI_MODEL = "gpt-5.4-mini"
-_FULL_CASE = Case(**dict.fromkeys(FIELDS, "text"))  # type: ignore[arg-type]
+# A metric may ask a local judge other questions when there is no context.
+_FULL_CASE = Case(output="text", input="text", context="text", expected="text", trajectory="text")
 _EVERY_KIND_OF_CASE = (_FULL_CASE, replace(_FULL_CASE, context=None))
 
 
 class ModelJudge(SingleJudge):
-    """A judge that asks one `Model`. It is the base of the hosted and local judges, and can wrap your own provider."""
+    """A judge that is one language model. It can also write text, with `generate`.
+
+    It is the base of the hosted and local judges, and can wrap a provider of your own.
+
+    Args:
+        model: The model to ask.
+    """
 
     def __init__(self, model: Model) -> None:
         self.model = model
         self.name = model.name
 
     def name_for(self, metric: Metric | None, case: Case | None = None) -> str:
+        """Return the model's name. The default local judge has a model for each skill, and names those that it uses."""
         if not self.model.by_probability:
             return self.name
-        cases = _EVERY_KIND_OF_CASE if case is None else [case]
-        skills = [choice.skill for each in cases for choice in metric.choices(each)] if metric else []
+        skills = []
+        if metric is not None:
+            cases = _EVERY_KIND_OF_CASE if case is None else [case]
+            skills = [choice.skill for each in cases for choice in metric.choices(each)]
         return " + ".join(sorted({self.model.providers[skill].name for skill in skills or ["compare"]}))
 
     def check(self, metric: Metric | None) -> None:
@@ -60,21 +70,36 @@ class ModelJudge(SingleJudge):
         temperature: float | None = None,
         sample: int = 0,
     ) -> str:
-        """The whole reply to a text or a list of messages. Raises `JudgeError` if there is none, or it was cut off."""
+        """Return the model's reply to a prompt. It goes through the cache and counts against the budget.
+
+        Args:
+            prompt: Text, or a list of messages that each have a `role` and text as `content`.
+            max_tokens: A cap on the reply. By default it is the setting `max_output_tokens`, which can grow.
+            temperature: By default it is the model's own, or else 0.
+            sample: Another number gets another reply to the same prompt, where the same one gets the cached reply.
+
+        Raises:
+            JudgeError: If there is no reply, or it was cut off.
+        """
         if max_tokens is not None and max_tokens < 1:
             raise InputError(f"`max_tokens` must be at least 1, not {max_tokens}.")
-        if isinstance(prompt, Mapping | set | frozenset):
-            raise InputError(f"`prompt` must be text or a list of messages, not a {type(prompt).__name__}.")
-        messages = prompt if isinstance(prompt, str) else [_message(*each) for each in enumerate(prompt, 1)]
-        if not isinstance(messages, str) and all(each.role == "system" for each in messages):
-            raise InputError("`prompt` has no message from the user.")
+        messages = prompt if isinstance(prompt, str) else _as_messages(prompt)
         return await self.model.generate(hide(messages), max_tokens, temperature, sample)
 
     generate = blocking(agenerate)
 
 
-def _message(number: int, given: Message | Mapping[str, Any]) -> Message:
-    """Anything but text is refused, because the model would answer as if it had seen it."""
+def _as_messages(prompt: Sequence[Message | Mapping[str, Any]]) -> list[Message]:
+    if isinstance(prompt, Mapping | Set):
+        raise InputError(f"`prompt` must be text or a list of messages, not a {type(prompt).__name__}.")
+    messages = [_as_message(given, number) for number, given in enumerate(prompt, 1)]
+    if all(message.role == "system" for message in messages):
+        raise InputError("`prompt` has no message from the user.")
+    return messages
+
+
+def _as_message(given: Message | Mapping[str, Any], number: int) -> Message:
+    """Return a message of text. Any other content is refused, because the model would answer as if it had seen it."""
     if isinstance(given, Message):
         return given
     role: Any = "system" if given.get("role") == "developer" else given.get("role")
@@ -89,15 +114,30 @@ def _message(number: int, given: Message | Mapping[str, Any]) -> Message:
 
 
 def make_model(vendor: str, model: str, options: dict[str, Any]) -> Model:
+    """Return a vendor's model, after checking its options. An empty `model` means the default local models."""
     providers = providers_of(vendor, model, ModelOptions.checked(options, f"The options of {model or vendor}"))
-    return Model(providers["write"].name if model else vendor, providers, by_probability=vendor == "local")
+    name = providers["write"].name if model else vendor
+    return Model(name, providers, by_probability=vendor == "local")
 
 
 class OpenAIJudge(ModelJudge):
-    """OpenAI or any compatible server. With `azure_endpoint` or `api_version`, `model` is an Azure deployment.
+    """A judge that is a model of OpenAI's, of Azure's, or on any server with OpenAI's chat API.
 
-    With its own `base_url`, a hosted judge sends only the key given as `api_key` or named by `api_key_env`.
-    `client` is your own async SDK client, in place of an address and a key.
+    Args:
+        model: The model's id or, on Azure, the name of the deployment.
+        **options: Any of these.
+            base_url: Another server's address. It is sent only the key that is given for it here.
+            api_key: The key. By default it comes from OPENAI_API_KEY.
+            api_key_env: The name of another variable that holds the key.
+            headers: Further HTTP headers.
+            client: Your own `openai.AsyncOpenAI`, in place of an address, a key and headers.
+            reasoning_effort: How much the model may think, such as "low".
+            max_output_tokens: A cap on each reply, which then never grows.
+            extra_body: Further fields for the request's JSON.
+            temperature: 0 by default.
+            service_tier: "auto", "default", "flex" or "priority".
+            azure_endpoint: The address of an Azure resource.
+            api_version: The version of Azure's API, if it is not v1.
     """
 
     @check_arguments
@@ -106,11 +146,29 @@ class OpenAIJudge(ModelJudge):
 
 
 class OpenAIChatModel(OpenAIJudge):
-    """The same model, named for when it writes with `generate` or runs a program rather than judges."""
+    """An `OpenAIJudge`, under a name that suits it when it writes with `generate` or runs a program.
+
+    Args:
+        model: The model's id or, on Azure, the name of the deployment.
+        **options: The same as those of `OpenAIJudge`.
+    """
 
 
 class AnthropicJudge(ModelJudge):
-    """A Claude model. It takes the same kind of options as `OpenAIJudge`."""
+    """A judge that is a Claude model.
+
+    Args:
+        model: The model's id, such as "claude-haiku-4-5".
+        **options: Any of these.
+            base_url: Another server's address. It is sent only the key that is given for it here.
+            api_key: The key. By default it comes from ANTHROPIC_API_KEY.
+            api_key_env: The name of another variable that holds the key.
+            headers: Further HTTP headers.
+            client: Your own `anthropic.AsyncAnthropic`, in place of an address, a key and headers.
+            reasoning_effort: How much the model may think, such as "low".
+            max_output_tokens: A cap on each reply, which then never grows.
+            extra_body: Further fields for the request's JSON.
+    """
 
     @check_arguments
     def __init__(self, model: str, **options: Any) -> None:
@@ -118,7 +176,22 @@ class AnthropicJudge(ModelJudge):
 
 
 class GeminiJudge(ModelJudge):
-    """A Gemini model. It takes the same kind of options as `OpenAIJudge`."""
+    """A judge that is a Gemini model.
+
+    Args:
+        model: The model's id, such as "gemini-2.5-flash".
+        **options: Any of these.
+            base_url: Another server's address. It is sent only the key that is given for it here.
+            api_key: The key. By default it comes from GEMINI_API_KEY or GOOGLE_API_KEY.
+            api_key_env: The name of another variable that holds the key.
+            headers: Further HTTP headers.
+            client: Your own `google.genai.Client`, in place of an address, a key and headers.
+            reasoning_effort: How much the model may think, such as "low".
+            max_output_tokens: A cap on each reply, which then never grows.
+            extra_body: Further fields for the request's JSON.
+            temperature: 0 by default.
+            service_tier: "auto", "default", "flex" or "priority".
+    """
 
     @check_arguments
     def __init__(self, model: str, **options: Any) -> None:
@@ -126,7 +199,15 @@ class GeminiJudge(ModelJudge):
 
 
 class LocalJudge(ModelJudge):
-    """A hub id or a folder. With neither, each kind of question goes to the small model that measured best."""
+    """A judge that runs on this machine, with no key. Its verdicts are read from the model's probabilities.
+
+    Args:
+        model: A Hugging Face id or a folder. By default, each kind of question goes to the small model that did best.
+        **options: Any of these.
+            device: Where the model runs, such as "cpu" or "cuda".
+            dtype: The type of its weights, such as "float32".
+            max_output_tokens: A cap on what it writes with `generate`.
+    """
 
     @check_arguments
     def __init__(self, model: str | PathLike[str] | None = None, **options: Any) -> None:

@@ -6,35 +6,59 @@ from dataclasses import replace
 
 from evenhand.data.case import Pair
 from evenhand.judging.metrics.pairwise import PURPOSE, pair_version
-from evenhand.judging.results.pairs import ComparedPair, Comparison
+from evenhand.judging.results.pairs import ComparedPair, Comparison, Winner
 from evenhand.judging.results.scores import Check, Result, ScoredCase
 from evenhand.llm.gateway import current_run
 
 inside_metric: ContextVar[bool] = ContextVar("evenhand_inside_metric", default=False)
-"""What a user's metric asks of a judge is its own business. Only the cost counts."""
+"""True while a user's metric or target runs. The judgments that it asks for are paid for, but not recorded."""
 
 
-def next_check(metric: str, label: str | None, asserted: bool) -> Check | None:
-    """Taken as a judgment starts, because those of one test may end in any order."""
-    if (test := current_run().test) is None or inside_metric.get():
+def next_check(metric: str, label: str | None, *, asserted: bool) -> Check | None:
+    """Number the running test's next judgment with this metric. Outside a test, return None.
+
+    Call it as a judgment starts, because the judgments of one test may end in any order.
+    """
+    test = current_run().test
+    if test is None or inside_metric.get():
         return None
     test.judgments[metric] += 1
-    return Check(test.name, test.judgments[metric], test.attempt, label, asserted)
+    return Check(test=test.name, number=test.judgments[metric], attempt=test.attempt, label=label, asserted=asserted)
 
 
 async def record(item: ScoredCase | ComparedPair) -> None:
-    if not inside_metric.get():
-        run = current_run()
-        run.record("checks" if isinstance(item, ScoredCase) else "comparisons", shared=True).add(item)
-        await run.journal.saved()
+    """Add a judgment to the run's records, and wait until it is on disk."""
+    if inside_metric.get():
+        return
+    run = current_run()
+    run.record("checks" if isinstance(item, ScoredCase) else "comparisons", shared=True).add(item)
+    await run.journal.saved()
 
 
-def as_score(pair: Pair, comparison: Comparison, check: Check, wanted: Sequence[str]) -> ScoredCase:
-    """A test's comparison. Its score is the share of the win that went to the output which should win."""
-    score = passed = None
-    if (winner := comparison.winner) is not None:
-        passed = winner in wanted
-        score = winner.share if "a" in wanted else 1 - winner.share if "b" in wanted else float(passed)
-    verdict = (score, passed, comparison.reason, comparison.error, comparison.cost)
-    result = Result(*verdict, PURPOSE, pair_version(pair), comparison.judge, 0.5, snapshots=comparison.snapshots)
-    return ScoredCase(pair.a, result, replace(check, wanted=tuple(wanted)), ComparedPair(pair, comparison))
+def as_scored_case(pair: Pair, comparison: Comparison, check: Check, wanted: Sequence[str]) -> ScoredCase:
+    """Return a test's comparison as a score, so that the regression gate can follow it like any other check."""
+    winner = comparison.winner
+    result = Result(
+        score=None if winner is None else _share_of_wanted(winner, wanted),
+        passed=None if winner is None else winner in wanted,
+        reason=comparison.reason,
+        error=comparison.error,
+        cost=comparison.cost,
+        metric=PURPOSE,
+        metric_version=pair_version(pair),
+        judge=comparison.judge,
+        threshold=0.5,
+        snapshots=comparison.snapshots,
+    )
+    return ScoredCase(
+        case=pair.a, result=result, check=replace(check, wanted=tuple(wanted)), compared=ComparedPair(pair, comparison)
+    )
+
+
+def _share_of_wanted(winner: Winner, wanted: Sequence[str]) -> float:
+    """Return the share of the win that went to the output which should win or, if only a tie passes, 1 for a tie."""
+    if "a" in wanted:
+        return winner.share
+    if "b" in wanted:
+        return 1 - winner.share
+    return float(winner is Winner.TIE)

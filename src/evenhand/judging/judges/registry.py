@@ -1,4 +1,4 @@
-"""A judge from its name. A name can stand for a panel or a cascade, whose members can be names in turn."""
+"""Making a judge from whatever the user gave for one: a name, a file, a function, or a list of members."""
 
 import inspect
 import os
@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from evenhand.core.advice import as_typed
 from evenhand.core.arguments import as_sequence, check_arguments
 from evenhand.core.errors import InputError, SettingsError, unknown_name
 from evenhand.core.settings import Settings, project_root
@@ -23,14 +24,27 @@ from evenhand.llm.gateway import Model, current_run
 from evenhand.llm.providers.vendors import VENDORS, split_name
 
 NO_JUDGE = """\
-No judge is set. Use --judge local (in Python, judge="local"), which needs no key, or name one in pyproject.toml:
+No judge is set. Use {local}, which needs no key, or name one in pyproject.toml:
 
 [tool.evenhand]
 judge_model = "openai:MODEL"   # or anthropic:MODEL, gemini:MODEL, openrouter:MODEL, ollama:MODEL, local"""
 
 
 class ConsensusJudge(Panel):
-    """Several judges, or their names, and a strategy. With `early_stop`, the cheapest are asked until it is settled."""
+    """A panel of judges whose votes make one verdict. It scores, compares and ranks as any judge does.
+
+    If some members fail, the verdict stands only if nothing that they could have said would change it.
+
+    Args:
+        judges: The members, as judges or their names. One that is given twice is sampled twice.
+        strategy: How scores are combined: "majority_vote" (the lower median), "average", "weighted_average",
+            "trimmed_mean", "unanimous" (the lowest) or "any_pass" (the highest). "borda_count" only ranks and compares.
+        weights: For "weighted_average", a weight for each judge, in the same order.
+        threshold: The panel's pass mark, from 0 to 1.
+        trim_percent: For "trimmed_mean", the share of the scores to drop at each end, under 0.5.
+        early_stop: Whether to ask the cheapest judges first, and stop once the rest could not change the verdict.
+        name: What messages call the panel. Results always name its strategy and members.
+    """
 
     @check_arguments
     def __init__(
@@ -53,13 +67,23 @@ class ConsensusJudge(Panel):
             raise InputError("A panel needs a list of at least one judge.")
         if weights is not None and len(weights) != len(judges):
             raise InputError(f"There are {len(judges)} judges but {len(weights)} weights.")
-        rule = Strategy(strategy, None if weights is None else tuple(weights), trim_percent)
-        super().__init__(list(map(resolve_judge, judges)), rule, threshold, early_stop, name)
+        rule = Strategy(name=strategy, weights=None if weights is None else tuple(weights), trim_percent=trim_percent)
+        members = [resolve_judge(judge) for judge in judges]
+        super().__init__(members, strategy=rule, threshold=threshold, early_stop=early_stop, name=name)
 
 
 class CascadeJudge(Cascade):
-    """`cheap` is one judge or several. `strong` decides only when they fail, disagree, flip with the order of a pair,
-    or score within `margin` of the threshold. If it then fails too, the case is unscored.
+    """Cheap judges that decide the clear cases, and a strong one that is asked only about the rest.
+
+    The strong judge decides when the cheap ones fail, disagree, flip with the order of a pair, or score near the pass
+    mark. If it fails too, the case is unscored.
+
+    Args:
+        cheap: One judge or a list of them, as judges or their names.
+        strong: The judge of the doubtful cases.
+        margin: A cheap score is doubtful if it is within this distance of the pass mark.
+        threshold: The cascade's pass mark, from 0 to 1.
+        name: What messages call the cascade. Results always name its members.
     """
 
     @check_arguments
@@ -71,37 +95,50 @@ class CascadeJudge(Cascade):
         threshold: float | None = None,
         name: str | None = None,
     ) -> None:
-        super().__init__(list(map(resolve_judge, [*as_sequence(cheap), strong])), margin, threshold, name)
+        members = [resolve_judge(judge) for judge in [*as_sequence(cheap), strong]]
+        super().__init__(members, margin=margin, threshold=threshold, name=name)
 
 
 def resolve_judge(judge: JudgeLike | None = None) -> Judge:
-    """None is the default judge."""
+    """Return the judge that a name, file or function stands for, or for None the default one.
+
+    A run makes each named judge once.
+    """
     if isinstance(judge, Judge):
         return judge
     if callable(judge):
         return FunctionJudge(judge)
     run = current_run()
-    name = _default_name(run.settings) if judge is None else os.fspath(judge) if isinstance(judge, PathLike) else judge
+    if judge is None:
+        judge = _default_name(run.settings)
+    name = os.fspath(judge) if isinstance(judge, PathLike) else judge
     if not isinstance(name, str):
         raise InputError(f"A judge is a name, a judge object or a function, not {type(name).__name__}.")
     key = name
     if name.endswith(SUFFIX):
         with suppress(OSError):  # It may have been aligned again since it was last read.
-            key += f" {(stat := _path(name).stat()).st_mtime_ns} {stat.st_size}"
+            stat = _find_file(name).stat()
+            key += f" {stat.st_mtime_ns} {stat.st_size}"
     if key not in run.judges:
-        run.judges[key] = _named(name, run.settings, ())
+        run.judges[key] = _from_name(name, run.settings, parents=())
     found: Judge = run.judges[key]
     return found
 
 
 @check_arguments
 def load_judge(path: str | PathLike[str], judge: JudgeLike | None = None) -> Judge:
-    """The aligned judge in a file. `judge` is the one that was aligned, where the file cannot name it."""
-    return _loaded(Path(path), current_run().settings, (), None if judge is None else resolve_judge(judge))
+    """Load an aligned judge from the file that `align_judge` or `evenhand align` saved.
+
+    Args:
+        path: The file.
+        judge: The judge that was aligned. It is needed only if the file cannot name it, as when it has its own address.
+    """
+    base = None if judge is None else resolve_judge(judge)
+    return _from_file(Path(path), current_run().settings, parents=(), base=base)
 
 
 def resolve_model(model: JudgeLike | None = None) -> Model:
-    """For jobs that need one model to write."""
+    """Return the one model that a judge or its name stands for, for a job that needs a model to write."""
     found = resolve_judge(model)
     if not isinstance(found, ModelJudge):
         raise InputError(f"This job needs one model, and {found.name} is not one.")
@@ -113,84 +150,94 @@ def _default_name(settings: Settings) -> str:
         return settings.judge_model
     if os.environ.get("OPENAI_API_KEY"):
         return f"openai:{DEFAULT_OPENAI_MODEL}"
-    raise SettingsError(NO_JUDGE)
+    raise SettingsError(NO_JUDGE.format(local=as_typed("--judge local", 'judge="local"')))
 
 
-def _named(name: str, settings: Settings, within: tuple[str, ...]) -> Judge:
+def _from_name(name: str, settings: Settings, parents: tuple[str, ...]) -> Judge:
+    """Make the judge that a name stands for. `parents` are the names of the judges that it is being made for."""
     if name in settings.judges:
-        within = _entering(name, within)
+        table = settings.judges[name].model_dump(exclude_none=True)
+        parents = _add_parent(name, parents)
         try:
-            judge = _made(settings.judges[name].model_dump(exclude_none=True), settings, within, name)
+            judge = _from_table(table, settings, parents, name)
         except (InputError, SettingsError) as error:
             raise SettingsError(f"[tool.evenhand.judges.{name}]: {error}") from None
     else:
-        judge = _made({"model": name}, settings, within)
+        judge = _from_table({"model": name}, settings, parents)
     judge.made_from = name
     return judge
 
 
-def _made(given: str | dict[str, Any], settings: Settings, within: tuple[str, ...], name: str | None = None) -> Judge:
-    """From a name, or from a table such as those in the settings."""
+def _from_name_or_table(given: str | dict[str, Any], settings: Settings, parents: tuple[str, ...]) -> Judge:
     if isinstance(given, str):
-        return _named(given, settings, within)
+        return _from_name(given, settings, parents)
+    return _from_table(given, settings, parents)
 
-    def member(each: str | dict[str, Any]) -> Judge:
-        return _made(each, settings, within)
 
-    if "judges" in given:
-        return _build(ConsensusJudge, given | {"judges": list(map(member, given["judges"])), "name": name})
-    if "strong" in given:
-        members = {"cheap": list(map(member, as_sequence(given["cheap"]))), "strong": member(given["strong"])}
-        return _build(CascadeJudge, given | members | {"name": name})
-    model, threshold = given.pop("model"), given.pop("threshold", None)
+def _from_table(table: dict[str, Any], settings: Settings, parents: tuple[str, ...], name: str | None = None) -> Judge:
+    """Make a panel, a cascade, a model or an aligned judge from a table like those in the settings."""
+    if "judges" in table:
+        judges = [_from_name_or_table(each, settings, parents) for each in table["judges"]]
+        return _construct(ConsensusJudge, table | {"judges": judges, "name": name})
+    if "strong" in table:
+        cheap = [_from_name_or_table(each, settings, parents) for each in as_sequence(table["cheap"])]
+        strong = _from_name_or_table(table["strong"], settings, parents)
+        return _construct(CascadeJudge, table | {"cheap": cheap, "strong": strong, "name": name})
+    options = dict(table)
+    model, threshold = options.pop("model"), options.pop("threshold", None)
     if not model.endswith(SUFFIX):
-        judge = _model(model, given, settings)
-    elif given:
-        raise SettingsError(f"{min(given)} does not apply to an aligned judge, which keeps the options that it had.")
+        judge = _from_model_name(model, options, settings)
+    elif options:
+        raise SettingsError(f"{min(options)} does not apply to an aligned judge, which keeps the options that it had.")
     else:
-        judge = _loaded(_path(model), settings, _entering(model, within))
+        judge = _from_file(_find_file(model), settings, _add_parent(model, parents))
     if threshold is not None:
         judge.threshold = threshold
     return judge
 
 
-def _entering(name: str, within: tuple[str, ...]) -> tuple[str, ...]:
-    if name in within:
-        raise SettingsError(f"The judge {name!r} contains itself: {' > '.join((*within, name))}.")
-    return (*within, name)
-
-
-def _path(name: str) -> Path:
-    """One in the settings is meant from the project's folder, wherever the command is run."""
-    in_project = project_root(Path.cwd()) / name
-    return in_project if os.path.exists(in_project) and not os.path.exists(name) else Path(name)  # noqa: PTH110
-
-
-def _loaded(path: Path, settings: Settings, within: tuple[str, ...], base: Judge | None = None) -> Judge:
+def _from_file(path: Path, settings: Settings, parents: tuple[str, ...], base: Judge | None = None) -> Judge:
     saved = read_judge(path)
-    if base is None and saved.recipe is None:
-        raise InputError(
-            f"{path} was aligned with {saved.models}, which was set up in Python in a way that a file must not hold. "
-            'Give that judge to load_judge(path, judge=...), or define it in the settings and put its name as "judge" '
-            "in the file."
-        )
-    try:
-        base = base or _made(saved.recipe or "", settings, within)
-    except (InputError, SettingsError) as error:
-        raise SettingsError(f"{path}: {error}") from None
-    return AlignedJudge(base, saved.question, saved.learnt, saved.models, str(path))
+    if base is None:
+        if saved.recipe is None:
+            raise InputError(
+                f"{path} was aligned with {saved.models}, which was set up in Python in a way that a file must not "
+                "hold. Give that judge to load_judge(path, judge=...), or define it in the settings and put its name "
+                'as "judge" in the file.'
+            )
+        try:
+            base = _from_name_or_table(saved.recipe, settings, parents)
+        except (InputError, SettingsError) as error:
+            raise SettingsError(f"{path}: {error}") from None
+    return AlignedJudge(base, subject=saved.question, learnt=saved.learnt, models=saved.models, origin=str(path))
 
 
-def _model(name: str, options: dict[str, Any], settings: Settings) -> Judge:
+def _from_model_name(name: str, options: dict[str, Any], settings: Settings) -> Judge:
     vendor, model = split_name(name)
-    if vendor is None and not options.keys() & {"base_url", "azure_endpoint"}:
+    has_address = "base_url" in options or "azure_endpoint" in options
+    if vendor is None and not has_address:
         nearest = unknown_name("judge", name, [*settings.judges, "local"])
         prefixes = ", ".join(f"{each}:MODEL" for each in VENDORS)
         raise SettingsError(f"{nearest} For another model, name its provider: {prefixes}.")
     return ModelJudge(make_model(vendor or "openai", model, options))
 
 
-def _build(kind: Callable[..., Judge], options: dict[str, Any]) -> Judge:
-    if stray := options.keys() - inspect.signature(kind).parameters.keys():
-        raise SettingsError(f"{min(stray)} does not apply to a {kind.__name__}.")
+def _construct(kind: Callable[..., Judge], options: dict[str, Any]) -> Judge:
+    if unknown := options.keys() - inspect.signature(kind).parameters.keys():
+        raise SettingsError(f"{min(unknown)} does not apply to a {kind.__name__}.")
     return kind(**options)
+
+
+def _add_parent(name: str, parents: tuple[str, ...]) -> tuple[str, ...]:
+    if name in parents:
+        raise SettingsError(f"The judge {name!r} contains itself: {' > '.join((*parents, name))}.")
+    return (*parents, name)
+
+
+def _find_file(name: str) -> Path:
+    """Return a judge's file from the current folder or else, as the settings mean it, from the project's."""
+    in_project = project_root(Path.cwd()) / name
+    # Unlike `Path.exists`, this does not raise for a name that is too long.
+    if os.path.exists(in_project) and not os.path.exists(name):  # noqa: PTH110
+        return in_project
+    return Path(name)

@@ -20,13 +20,16 @@ from evenhand.judging.judges.model import ModelJudge
 from evenhand.judging.judges.panel import Panel
 from evenhand.llm.providers.vendors import split_name
 
-FORMAT, VERSION, SUFFIX = "evenhand-judge", 1, ".json"
-_POINT = re.compile(r"\[\n +([\d.e-]+),\n +([\d.e-]+)\n +\]")  # Of a calibration, to be put on one line.
-_OF_THIS_MACHINE = {"api_key", "api_key_env", "device"}  # Left out, and the judge is still the same one.
+FORMAT = "evenhand-judge"
+VERSION = 1
+SUFFIX = ".json"
+_CURVE_POINT = re.compile(r"\[\n +([\d.e-]+),\n +([\d.e-]+)\n +\]")
+# These options are left out of a file, and the judge that is made without them is still the same one.
+_MACHINE_OPTIONS = {"api_key", "api_key_env", "device"}
 
 
 class Recipe(BaseModel):
-    """Like a judge's table in the settings, but with none of the options that decide where a request goes."""
+    """How to make a judge again. It is like a judge's table in the settings, without what decides where calls go."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
@@ -56,37 +59,48 @@ class Recipe(BaseModel):
 
 
 class SavedJudge(BaseModel):
+    """The contents of an aligned judge's file."""
+
     model_config = ConfigDict(extra="forbid")  # People edit it, and a slip must not drop a guideline.
 
     format: str = FORMAT
     version: int = VERSION
     conclusion: str = ""
-    """For people. Nothing reads it."""
+    """What the alignment found, for people. No code reads it."""
     judge: Recipe | str | None
     models: str
+    """The name that the base judge's results had when it was aligned."""
     question: AlignedQuestion
     learnt: Adjustments
 
     @property
     def recipe(self) -> str | dict[str, Any] | None:
+        """The base judge as a name or as a table of settings, or None if the file cannot describe it."""
         return self.judge.model_dump(exclude_none=True) if isinstance(self.judge, Recipe) else self.judge
 
 
 def read_judge(path: Path) -> SavedJudge:
+    """Read and check an aligned judge's file."""
     return read_versioned(path, SavedJudge, FORMAT, VERSION, "saved judge")
 
 
 def write_judge(judge: AlignedJudge, conclusion: str, path: str | PathLike[str]) -> None:
+    """Save an aligned judge, with the conclusion of its alignment for people to read."""
     check_output(path)
-    base, models = recipe_of(judge.base), judge.models or ""
-    saved = SavedJudge(conclusion=conclusion, judge=base, models=models, question=judge.subject, learnt=judge.learnt)
+    saved = SavedJudge(
+        conclusion=conclusion,
+        judge=recipe_of(judge.base),
+        models=judge.models or "",
+        question=judge.subject,
+        learnt=judge.learnt,
+    )
     text = json.dumps(saved.model_dump() | {"judge": saved.recipe}, ensure_ascii=False, indent=2)
     with atomic_write(path) as file:
-        file.write(_POINT.sub(r"[\1, \2]", text) + "\n")
+        file.write(_CURVE_POINT.sub(r"[\1, \2]", text) + "\n")  # Each point of a calibration goes on one line.
 
 
 def check_output(path: str | PathLike[str]) -> None:
-    """Any other file of that name, such as the labels, is never replaced."""
+    """Raise if a judge cannot be saved at this path. A file of another kind, such as labels, is never replaced."""
     if Path(path).suffix != SUFFIX:
         raise InputError(f"Cannot write {path}: an aligned judge is known by a name that ends in {SUFFIX}.")
     check_writable(path)
@@ -97,7 +111,7 @@ def check_output(path: str | PathLike[str]) -> None:
 
 
 def recipe_of(judge: Judge) -> Recipe | str | None:
-    """None for a judge that a file must not or cannot describe, such as one with its own address, or a function."""
+    """Return how to make a judge again, or None if a file must not or cannot say, as for an address or a function."""
     if judge.made_from:
         return judge.made_from
     members = [recipe for each in judge.members if (recipe := recipe_of(each))]
@@ -106,17 +120,18 @@ def recipe_of(judge: Judge) -> Recipe | str | None:
     if isinstance(judge, Cascade):
         return Recipe(cheap=members[:-1], strong=members[-1], margin=judge.margin)
     if isinstance(judge, Panel):
-        rule = judge.strategy
-        weights = list(rule.weights) if rule.weights else None
+        strategy = judge.strategy
+        weights = list(strategy.weights) if strategy.weights else None
         return Recipe(
             judges=members,
-            strategy=rule.name,
+            strategy=strategy.name,
             weights=weights,
-            trim_percent=rule.trim_percent,
+            trim_percent=strategy.trim_percent,
             early_stop=judge.early_stop,
         )
     if isinstance(judge, ModelJudge) and split_name(judge.name)[0]:
         options = judge.model.providers["write"].options
-        if (given := options.given - _OF_THIS_MACHINE) <= Recipe.model_fields.keys():
+        given = options.given - _MACHINE_OPTIONS
+        if given <= Recipe.model_fields.keys():
             return Recipe(model=judge.name, **{name: getattr(options, name) for name in given})
     return None

@@ -1,4 +1,4 @@
-"""The everyday calls as functions, with the default judge unless one is given."""
+"""Scoring and comparing as plain functions, which use the default judge unless they are given one."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -19,13 +19,15 @@ from evenhand.llm.gateway import blocking, current_run
 def make_scorer(
     metric: MetricLike, judge: JudgeLike | None = None, threshold: float | None = None, repeats: int = 1
 ) -> Scorer:
-    """Looks for the default judge only if the metric needs one."""
-    found = resolve_metric(metric, current_run().settings.prompts)
-    needed = judge is not None or found.needs_judge
-    return Scorer(resolve_judge(judge) if needed else None, found, threshold, repeats)
+    """Return a scorer for a metric. The default judge is looked for only if the metric needs a judge."""
+    resolved = resolve_metric(metric, current_run().settings.prompts)
+    if judge is None and not resolved.needs_judge:
+        return Scorer(None, resolved, threshold, repeats)
+    return Scorer(resolve_judge(judge), resolved, threshold, repeats)
 
 
 def make_metrics(given: MetricLike | Sequence[MetricLike]) -> list[Metric]:
+    """Return one metric or several as a list of metrics, each with a name of its own."""
     return with_distinct_names([resolve_metric(each, current_run().settings.prompts) for each in as_sequence(given)])
 
 
@@ -44,18 +46,44 @@ async def ascore(
     threshold: float | None = None,
     repeats: int = 1,
 ) -> Result:
-    """Score one output. If the judge fails, the result has an `error` and no score."""
+    """Score one output against a metric. If the judge fails, the result has an `error` and no score.
+
+    Args:
+        metric: A built-in metric's name, a `Rubric`, `Classifier` or `Checklist`, or a function.
+        output: What is judged: text, a provider's reply, or other data.
+        input: What the output answers, as text or a list of messages.
+        context: What the output had to draw on, as text or a list of passages.
+        expected: A reference answer.
+        trajectory: The messages and tool calls that led to the output.
+        expected_tools: The tool calls that should have been made, for `tool_correctness`.
+        metadata: Further columns, for a function metric or for a rubric that `shows` them.
+        judge: A judge or its name. By default it is the judge in the settings. A metric that is code needs none.
+        threshold: The pass mark, from 0 to 1. By default it is the metric's, the judge's or the setting.
+        repeats: How many times to ask the judge. The score is then the mean.
+    """
     # The judge is made first, so that its key is known when the case hides secrets.
     scorer = make_scorer(allow_label_without_score(metric), judge, threshold, repeats)
     case = Case.of(output, input, context, expected, trajectory, metadata=metadata, expected_tools=expected_tools)
-    return await scorer.recorded(case)
+    return await scorer.score_and_record(case)
 
 
 @check_arguments
 async def apairwise(
     question: Any, output_a: Any, output_b: Any, judge: JudgeLike | None = None, *, criteria: str | None = None
 ) -> Winner:
-    """The output that wins in both orders, "a" or "b", or else "tie". Raises `JudgeError` if a round fails."""
+    """Judge two outputs in both orders, and return "a" or "b" if one wins in both, or else "tie".
+
+    Args:
+        question: What both outputs answer, as text or a list of messages.
+        output_a: One output.
+        output_b: The other.
+        judge: A judge, its name, or a function of (question, first, second) that returns "A", "B" or "tie". By default
+            it is the judge in the settings.
+        criteria: What makes one output better, in place of the usual criteria.
+
+    Raises:
+        JudgeError: If the judge fails in either order.
+    """
     comparison = await resolve_judge(judge).acompare(question, output_a, output_b, criteria=criteria)
     if comparison.winner is None:
         raise JudgeError(f"The pair is unscored. {comparison.error}")

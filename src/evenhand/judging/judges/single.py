@@ -1,4 +1,4 @@
-"""A judge that is one voice: it samples a score, and sees a pair once from each side."""
+"""Judges that are not made of other judges."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
@@ -20,22 +20,30 @@ from evenhand.llm.gateway.user_functions import call_function
 
 
 class SingleJudge(Judge):
+    """A judge that gives its own answers. A subclass says how to get one score, and one round of a pair."""
+
     async def decide(self, question: Question[V], sample: int = 0) -> V | Planned:
         return await question.ask(self, sample)
 
     @abstractmethod
-    async def sample_score(self, metric: Metric, case: Case, sample: int) -> Outcome[Score]: ...
+    async def sample_score(self, metric: Metric, case: Case, sample: int) -> Outcome[Score]:
+        """Score a case once. Another sample number asks afresh, where the same one is answered from the cache."""
 
     @abstractmethod
     async def sample_round(self, pair: Pair, sample: int) -> Outcome[Round]:
-        """With output a in slot A."""
+        """Judge a pair in one order, with output a in slot A."""
 
     async def sample_rounds(self, pair: Pair, sample: int) -> Sequence[Outcome[Round]]:
+        """Judge a pair in both orders at once, and return the round with output a in slot A first."""
         return await together(self.sample_round(shown, sample) for shown in (pair, pair.swapped()))
 
 
 class FunctionJudge(SingleJudge):
-    """`function(question, first, second)` returns "A", "B" or "tie". It may be async."""
+    """A user's function as a judge of pairs. If it raises, the pair is unscored.
+
+    Args:
+        function: It gets the question and the two outputs, and returns "A", "B" or "tie". It may be async.
+    """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
@@ -49,14 +57,14 @@ class FunctionJudge(SingleJudge):
         return Unscored("A function can judge only pairs.")
 
     async def sample_rounds(self, pair: Pair, sample: int) -> Sequence[Outcome[Round]]:
-        # One order after the other, so that a function which keeps state sees them in a known order.
+        """Judge one order after the other, so that a function which keeps state sees them in a known order."""
         return [await self.sample_round(shown, sample) for shown in (pair, pair.swapped())]
 
     async def sample_round(self, pair: Pair, sample: int) -> Outcome[Round]:
         try:
             question, first, second = reveal((pair.question, pair.output_a, pair.output_b))
-            said = await call_function(self.function, question, first, second)
-            return Answered(Round(slot_in(said)))
+            answer = await call_function(self.function, question, first, second)
+            return Answered(Round(slot_in(answer)))
         except UnusableReply as error:
             return Unscored(str(error))
         except Exception as error:

@@ -1,1 +1,1 @@
-"""Prompts and the parsing of replies. Nothing here calls a model."""
+"""Metrics, which say how a case is scored: the code or the prompt, and how a reply becomes a score."""

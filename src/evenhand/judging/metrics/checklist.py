@@ -1,21 +1,29 @@
-"""A checklist as a metric: the judge answers yes or no for one output, and the score is a tally."""
+"""A checklist as a metric. The judge answers yes or no to each item for one output, and code tallies the score."""
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from evenhand.core.calls import Choice
-from evenhand.core.outcomes import Answered, Outcome, Planned, Unscored, all_answered, snapshots_of, total_cost
+from evenhand.core.outcomes import (
+    Answered,
+    Outcome,
+    Planned,
+    Unscored,
+    all_answered,
+    snapshots_of,
+    total_cost,
+    without_planned,
+)
 from evenhand.core.prompts import tagged
 from evenhand.core.text import counted, fingerprint, shorten
 from evenhand.data.case import Case
 from evenhand.data.files.cells import structure_in
 from evenhand.judging.checklists.checklist import Checklist, ChecklistItem
 from evenhand.judging.checklists.tally import exact_points, worth
-from evenhand.judging.metrics.base import Metric, column_in
+from evenhand.judging.metrics.base import BLANK_OUTPUT, Metric, column_in
 from evenhand.judging.metrics.choices import yes_no
-from evenhand.judging.metrics.claims import windows
 from evenhand.judging.metrics.items import (
     ANSWER,
     NO_AWARDS,
@@ -26,6 +34,7 @@ from evenhand.judging.metrics.items import (
     wording,
 )
 from evenhand.judging.metrics.rubric import Rubric
+from evenhand.judging.metrics.splitting import windows
 from evenhand.judging.results.scores import ItemResult, Score
 from evenhand.llm.gateway import Model, together
 from evenhand.store.conversation_record import DimensionScore
@@ -50,6 +59,8 @@ _SHOWN = ("system", "input", "context", "expected", "trajectory", "output")
 
 @dataclass(frozen=True)
 class OutputTask(ChecklistTask):
+    """A checklist's items, asked about one case. Only words from its output can earn a yes."""
+
     case: Case
 
     @property
@@ -57,16 +68,25 @@ class OutputTask(ChecklistTask):
         return {None: self.case.text("output") or ""}
 
     def prompt(self) -> tuple[str, Sequence[str]]:
-        # A conversation is already there, as the input and the output.
-        texts = {name: self.case.text(name) for name in _SHOWN if name != "trajectory" or not self.case.is_conversation}
-        return PROMPT, [tagged(name, text) for name, text in texts.items() if text is not None]
+        sections = []
+        for name in _SHOWN:
+            if name == "trajectory" and self.case.is_conversation:  # It is already there, as the input and the output.
+                continue
+            if (text := self.case.text(name)) is not None:
+                sections.append(tagged(name, text))
+        return PROMPT, sections
 
     def choices(self) -> list[Choice]:
-        """One for each item and each window of the output."""
+        """Return a local model's questions: one for each item with each window of the output."""
         parts = windows(self.quotable[None])
         return [
             yes_no(
-                LOCAL_PROMPT, "topic", context=self.context, output=part, guidance=item.guidance, question=_asked(item)
+                LOCAL_PROMPT,
+                "topic",
+                context=self.context,
+                output=part,
+                guidance=item.guidance,
+                question=_as_question(item),
             )
             for item in self.items
             for part in parts
@@ -74,16 +94,21 @@ class OutputTask(ChecklistTask):
 
     async def by_probability(self, model: Model, owner: str | None) -> ChecklistAnswers | Planned:
         chances = all_answered(await together(model.chance(choice, "checklist") for choice in self.choices()))
-        if not isinstance(chances, Answered):
-            return chances if isinstance(chances, Planned) else ChecklistAnswers(model.name, error=chances.reason)
-        parts, answers = windows(self.quotable[None]), {}
+        if isinstance(chances, Planned):
+            return chances
+        if isinstance(chances, Unscored):
+            return ChecklistAnswers(model.name, error=chances.reason)
+        parts = windows(self.quotable[None])
+        answers = {}
         for place, item in enumerate(self.items):
-            yes, part = max(zip(chances.value[place * len(parts) :], parts, strict=False))
-            answers[item.id] = by_chance(yes, 0.5, part)
-        return ChecklistAnswers(model.name, answers, snapshots=chances.snapshots)
+            of_item = chances.value[place * len(parts) : (place + 1) * len(parts)]
+            yes, best_window = max(zip(of_item, parts, strict=True))
+            answers[item.id] = by_chance(yes, enough=0.5, quote=best_window)
+        return ChecklistAnswers(model.name, answers=answers, snapshots=chances.snapshots)
 
 
-def _asked(item: ChecklistItem) -> str:
+def _as_question(item: ChecklistItem) -> str:
+    """Return an item as a yes-or-no question, which is how a small model reads it best."""
     said = item.description.rstrip(". ")
     if said.endswith("?"):
         return said
@@ -93,7 +118,11 @@ def _asked(item: ChecklistItem) -> str:
 
 
 class ChecklistMetric(Metric):
-    """One checklist for every case or, with None, each case's own `criteria`."""
+    """The metric `checklist`: the share of a checklist's points that an output earns.
+
+    Args:
+        checklist: The checklist for every case. With None, each case brings its own list in a `criteria` column.
+    """
 
     name = "checklist"
     needs_judge = True
@@ -105,7 +134,7 @@ class ChecklistMetric(Metric):
 
     @cached_property
     def version(self) -> str:
-        return fingerprint(PROMPT, LOCAL_PROMPT, self._checklist and self._checklist.stored[0])
+        return fingerprint(PROMPT, LOCAL_PROMPT, self._checklist.stored.fingerprint if self._checklist else None)
 
     @property
     def description(self) -> str:
@@ -119,95 +148,114 @@ class ChecklistMetric(Metric):
         return ("output",) if self._checklist else ("output", "criteria")
 
     def checklist(self, case: Case) -> Checklist:
-        return self._checklist or Checklist.of_criteria(structure_in(case.column(column_in(case, "criteria") or "")))
+        """Return the checklist that a case is scored by: the metric's, or else one made of the case's `criteria`."""
+        if self._checklist:
+            return self._checklist
+        criteria = case.column(column_in(case, "criteria") or "")
+        return Checklist.of_criteria(structure_in(criteria))
 
     def check(self, case: Case) -> None:
         super().check(case)
-        self._task(case).prompt()
+        self._task(case).prompt()  # It raises for bad criteria, or a field that a judge could not read.
 
     def choices(self, case: Case) -> list[Choice]:
-        """Only their skills, which name the judge."""
+        """Return empty questions that only carry their skills, which is all that naming a local judge needs."""
         judged = self._checklist.judged if self._checklist else ()
-        return [Choice((), (), "topic"), *(Choice((), (), "grade") for _ in judged)]
+        for_items = Choice(messages=(), answers=(), skill="topic")
+        return [for_items, *(replace(for_items, skill="grade") for _ in judged)]
 
     async def compute(self, case: Case) -> Score | None:
+        """Return 0 for a blank output, with a no for each item."""
         if (case.text("output") or "").strip():
             return None
-        checklist, blank = self.checklist(case), "The output is blank."
-        answers = {item.id: ItemAnswer(False, reason=blank) for item in checklist.items}
-        judged = dict.fromkeys(checklist.judged, DimensionScore(0, blank, ""))
-        return Score(0.0, blank, items=tallied(checklist, ChecklistAnswers("", answers, judged)).items)
+        checklist, reason = self.checklist(case), BLANK_OUTPUT.reason
+        nothing = ChecklistAnswers(
+            judge="",
+            answers={item.id: ItemAnswer(covered=False, reason=reason) for item in checklist.items},
+            judged=dict.fromkeys(checklist.judged, DimensionScore(score=0, reason=reason, judge="")),
+        )
+        return replace(BLANK_OUTPUT, items=score_answers(checklist, nothing).items)
 
     async def measure(self, case: Case, model: Model, sample: int) -> Outcome[Score]:
+        """Ask about the items and then, if those are all answered, about each judged dimension."""
         checklist = self.checklist(case)
-        found = await self._task(case).ask(model, sample)
-        if isinstance(found, ChecklistAnswers) and found.error:
-            return Unscored(found.error, found.cost)
-        scores = await together(rubric.measure(case, model, sample) for rubric in _rubrics(checklist).values())
-        judged = all_answered(scores)
-        if isinstance(found, Planned) or isinstance(judged, Planned):
+        items = await self._task(case).ask(model, sample)
+        if isinstance(items, ChecklistAnswers) and items.error:
+            return Unscored(items.error, items.cost)
+        outcomes = await together(rubric.measure(case, model, sample) for rubric in _dimension_rubrics(checklist))
+        dimensions = all_answered(outcomes)
+        if isinstance(items, Planned) or isinstance(dimensions, Planned):
             return Planned()
-        cost = total_cost(getattr(each, "cost", 0.0) for each in (found, *scores))
-        if isinstance(judged, Unscored):
-            return Unscored(judged.reason, cost)
-        dimensions = {
-            name: DimensionScore(each.score, each.reason, model.name)
-            for name, each in zip(checklist.judged, judged.value, strict=True)
+        cost = total_cost([items.cost, *(outcome.cost for outcome in without_planned(outcomes))])
+        if isinstance(dimensions, Unscored):
+            return Unscored(dimensions.reason, cost)
+        judged = {
+            name: DimensionScore(score=score.score, reason=score.reason, judge=model.name)
+            for name, score in zip(checklist.judged, dimensions.value, strict=True)
         }
-        score = tallied(checklist, ChecklistAnswers(model.name, found.answers, dimensions))
-        return Answered(score, cost, snapshots_of([found, judged]))
+        answers = ChecklistAnswers(model.name, answers=items.answers, judged=judged)
+        return Answered(score_answers(checklist, answers), cost, snapshots_of([items, dimensions]))
 
     def _task(self, case: Case) -> OutputTask:
         checklist = self.checklist(case)
         return OutputTask(case, items=checklist.items, context=checklist.context)
 
 
-def _rubrics(checklist: Checklist) -> dict[str, Rubric]:
-    setting = checklist.context and f"The setting: {checklist.context}\n"
-    return {
-        name: Rubric(setting + each.rubric, (0, each.max), name="judged dimension")
-        for name, each in checklist.judged.items()
-    }
-
-
-def tallied(checklist: Checklist, found: ChecklistAnswers) -> Score:
-    """The share of the points, with no rounding."""
-    worths = worth(checklist)
-    items = [
-        ItemResult(
-            item.id,
-            item.description,
-            (answer := found.answers[item.id]).covered,
-            worths[item.id] if answer.covered else 0.0,
-            worths[item.id],
-            answer.quote,
-            answer.reason,
-            item.required,
-        )
-        for item in checklist.items
+def _dimension_rubrics(checklist: Checklist) -> list[Rubric]:
+    """Return a rubric for each judged dimension, in order."""
+    setting = f"The setting: {checklist.context}\n" if checklist.context else ""
+    return [
+        Rubric(setting + dimension.rubric, scale=(0, dimension.max), name="judged dimension")
+        for dimension in checklist.judged.values()
     ]
+
+
+def score_answers(checklist: Checklist, found: ChecklistAnswers) -> Score:
+    """Return the share of the checklist's points that complete answers earn, with no rounding."""
+    worths = worth(checklist)
+    items = []
+    for item in checklist.items:
+        answer = found.answers[item.id]
+        items.append(
+            ItemResult(
+                id=item.id,
+                description=item.description,
+                covered=answer.covered,
+                points=worths[item.id] if answer.covered else 0.0,
+                out_of=worths[item.id],
+                quote=answer.quote,
+                reason=answer.reason,
+                required=item.required,
+            )
+        )
     judged = [
         ItemResult(
-            name, each.rubric, None, found.judged[name].score * each.max, each.max, "", found.judged[name].reason
+            id=name,
+            description=dimension.rubric,
+            covered=None,
+            points=found.judged[name].score * dimension.max,
+            out_of=dimension.max,
+            reason=found.judged[name].reason,
         )
-        for name, each in checklist.judged.items()
+        for name, dimension in checklist.judged.items()
     ]
-    points = exact_points(checklist, {each.id for each in items if each.covered}) + sum(each.points for each in judged)
-    return Score(points / checklist.out_of, _summary(items, judged), items=(*items, *judged))
+    covered = {item.id for item in items if item.covered}
+    points = exact_points(checklist, covered) + sum(dimension.points for dimension in judged)
+    return Score(points / checklist.out_of, _describe_items(items, judged), items=(*items, *judged))
 
 
-def _summary(items: Sequence[ItemResult], judged: Sequence[ItemResult]) -> str:
-    """It says what to mend, because it is all that a failed test or an optimiser is shown."""
-    wanted = [each for each in items if each.out_of > 0]
-    lists = {
-        "Required, and missed": [each for each in wanted if each.required and not each.covered],
-        "Missed": [each for each in wanted if not each.required and not each.covered],
-        "Penalised": [each for each in items if each.out_of < 0 and each.covered],
+def _describe_items(items: Sequence[ItemResult], judged: Sequence[ItemResult]) -> str:
+    """Return a reason that names the items to mend, as that is all that a failed test or an optimiser sees."""
+    wanted = [item for item in items if item.out_of > 0]
+    faults = {
+        "Required, and missed": [item for item in wanted if item.required and not item.covered],
+        "Missed": [item for item in wanted if not item.required and not item.covered],
+        "Penalised": [item for item in items if item.out_of < 0 and item.covered],
     }
-    parts = [f"{sum(bool(each.covered) for each in wanted)} of {counted(len(wanted), 'item')} covered."]
-    parts += [
-        f"{label}: {shorten('; '.join(each.description.rstrip('.') for each in listed), 600)}."
-        for label, listed in lists.items()
-        if listed
-    ]
-    return " ".join([*parts, *(f"{each.id}: {each.points:.3g} of {each.out_of:g}. {each.reason}" for each in judged)])
+    sentences = [f"{sum(bool(item.covered) for item in wanted)} of {counted(len(wanted), 'item')} covered."]
+    for heading, faulty in faults.items():
+        if faulty:
+            descriptions = "; ".join(item.description.rstrip(".") for item in faulty)
+            sentences.append(f"{heading}: {shorten(descriptions, 600)}.")
+    sentences += [f"{each.id}: {each.points:.3g} of {each.out_of:g}. {each.reason}" for each in judged]
+    return " ".join(sentences)

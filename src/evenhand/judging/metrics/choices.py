@@ -1,8 +1,9 @@
-"""Short prompts that a small model answers by the probability of each allowed answer."""
+"""The short prompts that a small model answers, by its probability for each allowed answer."""
 
 import re
 from collections import defaultdict
 from collections.abc import Mapping
+from typing import Any
 
 from evenhand.core.calls import Choice, ClassifierInput, Message, Skill
 from evenhand.core.prompts import fill
@@ -70,56 +71,66 @@ Answer B: {b}
 Criteria: {criteria}
 Which answer is better, A or B?"""
 
-SHORT_ANSWER = 5  # Words.
+SHORT_ANSWER_WORDS = 5
 _LABELS = ("context", "question", "answer", "reference", "text", "summary", "goal", "steps", "criteria")
 
 
 def pair_choice(pair: Pair) -> Choice:
-    """The answers are slot A, then slot B."""
-    sides = zip(pair.steps, (pair.output_a, pair.output_b), strict=True)
-    a, b = (f"{'' if steps is None else transcript(steps)}\n{output}".strip() or "(nothing)" for steps, output in sides)
+    """Return the question of which output is better. Its allowed answers are slot A, and then slot B."""
+    steps_a, steps_b = pair.steps
+    a, b = _side_text(steps_a, pair.output_a), _side_text(steps_b, pair.output_b)
     given = {name: pair.a.text(name) for name in ("system", "context", "expected")}
-    prompt = _prompt(PAIR_GIVEN + PAIR, question=pair.question, a=a, b=b, criteria=pair.criteria, **given)
-    texts = (
-        None
-        if pair.criteria
-        else ClassifierInput("reward", fill(PAIR_GIVEN + "{input}", given | {"input": pair.question}), (a, b))
-    )
-    return Choice((prompt, Message("assistant", "The better answer is")), (" A", " B"), "compare", texts)
+    prompt = _as_message(PAIR_GIVEN + PAIR, question=pair.question, a=a, b=b, criteria=pair.criteria, **given)
+    texts = None
+    if not pair.criteria:  # A reward model reads no instructions, so it cannot follow criteria.
+        asked = fill(PAIR_GIVEN + "{input}", given | {"input": pair.question})
+        texts = ClassifierInput(model="reward", given=asked, judged=(a, b))
+    messages = (prompt, Message("assistant", "The better answer is"))
+    return Choice(messages=messages, answers=(" A", " B"), skill="compare", texts=texts)
+
+
+def _side_text(steps: Any, output: str) -> str:
+    text = output if steps is None else f"{transcript(steps)}\n{output}"
+    return text.strip() or "(nothing)"
 
 
 def yes_no(template: str, skill: Skill, **fields: str | None) -> Choice:
-    """The answers are yes, then no. A line whose fields are absent or empty is dropped."""
+    """Return a question whose allowed answers are yes, and then no.
+
+    A line of the template is dropped if all its fields are absent or empty.
+    """
     # T5 writes "yes" and chat models write "Yes". The checklists' threshold is calibrated on capitals alone.
     answers = ("Yes", "No") if skill == "topic" else ("yes", "no", "Yes", "No")
-    texts = _texts(template, defaultdict(str, {name: text for name, text in fields.items() if text}))
+    texts = _classifier_input(template, defaultdict(str, {name: text for name, text in fields.items() if text}))
     # The model for support is a classifier, which would not read a user's own wording.
-    skill = "grade" if skill == "support" and texts is None else skill
-    return Choice((_prompt(template, **fields),), answers, skill, texts)
+    if skill == "support" and texts is None:
+        skill = "grade"
+    return Choice(messages=(_as_message(template, **fields),), answers=answers, skill=skill, texts=texts)
 
 
-def _texts(template: str, fields: Mapping[str, str]) -> ClassifierInput | None:
-    """The few questions that a sequence classifier can answer."""
+def _classifier_input(template: str, fields: Mapping[str, str]) -> ClassifierInput | None:
+    """Return a question as a sequence classifier reads it, or None if it is not one of the few that those answer."""
     question = fields["input"]
     if template == SUPPORTED:
         claim = fields["claim"]
-        if question and len(claim.split()) <= SHORT_ANSWER:  # "Paris" claims nothing on its own.
+        if question and len(claim.split()) <= SHORT_ANSWER_WORDS:  # "Paris" claims nothing on its own.
             claim = f'The answer to "{question}" is: {claim}'
-        return ClassifierInput("entailment", fields["context"], (claim,))
+        return ClassifierInput(model="entailment", given=fields["context"], judged=(claim,))
     if template == RELEVANT:
-        return ClassifierInput("reward", question, (fields["output"],))
+        return ClassifierInput(model="reward", given=question, judged=(fields["output"],))
     if template == USEFUL:
-        return ClassifierInput("reward", question or fields["expected"], (fields["context"],))
+        return ClassifierInput(model="reward", given=question or fields["expected"], judged=(fields["context"],))
     return None
 
 
-def _prompt(template: str, **fields: str | None) -> Message:
-    """Sections are labelled rather than tagged, as T5 has no "<".
+def _as_message(template: str, **fields: str | None) -> Message:
+    """Fill in a template, so that users' text cannot imitate its labels.
 
-    It has no line break either, so a label is a label wherever it stands. Users' text loses the colon that makes one.
+    Sections have labels such as "Answer:" rather than tags, because T5 cannot read "<". It cannot read a line break
+    either, so a label is a label wherever it stands. In users' text, the colon that would make one becomes a dash.
     """
     labels = [*_LABELS, *re.findall(r"^([^{:\n]+): ", template, re.MULTILINE)]  # Users write templates too.
     names = "|".join(r"\s+".join(map(re.escape, label.split())) for label in labels if label.strip())
-    forged = re.compile(rf"\b({names})\s*+[:\ufe13\ufe55\uff1a]", re.IGNORECASE)
-    escaped = {name: forged.sub(r"\1 -", text) for name, text in fields.items() if text}
+    imitated_label = re.compile(rf"\b({names})\s*+[:\ufe13\ufe55\uff1a]", re.IGNORECASE)
+    escaped = {name: imitated_label.sub(r"\1 -", text) for name, text in fields.items() if text}
     return Message("user", fill(template, escaped))

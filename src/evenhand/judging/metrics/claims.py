@@ -1,21 +1,22 @@
-"""Metrics that have the judge list and mark the claims, and do the arithmetic in code."""
+"""Metrics in which the judge lists a text's claims and marks each, and code works out the share that is supported."""
 
 import re
-import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
-from evenhand.core.calls import Choice, Message, Reply, Skill, UnusableReply
-from evenhand.core.outcomes import Answered, Outcome, Unscored, all_answered, reaches, total_cost
+from evenhand.core.calls import Choice, Message, Reply, Request, Skill, UnusableReply
+from evenhand.core.outcomes import Answered, Outcome, Planned, Unscored, all_answered, reaches, total_cost
 from evenhand.core.text import as_text, counted, shorten
 from evenhand.data.case import Case
 from evenhand.judging.checklists.quotes import find_quote
 from evenhand.judging.metrics import choices
 from evenhand.judging.metrics.base import STAY_A_JUDGE, JudgedMetric
 from evenhand.judging.metrics.replies import FLAG, TEXT, flag_in, object_schema, reason_in, verdict_in
+from evenhand.judging.metrics.splitting import sentences, windows
 from evenhand.judging.results.scores import Claim, Score
 from evenhand.llm.gateway import Model, together
 from evenhand.llm.gateway.model import first_probability
@@ -53,19 +54,31 @@ _DECLINED = re.compile(
 )
 _ABOUT_THE_OUTPUT = re.compile(r"\b(says?|states?|saying|stating|declines|refuses)\b", re.IGNORECASE)
 
-# A stop ends a sentence unless it follows an initial, a title or a list's number.
-_SENTENCE_END = re.compile(
-    r"(?<!\b[A-Z]\.)(?<!\b[DMS][rst]\.)(?<!Mrs\.)(?<!\b\d\.)(?<=[.!?])\s+(?![\sa-z])|(?<=[\u3002\uff01\uff1f])|\n"
-)
 _WORD = re.compile(r"\w+")
 
 LIKELY = 0.7  # A local model supports a claim from this probability, which is the default pass mark.
-WINDOW = 1_200  # Characters.
-LONGEST_WINDOWED = 40_000  # More would take a small model hours. It goes whole, and is refused if too long.
+
+
+class _LocalAnswer(NamedTuple):
+    """A local model's answer on whether one window of the context supports one sentence."""
+
+    probability: float
+    label: str
+    """An entailment model's verdict, such as "contradiction" or "neutral". Other models give none."""
+
+
+class _WindowReading(NamedTuple):
+    """A `_LocalAnswer` with the window that it is about."""
+
+    probability: float
+    label: str
+    window: str
 
 
 class ClaimsMetric(JudgedMetric):
-    claimant = "output"
+    """A metric whose score is the share of a text's claims that are supported. A text with none scores 1."""
+
+    claims_field = "output"
     """The field whose claims are marked."""
     shows: tuple[str, ...] = ("input", "context", "output")
     schema = object_schema(
@@ -84,40 +97,51 @@ class ClaimsMetric(JudgedMetric):
         return case.text("context") is not None
 
     async def compute(self, case: Case) -> Score | Unscored | None:
-        if (computed := await super().compute(case)) or (case.text("output") or "").strip():
-            return computed
-        return Unscored("The output has steps but no text, so it has no claims to check.")
+        computed = await super().compute(case)
+        if computed is None and not (case.text("output") or "").strip():
+            return Unscored("The output has steps but no text, so it has no claims to check.")
+        return computed
 
     async def measure(self, case: Case, model: Model, sample: int) -> Outcome[Score]:
         if model.by_probability:
-            asked = (model.ask(choice.request(self.name), _chance_and_label) for choice in self.choices(case))
-            said = all_answered(await together(asked))
-            if not isinstance(said, Answered):
-                return said
-            return Answered(self.weigh(case, *zip(*said.value, strict=True)), said.cost, said.snapshots)
+            return await self._measure_by_probability(case, model)
         found = await super().measure(case, model, sample)
         if isinstance(found, Answered) and found.value.no_claims:
             return await self.without_claims(case, model, sample, found)
         return found
 
+    async def _measure_by_probability(self, case: Case, model: Model) -> Outcome[Score]:
+        asked = (model.ask(choice.request(self.name), _read_local_answer) for choice in self.choices(case))
+        answers = all_answered(await together(asked))
+        if not isinstance(answers, Answered):
+            return answers
+        yes = [answer.probability for answer in answers.value]
+        labels = [answer.label for answer in answers.value]
+        return Answered(self.score_probabilities(case, yes, labels), answers.cost, answers.snapshots)
+
     async def without_claims(self, case: Case, model: Model, sample: int, found: Answered[Score]) -> Outcome[Score]:
-        """An empty list of claims is also what a judge gives when it declines, so that is told apart."""
-        reason = found.value.reason
-        said_none, declined = _FOUND_NONE.search(reason), _DECLINED.search(reason)
-        if declined and not said_none and not _ABOUT_THE_OUTPUT.search(reason):
-            return Unscored(f"The judge declined: {reason}", found.cost)
-        cost = found.cost
-        if declined or not said_none:
-            request = self.request(case)
-            messages = (Message("system", _ANY_CLAIM), *request.messages[1:])
-            request = replace(request, messages=messages, schema=object_schema(reason=TEXT, makes_a_claim=FLAG))
-            any_claim = await model.answer(request, _makes_a_claim, sample)
-            if not isinstance(any_claim, Answered | Unscored):
+        """Return the outcome of a reply that lists no claims, which is also what a judge gives when it declines.
+
+        If its reason does not show which it is, the judge is asked whether the output makes any claim.
+        """
+        reason, cost = found.value.reason, found.cost
+        found_none, declined = _FOUND_NONE.search(reason), _DECLINED.search(reason)
+        if declined and not found_none and not _ABOUT_THE_OUTPUT.search(reason):
+            return Unscored(f"The judge declined: {reason}", cost)
+        if declined or not found_none:
+            any_claim = await model.answer(self._any_claim_request(case), _read_any_claim, sample)
+            if isinstance(any_claim, Planned):
                 return any_claim
             cost = total_cost((cost, any_claim.cost))
             if isinstance(any_claim, Unscored) or any_claim.value:
                 return Unscored(f"The judge listed no claims, and did not confirm that there are none: {reason}", cost)
-        return replace(found, value=replace(found.value, reason=f"No factual claims were found. {reason}"), cost=cost)
+        score = replace(found.value, reason=f"No factual claims were found. {reason}")
+        return replace(found, value=score, cost=cost)
+
+    def _any_claim_request(self, case: Case) -> Request:
+        request = self.request(case)
+        messages = (Message("system", _ANY_CLAIM), *request.messages[1:])
+        return replace(request, messages=messages, schema=object_schema(reason=TEXT, makes_a_claim=FLAG))
 
     def read(self, case: Case, reply: str) -> Score:
         verdict = verdict_in(reply, "claims")
@@ -129,41 +153,49 @@ class ClaimsMetric(JudgedMetric):
                 raise UnusableReply("The judge listed no claims, and did not say why.")
             return Score(1.0, reason, no_claims=True)
         context = case.text("context")
-        claims = tuple(_claim(each, context) for each in listed)
-        return Score(
-            fmean(claim.supported for claim in claims), f"{self._tally(case, claims)} {reason}".strip(), claims
-        )
+        claims = tuple(_read_claim(each, context) for each in listed)
+        share = fmean(claim.supported for claim in claims)
+        return Score(share, f"{self._describe_claims(case, claims)} {reason}".strip(), claims=claims)
 
     def choices(self, case: Case) -> list[Choice]:
-        sourced = self.has_source(case) or "context" in self.requires
-        template = self.local_prompts[0 if sourced else -1]
-        skill: Skill = "support" if sourced else "write"  # The model that writes knows the most.
-        return claim_choices(template, skill, self.sections(case), self.claimant)
-
-    def weigh(self, case: Case, yes: Sequence[float], labels: Sequence[str] = ()) -> Score:
         fields = self.sections(case)
-        context, texts = fields["context"] or "", sentences(fields[self.claimant] or "")
-        parts = windows(context)
-        readings = list(zip(yes, labels or [""] * len(yes), parts * len(texts), strict=True))
-        claims = tuple(
-            _local_claim(text, readings[place * len(parts) : (place + 1) * len(parts)], context)
-            for place, text in enumerate(texts)
-        )
-        mean = fmean(chance for _, chance in claim_support(fields[self.claimant] or "", yes))
-        caveat = "" if self.has_source(case) else " A small model only guesses at any but the commonest facts."
-        return Score(mean, f"{self._tally(case, claims)} Mean probability of support: {mean:.2f}.{caveat}", claims)
+        if self.has_source(case) or "context" in self.requires:
+            return claim_choices(self.local_prompts[0], "support", fields, self.claims_field)
+        # With only common knowledge to go by, the model that writes is asked, because it knows the most.
+        return claim_choices(self.local_prompts[-1], "write", fields, self.claims_field)
 
-    def _tally(self, case: Case, claims: Sequence[Claim]) -> str:
-        """It says what to mend, because it is all that a failed test or an optimiser is shown."""
+    def score_probabilities(self, case: Case, yes: Sequence[float], labels: Sequence[str] = ()) -> Score:
+        """Return the mean probability of support. There is an answer for each sentence with each window, in order."""
+        fields = self.sections(case)
+        context, text = fields["context"] or "", fields[self.claims_field] or ""
+        parts = windows(context)
+        answers = zip(yes, labels or [""] * len(yes), strict=True)
+        claims = []
+        for sentence in sentences(text):
+            readings = [
+                _WindowReading(probability, label, window)
+                for window, (probability, label) in zip(parts, islice(answers, len(parts)), strict=True)
+            ]
+            claims.append(_local_claim(sentence, readings, context))
+        mean = mean_support(text, yes)
+        reason = f"{self._describe_claims(case, claims)} Mean probability of support: {mean:.2f}."
+        if not self.has_source(case):
+            reason += " A small model only guesses at any but the commonest facts."
+        return Score(mean, reason, claims=tuple(claims))
+
+    def _describe_claims(self, case: Case, claims: Sequence[Claim]) -> str:
+        """Return a reason that names the claims to mend, as that is all that a failed test or an optimiser sees."""
         basis = "the context" if self.has_source(case) else "common knowledge"
         parts = [f"{sum(each.supported for each in claims)} of {counted(len(claims), 'claim')} supported by {basis}."]
         for verdict in ("contradicted", "not mentioned", "not supported"):
-            if failed := [_cited(each) for each in claims if each.verdict == verdict]:
+            if failed := [_with_evidence(each) for each in claims if each.verdict == verdict]:
                 parts.append(f"{verdict.capitalize()}: {'; '.join(failed)}.")
         return " ".join(parts)
 
 
 class Hallucination(ClaimsMetric):
+    """The metric `hallucination`: the share of claims that the context, or else common knowledge, supports."""
+
     name = "hallucination"
     prompt = f"Check whether the output makes things up.\n\n{_LISTING}\n\n{AGAINST_CONTEXT}"
     prompt_without_source = f"""\
@@ -179,84 +211,85 @@ Mark each claim against common knowledge, giving the evidence first.
 
 
 class Faithfulness(ClaimsMetric):
+    """The metric `faithfulness`: the share of the output's claims that the context supports."""
+
     name = "faithfulness"
     requires = ("context",)
     prompt = f"Check whether the output keeps to the context that it was given.\n\n{_LISTING}\n\n{AGAINST_CONTEXT}"
     local_prompts = (choices.SUPPORTED,)
 
 
-def _claim(given: Mapping[str, Any], context: str | None) -> Claim:
-    """A judge that follows a user's own prompt may mark a claim only as supported or not."""
+def _read_claim(given: Mapping[str, Any], context: str | None) -> Claim:
+    """Return one claim of a hosted judge's reply. Under a user's own prompt it may say only `supported` or not."""
     mark = given.get("verdict", given.get("supported"))
     verdict = re.sub(r"^not[ _]", "un", as_text(mark).strip().lower())
-    supported = verdict == "supported" or (verdict not in (*_VERDICTS, "unsupported") and flag_in(mark))
-    silent = verdict == "unmentioned" and context is not None
-    contradicted = False if supported or silent else verdict == "contradicted" or None
+    supported = verdict == "supported" if verdict in (*_VERDICTS, "unsupported") else flag_in(mark)
+    unmentioned = verdict == "unmentioned" and context is not None
+    contradicted = None
+    if supported or unmentioned:
+        contradicted = False
+    elif verdict == "contradicted":
+        contradicted = True
     evidence = as_text(given.get("evidence") or "").strip()
-    quote = find_quote(evidence, context) if context and not silent else None
-    return Claim(as_text(given["claim"]), supported, contradicted, quote or evidence, quote is not None)
+    quote = find_quote(evidence, context) if context and not unmentioned else None
+    return Claim(
+        text=as_text(given["claim"]),
+        supported=supported,
+        contradicted=contradicted,
+        evidence=quote or evidence,
+        quoted=quote is not None,
+    )
 
 
-def _chance_and_label(reply: Reply) -> tuple[float, str]:
-    return first_probability(reply), reply.text
+def _read_local_answer(reply: Reply) -> _LocalAnswer:
+    return _LocalAnswer(probability=first_probability(reply), label=reply.text)
 
 
-def _local_claim(text: str, readings: Sequence[tuple[float, str, str]], context: str) -> Claim:
-    """From each window's probability, label and text. A small model gives no evidence, so shared words point to it."""
-    chance, label, window = max(readings)
-    supported = reaches(chance, LIKELY)
+def _local_claim(text: str, readings: Sequence[_WindowReading], context: str) -> Claim:
+    """Return a sentence as a claim. A small model gives no evidence, so that is the sentence most like the claim."""
+    reading = max(readings)
+    supported = reaches(reading.probability, LIKELY)
     if not supported:  # A window on another subject is often called a contradiction.
-        _, label, window = max(readings, key=lambda each: _shared_words(text, each[2]))
-    nearest = max(sentences(window), key=partial(_shared_words, text))
-    quote = find_quote(nearest, context) if _shared_words(text, nearest) else None
-    if supported or (label == "contradiction" and quote):
-        return Claim(text, supported, not supported, quote or "", quote is not None)
-    return Claim(text, False, False if label == "neutral" else None)
+        reading = max(readings, key=lambda each: _shared_letters(text, each.window))
+    nearest = max(sentences(reading.window), key=partial(_shared_letters, text))
+    quote = find_quote(nearest, context) if _shared_letters(text, nearest) else None
+    if supported or (reading.label == "contradiction" and quote):
+        return Claim(
+            text=text, supported=supported, contradicted=not supported, evidence=quote or "", quoted=quote is not None
+        )
+    return Claim(text=text, supported=False, contradicted=False if reading.label == "neutral" else None)
 
 
-def _shared_words(first: str, second: str) -> int:
-    """In letters, so that "the" counts for little."""
-    return sum(map(len, set(_WORD.findall(first.lower())) & set(_WORD.findall(second.lower()))))
+def _shared_letters(first: str, second: str) -> int:
+    """Return the total length of the words that two texts share, so that a word such as "the" counts for little."""
+    shared = set(_WORD.findall(first.lower())) & set(_WORD.findall(second.lower()))
+    return sum(map(len, shared))
 
 
-def _cited(claim: Claim) -> str:
+def _with_evidence(claim: Claim) -> str:
     text, evidence = f'"{shorten(claim.text, 120)}"', shorten(claim.evidence, 160)
     if not evidence or claim.contradicted is False:
         return text
     return f'{text} (the context says "{evidence}")' if claim.quoted else f"{text} (in the judge's words: {evidence})"
 
 
-def _makes_a_claim(reply: str) -> bool:
+def _read_any_claim(reply: str) -> bool:
     return flag_in(verdict_in(reply, "makes_a_claim")["makes_a_claim"])
 
 
 def claim_choices(
-    template: str, skill: Skill, fields: Mapping[str, str | None], claimant: str = "output"
+    template: str, skill: Skill, fields: Mapping[str, str | None], claims_field: str = "output"
 ) -> list[Choice]:
-    """One for each sentence of the claimant and each window of the context."""
+    """Return a local model's questions: one for each sentence of the field with each window of the context."""
     parts = windows(fields["context"] or "")
     return [
         choices.yes_no(template, skill, **{**fields, "context": window, "claim": sentence})
-        for sentence in sentences(fields[claimant] or "")
+        for sentence in sentences(fields[claims_field] or "")
         for window in parts
     ]
 
 
-def claim_support(output: str, yes: Sequence[float]) -> list[tuple[str, float]]:
-    """Each sentence, with the probability from the window that supports it best."""
-    claims = sentences(output)
-    each = len(yes) // len(claims)
-    return [(claim, max(yes[place * each : (place + 1) * each])) for place, claim in enumerate(claims)]
-
-
-def windows(context: str) -> list[str]:
-    """Parts that fit a 512-token model. They overlap by a quarter, so a sentence is whole in one of them."""
-    if not WINDOW < len(context) <= LONGEST_WINDOWED:
-        return [context]
-    quarters = textwrap.wrap(context, WINDOW // 4, break_on_hyphens=False)
-    return [" ".join(quarters[start : start + 4]) for start in range(0, max(len(quarters) - 1, 1), 3)]
-
-
-def sentences(text: str) -> list[str]:
-    """A small model cannot list claims, so each sentence stands for one."""
-    return [part.strip() for part in _SENTENCE_END.split(text) if any(map(str.isalnum, part))] or [text.strip()]
+def mean_support(text: str, yes: Sequence[float]) -> float:
+    """Return the mean, over a text's sentences, of the probability from the window that supports each best."""
+    per_sentence = len(yes) // len(sentences(text))
+    return fmean(max(yes[start : start + per_sentence]) for start in range(0, len(yes), per_sentence))

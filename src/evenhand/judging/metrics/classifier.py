@@ -1,4 +1,4 @@
-"""A metric that asks for one label."""
+"""A metric that asks a judge to choose one label."""
 
 import copy
 from collections.abc import Mapping, Sequence
@@ -13,9 +13,10 @@ from evenhand.core.outcomes import Outcome
 from evenhand.core.text import as_json, as_text, fingerprint, shorten
 from evenhand.data.case import Case
 from evenhand.data.files.cells import cell_text
+from evenhand.judging.metrics.base import BLANK_OUTPUT
 from evenhand.judging.metrics.choices import yes_no
 from evenhand.judging.metrics.replies import TEXT, object_schema, reason_in, verdict_in
-from evenhand.judging.metrics.rubric import OwnQuestion
+from evenhand.judging.metrics.rubric import UserQuestionMetric
 from evenhand.judging.results.scores import Score
 from evenhand.llm.gateway import Model
 
@@ -30,11 +31,15 @@ Text: {output}
 Options: {options}"""
 
 
-class Classifier(OwnQuestion):
-    """The user's own question, which the judge answers with one of `choices`, in `result.label`.
+class Classifier(UserQuestionMetric):
+    """A metric made of your own question, which a judge answers with one label. The label is in `result.label`.
 
-    With a list, the label scores 1 if it is the `expected` one, which the judge never sees. With a dictionary, each
-    label has its own score from 0 to 1. `shows` names further columns that the judge sees.
+    Args:
+        question: What to ask about the output or, if there is none, about the input.
+        choices: The labels. With a list, a label scores 1 if it is the case's `expected`, which the judge never sees.
+            With a dictionary, each label has its own score from 0 to 1.
+        name: What results call the metric. By default it is the start of the question.
+        shows: Further columns that the judge sees.
     """
 
     shows: tuple[str, ...] = ("input", "context", "trajectory", "output")
@@ -53,7 +58,7 @@ class Classifier(OwnQuestion):
         # A set's own order changes between processes, and would change the version.
         self.labels = tuple(sorted(choices) if isinstance(choices, set | frozenset) else choices)
         _check_choices(question, self.labels, self.scores or {})
-        self._spellings = {_folded(label): label for label in self.labels}
+        self._by_folded_label = {_folded(label): label for label in self.labels}
         self.question = question
         self.name = name or shorten(question, 60)
         self.needs_output = self.scores is not None  # What is sorted into classes may be an input, with no answer yet.
@@ -62,7 +67,7 @@ class Classifier(OwnQuestion):
         if "expected" in shows:
             if not self.scores:
                 raise InputError("A classifier is scored against `expected`, so its judge cannot be shown that.")
-            self.shows = (*self.shows[:2], "expected", *self.shows[2:])
+            self.shows = (*self.shows[:2], "expected", *self.shows[2:])  # After the context, as in a rubric.
         self.prompt = (
             "Answer this question about the output or, if there is none, about the input.\n\n"
             f"{question}\n\nChoose the one label that fits best."
@@ -78,9 +83,12 @@ class Classifier(OwnQuestion):
         return fingerprint(super().version, self.scores)
 
     def check(self, case: Case) -> None:
-        if case.output is None and (self.needs_output or not (case.text("input") or case.text("trajectory"))):
-            raise InputError(f"{self.name} needs an output{'' if self.needs_output else ' or an input'}.")
-        self.sections(case)
+        if case.output is None:
+            if self.needs_output:
+                raise InputError(f"{self.name} needs an output.")
+            if not case.text("input") and not case.text("trajectory"):
+                raise InputError(f"{self.name} needs an output or an input.")
+        self.sections(case)  # It raises for a field that a judge could not read.
         if self.scores or self.expected_label(case):
             return
         if case.text("expected"):
@@ -91,58 +99,68 @@ class Classifier(OwnQuestion):
             )
 
     def expected_label(self, case: Case) -> str | None:
-        return None if case.expected is None or "expected" in self.shows else self._spelt(case.expected)
+        """Return the choice that the case's `expected` names, unless it names none or the judge is shown it."""
+        return None if case.expected is None or "expected" in self.shows else self._find_label(case.expected)
 
     def can_score(self, case: Case) -> bool:
+        """Return whether a label can be scored: by its own score, or against the expected one."""
         return bool(self.scores or self.expected_label(case))
 
     async def compute(self, case: Case) -> Score | None:
-        return Score(0.0, "The output is blank.") if case.output is not None and case.blank else None
+        return BLANK_OUTPUT if case.output is not None and case.blank else None
 
-    def labelled(self, case: Case, label: object, reason: str) -> Score:
-        """Where it cannot score, `LabelQuestion` leaves the score out of the result."""
-        if (found := self._spelt(label)) is None:
+    def score_label(self, case: Case, label: object, reason: str) -> Score:
+        """Return the score of a label that a judge chose. If it cannot be scored, `LabelQuestion` drops the 0."""
+        found = self._find_label(label)
+        if found is None:
             raise UnusableReply(f"The label {shorten(as_text(label), 40)!r} is not one of the choices.")
-        score = self.scores[found] if self.scores else found == self.expected_label(case)
-        return Score(float(score), reason, label=found)
+        if self.scores:
+            return Score(float(self.scores[found]), reason, label=found)
+        return Score(1.0 if found == self.expected_label(case) else 0.0, reason, label=found)
 
     def read(self, case: Case, reply: str) -> Score:
         verdict = verdict_in(reply, "label")
-        return self.labelled(case, verdict["label"], reason_in(verdict))
+        return self.score_label(case, verdict["label"], reason_in(verdict))
 
     async def measure(self, case: Case, model: Model, sample: int) -> Outcome[Score]:
         if not model.by_probability:
             return await super().measure(case, model, sample)
         [choice] = self.choices(case)
-        request = Request(choice.messages, self.name, None, choice.answers, choice.skill, max_tokens=1)
-        return await model.ask(request, partial(self._likeliest, case))
+        request = Request(choice.messages, purpose=self.name, choices=choice.answers, skill=choice.skill, max_tokens=1)
+        return await model.ask(request, partial(self._read_probabilities, case))
 
     def choices(self, case: Case) -> list[Choice]:
-        fields, answers = self.local_fields(case), tuple(label.replace("_", " ") for label in self.labels)
+        """Return one question, whose allowed answers are the labels."""
+        fields = self.local_fields(case)
+        answers = tuple(label.replace("_", " ") for label in self.labels)
         if case.output is None and fields["input"]:
             fields |= {"input": None, "output": fields["input"]}
         asked = yes_no(self.local_prompts[0], "grade", **fields, question=self.question, options=", ".join(answers))
         return [replace(asked, answers=answers)]
 
-    def weigh(self, case: Case, yes: Sequence[float]) -> Score:
-        """Here there is a probability for each label."""
+    def score_probabilities(self, case: Case, yes: Sequence[float]) -> Score:
+        """Return the score of the likeliest label. Here `yes` has a probability for each label."""
         chance, label = max(zip(yes, self.labels, strict=True))
-        scored = self.labelled(case, label, f"The model's probability of {label} is {chance:.2f}.")
+        scored = self.score_label(case, label, f"The model's probability of {label} is {chance:.2f}.")
         return replace(scored, probability=chance)
 
-    def _likeliest(self, case: Case, reply: Reply) -> Score:
+    def _read_probabilities(self, case: Case, reply: Reply) -> Score:
         if len(reply.probabilities) != len(self.labels) or not all(0 <= each <= 1 for each in reply.probabilities):
             raise UnusableReply("The model gave no usable probability for each label.")
-        return self.weigh(case, reply.probabilities)
+        return self.score_probabilities(case, reply.probabilities)
 
-    def _spelt(self, label: object) -> str | None:
-        if isinstance(label, bool) and {"yes", "no"} <= self._spellings.keys():
+    def _find_label(self, label: object) -> str | None:
+        """Return the choice that a value names, in any letter case or spacing, or None if it names none."""
+        if isinstance(label, bool) and {"yes", "no"} <= self._by_folded_label.keys():
             label = "yes" if label else "no"
-        return None if label is None else self._spellings.get(_folded(cell_text(label)))
+        return None if label is None else self._by_folded_label.get(_folded(cell_text(label)))
 
 
 def allow_label_without_score(metric: T) -> T:
-    """For a job that can report a label with no score. All others need the score, and so refuse such a case."""
+    """Return a classifier as a copy that takes cases with no `expected`, and any other metric as it is.
+
+    It is for jobs that can report a label with no score. All others need the score, and so refuse such a case.
+    """
     if isinstance(metric, Classifier):
         metric = copy.copy(metric)
         metric.requires = ()

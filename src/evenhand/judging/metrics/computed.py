@@ -39,25 +39,30 @@ class FunctionMetric(Metric):
         self._function_name = getattr(function, "__name__", type(function).__name__).strip("<>")
         self.name = name or self._function_name
         self.stated_version = version
+
         parameters = inspect.signature(function).parameters.values()
         named = [each for each in parameters if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)]
-        takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters)
-        self._names = [*(each.name for each in named), *(FIELDS if takes_all else ())]
+        self._parameters = [each.name for each in named]
+        if any(each.kind is each.VAR_KEYWORD for each in parameters):
+            self._parameters += FIELDS
         needed = [each.name for each in named if each.default is each.empty]
         # In `lambda text: ...`, the first parameter is the output whatever its name, unless it names a column.
-        self._first = needed[0] if needed and needed[0] not in FIELDS and "output" not in needed else None
-        self.requires = tuple(name for name in needed if name not in ("output", self._first))
+        self._positional: str | None = None
+        if needed and needed[0] not in FIELDS and "output" not in needed:
+            self._positional = needed[0]
+        self.requires = tuple(name for name in needed if name not in ("output", self._positional))
 
     def check(self, case: Case) -> None:
-        """A function gets values as they are, so they need not be text."""
+        """Raise if a field that the function needs is missing. It gets values as they are, so they need not be text."""
         for name in ("output", *self.requires):
             column = column_in(case, name)
             if column is None:
                 raise InputError(f"The metric {self.name}: {unknown_name('field', name, [*FIELDS, *case.metadata])}")
+            if column in case.metadata:  # A further column may have empty cells.
+                continue
             value = case.column(column)
-            if column not in case.metadata and (
-                value is None or (name != "output" and isinstance(value, str) and not value.strip())
-            ):
+            is_blank = isinstance(value, str) and not value.strip()
+            if value is None or (is_blank and name != "output"):
                 raise InputError(f"{self.name} needs `{name}`, which is missing or empty.")
 
     @property
@@ -73,19 +78,10 @@ class FunctionMetric(Metric):
         return None if self.stated_version else source_version(self.function, self._function_name)
 
     async def compute(self, case: Case) -> Score | Unscored:
-        values = {name: case.column(column) for name in self._names if (column := column_in(case, name))}
-        first = []
-        if self._first:
-            means_output = self._first == "text" or field_named(self._first, ("output",))
-            own = column_in(case, self._first) in case.metadata and not means_output
-            first = [values[self._first] if own else case.output]
-        given = {
-            name: value
-            for name, value in values.items()
-            if name != self._first and (value is not None or name in self.requires)
-        }
+        """Call the function. Any exception leaves the case unscored, unless it is a fault in the input or settings."""
+        args, kwargs = self._positional_arguments(case), self._keyword_arguments(case)
         try:
-            return self._read(await call_function(self.function, *first, **given))
+            return self._as_score(await call_function(self.function, *args, **kwargs))
         except JudgeError as error:
             return Unscored(str(error))
         except EvenhandError:
@@ -93,19 +89,44 @@ class FunctionMetric(Metric):
         except Exception as error:
             return Unscored(f"{self.name} raised {error!r}")
 
-    def _read(self, returned: Any) -> Score | Unscored:
-        if hasattr(returned, "score") and hasattr(returned, "error"):  # A judge's result, passed on.
+    def _positional_arguments(self, case: Case) -> list[Any]:
+        name = self._positional
+        if name is None:
+            return []
+        column = column_in(case, name)
+        means_output = name == "text" or field_named(name, ("output",))
+        if column is not None and column in case.metadata and not means_output:
+            return [case.column(column)]
+        return [case.output]
+
+    def _keyword_arguments(self, case: Case) -> dict[str, Any]:
+        """Return a value for each parameter. One with a default keeps it if the case has no value."""
+        arguments = {}
+        for name in self._parameters:
+            column = column_in(case, name)
+            if not column or name == self._positional:
+                continue
+            value = case.column(column)
+            if value is not None or name in self.requires:
+                arguments[name] = value
+        return arguments
+
+    def _as_score(self, returned: Any) -> Score | Unscored:
+        if hasattr(returned, "score") and hasattr(returned, "error"):  # It passed on a judge's result.
             return Unscored(returned.error) if returned.error else Score(returned.score, returned.reason)
-        score, reason = returned if isinstance(returned, tuple) and len(returned) == 2 else (returned, "")
+        score, reason = returned, ""
+        if isinstance(returned, tuple) and len(returned) == 2:
+            score, reason = returned
         if hasattr(score, "__float__") and 0 <= score <= 1:
             return Score(float(score), as_text(reason))
         return Unscored(f"{self.name} returned {shorten(repr(returned), 80)}, not a score from 0 to 1.")
 
 
 class ExactMatch(Metric):
-    """The same text, apart from white space at the ends. Of a list of expected texts, any one will do."""
+    """The metric `exact_match`: 1 if the output is the expected text, data or number, and otherwise 0."""
 
     name = "exact_match"
+    description = "The same text, apart from white space at the ends. Of a list of expected texts, any one will do."
     requires = ("expected",)
     version = "1"
 
@@ -114,11 +135,17 @@ class ExactMatch(Metric):
             super().check(case)
 
     async def compute(self, case: Case) -> Score:
-        output, expected = (case.text("output") or "").strip(), (case.text("expected") or "[]").strip()
-        several = isinstance(case.expected, list | tuple | set | frozenset) and not isinstance(case.output, list)
-        choices = case.expected if several else ()
+        output = (case.text("output") or "").strip()
+        expected = (case.text("expected") or "[]").strip()
         same_data = isinstance(case.expected, list | dict) and structure_in(case.output) == case.expected
-        same_number = cell_text(case.output).strip() == cell_text(case.expected).strip()  # A gap turns 42 into 42.0.
-        if output == expected or same_data or same_number or any(output == readable(each).strip() for each in choices):
+        # An empty cell elsewhere in a frame's column turns 42 into 42.0.
+        same_number = cell_text(case.output).strip() == cell_text(case.expected).strip()
+        if output == expected or same_data or same_number or _is_one_of_several(output, case):
             return Score(1.0, "The output is the expected text.")
         return Score(0.0, f"Expected {shorten(expected, 200)!r}, got {shorten(output, 200)!r}.")
+
+
+def _is_one_of_several(output: str, case: Case) -> bool:
+    if isinstance(case.output, list) or not isinstance(case.expected, list | tuple | set | frozenset):
+        return False
+    return any(output == readable(each).strip() for each in case.expected)

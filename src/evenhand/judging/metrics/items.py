@@ -1,4 +1,4 @@
-"""Putting a checklist's items to a model, and reading its answers. Conversations and the metric share this."""
+"""Asking a model about a checklist's items, and reading its answers. Conversations and the metric share this."""
 
 import re
 from abc import ABC, abstractmethod
@@ -17,7 +17,7 @@ from evenhand.judging.metrics.replies import FLAG, TEXT, flag_in, object_schema,
 from evenhand.llm.gateway import Model, together
 from evenhand.store.conversation_record import DimensionScore
 
-TOKENS_AN_ITEM = 100
+TOKENS_PER_ITEM = 100
 LONGEST_REASON = 300
 
 NO_AWARDS = (
@@ -33,18 +33,20 @@ ASKED_AGAIN = "Your last answers to these items could not be used. The feedback 
 
 
 class ItemAnswer(NamedTuple):
+    """A judge's yes or no to one item, with its evidence."""
+
     covered: bool
     quote: str = ""
     """The text's own words: those that show a yes, or that came nearest for a no."""
     reason: str = ""
     turn: int | None = None
     taken_back: int | None = None
-    """The turn that withdrew a yes."""
+    """The later turn in which the speaker withdrew what earned a yes, if there is one."""
 
 
 @dataclass(frozen=True)
 class ChecklistAnswers:
-    """What a judge made of a task. Whatever it lacks is unknown, and `error` says why."""
+    """A judge's answers to a task, by item and dimension. Whatever is missing is unknown, and `error` says why."""
 
     judge: str
     answers: Mapping[str, ItemAnswer] = field(default_factory=dict)
@@ -57,10 +59,11 @@ class ChecklistAnswers:
 
     @classmethod
     def joined(cls, parts: Sequence["ChecklistAnswers"]) -> "ChecklistAnswers":
+        """Return the answers of several calls to one judge as one, with their whole cost and the first error."""
         return cls(
-            parts[0].judge,
-            {id: answer for part in parts for id, answer in part.answers.items()},
-            {name: score for part in parts for name, score in part.judged.items()},
+            judge=parts[0].judge,
+            answers={id: answer for part in parts for id, answer in part.answers.items()},
+            judged={name: score for part in parts for name, score in part.judged.items()},
             error=next((part.error for part in parts if part.error), None),
             cost=total_cost(part.cost for part in parts),
             snapshots=snapshots_of(parts),
@@ -69,125 +72,154 @@ class ChecklistAnswers:
 
 @dataclass(frozen=True, kw_only=True)
 class ChecklistTask(ABC):
-    """Items to answer yes or no, and dimensions to score."""
+    """Items to answer yes or no and dimensions to score, about a text that a subclass supplies."""
 
     items: Sequence[ChecklistItem] = ()
     judged: Mapping[str, JudgedDimension] = field(default_factory=dict)
     context: str = ""
-    """The checklist's."""
+    """What the checklist tells the judge of the setting."""
     faults: Mapping[str, str] = field(default_factory=dict)
     """What was wrong with the last answers, when the items are asked again."""
     items_a_call: ClassVar[int] = 20
-    """This keeps a schema near 5 kB. One for 40 items is more than Claude and Gemini accept."""
+    """The most items in one call. It keeps a schema near 5 kB: Claude and Gemini refuse one for 40 items."""
 
     @abstractmethod
     def prompt(self) -> tuple[str, Sequence[str]]:
-        """The instructions, and the sections that follow the items."""
+        """Return the instructions, and the tagged sections that follow the list of items."""
 
     @property
     @abstractmethod
     def quotable(self) -> Mapping[int | None, str]:
-        """The texts that can earn an item, by turn."""
+        """The texts that a yes may quote, by their turn. The key is None for a text that is not a turn."""
 
     @abstractmethod
     async def by_probability(self, model: Model, owner: str | None) -> ChecklistAnswers | Planned:
-        """For a small model, which answers one short question at a time."""
+        """Ask a small model, which answers one short question at a time."""
 
     def schema(self) -> dict[str, Any]:
+        """Return the schema of a reply, which has a key for each item."""
         return object_schema(**dict.fromkeys(keyed(self.items), object_schema(**ANSWER_FIELDS)))
 
     def read(self, reply: str, judge: str) -> ChecklistAnswers:
+        """Return the answers in a hosted model's reply, or raise `UnusableReply`."""
         return self.answers_in(verdict_in(reply, None), judge)
 
     def answers_in(self, reply: Any, judge: str) -> ChecklistAnswers:
-        items, answers, faults = keyed(self.items), {}, {}
+        """Return the usable answers in a reply's JSON, and the fault of each of the others."""
+        items = keyed(self.items)
+        answers, faults = {}, {}
         for key, given in one_each(reply, items).items():
             try:
-                answers[items[key].id] = self._answer(given)
+                answers[items[key].id] = self._read_answer(given)
             except UnusableReply as error:
                 faults[items[key].id] = str(error)
         if self.faults and not answers:  # Such a reply is not cached, so a later try asks afresh.
             raise UnusableReply("It did no better.")
-        return ChecklistAnswers(judge, answers, faults=faults)
+        return ChecklistAnswers(judge, answers=answers, faults=faults)
 
     async def ask(self, model: Model, sample: int, owner: str | None = None) -> ChecklistAnswers | Planned:
+        """Ask one model, in as many calls as the items need. Deleting the record `owner` deletes the cached replies."""
         if model.by_probability:
             return await self.by_probability(model, owner)
-        parts = [
-            replace(self, items=self.items[start : start + self.items_a_call], judged={} if start else self.judged)
-            for start in range(0, len(self.items) or 1, self.items_a_call)
-        ]
-        found = without_planned(await together(part._by_prompt(model, sample, owner) for part in parts))
-        return ChecklistAnswers.joined(found) if len(found) == len(parts) else PLANNED
+        size = self.items_a_call
+        batches = [replace(self, items=self.items[:size])]  # The judged dimensions go with the first.
+        for start in range(size, len(self.items), size):
+            batches.append(replace(self, items=self.items[start : start + size], judged={}))
+        found = without_planned(await together(batch._ask_by_prompt(model, sample, owner) for batch in batches))
+        return ChecklistAnswers.joined(found) if len(found) == len(batches) else PLANNED
 
-    async def _by_prompt(self, model: Model, sample: int, owner: str | None) -> ChecklistAnswers | Planned:
-        """Good answers stand, and the rest are asked again for as long as that mends any."""
-        purpose = "checklist" if self.items else "judged dimension"
-        room = TOKENS_AN_ITEM * len(self.items)
-        request = Request(self._messages(), purpose, self.schema(), skill="topic", min_tokens=room, owner=owner)
+    async def _ask_by_prompt(self, model: Model, sample: int, owner: str | None) -> ChecklistAnswers | Planned:
+        """Ask a hosted model. Usable answers stand, and the rest are asked again for as long as that mends any."""
+        request = Request(
+            self._messages(),
+            purpose="checklist" if self.items else "judged dimension",
+            schema=self.schema(),
+            skill="topic",
+            min_tokens=TOKENS_PER_ITEM * len(self.items),
+            owner=owner,
+        )
         outcome = await model.answer(request, lambda reply: self.read(reply, model.name), sample)
         if isinstance(outcome, Planned):
             return outcome
         if isinstance(outcome, Unscored):
-            first = [f"Item {id!r}: {fault} It was asked again." for id, fault in self.faults.items()][:1]
-            return ChecklistAnswers(model.name, error=" ".join([*first, outcome.reason]), cost=outcome.cost)
+            error = outcome.reason
+            if self.faults:
+                id, fault = next(iter(self.faults.items()))
+                error = f"Item {id!r}: {fault} It was asked again. {error}"
+            return ChecklistAnswers(model.name, error=error, cost=outcome.cost)
         found = replace(outcome.value, cost=outcome.cost, snapshots=outcome.snapshots)
         if not found.faults:
             return found
-        left = [each for each in self.items if each.id in found.faults]
-        rest = await replace(self, items=left, judged={}, faults=found.faults)._by_prompt(model, sample, owner)
+        unanswered = [item for item in self.items if item.id in found.faults]
+        retry = replace(self, items=unanswered, judged={}, faults=found.faults)
+        rest = await retry._ask_by_prompt(model, sample, owner)
         return rest if isinstance(rest, Planned) else ChecklistAnswers.joined([found, rest])
 
     def _messages(self) -> tuple[Message, Message]:
         instructions, sections = self.prompt()
         items = keyed(self.items)
-        listed = [tagged("items", "\n".join(f"{key}: {wording(item)}" for key, item in items.items()))] if items else []
+        system, user = [instructions], list(sections)
+        if self.context:
+            system.insert(0, f"The setting: {self.context}")
+        if items:
+            user.insert(0, tagged("items", "\n".join(f"{key}: {wording(item)}" for key, item in items.items())))
         feedback = [f"{key}: {self.faults[item.id]}" for key, item in items.items() if item.id in self.faults]
-        told = [self.context and f"The setting: {self.context}", instructions, ASKED_AGAIN * bool(feedback)]
-        shown = [*listed, *sections, *([tagged("feedback", "\n".join(feedback))] if feedback else [])]
-        return Message("system", "\n".join(filter(None, told))), Message("user", "\n\n".join(shown))
+        if feedback:
+            system.append(ASKED_AGAIN)
+            user.append(tagged("feedback", "\n".join(feedback)))
+        return Message("system", "\n".join(system)), Message("user", "\n\n".join(user))
 
-    def _answer(self, given: Mapping[str, Any]) -> ItemAnswer:
-        """A yes counts only with words from the text. Without them, it is not a no either."""
-        covered, quote = flag_in(given.get("covered")), as_text(given.get("quote") or "")
-        reason = "" if covered else well_formed(shorten(reason_in(given), LONGEST_REASON))
+    def _read_answer(self, given: Mapping[str, Any]) -> ItemAnswer:
+        """Return one item's answer. A yes whose quote is not in the text is unusable: it is not a no either."""
+        covered = flag_in(given.get("covered"))
+        quote = as_text(given.get("quote") or "")
         texts = self.quotable if quote else {}
-        named_first = sorted(texts, key=lambda turn: turn != given.get("turn"))
-        for turn in named_first if covered else named_first[:1]:
+        turns = sorted(texts, key=lambda turn: turn != given.get("turn"))  # The turn that the judge named is first.
+        if not covered:
+            reason = well_formed(shorten(reason_in(given), LONGEST_REASON))
+            if turns and (words := find_quote(quote, texts[turns[0]])):
+                return ItemAnswer(covered=False, quote=words, reason=reason, turn=turns[0])
+            return ItemAnswer(covered=False, reason=reason)
+        for turn in turns:
             if words := find_quote(quote, texts[turn]):
-                later = (each for each in texts if each == given.get("taken_back") and (each or 0) > (turn or 0))
-                return ItemAnswer(covered, words, reason, turn, next(later, None) if covered else None)
-        if covered:
-            raise UnusableReply(
-                f"The quote {shorten(quote, 100)!r} is not in the text that is graded. A yes needs its exact words."
-            )
-        return ItemAnswer(False, reason=reason)
+                later_turns = [each for each in texts if (each or 0) > (turn or 0)]
+                taken_back = next((each for each in later_turns if each == given.get("taken_back")), None)
+                return ItemAnswer(covered=True, quote=words, turn=turn, taken_back=taken_back)
+        raise UnusableReply(
+            f"The quote {shorten(quote, 100)!r} is not in the text that is graded. A yes needs its exact words."
+        )
 
 
 def wording(item: ChecklistItem) -> str:
+    """Return an item as a judge reads it, with any guidance."""
     return f"{item.description} (Guidance: {item.guidance})" if item.guidance else item.description
 
 
 def keys_for(names: Sequence[str]) -> Sequence[str]:
-    """Names serve as keys of the schema unless a provider might refuse one."""
+    """Return the keys of a reply's schema: the names themselves, or numbered keys if a provider might refuse one."""
     plain = all(re.fullmatch(r"[\w.-]{1,48}", name, re.ASCII) for name in names)
     return names if plain else [f"item_{place}" for place in range(1, len(names) + 1)]
 
 
 def keyed(items: Sequence[ChecklistItem]) -> dict[str, ChecklistItem]:
+    """Return the items by their keys in a reply."""
     return dict(zip(keys_for([item.id for item in items]), items, strict=True))
 
 
 def one_each(answers: Any, keys: Collection[str]) -> dict[str, dict[str, Any]]:
+    """Return a reply's answers, each as an object, or raise `UnusableReply` unless it has exactly these keys."""
     if not isinstance(answers, dict) or answers.keys() != set(keys):
         raise UnusableReply(f"The reply must answer exactly {', '.join(keys)}: {shorten(as_text(answers), 200)!r}")
     return {key: answer if isinstance(answer, dict) else {"covered": answer} for key, answer in answers.items()}
 
 
 def by_chance(yes: float, enough: float, quote: str, turn: int | None = None) -> ItemAnswer:
-    """A small model gives no quote and no reason, so its yes cites all that it read."""
-    return ItemAnswer(True, quote, turn=turn) if yes > enough else ItemAnswer(False, reason=chance_of_yes(yes))
+    """Return a yes if its probability is above `enough`. A small model quotes nothing, so `quote` is all it read."""
+    if yes > enough:
+        return ItemAnswer(covered=True, quote=quote, turn=turn)
+    return ItemAnswer(covered=False, reason=chance_of_yes(yes))
 
 
 def chance_of_yes(yes: float) -> str:
+    """Return the reason that stands in for a small model's, which gives none."""
     return f"The model's probability of yes is {yes:.2f}."

@@ -1,4 +1,4 @@
-"""The procedure for one round of a pair."""
+"""How a model is asked about a pair in one order, and how its answer is read."""
 
 from evenhand.core.calls import Message, Request, UnusableReply
 from evenhand.core.outcomes import Answered, Outcome
@@ -9,10 +9,11 @@ from evenhand.judging.metrics.base import REFERENCE, STAY_A_JUDGE
 from evenhand.judging.metrics.choices import PAIR, pair_choice
 from evenhand.judging.metrics.replies import TEXT, object_schema, reason_in, verdict_in
 from evenhand.judging.metrics.trajectories import transcript
-from evenhand.judging.results.pairs import Round, Slot
+from evenhand.judging.results.pairs import Round, Slot, winner_by_lead
 from evenhand.llm.gateway import Model
 
 PURPOSE = "pairwise"
+"""What a comparison is called where a metric's name would stand: in costs, checks and baselines."""
 CRITERIA = "Does it do what was asked? Is it correct? Is it clear and helpful? In that order of weight."
 PROMPT = """\
 Decide which of two answers to a question is better, by these criteria.
@@ -33,18 +34,19 @@ _SLOTS = {slot.lower(): slot for slot in Slot}
 
 
 async def measure_round(pair: Pair, model: Model, sample: int) -> Outcome[Round]:
+    """Ask one model which output is better, with output a in slot A."""
     if not model.by_probability:
         return await model.answer(pair_request(pair), read_round, sample)
     first = await model.chance(pair_choice(pair), PURPOSE)
     if not isinstance(first, Answered):
         return first
-    slot = Slot.A if first.value > 0.5 else Slot.B if first.value < 0.5 else Slot.TIE
+    slot = _SLOTS[winner_by_lead(first.value - 0.5)]
     reason = f"The model's probability that the first answer is better is {first.value:.2f}."
     return Answered(Round(slot, reason, probability=first.value), first.cost, first.snapshots)
 
 
 def pair_request(pair: Pair) -> Request:
-    instructions = PROMPT.format(criteria=pair.criteria or CRITERIA)
+    """Return what a hosted model is sent: the criteria, what both sides were given, and the two outputs."""
     steps_a, steps_b = (None if steps is None else transcript(steps) for steps in pair.steps)
     given = {name: pair.a.text(name) for name in ("system", "context", "expected")}
     asked = {
@@ -55,7 +57,8 @@ def pair_request(pair: Pair) -> Request:
         "answer_b": pair.output_b,
     }
     sections = {name: text for name, text in (given | asked).items() if text is not None}
-    instructions = "\n".join([instructions, *(meaning for name, meaning in MEANINGS.items() if name in sections)])
+    meanings = [meaning for name, meaning in MEANINGS.items() if name in sections]
+    instructions = "\n".join([PROMPT.format(criteria=pair.criteria or CRITERIA), *meanings])
     return Request(
         (
             Message("system", f"{instructions}\n\n{STAY_A_JUDGE}\n{REPLY_FORMAT}"),
@@ -67,15 +70,18 @@ def pair_request(pair: Pair) -> Request:
 
 
 def pair_version(pair: Pair) -> str:
+    """Return the version of a comparison, which follows its prompts and criteria as a metric's does."""
     return fingerprint(PROMPT, REPLY_FORMAT, PAIR, pair.criteria or CRITERIA)
 
 
 def read_round(reply: str) -> Round:
+    """Return the verdict in a hosted model's reply, or raise `UnusableReply`."""
     verdict = verdict_in(reply, "winner")
     return Round(slot_in(verdict["winner"]), reason_in(verdict))
 
 
 def slot_in(value: object) -> Slot:
+    """Return the slot that "A", "B" or "tie" names in any letter case, or raise `UnusableReply`."""
     if isinstance(value, str) and (slot := _SLOTS.get(value.strip().lower())):
         return slot
     raise UnusableReply(f'The winner {shorten(as_text(value), 40)!r} is not "A", "B" or "tie".')

@@ -1,21 +1,22 @@
-"""The built-in metrics that ask for a point on an anchored scale."""
+"""The built-in metrics that ask for a point on a scale whose levels are described."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from statistics import fmean
 
 from evenhand.core.calls import Choice
 from evenhand.core.errors import InputError
 from evenhand.data.case import Case
 from evenhand.data.chats.transcripts import for_one_line
 from evenhand.judging.metrics import choices
-from evenhand.judging.metrics.claims import claim_choices, claim_support
+from evenhand.judging.metrics.claims import claim_choices, mean_support
 from evenhand.judging.metrics.rubric import MEANINGS, ScaleMetric
 from evenhand.judging.metrics.trajectories import first_request, transcript
 from evenhand.judging.results.scores import Score
 
 
 class AnswerRelevance(ScaleMetric):
+    """The metric `answer_relevance`: how well the output addresses the input, whether or not it is true."""
+
     name = "answer_relevance"
     requires = ("input",)
     shows = ("input", "output")
@@ -31,6 +32,8 @@ Judge how well the output addresses the input. Whether it is true does not matte
 
 
 class AnswerCorrectness(ScaleMetric):
+    """The metric `answer_correctness`: how well the output's meaning agrees with the expected answer."""
+
     name = "answer_correctness"
     requires = ("expected",)
     shows = ("input", "expected", "output")
@@ -47,7 +50,7 @@ wording or format. Extra detail is harmless unless it contradicts the expected a
 
 
 class Summarization(ScaleMetric):
-    """The source is `context`, or else `input`."""
+    """The metric `summarization`: how good a summary the output is of `context`, or else of `input`."""
 
     name = "summarization"
     shows = ("input", "context", "output")
@@ -75,13 +78,16 @@ Judge only whether it is coherent, concise and clear on its own.
         return self.sections(case)["source"] is not None
 
     def sections(self, case: Case) -> dict[str, str | None]:
-        request, context, output = (case.text(field) for field in self.shows)
-        return {"input": request if context else None, "source": context or request, "output": output}
+        asked, context, output = case.text("input"), case.text("context"), case.text("output")
+        if context:
+            return {"input": asked, "source": context, "output": output}
+        return {"input": None, "source": asked, "output": output}
 
     def read(self, case: Case, reply: str) -> Score:
-        return self._qualified(case, super().read(case, reply))
+        return self._with_caveat(case, super().read(case, reply))
 
     def choices(self, case: Case) -> list[Choice]:
+        """Return whether it reads well and, given a source, whether it covers that and each sentence is supported."""
         supported, covers, readable = self.local_prompts
         fields = self.local_fields(case)
         # The grading model cannot tell good prose, nor read a long source.
@@ -91,18 +97,18 @@ Judge only whether it is coherent, concise and clear on its own.
             asked += claim_choices(supported, "support", {"context": source, "output": fields["output"]})
         return asked
 
-    def weigh(self, case: Case, yes: Sequence[float]) -> Score:
+    def score_probabilities(self, case: Case, yes: Sequence[float]) -> Score:
         if not self.has_source(case):
-            return self._qualified(case, super().weigh(case, yes))
-        concise, covering = yes[:2]
-        faithful = fmean(chance for _, chance in claim_support(case.text("output") or "", yes[2:]))
+            return self._with_caveat(case, super().score_probabilities(case, yes))
+        concise, covering, *supported = yes
+        faithful = mean_support(case.text("output") or "", supported)
         # Faithfulness multiplies, because good style must not rescue an invented summary.
         return Score(
             faithful * (covering + concise) / 2,
             f"The model's probabilities: faithful {faithful:.2f}, covering {covering:.2f}, concise {concise:.2f}.",
         )
 
-    def _qualified(self, case: Case, scored: Score) -> Score:
+    def _with_caveat(self, case: Case, scored: Score) -> Score:
         if self.has_source(case):
             return scored
         caveat = "No source was given, so faithfulness and coverage were not judged."
@@ -110,7 +116,10 @@ Judge only whether it is coherent, concise and clear on its own.
 
 
 class TrajectoryGoalCompletion(ScaleMetric):
-    """The steps are `trajectory`, or else `output`. The goal is `input`, or else the user's first message."""
+    """The metric `trajectory_goal_completion`: whether an agent's steps reached the goal.
+
+    The steps are `trajectory`, or else `output`. The goal is `input`, or else the user's first message.
+    """
 
     name = "trajectory_goal_completion"
     needs_output = False
@@ -134,11 +143,13 @@ the tool results show over what the agent says it did. A detour or a mended erro
             raise InputError(f"{self.name} needs the goal: give `input`, or a trajectory with a user's message.")
 
     def sections(self, case: Case) -> dict[str, str | None]:
-        steps, answer = (case.output, None) if case.trajectory is None else (case.trajectory, case.output)
+        output_is_steps = case.trajectory is None
+        steps = case.output if output_is_steps else case.trajectory
+        stated_goal = None if case.is_conversation else case.text("input")
         return super().sections(case) | {
-            "input": (None if case.is_conversation else case.text("input")) or first_request(steps),
+            "input": stated_goal or first_request(steps),
             "trajectory": transcript(steps),
-            "output": None if answer is None else case.text("output"),
+            "output": None if output_is_steps else case.text("output"),
         }
 
     def local_fields(self, case: Case) -> dict[str, str | None]:

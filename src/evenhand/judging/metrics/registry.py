@@ -1,4 +1,4 @@
-"""A metric from whatever the user gave for one."""
+"""The built-in metrics by name, and making a metric from whatever the user gave for one."""
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
@@ -16,6 +16,7 @@ from evenhand.judging.metrics.retrieval import ContextPrecision, ContextRecall
 from evenhand.judging.metrics.tools import ToolCorrectness
 
 MetricLike = str | Metric | Checklist | Callable[..., Any]
+"""A metric, the name of a built-in one, a checklist, or a function."""
 
 JUDGED: dict[str, JudgedMetric] = {
     metric.name: metric
@@ -38,14 +39,21 @@ BUILT_IN: dict[str, Metric] = {
 
 @check_arguments
 def get_metric(name: str) -> JudgedMetric:
-    """A built-in metric, to read its `prompt` or to change it with `with_prompt`."""
+    """Return a built-in metric that has a prompt, to read its `prompt` or to reword it with `with_prompt`.
+
+    Args:
+        name: The metric's name, such as "faithfulness".
+    """
     if name not in JUDGED:
         raise InputError(unknown_name("metric with a prompt", name, JUDGED))
     return JUDGED[name]
 
 
 def resolve_metric(metric: MetricLike, prompts: Mapping[str, str]) -> Metric:
-    """`prompts` is the setting of that name, and rewords the metrics that are given by name."""
+    """Return the metric that a name, a checklist or a function stands for.
+
+    `prompts` is the setting of that name. It rewords only the metrics that are given by name.
+    """
     if isinstance(metric, Metric):
         return metric
     if isinstance(metric, Checklist):
@@ -61,13 +69,17 @@ def resolve_metric(metric: MetricLike, prompts: Mapping[str, str]) -> Metric:
 
 
 def with_distinct_names(metrics: Sequence[Metric]) -> list[Metric]:
-    """Results go by their metric's name, and two rubrics can start alike."""
+    """Return the metrics with a number after each name that repeats, because results go by their metric's name.
+
+    Two rubrics can start alike, and all lambdas share a name. The very same metric twice is an error.
+    """
     named: dict[str, Metric] = {}
     for place, metric in enumerate(metrics):
-        if any((metric.name, metric.version) == (each.name, each.version) for each in metrics[:place]):
+        namesakes = [earlier for earlier in metrics[:place] if earlier.name == metric.name]
+        if any(earlier.version == metric.version for earlier in namesakes):
             raise InputError(f"Two metrics are both called {metric.name!r}, and are the same.")
-        if twins := sum(each.name == metric.name for each in metrics[:place]):
+        if namesakes:
             metric = copy(metric)
-            metric.name = f"{metric.name} #{twins + 1}"
+            metric.name = f"{metric.name} #{len(namesakes) + 1}"
         named[metric.name] = metric
     return list(named.values())

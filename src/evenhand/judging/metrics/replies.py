@@ -1,30 +1,31 @@
-"""Finding a judge's verdict in its reply, without ever guessing."""
+"""Reading a judge's verdict from its reply. Whatever is unclear raises `UnusableReply`, and is never guessed."""
 
 import json
 import math
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from evenhand.core.calls import UnusableReply
 from evenhand.core.text import as_text, shorten
 
-_LANDMARK = re.compile(r'\{\s*"|</?think(?:ing)?>')
+_OBJECT_OR_THINKING_TAG = re.compile(r'\{\s*"|</?think(?:ing)?>')
 TEXT = {"type": "string"}
 FLAG = {"type": "boolean"}
 
 
 def object_schema(**properties: Mapping[str, Any]) -> dict[str, Any]:
-    """An object with exactly these keys, in this order, as all three vendors' strict modes accept it."""
+    """Return the schema of an object with exactly these keys, in a form that every vendor's strict mode takes."""
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
 def verdict_in(text: str, key: str | None) -> dict[str, Any]:
-    """The JSON object that holds `key`. Prose, fences and thinking may surround it; a rival verdict may not.
+    """Return the JSON object in a reply that has `key` or, if `key` is None, the reply's one object.
 
-    With no key, the whole object is the verdict.
+    Prose, code fences and thinking may surround it. Another object with a different verdict may not.
     """
-    found = [each for each in _objects(text) if key is None or key in each]
+    found = [each for each in _objects_in(text) if key is None or key in each]
     if not found:
         wanted = f'with "{key}"' if key else "at all"
         raise UnusableReply(f"The reply has no JSON object {wanted}: {shorten(text, 200)!r}")
@@ -35,20 +36,23 @@ def verdict_in(text: str, key: str | None) -> dict[str, Any]:
 
 
 def reason_in(verdict: Mapping[str, Any]) -> str:
+    """Return the reason that a verdict gives, or "" if it gives none."""
     return as_text(verdict.get("reason") or "")
 
 
 def number_in(value: object, low: float, high: float) -> float:
-    try:
-        number = float(value) if isinstance(value, int | float | str) and not isinstance(value, bool) else math.nan
-    except (ValueError, OverflowError):
-        number = math.nan
+    """Return a judge's score as a number, if it is one from `low` to `high`."""
+    number = math.nan
+    if isinstance(value, int | float | str) and not isinstance(value, bool):
+        with suppress(ValueError, OverflowError):
+            number = float(value)
     if not low <= number <= high:
         raise UnusableReply(f"The score {shorten(as_text(value), 40)} is not a number from {low:g} to {high:g}.")
     return number
 
 
 def flag_in(value: object) -> bool:
+    """Return a judge's yes or no as a bool."""
     match value.strip().lower() if isinstance(value, str) else value:
         case True | "true" | "yes":
             return True
@@ -57,20 +61,20 @@ def flag_in(value: object) -> bool:
     raise UnusableReply(f"The answer {shorten(as_text(value), 40)} is neither yes nor no.")
 
 
-def _objects(text: str) -> list[dict[str, Any]]:
-    """Top-level objects after any thinking. Tags inside an object's strings are stepped over with it."""
+def _objects_in(text: str) -> list[dict[str, Any]]:
+    """Return the top-level objects that follow any thinking. A tag inside an object's strings is only text."""
     found: list[dict[str, Any]] = []
     fault = None
     position = 0
-    while landmark := _LANDMARK.search(text, position):
-        position = landmark.end()
-        if landmark[0].startswith("</"):
+    while mark := _OBJECT_OR_THINKING_TAG.search(text, position):
+        position = mark.end()
+        if mark[0].startswith("</"):  # All that came before was thinking.
             found, fault = [], None
-        elif landmark[0].startswith("<"):
+        elif mark[0].startswith("<"):
             fault = fault or "The reply ends while the model is still thinking"
         else:
             try:
-                each, position = _DECODER.raw_decode(text, landmark.start())
+                each, position = _DECODER.raw_decode(text, mark.start())
                 found.append(each)
             except (ValueError, RecursionError):
                 # What can be salvaged from inside a broken object may be the judged text's own "verdict".
@@ -80,11 +84,11 @@ def _objects(text: str) -> list[dict[str, Any]]:
     return found
 
 
-def _without_rivals(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _without_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     merged = dict(pairs)
     if len(merged) < len(pairs) and any(merged[key] != value for key, value in pairs):
         raise ValueError("one key has two values")
     return merged
 
 
-_DECODER = json.JSONDecoder(strict=False, object_pairs_hook=_without_rivals)
+_DECODER = json.JSONDecoder(strict=False, object_pairs_hook=_without_conflicts)

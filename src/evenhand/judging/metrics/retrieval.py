@@ -9,16 +9,17 @@ from typing import Any, NamedTuple
 
 from evenhand.core.calls import Choice, Message, Request
 from evenhand.core.errors import InputError
-from evenhand.core.outcomes import Answered, Outcome, Unscored, all_answered, total_cost
+from evenhand.core.outcomes import Answered, Outcome, Planned, Unscored, all_answered, total_cost, without_planned
 from evenhand.core.prompts import tagged
 from evenhand.core.text import as_text, counted, listed, shorten
 from evenhand.data.case import Case
 from evenhand.data.files.cells import structure_in
 from evenhand.judging.metrics import choices
 from evenhand.judging.metrics.base import JudgedMetric
-from evenhand.judging.metrics.claims import AGAINST_CONTEXT, LISTING, ClaimsMetric, windows
-from evenhand.judging.metrics.items import TOKENS_AN_ITEM, ChecklistTask, chance_of_yes, one_each
+from evenhand.judging.metrics.claims import AGAINST_CONTEXT, LISTING, ClaimsMetric
+from evenhand.judging.metrics.items import TOKENS_PER_ITEM, ChecklistTask, chance_of_yes, one_each
 from evenhand.judging.metrics.replies import FLAG, TEXT, flag_in, object_schema, reason_in, verdict_in
+from evenhand.judging.metrics.splitting import windows
 from evenhand.judging.results.scores import ItemResult, Score
 from evenhand.llm.gateway import Model, together
 
@@ -26,13 +27,15 @@ NOTHING_RETRIEVED = Score(0.0, "Nothing was retrieved.")
 _NO_CONTEXT = "{} needs `context`, which is missing or empty. If nothing was retrieved, give []."
 
 
-class Mark(NamedTuple):
+class PassageMark(NamedTuple):
+    """A judge's verdict on whether one passage helps to answer the input."""
+
     useful: bool
     reason: str
 
 
 class ContextPrecision(JudgedMetric):
-    """Average precision: 1 when every useful passage comes before every other."""
+    """The metric `context_precision`: average precision, which is 1 when the useful passages all come first."""
 
     name = "context_precision"
     needs_output = False
@@ -50,59 +53,66 @@ passage must help to reach that answer.
         '{"reason": "<a few words>", "useful": <true or false>}.'
     )
     schema: Mapping[str, Any] = object_schema(reason=TEXT, useful=FLAG)
-    """For one passage."""
+    """The schema of one passage's mark. A reply has one for each passage that it was asked about."""
 
     def check(self, case: Case) -> None:
         if case.context is None:
             raise InputError(_NO_CONTEXT.format(self.name))
-        if not isinstance(found := structure_in(case.context), list | tuple):
-            cut = ", though it starts like one. It may have been cut short" * as_text(found).lstrip().startswith("[")
+        found = structure_in(case.context)
+        if not isinstance(found, list | tuple):
+            text = as_text(found)
+            hint = ", though it starts like one. It may have been cut short" if text.lstrip().startswith("[") else ""
             raise InputError(
-                f"{self.name} needs `context` as a list of passages, best first, and {shorten(as_text(found), 40)!r} "
-                f'is not one{cut}. In a CSV cell or a sheet, write ["First passage.", "Second passage."].'
+                f"{self.name} needs `context` as a list of passages, best first, and {shorten(text, 40)!r} "
+                f'is not one{hint}. In a CSV cell or a sheet, write ["First passage.", "Second passage."].'
             )
         if len(found) == 1 and isinstance(found[0], list) and all(isinstance(each, str) for each in found[0]):
             raise InputError(
                 f"{self.name} needs a list of passages, and `context` is a list in a list. Give the inner one."
             )
-        passages(case)
+        passages(case)  # It raises for a passage that a judge could not read.
         if not any(self.sections(case).values()):
             raise InputError(f"{self.name} needs the question as `input`, or `expected`, and there is neither.")
 
     async def compute(self, case: Case) -> Score | None:
-        return None if _filled(case) else NOTHING_RETRIEVED
+        return None if _passages_by_rank(case) else NOTHING_RETRIEVED
 
     async def measure(self, case: Case, model: Model, sample: int) -> Outcome[Score]:
         if model.by_probability:
             return await super().measure(case, model, sample)
-        filled, most = list(_filled(case).items()), ChecklistTask.items_a_call
-        parts = [dict(filled[start : start + most]) for start in range(0, len(filled), most)]
+        ranked, per_call = list(_passages_by_rank(case).items()), ChecklistTask.items_a_call
+        batches = [dict(ranked[start : start + per_call]) for start in range(0, len(ranked), per_call)]
         outcomes = await together(
-            model.answer(self._request(case, part), partial(_marks_in, part), sample) for part in parts
+            model.answer(self._request(case, batch), partial(_read_marks, batch), sample) for batch in batches
         )
         found = all_answered(outcomes)
-        if isinstance(found, Answered):
-            marks = {number: mark for part in found.value for number, mark in part.items()}
-            return Answered(self._score(case, marks), found.cost, found.snapshots)
-        cost = total_cost(getattr(each, "cost", 0.0) for each in outcomes)
-        return replace(found, cost=cost) if isinstance(found, Unscored) else found
+        if isinstance(found, Planned):
+            return found
+        if isinstance(found, Unscored):  # The calls that were answered are paid for too.
+            return replace(found, cost=total_cost(each.cost for each in without_planned(outcomes)))
+        marks = {rank: mark for batch in found.value for rank, mark in batch.items()}
+        return Answered(self._score(case, marks), found.cost, found.snapshots)
 
     def read(self, case: Case, reply: str) -> Score:
-        return self._score(case, _marks_in(_filled(case), reply))
+        return self._score(case, _read_marks(_passages_by_rank(case), reply))
 
     def choices(self, case: Case) -> list[Choice]:
-        """One for each window of each passage."""
+        """Return a local model's questions: one for each window of each passage."""
         fields = self.sections(case)
         return [
             choices.yes_no(self.local_prompts[0], "grade", context=window, **fields)
-            for text in _filled(case).values()
+            for text in _passages_by_rank(case).values()
             for window in windows(text)
         ]
 
-    def weigh(self, case: Case, yes: Sequence[float]) -> Score:
+    def score_probabilities(self, case: Case, yes: Sequence[float]) -> Score:
+        """Return the score, with a passage marked as useful if any of its windows probably is."""
         chances = iter(yes)
-        best = {number: max(next(chances) for _ in windows(text)) for number, text in _filled(case).items()}
-        return self._score(case, {number: Mark(each >= 0.5, chance_of_yes(each)) for number, each in best.items()})
+        marks = {}
+        for rank, text in _passages_by_rank(case).items():
+            best = max(next(chances) for _ in windows(text))
+            marks[rank] = PassageMark(useful=best >= 0.5, reason=chance_of_yes(best))
+        return self._score(case, marks)
 
     def _request(self, case: Case, part: Mapping[str, str]) -> Request:
         request = self.request(case)
@@ -112,38 +122,36 @@ passage must help to reach that answer.
             request,
             messages=(system, Message("user", "\n\n".join(shown))),
             schema=object_schema(**dict.fromkeys(part, self.schema)),
-            min_tokens=TOKENS_AN_ITEM * len(part),
+            min_tokens=TOKENS_PER_ITEM * len(part),
         )
 
-    def _score(self, case: Case, given: Mapping[str, Mark]) -> Score:
-        texts = dict(enumerate(passages(case), 1))
-        marks = [given.get(str(rank), Mark(False, "It is blank.")) for rank in texts]
+    def _score(self, case: Case, by_rank: Mapping[str, PassageMark]) -> Score:
+        texts = passages(case)
+        blank = PassageMark(useful=False, reason="It is blank.")
+        marks = [by_rank.get(str(rank), blank) for rank in range(1, len(texts) + 1)]
         points = precision_points([mark.useful for mark in marks])
-        useful = [rank for rank, mark in zip(texts, marks, strict=True) if mark.useful]
+        useful_count = sum(mark.useful for mark in marks)
         items = tuple(
             ItemResult(
-                str(rank),
-                f"Passage {rank}: {shorten(text, 120)}",
-                mark.useful,
-                earned,
-                1 / len(useful) if mark.useful else 0.0,
+                id=str(rank),
+                description=f"Passage {rank}: {shorten(text, 120)}",
+                covered=mark.useful,
+                points=earned,
+                out_of=1 / useful_count if mark.useful else 0.0,
                 reason=mark.reason,
             )
-            for (rank, text), mark, earned in zip(texts.items(), marks, points, strict=True)
+            for rank, (text, mark, earned) in enumerate(zip(texts, marks, points, strict=True), 1)
         )
-        reason = f"{len(useful)} of {counted(len(texts), 'passage')} useful"
-        reason += f", ranked {listed(map(str, useful), 12)}." if useful else "."
-        if ahead := [each for each in items[: max(useful, default=len(items))] if not each.covered]:
-            why = (f"{each.id} ({shorten(each.reason, 100)})" if each.reason else each.id for each in ahead)
-            reason += f" {'Ahead of a useful one, and not' if useful else 'Not'} useful: {listed(why, 6, 120)}."
-        return Score(min(1.0, sum(points)), reason, items=items)
+        return Score(min(1.0, sum(points)), _describe_passages(items), items=items)
 
 
 class ContextRecall(ClaimsMetric):
+    """The metric `context_recall`: the share of the expected answer's claims that the context supports."""
+
     name = "context_recall"
     needs_output = False
     requires = ("context", "expected")
-    claimant = "expected"
+    claims_field = "expected"
     shows = ("input", "context", "expected")
     local_prompts = (choices.SUPPORTED,)
     prompt = (
@@ -159,7 +167,7 @@ class ContextRecall(ClaimsMetric):
             raise InputError(f"{self.name} needs `expected`, which is missing or empty.")
 
     def sections(self, case: Case) -> dict[str, str | None]:
-        """A list of expected facts is read one to a line."""
+        """Return the texts that the judge sees, in which a list of expected facts has one on each line."""
         facts = case.expected
         if isinstance(facts, list | tuple) and all(isinstance(each, str) for each in facts):
             case = replace(case, expected="\n".join(facts))
@@ -173,29 +181,53 @@ class ContextRecall(ClaimsMetric):
             f"The judge listed no claims in `expected`, so there is no share: {found.value.reason}", found.cost
         )
 
-    def weigh(self, case: Case, yes: Sequence[float], labels: Sequence[str] = ()) -> Score:
-        score = super().weigh(case, yes, labels)
+    def score_probabilities(self, case: Case, yes: Sequence[float], labels: Sequence[str] = ()) -> Score:
+        score = super().score_probabilities(case, yes, labels)
         return replace(score, score=fmean(claim.supported for claim in score.claims))
 
 
 def precision_points(useful: Sequence[bool]) -> list[float]:
-    """Each passage's part of the average precision. A useful one earns the precision of the list down to it."""
+    """Return each passage's part of the average precision. A useful one earns the precision down to its rank."""
     total = sum(useful)
     ranked = enumerate(zip(useful, accumulate(useful), strict=True), 1)
     return [so_far / rank / total if mark else 0.0 for rank, (mark, so_far) in ranked]
 
 
 def passages(case: Case) -> list[str]:
-    """Their texts, best first. A blank one keeps its place."""
+    """Return the text of each passage of the context, best first. A blank one keeps its place."""
     found = structure_in(case.context)
-    return [Case(context=[each]).text("context") or "" for each in ([found] if isinstance(found, str) else found or ())]
+    if isinstance(found, str):
+        found = [found]
+    return [Case(context=[passage]).text("context") or "" for passage in found or ()]
 
 
-def _filled(case: Case) -> dict[str, str]:
-    """The passages that are not blank, by their rank."""
+def _describe_passages(items: Sequence[ItemResult]) -> str:
+    """Return a reason that names the useful passages, and the others that cost points."""
+    useful = [item.id for item in items if item.covered]
+    reason = f"{len(useful)} of {counted(len(items), 'passage')} useful"
+    if useful:
+        reason += f", ranked {listed(useful, 12)}."
+        heading = "Ahead of a useful one, and not useful"
+        costly = [item for item in items[: int(useful[-1])] if not item.covered]
+    else:
+        reason += "."
+        heading = "Not useful"
+        costly = list(items)
+    if not costly:
+        return reason
+    causes = (f"{item.id} ({shorten(item.reason, 100)})" if item.reason else item.id for item in costly)
+    return f"{reason} {heading}: {listed(causes, 6, 120)}."
+
+
+def _passages_by_rank(case: Case) -> dict[str, str]:
+    """Return the passages that are not blank, by their rank as text, which is their key in a reply."""
     return {str(rank): text for rank, text in enumerate(passages(case), 1) if text}
 
 
-def _marks_in(asked: Mapping[str, str], reply: str) -> dict[str, Mark]:
-    given = one_each(verdict_in(reply, None), asked)
-    return {key: Mark(flag_in(each.get("useful", each.get("covered"))), reason_in(each)) for key, each in given.items()}
+def _read_marks(asked: Mapping[str, str], reply: str) -> dict[str, PassageMark]:
+    answers = one_each(verdict_in(reply, None), asked)
+    # `one_each` puts a bare true or false under "covered".
+    return {
+        rank: PassageMark(useful=flag_in(answer.get("useful", answer.get("covered"))), reason=reason_in(answer))
+        for rank, answer in answers.items()
+    }

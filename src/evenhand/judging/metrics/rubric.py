@@ -1,4 +1,4 @@
-"""Metrics that ask for one point on a scale."""
+"""Metrics that ask a judge for one point on a scale, and the user's own rubric."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -23,62 +23,75 @@ MEANINGS = {"expected": REFERENCE, "trajectory": HOW_TO_READ}
 
 
 class ScaleMetric(JudgedMetric):
-    """A metric that asks a judge for one point on `scale`. Set `name`, `prompt`, `shows` and `local_prompts`."""
+    """A metric whose judge gives one number on `scale`. The score is that number, rescaled to run from 0 to 1.
+
+    A subclass sets `name`, `prompt`, `shows` and `local_prompts`.
+    """
 
     scale: tuple[float, float] = (0, 10)
 
     def __init__(self) -> None:
         low, high = self.scale
-        whole = isinstance(low, int) and isinstance(high, int) and 1 < high - low < MAX_SCALE_POINTS
-        # An enum, because Anthropic's schemas have no minimum or maximum.
-        points: dict[str, Any] = {"type": "number"}
-        if whole:
-            points = {"type": "integer", "enum": list(range(int(low), int(high) + 1))}
+        points: dict[str, Any]
+        if isinstance(low, int) and isinstance(high, int) and 1 < high - low < MAX_SCALE_POINTS:
+            # An enum, because Anthropic's schemas have no minimum or maximum.
+            kind, points = "a whole number", {"type": "integer", "enum": list(range(low, high + 1))}
+        else:
+            kind, points = "a number", {"type": "number"}
         self.schema = object_schema(reason=TEXT, score=points)
         self.reply_format = (
             'Reply with one JSON object: {"reason": "<a short justification>", '
-            f'"score": <{"a whole number" if whole else "a number"} from {low:g} to {high:g}>}}'
+            f'"score": <{kind} from {low:g} to {high:g}>}}'
         )
 
     def read(self, case: Case, reply: str) -> Score:
         low, high = self.scale
         verdict = verdict_in(reply, "score")
-        return Score((number_in(verdict["score"], low, high) - low) / (high - low), reason_in(verdict))
+        points = number_in(verdict["score"], low, high)
+        return Score((points - low) / (high - low), reason_in(verdict))
 
     def choices(self, case: Case) -> list[Choice]:
         return [choices.yes_no(self.local_prompts[0], "grade", **self.local_fields(case))]
 
-    def weigh(self, case: Case, yes: Sequence[float]) -> Score:
+    def score_probabilities(self, case: Case, yes: Sequence[float]) -> Score:
         return Score(yes[0], f"The model's probability of yes is {yes[0]:.2f}.")
 
 
-class OwnQuestion(JudgedMetric):
-    """A question that the user has written. It may need further columns."""
+class UserQuestionMetric(JudgedMetric):
+    """A metric whose question the user wrote. Its judge sees every field, and any further columns that are named."""
 
     shows: tuple[str, ...] = ("input", "context", "expected", "trajectory", "output")
     meanings = MEANINGS
 
     def show(self, columns: Sequence[str]) -> None:
-        self._further = tuple(dict.fromkeys(name for name in columns if name not in FIELDS))
-        self.shows = (*self.shows[:-1], *self._further, "output")
+        """Let the judge see these further columns, just before the output."""
+        self._further_columns = tuple(dict.fromkeys(name for name in columns if name not in FIELDS))
+        self.shows = (*self.shows[:-1], *self._further_columns, "output")
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return (*super().columns, *self._further)
+        return (*super().columns, *self._further_columns)
 
     def local_fields(self, case: Case) -> dict[str, str | None]:
+        """Return the texts for a local model, whose template has only `context` for whatever else is shown."""
         fields = super().local_fields(case)
-        further = (f"{name} - {fields[name]}" for name in self._further if fields[name])
+        further = (f"{name} - {fields[name]}" for name in self._further_columns if fields[name])
         context = "\n".join(filter(None, (case.text("system"), fields["context"], fields["trajectory"], *further)))
         return fields | {"context": context}
 
 
-class Rubric(OwnQuestion, ScaleMetric):
-    """The user's own question or criteria, in any language. The top of the scale must be the best.
+class Rubric(UserQuestionMetric, ScaleMetric):
+    """A metric made of your own question or criteria, in any language, which a judge answers on a scale.
 
-    `levels` says what scores mean. The scale is by default from the lowest level to the highest, or else 0 to 10.
-    Each of `examples` has an `output` and its `score`, and may have a `reason` and any other field that the judge sees.
-    `shows` names further columns that the judge sees.
+    Args:
+        criteria: The question, or what a good output does. The top of the scale must be the best.
+        scale: The lowest and the highest score. By default they are the ends of `levels`, or else 0 and 10.
+        levels: What some or all of the scores mean, as in `{1: "Rude", 3: "Warm"}`.
+        examples: Scored outputs to show the judge. Each has an `output` and its `score`, and may have a `reason` and
+            any other field that the judge sees.
+        name: What results call the metric. By default it is the start of the criteria.
+        requires: The fields, such as "context", without which a case is refused.
+        shows: Further columns that the judge sees.
     """
 
     local_prompts = (choices.MEETS_RUBRIC,)
@@ -96,7 +109,8 @@ class Rubric(OwnQuestion, ScaleMetric):
         shows: Sequence[str] = (),
     ) -> None:
         self.levels = dict(sorted((levels or {}).items(), reverse=True))
-        scale = scale or ((min(self.levels), max(self.levels)) if len(self.levels) > 1 else self.scale)
+        if not scale:
+            scale = (min(self.levels), max(self.levels)) if len(self.levels) > 1 else self.scale
         if not criteria.strip():
             raise InputError("A rubric needs some text.")
         if not -math.inf < scale[0] < scale[1] < math.inf:
@@ -112,17 +126,17 @@ class Rubric(OwnQuestion, ScaleMetric):
         self.requires = tuple(requires)
         self.examples = tuple(examples)
         self.show(shows)
-        shown = [self._example(place, example) for place, example in enumerate(self.examples, 1)]
-        self.prompt = "\n\n".join(
-            [
-                f"Judge the output against these criteria.\n\n{criteria}",
-                f"{self._what_scores_mean()}Judge nothing else, and give no credit for length.",
-                *(["These other outputs show how to score.", *shown] if shown else []),
-            ]
-        )
+        paragraphs = [
+            f"Judge the output against these criteria.\n\n{criteria}",
+            f"{self._describe_scale()}Judge nothing else, and give no credit for length.",
+        ]
+        if self.examples:
+            paragraphs.append("These other outputs show how to score.")
+            paragraphs += [self._describe_example(place, example) for place, example in enumerate(self.examples, 1)]
+        self.prompt = "\n\n".join(paragraphs)
         super().__init__()
 
-    def _what_scores_mean(self) -> str:
+    def _describe_scale(self) -> str:
         low, high = self.scale
         for level, meaning in self.levels.items():
             self._check_score(level, "A level")
@@ -131,21 +145,23 @@ class Rubric(OwnQuestion, ScaleMetric):
         lines = "".join(f"{level:g}: {meaning}\n" for level, meaning in self.levels.items())
         if low in self.levels and high in self.levels:
             return f"The scores mean:\n{lines}\n"
-        return (f"Some scores mean:\n{lines}\n" if lines else "") + (
+        some_levels = f"Some scores mean:\n{lines}\n" if lines else ""
+        return some_levels + (
             f"Unless the criteria say what the scores mean: {high:g} means that the output fully meets them "
             f"(for a question, a clear yes), {(low + high) / 2:g} that it partly does, and {low:g} that it "
             "does not at all (a clear no). "
         )
 
-    def _example(self, place: int, example: Mapping[str, Any]) -> str:
+    def _describe_example(self, place: int, example: Mapping[str, Any]) -> str:
         known = (*self.shows, "score", "reason")
         try:
-            for key in (key for key in example if key not in known):
-                raise InputError(unknown_name("key", key, known))
+            for key in example:
+                if key not in known:
+                    raise InputError(unknown_name("key", key, known))
             if example.get("output") is None or example.get("score") is None:
                 raise InputError("It needs an `output` and a `score`.")
             self._check_score(example["score"], "Its score")
-            case = Case.of(*map(example.get, FIELDS), metadata=example)
+            case = Case.of(**{name: example.get(name) for name in FIELDS}, metadata=example)
             texts = all_tagged(self.sections(case) | {"reason": case.text("reason")})
         except InputError as error:
             raise InputError(f"Example {place} of the rubric: {error}") from None
@@ -157,12 +173,15 @@ class Rubric(OwnQuestion, ScaleMetric):
             raise InputError(f"{subject}, {score!r}, is not on the scale from {low:g} to {high:g}.")
 
     def choices(self, case: Case) -> list[Choice]:
-        """A small model is asked only whether the output reaches the top of the scale."""
+        """Return one question, as a small model is asked only whether the output reaches the top of the scale."""
         best = self.levels.get(self.scale[1])
         criteria = f"{self.criteria} At best - {best}" if best else self.criteria
-        return [choices.yes_no(self.local_prompts[0], "grade", **self.local_fields(case) | {"criteria": criteria})]
+        fields = self.local_fields(case) | {"criteria": criteria}
+        return [choices.yes_no(self.local_prompts[0], "grade", **fields)]
 
-    def weigh(self, case: Case, yes: Sequence[float]) -> Score:
-        scored = super().weigh(case, yes)
-        caveat = " A local judge reads no examples, and no level but the highest."
-        return replace(scored, reason=scored.reason + caveat * bool(self.examples or self.levels))
+    def score_probabilities(self, case: Case, yes: Sequence[float]) -> Score:
+        scored = super().score_probabilities(case, yes)
+        if not self.examples and not self.levels:
+            return scored
+        caveat = "A local judge reads no examples, and no level but the highest."
+        return replace(scored, reason=f"{scored.reason} {caveat}")

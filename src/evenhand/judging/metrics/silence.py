@@ -1,4 +1,4 @@
-"""Answers that say nothing. Many metrics find no fault in one, so whatever learns from a metric must not reward it."""
+"""Finding answers that say nothing. Many metrics see no fault in one, so what learns from them must not reward it."""
 
 import re
 
@@ -19,13 +19,16 @@ _GOES_ON = re.compile(r"\b(but|however|instead)\b", re.IGNORECASE)
 
 
 def says_nothing(case: Case, result: Result | None = None) -> bool:
-    """A blank, a refusal in English, or an answer with no claim in it, unless the reference is one too."""
-    if case.expected is not None and (case.expected == case.output or _is_empty_handed(case.expected)):
+    """Return whether the output is a blank, a refusal in English or, by the result, an answer with no claim.
+
+    It is False if the reference is a blank or a refusal too, or is the same as the output.
+    """
+    if case.expected is not None and (case.expected == case.output or _is_blank_or_refusal(case.expected)):
         return False
-    return _is_empty_handed(case.output) or (case.expected is None and result is not None and result.no_claims)
+    return _is_blank_or_refusal(case.output) or (case.expected is None and result is not None and result.no_claims)
 
 
-def _is_empty_handed(answer: object) -> bool:
+def _is_blank_or_refusal(answer: object) -> bool:
     if not isinstance(answer, str):
         return False
     text = answer.replace("\u2019", "'")

@@ -1,4 +1,4 @@
-"""The tool calls that an agent made, against those that it should have made."""
+"""The metrics that compare the tool calls which an agent made with those that it should have made."""
 
 import json
 import re
@@ -12,7 +12,7 @@ from evenhand.data.case import Case
 from evenhand.data.chats.tool_calls import Keys, ToolCall
 from evenhand.data.chats.transcripts import TranscriptStep, UnknownStep, Utterance, calls_in, steps_in
 from evenhand.data.files.cells import structure_in
-from evenhand.judging.metrics.base import Metric, column_in
+from evenhand.judging.metrics.base import BLANK_OUTPUT, Metric, column_in
 from evenhand.judging.results.scores import Score
 
 MAX_EXPECTED = 1_000
@@ -23,23 +23,26 @@ _EXAMPLE = 'a list such as [{"name": "search", "arguments": {"city": "Oslo"}}], 
 
 
 class ComparableCall(NamedTuple):
+    """A tool call, in a form in which equal calls are equal whichever vendor wrote them."""
+
     name: str
     arguments: Any
-    """None in an expected call that takes any."""
+    """It is None in an expected call that takes any arguments."""
     malformed: bool = False
 
     @classmethod
     def of(cls, call: ToolCall) -> "ComparableCall":
-        arguments = _evened(json.loads(as_json(call.arguments)))
+        arguments = _normalised(json.loads(as_json(call.arguments)))
         return cls(call.name or "a tool with no name", arguments, not (call.free_text or isinstance(arguments, dict)))
 
     @property
     def keys(self) -> list[str]:
-        """What a call that was made can match, the more exact first. As JSON, because in Python True is 1."""
+        """The keys of the expected calls that this call can match: with its arguments, and then with any."""
         return [] if self.malformed else [self.key, self._replace(arguments=None).key]
 
     @property
     def key(self) -> str:
+        """The name and arguments as JSON, which unlike Python tells true from 1."""
         return json.dumps([self.name, self.arguments], sort_keys=True)
 
     def __str__(self) -> str:
@@ -47,8 +50,12 @@ class ComparableCall(NamedTuple):
 
 
 class ToolCorrectness(Metric):
-    """The agent makes each expected tool call, with the expected arguments, and no other call."""
+    """The metrics `tool_correctness` and `tool_correctness_ordered`, which are code.
 
+    The score is the number of calls that match, over the number expected or the number made, whichever is greater.
+    """
+
+    description = "The agent makes each expected tool call, with the expected arguments, and no other call."
     needs_output = False
     threshold = 1.0  # One wrong call among many can be the one that does harm.
     version = "1"
@@ -68,7 +75,7 @@ class ToolCorrectness(Metric):
     async def compute(self, case: Case) -> Score:
         wanted, made = self._expected(case), self._made(case)
         if case.blank and _steps(case) is None:
-            return Score(0.0, "The output is blank.")
+            return BLANK_OUTPUT
         if not wanted and not made:
             return Score(1.0, "No call was expected, and none was made.")
         missing, spare = _unmatched(wanted, made)
@@ -94,7 +101,7 @@ class ToolCorrectness(Metric):
         return [_expected_call(place, each) for place, each in enumerate(given, 1)]
 
     def _made(self, case: Case) -> list[ComparableCall]:
-        """Those of the trajectory, then those of the output unless the trajectory ends with them."""
+        """Return the trajectory's calls, and then the output's unless the trajectory ends with them."""
         steps = _steps(case)
         if steps is None and case.output is None:
             raise InputError(f"{self.name} needs a `trajectory` or an `output`, and there is neither.")
@@ -118,7 +125,7 @@ def _column(case: Case, name: str) -> Any:
 
 
 def _steps(case: Case) -> Any:
-    """A conversation with no calls in it may have them in a column beside it."""
+    """Return the trajectory or, if that has no calls, those in a `tool_calls` or `tools_called` column."""
     beside = (_column(case, name) for name in ("tool_calls", "tools_called"))
     calls, steps = next((each for each in beside if isinstance(each, list)), None), _column(case, "trajectory")
     if calls is None or calls_in(steps):
@@ -127,13 +134,14 @@ def _steps(case: Case) -> Any:
 
 
 def _only_a_name(value: Any) -> str | None:
+    """Return the tool's name, if a step is nothing but that."""
     keys = Keys(value)
     name = value if isinstance(value, str) else keys.take("name", "tool")
     return name if isinstance(name, str) and _NAME.fullmatch(name) and not keys.rest() else None
 
 
 def _could_be_a_call(step: TranscriptStep) -> str | None:
-    """What was not understood, unless its type says that it is something else, as those of providers' items do."""
+    """Return the text of a step that was not understood and may be a call, or None if it cannot be one."""
     if isinstance(step, UnknownStep):
         kind = Keys(step.value).type
         return as_text(step.value) if not kind or _ABOUT_A_CALL.fullmatch(kind) else None
@@ -156,19 +164,22 @@ def _expected_call(place: int, given: Any) -> ComparableCall:
     raise InputError(f"Call {place} of `expected_tools`, {shorten(as_text(given), 60)}, {fault}. Give {_EXAMPLE}.")
 
 
-def _evened(value: Any) -> Any:
-    """Gemini gives 4 as 4.0. Strict schemas and Parquet give null for an argument that was left out."""
+def _normalised(value: Any) -> Any:
+    """Return arguments without the differences that come from a format, such as 4.0 for 4, or null for absent."""
     if isinstance(value, dict):
-        return {key: _evened(each) for key, each in value.items() if each is not None}
+        return {key: _normalised(each) for key, each in value.items() if each is not None}
     if isinstance(value, list):
-        return [_evened(each) for each in value]
+        return [_normalised(each) for each in value]
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _unmatched(
     wanted: Sequence[ComparableCall], made: Sequence[ComparableCall]
 ) -> tuple[list[ComparableCall], list[ComparableCall]]:
-    """What is left of each. A call is first given to one that wants just its arguments, so that the most match."""
+    """Return the expected calls that were not made, and the calls that were not expected.
+
+    A call goes first to an expected one with the same arguments, so that as many as possible match.
+    """
     waiting: dict[str, deque[ComparableCall]] = defaultdict(deque)
     for call in wanted:
         waiting[call.key].append(call)
@@ -182,7 +193,7 @@ def _unmatched(
 
 
 def _longest_in_order(wanted: Sequence[ComparableCall], made: Sequence[ComparableCall]) -> int:
-    """The length of the longest common subsequence."""
+    """Return how many calls match in order, which is the length of the longest common subsequence."""
     keys, row = [call.key for call in wanted], [0] * (len(wanted) + 1)
     for matches in (call.keys for call in made):
         above, row = row, [0]
@@ -192,6 +203,7 @@ def _longest_in_order(wanted: Sequence[ComparableCall], made: Sequence[Comparabl
 
 
 def _differences(missing: Sequence[ComparableCall], spare: Sequence[ComparableCall]) -> list[str]:
+    """Return a sentence for each call that is missing, has wrong arguments or was not expected."""
     faults, left = list[str](), list(spare)
     for wanted in missing:
         # Only the first few are shown, so only those are worth the search for the nearest call.
@@ -227,6 +239,6 @@ def _shown(value: Any) -> str:
 
 
 def _sequence(calls: Sequence[ComparableCall]) -> str:
-    """With arguments where the names alone would not show the order."""
+    """Return calls as a list of names, with their arguments where the names alone would not show the order."""
     alike = len({call.name for call in calls}) < len(calls)
     return shorten(", ".join(str(call) if alike else call.name for call in calls), 300)

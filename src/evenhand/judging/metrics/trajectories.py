@@ -1,4 +1,4 @@
-"""An agent's messages and tool calls, in any vendor's format."""
+"""Reading an agent's trajectory: its messages and tool calls, in any vendor's format."""
 
 from contextlib import suppress
 from typing import Any
@@ -10,11 +10,12 @@ from evenhand.data.values import readable
 
 
 def transcript(steps: Any) -> str:
-    """A list of steps as a judge reads it. Anything else is read as any value is."""
+    """Return a list of steps as the numbered text that a judge reads. Any other value is read as it is."""
     return numbered(steps) if isinstance(steps, list | tuple) else readable(steps)
 
 
 def first_request(steps: Any) -> str | None:
+    """Return the text of the user's first message among the steps, or None if there is none."""
     for step in steps if isinstance(steps, list | tuple) else ():
         with suppress(InputError):
             role, text = read_message(step, ())

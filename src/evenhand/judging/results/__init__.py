@@ -1,1 +1,1 @@
-"""Verdicts and evaluations: typed, frozen, and able to describe themselves."""
+"""The results of judging one output or one pair, as frozen records."""

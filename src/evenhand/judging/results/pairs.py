@@ -1,4 +1,4 @@
-"""Two outputs against each other, in both orders."""
+"""The result of judging two outputs against each other, in both orders."""
 
 import math
 from collections.abc import Iterator
@@ -12,11 +12,11 @@ from evenhand.core.secrets import hide_fields
 from evenhand.data.case import Pair
 from evenhand.report.displayable import Displayable
 
-Share = TypeVar("Share")
+FloatOrArray = TypeVar("FloatOrArray")
 
 
 class Slot(StrEnum):
-    """A position in the judge's prompt."""
+    """The position that a judge picked in one prompt: the first answer, the second, or neither."""
 
     A = "A"
     B = "B"
@@ -24,12 +24,15 @@ class Slot(StrEnum):
 
     @property
     def share(self) -> float:
-        """The first slot's share of the win."""
+        """The first slot's share of the win: 1, 0 or 0.5."""
         return Winner(self.lower()).share
 
 
 class Winner(StrEnum):
-    """Which output won: "a", "b" or "tie". It equals that text, and is neither true nor false."""
+    """The output that won, wherever it was shown: "a", "b" or "tie".
+
+    It equals that text. It is neither true nor false, so that `assert pairwise(...)` cannot pass whoever wins.
+    """
 
     A = "a"
     B = "b"
@@ -37,36 +40,24 @@ class Winner(StrEnum):
 
     @property
     def share(self) -> float:
-        """Output a's share of the win."""
+        """Output a's share of the win: 1, 0 or 0.5."""
         return {"a": 1.0, "b": 0.0, "tie": 0.5}[self.value]
 
     def __bool__(self) -> NoReturn:
         raise TypeError('A winner is neither true nor false. Compare it, as in `== "a"` or `is not None`.')
 
 
-@dataclass(frozen=True, slots=True)
-class Round:
-    """A verdict on a pair in one order. A failed round has an `error` and no `slot`."""
-
-    slot: Slot | None
-    reason: str = ""
-    error: str | None = None
-    probability: float | None = None
-    """Slot A's chance, from a judge that gives one."""
-    cost: Cost = 0.0
-
-    def __post_init__(self) -> None:
-        hide_fields(self, ("reason", "error"))
+def winner_by_lead(lead: float) -> Winner:
+    """Return output a if its lead is above 0, output b if it is below, and otherwise a tie."""
+    if lead > 0:
+        return Winner.A
+    if lead < 0:
+        return Winner.B
+    return Winner.TIE
 
 
-def share_of(forward: Share, swapped: Share) -> Share:
-    """Output a's part of the win, from its part in each order, or from arrays of them. A win and a tie count 0.75."""
-    share: Share = (forward + swapped) / 2  # type: ignore[operator]
-    return share
-
-
-def resolve(forward: Slot, swapped: Slot) -> Winner:
-    """Name a winner only if the same output won from both slots."""
+def winner_of_both_orders(forward: Slot, swapped: Slot) -> Winner:
+    """Return the output that won from both slots, or a tie if neither did."""
     match forward, swapped:
         case Slot.A, Slot.B:
             return Winner.A
@@ -76,21 +67,49 @@ def resolve(forward: Slot, swapped: Slot) -> Winner:
             return Winner.TIE
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+def share_of(forward: FloatOrArray, swapped: FloatOrArray) -> FloatOrArray:
+    """Return output a's share of the win, as the mean of its share in each order. A win and a tie make 0.75."""
+    share: FloatOrArray = (forward + swapped) / 2  # type: ignore[operator]
+    return share
+
+
+@dataclass(frozen=True, slots=True)
+class Round:
+    """A judge's verdict on a pair in one order. A round that failed has an `error` and no `slot`."""
+
+    slot: Slot | None
+    reason: str = ""
+    error: str | None = None
+    probability: float | None = None
+    """The probability that slot A is better, from a judge that gives one."""
+    cost: Cost = 0.0
+
+    def __post_init__(self) -> None:
+        hide_fields(self, ("reason", "error"))
+
+
+@dataclass(frozen=True, slots=True, eq=False, kw_only=True)
 class Comparison(Displayable):
-    """A judge's verdict on a pair. It equals "a", "b" or "tie", and none of them when it is unscored."""
+    """A judge's verdict on a pair, from both orders.
+
+    It equals "a", "b" or "tie", and equals none of them if the judge failed. It is neither true nor false, unless it
+    comes from `check.compare`, which says what verdict passes.
+    """
 
     winner: Winner | None
+    """The output that won in both orders, or a tie. It is None if the judge failed."""
     share: float | None
-    """Output a's part of the win, as a ranking counts it."""
+    """Output a's share of the win, from 0 to 1, as a ranking counts it."""
     reason: str
     error: str | None
+    """Why there is no verdict, if there is none."""
     cost: Cost
+    """The dollars spent, or None if the judge's price is unknown."""
     judge: str
     rounds: tuple[Round, ...] = ()
-    """Output a shown first, then output b shown first. Empty for a panel, and for identical or blank outputs."""
+    """The round with output a first, then that with output b first. Panels and pairs that code decides have none."""
     votes: tuple["Comparison", ...] = ()
-    """Each member's comparison, when the judge is a panel."""
+    """Each member's comparison, when the judge is a panel or a cascade."""
     snapshots: tuple[str, ...] = ()
     """The models that answered, as their providers name them."""
     passed: bool | None = field(default=None, repr=False, metadata={"stored": False})
@@ -100,31 +119,46 @@ class Comparison(Displayable):
 
     @classmethod
     def of(cls, forward: Round, swapped: Round, judge: str) -> "Comparison":
-        """One judge's verdict from both orders. Each counts half, unless the judge gives probabilities."""
+        """Combine one judge's two rounds. Each counts half towards the share, unless the judge gives probabilities.
+
+        Args:
+            forward: The round with output a in slot A.
+            swapped: The round with output b in slot A.
+            judge: The judge's name.
+        """
         rounds, cost = (forward, swapped), total_cost((forward.cost, swapped.cost))
         if forward.slot is None or swapped.slot is None:
-            return cls(None, None, "", forward.error or swapped.error or "no verdict", cost, judge, rounds)
-        share = share_of(forward.slot.share, 1 - swapped.slot.share)
-        if forward.probability is not None and swapped.probability is not None:
+            error = forward.error or swapped.error or "no verdict"
+            return cls(winner=None, share=None, reason="", error=error, cost=cost, judge=judge, rounds=rounds)
+        if forward.probability is None or swapped.probability is None:
+            share = share_of(forward.slot.share, 1 - swapped.slot.share)
+        else:
             lean = forward.probability - swapped.probability
             share = 0.5 if abs(lean) < 1e-9 else float(lean > 0)
-        slots = forward.slot, swapped.slot
-        return cls(resolve(*slots), share, _why(*slots), None, cost, judge, rounds)
+        return cls(
+            winner=winner_of_both_orders(forward.slot, swapped.slot),
+            share=share,
+            reason=_describe_orders(forward.slot, swapped.slot),
+            error=None,
+            cost=cost,
+            judge=judge,
+            rounds=rounds,
+        )
 
     @property
     def leader(self) -> Winner | None:
-        """The output with the greater share. It need not have won in both orders."""
-        if self.share is None:
-            return None
-        return Winner.TIE if self.share == 0.5 else Winner.A if self.share > 0.5 else Winner.B
+        """The output with the greater share. Unlike `winner`, it need not have won in both orders."""
+        return None if self.share is None else winner_by_lead(self.share - 0.5)
 
     @property
     def halves(self) -> tuple[float, float] | None:
-        """Output a's part in two orders that would give this share, for a verdict with no rounds, such as a panel's."""
-        return None if self.share is None else (math.ceil(2 * self.share) / 2, math.floor(2 * self.share) / 2)
+        """Output a's share in two rounds that would give this share. It stands in for rounds that a panel lacks."""
+        if self.share is None:
+            return None
+        return math.ceil(2 * self.share) / 2, math.floor(2 * self.share) / 2
 
     def slots(self) -> Iterator[tuple[Slot, Slot]]:
-        """What the judge picked in the two orders: for a panel, each member that answered."""
+        """Yield the slots that the judge picked in the two orders or, for a panel, those of each member."""
         match [each.slot for each in self.rounds]:
             case [Slot() as forward, Slot() as swapped]:
                 yield forward, swapped
@@ -134,13 +168,33 @@ class Comparison(Displayable):
 
     @property
     def consistent(self) -> bool | None:
-        """Whether both orders agreed."""
-        return None if self.winner is None else all(first.share + second.share == 1 for first, second in self.slots())
+        """Whether the two orders agreed, for every judge that answered. It is None if there is no verdict."""
+        if self.winner is None:
+            return None
+        return all(forward.share + swapped.share == 1 for forward, swapped in self.slots())
 
     @property
     def explanation(self) -> str:
-        """The error, or the judge's own words where both orders agree, or else how they differed."""
-        return self.error or (self.rounds[0].reason if self.rounds and self.consistent else "") or self.reason
+        """The error if there is one, or the judge's own words if the orders agree, or else how they differed."""
+        if self.error:
+            return self.error
+        if self.rounds and self.consistent and self.rounds[0].reason:
+            return self.rounds[0].reason
+        return self.reason
+
+    def to_rows(self) -> list[dict[str, Any]]:
+        """Return a row for this verdict, and then one for each vote."""
+        return [
+            {
+                "judge": each.judge,
+                "winner": _as_plain_text(each.winner),
+                "consistent": each.consistent,
+                "reason": each.reason,
+                "error": each.error,
+                "cost": each.cost,
+            }
+            for each in (self, *self.votes)
+        ]
 
     def __eq__(self, other: object) -> bool:
         verdict = other.winner if isinstance(other, Comparison) else other
@@ -159,47 +213,57 @@ class Comparison(Displayable):
     def __str__(self) -> str:
         return f"unscored: {self.error}" if self.winner is None else self.winner.value
 
-    def to_rows(self) -> list[dict[str, Any]]:
-        """This verdict, then each vote."""
-        columns = ("judge", "winner", "consistent", "reason", "error", "cost")
-        return [
-            {column: getattr(each, column) for column in columns} | {"winner": plain_winner(each.winner)}
-            for each in (self, *self.votes)
-        ]
-
-
-def plain_winner(winner: Winner | None) -> str | None:
-    """Return a winner as ordinary text, for rows and JSON, whose readers may test any value for truth."""
-    return None if winner is None else winner.value
-
-
-def _why(forward: Slot, swapped: Slot) -> str:
-    if (winner := resolve(forward, swapped)) is not Winner.TIE:
-        return f"Output {winner} won in both orders."
-    if forward is not swapped:
-        return "One order was a tie, so neither output won in both."
-    if forward is Slot.TIE:
-        return "The judge called a tie in both orders."
-    return f"The judge followed position: it chose the {'first' if forward is Slot.A else 'second'} slot both times."
-
 
 @dataclass(frozen=True, slots=True)
 class ComparedPair:
+    """A pair with its verdict, as it is kept in the records."""
+
     pair: Pair
     comparison: Comparison
 
     @property
     def flags(self) -> dict[str, bool]:
-        verdict = self.comparison
-        split = len({vote.winner for vote in verdict.votes} - {None}) > 1
-        return {"flipped": verdict.consistent is False, "unscored": verdict.winner is None, "split": split}
+        """What a report can filter by: the orders disagreed, the judge failed, or a panel's members disagreed."""
+        comparison = self.comparison
+        winners = {vote.winner for vote in comparison.votes} - {None}
+        return {
+            "flipped": comparison.consistent is False,
+            "unscored": comparison.winner is None,
+            "split": len(winners) > 1,
+        }
 
     def to_dict(self) -> dict[str, Any]:
-        """`winner` is the output with the greater share, as in the ranking."""
+        """Return the pair and its verdict as JSON data. Its `winner` is the leader, as in the ranking."""
         pair = self.pair
-        shown = {"prompt": pair.question, "model_a": pair.a.model, "model_b": pair.b.model}
-        outputs = {"output_a": pair.output_a, "output_b": pair.output_b}
-        given = {name: getattr(pair.a, name) for name in ("system", "context", "expected")}
-        own = {"metadata": pair.metadata, "metadata_a": pair.a.metadata, "metadata_b": pair.b.metadata}
-        verdict: dict[str, Any] = to_json_data(self.comparison) | {"winner": plain_winner(self.comparison.leader)}
-        return shown | outputs | given | own | verdict
+        return {
+            "prompt": pair.question,
+            "model_a": pair.a.model,
+            "model_b": pair.b.model,
+            "output_a": pair.output_a,
+            "output_b": pair.output_b,
+            "system": pair.a.system,
+            "context": pair.a.context,
+            "expected": pair.a.expected,
+            "metadata": pair.metadata,
+            "metadata_a": pair.a.metadata,
+            "metadata_b": pair.b.metadata,
+            **to_json_data(self.comparison),
+            "winner": _as_plain_text(self.comparison.leader),
+        }
+
+
+def _as_plain_text(winner: Winner | None) -> str | None:
+    """Rows and JSON data hold ordinary text, because their readers may test any value for truth."""
+    return None if winner is None else winner.value
+
+
+def _describe_orders(forward: Slot, swapped: Slot) -> str:
+    winner = winner_of_both_orders(forward, swapped)
+    if winner is not Winner.TIE:
+        return f"Output {winner} won in both orders."
+    if forward is not swapped:
+        return "One order was a tie, so neither output won in both."
+    if forward is Slot.TIE:
+        return "The judge called a tie in both orders."
+    position = "first" if forward is Slot.A else "second"
+    return f"The judge followed position: it chose the {position} slot both times."

@@ -1,4 +1,4 @@
-"""One output against one metric."""
+"""The result of scoring one output against one metric."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,40 +10,51 @@ from evenhand.data.case import Case
 from evenhand.judging.results.pairs import ComparedPair
 from evenhand.report.displayable import Displayable
 
-_OF_LABELS = ("label", "expected_label", "probability")
 
-
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Claim:
+    """One factual statement that a judge found in a text, and whether the context supports it."""
+
     text: str
     supported: bool
     contradicted: bool | None = None
-    """None if it is not supported, and the judge does not tell why."""
+    """Whether the context rules it out. It is None if the claim is not supported and the judge does not say why."""
     evidence: str = ""
     quoted: bool = False
-    """The evidence is the context's own words. Otherwise it is the judge's."""
+    """Whether the evidence is in the context's own words. Otherwise it is in the judge's."""
 
     @property
     def verdict(self) -> str:
+        """The verdict in words: "supported", "contradicted", "not mentioned" or "not supported"."""
         if self.supported:
             return "supported"
-        return {True: "contradicted", False: "not mentioned", None: "not supported"}[self.contradicted]
+        if self.contradicted is None:
+            return "not supported"
+        return "contradicted" if self.contradicted else "not mentioned"
 
     def to_dict(self) -> dict[str, Any]:
-        names = ("supported", "contradicted", "verdict", "evidence", "quoted")
-        return {"claim": self.text} | {name: getattr(self, name) for name in names}
+        """Return the claim as JSON data."""
+        return {
+            "claim": self.text,
+            "supported": self.supported,
+            "contradicted": self.contradicted,
+            "verdict": self.verdict,
+            "evidence": self.evidence,
+            "quoted": self.quoted,
+        }
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class ItemResult:
-    """The answer to a checklist's item or, where `covered` is None, a judged dimension's points."""
+    """The answer to one item of a checklist, the points of one judged dimension, or the mark of one passage."""
 
     id: str
     description: str
     covered: bool | None
+    """The yes or no. It is None for a judged dimension, which has only points."""
     points: float
     out_of: float
-    """Below 0 for a penalty."""
+    """The points that a yes is worth. They are below 0 for a penalty."""
     quote: str = ""
     reason: str = ""
     required: bool = False
@@ -51,47 +62,58 @@ class ItemResult:
 
 @dataclass(frozen=True, slots=True)
 class Score:
-    """What a metric makes of a case, before there is a pass mark."""
+    """What a metric makes of a case: a score from 0 to 1 and its reason. With a pass mark it becomes a `Result`."""
 
     score: float
     reason: str
-    claims: tuple[Claim, ...] = ()
-    no_claims: bool = False
-    items: tuple[ItemResult, ...] = ()
-    label: str | None = None
-    probability: float | None = None
+    claims: tuple[Claim, ...] = field(default=(), kw_only=True)
+    no_claims: bool = field(default=False, kw_only=True)
+    items: tuple[ItemResult, ...] = field(default=(), kw_only=True)
+    label: str | None = field(default=None, kw_only=True)
+    probability: float | None = field(default=None, kw_only=True)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Result(Displayable):
-    """A judge's verdict on one output. A failed judgment has an `error`, and no `score` or `passed`."""
+    """A verdict on one output. It is true only if the output passed.
+
+    A judgment that failed has an `error`, and no `score` or `passed`.
+    """
 
     score: float | None
+    """From 0 to 1, where higher is better."""
     passed: bool | None
+    """Whether the score reaches the threshold and, for a checklist, every required item is covered."""
     reason: str
     error: str | None
+    """Why there is no score, if the judgment failed."""
     cost: float | None
+    """The dollars spent, or None if the judge's price is unknown."""
     metric: str
     metric_version: str
+    """Only scores with the same version can be compared."""
     judge: str
+    """The judge's name, or "code" for a metric that needs none."""
     threshold: float
+    """The pass mark."""
     claims: tuple[Claim, ...] = ()
+    """Each claim that was checked, for a metric such as `faithfulness`."""
     samples: tuple[float, ...] = ()
-    """Each score, when the judge was sampled more than once."""
+    """Each repeat's score, when the judge was asked more than once."""
     votes: tuple["Result", ...] = ()
-    """Each member's result, when the judge is a panel."""
+    """Each member's result, when the judge is a panel or a cascade."""
     snapshots: tuple[str, ...] = ()
     """The models that answered, as their providers name them."""
     no_claims: bool = False
-    """A metric of claims found none to check. The output then scores 1, however little it says."""
+    """Whether a metric of claims found none to check. The output then scores 1, however little it says."""
     items: tuple[ItemResult, ...] = ()
-    """Each answer, when the metric is a checklist. For `context_precision`, each passage."""
+    """Each item's answer, for a checklist, or each passage's mark, for `context_precision`."""
     label: str | None = None
     """A classifier's choice. With nothing to score it against, it comes with no `score` and no `error`."""
     expected_label: str | None = None
     """The case's `expected`, spelt as the classifier's choice is."""
     probability: float | None = None
-    """That of the label, from a local judge."""
+    """The probability of the label, from a local judge."""
     source_version: str | None = field(default=None, repr=False, compare=False)
     """The version by which baselines from before 0.3.0 know the metric, if it is a function."""
 
@@ -103,31 +125,40 @@ class Result(Displayable):
 
     @property
     def only_labelled(self) -> bool:
+        """Whether a classifier gave a label that there was nothing to score against."""
         return self.score is None and self.label is not None
 
     @property
     def explanation(self) -> str:
-        """The error or the reason, after any label."""
-        missed = f" (expected {self.expected_label})" if self.expected_label not in (None, self.label) else ""
-        return self.error or (self.reason if self.label is None else f"{self.label}{missed}: {self.reason}")
+        """The error if there is one, or else the reason, after any label."""
+        if self.error:
+            return self.error
+        if self.label is None:
+            return self.reason
+        if self.expected_label in (None, self.label):
+            return f"{self.label}: {self.reason}"
+        return f"{self.label} (expected {self.expected_label}): {self.reason}"
 
     @property
     def spread(self) -> float | None:
-        """The highest repeat less the lowest."""
+        """The highest of the repeats' scores less the lowest, or None if there were no repeats."""
         return max(self.samples) - min(self.samples) if self.samples else None
 
     @property
     def disagreement(self) -> float | None:
-        """The highest vote less the lowest."""
+        """The highest of the members' scores less the lowest, or None if there are no votes."""
         scores = [vote.score for vote in self.votes if vote.score is not None]
         return max(scores) - min(scores) if scores else None
 
     def to_rows(self) -> list[dict[str, Any]]:
-        """This verdict, then each vote."""
-        columns = ("judge", "metric", "score", "passed", "reason", "error", "cost", *["label"] * bool(self.label))
+        """Return a row for this verdict, and then one for each vote."""
+        columns = ["judge", "metric", "score", "passed", "reason", "error", "cost"]
+        if self.label:
+            columns.append("label")
         return [{column: getattr(each, column) for column in columns} for each in (self, *self.votes)]
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the result as JSON data. Labels, claims, items, repeats and votes appear only if there are any."""
         data: dict[str, Any] = {
             "metric": self.metric,
             "score": self.score,
@@ -140,7 +171,9 @@ class Result(Displayable):
             "snapshots": list(self.snapshots),
             "metric_version": self.metric_version,
         }
-        data |= {name: value for name in _OF_LABELS if (value := getattr(self, name)) is not None}
+        for name in ("label", "expected_label", "probability"):
+            if getattr(self, name) is not None:
+                data[name] = getattr(self, name)
         if self.claims:
             data["claims"] = [claim.to_dict() for claim in self.claims]
         if self.no_claims:
@@ -156,16 +189,18 @@ class Result(Displayable):
 
 @dataclass(frozen=True, slots=True)
 class Check:
-    """Where a judgment stands in a test suite, so that a later run can be paired with it."""
+    """The place of a judgment in a test suite, by which a later run's judgment is paired with it."""
 
     test: str
+    """The test's id in pytest."""
     number: int
-    """Its place among the test's judgments with that metric."""
+    """Its place among the test's judgments with the same metric, from 1."""
     attempt: int = 0
-    """Higher each time that the test is run again."""
+    """How many times the test had already been run, as by a plugin that retries failures."""
     label: str | None = None
+    """The name that the user gave it, which is then used in place of its number."""
     asserted: bool = False
-    """A score that was only measured neither passes nor fails."""
+    """Whether a low score fails the test. One that was only measured does not."""
     wanted: tuple[str, ...] = ()
     """The verdicts that pass, when two outputs were compared."""
 
@@ -175,53 +210,55 @@ class Check:
 
 @dataclass(frozen=True, slots=True)
 class ScoredCase:
-    """One case with its result on one metric.
-
-    Attributes:
-        case: What was judged.
-        result: The judge's verdict.
-        check: Its place in a test, if a test asked for it.
-    """
+    """A case with its result for one metric, as it is kept in the records."""
 
     case: Case
     result: Result
     check: Check | None = None
+    """Its place in a test suite, if it comes from one."""
     compared: ComparedPair | None = None
     """The pair behind the score, when a test compared two outputs."""
     before: float | None = None
-    """The baseline's score, in a report that has one."""
+    """The baseline's score, in a report that has a baseline."""
 
     @property
     def name(self) -> str:
+        """What reports call it: its test, or else its row's id and model."""
         if self.check is None:
-            return as_text(self.case.id) + (f" ({self.case.model})" if self.case.model else "")
+            id = as_text(self.case.id)
+            return f"{id} ({self.case.model})" if self.case.model else id
         if self.check.label:
             return f"{self.check.test} ({self.check.label})"
         return self.check.test if self.check.number == 1 else f"{self.check.test} #{self.check.number}"
 
     @property
     def asserted(self) -> bool:
+        """Whether a low score counts as a failure. It does, unless a test only measured it."""
         return self.check is None or self.check.asserted
 
     @property
     def failed(self) -> bool:
+        """Whether it was asserted and judged, and did not pass."""
         return self.result.passed is False and self.asserted
 
     @property
     def unscored(self) -> bool:
+        """Whether the judgment gave neither a score nor a label."""
         return self.result.score is None and not self.result.only_labelled
 
     @property
     def flags(self) -> dict[str, bool]:
-        split = len({vote.label or vote.passed for vote in self.result.votes} - {None}) > 1
-        return {"failed": self.failed, "unscored": self.unscored, "split": split}
+        """What a report can filter by: it failed, it is unscored, or a panel's members disagreed."""
+        verdicts = {vote.label or vote.passed for vote in self.result.votes} - {None}
+        return {"failed": self.failed, "unscored": self.unscored, "split": len(verdicts) > 1}
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the result as JSON data, with the case's id, model and further columns but none of its texts."""
         model = {} if self.case.model is None else {"model": self.case.model}
         return {"id": self.case.id, **model, **self.result.to_dict(), "metadata": self.case.metadata}
 
     def in_full(self) -> dict[str, Any]:
-        """With the case, and its place in a test."""
+        """Return `to_dict` with the whole case, any pair, and its place in a test."""
         pair = self.compared.to_dict() if self.compared else {}
         return {
             **pair,
