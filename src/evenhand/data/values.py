@@ -8,6 +8,7 @@ from typing import Any
 
 from evenhand.core.errors import InputError
 from evenhand.core.text import as_text, json_form, listed
+from evenhand.data.advice import map_option
 from evenhand.data.chats.messages import ROLE_KEYS, is_item, read_message, read_messages
 from evenhand.data.chats.transcripts import numbered
 
@@ -18,10 +19,6 @@ _SAYING_KEYS = {"content", "parts", "text", "tool_calls", "function_call"}
 _MEDIA_PARTS = ("image_url", "input_image", "input_audio", "input_file", "audio_url", "video_url")
 _MEDIA_KEYS = {"inline_data", "inlineData", "file_data", "fileData"}
 _REPLY_KEYS = {"usage", "usage_metadata", "usageMetadata", "finish_reason", "stop_reason"}
-_NO_ONE_TEXT = (
-    "it is a provider's reply with no one text in it. Say where the text is, as in "
-    "--map output='output.choices[0].message.content' (in Python, fields=)."
-)
 
 
 def to_builtin(value: Any) -> Any:
@@ -122,10 +119,15 @@ def _said(data: Any) -> str | None:
         case [Mapping() as message] if _role(message) in ("user", "assistant"):
             return _text_in(message)
         case {"choices": [{"message": _}, *_]} | {"candidates": [{"content": {"parts": _}}, *_]}:
-            raise InputError(_NO_ONE_TEXT)
+            raise _no_one_text()
         case Mapping() if data.keys() & _REPLY_KEYS and data.keys() & {"model", "choices", "candidates"}:
-            raise InputError(_NO_ONE_TEXT)
+            raise _no_one_text()
     return None
+
+
+def _no_one_text() -> InputError:
+    example = map_option("output", "output.choices[0].message.content")
+    return InputError(f"it is a provider's reply with no one text in it. Say where the text is, as in {example}.")
 
 
 def _text_in(message: Mapping[str, Any]) -> str:

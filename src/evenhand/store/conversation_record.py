@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
+from evenhand.core.advice import as_typed
 from evenhand.core.errors import InputError
 from evenhand.core.secrets import could_stand_for
 from evenhand.data.chats.messages import MAX_MESSAGES
@@ -133,13 +134,14 @@ class ConversationRecord:
         if len(messages) == len(known) and not any(map(differs, self.turns, given)):
             return []
         last = max(known) + (0 in known)
-        raise refusal or InputError(f"{self.id!r} has {last} messages on record, not {len(messages)}. {_ADVICE}")
+        raise refusal or InputError(f"{self.id!r} has {last} messages on record, not {len(messages)}. {_advice()}")
 
 
-_ADVICE = (
-    "Its facts rest on those. Give this conversation another id. For a whole file, --id-prefix TEXT (in Python, "
-    "id_prefix=) keeps its ids apart from those of other files."
-)
+def _advice() -> str:
+    return (
+        "Its facts rest on those. Give this conversation another id. For a whole file, "
+        f"{as_typed('--id-prefix TEXT', 'id_prefix')} keeps its ids apart from those of other files."
+    )
 
 
 def differs(first: Turn, second: Turn) -> bool:
@@ -153,4 +155,4 @@ def differs(first: Turn, second: Turn) -> bool:
 
 
 def edit_refused(id: str, turn: int) -> InputError:
-    return InputError(f"Turn {turn} of {id!r} differs from the messages on record. {_ADVICE}")
+    return InputError(f"Turn {turn} of {id!r} differs from the messages on record. {_advice()}")

@@ -52,7 +52,7 @@ def test_a_failed_round_is_never_a_tie(server, fault):
 def test_the_default_judge_is_named_or_the_error_shows_how_to_set_one(monkeypatch):
     assert evenhand.score("hallucination", "Paris").judge == "openai:gpt-5.4-mini"
     monkeypatch.delenv("OPENAI_API_KEY")
-    with pytest.raises(SettingsError, match=r"(?s)--judge local.*judge_model"):
+    with pytest.raises(SettingsError, match=r"(?s)judge=.local.*judge_model"):
         pairwise("Why?", "One", "Two")
 
 

@@ -1,6 +1,7 @@
 """A blank output is its model's failure. A whole column of them is more likely a fault in the file."""
 
 from evenhand.core.errors import InputError
+from evenhand.data.advice import map_option
 from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
 
@@ -21,6 +22,6 @@ class BlankCounter:
                 + (
                     "Fill that column in, or leave it out."
                     if column
-                    else "If they are elsewhere, add --map output=NAME."
+                    else f"If they are elsewhere, add {map_option('output', 'NAME')}."
                 )
             )

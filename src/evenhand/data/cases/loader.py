@@ -8,8 +8,10 @@ from dataclasses import replace
 from typing import Any, Unpack
 from unicodedata import normalize
 
+from evenhand.core.advice import as_typed
 from evenhand.core.errors import InputError, unknown_name
 from evenhand.core.text import as_text
+from evenhand.data.advice import map_option
 from evenhand.data.case import FIELDS, Case
 from evenhand.data.cases import shapes
 from evenhand.data.cases.shapes import OutputShape, PairShape, WideShape
@@ -48,7 +50,9 @@ class Cases:
         expected = ["input", "instruction", *_SHARED, *shapes.COLUMNS, *also, *needs, *likely]
         dataset = Dataset(source, Columns((), expected), **reading)
         if models is not None and dataset.has("model_a", "model_b", "winner"):
-            raise InputError(f"{dataset.name} holds votes, not answers. Rank it with --votes (in Python, rank_votes).")
+            raise InputError(
+                f"{dataset.name} holds votes, not answers. Rank it with {as_typed('--votes', 'rank_votes')}."
+            )
         self.name, self._needs, self._skip_blanks = dataset.name, needs, reading.get("blanks") == "skip"
         self.shape = OutputShape() if "messages" in needs else shapes.shape_of(dataset, ranking=models is not None)
         self._inputs = _input_columns(dataset, self.shape, ranking=models is not None)
@@ -113,7 +117,9 @@ class Cases:
             for case in cases:
                 if (first := seen.setdefault((str(case.id), case.model), row.place)) != row.place:
                     elsewhere = "" if first[0] == row.place[0] else f" of {first[0]}"
-                    advice = " If each file is a model's, add --map model=file." if elsewhere and not case.model else ""
+                    advice = ""
+                    if elsewhere and not case.model:
+                        advice = f" If each file is a model's, add {map_option('model', 'file')}."
                     raise row.error(f"the id {case.id!r} is also in row {first[1]}{elsewhere}.{advice}")
         if not seen:
             raise InputError(f"{self.name}: every output is blank.")

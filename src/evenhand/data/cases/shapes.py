@@ -7,6 +7,7 @@ from typing import Any
 
 from evenhand.core.errors import InputError
 from evenhand.core.text import as_text
+from evenhand.data.advice import map_option
 from evenhand.data.files import Dataset, Row
 from evenhand.data.files.columns import Columns
 from evenhand.data.files.reading import FILE
@@ -52,7 +53,9 @@ class CompletionsShape(OutputShape):
 
     def outputs(self, row: Row) -> Outputs:
         if not isinstance(listed := row.structured("completions"), list) or not listed:
-            raise InputError("completions must be a list of outputs. If it is one output, add --map output=COLUMN.")
+            raise InputError(
+                f"completions must be a list of outputs. If it is one output, add {map_option('output', 'COLUMN')}."
+            )
         outputs: dict[str | None, Any] = {}
         for place, each in enumerate(listed, 1):
             keys = Columns((), ["model", "output"]).find(list(each), "completions") if isinstance(each, dict) else {}

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import islice, pairwise
 
+from evenhand.core.advice import as_typed
 from evenhand.core.errors import InputError
 from evenhand.core.text import listed
 from evenhand.data.files import Rows
@@ -44,6 +45,7 @@ def model_columns(rows: Rows, chosen: Sequence[str]) -> tuple[list[str], list[st
     others = [column for column in rows.others if column != FILE or len(rows.layouts) == 1]
     if chosen:
         return [column for column in others if column in chosen] if set(chosen) <= set(others) else list(others), []
+    model_option = as_typed("--model", "models")
     outputs = [column for column in others if Columns(["output"]).fits([column])]
     models = [column for column in others if not (column in outputs or _ABOUT.fullmatch(column))]
     prose = _prose(rows)
@@ -55,7 +57,7 @@ def model_columns(rows: Rows, chosen: Sequence[str]) -> tuple[list[str], list[st
             f"{rows.name}: there is no 'model' column, and a ranking needs at least two models. Give "
             "prompt, model and output columns, or a prompt column and one column for each model. "
             f"The columns are: {listed(map(repr, rows.columns), 12)}."
-            + (" If some of them are models, name each with --model (in Python, models=)." if len(others) > 1 else "")
+            + (f" If some of them are models, name each with {model_option}." if len(others) > 1 else "")
         )
     known = [column for column in models if _MODEL.search(column) and not _EITHER.fullmatch(column)]
     odd = (
@@ -68,12 +70,12 @@ def model_columns(rows: Rows, chosen: Sequence[str]) -> tuple[list[str], list[st
     if doubts := dict.fromkeys([*named_alike, *filter(_EITHER.fullmatch, models), *odd, *unlike]):
         raise InputError(
             f"{rows.name}: it cannot be told whether these columns are models: {listed(map(repr, doubts), 12)}. "
-            f"Name each model with --model (in Python, models=). The columns are: {listed(map(repr, others), 30)}."
+            f"Name each model with {model_option}. The columns are: {listed(map(repr, others), 30)}."
         )
     skipped = [column for column in others if column not in models]
     kept = f" Ignored: {listed(skipped, 12)}." if skipped else ""
     return models, [
-        f"Read these columns as models: {listed(models, 12)}.{kept} To choose others, name each with --model."
+        f"Read these columns as models: {listed(models, 12)}.{kept} To choose others, name each with {model_option}."
     ]
 
 

@@ -1,7 +1,6 @@
 """From the column names that people write to the ones that a job asks for."""
 
 import re
-import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -9,6 +8,7 @@ from functools import lru_cache
 
 from evenhand.core.errors import InputError
 from evenhand.core.text import shorten
+from evenhand.data.advice import map_option
 
 _QUESTION = "prompt input instruction question query user_input"
 SYNONYMS = {
@@ -113,10 +113,10 @@ class Columns:
             found["context"] += rivals.get("context", [])
         for name, columns in found.items():
             if len(columns) > 1:
-                choices = " or ".join(f"--map {shlex.quote(f'{name}={column}')}" for column in columns)
+                choices = " or ".join(map_option(name, column) for column in columns)
                 raise InputError(
                     f"{where}: {' and '.join(map(repr, columns))} could each be the {name!r} column. "
-                    f"Choose with {choices} (in Python, fields=)."
+                    f"Choose with {choices}."
                 )
         return {name: column for name, (column,) in found.items()}
 

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from evenhand.core.advice import option
 from evenhand.core.errors import InputError
 from evenhand.core.text import as_text, shorten
 from evenhand.data.files.cells import parse_json
@@ -129,8 +130,7 @@ def _unwrap(path: Path, document: Any, expected: Columns) -> list[Any]:
         return [document]
     if len(choices) > 1:
         raise InputError(
-            f"{path}: {' and '.join(map(repr, choices))} could each hold the rows. "
-            "Choose with --rows (in Python, rows=)."
+            f"{path}: {' and '.join(map(repr, choices))} could each hold the rows. Choose with {option('rows')}."
         )
     return arrays[choices[0]]
 

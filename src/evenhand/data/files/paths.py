@@ -7,8 +7,10 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
+from evenhand.core.advice import as_typed
 from evenhand.core.errors import InputError
 from evenhand.core.text import shorten
+from evenhand.data.advice import map_option
 from evenhand.data.files.cells import structure_in
 from evenhand.data.files.columns import fold_name
 from evenhand.data.files.rows import Fault, Sheet
@@ -95,11 +97,12 @@ def suggestions(sheet: Sheet) -> str:
         return ""
     advice, (rows, _, inside) = "These paths hold text", longest[0].partition("[0].")
     if len(first) == 1 and inside and "[" not in rows and not inside.startswith(("message", "content")):
-        advice = f"If the rows lie deeper, add --rows {rows} (in Python, rows=). These paths in them hold text"
+        rows_option = as_typed(f"--rows {rows}", f"rows={rows!r}")
+        advice = f"If the rows lie deeper, add {rows_option}. These paths in them hold text"
         texts = {path.removeprefix(f"{rows}[0]."): texts[path] for path in longest if path.startswith(f"{rows}[0].")}
         longest = list(texts)
     lines = "".join(f"\n  {path}: {shorten(texts[path], 50)!r}" for path in longest)
-    return f"\n{advice}, for --map FIELD=PATH (in Python, fields=):{lines}"
+    return f"\n{advice}, for {map_option('FIELD', 'PATH')}:{lines}"
 
 
 def _whole(sheet: Sheet, cells: Any) -> dict[str, Any]:

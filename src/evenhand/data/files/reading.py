@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
 
+from evenhand.core.advice import as_typed, option
 from evenhand.core.errors import InputError, unknown_name
 from evenhand.core.text import listed
 from evenhand.data.files.columns import Columns, MissingColumn, fold_name
@@ -106,7 +107,7 @@ def _without_counts(sheet: Sheet, expected: Columns) -> Sheet:
 def _layout(sheet: Sheet, columns: Columns) -> Layout:
     """What the user mapped comes first. A mapped name that is no field makes a further column."""
     where = sheet.name + (f", row {sheet.header}" if sheet.header else "")
-    given = Columns((), columns.names).find(list(sheet.mapped), "--map")
+    given = Columns((), columns.names).find(list(sheet.mapped), as_typed("--map", "fields"))
     extra = {name: place for name, place in sheet.mapped.items() if name not in given.values() and place is not None}
     columns.refuse_near_misses(extra)
     unmapped = [name for name in columns.required if sheet.mapped.get(given.get(name, "")) is None]
@@ -190,7 +191,9 @@ def _open(path: Path, expected: Columns, reading: ReadOptions) -> Sheet:
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
     except UnicodeError:
-        raise InputError(f"{path} is not all in one encoding. Name it with --encoding, or save it as UTF-8.") from None
+        raise InputError(
+            f"{path} is not all in one encoding. Name it with {option('encoding')}, or save it as UTF-8."
+        ) from None
 
 
 def _encoding(path: Path, named: str | None) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 from evenhand.core.errors import InputError, unknown_name
 from evenhand.core.secrets import hide
 from evenhand.core.text import shorten
+from evenhand.data.advice import map_option
 from evenhand.data.files.cells import cell_text, scalar_in, structure_in
 from evenhand.data.files.columns import field_named, fold_name
 from evenhand.data.values import to_builtin
@@ -181,7 +182,7 @@ class Rows:
             name, tuple(self.fields)
         ):
             return found
-        hint = " A value further in needs a name first: --map NAME=PATH (in Python, fields=)." * ("." in name)
+        hint = f" A value further in needs a name first: {map_option('NAME', 'PATH')}." if "." in name else ""
         raise InputError(f"{self.name}: {unknown_name('column', name, self.columns)}{hint}")
 
     def __iter__(self) -> Iterator[Row]:

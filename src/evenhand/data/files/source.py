@@ -5,6 +5,7 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
+from evenhand.core.advice import option
 from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
 from evenhand.data.files.rows import row_error
@@ -32,9 +33,10 @@ def encoding_of(path: Path) -> str:
     guesses = chardet.detect_all(sample, True, prefer_superset=True, compat_names=False, no_match_encoding=None)
     found = max(guesses, key=lambda each: each["confidence"] * (WESTERN_ODDS if each["encoding"] == "cp1252" else 1))
     if (encoding := found["encoding"]) is None:
-        raise InputError(f"{path} is not text in an encoding that can be told. Name it with --encoding.")
+        raise InputError(f"{path} is not text in an encoding that can be told. Name it with {option('encoding')}.")
     if not encoding.startswith("utf"):
-        warn_all([f"{path} is not UTF-8 and was read as {encoding}. If that is wrong, name it with --encoding."])
+        advice = f"If that is wrong, name it with {option('encoding')}."
+        warn_all([f"{path} is not UTF-8 and was read as {encoding}. {advice}"])
     return encoding
 
 
@@ -47,7 +49,7 @@ def lines_of(path: Path, encoding: str) -> Iterator[str]:
                 yield line
     except UnicodeError:
         raise InputError(
-            f"{path} is not all in {encoding}. Name its encoding with --encoding, or save it as UTF-8."
+            f"{path} is not all in {encoding}. Name its encoding with {option('encoding')}, or save it as UTF-8."
         ) from None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None

@@ -19,6 +19,7 @@ from evenhand.core.errors import InputError, JudgeError, SettingsError, StoreErr
 from evenhand.core.outcomes import PLANNED, Planned
 from evenhand.core.secrets import reveal
 from evenhand.core.text import fingerprint, listed, shorten
+from evenhand.data.advice import map_option
 from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
 from evenhand.data.values import as_data, is_conversation, to_builtin
@@ -54,8 +55,8 @@ class FunctionTarget(Target):
             fault = f"no column matches {listed(map(repr, unmatched))}" if unmatched else "it has no parameter"
             raise InputError(
                 f"The target {self.name} cannot be called on {cases.name}: {fault}. Name its parameters after the "
-                f"columns, which are {listed(map(repr, cases.rows.columns), 12)}, or add --map PARAMETER=COLUMN "
-                "(in Python, fields=)."
+                f"columns, which are {listed(map(repr, cases.rows.columns), 12)}, "
+                f"or add {map_option('PARAMETER', 'COLUMN')}."
             )
         self.version = fingerprint(self._code_version, self.name, cases.name)
 

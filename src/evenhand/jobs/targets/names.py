@@ -9,6 +9,7 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
+from evenhand.core.advice import as_typed
 from evenhand.core.arguments import as_sequence
 from evenhand.core.errors import InputError
 from evenhand.core.text import fingerprint, listed
@@ -36,10 +37,8 @@ def named_targets(given: Sequence[tuple[str, Any]]) -> list[Target]:
     if not given or not all(isinstance(name, str) and name.strip() for name in names):
         raise InputError("`targets` must hold at least one target, and the name of each must be text.")
     if len(set(names)) < len(names):
-        raise InputError(
-            f"Two targets are both called {max(names, key=names.count)!r}. "
-            "Name each, as in --target old=... (in Python, with a dictionary)."
-        )
+        example = as_typed("--target old=...", 'targets={"old": ...}')
+        raise InputError(f"Two targets are both called {max(names, key=names.count)!r}. Name each, as in {example}.")
     _check_folders({file.parent for _, each in given if (file := _file_in(each))})
     return [_resolve(name, each) for name, each in given]
 
@@ -119,7 +118,8 @@ def _check_folders(folders: set[Path]) -> None:
         own |= {each.parent.name for each in folder.glob("*/*.py")}
     for first, second in combinations(sorted(folders), 2):
         if len(shared := modules[first] & modules[second] - {"__init__"}) > 1:
+            scoring = as_typed("`evenhand score --target`", "score_file(targets=...)")
             raise InputError(
                 f"{first} and {second} both hold {listed(sorted(shared))}, and one process can import only one of "
-                "each. Run `evenhand score --target` on one of them first, and then give it here as run:ID."
+                f"each. Run {scoring} on one of them first, and then give it here as run:ID."
             )

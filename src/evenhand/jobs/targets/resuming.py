@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
+from evenhand.core.advice import as_typed
 from evenhand.core.text import counted
 from evenhand.data.case import Case
 from evenhand.jobs.targets.base import OUTPUTS, Output, Target
@@ -34,7 +35,8 @@ def resume(target: Target, questions: Sequence[Case]) -> list[str]:
     target.resumed = {target.key(each.question): each for each in outputs if not (each.failure or each.unscored)}
     if not (count := left and sum(target.key(each) in target.resumed for each in questions)):
         return []
+    no_cache = as_typed("--no-cache", "run(cache_enabled=False)")
     return [
         f"Resuming with {counted(count, 'output')} of {target.name} from the unfinished run {left[-1][0]}. "
-        "If a file, variable or service that it reads has changed since, start afresh with --no-cache."
+        f"If a file, variable or service that it reads has changed since, start afresh with {no_cache}."
     ]

@@ -8,10 +8,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Unpack
 
+from evenhand.core.advice import as_typed
 from evenhand.core.errors import InputError, JudgeError
 from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import Planned
 from evenhand.core.text import as_text, counted, shorten
+from evenhand.data.advice import map_option
 from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
 from evenhand.data.cases.slices import SliceColumns, Slicer
@@ -53,7 +55,8 @@ class TargetRunner:
     ) -> "TargetRunner":
         """Check every question against the targets and the metrics, before any of them runs."""
         if reading.get("blanks") == "skip":
-            raise InputError("--blanks skip is for outputs that are in the file, so it does not go with a target.")
+            skipping = as_typed("--blanks skip", 'blanks="skip"')
+            raise InputError(f"{skipping} is for outputs that are in the file, so it does not go with a target.")
         targets = await asyncio.to_thread(resolve_targets, given)  # A module may block on evenhand as it is imported.
         made = ("output", "context", "trajectory") if all(each.gives_context for each in targets) else ("output",)
         needs = [name for each in metrics for name in each.columns if name not in made] if metrics else ["input"]
@@ -66,7 +69,7 @@ class TargetRunner:
         if "output" in cases.rows.fields and "expected" not in cases.rows.fields:
             self.notes.append(
                 f"The outputs in {cases.name} are not used, as the targets make their own. "
-                "If they are the right answers, add --map expected=COLUMN."
+                f"If they are the right answers, add {map_option('expected', 'COLUMN')}."
             )
         for target in targets:
             if isinstance(target, Recorded):
@@ -91,7 +94,9 @@ class TargetRunner:
         try:
             answers = read_answers(source, models, by, **reading)
         except InputError as error:
-            hint = " If these are only questions, give a --target for each version." * ("two models" in str(error))
+            hint = ""
+            if "two models" in str(error):
+                hint = f" If these are only questions, give {as_typed('a --target', 'targets')} for each version."
             raise InputError(f"{error}{hint}") from None
         prompts = [*answers.by_prompt.values(), *answers.alone]
         by_prompt = {next(iter(cases.values())).prompt: cases for cases in prompts}

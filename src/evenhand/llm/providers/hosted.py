@@ -12,6 +12,7 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Any, ClassVar, get_args
 
+from evenhand.core.advice import as_typed
 from evenhand.core.calls import CallFailed, Message, PriceListing, Provider, RateLimit, Remedy, Reply, Request, Tokens
 from evenhand.core.credentials import Address, credentials_in, secrets_in, without_credentials
 from evenhand.core.errors import EvenhandError, SettingsError, require_extra
@@ -126,9 +127,8 @@ class HostedProvider(Provider):
         require_extra(self.vendor, *self.sdk)
         needed = self.options.api_key_env or (self._variables and self.needs_key and not self.address.login)
         if needed and not self.key:
-            raise SettingsError(
-                f"{self.name} needs a key. Set {self._variables[0]}, or use --judge local, which needs none."
-            )
+            local = as_typed("--judge local", 'judge="local"')
+            raise SettingsError(f"{self.name} needs a key. Set {self._variables[0]}, or use {local}, which needs none.")
         if not all(text.isascii() and text.isprintable() for text in (self.key or "", *self._headers.values())):
             raise SettingsError(f"The key or a header of {self.name} holds a character that HTTP does not allow.")
 
