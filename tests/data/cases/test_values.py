@@ -236,7 +236,8 @@ def public_calls():
         each for each in exported if isinstance(each, type) and re.search(r".Judge$|Optimizer", each.__name__)
     ]
     calls = [each for each in exported if inspect.isfunction(each) and not inspect.iscoroutinefunction(each)]
-    calls += [*made_by_users, Rubric, evenhand.Checklist, evenhand.Conversation, evenhand.Checklist.load]
+    calls += [each for each in made_by_users if not inspect.isabstract(each)]
+    calls += [Rubric, evenhand.Checklist, evenhand.Conversation, evenhand.Checklist.load]
     calls += [judge.score, judge.compare, judge.rank, judge.generate, chat.add, chat.grade]
     for call in calls:
         parameters = inspect.signature(call).parameters.values()

@@ -35,6 +35,7 @@ class ModelJudge(SingleJudge):
         model: The model to ask.
     """
 
+    @check_arguments
     def __init__(self, model: Model) -> None:
         self.model = model
         self.name = model.name
