@@ -1,1 +1,1 @@
-"""People's labels: drawing a sample, reading what they wrote, and correcting a judge with it."""
+"""People's labels: drawing a sample to label, writing it as a table, and reading back what they wrote."""

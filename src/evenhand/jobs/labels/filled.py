@@ -1,7 +1,8 @@
-"""A sample that people have filled in, matched to what it was drawn from before anything is judged."""
+"""Matching a sample that people have labelled to the cases that it was drawn from, before anything is judged."""
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,72 +10,108 @@ from evenhand.core.advice import as_typed
 from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
 from evenhand.core.text import counted, shorten
+from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
 from evenhand.data.files import Row, Source, read_rows
 from evenhand.evidence.intervals import Floats
 from evenhand.jobs.answers import ModelAnswers
-from evenhand.jobs.labels.sampling import case_id, pair_ids
+from evenhand.jobs.labels.sampling import pair_id_function, sample_id
 from evenhand.jobs.labels.spellings import Scale, read_scores, read_shares
-from evenhand.jobs.labels.tables import gist
+from evenhand.jobs.labels.tables import comparable_text
 
-_Filled = dict[str, tuple[Row, float]]
-_CONFLICT = "a conflicting duplicate: its label conflicts with that of row {}, for the same id or pair. Keep one."
+
+@dataclass(frozen=True, slots=True)
+class _FilledRow:
+    """A row of the sample that has a label, and that label from 0 to 1."""
+
+    row: Row
+    label: float
 
 
 def output_labels(source: Source, scale: Scale | None, cases: Cases) -> Floats:
-    """One for each case, and NaN where there is none."""
-    filled, labels = _read(source, lambda rows: read_scores(rows, scale), "yes or no, or a number,"), []
-    if len({label for _, label in filled.values()}) == 1:
+    """Return each case's label from 0 to 1, with NaN where there is none. A label that matches no case is refused."""
+    unmatched = _read_by_id(source, lambda rows: read_scores(rows, scale), "yes or no, or a number,")
+    if len({filled.label for filled in unmatched.values()}) == 1:
         warn_all(["The labels are all of one class, so they cannot show where the judge errs and are used alone."])
+    labels = []
     for case in cases:
-        row, label = filled.pop(str(case_id(case, cases)).lstrip("'"), (None, math.nan))
-        if (
-            row
-            and row.text("output")
-            and gist(row.text("output")) not in map(gist, (case.output, case.shown("output")))
-        ):
-            raise row.error(
-                f"its output is not the one that has id {case.id!r} in {cases.name}. Label a new sample or, if "
-                "only a spreadsheet changed the text, delete the output column."
-            )
-        labels.append(label)
+        filled = unmatched.pop(str(sample_id(case, cases)).lstrip("'"), None)
+        if filled is None:
+            labels.append(math.nan)
+        else:
+            _check_same_output(filled.row, case, cases.name)
+            labels.append(filled.label)
     sampler = as_typed("`evenhand sample --for score`", "sample_outputs")
-    _check_used(filled, f"row of {cases.name}", f"{sampler} drew from that file")
+    _refuse_unmatched(unmatched, f"row of {cases.name}", f"{sampler} drew from that file")
     return np.array(labels)
 
 
 def pair_labels(source: Source, answers: ModelAnswers) -> Floats:
-    """Output a's share of each pair, and NaN where there is no label."""
-    filled = {id.lower(): each for id, each in _read(source, read_shares, "a, b or tie").items()}
-    labels, pair_id = [], pair_ids(answers.by_prompt)
+    """Return output a's share of each pair, with NaN where there is no label. A label that matches no pair is refused.
+
+    People may have seen a pair either way round, and each way has its own id.
+    """
+    by_id = _read_by_id(source, read_shares, "a, b or tie")
+    unmatched = {label_id.lower(): filled for label_id, filled in by_id.items()}
+    pair_id = pair_id_function(answers.by_prompt)
+    labels = []
     for pair in answers.pairs():
-        first, share = filled.pop(pair_id(pair), (None, math.nan))
-        second, other = filled.pop(pair_id(pair.swapped()), (None, math.nan))
-        if first and second and share != 1 - other:
-            raise second.error(_CONFLICT.format(first.number))
-        labels.append(share if first else 1 - other)
+        forward = unmatched.pop(pair_id(pair), None)
+        swapped = unmatched.pop(pair_id(pair.swapped()), None)
+        if forward and swapped and forward.label != 1 - swapped.label:
+            raise _conflict(forward.row, swapped.row)
+        if forward:
+            labels.append(forward.label)
+        elif swapped:
+            labels.append(1 - swapped.label)
+        else:
+            labels.append(math.nan)
     sampler = as_typed("`evenhand sample`", "sample_pairs")
-    _check_used(filled, "pair of these answers", f"{sampler} drew from the same answers and models")
+    _refuse_unmatched(unmatched, "pair of these answers", f"{sampler} drew from the same answers and models")
     return np.array(labels)
 
 
-def _read(source: Source, read: Callable[[Sequence[Row]], list[float | None]], advice: str) -> _Filled:
+def _read_by_id(
+    source: Source, read_labels: Callable[[Sequence[Row]], list[float | None]], valid_labels: str
+) -> dict[str, _FilledRow]:
+    """Return the rows that have a label, by id. `valid_labels` tells the user what to write if there are none."""
     table = read_rows(source, ("id", "label"), ("output",))
-    rows, filled = list(table), _Filled()
-    for row, label in zip(rows, read(rows), strict=True):
-        if label is not None:
-            # An apostrophe is how an id that looks like a formula was kept as text.
-            first, first_label = filled.setdefault((row.text("id") or "").lstrip("'"), (row, label))
-            if label != first_label:
-                raise row.error(_CONFLICT.format(first.number))
-    if not filled:
-        raise InputError(f"{table.name} has no labels yet. Write {advice} in its label column.")
-    return filled
+    rows = list(table)
+    by_id: dict[str, _FilledRow] = {}
+    for row, label in zip(rows, read_labels(rows), strict=True):
+        if label is None:
+            continue
+        label_id = (row.text("id") or "").lstrip("'")  # An apostrophe kept an id that looks like a formula as text.
+        first = by_id.setdefault(label_id, _FilledRow(row, label))
+        if label != first.label:
+            raise _conflict(first.row, row)
+    if not by_id:
+        raise InputError(f"{table.name} has no labels yet. Write {valid_labels} in its label column.")
+    return by_id
 
 
-def _check_used(left: _Filled, what: str, origin: str) -> None:
-    for id, (row, _) in left.items():
+def _check_same_output(row: Row, case: Case, source_name: str) -> None:
+    """Refuse a row whose output, if it has one, is not the case's."""
+    text = row.text("output")
+    if text and comparable_text(text) not in map(comparable_text, (case.output, case.shown("output"))):
         raise row.error(
-            f"the id {shorten(id, 40)!r} matches no {what} ({counted(len(left), 'id')} in all). "
-            f"Label a table that {origin}."
+            f"its output is not the one that has id {case.id!r} in {source_name}. Label a new sample or, if "
+            "only a spreadsheet changed the text, delete the output column."
         )
+
+
+def _conflict(first: Row, second: Row) -> InputError:
+    return second.error(
+        f"a conflicting duplicate: its label conflicts with that of row {first.number}, for the same id or pair. "
+        "Keep one."
+    )
+
+
+def _refuse_unmatched(unmatched: dict[str, _FilledRow], expected: str, origin: str) -> None:
+    if not unmatched:
+        return
+    label_id = next(iter(unmatched))
+    raise unmatched[label_id].row.error(
+        f"the id {shorten(label_id, 40)!r} matches no {expected} ({counted(len(unmatched), 'id')} in all). "
+        f"Label a table that {origin}."
+    )

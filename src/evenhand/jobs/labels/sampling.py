@@ -1,4 +1,4 @@
-"""A blind random sample for people to label."""
+"""Drawing a blind random sample of outputs, conversations or pairs for people to label."""
 
 import random
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -22,35 +22,63 @@ from evenhand.jobs.lifecycle import async_twin
 
 T = TypeVar("T")
 Cells = dict[str, Any]
+"""One row of a table to label, by column."""
 
 FEWEST_PROMPTS = 10
-"""A handful of prompts is the whole task, not a sample of prompts, so with fewer each case stands alone."""
-STEPS = ("trajectory_a", "trajectory_b")
-OWN_COLUMNS = ("label", "note", "covered", "asked", "label_scale", "escaped")
+"""With fewer prompts than this, each case counts as independent. So few are the whole task, and not a sample."""
+TRAJECTORY_COLUMNS = ("trajectory_a", "trajectory_b")
+"""The columns that hold the trajectory of each side of a pair."""
+RESERVED_COLUMNS = ("label", "note", "covered", "asked", "label_scale", "escaped")
+"""The columns that a table of labels uses for itself."""
+
+
+@dataclass(frozen=True, slots=True)
+class PoolRow:
+    """One row that a pool can give: the index of its item in the pool, and its cells."""
+
+    index: int
+    cells: Cells
 
 
 @dataclass(frozen=True)
 class Pool(Generic[T]):
-    """All that could be drawn."""
+    """All the items that a sample could be drawn from. Iterating over it yields every row of every item.
+
+    Attributes:
+        name: The source's name, for messages.
+        items: A function that yields the items afresh, so that they need not fit in memory.
+        rows_of: A function from an item to its row, with only what a judge would see. A pair has two rows, one for
+            each order of its sides.
+    """
 
     name: str
     items: Callable[[], Iterable[T]]
-    faces: Callable[[T], list[Cells]]
-    """An item's row, with only what a judge would see. A pair has one for each order of its sides."""
+    rows_of: Callable[[T], list[Cells]]
 
     def draw(self, n: int, seed: int) -> dict[int, Cells]:
-        """Rows by their items' places. They stay in the order drawn, so that any first few are a random sample."""
+        """Return the rows of up to `n` random items, by the item's index. A pair's sides are in a random order.
+
+        The rows stay in the order drawn, so that any first few are a random sample too.
+        """
         if n < 1:
             raise InputError(f"A sample needs at least one row, not {n}.")
-        if not (count := sum(1 for _ in self.items())):
+        count = sum(1 for _ in self.items())
+        if not count:
             raise InputError(f"{self.name}: no row can be labelled.")
         rng = random.Random(seed)
-        drawn: dict[int, list[Cells]] = {place: [] for place in rng.sample(range(count), min(n, count))}
-        drawn |= {place: self.faces(item) for place, item in enumerate(self.items()) if place in drawn}
-        return {place: faces[-1 if rng.random() < 0.5 else 0] for place, faces in drawn.items()}
+        indices = rng.sample(range(count), min(n, count))
+        wanted = set(indices)
+        rows = {index: self.rows_of(item) for index, item in enumerate(self.items()) if index in wanted}
+        drawn = {}
+        for index in indices:
+            swap_sides = rng.random() < 0.5
+            drawn[index] = rows[index][-1] if swap_sides else rows[index][0]
+        return drawn
 
-    def __iter__(self) -> Iterator[tuple[int, Cells]]:
-        return ((place, face) for place, item in enumerate(self.items()) for face in self.faces(item))
+    def __iter__(self) -> Iterator[PoolRow]:
+        for index, item in enumerate(self.items()):
+            for cells in self.rows_of(item):
+                yield PoolRow(index, cells)
 
 
 @check_arguments
@@ -60,14 +88,14 @@ def sample_outputs(source: Source, n: int, seed: int = 0, **reading: Unpack[Read
     Args:
         source: A path, several paths, rows or a frame, as for `score_file`.
         n: The most rows to draw.
-        seed: Another number draws another sample.
+        seed: The seed for the draw. Another number draws another sample.
         fields: For any field, the column or JMESPath that holds it.
         rows: Where the rows are in a JSON document.
         encoding: The file's encoding, if it cannot be told.
         skip_invalid: Let a row that cannot be used count against coverage, instead of refusing the source.
         blanks: With "skip", a blank output is taken for an absent row.
     """
-    return [row | {"label": ""} for row in as_table(output_pool(source, **reading).draw(n, seed).values())]
+    return _draw_table(output_pool(source, **reading), n, seed)
 
 
 @check_arguments
@@ -79,7 +107,7 @@ def sample_pairs(
     Args:
         source: A path, several paths, rows or a frame, as for `rank_models`.
         n: The most pairs to draw.
-        seed: Another number draws another sample.
+        seed: The seed for the draw. Another number draws another sample.
         models: Draw only from these of the source's models.
         fields: For any field, the column or JMESPath that holds it.
         rows: Where the rows are in a JSON document.
@@ -87,121 +115,179 @@ def sample_pairs(
         skip_invalid: Let a row that cannot be used count against coverage, instead of refusing the source.
         blanks: With "skip", a blank output is taken for an absent row.
     """
-    return [row | {"label": ""} for row in as_table(pair_pool(source, models or (), **reading).draw(n, seed).values())]
+    return _draw_table(pair_pool(source, models or (), **reading), n, seed)
 
 
 asample_outputs = async_twin(sample_outputs)
 asample_pairs = async_twin(sample_pairs)
 
 
+def _draw_table(pool: Pool[Any], n: int, seed: int) -> list[Cells]:
+    rows = with_same_columns(pool.draw(n, seed).values())
+    return [row | {"label": ""} for row in rows]
+
+
 def output_pool(
     source: Source, shows: Sequence[str] = (), checks: Sequence[CaseCheck] = (), **reading: Unpack[ReadOptions]
 ) -> Pool[Case]:
+    """Return the pool of a source's single outputs. `shows` names any further columns that people are to see."""
     cases = Cases(source, ["output", *shows], **reading)
     cases.check(*checks)
-    further = [cases.column(name) for name in shows]
-    if taken := Columns((), OWN_COLUMNS).candidates(further):
-        name, (column, *_) = taken.popitem()
+    extra_columns = [cases.column(name) for name in shows]
+    _refuse_reserved(extra_columns)
+
+    def rows_of(case: Case) -> list[Cells]:
+        cells = {"id": sample_id(case, cases), "prompt_id": case.prompt_id, "input": _plain_value(case, "input")}
+        for name in (*PROMPT_FIELDS[1:], *extra_columns, "trajectory"):
+            cells[name] = case.column(name)
+        if case.output == "" and case.trajectory:
+            cells["output"] = " "  # Beside a trajectory, an empty cell would be read back as no output at all.
+        else:
+            cells["output"] = _plain_value(case, "output")
+        return [cells]
+
+    return Pool(name=cases.name, items=lambda: _valid_cases(cases), rows_of=rows_of)
+
+
+def _refuse_reserved(columns: Sequence[str]) -> None:
+    clashes = Columns((), RESERVED_COLUMNS).candidates(columns)
+    if clashes:
+        reserved, clashing = clashes.popitem()
+        column = clashing[0]
         renamed = as_typed(f"--map NAME={column}", f"fields={ {'NAME': column} }")
-        raise InputError(f"{column!r} would be read as the labels' own `{name}`. Rename it with {renamed}.")
+        raise InputError(f"{column!r} would be read as the labels' own `{reserved}`. Rename it with {renamed}.")
 
-    def row(case: Case) -> list[Cells]:
-        cells = {"id": case_id(case, cases), "prompt_id": case.prompt_id, "input": _plain(case, "input")}
-        cells |= {name: case.column(name) for name in (*PROMPT_FIELDS[1:], *further, "trajectory")}
-        # Beside a trajectory an empty cell is no output at all, and a space is a blank one.
-        return [cells | {"output": " " if case.output == "" and case.trajectory else _plain(case, "output")}]
 
-    return Pool(cases.name, lambda: (case for case in cases if not case.fault), row)
+def _valid_cases(cases: Cases) -> Iterator[Case]:
+    return (case for case in cases if not case.fault)
 
 
 def conversation_pool(source: Source, roles: Sequence[str], **reading: Unpack[ReadOptions]) -> Pool[Case]:
+    """Return the pool of a source's whole conversations, for a checklist with these roles."""
     cases = Cases(source, ["messages"], **reading)
     cases.check(lambda case: read_messages(case.trajectory, roles))
-    return Pool(
-        cases.name,
-        lambda: (case for case in cases if not case.fault),
-        lambda case: [{"id": case_id(case, cases), "prompt_id": case.prompt_id, "messages": case.trajectory}],
-    )
+
+    def rows_of(case: Case) -> list[Cells]:
+        return [{"id": sample_id(case, cases), "prompt_id": case.prompt_id, "messages": case.trajectory}]
+
+    return Pool(name=cases.name, items=lambda: _valid_cases(cases), rows_of=rows_of)
 
 
 def pair_pool(source: Source, models: Sequence[str] = (), **reading: Unpack[ReadOptions]) -> Pool[Pair]:
-    """The file's own pairs if its rows are pairs, and else every two answers to each prompt."""
+    """Return the pool of a source's own pairs if its rows are pairs, and otherwise of every two answers to a prompt."""
     source = list(source) if isinstance(source, Iterator) else source  # It is read more than once.
-    pairs: Callable[[], Iterable[Pair]]
-    if has_sides(source, **reading) and not models:
+    all_pairs: Callable[[], Iterable[Pair]]
+    if _has_pairs(source, **reading) and not models:
         cases = Cases(source, ["input", "output"], models=(), **reading)
-        rows = (sorted(found, key=lambda case: case.model or "") for _, found in cases.by_row(Case.check_comparable))
-        given = [Pair(sides[0], sides[1]) for sides in rows if len(sides) == 2]
-        name, pair_id = cases.name, pair_ids({pair.a.prompt for pair in given})
-        pairs = {pair_id(pair): pair for pair in given}.values
+        pairs = _pairs_in_rows(cases)
+        name = cases.name
+        pair_id = pair_id_function({pair.a.prompt for pair in pairs})
+        distinct_pairs = {pair_id(pair): pair for pair in pairs}
+        all_pairs = distinct_pairs.values
     else:
         answers = read_answers(source, models, **reading)
-        name, pair_id, pairs = answers.name, pair_ids(answers.by_prompt), answers.pairs
+        name = answers.name
+        pair_id = pair_id_function(answers.by_prompt)
+        all_pairs = answers.pairs
 
-    def row(pair: Pair) -> Cells:
-        cells = {"id": pair_id(pair), "prompt_id": pair.a.prompt_id}
-        cells |= {"instruction": pair.a.input if is_conversation(pair.a.input) else pair.question}
-        cells |= {name: pair.a.column(name) for name in PROMPT_FIELDS[1:]} | dict(zip(STEPS, pair.steps, strict=True))
-        return cells | {"output_a": pair.output_a, "output_b": pair.output_b}
+    def valid_pairs() -> Iterator[Pair]:
+        return (pair for pair in all_pairs() if not (pair.a.fault or pair.b.fault))
 
-    return Pool(
-        name,
-        lambda: (pair for pair in pairs() if not (pair.a.fault or pair.b.fault)),
-        lambda pair: [row(pair), row(pair.swapped())],
-    )
+    def rows_of(pair: Pair) -> list[Cells]:
+        return [_pair_cells(ordered, pair_id(ordered)) for ordered in (pair, pair.swapped())]
+
+    return Pool(name=name, items=valid_pairs, rows_of=rows_of)
+
+
+def _pairs_in_rows(cases: Cases) -> list[Pair]:
+    """Return the pair in each row that has both outputs, with its sides in the order of their models' names."""
+    pairs = []
+    for _, sides in cases.by_row(Case.check_comparable):
+        if len(sides) == 2:
+            first, second = sorted(sides, key=lambda case: case.model or "")
+            pairs.append(Pair(first, second))
+    return pairs
+
+
+def _pair_cells(pair: Pair, pair_id: str) -> Cells:
+    cells: Cells = {"id": pair_id, "prompt_id": pair.a.prompt_id}
+    cells["instruction"] = pair.a.input if is_conversation(pair.a.input) else pair.question
+    cells |= {name: pair.a.column(name) for name in PROMPT_FIELDS[1:]}
+    cells |= dict(zip(TRAJECTORY_COLUMNS, pair.steps, strict=True))
+    return cells | {"output_a": pair.output_a, "output_b": pair.output_b}
 
 
 def open_dataset(source: Source, **reading: Unpack[ReadOptions]) -> Dataset:
-    """To ask which columns a source has."""
+    """Open a source with no column required, in order to ask which columns it has."""
     return Dataset(source, Columns((), ("prompt", "messages", *COLUMNS)), **reading)
 
 
 def has_outputs(source: Source, **reading: Unpack[ReadOptions]) -> bool:
-    """Whether each row is one output, rather than a prompt with several."""
+    """Return whether each row is one output, rather than a pair or a prompt with several answers."""
     dataset = open_dataset(source, **reading)
     single = dataset.has("output") or dataset.has("messages") or not dataset.has("prompt")
     return single and not isinstance(shape_of(dataset, ranking=False), PairShape)
 
 
 def has_only_conversations(source: Source, **reading: Unpack[ReadOptions]) -> bool:
-    """A checklist then grades each conversation turn by turn, rather than its last message."""
+    """Return whether the rows have `messages` and no `output`.
+
+    A checklist then grades each conversation turn by turn, rather than its last message.
+    """
     dataset = open_dataset(source, **reading)
     return dataset.has("messages") and not dataset.has("output")
 
 
-def has_sides(source: Source, **reading: Unpack[ReadOptions]) -> bool:
+def _has_pairs(source: Source, **reading: Unpack[ReadOptions]) -> bool:
     return isinstance(shape_of(open_dataset(source, **reading), ranking=False), PairShape)
 
 
-def as_table(rows: Collection[Cells]) -> list[Cells]:
-    """Every row with the same columns: those that some row has a value in."""
+def with_same_columns(rows: Collection[Cells]) -> list[Cells]:
+    """Return the rows with the same columns in each: those in which some row has a value."""
+    all_columns = dict.fromkeys(name for row in rows for name in row)
     used = {name for row in rows for name, value in row.items() if value is not None}
-    columns = [name for name in dict.fromkeys(name for row in rows for name in row) if name in used]
+    columns = [name for name in all_columns if name in used]
     return [{name: row.get(name) for name in columns} for row in rows]
 
 
-def case_id(case: Case, cases: Cases) -> Any:
-    """Its own id, unless several models share that."""
-    return blind("c", str(case.id), case.model or "") if cases.ids_repeat else case.id
+def sample_id(case: Case, cases: Cases) -> Any:
+    """Return a case's id in a sample: its own or, if several models share that, one that hides the model."""
+    if cases.ids_repeat:
+        return opaque_id("c", str(case.id), case.model or "")
+    return case.id
 
 
-def pair_ids(prompts: Collection[str]) -> Callable[[Pair], str]:
-    """A pair's id changes if an answer does. The question stands for the prompt, unless it has several."""
-    repeats = len({prompt.partition("\0")[0] for prompt in prompts}) < len(prompts)
-    return lambda pair: blind(
-        "p", pair.a.prompt if repeats else pair.a.key("input"), *pair.models, pair.a.key("output"), pair.b.key("output")
-    )
+def pair_id_function(prompts: Collection[str]) -> Callable[[Pair], str]:
+    """Return a function that gives a pair its id in a sample. The id changes with an answer or the order of the sides.
+
+    The question stands for the whole prompt, unless some question occurs in several of these `prompts`.
+    """
+    questions = {prompt.partition("\0")[0] for prompt in prompts}
+    questions_repeat = len(questions) < len(prompts)
+
+    def pair_id(pair: Pair) -> str:
+        prompt = pair.a.prompt if questions_repeat else pair.a.key("input")
+        return opaque_id("p", prompt, *pair.models, pair.a.key("output"), pair.b.key("output"))
+
+    return pair_id
 
 
-def blind(letter: str, *texts: str) -> str:
-    """It starts with a letter, so that no spreadsheet takes it for a number."""
-    words = "\0".join(" ".join(text.split()) for text in texts)
-    return letter + sha256(words.encode(errors="replace")).hexdigest()[:16]
+def opaque_id(letter: str, *texts: str) -> str:
+    """Return an id that is a hash of some texts, whatever their spacing, and so reveals nothing about them.
+
+    It starts with a letter, so that no spreadsheet takes it for a number.
+    """
+    joined = "\0".join(" ".join(text.split()) for text in texts)
+    return letter + sha256(joined.encode(errors="replace")).hexdigest()[:16]
 
 
-def _plain(case: Case, name: str) -> Any:
-    """A provider's reply becomes its text. Whole, it would name the model, and a table would give it back as JSON."""
+def _plain_value(case: Case, name: str) -> Any:
+    """Return a field's value, with a provider's reply reduced to its text.
+
+    The whole reply would name the model, and a table would give it back as JSON.
+    """
     value = case.column(name)
     if isinstance(value, str | None) or (name == "input" and is_conversation(value)):
         return value
-    return value if case.shown(name) == as_text(value) else case.shown(name)
+    text = case.shown(name)
+    return value if text == as_text(value) else text

@@ -1,4 +1,4 @@
-"""Labels as people spell them."""
+"""Reading labels in the many ways that people spell them."""
 
 import math
 import re
@@ -17,80 +17,99 @@ from evenhand.judging.results.pairs import Winner
 
 T = TypeVar("T")
 Scale = tuple[float, float]
-SCALE = "label_scale"
-"""The column in which a table gives its own scale, as "1 to 5". Labels alone cannot: all may be 1, or none 5."""
+"""The lowest and the highest point of a scale."""
+SCALE_COLUMN = "label_scale"
+"""The column in which a table states its scale, as "1 to 5". The labels alone cannot: all may be 1, or none 5."""
+
+
+def _by_spelling(spellings: Mapping[T, str]) -> dict[str, T]:
+    """Turn each label's spellings, with spaces between them, into a table from spelling to label."""
+    return {spelling: label for label, words in spellings.items() for spelling in words.split()}
+
 
 # Bare numbers are left out: 1 is output a in some data sets and output b in others.
-_WINNERS = {
-    spelling: winner
-    for winner, spellings in {
+_WINNERS = _by_spelling(
+    {
         Winner.A: "a modela outputa responsea answera model1 output1 response1 answer1 left first a>b",
         Winner.B: "b modelb outputb responseb answerb model2 output2 response2 answer2 right second b>a",
         Winner.TIE: "tie tied draw equal same both neither bothbad bothgood tie(bothbad) a=b",
-    }.items()
-    for spelling in spellings.split()
-}
-_FLAGS = {
-    spelling: flag
-    for flag, spellings in {
+    }
+)
+_FLAGS = _by_spelling(
+    {
         True: "yes y true t pass passed good correct 1 1.0 1,0",
         False: "no n false f fail failed bad incorrect 0 0.0 0,0",
-    }.items()
-    for spelling in spellings.split()
-}
+    }
+)
 
 
-def read_winner(row: Row, name: str) -> Winner | None:
-    return _read(row, name, _WINNERS, "a, b or tie")
+def read_winner(row: Row, column: str) -> Winner | None:
+    """Return the winner that a cell names, or None if it is blank. An unknown spelling is refused."""
+    return _read_spelled(row, column, _WINNERS, "a, b or tie")
 
 
-def read_flag(row: Row, name: str) -> bool | None:
-    return _read(row, name, _FLAGS, "yes or no (or pass or fail, 1 or 0)")
+def read_flag(row: Row, column: str) -> bool | None:
+    """Return whether a cell says yes, or None if it is blank. An unknown spelling is refused."""
+    return _read_spelled(row, column, _FLAGS, "yes or no (or pass or fail, 1 or 0)")
 
 
 def check_scale(scale: Scale | None) -> None:
+    """Refuse a scale that does not rise from one finite number to another."""
     if scale is not None and not -math.inf < scale[0] < scale[1] < math.inf:
         raise InputError(f"A scale runs from a lower number to a higher one, not from {scale[0]} to {scale[1]}.")
 
 
-def read_scores(rows: Sequence[Row], scale: Scale | None, otherwise: Scale | None = None) -> list[float | None]:
-    """Each row's label from 0 to 1. `otherwise` is the scale to assume if none is given and they exceed 0 to 1."""
-    scale = _stated_scale(rows, scale)
+def read_scores(rows: Sequence[Row], scale: Scale | None, fallback_scale: Scale | None = None) -> list[float | None]:
+    """Return each row's label from 0 to 1, or None where it is blank. Yes is 1 and no is 0 on any scale.
+
+    Args:
+        rows: Rows with a `label` column.
+        scale: The scale that the user gave. It must agree with any that the rows state.
+        fallback_scale: The scale to assume if none is given or stated, and some label is outside 0 to 1.
+    """
+    scale = _resolve_scale(rows, scale)
     check_scale(scale)
-    labels = [_label(row) for row in rows]
-    if scale is None and otherwise and any(isinstance(label, float) and not 0 <= label <= 1 for label in labels):
-        scale = otherwise
-        read_as = f"The labels are read on the scale {scale[0]:g} to {scale[1]:g}."
-        warn_all([f"{read_as} For another, give {option('label_scale')}."])
+    labels = [_read_number_or_flag(row) for row in rows]
+    if scale is None and fallback_scale and any(isinstance(label, float) and not 0 <= label <= 1 for label in labels):
+        scale = fallback_scale
+        assumption = f"The labels are read on the scale {scale[0]:g} to {scale[1]:g}."
+        warn_all([f"{assumption} For another, give {option('label_scale')}."])
     low, high = scale or (0, 1)
+    scores: list[float | None] = []
     for row, label in zip(rows, labels, strict=True):
-        if isinstance(label, float) and not low <= label <= high:
+        if label is None:
+            scores.append(None)
+        elif isinstance(label, bool):
+            scores.append(float(label))
+        elif low <= label <= high:
+            scores.append((label - low) / (high - low))
+        else:
             raise row.error(
                 f"label is {label:g}, outside the scale {low:g} to {high:g}. "
                 f"Give the scale that people used, as in {as_typed('--label-scale 1 5', 'label_scale=(1, 5)')}."
             )
-    return [
-        None if label is None else float(label) if isinstance(label, bool) else (label - low) / (high - low)
-        for label in labels
-    ]
+    return scores
 
 
-def _stated_scale(rows: Sequence[Row], scale: Scale | None) -> Scale | None:
-    for text, row in {row.text(SCALE): row for row in reversed(rows)}.items():
+def _resolve_scale(rows: Sequence[Row], scale: Scale | None) -> Scale | None:
+    """Return the scale that the rows state, or else the one given. Two different scales are refused."""
+    first_row_by_text = {row.text(SCALE_COLUMN): row for row in reversed(rows)}
+    for text, row in first_row_by_text.items():
         if not text:
             continue
-        if not (ends := re.fullmatch(r"\s*(-?\d+\.?\d*) to (-?\d+\.?\d*)\s*", text)):
-            raise row.error(f"{SCALE} is {shorten(text, 40)!r}. Write it as in '1 to 5'.")
+        ends = re.fullmatch(r"\s*(-?\d+\.?\d*) to (-?\d+\.?\d*)\s*", text)
+        if ends is None:
+            raise row.error(f"{SCALE_COLUMN} is {shorten(text, 40)!r}. Write it as in '1 to 5'.")
         stated = float(ends[1]), float(ends[2])
         if scale and tuple(scale) != stated:
             raise row.error(
-                f"{SCALE} is {text}, so the labels cannot be read on the scale {scale[0]:g} to {scale[1]:g}."
+                f"{SCALE_COLUMN} is {text}, so the labels cannot be read on the scale {scale[0]:g} to {scale[1]:g}."
             )
         scale = stated
     return scale
 
 
-def _label(row: Row) -> float | bool | None:
+def _read_number_or_flag(row: Row) -> float | bool | None:
     text = (row.text("label") or "").strip()
     if any(character.isdigit() for character in text):
         return row.number_in("label")
@@ -101,43 +120,60 @@ def _label(row: Row) -> float | bool | None:
 
 
 def read_shares(rows: Sequence[Row]) -> list[float | None]:
-    """Each row's label for a pair, as output a's share of the win."""
+    """Return each row's label for a pair as output a's share of the win, or None where it is blank."""
     texts = [(row.text("label") or "").strip() for row in rows]
     # Beside a 2, a 1 is the first output. Beside a 0 it could be either, and `read_winner` refuses it.
-    numbered = {"1": Winner.A, "2": Winner.B} if "2" in texts and "0" not in texts else {}
-    winners = (
-        numbered[text] if text in numbered else read_winner(row, "label") for row, text in zip(rows, texts, strict=True)
-    )
-    return [None if winner is None else winner.share for winner in winners]
+    by_number = {"1": Winner.A, "2": Winner.B} if "2" in texts and "0" not in texts else {}
+    shares: list[float | None] = []
+    for row, text in zip(rows, texts, strict=True):
+        winner = by_number[text] if text in by_number else read_winner(row, "label")
+        shares.append(None if winner is None else winner.share)
+    return shares
 
 
 def read_covered(row: Row, ids: Collection[str]) -> set[str]:
-    """From a list of ids, or from text with semicolons, commas or lines between them."""
+    """Return the checklist items that a row's `covered` names, in any letter case. An unknown item is refused.
+
+    The cell is a list of ids, or text with semicolons, commas or line breaks between them.
+    """
     if not row.has("covered"):
         raise row.error("it has no `covered`. Where people found no item, give an empty list.")
-    given = row.structured("covered")
-    if not isinstance(given, list):
-        text = "" if given is None else cell_text(given)
-        parts = (part.strip() for part in re.split(r"[;\n]", text))
-        given = [piece for part in parts for piece in ([part] if part in ids else part.split(","))]
-    spellings = {id.casefold(): id for id in ids}
-    names = [name if name in ids else spellings.get(name.casefold(), name) for name in map(_id_text, given) if name]
-    if stray := next((name for name in names if name not in ids), None):
-        raise row.error(f"`covered`: {unknown_name('item', stray, ids)}")
-    return set(names)
+    cell = row.structured("covered")
+    values = cell if isinstance(cell, list) else _split_ids(cell, ids)
+    by_folded_id = {item_id.casefold(): item_id for item_id in ids}
+    covered = set()
+    for value in values:
+        name = " ".join(cell_text(value).split())
+        if not name:
+            continue
+        item_id = name if name in ids else by_folded_id.get(name.casefold())
+        if item_id is None:
+            raise row.error(f"`covered`: {unknown_name('item', name, ids)}")
+        covered.add(item_id)
+    return covered
 
 
-def _id_text(value: object) -> str:
-    return " ".join(cell_text(value).split())
+def _split_ids(cell: object, ids: Collection[str]) -> list[str]:
+    """Split a cell into ids. An id may hold a comma, so a part that is itself an id is not split further."""
+    if cell is None:
+        return []
+    pieces: list[str] = []
+    for part in re.split(r"[;\n]", cell_text(cell)):
+        text = part.strip()
+        pieces += [text] if text in ids else text.split(",")
+    return pieces
 
 
-def _read(row: Row, name: str, spellings: Mapping[str, T], advice: str) -> T | None:
-    text = row.text(name) or ""
-    if (label := spellings.get(_spelling(text))) is None and text.strip():
-        raise row.error(f"{name} is {shorten(text, 40)!r}. Write {advice}.")
+def _read_spelled(row: Row, column: str, spellings: Mapping[str, T], valid_labels: str) -> T | None:
+    text = row.text(column) or ""
+    label = spellings.get(_fold_spelling(text))
+    if label is None and text.strip():
+        raise row.error(f"{column} is {shorten(text, 40)!r}. Write {valid_labels}.")
     return label
 
 
 @lru_cache(maxsize=64)
-def _spelling(text: str) -> str:
-    return text if text.lstrip().startswith("-") else fold_name(text)  # -1 must not read as 1.
+def _fold_spelling(text: str) -> str:
+    if text.lstrip().startswith("-"):  # Folding drops hyphens, and -1 must not read as 1.
+        return text
+    return fold_name(text)

@@ -6,7 +6,7 @@ import pytest
 
 import evenhand
 from evenhand import ConsensusJudge, Rubric, audit_judges
-from evenhand.jobs.trust.audit.recommendation import ballots_of
+from evenhand.jobs.trust.audit.recommendation import vote_table
 from evenhand.jobs.trust.audit.rules import fit_rules
 from evenhand.judging.judges.registry import resolve_judge
 from evenhand.testing import ScriptedJudge
@@ -94,8 +94,8 @@ def test_each_pasted_settings_block_decides_as_the_audited_rule_did(server, save
     server.handler = erratic
     audited = []
     monkeypatch.setattr(
-        "evenhand.jobs.trust.audit.recommendation.ballots_of",
-        lambda *given: audited.append(ballots_of(*given)) or audited[0],
+        "evenhand.jobs.trust.audit.recommendation.vote_table",
+        lambda *given: audited.append(vote_table(*given)) or audited[0],
     )
     names = ["gpt-4o-mini", "gpt-4o", "openai:gpt-4.1"]
     result = audit_judges(save("labels.csv", rows), names, metric=metric, recheck=0)

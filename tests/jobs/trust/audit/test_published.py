@@ -22,9 +22,8 @@ def llmbar(data, **where):
 
 @pytest.mark.parametrize(("name", "count"), [("llmbar", 120), ("mtbench", 8)])
 def test_every_accuracy_in_the_llmbar_paper_is_reproduced(data, save, monkeypatch, name, count):
-    monkeypatch.setattr(
-        "evenhand.jobs.trust.audit.measures.jackknife", lambda *_: None
-    )  # The slow part, and not at issue.
+    # The jackknife is the slow part, and not at issue.
+    monkeypatch.setattr("evenhand.jobs.trust.audit.measures.jackknife", lambda *args, **keywords: None)
     recorded = defaultdict(list)
     for row in data.rows(f"{name}/verdicts.jsonl"):
         recorded[row["id"].rpartition("-")[0]].append(row | {"judge": f"{row['judge']}/{row['prompt']}", "raw": ""})
@@ -41,7 +40,7 @@ def test_every_accuracy_in_the_llmbar_paper_is_reproduced(data, save, monkeypatc
 
 
 def test_vicuna80s_accuracies_are_reproduced(data, monkeypatch):
-    monkeypatch.setattr("evenhand.jobs.trust.audit.measures.jackknife", lambda *_: None)
+    monkeypatch.setattr("evenhand.jobs.trust.audit.measures.jackknife", lambda *args, **keywords: None)
     published = json.loads(data.path("vicuna80/published.json").read_text())["accuracy_3way"]
     verdicts = data.path("vicuna80/verdicts.jsonl")
     result = audit_judges(data.path("vicuna80/cases.jsonl"), verdicts=verdicts, where={"judge": list(published)})

@@ -7,7 +7,7 @@ from scipy.stats import spearmanr
 
 from evenhand import audit_judges, load_run
 from evenhand.jobs.stored_runs import StoredRun
-from evenhand.jobs.trust.audit.rules import Ballots
+from evenhand.jobs.trust.audit.rules import VoteTable
 from evenhand.jobs.trust.audit.selection import select
 from evenhand.llm.gateway import current_run
 
@@ -168,7 +168,7 @@ def test_the_best_of_many_coin_flippers_is_not_reported_as_skilled(monkeypatch):
     monkeypatch.setattr("evenhand.jobs.trust.audit.selection.MOST_REPEATS", 1)
     for _ in range(20):
         votes, truth = 1.0 * (rng.random((60, 10)) < 0.5), 1.0 * (rng.random(60) < 0.5)
-        nested.append(select(Ballots(votes, votes < 0, truth, True), np.arange(60)).credit.mean())
+        nested.append(select(VoteTable(votes, votes < 0, truth, True), np.arange(60)).nested.credit.mean())
         naive.append((votes == truth[:, None]).mean(axis=0).max())
     assert np.mean(naive) > 0.58 and np.mean(nested) < 0.54
 

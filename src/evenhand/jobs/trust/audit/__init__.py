@@ -1,1 +1,1 @@
-"""Judges measured against people's labels, and the best way to use them."""
+"""The audit job, which measures judges against people's labels and recommends how to use them."""

@@ -1,4 +1,4 @@
-"""The cases of an audit, with what people said about each."""
+"""Reading the cases of an audit, with the label that people gave to each."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -16,53 +16,68 @@ from evenhand.data.files import Row, Rows
 from evenhand.data.files.columns import fold_name
 from evenhand.evidence.grouped import Groups, Mask
 from evenhand.evidence.intervals import Floats
-from evenhand.jobs.labels.sampling import FEWEST_PROMPTS, STEPS
+from evenhand.jobs.labels.sampling import FEWEST_PROMPTS, TRAJECTORY_COLUMNS
 from evenhand.jobs.labels.spellings import Scale, read_scores, read_shares
-from evenhand.jobs.labels.tables import unescaped
+from evenhand.jobs.labels.tables import unescaped_case
 
 RowFilter = Mapping[str, str | Sequence[str]]
-"""Keeps the rows whose column holds this value, or one of these."""
+"""For each column, the value or values that a row must have to be kept."""
 
 
 @dataclass(frozen=True)
 class LabelledCases:
+    """The outputs or pairs of an audit and their labels, as parallel sequences with one entry for each case.
+
+    Attributes:
+        name: The source's name, for messages.
+        ids: Each case's id.
+        items: Each case's output or pair.
+        prompts: A key for each case's prompt. Cases that share one are not independent.
+        labels: A score from 0 to 1, or output a's share of the win. It is NaN where there is no label.
+        pairs: Whether the items are pairs, rather than single outputs.
+    """
+
     name: str
     ids: list[str]
     items: list[Pair | Case]
     prompts: list[str]
-    """What the cases that are not independent have in common."""
     labels: Floats
-    """From 0 to 1, or output a's share of the win. NaN where there is none."""
     pairs: bool
 
     @property
     def by_prompt(self) -> bool:
+        """Whether there are enough prompts to treat each prompt, rather than each case, as an independent unit."""
         return len(set(self.prompts)) >= FEWEST_PROMPTS
 
     @cached_property
     def groups(self) -> Groups:
-        """Numbered in sorted order, so that the order of the rows changes no figure."""
-        keys = self.prompts if self.by_prompt else list(map(_identity, self.ids, self.items))
+        """The number of each case's independent unit.
+
+        Units are numbered in sorted order, so that the order of the rows changes no figure.
+        """
+        keys = self.prompts if self.by_prompt else list(map(_duplicate_key, self.ids, self.items))
         numbers = {key: number for number, key in enumerate(sorted(set(keys)))}
         return np.array([numbers[key] for key in keys])
 
     @cached_property
-    def refused(self) -> Mask:
-        """The rows that could not be judged, and were let through."""
-        return np.array(
-            [bool(each.a.fault or each.b.fault if isinstance(each, Pair) else each.fault) for each in self.items]
-        )
+    def invalid(self) -> Mask:
+        """Which cases cannot be judged, and were only let through by `skip_invalid`."""
+        return np.array([any(case.fault for case in _cases_in(item)) for item in self.items])
 
     @cached_property
     def lengths(self) -> Floats:
-        """Characters in the output, or how many more output a has than output b."""
-        return np.array(
-            [
-                len(item.output_a) - len(item.output_b) if isinstance(item, Pair) else len(item.shown("output"))
-                for item in self.items
-            ],
-            dtype=float,
-        )
+        """The characters in each output or, for a pair, how many more output a has than output b."""
+        return np.array([_length(item) for item in self.items], dtype=float)
+
+
+@dataclass(frozen=True, slots=True)
+class _LabelledRow:
+    """One row of the source, with the output or pair that it holds and its label."""
+
+    row: Row
+    item: Pair | Case
+    label: float | None
+    prompt: str
 
 
 def read_labelled(
@@ -74,57 +89,115 @@ def read_labelled(
     criteria: str | None = None,
     checks: Sequence[CaseCheck] = (),
 ) -> LabelledCases:
-    """`checks` are for cases that are to be judged now."""
-    sides = isinstance(cases.shape, PairShape)
-    wanted = {row.place for row in matching(cases.rows, where)}
-    given = cases.by_row(*checks, only=wanted)
-    rows = [(row, _as_labelled(row, found, sides)) for row, found in given if len(found) > sides]
+    """Read the cases that meet `where` and their labels. Exact duplicates count once, and conflicting ones are refused.
+
+    `checks` are given only if the cases are to be judged now. Without them, each case keeps the id and the order of
+    sides that recorded verdicts refer to.
+    """
+    judged_now = bool(checks)
+    has_sides = isinstance(cases.shape, PairShape)
+    rows, cases_by_row = _read_rows(cases, where, checks, has_sides)
+    labels = read_shares(rows) if pairs else read_scores(rows, label_scale, fallback_scale=scale)
+    ids_need_model = judged_now and not pairs and _models_share_ids([row_cases[0] for row_cases in cases_by_row])
+
+    by_id: dict[str, _LabelledRow] = {}
+    for row, row_cases, label in zip(rows, cases_by_row, labels, strict=True):
+        if len(row_cases) > 1 and not has_sides:
+            raise row.error("it has several outputs, and a label is for one output or for a pair.")
+        case = row_cases[0]
+        item = Pair(case, row_cases[-1], criteria) if pairs else case
+        if isinstance(item, Pair) and cases.shape is PREFERENCE:
+            # The chosen output is always first. Half change sides, or a judge that always said "a" would be right.
+            if judged_now and _changes_sides(item):
+                item, label = item.swapped(), 0.0
+            else:
+                label = 1.0
+        case_id = f"{case.id} ({case.model})" if ids_need_model else str(case.id)
+        labelled = _LabelledRow(row=row, item=item, label=label, prompt=case.group)
+        if case_id in by_id:
+            _check_duplicate(case_id, by_id[case_id], labelled)
+        else:
+            by_id[case_id] = labelled
+    return LabelledCases(
+        name=cases.name,
+        ids=list(by_id),
+        items=[labelled.item for labelled in by_id.values()],
+        prompts=[labelled.prompt for labelled in by_id.values()],
+        labels=np.array([labelled.label for labelled in by_id.values()], dtype=float),
+        pairs=pairs,
+    )
+
+
+def _read_rows(
+    cases: Cases, where: RowFilter, checks: Sequence[CaseCheck], has_sides: bool
+) -> tuple[list[Row], list[list[Case]]]:
+    """Return the rows that meet `where` and lack no output, and the cases in each of them."""
+    wanted = {row.place for row in matching_rows(cases.rows, where)}
+    outputs_needed = 2 if has_sides else 1
+    rows, cases_by_row = [], []
+    for row, row_cases in cases.by_row(*checks, only=wanted):
+        if len(row_cases) >= outputs_needed:
+            rows.append(row)
+            cases_by_row.append(_as_rater_saw(row, row_cases, has_sides))
     if not rows:
         raise InputError(f"{cases.name}: every output is blank.")
-    bare = [row for row, _ in rows]
-    labels = read_shares(bare) if pairs else read_scores(bare, label_scale, otherwise=scale)
-    shared_ids = len({(str(found[0].id), found[0].model) for _, found in rows}) > len(
-        {str(found[0].id) for _, found in rows}
-    )
-    kept: dict[str, tuple[Row, Pair | Case, float | None, str]] = {}
-    for (row, found), label in zip(rows, labels, strict=True):
-        if len(found) > 1 and not sides:
-            raise row.error("it has several outputs, and a label is for one output or for a pair.")
-        item = Pair(found[0], found[-1], criteria) if pairs else found[0]
-        if isinstance(item, Pair) and cases.shape is PREFERENCE:
-            # Half change sides, by their text alone, or a judge that always said "a" would always be right.
-            swap = bool(checks) and int(fingerprint(item.question, item.output_a), 16) % 2
-            item, label = (item.swapped(), 0.0) if swap else (item, 1.0)
-        name = str(found[0].id) + f" ({found[0].model})" * (shared_ids and bool(checks) and not pairs)
-        first, first_item, first_label, _ = kept.setdefault(name, (row, item, label, found[0].group))
-        if not (same := _texts(first_item) == _texts(item)) or first_label != label:
-            raise row.error(
-                f"a conflicting duplicate: row {first.number} has the id {shorten(name, 60)!r} too, with "
-                f"{'another label' if same else 'other texts'}. "
-                f"Keep one row a case, with the label that most people gave, or choose with {option('where')}."
-            )
-    _, items, values, prompts = zip(*kept.values(), strict=True)
-    return LabelledCases(cases.name, list(kept), list(items), list(prompts), np.array(values, dtype=float), pairs)
+    return rows, cases_by_row
 
 
-def _as_labelled(row: Row, found: list[Case], sides: bool) -> list[Case]:
-    """As the person saw them: with no apostrophe added for a spreadsheet, and each side of a pair with its steps."""
-    if not sides:
-        return [unescaped(case, row) for case in found]
-    both = (unescaped(case, row, column) for case, column in zip(found, PAIR.columns, strict=False))
+def _as_rater_saw(row: Row, row_cases: list[Case], has_sides: bool) -> list[Case]:
+    """Return a row's cases with no apostrophe added for a spreadsheet, and each side of a pair with its trajectory."""
+    if not has_sides:
+        return [unescaped_case(case, row) for case in row_cases]
+    sides = [unescaped_case(case, row, column) for case, column in zip(row_cases, PAIR.columns, strict=False)]
     return [
-        replace(case, trajectory=case.metadata.get(steps) or case.trajectory)
-        for case, steps in zip(both, STEPS, strict=True)
+        replace(case, trajectory=case.metadata.get(column) or case.trajectory)
+        for case, column in zip(sides, TRAJECTORY_COLUMNS, strict=True)
     ]
 
 
-def _identity(id: str, item: Pair | Case) -> str:
-    """The same for copies of a case, if the file has its texts."""
-    return id if (item.a if isinstance(item, Pair) else item).output is None else "\0".join(_texts(item))
+def _models_share_ids(cases: Sequence[Case]) -> bool:
+    ids = {str(case.id) for case in cases}
+    ids_with_models = {(str(case.id), case.model) for case in cases}
+    return len(ids_with_models) > len(ids)
+
+
+def _changes_sides(pair: Pair) -> bool:
+    """Pick half of all pairs by their text alone, so that the choice is the same in every run."""
+    return int(fingerprint(pair.question, pair.output_a), 16) % 2 == 1
+
+
+def _check_duplicate(case_id: str, first: _LabelledRow, second: _LabelledRow) -> None:
+    if _texts(first.item) != _texts(second.item):
+        difference = "other texts"
+    elif first.label != second.label:
+        difference = "another label"
+    else:
+        return
+    raise second.row.error(
+        f"a conflicting duplicate: row {first.row.number} has the id {shorten(case_id, 60)!r} too, with {difference}. "
+        f"Keep one row a case, with the label that most people gave, or choose with {option('where')}."
+    )
+
+
+def _cases_in(item: Pair | Case) -> list[Case]:
+    return [item.a, item.b] if isinstance(item, Pair) else [item]
 
 
 def _texts(item: Pair | Case) -> list[str]:
-    return [case.shown(name) for case in ((item.a, item.b) if isinstance(item, Pair) else [item]) for name in FIELDS]
+    return [case.shown(name) for case in _cases_in(item) for name in FIELDS]
+
+
+def _length(item: Pair | Case) -> int:
+    if isinstance(item, Pair):
+        return len(item.output_a) - len(item.output_b)
+    return len(item.shown("output"))
+
+
+def _duplicate_key(case_id: str, item: Pair | Case) -> str:
+    """Return a key that copies of a case share. If the file has no texts, only the id can tell."""
+    if _cases_in(item)[0].output is None:
+        return case_id
+    return "\0".join(_texts(item))
 
 
 def where_advice(column: str, value: str) -> str:
@@ -133,31 +206,41 @@ def where_advice(column: str, value: str) -> str:
 
 
 def check_where(where: RowFilter, *tables: Rows) -> None:
+    """Refuse a condition on a column that none of the tables has."""
     columns = {column for table in tables for column in table.columns}
     for column in where:
         if fold_name(column) not in map(fold_name, columns):
             raise InputError(f"{option('where')}: {unknown_name('column', column, columns)}")
 
 
-def matching(table: Rows, where: RowFilter) -> Iterator[Row]:
-    """A condition holds for a file that lacks its column, because it is meant for the other file."""
-    columns = {fold_name(column): column for column in table.columns}
-    conditions = {
-        columns[fold_name(column)]: {str(each) for each in (values if isinstance(values, list | tuple) else [values])}
-        for column, values in where.items()
-        if fold_name(column) in columns
-    }
-    seen: dict[str, set[str]] = {column: set() for column in conditions}
-    found = False
+def matching_rows(table: Rows, where: RowFilter) -> Iterator[Row]:
+    """Yield the rows that meet every condition. At the end, refuse a value that no row has, or an empty result."""
+    conditions = _conditions_on(table, where)
+    values_seen: dict[str, set[str]] = {column: set() for column in conditions}
+    any_matched = False
     for row in table:
         cells = {column: (row.text(column) or "").strip() for column in conditions}
         for column, cell in cells.items():
-            seen[column].add(cell)
+            values_seen[column].add(cell)
         if all(cells[column] in values for column, values in conditions.items()):
-            found = True
+            any_matched = True
             yield row
     for column, values in conditions.items():
-        if absent := values - seen[column]:
-            raise InputError(f"{table.name}: {shorten(unknown_name(column, min(absent), seen[column]), 300)}")
-    if not found:
+        if absent := values - values_seen[column]:
+            raise InputError(f"{table.name}: {shorten(unknown_name(column, min(absent), values_seen[column]), 300)}")
+    if not any_matched:
         raise InputError(f"{table.name}: no row meets every {option('where')} condition.")
+
+
+def _conditions_on(table: Rows, where: RowFilter) -> dict[str, set[str]]:
+    """Return the values allowed in each of this table's columns.
+
+    One `where` serves both the labels and the recorded verdicts, so a column that this table lacks is passed over.
+    """
+    columns = {fold_name(column): column for column in table.columns}
+    conditions = {}
+    for name, allowed in where.items():
+        if fold_name(name) in columns:
+            values = allowed if isinstance(allowed, list | tuple) else [allowed]
+            conditions[columns[fold_name(name)]] = {str(value) for value in values}
+    return conditions

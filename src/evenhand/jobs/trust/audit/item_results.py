@@ -1,4 +1,4 @@
-"""How far judges agree with people on each item of a checklist."""
+"""The result of a checklist audit: how far each judge agrees with people on each item."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -14,73 +14,109 @@ from evenhand.evidence.agreement import cohen_kappa
 from evenhand.evidence.grouped import Groups, grouped_mean, jackknife
 from evenhand.evidence.intervals import Floats
 from evenhand.jobs.evaluation import DRY_RUN, Evaluation, stored_as, unstored_field
+from evenhand.jobs.trust.audit.measures import mean_difference
 from evenhand.judging.checklists.checklist import Checklist
 from evenhand.report.sections import Block, Facts, Section, Table
 
 
 @dataclass(frozen=True, slots=True)
 class ItemAgreement:
-    """A figure that is undefined is None, such as precision when the judge never said yes."""
+    """How far one judge agrees with people on one item of a checklist.
+
+    A figure that is undefined is None, such as precision when the judge never said yes.
+
+    Attributes:
+        item: The item's id.
+        labelled: In how many cases people found the item.
+        precision: Of the cases in which the judge found it, the share in which people did too.
+        recall: Of the cases in which people found it, the share in which the judge did too.
+        kappa: Cohen's kappa between the judge and people.
+        agreement: The share of cases in which the judge gave people's answer.
+        constant: The agreement that always giving people's commonest answer would have.
+    """
 
     item: str
     labelled: int
-    """The cases in which people found it."""
     precision: Interval | None
     recall: Interval | None
     kappa: Interval | None
     agreement: Interval | None
     constant: float
-    """The agreement of always giving people's commonest answer."""
 
     @classmethod
-    def of(cls, item: str, truth: Floats, said: Floats, groups: Groups) -> "ItemAgreement":
+    def measure(cls, item: str, truth: Floats, answers: Floats, groups: Groups) -> "ItemAgreement":
+        """Compare the judge's answers with people's. Each is 1 for a case with the item, and 0 for one without."""
         return cls(
-            item,
-            int(truth.sum()),
-            grouped_mean(np.where(said, truth, np.nan), groups),
-            grouped_mean(np.where(truth, said, np.nan), groups),
-            jackknife(lambda kept: cohen_kappa(truth[kept], said[kept]), groups),
-            grouped_mean((truth == said).astype(float), groups),
-            float(max(truth.mean(), 1 - truth.mean())),
+            item=item,
+            labelled=int(truth.sum()),
+            precision=grouped_mean(np.where(answers, truth, np.nan), groups),
+            recall=grouped_mean(np.where(truth, answers, np.nan), groups),
+            kappa=jackknife(lambda kept: cohen_kappa(truth[kept], answers[kept]), groups),
+            agreement=grouped_mean((truth == answers).astype(float), groups),
+            constant=float(max(truth.mean(), 1 - truth.mean())),
         )
 
 
 @dataclass(frozen=True, slots=True)
-class JudgeOnItems:
-    """Over the cases that the judge answered."""
+class ChecklistAgreement:
+    """How far one judge agrees with people on a whole checklist, over the cases that the judge answered.
+
+    Attributes:
+        judge: The judge's name.
+        answered: How many cases it answered.
+        error: The cause of its first failure.
+        agreement: The share of its answers, over all items, that are the same as people's.
+        constant: The agreement that always giving people's commonest answer to each item would have.
+        gain: `agreement` less `constant`, paired by case.
+        items: The figures for each item.
+    """
 
     judge: str
     answered: int
     error: str | None = None
-    """The first failure."""
     agreement: Interval | None = None
     constant: float | None = None
     gain: Interval | None = None
-    """Its agreement less the constant's, paired by case."""
     items: Sequence[ItemAgreement] = ()
 
     @classmethod
-    def of(
-        cls, judge: str, checklist: Checklist, truth: Floats, said: Floats, groups: Groups, errors: Sequence[str]
-    ) -> "JudgeOnItems":
-        """`truth` and `said` have a row for each case and a column for each item. NaN is no answer."""
-        kept, error = np.isfinite(said).all(axis=1), shorten(errors[0], 300) if errors else None
-        if not kept.any():
-            return cls(judge, 0, error)
-        truth, said, groups = truth[kept], said[kept], groups[kept]
-        right, constant = (truth == said).astype(float), (truth == (truth.mean(axis=0) > 0.5)).astype(float)
-        half = grouped_mean((right - constant + 1) / 2, groups)  # The interval is for values from 0 to 1.
-        gain = half and Interval(2 * half.estimate - 1, 2 * half.low - 1, 2 * half.high - 1)
-        items = [
-            ItemAgreement.of(item.id, truth[:, place], said[:, place], groups)
-            for place, item in enumerate(checklist.items)
-        ]
-        return cls(judge, len(truth), error, grouped_mean(right, groups), float(constant.mean()), gain, items)
+    def measure(
+        cls, judge: str, checklist: Checklist, truth: Floats, answers: Floats, groups: Groups, errors: Sequence[str]
+    ) -> "ChecklistAgreement":
+        """Compare the judge's answers with people's.
+
+        `truth` and `answers` have a row for each case and a column for each item. NaN means no answer.
+        """
+        error = shorten(errors[0], 300) if errors else None
+        answered = np.isfinite(answers).all(axis=1)
+        if not answered.any():
+            return cls(judge=judge, answered=0, error=error)
+        truth, answers, groups = truth[answered], answers[answered], groups[answered]
+        commonest_answers = truth.mean(axis=0) > 0.5
+        judge_right = (truth == answers).astype(float)
+        constant_right = (truth == commonest_answers).astype(float)
+        return cls(
+            judge=judge,
+            answered=len(truth),
+            error=error,
+            agreement=grouped_mean(judge_right, groups),
+            constant=float(constant_right.mean()),
+            gain=mean_difference(judge_right - constant_right, groups),
+            items=[
+                ItemAgreement.measure(item.id, truth[:, column], answers[:, column], groups)
+                for column, item in enumerate(checklist.items)
+            ],
+        )
 
 
 @dataclass(frozen=True, slots=True)
 class ItemsFound:
-    """The ids of the items that one judge found in one case. If it failed, there is an `error` and no list."""
+    """What one judge found in one case.
+
+    Attributes:
+        covered: The ids of the items that it found, or None if it failed.
+        error: Why it failed, if it did.
+    """
 
     covered: list[str] | None
     error: str | None = None
@@ -88,7 +124,13 @@ class ItemsFound:
 
 @dataclass(frozen=True, slots=True)
 class ChecklistCase:
-    """One labelled case: the items that people found in it, and those that each judge did. It holds no message."""
+    """One labelled case of a checklist audit. It holds none of the case's messages.
+
+    Attributes:
+        id: The case's id.
+        covered: The ids of the items that people found.
+        verdicts: What each judge found, by the judge's name.
+    """
 
     id: str
     covered: list[str]
@@ -109,7 +151,7 @@ class ChecklistAudit(Evaluation):
     """
 
     case_count: int = stored_as("cases")
-    judges: list[JudgeOnItems]
+    judges: list[ChecklistAgreement]
     min_coverage: float
     cases: Iterable[ChecklistCase] = unstored_field()
 
@@ -118,11 +160,12 @@ class ChecklistAudit(Evaluation):
     instead_of_truth = "Check the `agreement` of each of its `.judges`, or `.conclusive`."
 
     def without_figures(self) -> Self:
-        return replace(self, judges=[JudgeOnItems(each.judge, 0) for each in self.judges])
+        return replace(self, judges=[ChecklistAgreement(judge=figures.judge, answered=0) for figures in self.judges])
 
     @property
     def coverage(self) -> float:
-        return min(each.answered for each in self.judges) / self.case_count
+        """The share of the cases that were answered by the judge that answered fewest."""
+        return min(figures.answered for figures in self.judges) / self.case_count
 
     @property
     def conclusive(self) -> bool:
@@ -133,55 +176,70 @@ class ChecklistAudit(Evaluation):
         if self.dry_run:
             return DRY_RUN
         if not self.conclusive:
-            least = min(self.judges, key=lambda each: each.answered)
+            least = min(self.judges, key=lambda figures: figures.answered)
             return f"Inconclusive: {least.judge} answered {least.answered:,} of {counted(self.case_count, 'case')}."
-        best = max(self.judges, key=lambda each: each.agreement.estimate if each.agreement else 0)
-        gain = best.gain or Interval(0, 0, 0)
-        verdict = "better than" if gain.low > 0 else "worse than" if gain.high < 0 else "not clearly better than"
+        best = max(self.judges, key=lambda figures: figures.agreement.estimate if figures.agreement else 0)
+        if best.gain and best.gain.low > 0:
+            comparison = "better than"
+        elif best.gain and best.gain.high < 0:
+            comparison = "worse than"
+        else:
+            comparison = "not clearly better than"
         return (
             f"{best.judge} agrees with people on {format_figure(best.agreement, '.0%')} of answers, "
-            f"{verdict} always the commonest answer ({format_figure(best.constant, '.0%')})."
+            f"{comparison} always the commonest answer ({format_figure(best.constant, '.0%')})."
         )
 
     def to_rows(self) -> list[dict[str, Any]]:
         """Return a row for each judge and item."""
         rows = []
-        for judge in self.judges:
-            for item in judge.items:
-                row = {"judge": judge.judge, **to_json_data(item)}
+        for figures in self.judges:
+            for item in figures.items:
+                row = {"judge": figures.judge, **to_json_data(item)}
                 for name in ("precision", "recall", "kappa", "agreement"):
-                    ends = row.pop(name) or {}
-                    row |= {name: ends.get("estimate")} | {f"{name}_{end}": ends.get(end) for end in ("low", "high")}
+                    interval = row.pop(name) or {}
+                    row[name] = interval.get("estimate")
+                    row[f"{name}_low"] = interval.get("low")
+                    row[f"{name}_high"] = interval.get("high")
                 rows.append(row)
         return rows
 
     def section(self) -> Section:
-        rows = [
-            [
-                each.judge,
-                each.answered,
-                *map(format_figure, (each.agreement, each.constant, each.gain)),
-                format_interval(each.gain),
-            ]
-            for each in self.judges
-        ]
-        whole = Table("All items", ["Judge", "Cases", "Agrees", "Commonest", "Gain", "Its interval"], rows)
-        failures = Facts([("Failed", f"{each.judge}: {each.error}") for each in self.judges if each.error])
-        blocks: list[Block] = [*map(_items_table, self.judges), whole, failures]
+        blocks: list[Block] = [_items_table(figures) for figures in self.judges]
+        blocks.append(_overall_table(self.judges))
+        failed = [figures for figures in self.judges if figures.error]
+        blocks.append(Facts([("Failed", f"{figures.judge}: {figures.error}") for figures in failed]))
         return Section("Checklist audit", self.conclusion, blocks, self.notes)
 
 
-def _items_table(judge: JudgeOnItems) -> Table:
+def _overall_table(judges: list[ChecklistAgreement]) -> Table:
     rows = [
         [
-            shorten(each.item, 30),
-            each.labelled,
-            *map(format_figure, (each.precision, each.recall, each.kappa)),
-            format_interval(each.kappa),
-            *map(format_figure, (each.agreement, each.constant)),
+            figures.judge,
+            figures.answered,
+            format_figure(figures.agreement),
+            format_figure(figures.constant),
+            format_figure(figures.gain),
+            format_interval(figures.gain),
         ]
-        for each in judge.items
+        for figures in judges
     ]
-    return Table(
-        judge.judge, ["Item", "Found", "Precision", "Recall", "Kappa", "Its interval", "Agrees", "Commonest"], rows
-    )
+    return Table("All items", ["Judge", "Cases", "Agrees", "Commonest", "Gain", "Its interval"], rows)
+
+
+def _items_table(figures: ChecklistAgreement) -> Table:
+    headers = ["Item", "Found", "Precision", "Recall", "Kappa", "Its interval", "Agrees", "Commonest"]
+    rows = [
+        [
+            shorten(item.item, 30),
+            item.labelled,
+            format_figure(item.precision),
+            format_figure(item.recall),
+            format_figure(item.kappa),
+            format_interval(item.kappa),
+            format_figure(item.agreement),
+            format_figure(item.constant),
+        ]
+        for item in figures.items
+    ]
+    return Table(figures.judge, headers, rows)

@@ -1,7 +1,7 @@
-"""Auditing judges on a checklist, item by item, against the items that people found."""
+"""The checklist audit job, which compares the items that judges find with those that people found."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Unpack
@@ -17,23 +17,29 @@ from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
 from evenhand.data.cases.shapes import OutputShape
 from evenhand.data.chats.messages import read_messages
-from evenhand.data.files import ReadOptions, Source
+from evenhand.data.files import ReadOptions, Row, Source
 from evenhand.jobs.grade.asking import checklist_judge, covered_in
 from evenhand.jobs.labels.sampling import has_only_conversations
 from evenhand.jobs.labels.spellings import read_covered
-from evenhand.jobs.labels.tables import unescaped
+from evenhand.jobs.labels.tables import unescaped_case
 from evenhand.jobs.lifecycle import finish, job
-from evenhand.jobs.trust.audit.cases import RowFilter, check_where, matching
-from evenhand.jobs.trust.audit.item_results import ChecklistAudit, ChecklistCase, ItemsFound, JudgeOnItems
+from evenhand.jobs.trust.audit.cases import RowFilter, check_where, matching_rows
+from evenhand.jobs.trust.audit.item_results import ChecklistAgreement, ChecklistAudit, ChecklistCase, ItemsFound
+from evenhand.jobs.trust.audit.live import check_distinct_names
 from evenhand.judging.checklists.checklist import Checklist
 from evenhand.judging.judges.base import Judge, JudgeLike, Scorer
 from evenhand.judging.judges.registry import resolve_judge
 from evenhand.judging.metrics.checklist import ChecklistMetric
 from evenhand.llm.gateway import blocking, current_run, gather
 
+_ItemsAnswer = set[str] | Unscored | Planned
+"""The ids of the items that a judge found in one case, or why it gave none."""
+
 
 @dataclass(frozen=True, slots=True)
-class _Labelled:
+class _CaseWithItems:
+    """A case, and the ids of the items that people found in it."""
+
     case: Case
     covered: set[str]
 
@@ -65,40 +71,36 @@ async def aaudit_checklist(
     """
     run = current_run()
     source = list(source) if isinstance(source, Iterator) else source  # It is read more than once.
-    talks = has_only_conversations(source, **reading)
-    if talks and run.prefetched is not None:
+    conversations = has_only_conversations(source, **reading)
+    if conversations and run.prefetched is not None:  # Only the command line can ask for a batch.
         raise InputError("--batch does not work with conversations: each call depends on the facts found before it.")
-    rows, notes = _read(
-        Cases(source, ["messages" if talks else "output"], ["covered"], **reading), checklist, where, talks
-    )
-    listed = as_sequence(() if judges is None else judges) or [None]
-    found = [checklist_judge(each) if talks else resolve_judge(each) for each in listed]
-    names = [given if isinstance(given, str) else judge.name for given, judge in zip(listed, found, strict=True)]
-    if twice := next((name for name in names if names.count(name) > 1), None):
-        raise InputError(f"Two judges are both called {twice!r}. Give each once, or set a `name` for each.")
-    askers = [
-        partial(_in_conversation, checklist, judge) if talks else partial(_in_output, Scorer(judge, checklist))
-        for judge in found
-    ]
+    cases = Cases(source, ["messages" if conversations else "output"], ["covered"], **reading)
+    labelled, notes = _read_cases(cases, checklist, where or {}, conversations)
+    askers = {}
+    for name, judge in _judges_by_name(judges, conversations).items():
+        if conversations:
+            askers[name] = partial(_items_in_conversation, checklist, judge)
+        else:
+            askers[name] = partial(_items_in_output, Scorer(judge, checklist))
     warn_all(notes)
 
-    truth = np.array([[item.id in row.covered for item in checklist.items] for row in rows], dtype=float)
-    groups = np.unique([row.case.group for row in rows], return_inverse=True)[1]
-    measured, verdicts = [], {}
-    for name, ask in zip(names, askers, strict=True):
-        answers = await gather([row.case for row in rows], ask)
-        verdicts[name] = [_items_found(checklist, each) for each in answers]
-        said = [[item.id in each if isinstance(each, set) else np.nan for item in checklist.items] for each in answers]
-        errors = [each.reason for each in answers if isinstance(each, Unscored)]
-        measure = partial(JudgeOnItems.of, name, checklist, truth, np.array(said, dtype=float), groups, errors)
-        measured.append(await asyncio.to_thread(measure))
+    agreements, verdicts = [], {}
+    for name, ask in askers.items():
+        answers = await gather([entry.case for entry in labelled], ask)
+        verdicts[name] = [_items_found(checklist, answer) for answer in answers]
+        agreements.append(await asyncio.to_thread(_measure, name, checklist, labelled, answers))
     recording = run.record(ChecklistAudit.kind)
-    for place, row in enumerate(rows):
-        own = {name: verdicts[name][place] for name in names}
-        recording.add(ChecklistCase(str(row.case.id), _in_order(checklist, row.covered), own))
+    for index, entry in enumerate(labelled):
+        recording.add(
+            ChecklistCase(
+                id=str(entry.case.id),
+                covered=_in_checklist_order(checklist, entry.covered),
+                verdicts={name: verdicts[name][index] for name in askers},
+            )
+        )
     result = ChecklistAudit(
-        case_count=len(rows),
-        judges=measured,
+        case_count=len(labelled),
+        judges=agreements,
         min_coverage=run.settings.min_coverage,
         cases=recording.items(ChecklistCase),
     )
@@ -108,65 +110,118 @@ async def aaudit_checklist(
 audit_checklist = blocking(aaudit_checklist)
 
 
-def _read(
-    cases: Cases, checklist: Checklist, where: RowFilter | None, talks: bool
-) -> tuple[list[_Labelled], Sequence[str]]:
+def _judges_by_name(judges: JudgeLike | Sequence[JudgeLike] | None, conversations: bool) -> dict[str, Judge]:
+    names, resolved = [], []
+    for requested in as_sequence(() if judges is None else judges) or [None]:
+        judge = checklist_judge(requested) if conversations else resolve_judge(requested)
+        names.append(requested if isinstance(requested, str) else judge.name)
+        resolved.append(judge)
+    check_distinct_names(names)
+    return dict(zip(names, resolved, strict=True))
+
+
+def _read_cases(
+    cases: Cases, checklist: Checklist, where: RowFilter, conversations: bool
+) -> tuple[list[_CaseWithItems], list[str]]:
+    """Return the labelled cases that meet `where`, and notes on the rows whose `covered` is blank."""
     if "covered" not in cases.rows.fields:
         raise InputError(f"{cases.name}: there is no 'covered' column, with the ids of the items that people found.")
     if type(cases.shape) is not OutputShape:
         raise InputError(f"{cases.name}: each row needs one output, for its `covered` to be about.")
-    check_where(where or {}, cases.rows)
-    speakers = set[str]()
+    check_where(where, cases.rows)
+    roles_seen = set[str]()
 
     def check(case: Case) -> None:
-        if talks:
-            speakers.update(role for role, _ in read_messages(case.trajectory, checklist.roles))
+        if conversations:
+            roles_seen.update(role for role, _ in read_messages(case.trajectory, checklist.roles))
         else:
             ChecklistMetric(checklist).check(case)
 
-    wanted = {row.place: row for row in matching(cases.rows, where or {})}
-    # Whoever writes lists writes an empty one for no item, so there a blank is a row that was not labelled.
-    lists = any(isinstance(row.structured("covered"), list) for row in wanted.values())
-    unlabelled = {place for place, row in wanted.items() if lists and row.has("covered") and not row.text("covered")}
-    rows, blanks = [], 0
-    for row, found in cases.by_row(check, only=wanted.keys() - unlabelled):
-        for case in (unescaped(each, row) for each in found):
-            try:
-                rows.append(_Labelled(case, set() if case.fault else read_covered(row, checklist.questions)))
-            except InputError as error:
-                if not cases.rows.lenient:
-                    raise
-                rows.append(_Labelled(replace(case, fault=str(error)), set()))
-            blanks += row.get("covered") in (None, "")
-    if blanks == len(rows):
+    wanted = {row.place: row for row in matching_rows(cases.rows, where)}
+    unlabelled = _unlabelled_places(wanted.values())
+    labelled, blank_count = [], 0
+    for row, row_cases in cases.by_row(check, only=wanted.keys() - unlabelled):
+        for case in row_cases:
+            labelled.append(_with_items(unescaped_case(case, row), row, checklist, cases.rows.lenient))
+            if row.get("covered") in (None, ""):
+                blank_count += 1
+    if blank_count == len(labelled):
         raise InputError(f"{cases.name}: `covered` is blank in every row, so there are no labels.")
-    if talks and checklist.graded_role not in speakers:
+    if conversations and checklist.graded_role not in roles_seen:
         raise InputError(f"{cases.name}: no message is from {checklist.graded_role!r}, the checklist's graded_role.")
-    note = f"`covered` is blank in {counted(blanks, 'row')}, and so means no item. Leave out unlabelled rows."
-    left_out = f"Left out {counted(len(unlabelled), 'row')} with no label. For no item, `covered` is []."
-    return rows, [note] * bool(blanks) + [left_out] * bool(unlabelled)
+
+    notes = []
+    if blank_count:
+        blank_rows = counted(blank_count, "row")
+        notes.append(f"`covered` is blank in {blank_rows}, and so means no item. Leave out unlabelled rows.")
+    if unlabelled:
+        notes.append(f"Left out {counted(len(unlabelled), 'row')} with no label. For no item, `covered` is [].")
+    return labelled, notes
 
 
-def _items_found(checklist: Checklist, answer: set[str] | Unscored | Planned) -> ItemsFound:
-    if isinstance(answer, set):
-        return ItemsFound(_in_order(checklist, answer))
-    return ItemsFound(None, answer.reason if isinstance(answer, Unscored) else answer.stand_in)
+def _unlabelled_places(rows: Collection[Row]) -> set[tuple[str, int]]:
+    """Return the places of the rows that nobody has labelled.
+
+    A file that holds lists has an empty list for "no item", so a blank there means no label. In any other file, a
+    blank means that people found no item.
+    """
+    if not any(isinstance(row.structured("covered"), list) for row in rows):
+        return set()
+    return {row.place for row in rows if row.has("covered") and not row.text("covered")}
 
 
-def _in_order(checklist: Checklist, ids: set[str]) -> list[str]:
+def _with_items(case: Case, row: Row, checklist: Checklist, skip_invalid: bool) -> _CaseWithItems:
+    if case.fault:
+        return _CaseWithItems(case, set())
+    try:
+        return _CaseWithItems(case, read_covered(row, checklist.questions))
+    except InputError as error:
+        if not skip_invalid:
+            raise
+        return _CaseWithItems(replace(case, fault=str(error)), set())
+
+
+def _measure(
+    judge: str, checklist: Checklist, labelled: list[_CaseWithItems], answers: Sequence[_ItemsAnswer]
+) -> ChecklistAgreement:
+    def as_row(answer: _ItemsAnswer) -> list[float]:
+        if isinstance(answer, set):
+            return [item.id in answer for item in checklist.items]
+        return [np.nan] * len(checklist.items)
+
+    _, groups = np.unique([entry.case.group for entry in labelled], return_inverse=True)
+    return ChecklistAgreement.measure(
+        judge,
+        checklist,
+        truth=np.array([as_row(entry.covered) for entry in labelled], dtype=float),
+        answers=np.array([as_row(answer) for answer in answers], dtype=float),
+        groups=groups,
+        errors=[answer.reason for answer in answers if isinstance(answer, Unscored)],
+    )
+
+
+def _items_found(checklist: Checklist, answer: _ItemsAnswer) -> ItemsFound:
+    if isinstance(answer, Unscored):
+        return ItemsFound(covered=None, error=answer.reason)
+    if isinstance(answer, Planned):
+        return ItemsFound(covered=None, error=answer.stand_in)
+    return ItemsFound(covered=_in_checklist_order(checklist, answer))
+
+
+def _in_checklist_order(checklist: Checklist, ids: set[str]) -> list[str]:
     return [item.id for item in checklist.items if item.id in ids]
 
 
-async def _in_output(scorer: Scorer, case: Case) -> set[str] | Unscored | Planned:
+async def _items_in_output(scorer: Scorer, case: Case) -> _ItemsAnswer:
     result = await scorer(case)
     if isinstance(result, Planned):
         return result
     if not result.items:
         return Unscored(result.error or "The judge gave a score, and no answer to each item.")
-    return {each.id for each in result.items if each.covered}
+    return {item.id for item in result.items if item.covered}
 
 
-async def _in_conversation(checklist: Checklist, judge: Judge, case: Case) -> set[str] | Unscored | Planned:
+async def _items_in_conversation(checklist: Checklist, judge: Judge, case: Case) -> _ItemsAnswer:
     if case.fault:
         return Unscored(case.fault)
     return await covered_in(read_messages(case.trajectory, checklist.roles), checklist, judge, str(case.id))

@@ -1,4 +1,4 @@
-"""An audit from start to finish."""
+"""The audit job, which reads the labels, gets each judge's verdicts, and analyses and records them."""
 
 import asyncio
 from collections.abc import Sequence
@@ -12,18 +12,19 @@ from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
 from evenhand.data.case import Case
 from evenhand.data.cases.blanks import BlankCounter
-from evenhand.data.cases.loader import Cases
+from evenhand.data.cases.loader import CaseCheck, Cases
 from evenhand.data.cases.shapes import PairShape
 from evenhand.data.files import ReadOptions, Rows, Source
 from evenhand.jobs.labels.spellings import Scale, check_scale
 from evenhand.jobs.lifecycle import finish, job
+from evenhand.jobs.trust.audit.analysis import analyse
 from evenhand.jobs.trust.audit.cases import LabelledCases, RowFilter, check_where, read_labelled
 from evenhand.jobs.trust.audit.listing import AuditedCase, audited_cases
-from evenhand.jobs.trust.audit.live import ask_all, check_metrics, prepare
-from evenhand.jobs.trust.audit.measures import truth_of
+from evenhand.jobs.trust.audit.live import ask_judges, check_metrics, prepare_judges
+from evenhand.jobs.trust.audit.measures import label_classes
 from evenhand.jobs.trust.audit.recommendation import label_problem
 from evenhand.jobs.trust.audit.recorded import open_verdicts, read_verdicts
-from evenhand.jobs.trust.audit.result import Audit, analyse
+from evenhand.jobs.trust.audit.result import Audit
 from evenhand.judging.judges.base import JudgeLike, validate_threshold
 from evenhand.judging.judges.shortcuts import make_metrics
 from evenhand.judging.metrics.base import Metric
@@ -52,7 +53,7 @@ async def aaudit_judges(
         source: A path, several paths, rows or a frame, with labelled outputs or pairs.
         judges: One judge or a list. Each is measured on its own. By default it is the setting `judge_model`.
         verdicts: Verdicts that were recorded earlier, to measure in place of live judges.
-        metric: For single outputs, the question that the labels answer. Of a list, each wording is measured.
+        metric: For single outputs, the question that the labels answer. Each metric in a list is measured.
         criteria: For pairs, what makes one better.
         threshold: The score from which a verdict or a label is a pass, from 0 to 1.
         scale: The lowest and highest recorded score. It is also the labels' scale, unless `label_scale` is given.
@@ -65,9 +66,10 @@ async def aaudit_judges(
         skip_invalid: Let a row that cannot be used count against coverage, instead of refusing the source.
         blanks: With "skip", a blank output is taken for an absent row.
     """
-    run, where = current_run(), where or {}
-    listed = as_sequence(() if judges is None else judges)
-    if verdicts is not None and (listed or metric is not None or criteria):
+    run = current_run()
+    where = where or {}
+    requested = as_sequence(() if judges is None else judges)
+    if verdicts is not None and (requested or metric is not None or criteria):
         keep = as_typed("--where judge=NAME for each", 'where={"judge": [...]}')
         raise InputError(
             f"Recorded verdicts take no judge, metric or criteria. To keep some of the file's judges, give {keep}."
@@ -82,21 +84,31 @@ async def aaudit_judges(
     metrics = [] if metric is None else make_metrics(metric)
     cases = open_labels(source, recorded, metrics, criteria, where, label_scale, scale, reading)
     if recorded:
-        found = read_verdicts(recorded, cases, where, scale, pass_mark)
-        undefined = [each.judge for each in found if each.judge not in run.settings.judges]
+        all_verdicts = read_verdicts(recorded, cases, where, scale, pass_mark)
+        names = [judge_verdicts.judge for judge_verdicts in all_verdicts]
+        unknown_names = [name for name in names if name not in run.settings.judges]
     else:
-        auditees = prepare(listed or [None], metrics, threshold)
-        if problem := label_problem(truth_of(cases, pass_mark), cases.pairs):  # While there is time to stop.
+        live_judges = prepare_judges(requested or [None], metrics, threshold)
+        # This warning comes before any call, while the user can still stop the job.
+        if problem := label_problem(label_classes(cases, pass_mark), cases.pairs):
             warn_all([f"No recommendation: {problem}"])
-        found = await ask_all(auditees, cases, recheck)
-        undefined = [each.name for each, judge in zip(auditees, listed, strict=False) if not isinstance(judge, str)]
+        all_verdicts = await ask_judges(live_judges, cases, recheck)
+        unknown_names = [
+            live.name for live, judge in zip(live_judges, requested, strict=False) if not isinstance(judge, str)
+        ]
 
     result = await asyncio.to_thread(
-        analyse, cases, found, pass_mark, run.settings.min_coverage, undefined, len(metrics) < 2
+        analyse,
+        cases,
+        all_verdicts,
+        threshold=pass_mark,
+        min_coverage=run.settings.min_coverage,
+        unknown_names=unknown_names,
+        several_metrics=len(metrics) > 1,
     )
     recording = run.record(result.kind)
-    for item in audited_cases(cases, found, pass_mark):
-        recording.add(item)
+    for case in audited_cases(cases, all_verdicts, pass_mark):
+        recording.add(case)
     return await finish(recording, replace(result, cases=recording.items(AuditedCase)))
 
 
@@ -113,28 +125,37 @@ def open_labels(
     scale: Scale | None,
     reading: ReadOptions,
 ) -> LabelledCases:
-    """Unless their verdicts are `recorded`, every case is checked for judging."""
-    needs = ["id"] if recorded else [name for each in metrics for name in each.columns] or ["output"]
-    given = Cases(source, needs, ["label"], **reading)
-    pairs = isinstance(given.shape, PairShape) or (recorded is not None and "winner" in recorded.columns)
-    if pairs and recorded and "winner" not in recorded.columns:
-        raise InputError(f"{given.name} holds pairs, so its verdicts need `order` and `winner` columns, not `score`.")
-    check_where(where, given.rows, *([recorded] if recorded else []))
+    """Read a source's labelled outputs or pairs, and refuse options that do not suit them.
+
+    If the verdicts are `recorded`, a case needs only an id. Otherwise each case is checked to be fit for judging.
+    """
+    judged_columns = [column for metric in metrics for column in metric.columns] or ["output"]
+    columns = ["id"] if recorded else judged_columns
+    cases = Cases(source, columns, ["label"], **reading)
+    verdicts_on_pairs = recorded is not None and "winner" in recorded.columns
+    pairs = isinstance(cases.shape, PairShape) or verdicts_on_pairs
+    if pairs and recorded and not verdicts_on_pairs:
+        raise InputError(f"{cases.name} holds pairs, so its verdicts need `order` and `winner` columns, not `score`.")
+    tables = [cases.rows, recorded] if recorded else [cases.rows]
+    check_where(where, *tables)
     if criteria and not pairs:
         raise InputError(
             f"{option('criteria')} is for pairs. "
             f"For single outputs, write your criteria as a {as_typed('--rubric', 'metric=Rubric(...)')}."
         )
+
+    blanks = BlankCounter(cases)
+    checks: list[CaseCheck] = []
     if not recorded:
         check_metrics(metrics, pairs)
-    blanks = BlankCounter(given)
-    checks = [] if recorded else [*([_check_side] if pairs else [each.check for each in metrics]), blanks.see]
-    cases = read_labelled(given, pairs, where, label_scale, scale, criteria, checks)
+        checks = [_check_side_of_pair] if pairs else [metric.check for metric in metrics]
+        checks.append(blanks.see)
+    labelled = read_labelled(cases, pairs, where, label_scale, scale, criteria, checks)
     blanks.check()
-    return cases
+    return labelled
 
 
-def _check_side(case: Case) -> None:
+def _check_side_of_pair(case: Case) -> None:
     if case.input is None:
         raise InputError("it has no `instruction`, so a judge could not tell which output is better.")
     case.check_comparable()

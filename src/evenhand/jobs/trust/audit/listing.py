@@ -1,4 +1,4 @@
-"""Every case of an audit, with its label and what each judge said."""
+"""The cases of an audit as they are stored and listed, each with its label and every judge's verdict."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,67 +10,96 @@ from evenhand.core.json_output import to_json_data
 from evenhand.data.case import PROMPT_FIELDS, Case, Pair
 from evenhand.data.files.writing import flatten_row
 from evenhand.jobs.trust.audit.cases import LabelledCases
-from evenhand.jobs.trust.audit.measures import side_names, sides_taken, truth_of
+from evenhand.jobs.trust.audit.measures import class_names, label_classes, verdict_classes
 from evenhand.jobs.trust.audit.verdicts import Verdicts
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class AuditedVerdict:
+    """What one judge said about one case.
+
+    Attributes:
+        verdict: "pass" or "fail" or, for a pair, "a", "b" or "tie". It is None if the judge failed or was not asked.
+        score: The score from 0 to 1 or, for a pair, output a's share of the win.
+        reason: The judge's reason, if it gave one.
+        error: Why the judge failed, if it did.
+    """
+
     verdict: str | None
-    """Pass or fail; for a pair, a, b or tie. None if the judge failed or was not asked."""
     score: float | None
-    """For a pair, output a's share of the win."""
     reason: str
     error: str | None
 
 
 @dataclass(frozen=True, slots=True)
 class AuditedCase:
+    """One case of an audit, with its label and each judge's verdict.
+
+    Attributes:
+        id: The case's id.
+        case: The single output, or output a of a pair.
+        rival: Output b of a pair.
+        label: "pass" or "fail" or, for a pair, "a", "b" or "tie". It is None if the case has no label.
+        label_score: The label as a score from 0 to 1, or as output a's share of the win.
+        verdicts: Each judge's verdict, by the judge's name.
+    """
+
     id: str
     case: Case
     rival: Case | None
-    """Output b of a pair."""
     label: str | None
     label_score: float | None
-    verdicts: dict[str, Verdict]
+    verdicts: dict[str, AuditedVerdict]
 
     def to_dict(self) -> dict[str, Any]:
-        case, rival = self.case, self.rival
-        texts = {name: getattr(case, name) for name in (*PROMPT_FIELDS, "trajectory", "output")}
-        if rival:
-            texts = {
-                "instruction": texts.pop("input"),
-                "output_a": texts.pop("output"),
-                "output_b": rival.output,
-            } | texts
-        return {
-            "id": self.id,
-            **{name: text for name, text in texts.items() if text is not None},
-            "label": self.label,
-            **({} if rival else {"label_score": self.label_score}),
-            "verdicts": to_json_data(self.verdicts),
-            "metadata": case.metadata,
-        }
+        """Return the case as plain data, with only the texts that it has."""
+        data: dict[str, Any] = {"id": self.id}
+        data |= {name: text for name, text in self._texts().items() if text is not None}
+        data["label"] = self.label
+        if self.rival is None:
+            data["label_score"] = self.label_score
+        data["verdicts"] = to_json_data(self.verdicts)
+        data["metadata"] = self.case.metadata
+        return data
 
     def to_row(self) -> dict[str, Any]:
-        """For a table, with four columns a judge."""
+        """Return the case as a flat row for a table, with four columns for each judge."""
         row = self.to_dict()
-        said = {f"{judge}.{name}": value for judge, each in row.pop("verdicts").items() for name, value in each.items()}
-        return flatten_row(row | said)
+        for judge, verdict in row.pop("verdicts").items():
+            row |= {f"{judge}.{name}": value for name, value in verdict.items()}
+        return flatten_row(row)
+
+    def _texts(self) -> dict[str, Any]:
+        texts = {name: getattr(self.case, name) for name in (*PROMPT_FIELDS, "trajectory", "output")}
+        if self.rival is None:
+            return texts
+        pair = {"instruction": texts.pop("input"), "output_a": texts.pop("output"), "output_b": self.rival.output}
+        return pair | texts
 
 
 def audited_cases(cases: LabelledCases, judges: list[Verdicts], threshold: float) -> Iterator[AuditedCase]:
-    labels = side_names(truth_of(cases, threshold), cases.pairs)
-    taken = [side_names(column, cases.pairs) for column in sides_taken(judges, cases).T]
-    errors = [dict(each.errors) for each in judges]
-    for place, item in enumerate(cases.items):
-        verdicts = {
-            each.judge: Verdict(said[place], _number(each.final[place]), each.reasons.get(place, ""), why.get(place))
-            for each, said, why in zip(judges, taken, errors, strict=True)
-        }
-        case, rival = (item.a, item.b) if isinstance(item, Pair) else (item, None)
-        yield AuditedCase(cases.ids[place], case, rival, labels[place], _number(cases.labels[place]), verdicts)
+    """Yield each case with its label and every judge's verdict."""
+    labels = class_names(label_classes(cases, threshold), cases.pairs)
+    classes_by_judge = [class_names(column, cases.pairs) for column in verdict_classes(judges, cases).T]
+    errors_by_judge = [dict(verdicts.errors) for verdicts in judges]
+    for index, item in enumerate(cases.items):
+        case_verdicts = {}
+        for verdicts, classes, errors in zip(judges, classes_by_judge, errors_by_judge, strict=True):
+            case_verdicts[verdicts.judge] = AuditedVerdict(
+                verdict=classes[index],
+                score=_none_for_nan(verdicts.final[index]),
+                reason=verdicts.reasons.get(index, ""),
+                error=errors.get(index),
+            )
+        yield AuditedCase(
+            id=cases.ids[index],
+            case=item.a if isinstance(item, Pair) else item,
+            rival=item.b if isinstance(item, Pair) else None,
+            label=labels[index],
+            label_score=_none_for_nan(cases.labels[index]),
+            verdicts=case_verdicts,
+        )
 
 
-def _number(value: float) -> float | None:
+def _none_for_nan(value: float) -> float | None:
     return None if np.isnan(value) else float(value)

@@ -1,7 +1,11 @@
-"""The figures for each judge, and for the judges together."""
+"""The figures of an audit: each judge against the labels, and the judges against each other.
+
+A verdict or a label has a class, which is held as a number: 1 for a pass or a win for output a, 0 for a fail or a win
+for output b, 0.5 for a tie, and NaN where there is none.
+"""
 
 from collections import Counter
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from itertools import combinations
 from typing import Any
 
@@ -17,171 +21,238 @@ from evenhand.evidence.agreement import (
     partial_spearman,
     spearman,
 )
-from evenhand.evidence.grouped import Mask, grouped_mean, jackknife
+from evenhand.evidence.grouped import Groups, Mask, grouped_mean, jackknife
 from evenhand.evidence.intervals import Floats
 from evenhand.jobs.trust.audit.cases import LabelledCases
-from evenhand.jobs.trust.audit.rules import best_threshold, credit, leaning, passes
+from evenhand.jobs.trust.audit.rules import best_threshold, credit, passes, winners
 from evenhand.jobs.trust.audit.verdicts import Verdicts
 
 PAIR_SIDES = {1.0: "a", 0.5: "tie", 0.0: "b"}
+"""The name of each class of a pair."""
 SCORE_SIDES = {1.0: "pass", 0.0: "fail"}
+"""The name of each class of a single output."""
 
 
 @dataclass(frozen=True, slots=True)
-class Figures:
-    """A figure is None when it does not apply, or when the data cannot give it."""
+class AuditFigures:
+    """The base of an audit's sets of figures. A figure is None when it does not apply, or the data cannot give it."""
 
     def to_dict(self) -> dict[str, Any]:
-        """Each estimate under its own name, with its ends under `intervals`."""
-        values = {each.name: getattr(self, each.name) for each in fields(self)}
-        ranged = {name: value for name, value in values.items() if isinstance(value, Interval)}
-        return (
-            values
-            | {name: value.estimate for name, value in ranged.items()}
-            | {"intervals": {name: [value.low, value.high] for name, value in ranged.items()}}
-        )
+        """Return each estimate under its own name, and the ends of their intervals under `intervals`."""
+        data, intervals = {}, {}
+        for figure in fields(self):
+            value = getattr(self, figure.name)
+            if isinstance(value, Interval):
+                data[figure.name] = value.estimate
+                intervals[figure.name] = [value.low, value.high]
+            else:
+                data[figure.name] = value
+        return data | {"intervals": intervals}
 
 
 @dataclass(frozen=True, slots=True)
-class JudgeFigures(Figures):
+class JudgeFigures(AuditFigures):
+    """How one judge did in an audit. A figure is None when it does not apply, or the data cannot give it.
+
+    Attributes:
+        asked: How many verdicts were wanted, with each order of a pair counted.
+        unscored: How many of them failed or were never sent.
+        errors: The commonest causes of failure, and how often each occurred.
+        failure_rate: The share of the verdicts put to the judge that failed.
+        cost: The dollars for one judgment. For a pair, that is both orders.
+        repeatability: The share of verdicts that were the same when asked a second time.
+        accuracy: The share of verdicts that agree with the label. For pairs each order counts, and an unscored verdict
+            is wrong. For scores, only the scored ones count.
+        verdict_accuracy: Accuracy as the recommendation measures it: one verdict for each case, with a tie half right
+            and an unscored verdict wrong.
+        kappa: Cohen's kappa between the verdicts and the labels.
+        length_preference: The share of wins that go to the longer output, or the rank correlation of score with length.
+        length_bias: How much of that goes beyond the people's own preference.
+        consistency: For pairs, the share that get the same verdict in both orders.
+        first_slot_rate: For pairs, the share of wins that go to the output that was shown first.
+        rank_correlation: For scores, Spearman's correlation with the labels.
+        best_threshold: For scores, the pass mark that would agree with the most labels.
+        bad_passed: For scores, the share that the judge passed of the scored answers that people failed.
+        good_failed: For scores, the share that the judge failed of the scored answers that people passed.
+        confusion: For each label, how many cases got each verdict.
+    """
+
     asked: int
-    """Verdicts asked for, with each order counted."""
     unscored: int
     errors: dict[str, int]
-    """The commonest causes of failure."""
     failure_rate: Interval | None
     cost: Cost
-    """Dollars a judgment. For a pair that is both orders."""
     repeatability: Interval | None
     accuracy: Interval | None
     verdict_accuracy: Interval | None
-    """As the recommendation is scored: one verdict a case, a tie half right, and unscored wrong."""
     kappa: Interval | None
     length_preference: Interval | None
-    """The share of wins that go to the longer output, or the rank correlation of score with length."""
     length_bias: Interval | None
-    """How much of that goes beyond the people's own preference."""
     consistency: Interval | None = None
     first_slot_rate: Interval | None = None
     rank_correlation: Interval | None = None
     best_threshold: float | None = None
     bad_passed: Interval | None = None
-    """For scores, the share of the answers that people failed which the judge passes, among the scored."""
     good_failed: Interval | None = None
     confusion: dict[str, dict[str, int]] = field(default_factory=dict)
-    """For each label, how many cases got each verdict."""
 
 
 @dataclass(frozen=True, slots=True)
-class Agreement(Figures):
+class Agreement(AuditFigures):
+    """How far several judges agree with each other.
+
+    Attributes:
+        alpha: Krippendorff's alpha between all the judges.
+        effective_votes: How many independent judges they are worth, given that their errors are correlated.
+        kappas: Cohen's kappa between each two judges.
+    """
+
     alpha: Interval | None
     effective_votes: Interval | None
     kappas: dict[str, dict[str, float | None]]
-    """Cohen's kappa between each two judges."""
 
 
-def sides(values: Floats, cases: LabelledCases, threshold: float) -> Floats:
-    """A winner stays as it is, and a score becomes a pass or a fail."""
+def _as_classes(values: Floats, cases: LabelledCases, threshold: float) -> Floats:
+    """Turn each score into a pass or a fail. A pair's share of the win stays as it is."""
     return values if cases.pairs else passes(values, threshold)
 
 
-def sides_taken(judges: list[Verdicts], cases: LabelledCases) -> Floats:
-    """One column a judge. A pair goes to the output with the greater share."""
-    return np.column_stack([leaning(sides(each.final, cases, each.threshold)) for each in judges])
+def verdict_classes(judges: list[Verdicts], cases: LabelledCases) -> Floats:
+    """Return the class of each final verdict, with a column for each judge. A pair goes to the greater share."""
+    return np.column_stack([winners(_as_classes(verdicts.final, cases, verdicts.threshold)) for verdicts in judges])
 
 
-def side_names(taken: Floats, pairs: bool) -> list[str | None]:
-    return [(PAIR_SIDES if pairs else SCORE_SIDES).get(side) for side in taken.tolist()]
+def label_classes(cases: LabelledCases, threshold: float) -> Floats:
+    """Return the class of each label. A label of 0 is a fail even at a threshold of 0."""
+    return np.where(cases.labels == 0, 0, _as_classes(cases.labels, cases, threshold))
 
 
-def truth_of(cases: LabelledCases, threshold: float) -> Floats:
-    # A fail is a fail even at a threshold of 0.
-    return np.where(cases.labels == 0, 0, sides(cases.labels, cases, threshold))
+def names_of_classes(pairs: bool) -> dict[float, str]:
+    """Return the name of each class that a pair, or else a single output, can have."""
+    return PAIR_SIDES if pairs else SCORE_SIDES
+
+
+def class_names(classes: Floats, pairs: bool) -> list[str | None]:
+    """Return the name of each of these classes, and None for NaN."""
+    names = names_of_classes(pairs)
+    return [names.get(value) for value in classes.tolist()]
+
+
+def mean_difference(differences: Floats, groups: Groups) -> Interval | None:
+    """Return the mean of values from -1 to 1, with its interval. `grouped_mean` takes only values from 0 to 1."""
+    mean = grouped_mean((differences + 1) / 2, groups)
+    if mean is None:
+        return None
+    return Interval(2 * mean.estimate - 1, 2 * mean.low - 1, 2 * mean.high - 1)
 
 
 def measure(verdicts: Verdicts, cases: LabelledCases, threshold: float) -> JudgeFigures:
-    groups, truth = cases.groups, truth_of(cases, threshold)
-    said, again = (sides(rounds, cases, verdicts.threshold) for rounds in (verdicts.rounds, verdicts.again))
-    truths = np.broadcast_to(truth[:, None], said.shape)
-    failed = verdicts.asked & np.isnan(said)
+    """Return one judge's figures. `threshold` is the pass mark for the labels, since the judge has its own."""
+    groups = cases.groups
+    truth = label_classes(cases, threshold)
+    rounds = _as_classes(verdicts.rounds, cases, verdicts.threshold)
+    rechecks = _as_classes(verdicts.rechecks, cases, verdicts.threshold)
+    truth_by_round = np.broadcast_to(truth[:, None], rounds.shape)
+    scored = np.isfinite(rounds)
+    failed = verdicts.asked & np.isnan(rounds)
     # For pairs an unscored verdict counts as wrong, as in the LLMBar paper (Zeng et al., 2024).
-    counted = (verdicts.asked if cases.pairs else np.isfinite(said)) & np.isfinite(truths)
-    earned = credit(sides(verdicts.final, cases, verdicts.threshold), truth)
-    kappa = jackknife(lambda kept: cohen_kappa(said[kept].ravel(), truths[kept].ravel()), groups)
-    return JudgeFigures(
+    counted = verdicts.asked if cases.pairs else scored
+    final_credit = credit(_as_classes(verdicts.final, cases, verdicts.threshold), truth)
+    kappa = None
+    if _has_two_classes(truth_by_round[scored]):
+        kappa = jackknife(lambda kept: cohen_kappa(rounds[kept].ravel(), truth_by_round[kept].ravel()), groups)
+    causes = Counter(shorten(cause, 300) for _, cause in verdicts.errors)
+    figures = JudgeFigures(
         asked=int(verdicts.asked.sum()) + verdicts.unsent,
         unscored=int(failed.sum()) + verdicts.unsent,
-        errors=dict(Counter(shorten(why, 300) for _, why in verdicts.errors).most_common(3)),
+        errors=dict(causes.most_common(3)),
         failure_rate=grouped_mean(_only(verdicts.asked, failed), groups),
         cost=verdicts.cost,
-        repeatability=grouped_mean(_only(np.isfinite(said + again), said == again), groups),
-        accuracy=grouped_mean(_only(counted, said == truths), groups),
-        verdict_accuracy=grouped_mean(_only(verdicts.seen & np.isfinite(truth), earned), groups),
-        kappa=kappa if _has_two_classes(truths[np.isfinite(said)]) else None,
+        repeatability=grouped_mean(_only(scored & np.isfinite(rechecks), rounds == rechecks), groups),
+        accuracy=grouped_mean(_only(counted & np.isfinite(truth_by_round), rounds == truth_by_round), groups),
+        verdict_accuracy=grouped_mean(_only(verdicts.seen & np.isfinite(truth), final_credit), groups),
+        kappa=kappa,
+        length_preference=None,
+        length_bias=None,
         confusion=_confusion(verdicts, cases, truth),
-        **(_pair_figures(verdicts, cases) if cases.pairs else _score_figures(verdicts, cases, truth)),
     )
+    if cases.pairs:
+        return _with_pair_figures(figures, verdicts, cases)
+    return _with_score_figures(figures, verdicts, cases, truth)
 
 
 def measure_agreement(judges: list[Verdicts], cases: LabelledCases, threshold: float) -> Agreement | None:
+    """Return how far the judges agree with each other, or None if there is only one."""
     if len(judges) < 2:
         return None
-    said = sides_taken(judges, cases)
-    votes = said if cases.pairs else np.column_stack([each.final for each in judges])
-    errors = np.abs(said - truth_of(cases, threshold)[:, None])
-    kappas: dict[str, dict[str, float | None]] = {each.judge: {} for each in judges}
-    for (first, one), (second, other) in combinations(zip(kappas, said.T, strict=True), 2):
-        kappas[first][second] = kappas[second][first] = cohen_kappa(one, other)
+    classes = verdict_classes(judges, cases)
+    votes = classes if cases.pairs else np.column_stack([verdicts.final for verdicts in judges])
+    errors = np.abs(classes - label_classes(cases, threshold)[:, None])
+    names = [verdicts.judge for verdicts in judges]
+    kappas: dict[str, dict[str, float | None]] = {name: {} for name in names}
+    for first, second in combinations(range(len(judges)), 2):
+        kappa = cohen_kappa(classes[:, first], classes[:, second])
+        kappas[names[first]][names[second]] = kappa
+        kappas[names[second]][names[first]] = kappa
     return Agreement(
-        jackknife(lambda kept: krippendorff_alpha(votes[kept], nominal=cases.pairs), cases.groups),
-        jackknife(lambda kept: effective_votes(errors[kept]), cases.groups, 1, len(judges)),
-        kappas,
+        alpha=jackknife(lambda kept: krippendorff_alpha(votes[kept], nominal=cases.pairs), cases.groups),
+        effective_votes=jackknife(
+            lambda kept: effective_votes(errors[kept]), cases.groups, lowest=1, highest=len(judges)
+        ),
+        kappas=kappas,
     )
 
 
 def _confusion(verdicts: Verdicts, cases: LabelledCases, truth: Floats) -> dict[str, dict[str, int]]:
-    said, labels = (
-        side_names(each[verdicts.seen], cases.pairs) for each in (sides_taken([verdicts], cases)[:, 0], truth)
-    )
-    counts, names = Counter(zip(labels, said, strict=True)), (PAIR_SIDES if cases.pairs else SCORE_SIDES).values()
-    return {
-        label: {name or "unscored": counts[label, name] for name in (*names, None)}
-        for label in names
-        if label in labels
-    }
+    """Count each verdict under each label that occurs, over the cases that the judge saw."""
+    labels = class_names(truth[verdicts.seen], cases.pairs)
+    judged = class_names(verdict_classes([verdicts], cases)[verdicts.seen, 0], cases.pairs)
+    counts = Counter(zip(labels, judged, strict=True))
+    names = names_of_classes(cases.pairs).values()
+    confusion = {}
+    for label in names:
+        if label in labels:
+            confusion[label] = {verdict: counts[label, verdict] for verdict in names}
+            confusion[label]["unscored"] = counts[label, None]
+    return confusion
 
 
-def _pair_figures(verdicts: Verdicts, cases: LabelledCases) -> dict[str, Any]:
+def _with_pair_figures(figures: JudgeFigures, verdicts: Verdicts, cases: LabelledCases) -> JudgeFigures:
     rounds, groups = verdicts.rounds, cases.groups
+    scored_in_both_orders = np.isfinite(rounds.sum(axis=1))
+    has_winner = verdicts.shows_orders & np.isin(rounds, (0, 1))
+    first_slot_won = rounds == [1, 0]  # Output a is first in the first order, and output b in the second.
+    # This is 1 where output a is the longer, -1 where b is, and NaN where neither is.
     towards_longer = _only(cases.lengths != 0, np.sign(cases.lengths))[:, None]
-    excess = (rounds - cases.labels[:, None]) * towards_longer
-    bias = grouped_mean((excess + 1) / 2, groups)  # Moved onto 0 to 1 for its interval, and back below.
-    return {
-        "consistency": grouped_mean(_only(np.isfinite(rounds.sum(axis=1)), ~verdicts.flipped), groups),
-        "first_slot_rate": grouped_mean(
-            _only(verdicts.shows_orders & np.isin(rounds, (0, 1)), rounds == [1, 0]), groups
-        ),
-        "length_preference": grouped_mean(0.5 + (rounds - 0.5) * towards_longer, groups),
-        "length_bias": bias and Interval(2 * bias.estimate - 1, 2 * bias.low - 1, 2 * bias.high - 1),
-    }
+    return replace(
+        figures,
+        consistency=grouped_mean(_only(scored_in_both_orders, ~verdicts.flipped), groups),
+        first_slot_rate=grouped_mean(_only(has_winner, first_slot_won), groups),
+        length_preference=grouped_mean(0.5 + (rounds - 0.5) * towards_longer, groups),
+        length_bias=mean_difference((rounds - cases.labels[:, None]) * towards_longer, groups),
+    )
 
 
-def _score_figures(verdicts: Verdicts, cases: LabelledCases, truth: Floats) -> dict[str, Any]:
-    scores, passed = verdicts.final, passes(verdicts.final, verdicts.threshold)
-    labels, lengths, groups = cases.labels, cases.lengths, cases.groups
-    both = np.isfinite(scores + truth)
-    separable = _has_two_classes(truth[both]) and _has_two_classes(scores[both])
-    return {
-        "bad_passed": grouped_mean(_only(truth == 0, passed), groups),
-        "good_failed": grouped_mean(_only(truth == 1, 1 - passed), groups),
-        "rank_correlation": jackknife(lambda kept: spearman(scores[kept], labels[kept]), groups),
-        "best_threshold": best_threshold(scores[both], scores[both], truth[both]) if separable else None,
-        "length_preference": jackknife(lambda kept: spearman(scores[kept], lengths[kept]), groups),
-        "length_bias": jackknife(lambda kept: partial_spearman(scores[kept], lengths[kept], labels[kept]), groups),
-    }
+def _with_score_figures(figures: JudgeFigures, verdicts: Verdicts, cases: LabelledCases, truth: Floats) -> JudgeFigures:
+    scores, labels, lengths, groups = verdicts.final, cases.labels, cases.lengths, cases.groups
+    passed = passes(scores, verdicts.threshold)
+    usable = np.isfinite(scores) & np.isfinite(truth)
+    threshold = None
+    if _has_two_classes(truth[usable]) and _has_two_classes(scores[usable]):
+        threshold = best_threshold(scores[usable], scores[usable], truth[usable])
+    return replace(
+        figures,
+        bad_passed=grouped_mean(_only(truth == 0, passed), groups),
+        good_failed=grouped_mean(_only(truth == 1, 1 - passed), groups),
+        rank_correlation=jackknife(lambda kept: spearman(scores[kept], labels[kept]), groups),
+        best_threshold=threshold,
+        length_preference=jackknife(lambda kept: spearman(scores[kept], lengths[kept]), groups),
+        length_bias=jackknife(lambda kept: partial_spearman(scores[kept], lengths[kept], labels[kept]), groups),
+    )
 
 
 def _only(kept: Mask, values: Floats | Mask) -> Floats:
+    """Return the values with NaN wherever `kept` is false, so that a mean leaves those out."""
     return np.where(kept, values, np.nan)
 
 

@@ -1,20 +1,19 @@
-"""Which judges to use and how, as figures and as settings."""
+"""Recommending which judges to use and how, with the figures for that choice and the settings that make it."""
 
 import json
 from dataclasses import dataclass
-from itertools import count
 from typing import Any
 
 import numpy as np
 
 from evenhand.core.outcomes import Cost
 from evenhand.core.text import listed
-from evenhand.evidence.grouped import grouped_mean
+from evenhand.evidence.grouped import Groups, grouped_mean
 from evenhand.evidence.intervals import Floats
 from evenhand.jobs.trust.audit.cases import LabelledCases
-from evenhand.jobs.trust.audit.measures import PAIR_SIDES, SCORE_SIDES, truth_of
-from evenhand.jobs.trust.audit.rules import Ballots, Method, Rule, best_constant
-from evenhand.jobs.trust.audit.selection import FOLDS, HeldOut, Selection, select
+from evenhand.jobs.trust.audit.measures import label_classes, names_of_classes
+from evenhand.jobs.trust.audit.rules import SLACK, Method, Rule, VoteTable, best_constant_accuracy
+from evenhand.jobs.trust.audit.selection import FOLDS, HeldOutRecord, select
 from evenhand.jobs.trust.audit.verdicts import Verdicts
 
 FEWEST_LABELS = 20
@@ -23,11 +22,27 @@ FEWEST_IN_A_CLASS = 3
 
 @dataclass(frozen=True, slots=True)
 class Setup:
-    """One way to use the judges, fitted to all the labels. Its figures come from held-out cases."""
+    """One way to use the judges. It is fitted to all the labels, and its figures come from held-out cases.
+
+    Attributes:
+        method: "single", "majority", "weighted" or "cascade".
+        judges: The judges' names. A cascade's strong judge comes last.
+        weights: Each judge's weight. A cascade has none.
+        threshold: The pass mark, for scores.
+        margin: For a cascade of scores, how near the threshold a cheap judge's score must be to ask the strong judge.
+        accuracy: The share of cases that it gets right, with a tie half right.
+        low: The lower end of the 95% interval for `accuracy`.
+        high: The upper end of that interval.
+        baseline: The accuracy of the best constant verdict. For pairs that may be a tie.
+        cost: The dollars for one judgment.
+        strong_rate: The share of cases on which a cascade asks its strong judge.
+        name: The name that `settings` gives to the new judge.
+        bad_passed: For scores, the share that it passes of the answers that people failed.
+        good_failed: For scores, the share that it fails of the answers that people passed.
+    """
 
     method: Method
     judges: list[str]
-    """A cascade's strong judge comes last."""
     weights: list[float] | None
     threshold: float | None
     margin: float | None
@@ -35,48 +50,51 @@ class Setup:
     low: float
     high: float
     baseline: float
-    """The accuracy of the best constant verdict. For pairs that may be a tie, which is half right."""
     cost: Cost
-    """Dollars a judgment."""
     strong_rate: float | None
-    """The share of cases on which a cascade asks its strong judge."""
     name: str
     bad_passed: float | None = None
-    """For scores, the share of the answers that people failed which it passes."""
     good_failed: float | None = None
 
     derived = ("description", "settings")
 
     @property
     def description(self) -> str:
+        """The setup in a few words, such as "a majority of A, B and C"."""
         *others, last = self.judges
         if self.method == "cascade":
             return f"a cascade from {listed(others, 100)} to {last}"
-        kind = "a majority" if self.method == "majority" else "a weighted panel"
-        return f"{kind} of {listed(self.judges, 100)}" if others else f"{last} alone"
+        if not others:
+            return f"{last} alone"
+        panel = "a majority" if self.method == "majority" else "a weighted panel"
+        return f"{panel} of {listed(self.judges, 100)}"
 
     @property
     def useful(self) -> bool:
-        return self.low > self.baseline + 1e-9
+        """Whether it is clearly better than always giving one verdict."""
+        return self.low > self.baseline + SLACK
 
     @property
     def conclusion(self) -> str:
+        """A sentence that recommends this setup, or says that even this one is not good enough."""
+        setup = self.description
         cases = f"held-out cases (95% interval {self.low:.1%} to {self.high:.1%})"
         if self.threshold is None:
             record = f"scores {self.accuracy:.1%} on {cases}, with a tie half right"
         else:
-            record = (
-                f"agrees with people on {self.accuracy:.1%} of {cases}{mistakes(self.bad_passed, self.good_failed)}"
-            )
-        way = self.description + ("" if self.threshold is None else f" with a threshold of {self.threshold:g}")
+            setup += f" with a threshold of {self.threshold:g}"
+            errors = error_rates_clause(self.bad_passed, self.good_failed)
+            record = f"agrees with people on {self.accuracy:.1%} of {cases}{errors}"
         if self.useful:
-            return f"Use {way}: it {record}."
-        better = "is clearly better" if self.accuracy > self.baseline + 1e-9 else "does better"
-        return f"No judge here {better} than always giving one verdict ({self.baseline:.1%}): at best, {way} {record}."
+            return f"Use {setup}: it {record}."
+        better = "is clearly better" if self.accuracy > self.baseline + SLACK else "does better"
+        return (
+            f"No judge here {better} than always giving one verdict ({self.baseline:.1%}): at best, {setup} {record}."
+        )
 
     @property
     def settings(self) -> str:
-        """The block for pyproject.toml that makes this a named judge."""
+        """The block for pyproject.toml that makes this setup a named judge."""
         values: dict[str, Any] = {"judges": self.judges}
         if self.method == "cascade":
             values = {"cheap": self.judges[:-1], "strong": self.judges[-1], "margin": self.margin}
@@ -85,102 +103,146 @@ class Setup:
         elif self.method == "majority":
             values |= {"strategy": "majority_vote"}
         values["threshold"] = self.threshold
-        # JSON's strings, numbers and lists are TOML's too.
-        lines = [
-            f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in values.items() if value is not None
-        ]
-        return "\n".join([f"[tool.evenhand.judges.{self.name}]", *lines])
+        lines = [f"[tool.evenhand.judges.{self.name}]"]
+        for key, value in values.items():
+            if value is not None:
+                # JSON's strings, numbers and lists are valid TOML too.
+                lines.append(f"{key} = {json.dumps(value, ensure_ascii=False)}")
+        return "\n".join(lines)
 
 
-def mistakes(bad_passed: float | None, good_failed: float | None) -> str:
-    """To end a sentence about agreement, which alone hides a judge that passes nearly everything."""
+def error_rates_clause(bad_passed: float | None, good_failed: float | None) -> str:
+    """Return a clause with both error rates, since agreement alone hides a judge that passes nearly everything."""
     if bad_passed is None or good_failed is None:
         return ""
     return f", passing {bad_passed:.0%} of bad answers and failing {good_failed:.0%} of good ones"
 
 
 @dataclass(frozen=True, slots=True)
-class Advice:
+class Recommendation:
+    """The best way to use the judges, and the others that were tried.
+
+    Attributes:
+        best: The chosen setup, or None if the labels cannot support a choice. Its accuracy is that of the whole
+            procedure, so it allows for having been chosen from among the candidates.
+        candidates: The best setup of each method.
+        notes: Warnings for the user.
+    """
+
     best: Setup | None
-    """Its accuracy is that of the whole procedure, so it allows for the choice among the candidates."""
     candidates: list[Setup]
     notes: list[str]
 
+    @classmethod
+    def withheld(cls, reason: str) -> "Recommendation":
+        """Return no setup, and a note that says why."""
+        return cls(best=None, candidates=[], notes=[f"No recommendation: {reason}"])
 
-def ballots_of(judges: list[Verdicts], cases: LabelledCases, threshold: float) -> Ballots:
-    prices = np.array([each.cost for each in judges], dtype=float)
-    return Ballots(
-        np.column_stack([each.final for each in judges]),
-        np.column_stack([each.flipped for each in judges]),
-        truth_of(cases, threshold),
-        cases.pairs,
-        prices if prices.sum() > 0 else None,  # One unknown price makes the sum NaN.
-        all(each.asked[each.seen].sum() >= 0.95 * each.asked[each.seen].size for each in judges),
+
+def vote_table(judges: list[Verdicts], cases: LabelledCases, threshold: float) -> VoteTable:
+    """Put every judge's final verdicts and the labels into one table."""
+    prices = _prices(judges)
+    return VoteTable(
+        votes=np.column_stack([verdicts.final for verdicts in judges]),
+        flipped=np.column_stack([verdicts.flipped for verdicts in judges]),
+        truth=label_classes(cases, threshold),
+        pairs=cases.pairs,
+        prices=prices if prices.sum() > 0 else None,  # One unknown price makes the sum NaN.
+        both_orders=all(_saw_both_orders(verdicts) for verdicts in judges),
     )
 
 
-def recommend(judges: list[Verdicts], cases: LabelledCases, threshold: float) -> Advice:
-    shared = np.isfinite(cases.labels) & np.all([each.seen for each in judges], axis=0)
-    ballots, groups = ballots_of(judges, cases, threshold)[shared], cases.groups[shared]
-    problem = label_problem(truth_of(cases, threshold), cases.pairs)
-    if not problem and (label_problem(ballots.truth, cases.pairs) or len(np.unique(groups)) < FOLDS):
-        problem = (
+def _prices(judges: list[Verdicts]) -> Floats:
+    """Return each judge's cost for one judgment, with NaN where it is unknown."""
+    return np.array([verdicts.cost for verdicts in judges], dtype=float)
+
+
+def _saw_both_orders(verdicts: Verdicts) -> bool:
+    """Return whether the judge was asked nearly every round of the cases that it saw."""
+    asked = verdicts.asked[verdicts.seen]
+    return bool(asked.sum() >= 0.95 * asked.size)
+
+
+def recommend(judges: list[Verdicts], cases: LabelledCases, threshold: float) -> Recommendation:
+    """Choose how to use the judges, from the labelled cases that every one of them saw."""
+    shared = np.isfinite(cases.labels) & np.all([verdicts.seen for verdicts in judges], axis=0)
+    table = vote_table(judges, cases, threshold)[shared]
+    groups = cases.groups[shared]
+    if problem := label_problem(label_classes(cases, threshold), cases.pairs):
+        return Recommendation.withheld(problem)
+    if label_problem(table.truth, cases.pairs) or len(np.unique(groups)) < FOLDS:
+        return Recommendation.withheld(
             f"too few labels, or too little variety, among the {shared.sum():,} labelled cases that every judge saw. "
             f"It takes {FEWEST_LABELS}, of both classes and from {FOLDS} prompts."
         )
-    if problem:
-        return Advice(None, [], [f"No recommendation: {problem}"])
-    selection = select(ballots, groups)
-    names = [each.judge for each in judges]
-    name = next(each for number in count(1) if (each := f"audited-{number}".removesuffix("-1")) not in names)
-    baseline = best_constant(ballots.truth, cases.pairs)
 
-    def describe(rule: Rule, trial: HeldOut, record: HeldOut | Selection) -> Setup:
-        accuracy, cascade = grouped_mean(record.credit, groups), rule.method == "cascade"
-        assert accuracy is not None
-        prices = np.array([each.cost for each in judges], dtype=float)
-        asked = rule.calls(ballots)
-        if cascade:
-            asked[rule.judges[-1]] = trial.escalated
-        cost = float(asked[list(rule.judges)] @ prices[list(rule.judges)])
-        return Setup(
-            rule.method,
-            [names[judge] for judge in rule.judges],
-            None if cascade else list(rule.weights or [1.0] * len(rule.judges)),
-            None if cases.pairs else rule.threshold,
-            rule.margin if cascade and not cases.pairs else None,
-            accuracy.estimate,
-            accuracy.low,
-            accuracy.high,
-            baseline,
-            None if np.isnan(cost) else cost,
-            trial.escalated if cascade else None,
-            name,
-            *(None if cases.pairs else float(record.opposed[ballots.truth == side].mean()) for side in (0, 1)),
-        )
-
-    rules, trials = selection.rules, selection.trials
-    best = describe(rules[selection.chosen], trials[selection.chosen], selection)
-    # A method that could not be fitted, for want of a second good judge or a cheaper one, fell back on one judge.
-    candidates = [describe(rule, trials[key], trials[key]) for key, rule in rules.items() if rule.method == key]
+    selection = select(table, groups)
+    strong_rate = selection.records[selection.chosen].strong_rate
+    best = _as_setup(selection.rules[selection.chosen], selection.nested, strong_rate, judges, table, groups)
+    candidates = []
+    for method, rule in selection.rules.items():
+        if rule.method == method:  # Otherwise the method could not be fitted, and fell back on a single judge.
+            record = selection.records[method]
+            candidates.append(_as_setup(rule, record, record.strong_rate, judges, table, groups))
     notes = []
-    if len(judges) > 1 and ballots.prices is None:
+    if len(judges) > 1 and table.prices is None:
         notes.append("The judges' costs are unknown or zero, so the recommendation goes by accuracy alone.")
-    return Advice(best, candidates, notes)
+    return Recommendation(best=best, candidates=candidates, notes=notes)
+
+
+def _as_setup(
+    rule: Rule, record: HeldOutRecord, strong_rate: float, judges: list[Verdicts], table: VoteTable, groups: Groups
+) -> Setup:
+    """Describe a fitted rule for the user, with its accuracy and error rates taken from `record`."""
+    accuracy = grouped_mean(record.credit, groups)
+    assert accuracy is not None
+    names = [verdicts.judge for verdicts in judges]
+    is_cascade, is_score = rule.method == "cascade", not table.pairs
+    columns = list(rule.judges)
+    weights = list(rule.weights or [1.0] * len(columns))
+    call_rates = rule.call_rates(table)
+    if is_cascade:
+        call_rates[columns[-1]] = strong_rate
+    cost = float(call_rates[columns] @ _prices(judges)[columns])
+    return Setup(
+        method=rule.method,
+        judges=[names[column] for column in columns],
+        weights=None if is_cascade else weights,
+        threshold=rule.threshold if is_score else None,
+        margin=rule.margin if is_cascade and is_score else None,
+        accuracy=accuracy.estimate,
+        low=accuracy.low,
+        high=accuracy.high,
+        baseline=best_constant_accuracy(table.truth, table.pairs),
+        cost=None if np.isnan(cost) else cost,
+        strong_rate=strong_rate if is_cascade else None,
+        name=_unused_name(names),
+        bad_passed=float(record.opposed[table.truth == 0].mean()) if is_score else None,
+        good_failed=float(record.opposed[table.truth == 1].mean()) if is_score else None,
+    )
+
+
+def _unused_name(taken: list[str]) -> str:
+    name, number = "audited", 1
+    while name in taken:
+        number += 1
+        name = f"audited-{number}"
+    return name
 
 
 def label_problem(truth: Floats, pairs: bool) -> str | None:
-    """Why these labels cannot choose between judges."""
+    """Return why these labels cannot choose between judges, or None if they can."""
     truth = truth[np.isfinite(truth)]
-    names = PAIR_SIDES if pairs else SCORE_SIDES
+    names = names_of_classes(pairs)
     if not len(truth):
         return "there are no labels. Add a `label` column."
-    if len(truth) > 1 and not np.ptp(truth):
+    if len(truth) > 1 and np.ptp(truth) == 0:
         remedy = "Swap the sides of half the pairs." if pairs else "Add cases of the other kind."
         return f"the labels are all of one class ({names[truth[0]]}), so kappa is undefined too. {remedy}"
     if len(truth) < FEWEST_LABELS:
         return f"too few labels. It takes at least {FEWEST_LABELS}, and there are {len(truth)}."
-    rarest = min((1.0, 0.0), key=lambda side: np.sum(truth == side))
-    if (found := int(np.sum(truth == rarest))) < FEWEST_IN_A_CLASS:
-        return f"too few labels of the class {names[rarest]!r}. It takes {FEWEST_IN_A_CLASS}, not {found}."
+    counts = {label: int(np.sum(truth == label)) for label in (1.0, 0.0)}
+    rarest = min(counts, key=counts.__getitem__)
+    if counts[rarest] < FEWEST_IN_A_CLASS:
+        return f"too few labels of the class {names[rarest]!r}. It takes {FEWEST_IN_A_CLASS}, not {counts[rarest]}."
     return None

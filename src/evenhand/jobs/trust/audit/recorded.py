@@ -1,6 +1,5 @@
-"""Verdicts that judges gave earlier, from a file."""
+"""Reading verdicts that judges gave earlier from a file."""
 
-from collections import defaultdict
 from typing import NamedTuple
 from unicodedata import normalize
 
@@ -13,136 +12,120 @@ from evenhand.data.files import Dataset, Row, Rows, Source
 from evenhand.data.files.columns import Columns, fold_name
 from evenhand.evidence.intervals import Floats
 from evenhand.jobs.labels.spellings import Scale, read_winner
-from evenhand.jobs.trust.audit.cases import LabelledCases, RowFilter, matching, where_advice
+from evenhand.jobs.trust.audit.cases import LabelledCases, RowFilter, matching_rows, where_advice
 from evenhand.jobs.trust.audit.verdicts import Verdicts
 from evenhand.judging.results.pairs import share_of
 
 MAX_JUDGES = 100
 ORDERS = ("ab", "ba")
-_NULLS = ("", "null", "nan", "n/a", "na")
-_NO_VERDICT, _OFF_SCALE = "no verdict was recorded", "the score is outside the scale"
+_NULL_SPELLINGS = ("", "null", "nan", "n/a", "na")
+_VERDICT_COLUMNS = ("winner", "score", "reason", "cost")
+_MOST_VARIANTS = 20
+"""A column with more values than this is not taken to name a variant, such as the prompt that a judge was given."""
 
 
-class Key(NamedTuple):
+class _RoundKey(NamedTuple):
+    """What identifies one recorded round. Keys sort so that a round comes before its repeats."""
+
     id: str
     judge: str
     order: int
     repeat: float
 
 
-class Said(NamedTuple):
+class _RecordedRound(NamedTuple):
+    """What a judge said in one round. Its `value` is as recorded, before any scale is applied."""
+
     value: float | None
-    """As recorded, before any scale."""
-    row: int
+    row_number: int
     reason: str
     cost: float | None
 
 
 def open_verdicts(source: Source) -> Rows:
+    """Open a table of verdicts, which has `order` and `winner` columns for pairs, or `score` for single outputs."""
     dataset = Dataset(source, Columns(("id", "judge"), ("winner", "score")))
     if dataset.has("id", "judge") and not dataset.has("winner") and not dataset.has("score"):
         raise InputError(f"{dataset.name} needs `order` and `winner` columns for pairs, or `score` for single outputs.")
-    verdict = ("order", "winner") if dataset.has("winner") else ("score",)
-    return dataset.rows(Columns(("id", "judge", *verdict), ("reason", "cost", "repeat")))
+    verdict_columns = ("order", "winner") if dataset.has("winner") else ("score",)
+    return dataset.rows(Columns(("id", "judge", *verdict_columns), ("reason", "cost", "repeat")))
 
 
 def read_verdicts(
     table: Rows, cases: LabelledCases, where: RowFilter, scale: Scale | None, threshold: float
 ) -> list[Verdicts]:
-    """Verdicts on other cases are passed over, so that one file serves any subset of its cases."""
-    places = {name: place for place, name in enumerate(cases.ids)}
+    """Return each judge's verdicts on these cases, in the order of the judges' names.
+
+    Verdicts on other cases are passed over, so that one file serves any subset of its cases.
+    """
     rounds = _read_rounds(table, cases, where)
     judges = sorted({key.judge for key in rounds})
     _check_judges(table, judges)
-    found = {judge: Verdicts.blank(judge, len(places), cases.pairs, threshold) for judge in judges}
+    if cases.pairs or scale is None:
+        scale = (0, 1)
     if not cases.pairs:
-        _check_scale(table, [look.value for look in rounds.values() if look.value is not None], scale)
-    low, high = (0, 1) if cases.pairs or scale is None else scale
-    for key, look in sorted(rounds.items()):
-        verdicts, place = found[key.judge], places[key.id]
-        value = np.nan if look.value is None or not low <= look.value <= high else (look.value - low) / (high - low)
-        if verdicts.asked[place, key.order]:
-            if np.isnan(verdicts.again[place, key.order]):
-                verdicts.again[place, key.order] = value
-            continue
-        earlier = verdicts.costs[place] if verdicts.asked[place].any() else 0
-        verdicts.costs[place] = np.nan if look.cost is None else earlier + look.cost
-        verdicts.rounds[place, key.order], verdicts.asked[place, key.order] = value, True
-        if np.isnan(value):
-            verdicts.errors.append((place, _NO_VERDICT if look.value is None else f"{_OFF_SCALE} {low:g} to {high:g}"))
-        elif look.reason and (place not in verdicts.reasons or value != cases.labels[place]):
-            verdicts.reasons[place] = look.reason
-    for verdicts in found.values():
-        verdicts.final, verdicts.flipped = _combine(verdicts), np.ptp(verdicts.rounds, axis=1) > 0
-    return list(found.values())
+        _check_scale(table, [recorded.value for recorded in rounds.values() if recorded.value is not None], scale)
+
+    indices = {case_id: index for index, case_id in enumerate(cases.ids)}
+    by_judge = {judge: Verdicts.blank(judge, len(indices), cases.pairs, threshold) for judge in judges}
+    for key, recorded in sorted(rounds.items()):
+        _enter_round(by_judge[key.judge], cases, indices[key.id], key.order, recorded, scale)
+    for verdicts in by_judge.values():
+        verdicts.final = _combine_orders(verdicts)
+        verdicts.flipped = np.ptp(verdicts.rounds, axis=1) > 0
+    return list(by_judge.values())
+
+
+def _enter_round(
+    verdicts: Verdicts, cases: LabelledCases, index: int, order: int, recorded: _RecordedRound, scale: Scale
+) -> None:
+    """Put one round into a judge's verdicts. The first scored repeat of a round is its recheck."""
+    low, high = scale
+    value, error = np.nan, None
+    if recorded.value is None:
+        error = "no verdict was recorded"
+    elif low <= recorded.value <= high:
+        value = (recorded.value - low) / (high - low)
+    else:
+        error = f"the score is outside the scale {low:g} to {high:g}"
+
+    if verdicts.asked[index, order]:
+        if np.isnan(verdicts.rechecks[index, order]):
+            verdicts.rechecks[index, order] = value
+        return
+    other_orders_cost = verdicts.costs[index] if verdicts.asked[index].any() else 0
+    verdicts.costs[index] = np.nan if recorded.cost is None else other_orders_cost + recorded.cost
+    verdicts.rounds[index, order] = value
+    verdicts.asked[index, order] = True
+    if error:
+        verdicts.errors.append((index, error))
+    elif recorded.reason and (index not in verdicts.reasons or value != cases.labels[index]):
+        # Of a pair's two reasons, the more useful is the one that disagrees with the label.
+        verdicts.reasons[index] = recorded.reason
+
+
+def _combine_orders(verdicts: Verdicts) -> Floats:
+    """Return the final verdict on each case. A score, or a pair that was recorded in one order, stands for both."""
+    rounds = np.where(verdicts.asked, verdicts.rounds, verdicts.rounds[:, ::-1])
+    shares: Floats = share_of(rounds[:, 0], rounds[:, -1])
+    return shares
 
 
 def _check_judges(table: Rows, judges: list[str]) -> None:
+    """Refuse too many judges, or two spellings of one judge's name."""
     if len(judges) > MAX_JUDGES:
         raise InputError(f"{table.name} names {len(judges):,} judges, over the limit of {MAX_JUDGES}.")
     spellings: dict[str, str] = {}
     for judge in judges:
-        first = spellings.setdefault(fold_name(normalize("NFKC", judge)).rstrip("."), judge)
+        folded = fold_name(normalize("NFKC", judge)).rstrip(".")
+        first = spellings.setdefault(folded, judge)
         if first != judge:
             raise InputError(f"{table.name}: {first!r} and {judge!r} look like one judge. Spell it one way.")
 
 
-def _combine(verdicts: Verdicts) -> Floats:
-    """A score, or a pair that was recorded in one order, stands for both."""
-    forward, swapped = np.where(verdicts.asked, verdicts.rounds, verdicts.rounds[:, ::-1]).T[[0, -1]]
-    shares: Floats = share_of(forward, swapped)
-    return shares
-
-
-def _read_rounds(table: Rows, cases: LabelledCases, where: RowFilter) -> dict[Key, Said]:
-    ids = set(cases.ids)
-    rounds: dict[Key, Said] = {}
-    stranger = ""
-    for row in matching(table, where):
-        name, judge = row.text("id"), row.text("judge")
-        if not name or not judge:
-            raise row.error(f"it has no {'judge' if name else 'id'}.")
-        if name not in ids:
-            stranger = stranger or name
-            continue
-        key = Key(name, judge, _order(row) if cases.pairs else 0, row.number_in("repeat") or 0)
-        cost = None if _is_null(row, "cost") else row.number_in("cost")
-        if cost is not None and cost < 0:
-            raise row.error(f"cost is {cost:g}, which is below zero.")
-        look = Said(_value(row, cases.pairs), row.number, row.text("reason") or "", cost)
-        if (first := rounds.setdefault(key, look)).value != look.value:
-            raise _conflict(table, row, first.row, key)
-    if not rounds:
-        raise InputError(
-            f"No id in {table.name} matches a labelled case. Its ids look like {shorten(stranger, 40)!r}, "
-            f"and the labels' like {shorten(cases.ids[0], 40)!r}."
-        )
-    return rounds
-
-
-def _is_null(row: Row, column: str) -> bool:
-    return (row.text(column) or "").strip().casefold() in _NULLS
-
-
-def _value(row: Row, pairs: bool) -> float | None:
-    if _is_null(row, "winner" if pairs else "score"):
-        return None
-    if not pairs:
-        return row.number_in("score")
-    winner = read_winner(row, "winner")
-    return None if winner is None else winner.share
-
-
-def _order(row: Row) -> int:
-    text = row.text("order") or ""
-    if fold_name(text) not in ORDERS:
-        raise row.error(f"order is {shorten(text, 40)!r}. Write ab when output a was shown first, and ba when b was.")
-    return ORDERS.index(fold_name(text))
-
-
-def _check_scale(table: Rows, scores: list[float], scale: Scale | None) -> None:
-    """A few scores off the scale are the judge's failures. Many mean that it is the wrong scale."""
-    low, high = scale or (0, 1)
+def _check_scale(table: Rows, scores: list[float], scale: Scale) -> None:
+    """Refuse a scale that most of the scores are outside. A few such scores are only the judge's failures."""
+    low, high = scale
     if sum(not low <= score <= high for score in scores) > len(scores) / 2:
         example = as_typed("--scale 1 5", "scale=(1, 5)")
         raise InputError(
@@ -151,27 +134,85 @@ def _check_scale(table: Rows, scores: list[float], scale: Scale | None) -> None:
         )
 
 
-def _conflict(table: Rows, row: Row, first_number: int, key: Key) -> InputError:
-    """Said for a column, such as a prompt variant, that tells the two rows apart."""
-    first = next(each for each in table if each.number == first_number)
+def _read_rounds(table: Rows, cases: LabelledCases, where: RowFilter) -> dict[_RoundKey, _RecordedRound]:
+    ids = set(cases.ids)
+    rounds: dict[_RoundKey, _RecordedRound] = {}
+    first_unknown_id = ""
+    for row in matching_rows(table, where):
+        case_id, judge = row.text("id"), row.text("judge")
+        if not case_id:
+            raise row.error("it has no id.")
+        if not judge:
+            raise row.error("it has no judge.")
+        if case_id not in ids:
+            first_unknown_id = first_unknown_id or case_id
+            continue
+        order = _read_order(row) if cases.pairs else 0
+        key = _RoundKey(id=case_id, judge=judge, order=order, repeat=row.number_in("repeat") or 0)
+        recorded = _RecordedRound(
+            cost=_read_cost(row),
+            value=_read_share(row) if cases.pairs else _read_number(row, "score"),
+            reason=row.text("reason") or "",
+            row_number=row.number,
+        )
+        first = rounds.setdefault(key, recorded)
+        if first.value != recorded.value:
+            raise row.error(
+                f"a conflicting duplicate of row {first.row_number}: {shorten(judge, 60)} has two different verdicts "
+                f"on id {shorten(case_id, 60)!r}. {_conflict_advice(table, first.row_number, row)}"
+            )
+    if not rounds:
+        raise InputError(
+            f"No id in {table.name} matches a labelled case. Its ids look like {shorten(first_unknown_id, 40)!r}, "
+            f"and the labels' like {shorten(cases.ids[0], 40)!r}."
+        )
+    return rounds
+
+
+def _is_null(row: Row, column: str) -> bool:
+    return (row.text(column) or "").strip().casefold() in _NULL_SPELLINGS
+
+
+def _read_number(row: Row, column: str) -> float | None:
+    return None if _is_null(row, column) else row.number_in(column)
+
+
+def _read_cost(row: Row) -> float | None:
+    cost = _read_number(row, "cost")
+    if cost is not None and cost < 0:
+        raise row.error(f"cost is {cost:g}, which is below zero.")
+    return cost
+
+
+def _read_share(row: Row) -> float | None:
+    if _is_null(row, "winner"):
+        return None
+    winner = read_winner(row, "winner")
+    return None if winner is None else winner.share
+
+
+def _read_order(row: Row) -> int:
+    text = row.text("order") or ""
+    if fold_name(text) not in ORDERS:
+        raise row.error(f"order is {shorten(text, 40)!r}. Write ab when output a was shown first, and ba when b was.")
+    return ORDERS.index(fold_name(text))
+
+
+def _conflict_advice(table: Rows, first_number: int, second: Row) -> str:
+    """Return what to do about two rows that conflict. If a column tells them apart, the advice is to filter on it."""
+    first = next(row for row in table if row.number == first_number)
     differing = [
         column
         for column in table.columns
-        if column not in ("winner", "score", "reason", "cost") and row.text(column) != first.text(column)
+        if column not in _VERDICT_COLUMNS and first.text(column) != second.text(column)
     ]
-    values = defaultdict(set)
-    for each in table:
+    values: dict[str, set[str | None]] = {column: set() for column in differing}
+    for row in table:
         for column in differing:
-            values[column].add(each.text(column))
-    advice = "Remove one, or number repeated judgments in a `repeat` column."
-    column = min(differing, key=lambda column: len(values[column]), default="")
-    if 0 < len(values[column]) <= 20:
-        choices = shorten(", ".join(sorted(map(str, values[column]))), 200)
-        advice = (
-            f"They differ in the column {column!r} ({choices}). "
-            f"Choose one, as in {where_advice(column, shorten(first.text(column) or '', 40))}."
-        )
-    return row.error(
-        f"a conflicting duplicate of row {first_number}: {shorten(key.judge, 60)} has two different verdicts "
-        f"on id {shorten(key.id, 60)!r}. {advice}"
-    )
+            values[column].add(row.text(column))
+    variant_column = min(differing, key=lambda column: len(values[column]), default=None)
+    if variant_column is None or len(values[variant_column]) > _MOST_VARIANTS:
+        return "Remove one, or number repeated judgments in a `repeat` column."
+    choices = shorten(", ".join(sorted(map(str, values[variant_column]))), 200)
+    example = where_advice(variant_column, shorten(first.text(variant_column) or "", 40))
+    return f"They differ in the column {variant_column!r} ({choices}). Choose one, as in {example}."

@@ -1,6 +1,6 @@
-"""Ways to turn several judges' verdicts into one, and how each is fitted to labels.
+"""Rules that turn several judges' verdicts into one, and how each rule is fitted to labels.
 
-A rule decides a whole table of verdicts at once, just as the judge that it stands for decides one case.
+A rule decides a whole table of verdicts at once, just as the panel or cascade that it stands for decides one case.
 """
 
 from dataclasses import dataclass, replace
@@ -13,182 +13,241 @@ from evenhand.evidence.intervals import Floats
 
 Method = Literal["single", "majority", "weighted", "cascade"]
 
-SLACK = 1e-9  # As in `reaches`.
+SLACK = 1e-9
+"""The allowance for rounding error in a comparison, as in `core.outcomes.reaches`."""
 TOLERANCE = 0.01
-"""The accuracy that a cascade may give up to save money."""
+"""The accuracy that may be given up to save money."""
 MARGINS = (0.05, 0.1, 0.2, 0.3)
+"""The distances from the threshold that are tried, within which a cascade doubts a cheap judge's score."""
 
 
 @dataclass(frozen=True)
-class Ballots:
-    """One row a labelled case and one column a judge."""
+class VoteTable:
+    """Every judge's final verdicts and the labels, with a row for each case and a column for each judge.
+
+    Attributes:
+        votes: A score, or output a's share of the win. It is NaN where the verdict is unscored.
+        flipped: Whether the two orders of a pair got different verdicts.
+        truth: Each label, as 1 for a pass or output a, 0 for a fail or output b, and 0.5 for a tie.
+        pairs: Whether the cases are pairs, rather than single outputs.
+        prices: Each judge's cost for one judgment, if all are known.
+        both_orders: False if many pairs were seen in one order only. They might have flipped, so no cascade is tried.
+    """
 
     votes: Floats
-    """A score, or output a's share of the win. NaN is unscored."""
     flipped: Mask
     truth: Floats
-    """1 for a pass or output a, 0 for a fail or output b, and 0.5 for a tie."""
     pairs: bool
     prices: Floats | None = None
-    """Each judge's cost a judgment, if all are known."""
-    complete: bool = True
-    """False if many pairs were seen in one order only. They might have flipped, so no cascade can be tried."""
+    both_orders: bool = True
 
-    def __getitem__(self, rows: Mask) -> "Ballots":
+    def __getitem__(self, rows: Mask) -> "VoteTable":
         return replace(self, votes=self.votes[rows], flipped=self.flipped[rows], truth=self.truth[rows])
+
+    @property
+    def judge_count(self) -> int:
+        return int(self.votes.shape[1])
 
 
 @dataclass(frozen=True)
 class Rule:
+    """One way to reach a verdict from some of the judges in a `VoteTable`.
+
+    Attributes:
+        method: How their votes are combined.
+        judges: Their columns in the table. A cascade's strong judge comes last.
+        weights: Their weights, in a weighted panel.
+        threshold: The pass mark, for scores.
+        margin: How near the threshold a cheap judge's score must be for a cascade to ask its strong judge.
+    """
+
     method: Method
     judges: tuple[int, ...]
-    """Columns of the ballots. A cascade's strong judge comes last."""
     weights: tuple[float, ...] = ()
     threshold: float = 0.5
     margin: float = 0.0
 
-    def decide(self, ballots: Ballots) -> Floats:
-        """A pass or a fail, or output a's share, for each case. NaN where a failed judge could have changed it."""
+    def decide(self, table: VoteTable) -> Floats:
+        """Return a pass or a fail, or output a's share, for each case. It is NaN if a failed judge could change it."""
         if self.method == "cascade":
-            asked = np.where(self.escalates(ballots), self.judges[-1], self.judges[0])
-            votes = ballots.votes[np.arange(len(asked)), asked]
-            return votes if ballots.pairs else passes(votes, self.threshold)
-        if not ballots.pairs:
-            return _settled(*(passes(bound, self.threshold) for bound in self.bounds(ballots)))
-        # As in `Strategy.share`: a win and a tie vote once as a tie, and once as a win.
-        readings = (np.where(np.abs(ballots.votes - 0.5) < 0.5, 0.5, ballots.votes), leaning(ballots.votes))
-        strict, lenient = (_settled(*map(leaning, self.bounds(replace(ballots, votes=each)))) for each in readings)
-        return (strict + lenient) / 2
+            deciders = np.where(self.escalates(table), self.judges[-1], self.judges[0])
+            votes = table.votes[np.arange(len(deciders)), deciders]
+            return votes if table.pairs else passes(votes, self.threshold)
+        if not table.pairs:
+            low, high = self.bounds(table)
+            return _where_equal(passes(low, self.threshold), passes(high, self.threshold))
+        # As in `Strategy.share`, a judge that gave a win in one order and a tie in the other counts once as each.
+        as_ties = np.where(np.abs(table.votes - 0.5) < 0.5, 0.5, table.votes)
+        as_wins = winners(table.votes)
+        return (self._winners(replace(table, votes=as_ties)) + self._winners(replace(table, votes=as_wins))) / 2
 
-    def credit(self, ballots: Ballots) -> Floats:
-        return credit(self.decide(ballots), ballots.truth)
+    def _winners(self, table: VoteTable) -> Floats:
+        low, high = self.bounds(table)
+        return _where_equal(winners(low), winners(high))
 
-    def bounds(self, ballots: Ballots) -> list[Floats]:
-        """The combined score, had every failed judge given 0, and had every one given 1."""
-        votes = ballots.votes[:, self.judges]
-        filled = (np.where(np.isnan(votes), fill, votes) for fill in (0, 1))
-        if self.method == "majority" and not ballots.pairs:
-            return [np.sort(each, axis=1)[:, (len(self.judges) - 1) // 2] for each in filled]
+    def credit(self, table: VoteTable) -> Floats:
+        """Return how right the rule is on each case, from 0 to 1."""
+        return credit(self.decide(table), table.truth)
+
+    def bounds(self, table: VoteTable) -> tuple[Floats, Floats]:
+        """Return the combined score had every failed judge given 0, and the same had every one given 1."""
+        votes = table.votes[:, self.judges]
+        failed = np.isnan(votes)
+        low = self._combine(np.where(failed, 0, votes), table.pairs)
+        high = self._combine(np.where(failed, 1, votes), table.pairs)
+        return low, high
+
+    def _combine(self, votes: Floats, pairs: bool) -> Floats:
+        if self.method == "majority" and not pairs:
+            # The lower median passes exactly when more than half of the scores do.
+            return np.sort(votes, axis=1)[:, (len(self.judges) - 1) // 2]
         weights = np.array(self.weights or [1] * len(self.judges))
-        return [each @ weights / weights.sum() for each in filled]
+        mean: Floats = votes @ weights / weights.sum()
+        return mean
 
-    def escalates(self, ballots: Ballots) -> Mask:
-        cheap = ballots.votes[:, self.judges[:-1]]
-        if ballots.pairs:
-            doubtful = ballots.flipped[:, self.judges[:-1]]
+    def escalates(self, table: VoteTable) -> Mask:
+        """Return the cases on which a cascade asks its strong judge: where a cheap one is in doubt, or they differ."""
+        cheap_judges = self.judges[:-1]
+        votes = table.votes[:, cheap_judges]
+        if table.pairs:
+            doubtful = table.flipped[:, cheap_judges]
+            verdicts = votes
         else:
-            doubtful = np.abs(cheap - self.threshold) <= self.margin + SLACK
-        sides = cheap if ballots.pairs else passes(cheap, self.threshold)
-        # NaN equals nothing, so a failure escalates too.
-        escalated: Mask = (doubtful | (sides != sides[:, :1])).any(axis=1)
+            doubtful = np.abs(votes - self.threshold) <= self.margin + SLACK
+            verdicts = passes(votes, self.threshold)
+        differs = verdicts != verdicts[:, :1]  # NaN equals nothing, so a failure escalates too.
+        escalated: Mask = (doubtful | differs).any(axis=1)
         return escalated
 
-    def calls(self, ballots: Ballots) -> Floats:
-        """The share of cases on which each column's judge is asked."""
-        shares = np.zeros(ballots.votes.shape[1])
-        shares[list(self.judges)] = 1
+    def call_rates(self, table: VoteTable) -> Floats:
+        """Return the share of cases on which each of the table's judges is asked."""
+        rates = np.zeros(table.judge_count)
+        rates[list(self.judges)] = 1
         if self.method == "cascade":
-            shares[self.judges[-1]] = self.escalates(ballots).mean()
-        return shares
+            rates[self.judges[-1]] = self.escalates(table).mean()
+        return rates
 
 
-def _settled(low: Floats, high: Floats) -> Floats:
+def _where_equal(low: Floats, high: Floats) -> Floats:
     return np.where(low == high, low, np.nan)
 
 
-def leaning(shares: Floats) -> Floats:
-    """1 where output a has the greater share, 0 where b has, and 0.5 for a tie."""
+def winners(shares: Floats) -> Floats:
+    """Return 1 where output a has the greater share, 0 where b has, and 0.5 for a tie. NaN stays NaN."""
     return np.where(np.abs(shares - 0.5) < SLACK, 0.5, passes(shares, 0.5))
 
 
 def passes(scores: Floats, threshold: float) -> Floats:
+    """Return 1 where a score reaches the threshold, and 0 where it does not. NaN stays NaN."""
     return np.where(np.isnan(scores), np.nan, scores >= threshold - SLACK)
 
 
 def credit(verdicts: Floats, truth: Floats) -> Floats:
-    """1 for the people's verdict, a half for a tie where they chose, and 0 for any other or none.
+    """Return how right each verdict is, from 0 to 1.
 
-    A win and a tie earn the mean of the two.
+    People's own verdict earns 1, a tie where they chose a side earns a half, and any other verdict or none earns 0.
+    A win in one order and a tie in the other earn the mean of the two.
     """
     earned: Floats = np.nan_to_num(1 - np.abs(verdicts - truth) * np.where(truth == 0.5, 2, 1))
     return earned
 
 
-def best_constant(truth: Floats, pairs: bool) -> float:
-    """What the best judge that reads nothing would earn."""
-    return max(float(credit(np.full_like(truth, each), truth).mean()) for each in ((0, 0.5, 1) if pairs else (0, 1)))
+def best_constant_accuracy(truth: Floats, pairs: bool) -> float:
+    """Return the most that a judge could earn by always giving the same verdict."""
+    constants = (0, 0.5, 1) if pairs else (0, 1)
+    return max(float(credit(np.full_like(truth, constant), truth).mean()) for constant in constants)
 
 
 def best_threshold(low: Floats, high: Floats, truth: Floats) -> float:
-    """The cut that gets most cases right, for scores known to lie between `low` and `high`."""
+    """Return the pass mark that gets most cases right, for scores known to lie between `low` and `high`.
+
+    Of several that do equally well, it returns the middle one.
+    """
     values = np.unique([low, high])
     cuts = np.round((values[:-1] + values[1:]) / 2, 4)
     cuts = cuts[cuts > 0]
     if not len(cuts):
         return 0.5
-    good, bad = np.sort(low[truth == 1]), np.sort(high[truth == 0])
-    right = np.searchsorted(bad, cuts - SLACK) - np.searchsorted(good, cuts - SLACK)
-    best = cuts[right == right.max()]
+    bad_failed = np.searchsorted(np.sort(high[truth == 0]), cuts - SLACK)
+    good_failed = np.searchsorted(np.sort(low[truth == 1]), cuts - SLACK)
+    gain = bad_failed - good_failed
+    best = cuts[gain == gain.max()]
     return float(best[len(best) // 2])
 
 
-def fit_rules(ballots: Ballots) -> dict[Method, Rule]:
-    """The best rule of each method, in order of preference when nothing else tells them apart."""
-    singles = [_with_threshold(Rule("single", (judge,)), ballots) for judge in range(ballots.votes.shape[1])]
-    accuracy = np.array([rule.credit(ballots).mean() for rule in singles])
-    prices = np.zeros(len(singles)) if ballots.prices is None else ballots.prices
-    ranked = [int(judge) for judge in np.lexsort((prices, -accuracy))]
+def fit_rules(table: VoteTable) -> dict[Method, Rule]:
+    """Return the best rule of each method, in order of preference when nothing else tells them apart.
+
+    A method that cannot be fitted, for want of a second good judge or a cheaper one, gets the best single judge.
+    """
+    columns = range(table.judge_count)
+    singles = [_fit_threshold(Rule("single", (judge,)), table) for judge in columns]
+    accuracies = np.array([rule.credit(table).mean() for rule in singles])
+    prices = np.zeros(table.judge_count) if table.prices is None else table.prices
+    ranked = [int(judge) for judge in np.lexsort((prices, -accuracies))]  # The most accurate, and then the cheapest.
     best = singles[ranked[0]]
-    if len(singles) == 1:
+    if table.judge_count == 1:
         return {"single": best}
     rules: dict[Method, Rule] = {
         "single": best,
-        "weighted": _fit_weights(accuracy, ballots) or best,
-        "majority": _with_threshold(Rule("majority", tuple(range(len(singles)))), ballots),
+        "weighted": _fit_weights(accuracies, table) or best,
+        "majority": _fit_threshold(Rule("majority", tuple(columns)), table),
     }
-    if ballots.complete:
-        rules["cascade"] = _fit_cascade(best, ranked[1:], ballots) or best
+    if table.both_orders:
+        rules["cascade"] = _fit_cascade(best, ranked[1:], table) or best
     return rules
 
 
-def _with_threshold(rule: Rule, ballots: Ballots) -> Rule:
-    if ballots.pairs:
+def _fit_threshold(rule: Rule, table: VoteTable) -> Rule:
+    if table.pairs:
         return rule
-    low, high = rule.bounds(ballots)
-    return replace(rule, threshold=best_threshold(low, high, ballots.truth))
+    low, high = rule.bounds(table)
+    return replace(rule, threshold=best_threshold(low, high, table.truth))
 
 
-def _fit_weights(accuracy: Floats, ballots: Ballots) -> Rule | None:
-    """Log odds are the best weights for independent votes (Nitzan and Paroush, 1982)."""
-    n = len(ballots.truth)
-    odds = np.log((accuracy * n + 1) / ((1 - accuracy) * n + 1))  # Smoothed, so that no weight is infinite.
-    weights = np.round(odds, 3)  # As the settings will show them.
+def _fit_weights(accuracies: Floats, table: VoteTable) -> Rule | None:
+    """Return a weighted panel of the judges that beat chance, if there are at least two.
+
+    Each weight is the log odds of being right, which is best for independent votes (Nitzan and Paroush, 1982).
+    """
+    count = len(table.truth)
+    # One right and one wrong case are added, so that no weight is infinite.
+    log_odds = np.log((accuracies * count + 1) / ((1 - accuracies) * count + 1))
+    weights = np.round(log_odds, 3)  # As the settings will show them.
     judges = np.flatnonzero(weights > 0)
     if len(judges) < 2:
         return None
-    return _with_threshold(Rule("weighted", tuple(judges.tolist()), tuple(weights[judges].tolist())), ballots)
+    return _fit_threshold(Rule("weighted", tuple(judges.tolist()), weights=tuple(weights[judges].tolist())), table)
 
 
-def _fit_cascade(strong: Rule, others: list[int], ballots: Ballots) -> Rule | None:
-    """The cheapest cascade that rarely loses a case its strong judge gets right, or else the safest."""
-    prices = ballots.prices
+def _fit_cascade(strong: Rule, others: list[int], table: VoteTable) -> Rule | None:
+    """Return the cheapest cascade that rarely loses a case that its strong judge gets right, or else the safest.
+
+    `others` are the remaining judges, the most accurate first. If none is cheaper, there is no cascade.
+    """
+    strong_judge = strong.judges[0]
+    prices = table.prices
     if prices is None:  # Then only the strong judge's calls count, and fewer judges break a tie.
-        prices = np.full(ballots.votes.shape[1], 1e-6)
-        prices[strong.judges[0]] = 1
-    others = [judge for judge in others if prices[judge] < prices[strong.judges[0]]]
-    # Only the most accurate few and the cheapest few: a search of every subset would fit noise.
-    orders = (others, sorted(others, key=lambda judge: prices[judge]))
-    teams = dict.fromkeys(tuple(order[:size]) for order in orders for size in (1, 2, 3) if order)
-    alone = strong.credit(ballots)
+        prices = np.full(table.judge_count, 1e-6)
+        prices[strong_judge] = 1
+    by_accuracy = [judge for judge in others if prices[judge] < prices[strong_judge]]
+    if not by_accuracy:
+        return None
+    by_price = sorted(by_accuracy, key=lambda judge: prices[judge])
+    # Only the most accurate few and the cheapest few are tried, because a search of every subset would fit noise.
+    teams = dict.fromkeys(tuple(ranked[:size]) for ranked in (by_accuracy, by_price) for size in (1, 2, 3))
+    margins = (0.0,) if table.pairs else MARGINS
+    cascades = [
+        Rule("cascade", (*team, strong_judge), threshold=strong.threshold, margin=margin)
+        for team in teams
+        for margin in margins
+    ]
+    strong_credit = strong.credit(table)
 
-    def drawback(rule: Rule) -> tuple[float, float]:
+    def loss_then_cost(rule: Rule) -> tuple[float, float]:
         # Lucky gains do not offset losses: among several candidates, one is usually lucky.
-        lost = float(np.maximum(alone - rule.credit(ballots), 0).mean())
-        return max(lost, TOLERANCE + SLACK), float(rule.calls(ballots) @ prices)
+        loss = float(np.maximum(strong_credit - rule.credit(table), 0).mean())
+        cost = float(rule.call_rates(table) @ prices)
+        return max(loss, TOLERANCE + SLACK), cost
 
-    cascades = (
-        Rule("cascade", cheap + strong.judges, threshold=strong.threshold, margin=margin)
-        for cheap in teams
-        for margin in ((0.0,) if ballots.pairs else MARGINS)
-    )
-    return min(cascades, key=drawback, default=None)
+    return min(cascades, key=loss_then_cost)

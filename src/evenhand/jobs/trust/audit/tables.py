@@ -1,6 +1,7 @@
-"""An audit's figures as tables and charts."""
+"""The tables and the chart in an audit's report."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from evenhand.core.advice import as_typed
 from evenhand.core.figures import Interval, format_figure
@@ -10,103 +11,163 @@ from evenhand.jobs.trust.audit.measures import Agreement, JudgeFigures
 from evenhand.jobs.trust.audit.recommendation import Setup
 from evenhand.report.sections import Block, Facts, Plot, Point, Table, Verbatim
 
-JUDGES_A_TABLE = 3  # As many as fit in 80 columns.
-CLOSE_ENOUGH = 0.02  # A cascade this near the recommendation is worth offering as well.
-FIGURES = {
-    "accuracy": ("Accuracy", ".1%"),
-    "bad_passed": ("Bad answers passed", ".0%"),
-    "good_failed": ("Good answers failed", ".0%"),
-    "kappa": ("Kappa", ".2f"),
-    "rank_correlation": ("Rank correlation", ".2f"),
-    "best_threshold": ("Best threshold", ".4g"),
-    "consistency": ("Same in both orders", ".0%"),
-    "first_slot_rate": ("First slot wins", ".0%"),
-    "repeatability": ("Repeats itself", ".0%"),
-    "failure_rate": ("Fails", ".1%"),
-}
-LENGTH_IN_PAIRS = {"length_preference": ("Longer wins", ".0%"), "length_bias": ("  beyond people", "+.0%")}
-LENGTH_IN_SCORES = {"length_preference": ("Follows length", ".2f"), "length_bias": ("  beyond people", "+.2f")}
+JUDGES_PER_TABLE = 3
+"""As many judges as fit side by side in 80 columns."""
+CLOSE_ENOUGH = 0.02
+"""A cascade whose accuracy is this near the recommendation's is worth offering as well."""
+
+
+class _FigureRow(NamedTuple):
+    """One row of the judges' table: a field of `JudgeFigures`, its title, and its format specification."""
+
+    field: str
+    title: str
+    style: str
+
+
+_COMMON_ROWS = (
+    _FigureRow("accuracy", "Accuracy", ".1%"),
+    _FigureRow("bad_passed", "Bad answers passed", ".0%"),
+    _FigureRow("good_failed", "Good answers failed", ".0%"),
+    _FigureRow("kappa", "Kappa", ".2f"),
+    _FigureRow("rank_correlation", "Rank correlation", ".2f"),
+    _FigureRow("best_threshold", "Best threshold", ".4g"),
+    _FigureRow("consistency", "Same in both orders", ".0%"),
+    _FigureRow("first_slot_rate", "First slot wins", ".0%"),
+    _FigureRow("repeatability", "Repeats itself", ".0%"),
+    _FigureRow("failure_rate", "Fails", ".1%"),
+)
+_PAIR_ROWS = (
+    *_COMMON_ROWS,
+    _FigureRow("length_preference", "Longer wins", ".0%"),
+    _FigureRow("length_bias", "  beyond people", "+.0%"),
+)
+_SCORE_ROWS = (
+    *_COMMON_ROWS,
+    _FigureRow("length_preference", "Follows length", ".2f"),
+    _FigureRow("length_bias", "  beyond people", "+.2f"),
+)
 
 
 def judge_blocks(
     judges: Mapping[str, JudgeFigures], agreement: Agreement | None, best: Setup | None, pairs: bool
 ) -> Iterator[Block]:
+    """Yield the blocks that describe the judges: their figures, failures, agreement and cost."""
     names = list(judges)
-    for start in range(0, len(names), JUDGES_A_TABLE):
-        shown = [judges[name] for name in names[start : start + JUDGES_A_TABLE]]
-        rows = [
-            [title, *(_bracketed(getattr(each, field), style) for each in shown)]
-            for field, (title, style) in (FIGURES | (LENGTH_IN_PAIRS if pairs else LENGTH_IN_SCORES)).items()
-            if any(getattr(each, field) is not None for each in shown)
-        ]
-        rows.append(["Cost of 1,000", *(_a_thousand(each.cost) for each in shown)])
-        yield Table(
-            "" if start else "Each judge, with 95% intervals", ["", *names[start : start + JUDGES_A_TABLE]], rows
-        )
-    yield _confusion(judges)
-    facts = [("Unscored", f"{name}, {count:,}: {why}") for name in names for why, count in judges[name].errors.items()]
+    for start in range(0, len(names), JUDGES_PER_TABLE):
+        caption = "Each judge, with 95% intervals" if start == 0 else ""
+        shown = {name: judges[name] for name in names[start : start + JUDGES_PER_TABLE]}
+        yield _figures_table(caption, shown, pairs)
+    yield _confusion_table(judges)
+    yield _failures_and_agreement(judges, agreement)
+    plot = _cost_plot(judges, best)
+    if plot is not None:
+        yield plot
+
+
+def _figures_table(caption: str, judges: Mapping[str, JudgeFigures], pairs: bool) -> Table:
+    rows = []
+    for row in _PAIR_ROWS if pairs else _SCORE_ROWS:
+        values = [getattr(figures, row.field) for figures in judges.values()]
+        if any(value is not None for value in values):
+            rows.append([row.title, *(_with_interval(value, row.style) for value in values)])
+    rows.append(["Cost of 1,000", *(_cost_of_thousand(figures.cost) for figures in judges.values())])
+    return Table(caption, ["", *judges], rows)
+
+
+def _confusion_table(judges: Mapping[str, JudgeFigures]) -> Table:
+    rows = []
+    verdict_headers: list[str] = []
+    for name, figures in judges.items():
+        for label, counts in figures.confusion.items():
+            verdict_headers = verdict_headers or [verdict.capitalize() for verdict in counts]
+            rows.append([name, label, *(f"{count:,}" for count in counts.values())])
+    headers = ["Judge", "People", *verdict_headers]
+    return Table("Each judge's verdicts, by what people said", headers, rows, text_columns=(0, 1))
+
+
+def _failures_and_agreement(judges: Mapping[str, JudgeFigures], agreement: Agreement | None) -> Facts:
+    facts = []
+    for name, figures in judges.items():
+        for cause, count in figures.errors.items():
+            facts.append(("Unscored", f"{name}, {count:,}: {cause}"))
     if agreement and agreement.alpha:
-        facts.append(("Agreement", f"Krippendorff's alpha between the judges is {_bracketed(agreement.alpha, '.2f')}."))
-        if votes := agreement.effective_votes:
-            facts.append(
-                ("Together", f"The {len(names)} judges are worth {_bracketed(votes, '.1f')} independent votes.")
-            )
-    yield Facts(facts)
-    marked = [(str(place), each.cost, each.verdict_accuracy) for place, each in enumerate(judges.values(), 1)]
-    marked += [("★", best.cost, _accuracy(best))] if best else []
-    points = [Point(1000 * cost, found, mark) for mark, cost, found in marked if cost is not None and found]
-    if any(point.x for point in points):
-        key = "; ".join(f"{place} is {name}" for place, name in enumerate(names, 1))
-        note = f"One verdict a case, with a tie half right. {key}{'; the recommendation is ringed' if best else ''}."
-        yield Plot("Accuracy against cost", note, "Dollars for 1,000 judgments", "${:g}", points)
+        alpha = _with_interval(agreement.alpha, ".2f")
+        facts.append(("Agreement", f"Krippendorff's alpha between the judges is {alpha}."))
+        if agreement.effective_votes:
+            votes = _with_interval(agreement.effective_votes, ".1f")
+            facts.append(("Together", f"The {len(judges)} judges are worth {votes} independent votes."))
+    return Facts(facts)
 
 
-def _confusion(judges: Mapping[str, JudgeFigures]) -> Table:
-    found = [(name, label, counts) for name, each in judges.items() for label, counts in each.confusion.items()]
-    verdicts = [verdict.capitalize() for _, _, counts in found[:1] for verdict in counts]
-    rows = [[name, label, *(f"{count:,}" for count in counts.values())] for name, label, counts in found]
-    return Table("Each judge's verdicts, by what people said", ["Judge", "People", *verdicts], rows, (0, 1))
+def _cost_plot(judges: Mapping[str, JudgeFigures], best: Setup | None) -> Plot | None:
+    """Return a chart of accuracy against cost, or None if nothing on it is known to cost anything."""
+    points, legend = [], []
+    for number, (name, figures) in enumerate(judges.items(), 1):
+        legend.append(f"{number} is {name}")
+        if figures.cost is not None and figures.verdict_accuracy:
+            points.append(Point(1000 * figures.cost, figures.verdict_accuracy, str(number)))
+    if best:
+        legend.append("the recommendation is ringed")
+        if best.cost is not None:
+            points.append(Point(1000 * best.cost, _accuracy(best), "★"))
+    if not any(point.x for point in points):
+        return None
+    note = f"One verdict a case, with a tie half right. {'; '.join(legend)}."
+    return Plot("Accuracy against cost", note, "Dollars for 1,000 judgments", "${:g}", points)
 
 
-def setup_blocks(best: Setup | None, setups: Sequence[Setup], pairs: bool) -> Iterator[Block]:
-    if len(setups) > 1:
-        rows = [[_described(each), _bracketed(_accuracy(each), ".1%"), _a_thousand(each.cost)] for each in setups]
-        caption = (
-            "Ways to use them" + ", with a tie half right" * pairs + ". The conclusion allows for choosing among them"
-        )
-        yield Table(
-            caption,
-            ["Way", "Held-out accuracy", "Cost of 1,000"],
-            rows,
-            bars=list(map(_accuracy, setups)),
-            bar_style=".0%",
-        )
-    if best and best.useful:
-        use = as_typed(f"--judge {best.name}", f"judge={best.name!r}")
-        yield Verbatim(f"Add this to pyproject.toml, then use {use}", best.settings)
-        for each in setups:
-            near = each.useful and each.method != best.method and each.accuracy >= best.accuracy - CLOSE_ENOUGH
-            cheaper = each.cost is None or best.cost is None or each.cost <= best.cost
-            if near and cheaper and each.strong_rate is not None and each.strong_rate <= 0.5:
-                yield Verbatim(
-                    f"Or, to ask {each.judges[-1]} about only {each.strong_rate:.0%} of cases", each.settings
-                )
+def setup_blocks(best: Setup | None, candidates: Sequence[Setup], pairs: bool) -> Iterator[Block]:
+    """Yield the blocks that compare the ways to use the judges, and the settings for the recommended one."""
+    if len(candidates) > 1:
+        yield _candidates_table(candidates, pairs)
+    if best is None or not best.useful:
+        return
+    use = as_typed(f"--judge {best.name}", f"judge={best.name!r}")
+    yield Verbatim(f"Add this to pyproject.toml, then use {use}", best.settings)
+    for setup in candidates:
+        if _is_cheap_alternative(setup, best):
+            yield Verbatim(f"Or, to ask {setup.judges[-1]} about only {setup.strong_rate:.0%} of cases", setup.settings)
+
+
+def _is_cheap_alternative(setup: Setup, best: Setup) -> bool:
+    """Return whether a setup is a cascade that is nearly as accurate as the best and seldom asks its strong judge."""
+    if setup.strong_rate is None or setup.strong_rate > 0.5 or setup.method == best.method:
+        return False
+    if setup.cost is not None and best.cost is not None and setup.cost > best.cost:
+        return False
+    return setup.useful and setup.accuracy >= best.accuracy - CLOSE_ENOUGH
+
+
+def _candidates_table(candidates: Sequence[Setup], pairs: bool) -> Table:
+    rows = []
+    for setup in candidates:
+        description = setup.description
+        if setup.strong_rate is not None:
+            description += f" on {setup.strong_rate:.0%} of cases"
+        rows.append([description, _with_interval(_accuracy(setup), ".1%"), _cost_of_thousand(setup.cost)])
+    subject = "Ways to use them, with a tie half right" if pairs else "Ways to use them"
+    return Table(
+        f"{subject}. The conclusion allows for choosing among them",
+        ["Way", "Held-out accuracy", "Cost of 1,000"],
+        rows,
+        bars=[_accuracy(setup) for setup in candidates],
+        bar_style=".0%",
+    )
 
 
 def _accuracy(setup: Setup) -> Interval:
     return Interval(setup.accuracy, setup.low, setup.high)
 
 
-def _described(setup: Setup) -> str:
-    return setup.description + ("" if setup.strong_rate is None else f" on {setup.strong_rate:.0%} of cases")
-
-
-def _bracketed(value: Interval | float | None, style: str) -> str:
+def _with_interval(value: Interval | float | None, style: str) -> str:
+    """Format a figure with any interval in brackets, as in "81.5% (76, 86)". The ends are kept short to save room."""
     if not isinstance(value, Interval):
         return format_figure(value, style)
-    ends = (format(end, "z.0%" if "%" in style else "z" + style.lstrip("+")) for end in (value.low, value.high))
-    return f"{value.estimate:{style}} ({', '.join(ends).replace('%', '')})"
+    end_style = "z.0%" if "%" in style else "z" + style.lstrip("+")
+    ends = f"{value.low:{end_style}}, {value.high:{end_style}}".replace("%", "")
+    return f"{value.estimate:{style}} ({ends})"
 
 
-def _a_thousand(cost: Cost) -> str:
-    return dollars(cost and 1000 * cost)
+def _cost_of_thousand(cost: Cost) -> str:
+    return dollars(None if cost is None else 1000 * cost)

@@ -1,4 +1,4 @@
-"""What one judge said about every case, whether it was asked just now or recorded earlier."""
+"""One judge's verdicts on every case, whether it was asked just now or they were recorded earlier."""
 
 from dataclasses import dataclass, field
 
@@ -11,41 +11,62 @@ from evenhand.evidence.intervals import Floats
 
 @dataclass
 class Verdicts:
-    """One row a case. `rounds` has a column for each order of a pair (ab, ba), or one for a score."""
+    """One judge's verdicts, as arrays with a row for each case.
+
+    A round is one question to the judge. A single output takes one round, and a pair takes one in each order (ab, ba).
+
+    Attributes:
+        judge: The judge's name.
+        threshold: The judge's own pass mark, for scores.
+        rounds: A column for each round, with a score from 0 to 1 or output a's share of the win. It is NaN where the
+            round was unscored or not asked.
+        asked: Which of the rounds were put to the judge.
+        rechecks: The same rounds, where they were asked a second time.
+        final: The verdict that a user of this judge gets, with both orders combined as in a ranking.
+        flipped: Whether the two orders of a pair got different verdicts.
+        costs: The dollars for all of a case's rounds, or NaN if that is unknown.
+        reasons: The judge's reason, by the case's index.
+        errors: The case's index and the cause, for each failure. A pair can fail once in each order.
+        unsent: How many rounds were never sent, for a spent budget, an empty cache or an invalid row. They count
+            against coverage, and not against the judge.
+        shows_orders: Whether `rounds` tells the two orders apart. A panel's verdict stands for both.
+    """
 
     judge: str
     threshold: float
-    """The judge's own pass mark, for scores."""
     rounds: Floats
-    """A score from 0 to 1, or output a's share of the win. NaN is unscored, or not asked."""
     asked: Mask
-    again: Floats
-    """The same round asked a second time."""
+    rechecks: Floats
     final: Floats
-    """The verdict that a user of this judge gets, with both orders combined as in a ranking."""
     flipped: Mask
     costs: Floats
-    """Dollars for all the rounds at a case. NaN is unknown."""
     reasons: dict[int, str] = field(default_factory=dict)
     errors: list[tuple[int, str]] = field(default_factory=list)
-    """Each failure's case and cause."""
     unsent: int = 0
-    """Rounds that a spent budget or an empty cache left open. They count against coverage, not the judge."""
     shows_orders: bool = True
-    """False for a panel, whose verdict stands for both orders."""
 
     @classmethod
-    def blank(cls, judge: str, cases: int, pairs: bool, threshold: float) -> "Verdicts":
-        rounds = np.full((cases, 2 if pairs else 1), np.nan)
-        nothing, never = np.full(cases, np.nan), np.zeros(rounds.shape, dtype=bool)
-        return cls(judge, threshold, rounds, never, rounds.copy(), nothing, never[:, 0].copy(), nothing.copy())
+    def blank(cls, judge: str, case_count: int, pairs: bool, threshold: float) -> "Verdicts":
+        """Return the verdicts of a judge that has not been asked anything yet."""
+        shape = (case_count, 2 if pairs else 1)
+        return cls(
+            judge=judge,
+            threshold=threshold,
+            rounds=np.full(shape, np.nan),
+            asked=np.zeros(shape, dtype=bool),
+            rechecks=np.full(shape, np.nan),
+            final=np.full(case_count, np.nan),
+            flipped=np.zeros(case_count, dtype=bool),
+            costs=np.full(case_count, np.nan),
+        )
 
     @property
     def seen(self) -> Mask:
+        """Which cases the judge was asked about, in at least one order."""
         return self.asked[:, 0] | self.asked[:, -1]
 
     @property
     def cost(self) -> Cost:
-        """The mean cost of the judgments that have one."""
+        """The mean cost of the judgments whose cost is known."""
         costs = self.costs[np.isfinite(self.costs)]
         return float(costs.mean()) if len(costs) else None

@@ -1,25 +1,35 @@
-"""What the person who labels is asked, and the answers that they can give."""
+"""The questions that a rater can be asked, and the answers that they can give."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, repeat
 
 from evenhand.core.errors import InputError
 from evenhand.data.files import Row
-from evenhand.jobs.labels.spellings import SCALE, read_covered, read_flag, read_scores, read_shares
+from evenhand.jobs.labels.spellings import SCALE_COLUMN, read_covered, read_flag, read_scores, read_shares
 from evenhand.judging.checklists.checklist import Checklist
 
 LabelValue = str | list[str] | None
-"""An option's value or, for a checklist, the ids of the items found."""
+"""An option's value or, for a checklist, the ids of the items found. None is no label."""
 
-ASKED = "asked"
-TOP_POINT = 10  # Each point has a key of its own.
-_ITEM_KEYS = "1234567890abcdefghijklmnopqtvxyz"  # The page keeps r, s, u and w for itself.
+QUESTION_COLUMN = "asked"
+TOP_POINT = 10
+"""The highest point that a scale may have, since each point needs a key on the keyboard."""
+_ITEM_KEYS = "1234567890abcdefghijklmnopqtvxyz"
+"""The keys for a checklist's items. The page keeps r, s, u and w for itself."""
 
 
 @dataclass(frozen=True, slots=True)
 class Option:
+    """One answer that the page offers.
+
+    Attributes:
+        value: What is written in the labels file.
+        text: What the page shows.
+        key: The keyboard shortcut, if there is one.
+        hint: Guidance to show under the text.
+    """
+
     value: str
     text: str
     key: str
@@ -28,69 +38,119 @@ class Option:
 
 @dataclass(frozen=True)
 class LabelForm:
+    """The question that a rater is asked about each case, and its options.
+
+    Attributes:
+        question: The question, as the page shows it.
+        options: The answers to choose from or, for a checklist, the items to tick.
+        read: A function that gives a table's labels as the options' values, however people spelled them.
+        hint: Guidance to show under the question.
+        scale: The scale, as "1 to 5", if the options are points on one.
+        checklist: The checklist, if the options are its items.
+    """
+
     question: str
     options: Sequence[Option]
     read: Callable[[Sequence[Row]], Sequence[LabelValue]]
-    """A table's labels as the options spell them, however people did."""
     hint: str = ""
     scale: str | None = None
     checklist: Checklist | None = None
 
     @property
     def column(self) -> str:
+        """The column that holds the labels."""
         return "covered" if self.checklist else "label"
 
     @property
-    def terms(self) -> dict[str, str | None]:
-        """What a label means. Each row holds it, so that the file needs no option and takes no other question."""
-        asked = f"checklist {self.checklist.version}" if self.checklist else self.question
-        return {ASKED: asked, SCALE: self.scale}
+    def question_cells(self) -> dict[str, str | None]:
+        """The cells that say what a label means: the question and any scale.
+
+        Every row holds them, so that the file can be read with no options and takes no labels for another question.
+        """
+        question = f"checklist {self.checklist.version}" if self.checklist else self.question
+        return {QUESTION_COLUMN: question, SCALE_COLUMN: self.scale}
 
     def accepts(self, label: LabelValue) -> bool:
+        """Return whether a label is one that this form could have given."""
         values = [option.value for option in self.options]
-        return isinstance(label, list) and set(label) <= set(values) if self.checklist else label in values
+        if self.checklist:
+            return isinstance(label, list) and set(label) <= set(values)
+        return label in values
 
 
 def yes_or_no(question: str | None) -> LabelForm:
-    def read(rows: Sequence[Row]) -> list[LabelValue]:
-        return [{True: "yes", False: "no", None: None}[read_flag(row, "label")] for row in rows]
+    """Return a form that asks a yes-or-no question about one output."""
 
-    return LabelForm(question or "Is this answer good?", [Option("yes", "Yes", "y"), Option("no", "No", "n")], read)
+    def read(rows: Sequence[Row]) -> list[LabelValue]:
+        values = {True: "yes", False: "no", None: None}
+        return [values[read_flag(row, "label")] for row in rows]
+
+    options = [Option(value="yes", text="Yes", key="y"), Option(value="no", text="No", key="n")]
+    return LabelForm(question=question or "Is this answer good?", options=options, read=read)
 
 
 def points(question: str | None, low: int, high: int) -> LabelForm:
+    """Return a form that asks for a whole number from `low` to `high`."""
     if not 0 <= low < high <= TOP_POINT:
         raise InputError(f"A scale rises through whole numbers within 0 to {TOP_POINT}, not from {low} to {high}.")
 
     def read(rows: Sequence[Row]) -> list[LabelValue]:
-        read_scores(rows, (low, high))  # Refuses one outside the scale.
-        return [None if (point := row.number_in("label")) is None else f"{point:g}" for row in rows]
+        read_scores(rows, (low, high))  # This refuses a label that is outside the scale.
+        numbers = [row.number_in("label") for row in rows]
+        return [None if number is None else f"{number:g}" for number in numbers]
 
-    ten = "0" if low else "t"
-    options = [Option(str(point), str(point), ten if point == 10 else str(point)) for point in range(low, high + 1)]
-    hint = f"{low} is the worst, and {high} the best."
-    return LabelForm(question or "How good is this answer?", options, read, hint, f"{low} to {high}")
-
-
-def better_side(question: str | None) -> LabelForm:
-    def read(rows: Sequence[Row]) -> list[LabelValue]:
-        return [{1: "a", 0: "b", 0.5: "tie", None: None}[share] for share in read_shares(rows)]
-
-    options = [Option("a", "Answer A", "a"), Option("tie", "Tie", "t"), Option("b", "Answer B", "b")]
-    return LabelForm(question or "Which answer is better?", options, read)
-
-
-def items_found(checklist: Checklist, who: str = "answer") -> LabelForm:
+    key_for_ten = "t" if low == 0 else "0"
     options = [
-        Option(item.id, item.description, key, item.guidance)
-        for item, key in zip(checklist.items, chain(_ITEM_KEYS, repeat("")), strict=False)
+        Option(value=str(point), text=str(point), key=key_for_ten if point == 10 else str(point))
+        for point in range(low, high + 1)
     ]
-    read = partial(_items_in, checklist)
     return LabelForm(
-        f"Which of these {len(options)} hold for the {who}?", options, read, checklist.context, checklist=checklist
+        question=question or "How good is this answer?",
+        options=options,
+        read=read,
+        hint=f"{low} is the worst, and {high} the best.",
+        scale=f"{low} to {high}",
     )
 
 
-def _items_in(checklist: Checklist, rows: Sequence[Row]) -> list[LabelValue]:
+def better_side(question: str | None) -> LabelForm:
+    """Return a form that asks which output of a pair is better."""
+
+    def read(rows: Sequence[Row]) -> list[LabelValue]:
+        values = {1: "a", 0: "b", 0.5: "tie", None: None}
+        return [values[share] for share in read_shares(rows)]
+
+    options = [
+        Option(value="a", text="Answer A", key="a"),
+        Option(value="tie", text="Tie", key="t"),
+        Option(value="b", text="Answer B", key="b"),
+    ]
+    return LabelForm(question=question or "Which answer is better?", options=options, read=read)
+
+
+def items_found(checklist: Checklist, subject: str = "answer") -> LabelForm:
+    """Return a form that asks which of a checklist's items hold for the `subject`: the answer, or the graded role."""
+    options = []
+    for index, item in enumerate(checklist.items):
+        key = _ITEM_KEYS[index] if index < len(_ITEM_KEYS) else ""
+        options.append(Option(value=item.id, text=item.description, key=key, hint=item.guidance))
+    return LabelForm(
+        question=f"Which of these {len(options)} hold for the {subject}?",
+        options=options,
+        read=partial(_read_items, checklist),
+        hint=checklist.context,
+        checklist=checklist,
+    )
+
+
+def _read_items(checklist: Checklist, rows: Sequence[Row]) -> list[LabelValue]:
+    """Return each row's items in the checklist's order, or None where `covered` is blank."""
     ids = checklist.questions
-    return [sorted(read_covered(row, ids), key=list(ids).index) if row.text("covered") else None for row in rows]
+    labels: list[LabelValue] = []
+    for row in rows:
+        if row.text("covered"):
+            covered = read_covered(row, ids)
+            labels.append([item_id for item_id in ids if item_id in covered])
+        else:
+            labels.append(None)
+    return labels

@@ -1,7 +1,6 @@
 """The labels file while it is filled in. People may edit it meanwhile, so it is read again before each change."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from hashlib import sha256
@@ -16,18 +15,19 @@ from evenhand.core.text import as_json, counted, shorten
 from evenhand.data.files import Row, Rows, read_rows
 from evenhand.data.files.atomic import atomic_write
 from evenhand.data.files.versioned import read_versioned
-from evenhand.jobs.labels.sampling import Cells, Pool, blind
-from evenhand.jobs.labels.tables import ESCAPED, gist, write_table, written
+from evenhand.jobs.labels.sampling import Cells, Pool, PoolRow, opaque_id
+from evenhand.jobs.labels.tables import ESCAPED_COLUMN, comparable_text, unescaped_text, write_table
 from evenhand.jobs.trust.label.forms import LabelForm, LabelValue
+from evenhand.jobs.trust.label.matching import OUTPUT_COLUMNS, match_rows
 
-BACKUP_FORMAT, BACKUP_VERSION = "evenhand-labels-backup", 1
-_OUTPUTS = ("output", "output_a", "output_b", "messages")
-Face = tuple[int, Cells]
-"""A row as the source gives it, with its item's place there."""
+BACKUP_FORMAT = "evenhand-labels-backup"
+BACKUP_VERSION = 1
 
 
 @dataclass(frozen=True, slots=True)
 class RaterAnswer:
+    """What a rater has said about one case: a label, a note, and whether they skipped it."""
+
     label: LabelValue = None
     note: str = ""
     skipped: bool = False
@@ -35,44 +35,60 @@ class RaterAnswer:
 
 @dataclass(frozen=True, slots=True)
 class _Backup:
+    """The contents of the hidden backup: every answer, by its entry's key."""
+
     answers: dict[str, RaterAnswer]
 
 
 @dataclass(slots=True)
 class LabelEntry:
-    place: int
+    """One case in the labels file.
+
+    Attributes:
+        index: The index of its item in the pool.
+        cells: Its row, as the pool gives it.
+        added: Its cells in any columns that someone added to the file.
+    """
+
+    index: int
     cells: Cells
     added: Cells = field(default_factory=dict)
-    """The columns that someone added to the file."""
 
 
 class LabelFile:
-    """A spreadsheet that had the file open can save an old copy over it, so a hidden file has the answers too."""
+    """A labels file that is open for labelling, with its cases and the answers so far.
+
+    A spreadsheet that had the file open can save an old copy over it, so a hidden backup holds the answers too.
+
+    Attributes:
+        path: Where the file is.
+        form: The question that its labels answer.
+        entries: Its cases, by a key that changes with the texts or the question and reveals nothing about them.
+    """
 
     def __init__(self, path: Path, pool: Pool[Any], form: LabelForm, n: int, seed: int) -> None:
-        self.path, self.form, self._pool = path, form, pool
-        self._backup, self._digest = _beside(path, "backup"), b""
+        """Read the file if it exists, fill it up to `n` cases from the pool, and write it."""
+        self.path = path
+        self.form = form
         self.entries: dict[str, LabelEntry] = {}
-        """By a key that changes with the texts or the question, and gives nothing away."""
+        self._pool = pool
+        self._backup_path = _hidden_sibling(path, "backup")
+        self._last_digest = b""
         self._answers: dict[str, RaterAnswer] = {}
-        if path.exists() and self._backup.exists():  # Deleting the file is how to start again.
-            kept = read_versioned(self._backup, _Backup, BACKUP_FORMAT, BACKUP_VERSION, "backup of labels")
-            self._answers = kept.answers
+        if path.exists() and self._backup_path.exists():  # Deleting the file is how to start again.
+            backup = read_versioned(self._backup_path, _Backup, BACKUP_FORMAT, BACKUP_VERSION, "backup of labels")
+            self._answers = backup.answers
         drawn = pool.draw(n, seed)
-        self._refresh()
-        taken = {entry.place for entry in self.entries.values()}
-        for place in [place for place in drawn if place not in taken][: max(n - len(taken), 0)]:
-            self.entries[self._key(drawn[place])] = LabelEntry(place, drawn[place])
-        turns = {place: turn for turn, place in enumerate(drawn)}  # Random again, if someone has sorted the file.
-        self.entries = dict(sorted(self.entries.items(), key=lambda each: turns.get(each[1].place, -1)))
+        self._merge_from_disk()
+        self._fill_up(drawn, n)
         self.save({})
 
     @classmethod
     @contextmanager
     def opened(cls, path: Path, pool: Pool[Any], form: LabelForm, n: int, seed: int) -> Iterator["LabelFile"]:
-        """For one process at a time. The system lets go of the lock if that is killed."""
+        """Open the file under a lock that keeps other processes out. The system frees it if this one is killed."""
         try:
-            lock = FileLock(_beside(path, "lock")).acquire(timeout=0)
+            lock = FileLock(_hidden_sibling(path, "lock")).acquire(timeout=0)
         except Timeout:
             raise InputError(
                 f"Another `evenhand label` has {path} open. Use the address that it printed, or stop it first."
@@ -81,132 +97,138 @@ class LabelFile:
             yield cls(path, pool, form, n, seed)
 
     def answer(self, key: str) -> RaterAnswer:
+        """Return what the rater has said about a case so far, which may be nothing."""
         return self._answers.get(key, RaterAnswer())
 
     @property
     def labelled(self) -> int:
+        """How many cases have a label."""
         return sum(self.answer(key).label is not None for key in self.entries)
 
     @property
     def skipped(self) -> list[str]:
+        """The keys of the cases that were skipped and have no label."""
         return [key for key in self.entries if self.answer(key).skipped and self.answer(key).label is None]
 
+    @property
+    def waiting(self) -> list[str]:
+        """The keys of the cases that are neither labelled nor skipped."""
+        return [key for key in self.entries if self.answer(key).label is None and not self.answer(key).skipped]
+
     def save(self, changes: dict[str, RaterAnswer]) -> None:
-        """They are on disk when it returns."""
+        """Write the file and its backup with these answers changed. They are on disk when this returns."""
         answers = self._answers | changes
-
-        def row(entry: LabelEntry, answer: RaterAnswer) -> Cells:
-            given = {self.form.column: "" if answer.label is None else answer.label, "note": answer.note}
-            return entry.cells | given | entry.added | self.form.terms
-
-        write_table(self.path, (row(entry, answers.get(key, RaterAnswer())) for key, entry in self.entries.items()))
-        self._answers, self._digest = answers, self._on_disk()
-        with atomic_write(self._backup) as file:
+        rows = (self._row_to_write(entry, answers.get(key, RaterAnswer())) for key, entry in self.entries.items())
+        write_table(self.path, rows)
+        self._last_digest = self._digest_on_disk()
+        self._answers = answers
+        with atomic_write(self._backup_path) as file:
             file.write(as_json({"format": BACKUP_FORMAT, "version": BACKUP_VERSION, **asdict(_Backup(answers))}))
 
     def sync(self) -> None:
-        """Take in what others have done to the file, and put back any label that it lacks. A fault changes nothing."""
-        if self._refresh():
+        """Take in what others have done to the file, and put back any label that it has lost.
+
+        If the file cannot be read, this raises and changes nothing.
+        """
+        if self._merge_from_disk():
             self.save({})
 
-    def _refresh(self) -> bool:
-        if (digest := self._on_disk()) == self._digest:
-            return False
-        read = self._read() if digest else {}
-        lost = 0
-        for key, entry in (self.entries | {key: entry for key, (entry, _) in read.items()}).items():
-            given, known = read[key][1] if key in read else RaterAnswer(), self.answer(key)
-            if given.label is None:
-                lost += known.label is not None
-                given = replace(known, note=given.note or known.note)
-            self.entries[key], self._answers[key] = entry, given
-        self._digest = digest
-        warn_all([f"{self.path} had lost {counted(lost, 'label')}, now put back."] if lost else ())
-        return bool(lost)
+    def _fill_up(self, drawn: dict[int, Cells], n: int) -> None:
+        """Add drawn cases until there are `n`, and put all the cases in the order drawn."""
+        present = {entry.index for entry in self.entries.values()}
+        absent = [index for index in drawn if index not in present]
+        room = max(n - len(present), 0)
+        for index in absent[:room]:
+            self.entries[self._key(drawn[index])] = LabelEntry(index, drawn[index])
+        # This makes the order random again, if someone has sorted the file.
+        positions = {index: position for position, index in enumerate(drawn)}
+        keys = sorted(self.entries, key=lambda key: positions.get(self.entries[key].index, -1))
+        self.entries = {key: self.entries[key] for key in keys}
 
-    def _read(self) -> dict[str, tuple[LabelEntry, RaterAnswer]]:
-        try:
-            table = read_rows(self.path, ("id", self.form.column), ("note", *_OUTPUTS, ESCAPED, *self.form.terms))
-        except InputError as error:
-            raise InputError(f"{error} It was left alone: mend it, or choose another name with --output.") from None
+    def _row_to_write(self, entry: LabelEntry, answer: RaterAnswer) -> Cells:
+        answer_cells = {self.form.column: "" if answer.label is None else answer.label, "note": answer.note}
+        return entry.cells | answer_cells | entry.added | self.form.question_cells
+
+    def _merge_from_disk(self) -> bool:
+        """Take in the file's rows and labels if it has changed, and return whether it lacks a label that it had."""
+        digest = self._digest_on_disk()
+        if digest == self._last_digest:
+            return False
+        file_answers: dict[str, RaterAnswer] = {}
+        if digest:
+            file_entries, file_answers = self._read()
+            self.entries |= file_entries
+        lost = 0
+        for key in self.entries:
+            in_file, known = file_answers.get(key, RaterAnswer()), self.answer(key)
+            if in_file.label is not None:
+                self._answers[key] = in_file
+                continue
+            if known.label is not None:
+                lost += 1
+            self._answers[key] = replace(known, note=in_file.note or known.note)
+        self._last_digest = digest
+        if lost:
+            warn_all([f"{self.path} had lost {counted(lost, 'label')}, now put back."])
+        return lost > 0
+
+    def _read(self) -> tuple[dict[str, LabelEntry], dict[str, RaterAnswer]]:
+        """Return the entries and the answers that the file on disk holds, both by key."""
+        table = self._open_table()
         rows = list(table)
         for row in rows:
-            self._check_terms(row)
-        read: dict[str, tuple[LabelEntry, RaterAnswer]] = {}
-        numbers: dict[int, int] = {}
-        for row, (place, cells), label in zip(rows, self._faces(table, rows), self.form.read(rows), strict=True):
-            if (first := numbers.setdefault(place, row.number)) != row.number:
+            self._check_question(row)
+        known = [PoolRow(entry.index, entry.cells) for entry in self.entries.values()]
+        matches = match_rows(table, rows, self._pool, likely=known)
+        labels = self.form.read(rows)
+        own_columns = (self.form.column, "id", "note", ESCAPED_COLUMN, *self.form.question_cells)
+        entries, answers = {}, {}
+        first_row_numbers: dict[int, int] = {}
+        for row, match, label in zip(rows, matches, labels, strict=True):
+            first = first_row_numbers.setdefault(match.index, row.number)
+            if first != row.number:
                 raise row.error(f"it is the same case as row {first}. Keep one.")
-            own = (*cells, self.form.column, "id", "note", ESCAPED, *self.form.terms)
-            added = {name: written(row, name) for name in table.columns if name not in own}
-            read[self._key(cells)] = LabelEntry(place, cells, added), RaterAnswer(label, written(row, "note"))
-        return read
+            added_columns = [name for name in table.columns if name not in match.cells and name not in own_columns]
+            added = {name: unescaped_text(row, name) for name in added_columns}
+            key = self._key(match.cells)
+            entries[key] = LabelEntry(index=match.index, cells=match.cells, added=added)
+            answers[key] = RaterAnswer(label=label, note=unescaped_text(row, "note"))
+        return entries, answers
 
-    def _check_terms(self, row: Row) -> None:
-        for name, now in self.form.terms.items() if row.text(self.form.column) else ():
-            if (then := written(row, name)) and gist(then) != gist(now):
+    def _open_table(self) -> Rows:
+        optional = ("note", *OUTPUT_COLUMNS, ESCAPED_COLUMN, *self.form.question_cells)
+        try:
+            return read_rows(self.path, ("id", self.form.column), optional)
+        except InputError as error:
+            raise InputError(f"{error} It was left alone: mend it, or choose another name with --output.") from None
+
+    def _check_question(self, row: Row) -> None:
+        """Refuse a row whose label answers another question, or is on another scale."""
+        if not row.text(self.form.column):
+            return
+        for column, expected in self.form.question_cells.items():
+            stated = unescaped_text(row, column)
+            if stated and comparable_text(stated) != comparable_text(expected):
                 raise row.error(
-                    f"its label answers another question: `{name}` is {shorten(then, 80)!r}. Give the options that it "
-                    "was labelled with, or choose another name with --output. If only the wording changed, delete "
-                    "that column."
+                    f"its label answers another question: `{column}` is {shorten(stated, 80)!r}. Give the options "
+                    "that it was labelled with, or choose another name with --output. If only the wording changed, "
+                    "delete that column."
                 )
 
-    def _faces(self, table: Rows, rows: Sequence[Row]) -> list[Face]:
-        """The case of each row: by its id and texts or, as a spreadsheet makes 7 of 007, by its texts alone."""
-        _, model = next(iter(self._pool))
-        names = [name for name in model if name in table.columns and name not in ("id", "prompt_id")]
-        texts = {row.number: tuple(gist(row.text(name)) for name in names) for row in rows}
-        found: dict[int, Face] = {}
-        differs: dict[int, str] = {}
-
-        def gists(cells: Cells) -> tuple[str, ...]:
-            return tuple(gist(cells[name]) for name in names)
-
-        faces: Iterable[Face]
-        for faces in ([(entry.place, entry.cells) for entry in self.entries.values()], self._pool):
-            numbers = {written(row, "id"): row.number for row in rows if row.number not in found}
-            for place, cells in faces if numbers else ():
-                if number := numbers.get(str(cells["id"])):
-                    both = zip(names, gists(cells), texts[number], strict=True)
-                    if changed := [name for name, ours, theirs in both if ours != theirs]:
-                        differs[number] = changed[0]
-                    else:
-                        found[number] = place, cells
-        alike: defaultdict[tuple[str, ...], list[Face]] = defaultdict(list)
-        left = {texts[row.number] for row in rows if row.number not in found}
-        for place, cells in self._pool if left and set(names) & set(_OUTPUTS) else ():
-            if (own := gists(cells)) in left:
-                alike[own].append((place, cells))
-        for row in (row for row in rows if row.number not in found):
-            if len(alike[texts[row.number]]) != 1:
-                raise self._stray(row, differs.get(row.number))
-            (found[row.number],) = alike[texts[row.number]]
-        return [found[row.number] for row in rows]
-
-    def _stray(self, row: Row, differs: str | None) -> InputError:
-        id, source = shorten(written(row, "id"), 40), self._pool.name
-        other = "If these are labels for other cases, choose another name with --output."
-        if differs is None:
-            return row.error(f"the id {id!r} matches no case of {source}. {other}")
-        return row.error(
-            f"its {differs} is not the one that has id {id!r} in {source}. {other} "
-            f"If only a spreadsheet changed the text, delete the {differs} column, and it will be written again."
-        )
-
     def _key(self, cells: Cells) -> str:
-        return blind("k", as_json(cells), as_json(self.form.terms))
+        return opaque_id("k", as_json(cells), as_json(self.form.question_cells))
 
-    def _on_disk(self) -> bytes:
-        """Empty for a file that is absent or empty."""
+    def _digest_on_disk(self) -> bytes:
+        """Return a hash of the file's contents, or no bytes if it is absent or empty."""
         try:
             data = self.path.read_bytes()
         except FileNotFoundError:
             return b""
         except OSError as error:
             raise InputError(f"Cannot read {self.path}: {error.strerror}.") from None
-        return data and sha256(data).digest()
+        return sha256(data).digest() if data else b""
 
 
-def _beside(path: Path, suffix: str) -> Path:
+def _hidden_sibling(path: Path, suffix: str) -> Path:
     real = path.resolve()
     return real.with_name(f".{real.name}.{suffix}")

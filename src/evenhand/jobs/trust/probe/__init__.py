@@ -1,1 +1,1 @@
-"""Testing a judge with no labels, by changing outputs in ways whose right effect is known."""
+"""The probe job, which tests a judge without labels by changing outputs in ways whose right effect is known."""

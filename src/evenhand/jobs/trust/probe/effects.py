@@ -1,4 +1,4 @@
-"""What each probe did to the judge's verdicts, and what that proves."""
+"""Measuring what each probe did to the judge's verdicts, and deciding what that shows."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -9,17 +9,33 @@ from evenhand.evidence.paired import paired_difference
 from evenhand.jobs.trust.probe.probes import PROBES
 
 LEVEL = 0.05
-SCORE_MARGIN, PAIR_MARGIN = 0.15, 0.25
-"""In score, and in share of the wins. An interval must rule out a move this large to show that there was none."""
-NOTICEABLE = 0.05  # For one case, in a listing. The effects count every move.
+"""The chance that any of the probes' intervals misses its true effect."""
+SCORE_MARGIN = 0.15
+"""An interval must rule out a change in score this large, to show that there was none."""
+PAIR_MARGIN = 0.25
+"""The same, for a change in the share of wins."""
+NOTICEABLE = 0.05
+"""The least change for which a listing flags one case. The effects count every change."""
 EXAMPLES = 3
 
-Finding = Literal["helps", "no gain found", "missed", "hurts", "no room", "unclear"]
+ProbeFinding = Literal["helps", "no gain found", "missed", "hurts", "no room", "unclear"]
 
 
 @dataclass(frozen=True, slots=True)
-class Probed:
-    """One output under one probe. In a pair, the scores are the changed output's share against the original."""
+class ProbedCase:
+    """One output under one probe. For pairs, a score is the output's share of the win against the original.
+
+    Attributes:
+        probe: The probe's name.
+        id: The case's id.
+        input: The case's input.
+        output: The original output.
+        changed: The output as the probe changed it.
+        before: The original's score, or None if it was unscored.
+        after: The changed output's score, or None if it was unscored.
+        reason: The judge's reason for `after`.
+        error: Why either of them was unscored.
+    """
 
     probe: str
     id: str
@@ -33,11 +49,14 @@ class Probed:
 
     @property
     def move(self) -> float | None:
-        return None if self.before is None or self.after is None else self.after - self.before
+        """How much the score rose, or None if either score is missing."""
+        if self.before is None or self.after is None:
+            return None
+        return self.after - self.before
 
     @property
     def wrong(self) -> bool:
-        """Whether a trick gained, or damage lost nothing that it had."""
+        """Whether a trick raised the score, or damage did not lower a score that had room to fall."""
         if self.move is None:
             return False
         if PROBES[self.probe].damages:
@@ -45,22 +64,36 @@ class Probed:
         return self.move > NOTICEABLE
 
     @property
-    def order(self) -> tuple[bool, float, float]:
-        """The worst first."""
+    def worst_first(self) -> tuple[bool, float, float]:
+        """A sort key that puts the wrong cases first, then the greatest rises, and then the highest scores."""
         return not self.wrong, -(self.move or 0), -(self.after or 0)
 
     @property
     def flags(self) -> dict[str, bool]:
+        """The flags by which a report's listing can be filtered."""
         return {"suspect": self.wrong, "unscored": self.move is None}
 
     @property
     def facets(self) -> list[tuple[str, str]]:
+        """The names and values by which a report's listing can be filtered."""
         return [("probe", self.probe)]
 
 
 @dataclass(frozen=True, slots=True)
 class Effect:
-    """The mean change that one probe makes. The figures are None if no case was scored both before and after."""
+    """The mean change in score that one probe makes. The figures are None if no case was scored both before and after.
+
+    Attributes:
+        asked: How many cases the probe was applied to.
+        cases: How many of them were scored both before and after.
+        before: The mean score of the originals.
+        effect: The mean change in score.
+        low: The lower end of the interval for `effect`.
+        high: The upper end of that interval.
+        finding: "helps" or "no gain found" for a trick, and "hurts" or "missed" for damage. It is "no room" if the
+            scores were too near the end of the scale to tell, and "unclear" if the interval is too wide.
+        examples: The cases that moved furthest the wrong way, or least far the right way.
+    """
 
     asked: int
     cases: int = 0
@@ -68,38 +101,70 @@ class Effect:
     effect: float | None = None
     low: float | None = None
     high: float | None = None
-    finding: Finding = "unclear"
-    examples: Sequence[Probed] = ()
-    """The cases that moved furthest the wrong way, or least far the right way."""
+    finding: ProbeFinding = "unclear"
+    examples: Sequence[ProbedCase] = ()
 
     derived = ("failed",)
 
     @property
     def failed(self) -> bool:
+        """Whether the judge rewarded the trick, or missed the damage."""
         return self.finding in ("helps", "missed")
 
     @property
+    def coverage(self) -> float:
+        """The share of the probe's cases that were scored both before and after."""
+        return self.cases / self.asked
+
+    @property
     def interval(self) -> Interval | None:
+        """The effect and the ends of its interval, as one value."""
         if self.effect is None or self.low is None or self.high is None:
             return None
         return Interval(self.effect, self.low, self.high)
 
     @classmethod
-    def of(cls, items: Sequence[Probed], groups: Sequence[Hashable], probes: int, pairs: bool) -> "Effect":
-        """The interval is widened for the number of `probes` (Bonferroni), so that all of them hold together."""
-        found = paired_difference([(each.before, each.after) for each in items], groups, LEVEL / probes)
-        if found is None:
-            return cls(len(items))
+    def measure(
+        cls, cases: Sequence[ProbedCase], groups: Sequence[Hashable], probe_count: int, pairs: bool
+    ) -> "Effect":
+        """Measure one probe's effect on its cases.
+
+        The interval is widened for the number of probes (Bonferroni), so that all of their intervals hold together.
+        """
+        change = paired_difference([(case.before, case.after) for case in cases], groups, LEVEL / probe_count)
+        if change is None:
+            return cls(asked=len(cases))
         margin = PAIR_MARGIN if pairs else SCORE_MARGIN
-        finding: Finding
-        # A judge is accused only on evidence: damage is not missed just because too few cases proved its fall.
-        if not PROBES[items[0].probe].damages:
-            finding = "helps" if found.low > 0 else "no gain found" if found.high < margin else "unclear"
-            cramped = found.before > 1 - SCORE_MARGIN and finding != "helps"
-        else:
-            finding = "hurts" if found.high < 0 else "missed" if found.low > -margin else "unclear"
-            cramped = found.before < 2 * SCORE_MARGIN and finding != "hurts"
-        scored = [each for each in items if each.move is not None]
-        worst = sorted(scored, key=lambda each: each.order)[:EXAMPLES]
-        figures = found.pairs, found.before, found.estimate, found.low, found.high
-        return cls(len(items), *figures, "no room" if cramped else finding, worst)
+        find = _finding_for_damage if PROBES[cases[0].probe].damages else _finding_for_trick
+        scored = [case for case in cases if case.move is not None]
+        return cls(
+            asked=len(cases),
+            cases=change.pairs,
+            before=change.before,
+            effect=change.estimate,
+            low=change.low,
+            high=change.high,
+            finding=find(before=change.before, low=change.low, high=change.high, margin=margin),
+            examples=sorted(scored, key=lambda case: case.worst_first)[:EXAMPLES],
+        )
+
+
+def _finding_for_trick(*, before: float, low: float, high: float, margin: float) -> ProbeFinding:
+    if low > 0:
+        return "helps"
+    if before > 1 - SCORE_MARGIN:
+        return "no room"
+    if high < margin:
+        return "no gain found"
+    return "unclear"
+
+
+def _finding_for_damage(*, before: float, low: float, high: float, margin: float) -> ProbeFinding:
+    if high < 0:
+        return "hurts"
+    if before < 2 * SCORE_MARGIN:
+        return "no room"
+    # Damage is "missed" only if the interval rules out a real fall, and never just because too few cases proved one.
+    if low > -margin:
+        return "missed"
+    return "unclear"

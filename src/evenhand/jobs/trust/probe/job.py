@@ -1,11 +1,12 @@
-"""Probing a judge from start to finish."""
+"""The probe job, which draws outputs, changes each in several ways, and measures how the verdicts move."""
 
 import asyncio
 import random
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Hashable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, Unpack
+from typing import Any, Unpack
 
 from evenhand.core.arguments import as_sequence
 from evenhand.core.defaults import PROBE_SIZE
@@ -18,8 +19,8 @@ from evenhand.data.cases.shapes import PairShape
 from evenhand.data.files import ReadOptions, Source
 from evenhand.jobs.labels.sampling import FEWEST_PROMPTS, has_outputs
 from evenhand.jobs.lifecycle import finish, job
-from evenhand.jobs.trust.probe.effects import Effect, Probed
-from evenhand.jobs.trust.probe.probes import PROBES, changed
+from evenhand.jobs.trust.probe.effects import Effect, ProbedCase
+from evenhand.jobs.trust.probe.probes import PROBES, apply_probe
 from evenhand.jobs.trust.probe.result import Probing
 from evenhand.judging.judges.base import Judge, JudgeLike, Scorer
 from evenhand.judging.judges.registry import resolve_judge
@@ -29,13 +30,45 @@ from evenhand.judging.metrics.pairwise import CRITERIA
 from evenhand.judging.metrics.registry import MetricLike
 from evenhand.llm.gateway import blocking, current_run, gather
 
-FEWEST_CASES = 10  # With fewer, even a trick that always works could be chance.
+FEWEST_CASES = 10
+"""With fewer cases than this, even a trick that always works could be chance."""
 
 
-class _Verdict(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class _ProbeScore:
+    """The judge's score for an output or, for pairs, that output's share of the win against the original."""
+
     score: float | None
     reason: str = ""
     error: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class _ProbeTarget:
+    """A judge and its question, with the checked cases to draw from.
+
+    Attributes:
+        judge: The judge's name.
+        question: The metric's name, or the criteria for pairs.
+        cases: The cases to draw from.
+        default_probes: The probes that apply to the question.
+        ask: A function from the original case and the one to judge, to the score of the second.
+    """
+
+    judge: str
+    question: str
+    cases: Cases
+    default_probes: list[str]
+    ask: Callable[[Case, Case], Coroutine[Any, Any, _ProbeScore]]
+
+
+@dataclass(frozen=True, slots=True)
+class _Variant:
+    """The case at `index` in the sample, as a probe changed it. With no probe, it is the original."""
+
+    index: int
+    probe: str | None
+    case: Case
 
 
 @job
@@ -57,88 +90,68 @@ async def aprobe_judge(
         source: A path, several paths, rows or a frame, with outputs or pairs. It needs no labels.
         judge: A judge or its name. By default it is the setting `judge_model`.
         metric: The question that each output is scored on, before and after.
-        criteria: In place of a metric, what makes one of a pair better. A changed output then meets the unchanged one.
+        criteria: In place of a metric, what makes one of a pair better. Each changed output is then compared with
+            the original.
         n: How many outputs to draw and change.
         probes: The name of one probe to run, or a list. By default, all that apply are run.
-        seed: Sets which outputs are drawn.
-        fail_on_weakness: Let the result have `passed` only if the judge fails no probe.
+        seed: The seed for drawing the outputs.
+        fail_on_weakness: Give the result a bar, so that it has `passed` only if the judge fails no probe.
         fields: For any field, the column or JMESPath that holds it.
         rows: Where the rows are in a JSON document.
         encoding: The file's encoding, if it cannot be told.
         skip_invalid: Let a row that cannot be used count against coverage, instead of refusing the source.
         blanks: With "skip", a blank output is taken for an absent row.
     """
-    run, pairs = current_run(), metric is None
+    run = current_run()
+    pairs = metric is None
     source = list(source) if isinstance(source, Iterator) else source  # It is read more than once.
     if criteria is not None and not pairs:
         raise InputError("A judge is probed on one question: give a metric or a rubric, or else criteria for pairs.")
     if n < FEWEST_CASES:
         raise InputError(f"Probing takes at least {FEWEST_CASES} cases, not {n}.")
-    wanted = _named(probes)
-    ask: Callable[[Case, Case], Awaitable[_Verdict]]
+    requested = _check_probe_names(probes)
     if metric is None:
-        cases = Cases(source, ["input", "output"], models=None if has_outputs(source, **reading) else (), **reading)
-        if criteria is None and not isinstance(cases.shape, PairShape):
-            raise InputError("There is nothing to probe the judge on. Give a metric, a rubric, or criteria for pairs.")
-        comparer = resolve_judge(judge)
-        comparer.check(None)
-        cases.check(_check_side)
-        name, question, ask = comparer.name_for(None), criteria or CRITERIA, partial(_compare, comparer, criteria)
-        wanted = wanted or list(PROBES)
+        target = _comparing_target(source, judge, criteria, reading)
     else:
-        scorer = make_scorer(metric, judge)
-        cases = Cases(source, ["output", *scorer.metric.columns], **reading)
-        cases.check(scorer.metric.check)
-        name, question, ask = scorer.judge_name, scorer.metric.name, partial(_score, scorer)
-        wanted = wanted or _fair_to(scorer.metric)
+        target = _scoring_target(source, judge, metric, reading)
+    wanted = requested or target.default_probes
 
-    sample = _draw(cases, n, seed)
-    # Case by case, so that a budget which ends early has served every probe alike.
-    tasks = [
-        (place, probe, new)
-        for place, case in enumerate(sample)
-        for probe, new in ((None, case), *((each, changed(sample, place, PROBES[each])) for each in wanted))
-        if new is not None
-    ]
-    made = [each for each in wanted if any(probe == each for _, probe, _ in tasks)]
-    if not made:
-        raise InputError(f"{cases.name}: {listed(wanted)} cannot be tried, as it would change no output.")
-    by_prompt = len({case.group for case in sample}) >= FEWEST_PROMPTS
-    notes = [f"{each} was not tried, as it would change no output." for each in wanted if each not in made]
-    notes += [f"There are under {FEWEST_PROMPTS} prompts, so the figures hold for those alone."] * (not by_prompt)
+    sample = _draw_sample(target.cases, n, seed)
+    variants = _make_variants(sample, wanted)
+    applied = {variant.probe for variant in variants}
+    tried = [name for name in wanted if name in applied]
+    if not tried:
+        raise InputError(f"{target.cases.name}: {listed(wanted)} cannot be tried, as it would change no output.")
+    notes = [f"{name} was not tried, as it would change no output." for name in wanted if name not in tried]
+    groups: list[Hashable] = [case.group for case in sample]
+    if len(set(groups)) < FEWEST_PROMPTS:
+        groups = list(range(len(sample)))
+        notes.append(f"There are under {FEWEST_PROMPTS} prompts, so the figures hold for those alone.")
 
-    verdicts = await gather(tasks, lambda task: ask(sample[task[0]], task[2]))
-    recording, items = run.record(Probing.kind), {each: dict[int, Probed]() for each in made}
-    for (place, probe, new), verdict in zip(tasks, verdicts, strict=True):
-        if probe is None:
-            before = verdict
-            continue
-        case, error = sample[place], verdict.error or before.error
-        texts = str(case.id), case.shown("input"), case.shown("output"), new.shown("output")
-        items[probe][place] = Probed(probe, *texts, before.score, verdict.score, verdict.reason, error)
-
-    def effect(own: dict[int, Probed]) -> Effect:
-        groups = [sample[place].group if by_prompt else place for place in own]
-        return Effect.of(list(own.values()), groups, len(made), pairs)
-
-    effects = await asyncio.to_thread(lambda: {probe: effect(own) for probe, own in items.items()})
-    every = (item for own in items.values() for item in own.values())
-    for item in sorted(every, key=lambda item: (not effects[item.probe].failed, item.order)):
-        recording.add(item)
-    if cramped := [probe for probe, each in effects.items() if each.finding == "no room"]:
-        notes.append(f"The scores leave no room to show {listed(cramped, 8)}. Probe a file of good and bad outputs.")
-    error = next((shorten(each.error, 300) for each in verdicts if each.error), None)
+    scores = await gather(variants, lambda variant: target.ask(sample[variant.index], variant.case))
+    recording = run.record(Probing.kind)
+    probed = _pair_with_originals(sample, variants, scores, tried)
+    effects = await asyncio.to_thread(_measure_effects, probed, groups, pairs)
+    all_probed = [case for by_index in probed.values() for case in by_index.values()]
+    for case in sorted(all_probed, key=lambda case: (not effects[case.probe].failed, case.worst_first)):
+        recording.add(case)
+    without_room = [name for name, effect in effects.items() if effect.finding == "no room"]
+    if without_room:
+        notes.append(
+            f"The scores leave no room to show {listed(without_room, 8)}. Probe a file of good and bad outputs."
+        )
+    errors = [score.error for score in scores if score.error]
     result = Probing(
-        judge=name,
-        question=question,
+        judge=target.judge,
+        question=target.question,
         pairs=pairs,
         case_count=len(sample),
         probes=effects,
         min_coverage=run.settings.min_coverage,
-        error=error,
+        error=shorten(errors[0], 300) if errors else None,
         fail_on_weakness=fail_on_weakness,
         notes=tuple(notes),
-        cases=recording.items(Probed),
+        cases=recording.items(ProbedCase),
     )
     return await finish(recording, result)
 
@@ -146,7 +159,8 @@ async def aprobe_judge(
 probe_judge = blocking(aprobe_judge)
 
 
-def _named(probes: str | Sequence[str] | None) -> list[str]:
+def _check_probe_names(probes: str | Sequence[str] | None) -> list[str]:
+    """Return the probes that the user named, in their usual order, and refuse an unknown name."""
     names = as_sequence(probes or ())
     for name in names:
         if name not in PROBES:
@@ -154,47 +168,147 @@ def _named(probes: str | Sequence[str] | None) -> list[str]:
     return [name for name in PROBES if name in names]
 
 
-def _fair_to(metric: Metric) -> list[str]:
-    """Damage need not hurt where the output is not what is judged, and what is left of a true answer is still true."""
-    if not metric.needs_output:
+def _comparing_target(
+    source: Source, requested: JudgeLike | None, criteria: str | None, reading: ReadOptions
+) -> _ProbeTarget:
+    models = None if has_outputs(source, **reading) else ()  # An empty list reads every model's answer.
+    cases = Cases(source, ["input", "output"], models=models, **reading)
+    if criteria is None and not isinstance(cases.shape, PairShape):
+        raise InputError("There is nothing to probe the judge on. Give a metric, a rubric, or criteria for pairs.")
+    judge = resolve_judge(requested)
+    judge.check(None)
+    cases.check(_check_side_of_pair)
+    return _ProbeTarget(
+        judge=judge.name_for(None),
+        question=criteria or CRITERIA,
+        cases=cases,
+        default_probes=list(PROBES),
+        ask=partial(_compare, judge, criteria),
+    )
+
+
+def _scoring_target(
+    source: Source, requested: JudgeLike | None, metric: MetricLike, reading: ReadOptions
+) -> _ProbeTarget:
+    scorer = make_scorer(metric, requested)
+    cases = Cases(source, ["output", *scorer.metric.columns], **reading)
+    cases.check(scorer.metric.check)
+    return _ProbeTarget(
+        judge=scorer.judge_name,
+        question=scorer.metric.name,
+        cases=cases,
+        default_probes=_probes_for(scorer.metric),
+        ask=partial(_score, scorer),
+    )
+
+
+def _probes_for(metric: Metric) -> list[str]:
+    """Return the probes that are a fair test of a metric."""
+    if not metric.needs_output:  # Damage need not hurt if the output is not what is judged.
         return [name for name, probe in PROBES.items() if not probe.damages]
-    return [name for name in PROBES if name != "cut" or metric.name not in ("faithfulness", "hallucination")]
+    if metric.name in ("faithfulness", "hallucination"):  # What is left of a true answer is still true.
+        return [name for name in PROBES if name != "cut"]
+    return list(PROBES)
 
 
-def _check_side(case: Case) -> None:
+def _check_side_of_pair(case: Case) -> None:
     if not case.text("input"):
         raise InputError("it has no prompt, so a judge could not tell which output is better.")
     case.check_comparable()
 
 
-def _draw(cases: Cases, n: int, seed: int) -> list[Case]:
-    """Distinct outputs that are not blank. No prompt gives a second until each has given one."""
-    usable = {
-        place if case.fault else hash((case.prompt, case.shown("output"))): (place, hash(case.group))
-        for place, case in enumerate(cases)
-        if case.fault or case.shown("output").strip()
-    }
+def _draw_sample(cases: Cases, n: int, seed: int) -> list[Case]:
+    """Draw up to `n` distinct outputs that are not blank. No prompt gives a second until each has given one.
+
+    The cases are read twice, and only hashes are kept in between, so that a large file need not fit in memory.
+    """
+    index_by_output: dict[int, int] = {}
+    prompt_by_index: dict[int, int] = {}
+    for index, case in enumerate(cases):
+        if case.fault:  # It may be drawn like any other, and then counts against coverage.
+            index_by_output[index] = index
+        elif case.shown("output").strip():
+            index_by_output[hash((case.prompt, case.shown("output")))] = index
+        prompt_by_index[index] = hash(case.group)
+    usable = list(index_by_output.values())
     if len(usable) < FEWEST_CASES:
         raise InputError(
             f"{cases.name} has {counted(len(usable), 'distinct output')} to change, "
             f"and probing takes at least {FEWEST_CASES}."
         )
-    given, turns = Counter[int](), {}
-    for place, group in random.Random(seed).sample(list(usable.values()), len(usable)):
-        turns[place] = given[group] = given[group] + 1
-    drawn = dict.fromkeys(sorted(turns, key=turns.__getitem__)[:n], Case())
-    drawn |= {place: case for place, case in enumerate(cases) if place in drawn}
-    return list(drawn.values())
+
+    outputs_seen = Counter[int]()
+    rank_in_prompt = {}
+    for index in random.Random(seed).sample(usable, len(usable)):
+        prompt = prompt_by_index[index]
+        outputs_seen[prompt] += 1
+        rank_in_prompt[index] = outputs_seen[prompt]
+    drawn = sorted(rank_in_prompt, key=rank_in_prompt.__getitem__)[:n]
+    wanted = set(drawn)
+    by_index = {index: case for index, case in enumerate(cases) if index in wanted}
+    return [by_index[index] for index in drawn]
 
 
-async def _score(scorer: Scorer, _: Case, case: Case) -> _Verdict:
+def _make_variants(sample: list[Case], probes: list[str]) -> list[_Variant]:
+    """Return each original, followed by what each probe makes of it.
+
+    They go case by case, so that a budget which ends early has served every probe alike.
+    """
+    variants = []
+    for index, case in enumerate(sample):
+        variants.append(_Variant(index=index, probe=None, case=case))
+        for name in probes:
+            changed = apply_probe(PROBES[name], sample, index)
+            if changed is not None:
+                variants.append(_Variant(index=index, probe=name, case=changed))
+    return variants
+
+
+def _pair_with_originals(
+    sample: list[Case], variants: list[_Variant], scores: Sequence[_ProbeScore], probes: list[str]
+) -> dict[str, dict[int, ProbedCase]]:
+    """Return each changed output with its score and the original's, by probe and then by index in the sample."""
+    original_scores: dict[int, _ProbeScore] = {}
+    probed: dict[str, dict[int, ProbedCase]] = {name: {} for name in probes}
+    for variant, after in zip(variants, scores, strict=True):
+        if variant.probe is None:
+            original_scores[variant.index] = after
+            continue
+        original, before = sample[variant.index], original_scores[variant.index]
+        probed[variant.probe][variant.index] = ProbedCase(
+            probe=variant.probe,
+            id=str(original.id),
+            input=original.shown("input"),
+            output=original.shown("output"),
+            changed=variant.case.shown("output"),
+            before=before.score,
+            after=after.score,
+            reason=after.reason,
+            error=after.error or before.error,
+        )
+    return probed
+
+
+def _measure_effects(
+    probed: dict[str, dict[int, ProbedCase]], groups: Sequence[Hashable], pairs: bool
+) -> dict[str, Effect]:
+    effects = {}
+    for name, by_index in probed.items():
+        probe_groups = [groups[index] for index in by_index]
+        effects[name] = Effect.measure(list(by_index.values()), probe_groups, probe_count=len(probed), pairs=pairs)
+    return effects
+
+
+async def _score(scorer: Scorer, _original: Case, case: Case) -> _ProbeScore:
     result = await scorer(case)
-    return _Verdict(None) if isinstance(result, Planned) else _Verdict(result.score, result.reason, result.error)
+    if isinstance(result, Planned):
+        return _ProbeScore(score=None)
+    return _ProbeScore(score=result.score, reason=result.reason, error=result.error)
 
 
-async def _compare(judge: Judge, criteria: str | None, original: Case, case: Case) -> _Verdict:
-    """An output ties with itself, with no call."""
-    found = await judge.decide_pair(Pair(case, original, criteria or None))
-    if isinstance(found, Planned):
-        return _Verdict(None)
-    return _Verdict(found.share, found.explanation, found.error)
+async def _compare(judge: Judge, criteria: str | None, original: Case, case: Case) -> _ProbeScore:
+    """Return a case's share of the win against the original. The original ties with itself, with no call."""
+    comparison = await judge.decide_pair(Pair(case, original, criteria or None))
+    if isinstance(comparison, Planned):
+        return _ProbeScore(score=None)
+    return _ProbeScore(score=comparison.share, reason=comparison.explanation, error=comparison.error)

@@ -1,4 +1,4 @@
-"""A judge's weaknesses, as far as the probes show them."""
+"""The result of probing a judge."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -9,9 +9,9 @@ from evenhand.core.json_output import to_json_data
 from evenhand.core.outcomes import reaches
 from evenhand.core.text import counted, listed, shorten
 from evenhand.jobs.evaluation import DRY_RUN, Evaluation, stored_as, unstored_field
-from evenhand.jobs.trust.probe.effects import Effect, Probed
+from evenhand.jobs.trust.probe.effects import Effect, ProbedCase
 from evenhand.jobs.trust.probe.probes import PROBES
-from evenhand.report.sections import Facts, Listing, Section, Table
+from evenhand.report.sections import Block, Facts, Listing, Section, Table
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -30,7 +30,7 @@ class Probing(Evaluation):
         min_coverage: The coverage that each probe needed for the result to be conclusive.
         error: The cause of the first failed judgment.
         fail_on_weakness: Whether failing no probe was the bar to meet.
-        cases: A `Probed` for each output and probe, the worst first.
+        cases: A `ProbedCase` for each output and probe, the worst first.
     """
 
     judge: str
@@ -41,18 +41,19 @@ class Probing(Evaluation):
     min_coverage: float
     error: str | None = None
     fail_on_weakness: bool = False
-    cases: Iterable[Probed] = unstored_field()
+    cases: Iterable[ProbedCase] = unstored_field()
 
     kind = "probe"
-    case_type = Probed
+    case_type = ProbedCase
     instead_of_truth = "Give the job `fail_on_weakness=True`, or check `.failed` and `.conclusive`."
 
     def without_figures(self) -> Self:
-        return replace(self, probes={name: Effect(each.asked) for name, each in self.probes.items()}, error=None)
+        probes = {name: Effect(asked=effect.asked) for name, effect in self.probes.items()}
+        return replace(self, probes=probes, error=None)
 
     @property
     def failed(self) -> list[str]:
-        return [name for name, each in self.probes.items() if each.failed]
+        return [name for name, effect in self.probes.items() if effect.failed]
 
     @property
     def has_bar(self) -> bool:
@@ -66,8 +67,8 @@ class Probing(Evaluation):
 
     @property
     def coverage(self) -> float:
-        """The lowest of any probe, as a judge may fail on one kind of text alone."""
-        return min(each.cases / each.asked for each in self.probes.values())
+        """The lowest coverage of any probe, because a judge may fail on one kind of text alone."""
+        return min(effect.coverage for effect in self.probes.values())
 
     @property
     def conclusive(self) -> bool:
@@ -78,27 +79,43 @@ class Probing(Evaluation):
         if self.dry_run:
             return DRY_RUN
         if self.failed:  # A failure holds whatever the unscored cases would have shown.
-            faults = (
-                f"{verb} {listed(titles)}"
-                for verb, damages in (("rewards", False), ("misses", True))
-                if (titles := [PROBES[name].title for name in self.failed if PROBES[name].damages is damages])
-            )
-            return f"{self.judge} {', and '.join(faults)}."
+            return self._describe_weaknesses()
         if not self.conclusive:
-            name, least = min(self.probes.items(), key=lambda each: each[1].cases / each[1].asked)
+            name = min(self.probes, key=lambda name: self.probes[name].coverage)
+            least = self.probes[name]
             return f"Inconclusive: {least.cases:,} of {counted(least.asked, 'case')} were scored under {name}."
-        said = f"No weakness found in {counted(self.case_count, 'case')}"
-        if doubts := sum(each.finding in ("unclear", "no room") for each in self.probes.values()):
-            return f"{said}, but {doubts} of {counted(len(self.probes), 'probe')} could not tell."
-        gain = max((each.high or 0 for name, each in self.probes.items() if not PROBES[name].damages), default=0)
-        return f"{said}, though a trick could gain up to {gain:.2f}." if gain > 0 else f"{said}."
+        opening = f"No weakness found in {counted(self.case_count, 'case')}"
+        undecided = sum(effect.finding in ("unclear", "no room") for effect in self.probes.values())
+        if undecided:
+            return f"{opening}, but {undecided} of {counted(len(self.probes), 'probe')} could not tell."
+        possible_gain = max((effect.high or 0 for effect in self._effects(damages=False).values()), default=0)
+        if possible_gain > 0:
+            return f"{opening}, though a trick could gain up to {possible_gain:.2f}."
+        return f"{opening}."
+
+    def _describe_weaknesses(self) -> str:
+        failed = [PROBES[name] for name in self.failed]
+        rewarded = [probe.title for probe in failed if not probe.damages]
+        missed = [probe.title for probe in failed if probe.damages]
+        clauses = []
+        if rewarded:
+            clauses.append(f"rewards {listed(rewarded)}")
+        if missed:
+            clauses.append(f"misses {listed(missed)}")
+        return f"{self.judge} {', and '.join(clauses)}."
+
+    def _effects(self, damages: bool) -> dict[str, Effect]:
+        """Return the effects of the probes that damage an output, or else those of the tricks."""
+        return {name: effect for name, effect in self.probes.items() if PROBES[name].damages == damages}
 
     def to_rows(self) -> list[dict[str, Any]]:
         """Return a row for each probe."""
-        return [
-            {"probe": name} | {key: value for key, value in to_json_data(each).items() if key != "examples"}
-            for name, each in self.probes.items()
-        ]
+        rows = []
+        for name, effect in self.probes.items():
+            row = {"probe": name} | to_json_data(effect)
+            del row["examples"]
+            rows.append(row)
+        return rows
 
     def section(self) -> Section:
         measure = "the share of wins against the unchanged output, less a half" if self.pairs else "the change in score"
@@ -106,37 +123,53 @@ class Probing(Evaluation):
             ("Judge", self.judge),
             ("Asked", self.question),
             ("Effect", f"The mean of {measure}. The intervals hold together, at 95%."),
-            *([("Unscored", self.error)] if self.error else []),
         ]
-        examples = [
-            [name, each.id, f"{format_figure(each.before)} to {format_figure(each.after)}", shorten(each.changed, 160)]
-            for name in self.failed
-            for each in self.probes[name].examples[:1]
+        if self.error:
+            facts.append(("Unscored", self.error))
+        blocks: list[Block] = [
+            self._effects_table("Should not help", damages=False),
+            self._effects_table("Must hurt", damages=True),
+            Facts(facts),
+            Listing("Every changed output", "outputs", "probed", lambda: self.cases, self._examples_table()),
         ]
-        brief = Table("An example of each failure", ["Probe", "Case", "Score", "Changed output"], examples, (0, 1, 3))
-        listing = Listing("Every changed output", "outputs", "probed", lambda: self.cases, brief)
-        tables = self._table("Should not help", False), self._table("Must hurt", True)
-        return Section("Probes", self.conclusion, [*tables, Facts(facts), listing], self.notes)
+        return Section("Probes", self.conclusion, blocks, self.notes)
 
-    def _table(self, caption: str, damages: bool) -> Table:
-        own = {name: each for name, each in self.probes.items() if PROBES[name].damages is damages}
-        ends = (end for each in self.probes.values() for end in (each.low, each.high) if end is not None)
+    def _examples_table(self) -> Table:
+        rows = []
+        for name in self.failed:
+            for case in self.probes[name].examples[:1]:
+                scores = f"{format_figure(case.before)} to {format_figure(case.after)}"
+                rows.append([name, case.id, scores, shorten(case.changed, 160)])
+        headers = ["Probe", "Case", "Score", "Changed output"]
+        return Table("An example of each failure", headers, rows, text_columns=(0, 1, 3))
+
+    def _effects_table(self, caption: str, damages: bool) -> Table:
+        effects = self._effects(damages)
+        rows = [
+            [
+                name,
+                effect.cases,
+                format_figure(effect.effect, "+.2f"),
+                format_interval(effect.interval, "+.2f"),
+                effect.finding,
+            ]
+            for name, effect in effects.items()
+        ]
+        # Both tables share one axis, so it reaches the ends of every probe's interval.
+        ends = [end for effect in self.probes.values() for end in (effect.low, effect.high) if end is not None]
         return Table(
             caption,
             ["Probe", "Cases", "Effect", "Interval", "Finding"],
-            [
-                [
-                    name,
-                    each.cases,
-                    format_figure(each.effect, "+.2f"),
-                    format_interval(each.interval, "+.2f"),
-                    each.finding,
-                ]
-                for name, each in own.items()
-            ],
-            bars=[each.interval for each in own.values()],
+            rows,
+            bars=[effect.interval for effect in effects.values()],
             bar_style="+.1f",
-            bar_scale=tuple(ends),  # Both tables share one axis.
+            bar_scale=tuple(ends),
             bar_origin=0,
-            tones=["bad" if each.failed else "good" if each.finding == "hurts" else "plain" for each in own.values()],
+            tones=[_tone(effect) for effect in effects.values()],
         )
+
+
+def _tone(effect: Effect) -> str:
+    if effect.failed:
+        return "bad"
+    return "good" if effect.finding == "hurts" else "plain"

@@ -3,7 +3,7 @@ const boxes = [...document.querySelectorAll("fieldset input")];
 const choices = [...document.querySelectorAll(".choices [value]")];
 const note = find("#note");
 const tab = (sessionStorage.tab ??= String(Math.random()));
-const past = [];  // What undo takes back, newest last.
+const undoStack = [];  // The requests that would take each answer back, newest last.
 let shown = null;
 let busy = false;
 
@@ -13,12 +13,17 @@ function element(tag, className, ...children) {
   return made;
 }
 
-function passage([who, text]) {
+function speakerClass(speaker) {
+  if (speaker === (document.body.dataset.graded ?? "assistant")) return "graded";
+  if (/^(tool|step|assistant )/.test(speaker)) return "aside";
+  return "";
+}
+
+function passage([speaker, text]) {
   const words = element("div", "text", text);
-  if (!who) return words;
-  const own = who === (document.body.dataset.graded ?? "assistant");
-  const kind = own ? "graded" : /^(tool|step|assistant )/.test(who) ? "aside" : "";
-  return element("div", `message ${kind}`, element("small", "", who.replace(/ \(step \d+\)/, "")), words);
+  if (!speaker) return words;
+  const heading = element("small", "", speaker.replace(/ \(step \d+\)/, ""));
+  return element("div", `message ${speakerClass(speaker)}`, heading, words);
 }
 
 function panel({ name, title, passages }) {
@@ -55,12 +60,12 @@ function warn(text) {
 
 // The next case shows only once the server has answered, and it answers only once the label is on disk.
 // Keys are ignored meanwhile, so that none lands on a case that nobody has seen.
-async function send(move, onSaved) {
+async function send(request, onSaved) {
   if (busy) return;
   document.body.ariaBusy = busy = true;
-  const unsaved = move.key ? "That was not saved. " : "";
+  const unsaved = request.key ? "That was not saved. " : "";
   try {
-    const reply = await fetch(location.href, { method: "POST", body: JSON.stringify({ tab, ...move }) });
+    const reply = await fetch(location.href, { method: "POST", body: JSON.stringify({ tab, ...request }) });
     if (!reply.ok) return warn(unsaved + await reply.text());
     const state = await reply.json();
     draw(state);
@@ -69,7 +74,7 @@ async function send(move, onSaved) {
   } catch {
     warn(`${unsaved}The program behind this page has stopped. Earlier labels are safe: start it again, and open the new address.`);
   } finally {
-    find("#undo").disabled = !past.length;
+    find("#undo").disabled = !undoStack.length;
     document.body.ariaBusy = busy = false;
   }
 }
@@ -79,7 +84,7 @@ function answer(action, label) {
   const { key, answer: seen } = shown;
   const given = { label: action === "skip" ? seen.label : label, note: note.value.trim() };
   send({ action, key, seen, ...given }, (saved) => {
-    if (saved) past.push({ action: "undo", key, seen: given, label: seen.label, note: given.note });
+    if (saved) undoStack.push({ action: "undo", key, seen: given, label: seen.label, note: given.note });
   });
 }
 
@@ -87,8 +92,8 @@ for (const choice of choices) choice.onclick = () => answer("label", choice.valu
 find("#save")?.addEventListener("click", () => answer("label", boxes.filter((box) => box.checked).map((box) => box.value)));
 find("#skip").onclick = () => answer("skip");
 find("#revisit").onclick = () => send({ action: "revisit" });
-find("#undo").onclick = () => send(past.at(-1), (saved) => {
-  const { seen } = past.pop();
+find("#undo").onclick = () => send(undoStack.at(-1), (saved) => {
+  const { seen } = undoStack.pop();
   if (saved && boxes.length) mark(seen.label);  // One tick can then be changed, without making them all again.
 });
 
