@@ -1,4 +1,4 @@
-"""Many conversations' grades together: their mean, and how often each item was covered."""
+"""Summarising many conversations' grades: their mean, and how often each item was covered."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -29,11 +29,11 @@ from evenhand.report.sections import Block, Facts, Listing, Section, Table
 from evenhand.store.conversations import ConversationStore
 from evenhand.store.stored import StoredEvaluation
 
-MOST_ITEM_ROWS = 1000
+MAX_ITEM_ROWS = 1000
 
 
 @dataclass(frozen=True, slots=True)
-class Graded:
+class GradeReference:
     """A run's reference to one grade. The grade and its messages are in the conversation's own record."""
 
     id: str
@@ -42,13 +42,25 @@ class Graded:
     """Why the row could not be read. It then has no grade on record, but counts in the run's figures."""
 
 
-FORGOTTEN = Graded("", None)
-"""What stands in for a conversation that was deleted before its job ended, and which the job's figures may count."""
+FORGOTTEN = GradeReference(id="", revision=None)
+"""The placeholder for a conversation that was deleted before its job ended, and that the job's figures may count."""
 
 
 @dataclass(frozen=True, slots=True)
 class ItemRate:
-    """How many of the complete grades covered an item, with the ends of that rate's 95% interval."""
+    """How often one item was covered among the complete grades.
+
+    Attributes:
+        item: The item's id.
+        description: Its wording.
+        penalty: Whether it takes points away.
+        required: Whether a conversation must cover it to pass.
+        covered: How many grades cover it.
+        graded: How many complete grades have it on their checklist.
+        rate: The share of those that cover it.
+        low: The lower end of the rate's 95% interval.
+        high: Its upper end.
+    """
 
     item: str
     description: str
@@ -62,13 +74,29 @@ class ItemRate:
 
     @classmethod
     def of(cls, item: ChecklistItem, covered: Sequence[bool]) -> "ItemRate":
+        """Return an item's rate, from whether each grade covered it."""
         rate = proportion(sum(covered), len(covered))
-        figures = (sum(covered), len(covered), rate.estimate, rate.low, rate.high)
-        return cls(item.id, item.description, item.penalty, item.required, *figures)
+        return cls(
+            item=item.id,
+            description=item.description,
+            penalty=item.penalty,
+            required=item.required,
+            covered=sum(covered),
+            graded=len(covered),
+            rate=rate.estimate,
+            low=rate.low,
+            high=rate.high,
+        )
 
     @property
     def name(self) -> str:
-        return shorten(self.item, 40) + (" (penalty)" if self.penalty else " (required)" * self.required)
+        """The item's label in a table."""
+        name = shorten(self.item, 40)
+        if self.penalty:
+            return f"{name} (penalty)"
+        if self.required:
+            return f"{name} (required)"
+        return name
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -107,65 +135,95 @@ class Grades(Evaluation):
     instead_of_truth = "Write `all(grade.passed for grade in grades)`, or check `.mean` or `.conclusive`."
 
     @classmethod
-    def of(cls, results: Sequence[Grade], min_coverage: float, unread: int = 0) -> "Grades":
-        """Sum grades up. `unread` counts further rows, which have no grade and so lower the coverage."""
-        complete, asked = [grade for grade in results if grade.complete], len(results) + unread
-        graded = f"{len(complete):,} of {counted(asked, 'conversation')} graded"
-        coverage, doubtful = len(complete) / max(1, asked), f"Inconclusive: {graded}."
+    def of(cls, grades: Sequence[Grade], min_coverage: float, unread: int = 0) -> "Grades":
+        """Summarise some grades.
+
+        Args:
+            grades: The grades, complete or not.
+            min_coverage: The share that must be complete for the result to be conclusive.
+            unread: How many further rows could not be read. They have no grade, and so lower the coverage.
+        """
+        complete = [grade for grade in grades if grade.complete]
+        asked = len(grades) + unread
+        how_many = f"{len(complete):,} of {counted(asked, 'conversation')} graded"
+        inconclusive = f"Inconclusive: {how_many}."
         if not complete:
-            return cls(conclusion=doubtful, graded=0, cases=results)
-        totals = {grade.out_of for grade in complete}
-        most, unit = (100, "% of the points") if len(totals) > 1 else (max(totals), f" out of {max(totals)}")
-        mean = fmean((grade.total or 0) * most / grade.out_of for grade in complete)
+            return cls(conclusion=inconclusive, graded=0, cases=grades)
+
+        full_marks = {grade.out_of for grade in complete}
+        if len(full_marks) > 1:
+            scale, unit = 100, "% of the points"
+        else:
+            [scale] = full_marks
+            unit = f" out of {scale}"
+        mean = fmean((grade.total or 0) * scale / grade.out_of for grade in complete)
         share = mean_interval([(grade.total or 0) / grade.out_of for grade in complete])
-        verdicts = [passed for grade in complete if (passed := grade.passed) is not None]
-        passes = f"; {sum(verdicts):,} of {len(verdicts):,} passed" * bool(verdicts)
+        verdicts = [passed for passed in (grade.passed for grade in complete) if passed is not None]
+        passes = f"; {sum(verdicts):,} of {len(verdicts):,} passed" if verdicts else ""
+        coverage = len(complete) / asked
         conclusive = reaches(coverage, min_coverage)
-        conclusion = f"{graded}, with a mean of {mean:.1f}{unit}{passes}." if conclusive else doubtful
         return cls(
             mean=mean,
             coverage=coverage,
             conclusive=conclusive,
-            conclusion=conclusion,
-            low=most * share.low,
-            high=most * share.high,
+            conclusion=f"{how_many}, with a mean of {mean:.1f}{unit}{passes}." if conclusive else inconclusive,
+            low=scale * share.low,
+            high=scale * share.high,
             graded=len(complete),
             pass_count=sum(verdicts) if verdicts else None,
-            items=_rates(complete),
-            cases=results,
+            items=_item_rates(complete),
+            cases=grades,
         )
 
     @classmethod
     def restore(cls, stored: StoredEvaluation, forgotten: Collection[str] = ()) -> "Grades":
-        """Read it from the records. With `forgotten` ids, its figures are those of the conversations that remain."""
-        store, rows, results, deleted = ConversationStore(stored.database), list(stored.items(Graded)), [], 0
+        """Read a run's result back from the records.
+
+        Args:
+            stored: The evaluation's records.
+            forgotten: The ids of conversations that are being deleted. The figures are then those of the rest.
+        """
+        store = ConversationStore(stored.database)
+        rows = list(stored.items(GradeReference))
+        grades = []
+        deleted = 0
         for row in rows:
-            found = None if row.fault or row.id in forgotten else explain(store, row.id, row.revision)
-            if found:
-                results.append(found.grade)
-            elif row.id in forgotten or not row.fault:
+            if row.id in forgotten:
                 deleted += 1
-        summary, min_coverage = stored.summary(Grades), stored.run.min_coverage
+            elif row.fault:
+                continue
+            elif explanation := explain(store, row.id, row.revision):
+                grades.append(explanation.grade)
+            else:
+                deleted += 1
+
+        summary = stored.summary(Grades)
+        min_coverage = stored.run.min_coverage
         if summary is None:
-            return replace(cls.of(results, min_coverage, len(rows) - len(results) - deleted), deleted=deleted)
+            unread = len(rows) - len(grades) - deleted
+            return replace(cls.of(grades, min_coverage, unread), deleted=deleted)
         if forgotten or FORGOTTEN in rows:
             # Earlier releases kept no item for a row that could not be read, so only the coverage counts those.
             asked = round(summary.graded / summary.coverage) if summary.graded else len(rows)
-            return summary._of_the_rest(results, deleted, asked - len(results) - deleted, min_coverage)
-        items = _rates(results) if summary.graded != 0 and not summary.items else summary.items
-        return replace(summary, items=items, cases=results, deleted=summary.deleted + deleted)
+            unread = asked - len(grades) - deleted
+            return summary._recomputed(grades, deleted=deleted, unread=unread, min_coverage=min_coverage)
+        items = summary.items
+        if not items and summary.graded != 0:  # Earlier releases stored no rates.
+            items = _item_rates(grades)
+        return replace(summary, items=items, cases=grades, deleted=summary.deleted + deleted)
 
-    def _of_the_rest(self, rest: Sequence[Grade], deleted: int, unread: int, min_coverage: float) -> "Grades":
+    def _recomputed(self, remaining: Sequence[Grade], *, deleted: int, unread: int, min_coverage: float) -> "Grades":
         """Work out every figure again, because one that counted a deleted conversation would give its grade away."""
-        known = {"id", *(key for each in rest for key in each.metadata)}
-        columns = [column for column in by_column(self.slices) if column in known]
-        figures = Grades.of(rest, min_coverage, unread)
-        if not rest and not unread:
+        known_columns = {"id", *(key for grade in remaining for key in grade.metadata)}
+        columns = [column for column in by_column(self.slices) if column in known_columns]
+        figures = Grades.of(remaining, min_coverage, unread)
+        if not remaining and not unread:
             figures = replace(figures, conclusion="Every conversation of this job has been deleted.")
-        slices = _slices_by(rest, columns, min_coverage)
+        slices = _slices_by_columns(remaining, columns, min_coverage)
         return replace(figures, slices=slices, deleted=self.deleted + deleted, notes=self.notes, usage=self.usage)
 
     def without_figures(self) -> Self:
+        """Return the result of a dry run, which has no grades."""
         return type(self)(conclusion=DRY_RUN)
 
     def __iter__(self) -> Iterator[Grade]:
@@ -179,62 +237,72 @@ class Grades(Evaluation):
             by: A key of the metadata or several, for a row for each item and each of their values.
         """
         if not by:
-            return list(map(to_json_data, self.items))
-        slices = _sliced(self.cases, by)
+            return [to_json_data(rate) for rate in self.items]
         return [
-            {"column": each.column, "value": each.value, **to_json_data(rate)}
-            for each in slices
-            for rate in each.figures.items
+            {"column": part.column, "value": part.value, **to_json_data(rate)}
+            for part in _slices_by_metadata(self.cases, by)
+            for rate in part.figures.items
         ]
 
     def to_rows(self) -> list[dict[str, Any]]:
         """Return a row for each conversation, with a column for the points of each dimension."""
-        rows = []
-        for grade in self.cases:
-            row = grade.to_dict()
-            points = {f"{name}_points": each for name, each in row.pop("dimensions").items()}
-            lists = {key: "; ".join(map(str, each)) for key, each in row.items() if isinstance(each, list | tuple)}
-            rows.append({key: row[key] for key in ("id", "total", "out_of")} | points | row | lists)
-        return list(map(flatten_row, rows))
+        return [_flat_row(grade) for grade in self.cases]
 
     def section(self) -> Section:
-        facts = {
-            "Judged by": ", ".join(sorted({judge for each in self for judge in each.judges})),
-            "Incomplete": " ".join([each.conclusion for each in self if not each.complete][:3]),
-            "Flagged": shorten(", ".join(each.id for each in self if each.flagged), 200),
-            "With gaps": shorten(", ".join(each.id for each in self if each.complete and each.missing_turns), 200),
-            "Deleted": f"{counted(self.deleted, 'conversation')} since this run, and so left out" * bool(self.deleted),
-        }
-        tables = [_items_table("By item", "Item", [(each.name, each) for each in self.items])]
+        """Return the result as a section of a report."""
+        blocks: list[Block] = [_items_table("By item", "Item", [(rate.name, rate) for rate in self.items])]
         for column, slices in by_column(self.slices).items():
-            rates = [(f"{rate.name}: {each.name}", rate) for each in slices for rate in each.figures.items]
-            order = {(each.item, each.description): place for place, each in enumerate(self.items)}
-            rates.sort(key=lambda each: order.get((each[1].item, each[1].description), 0))
-            tables += [_slices_table(column, slices), _items_table(f"By item and {column}", f"Item: {column}", rates)]
-        listing = Listing("Every conversation", "conversations", "conversation", lambda: self.cases, self._table())
-        blocks: list[Block] = [*tables, Facts([each for each in facts.items() if each[1]]), listing]
+            blocks.append(_slices_table(column, slices))
+            blocks.append(self._items_by_slice_table(column, slices))
+        blocks.append(self._facts())
+        table = self._conversations_table()
+        blocks.append(Listing("Every conversation", "conversations", "conversation", lambda: self.cases, table))
         return Section("Conversations", self.conclusion, blocks, self.notes)
 
-    def _table(self) -> Table:
-        dimensions = list(dict.fromkeys(name for each in self for name in each.dimensions))
-        marked = self.pass_count is not None
+    def _facts(self) -> Facts:
+        judges = {judge for grade in self for judge in grade.judges}
+        incomplete = [grade for grade in self if not grade.complete]
+        with_gaps = [grade.id for grade in self if grade.complete and grade.missing_turns]
+        facts = {
+            "Judged by": ", ".join(sorted(judges)),
+            "Incomplete": " ".join(grade.conclusion for grade in incomplete[:3]),
+            "Flagged": shorten(", ".join(grade.id for grade in self if grade.flagged), 200),
+            "With gaps": shorten(", ".join(with_gaps), 200),
+        }
+        if self.deleted:
+            facts["Deleted"] = f"{counted(self.deleted, 'conversation')} since this run, and so left out"
+        return Facts([(label, text) for label, text in facts.items() if text])
+
+    def _items_by_slice_table(self, column: str, slices: "Sequence[Slice[Grades]]") -> Table:
+        """Return a table of each item's rate in each slice, with the rows of one item together."""
+        positions = {(rate.item, rate.description): position for position, rate in enumerate(self.items)}
+
+        def item_position(row: tuple[str, ItemRate]) -> int:
+            _, rate = row
+            return positions.get((rate.item, rate.description), 0)
+
+        rows = [(f"{rate.name}: {part.name}", rate) for part in slices for rate in part.figures.items]
+        return _items_table(f"By item and {column}", f"Item: {column}", sorted(rows, key=item_position))
+
+    def _conversations_table(self) -> Table:
+        dimensions = list(dict.fromkeys(name for grade in self for name in grade.dimensions))
+        shows_passed = self.pass_count is not None
+        headers = ["Conversation", "Total"]
+        if shows_passed:
+            headers.append("Passed")
+        headers += [*dimensions, "Items", "Method", "Revision"]
         rows = []
-        for each in self.cases:
-            wanted = {item.id for item in each.checklist.items if not item.penalty}
-            rows.append(
-                [
-                    shorten(each.id, 40),
-                    points_text(each.total),
-                    *[{True: "yes", False: "no", None: "-"}[each.passed]] * marked,
-                    *(points_text(each.dimensions[name]) if name in each.dimensions else "-" for name in dimensions),
-                    f"{len(wanted.intersection(each.covered))} of {len(wanted)}",
-                    each.method,
-                    each.revision or "-",
-                ]
-            )
-        return Table(
-            "", ["Conversation", "Total", *["Passed"] * marked, *dimensions, "Items", "Method", "Revision"], rows
-        )
+        for grade in self.cases:
+            row: list[Any] = [shorten(grade.id, 40), points_text(grade.total)]
+            if shows_passed:
+                row.append({True: "yes", False: "no", None: "-"}[grade.passed])
+            for name in dimensions:
+                row.append(points_text(grade.dimensions[name]) if name in grade.dimensions else "-")
+            earning_items = {item.id for item in grade.checklist.items if not item.penalty}
+            earned = earning_items.intersection(grade.covered)
+            row += [f"{len(earned)} of {len(earning_items)}", grade.method, grade.revision or "-"]
+            rows.append(row)
+        return Table("", headers, rows)
 
 
 @check_arguments
@@ -253,80 +321,121 @@ alist_conversations = async_twin(list_conversations)
 
 
 def stored_grades(store: ConversationStore, where: Mapping[str, Any], by: SliceColumns) -> Grades:
-    known = store.metadata()
-    wanted = {_key_in(known.values(), name): _values(as_sequence(values)) for name, values in where.items() if known}
-    ids = [id for id, each in known.items() if all(_values(as_sequence(each.get(key))) & wanted[key] for key in wanted)]
-    grades = [found.grade for id in ids if (found := explain(store, id, None))]
+    """Return the last grade of each conversation in a store whose metadata matches `where`, sliced by `by`."""
+    metadata_by_id = store.metadata()
+    grades = []
+    for id in _matching_ids(metadata_by_id, where):
+        explanation = explain(store, id, None)
+        if explanation is None:
+            continue
+        grade = explanation.grade
+        if not grade.revision:  # It is still going on, and its points so far would pull the figures down.
+            grade = replace(grade, error=grade.error or "No grade has been issued.")
+        grades.append(grade)
     if not grades:
-        return Grades(conclusion=f"No {'such ' * bool(known)}conversation is on record.", graded=0, usage=Usage())
-    # One that is still going on has a tally, which would pull the figures down.
-    unfinished = "No grade has been issued."
-    grades = [each if each.revision else replace(each, error=each.error or unfinished) for each in grades]
-    return replace(Grades.of(grades, 0), slices=_sliced(grades, by), usage=Usage())
+        conclusion = "No such conversation is on record." if metadata_by_id else "No conversation is on record."
+        return Grades(conclusion=conclusion, graded=0, usage=Usage())
+    return replace(Grades.of(grades, min_coverage=0), slices=_slices_by_metadata(grades, by), usage=Usage())
 
 
-def _values(given: Iterable[object]) -> set[str]:
-    return {"" if each is None else cell_text(each).strip().casefold() for each in given}
+def _matching_ids(metadata_by_id: Mapping[str, Mapping[str, Any]], where: Mapping[str, Any]) -> list[str]:
+    """Return the ids whose metadata has, for every key of `where`, one of the values that it allows."""
+    if not metadata_by_id:
+        return []
+    allowed = {_metadata_key(metadata_by_id.values(), name): _comparable(values) for name, values in where.items()}
+
+    def matches(metadata: Mapping[str, Any]) -> bool:
+        return all(_comparable(metadata.get(key)) & values for key, values in allowed.items())
+
+    return [id for id, metadata in metadata_by_id.items() if matches(metadata)]
 
 
-def _key_in(metadata: Iterable[Mapping[str, Any]], name: str) -> str:
-    keys = {key for each in metadata for key in each}
-    if (key := name if name in keys else {fold_name(key): key for key in keys}.get(fold_name(name))) is None:
+def _comparable(values: object) -> set[str]:
+    """Return one value or several as text that ignores case and outer white space."""
+    return {"" if value is None else cell_text(value).strip().casefold() for value in as_sequence(values)}
+
+
+def _metadata_key(all_metadata: Iterable[Mapping[str, Any]], name: str) -> str:
+    """Return the key of the metadata that the user means by a name, which may be spelt a little differently."""
+    keys = {key for metadata in all_metadata for key in metadata}
+    if name in keys:
+        return name
+    keys_by_folded_name = {fold_name(key): key for key in keys}
+    if fold_name(name) not in keys_by_folded_name:
         raise InputError(unknown_name("key of the conversations' metadata", name, keys))
-    return key
+    return keys_by_folded_name[fold_name(name)]
 
 
-def _sliced(grades: Sequence[Grade], by: SliceColumns) -> list[Slice[Grades]]:
-    columns = [_key_in((each.metadata for each in grades), name) for name in as_sequence(by or ())]
-    return _slices_by(grades, columns, 0)
+def _slices_by_metadata(grades: Sequence[Grade], by: SliceColumns) -> list[Slice[Grades]]:
+    all_metadata = [grade.metadata for grade in grades]
+    columns = [_metadata_key(all_metadata, name) for name in as_sequence(by or ())]
+    return _slices_by_columns(grades, columns, min_coverage=0)
 
 
-def _slices_by(grades: Sequence[Grade], columns: Sequence[str], min_coverage: float) -> list[Slice[Grades]]:
-    slicer, parts = Slicer(columns, "The conversations"), defaultdict[SliceKey, list[Grade]](list)
+def _slices_by_columns(grades: Sequence[Grade], columns: Sequence[str], min_coverage: float) -> list[Slice[Grades]]:
+    slicer = Slicer(columns, "The conversations")
+    grades_by_slice = defaultdict[SliceKey, list[Grade]](list)
     for grade in grades:
         values = {"id": grade.id, **grade.metadata}
         for column in slicer.columns:
             for key in slicer.keys_in(column, values.get(column)):
-                parts[key].append(grade)
-    return slicer.ordered({key: Grades.of(part, min_coverage) for key, part in parts.items()})
+                grades_by_slice[key].append(grade)
+    return slicer.ordered({key: Grades.of(members, min_coverage) for key, members in grades_by_slice.items()})
 
 
-def _rates(grades: Iterable[Grade]) -> list[ItemRate]:
-    """Two wordings of an item are two items."""
-    answers: dict[tuple[str, str], tuple[ChecklistItem, list[bool]]] = {}
+def _item_rates(grades: Iterable[Grade]) -> list[ItemRate]:
+    """Return how often each item was covered in the complete grades. Two wordings of an item count as two items."""
+    items: dict[tuple[str, str], ChecklistItem] = {}
+    outcomes = defaultdict[tuple[str, str], list[bool]](list)
     for grade in grades:
+        if not grade.complete:
+            continue
         covered = set(grade.covered)
-        for item in grade.checklist.items if grade.complete else ():
-            answers.setdefault((item.id, item.description), (item, []))[1].append(item.id in covered)
-    return [ItemRate.of(*each) for each in answers.values()]
+        for item in grade.checklist.items:
+            key = (item.id, item.description)
+            items.setdefault(key, item)
+            outcomes[key].append(item.id in covered)
+    return [ItemRate.of(item, outcomes[key]) for key, item in items.items()]
 
 
-def _items_table(caption: str, heading: str, rates: Sequence[tuple[str, ItemRate]]) -> Table:
-    if len(rates) > MOST_ITEM_ROWS:
-        caption = f"{caption}, the first {MOST_ITEM_ROWS:,} rows ({as_typed('--json', 'to_dict()')} has all)"
-        rates = rates[:MOST_ITEM_ROWS]
-    bars = [Interval(each.rate, each.low, each.high) for _, each in rates]
-    rows = [
-        [name, format_figure(bar, ".0%"), format_interval(bar, ".0%"), f"{each.covered:,} of {each.graded:,}"]
-        for (name, each), bar in zip(rates, bars, strict=True)
-    ]
+def _flat_row(grade: Grade) -> dict[str, Any]:
+    """Return a grade as a row of single values, which starts with its id and its points."""
+    fields = grade.to_dict()
+    row = {name: fields.pop(name) for name in ("id", "total", "out_of")}
+    for dimension, points in fields.pop("dimensions").items():
+        row[f"{dimension}_points"] = points
+    for name, value in fields.items():
+        row[name] = "; ".join(map(str, value)) if isinstance(value, list | tuple) else value
+    return flatten_row(row)
+
+
+def _items_table(caption: str, heading: str, labelled_rates: Sequence[tuple[str, ItemRate]]) -> Table:
+    if len(labelled_rates) > MAX_ITEM_ROWS:
+        caption = f"{caption}, the first {MAX_ITEM_ROWS:,} rows ({as_typed('--json', 'to_dict()')} has all)"
+    bars = []
+    rows = []
+    for label, rate in labelled_rates[:MAX_ITEM_ROWS]:
+        bar = Interval(rate.rate, rate.low, rate.high)
+        counts = f"{rate.covered:,} of {rate.graded:,}"
+        bars.append(bar)
+        rows.append([label, format_figure(bar, ".0%"), format_interval(bar, ".0%"), counts])
     headers = [heading, "Rate", "95% interval", "Covered"]
     return Table(caption, headers, rows, bars=bars, bar_style=".0%", bar_scale=(0, 1))
 
 
 def _slices_table(column: str, slices: Sequence[Slice[Grades]]) -> Table:
-    found = [each.figures for each in slices]
-    marked = any(each.pass_count is not None for each in found)
-    bars = [None if each.mean is None else Interval(each.mean, each.low or 0, each.high or 0) for each in found]
-    rows = [
-        [
-            each.name,
-            format_figure(bar, ".1f"),
-            format_interval(bar, ".1f"),
-            each.figures.graded,
-            *[format_figure(each.figures.pass_count, "d")] * marked,
-        ]
-        for each, bar in zip(slices, bars, strict=True)
-    ]
-    headers = [column, "Mean", "95% interval", "Graded", *["Passed"] * marked]
+    shows_passed = any(part.figures.pass_count is not None for part in slices)
+    headers = [column, "Mean", "95% interval", "Graded"]
+    if shows_passed:
+        headers.append("Passed")
+    bars = []
+    rows = []
+    for part in slices:
+        figures = part.figures
+        bar = None if figures.mean is None else Interval(figures.mean, figures.low or 0, figures.high or 0)
+        row = [part.name, format_figure(bar, ".1f"), format_interval(bar, ".1f"), figures.graded]
+        if shows_passed:
+            row.append(format_figure(figures.pass_count, "d"))
+        bars.append(bar)
+        rows.append(row)
     return Table(f"By {column}", headers, rows, bars=bars, bar_style=".0f")

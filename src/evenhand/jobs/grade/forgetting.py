@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from evenhand.core.errors import InputError
-from evenhand.jobs.grade.cohort import FORGOTTEN, Graded, Grades
+from evenhand.jobs.grade.cohort import FORGOTTEN, GradeReference, Grades
 from evenhand.jobs.grade.history import forget_replies, not_on_record
 from evenhand.jobs.lifecycle import async_twin
 from evenhand.llm.gateway import current_run
@@ -23,13 +23,14 @@ def forget_conversation(*ids: str | int) -> None:
     """
     if not all(isinstance(id, str | int) for id in ids):
         raise InputError("`ids` must each be text or a whole number, given one by one.")
-    names, run = [str(id).strip() for id in ids], current_run()
+    names = [str(id).strip() for id in ids]
+    run = current_run()
     if run.dry_run or not names:
         return
     store = ConversationStore(run.records)
     known = {id for id in names if store.load(id).checklist is not None}
-    # Even for an id that is absent, so that a deletion which was interrupted can be finished.
     run.journal.wait()
+    # Runs are searched even for an id that has no record, so that a deletion which was interrupted can be finished.
     known |= _erase_from_runs(store, set(names))
     store.forget(names)  # It comes after the erasures, because it rewrites the file.
     forget_replies(names)
@@ -47,24 +48,32 @@ def _erase_from_runs(store: ConversationStore, forgotten: Collection[str]) -> se
     """
     on_record = set(store.ids())
 
-    def is_gone(row: Graded) -> bool:
+    def is_gone(row: GradeReference) -> bool:
         if row.id in forgotten:
             return True
         # It is looked up again, because another process may have recorded it since the ids were read.
         return not row.fault and row.id not in on_record and store.load(row.id).checklist is None
 
-    found, erasures = set[str](), []
+    erased_ids: set[str] = set()
+    erasures = []
     for run in RunStore(store.database).newest():
         for stored in stored_evaluations(store.database, run, Grades.kind):
-            if gone := {item: row.id for item, row in stored.items(Graded).with_ids() if is_gone(row)}:
-                found.update(gone.values())
+            rows = stored.items(GradeReference).with_ids()
+            gone = {item_id: row.id for item_id, row in rows if is_gone(row)}
+            if gone:
+                erased_ids.update(gone.values())
                 erasures.append(Erasure(run.id, list(gone), _replacement(stored, forgotten, len(gone))))
     if erasures:
         store.database.write(lambda connection: erase(connection, erasures)).result()
-    return found
+    return erased_ids
 
 
 def _replacement(stored: StoredEvaluation, forgotten: Collection[str], count: int) -> PendingRecords:
+    """Return what to record in place of `count` erased rows.
+
+    A finished job gets a new summary. An unfinished one may yet write a summary that counts them, so it gets a
+    placeholder for each.
+    """
     records = PendingRecords()
     if stored.finished:
         records.finish(stored.key, stored.kind, Grades.restore(stored, forgotten))

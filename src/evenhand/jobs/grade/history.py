@@ -1,17 +1,18 @@
-"""Looking at a stored conversation, which needs no judge."""
+"""Reading a stored conversation and explaining its grade. No judge is needed for that."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+from evenhand.core.advice import option
 from evenhand.core.arguments import check_arguments
 from evenhand.core.errors import InputError, unknown_name
 from evenhand.core.json_output import to_json_data
 from evenhand.core.settings import Settings, load_settings
 from evenhand.core.text import as_text, shorten
-from evenhand.jobs.grade.grades import Award, Grade, grade_from, unissued
-from evenhand.jobs.grade.progress import Standing, basis_of, last_method, latest
+from evenhand.jobs.grade.assessment import Assessment, basis_of, last_grade, last_method
+from evenhand.jobs.grade.grades import Award, Grade, correction_text, grade_from, unissued_grade
 from evenhand.jobs.lifecycle import async_twin
 from evenhand.judging.checklists.checklist import Checklist, stored_checklist
 from evenhand.llm.gateway import current_run
@@ -23,8 +24,10 @@ from evenhand.store.conversations import ConversationStore
 from evenhand.store.records import read_records
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Explanation:
+    """One grade of a conversation, with all of the conversation's facts and revisions."""
+
     grade: Grade
     current: bool
     """Whether the messages, facts and checklist last used are still those of this grade."""
@@ -32,69 +35,93 @@ class Explanation:
     revisions: list[Grade]
 
     def to_dict(self) -> dict[str, Any]:
-        revisions = [each.to_dict() for each in self.revisions]
+        """Return it as plain data."""
         return self.grade.in_full() | {
             "current": self.current,
             "history": to_json_data(self.history),
-            "revisions": revisions,
+            "revisions": [revision.to_dict() for revision in self.revisions],
         }
 
     def section(self) -> Section:
-        grade = self.grade
-        rows = [
-            [(each.item or each.dimension) + " (required)" * each.required, each.worth, _why(each)]
-            for each in grade.awards
-        ]
-        issued = f"Revision {grade.revision}, issued {grade.issued}" if grade.revision else "Not issued"
-        totals = ", ".join(f"{each.revision} gave {each.total} of {each.out_of}" for each in self.revisions)
-        retry = "Add the missing turns" if grade.missing_turns else "Grade it again"
-        facts = {
-            "Grade": f"{issued}. Method: {grade.method}.",
-            "Pass mark": "" if (mark := grade.checklist.pass_mark) is None else f"{mark:g}",
-            "Judged by": ", ".join(grade.judges),
-            "Metadata": shorten(", ".join(f"{name}: {as_text(each)}" for name, each in grade.metadata.items()), 300),
-            "Revisions": f"{totals}. --revision shows one." * (len(self.revisions) > 1),
-            "Outdated": "The messages, facts or checklist last used differ from those of this grade."
-            * (not self.current),
-            "To finish": "" if grade.complete else f"{retry}, or rule on what is unknown with `evenhand correct`.",
-        }
+        """Return it as a section of a report."""
+        tables = [self._awards_table(), self._corrections_table()]
+        return Section(self.grade.id, self.grade.conclusion, [*tables, self._facts()])
+
+    def _awards_table(self) -> Table:
+        rows = []
+        for award in self.grade.awards:
+            name = award.item or award.dimension
+            if award.required:
+                name += " (required)"
+            rows.append([name, award.worth, _explain_award(award)])
+        return Table("", ["Item", "Points", "Why"], rows, (0, 2))
+
+    def _corrections_table(self) -> Table:
+        """Return a table of every fact about the items that a person has corrected."""
         corrected = {fact.item for fact in self.history if not fact.judge}
-        log = [[fact.recorded[:19], _logged(fact)] for fact in self.history if fact.item in corrected]
-        tables = (
-            Table("", ["Item", "Points", "Why"], rows, (0, 2)),
-            Table("Corrected items", ["When (UTC)", "Fact"], log, (0, 1)),
-        )
-        return Section(grade.id, grade.conclusion, [*tables, Facts([each for each in facts.items() if each[1]])])
+        rows = [[fact.recorded[:19], _describe_fact(fact)] for fact in self.history if fact.item in corrected]
+        return Table("Corrected items", ["When (UTC)", "Fact"], rows, (0, 1))
+
+    def _facts(self) -> Facts:
+        grade = self.grade
+        issued = f"Revision {grade.revision}, issued {grade.issued}" if grade.revision else "Not issued"
+        facts = {"Grade": f"{issued}. Method: {grade.method}."}
+        if grade.checklist.pass_mark is not None:
+            facts["Pass mark"] = f"{grade.checklist.pass_mark:g}"
+        facts["Judged by"] = ", ".join(grade.judges)
+        metadata = ", ".join(f"{name}: {as_text(value)}" for name, value in grade.metadata.items())
+        facts["Metadata"] = shorten(metadata, 300)
+        if len(self.revisions) > 1:
+            totals = ", ".join(f"{past.revision} gave {past.total} of {past.out_of}" for past in self.revisions)
+            facts["Revisions"] = f"{totals}. {option('revision')} shows one."
+        if not self.current:
+            facts["Outdated"] = "The messages, facts or checklist last used differ from those of this grade."
+        if not grade.complete:
+            next_step = "Add the missing turns" if grade.missing_turns else "Grade it again"
+            facts["To finish"] = f"{next_step}, or rule on what is unknown with `evenhand correct`."
+        return Facts([(label, text) for label, text in facts.items() if text])
 
 
-def _why(award: Award) -> str:
+def _explain_award(award: Award) -> str:
     if award.points is None:
         return "Unknown."
     if award.item is None:
         return award.remark or "No reason is on record."
     if award.corrected:
-        return f"{award.remark} {_said(award)}".strip()
+        return f"{award.remark} {_citation(award)}".strip()
     if award.covered:
-        return f"{_said(award) or 'Found in the transcript as a whole.'} {award.remark}".strip()
+        evidence = _citation(award) or "Found in the transcript as a whole."
+        return f"{evidence} {award.remark}".strip()
     return f"No turn did this: {award.description.rstrip('.')}. {award.remark}".strip()
 
 
-def _logged(fact: Fact) -> str:
+def _describe_fact(fact: Fact) -> str:
     if fact.judge:
-        return f"{fact.item}, {'covered' if fact.covered else 'taken back'}. {_said(fact)}".strip()
-    ruling = f"{fact.points} of {fact.out_of}" if fact.out_of else "covered" if fact.covered else "not covered"
-    return f"{fact.item}, {ruling}. Corrected{' by ' + fact.by if fact.by else ''}: {fact.reason} {_said(fact)}".strip()
+        finding = "covered" if fact.covered else "taken back"
+        return f"{fact.item}, {finding}. {_citation(fact)}".strip()
+    if fact.out_of:
+        finding = f"{fact.points} of {fact.out_of}"
+    elif fact.covered:
+        finding = "covered"
+    else:
+        finding = "not covered"
+    return f"{fact.item}, {finding}. {correction_text(fact.by, fact.reason)} {_citation(fact)}".strip()
 
 
-def _said(row: Award | Fact) -> str:
-    return "" if row.turn is None else f'Turn {row.turn}: "{shorten(row.quote or "", 300)}"'
+def _citation(finding: Award | Fact) -> str:
+    """Return the turn and the quote behind a finding, or "" if it names no turn."""
+    if finding.turn is None:
+        return ""
+    return f'Turn {finding.turn}: "{shorten(finding.quote or "", 300)}"'
 
 
-def owner_of(id: str) -> str:
+def cache_owner(id: str) -> str:
+    """Return the name under which a conversation's replies are cached, so that they can be deleted with it."""
     return f"conversation:{id}"
 
 
-def checklist_of(store: ConversationStore, fingerprint: str) -> Checklist:
+def load_checklist(store: ConversationStore, fingerprint: str) -> Checklist:
+    """Return the stored checklist that has this fingerprint."""
     return stored_checklist(store.checklist(fingerprint))
 
 
@@ -108,9 +135,10 @@ def load_conversation(id: str | int, revision: int | None = None) -> dict[str, A
         id: The conversation's id.
         revision: The number of an earlier grade. By default it is the last one or, with none, the record as it stands.
     """
-    with readable_store(id := str(id).strip()) as store:
-        found = explain(store, id, revision)
-    return None if found is None else found.to_dict()
+    id = str(id).strip()
+    with readable_store(id) as store:
+        explanation = explain(store, id, revision)
+    return None if explanation is None else explanation.to_dict()
 
 
 aload_conversation = async_twin(load_conversation)
@@ -118,39 +146,52 @@ aload_conversation = async_twin(load_conversation)
 
 @contextmanager
 def readable_store(id: str | None, settings: Settings | None = None) -> Iterator[ConversationStore]:
-    """Through the run that is open or, with `settings` or with none open, without taking the write lock."""
-    if settings is None and (run := open_run()):
-        yield ConversationStore(run.records) if id is None else run.conversations(id)
-    else:
+    """Open the store to read one conversation or, if `id` is None, all of them.
+
+    It is the store of the run that is open. With `settings`, or with no run, it is opened without the write lock.
+    """
+    run = open_run() if settings is None else None
+    if not run:
         with closing(read_records((settings or load_settings()).records_dir)) as database:
             yield ConversationStore(database)
+    elif id is None:
+        yield ConversationStore(run.records)
+    else:
+        yield run.conversations(id)
 
 
 def explain(store: ConversationStore, id: str, revision: int | None) -> Explanation | None:
+    """Return the explanation of a revision, by default the last, or None if the conversation is not on record."""
     record = store.load(id)
     if record.checklist is None:
         return None
     if revision is not None and not 1 <= revision <= len(record.grades):
         raise InputError(f"{id!r} has no revision {revision}. It has {len(record.grades)}.")
-    standing = Standing(record, checklist_of(store, record.checklist), last_method(record))
-    grades = [grade_from(record, checklist_of(store, each["checklist"]), each) for each in record.grades]
-    stored = record.grades[revision - 1] if revision else latest(record) if grades else None
-    grade = grades[stored["revision"] - 1] if stored else unissued(standing)
-    turns = [turn for turn in record.turns if stored is None or turn.turn <= stored["last_turn"]]
-    current = stored is None or stored["basis"] == basis_of(standing.tally())
-    return Explanation(replace(grade, turns=turns), current, record.facts, grades)
+    assessment = Assessment(record, load_checklist(store, record.checklist), last_method(record))
+    revisions = [grade_from(record, load_checklist(store, stored["checklist"]), stored) for stored in record.grades]
+    if revisions:
+        stored = record.grades[revision - 1] if revision else last_grade(record)
+        turns = [turn for turn in record.turns if turn.turn <= stored["last_turn"]]
+        grade = replace(revisions[stored["revision"] - 1], turns=turns)
+        current = stored["basis"] == basis_of(assessment.tally())
+    else:
+        grade = replace(unissued_grade(assessment), turns=record.turns)
+        current = True
+    return Explanation(grade=grade, current=current, history=record.facts, revisions=revisions)
 
 
 def not_on_record(store: ConversationStore, id: str) -> InputError:
+    """Return the error for an unknown id. It suggests other ids if that can be done briefly."""
     ids = store.ids()
-    nearest = unknown_name("conversation", id, ids)
-    if ids and len(nearest) < 300:
-        return InputError(nearest)
+    with_suggestions = unknown_name("conversation", id, ids)
+    if ids and len(with_suggestions) < 300:
+        return InputError(with_suggestions)
     return InputError(f"There is no conversation {id!r} in {store.database.path.parent}.")
 
 
 def forget_replies(ids: Sequence[str]) -> None:
+    """Delete the cached replies about these conversations."""
     folder = current_run().settings.cache_dir
     if (folder / FILE_NAME).exists():  # The cache may be off now, and have been on before.
         with closing(Cache(folder)) as cache:
-            cache.forget(map(owner_of, ids))
+            cache.forget(map(cache_owner, ids))

@@ -11,7 +11,7 @@ from evenhand.data.cases.loader import Cases
 from evenhand.data.cases.slices import SliceColumns, SliceKey, Slicer
 from evenhand.data.chats.messages import read_messages
 from evenhand.data.files import ReadOptions, Source
-from evenhand.jobs.grade.cohort import Graded, Grades
+from evenhand.jobs.grade.cohort import GradeReference, Grades
 from evenhand.jobs.grade.grades import Grade
 from evenhand.jobs.grade.progress import GradingMethod
 from evenhand.jobs.grade.tracking import Conversation
@@ -48,12 +48,51 @@ async def agrade_file(
         skip_invalid: Let a row that cannot be used count against coverage, instead of refusing the source.
         blanks: With "skip", a blank output is taken for an absent row.
     """
-    run, cases, speakers = current_run(), Cases(source, ["messages"], **reading), set[str]()
+    run = current_run()
+    cases = Cases(source, ["messages"], **reading)
     slicer = Slicer.of(cases, by)
+    _check_cases(cases, slicer, checklist, id_prefix)
+
+    async def grade_case(case: Case) -> tuple[Case, Grade]:
+        id = f"{id_prefix}{case.id}"
+        metadata = {"model": case.model, **case.metadata} if case.model else dict(case.metadata)
+        if case.fault:
+            return case, Grade(
+                id=id,
+                dimensions=dict.fromkeys(checklist.points),
+                method=method or "per_turn",
+                checklist=checklist,
+                error=case.fault,
+                metadata=metadata,
+            )
+        conversation = Conversation(checklist, id, judge, metadata=metadata)
+        return case, await conversation.agrade(method, messages=case.trajectory)
+
+    recording = run.record(Grades.kind)
+    grades = []
+    grades_by_slice = defaultdict[SliceKey, list[Grade]](list)
+    async for case, grade in stream(cases, grade_case):
+        recording.add(GradeReference(id=grade.id, revision=grade.revision, fault=case.fault))
+        grades.append(grade)
+        for key in slicer.keys(case):
+            grades_by_slice[key].append(grade)
+    min_coverage = run.settings.min_coverage
+    slices = slicer.ordered({key: Grades.of(members, min_coverage) for key, members in grades_by_slice.items()})
+    return await finish(recording, replace(Grades.of(grades, min_coverage), slices=slices))
+
+
+grade_file = blocking(agrade_file)
+
+
+def _check_cases(cases: Cases, slicer: Slicer, checklist: Checklist, id_prefix: str) -> None:
+    """Check every row, and that it agrees with any record of its id. Then tell the run how many rows to expect."""
+    run = current_run()
+    speakers: set[str] = set()
 
     def check(case: Case) -> None:
         messages = read_messages(case.trajectory, checklist.roles)
-        ConversationStore(run.records).turns_only(f"{id_prefix}{case.id}".strip()).unseen(messages)
+        record = ConversationStore(run.records).load_turns(f"{id_prefix}{case.id}".strip())
+        record.new_turns(messages)  # It raises if the row would edit a turn that is on record.
         speakers.update(role for role, _ in messages)
 
     run.progress.expect(cases.check(check, slicer.keys))
@@ -65,25 +104,3 @@ async def agrade_file(
         )
     if checklist.graded_role not in speakers:
         raise InputError(f"{cases.name}: no message is from {checklist.graded_role!r}, the checklist's graded_role.")
-
-    async def grade(case: Case) -> tuple[Case, Grade]:
-        metadata = ({"model": case.model} if case.model else {}) | dict(case.metadata)
-        id = f"{id_prefix}{case.id}"
-        if case.fault:
-            unknown = dict.fromkeys(checklist.points)
-            return case, Grade(id, unknown, method or "per_turn", checklist, error=case.fault, metadata=metadata)
-        return case, await Conversation(checklist, id, judge, metadata=metadata).agrade(
-            method, messages=case.trajectory
-        )
-
-    recording, results, parts = run.record(Grades.kind), [], defaultdict[SliceKey, list[Grade]](list)
-    async for case, found in stream(cases, grade):
-        recording.add(Graded(found.id, found.revision, case.fault))
-        results.append(found)
-        for key in slicer.keys(case):
-            parts[key].append(found)
-    slices = slicer.ordered({key: Grades.of(part, run.settings.min_coverage) for key, part in parts.items()})
-    return await finish(recording, replace(Grades.of(results, run.settings.min_coverage), slices=slices))
-
-
-grade_file = blocking(agrade_file)

@@ -1,4 +1,7 @@
-"""A conversation's record as plain data, and how a copy that comes back joins the record that is here. No I/O."""
+"""Exporting a conversation's record as plain data, and merging an exported copy into the record that is here.
+
+This module does no I/O. In a merge, "ours" is the record that is here and "theirs" is the exported copy.
+"""
 
 import json
 from collections import defaultdict
@@ -12,39 +15,46 @@ from pydantic import TypeAdapter
 
 from evenhand.core.errors import InputError
 from evenhand.core.secrets import hide
-from evenhand.jobs.grade.grades import FACT_LISTS, grade_from
-from evenhand.jobs.grade.progress import Standing, basis_of
+from evenhand.jobs.grade.assessment import FACT_LISTS, Assessment, basis_of
+from evenhand.jobs.grade.grades import grade_from
 from evenhand.judging.checklists.checklist import digest, stored_checklist
-from evenhand.store.conversation_record import NO_REASON, ConversationRecord, Fact, Turn, differs
+from evenhand.store.conversation_record import NO_REASON, ConversationRecord, DimensionScore, Fact, Turn, differs
 
-FORMAT, VERSION = "evenhand-conversation", 1
+FORMAT = "evenhand-conversation"
+VERSION = 1
 _UNCHANGED = "Nothing was changed."
+
+_AnswerKey = tuple[str, str]
+"""A scope and a question."""
 
 
 @dataclass(frozen=True)
-class State:
+class ExportedState:
+    """A conversation's whole record, with every checklist that it refers to."""
+
     record: ConversationRecord
     checklists: dict[str, str]
     """By fingerprint, as JSON text: a database may reorder an object's keys, and dimensions have an order."""
 
     def to_dict(self) -> dict[str, Any]:
+        """Return it as JSON data, with its format, version and checksum."""
         data: dict[str, Any] = json.loads(json.dumps({"format": FORMAT, "version": VERSION, **asdict(self)}))
         return data | {"checksum": _checksum(data)}
 
     @classmethod
-    def read(cls, data: Mapping[str, Any] | str) -> "State":
+    def read(cls, exported: Mapping[str, Any] | str) -> "ExportedState":
+        """Read what `to_dict` gave, or its JSON text. Raise `InputError` if it is damaged or too new."""
         try:
-            given = json.loads(data) if isinstance(data, str) else dict(data)
-            if not isinstance(given, dict) or given.get("format") != FORMAT:
+            data = json.loads(exported) if isinstance(exported, str) else dict(exported)
+            if not isinstance(data, dict) or data.get("format") != FORMAT:
                 raise ValueError("it does not name its format")
-            if given["version"] > VERSION:
-                raise InputError(
-                    f"The state has version {given['version']}, from a newer evenhand. Upgrade to read it."
-                )
-            if given.pop("checksum") != _checksum(given):
+            if data["version"] > VERSION:
+                raise InputError(f"The state has version {data['version']}, from a newer evenhand. Upgrade to read it.")
+            checksum = data.pop("checksum")
+            if checksum != _checksum(data):
                 raise ValueError("its checksum does not match")
-            state = _adapter().validate_python(given)
-            state._check()
+            state = _adapter().validate_python(data)
+            state._check_references()
         except InputError as error:
             raise InputError(f"{error} {_UNCHANGED}") from None
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
@@ -52,117 +62,170 @@ class State:
             raise InputError(f"The state is damaged, or is not from `export`: {cause}. {_UNCHANGED}") from None
         return replace(state, record=hide(state.record))
 
-    def _check(self) -> None:
-        """Raise if a part refers to one that is not there."""
-        checklists = {key: stored_checklist(text) for key, text in self.checklists.items()}
-        if any(key != each.stored[0] for key, each in checklists.items()):
-            raise ValueError("a checklist does not match its fingerprint")
-        Standing(self.record, checklists[self.record.checklist or ""]).facts()
+    def _check_references(self) -> None:
+        """Raise if a part refers to a checklist, fact or judgment that is not there."""
+        checklists = {fingerprint: stored_checklist(text) for fingerprint, text in self.checklists.items()}
+        for claimed, checklist in checklists.items():
+            fingerprint, _ = checklist.stored
+            if fingerprint != claimed:
+                raise ValueError("a checklist does not match its fingerprint")
+        Assessment(self.record, checklists[self.record.checklist or ""]).current_facts()
         for grade in self.record.grades:
             grade_from(self.record, checklists[grade["checklist"]], grade)
 
 
 @cache
-def _adapter() -> TypeAdapter[State]:
-    return TypeAdapter(State)
+def _adapter() -> TypeAdapter[ExportedState]:
+    return TypeAdapter(ExportedState)
 
 
 def _checksum(data: Mapping[str, Any]) -> str:
-    """It outlives a store that sorts keys, or writes 1.0 as 1."""
+    """Return a hash of the data that stays the same in a store that sorts keys, or writes 1.0 as 1."""
     return digest(json.loads(json.dumps(data), parse_int=float))
 
 
-def merged(ours: ConversationRecord, theirs: ConversationRecord) -> ConversationRecord:
-    """All that either copy knows. Where both have an answer ours stands, unless only theirs is part of a grade."""
+def merge_records(ours: ConversationRecord, theirs: ConversationRecord) -> ConversationRecord:
+    """Return a record of all that either copy knows.
+
+    Where both have an answer, ours stands, unless only theirs is part of a grade.
+
+    Raises:
+        InputError: The copies have different text for a turn, or have grades that rest on contradictory answers.
+    """
     turns = {turn.turn: turn for turn in (*theirs.turns, *ours.turns)}
     for turn in theirs.turns:
         if differs(turn, turns[turn.turn]):
             raise _conflict(ours, f"Turn {turn.turn}")
-    older, newer = (theirs, ours) if ours.checklist and ours.changed >= theirs.changed else (ours, theirs)
-    record = replace(newer, metadata=older.metadata | newer.metadata, turns=sorted(turns.values()))
-    record.answered, record.reasons, record.facts, record.grades = {}, {}, [*ours.facts], [*ours.grades]
-    kept = _join_answers(record, ours, theirs)
-    _join_judgments(record, ours, theirs)
-    places = _join_facts(record, theirs, kept)
-    for grade in theirs.grades:
-        moved = grade | {key: [places[place] for place in grade[key]] for key in FACT_LISTS if key in grade}
-        if (basis := basis_of(moved)) not in (each["basis"] for each in record.grades):
-            record.grades.append(moved | {"basis": basis, "revision": len(record.grades) + 1})
-    return record
-
-
-def _join_answers(
-    record: ConversationRecord, ours: ConversationRecord, theirs: ConversationRecord
-) -> set[tuple[str, str]]:
-    """Return the scopes and questions whose answer is ours."""
-    kept = set()
-    sides = [(side, _valid_scopes(side, record.turns), _hits(side)) for side in (ours, theirs)]
-    for scope in {*sides[0][1], *sides[1][1]}:
-        ranked = [(side, hits) for side, valid, hits in sides if scope in valid]
-        graded = [_is_graded(side, scope) for side, _ in ranked]
-        answered, said = record.answered.setdefault(scope, {}), dict[str, bool]()
-        for side, hits in ranked[::-1] if graded == [False, True] else ranked:
-            if scope in side.reasons:
-                record.reasons.setdefault(scope, {})
-            for question, judge in side.answered[scope].items():
-                yes = (scope, question) in hits
-                if question not in said:
-                    answered[question], said[question] = judge, yes
-                    kept |= {(scope, question)} if side is ours else set()
-                    if miss := side.reasons.get(scope, {}).get(question):
-                        record.reasons[scope][question] = miss
-                elif said[question] != yes and all(graded):
-                    raise _conflict(ours, "An answer that grades were issued on")
-                elif yes and not said[question]:  # Earlier releases kept no reason, and only one rules out a hit.
-                    record.reasons.setdefault(scope, {}).setdefault(question, NO_REASON)
-    return kept
-
-
-def _join_facts(record: ConversationRecord, theirs: ConversationRecord, kept: set[tuple[str, str]]) -> list[int]:
-    """Add to our log, which keeps its order because grades point into it. Return where each of theirs now is."""
-    known = defaultdict[Fact, list[int]](list)  # A turn that is read again can give the very same fact again.
-    for place, fact in enumerate(record.facts):
-        known[fact].append(place)
-    hits = {(fact.scope, fact.question): place for place, fact in enumerate(record.facts) if fact.judge}
-    places = []
-    for fact in theirs.facts:
-        key = fact.scope, fact.question
-        if known[fact]:
-            places.append(known[fact].pop(0))
-        elif fact.judge and key in kept and key in hits:  # At the end of the log, it would supersede ours.
-            places.append(hits[key])
-        else:
-            places.append(len(record.facts))
-            record.facts.append(fact)
-    return places
-
-
-def _join_judgments(record: ConversationRecord, ours: ConversationRecord, theirs: ConversationRecord) -> None:
-    record.judgments = theirs.judgments | ours.judgments
-    ours_used, theirs_used = (
-        {key for each in side.grades for key in each["judged"].values()} for side in (ours, theirs)
+    if ours.checklist and ours.changed >= theirs.changed:
+        older, newer = theirs, ours
+    else:
+        older, newer = ours, theirs
+    merged = replace(
+        newer,
+        metadata=older.metadata | newer.metadata,
+        turns=sorted(turns.values()),
+        answered={},
+        reasons={},
+        facts=list(ours.facts),
+        grades=list(ours.grades),
     )
-    for key in theirs_used:
-        if key not in ours_used:
-            record.judgments[key] = theirs.judgments[key]
+    our_answers = _merge_answers(merged, ours, theirs)
+    merged.judgments = _merged_judgments(ours, theirs)
+    new_positions = _merge_facts(merged, theirs, our_answers)
+    _merge_grades(merged, theirs, new_positions)
+    return merged
+
+
+class _MergeSide:
+    """One of the two records of a merge, with which of its answers still hold."""
+
+    def __init__(self, record: ConversationRecord, merged_turns: list[Turn]) -> None:
+        self.record = record
+        lacking = {turn.turn for turn in merged_turns} - {turn.turn for turn in record.turns}
+        first_lacking = min(lacking, default=inf)
+        # An answer lapses if it was given without an earlier turn that is now known.
+        self.valid_scopes = {scope for scope in record.answered if not scope.isdigit() or int(scope) < first_lacking}
+        self.hits: set[_AnswerKey] = {
+            (fact.scope, fact.question)
+            for fact in record.facts
+            if fact.judge and record.says_yes(fact.scope, fact.question)
+        }
+
+    def has_graded(self, scope: str) -> bool:
+        """Return whether one of its grades rests on the answers in a scope."""
+        grades = self.record.grades
+        if scope.isdigit():
+            return any(grade["method"] == "per_turn" and grade["last_turn"] >= int(scope) for grade in grades)
+        return any(grade["method"] == "single_prompt" and grade["transcript"] == scope for grade in grades)
+
+
+def _merge_answers(merged: ConversationRecord, ours: ConversationRecord, theirs: ConversationRecord) -> set[_AnswerKey]:
+    """Fill in the merged record's answers and reasons, and return which of the answers are ours."""
+    our_side = _MergeSide(ours, merged.turns)
+    their_side = _MergeSide(theirs, merged.turns)
+    our_answers = set()
+    for scope in our_side.valid_scopes | their_side.valid_scopes:
+        sides = [side for side in (our_side, their_side) if scope in side.valid_scopes]
+        if their_side.has_graded(scope) and not our_side.has_graded(scope):
+            sides.reverse()
+        for question, side in _merge_scope(merged, scope, sides).items():
+            if side is our_side:
+                our_answers.add((scope, question))
+    return our_answers
+
+
+def _merge_scope(merged: ConversationRecord, scope: str, sides: list[_MergeSide]) -> dict[str, _MergeSide]:
+    """Take each answer in a scope from the first side that has one, and return that side for each question."""
+    all_graded = all(side.has_graded(scope) for side in sides)
+    answered = merged.answered.setdefault(scope, {})
+    sources: dict[str, _MergeSide] = {}
+    for side in sides:
+        if scope in side.record.reasons:
+            merged.reasons.setdefault(scope, {})
+        for question, judge in side.record.answered[scope].items():
+            if question not in sources:
+                sources[question] = side
+                answered[question] = judge
+                if miss := side.record.reasons.get(scope, {}).get(question):
+                    merged.reasons[scope][question] = miss
+                continue
+            says_yes = (scope, question) in side.hits
+            kept_says_yes = (scope, question) in sources[question].hits
+            if says_yes != kept_says_yes and all_graded:
+                raise _conflict(merged, "An answer that grades were issued on")
+            if says_yes and not kept_says_yes:
+                # This side's hit joins the log. Only a reason rules it out, and earlier releases kept none.
+                merged.reasons.setdefault(scope, {}).setdefault(question, NO_REASON)
+    return sources
+
+
+def _merge_facts(merged: ConversationRecord, theirs: ConversationRecord, our_answers: set[_AnswerKey]) -> list[int]:
+    """Append their facts to our log, and return the position that each of theirs now has.
+
+    Our facts keep their positions, because our grades point at them.
+    """
+    unmatched = defaultdict[Fact, list[int]](list)  # A turn that is read again can give the very same fact again.
+    for position, fact in enumerate(merged.facts):
+        unmatched[fact].append(position)
+    our_hits = {(fact.scope, fact.question): position for position, fact in enumerate(merged.facts) if fact.judge}
+    positions = []
+    for fact in theirs.facts:
+        key = (fact.scope, fact.question)
+        if unmatched[fact]:
+            positions.append(unmatched[fact].pop(0))
+        elif fact.judge and key in our_answers and key in our_hits:  # At the end of the log, it would supersede ours.
+            positions.append(our_hits[key])
+        else:
+            positions.append(len(merged.facts))
+            merged.facts.append(fact)
+    return positions
+
+
+def _merge_grades(merged: ConversationRecord, theirs: ConversationRecord, new_positions: list[int]) -> None:
+    """Append those of their grades that we lack, as new revisions that point into the merged log."""
+    for their_grade in theirs.grades:
+        grade = dict(their_grade)
+        for key in FACT_LISTS:
+            if key in grade:
+                grade[key] = [new_positions[position] for position in grade[key]]
+        basis = basis_of(grade)
+        if all(issued["basis"] != basis for issued in merged.grades):
+            merged.grades.append(grade | {"basis": basis, "revision": len(merged.grades) + 1})
+
+
+def _merged_judgments(ours: ConversationRecord, theirs: ConversationRecord) -> dict[str, DimensionScore]:
+    judgments = theirs.judgments | ours.judgments
+    in_our_grades = _judgments_in_grades(ours)
+    for key in _judgments_in_grades(theirs):
+        if key not in in_our_grades:
+            judgments[key] = theirs.judgments[key]
         elif ours.judgments[key].score != theirs.judgments[key].score:
             raise _conflict(ours, "A judged dimension that grades were issued on")
+    return judgments
 
 
-def _valid_scopes(side: ConversationRecord, turns: list[Turn]) -> set[str]:
-    """An answer lapses if it was given without an earlier turn that is now known."""
-    gap = min({turn.turn for turn in turns} - {turn.turn for turn in side.turns}, default=inf)
-    return {scope for scope in side.answered if not scope.isdigit() or int(scope) < gap}
-
-
-def _hits(side: ConversationRecord) -> set[tuple[str, str]]:
-    return {key for fact in side.facts if fact.judge and side.says_yes(*(key := (fact.scope, fact.question)))}
-
-
-def _is_graded(side: ConversationRecord, scope: str) -> bool:
-    if not scope.isdigit():
-        return any(grade["method"] == "single_prompt" and grade["transcript"] == scope for grade in side.grades)
-    return any(grade["method"] == "per_turn" and grade["last_turn"] >= int(scope) for grade in side.grades)
+def _judgments_in_grades(record: ConversationRecord) -> set[str]:
+    return {key for grade in record.grades for key in grade["judged"].values()}
 
 
 def _conflict(record: ConversationRecord, what: str) -> InputError:
