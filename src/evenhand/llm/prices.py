@@ -1,4 +1,4 @@
-"""What tokens cost."""
+"""What a model's tokens cost: the user's own price, or else the one that genai-prices lists."""
 
 import time
 from collections.abc import Mapping
@@ -12,17 +12,17 @@ from evenhand.core.calls import PriceListing, Provider, Tokens
 from evenhand.core.settings import PriceSettings
 
 if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo, ModelPrice
+    from genai_prices.types import ModelInfo, ModelPrice, Provider as ListedHost
 
-CACHE_WRITE = 1.25
-_SLOT = 900  # Seconds. Listed prices change on the hour or the half hour.
-_DAY = 86400
-_UNLISTED_TIERS = {"flex": 0.5, "priority": 2.0, "fast": 2.0}  # Times the standard price.
+CACHE_WRITE_MARKUP = 1.25  # Times the input price, where the user gives no price for a write to the prompt cache.
+_SLOT_SECONDS = 900  # A listed price holds at least this long, because they change on the hour or the half hour.
+_DAY_SECONDS = 86400
+_UNLISTED_TIER_FACTORS = {"flex": 0.5, "priority": 2.0, "fast": 2.0}  # Times the standard price.
 
 
-@dataclass(frozen=True, slots=True)
-class Rates:
-    """Dollars per million tokens, for requests with more than `above` input tokens."""
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TokenRates:
+    """Dollars per million tokens of each kind, for requests with more than `above` input tokens."""
 
     input: float
     output: float
@@ -35,14 +35,16 @@ class Rates:
 class Tariff:
     """A model's rates at one time, in one service tier."""
 
-    bands: tuple[Rates, ...]
+    bands: tuple[TokenRates, ...]
+    """The rates for requests of each size, smallest first."""
     per_request: float = 0.0
 
     def of(self, tokens: Tokens) -> float:
-        rates = self._reached(tokens.input)[-1]
-        fresh = max(0, tokens.input - tokens.cache_read - tokens.cache_write)
+        """Return the cost in dollars of a call that used these tokens."""
+        rates = self._bands_reached(tokens.input)[-1]
+        uncached = max(0, tokens.input - tokens.cache_read - tokens.cache_write)
         millionths = (
-            fresh * rates.input
+            uncached * rates.input
             + tokens.cache_read * rates.cache_read
             + tokens.cache_write * rates.cache_write
             + tokens.output * rates.output
@@ -50,105 +52,143 @@ class Tariff:
         return self.per_request + millionths / 1e6
 
     def at_most(self, bound: Tokens) -> float:
-        """The cost if every input token is billed at the dearest rate."""
+        """Return the most that a call within `bound` can cost, with every input token at the dearest rate."""
         millionths = max(
             bound.input * max(rates.input, rates.cache_read, rates.cache_write) + bound.output * rates.output
-            for rates in self._reached(bound.input)
+            for rates in self._bands_reached(bound.input)
         )
         return self.per_request + millionths / 1e6
 
-    def _reached(self, input_tokens: int) -> list[Rates]:
+    def _bands_reached(self, input_tokens: int) -> list[TokenRates]:
         return [rates for rates in self.bands if input_tokens > rates.above]
 
 
 @dataclass(frozen=True, slots=True)
 class FixedPrice:
-    """The user's own price, which holds at all hours and in every tier."""
+    """A price that holds at all hours and in every tier, such as the user's own."""
 
     tariff: Tariff
 
     def of(self, tokens: Tokens, tier: str | None = None) -> float:
+        """Return the cost in dollars of a call that used these tokens."""
         return self.tariff.of(tokens)
 
     def at_most(self, bound: Tokens, tier: str | None = None) -> float:
+        """Return the most that a call within `bound` can cost."""
         return self.tariff.at_most(bound)
 
 
 @dataclass(frozen=True, slots=True)
 class ListedPrice:
+    """A price from genai-prices, which may depend on the hour and on the service tier."""
+
     model: "ModelInfo"
     surcharge: float
-    _tariffs: dict[tuple[int, str | None, int], tuple[Tariff, ...]] = field(default_factory=dict)
+    """The factor by which this host or region is dearer than the listing."""
+    _cached_tariffs: dict[tuple[int, str | None, int], tuple[Tariff, ...]] = field(default_factory=dict)
 
     def of(self, tokens: Tokens, tier: str | None = None) -> float:
-        return self._over(_SLOT, tier)[0].of(tokens)
+        """Return the cost in dollars, at this hour, of a call that used these tokens."""
+        [tariff] = self._tariffs_during(_SLOT_SECONDS, tier)
+        return tariff.of(tokens)
 
     def at_most(self, bound: Tokens, tier: str | None = None) -> float:
-        """At any hour of the coming day. A call that asks for a cheaper tier may be served in the standard one."""
-        return max(tariff.at_most(bound) for each in {tier, None} for tariff in self._over(_DAY + _SLOT, each))
+        """Return the most that a call within `bound` can cost at any hour of the coming day.
 
-    def _over(self, seconds: int, tier: str | None) -> tuple[Tariff, ...]:
-        now = int(time.time()) // _SLOT * _SLOT
-        if (key := (now, tier, seconds)) not in self._tariffs:
-            if len(self._tariffs) > 100:
-                self._tariffs.clear()
-            self._tariffs[key] = tuple({self._at(moment, tier) for moment in range(now, now + seconds, _SLOT)})
-        return self._tariffs[key]
+        The standard tier counts too, because a call that asks for a cheaper tier may be served in that one.
+        """
+        return max(
+            tariff.at_most(bound)
+            for served_tier in {tier, None}
+            for tariff in self._tariffs_during(_DAY_SECONDS + _SLOT_SECONDS, served_tier)
+        )
 
-    def _at(self, moment: int, tier: str | None) -> Tariff:
-        listed = any(tier in variant.when.values() for variant in self.model.price_variants or ())
+    def _tariffs_during(self, seconds: int, tier: str | None) -> tuple[Tariff, ...]:
+        """Return the distinct tariffs that apply from the start of the present slot."""
+        start = int(time.time()) // _SLOT_SECONDS * _SLOT_SECONDS
+        key = (start, tier, seconds)
+        if key not in self._cached_tariffs:
+            if len(self._cached_tariffs) > 100:
+                self._cached_tariffs.clear()
+            moments = range(start, start + seconds, _SLOT_SECONDS)
+            self._cached_tariffs[key] = tuple({self._tariff_at(moment, tier) for moment in moments})
+        return self._cached_tariffs[key]
+
+    def _tariff_at(self, moment: int, tier: str | None) -> Tariff:
         context = {"service_tier": tier, "speed": tier} if tier else None
         price = self.model.get_prices(datetime.fromtimestamp(moment, UTC), context)
-        return _flatten(price, self.surcharge * (1 if listed else _UNLISTED_TIERS.get(tier or "", 1)))
+        tier_is_listed = any(tier in variant.when.values() for variant in self.model.price_variants or ())
+        tier_factor = 1 if tier_is_listed else _UNLISTED_TIER_FACTORS.get(tier or "", 1)
+        return _to_tariff(price, self.surcharge * tier_factor)
 
 
 Price = FixedPrice | ListedPrice
-FREE = FixedPrice(Tariff((Rates(0, 0, 0, 0),)))
+FREE = FixedPrice(Tariff((TokenRates(input=0, output=0, cache_read=0, cache_write=0),)))
 
 
-def find_price(provider: Provider, own: Mapping[str, PriceSettings]) -> Price | None:
-    if provider.hosted and (price := own.get(provider.name) or own.get(provider.model)):
-        read = price.input if price.cached_input is None else price.cached_input
-        write = price.input * CACHE_WRITE if price.cache_write is None else price.cache_write
-        return FixedPrice(Tariff((Rates(price.input, price.output, read, write),)))
-    return listed_price(provider.model, provider.listing) if provider.listing else FREE
+def find_price(provider: Provider, user_prices: Mapping[str, PriceSettings]) -> Price | None:
+    """Return a model's price, or None if it is not known. The user's own price comes before a listed one."""
+    if provider.hosted:
+        price = user_prices.get(provider.name) or user_prices.get(provider.model)
+        if price:
+            return _fixed_price(price)
+    if not provider.listing:
+        return FREE
+    return listed_price(provider.model, provider.listing)
 
 
 def how_to_price(provider: Provider) -> str:
-    """A table to fill in. An invented figure would be pasted, and the budget would then rest on it."""
-    from genai_prices.data import providers
+    """Return the lines of pyproject.toml in which the user can give a model's price.
+
+    The figures are those of another host that lists the model, or else blank. An invented figure would be pasted, and
+    the budget would then rest on it.
+    """
+    from genai_prices.data import providers as hosts
 
     name = provider.model.lower().rpartition("/")[2]
-    hosts = [
+    heading = f'[tool.evenhand.prices."{provider.model}"]   # in pyproject.toml; dollars per million tokens'
+    listings = [
         (host, model)
-        for host in providers
+        for host in hosts
         for model in host.models
         if (model.is_match(name) or model.id.lower().endswith(f"/{name}")) and _has_price(model)
     ]
-    heading = f'[tool.evenhand.prices."{provider.model}"]   # in pyproject.toml; dollars per million tokens\n'
-    if not hosts:
-        return heading + "input =\noutput ="
-    # Its maker's price, or else OpenRouter's, which follows the market.
-    host, model = max(
-        hosts,
-        key=lambda each: (bool(each[0].model_match and each[0].model_match.is_match(name)), each[0].id == "openrouter"),
-    )
-    rates = _flatten(model.get_prices(datetime.now(UTC)), 1).bands[0]
-    return (
-        heading + f"input = {rates.input:g}   # as listed for {host.name}: check your host's\noutput = {rates.output:g}"
-    )
+    if not listings:
+        return f"{heading}\ninput =\noutput ="
+
+    def preference(listing: "tuple[ListedHost, ModelInfo]") -> tuple[bool, bool]:
+        """Prefer the price of the model's maker, and then OpenRouter's, which follows the market."""
+        host, _ = listing
+        is_maker = bool(host.model_match and host.model_match.is_match(name))
+        return is_maker, host.id == "openrouter"
+
+    host, model = max(listings, key=preference)
+    rates = _to_tariff(model.get_prices(datetime.now(UTC)), factor=1).bands[0]
+    source = f"# as listed for {host.name}: check your host's"
+    return f"{heading}\ninput = {rates.input:g}   {source}\noutput = {rates.output:g}"
 
 
 @cache
 def listed_price(model: str, listing: PriceListing) -> ListedPrice | None:
+    """Return the price that genai-prices has for a model, or None if it has none."""
     from genai_prices.data_snapshot import get_snapshot  # Slow to import, and a rerun from the cache never needs it.
 
-    # Another host of a vendor's API has prices of its own.
+    # The address is tried first, because another host of a vendor's API has prices of its own.
     for host, url in ((None, listing.url), (listing.host, None)):
         with suppress(LookupError):
-            _, found = get_snapshot().find_provider_model(model, None, host, url)
-            return ListedPrice(found, listing.surcharge) if _has_price(found) else None
+            _, listed_model = get_snapshot().find_provider_model(model, None, host, url)
+            return ListedPrice(listed_model, listing.surcharge) if _has_price(listed_model) else None
     return None
+
+
+def _fixed_price(price: PriceSettings) -> FixedPrice:
+    rates = TokenRates(
+        input=price.input,
+        output=price.output,
+        cache_read=price.input if price.cached_input is None else price.cached_input,
+        cache_write=price.input * CACHE_WRITE_MARKUP if price.cache_write is None else price.cache_write,
+    )
+    return FixedPrice(Tariff((rates,)))
 
 
 def _has_price(model: "ModelInfo") -> bool:
@@ -156,21 +196,35 @@ def _has_price(model: "ModelInfo") -> bool:
     return price.input_mtok is not None and price.output_mtok is not None
 
 
-def _flatten(price: "ModelPrice", times: float) -> Tariff:
-    """Plain floats: the library's own sum is slow beside the rest of a judgment, and has no worst case."""
+def _to_tariff(price: "ModelPrice", factor: float) -> Tariff:
+    """Convert a listed price to plain floats, multiplied by `factor`.
+
+    The library's own sum is slow beside the rest of a judgment, and has no worst case.
+    """
     from genai_prices.types import TieredPrices
 
-    listed = [price.input_mtok, price.output_mtok, price.cache_read_mtok, price.cache_write_mtok]
-    listed = [listed[0] if rate is None else rate for rate in listed]
-
-    def rate_above(rate: object, start: int) -> float:
+    def dollars_above(rate: object, start: int) -> float:
         if isinstance(rate, TieredPrices):
-            rate = [rate.base, *(tier.price for tier in rate.tiers if tier.start <= start)][-1]
-        return float(str(rate or 0)) * times
+            reached = [tier.price for tier in rate.tiers if tier.start <= start]
+            rate = reached[-1] if reached else rate.base
+        return float(str(rate or 0)) * factor
 
-    starts = {-1, *(tier.start for rate in listed if isinstance(rate, TieredPrices) for tier in rate.tiers)}
-    bands = []
-    for start in sorted(starts):
-        fresh, output, cache_read, cache_write = (rate_above(rate, start) for rate in listed)
-        bands.append(Rates(fresh, output, cache_read, cache_write, above=start))
-    return Tariff(tuple(bands), per_request=rate_above(price.requests_kcount, -1) / 1000)
+    # Where no rate of its own is listed for a kind of token, it costs as much as input.
+    output = price.input_mtok if price.output_mtok is None else price.output_mtok
+    cache_read = price.input_mtok if price.cache_read_mtok is None else price.cache_read_mtok
+    cache_write = price.input_mtok if price.cache_write_mtok is None else price.cache_write_mtok
+    starts = {-1}
+    for rate in (price.input_mtok, output, cache_read, cache_write):
+        if isinstance(rate, TieredPrices):
+            starts.update(tier.start for tier in rate.tiers)
+    bands = tuple(
+        TokenRates(
+            input=dollars_above(price.input_mtok, start),
+            output=dollars_above(output, start),
+            cache_read=dollars_above(cache_read, start),
+            cache_write=dollars_above(cache_write, start),
+            above=start,
+        )
+        for start in sorted(starts)
+    )
+    return Tariff(bands, per_request=dollars_above(price.requests_kcount, -1) / 1000)

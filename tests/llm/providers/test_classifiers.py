@@ -51,7 +51,7 @@ async def test_entailment_in_a_batch_equals_plain_transformers(tmp_path):
 
 def test_a_measured_models_pass_mark_becomes_the_default_one(tmp_path, monkeypatch):
     judge, logits = tiny(tmp_path, NLI)
-    monkeypatch.setitem(classifiers.LEANINGS, str(tmp_path), 1.7)
+    monkeypatch.setitem(classifiers.ENTAILMENT_BIASES, str(tmp_path), 1.7)
     plain, given = logits(CONTEXT, "no.").softmax(0)[1], judge.score("faithfulness", "no.", context=CONTEXT).score
     assert given / (1 - given) == pytest.approx(float(plain / (1 - plain)) * (0.7 / 0.3) ** 2, rel=0.01)
 

@@ -1,1 +1,1 @@
-"""The SDKs and the local model, each behind `core.calls.Provider`."""
+"""The hosted APIs and the local models. Each is a `core.calls.Provider`, and `vendors.py` lists them."""

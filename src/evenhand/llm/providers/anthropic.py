@@ -1,10 +1,11 @@
-"""Anthropic's Messages API."""
+"""The provider for Anthropic's Messages API."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from evenhand.core.calls import Finish, Reply, Request, Tokens
-from evenhand.llm.providers.hosted import NO_KEY, HostedProvider, believed, counted_tokens, merged
+from evenhand.llm.providers.hosted import NO_KEY, HostedProvider, deep_merge
+from evenhand.llm.providers.token_counts import tokens_if_plausible, whole_counts
 
 _FINISHES: dict[str, Finish] = {
     "end_turn": "stop",
@@ -15,42 +16,49 @@ _FINISHES: dict[str, Finish] = {
 
 
 class AnthropicProvider(HostedProvider):
+    """A Claude model behind Anthropic's Messages API."""
+
     vendor = listed_as = "anthropic"
     efforts = ("low", "medium", "high", "xhigh", "max")
     key_variables: ClassVar[tuple[str, ...]] = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
     url_variable = "ANTHROPIC_BASE_URL"
     default_url = "https://api.anthropic.com"
     headers_variable = "ANTHROPIC_CUSTOM_HEADERS"
-    sdk = ("anthropic",)
-    _caches = True
+    sdk_modules = ("anthropic",)
+    _takes_cache_marks = True
 
     @property
     def marks_shared_text(self) -> bool:
-        return self._caches
+        """Whether requests mark the text to cache. They do until the endpoint refuses the marks."""
+        return self._takes_cache_marks
 
     def body(self, request: Request) -> dict[str, Any]:
-        messages = self._messages(request, {"cache_control": {"type": "ephemeral"}} if self._caches else None)
-        turns = [each for each in messages if each["role"] != "system"]
+        """Return a request in the form that the Messages API takes."""
+        cache_mark = {"cache_control": {"type": "ephemeral"}} if self._takes_cache_marks else None
+        messages = self._render_messages(request, cache_mark)
+        turns = [message for message in messages if message["role"] != "system"]
         body: dict[str, Any] = {"model": self.model, "max_tokens": request.max_tokens, "messages": turns}
-        if system := [each["content"] for each in messages if each["role"] == "system" and each["content"]]:
-            parts = ([{"type": "text", "text": each}] if isinstance(each, str) else each for each in system)
-            marked = any(isinstance(each, list) for each in system)
-            body["system"] = [part for each in parts for part in each] if marked else request.system
-        if schema := self._schema(request):
+        system = [message["content"] for message in messages if message["role"] == "system" and message["content"]]
+        if any(isinstance(content, list) for content in system):  # Only a block can carry a mark.
+            body["system"] = _text_blocks(system)
+        elif system:
+            body["system"] = request.system
+        if schema := self._enforceable_schema(request):
             body["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
         if effort := self.options.reasoning_effort:
-            body = merged(body, {"output_config": {"effort": effort}})
-        return merged(body, self.options.extra_body)
+            body = deep_merge(body, {"output_config": {"effort": effort}})
+        return deep_merge(body, self.options.extra_body)
 
-    def _connect(self) -> Any:
+    def _new_client(self) -> Any:
         import anthropic
 
         # Given no key, the SDK reads its own variables, and knows which of them is a bearer token.
-        own_variables = self.key and self._variables == self.key_variables and not self.options.api_key
-        key = None if own_variables else self.key or NO_KEY
+        key: str | None = self.key or NO_KEY
+        if self.key and self._usable_key_variables == self.key_variables and not self.options.api_key:
+            key = None
         return anthropic.AsyncAnthropic(base_url=self.address.url, api_key=key, **self._client_options(anthropic.omit))
 
-    def _new_http(self) -> Any:
+    def _new_http_client(self) -> Any:
         import anthropic
 
         return anthropic.DefaultAioHttpClient()
@@ -58,30 +66,48 @@ class AnthropicProvider(HostedProvider):
     async def _post(self, body: dict[str, Any]) -> Any:
         return await self.client.post("/v1/messages", body=body, cast_to=bytes)
 
-    def _reply(self, data: Any) -> Reply:
+    def _parse_reply(self, data: Any) -> Reply:
         text = "".join(block["text"] for block in data["content"] if block["type"] == "text")
         usage = data["usage"] if isinstance(data.get("usage"), dict) else {}
-        tokens, tier = _tokens(usage, text), "fast" if usage.get("speed") == "fast" else None
-        finish = _FINISHES.get(stop := data["stop_reason"], "broken")
+        tokens = _read_tokens(usage, text)
+        tier = "fast" if usage.get("speed") == "fast" else None
+        stop_reason = data["stop_reason"]
+        finish = _FINISHES.get(stop_reason, "broken")
         if finish == "broken" or (finish == "refusal" and not text):
-            text = str(stop)
+            text = str(stop_reason)
         return Reply(text, str(data.get("model") or self.model), tokens, finish, tier=tier)
 
-    def _adapt(self, complaint: str, body: Mapping[str, Any]) -> bool:
+    def _adapt_to_vendor(self, complaint: str, body: Mapping[str, Any]) -> bool:
         if "cache_control" in complaint or "prompt caching" in complaint.lower():
-            self._caches = False
+            self._takes_cache_marks = False
             return True
-        if "format" in body.get("output_config", {}) and any(
-            name in complaint for name in ("output_config", "output format")
-        ):
-            self._largest_schema = 0
+        sent_schema = "format" in body.get("output_config", {})
+        if sent_schema and ("output_config" in complaint or "output format" in complaint):
+            self._max_schema_length = 0
             return True
         return False
 
 
-def _tokens(usage: Mapping[str, Any], text: str) -> Tokens | None:
-    kinds = ("input", "output", "cache_read_input", "cache_creation_input")
-    if (counts := counted_tokens(*(usage.get(f"{kind}_tokens") for kind in kinds))) is None:
+def _text_blocks(contents: list[Any]) -> list[dict[str, Any]]:
+    """Return messages' contents, of which each is a text or a list of blocks, as one list of blocks."""
+    blocks = []
+    for content in contents:
+        if isinstance(content, str):
+            blocks.append({"type": "text", "text": content})
+        else:
+            blocks += content
+    return blocks
+
+
+def _read_tokens(usage: Mapping[str, Any], text: str) -> Tokens | None:
+    counts = whole_counts(
+        usage.get("input_tokens"),
+        usage.get("output_tokens"),
+        usage.get("cache_read_input_tokens"),
+        usage.get("cache_creation_input_tokens"),
+    )
+    if counts is None:
         return None
-    fresh, output, read, written = counts
-    return believed(Tokens(fresh + read + written, output, read, written), text)
+    uncached, output, cache_read, cache_write = counts
+    tokens = Tokens(uncached + cache_read + cache_write, output, cache_read, cache_write)
+    return tokens_if_plausible(tokens, text)

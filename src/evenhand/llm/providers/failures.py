@@ -1,4 +1,4 @@
-"""What a failed attempt means: what to do next, and whether it may have been billed."""
+"""Interpreting a failed attempt: what to do next, and whether it may have been billed."""
 
 import re
 import time
@@ -21,7 +21,7 @@ _UNUSABLE_ACCOUNT = re.compile(
 
 @dataclass
 class HttpError(Exception):
-    """An error status, or an error that came inside a 200."""
+    """A server's error, which came as an error status or inside the body of a 200."""
 
     status: int
     details: object
@@ -29,32 +29,47 @@ class HttpError(Exception):
 
     @classmethod
     def of(cls, error: Exception) -> "HttpError | None":
+        """Return the server's error that an SDK's exception reports, or None if it reports something else."""
         if isinstance(error, cls):
             return error
         status = getattr(error, "status_code", None) or getattr(error, "code", None)
+        if not isinstance(status, int):
+            return None
         details = getattr(error, "body", None) or getattr(error, "details", None) or str(error)
-        headers = getattr(getattr(error, "response", None), "headers", {})
-        return cls(status, details, headers) if isinstance(status, int) else None
+        response = getattr(error, "response", None)
+        return cls(status, details, getattr(response, "headers", {}))
 
-    def remedy(self) -> tuple[Remedy, bool]:
-        """With whether it may have been billed."""
+    def remedy(self) -> Remedy:
+        """Return what the gateway should do about it."""
         status, details = self.status, str(self.details)
         if status == 402 and self.retry_after() is not None:  # OpenRouter's, while calls in flight hold the credit.
-            return Remedy.SLOW_DOWN, False
+            return Remedy.SLOW_DOWN
         if status in (401, 402, 404, 407) or _UNUSABLE_ACCOUNT.search(details):
-            return Remedy.STOP, False
+            return Remedy.STOP
         if status == 403:  # Some gateways refuse one text this way, and serve the rest.
-            return Remedy.GIVE_UP if "moderation" in details.lower() else Remedy.STOP, False
+            return Remedy.GIVE_UP if "moderation" in details.lower() else Remedy.STOP
         if status == 429:
-            return Remedy.SLOW_DOWN, False
+            return Remedy.SLOW_DOWN
         if status in (408, 409) or status >= 500:
-            # A proxy that gave up waiting cannot say whether the model behind it went on.
-            return Remedy.RETRY, status not in (409, 500, 503, 529)
+            return Remedy.RETRY
         if "json_validate_failed" in details:  # Groq's model did write, but not to the schema.
-            return Remedy.ASK_AFRESH, True
-        return Remedy.GIVE_UP, status < 300
+            return Remedy.ASK_AFRESH
+        return Remedy.GIVE_UP
+
+    def maybe_billed(self) -> bool:
+        """Return whether the model may have run, so that the call may be billed."""
+        match self.remedy():
+            case Remedy.RETRY:  # A proxy that gave up waiting cannot say whether the model behind it went on.
+                return self.status not in (409, 500, 503, 529)
+            case Remedy.ASK_AFRESH:
+                return True
+            case Remedy.GIVE_UP:
+                return self.status < 300
+            case _:
+                return False
 
     def retry_after(self) -> float | None:
+        """Return the seconds that the server asks us to wait, if it says."""
         with suppress(KeyError, ValueError):
             return float(self.headers["retry-after-ms"]) / 1000
         with suppress(KeyError, ValueError):
@@ -66,44 +81,60 @@ class HttpError(Exception):
 
 
 def connection_failure(error: Exception, name: str, address: Address, redact: Callable[[str], str]) -> CallFailed:
-    # By the first cause: one SDK's transport calls a connection that dropped after sending a ConnectError too.
-    root = [error, *(each for each in causes(error) if type(each).__module__.startswith(("aiohttp", "httpx")))][-1]
-    kinds, cause = {kind.__name__ for kind in type(root).__mro__}, redact(str(root) or type(root).__name__)
-    if kinds & {"ProxyError", "ClientHttpProxyError", "ClientProxyConnectionError"}:
-        reason = f"No call gets through {proxy_name(address)}: {cause}"
-        return CallFailed(reason, Remedy.STOP if cause.startswith("407") else Remedy.RECONNECT)
-    if kinds & {"ClientConnectorError", "ConnectError"}:
-        return CallFailed(f"{address.shown} cannot be reached: {cause}", Remedy.RECONNECT)
-    return CallFailed(f"The call to {name} broke off: {cause}", Remedy.RETRY, maybe_billed=True)
+    """Return the failure for a call to the model `name` that got no response."""
+    # The deepest cause decides: one SDK's transport calls a connection that dropped after sending a ConnectError too.
+    root: BaseException = error
+    for cause in causes(error):
+        if type(cause).__module__.startswith(("aiohttp", "httpx")):
+            root = cause
+    class_names = {kind.__name__ for kind in type(root).__mro__}
+    detail = redact(str(root) or type(root).__name__)
+    if class_names & {"ProxyError", "ClientHttpProxyError", "ClientProxyConnectionError"}:
+        reason = f"No call gets through {proxy_name(address)}: {detail}"
+        return CallFailed(reason, Remedy.STOP if detail.startswith("407") else Remedy.RECONNECT)
+    if class_names & {"ClientConnectorError", "ConnectError"}:
+        return CallFailed(f"{address.shown} cannot be reached: {detail}", Remedy.RECONNECT)
+    return CallFailed(f"The call to {name} broke off: {detail}", Remedy.RETRY, maybe_billed=True)
 
 
 def complaint_in(details: object) -> str:
+    """Return the message in an error's body, followed by its codes."""
     while isinstance(details, dict) and (inner := details.get("error") or details.get("detail")):
         details = inner
     if not isinstance(details, dict) or "message" not in details:
         return str(details)
+    parts = [details["message"]]
     labels = [details.get(key) for key in ("param", "code", "type", "status")]
-    named = ", ".join(dict.fromkeys(label for label in labels if isinstance(label, str)))
-    # OpenRouter says only that its provider failed, and puts that provider's own words here.
-    raw = metadata.get("raw") if isinstance(metadata := details.get("metadata"), dict) else None
-    return " ".join(map(str, filter(None, [details["message"], named and f"({named})", raw])))
+    codes = ", ".join(dict.fromkeys(label for label in labels if isinstance(label, str)))
+    if codes:
+        parts.append(f"({codes})")
+    metadata = details.get("metadata")
+    if isinstance(metadata, dict):  # OpenRouter says only that its provider failed, and puts that one's words here.
+        parts.append(metadata.get("raw"))
+    return " ".join(str(part) for part in parts if part)
 
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """Yield an exception, and then each one that it was raised from."""
     while error:
         yield error
         error = error.__cause__
 
 
 def proxy_name(address: Address) -> str:
+    """Return how a message refers to the proxy on the way to an address."""
     proxy = proxy_for(address)
     return f"the proxy {proxy.shown}" if proxy else f"a proxy on the way to {address.shown}"
 
 
 def proxy_for(address: Address) -> Address | None:
-    """The one that the environment names."""
+    """Return the proxy that the environment names for an address, if it names a valid one."""
     proxies = getproxies()
-    with suppress(SettingsError):
-        if url := proxies.get(address.url.partition(":")[0]) or proxies.get("all"):
-            return Address.of(url if "://" in url else f"http://{url}")
-    return None
+    scheme = address.url.partition(":")[0]
+    url = proxies.get(scheme) or proxies.get("all")
+    if not url:
+        return None
+    try:
+        return Address.of(url if "://" in url else f"http://{url}")
+    except SettingsError:
+        return None

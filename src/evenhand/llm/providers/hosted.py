@@ -1,4 +1,4 @@
-"""What the hosted providers share: addresses, keys, clients, and learning what an endpoint accepts."""
+"""The base class of hosted providers: addresses, keys, clients, and learning what an endpoint accepts."""
 
 import json
 import math
@@ -22,82 +22,96 @@ from evenhand.core.text import listed, shorten
 from evenhand.llm.providers.failures import TOO_LONG, HttpError, causes, complaint_in, connection_failure, proxy_name
 from evenhand.llm.providers.limits import limits_in
 from evenhand.llm.providers.redaction import Redactor
-from evenhand.llm.providers.wire import Exchange, exchange, guarded
+from evenhand.llm.providers.wire import Exchange, current_exchange, guarded
 
 NO_KEY = "no-key"  # The SDKs want some key, even for a server that checks none.
-MOST_TOKENS = 100_000_000  # A count above this is a server's mistake.
-_SIGN_IN = {"base_url", "api_key", "api_key_env", "headers"}
-_OF_A_CLIENT = {*_SIGN_IN, "azure_endpoint", "api_version", "region", "project"}
-_SDKS_OWN_HEADER = re.compile(r"x-stainless-|x-goog-api-client|user-agent|accept|content-type|anthropic-version", re.I)
+_SIGN_IN_OPTIONS = {"base_url", "api_key", "api_key_env", "headers"}
+_OPTIONS_THAT_A_CLIENT_HOLDS = {*_SIGN_IN_OPTIONS, "azure_endpoint", "api_version", "region", "project"}
+_HEADER_SET_BY_SDK = re.compile(
+    r"x-stainless-|x-goog-api-client|user-agent|accept|content-type|anthropic-version", re.I
+)
 _NO_SYSTEM_ROLE = re.compile(
     r"system\W+(role|message|instruction)|role.{0,80}\bsystem|developer instruction|roles must alternate", re.I
 )
 _SCHEMA_TOO_LARGE = re.compile(r"grammar is too large|too many states|schema is too (complex|large)", re.I)
-_OPTION_WORDS = {
+# The words by which a server's complaint refers to each option.
+_OPTION_PATTERNS = {
     "temperature": "temperature",
     "reasoning_effort": "effort|thinking.?(level|budget)",
     "service_tier": "service.?tier",
 }
 
-# Judges that differ only in their model share connections. A forked child has its own, and must keep its
-# parent's untouched: closing them, or letting them be collected, would leave the parent deaf to them.
-_clients: defaultdict[int, dict[tuple[object, ...], Any]] = defaultdict(dict)
-_connections: defaultdict[int, dict[tuple[object, ...], Any]] = defaultdict(dict)
+# Both are by process id, and then by `_client_identity`, so judges that differ only in their model share connections.
+# A forked child has its own, and must keep its parent's untouched: closing them, or letting them be collected, would
+# leave the parent deaf to them.
+_sdk_clients: defaultdict[int, dict[tuple[object, ...], Any]] = defaultdict(dict)
+_http_clients: defaultdict[int, dict[tuple[object, ...], Any]] = defaultdict(dict)
 
 
 async def close_clients() -> None:
-    for http in _connections.pop(os.getpid(), {}).values():
-        await http.aclose()
+    """Close every HTTP client that this process opened."""
+    for http_client in _http_clients.pop(os.getpid(), {}).values():
+        await http_client.aclose()
 
 
 class HostedProvider(Provider):
-    accepts = frozenset({*_SIGN_IN, "client", "max_output_tokens", "reasoning_effort", "extra_body"})
+    """A model behind an HTTP API, called through its vendor's SDK.
+
+    A subclass sets the class attributes, and implements `body` and the other abstract methods. When an endpoint refuses
+    a parameter that the user did not ask for, the provider stops sending it: see `adapt`.
+
+    Attributes:
+        address: Where the endpoint is.
+        foreign: Whether the user gave a `base_url`, so that the server may not be the vendor's.
+    """
+
+    accepts = frozenset({*_SIGN_IN_OPTIONS, "client", "max_output_tokens", "reasoning_effort", "extra_body"})
     efforts: ClassVar[tuple[str, ...]] = get_args(Effort)
+    """The values of `reasoning_effort` that it takes."""
     key_variables: ClassVar[tuple[str, ...]] = ()
+    """The environment variables that may hold its key, in the order in which they are tried."""
     needs_key: ClassVar[bool] = True
     """False where the SDK can sign in by itself, or nobody checks."""
     url_variable: ClassVar[str]
+    """The environment variable that replaces `default_url`."""
     default_url: str
     headers_variable: ClassVar[str] = ""
-    """Where the SDK finds headers of its own accord."""
-    own_vendor: ClassVar[bool] = True
+    """The environment variable from which the SDK reads extra headers of its own accord."""
+    uses_own_sdk: ClassVar[bool] = True
     """False if the SDK is another vendor's, whose variables are not meant for this one."""
-    sdk: ClassVar[tuple[str, ...]] = ()
-    """The modules that the vendor's extra brings."""
+    sdk_modules: ClassVar[tuple[str, ...]] = ()
+    """The modules that the vendor's extra installs."""
     listed_as: ClassVar[str]
+    """The host's name in genai-prices."""
     has_batches: ClassVar[bool] = True
-    _largest_schema = math.inf
-    _system_role = True
-    _prepared_in: int | None = None
+    """Whether it has a batch API."""
+
+    # What `adapt` has learnt about the endpoint.
+    _max_schema_length = math.inf
+    _takes_system_role = True
+
+    _prepared_in_process: int | None = None
 
     def __init__(self, model: str, options: ModelOptions) -> None:
         super().__init__(model, options)
-        if not model:
-            raise SettingsError(f"Name a model, as in {self.vendor}:MODEL.")
-        if options.api_key_env and not options.api_key_env.isidentifier():
-            raise SettingsError("api_key_env is the name of a variable that holds the key, not the key itself.")
-        if options.reasoning_effort not in (None, *self.efforts):
-            raise SettingsError(f"{self.name} takes a reasoning_effort of only {listed(self.efforts, 9)}.")
-        # The vendor's key and headers are for the vendor. Another server gets only what is named for it.
+        self._check_options()
         self.foreign = options.base_url is not None
-        variables = () if self.foreign or options.client is not None else self.key_variables
-        self._variables = (options.api_key_env,) if options.api_key_env else variables
+        self._usable_key_variables = self._find_key_variables()
         if options.client is None:
             self.address = Address.of(self._find_url())
             login = {"Authorization": self.address.login} if self.address.login else {}
             self._headers = (options.headers or {}) | login
-        elif stray := options.given & _OF_A_CLIENT:
-            raise SettingsError(f"{min(stray)} cannot go with client, which has its own.")
         else:
-            self.address, headers = self._inspect(options.client)
+            self.address, client_headers = self._inspect_client(options.client)
             self._headers = {
                 name: value
-                for name, value in headers.items()
-                if isinstance(value, str) and not _SDKS_OWN_HEADER.match(name)
+                for name, value in client_headers.items()
+                if isinstance(value, str) and not _HEADER_SET_BY_SDK.match(name)
             }
-        self._ambient_headers = self._variable_headers() if self.own_vendor and not self.foreign else {}
+        # Like the vendor's key, the headers in the vendor's variable are for the vendor alone.
+        self._ambient_headers = self._headers_in_environment() if self.uses_own_sdk and not self.foreign else {}
         self._redactor = Redactor(model, self.address, self._ambient_headers | self._headers, options.extra_body or {})
-        self._borrowed: dict[int, Any] = {}
+        self._user_client_copies: dict[int, Any] = {}
         self.endpoint = self.address.shown
         self.listing = PriceListing(self.listed_as, self.address.url)
         self._credentials = self._find_credentials()
@@ -105,241 +119,328 @@ class HostedProvider(Provider):
 
     @property
     def key(self) -> str | None:
-        found = self.options.api_key or next(filter(None, map(os.environ.get, self._variables)), None)
-        return found and found.strip()
+        """The API key, from the options or else from the environment as it is now."""
+        key = self.options.api_key or first_variable(*self._usable_key_variables)
+        return key.strip() if key else None
 
     @property
     def routing(self) -> object:
+        """The headers and the query, without credentials. A gateway may choose the model by them."""
         headers = {name.lower(): value for name, value in (self._ambient_headers | self._headers).items()}
-        return [sorted(without_credentials(each).items()) for each in (headers, self.address.query)]
+        return [sorted(without_credentials(values).items()) for values in (headers, self.address.query)]
 
     @property
     def uncapped(self) -> Tokens:
-        return Tokens(input=len(json.dumps(self.options.extra_body)) if self.options.extra_body else 0)
+        """The most that `extra_body` can add to the input, at one token a character."""
+        extra_body = self.options.extra_body
+        return Tokens(input=len(json.dumps(extra_body)) if extra_body else 0)
 
     @property
     def batch_rate(self) -> float:
-        """The vendors charge half for a batch. What another server charges is not known."""
+        """The share of the price that a batch costs. Vendors charge half, and what other servers charge is unknown."""
         return 1.0 if self.foreign and self.vendor != "azure" else 0.5
 
     def check(self) -> None:
+        """Raise `SettingsError` if the SDK or the key is missing, or if the key or a header cannot be sent."""
         add_secrets([self.key, *self._credentials])  # Again, for a key that was set later or a copy in another process.
-        require_extra(self.vendor, *self.sdk)
-        needed = self.options.api_key_env or (self._variables and self.needs_key and not self.address.login)
-        if needed and not self.key:
-            local = as_typed("--judge local", 'judge="local"')
-            raise SettingsError(f"{self.name} needs a key. Set {self._variables[0]}, or use {local}, which needs none.")
+        require_extra(self.vendor, *self.sdk_modules)
+        vendor_needs_key = self._usable_key_variables and self.needs_key and not self.address.login
+        if (self.options.api_key_env or vendor_needs_key) and not self.key:
+            local_judge = as_typed("--judge local", 'judge="local"')
+            raise SettingsError(
+                f"{self.name} needs a key. Set {self._usable_key_variables[0]}, or use {local_judge}, which needs none."
+            )
         if not all(text.isascii() and text.isprintable() for text in (self.key or "", *self._headers.values())):
             raise SettingsError(f"The key or a header of {self.name} holds a character that HTTP does not allow.")
 
     @property
     def client(self) -> Any:
-        given = self.options
-        if given.client is not None:  # Kept here, so that it goes with its judge.
-            if os.getpid() not in self._borrowed:
-                self._borrowed[os.getpid()] = self._borrow(given.client)
-            return self._borrowed[os.getpid()]
-        own, identity = _clients[os.getpid()], self._client_identity()
-        if identity not in own:
-            own[identity] = self._connect()
-        return own[identity]
+        """The SDK client for this process, which is made on first use."""
+        process = os.getpid()
+        if self.options.client is not None:  # The copy is kept on the provider, so that it is freed with its judge.
+            if process not in self._user_client_copies:
+                self._user_client_copies[process] = self._copy_client(self.options.client)
+            return self._user_client_copies[process]
+        clients = _sdk_clients[process]
+        identity = self._client_identity()
+        if identity not in clients:
+            clients[identity] = self._new_client()
+        return clients[identity]
 
     def prepare(self) -> None:
-        if self._prepared_in != os.getpid():
+        """Import the SDK and make its client, once in each process."""
+        if self._prepared_in_process != os.getpid():
             with self.explained():
                 _ = self.client
-            self._prepared_in = os.getpid()
+            self._prepared_in_process = os.getpid()
 
     async def send(self, request: Request) -> Reply:
+        """Make one attempt, or raise `CallFailed`."""
         body = self.body(request)
-        with self.explained(request, body) as current:
+        with self.explained(request, body) as exchange:
             data = await self._post(body)
-            return self.read(data, tuple(limits_in(current.headers)))
+            return self.read(data, tuple(limits_in(exchange.headers)))
 
     def read(self, data: Any, limits: tuple[RateLimit, ...] = ()) -> Reply:
+        """Return the reply in a response's body, with secrets removed. Raise `CallFailed` if it holds none."""
         try:
-            reply = self._reply(json.loads(data) if isinstance(data, bytes) else data)
+            reply = self._parse_reply(json.loads(data) if isinstance(data, bytes) else data)
         except (LookupError, TypeError, AttributeError, ValueError, RecursionError):
-            raise self._no_reply(data.decode(errors="replace") if isinstance(data, bytes) else str(data)) from None
-        text, model = self._redactor.reply(reply, self.key)
+            received = data.decode(errors="replace") if isinstance(data, bytes) else str(data)
+            raise self._no_reply_failure(received) from None
+        text, model = self._redactor.clean_reply(reply.text, reply.model, key=self.key)
         # A vendor refuses a tier that it cannot give. Another server may never have heard of it.
-        tier = reply.tier or (None if self.foreign else self.options.service_tier)
-        return replace(reply, text=text, model=model, tier=tier, limits=limits)
+        assumed_tier = None if self.foreign else self.options.service_tier
+        return replace(reply, text=text, model=model, tier=reply.tier or assumed_tier, limits=limits)
 
     @abstractmethod
     def body(self, request: Request) -> dict[str, Any]:
-        """The request as the vendor's API takes it."""
+        """Return a request in the form that the vendor's API takes."""
 
     @abstractmethod
-    def _connect(self) -> Any:
-        """An SDK client with its own retries off, on `_http`."""
+    def _new_client(self) -> Any:
+        """Return a new SDK client that uses `_http_client` and makes no retries of its own."""
 
     @abstractmethod
-    def _new_http(self) -> Any: ...
+    def _new_http_client(self) -> Any:
+        """Return a new httpx client of the kind that the SDK takes."""
 
     @abstractmethod
-    async def _post(self, body: dict[str, Any]) -> Any: ...
+    async def _post(self, body: dict[str, Any]) -> Any:
+        """Send a body through the SDK, and return the response as JSON bytes or as the SDK's own object."""
 
     @abstractmethod
-    def _reply(self, data: Any) -> Reply: ...
+    def _parse_reply(self, data: Any) -> Reply:
+        """Return the reply in a decoded response."""
 
     @abstractmethod
-    def _adapt(self, complaint: str, body: Mapping[str, Any]) -> bool:
-        """The part of `adapt` that is the vendor's own."""
+    def _adapt_to_vendor(self, complaint: str, body: Mapping[str, Any]) -> bool:
+        """Do the part of `adapt` that concerns the vendor's own parameters."""
 
     def adapt(self, complaint: str, request: Request, body: Mapping[str, Any]) -> bool:
-        """Stop sending what a 400 names, if the user did not ask for it. True if the request is worth resending."""
+        """Stop sending what a 400 complains of, and return whether the request is then worth resending.
+
+        Nothing that the user asked for is dropped.
+        """
         if self._refused_option(complaint) or (request.exact_temperature and "temperature" in complaint):
             return False
-        if request.schema and _SCHEMA_TOO_LARGE.search(complaint):  # Its prompt says the same in words.
-            self._largest_schema = min(self._largest_schema, len(str(request.schema)) - 1)
+        if request.schema and _SCHEMA_TOO_LARGE.search(complaint):  # The prompt gives the same format in words.
+            self._max_schema_length = min(self._max_schema_length, len(str(request.schema)) - 1)
             return True
         if request.system and _NO_SYSTEM_ROLE.search(complaint) and not TOO_LONG.search(complaint):
-            self._system_role = False
+            self._takes_system_role = False
             return True
-        return self._adapt(complaint, body)
+        return self._adapt_to_vendor(complaint, body)
 
     @contextmanager
     def explained(self, request: Request | None = None, body: Mapping[str, Any] | None = None) -> Iterator[Exchange]:
-        """Turn whatever an SDK raises into `CallFailed`, cut loose from the original, which holds the key."""
-        token = exchange.set(current := exchange.get() or Exchange(self._hidden))
+        """Turn whatever an SDK raises inside the block into `CallFailed`.
+
+        The original exception is not chained to it, because that holds the key.
+        """
+        exchange = current_exchange.get() or Exchange(self._without_secrets)
+        token = current_exchange.set(exchange)
         try:
-            yield current
+            yield exchange
         except EvenhandError:
             raise
         except Exception as error:
-            if ours := next((each for each in causes(error) if isinstance(each, CallFailed)), None):
-                failure = CallFailed(self._hidden(ours.reason), ours.remedy, ours.maybe_billed, ours.retry_after)
-            elif refusal := HttpError.of(error):
-                failure = self._failure(refusal, request, body or {})
-            elif current.request is None:  # As when signing in fails.
-                failure = CallFailed(f"{self.name} cannot be called: {self.redact(str(error))}", Remedy.STOP)
-            elif isinstance(error, ValueError | TypeError | AttributeError):  # From an SDK that reads the reply itself.
-                failure = self._no_reply(getattr(error, "doc", None) or str(error))
-            else:
-                failure = connection_failure(error, self.name, self.address, self.redact)
-            raise failure from None
+            raise self._failure_from(error, exchange, request, body or {}) from None
         finally:
-            exchange.reset(token)
+            current_exchange.reset(token)
 
     def redact(self, text: str) -> str:
-        return shorten(self._hidden(text), 400)
+        """Return a server's text without secrets, and short enough for a message."""
+        return shorten(self._without_secrets(text), 400)
 
-    def _hidden(self, text: str) -> str:
-        return self._redactor.error(text, self.key)
+    def _without_secrets(self, text: str) -> str:
+        return self._redactor.clean_error(text, self.key)
 
-    def _failure(self, error: HttpError, request: Request | None, body: Mapping[str, Any]) -> CallFailed:
+    def _failure_from(
+        self, error: Exception, exchange: Exchange, request: Request | None, body: Mapping[str, Any]
+    ) -> CallFailed:
+        for cause in causes(error):
+            if isinstance(cause, CallFailed):  # It is ours, though the SDK may have wrapped it.
+                reason = self._without_secrets(cause.reason)
+                return CallFailed(reason, cause.remedy, cause.maybe_billed, cause.retry_after)
+        if http_error := HttpError.of(error):
+            return self._http_failure(http_error, request, body)
+        if exchange.request is None:  # Nothing was sent, as when signing in fails.
+            return CallFailed(f"{self.name} cannot be called: {self.redact(str(error))}", Remedy.STOP)
+        if isinstance(error, ValueError | TypeError | AttributeError):  # From an SDK that reads the reply itself.
+            return self._no_reply_failure(getattr(error, "doc", None) or str(error))
+        return connection_failure(error, self.name, self.address, self.redact)
+
+    def _http_failure(self, error: HttpError, request: Request | None, body: Mapping[str, Any]) -> CallFailed:
         complaint = complaint_in(error.details)
         sender = proxy_name(self.address) if error.status == 407 else self.name
         reason = f"HTTP {error.status} from {sender}: {self.redact(complaint)}"
-        remedy, maybe_billed = error.remedy()
+        remedy = error.remedy()
         if request and remedy is Remedy.GIVE_UP and error.status in (400, 422):
             if option := self._refused_option(complaint):
                 return CallFailed(f"The model does not take this {option}. {reason}", Remedy.STOP)
             if self.adapt(complaint, request, body):
                 return CallFailed(reason, Remedy.RESEND)
-        return CallFailed(reason, remedy, maybe_billed, error.retry_after())
+        return CallFailed(reason, remedy, error.maybe_billed(), error.retry_after())
 
-    def _no_reply(self, instead: str) -> CallFailed:
-        reason = f"{self.name} at {self.endpoint} sent no model reply: {self.redact(instead)}"
+    def _no_reply_failure(self, received: str) -> CallFailed:
+        reason = f"{self.name} at {self.endpoint} sent no model reply: {self.redact(received)}"
         return CallFailed(reason, Remedy.ASK_AFRESH, maybe_billed=True)
 
     def _refused_option(self, complaint: str) -> str | None:
-        """A complaint of the temperature is about that, even if it gives the effort as its reason."""
-        given = self.options.given | (self.options.extra_body or {}).keys()
-        named = (name for name, words in _OPTION_WORDS.items() if re.search(words, complaint, re.IGNORECASE))
-        return first if (first := next(named, None)) in given else None
+        """Return the option that a complaint is about, if it is one that the user set.
+
+        The first pattern that matches decides, so a complaint about the temperature is about that even if it gives the
+        effort as its reason.
+        """
+        set_by_user = self.options.given | (self.options.extra_body or {}).keys()
+        for name, pattern in _OPTION_PATTERNS.items():
+            if re.search(pattern, complaint, re.IGNORECASE):
+                return name if name in set_by_user else None
+        return None
+
+    def _check_options(self) -> None:
+        options = self.options
+        if not self.model:
+            raise SettingsError(f"Name a model, as in {self.vendor}:MODEL.")
+        if options.api_key_env and not options.api_key_env.isidentifier():
+            raise SettingsError("api_key_env is the name of a variable that holds the key, not the key itself.")
+        if options.reasoning_effort not in (None, *self.efforts):
+            raise SettingsError(f"{self.name} takes a reasoning_effort of only {listed(self.efforts, 9)}.")
+        clashing = options.given & _OPTIONS_THAT_A_CLIENT_HOLDS
+        if options.client is not None and clashing:
+            raise SettingsError(f"{min(clashing)} cannot go with client, which has its own.")
+
+    def _find_key_variables(self) -> tuple[str, ...]:
+        """Return the variables to read the key from. Another server than the vendor gets only a key named for it."""
+        if self.options.api_key_env:
+            return (self.options.api_key_env,)
+        if self.foreign or self.options.client is not None:
+            return ()
+        return self.key_variables
 
     def _find_credentials(self) -> list[str | None]:
         """Return the credentials that it has besides `key`: in its address, headers, body or the user's client."""
-        named = (self._ambient_headers, self._headers, self.address.query, self.options.extra_body or {})
-        of_client = (getattr(self.options.client, name, None) for name in ("api_key", "auth_token"))
-        return [
-            self.address.password,
-            *(credential for values in named for credential in credentials_in(values)),
-            *(each for each in of_client if isinstance(each, str)),
-        ]
+        credentials: list[str | None] = [self.address.password]
+        for values in (self._ambient_headers, self._headers, self.address.query, self.options.extra_body or {}):
+            credentials += credentials_in(values)
+        for name in ("api_key", "auth_token"):
+            value = getattr(self.options.client, name, None)
+            if isinstance(value, str):
+                credentials.append(value)
+        return credentials
 
     def _find_url(self) -> str:
         return self.options.base_url or os.environ.get(self.url_variable) or self.default_url
 
-    def _inspect(self, client: Any) -> tuple[Address, Mapping[str, Any]]:
-        """The address and headers of the user's own client."""
+    def _inspect_client(self, client: Any) -> tuple[Address, Mapping[str, Any]]:
+        """Return the address and the headers of the user's own client."""
         address = Address.of(str(client.base_url))
         query = address.query | {name: str(value) for name, value in client.default_query.items()}
         secrets = (*address.secrets, *secrets_in(query))
         return replace(address, query=query, secrets=secrets), client.default_headers
 
-    def _borrow(self, client: Any) -> Any:
-        """The SDK's default connections would be tied to the user's event loop, so only special ones are shared."""
-        special = type(client._client).__name__ != "AsyncHttpxClientWrapper"
-        http = guarded(client._client) if special else self._http()
-        return client.with_options(max_retries=0, timeout=None, http_client=http)
+    def _copy_client(self, client: Any) -> Any:
+        """Return a copy of the user's client that has our guards, and no retries or time-out of its own.
 
-    def _http(self) -> Any:
-        own, identity = _connections[os.getpid()], self._client_identity()
-        if identity not in own:
-            own[identity] = guarded(self._new_http())
-        return own[identity]
+        It shares the user's HTTP client only if they configured one. The SDK's default one would be tied to their event
+        loop.
+        """
+        is_sdk_default = type(client._client).__name__ == "AsyncHttpxClientWrapper"
+        http_client = self._http_client() if is_sdk_default else guarded(client._client)
+        return client.with_options(max_retries=0, timeout=None, http_client=http_client)
+
+    def _http_client(self) -> Any:
+        """Return this process's guarded HTTP client for the endpoint, which is made on first use."""
+        clients = _http_clients[os.getpid()]
+        identity = self._client_identity()
+        if identity not in clients:
+            clients[identity] = guarded(self._new_http_client())
+        return clients[identity]
 
     def _client_identity(self) -> tuple[object, ...]:
-        place = (self.address.url, *self.address.query.items(), self.options.api_version, self.foreign)
-        return type(self), *place, self.key, *self._ambient_headers.items(), *self._headers.items()
+        """Return all that two providers must have in common to share a client."""
+        endpoint = (self.address.url, *self.address.query.items(), self.options.api_version, self.foreign)
+        sign_in = (self.key, *self._ambient_headers.items(), *self._headers.items())
+        return type(self), *endpoint, *sign_in
 
     def _client_options(self, omit: object) -> dict[str, Any]:
-        """For OpenAI's and Anthropic's clients. The gateway keeps the time, and makes the retries."""
-        own = {name.lower() for name in self._headers}
-        unsent = [name for name in self._variable_headers() if name not in self._ambient_headers]
+        """Return the options that OpenAI's and Anthropic's clients share. The gateway keeps the time, and retries.
+
+        `omit` is the SDK's marker for a header that it must not send.
+        """
+        our_names = {name.lower() for name in self._headers}
+        meant_for_another = [name for name in self._headers_in_environment() if name not in self._ambient_headers]
+        omitted = {name: omit for name in meant_for_another if name.lower() not in our_names}
         return {
-            "default_headers": {name: omit for name in unsent if name.lower() not in own} | self._headers,
+            "default_headers": omitted | self._headers,
             "default_query": self.address.query,
             "max_retries": 0,
             "timeout": None,
-            "http_client": self._http(),
+            "http_client": self._http_client(),
         }
 
-    def _variable_headers(self) -> dict[str, str]:
-        lines = (line.partition(":") for line in os.environ.get(self.headers_variable, "").splitlines())
-        return {name.strip(): value.strip() for name, colon, value in lines if colon}
+    def _headers_in_environment(self) -> dict[str, str]:
+        headers = {}
+        for line in os.environ.get(self.headers_variable, "").splitlines():
+            name, colon, value = line.partition(":")
+            if colon:
+                headers[name.strip()] = value.strip()
+        return headers
 
-    def _schema(self, request: Request) -> Mapping[str, Any] | None:
-        """The schema to enforce, if this endpoint can."""
-        fits = self._largest_schema == math.inf or len(str(request.schema)) <= self._largest_schema
+    def _enforceable_schema(self, request: Request) -> Mapping[str, Any] | None:
+        """Return the request's schema, unless this endpoint has refused one as large."""
+        fits = self._max_schema_length == math.inf or len(str(request.schema)) <= self._max_schema_length
         return request.schema if fits else None
 
-    def _messages(self, request: Request, mark: Mapping[str, Any] | None = None) -> list[dict[str, Any]]:
-        """Where shared text ends, a message is split into parts, and the part before gets `mark`."""
-        messages, shared = request.messages, request.shared if mark else ()
-        if request.system and not self._system_role:
-            turns = [each for each in messages if each.role != "system"]
-            first = turns.pop(0).content if turns and turns[0].role == "user" else ""
-            messages, shared = (Message("user", f"{request.system}\n\n{first}"), *turns), ()
-        rendered: list[dict[str, Any]] = [{"role": each.role, "content": each.content} for each in messages]
-        for place in {place for place, _ in shared}:
-            text, ends = messages[place].content, [end for at, end in shared if at == place]
-            rendered[place]["content"] = [
-                {"type": "text", "text": text[start:end], **(mark if mark and end in ends else {})}
-                for start, end in pairwise(sorted({0, *ends, len(text)}))
-            ]
+    def _render_messages(self, request: Request, cache_mark: Mapping[str, Any] | None = None) -> list[dict[str, Any]]:
+        """Return a request's messages as dictionaries of `role` and `content`.
+
+        With a `cache_mark`, a message in which shared text ends has a list of parts for its content, and the part that
+        ends there carries the mark.
+        """
+        if request.system and not self._takes_system_role:
+            return [{"role": message.role, "content": message.content} for message in _without_system_role(request)]
+        messages = request.messages
+        rendered: list[dict[str, Any]] = [{"role": message.role, "content": message.content} for message in messages]
+        if cache_mark:
+            for index in {index for index, _ in request.shared}:
+                ends = [end for message_index, end in request.shared if message_index == index]
+                rendered[index]["content"] = _marked_parts(messages[index].content, ends, cache_mark)
         return rendered
 
 
-def merged(body: dict[str, Any], extra: Mapping[str, Any] | None) -> dict[str, Any]:
-    """Objects are merged key by key, so that an addition to one leaves the rest of it."""
+def _without_system_role(request: Request) -> list[Message]:
+    """Return a request's messages with the system's text moved to the start of the first user message."""
+    messages = [message for message in request.messages if message.role != "system"]
+    first_text = ""
+    if messages and messages[0].role == "user":
+        first_text = messages.pop(0).content
+    return [Message("user", f"{request.system}\n\n{first_text}"), *messages]
+
+
+def _marked_parts(text: str, ends: list[int], mark: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Split a text at each of `ends`, and add the mark to every part that ends at one."""
+    parts = []
+    for start, end in pairwise(sorted({0, *ends, len(text)})):
+        part = {"type": "text", "text": text[start:end]}
+        if end in ends:
+            part.update(mark)
+        parts.append(part)
+    return parts
+
+
+def deep_merge(body: dict[str, Any], extra: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Return `body` with `extra` added. Objects are merged key by key, so an addition to one leaves the rest of it."""
     for name, value in (extra or {}).items():
-        nested = isinstance(value, Mapping) and isinstance(body.get(name), dict)
-        body = body | {name: merged(body[name], value) if nested else value}
+        both_are_objects = isinstance(value, Mapping) and isinstance(body.get(name), dict)
+        body = body | {name: deep_merge(body[name], value) if both_are_objects else value}
     return body
 
 
-def counted_tokens(*counts: Any) -> list[int] | None:
-    """A server's counts, with 0 for one that is left out. None if any cannot be a count."""
-    whole = [0 if count is None else count for count in counts]
-    sound = all(type(count) in (int, float) and 0 <= count <= MOST_TOKENS for count in whole)
-    return list(map(math.ceil, whole)) if sound else None
-
-
-def believed(tokens: Tokens, text: str) -> Tokens | None:
-    """None if the counts disagree with each other or with the reply. The call is then charged at its worst case."""
-    sound = tokens.input and tokens.cache_read + tokens.cache_write <= tokens.input and (tokens.output or not text)
-    return tokens if sound else None
+def first_variable(*names: str) -> str | None:
+    """Return the value of the first of these environment variables that is set and not empty."""
+    for name in names:
+        if value := os.environ.get(name):
+            return value
+    return None

@@ -1,6 +1,5 @@
-"""Clouds and gateways. Each serves one of the three vendors' APIs, with its own address and sign-in."""
+"""The providers for clouds and gateways. Each serves one vendor's API, with its own address and sign-in."""
 
-import os
 from dataclasses import replace
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
@@ -10,42 +9,54 @@ from evenhand.core.errors import SettingsError, require_extra
 from evenhand.core.model_options import ModelOptions
 from evenhand.llm.providers.anthropic import AnthropicProvider
 from evenhand.llm.providers.gemini import GeminiProvider
-from evenhand.llm.providers.hosted import NO_KEY, HostedProvider
+from evenhand.llm.providers.hosted import NO_KEY, HostedProvider, first_variable
 from evenhand.llm.providers.openai import REGIONAL_SURCHARGE, OpenAIProvider
 
 OLLAMA_PORT = 11434
 
 
 class AzureProvider(OpenAIProvider):
-    """The model is the deployment's name. Without an `api_version` it uses the v1 API, which is OpenAI's own."""
+    """A deployment on Azure OpenAI, whose name is given as the model.
+
+    Without an `api_version` it uses the v1 API, which is OpenAI's own.
+    """
 
     vendor = listed_as = "azure"
     accepts = OpenAIProvider.accepts | {"azure_endpoint", "api_version"}
     key_variables = ("AZURE_OPENAI_API_KEY",)
-    own_vendor = False
+    uses_own_sdk = False
 
     def __init__(self, model: str, options: ModelOptions) -> None:
         if options.client is None:
-            endpoint = options.azure_endpoint or options.base_url or _variable("AZURE_OPENAI_ENDPOINT")
-            if not endpoint:
-                raise SettingsError("Azure needs azure_endpoint, or AZURE_OPENAI_ENDPOINT.")
-            parts = urlsplit(endpoint)
-            root = parts.path.rstrip("/").removesuffix("/openai/v1")
-            ambient = None if "/openai/v1" in parts.path else _variable("OPENAI_API_VERSION")
-            version = None if (version := options.api_version or ambient) == "v1" else version
-            found = {
-                "base_url": parts._replace(path=root if version else f"{root}/openai/v1").geturl(),
-                "api_version": version,
-                "api_key_env": options.api_key_env or self.key_variables[0],
-            }
-            options = options.model_copy(update=found)
+            options = self._resolve_options(options)
         super().__init__(model, options)
 
-    def _connect(self) -> Any:
+    def _resolve_options(self, options: ModelOptions) -> ModelOptions:
+        """Return the options with the address, the API's version and the key's variable filled in."""
+        endpoint = options.azure_endpoint or options.base_url or first_variable("AZURE_OPENAI_ENDPOINT")
+        if not endpoint:
+            raise SettingsError("Azure needs azure_endpoint, or AZURE_OPENAI_ENDPOINT.")
+        parts = urlsplit(endpoint)
+        version = options.api_version
+        if not version:
+            version = None if "/openai/v1" in parts.path else first_variable("OPENAI_API_VERSION")
+        if version == "v1":
+            version = None
+        root = parts.path.rstrip("/").removesuffix("/openai/v1")
+        path = root if version else f"{root}/openai/v1"
+        resolved = {
+            "base_url": parts._replace(path=path).geturl(),
+            "api_version": version,
+            "api_key_env": options.api_key_env or self.key_variables[0],
+        }
+        return options.model_copy(update=resolved)
+
+    def _new_client(self) -> Any:
         import openai
 
-        if not (version := self.options.api_version):
-            return super()._connect()
+        version = self.options.api_version
+        if not version:
+            return super()._new_client()
         options = self._client_options(openai.omit)
         return openai.AsyncAzureOpenAI(
             azure_endpoint=self.address.url, api_version=version, api_key=self.key, **options
@@ -53,78 +64,97 @@ class AzureProvider(OpenAIProvider):
 
 
 class OpenRouterProvider(OpenAIProvider):
+    """A model behind the OpenRouter gateway."""
+
     vendor = listed_as = "openrouter"
     key_variables = ("OPENROUTER_API_KEY",)
     url_variable = "OPENROUTER_BASE_URL"
     default_url = "https://openrouter.ai/api/v1"
-    own_vendor = has_batches = False
+    uses_own_sdk = has_batches = False
 
     def __init__(self, model: str, options: ModelOptions) -> None:
         super().__init__(model, options)
         if model.endswith(":free"):
             self.listing = None
 
-    def _effort(self, effort: str) -> dict[str, Any]:
+    def _effort_fields(self, effort: str) -> dict[str, Any]:
         return {"reasoning": {"effort": effort}}
 
-    def _reply(self, data: Any) -> Reply:
-        """Its price depends on who served the call, so it says what it charged."""
-        reply = super()._reply(data)
+    def _parse_reply(self, data: Any) -> Reply:
+        """Return the reply with what OpenRouter says it charged, because the price depends on who served the call."""
+        reply = super()._parse_reply(data)
         usage = data["usage"] if reply.tokens else {}
-        cost = None if usage.get("is_byok") else usage.get("cost")  # With the user's own key, that is only its fee.
-        return replace(reply, billed=cost) if isinstance(cost, int | float) and 0 <= cost < 1e6 else reply
+        if usage.get("is_byok"):  # With the user's own key for the model's vendor, the cost is only OpenRouter's fee.
+            return reply
+        cost = usage.get("cost")
+        if isinstance(cost, int | float) and 0 <= cost < 1e6:
+            return replace(reply, billed=cost)
+        return reply
 
 
 class OllamaProvider(OpenAIProvider):
+    """A model on an Ollama server. It is free, unless it runs in Ollama's cloud."""
+
     vendor = listed_as = "ollama"
     accepts = OpenAIProvider.accepts - {"service_tier"}
     key_variables = ()
     url_variable = "OLLAMA_HOST"
     default_url = "127.0.0.1"
-    own_vendor = has_batches = False
+    uses_own_sdk = has_batches = False
 
     def __init__(self, model: str, options: ModelOptions) -> None:
         super().__init__(model, options)
-        self._caps = ("max_tokens",)
+        self._cap_names = ("max_tokens",)
         if not (model.endswith("cloud") or self.address.host.endswith("ollama.com")):
             self.listing = None
 
     def _find_url(self) -> str:
-        """OLLAMA_HOST is often only a host, such as the 0.0.0.0 that its server listens on."""
+        """Return a whole address. OLLAMA_HOST is often only a host, such as the 0.0.0.0 that its server listens on."""
         url = super()._find_url()
         if "://" not in url:
             host, _, port = url.rstrip("/").partition(":")
-            url = f"http://{self.default_url if host in ('', '0.0.0.0') else host}:{port or OLLAMA_PORT}"
+            if host in ("", "0.0.0.0"):
+                host = self.default_url
+            url = f"http://{host}:{port or OLLAMA_PORT}"
         parts = urlsplit(url)
         return parts._replace(path=parts.path.rstrip("/") or "/v1").geturl()
 
 
 class _Cloud(HostedProvider):
-    """With no key, the SDK signs in with the machine's own credentials."""
+    """A model in a region of a cloud. With no key, the SDK signs in with the machine's own credentials."""
 
-    needs_key = own_vendor = has_batches = False
+    needs_key = uses_own_sdk = has_batches = False
     region_variables: ClassVar[tuple[str, ...]]
 
     @property
     def _region(self) -> str | None:
-        return self.options.region or _variable(*self.region_variables)
+        return self.options.region or first_variable(*self.region_variables)
 
     def _client_identity(self) -> tuple[object, ...]:
         return *super()._client_identity(), self._region, self.options.project
 
     @property
     def _token(self) -> str | None:
-        """The machine's credentials are for the cloud, so a judge with its own base_url never looks for them."""
-        return self.key or (NO_KEY if self.foreign else None)
+        """The token to sign in with, or None to let the SDK find the machine's credentials.
+
+        Those are meant for the cloud, so a judge with its own base_url never looks for them.
+        """
+        if self.key:
+            return self.key
+        return NO_KEY if self.foreign else None
 
 
 class _Bedrock(_Cloud):
-    vendor, listed_as = "bedrock", "aws"
+    """What the two APIs of Amazon Bedrock have in common."""
+
+    vendor = "bedrock"
+    listed_as = "aws"
     key_variables: ClassVar[tuple[str, ...]] = ("AWS_BEARER_TOKEN_BEDROCK",)
     region_variables = ("AWS_REGION", "AWS_DEFAULT_REGION")
     path: ClassVar[str] = ""
 
     def check(self) -> None:
+        """Also raise `SettingsError` if it must sign in with the machine's credentials, and boto3 is missing."""
         super().check()
         if self.options.client is None and not self._token:
             require_extra("bedrock", "boto3")
@@ -137,10 +167,12 @@ class _Bedrock(_Cloud):
 
 
 class BedrockClaudeProvider(_Bedrock, AnthropicProvider):
+    """A Claude model on Bedrock, called through Anthropic's API."""
+
     accepts = AnthropicProvider.accepts | {"region"}
     url_variable = "ANTHROPIC_BEDROCK_BASE_URL"
 
-    def _connect(self) -> Any:
+    def _new_client(self) -> Any:
         import anthropic
 
         return anthropic.AsyncAnthropicBedrock(
@@ -152,13 +184,13 @@ class BedrockClaudeProvider(_Bedrock, AnthropicProvider):
 
 
 class BedrockChatProvider(_Bedrock, OpenAIProvider):
-    """The other makers' models, through Bedrock's OpenAI-style API."""
+    """Another maker's model on Bedrock, called through its OpenAI-style API."""
 
     accepts = OpenAIProvider.accepts | {"region"}
     url_variable = "AWS_BEDROCK_BASE_URL"
     path = "/openai/v1"
 
-    def _connect(self) -> Any:
+    def _new_client(self) -> Any:
         import openai
         from openai.providers import bedrock
 
@@ -167,16 +199,20 @@ class BedrockChatProvider(_Bedrock, OpenAIProvider):
 
 
 class _Vertex(_Cloud):
-    vendor, listed_as = "vertex", "google"
+    """What the two APIs of Google's Vertex AI have in common."""
+
+    vendor = "vertex"
+    listed_as = "google"
     key_variables: ClassVar[tuple[str, ...]] = ()
     region_variables = ("GOOGLE_CLOUD_LOCATION", "CLOUD_ML_REGION")
     path: ClassVar[str] = ""
 
     @property
     def _project(self) -> str | None:
-        return self.options.project or _variable("GOOGLE_CLOUD_PROJECT", "ANTHROPIC_VERTEX_PROJECT_ID")
+        return self.options.project or first_variable("GOOGLE_CLOUD_PROJECT", "ANTHROPIC_VERTEX_PROJECT_ID")
 
     def check(self) -> None:
+        """Also raise `SettingsError` if it must sign in with the machine's credentials, and cannot."""
         super().check()
         if self.options.client is None and not self._token:
             require_extra("vertex", "google.auth")
@@ -196,7 +232,7 @@ class _Vertex(_Cloud):
 
 
 class VertexClaudeProvider(_Vertex, AnthropicProvider):
-    """Its `api_key` is an access token."""
+    """A Claude model on Vertex AI. Its `api_key` is an access token."""
 
     accepts = AnthropicProvider.accepts | {"region", "project"}
     url_variable = "ANTHROPIC_VERTEX_BASE_URL"
@@ -207,7 +243,7 @@ class VertexClaudeProvider(_Vertex, AnthropicProvider):
         if getattr(options.client, "region", self._region) not in (None, "global"):
             self.listing = PriceListing(self.listed_as, surcharge=REGIONAL_SURCHARGE)
 
-    def _connect(self) -> Any:
+    def _new_client(self) -> Any:
         import anthropic
 
         return anthropic.AsyncAnthropicVertex(
@@ -220,18 +256,18 @@ class VertexClaudeProvider(_Vertex, AnthropicProvider):
 
 
 class VertexGeminiProvider(_Vertex, GeminiProvider):
+    """A Gemini model on Vertex AI."""
+
     accepts = GeminiProvider.accepts | {"region", "project"}
     url_variable = "GOOGLE_VERTEX_BASE_URL"
 
-    def _tier(self, tier: str) -> dict[str, Any]:
-        """Vertex reads it from headers."""
+    def _tier_config(self, tier: str) -> dict[str, Any]:
+        """Return the headers that ask for a service tier, because Vertex does not read it from the body."""
         headers = {"X-Vertex-AI-LLM-Request-Type": "shared", "X-Vertex-AI-LLM-Shared-Request-Type": tier}
         return {"http_options": {"headers": headers}} if tier in ("flex", "priority") else {}
 
-    def _sign_in(self) -> dict[str, Any]:
-        place = {"project": self._project, "location": self._region or "global"} if self._project else {}
-        return {"vertexai": True, "api_key": self._token, **place}
-
-
-def _variable(*names: str) -> str | None:
-    return next(filter(None, map(os.environ.get, names)), None)
+    def _sign_in_options(self) -> dict[str, Any]:
+        options = {"vertexai": True, "api_key": self._token}
+        if self._project:
+            options |= {"project": self._project, "location": self._region or "global"}
+        return options

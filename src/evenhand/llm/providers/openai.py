@@ -1,4 +1,4 @@
-"""OpenAI and every server that speaks its chat API."""
+"""The provider for OpenAI, and for every server that speaks its chat API."""
 
 import json
 import re
@@ -12,12 +12,16 @@ from pydantic_core import to_json
 from evenhand.core.calls import Finish, PriceListing, Reply, Request, Tokens
 from evenhand.core.model_options import ModelOptions
 from evenhand.llm.providers.failures import TOO_LONG, HttpError
-from evenhand.llm.providers.hosted import NO_KEY, HostedProvider, believed, counted_tokens, merged
+from evenhand.llm.providers.hosted import NO_KEY, HostedProvider, deep_merge
+from evenhand.llm.providers.token_counts import tokens_if_plausible, whole_counts
 
 _PATH = "/chat/completions"
-_CAPS = ("max_completion_tokens", "max_tokens")
-_OPTIONAL = re.compile(r"max_completion_tokens|max_tokens|temperature|response_format|json_schema|json_object")
-_DIAGNOSTICS = ("Lang", "Package-Version", "OS", "Arch", "Runtime", "Runtime-Version", "Async")
+# The newer and the older name of the output cap.
+_CAP_NAMES = ("max_completion_tokens", "max_tokens")
+_DROPPABLE_PARAMETER = re.compile(
+    r"max_completion_tokens|max_tokens|temperature|response_format|json_schema|json_object"
+)
+_DIAGNOSTIC_HEADERS = ("Lang", "Package-Version", "OS", "Arch", "Runtime", "Runtime-Version", "Async")
 _FINISHES: dict[str, Finish] = {"length": "length", "content_filter": "refusal"}
 _PAID_CACHE_WRITES = re.compile(r"(ft:)?gpt-(5\.([6-9]|\d\d)|[6-9]|[1-24-9]\d)")  # From GPT-5.6. gpt-35 is Azure's 3.5.
 _GROK_THINKS = re.compile(r"(^|[/.])grok-(?!.*non-reasoning)")
@@ -27,6 +31,8 @@ UNCAPPED_REASONING = 131_072
 
 
 class OpenAIProvider(HostedProvider):
+    """A model behind OpenAI's chat completions API, or behind a server that is compatible with it."""
+
     vendor = listed_as = "openai"
     accepts = HostedProvider.accepts | {"temperature", "service_tier"}
     key_variables: ClassVar[tuple[str, ...]] = ("OPENAI_API_KEY",)
@@ -40,53 +46,59 @@ class OpenAIProvider(HostedProvider):
         if host.endswith(".api.openai.com"):
             self.listing = PriceListing("openai", surcharge=REGIONAL_SURCHARGE)
         # Some compatible servers ignore the newer name of the cap in silence. They get both.
-        official = self.vendor == "azure" or host.endswith((".openai.com", ".azure.com"))
-        self._caps: tuple[str, ...] = _CAPS[:1] if official else _CAPS
+        is_official = self.vendor == "azure" or host.endswith((".openai.com", ".azure.com"))
+        self._cap_names: tuple[str, ...] = _CAP_NAMES[:1] if is_official else _CAP_NAMES
         # OpenAI's models refuse a temperature while they reason.
-        self._temperature = options.reasoning_effort in (None, "none") or not re.match(r"gpt-\d|o\d", model)
-        self._format: str | None = "json_schema"
-        # None until a reply shows that this model charges for writes to its prompt cache.
+        self._sends_temperature = options.reasoning_effort in (None, "none") or not re.match(r"gpt-\d|o\d", model)
+        self._response_format: str | None = "json_schema"
+        # Whether to mark what is cached. It is None until the model is known to charge for writes to its prompt cache.
         self._explicit_cache: bool | None = True if _PAID_CACHE_WRITES.match(model) else None
         self._thinks_beyond_cap = _GROK_THINKS.search(model) is not None or host.endswith(".aliyuncs.com")
-        self._extra: dict[str, Any] = options.extra_body or {}
+        self._extra_body: dict[str, Any] = options.extra_body or {}
 
     @property
     def marks_shared_text(self) -> bool:
+        """Whether requests mark the text to cache, as they do for a model that charges for cache writes."""
         return bool(self._explicit_cache)
 
     @property
     def uncapped(self) -> Tokens:
-        thinks = self.options.reasoning_effort != "none" and self._extra.get("enable_thinking") is not False
+        """The most that it can bill beyond the text and the cap, with the reasoning that some caps leave out."""
+        thinks = self.options.reasoning_effort != "none" and self._extra_body.get("enable_thinking") is not False
         if not (thinks and self._thinks_beyond_cap):
             return super().uncapped
-        limit = self._extra.get("thinking_budget")
-        return replace(super().uncapped, output=limit if isinstance(limit, int) and limit > 0 else UNCAPPED_REASONING)
+        thinking_budget = self._extra_body.get("thinking_budget")
+        if isinstance(thinking_budget, int) and thinking_budget > 0:
+            return replace(super().uncapped, output=thinking_budget)
+        return replace(super().uncapped, output=UNCAPPED_REASONING)
 
     def body(self, request: Request) -> dict[str, Any]:
-        mark = {"prompt_cache_breakpoint": {"mode": "explicit"}} if self._explicit_cache else None
+        """Return a request in the form that the chat completions API takes."""
+        cache_mark = {"prompt_cache_breakpoint": {"mode": "explicit"}} if self._explicit_cache else None
         body: dict[str, Any] = {
             "model": self.model,
-            "messages": self._messages(request, mark),
-            **dict.fromkeys(self._caps, request.max_tokens),
+            "messages": self._render_messages(request, cache_mark),
+            **dict.fromkeys(self._cap_names, request.max_tokens),
         }
-        if self._temperature or request.exact_temperature or self.options.temperature is not None:
+        if self._sends_temperature or request.exact_temperature or self.options.temperature is not None:
             body["temperature"] = request.temperature
         if effort := self.options.reasoning_effort:
-            body |= self._effort(effort)
+            body |= self._effort_fields(effort)
         if tier := self.options.service_tier:
             body["service_tier"] = tier
-        if (schema := self._schema(request)) and self._format:
-            body["response_format"] = {"type": self._format}
-            if self._format == "json_schema":
+        schema = self._enforceable_schema(request)
+        if schema and self._response_format:
+            body["response_format"] = {"type": self._response_format}
+            if self._response_format == "json_schema":
                 body["response_format"]["json_schema"] = {"name": "reply", "strict": True, "schema": schema}
         if self._explicit_cache:  # Or every long prompt would be written to the cache, at a quarter more.
             body["prompt_cache_options"] = {"mode": "explicit"}
-        return merged(body, self._extra)
+        return deep_merge(body, self._extra_body)
 
-    def _effort(self, effort: str) -> dict[str, Any]:
+    def _effort_fields(self, effort: str) -> dict[str, Any]:
         return {"reasoning_effort": effort}
 
-    def _connect(self) -> Any:
+    def _new_client(self) -> Any:
         import openai
 
         return openai.AsyncOpenAI(
@@ -96,12 +108,12 @@ class OpenAIProvider(HostedProvider):
     def _client_options(self, omit: object) -> dict[str, Any]:
         options = super()._client_options(omit)
         # The SDK's headers about this machine serve nobody here, and it handles each one several times a call.
-        unsent = [f"X-Stainless-{name}" for name in _DIAGNOSTICS]
-        if self.foreign or not self.own_vendor:
+        unsent = [f"X-Stainless-{name}" for name in _DIAGNOSTIC_HEADERS]
+        if self.foreign or not self.uses_own_sdk:
             unsent += ["OpenAI-Organization", "OpenAI-Project"]
         return options | {"default_headers": dict.fromkeys(unsent, omit) | options["default_headers"]}
 
-    def _new_http(self) -> Any:
+    def _new_http_client(self) -> Any:
         import openai
 
         return openai.DefaultAioHttpClient()
@@ -114,51 +126,72 @@ class OpenAIProvider(HostedProvider):
             return await self.client.post(_PATH, body=body, cast_to=bytes)
         # Given a whole address, bytes and these options, the SDK has none to join, search or copy for each call.
         options = {"params": {}, "security": {"bearer_auth": True}}
-        url, content = self.address.url + _PATH, to_json(body)
-        return (await self.client.post(url, content=content, options=options, cast_to=httpx2.Response)).content
+        url = self.address.url + _PATH
+        response = await self.client.post(url, content=to_json(body), options=options, cast_to=httpx2.Response)
+        return response.content
 
-    def _reply(self, data: Any) -> Reply:
-        choice = (data.get("choices") or [{}])[0]
-        if (error := data.get("error") or choice.get("error")) or choice.get("finish_reason") == "error":
-            code = str(error.get("code")) if isinstance(error, dict) else ""
-            raise HttpError(int(code) if re.fullmatch(r"[45]\d\d", code) else 502, error or "The model failed.")
-        message = data["choices"][0].get("message") or {}
+    def _parse_reply(self, data: Any) -> Reply:
+        _raise_error_in_body(data)
+        choice = data["choices"][0]
+        message = choice.get("message") or {}
         finish: Finish = "refusal" if message.get("refusal") else _FINISHES.get(choice.get("finish_reason"), "stop")
-        text = message.get("content") or (_misplaced_json(message) if finish == "stop" else "")
+        text = message.get("content") or ""
+        if not text and finish == "stop":
+            text = _json_in_reasoning(message)
         if isinstance(text, list):
             text = "".join(part.get("text", "") for part in text if part.get("type") == "text")
-        tokens = _tokens(data.get("usage"), text)
+        tokens = _read_tokens(data.get("usage"), text)
         if tokens and tokens.cache_write and self._explicit_cache is None and self.vendor in ("openai", "azure"):
             self._explicit_cache = True
         if finish == "refusal":
             text = message.get("refusal") or "content_filter"
-        model, tier = str(data.get("model") or self.model), data.get("service_tier")
+        model = str(data.get("model") or self.model)
+        tier = data.get("service_tier")
         return Reply(str(text), model, tokens, finish, tier=tier if isinstance(tier, str) else None)
 
-    def _adapt(self, complaint: str, body: Mapping[str, Any]) -> bool:
+    def _adapt_to_vendor(self, complaint: str, body: Mapping[str, Any]) -> bool:
         # What was sent decides the change, so that calls in flight together adapt only once.
+        added_by_us = body.keys() - self._extra_body.keys()
         if "enable_thinking" in complaint and "enable_thinking" not in body:  # Qwen thinks only when it streams.
-            self._extra = self._extra | {"enable_thinking": False}
+            self._extra_body = self._extra_body | {"enable_thinking": False}
             return True
-        if "prompt_cache" in complaint and "prompt_cache_options" in body.keys() - self._extra.keys():
+        if "prompt_cache" in complaint and "prompt_cache_options" in added_by_us:
             self._explicit_cache = False
             return True
-        named = next((name for name in _OPTIONAL.findall(complaint) if name in body or "json" in name), None)
-        if named is None or (TOO_LONG.search(complaint) and named in _CAPS):
+        mentioned = _DROPPABLE_PARAMETER.findall(complaint)
+        refused = next((name for name in mentioned if name in body or "json" in name), None)
+        if refused is None:
             return False
-        if named == "temperature":
-            self._temperature = False
-        elif named in _CAPS:
-            self._caps = tuple(cap for cap in _CAPS if cap != named)
-        elif "response_format" not in body.keys() - self._extra.keys():
+        if refused == "temperature":
+            self._sends_temperature = False
+            return True
+        if refused in _CAP_NAMES:
+            if TOO_LONG.search(complaint):  # The complaint is about the cap's value, and not about its name.
+                return False
+            self._cap_names = tuple(name for name in _CAP_NAMES if name != refused)
+            return True
+        if "response_format" not in added_by_us:
             return False
-        elif self._format == body["response_format"]["type"]:
-            self._format = "json_object" if self._format == "json_schema" else None
+        if self._response_format == body["response_format"]["type"]:
+            self._response_format = "json_object" if self._response_format == "json_schema" else None
         return True
 
 
-def _misplaced_json(message: Mapping[str, Any]) -> str:
-    """LM Studio can give the whole answer as reasoning. Thoughts that only hold some JSON are no answer."""
+def _raise_error_in_body(data: Any) -> None:
+    """Raise `HttpError` if a response of status 200 holds an error, as a gateway's may."""
+    choice = (data.get("choices") or [{}])[0]
+    error = data.get("error") or choice.get("error")
+    if error or choice.get("finish_reason") == "error":
+        code = str(error.get("code")) if isinstance(error, dict) else ""
+        status = int(code) if re.fullmatch(r"[45]\d\d", code) else 502
+        raise HttpError(status, error or "The model failed.")
+
+
+def _json_in_reasoning(message: Mapping[str, Any]) -> str:
+    """Return a message's reasoning if all of it is one JSON object, and else "".
+
+    LM Studio can give the whole answer as reasoning. Thoughts that merely hold some JSON are no answer.
+    """
     text = message.get("reasoning_content") or ""
     with suppress(ValueError):
         if isinstance(json.loads(text), dict):
@@ -166,20 +199,26 @@ def _misplaced_json(message: Mapping[str, Any]) -> str:
     return ""
 
 
-def _tokens(usage: Any, text: str) -> Tokens | None:
+def _read_tokens(usage: Any, text: str) -> Tokens | None:
     try:
-        given, made = (usage.get(f"{part}_tokens_details") or {} for part in ("prompt", "completion"))
-        counts = counted_tokens(
-            *(usage["prompt_tokens"], usage["completion_tokens"], usage.get("total_tokens")),
-            *(given.get("cached_tokens"), given.get("cache_write_tokens"), made.get("reasoning_tokens")),
+        prompt_details = usage.get("prompt_tokens_details") or {}
+        completion_details = usage.get("completion_tokens_details") or {}
+        counts = whole_counts(
+            usage["prompt_tokens"],
+            usage["completion_tokens"],
+            usage.get("total_tokens"),
+            prompt_details.get("cached_tokens"),
+            prompt_details.get("cache_write_tokens"),
+            completion_details.get("reasoning_tokens"),
         )
     except (AttributeError, KeyError):
         return None
     if counts is None:
         return None
-    prompt, completion, total, read, written, reasoning = counts
+    prompt, completion, total, cache_read, cache_write, reasoning = counts
     if 0 < total < prompt + completion:
         return None
-    # OpenAI counts reasoning within the completion. Some compatible servers count it only in the total, or apart.
-    output = max(completion + reasoning * (reasoning > completion), total - prompt)
-    return believed(Tokens(prompt, output, read, written), text)
+    # OpenAI counts reasoning within the completion. Some compatible servers count it apart, or only in the total.
+    output = completion + reasoning if reasoning > completion else completion
+    output = max(output, total - prompt)
+    return tokens_if_plausible(Tokens(prompt, output, cache_read, cache_write), text)

@@ -1,4 +1,4 @@
-"""Sends each attempt from a Ray actor. The cache, budget, retries and record stay with the driver."""
+"""Sending each attempt from a Ray actor. The cache, budget, retries and record stay with the driver."""
 
 import asyncio
 import logging
@@ -23,13 +23,14 @@ LOCAL_IN_FLIGHT = 32  # Enough to fill a batch. The rest wait for whichever work
 
 
 class Sender:
-    """The actor. A provider is unpickled once, so it keeps its connections or its model."""
+    """The Ray actor that makes attempts. It unpickles a provider once, so that keeps its connections or its model."""
 
     def __init__(self, threads: int) -> None:
         os.environ["OMP_NUM_THREADS"] = str(threads)  # Ray would leave torch one core.
         self._unpickle = lru_cache(pickle.loads)
 
     async def send(self, provider: bytes, request: Request) -> Reply | CallFailed:
+        """Make one attempt with a pickled provider, and return its reply or its failure."""
         try:
             reply: Reply = await self._unpickle(provider).send(request)
         except CallFailed as failure:
@@ -38,7 +39,9 @@ class Sender:
 
 
 @dataclass(eq=False)
-class _Worker:
+class _ActorSlot:
+    """The driver's view of one worker: its actor, whether that has started, and how busy it is."""
+
     actor: Any
     in_flight: int = 0
     started: Any = field(init=False)
@@ -48,13 +51,13 @@ class _Worker:
 
 
 class RayTransport:
-    """One actor for each GPU of the cluster or, where it has none, for each node."""
+    """Sends attempts to a Ray cluster. It keeps an actor on each GPU or, if the cluster has none, on each node."""
 
     def __init__(self, address: str | None = None) -> None:
         require_extra("ray", "ray")
         self._undo = ExitStack()
         self._queue = asyncio.Lock()
-        self._workers: dict[tuple[str, int], _Worker] = {}
+        self._workers: dict[tuple[str, int], _ActorSlot] = {}
         try:
             self._connect(address)
             self._start_workers()
@@ -64,6 +67,7 @@ class RayTransport:
             raise SettingsError(f"Cannot {where}: {shorten(str(error), 300)}") from None
 
     async def __call__(self, provider: Provider, request: Request) -> Reply:
+        """Make one attempt on the least busy worker, or raise `CallFailed`."""
         import ray
 
         if provider.options.client is not None:
@@ -79,10 +83,10 @@ class RayTransport:
                 ray.cancel(call)
             raise
         except ray.exceptions.RayTaskError as error:
-            raise CallFailed(f"A Ray worker failed: {_cause(error)}", Remedy.GIVE_UP, True) from None
+            raise CallFailed(f"A Ray worker failed: {_cause(error)}", Remedy.GIVE_UP, maybe_billed=True) from None
         except ray.exceptions.RayError as error:
             self._replace(worker)
-            raise CallFailed(f"A Ray worker died: {_cause(error)}", Remedy.RETRY, True) from None
+            raise CallFailed(f"A Ray worker died: {_cause(error)}", Remedy.RETRY, maybe_billed=True) from None
         finally:
             worker.in_flight -= 1
         if isinstance(outcome, CallFailed):
@@ -94,14 +98,15 @@ class RayTransport:
         import ray
 
         while self._workers and ray.is_initialized():
-            ray.kill(self._workers.popitem()[1].actor)
+            _, worker = self._workers.popitem()
+            ray.kill(worker.actor)
         self._undo.close()
 
     def _connect(self, address: str | None) -> None:
         import ray
 
         if address and "://" not in address:
-            _knock(address)
+            _check_reachable(address)
         if ray.is_initialized():  # The caller's own connection.
             return
         self._undo.callback(ray.shutdown)
@@ -109,19 +114,19 @@ class RayTransport:
             ray.init(address or "local", include_dashboard=False, log_to_driver=False, logging_level=logging.ERROR)
 
     def _start_workers(self) -> None:
-        """Fill every place that has no worker."""
+        """Start a worker on every GPU, or else every node, that has none."""
         import ray
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
         self._start_by = time.monotonic() + START_SECONDS
-        listed = ray.nodes()  # type: ignore[no-untyped-call]
-        nodes = {node["NodeID"]: node["Resources"] for node in listed if node["Alive"]}
+        all_nodes = ray.nodes()  # type: ignore[no-untyped-call]
+        nodes = {node["NodeID"]: node["Resources"] for node in all_nodes if node["Alive"]}
         on_gpus = any(resources.get("GPU") for resources in nodes.values())
         for node, resources in nodes.items():
             cores = int(resources.get("CPU", 0))
-            places = int(resources.get("GPU", 0)) if on_gpus else min(cores, 1)
-            for place in range(places):
-                if (node, place) not in self._workers:
+            worker_count = int(resources.get("GPU", 0)) if on_gpus else min(cores, 1)
+            for index in range(worker_count):
+                if (node, index) not in self._workers:
                     actor = ray.remote(Sender).options(
                         num_cpus=0 if on_gpus else 1,
                         num_gpus=1 if on_gpus else 0,
@@ -129,23 +134,26 @@ class RayTransport:
                         max_restarts=0,
                         max_task_retries=0,  # A retry of Ray's own would be sent with no reservation.
                     )
-                    self._workers[node, place] = _Worker(actor.remote(max(cores // places, 1)))
+                    self._workers[node, index] = _ActorSlot(actor.remote(max(cores // worker_count, 1)))
 
-    def _replace(self, dead: _Worker) -> None:
+    def _replace(self, dead: _ActorSlot) -> None:
         import ray
 
         if dead in self._workers.values():  # Each of its requests reports the death.
-            self._workers = {place: each for place, each in self._workers.items() if each is not dead}
+            self._workers = {place: worker for place, worker in self._workers.items() if worker is not dead}
             ray.kill(dead.actor)  # It may only be unreachable, and still hold its GPU.
             self._start_workers()
 
-    async def _least_busy(self, limit: float) -> _Worker:
-        """Only a worker that has started is used, so a busy or lost node holds nothing up."""
+    async def _least_busy(self, limit: float) -> _ActorSlot:
+        """Return the least busy worker, once one has fewer than `limit` requests in flight.
+
+        Only a worker that has started is used, so a busy or lost node holds nothing up.
+        """
         while True:
-            settled = [each for each in self._workers.values() if each.started.done()]
-            ready = [each for each in settled if not each.started.exception()]
-            if free := [each for each in ready if each.in_flight < limit]:
-                return min(free, key=lambda each: each.in_flight)
+            settled = [worker for worker in self._workers.values() if worker.started.done()]
+            ready = [worker for worker in settled if not worker.started.exception()]
+            if free := [worker for worker in ready if worker.in_flight < limit]:
+                return min(free, key=lambda worker: worker.in_flight)
             if not ready and (len(settled) == len(self._workers) or time.monotonic() > self._start_by):
                 cause = _cause(settled[0].started.exception()) if settled else "no CPU or GPU is free"
                 raise CallFailed(f"No Ray worker could start: {cause}", Remedy.STOP)
@@ -154,7 +162,7 @@ class RayTransport:
 
 @contextmanager
 def private_ray() -> Iterator[None]:
-    """While this is open, a Ray that starts listens on loopback and contacts nobody."""
+    """Make a Ray that starts inside the block listen only on loopback, and contact nobody."""
     environment = {
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On any system, this is Ray's switch for loopback only.
         "RAY_USAGE_STATS_ENABLED": "0",
@@ -168,12 +176,12 @@ def private_ray() -> Iterator[None]:
         yield
 
 
-def _knock(address: str) -> None:
-    """Ray would retry a wrong address for many minutes."""
+def _check_reachable(address: str) -> None:
+    """Raise if nothing listens at a cluster's address. Ray itself would retry a wrong one for many minutes."""
     from ray._private.services import canonicalize_bootstrap_address
 
-    if found := canonicalize_bootstrap_address(address):
-        host, _, port = found.rpartition(":")
+    if resolved := canonicalize_bootstrap_address(address):
+        host, _, port = resolved.rpartition(":")
         socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
 
 

@@ -1,6 +1,7 @@
-"""Every vendor and host, by the prefix of its models' names."""
+"""Finding the provider for a model's name. Every vendor and host is listed here."""
 
 import re
+from typing import NamedTuple
 
 from evenhand.core.calls import SKILLS, Provider, Skill
 from evenhand.core.errors import SettingsError
@@ -12,18 +13,30 @@ from evenhand.llm.providers.local import DEFAULT_MODELS, LocalProvider
 from evenhand.llm.providers.openai import OpenAIProvider
 
 VENDORS: dict[str, type[Provider]] = {
-    each.vendor: each
-    for each in (
-        *(OpenAIProvider, AnthropicProvider, GeminiProvider, LocalProvider),
-        *(hosts.AzureProvider, hosts.OpenRouterProvider, hosts.OllamaProvider),
-        *(hosts.BedrockChatProvider, hosts.VertexGeminiProvider),
+    provider.vendor: provider
+    for provider in (
+        OpenAIProvider,
+        AnthropicProvider,
+        GeminiProvider,
+        LocalProvider,
+        hosts.AzureProvider,
+        hosts.OpenRouterProvider,
+        hosts.OllamaProvider,
+        hosts.BedrockChatProvider,
+        hosts.VertexGeminiProvider,
     )
 }
+"""The provider for each prefix of a model's name, such as the "openai" of "openai:gpt-4o"."""
+
 # A cloud serves Claude through Anthropic's API, and its other models through another.
-_CLAUDE: dict[str, type[Provider]] = {"bedrock": hosts.BedrockClaudeProvider, "vertex": hosts.VertexClaudeProvider}
-_PLAIN_IDS = {"openai": r"gpt-(?!oss)|chatgpt-|o\d(-|$)|ft:gpt-", "anthropic": "claude-", "gemini": "gemini-"}
+_CLAUDE_PROVIDERS: dict[str, type[Provider]] = {
+    "bedrock": hosts.BedrockClaudeProvider,
+    "vertex": hosts.VertexClaudeProvider,
+}
+# The ids that tell their vendor without a prefix.
+_MODEL_ID_PATTERNS = {"openai": r"gpt-(?!oss)|chatgpt-|o\d(-|$)|ft:gpt-", "anthropic": "claude-", "gemini": "gemini-"}
 # The SDK clients that each kind of judge takes, by class name.
-_CLIENTS: dict[str, dict[str, type[Provider]]] = {
+_PROVIDERS_BY_CLIENT: dict[str, dict[str, type[Provider]]] = {
     "openai": {"AsyncAzureOpenAI": hosts.AzureProvider, "AsyncOpenAI": OpenAIProvider},
     "anthropic": {
         "AsyncAnthropic": AnthropicProvider,
@@ -35,35 +48,53 @@ _CLIENTS: dict[str, dict[str, type[Provider]]] = {
 }
 
 
-def split_name(name: str) -> tuple[str | None, str]:
-    """The vendor, if the name tells it, and the model's id."""
-    vendor, _, model = name.partition(":")
-    if vendor in VENDORS and (model or vendor == "local"):
-        return vendor, model
-    return next((vendor for vendor, pattern in _PLAIN_IDS.items() if re.match(pattern, name)), None), name
+class VendorAndModel(NamedTuple):
+    """The two parts of a model's name."""
+
+    vendor: str | None
+    """It is None if the name does not tell."""
+    model: str
+
+
+def split_name(name: str) -> VendorAndModel:
+    """Return the vendor and the model's id in a name such as "openai:gpt-4o", "claude-haiku-4-5" or "local"."""
+    prefix, _, model = name.partition(":")
+    if prefix in VENDORS and (model or prefix == "local"):
+        return VendorAndModel(prefix, model)
+    for vendor, pattern in _MODEL_ID_PATTERNS.items():
+        if re.match(pattern, name):
+            return VendorAndModel(vendor, name)
+    return VendorAndModel(None, name)
 
 
 def providers_of(vendor: str, model: str, options: ModelOptions) -> dict[Skill, Provider]:
-    """With no model named, each kind of question goes to the small local model that measured best."""
-    kind = _kind(vendor, model, options)
-    chosen = DEFAULT_MODELS if vendor == "local" and not model else dict.fromkeys(SKILLS, model)
-    made = {name: kind(name, options) for name in set(chosen.values())}
-    return {skill: made[name] for skill, name in chosen.items()}
+    """Return the provider for each kind of question.
+
+    They are all the same one, except for "local" with no model: each kind then goes to the small model that measured
+    best at it.
+    """
+    provider_class = _provider_class(vendor, model, options)
+    models = DEFAULT_MODELS if vendor == "local" and not model else dict.fromkeys(SKILLS, model)
+    providers = {name: provider_class(name, options) for name in set(models.values())}
+    return {skill: providers[name] for skill, name in models.items()}
 
 
-def _kind(vendor: str, model: str, options: ModelOptions) -> type[Provider]:
-    if options.client is not None and vendor in _CLIENTS:
-        return _kind_for_client(vendor, options.client)
+def _provider_class(vendor: str, model: str, options: ModelOptions) -> type[Provider]:
+    if options.client is not None and vendor in _PROVIDERS_BY_CLIENT:
+        return _provider_class_for_client(vendor, options.client)
     if vendor == "openai" and (options.azure_endpoint is not None or options.api_version is not None):
         return hosts.AzureProvider
-    return _CLAUDE[vendor] if vendor in _CLAUDE and "claude" in model else VENDORS[vendor]
+    if vendor in _CLAUDE_PROVIDERS and "claude" in model:
+        return _CLAUDE_PROVIDERS[vendor]
+    return VENDORS[vendor]
 
 
-def _kind_for_client(vendor: str, client: object) -> type[Provider]:
-    known, package = _CLIENTS[vendor], "google.genai" if vendor == "gemini" else vendor
-    for kind in type(client).__mro__:
-        if kind.__module__.startswith(package) and kind.__name__ in known:
+def _provider_class_for_client(vendor: str, client: object) -> type[Provider]:
+    providers = _PROVIDERS_BY_CLIENT[vendor]
+    package = "google.genai" if vendor == "gemini" else vendor
+    for client_class in type(client).__mro__:
+        if client_class.__module__.startswith(package) and client_class.__name__ in providers:
             on_vertex = vendor == "gemini" and client._api_client.vertexai  # type: ignore[attr-defined]
-            return hosts.VertexGeminiProvider if on_vertex else known[kind.__name__]
-    wanted = "Client" if vendor == "gemini" else min(known, key=len)
-    raise SettingsError(f"client must be a {package}.{wanted} or one of its kind, not {type(client).__name__}.")
+            return hosts.VertexGeminiProvider if on_vertex else providers[client_class.__name__]
+    usual_client = "Client" if vendor == "gemini" else min(providers, key=len)
+    raise SettingsError(f"client must be a {package}.{usual_client} or one of its kind, not {type(client).__name__}.")

@@ -1,4 +1,4 @@
-"""The HTTP client under every SDK. It follows no redirect to another origin, and reads a body only to a limit."""
+"""Guards on the HTTP client under every SDK: no redirect to another origin, and a limit on the size of a body."""
 
 import copy
 import logging
@@ -16,47 +16,62 @@ MAX_REPLY_BYTES = 16_000_000
 
 @dataclass(slots=True)
 class Exchange:
-    """One use of an SDK."""
+    """What went out and came back during one use of an SDK. The client's hooks fill it in."""
 
     redact: Callable[[str], str]
+    """The function that removes the provider's secrets from a text."""
     request: Any = None
-    """The last that went out, with whatever credentials the SDK found for it."""
+    """The last request that went out, with whatever credentials the SDK found for it."""
     headers: Mapping[str, str] = field(default_factory=dict)
-    """Those of the last response, named in lower case."""
+    """The headers of the last response, named in lower case."""
 
 
-exchange: ContextVar[Exchange | None] = ContextVar("evenhand_exchange", default=None)
+current_exchange: ContextVar[Exchange | None] = ContextVar("evenhand_exchange", default=None)
 
 
 def guarded(client: Any) -> Any:
-    """A copy of an httpx client that shares its connections, so that a user's own is left as it was."""
+    """Return a copy of an httpx client with our hooks. The copy shares its connections, and it is left as it was."""
     for name in ("httpx", "httpx2", "openai._base_client", "anthropic._base_client"):
         logging.getLogger(name).addFilter(_redact_log)
-    hooks, client = client.event_hooks, copy.copy(client)
-    client.event_hooks = {"request": [*hooks["request"], _note], "response": [_check, *hooks["response"]]}
+    hooks = client.event_hooks
+    client = copy.copy(client)
+    client.event_hooks = {
+        "request": [*hooks["request"], _note_request],
+        "response": [_check_response, *hooks["response"]],
+    }
     return client
 
 
-async def _note(request: Any) -> None:
-    if current := exchange.get():
-        current.request = request
+async def _note_request(request: Any) -> None:
+    if exchange := current_exchange.get():
+        exchange.request = request
 
 
-async def _check(response: Any) -> None:
-    if current := exchange.get():
-        current.headers = dict(response.headers.multi_items())
+async def _check_response(response: Any) -> None:
+    if exchange := current_exchange.get():
+        exchange.headers = dict(response.headers.multi_items())
     if response.has_redirect_location:
-        here = response.request.url
-        there = here.join(response.headers["location"])
-        if (here.scheme, here.host, here.port) != (there.scheme, there.host, there.port):
-            origin = f"{there.scheme}://{there.netloc.decode()}"
-            raise CallFailed(
-                f"The server redirects to {origin}, where no key is sent. If you trust it, make it the base_url.",
-                Remedy.STOP,
-            )
-    if response.is_success and response.request.method == "GET":  # A batch's results may be of any size.
-        return
-    limit, body = MAX_REPLY_BYTES if response.is_success else MAX_ERROR_BYTES, bytearray()
+        _refuse_other_origin(response)
+    is_download = response.is_success and response.request.method == "GET"
+    if not is_download:  # A batch's results may be of any size.
+        await _read_to_limit(response)
+
+
+def _refuse_other_origin(redirect: Any) -> None:
+    here = redirect.request.url
+    there = here.join(redirect.headers["location"])
+    if (here.scheme, here.host, here.port) != (there.scheme, there.host, there.port):
+        origin = f"{there.scheme}://{there.netloc.decode()}"
+        raise CallFailed(
+            f"The server redirects to {origin}, where no key is sent. If you trust it, make it the base_url.",
+            Remedy.STOP,
+        )
+
+
+async def _read_to_limit(response: Any) -> None:
+    """Read a response's body. A reply that is too large is refused, and an error that is too large is cut short."""
+    limit = MAX_REPLY_BYTES if response.is_success else MAX_ERROR_BYTES
+    body = bytearray()
     async with aclosing(response.aiter_bytes()) as chunks:
         async for chunk in chunks:
             body += chunk
@@ -69,7 +84,9 @@ async def _check(response: Any) -> None:
 
 
 def _redact_log(record: logging.LogRecord) -> bool:
-    """These libraries log addresses and headers."""
-    if current := exchange.get():
-        record.msg, record.args, record.exc_info = current.redact(record.getMessage()), (), None
+    """Remove secrets from what the HTTP libraries log during one of our calls, which includes addresses and headers."""
+    if exchange := current_exchange.get():
+        record.msg = exchange.redact(record.getMessage())
+        record.args = ()
+        record.exc_info = None
     return True

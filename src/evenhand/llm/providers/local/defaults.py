@@ -10,5 +10,8 @@ DEFAULT_MODELS: dict[Skill, str] = {
     "topic": "google/flan-t5-large",
     "write": "HuggingFaceTB/SmolLM2-1.7B-Instruct",
 }
-LEANINGS = {ENTAILMENT_MODEL: 1.7}
-"""Added to the log-odds of entailment. On WiCE's dev set this model is best cut at 0.3, and so that becomes 0.7."""
+ENTAILMENT_BIASES = {ENTAILMENT_MODEL: 1.7}
+"""What is added to a model's log-odds of entailment.
+
+On WiCE's dev set this model's best threshold is a probability of 0.3, which the bias moves to 0.7.
+"""

@@ -1,4 +1,4 @@
-"""What the ways of running a model have in common."""
+"""The base classes of engines. An engine batches requests for one loaded model, and runs them."""
 
 import hashlib
 from abc import ABC, abstractmethod
@@ -8,68 +8,71 @@ from typing import Any, Generic, TypeVar
 import torch
 
 from evenhand.core.calls import Reply, Request
-from evenhand.llm.providers.local.tokens import Codec, Job
+from evenhand.llm.providers.local.tokens import Codec, EncodedRequest
 
-J = TypeVar("J")
+JobT = TypeVar("JobT")
 MAX_ROWS = 32
 
 
-class Engine(ABC, Generic[J]):
-    """`J` is a request as tokens."""
+class Engine(ABC, Generic[JobT]):
+    """Runs one loaded model on batches of jobs. A job is a request that has been encoded as tokens."""
 
     def __init__(self, model: Any) -> None:
         self.model = model
-        # A processor gains nothing from more, and small batches let replies be saved sooner.
+        # A CPU gains nothing from larger batches, and small ones let replies be saved sooner.
         self.batch_tokens = 1024 if model.device.type == "cpu" else 4096
 
     @abstractmethod
-    def encode(self, request: Request) -> J:
-        """Raises `CallFailed` for a request that the model cannot answer."""
+    def encode(self, request: Request) -> JobT:
+        """Return a request as a job, or raise `CallFailed` if the model cannot answer it."""
 
     @abstractmethod
-    def batches(self, jobs: list[J]) -> Iterator[list[J]]: ...
+    def batches(self, jobs: list[JobT]) -> Iterator[list[JobT]]:
+        """Yield the jobs in groups that can be run together."""
 
     @abstractmethod
-    def run(self, jobs: list[J]) -> list[Reply]: ...
+    def run(self, jobs: list[JobT]) -> list[Reply]:
+        """Return the reply to each job of one batch."""
 
     def before_each_layer(self, check: Callable[[], None]) -> None:
-        """Lets a long batch be stopped in a fraction of a second."""
+        """Call `check` before each layer runs, so that it can stop a long batch in a fraction of a second."""
         for module in self.model.modules():
             if isinstance(module, torch.nn.ModuleList):
                 for layer in module:
                     layer.register_forward_pre_hook(lambda *_: check())
 
     def tensor(self, ids: object) -> torch.Tensor:
+        """Return whole numbers as a tensor on the model's device."""
         return torch.tensor(ids, dtype=torch.long, device=self.model.device)
 
 
-class TextEngine(Engine[Job]):
-    """For a model that generates text. Either all the jobs of a batch have choices, or none has."""
+class TextEngine(Engine[EncodedRequest]):
+    """An engine for a model that generates text. Either all the jobs of a batch have choices, or none has."""
 
     def __init__(self, model: Any, codec: Codec) -> None:
         super().__init__(model)
         self.codec = codec
 
     @abstractmethod
-    def score(self, jobs: list[Job]) -> list[list[float]]:
-        """The log-probability of each choice of each job."""
+    def score(self, jobs: list[EncodedRequest]) -> list[list[float]]:
+        """Return the log-probability of each choice of each job."""
 
     @abstractmethod
-    def write(self, jobs: list[Job]) -> list[list[int]]:
-        """The tokens generated for each job."""
+    def generate(self, jobs: list[EncodedRequest]) -> list[list[int]]:
+        """Return the tokens generated for each job."""
 
-    def encode(self, request: Request) -> Job:
+    def encode(self, request: Request) -> EncodedRequest:
         return self.codec.encode(request)
 
-    def run(self, jobs: list[Job]) -> list[Reply]:
+    def run(self, jobs: list[EncodedRequest]) -> list[Reply]:
         with torch.inference_mode():
             if jobs[0].choices:
-                return list(map(self.codec.chosen, jobs, self.score(jobs)))
-            return list(map(self.codec.written, jobs, self.write(jobs)))
+                return list(map(self.codec.choice_reply, jobs, self.score(jobs)))
+            return list(map(self.codec.text_reply, jobs, self.generate(jobs)))
 
 
 class Sampler:
-    """Picks one request's tokens. It has its own seed, so batch-mates change nothing."""
+    """Picks the tokens of one request. It has its own seed, so the rest of the batch does not change its picks."""
 
     def __init__(self, request: Request) -> None:
         self._temperature = request.temperature
@@ -77,6 +80,7 @@ class Sampler:
         self._generator = torch.Generator().manual_seed(int.from_bytes(digest[:7]))
 
     def pick(self, logits: torch.Tensor) -> int:
+        """Return the next token: the likeliest at temperature 0, and else a random draw."""
         if not self._temperature:
             return int(logits.argmax())
         chances = (logits.float().cpu() / self._temperature).softmax(0)

@@ -1,4 +1,4 @@
-"""From a hub id or a folder to an engine, on the best device and in the best precision."""
+"""Loading a model from a hub id or a folder, on the best device and in the best precision."""
 
 import sys
 from collections.abc import Iterator
@@ -25,27 +25,31 @@ from evenhand.llm.providers.local.tokens import Codec
 
 
 def load(source: str, device: str | None, dtype: str | None) -> Engine[Any]:
-    place = torch.device(device or torch.accelerator.current_accelerator(check_available=True) or "cpu")
-    precision = dtype or best_dtype(place)
+    """Return the engine for a model, which is downloaded only if it is not on this machine yet."""
+    torch_device = torch.device(device or torch.accelerator.current_accelerator(check_available=True) or "cpu")
+    precision = dtype or best_dtype(torch_device)
     with _quiet():
         try:
-            model, tokenizer = _read(source, precision, offline=True)
+            model, tokenizer = _from_pretrained(source, precision, offline=True)
         except OSError:
             if Path(source).is_dir():
                 raise
             print(f"Downloading {source} from the Hugging Face hub. This happens once.", file=sys.stderr)
             if sys.stderr.isatty():
                 transformers.utils.logging.enable_progress_bar()  # type: ignore[no-untyped-call]
-            model, tokenizer = _read(source, precision, offline=False)
-    model = model.to(place).eval()
+            model, tokenizer = _from_pretrained(source, precision, offline=False)
+    model = model.to(torch_device).eval()
     if is_classifier(model.config):
         return ClassifierEngine(source, tokenizer, model)
-    engine = PackedEngine if can_pack(model) else PaddedEngine
-    return engine(model, Codec(source, tokenizer, model))
+    engine_class = PackedEngine if can_pack(model) else PaddedEngine
+    return engine_class(model, Codec(source, tokenizer, model))
 
 
 def best_dtype(device: torch.device) -> str:
-    """bfloat16 where the hardware has it; emulated, it is slower. Never float16, in which T5 overflows."""
+    """Return "bfloat16" where the hardware has it, and else "float32".
+
+    Emulated bfloat16 is slower, and T5 overflows in float16.
+    """
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
@@ -54,15 +58,14 @@ def best_dtype(device: torch.device) -> str:
     return "bfloat16" if native else "float32"
 
 
-def _read(source: str, dtype: str, *, offline: bool) -> tuple[Any, Any]:
+def _from_pretrained(source: str, dtype: str, *, offline: bool) -> tuple[Any, Any]:
+    """Return a model and its tokenizer. Raise if either is incomplete."""
     options: dict[str, Any] = {"local_files_only": offline, "trust_remote_code": False}
     config = AutoConfig.from_pretrained(source, **options)
     tokenizer = AutoTokenizer.from_pretrained(source, **options)
     if "yes" not in tokenizer.decode(tokenizer.encode("yes")):  # Without its files, transformers makes an empty one.
         raise OSError("its tokenizer's files are missing")
-    kind: Any = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
-    kind = AutoModelForSequenceClassification if is_classifier(config) else kind
-    model, report = kind.from_pretrained(source, dtype=dtype, output_loading_info=True, **options)
+    model, report = _model_class(config).from_pretrained(source, dtype=dtype, output_loading_info=True, **options)
     if missing := report["missing_keys"]:  # transformers would fill them with random numbers.
         raise ValueError(
             f"it is not a whole text generator or sequence classifier, as it has no weights for {min(missing)}"
@@ -70,10 +73,20 @@ def _read(source: str, dtype: str, *, offline: bool) -> tuple[Any, Any]:
     return model, tokenizer
 
 
+def _model_class(config: Any) -> Any:
+    if is_classifier(config):
+        return AutoModelForSequenceClassification
+    if config.is_encoder_decoder:
+        return AutoModelForSeq2SeqLM
+    return AutoModelForCausalLM
+
+
 @contextmanager
 def _quiet() -> Iterator[None]:
+    """Turn off the warnings and progress bars of transformers, and the hub's telemetry, inside the block."""
     logging: Any = transformers.utils.logging
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    verbosity = logging.get_verbosity()
+    had_progress_bars = logging.is_progress_bar_enabled()
     logging.set_verbosity(logging.ERROR)
     logging.disable_progress_bar()
     try:
@@ -82,4 +95,7 @@ def _quiet() -> Iterator[None]:
             yield
     finally:
         logging.set_verbosity(verbosity)
-        (logging.enable_progress_bar if bars else logging.disable_progress_bar)()
+        if had_progress_bars:
+            logging.enable_progress_bar()
+        else:
+            logging.disable_progress_bar()

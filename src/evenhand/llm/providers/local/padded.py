@@ -1,4 +1,4 @@
-"""Seq2seq models, and the causal ones that cannot be packed: rows of like length, padded."""
+"""The engine for seq2seq models, and for the causal ones that cannot be packed."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -8,26 +8,28 @@ import torch
 from transformers import GenerationConfig
 
 from evenhand.llm.providers.local.engine import MAX_ROWS, Sampler, TextEngine
-from evenhand.llm.providers.local.tokens import Codec, Ids, Job
+from evenhand.llm.providers.local.tokens import Codec, EncodedRequest, TokenIds
 
 
 class PaddedEngine(TextEngine):
+    """Runs a batch as rows of similar length, in which only the encoder's input is padded."""
+
     def __init__(self, model: Any, codec: Codec) -> None:
         super().__init__(model, codec)
         # The request decides how tokens are picked, whatever penalties or beams the model came with.
         model.generation_config = GenerationConfig(  # type: ignore[no-untyped-call]
-            eos_token_id=codec.ends,
-            pad_token_id=codec.ends[0],
+            eos_token_id=codec.end_tokens,
+            pad_token_id=codec.end_tokens[0],
             decoder_start_token_id=model.generation_config.decoder_start_token_id,
         )
 
-    def batches(self, jobs: list[Job]) -> Iterator[list[Job]]:
-        # Only the encoder's input is padded, since not every decoder ignores padding.
-        alike: dict[tuple[int, tuple[Ids, ...], int], list[Job]] = defaultdict(list)
+    def batches(self, jobs: list[EncodedRequest]) -> Iterator[list[EncodedRequest]]:
+        """Yield batches whose prompts have the same length, because not every decoder ignores padding."""
+        groups: dict[tuple[int, tuple[TokenIds, ...], int], list[EncodedRequest]] = defaultdict(list)
         for job in sorted(jobs, key=lambda job: len(job.source)):
-            alike[len(job.prompt), job.choices, job.room].append(job)
-        for group in alike.values():
-            batch: list[Job] = []
+            groups[len(job.prompt), job.choices, job.max_reply_tokens].append(job)
+        for group in groups.values():
+            batch: list[EncodedRequest] = []
             for job in group:
                 tokens = (len(batch) + 1) * (len(job.source) + len(job.prompt))
                 if batch and (tokens > self.batch_tokens or len(batch) == MAX_ROWS):
@@ -36,20 +38,22 @@ class PaddedEngine(TextEngine):
                 batch.append(job)
             yield batch
 
-    def score(self, jobs: list[Job]) -> list[list[float]]:
+    def score(self, jobs: list[EncodedRequest]) -> list[list[float]]:
         inputs, prompt_name = self._inputs(jobs)
-        after: dict[Ids, torch.Tensor] = {}  # Choices that differ only in their last token share a pass.
+        # Choices that differ only in their last token have the same stem, and share a pass.
+        log_probabilities: dict[TokenIds, torch.Tensor] = {}
         columns = []
         for choice in jobs[0].choices:
-            if (stem := choice[:-1]) not in after:
+            stem = choice[:-1]
+            if stem not in log_probabilities:
                 rows = {prompt_name: self.tensor([job.prompt + stem for job in jobs])}
                 keep = {"logits_to_keep": len(choice)} if self.model._supports_logits_to_keep() else {}
                 logits = self.model(**inputs, **rows, **keep, use_cache=False).logits
-                after[stem] = logits[:, -len(choice) :].float().log_softmax(-1)
-            columns.append(after[stem][:, range(len(choice)), list(choice)].sum(1))
+                log_probabilities[stem] = logits[:, -len(choice) :].float().log_softmax(-1)
+            columns.append(log_probabilities[stem][:, range(len(choice)), list(choice)].sum(1))
         return torch.stack(columns, dim=1).tolist()
 
-    def write(self, jobs: list[Job]) -> list[list[int]]:
+    def generate(self, jobs: list[EncodedRequest]) -> list[list[int]]:
         samplers = [Sampler(job.request) for job in jobs]
 
         def pick(_: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
@@ -59,11 +63,11 @@ class PaddedEngine(TextEngine):
         inputs, prompt_name = self._inputs(jobs)
         prompts = self.tensor([job.prompt for job in jobs])
         inputs = {"attention_mask": torch.ones_like(prompts), **inputs, prompt_name: prompts}
-        rows = self.model.generate(**inputs, max_new_tokens=jobs[0].room, logits_processor=[pick])
+        rows = self.model.generate(**inputs, max_new_tokens=jobs[0].max_reply_tokens, logits_processor=[pick])
         return [row[prompts.shape[1] :] for row in rows.tolist()]
 
-    def _inputs(self, jobs: list[Job]) -> tuple[dict[str, Any], str]:
-        """The encoder's work, if there is an encoder, and the name of the argument that takes the prompts."""
+    def _inputs(self, jobs: list[EncodedRequest]) -> tuple[dict[str, Any], str]:
+        """Return the encoder's output, if there is an encoder, and the name of the argument that takes the prompts."""
         if not self.model.config.is_encoder_decoder:
             return {}, "input_ids"
         width = max(len(job.source) for job in jobs)

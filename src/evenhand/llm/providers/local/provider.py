@@ -1,4 +1,4 @@
-"""The local model as the gateway sees it."""
+"""The provider through which the gateway calls a local model."""
 
 import asyncio
 import hashlib
@@ -11,7 +11,10 @@ from evenhand.llm.providers.local.worker import WORKER, Checkpoint
 
 
 class LocalProvider(Provider):
-    """A hub id or a folder: causal, seq2seq or a classifier. Nothing is imported or loaded before the first request."""
+    """A causal model, a seq2seq model or a classifier that runs in this process, named by a hub id or a folder.
+
+    Nothing is imported or loaded before the first request.
+    """
 
     vendor = "local"
     hosted = False
@@ -23,20 +26,23 @@ class LocalProvider(Provider):
         self._is_folder = bool(model) and folder.is_dir()
         source = str(folder.resolve()) if self._is_folder else model
         version = _fingerprint(folder) if self._is_folder else ""
-        self._checkpoint = Checkpoint(source, version, options.device, options.dtype)
-        self.endpoint = "/".join(filter(None, ("folder" if self._is_folder else "hub", version, options.dtype)))
+        self._checkpoint = Checkpoint(source=source, version=version, device=options.device, dtype=options.dtype)
+        origin = "folder" if self._is_folder else "hub"
+        self.endpoint = "/".join(part for part in (origin, version, options.dtype) if part)
 
     def check(self) -> None:
+        """Raise `SettingsError` if torch or transformers is missing, or if the model is a path to no folder."""
         require_extra("local", "torch", "transformers")
         if not self._is_folder and (self.model.startswith((".", "~")) or Path(self.model).is_absolute()):
             raise SettingsError(f"There is no model folder at {self.model}.")
 
     async def send(self, request: Request) -> Reply:
+        """Queue a request for the worker's thread, and wait for its reply."""
         return await asyncio.wrap_future(WORKER.submit(self._checkpoint, request))
 
 
 def _fingerprint(folder: Path) -> str:
-    """Changes when a file is rewritten, so that retrained weights never get the old weights' replies."""
+    """Return a hash that changes when a file is rewritten, so retrained weights never get the old ones' replies."""
     files = sorted(path for path in folder.iterdir() if path.is_file() and not path.name.startswith("."))
     stamps = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
     return hashlib.sha256(repr(stamps).encode()).hexdigest()[:16]

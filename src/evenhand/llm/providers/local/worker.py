@@ -9,7 +9,7 @@ from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass
 from queue import SimpleQueue
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from evenhand.core.calls import CallFailed, Remedy, Reply, Request
 from evenhand.core.text import shorten
@@ -22,8 +22,12 @@ GATHER_SECONDS = 0.01  # Requests come in bursts, and the first should not run a
 
 @dataclass(frozen=True, slots=True)
 class Checkpoint:
+    """Which weights to load and how. Providers with equal checkpoints share one loaded model."""
+
     source: str
+    """A hub id or a folder."""
     version: str
+    """The fingerprint of a folder's files, or "" for a hub id."""
     device: str | None
     dtype: str | None
 
@@ -32,9 +36,19 @@ class _Abandoned(Exception):
     """Nobody is waiting for the running batch any more."""
 
 
-class Worker:
+class _Submission(NamedTuple):
+    """A request in the worker's queue."""
+
+    checkpoint: Checkpoint
+    request: Request
+    future: Future[Reply]
+
+
+class LocalWorker:
+    """Loads local models and runs their requests in batches, on one thread that starts with the first request."""
+
     def __init__(self) -> None:
-        self._queue: SimpleQueue[tuple[Checkpoint, Request, Future[Reply]]] = SimpleQueue()
+        self._queue: SimpleQueue[_Submission] = SimpleQueue()
         self._engines: dict[Checkpoint, Engine[Any]] = {}
         self._running: list[Future[Reply]] = []
         self._thread = threading.Thread(target=self._serve, name="evenhand-local", daemon=True)
@@ -43,25 +57,18 @@ class Worker:
         self._exiting = False
 
     def submit(self, checkpoint: Checkpoint, request: Request) -> Future[Reply]:
-        """The future stays pending until it is answered, so it can be cancelled mid-batch."""
+        """Queue a request, and return a future that stays pending while it runs, so it can be cancelled mid-batch."""
         with self._starting:
             if self._thread.ident is None:
                 self._thread.start()
-                atexit.register(self._leave)
+                atexit.register(self._stop_at_exit)
         future: Future[Reply] = Future()
-        self._queue.put((checkpoint, request, future))
+        self._queue.put(_Submission(checkpoint, request, future))
         return future
 
     def _serve(self) -> None:
         while True:
-            waiting = [self._queue.get()]
-            time.sleep(GATHER_SECONDS)
-            waiting += [self._queue.get() for _ in range(self._queue.qsize())]
-            groups: dict[Checkpoint, dict[Future[Reply], Request]] = defaultdict(dict)
-            for checkpoint, request, future in waiting:
-                if not future.cancelled():
-                    groups[checkpoint][future] = request
-            for checkpoint, requests in groups.items():
+            for checkpoint, requests in self._take_waiting().items():
                 with self._busy:
                     try:
                         self._answer(self._engine(checkpoint), requests)
@@ -69,6 +76,17 @@ class Worker:
                         reason = f"Cannot load the model {checkpoint.source}: {_cause(error)}"
                         for future in requests:
                             _settle(future, CallFailed(reason, Remedy.STOP))
+
+    def _take_waiting(self) -> dict[Checkpoint, dict[Future[Reply], Request]]:
+        """Wait for a request, and return it with all the others that are waiting, grouped by model."""
+        waiting = [self._queue.get()]
+        time.sleep(GATHER_SECONDS)
+        waiting += [self._queue.get() for _ in range(self._queue.qsize())]
+        groups: dict[Checkpoint, dict[Future[Reply], Request]] = defaultdict(dict)
+        for submission in waiting:
+            if not submission.future.cancelled():
+                groups[submission.checkpoint][submission.future] = submission.request
+        return groups
 
     def _engine(self, checkpoint: Checkpoint) -> "Engine[Any]":
         if checkpoint not in self._engines:
@@ -91,6 +109,7 @@ class Worker:
             self._run(engine, {job: futures[job] for job in batch})
 
     def _run(self, engine: "Engine[Any]", batch: dict[object, Future[Reply]]) -> None:
+        """Run one batch and settle its futures. If it fails, run each of its jobs alone."""
         self._running = list(batch.values())
         try:
             for future, reply in zip(batch.values(), engine.run(list(batch)), strict=True):
@@ -110,8 +129,11 @@ class Worker:
         if self._exiting or all(future.cancelled() for future in self._running):
             raise _Abandoned
 
-    def _leave(self) -> None:
-        """Python aborts if it exits while a thread is inside torch. The time-out is for a download."""
+    def _stop_at_exit(self) -> None:
+        """Stop the running batch and wait for it, because Python aborts if it exits while a thread is inside torch.
+
+        The time-out is for a download, which cannot be stopped.
+        """
         self._exiting = True
         self._busy.acquire(timeout=3)
 
@@ -134,4 +156,4 @@ def _cause(error: Exception) -> str:
     return shorten(str(error), 300) or type(error).__name__
 
 
-WORKER = Worker()
+WORKER = LocalWorker()
