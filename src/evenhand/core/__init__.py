@@ -1,1 +1,1 @@
-"""Frozen types, errors and protocols. No I/O."""
+"""The values, errors and settings that every other package builds on."""

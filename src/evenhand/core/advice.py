@@ -1,5 +1,7 @@
 """Naming an option in a message the way that the reader would type it: as a flag, or as a Python argument."""
 
+import json
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -20,6 +22,12 @@ def naming_flags() -> Iterator[None]:
 def option(name: str) -> str:
     """Return an option that has the same name in both interfaces: "--fail-under" or "`fail_under`"."""
     return as_typed(f"--{name.replace('_', '-')}", name)
+
+
+def field_option(name: str, path: str) -> str:
+    """Return the option that says where a field is: `--map output=reply` or `fields={"output": "reply"}`."""
+    flag = "--map " + shlex.quote(f"{name}={path}")
+    return as_typed(flag, "fields=" + json.dumps({name: path}, ensure_ascii=False))
 
 
 def as_typed(flag: str, argument: str) -> str:

@@ -1,7 +1,11 @@
-"""Arguments as users give them. A value of the wrong type is bad input, and its error names the argument."""
+"""Checking the arguments of public functions against their annotations.
+
+A value of the wrong type is bad input, and its error names the argument.
+"""
 
 import inspect
 from collections import abc
+from dataclasses import dataclass
 from functools import cache, wraps
 from numbers import Integral, Real
 from types import UnionType
@@ -11,7 +15,8 @@ from evenhand.core.errors import InputError, unknown_name
 from evenhand.core.text import listed, shorten
 
 F = TypeVar("F", bound=abc.Callable[..., Any])
-_WORDS = {
+# How an error describes each type, by the type's name.
+_TYPE_WORDS = {
     "str": "text",
     "int": "a whole number",
     "float": "a number",
@@ -21,7 +26,10 @@ _WORDS = {
     "Mapping": "a dictionary",
     "NoneType": "None",
     "tuple": "two numbers",
-} | dict.fromkeys(("Sequence", "Iterable", "list"), "a list")
+    "Sequence": "a list",
+    "Iterable": "a list",
+    "list": "a list",
+}
 # A command takes these beside its job's own options, so users try them on the job's function too.
 _RUN_OPTIONS = {
     "budget": "budget=...",
@@ -37,12 +45,26 @@ _RUN_OPTIONS = {
 }
 
 
-def as_sequence(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, abc.Sequence) and not isinstance(given, str) else [given]
+@dataclass(frozen=True, slots=True)
+class _Parameters:
+    """The parameters that a function takes."""
+
+    positional: list[str]
+    """The names that can be given by position, in order."""
+    hints: dict[str, Any]
+    """The annotation of every name, including those of an unpacked `TypedDict`."""
+    takes_any_keyword: bool
+
+
+def as_sequence(value: Any) -> list[Any]:
+    """Return a sequence as a list, and any other value as a list of one. A string is one value."""
+    if isinstance(value, abc.Sequence) and not isinstance(value, str):
+        return list(value)
+    return [value]
 
 
 def check_arguments(function: F) -> F:
-    """Hold a public function's arguments to its annotations."""
+    """Decorate a public function, so that an argument that does not fit its annotation raises `InputError`."""
 
     @wraps(function)
     def plain(*args: Any, **kwargs: Any) -> Any:
@@ -60,17 +82,15 @@ def check_arguments(function: F) -> F:
 
 def _check(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     __tracebackhide__ = True
-    positional, hints, open_ended = _parameters(function)
-    for name, value in (*zip(positional, args, strict=False), *kwargs.items()):
-        if name not in hints and not open_ended:
+    parameters = _parameters(function)
+    hints = parameters.hints
+    by_position = zip(parameters.positional, args, strict=False)
+    for name, value in (*by_position, *kwargs.items()):
+        if name not in hints and not parameters.takes_any_keyword:
             raise InputError(_unknown_argument(name, hints.keys() - {"self", "cls"}))
         if not _fits(value, hints.get(name, Any)):
-            shown = (
-                shorten(repr(value), 40)
-                if isinstance(value, str | Real | list | tuple | None)
-                else type(value).__name__
-            )
-            raise InputError(f"`{name}` must be {' or '.join(dict.fromkeys(_words(hints[name])))}, not {shown}.")
+            allowed = " or ".join(dict.fromkeys(_describe_hint(hints[name])))
+            raise InputError(f"`{name}` must be {allowed}, not {_describe_value(value)}.")
 
 
 def _unknown_argument(name: str, known: abc.Iterable[str]) -> str:
@@ -80,46 +100,71 @@ def _unknown_argument(name: str, known: abc.Iterable[str]) -> str:
 
 
 @cache
-def _parameters(function: Any) -> tuple[list[str], dict[str, Any], bool]:
-    """The names that can be given by position, every name's annotation, and whether any other name is taken."""
-    annotations, open_ended = get_type_hints(function), False
+def _parameters(function: Any) -> _Parameters:
+    annotations = get_type_hints(function)
+    positional = []
     hints: dict[str, Any] = {}
-    parameters = inspect.signature(function).parameters.values()
-    for each in parameters:
-        hint = annotations.get(each.name, Any)
+    takes_any_keyword = False
+    for parameter in inspect.signature(function).parameters.values():
+        if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD:
+            positional.append(parameter.name)
+        hint = annotations.get(parameter.name, Any)
         if get_origin(hint) is Unpack:
             hints |= get_type_hints(get_args(hint)[0])
-        elif each.kind is each.VAR_KEYWORD:
-            open_ended = True
+        elif parameter.kind is parameter.VAR_KEYWORD:
+            takes_any_keyword = True
         else:
-            hints[each.name] = hint
-    return [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD], hints, open_ended
+            hints[parameter.name] = hint
+    return _Parameters(positional=positional, hints=hints, takes_any_keyword=takes_any_keyword)
 
 
 def _fits(value: Any, hint: Any) -> bool:
-    kind, parts = get_origin(hint) or hint, get_args(hint)
+    """Return whether a value fits an annotation. An annotation that cannot be checked takes any value."""
+    kind = get_origin(hint) or hint
+    parts = get_args(hint)
     if kind in (Union, UnionType):
         return any(_fits(value, part) for part in parts)
     if kind is Literal:
         return isinstance(value, str)  # The function itself says which name is nearest.
-    if kind in (int, float):
-        return isinstance(value, Integral if kind is int else Real) and not isinstance(value, bool)
+    if kind is int:
+        return isinstance(value, Integral) and not isinstance(value, bool)
+    if kind is float:
+        return isinstance(value, Real) and not isinstance(value, bool)
     if kind is tuple:
         return isinstance(value, list | tuple) and len(value) == len(parts) and all(map(_fits, value, parts))
-    if kind in (abc.Sequence, abc.Iterable):
-        if isinstance(value, str | bytes) or not isinstance(value, abc.Collection if kind is abc.Sequence else kind):
-            return False
-        return parts[0] is Any or not isinstance(value, list | tuple) or all(_fits(each, parts[0]) for each in value)
+    if kind is abc.Sequence:
+        return isinstance(value, abc.Collection) and _items_fit(value, parts[0])
+    if kind is abc.Iterable:
+        return isinstance(value, abc.Iterable) and _items_fit(value, parts[0])
     if kind is abc.Mapping and isinstance(value, kind):
-        return all(_fits(key, parts[0]) and _fits(each, parts[1]) for key, each in value.items())
+        key_hint, item_hint = parts
+        return all(_fits(key, key_hint) and _fits(item, item_hint) for key, item in value.items())
     return kind is Any or not isinstance(kind, type) or isinstance(value, kind)
 
 
-def _words(hint: Any) -> list[str]:
-    kind, parts = get_origin(hint) or hint, get_args(hint)
+def _items_fit(items: abc.Iterable[Any], hint: Any) -> bool:
+    if isinstance(items, str | bytes):
+        return False
+    if hint is Any or not isinstance(items, list | tuple):
+        return True  # Looking into another iterable could use it up.
+    return all(_fits(item, hint) for item in items)
+
+
+def _describe_hint(hint: Any) -> list[str]:
+    """Return a phrase for each kind of value that an annotation allows."""
+    kind = get_origin(hint) or hint
+    parts = get_args(hint)
     if kind in (Union, UnionType):
-        return [word for part in parts for word in _words(part)]
+        return [phrase for part in parts for phrase in _describe_hint(part)]
     if kind is Literal:
         return [f"one of {listed(map(repr, parts))}"]
-    held = " of texts" if kind in (abc.Sequence, abc.Mapping) and parts[-1] is str else ""
-    return [_WORDS.get(kind.__name__, f"a {kind.__name__}") + held]
+    phrase = _TYPE_WORDS.get(kind.__name__, f"a {kind.__name__}")
+    if kind in (abc.Sequence, abc.Mapping) and parts[-1] is str:
+        phrase += " of texts"
+    return [phrase]
+
+
+def _describe_value(value: object) -> str:
+    if isinstance(value, str | Real | list | tuple | None):
+        return shorten(repr(value), 40)
+    return type(value).__name__

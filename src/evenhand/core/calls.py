@@ -1,4 +1,7 @@
-"""What goes to a model and what comes back. Everything here is plain data, so it serialises."""
+"""The requests that go to a model, the replies that come back, and the `Provider` that carries them.
+
+Requests and replies are plain data, so that they can be stored and sent to other processes.
+"""
 
 import json
 from abc import ABC, abstractmethod
@@ -13,6 +16,7 @@ from evenhand.core.model_options import ModelOptions
 from evenhand.core.text import well_formed
 
 Finish = Literal["stop", "length", "refusal", "broken"]
+"""Why a reply ended."""
 
 Skill = Literal["compare", "support", "grade", "topic", "write"]
 """A kind of question. The `local` judge has a small model for each."""
@@ -21,7 +25,12 @@ SKILLS: tuple[Skill, ...] = get_args(Skill)
 
 @dataclass(frozen=True, slots=True)
 class Message:
-    """One message of a chat."""
+    """One message of a chat.
+
+    Attributes:
+        role: Who speaks: "system", "user" or "assistant".
+        content: The text. A lone surrogate in it, such as half an emoji, is replaced with U+FFFD.
+    """
 
     role: Literal["system", "user", "assistant"]
     content: str
@@ -32,7 +41,7 @@ class Message:
 
 @dataclass(frozen=True, slots=True)
 class ClassifierInput:
-    """A choice as a sequence classifier reads it, with no instruction."""
+    """The bare texts of a `Choice`, for a sequence classifier, which takes no instruction."""
 
     model: Literal["entailment", "reward"]
     """The kind of classifier that can answer."""
@@ -48,18 +57,26 @@ class Choice:
 
     messages: tuple[Message, ...]
     answers: tuple[str, ...]
-    """Two answers. Any more are other spellings of them, in the same order."""
+    """The two allowed answers. Any further ones are other spellings of those two, in the same order."""
     skill: Skill
     texts: ClassifierInput | None = None
 
     def request(self, purpose: str, owner: str | None = None) -> "Request":
-        """Its answer never varies, so every sample is the same request."""
-        return Request(self.messages, purpose, None, self.answers, self.skill, 1, owner=owner, texts=self.texts)
+        """Return the request that asks this question. It has no sample number, because the answer never varies."""
+        return Request(
+            messages=self.messages,
+            purpose=purpose,
+            choices=self.answers,
+            skill=self.skill,
+            max_tokens=1,
+            owner=owner,
+            texts=self.texts,
+        )
 
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """One request to a model, in the same form for every provider."""
+    """One prompt for a model, with everything that shapes the reply."""
 
     messages: tuple[Message, ...]
     purpose: str
@@ -67,34 +84,38 @@ class Request:
     schema: Mapping[str, Any] | None = None
     """A JSON schema for the reply."""
     choices: tuple[str, ...] = ()
-    """Ask for the probability of each of these answers instead of text. Only a local model can."""
+    """The answers whose probabilities are wanted instead of text. Only a local model can give them."""
     skill: Skill = "write"
     max_tokens: int | None = None
     """The user's own output cap. Without one, the gateway fills in `max_output_tokens`, or a default that can grow."""
     keep_cut: bool = False
-    """A reply to a schema that reaches the cap is wanted as it stands."""
+    """Whether to keep a reply to a schema that was cut off at the output cap."""
     temperature: float = 0.0
     sample: int = 0
-    """Another number gets another reply to the same prompt, through the cache."""
+    """The number of the sample. It is part of the cache key, so each number gets its own reply to the same prompt."""
     owner: str | None = None
     """The record whose deletion also deletes the cached reply."""
     min_tokens: int = 0
-    """Room that a long answer is known to need. The default cap is at least this."""
+    """The tokens that a long answer is known to need. The default cap is at least this."""
     exact_temperature: bool = False
-    """The user chose it, so a model that refuses it must not be asked without it."""
+    """Whether the user chose the temperature. If so, a model that refuses it must not be asked without it."""
     shared: tuple[tuple[int, int], ...] = ()
-    """Where text that other requests share ends, as a message and a character in it. The gateway fills this in."""
+    """Where each prefix that other requests share ends: the index of a message, and of a character in it.
+
+    The gateway fills this in.
+    """
     texts: ClassifierInput | None = None
-    """For a sequence classifier. They say what the messages say, so they are not part of the cache key."""
+    """The input for a sequence classifier. It repeats what the messages say, so it is not part of the cache key."""
 
     @property
     def system(self) -> str:
+        """The text of all the system messages."""
         return "\n\n".join(message.content for message in self.messages if message.role == "system")
 
 
 @dataclass(frozen=True, slots=True)
 class Tokens:
-    """Billed tokens. `input` includes the cached ones, and `output` includes reasoning."""
+    """The tokens that one call was billed for. `input` includes the cached ones, and `output` includes reasoning."""
 
     input: int = 0
     output: int = 0
@@ -107,34 +128,35 @@ LimitUnit = Literal["requests", "tokens", "input tokens"]
 
 
 class RateLimit(NamedTuple):
-    """A server's allowance, as it stood once it had taken a request."""
+    """One of a server's rate limits, as it stood just after the server accepted a request."""
 
     unit: LimitUnit
     size: float
     remaining: float
     until_full: float
-    """Seconds."""
+    """The seconds until the whole allowance is available again."""
 
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """A model's reply to one request, in the same form for every provider."""
+    """A model's reply to one request, with what it cost."""
 
     text: str
     model: str
     """The model that answered, as the provider names it."""
     tokens: Tokens | None = None
     finish: Finish = "stop"
-    """After a refusal or a broken reply, `text` is the provider's explanation."""
+    """Why the reply ended. After a refusal or a broken reply, `text` is the provider's explanation."""
     probabilities: tuple[float, ...] = ()
-    """One for each of the request's `choices`, summing to 1."""
+    """The probability of each of the request's `choices`. They sum to 1."""
     tier: str | None = None
     """The service tier that it is billed at."""
     billed: float | None = None
-    """Dollars, where the host says."""
+    """The dollars that the host says it charged, if it says."""
     seconds: float | None = None
+    """How long the call that first got this reply took. The gateway fills it in, and the cache keeps it."""
     cost: float | None = None
-    """Both are those of the call that first got it. The gateway fills them in, and the cache keeps them."""
+    """What the call that first got this reply cost. The gateway fills it in, and the cache keeps it."""
     limits: tuple[RateLimit, ...] = ()
 
 
@@ -142,7 +164,7 @@ class PriceListing(NamedTuple):
     """Where to look up a model's price."""
 
     host: str
-    """As genai-prices names it."""
+    """The provider's name in genai-prices."""
     url: str = ""
     surcharge: float = 1.0
 
@@ -150,17 +172,24 @@ class PriceListing(NamedTuple):
 class Remedy(Enum):
     """What the gateway does about a failed attempt."""
 
-    RETRY = auto()
+    RETRY = auto()  # Wait, and send the request again.
     RECONNECT = auto()  # Retry, and stop if the endpoint has never answered.
-    SLOW_DOWN = auto()
-    ASK_AFRESH = auto()  # Something came that is no reply. One more try may bring one.
+    SLOW_DOWN = auto()  # The server is limiting the rate.
+    ASK_AFRESH = auto()  # The response was not a model's reply. One more try may bring one.
     RESEND = auto()  # The provider dropped a parameter that the endpoint refused.
     GIVE_UP = auto()  # This request will never work, though others may.
     STOP = auto()  # No request will work: a bad key, no credit, no such model.
 
 
 class CallFailed(Exception):
-    """Raised by a provider when an attempt fails. Its `remedy` tells the gateway what to do next."""
+    """Raised by a provider when one attempt fails.
+
+    Attributes:
+        reason: What went wrong, worded for the user.
+        remedy: What the gateway should do next.
+        maybe_billed: Whether the provider may have charged for the attempt.
+        retry_after: The seconds that the server asked the client to wait, if it did.
+    """
 
     def __init__(
         self, reason: str, remedy: Remedy, maybe_billed: bool = False, retry_after: float | None = None
@@ -181,49 +210,50 @@ class Provider(ABC):
 
     vendor: ClassVar[str]
     accepts: ClassVar[frozenset[str]] = frozenset()
-    """The options that it can take."""
+    """The names of the `ModelOptions` that this provider takes."""
     options = ModelOptions()
     endpoint: str
     """Where the model is, without any secret. It is part of the cache key."""
     hosted: bool = True
-    """A hosted model has a price, a time-out and rate limits."""
+    """Whether the model runs on a server, and so has a price, a time-out and rate limits."""
     listing: PriceListing | None = None
-    """None if it is free."""
+    """Where to look up the model's price, or None if the model is free."""
 
     def __init__(self, model: str, options: ModelOptions = options) -> None:
-        if stray := options.given - self.accepts:
-            raise SettingsError(f"{min(stray)} does not apply to {self.vendor} models.")
+        if unsupported := options.given - self.accepts:
+            raise SettingsError(f"{min(unsupported)} does not apply to {self.vendor} models.")
         self.model = model
         self.options = options
 
     @property
     def name(self) -> str:
+        """The model's full name, such as "openai:gpt-4o"."""
         return f"{self.vendor}:{self.model}"
 
     @property
     def account(self) -> str:
-        """What its spending is booked to. One effort's replies say little about another's cost."""
+        """The name that spending is booked to. It includes the reasoning effort, on which a reply's cost depends."""
         effort = self.options.reasoning_effort
         return f"{self.name} ({effort} effort)" if effort else self.name
 
     @cached_property
     def identity(self) -> str:
-        """Providers that agree in this give the same replies."""
+        """The provider's part of the cache key. Providers with the same identity give the same replies."""
         return json.dumps([self.vendor, self.endpoint, self.model, self.options.identity, self.routing])
 
     @property
     def routing(self) -> object:
-        """What else decides who answers, such as a gateway's headers."""
+        """Anything else that decides which model answers, such as a gateway's headers."""
         return None
 
     @property
     def uncapped(self) -> Tokens:
-        """The most that it can bill beyond a request's text and its output cap."""
+        """The most tokens that a call can be billed for beyond a request's text and its output cap."""
         return Tokens()
 
     @property
     def marks_shared_text(self) -> bool:
-        """Whether it must be told which text to keep in its prompt cache."""
+        """Whether the provider must be told which text to keep in its prompt cache."""
         return False
 
     @abstractmethod

@@ -1,4 +1,4 @@
-"""The credentials in a provider's options, told apart from the values that only route a request.
+"""Finding the credentials in a provider's options, and telling them from the values that only route a request.
 
 `redact` is for a server's echo of a request. It is stricter than `core.secrets`, which must leave cases readable.
 """
@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
 from evenhand.core.errors import SettingsError
 from evenhand.core.secrets import SHORT, spellings_of
@@ -25,12 +25,15 @@ _ROUTING = re.compile(r"virtual|rout|model|tenant|cache|partition|shard", re.IGN
 
 @lru_cache(maxsize=256)
 def is_credential(name: str) -> bool:
-    """Of a header, a query's parameter or a body's field. A gateway's virtual key chooses the model, so it is not."""
+    """Return whether a header, a query parameter or a field of the body with this name holds a credential.
+
+    A gateway's virtual key does not count as one, because it chooses the model.
+    """
     return bool(_SECRET.search(name)) and not _ROUTING.search(name)
 
 
 def without_credentials(values: Any) -> Any:
-    """What is left can change a reply, and stays the same when a key is rotated."""
+    """Return nested options with their credentials removed, so that the cache key survives a change of API key."""
     if not isinstance(values, Mapping):
         return values
     return {
@@ -53,7 +56,7 @@ def credentials_in(values: Mapping[str, Any]) -> Iterator[str]:
 
 
 def secrets_in(values: Mapping[str, Any]) -> Iterator[str]:
-    """Every credential, whole and without its scheme, and any word that looks like one."""
+    """Yield every credential, both whole and without its scheme, and any other word that looks like one."""
     for name, value in values.items():
         if isinstance(value, Mapping):
             yield from secrets_in(value)
@@ -64,6 +67,7 @@ def secrets_in(values: Mapping[str, Any]) -> Iterator[str]:
 
 
 def redact(text: str, secrets: Iterable[str]) -> str:
+    """Replace each secret in the text with "[hidden]". A short secret is replaced only where it is a whole word."""
     for secret in sorted(filter(None, secrets), key=len, reverse=True):
         if len(secret) < SHORT:
             text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", HIDDEN, text)
@@ -78,51 +82,71 @@ class Address:
     """A base URL, taken apart so that what may be secret in it is sent but never shown."""
 
     url: str
-    """Without its login and its query."""
+    """The URL to send requests to, without its login and its query."""
     shown: str
+    """The same URL for messages and records, with each part of the path that may be secret replaced."""
     query: dict[str, str] = field(default_factory=dict)
     login: str | None = None
-    """The value of an Authorization header."""
+    """The URL's user name and password, as the value of an Authorization header."""
     secrets: tuple[str, ...] = ()
-    """All that could be secret in it, such as a long word in its path."""
+    """Everything in the URL that could be secret, such as a long word in its path."""
     password: str | None = None
-    """That of the login or, if the login has none, the user's name, which is then a token."""
+    """The login's password. If the login has none, this is the user name, which is then a token."""
 
     @classmethod
-    def of(cls, given: str) -> "Address":
+    def of(cls, base_url: str) -> "Address":
+        """Parse a base URL, or raise a `SettingsError` that does not repeat it."""
         with suppress(ValueError):
-            parts = urlsplit(given.strip())
+            parts = urlsplit(base_url.strip())
             if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-                origin, path = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}", parts.path.rstrip("/")
-                query = dict(parse_qsl(parts.query, keep_blank_values=True))
-                secrets = [*filter(_looks_secret, path.split("/")), *secrets_in(query)]
-                shown = "/".join(_stand_in(part) if _looks_secret(part) else part for part in path.split("/"))
-                user, password = unquote(parts.username or ""), unquote(parts.password or "")
-                login = None
-                if user or password:
-                    login = base64.b64encode(f"{user}:{password}".encode()).decode()
-                    secrets += [login, password or user, *filter(_looks_secret, [user])]
-                return cls(
-                    url=origin + path,
-                    shown=origin + shown,
-                    query=query,
-                    login=login and f"Basic {login}",
-                    secrets=tuple(secrets),
-                    password=password or user or None,
-                )
+                return cls._from_parts(parts)
         raise SettingsError("A base URL must look like http://localhost:8000/v1.")
+
+    @classmethod
+    def _from_parts(cls, parts: SplitResult) -> "Address":
+        host_and_port = parts.netloc.rpartition("@")[2]
+        origin = f"{parts.scheme}://{host_and_port}"
+        path = parts.path.rstrip("/")
+        segments = path.split("/")
+        shown_path = "/".join(_stand_in(segment) if _looks_secret(segment) else segment for segment in segments)
+        query = dict(parse_qsl(parts.query, keep_blank_values=True))
+        secrets = [*filter(_looks_secret, segments), *secrets_in(query)]
+
+        user = unquote(parts.username or "")
+        password = unquote(parts.password or "")
+        login = None
+        if user or password:
+            encoded = base64.b64encode(f"{user}:{password}".encode()).decode()
+            login = f"Basic {encoded}"
+            secrets += [encoded, password or user]
+            if _looks_secret(user):
+                secrets.append(user)
+        return cls(
+            url=origin + path,
+            shown=origin + shown_path,
+            query=query,
+            login=login,
+            secrets=tuple(secrets),
+            password=password or user or None,
+        )
 
     @property
     def host(self) -> str:
+        """The host's name, without the port."""
         return urlsplit(self.url).hostname or ""
 
 
 def _looks_secret(word: str) -> bool:
+    if len(word) >= 2 * SHORT:
+        return True
     if len(word) < SHORT or word.isalpha():
-        return len(word) >= 2 * SHORT
-    return len(word) >= 2 * SHORT or bool(re.search(r"\d|key|token|secret|pass", word, re.IGNORECASE))
+        return False
+    return bool(re.search(r"\d|key|token|secret|pass", word, re.IGNORECASE))
 
 
-def _stand_in(part: str) -> str:
-    """A token in a path cannot be told from an account's id, so two of them must stay apart."""
-    return f"[hidden-{hashlib.sha256(part.encode()).hexdigest()[:6]}]"
+def _stand_in(segment: str) -> str:
+    """Return the text that is shown in place of a segment of a path.
+
+    It holds a short hash, because the segment may be an account's id, and two accounts must stay apart.
+    """
+    return f"[hidden-{hashlib.sha256(segment.encode()).hexdigest()[:6]}]"

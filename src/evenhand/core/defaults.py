@@ -1,4 +1,7 @@
-"""The defaults and choices that a command's help shows. They are apart from the jobs, which are slow to import."""
+"""The defaults and choices that a command's help shows.
+
+They are kept apart from the jobs, which are slow to import.
+"""
 
 from typing import Literal
 
@@ -8,7 +11,7 @@ PROBE_SIZE = 50
 Control = Literal["length"]
 Stage = Literal["calibration", "examples", "guidelines"]
 
-# A test holds each of these against the table that it names.
+# tests/test_startup.py checks that these match the tables of report formats, built-in metrics and probes.
 FORMAT_NAMES = ("markdown", "html", "json", "junit")
 METRIC_NAMES = (
     "hallucination",

@@ -9,6 +9,8 @@ from evenhand.core.secrets import hide
 
 
 class Exit(IntEnum):
+    """The exit codes of the command line."""
+
     DONE = 0
     FAILED = 1
     BAD_INPUT = 2
@@ -37,34 +39,38 @@ class StoreError(EvenhandError):
 
 
 class JudgeError(EvenhandError):
-    """A call that returns a bare value has none to return."""
+    """The judge gave no verdict to a function that returns a bare value, and so cannot report that in a result."""
 
     exit_code = Exit.INCONCLUSIVE
 
 
 class EvenhandWarning(UserWarning):
-    """Something the user should know that does not stop the job."""
+    """A warning about something that the user should know, and that does not stop the job."""
 
     def __init__(self, *args: object) -> None:
         super().__init__(*hide(args))
 
 
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> str:
-    """Word the complaint about a name that is not known, with the nearest one that is."""
+    """Return the message for a name that is not known. It suggests the nearest known name, or else lists them all."""
     names = sorted(known)
     if nearest := get_close_matches(str(name), names, n=1):
-        return f"Unknown {kind} {name!r}. Did you mean {nearest[0]!r}?"
-    return f"Unknown {kind} {name!r}. " + (f"Choose from: {', '.join(names)}." if names else "None is defined.")
+        advice = f"Did you mean {nearest[0]!r}?"
+    elif names:
+        advice = f"Choose from: {', '.join(names)}."
+    else:
+        advice = "None is defined."
+    return f"Unknown {kind} {name!r}. {advice}"
 
 
 def require_extra(extra: str, *modules: str) -> None:
-    """Refuse early when an optional package is absent, without the cost of importing it."""
+    """Raise `SettingsError` if a module of an optional extra is not installed. The modules are not imported."""
     for module in modules:
         try:
-            found = find_spec(module)
+            spec = find_spec(module)
         except ModuleNotFoundError:  # The parent of a dotted name is absent too.
-            found = None
-        if found is None:
+            spec = None
+        if spec is None:
             raise SettingsError(
                 f"{module} is not installed. It comes with the {extra!r} extra: "
                 f'in a checkout of evenhand, run pip install ".[{extra}]".'

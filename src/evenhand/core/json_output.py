@@ -1,4 +1,4 @@
-"""Typed results as JSON, for programs to read."""
+"""Turning results into JSON, for programs to read."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -13,15 +13,17 @@ def to_json_data(value: Any) -> Any:
     if is_dataclass(value):
         return value.to_dict() if hasattr(value, "to_dict") else json_fields(value)
     if isinstance(value, Mapping):
-        return {key: to_json_data(each) for key, each in value.items()}
-    return [to_json_data(each) for each in value] if isinstance(value, list | tuple) else value
+        return {key: to_json_data(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [to_json_data(item) for item in value]
+    return value
 
 
 def json_fields(value: Any) -> dict[str, Any]:
     """Return a dataclass's fields, and the properties that it lists in `derived`. What `repr` hides stays out."""
-    data = {stored_name(each): getattr(value, each.name) for each in fields(value) if each.repr}
-    data |= {name: getattr(value, name) for name in getattr(value, "derived", ())}
-    return {name: to_json_data(each) for name, each in data.items()}
+    members = {stored_name(field): getattr(value, field.name) for field in fields(value) if field.repr}
+    members |= {name: getattr(value, name) for name in getattr(value, "derived", ())}
+    return {name: to_json_data(member) for name, member in members.items()}
 
 
 def stored_name(field: Field[Any]) -> str:
@@ -30,14 +32,26 @@ def stored_name(field: Field[Any]) -> str:
 
 
 def json_pieces(data: Mapping[str, Any]) -> Iterator[str]:
-    """One JSON object. A value that is an iterator is written as it comes, so that it need not fit in memory."""
+    """Yield one JSON object in pieces.
+
+    A value that is an iterator becomes an array, item by item, so that it need not fit in memory.
+    """
     yield "{"
-    for place, (key, value) in enumerate(data.items()):
-        yield f"{', ' if place else ''}{json.dumps(key)}: "
+    separator = ""
+    for key, value in data.items():
+        yield f"{separator}{json.dumps(key)}: "
         if isinstance(value, Iterator):
-            yield "["
-            yield from (f"{', ' if index else ''}{_encode(item)}" for index, item in enumerate(value))
-            yield "]"
+            yield from _array_pieces(value)
         else:
             yield _encode(value)
+        separator = ", "
     yield "}\n"
+
+
+def _array_pieces(items: Iterator[Any]) -> Iterator[str]:
+    yield "["
+    separator = ""
+    for item in items:
+        yield separator + _encode(item)
+        separator = ", "
+    yield "]"

@@ -1,4 +1,7 @@
-"""A model's options. They are listed here alone: constructors, settings and the cache's key all take them whole."""
+"""The options of a model.
+
+They are listed only here. Constructors, settings and the cache key all take them as one `ModelOptions`.
+"""
 
 import json
 from functools import cached_property
@@ -11,41 +14,65 @@ from evenhand.core.errors import SettingsError, unknown_name
 
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
-_NOT_IDENTITY = {"base_url", "azure_endpoint", "api_key", "api_key_env", "headers", "max_output_tokens", "service_tier"}
-_NOT_EXTRA = (
-    dict.fromkeys(("model", "messages", "system", "contents", "stream", "n", "bestof", "candidatecount"), "")
-    | dict.fromkeys(("maxtokens", "maxcompletiontokens", "maxoutputtokens"), " Use max_output_tokens.")
-    | {"servicetier": " Use the option service_tier."}
-)
+_NOT_IN_IDENTITY = {
+    "base_url",
+    "azure_endpoint",
+    "api_key",
+    "api_key_env",
+    "headers",
+    "max_output_tokens",
+    "service_tier",
+}
+# The fields that `extra_body` may not set, in lower case and without underscores, each with advice to add.
+_RESERVED_BODY_FIELDS = {
+    "model": "",
+    "messages": "",
+    "system": "",
+    "contents": "",
+    "stream": "",
+    "n": "",
+    "bestof": "",
+    "candidatecount": "",
+    "maxtokens": " Use max_output_tokens.",
+    "maxcompletiontokens": " Use max_output_tokens.",
+    "maxoutputtokens": " Use max_output_tokens.",
+    "servicetier": " Use the option service_tier.",
+}
 
 
 class StrictModel(BaseModel):
-    """Frozen, and an unknown key is an error that names the nearest known one."""
+    """A frozen pydantic model that refuses an unknown key, and suggests the nearest known one."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
     @classmethod
     def _known_keys_only(cls, data: Any) -> Any:
-        for key in data if isinstance(data, dict) else ():
-            if key not in cls.model_fields:
-                raise ValueError(unknown_name("setting", key, cls.model_fields))
+        if isinstance(data, dict):
+            for key in data:
+                if key not in cls.model_fields:
+                    raise ValueError(unknown_name("setting", key, cls.model_fields))
         return data
 
     @classmethod
     def checked(cls, values: Any, source: str) -> Self:
+        """Validate the values, or raise a `SettingsError` that names their source and the first fault."""
         try:
             return cls.model_validate(values)
         except ValidationError as error:
             # Pydantic's own wording repeats the value, which may be a key.
             fault = error.errors()[0]
-            place = ".".join(map(str, fault["loc"]))
             cause = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-            raise SettingsError(f"{source}: {place + ': ' if place else ''}{cause}") from None
+            if location := ".".join(map(str, fault["loc"])):
+                cause = f"{location}: {cause}"
+            raise SettingsError(f"{source}: {cause}") from None
 
 
 class ModelOptions(StrictModel):
-    """None is not given. Each provider says which of these it accepts."""
+    """The options that say how to reach a model and how to ask it.
+
+    None means that an option was not given. Each provider lists the options that it takes in `Provider.accepts`.
+    """
 
     base_url: str | None = Field(default=None, repr=False)
     api_key: str | None = Field(default=None, repr=False)
@@ -68,23 +95,26 @@ class ModelOptions(StrictModel):
 
     @field_validator("extra_body")
     @classmethod
-    def _within_the_budget(cls, body: dict[str, Any] | None) -> dict[str, Any] | None:
+    def _refuse_reserved_fields(cls, body: dict[str, Any] | None) -> dict[str, Any] | None:
         for name, value in (body or {}).items():
-            plain = name.lower().replace("_", "")
-            if plain in _NOT_EXTRA:
-                raise ValueError(
-                    f"{name} cannot be set here, because the budget and the cache rest on it.{_NOT_EXTRA[plain]}"
-                )
-            if plain == "generationconfig" and isinstance(value, dict):
-                cls._within_the_budget(value)
+            folded = name.lower().replace("_", "")
+            if folded in _RESERVED_BODY_FIELDS:
+                advice = _RESERVED_BODY_FIELDS[folded]
+                raise ValueError(f"{name} cannot be set here, because the budget and the cache rest on it.{advice}")
+            if folded == "generationconfig" and isinstance(value, dict):
+                cls._refuse_reserved_fields(value)
         return body
 
     @property
     def given(self) -> set[str]:
+        """The names of the options that have a value."""
         return {name for name in type(self).model_fields if getattr(self, name) is not None}
 
     @cached_property
     def identity(self) -> str:
-        """All that can change a finished reply, but for where it is sent: a provider adds its own address."""
-        values = self.model_dump(exclude_none=True, exclude=_NOT_IDENTITY)
+        """The options that can change a finished reply, as JSON for the cache key.
+
+        The address is left out, because each provider adds its own.
+        """
+        values = self.model_dump(exclude_none=True, exclude=_NOT_IN_IDENTITY)
         return json.dumps(without_credentials(values), sort_keys=True)

@@ -1,4 +1,7 @@
-"""Failure and planning as types, so that the type checker finds code that forgets them."""
+"""The three outcomes of asking a model: answered, unscored, or only planned by a dry run.
+
+Each is a type, so that the type checker finds code that forgets one.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -12,6 +15,8 @@ Cost = float | None
 
 @dataclass(frozen=True, slots=True)
 class Answered(Generic[T]):
+    """The outcome of a request that gave a usable value."""
+
     value: T
     cost: Cost = 0.0
     snapshots: tuple[str, ...] = ()
@@ -20,7 +25,7 @@ class Answered(Generic[T]):
 
 @dataclass(frozen=True, slots=True)
 class Unscored:
-    """A judgment that could not be made, with the reason and what the attempt cost. It is never a score."""
+    """The outcome of a request that gave no usable value. It is never a score, a tie or a pass."""
 
     reason: str
     cost: Cost = 0.0
@@ -28,10 +33,10 @@ class Unscored:
 
 @dataclass(frozen=True, slots=True)
 class Planned:
-    """A dry run counted the request and sent nothing. It is neither an answer nor a failure."""
+    """The outcome of a request that a dry run counted and did not send. It is neither an answer nor a failure."""
 
     stand_in = "Dry run: nothing was sent."
-    """For a user's code, which needs some text to go on to its next call."""
+    """The text that a user's code gets in place of a reply, so that it can go on to its next call."""
 
 
 PLANNED = Planned()
@@ -39,25 +44,32 @@ Outcome = Answered[T] | Unscored | Planned
 
 
 def without_planned(values: Sequence[T | Planned]) -> list[T]:
-    """All but the planned ones."""
+    """Return the values that are not `Planned`."""
     return [value for value in values if not isinstance(value, Planned)]
 
 
 def all_answered(outcomes: Sequence[Outcome[T]]) -> Outcome[list[T]]:
-    """Every value, or else the first outcome that has none."""
-    answers = [outcome for outcome in outcomes if isinstance(outcome, Answered)]
-    missing = next((outcome for outcome in outcomes if not isinstance(outcome, Answered)), None)
-    return missing or Answered(
-        [each.value for each in answers], total_cost(each.cost for each in answers), snapshots_of(answers)
+    """Combine outcomes into one answer that holds every value, or return the first outcome that has no value."""
+    answers = []
+    for outcome in outcomes:
+        if not isinstance(outcome, Answered):
+            return outcome
+        answers.append(outcome)
+    return Answered(
+        value=[answer.value for answer in answers],
+        cost=total_cost(answer.cost for answer in answers),
+        snapshots=snapshots_of(answers),
     )
 
 
 def snapshots_of(answers: Iterable[object]) -> tuple[str, ...]:
-    return tuple(sorted({name for each in answers for name in getattr(each, "snapshots", ())}))
+    """Return the distinct names of the models that gave these answers, in sorted order."""
+    names = {name for answer in answers for name in getattr(answer, "snapshots", ())}
+    return tuple(sorted(names))
 
 
 def total_cost(costs: Iterable[Cost]) -> Cost:
-    """One unknown price makes the sum unknown."""
+    """Return the sum of the costs, or None if any of them is unknown."""
     total = 0.0
     for cost in costs:
         if cost is None:
@@ -67,5 +79,5 @@ def total_cost(costs: Iterable[Cost]) -> Cost:
 
 
 def reaches(score: float, threshold: float) -> bool:
-    """A score exactly at the threshold passes, whatever floating point did on the way."""
+    """Return whether a score is at or above the threshold, allowing for floating-point error."""
     return score >= threshold - 1e-9

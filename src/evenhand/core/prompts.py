@@ -9,6 +9,7 @@ SECTIONS = (
     "input output context expected trajectory source criteria question answer_a answer_b claim "
     "system column steps_a steps_b message previous conversation items instruction example examples feedback"
 )
+"""The names of the tags that prompts put around users' text. Those tags are escaped inside the text."""
 _NAME = f"(?:{SECTIONS.replace(' ', '|')})"
 _SECTION_TAG = re.compile(rf"<(?=\s*+(?:/\s*+{_NAME}\b|{_NAME}\s*+>))", re.IGNORECASE)
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")

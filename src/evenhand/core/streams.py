@@ -1,4 +1,4 @@
-"""Long sequences that are never held whole."""
+"""Sequences that are too long to hold in memory, and are produced again each time that they are read."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, slots=True)
 class Reiterable(Generic[T]):
-    """A generator that starts afresh each time that it is iterated."""
+    """An iterable that calls `start` for a fresh iterator each time that it is iterated."""
 
     start: Callable[[], Iterable[T]]
 

@@ -1,4 +1,4 @@
-"""Users' values as text, and figures as words."""
+"""Turning users' values, counts and costs into text for prompts, messages and reports."""
 
 import hashlib
 import json
@@ -13,15 +13,17 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u
 
 
 def as_text(value: object) -> str:
-    """Text stays as it is. Anything else becomes JSON with its real characters."""
+    """Return a string as it is, and any other value as JSON."""
     return value if isinstance(value, str) else as_json(value)
 
 
 def as_json(value: object) -> str:
+    """Return any value as JSON, without escaping the characters outside ASCII."""
     return json.dumps(value, ensure_ascii=False, default=json_form)
 
 
 def json_form(value: object) -> object:
+    """Return a stand-in that JSON can hold for a value that it cannot. The last resort is `str(value)`."""
     if is_dataclass(value) and not isinstance(value, type):
         return asdict(value)
     if isinstance(value, set | frozenset):
@@ -32,15 +34,18 @@ def json_form(value: object) -> object:
         return f"<{counted(len(value), 'byte')}>"
     if dump := getattr(value, "model_dump", None):
         return dump(mode="json")
-    return convert() if (convert := getattr(value, "tolist", None)) else str(value)
+    if to_list := getattr(value, "tolist", None):
+        return to_list()
+    return str(value)
 
 
 def well_formed(text: str) -> str:
-    """Half an emoji cannot be sent or stored, so it becomes U+FFFD."""
+    """Replace each lone surrogate, such as half an emoji, with U+FFFD. It could be neither sent nor stored."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def dollars(cost: Cost) -> str:
+    """Format a cost in dollars, with four decimals when it is under one dollar."""
     if cost is None:
         return "unknown"
     if 0 < cost < 0.0001:
@@ -49,7 +54,9 @@ def dollars(cost: Cost) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    """Return a count with its noun, as in "1 call" and "1,200 calls"."""
+    ending = "" if count == 1 else "s"
+    return f"{count:,} {noun}{ending}"
 
 
 def shorten(text: str, limit: int) -> str:
@@ -70,11 +77,18 @@ def printable(text: str) -> str:
 
 
 def listed(names: Iterable[str], most: int = 6, longest: int = 60) -> str:
-    names = [shorten(name, longest) for name in names]
-    if len(names) > most:
-        names[most - 1 :] = [f"{len(names) - most + 1:,} more"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    """Join names for a sentence, as in "a, b and c".
+
+    Each name is cut to `longest` characters. Of more than `most` names, the last ones are only counted.
+    """
+    shown = [shorten(name, longest) for name in names]
+    if len(shown) > most:
+        left_out = len(shown) - most + 1
+        shown = [*shown[: most - 1], f"{left_out:,} more"]
+    halves = [", ".join(shown[:-1]), *shown[-1:]]
+    return " and ".join(half for half in halves if half)
 
 
 def fingerprint(*parts: object) -> str:
+    """Return a hash of the values in eight hexadecimal digits. It is stored, so it must never change."""
     return hashlib.sha256(as_text(parts).encode(errors="replace")).hexdigest()[:8]

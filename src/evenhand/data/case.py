@@ -1,7 +1,6 @@
-"""What is judged: one output with all that came with it, or two outputs for one prompt."""
+"""The things that are judged: a `Case` is one output with all that came with it, and a `Pair` is two of them."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 from unicodedata import normalize
@@ -14,7 +13,8 @@ from evenhand.data.values import as_data, is_conversation, readable, split_conve
 
 FIELDS = ("output", "input", "context", "expected", "trajectory")
 PROMPT_FIELDS = ("input", "system", "context", "expected")
-_USERS_FIELDS = (*FIELDS, "system", "id", "model", "prompt_id", "metadata", "fault", "failure")
+_COLUMN_FIELDS = (*FIELDS, "system", "id", "model", "prompt_id")
+_USERS_FIELDS = (*_COLUMN_FIELDS, "metadata", "fault", "failure")
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +22,20 @@ class Case:
     """One row to judge: an output, the input that led to it, and any other columns.
 
     Values are as the user gave them, except that secrets are hidden. None means that a value is absent.
+
+    Attributes:
+        output: What is judged.
+        input: What the output answers.
+        context: What the output had to draw on, such as retrieved passages.
+        expected: A reference answer.
+        trajectory: The messages and tool calls that led to the output.
+        system: The system prompt that the output was written under.
+        id: The row's id, or else its position in the source.
+        model: What wrote the output.
+        prompt_id: An id that is shared by the cases that answer the same prompt.
+        metadata: Every other column.
+        fault: Why the case cannot be judged, when the user asked for such rows to be let through.
+        failure: Why the case's target gave no output. The case then gets the lowest score.
     """
 
     output: Any = None
@@ -30,17 +44,12 @@ class Case:
     expected: Any = None
     trajectory: Any = None
     system: Any = None
-    """The system prompt that the output was written under."""
     id: str | int | None = None
     model: str | None = None
-    """What wrote the output."""
     prompt_id: str | None = None
     metadata: Mapping[str, Any] = field(default_factory=dict)
-    """Every other column."""
     fault: str | None = None
-    """Why it cannot be judged, when the user asked for such rows to be let through."""
     failure: str | None = None
-    """Why its target gave no output. It then gets the lowest score."""
 
     def __post_init__(self) -> None:
         hide_fields(self, _USERS_FIELDS)
@@ -82,92 +91,113 @@ class Case:
 
     @property
     def prompt(self) -> str:
-        """All that the output answers, as one text in which copies that look the same are equal."""
-        return "\0".join(_evened(self.key(name)) for name in PROMPT_FIELDS).rstrip("\0")
+        """The input, system prompt, context and reference as one string, normalised so that copies are equal."""
+        return "\0".join(_normalised(self.key(name)) for name in PROMPT_FIELDS).rstrip("\0")
 
     @property
     def group(self) -> str:
-        """A key that is the same for cases which share an input. Statistics count such cases as one."""
-        return self.prompt_id or _evened(as_text(self.input or "")) or f"\0{self.id}"
+        """A key that is the same for the cases that share an input.
+
+        Their scores rise and fall together, so the statistics count them as one.
+        """
+        return self.prompt_id or _normalised(as_text(self.input or "")) or f"\0{self.id}"
 
     @property
     def blank(self) -> bool:
-        """Whether nothing was said or done."""
+        """Whether the case has no text in its output, and no steps of an agent either."""
         if self.output is None:
             return self.trajectory is None
-        with suppress(InputError):
-            return not readable(self.output).strip() and (self.trajectory is None or self.is_conversation)
-        return False
+        try:
+            if readable(self.output).strip():
+                return False
+            return self.trajectory is None or self.is_conversation
+        except InputError:
+            return False
 
     @property
     def is_conversation(self) -> bool:
         """Whether the input and the output are only the trajectory, split before the assistant's last message."""
-        return is_conversation(self.trajectory) and split_conversation(self.trajectory, self.output)[1] == self.input
+        if not is_conversation(self.trajectory):
+            return False
+        _, earlier_messages, _ = split_conversation(self.trajectory, self.output)
+        return bool(earlier_messages == self.input)
 
     def column(self, name: str) -> Any:
-        """Return a value as it was given, or None if it is absent.
+        """Return the value of a field or of another column, or None if it is absent.
 
         Args:
-            name: The name of a field or of a further column.
+            name: The name of a field, or a key of `metadata`.
         """
         if name == "model" and self.model is None:
             return self.metadata.get(name)  # The user has pooled the models.
-        return (
-            getattr(self, name) if name in (*FIELDS, "system", "id", "model", "prompt_id") else self.metadata.get(name)
-        )
+        if name in _COLUMN_FIELDS:
+            return getattr(self, name)
+        return self.metadata.get(name)
 
     def text(self, name: str) -> str | None:
-        """Return a value as a judge reads it, or None if it is absent. Only the output can be present and blank.
+        """Return a field or another column as a judge reads it, or None if it is absent.
+
+        A blank value counts as absent, except for the output.
 
         Args:
-            name: The name of a field or of a further column.
+            name: The name of a field, or a key of `metadata`.
 
         Raises:
-            InputError: If a judge could not read it, as with an image.
+            InputError: If the value has no text for a judge to read, as with an image.
         """
         value = self.column(name)
-        if value is None or (name != "output" and isinstance(value, list | tuple) and not value):
+        if value is None:
+            return None
+        is_list = isinstance(value, list | tuple)
+        if is_list and not value and name != "output":
             return None
         try:
-            if name == "context" and isinstance(value, list | tuple):
+            if name == "context" and is_list:
                 text = "\n\n".join(readable(passage) for passage in value if passage is not None)
+            elif self.has_steps(name):
+                text = numbered(as_data(value))
             else:
-                text = numbered(as_data(value)) if self.has_steps(name) else readable(value)
+                text = readable(value)
         except InputError as error:
             raise InputError(f"`{name}` cannot be judged: {error}") from None
         return text if name == "output" or text.strip() else None
 
     def has_steps(self, name: str) -> bool:
-        """Return whether a field is a transcript, whoever speaks in it.
+        """Return whether a judge reads a field as a transcript of numbered steps, whoever speaks in it.
 
         Args:
-            name: The name of a field or of a further column.
+            name: The name of a field.
         """
         if name == "input":
             return is_conversation(self.input) and len(self.input) > 1
         return name == "trajectory" and isinstance(self.trajectory, list | tuple)
 
     def check_comparable(self) -> None:
-        """Raise if the judge of a pair could not read all of it."""
+        """Raise `InputError` if the case has no output, or has a field that the judge of a pair could not read."""
         if self.output is None:
             raise InputError("A comparison needs two outputs, and one is missing.")
         for name in ("output", *PROMPT_FIELDS, "trajectory"):
             self.text(name)
 
     def key(self, name: str) -> str:
-        """Return a value as text to make an id from. Labels rely on ids, so it ignores how transcripts are worded.
+        """Return a field as the text that ids are made from.
+
+        A conversation is given as JSON, not as a transcript. People's labels are matched by id, and must survive a
+        change in how transcripts are worded.
 
         Args:
-            name: The name of a field or of a further column.
+            name: The name of a field, or a key of `metadata`.
         """
         value = self.column(name)
-        return as_text(value) if is_conversation(value) and len(value) > 1 else self.shown(name)
+        if is_conversation(value) and len(value) > 1:
+            return as_text(value)
+        return self.shown(name)
 
     def shown(self, name: str) -> str:
-        """Return a value as text for a report. It never raises, because reports also list the refused cases.
+        """Return a field or another column as text for a report, even if a judge could not read it.
 
         Args:
-            name: The name of a field or of a further column.
+            name: The name of a field, or a key of `metadata`.
         """
         try:
             return self.text(name) or ""
@@ -175,13 +205,19 @@ class Case:
             return shorten(as_text(self.column(name)), 300)
 
 
-def _evened(text: str) -> str:
+def _normalised(text: str) -> str:
     return normalize("NFC", text).replace("\xa0", " ").replace("\r\n", "\n").strip()
 
 
 @dataclass(frozen=True, slots=True)
 class Pair:
-    """Two cases with the same prompt."""
+    """Two cases that answer the same prompt, for a judge to choose between.
+
+    Attributes:
+        a: The first case.
+        b: The second case.
+        criteria: What the judge should prefer, if the user has said.
+    """
 
     a: Case
     b: Case
@@ -192,42 +228,58 @@ class Pair:
 
     @classmethod
     def of(cls, question: Any, output_a: Any, output_b: Any, criteria: str | None = None) -> "Pair":
-        pair = cls(Case.of(output_a, question), Case.of(output_b, question), criteria)
+        """Make a pair from a call's arguments, and check that a judge can read both sides.
+
+        Args:
+            question: What both outputs answer.
+            output_a: The first output.
+            output_b: The second output.
+            criteria: What the judge should prefer.
+        """
+        pair = cls(a=Case.of(output_a, question), b=Case.of(output_b, question), criteria=criteria)
         pair.a.check_comparable()
         pair.b.check_comparable()
         return pair
 
     @property
     def question(self) -> str:
+        """The input that both outputs answer, as text."""
         return self.a.shown("input").strip()
 
     @property
     def output_a(self) -> str:
+        """The first output, as text."""
         return self.a.shown("output")
 
     @property
     def output_b(self) -> str:
+        """The second output, as text."""
         return self.b.shown("output")
 
     @property
     def models(self) -> tuple[str, str]:
+        """The names of the two models. A side with no model is called "a" or "b"."""
         return self.a.model or "a", self.b.model or "b"
 
     @property
     def metadata(self) -> dict[str, Any]:
-        """The columns that are about the prompt: both sides have the same value, or only one has any."""
-        a, b = self.a.metadata, self.b.metadata
-        return {
-            name: b.get(name) if value is None else value
-            for name, value in a.items()
-            if None in (value, b.get(name)) or value == b.get(name)
-        }
+        """The columns that describe the prompt: both sides have the same value, or only one side has a value."""
+        shared = {}
+        for name, value_a in self.a.metadata.items():
+            value_b = self.b.metadata.get(name)
+            if value_a is None:
+                shared[name] = value_b
+            elif value_b is None or value_a == value_b:
+                shared[name] = value_a
+        return shared
 
     @property
     def steps(self) -> tuple[Any, Any]:
-        """Each side's trajectory, where it says more than its input and output."""
-        a, b = (None if case.is_conversation else case.trajectory for case in (self.a, self.b))
-        return a, b
+        """The trajectory of each side, or None where it says no more than the side's input and output."""
+        steps_a = None if self.a.is_conversation else self.a.trajectory
+        steps_b = None if self.b.is_conversation else self.b.trajectory
+        return steps_a, steps_b
 
     def swapped(self) -> "Pair":
-        return Pair(self.b, self.a, self.criteria)
+        """Return the pair with its sides exchanged."""
+        return Pair(a=self.b, b=self.a, criteria=self.criteria)

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from evenhand.core.advice import field_option
 from evenhand.core.errors import InputError
 from evenhand.core.text import as_text, json_form, listed
-from evenhand.data.advice import map_option
 from evenhand.data.chats.messages import ROLE_KEYS, is_item, read_message, read_messages
 from evenhand.data.chats.transcripts import numbered
 
@@ -126,7 +126,7 @@ def _said(data: Any) -> str | None:
 
 
 def _no_one_text() -> InputError:
-    example = map_option("output", "output.choices[0].message.content")
+    example = field_option("output", "output.choices[0].message.content")
     return InputError(f"it is a provider's reply with no one text in it. Say where the text is, as in {example}.")
 
 

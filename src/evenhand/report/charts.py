@@ -1,4 +1,7 @@
-"""The charts' arithmetic. Positions are percentages, so a chart fits any width while its text keeps its size."""
+"""The arithmetic behind the page's charts, which the templates call.
+
+Positions are percentages, so a chart fits any width while its text keeps its size.
+"""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -6,45 +9,65 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
+from evenhand.report.sections import Point, Table
+
 
 @dataclass(frozen=True, slots=True)
 class Axis:
+    """A linear axis that runs from its first tick to its last."""
+
     ticks: list[float]
 
     def at(self, value: float, start: float = 0, end: float = 100) -> float:
+        """Return the position of a value when the axis is drawn from `start` to `end`."""
         share = (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0])
         return round(start + share * (end - start), 2)
 
 
 def axis(values: Iterable[float | None], steps: int = 4) -> Axis:
-    """Round ticks that take in all the values."""
+    """Return an axis that covers all the values, in about `steps` steps between round ticks."""
     known = [value for value in values if value is not None] or [0]
     low, high = min(known), max(known)
-    rough = (high - low or abs(high) or 1) / steps
-    unit = 10 ** math.floor(math.log10(rough))
-    step = unit * next(size for size in (1, 2, 5, 10) if size * unit >= rough * 0.999)
+    span = high - low or abs(high) or 1
+    rough_step = span / steps
+    unit = 10 ** math.floor(math.log10(rough_step))
+    step = unit * next(size for size in (1, 2, 5, 10) if size * unit >= rough_step * 0.999)
     first = math.floor(low / step + 1e-9)
     last = max(first + 1, math.ceil(high / step - 1e-9))
-    return Axis([round(place * step, 12) for place in range(first, last + 1)])
+    return Axis([round(multiple * step, 12) for multiple in range(first, last + 1)])
 
 
-def columns(table: Any) -> str:
-    """The widths of a table's figures on a phone, where its names and findings have a line of their own."""
-    figures = list(zip(table.headers, *table.rows, strict=True))[1 : -1 if table.tones else None]
-    widths = (max(len(line) for cell in cells for line in str(cell).split(" (")) for cells in figures)
-    return " ".join(f"minmax(0, {width + 2}fr)" for width in widths)
+def column_widths(table: Table) -> str:
+    """Return the CSS grid widths of a table's figures on a phone, where names and findings have their own lines."""
+    columns = list(zip(table.headers, *table.rows, strict=True))
+    figure_columns = columns[1:-1] if table.tones else columns[1:]
+    widths = []
+    for cells in figure_columns:
+        # The part of a cell in brackets goes on a second line.
+        longest = max(len(line) for cell in cells for line in str(cell).split(" ("))
+        widths.append(f"minmax(0, {longest + 2}fr)")
+    return " ".join(widths)
 
 
-def apart(points: Sequence[Any], up: Axis, bottom: float, top: float, line: float = 14) -> list[float]:
-    """The height of each point's label: its own, unless it must move down to clear another."""
-    heights = [up.at(point.y.estimate, bottom, top) for point in points]
-    for above, below in pairwise(sorted(range(len(heights)), key=heights.__getitem__)):
-        heights[below] = max(heights[below], heights[above] + line)
+def label_heights(
+    points: Sequence[Point], y_axis: Axis, bottom: float, top: float, line_height: float = 14
+) -> list[float]:
+    """Return the height of each point's label. It is level with the point, unless it moves down to clear another."""
+    heights = [y_axis.at(point.y.estimate, bottom, top) for point in points]
+    from_the_top = sorted(range(len(heights)), key=heights.__getitem__)
+    for above, below in pairwise(from_the_top):
+        heights[below] = max(heights[below], heights[above] + line_height)
     return heights
 
 
-def marked(text: str, quotes: Sequence[Any]) -> list[tuple[str, bool]]:
-    """The text in pieces, each inside a quote or not. Quotes may overlap."""
-    spans = [(quote.start, quote.end) for quote in quotes if quote.start >= 0]
-    cuts = sorted({0, len(text), *(end for each in spans for end in each)})
-    return [(text[start:end], any(first <= start < last for first, last in spans)) for start, end in pairwise(cuts)]
+def split_at_quotes(text: str, quotes: Sequence[Any]) -> list[tuple[str, bool]]:
+    """Split text where quotes start and end, and return each piece with whether it is quoted. Quotes may overlap."""
+    located = [quote for quote in quotes if quote.start >= 0]
+    cuts = {0, len(text)}
+    for quote in located:
+        cuts |= {quote.start, quote.end}
+    pieces = []
+    for start, end in pairwise(sorted(cuts)):
+        is_quoted = any(quote.start <= start < quote.end for quote in located)
+        pieces.append((text[start:end], is_quoted))
+    return pieces

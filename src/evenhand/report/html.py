@@ -1,4 +1,4 @@
-"""Sections as one page that loads nothing from outside, or as a fragment for a notebook."""
+"""Rendering a report as one page that loads nothing from outside, or a section as a fragment for a notebook."""
 
 import base64
 import hashlib
@@ -16,46 +16,63 @@ from markupsafe import Markup
 from evenhand.core.figures import format_figure
 from evenhand.core.text import as_text, printable
 from evenhand.report import charts
-from evenhand.report.sections import Document, Listing, Section
+from evenhand.report.sections import Document, Listing, Section, text_form
 
 PAGE_ROWS = 50
 MAX_LIST_BYTES = 18_000_000  # Small enough to mail.
 
 
-class _Row(NamedTuple):
+class _RenderedItem(NamedTuple):
+    """One item of a listing, as HTML. Items sort by their first two fields."""
+
     order: Any
-    place: int
+    number: int
     encoded: bytes
-    """As text, a row with one emoji in it would take four bytes for every character."""
+    """The HTML in UTF-8. As a string, an item with one emoji in it would take four bytes for every character."""
     marks: tuple[str, ...]
+    """The words by which the page's filters find the item."""
 
     @property
     def html(self) -> Markup:
         return Markup(self.encoded.decode())
 
 
-@dataclass(frozen=True, slots=True)
-class _Drawn:
-    """A listing's rows. The first page is in the document, and the rest wait, unrendered, in a template."""
+class _FacetOption(NamedTuple):
+    """One choice in the drop-down filter of a facet."""
 
-    rows: list[_Row]
+    mark: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class _RenderedListing:
+    """The items of a listing that fit on the page, and the choices for its filters."""
+
+    rows: list[_RenderedItem]
     total: int
+    """The number of items, including those that were left out."""
     flags: dict[str, int]
-    facets: dict[str, list[tuple[str, str]]]
-    """For each name, its options: the word that marks a row, and the text to show."""
+    """For each flag, how many of the rows have it."""
+    facets: dict[str, list[_FacetOption]]
 
 
 def to_html(document: Document) -> Iterator[str]:
-    """In pieces."""
-    style, script = ((files(__package__) / "templates" / name).read_text("utf-8") for name in ("page.css", "page.js"))
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    """Return a report's page in pieces, so that it can be written without being joined in memory."""
+    style = _read_asset("page.css")
+    script = _read_asset("page.js")
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     page = _environment().get_template("page.html")
-    pieces = page.generate(document=document, style=Markup(style), script=Markup(script), script_hash=digest)
+    pieces = page.generate(document=document, style=Markup(style), script=Markup(script), script_hash=script_hash)
     return (printable(str(piece)) for piece in pieces)
 
 
 def to_fragment(section: Section) -> str:
+    """Return a section as HTML for a notebook, with no charts, style or script."""
     return printable(_environment().get_template("notebook.html").render(section=section))
+
+
+def _read_asset(name: str) -> str:
+    return (files(__package__) / "templates" / name).read_text("utf-8")
 
 
 @cache
@@ -67,32 +84,58 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"figure": format_figure, "text": as_text, "kind": lambda block: type(block).__name__}
-    environment.globals |= {"charts": charts, "drawn": _drawn, "page_rows": PAGE_ROWS}
+    environment.filters |= {
+        "figure": format_figure,
+        "text": as_text,
+        "text_form": text_form,
+        "kind": lambda block: type(block).__name__,
+    }
+    environment.globals |= {"charts": charts, "render_listing": _render_listing, "page_rows": PAGE_ROWS}
     return environment
 
 
-def _drawn(listing: Listing) -> _Drawn:
-    """If some rows must be left out, they are the last in the listing's order."""
-    draw = getattr(_environment().get_template("rows.html").module, listing.macro)
-    rows: list[_Row] = []
-    names: dict[str, bool] = {}
-    words: dict[tuple[str, str], str] = {}
-    size = total = 0
-    for total, item in enumerate(listing.items(), 1):
+def _render_listing(listing: Listing) -> _RenderedListing:
+    """Render a listing's items up to `MAX_LIST_BYTES`. Those that are left out are the last in the listing's order."""
+    macro = getattr(_environment().get_template("rows.html").module, listing.macro)
+    rows: list[_RenderedItem] = []
+    all_flags: dict[str, bool] = {}
+    facet_marks: dict[tuple[str, str], str] = {}  # A number stands for each name and value, which may hold spaces.
+    size = 0
+    total = 0
+    for item in listing.items():
+        total += 1
         order = listing.order(item)
         if size > MAX_LIST_BYTES and order >= rows[-1].order:
             continue
-        names |= (flags := item.flags)
-        marks = [name for name, raised in flags.items() if raised]
-        marks += [words.setdefault(each, str(len(words))) for each in getattr(item, "facets", ())]
-        insort(rows, row := _Row(order, total, draw(item, marks).encode(errors="replace"), tuple(marks)))
-        size += len(row.encoded)
+
+        flags = item.flags
+        all_flags |= flags
+        marks = [flag for flag, is_set in flags.items() if is_set]
+        for facet in getattr(item, "facets", ()):
+            marks.append(facet_marks.setdefault(facet, str(len(facet_marks))))
+
+        encoded = macro(item, marks).encode(errors="replace")
+        insort(rows, _RenderedItem(order=order, number=total, encoded=encoded, marks=tuple(marks)))
+        size += len(encoded)
         while size - len(rows[-1].encoded) > MAX_LIST_BYTES:
             size -= len(rows.pop().encoded)
+
     counts = Counter(mark for row in rows for mark in row.marks)
-    options: dict[str, list[tuple[str, str]]] = {}
-    for (name, value), word in sorted(words.items(), key=lambda each: each[0][1].casefold()):
-        if 0 < counts[word] < len(rows):
-            options.setdefault(name, []).append((word, f"{value} ({counts[word]:,})"))
-    return _Drawn(rows, total, {name: counts[name] for name in names}, options)
+    return _RenderedListing(
+        rows=rows,
+        total=total,
+        flags={flag: counts[flag] for flag in all_flags},
+        facets=_facet_options(facet_marks, counts, len(rows)),
+    )
+
+
+def _facet_options(
+    facet_marks: dict[tuple[str, str], str], counts: Counter[str], row_count: int
+) -> dict[str, list[_FacetOption]]:
+    """Return each facet's choices in alphabetical order. A value that no row has, or that all have, is left out."""
+    options: dict[str, list[_FacetOption]] = {}
+    for name, value in sorted(facet_marks, key=lambda facet: facet[1].casefold()):
+        mark = facet_marks[name, value]
+        if 0 < counts[mark] < row_count:
+            options.setdefault(name, []).append(_FacetOption(mark=mark, text=f"{value} ({counts[mark]:,})"))
+    return options

@@ -1,64 +1,83 @@
-"""What a result says about itself, whatever the format. All text in it is plain, and the renderers escape it."""
+"""The blocks that reports are made of, and the sections and documents that hold them.
+
+All text here is plain, and the renderers escape it. To show something new with the blocks that exist, add one to
+the `section()` of the job's result. To add a new kind of block:
+
+1. Define its dataclass here, and add it to `Block`.
+2. Say in `text_form`, below it, what a terminal, Markdown and a notebook show for it.
+3. Draw it for the page in templates/blocks.html, with a macro that has the class's name.
+
+The type checker fails without the second step, and tests/report/test_blocks.py fails without the third.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, assert_never
 
 from evenhand.core.figures import Interval
 
 
 @dataclass(frozen=True, slots=True)
 class Table:
+    """A table of names and figures, which may have an interval drawn as a bar beside each row."""
+
     caption: str
     headers: Sequence[str]
     rows: Sequence[Sequence[object]]
     text_columns: tuple[int, ...] = (0,)
-    """The others hold figures."""
+    """The indexes of the columns that hold text. The others hold figures, and are aligned to the right."""
     bars: Sequence[Interval | None] = ()
-    """One a row, drawn beside it where the format can. Such a table has one column of text."""
+    """An interval for each row, drawn where the format can. A table with bars has one column of text."""
     bar_style: str = ".2f"
+    """The format of the numbers on the bars' axis."""
     bar_scale: tuple[float, ...] = ()
     """Values that the bars' axis must reach, such as the ends of a fixed scale."""
     bar_origin: float | None = None
     """The value that means no change, drawn as a line."""
     tones: Sequence[str] = ()
-    """One a row: "good", "bad" or "plain". It colours the row's bar and its last cell."""
+    """A tone for each row: "good", "bad" or "plain". It colours the row's bar and its last cell."""
 
 
 @dataclass(frozen=True, slots=True)
 class Matrix:
-    """Each row's share against each column."""
+    """A square table of each name's share against every other name, such as win rates. A page draws a heat map."""
 
     caption: str
     names: Sequence[str]
     shares: Sequence[Sequence[float | None]]
 
     def first(self, count: int) -> "Matrix":
+        """Return the matrix of the first `count` names."""
         if len(self.names) <= count:
             return self
         shares = [row[:count] for row in self.shares[:count]]
         return Matrix(f"{self.caption}, for the first {count}", self.names[:count], shares)
 
     def as_table(self) -> Table:
-        """As much as fits in 80 columns."""
+        """Return as much of the matrix as fits in 80 columns. Columns are numbered if their names are too long."""
         top = self.first(8)
-        named = sum(len(name) + 3 for name in top.names) + max(map(len, top.names)) < 55
-        rows = [
-            [place, name, *("-" if share is None else f"{share:.0%}" for share in shares)]
-            for place, (name, shares) in enumerate(zip(top.names, top.shares, strict=True), 1)
-        ]
-        return Table(top.caption, ["#", "", *(top.names if named else (f"#{row[0]}" for row in rows))], rows, (1,))
+        rows = []
+        for number, (name, shares) in enumerate(zip(top.names, top.shares, strict=True), 1):
+            cells = ["-" if share is None else f"{share:.0%}" for share in shares]
+            rows.append([number, name, *cells])
+        width_with_names = sum(len(name) + 3 for name in top.names) + max(map(len, top.names))
+        numbers = [f"#{number}" for number in range(1, len(rows) + 1)]
+        headers = top.names if width_with_names < 55 else numbers
+        return Table(top.caption, ["#", "", *headers], rows, text_columns=(1,))
 
 
 @dataclass(frozen=True, slots=True)
 class Facts:
-    """Short statements, each with a label."""
+    """A list of short statements, each with a label."""
 
     rows: Sequence[tuple[str, str]]
+    """The label and the text of each statement."""
 
 
 @dataclass(frozen=True, slots=True)
 class Bullets:
+    """A bulleted list under a caption."""
+
     caption: str
     rows: Sequence[str]
 
@@ -73,71 +92,106 @@ class Verbatim:
 
 @dataclass(frozen=True, slots=True)
 class Histograms:
-    """For each name, how many scores fell in each tenth of the scale. Only a page draws it."""
+    """Histograms of scores, side by side. Only a page draws them."""
 
     rows: Sequence[tuple[str, Sequence[int]]]
+    """The name of each histogram, and how many scores fell in each tenth of the scale."""
 
 
 @dataclass(frozen=True, slots=True)
 class Point:
+    """One point of a `Plot`, with an interval on the vertical axis."""
+
     x: float
     y: Interval
     mark: str = ""
     """A character or two, inside the point."""
     label: str = ""
-    """A name, beside it."""
+    """A name, beside the point."""
 
 
 @dataclass(frozen=True, slots=True)
 class Plot:
-    """Shares or scores against something else. Only a page draws it."""
+    """A chart of shares or scores against another quantity, such as cost. Only a page draws it."""
 
     caption: str
     note: str
     x_title: str
     x_style: str
+    """A `str.format` template for the numbers on the horizontal axis."""
     rows: Sequence[Point]
     stepped: bool = False
+    """Whether a line joins the points in steps."""
     y_style: str = ".0%"
+    """The format of the numbers on the vertical axis."""
 
 
 @dataclass(frozen=True, slots=True)
 class Listing:
-    """Every item, to search and filter. Only a page has room, so the other formats show `brief`."""
+    """A list of every item, to search and filter. Only a page has room, so the other formats show `brief`."""
 
     caption: str
     noun: str
+    """What the items are called, in the plural."""
     macro: str
-    """The macro in rows.html that draws one."""
+    """The name of the macro in templates/rows.html that draws one item."""
     items: Callable[[], Iterable[Any]]
-    """Each has `flags`, to filter by, and may have `facets`: names and values, with a filter for each name."""
+    """A function that yields the items.
+
+    Each item has `flags` to filter by. It may also have `facets`: pairs of a name and a value, with a filter for each
+    name.
+    """
     brief: Table | None = None
     brief_rows: int = 10
-    """How much of it a terminal shows."""
+    """How many rows of `brief` a terminal shows."""
     order: Callable[[Any], Any] = lambda item: not any(item.flags.values())
-    """A key to sort by. By default, those with a flag come first."""
+    """The key to sort the items by. By default, those with a flag come first."""
 
 
 Block = Table | Matrix | Facts | Bullets | Verbatim | Histograms | Plot | Listing
+"""Every kind of block. A page draws them all."""
+
+TextBlock = Table | Facts | Bullets | Verbatim
+"""The blocks that a terminal, Markdown and a notebook draw."""
+
+
+def text_form(block: Block) -> TextBlock | None:
+    """Return what stands for a block in the formats that have no charts, or None if they leave it out."""
+    match block:
+        case Table() | Facts() | Bullets() | Verbatim():
+            return block
+        case Matrix():
+            return block.as_table()
+        case Listing():
+            return block.brief if block.brief and block.brief.rows else None
+        case Histograms() | Plot():
+            return None
+        case _:
+            assert_never(block)
 
 
 @dataclass(frozen=True, slots=True)
 class Section:
+    """One result's part of a report: a headline, and the blocks that support it."""
+
     title: str
     headline: str = ""
     blocks: Sequence[Block] = ()
     notes: Sequence[str] = ()
-    """Warnings. A job raises them as it runs, so a terminal has shown them already."""
+    """The job's warnings. A job raises them as it runs, so a terminal has shown them already."""
     headline_first: bool = False
-    """For a terminal, where it otherwise comes last."""
+    """Whether a terminal shows the headline before the blocks. Otherwise it comes last."""
 
     @property
     def filled(self) -> list[Block]:
+        """The blocks to draw: all except those whose `rows` are empty."""
         return [block for block in self.blocks if getattr(block, "rows", True)]
 
 
 @dataclass(frozen=True, slots=True)
 class Document:
+    """A whole report: a header of facts about the run, its sections and a footer."""
+
     title: str
     headline: str
     facts: Mapping[str, str]

@@ -1,6 +1,10 @@
-"""Printing. Users' and models' text is never read as markup, and never reaches the terminal as control codes."""
+"""Printing messages and sections on a terminal.
+
+Users' and models' text is never read as markup, and never reaches the terminal as control codes.
+"""
 
 import textwrap
+from typing import assert_never
 
 import rich.table
 from rich import box
@@ -9,91 +13,124 @@ from rich.text import Text
 
 from evenhand.core.figures import Interval
 from evenhand.core.text import printable
-from evenhand.report.sections import Bullets, Facts, Listing, Matrix, Section, Table, Verbatim
+from evenhand.report.sections import Bullets, Facts, Listing, Section, Table, TextBlock, Verbatim, text_form
 
-MAX_ROWS, MAX_BULLETS = 60, 10
-NARROWEST_BAR, WIDEST_BAR = 8, 30
-_STYLES = {"good": "green", "bad": "bold red", "plain": "none"}
+MAX_ROWS = 60
+MAX_BULLETS = 10
+LABEL_WIDTH = 12
+NARROWEST_BAR = 8
+WIDEST_BAR = 30
+_TONE_STYLES = {"good": "green", "bad": "bold red", "plain": "none"}
 
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
 
-def safe(text: object, style: str = "") -> Text:
-    return Text(printable(str(text)), style)
-
-
 def say(text: object = "", style: str = "") -> None:
-    """A line on stdout. The terminal wraps it, so that a pipe gets it whole."""
-    out.print(safe(text, style), soft_wrap=True)
+    """Print a line on standard output. Wrapping is left to the terminal, so that a pipe gets the line whole."""
+    out.print(_plain(text, style), soft_wrap=True)
 
 
 def note(text: object) -> None:
-    err.print(safe(text), soft_wrap=True)
+    """Print a line on standard error."""
+    err.print(_plain(text), soft_wrap=True)
 
 
 def show(section: Section) -> None:
-    """The headline comes last, so that it is still on screen after a long table. One that leads may come twice."""
+    """Print a section.
+
+    The headline comes last, so that it is still on screen after a long table. With `headline_first` it comes first,
+    and a screen gets it again at the end.
+    """
     if section.headline_first:
         say(f"{section.headline}\n", "bold")
     for block in section.filled:
-        match block:
-            case Table():
-                show_table(block)
-            case Matrix():
-                show_table(block.as_table())
-            case Listing(brief=Table() as brief) if brief.rows:
-                show_table(brief, block.brief_rows)
-            case Facts():
-                for label, text in block.rows:
-                    lines = textwrap.wrap(text, max(out.width - 12, 30), break_long_words=False, break_on_hyphens=False)
-                    say(f"{label:12}" + f"\n{'':12}".join(lines))
-            case Bullets():
-                say("\n  ".join([f"{block.caption}:", *block.rows[:MAX_BULLETS]]))
-                _more(len(block.rows) - MAX_BULLETS)
-            case Verbatim():
-                say(f"{block.caption}:\n\n{block.text}")
-            case _:
-                continue
-        say()
+        if shown := text_form(block):
+            max_rows = block.brief_rows if isinstance(block, Listing) else MAX_ROWS
+            _show_block(shown, max_rows)
+            say()
     if out.is_terminal or not section.headline_first:
         say(section.headline, "bold")
 
 
 def show_table(table: Table, limit: int = MAX_ROWS) -> None:
+    """Print the first `limit` rows of a table, with its bars if there is room for them."""
     if table.caption:
         say(f"{table.caption}:")
-    drawn = rich.table.Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    for place, header in enumerate(table.headers):
-        drawn.add_column(safe(header), justify="left" if place in table.text_columns else "right", overflow="fold")
-    rows = [list(map(safe, row)) for row in table.rows[:limit]]
-    room = out.width - sum(max(map(len, column)) + 3 for column in zip(table.headers, *rows, strict=True))
-    drawn.collapse_padding = room < -3 and len(table.text_columns) == 1  # Before a figure has to be folded.
+    grid = rich.table.Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for index, header in enumerate(table.headers):
+        grid.add_column(_plain(header), justify="left" if index in table.text_columns else "right", overflow="fold")
+
+    rows = [list(map(_plain, row)) for row in table.rows[:limit]]
     for row, tone in zip(rows, table.tones, strict=False):
-        row[-1].stylize(_STYLES[tone])
-    if any(table.bars) and room >= NARROWEST_BAR:
-        drawn.add_column()
-        rows = [[*row, bar] for row, bar in zip(rows, _bars(table, min(room, WIDEST_BAR)), strict=False)]
+        row[-1].stylize(_TONE_STYLES[tone])
+
+    columns = zip(table.headers, *rows, strict=True)
+    spare_width = out.width - sum(max(map(len, column)) + 3 for column in columns)
+    # Give up the padding before a figure has to be folded.
+    grid.collapse_padding = spare_width < -3 and len(table.text_columns) == 1
+    if any(table.bars) and spare_width >= NARROWEST_BAR:
+        grid.add_column()
+        bars = _bars(table, min(spare_width, WIDEST_BAR))
+        rows = [[*row, bar] for row, bar in zip(rows, bars, strict=False)]
+
     for row in rows:
-        drawn.add_row(*row)
-    out.print(drawn)
-    _more(len(table.rows) - limit)
+        grid.add_row(*row)
+    out.print(grid)
+    if len(table.rows) > limit:
+        _say_there_is_more()
+
+
+def _show_block(block: TextBlock, max_rows: int) -> None:
+    match block:
+        case Table():
+            show_table(block, max_rows)
+        case Facts():
+            _show_facts(block)
+        case Bullets():
+            say("\n  ".join([f"{block.caption}:", *block.rows[:MAX_BULLETS]]))
+            if len(block.rows) > MAX_BULLETS:
+                _say_there_is_more()
+        case Verbatim():
+            say(f"{block.caption}:\n\n{block.text}")
+        case _:
+            assert_never(block)
+
+
+def _show_facts(facts: Facts) -> None:
+    width = max(out.width - LABEL_WIDTH, 30)
+    next_line = "\n" + " " * LABEL_WIDTH
+    for label, text in facts.rows:
+        lines = textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
+        say(label.ljust(LABEL_WIDTH) + next_line.join(lines))
 
 
 def _bars(table: Table, width: int) -> list[Text]:
-    origin = [] if table.bar_origin is None else [table.bar_origin]
-    ends = [*table.bar_scale, *origin, *(end for each in table.bars if each for end in (each.low, each.high))]
-    start, length = min(ends), max(ends) - min(ends) or 1
+    """Draw each row's interval on a shared scale, as in `--o-|-`: "o" is the estimate and "|" is the origin."""
+    values = list(table.bar_scale)
+    if table.bar_origin is not None:
+        values.append(table.bar_origin)
+    for interval in filter(None, table.bars):
+        values += [interval.low, interval.high]
+    start = min(values)
+    span = max(values) - start or 1
 
-    def bar(each: Interval) -> str:
-        values = (each.low, each.estimate, each.high, *origin)
-        low, at, high, *line = (round((value - start) / length * (width - 1)) for value in values)
-        marks = dict.fromkeys(range(low, high + 1), "-") | dict.fromkeys(line, "|") | {at: "o"}
-        return "".join(marks.get(place, " ") for place in range(max(marks) + 1))
+    def position(value: float) -> int:
+        return round((value - start) / span * (width - 1))
 
-    return [Text(bar(each) if each else "") for each in table.bars]
+    def draw(interval: Interval) -> str:
+        marks = dict.fromkeys(range(position(interval.low), position(interval.high) + 1), "-")
+        if table.bar_origin is not None:
+            marks[position(table.bar_origin)] = "|"
+        marks[position(interval.estimate)] = "o"
+        return "".join(marks.get(index, " ") for index in range(max(marks) + 1))
+
+    return [Text(draw(interval) if interval else "") for interval in table.bars]
 
 
-def _more(count: int) -> None:
-    if count > 0:
-        say("  and more, which `evenhand report` lists")
+def _plain(text: object, style: str = "") -> Text:
+    return Text(printable(str(text)), style)
+
+
+def _say_there_is_more() -> None:
+    say("  and more, which `evenhand report` lists")

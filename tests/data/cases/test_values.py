@@ -77,7 +77,7 @@ def test_data_that_only_looks_like_a_reply_stays_data(server):
         ({"output": b"Fine"}, "holds bytes"),
         ({"output": object()}, "whose text cannot be found"),
         ({"output": (word for word in "ab")}, "holds a generator"),
-        ({"output": {"model": "m", "usage": {}, "choices": []}}, "fields={'output': "),
+        ({"output": {"model": "m", "usage": {}, "choices": []}}, 'fields={"output": '),
     ],
     ids=lambda each: each if isinstance(each, str) else "",
 )
@@ -165,7 +165,7 @@ def test_a_json_number_is_a_number_for_a_function(lines):
 )
 def test_a_legacy_encoding_gives_the_right_text(project, text, encoding):
     (project / "rows.csv").write_bytes(f'output\n"{text}"\n'.encode(encoding))
-    with pytest.warns(EvenhandWarning, match="`encoding`"):
+    with pytest.warns(EvenhandWarning, match="`encoding=`"):
         assert [row.text("output") for row in read_rows("rows.csv", ["output"])] == [text]
 
 
@@ -236,8 +236,7 @@ def public_calls():
         each for each in exported if isinstance(each, type) and re.search(r".Judge$|Optimizer", each.__name__)
     ]
     calls = [each for each in exported if inspect.isfunction(each) and not inspect.iscoroutinefunction(each)]
-    calls += [each for each in made_by_users if not inspect.isabstract(each)]
-    calls += [Rubric, evenhand.Checklist, evenhand.Conversation, evenhand.Checklist.load]
+    calls += [*made_by_users, Rubric, evenhand.Checklist, evenhand.Conversation, evenhand.Checklist.load]
     calls += [judge.score, judge.compare, judge.rank, judge.generate, chat.add, chat.grade]
     for call in calls:
         parameters = inspect.signature(call).parameters.values()

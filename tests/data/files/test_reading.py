@@ -10,8 +10,8 @@ from hypothesis import given, strategies as st
 
 from evenhand import score_file
 from evenhand.core.errors import EvenhandWarning, InputError
-from evenhand.data.files import objects, read_rows, reading
-from evenhand.data.files.source import MAX_ROW_CHARACTERS
+from evenhand.data.files import objects, read_rows
+from evenhand.data.files.source import MAX_ROW_CHARACTERS, MAX_STREAMED_BYTES
 from evenhand.jobs.labels.spellings import read_flag, read_winner
 
 NAMES = ["prompt", "model", "output"]
@@ -235,7 +235,7 @@ def test_missing_huge_and_overlong_files_are_refused(saved, tmp_path):
     with pytest.raises(InputError, match="row 2: it is longer than the limit"):
         read_rows(saved("a.csv", "output\n" + "x" * (MAX_ROW_CHARACTERS + 1)))
     with (tmp_path / "sparse.csv").open("wb") as file:
-        file.truncate(reading.MAX_STREAMED_BYTES + 1)
+        file.truncate(MAX_STREAMED_BYTES + 1)
     with pytest.raises(InputError, match="over the limit of 4,000 MB"):
         read_rows(tmp_path / "sparse.csv")
 

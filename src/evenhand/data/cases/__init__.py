@@ -1,1 +1,1 @@
-"""From rows to cases: the one loader that every job reads through."""
+"""Turning rows into cases. Every job loads its cases through `loader.Cases`."""

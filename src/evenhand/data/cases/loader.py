@@ -1,4 +1,4 @@
-"""A source's rows as cases."""
+"""The loader, which turns the rows of a source into checked cases."""
 
 import hashlib
 import json
@@ -8,10 +8,9 @@ from dataclasses import replace
 from typing import Any, Unpack
 from unicodedata import normalize
 
-from evenhand.core.advice import as_typed
+from evenhand.core.advice import as_typed, field_option
 from evenhand.core.errors import InputError, unknown_name
 from evenhand.core.text import as_text
-from evenhand.data.advice import map_option
 from evenhand.data.case import FIELDS, Case
 from evenhand.data.cases import shapes
 from evenhand.data.cases.shapes import OutputShape, PairShape, WideShape
@@ -22,18 +21,36 @@ from evenhand.data.files.cells import structure_in
 from evenhand.data.files.columns import Columns
 from evenhand.data.values import is_conversation, is_reply, refuse_unanswered, split_conversation
 
-_SHARED = ("id", "prompt_id", "system", "context", "expected", "trajectory", "messages")
-"""With the input, the fields that all of a row's cases have in common."""
+_SHARED_FIELDS = ("id", "prompt_id", "system", "context", "expected", "trajectory", "messages")
+"""The fields that all of a row's cases have in common, besides the input."""
+_ALL_FIELDS = (*FIELDS, *_SHARED_FIELDS)
+_BLANKS_CHOICES = ("judge", "skip")
 
 CaseCheck = Callable[[Case], object]
+"""A function that raises `InputError` for a case that the job cannot judge."""
 RowLocation = tuple[str, int]
+"""The name of a row's file and the row's number, as `Row.place` gives them."""
 
 
 class Cases:
-    """Each iteration reads the source again, so a job can check every case before it pays for any.
+    """The cases in a source. A row gives one case for each output that it holds.
 
-    `needs` names the fields and other columns that must be there, and `also` any further ones that the job reads from
-    the rows. `likely` columns only help to find the header. A ranking gives `models`, even if it is empty.
+    Each iteration reads the source again, so a job can check every case before it pays for any.
+
+    Args:
+        source: A path, several paths, rows or a frame.
+        needs: The fields and other columns that must be there.
+        also: Further fields that the job reads from the rows itself, such as labels.
+        models: For a ranking, the models that the user chose, which may be none. For any other job, None.
+        likely: Further columns that the source may have. They only help to find the header.
+        **reading: How to read the source.
+
+    Attributes:
+        name: What messages call the source.
+        shape: How a row holds its outputs.
+        rows: The rows that the cases are made from.
+        notes: What the user should be told about how the source was read.
+        ids_repeat: Whether different models' cases share ids. It is known once `check` has run.
     """
 
     def __init__(
@@ -45,50 +62,47 @@ class Cases:
         likely: Sequence[str] = (),
         **reading: Unpack[ReadOptions],
     ) -> None:
-        if reading.get("blanks", "judge") not in ("judge", "skip"):
-            raise InputError(unknown_name("value of blanks", reading["blanks"], ["judge", "skip"]))
-        expected = ["input", "instruction", *_SHARED, *shapes.COLUMNS, *also, *needs, *likely]
+        blanks = reading.get("blanks", "judge")
+        if blanks not in _BLANKS_CHOICES:
+            raise InputError(unknown_name(f"value of {as_typed('--blanks', 'blanks=')}", blanks, _BLANKS_CHOICES))
+        ranking = models is not None
+        expected = ["input", "instruction", *_SHARED_FIELDS, *shapes.COLUMNS, *also, *needs, *likely]
         dataset = Dataset(source, Columns((), expected), **reading)
-        if models is not None and dataset.has("model_a", "model_b", "winner"):
+        if ranking and dataset.has("model_a", "model_b", "winner"):
             raise InputError(
                 f"{dataset.name} holds votes, not answers. Rank it with {as_typed('--votes', 'rank_votes')}."
             )
-        self.name, self._needs, self._skip_blanks = dataset.name, needs, reading.get("blanks") == "skip"
-        self.shape = OutputShape() if "messages" in needs else shapes.shape_of(dataset, ranking=models is not None)
-        self._inputs = _input_columns(dataset, self.shape, ranking=models is not None)
-        # A conversation stands in for the fields that it holds, and a row of several outputs for `output`.
-        talks = dataset.has("messages") or self.shape is shapes.PREFERENCE
-        stood_in = (
-            ("input", "output", "trajectory") if talks else () if type(self.shape) is OutputShape else ("output",)
-        )
-        fields = [name for name in needs if name in (*FIELDS, *_SHARED)]
-        required = [self.prompt if name == "input" else name for name in fields if name not in stood_in]
-        optional = [name for name in (*self._inputs, *_SHARED, *also) if not Columns([name]).fits(models or ())]
-        self.rows = dataset.rows(Columns(required, [*optional, *self.shape.columns]))
+
+        self.name = dataset.name
         self.notes: list[str] = []
-        self._outputs: Sequence[str] = ()
-        """Columns that look like metadata, and are not."""
-        if isinstance(self.shape, WideShape):
-            self._outputs, self.notes = model_columns(self.rows, models or ())
-            self.shape = WideShape(self._outputs)
-        for name in needs:
-            if name not in fields:
-                self.column(name)
-        self._checks: Sequence[CaseCheck] = ()
         self.ids_repeat = False
-        """Whether models share ids. It is known once the cases are checked."""
+        self._needs = needs
+        self._skip_blanks = blanks == "skip"
+        self._checks: Sequence[CaseCheck] = ()
+        self.shape = OutputShape() if "messages" in needs else shapes.shape_of(dataset, ranking)
+        self._input_columns = _input_columns(dataset, self.shape, ranking)
+        self.rows = dataset.rows(self._columns_to_read(dataset, also, models or ()))
+
+        # The models' columns in a wide file are not fields, but must be kept out of the metadata.
+        self._model_columns: Sequence[str] = ()
+        if isinstance(self.shape, WideShape):
+            self._model_columns, self.notes = model_columns(self.rows, models or ())
+            self.shape = WideShape(self._model_columns)
+        for name in needs:
+            if name not in _ALL_FIELDS:
+                self.column(name)  # This raises if there is no such column.
 
     @property
     def prompt(self) -> str:
-        """What the rows call the input."""
-        return self._inputs[0]
+        """The name that the rows have for the input."""
+        return self._input_columns[0]
 
     def column(self, name: str) -> str:
-        """What a case calls the field or other column that the user has named."""
+        """Return a case's name for a field or another column that the user has named, or raise `InputError`."""
         if name == "model" and self.shape != OutputShape():
             return name
-        found = self.rows.column(name)
-        return "input" if found == self.prompt else found
+        column = self.rows.column(name)
+        return "input" if column == self.prompt else column
 
     def __iter__(self) -> Iterator[Case]:
         return (case for _, cases in self.by_row() for case in cases)
@@ -96,141 +110,228 @@ class Cases:
     def by_row(
         self, *checks: CaseCheck, only: Container[RowLocation] | None = None
     ) -> Iterator[tuple[Row, list[Case]]]:
-        """A row with no id gets its place in the source. With `skip_invalid`, a case that is refused has a `fault`."""
-        seen = Counter[str]()
-        for place, row in enumerate(self.rows, start=1):
+        """Yield each row with its cases, or only the rows at the locations in `only`.
+
+        A case that cannot be read, or that fails a check, raises `InputError`. With `skip_invalid` it is yielded
+        with a `fault` instead. A row with no id gets its position in the source.
+        """
+        checks_to_run = checks or self._checks
+        conversations_seen = Counter[str]()
+        for position, row in enumerate(self.rows, start=1):
             if only is not None and row.place not in only:
                 continue
-            unnamed = "messages" in self._needs and not ("id" in self.rows.fields and row.text("id"))
-            id = _content_id(row, seen) if unnamed else _id_in(row, place)
+            if "messages" in self._needs and not ("id" in self.rows.fields and row.text("id")):
+                id: str | int = _conversation_id(row, conversations_seen)
+            else:
+                id = _id_in(row, position)
             try:
-                cases = self._cases(row, id)
+                cases = self._cases_in(row, id)
             except InputError as error:
-                bare = Case(input=row.value(self.prompt), id=id, metadata=row.others(self._outputs))
-                cases = [self._refused(row, replace(bare, model=model), error) for model in self.shape.models(row)]
-            yield row, [self._checked(row, case, checks or self._checks) for case in cases]
+                bare = Case(input=row.value(self.prompt), id=id, metadata=row.others(self._model_columns))
+                cases = [self._refuse(row, replace(bare, model=model), error) for model in self.shape.models(row)]
+            yield row, [self._checked(row, case, checks_to_run) for case in cases]
 
     def check(self, *checks: CaseCheck) -> int:
-        """Look at every case before any is paid for, and count them."""
-        seen: dict[tuple[str, str | None], RowLocation] = {}
+        """Read and check every case, before any is paid for, and return how many there are.
+
+        Besides running the `checks`, it refuses an id that one model has twice, and a model that is spelt two ways.
+        """
+        first_seen: dict[tuple[str, str | None], RowLocation] = {}
         for row, cases in self.by_row(*checks):
+            location = row.place
             for case in cases:
-                if (first := seen.setdefault((str(case.id), case.model), row.place)) != row.place:
-                    elsewhere = "" if first[0] == row.place[0] else f" of {first[0]}"
-                    advice = ""
-                    if elsewhere and not case.model:
-                        advice = f" If each file is a model's, add {map_option('model', 'file')}."
-                    raise row.error(f"the id {case.id!r} is also in row {first[1]}{elsewhere}.{advice}")
-        if not seen:
+                first_location = first_seen.setdefault((str(case.id), case.model), location)
+                if first_location != location:
+                    raise _repeated_id(row, case, first_location)
+        if not first_seen:
             raise InputError(f"{self.name}: every output is blank.")
-        check_spelling(dict.fromkeys(model for _, model in seen if model), self.name)
-        self.ids_repeat = len({id for id, _ in seen}) < len(seen)
-        self._checks = checks if self.rows.lenient else ()  # Otherwise all have passed.
-        return len(seen)
+        check_spelling(dict.fromkeys(model for _, model in first_seen if model), self.name)
+        self.ids_repeat = len({id for id, _ in first_seen}) < len(first_seen)
+        # Later iterations must mark the same cases as faulty. Without `skip_invalid`, all have passed.
+        self._checks = checks if self.rows.lenient else ()
+        return len(first_seen)
+
+    def _columns_to_read(self, dataset: Dataset, also: Sequence[str], models: Sequence[str]) -> Columns:
+        """Return the fields that the rows must have and may have."""
+        if dataset.has("messages") or self.shape is shapes.PREFERENCE:
+            derived = {"input", "output", "trajectory"}  # A conversation holds them all.
+        elif type(self.shape) is not OutputShape:
+            derived = {"output"}  # The row holds several outputs, under other names.
+        else:
+            derived = set()
+        needed = [name for name in self._needs if name in _ALL_FIELDS and name not in derived]
+        required = [self.prompt if name == "input" else name for name in needed]
+        # A column that the user chose as a model is not a field, even if it has a field's name.
+        optional = [name for name in (*self._input_columns, *_SHARED_FIELDS, *also) if not Columns([name]).fits(models)]
+        return Columns(required, [*optional, *self.shape.columns])
 
     def _checked(self, row: Row, case: Case, checks: Sequence[CaseCheck]) -> Case:
+        if case.fault:
+            return case
         try:
-            for check in () if case.fault else checks:
+            for check in checks:
                 check(case)
         except InputError as error:
-            return self._refused(row, case, error)
+            return self._refuse(row, case, error)
         return case
 
-    def _refused(self, row: Row, case: Case, error: InputError) -> Case:
+    def _refuse(self, row: Row, case: Case, error: InputError) -> Case:
+        """Raise the error with the row's location. With `skip_invalid`, return the case with that as its `fault`."""
+        located = row.error(str(error))
         if not self.rows.lenient:
-            raise row.error(str(error)) from None
-        return replace(case, fault=str(row.error(str(error))))
+            raise located from None
+        return replace(case, fault=str(located))
 
-    def _cases(self, row: Row, id: str | int) -> list[Case]:
-        if row.fault or ("id" in self._needs and not row.text("id")):
-            raise InputError(row.fault or "it has no id.")
+    def _cases_in(self, row: Row, id: str | int) -> list[Case]:
+        if row.fault:
+            raise InputError(row.fault)
+        if "id" in self._needs and not row.text("id"):
+            raise InputError("it has no id.")
+
         fields = self.rows.layouts[0].fields
-        shared: dict[str, Any] = {"id": id, "input": self._input(row), "metadata": row.others(self._outputs)}
-        shared |= {name: row.structured(name) for name in ("context", "expected", "trajectory") if name in fields}
-        shared |= {name: row.text(name) for name in ("system", "prompt_id") if name in fields}
+        shared: dict[str, Any] = {"id": id, "input": self._input_in(row), "metadata": row.others(self._model_columns)}
+        for name in ("context", "expected", "trajectory"):
+            if name in fields:
+                shared[name] = row.structured(name)
+        for name in ("system", "prompt_id"):
+            if name in fields:
+                shared[name] = row.text(name)
+
         messages = row.structured("messages") if "messages" in fields else None
         if "messages" in self._needs:  # Its roles may be the checklist's own, so it is not split.
             return [replace(Case(**shared), trajectory=messages, model=row.text("model"))]
         if messages is not None and not is_conversation(messages):
             if self.shape == OutputShape() and not row.has("output"):
                 raise InputError('messages must be a JSON list such as [{"role": "user", "content": "Hello"}].')
-            shared["metadata"]["messages"], messages = messages, None
-        cases = [
-            self._with_messages(Case(output, model=model and normalize("NFC", model), **shared), messages)
-            for model, output in self.shape.outputs(row)
-        ]
-        named = [name for name in ("id", self.prompt) if name in fields]
-        if (
-            named
-            and "id" not in self._needs
-            and not self._skip_blanks
-            and not any(map(row.text, named))
-            and all(case.blank for case in cases)
-        ):
-            raise InputError(f"it has no {', no '.join(named)} and no output. If it is a note, delete it.")
-        return [case for case in cases if not (self._skip_blanks and case.blank)]
+            shared["metadata"]["messages"] = messages
+            messages = None
 
-    def _input(self, row: Row) -> Any:
-        if len(self._inputs) == 1:
+        cases = []
+        for model, output in self.shape.outputs(row):
+            if model:
+                model = normalize("NFC", model)
+            cases.append(self._with_conversation(Case(output=output, model=model, **shared), messages))
+        if self._skip_blanks:
+            return [case for case in cases if not case.blank]
+        self._refuse_stray_note(row, cases)
+        return cases
+
+    def _refuse_stray_note(self, row: Row, cases: Sequence[Case]) -> None:
+        """Raise `InputError` for a row with no id, input or output. It is probably a note under the table."""
+        fields = self.rows.layouts[0].fields
+        identifying = [name for name in ("id", self.prompt) if name in fields]
+        if not identifying or "id" in self._needs or any(map(row.text, identifying)):
+            return
+        if all(case.blank for case in cases):
+            raise InputError(f"it has no {', no '.join(identifying)} and no output. If it is a note, delete it.")
+
+    def _input_in(self, row: Row) -> Any:
+        if len(self._input_columns) == 1:
             value = row.value(self.prompt)
-            return found if is_conversation(found := structure_in(value)) else value
-        halves = (as_text(half) for half in map(row.value, self._inputs) if half is not None)
-        return "\n\n".join(half for half in halves if half.strip()) or None
+            decoded = structure_in(value)
+            return decoded if is_conversation(decoded) else value
+        parts = [as_text(value) for value in map(row.value, self._input_columns) if value is not None]
+        return "\n\n".join(part for part in parts if part.strip()) or None
 
-    def _with_messages(self, case: Case, messages: list[Any] | None) -> Case:
-        """The last assistant message is the output, what precedes it is the input, and all of it is the trajectory."""
-        output = case.output
-        if isinstance(self.shape, PairShape) and is_conversation(
-            output
-        ):  # The answer alone, or all that led up to it too.
-            if case.input and messages is None and is_reply(output):
-                steps = replace(case, output=split_conversation(output)[2], trajectory=case.trajectory or output)
-                return steps if len(output) > 1 else case
-            messages, output = output if len(output) > 1 else [*(messages or ()), *output], None
+    def _with_conversation(self, case: Case, messages: list[Any] | None) -> Case:
+        """Fill in a case from the row's `messages`, or from a side of a pair that is itself a list of messages."""
+        if isinstance(self.shape, PairShape) and is_conversation(case.output):
+            return self._with_side_split(case, messages)
         if messages is None:
             return case
-        system, before, output = split_conversation(messages, output)
+        return self._with_messages_split(case, messages, case.output)
+
+    def _with_side_split(self, case: Case, messages: list[Any] | None) -> Case:
+        """Split a side of a pair that holds messages: the answer alone, or also all that led up to it."""
+        side = case.output
+        if case.input and messages is None and is_reply(side):
+            if len(side) == 1:
+                return case
+            _, _, answer = split_conversation(side)
+            return replace(case, output=answer, trajectory=case.trajectory or side)
+        if len(side) == 1:
+            side = [*(messages or ()), *side]
+        return self._with_messages_split(case, side, output=None)
+
+    def _with_messages_split(self, case: Case, messages: list[Any], output: Any) -> Case:
+        """Make the assistant's last message the output, what precedes it the input, and the whole the trajectory.
+
+        An `output` that the row gives apart from the messages is kept.
+        """
+        system, earlier, output = split_conversation(messages, output)
         if output is None:
             if "output" in self._needs:
                 refuse_unanswered(messages)
-            return replace(case, input=case.input or before, trajectory=case.trajectory or messages)
+            return replace(case, input=case.input or earlier, trajectory=case.trajectory or messages)
+        trajectory = case.trajectory
+        if not trajectory:
+            trajectory = messages if earlier or calls_in(messages) else None
         return replace(
             case,
             output=output,
-            input=before if case.input is None or isinstance(before, list) else case.input,
+            input=earlier if case.input is None or isinstance(earlier, list) else case.input,
             system=case.system or system,
-            trajectory=case.trajectory or (messages if before or calls_in(messages) else None),
+            trajectory=trajectory,
         )
 
 
 def check_spelling(models: Iterable[str], where: object) -> None:
-    seen: dict[str, str] = {}
+    """Raise `InputError` if two models' names differ only in letter case, spacing or closing punctuation."""
+    first_spellings: dict[str, str] = {}
     for model in models:
-        plain = " ".join(normalize("NFKC", model).casefold().split()).rstrip(".,;")
-        if (twin := seen.setdefault(plain, model)) != model:
+        folded = " ".join(normalize("NFKC", model).casefold().split()).rstrip(".,;")
+        first = first_spellings.setdefault(folded, model)
+        if first != model:
             raise InputError(
-                f"{where}: the models {twin!a} and {model!a} differ only in letter case or in how they were typed. "
+                f"{where}: the models {first!a} and {model!a} differ only in letter case or in how they were typed. "
                 "Spell them alike if they are one model, or rename one."
             )
 
 
+def _repeated_id(row: Row, case: Case, first_location: RowLocation) -> InputError:
+    file, _ = row.place
+    first_file, first_number = first_location
+    cause = f"the id {case.id!r} is also in row {first_number}"
+    if first_file == file:
+        return row.error(f"{cause}.")
+    advice = "" if case.model else f" If each file is a model's, add {field_option('model', 'file')}."
+    return row.error(f"{cause} of {first_file}.{advice}")
+
+
 def _input_columns(dataset: Dataset, shape: OutputShape, ranking: bool) -> list[str]:
-    """Where a file has two names for the input, the one that the manual gives for its layout is meant."""
-    halves = ["instruction", "input"]  # Of one prompt.
-    if dataset.is_mapped(*halves) or (dataset.is_named(*halves) and not (ranking and dataset.is_named("prompt"))):
-        return halves
-    return ["prompt" if ranking else "instruction" if shape is shapes.PAIR else "input"]
+    """Return the column that holds the input, or the two columns that together make it.
+
+    Where a file has two names for the input, the one that the manual gives for its layout is meant.
+    """
+    two_parts = ["instruction", "input"]
+    if dataset.is_mapped(*two_parts):
+        return two_parts
+    if dataset.is_named(*two_parts) and not (ranking and dataset.is_named("prompt")):
+        return two_parts
+    if ranking:
+        return ["prompt"]
+    if shape is shapes.PAIR:
+        return ["instruction"]
+    return ["input"]
 
 
-def _content_id(row: Row, seen: Counter[str]) -> str:
-    """A conversation's id names a lasting record, so it cannot be a place. Equal conversations are numbered."""
-    id = hashlib.sha256(json.dumps(row.structured("messages"), sort_keys=True, default=str).encode()).hexdigest()[:16]
-    seen[id] += 1
-    return f"chat-{id}" + f"-{seen[id]}" * (seen[id] > 1)
+def _conversation_id(row: Row, seen: Counter[str]) -> str:
+    """Make an id from a conversation's content. Equal conversations are numbered, with the counts in `seen`.
+
+    The id names a lasting record, so it cannot be the row's position.
+    """
+    content = json.dumps(row.structured("messages"), sort_keys=True, default=str)
+    digest = hashlib.sha256(content.encode()).hexdigest()[:16]
+    seen[digest] += 1
+    if seen[digest] == 1:
+        return f"chat-{digest}"
+    return f"chat-{digest}-{seen[digest]}"
 
 
-def _id_in(row: Row, place: int) -> str | int:
+def _id_in(row: Row, position: int) -> str | int:
     id = row.get("id")
-    if type(id) is int or (type(id) is float and id.is_integer() and not row.in_grid):  # A gap makes pandas use floats.
+    if type(id) is int:
+        return id
+    if type(id) is float and id.is_integer() and not row.in_grid:  # A gap in a column makes pandas use floats.
         return int(id)
-    return row.text("id") or place
+    return row.text("id") or position

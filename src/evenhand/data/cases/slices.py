@@ -1,9 +1,10 @@
-"""Cases grouped by the values of a column."""
+"""Slicing cases by the values of a column, so that each value gets its own figures."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+from evenhand.core.advice import as_typed
 from evenhand.core.arguments import as_sequence
 from evenhand.core.errors import SettingsError
 from evenhand.core.secrets import hide
@@ -16,31 +17,44 @@ T = TypeVar("T")
 MAX_VALUES = 1000
 
 SliceColumns = str | Sequence[str] | None
+"""The `by` argument of a job: one column, several, or none."""
 SliceKey = tuple[str, str | None]
-"""A column, and its value or None."""
+"""A column and one of its values. The value is None for the cases that have none."""
 
 
 @dataclass(frozen=True, slots=True)
 class Slice(Generic[T]):
+    """The figures of the cases that have one value in one column.
+
+    Attributes:
+        column: The column that the cases were sliced by.
+        value: The value, or None for the cases that have none.
+        figures: The figures of those cases, of the same kind as the figures of the whole.
+    """
+
     column: str
     value: str | None
     figures: T
 
     @property
     def name(self) -> str:
+        """The value as a report shows it."""
         return "(none)" if self.value is None else shorten(self.value, 60)
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the column, the value and the figures in one flat dictionary, for JSON."""
         figures: Any = self.figures
-        return {
-            "column": self.column,
-            "value": self.value,
-            **{key: each for key, each in figures.to_dict().items() if key != "slices"},
-        }
+        data = {"column": self.column, "value": self.value, **figures.to_dict()}
+        data.pop("slices", None)
+        return data
 
 
 class Slicer:
-    """Values that differ only in letter case or outer spaces are one. A list puts its case in several slices."""
+    """The rule that assigns cases to slices.
+
+    Values that differ only in letter case or outer spaces are one slice, under the first spelling that is seen. A
+    list puts its case in several slices. `source` is what an error calls the cases' source.
+    """
 
     def __init__(self, columns: Sequence[str], source: str) -> None:
         self.columns = list(dict.fromkeys(columns))
@@ -49,40 +63,43 @@ class Slicer:
 
     @classmethod
     def of(cls, cases: Cases, by: SliceColumns) -> "Slicer":
+        """Make a slicer for the columns that the user named, or raise `InputError` if the cases lack one."""
         return cls([cases.column(name) for name in as_sequence(by or ())], cases.name)
 
     def keys(self, case: Case) -> list[SliceKey]:
+        """Return the slices that a case belongs to, in every column."""
         return [key for column in self.columns for key in self.keys_in(column, case.column(column))]
 
     def keys_in(self, column: str, value: object) -> list[SliceKey]:
+        """Return the slices that a value of one column belongs to. There is always at least one."""
         spellings = self._spellings[column]
-        listed = value if isinstance(value, list) else [value]
-        texts = (hide(cell_text(each).strip()) for each in listed if each is not None)
-        values = dict.fromkeys(spellings.setdefault(text.casefold(), text) for text in texts if text)
+        items = value if isinstance(value, list) else [value]
+        texts = [hide(cell_text(item).strip()) for item in items if item is not None]
+        names = dict.fromkeys(spellings.setdefault(text.casefold(), text) for text in texts if text)
         if len(spellings) > MAX_VALUES:
             raise SettingsError(
-                f"{self._source}: {column!r} has more than {MAX_VALUES:,} values, too many to slice by."
+                f"{self._source}: {column!r} has more than {MAX_VALUES:,} values, too many to slice by. "
+                f"Give {as_typed('--by', 'by=')} another column."
             )
-        return [(column, each) for each in values] or [(column, None)]
+        if not names:
+            return [(column, None)]
+        return [(column, name) for name in names]
 
     def ordered(self, figures: Mapping[SliceKey, T]) -> list[Slice[T]]:
-        """By column, then by value: numbers first, and no value last."""
+        """Return the slices sorted by column and then by value: numbers first, then words, and no value last."""
+        keys = sorted(figures, key=self._sort_key)
+        return [Slice(column=column, value=value, figures=figures[column, value]) for column, value in keys]
 
-        def place(key: SliceKey) -> tuple[int, int, float, str]:
-            column, value = key
-            number = scalar_in(value or "")
-            return (
-                self.columns.index(column),
-                2 if value is None else number is None,
-                number or 0,
-                (value or "").casefold(),
-            )
-
-        return [Slice(*key, figures[key]) for key in sorted(figures, key=place)]
+    def _sort_key(self, key: SliceKey) -> tuple[int, bool, bool, float, str]:
+        column, value = key
+        text = value or ""
+        number = scalar_in(text)
+        return self.columns.index(column), value is None, number is None, number or 0, text.casefold()
 
 
 def by_column(slices: Sequence[Slice[T]]) -> dict[str, list[Slice[T]]]:
-    return {
-        column: [each for each in slices if each.column == column]
-        for column in dict.fromkeys(each.column for each in slices)
-    }
+    """Group slices by their column, and keep their order."""
+    groups: dict[str, list[Slice[T]]] = {}
+    for one_slice in slices:
+        groups.setdefault(one_slice.column, []).append(one_slice)
+    return groups

@@ -1,4 +1,7 @@
-"""Which columns of a wide file are models. Where one is in doubt, the user is asked before anything is paid for."""
+"""Deciding which columns of a wide file hold models' outputs.
+
+If a column is in doubt, the user is asked to name the models before anything is paid for.
+"""
 
 import re
 from collections.abc import Sequence
@@ -11,8 +14,8 @@ from evenhand.data.files import Rows
 from evenhand.data.files.columns import Columns
 from evenhand.data.files.reading import FILE
 
-# Columns that describe the prompt or a run. Some words do so only alone: "long-context" may be a model.
-_ABOUT = re.compile(
+# Names of columns that describe the prompt or a run. Some words do so only alone: "long-context" may be a model.
+_METADATA_NAME = re.compile(
     r"(.*[\s_.-])?(id|uid|uuid|index|idx|number|name|note|comment|remark|description|category|type|topic|subject|"
     r"tag|difficulty|date|time|timestamp|at|by|status|url|metadata|truth|label|winner|score|rating|cost|latency|"
     r"ms|token|length)s?"
@@ -23,63 +26,90 @@ _ABOUT = re.compile(
     r"|(prompt|question|case|row)id",
     re.IGNORECASE,
 )
-_MODEL = re.compile(
+_MODEL_NAME = re.compile(
     r"gpt|claude|gemini|gemma|llama|mi[sx]tral|qwen|deepseek|grok|phi|sonnet|opus|haiku|kimi|glm|command|nova|vicuna|"
     r"\d+b\b|(?<![a-z])(v|o|m|version.?|run.?|prompt.?)\d|model|baseline|candidate|tuned|"
     r"(?<![a-z])(old|new|ours?|base|prod|production|current|before|after|rag)(?![a-z])",
     re.IGNORECASE,
 )
-# What people write about answers, or what else could as well be a model's name.
-_EITHER = re.compile(
+# Names that could be either a model's or those of a column of remarks about the answers.
+_AMBIGUOUS_NAME = re.compile(
     r"(.*[\s_.-])?(feedback|version|variant|review|critique|explanation|rationale|reason|reasoning|justification|"
     r"analysis|evaluation|assessment|verdict|decision|summary|result|error|issue|observation|thought|detail|hint|"
     r"solution|evidence|annotation|annotator|rater|user|customer|group|region|product|channel|intent|persona)s?",
     re.IGNORECASE,
 )
 _FIGURE = re.compile(r"[\d\s.,:/$%+TZ-]*(m?s)?|true|false|yes|no", re.IGNORECASE)
-SAMPLED = 200
+SAMPLED_ROWS = 200
 
 
 def model_columns(rows: Rows, chosen: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The columns, and a note that says which were read unless the user has `chosen`."""
-    others = [column for column in rows.others if column != FILE or len(rows.layouts) == 1]
+    """Return the columns that hold models' outputs, and the notes for the user.
+
+    A note says which columns were read, unless the user has `chosen` the models.
+
+    Raises:
+        InputError: If fewer than two columns look like models, or a column is in doubt.
+    """
+    columns = [column for column in rows.others if column != FILE or len(rows.layouts) == 1]
     if chosen:
-        return [column for column in others if column in chosen] if set(chosen) <= set(others) else list(others), []
-    model_option = as_typed("--model", "models")
-    outputs = [column for column in others if Columns(["output"]).fits([column])]
-    models = [column for column in others if not (column in outputs or _ABOUT.fullmatch(column))]
-    prose = _prose(rows)
+        if set(chosen) <= set(columns):
+            return [column for column in columns if column in chosen], []
+        return columns, []  # The caller refuses the unknown model, and lists these.
+
+    outputs = [column for column in columns if Columns(["output"]).fits([column])]
+    models = [column for column in columns if column not in outputs and not _METADATA_NAME.fullmatch(column)]
+    prose = _prose_columns(rows)
+    ignored = [column for column in columns if column not in models]
+    maybe_models = [column for column in ignored if _MODEL_NAME.search(column) and column in prose]
+    model_option = as_typed("--model", "models=")
+
     # An output column beside a repeated prompt is a long file whose model column has another name.
-    long = outputs and any(a == b for a, b in pairwise(sorted(row.text("prompt") or "" for row in rows)))
-    named_alike = [column for column in others if _MODEL.search(column) and column not in models and column in prose]
-    if long or len(models + named_alike) < 2:
+    is_long = bool(outputs) and _has_repeated_prompt(rows)
+    if is_long or len(models) + len(maybe_models) < 2:
+        advice = f" If some of them are models, name each with {model_option}." if len(columns) > 1 else ""
         raise InputError(
             f"{rows.name}: there is no 'model' column, and a ranking needs at least two models. Give "
             "prompt, model and output columns, or a prompt column and one column for each model. "
-            f"The columns are: {listed(map(repr, rows.columns), 12)}."
-            + (f" If some of them are models, name each with {model_option}." if len(others) > 1 else "")
+            f"The columns are: {listed(map(repr, rows.columns), 12)}.{advice}"
         )
-    known = [column for column in models if _MODEL.search(column) and not _EITHER.fullmatch(column)]
-    odd = (
-        [column for column in models if column not in known]
-        if len(known) > 1 and len({column[:3] for column in models}) > 1
-        else []
-    )
-    # Beside columns of words, one of figures is probably about them.
-    unlike = [column for column in models if column not in prose] if len(prose & set(models)) > 1 else []
-    if doubts := dict.fromkeys([*named_alike, *filter(_EITHER.fullmatch, models), *odd, *unlike]):
+    if doubtful := dict.fromkeys([*maybe_models, *_unlikely_models(models, prose)]):
         raise InputError(
-            f"{rows.name}: it cannot be told whether these columns are models: {listed(map(repr, doubts), 12)}. "
-            f"Name each model with {model_option}. The columns are: {listed(map(repr, others), 30)}."
+            f"{rows.name}: it cannot be told whether these columns are models: {listed(map(repr, doubtful), 12)}. "
+            f"Name each model with {model_option}. The columns are: {listed(map(repr, columns), 30)}."
         )
-    skipped = [column for column in others if column not in models]
-    kept = f" Ignored: {listed(skipped, 12)}." if skipped else ""
-    return models, [
-        f"Read these columns as models: {listed(models, 12)}.{kept} To choose others, name each with {model_option}."
-    ]
+
+    note = f"Read these columns as models: {listed(models, 12)}."
+    if ignored:
+        note += f" Ignored: {listed(ignored, 12)}."
+    return models, [f"{note} To choose others, name each with {model_option}."]
 
 
-def _prose(rows: Rows) -> set[str]:
-    """The columns that hold more than numbers, dates and flags."""
-    first = list(islice(rows, SAMPLED))
-    return {name for name in rows.others if any(not _FIGURE.fullmatch((row.text(name) or "")[:100]) for row in first)}
+def _unlikely_models(models: Sequence[str], prose: set[str]) -> list[str]:
+    """Return the columns that were taken for models, but whose name or content casts doubt on that."""
+    unlikely = [column for column in models if _AMBIGUOUS_NAME.fullmatch(column)]
+
+    recognised = [column for column in models if _MODEL_NAME.search(column) and column not in unlikely]
+    share_a_prefix = len({column[:3] for column in models}) == 1
+    if len(recognised) > 1 and not share_a_prefix:
+        unlikely += [column for column in models if column not in recognised]
+
+    if len(prose & set(models)) > 1:  # Beside columns of words, one of figures is probably about them.
+        unlikely += [column for column in models if column not in prose]
+    return unlikely
+
+
+def _has_repeated_prompt(rows: Rows) -> bool:
+    prompts = sorted(row.text("prompt") or "" for row in rows)
+    return any(first == second for first, second in pairwise(prompts))
+
+
+def _prose_columns(rows: Rows) -> set[str]:
+    """Return the other columns that hold more than numbers, dates and flags in the first rows."""
+    sample = list(islice(rows, SAMPLED_ROWS))
+    prose = set()
+    for column in rows.others:
+        texts = (row.text(column) or "" for row in sample)
+        if not all(_FIGURE.fullmatch(text[:100]) for text in texts):
+            prose.add(column)
+    return prose

@@ -1,4 +1,8 @@
-"""Users' files and rows: one reader and one writer for every job."""
+"""Reading users' files and frames as rows, and writing rows to files.
+
+Every job reads through `Dataset` or `read_rows`, and writes through `write_rows`. To read a new file format, add it
+to `READERS` in formats.py. To write one, add it to `WRITERS` in writing.py.
+"""
 
 from evenhand.data.files.reading import Dataset, ReadOptions, Source, read_rows
 from evenhand.data.files.rows import Row, Rows

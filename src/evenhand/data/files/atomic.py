@@ -1,4 +1,4 @@
-"""Files that are whole or absent."""
+"""Writing a file so that a crash never leaves half of it."""
 
 import os
 import uuid
@@ -13,7 +13,7 @@ from evenhand.core.errors import InputError
 
 @contextmanager
 def atomic_write(path: str | PathLike[str], encoding: str = "utf-8") -> Iterator[TextIO]:
-    """A draft that takes the file's place only once it is complete."""
+    """Open a draft for writing, which replaces the file at `path` only if the block ends without an error."""
     target = Path(path).resolve()
     draft = target.with_name(f".evenhand-{uuid.uuid4().hex}.tmp")
     if target.exists() and not target.is_file():

@@ -1,4 +1,4 @@
-"""What a cell's text stands for."""
+"""Converting between a cell's text and the number, flag, list or object that it spells."""
 
 import ast
 import io
@@ -20,14 +20,18 @@ LONGEST_LITERAL = 1_000_000  # Python's parser takes about a hundred bytes a cha
 
 
 def parse_json(text: str) -> Any:
-    """Half an emoji, as left by a cut at a fixed length, is valid JSON but no character. It becomes U+FFFD."""
+    """Parse JSON, or raise `ValueError`.
+
+    A lone surrogate becomes U+FFFD. Cutting text at a fixed length can leave half an emoji, which is valid JSON but is
+    not a character.
+    """
     if _SURROGATE.search(text):
         text = _ESCAPES.sub(lambda match: r"\ufffd" if match[1] else match[0], text)
     return from_json(text)
 
 
 def structure_in(value: Any) -> Any:
-    """A list or an object, as JSON or as pandas writes it, decoded. Anything else as it is."""
+    """Decode text that spells a list or an object, in JSON or as pandas writes it. Return any other value as it is."""
     if not isinstance(value, str) or not value.lstrip().startswith(("[", "{")):
         return value
     try:
@@ -37,26 +41,31 @@ def structure_in(value: Any) -> Any:
             return value  # Prose may begin with a bracket too.
     try:
         with warnings.catch_warnings(action="ignore"):
-            found = ast.literal_eval(_with_commas(value.strip()))
+            literal = ast.literal_eval(_with_commas(value.strip()))
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError, tokenize.TokenError):
         return value
-    return found if isinstance(found, list | dict) else value
+    return literal if isinstance(literal, list | dict) else value
 
 
 def _with_commas(text: str) -> str:
-    """NumPy prints an array with no commas, and Python would run its texts together."""
+    """Put back the commas that NumPy leaves out when it prints an array. Python would run the strings together."""
     pieces: list[str] = []
-    ended = False
+    after_value = False
     for token in tokenize.generate_tokens(io.StringIO(text).readline):
-        if token.string.strip():
-            starts = token.type == tokenize.STRING or token.string in "[{"
-            pieces.append(f",{token.string}" if ended and starts else token.string)
-            ended = token.type == tokenize.STRING or token.string in "]}"
+        if not token.string.strip():
+            continue
+        is_string = token.type == tokenize.STRING
+        starts_value = is_string or token.string in "[{"
+        pieces.append(f",{token.string}" if after_value and starts_value else token.string)
+        after_value = is_string or token.string in "]}"
     return " ".join(pieces)
 
 
 def scalar_in(text: str) -> int | float | bool | None:
-    """The number or flag that is written just so. "007" and "1.10" are names, and would not come back the same."""
+    """Return the number or flag that the text spells, or None.
+
+    A number must be spelt as Python would print it. "007" and "1.10" are names, and would not come back the same.
+    """
     if re.fullmatch(r"-?(0|[1-9]\d{0,17})", text):
         return int(text)
     if re.fullmatch(r"-?\d+\.\d+(e[+-]\d+)?|-?\de[+-]\d+", text) and repr(float(text)) == text:
@@ -65,6 +74,7 @@ def scalar_in(text: str) -> int | float | bool | None:
 
 
 def cell_text(value: object) -> str:
+    """Return a cell's value as the text that the user would see in a spreadsheet."""
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
         return str(int(value))  # A workbook keeps every number as a float.
     if isinstance(value, datetime) and value.time() == time() and not value.tzinfo:

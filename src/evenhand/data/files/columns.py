@@ -1,4 +1,4 @@
-"""From the column names that people write to the ones that a job asks for."""
+"""Matching the column names that people write to the fields that a job asks for."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import lru_cache
 
+from evenhand.core.advice import field_option
 from evenhand.core.errors import InputError
 from evenhand.core.text import shorten
-from evenhand.data.advice import map_option
 
 _QUESTION = "prompt input instruction question query user_input"
 SYNONYMS = {
@@ -41,33 +41,36 @@ SYNONYMS = {
     "description": "question text",
     "dimension": "category",
 }
+"""The other names that each field may have in a file, separated by spaces."""
 UNNAMED = re.compile(r"\s*|Unnamed: \d+|__index_level_\d+__")  # A data frame's index.
 _IGNORED = re.compile(r"[\s_\-\ufeff\u200b]+")
 
 
 @lru_cache(4096)  # Metrics look a column up again for every row.
 def fold_name(name: str) -> str:
+    """Return the form in which names are compared: in lower case, and without spaces, underscores or hyphens."""
     return _IGNORED.sub("", name).casefold()
 
 
 @lru_cache(1024)
 def field_named(name: str, fields: tuple[str, ...]) -> str | None:
-    """The field that this is the name or a synonym of."""
-    return next(iter(Columns((), fields).candidates([name])), None)
+    """Return the one of the fields that has this name or this synonym, or None."""
+    matches = Columns((), fields).candidates([name])
+    return next(iter(matches), None)
 
 
 def check_names(header: Iterable[str], where: str) -> None:
+    """Raise `InputError` if two columns have the same name once their names are folded."""
     seen: dict[str, str] = {}
     for column in header:
-        if fold_name(column) in seen:
-            raise InputError(
-                f"{where}: the columns {seen[fold_name(column)]!r} and {column!r} have the same name. Rename one."
-            )
-        seen[fold_name(column)] = column
+        folded = fold_name(column)
+        if folded in seen:
+            raise InputError(f"{where}: the columns {seen[folded]!r} and {column!r} have the same name. Rename one.")
+        seen[folded] = column
 
 
 class MissingColumn(InputError):
-    pass
+    """A required column is not in the header."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,49 +82,72 @@ class Columns:
 
     @property
     def names(self) -> list[str]:
+        """All the names, with the required ones first."""
         return list(dict.fromkeys([*self.required, *self.optional]))
 
     def candidates(self, header: Iterable[str]) -> dict[str, list[str]]:
-        """For each name, the columns that could be it: itself if it is there, or else its synonyms."""
-        free = {fold_name(column): column for column in header}
-        found = {name: [free.pop(fold_name(name))] for name in self.names if fold_name(name) in free}
-        for name in self.names:
-            if name not in found:
-                synonyms = [fold_name(synonym) for synonym in SYNONYMS.get(name, "").split()]
-                if columns := [free.pop(key) for key in list(free) if key in synonyms]:
-                    found[name] = columns
-        return found
+        """Return the columns that could be each name: the column of that name, or else those named by its synonyms.
+
+        A column is a candidate for one name at most. A name with no candidate is left out.
+        """
+        unclaimed = {fold_name(column): column for column in header}
+        names = self.names
+        candidates = {}
+        for name in names:
+            if fold_name(name) in unclaimed:
+                candidates[name] = [unclaimed.pop(fold_name(name))]
+        for name in names:
+            if name in candidates:
+                continue
+            synonyms = [fold_name(synonym) for synonym in SYNONYMS.get(name, "").split()]
+            matches = [folded for folded in unclaimed if folded in synonyms]
+            if matches:
+                candidates[name] = [unclaimed.pop(folded) for folded in matches]
+        return candidates
 
     def fits(self, header: Iterable[str]) -> bool:
-        found = self.candidates(header)
-        return bool(found) and all(name in found for name in self.required)
+        """Return whether a header has every required column, and at least one of the columns that are asked for."""
+        candidates = self.candidates(header)
+        return bool(candidates) and all(name in candidates for name in self.required)
 
     def find(self, header: Sequence[str], where: str) -> dict[str, str]:
-        """The column for each name that has one, or else what is wrong with the header."""
+        """Return the column for each name that has one. `where` says in an error whose header it is.
+
+        Raises:
+            MissingColumn: If a required name has no column.
+            InputError: If two columns have the same name, or could each be the same field.
+        """
         check_names(header, where)
-        found = self.candidates(header)
+        candidates = self.candidates(header)
         for name in self.required:
-            if name not in found:
-                others = [synonym for synonym in SYNONYMS.get(name, "").split() if synonym != name][:3]
-                raise MissingColumn(
-                    f"{where}: there is no {name!r} column"
-                    + (f" (or {', '.join(others)})" if others else "")
-                    + f". The columns are: {shorten(', '.join(map(repr, header)), 300)}."
-                )
-        if "context" in found:  # Beside the passages that were retrieved, `context` is often the ideal ones.
-            rivals = Columns(["context"]).candidates(column for column in header if column not in found["context"])
-            found["context"] += rivals.get("context", [])
-        for name, columns in found.items():
+            if name not in candidates:
+                raise _missing_column(name, header, where)
+        if "context" in candidates:  # Beside the passages that were retrieved, `context` is often the ideal ones.
+            other_columns = [column for column in header if column not in candidates["context"]]
+            candidates["context"] += Columns(["context"]).candidates(other_columns).get("context", [])
+        for name, columns in candidates.items():
             if len(columns) > 1:
-                choices = " or ".join(map_option(name, column) for column in columns)
+                choices = " or ".join(field_option(name, column) for column in columns)
                 raise InputError(
                     f"{where}: {' and '.join(map(repr, columns))} could each be the {name!r} column. "
                     f"Choose with {choices}."
                 )
-        return {name: column for name, (column,) in found.items()}
+        return {name: columns[0] for name, columns in candidates.items()}
 
     def refuse_near_misses(self, names: Iterable[str]) -> None:
-        """A slip in a field's name would make a further column of it, which no judge sees."""
+        """Raise `InputError` if a mapped name looks like a misspelt field.
+
+        Otherwise it would become a further column, which no judge sees.
+        """
         for name in names:
             if nearest := get_close_matches(name.lower(), self.names, n=1, cutoff=0.8):
                 raise InputError(f"Unknown field {name!r}. Did you mean {nearest[0]!r}?")
+
+
+def _missing_column(name: str, header: Sequence[str], where: str) -> MissingColumn:
+    wanted = f"{name!r} column"
+    synonyms = [synonym for synonym in SYNONYMS.get(name, "").split() if synonym != name]
+    if synonyms:
+        wanted += f" (or {', '.join(synonyms[:3])})"
+    columns = shorten(", ".join(map(repr, header)), 300)
+    return MissingColumn(f"{where}: there is no {wanted}. The columns are: {columns}.")

@@ -1,12 +1,12 @@
-"""Tables whose columns have types: Parquet files, and pandas, Polars and Arrow frames."""
+"""The readers of tables whose columns have types: Parquet files, and pandas, Polars and Arrow frames."""
 
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol, runtime_checkable
 
 from evenhand.core.errors import InputError, require_extra
 from evenhand.data.files.columns import UNNAMED, check_names
 from evenhand.data.files.rows import Sheet
+from evenhand.data.files.source import SourceFile
 from evenhand.data.values import to_builtin
 
 BATCH_ROWS = 1000
@@ -14,17 +14,19 @@ BATCH_ROWS = 1000
 
 @runtime_checkable
 class LazyFrame(Protocol):
-    """Polars' query, which unlike its frame cannot be iterated."""
+    """A Polars query. Unlike a frame, it must be collected before it can be iterated."""
 
     def collect_schema(self) -> Any: ...
     def collect(self) -> Any: ...
 
 
 def is_frame(source: object) -> bool:
+    """Return whether a value is a pandas, Polars or Arrow table, without importing any of those libraries."""
     return any(hasattr(source, name) for name in ("collect_schema", "itertuples", "iter_rows", "to_pylist"))
 
 
 def read_frame(frame: Any, name: str) -> Sheet:
+    """Read a pandas, Polars or Arrow table. `name` is what messages call it."""
     if isinstance(frame, LazyFrame):
         frame = frame.collect()  # Once, because a query may give its rows in another order each time.
     if hasattr(frame, "itertuples"):
@@ -36,14 +38,17 @@ def read_frame(frame: Any, name: str) -> Sheet:
     return _sheet(name, frame.column_names, lambda: _arrow_rows(frame))
 
 
-def read_parquet(path: Path) -> Sheet:
+def read_parquet(file: SourceFile) -> Sheet:
+    """Read a Parquet file, a batch of rows at a time."""
     require_extra("parquet", "pyarrow")
     from pyarrow import ArrowException, parquet
 
+    path = file.path
+
     def rows() -> Iterator[tuple[Any, ...]]:
         try:
-            with parquet.ParquetFile(path) as file:
-                for batch in file.iter_batches(BATCH_ROWS):
+            with parquet.ParquetFile(path) as table:
+                for batch in table.iter_batches(BATCH_ROWS):
                     yield from _arrow_rows(batch)
         except (ArrowException, OSError) as error:
             raise InputError(f"{path} cannot be read as Parquet: {error}") from None
@@ -58,8 +63,9 @@ def _arrow_rows(table: Any) -> Iterator[tuple[Any, ...]]:
     return zip(*(column.to_pylist(maps_as_pydicts="lossy") for column in table.columns), strict=True)
 
 
-def _sheet(name: str, columns: Any, rows: Any) -> Sheet:
-    named = {place: str(column) for place, column in enumerate(columns) if not UNNAMED.fullmatch(str(column))}
+def _sheet(name: str, columns: Iterable[object], rows: Callable[[], Iterable[tuple[Any, ...]]]) -> Sheet:
+    """Return a sheet without the columns that have no name, and without the rows in which every cell is missing."""
+    named = {index: str(column) for index, column in enumerate(columns) if not UNNAMED.fullmatch(str(column))}
     check_names(named.values(), name)
 
     def records() -> Iterator[tuple[int, Any]]:
@@ -67,4 +73,4 @@ def _sheet(name: str, columns: Any, rows: Any) -> Sheet:
             if any(isinstance(cell, str) or to_builtin(cell) is not None for cell in cells):
                 yield number, cells
 
-    return Sheet(name, {column: place for place, column in named.items()}, records)
+    return Sheet(name=name, column_keys={column: index for index, column in named.items()}, records=records)

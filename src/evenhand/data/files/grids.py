@@ -1,4 +1,7 @@
-"""Delimited text, and what workbooks share with it: cells in a grid, under a header that may not be the first row."""
+"""The reader of delimited text, and the code that workbooks share with it.
+
+Both are grids: cells in rows, under a header that may not be the first row.
+"""
 
 import csv
 import re
@@ -13,115 +16,151 @@ from evenhand.core.errors import InputError
 from evenhand.core.text import counted
 from evenhand.data.files.columns import UNNAMED, Columns, check_names
 from evenhand.data.files.rows import Fault, Sheet, row_error
-from evenhand.data.files.source import MAX_ROW_CHARACTERS, TOO_LONG, lines_of
+from evenhand.data.files.source import MAX_ROW_CHARACTERS, TOO_LONG, SourceFile, lines_of
 
 HEADER_WITHIN = 50
+"""How many rows are searched for the header."""
 SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\x1f"
-_TOTALS = {spell(word) for word in ("total", "average", "mean", "sum") for spell in (str, str.title, str.upper)}
+_FOOTER_LABELS = {spell(word) for word in ("total", "average", "mean", "sum") for spell in (str, str.title, str.upper)}
 
-Records = Iterator[tuple[int, list[Any] | Fault]]
+GridRecords = Iterator[tuple[int, list[Any] | Fault]]
+"""The number and the cells of each row of a grid."""
 
 
 @dataclass(frozen=True, slots=True)
 class Header:
+    """A row that may be a grid's header."""
+
     number: int
     cells: list[str]
     source: str
-    """The separator or the sheet that it was found with."""
+    """The separator that the row was split with, or the name of the workbook's sheet that it is in."""
 
     @property
     def named(self) -> dict[int, str]:
-        return {place: cell for place, cell in enumerate(self.cells) if not UNNAMED.fullmatch(cell)}
+        """The cells that name a column, by their index."""
+        return {index: cell for index, cell in enumerate(self.cells) if not UNNAMED.fullmatch(cell)}
+
+    @property
+    def width(self) -> int:
+        """The number of cells up to the last that names a column."""
+        return max(self.named) + 1
 
 
 def find_header(path: Path, rows: Iterable[Header], expected: Columns) -> Header:
-    """The first of the rows that name the most columns. A title or a note above it can name one too."""
+    """Return the first of the rows that name the most expected columns. A title above the header can name one too."""
 
     def likelihood(row: Header) -> tuple[int, ...]:
-        found = expected.candidates(row.cells).keys()
+        fields = expected.candidates(row.cells).keys()
         return (
             expected.fits(row.cells),
-            len(found),
+            len(fields),
             len(row.named) > 1,
-            len(found - {"id", "model"}),
+            len(fields - {"id", "model"}),
             -row.number,
             len(row.named),
         )
 
-    if header := max((row for row in rows if row.named), key=likelihood, default=None):
-        return header
-    raise InputError(f"{path} is empty.")
+    candidates = [row for row in rows if row.named]
+    if not candidates:
+        raise InputError(f"{path} is empty.")
+    return max(candidates, key=likelihood)
 
 
-def read_delimited(path: Path, encoding: str, expected: Columns) -> Sheet:
+def read_delimited(file: SourceFile) -> Sheet:
+    """Read text whose cells are separated by commas, semicolons, tabs or bars, a row at a time."""
+    path = file.path
+    encoding = file.find_encoding()
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
-    top = list(islice(lines_of(path, encoding), HEADER_WITHIN))
-    if any("\0" in line for line in top[:1]):
+    top_lines = list(islice(lines_of(path, encoding), HEADER_WITHIN))
+    if top_lines and "\0" in top_lines[0]:
         raise InputError(f"{path} is not a table that can be read. Save it as CSV in UTF-8.")
-    # Only the header chooses the separator, so nothing in an answer can.
-    header = find_header(path, (row for each in SEPARATORS for row in _split(top, each)), expected)
-    separator = header.source if len(header.cells) > 1 else _NO_SEPARATOR
-    padded = len(header.cells) > 1 and top[header.number - 1].count(separator + " ") >= len(header.cells) - 1
 
-    def records() -> Records:
+    # Only the header chooses the separator, so nothing in an answer can.
+    candidates = [row for separator in SEPARATORS for row in _split_lines(top_lines, separator)]
+    header = find_header(path, candidates, file.expected)
+    if len(header.cells) > 1:
+        separator = header.source
+        spaced_separators = top_lines[header.number - 1].count(separator + " ")
+        is_padded = spaced_separators >= len(header.cells) - 1
+    else:
+        separator = _NO_SEPARATOR
+        is_padded = False
+
+    def records() -> GridRecords:
         lines = islice(lines_of(path, encoding), header.number - 1, None)
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=padded, strict=True)
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=is_padded, strict=True)
         number = header.number
         try:
             for cells in reader:
                 yield number, cells
                 number = header.number + reader.line_num
         except csv.Error as error:
+            if "limit" in str(error):
+                raise row_error(path, number, TOO_LONG) from None
             cause = "a quoted cell does not end at a closing quote. Double each quote inside a cell."
-            raise row_error(path, number, TOO_LONG if "limit" in str(error) else cause) from None
+            raise row_error(path, number, cause) from None
 
-    return sheet_under(path, header, expected, records)
+    return sheet_under(path, header, file.expected, records)
 
 
-def _split(lines: list[str], separator: str) -> Iterator[Header]:
+def _split_lines(lines: list[str], separator: str) -> Iterator[Header]:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     number = 1
     with suppress(csv.Error):
         for cells in reader:
-            yield Header(number, cells, separator)
+            yield Header(number=number, cells=cells, source=separator)
             number = reader.line_num + 1
 
 
-def sheet_under(path: Path, header: Header, expected: Columns, records: Callable[[], Records]) -> Sheet:
-    places = {cell: place for place, cell in header.named.items()}
-    check_names(header.named.values(), f"{path}, row {header.number}")
-    width = max(header.named) + 1
-    found = expected.candidates(places)
-    required = [places[found[name][0]] for name in (*expected.required, "output") if name in found]
+def sheet_under(path: Path, header: Header, expected: Columns, records: Callable[[], GridRecords]) -> Sheet:
+    """Return the sheet of the rows under a header. `records` must yield the header's own row first.
 
-    def rows() -> Records:
-        below = records()
-        _, titles = next(below, (0, None))
-        for number, cells in below:
+    Blank rows, repeats of the header and rows of totals are skipped. A row of the wrong width becomes a `Fault`.
+    """
+    check_names(header.named.values(), f"{path}, row {header.number}")
+    indexes = {column: index for index, column in header.named.items()}
+    width = header.width
+    candidates = expected.candidates(indexes)
+    required_indexes = [indexes[candidates[name][0]] for name in (*expected.required, "output") if name in candidates]
+
+    def rows() -> GridRecords:
+        remaining = records()
+        _, header_cells = next(remaining, (0, None))
+        for number, cells in remaining:
             if isinstance(cells, Fault):
                 yield number, cells
                 continue
-            if not (cells and str(cells[0]).strip()) and _blank(cells):
+            starts_with_text = cells and str(cells[0]).strip()  # This spares most rows the slower check.
+            if not starts_with_text and _are_blank(cells):
                 continue
-            if cells == titles and width > 1:  # Files that were joined repeat their header.
+            if cells == header_cells and width > 1:  # Files that were joined repeat their header.
                 continue
-            if cells[0] in _TOTALS and _is_footer(cells, required):
+            if cells[0] in _FOOTER_LABELS and _is_footer(cells, required_indexes):
                 continue
-            if len(cells) != width and (len(cells) < width or not _blank(cells[width:])):
-                advice = " Put quotes around a cell that holds the separator." if len(cells) > width else ""
-                yield number, Fault(f"it has {counted(len(cells), 'cell')}, but the header has {width}.{advice}")
+            if len(cells) < width or (len(cells) > width and not _are_blank(cells[width:])):
+                yield number, _width_fault(len(cells), width)
             else:
                 yield number, cells
 
-    return Sheet(str(path), places, rows, header.number)
+    return Sheet(name=str(path), column_keys=indexes, records=rows, header_row=header.number)
 
 
-def _is_footer(cells: list[Any], required: list[int]) -> bool:
-    """A line of sums holds only numbers, and lacks something that every real row has."""
-    numbers = all(re.fullmatch(r"[\d.,%\s-]*", str(cell)) for cell in cells[1:])
-    return numbers and not _blank(cells[1:]) and any(_blank(cells[at : at + 1]) for at in required)
+def _width_fault(cell_count: int, width: int) -> Fault:
+    cause = f"it has {counted(cell_count, 'cell')}, but the header has {width}."
+    if cell_count > width:
+        cause += " Put quotes around a cell that holds the separator."
+    return Fault(cause)
 
 
-def _blank(cells: list[Any]) -> bool:
+def _is_footer(cells: list[Any], required_indexes: list[int]) -> bool:
+    """Return whether a row holds only numbers after its label, and lacks a cell that every real row has."""
+    figures = cells[1:]
+    if _are_blank(figures) or not all(re.fullmatch(r"[\d.,%\s-]*", str(cell)) for cell in figures):
+        return False
+    return any(_are_blank(cells[index : index + 1]) for index in required_indexes)
+
+
+def _are_blank(cells: list[Any]) -> bool:
     return not any(str(cell).strip() for cell in cells)

@@ -1,141 +1,182 @@
-"""JSON and JSON Lines: an object a row."""
+"""The reader of JSON and JSON Lines, in which each row is an object."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from evenhand.core.advice import option
+from evenhand.core.advice import as_typed
 from evenhand.core.errors import InputError
 from evenhand.core.text import as_text, shorten
 from evenhand.data.files.cells import parse_json
 from evenhand.data.files.columns import Columns
-from evenhand.data.files.paths import finder, suggestions
+from evenhand.data.files.paths import compile_path, suggest_paths
 from evenhand.data.files.rows import Fault, Sheet, row_error
-from evenhand.data.files.source import MAX_LOADED_BYTES, MAX_ROW_CHARACTERS, TOO_LONG, check_size, lines_of
+from evenhand.data.files.source import MAX_LOADED_BYTES, MAX_ROW_CHARACTERS, TOO_LONG, SourceFile, check_size, lines_of
 
 MAX_NESTING = 200
-"""The parser's own limit."""
+"""The JSON parser's own limit."""
 MAX_KEYS = 10_000
 
-Objects = Callable[[], Iterator[tuple[int, Any]]]
+NumberedObjects = Callable[[], Iterator[tuple[int, Any]]]
+"""A function that yields each value with its row number, and starts from the beginning at every call."""
 
 
-def read_json(path: Path, encoding: str, expected: Columns, rows: str | None) -> Sheet:
-    lines = _is_lines(path, encoding)
-    objects = _lines(path, encoding) if lines else _document(path, encoding, None if rows else expected)
-    return sheet_of_objects(str(path), _within(str(path), objects, rows) if rows else objects)
+def read_json(file: SourceFile) -> Sheet:
+    """Read a JSON document or JSON Lines. The content, not the suffix, decides which of the two it is."""
+    path = file.path
+    encoding = file.find_encoding()
+    if _is_json_lines(path, encoding):
+        objects = _read_lines(path, encoding)
+    elif file.rows_path:
+        document = _parse_document(path, _read_text(path, encoding))
+        objects = partial(enumerate, [document], 1)
+    else:
+        objects = partial(enumerate, _read_array(path, encoding, file.expected), 1)
+    if file.rows_path:
+        objects = _rows_at(str(path), objects, file.rows_path)
+    return sheet_of_objects(str(path), objects)
 
 
-def sheet_of_objects(name: str, objects: Objects) -> Sheet:
+def sheet_of_objects(name: str, objects: NumberedObjects) -> Sheet:
+    """Return a sheet whose columns are all the keys of the objects. Empty objects are skipped."""
+
     def records() -> Iterator[tuple[int, Any]]:
-        for number, each in objects():
-            if type(each) is not dict and not isinstance(each, Mapping | Fault):
-                yield number, Fault(f"expected an object, but found {shorten(as_text(each), 40)!r}.")
-            elif each:
-                yield number, each
+        for number, value in objects():
+            if type(value) is not dict and not isinstance(value, Mapping | Fault):
+                yield number, Fault(f"expected an object, but found {shorten(as_text(value), 40)!r}.")
+            elif value:
+                yield number, value
 
     keys: dict[Any, Any] = {}
-    for number, each in records():  # A key may first appear in the last row.
-        keys.update(() if isinstance(each, Fault) else each)
+    for number, record in records():  # A key may first appear in the last row.
+        if not isinstance(record, Fault):
+            keys.update(record)
         if len(keys) > MAX_KEYS:
             raise row_error(name, number, f"the rows have more than the limit of {MAX_KEYS:,} different keys.")
-    if not keys:
-        fault = next(records(), None)
-        raise row_error(name, *fault) if fault else InputError(f"{name} has no rows.")
-    return Sheet(name, {str(key): key for key in keys}, records)
+    if keys:
+        return Sheet(name=name, column_keys={str(key): key for key in keys}, records=records)
+    if first := next(records(), None):
+        number, fault = first
+        raise row_error(name, number, fault)
+    raise InputError(f"{name} has no rows.")
 
 
-def _within(name: str, documents: Objects, rows: str) -> Objects:
-    """The rows at a path in the document or, in JSON Lines, in each line."""
-    find = finder(rows)
+def _rows_at(name: str, documents: NumberedObjects, rows_path: str) -> NumberedObjects:
+    """Return the rows at a JMESPath in the document or, for JSON Lines, in each line."""
+    search = compile_path(rows_path)
 
-    def found() -> Iterator[Any]:
+    def rows() -> Iterator[Any]:
         for _, document in documents():
-            there = document if isinstance(document, Fault) else find(document)
-            yield from there if isinstance(there, list) else [] if there is None else [there]
+            match = document if isinstance(document, Fault) else search(document)
+            if isinstance(match, list):
+                yield from match
+            elif match is not None:
+                yield match
 
-    if next(found(), None) is None:
-        whole = sheet_of_objects(name, lambda: ((at, each) for at, each in documents() if isinstance(each, dict)))
-        raise InputError(f"{name}: the path {rows!r} to the rows matches nothing.{suggestions(whole)}")
-    return lambda: enumerate(found(), 1)
+    def whole_documents() -> Iterator[tuple[int, Any]]:
+        return ((number, document) for number, document in documents() if isinstance(document, dict))
+
+    if next(rows(), None) is None:
+        advice = suggest_paths(sheet_of_objects(name, whole_documents))
+        raise InputError(f"{name}: the path {rows_path!r} to the rows matches nothing.{advice}")
+    return lambda: enumerate(rows(), 1)
 
 
-def _is_lines(path: Path, encoding: str) -> bool:
-    """People give either form either suffix. Only JSON Lines has more after a line that is a whole object."""
+def _is_json_lines(path: Path, encoding: str) -> bool:
+    """Return whether a file is JSON Lines rather than one document. People give either form either suffix.
+
+    Only JSON Lines has anything after a first line that is a whole object.
+    """
     with path.open(encoding=encoding) as file:
-        lines = filter(None, map(str.strip, iter(partial(file.readline, MAX_ROW_CHARACTERS + 100), "")))
-        first, rest = next(lines, ""), next(lines, "")
+        lines = iter(partial(file.readline, MAX_ROW_CHARACTERS + 100), "")
+        filled_lines = filter(None, map(str.strip, lines))
+        first = next(filled_lines, "")
+        second = next(filled_lines, "")
     if not first.startswith("{"):
         return False
     try:
         parse_json(first)
     except ValueError:
-        return path.suffix.lower() != ".json" and first.strip() != "{"
-    return bool(rest)
+        return path.suffix.lower() != ".json" and first != "{"
+    return bool(second)
 
 
-def _lines(path: Path, encoding: str) -> Objects:
+def _read_lines(path: Path, encoding: str) -> NumberedObjects:
     def objects() -> Iterator[tuple[int, Any]]:
         for number, line in enumerate(lines_of(path, encoding), 1):
             try:
                 yield number, parse_json(line)
             except ValueError as error:
                 if line.strip():
-                    yield number, Fault(_cause(error).replace("line 1 ", ""))
+                    yield number, Fault(_describe(error).replace("line 1 ", ""))
 
     return objects
 
 
-def _document(path: Path, encoding: str, expected: Columns | None) -> Objects:
-    """Its rows or, with nothing `expected`, the document whole."""
+def _read_text(path: Path, encoding: str) -> str:
     check_size(path, path.stat().st_size, MAX_LOADED_BYTES, "Save it as JSON Lines, which is read a row at a time.")
-    text = path.read_text(encoding=encoding)
+    return path.read_text(encoding=encoding)
+
+
+def _parse_document(path: Path, text: str) -> Any:
     if not text.strip():
         raise InputError(f"{path} is empty.")
     if text.lstrip().startswith(("//", "/*", "#")):
         raise InputError(f"{path} starts with a comment, which JSON does not allow. Delete it.")
     try:
-        rows = _unwrap(path, parse_json(text), expected) if expected else [parse_json(text)]
-    except InputError:
-        raise
+        return parse_json(text)
     except ValueError as error:
-        raise InputError(f"{path}: {_cause(error)}") from None
-    if expected and len(text) > MAX_ROW_CHARACTERS:
+        raise InputError(f"{path}: {_describe(error)}") from None
+
+
+def _read_array(path: Path, encoding: str, expected: Columns) -> list[Any]:
+    """Return the rows of a JSON document for which the user gave no path to the rows."""
+    text = _read_text(path, encoding)
+    document = _parse_document(path, text)
+    if isinstance(document, list):
+        rows = document
+    elif isinstance(document, dict):
+        rows = _rows_in_object(path, document, expected)
+    else:
+        rows = [document]
+    if len(text) > MAX_ROW_CHARACTERS:
         for number, row in enumerate(rows, 1):
             if len(as_text(row)) > MAX_ROW_CHARACTERS:
                 raise row_error(path, number, TOO_LONG)
-    return lambda: enumerate(rows, 1)
+    return rows
 
 
-def _unwrap(path: Path, document: Any, expected: Columns) -> list[Any]:
-    """The rows of an array, of the array inside an object, or the one row that an object is."""
-    if not isinstance(document, dict):
-        return document if isinstance(document, list) else [document]
+def _rows_in_object(path: Path, document: dict[str, Any], expected: Columns) -> list[Any]:
+    """Return the array in an object whose items have the most expected fields, or else the object as the one row."""
 
-    def likeness(row: Mapping[str, Any]) -> int:
-        """A whole export may have an id and a model of its own."""
+    def count_fields(row: Mapping[str, Any]) -> int:
+        # A whole export may have an id and a model of its own, so those do not mark a row.
         return len(expected.candidates(row).keys() - {"id", "model"})
 
     arrays = {key: value for key, value in document.items() if isinstance(value, list)}
-    fields = [column for columns in expected.candidates(arrays).values() for column in columns]
-    tables = {key: likeness(rows[0]) for key, rows in arrays.items() if rows and isinstance(rows[0], dict)}
-    own = likeness({key: value for key, value in document.items() if key not in tables})
-    if own and len(arrays) == len(document) > 1 and not tables:
+    fields_in_table = {key: count_fields(rows[0]) for key, rows in arrays.items() if rows and isinstance(rows[0], dict)}
+    fields_at_top = count_fields({key: value for key, value in document.items() if key not in fields_in_table})
+    only_arrays = len(arrays) == len(document) > 1
+    if fields_at_top and only_arrays and not fields_in_table:
         raise InputError(f"{path} holds an array for each column. Save it as an array of objects, one a row.")
-    best = max(tables.values(), default=0)
-    choices = [key for key, found in tables.items() if found == best and (found or key not in fields)]
-    if not choices or (own and (own >= best or path.suffix.lower() != ".json")):
+
+    most_fields = max(fields_in_table.values(), default=0)
+    choices = [key for key, count in fields_in_table.items() if count == most_fields]
+    if not most_fields:  # An array such as `messages` is then a field of the one row.
+        named_as_fields = {column for columns in expected.candidates(arrays).values() for column in columns}
+        choices = [key for key in choices if key not in named_as_fields]
+    is_one_row = fields_at_top and (fields_at_top >= most_fields or path.suffix.lower() != ".json")
+    if is_one_row or not choices:
         return [document]
     if len(choices) > 1:
         raise InputError(
-            f"{path}: {' and '.join(map(repr, choices))} could each hold the rows. Choose with {option('rows')}."
+            f"{path}: {' and '.join(map(repr, choices))} could each hold the rows. "
+            f"Choose with {as_typed('--rows', 'rows=')}."
         )
     return arrays[choices[0]]
 
 
-def _cause(error: ValueError) -> str:
-    return "not valid JSON: " + re.sub(
-        "recursion limit exceeded", f"nested over the limit of {MAX_NESTING} levels", f"{error}."
-    )
+def _describe(error: ValueError) -> str:
+    cause = str(error).replace("recursion limit exceeded", f"nested over the limit of {MAX_NESTING} levels")
+    return f"not valid JSON: {cause}."

@@ -1,4 +1,4 @@
-"""Paths into nested rows, so that other tools' exports need no reader of their own."""
+"""Finding fields in nested rows by JMESPath, so that other tools' exports need no reader of their own."""
 
 import json
 import re
@@ -7,117 +7,173 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from evenhand.core.advice import as_typed
+from evenhand.core.advice import as_typed, field_option
 from evenhand.core.errors import InputError
 from evenhand.core.text import shorten
-from evenhand.data.advice import map_option
 from evenhand.data.files.cells import structure_in
 from evenhand.data.files.columns import fold_name
-from evenhand.data.files.rows import Fault, Sheet
+from evenhand.data.files.rows import Fault, Sheet, cells_by_key
 from evenhand.data.values import to_builtin
 
-DEEPEST, MOST_SUGGESTED = 6, 8
+MAX_SUGGESTED_DEPTH = 6
+MAX_SUGGESTIONS = 8
 
 
-def finder(path: str) -> Callable[[Any], Any]:
-    """A JMESPath, with one more function: `from_json(text)`, for exports that keep JSON in a string."""
+def compile_path(path: str) -> Callable[[Any], Any]:
+    """Return a function that looks up a JMESPath in a value, and raises `InputError` if the path does not work.
+
+    Paths may call one extra function, `from_json(text)`, for exports that keep JSON in a string.
+    """
     import jmespath
     from jmespath.exceptions import JMESPathError
     from jmespath.functions import Functions, signature
 
-    class OwnFunctions(Functions):
+    class ExtraFunctions(Functions):
+        """JMESPath's functions, with `from_json` added."""
+
         @signature({"types": ["string", "null"]})
         def _func_from_json(self, text: str | None) -> Any:
-            return text and structure_in(text)
+            return structure_in(text)
 
-    def complaint(error: Exception) -> InputError:
-        cause = shorten(str(error).partition("\n")[0].rstrip(":"), 200)
-        return InputError(f"{path!r} is neither a column nor a JMESPath that works here: {cause}.")
+    try:
+        expression = jmespath.compile(path)
+    except (JMESPathError, RecursionError) as error:
+        raise _path_error(path, error) from None
+    options = jmespath.Options(custom_functions=ExtraFunctions())
 
-    def find(data: Any) -> Any:
+    def search(data: Any) -> Any:
         try:
             return expression.search(data, options)
         except (JMESPathError, TypeError) as error:
-            raise complaint(error) from None
+            raise _path_error(path, error) from None
 
-    try:
-        expression, options = jmespath.compile(path), jmespath.Options(custom_functions=OwnFunctions())
-    except (JMESPathError, RecursionError) as error:
-        raise complaint(error) from None
-    return find
+    return search
 
 
-def mapped(sheet: Sheet, fields: Mapping[str, str]) -> Sheet:
-    """With each field's column or path in `mapped`. An empty path leaves the field with no column."""
-    columns = {fold_name(column): column for column in sheet.places} | {column: column for column in sheet.places}
-    direct = {
-        name: found for name, path in fields.items() if (found := columns.get(path, columns.get(fold_name(path))))
-    }
-    finders = {name: finder(path) for name, path in fields.items() if path and name not in direct}
+def _path_error(path: str, error: Exception) -> InputError:
+    first_line = str(error).partition("\n")[0].rstrip(":")
+    return InputError(f"{path!r} is neither a column nor a JMESPath that works here: {shorten(first_line, 200)}.")
+
+
+def map_fields(sheet: Sheet, fields: Mapping[str, str]) -> Sheet:
+    """Apply the user's `fields` to a sheet, and return it with its `mapped_keys` filled in.
+
+    A field may be mapped to a column, to a JMESPath, or to an empty path, which leaves it with no column.
+    """
+    by_folded_name = {fold_name(column): column for column in sheet.column_keys}
+    mapped_keys: dict[str, Any] = {}
+    used_columns = set()
+    searches = {}
+    for name, path in fields.items():
+        column = path if path in sheet.column_keys else by_folded_name.get(fold_name(path))
+        if column:
+            mapped_keys[name] = sheet.column_keys[column]
+            used_columns.add(column)
+        elif path:
+            key = (name,)  # A tuple cannot clash with a key or an index of the record's own.
+            mapped_keys[name] = key
+            searches[key] = compile_path(path)
+        else:
+            mapped_keys[name] = None
+
+    searched = _with_search_results(sheet, searches) if searches else sheet
+    for name, key in mapped_keys.items():
+        if key in searches:
+            _check_path_matches(sheet, searched, key, fields[name])
+    unused = {column: key for column, key in sheet.column_keys.items() if column not in used_columns}
+    return replace(searched, column_keys=unused, mapped_keys=mapped_keys)
+
+
+def _with_search_results(sheet: Sheet, searches: Mapping[Any, Callable[[Any], Any]]) -> Sheet:
+    """Return a sheet whose records also hold what each search finds in them, under the search's key."""
 
     def records() -> Iterator[tuple[int, Any]]:
         for number, cells in sheet.records():
             if not isinstance(cells, Fault):
-                whole = _whole(sheet, cells)
-                cells = dict(enumerate(cells) if isinstance(cells, list | tuple) else cells)
+                row = _as_object(sheet, cells)
+                cells = cells_by_key(cells)
                 try:
-                    cells |= {(name,): found for name, find in finders.items() if (found := find(whole)) is not None}
+                    for key, search in searches.items():
+                        if (value := search(row)) is not None:
+                            cells[key] = value
                 except InputError as error:
                     cells = Fault(str(error))
             yield number, cells
 
-    for name in finders:
-        faults: list[str] = []
-        for _, cells in records():
-            if isinstance(cells, Fault):
-                faults = faults or [f" {cells}"]
-            elif (name,) in cells:
-                break
-        else:
-            raise InputError(
-                f"{sheet.name}: the path {fields[name]!r} matches nothing.{''.join(faults)}{suggestions(sheet)}"
-            )
-    return replace(
-        sheet,
-        places={column: place for column, place in sheet.places.items() if column not in direct.values()},
-        mapped={
-            name: sheet.places[direct[name]] if name in direct else (name,) if name in finders else None
-            for name in fields
-        },
-        records=records if finders else sheet.records,
-    )
+    return replace(sheet, records=records)
 
 
-def suggestions(sheet: Sheet) -> str:
-    """Where the first rows hold text. In what looks like a document around the rows, also where those are."""
-    first = [_whole(sheet, cells) for _, cells in islice(sheet.records(), 3) if not isinstance(cells, Fault)]
-    texts = {path: text for row in reversed(first) for path, text in islice(_texts(row, ""), 2000)}
-    longest = sorted(texts, key=lambda path: -len(texts[path]))[:MOST_SUGGESTED]  # As judged text tends to be.
-    if not longest:
+def _check_path_matches(sheet: Sheet, searched: Sheet, key: Any, path: str) -> None:
+    """Raise `InputError` unless the path has found a value in some record of `searched`, a copy of `sheet`."""
+    first_fault = ""
+    for _, cells in searched.records():
+        if isinstance(cells, Fault):
+            first_fault = first_fault or f" {cells}"
+        elif key in cells:
+            return
+    raise InputError(f"{sheet.name}: the path {path!r} matches nothing.{first_fault}{suggest_paths(sheet)}")
+
+
+def suggest_paths(sheet: Sheet) -> str:
+    """Return lines for an error message that list the paths at which the first rows hold text.
+
+    If the sheet looks like one document with the rows inside it, they also say where those rows are.
+    """
+    first_records = islice(sheet.records(), 3)
+    first_rows = [_as_object(sheet, cells) for _, cells in first_records if not isinstance(cells, Fault)]
+    texts: dict[str, str] = {}
+    for row in reversed(first_rows):  # So that the example of each path comes from the earliest row.
+        texts.update(islice(_texts_by_path(row, ""), 2000))
+    # The text to judge tends to be among the longest.
+    paths = sorted(texts, key=lambda path: -len(texts[path]))[:MAX_SUGGESTIONS]
+    if not paths:
         return ""
-    advice, (rows, _, inside) = "These paths hold text", longest[0].partition("[0].")
-    if len(first) == 1 and inside and "[" not in rows and not inside.startswith(("message", "content")):
-        rows_option = as_typed(f"--rows {rows}", f"rows={rows!r}")
+
+    advice = "These paths hold text"
+    prefix = ""
+    if len(first_rows) == 1 and (rows_path := _likely_rows_path(paths[0])):
+        rows_option = as_typed(f"--rows {rows_path}", f"rows={json.dumps(rows_path)}")
         advice = f"If the rows lie deeper, add {rows_option}. These paths in them hold text"
-        texts = {path.removeprefix(f"{rows}[0]."): texts[path] for path in longest if path.startswith(f"{rows}[0].")}
-        longest = list(texts)
-    lines = "".join(f"\n  {path}: {shorten(texts[path], 50)!r}" for path in longest)
-    return f"\n{advice}, for {map_option('FIELD', 'PATH')}:{lines}"
+        prefix = f"{rows_path}[0]."
+    lines = [f"\n{advice}, for {field_option('FIELD', 'PATH')}:"]
+    for path in paths:
+        if path.startswith(prefix):
+            lines.append(f"  {path.removeprefix(prefix)}: {shorten(texts[path], 50)!r}")
+    return "\n".join(lines)
 
 
-def _whole(sheet: Sheet, cells: Any) -> dict[str, Any]:
-    keyed = isinstance(cells, Mapping)
-    whole = {column: to_builtin(cells.get(at) if keyed else cells[at]) for column, at in sheet.places.items()}
-    return {column: structure_in(value) for column, value in whole.items()} if sheet.header else whole
+def _likely_rows_path(text_path: str) -> str | None:
+    """Return the path of the array that a text is in, unless that array is nested or looks like a model's reply."""
+    array_path, _, inside = text_path.partition("[0].")
+    if not inside or "[" in array_path or inside.startswith(("message", "content")):
+        return None
+    return array_path
 
 
-def _texts(value: Any, path: str, depth: int = 0) -> Iterator[tuple[str, str]]:
+def _as_object(sheet: Sheet, cells: Any) -> dict[str, Any]:
+    """Return a record as a dictionary by column, for a path to search. JSON in the cells of a grid is decoded."""
+    if isinstance(cells, Mapping):
+        row = {column: to_builtin(cells.get(key)) for column, key in sheet.column_keys.items()}
+    else:
+        row = {column: to_builtin(cells[key]) for column, key in sheet.column_keys.items()}
+    if sheet.header_row:
+        return {column: structure_in(value) for column, value in row.items()}
+    return row
+
+
+def _texts_by_path(value: Any, path: str, depth: int = 0) -> Iterator[tuple[str, str]]:
+    """Yield the path and the text of each string in a value. Of a list, only the first and last items are searched."""
     if isinstance(value, str) and value.strip():
         yield path, value
-    elif depth < DEEPEST and isinstance(value, dict):
-        for key, each in value.items():
-            name = key if re.fullmatch(r"[A-Za-z_]\w*", str(key), re.ASCII) else json.dumps(str(key))
-            yield from _texts(each, f"{path}.{name}" if path else name, depth + 1)
-    elif depth < DEEPEST and isinstance(value, list) and value:
-        for place in [0, -1][: len(value)]:
-            yield from _texts(value[place], f"{path}[{place}]", depth + 1)
+    if depth >= MAX_SUGGESTED_DEPTH:
+        return
+    if isinstance(value, dict):
+        for key, item in value.items():
+            is_identifier = re.fullmatch(r"[A-Za-z_]\w*", str(key), re.ASCII)
+            step = key if is_identifier else json.dumps(str(key))
+            item_path = f"{path}.{step}" if path else step
+            yield from _texts_by_path(item, item_path, depth + 1)
+    elif isinstance(value, list) and value:
+        yield from _texts_by_path(value[0], f"{path}[0]", depth + 1)
+        if len(value) > 1:
+            yield from _texts_by_path(value[-1], f"{path}[-1]", depth + 1)

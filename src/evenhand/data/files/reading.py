@@ -1,6 +1,5 @@
-"""Opening a source: a file, several files, rows or a frame."""
+"""Opening a source (a file, several files, rows or a frame), and matching its columns to the fields of a job."""
 
-import codecs
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -8,204 +7,225 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
 
-from evenhand.core.advice import as_typed, option
-from evenhand.core.errors import InputError, unknown_name
+from evenhand.core.advice import as_typed
+from evenhand.core.errors import InputError
 from evenhand.core.text import listed
 from evenhand.data.files.columns import Columns, MissingColumn, fold_name
-from evenhand.data.files.frames import LazyFrame, is_frame, read_frame, read_parquet
-from evenhand.data.files.grids import read_delimited
-from evenhand.data.files.objects import read_json, sheet_of_objects
-from evenhand.data.files.paths import mapped, suggestions
-from evenhand.data.files.rows import Fault, Layout, Row, Rows, Sheet
-from evenhand.data.files.source import MAX_STREAMED_BYTES, check_size, encoding_of
-from evenhand.data.files.workbooks import read_workbook
+from evenhand.data.files.formats import read_file
+from evenhand.data.files.frames import LazyFrame, is_frame, read_frame
+from evenhand.data.files.objects import sheet_of_objects
+from evenhand.data.files.paths import map_fields, suggest_paths
+from evenhand.data.files.rows import Fault, Layout, Row, Rows, Sheet, cells_by_key
+from evenhand.data.files.source import SourceFile
 
-WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-JSON = (".json", ".jsonl", ".ndjson")
-LISTS = ("messages", "completions", "trajectory", "context")
+LIST_FIELDS = ("messages", "completions", "trajectory", "context")
 FILE = "file"
-"""The column that says which of several files a row is from."""
+"""The name of the added column that says which of several files a row is from."""
+_FILE_KEY = (FILE, 0)  # A tuple, so that it cannot clash with a key or an index of the record's own.
 
 Source = str | PathLike[str] | Iterable[Any] | LazyFrame
 """A path, several paths, mappings, or a pandas or Polars frame."""
 
 
 class ReadOptions(TypedDict, total=False):
-    """How to read a source. Every job takes these as keyword arguments."""
+    """The options that say how to read a source. Every job takes them as keyword arguments."""
 
     fields: Mapping[str, str] | None
-    """Where a field is: a column, or a JMESPath into the row."""
+    """Where each field is: a column, or a JMESPath into the row. An empty path leaves the field out."""
     rows: str | None
-    """Where the rows are in a JSON document."""
+    """A JMESPath to the rows in a JSON document."""
     encoding: str | None
+    """The encoding of a text file. By default it is detected."""
     skip_invalid: bool
-    """A row that cannot be judged is unscored, and counts against coverage."""
+    """Whether a row that cannot be judged is left unscored, and counts against coverage, instead of being an error."""
     blanks: Literal["judge", "skip"]
+    """Whether a blank output is judged as a failure, or is skipped as if its row were absent."""
 
 
 class Dataset:
-    """A source that is open. `expected` only helps to find the header or the rows in it."""
+    """An open source, whose columns a job can inspect before it asks for the rows.
+
+    `expected` only helps to find the header or the rows. Nothing is required of the source until `rows` is called.
+
+    Attributes:
+        name: What messages call the source.
+        several: Whether the source is more than one file or frame.
+    """
 
     def __init__(self, source: Source, expected: Columns, **reading: Unpack[ReadOptions]) -> None:
         fields = {name.strip(): path.strip() for name, path in (reading.get("fields") or {}).items()}
-        roots = [*fields.values(), *(re.split(r"[.\[]", path)[0].strip('"') for path in fields.values())]
-        given = expected.candidates(fields)
-        hint = Columns(
-            [name for name in expected.required if name not in given], [*expected.names, *filter(None, roots)]
-        )
-        sheets = _sheets(source, hint, reading)
-        self.name = listed((sheet.name for sheet in sheets), 3, 1000)
+        sheets = _open_sheets(source, _columns_to_look_for(expected, fields), reading)
+        self.name = listed((sheet.name for sheet in sheets), most=3, longest=1000)
         self.several = len(sheets) > 1
-        self._sheets = [_without_counts(mapped(sheet, fields), expected) for sheet in sheets]
+        self._sheets = [_without_counts(map_fields(sheet, fields), expected) for sheet in sheets]
         self._lenient = reading.get("skip_invalid", False)
 
     def has(self, *names: str) -> bool:
+        """Return whether the source has all these fields: by name, by a synonym, or because the user mapped them."""
         sheet = self._sheets[0]
-        given = [name for name, place in sheet.mapped.items() if place is not None]
-        unmapped = sheet.mapped.keys() - given
-        return Columns(names).fits([*given, *sheet.places]) and not unmapped & set(names)
+        if sheet.left_out & set(names):
+            return False
+        mapped = [name for name, key in sheet.mapped_keys.items() if key is not None]
+        return Columns(names).fits([*mapped, *sheet.column_keys])
 
     def is_mapped(self, *names: str) -> bool:
-        return all(self._sheets[0].mapped.get(name) is not None for name in names)
+        """Return whether the user has said where each of these fields is."""
+        return all(self._sheets[0].mapped_keys.get(name) is not None for name in names)
 
     def is_named(self, *names: str) -> bool:
-        """Whether columns have these very names, and the user has mapped none of them."""
+        """Return whether there are columns with exactly these names, and the user has not mapped the first name."""
         sheet = self._sheets[0]
-        return set(names) <= set(map(fold_name, sheet.places)) and not Columns(names[:1]).fits(sheet.mapped)
+        all_present = set(names) <= set(map(fold_name, sheet.column_keys))
+        return all_present and not Columns(names[:1]).fits(sheet.mapped_keys)
 
     def rows(self, columns: Columns) -> Rows:
-        """At least one row. The columns asked for go by the names given there."""
-        first, *rest = (_layout(sheet, columns) for sheet in self._sheets)
-        rows = Rows(self.name, [first, *(_matched(first, each) for each in rest)], self._lenient)
-        for layout in rows.layouts:
+        """Return the rows, with the columns that are asked for under the names that `columns` gives them.
+
+        Raises:
+            InputError: If a required column is missing, the files' columns disagree, or a file has no rows.
+        """
+        first, *rest = [_layout(sheet, columns) for sheet in self._sheets]
+        layouts = [first, *(_spelt_like(first, layout) for layout in rest)]
+        for layout in layouts:
             if next(layout.sheet.records(), None) is None:
                 raise InputError(f"{layout.sheet.name} has a header but no rows.")
-        return rows
+        return Rows(name=self.name, layouts=layouts, lenient=self._lenient)
 
 
 def read_rows(
     source: Source, required: Sequence[str] = (), optional: Sequence[str] = (), **reading: Unpack[ReadOptions]
 ) -> Rows:
+    """Open a source and return its rows, which must have the `required` columns and may have the `optional` ones."""
     columns = Columns(required, optional)
     return Dataset(source, columns, **reading).rows(columns)
 
 
+def _columns_to_look_for(expected: Columns, fields: Mapping[str, str]) -> Columns:
+    """Return the columns by which to recognise the header, once the user's mapping is allowed for."""
+    already_mapped = expected.candidates(fields)
+    required = [name for name in expected.required if name not in already_mapped]
+    paths = list(fields.values())
+    first_steps = [re.split(r"[.\[]", path)[0].strip('"') for path in paths]
+    return Columns(required, [*expected.names, *filter(None, paths + first_steps)])
+
+
 def _without_counts(sheet: Sheet, expected: Columns) -> Sheet:
-    """`turns`, `steps` or `responses` may say how many there were. Then it is not the field that lists them."""
-    first = next((cells for _, cells in sheet.records() if not isinstance(cells, Fault)), None)
-    row = Row(0, first or {}, Layout(sheet, {}, sheet.places))
-    counts = [
-        name
-        for name, (column, *rivals) in expected.candidates(sheet.places).items()
-        if name in LISTS and fold_name(column) != name and not rivals and (row.text(column) or "").strip().isdecimal()
-    ]
-    return replace(
-        sheet, mapped={**dict.fromkeys(set(counts) - set(expected.candidates(sheet.mapped))), **sheet.mapped}
-    )
+    """Stop a column of numbers from being taken for a field that holds a list.
+
+    `turns`, `steps` and `responses` are synonyms of such fields, but a file may use them to say how many there were.
+    """
+    first_cells = next((cells for _, cells in sheet.records() if not isinstance(cells, Fault)), None)
+    first_row = Row(0, first_cells or {}, Layout(sheet, fields={}, others=sheet.column_keys))
+    mapped_by_user = expected.candidates(sheet.mapped_keys)
+    left_out: dict[str, Any] = {}
+    for name, (column, *rivals) in expected.candidates(sheet.column_keys).items():
+        if name not in LIST_FIELDS or name in mapped_by_user:
+            continue
+        is_only_synonym = fold_name(column) != name and not rivals
+        if is_only_synonym and (first_row.text(column) or "").strip().isdecimal():
+            left_out[name] = None
+    return replace(sheet, mapped_keys={**left_out, **sheet.mapped_keys})
 
 
 def _layout(sheet: Sheet, columns: Columns) -> Layout:
-    """What the user mapped comes first. A mapped name that is no field makes a further column."""
-    where = sheet.name + (f", row {sheet.header}" if sheet.header else "")
-    given = Columns((), columns.names).find(list(sheet.mapped), as_typed("--map", "fields"))
-    extra = {name: place for name, place in sheet.mapped.items() if name not in given.values() and place is not None}
-    columns.refuse_near_misses(extra)
-    unmapped = [name for name in columns.required if sheet.mapped.get(given.get(name, "")) is None]
-    rest = Columns(unmapped, [name for name in columns.names if name not in given])
+    """Match a sheet's columns to the fields that a job asks for.
+
+    What the user mapped comes first. A mapped name that is not a field makes a further column.
+    """
+    # The user may have mapped a field under one of its synonyms.
+    mapped_as = Columns((), columns.names).find(list(sheet.mapped_keys), as_typed("--map", "fields="))
+    mapped_fields = {
+        field: sheet.mapped_keys[name] for field, name in mapped_as.items() if sheet.mapped_keys[name] is not None
+    }
+    added_columns = {
+        name: key for name, key in sheet.mapped_keys.items() if name not in mapped_as.values() and key is not None
+    }
+    columns.refuse_near_misses(added_columns)
+
+    still_wanted = Columns(
+        required=[field for field in columns.required if field not in mapped_fields],
+        optional=[field for field in columns.names if field not in mapped_as],
+    )
+    where = f"{sheet.name}, row {sheet.header_row}" if sheet.header_row else sheet.name
     try:
-        found = rest.find(list(sheet.places), where)
+        column_of = still_wanted.find(list(sheet.column_keys), where)
     except MissingColumn as error:
-        raise InputError(f"{error}{suggestions(sheet)}") from None
-    fields = {name: sheet.places[column] for name, column in found.items()}
-    fields |= {name: sheet.mapped[key] for name, key in given.items() if sheet.mapped[key] is not None}
-    others = {column.strip(): place for column, place in sheet.places.items() if column not in found.values()}
-    return Layout(sheet, fields, others | extra)
+        raise InputError(f"{error}{suggest_paths(sheet)}") from None
+
+    named_fields = {field: sheet.column_keys[column] for field, column in column_of.items()}
+    others = {column.strip(): key for column, key in sheet.column_keys.items() if column not in column_of.values()}
+    return Layout(sheet, fields=named_fields | mapped_fields, others=others | added_columns)
 
 
-def _matched(first: Layout, other: Layout) -> Layout:
-    """With its further columns spelt as the first file spells them."""
-    ours, theirs = ({fold_name(name): name for name in each.keys} for each in (first, other))
-    if ours.keys() != theirs.keys():
-        only = [
-            f"only {layout.sheet.name} has {listed(repr(own[key]) for key in own if key not in rival)}"
-            for layout, own, rival in ((first, ours, theirs), (other, theirs, ours))
-            if own.keys() - rival.keys()
-        ]
-        raise InputError(f"The files' columns disagree: {', and '.join(only)}. Make them the same, or run each alone.")
-    return replace(other, others={ours[fold_name(name)]: place for name, place in other.others.items()})
+def _spelt_like(first: Layout, other: Layout) -> Layout:
+    """Return `other` with its further columns spelt as in the first file. The two must have the same columns."""
+    first_names = {fold_name(name): name for name in first.keys}
+    other_names = {fold_name(name): name for name in other.keys}
+    only_in_first = [name for folded, name in first_names.items() if folded not in other_names]
+    only_in_other = [name for folded, name in other_names.items() if folded not in first_names]
+    differences = []
+    if only_in_first:
+        differences.append(f"only {first.sheet.name} has {listed(map(repr, only_in_first))}")
+    if only_in_other:
+        differences.append(f"only {other.sheet.name} has {listed(map(repr, only_in_other))}")
+    if differences:
+        raise InputError(
+            f"The files' columns disagree: {', and '.join(differences)}. Make them the same, or run each alone."
+        )
+    return replace(other, others={first_names[fold_name(name)]: key for name, key in other.others.items()})
 
 
-def _sheets(source: Source, expected: Columns, reading: ReadOptions) -> list[Sheet]:
+def _open_sheets(source: Source, expected: Columns, reading: ReadOptions) -> list[Sheet]:
+    """Return a sheet for each file or frame of a source, or one sheet for rows that are already in memory."""
     if isinstance(source, Mapping):
         raise InputError("The rows must be a list of dictionaries, a frame or a path, not one dictionary.")
-    given = [source] if isinstance(source, str | PathLike | LazyFrame) or is_frame(source) else list(source)
-    if not given:
+    items = [source] if isinstance(source, str | PathLike | LazyFrame) or is_frame(source) else list(source)
+    if not items:
         raise InputError("There are no rows.")
-    if not all(isinstance(each, str | PathLike) or is_frame(each) for each in given):
+    if not all(isinstance(item, str | PathLike) or is_frame(item) for item in items):
         if reading.get("rows"):
-            raise InputError("`rows` says where the rows are in a JSON file, and these are rows already.")
-        return [sheet_of_objects("the rows", lambda: enumerate(given, 1))]
-    sheets = [
-        read_frame(each, f"frame {place}" if len(given) > 1 else "the frame")
-        if is_frame(each)
-        else _open(Path(str(each)), expected, reading)
-        for place, each in enumerate(given, 1)
-    ]
+            raise InputError("`rows=` says where the rows are in a JSON file, and these are rows already.")
+        return [sheet_of_objects("the rows", lambda: enumerate(items, 1))]
+
+    sheets = []
+    for number, item in enumerate(items, 1):
+        if is_frame(item):
+            name = f"frame {number}" if len(items) > 1 else "the frame"
+            sheets.append(read_frame(item, name))
+        else:
+            file = SourceFile(
+                path=Path(str(item)),
+                expected=expected,
+                named_encoding=reading.get("encoding"),
+                rows_path=reading.get("rows"),
+            )
+            sheets.append(read_file(file))
     if len(sheets) == 1:
         return sheets
-    names = [Path(sheet.name).stem for sheet in sheets]
-    if len(set(names)) < len(names):
-        names = [sheet.name for sheet in sheets]
-    if len(set(names)) < len(names):
-        raise InputError(f"{max(names, key=names.count)} is given twice.")
-    return list(map(_with_its_name, sheets, names))
+    return [_with_file_column(sheet, name) for sheet, name in zip(sheets, _distinct_names(sheets), strict=True)]
 
 
-def _with_its_name(sheet: Sheet, name: str) -> Sheet:
+def _distinct_names(sheets: Sequence[Sheet]) -> list[str]:
+    """Return the files' stems or, if two of those are the same, their whole paths."""
+    stems = [Path(sheet.name).stem for sheet in sheets]
+    if len(set(stems)) == len(stems):
+        return stems
+    paths = [sheet.name for sheet in sheets]
+    if len(set(paths)) == len(paths):
+        return paths
+    raise InputError(f"{max(paths, key=paths.count)} is given twice.")
+
+
+def _with_file_column(sheet: Sheet, name: str) -> Sheet:
+    """Return the sheet with a `file` column that holds this name, unless it has such a column already."""
+    if FILE in map(fold_name, sheet.column_keys):
+        return sheet
+
     def records() -> Iterator[tuple[int, Any]]:
         for number, cells in sheet.records():
             if not isinstance(cells, Fault):
-                cells = dict(enumerate(cells) if isinstance(cells, list | tuple) else cells) | {(FILE, 0): name}
+                cells = cells_by_key(cells)
+                cells[_FILE_KEY] = name
             yield number, cells
 
-    taken = FILE in map(fold_name, sheet.places)
-    return sheet if taken else replace(sheet, places={**sheet.places, FILE: (FILE, 0)}, records=records)
-
-
-def _open(path: Path, expected: Columns, reading: ReadOptions) -> Sheet:
-    encoding, rows = reading.get("encoding"), reading.get("rows")
-    try:
-        check_size(path, path.stat().st_size, MAX_STREAMED_BYTES, "Split it into smaller files.")
-        if not path.is_file():
-            raise InputError(f"{path} is a folder or a pipe, not a file.")
-        if _starts_with(path, b"```"):
-            raise InputError(f"{path} is inside a Markdown fence. Delete the lines of backticks around it.")
-        suffix = path.suffix.lower()
-        if suffix in JSON or rows or _starts_with(path, b'{"', b"[{"):
-            return read_json(path, _encoding(path, encoding), expected, rows)
-        if suffix in WORKBOOKS or _starts_with(path, b"PK\x03\x04"):
-            return read_workbook(path, expected)
-        if suffix == ".parquet":
-            return read_parquet(path)
-        return read_delimited(path, _encoding(path, encoding), expected)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
-    except UnicodeError:
-        raise InputError(
-            f"{path} is not all in one encoding. Name it with {option('encoding')}, or save it as UTF-8."
-        ) from None
-
-
-def _encoding(path: Path, named: str | None) -> str:
-    if named is None:
-        return encoding_of(path)
-    try:
-        "".encode(named)
-    except LookupError:
-        raise InputError(unknown_name("encoding", named, ["utf-8", "utf-16", "cp1252", "cp1251", "cp932"])) from None
-    return "utf-8-sig" if codecs.lookup(named).name == "utf-8" else named
-
-
-def _starts_with(path: Path, *marks: bytes) -> bool:
-    with path.open("rb") as file:
-        return b"".join(file.read(64).split()).startswith(marks)
+    return replace(sheet, column_keys={**sheet.column_keys, FILE: _FILE_KEY}, records=records)

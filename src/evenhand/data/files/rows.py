@@ -1,4 +1,8 @@
-"""Rows of any source, and their cells as text, numbers or structures."""
+"""The rows of a source in any format, and their cells as text, numbers or structures.
+
+A reader makes a `Sheet` of raw records. A `Layout` says which of a record's cells is which field, and a `Row` is one
+record seen through its layout. `Rows` goes through the rows of all a source's sheets.
+"""
 
 import math
 import re
@@ -7,98 +11,127 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from evenhand.core.advice import field_option
 from evenhand.core.errors import InputError, unknown_name
 from evenhand.core.secrets import hide
 from evenhand.core.text import shorten
-from evenhand.data.advice import map_option
 from evenhand.data.files.cells import cell_text, scalar_in, structure_in
 from evenhand.data.files.columns import field_named, fold_name
 from evenhand.data.values import to_builtin
 
-# Spaces around a name are a slip of the hand. Around an answer they may be what is judged.
-_NAMES = frozenset({"id", "prompt_id", "model", "model_a", "model_b", "judge", "order", "dimension"})
+# These fields are stripped. Spaces around a name are a slip, but around an answer they may be what is judged.
+_NAME_FIELDS = frozenset({"id", "prompt_id", "model", "model_a", "model_b", "judge", "order", "dimension"})
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_AMBIGUOUS_COMMA = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
 def row_error(source: object, number: int, cause: str) -> InputError:
+    """Return an error that names the source, the row and the cause."""
     return InputError(f"{source}, row {number}: {cause}")
 
 
+def cells_by_key(cells: Any) -> dict[Any, Any]:
+    """Return a copy of a record as a dictionary, so that cells can be added. A list's keys are its indexes."""
+    if isinstance(cells, list | tuple):
+        return dict(enumerate(cells))
+    return dict(cells)
+
+
 class Fault(str):
-    """Stands for a record that cannot be read, and says why."""
+    """The reason why a record cannot be read. A reader yields it in place of the record."""
 
 
 @dataclass(frozen=True, slots=True)
 class Sheet:
-    """What a reader makes of one file or frame, whatever its format."""
+    """The columns and the raw records of one file or frame. Every reader returns one, whatever its format."""
 
     name: str
-    places: Mapping[str, Any]
-    """For each column as written, its index or key in a record."""
+    column_keys: Mapping[str, Any]
+    """For each column's name as it is written, the index or key of its cell in a record."""
     records: Callable[[], Iterator[tuple[int, Any]]]
-    """Each with its number: the line or sheet row where it starts, or its place in an array."""
-    header: int | None = None
-    """The header's row, in a grid."""
-    mapped: Mapping[str, Any] = field(default_factory=dict)
-    """Like `places`, for the fields whose place the user gave. None is no place."""
+    """A function that yields each record's number and its cells, and starts from the beginning at every call.
+
+    The number is the line or sheet row where the record starts, or its position in an array. The cells are a list, a
+    tuple, a mapping or a `Fault`.
+    """
+    header_row: int | None = None
+    """The number of the header's row. Only a grid, such as a CSV file or a workbook, has one."""
+    mapped_keys: Mapping[str, Any] = field(default_factory=dict)
+    """Like `column_keys`, for the fields that the user mapped. A field that is left out has None."""
+
+    @property
+    def left_out(self) -> set[str]:
+        """The fields that have no column, even if there is a column with their name."""
+        return {name for name, key in self.mapped_keys.items() if key is None}
 
 
 @dataclass(frozen=True)
 class Layout:
-    """A sheet under the names that a job asked for. All its rows share it, which keeps a million of them cheap."""
+    """A sheet's columns under the names that a job asked for. All the rows share it, which keeps them cheap."""
 
     sheet: Sheet
     fields: Mapping[str, Any]
+    """The key of each field that the job asked for, and that the sheet has."""
     others: Mapping[str, Any]
-    """The places of the columns that the job did not ask for."""
+    """The key of each column that the job did not ask for."""
 
     @cached_property
     def keys(self) -> Mapping[str, Any]:
-        unmapped = {name for name, place in self.sheet.mapped.items() if place is None}
-        return {**{name: place for name, place in self.others.items() if name not in unmapped}, **self.fields}
+        """The key of every field and other column."""
+        left_out = self.sheet.left_out
+        others = {name: key for name, key in self.others.items() if name not in left_out}
+        return {**others, **self.fields}
 
     @cached_property
-    def scalars(self) -> set[str]:
+    def scalar_columns(self) -> set[str]:
         """The other columns of a grid that hold only numbers or flags. In a typed format they would not be text."""
-        left = set(self.others if self.sheet.header else ())
-        for _, cells in self.sheet.records() if left else ():
-            if not isinstance(cells, Fault):
-                texts = {name: Row(0, cells, self)._at(self.others[name]) for name in left}
-                left = {
-                    name
-                    for name, text in texts.items()
-                    if text is None or scalar_in(cell_text(text).strip()) is not None
-                }
-            if not left:
+        if not self.sheet.header_row or not self.others:
+            return set()
+        columns = set(self.others)
+        for number, cells in self.sheet.records():
+            if isinstance(cells, Fault):
+                continue
+            row = Row(number, cells, self)
+            columns = {name for name in columns if _is_scalar_or_absent(row._cell(self.others[name]))}
+            if not columns:
                 break
-        return left
+        return columns
+
+
+def _is_scalar_or_absent(value: object) -> bool:
+    return value is None or scalar_in(cell_text(value).strip()) is not None
 
 
 @dataclass(slots=True)
 class Row:
+    """One row of a source, whose cells are read by the name of a field or of another column."""
+
     number: int
     _cells: Any
     _layout: Layout
     fault: str | None = None
-    """Why it has no cells, when such rows are let through."""
+    """Why the row could not be read, when the user asked for such rows to be let through. It then has no cells."""
 
     @property
     def place(self) -> tuple[str, int]:
+        """The name of the row's file and the row's number, which together identify it."""
         return self._layout.sheet.name, self.number
 
     @property
     def in_grid(self) -> bool:
-        return self._layout.sheet.header is not None
+        """Whether the row is from delimited text or a workbook, where a cell's type means little."""
+        return self._layout.sheet.header_row is not None
 
     def has(self, name: str) -> bool:
-        """Whether there is a cell, even an empty one. A JSON row can lack a key, and a path can match nothing."""
+        """Return whether there is a cell, even an empty one. A JSON row can lack a key, and a path can miss."""
         key = self._layout.keys.get(name)
-        return key is not None and (not isinstance(self._cells, Mapping) or key in self._cells)
+        if key is None:
+            return False
+        return not isinstance(self._cells, Mapping) or key in self._cells
 
     def get(self, name: str) -> Any:
-        """The value as the source has it, or None when it is absent."""
-        return self._at(self._layout.keys.get(name))
+        """Return a cell as the source has it, or None when it is absent."""
+        return self._cell(self._layout.keys.get(name))
 
     def text(self, name: str) -> str | None:
         """Return a cell as text, with secrets hidden, or None when it is absent."""
@@ -107,83 +140,117 @@ class Row:
         except KeyError:
             return None
         if type(value) is str and value:  # The common case, ahead of the cost of `get`.
-            return value.strip() if name in _NAMES else hide(value)
+            return value.strip() if name in _NAME_FIELDS else hide(value)
         if type(value) is int:
             return str(value)
         value = self.get(name)
         return None if value is None else hide(cell_text(value))
 
     def value(self, name: str) -> Any:
-        """In a grid it is text, because a spreadsheet makes numbers of answers unasked. Elsewhere it keeps its type."""
+        """Return a cell as a value to judge, or None when it is absent.
+
+        In a grid it is text, because a spreadsheet turns answers into numbers unasked. Elsewhere it keeps its type.
+        """
         value = self.get(name)
-        return value if isinstance(value, str | list | dict | None) or not self.in_grid else cell_text(value)
+        if isinstance(value, str | list | dict | None) or not self.in_grid:
+            return value
+        return cell_text(value)
 
     def structured(self, name: str) -> Any:
+        """Return a cell as `value` does, but decode text that spells a list or an object."""
         return structure_in(self.value(name))
 
     def number_in(self, name: str) -> float | None:
+        """Return a cell as a number, or None when it is blank. A decimal comma is allowed.
+
+        Raises:
+            InputError: If the cell is not a number, or its comma could also separate thousands.
+        """
         text = (self.text(name) or "").strip().replace("\u2212", "-")
         if not text:
             return None
-        if _THOUSANDS.fullmatch(text):
+        if _AMBIGUOUS_COMMA.fullmatch(text):
             raise self.error(
                 f"{name} is {text!r}, which could be {text.replace(',', '')} or {text.replace(',', '.')}. "
                 "Write the one you mean."
             )
-        if len(text) > 400 or not _NUMBER.fullmatch(text) or math.isinf(value := float(text.replace(",", "."))):
-            raise self.error(f"{name} is {shorten(text, 40)!r}, which is not a number.")
-        return value
+        if len(text) <= 400 and _NUMBER.fullmatch(text):
+            number = float(text.replace(",", "."))
+            if math.isfinite(number):
+                return number
+        raise self.error(f"{name} is {shorten(text, 40)!r}, which is not a number.")
 
     def others(self, but: Collection[str] = ()) -> dict[str, Any]:
+        """Return the cells of the columns that the job did not ask for, except those named in `but`.
+
+        A grid's cells get the types that they would have in JSON.
+        """
         layout = self._layout
-        found = {name: self._at(place) for name, place in layout.others.items() if name not in but}
-        for name, value in found.items() if layout.sheet.header else ():
-            if value is not None:
-                found[name] = scalar_in(cell_text(value).strip()) if name in layout.scalars else structure_in(value)
-        return found
+        values = {name: self._cell(key) for name, key in layout.others.items() if name not in but}
+        if not layout.sheet.header_row:
+            return values
+        for name, value in values.items():
+            if value is None:
+                continue
+            if name in layout.scalar_columns:
+                values[name] = scalar_in(cell_text(value).strip())
+            else:
+                values[name] = structure_in(value)
+        return values
 
     def error(self, cause: str) -> InputError:
-        return row_error(*self.place, cause)
+        """Return an error that names this row's file and number, and the cause."""
+        return row_error(self._layout.sheet.name, self.number, cause)
 
-    def _at(self, place: Any) -> Any:
+    def _cell(self, key: Any) -> Any:
+        if key is None:
+            return None
         try:
-            value = None if place is None else self._cells[place]
+            value = self._cells[key]
         except KeyError:
             return None
         if type(value) is not str:
             return to_builtin(value)
-        return value if value or not self.in_grid else None  # A grid has no other way to leave a cell out.
+        if not value and self.in_grid:
+            return None  # A grid has no other way to leave a cell out.
+        return value
 
 
 @dataclass(frozen=True, slots=True)
 class Rows:
-    """Each iteration reads the source again."""
+    """All the rows of a source. They are not held in memory: each iteration reads the source again."""
 
     name: str
     layouts: Sequence[Layout]
+    """One layout for each file or frame."""
     lenient: bool = False
-    """Whether a row that cannot be read comes through, with its `fault`."""
+    """Whether a row that cannot be read is yielded with its `fault`, instead of raising an error."""
 
     @property
     def columns(self) -> tuple[str, ...]:
+        """The names of all the fields and other columns."""
         return tuple(self.layouts[0].keys)
 
     @property
     def fields(self) -> tuple[str, ...]:
+        """The names of the fields that the job asked for, and that the source has."""
         return tuple(self.layouts[0].fields)
 
     @property
     def others(self) -> tuple[str, ...]:
+        """The names of the columns that the job did not ask for."""
         return tuple(self.layouts[0].others)
 
     def column(self, name: str) -> str:
-        """What the rows call a field or another column that the user has named."""
-        if found := {fold_name(each): each for each in self.others}.get(fold_name(name)) or field_named(
-            name, tuple(self.fields)
-        ):
-            return found
-        hint = f" A value further in needs a name first: {map_option('NAME', 'PATH')}." if "." in name else ""
-        raise InputError(f"{self.name}: {unknown_name('column', name, self.columns)}{hint}")
+        """Return the rows' own name for a field or another column that the user has named, or raise `InputError`."""
+        others = {fold_name(column): column for column in self.others}
+        column = others.get(fold_name(name)) or field_named(name, self.fields)
+        if column:
+            return column
+        message = f"{self.name}: {unknown_name('column', name, self.columns)}"
+        if "." in name:
+            message += f" A value further in needs a name first: {field_option('NAME', 'PATH')}."
+        raise InputError(message)
 
     def __iter__(self) -> Iterator[Row]:
         for layout in self.layouts:
@@ -191,6 +258,6 @@ class Rows:
                 if type(cells) is not Fault:
                     yield Row(number, cells, layout)
                 elif self.lenient:
-                    yield Row(number, {}, layout, str(cells))
+                    yield Row(number, {}, layout, fault=str(cells))
                 else:
                     raise row_error(layout.sheet.name, number, cells)

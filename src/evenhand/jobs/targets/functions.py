@@ -15,11 +15,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from evenhand.core.advice import field_option
 from evenhand.core.errors import InputError, JudgeError, SettingsError, StoreError
 from evenhand.core.outcomes import PLANNED, Planned
 from evenhand.core.secrets import reveal
 from evenhand.core.text import fingerprint, listed, shorten
-from evenhand.data.advice import map_option
 from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
 from evenhand.data.values import as_data, is_conversation, to_builtin
@@ -56,7 +56,7 @@ class FunctionTarget(Target):
             raise InputError(
                 f"The target {self.name} cannot be called on {cases.name}: {fault}. Name its parameters after the "
                 f"columns, which are {listed(map(repr, cases.rows.columns), 12)}, "
-                f"or add {map_option('PARAMETER', 'COLUMN')}."
+                f"or add {field_option('PARAMETER', 'COLUMN')}."
             )
         self.version = fingerprint(self._code_version, self.name, cases.name)
 

@@ -8,12 +8,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Unpack
 
-from evenhand.core.advice import as_typed
+from evenhand.core.advice import as_typed, field_option
 from evenhand.core.errors import InputError, JudgeError
 from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import Planned
 from evenhand.core.text import as_text, counted, shorten
-from evenhand.data.advice import map_option
 from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
 from evenhand.data.cases.slices import SliceColumns, Slicer
@@ -69,7 +68,7 @@ class TargetRunner:
         if "output" in cases.rows.fields and "expected" not in cases.rows.fields:
             self.notes.append(
                 f"The outputs in {cases.name} are not used, as the targets make their own. "
-                f"If they are the right answers, add {map_option('expected', 'COLUMN')}."
+                f"If they are the right answers, add {field_option('expected', 'COLUMN')}."
             )
         for target in targets:
             if isinstance(target, Recorded):

@@ -1,0 +1,63 @@
+"""The file formats that can be read, and the reader of each.
+
+To add a format, write a function that takes a `SourceFile` and returns a `Sheet`, and list it in `READERS` under its
+suffixes. Every job and command can then read it, with the same synonyms, field mapping and errors. Three helpers
+make the `Sheet`: `objects.sheet_of_objects` from dictionaries, `grids.sheet_under` from cells under a header, and
+`frames.read_frame` from a data frame.
+"""
+
+from collections.abc import Callable
+
+from evenhand.core.advice import as_typed
+from evenhand.core.errors import InputError
+from evenhand.data.files.frames import read_parquet
+from evenhand.data.files.grids import read_delimited
+from evenhand.data.files.objects import read_json
+from evenhand.data.files.rows import Sheet
+from evenhand.data.files.source import MAX_STREAMED_BYTES, SourceFile, check_size
+from evenhand.data.files.workbooks import read_workbook
+
+FileReader = Callable[[SourceFile], Sheet]
+
+READERS: dict[str, FileReader] = {
+    ".csv": read_delimited,
+    ".tsv": read_delimited,
+    ".json": read_json,
+    ".jsonl": read_json,
+    ".ndjson": read_json,
+    ".xlsx": read_workbook,
+    ".xlsm": read_workbook,
+    ".xls": read_workbook,
+    ".ods": read_workbook,
+    ".parquet": read_parquet,
+}
+"""The reader for each suffix, in lower case. A file with any other suffix is read as delimited text."""
+
+
+def read_file(file: SourceFile) -> Sheet:
+    """Open a file with the reader for its format, or raise an `InputError` that says why it cannot be read."""
+    path = file.path
+    try:
+        check_size(path, path.stat().st_size, MAX_STREAMED_BYTES, "Split it into smaller files.")
+        if not path.is_file():
+            raise InputError(f"{path} is a folder or a pipe, not a file.")
+        if file.starts_with(b"```"):
+            raise InputError(f"{path} is inside a Markdown fence. Delete the lines of backticks around it.")
+        reader = _reader_for(file)
+        return reader(file)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
+    except UnicodeError:
+        encoding = as_typed("--encoding", "encoding=")
+        raise InputError(f"{path} is not all in one encoding. Name it with {encoding}, or save it as UTF-8.") from None
+
+
+def _reader_for(file: SourceFile) -> FileReader:
+    """Choose a reader by the file's suffix, except for JSON or a workbook that was saved under the wrong name."""
+    if file.rows_path or file.starts_with(b'{"', b"[{"):
+        return read_json
+    reader = READERS.get(file.path.suffix.lower(), read_delimited)
+    is_zipped = file.starts_with(b"PK\x03\x04")
+    if is_zipped and reader in (read_delimited, read_parquet):
+        return read_workbook
+    return reader
