@@ -11,10 +11,12 @@ import pytest
 from hypothesis import settings
 
 from evenhand.cli.app import main
+from evenhand.core import host
 from evenhand.core.errors import EvenhandWarning
 from evenhand.llm.gateway import current
 from harness.public_data import DATA
 from harness.server import Server
+from tests.support.wrappers import unwrapped_afterwards
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
@@ -70,9 +72,11 @@ def project(tmp_path, monkeypatch, _server):
     monkeypatch.setattr("evenhand.llm.gateway.sending.FIRST_WAIT", 0.01)
     monkeypatch.chdir(tmp_path)
     _server.reset()
-    monkeypatch.setattr("evenhand.core.host.run_openers", [])
+    monkeypatch.setattr(host, "run_openers", [])
+    monkeypatch.setitem(host.inherited_state(), host.OFFER_KEY, None)
     monkeypatch.setattr(current, "_process_run", None)
-    yield tmp_path
+    with unwrapped_afterwards():
+        yield tmp_path
     if current._process_run:
         current._process_run.close()
 

@@ -27,7 +27,7 @@ CHECKLIST = evenhand.Checklist.load(Path(__file__).parents[1] / "interview.yaml"
 
 
 class Database:
-    """Each state has a version, so that a server never saves over what another has saved meanwhile."""
+    """The app's own store. Each state has a version, so a server never saves over what another saved meanwhile."""
 
     def __init__(self, path):
         self.path = path
@@ -38,7 +38,7 @@ class Database:
         return row or (0, None)
 
     async def save(self, id, version, state):
-        """False if another server got there first."""
+        """Save a state over this version, and return False if another server got there first."""
         sql = (
             "INSERT INTO chats VALUES (?1, 1, ?3)"
             " ON CONFLICT DO UPDATE SET version = version + 1, state = ?3 WHERE version = ?2 RETURNING 1"
@@ -62,7 +62,9 @@ async def grade(chat, body):
     return found.to_dict() | {"items": found.to_rows()}
 
 
-def route(action, database, judge):
+def route(path, action, database, judge):
+    """Return a route that restores the conversation, does `action` to it and saves it."""
+
     async def handle(request):
         id = request.match_info["id"]
         try:
@@ -81,7 +83,7 @@ def route(action, database, judge):
         except (json.JSONDecodeError, KeyError, TypeError):
             return web.json_response({"error": "Send a JSON object with turn, role and text, or turns."}, status=400)
 
-    return web.post("/{id}/" + {add_turn: "turns", grade: "grade"}[action], handle)
+    return web.post(path, handle)
 
 
 def main():
@@ -92,7 +94,9 @@ def main():
     parser.add_argument("--folder", type=Path, default=Path(".evenhand"), help="this server's own, which may be lost")
     options = parser.parse_args()
     app, database = web.Application(), Database(options.database)
-    app.add_routes(route(action, database, options.judge) for action in (add_turn, grade))
+    app.add_routes(
+        [route("/{id}/turns", add_turn, database, options.judge), route("/{id}/grade", grade, database, options.judge)]
+    )
     listener = socket.create_server(("127.0.0.1", options.port))
     print(f"http://127.0.0.1:{listener.getsockname()[1]}", flush=True)
     with evenhand.run(records_dir=options.folder, cache_dir=options.folder / "cache"):

@@ -1,4 +1,4 @@
-"""Importing only the module that has the name which is wanted. All of them together take half a second."""
+"""Importing an exported name when it is first used. To import them all takes half a second."""
 
 import ast
 from functools import cache
@@ -6,12 +6,17 @@ from importlib import import_module
 from importlib.resources import files
 from importlib.util import find_spec
 
+from evenhand.core.signatures import spell_out_options
+
 
 def attribute(name: str) -> object:
+    """Return `evenhand.<name>`, which is an exported name, a subpackage or `__all__`."""
     if name == "__all__":
         return sorted(_modules())
     if name in _modules():
-        return getattr(import_module(_modules()[name]), name)
+        exported = getattr(import_module(_modules()[name]), name)
+        spell_out_options(exported)
+        return exported
     if find_spec(f"evenhand.{name}"):
         return import_module(f"evenhand.{name}")
     raise AttributeError(f"module 'evenhand' has no attribute {name!r}")
@@ -19,7 +24,7 @@ def attribute(name: str) -> object:
 
 @cache
 def _modules() -> dict[str, str]:
-    """Each exported name's, read from `_public.py` without running it."""
+    """Return the module of each exported name, read from `_public.py` without running it."""
     try:
         tree = ast.parse((files("evenhand") / "_public.py").read_bytes())
     except OSError:  # A frozen application has no source.

@@ -4,6 +4,8 @@ from textwrap import dedent
 
 import pytest
 
+from tests.support.scripts import with_test_helpers
+
 
 @pytest.fixture
 def suite(project, monkeypatch):
@@ -14,7 +16,7 @@ def suite(project, monkeypatch):
     def write(source):
         (project / "test_app.py").write_text("import pytest\nimport evenhand\n" + dedent(source))
         return lambda *arguments: subprocess.run(
-            [sys.executable, "-m", "pytest", *arguments], capture_output=True, text=True
+            [sys.executable, "-m", "pytest", *arguments], env=with_test_helpers(), capture_output=True, text=True
         )
 
     return write

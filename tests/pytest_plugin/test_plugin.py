@@ -132,3 +132,40 @@ def test_a_flaky_test_that_passes_on_a_rerun_is_one_passed_check(suite, cli):
     """)()
     assert ran.returncode == 0 and "1 check: 1 passed." in ran.stdout
     assert [each["score"] for each in cli("report", "--json").json["checks"]] == [1]
+
+
+def test_an_unrelated_pool_opens_no_run_though_evenhand_is_imported(suite, project):
+    run = suite("""
+        import multiprocessing
+        from concurrent.futures import ProcessPoolExecutor
+        from tests.support.wrappers import changed_methods
+        from evenhand import score
+
+        def test_pools():
+            with ProcessPoolExecutor(1) as executor, multiprocessing.get_context("spawn").Pool(1) as pool:
+                assert list(executor.map(abs, [-1])) == pool.map(abs, [-1]) == [1]
+            assert not changed_methods()
+    """)
+    (project / "pyproject.toml").write_text("[tool.evenhand]\nbugdet = 1\n")
+    ran = run("-q")
+    assert ran.returncode == 0 and "evenhand" not in ran.stdout
+    assert not (project / ".evenhand").exists()
+
+
+@pytest.mark.parametrize("workers", ["-n0", "-n1"])
+def test_pools_that_judge_before_the_suite_has_are_capped_with_no_wrapper(suite, project, server, cli, workers):
+    server.script(Say({"score": 8}, output_tokens=1000))
+    run = suite("""
+        from tests.support.wrappers import changed_methods
+        from tests.support.workers import START_METHODS, perform
+
+        def test_pools():
+            for method in START_METHODS:
+                perform((("pool", method), [method]))
+            assert not changed_methods()
+    """)
+    (project / "pyproject.toml").write_text("[tool.evenhand]\nbudget = 0.06\n")
+    ran = run(workers)
+    assert ran.returncode == 0 and 0.03 < server.bill <= 0.06
+    assert f"Spent ${server.bill:.4f} of $0.0600" in ran.stdout
+    assert [each["status"] for each in cli("runs", "--json").json["runs"]] == ["done"]

@@ -1,14 +1,17 @@
+import os
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
+from pathlib import Path, PureWindowsPath
 
 import pytest
 
 import evenhand
 from evenhand import StoreError
-from evenhand.store.database import Database, run_script
+from evenhand.store.connections import file_uri, run_script
+from evenhand.store.database import Database
 from evenhand.store.records import FILE_NAME
 
 SCORE = ("score", "rows.csv", "--rubric", "Good?")
@@ -81,3 +84,17 @@ def test_a_write_never_holds_up_its_thread_nor_passes_an_earlier_one(project):
         thread.submit(add, 3).result().result()
         assert add(4).result() == "evenhand-store"  # Ctrl-C cannot reach it there.
         assert [row[0] for row in database.read("SELECT n FROM numbers")] == [1, 2, 3, 4]
+
+
+def test_records_on_a_windows_share_have_an_address_that_sqlite_takes():
+    assert file_uri(PureWindowsPath(r"\\server\team share\x#1.db")) == "file:////server/team%20share/x%231.db"
+    assert file_uri(PureWindowsPath(r"C:\work\x.db")) == "file:///C:/work/x.db"
+
+
+@pytest.mark.skipif(os.name == "nt", reason="there is no share to write to")
+def test_records_on_a_unc_path_are_read_back(monkeypatch):
+    """To POSIX, //tmp/x is /tmp/x. So the folder can be given the address that Windows gives a share."""
+    evenhand.score("exact_match", "One", expected="One")
+    monkeypatch.setattr(Path, "as_uri", lambda path: PureWindowsPath(f"/{path}").as_uri())
+    assert not Path.cwd().as_uri().startswith("file:///")
+    assert [case.result.score for case in evenhand.load_run().scored_cases()] == [1]

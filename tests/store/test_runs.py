@@ -124,7 +124,7 @@ READS = [["runs"], ["report", "--format", "html"], ["explain", "call-1"]]
 
 
 def test_reading_takes_no_write_lock(cli, recorded, monkeypatch):
-    monkeypatch.setattr("evenhand.store.database.LOCK_WAIT", 0.1)
+    monkeypatch.setattr("evenhand.store.connections.LOCK_WAIT", 0.1)
     with closing(sqlite3.connect(recorded / FILE_NAME, isolation_level=None)) as writer:
         writer.execute("BEGIN IMMEDIATE")
         assert [cli(*command).code for command in READS] == [0, 0, 0]

@@ -3,7 +3,9 @@
 import asyncio
 import multiprocessing
 import threading
+import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
 
 import evenhand
 
@@ -14,6 +16,12 @@ CHILDREN = [(kind, method) for kind in ("processes", "pool", "executor") for met
 
 def judge(text):
     return evenhand.score(evenhand.Rubric("Is it polite?"), text, judge="gpt-4o").score
+
+
+def judge_once_there_is(file, text):
+    while not Path(file).exists():
+        time.sleep(0.01)
+    return judge(text)
 
 
 def perform(plan):

@@ -17,7 +17,7 @@ _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
 def parse_duration(text: str) -> float:
-    """Seconds from "90", "30m", "12h", "7d" or "2w"."""
+    """Return the seconds in a duration such as "90", "30m", "12h", "7d" or "2w"."""
     if match := re.fullmatch(r"(\d+(?:\.\d+)?)\s*([smhdw]?)", text.strip().lower()):
         return float(match[1]) * _SECONDS[match[2]]
     raise SettingsError(f"{text!r} is not a duration. Write seconds, or a number with s, m, h, d or w, as in 7d.")
@@ -41,13 +41,13 @@ Folder = Annotated[Path, BeforeValidator(_not_an_address)]
 
 
 class PriceSettings(StrictModel):
-    """Dollars per million tokens."""
+    """A model's prices, in dollars per million tokens."""
 
     input: Dollars
     output: Dollars
     cached_input: Dollars | None = None
     cache_write: Dollars | None = None
-    """By default a quarter more than `input`, as at the vendors that charge for it."""
+    """The price of a write to the prompt cache. By default it is a quarter more than `input`."""
 
 
 class JudgeSettings(ModelOptions):
@@ -78,38 +78,61 @@ class JudgeSettings(ModelOptions):
 
 
 class Settings(StrictModel):
-    judge_model: str | None = None
-    threshold: Share = 0.7
-    budget: Dollars | None = None
-    max_concurrency: int = Field(default=10, ge=1, le=1000)
-    max_retries: int = Field(default=3, ge=0, le=20)
-    timeout: Annotated[Duration, Field(gt=0)] = 120.0
-    max_output_tokens: int = Field(default=2048, ge=1)
-    requests_per_minute: float | None = Field(default=None, gt=0)
-    tokens_per_minute: float | None = Field(default=None, gt=0)
-    min_coverage: Share = 0.95
-    min_effect: Share = 0.02
-    offline: bool = False
-    cache_enabled: bool = True
-    cache_ttl: Duration | None = None
-    cache_dir: Folder = Path(".evenhand/cache")
-    records_dir: Folder = Path(".evenhand")
-    prices: dict[str, PriceSettings] = Field(default_factory=dict)
-    judges: dict[str, JudgeSettings] = Field(default_factory=dict)
-    prompts: dict[str, str] = Field(default_factory=dict)
+    """A run's settings. `help(evenhand.run)` shows these descriptions."""
+
+    judge_model: str | None = Field(default=None, description="The name of the default judge.")
+    threshold: Share = Field(default=0.7, description="The pass mark.")
+    budget: Dollars | None = Field(default=None, description="The most dollars that one run may spend.")
+    max_concurrency: int = Field(default=10, ge=1, le=1000, description="The most hosted calls in flight at once.")
+    max_retries: int = Field(default=3, ge=0, le=20, description="The most further attempts at a call.")
+    timeout: Annotated[Duration, Field(gt=0)] = Field(
+        default=120.0, description="The seconds allowed for one attempt, or for one call to a function target."
+    )
+    max_output_tokens: int = Field(default=2048, ge=1, description="The cap on a reply, reasoning included.")
+    requests_per_minute: float | None = Field(default=None, gt=0, description="A limit on each model's requests.")
+    tokens_per_minute: float | None = Field(default=None, gt=0, description="A limit on each model's tokens.")
+    min_coverage: Share = Field(default=0.95, description="With a smaller share scored, a summary is inconclusive.")
+    min_effect: Share = Field(default=0.02, description="The smallest fall in a mean that can be a regression.")
+    offline: bool = Field(default=False, description="Use only stored replies.")
+    cache_enabled: bool = Field(default=True, description="Whether replies are stored and reused.")
+    cache_ttl: Duration | None = Field(default=None, description='When replies expire: seconds, or "12h" or "7d".')
+    cache_dir: Folder = Field(default=Path(".evenhand/cache"), description="The folder for stored replies.")
+    records_dir: Folder = Field(default=Path(".evenhand"), description="The folder for runs, facts and grades.")
+    prices: dict[str, PriceSettings] = Field(default_factory=dict, description="Your own prices, by model.")
+    judges: dict[str, JudgeSettings] = Field(default_factory=dict, description="Your named judges.")
+    prompts: dict[str, str] = Field(default_factory=dict, description="Your own prompts, by built-in metric.")
 
 
 _NESTED = ("prices", "judges", "prompts")
 
 
 def load_settings(profile: str | None = None, **arguments: Any) -> Settings:
-    """An argument of None counts as not given."""
+    """Return the settings for the current folder and environment. An argument of None counts as not given."""
     return settings_at(Path.cwd(), os.environ, profile, arguments)
+
+
+def suite_settings(
+    root: Path,
+    started_in: Path,
+    environ: Mapping[str, str],
+    workers: int,
+    profile: str | None = None,
+    arguments: Mapping[str, Any] | None = None,
+) -> Settings:
+    """Return the settings of a pytest run, with its rate limits shared out among its `workers`.
+
+    They are those of pytest's `root` or, if that has none, of the folder that it was `started_in`. The current folder
+    is never used, because a test may have moved away from the project and its budget.
+    """
+    settings = settings_at(root if has_settings(root) else started_in, environ, profile, arguments or {})
+    limits = settings.model_dump(include={"requests_per_minute", "tokens_per_minute"}, exclude_none=True)
+    return settings.model_copy(update={name: limit / workers for name, limit in limits.items()})
 
 
 def settings_at(
     folder: Path, environ: Mapping[str, str], profile: str | None, arguments: Mapping[str, Any]
 ) -> Settings:
+    """Return the settings for a program in `folder`, with their folders made absolute."""
     project = nearest_pyproject(folder)
     table = _read_table(project) if project else {}
     profiles = table.pop("profiles", {})
@@ -131,7 +154,8 @@ def settings_at(
         ("The arguments", {key: value for key, value in arguments.items() if value is not None}),
     ):
         Settings.checked(values, source)
-        merged |= {key: merged.get(key, {}) | value if key in _NESTED else value for key, value in values.items()}
+        for key, value in values.items():
+            merged[key] = (merged.get(key, {}) | value) if key in _NESTED else value
 
     settings = Settings.model_validate(merged)
     root = project_root(folder)
@@ -140,16 +164,19 @@ def settings_at(
 
 
 def project_root(here: Path) -> Path:
+    """Return the folder of the nearest pyproject.toml, or `here` if there is none."""
     project = nearest_pyproject(here)
     return project.parent if project else here
 
 
 def has_settings(here: Path) -> bool:
+    """Return whether the nearest pyproject.toml has a [tool.evenhand] table."""
     project = nearest_pyproject(here)
     return bool(project and _read_table(project))
 
 
 def nearest_pyproject(here: Path) -> Path | None:
+    """Return the pyproject.toml in this folder or the nearest one above it."""
     return next((path for folder in (here, *here.parents) if (path := folder / "pyproject.toml").is_file()), None)
 
 

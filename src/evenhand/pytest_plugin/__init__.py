@@ -4,7 +4,10 @@ The rest is imported, and the run opened, when a test first judges.
 """
 
 import os
+import tempfile
 import time
+from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
@@ -30,8 +33,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     hooks = Hooks(config)
     config.pluginmanager.register(hooks, "evenhand-hooks")
-    host.run_openers.append(lambda: hooks.opened().run)
-    config.add_cleanup(hooks.close)
+    cleanup = ExitStack()
+    cleanup.callback(hooks.close)
+    cleanup.enter_context(host.offering(lambda: hooks.opened().run, hooks.offer))
+    config.add_cleanup(cleanup.close)
     if not config.pluginmanager.has_plugin("check"):  # pytest-check has a fixture of the same name.
         config.pluginmanager.register(_ShortName(), "evenhand-check")
     options = config.option
@@ -53,6 +58,8 @@ def evenhand_check() -> "Checker":
 
 
 class _ShortName:
+    """A plugin that gives the fixture its short name."""
+
     @pytest.fixture
     def check(self, evenhand_check: "Checker") -> "Checker":
         """Assertions by a judge, within the run's budget."""
@@ -63,12 +70,28 @@ def _unjudged(report: pytest.TestReport) -> bool:
     return report.failed and getattr(report, "evenhand_raised", "") == "NotJudged"
 
 
+def _offer(config: pytest.Config) -> host.SuiteOffer:
+    """Describe this pytest run, which has not been opened. An xdist worker takes the controller's id."""
+    from_controller = getattr(config, "workerinput", {})
+    run_id = from_controller.get("evenhand_run", f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}")
+    has_arguments = config.args_source is config.ArgsSource.ARGS
+    return host.SuiteOffer(
+        run_id=run_id,
+        title=" ".join(config.args) if has_arguments else config.rootpath.name,
+        root=str(config.rootpath),
+        started_in=str(config.invocation_params.dir),
+        environment={name: value for name, value in os.environ.items() if name.startswith("EVENHAND_")},
+        workers=from_controller.get("workercount", 1),
+        joined_marker=str(Path(tempfile.gettempdir(), f"evenhand-{run_id}")),
+    )
+
+
 class Hooks:
+    """Follows the tests' outcomes, and opens the suite's run when something first judges."""
+
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
-        self.environ = dict(os.environ)  # A test may have cleared it by the time the run opens.
-        own_id = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}"
-        self.run_id: str = getattr(config, "workerinput", {}).get("evenhand_run", own_id)
+        self.offer = _offer(config)
         self.suite: Suite | None = None
         self.test: str | None = None
         self.outcomes: dict[str, str] = {}
@@ -78,15 +101,15 @@ class Hooks:
         getattr(config, "workeroutput", {})["evenhand_deselected"] = self.deselected  # Only xdist's workers collect.
 
     def opened(self) -> "Suite":
+        """Return the suite, which is opened the first time."""
         if self.suite is None:
             from evenhand.pytest_plugin.suite import Suite
 
-            self.suite = Suite(self.config, self.run_id, self.environ)
+            self.suite = Suite(self.config, self.offer)
             self.suite.run.enter_test(self.test)
         return self.suite
 
     def close(self) -> None:
-        host.run_openers.pop()
         if self.suite:
             self.suite.close()
 
@@ -99,7 +122,7 @@ class Hooks:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
-        """Once for each attempt, under any plugin that reruns tests."""
+        """Note the test that starts. A plugin that reruns tests calls this once for each attempt."""
         self.test = item.nodeid
         if self.suite:
             self.suite.run.enter_test(self.test)
@@ -130,7 +153,7 @@ class Hooks:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: "Any") -> None:
-        node.workerinput["evenhand_run"] = self.run_id
+        node.workerinput["evenhand_run"] = self.offer["run_id"]
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: "Any", error: object) -> None:
@@ -139,6 +162,10 @@ class Hooks:
             self.suite.abandon(self.worker_pids[node.gateway.id])
 
     def pytest_sessionfinish(self, exitstatus: int) -> None:
+        marker = Path(self.offer["joined_marker"])
+        if not hasattr(self.config, "workerinput") and marker.exists():  # A child process has judged.
+            marker.unlink()
+            self.opened()
         if self.suite:
             self.suite.finish(self.outcomes, self.raised, self.deselected, exitstatus)
 

@@ -9,7 +9,7 @@ import pytest
 
 
 def chosen(config: pytest.Config, ran: Iterable[str]) -> list[str]:
-    """The files, folders and tests that the command line limits the run to. Empty if it could hold any test."""
+    """Return the files, folders and tests that the command line limits the run to, or none if it sets no limit."""
     if config.getoption("lf", False):  # It drops tests without a word.
         return sorted(ran)
     if config.args_source is not config.ArgsSource.ARGS or config.option.pyargs:
@@ -19,13 +19,13 @@ def chosen(config: pytest.Config, ran: Iterable[str]) -> list[str]:
 
 
 def ignored(config: pytest.Config) -> list[str]:
-    """Patterns of the files and folders that it leaves out."""
+    """Return patterns for the files and folders that the command line leaves out."""
     paths = (glob.escape(_node_id(config, each)) for each in config.option.ignore or ())
     return [*paths, *(_node_id(config, each) for each in config.option.ignore_glob or ())]
 
 
 def _node_id(config: pytest.Config, argument: str) -> str:
-    """A path outside the project's root stands for the root."""
+    """Return a command-line argument as a node id. A path outside the project's root stands for the root."""
     path, colons, names = argument.partition("::")
     whole = Path(os.path.normpath(config.invocation_params.dir / path))
     if not whole.is_relative_to(config.rootpath):

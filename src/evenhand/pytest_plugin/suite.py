@@ -1,60 +1,75 @@
 """One process's part in a pytest run. xdist's workers share the controller's run, and so its budget and record."""
 
 import json
+import os
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import ExitStack
-from os import environ as current_environ
 from pathlib import Path
 
 import pytest
 
-from evenhand.core.settings import Settings, has_settings, settings_at
+from evenhand.core.host import SuiteOffer
+from evenhand.core.settings import Settings, suite_settings
 from evenhand.core.text import counted, dollars
 from evenhand.jobs.score.checks import Checks, SuiteOutcome
 from evenhand.jobs.stored_runs import StoredRun
 from evenhand.llm.gateway import Run
+from evenhand.llm.gateway.current import carry_runs
 from evenhand.llm.gateway.estimate import Estimate
-from evenhand.llm.gateway.outer import exported
+from evenhand.llm.gateway.whole_process import announced
 from evenhand.pytest_plugin.selection import chosen, ignored
 from evenhand.store.records import RunStore
 
 
 class Suite:
-    def __init__(self, config: pytest.Config, run_id: str, environ: Mapping[str, str]) -> None:
+    """The run of a pytest session, from its first judgment to its summary."""
+
+    def __init__(self, config: pytest.Config, offer: SuiteOffer) -> None:
         self._job = json.loads(config.option.evenhand_job or "{}")
         self._config = config
         self._is_worker = hasattr(config, "workerinput")
         self._closed = False
         self.summary: list[str] = []
         self.run = Run(
-            self._settings(config, {**environ, **current_environ}),
+            self._settings(offer),
             "tests",
-            " ".join(config.args) if config.args_source is config.ArgsSource.ARGS else config.rootpath.name,
-            id=self._job.get("run", run_id),
+            offer["title"],
+            id=self._job.get("run", offer["run_id"]),
             estimate=Estimate() if "estimate" in self._job else None,
         )
-        self._exporting = ExitStack()
-        self._exporting.enter_context(exported(self.run.lineage))
+        self._announcement = ExitStack()
+        self._announcement.enter_context(announced(self.run, carry_runs))
 
-    def _settings(self, config: pytest.Config, environ: Mapping[str, str]) -> Settings:
-        options = config.option
+    def _settings(self, offer: SuiteOffer) -> Settings:
+        options = self._config.option
         flags = {"budget": options.evenhand_budget, "offline": options.evenhand_offline or None}
         arguments = self._job.get("settings", {}) | {key: value for key, value in flags.items() if value is not None}
-        # Never the current folder: a test may have moved away from the project and its budget.
-        folder = config.rootpath if has_settings(config.rootpath) else config.invocation_params.dir
-        settings = settings_at(folder, environ, options.evenhand_profile or self._job.get("profile"), arguments)
-        workers = getattr(config, "workerinput", {}).get("workercount", 1)
-        limits = settings.model_dump(include={"requests_per_minute", "tokens_per_minute"}, exclude_none=True)
-        return settings.model_copy(update={name: limit / workers for name, limit in limits.items()})
+        return suite_settings(
+            Path(offer["root"]),
+            Path(offer["started_in"]),
+            {**offer["environment"], **os.environ},
+            offer["workers"],
+            profile=options.evenhand_profile or self._job.get("profile"),
+            arguments=arguments,
+        )
 
     def abandon(self, pid: int) -> None:
+        """Count what a dead worker had set aside as spent, so that no other worker waits for it."""
         if self.run.budget:
-            self.run.budget.ledger.abandon(pid)
+            self.run.budget.abandon(pid)
 
     def finish(
         self, outcomes: Mapping[str, str], raised: Mapping[str, str], deselected: list[str], exit_status: int
     ) -> None:
+        """Record how the tests ended, close the run and word its summary. A worker only closes its own part.
+
+        Args:
+            outcomes: Each test's outcome, by node id.
+            raised: For each failed test, the name of its exception's type.
+            deselected: The node ids of the tests that were left out.
+            exit_status: pytest's exit code.
+        """
         counts = Counter(outcomes.values())
         if self.run.estimate is not None:
             tests = {"tests": len(outcomes) - counts["skipped"], "failed_tests": counts["failed"]}
@@ -66,13 +81,13 @@ class Suite:
         if judged or self._job:
             failures = sorted(test for test, outcome in outcomes.items() if outcome == "failed")
             outcome = SuiteOutcome(
-                counts,
-                failures,
-                {test: raised.get(test, "") for test in failures},
-                chosen(self._config, outcomes),
-                sorted(set(deselected)),
-                ignored(self._config),
-                self._job.get("by", []),
+                counts=counts,
+                failures=failures,
+                raised={test: raised.get(test, "") for test in failures},
+                chosen=chosen(self._config, outcomes),
+                deselected=sorted(set(deselected)),
+                ignored=ignored(self._config),
+                by=self._job.get("by", []),
             )
             self.run.record(Checks.kind, shared=True).finish(outcome)
         self.close("interrupted" if exit_status == pytest.ExitCode.INTERRUPTED else "done")
@@ -80,9 +95,10 @@ class Suite:
             self.summary = _summary(StoredRun.load(self.run.settings, self.run.id))
 
     def close(self, status: str | None = None) -> None:
+        """Close this process's part in the run. With no status, another process records how it ended."""
         if not self._closed:
             self._closed = True
-            self._exporting.close()
+            self._announcement.close()
             self.run.close(status)
 
     def _judged(self) -> bool:

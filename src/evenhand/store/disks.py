@@ -9,6 +9,7 @@ _SHARED = re.compile(r"nfs|cifs|smb|afp|webdav|9p|lustre|gpfs|beegfs|ceph|gluste
 
 
 def on_network_disk(folder: Path) -> bool:
+    """Return whether a folder is on a disk that other machines share."""
     folder = folder.resolve()
     mounts = [each for each in psutil.disk_partitions(all=True) if folder.is_relative_to(each.mountpoint)]
     if not mounts:

@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from evenhand.store.texts import Texts, pack, save_texts, sweep_texts
+from evenhand.store.texts import TextsByHash, pack, save_texts, sweep_texts
 
 
 @dataclass(slots=True)
@@ -13,7 +13,7 @@ class PendingRecords:
 
     items: dict[tuple[str, str], list[str]] = field(default_factory=dict)
     summaries: dict[tuple[str, str], str] = field(default_factory=dict)
-    texts: Texts = field(default_factory=dict)
+    texts: TextsByHash = field(default_factory=dict)
     count: int = 0
 
     def add(self, key: str, kind: str, item: object) -> None:

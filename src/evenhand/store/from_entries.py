@@ -7,7 +7,7 @@ from typing import Any
 
 from evenhand.store.evaluations import PendingRecords
 
-Entry = dict[str, Any]
+EntryJson = dict[str, Any]
 # For each kind of entry, the kind of evaluation that it belongs to.
 _ITEMS = {"score": "scores", "pair": "ranking", "conversation": "grades"}
 _SUMMARIES = {"ranking": "ranking", "audit": "audit", "optimization": "optimization", "grade": "grades"}
@@ -48,11 +48,11 @@ def migrate(connection: sqlite3.Connection) -> None:
     connection.execute("DROP TABLE entries")
 
 
-def _score(entry: Entry) -> Entry:
+def _score(entry: EntryJson) -> EntryJson:
     return {"case": {name: entry.get(name) for name in ("id", "input", "output")}, "result": _result(entry)}
 
 
-def _result(entry: Entry) -> Entry:
+def _result(entry: EntryJson) -> EntryJson:
     names = ("score", "passed", "reason", "error", "cost", "metric", "metric_version", "judge", "threshold")
     return {name: entry[name] for name in names} | {
         "claims": [{"text": each["claim"], "supported": each["supported"]} for each in entry.get("claims", ())],
@@ -61,7 +61,7 @@ def _result(entry: Entry) -> Entry:
     }
 
 
-def _check(entry: Entry, tries: Counter[tuple[str, str, int]]) -> Entry:
+def _check(entry: EntryJson, tries: Counter[tuple[str, str, int]]) -> EntryJson:
     if "winner" in entry:
         wanted, share = entry.get("wanted", ["a"]), {"a": 1.0, "b": 0.0, "tie": 0.5}.get(entry["winner"])
         passed = None if share is None else entry["winner"] in wanted
@@ -78,7 +78,7 @@ def _check(entry: Entry, tries: Counter[tuple[str, str, int]]) -> Entry:
     return item
 
 
-def _pair(entry: Entry) -> Entry:
+def _pair(entry: EntryJson) -> EntryJson:
     cases = {
         side: {"input": entry["prompt"], "output": entry[f"output_{side}"], "model": entry.get(f"model_{side}")}
         for side in "ab"
@@ -86,7 +86,7 @@ def _pair(entry: Entry) -> Entry:
     return {"pair": cases, "comparison": _comparison(entry)}
 
 
-def _comparison(entry: Entry) -> Entry:
+def _comparison(entry: EntryJson) -> EntryJson:
     share = entry.get("share", {"a": 1.0, "b": 0.0, "tie": 0.5}.get(entry["winner"]))
     kept = {name: entry.get(name) for name in ("winner", "error", "cost", "judge", "rounds")}
     if "share" in entry and share is not None:  # A ranked pair's `winner` was the side with the greater share.
@@ -95,8 +95,8 @@ def _comparison(entry: Entry) -> Entry:
     return kept | {"share": share, "reason": entry.get("reason", ""), "votes": votes}
 
 
-def _audit(entry: Entry) -> Entry:
-    def joined(figures: Entry) -> Entry:
+def _audit(entry: EntryJson) -> EntryJson:
+    def joined(figures: EntryJson) -> EntryJson:
         ends = figures["intervals"].items()
         return figures | {name: {"estimate": figures[name], "low": low, "high": high} for name, (low, high) in ends}
 

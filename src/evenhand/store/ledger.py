@@ -10,56 +10,66 @@ from functools import partial
 from typing import NamedTuple
 
 from evenhand.store.database import Database, await_write
-from evenhand.store.grouping import Grouped
+from evenhand.store.grouping import GroupCommit
 
 
 class Fit(Enum):
+    """Whether an amount could be set aside."""
+
     HELD = auto()
     LATER = auto()  # It may fit once the calls in flight are settled.
     NEVER = auto()
 
 
 class _Posting(NamedTuple):
-    """A hold, which needs room and expires, or a settlement, which takes a hold back."""
+    """A hold, which needs room and expires, or a settlement, which takes one back, in billionths of a dollar."""
 
-    held: int
-    settled: int
-    expires: float
+    held: int = 0
+    settled: int = 0
+    expires: float = 0.0
 
 
 class Ledger:
+    """What one run has set aside and spent, against its `budget` in dollars."""
+
     def __init__(self, database: Database, run: str, budget: float) -> None:
         self.database = database
         self.run = run
         self.budget = budget
-        self._post: Grouped[_Posting, Fit] = Grouped(
+        self._post: GroupCommit[_Posting, Fit] = GroupCommit(
             lambda postings: await_write(database.write(partial(self._apply, postings)))
         )
 
     async def hold(self, dollars: float, seconds: float) -> Fit:
         """Set aside a call's worst-case cost. If it is not settled in `seconds`, it counts as spent."""
-        return await self._post(_Posting(_billionths(dollars), 0, time.time() + seconds))
+        return await self._post(_Posting(held=_billionths(dollars), expires=time.time() + seconds))
 
     async def settle(self, held: float, spent: float) -> None:
-        await self._post(_Posting(-_billionths(held), _billionths(spent), 0))
+        """Release an amount that was held, and record what was really spent."""
+        await self._post(_Posting(held=-_billionths(held), settled=_billionths(spent)))
 
     def _apply(self, postings: list[_Posting], connection: sqlite3.Connection) -> list[Fit]:
+        # `lasting` leaves out the holds that may yet be released.
         committed, lasting = connection.execute(
             "SELECT total(settled + held), total(settled + held * (expires <= ?)) FROM ledger WHERE run = ?",
             (time.time(), self.run),
         ).fetchone()
         cap = math.floor(self.budget * 1e9)
-        fits, taken = [], _Posting(0, 0, 0)
+        fits, taken = [], _Posting()
         for each in postings:
             if each.held > 0 and committed + taken.held + taken.settled + each.held > cap:
                 fits.append(Fit.NEVER if lasting + taken.settled + each.held > cap else Fit.LATER)
             else:
                 fits.append(Fit.HELD)
-                taken = _Posting(taken.held + each.held, taken.settled + each.settled, max(taken.expires, each.expires))
+                taken = _Posting(
+                    held=taken.held + each.held,
+                    settled=taken.settled + each.settled,
+                    expires=max(taken.expires, each.expires),
+                )
         connection.execute(
             "INSERT INTO ledger VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET held = held + excluded.held,"
             " settled = settled + excluded.settled, expires = max(expires, excluded.expires)",
-            (self.run, os.getpid(), *taken),
+            (self.run, os.getpid(), taken.held, taken.settled, taken.expires),
         )
         return fits
 

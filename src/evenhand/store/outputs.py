@@ -6,7 +6,10 @@ from evenhand.store.database import Database
 
 
 def unfinished(database: Database, kind: str, prefix: str, since: float) -> list[tuple[str, str]]:
-    """The run and key of each evaluation whose key starts so, back to the last one that ended. Oldest first."""
+    """Return the run and key of the evaluations since the last one that ended, oldest first.
+
+    Only those count whose key starts with `prefix`, and whose run was written to after `since`.
+    """
     rows = database.read(
         "SELECT run, key, summary FROM evaluations JOIN runs ON runs.id = run"
         " WHERE evaluations.kind = ? AND key GLOB ? AND updated > ? ORDER BY evaluations.id DESC",

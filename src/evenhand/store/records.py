@@ -12,24 +12,28 @@ from pathlib import Path
 from evenhand.core.errors import InputError, unknown_name
 from evenhand.core.usage import Account, Usage
 from evenhand.store import from_entries
-from evenhand.store.database import Database, Migration, run_script
+from evenhand.store.connections import Migration, run_script
+from evenhand.store.database import Database
 from evenhand.store.evaluations import PendingRecords
 from evenhand.store.texts import sweep_texts
 
 FILE_NAME = "evenhand-records.sqlite3"
-_TALLIES = [field.name for field in fields(Usage)]
+_USAGE_COLUMNS = [field.name for field in fields(Usage)]
 _ADD_SPENDING = f"""
-    INSERT INTO spending (run, model, purpose, {", ".join(_TALLIES)}) VALUES (?, ?, ?{", ?" * len(_TALLIES)})
-    ON CONFLICT DO UPDATE SET {", ".join(f"{name} = {name} + excluded.{name}" for name in _TALLIES)}
+    INSERT INTO spending (run, model, purpose, {", ".join(_USAGE_COLUMNS)})
+    VALUES (?, ?, ?{", ?" * len(_USAGE_COLUMNS)})
+    ON CONFLICT DO UPDATE SET {", ".join(f"{name} = {name} + excluded.{name}" for name in _USAGE_COLUMNS)}
 """
 
 
 def open_records(folder: Path) -> Database:
+    """Open the records for writing, which creates or migrates them if need be."""
     return Database(folder / FILE_NAME, MIGRATIONS)
 
 
 def read_records(folder: Path) -> Database:
-    return Database.for_reading(folder / FILE_NAME, MIGRATIONS)
+    """Open the records for reading, which changes nothing on disk."""
+    return Database(folder / FILE_NAME, MIGRATIONS, read_only=True)
 
 
 def _migration(script: str, *steps: Migration) -> Migration:
@@ -52,6 +56,8 @@ MIGRATIONS = [
 
 @dataclass(frozen=True, slots=True)
 class RunInfo:
+    """What the records say of a run itself, apart from its evaluations and spending."""
+
     id: str
     kind: str
     title: str
@@ -62,15 +68,17 @@ class RunInfo:
 
 
 # `astuple` copies every value deeply, and there is a row of each in every transaction.
-_row_of_run, _row_of_usage = attrgetter(*(field.name for field in fields(RunInfo))), attrgetter(*_TALLIES)
+_row_of_run, _row_of_usage = attrgetter(*(field.name for field in fields(RunInfo))), attrgetter(*_USAGE_COLUMNS)
 
 
 @dataclass(frozen=True, slots=True)
 class RunStore:
+    """The runs in a records file."""
+
     database: Database
 
     def append(self, run: RunInfo, additions: PendingRecords, spending: Mapping[Account, Usage]) -> Future[None]:
-        """Add to a run, which any of its processes may be first to name."""
+        """Add evaluations and spending to a run. Whichever of its processes writes first creates it."""
         now = time.time()
 
         def change(connection: sqlite3.Connection) -> None:
@@ -86,10 +94,11 @@ class RunStore:
         return self.database.write(change)
 
     def finish(self, run: str, status: str) -> None:
+        """Record how a run ended."""
         self.database.write(lambda db: db.execute("UPDATE runs SET status = ? WHERE id = ?", (status, run))).result()
 
     def delete(self, runs: Sequence[str]) -> None:
-        """For good: the file is rewritten, so that no copy of their texts stays in it."""
+        """Delete runs for good. The file is rewritten, so that no copy of their texts stays in it."""
 
         def change(connection: sqlite3.Connection) -> None:
             for condition in (
@@ -104,17 +113,19 @@ class RunStore:
         self.database.shrink()
 
     def older_than(self, seconds: float) -> list[str]:
+        """Return the ids of the runs that were last written to at least this long ago."""
         return [row[0] for row in self.database.read("SELECT id FROM runs WHERE updated <= ?", [time.time() - seconds])]
 
     def has(self, run: str) -> bool:
         return bool(self.database.read("SELECT 1 FROM runs WHERE id = ?", [run]))
 
     def newest(self, limit: int = -1) -> list[RunInfo]:
+        """Return the runs, the one last written to first. A negative limit is none."""
         rows = self.database.read("SELECT * FROM runs ORDER BY updated DESC LIMIT ?", [limit])
-        return [RunInfo(*(row[field.name] for field in fields(RunInfo))) for row in rows]
+        return [RunInfo(**{field.name: row[field.name] for field in fields(RunInfo)}) for row in rows]
 
     def find(self, run: str | None) -> RunInfo:
-        """The run with this id, or the last one."""
+        """Return the run with this id or, given None, the last one."""
         runs = self.newest(1 if run is None else -1)
         if not runs:
             raise InputError(f"No run is recorded in {self.database.path.parent} yet.")
@@ -124,11 +135,12 @@ class RunStore:
         raise InputError(unknown_name("run", run, [info.id for info in runs[:5]]) + " `evenhand runs` lists them all.")
 
     def spending(self, run: str) -> dict[Account, Usage]:
+        """Return a run's usage for each model and purpose."""
         rows = self.database.read("SELECT * FROM spending WHERE run = ? ORDER BY model, purpose", [run])
         return {Account(row["model"], row["purpose"]): _usage(row) for row in rows}
 
     def history(self, account: Account) -> Usage:
-        """What the last few runs that called this model for this purpose used."""
+        """Return the total usage of the last five runs that had replies from this model for this purpose."""
         rows = self.database.read(
             "SELECT spending.* FROM spending JOIN runs ON runs.id = run"
             " WHERE model = ? AND purpose = ? AND replies > 0 ORDER BY started DESC LIMIT 5",
@@ -138,4 +150,4 @@ class RunStore:
 
 
 def _usage(row: sqlite3.Row) -> Usage:
-    return Usage(*(row[name] for name in _TALLIES))
+    return Usage(**{name: row[name] for name in _USAGE_COLUMNS})

@@ -20,16 +20,16 @@ _REFERENCE = re.compile(r'"\\u0000(?<!\\"\\u0000)([\w-]{22})"')  # With plain te
 _SCALARS = {type(None), bool, int, float}
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
-Texts = dict[str, str]
-"""By the hash of each."""
+TextsByHash = dict[str, str]
+"""Long texts, each under the hash by which packed JSON refers to it."""
 
 
-def pack(value: object, texts: Texts) -> str:
+def pack(value: object, texts: TextsByHash) -> str:
     """Adds to `texts` those that the JSON refers to."""
     return _encode(_packed(value, texts))
 
 
-def _packed(value: Any, texts: Texts) -> Any:
+def _packed(value: Any, texts: TextsByHash) -> Any:
     kind: Any = type(value)
     if kind in _SCALARS or (kind is str and len(value) < LONG and value.isascii() and value[:1] != _MARK):
         return value  # Most values are of these kinds, so they come first.
@@ -80,7 +80,7 @@ def unpack(rows: list[str], read: Callable[[str, list[str]], list[Any]]) -> list
     return values
 
 
-def save_texts(connection: sqlite3.Connection, texts: Texts) -> None:
+def save_texts(connection: sqlite3.Connection, texts: TextsByHash) -> None:
     connection.executemany("INSERT OR IGNORE INTO texts VALUES (?, ?)", texts.items())
 
 

@@ -1,10 +1,16 @@
+import hashlib
 import json
+import shutil
 import signal
+import sqlite3
 import time
+from contextlib import closing
 
 import pytest
 
 from evenhand.llm.providers import batches
+from evenhand.store.database import Database
+from evenhand.store.records import FILE_NAME, MIGRATIONS
 from harness.batches import BatchDesk
 from harness.server import Server, agreeable, error, thinker
 from tests.support.isolation import loopback_only  # noqa: F401
@@ -198,3 +204,44 @@ def test_an_open_batch_of_other_requests_is_pointed_out(cli, desk, monkeypatch):
         patch.setattr(batches.OpenAIBatches, "ending", None)  # So that it is sent, and never collected.
         cli("score", "rows.jsonl", "--rubric", "Other?", "--judge", "gpt-4o", "--batch")
     assert "b0 at openai:gpt-4o was never collected" in cli(*command("gpt-4o")).err
+
+
+def leave_a_batch_as_the_first_release_did(cli, desk, project, monkeypatch, reworded=False):
+    """Send a batch, and give it the keys and the records that evenhand 0.1.0 gave one."""
+    with monkeypatch.context() as patch:
+        patch.setattr(batches.OpenAIBatches, "ending", None)  # So that it is sent, and never collected.
+        cli(*command("gpt-4o"))
+
+    def old_key(call):
+        messages = [["system", call.system + " Once worded so." * reworded], ["user", call.user]]
+        parts = ["openai", f"{desk.server.url}/v1", "gpt-4o", messages, call.schema, [], 2048, 0.0, 0, None]
+        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+    job = desk.jobs["b0"]
+    job.calls = {old_key(call): call for call in job.calls.values()}
+    shutil.rmtree(project / ".evenhand")
+    items = json.dumps({key: ["Good?", 0.012] for key in job.calls})
+    row = ("evenhand-1", "openai:gpt-4o", f"{desk.server.url}/v1", "b0", time.time(), items)
+    with closing(Database(project / ".evenhand" / FILE_NAME, MIGRATIONS[:3])) as database:
+        database.write(lambda db: db.execute("INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?)", row)).result()
+    return row
+
+
+def test_a_batch_of_the_first_release_is_collected_after_the_migration(cli, desk, project, monkeypatch):
+    leave_a_batch_as_the_first_release_did(cli, desk, project, monkeypatch)
+    assert cli("score", "rows.jsonl", "--rubric", "Other?", "--judge", "gpt-4o", "--offline").code == 3  # It migrates.
+    ran = cli(*command("gpt-4o", "--budget", 1))
+    assert (ran.code, scores(ran), len(desk.jobs)) == (0, ALL, 1)
+    assert ran.json["usage"] == {"calls": 6, "cached": 0, "spent": pytest.approx(desk.server.bill)}
+    assert cli(*command("gpt-4o")).json["usage"] == {"calls": 0, "cached": 6, "spent": 0}
+
+
+def test_a_batch_whose_prompts_were_reworded_since_is_kept_for_the_first_release(cli, desk, project, monkeypatch):
+    row = leave_a_batch_as_the_first_release_did(cli, desk, project, monkeypatch, reworded=True)
+    ran = cli(*command("gpt-4o"))
+    folder = project / ".evenhand" / "batches-of-0.1.0"
+    assert (ran.code, len(desk.jobs)) == (3, 1) and f"EVENHAND_RECORDS_DIR={folder}" in ran.json["results"][0]["error"]
+    with closing(sqlite3.connect(folder / FILE_NAME)) as kept:
+        assert kept.execute("PRAGMA user_version").fetchone() == (3,)
+        assert kept.execute("SELECT * FROM batches").fetchall() == [row]
+    assert (scores(cli(*command("gpt-4o"))), len(desk.jobs)) == (ALL, 2)

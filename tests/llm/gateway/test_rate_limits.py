@@ -1,7 +1,6 @@
 """The gateway against servers that limit it, in simulated time, and the headers through the real SDKs."""
 
 import asyncio
-import os
 import random
 import selectors
 import time
@@ -67,7 +66,7 @@ def job(monkeypatch):
     clock = SimulatedTime()
     loop = asyncio.SelectorEventLoop(clock)
     loop.time = clock.monotonic
-    monkeypatch.setattr("evenhand.llm.gateway.loop._loops", {os.getpid(): loop})
+    monkeypatch.setattr("evenhand.llm.gateway.asking.on_shared_loop", lambda work: work)
     monkeypatch.setattr("evenhand.llm.gateway.sending._jitter", random.Random(0))
     for module in ("sending", "throttle", "pace"):
         monkeypatch.setattr(f"evenhand.llm.gateway.{module}.time", clock)

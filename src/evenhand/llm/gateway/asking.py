@@ -1,18 +1,18 @@
-"""Before a request is sent: the cache, the call already in flight, and the modes that send nothing."""
+"""What comes before a request is sent: the cache, the same call already in flight, and the modes that send nothing."""
 
 import asyncio
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from evenhand.core.calls import Provider, Reply, Request, UnusableReply
 from evenhand.core.errors import SettingsError
 from evenhand.core.outcomes import PLANNED, Answered, Cost, Outcome, Unscored
 from evenhand.core.usage import Account
-from evenhand.llm.gateway.caps import Caps, caps_for
+from evenhand.llm.gateway.caps import caps_for
 from evenhand.llm.gateway.current import current_run
 from evenhand.llm.gateway.estimate import Estimate
-from evenhand.llm.gateway.loop import on_loop
-from evenhand.llm.gateway.replies import recall, request_key
+from evenhand.llm.gateway.loop import is_on_job_loop, on_shared_loop
+from evenhand.llm.gateway.replies import cached_reply, request_key
 from evenhand.llm.gateway.runs import PendingCall, Run
 from evenhand.llm.gateway.sending import Call
 from evenhand.llm.prices import find_price, how_to_price
@@ -23,9 +23,8 @@ T = TypeVar("T")
 MAX_REQUEST_CHARACTERS = 8_000_000  # About two million tokens, more than any model reads.
 
 
-def admit(provider: Provider) -> None:
-    """Raise now, before any money is spent, if calls to this provider could not be made."""
-    run = current_run()
+def check_callable(run: Run, provider: Provider) -> None:
+    """Raise now, before any money is spent, if the run could make no call to this provider."""
     if run.dry_run or run.settings.offline:
         return
     provider.check()
@@ -38,89 +37,125 @@ def admit(provider: Provider) -> None:
 
 async def ask(provider: Provider, request: Request, read: Callable[[Reply], T]) -> Outcome[T]:
     """Get a reply and read it. `read` raises `UnusableReply` for one that must not be kept or trusted."""
-    return await on_loop(_ask(current_run(), provider, request, read))
-
-
-async def _ask(run: Run, provider: Provider, request: Request, read: Callable[[Reply], T]) -> Outcome[T]:
+    run = current_run()
     if sum(len(message.content) for message in request.messages) > MAX_REQUEST_CHARACTERS:
         return Unscored(f"The prompt is over the limit of {MAX_REQUEST_CHARACTERS:,} characters.")
-    caps, key = caps_for(provider, request, run.settings), request_key(provider, request)
-    account = Account(provider.account, request.purpose)
+    inquiry = _Inquiry(run, provider, request, read)
+    # The trip to the shared loop costs more than a stored reply does, so a job looks in the cache first.
+    if is_on_job_loop() and not run.dry_run and (stored := inquiry.from_cache()):
+        return stored
+    return await on_shared_loop(inquiry.outcome())
 
-    fault = None
-    if run.cache and (stored := recall(run.cache, key, request, caps)):
+
+class _Inquiry(Generic[T]):
+    """One caller's wish for a reply. Several that want the same reply at once share one `Call`."""
+
+    def __init__(self, run: Run, provider: Provider, request: Request, read: Callable[[Reply], T]) -> None:
+        self.run = run
+        self.provider = provider
+        self.request = request
+        self.read = read
+        self.caps = caps_for(provider, request, run.settings)
+        self.key = request_key(provider, request)
+        self.account = Account(provider.account, request.purpose)
+        self.fault_in_cache: str | None = None
+        """Why the stored reply, if there is one, could not be used."""
+
+    async def outcome(self) -> Outcome[T]:
+        """Answer from the cache if possible, and otherwise as the run's mode says. It runs on the shared loop."""
+        run = self.run
+        if stored := self.from_cache():
+            return stored
+        if run.estimate is not None:
+            self._count(run.estimate)
+            return PLANNED
+        if run.prefetched is not None and self.provider.hosted:
+            return self._missing_from_batch(run.prefetched.get(self.key))
+        if run.settings.offline:
+            return Unscored("Offline, and this reply is not in the cache.")
+        return await self._from_model()
+
+    def from_cache(self) -> Answered[T] | None:
+        """Return the stored reply, read and booked, if there is a usable one."""
+        cache = self.run.cache
+        stored = cached_reply(cache, self.key, self.request, self.caps) if cache else None
+        if stored is None:
+            return None
         try:
-            value = read(stored.value)
+            value = self.read(stored.value)
         except UnusableReply as error:
-            fault = str(error)
+            self.fault_in_cache = str(error)
+            return None
+        self.run.breakers[self.provider.identity].succeeded()
+        return Answered(value, self._book_reuse(stored.cost), (stored.value.model,))
+
+    def _book_reuse(self, first_cost: Cost) -> Cost:
+        """Book a reply from the cache, and return what it cost this run: nothing, unless its own batch fetched it."""
+        run = self.run
+        if run.estimate is not None:
+            run.estimate.add_cached(self.account)
+        elif run.prefetched and (batched := run.prefetched.pop(self.key, None)):
+            return batched.cost
         else:
-            run.probations[provider.identity].succeeded()
-            return Answered(value, _reuse(run, account, key, stored.cost), (stored.value.model,))
-    if run.estimate:
-        _count(run, run.estimate, provider, request, caps, key)
-        return PLANNED
-    if run.prefetched is not None and provider.hosted:
-        return _lost_in_batch(run, key, fault)
-    if run.settings.offline:
-        return Unscored("Offline, and this reply is not in the cache.")
+            run.journal.book(self.account, cached=1, saved=first_cost or 0.0)
+        return 0.0
 
-    flight = run.flights.get(route := (key, caps[0]))
-    follower = flight is not None
-    if flight is None:
-        admit(provider)
-        flight = run.flights[route] = PendingCall()
-        flight.task = asyncio.create_task(Call(run, provider, request, caps, key, read, flight).make())
-        flight.task.add_done_callback(lambda _: _land(run, route, flight))
-    flight.waiters += 1
-    try:
-        # Shielded, so that a reply which is paid for is stored even if nobody waits for it any more.
-        outcome = await asyncio.shield(flight.task)
-    finally:
-        flight.waiters -= 1
-        if not flight.waiters and not flight.sent:
-            flight.task.cancel()
-            _land(run, route, flight)
+    def _count(self, estimate: Estimate) -> None:
+        run = self.run
+        if run.cache and self.key in estimate.seen:
+            estimate.add_cached(self.account)
+            return
+        estimate.seen.add(self.key)
+        if self.account not in estimate.history:
+            estimate.history[self.account] = RunStore(run.records).history(self.account)
+        price = find_price(self.provider, run.settings.prices)
+        estimate.add_call(self.provider, self.key, self.request, self.caps, price, run.settings.max_retries)
 
-    if isinstance(outcome, Unscored):
-        return Unscored(outcome.reason) if follower else outcome
-    if follower:
-        run.journal.book(account, cached=1, saved=outcome.cost or 0.0)
-    cost = 0.0 if follower else outcome.cost
-    try:
-        return Answered(read(outcome.value), cost, (outcome.value.model,))
-    except UnusableReply as error:  # Only for a follower that reads more strictly than the first caller.
-        return Unscored(str(error), cost)
+    def _missing_from_batch(self, batched: Answered[None] | Unscored | None) -> Unscored:
+        if isinstance(batched, Unscored):
+            return batched
+        reason = self.run.stopped or self.fault_in_cache or "The batch has no reply for this."
+        return Unscored(reason, batched.cost if batched else 0.0)
 
+    async def _from_model(self) -> Answered[T] | Unscored:
+        """Make the call, or join the same one in flight. Only the caller who started it is charged."""
+        joined = self.run.flights.get(self._call_key)
+        outcome = await self._wait_for(joined or self._start_call())
+        if isinstance(outcome, Unscored):
+            return Unscored(outcome.reason) if joined else outcome
+        cost = outcome.cost
+        if joined:
+            self.run.journal.book(self.account, cached=1, saved=cost or 0.0)
+            cost = 0.0
+        try:
+            return Answered(self.read(outcome.value), cost, (outcome.value.model,))
+        except UnusableReply as error:  # Only for a caller who joined, and reads more strictly than the first.
+            return Unscored(str(error), cost)
 
-def _land(run: Run, route: tuple[str, int], flight: PendingCall | None) -> None:
-    if route in run.flights and run.flights[route] is flight:
-        del run.flights[route]
+    @property
+    def _call_key(self) -> str:
+        return f"{self.key} {self.caps[0]}"
 
+    def _start_call(self) -> PendingCall:
+        check_callable(self.run, self.provider)
+        pending = PendingCall()
+        call = Call(self.run, self.provider, self.request, self.caps, self.key, self.read, pending)
+        pending.task = asyncio.create_task(call.make())
+        pending.task.add_done_callback(lambda _: self._forget(pending))
+        self.run.flights[self._call_key] = pending
+        return pending
 
-def _reuse(run: Run, account: Account, key: str, price: Cost) -> Cost:
-    """Book a reply from the cache, and return what it cost this run."""
-    if run.estimate:
-        run.estimate.add_cached(account)
-    elif run.prefetched and (batched := run.prefetched.pop(key, None)):
-        return batched.cost
-    else:
-        run.journal.book(account, cached=1, saved=price or 0.0)
-    return 0.0
+    async def _wait_for(self, pending: PendingCall) -> Answered[Reply] | Unscored:
+        pending.waiters += 1
+        try:
+            # Shielded, so that a reply which is paid for is stored even if nobody waits for it any more.
+            return await asyncio.shield(pending.task)
+        finally:
+            pending.waiters -= 1
+            if not pending.waiters and not pending.sent:
+                pending.task.cancel()
+                self._forget(pending)
 
-
-def _lost_in_batch(run: Run, key: str, fault: str | None) -> Unscored:
-    batched = (run.prefetched or {}).get(key)
-    if isinstance(batched, Unscored):
-        return batched
-    return Unscored(run.stopped or fault or "The batch has no reply for this.", batched.cost if batched else 0.0)
-
-
-def _count(run: Run, estimate: Estimate, provider: Provider, request: Request, caps: Caps, key: str) -> None:
-    account = Account(provider.account, request.purpose)
-    if run.cache and key in estimate.seen:
-        estimate.add_cached(account)
-        return
-    estimate.seen.add(key)
-    if account not in estimate.history:
-        estimate.history[account] = RunStore(run.records).history(account)
-    estimate.add_call(provider, key, request, caps, find_price(provider, run.settings.prices), run.settings.max_retries)
+    def _forget(self, pending: PendingCall) -> None:
+        if self.run.flights.get(self._call_key) is pending:
+            del self.run.flights[self._call_key]

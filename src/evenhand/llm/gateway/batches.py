@@ -17,12 +17,14 @@ from evenhand.core.calls import CallFailed, Remedy, Request, UnusableReply
 from evenhand.core.errors import InputError, JudgeError
 from evenhand.core.outcomes import Answered, Cost, Unscored, total_cost
 from evenhand.core.text import counted, dollars
-from evenhand.llm.gateway.asking import admit
+from evenhand.llm.gateway.asking import check_callable
 from evenhand.llm.gateway.blocking import blocking
 from evenhand.llm.gateway.caps import REASONING_ROOM, caps_for, token_bound
 from evenhand.llm.gateway.estimate import Estimate
+from evenhand.llm.gateway.first_release import first_release_cap, first_release_key, is_from_first_release
+from evenhand.llm.gateway.loop import on_shared_loop
 from evenhand.llm.gateway.planned import PlannedRequests
-from evenhand.llm.gateway.replies import book, check_reply, keep
+from evenhand.llm.gateway.replies import book_call, check_reply, store_reply
 from evenhand.llm.gateway.runs import Run
 from evenhand.llm.gateway.sending import MAX_RESENDS
 from evenhand.llm.prices import find_price
@@ -33,7 +35,8 @@ from evenhand.report.progress import Progress
 from evenhand.store.batches import Batch, BatchItem, BatchStore
 
 T = TypeVar("T")
-Outcomes = dict[str, Answered[None] | Unscored]
+BatchOutcomes = dict[str, Answered[None] | Unscored]
+"""For each request's key, the cost of the reply that is now in the cache, or why there is none."""
 
 FIRST_POLL, LAST_POLL = 1.0, 60.0
 HEADROOM = 0.9  # The SDK adds its own framing to what is measured here.
@@ -41,12 +44,19 @@ UPLOAD_SECONDS = 1800
 
 
 def prefetch(run: Run, job: Callable[[], object], tell: Callable[[str], None]) -> None:
+    """Fetch the replies that a job will need into the cache, by batch. In a dry run, only price them as a batch's.
+
+    Args:
+        run: The current run. If the batches cannot be finished, its `stopped` says why.
+        job: Runs the job. It is called dry, once or more.
+        tell: Shows a line of progress to the user.
+    """
     if run.cache is None or run.settings.offline:
         raise InputError("--batch collects its replies into the cache, so it cannot go with --no-cache or --offline.")
     if run.estimate is not None:
         run.estimate.batched = True
         return
-    outcomes: Outcomes = {}
+    outcomes: BatchOutcomes = {}
     run.prefetched = outcomes
     # A batch learns only afterwards that the model refuses an optional parameter. Those items are free, and go again.
     for _ in range(MAX_RESENDS):
@@ -56,9 +66,9 @@ def prefetch(run: Run, job: Callable[[], object], tell: Callable[[str], None]) -
                 job()
             finally:
                 run.estimate, run.progress = None, Progress()
-            queues = [_Queue(run, provider, planned, outcomes, tell) for provider in planned.keys]
+            queues = [_ModelBatches(run, provider, planned, outcomes, tell) for provider in planned.keys]
             try:
-                blocking(_fetch)(run, queues)
+                blocking(on_shared_loop)(_fetch(run, queues))
             except CallFailed as failure:
                 run.stopped = f"{failure.reason} Batches already sent are kept: run the same command again."
             except JudgeError as error:
@@ -67,9 +77,10 @@ def prefetch(run: Run, job: Callable[[], object], tell: Callable[[str], None]) -
             return
 
 
-async def _fetch(run: Run, queues: list["_Queue"]) -> None:
+async def _fetch(run: Run, queues: list["_ModelBatches"]) -> None:
+    """Resume or send every model's batches and collect them, with their worst case held against the budget."""
     for queue in queues:
-        admit(queue.provider)
+        check_callable(run, queue.provider)
         await queue.resume()
     # A second try would take another day, so the default cap starts as large as the budget allows.
     steps = range(len(REASONING_ROOM) if run.budget else 0)
@@ -92,15 +103,15 @@ async def _fetch(run: Run, queues: list["_Queue"]) -> None:
             await run.budget.settle(worsts[step], run.journal.usage.spent - before + still_open)
 
 
-class _Queue:
-    """One model's batches. A `step` counts down a request's caps, from the largest."""
+class _ModelBatches:
+    """One model's batches. Its methods' `step` chooses among a request's caps: 0 is the largest, 1 the next."""
 
     def __init__(
         self,
         run: Run,
         provider: HostedProvider,
         planned: PlannedRequests,
-        outcomes: Outcomes,
+        outcomes: BatchOutcomes,
         tell: Callable[[str], None],
     ) -> None:
         self.run = run
@@ -115,8 +126,11 @@ class _Queue:
         self.unsent = dict.fromkeys(key for key in planned.keys[provider] if key not in outcomes)
         self.most_requests = self.api.max_requests
         self.in_turn = False
-        """Set once the provider's queue has been full. Each part then waits for the one before."""
+        """Whether each part waits for the one before, as it does once the provider's queue has been full."""
         self.adapted = False
+        """Whether the provider has dropped a parameter that was refused, so that some requests should go again."""
+        self.keys_now: dict[str, str] = {}
+        """Today's key for each request that evenhand 0.1.0 sent, by the key that it had then."""
 
     @property
     def owed(self) -> Cost:
@@ -124,9 +138,11 @@ class _Queue:
         return total_cost(item.worst for batch in self.batches for item in batch.items.values())
 
     async def resume(self) -> None:
-        """Find what earlier runs already sent."""
+        """Take over the open batches of earlier runs that hold any of the unsent requests."""
         wanted = {key for keys in self.planned.keys.values() for key in keys}
         for batch in self.store.open():
+            if is_from_first_release(batch):
+                await self._upgrade(batch)
             if self.unsent.keys().isdisjoint(batch.items):
                 if batch.remote and wanted.isdisjoint(batch.items):
                     self.tell(
@@ -134,7 +150,9 @@ class _Queue:
                         "these requests. Only the command and release of evenhand that sent it can collect it."
                     )
                 continue
-            batch.remote = batch.remote or await self._ask(self.api.find, batch.token, batch.created, len(batch.items))
+            batch.remote = batch.remote or await self._with_retries(
+                self.api.find, batch.token, batch.created, len(batch.items)
+            )
             if batch.remote is None:
                 await self.store.remove(batch)
                 continue
@@ -142,13 +160,41 @@ class _Queue:
             self.batches.append(batch)
             self.unsent = {key: None for key in self.unsent if key not in batch.items}
 
+    async def _upgrade(self, batch: Batch) -> None:
+        """Give the requests in a batch of 0.1.0's their keys of today, so that it is collected like any other.
+
+        A request whose prompt has been reworded since has no such key. Only 0.1.0 can use its reply, so the job stops
+        once, before it pays for those rows again, and says how to collect them.
+        """
+        items, purposes = dict(batch.items), set()
+        for key in self.planned.keys[self.provider]:
+            request = self.planned.read(self.provider, key)
+            purposes.add(request.purpose)
+            cap = first_release_cap(self.provider, request, self.run.settings)
+            old_key = first_release_key(self.provider, request, cap)
+            if old_key in items:
+                items[key] = items.pop(old_key)._replace(cap=cap)
+                self.keys_now[old_key] = key
+        unusable = sum(item.cap is None and item.purpose in purposes for item in items.values())
+        if unusable and await self.store.copy_for_first_release(batch):
+            raise JudgeError(
+                f"evenhand 0.1.0 left an open batch at {self.provider.name}, with {counted(unusable, 'request')} that "
+                "this command does not make, perhaps because the prompt has been reworded since. Nothing was sent. "
+                "To collect it, run its command with 0.1.0 and "
+                f"EVENHAND_RECORDS_DIR={self.store.first_release_folder}. "
+                "To go on without those replies, run this command again."
+            )
+        batch.items = items
+
     def worst(self, step: int) -> Cost:
+        """Return the most that the open batches and the unsent requests can cost."""
         return total_cost([self.owed, *(self._item(self._request(key, step)).worst for key in self.unsent)])
 
     async def submit(self, step: int) -> None:
+        """Send the unsent requests, in as many batches as the provider's limits need."""
         while self.unsent and not (self.in_turn and self.batches):
             lines, items = self._next_part(step)
-            batch = Batch(f"evenhand-{secrets.token_hex(8)}", time.time(), items)
+            batch = Batch(token=f"evenhand-{secrets.token_hex(8)}", created=time.time(), items=items)
             await self.store.save(batch)  # First, so that no crash can leave a batch that we know nothing of.
             self.batches.append(batch)
             try:
@@ -164,6 +210,7 @@ class _Queue:
             self.tell(f"Sent {counted(len(lines), 'request')} to {self.provider.name} as the batch {batch.remote}.")
 
     async def collect(self, step: int) -> None:
+        """Wait for each open batch, store its replies, and send any part that was waiting for its turn."""
         while self.batches:
             await self._collect(self.batches[0], step)
             await self.submit(step)
@@ -177,11 +224,11 @@ class _Queue:
                 raise
             ending = "gone from the provider"
         else:
-            await self._ask(self._take, batch, step)
+            await self._with_retries(self._download, batch, step)
         await self.run.journal.saved()
         await self._close(batch)  # Before its files go, so that no later run looks for them.
         try:
-            await self._ask(self.api.discard, batch.remote)
+            await self._with_retries(self.api.discard, batch.remote)
         except CallFailed as failure:
             if not failure.reason.startswith("HTTP 404"):
                 self.tell(f"The files of the batch {batch.remote} could not be deleted: {failure.reason}")
@@ -197,6 +244,7 @@ class _Queue:
         await self.store.remove(batch)
 
     def _split_again(self, batch: Batch, cause: str) -> None:
+        """Take back a batch that did not fit in the provider's queue, to send it in smaller parts."""
         if len(batch.items) == 1 and self.in_turn and not self.batches:
             raise JudgeError(f"The batch queue of {self.provider.name} has no room for even one request: {cause}")
         self.tell(f"The batch queue of {self.provider.name} is full, so the rest go in smaller parts, one at a time.")
@@ -211,10 +259,10 @@ class _Queue:
     def _item(self, request: Request) -> BatchItem:
         bound = token_bound(request, request.max_tokens or 0, self.provider.uncapped)
         worst = self.price.at_most(bound) * self.provider.batch_rate if self.price else None
-        return BatchItem(request.purpose, worst, request.max_tokens)
+        return BatchItem(purpose=request.purpose, worst=worst, cap=request.max_tokens)
 
     def _next_part(self, step: int) -> tuple[list[bytes], dict[str, BatchItem]]:
-        """Take as many unsent requests as one batch can hold."""
+        """Take as many unsent requests as one batch can hold, and return their lines and their items."""
         lines: list[bytes] = []
         items, size = {}, 0
         for key in islice(self.unsent, self.most_requests):
@@ -230,36 +278,41 @@ class _Queue:
         return lines, items
 
     async def _wait(self, remote: str) -> str:
+        """Wait for a batch to end, and return how it ended."""
         pause = FIRST_POLL
-        while (ending := await self._ask(self.api.ending, remote)) is None:
+        while (ending := await self._with_retries(self.api.ending, remote)) is None:
             if pause == FIRST_POLL:
                 self.tell(f"Waiting for {remote}, which can take a day. Ctrl-C is safe: the same command resumes.")
             await asyncio.sleep(pause)
             pause = min(LAST_POLL, pause * 2)
         return ending
 
-    async def _take(self, batch: Batch, step: int) -> None:
+    async def _download(self, batch: Batch, step: int) -> None:
+        """Download a batch's results. Each is booked, and leaves `batch.items`, as it is read."""
         assert batch.remote is not None
         own = self.planned.keys[self.provider]
         example = self._request(next(iter(own)), step)
         sent_body = self.provider.body(example)
-        async for key, data in self.api.results(batch.remote):
+        async for sent_key, data in self.api.results(batch.remote):
+            key = self.keys_now.get(sent_key, sent_key)
             if (item := batch.items.get(key)) is None:
                 continue
             # An earlier run may have sent requests that this one does not make. Their replies are kept too.
             request = self._request(key, step) if key in own else replace(example, messages=(), purpose=item.purpose)
             request = replace(request, max_tokens=item.cap or request.max_tokens)
             if not isinstance(data, ItemError):
-                self.outcomes[key] = await self._keep(key, request, data, item)
+                self.outcomes[key] = await self._store_result(key, request, data, item)
             elif self.provider.adapt(complaint_in(data.details), request, sent_body):
                 self.adapted = True
             else:
                 cause = self.provider.redact(complaint_in(data.details))
                 self.outcomes[key] = Unscored(f"The batch item failed: {cause}. Run again to retry it.")
-                book(self.run.journal, self.provider, request, 0.0, None)
+                book_call(self.run.journal, self.provider, request, 0.0, None)
             del batch.items[key]  # So that a download which is retried books nothing twice.
 
-    async def _keep(self, key: str, request: Request, data: object, item: BatchItem) -> Answered[None] | Unscored:
+    async def _store_result(
+        self, key: str, request: Request, data: object, item: BatchItem
+    ) -> Answered[None] | Unscored:
         assert self.run.cache is not None
         cost, reply = item.worst, None
         try:
@@ -268,17 +321,17 @@ class _Queue:
             if self.price and reply.tokens:
                 cost = self.price.of(reply.tokens) * self.provider.batch_rate
             check_reply(self.provider, request, reply)
-            await keep(self.run.cache, key, self.provider, request, reply, cost)
+            await store_reply(self.run.cache, key, self.provider, request, reply, cost)
             return Answered(None, cost)
         except UnusableReply as error:
             return Unscored(str(error), cost)
         except CallFailed as failure:
             return Unscored(failure.reason, cost)
         finally:
-            book(self.run.journal, self.provider, request, cost, reply if request.messages else None)
+            book_call(self.run.journal, self.provider, request, cost, reply if request.messages else None)
 
-    async def _ask(self, call: Callable[..., Awaitable[T]], *arguments: object) -> T:
-        """A call that is safe to repeat."""
+    async def _with_retries(self, call: Callable[..., Awaitable[T]], *arguments: object) -> T:
+        """Make a call to the batch API that is safe to repeat, and retry it if it fails."""
         for retry in range(self.run.settings.max_retries):
             try:
                 return await self._once(call, *arguments)

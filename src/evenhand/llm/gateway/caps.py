@@ -11,10 +11,11 @@ TOKENS_A_REQUEST = 512
 REASONING_ROOM = (14336, 6144, 2048, 0)  # Added to the default of 2,048, these make 16,384 at most.
 
 Caps = tuple[int, ...]
-"""From the largest down. There is only one where the user has set it."""
+"""The output caps that a request may be sent with, from the largest down. Where the user set one, it is alone."""
 
 
 def caps_for(provider: Provider, request: Request, settings: Settings) -> Caps:
+    """Return a request's caps: the request's own, the model's, the setting, or else a default that can grow."""
     if own := request.max_tokens or provider.options.max_output_tokens:
         return (own,)
     if "max_output_tokens" in settings.model_fields_set:
@@ -24,6 +25,7 @@ def caps_for(provider: Provider, request: Request, settings: Settings) -> Caps:
 
 
 def request_bytes(request: Request) -> int:
+    """Return the size in UTF-8 of a request's messages and schema."""
     texts = [message.content for message in request.messages]
     if request.schema:
         texts.append(json.dumps(request.schema))
@@ -31,9 +33,10 @@ def request_bytes(request: Request) -> int:
 
 
 def input_bound(request: Request, size: int) -> int:
-    """From its `request_bytes`. No tokeniser makes more than one token of a byte."""
+    """Return the most input tokens for a request of `size` bytes. No tokeniser makes more than one token of a byte."""
     return size + TOKENS_A_REQUEST + TOKENS_A_MESSAGE * len(request.messages)
 
 
 def token_bound(request: Request, cap: int, uncapped: Tokens) -> Tokens:
-    return Tokens(input_bound(request, request_bytes(request)) + uncapped.input, cap + uncapped.output)
+    """Return the most tokens that a request can be billed for, with the `uncapped` ones that its provider adds."""
+    return Tokens(input=input_bound(request, request_bytes(request)) + uncapped.input, output=cap + uncapped.output)

@@ -1,4 +1,4 @@
-"""Many judgments at once, in bounded memory."""
+"""Running many judgments at once, in bounded memory."""
 
 import asyncio
 from collections import deque
@@ -6,25 +6,26 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Itera
 from contextvars import copy_context
 from typing import Any, TypeVar
 
+from evenhand.core.advice import option
 from evenhand.core.errors import InputError
 from evenhand.llm.gateway.current import current_run
 from evenhand.llm.gateway.sending import own_slots
 
-Item = TypeVar("Item")
+ItemT = TypeVar("ItemT")
 T = TypeVar("T")
 
 BACKLOG = 20_000  # Finished results that may wait behind one slow row before new rows do too.
 
 
 async def stream(
-    items: Iterable[Item], work: Callable[[Item], Coroutine[Any, Any, T]], max_concurrency: int | None = None
+    items: Iterable[ItemT], work: Callable[[ItemT], Coroutine[Any, Any, T]], max_concurrency: int | None = None
 ) -> AsyncIterator[T]:
     """Yield `work(item)` for each item, in order. Each one advances the run's progress."""
     run = current_run()
     context = copy_context()
     if max_concurrency is not None:
         if max_concurrency < 1:
-            raise InputError(f"max_concurrency must be at least 1, not {max_concurrency}.")
+            raise InputError(f"{option('max_concurrency')} must be at least 1, not {max_concurrency}.")
         context.run(own_slots.set, asyncio.Semaphore(max_concurrency))
     # Spare tasks keep the slots full while others wait to retry.
     room = asyncio.Semaphore(max_concurrency or 2 * run.settings.max_concurrency)
@@ -49,16 +50,16 @@ async def stream(
 
 
 async def gather(
-    items: Iterable[Item], work: Callable[[Item], Coroutine[Any, Any, T]], max_concurrency: int | None = None
+    items: Iterable[ItemT], work: Callable[[ItemT], Coroutine[Any, Any, T]], max_concurrency: int | None = None
 ) -> list[T]:
-    """`stream` as a list. It also tells the progress bar how much is coming."""
+    """Return the results of `stream` as a list, and tell the progress bar how many are coming."""
     if isinstance(items, Sized):
         current_run().progress.expect(len(items))
     return [result async for result in stream(items, work, max_concurrency)]
 
 
 async def together(parts: Iterable[Awaitable[T]]) -> list[T]:
-    """The few parts of one judgment, at once. If one raises, the rest are cancelled."""
+    """Await the few parts of one judgment at once, and return their results. If one raises, the rest are cancelled."""
     waiting = list(parts)
     if len(waiting) == 1:
         return [await waiting[0]]

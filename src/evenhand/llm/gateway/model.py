@@ -1,4 +1,4 @@
-"""A model writes, answers to a schema, or gives probabilities. It knows nothing of metrics or verdicts."""
+"""A model as metrics and jobs use it. It knows nothing of metrics or verdicts."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from typing import TypeVar
 from evenhand.core.calls import Choice, Message, Provider, Reply, Request, Skill, Tokens, UnusableReply
 from evenhand.core.errors import JudgeError, SettingsError
 from evenhand.core.outcomes import Outcome, Planned, Unscored
-from evenhand.llm.gateway.asking import admit, ask
+from evenhand.llm.gateway.asking import ask, check_callable
 from evenhand.llm.gateway.current import current_run
 from evenhand.llm.prices import find_price
 
@@ -21,29 +21,30 @@ class Model:
 
     name: str
     providers: Mapping[Skill, Provider]
-    """Who answers each kind of question. Only the default local model has more than one."""
+    """The provider for each kind of question. Only the default local model has more than one."""
     by_probability: bool = False
-    """A small model cannot be relied on for JSON, so its verdicts are read from probabilities."""
+    """Whether its verdicts are read from probabilities, because it is too small to be relied on for JSON."""
 
     def check(self) -> None:
         """Raise now, before any money is spent, if it could not be called."""
-        admit(self.providers["write"])
+        check_callable(current_run(), self.providers["write"])
 
     def unit_cost(self) -> float:
-        """Dollars for a typical call."""
+        """Return the dollars for a typical call, or infinity if the price is unknown."""
         price = find_price(self.providers["grade"], current_run().settings.prices)
         return float("inf") if price is None else price.of(TYPICAL_CALL)
 
     async def ask(self, request: Request, read: Callable[[Reply], T]) -> Outcome[T]:
+        """Send a request as it is, and `read` the reply."""
         return await ask(self.providers[request.skill], request, read)
 
     async def answer(self, request: Request, read: Callable[[str], T], sample: int = 0) -> Outcome[T]:
-        """A verdict to the request's schema, at the model's own temperature."""
+        """Ask for a verdict to the request's schema, at the model's own temperature, and `read` its text."""
         temperature = self.providers[request.skill].options.temperature or 0.0
         return await self.ask(replace(request, sample=sample, temperature=temperature), lambda reply: read(reply.text))
 
     async def chance(self, choice: Choice, purpose: str, owner: str | None = None) -> Outcome[float]:
-        """The probability of the first answer."""
+        """Ask for the probability of a choice's first answer."""
         return await self.ask(choice.request(purpose, owner), first_probability)
 
     async def generate(
@@ -53,6 +54,7 @@ class Model:
         temperature: float | None = None,
         sample: int = 0,
     ) -> str:
+        """Return the model's reply to a text or a chat. It raises `JudgeError` if there is none."""
         self.check()
         provider = self.providers["write"]
         if temperature and provider.hosted and "temperature" not in provider.accepts:
@@ -68,6 +70,7 @@ class Model:
 
 
 def whole_text(reply: Reply) -> str:
+    """Read a reply as free text, which must be neither cut off nor empty."""
     if reply.finish == "length":
         raise UnusableReply("The reply was cut off. Raise max_tokens, or the setting max_output_tokens.")
     if not reply.text.strip():
@@ -76,6 +79,7 @@ def whole_text(reply: Reply) -> str:
 
 
 def first_probability(reply: Reply) -> float:
+    """Read a reply as the probability of the first of two answers, in all its spellings."""
     if not reply.probabilities or not 0 <= reply.probabilities[0] <= 1:
         raise UnusableReply("The model gave no usable probability. Another dtype may help.")
     return min(1.0, sum(reply.probabilities[::2]))

@@ -1,13 +1,11 @@
-"""The runs around a run. Their budgets cap it, and its spending is theirs too."""
+"""The runs around a run, and how another program learns of them. Their budgets cap it, and its spending is theirs."""
 
 import json
 import multiprocessing
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import astuple
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from evenhand.core.errors import SettingsError
 from evenhand.store.records import RunInfo
@@ -15,33 +13,41 @@ from evenhand.store.records import RunInfo
 VARIABLE = "EVENHAND_OUTER_RUNS"
 
 
-class OuterRun(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class OuterRun:
     """Enough to reach a run's ledger and record from any process, even after it has ended. It holds no secret."""
 
     info: RunInfo
     records_dir: Path
 
 
-@contextmanager
-def exported(runs: Sequence[OuterRun]) -> Iterator[None]:
-    """Programs that are started meanwhile are inside these runs."""
-    before = os.environ.get(VARIABLE)
-    os.environ[VARIABLE] = json.dumps([os.getpid(), [(astuple(info), str(folder)) for info, folder in runs]])
-    try:
-        yield
-    finally:
-        os.environ.pop(VARIABLE, None)
-        if before:
-            os.environ[VARIABLE] = before
+@dataclass(frozen=True, slots=True)
+class Surroundings:
+    """The runs that a program was started in, innermost first."""
+
+    runs: tuple[OuterRun, ...] = ()
+    offline: bool = False
+    """Whether the program may send nothing, as inside a dry run."""
 
 
-def inherited() -> tuple[OuterRun, ...]:
-    """The runs that this program was started in."""
+def environment_for(runs: Sequence[OuterRun], *, offline: bool) -> dict[str, str]:
+    """Return the environment variables that put a program inside these runs."""
+    listed = [{"info": asdict(run.info), "records_dir": str(run.records_dir)} for run in runs]
+    return {VARIABLE: json.dumps({"pid": os.getpid(), "runs": listed, "offline": offline})}
+
+
+def inherited() -> Surroundings:
+    """Return the runs that this program was started in."""
+    if not os.environ.get(VARIABLE):
+        return Surroundings()
     try:
-        exporter, runs = json.loads(os.environ.get(VARIABLE) or "[0, []]")
-        found = tuple(OuterRun(RunInfo(*info), Path(folder)) for info, folder in runs)
-    except (ValueError, TypeError):
-        raise SettingsError(f"{VARIABLE} cannot be read. Only evenhand sets it.") from None
-    # A pool's worker is told its run with each task. Its environment may be that of an earlier run.
+        exported = json.loads(os.environ[VARIABLE])
+        runs = tuple(OuterRun(RunInfo(**run["info"]), Path(run["records_dir"])) for run in exported["runs"])
+        exporter, offline = exported["pid"], exported["offline"]
+    except (ValueError, TypeError, KeyError):
+        raise SettingsError(f"{VARIABLE} cannot be read. Only this release of evenhand sets it.") from None
+    # A `multiprocessing` child goes by its ticket instead, because its environment may be that of an earlier run.
     parent = multiprocessing.parent_process()
-    return () if exporter in (os.getpid(), parent and parent.pid) else found
+    if exporter == os.getpid() or (parent is not None and exporter == parent.pid):
+        return Surroundings()
+    return Surroundings(runs, offline)

@@ -6,20 +6,26 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from evenhand.core.calls import Request
 
 SHORTEST = 4000  # Bytes, or about the 1,024 tokens below which no vendor caches.
-LIFETIME = 300.0  # Seconds without use. The shortest of the vendors'.
+LIFETIME = 300.0  # Seconds that a vendor keeps a prefix which is not used, at the least.
 MOST_KEPT = 20_000
 _SECTION_END = re.compile(r"\n</\w+>\n\n")
 
-Place = tuple[int, int]
+
+class PrefixEnd(NamedTuple):
+    """Where a prefix ends in a request. Of two, the greater ends the longer prefix."""
+
+    message: int
+    character: int
 
 
 @dataclass(slots=True)
-class Prefix:
-    """The start of one or more requests."""
+class SharedPrefix:
+    """Text with which one or more requests have started, and its state in the provider's cache."""
 
     uses: int = 0
     last_used: float = 0.0
@@ -27,34 +33,38 @@ class Prefix:
     written: bool = False
 
 
-class Prefixes:
-    def __init__(self) -> None:
-        self._known: OrderedDict[int, Prefix] = OrderedDict()
+class PrefixTracker:
+    """Counts the prefixes of the requests to one model."""
 
-    def repeated_in(self, request: Request) -> dict[Place, Prefix]:
+    def __init__(self) -> None:
+        self._by_digest: OrderedDict[int, SharedPrefix] = OrderedDict()
+
+    def repeated_in(self, request: Request) -> dict[PrefixEnd, SharedPrefix]:
         """Count a request, and return those of its prefixes that have now proved to be shared, shortest first."""
-        found, now = {}, time.monotonic()
-        for place, digest in _boundaries(request):
-            prefix = self._known.pop(digest, None)
+        repeated, now = {}, time.monotonic()
+        for end, digest in _prefix_digests(request).items():
+            prefix = self._by_digest.pop(digest, None)
             if prefix is None or now - prefix.last_used > LIFETIME:
-                prefix = Prefix()
-            self._known[digest] = prefix
-            prefix.uses, prefix.last_used = prefix.uses + 1, now
+                prefix = SharedPrefix()
+            self._by_digest[digest] = prefix
+            prefix.uses += 1
+            prefix.last_used = now
             # A pair's two orders share the start of their last message, and a second use alone repays no write.
-            if prefix.uses >= (3 if place[0] == len(request.messages) - 1 else 2):
-                found[place] = prefix
-        while len(self._known) > MOST_KEPT:
-            self._known.popitem(last=False)
-        return found
+            uses_needed = 3 if end.message == len(request.messages) - 1 else 2
+            if prefix.uses >= uses_needed:
+                repeated[end] = prefix
+        while len(self._by_digest) > MOST_KEPT:
+            self._by_digest.popitem(last=False)
+        return repeated
 
 
 @contextmanager
-def marked(repeated: dict[Place, Prefix]) -> Iterator[tuple[Place, ...]]:
-    """For one attempt, the longest prefix to read and a longer one to write.
+def prefixes_to_mark(repeated: dict[PrefixEnd, SharedPrefix]) -> Iterator[tuple[PrefixEnd, ...]]:
+    """Give the prefixes to mark for one attempt: the longest that can be read, and a longer one to write.
 
     Nothing can be read until its first write is answered, so calls meanwhile go unmarked and do not pay for it again.
     """
-    to_read = [place for place, prefix in repeated.items() if prefix.written][-1:]
+    to_read = [end for end, prefix in repeated.items() if prefix.written][-1:]
     longest = max(repeated, default=None)
     if longest is None or longest in to_read or repeated[longest].being_written:
         yield tuple(to_read)
@@ -67,14 +77,21 @@ def marked(repeated: dict[Place, Prefix]) -> Iterator[tuple[Place, ...]]:
         repeated[longest].being_written = False
 
 
-def _boundaries(request: Request) -> Iterator[tuple[Place, int]]:
-    """The end of each message but the last, and of each section in the last, where enough text comes before."""
+def _prefix_digests(request: Request) -> dict[PrefixEnd, int]:
+    """Hash the prefixes that are long enough to cache. They end with a message, or with a section of the last one."""
+    digests = {}
     digest, size = hash(str(request.schema)), 0  # The vendors put the schema first.
     for index, message in enumerate(request.messages):
-        text, start = message.content, 0
-        last = index == len(request.messages) - 1
-        for end in [match.end() for match in _SECTION_END.finditer(text)] if last else [len(text)]:
-            digest, size = hash((digest, message.role, text[start:end])), size + len(text[start:end].encode())
+        text = message.content
+        if index == len(request.messages) - 1:
+            ends = [match.end() for match in _SECTION_END.finditer(text) if match.end() < len(text)]
+        else:
+            ends = [len(text)]
+        start = 0
+        for end in ends:
+            digest = hash((digest, message.role, text[start:end]))
+            size += len(text[start:end].encode())
             start = end
-            if size >= SHORTEST and 0 < end < len(text) + (not last):
-                yield (index, end), digest
+            if size >= SHORTEST and end > 0:
+                digests[PrefixEnd(index, end)] = digest
+    return digests

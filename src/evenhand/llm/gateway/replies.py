@@ -19,11 +19,13 @@ SHORTEST_CUT = 1500  # Tokens. No server's context is smaller.
 _PIECE = re.compile(r"[\u3040-\u9fff\uac00-\ud7af]{1,2}|[^\W_]{1,12}")
 
 
-class Hopeless(UnusableReply):
-    """Something in this request is the cause, so asking again would only buy the same."""
+class UnanswerableRequest(UnusableReply):
+    """A reply that is unusable because of its request, so that asking again would only buy the same."""
 
 
 class CutOff(UnusableReply):
+    """A reply that reached its output cap before it was finished."""
+
     def __init__(self, cap: int | None) -> None:
         super().__init__(
             f"The reply was cut off at {cap:,} tokens. Raise max_output_tokens, or lower reasoning_effort."
@@ -31,14 +33,15 @@ class CutOff(UnusableReply):
 
 
 def check_reply(provider: Provider, request: Request, reply: Reply) -> None:
+    """Raise `UnusableReply` if the server cut the prompt, or the model refused, broke off or was cut off."""
     if provider.hosted and reply.tokens and (least := _tokens_if_cut(request, reply.tokens.input)):
-        raise Hopeless(
+        raise UnanswerableRequest(
             f"The server cut the prompt: it read {reply.tokens.input:,} tokens of at least {least:,}. "
             "Give it a longer context (for Ollama, OLLAMA_CONTEXT_LENGTH)."
         )
     match reply.finish:
         case "refusal":
-            raise Hopeless(f"The model refused: {shorten(reply.text, 300)}")
+            raise UnanswerableRequest(f"The model refused: {shorten(reply.text, 300)}")
         case "broken":
             raise UnusableReply(f"The model gave no answer: {shorten(reply.text, 300)}")
         case "length" if request.schema and not request.keep_cut:
@@ -46,7 +49,7 @@ def check_reply(provider: Provider, request: Request, reply: Reply) -> None:
 
 
 def _tokens_if_cut(request: Request, reported: int) -> int | None:
-    """A count that no tokeniser would go under, if the server reports clearly less."""
+    """Return the fewest tokens that the prompt can have, if the server `reported` clearly fewer, and else None."""
     text = "\n".join(message.content for message in request.messages)
     enough = max(SHORTEST_CUT, reported / 0.9)
     if (by_size := int(len(text.encode()) / 4.5)) <= enough:
@@ -56,12 +59,14 @@ def _tokens_if_cut(request: Request, reported: int) -> int | None:
 
 
 def cost_of(reply: Reply, price: Price | None, worst: Cost) -> Cost:
+    """Return what a reply cost: as the host billed it, as its tokens are priced, or else the `worst` case."""
     if reply.billed is not None:
         return reply.billed
     return price.of(reply.tokens, reply.tier) if price and reply.tokens else worst
 
 
-def book(journal: Journal, provider: Provider, request: Request, cost: Cost, reply: Reply | None) -> None:
+def book_call(journal: Journal, provider: Provider, request: Request, cost: Cost, reply: Reply | None) -> None:
+    """Add one attempt to the run's usage, with its tokens if a reply came."""
     amounts: dict[str, float] = {"calls": 1, "spent": cost or 0.0, "unpriced": cost is None}
     if reply and reply.tokens:
         amounts |= {
@@ -75,7 +80,7 @@ def book(journal: Journal, provider: Provider, request: Request, cost: Cost, rep
 
 
 def request_key(provider: Provider, request: Request) -> str:
-    """The cap is no part of it, so that raising a cap buys no finished reply again."""
+    """Return a request's key in the cache. The cap is no part of it, so raising a cap buys no finished reply again."""
     parts = [
         provider.identity,
         [(message.role, message.content) for message in request.messages],
@@ -88,13 +93,18 @@ def request_key(provider: Provider, request: Request) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
-def recall(cache: Cache, key: str, request: Request, caps: Caps) -> Answered[Reply] | None:
-    """A verdict stands whatever the cap is now. Free text must fit it, or have been cut at that very cap."""
+def cached_reply(cache: Cache, key: str, request: Request, caps: Caps) -> Answered[Reply] | None:
+    """Return the stored reply to a request, if there is one.
+
+    A verdict stands whatever the cap is now. Free text must fit the cap, or have been cut off at that very cap.
+    """
     if request.schema and not request.keep_cut:
         return cache.get(key)
-    return cache.get(key, within=caps[0] if len(caps) == 1 else math.inf) or cache.get(f"{key} {caps[0]}")
+    fixed_cap = caps[0] if len(caps) == 1 else math.inf
+    return cache.get(key, within=fixed_cap) or cache.get(f"{key} {caps[0]}")
 
 
-async def keep(cache: Cache, key: str, provider: Provider, request: Request, reply: Reply, cost: Cost) -> None:
+async def store_reply(cache: Cache, key: str, provider: Provider, request: Request, reply: Reply, cost: Cost) -> None:
+    """Put a reply in the cache. One that was cut off is stored under its cap too, and answers only that cap."""
     key = f"{key} {request.max_tokens}" if reply.finish == "length" else key
-    await cache.put(key, reply, request.max_tokens or 0, provider.name, cost, request.owner)
+    await cache.put(key, reply, cap=request.max_tokens or 0, model=provider.name, cost=cost, owner=request.owner)

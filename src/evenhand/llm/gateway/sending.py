@@ -15,10 +15,10 @@ from evenhand.core.outcomes import Answered, Cost, Unscored, total_cost
 from evenhand.core.text import counted
 from evenhand.llm.gateway.caps import Caps, input_bound, request_bytes
 from evenhand.llm.gateway.estimate import BYTES_A_TOKEN
-from evenhand.llm.gateway.model_stats import FIRST_CALLS, habits_of
-from evenhand.llm.gateway.prefixes import Place, Prefix, marked
-from evenhand.llm.gateway.replies import CutOff, Hopeless, book, check_reply, cost_of, keep
-from evenhand.llm.gateway.runs import PendingCall, Run
+from evenhand.llm.gateway.model_stats import FIRST_CALLS, stats_of
+from evenhand.llm.gateway.prefixes import PrefixEnd, SharedPrefix, prefixes_to_mark
+from evenhand.llm.gateway.replies import CutOff, UnanswerableRequest, book_call, check_reply, cost_of, store_reply
+from evenhand.llm.gateway.runs import PendingCall, Run, Suspension
 from evenhand.llm.gateway.throttle import Amounts, Permit
 from evenhand.llm.prices import find_price
 
@@ -31,7 +31,7 @@ FLEX_TIMEOUT = 900.0
 FLEX_PATIENCE = 20  # The flex tier refuses calls while it is busy, which lasts far longer than a rate limit.
 
 own_slots: ContextVar[asyncio.Semaphore | None] = ContextVar("evenhand_slots", default=None)
-"""Set by a job that was given its own `max_concurrency`."""
+"""The slots of a job that was given its own `max_concurrency`, which it uses in place of the run's."""
 
 
 @dataclass(slots=True)
@@ -43,6 +43,7 @@ class CallLimit:
     refused: str | None = None
 
     def take(self) -> None:
+        """Count an attempt that is about to be sent, or refuse it."""
         if self.sent >= self.most:
             self.refused = "It reached max_calls."
             raise _NotSent(self.refused)
@@ -53,10 +54,12 @@ call_limit: ContextVar[CallLimit | None] = ContextVar("evenhand_call_limit", def
 
 
 class _NotSent(Exception):
-    pass
+    """The next attempt may not be sent, for the reason in the message."""
 
 
 class Call:
+    """One request to a model, with all its attempts. It runs on the shared loop."""
+
     def __init__(
         self,
         run: Run,
@@ -65,7 +68,7 @@ class Call:
         caps: Caps,
         key: str,
         read: Callable[[Reply], object],
-        flight: PendingCall,
+        pending: PendingCall,
     ) -> None:
         self.run = run
         self.provider = provider
@@ -73,66 +76,77 @@ class Call:
         self.caps = caps
         self.key = key
         self.read = read
-        self.flight = flight
+        self.pending = pending
         self.price = find_price(provider, run.settings.prices)
         self.throttle = run.throttle(provider)
-        self.probation = run.probations[provider.identity]
-        self.habits = habits_of(provider, run.settings.records_dir)
+        self.breaker = run.breakers[provider.identity]
+        self.stats = stats_of(provider, run.settings.records_dir)
         self.flex = provider.options.service_tier == "flex"
         self.costs: list[Cost] = []
+        """The cost of each attempt so far."""
         self.sent_at = time.monotonic()
         self.size = request_bytes(request)
-        self.turn = Permit(self.sent_at, 0, {})
+        self.permit = Permit(self.sent_at, 0, {})
+        """The rate limiter's permit for the latest attempt."""
         self.cap = 0
-        """Both are those of the latest attempt."""
+        """The output cap of the latest attempt."""
         self.cut_at = 0
+        """The cap at which a reply was cut off, if one was."""
         self.refused_cap = math.inf
-        self.repeated: dict[Place, Prefix] = {}
+        """The lowest cap that the server has refused."""
+        self.repeated_prefixes: dict[PrefixEnd, SharedPrefix] = {}
 
     async def make(self) -> Answered[Reply] | Unscored:
+        """Make the call, and return its reply or the reason that there is none, with the cost of all attempts."""
         try:
-            async with self.probation.turn(self.habits, self._first_calls()):
+            async with self.breaker.admitted(self.stats, self._first_calls()):
                 return await self._outcome()
         finally:
             if self.run.saves_at_once:
                 await self.run.journal.saved()
 
     def _first_calls(self) -> float:
-        """Only a reply shows whether a model bills more than was set aside, or needs a larger cap."""
-        if not self.provider.listing or not self.run.budget:
-            return FIRST_CALLS if len(self.caps) > 1 else math.inf
-        return 1
+        """Return how many calls may be in flight before the model's first reply.
+
+        Only a reply shows whether a model bills more than was set aside, or needs a larger cap.
+        """
+        if self.provider.listing and self.run.budget:
+            return 1
+        return FIRST_CALLS if len(self.caps) > 1 else math.inf
 
     async def _outcome(self) -> Answered[Reply] | Unscored:
         if self.provider.marks_shared_text:
-            self.repeated = self.habits.prefixes.repeated_in(self.request)
+            self.repeated_prefixes = self.stats.prefixes.repeated_in(self.request)
         try:
-            reply = await self._persist()
-        except (_NotSent, Hopeless) as error:
+            reply = await self._attempt_until_answered()
+        except (_NotSent, UnanswerableRequest) as error:
             return Unscored(str(error), total_cost(self.costs))
         except (UnusableReply, CallFailed) as error:
             reason = error.reason if isinstance(error, CallFailed) else str(error)
             if isinstance(error, CallFailed) and len(self.costs) > 1:
                 reason += f" (after {counted(len(self.costs), 'attempt')})"
             paid = self.provider.hosted and (isinstance(error, UnusableReply) or error.maybe_billed)
-            if paid and (count := self.probation.failed()):
+            if paid and (count := self.breaker.failed()):
                 self._give_up(
                     f"{count:,} calls in a row to {self.provider.name} got no usable reply. The last: {reason}"
                 )
             return Unscored(reason, total_cost(self.costs))
-        self.habits.answered = True
-        self.probation.succeeded()
+        self.stats.answered = True
+        self.breaker.succeeded()
         return Answered(reply, total_cost(self.costs))
 
-    async def _persist(self) -> Reply:
-        """At most `max_retries` + 1 attempts can cost money, and one more if the cap grows. Estimates rest on that."""
+    async def _attempt_until_answered(self) -> Reply:
+        """Make attempts until one gives a usable reply, and raise the last failure if none does.
+
+        At most `max_retries` + 1 attempts can cost money, and one more if the cap grows. Estimates rest on that.
+        """
         retries = resends = 0
         asked_afresh = False
         while True:
             previous = self.sent_at
             try:
                 return await self._attempt()
-            except Hopeless:
+            except UnanswerableRequest:
                 raise
             except CutOff:
                 if not self._may_grow():
@@ -149,74 +163,79 @@ class Call:
                 else:
                     # A rate limit that lets other calls through is a queue, not a fault, and uses up no retry.
                     queued = failure.remedy is Remedy.SLOW_DOWN and self.throttle.last_success > previous
-                    wait = _wait(failure, retries, FLEX_PATIENCE if self.flex else 1)
+                    wait = _retry_delay(failure, retries, FLEX_PATIENCE if self.flex else 1)
                     if wait is None or (retries == self.run.settings.max_retries and not queued):
                         self._stop_if_unusable(failure)
                         raise
-                    retries += not queued
-                    self._may_send()
+                    if not queued:
+                        retries += 1
+                    self._check_may_send()
                     await asyncio.sleep(wait)
 
     def _may_grow(self) -> bool:
         return not self.cut_at and any(self.cap < cap < self.refused_cap for cap in self.caps)
 
     def _lowered_cap(self, failure: CallFailed) -> bool:
-        """A cap that we raised may be more than the model can write, or than its context has left."""
+        """Return whether the failure refuses a cap that we raised, and if so keep later attempts below it.
+
+        Such a cap may be more than the model can write, or than its context has left.
+        """
         refused = failure.remedy is Remedy.GIVE_UP and not failure.maybe_billed and "token" in failure.reason.lower()
         if refused and self.cap > self.caps[-1]:
             self.refused_cap = self.cap
         return self.refused_cap == self.cap
 
     def _caps_to_try(self) -> Caps:
-        """In order. The first that the budget allows is used."""
+        """Return the caps for the next attempt, in order of preference. The first that the budget allows is used."""
         allowed = tuple(cap for cap in self.caps if self.cut_at < cap < self.refused_cap)
         if not allowed:
             raise CutOff(self.cut_at)
-        return allowed if self.cut_at else self.habits.first_caps(allowed)
+        return allowed if self.cut_at else self.stats.first_caps(allowed)
 
     async def _attempt(self) -> Reply:
-        self._may_send()
+        self._check_may_send()
         if not self.provider.hosted:  # Free, and it batches whatever waits for it.
             return await self._exchange(self.caps[0], worst=0.0)
         self.provider.prepare()
         tokens = self.size / BYTES_A_TOKEN
         needs: Amounts = {"requests": 1, "input tokens": tokens, "tokens": tokens + self._caps_to_try()[0]}
-        async with self.throttle.turn(needs, own_slots.get() or self.run.slots, self._may_send) as self.turn:
-            self._may_send()
-            self.flight.sent = True
+        async with self.throttle.turn(needs, own_slots.get() or self.run.slots, self._check_may_send) as self.permit:
+            self._check_may_send()
+            self.pending.sent = True
             try:
                 return await self._within_budget(self._caps_to_try())
             finally:
-                self.flight.sent = False
+                self.pending.sent = False
 
     async def _within_budget(self, caps: Caps) -> Reply:
         if self.price is None:
             return await self._exchange(caps[0], None)
         budget = self.run.budget
-        worsts = [self.habits.worst(self.provider, self.price, self._bound(cap)) for cap in caps]
+        worsts = [self.stats.worst_cost(self.provider, self.price, self._bound(cap)) for cap in caps]
         if budget is None or not worsts[0]:
             return await self._exchange(caps[0], worsts[0])
-        if (place := await budget.hold(worsts, self._timeout(caps[0]) + 5)) is None:
+        if (chosen := await budget.hold(worsts, self._timeout(caps[0]) + 5)) is None:
             raise _NotSent(budget.refused)
         before = len(self.costs)
         try:
-            self._may_send()
-            return await self._exchange(caps[place], worsts[place])
+            self._check_may_send()
+            return await self._exchange(caps[chosen], worsts[chosen])
         finally:
-            await budget.settle(worsts[place], total_cost(self.costs[before:]) or 0.0)
+            await budget.settle(worsts[chosen], total_cost(self.costs[before:]) or 0.0)
 
     async def _exchange(self, cap: int, worst: Cost) -> Reply:
+        """Send one attempt, book its cost, and check and store its reply."""
         if limit := call_limit.get():
             limit.take()
-        self.cap, self.turn.used = cap, True
-        with marked(self.repeated) as shared:
+        self.cap, self.permit.used = cap, True
+        with prefixes_to_mark(self.repeated_prefixes) as shared:
             request = replace(self.request, max_tokens=cap, shared=shared)
             reply = await self._send(request, worst)
-        self.throttle.succeeded(self.turn, reply.limits)
+        self.throttle.succeeded(self.permit, reply.limits)
         cost = cost_of(reply, self.price, worst)
         reply = replace(reply, seconds=time.monotonic() - self.sent_at, cost=cost)
         self._charge(cost, reply)
-        self.habits.learn(self.provider, self.price, self._bound(cap), reply, cost)
+        self.stats.learn(self.provider, self.price, self._bound(cap), reply, cost)
         check_reply(self.provider, request, reply)
         if reply.finish == "length" and self._may_grow():
             raise CutOff(cap)
@@ -228,7 +247,7 @@ class Call:
             raise
         if self.run.cache:
             try:
-                await keep(self.run.cache, self.key, self.provider, request, reply, cost)
+                await store_reply(self.run.cache, self.key, self.provider, request, reply, cost)
             except StoreError as error:  # Go no further, or more would be paid for and lost.
                 self.run.stopped = self.run.stopped or str(error)
         return reply
@@ -247,33 +266,35 @@ class Call:
             # An attempt whose outcome is unknown stays charged in full.
             self._charge(worst if failure.maybe_billed else 0.0)
             if failure.remedy is Remedy.SLOW_DOWN:
-                self.throttle.refused(self.turn)
+                self.throttle.refused(self.permit)
             raise
         except Exception:
             self._charge(worst)
             raise
 
     def _bound(self, cap: int) -> Tokens:
-        return Tokens(input_bound(self.request, self.size), cap)
+        return Tokens(input=input_bound(self.request, self.size), output=cap)
 
     def _timeout(self, cap: int) -> float:
-        """Only the default grows."""
+        """Return the seconds allowed for an attempt. The default grows with the cap, and a user's own does not."""
         settings = self.run.settings
         if "timeout" in settings.model_fields_set:
             return settings.timeout
-        return max(settings.timeout * max(1, cap / TOKENS_A_TIMEOUT), FLEX_TIMEOUT * self.flex)
+        grown = settings.timeout * max(1, cap / TOKENS_A_TIMEOUT)
+        return max(grown, FLEX_TIMEOUT) if self.flex else grown
 
     def _charge(self, cost: Cost, reply: Reply | None = None) -> None:
         self.costs.append(cost)
-        book(self.run.journal, self.provider, self.request, cost, reply)
+        book_call(self.run.journal, self.provider, self.request, cost, reply)
 
-    def _may_send(self) -> None:
+    def _check_may_send(self) -> None:
+        """Raise `_NotSent` if the run has stopped, the provider is suspended, or nobody waits for the reply."""
         if self.run.stopped:
             raise _NotSent(self.run.stopped)
-        until, cause = self.run.unusable.get(self.provider, (0.0, ""))
-        if time.monotonic() < until:
-            raise _NotSent(cause)
-        if not self.flight.waiters:
+        suspension = self.run.suspensions.get(self.provider)
+        if suspension and time.monotonic() < suspension.until:
+            raise _NotSent(suspension.cause)
+        if not self.pending.waiters:
             raise _NotSent("Cancelled.")
 
     def _stop_if_unusable(self, failure: CallFailed) -> None:
@@ -285,13 +306,13 @@ class Call:
             self._give_up(failure.reason)
 
     def _give_up(self, cause: str) -> None:
-        self.run.unusable[self.provider] = (time.monotonic() + REST_SECONDS, cause)
+        self.run.suspensions[self.provider] = Suspension(until=time.monotonic() + REST_SECONDS, cause=cause)
         if self.run.fail_fast:
             self.run.stopped = self.run.stopped or cause
 
 
-def _wait(failure: CallFailed, retries: int, patience: float) -> float | None:
-    """Seconds until the next attempt, or None if there should be none."""
+def _retry_delay(failure: CallFailed, retries: int, patience: float) -> float | None:
+    """Return the seconds until the next attempt, or None if there should be none."""
     if failure.remedy not in (Remedy.RETRY, Remedy.RECONNECT, Remedy.SLOW_DOWN):
         return None
     if failure.retry_after is None:

@@ -25,6 +25,8 @@ class ItemError:
 
 
 class BatchApi(ABC):
+    """One vendor's batch API, with its limits on the size of a batch."""
+
     max_requests: int
     max_bytes: int
 
@@ -32,23 +34,24 @@ class BatchApi(ABC):
         self.provider = provider
 
     @abstractmethod
-    def line(self, key: str, request: Request) -> dict[str, Any]: ...
+    def line(self, key: str, request: Request) -> dict[str, Any]:
+        """Return a request as an item of a batch, labelled with `key`."""
 
     @abstractmethod
     async def submit(self, lines: Sequence[bytes], token: str) -> str:
-        """Returns the vendor's id for the batch."""
+        """Send a batch of encoded lines, labelled with our `token`, and return the vendor's id for it."""
 
     @abstractmethod
     async def find(self, token: str, since: float, count: int) -> str | None:
-        """The id of a batch that was submitted by a process that died before it heard the answer."""
+        """Return the id of a batch whose sender died before it heard the answer, or None if it never arrived."""
 
     @abstractmethod
     async def ending(self, batch: str) -> str | None:
-        """How the batch ended, or None while it runs."""
+        """Return how the batch ended, or None while it runs."""
 
     @abstractmethod
     def results(self, batch: str) -> AsyncIterator[tuple[str, Any]]:
-        """Each item's key with its `ItemError`, or with what `provider.read` takes, in any order."""
+        """Yield each item's key with its `ItemError`, or with what `provider.read` takes, in any order."""
 
     async def discard(self, batch: str) -> None:  # noqa: B027
         """Delete any files of a batch that has been collected. They hold users' text."""
@@ -70,8 +73,10 @@ class OpenAIBatches(BatchApi):
         client, azure = self.provider.client, self.provider.vendor == "azure"
 
         def expiry(name: str, days: int) -> dict[str, Any]:
-            """In case they are never collected. Another server may not know the parameter."""
-            return {name: {"anchor": "created_at", "seconds": days * DAY}} if azure or not self.provider.foreign else {}
+            """Return the argument that makes a file expire, in case it is never collected."""
+            if self.provider.foreign and not azure:  # Another server may not know the parameter.
+                return {}
+            return {name: {"anchor": "created_at", "seconds": days * DAY}}
 
         upload = ("requests.jsonl", b"\n".join(lines))
         file = await client.files.create(file=upload, purpose="batch", **expiry("expires_after", 14 if azure else 3))
@@ -138,7 +143,7 @@ class AnthropicBatches(BatchApi):
         return str((await self.provider.client.messages.batches.create(requests=list(map(json.loads, lines)))).id)
 
     async def find(self, token: str, since: float, count: int) -> str | None:
-        """A batch here has no label, so it is known by its size and time. Its items are still matched by id."""
+        """Find the batch by its size and time, because it has no label here. Its items are still matched by id."""
         distances = {}
         async for batch in self.provider.client.messages.batches.list(limit=100):  # Newest first.
             lateness = batch.created_at.timestamp() - since
@@ -193,6 +198,7 @@ class GeminiBatches(BatchApi):
 
 
 def batch_api(provider: HostedProvider) -> BatchApi:
+    """Return a provider's batch API, or raise if it has none that can carry its options."""
     if not provider.has_batches:
         raise InputError(f"--batch does not work with {provider.vendor} models.")
     if provider.options.service_tier:
