@@ -27,7 +27,7 @@ def gain(scores, groups=None):
         ]
         for row in scores
     )
-    return trials.difference(before, after)
+    return trials.score_difference(before, after)
 
 
 def optimiser(world, rng):

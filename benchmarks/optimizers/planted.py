@@ -17,8 +17,8 @@ import evenhand
 from evenhand import COPROOptimizer, GeneticOptimizer, GEPAOptimizer, MIPROOptimizer, SIMBAOptimizer, optimize, step
 from evenhand.core.calls import SKILLS, Provider, Reply
 from evenhand.core.text import as_text
-from evenhand.jobs.optimize.proposals import PURPOSE, proposal_text, request
-from evenhand.jobs.optimize.search import Optimizer, Workload
+from evenhand.jobs.optimize.optimizer import Optimizer, Workload
+from evenhand.jobs.optimize.proposals import PURPOSE, proposal_request, proposal_text
 from evenhand.judging.judges.model import ModelJudge
 from evenhand.llm.gateway import Model
 
@@ -152,15 +152,16 @@ class RandomSearch(Optimizer):
     calls: int
 
     def workload(self, examples, steps):
-        return Workload(self.calls, 0)
+        return Workload(trials=self.calls, proposals=0)
 
     async def explore(self, search):
-        while search.history[-1][0] < self.calls:
+        while search.history[-1].calls < self.calls:
             candidate = search.start
-            texts = await search.propose([request(search, [], "Guess.") for _ in search.steps], proposal_text)
+            requests = [proposal_request(search, [], "Guess.") for _ in search.steps]
+            texts = await search.propose(requests, proposal_text)
             for name, text in zip(search.steps, texts, strict=True):
                 candidate = candidate.with_instruction(name, text)
-            await search.gains([candidate])
+            await search.evaluate([candidate])
 
 
 TASKS = {

@@ -21,7 +21,7 @@ from benchmarks.optimizers.planted import (
 )
 from evenhand import COPROOptimizer, GeneticOptimizer, GEPAOptimizer, MIPROOptimizer, SIMBAOptimizer
 from evenhand.core.calls import Reply, UnusableReply
-from evenhand.jobs.optimize.demos import draw
+from evenhand.jobs.optimize.demos import draw_demos
 from evenhand.jobs.optimize.prompts import Demo
 from evenhand.jobs.optimize.proposals import PURPOSE, proposal_text
 
@@ -135,7 +135,7 @@ def test_no_example_is_shown_its_own_answer():
 
 def test_demos_cover_every_answer_before_one_is_repeated():
     pool = [{"step": Demo(f"input {n}", "common" if n > 2 else f"rare {n}", str(n))} for n in range(30)]
-    assert len({each["step"].output for each in draw(pool, 4, random.Random(0))}) == 4
+    assert len({each["step"].output for each in draw_demos(pool, 4, random.Random(0))}) == 4
 
 
 def test_mipro_bootstraps_only_runs_that_passed_and_grounds_its_proposals():

@@ -10,7 +10,7 @@ from benchmarks.optimizers.house_rules import TASKS
 from benchmarks.optimizers.planted import FakeModel, examples, follower, one_step, sections, settings_in, two_steps
 from evenhand import GEPAOptimizer, InputError, optimize, step
 from evenhand.jobs.optimize import gepa
-from evenhand.jobs.optimize.gepa import finalist, leaders
+from evenhand.jobs.optimize.gepa import choose_finalist, count_leads
 from evenhand.jobs.optimize.proposals import PURPOSE
 from harness.server import error
 
@@ -28,7 +28,7 @@ def test_rules_that_show_only_in_the_judges_reasons_are_found():
 
 def test_parents_are_those_that_lead_somewhere_weighted_by_how_often():
     all_rounder, specialist, follower = (0.6, 0.6, 0.6, 1), (1, 0, 0, 1), (0.5, 0.6, 0.5, 1)
-    assert leaders([dict(enumerate(each)) for each in (all_rounder, specialist, follower)]) == {0: 3, 1: 2}
+    assert count_leads([dict(enumerate(each)) for each in (all_rounder, specialist, follower)]) == {0: 3, 1: 2}
 
 
 @pytest.mark.parametrize(
@@ -41,11 +41,11 @@ def test_a_later_candidate_wins_only_by_more_than_the_noise_that_its_falls_show(
     }
     search = SimpleNamespace(
         start="start",
-        estimates=scores.get,
-        unseen_by=lambda _: set(),
-        promise=lambda each: fmean(scores[each].values()),
+        estimated_scores=scores.get,
+        untried_examples=lambda _: set(),
+        estimated_gain=lambda each: fmean(scores[each].values()),
     )
-    assert finalist(search, list(scores), {}) == ("b" if wins else "a")
+    assert choose_finalist(search, list(scores), {}) == ("b" if wins else "a")
 
 
 def test_a_rewrite_that_gains_nothing_on_its_batch_is_never_run_again_or_bred_from():
@@ -59,11 +59,11 @@ def test_a_rewrite_that_gains_nothing_on_its_batch_is_never_run_again_or_bred_fr
 
 def test_once_rewrites_are_seen_to_break_what_worked_none_is_taken_on_trust(monkeypatch):
     """Each rewrite flips the one answer that the model gives, so it mends its batch and breaks as much."""
-    names, pools, leaders = iter(range(1, 1000)), [], gepa.leaders
+    names, pools, count_leads = iter(range(1, 1000)), [], gepa.count_leads
     model = FakeModel(
         lambda request: f"v{next(names)}" if request.purpose == PURPOSE else str(int(request.system[1:]) % 2)
     )
-    monkeypatch.setattr(gepa, "leaders", lambda scores: pools.append(len(scores)) or leaders(scores))
+    monkeypatch.setattr(gepa, "count_leads", lambda scores: pools.append(len(scores)) or count_leads(scores))
 
     @optimize(GEPAOptimizer(800), "exact_match", model=model)
     def flag(text: str) -> str:

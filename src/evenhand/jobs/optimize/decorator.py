@@ -1,4 +1,4 @@
-"""`@optimize`: a program that knows how to improve its own prompts."""
+"""The `@optimize` decorator, and the function that it returns, which can search for better prompts."""
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -10,11 +10,11 @@ from evenhand.core.errors import InputError
 from evenhand.data.files import ReadOptions
 from evenhand.jobs.lifecycle import job
 from evenhand.jobs.optimize.examples import Examples
-from evenhand.jobs.optimize.forecast import Forecast, announced, forecast
-from evenhand.jobs.optimize.job import Tuning, make_tuning
+from evenhand.jobs.optimize.forecast import Forecast, forecast_optimization, showing_progress
+from evenhand.jobs.optimize.job import OptimizationJob, prepare_job
+from evenhand.jobs.optimize.optimizer import Optimizer
 from evenhand.jobs.optimize.program import Program
 from evenhand.jobs.optimize.result import Optimization
-from evenhand.jobs.optimize.search import Optimizer
 from evenhand.jobs.optimize.steps import P, R
 from evenhand.judging.judges.base import JudgeLike, validate_threshold
 from evenhand.judging.judges.shortcuts import make_metrics, make_scorer
@@ -22,11 +22,19 @@ from evenhand.judging.metrics.registry import MetricLike
 from evenhand.llm.gateway import blocking, current_run
 from evenhand.llm.gateway.estimate import Estimate
 
-HOLDOUT = 0.3
+DEFAULT_HOLDOUT = 0.3
 
 
 class Optimizable(Program[P, R]):
-    """What `@optimize` makes of a function. Call it as before, or search with `optimize`."""
+    """A function that `@optimize` has decorated. Call it as before, or search for better prompts with `optimize`.
+
+    Attributes:
+        prompts: The instruction and demos of each step, by the step's name.
+        optimizer: The search to use.
+        metric: What the search raises.
+        judge: The judge that scores the runs, or None for the default.
+        threshold: The pass mark, or None for the default.
+    """
 
     optimizer: Optimizer
     metric: MetricLike | Sequence[MetricLike]
@@ -38,7 +46,7 @@ class Optimizable(Program[P, R]):
         self,
         training_data: Examples | None = None,
         *,
-        holdout: float | Examples = HOLDOUT,
+        holdout: float | Examples = DEFAULT_HOLDOUT,
         quiet: bool = False,
         **reading: Unpack[ReadOptions],
     ) -> Optimization[Self]:
@@ -54,19 +62,19 @@ class Optimizable(Program[P, R]):
             skip_invalid: An optimiser refuses it, as every example must be usable.
             blanks: With "skip", a blank output is taken for an absent row.
         """
-        tuning = await self._tuning(training_data, holdout, reading)
-        tuning.check()
+        prepared = await self._prepare_job(training_data, holdout, reading)
+        prepared.check()
         run = current_run()
-        ahead = await forecast(tuning, run.estimate or Estimate())
-        with nullcontext() if quiet or run.dry_run else announced(self.name, ahead):
-            return await tuning.run(ahead.reserve)
+        forecast = await forecast_optimization(prepared, run.estimate or Estimate())
+        with nullcontext() if quiet or run.dry_run else showing_progress(self.name, forecast):
+            return await prepared.run(forecast.reserve)
 
     @check_arguments
     async def aestimate(
         self,
         training_data: Examples | None = None,
         *,
-        holdout: float | Examples = HOLDOUT,
+        holdout: float | Examples = DEFAULT_HOLDOUT,
         **reading: Unpack[ReadOptions],
     ) -> Forecast:
         """Return what `optimize` would cost. Nothing is sent.
@@ -80,13 +88,14 @@ class Optimizable(Program[P, R]):
             skip_invalid: An optimiser refuses it, as every example must be usable.
             blanks: With "skip", a blank output is taken for an absent row.
         """
-        return await forecast(await self._tuning(training_data, holdout, reading), Estimate())
+        prepared = await self._prepare_job(training_data, holdout, reading)
+        return await forecast_optimization(prepared, Estimate())
 
     def optimize(
         self,
         training_data: Examples | None = None,
         *,
-        holdout: float | Examples = HOLDOUT,
+        holdout: float | Examples = DEFAULT_HOLDOUT,
         quiet: bool = False,
         **reading: Unpack[ReadOptions],
     ) -> Optimization[Self]:
@@ -96,13 +105,14 @@ class Optimizable(Program[P, R]):
         self,
         training_data: Examples | None = None,
         *,
-        holdout: float | Examples = HOLDOUT,
+        holdout: float | Examples = DEFAULT_HOLDOUT,
         **reading: Unpack[ReadOptions],
     ) -> Forecast:
         return blocking(self.aestimate)(training_data, holdout=holdout, **reading)
 
-    # Written out, because `blocking` would lose the type of `Self`.
-    optimize.__doc__, estimate.__doc__ = aoptimize.__doc__, aestimate.__doc__
+    # The two methods above are written out, because `blocking` would lose the type of `Self`.
+    optimize.__doc__ = aoptimize.__doc__
+    estimate.__doc__ = aestimate.__doc__
 
     @check_arguments
     def load(self, path: str | PathLike[str]) -> Self:
@@ -113,13 +123,13 @@ class Optimizable(Program[P, R]):
         """
         return Optimization.load(path, self).program
 
-    async def _tuning(
+    async def _prepare_job(
         self, training_data: Examples | None, holdout: float | Examples, reading: ReadOptions
-    ) -> Tuning[Self]:
+    ) -> OptimizationJob[Self]:
         scorers = [make_scorer(metric, self.judge, self.threshold) for metric in make_metrics(self.metric)]
         if not scorers:
             raise InputError("There is nothing to optimise for. Give a metric or a rubric.")
-        return await make_tuning(self, self.optimizer, scorers, training_data, holdout, reading)
+        return await prepare_job(self, self.optimizer, scorers, training_data, holdout, reading)
 
 
 @check_arguments
@@ -148,7 +158,10 @@ def optimize(
 
     def decorate(function: Callable[P, R]) -> Optimizable[P, R]:
         program = Optimizable(function, steps, model, max_tokens)
-        program.optimizer, program.metric, program.judge, program.threshold = optimizer, metric, judge, threshold
+        program.optimizer = optimizer
+        program.metric = metric
+        program.judge = judge
+        program.threshold = threshold
         return program
 
     return decorate

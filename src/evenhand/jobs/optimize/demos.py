@@ -1,4 +1,4 @@
-"""Few-shot demos, from references or from runs that passed."""
+"""Making few-shot demos from references, and choosing a varied set of them."""
 
 import random
 from collections import Counter
@@ -10,38 +10,56 @@ from evenhand.jobs.optimize.prompts import Demo
 from evenhand.jobs.optimize.returns import Misfit
 from evenhand.jobs.optimize.search import Search
 
-Worked = Mapping[str, Demo]
-"""One example, as a demo for each step."""
+WorkedExample = Mapping[str, Demo]
+"""One example as a demo for each step, by the step's name."""
+
+DemoSet = dict[str, tuple[Demo, ...]]
+"""All the demos of each step, by the step's name."""
 
 
-def from_references(search: Search, examples: Iterable[Example]) -> list[Worked]:
-    """A reference is an answer to the whole program, so it can be a demo only in a program of one step."""
-    step, pool = search.program.only_step, list[Worked]()
+def demos_from_references(search: Search, examples: Iterable[Example]) -> list[WorkedExample]:
+    """Return a demo for each example that has a usable reference.
+
+    A reference is an answer to the whole program, so it can be a demo only in a program of one step.
+    """
+    step = search.program.only_step
+    if step is None:
+        return []
+    pool: list[WorkedExample] = []
     for example in examples:
-        if step and example.asked and example.case.expected is not None:
+        if example.step_input and example.case.expected is not None:
             with suppress(Misfit):
-                reply = step.returns.written(example.case.expected)
-                pool.append({step.name: Demo(example.asked.message, reply, example.key)})
+                reply = step.returns.reply_for(example.case.expected)
+                pool.append({step.name: Demo(input=example.step_input.message, output=reply, source=example.key)})
     return pool
 
 
-def draw(pool: Sequence[Worked], count: int, rng: random.Random, chosen: Sequence[Worked] = ()) -> list[Worked]:
-    """Top `chosen` up to `count` at random. No answer comes twice until all have come once: models copy a majority."""
-    answers = Counter(map(_answers, chosen))
-    sources = {demo.source for worked in chosen for demo in worked.values()}
-    turns = []
+def draw_demos(
+    pool: Sequence[WorkedExample], count: int, rng: random.Random, chosen: Sequence[WorkedExample] = ()
+) -> list[WorkedExample]:
+    """Return `chosen`, topped up to `count` at random from the pool, with no example twice.
+
+    No answer comes twice until all have come once, because models copy a majority.
+    """
+    times_answered = Counter(map(_answers, chosen))
+    used_sources = {demo.source for worked in chosen for demo in worked.values()}
+    by_repeat: dict[int, list[WorkedExample]] = {}  # Under n are the examples whose answer then comes for the nth time.
     for worked in rng.sample(pool, len(pool)):
-        if sources.isdisjoint(own := {demo.source for demo in worked.values()}):
-            sources |= own
-            answers[_answers(worked)] += 1
-            turns.append((answers[_answers(worked)], worked))
-    turns.sort(key=lambda turn: turn[0])
-    return [*chosen, *(worked for _, worked in turns[: max(0, count - len(chosen))])]
+        sources = {demo.source for demo in worked.values()}
+        if used_sources.isdisjoint(sources):
+            used_sources |= sources
+            answers = _answers(worked)
+            times_answered[answers] += 1
+            by_repeat.setdefault(times_answered[answers], []).append(worked)
+    varied_first = [worked for repeat in sorted(by_repeat) for worked in by_repeat[repeat]]
+    missing = max(0, count - len(chosen))
+    return [*chosen, *varied_first[:missing]]
 
 
-def by_step(search: Search, chosen: Sequence[Worked]) -> dict[str, tuple[Demo, ...]]:
+def demos_by_step(search: Search, chosen: Sequence[WorkedExample]) -> DemoSet:
+    """Return the demos that the chosen examples give each step."""
     return {step: tuple(worked[step] for worked in chosen if step in worked) for step in search.steps}
 
 
-def _answers(worked: Worked) -> tuple[str, ...]:
+def _answers(worked: WorkedExample) -> tuple[str, ...]:
     return tuple(demo.output.strip() for demo in worked.values())

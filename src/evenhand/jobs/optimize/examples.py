@@ -1,4 +1,4 @@
-"""Users' examples, checked against the program and the metric before any call, and split."""
+"""The user's examples: reading them, checking them against the program and the metrics, and splitting them."""
 
 import inspect
 import random
@@ -16,7 +16,7 @@ from evenhand.data.files import ReadOptions, Source
 from evenhand.data.files.frames import LazyFrame, is_frame
 from evenhand.jobs.optimize.program import Program
 from evenhand.jobs.optimize.returns import Misfit
-from evenhand.jobs.optimize.trace import Asked
+from evenhand.jobs.optimize.trace import StepInput
 from evenhand.judging.metrics.base import Metric, column_in
 from evenhand.judging.metrics.computed import ExactMatch
 
@@ -26,147 +26,192 @@ Examples = Source
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Example:
-    place: str
-    """Where the user can find it."""
+    """One of the user's examples, checked and ready to run. Two are equal only if they are the same object."""
+
+    location: str
+    """Where the user can find it, such as a file and a row."""
     key: str
-    """The same for examples with the same input."""
+    """A text that is the same for examples with the same input."""
     bound: inspect.BoundArguments
+    """The arguments to call the program with."""
     case: Case
-    """All that the metric gets, but for the program's output and trace."""
-    asked: Asked | None
-    """What a program of one step sends for it."""
+    """All that the metric gets, apart from the program's output and trace."""
+    step_input: StepInput | None
+    """What a program of one step sends for it. It is None for a program with `steps`."""
 
     @property
     def group(self) -> str:
-        """Examples with one `prompt_id` or input stay on one side of the split, and count as one."""
+        """The `prompt_id` or else the input. Examples of one group stay on one side of the split, and count as one."""
         return self.case.prompt_id or self.key
 
 
-async def prepared(
-    given: Examples, source: str, program: Program[..., Any], metrics: Sequence[Metric], reading: ReadOptions
+async def prepare_examples(
+    source: Examples, argument: str, program: Program[..., Any], metrics: Sequence[Metric], reading: ReadOptions
 ) -> list[Example]:
+    """Read examples and check each one, with no model call. Errors name a list by `argument`, as the user gave it."""
     examples = []
-    for place, raw in _listed(given, source, program, reading):
+    for location, raw_case in _read_cases(source, argument, program, reading):
         try:
-            bound, case = _bound(raw, program)
-            case = replace(case, expected=_reference(case.expected, program, metrics))
+            bound, case = _bind_arguments(raw_case, program)
+            case = replace(case, expected=_typed_reference(case.expected, program, metrics))
             for metric in metrics:
-                _check(metric, case)
+                _check_metric_can_score(metric, case)
         except InputError as error:
-            raise InputError(f"{place}: {error}") from None
-        try:
-            asked = await program.only_step.asked(*bound.args, **bound.kwargs) if program.only_step else None
-        except Exception as error:
-            raise InputError(f"{place}: {program.name} raised {error!r}") from error
+            raise InputError(f"{location}: {error}") from None
+        step_input = None
+        if program.only_step:
+            try:
+                step_input = await program.only_step.abuild_input(*bound.args, **bound.kwargs)
+            except Exception as error:
+                raise InputError(f"{location}: {program.name} raised {error!r}") from error
         key = " ".join(as_text(bound.arguments).casefold().split())
-        examples.append(Example(place, key, bound, case, asked))
+        examples.append(Example(location=location, key=key, bound=bound, case=case, step_input=step_input))
     if not examples:
-        raise InputError(f'{source} has no examples. Give a list such as [{{"input": ..., "output": ...}}].')
+        raise InputError(f'{argument} has no examples. Give a list such as [{{"input": ..., "output": ...}}].')
     return examples
 
 
 def distinct(examples: Iterable[Example]) -> list[Example]:
-    """A repeated input is no new evidence."""
+    """Return one example for each input, because a repeated input is no new evidence."""
     return list({example.key: example for example in examples}.values())
 
 
-def held_out(examples: list[Example], share: float, rng: random.Random) -> list[Example]:
+def choose_held_out(examples: list[Example], share: float, rng: random.Random) -> list[Example]:
+    """Return the examples of a random share of the groups. At least one group is left to train on."""
     if not 0 < share < 1:
         raise InputError(f"holdout must be a share between 0 and 1, or a list of examples, not {share!r}.")
-    groups = list(dict.fromkeys(example.group for example in distinct(examples)))
-    chosen = set(rng.sample(groups, min(max(1, round(share * len(groups))), len(groups) - 1)))
-    return [example for example in distinct(examples) if example.group in chosen]
+    examples = distinct(examples)
+    groups = list(dict.fromkeys(example.group for example in examples))
+    wanted = max(1, round(share * len(groups)))
+    chosen = set(rng.sample(groups, min(wanted, len(groups) - 1)))
+    return [example for example in examples if example.group in chosen]
 
 
-def apart_from(unseen: list[Example], examples: list[Example]) -> list[Example]:
-    keys, groups = {example.key for example in unseen}, {example.group for example in unseen}
+def without_held_out(examples: list[Example], held_out: list[Example]) -> list[Example]:
+    """Return the examples that share neither an input nor a group with a held-out one."""
+    keys = {example.key for example in held_out}
+    groups = {example.group for example in held_out}
     return [example for example in examples if example.key not in keys and example.group not in groups]
 
 
-def _listed(
-    given: Examples, source: str, program: Program[..., Any], reading: ReadOptions
+def _read_cases(
+    source: Examples, argument: str, program: Program[..., Any], reading: ReadOptions
 ) -> Iterator[tuple[str, Case]]:
-    """Each example with where it is. In a list, a text is a bare input."""
+    """Yield the location of each example, and a case with its input and reference."""
     if reading.get("skip_invalid"):
         raise InputError("An optimiser has no coverage for `skip_invalid` to count against. Leave such examples out.")
-    parameters = list(program.signature.parameters)
-    if not (isinstance(given, str | PathLike | Mapping | LazyFrame) or is_frame(given)):
-        given = [{"input": each} if isinstance(each, str) else each for each in given]
-        for number, each in enumerate(given, start=1):
-            if not isinstance(each, Mapping | PathLike):
-                raise InputError(
-                    f'{source}, example {number}: an example is a string or a mapping with "input", '
-                    f"not {shorten(repr(each), 80)}."
-                )
-        if not given:
+    if not (isinstance(source, str | PathLike | Mapping | LazyFrame) or is_frame(source)):
+        source = _rows_of_list(source, argument)
+        if not source:
             return
-    classifies = program.only_step and program.only_step.returns.key and "label" not in parameters
-    cases = Cases(given, likely=parameters, **reading)
-    for row, found in cases.by_row():
-        if len(found) > 1:
+    parameters = list(program.signature.parameters)
+    returns_one_value = program.only_step is not None and program.only_step.returns.answer_key is not None
+    label_is_reference = returns_one_value and "label" not in parameters
+    cases = Cases(source, likely=parameters, **reading)
+    for row, row_cases in cases.by_row():
+        if len(row_cases) > 1:
             raise row.error("it has several outputs, and an example has one reference.")
-        for case in found:
+        for case in row_cases:
             inputs = row.structured(cases.prompt) if len(parameters) > 1 else case.input
-            if not isinstance(inputs, Mapping) and any(column_in(case, name) in case.metadata for name in parameters):
-                columns = {name: column for name in parameters if (column := column_in(case, name))}
-                first = (
-                    {}
-                    if inputs is None
-                    else {next((name for name in parameters if name not in columns), parameters[0]): inputs}
-                )
-                inputs = first | {name: case.column(column) for name, column in columns.items()}
+            inputs = _with_parameter_columns(inputs, case, parameters)
+            if inputs is None:
+                inputs = case.input
+            expected = _reference_in(case, label_is_reference)
             name, number = row.place
-            expected = case.expected if case.expected is not None else None if case.blank else case.output
-            if expected is None and classifies and (label := column_in(case, "label")):
-                expected = case.column(label)
-            place = f"{source}, example {number}" if name == "the rows" else f"{name}, row {number}"
-            yield place, replace(case, input=case.input if inputs is None else inputs, output=None, expected=expected)
+            location = f"{argument}, example {number}" if name == "the rows" else f"{name}, row {number}"
+            yield location, replace(case, input=inputs, output=None, expected=expected)
 
 
-def _bound(case: Case, program: Program[..., Any]) -> tuple[inspect.BoundArguments, Case]:
+def _rows_of_list(items: Iterable[Any], argument: str) -> list[Any]:
+    """Return a list of examples as rows. In a list, a text is a bare input and not a path."""
+    rows = [{"input": item} if isinstance(item, str) else item for item in items]
+    for number, row in enumerate(rows, start=1):
+        if not isinstance(row, Mapping | PathLike):
+            raise InputError(
+                f'{argument}, example {number}: an example is a string or a mapping with "input", '
+                f"not {shorten(repr(row), 80)}."
+            )
+    return rows
+
+
+def _with_parameter_columns(inputs: Any, case: Case, parameters: list[str]) -> Any:
+    """Return the input as a mapping that also has the columns which are named for parameters, if there are any.
+
+    The input itself then goes to the first parameter that has no column.
+    """
+    if isinstance(inputs, Mapping) or not any(column_in(case, name) in case.metadata for name in parameters):
+        return inputs
+    from_columns = {}
+    for name in parameters:
+        if column := column_in(case, name):
+            from_columns[name] = case.column(column)
+    if inputs is None:
+        return from_columns
+    first_free = next((name for name in parameters if name not in from_columns), parameters[0])
+    return {first_free: inputs} | from_columns
+
+
+def _reference_in(case: Case, label_is_reference: bool) -> Any:
+    """Return an example's reference: its `expected`, or else its `output`, or else perhaps its `label`."""
+    if case.expected is not None:
+        return case.expected
+    if not case.blank and case.output is not None:
+        return case.output
+    if label_is_reference and (column := column_in(case, "label")):
+        return case.column(column)
+    return None
+
+
+def _bind_arguments(case: Case, program: Program[..., Any]) -> tuple[inspect.BoundArguments, Case]:
+    """Return the arguments to call the program with, and the case with the input and context that a metric sees."""
     if case.input is None:
         raise InputError('an example is a string or a mapping with "input", and this one has none.')
-    given, context = case.input, case.context
     parameters = program.signature.parameters
     first = next((name for name in parameters if name != "context"), "context")
-    named = dict(given) if isinstance(given, Mapping) else {first: given}
-    if context is not None and "context" in parameters:
-        named.setdefault("context", context)
+    named = dict(case.input) if isinstance(case.input, Mapping) else {first: case.input}
+    if case.context is not None and "context" in parameters:
+        named.setdefault("context", case.context)
+
+    positional_only = [name for name, parameter in parameters.items() if parameter.kind is parameter.POSITIONAL_ONLY]
+    args = [named[name] for name in positional_only if name in named]
+    kwargs = {name: value for name, value in named.items() if name not in positional_only}
     try:
-        only_by_place = [name for name, each in parameters.items() if each.kind is each.POSITIONAL_ONLY]
-        rest = {name: value for name, value in named.items() if name not in only_by_place}
-        bound = program.signature.bind(*(named[name] for name in only_by_place if name in named), **rest)
+        bound = program.signature.bind(*args, **kwargs)
     except TypeError as error:
         raise InputError(
             f"the input does not fit {program.name}({', '.join(parameters)}): {error}. "
             "For several parameters, give a mapping from their names."
         ) from None
-    asked = {name: value for name, value in named.items() if name != "context"} or named
     bound.apply_defaults()
-    return bound, replace(
-        case,
-        input=next(iter(asked.values())) if len(asked) == 1 else asked,
-        context=context if bound.arguments.get("context") is None else bound.arguments["context"],
-    )
+
+    inputs = {name: value for name, value in named.items() if name != "context"} or named
+    metric_input = next(iter(inputs.values())) if len(inputs) == 1 else inputs
+    context = bound.arguments.get("context")
+    if context is None:
+        context = case.context
+    return bound, replace(case, input=metric_input, context=context)
 
 
-def _reference(given: Any, program: Program[..., Any], metrics: Sequence[Metric]) -> Any:
-    """In the program's return type, so that "3" in a file equals 3. For an object, a judge may get prose instead."""
-    if given is None or program.only_step is None:
-        return given
+def _typed_reference(reference: Any, program: Program[..., Any], metrics: Sequence[Metric]) -> Any:
+    """Return a reference in the program's return type, so that "3" in a file equals 3.
+
+    Where the program returns an object, a reference that does not fit stays as it is, because a judge can use prose.
+    """
+    if reference is None or program.only_step is None:
+        return reference
     returns = program.only_step.returns
     try:
-        return returns.reference(given)
+        return returns.read_reference(reference)
     except Misfit as error:
-        if isinstance(given, list):  # Any of them will do.
+        if isinstance(reference, list):  # It may list several answers, any of which will do.
             with suppress(Misfit):
-                return [returns.reference(each) for each in given]
-        if returns.key or any(isinstance(metric, ExactMatch) for metric in metrics):
+                return [returns.read_reference(alternative) for alternative in reference]
+        if returns.answer_key or any(isinstance(metric, ExactMatch) for metric in metrics):
             raise InputError(f"{program.name} could never return its reference: {error}") from None
-        return given
+        return reference
 
 
-def _check(metric: Metric, case: Case) -> None:
+def _check_metric_can_score(metric: Metric, case: Case) -> None:
     if "expected" in metric.requires and case.expected is None:
         raise InputError(f'{metric.name} needs a reference, and the example has no "output".')
     metric.check(replace(case, output="An answer.", trajectory=[{"role": "assistant", "content": "A step."}]))

@@ -7,18 +7,61 @@ from dataclasses import dataclass
 from evenhand.core.calls import Request
 from evenhand.core.errors import InputError
 from evenhand.core.prompts import tagged
+from evenhand.jobs.optimize.optimizer import Optimizer, Workload
 from evenhand.jobs.optimize.prompts import Candidate
-from evenhand.jobs.optimize.proposals import ONLY_INSTRUCTION, briefing, proposal_text, request, shortfalls
-from evenhand.jobs.optimize.search import UNFIT, Optimizer, Search, Workload
+from evenhand.jobs.optimize.proposals import (
+    ONLY_INSTRUCTION,
+    failure_sections,
+    program_sections,
+    proposal_request,
+    proposal_text,
+)
+from evenhand.jobs.optimize.search import DISQUALIFIED, Search
 
 CROSS = f"Write one instruction that combines the strengths of the two above. {ONLY_INSTRUCTION}"
 MUTATE = f"Rewrite the instruction so that it avoids the faults that the feedback names. {ONLY_INSTRUCTION}"
-THINNING = 3  # Each stage of a race keeps one runner in this many, and gives it this many times the examples.
+THINNING = 3  # Each stage of a race keeps one candidate in this many, and gives it this many times the examples.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class _RaceStage:
+    """One stage of a race: how many candidates are still in it, and how many examples they have run by its end."""
+
+    candidates: int
+    examples: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class _Offspring:
+    """A new candidate, with the parent whose failures a mutation of it should learn from."""
+
+    candidate: Candidate
+    parent: Candidate
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class _Crossover:
+    """A child that still needs one step's instruction, and the request that asks the proposer for it."""
+
+    child: _Offspring
+    step: str
+    request: Request
 
 
 @dataclass
 class GeneticOptimizer(Optimizer):
-    """Evolves a population of instructions by crossing and mutating them."""
+    """An optimiser that evolves a population of instructions, by having a model cross and mutate them.
+
+    Args:
+        population_size: The number of candidates in each generation.
+        generations: The number of generations. The first is mutations of the starting prompt.
+        mutation_rate: The chance, from 0 to 1, that a child is also rewritten from a parent's failures.
+        elites: How many of the best candidates survive into the next generation.
+        tournament_size: How many candidates are drawn to choose each parent. The best of them wins.
+        batch_size: The number of examples that every child runs. The better children go on to more.
+        proposer: The model that writes candidates. By default it is the one that runs the program.
+        seed: Sets the split and the search.
+    """
 
     population_size: int = 8
     generations: int = 4
@@ -28,89 +71,105 @@ class GeneticOptimizer(Optimizer):
     batch_size: int = 6
 
     def __post_init__(self) -> None:
-        self._require(population_size=2, generations=1, elites=1, tournament_size=1, batch_size=1)
+        self._check_options(population_size=2, generations=1, elites=1, tournament_size=1, batch_size=1)
         if not (isinstance(self.mutation_rate, int | float) and 0 <= self.mutation_rate <= 1):
             raise InputError(f"mutation_rate must be from 0 to 1, not {self.mutation_rate!r}.")
 
     def workload(self, examples: int, steps: int) -> Workload:
         children = self.population_size - 1
-        trials = done = 0
-        for runners, size in self._stages(children, examples):
-            trials, done = trials + runners * (size - done), size
-        proposals = children * (1 + (self.generations - 1) * (2 if self.mutation_rate else 1))
-        return Workload(self.generations * trials, proposals)
+        trials_per_race = examples_run = 0
+        for stage in self._race_stages(children, examples):
+            trials_per_race += stage.candidates * (stage.examples - examples_run)
+            examples_run = stage.examples
+        proposals_per_bred_child = 2 if self.mutation_rate else 1
+        proposals = children * (1 + (self.generations - 1) * proposals_per_bred_child)
+        return Workload(trials=self.generations * trials_per_race, proposals=proposals)
 
     async def explore(self, search: Search) -> None:
         fitness = {search.start: 0.0}
-        population = [search.start]
+        population = [search.start]  # It is kept in order, best first.
         for generation in range(self.generations):
             elites = population[: min(self.elites, self.population_size - 1)]
             wanted = self.population_size - len(elites)
-            if generation:
-                children = await self._bred(search, population, wanted)
+            if generation == 0:
+                children = await _mutate(search, [_Offspring(candidate=search.start, parent=search.start)] * wanted)
             else:
-                children = await self._mutated(search, [(search.start, search.start)] * wanted)
-            fitness |= await self._raced(search, [child for child in dict.fromkeys(children) if child not in fitness])
-            ranked = sorted(elites + children, key=lambda each: -fitness[each])
+                children = await self._breed(search, population, wanted)
+            new_children = [child for child in dict.fromkeys(children) if child not in fitness]
+            fitness |= await self._race(search, new_children)
+            ranked = sorted(elites + children, key=lambda candidate: -fitness[candidate])
             population = list(dict.fromkeys([search.best, *ranked]))
 
-    async def _raced(self, search: Search, runners: list[Candidate]) -> dict[Candidate, float]:
-        """The fitness of each, from a race on growing batches that the weak leave early."""
-        order = search.batch(len(search.examples))
+    async def _race(self, search: Search, candidates: list[Candidate]) -> dict[Candidate, float]:
+        """Return each candidate's fitness, from a race on growing batches that the weak leave early."""
+        shuffled = search.sample_examples(len(search.examples))
         fitness: dict[Candidate, float] = {}
-        for places, size in self._stages(len(runners), len(order)):
-            runners = runners[:places]
-            gains = dict(zip(runners, await search.gains(runners, order[:size]), strict=True))
-            # A gain on few examples is partly luck, so it counts for less.
-            fitness |= {each: gain * size / (size + self.batch_size) for each, gain in gains.items()}
-            runners = sorted((each for each in runners if gains[each] > UNFIT), key=lambda each: -gains[each])
-            if size > self.batch_size and runners and gains[runners[0]] < search.gain(search.best, order[:size]):
-                break  # Even the leader trails the champion.
+        for stage in self._race_stages(len(candidates), len(shuffled)):
+            candidates = candidates[: stage.candidates]
+            batch = shuffled[: stage.examples]
+            gains = dict(zip(candidates, await search.evaluate(candidates, batch), strict=True))
+            for candidate, gain in gains.items():
+                # A gain on few examples is partly luck, so it counts for less.
+                fitness[candidate] = gain * len(batch) / (len(batch) + self.batch_size)
+            qualified = [candidate for candidate in candidates if gains[candidate] > DISQUALIFIED]
+            candidates = sorted(qualified, key=gains.__getitem__, reverse=True)
+            past_first_stage = len(batch) > self.batch_size
+            if past_first_stage and candidates and gains[candidates[0]] < search.gain_on(search.best, batch):
+                break  # Even the leader of the race trails the best candidate so far.
         return fitness
 
-    def _stages(self, runners: int, examples: int) -> Iterator[tuple[int, int]]:
-        size = self.batch_size
-        while size < examples:
-            yield runners, size
-            runners, size = math.ceil(runners / THINNING), size * THINNING
-        yield runners, examples
+    def _race_stages(self, candidates: int, examples: int) -> Iterator[_RaceStage]:
+        batch_size = self.batch_size
+        while batch_size < examples:
+            yield _RaceStage(candidates=candidates, examples=batch_size)
+            candidates = math.ceil(candidates / THINNING)
+            batch_size *= THINNING
+        yield _RaceStage(candidates=candidates, examples=examples)
 
-    async def _bred(self, search: Search, population: list[Candidate], count: int) -> list[Candidate]:
-        rng = search.rng
-        plans: list[tuple[Candidate, Candidate, str]] = []
-        requests = []
-        for _ in range(count):
-            mother = self._tournament(search, population)
-            father = self._tournament(search, [each for each in population if each != mother] or population)
-            # The model crosses one step in which the parents differ. Each other step comes whole from either.
-            step = rng.choice([each for each in search.steps if mother[each] != father[each]] or search.steps)
-            child = Candidate(tuple(rng.choice(both) for both in zip(mother.prompts, father.prompts, strict=True)))
-            plans.append((mother, child, step))
-            parents = [tagged("instruction", parent[step].instruction) for parent in (mother, father)]
-            requests.append(request(search, briefing(search, step) + shortfalls(search, mother) + parents, CROSS))
-        children, mutants = [], []
-        for (mother, child, step), text in zip(plans, await search.propose(requests, proposal_text), strict=True):
-            crossed = child.with_instruction(step, text) if text else child
-            if rng.random() < self.mutation_rate:
-                mutants.append((crossed, mother))
+    async def _breed(self, search: Search, population: list[Candidate], count: int) -> list[Candidate]:
+        """Return `count` children, each crossed from two parents and perhaps then mutated."""
+        crossovers = [self._plan_crossover(search, population) for _ in range(count)]
+        texts = await search.propose([crossover.request for crossover in crossovers], proposal_text)
+        children, to_mutate = [], []
+        for crossover, text in zip(crossovers, texts, strict=True):
+            child = crossover.child.candidate
+            if text:
+                child = child.with_instruction(crossover.step, text)
+            if search.rng.random() < self.mutation_rate:
+                to_mutate.append(_Offspring(candidate=child, parent=crossover.child.parent))
             else:
-                children.append(crossed)
-        return await self._mutated(search, mutants) + children
+                children.append(child)
+        return await _mutate(search, to_mutate) + children
+
+    def _plan_crossover(self, search: Search, population: list[Candidate]) -> _Crossover:
+        """Choose two parents. The proposer crosses one step in which they differ, and the rest come from either."""
+        mother = self._tournament(search, population)
+        others = [candidate for candidate in population if candidate != mother]
+        father = self._tournament(search, others or population)
+        differing = [step for step in search.steps if mother[step] != father[step]]
+        step = search.rng.choice(differing or search.steps)
+        child = Candidate(tuple(search.rng.choice(both) for both in zip(mother.prompts, father.prompts, strict=True)))
+        instructions = [tagged("instruction", parent[step].instruction) for parent in (mother, father)]
+        sections = program_sections(search, step) + failure_sections(search, mother) + instructions
+        request = proposal_request(search, sections, CROSS)
+        return _Crossover(child=_Offspring(candidate=child, parent=mother), step=step, request=request)
 
     def _tournament(self, search: Search, population: list[Candidate]) -> Candidate:
-        return population[min(search.rng.choices(range(len(population)), k=self.tournament_size))]
-
-    async def _mutated(self, search: Search, children: list[tuple[Candidate, Candidate]]) -> list[Candidate]:
-        """Each child comes with the parent whose failures it should learn from."""
-        steps = [search.rng.choice(search.steps) for _ in children]
-        requests = [_mutation(search, *each, step) for each, step in zip(children, steps, strict=True)]
-        texts = await search.propose(requests, proposal_text)
-        return [
-            child.with_instruction(step, text) if text else child
-            for (child, _), step, text in zip(children, steps, texts, strict=True)
-        ]
+        """Return the best of a few candidates drawn at random from a population that is in order, best first."""
+        ranks = search.rng.choices(range(len(population)), k=self.tournament_size)
+        return population[min(ranks)]
 
 
-def _mutation(search: Search, child: Candidate, parent: Candidate, step: str) -> Request:
-    sections = [*briefing(search, step), *shortfalls(search, parent), tagged("instruction", child[step].instruction)]
-    return request(search, sections, MUTATE)
+async def _mutate(search: Search, children: list[_Offspring]) -> list[Candidate]:
+    """Have the proposer rewrite one random step of each child. A child whose proposal fails stays as it is."""
+    steps = [search.rng.choice(search.steps) for _ in children]
+    requests = []
+    for child, step in zip(children, steps, strict=True):
+        instruction = tagged("instruction", child.candidate[step].instruction)
+        sections = [*program_sections(search, step), *failure_sections(search, child.parent), instruction]
+        requests.append(proposal_request(search, sections, MUTATE))
+    texts = await search.propose(requests, proposal_text)
+    return [
+        child.candidate.with_instruction(step, text) if text else child.candidate
+        for child, step, text in zip(children, steps, texts, strict=True)
+    ]

@@ -11,168 +11,265 @@ import numpy as np
 
 from evenhand.core.prompts import tagged
 from evenhand.jobs.optimize.examples import Example
+from evenhand.jobs.optimize.optimizer import Optimizer, Workload
 from evenhand.jobs.optimize.prompts import Candidate
-from evenhand.jobs.optimize.proposals import ONLY_INSTRUCTION, briefing, proposal_text, request, shown
-from evenhand.jobs.optimize.search import UNFIT, BaseSearch, Optimizer, Search, Workload
-from evenhand.jobs.optimize.steps import at_least
+from evenhand.jobs.optimize.proposals import (
+    ONLY_INSTRUCTION,
+    program_sections,
+    proposal_request,
+    proposal_text,
+    trial_section,
+)
+from evenhand.jobs.optimize.search import DISQUALIFIED, BaseSearch, Search, TrialSpec
+from evenhand.jobs.optimize.steps import check_at_least
 from evenhand.jobs.optimize.trials import Trial
 
 REFLECT = f"Above are runs of the instruction, with feedback. Work out why each fell short. Then rewrite the \
 instruction so that they would not, and keep all that it already gets right. {ONLY_INSTRUCTION}"
-RUNS_AN_EXAMPLE = 8  # The size of a search that is given no `max_calls`.
-FEWEST_RUNS = 150
-NOISE = math.sqrt(2)  # Noise raises as many scores as it lowers.
-LAP = 10  # Examples between two looks at a child's lead.
-Inherited = Mapping[Candidate, Mapping[Example, float]]
+TRIALS_PER_EXAMPLE = 8  # This and the next set the size of a search that is given no `max_calls`.
+FEWEST_TRIALS = 150
+NOISE_FACTOR = math.sqrt(2)  # Only falls are measured, and noise raises as many scores as it lowers.
+LEAD_CHECK_INTERVAL = 10  # The number of examples that a child runs between two checks of its lead.
+
+InheritedScores = Mapping[Candidate, Mapping[Example, float]]
+"""For each child, the scores that it took from its parent on examples that it had not run."""
+
 Rewrite = Callable[[Candidate, str, list[Trial]], Awaitable[Candidate | None]]
-"""A child, from a parent, a step and runs that fell short."""
+"""A function that makes a child from a parent, the step to rewrite, and trials that fell short."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class _CheckedScore:
+    """A score that a child inherited, and the one that it got when it ran the example itself."""
+
+    inherited: float
+    actual: float
+
+    @property
+    def rise(self) -> float:
+        return max(0.0, self.actual - self.inherited)
+
+    @property
+    def fall(self) -> float:
+        return max(0.0, self.inherited - self.actual)
 
 
 @dataclass
 class GEPAOptimizer(Optimizer):
-    """Rewrites instructions from the judge's reasons, within `max_calls`.
+    """An optimiser that rewrites instructions from the judge's reasons, within `max_calls`.
 
-    The paper runs each accepted child on every example. Here it has its parent's score until that run is needed.
+    The paper runs each accepted child on every example. Here a child has its parent's score until that run is needed.
+
+    Args:
+        max_calls: A hard limit on all that is sent: the program, the judge, the proposer, retries and the held-out
+            check. Without it, the search makes about eight runs for each example and step.
+        batch_size: How many runs that fell short the proposer sees for each rewrite.
+        proposer: The model that writes candidates. By default it is the one that runs the program.
+        seed: Sets the split and the search.
     """
 
     max_calls: int | None = None
-    """For everything: the program, the judge, the proposer, retries and the held-out check."""
     batch_size: int = 3
 
     def __post_init__(self) -> None:
-        self._require(batch_size=1)
+        self._check_options(batch_size=1)
         if self.max_calls is not None:
-            at_least(1, "max_calls", self.max_calls)
+            check_at_least("max_calls", self.max_calls, 1)
 
     @property
     def call_limit(self) -> int | None:
         return self.max_calls
 
     def workload(self, examples: int, steps: int) -> Workload:
-        trials = self.max_calls or max(FEWEST_RUNS, RUNS_AN_EXAMPLE * examples * steps)
-        return Workload(trials, trials // self.batch_size)
+        trials = self.max_calls or max(FEWEST_TRIALS, TRIALS_PER_EXAMPLE * examples * steps)
+        return Workload(trials=trials, proposals=trials // self.batch_size)
 
     async def explore(self, search: Search) -> None:
-        await self.evolve(search, partial(self._rewritten, search))
+        await Evolution(self, search, partial(_reflect, search)).run()
 
-    async def evolve(self, search: BaseSearch, rewrite: Rewrite) -> None:
-        load = self.workload(len(search.examples), len(search.steps))
-        pool, rewrites, studied = [search.start], Counter[Candidate](), Counter[Example]()
-        inherited: dict[Candidate, dict[Example, float]] = {}
 
-        def room() -> float:
-            return min(search.room(), len(search.examples) + load.trials - search.runs)
+class Evolution:
+    """One run of GEPA's loop, with its pool of candidates. `align_judge` also uses it, with its own `rewrite`."""
 
-        def spare() -> float:
-            """Beyond the runs that it takes to confirm the leader."""
-            return room() - len(search.unseen_by(finalist(search, pool, inherited)))
+    def __init__(self, optimizer: GEPAOptimizer, search: BaseSearch, rewrite: Rewrite) -> None:
+        self._search = search
+        self._rewrite = rewrite
+        self._batch_size = optimizer.batch_size
+        self._workload = optimizer.workload(len(search.examples), len(search.steps))
+        self._pool = [search.start]
+        self._inherited: dict[Candidate, dict[Example, float]] = {}
+        self._rewrite_counts = Counter[Candidate]()
+        self._times_in_batch = Counter[Example]()
 
-        for _ in range(load.proposals):
-            leads = leaders([search.estimates(each) for each in pool])
-            [parent] = search.rng.choices([pool[place] for place in leads], list(leads.values()))
-            batch = await self._weak_spots(search, parent, studied, spare())
-            if not search.unseen_by(parent) and await search.gains([parent]) == [UNFIT]:
-                pool.remove(parent)
+    async def run(self) -> None:
+        """Rewrite parents until no shortfall or no trial is left, and then set `search.best`."""
+        search = self._search
+        for _ in range(self._workload.proposals):
+            parent = self._draw_parent()
+            batch = await self._find_shortfalls(parent)
+            if not search.untried_examples(parent) and await search.evaluate([parent]) == [DISQUALIFIED]:
+                self._pool.remove(parent)
                 continue
             # A child must be run on its batch, and in the end on all the rest.
-            if not batch or room() < len(search.examples) + 1:
+            if not batch or self._trials_left() < len(search.examples) + 1:
                 break
-            studied.update(trial.example for trial in batch)
-            ran = [step for step in search.steps if any(step in trial.demos() for trial in batch)] or search.steps
-            step = ran[rewrites[parent] % len(ran)]
-            rewrites[parent] += 1
-            if (child := await rewrite(parent, step, batch)) and child not in pool:
-                rewrites[child] = rewrites[parent]
-                # Where rewrites break as much as they mend, as a classifier's may, none is taken on trust.
-                wary = drift(search, parent, inherited) < 0 and spare() >= len(search.examples)
-                if await outruns(search, child, parent, batch, everywhere=wary):
-                    search.inherit(child, parent)
-                    unseen = search.unseen_by(child)
-                    inherited[child] = {each: was for each, was in search.estimates(child).items() if each in unseen}
-                    pool.append(child)
+            await self._try_child(parent, batch)
+        await self._confirm_winner()
 
-        while (leader := finalist(search, pool, inherited)) not in search.proven and spare() >= 0:
-            await search.gains([leader])
-        search.best = finalist(search, [each for each in pool if each in search.proven], {})
+    def _trials_left(self) -> float:
+        search = self._search
+        return min(search.trials_left(), len(search.examples) + self._workload.trials - search.trials_run)
 
-    async def _weak_spots(
-        self, search: BaseSearch, parent: Candidate, studied: Counter[Example], spare: float
-    ) -> list[Trial]:
-        """A batch of its runs that fell short. Likely ones come first, unless they have resisted many rewrites."""
-        weights = {each: (1.01 - score) / (1 + studied[each]) for each, score in search.estimates(parent).items()}
-        waiting = sorted(weights, key=lambda each: search.rng.expovariate(weights[each]))
-        weak: list[Trial] = []
-        while waiting and (wanted := self.batch_size - len(weak)):
-            tried, waiting = waiting[:wanted], waiting[wanted:]
-            if (spare := spare - len(set(tried) & search.unseen_by(parent))) < 0:
+    def _spare_trials(self) -> float:
+        """Return the trials that are left beyond those that it takes to confirm the leader."""
+        return self._trials_left() - len(self._search.untried_examples(self._leader()))
+
+    def _leader(self) -> Candidate:
+        return choose_finalist(self._search, self._pool, self._inherited)
+
+    def _draw_parent(self) -> Candidate:
+        """Draw a candidate from the pool, weighted by the number of examples on which it leads."""
+        leads = count_leads([self._search.estimated_scores(candidate) for candidate in self._pool])
+        [parent] = self._search.rng.choices([self._pool[index] for index in leads], weights=list(leads.values()))
+        return parent
+
+    async def _find_shortfalls(self, parent: Candidate) -> list[Trial]:
+        """Return up to a batch of the parent's trials that scored below 1, running examples as needed.
+
+        Examples with a low estimated score tend to come first, unless they have resisted many rewrites.
+        """
+        search = self._search
+        spare = self._spare_trials()
+        weights = {
+            example: (1.01 - score) / (1 + self._times_in_batch[example])
+            for example, score in search.estimated_scores(parent).items()
+        }
+        waiting = sorted(weights, key=lambda example: search.rng.expovariate(weights[example]))  # A weighted shuffle.
+        shortfalls: list[Trial] = []
+        while waiting and len(shortfalls) < self._batch_size:
+            wanted = self._batch_size - len(shortfalls)
+            examples, waiting = waiting[:wanted], waiting[wanted:]
+            spare -= len(set(examples) & search.untried_examples(parent))
+            if spare < 0:
                 break
-            trials = await search.trials([(parent, each, 0) for each in tried])
-            weak += [trial for trial in trials if trial.score is not None and trial.score < 1]
-        return weak
+            trials = await search.run_trials([TrialSpec(parent, example) for example in examples])
+            shortfalls += [trial for trial in trials if trial.score is not None and trial.score < 1]
+        return shortfalls
 
-    async def _rewritten(self, search: Search, parent: Candidate, step: str, batch: list[Trial]) -> Candidate | None:
-        sections = [*briefing(search, step), *map(shown, batch), tagged("instruction", parent[step].instruction)]
-        [text] = await search.propose([request(search, sections, REFLECT)], proposal_text)
-        return parent.with_instruction(step, text) if text else None
+    async def _try_child(self, parent: Candidate, batch: list[Trial]) -> None:
+        """Rewrite the parent's next step in turn, and add the child to the pool if it beats the parent."""
+        search = self._search
+        self._times_in_batch.update(trial.example for trial in batch)
+        steps_run = [step for step in search.steps if any(step in trial.demos() for trial in batch)]
+        steps = steps_run or search.steps
+        step = steps[self._rewrite_counts[parent] % len(steps)]
+        self._rewrite_counts[parent] += 1
+        child = await self._rewrite(parent, step, batch)
+        if child is None or child in self._pool:
+            return
+        self._rewrite_counts[child] = self._rewrite_counts[parent]
+        # Where rewrites break more than they mend, as a classifier's may, none is taken on trust.
+        rewrites_do_harm = _expected_change(search, parent, self._inherited) < 0
+        on_all_examples = rewrites_do_harm and self._spare_trials() >= len(search.examples)
+        if await beats_parent(search, child, parent, batch, on_all_examples=on_all_examples):
+            search.inherit_scores(child, parent)
+            untried = search.untried_examples(child)
+            scores = search.estimated_scores(child)
+            self._inherited[child] = {example: score for example, score in scores.items() if example in untried}
+            self._pool.append(child)
+
+    async def _confirm_winner(self) -> None:
+        """Evaluate the leader on all the examples until one keeps its lead, and choose among those so evaluated."""
+        search = self._search
+        leader = self._leader()
+        while leader not in search.full_gains and self._spare_trials() >= 0:
+            await search.evaluate([leader])
+            leader = self._leader()
+        evaluated = [candidate for candidate in self._pool if candidate in search.full_gains]
+        search.best = choose_finalist(search, evaluated, inherited={})
 
 
-async def outruns(
-    search: BaseSearch, child: Candidate, parent: Candidate, batch: list[Trial], everywhere: bool
+async def beats_parent(
+    search: BaseSearch, child: Candidate, parent: Candidate, batch: list[Trial], *, on_all_examples: bool
 ) -> bool:
-    """Whether the child gains on the batch or, `everywhere`, keeps that lead through the other examples."""
-    first, before, lead = [trial.example for trial in batch], search.estimates(parent), 0.0
-    rest = [each for each in search.batch(len(search.examples)) if each not in first] if everywhere else []
-    for lap in (first, *(rest[start : start + LAP] for start in range(0, len(rest), LAP))):
-        trials = await search.trials([(child, example, 0) for example in lap])
-        lead += sum((trial.score or 0) - before.get(trial.example, 0) for trial in trials)
+    """Return whether the child gains on the batch and, if asked, keeps a lead through all the other examples."""
+    batch_examples = [trial.example for trial in batch]
+    stages = [batch_examples]
+    if on_all_examples:
+        shuffled = search.sample_examples(len(search.examples))
+        rest = [example for example in shuffled if example not in batch_examples]
+        stages += [rest[start : start + LEAD_CHECK_INTERVAL] for start in range(0, len(rest), LEAD_CHECK_INTERVAL)]
+    parent_scores = search.estimated_scores(parent)
+    lead = 0.0
+    for examples in stages:
+        trials = await search.run_trials([TrialSpec(child, example) for example in examples])
+        lead += sum((trial.score or 0) - parent_scores.get(trial.example, 0) for trial in trials)
         if lead < 1e-9:
             return False
     return True
 
 
-def drift(search: BaseSearch, parent: Candidate, inherited: Inherited) -> float:
-    """What a child of this parent should gain on an example, from how much of theirs others have won and lost."""
-    pairs, mean = since_run(search, inherited), fmean(search.estimates(parent).values())
-    won = sum(max(0.0, now - was) for was, now in pairs) / (1 + sum(1 - was for was, _ in pairs))
-    lost = sum(max(0.0, was - now) for was, now in pairs) / (1 + sum(was for was, _ in pairs))
-    return won * (1 - mean) - lost * mean
-
-
-def since_run(search: BaseSearch, inherited: Inherited) -> list[tuple[float, float]]:
-    """Each inherited score that has since been run, with what it came to."""
-    return [
-        (scores[example], search.estimates(child)[example])
-        for child, scores in inherited.items()
-        for example in scores.keys() - search.unseen_by(child)
-    ]
-
-
-def finalist(search: BaseSearch, pool: Sequence[Candidate], inherited: Inherited) -> Candidate:
-    """The earliest within about one standard error of the best.
+def choose_finalist(search: BaseSearch, pool: Sequence[Candidate], inherited: InheritedScores) -> Candidate:
+    """Return the earliest candidate within about one standard error of the best.
 
     Where scores are noisy, a search that has found the answer goes on to rewrite bad luck, and the luckiest of those
     rewrites would win. The noise is told from where the best fell below a rival, so one that fell nowhere stands.
     """
-    falls = [max(0.0, was - now) for was, now in since_run(search, inherited)]
-    # An inherited score is marked down by what such scores have lost. Twice, as it may have come through several hands.
-    doubt, count = 2 * math.fsum(falls) / max(1, len(falls)), len(search.estimates(search.start))
-    totals = {each: count * search.promise(each) - doubt * len(search.unseen_by(each)) for each in pool}
+    falls = [score.fall for score in _checked_scores(search, inherited)]
+    # An inherited score is marked down by what such scores have lost, doubled as it may come from an earlier ancestor.
+    markdown = 2 * math.fsum(falls) / max(1, len(falls))
+    example_count = len(search.estimated_scores(search.start))
+    totals = {
+        candidate: example_count * search.estimated_gain(candidate) - markdown * len(search.untried_examples(candidate))
+        for candidate in pool
+    }
     best = max(pool, key=totals.__getitem__)
-    top = search.estimates(best)
+    best_scores = search.estimated_scores(best)
 
     def noise(rival: Candidate) -> float:
-        return math.hypot(*(max(0.0, score - top[example]) for example, score in search.estimates(rival).items()))
+        leads = (max(0.0, score - best_scores[example]) for example, score in search.estimated_scores(rival).items())
+        return math.hypot(*leads)
 
-    return next(each for each in pool if totals[each] >= totals[best] - NOISE * noise(each))
+    return next(rival for rival in pool if totals[rival] >= totals[best] - NOISE_FACTOR * noise(rival))
 
 
-def leaders(scores: Sequence[Mapping[Example, float]]) -> Counter[int]:
-    """On how many examples each candidate is best. One that is nowhere best alone is dropped, the weakest first."""
-    table = np.array([[each[example] for example in scores[0]] for each in scores])
-    best = table == table.max(axis=0)
-    rivals = best.sum(axis=0)
-    for place in np.argsort(table.sum(axis=1), kind="stable"):
-        if not (best[place] & (rivals == 1)).any():
-            rivals -= best[place]
-            best[place] = False
-    return Counter(np.nonzero(best)[0].tolist())
+def count_leads(scores: Sequence[Mapping[Example, float]]) -> Counter[int]:
+    """Return, by each candidate's index, the number of examples on which it has the best score.
+
+    A candidate that is nowhere the only best is dropped, the weakest first.
+    """
+    table = np.array([[row[example] for example in scores[0]] for row in scores])
+    is_best = table == table.max(axis=0)
+    leaders_per_example = is_best.sum(axis=0)
+    for index in np.argsort(table.sum(axis=1), kind="stable"):
+        if not (is_best[index] & (leaders_per_example == 1)).any():
+            leaders_per_example -= is_best[index]
+            is_best[index] = False
+    return Counter(np.nonzero(is_best)[0].tolist())
+
+
+async def _reflect(search: Search, parent: Candidate, step: str, batch: list[Trial]) -> Candidate | None:
+    """Have the proposer rewrite one step's instruction from the feedback on a batch."""
+    instruction = tagged("instruction", parent[step].instruction)
+    sections = [*program_sections(search, step), *map(trial_section, batch), instruction]
+    [text] = await search.propose([proposal_request(search, sections, REFLECT)], proposal_text)
+    return parent.with_instruction(step, text) if text else None
+
+
+def _expected_change(search: BaseSearch, parent: Candidate, inherited: InheritedScores) -> float:
+    """Return what a child of this parent should gain on an example, from what earlier children won and lost."""
+    checked = _checked_scores(search, inherited)
+    parent_score = fmean(search.estimated_scores(parent).values())
+    share_won = sum(score.rise for score in checked) / (1 + sum(1 - score.inherited for score in checked))
+    share_lost = sum(score.fall for score in checked) / (1 + sum(score.inherited for score in checked))
+    return share_won * (1 - parent_score) - share_lost * parent_score
+
+
+def _checked_scores(search: BaseSearch, inherited: InheritedScores) -> list[_CheckedScore]:
+    """Return each inherited score whose example the child has since run."""
+    checked = []
+    for child, inherited_scores in inherited.items():
+        scores = search.estimated_scores(child)
+        for example in inherited_scores.keys() - search.untried_examples(child):
+            checked.append(_CheckedScore(inherited=inherited_scores[example], actual=scores[example]))
+    return checked

@@ -1,23 +1,32 @@
-"""An optimisation from end to end: check, split, estimate, search, and then one look at the held-out examples."""
+"""An optimisation from end to end: check and split the examples, search, and then run the held-out examples once."""
 
 import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Generic
+from typing import Any, Generic
 
 from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
 from evenhand.core.text import counted, excerpt, listed
 from evenhand.data.files import ReadOptions
 from evenhand.jobs.lifecycle import finish, job_usage
-from evenhand.jobs.optimize.examples import Example, Examples, apart_from, distinct, held_out, prepared
+from evenhand.jobs.optimize.examples import (
+    Example,
+    Examples,
+    choose_held_out,
+    distinct,
+    prepare_examples,
+    without_held_out,
+)
+from evenhand.jobs.optimize.optimizer import Optimizer
+from evenhand.jobs.optimize.program import Program
 from evenhand.jobs.optimize.prompts import Candidate
-from evenhand.jobs.optimize.requests import Form
-from evenhand.jobs.optimize.result import Change, HeldOutExample, MetricChange, Milestone, Optimization, Tuned
-from evenhand.jobs.optimize.search import Optimizer, Reserve, Search, SearchStopped
-from evenhand.jobs.optimize.trials import Trial, attempt, difference
+from evenhand.jobs.optimize.requests import RequestSpec
+from evenhand.jobs.optimize.result import HeldOutExample, MetricGain, Optimization, ProgramT, PromptChange
+from evenhand.jobs.optimize.search import Reserve, Search, SearchStopped
+from evenhand.jobs.optimize.trials import Trial, run_trial, score_difference
 from evenhand.judging.judges.base import Scorer
 from evenhand.judging.judges.registry import resolve_model
 from evenhand.judging.metrics.silence import SAID_NOTHING
@@ -25,70 +34,102 @@ from evenhand.llm.gateway import Model, current_run, gather
 from evenhand.llm.gateway.sending import CallLimit, call_limit
 
 
-@dataclass(frozen=True)
-class Tuning(Generic[Tuned]):
-    program: Tuned
+@dataclass(frozen=True, kw_only=True)
+class OptimizationJob(Generic[ProgramT]):
+    """An optimisation that is ready to run, with its examples checked and split and its models chosen."""
+
+    program: ProgramT
     optimizer: Optimizer
     scorers: Sequence[Scorer]
     models: Mapping[str, Model]
-    """By step."""
+    """The model of each step, by the step's name."""
     proposer: Model
     training: list[Example]
     demo_pool: list[Example]
-    unseen: list[Example]
+    held_out: list[Example]
 
     def check(self) -> None:
+        """Raise, before any call, if the optimiser or a model could not run."""
         self.optimizer.check()
         for model in (*self.models.values(), self.proposer):
             model.check()
 
-    async def run(self, reserve: Reserve) -> Optimization[Tuned]:
-        run, program, scorers = current_run(), self.program, self.scorers
-        search = Search(program, scorers, self.proposer, self.training, self.demo_pool, reserve, self.optimizer.seed)
-        stopped: str | None = "This is a dry run."
-        before: list[Trial] = []
-        after: list[Trial] = []
-        if not run.dry_run:
-            with self._on_trial(), _limited(reserve.max_calls) as limit:
-                stopped = await self._search(search)
-                if limit and reserve.max_calls:
-                    limit.most = reserve.max_calls  # What the search had to leave.
-                before = await self._check(search.start)
-                after = before if search.best == search.start else await self._check(search.best)
+    async def run(self, reserve: Reserve) -> Optimization[ProgramT]:
+        """Search, check the winner on the held-out examples, and return the recorded result."""
+        search = Search(
+            program=self.program,
+            scorers=self.scorers,
+            proposer=self.proposer,
+            examples=self.training,
+            demo_pool=self.demo_pool,
+            reserve=reserve,
+            seed=self.optimizer.seed,
+        )
+        if current_run().dry_run:
+            return await self._finish(search, before=[], after=[], stopped="This is a dry run.")
+        with self._marking_steps_as_searched(), _limiting_calls(reserve.max_calls) as limit:
+            stopped = await self._search(search)
+            if limit and reserve.max_calls:
+                limit.most = reserve.max_calls  # Release the calls that the search had to leave.
+            before = await self._run_held_out(search.start)
+            after = before if search.best == search.start else await self._run_held_out(search.best)
+        return await self._finish(search, before, after, stopped)
 
-        both = [(old, new) for old, new in zip(before, after, strict=True) if old.scores and new.scores]
-        gain = difference(before, after)
-        recording, usage = run.record(Optimization.kind), job_usage()
+    async def _search(self, search: Search) -> str | None:
+        """Run the search, and return why it stopped early, if it did."""
+        try:
+            await search.score_start()
+            await self.optimizer.explore(search)
+        except SearchStopped as stop:
+            search.choose_best_after_stop()
+            return str(stop)
+        if failed := search.failed_proposals:
+            warn_all([f"{counted(len(failed), 'proposal')} failed, so fewer candidates were tried. {failed[0]}"])
+        return None
+
+    async def _run_held_out(self, candidate: Candidate) -> list[Trial]:
+        return await gather(self.held_out, lambda example: run_trial(self.program, self.scorers, candidate, example, 0))
+
+    async def _finish(
+        self, search: Search, before: list[Trial], after: list[Trial], stopped: str | None
+    ) -> Optimization[ProgramT]:
+        """Record and return the result, from the held-out trials of the starting prompts and of the best."""
+        run = current_run()
+        unchanged = search.best == search.start
+        scored_pairs = [(old, new) for old, new in zip(before, after, strict=True) if old.scores and new.scores]
+        gain = score_difference(before, after)
+        gain_interval = None
+        if gain is not None:
+            gain_interval = (0.0, 0.0) if unchanged else (gain.low, gain.high)
+        metric = _distinct_names(scorer.metric.name for scorer in self.scorers)
+        if len(self.scorers) > 1:
+            metric = f"the mean of {metric}"
+
+        recording = run.record(Optimization.kind)
+        usage = job_usage()
         for old, new in zip(before, after, strict=True):
             recording.add(HeldOutExample.of(old, new))
         result = Optimization(
-            program=program.with_prompts(dict(search.best.prompts)),
-            name=program.name,
+            program=self.program.with_prompts(dict(search.best.prompts)),
+            name=self.program.name,
             optimizer=type(self.optimizer).__name__,
-            model=_names(model.providers["write"].name for model in self.models.values()),
-            metric=("the mean of " if scorers[1:] else "") + _names(scorer.metric.name for scorer in scorers),
-            judge=_names(scorer.judge_name for scorer in scorers),
-            threshold=scorers[0].threshold,
-            metrics=tuple(
-                MetricChange(scorer.metric.name, each.before, each.after, (each.low, each.high))
-                for place, scorer in enumerate(scorers)
-                if scorers[1:] and after is not before and (each := difference(before, after, place))
-            ),
-            said_nothing=tuple(sum(trial.reason == SAID_NOTHING for trial in each) for each in (before, after)),
-            steps=tuple(
-                Change(step, search.start[step], search.best[step], self._form(step, search, before + after))
-                for step in search.steps
-            ),
-            history=tuple(Milestone(*each) for each in search.history),
+            model=_distinct_names(model.providers["write"].name for model in self.models.values()),
+            metric=metric,
+            judge=_distinct_names(scorer.judge_name for scorer in self.scorers),
+            threshold=self.scorers[0].threshold,
+            metrics=() if unchanged else self._gain_by_metric(before, after),
+            said_nothing=(_count_said_nothing(before), _count_said_nothing(after)),
+            steps=tuple(self._prompt_change(step, search, before + after) for step in search.steps),
+            history=tuple(search.history),
             trained_on=len(self.training),
-            held_out=len(self.unseen),
-            coverage=len(both) / len(before) if before else 0.0,
+            held_out=len(self.held_out),
+            coverage=len(scored_pairs) / len(before) if before else 0.0,
             min_coverage=run.settings.min_coverage,
             baseline_score=None if gain is None else gain.before,
             score=None if gain is None else gain.after,
-            baseline_pass_rate=_mean([old.passed for old, _ in both]),
-            pass_rate=_mean([new.passed for _, new in both]),
-            gain_interval=None if gain is None else (0.0, 0.0) if after is before else (gain.low, gain.high),
+            baseline_pass_rate=_pass_rate(old for old, _ in scored_pairs),
+            pass_rate=_pass_rate(new for _, new in scored_pairs),
+            gain_interval=gain_interval,
             error=next((trial.reason for trial in before + after if trial.score is None), None),
             stopped=stopped,
             calls=usage.calls,
@@ -98,84 +139,118 @@ class Tuning(Generic[Tuned]):
         )
         return await finish(recording, result)
 
-    async def _search(self, search: Search) -> str | None:
-        """Returns why it stopped early, if it did."""
-        try:
-            await search.begin()
-            await self.optimizer.explore(search)
-        except SearchStopped as stop:
-            search.settle()
-            return str(stop)
-        if failed := search.failed_proposals:
-            warn_all([f"{counted(len(failed), 'proposal')} failed, so fewer candidates were tried. {failed[0]}"])
-        return None
+    def _gain_by_metric(self, before: list[Trial], after: list[Trial]) -> tuple[MetricGain, ...]:
+        """Return the change in each metric, if there are several."""
+        if len(self.scorers) == 1:
+            return ()
+        gains = []
+        for index, scorer in enumerate(self.scorers):
+            if change := score_difference(before, after, index):
+                gain = MetricGain(
+                    metric=scorer.metric.name,
+                    baseline_score=change.before,
+                    score=change.after,
+                    gain_interval=(change.low, change.high),
+                )
+                gains.append(gain)
+        return tuple(gains)
 
-    async def _check(self, candidate: Candidate) -> list[Trial]:
-        return await gather(self.unseen, lambda example: attempt(self.program, self.scorers, candidate, example, 0))
-
-    def _form(self, name: str, search: Search, checks: list[Trial]) -> Form:
-        step, model = self.program.steps[name], self.models[name].providers["write"].name
-        calls = search.asked(name) + [turn.asked for trial in checks for turn in trial.turns if turn.step == name]
-        template, returns = step.template(calls), step.returns
-        example = excerpt(calls[0].message) if calls and template is None else None
-        return Form(model, step.max_tokens, returns.schema, returns.reply_format, returns.key, template, example)
+    def _prompt_change(self, name: str, search: Search, held_out_trials: list[Trial]) -> PromptChange:
+        step = self.program.steps[name]
+        calls = search.inputs_of(name)
+        for trial in held_out_trials:
+            calls += [event.input for event in trial.step_events if event.step == name]
+        template = step.template(calls)
+        form = RequestSpec(
+            model=self.models[name].providers["write"].name,
+            max_tokens=step.max_tokens,
+            schema=step.returns.schema,
+            reply_format=step.returns.reply_format,
+            answer_key=step.returns.answer_key,
+            template=template,
+            example=excerpt(calls[0].message) if calls and template is None else None,
+        )
+        return PromptChange(step=name, before=search.start[name], after=search.best[name], form=form)
 
     @contextmanager
-    def _on_trial(self) -> Iterator[None]:
+    def _marking_steps_as_searched(self) -> Iterator[None]:
+        """Tell the steps that a search is on, so that they refuse a call that does not know which prompt to use."""
         for step in self.program.steps.values():
-            step.searches += 1
+            step.active_searches += 1
         try:
             yield
         finally:
             for step in self.program.steps.values():
-                step.searches -= 1
+                step.active_searches -= 1
 
 
-async def make_tuning(
-    program: Tuned,
+async def prepare_job(
+    program: ProgramT,
     optimizer: Optimizer,
     scorers: Sequence[Scorer],
     training_data: Examples | None,
     holdout: float | Examples,
     reading: ReadOptions,
-) -> Tuning[Tuned]:
-    """Every example is checked here, before any call."""
-    own, metrics = optimizer.demo_examples, [scorer.metric for scorer in scorers]
-    demos = None if own is None else await prepared(own, "examples", program, metrics, {})
-    if training_data is None and demos:
-        examples = demos
+) -> OptimizationJob[ProgramT]:
+    """Read, check and split the examples, and choose the models. No model is called."""
+    metrics = [scorer.metric for scorer in scorers]
+    demo_examples = None
+    if optimizer.demo_examples is not None:
+        demo_examples = await prepare_examples(optimizer.demo_examples, "examples", program, metrics, {})
+    if training_data is None and demo_examples:
+        examples = demo_examples
     else:
-        given = () if training_data is None else training_data
-        examples = await prepared(given, "training_data", program, metrics, reading)
+        source = () if training_data is None else training_data
+        examples = await prepare_examples(source, "training_data", program, metrics, reading)
+
     if isinstance(holdout, int | float):
-        unseen = held_out(examples, holdout, random.Random(f"holdout {optimizer.seed}"))
+        held_out = choose_held_out(examples, holdout, random.Random(f"holdout {optimizer.seed}"))
     else:
-        unseen = distinct(await prepared(holdout, "holdout", program, metrics, reading))
-    if not (training := apart_from(unseen, examples)):
+        held_out = distinct(await prepare_examples(holdout, "holdout", program, metrics, reading))
+    training = without_held_out(examples, held_out)
+    if not training:
         raise InputError("Every training example is also in holdout, so none is left to learn from.")
-    models = {name: step.model_in(program.model) for name, step in program.steps.items()}
-    if optimizer.proposer is None and all(step.model for step in program.steps.values()) and program.model is None:
-        proposer = next(iter(models.values()))
-    else:
-        proposer = resolve_model(program.model if optimizer.proposer is None else optimizer.proposer)
-    return Tuning(
-        program, optimizer, scorers, models, proposer, training, apart_from(unseen, demos or examples), unseen
+
+    models = {name: step.resolve_model(program.model) for name, step in program.steps.items()}
+    return OptimizationJob(
+        program=program,
+        optimizer=optimizer,
+        scorers=scorers,
+        models=models,
+        proposer=_choose_proposer(program, optimizer, models),
+        training=training,
+        demo_pool=without_held_out(demo_examples or examples, held_out),
+        held_out=held_out,
     )
 
 
+def _choose_proposer(program: Program[..., Any], optimizer: Optimizer, step_models: Mapping[str, Model]) -> Model:
+    """Return the optimiser's proposer, or else the program's model, or the first step's if only steps name models."""
+    if optimizer.proposer is not None:
+        return resolve_model(optimizer.proposer)
+    if program.model is None and all(step.model for step in program.steps.values()):
+        return next(iter(step_models.values()))
+    return resolve_model(program.model)
+
+
 @contextmanager
-def _limited(most: int | None) -> Iterator[CallLimit | None]:
-    token = call_limit.set(None if most is None else CallLimit(most))
+def _limiting_calls(max_calls: int | None) -> Iterator[CallLimit | None]:
+    limit = None if max_calls is None else CallLimit(max_calls)
+    token = call_limit.set(limit)
     try:
-        yield call_limit.get()
+        yield limit
     finally:
         call_limit.reset(token)
 
 
-def _names(names: Iterable[str]) -> str:
+def _distinct_names(names: Iterable[str]) -> str:
     return listed(dict.fromkeys(names), longest=200)
 
 
-def _mean(values: Sequence[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return fmean(known) if known else None
+def _count_said_nothing(trials: Iterable[Trial]) -> int:
+    return sum(trial.reason == SAID_NOTHING for trial in trials)
+
+
+def _pass_rate(trials: Iterable[Trial]) -> float | None:
+    verdicts = [trial.passed for trial in trials if trial.passed is not None]
+    return fmean(verdicts) if verdicts else None

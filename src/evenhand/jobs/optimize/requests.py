@@ -1,4 +1,4 @@
-"""A tuned step's whole request, for people to read and for other programs to send."""
+"""The whole request of an optimised step, for people to read and for other programs to send."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,16 +6,16 @@ from typing import Any
 
 from evenhand.core.calls import Message
 from evenhand.core.json_output import to_json_data
-from evenhand.jobs.optimize import templates
 from evenhand.jobs.optimize.prompts import Prompt
-from evenhand.jobs.optimize.templates import Template
+from evenhand.jobs.optimize.templates import Template, template_text
 
 
 @dataclass(frozen=True, slots=True)
-class Form:
-    """All of a request that a search leaves as it is."""
+class RequestSpec:
+    """The parts of a step's request that a search does not change: all but the instruction and the demos."""
 
     model: str | None = None
+    """As `provider:model`. It is None in a result that was saved without its requests."""
     max_tokens: int | None = None
     schema: Mapping[str, Any] | None = None
     reply_format: str = ""
@@ -25,23 +25,28 @@ class Form:
     """A message that was sent, kept where there is no template."""
 
     def messages(self, prompt: Prompt) -> tuple[Message, ...]:
+        """Return the chat for people to read. The user's message is the template, or else an example."""
         if self.template is not None:
-            return prompt.messages(templates.shown(self.template), self.reply_format)
+            return prompt.messages(template_text(self.template), self.reply_format)
         example = "" if self.example is None else f" For example:\n{self.example}"
         return prompt.messages(f"(Your function writes this message.){example}", self.reply_format)
 
     def exported(self, prompt: Prompt) -> dict[str, Any]:
-        """Under the names of OpenAI's chat API, which most servers share."""
+        """Return the request as plain data, under the names of OpenAI's chat API, which most servers share."""
         provider, _, model = (self.model or "").partition(":")
-        schema = {"name": "reply", "strict": True, "schema": self.schema}
+        response_format = None
+        if self.schema:
+            json_schema = {"name": "reply", "strict": True, "schema": self.schema}
+            response_format = {"type": "json_schema", "json_schema": json_schema}
+        *system_and_demos, _ = self.messages(prompt)
         return {
             "provider": provider or None,
             "model": model or None,
-            "messages": to_json_data(self.messages(prompt)[:-1]),
+            "messages": to_json_data(system_and_demos),
             "template": to_json_data(self.template),
             "example": self.example,
             "temperature": 0,
             "max_tokens": self.max_tokens,
-            "response_format": self.schema and {"type": "json_schema", "json_schema": schema},
+            "response_format": response_format,
             "answer_key": self.answer_key,
         }

@@ -1,4 +1,4 @@
-"""What an optimiser found, in words and as a file."""
+"""The result of an optimisation, with its report and the files that it writes."""
 
 import json
 import warnings
@@ -25,12 +25,13 @@ from evenhand.evidence.paired import FEWEST_TO_PROVE
 from evenhand.jobs.evaluation import DRY_RUN, Evaluation, unstored_field
 from evenhand.jobs.optimize.program import Program
 from evenhand.jobs.optimize.prompts import Prompt
-from evenhand.jobs.optimize.requests import Form
-from evenhand.jobs.optimize.steps import rendered
+from evenhand.jobs.optimize.requests import RequestSpec
+from evenhand.jobs.optimize.search import Milestone
+from evenhand.jobs.optimize.steps import render_chat
 from evenhand.jobs.optimize.trials import Trial
 from evenhand.report.sections import Block, Facts, Plot, Point, Section, Table, Verbatim
 
-Tuned = TypeVar("Tuned", bound=Program[..., Any])
+ProgramT = TypeVar("ProgramT", bound=Program[..., Any])
 
 FORMAT = "evenhand-optimization"
 VERSION = 2
@@ -39,19 +40,37 @@ EXPORT_VERSION = 1
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class PromptChange:
+    """One step's prompt, before and after the search.
+
+    Attributes:
+        step: The step's name.
+        before: The starting prompt.
+        after: The best prompt that was found.
+        form: The rest of the step's request, which the search does not change.
+    """
+
     step: str
     before: Prompt
     after: Prompt
-    form: Form = field(default_factory=Form)
+    form: RequestSpec = field(default_factory=RequestSpec)
 
     def rendered(self, prompt: Prompt) -> str:
-        return rendered(to_json_data(self.form.messages(prompt)))
+        """Return the step's chat under one of its prompts, as text."""
+        return render_chat(to_json_data(self.form.messages(prompt)))
 
 
 @dataclass(frozen=True, slots=True)
-class MetricChange:
-    """One of several metrics, on the held-out examples."""
+class MetricGain:
+    """The change in one of several metrics, on the held-out examples.
+
+    Attributes:
+        metric: The metric's name.
+        baseline_score: Its mean with the starting prompts.
+        score: Its mean with the best prompts.
+        gain_interval: The 95% interval of the gain.
+        fell: Whether it fell beyond chance.
+    """
 
     metric: str
     baseline_score: float
@@ -69,15 +88,18 @@ class MetricChange:
 
 
 @dataclass(frozen=True, slots=True)
-class Milestone:
-    calls: int
-    score: float
-    """The best on the training examples. It flatters, as the search chose by it."""
-
-
-@dataclass(frozen=True, slots=True)
 class HeldOutExample:
-    """One held-out example, run with the starting prompts and with the best. A score of None is unscored."""
+    """One held-out example, run with the starting prompts and with the best.
+
+    Attributes:
+        input: The example's input, as text.
+        expected: Its reference, as text.
+        output_before: The answer with the starting prompts, or None if there was none.
+        output_after: The answer with the best prompts, or None if there was none.
+        before: The score with the starting prompts, or None if it is unscored.
+        after: The score with the best prompts, or None if it is unscored.
+        reason: Why the best prompts scored as they did, or why they could not be scored.
+    """
 
     input: str
     expected: str
@@ -86,10 +108,10 @@ class HeldOutExample:
     before: float | None
     after: float | None
     reason: str
-    """Why the best prompts scored as they did, or why they could not be scored."""
 
     @classmethod
     def of(cls, before: Trial, after: Trial) -> "HeldOutExample":
+        """Make one from an example's trials with the starting prompts and with the best."""
         case = after.example.case
         return cls(
             input=case.shown("input"),
@@ -107,7 +129,7 @@ def _output_of(trial: Trial) -> str | None:
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class Optimization(Evaluation, Generic[Tuned]):
+class Optimization(Evaluation, Generic[ProgramT]):
     """The result of a search for better prompts. Its bar is a proved gain, so `passed` is `improved`.
 
     The scores are means over the held-out examples that both prompts have. It has the members of every `Evaluation`,
@@ -149,7 +171,7 @@ class Optimization(Evaluation, Generic[Tuned]):
     metric: str
     judge: str
     threshold: float
-    steps: tuple[Change, ...]
+    steps: tuple[PromptChange, ...]
     history: tuple[Milestone, ...]
     trained_on: int
     held_out: int
@@ -165,10 +187,10 @@ class Optimization(Evaluation, Generic[Tuned]):
     cached: int
     cost: Cost
     coverage: float = 0.0
-    metrics: tuple[MetricChange, ...] = ()
+    metrics: tuple[MetricGain, ...] = ()
     said_nothing: tuple[int, ...] = (0, 0)
     cases: Iterable[HeldOutExample] = unstored_field()
-    program: Annotated[Tuned, GetPydanticSchema(lambda _, schema: schema(Any))] = unstored_field(None)
+    program: Annotated[ProgramT, GetPydanticSchema(lambda _, schema: schema(Any))] = unstored_field(None)
 
     kind = "optimization"
     case_type = HeldOutExample
@@ -176,11 +198,12 @@ class Optimization(Evaluation, Generic[Tuned]):
 
     def __post_init__(self) -> None:
         if self.usage is None:  # A saved file, and an earlier release's record, hold it as these three fields.
-            usage = Usage(self.calls, self.cached, self.cost or 0.0, unpriced=self.calls if self.cost is None else 0)
+            unpriced = self.calls if self.cost is None else 0
+            usage = Usage(calls=self.calls, cached=self.cached, spent=self.cost or 0.0, unpriced=unpriced)
             object.__setattr__(self, "usage", usage)
 
     def without_figures(self) -> Self:
-        """A dry run makes no search, so it has none to drop."""
+        """Return the result as it is, because a dry run makes no search and so has no figures to drop."""
         return self
 
     @property
@@ -194,7 +217,7 @@ class Optimization(Evaluation, Generic[Tuned]):
     @property
     def improved(self) -> bool:
         proved = self.conclusive and self.gain_interval is not None and self.gain_interval[0] > 0
-        return proved and not any(each.fell for each in self.metrics)
+        return proved and not any(change.fell for change in self.metrics)
 
     @property
     def has_bar(self) -> bool:
@@ -225,27 +248,31 @@ class Optimization(Evaluation, Generic[Tuned]):
             return f"Improved: {change}."
         if high < 0:
             return f"Worse, so keep the starting prompt: {change}."
-        if fallen := [each.metric for each in self.metrics if each.fell]:
+        if fallen := [metric.metric for metric in self.metrics if metric.fell]:
             return f"No gain, because {listed(fallen)} fell beyond chance: {change}."
         why = "too few to prove any gain" if self.held_out < FEWEST_TO_PROVE else "which could be chance"
         return f"The gain is unproven: {change}, {why}."
 
     @property
-    def _silence(self) -> str | None:
+    def _said_nothing_note(self) -> str | None:
         before, after = self.said_nothing
-        return (
-            f"Answers that said nothing scored 0: {before:,} before, and {after:,} after." if before or after else None
-        )
+        if not (before or after):
+            return None
+        return f"Answers that said nothing scored 0: {before:,} before, and {after:,} after."
 
     def __str__(self) -> str:
         lines = []
         for change in self.steps:
-            lines += [f"{change.step}{' (unchanged)' * (change.before == change.after)}:"]
-            lines += [indent(change.rendered(change.after), "  "), ""]
-        lines += [self.conclusion, *(f"  {each}." for each in self.metrics)]
-        lines += [self._silence] if self._silence else []
-        lines += [f"Coverage {self.coverage:.0%}. {self.error}"] if self.error else []
-        lines += [f"The search stopped early. {self.stopped}"] if self.stopped else []
+            heading = f"{change.step} (unchanged):" if change.before == change.after else f"{change.step}:"
+            lines += [heading, indent(change.rendered(change.after), "  "), ""]
+        lines.append(self.conclusion)
+        lines += [f"  {change}." for change in self.metrics]
+        if self._said_nothing_note:
+            lines.append(self._said_nothing_note)
+        if self.error:
+            lines.append(f"Coverage {self.coverage:.0%}. {self.error}")
+        if self.stopped:
+            lines.append(f"The search stopped early. {self.stopped}")
         lines.append(f"Cost {dollars(self.cost)}: {counted(self.calls, 'call')}, and {self.cached:,} from the cache.")
         return printable("\n".join(lines))
 
@@ -254,30 +281,27 @@ class Optimization(Evaluation, Generic[Tuned]):
 
     def to_rows(self) -> list[dict[str, Any]]:
         """Return each step's prompt before and after, with the whole program's held-out score."""
-        return [
-            {"step": change.step, "prompt": when, "instruction": prompt.instruction, "demos": len(prompt.demos)}
-            | {"score": score, "pass_rate": pass_rate}
-            for change in self.steps
-            for when, prompt, score, pass_rate in (
-                ("before", change.before, self.baseline_score, self.baseline_pass_rate),
-                ("after", change.after, self.score, self.pass_rate),
-            )
-        ]
+        rows = []
+        for change in self.steps:
+            rows.append(_prompt_row(change.step, "before", change.before, self.baseline_score, self.baseline_pass_rate))
+            rows.append(_prompt_row(change.step, "after", change.after, self.score, self.pass_rate))
+        return rows
 
     def section(self) -> Section:
+        """Return the result as a section of a report."""
         rows = [
             ["Before", format_figure(self.baseline_score), format_figure(self.baseline_pass_rate, ".0%")],
             ["After", format_figure(self.score), format_figure(self.pass_rate, ".0%")],
         ]
         how = f"{self.optimizer} ran {self.model} on {counted(self.trained_on, 'example')}, scored by {self.judge}."
-        facts = {"Search": how, "Stopped": self.stopped, "Unscored": self.error, "Silence": self._silence}
-        facts |= {each.metric: f"{each}." for each in self.metrics}
-        flatters = "The search chose by this score, so it flatters. The held-out figures do not."
-        points = [Point(each.calls, Interval(each.score, each.score, each.score)) for each in self.history]
+        facts = {"Search": how, "Stopped": self.stopped, "Unscored": self.error, "Silence": self._said_nothing_note}
+        facts |= {change.metric: f"{change}." for change in self.metrics}
+        caveat = "The search chose by this score, so it flatters. The held-out figures do not."
+        points = [Point(best.calls, Interval(best.score, best.score, best.score)) for best in self.history]
         blocks: list[Block] = [
             Table(f"On {counted(self.held_out, 'held-out example')}", ["Prompt", self.metric, "Passed"], rows),
             Facts([(label, text) for label, text in facts.items() if text]),
-            Plot("Best training score against calls", flatters, "Calls", "{:,.0f}", points, stepped=True),
+            Plot("Best training score against calls", caveat, "Calls", "{:,.0f}", points, stepped=True),
         ]
         for change in self.steps:
             for when, prompt in (("before", change.before), ("after", change.after)):
@@ -292,7 +316,7 @@ class Optimization(Evaluation, Generic[Tuned]):
             path: The JSON file to write.
         """
         summary = {key: value for key, value in self.to_dict().items() if key != "usage"}
-        _write(path, {"format": FORMAT, "version": VERSION} | summary)
+        _write_json(path, {"format": FORMAT, "version": VERSION} | summary)
 
     @check_arguments
     def export(self, path: str | PathLike[str]) -> None:
@@ -304,32 +328,44 @@ class Optimization(Evaluation, Generic[Tuned]):
         if not all(change.form.model for change in self.steps):
             raise InputError("This result was saved without its requests. Optimise again: stored replies cost nothing.")
         steps = {change.step: change.form.exported(change.after) for change in self.steps}
-        _write(
-            path, {"format": EXPORT_FORMAT, "version": EXPORT_VERSION, "conclusion": self.conclusion, "steps": steps}
-        )
-        if coded := [change.step for change in self.steps if change.form.template is None]:
+        header = {"format": EXPORT_FORMAT, "version": EXPORT_VERSION}
+        _write_json(path, header | {"conclusion": self.conclusion, "steps": steps})
+        without_template = [change.step for change in self.steps if change.form.template is None]
+        if without_template:
             note = (
-                f"No template gives every message of {listed(coded)}, so the other program must build it as yours does."
+                f"No template gives every message of {listed(without_template)}, "
+                "so the other program must build it as yours does."
             )
             warnings.warn(note, EvenhandWarning, stacklevel=3)
 
     @staticmethod
     @check_arguments
-    def load(path: str | PathLike[str], program: Tuned) -> "Optimization[Tuned]":
+    def load(path: str | PathLike[str], program: ProgramT) -> "Optimization[ProgramT]":
         """Read a result that `save` wrote.
 
         Args:
             path: The saved file.
             program: The decorated function. A file holds prompts and never code, so this is needed too.
         """
-        found = read_versioned(Path(path), Optimization[Any], FORMAT, VERSION, "saved optimization")
+        saved = read_versioned(Path(path), Optimization[Any], FORMAT, VERSION, "saved optimization")
         try:
-            tuned = program.with_prompts({change.step: change.after for change in found.steps})
+            tuned = program.with_prompts({change.step: change.after for change in saved.steps})
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
-        return replace(found, program=tuned)
+        return replace(saved, program=tuned)
 
 
-def _write(path: str | PathLike[str], data: dict[str, Any]) -> None:
+def _prompt_row(step: str, when: str, prompt: Prompt, score: float | None, pass_rate: float | None) -> dict[str, Any]:
+    return {
+        "step": step,
+        "prompt": when,
+        "instruction": prompt.instruction,
+        "demos": len(prompt.demos),
+        "score": score,
+        "pass_rate": pass_rate,
+    }
+
+
+def _write_json(path: str | PathLike[str], data: dict[str, Any]) -> None:
     with atomic_write(path) as file:
         file.write(json.dumps(data, ensure_ascii=False, indent=2) + "\n")

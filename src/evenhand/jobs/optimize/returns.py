@@ -1,4 +1,4 @@
-"""A step's return annotation as a schema for the reply, and the reply as a value of that type."""
+"""A step's return type: the schema that it asks the model for, and how a reply is read as a value of that type."""
 
 import inspect
 import json
@@ -14,103 +14,107 @@ from evenhand.core.errors import InputError, JudgeError
 from evenhand.core.text import as_json, as_text, shorten
 from evenhand.judging.metrics.replies import object_schema, verdict_in
 
-ANSWER = "answer"
-"""Providers want an object, so any other value is asked for under this key."""
+ANSWER_KEY = "answer"
+"""Providers want a JSON object, so any other value is asked for under this key."""
 
-# What every vendor's strict mode takes. Bounds and patterns are told in words, and checked afterwards.
-_ENFORCED = ("type", "enum", "description")
+# The schema keywords that every vendor's strict mode takes. Bounds and patterns are told in words, and checked after.
+_STRICT_KEYWORDS = ("type", "enum", "description")
 _THINKING = re.compile(r"\s*<(think(?:ing)?)>.*?(</\1>|\Z)\s*|(?:(?!<think>).)*?\n</think>\s*", re.DOTALL)
 
 
 class Misfit(JudgeError):
-    """The model answered, but not in the form that was asked for."""
+    """A reply or a reference does not fit the step's return type."""
 
 
 def without_thinking(text: str) -> str:
-    """Some chat templates open the tag themselves, so that the reply only closes it."""
-    return text[thinking.end() :] if (thinking := _THINKING.match(text)) else text
+    """Return a reply without its leading `<think>` block.
+
+    Some chat templates open the tag themselves, so that the reply only closes it.
+    """
+    thinking = _THINKING.match(text)
+    return text[thinking.end() :] if thinking else text
 
 
-class Text:
-    """What a step returns unless it says otherwise."""
+class TextReturn:
+    """The return type of a step that answers in free text, as a step does unless it is annotated otherwise."""
 
     schema: Mapping[str, Any] | None = None
+    """The JSON schema that the provider is asked to enforce."""
     reply_format = ""
-    key: str | None = None
+    """The same demand in words, which is added to the instruction."""
+    answer_key: str | None = None
+    """The key under which the reply holds the value. It is None if the whole reply is the value."""
 
     def read(self, reply: str) -> Any:
+        """Return the value that a reply holds, or raise `Misfit`."""
         return reply
 
-    def reference(self, given: Any) -> Any:
-        """A reference as a metric should compare it, or `Misfit`."""
-        return given
+    def read_reference(self, reference: Any) -> Any:
+        """Return a user's reference in the form that a metric should compare, or raise `Misfit`."""
+        return reference
 
-    def written(self, value: Any) -> str:
-        """The reply that gives this value, or `Misfit`."""
+    def reply_for(self, value: Any) -> str:
+        """Return the reply that would give this value, or raise `Misfit`."""
         return as_text(value)
 
     def stand_in(self, text: str) -> Any:
-        """For a dry run, so that the code being estimated goes on to its next call."""
+        """Return a made-up value for a dry run, so that the code being estimated goes on to its next call."""
         return text
 
 
-class Typed(Text):
+class TypedReturn(TextReturn):
+    """The return type of a step that answers in JSON, which is checked against its annotation."""
+
     def __init__(self, annotation: Any) -> None:
         self._adapter = TypeAdapter(annotation)
-        whole = self._adapter.json_schema()
-        shape = _strict(whole, whole.get("$defs", {}), ())
-        if "null" in [each.get("type") for each in shape.get("anyOf", [shape])] or None in shape.get("enum", ()):
+        full_schema = self._adapter.json_schema()
+        strict = _strict_schema(full_schema, full_schema.get("$defs", {}), enclosing=())
+        if _allows_none(strict):
             raise InputError("None is no answer that can be judged, so add a label such as 'none'")
-        self._labels = {each.strip().casefold(): each for each in shape.get("enum", ()) if isinstance(each, str)}
-        self.key = None if "properties" in shape else ANSWER
-        self.schema = object_schema(answer=shape) if self.key else shape
-        if self.key and "enum" in shape:
-            wanted = f"<one of {as_text(shape['enum'])[1:-1]}>"
-        elif whole.keys() == {"type"}:
-            wanted = "<true or false>" if whole["type"] == "boolean" else f"<{whole['type']}>"
+        self._labels = {label.strip().casefold(): label for label in strict.get("enum", ()) if isinstance(label, str)}
+        if "properties" in strict:
+            self.schema = strict
+            self.reply_format = f"Reply with one JSON object that fits this schema: {as_text(full_schema)}"
         else:
-            wanted = f"<a value that fits the schema {as_text(whole)}>"
-        self.reply_format = (
-            f'Reply with one JSON object: {{"{ANSWER}": {wanted}}}'
-            if self.key
-            else f"Reply with one JSON object that fits this schema: {as_text(whole)}"
-        )
+            self.answer_key = ANSWER_KEY
+            self.schema = object_schema(answer=strict)
+            wanted = _describe_value(full_schema, strict)
+            self.reply_format = f'Reply with one JSON object: {{"{ANSWER_KEY}": {wanted}}}'
 
     def read(self, reply: str) -> Any:
-        """A server that enforces no schema may let the bare value through."""
         try:
-            found = verdict_in(reply, self.key)
+            data = verdict_in(reply, self.answer_key)
         except UnusableReply as error:
-            with suppress(Misfit):
-                return self._value(reply.strip())
+            with suppress(Misfit):  # A server that enforces no schema may let the bare value through.
+                return self._coerce(reply.strip())
             raise Misfit(str(error)) from None
-        return self._validated(json.dumps(found[self.key] if self.key else found))
+        return self._validate_json(json.dumps(data[self.answer_key] if self.answer_key else data))
 
-    def reference(self, given: Any) -> Any:
-        value = self._value(given)
-        return value if self.key else self._adapter.dump_python(value, mode="json")
+    def read_reference(self, reference: Any) -> Any:
+        value = self._coerce(reference)
+        return value if self.answer_key else self._adapter.dump_python(value, mode="json")
 
-    def written(self, value: Any) -> str:
-        data = self._adapter.dump_python(self._value(value), mode="json", by_alias=True)
-        return as_text({self.key: data} if self.key else data)
+    def reply_for(self, value: Any) -> str:
+        data = self._adapter.dump_python(self._coerce(value), mode="json", by_alias=True)
+        return as_text({self.answer_key: data} if self.answer_key else data)
 
     def stand_in(self, text: str) -> Any:
         try:
-            return self.read(as_text(_simplest(self.schema or {}, text)))
+            return self.read(as_text(_simplest_value(self.schema or {}, text)))
         except Misfit:
             return text
 
-    def _value(self, given: Any) -> Any:
-        """In a file, a number or a list may be text, and a label may be typed in another case."""
+    def _coerce(self, value: Any) -> Any:
+        """Convert a value to the type. In a file, a number or a list may be text, and a label may differ in case."""
         with suppress(ValidationError):
-            return self._adapter.validate_python(given, by_name=True)
-        if isinstance(given, str):
+            return self._adapter.validate_python(value, by_name=True)
+        if isinstance(value, str):
             with suppress(Misfit):
-                return self._validated(given)
-            given = self._labels.get(given.strip().casefold(), given)
-        return self._validated(as_json(given))
+                return self._validate_json(value)
+            value = self._labels.get(value.strip().casefold(), value)
+        return self._validate_json(as_json(value))
 
-    def _validated(self, text: str) -> Any:
+    def _validate_json(self, text: str) -> Any:
         try:
             return self._adapter.validate_json(text)
         except ValidationError as error:
@@ -119,12 +123,17 @@ class Typed(Text):
             raise Misfit(f"{shorten(text, 200)} does not fit ({where}{fault['msg']}).") from None
 
 
-def returns_of(function: Callable[..., Any]) -> Text:
+def return_type_of(function: Callable[..., Any]) -> TextReturn:
+    """Return the return type that a step's function is annotated with, or raise `InputError` if it has no schema."""
     annotation = inspect.signature(function).return_annotation
+    if annotation == "str":  # Evaluating it would also evaluate the parameters' annotations, which may fail.
+        return TextReturn()
     try:
         if isinstance(annotation, str):
-            annotation = inspect.signature(function, eval_str=True).return_annotation if annotation != "str" else str
-        return Text() if annotation in (inspect.Signature.empty, str, Any) else Typed(annotation)
+            annotation = inspect.signature(function, eval_str=True).return_annotation
+        if annotation in (inspect.Signature.empty, str, Any):
+            return TextReturn()
+        return TypedReturn(annotation)
     except (InputError, PydanticUserError, NameError) as error:
         cause = "it has no JSON schema" if isinstance(error, PydanticUserError) else error
         raise InputError(
@@ -133,31 +142,60 @@ def returns_of(function: Callable[..., Any]) -> Text:
         ) from None
 
 
-def _strict(schema: Mapping[str, Any], definitions: Mapping[str, Any], inside: tuple[str, ...]) -> dict[str, Any]:
-    if name := schema.get("$ref", "").rpartition("/")[2]:
-        if name in inside:
+def _allows_none(schema: Mapping[str, Any]) -> bool:
+    types = [choice.get("type") for choice in schema.get("anyOf", [schema])]
+    return "null" in types or None in schema.get("enum", ())
+
+
+def _describe_value(full_schema: Mapping[str, Any], strict: Mapping[str, Any]) -> str:
+    """Return the words that tell the model what to put under the answer key."""
+    if "enum" in strict:
+        choices = as_text(strict["enum"])[1:-1]  # Without the list's brackets.
+        return f"<one of {choices}>"
+    if full_schema.keys() != {"type"}:
+        return f"<a value that fits the schema {as_text(full_schema)}>"
+    if full_schema["type"] == "boolean":
+        return "<true or false>"
+    return f"<{full_schema['type']}>"
+
+
+def _strict_schema(
+    schema: Mapping[str, Any], definitions: Mapping[str, Any], enclosing: tuple[str, ...]
+) -> dict[str, Any]:
+    """Reduce a schema to what every provider's strict mode takes, with its references written out in place.
+
+    `enclosing` names the definitions that this schema is inside, so that a recursive one can be refused.
+    """
+    _, _, name = schema.get("$ref", "").rpartition("/")
+    if name:
+        if name in enclosing:
             raise InputError(f"{name} contains itself, and not every provider takes such a schema")
-        beside = {key: value for key, value in schema.items() if key != "$ref"}
-        return _strict({**definitions[name], **beside}, definitions, (*inside, name))
-    kept = {key: schema[key] for key in _ENFORCED if key in schema}
+        siblings = {key: value for key, value in schema.items() if key != "$ref"}
+        return _strict_schema({**definitions[name], **siblings}, definitions, (*enclosing, name))
+
+    kept = {key: schema[key] for key in _STRICT_KEYWORDS if key in schema}
     if choices := schema.get("anyOf") or schema.get("oneOf"):
-        return kept | {"anyOf": [_strict(each, definitions, inside) for each in choices]}
+        return kept | {"anyOf": [_strict_schema(choice, definitions, enclosing) for choice in choices]}
     if properties := schema.get("properties"):
-        return kept | object_schema(**{key: _strict(each, definitions, inside) for key, each in properties.items()})
+        fields = {key: _strict_schema(value, definitions, enclosing) for key, value in properties.items()}
+        return kept | object_schema(**fields)
     if schema.get("type") == "array":
-        return kept | {"items": _strict(schema.get("items", {}), definitions, inside)}
+        return kept | {"items": _strict_schema(schema.get("items", {}), definitions, enclosing)}
     if schema.get("type", "object") == "object" and "enum" not in schema:
         raise InputError("a schema must name every key and give every value a type")
-    return kept | ({"enum": [schema["const"]]} if "const" in schema else {})
+    if "const" in schema:
+        return kept | {"enum": [schema["const"]]}
+    return kept
 
 
-def _simplest(schema: Mapping[str, Any], text: str) -> Any:
+def _simplest_value(schema: Mapping[str, Any], text: str) -> Any:
+    """Return a value that fits a strict schema, with `text` for every string."""
     if "properties" in schema:
-        return {key: _simplest(each, text) for key, each in schema["properties"].items()}
-    if "anyOf" in schema or "items" in schema:
-        return _simplest(schema["anyOf"][0], text) if "anyOf" in schema else [_simplest(schema["items"], text)]
-    return (
-        schema["enum"][0]
-        if "enum" in schema
-        else {"string": text, "boolean": True, "null": None}.get(schema["type"], 1)
-    )
+        return {key: _simplest_value(value, text) for key, value in schema["properties"].items()}
+    if "anyOf" in schema:
+        return _simplest_value(schema["anyOf"][0], text)
+    if "items" in schema:
+        return [_simplest_value(schema["items"], text)]
+    if "enum" in schema:
+        return schema["enum"][0]
+    return {"string": text, "boolean": True, "null": None}.get(schema["type"], 1)

@@ -1,4 +1,4 @@
-"""What every optimiser works with: training examples, trials that are paid for once, and the best so far."""
+"""The state of a search, which every optimiser works with: the examples, the trials so far and the best candidate."""
 
 import math
 import random
@@ -8,85 +8,72 @@ from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from evenhand.core.calls import Reply, Request
-from evenhand.core.errors import InputError, JudgeError
+from evenhand.core.errors import JudgeError
 from evenhand.core.outcomes import Answered, Unscored
-from evenhand.jobs.optimize.examples import Example, Examples
+from evenhand.jobs.optimize.examples import Example
 from evenhand.jobs.optimize.program import Program
 from evenhand.jobs.optimize.prompts import Candidate
-from evenhand.jobs.optimize.steps import at_least
 from evenhand.jobs.optimize.templates import Template
-from evenhand.jobs.optimize.trace import Asked
-from evenhand.jobs.optimize.trials import Trial, attempt, difference, fault_in
-from evenhand.judging.judges.base import Judge, JudgeLike, Scorer
+from evenhand.jobs.optimize.trace import StepInput
+from evenhand.jobs.optimize.trials import Trial, crash_error, run_trial, score_difference
+from evenhand.judging.judges.base import Scorer
 from evenhand.llm.gateway import Model, current_run, gather
 from evenhand.llm.gateway.sending import call_limit
 
 T = TypeVar("T")
 
-UNFIT = -math.inf
+DISQUALIFIED = -math.inf
+"""The gain of a candidate that could not be scored often enough, or that made one of several metrics fall."""
 
 
 class SearchStopped(Exception):
-    """The search cannot go on. The best so far stands."""
+    """The search cannot go on, so the best candidate so far stands."""
 
 
-class Workload(NamedTuple):
-    """The most that a search can need, apart from scoring the starting prompt and the held-out examples."""
-
-    trials: int
-    proposals: int
-    demos: int = 0
-
-
-@dataclass(kw_only=True)
-class Optimizer(ABC):
-    """A way to search for better prompts. `workload` says how much it may need, and `explore` tries candidates."""
-
-    proposer: JudgeLike | None = None
-    """The model that writes candidates. By default, the one that runs the program."""
-    seed: int = 0
-
-    @property
-    def demo_examples(self) -> Examples | None:
-        return None
-
-    @property
-    def call_limit(self) -> int | None:
-        return None
-
-    def check(self) -> None:  # noqa: B027
-        """Raise, before any call, if the search could not run."""
-
-    @abstractmethod
-    def workload(self, examples: int, steps: int) -> Workload: ...
-
-    @abstractmethod
-    async def explore(self, search: "Search") -> None:
-        """Try candidates. The winner is `search.best`, which only a score on all the examples can change."""
-
-    def _require(self, **lowest: int) -> None:
-        for name, kinds in (("seed", int), ("proposer", Judge | str | None)):
-            if not isinstance(getattr(self, name), kinds):
-                raise InputError(f"`{name}` cannot be a {type(getattr(self, name)).__name__}.")
-        for name, value in lowest.items():
-            at_least(value, name, getattr(self, name))
-
-
-class Reserve(NamedTuple):
-    """What a search needs to know to leave enough for the held-out check."""
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Reserve:
+    """What a search needs to know to leave enough money and calls for the held-out check."""
 
     trials: int
-    calls_a_trial: float
+    """The number of trials in the held-out check."""
+    calls_per_trial: float
     headroom: float
     """The money that must be free for one more call to be sent."""
     max_calls: int | None
 
 
+@dataclass(frozen=True, slots=True)
+class Milestone:
+    """One point in the progress of a search.
+
+    Attributes:
+        calls: The calls made so far, with those that the cache answered.
+        score: The best score on the training examples. It flatters, because the search chose by it.
+    """
+
+    calls: int
+    score: float
+
+
+@dataclass(frozen=True, slots=True)
+class TrialSpec:
+    """A trial that an optimiser asks for."""
+
+    candidate: Candidate
+    example: Example
+    sample: int = 0
+    """Sample 0 is run at temperature 0, and only it counts towards a score. Any other is drawn at random."""
+
+
 class BaseSearch(ABC):
-    """A search for prompts, whatever they are for. It is told only how many examples are held out, so it sees none."""
+    """A search for prompts, whether a program's or a judge's. It runs each trial once, and keeps the best candidate.
+
+    It is told only how many examples are held out, so it cannot see them. A candidate's gain is its mean change in
+    score from the starting prompts.
+    """
 
     nothing_scored = "The starting prompt could not be scored on any example."
 
@@ -96,114 +83,132 @@ class BaseSearch(ABC):
         self.steps = [step for step, _ in start.prompts]
         self.examples = examples
         self.rng = random.Random(seed)
-        self.start = self.best = start
+        self.start = start
+        self.best = start
         self.start_score = 0.0
-        self.proven: dict[Candidate, float] = {}
-        """The gain of each candidate that was tried on all the examples."""
-        self.history: list[tuple[int, float]] = []
-        """The calls so far and the best training score, after each trial on all the examples."""
+        self.full_gains: dict[Candidate, float] = {}
+        """The gain of each candidate that has been evaluated on all the examples."""
+        self.history: list[Milestone] = []
+        """The progress after each evaluation on all the examples."""
         self.failed_proposals: list[str] = []
-        self.runs = 0
-        self._proposer, self._reserve = proposer, reserve
+        self.trials_run = 0
+        self._proposer = proposer
+        self._reserve = reserve
         self._trials: dict[Candidate, dict[tuple[Example, int], Trial]] = {}
-        self._estimates: dict[Candidate, dict[Example, float]] = {}
+        """Each candidate's trials, by example and sample."""
+        self._estimated_scores: dict[Candidate, dict[Example, float]] = {}
         self._run = current_run()
-        self._before = copy(self._run.journal.usage)
-        self._trial_cost = 0.0
-        self._trial_calls = 0
+        self._usage_at_start = copy(self._run.journal.usage)
+        self._cost_per_trial = 0.0
+        """The highest mean over any batch so far."""
+        self._calls_in_trials = 0
 
     @abstractmethod
-    async def attempt(self, candidate: Candidate, example: Example, sample: int) -> Trial: ...
+    async def run_trial(self, candidate: Candidate, example: Example, sample: int) -> Trial:
+        """Run and score one trial. Optimisers call `run_trials`, which remembers them and minds the budget."""
 
-    async def begin(self) -> None:
-        trials = await self.trials([(self.start, example, 0) for example in self.examples])
-        if not (scored := [trial for trial in trials if trial.score is not None]):
+    async def score_start(self) -> None:
+        """Score the starting prompts on all the examples. This comes before anything else."""
+        trials = await self.run_trials([TrialSpec(self.start, example) for example in self.examples])
+        scored = [trial for trial in trials if trial.score is not None]
+        if not scored:
             raise JudgeError(f"{self.nothing_scored} {trials[0].reason}")
         if all(trial.crash for trial in scored):  # That is a fault in the code, more likely than in the replies.
-            raise fault_in(scored[0]) from scored[0].crash
+            raise crash_error(scored[0]) from scored[0].crash
         self.start_score = fmean(trial.score or 0 for trial in scored)
-        await self.gains([self.start])
+        await self.evaluate([self.start])
 
-    def settle(self) -> None:
-        """After a stop, a candidate that was part of the way through its trial may be the best so far."""
-        if self.proven:
-            self.best = max([self.best, *self._trials], key=self.promise)
+    def choose_best_after_stop(self) -> None:
+        """Choose the best candidate by estimated gain, so that one that was only partly evaluated can win."""
+        if self.full_gains:
+            self.best = max([self.best, *self._trials], key=self.estimated_gain)
 
-    async def gains(self, candidates: Sequence[Candidate], batch: Sequence[Example] | None = None) -> list[float]:
-        """Try candidates on a batch or, by default, on all the examples. Each gets its mean gain over the start."""
-        batch = self.examples if batch is None else batch
-        whole = len(batch) == len(self.examples)
-        # One full trial at a time, so that a stop loses no finished one.
-        for group in [[each] for each in candidates] if whole else [list(candidates)]:
-            await self.trials([(candidate, example, 0) for candidate in group for example in batch])
-            if whole and group[0] not in self.proven:
-                self.proven[group[0]] = UNFIT if self._trades_off(group[0]) else self.gain(group[0], batch)
-                self.best = max(self.proven, key=self.proven.__getitem__)  # The earliest keeps a tie.
-                self.history.append((self._calls, self.start_score + self.proven[self.best]))
-        return [self.proven[each] if whole else self.gain(each, batch) for each in candidates]
+    async def evaluate(self, candidates: Sequence[Candidate], batch: Sequence[Example] | None = None) -> list[float]:
+        """Run candidates on a batch or, by default, on all the examples, and return the gain of each.
 
-    def gain(self, candidate: Candidate, batch: Sequence[Example]) -> float:
-        """Example by example, so that failing on the hard ones earns nothing. Failing on many is `UNFIT`."""
-        pairs = [(self._trials[self.start][each, 0].score, self._trials[candidate][each, 0].score) for each in batch]
-        known = [(before, after) for before, after in pairs if before is not None]
-        changes = [after - before for before, after in known if after is not None]
-        if len(known) - len(changes) > math.ceil(round((1 - self._run.settings.min_coverage) * len(known), 9)):
-            return UNFIT
-        return round(sum(changes) / len(known), 9) if changes else UNFIT if known else 0.0
+        An evaluation on all the examples can change `best`.
+        """
+        if batch is None:
+            batch = self.examples
+        if len(batch) != len(self.examples):
+            await self.run_trials([TrialSpec(candidate, example) for candidate in candidates for example in batch])
+            return [self.gain_on(candidate, batch) for candidate in candidates]
+        for candidate in candidates:  # One at a time, so that a stop loses no finished evaluation.
+            await self.run_trials([TrialSpec(candidate, example) for example in batch])
+            if candidate not in self.full_gains:
+                self._record_full_gain(candidate, batch)
+        return [self.full_gains[candidate] for candidate in candidates]
 
-    def inherit(self, child: Candidate, parent: Candidate) -> None:
-        own = {trial.example: trial.score for trial in self.seen(child) if trial.score is not None}
-        self._estimates[child] = self._estimates[parent] | own
+    def gain_on(self, candidate: Candidate, batch: Sequence[Example]) -> float:
+        """Return a candidate's gain on a batch that it has run.
 
-    def estimates(self, candidate: Candidate) -> dict[Example, float]:
-        """Its score on each example or, until it has one, its parent's or else the starting prompt's."""
-        if candidate not in self._estimates:
-            self._estimates[candidate] = dict(self._estimates.get(self.start, {}))
-        return self._estimates[candidate]
+        Scores are compared example by example, so that going unscored on the hard ones earns nothing. A candidate that
+        is unscored on more of them than `min_coverage` allows is `DISQUALIFIED`.
+        """
+        comparable = 0
+        changes = []
+        for example in batch:
+            before = self._trials[self.start][example, 0].score
+            after = self._trials[candidate][example, 0].score
+            if before is not None:
+                comparable += 1
+                if after is not None:
+                    changes.append(after - before)
+        if not comparable:
+            return 0.0
+        unscored_allowed = math.ceil(round((1 - self._run.settings.min_coverage) * comparable, 9))
+        if not changes or comparable - len(changes) > unscored_allowed:
+            return DISQUALIFIED
+        return round(sum(changes) / comparable, 9)
 
-    def promise(self, candidate: Candidate) -> float:
-        """Its gain, as far as that is known."""
-        if candidate in self.proven:
-            return self.proven[candidate]
-        return round(fmean(self.estimates(candidate).values()) - self.start_score, 9)
+    def inherit_scores(self, child: Candidate, parent: Candidate) -> None:
+        """Give a child its parent's estimated score on each example where it has no score of its own."""
+        measured = {trial.example: trial.score for trial in self.trials_of(child) if trial.score is not None}
+        self._estimated_scores[child] = self._estimated_scores[parent] | measured
 
-    def unseen_by(self, candidate: Candidate) -> set[Example]:
+    def estimated_scores(self, candidate: Candidate) -> dict[Example, float]:
+        """Return a candidate's score on each example or, until it has one, its parent's or the starting prompts'."""
+        if candidate not in self._estimated_scores:
+            self._estimated_scores[candidate] = dict(self._estimated_scores.get(self.start, {}))
+        return self._estimated_scores[candidate]
+
+    def estimated_gain(self, candidate: Candidate) -> float:
+        """Return a candidate's gain on all the examples, with estimated scores for those that it has not run."""
+        if candidate in self.full_gains:
+            return self.full_gains[candidate]
+        return round(fmean(self.estimated_scores(candidate).values()) - self.start_score, 9)
+
+    def untried_examples(self, candidate: Candidate) -> set[Example]:
+        """Return the examples that a candidate has not run."""
         trials = self._trials.get(candidate, {})
         return {example for example in self.examples if (example, 0) not in trials}
 
-    def room(self) -> float:
-        """How many more trials `max_calls` allows. Stored replies count, so that a rerun takes the same path."""
+    def trials_left(self) -> float:
+        """Return how many more trials `max_calls` allows. Cached replies count, so that a rerun takes the same path."""
         if self._reserve.max_calls is None:
             return math.inf
-        return (self._reserve.max_calls - self._calls) / self._calls_a_trial - self._reserve.trials
+        return (self._reserve.max_calls - self._calls_made) / self._calls_per_trial - self._reserve.trials
 
-    def seen(self, candidate: Candidate) -> list[Trial]:
-        """Its trials so far."""
+    def trials_of(self, candidate: Candidate) -> list[Trial]:
+        """Return a candidate's trials so far."""
         return list(self._trials.get(candidate, {}).values())
 
-    def batch(self, size: int) -> list[Example]:
+    def sample_examples(self, size: int) -> list[Example]:
+        """Return up to `size` examples, in random order."""
         return self.rng.sample(self.examples, min(size, len(self.examples)))
 
-    async def trials(self, wanted: Sequence[tuple[Candidate, Example, int]]) -> list[Trial]:
-        """Each is a candidate, an example and a sample number."""
-        new = [each for each in dict.fromkeys(wanted) if each[1:] not in self._trials.setdefault(each[0], {})]
-        if new:
-            self._keep_enough_for_the_check(len(new))
-            spent, calls = self._run.journal.usage.spent, self._calls
-            done = await gather(new, lambda each: self.attempt(*each))
-            self._trial_cost = max(self._trial_cost, (self._run.journal.usage.spent - spent) / len(new))
-            self.runs, self._trial_calls = self.runs + len(new), self._trial_calls + self._calls - calls
-            for (candidate, example, sample), trial in zip(new, done, strict=True):
-                self._trials[candidate][example, sample] = trial
-                known = self.estimates(candidate)
-                if not sample and trial.score is not None and (candidate == self.start or example in known):
-                    known[example] = trial.score
-            if any(trial.score is None for trial in done):
-                self._stop_if_halted()
-        return [self._trials[candidate][example, sample] for candidate, example, sample in wanted]
+    async def run_trials(self, specs: Sequence[TrialSpec]) -> list[Trial]:
+        """Return the trial for each spec, running those that have not been run before."""
+        new_specs = []
+        for spec in dict.fromkeys(specs):
+            if (spec.example, spec.sample) not in self._trials.setdefault(spec.candidate, {}):
+                new_specs.append(spec)
+        if new_specs:
+            await self._run_new_trials(new_specs)
+        return [self._trials[spec.candidate][spec.example, spec.sample] for spec in specs]
 
     async def propose(self, requests: Sequence[Request], read: Callable[[Reply], T]) -> list[T | None]:
-        """The proposer's answer to each request, or None where it failed."""
+        """Return the proposer's answer to each request, as `read` reads it, or None where it failed."""
         self._keep_enough_for_the_check(len(requests))
         proposer = self._proposer
         assert proposer is not None
@@ -214,41 +219,79 @@ class BaseSearch(ABC):
         return [outcome.value if isinstance(outcome, Answered) else None for outcome in outcomes]
 
     @property
-    def _calls(self) -> int:
-        usage, before = self._run.journal.usage, self._before
-        return usage.calls + usage.cached - before.calls - before.cached
+    def _calls_made(self) -> int:
+        """The calls since the search began, with those that the cache answered."""
+        now, start = self._run.journal.usage, self._usage_at_start
+        return now.calls + now.cached - start.calls - start.cached
 
     @property
-    def _calls_a_trial(self) -> float:
-        return max(self._reserve.calls_a_trial, self._trial_calls / max(1, self.runs))
+    def _calls_per_trial(self) -> float:
+        """The forecast figure or the one seen so far, whichever is higher."""
+        return max(self._reserve.calls_per_trial, self._calls_in_trials / max(1, self.trials_run))
 
-    def _trades_off(self, candidate: Candidate) -> bool:
-        """Whether one of several metrics fell beyond chance."""
-        before, after = ([self._trials[each][one, 0] for one in self.examples] for each in (self.start, candidate))
-        metrics = max(len(trial.scores) for trial in before)
-        changes = (difference(before, after, metric) for metric in range(metrics))
-        return metrics > 1 and any(change and change.high < 0 for change in changes)
+    async def _run_new_trials(self, specs: list[TrialSpec]) -> None:
+        self._keep_enough_for_the_check(len(specs))
+        spent_before = self._run.journal.usage.spent
+        calls_before = self._calls_made
+        trials = await gather(specs, lambda spec: self.run_trial(spec.candidate, spec.example, spec.sample))
+        self._cost_per_trial = max(self._cost_per_trial, (self._run.journal.usage.spent - spent_before) / len(specs))
+        self.trials_run += len(specs)
+        self._calls_in_trials += self._calls_made - calls_before
+        for spec, trial in zip(specs, trials, strict=True):
+            self._record_trial(spec, trial)
+        if any(trial.score is None for trial in trials):
+            self._stop_if_halted()
+
+    def _record_trial(self, spec: TrialSpec, trial: Trial) -> None:
+        self._trials[spec.candidate][spec.example, spec.sample] = trial
+        scores = self.estimated_scores(spec.candidate)
+        # Candidates are compared only on the examples where the starting prompts have a score.
+        comparable = spec.candidate == self.start or spec.example in scores
+        if comparable and spec.sample == 0 and trial.score is not None:
+            scores[spec.example] = trial.score
+
+    def _record_full_gain(self, candidate: Candidate, examples: Sequence[Example]) -> None:
+        gain = DISQUALIFIED if self._one_of_several_metrics_fell(candidate) else self.gain_on(candidate, examples)
+        self.full_gains[candidate] = gain
+        self.best = max(self.full_gains, key=self.full_gains.__getitem__)  # The earliest wins a tie.
+        self.history.append(Milestone(calls=self._calls_made, score=self.start_score + self.full_gains[self.best]))
+
+    def _one_of_several_metrics_fell(self, candidate: Candidate) -> bool:
+        before = [self._trials[self.start][example, 0] for example in self.examples]
+        after = [self._trials[candidate][example, 0] for example in self.examples]
+        metric_count = max(len(trial.scores) for trial in before)
+        changes = (score_difference(before, after, index) for index in range(metric_count))
+        return metric_count > 1 and any(change and change.high < 0 for change in changes)
 
     def _keep_enough_for_the_check(self, trials: int) -> None:
-        """A winner that nobody can afford to check would be of little use."""
+        """Stop if this many more trials would leave too little money for the held-out check, and set its calls aside.
+
+        A winner that nobody can afford to check would be of little use.
+        """
         budget, reserve = self._run.settings.budget, self._reserve
-        needed = (trials + reserve.trials) * self._trial_cost
+        needed = (trials + reserve.trials) * self._cost_per_trial
         if budget is not None and needed and self._run.journal.usage.spent + needed + reserve.headroom > budget:
             raise SearchStopped("The budget is nearly spent. Raise it and run again: stored replies cost nothing.")
-        if (limit := call_limit.get()) and reserve.max_calls:
-            limit.most = reserve.max_calls - math.ceil(reserve.trials * self._calls_a_trial)
+        limit = call_limit.get()
+        if limit and reserve.max_calls:
+            limit.most = reserve.max_calls - math.ceil(reserve.trials * self._calls_per_trial)
 
     def _stop_if_halted(self) -> None:
-        limit = call_limit.get()
-        if cause := self._run.halted(or_resting=bool(self.proven)) or (limit and limit.refused):
+        """Stop if calls are failing because the run has halted or `max_calls` has been reached."""
+        cause = self._run.halted(or_resting=bool(self.full_gains))
+        if cause:
             raise SearchStopped(cause)
+        limit = call_limit.get()
+        if limit and limit.refused:
+            raise SearchStopped(limit.refused)
 
 
 class Search(BaseSearch):
-    """For the prompts of a program, whose answers are scored by metrics."""
+    """A search for the prompts of a program, whose answers are scored by metrics."""
 
     def __init__(
         self,
+        *,
         program: Program[..., Any],
         scorers: Sequence[Scorer],
         proposer: Model,
@@ -262,16 +305,20 @@ class Search(BaseSearch):
         self.scorers = scorers
         self.demo_pool = demo_pool
 
-    async def attempt(self, candidate: Candidate, example: Example, sample: int) -> Trial:
-        return await attempt(self.program, self.scorers, candidate, example, sample)
+    async def run_trial(self, candidate: Candidate, example: Example, sample: int) -> Trial:
+        return await run_trial(self.program, self.scorers, candidate, example, sample)
 
     @cached_property
     def templates(self) -> dict[str, Template | None]:
-        return {name: step.template(self.asked(name)) for name, step in self.program.steps.items()}
+        """The template of each step's message, inferred from the calls that were made before it is first read."""
+        return {name: step.template(self.inputs_of(name)) for name, step in self.program.steps.items()}
 
-    def asked(self, step: str) -> list[Asked]:
-        """Every call of a step so far."""
-        trials = (trial for each in self._trials.values() for trial in each.values())
-        return list(
-            {turn.asked.message: turn.asked for each in trials for turn in each.turns if turn.step == step}.values()
-        )
+    def inputs_of(self, step: str) -> list[StepInput]:
+        """Return what a step has been called with so far, once for each distinct message."""
+        by_message = {}
+        for trials in self._trials.values():
+            for trial in trials.values():
+                for event in trial.step_events:
+                    if event.step == step:
+                        by_message[event.input.message] = event.input
+        return list(by_message.values())

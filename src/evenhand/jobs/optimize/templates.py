@@ -1,4 +1,7 @@
-"""The template of a step's message, worked out from its calls. Its source stays private, and is not run again."""
+"""The template of a step's message, inferred from the step's calls.
+
+The function's source is not read, so it stays private, and the function is not run again.
+"""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,66 +9,95 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from evenhand.core.text import as_json, as_text
-from evenhand.jobs.optimize.trace import Asked
+from evenhand.jobs.optimize.trace import StepInput
 
-TRIES = 5
+MAX_GUESSES = 5  # A template is guessed from each of this many calls, the longest first.
 
 
 @dataclass(frozen=True, slots=True)
-class Slot:
+class Placeholder:
+    """The place in a template where one argument goes, and the form in which it is written."""
+
     argument: str
     form: Literal["text", "json", "list"] = "text"
     separator: str = ""
-    """Between the items of a list."""
+    """The text between the items of a list."""
 
     def text(self, value: Any) -> str | None:
+        """Return the value as it is written here, or None if it cannot take this form."""
         if self.form == "list":
             return self.separator.join(map(str, value)) if isinstance(value, list | tuple) else None
         if self.form == "json":
             return as_json(value)
-        return str(value) if type(value) in (str, int, float) else None  # As every language writes them.
+        return str(value) if type(value) in (str, int, float) else None  # Every language writes these alike.
 
 
-Template = tuple[str | Slot, ...]
+Template = tuple[str | Placeholder, ...]
 
 
-def template_of(calls: Sequence[Asked], defaults: Mapping[str, Any]) -> Template | None:
-    """One that gives every call's message exactly. There is none if the function does more than fill in blanks."""
+def infer_template(calls: Sequence[StepInput], defaults: Mapping[str, Any]) -> Template | None:
+    """Return a template that gives every call's message exactly.
+
+    There is none if the function does more than fill in blanks, or if all the calls sent the same message. An argument
+    that always had its default becomes part of the text.
+    """
     if len({call.message for call in calls}) < 2:
         return None
-    values = {name: {as_text(call.arguments.get(name)) for call in calls} for name in calls[0].arguments}
-    given = [name for name in values if name not in defaults or values[name] != {as_text(defaults[name])}]
-    for call in sorted(calls, key=lambda each: -len(each.message))[:TRIES]:
-        guess = _guessed(call, given)
-        places = [part.argument for part in guess if isinstance(part, Slot)]
+    to_place, constant = [], []
+    for name in calls[0].arguments:
+        values = {as_text(call.arguments.get(name)) for call in calls}
+        if name in defaults and values == {as_text(defaults[name])}:
+            continue
+        to_place.append(name)
+        if len(values) == 1:
+            constant.append(name)
+
+    longest_first = sorted(calls, key=lambda call: -len(call.message))
+    for source in longest_first[:MAX_GUESSES]:
+        guess = _guess_template(source, to_place)
+        placed = [part.argument for part in guess if isinstance(part, Placeholder)]
         # The other calls cannot confirm the place of an argument that never varied.
-        clear = all(places.count(name) == 1 for name in given if len(values[name]) == 1)
-        if clear and all(_filled(guess, each.arguments) == each.message for each in calls):
+        unambiguous = all(placed.count(name) == 1 for name in constant)
+        if unambiguous and all(_fill(guess, call.arguments) == call.message for call in calls):
             return guess
     return None
 
 
-def shown(template: Template) -> str:
+def template_text(template: Template) -> str:
+    """Return a template as text, with `{name}` for each argument."""
     return "".join(part if isinstance(part, str) else f"{{{part.argument}}}" for part in template)
 
 
-def _guessed(call: Asked, names: Sequence[str]) -> Template:
-    slots: dict[str, Slot] = {}
+def _guess_template(call: StepInput, names: Sequence[str]) -> Template:
+    """Replace each argument that appears in one call's message with a placeholder."""
+    placeholders: dict[str, Placeholder] = {}  # By the text that each one replaces.
     for name in names:
-        for slot in _slots(name, call.arguments[name], call.message):
-            if (text := slot.text(call.arguments[name])) and text in call.message:
-                slots[text] = slot
+        value = call.arguments[name]
+        for placeholder in _possible_placeholders(name, value, call.message):
+            text = placeholder.text(value)
+            if text and text in call.message:
+                placeholders[text] = placeholder
                 break
-    texts = "|".join(map(re.escape, sorted(slots, key=len, reverse=True)))
-    pieces = re.split(f"({texts})", call.message) if slots else [call.message]
-    return tuple(slots[piece] if place % 2 else piece for place, piece in enumerate(pieces) if piece)
+    any_argument = "|".join(map(re.escape, sorted(placeholders, key=len, reverse=True)))
+    pieces = re.split(f"({any_argument})", call.message) if placeholders else [call.message]
+    # `re.split` puts what it matched at the odd indices.
+    return tuple(placeholders[piece] if index % 2 else piece for index, piece in enumerate(pieces) if piece)
 
 
-def _slots(name: str, value: Any, message: str) -> Iterator[Slot]:
-    yield from (Slot(name), Slot(name, "json"))
+def _possible_placeholders(name: str, value: Any, message: str) -> Iterator[Placeholder]:
+    yield Placeholder(name, form="text")
+    yield Placeholder(name, form="json")
     if isinstance(value, list | tuple) and len(value) > 1:
-        yield Slot(name, "list", message.partition(str(value[0]))[2].partition(str(value[1]))[0])
+        _, _, after_first = message.partition(str(value[0]))
+        separator, _, _ = after_first.partition(str(value[1]))
+        yield Placeholder(name, form="list", separator=separator)
 
 
-def _filled(template: Template, arguments: Mapping[str, Any]) -> str:
-    return "".join(part if isinstance(part, str) else part.text(arguments[part.argument]) or "" for part in template)
+def _fill(template: Template, arguments: Mapping[str, Any]) -> str:
+    pieces = []
+    for part in template:
+        if isinstance(part, str):
+            pieces.append(part)
+        else:
+            pieces.append(part.text(arguments[part.argument]) or "")
+    return "".join(pieces)

@@ -1,4 +1,4 @@
-"""One run of one candidate on one example, and its score."""
+"""A trial, which is one run of one candidate on one example, and how it is scored."""
 
 import traceback
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from evenhand.jobs.optimize.examples import Example
 from evenhand.jobs.optimize.program import Program
 from evenhand.jobs.optimize.prompts import Candidate, Demo
 from evenhand.jobs.optimize.returns import Misfit
-from evenhand.jobs.optimize.trace import Execution, Trace, Turn
+from evenhand.jobs.optimize.trace import Execution, StepEvent, Trace
 from evenhand.judging.judges.base import Scorer
 from evenhand.judging.metrics.silence import SAID_NOTHING, says_nothing
 from evenhand.llm.gateway import together
@@ -23,67 +23,114 @@ from evenhand.llm.gateway.user_functions import containing_exits
 
 @dataclass(frozen=True, slots=True)
 class Trial:
-    """If the model or the judge failed, there are no scores, and `reason` says why. If the program did, they are 0."""
+    """One run of one candidate on one example, with its scores.
+
+    If the model or the judge failed, there are no scores. If the program itself failed, they are 0.
+    """
 
     example: Example
     trace: Trace
     reason: str
+    """The judge's reasons, or else why the run failed."""
     scores: tuple[float, ...] = ()
-    """One for each metric."""
+    """One score for each metric."""
     passed: bool | None = None
     output: Any = None
     crash: Exception | None = None
+    """What the program's own code raised."""
 
     def __post_init__(self) -> None:
         hide_fields(self, ("reason", "output"))
 
     @property
     def score(self) -> float | None:
+        """The mean over the metrics, or None if the trial is unscored."""
         return fmean(self.scores) if self.scores else None
 
     @property
-    def turns(self) -> list[Turn]:
-        return [each for each in self.trace if isinstance(each, Turn)]
+    def step_events(self) -> list[StepEvent]:
+        """The calls of steps, without those of tools."""
+        return [event for event in self.trace if isinstance(event, StepEvent)]
 
     def demos(self) -> dict[str, Demo]:
-        """For each step that ran, its last exchange."""
-        return {turn.step: Demo(turn.asked.message, turn.reply, self.example.key) for turn in self.turns}
+        """Return the last call of each step that ran, as a demo."""
+        return {
+            event.step: Demo(input=event.input.message, output=event.reply, source=self.example.key)
+            for event in self.step_events
+        }
 
 
-async def attempt(
+async def run_trial(
     program: Program[..., Any], scorers: Sequence[Scorer], candidate: Candidate, example: Example, sample: int
 ) -> Trial:
+    """Run a candidate on an example, and score its answer.
+
+    A crash scores 0, unless neither a reply nor a new prompt can be to blame. That is a fault in the user's code, and
+    raises `InputError`.
+    """
     # An example that was shown its own answer would flatter every candidate that has demos.
-    execution = program.with_prompts(dict(candidate.without(example.key).prompts)).execution(sample)
-    trace, zeros = execution.trace, (0.0,) * len(scorers)
+    prompts = dict(candidate.without_demos_from(example.key).prompts)
+    execution = program.with_prompts(prompts).new_execution(sample)
+    trace = execution.trace
+    zeros = (0.0,) * len(scorers)
     try:
         with containing_exits():
-            output = await _output_of(program, example, execution)
+            output = await _run_program(program, example, execution)
         if output is None:
             raise ValueError("the program returned None instead of its final answer")
     except Exception as error:
         if execution.failure:
-            return Trial(example, trace, execution.failure)
+            return Trial(example, trace, reason=execution.failure)
         if isinstance(error, Misfit):
-            return Trial(example, trace, str(error), zeros, False)
+            return Trial(example, trace, reason=str(error), scores=zeros, passed=False)
         if isinstance(error, JudgeError):
-            return Trial(example, trace, str(error))
+            return Trial(example, trace, reason=str(error))
         if isinstance(error, EvenhandError):
             raise
-        crashed = Trial(example, trace, f"{program.name} raised {error!r}", zeros, False, crash=_safe_to_show(error))
-        if not crashed.turns and dict(candidate.prompts) == program.prompts:  # No reply and no prompt is to blame.
-            raise fault_in(crashed) from crashed.crash
+        reason = f"{program.name} raised {error!r}"
+        crashed = Trial(example, trace, reason=reason, scores=zeros, passed=False, crash=_safe_to_show(error))
+        if not crashed.step_events and dict(candidate.prompts) == program.prompts:
+            raise crash_error(crashed) from crashed.crash
         return crashed
     if execution.failure:
-        return Trial(example, trace, execution.failure)
-    return await _scored(Trial(example, trace, "", output=output), scorers)
+        return Trial(example, trace, reason=execution.failure)
+    return await _score(Trial(example, trace, reason="", output=output), scorers)
 
 
-async def _output_of(program: Program[..., Any], example: Example, execution: Execution) -> Any:
-    if program.only_step and example.asked is not None:
-        return await program.only_step.asend(example.asked, execution)
-    args, kwargs = reveal(list(example.bound.args)), reveal(example.bound.kwargs)
-    return await program.run(execution, _fresh(args), _fresh(kwargs))
+def crash_error(trial: Trial) -> InputError:
+    """Return the error that tells the user on which example their program crashed."""
+    return InputError(f"{trial.example.location}: {trial.reason}")
+
+
+def score_difference(
+    before: Sequence[Trial], after: Sequence[Trial], metric_index: int | None = None
+) -> Difference | None:
+    """Return the paired change between two sets of trials of the same examples, in one metric or else in their mean."""
+
+    def score(trial: Trial) -> float | None:
+        if metric_index is None or not trial.scores:
+            return trial.score
+        return trial.scores[metric_index]
+
+    pairs = [(score(old), score(new)) for old, new in zip(before, after, strict=True)]
+    return paired_difference(pairs, [trial.example.group for trial in before])
+
+
+async def _run_program(program: Program[..., Any], example: Example, execution: Execution) -> Any:
+    if program.only_step and example.step_input is not None:
+        return await program.only_step.asend(example.step_input, execution)
+    args = _copy_containers(reveal(list(example.bound.args)))
+    kwargs = _copy_containers(reveal(example.bound.kwargs))
+    return await program.run(execution, args, kwargs)
+
+
+def _copy_containers(value: Any) -> Any:
+    """Copy plain lists and dictionaries, so that a body cannot change its example. Other objects are shared."""
+    if type(value) is dict:
+        return {key: _copy_containers(item) for key, item in value.items()}
+    if type(value) is list:
+        return [_copy_containers(item) for item in value]
+    return value
 
 
 def _safe_to_show(error: Exception) -> Exception:
@@ -92,8 +139,10 @@ def _safe_to_show(error: Exception) -> Exception:
     return error if hide(printed) == printed else RuntimeError(hide(printed))
 
 
-async def _scored(trial: Trial, scorers: Sequence[Scorer]) -> Trial:
-    case = replace(trial.example.case, output=trial.output, trajectory=[each.entry() for each in trial.trace])
+async def _score(trial: Trial, scorers: Sequence[Scorer]) -> Trial:
+    """Return the trial with its scores. If any metric fails, it has none."""
+    trajectory = [event.trajectory_entry() for event in trial.trace]
+    case = replace(trial.example.case, output=trial.output, trajectory=trajectory)
     try:
         for scorer in scorers:
             scorer.metric.check(case)
@@ -104,27 +153,10 @@ async def _scored(trial: Trial, scorers: Sequence[Scorer]) -> Trial:
         return replace(trial, reason=SAID_NOTHING, scores=(0.0,) * len(scorers), passed=False)
     scores = tuple(result.score for result in results if result.score is not None)
     if len(scores) < len(scorers):
-        return replace(trial, reason=next((each.error for each in results if each.error), "It was not judged."))
-    reasons = [f"{each.metric} {each.score:.2f}: {each.reason}" if results[1:] else each.reason for each in results]
-    return replace(trial, reason="\n".join(reasons), scores=scores, passed=all(each.passed for each in results))
-
-
-def fault_in(trial: Trial) -> InputError:
-    return InputError(f"{trial.example.place}: {trial.reason}")
-
-
-def difference(before: Sequence[Trial], after: Sequence[Trial], metric: int | None = None) -> Difference | None:
-    """In one metric, or else in their mean."""
-
-    def score(trial: Trial) -> float | None:
-        return trial.score if metric is None or not trial.scores else trial.scores[metric]
-
-    groups = [each.example.group for each in before]
-    return paired_difference([(score(old), score(new)) for old, new in zip(before, after, strict=True)], groups)
-
-
-def _fresh(value: Any) -> Any:
-    """A body that appends to its argument must not change the example for later trials. Objects are shared."""
-    if type(value) is dict:
-        return {key: _fresh(each) for key, each in value.items()}
-    return [_fresh(each) for each in value] if type(value) is list else value
+        errors = (result.error for result in results if result.error)
+        return replace(trial, reason=next(errors, "It was not judged."))
+    if len(results) == 1:
+        reason = results[0].reason
+    else:
+        reason = "\n".join(f"{result.metric} {result.score:.2f}: {result.reason}" for result in results)
+    return replace(trial, reason=reason, scores=scores, passed=all(result.passed for result in results))

@@ -1,4 +1,4 @@
-"""The figures, from the held-out labels."""
+"""Measuring an alignment on the held-out labels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,67 +10,83 @@ from evenhand.data.case import Pair
 from evenhand.evidence.agreement import spearman
 from evenhand.evidence.grouped import jackknife, numbered
 from evenhand.evidence.paired import paired_difference
-from evenhand.jobs.trust.align.labels import Label
-from evenhand.jobs.trust.align.question import CLOSE_ENOUGH, Said, Task
+from evenhand.jobs.trust.align.labels import Label, LabelSplit
+from evenhand.jobs.trust.align.question import CLOSE_ENOUGH, AlignmentTask, CaseVerdict
 from evenhand.jobs.trust.align.result import Alignment, HeldOutCase
 from evenhand.jobs.trust.audit.result import LISTED_DISAGREEMENTS
 from evenhand.judging.judges.aligned import Adjustments
 from evenhand.llm.gateway import current_run
 
 
-@dataclass(frozen=True)
-class Found:
-    """What was learnt, and the verdicts on the held-out labels without it and with it. A dry run has none."""
+@dataclass(frozen=True, kw_only=True)
+class LearningOutcome:
+    """What was learnt, and the verdicts on the held-out labels without it and with it. A dry run has no verdicts."""
 
-    learnt: Adjustments
-    before: Sequence[Said] = ()
-    after: Sequence[Said] = ()
+    adjustments: Adjustments
+    before: Sequence[CaseVerdict] = ()
+    after: Sequence[CaseVerdict] = ()
     stopped: str | None = None
     notes: Sequence[str] = ()
 
 
-def measured(task: Task, judge: str, trained_on: int, unseen: list[Label], found: Found) -> Alignment:
-    before, after = (task.verdicts([each.value for each in said]) for said in (found.before, found.after))
-    whole = np.isfinite(before + after)
+def measure_alignment(task: AlignmentTask, judge_name: str, split: LabelSplit, outcome: LearningOutcome) -> Alignment:
+    """Return the result, with the agreement before and after on the held-out labels."""
+    held_out = split.held_out
+    before = task.on_label_scale(outcome.before)
+    after = task.on_label_scale(outcome.after)
+    both_scored = np.isfinite(before + after)
+    errors = (verdict.reason for verdict in (*outcome.before, *outcome.after) if verdict.value is None)
     result = Alignment(
-        base=judge,
-        question=str(task.subject) if task.pairs or task.metric else "its recorded scores",
+        base=judge_name,
+        question=str(task.question) if task.pairs or task.metric else "its recorded scores",
         pairs=task.pairs,
         pass_or_fail=task.pass_or_fail,
-        learnt=found.learnt,
-        trained_on=trained_on,
-        held_out=len(unseen),
-        coverage=float(whole.sum() / len(unseen)),
+        learnt=outcome.adjustments,
+        trained_on=len(split.training),
+        held_out=len(held_out),
+        coverage=float(both_scored.sum() / len(held_out)),
         min_coverage=current_run().settings.min_coverage,
-        error=next((each.reason for each in (*found.before, *found.after) if each.value is None), None),
-        stopped=found.stopped,
+        error=next(errors, None),
+        stopped=outcome.stopped,
     )
-    if not whole.any():
+    if not both_scored.any():
         return result
-    labels, groups = np.array([each.value for each in unseen]), numbered(each.group for each in unseen)
-    gaps = np.abs(after - labels)
-    gain = paired_difference(list(zip(1 - np.abs(before - labels), 1 - gaps, strict=True)), groups.tolist())
+
+    labels = np.array([label.value for label in held_out])
+    groups = numbered(label.group for label in held_out)
+    gaps_before = np.abs(before - labels)
+    gaps_after = np.abs(after - labels)
+    gain = paired_difference(list(zip(1 - gaps_before, 1 - gaps_after, strict=True)), groups.tolist())
     assert gain is not None
-    items = [
-        HeldOutCase(label.id, _text(label), label.value, _number(old), _number(new), said.reason, label.note)
-        for label, old, new, said in zip(unseen, before, after, found.after, strict=True)
+    cases = [
+        HeldOutCase(
+            id=label.id,
+            text=_excerpt(label),
+            label=label.value,
+            before=_none_if_nan(old),
+            after=_none_if_nan(new),
+            reason=verdict.reason,
+            note=label.note,
+        )
+        for label, old, new, verdict in zip(held_out, before, after, outcome.after, strict=True)
     ]
-    widest = [place for place in np.argsort(-gaps, kind="stable") if gaps[place] > CLOSE_ENOUGH]
+    widest_first = [index for index in np.argsort(-gaps_after, kind="stable") if gaps_after[index] > CLOSE_ENOUGH]
+    scored_labels = labels[both_scored]
     return replace(
         result,
         before=gain.before,
         after=gain.after,
-        constant=1 - float(np.abs(labels[whole] - np.median(labels[whole])).mean()),
-        gain_interval=(gain.low, gain.high) if found.learnt else (0.0, 0.0),
+        constant=1 - float(np.abs(scored_labels - np.median(scored_labels)).mean()),
+        gain_interval=(gain.low, gain.high) if outcome.adjustments else (0.0, 0.0),
         correlation=jackknife(lambda kept: spearman(after[kept], labels[kept]), groups),
-        disagreements=tuple(items[place] for place in widest[:LISTED_DISAGREEMENTS]),
-        cases=items,
+        disagreements=tuple(cases[index] for index in widest_first[:LISTED_DISAGREEMENTS]),
+        cases=cases,
     )
 
 
-def _text(label: Label) -> str:
+def _excerpt(label: Label) -> str:
     return shorten(label.item.question if isinstance(label.item, Pair) else label.item.shown("output"), 200)
 
 
-def _number(value: float) -> float | None:
+def _none_if_nan(value: float) -> float | None:
     return None if np.isnan(value) else float(value)

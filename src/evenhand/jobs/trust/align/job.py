@@ -1,4 +1,4 @@
-"""An alignment from end to end: check, split, estimate, learn, and then one look at the held-out labels."""
+"""An alignment from end to end: check and split the labels, learn, and then judge the held-out labels once."""
 
 from dataclasses import replace
 from functools import partial
@@ -18,14 +18,14 @@ from evenhand.data.files import ReadOptions, Rows, Source
 from evenhand.data.files.columns import field_named
 from evenhand.jobs.labels.spellings import Scale, check_scale
 from evenhand.jobs.lifecycle import finish, job
-from evenhand.jobs.optimize.forecast import forecast_cost, print_forecast
+from evenhand.jobs.optimize.forecast import Forecast, forecast_search, print_forecast
 from evenhand.jobs.optimize.search import SearchStopped
-from evenhand.jobs.trust.align.fitting import choose, corrected
-from evenhand.jobs.trust.align.held_out import Found, measured
-from evenhand.jobs.trust.align.labels import Label, check_labels, labels_in, split
-from evenhand.jobs.trust.align.question import Said, Task
+from evenhand.jobs.trust.align.fitting import TriedAdjustments, apply_calibration, choose_adjustments
+from evenhand.jobs.trust.align.held_out import LearningOutcome, measure_alignment
+from evenhand.jobs.trust.align.labels import Label, LabelSplit, check_labels, labels_in, split_labels
+from evenhand.jobs.trust.align.question import AlignmentTask, CaseVerdict
 from evenhand.jobs.trust.align.result import Alignment
-from evenhand.jobs.trust.align.search import EXAMPLES, JudgeSearch, workload
+from evenhand.jobs.trust.align.search import EXAMPLES_SHOWN, JudgeSearch, search_workload
 from evenhand.jobs.trust.audit.cases import LabelledCases, RowFilter, where_advice
 from evenhand.jobs.trust.audit.job import open_labels
 from evenhand.jobs.trust.audit.live import check_metrics
@@ -39,7 +39,7 @@ from evenhand.judging.judges.shortcuts import make_metrics
 from evenhand.judging.metrics.base import Metric
 from evenhand.judging.metrics.classifier import Classifier
 from evenhand.judging.metrics.registry import MetricLike
-from evenhand.llm.gateway import blocking, current_run, gather
+from evenhand.llm.gateway import Model, blocking, current_run, gather
 from evenhand.llm.gateway.estimate import Estimate
 
 
@@ -89,7 +89,8 @@ async def aalign_judge(
         skip_invalid: Let a row that cannot be used count against coverage, instead of refusing the source.
         blanks: With "skip", a blank output is taken for an absent row.
     """
-    run, where, notes = current_run(), where or {}, []
+    run = current_run()
+    where = where or {}
     if up_to not in get_args(Stage):
         raise InputError(unknown_name("value of up_to", up_to, get_args(Stage)))
     if not 0 < holdout < 1:
@@ -97,149 +98,208 @@ async def aalign_judge(
     check_scale(scale)
     if output is not None:
         check_output(output)
-    metrics = [] if metric is None else [_alignable(each) for each in make_metrics(metric)]
-    recorded = None if verdicts is None else open_verdicts(verdicts)
-    if recorded and output is not None and judge is None:
+    metrics = [] if metric is None else list(make_metrics(metric))
+    for chosen_metric in metrics:
+        _check_alignable(chosen_metric)
+    verdict_rows = None if verdicts is None else open_verdicts(verdicts)
+    if verdict_rows and output is not None and judge is None:
         raise InputError(f"To save a judge from recorded verdicts, name the one that gave them with {option('judge')}.")
-    cases = open_labels(source, recorded, metrics, criteria, where, label_scale, scale, reading)
-    base = None if recorded and judge is None else resolve_judge(judge)
+    cases = open_labels(source, verdict_rows, metrics, criteria, where, label_scale, scale, reading)
+    base = None if verdict_rows and judge is None else resolve_judge(judge)
     if base:
         check_metrics(metrics, cases.pairs)
         check_unaligned(base)
-    known = labels_in(cases)
-    check_labels(known, cases.name)
-    task = _task(known, base, next(iter(metrics), None), criteria, validate_threshold(threshold))
+    labels = labels_in(cases)
+    check_labels(labels, cases.name)
+    task = _make_task(labels, base, metrics[0] if metrics else None, criteria, validate_threshold(threshold))
 
-    name = base.name_for(task.metric) if base else ""
-    if recorded:
-        name, said = _recorded(recorded, cases, where, scale)
-        if absent := sum(each.place not in said for each in known):
-            notes.append(f"{name} has no verdict on {counted(absent, 'label')}, left out of the figures.")
-            check_labels(known := [each for each in known if each.place in said], f"{cases.name}, with {recorded.name}")
-    training, unseen = split(known, holdout, seed, cases.name)
-    if base and not recorded:
-        found = await _learn(task, base, training, unseen, proposer, up_to, seed, quiet)
+    notes = []
+    if verdict_rows:
+        judge_name, recorded = _read_recorded(verdict_rows, cases, where, scale)
+        if missing := sum(label.index not in recorded for label in labels):
+            notes.append(f"{judge_name} has no verdict on {counted(missing, 'label')}, left out of the figures.")
+            labels = [label for label in labels if label.index in recorded]
+            check_labels(labels, f"{cases.name}, with {verdict_rows.name}")
+        split = split_labels(labels, holdout, seed, cases.name)
+        outcome = _learn_from_recorded(task, split, recorded)
     else:
-        learnt, _ = choose(task, training, [(task.nothing_learnt, [said[each.place] for each in training])])
-        before = [said[each.place] for each in unseen]
-        found = Found(learnt, before, [corrected(learnt, each) for each in before])
+        assert base is not None
+        judge_name = base.name_for(task.metric)
+        split = split_labels(labels, holdout, seed, cases.name)
+        outcome = await _learn_from_judge(task, base, split, proposer=proposer, up_to=up_to, seed=seed, quiet=quiet)
+    notes += outcome.notes
+    notes += _useless_threshold_notes(outcome.adjustments)
 
-    aligned = AlignedJudge(base, task.subject, found.learnt, base.name_for(task.metric)) if base else None
-    notes += [*found.notes, *_one_sided(found.learnt)]
-    result = replace(measured(task, name, len(training), unseen, found), judge=aligned, notes=tuple(notes))
+    aligned = AlignedJudge(base, task.question, outcome.adjustments, base.name_for(task.metric)) if base else None
+    result = replace(measure_alignment(task, judge_name, split, outcome), judge=aligned, notes=tuple(notes))
     if output is not None and aligned and not run.dry_run:
-        result = replace(result, saved=_save(result, aligned, task, output))
+        result = replace(result, saved=_save_judge(result, aligned, task, output))
     recording = run.record(result.kind)
-    for item in result.cases:
-        recording.add(item)
+    for case in result.cases:
+        recording.add(case)
     return await finish(recording, result)
 
 
 align_judge = blocking(aalign_judge)
 
 
-def _alignable(metric: Metric) -> Metric:
+def _check_alignable(metric: Metric) -> None:
     if not metric.needs_judge:
         raise InputError(f"{metric.name} is code and asks no judge, so there is nothing to align.")
     if isinstance(metric, Classifier) and not metric.scores:
         raise InputError("Labels are held against scores, so give each choice one, as in {'yes': 0, 'no': 1}.")
-    if shown := next((name for name in metric.columns if field_named(name, ("label", "note"))), None):
-        raise InputError(f"The judge must not see {shown!r}, which gives away what people thought. If not, rename it.")
-    return metric
+    for column in metric.columns:
+        if field_named(column, ("label", "note")):
+            raise InputError(
+                f"The judge must not see {column!r}, which gives away what people thought. If not, rename it."
+            )
 
 
-def _task(
+def _make_task(
     labels: list[Label], judge: Judge | None, metric: Metric | None, criteria: str | None, threshold: float | None
-) -> Task:
+) -> AlignmentTask:
     if judge and metric:
         threshold = Scorer(judge, metric, threshold).threshold
+    if threshold is None:
+        threshold = current_run().settings.threshold
     pairs = isinstance(labels[0].item, Pair)
-    pass_or_fail = not pairs and all(each.value in (0, 1) for each in labels)
-    mark = current_run().settings.threshold if threshold is None else threshold
-    return Task(pairs, metric, criteria or None, mark, pass_or_fail)
+    return AlignmentTask(
+        pairs=pairs,
+        metric=metric,
+        criteria=criteria or None,
+        threshold=threshold,
+        pass_or_fail=not pairs and all(label.value in (0, 1) for label in labels),
+    )
 
 
-def _recorded(table: Rows, cases: LabelledCases, where: RowFilter, scale: Scale | None) -> tuple[str, dict[int, Said]]:
-    """The judge's name, and its verdict at each place."""
-    verdicts, *others = read_verdicts(table, cases, where, scale, 0.5)
-    if others:
-        names = listed(each.judge for each in (verdicts, *others))
-        advice = where_advice("judge", verdicts.judge)
-        raise InputError(f"{table.name} has verdicts by {names}. Choose one, as in {advice}.")
-    said, errors = {}, dict(verdicts.errors)
-    for place in np.flatnonzero(verdicts.seen).tolist():
-        if np.isnan(value := float(verdicts.final[place])):
-            said[place] = Said(None, None, errors.get(place, ""))
+def _read_recorded(
+    rows: Rows, cases: LabelledCases, where: RowFilter, scale: Scale | None
+) -> tuple[str, dict[int, CaseVerdict]]:
+    """Return the name of the one judge in a file of verdicts, and its verdicts by the index of the case."""
+    recorded, *other_judges = read_verdicts(rows, cases, where, scale, 0.5)
+    if other_judges:
+        names = listed(verdicts.judge for verdicts in (recorded, *other_judges))
+        advice = where_advice("judge", recorded.judge)
+        raise InputError(f"{rows.name} has verdicts by {names}. Choose one, as in {advice}.")
+    errors = dict(recorded.errors)
+    by_index = {}
+    for index in np.flatnonzero(recorded.seen).tolist():
+        value = float(recorded.final[index])
+        if np.isnan(value):
+            by_index[index] = CaseVerdict.unscored(errors.get(index, ""))
         else:
-            said[place] = Said(value, 2 * value - 1 if cases.pairs else value, verdicts.reasons.get(place, ""))
-    return verdicts.judge, said
+            score_or_lean = 2 * value - 1 if cases.pairs else value
+            reason = recorded.reasons.get(index, "")
+            by_index[index] = CaseVerdict(value=value, calibration_input=score_or_lean, reason=reason)
+    return recorded.judge, by_index
 
 
-async def _learn(
-    task: Task,
+def _learn_from_recorded(task: AlignmentTask, split: LabelSplit, recorded: dict[int, CaseVerdict]) -> LearningOutcome:
+    """Fit a calibration to recorded verdicts, and apply it to the held-out ones. No judge is called."""
+    training_verdicts = [recorded[label.index] for label in split.training]
+    unadjusted = TriedAdjustments(adjustments=task.no_adjustments, verdicts=training_verdicts)
+    adjustments = choose_adjustments(task, split.training, [unadjusted]).adjustments
+    before = [recorded[label.index] for label in split.held_out]
+    after = [apply_calibration(adjustments, verdict) for verdict in before]
+    return LearningOutcome(adjustments=adjustments, before=before, after=after)
+
+
+async def _learn_from_judge(
+    task: AlignmentTask,
     judge: Judge,
-    training: list[Label],
-    unseen: list[Label],
+    split: LabelSplit,
+    *,
     proposer: JudgeLike | None,
     up_to: Stage,
     seed: int,
     quiet: bool,
-) -> Found:
-    run, readers, notes = current_run(), guidable(judge), []
+) -> LearningOutcome:
+    """Search on the training labels, and then judge the held-out ones without and with what was learnt."""
+    notes = []
+    guidable_models = guidable(judge)
     judge.check(task.metric)
-    if not readers:
+    if not guidable_models:
         up_to = "calibration"
-        notes += [f"{judge.name} cannot follow guidelines, so the proposer was not asked."] * (proposer is not None)
-    writer = None if up_to != "guidelines" else readers[-1] if proposer is None else resolve_model(proposer)
-    if writer:
-        writer.check()
+        if proposer is not None:
+            notes.append(f"{judge.name} cannot follow guidelines, so the proposer was not asked.")
+    proposer_model = None
+    if up_to == "guidelines":
+        proposer_model = guidable_models[-1] if proposer is None else resolve_model(proposer)
+        proposer_model.check()
 
-    shown = (LabelledExample(task.shown(each.item), "") for each in training[: EXAMPLES * (up_to != "calibration")])
-    typical = replace(task.nothing_learnt, examples=tuple(shown))
+    forecast = await _forecast(task, judge, split, proposer_model, up_to)
+    if current_run().dry_run:
+        return LearningOutcome(adjustments=task.no_adjustments, stopped="This is a dry run.")
+    if forecast.calls and not quiet:
+        print_forecast(f"Aligning {judge.name}", forecast)
 
-    async def rehearse(label: Label) -> None:
-        if any(isinstance(each, ModelJudge) for each in judge.parts()):  # One that is code would really run.
-            await task.ask(judge, typical, label)
-
-    load = workload(len(training), up_to)
-    ahead = await forecast_cost(load, training, len(unseen), rehearse, writer, run.estimate or Estimate())
-    if run.dry_run:
-        return Found(task.nothing_learnt, stopped="This is a dry run.")
-    if ahead.calls and not quiet:
-        print_forecast(f"Aligning {judge.name}", ahead)
-
-    search, stopped = JudgeSearch(task, judge, training, writer, ahead.reserve, seed), None
+    search = JudgeSearch(
+        task=task, judge=judge, labels=split.training, proposer=proposer_model, reserve=forecast.reserve, seed=seed
+    )
+    stopped = None
     try:
         await search.explore(up_to)
     except SearchStopped as stop:
         stopped = str(stop)
     if failed := search.failed_proposals:
         notes.append(f"{counted(len(failed), 'proposal')} failed, so fewer guidelines were tried. {failed[0]}")
-    learnt, _ = search.choice()
-    before = await gather(unseen, partial(task.ask, judge, task.nothing_learnt))
-    after = await gather(unseen, partial(task.ask, judge, learnt)) if learnt else before
-    return Found(learnt, before, after, stopped, notes)
+    adjustments = search.choose().adjustments
+    before = await gather(split.held_out, partial(task.ask, judge, task.no_adjustments))
+    after = await gather(split.held_out, partial(task.ask, judge, adjustments)) if adjustments else before
+    return LearningOutcome(adjustments=adjustments, before=before, after=after, stopped=stopped, notes=notes)
 
 
-def _one_sided(learnt: Adjustments) -> list[str]:
-    if not learnt.calibration or learnt.threshold is None:
+async def _forecast(
+    task: AlignmentTask, judge: Judge, split: LabelSplit, proposer: Model | None, up_to: Stage
+) -> Forecast:
+    """Return the forecast for the search, priced with a full set of examples in the prompt if it may get them."""
+    shown = [] if up_to == "calibration" else split.training[:EXAMPLES_SHOWN]
+    examples = tuple(LabelledExample(task.describe_case(label.item), "") for label in shown)
+    typical = replace(task.no_adjustments, examples=examples)
+
+    async def plan_trial(label: Label) -> None:
+        if any(isinstance(part, ModelJudge) for part in judge.parts()):  # A judge that is code would really run.
+            await task.ask(judge, typical, label)
+
+    return await forecast_search(
+        workload=search_workload(len(split.training), up_to),
+        training=split.training,
+        held_out=len(split.held_out),
+        plan_trial=plan_trial,
+        proposer=proposer,
+        estimate=current_run().estimate or Estimate(),
+    )
+
+
+def _useless_threshold_notes(adjustments: Adjustments) -> list[str]:
+    """Return a note if every calibrated score is on the same side of the threshold."""
+    threshold = adjustments.threshold
+    if not adjustments.calibration or threshold is None:
         return []
-    (_, lowest), *_, (_, highest) = learnt.calibration
-    if reaches(lowest, learnt.threshold) != reaches(highest, learnt.threshold):
+    _, lowest = adjustments.calibration[0]
+    _, highest = adjustments.calibration[-1]
+    if reaches(lowest, threshold) != reaches(highest, threshold):
         return []
     span = f"Calibrated scores run from {lowest:.2f} to {highest:.2f}"
-    return [f"{span}, so the pass mark of {learnt.threshold:g} tells none of them apart. Give a threshold between."]
+    return [f"{span}, so the pass mark of {threshold:g} tells none of them apart. Give a threshold between."]
 
 
-def _save(result: Alignment, judge: AlignedJudge, task: Task, path: str | PathLike[str]) -> str:
-    """What did no better on the held-out labels is not put to work, nor does it replace an earlier judge."""
-    if not result.conclusive or (not result.promising and Path(path).exists()):
-        return f"Nothing. {path} is as it was." if Path(path).exists() else "Nothing."
+def _save_judge(result: Alignment, judge: AlignedJudge, task: AlignmentTask, path: str | PathLike[str]) -> str:
+    """Write the judge to a file, and return the words that say what was saved.
+
+    Adjustments that did no better on the held-out labels are not saved, and then an earlier file is left as it is.
+    """
+    if not result.promising and Path(path).exists():
+        return f"Nothing. {path} is as it was."
+    if not result.conclusive:
+        return "Nothing."
+    saved = f"{path}"
     if not result.promising:
-        judge = AlignedJudge(judge.base, task.subject, task.nothing_learnt, judge.models)
+        judge = AlignedJudge(judge.base, task.question, task.no_adjustments, judge.models)
+        saved += ", with the judge unchanged"
     write_judge(judge, result.conclusion, path)
     if recipe_of(judge.base):
-        use = as_typed(f"--judge {path}", f"judge={str(path)!r}")
+        usage = as_typed(f"--judge {path}", f"judge={str(path)!r}")
     else:
-        use = f"load_judge({str(path)!r}, judge=...)"
-    return f"{path}{'' if result.promising else ', with the judge unchanged'}. Use it with {use}"
+        usage = f"load_judge({str(path)!r}, judge=...)"
+    return f"{saved}. Use it with {usage}"

@@ -1,4 +1,4 @@
-"""People's labels and notes, checked and split."""
+"""People's labels and notes: reading them from the cases, checking them and splitting them."""
 
 import random
 from dataclasses import dataclass, replace
@@ -14,84 +14,117 @@ from evenhand.jobs.trust.audit.cases import LabelledCases
 from evenhand.jobs.trust.audit.measures import PAIR_SIDES
 
 FEWEST_LABELS = 20
-FEWEST_UNLIKE = 4  # Labels apart from the commonest: two to learn from, and two to check with.
+FEWEST_MINORITY_LABELS = 4  # Labels apart from the commonest: two to learn from, and two to check with.
 FEWEST_GROUPS = 5  # On each side of the split.
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, kw_only=True)
 class Label:
-    place: int
-    """Among all the cases, with those that have no label."""
+    """A case or a pair, with the label and the note that people gave it."""
+
+    index: int
+    """Its position among all the cases, counting those that have no label."""
     id: str
     item: Case | Pair
-    """Without its label or note, so that no judge can be shown them."""
+    """The case without its label or note, so that no judge can be shown them."""
     value: float
-    """From 0 to 1, or output a's share of the win."""
+    """A score from 0 to 1, or output a's share of the win."""
     note: str
     group: int
+    """The same for labels that must stay on one side of the split."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LabelSplit:
+    """The labels to learn from, and those that are kept for the check."""
+
+    training: list[Label]
+    held_out: list[Label]
 
 
 def labels_in(cases: LabelledCases) -> list[Label]:
-    """In the order of their ids, so that the order of the rows changes nothing."""
-    labels, first_copy = [], dict[str, int]()
-    for place in sorted(np.flatnonzero(np.isfinite(cases.labels)).tolist(), key=cases.ids.__getitem__):
-        item, note = _without_note(cases.items[place], cases.name)
-        group = int(cases.groups[place])
-        if texts := _texts(item):  # A copy under another id must not land on the other side of the split.
-            group = first_copy.setdefault(texts, group)
-        labels.append(Label(place, cases.ids[place], item, float(cases.labels[place]), note, group))
+    """Return the cases that have a label, in the order of their ids, so that the order of the rows changes nothing."""
+    labels = []
+    group_of_text: dict[str, int] = {}
+    labelled = np.flatnonzero(np.isfinite(cases.labels)).tolist()
+    for index in sorted(labelled, key=cases.ids.__getitem__):
+        item, note = _separate_note(cases.items[index], cases.name)
+        group = int(cases.groups[index])
+        if text := _whole_text(item):  # A copy under another id must not land on the other side of the split.
+            group = group_of_text.setdefault(text, group)
+        value = float(cases.labels[index])
+        labels.append(Label(index=index, id=cases.ids[index], item=item, value=value, note=note, group=group))
     return labels
 
 
-def check_labels(labels: list[Label], where: str) -> None:
+def check_labels(labels: list[Label], source_name: str) -> None:
+    """Raise `InputError` if there are too few labels to align with, or nearly all are the same."""
     if len(labels) < FEWEST_LABELS:
         raise InputError(
-            f"{where}: too few labels. Aligning takes at least {FEWEST_LABELS}, and there are {len(labels)}. "
+            f"{source_name}: too few labels. Aligning takes at least {FEWEST_LABELS}, and there are {len(labels)}. "
             "Aim for a hundred, which `evenhand label` makes quick."
         )
-    values, counts = np.unique([each.value for each in labels], return_counts=True)
-    if (unlike := len(labels) - int(counts.max())) < FEWEST_UNLIKE:
-        commonest, pairs = float(values[counts.argmax()]), isinstance(labels[0].item, Pair)
-        name = PAIR_SIDES[commonest] if pairs else {0.0: "fail", 1.0: "pass"}.get(commonest, f"{commonest:.2f} of 1")
-        raise InputError(
-            f"{where}: {f'all but {unlike} of the labels are' if unlike else 'the labels are all'} of one class "
-            f"({name}), so a constant guess would match them. It takes {FEWEST_UNLIKE} others: "
-            + ("swap the sides of half the pairs." if pairs else "add cases of another kind.")
-        )
+    values, counts = np.unique([label.value for label in labels], return_counts=True)
+    minority = len(labels) - int(counts.max())
+    if minority >= FEWEST_MINORITY_LABELS:
+        return
+    commonest = float(values[counts.argmax()])
+    if isinstance(labels[0].item, Pair):
+        name = PAIR_SIDES[commonest]
+        advice = "swap the sides of half the pairs."
+    else:
+        name = {0.0: "fail", 1.0: "pass"}.get(commonest, f"{commonest:.2f} of 1")
+        advice = "add cases of another kind."
+    how_many = f"all but {minority} of the labels are" if minority else "the labels are all"
+    raise InputError(
+        f"{source_name}: {how_many} of one class ({name}), so a constant guess would match them. "
+        f"It takes {FEWEST_MINORITY_LABELS} others: {advice}"
+    )
 
 
-def split(labels: list[Label], holdout: float, seed: int, where: str) -> tuple[list[Label], list[Label]]:
-    """Those to learn from, and those held out. Groups are dealt in order of label, so each side gets a spread."""
-    groups: dict[int, list[Label]] = {}
-    for each in labels:
-        groups.setdefault(each.group, []).append(each)
+def split_labels(labels: list[Label], holdout: float, seed: int, source_name: str) -> LabelSplit:
+    """Hold out a share of the groups.
+
+    It is a systematic sample of the groups in order of their mean label, so that each side gets a spread of labels.
+    """
+    group_values: dict[int, list[float]] = {}
+    for label in labels:
+        group_values.setdefault(label.group, []).append(label.value)
     rng = random.Random(f"holdout {seed}")
-    ordered = sorted(rng.sample(list(groups), len(groups)), key=lambda key: fmean(each.value for each in groups[key]))
-    start = rng.random()
-    unseen = {key for turn, key in enumerate(ordered) if (start + turn * holdout) % 1 < holdout}
-    if min(len(unseen), len(groups) - len(unseen)) < FEWEST_GROUPS:
+    shuffled = rng.sample(list(group_values), len(group_values))
+    ordered = sorted(shuffled, key=lambda group: fmean(group_values[group]))
+    offset = rng.random()
+    held_out = {group for rank, group in enumerate(ordered) if (offset + rank * holdout) % 1 < holdout}
+    training_groups = len(ordered) - len(held_out)
+    if min(len(held_out), training_groups) < FEWEST_GROUPS:
         raise InputError(
-            f"{where}: too few distinct prompts. A holdout of {holdout:g} leaves {len(groups) - len(unseen)} to learn "
-            f"from and {len(unseen)} to check with, and each side takes {FEWEST_GROUPS}."
+            f"{source_name}: too few distinct prompts. A holdout of {holdout:g} leaves {training_groups} to learn "
+            f"from and {len(held_out)} to check with, and each side takes {FEWEST_GROUPS}."
         )
-    return [each for each in labels if each.group not in unseen], [each for each in labels if each.group in unseen]
+    return LabelSplit(
+        training=[label for label in labels if label.group not in held_out],
+        held_out=[label for label in labels if label.group in held_out],
+    )
 
 
-def _without_note(item: Case | Pair, where: str) -> tuple[Case | Pair, str]:
+def _separate_note(item: Case | Pair, source_name: str) -> tuple[Case | Pair, str]:
+    """Return the case or pair without its note column, and the note."""
     if isinstance(item, Pair):
-        (a, note), (b, other) = _note_from(item.a, where), _note_from(item.b, where)
-        return replace(item, a=a, b=b), note or other
-    return _note_from(item, where)
+        a, note_a = _separate_case_note(item.a, source_name)
+        b, note_b = _separate_case_note(item.b, source_name)
+        return replace(item, a=a, b=b), note_a or note_b
+    return _separate_case_note(item, source_name)
 
 
-def _note_from(case: Case, where: str) -> tuple[Case, str]:
-    others = dict(case.metadata)
-    note = others.pop(Columns((), ["note"]).find(list(others), where).get("note", ""), None)
-    return replace(case, metadata=others), "" if note is None else as_text(note).strip()
+def _separate_case_note(case: Case, source_name: str) -> tuple[Case, str]:
+    metadata = dict(case.metadata)
+    column = Columns((), ["note"]).find(list(metadata), source_name).get("note", "")
+    note = metadata.pop(column, None)
+    return replace(case, metadata=metadata), "" if note is None else as_text(note).strip()
 
 
-def _texts(item: Case | Pair) -> str:
-    """Empty for recorded verdicts' cases, which need only an id."""
+def _whole_text(item: Case | Pair) -> str:
+    """Return a text that is the same for copies of a case. It is empty for a recorded case that has only an id."""
     sides = (item.a, item.b) if isinstance(item, Pair) else (item,)
-    texts = sorted("\0".join(case.shown(name) for name in FIELDS) for case in sides if case.output is not None)
-    return "\0".join(texts)
+    texts = ["\0".join(case.shown(name) for name in FIELDS) for case in sides if case.output is not None]
+    return "\0".join(sorted(texts))

@@ -20,86 +20,108 @@ from evenhand.judging.metrics.classifier import Classifier
 from evenhand.judging.metrics.pairwise import CRITERIA
 
 CLOSE_ENOUGH = 0.2001  # A smaller gap is for a calibration to close, and is no disagreement.
-SHOWN = 1200  # Characters of each field, in an example or to the proposer.
+CHARACTERS_SHOWN = 1200  # For each field, in an example or to the proposer.
 
 
-@dataclass(frozen=True, slots=True)
-class Said:
-    """A judge's verdict on a labelled case."""
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CaseVerdict:
+    """A judge's verdict on one labelled case."""
 
     value: float | None
     """A score, or output a's share of the win. None is unscored."""
-    evidence: float | None
-    """What a calibration reads: the score, or the lean. None where no judge spoke, as for a blank."""
+    calibration_input: float | None
+    """What a calibration reads: the score, or a pair's lean. It is None where no judge was asked, as for a blank."""
     reason: str
-    """Or the error."""
+    """The judge's reason, or the error."""
+
+    @classmethod
+    def unscored(cls, reason: str) -> "CaseVerdict":
+        """Return the verdict for a case that has no score."""
+        return cls(value=None, calibration_input=None, reason=reason)
 
 
-@dataclass(frozen=True)
-class Task:
+@dataclass(frozen=True, kw_only=True)
+class AlignmentTask:
+    """The question that the labels answer: a metric on single outputs, or criteria for pairs."""
+
     pairs: bool
     metric: Metric | None
     criteria: str | None
     threshold: float
     pass_or_fail: bool
-    """Whether that is all that the labels say. It is then the verdict that is held against them, not the score."""
+    """Whether every label is a pass or a fail. The judge's pass or fail is then compared with them, not its score."""
 
     @property
-    def subject(self) -> AlignedQuestion:
+    def question(self) -> AlignedQuestion:
+        """The question as an aligned judge stores it."""
         return AlignedQuestion.of(self.metric, self.criteria)
 
     @property
-    def nothing_learnt(self) -> Adjustments:
+    def no_adjustments(self) -> Adjustments:
+        """The adjustments that leave a judge as it is."""
         return Adjustments(None if self.pairs else self.threshold)
 
     @property
     def can_calibrate(self) -> bool:
-        """A classifier's score is that of its label, and the two must not part."""
+        """Whether scores may be calibrated. A classifier's may not, because each must stay that of its label."""
         return not isinstance(self.metric, Classifier)
 
     @property
     def description(self) -> str:
+        """The question in words, for the proposer."""
         if self.metric:
             return self.metric.description
         return f"Its judge is told to pick the better of two answers, or a tie, by this: {self.criteria or CRITERIA}"
 
-    async def ask(self, judge: Judge, learnt: Adjustments, label: Label, sample: int = 0) -> Said:
-        aligned, item = AlignedJudge(judge, self.subject, learnt), label.item
+    async def ask(self, judge: Judge, adjustments: Adjustments, label: Label, sample: int = 0) -> CaseVerdict:
+        """Return the verdict of the judge, with these adjustments, on a labelled case."""
+        aligned = AlignedJudge(judge, self.question, adjustments)
+        item = label.item
         if isinstance(item, Pair):
             compared = await aligned.decide_pair(item, sample)
             if isinstance(compared, Planned):
-                return Said(None, None, compared.stand_in)
-            return Said(compared.share, lean_of(compared), compared.explanation)
+                return CaseVerdict.unscored(compared.stand_in)
+            return CaseVerdict(value=compared.share, calibration_input=lean_of(compared), reason=compared.explanation)
         assert self.metric is not None
         result = await Scorer(aligned, self.metric, self.threshold)(item, sample)
         if isinstance(result, Planned):
-            return Said(None, None, result.stand_in)
+            return CaseVerdict.unscored(result.stand_in)
         by_judge = result.score is not None and await self.metric.compute(item) is None
-        return Said(result.score, result.score if by_judge else None, result.error or result.reason)
+        return CaseVerdict(
+            value=result.score,
+            calibration_input=result.score if by_judge else None,
+            reason=result.error or result.reason,
+        )
 
-    def verdicts(self, values: Sequence[float | None] | Floats) -> Floats:
-        """On the scale of the labels. NaN is unscored."""
-        scores = np.array(values, dtype=float)
+    def on_label_scale(self, verdicts: Sequence[CaseVerdict]) -> Floats:
+        """Return verdicts as numbers that can be compared with the labels. NaN is unscored."""
+        scores = np.array([verdict.value for verdict in verdicts], dtype=float)
         return passes(scores, self.threshold) if self.pass_or_fail else scores
 
-    def worded(self, value: float) -> str:
-        """A label or a verdict, in the judge's own terms."""
+    def describe_value(self, value: float) -> str:
+        """Return a label or a verdict in words, in the judge's own terms."""
         if self.pairs:
-            return "a tie" if value == 0.5 else f"answer {'A' if value > 0.5 else 'B'} is better"
-        if isinstance(self.metric, Classifier) and (scores := self.metric.scores):
-            nearest = min(abs(score - value) for score in scores.values())
-            return " or ".join(as_json(label) for label, score in scores.items() if abs(score - value) == nearest)
+            if value == 0.5:
+                return "a tie"
+            return "answer A is better" if value > 0.5 else "answer B is better"
+        if isinstance(self.metric, Classifier) and self.metric.scores:
+            distances = {choice: abs(score - value) for choice, score in self.metric.scores.items()}
+            nearest = min(distances.values())
+            return " or ".join(as_json(choice) for choice, distance in distances.items() if distance == nearest)
         low, high = getattr(self.metric, "scale", (0, 1))
         return f"{low + value * (high - low):.3g} on a scale of {low:g} to {high:g}"
 
-    def shown(self, item: Case | Pair) -> str:
-        """What the judge sees of it, with each field as JSON so that it cannot pose as another."""
+    def describe_case(self, item: Case | Pair) -> str:
+        """Return what the judge sees of a case, with each field as JSON so that it cannot pose as another."""
         if isinstance(item, Pair):
             fields = {name: item.a.text(name) for name in PROMPT_FIELDS}
             for side, case, steps in zip("AB", (item.a, item.b), item.steps, strict=True):
-                fields |= {f"steps {side}": steps and case.text("trajectory"), f"answer {side}": case.text("output")}
+                if steps:
+                    fields[f"steps {side}"] = case.text("trajectory")
+                fields[f"answer {side}"] = case.text("output")
         elif isinstance(self.metric, JudgedMetric):
             fields = self.metric.sections(item)
         else:
             fields = {name: item.text(name) for name in (*FIELDS[1:], "output")}
-        return "\n".join(f"{name}: {as_json(abridged(text, SHOWN))}" for name, text in fields.items() if text)
+        lines = [f"{name}: {as_json(abridged(text, CHARACTERS_SHOWN))}" for name, text in fields.items() if text]
+        return "\n".join(lines)

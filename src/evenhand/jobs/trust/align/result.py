@@ -1,4 +1,4 @@
-"""What an alignment found, on labels that it never saw."""
+"""The result of an alignment, and its report."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -25,16 +25,24 @@ _PAIR_VERDICTS = PAIR_SIDES | {0.75: "a or tie", 0.25: "b or tie"}
 
 @dataclass(frozen=True, slots=True)
 class HeldOutCase:
-    """The verdicts are on the labels' scale of 0 to 1, and None is unscored."""
+    """One held-out label, with the judge's verdict before and after. All three are on a scale of 0 to 1.
+
+    Attributes:
+        id: The case's id.
+        text: The start of the output, or of a pair's question.
+        label: What people said: a score, or output a's share of the win.
+        before: The verdict of the judge as it was, or None if it is unscored.
+        after: The verdict of the aligned judge, or None if it is unscored.
+        reason: The aligned judge's reason, or why it failed.
+        note: The note that came with the label.
+    """
 
     id: str
     text: str
-    """The start of the output, or of a pair's question."""
     label: float
     before: float | None
     after: float | None
     reason: str
-    """The aligned judge's, or why it failed."""
     note: str
 
 
@@ -61,7 +69,7 @@ class Alignment(Evaluation):
         gain: `after` less `before`.
         gain_interval: The 95% interval of the gain.
         correlation: Spearman's correlation of the aligned judge with the labels.
-        disagreements: The widest that remain.
+        disagreements: The held-out cases on which the aligned judge is furthest from the label.
         error: Why a held-out label is unscored.
         stopped: Why the search ended early.
         saved: What became of the output file.
@@ -95,7 +103,7 @@ class Alignment(Evaluation):
     instead_of_truth = "Check `.improved`, or `.conclusive`."
 
     def without_figures(self) -> Self:
-        """Recorded verdicts are measured even in a dry run, as they need no call."""
+        """Return the result with no figures. A dry run on recorded verdicts has some, as they need no call."""
         return replace(
             self,
             coverage=0.0,
@@ -113,20 +121,24 @@ class Alignment(Evaluation):
 
     @property
     def conclusive(self) -> bool:
-        return self._judged and bool(self.learnt or not self.stopped)
+        stopped_with_nothing = bool(self.stopped) and not self.learnt
+        return self._enough_judged and not stopped_with_nothing
 
     @property
-    def _judged(self) -> bool:
+    def _enough_judged(self) -> bool:
         return self.gain is not None and reaches(self.coverage, self.min_coverage)
 
     @property
     def promising(self) -> bool:
-        """It did better than both the judge as it was and the constant guess, if perhaps by chance."""
+        """Whether it did better than both the judge as it was and the constant guess, if perhaps by chance."""
         return self.conclusive and not reaches(max(self.before or 0, self.constant or 0), self.after or 0)
 
     @property
     def improved(self) -> bool:
-        """A judge that has only learnt the usual label beats the constant by luck, so it must follow the labels too."""
+        """Whether it beat both the judge as it was and a constant guess, beyond chance.
+
+        A judge that has only learnt the usual label can beat the constant by luck, so the correlation must be proved.
+        """
         return self.promising and self._gain_is_proved and self.correlation is not None and self.correlation.low > 0
 
     @property
@@ -138,7 +150,7 @@ class Alignment(Evaluation):
         if self.dry_run:
             return DRY_RUN
         labels = counted(self.held_out, "held-out label")
-        if not self._judged or self.gain_interval is None:
+        if not self._enough_judged or self.gain_interval is None:
             return f"Inconclusive: {round(self.coverage * self.held_out):,} of {labels} could be judged."
         if not self.conclusive:
             return "Inconclusive: the search stopped before it found anything that helped."
@@ -177,40 +189,31 @@ class Alignment(Evaluation):
         write_judge(self.judge, self.conclusion, path)
 
     def section(self) -> Section:
-        rows = [
-            [name, format_figure(value)]
-            for name, value in (("Before", self.before), ("After", self.after), ("Best constant guess", self.constant))
+        """Return the result as a section of a report."""
+        agreement = [
+            ["Before", format_figure(self.before)],
+            ["After", format_figure(self.after)],
+            ["Best constant guess", format_figure(self.constant)],
         ]
         facts = {
             "Aligned": f"{self.base}, on {self.question}, with {counted(self.trained_on, 'label')}.",
-            **self._lessons(),
+            **self._calibration_facts(),
             "Stopped": self.stopped,
             "Unscored": self.error,
             "Saved": self.saved,
         }
-        remaining = [
-            [
-                f"{shorten(each.id, 40)}: {shorten(each.text, 80)}",
-                self._shown(each.label) + (f": {shorten(each.note, 200)}" if each.note else ""),
-                self._shown(each.after) + (f": {shorten(each.reason, 300)}" if each.reason else ""),
-            ]
-            for each in self.disagreements
-        ]
         blocks: list[Block] = [
-            Table(f"On {counted(self.held_out, 'held-out label')}", ["Judge", "Agreement"], rows),
+            Table(f"On {counted(self.held_out, 'held-out label')}", ["Judge", "Agreement"], agreement),
             Facts([(label, text) for label, text in facts.items() if text]),
-            *([Verbatim("Guidelines", self.learnt.guidelines)] if self.learnt.guidelines else []),
-            Table(
-                "Examples",
-                ["Case", "Verdict"],
-                [[shorten(abridged(each.case, 240), 300), each.verdict] for each in self.learnt.examples],
-                (0, 1),
-            ),
-            Table("The widest disagreements that remain", ["Case", "People", "Judge"], remaining, (0, 1, 2)),
         ]
+        if self.learnt.guidelines:
+            blocks.append(Verbatim("Guidelines", self.learnt.guidelines))
+        examples = [[shorten(abridged(example.case, 240), 300), example.verdict] for example in self.learnt.examples]
+        blocks.append(Table("Examples", ["Case", "Verdict"], examples, text_columns=(0, 1)))
+        blocks.append(self._disagreements_table())
         return Section("Alignment", self.conclusion, blocks, self.notes)
 
-    def _lessons(self) -> dict[str, str]:
+    def _calibration_facts(self) -> dict[str, str]:
         curve, margin = self.learnt.calibration, self.learnt.tie_margin
         if margin is not None:
             ties = f"Up to {margin:.2f} of 1 is a tie." if margin else "Only none at all is a tie."
@@ -223,6 +226,23 @@ class Alignment(Evaluation):
         steps = (f"{score:g} becomes {calibrated(curve, score):.2f}" for score in (0, 0.25, 0.5, 0.75, 1))
         return {"Calibrated": f"The judge's own {', '.join(steps)}."}
 
-    def _shown(self, verdict: float | None) -> str:
-        names = _PAIR_VERDICTS if self.pairs else SCORE_SIDES if self.pass_or_fail else {}
-        return "unscored" if verdict is None else names.get(verdict) or format_figure(verdict)
+    def _disagreements_table(self) -> Table:
+        rows = []
+        for case in self.disagreements:
+            people = self._verdict_text(case.label)
+            if case.note:
+                people += f": {shorten(case.note, 200)}"
+            judge = self._verdict_text(case.after)
+            if case.reason:
+                judge += f": {shorten(case.reason, 300)}"
+            rows.append([f"{shorten(case.id, 40)}: {shorten(case.text, 80)}", people, judge])
+        return Table("The widest disagreements that remain", ["Case", "People", "Judge"], rows, text_columns=(0, 1, 2))
+
+    def _verdict_text(self, verdict: float | None) -> str:
+        if verdict is None:
+            return "unscored"
+        if self.pairs and verdict in _PAIR_VERDICTS:
+            return _PAIR_VERDICTS[verdict]
+        if self.pass_or_fail and verdict in SCORE_SIDES:
+            return SCORE_SIDES[verdict]
+        return format_figure(verdict)
