@@ -10,13 +10,14 @@ from evenhand.data.case import Case
 from evenhand.data.cases.slices import Slicer
 from evenhand.evidence.bradley_terry import field_rates, fit
 from evenhand.jobs.answers import ModelAnswers
-from evenhand.jobs.rank.job import conclude
-from evenhand.jobs.rank.lead import Terms
+from evenhand.jobs.rank.context import AnalysisContext
+from evenhand.jobs.rank.job import analyse_answers
 from evenhand.judging.judges.base import Judge
 from evenhand.judging.results.pairs import ComparedPair, Comparison, Winner
 
 SLICES = 3
 LABELLED = 0.3
+CONTEXT = AnalysisContext(min_coverage=0.95)
 
 
 class Knowing(Judge):
@@ -73,12 +74,12 @@ def covered(world, ratings):
 
 
 def rank(world, rng):
-    found = conclude(*judged(world, rng), Terms(0.95))
+    found = analyse_answers(*judged(world, rng), CONTEXT)
     return Trial(found.significant, covered(world, found.ratings))
 
 
 def rank_slices(world, rng):
-    found = [each.figures for each in conclude(*judged(world, rng, by=["part"]), Terms(0.95)).slices]
+    found = [each.figures for each in analyse_answers(*judged(world, rng, by=["part"]), CONTEXT).slices]
     whole = [each for each in found if len(each.ratings) == world.field]
     return Trial(
         any(each.significant for each in found), [held for each in whole for held in covered(world, each.ratings)]
@@ -87,7 +88,7 @@ def rank_slices(world, rng):
 
 def rank_length(world, rng):
     """The ratings' intervals count as one, beside that of what a doubling is worth, which is nothing."""
-    if not (found := conclude(*judged(world, rng), Terms(0.95), "length").length_control):
+    if not (found := analyse_answers(*judged(world, rng), CONTEXT, "length").length_control):
         return Trial()
     effect = found["points_per_doubling"]
     return Trial(covered=[np.mean(covered(world, found["ratings"])), effect["low"] <= 0 <= effect["high"]])
@@ -101,7 +102,7 @@ def rank_labels(world, rng):
         [(1 + np.sign(each.pair.a.metadata["deserves"] - each.pair.b.metadata["deserves"])) / 2 for each in pairs]
     )
     labels = np.where(rng.permutation(len(pairs)) < LABELLED * len(pairs), people, np.nan)
-    found = conclude(answers, pairs, Terms(0.95), labels=labels)
+    found = analyse_answers(answers, pairs, CONTEXT, labels=labels)
     wins = np.zeros((world.field, world.field))
     np.add.at(wins, tuple(sides.T), people)
     np.add.at(wins, tuple(sides.T[::-1]), 1 - people)

@@ -1,1 +1,4 @@
-"""The command line: it parses arguments and prints. The work is done in the layers below."""
+"""Implements the command line, which parses arguments and prints. The work is done in the layers below.
+
+The docstring of a command's function is its help text.
+"""

@@ -1,4 +1,4 @@
-"""`evenhand align`."""
+"""Defines `evenhand align`, which makes a judge agree with people's labels."""
 
 from functools import partial
 from pathlib import Path
@@ -6,10 +6,11 @@ from typing import Annotated
 
 import typer
 
-from evenhand.cli.audit import Conditions, Criteria, RecordedScale, Threshold, conditions_in
-from evenhand.cli.options import ReadingOptions, with_options
-from evenhand.cli.score import Choices, Classify, LabelScale, Shows, metrics_named
-from evenhand.cli.session import Judging
+from evenhand.cli.audit import Conditions, RecordedScale
+from evenhand.cli.command_run import command_run
+from evenhand.cli.judge_options import JudgeOptions
+from evenhand.cli.metric_options import Choices, Classify, Criteria, LabelScale, Shows, Threshold, metrics_from_options
+from evenhand.cli.options import ReadingOptions, parse_where, with_options
 from evenhand.core.defaults import ALIGN_HOLDOUT, Stage
 from evenhand.core.errors import InputError
 
@@ -17,7 +18,7 @@ from evenhand.core.errors import InputError
 @partial(with_options, without=["batch"])  # Each step of the search waits for the last.
 def align(
     reading: ReadingOptions,
-    options: Judging,
+    options: JudgeOptions,
     labels: Annotated[
         list[Path],
         typer.Argument(metavar="FILE...", help="Labelled outputs or pairs, as for audit, with an optional note."),
@@ -52,12 +53,26 @@ def align(
     """
     from evenhand.jobs.trust.align.job import align_judge
 
-    questions = metrics_named(metric, rubric, shows, None, classify, choice)
+    questions = metrics_from_options(names=metric, rubrics=rubric, shows=shows, classify=classify, choices=choice)
     if len(questions) > 1:
         raise InputError("Labels answer one question, so give one --metric, --rubric or --classify.")
-    with options.session("align", labels) as session:
-        job = partial(align_judge, labels, session.judge(), metric=next(iter(questions), None), criteria=criteria)
-        job = partial(job, proposer=proposer, up_to=up_to, holdout=holdout, seed=seed, threshold=threshold)
-        job = partial(job, verdicts=verdicts, scale=scale, label_scale=label_scale, where=conditions_in(where or []))
-        result = session.work(job, output=output, **reading.keywords)
-        session.finish(result, results=result.results())
+    with command_run(options, "align", labels) as command:
+        result = command.run_job(
+            align_judge,
+            labels,
+            options.resolve_judge(),
+            metric=questions[0] if questions else None,
+            criteria=criteria,
+            proposer=proposer,
+            up_to=up_to,
+            holdout=holdout,
+            seed=seed,
+            threshold=threshold,
+            verdicts=verdicts,
+            scale=scale,
+            label_scale=label_scale,
+            where=parse_where(where),
+            output=output,
+            **reading.keywords,
+        )
+        command.finish(result, results=result.results())

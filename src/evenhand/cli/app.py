@@ -1,7 +1,7 @@
-"""The `evenhand` command.
+"""Defines the `evenhand` command, which finds and runs the subcommands.
 
 So that help is quick, a subcommand's module is imported only when it is used, and imports its job only inside the
-function that runs it. What its options show of a job is in `core/defaults.py`.
+function that runs it. The defaults and names that its help shows are therefore in `core/defaults.py`.
 """
 
 import io
@@ -9,7 +9,7 @@ import os
 import sys
 import warnings
 from importlib import import_module
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import typer
 from typer.core import TyperCommand, TyperGroup
@@ -19,39 +19,55 @@ from evenhand.core.advice import naming_flags
 from evenhand.core.errors import EvenhandError, EvenhandWarning, Exit, unknown_name
 from evenhand.core.text import printable
 
-# name: (module in this package, which defines something of that name; summary)
+
+class Subcommand(NamedTuple):
+    """Where a subcommand is defined, and what the top-level help says of it.
+
+    Attributes:
+        module: The module of this package that has a function or a `Typer` with the subcommand's name.
+        summary: Its line in the list of commands.
+    """
+
+    module: str
+    summary: str
+
+
 COMMANDS = {
-    "compare": ("compare", "Say whether a new version is better, and where it is worse."),
-    "rank": ("rank", "Rank models by their answers, or by existing votes."),
-    "score": ("score", "Score outputs against metrics or a rubric."),
-    "grade": ("grade", "Grade conversations against a checklist."),
-    "conversations": ("grade", "List the graded conversations, with each item's rate."),
-    "explain": ("grade", "Show what earned a conversation its points."),
-    "correct": ("grade", "Overrule a recorded fact, with a reason."),
-    "forget": ("grade", "Delete a conversation's record for good."),
-    "audit": ("audit", "Measure judges against people's labels."),
-    "align": ("align", "Make a judge agree with people's labels, and prove it."),
-    "sample": ("sample", "Draw a blind random sample for people to label."),
-    "label": ("label", "Label such a sample in the browser."),
-    "probe": ("probe", "Find what fools a judge, with no labels."),
-    "estimate": ("ci", "Count what a test suite would cost, with no call."),
-    "ci": ("ci", "Run a test suite, and compare it with the baseline."),
-    "baseline": ("ci", "Save a run's scores as the baseline."),
-    "report": ("report", "Write a run as HTML, Markdown, JSON or JUnit."),
-    "runs": ("runs", "List or delete the recorded runs."),
-    "cache": ("cache", "Look at or clear the stored replies."),
+    "compare": Subcommand("compare", "Say whether a new version is better, and where it is worse."),
+    "rank": Subcommand("rank", "Rank models by their answers, or by existing votes."),
+    "score": Subcommand("score", "Score outputs against metrics or a rubric."),
+    "grade": Subcommand("grade", "Grade conversations against a checklist."),
+    "conversations": Subcommand("grade", "List the graded conversations, with each item's rate."),
+    "explain": Subcommand("grade", "Show what earned a conversation its points."),
+    "correct": Subcommand("grade", "Overrule a recorded fact, with a reason."),
+    "forget": Subcommand("grade", "Delete a conversation's record for good."),
+    "audit": Subcommand("audit", "Measure judges against people's labels."),
+    "align": Subcommand("align", "Make a judge agree with people's labels, and prove it."),
+    "sample": Subcommand("sample", "Draw a blind random sample for people to label."),
+    "label": Subcommand("label", "Label such a sample in the browser."),
+    "probe": Subcommand("probe", "Find what fools a judge, with no labels."),
+    "estimate": Subcommand("ci", "Count what a test suite would cost, with no call."),
+    "ci": Subcommand("ci", "Run a test suite, and compare it with the baseline."),
+    "baseline": Subcommand("ci", "Save a run's scores as the baseline."),
+    "report": Subcommand("report", "Write a run as HTML, Markdown, JSON or JUnit."),
+    "runs": Subcommand("runs", "List or delete the recorded runs."),
+    "cache": Subcommand("cache", "Look at or clear the stored replies."),
 }
-_PLAIN: dict[str, Any] = {"add_completion": False, "rich_markup_mode": None, "pretty_exceptions_enable": False}
+_PLAIN_OUTPUT: dict[str, Any] = {"add_completion": False, "rich_markup_mode": None, "pretty_exceptions_enable": False}
 
 
-class _Group(TyperGroup):
+class _QuickGroup(TyperGroup):
+    """A group of commands whose help option imports nothing."""
+
     def get_help_option(self, ctx: Any) -> Any:
         if option := super().get_help_option(ctx):
             option.default = False  # To check a default of None, Typer would import pydantic.
         return option
 
 
-class _LazyGroup(_Group):
+class _LazyGroup(_QuickGroup):
+    """The top-level group, which imports only the subcommand that is run, and none to list them."""
+
     _listing = False
 
     def list_commands(self, ctx: Any) -> list[str]:
@@ -64,22 +80,22 @@ class _LazyGroup(_Group):
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name not in COMMANDS:
             ctx.fail(unknown_name("command", cmd_name, COMMANDS))
-        module, summary = COMMANDS[cmd_name]
+        subcommand = COMMANDS[cmd_name]
         if self._listing:
-            return TyperCommand(cmd_name, help=summary)
-        found = getattr(import_module(f"evenhand.cli.{module}"), cmd_name)
-        if isinstance(found, typer.Typer):
-            group = typer.main.get_group(found)
+            return TyperCommand(cmd_name, help=subcommand.summary)
+        definition = getattr(import_module(f"evenhand.cli.{subcommand.module}"), cmd_name)
+        if isinstance(definition, typer.Typer):
+            group = typer.main.get_group(definition)
             group.name = cmd_name
             return group
-        single = typer.Typer(**_PLAIN)
-        single.command(cmd_name, context_settings=getattr(found, "context_settings", None))(found)
+        single = typer.Typer(**_PLAIN_OUTPUT)
+        single.command(cmd_name, context_settings=getattr(definition, "context_settings", None))(definition)
         return typer.main.get_command(single)
 
 
-def subcommands(help: str, alone: bool = False) -> typer.Typer:
-    """With `alone`, the command also does something with no subcommand."""
-    return typer.Typer(cls=_Group, help=help, no_args_is_help=not alone, **_PLAIN)
+def subcommands(help: str, *, runs_alone: bool = False) -> typer.Typer:
+    """Make a command that has subcommands. Given none, it shows its help, unless it `runs_alone`."""
+    return typer.Typer(cls=_QuickGroup, help=help, no_args_is_help=not runs_alone, **_PLAIN_OUTPUT)
 
 
 def _show_version(wanted: bool) -> None:
@@ -91,7 +107,7 @@ def _show_version(wanted: bool) -> None:
 
 
 app = typer.Typer(
-    cls=_LazyGroup, no_args_is_help=True, context_settings={"help_option_names": ["-h", "--help"]}, **_PLAIN
+    cls=_LazyGroup, no_args_is_help=True, context_settings={"help_option_names": ["-h", "--help"]}, **_PLAIN_OUTPUT
 )
 
 
@@ -112,16 +128,8 @@ def _root(
 
 
 def main() -> None:
-    skip_last_collection()
-    # Once numpy is imported, its idle threads would each spin for a tenth of a second. This is 2**20 cycles, not 2**28.
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")
-    format_others = warnings.formatwarning
-    warnings.formatwarning = lambda message, category, *rest: (
-        f"Note: {printable(str(message))}\n" if category is EvenhandWarning else format_others(message, category, *rest)
-    )
+    """Run the command line. An error of evenhand's is printed with no traceback, and sets the exit code."""
+    _prepare_process()
     try:
         with collecting_seldom(), naming_flags():
             app(_with_ray_address(sys.argv[1:]), prog_name="evenhand")
@@ -135,12 +143,29 @@ def main() -> None:
         sys.exit(error.exit_code)
 
 
+def _prepare_process() -> None:
+    """Make the changes to the whole process that only the command line may make."""
+    skip_last_collection()
+    # Once numpy is imported, its idle threads would each spin for a tenth of a second. This is 2**20 cycles, not 2**28.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+
+    format_other_warning = warnings.formatwarning
+
+    def format_warning(message: Warning | str, category: type[Warning], *location: Any) -> str:
+        if category is EvenhandWarning:
+            return f"Note: {printable(str(message))}\n"
+        return format_other_warning(message, category, *location)
+
+    warnings.formatwarning = format_warning  # type: ignore[assignment]
+
+
 def _with_ray_address(arguments: list[str]) -> list[str]:
-    """Typer has no option whose value may be left out, so a bare `--ray` is given one."""
-    following = [*arguments[1:], ""]
-    return [
-        "--ray=local"
-        if argument == "--ray" and after not in ("auto", "local") and ":" not in after.split("=")[0]
-        else argument
-        for argument, after in zip(arguments, following, strict=False)
-    ]
+    """Return the arguments with a bare `--ray` as `--ray=local`, as Typer has no option whose value may be left out."""
+    completed = []
+    for argument, following in zip(arguments, [*arguments[1:], ""], strict=False):
+        address_follows = following in ("auto", "local") or ":" in following.partition("=")[0]
+        completed.append("--ray=local" if argument == "--ray" and not address_follows else argument)
+    return completed

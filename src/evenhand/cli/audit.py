@@ -1,19 +1,17 @@
-"""`evenhand audit`."""
+"""Defines `evenhand audit`, which measures judges against people's labels."""
 
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from evenhand.cli.options import ReadingOptions, with_options
-from evenhand.cli.score import ChecklistPath, LabelScale, Shows, metrics_named
-from evenhand.cli.session import Judging
+from evenhand.cli.command_run import command_run
+from evenhand.cli.judge_options import JudgeOptions
+from evenhand.cli.metric_options import ChecklistPath, Criteria, LabelScale, Shows, Threshold, metrics_from_options
+from evenhand.cli.options import ReadingOptions, input_paths, parse_where, with_options
 from evenhand.core.defaults import AUDIT_RECHECK
 from evenhand.core.errors import InputError
 
-Criteria = Annotated[str | None, typer.Option(metavar="TEXT", help="What makes one of a pair better.")]
-Threshold = Annotated[float | None, typer.Option(metavar="SCORE", help="The pass mark, from 0 to 1.")]
 RecordedScale = Annotated[
     tuple[float, float] | None,
     typer.Option(metavar="LOW HIGH", help="The scale of recorded scores, and of labels. [default: 0 1]"),
@@ -26,7 +24,7 @@ Conditions = Annotated[
 @with_options
 def audit(
     reading: ReadingOptions,
-    options: Judging,
+    options: JudgeOptions,
     labels: Annotated[
         list[Path],
         typer.Argument(
@@ -69,36 +67,38 @@ def audit(
     from evenhand.jobs.trust.audit.job import audit_judges
     from evenhand.judging.checklists.checklist import Checklist
 
-    measured = metrics_named(metric, rubric, shows) or None
-    conditions = conditions_in(where or [])
-    if checklist and (measured or verdicts or criteria or scale or label_scale or threshold is not None):
+    metrics = metrics_from_options(names=metric, rubrics=rubric, shows=shows) or None
+    conditions = parse_where(where)
+    if checklist and (metrics or verdicts or criteria or scale or label_scale or threshold is not None):
         raise InputError("--checklist is measured item by item, so it takes no verdicts, metric, scale or threshold.")
     if output:
-        check_writable(output, inputs=[*labels, *filter(None, [verdicts, checklist])])
-    with options.session("audit", labels) as session:
-        judges = (session.judge() if options.strategy else options.judge) or []
+        check_writable(output, inputs=input_paths(labels, verdicts, checklist))
+    with command_run(options, "audit", labels) as command:
+        # With no --strategy, several judges are not a panel: each is measured on its own.
+        panel = options.resolve_judge() if options.strategy else None
+        judges = panel or options.judge or []
         if checklist:
-            by_item = partial(audit_checklist, labels, Checklist.load(checklist), judges, where=conditions)
-            found = session.work(by_item, **reading.keywords)
-            if output and found.coverage:
-                write_rows(output, found.to_rows())
-            session.finish(found)
-        audit = partial(
-            audit_judges, labels, judges, verdicts=verdicts, metric=measured, criteria=criteria, recheck=recheck
-        )
-        result = session.work(
-            audit, threshold=threshold, scale=scale, label_scale=label_scale, where=conditions, **reading.keywords
-        )
-        if output and result.coverage:  # A run that judged nothing must not wipe an earlier export.
-            write_rows(output, result.results() if holds_objects(output) else (each.to_row() for each in result.cases))
-        session.finish(result)
+            by_item = command.run_job(
+                audit_checklist, labels, Checklist.load(checklist), judges, where=conditions, **reading.keywords
+            )
+            if output and by_item.coverage:  # A run that judged nothing must not wipe an earlier export.
+                write_rows(output, by_item.to_rows())
+            command.finish(by_item)
 
-
-def conditions_in(where: list[str]) -> dict[str, list[str]]:
-    conditions: dict[str, list[str]] = {}
-    for condition in where:
-        column, equals, value = condition.partition("=")
-        if not equals:
-            raise InputError(f"--where takes COLUMN=VALUE, not {condition!r}.")
-        conditions.setdefault(column.strip(), []).append(value.strip())
-    return conditions
+        result = command.run_job(
+            audit_judges,
+            labels,
+            judges,
+            verdicts=verdicts,
+            metric=metrics,
+            criteria=criteria,
+            recheck=recheck,
+            threshold=threshold,
+            scale=scale,
+            label_scale=label_scale,
+            where=conditions,
+            **reading.keywords,
+        )
+        if output and result.coverage:
+            write_rows(output, result.results() if holds_objects(output) else (case.to_row() for case in result.cases))
+        command.finish(result)

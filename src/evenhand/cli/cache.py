@@ -1,4 +1,4 @@
-"""`evenhand cache`."""
+"""Defines `evenhand cache`, which counts or clears the stored replies."""
 
 import time
 from contextlib import closing
@@ -29,7 +29,8 @@ def clear(
     from evenhand.report.terminal import say
     from evenhand.store.cache import FILE_NAME, Cache
 
-    age, folder = parse_duration(older_than), load_settings(profile).cache_dir
+    age = parse_duration(older_than)
+    folder = load_settings(profile).cache_dir
     count = 0
     if (folder / FILE_NAME).exists():
         with closing(Cache(folder)) as replies:
@@ -65,12 +66,12 @@ def stats(profile: Profile = None, json: Json = False) -> None:
         return
     rows = [
         [
-            each["model"],
-            f"{each['replies']:,}",
-            dollars(each["cost"]),
-            time.strftime("%Y-%m-%d", time.localtime(each["oldest"])),
+            model["model"],
+            f"{model['replies']:,}",
+            dollars(model["cost"]),
+            time.strftime("%Y-%m-%d", time.localtime(model["oldest"])),
         ]
-        for each in models
+        for model in models
     ]
     if rows:
         show_table(Table("", ["Model", "Replies", "Cost", "Oldest"], rows))

@@ -1,4 +1,4 @@
-"""`evenhand estimate`, `ci` and `baseline`: the commands around a pytest suite."""
+"""Defines `evenhand estimate`, `ci` and `baseline`, which are the commands around a pytest suite."""
 
 import json
 import os
@@ -15,8 +15,8 @@ import typer
 
 from evenhand.cli.app import subcommands
 from evenhand.cli.estimates import show_estimate
+from evenhand.cli.judge_options import JudgeOptions
 from evenhand.cli.options import BaselinePath, By, Json, Profile, RunId, print_json, with_options
-from evenhand.cli.session import Judging
 from evenhand.core.errors import Exit, InputError
 from evenhand.core.text import counted, dollars
 
@@ -29,10 +29,11 @@ PytestArguments = Annotated[
 ]
 
 PYTEST_FAILED = 1
+"""pytest's exit code when tests failed. A higher code means that it could not run them."""
 
 
 @partial(with_options, without=("batch", "ray", "dry_run"))
-def estimate(options: Judging, arguments: PytestArguments = None) -> None:
+def estimate(options: JudgeOptions, arguments: PytestArguments = None) -> None:
     """Count what a test suite would cost. No judge is called, but the tests' own code does run.
 
     \b
@@ -42,36 +43,43 @@ def estimate(options: Judging, arguments: PytestArguments = None) -> None:
     _estimate(options, arguments or [])
 
 
-def _estimate(options: Judging, arguments: list[str]) -> None:
+def _estimate(options: JudgeOptions, arguments: list[str]) -> None:
     from evenhand.core.settings import load_settings
     from evenhand.report.terminal import note, say
 
     settings = load_settings(options.profile, **options.settings)
     note("Running the tests to count their calls. No judge is called, but the tests' own code does run.")
+    totals = _count_calls(options, arguments)
+    expected_cost = totals["expected"]  # It is None if a price is unknown.
+    totals["per_test"] = expected_cost / max(1, totals["tests"]) if expected_cost else expected_cost
+    if totals["failed_tests"]:
+        note(f"{counted(totals['failed_tests'], 'test')} failed, and calls after a failure are not counted.")
+    if options.json:
+        print_json(totals)
+    else:
+        say(f"{counted(totals['tests'], 'test')}, at {dollars(totals['per_test'])} each on average.\n")
+        show_estimate(totals, settings.budget)
+
+
+def _count_calls(options: JudgeOptions, arguments: list[str]) -> dict[str, Any]:
+    """Run the whole suite as a dry run in one process, and return the estimate that the plugin writes."""
     with tempfile.TemporaryDirectory() as folder:
-        result = Path(folder, "estimate.json")
+        estimate_path = Path(folder, "estimate.json")
         one_process = ["-n0"] if find_spec("xdist") else []
-        command = _pytest(options, [*arguments, "--maxfail=0", *one_process], {"estimate": str(result)})
-        # Offline, so that not even a program that a test starts can spend.
-        ran = subprocess.run(
+        command = _pytest_command(options, [*arguments, "--maxfail=0", *one_process], {"estimate": str(estimate_path)})
+        # It runs offline, so that not even a program that a test starts can spend.
+        process = subprocess.run(
             command, env=os.environ | {"EVENHAND_OFFLINE": "true"}, capture_output=True, text=True, errors="replace"
         )
-        if ran.returncode > PYTEST_FAILED or not result.exists():
-            raise InputError(f"pytest could not run the tests:\n{(ran.stdout + ran.stderr).strip()[-4000:]}")
-        found = json.loads(result.read_text())
-    found["per_test"] = found["expected"] and found["expected"] / max(1, found["tests"])
-    if found["failed_tests"]:
-        note(f"{counted(found['failed_tests'], 'test')} failed, and calls after a failure are not counted.")
-    if options.json:
-        print_json(found)
-    else:
-        say(f"{counted(found['tests'], 'test')}, at {dollars(found['per_test'])} each on average.\n")
-        show_estimate(found, settings.budget)
+        if process.returncode > PYTEST_FAILED or not estimate_path.exists():
+            raise InputError(f"pytest could not run the tests:\n{(process.stdout + process.stderr).strip()[-4000:]}")
+        totals: dict[str, Any] = json.loads(estimate_path.read_text())
+    return totals
 
 
 @partial(with_options, without=("batch", "ray"))
 def ci(
-    options: Judging,
+    options: JudgeOptions,
     arguments: PytestArguments = None,
     fail_on_regression: Annotated[bool, typer.Option("--fail-on-regression", help="Gate on the baseline.")] = False,
     fail_on: Annotated[
@@ -98,11 +106,12 @@ def ci(
         return _estimate(options, arguments or [])
     settings = load_settings(options.profile, **options.settings)
     path = baseline or baselines.default_path()
-    old = baselines.load(path) if path.exists() else None
+    saved = baselines.load(path) if path.exists() else None
     gated = fail_on_regression or fail_on == "new"
 
     run_id = new_run_id()
-    command = _pytest(options, arguments or [], {"run": run_id, "by": by or []}, records_dir=str(settings.records_dir))
+    job = {"run": run_id, "by": by or []}
+    command = _pytest_command(options, arguments or [], job, records_dir=str(settings.records_dir))
     with subprocess.Popen(command, stdout=sys.stderr if options.json else None) as process:
         status = process.wait()
     if status > PYTEST_FAILED:
@@ -111,7 +120,7 @@ def ci(
     with recorded_runs(settings) as runs:
         if not runs.has(run_id):
             raise InputError(f"pytest ended with code {status} before it recorded anything.")
-    report = Report.of(StoredRun.load(settings, run_id), old, settings, by or ())
+    report = Report.of(StoredRun.load(settings, run_id), saved, settings, by or ())
     if options.json:
         print_json(report.to_dict())
     elif report.changes:
@@ -120,19 +129,30 @@ def ci(
     elif by and report.run.checks is not None:
         say()
         show(report.run.checks.section())
-    if old is None and (gated or baseline):
-        flags = {"baseline": baseline, "profile": options.profile}
-        command = ["evenhand", "baseline", "save", run_id, *(f"--{k}={v}" for k, v in flags.items() if v)]
-        raise InputError(f"There is no baseline at {path}. To make this run the baseline: {shlex.join(command)}")
-    raise typer.Exit(_exit_code(report.run, status, report.changes if gated else None, fail_on == "new"))
+    if saved is None and (gated or baseline):
+        save_command = _save_command(run_id, baseline, options.profile)
+        raise InputError(f"There is no baseline at {path}. To make this run the baseline: {save_command}")
+    gate = report.changes if gated else None
+    raise typer.Exit(_exit_code(report.run, pytest_status=status, gate=gate, only_new=fail_on == "new"))
 
 
-def _exit_code(run: "StoredRun", pytest_status: int, gate: "BaselineChanges | None", only_new: bool) -> Exit:
+def _save_command(run_id: str, baseline: Path | None, profile: str | None) -> str:
+    command = ["evenhand", "baseline", "save", run_id]
+    if baseline:
+        command.append(f"--baseline={baseline}")
+    if profile:
+        command.append(f"--profile={profile}")
+    return shlex.join(command)
+
+
+def _exit_code(run: "StoredRun", *, pytest_status: int, gate: "BaselineChanges | None", only_new: bool) -> Exit:
+    """Return the exit code of `ci`. With `only_new`, a test that also failed in the baseline does not fail the run."""
     from evenhand.report.terminal import note
 
     if run.suite is None:
         return Exit.INCONCLUSIVE
-    failures, unjudged = run.suite.failures, run.suite.counts.get("unjudged")
+    failures = run.suite.failures
+    unjudged = run.suite.counts.get("unjudged")
     # pytest can also fail for a reason of its own, such as a coverage plugin's floor.
     unexplained = pytest_status and not failures and not unjudged
     if gate and only_new and failures:
@@ -146,7 +166,8 @@ def _exit_code(run: "StoredRun", pytest_status: int, gate: "BaselineChanges | No
     return Exit.INCONCLUSIVE if gate and gate.verdict == "inconclusive" else Exit.DONE
 
 
-def _pytest(options: Judging, arguments: list[str], job: dict[str, Any], **settings: Any) -> list[str]:
+def _pytest_command(options: JudgeOptions, arguments: list[str], job: dict[str, Any], **settings: Any) -> list[str]:
+    """Return the command that runs pytest, and that hands the plugin its `job` and the settings to override."""
     if not find_spec("pytest"):
         raise InputError("pytest is not installed. Run: pip install pytest")
     if options.judge:
@@ -154,10 +175,11 @@ def _pytest(options: Judging, arguments: list[str], job: dict[str, Any], **setti
     if options.strategy or len(options.judge or []) > 1:
         panel = {"judges": options.judge or [], "strategy": options.strategy}
         settings |= {"judge_model": "--judge", "judges": {"--judge": panel}}
-    whole = job | {"profile": options.profile, "settings": options.settings | settings}
-    return [sys.executable, "-m", "pytest", f"--evenhand-job={json.dumps(whole)}", *arguments]
+    for_plugin = job | {"profile": options.profile, "settings": options.settings | settings}
+    return [sys.executable, "-m", "pytest", f"--evenhand-job={json.dumps(for_plugin)}", *arguments]
 
 
+# Options that evenhand does not know are passed on to pytest.
 for _command in (estimate, ci):
     _command.context_settings = {"ignore_unknown_options": True}  # type: ignore[attr-defined]
 

@@ -1,15 +1,15 @@
-"""`evenhand compare`."""
+"""Defines `evenhand compare`, which says whether a new version is better than an old one."""
 
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from evenhand.cli.options import By, ReadingOptions, with_options
-from evenhand.cli.score import ChecklistPath, Choices, Classify, Shows, metrics_named
-from evenhand.cli.session import Judging
-from evenhand.cli.targets import Adaptive, TargetOptions, check_adaptive
+from evenhand.cli.command_run import command_run
+from evenhand.cli.judge_options import JudgeOptions
+from evenhand.cli.metric_options import ChecklistPath, Choices, Classify, Shows, metrics_from_options
+from evenhand.cli.options import By, ReadingOptions, input_paths, with_options
+from evenhand.cli.targets import AdaptiveFlag, TargetOptions, check_adaptive
 from evenhand.core.defaults import METRIC_NAMES
 
 
@@ -17,7 +17,7 @@ from evenhand.core.defaults import METRIC_NAMES
 def compare(
     targets: TargetOptions,
     reading: ReadingOptions,
-    options: Judging,
+    options: JudgeOptions,
     files: Annotated[
         list[Path],
         typer.Argument(metavar="FILE...", help="Questions for the targets or, with no --target, answers as for rank."),
@@ -39,7 +39,7 @@ def compare(
         list[str] | None, typer.Option(metavar="NAME", help="With no --target, the file's models, baseline first.")
     ] = None,
     by: By = None,
-    adaptive: Adaptive = False,
+    adaptive: AdaptiveFlag = False,
     seed: Annotated[int, typer.Option(metavar="N", help="For the order in which --adaptive draws cases.")] = 0,
     fail_on_regression: Annotated[
         bool, typer.Option("--fail-on-regression", help="Exit 1 if a metric or a slice is worse beyond chance.")
@@ -60,12 +60,26 @@ def compare(
 
     check_adaptive(adaptive, options.batch)
     if output:
-        check_writable(output, inputs=[*files, *filter(None, [checklist])])
-    metrics = metrics_named(metric, rubric, shows, checklist, classify, choice)
-    with options.session("compare", files) as session:
-        job = partial(compare_targets, criteria=criteria, models=model, repeats=repeats, adaptive=adaptive, seed=seed)
-        job = partial(job, fail_on_regression=fail_on_regression)
-        result = session.work(job, files, targets.resolve(), metrics, session.judge(), by=by, **reading.keywords)
+        check_writable(output, inputs=input_paths(files, checklist))
+    metrics = metrics_from_options(
+        names=metric, rubrics=rubric, shows=shows, checklist=checklist, classify=classify, choices=choice
+    )
+    with command_run(options, "compare", files) as command:
+        result = command.run_job(
+            compare_targets,
+            files,
+            targets.resolve(),
+            metrics,
+            options.resolve_judge(),
+            criteria=criteria,
+            models=model,
+            repeats=repeats,
+            adaptive=adaptive,
+            seed=seed,
+            fail_on_regression=fail_on_regression,
+            by=by,
+            **reading.keywords,
+        )
         if output and result.coverage:  # A run that judged nothing must not wipe an earlier export.
             write_rows(output, result.results() if holds_objects(output) else map(flatten_row, result.results()))
-        session.finish(result, results=result.results())
+        command.finish(result, results=result.results())

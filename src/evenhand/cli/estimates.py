@@ -1,4 +1,4 @@
-"""A dry run's estimate on the screen."""
+"""Shows a dry run's estimate in the terminal."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,6 +7,7 @@ from evenhand.core.text import counted, dollars
 
 
 def show_estimate(estimate: Mapping[str, Any], budget: float | None) -> None:
+    """Print the calls and cost for each metric and each model, then the totals, and whether they pass the budget."""
     from evenhand.report.sections import Table
     from evenhand.report.terminal import say, show_table
 

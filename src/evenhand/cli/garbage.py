@@ -1,4 +1,4 @@
-"""Tuning of Python's cycle collector. It changes the whole process, so only the command line may do it."""
+"""Tunes Python's cycle collector. That changes the whole process, so only the command line may do it."""
 
 import atexit
 import gc

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
-from evenhand.cli.audit import conditions_in
-from evenhand.cli.options import By, Json, Profile, ReadingOptions, print_json, with_options
-from evenhand.cli.session import Judging
+from evenhand.cli.command_run import command_run
+from evenhand.cli.judge_options import JudgeOptions
+from evenhand.cli.options import By, Json, Profile, ReadingOptions, parse_where, print_json, with_options
 from evenhand.core.errors import Exit, InputError
 from evenhand.core.text import counted
 
@@ -21,7 +21,7 @@ Id = Annotated[str, typer.Argument(metavar="ID", help="The conversation's id.")]
 @with_options
 def grade(
     reading: ReadingOptions,
-    options: Judging,
+    options: JudgeOptions,
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Rows with messages, and optionally id.")],
     checklist: Annotated[Path, typer.Option(metavar="FILE", help="YAML, TOML, JSON or a table of items.")],
     method: Annotated[
@@ -49,15 +49,22 @@ def grade(
     if output:
         check_writable(output, inputs=[*files, checklist])
     loaded = Checklist.load(checklist)
-    with options.session("grade", files) as session:
-        grades = session.work(
-            grade_file, files, loaded, session.judge(), method=chosen, by=by, id_prefix=id_prefix, **reading.keywords
+    with command_run(options, "grade", files) as command:
+        grades = command.run_job(
+            grade_file,
+            files,
+            loaded,
+            options.resolve_judge(),
+            method=chosen,
+            by=by,
+            id_prefix=id_prefix,
+            **reading.keywords,
         )
         if output and grades.coverage:  # A run that graded nothing must not wipe an earlier export.
             _write(output, grades)
         if not options.json:
             note(f"To see what earned the points: evenhand explain {shlex.quote(grades.cases[0].id)}")
-        session.finish(grades, results=grades.results())
+        command.finish(grades, results=grades.results())
 
 
 def conversations(
@@ -89,7 +96,7 @@ def conversations(
     if output and not page:
         check_writable(output)
     with history.readable_store(None, load_settings(profile)) as store:
-        grades = stored_grades(store, conditions_in(where or []), by)
+        grades = stored_grades(store, parse_where(where), by)
     if output and page:
         from evenhand.report.html import to_html  # Jinja is slow to import.
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from evenhand.cli.options import Json, ReadingOptions, print_json, with_options
+from evenhand.cli.options import Json, ReadingOptions, input_paths, print_json, with_options
 from evenhand.cli.sample import Files, For, Models, Purpose, Seed, Size, purpose_of
 from evenhand.core.errors import InputError
 
@@ -60,7 +60,7 @@ def label(
     from evenhand.judging.checklists.checklist import Checklist
     from evenhand.report.terminal import note
 
-    check_writable(output, inputs=[*files, *filter(None, [checklist])])
+    check_writable(output, inputs=input_paths(files, checklist))
     if sum(each is not None for each in (rubric, checklist, criteria)) > 1 or (checklist and scale):
         raise InputError("People answer one question: give --rubric with any --scale, or --checklist, or --criteria.")
     single, keywords = bool(checklist or scale or shows), reading.keywords

@@ -1,8 +1,8 @@
-"""What commands share whether or not they judge."""
+"""Defines the options and helpers that commands share, whether or not they call a judge."""
 
 import inspect
 import sys
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from functools import wraps
 from pathlib import Path
@@ -20,18 +20,34 @@ BaselinePath = Annotated[
     Path | None, typer.Option("--baseline", metavar="FILE", help="[default: evenhand-baseline.json]")
 ]
 RunId = Annotated[str | None, typer.Argument(metavar="[RUN]", help="An id from `evenhand runs`. [default: the last]")]
+By = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Figures for each of its values. Repeatable.")]
 
 
 def print_json(data: Mapping[str, Any]) -> None:
-    """Every object has a `usage`, which is nothing for a command that does not judge."""
+    """Print one JSON object. It always has a `usage`, which is all zeros for a command that calls no judge."""
     sys.stdout.writelines(json_pieces({"usage": Usage().to_dict(), **data}))
 
 
-By = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Figures for each of its values. Repeatable.")]
+def input_paths(files: Sequence[Path], *optional: Path | None) -> list[Path]:
+    """Return every file that a command reads, so that its output can be kept from overwriting one."""
+    return [*files, *(path for path in optional if path is not None)]
+
+
+def parse_where(conditions: list[str] | None) -> dict[str, list[str]]:
+    """Return the values that the --where options allow in each column."""
+    values_by_column: dict[str, list[str]] = {}
+    for condition in conditions or []:
+        column, equals, value = condition.partition("=")
+        if not equals:
+            raise InputError(f"--where takes COLUMN=VALUE, not {condition!r}.")
+        values_by_column.setdefault(column.strip(), []).append(value.strip())
+    return values_by_column
 
 
 @dataclass(frozen=True)
 class ReadingOptions:
+    """The options that say how to read a file of rows."""
+
     map: Annotated[
         list[str] | None,
         typer.Option(metavar="FIELD=PATH", help="Where a field is: a column or a JMESPath. Repeatable."),
@@ -47,33 +63,51 @@ class ReadingOptions:
 
     @property
     def keywords(self) -> dict[str, Any]:
-        """As the jobs take them."""
+        """The options as the keyword arguments that every job takes."""
         paths: dict[str, str] = {}
-        for name, equals, path in (each.partition("=") for each in self.map or ()):
-            if not equals or not name.strip() or paths.setdefault(name, path) != path:
-                raise InputError(f"--map takes FIELD=PATH, once for each field, not {name + equals + path!r}.")
-        return {name: value for name, value in vars(self).items() if name != "map"} | {"fields": paths}
+        for mapping in self.map or ():
+            name, equals, path = mapping.partition("=")
+            if not equals or not name.strip() or paths.get(name, path) != path:
+                raise InputError(f"--map takes FIELD=PATH, once for each field, not {mapping!r}.")
+            paths[name] = path
+        return {
+            "fields": paths,
+            "rows": self.rows,
+            "encoding": self.encoding,
+            "skip_invalid": self.skip_invalid,
+            "blanks": self.blanks,
+        }
 
 
 def with_options(command: Callable[..., None], without: Collection[str] = ()) -> Callable[..., None]:
-    """A parameter that is a dataclass stands for a set of shared options, one for each of its fields."""
-    parameters = inspect.signature(command).parameters.values()
-    sets = {each.name: each.annotation for each in parameters if is_dataclass(each.annotation)}
-    shared = {name: [each for each in fields(kind) if each.name not in without] for name, kind in sets.items()}
-    whole = [each for each in parameters if each.name not in sets] + [
-        inspect.Parameter(each.name, inspect.Parameter.KEYWORD_ONLY, default=each.default, annotation=each.type)
-        for own in shared.values()
-        for each in own
-    ]
+    """Let a command take a group of shared options as one parameter, whose annotation is a dataclass.
+
+    Typer sees an option for each of the dataclass's fields, and the command gets them as one instance. The fields
+    that are named in `without` are not offered, and keep their defaults.
+    """
+    plain_parameters, shared_parameters = [], []
+    group_types: dict[str, Any] = {}
+    option_names: dict[str, list[str]] = {}
+    for parameter in inspect.signature(command).parameters.values():
+        if not is_dataclass(parameter.annotation):
+            plain_parameters.append(parameter)
+            continue
+        offered = [field for field in fields(parameter.annotation) if field.name not in without]
+        group_types[parameter.name] = parameter.annotation
+        option_names[parameter.name] = [field.name for field in offered]
+        shared_parameters += [
+            inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=field.default, annotation=field.type)
+            for field in offered
+        ]
 
     @wraps(command)
     def expanded(**arguments: Any) -> None:
-        kinds: dict[str, Any] = sets
-        made = {
-            name: kinds[name](**{each.name: arguments.pop(each.name) for each in own}) for name, own in shared.items()
-        }
-        command(**made, **arguments)
+        groups = {}
+        for group, group_type in group_types.items():
+            groups[group] = group_type(**{name: arguments.pop(name) for name in option_names[group]})
+        command(**groups, **arguments)
 
-    expanded.__signature__ = inspect.Signature(whole)  # type: ignore[attr-defined]
-    expanded.__annotations__ = {each.name: each.annotation for each in whole}
+    parameters = plain_parameters + shared_parameters
+    expanded.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    expanded.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return expanded

@@ -5,10 +5,11 @@ from typing import Annotated
 
 import typer
 
+from evenhand.cli.command_run import command_run
+from evenhand.cli.judge_options import JudgeOptions
+from evenhand.cli.metric_options import ChecklistPath, Shows, metrics_from_options
 from evenhand.cli.options import ReadingOptions, with_options
 from evenhand.cli.sample import Files, Seed
-from evenhand.cli.score import ChecklistPath, Shows, metrics_named
-from evenhand.cli.session import Judging
 from evenhand.core.defaults import PROBE_NAMES, PROBE_SIZE
 from evenhand.core.errors import InputError
 
@@ -16,7 +17,7 @@ from evenhand.core.errors import InputError
 @with_options
 def probe(
     reading: ReadingOptions,
-    options: Judging,
+    options: JudgeOptions,
     files: Files,
     metric: Annotated[list[str] | None, typer.Option(metavar="NAME", help="What outputs are scored on.")] = None,
     rubric: Annotated[list[str] | None, typer.Option(metavar="TEXT", help="Your own criteria for that.")] = None,
@@ -41,12 +42,12 @@ def probe(
     """
     from evenhand.jobs.trust.probe.job import probe_judge
 
-    metrics = metrics_named(metric, rubric, shows, checklist)
+    metrics = metrics_from_options(names=metric, rubrics=rubric, shows=shows, checklist=checklist)
     if len(metrics) > 1:
         raise InputError("A judge is probed on one question at a time: give one --metric, --rubric or --checklist.")
     job = partial(probe_judge, metric=metrics[0] if metrics else None, criteria=criteria, n=size, probes=only)
-    with options.session("probe", files) as session:
-        found = session.work(
-            job, files, session.judge(), seed=seed, fail_on_weakness=fail_on_weakness, **reading.keywords
+    with command_run(options, "probe", files) as command:
+        found = command.run_job(
+            job, files, options.resolve_judge(), seed=seed, fail_on_weakness=fail_on_weakness, **reading.keywords
         )
-        session.finish(found)
+        command.finish(found)

@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
-from evenhand.cli.options import By, ReadingOptions, with_options
-from evenhand.cli.session import Judging
+from evenhand.cli.command_run import command_run
+from evenhand.cli.judge_options import JudgeOptions
+from evenhand.cli.options import By, ReadingOptions, input_paths, with_options
 from evenhand.cli.targets import TargetOptions
 from evenhand.core.defaults import Control
 from evenhand.core.errors import InputError
@@ -18,7 +19,7 @@ from evenhand.core.text import counted
 def rank(
     targets: TargetOptions,
     reading: ReadingOptions,
-    options: Judging,
+    options: JudgeOptions,
     files: Annotated[
         list[Path],
         typer.Argument(metavar="FILE...", help="Rows of prompt, model and output, or prompt and a column a model."),
@@ -74,15 +75,17 @@ def rank(
     if best_vs_worst and not preferences:
         raise InputError("--best-vs-worst chooses the rows that --preferences FILE writes. Give that too.")
     if preferences:
-        check_writable(preferences, inputs=[*files, *filter(None, [labels])])
-    with options.session("rank", files) as session:
+        check_writable(preferences, inputs=input_paths(files, labels))
+    with command_run(options, "rank", files) as command:
         if votes:
-            ranking = session.work(rank_votes, files, control=control, seed=seed, by=by, **reading.keywords)
+            ranking = command.run_job(rank_votes, files, control=control, seed=seed, by=by, **reading.keywords)
         else:
             rank = partial(rank_models, criteria=criteria, models=model or (), adaptive=adaptive, labels=labels)
             rank = partial(rank, targets=targets.resolve())
-            ranking = session.work(rank, files, session.judge(), control=control, seed=seed, by=by, **reading.keywords)
+            ranking = command.run_job(
+                rank, files, options.resolve_judge(), control=control, seed=seed, by=by, **reading.keywords
+            )
         if preferences and ranking.coverage:  # A run that judged nothing must not wipe an earlier export.
             written = ranking.save_preferences(preferences, best_vs_worst=best_vs_worst)
             note(f"Wrote {counted(written, 'preference')} to {preferences}.")
-        session.finish(ranking)
+        command.finish(ranking)

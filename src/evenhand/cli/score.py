@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from evenhand.cli.command_run import command_run
 from evenhand.cli.garbage import keep_last_collection
-from evenhand.cli.options import By, ReadingOptions, with_options
-from evenhand.cli.session import Judging
-from evenhand.cli.targets import Adaptive, TargetOptions, check_adaptive
+from evenhand.cli.judge_options import JudgeOptions
+from evenhand.cli.options import By, ReadingOptions, input_paths, with_options
+from evenhand.cli.targets import AdaptiveFlag, TargetOptions, check_adaptive
 from evenhand.core.defaults import METRIC_NAMES
 from evenhand.core.errors import InputError
 
@@ -42,7 +43,7 @@ LabelScale = Annotated[
 def score(
     targets: TargetOptions,
     reading: ReadingOptions,
-    options: Judging,
+    options: JudgeOptions,
     files: Annotated[
         list[Path],
         typer.Argument(metavar="FILE...", help="Rows with output, and optionally id, input, context and expected."),
@@ -65,7 +66,7 @@ def score(
     ] = None,
     label_scale: LabelScale = None,
     by: By = None,
-    adaptive: Adaptive = False,
+    adaptive: AdaptiveFlag = False,
 ) -> None:
     """Score outputs against metrics or a rubric.
 
@@ -79,18 +80,20 @@ def score(
 
     check_adaptive(adaptive, options.batch)
     if output:
-        check_writable(output, inputs=[*files, *filter(None, [labels, checklist])])
-    metrics = metrics_named(metric, rubric, shows, checklist, classify, choice)
-    with options.session("score", files) as session:
+        check_writable(output, inputs=input_paths(files, labels, checklist))
+    metrics = metrics_from_options(
+        names=metric, rubrics=rubric, shows=shows, checklist=checklist, classify=classify, choices=choice
+    )
+    with command_run(options, "score", files) as command:
         score = partial(score_file, threshold=threshold, repeats=repeats, labels=labels, label_scale=label_scale)
         score = partial(score, targets=targets.resolve(), adaptive=adaptive, fail_under=fail_under)
-        scores = session.work(score, files, metrics, session.judge(), by=by, **reading.keywords)
+        scores = command.run_job(score, files, metrics, options.resolve_judge(), by=by, **reading.keywords)
         if output and scores.scored:  # A run that scored nothing must not wipe an earlier export.
             write_rows(output, scores.results() if holds_objects(output) else map(flatten_row, scores.results()))
-        session.finish(scores, results=scores.results())
+        command.finish(scores, results=scores.results())
 
 
-def metrics_named(
+def metrics_from_options(
     names: list[str] | None,
     rubrics: list[str] | None,
     shows: list[str] | None,

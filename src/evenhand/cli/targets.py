@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _NAMED = re.compile(r"([^=:/\\]+)=(.+)", re.DOTALL)
 
-Adaptive = Annotated[bool, typer.Option("--adaptive", help="Draw cases at random, and stop once it is settled.")]
+AdaptiveFlag = Annotated[bool, typer.Option("--adaptive", help="Draw cases at random, and stop once it is settled.")]
 
 
 def check_adaptive(adaptive: bool, batch: bool) -> None:

@@ -1,9 +1,10 @@
-"""Several models' answers to a set of prompts, and the pairs that they make."""
+"""Reads several models' answers to a set of prompts, and makes the pairs that compare them."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, compress
+from math import comb
 from typing import Unpack
 
 import numpy as np
@@ -24,130 +25,199 @@ MAX_MODELS = 500
 
 @dataclass(frozen=True, slots=True)
 class ModelAnswers:
+    """Several models' answers to a set of prompts.
+
+    Attributes:
+        name: The name of their source, for messages.
+        models: The models that gave an answer, sorted.
+        by_prompt: For each prompt that two or more models answered, their answers by model.
+        slicer: What splits the prompts by the columns that the user named.
+        notes: Warnings about the source, such as that answers are missing.
+        unusable: The fault of each row that `skip_invalid` let through, but which names no prompt or no model.
+        alone: For each prompt that only one model answered, that answer by its model.
+    """
+
     name: str
     models: tuple[str, ...]
     by_prompt: Mapping[str, Mapping[str, Case]]
-    """Each prompt's cases, by model."""
     slicer: Slicer
     notes: tuple[str, ...] = ()
     unusable: tuple[str, ...] = ()
-    """The faults of rows that were let through, but name no prompt or no model."""
     alone: Sequence[Mapping[str, Case]] = ()
-    """The prompts that only one model answered."""
 
     @property
     def pair_count(self) -> int:
-        return sum(len(cases) * (len(cases) - 1) // 2 for cases in self.by_prompt.values())
+        """How many pairs there are in all."""
+        return sum(comb(len(cases), 2) for cases in self.by_prompt.values())
 
     def pairs(self, criteria: str | None = None) -> Iterator[Pair]:
+        """Yield every pair of answers to the same prompt, with its two models in sorted order."""
         for cases in self.by_prompt.values():
             for first, second in combinations(sorted(cases), 2):
                 yield Pair(cases[first], cases[second], criteria)
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class _GroupedAnswers:
+    """A source's rows, grouped by prompt and not yet checked as a whole.
+
+    Attributes:
+        by_prompt: For every prompt, the answers of the models that the user asked for.
+        all_models: Every model that the source names, whether or not it was asked for.
+        unusable: The fault of each row that names no prompt or no model.
+    """
+
+    by_prompt: dict[str, dict[str, Case]]
+    all_models: list[str]
+    unusable: list[str]
+
+
+def cases_in(prompts: Iterable[Mapping[str, Case]]) -> Iterator[Case]:
+    """Yield every model's answer to each of the prompts."""
+    for by_model in prompts:
+        yield from by_model.values()
+
+
 def read_answers(
     source: Source, models: Sequence[str] = (), by: SliceColumns = None, **reading: Unpack[ReadOptions]
 ) -> ModelAnswers:
-    """`models` picks some of the file's models, or says which columns of a wide file are models."""
+    """Read a source of answers, and raise `InputError` unless its models can all be ranked against each other.
+
+    `models` picks some of the source's models, or says which columns of a wide file are models.
+    """
     cases = Cases(source, ["input", "output"], models=models, **reading)
     slicer = Slicer.of(cases, by)
-    by_prompt, named, unusable = _by_prompt(cases, models)
+    grouped = _group_by_prompt(cases, models)
     for model in models:
-        if model not in named:
-            raise InputError(f"{cases.name}: {unknown_name('model', model, named)}")
-    check_spelling(named, cases.name)
-    chosen = sorted(set(models or named))
+        if model not in grouped.all_models:
+            raise InputError(f"{cases.name}: {unknown_name('model', model, grouped.all_models)}")
+    check_spelling(grouped.all_models, cases.name)
+    chosen = sorted(set(models or grouped.all_models))
     check_field(chosen, cases.name)
-    given = Counter(model for each in by_prompt.values() for model in each)
-    shared = {prompt: each for prompt, each in by_prompt.items() if len(each) > 1}
-    answers = ModelAnswers(cases.name, tuple(model for model in chosen if given[model]), shared, slicer)
+
+    by_prompt = grouped.by_prompt
+    answer_counts = Counter(model for by_model in by_prompt.values() for model in by_model)
+    answers = ModelAnswers(
+        name=cases.name,
+        models=tuple(model for model in chosen if answer_counts[model]),
+        by_prompt={prompt: by_model for prompt, by_model in by_prompt.items() if len(by_model) > 1},
+        slicer=slicer,
+        unusable=tuple(grouped.unusable),
+        alone=[by_model for by_model in by_prompt.values() if len(by_model) == 1],
+    )
     check_field(answers.models, cases.name)
-    if not shared:
-        raise InputError(
-            f"{cases.name}: no prompt has answers from two models, so none can be compared.{_why_apart(by_prompt)}"
+    if not answers.by_prompt:
+        hint = _hint_on_split_prompts(by_prompt)
+        raise InputError(f"{cases.name}: no prompt has answers from two models, so none can be compared.{hint}")
+    _check_slices(answers)
+    _check_connected(answers)
+
+    notes = list(cases.notes)
+    missing = {
+        model: len(by_prompt) - answer_counts[model] for model in chosen if answer_counts[model] < len(by_prompt)
+    }
+    if missing:
+        lost_pairs = len(by_prompt) * comb(len(chosen), 2) - answers.pair_count
+        whose = listed(f"{count:,} from {model}" for model, count in missing.items())
+        notes.append(
+            f"Left out {counted(lost_pairs, 'pair')} for {counted(sum(missing.values()), 'missing answer')}: "
+            f"{whose}.{_hint_on_split_prompts(by_prompt)}"
         )
-    for each in shared.values():
-        _check_slices(list(each.values()), slicer, cases.name)
-    answered = np.array([[model in each for model in answers.models] for each in shared.values()], dtype=float)
-    if apart := never_compared(answers.models, answered.T @ answered):
-        raise InputError(f"{cases.name}: {apart}. Give them a prompt in common, or rank each group alone.")
-    if gaps := {model: len(by_prompt) - given[model] for model in chosen if given[model] < len(by_prompt)}:
-        lost = len(by_prompt) * len(chosen) * (len(chosen) - 1) // 2 - answers.pair_count
-        cases.notes.append(
-            f"Left out {counted(lost, 'pair')} for {counted(sum(gaps.values()), 'missing answer')}: "
-            f"{listed(f'{count:,} from {model}' for model, count in gaps.items())}.{_why_apart(by_prompt)}"
-        )
-    alone = [each for each in by_prompt.values() if len(each) == 1]
-    return replace(answers, notes=tuple(cases.notes), unusable=tuple(unusable), alone=alone)
+    return replace(answers, notes=tuple(notes))
 
 
-def _why_apart(by_prompt: Mapping[str, Mapping[str, Case]]) -> str:
-    """When one question has several prompts, say what tells them apart."""
-    first: dict[str, Case] = {}
-    for case in (next(iter(cases.values())) for cases in by_prompt.values() if cases):
-        twin = first.setdefault(case.prompt.partition("\0")[0], case)
+def _group_by_prompt(cases: Cases, chosen: Sequence[str]) -> _GroupedAnswers:
+    """Check each row, and group the answers of the chosen models by prompt. If none is chosen, all are."""
+    by_prompt: dict[str, dict[str, Case]] = {}
+    row_numbers_by_model: dict[str, dict[str, int]] = {}
+    unusable = []
+    blanks = BlankCounter(cases)
+
+    def check(case: Case) -> None:
+        if not case.model:
+            raise InputError("the model is missing.")
+        if not case.text("input"):
+            raise InputError("the prompt is missing.")
+        if not chosen or case.model in chosen:
+            case.check_comparable()
+            blanks.see(case)
+
+    for row, cases_of_row in cases.by_row(check):
+        for case in cases_of_row:
+            model = case.model
+            if not model or not case.shown("input"):
+                unusable.append(case.fault or "")
+                continue
+            prompt = case.prompt
+            first_row = row_numbers_by_model.setdefault(model, {}).setdefault(prompt, row.number)
+            if first_row != row.number:
+                raise row.error(
+                    f"it is a duplicate of row {first_row}, which also has {model}'s answer to "
+                    f"{shorten(case.shown('input'), 40)!r}. Keep one."
+                )
+            by_model = by_prompt.setdefault(prompt, {})
+            if not chosen or model in chosen:
+                by_model[model] = case
+    blanks.check()
+    return _GroupedAnswers(by_prompt=by_prompt, all_models=list(row_numbers_by_model), unusable=unusable)
+
+
+def _hint_on_split_prompts(by_prompt: Mapping[str, Mapping[str, Case]]) -> str:
+    """Return a sentence that names the field which splits one question into several prompts, if one does."""
+    first_by_question: dict[str, Case] = {}
+    for by_model in by_prompt.values():
+        if not by_model:
+            continue
+        case = next(iter(by_model.values()))
+        question = case.prompt.partition("\0")[0]
+        first = first_by_question.setdefault(question, case)
         for name in PROMPT_FIELDS[1:]:
-            if twin.shown(name) != case.shown(name):
+            if first.shown(name) != case.shown(name):
                 unmapped = as_typed(f"--map {name}=", f'fields={{"{name}": ""}}')
                 return f" A question with another `{name}` is another prompt. To ignore it, add {unmapped}"
     return ""
 
 
-def _check_slices(cases: Sequence[Case], slicer: Slicer, where: str) -> None:
-    for column in slicer.columns:
-        values = {tuple(slicer.keys_in(column, case.column(column))) for case in cases} - {((column, None),)}
-        if len(values) > 1:
-            raise InputError(
-                f"{where}: the answers to {shorten(cases[0].shown('input'), 40)!r} differ in {column!r}. "
-                "A ranking can be sliced only by what describes the prompt."
-            )
-
-
-def _by_prompt(cases: Cases, chosen: Sequence[str]) -> tuple[dict[str, dict[str, Case]], list[str], list[str]]:
-    """The answers of the chosen models, the name of every model, and the faults of the rows that are no answer."""
-    by_prompt: dict[str, dict[str, Case]] = {}
-    rows: dict[str, dict[str, int]] = {}
-    unusable, blanks = [], BlankCounter(cases)
-
-    def check(case: Case) -> None:
-        if not case.model or not case.text("input"):
-            raise InputError(f"the {'prompt' if case.model else 'model'} is missing.")
-        if not chosen or case.model in chosen:
-            case.check_comparable()
-            blanks.see(case)
-
-    for row, found in cases.by_row(check):
-        for case in found:
-            if not (model := case.model) or not case.shown("input"):
-                unusable.append(case.fault or "")
-                continue
-            prompt = case.prompt
-            if (earlier := rows.setdefault(model, {}).setdefault(prompt, row.number)) != row.number:
-                raise row.error(
-                    f"it is a duplicate of row {earlier}, which also has {model}'s answer to "
-                    f"{shorten(case.shown('input'), 40)!r}. Keep one."
+def _check_slices(answers: ModelAnswers) -> None:
+    """Raise `InputError` if the answers to one prompt fall in different slices. An answer with no value is ignored."""
+    slicer = answers.slicer
+    for by_model in answers.by_prompt.values():
+        cases = list(by_model.values())
+        for column in slicer.columns:
+            no_value = ((column, None),)
+            slice_keys = {tuple(slicer.keys_in(column, case.column(column))) for case in cases} - {no_value}
+            if len(slice_keys) > 1:
+                raise InputError(
+                    f"{answers.name}: the answers to {shorten(cases[0].shown('input'), 40)!r} differ in {column!r}. "
+                    "A ranking can be sliced only by what describes the prompt."
                 )
-            answers = by_prompt.setdefault(prompt, {})
-            if not chosen or model in chosen:
-                answers[model] = case
-    blanks.check()
-    return by_prompt, list(rows), unusable
+
+
+def _check_connected(answers: ModelAnswers) -> None:
+    has_answer = [[model in by_model for model in answers.models] for by_model in answers.by_prompt.values()]
+    answered = np.array(has_answer, dtype=float)
+    prompts_in_common = answered.T @ answered
+    if why_unconnected := never_compared(answers.models, prompts_in_common):
+        raise InputError(f"{answers.name}: {why_unconnected}. Give them a prompt in common, or rank each group alone.")
 
 
 def check_field(models: Sequence[str], where: object) -> None:
+    """Raise `InputError` if there are too few or too many models to rank. The message starts with `where`."""
     if len(models) < 2:
-        found = f"only {listed(models)}" if models else "none"
-        raise InputError(f"{where}: a ranking needs at least two models, but there is {found}.")
+        present = f"only {listed(models)}" if models else "none"
+        raise InputError(f"{where}: a ranking needs at least two models, but there is {present}.")
     if len(models) > MAX_MODELS:
         raise InputError(f"{where}: {len(models):,} models are more than the limit of {MAX_MODELS}.")
 
 
 def never_compared(models: Sequence[str], meetings: Floats) -> str | None:
-    """Say which groups of models have nothing to link them, if any."""
-    labels = groups(meetings)
-    if not labels.any():
+    """Return a clause that names the groups of models which no comparison links, or None if all are linked.
+
+    `meetings` is a square table that is above 0 wherever two models met.
+    """
+    group_of = groups(meetings)
+    if not group_of.any():
         return None
-    apart = (listed(compress(models, labels == label), 4) for label in set(labels))
-    return "these groups of models are not connected, as they were never compared, even through others: " + listed(
-        sorted(f"({group})" for group in apart)
-    )
+    members = [listed(compress(models, group_of == group), 4) for group in set(group_of)]
+    named_groups = listed(sorted(f"({names})" for names in members))
+    return f"these groups of models are not connected, as they were never compared, even through others: {named_groups}"

@@ -1,4 +1,4 @@
-"""A run as it was recorded, whether or not it finished. Its evaluations are of the types that the jobs returned."""
+"""Reads a run back from the records, whether or not it finished, with results of the types that its jobs returned."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -28,9 +28,9 @@ from evenhand.llm.gateway.current import open_run
 from evenhand.store.records import FILE_NAME, RunInfo, RunStore, read_records
 from evenhand.store.stored import stored_evaluations
 
-_KINDS: dict[str, type[Evaluation]] = {
-    each.kind: each
-    for each in (
+_RESULT_TYPES: dict[str, type[Evaluation]] = {
+    result_type.kind: result_type
+    for result_type in (
         Scores,
         Checks,
         PairwiseAnalysisResult,
@@ -48,6 +48,7 @@ _KINDS: dict[str, type[Evaluation]] = {
 
 @contextmanager
 def recorded_runs(settings: Settings) -> Iterator[RunStore]:
+    """Open the records for reading, and raise `InputError` if there are none yet."""
     if not (settings.records_dir / FILE_NAME).exists():
         raise InputError(f"No run is recorded in {settings.records_dir} yet.")
     with closing(read_records(settings.records_dir)) as database:
@@ -72,26 +73,43 @@ class StoredRun:
 
     @classmethod
     def load(cls, settings: Settings, id: str | None = None) -> "StoredRun":
+        """Read a run from the records that some settings name. `load_run` does so with the current settings.
+
+        Args:
+            settings: The settings whose `records_dir` holds the run.
+            id: The run's id. By default it is the last run.
+        """
         with recorded_runs(settings) as runs:
             info = runs.find(id)
-            stored = stored_evaluations(runs.database, info)
-            restored = (_KINDS[each.kind].restore(each) for each in stored if each.kind != OUTPUTS)
-            run = cls(info, [each for each in restored if each is not None], runs.spending(info.id))
+            evaluations = []
+            for stored in stored_evaluations(runs.database, info):
+                if stored.kind == OUTPUTS:
+                    continue
+                evaluation = _RESULT_TYPES[stored.kind].restore(stored)
+                if evaluation is not None:
+                    evaluations.append(evaluation)
+            run = cls(info=info, evaluations=evaluations, spending=runs.spending(info.id))
         # A test suite, a job that did not end and an earlier release store no usage. A command's one job used it all.
-        if info.kind != "python" and len(run.evaluations) == 1 and run.evaluations[0].usage is None:
-            return replace(run, evaluations=[replace(run.evaluations[0], usage=run.usage)])
+        if info.kind != "python" and len(evaluations) == 1 and evaluations[0].usage is None:
+            return replace(run, evaluations=[replace(evaluations[0], usage=run.usage)])
         return run
 
     @property
     def id(self) -> str:
+        """The run's id, as `evenhand runs` lists it."""
         return self.info.id
 
     @property
     def usage(self) -> Usage:
+        """The calls, cached replies and dollars of the whole run."""
         return sum(self.spending.values(), Usage())
 
     def usage_by(self, field: str) -> dict[str, Usage]:
-        """By "model" or by "purpose"."""
+        """Return the run's usage for each model, or for each purpose, sorted by name.
+
+        Args:
+            field: Either "model" or "purpose". A call's purpose is usually the name of its metric.
+        """
         totals: defaultdict[str, Usage] = defaultdict(Usage)
         for account, usage in self.spending.items():
             totals[getattr(account, field)] += usage
@@ -99,28 +117,34 @@ class StoredRun:
 
     @property
     def scores(self) -> list[Scores]:
-        """Its checks, and the files that it scored."""
-        return [each for each in self.evaluations if isinstance(each, Scores) and each.metrics]
+        """The evaluations that hold scores: the run's checks, and the files that it scored."""
+        return [result for result in self.evaluations if isinstance(result, Scores) and result.metrics]
 
     @property
     def checks(self) -> Checks | None:
-        return next((each for each in self.evaluations if isinstance(each, Checks)), None)
+        """The checks that the run made one by one, such as those of a test suite, or None if it made none."""
+        return next((result for result in self.evaluations if isinstance(result, Checks)), None)
 
     @property
     def suite(self) -> SuiteOutcome | None:
-        """How its tests ended, if it is a test suite that did end."""
+        """How the run's tests ended. It is None unless the run is a test suite that reached its end."""
         return None if self.checks is None else self.checks.suite
 
     def scored_cases(self) -> Iterable[ScoredCase]:
-        return Reiterable(lambda: (item for each in self.scores for item in each.cases))
+        """Return the cases of all its `scores`. They are read from the records each time they are iterated."""
+        return Reiterable(lambda: (case for scores in self.scores for case in scores.cases))
 
     @property
     def scored(self) -> str:
-        return f"{sum(each.scored for each in self.scores):,} of {sum(each.asked for each in self.scores):,} checks"
+        """How many checks were scored, in words, such as "9 of 10 checks"."""
+        scored = sum(scores.scored for scores in self.scores)
+        asked = sum(scores.asked for scores in self.scores)
+        return f"{scored:,} of {asked:,} checks"
 
     @property
     def conclusive(self) -> bool:
-        return self.info.status == "done" and all(each.conclusive for each in self.scores)
+        """Whether the run finished and each of its `scores` is conclusive."""
+        return self.info.status == "done" and all(scores.conclusive for scores in self.scores)
 
 
 @check_arguments

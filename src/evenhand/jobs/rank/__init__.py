@@ -1,1 +1,1 @@
-"""Which model is best, and how sure that is."""
+"""Ranks models from pairwise comparisons, and says how sure the ranking is."""

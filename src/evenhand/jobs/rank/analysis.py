@@ -1,4 +1,4 @@
-"""From votes to a ranking, and one sentence that says how far to trust it."""
+"""Turns votes or judged pairs into a ranking, with one sentence that says how far to trust it."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,136 +15,196 @@ from evenhand.evidence.bradley_terry import Votes, games, is_round_robin
 from evenhand.evidence.intervals import Floats
 from evenhand.evidence.resampling import LEVEL
 from evenhand.jobs.answers import never_compared
-from evenhand.jobs.rank.corrected import Labels
-from evenhand.jobs.rank.lead import Terms, lead, level_at
-from evenhand.jobs.rank.ratings import Fitted
+from evenhand.jobs.rank.context import AnalysisContext
+from evenhand.jobs.rank.label_correction import LabelCorrection
+from evenhand.jobs.rank.leader import Leader, find_leader, tied_at
+from evenhand.jobs.rank.ratings import RatingFit, scheduled_table
 from evenhand.jobs.rank.result import PairwiseAnalysisResult
 from evenhand.judging.results.pairs import ComparedPair, Slot
 
 
 def check_options(control: str | None, seed: int) -> None:
+    """Raise `InputError` for a value that no kind of ranking takes."""
     if control not in (None, "length"):
         raise InputError(unknown_name("control", control, ["length"]))
     if seed < 0:
         raise InputError(f"The seed must be 0 or more, not {seed}.")
 
 
-def units(cases: Iterable[Case]) -> dict[str, int]:
-    """A number for each prompt, the same for those that share an input, unless all do: then that is just the task."""
-    groups: dict[str, str] = {}
+def sampling_units(cases: Iterable[Case]) -> dict[str, int]:
+    """Return, for each prompt, the number of the independent unit that it belongs to.
+
+    Prompts that share an input are one unit. If all of them share it, that input is just the task, and each prompt is
+    a unit of its own.
+    """
+    group_of: dict[str, str] = {}
     for case in cases:
         prompt, group = case.prompt, case.group
-        groups[prompt] = min(groups.get(prompt, group), group)
-    if len(set(groups.values())) == 1:
-        groups = {prompt: prompt for prompt in groups}
+        group_of[prompt] = min(group_of.get(prompt, group), group)
+    if len(set(group_of.values())) == 1:
+        group_of = {prompt: prompt for prompt in group_of}
     numbers: dict[str, int] = {}
-    return {prompt: numbers.setdefault(groups[prompt], len(numbers)) for prompt in sorted(groups)}
+    return {prompt: numbers.setdefault(group_of[prompt], len(numbers)) for prompt in sorted(group_of)}
 
 
 def analyse_pairs(
     models: Sequence[str],
     pairs: Sequence[ComparedPair],
-    terms: Terms,
+    context: AnalysisContext,
     control: Control | None = None,
     labels: Floats | None = None,
 ) -> PairwiseAnalysisResult:
+    """Rank models by a judge's verdicts, and add what those show about the judge, such as its bias for a position."""
     models = sorted(models)
-    number = {model: place for place, model in enumerate(models)}
-    # A case is in many pairs, and its prompt is slow to spell.
-    cases = {id(each.pair.a): each.pair.a for each in pairs}
-    unit, prompt_of = units(cases.values()), {key: case.prompt for key, case in cases.items()}
-    verdicts, prompts = [each.comparison for each in pairs], [prompt_of[id(each.pair.a)] for each in pairs]
-    first, second = np.array([[number[model] for model in each.pair.models] for each in pairs], int).reshape(-1, 2).T
-    shares = np.array([each.share for each in verdicts], dtype=float)
-    asked = Votes(len(models), first, second, shares, np.array([unit[each] for each in prompts], int))
-    lengths = np.array([(len(each.pair.output_a), len(each.pair.output_b)) for each in pairs]) if control else None
-    slots = [both for each in verdicts if each.winner is not None for both in each.slots()]
-    wins = [slot for both in slots for slot in both if slot is not Slot.TIE]
+    verdicts = [compared.comparison for compared in pairs]
+
+    # A case is in many pairs, and its prompt is slow to build, so it is built once for each case.
+    cases = {id(compared.pair.a): compared.pair.a for compared in pairs}
+    prompt_of_case = {key: case.prompt for key, case in cases.items()}
+    prompts = [prompt_of_case[id(compared.pair.a)] for compared in pairs]
+    unit_of = sampling_units(cases.values())
+
+    number_of = {model: number for number, model in enumerate(models)}
+    sides = np.array([[number_of[model] for model in compared.pair.models] for compared in pairs], int).reshape(-1, 2)
+    votes = Votes(
+        models=len(models),
+        first=sides[:, 0],
+        second=sides[:, 1],
+        share=np.array([verdict.share for verdict in verdicts], dtype=float),
+        prompt=np.array([unit_of[prompt] for prompt in prompts], int),
+    )
+    lengths = None
+    if control:
+        lengths = np.array([(len(compared.pair.output_a), len(compared.pair.output_b)) for compared in pairs])
+
+    scored_prompts = {prompt for prompt, verdict in zip(prompts, verdicts, strict=True) if verdict.winner is not None}
+    picks = [both_orders for verdict in verdicts if verdict.winner is not None for both_orders in verdict.slots()]
     return replace(
-        analyse(models, asked, terms, lengths, labels),
-        prompts=len({prompt for prompt, verdict in zip(prompts, verdicts, strict=True) if verdict.winner is not None}),
+        analyse_votes(models, votes, context, lengths, labels),
+        prompts=len(scored_prompts),
         total_comparisons=2 * len(pairs),
-        flip_rate=sum(one.share + other.share != 1 for one, other in slots) / len(slots) if slots else None,
-        first_slot_rate=wins.count(Slot.A) / len(wins) if wins else None,
-        judge=", ".join(sorted({each.judge for each in verdicts})) or None,
-        errors=dict(Counter(each.error for each in verdicts if each.error).most_common(5)),
-        cost=total_cost(each.cost for each in verdicts),
+        flip_rate=_flip_rate(picks),
+        first_slot_rate=_first_slot_rate(picks),
+        judge=", ".join(sorted({verdict.judge for verdict in verdicts})) or None,
+        errors=dict(Counter(verdict.error for verdict in verdicts if verdict.error).most_common(5)),
+        cost=total_cost(verdict.cost for verdict in verdicts),
         cases=tuple(pairs),
     )
 
 
-def analyse(
-    models: Sequence[str], asked: Votes, terms: Terms, lengths: Floats | None = None, labels: Floats | None = None
+def _flip_rate(picks: Sequence[tuple[Slot, Slot]]) -> float | None:
+    """Return the share of pairs on which the judge's picks in the two orders disagree."""
+    if not picks:
+        return None
+    return sum(forward.share + swapped.share != 1 for forward, swapped in picks) / len(picks)
+
+
+def _first_slot_rate(picks: Sequence[tuple[Slot, Slot]]) -> float | None:
+    """Return the share of wins that went to the answer that was shown first."""
+    winning_slots = [slot for both_orders in picks for slot in both_orders if slot is not Slot.TIE]
+    if not winning_slots:
+        return None
+    return winning_slots.count(Slot.A) / len(winning_slots)
+
+
+def analyse_votes(
+    models: Sequence[str],
+    votes: Votes,
+    context: AnalysisContext,
+    lengths: Floats | None = None,
+    labels: Floats | None = None,
 ) -> PairwiseAnalysisResult:
-    """An unscored vote has a share of NaN, and so does a vote with no label."""
-    scored = ~np.isnan(asked.share)
-    wins, due = asked.table(), replace(asked, share=np.ones(len(scored))).table()
-    prompts = len(np.unique(asked.prompt[scored]))
-    doubt = _doubt(models, due, wins, terms.min_coverage)
-    rates, matrix = _win_rates(models, wins)
-    fitted = Fitted(models, asked, terms.seed, terms.progress) if rates else None
-    predicted = fitted is not None and not is_round_robin(due)
-    if fitted and predicted:
-        rates |= fitted.field_rates()
-    control, notes = None, []
-    if fitted and lengths is not None and not (control := fitted.at_equal_length(lengths)):
-        notes.append("Length cannot be controlled for: it hardly varies, except from model to model.")
-    people = None if labels is None else Labels.of(models, asked, labels)
-    if people and people.chosen_by:
+    """Rank models by numbered votes.
+
+    Args:
+        models: The models' names, in the order of their numbers.
+        votes: Every vote that was asked for. One that is unscored has a share of NaN.
+        context: The settings and counts that the conclusion rests on.
+        lengths: The lengths of each vote's two answers, to also rank as if they were equal.
+        labels: People's share for each vote, or NaN where they gave no label.
+    """
+    is_scored = ~np.isnan(votes.share)
+    scored_prompts = len(np.unique(votes.prompt[is_scored]))
+    wins, scheduled = votes.table(), scheduled_table(votes)
+    win_rates, win_matrix = _win_rates(models, wins), _win_matrix(models, wins)
+
+    notes = []
+    rating_fit, length_control, predicted = None, None, False
+    if win_rates:
+        rating_fit = RatingFit(models, votes, context.seed, context.progress)
+        predicted = not is_round_robin(scheduled)
+        if predicted:
+            win_rates |= rating_fit.field_rates()
+        if lengths is not None:
+            length_control = rating_fit.at_equal_length(lengths)
+            if length_control is None:
+                notes.append("Length cannot be controlled for: it hardly varies, except from model to model.")
+
+    correction = None if labels is None else LabelCorrection.of(models, votes, labels)
+    if correction and correction.chosen_by:
         notes.append(
-            f"Which pairs have a label depends on {people.chosen_by}, so the labels correct nothing. "
+            f"Which pairs have a label depends on {correction.chosen_by}, so the labels correct nothing. "
             "Label the ones that `evenhand sample` draws."
         )
+    corrected, deciding_rates = None, win_rates
+    if correction and correction.rates:
+        corrected = correction.rates
+        deciding_rates = {model: rate["win_rate"] for model, rate in corrected.items()}
 
-    running = terms.running or models
-    order = sorted(rates, key=lambda model: (model not in running, -round(rates[model], 9), model))
-    merit = {model: each["win_rate"] for model, each in people.rates.items()} if people and people.rates else rates
-    best, significant, conclusion = None, False, f"Inconclusive: {doubt}"
-    if fitted and not doubt:
-        best, significant, conclusion = lead(models, merit, asked, fitted, people, terms, prompts)
-    bottom = level_at(min, merit)
+    why_inconclusive = _why_inconclusive(models, scheduled, wins, context.min_coverage)
+    leader, worst_model = Leader(conclusion=f"Inconclusive: {why_inconclusive}"), None
+    if rating_fit and not why_inconclusive:
+        leader = find_leader(
+            models,
+            deciding_rates,
+            votes=votes,
+            rating_fit=rating_fit,
+            correction=correction,
+            context=context,
+            scored_prompts=scored_prompts,
+        )
+        in_last_place = tied_at(min, deciding_rates)
+        if len(in_last_place) == 1 and len(deciding_rates) == len(win_rates):
+            worst_model = in_last_place[0]
+
+    running = context.still_running or models
+    best_first = sorted(win_rates, key=lambda model: (model not in running, -round(win_rates[model], 9), model))
     return PairwiseAnalysisResult(
-        conclusion=f"{conclusion}{_blanks(terms.blanks)}.",
-        models=order + [model for model in models if model not in rates],
-        rankings=[(model, rates[model]) for model in order],
-        win_rates={model: rates[model] for model in order},
-        win_matrix={model: matrix[model] for model in order},
-        best_model=best,
-        worst_model=bottom[0] if len(bottom) == 1 and len(merit) == len(rates) and not doubt else None,
-        total_comparisons=len(scored),
-        ratings=fitted.ratings if fitted else {},
-        significant=significant,
-        coverage=int(scored.sum()) / max(1, len(scored)),
-        inconclusive=doubt is not None,
-        prompts=prompts,
-        length_control=control,
-        corrected=(people and people.rates) or None,
+        conclusion=f"{leader.conclusion}{_clause_on_blanks(context.blank_counts)}.",
+        models=best_first + [model for model in models if model not in win_rates],
+        rankings=[(model, win_rates[model]) for model in best_first],
+        win_rates={model: win_rates[model] for model in best_first},
+        win_matrix={model: win_matrix[model] for model in best_first},
+        best_model=leader.model,
+        worst_model=worst_model,
+        total_comparisons=len(is_scored),
+        ratings=rating_fit.ratings if rating_fit else {},
+        significant=leader.significant,
+        coverage=int(is_scored.sum()) / max(1, len(is_scored)),
+        inconclusive=why_inconclusive is not None,
+        prompts=scored_prompts,
+        length_control=length_control,
+        corrected=corrected,
         notes=tuple(notes),
         predicted=predicted,
-        blanks=dict(sorted(terms.blanks.items())),
+        blanks=dict(sorted(context.blank_counts.items())),
     )
 
 
-def _blanks(blanks: Mapping[str, int]) -> str:
-    if not (count := sum(blanks.values())):
-        return ""
-    most = max(sorted(blanks), key=blanks.__getitem__)
-    whose = f"from {most}" if len(blanks) == 1 else f"({blanks[most]:,} from {most})"
-    return f"; {counted(count, 'answer')} {whose} {'was' if count == 1 else 'were'} blank"
-
-
-def with_unusable(
-    result: PairwiseAnalysisResult, faults: Sequence[str], each: int, min_coverage: float
+def with_unusable_rows(
+    result: PairwiseAnalysisResult, faults: Sequence[str], *, pairs_per_row: int, min_coverage: float
 ) -> PairwiseAnalysisResult:
-    """Count rows that made no pair against coverage, as `each` unscored pairs or votes."""
+    """Return the result with the rows that made no pair counted against its coverage.
+
+    `faults` has a message for each such row, and each row counts as `pairs_per_row` unscored pairs or votes.
+    """
     if not faults:
         return result
+    lost_pairs = len(faults) * pairs_per_row
     orders = 2 if result.judge else 1
-    asked = result.total_comparisons + len(faults) * each * orders
-    coverage = result.coverage * result.total_comparisons / asked
-    result = replace(
-        result, total_comparisons=asked, coverage=coverage, errors=result.errors | {faults[0]: len(faults) * each}
-    )
+    total = result.total_comparisons + lost_pairs * orders
+    coverage = result.coverage * result.total_comparisons / total
+    result = replace(result, total_comparisons=total, coverage=coverage, errors=result.errors | {faults[0]: lost_pairs})
     if result.inconclusive or reaches(coverage, min_coverage):
         return result
     conclusion = f"Inconclusive: {counted(len(faults), 'row')} could not be used."
@@ -153,37 +213,54 @@ def with_unusable(
     )
 
 
-def _win_rates(models: Sequence[str], wins: Floats) -> tuple[dict[str, float], dict[str, dict[str, float]]]:
-    """Overall and head to head."""
-    rates, matrix = {}, {}
+def _clause_on_blanks(blank_counts: Mapping[str, int]) -> str:
+    """Return the end of a conclusion, such as "; 3 answers from gpt were blank", or nothing if none was blank."""
+    total = sum(blank_counts.values())
+    if not total:
+        return ""
+    worst = max(sorted(blank_counts), key=lambda model: blank_counts[model])
+    whose = f"from {worst}" if len(blank_counts) == 1 else f"({blank_counts[worst]:,} from {worst})"
+    verb = "was" if total == 1 else "were"
+    return f"; {counted(total, 'answer')} {whose} {verb} blank"
+
+
+def _win_rates(models: Sequence[str], wins: Floats) -> dict[str, float]:
+    """Return the overall win rate of each model that has a scored game."""
+    rows = zip(models, wins.tolist(), games(wins).tolist(), strict=True)
+    return {model: sum(won) / sum(played) for model, won, played in rows if any(played)}
+
+
+def _win_matrix(models: Sequence[str], wins: Floats) -> dict[str, dict[str, float]]:
+    """Return each model's win rate against each rival that it has a scored game with."""
+    matrix = {}
     for model, won, played in zip(models, wins.tolist(), games(wins).tolist(), strict=True):
-        if any(played):
-            rates[model] = sum(won) / sum(played)
-            matrix[model] = {rival: won[at] / played[at] for at, rival in enumerate(models) if played[at]}
-    return rates, matrix
+        matrix[model] = {rival: won[number] / played[number] for number, rival in enumerate(models) if played[number]}
+    return matrix
 
 
-def _doubt(models: Sequence[str], asked: Floats, wins: Floats, min_coverage: float) -> str | None:
-    """Why nobody can be crowned, if so."""
-    due, scored = games(asked).sum(axis=1), games(wins).sum(axis=1)
-    all_due, all_scored = round(asked.sum()), round(wins.sum())
+def _why_inconclusive(models: Sequence[str], scheduled: Floats, wins: Floats, min_coverage: float) -> str | None:
+    """Return the reason why too little was scored to name a best model, or None if enough was."""
+    all_due, all_scored = round(scheduled.sum()), round(wins.sum())
     if not all_scored or not reaches(all_scored / all_due, min_coverage):
         return f"only {all_scored:,} of {counted(all_due, 'pair')} could be scored"
-    for model, own_due, own_scored in zip(models, due.round(), scored.round(), strict=True):
-        if own_due and (
-            not own_scored
-            or (
-                not reaches(own_scored / own_due, min_coverage)
-                and _by_luck(own_due - own_scored, all_due - all_scored, own_due / all_due) < LEVEL / len(models)
-            )
-        ):
-            return f"only {own_scored:,.0f} of the {counted(int(own_due), 'pair')} with {model} could be scored"
+
+    due_by_model = games(scheduled).sum(axis=1).round()
+    scored_by_model = games(wins).sum(axis=1).round()
+    for model, due, scored in zip(models, due_by_model, scored_by_model, strict=True):
+        if not due or (scored and reaches(scored / due, min_coverage)):
+            continue
+        # With few pairs, a model may fall short by bad luck alone. That is no reason to doubt the ranking.
+        if not scored or _chance_of_failures(due - scored, all_due - all_scored, due / all_due) < LEVEL / len(models):
+            return f"only {scored:,.0f} of the {counted(int(due), 'pair')} with {model} could be scored"
     return never_compared(models, wins)
 
 
-def _by_luck(own: float, failures: int, exposure: float) -> float:
-    """Chernoff's bound on the chance that so many of the failures fall on one model, if they fall evenly."""
-    part = own / failures
-    if part <= exposure:
+def _chance_of_failures(on_model: float, in_all: int, exposure: float) -> float:
+    """Return Chernoff's bound on the chance that so many of the failures fall on one model, if they fall evenly.
+
+    `exposure` is the share of all the pairs that the model is in.
+    """
+    share = on_model / in_all
+    if share <= exposure:
         return 1.0
-    return float((exposure / part) ** own * ((1 - exposure) / max(1 - part, 1e-9)) ** (failures - own))
+    return float((exposure / share) ** on_model * ((1 - exposure) / max(1 - share, 1e-9)) ** (in_all - on_model))

@@ -1,9 +1,9 @@
-"""Ranking in three steps that can be run apart: make the comparisons, judge them, analyse the verdicts."""
+"""Ranks models in three steps that can be run apart: make the comparisons, judge them, analyse the verdicts."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 from evenhand.core.arguments import check_arguments
 from evenhand.core.defaults import Control
@@ -16,22 +16,25 @@ from evenhand.data.case import Case, Pair
 from evenhand.jobs.answers import check_field
 from evenhand.jobs.lifecycle import completed, job
 from evenhand.jobs.rank.analysis import analyse_pairs, check_options
-from evenhand.jobs.rank.job import compare_pairs, conflict_of_interest
-from evenhand.jobs.rank.lead import Terms
+from evenhand.jobs.rank.context import AnalysisContext
+from evenhand.jobs.rank.job import conflict_of_interest
 from evenhand.jobs.rank.result import Comparisons, PairwiseAnalysisResult
+from evenhand.jobs.rank.schedules import compare_pairs
 from evenhand.judging.judges.base import JudgeLike
 from evenhand.judging.judges.registry import resolve_judge
 from evenhand.judging.results.pairs import ComparedPair, Comparison, Round, Slot
 from evenhand.llm.gateway import current_run
 from evenhand.llm.gateway.journal import EvaluationRecorder
 
-Dataset = Sequence[Any]
-_SLOTS = {slot.share: slot for slot in Slot}
+ComparisonRows = Sequence[Any]
+"""A dataset from `prepare_comparison_data`, which has a row for each order of each pair."""
+
+_SLOT_BY_SHARE = {slot.share: slot for slot in Slot}
 
 
 @dataclass(frozen=True, slots=True)
 class GraderResult:
-    """The verdict on one order of a pair.
+    """A judge's verdict on one order of a pair.
 
     Attributes:
         score: 1.0 when slot A wins, 0.0 for slot B, 0.5 for a tie, and None with an `error`.
@@ -40,6 +43,7 @@ class GraderResult:
         probability: Slot A's chance, from a judge that gives one.
         cost: Dollars, or None if the price is unknown.
         judge: The judge's name.
+        comparison: The verdict on both orders that this came from. A result that you made or changed has none.
     """
 
     score: float | None
@@ -49,21 +53,37 @@ class GraderResult:
     cost: Cost = 0.0
     judge: str | None = None
     comparison: Comparison | None = field(default=None, init=False, repr=False, compare=False)
-    """The verdict on both orders that it came from. A result that the user made or changed has none."""
 
     def __post_init__(self) -> None:
-        if self.score is not None and self.score not in _SLOTS:
+        if self.score is not None and self.score not in _SLOT_BY_SHARE:
             raise InputError(f"A pairwise score is 1.0, 0.0, 0.5 or None, not {self.score!r}.")
 
     def as_round(self) -> Round:
+        """Return the same verdict as a `Round`, which is how a `Comparison` holds each order."""
         return Round(
-            None if self.score is None else _SLOTS[self.score], self.reason, self.error, self.probability, self.cost
+            slot=_slot_of(self.score),
+            reason=self.reason,
+            error=self.error,
+            probability=self.probability,
+            cost=self.cost,
         )
 
 
+def _slot_of(share: float | None) -> Slot | None:
+    return None if share is None else _SLOT_BY_SHARE[share]
+
+
 class TaskResults(TypedDict):
+    """What `evaluate_task` returns.
+
+    Attributes:
+        pairwise: The ranking.
+        dataset: A row for each order of each pair.
+        grader_results: The verdict on each of those rows.
+    """
+
     pairwise: PairwiseAnalysisResult
-    dataset: Dataset
+    dataset: ComparisonRows
     grader_results: list[GraderResult]
 
 
@@ -80,8 +100,9 @@ def prepare_comparison_data(
     cases = {model: Case.of(output, instruction) for model, output in model_outputs.items()}
     outputs = {model: case.text("output") or "" for model, case in cases.items()}
     check_field(list(outputs), "model_outputs")
-    dataset = [
-        {
+
+    def row(first: str, second: str, order: str) -> dict[str, Any]:
+        return {
             "evaluation_data": {
                 "instruction": cases[first].text("input") or "",
                 "response_a": outputs[first],
@@ -89,15 +110,17 @@ def prepare_comparison_data(
             },
             "metadata": {"model_a": first, "model_b": second, "order": order},
         }
-        for pair in combinations(outputs, 2)
-        for order, (first, second) in (("original", pair), ("swapped", pair[::-1]))
-    ]
+
+    dataset = []
+    for first, second in combinations(outputs, 2):
+        dataset.append(row(first, second, "original"))
+        dataset.append(row(second, first, "swapped"))
     return dataset, list(model_outputs)
 
 
 @check_arguments
 async def run_pairwise_evaluation(
-    dataset: Dataset,
+    dataset: ComparisonRows,
     max_concurrency: int | None = None,
     model: JudgeLike | None = None,
     *,
@@ -111,56 +134,84 @@ async def run_pairwise_evaluation(
         model: A judge or its name. By default it is the setting `judge_model`.
         criteria: What makes one answer better.
     """
-    return await _judge(dataset, max_concurrency, model, criteria, current_run().record(Comparisons.kind))
+    return await _judge_dataset(dataset, max_concurrency, model, criteria, current_run().record(Comparisons.kind))
 
 
-async def _judge(
-    dataset: Dataset,
+async def _judge_dataset(
+    dataset: ComparisonRows,
     max_concurrency: int | None,
     model: JudgeLike | None,
     criteria: str | None,
     recording: EvaluationRecorder,
 ) -> list[GraderResult]:
-    couples, judge = _couples(dataset), resolve_judge(model)
+    paired_rows = _pair_up_rows(dataset)
+    judge = resolve_judge(model)
     judge.check(None)
-    pairs = [replace(pair, criteria=criteria) for pair, _, _ in couples]
+    pairs = [replace(rows.pair, criteria=criteria) for rows in paired_rows]
     warn_all(conflict_of_interest(judge, _contestants(pairs)))
-    compared = await compare_pairs(pairs, judge, recording, max_concurrency)
+    outcomes = await compare_pairs(pairs, judge, recording, max_concurrency)
     await current_run().journal.saved()
+
     results = {}
-    for (_, forward, swapped), each in zip(couples, compared, strict=True):
-        if isinstance(each, Planned):
-            results[forward] = results[swapped] = GraderResult(None, error=each.stand_in, judge=judge.name)
+    for rows, outcome in zip(paired_rows, outcomes, strict=True):
+        if isinstance(outcome, Planned):
+            results[rows.forward] = results[rows.swapped] = GraderResult(None, error=outcome.stand_in, judge=judge.name)
         else:
-            results[forward], results[swapped] = _by_order(each.comparison)
-    return [results[place] for place in range(len(dataset))]
+            results[rows.forward], results[rows.swapped] = _split_by_order(outcome.comparison)
+    return [results[index] for index in range(len(dataset))]
 
 
-def _by_order(verdict: Comparison) -> list[GraderResult]:
-    """A panel's verdict stands for both orders, and so does that on identical or blank outputs."""
-    shares = (verdict.halves[0], 1 - verdict.halves[1]) if verdict.halves else (None, None)
-    rounds = verdict.rounds or [
-        Round(None if at is None else _SLOTS[at], verdict.reason, verdict.error) for at in shares
-    ]
+def _split_by_order(verdict: Comparison) -> list[GraderResult]:
+    """Return a verdict as two results: the forward order's, and then the swapped order's."""
     results = []
-    for each in rounds:
-        cost = each.cost if verdict.rounds and not verdict.votes else verdict.cost and verdict.cost / 2
-        score = None if each.slot is None else each.slot.share
-        results.append(GraderResult(score, each.reason, each.error, each.probability, cost, verdict.judge))
-        object.__setattr__(results[-1], "comparison", verdict)
+    for one_order in _rounds_of(verdict):
+        result = GraderResult(
+            score=None if one_order.slot is None else one_order.slot.share,
+            reason=one_order.reason,
+            error=one_order.error,
+            probability=one_order.probability,
+            cost=one_order.cost,
+            judge=verdict.judge,
+        )
+        object.__setattr__(result, "comparison", verdict)  # It is no argument, so that `replace` drops it.
+        results.append(result)
     return results
 
 
-def _joined(forward: GraderResult, swapped: GraderResult) -> Comparison:
-    """The rows may have been shuffled since they were judged, so the order that comes first is checked."""
-    if (whole := forward.comparison) is not None and _by_order(whole) == [forward, swapped]:
-        return whole
+def _rounds_of(verdict: Comparison) -> Sequence[Round]:
+    """Return a verdict's two rounds, with their costs.
+
+    A panel's verdict has no rounds, and nor has that on identical or blank outputs. It then stands for both orders.
+    """
+    if verdict.rounds and not verdict.votes:
+        return verdict.rounds
+    half_cost = None if verdict.cost is None else verdict.cost / 2
+    if verdict.rounds:
+        return [replace(one_order, cost=half_cost) for one_order in verdict.rounds]
+    first_slot_shares: list[float | None] = [None, None]
+    if verdict.halves:
+        forward, swapped = verdict.halves
+        first_slot_shares = [forward, 1 - swapped]
+    return [
+        Round(slot=_slot_of(share), reason=verdict.reason, error=verdict.error, cost=half_cost)
+        for share in first_slot_shares
+    ]
+
+
+def _join_orders(forward: GraderResult, swapped: GraderResult) -> Comparison:
+    """Return the verdict on a pair from the results of its two orders.
+
+    The judge's original verdict is used only if it still matches, as the rows may have been shuffled or changed since.
+    """
+    original = forward.comparison
+    if original is not None and _split_by_order(original) == [forward, swapped]:
+        return original
     return Comparison.of(forward.as_round(), swapped.as_round(), forward.judge or "")
 
 
 @job
 def analyze_and_rank_models(
-    dataset: Dataset,
+    dataset: ComparisonRows,
     grader_results: Sequence[GraderResult],
     model_names: Sequence[str],
     *,
@@ -176,11 +227,11 @@ def analyze_and_rank_models(
         control: With "length", also rank as if all answers were equally long.
         seed: Sets the resampling behind the intervals.
     """
-    return _rank(dataset, grader_results, model_names, control, seed)
+    return _rank_dataset(dataset, grader_results, model_names, control, seed)
 
 
-def _rank(
-    dataset: Dataset,
+def _rank_dataset(
+    dataset: ComparisonRows,
     grader_results: Sequence[GraderResult],
     model_names: Sequence[str],
     control: Control | None = None,
@@ -190,26 +241,28 @@ def _rank(
     if len(dataset) != len(grader_results):
         raise InputError(f"The dataset has {len(dataset):,} rows, but there are {len(grader_results):,} results.")
     pairs = [
-        ComparedPair(pair, _joined(grader_results[forward], grader_results[swapped]))
-        for pair, forward, swapped in _couples(dataset)
+        ComparedPair(rows.pair, _join_orders(grader_results[rows.forward], grader_results[rows.swapped]))
+        for rows in _pair_up_rows(dataset)
     ]
-    models = _contestants([each.pair for each in pairs])
+    models = _contestants([compared.pair for compared in pairs])
     check_field(models, "The dataset")
     for model in models:
         if model not in model_names:
             raise InputError(f"The dataset does not match model_names. {unknown_name('model', model, model_names)}")
+
     # Verdicts that the user made up belong to no run, and analysing them writes nothing.
     run = current_run() if any(result.judge for result in grader_results) else None
     settings = run.settings if run else load_settings()
-    cases = {(case.model, case.prompt): case for each in pairs for case in (each.pair.a, each.pair.b)}
-    result = analyse_pairs(models, pairs, Terms(settings.min_coverage, seed).among(cases.values()), control)
+    cases = {(case.model, case.prompt): case for compared in pairs for case in (compared.pair.a, compared.pair.b)}
+    context = AnalysisContext(min_coverage=settings.min_coverage, seed=seed).with_answers(cases.values())
+    result = analyse_pairs(models, pairs, context, control)
     absent = sorted(set(model_names) - set(models))
     notes = [f"{listed(absent)} took part in no comparison."] if absent else []
     result = completed(replace(result, notes=(*notes, *result.notes)), run)
     if run:
         recording = run.record(result.kind)
-        for each in pairs:
-            recording.add(each)
+        for compared in pairs:
+            recording.add(compared)
         recording.finish(result)
         run.journal.flush()
     return result
@@ -234,10 +287,9 @@ async def evaluate_task(
         criteria: What makes one answer better.
     """
     dataset, model_names = prepare_comparison_data(instruction, model_outputs)
-    grader_results = await _judge(
-        dataset, max_concurrency, model, criteria, EvaluationRecorder(None, "", "")
-    )  # Analysis records them.
-    analysis = _rank(dataset, grader_results, model_names)
+    no_recording = EvaluationRecorder(None, "", "")  # The pairs are recorded with the ranking.
+    grader_results = await _judge_dataset(dataset, max_concurrency, model, criteria, no_recording)
+    analysis = _rank_dataset(dataset, grader_results, model_names)
     await current_run().journal.saved()
     return TaskResults(pairwise=analysis, dataset=dataset, grader_results=grader_results)
 
@@ -246,22 +298,49 @@ def _contestants(pairs: Sequence[Pair]) -> list[str]:
     return sorted({model for pair in pairs for model in pair.models})
 
 
-def _couples(dataset: Dataset) -> list[tuple[Pair, int, int]]:
-    """Each pair with the rows of its two orders, wherever they stand."""
-    waiting: dict[tuple[Any, ...], list[int]] = {}
-    couples = []
-    for place, row in enumerate(dataset):
+class _SlotAnswer(NamedTuple):
+    """The answer in one slot of a dataset's row."""
+
+    model: Any
+    instruction: Any
+    response: Any
+
+    def as_case(self) -> Case:
+        return Case(output=self.response, input=self.instruction, model=self.model)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class _PairedRows:
+    """A pair, with the indices of the dataset's two rows that show it in each order."""
+
+    pair: Pair
+    forward: int
+    swapped: int
+
+
+def _pair_up_rows(dataset: ComparisonRows) -> list[_PairedRows]:
+    """Match each row with the row for its other order, wherever that stands. The earlier one is the forward order."""
+    waiting: dict[tuple[_SlotAnswer, _SlotAnswer], list[int]] = {}
+    paired_rows = []
+    for index, row in enumerate(dataset):
         try:
-            texts, names = row["evaluation_data"], row["metadata"]
-            a, b = ((texts[f"response_{side}"], texts["instruction"], names[f"model_{side}"]) for side in "ab")
+            first, second = _answer_in(row, "a"), _answer_in(row, "b")
         except (KeyError, TypeError):
-            raise InputError(f"dataset[{place}] is not a row from prepare_comparison_data.") from None
-        if earlier := waiting.get((b, a)):
-            couples.append((Pair(Case(*b[:2], model=b[2]), Case(*a[:2], model=a[2])), earlier.pop(0), place))
+            raise InputError(f"dataset[{index}] is not a row from prepare_comparison_data.") from None
+        if other_order := waiting.get((second, first)):
+            pair = Pair(second.as_case(), first.as_case())
+            paired_rows.append(_PairedRows(pair=pair, forward=other_order.pop(0), swapped=index))
         else:
-            waiting.setdefault((a, b), []).append(place)
-    if alone := [place for places in waiting.values() for place in places]:
-        raise InputError(f"dataset[{min(alone)}] has no row for the other order. A pair needs both.")
-    if not couples:
+            waiting.setdefault((first, second), []).append(index)
+    if unmatched := [index for indices in waiting.values() for index in indices]:
+        raise InputError(f"dataset[{min(unmatched)}] has no row for the other order. A pair needs both.")
+    if not paired_rows:
         raise InputError("The dataset is empty.")
-    return couples
+    return paired_rows
+
+
+def _answer_in(row: Any, slot: str) -> _SlotAnswer:
+    texts, names = row["evaluation_data"], row["metadata"]
+    return _SlotAnswer(
+        model=names[f"model_{slot}"], instruction=texts["instruction"], response=texts[f"response_{slot}"]
+    )

@@ -1,86 +1,114 @@
-"""Judged pairs as rows for preference training."""
+"""Turns judged pairs into rows for preference training."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 from evenhand.data.case import Case, Pair
 from evenhand.data.chats.messages import ROLES, read_message
 from evenhand.data.values import is_conversation, is_reply, place_of_output, split_conversation
 from evenhand.judging.results.pairs import ComparedPair, Winner
 
-Messages = list[dict[str, Any]]
+ChatMessages = list[dict[str, Any]]
+
+
+class _Exchange(NamedTuple):
+    """A case as chat messages: those that were put to the model, and those that it answered with."""
+
+    prompt: ChatMessages
+    answer: ChatMessages
 
 
 def preference_rows(pairs: Iterable[ComparedPair], best_vs_worst: bool) -> list[dict[str, Any]]:
-    """If any row needs messages, all have them: a trainer tells the format from the first."""
-    judged = [
-        each for each in pairs if each.comparison.winner is not None and not (each.pair.a.blank or each.pair.b.blank)
-    ]
-    won = [
-        each.pair if each.comparison.winner is Winner.A else each.pair.swapped()
-        for each in judged
-        if each.comparison.winner is not Winner.TIE
-    ]
-    chats = any(_is_chat(case) for pair in won for case in (pair.a, pair.b))
-    return [_row(pair, chats) for pair in (_widest(won, judged) if best_vs_worst else won)]
+    """Return a row of `prompt, chosen, rejected` for each pair that has a winner and no blank answer.
+
+    If any row needs chat messages, all have them, because a trainer tells the format from the first row.
+    """
+    judged = [compared for compared in pairs if _is_usable(compared)]
+    wins = []  # In each of these, side a is the winner.
+    for compared in judged:
+        if compared.comparison.winner is Winner.A:
+            wins.append(compared.pair)
+        elif compared.comparison.winner is Winner.B:
+            wins.append(compared.pair.swapped())
+    as_chat = any(_is_chat(case) for pair in wins for case in (pair.a, pair.b))
+    if best_vs_worst:
+        wins = _widest_wins(wins, judged)
+    return [_row(pair, as_chat) for pair in wins]
 
 
-def _widest(won: Sequence[Pair], judged: Sequence[ComparedPair]) -> Iterable[Pair]:
-    """For each prompt, the win between the answers whose win rates on it are furthest apart."""
-    shares: defaultdict[tuple[str, str | None], list[float]] = defaultdict(list)
-    for each in judged:
-        prompt, share = each.pair.a.prompt, each.comparison.share or 0.0
-        shares[prompt, each.pair.a.model].append(share)
-        shares[prompt, each.pair.b.model].append(1 - share)
-    rates = {answer: fmean(found) for answer, found in shares.items()}
-    widest: dict[str, tuple[float, Pair]] = {}
-    for pair in won:
+def _is_usable(compared: ComparedPair) -> bool:
+    return compared.comparison.winner is not None and not compared.pair.a.blank and not compared.pair.b.blank
+
+
+def _widest_wins(wins: Sequence[Pair], judged: Sequence[ComparedPair]) -> list[Pair]:
+    """Return, for each prompt, the win between the two answers whose win rates on that prompt are furthest apart."""
+    shares_by_answer: defaultdict[tuple[str, str | None], list[float]] = defaultdict(list)
+    for compared in judged:
+        prompt = compared.pair.a.prompt
+        share = compared.comparison.share or 0.0
+        shares_by_answer[prompt, compared.pair.a.model].append(share)
+        shares_by_answer[prompt, compared.pair.b.model].append(1 - share)
+    win_rates = {answer: fmean(shares) for answer, shares in shares_by_answer.items()}
+
+    widest_gap: dict[str, float] = {}
+    widest_win: dict[str, Pair] = {}
+    for pair in wins:
         prompt = pair.a.prompt
-        gap = rates[prompt, pair.a.model] - rates[prompt, pair.b.model]
-        if gap > widest.get(prompt, (0.0,))[0]:  # Where the wins go round in a circle, none is best.
-            widest[prompt] = gap, pair
-    return (pair for _, pair in widest.values())
+        gap = win_rates[prompt, pair.a.model] - win_rates[prompt, pair.b.model]
+        if gap > widest_gap.get(prompt, 0.0):  # Where the wins go round in a circle, no answer is best.
+            widest_gap[prompt] = gap
+            widest_win[prompt] = pair
+    return list(widest_win.values())
 
 
-def _row(won: Pair, chats: bool) -> dict[str, Any]:
-    row: dict[str, Any] = {"prompt": won.a.shown("input"), "chosen": won.output_a, "rejected": won.output_b}
-    if chats:
-        (prompt, chosen), (_, rejected) = _exchange(won.a), _exchange(won.b)
-        row = {"prompt": prompt, "chosen": chosen, "rejected": rejected}
-    given = {name: value for name in ("system", "context", "expected") if (value := getattr(won.a, name)) is not None}
-    return row | given | {name: value for name, value in won.metadata.items() if name not in row}
+def _row(win: Pair, as_chat: bool) -> dict[str, Any]:
+    row: dict[str, Any]
+    if as_chat:
+        chosen, rejected = _as_exchange(win.a), _as_exchange(win.b)
+        row = {"prompt": chosen.prompt, "chosen": chosen.answer, "rejected": rejected.answer}
+    else:
+        row = {"prompt": win.a.shown("input"), "chosen": win.output_a, "rejected": win.output_b}
+    other_columns = {name: value for name, value in win.metadata.items() if name not in row}
+    for name in ("system", "context", "expected"):
+        value = getattr(win.a, name)
+        if value is not None:
+            row[name] = value
+    return row | other_columns
 
 
 def _is_chat(case: Case) -> bool:
     return (
         bool(case.system)
         or case.is_conversation
-        or any(map(is_conversation, (case.input, case.output)))
+        or is_conversation(case.input)
+        or is_conversation(case.output)
         or is_reply(case.trajectory)
     )
 
 
-def _exchange(case: Case) -> tuple[Messages, Messages]:
-    """What was asked and what was answered."""
-    asked = case.input if is_conversation(case.input) else [{"role": "user", "content": case.shown("input")}]
-    said = case.output if is_conversation(case.output) else [{"role": "assistant", "content": case.shown("output")}]
-    last = place_of_output(case.trajectory, case.output)
+def _as_exchange(case: Case) -> _Exchange:
+    prompt = case.input if is_conversation(case.input) else [{"role": "user", "content": case.shown("input")}]
+    answer = case.output if is_conversation(case.output) else [{"role": "assistant", "content": case.shown("output")}]
+    output_index = place_of_output(case.trajectory, case.output)
     if case.is_conversation:
-        asked = case.trajectory
-        if last is not None:
-            asked, said = asked[:last], asked[last:]
+        prompt = case.trajectory
+        if output_index is not None:
+            prompt, answer = prompt[:output_index], prompt[output_index:]
     elif is_reply(case.trajectory):
-        said = [*case.trajectory, *said] if last is None else case.trajectory
-    if case.system and split_conversation(asked)[0] is None:
-        asked = [{"role": "system", "content": case.shown("system")}, *asked]
-    return list(map(_message, asked)), list(map(_message, said))
+        answer = [*case.trajectory, *answer] if output_index is None else case.trajectory
+    if case.system and split_conversation(prompt)[0] is None:  # The messages have no system prompt of their own.
+        prompt = [{"role": "system", "content": case.shown("system")}, *prompt]
+    return _Exchange(
+        prompt=[_for_chat_template(message) for message in prompt],
+        answer=[_for_chat_template(message) for message in answer],
+    )
 
 
-def _message(given: dict[str, Any]) -> dict[str, Any]:
-    """As it came, if a chat template can read that. Other shapes, such as ShareGPT's, become role and content."""
-    if given.get("role") in (*ROLES, "developer") and given.keys() & {"content", "tool_calls"}:
-        return given
-    role, text = read_message(given, ())
+def _for_chat_template(message: dict[str, Any]) -> dict[str, Any]:
+    """Return a message as it came, if a chat template can read it. Other shapes, such as ShareGPT's, are converted."""
+    if message.get("role") in (*ROLES, "developer") and message.keys() & {"content", "tool_calls"}:
+        return message
+    role, text = read_message(message, ())
     return {"role": role, "content": text}

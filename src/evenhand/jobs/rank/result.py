@@ -1,4 +1,4 @@
-"""A ranking's outcome."""
+"""Defines the result of a ranking, and how it is shown in a report."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -21,19 +21,34 @@ from evenhand.store.stored import StoredEvaluation
 
 
 class Rating(TypedDict):
+    """A figure on the Elo scale, with the `low` and `high` ends of its 95% interval."""
+
     rating: float
     low: float
     high: float
 
 
 class LengthControl(TypedDict):
+    """A ranking with the effect of the answers' length taken out.
+
+    Attributes:
+        ratings: Each model's rating as it would be if all answers were equally long, best first.
+        points_per_doubling: How many rating points an answer gains by being twice as long.
+    """
+
     ratings: dict[str, Rating]
-    """Best first, as they would be if all answers were equally long."""
     points_per_doubling: Rating
 
 
-class Corrected(TypedDict):
-    """The win rate that people would give on the same prompts."""
+class CorrectedWinRate(TypedDict):
+    """An estimate of the win rate that people would give a model on the same prompts.
+
+    Attributes:
+        win_rate: The estimate.
+        low: The low end of its 95% interval.
+        high: The high end.
+        labels: How many of the model's pairs have a label.
+    """
 
     win_rate: float
     low: float
@@ -41,7 +56,14 @@ class Corrected(TypedDict):
     labels: int
 
 
-class Adaptive(TypedDict):
+class RaceSummary(TypedDict):
+    """How an adaptive ranking ended.
+
+    Attributes:
+        still_running: The models that were not dropped, best first.
+        round_robin_comparisons: How many comparisons a ranking of all pairs would have taken, with each order counted.
+    """
+
     still_running: list[str]
     round_robin_comparisons: int
 
@@ -58,7 +80,7 @@ class PairwiseAnalysisResult(Evaluation):
         win_rates: Each model's share of the wins, with a tie as half.
         win_matrix: Each model's share of the wins against each rival.
         best_model: The leader. It is None if the place is shared or the ranking is inconclusive.
-        worst_model: The last, on the same terms.
+        worst_model: The model in last place, on the same terms.
         total_comparisons: The comparisons that were asked for, with each order counted.
         ratings: Each model's Bradley-Terry `rating` on the Elo scale, with `low` and `high`.
         significant: Whether `best_model` leads every other model beyond chance.
@@ -96,8 +118,8 @@ class PairwiseAnalysisResult(Evaluation):
     judge: str | None = None
     cost: Cost = 0.0
     length_control: LengthControl | None = None
-    corrected: dict[str, Corrected] | None = None
-    adaptive: Adaptive | None = None
+    corrected: dict[str, CorrectedWinRate] | None = None
+    adaptive: RaceSummary | None = None
     errors: dict[str, int] = field(default_factory=dict)
     slices: "list[Slice[PairwiseAnalysisResult]]" = field(default_factory=list)
     predicted: bool = False
@@ -110,24 +132,32 @@ class PairwiseAnalysisResult(Evaluation):
 
     @classmethod
     def restore(cls, stored: StoredEvaluation) -> Evaluation:
+        """Read a ranking from the records. A job that did not end gives the pairs that it had judged.
+
+        Args:
+            stored: The job's entry in the records.
+        """
         ranking = super().restore(stored)
         return Comparisons.restore(stored) if ranking is None else ranking
 
     def without_figures(self) -> Self:
+        """Return what a dry run gives: the models' names, and no ranking."""
         return type(self)(conclusion=DRY_RUN, models=sorted(self.models))
 
     @property
     def conclusive(self) -> bool:
+        """Whether enough pairs were scored for the ranking to stand."""
         return not self.inconclusive
 
     def to_rows(self) -> list[dict[str, Any]]:
         """Return a row for each model, best first."""
         controlled = self.length_control["ratings"] if self.length_control else {}
+        corrected = self.corrected or {}
         rows = []
         for model, rate in self.rankings:
             row = {"model": model, "win_rate": rate, **self.ratings.get(model, {})}
             row |= {f"controlled_{key}": value for key, value in controlled.get(model, {}).items()}
-            row |= {f"corrected_{key}": value for key, value in (self.corrected or {}).get(model, {}).items()}
+            row |= {f"corrected_{key}": value for key, value in corrected.get(model, {}).items()}
             rows.append(row)
         return rows
 
@@ -153,57 +183,75 @@ class PairwiseAnalysisResult(Evaluation):
         return len(rows)
 
     def section(self) -> Section:
-        models, blocks = list(self.win_rates), list[Block]()
+        """Return the ranking as a section of a report."""
+        blocks: list[Block] = []
+        models = list(self.win_rates)
         if models:
             shares = [[self.win_matrix[model].get(rival) for rival in models] for model in models]
-            blocks += [
-                self._leaderboard("", self.ratings, models),
-                Matrix("How often the row beat the column", models, shares),
-            ]
-        if control := self.length_control:
-            effect = _interval(control["points_per_doubling"])
-            worth = f"{format_figure(effect, '.0f')} points, {format_interval(effect, '.0f')}"
-            caption = f"At equal length (doubling an answer is worth {worth})"
-            blocks.append(self._leaderboard(caption, control["ratings"], list(control["ratings"])))
+            blocks.append(self._leaderboard("", self.ratings, models))
+            blocks.append(Matrix("How often the row beat the column", models, shares))
+        if self.length_control:
+            blocks.append(self._leaderboard_at_equal_length(self.length_control))
         if self.corrected:
-            blocks.append(self._corrected(self.corrected))
-        blocks += (_slices_table(column, slices) for column, slices in by_column(self.slices).items())
-        return Section("Ranking", self.conclusion, [*blocks, self._facts(), _listing(self.cases)], self.notes)
+            blocks.append(self._corrected_table(self.corrected))
+        for column, slices in by_column(self.slices).items():
+            blocks.append(_slices_table(column, slices))
+        blocks += [self._facts(), _listing(self.cases)]
+        return Section("Ranking", self.conclusion, blocks, self.notes)
 
     def _leaderboard(self, caption: str, ratings: dict[str, Rating], order: list[str]) -> Table:
-        bars = [_interval(ratings.get(model)) for model in order]
-        rows = [
-            [
-                f"{place}. {model}",
-                f"{self.win_rates[model]:.1%}",
-                format_figure(bar, ".0f"),
-                format_interval(bar, ".0f"),
-            ]
-            for place, (model, bar) in enumerate(zip(order, bars, strict=True), 1)
-        ]
+        rows, bars = [], []
+        for place, model in enumerate(order, 1):
+            rating = _as_interval(ratings.get(model))
+            bars.append(rating)
+            rows.append(
+                [
+                    f"{place}. {model}",
+                    f"{self.win_rates[model]:.1%}",
+                    format_figure(rating, ".0f"),
+                    format_interval(rating, ".0f"),
+                ]
+            )
         return Table(caption, ["Model", "Win rate", "Rating", "95% interval"], rows, bars=bars, bar_style=".0f")
 
-    def _corrected(self, corrected: dict[str, Corrected]) -> Table:
+    def _leaderboard_at_equal_length(self, control: LengthControl) -> Table:
+        effect = _as_interval(control["points_per_doubling"])
+        worth = f"{format_figure(effect, '.0f')} points, {format_interval(effect, '.0f')}"
+        caption = f"At equal length (doubling an answer is worth {worth})"
+        return self._leaderboard(caption, control["ratings"], list(control["ratings"]))
+
+    def _corrected_table(self, corrected: dict[str, CorrectedWinRate]) -> Table:
+        def corrected_rate(model: str) -> float:
+            return corrected[model]["win_rate"] if model in corrected else -1  # A model with no label comes last.
+
         rows = []
-        for model, rate in sorted(self.rankings, key=lambda row: -corrected.get(row[0], {"win_rate": -1})["win_rate"]):
-            each = corrected.get(model)
-            found = Interval(each["win_rate"], each["low"], each["high"]) if each else None
+        raw_rates = dict(self.rankings)
+        for model in sorted(raw_rates, key=corrected_rate, reverse=True):
+            interval, label_count = None, 0
+            if rate := corrected.get(model):
+                interval, label_count = Interval(rate["win_rate"], rate["low"], rate["high"]), rate["labels"]
             rows.append(
                 [
                     model,
-                    f"{rate:.1%}",
-                    format_figure(found, ".1%"),
-                    format_interval(found, ".0%"),
-                    each["labels"] if each else 0,
+                    f"{raw_rates[model]:.1%}",
+                    format_figure(interval, ".1%"),
+                    format_interval(interval, ".0%"),
+                    label_count,
                 ]
             )
         return Table("Win rates corrected by the labels", ["Model", "Raw", "Corrected", "95% interval", "Labels"], rows)
 
     def _facts(self) -> Facts:
-        noun, asked = ("pair", self.total_comparisons // 2) if self.judge else ("vote", self.total_comparisons)
-        scored = f"{round(self.coverage * asked):,} of {counted(asked, noun)}, on {counted(self.prompts, 'prompt')}"
-        facts = [*([("Judge", self.judge)] if self.judge else []), ("Scored", scored)]
-        facts += [("Unscored", f"{counted(count, noun)}: {cause}") for cause, count in self.errors.items()]
+        facts = []
+        if self.judge:
+            facts.append(("Judge", self.judge))
+            noun, asked = "pair", self.total_comparisons // 2
+        else:
+            noun, asked = "vote", self.total_comparisons
+        scored = round(self.coverage * asked)
+        facts.append(("Scored", f"{scored:,} of {counted(asked, noun)}, on {counted(self.prompts, 'prompt')}"))
+        for cause, count in self.errors.items():
+            facts.append(("Unscored", f"{counted(count, noun)}: {cause}"))
         if self.flip_rate is not None:
             facts.append(("Flips", f"{self.flip_rate:.0%} of verdicts changed when the answers swapped places"))
         if self.first_slot_rate is not None:
@@ -212,19 +260,19 @@ class PairwiseAnalysisResult(Evaluation):
             facts.append(("Blank", listed((f"{count:,} from {model}" for model, count in self.blanks.items()), 12)))
         if self.predicted:
             facts.append(("Uneven", "Models met different rivals, so win rates are predicted against the whole field."))
-        if race := self.adaptive:
-            needed = f"{self.total_comparisons / race['round_robin_comparisons']:.0%} of all pairs were needed"
-            left = counted(len(race["still_running"]), "model")
-            facts.append(("Adaptive", f"{needed}, with {left} left."))
+        if self.adaptive:
+            share_needed = self.total_comparisons / self.adaptive["round_robin_comparisons"]
+            left = counted(len(self.adaptive["still_running"]), "model")
+            facts.append(("Adaptive", f"{share_needed:.0%} of all pairs were needed, with {left} left."))
         return Facts(facts)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Comparisons(Evaluation):
-    """Pairs with no ranking: they were compared one by one, or the job did not end.
+    """Judged pairs that have no ranking, because they were compared one by one or their job did not end.
 
     Attributes:
-        cases: A `ComparedPair` for each.
+        cases: A `ComparedPair` for each pair.
     """
 
     cases: Sequence[ComparedPair] = unstored_field()
@@ -242,7 +290,7 @@ class Comparisons(Evaluation):
 
     @property
     def coverage(self) -> float:
-        return sum(each.comparison.winner is not None for each in self.cases) / max(1, len(self.cases))
+        return sum(compared.comparison.winner is not None for compared in self.cases) / max(1, len(self.cases))
 
     @property
     def conclusive(self) -> bool:
@@ -253,7 +301,8 @@ class Comparisons(Evaluation):
         return f"{counted(len(self.cases), 'pair')} on record."
 
     def to_rows(self) -> list[dict[str, Any]]:
-        return [each.comparison.to_rows()[0] | {"prompt": each.pair.question} for each in self.cases]
+        """Return a row for each pair, with its verdict and its prompt."""
+        return [compared.comparison.to_rows()[0] | {"prompt": compared.pair.question} for compared in self.cases]
 
     def section(self) -> Section:
         return Section("Pairs", self.conclusion, [_listing(self.cases)])
@@ -261,17 +310,18 @@ class Comparisons(Evaluation):
 
 def _slices_table(column: str, slices: Sequence[Slice[PairwiseAnalysisResult]]) -> Table:
     rows, bars = [], []
-    for each in slices:
-        found = each.figures
-        for model, rate in {model: found.win_rates.get(model) for model in found.models}.items():
-            bars.append(bar := _interval(found.ratings.get(model)))
+    for one_slice in slices:
+        ranking = one_slice.figures
+        for model in ranking.models:
+            rating = _as_interval(ranking.ratings.get(model))
+            bars.append(rating)
             rows.append(
                 [
-                    f"{each.name}: {model}",
-                    format_figure(rate, ".1%"),
-                    format_figure(bar, ".0f"),
-                    format_interval(bar, ".0f"),
-                    f"{found.prompts:,}",
+                    f"{one_slice.name}: {model}",
+                    format_figure(ranking.win_rates.get(model), ".1%"),
+                    format_figure(rating, ".0f"),
+                    format_interval(rating, ".0f"),
+                    f"{ranking.prompts:,}",
                 ]
             )
     return Table(
@@ -280,8 +330,8 @@ def _slices_table(column: str, slices: Sequence[Slice[PairwiseAnalysisResult]]) 
 
 
 def _listing(pairs: Iterable[ComparedPair]) -> Listing:
-    return Listing("Every pair, with any trouble first", "pairs", "pair", lambda: pairs)
+    return Listing("Every pair, with any trouble first", noun="pairs", macro="pair", items=lambda: pairs)
 
 
-def _interval(rating: Rating | None) -> Interval | None:
+def _as_interval(rating: Rating | None) -> Interval | None:
     return Interval(rating["rating"], rating["low"], rating["high"]) if rating else None

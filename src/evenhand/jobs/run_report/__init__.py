@@ -1,1 +1,1 @@
-"""Stored runs, rendered."""
+"""Writes a stored run as a report, in Markdown, HTML, JSON or JUnit XML."""

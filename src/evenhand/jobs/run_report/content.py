@@ -1,4 +1,4 @@
-"""Everything that a report of one run says."""
+"""Gathers everything that a report of one run says, whatever its format."""
 
 import math
 import time
@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from evenhand.core.advice import option
 from evenhand.core.errors import InputError, SettingsError, unknown_name
 from evenhand.core.figures import format_figure
 from evenhand.core.json_output import to_json_data
@@ -35,16 +36,23 @@ JSON_VERSION = 1
 
 @dataclass(frozen=True)
 class Report:
+    """The content of a report on one run.
+
+    Attributes:
+        run: The run, as the records hold it.
+        changes: How its checks differ from the baseline's, or None if it is not compared with one.
+    """
+
     run: StoredRun
     changes: BaselineChanges | None = None
 
     @classmethod
     def of(cls, run: StoredRun, baseline: Baseline | None, settings: Settings, by: Sequence[str] = ()) -> "Report":
-        """With figures for each value of the columns `by`."""
-        columns = _columns(run, by) if run.scores else []
+        """Make the report on a run, compared with any baseline, and with figures for each value of the columns `by`."""
+        columns = _resolve_columns(run, by) if run.scores else []
         if columns:
-            sliced = (_sliced(each, columns, run.info.min_coverage) for each in run.evaluations)
-            run = replace(run, evaluations=list(sliced))
+            sliced = [_with_slices(evaluation, columns, run.info.min_coverage) for evaluation in run.evaluations]
+            run = replace(run, evaluations=sliced)
         if baseline is None:
             return cls(run)
         return cls(run, BaselineChanges.between(baseline, run.scored_cases(), run.suite, settings, columns))
@@ -53,19 +61,13 @@ class Report:
     def load(
         cls, settings: Settings, run_id: str | None = None, baseline: Path | None = None, by: Sequence[str] = ()
     ) -> "Report":
-        """With no `baseline`, the project's own is used if it knows any of the run's checks."""
+        """Read a run from the records, and make its report. With no `by`, the columns that `ci` was given are used."""
         run = StoredRun.load(settings, run_id)
-
-        def old() -> Baseline | None:
-            if not baseline and not (run.scores and baselines.default_path().exists()):
-                return None
-            found = baselines.load(baseline or baselines.default_path())
-            return found if baseline or found.knows_any(run.scored_cases()) else None
-
+        loaded_baseline = _baseline_for(run, baseline)
         if not by and run.suite and run.suite.by:
-            with suppress(InputError, SettingsError):  # `ci` has said what is wrong with them.
-                return cls.of(run, old(), settings, run.suite.by)
-        return cls.of(run, old(), settings, by)
+            with suppress(InputError, SettingsError):  # `ci` has already said what is wrong with those columns.
+                return cls.of(run, loaded_baseline, settings, run.suite.by)
+        return cls.of(run, loaded_baseline, settings, by)
 
     @property
     def title(self) -> str:
@@ -73,121 +75,156 @@ class Report:
 
     @property
     def conclusion(self) -> str:
-        evaluations, status = self.run.evaluations, self.run.info.status
-        changes, checks = self.changes, self.run.checks
-        if changes and changes.verdict in ("regressed", "inconclusive"):  # Bad news comes first.
-            said = changes.conclusion
-        elif changes and changes.failed_tests:
-            said = changes.failures
-        elif changes and changes.verdict == "unproven":
-            said = changes.conclusion
-        elif checks is not None and checks.suite and (checks.metrics or len(evaluations) == 1):
-            said = checks.conclusion
-        elif len(evaluations) > 1:
-            said = f"{len(evaluations):,} evaluations, each with its own conclusion."
-        else:
-            said = evaluations[0].conclusion if evaluations else "Nothing was judged."
-        return said if status == "done" else f"The run did not finish ({status}), so this is partial. {said}"
+        """The run's most important finding, with a warning first if the run did not finish."""
+        status = self.run.info.status
+        if status == "done":
+            return self._main_finding()
+        return f"The run did not finish ({status}), so this is partial. {self._main_finding()}"
+
+    def _main_finding(self) -> str:
+        if changes := self.changes:  # Bad news comes first.
+            if changes.verdict in ("regressed", "inconclusive"):
+                return changes.conclusion
+            if changes.failed_tests:
+                return changes.failures
+            if changes.verdict == "unproven":
+                return changes.conclusion
+        evaluations, checks = self.run.evaluations, self.run.checks
+        if checks is not None and checks.suite and (checks.metrics or len(evaluations) == 1):
+            return checks.conclusion
+        if len(evaluations) > 1:
+            return f"{len(evaluations):,} evaluations, each with its own conclusion."
+        return evaluations[0].conclusion if evaluations else "Nothing was judged."
 
     @property
     def coverage(self) -> float | None:
-        """The lowest of any part of the run."""
-        parts = (each for each in self.run.evaluations if not isinstance(each, Scores) or each.metrics)
-        return min((each.coverage for each in parts), default=None)
+        """The lowest coverage of any evaluation in the run. Scores that have no metric do not count."""
+        relevant = [result for result in self.run.evaluations if not isinstance(result, Scores) or result.metrics]
+        return min((result.coverage for result in relevant), default=None)
 
     @property
     def facts(self) -> dict[str, str]:
+        """The figures at the top of the report, by their labels."""
         info, usage = self.run.info, self.run.usage
+        spent = dollars(usage.cost)
+        if info.budget is not None:
+            spent += f" of {dollars(info.budget)}"
+        calls = f"{usage.calls:,}"
+        if usage.cached:
+            calls += f", and {usage.cached:,} cached"
         return {
             "Coverage": format_figure(self.coverage, ".1%"),
-            "Spent": dollars(usage.cost) + ("" if info.budget is None else f" of {dollars(info.budget)}"),
-            "Calls": f"{usage.calls:,}" + (f", and {usage.cached:,} cached" if usage.cached else ""),
+            "Spent": spent,
+            "Calls": calls,
             "Started": time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(info.started)),
         }
 
     def document(self) -> Document:
-        sections = [each.section() for each in self._beside_baseline()]
-        sections = [
-            *([self.changes.section()] if self.changes else []),
-            *sections,
-            *([self._cost()] * bool(self.run.spending)),
-        ]
+        """Return the report as sections, for the Markdown and HTML renderers."""
+        sections = []
+        if self.changes:
+            sections.append(self.changes.section())
+        sections += [evaluation.section() for evaluation in self._evaluations_with_baseline_scores()]
+        if self.run.spending:
+            tables = [self._cost_table("Metric", by="purpose"), self._cost_table("Model", by="model")]
+            sections.append(Section("Cost", blocks=tables))
         return Document(self.title, self.conclusion, self.facts, sections, f"Run {self.run.info.id}")
 
     def to_dict(self) -> dict[str, Any]:
-        """The long lists are iterators."""
-        run, evaluations = self.run, self.run.evaluations
-        cost = {
-            name: {key: usage.to_dict() | {"saved": usage.saved} for key, usage in run.usage_by(by).items()}
-            for name, by in (("by_metric", "purpose"), ("by_model", "model"))
-        }
-        metrics, seen = {}, Counter[str]()
-        for name, summary in (item for each in run.scores for item in each.metrics.items()):
-            seen[name] += 1
-            metrics[name if seen[name] == 1 else f"{name} #{seen[name]}"] = summary.to_dict()
-        paired = [each for each in evaluations if isinstance(each, PairwiseAnalysisResult | Comparisons)]
+        """Return the report as data for JSON. Its long lists are iterators, which can be read only once."""
+        run = self.run
+        pairwise = [result for result in run.evaluations if isinstance(result, PairwiseAnalysisResult | Comparisons)]
+        target_comparisons = [result for result in run.evaluations if isinstance(result, TargetComparison)]
+        cohorts = [result for result in run.evaluations if isinstance(result, Grades)]
         return {
             "version": JSON_VERSION,
             "run": to_json_data(run.info),
             "conclusion": self.conclusion,
             "coverage": self.coverage,
             "usage": run.usage.to_dict(),
-            "cost": cost,
-            "metrics": metrics,
-            "slices": [part.to_dict() for each in run.scores for part in each.slices],
-            "checks": (item.in_full() for item in run.scored_cases()),
+            "cost": {"by_metric": self._cost_data(by="purpose"), "by_model": self._cost_data(by="model")},
+            "metrics": self._metrics_data(),
+            "slices": [one_slice.to_dict() for scores in run.scores for one_slice in scores.slices],
+            "checks": (scored.in_full() for scored in run.scored_cases()),
             "tests": to_json_data(run.suite),
             "changes": to_json_data(self.changes),
-            "summaries": [each.to_dict() | {"kind": each.kind} for each in evaluations],
-            "pairs": (pair for each in paired for pair in each.results()),
-            "cases": (row for each in evaluations if isinstance(each, TargetComparison) for row in each.results()),
-            "conversations": (grade.in_full() for each in evaluations if isinstance(each, Grades) for grade in each),
+            "summaries": [result.to_dict() | {"kind": result.kind} for result in run.evaluations],
+            "pairs": (pair for result in pairwise for pair in result.results()),
+            "cases": (row for result in target_comparisons for row in result.results()),
+            "conversations": (grade.in_full() for grades in cohorts for grade in grades),
         }
 
-    def _beside_baseline(self) -> Iterator[Evaluation]:
-        earlier: list[Scores] = []
-        for each in self.run.evaluations:
-            if self.changes and isinstance(each, Scores):
-                yield replace(each, cases=Reiterable(partial(_with_before, each, tuple(earlier), self.changes.before)))
-                earlier.append(each)
-            else:
-                yield each
+    def _metrics_data(self) -> dict[str, Any]:
+        """Return each metric's summary by its name. A name that comes again gets a number, as in "accuracy #2"."""
+        summaries = {}
+        times_seen = Counter[str]()
+        for scores in self.run.scores:
+            for name, summary in scores.metrics.items():
+                times_seen[name] += 1
+                key = name if times_seen[name] == 1 else f"{name} #{times_seen[name]}"
+                summaries[key] = summary.to_dict()
+        return summaries
 
-    def _cost(self) -> Section:
-        tables = [
-            Table(
-                f"By {noun.lower()}",
-                [noun, "Calls", "Cached", "Spent", "Saved"],
-                [
-                    [name, f"{usage.calls:,}", f"{usage.cached:,}", dollars(usage.cost), dollars(usage.saved)]
-                    for name, usage in self.run.usage_by(by).items()
-                ],
-            )
-            for noun, by in (("Metric", "purpose"), ("Model", "model"))
+    def _cost_data(self, by: str) -> dict[str, Any]:
+        return {name: usage.to_dict() | {"saved": usage.saved} for name, usage in self.run.usage_by(by).items()}
+
+    def _cost_table(self, heading: str, by: str) -> Table:
+        rows = [
+            [name, f"{usage.calls:,}", f"{usage.cached:,}", dollars(usage.cost), dollars(usage.saved)]
+            for name, usage in self.run.usage_by(by).items()
         ]
-        return Section("Cost", blocks=tables)
+        return Table(f"By {heading.lower()}", [heading, "Calls", "Cached", "Spent", "Saved"], rows)
+
+    def _evaluations_with_baseline_scores(self) -> Iterator[Evaluation]:
+        earlier: list[Scores] = []
+        for evaluation in self.run.evaluations:
+            if self.changes and isinstance(evaluation, Scores):
+                read_cases = partial(_cases_with_baseline_scores, evaluation, tuple(earlier), self.changes.before)
+                yield replace(evaluation, cases=Reiterable(read_cases))
+                earlier.append(evaluation)
+            else:
+                yield evaluation
 
 
-def _with_before(scores: Scores, earlier: Sequence[Scores], before: Sequence[float]) -> Iterator[ScoredCase]:
-    start = sum(1 for each in earlier for _ in each.cases)
-    for item, score in zip(scores.cases, before[start:], strict=False):
-        yield item if math.isnan(score) else replace(item, before=score)
+def _baseline_for(run: StoredRun, path: Path | None) -> Baseline | None:
+    """Load the baseline at `path`. With no path, the project's own is used if it knows any of the run's checks."""
+    if path:
+        return baselines.load(path)
+    if not run.scores or not baselines.default_path().exists():
+        return None
+    baseline = baselines.load(baselines.default_path())
+    return baseline if baseline.knows_any(run.scored_cases()) else None
 
 
-def _columns(run: StoredRun, by: Sequence[str]) -> list[str]:
-    """What the cases call the columns that the user has named."""
+def _cases_with_baseline_scores(
+    scores: Scores, earlier: Sequence[Scores], baseline_scores: Sequence[float]
+) -> Iterator[ScoredCase]:
+    """Yield the cases of `scores`, each with its score in the baseline if it has one.
+
+    `baseline_scores` has a score or NaN for every case of the run, so those of the `earlier` evaluations are skipped.
+    """
+    start = sum(1 for evaluation in earlier for _ in evaluation.cases)
+    for scored, before in zip(scores.cases, baseline_scores[start:], strict=False):
+        yield scored if math.isnan(before) else replace(scored, before=before)
+
+
+def _resolve_columns(run: StoredRun, names: Sequence[str]) -> list[str]:
+    """Return what the run's cases call each column that the user named, or raise `InputError` if none has it."""
     columns = []
-    for name in by:
-        found = (column_in(item.case, name) for item in run.scored_cases())
-        if not (column := next(filter(None, found), None)):
-            known = {each for item in run.scored_cases() for each in item.case.metadata}
-            raise InputError(f"--by: {unknown_name('column', name, known)} A check's columns are its `metadata`.")
+    for name in names:
+        matches = (column_in(scored.case, name) for scored in run.scored_cases())
+        column = next(filter(None, matches), None)
+        if column is None:
+            known = {key for scored in run.scored_cases() for key in scored.case.metadata}
+            raise InputError(
+                f"{option('by')}: {unknown_name('column', name, known)} A check's columns are its `metadata`."
+            )
         columns.append(column)
     return columns
 
 
-def _sliced(evaluation: Evaluation, columns: Sequence[str], min_coverage: float) -> Evaluation:
+def _with_slices(evaluation: Evaluation, columns: Sequence[str], min_coverage: float) -> Evaluation:
     if not isinstance(evaluation, Scores):
         return evaluation
-    tally = ScoresTally(min_coverage, evaluation.cases, Slicer(columns, "--by"))
+    tally = ScoresTally(min_coverage, evaluation.cases, Slicer(columns, option("by")))
     return replace(evaluation, slices=tally.scores(()).slices)

@@ -1,4 +1,7 @@
-"""Every format of report. To add one, write a function from a report to pieces of text, and list it here."""
+"""Lists the formats in which a report can be written.
+
+To add one, write a function from a `Report` to pieces of text, and list it here and in `core.defaults.FORMAT_NAMES`.
+"""
 
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
@@ -10,14 +13,16 @@ from evenhand.report.html import to_html
 from evenhand.report.markdown import to_markdown
 
 
-class Format(NamedTuple):
+class ReportFormat(NamedTuple):
+    """A format of report: the file suffixes that choose it, and the function that gives its text in pieces."""
+
     suffixes: tuple[str, ...]
     write: Callable[[Report], Iterable[str]]
 
 
 FORMATS = {
-    "markdown": Format((".md",), lambda report: [to_markdown(report.document())]),
-    "html": Format((".html", ".htm"), lambda report: to_html(report.document())),
-    "json": Format((".json",), lambda report: json_pieces(report.to_dict())),
-    "junit": Format((".xml",), to_junit),
+    "markdown": ReportFormat(suffixes=(".md",), write=lambda report: [to_markdown(report.document())]),
+    "html": ReportFormat(suffixes=(".html", ".htm"), write=lambda report: to_html(report.document())),
+    "json": ReportFormat(suffixes=(".json",), write=lambda report: json_pieces(report.to_dict())),
+    "junit": ReportFormat(suffixes=(".xml",), write=to_junit),
 }

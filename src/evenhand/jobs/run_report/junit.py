@@ -1,9 +1,10 @@
-"""A report as JUnit XML. A low score is a failure; a judgment that could not be made is an error."""
+"""Writes a report as JUnit XML. A low score is a failure, and a judgment that could not be made is an error."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from html import escape
 from tempfile import TemporaryFile
+from typing import NamedTuple
 
 from evenhand.core.text import printable, shorten
 from evenhand.jobs.compare.result import TargetComparison
@@ -12,27 +13,45 @@ from evenhand.jobs.evaluation import Evaluation
 from evenhand.jobs.optimize.result import Optimization
 from evenhand.jobs.run_report.content import Report
 from evenhand.jobs.score.result import Scores
+from evenhand.judging.results.scores import ScoredCase
 from evenhand.report.sections import Section, Table
 
-_GATE = {"regressed": "failure", "inconclusive": "error"}
+_FAULT_BY_GATE_VERDICT = {"regressed": "failure", "inconclusive": "error"}
+
+
+class _JUnitCase(NamedTuple):
+    """One `<testcase>` element. Its `fault` is "failure", "error", or None if it passed."""
+
+    classname: str
+    name: str
+    fault: str | None
+    text: str
+
+    def to_xml(self) -> str:
+        if self.fault:
+            tag, message = self.fault, _attributes(message=shorten(self.text, 200))
+        else:
+            tag, message = "system-out", ""
+        details = f"<{tag}{message}>{escape(printable(self.text), quote=False)}</{tag}>"
+        return f"    <testcase{_attributes(classname=self.classname, name=self.name)}>{details}</testcase>\n"
 
 
 def to_junit(report: Report) -> Iterator[str]:
-    sections, faults = [each.section() for each in report.run.evaluations], Counter[str | None]()
-    with TemporaryFile("w+", encoding="utf-8") as waiting:  # The counts come first, so the cases wait on disk.
-        for group, name, fault, text in _cases(report, sections):
-            faults[fault] += 1
-            tag, message = (fault, _attributes(message=shorten(text, 200))) if fault else ("system-out", "")
-            details = f"<{tag}{message}>{escape(printable(text), quote=False)}</{tag}>"
-            waiting.write(f"    <testcase{_attributes(classname=group, name=name)}>{details}</testcase>\n")
+    """Yield the report's XML in pieces, as one test suite."""
+    sections = [evaluation.section() for evaluation in report.run.evaluations]
+    faults = Counter[str | None]()
+    with TemporaryFile("w+", encoding="utf-8") as cases_file:  # The counts come first, so the cases wait on disk.
+        for case in _all_cases(report, sections):
+            faults[case.fault] += 1
+            cases_file.write(case.to_xml())
         counts = _attributes(tests=faults.total(), failures=faults["failure"], errors=faults["error"])
         yield '<?xml version="1.0" encoding="utf-8"?>\n<testsuites>\n'
         yield f"  <testsuite{_attributes(name=report.title)}{counts}>\n    <properties>\n"
         for name, value in _properties(report, sections).items():
             yield f"      <property{_attributes(name=name, value=value)} />\n"
         yield "    </properties>\n"
-        waiting.seek(0)
-        yield from waiting
+        cases_file.seek(0)
+        yield from cases_file
     yield "  </testsuite>\n</testsuites>\n"
 
 
@@ -42,48 +61,68 @@ def _attributes(**values: object) -> str:
 
 
 def _properties(report: Report, sections: Sequence[Section]) -> dict[str, str]:
-    facts = {"Run": report.run.info.id, "Conclusion": report.conclusion} | report.facts
+    """Return the suite's properties: the run's facts and costs, and every figure that has an interval."""
+    properties = {"Run": report.run.info.id, "Conclusion": report.conclusion} | report.facts
     for by in ("purpose", "model"):
-        facts |= {f"Cost of {name}": str(usage) for name, usage in report.run.usage_by(by).items()}
-    for table in (block for each in sections for block in each.blocks if isinstance(block, Table) and block.bars):
-        for name, *cells in table.rows:  # The figures that have intervals: the whole, and each model and slice.
-            said = ", ".join(f"{header} {cell}" for header, cell in zip(table.headers[1:], cells, strict=True))
-            facts[f"{table.caption or table.headers[0]}: {name}"] = said
-    return facts
+        for name, usage in report.run.usage_by(by).items():
+            properties[f"Cost of {name}"] = str(usage)
+    tables = [block for section in sections for block in section.blocks if isinstance(block, Table) and block.bars]
+    for table in tables:
+        title = table.caption or table.headers[0]
+        for row_name, *cells in table.rows:
+            figures = [f"{header} {cell}" for header, cell in zip(table.headers[1:], cells, strict=True)]
+            properties[f"{title}: {row_name}"] = ", ".join(figures)
+    return properties
 
 
-def _cases(report: Report, sections: Sequence[Section]) -> Iterator[tuple[str, str, str | None, str]]:
-    """Each one's class, name, kind of fault and text."""
-    explained = set()
-    for item in report.run.scored_cases():
-        result = item.result
-        if item.unscored:
-            yield result.metric, item.name, "error", f"Not judged: {result.error}"
-        elif result.only_labelled:
-            yield result.metric, item.name, None, result.explanation
-        else:
-            mark = "" if item.compared else f" against a threshold of {result.threshold:g}"
-            text = f"Scored {result.score:.2f}{mark}. {result.explanation}"
-            yield result.metric, item.name, "failure" if item.failed else None, text
-        if item.failed and item.check:
-            explained.add(item.check.test)
-    for test in report.run.suite.failures if report.run.suite else ():
-        if test not in explained:
-            yield "pytest", test, "failure", "The test failed outside a check."
-    for each, section in zip(report.run.evaluations, sections, strict=True):
-        if not isinstance(each, Scores) or each.corrected or each.fail_under is not None:
-            yield "evenhand", section.title, _fault_of(each), each.conclusion
-        if isinstance(each, TargetComparison):
-            for change in (*each.changes, *each.slices):
-                yield "compare", change.name, "failure" if change.regressed else None, finding_in_words(change)
+def _all_cases(report: Report, sections: Sequence[Section]) -> Iterator[_JUnitCase]:
+    """Yield a test case for each check, for each other failed test, for each conclusion, and for the gate."""
+    run = report.run
+    tests_with_failed_check = set()
+    for scored in run.scored_cases():
+        yield _case_for_check(scored)
+        if scored.failed and scored.check:
+            tests_with_failed_check.add(scored.check.test)
+    if run.suite:
+        for test in run.suite.failures:
+            if test not in tests_with_failed_check:
+                yield _JUnitCase("pytest", test, fault="failure", text="The test failed outside a check.")
+    for evaluation, section in zip(run.evaluations, sections, strict=True):
+        yield from _cases_for_evaluation(evaluation, section.title)
     if report.changes:
-        yield "evenhand", "Changes from the baseline", _GATE.get(report.changes.verdict), report.changes.conclusion
-    if report.run.info.status != "done":
-        yield "evenhand", "The run finished", "error", report.conclusion
+        fault = _FAULT_BY_GATE_VERDICT.get(report.changes.verdict)
+        yield _JUnitCase("evenhand", "Changes from the baseline", fault=fault, text=report.changes.conclusion)
+    if run.info.status != "done":
+        yield _JUnitCase("evenhand", "The run finished", fault="error", text=report.conclusion)
+
+
+def _case_for_check(scored: ScoredCase) -> _JUnitCase:
+    result = scored.result
+    if scored.unscored:
+        fault, text = "error", f"Not judged: {result.error}"
+    elif result.only_labelled:
+        fault, text = None, result.explanation
+    else:
+        threshold = "" if scored.compared else f" against a threshold of {result.threshold:g}"
+        fault = "failure" if scored.failed else None
+        text = f"Scored {result.score:.2f}{threshold}. {result.explanation}"
+    return _JUnitCase(result.metric, scored.name, fault=fault, text=text)
+
+
+def _cases_for_evaluation(evaluation: Evaluation, title: str) -> Iterator[_JUnitCase]:
+    # Plain scores need no case of their own, as each of their checks has one.
+    if not isinstance(evaluation, Scores) or evaluation.corrected or evaluation.fail_under is not None:
+        yield _JUnitCase("evenhand", title, fault=_fault_of(evaluation), text=evaluation.conclusion)
+    if isinstance(evaluation, TargetComparison):
+        for change in (*evaluation.changes, *evaluation.slices):
+            fault = "failure" if change.regressed else None
+            yield _JUnitCase("compare", change.name, fault=fault, text=finding_in_words(change))
 
 
 def _fault_of(evaluation: Evaluation) -> str | None:
     if not evaluation.conclusive:
         return "error"
     # An optimiser's bar is not one that the user set, and a search that finds no gain is no failed test.
-    return "failure" if evaluation.passed is False and not isinstance(evaluation, Optimization) else None
+    if evaluation.passed is False and not isinstance(evaluation, Optimization):
+        return "failure"
+    return None

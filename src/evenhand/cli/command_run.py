@@ -1,0 +1,120 @@
+"""Runs the job of a command that judges: opens its run, shows its progress, prints its result and exits."""
+
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stdout, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, TypeVar
+
+import typer
+
+from evenhand.cli.estimates import show_estimate
+from evenhand.cli.judge_options import JudgeOptions
+from evenhand.cli.options import print_json
+from evenhand.core.errors import Exit
+
+if TYPE_CHECKING:
+    from evenhand.jobs.evaluation import Evaluation
+    from evenhand.llm.gateway import Run
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class _Finished(Exception):
+    """Leaves the block of `command_run` once the result is printed, so that the run is recorded as done."""
+
+
+@dataclass
+class CommandRun:
+    """The run of one command, which calls `run_job` and then `finish`."""
+
+    options: JudgeOptions
+    run: "Run"
+    exit_code: Exit = field(default=Exit.DONE, init=False)
+
+    def run_job(self, job: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Call a blocking job under a progress bar, and return its result.
+
+        With --batch the job is called twice, the first time to collect its requests. A dry run does not return: it
+        prints its estimate and ends the command.
+        """
+        from evenhand.llm.gateway.batches import prefetch
+        from evenhand.report.progress import progress_bar
+        from evenhand.report.terminal import note
+
+        with redirect_stdout(sys.stderr):  # What a user's function prints must not spoil --json.
+            if self.options.batch:
+                prefetch(self.run, lambda: job(*args, **kwargs), note)
+            with progress_bar(self.run.progress, self.run.spend):
+                result = job(*args, **kwargs)
+        if self.run.estimate is not None:
+            estimate = self.run.estimate.to_dict()
+            self._print_and_end(estimate, lambda: show_estimate(estimate, self.run.settings.budget), Exit.DONE)
+        return result
+
+    def finish(self, evaluation: "Evaluation", **extra_json: Any) -> NoReturn:
+        """Print the result, for people or as JSON with any extra keys, and end the command with its exit code."""
+        from evenhand.report.terminal import note, show
+
+        for shortfall in evaluation.shortfalls:
+            note(shortfall)
+        data = extra_json | evaluation.to_dict()
+        self._print_and_end(data, lambda: show(evaluation.section()), _exit_code(evaluation))
+
+    def _print_and_end(self, data: Mapping[str, Any], show_to_people: Callable[[], None], code: Exit) -> NoReturn:
+        from evenhand.report.terminal import note, say
+
+        why_halted = self.run.halted()
+        usage = self.run.usage
+        with suppress(BrokenPipeError, SystemExit):  # Rich exits on a closed pipe, but `| head` must not fail a run.
+            if self.options.json:
+                print_json({**data, "usage": usage.to_dict()})
+            else:
+                show_to_people()
+                if not self.run.dry_run and (usage.calls or usage.cached):
+                    say(f"{usage}.", "dim")
+        if why_halted:
+            note(f"Stopped early. {why_halted}")
+        self.exit_code = Exit.INCONCLUSIVE if why_halted else code
+        raise _Finished
+
+
+@contextmanager
+def command_run(options: JudgeOptions, kind: str, files: Sequence[Path]) -> Iterator[CommandRun]:
+    """Open the run of the command `kind` on some files. When the block ends, the command exits."""
+    from evenhand.core.settings import load_settings
+    from evenhand.llm.gateway import Run
+    from evenhand.llm.gateway.current import enter_run
+    from evenhand.llm.gateway.estimate import Estimate
+    from evenhand.report.terminal import note
+
+    settings = load_settings(options.profile, **options.settings)
+    title = " ".join(map(str, files))
+    run = Run(settings, kind, title, estimate=Estimate() if options.dry_run else None, fail_fast=True)
+    command = CommandRun(options, run)
+    with enter_run(run, ray=options.ray):
+        try:
+            yield command
+        except _Finished:
+            pass
+        except KeyboardInterrupt:
+            note(_interrupted_message(run))
+            raise
+    raise typer.Exit(command.exit_code)
+
+
+def _interrupted_message(run: "Run") -> str:
+    message = "Interrupted."
+    if run.cache:
+        message += " Replies so far are stored: the same command goes on from there."
+    if run.flights:
+        message += " Waiting for calls in flight; Ctrl-C again to leave them."
+    return message
+
+
+def _exit_code(evaluation: "Evaluation") -> Exit:
+    if not evaluation.conclusive:
+        return Exit.INCONCLUSIVE
+    return Exit.FAILED if evaluation.passed is False else Exit.DONE

@@ -1,0 +1,102 @@
+"""Finds the model that leads a ranking, and tests whether its lead is beyond chance."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from evenhand.core.outcomes import reaches
+from evenhand.core.text import listed
+from evenhand.evidence.bradley_terry import Votes, field_rates, games, possible
+from evenhand.evidence.intervals import Floats
+from evenhand.evidence.resampling import FEWEST_PROMPTS
+from evenhand.jobs.rank.context import AnalysisContext
+from evenhand.jobs.rank.label_correction import LabelCorrection
+from evenhand.jobs.rank.ratings import RatingFit
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Leader:
+    """The outcome of looking for a ranking's best model.
+
+    Attributes:
+        model: The model in first place, or None if no model can be said to lead.
+        significant: Whether it leads every other model beyond chance.
+        conclusion: The same in words, with no full stop.
+    """
+
+    model: str | None = None
+    significant: bool = False
+    conclusion: str
+
+
+def find_leader(
+    models: Sequence[str],
+    win_rates: Mapping[str, float],
+    *,
+    votes: Votes,
+    rating_fit: RatingFit,
+    correction: LabelCorrection | None,
+    context: AnalysisContext,
+    scored_prompts: int,
+) -> Leader:
+    """Return the model with the highest win rate, and whether it leads beyond chance.
+
+    Where people's labels correct the ranking, `win_rates` are the corrected ones.
+    """
+    running = context.still_running or models
+    basis, corrected_shares = "", None
+    if correction and correction.rates:
+        basis, corrected_shares = ", going by people's labels", correction.shares
+
+    in_first_place = tied_at(max, {model: rate for model, rate in win_rates.items() if model in running})
+    if len(in_first_place) > 1:
+        return Leader(conclusion=f"No model leads{basis}: {listed(in_first_place)} share first place")
+    best = in_first_place[0]
+
+    answered = context.answer_counts.get(best, 1)
+    missing = context.missing_answers(best)
+    counted_votes = votes if corrected_shares is None else replace(votes, share=corrected_shares)
+    wins = counted_votes.table()
+    has_too_few_answers = not reaches(answered / (answered + missing), context.min_coverage)
+    if has_too_few_answers and not _stays_first(wins, models.index(best), missing / answered):
+        reason = f"{best} is first, but has only {answered:,} answers where others have {answered + missing:,.0f}"
+        return Leader(conclusion=f"No model leads{basis}: {reason}")
+    if correction and correction.chosen_by:
+        return Leader(model=best, conclusion=f"{best} leads by the judge alone: the labels are not a random sample")
+
+    # A race drops a model on the prompts that both answered, which is not enough for a leader that lacks some.
+    challengers = models if missing else running
+    close = rating_fit.close_to(best, challengers, context.level, missing / answered, corrected_shares)
+    if correction:
+        close += [model for model in models if model != best and correction.overlaps(best, model)]
+    rivals = [model for model in models if model in close]
+    if not rivals:
+        return Leader(model=best, significant=True, conclusion=f"{best} is best{basis}, beyond chance")
+
+    has_gaps = missing or np.isnan(votes.share).any()
+    lost_any = wins[:, models.index(best)].any()
+    if scored_prompts < FEWEST_PROMPTS:
+        reason = f"that takes at least {FEWEST_PROMPTS} prompts, not {scored_prompts}"
+    elif not (has_gaps or lost_any or correction):
+        reason = f"it won every pair, but among {len(models)} models {scored_prompts} prompts are too few"
+    else:
+        strongest_first = sorted(rivals, key=lambda model: -win_rates.get(model, 0))
+        reason = f"{listed(strongest_first, 3)} could be as good"
+    return Leader(model=best, conclusion=f"{best} leads{basis}, but not beyond chance: {reason}")
+
+
+def _stays_first(wins: Floats, leader: int, shortfall: float) -> bool:
+    """Return whether the leader would still be first, had it lost `shortfall` more games for each that it played."""
+    wins = possible(wins)
+    wins[:, leader] += shortfall * games(wins)[leader]
+    rates = field_rates(wins)
+    return bool(rates[leader] > np.delete(rates, leader).max() + 1e-9)
+
+
+def tied_at(extreme: Callable[[Iterable[float]], float], win_rates: Mapping[str, float]) -> list[str]:
+    """Return the models that share the first place, if `extreme` is `max`, or the last place, if it is `min`."""
+    if not win_rates:
+        return []
+    extreme_rate = extreme(win_rates.values())
+    return [model for model, rate in win_rates.items() if abs(rate - extreme_rate) < 1e-9]
