@@ -53,8 +53,9 @@ from evenhand.jobs.optimize.decorator import Optimizable as Optimizable, optimiz
 from evenhand.jobs.optimize.genetic import GeneticOptimizer as GeneticOptimizer
 from evenhand.jobs.optimize.gepa import GEPAOptimizer as GEPAOptimizer
 from evenhand.jobs.optimize.mipro import MIPROOptimizer as MIPROOptimizer
+from evenhand.jobs.optimize.optimizer import Optimizer as Optimizer, Workload as Workload
 from evenhand.jobs.optimize.result import Optimization as Optimization
-from evenhand.jobs.optimize.search import Optimizer as Optimizer, Search as Search, Workload as Workload
+from evenhand.jobs.optimize.search import Search as Search
 from evenhand.jobs.optimize.simba import SIMBAOptimizer as SIMBAOptimizer
 from evenhand.jobs.optimize.steps import step as step
 from evenhand.jobs.optimize.trace import tool as tool

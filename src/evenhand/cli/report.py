@@ -1,4 +1,4 @@
-"""`evenhand report`."""
+"""Defines `evenhand report`, which writes a recorded run in one of the report formats."""
 
 import sys
 from enum import StrEnum

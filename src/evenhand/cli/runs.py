@@ -1,4 +1,4 @@
-"""`evenhand runs`."""
+"""Defines `evenhand runs`, which lists and deletes the recorded runs."""
 
 from contextlib import closing
 from pathlib import Path
@@ -13,7 +13,7 @@ from evenhand.core.json_output import to_json_data
 from evenhand.core.text import counted, dollars, shorten
 from evenhand.core.usage import Usage
 
-runs = subcommands("List the recorded runs, newest first.\n\n\b\nExample:\n  evenhand runs --limit 5", alone=True)
+runs = subcommands("List the recorded runs, newest first.\n\n\b\nExample:\n  evenhand runs --limit 5", runs_alone=True)
 
 
 @runs.callback(invoke_without_command=True)
@@ -75,13 +75,15 @@ def delete(
 
     if bool(ids) == (older_than is not None):
         raise InputError("Give either the ids of runs or --older-than.")
-    age, folder, doomed = parse_duration(older_than or "0"), load_settings(profile).records_dir, []
+    age = parse_duration(older_than or "0")
+    folder = load_settings(profile).records_dir
+    deleted = []
     if ids or (folder / FILE_NAME).exists():
         with closing(open_records(folder)) as database:
             records = RunStore(database)
-            doomed = [records.find(id).id for id in dict.fromkeys(ids)] if ids else records.older_than(age)
-            records.delete(doomed)
+            deleted = [records.find(id).id for id in dict.fromkeys(ids)] if ids else records.older_than(age)
+            records.delete(deleted)
     if json:
-        print_json({"deleted": doomed})
+        print_json({"deleted": deleted})
     else:
-        say(f"Deleted {counted(len(doomed), 'run')}. `evenhand cache clear` deletes the replies that quote them.")
+        say(f"Deleted {counted(len(deleted), 'run')}. `evenhand cache clear` deletes the replies that quote them.")

@@ -1,4 +1,4 @@
-"""`evenhand sample`."""
+"""Defines `evenhand sample`, which draws cases for people to label."""
 
 from enum import StrEnum
 from functools import partial
@@ -67,7 +67,7 @@ def sample(
 def purpose_of(
     files: list[Path], job: Purpose | None, models: list[str] | None, reading: dict[str, Any], singly: bool = False
 ) -> Purpose:
-    """With `singly`, rows that could go either way are single outputs."""
+    """Return the job that a sample is for. With `singly`, rows that could go either way are single outputs."""
     from evenhand.jobs.labels.sampling import has_outputs, open_dataset
     from evenhand.report.terminal import note
 
