@@ -13,7 +13,7 @@ from evenhand.judging.results.pairs import ComparedPair, Winner
 ChatMessages = list[dict[str, Any]]
 
 
-class _Exchange(NamedTuple):
+class _PromptAndReply(NamedTuple):
     """A case as chat messages: those that were put to the model, and those that it answered with."""
 
     prompt: ChatMessages
@@ -66,7 +66,7 @@ def _widest_wins(wins: Sequence[Pair], judged: Sequence[ComparedPair]) -> list[P
 def _row(win: Pair, as_chat: bool) -> dict[str, Any]:
     row: dict[str, Any]
     if as_chat:
-        chosen, rejected = _as_exchange(win.a), _as_exchange(win.b)
+        chosen, rejected = _split_prompt_and_reply(win.a), _split_prompt_and_reply(win.b)
         row = {"prompt": chosen.prompt, "chosen": chosen.answer, "rejected": rejected.answer}
     else:
         row = {"prompt": win.a.shown("input"), "chosen": win.output_a, "rejected": win.output_b}
@@ -88,7 +88,7 @@ def _is_chat(case: Case) -> bool:
     )
 
 
-def _as_exchange(case: Case) -> _Exchange:
+def _split_prompt_and_reply(case: Case) -> _PromptAndReply:
     prompt = case.input if is_conversation(case.input) else [{"role": "user", "content": case.shown("input")}]
     answer = case.output if is_conversation(case.output) else [{"role": "assistant", "content": case.shown("output")}]
     output_index = place_of_output(case.trajectory, case.output)
@@ -100,7 +100,7 @@ def _as_exchange(case: Case) -> _Exchange:
         answer = [*case.trajectory, *answer] if output_index is None else case.trajectory
     if case.system and split_conversation(prompt)[0] is None:  # The messages have no system prompt of their own.
         prompt = [{"role": "system", "content": case.shown("system")}, *prompt]
-    return _Exchange(
+    return _PromptAndReply(
         prompt=[_for_chat_template(message) for message in prompt],
         answer=[_for_chat_template(message) for message in answer],
     )

@@ -161,7 +161,7 @@ class _Entrants:
         return [copy for place in places for copy in self.copies[place]]
 
 
-class _Match(NamedTuple):
+class _Duel(NamedTuple):
     """Two candidates, by their places. The earlier is output a, and goes on after a tie."""
 
     earlier: int
@@ -180,7 +180,7 @@ class _Knockout:
     """In the order in which they went out."""
     wins: Counter[int] = field(default_factory=Counter)
     """How many matches each candidate has come through, counting ties."""
-    ties: list[_Match] = field(default_factory=list)
+    ties: list[_Duel] = field(default_factory=list)
     failed_against: dict[int, set[int]] = field(default_factory=dict)
     errors: dict[int, str] = field(default_factory=dict)
     costs: list[Cost] = field(default_factory=list)
@@ -213,7 +213,7 @@ class _Knockout:
                 yield match.later
                 yield from self.tied_with(match.later)
 
-    def _next_round(self) -> Iterator[_Match]:
+    def _next_round(self) -> Iterator[_Duel]:
         """Pair first the candidates that have failed least, and then those that have played least."""
         waiting = sorted(self.remaining, key=lambda place: (len(self.failed_against.get(place, ())), self.wins[place]))
         while waiting:
@@ -222,9 +222,9 @@ class _Knockout:
             rival = next((each for each in waiting if each not in tried), None)
             if rival is not None:
                 waiting.remove(rival)
-                yield _Match(earlier=min(first, rival), later=max(first, rival))
+                yield _Duel(earlier=min(first, rival), later=max(first, rival))
 
-    async def _play_match(self, match: _Match) -> Winner | None:
+    async def _play_match(self, match: _Duel) -> Winner | None:
         """Return the side with the greater share of the win, or None if the judge failed."""
         pair = Pair(self.cases[match.earlier], self.cases[match.later], self.criteria)
         comparison = await self.judge.decide_pair(pair)
