@@ -204,7 +204,7 @@ def test_a_note_from_deep_in_a_job_is_kept_once():
 
 
 def test_a_note_holds_no_key():
-    ranking = evenhand.rank_models([row | {os.environ["OPENAI_API_KEY"]: "Soon."} for row in ANSWERS], JUDGE)
+    ranking = evenhand.rank_models([row | {os.environ["OPENAI_API_KEY"] + " id": 7} for row in ANSWERS], JUDGE)
     assert "hidden by evenhand" in ranking.notes[0] and os.environ["OPENAI_API_KEY"] not in ranking.notes[0]
 
 

@@ -169,3 +169,17 @@ def test_pools_that_judge_before_the_suite_has_are_capped_with_no_wrapper(suite,
     assert ran.returncode == 0 and 0.03 < server.bill <= 0.06
     assert f"Spent ${server.bill:.4f} of $0.0600" in ran.stdout
     assert [each["status"] for each in cli("runs", "--json").json["runs"]] == ["done"]
+
+
+def test_a_key_in_a_tests_parameter_reaches_no_record(suite, project, cli, monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", key := "Zq7Lk-4fT9xQ2mVb7LcZ81hYw0-Pd3Rs6Nu5Ge")
+    suite("""
+        import os
+
+        @pytest.mark.parametrize("token", [os.environ["SHOP_API_KEY"]])
+        def test_signs_in(check, token):
+            check.score("exact_match", "no", expected="yes")
+    """)()
+    report = cli("report", "--json")
+    assert len(report.json["tests"]["failures"]) == len(report.json["checks"]) == 1 and key not in report.out
+    assert not any(key.encode() in path.read_bytes() for path in (project / ".evenhand").rglob("*") if path.is_file())

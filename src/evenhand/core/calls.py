@@ -227,7 +227,7 @@ class Provider(ABC):
 
     @property
     def name(self) -> str:
-        """The model's full name, such as "openai:gpt-4o"."""
+        """The model's full name, such as "openai:gpt-6-luna"."""
         return f"{self.vendor}:{self.model}"
 
     @property

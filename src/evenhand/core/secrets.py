@@ -71,6 +71,14 @@ def hide_fields(record: object, names: Iterable[str]) -> None:
             object.__setattr__(record, name, hidden)
 
 
+def safe_cause(error: Exception) -> Exception:
+    """Return the error to give as a cause: itself or, if its traceback quotes a secret, that text with it hidden."""
+    import traceback
+
+    printed = "".join(traceback.format_exception(error))
+    return error if hide(printed) == printed else RuntimeError(hide(printed))
+
+
 def reveal(value: T) -> T:
     """Return the value with the secrets back in place of their markers. Only the user's own code may be given it.
 

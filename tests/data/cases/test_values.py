@@ -12,6 +12,7 @@ import pytest
 
 import evenhand
 from evenhand import EvenhandError, EvenhandWarning, InputError, Rubric, score, score_file
+from evenhand.core.settings import Settings
 from evenhand.data.files import read_rows
 
 GOOD = Rubric("Good?")
@@ -236,7 +237,8 @@ def public_calls():
         each for each in exported if isinstance(each, type) and re.search(r".Judge$|Optimizer", each.__name__)
     ]
     calls = [each for each in exported if inspect.isfunction(each) and not inspect.iscoroutinefunction(each)]
-    calls += [*made_by_users, Rubric, evenhand.Checklist, evenhand.Conversation, evenhand.Checklist.load]
+    calls += [each for each in made_by_users if not inspect.isabstract(each)]
+    calls += [Rubric, evenhand.Checklist, evenhand.Conversation, evenhand.Checklist.load]
     calls += [judge.score, judge.compare, judge.rank, judge.generate, chat.add, chat.grade]
     for call in calls:
         parameters = inspect.signature(call).parameters.values()
@@ -256,6 +258,7 @@ def public_calls():
             (call, required, name)
             for name in (*typed, *further)
             if (call, name) != (evenhand.COPROOptimizer, "examples")
+            and not (call is evenhand.run and name in Settings.model_fields)  # Checked as settings, on entering.
         )
 
 

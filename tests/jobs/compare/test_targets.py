@@ -81,7 +81,7 @@ def test_a_metric_may_need_a_trajectory_that_only_the_targets_give():
 def test_a_files_own_answers_are_set_aside_and_each_question_is_asked_once():
     rows = [{"prompt": "How fast?", "model": name} for name in ("Polo", "Golf")]
     assert [each.value for each in outputs(lambda prompt, model: model, rows)] == ["Polo", "Golf"]
-    with pytest.warns(EvenhandWarning, match="add `fields={'expected': 'COLUMN'}"):
+    with pytest.warns(EvenhandWarning, match='add `fields={"expected": "COLUMN"}'):
         assert len(outputs(echo, [row | {"answer": "Fast."} for row in rows])) == 1
 
 

@@ -5,6 +5,7 @@ import pytest
 
 import evenhand
 from benchmarks.claims.gate import FALLEN, UNCHANGED, checks, gated, own_rubrics, share
+from evenhand import FunctionMetric
 from evenhand.pytest_plugin.check import Checker
 from evenhand.testing import ScriptedJudge
 
@@ -190,7 +191,7 @@ def test_a_closure_with_another_limit_is_not_comparable_unless_the_baseline_know
 
     baseline = json.loads((path := project / "evenhand-baseline.json").read_text())
     for check in baseline["checks"]:
-        check["metric_version"] = check["metric_version"].partition("-")[0]
+        check["metric_version"] = FunctionMetric(shorter_than(100)).source_version.partition("-")[0]
     path.write_text(json.dumps(baseline))
     assert cli("report", "--json").json["changes"]["paired"] == 8
 

@@ -14,7 +14,8 @@ import pytest
 import typer
 
 import evenhand
-from evenhand.cli.session import Judging
+from evenhand.cli.command_run import command_run
+from evenhand.cli.judge_options import JudgeOptions
 from harness.public_data import ROOT
 from harness.server import Say
 from tests.support.isolation import loopback_only  # noqa: F401
@@ -153,6 +154,6 @@ def test_a_test_suite_caps_the_runs_and_pools_inside_its_tests(server, project, 
 
 
 def test_a_command_caps_a_run_that_a_users_code_opens(server):
-    with pytest.raises(typer.Exit), Judging(budget=0.05).session("score", []) as session:
+    with pytest.raises(typer.Exit), command_run(JudgeOptions(budget=0.05), "score", []) as command:
         perform(("run", ["a", "b"]))
-    assert 0 < server.bill <= 0.05 and session.run.usage.spent == pytest.approx(server.bill)
+    assert 0 < server.bill <= 0.05 and command.run.usage.spent == pytest.approx(server.bill)

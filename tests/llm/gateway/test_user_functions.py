@@ -129,3 +129,14 @@ async def test_a_real_cancellation_and_a_real_ctrl_c_pass_through():
 
     with pytest.raises(KeyboardInterrupt):
         await call_function(interrupted)
+
+
+def test_an_exit_in_a_metrics_own_task_leaves_its_row_unscored():
+    async def leave():
+        sys.exit("No licence.")
+
+    async def metric(output):
+        await asyncio.create_task(leave())
+
+    result = evenhand.score(metric, "Fine.")
+    assert result.score is None and "No licence." in result.error

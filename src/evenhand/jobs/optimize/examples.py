@@ -9,6 +9,7 @@ from os import PathLike
 from typing import Any
 
 from evenhand.core.errors import InputError
+from evenhand.core.secrets import safe_cause
 from evenhand.core.text import as_text, shorten
 from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
@@ -63,7 +64,7 @@ async def prepare_examples(
             try:
                 step_input = await program.only_step.abuild_input(*bound.args, **bound.kwargs)
             except Exception as error:
-                raise InputError(f"{location}: {program.name} raised {error!r}") from error
+                raise InputError(f"{location}: {program.name} raised {error!r}") from safe_cause(error)
         key = " ".join(as_text(bound.arguments).casefold().split())
         examples.append(Example(location=location, key=key, bound=bound, case=case, step_input=step_input))
     if not examples:

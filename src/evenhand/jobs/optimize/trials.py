@@ -1,6 +1,5 @@
 """A trial, which is one run of one candidate on one example, and how it is scored."""
 
-import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
@@ -8,7 +7,7 @@ from typing import Any
 
 from evenhand.core.errors import EvenhandError, InputError, JudgeError
 from evenhand.core.outcomes import without_planned
-from evenhand.core.secrets import hide, hide_fields, reveal
+from evenhand.core.secrets import hide_fields, reveal, safe_cause
 from evenhand.evidence.paired import Difference, paired_difference
 from evenhand.jobs.optimize.examples import Example
 from evenhand.jobs.optimize.program import Program
@@ -88,7 +87,7 @@ async def run_trial(
         if isinstance(error, EvenhandError):
             raise
         reason = f"{program.name} raised {error!r}"
-        crashed = Trial(example, trace, reason=reason, scores=zeros, passed=False, crash=_safe_to_show(error))
+        crashed = Trial(example, trace, reason=reason, scores=zeros, passed=False, crash=safe_cause(error))
         if not crashed.step_events and dict(candidate.prompts) == program.prompts:
             raise crash_error(crashed) from crashed.crash
         return crashed
@@ -131,12 +130,6 @@ def _copy_containers(value: Any) -> Any:
     if type(value) is list:
         return [_copy_containers(item) for item in value]
     return value
-
-
-def _safe_to_show(error: Exception) -> Exception:
-    """Return the error to give as a cause: itself or, if its traceback quotes a secret, that text with it hidden."""
-    printed = "".join(traceback.format_exception(error))
-    return error if hide(printed) == printed else RuntimeError(hide(printed))
 
 
 async def _score(trial: Trial, scorers: Sequence[Scorer]) -> Trial:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from evenhand.core.secrets import hide_fields
 from evenhand.core.streams import Reiterable
 from evenhand.core.text import counted
 from evenhand.jobs.score.result import Scores, ScoresTally
@@ -29,6 +30,9 @@ class SuiteOutcome:
     """Patterns of the paths that it left out on purpose."""
     by: list[str] = field(default_factory=list, repr=False)
     """The columns that `ci` sliced by, so that a later report says the same."""
+
+    def __post_init__(self) -> None:
+        hide_fields(self, ("failures", "raised", "chosen", "deselected"))
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)

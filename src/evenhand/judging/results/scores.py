@@ -205,7 +205,7 @@ class Check:
     """The verdicts that pass, when two outputs were compared."""
 
     def __post_init__(self) -> None:
-        hide_fields(self, ("label",))
+        hide_fields(self, ("test", "label"))  # pytest puts a parameter's value in the id.
 
 
 @dataclass(frozen=True, slots=True)

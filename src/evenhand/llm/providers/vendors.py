@@ -26,7 +26,7 @@ VENDORS: dict[str, type[Provider]] = {
         hosts.VertexGeminiProvider,
     )
 }
-"""The provider for each prefix of a model's name, such as the "openai" of "openai:gpt-4o"."""
+"""The provider for each prefix of a model's name, such as the "openai" of "openai:gpt-6-luna"."""
 
 # A cloud serves Claude through Anthropic's API, and its other models through another.
 _CLAUDE_PROVIDERS: dict[str, type[Provider]] = {
@@ -57,7 +57,7 @@ class VendorAndModel(NamedTuple):
 
 
 def split_name(name: str) -> VendorAndModel:
-    """Return the vendor and the model's id in a name such as "openai:gpt-4o", "claude-haiku-4-5" or "local"."""
+    """Return the vendor and the model's id in a name such as "openai:gpt-6-luna", "claude-haiku-4-5" or "local"."""
     prefix, _, model = name.partition(":")
     if prefix in VENDORS and (model or prefix == "local"):
         return VendorAndModel(prefix, model)
