@@ -9,12 +9,12 @@ import sys
 from statistics import fmean
 
 import numpy as np
+from evenhand.jobs.compare.changes import changes_in, more_cases, settled_parts, verdict_of
 
 from evenhand.data.case import Case
 from evenhand.data.cases.slices import Slicer
 from evenhand.jobs.adaptive import StoppingRule
 from evenhand.jobs.compare.cases import ComparedCase
-from evenhand.jobs.compare.changes import changes_in, more_cases, settled_parts, verdict_of
 from evenhand.jobs.score.adaptive import PassMark
 from evenhand.jobs.targets.base import Output
 from evenhand.judging.results.scores import Result, ScoredCase

@@ -4,7 +4,7 @@ from scipy import special, stats
 
 from benchmarks.statistics.rank import coverage, significant, simulate
 from evenhand.evidence.bradley_terry import Votes, fit
-from evenhand.evidence.newton import Pairs
+from evenhand.evidence.newton import ModelPairs
 from evenhand.evidence.resampling import Prompts, close_rivals, strength_intervals
 
 
@@ -104,7 +104,7 @@ def test_many_columns_at_once_solve_the_likelihood_equations(reach):
     rng = np.random.default_rng(0)
     first, second = np.nonzero(np.triu(np.ones((60, 60)), 1) - np.triu(np.ones((60, 60)), reach + 1))
     won, lost = rng.gamma(0.5, size=(2, len(first), 4)) + 0.01
-    pairs = Pairs(60, first, second)
+    pairs = ModelPairs(60, first, second)
     odds = pairs.design @ pairs.fit(won, won + lost, np.zeros((60, 4)))
     assert pairs.design.T @ (won - (won + lost) * special.expit(odds)) == pytest.approx(0, abs=1e-8)
 

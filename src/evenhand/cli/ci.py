@@ -16,8 +16,9 @@ import typer
 from evenhand.cli.app import subcommands
 from evenhand.cli.estimates import show_estimate
 from evenhand.cli.judge_options import JudgeOptions
-from evenhand.cli.options import BaselinePath, By, Json, Profile, RunId, print_json, with_options
+from evenhand.cli.options import BaselinePath, By, Json, MaxDrop, Profile, RunId, print_json, with_options
 from evenhand.core.errors import Exit, InputError
+from evenhand.core.json_output import to_json_data
 from evenhand.core.text import counted, dollars
 
 if TYPE_CHECKING:
@@ -85,6 +86,7 @@ def ci(
     fail_on: Annotated[
         Literal["any", "new"], typer.Option(help="With new, gate on the baseline and let its failed tests fail.")
     ] = "any",
+    max_drop: MaxDrop = None,
     by: By = None,
     baseline: BaselinePath = None,
 ) -> None:
@@ -96,21 +98,24 @@ def ci(
       evenhand ci tests/ --fail-on new --by category
     """
     from evenhand.core.settings import load_settings
-    from evenhand.jobs.gate import baseline as baselines
+    from evenhand.evidence.gating import validate_max_drop
+    from evenhand.jobs.gate.baseline import default_path, load_baseline
+    from evenhand.jobs.gate.wording import gate_section
     from evenhand.jobs.run_report.content import Report
     from evenhand.jobs.stored_runs import StoredRun, recorded_runs
     from evenhand.llm.gateway.runs import new_run_id
     from evenhand.report.terminal import say, show
 
+    validate_max_drop(max_drop)
     if options.dry_run:
         return _estimate(options, arguments or [])
     settings = load_settings(options.profile, **options.settings)
-    path = baseline or baselines.default_path()
-    saved = baselines.load(path) if path.exists() else None
-    gated = fail_on_regression or fail_on == "new"
+    path = baseline or default_path()
+    saved = load_baseline(path) if path.exists() else None
+    gated = fail_on_regression or fail_on == "new" or max_drop is not None
 
     run_id = new_run_id()
-    job = {"run": run_id, "by": by or []}
+    job = {"run": run_id, "by": by or [], "max_drop": max_drop, "only_new": fail_on == "new"}
     command = _pytest_command(options, arguments or [], job, records_dir=str(settings.records_dir))
     with subprocess.Popen(command, stdout=sys.stderr if options.json else None) as process:
         status = process.wait()
@@ -125,7 +130,7 @@ def ci(
         print_json(report.to_dict())
     elif report.changes:
         say()
-        show(report.changes.section())
+        show(gate_section(report.changes))
     elif by and report.run.checks is not None:
         say()
         show(report.run.checks.section())
@@ -153,8 +158,11 @@ def _exit_code(run: "StoredRun", *, pytest_status: int, gate: "BaselineChanges |
         return Exit.INCONCLUSIVE
     failures = run.suite.failures
     unjudged = run.suite.counts.get("unjudged")
-    # pytest can also fail for a reason of its own, such as a coverage plugin's floor.
-    unexplained = pytest_status and not failures and not unjudged
+    # pytest can also fail for a reason of its own, such as a coverage plugin's floor. With `only_new`, the plugin
+    # keeps the tests out of its exit code.
+    unexplained = pytest_status and (only_new or not (failures or unjudged))
+    if unexplained:
+        note("pytest itself or one of its plugins failed the run.")
     if gate and only_new and failures:
         note(gate.failures)
         failures = gate.newly_failing_tests
@@ -187,22 +195,29 @@ baseline = subcommands("The scores that `evenhand ci` compares with.\n\n\b\nExam
 
 
 @baseline.command()
-def save(run: RunId = None, baseline: BaselinePath = None, profile: Profile = None, json: Json = False) -> None:
-    """Save a run's scores as the baseline, to commit with the code.
+def save(
+    run: RunId = None,
+    baseline: BaselinePath = None,
+    prune: Annotated[bool, typer.Option("--prune", help="Also remove the checks that the run no longer has.")] = False,
+    profile: Profile = None,
+    json: Json = False,
+) -> None:
+    """Save a run's scores in the baseline, to commit with the code. Checks that did not run keep their scores.
 
     \b
     Example:
       pytest && evenhand baseline save
     """
     from evenhand.core.settings import load_settings
-    from evenhand.jobs.gate import baseline as baselines
+    from evenhand.jobs.gate.baseline import default_path
+    from evenhand.jobs.gate.saving import save_baseline
     from evenhand.jobs.stored_runs import StoredRun
     from evenhand.report.terminal import say
 
     stored = StoredRun.load(load_settings(profile), run)
-    path = baseline or baselines.default_path()
-    count = baselines.save(stored, path)
+    path = baseline or default_path()
+    saved = save_baseline(stored, path, prune=prune)
     if json:
-        print_json({"path": str(path), "run": stored.info.id, "checks": count})
+        print_json({"path": str(path), "run": stored.info.id} | to_json_data(saved))
     else:
-        say(f"Saved {counted(count, 'check')} from the run {stored.info.id} to {path}.")
+        say(f"Saved {counted(saved.checks, 'check')} from the run {stored.info.id} to {path}. {saved.others}".strip())

@@ -77,7 +77,7 @@ class CommandRun:
                     say(f"{usage}.", "dim")
         if why_halted:
             note(f"Stopped early. {why_halted}")
-        self.exit_code = Exit.INCONCLUSIVE if why_halted else code
+        self.exit_code = Exit.INCONCLUSIVE if why_halted and code is Exit.DONE else code
         raise _Finished
 
 
@@ -115,6 +115,7 @@ def _interrupted_message(run: "Run") -> str:
 
 
 def _exit_code(evaluation: "Evaluation") -> Exit:
-    if not evaluation.conclusive:
-        return Exit.INCONCLUSIVE
-    return Exit.FAILED if evaluation.passed is False else Exit.DONE
+    """A bar that is proved to be missed outweighs whatever else is in doubt."""
+    if evaluation.shortfalls:
+        return Exit.FAILED
+    return Exit.DONE if evaluation.conclusive else Exit.INCONCLUSIVE

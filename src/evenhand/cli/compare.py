@@ -8,8 +8,8 @@ import typer
 from evenhand.cli.command_run import command_run
 from evenhand.cli.judge_options import JudgeOptions
 from evenhand.cli.metric_options import ChecklistPath, Choices, Classify, Shows, metrics_from_options
-from evenhand.cli.options import By, ReadingOptions, input_paths, with_options
-from evenhand.cli.targets import AdaptiveFlag, TargetOptions, check_adaptive
+from evenhand.cli.options import By, MaxDrop, ReadingOptions, input_paths, with_options
+from evenhand.cli.targets import AdaptiveFlag, TargetOptions, Trials, check_adaptive
 from evenhand.core.defaults import METRIC_NAMES
 
 
@@ -39,11 +39,13 @@ def compare(
         list[str] | None, typer.Option(metavar="NAME", help="With no --target, the file's models, baseline first.")
     ] = None,
     by: By = None,
+    trials: Trials = 1,
     adaptive: AdaptiveFlag = False,
     seed: Annotated[int, typer.Option(metavar="N", help="For the order in which --adaptive draws cases.")] = 0,
     fail_on_regression: Annotated[
         bool, typer.Option("--fail-on-regression", help="Exit 1 if a metric or a slice is worse beyond chance.")
     ] = False,
+    max_drop: MaxDrop = None,
     output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the cases as .csv or .jsonl.")] = None,
 ) -> None:
     """Say whether the last target is better than the first, and where it is worse.
@@ -74,9 +76,11 @@ def compare(
             criteria=criteria,
             models=model,
             repeats=repeats,
+            trials=trials,
             adaptive=adaptive,
             seed=seed,
             fail_on_regression=fail_on_regression,
+            max_drop=max_drop,
             by=by,
             **reading.keywords,
         )

@@ -22,6 +22,11 @@ BaselinePath = Annotated[
 RunId = Annotated[str | None, typer.Argument(metavar="[RUN]", help="An id from `evenhand runs`. [default: the last]")]
 By = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Figures for each of its values. Repeatable.")]
 
+MaxDrop = Annotated[
+    float | None,
+    typer.Option(metavar="X", help="Pass only if a fall of X, such as 0.05, is ruled out for every metric."),
+]
+
 
 def print_json(data: Mapping[str, Any]) -> None:
     """Print one JSON object. It always has a `usage`, which is all zeros for a command that calls no judge."""

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from evenhand.cli.options import BaselinePath, By, Json, Profile, RunId
+from evenhand.cli.options import BaselinePath, By, Json, MaxDrop, Profile, RunId
 from evenhand.core.defaults import FORMAT_NAMES
 
 Format = StrEnum("Format", FORMAT_NAMES)  # type: ignore[misc]
@@ -19,6 +19,7 @@ def report(
     output: Annotated[Path | None, typer.Option(metavar="FILE", help="[default: standard output]")] = None,
     baseline: BaselinePath = None,
     by: By = None,
+    max_drop: MaxDrop = None,
     profile: Profile = None,
     json: Json = False,
 ) -> None:
@@ -31,13 +32,15 @@ def report(
     """
     from evenhand.core.settings import load_settings
     from evenhand.data.files.atomic import atomic_write
+    from evenhand.evidence.gating import validate_max_drop
     from evenhand.jobs.run_report.content import Report
     from evenhand.jobs.run_report.formats import FORMATS
     from evenhand.report.terminal import note
 
     by_suffix = (name for name, each in FORMATS.items() if output and output.suffix.lower() in each.suffixes)
     name = "json" if json else format or next(by_suffix, "markdown")
-    content = Report.load(load_settings(profile), run, baseline, by or ())
+    validate_max_drop(max_drop)
+    content = Report.load(load_settings(profile), run, baseline, by or (), max_drop)
     if name == "html" and output is None and sys.stdout.isatty():  # Nobody wants a page in their terminal.
         output = Path(f"evenhand-{content.run.info.id}.html")
     pieces = FORMATS[name].write(content)

@@ -17,7 +17,7 @@ from evenhand.cli.metric_options import (
     metrics_from_options,
 )
 from evenhand.cli.options import By, ReadingOptions, input_paths, with_options
-from evenhand.cli.targets import AdaptiveFlag, TargetOptions, check_adaptive
+from evenhand.cli.targets import AdaptiveFlag, TargetOptions, Trials, check_adaptive
 from evenhand.core.defaults import METRIC_NAMES
 
 
@@ -48,6 +48,7 @@ def score(
     ] = None,
     label_scale: LabelScale = None,
     by: By = None,
+    trials: Trials = 1,
     adaptive: AdaptiveFlag = False,
 ) -> None:
     """Score outputs against metrics or a rubric.
@@ -77,6 +78,7 @@ def score(
             repeats=repeats,
             labels=labels,
             label_scale=label_scale,
+            trials=trials,
             adaptive=adaptive,
             fail_under=fail_under,
             by=by,

@@ -19,6 +19,8 @@ _NAMED = re.compile(r"([^=:/\\]+)=(.+)", re.DOTALL)
 
 AdaptiveFlag = Annotated[bool, typer.Option("--adaptive", help="Draw cases at random, and stop once it is settled.")]
 
+Trials = Annotated[int, typer.Option(metavar="N", help="Run each target N times on each case.")]
+
 
 def check_adaptive(adaptive: bool, batch: bool) -> None:
     if adaptive and batch:

@@ -14,7 +14,9 @@ from evenhand.data.values import as_data, is_conversation, readable, split_conve
 FIELDS = ("output", "input", "context", "expected", "trajectory")
 PROMPT_FIELDS = ("input", "system", "context", "expected")
 _COLUMN_FIELDS = (*FIELDS, "system", "id", "model", "prompt_id")
-_USERS_FIELDS = (*_COLUMN_FIELDS, "metadata", "fault", "failure")
+_USERS_FIELDS = (*_COLUMN_FIELDS, "metadata", "fault", "failure", "trial", "metric_faults")
+TRIAL = "trial"
+"""The further column that numbers a case's trials."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +36,9 @@ class Case:
         model: What wrote the output.
         prompt_id: An id that is shared by the cases that answer the same prompt.
         metadata: Every other column.
+        trial: Which attempt at its case the output is, if the case was tried several times.
         fault: Why the case cannot be judged, when the user asked for such rows to be let through.
+        metric_faults: The same for single metrics, by their names. The other metrics still judge the case.
         failure: Why the case's target gave no output. The case then gets the lowest score.
     """
 
@@ -50,6 +54,8 @@ class Case:
     metadata: Mapping[str, Any] = field(default_factory=dict)
     fault: str | None = None
     failure: str | None = None
+    trial: str | int | None = None
+    metric_faults: Mapping[str, str] | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         hide_fields(self, _USERS_FIELDS)
@@ -87,12 +93,18 @@ class Case:
             expected=to_builtin(expected),
             trajectory=to_builtin(trajectory),
             metadata=to_builtin(columns),
+            trial=as_trial(columns.get(TRIAL)),
         )
 
     @property
     def prompt(self) -> str:
         """The input, system prompt, context and reference as one string, normalised so that copies are equal."""
         return "\0".join(_normalised(self.key(name)) for name in PROMPT_FIELDS).rstrip("\0")
+
+    @property
+    def prompt_and_trial(self) -> str:
+        """What two models' outputs share if they are to be compared with each other."""
+        return self.prompt if self.trial is None else f"{self.prompt}\0trial {self.trial}"
 
     @property
     def group(self) -> str:
@@ -203,6 +215,14 @@ class Case:
             return self.text(name) or ""
         except InputError:
             return shorten(as_text(self.column(name)), 300)
+
+
+def as_trial(value: Any) -> str | int | None:
+    """Return the name of a trial in one form, so that 1, 1.0 and "1" are the same trial."""
+    value = to_builtin(value)
+    name = "" if value is None else as_text(value).strip()
+    digits = name.removesuffix(".0")
+    return int(digits) if digits.isdecimal() and len(digits) < 10 else name or None
 
 
 def _normalised(text: str) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.evidence.intervals import Floats
-from evenhand.evidence.newton import Indices, Pairs, logistic, variance
+from evenhand.evidence.newton import Indices, ModelPairs, logistic, variance
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +53,9 @@ def fit(wins: Floats) -> Floats:
     """The most likely strengths of a connected table."""
     wins = wins + padding(wins)
     met = np.nonzero(np.triu(games(wins), 1))
-    return Pairs(len(wins), *met).fit(wins[met][:, None], games(wins)[met][:, None], np.zeros((len(wins), 1)))[:, 0]
+    return ModelPairs(len(wins), *met).fit(wins[met][:, None], games(wins)[met][:, None], np.zeros((len(wins), 1)))[
+        :, 0
+    ]
 
 
 def field_rates(wins: Floats) -> Floats:

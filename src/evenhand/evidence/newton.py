@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from evenhand.evidence.intervals import Floats
 
 Indices = NDArray[np.intp]
-Pool = Callable[[Floats], Floats]
+Pooling = Callable[[Floats], Floats]
 """Gives the models that must stay equal the sum of their values."""
 LEAST_VARIANCE = 1e-9  # A foregone game must still link its models.
 
@@ -32,7 +32,7 @@ def variance(played: Floats, chance: Floats) -> Floats:
     return played * np.maximum(chance * (1 - chance), LEAST_VARIANCE)
 
 
-class Pairs:
+class ModelPairs:
     """An array has a row for each pair or for each model. A pair's `won` is its first model's."""
 
     def __init__(self, models: int, first: Indices, second: Indices) -> None:
@@ -45,7 +45,7 @@ class Pairs:
         self._net, self._sum = self.design.T, abs(self.design.T)
 
     def fit(
-        self, won: Floats, played: Floats, start: Floats, tolerance: float = 1e-9, pool: Pool = lambda each: each
+        self, won: Floats, played: Floats, start: Floats, tolerance: float = 1e-9, pool: Pooling = lambda each: each
     ) -> Floats:
         strengths = start.copy()
         for _ in range(200):
@@ -58,7 +58,7 @@ class Pairs:
         centred: Floats = strengths - strengths.mean(axis=0)
         return centred
 
-    def solve(self, variances: Floats, values: Floats, tolerance: float, pool: Pool = lambda each: each) -> Floats:
+    def solve(self, variances: Floats, values: Floats, tolerance: float, pool: Pooling = lambda each: each) -> Floats:
         """Fisher's information, inverted, times `values`: by conjugate gradients with Jacobi's preconditioner.
 
         However early they stop, the result is a step for which `damping` holds. scipy's take one column at a time.

@@ -1,4 +1,4 @@
-"""How far scores moved between two runs on the same cases. The gate, comparisons and the optimisers all ask this.
+"""How far scores moved between two runs on the same cases. `findings.py` turns this into findings.
 
 A move is proved only if it survives four explanations: that nothing changed (Fisher's sign-flip test), plain noise
 (Student's t), a lopsided spread (Wilson's score test), and moves the other way that are too rare to have been seen.
@@ -29,7 +29,7 @@ TINY = 1e-9
 
 @dataclass(frozen=True, slots=True)
 class Difference:
-    """The means and counts are over the pairs that have both scores.
+    """The mean change between two runs. The means and counts are over the pairs that have both scores.
 
     The interval and the p-values hold whatever a missing score would have been. The p-values are one-sided: the
     interval lies to one side of zero just when that side's is at most half of `level`.
@@ -55,13 +55,15 @@ def paired_difference(
     groups: Sequence[Hashable] | None = None,
     level: float = 0.05,
     *,
-    unseen: float | None = None,
+    unseen_rise: float | None = None,
+    unseen_fall: float | None = None,
 ) -> Difference | None:
-    """From each case's score before and after. Cases in one group count together. None if no pair is whole.
+    """Return the mean change in the cases' scores, or None if no case has both. Cases in one group count together.
 
-    To prove a move, rare ones the other way must be ruled out. `unseen` is how large those could be, and is never less
-    than the mean of the moves that were seen. By default it is as if either score had gone from its mean to the end of
-    the scale. Ruling out every leap from one end to the other would take about 30 cases for a steady gain of 0.1.
+    To prove a move, rare ones the other way must be ruled out. `unseen_rise` and `unseen_fall` say how large those
+    could be, and are never less than the mean of the moves that were seen. By default it is as if either score had gone
+    from its mean to the end of the scale. Ruling out every leap from one end to the other would take about 30 cases for
+    a steady gain of 0.1.
     """
     before, after = np.array(scores, dtype=float).reshape(-1, 2).T
     whole, known = np.isfinite(before + after), np.isfinite(before) | np.isfinite(after)
@@ -69,8 +71,8 @@ def paired_difference(
         return None
     names = range(len(before)) if groups is None else groups
     group = numbered(name for name, kept in zip(names, known, strict=True) if kept)
-    high, fall = _fall(before[known], after[known], group, level / 2, unseen)
-    low, rise = _fall(1 - before[known], 1 - after[known], group, level / 2, unseen)  # A rise, upside down.
+    high, fall = _fall(before[known], after[known], group, level / 2, unseen_rise)
+    low, rise = _fall(1 - before[known], 1 - after[known], group, level / 2, unseen_fall)  # A rise, upside down.
     changes = (after - before)[whole]
     means = float(before[whole].mean()), float(after[whole].mean())
     counts = int((changes > TINY).sum()), int((changes < -TINY).sum())
@@ -80,7 +82,10 @@ def paired_difference(
 def _fall(
     before: Floats, after: Floats, group: NDArray[np.intp], tail: float, unseen: float | None
 ) -> tuple[float, float]:
-    """The top of the interval, and the p-value of a fall. A missing score is taken to speak against one."""
+    """Return the top of the interval and the p-value of a fall.
+
+    A missing score is given the value that is least like a fall, so a judge's outage never proves one.
+    """
     from scipy.special import stdtr  # Slow to import, and a single judgment never needs it.
 
     before, after = np.nan_to_num(before, nan=0), np.nan_to_num(after, nan=1)
@@ -115,13 +120,13 @@ def _fall(
 
 
 def sign_flip_p_value(changes: ArrayLike) -> float:
-    """Of a fall. If nothing changed, each group's two scores could as well have come in the other order.
+    """Return the p-value of a fall, given that with no change each group's two scores could as well be swapped.
 
     That needs no bell curve, so it holds for pass-or-fail scores. It is Lancaster's mid-p, which counts ties with what
     was seen as half: the plain one wastes most of its level when few scores move, and this one at worst doubles it.
     """
     moved = np.asarray(changes, dtype=float)
-    moved = moved[np.abs(moved) > TINY]
+    moved = np.sort(moved[np.abs(moved) > TINY])  # So that the random flips do not depend on the order of the rows.
     if len(moved) > SAMPLED_UP_TO:
         return NormalDist().cdf(float(moved.sum() / np.sqrt(moved @ moved)))
     excess = _signs(len(moved)) @ moved - moved.sum()
@@ -145,7 +150,7 @@ def _random_flips() -> Floats:
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """P-values adjusted for the number of tests (Holm, 1979)."""
+    """Return p-values adjusted for the number of tests (Holm, 1979)."""
     adjusted = [1.0] * len(p_values)
     floor = 0.0
     for place, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):

@@ -7,7 +7,7 @@ import numpy as np
 
 from evenhand.evidence.bradley_terry import Votes, fit, games, padding, possible
 from evenhand.evidence.intervals import Floats, Z, t_quantile
-from evenhand.evidence.newton import Indices, Pairs, logistic, variance
+from evenhand.evidence.newton import Indices, ModelPairs, logistic, variance
 
 RESAMPLES = 1000
 LEVEL = 0.05
@@ -34,7 +34,7 @@ class Prompts:
         self._row = (np.random.default_rng(seed).permutation(len(prompts)) % self.count)[place]
         first, second = np.minimum(votes.first, votes.second), np.maximum(votes.first, votes.second)
         met, self._column = np.unique(first * votes.models + second, return_inverse=True)
-        self.pairs = Pairs(votes.models, *np.divmod(met, votes.models))
+        self.pairs = ModelPairs(votes.models, *np.divmod(met, votes.models))
         self.won = self.sum(np.nan_to_num(np.where(votes.first == first, votes.share, 1 - votes.share)))
         self.played = self.sum(1.0 - np.isnan(votes.share))
         self.wins = votes.table()
@@ -154,7 +154,7 @@ def close_rivals(
 
 
 def _margin_weights(
-    pairs: Pairs, won: Floats, played: Floats, strengths: Floats, leader: int, rivals: Indices
+    pairs: ModelPairs, won: Floats, played: Floats, strengths: Floats, leader: int, rivals: Indices
 ) -> tuple[Floats, Floats]:
     """What a pair's win and loss add to the leader's margin over each rival, if the two are equal: the efficient score.
 

@@ -1,7 +1,7 @@
 """Reads several models' answers to a set of prompts, and makes the pairs that compare them."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, compress
 from math import comb
@@ -30,7 +30,7 @@ class ModelAnswers:
     Attributes:
         name: The name of their source, for messages.
         models: The models that gave an answer, sorted.
-        by_prompt: For each prompt that two or more models answered, their answers by model.
+        by_prompt: For each prompt and trial that two or more models answered, their answers by model.
         slicer: What splits the prompts by the columns that the user named.
         notes: Warnings about the source, such as that answers are missing.
         unusable: The fault of each row that `skip_invalid` let through, but which names no prompt or no model.
@@ -79,11 +79,17 @@ def cases_in(prompts: Iterable[Mapping[str, Case]]) -> Iterator[Case]:
 
 
 def read_answers(
-    source: Source, models: Sequence[str] = (), by: SliceColumns = None, **reading: Unpack[ReadOptions]
+    source: Source,
+    models: Sequence[str] = (),
+    by: SliceColumns = None,
+    *,
+    own_contexts: bool = False,
+    **reading: Unpack[ReadOptions],
 ) -> ModelAnswers:
     """Read a source of answers, and raise `InputError` unless its models can all be ranked against each other.
 
-    `models` picks some of the source's models, or says which columns of a wide file are models.
+    `models` picks some of the source's models, or says which columns of a wide file are models. With `own_contexts`,
+    each model may have its own context for a question, as when each answer is to be scored by itself.
     """
     cases = Cases(source, ["input", "output"], models=models, **reading)
     slicer = Slicer.of(cases, by)
@@ -96,6 +102,8 @@ def read_answers(
     check_field(chosen, cases.name)
 
     by_prompt = grouped.by_prompt
+    if own_contexts:
+        by_prompt = _joined_by(_joined_by(by_prompt, _prompt_id_of), _question_of)
     answer_counts = Counter(model for by_model in by_prompt.values() for model in by_model)
     answers = ModelAnswers(
         name=cases.name,
@@ -148,18 +156,42 @@ def _group_by_prompt(cases: Cases, chosen: Sequence[str]) -> _GroupedAnswers:
             if not model or not case.shown("input"):
                 unusable.append(case.fault or "")
                 continue
-            prompt = case.prompt
+            prompt = case.prompt_and_trial
             first_row = row_numbers_by_model.setdefault(model, {}).setdefault(prompt, row.number)
             if first_row != row.number:
                 raise row.error(
                     f"it is a duplicate of row {first_row}, which also has {model}'s answer to "
-                    f"{shorten(case.shown('input'), 40)!r}. Keep one."
+                    f"{shorten(case.shown('input'), 40)!r}. Keep one or, if they are trials, number them in a "
+                    "`trial` column."
                 )
             by_model = by_prompt.setdefault(prompt, {})
             if not chosen or model in chosen:
                 by_model[model] = case
     blanks.check()
     return _GroupedAnswers(by_prompt=by_prompt, all_models=list(row_numbers_by_model), unusable=unusable)
+
+
+def _prompt_id_of(case: Case) -> Hashable:
+    return case.prompt_id and (case.prompt_id, case.trial)
+
+
+def _question_of(case: Case) -> Hashable:
+    return replace(case, context=None).prompt_and_trial
+
+
+def _joined_by(by_prompt: dict[str, dict[str, Case]], key_of: Callable[[Case], Hashable]) -> dict[str, dict[str, Case]]:
+    """Join the prompts that share a key, wherever no model has answered more than one of them."""
+    by_key: defaultdict[Hashable, list[str]] = defaultdict(list)
+    for prompt, by_model in by_prompt.items():
+        if by_model and (key := key_of(next(iter(by_model.values())))):
+            by_key[key].append(prompt)
+    joined = dict(by_prompt)
+    for first, *others in by_key.values():
+        models = [model for prompt in (first, *others) for model in by_prompt[prompt]]
+        if len(set(models)) == len(models):
+            for prompt in others:
+                joined[first] = joined[first] | joined.pop(prompt)
+    return joined
 
 
 def _hint_on_split_prompts(by_prompt: Mapping[str, Mapping[str, Case]]) -> str:

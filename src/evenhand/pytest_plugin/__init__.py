@@ -120,6 +120,14 @@ class Hooks:
         if report.failed:
             self.outcomes[report.nodeid] = "failed"
 
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> "Generator[None, Any, Any]":
+        """Under `ci --fail-on new`, keep the tests out of pytest's exit code, so that it shows any plugin's failure."""
+        result = yield
+        if self.suite and self.suite.leaves_failures_to_the_gate:
+            session.testsfailed = 0
+        return result
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         """Note the test that starts. A plugin that reruns tests calls this once for each attempt."""

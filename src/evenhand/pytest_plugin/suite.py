@@ -54,6 +54,11 @@ class Suite:
             arguments=arguments,
         )
 
+    @property
+    def leaves_failures_to_the_gate(self) -> bool:
+        """Whether `evenhand ci` decides which failed tests fail the run."""
+        return bool(self._job.get("only_new")) and not self._is_worker
+
     def abandon(self, pid: int) -> None:
         """Count what a dead worker had set aside as spent, so that no other worker waits for it."""
         if self.run.budget:
@@ -88,6 +93,7 @@ class Suite:
                 deselected=sorted(set(deselected)),
                 ignored=ignored(self._config),
                 by=self._job.get("by", []),
+                max_drop=self._job.get("max_drop"),
             )
             self.run.record(Checks.kind, shared=True).finish(outcome)
         self.close("interrupted" if exit_status == pytest.ExitCode.INTERRUPTED else "done")

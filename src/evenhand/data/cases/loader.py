@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 from unicodedata import normalize
@@ -11,14 +11,14 @@ from unicodedata import normalize
 from evenhand.core.advice import as_typed, field_option
 from evenhand.core.errors import InputError, unknown_name
 from evenhand.core.text import as_text
-from evenhand.data.case import FIELDS, Case
+from evenhand.data.case import FIELDS, TRIAL, Case, as_trial
 from evenhand.data.cases import shapes
 from evenhand.data.cases.shapes import OutputShape, PairShape, WideShape
 from evenhand.data.cases.wide import model_columns
 from evenhand.data.chats.transcripts import calls_in
 from evenhand.data.files import Dataset, ReadOptions, Row, Source
 from evenhand.data.files.cells import structure_in
-from evenhand.data.files.columns import Columns
+from evenhand.data.files.columns import Columns, fold_name
 from evenhand.data.values import is_conversation, is_reply, refuse_unanswered, split_conversation
 
 _SHARED_FIELDS = ("id", "prompt_id", "system", "context", "expected", "trajectory", "messages")
@@ -50,7 +50,7 @@ class Cases:
         shape: How a row holds its outputs.
         rows: The rows that the cases are made from.
         notes: What the user should be told about how the source was read.
-        ids_repeat: Whether different models' cases share ids. It is known once `check` has run.
+        ids_repeat: Whether the cases of different models or trials share ids. It is known once `check` has run.
     """
 
     def __init__(
@@ -79,6 +79,7 @@ class Cases:
         self._needs = needs
         self._skip_blanks = blanks == "skip"
         self._checks: Sequence[CaseCheck] = ()
+        self._metric_checks: Mapping[str, CaseCheck] = {}
         self.shape = OutputShape() if "messages" in needs else shapes.shape_of(dataset, ranking)
         self._input_columns = _input_columns(dataset, self.shape, ranking)
         self.rows = dataset.rows(self._columns_to_read(dataset, also, models or ()))
@@ -88,6 +89,7 @@ class Cases:
         if isinstance(self.shape, WideShape):
             self._model_columns, self.notes = model_columns(self.rows, models or ())
             self.shape = WideShape(self._model_columns)
+        self._trial_column = self._find_trial_column()
         for name in needs:
             if name not in _ALL_FIELDS:
                 self.column(name)  # This raises if there is no such column.
@@ -128,28 +130,45 @@ class Cases:
                 cases = self._cases_in(row, id)
             except InputError as error:
                 bare = Case(input=row.value(self.prompt), id=id, metadata=row.others(self._model_columns))
+                bare = replace(bare, trial=self._trial_in(row))
                 cases = [self._refuse(row, replace(bare, model=model), error) for model in self.shape.models(row)]
             yield row, [self._checked(row, case, checks_to_run) for case in cases]
 
-    def check(self, *checks: CaseCheck) -> int:
+    def check(self, *checks: CaseCheck, by_metric: Mapping[str, CaseCheck] | None = None) -> int:
         """Read and check every case, before any is paid for, and return how many there are.
 
-        Besides running the `checks`, it refuses an id that one model has twice, and a model that is spelt two ways.
+        Besides running the checks, it refuses an id that one model has twice in one trial, and a model that is spelt
+        two ways. With `skip_invalid`, a case that fails a check in `by_metric` is unscored for that metric alone.
         """
-        first_seen: dict[tuple[str, str | None], RowLocation] = {}
+        self._metric_checks = by_metric or {}
+        first_seen: dict[tuple[str, str | None, str | int | None], RowLocation] = {}
         for row, cases in self.by_row(*checks):
             location = row.place
             for case in cases:
-                first_location = first_seen.setdefault((str(case.id), case.model), location)
+                first_location = first_seen.setdefault((str(case.id), case.model, case.trial), location)
                 if first_location != location:
                     raise _repeated_id(row, case, first_location)
         if not first_seen:
             raise InputError(f"{self.name}: every output is blank.")
-        check_spelling(dict.fromkeys(model for _, model in first_seen if model), self.name)
-        self.ids_repeat = len({id for id, _ in first_seen}) < len(first_seen)
+        check_spelling(dict.fromkeys(model for _, model, _ in first_seen if model), self.name)
+        self.ids_repeat = len({id for id, _, _ in first_seen}) < len(first_seen)
         # Later iterations must mark the same cases as faulty. Without `skip_invalid`, all have passed.
-        self._checks = checks if self.rows.lenient else ()
+        if self.rows.lenient:
+            self._checks = checks
+        else:
+            self._checks, self._metric_checks = (), {}
         return len(first_seen)
+
+    def _find_trial_column(self) -> str | None:
+        """Return the column that numbers the trials. It stays among the further columns too."""
+        left_out = self.rows.layouts[0].sheet.left_out
+        if "messages" in self._needs or TRIAL in map(fold_name, left_out):  # A graded conversation's id is its own.
+            return None
+        others = (column for column in self.rows.others if column not in self._model_columns)
+        return next((column for column in others if fold_name(column) == TRIAL), None)
+
+    def _trial_in(self, row: Row) -> str | int | None:
+        return None if self._trial_column is None else as_trial(row.text(self._trial_column))
 
     def _columns_to_read(self, dataset: Dataset, also: Sequence[str], models: Sequence[str]) -> Columns:
         """Return the fields that the rows must have and may have."""
@@ -173,7 +192,13 @@ class Cases:
                 check(case)
         except InputError as error:
             return self._refuse(row, case, error)
-        return case
+        metric_faults = {}
+        for metric, check in self._metric_checks.items():
+            try:
+                check(case)
+            except InputError as error:
+                metric_faults[metric] = self._refuse(row, case, error).fault or ""
+        return replace(case, metric_faults=metric_faults) if metric_faults else case
 
     def _refuse(self, row: Row, case: Case, error: InputError) -> Case:
         """Raise the error with the row's location. With `skip_invalid`, return the case with that as its `fault`."""
@@ -196,6 +221,9 @@ class Cases:
         for name in ("system", "prompt_id"):
             if name in fields:
                 shared[name] = row.text(name)
+
+        if self._trial_column is not None:
+            shared["trial"] = self._trial_in(row)
 
         messages = row.structured("messages") if "messages" in fields else None
         if "messages" in self._needs:  # Its roles may be the checklist's own, so it is not split.
@@ -293,7 +321,8 @@ def _repeated_id(row: Row, case: Case, first_location: RowLocation) -> InputErro
     first_file, first_number = first_location
     cause = f"the id {case.id!r} is also in row {first_number}"
     if first_file == file:
-        return row.error(f"{cause}.")
+        trials = " If they are trials of one case, number them in a `trial` column." if case.trial is None else ""
+        return row.error(f"{cause}.{trials}")
     advice = "" if case.model else f" If each file is a model's, add {field_option('model', 'file')}."
     return row.error(f"{cause} of {first_file}.{advice}")
 

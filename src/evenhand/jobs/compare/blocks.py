@@ -2,12 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
-from evenhand.core.figures import Interval, format_figure
-from evenhand.core.outcomes import Cost
-from evenhand.core.text import counted, dollars
-from evenhand.jobs.compare.changes import Change
+from evenhand.core.figures import format_figure
+from evenhand.core.text import counted, dollars, shorten
+from evenhand.evidence.changes import Change
+from evenhand.jobs.compare.summaries import FallenCase, TargetSummary
 from evenhand.jobs.compare.wording import change_in_words, win_rate
 from evenhand.judging.metrics.pairwise import PURPOSE
 from evenhand.report.sections import Plot, Point, Table
@@ -15,95 +14,76 @@ from evenhand.report.sections import Plot, Point, Table
 _TONES = {"better": "good", "worse": "bad"}
 
 
-@dataclass(frozen=True, slots=True)
-class TargetSummary:
-    outputs: int
-    failed: int
-    blank: int
-    cost: Cost
-    """Of all its outputs, when they were first made. Unknown for a function that does not return its `cost`."""
-    latency_p50: float | None
-    latency_p95: float | None
-    scores: dict[str, Interval | None]
-    """Each metric's mean or, in pairs, the win rate against the baseline."""
-    failure: str | None = None
-    """The commonest."""
-
-    @property
-    def cost_of_1000(self) -> Cost:
-        return None if self.cost is None else 1000 * self.cost / self.outputs
-
-
-@dataclass(frozen=True, slots=True)
-class Fall:
-    id: str
-    input: str
-    target: str
-    metric: str
-    change: float
-    reason: str
-
-
 def change_tables(targets: Sequence[str], changes: Sequence[Change], slices: Sequence[Change]) -> Iterator[Table]:
-    """One for the whole. Then one for each column, target and metric, in the order of their worst slices."""
+    """Yield a table for the whole, and then one for each column, target and metric, the worst slices' first."""
     if not changes:
         return
     several_targets, several_metrics = len(targets) > 2, len({each.metric for each in changes}) > 1
-    by_target = several_targets or changes[0].metric == PURPOSE
-    names = [_name((each.target, by_target), (each.metric, several_metrics or not by_target)) for each in changes]
-    caption = _name(
-        (f"{'Each' if several_targets else targets[1]} against {targets[0]}", True),
-        (f"by {changes[0].metric}", several_targets and not several_metrics and changes[0].metric != PURPOSE),
-        (f"on {counted(changes[0].asked, 'case')}", True),
-    )
-    yield _table(caption, "Target" if by_target else "Metric", names, changes)
+    is_pairs = changes[0].metric == PURPOSE
+    by_target = several_targets or is_pairs
+    names = [_row_name(each.target, each.metric, by_target, several_metrics or not by_target) for each in changes]
+    caption = [f"{'Each' if several_targets else targets[1]} against {targets[0]}"]
+    if several_targets and not several_metrics and not is_pairs:
+        caption.append(f"by {changes[0].metric}")
+    caption.append(f"on {counted(changes[0].asked, 'case')}")
+    yield _table(", ".join(caption), "Target" if by_target else "Metric", names, changes)
+
     tables = defaultdict(list)
-    for each in slices:
-        tables[each.column or "", each.target, each.metric].append(each)
+    for change in slices:
+        tables[change.column or "", change.target, change.metric].append(change)
     for (column, target, metric), own in tables.items():
-        whose = _name((target, several_targets), (metric, several_metrics))
-        caption = f"{whose} by" if whose else "By"
-        yield _table(f"{caption} {column}, worst first", column, [each.slice_name for each in own], own)
+        whose = _row_name(target, metric, several_targets, several_metrics)
+        start = f"{whose} by" if whose else "By"
+        yield _table(f"{start} {column}, worst first", column, [each.slice_name for each in own], own, with_cases=True)
 
 
-def _table(caption: str, noun: str, names: Sequence[str], changes: Sequence[Change]) -> Table:
-    pairs, sliced = changes[0].metric == PURPOSE, changes[0].part is not None
-    rows = [
-        [
-            name,
-            *([f"{each.cases:,}"] * sliced),
-            *([] if pairs else [f"{format_figure(each.before)} → {format_figure(each.after)}"]),
-            change_in_words(each),
-            f"{each.better:,}",
-            f"{each.worse:,}",
-            "unclear" if each.finding == "unknown" else each.finding,
-        ]
-        for name, each in zip(names, changes, strict=True)
-    ]
-    figures = ["Win rate (95% interval)", "Won", "Lost"] if pairs else ["Mean", "Change (95% interval)", "Rose", "Fell"]
+def further_changes(caption: str, noun: str, targets: Sequence[str], changes: Sequence[Change]) -> list[Table]:
+    """Return a table of changes that explain the verdict, such as a checklist's items, if there are any."""
+    if not changes:
+        return []
+    names = [_row_name(each.target, shorten(each.metric, 60), len(targets) > 2, True) for each in changes]
+    return [_table(caption, noun, names, changes, with_cases=True)]
+
+
+def _table(
+    caption: str, noun: str, names: Sequence[str], changes: Sequence[Change], *, with_cases: bool = False
+) -> Table:
+    is_pairs = changes[0].metric == PURPOSE
+    with_cases = with_cases or any(change.not_applicable for change in changes)
+    headers = [noun, "Cases"] if with_cases else [noun]
+    headers += (
+        ["Win rate (95% interval)", "Won", "Lost"] if is_pairs else ["Mean", "Change (95% interval)", "Rose", "Fell"]
+    )
+    rows, bars = [], []
+    for name, change in zip(names, changes, strict=True):
+        row = [name, f"{change.cases:,}"] if with_cases else [name]
+        if not is_pairs:
+            row.append(f"{format_figure(change.before)} → {format_figure(change.after)}")
+        rows.append([*row, change_in_words(change), f"{change.better:,}", f"{change.worse:,}", change.finding_in_words])
+        bars.append(win_rate(change.interval) if change.interval and is_pairs else change.interval)
     return Table(
         caption,
-        [noun, *(["Cases"] * sliced), *figures, "Finding"],
+        [*headers, "Finding"],
         rows,
-        bars=[win_rate(found) if (found := each.interval) and pairs else found for each in changes],
-        bar_style=".0%" if pairs else "g",
-        bar_origin=0.5 if pairs else 0,
-        tones=[_TONES.get(each.finding, "plain") for each in changes],
+        bars=bars,
+        bar_style=".0%" if is_pairs else "g",
+        bar_origin=0.5 if is_pairs else 0,
+        tones=[_TONES.get(change.finding, "plain") for change in changes],
     )
 
 
-def falls_table(falls: Sequence[Fall], targets: Mapping[str, TargetSummary]) -> Table:
+def falls_table(falls: Sequence[FallenCase], targets: Mapping[str, TargetSummary]) -> Table:
     metrics = [name for each in list(targets.values())[:1] for name in each.scores]
     rows = []
     for each in falls:
-        whose = _name((each.target, len(targets) > 2), (each.metric, len(metrics) > 1))
+        whose = _row_name(each.target, each.metric, len(targets) > 2, len(metrics) > 1)
         change = "lost" if each.metric == PURPOSE else f"{each.change:+.2f}"
         rows.append([each.id, each.input, change, f"{whose}: {each.reason}" if whose else each.reason])
     return Table("Cases that fell most", ["Case", "Input", "Change", "Reason"], rows, (0, 1, 3))
 
 
 def targets_table(targets: Mapping[str, TargetSummary]) -> Table:
-    """Without the columns that nothing is known of."""
+    """Return each target's own figures, without the columns that nothing is known of."""
     columns: dict[str, list[str]] = defaultdict(list)
     for each in targets.values():
         for metric, score in each.scores.items():
@@ -121,7 +101,7 @@ def targets_table(targets: Mapping[str, TargetSummary]) -> Table:
 
 
 def plots(targets: Mapping[str, TargetSummary]) -> Iterator[Plot]:
-    """Each metric against cost or, where that is unknown, against latency."""
+    """Yield a plot of each metric against cost or, where that is unknown, against latency."""
     costs = {name: each.cost_of_1000 for name, each in targets.items() if each.cost_of_1000 is not None}
     times = {name: each.latency_p50 for name, each in targets.items() if each.latency_p50 is not None}
     if len(costs) > 1 and any(costs.values()):
@@ -145,9 +125,14 @@ def _style(metric: str) -> str:
     return ".0%" if metric == PURPOSE else ".2f"
 
 
-def _name(*parts: tuple[str, bool]) -> str:
-    return ", ".join(text for text, needed in parts if needed)
+def _row_name(target: str, metric: str, with_target: bool, with_metric: bool) -> str:
+    parts = [target] if with_target else []
+    if with_metric:
+        parts.append(metric)
+    return ", ".join(parts)
 
 
 def _seconds(latency: float) -> str:
-    return "<1 ms" if latency < 0.001 else f"{1000 * latency:.0f} ms" if latency < 1 else f"{latency:.1f} s"
+    if latency < 0.001:
+        return "<1 ms"
+    return f"{1000 * latency:.0f} ms" if latency < 1 else f"{latency:.1f} s"

@@ -1,28 +1,31 @@
 """One case, answered by the baseline and by another target."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from evenhand.core.text import as_text
 from evenhand.data.cases.slices import Slice, SliceKey
+from evenhand.evidence.observations import UNSCORED, Mark, Observation, SliceOrWhole
+from evenhand.jobs.marks import mark_of
 from evenhand.jobs.targets.base import Output
 from evenhand.judging.metrics.pairwise import PURPOSE
 from evenhand.judging.results.pairs import Comparison
 from evenhand.judging.results.scores import Result
 
-Scores = tuple[float | None, float | None]
-"""The baseline's, then the other target's."""
-
 
 @dataclass(frozen=True, slots=True)
 class ComparedCase:
+    """One question, with the outputs of the baseline and of another target, and what the judge made of them."""
+
     before: Output
     after: Output
     results: tuple[tuple[Result, Result], ...] = ()
-    """For each metric."""
+    """The baseline's result and the other target's, for each metric."""
     comparison: Comparison | None = None
-    """When there is no metric. The baseline is output a."""
+    """The verdict on the pair, when there is no metric. The baseline is output a."""
     group: str = ""
+    """The name of its independent unit."""
     slices: tuple[SliceKey, ...] = ()
     overall: bool = True
     """False for a case that an adaptive job judged only for a slice."""
@@ -35,12 +38,24 @@ class ComparedCase:
         return question.shown("input") or ", ".join(columns)
 
     @property
-    def scores(self) -> dict[str, Scores]:
-        """In a pair, each side scores its share of the win."""
+    def scores(self) -> dict[str, tuple[float | None, float | None]]:
+        """The baseline's score and the other target's, by metric. In a pair, each scores its share of the win."""
         if self.comparison is None:
-            return {before.metric: (before.score, after.score) for before, after in self.results}
+            return {before.metric: (mark_of(before).score, mark_of(after).score) for before, after in self.results}
         share = self.comparison.share
         return {PURPOSE: (share, None if share is None else 1 - share)}
+
+    def observations(self, parts: Sequence[SliceOrWhole] = (None,)) -> Iterator[Observation]:
+        """Yield the case as evidence on each metric, for these parts."""
+        target = self.after.target
+        for before, after in self.results:
+            yield Observation(before.metric, mark_of(before), mark_of(after), self.group, parts, target)
+        if self.comparison is not None:
+            share = self.comparison.share
+            if share is None:  # It must not drop out, as the target may have lost it.
+                yield Observation(PURPOSE, Mark(1.0), UNSCORED, self.group, parts, target)
+            else:
+                yield Observation(PURPOSE, Mark(share), Mark(1 - share), self.group, parts, target)
 
     @property
     def changes(self) -> dict[str, float]:
@@ -53,8 +68,13 @@ class ComparedCase:
             return list(filter(None, [self.comparison.error]))
         return list(dict.fromkeys(each.error for pair in self.results for each in pair if each.error))
 
+    def _error_in(self, metric: str) -> str | None:
+        verdicts = [each for pair in self.results for each in pair if each.metric == metric]
+        errors = [each.error for each in verdicts if each.error] if verdicts else self.errors
+        return " ".join(dict.fromkeys(errors)) or None
+
     def reason(self, metric: str) -> str:
-        """Why the other target scored as it did."""
+        """Return why the other target scored as it did."""
         if self.after.failure:
             return self.after.failure
         if self.comparison is None:
@@ -81,16 +101,17 @@ class ComparedCase:
 
     @property
     def urgency(self) -> tuple[float, ...]:
-        """To sort by: the greatest fall first, then trouble, then the greatest rise."""
+        """A key to sort by: the greatest fall first, then trouble, then the greatest rise."""
         changes = [0, *self.changes.values()]
         return min(changes), not (self.errors or self.after.failure), -max(changes)
 
     def to_rows(self) -> list[dict[str, Any]]:
-        """One for each metric."""
+        """Return a row for each metric."""
         question, changes = self.after.question, self.changes
         return [
             {
                 "id": question.id,
+                **({} if question.trial is None else {"trial": question.trial}),
                 "input": question.input,
                 "target": self.after.target,
                 "metric": metric,
@@ -101,7 +122,7 @@ class ComparedCase:
                 "output_after": self.after.value,
                 "reason": self.reason(metric),
                 "reason_before": next((old.reason for old, _ in self.results if old.metric == metric), None),
-                "error": None if metric in changes else " ".join(self.errors),
+                "error": self._error_in(metric),
                 "metadata": self.after.case.metadata,
             }
             for metric, (before, after) in self.scores.items()

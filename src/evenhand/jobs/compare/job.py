@@ -9,17 +9,24 @@ from evenhand.core.advice import as_typed, option
 from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import Planned, without_planned
-from evenhand.data.case import Case, Pair
+from evenhand.data.case import Pair
 from evenhand.data.cases.slices import SliceColumns
 from evenhand.data.files import ReadOptions, Source
-from evenhand.jobs.adaptive import StoppingRule
+from evenhand.evidence.changes import ChangeRule
+from evenhand.evidence.findings import find_changes
+from evenhand.evidence.gating import validate_max_drop
+from evenhand.evidence.planning import sensitivity
+from evenhand.jobs.adaptive import DrawnCase, StoppingRule
 from evenhand.jobs.compare.cases import ComparedCase
-from evenhand.jobs.compare.changes import changes_in, settled_parts
 from evenhand.jobs.compare.result import TargetComparison
+from evenhand.jobs.compare.stopping import settled_parts
+from evenhand.jobs.compare.summaries import item_changes
+from evenhand.jobs.compare.trials import trial_changes
 from evenhand.jobs.lifecycle import finish, job
 from evenhand.jobs.rank.job import conflict_of_interest
 from evenhand.jobs.targets.base import Output
 from evenhand.jobs.targets.names import Targets
+from evenhand.jobs.targets.questions import validate_trials
 from evenhand.jobs.targets.runner import TargetRunner, is_cut_short
 from evenhand.judging.judges.base import Judge, JudgeLike, Scorer
 from evenhand.judging.judges.registry import resolve_judge
@@ -39,9 +46,11 @@ async def acompare_targets(
     criteria: str | None = None,
     models: Sequence[str] | None = None,
     repeats: int = 1,
+    trials: int = 1,
     adaptive: bool = False,
     seed: int = 0,
     fail_on_regression: bool = False,
+    max_drop: float | None = None,
     **reading: Unpack[ReadOptions],
 ) -> TargetComparison:
     """Compare each target with the first, on the same cases.
@@ -55,15 +64,19 @@ async def acompare_targets(
         criteria: What makes one output of a pair better. It does not go with `metrics`.
         models: With no `targets`, the source's models to compare, baseline first.
         repeats: How many times to sample the judge on each output. The scores are averaged.
+        trials: How many times to run each target on each case. A file of answers says so in a `trial` column.
         adaptive: Draw cases at random, and stop once the answer is settled.
         seed: Sets the order in which an adaptive job draws cases.
         fail_on_regression: Let the result have `passed` only if no metric or slice is worse beyond chance.
+        max_drop: Let the result have `passed` only if a fall of this size is ruled out for every metric.
         fields: For any field, the column or JMESPath that holds it.
         rows: Where the rows are in a JSON document.
         encoding: The file's encoding, if it cannot be told.
         skip_invalid: Let a row that cannot be used count against coverage, instead of refusing the source.
         blanks: With "skip", a blank output is taken for an absent row.
     """
+    validate_max_drop(max_drop)
+    validate_trials(trials, has_targets=targets is not None)
     run, found = current_run(), make_metrics(metrics or ())
     if found and criteria:
         raise InputError("Criteria are for comparing pairs, so they do not go with a metric. Make them a rubric.")
@@ -78,43 +91,65 @@ async def acompare_targets(
     if pair_judge:
         pair_judge.check(None)
     if targets is None:
-        lineup = TargetRunner.in_file(source, models or (), found, by, **reading)
-    elif len((lineup := await TargetRunner.read(source, targets, found, by, **reading)).targets) < 2:
+        runner = TargetRunner.in_file(source, models or (), found, by, **reading)
+    else:
+        runner = await TargetRunner.read(source, targets, found, by, trials, **reading)
+    if len(runner.targets) < 2:
         raise InputError("A comparison needs at least two targets. The first is the baseline.")
     asked = pair_judge or next((each.judge for each in scorers if each.judge), None)
     if asked:
-        warn_all(conflict_of_interest(asked, lineup.models))
+        warn_all(conflict_of_interest(asked, runner.models))
     if adaptive and run.dry_run:
         warn_all([f"A dry run cannot know when {option('adaptive')} would stop, so it counts every case."])
 
-    async def compare(answered: tuple[Case, list[Output]]) -> list[ComparedCase]:
-        question, outputs = answered
-        cases = await (_in_pairs(outputs, pair_judge, criteria) if pair_judge else _scored(outputs, scorers))
-        group, slices = looks.group_of(question), tuple(lineup.slicer.keys(question))
-        return [replace(each, group=group, slices=slices, overall=bool(looks.parts_of(group, ()))) for each in cases]
+    stopping = StoppingRule(runner.questions, runner.slicer, adaptive and not run.dry_run, seed)
+    if run.dry_run and run.estimate is not None and run.estimate.planned is None:
+        warn_all([sensitivity(stopping.units.count)])
+    rule = ChangeRule.of(run.settings, max_drop)
 
-    looks = StoppingRule(lineup.questions, lineup.slicer, adaptive and not run.dry_run, seed)
+    async def compare(answered: tuple[DrawnCase, list[Output]]) -> list[ComparedCase]:
+        drawn, outputs = answered
+        cases = await (_in_pairs(outputs, pair_judge, criteria) if pair_judge else _scored(outputs, scorers))
+        is_overall = bool(stopping.parts_of(drawn.unit, ()))
+        return [replace(case, group=drawn.unit, slices=drawn.slices, overall=is_overall) for case in cases]
+
     recording, compared = run.record(TargetComparison.kind), list[ComparedCase]()
-    for questions in looks:
-        outputs = await lineup.outputs(questions)
-        run.progress.expect(len(questions))
-        async for cases in stream(zip(questions, outputs, strict=True), compare):
+    for new in stopping:
+        outputs = await runner.outputs([drawn.case for drawn in new])
+        run.progress.expect(len(new))
+        async for cases in stream(zip(new, outputs, strict=True), compare):
             for case in cases:
                 compared.append(case)
                 recording.add(case)
-        counted_in = [(case, looks.parts_of(case.group, case.slices)) for case in compared]
-        changes, slices = await asyncio.to_thread(changes_in, counted_in, run.settings.min_effect, looks.level)
+        observations = (
+            each for case in compared for each in case.observations(stopping.parts_of(case.group, case.slices))
+        )
+        changes = await asyncio.to_thread(find_changes, observations, rule, stopping.level)
         coverage = sum(not case.errors for case in compared) / max(len(compared), 1)
         if cut_short := is_cut_short(coverage):
             break
-        looks.settle(settled_parts([*changes, *slices], run.settings.min_coverage))
-    await lineup.finish(coverage)
-    result = TargetComparison.of(compared, changes, slices, run.settings, looks.level(None))
-    if cut_short and adaptive and result.conclusive:  # Its coverage is only of the cases that it got to.
+        stopping.settle(settled_parts([*changes.overall, *changes.slices], run.settings.min_coverage, max_drop))
+    await runner.finish(coverage)
+
+    result = TargetComparison.of(
+        compared,
+        changes,
+        run.settings,
+        trial_changes(compared, rule, stopping.level),
+        fail_on_regression=fail_on_regression,
+        max_drop=max_drop,
+    )
+    # An adaptive job's coverage is only of the cases that it got to.
+    if cut_short and adaptive and result.conclusive and not result.shortfalls:
         result = result.undecided("Inconclusive: the run was cut short before the answer was settled.")
-    sample = looks.sample if adaptive else None
-    result = replace(result, adaptive=sample, fail_on_regression=fail_on_regression)
-    return await finish(recording, replace(result, cases=recording.items(ComparedCase)))
+    result = replace(
+        result,
+        items=item_changes(compared, rule, stopping.level),
+        units=stopping.units,
+        adaptive=stopping.sample if adaptive else None,
+        cases=recording.items(ComparedCase),
+    )
+    return await finish(recording, result)
 
 
 compare_targets = blocking(acompare_targets)

@@ -1,33 +1,28 @@
 """The evaluation that a comparison of targets gives."""
 
-import heapq
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from typing import Any, Self
 
-import numpy as np
-
-from evenhand.core.figures import Interval
-from evenhand.core.outcomes import reaches, total_cost
+from evenhand.core.outcomes import reaches
 from evenhand.core.settings import Settings
-from evenhand.core.text import as_text, counted, listed, shorten
+from evenhand.core.text import counted, listed, shorten
 from evenhand.data.files.writing import flatten_row
-from evenhand.evidence.grouped import grouped_mean, numbered
-from evenhand.jobs.adaptive import LEVEL, AdaptiveSample
+from evenhand.evidence.changes import Change, ChangeRule, Changes, Verdict, verdict_of
+from evenhand.evidence.findings import find_changes
+from evenhand.evidence.gating import apply_gate, why_undecided
+from evenhand.evidence.planning import more_cases
+from evenhand.evidence.units import UnitCount
+from evenhand.jobs.adaptive import AdaptiveSample
 from evenhand.jobs.compare import blocks
-from evenhand.jobs.compare.blocks import Fall, TargetSummary
 from evenhand.jobs.compare.cases import ComparedCase
-from evenhand.jobs.compare.changes import Change, Verdict, changes_in, more_cases, verdict_of
-from evenhand.jobs.compare.wording import decision, win_rate
+from evenhand.jobs.compare.summaries import FallenCase, TargetSummary, greatest_falls, summarise_target
+from evenhand.jobs.compare.wording import decision
 from evenhand.jobs.evaluation import DRY_RUN, Evaluation, unstored_field
-from evenhand.jobs.targets.base import Output
-from evenhand.judging.metrics.pairwise import PURPOSE
 from evenhand.report.sections import Block, Facts, Listing, Section
 from evenhand.store.stored import StoredEvaluation
-
-FALLS_KEPT = 20
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -47,7 +42,11 @@ class TargetComparison(Evaluation):
         adaptive: How many cases an adaptive job needed.
         judge: The judge's name, if one was asked.
         errors: The commonest reasons for unscored cases.
+        items: The change in each item of a checklist, the worst first. They do not decide the verdict.
+        trials: With trials, each metric's change in pass^k. A fall is named in the conclusion, and does not decide it.
+        units: How many independent units the cases are, and what told them apart.
         fail_on_regression: Whether having no regression was the bar to meet.
+        max_drop: The fall that had to be ruled out for every metric, if that was the bar.
         cases: A `ComparedCase` for each question and each target but the baseline.
     """
 
@@ -62,76 +61,118 @@ class TargetComparison(Evaluation):
     adaptive: AdaptiveSample | None = None
     judge: str | None = None
     errors: dict[str, int] = field(default_factory=dict)
-    falls: list[Fall] = field(default_factory=list, repr=False)
+    falls: list[FallenCase] = field(default_factory=list, repr=False)
+    items: list[Change] = field(default_factory=list)
+    trials: list[Change] = field(default_factory=list)
+    units: UnitCount | None = None
     fail_on_regression: bool = False
+    max_drop: float | None = None
     cases: Iterable[ComparedCase] = unstored_field()
 
     kind = "targets"
     case_type = ComparedCase
     derived = ("baseline",)
-    instead_of_truth = 'Give the job `fail_on_regression=True`, or check `.verdict == "better"`.'
+    instead_of_truth = 'Give the job `fail_on_regression=True` or `max_drop=`, or check `.verdict == "better"`.'
 
     @classmethod
     def of(
         cls,
         cases: Sequence[ComparedCase],
-        changes: list[Change],
-        slices: list[Change],
+        changes: Changes,
         settings: Settings,
-        level: float = LEVEL,
+        trials: Sequence[Change] = (),
+        *,
+        fail_on_regression: bool = False,
+        max_drop: float | None = None,
     ) -> "TargetComparison":
-        """`level` is what each overall change was held to."""
-        if not changes:
-            return cls()
-        baseline, last = cases[0].before.target, changes[-1].target
-        own, own_slices = ([each for each in found if each.target == last] for found in (changes, slices))
-        least = min(changes, key=lambda each: each.cases / each.asked)
-        conclusive = bool(least.cases) and reaches(least.cases / least.asked, settings.min_coverage)
-        verdict, more = verdict_of(own, own_slices) if conclusive else "unknown", None
-        targets = {name: _summary(name, cases, changes) for name in (baseline, *(each.target for each in changes))}
-        if conclusive and verdict == "unknown":
-            theirs = [each for each in cases if each.after.target == last and each.overall]
-            open_metrics = (each.metric for each in own if each.finding == "unknown")
-            needs = (more_cases(theirs, name, settings.min_effect, level / len(changes)) for name in open_metrics)
-            more = min(filter(None, needs), default=None)
-        if conclusive:
-            said = f"{decision(baseline, own, own_slices, more)}{_also(changes, targets)}."
+        """Sum up the cases and their changes."""
+        if not changes.overall:
+            return cls(fail_on_regression=fail_on_regression, max_drop=max_drop)
+        baseline = cases[0].before.target
+        candidates = list(dict.fromkeys(case.after.target for case in cases))
+        overall = [change for change in changes.overall if change.target == candidates[-1]]
+        slices = [change for change in changes.slices if change.target == candidates[-1]]
+        targets = {name: summarise_target(name, cases, changes.overall) for name in (baseline, *candidates)}
+
+        least = min(changes.overall, key=attrgetter("coverage"))
+        is_covered = least.coverage > 0 and reaches(least.coverage, settings.min_coverage)
+        verdict, more = verdict_of(overall, slices), None
+        if is_covered and verdict == "unknown" and max_drop is None:
+            more = _more_cases(cases, overall, settings.min_effect, tests=len(changes.overall))
+        decided = f"{decision(baseline, overall, slices, more)}{_caveats(changes.overall, trials, targets)}."
+        scored = f"{least.cases + least.not_applicable:,} of {counted(least.asked, 'case')}"
+        gaps = f"{least.target} and {baseline} were both scored on only {scored}"
+        if len({change.metric for change in changes.overall}) > 1:
+            gaps += f" for {shorten(least.metric, 60)}"
+        if is_covered:
+            conclusion = decided
+        elif verdict in ("worse", "mixed"):  # A fall is proved whatever the missing scores would have been.
+            conclusion = f"{decided} {gaps}."
         else:
-            scored = f"{least.cases:,} of {counted(least.asked, 'case')}"
-            said = f"Inconclusive: {least.target} and {baseline} were both scored on only {scored}."
-        return cls(
-            conclusion=said,
+            conclusion, verdict = f"Inconclusive: {gaps}.", "unknown"
+
+        errors = Counter(shorten(error, 300) for case in cases for error in case.errors)
+        result = cls(
+            conclusion=conclusion,
             verdict=verdict,
-            changes=changes,
-            slices=slices,
+            changes=changes.overall,
+            slices=changes.slices,
             targets=targets,
-            coverage=least.cases / least.asked,
-            conclusive=conclusive,
+            coverage=least.coverage,
+            conclusive=is_covered,
             more_cases=more,
-            judge=", ".join(sorted({name for each in cases for name in _judges(each)})) or None,
-            errors=dict(Counter(shorten(error, 300) for each in cases for error in each.errors).most_common(3)),
-            falls=_falls(cases),
+            judge=", ".join(sorted({name for case in cases for name in _judges(case)})) or None,
+            errors=dict(errors.most_common(3)),
+            falls=greatest_falls(cases),
+            trials=list(trials),
+            fail_on_regression=fail_on_regression,
+            max_drop=max_drop,
         )
+        return result._gated() if result.has_bar and is_covered else result
+
+    def _gated(self) -> "TargetComparison":
+        """Return it with what the gate adds to the conclusion. A gate that is undecided makes it inconclusive."""
+        outcome = apply_gate([*self.changes, *self.slices], self.max_drop)
+        if outcome.failed:
+            return self
+        if outcome.undecided:
+            obstacle = why_undecided(outcome.undecided[0], self.max_drop)
+            is_said = why_undecided(outcome.undecided[0], named=False) in self.conclusion
+            conclusion = self.conclusion if is_said else f"{obstacle}. {self.conclusion}"
+            return replace(self, conclusion=f"Inconclusive: {conclusion}", conclusive=False)
+        if self.max_drop is not None:
+            ruled_out = f"A fall of {self.max_drop:g} or more is ruled out for every metric."
+            return replace(self, conclusion=f"{ruled_out} {self.conclusion}")
+        return self
 
     @classmethod
     def restore(cls, stored: StoredEvaluation) -> "TargetComparison":
         items = stored.items(ComparedCase)
-        if (summary := stored.summary(cls)) is None:
-            cases, settings = list(items), Settings(min_coverage=stored.run.min_coverage)
-            counted_in = ((each, [*([None] * each.overall), *each.slices]) for each in cases)
-            # The cases so far are no fair sample, so they get figures but no finding.
-            changes, slices = (
-                [replace(each, finding="unknown") for each in found] for found in changes_in(counted_in, 0)
-            )
-            said = f"{counted(len({each.after.question.id for each in cases}), 'case')} had been compared."
-            summary = cls.of(cases, changes, slices, settings).undecided(said)
+        summary = stored.summary(cls)
+        if summary is None:
+            summary = cls._so_far(list(items), Settings(min_coverage=stored.run.min_coverage))
         return replace(summary, cases=items)
 
+    @classmethod
+    def _so_far(cls, cases: Sequence[ComparedCase], settings: Settings) -> "TargetComparison":
+        """Sum up a job that did not end. Its cases are no fair sample, so they get figures but no finding."""
+        observations = (
+            each for case in cases for each in case.observations((None, *case.slices) if case.overall else case.slices)
+        )
+        found = find_changes(observations, ChangeRule(min_effect=0))
+        overall = [replace(change, finding="unknown", doubt=None) for change in found.overall]
+        slices = [replace(change, finding="unknown", doubt=None) for change in found.slices]
+        compared = counted(len({case.after.question.id for case in cases}), "case")
+        return cls.of(cases, Changes(overall, slices), settings).undecided(f"{compared} had been compared.")
+
     def undecided(self, conclusion: str) -> "TargetComparison":
+        """Return it with no verdict, and this conclusion."""
         return replace(self, conclusion=conclusion, verdict="unknown", conclusive=False, more_cases=None)
 
     def without_figures(self) -> Self:
-        return type(self)(conclusion=DRY_RUN, fail_on_regression=self.fail_on_regression)
+        return type(self)(
+            conclusion=DRY_RUN, units=self.units, fail_on_regression=self.fail_on_regression, max_drop=self.max_drop
+        )
 
     @property
     def baseline(self) -> str | None:
@@ -143,13 +184,15 @@ class TargetComparison(Evaluation):
 
     @property
     def has_bar(self) -> bool:
-        return self.fail_on_regression
+        return self.fail_on_regression or self.max_drop is not None
 
     @property
     def shortfalls(self) -> list[str]:
-        if self.fail_on_regression and self.conclusive and self.regressions:
-            return [f"Regressed: {listed((each.name for each in self.regressions), longest=200)}."]
-        return []
+        failed = apply_gate([*self.changes, *self.slices], self.max_drop).failed if self.has_bar else []
+        if not failed:
+            return []
+        allowed = "" if self.max_drop is None else f" A fall of {self.max_drop:g} is not ruled out."
+        return [f"Regressed: {listed((change.name for change in failed), longest=200)}.{allowed}"]
 
     def results(self) -> Iterator[dict[str, Any]]:
         """Yield a dictionary for each case, target and metric."""
@@ -160,78 +203,92 @@ class TargetComparison(Evaluation):
         return list(map(flatten_row, self.results()))
 
     def section(self) -> Section:
-        facts = [("Judged by", self.judge)] if self.judge else []
-        facts += [("Adaptive", str(self.adaptive))] if self.adaptive else []
-        facts += [("Failed", f"{name}: {each.failure}") for name, each in self.targets.items() if each.failure]
-        facts += [("Unscored", f"{counted(count, 'case')}: {cause}") for cause, count in self.errors.items()]
-        tests = [*self.changes, *self.slices]
-        if any(each.finding == "unknown" and (each.low or 0) * (each.high or 0) > 0 for each in tests):
-            facts.append(("Unclear", "Among several tests, chance alone can put an interval to one side."))
+        names = list(self.targets)
         falls = blocks.falls_table(self.falls, self.targets)
         shown: list[Block] = [
-            *blocks.change_tables(list(self.targets), self.changes, self.slices),
+            *blocks.change_tables(names, self.changes, self.slices),
+            *blocks.further_changes("Cases that pass every trial", "Metric", names, self.trials),
+            *blocks.further_changes("By checklist item, worst first", "Item", names, self.items),
             Listing(
                 "Every case, worst first", "cases", "compared", lambda: self.cases, falls, 5, attrgetter("urgency")
             ),
             blocks.targets_table(self.targets),
             *blocks.plots(self.targets),
-            Facts(facts),
+            Facts(list(self._facts())),
         ]
         return Section("Comparison", self.conclusion, shown, self.notes, headline_first=True)
 
+    def _facts(self) -> Iterator[tuple[str, str]]:
+        if self.judge:
+            yield "Judged by", self.judge
+        if self.adaptive:
+            yield "Adaptive", str(self.adaptive)
+        elif self.units and self.changes and self.units.count < self.changes[0].asked:
+            yield "Units", self.units.among(self.changes[0].asked)
+        for name, target in self.targets.items():
+            if target.failure:
+                yield "Failed", f"{name}: {target.failure}"
+            for metric, trials in target.trials.items():
+                if trials.flaky:
+                    flaky = f"{len(trials.flaky):,} of {counted(trials.cases, 'case')}"
+                    yield "Flaky", f"{name} both passed and failed {metric} on {flaky}"
+        for cause, count in self.errors.items():
+            yield "Unscored", f"{counted(count, 'case')}: {cause}"
+        for change in self.changes:
+            if change.not_applicable:
+                cases = counted(change.not_applicable, "case")
+                yield "No claim", f"{cases} had an answer with none, and so no part in the change of {change.name}"
+        tests = [*self.changes, *self.slices]
+        if any(each.finding == "unknown" and (each.low or 0) * (each.high or 0) > 0 for each in tests):
+            yield "Unclear", "An interval can lie to one side by chance among several tests, or by too little to count."
 
-def _also(changes: Sequence[Change], targets: Mapping[str, TargetSummary]) -> str:
-    """What would make the decision mislead if it were left out: failures, and a better choice than the last target."""
-    baseline, *others, last = targets
-    failed = [
-        f"{name} {verb} on {counted(count, 'case')}"
-        for name in (baseline, last)
-        for verb, count in (("failed", targets[name].failed), ("was blank", targets[name].blank))
-        if count
+
+def _more_cases(cases: Sequence[ComparedCase], changes: Sequence[Change], min_effect: float, tests: int) -> int | None:
+    """Return how many more cases should settle one target's metrics. None helps where answers are missing."""
+    if any(change.doubt for change in changes):
+        return None
+    own = [
+        each
+        for case in cases
+        if case.overall and case.after.target == changes[0].target
+        for each in case.observations()
     ]
-    gains = {name: [each for each in changes if each.target == name] for name in (*others, last)}
+    needs = [
+        more_cases([each for each in own if each.metric == change.metric], min_effect, tests)
+        for change in changes
+        if change.finding == "unknown"
+    ]
+    return max(filter(None, needs), default=None)
+
+
+def _caveats(changes: Sequence[Change], trials: Sequence[Change], targets: Mapping[str, TargetSummary]) -> str:
+    """Return what would make the decision mislead if it were left out: failures, and a better choice than the last."""
+    baseline, *others, last = targets
+    clauses = [
+        f"{change.metric} fell from {change.before:.2f} to {change.after:.2f}"
+        for change in trials
+        if change.regressed and change.target == last
+    ]
+    for name in (baseline, last):
+        if failed := targets[name].failed:
+            clauses.append(f"{name} failed on {counted(failed, 'case')}")
+        if blank := targets[name].blank:
+            clauses.append(f"{name} was blank on {counted(blank, 'case')}")
+
+    def gains(name: str) -> list[float]:
+        return [each.difference or 0 for each in changes if each.target == name and each.measure == "metric"]
+
     ahead = [
         name
         for name in others
-        if verdict_of(gains[name], ()) == "better"
-        and all((a.difference or 0) > (b.difference or 0) for a, b in zip(gains[name], gains[last], strict=True))
+        if verdict_of([each for each in changes if each.target == name], ()) == "better"
+        and all(theirs > lasts for theirs, lasts in zip(gains(name), gains(last), strict=True))
     ]
-    clauses = [*failed, *([f"{listed(ahead, 3)} scored higher"] if ahead else [])]
+    if ahead:
+        clauses.append(f"{listed(ahead, 3)} scored higher")
     return f"; {listed(clauses, longest=200)}" if clauses else ""
-
-
-def _summary(name: str, cases: Sequence[ComparedCase], changes: Sequence[Change]) -> TargetSummary:
-    is_baseline = name == cases[0].before.target
-    own = [each for each in cases if each.after.target == (cases[0].after.target if is_baseline else name)]
-    outputs: list[Output] = [each.before if is_baseline else each.after for each in own]
-    made = [each for each in outputs if not (each.failure or each.unscored)]
-    failures = Counter(each.failure for each in outputs if each.failure)
-    latencies = [each.latency for each in outputs if each.latency is not None]
-    p50, p95 = np.percentile(latencies, [50, 95]).tolist() if latencies else (None, None)
-    sample = [each for each in own if each.overall]
-    groups = numbered(each.group for each in sample)
-    scores: dict[str, Interval | None] = {}
-    for change in (each for each in changes if each.target == own[0].after.target):
-        if change.metric == PURPOSE:
-            scores[PURPOSE] = Interval(0.5, 0.5, 0.5) if is_baseline else change.interval and win_rate(change.interval)
-        else:
-            values = np.array([each.scores[change.metric][not is_baseline] for each in sample], dtype=float)
-            scores[change.metric] = grouped_mean(values, groups)
-    cost = total_cost(each.cost for each in made) if made else None
-    blank, commonest = sum(each.case.blank for each in made), max(failures, key=failures.__getitem__, default=None)
-    return TargetSummary(len(made), failures.total(), blank, cost, p50, p95, scores, commonest)
 
 
 def _judges(case: ComparedCase) -> list[str]:
     verdicts = [case.comparison] if case.comparison is not None else [each for pair in case.results for each in pair]
     return [each.judge for each in verdicts if each.judge != "code"]
-
-
-def _falls(cases: Sequence[ComparedCase]) -> list[Fall]:
-    fell = ((change, place, name) for place, each in enumerate(cases) for name, change in each.changes.items())
-    falls = []
-    for change, place, metric in heapq.nsmallest(FALLS_KEPT, (each for each in fell if each[0] < 0)):
-        output = cases[place].after
-        id, asked = shorten(as_text(output.question.id), 40), shorten(cases[place].asked, 80)
-        falls.append(Fall(id, asked, output.target, metric, change, shorten(cases[place].reason(metric), 200)))
-    return falls

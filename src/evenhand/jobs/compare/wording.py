@@ -1,78 +1,102 @@
-"""The decision, in a sentence."""
+"""A comparison's decision, in words."""
 
 from collections.abc import Sequence
 
 from evenhand.core.figures import Interval
 from evenhand.core.text import counted, shorten
 from evenhand.data.files.cells import scalar_in
-from evenhand.jobs.compare.changes import Change
+from evenhand.evidence.changes import Change
+from evenhand.evidence.gating import why_undecided
+from evenhand.evidence.paired import FEWEST_TO_PROVE
 from evenhand.judging.metrics.pairwise import PURPOSE
 
 
 def decision(baseline: str, overall: Sequence[Change], slices: Sequence[Change], more: int | None) -> str:
-    """For one target's changes, with no full stop."""
+    """Return what one target's changes come to, as a sentence with no full stop."""
     target, baseline = shorten(overall[0].target, 60), shorten(baseline, 60)
-    alone = len(overall) == 1
-    rose, fell = (_greatest(overall, finding) for finding in ("better", "worse"))
-    rose_in, fell_in = (_greatest(slices, finding) for finding in ("better", "worse"))
+    is_one_metric = len(overall) == 1
+    # Making more claims is no gain in itself.
+    rose = [change for change in _greatest(overall, "better") if change.measure in ("metric", "pool")]
+    rose_in = [change for change in _greatest(slices, "better") if change.measure == "metric"]
+    fell, fell_in = _greatest(overall, "worse"), _greatest(slices, "worse")
 
-    def metric(change: Change) -> str:
-        return "" if alone else f" in {shorten(change.metric, 40)}"
+    def in_metric(change: Change) -> str:
+        return "" if is_one_metric else f" in {shorten(change.metric, 60)}"
 
-    def whole(found: Sequence[Change]) -> str:
-        where = "overall" if alone else f"on {shorten(found[0].metric, 40)}{_and_more(len(found), 'metric')}"
-        return f"{where}, {_size(found[0])}"
+    def whole(changes: Sequence[Change]) -> str:
+        if is_one_metric:
+            return f"overall, {_size(changes[0])}"
+        return f"on {shorten(changes[0].metric, 60)}{_and_more(len(changes), 'metric')}, {_size(changes[0])}"
 
-    def within(found: Sequence[Change]) -> str:
-        others = _and_more(len({each.part for each in found}), "slice")
-        return f"on {_slice(found[0])}{others}: {_moved(found[0])}{metric(found[0])}"
+    def within(changes: Sequence[Change]) -> str:
+        others = _and_more(len({change.part for change in changes}), "slice")
+        return f"on {_slice(changes[0])}{others}: {_moved(changes[0])}{in_metric(changes[0])}"
 
-    if rose and (fell or fell_in):
-        return f"{target} is better {whole(rose)}, but worse {whole(fell) if fell else within(fell_in)}"
-    if rose:
-        return f"{target} is better than {baseline} {whole(rose)}"
+    if fell and rose:
+        also = f", and {within(fell_in)}" if fell_in else ""
+        return f"{target} is better {whole(rose)}, but worse {whole(fell)}{also}"
     if fell and rose_in:
-        return f"{target} is worse {whole(fell)}, but better {within(rose_in)}"
+        also = f", most of all {within(fell_in)}" if fell_in else ""
+        return f"{target} is worse {whole(fell)}{also}, but better {within(rose_in)}"
     if fell:
-        where = f", most of all {within(fell_in)}" if len(fell_in) == 1 else ""
-        return f"{target} is worse than {baseline} {whole(fell)}{where}"
+        also = f", most of all {within(fell_in)}" if len({change.part for change in fell_in}) == 1 else ""
+        return f"{target} is worse than {baseline} {whole(fell)}{also}"
+    if fell_in and rose:
+        return f"{target} is better {whole(rose)}, but worse {within(fell_in)}"
     if fell_in and rose_in:
         return f"{target} is better {within(rose_in)}, but worse {within(fell_in)}"
     if fell_in:
-        rest = f"; overall, {_size(overall[0])}" if alone else ""
+        rest = f"; overall, {_size(overall[0])}" if is_one_metric else ""
         return f"{target} is worse than {baseline} {within(fell_in)}{rest}"
-    if not (unknown := _greatest(overall, "unknown")):
-        return f"{target} is the same as {baseline} " + (whole(overall) if alone else "on every metric")
-    hint = f"; about {more:,} more should settle it" if more else ""
-    cases = counted(unknown[0].cases, "case")
-    if not any(each.better or each.worse for each in overall):
-        return f"{target} ties with {baseline} on each of {cases}, too few to rule out a change{hint}"
-    return f"{target} cannot be told from {baseline} on {cases}, {_size(unknown[0])}{metric(unknown[0])}{hint}"
+    if doubted := [change for change in (*overall, *slices) if change.doubt]:
+        return f"{target} may be worse than {baseline}: {why_undecided(doubted[0], named=False)}"
+    if rose:
+        return f"{target} is better than {baseline} {whole(rose)}"
+
+    applicable = [change for change in overall if change.cases]
+    if not applicable:
+        return f"{target} cannot be told from {baseline}, as no case has a score on both sides"
+    unsettled = _greatest(applicable, "unknown") or [change for change in applicable if change.finding != "same"]
+    if not unsettled:
+        where = whole(overall) if is_one_metric else "on every metric"
+        return f"{target} is the same as {baseline} {where}"
+    first = unsettled[0]
+    cases = counted(first.cases, "case")
+    if first.units is not None and first.units < min(first.cases, FEWEST_TO_PROVE):
+        cases += f" in {counted(first.units, 'independent unit')}"
+    advice = f"; about {more:,} more should settle it" if more else ""
+    if not any(change.better or change.worse for change in overall):
+        return f"{target} ties with {baseline} on each of {cases}, too few to rule out a change{advice}"
+    return f"{target} cannot be told from {baseline} on {cases}, {_size(first)}{in_metric(first)}{advice}"
 
 
 def win_rate(difference: Interval) -> Interval:
-    """In pairs, the difference is wins less losses."""
-    return Interval(*((1 + each) / 2 for each in (difference.estimate, difference.low, difference.high)))
+    """Return the win rate that goes with a difference between pairs, which is wins less losses."""
+    return Interval((1 + difference.estimate) / 2, (1 + difference.low) / 2, (1 + difference.high) / 2)
 
 
 def change_in_words(change: Change) -> str:
-    """As in "+0.14 (0.06 to 0.22)". An end that is not zero never shows as zero, which would belie the finding."""
-    if (found := change.interval) is None:
+    """Return a change as "+0.14 (0.06 to 0.22)", with enough places that an end which is not zero does not look it."""
+    if (interval := change.interval) is None:
         return "-"
-    nearest = min(filter(None, (abs(found.low), abs(found.high))), default=1)
-    places = 2 if nearest >= 0.005 else 3 if nearest >= 0.0005 else 4
+    nearest = min(filter(None, (abs(interval.low), abs(interval.high))), default=1)
+    places = 2
+    while places < 4 and nearest < 5 / 10 ** (places + 1):
+        places += 1
     if change.metric == PURPOSE:
-        rate, places = win_rate(found), places - 2 + (0.005 <= nearest < 0.01)
+        rate = win_rate(interval)
+        places -= 1 if 0.005 <= nearest < 0.01 else 2
         return f"{rate.estimate:.{places}%} ({rate.low:.{places}%} to {rate.high:.{places}%})"
-    return f"{found.estimate:+z.{places}f} ({found.low:z.{places}f} to {found.high:z.{places}f})"
+    return f"{interval.estimate:+z.{places}f} ({interval.low:z.{places}f} to {interval.high:z.{places}f})"
 
 
 def finding_in_words(change: Change) -> str:
-    return f"{change.finding.capitalize()}: {_size(change)}; {_moved(change)}."
+    """Return one change as a sentence."""
+    return f"{change.finding_in_words.capitalize()}: {_size(change)}; {_moved(change)}."
 
 
 def _size(change: Change) -> str:
-    return ("winning " if change.metric == PURPOSE else "") + change_in_words(change)
+    return f"winning {change_in_words(change)}" if change.metric == PURPOSE else change_in_words(change)
 
 
 def _greatest(changes: Sequence[Change], finding: str) -> list[Change]:
@@ -84,14 +108,14 @@ def _and_more(count: int, noun: str) -> str:
 
 
 def _moved(change: Change) -> str:
-    count = change.worse if change.regressed else change.better
-    verbs = ("won", "lost") if change.metric == PURPOSE else ("rose", "fell")
-    return f"{count:,} of {change.cases:,} {verbs[change.regressed]}"
+    rose, fell = ("won", "lost") if change.metric == PURPOSE else ("rose", "fell")
+    count, verb = (change.worse, fell) if change.regressed else (change.better, rose)
+    return f"{count:,} of {change.cases:,} {verb}"
 
 
 def _slice(change: Change) -> str:
-    """A number or a flag means nothing without its column."""
+    """Return a slice's name, with its column if it is a number or a flag, which means nothing alone."""
     if change.value is None:
         return f"cases with no {change.column}"
-    bare = scalar_in(change.value) is not None or len(change.value) < 4
-    return f"{change.column} {change.slice_name}" if bare else change.slice_name
+    is_bare = scalar_in(change.value) is not None or len(change.value) < 4
+    return f"{change.column} {change.slice_name}" if is_bare else change.slice_name

@@ -4,10 +4,10 @@ import fnmatch
 import json
 import re
 import sys
-from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
-from functools import cache, lru_cache
+from dataclasses import replace
+from functools import lru_cache
 from operator import attrgetter
 from pathlib import Path
 from typing import Annotated, Any
@@ -15,20 +15,23 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, Field, TypeAdapter
 from pydantic.dataclasses import dataclass
 
-from evenhand.core.errors import InputError, JudgeError
+from evenhand.core.errors import InputError
 from evenhand.core.settings import project_root
-from evenhand.core.text import as_text, fingerprint
 from evenhand.data.files.atomic import atomic_write
 from evenhand.data.files.versioned import read_versioned
+from evenhand.evidence.observations import Mark
+from evenhand.jobs.gate.identities import CheckIdentity, RunIdentities, identify, masked
+from evenhand.jobs.marks import mark_of
 from evenhand.jobs.score.checks import SuiteOutcome
-from evenhand.jobs.stored_runs import StoredRun
 from evenhand.judging.metrics.versions import same_metric
 from evenhand.judging.results.pairs import Comparison
 from evenhand.judging.results.scores import Result, ScoredCase
 
 FILE_NAME = "evenhand-baseline.json"
-FORMAT, VERSION = "evenhand-baseline", 1
-Key = tuple[str, str]
+FORMAT = "evenhand-baseline"
+VERSION = 2
+"""Version 1 has none of the fields after `snapshots`, so its checks all pair by name."""
+PLACES = 4
 
 # A baseline may have 100,000 lines, so they share the values that repeat.
 _Name = Annotated[str, AfterValidator(sys.intern)]
@@ -38,6 +41,8 @@ _Snapshots = Annotated[dict[str, list[str]], AfterValidator(lambda each: _parsed
 
 @dataclass(slots=True)
 class BaselineScore:
+    """One check's line in the baseline."""
+
     check: str
     metric: _Name
     score: Annotated[float, Field(ge=0, le=1)]
@@ -46,9 +51,33 @@ class BaselineScore:
     metric_version: _Name
     snapshots: _Snapshots = Field(default_factory=dict, validate_default=True)
     """For each model that answered, what its provider called it."""
+    no_claims: bool = False
+    unfloored: Annotated[float, Field(ge=0, le=1)] | None = None
+    prompt: str | None = None
+    """A digest of the prompt, for a check whose name is only its place in a file or a loop."""
+    unit: str | None = None
+    """A digest of such a check's unit."""
+    row_of_suite: bool = False
+    """Whether it is a row of a file that a test scored."""
 
-    def unlike(self, item: ScoredCase) -> str | None:
-        """Why the check's new score cannot be compared with this one, if it cannot."""
+    @property
+    def mark(self) -> Mark:
+        if self.no_claims:
+            return Mark(None, applies=False)
+        return Mark(self.score, failed=not self.passed, unfloored=self.unfloored)
+
+    @property
+    def lone_unit(self) -> str:
+        """Its unit, as far as that is known when no check of the run is paired with it."""
+        return self.unit or re.sub(r" #\d+$|, trial .*$", "", self.check)
+
+    def is_missed(self, suite: SuiteOutcome | None, is_selected: Callable[[str], bool]) -> bool:
+        """Return whether a run that lacks this check should have had it. Tests and scored files miss only their own."""
+        is_from_suite = self.row_of_suite or "::" in self.check
+        return is_from_suite == (suite is not None) and is_selected(self.check)
+
+    def why_not_comparable(self, item: ScoredCase) -> str | None:
+        """Return why the check's new score cannot be compared with this one, if it cannot."""
         result = item.result
         if self.judge != result.judge:
             return f"judged by {self.judge} then, and {result.judge} now"
@@ -65,90 +94,89 @@ _LINE = TypeAdapter(BaselineScore)
 
 
 class Baseline(BaseModel):
+    """The scores that later runs are compared with."""
+
     checks: list[BaselineScore]
     failed_tests: dict[str, str] = {}
     """The tests that failed outside a check, each with the type of its exception."""
 
     @classmethod
-    def of(cls, cases: Iterable[ScoredCase], suite: SuiteOutcome | None) -> "Baseline":
-        lines, explained = [], set()
-        for key, item in keyed(cases):
-            if (result := item.result).score is not None:
-                figures = round(result.score, 4), bool(result.passed)
-                lines.append(BaselineScore(*key, *figures, result.judge, result.metric_version, _snapshots(item)))
+    def of(
+        cls, cases: Iterable[ScoredCase], suite: SuiteOutcome | None, identities: RunIdentities | None = None
+    ) -> "Baseline":
+        """Return the baseline of one run. Its unscored checks are left out."""
+        lines, tests_with_failed_check = [], set()
+        for item, identity in zip(cases, (identities or identify(cases)).checks, strict=True):
+            if item.result.score is not None:
+                lines.append(_line_of(item, item.result.score, identity, is_in_suite=suite is not None))
             if item.check and item.failed:
-                explained.add(item.check.test)
-        lines.sort(key=attrgetter("check", "metric"))
-        return cls(checks=lines, failed_tests={_masked(test): why for test, why in _outside(explained, suite).items()})
-
-    def by_metric(self) -> dict[str, dict[str, BaselineScore]]:
-        """Then by check."""
-        found: dict[str, dict[str, BaselineScore]] = defaultdict(dict)
-        for each in self.checks:
-            found[each.metric][each.check] = each
-        return found
-
-    def used_up(self) -> dict[str, dict[str, BaselineScore]]:
-        """`by_metric`, leaving none here, so that each line's memory is freed as soon as it has been compared."""
-        found, self.checks = self.by_metric(), []
-        return found
-
-    def knows_any(self, cases: Iterable[ScoredCase]) -> bool:
-        known = self.by_metric()
-        return any(name in known[metric] for (name, metric), _ in keyed(cases))
+                tests_with_failed_check.add(item.check.test)
+        failed = _failed_outside_checks(tests_with_failed_check, suite)
+        return cls(checks=lines, failed_tests={masked(test): why for test, why in failed.items()})
 
     def new_failures(self, explained: Container[str], suite: SuiteOutcome | None) -> list[str]:
-        """The tests that failed with no failed check to explain it, and did not fail in that way before."""
-        outside = _outside(explained, suite)
-        return [test for test, why in outside.items() if self.failed_tests.get(_masked(test)) != why]
-
-    @staticmethod
-    def vanished(absent: Iterable[BaselineScore], suite: SuiteOutcome | None) -> list[Key]:
-        """The checks that the run should have had. A skipped test's count: a missing key can skip them all."""
-        suite = suite or SuiteOutcome({}, [])
-        chosen, deselected = {*map(_masked, suite.chosen)}, {*map(_masked, suite.deselected)}
-
-        def wanted(name: str) -> bool:
-            # Its folders, file, class and test.
-            holders = {name, *(name[: end.start()] for end in re.finditer(r"/|::|\[| \(| #", name))}
-            left_out = holders & deselected or any(fnmatch.filter(holders, each) for each in suite.ignored)
-            return not left_out and bool(not chosen or holders & chosen)
-
-        return sorted((each.check, each.metric) for each in absent if wanted(each.check))
+        """Return the tests that failed with no failed check to explain it, and did not fail in that way before."""
+        failed = _failed_outside_checks(explained, suite)
+        return [test for test, why in failed.items() if self.failed_tests.get(masked(test)) != why]
 
 
 def default_path() -> Path:
     return project_root(Path.cwd()) / FILE_NAME
 
 
-def keyed(items: Iterable[ScoredCase]) -> Iterator[tuple[Key, ScoredCase]]:
-    """Scores with the name that a baseline knows them by, and their metric. `items` may be read twice."""
+def was_selected(suite: SuiteOutcome | None) -> Callable[[str], bool]:
+    """Return a function that says whether the user asked for a test or a check, by its name in the baseline.
 
-    @cache
-    def shared_ids() -> set[tuple[object, str]]:
-        return {
-            key for key, count in Counter((each.case.id, each.result.metric) for each in items).items() if count > 1
-        }
+    A skipped test was asked for, because a missing key can skip them all.
+    """
+    suite = suite or SuiteOutcome({}, [])
+    chosen, deselected = set(map(masked, suite.chosen)), set(map(masked, suite.deselected))
 
-    seen = Counter[int]()  # By hash, which is far smaller than a name.
-    for item in items:
-        name, metric = item.name, item.result.metric
-        if check := item.check:
-            name = _masked(check.test) + name.removeprefix(check.test)
-        # Baselines have always known a row by its id, so its model is added only where the id is not enough.
-        elif item.case.model and (item.case.id, metric) not in shared_ids():
-            name = as_text(item.case.id)
-        seen[key := hash((name, metric))] += 1
-        yield (name if seen[key] == 1 else f"{name} #{seen[key]}", metric), item
+    def is_selected(name: str) -> bool:
+        # Its folders, file, class and test.
+        holders = {name, *(name[: end.start()] for end in re.finditer(r"/|::|\[| \(| #", name))}
+        if holders & deselected or any(fnmatch.filter(holders, pattern) for pattern in suite.ignored):
+            return False
+        return not chosen or bool(holders & chosen)
+
+    return is_selected
 
 
-def _masked(test: str) -> str:
-    """pytest builds a parametrised test's id from its values, which may be judged text."""
-    return re.sub(r"(?<=\[).*(?=\])", lambda values: fingerprint(values[0]), test, flags=re.DOTALL)
+def baseline_mark(item: ScoredCase) -> Mark:
+    """Return a check's mark, rounded as the baseline's are, so that an unchanged score is no change."""
+    mark = mark_of(item.result)
+    return replace(mark, score=_rounded(mark.score), unfloored=_rounded(mark.unfloored))
 
 
-def _outside(explained: Container[str], suite: SuiteOutcome | None) -> dict[str, str]:
-    """The tests whose failure no failed check accounts for, each with the type of its exception."""
+def as_hex(digest: int) -> str:
+    """Return a digest as the baseline spells it."""
+    return f"{digest % 16**12:012x}"
+
+
+def _rounded(score: float | None) -> float | None:
+    return None if score is None else round(score, PLACES)
+
+
+def _line_of(item: ScoredCase, score: float, identity: CheckIdentity, *, is_in_suite: bool) -> BaselineScore:
+    result = item.result
+    return BaselineScore(
+        check=identity.name,
+        metric=identity.metric,
+        score=round(score, PLACES),
+        passed=bool(result.passed),
+        judge=result.judge,
+        metric_version=result.metric_version,
+        snapshots=_snapshots(item),
+        no_claims=result.no_claims,
+        unfloored=baseline_mark(item).unfloored,
+        prompt=as_hex(identity.prompt) if identity.is_positional else None,
+        unit=as_hex(identity.question) if identity.is_positional else None,
+        row_of_suite=is_in_suite and item.check is None,
+    )
+
+
+def _failed_outside_checks(explained: Container[str], suite: SuiteOutcome | None) -> dict[str, str]:
+    """Return the tests whose failure no failed check accounts for, each with the type of its exception."""
     raised = {test: suite.raised.get(test, "AssertionError") for test in suite.failures} if suite else {}
     return {test: why for test, why in raised.items() if why != "AssertionError" or test not in explained}
 
@@ -162,34 +190,26 @@ def _snapshots(item: ScoredCase) -> dict[str, list[str]]:
     return of(item.compared.comparison if item.compared else item.result)
 
 
-def save(run: StoredRun, path: Path) -> int:
-    if not run.scores:
-        raise InputError(f"The run {run.info.id} ({run.info.kind}) has no scores. `evenhand runs` lists the others.")
-    if not run.conclusive:
-        state = "" if run.info.status == "done" else f" ({run.info.status})"
-        raise JudgeError(
-            f"The run {run.info.id}{state} scored {run.scored}, so a baseline from it would have gaps. "
-            "Run it again first."
-        )
-    baseline = Baseline.of(run.scored_cases(), run.suite)
-    lines = (json.dumps(_LINE.dump_python(each, exclude_defaults=True), ensure_ascii=False) for each in baseline.checks)
+def write_baseline(baseline: Baseline, path: Path) -> None:
+    """Write the file with one sorted line for each check, so that a change to it is easy to review."""
+    checks = sorted(baseline.checks, key=attrgetter("check", "metric"))
+    lines = (json.dumps(_LINE.dump_python(each, exclude_defaults=True), ensure_ascii=False) for each in checks)
     head = {"format": FORMAT, "version": VERSION} | baseline.model_dump(exclude={"checks"}, exclude_defaults=True)
     with atomic_write(path) as file:
         file.write(json.dumps(head, indent=2, ensure_ascii=False).removesuffix("\n}"))
         file.write(',\n  "checks": [')
         file.writelines(f"{',' if place else ''}\n    {line}" for place, line in enumerate(lines))
         file.write("\n  ]\n}\n")
-    return len(baseline.checks)
 
 
-def load(path: Path) -> Baseline:
+def load_baseline(path: Path) -> Baseline:
     if not path.exists():
         raise InputError(f"There is no baseline at {path}. Run the tests, then save one with: evenhand baseline save")
     return read_versioned(path, Baseline, FORMAT, VERSION, "baseline", _as_line)
 
 
 def _as_line(found: dict[str, Any]) -> Any:
-    """A damaged line stays as it is, so that the error can say which it is."""
+    """Return an object of the file as a line, if it is one. A damaged line stays as it is, for the error to name."""
     with suppress(ValueError):
         return _LINE.validate_python(found) if "check" in found else found
     return found

@@ -154,7 +154,7 @@ def _rank_slices(
     """Return a ranking for each slice that has a pair. The slices share the significance level equally."""
     pairs_by_prompt: defaultdict[str, list[ComparedPair]] = defaultdict(list)
     for compared in pairs:
-        pairs_by_prompt[compared.pair.a.prompt].append(compared)
+        pairs_by_prompt[compared.pair.a.prompt_and_trial].append(compared)
 
     cases_by_slice: defaultdict[SliceKey, list[Case]] = defaultdict(list)
     pairs_by_slice: defaultdict[SliceKey, list[ComparedPair]] = defaultdict(list)
@@ -163,7 +163,7 @@ def _rank_slices(
         for column in slicer.columns:
             for key in slicer.keys_in(column, _first_value(cases, column)):
                 cases_by_slice[key] += cases
-                pairs_by_slice[key] += pairs_by_prompt[cases[0].prompt]
+                pairs_by_slice[key] += pairs_by_prompt[cases[0].prompt_and_trial]
 
     keys = [key for key, slice_pairs in pairs_by_slice.items() if slice_pairs]
     context = replace(context, level=LEVEL / max(1, len(keys)))

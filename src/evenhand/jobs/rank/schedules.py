@@ -92,6 +92,7 @@ async def run_race(
 def _shuffled_units(answers: ModelAnswers, seed: int) -> list[list[Mapping[str, Case]]]:
     """Group the prompts into independent units, and return those in random order."""
     units: defaultdict[int, list[Mapping[str, Case]]] = defaultdict(list)
-    for prompt, unit in sampling_units(cases_in(answers.by_prompt.values())).items():
-        units[unit].append(answers.by_prompt[prompt])
+    unit_of = sampling_units(cases_in(answers.by_prompt.values()))
+    for _, by_model in sorted(answers.by_prompt.items()):
+        units[unit_of[next(iter(by_model.values())).prompt]].append(by_model)
     return random.Random(seed).sample(list(units.values()), len(units))

@@ -18,11 +18,14 @@ from evenhand.core.settings import Settings
 from evenhand.core.streams import Reiterable
 from evenhand.core.text import dollars
 from evenhand.data.cases.slices import Slicer
+from evenhand.evidence.units import UnitCount
 from evenhand.jobs.compare.result import TargetComparison
 from evenhand.jobs.evaluation import Evaluation
-from evenhand.jobs.gate import baseline as baselines
-from evenhand.jobs.gate.baseline import Baseline
+from evenhand.jobs.gate.baseline import Baseline, default_path, load_baseline
 from evenhand.jobs.gate.changes import BaselineChanges
+from evenhand.jobs.gate.identities import identify
+from evenhand.jobs.gate.pairing import pair
+from evenhand.jobs.gate.wording import gate_conclusion, gate_section
 from evenhand.jobs.grade.cohort import Grades
 from evenhand.jobs.rank.result import Comparisons, PairwiseAnalysisResult
 from evenhand.jobs.score.result import Scores, ScoresTally
@@ -47,7 +50,14 @@ class Report:
     changes: BaselineChanges | None = None
 
     @classmethod
-    def of(cls, run: StoredRun, baseline: Baseline | None, settings: Settings, by: Sequence[str] = ()) -> "Report":
+    def of(
+        cls,
+        run: StoredRun,
+        baseline: Baseline | None,
+        settings: Settings,
+        by: Sequence[str] = (),
+        max_drop: float | None = None,
+    ) -> "Report":
         """Make the report on a run, compared with any baseline, and with figures for each value of the columns `by`."""
         columns = _resolve_columns(run, by) if run.scores else []
         if columns:
@@ -55,19 +65,26 @@ class Report:
             run = replace(run, evaluations=sliced)
         if baseline is None:
             return cls(run)
-        return cls(run, BaselineChanges.between(baseline, run.scored_cases(), run.suite, settings, columns))
+        if max_drop is None and run.suite:
+            max_drop = run.suite.max_drop
+        return cls(run, BaselineChanges.between(baseline, run.scored_cases(), run.suite, settings, columns, max_drop))
 
     @classmethod
     def load(
-        cls, settings: Settings, run_id: str | None = None, baseline: Path | None = None, by: Sequence[str] = ()
+        cls,
+        settings: Settings,
+        run_id: str | None = None,
+        baseline: Path | None = None,
+        by: Sequence[str] = (),
+        max_drop: float | None = None,
     ) -> "Report":
-        """Read a run from the records, and make its report. With no `by`, the columns that `ci` was given are used."""
+        """Read a run from the records, and make its report. `by` and `max_drop` default to what `ci` was given."""
         run = StoredRun.load(settings, run_id)
         loaded_baseline = _baseline_for(run, baseline)
         if not by and run.suite and run.suite.by:
             with suppress(InputError, SettingsError):  # `ci` has already said what is wrong with those columns.
-                return cls.of(run, loaded_baseline, settings, run.suite.by)
-        return cls.of(run, loaded_baseline, settings, by)
+                return cls.of(run, loaded_baseline, settings, run.suite.by, max_drop)
+        return cls.of(run, loaded_baseline, settings, by, max_drop)
 
     @property
     def title(self) -> str:
@@ -84,11 +101,11 @@ class Report:
     def _main_finding(self) -> str:
         if changes := self.changes:  # Bad news comes first.
             if changes.verdict in ("regressed", "inconclusive"):
-                return changes.conclusion
+                return gate_conclusion(changes)
             if changes.failed_tests:
                 return changes.failures
             if changes.verdict == "unproven":
-                return changes.conclusion
+                return gate_conclusion(changes)
         evaluations, checks = self.run.evaluations, self.run.checks
         if checks is not None and checks.suite and (checks.metrics or len(evaluations) == 1):
             return checks.conclusion
@@ -101,6 +118,12 @@ class Report:
         """The lowest coverage of any evaluation in the run. Scores that have no metric do not count."""
         relevant = [result for result in self.run.evaluations if not isinstance(result, Scores) or result.metrics]
         return min((result.coverage for result in relevant), default=None)
+
+    @property
+    def units(self) -> UnitCount | None:
+        """How many independent units the run's cases are, in the evaluation that has most."""
+        counts = [result.units for result in self.run.evaluations if isinstance(result, Scores | TargetComparison)]
+        return max(filter(None, counts), key=lambda units: units.count, default=None)
 
     @property
     def facts(self) -> dict[str, str]:
@@ -123,7 +146,7 @@ class Report:
         """Return the report as sections, for the Markdown and HTML renderers."""
         sections = []
         if self.changes:
-            sections.append(self.changes.section())
+            sections.append(gate_section(self.changes))
         sections += [evaluation.section() for evaluation in self._evaluations_with_baseline_scores()]
         if self.run.spending:
             tables = [self._cost_table("Metric", by="purpose"), self._cost_table("Model", by="model")]
@@ -147,7 +170,8 @@ class Report:
             "slices": [one_slice.to_dict() for scores in run.scores for one_slice in scores.slices],
             "checks": (scored.in_full() for scored in run.scored_cases()),
             "tests": to_json_data(run.suite),
-            "changes": to_json_data(self.changes),
+            "units": to_json_data(self.units),
+            "changes": self.changes and {"conclusion": gate_conclusion(self.changes)} | self.changes.to_dict(),
             "summaries": [result.to_dict() | {"kind": result.kind} for result in run.evaluations],
             "pairs": (pair for result in pairwise for pair in result.results()),
             "cases": (row for result in target_comparisons for row in result.results()),
@@ -189,11 +213,15 @@ class Report:
 def _baseline_for(run: StoredRun, path: Path | None) -> Baseline | None:
     """Load the baseline at `path`. With no path, the project's own is used if it knows any of the run's checks."""
     if path:
-        return baselines.load(path)
-    if not run.scores or not baselines.default_path().exists():
+        return load_baseline(path)
+    if not run.scores or not default_path().exists():
         return None
-    baseline = baselines.load(baselines.default_path())
-    return baseline if baseline.knows_any(run.scored_cases()) else None
+    baseline = load_baseline(default_path())
+    checks = identify(run.scored_cases()).checks
+    # A name alone counts too, so that the report can say that rows with the same numbers are different cases.
+    names = {(check.name, check.metric) for check in checks}
+    is_known = any((line.check, line.metric) in names for line in baseline.checks)
+    return baseline if is_known or any(pair(baseline.checks, checks).lines) else None
 
 
 def _cases_with_baseline_scores(

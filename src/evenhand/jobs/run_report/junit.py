@@ -7,9 +7,11 @@ from tempfile import TemporaryFile
 from typing import NamedTuple
 
 from evenhand.core.text import printable, shorten
+from evenhand.evidence.gating import apply_gate
 from evenhand.jobs.compare.result import TargetComparison
 from evenhand.jobs.compare.wording import finding_in_words
 from evenhand.jobs.evaluation import Evaluation
+from evenhand.jobs.gate.wording import gate_conclusion
 from evenhand.jobs.optimize.result import Optimization
 from evenhand.jobs.run_report.content import Report
 from evenhand.jobs.score.result import Scores
@@ -91,7 +93,7 @@ def _all_cases(report: Report, sections: Sequence[Section]) -> Iterator[_JUnitCa
         yield from _cases_for_evaluation(evaluation, section.title)
     if report.changes:
         fault = _FAULT_BY_GATE_VERDICT.get(report.changes.verdict)
-        yield _JUnitCase("evenhand", "Changes from the baseline", fault=fault, text=report.changes.conclusion)
+        yield _JUnitCase("evenhand", "Changes from the baseline", fault=fault, text=gate_conclusion(report.changes))
     if run.info.status != "done":
         yield _JUnitCase("evenhand", "The run finished", fault="error", text=report.conclusion)
 
@@ -115,14 +117,17 @@ def _cases_for_evaluation(evaluation: Evaluation, title: str) -> Iterator[_JUnit
         yield _JUnitCase("evenhand", title, fault=_fault_of(evaluation), text=evaluation.conclusion)
     if isinstance(evaluation, TargetComparison):
         for change in (*evaluation.changes, *evaluation.slices):
-            fault = "failure" if change.regressed else None
+            outcome = apply_gate([change], evaluation.max_drop)
+            fault = None
+            if outcome.failed:
+                fault = "failure"
+            elif outcome.undecided and evaluation.has_bar:
+                fault = "error"
             yield _JUnitCase("compare", change.name, fault=fault, text=finding_in_words(change))
 
 
 def _fault_of(evaluation: Evaluation) -> str | None:
-    if not evaluation.conclusive:
-        return "error"
     # An optimiser's bar is not one that the user set, and a search that finds no gain is no failed test.
-    if evaluation.passed is False and not isinstance(evaluation, Optimization):
+    if evaluation.shortfalls and not isinstance(evaluation, Optimization):
         return "failure"
-    return None
+    return None if evaluation.conclusive else "error"

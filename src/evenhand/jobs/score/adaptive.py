@@ -1,52 +1,78 @@
 """Scoring only as many rows as it takes to tell on which side of a mark the mean lies."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 
 from evenhand.core.advice import option
 from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import reaches
 from evenhand.data.case import Case
 from evenhand.data.cases.slices import Slicer
+from evenhand.evidence.observations import SliceOrWhole
 from evenhand.evidence.paired import paired_difference
-from evenhand.jobs.adaptive import SliceOrWhole, StoppingRule
+from evenhand.jobs.adaptive import StoppingRule
 from evenhand.jobs.targets.runner import is_cut_short
 from evenhand.judging.results.scores import ScoredCase
 from evenhand.llm.gateway import current_run
 
 
-class PassMark:
-    """Each iteration gives the rows to score next. The whole and each slice go on until clear of the mark."""
+@dataclass
+class _MeanSoFar:
+    """The scores of one model on one metric, in one part."""
+
+    scores: list[float | None] = field(default_factory=list)
+    units: list[str] = field(default_factory=list)
+    is_silent: list[bool] = field(default_factory=list)
+    """For each row, whether it made no claim."""
+
+
+class AdaptiveScoring:
+    """Gives the rows to score at each look. The whole and each slice go on until they are clear of the mark."""
 
     def __init__(self, cases: Iterable[Case], slicer: Slicer, mark: float) -> None:
-        self._mark, self._slicer, self._run = mark, slicer, current_run()
+        self._mark, self._run = mark, current_run()
         if self._run.dry_run:
             warn_all([f"A dry run cannot know when {option('adaptive')} would stop, so it counts every row."])
         # With every row scored, the mean decides and no test is made, so nothing is kept for the last look.
-        self.looks = StoppingRule(list(cases), slicer, not self._run.dry_run, power=0.5)
-        self._scores: defaultdict[tuple[SliceOrWhole, str | None, str], list[tuple[float | None, str]]] = defaultdict(
-            list
-        )
+        self.stopping = StoppingRule(list(cases), slicer, not self._run.dry_run, power=0.5)
+        self._slicer = slicer
+        self._units: dict[tuple[object, str], str] = {}
+        """By each row's id and input, which its target's output has too."""
+        self._means: defaultdict[tuple[SliceOrWhole, str | None, str], _MeanSoFar] = defaultdict(_MeanSoFar)
 
     def __iter__(self) -> Iterator[list[Case]]:
-        for cases in self.looks:
-            yield cases
-            known = [score is not None for scores in self._scores.values() for score, _ in scores]
-            if is_cut_short(sum(known) / max(len(known), 1)):
+        for new in self.stopping:
+            self._units |= {_row_key(drawn.case): drawn.unit for drawn in new}
+            yield [drawn.case for drawn in new]
+            is_scored = [score is not None for mean in self._means.values() for score in mean.scores]
+            if is_cut_short(sum(is_scored) / max(len(is_scored), 1)):
                 return
-            in_doubt = {part for (part, *_), scores in self._scores.items() if not self._is_clear(part, scores)}
-            self.looks.settle({part for part, *_ in self._scores} - in_doubt)
+            unsettled = {part for (part, _, _), mean in self._means.items() if not self._is_clear(part, mean)}
+            self.stopping.settle({part for part, _, _ in self._means} - unsettled)
 
     def add(self, item: ScoredCase) -> list[SliceOrWhole]:
-        """Returns the parts that the row counts toward."""
-        group = self.looks.group_of(item.case)
-        parts = self.looks.parts_of(group, self._slicer.keys(item.case))
+        """Count a row, and return the parts that it counts toward."""
+        unit = self._units[_row_key(item.case)]
+        parts = self.stopping.parts_of(unit, self._slicer.keys(item.case))
         for part in parts:
-            self._scores[part, item.case.model, item.result.metric].append((item.result.score, group))
+            mean = self._means[part, item.case.model, item.result.metric]
+            mean.scores.append(item.result.score)
+            mean.units.append(unit)
+            mean.is_silent.append(item.result.no_claims)
         return parts
 
-    def _is_clear(self, part: SliceOrWhole, scores: Sequence[tuple[float | None, str]]) -> bool:
-        scored = sum(score is not None for score, _ in scores)
-        pairs, groups = [(self._mark, score) for score, _ in scores], [group for _, group in scores]
-        gap = paired_difference(pairs, groups, self.looks.level(part))
-        return bool(gap and reaches(scored / len(scores), self._run.settings.min_coverage) and gap.low * gap.high > 0)
+    def _is_clear(self, part: SliceOrWhole, mean: _MeanSoFar) -> bool:
+        """Return whether a mean is to one side of the mark, whatever the rows with no claim count as."""
+        scored = sum(score is not None for score in mean.scores)
+        if not reaches(scored / len(mean.scores), self._run.settings.min_coverage):
+            return False
+        pairs = [
+            (self._mark, None if silent else score) for score, silent in zip(mean.scores, mean.is_silent, strict=True)
+        ]
+        gap = paired_difference(pairs, mean.units, self.stopping.level(part))
+        return gap is not None and gap.low * gap.high > 0
+
+
+def _row_key(case: Case) -> tuple[object, str]:
+    return case.id, f"{case.trial} {case.key('input')}"

@@ -17,6 +17,8 @@ from evenhand.store.stored import StoredEvaluation
 
 @dataclass(frozen=True, slots=True)
 class SuiteOutcome:
+    """How the tests of a pytest run ended, and which of them the user asked for."""
+
     counts: dict[str, int]
     """Tests by outcome: passed, failed, unjudged or skipped."""
     failures: list[str]
@@ -30,6 +32,8 @@ class SuiteOutcome:
     """Patterns of the paths that it left out on purpose."""
     by: list[str] = field(default_factory=list, repr=False)
     """The columns that `ci` sliced by, so that a later report says the same."""
+    max_drop: float | None = field(default=None, repr=False)
+    """The fall that `ci` had to rule out, for the same reason."""
 
     def __post_init__(self) -> None:
         hide_fields(self, ("failures", "raised", "chosen", "deselected"))

@@ -15,11 +15,11 @@ BLANK = "(blank)"
 WIDEST_MATRIX = 12
 NAMED_WIDTH = 76
 
-Pairs = Mapping[tuple[str | None, str], int]
+LabelCounts = Mapping[tuple[str | None, str], int]
 """How many rows have each expected label, or None, and each given one."""
 
 
-class Rates(NamedTuple):
+class ClassRates(NamedTuple):
     precision: float | None
     recall: float | None
     f1: float
@@ -33,7 +33,7 @@ class Classes:
     """By expected label, then by given label. It is empty without `expected`."""
 
     @classmethod
-    def of(cls, pairs: Pairs) -> "Classes":
+    def of(cls, pairs: LabelCounts) -> "Classes":
         counts = Counter[str]()
         for (_, given), count in pairs.items():
             counts[given] += count
@@ -45,12 +45,12 @@ class Classes:
         return cls(dict(sorted(counts.items(), key=lambda each: (-each[1], each[0]))), confusion)
 
     @property
-    def rates(self) -> dict[str, Rates]:
+    def rates(self) -> dict[str, ClassRates]:
         found = {}
         for label, row in self.confusion.items():
             right, expected, given = row[label], sum(row.values()), sum(each[label] for each in self.confusion.values())
             shares = (right / count if count else None for count in (given, expected))
-            found[label] = Rates(next(shares), next(shares), 2 * right / (given + expected))
+            found[label] = ClassRates(next(shares), next(shares), 2 * right / (given + expected))
         return found
 
     @property

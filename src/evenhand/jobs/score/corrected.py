@@ -15,7 +15,7 @@ from evenhand.judging.results.scores import ScoredCase
 from evenhand.report.sections import Table
 
 
-class Judged(NamedTuple):
+class JudgedRow(NamedTuple):
     """As little as a correction needs of a scored case."""
 
     model: str | None
@@ -25,13 +25,19 @@ class Judged(NamedTuple):
     passed: bool | None
 
     @classmethod
-    def of(cls, item: ScoredCase) -> "Judged":
+    def of(cls, item: ScoredCase) -> "JudgedRow":
         case = item.case
-        return cls(case.model, hash(case.shown("system")), hash(case.group), item.result.score, item.result.passed)
+        return cls(
+            case.model,
+            hash(case.shown("system")),
+            hash(case.prompt_id or case.key("input")),
+            item.result.score,
+            item.result.passed,
+        )
 
 
 @dataclass(frozen=True, slots=True)
-class Corrected:
+class CorrectedMean:
     """The mean label that people would give over all the rows, beside the judge's own figures."""
 
     mean: float
@@ -48,9 +54,9 @@ class Corrected:
 
 @dataclass(frozen=True, slots=True)
 class Correction:
-    overall: Corrected | None
+    overall: CorrectedMean | None
     """None if the labelled rows are plainly not a random sample."""
-    models: dict[str, Corrected]
+    models: dict[str, CorrectedMean]
     """For each model whose labels could be a random sample of its own rows."""
     pass_fail: bool
     """With pass and fail labels, the mean label is a pass rate."""
@@ -60,14 +66,14 @@ class Correction:
     """The models with no figure."""
 
     @classmethod
-    def of(cls, labels: Floats, judged: Sequence[Judged]) -> "Correction":
+    def of(cls, labels: Floats, judged: Sequence[JudgedRow]) -> "Correction":
         models = np.array([each.model for each in judged], dtype=object)
         names = sorted(set(models) - {None})
         own = {name: np.flatnonzero(models == name).tolist() for name in names}
         found = {name: _corrected(labels[rows], [judged[row] for row in rows]) for name, rows in own.items()}
-        kept = {name: each for name, each in found.items() if isinstance(each, Corrected)}
+        kept = {name: each for name, each in found.items() if isinstance(each, CorrectedMean)}
         whole, pass_fail = _corrected(labels, judged), set(labels[np.isfinite(labels)]) <= {0, 1}
-        overall, bias = (whole, None) if isinstance(whole, Corrected) else (None, whole)
+        overall, bias = (whole, None) if isinstance(whole, CorrectedMean) else (None, whole)
         return cls(overall, kept, pass_fail, bias, len(names) - len(kept))
 
     @property
@@ -118,7 +124,7 @@ class Correction:
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            **(to_json_data(self.overall) or dict.fromkeys(each.name for each in fields(Corrected))),
+            **(to_json_data(self.overall) or dict.fromkeys(each.name for each in fields(CorrectedMean))),
             "pass_fail": self.pass_fail,
             "models": to_json_data(self.models),
             "chosen_by": self.chosen_by,
@@ -126,7 +132,7 @@ class Correction:
         }
 
 
-def _corrected(labels: Floats, judged: Sequence[Judged]) -> Corrected | str | None:
+def _corrected(labels: Floats, judged: Sequence[JudgedRow]) -> CorrectedMean | str | None:
     """The figures, or else what the labelled rows were picked by. None with no label."""
     models, systems, inputs, *verdicts = zip(*judged, strict=True)
     scores, passed = np.array(verdicts, dtype=float)
@@ -135,4 +141,4 @@ def _corrected(labels: Floats, judged: Sequence[Judged]) -> Corrected | str | No
     (mean, count), scored = found, np.isfinite(scores)
     raw = [float(values[scored].mean()) if scored.any() else None for values in (scores, passed)]
     bias = chosen_by(labels, scores, {"the model": models, "the system prompt": systems, "the input": inputs})
-    return bias or Corrected(mean.estimate, mean.low, mean.high, count, *raw)
+    return bias or CorrectedMean(mean.estimate, mean.low, mean.high, count, *raw)

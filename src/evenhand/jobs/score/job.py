@@ -15,10 +15,11 @@ from evenhand.data.files import ReadOptions, Source
 from evenhand.jobs.labels.filled import output_labels
 from evenhand.jobs.labels.spellings import Scale
 from evenhand.jobs.lifecycle import finish, job
-from evenhand.jobs.score.adaptive import PassMark
-from evenhand.jobs.score.corrected import Correction, Judged
+from evenhand.jobs.score.adaptive import AdaptiveScoring
+from evenhand.jobs.score.corrected import Correction, JudgedRow
 from evenhand.jobs.score.result import Scores, ScoresTally
 from evenhand.jobs.targets.names import Targets
+from evenhand.jobs.targets.questions import validate_trials
 from evenhand.jobs.targets.runner import TargetRunner
 from evenhand.judging.judges.base import JudgeLike, validate_threshold
 from evenhand.judging.judges.shortcuts import make_metrics, make_scorer
@@ -40,6 +41,7 @@ async def ascore_file(
     label_scale: Scale | None = None,
     by: SliceColumns = None,
     targets: Targets | None = None,
+    trials: int = 1,
     adaptive: bool = False,
     fail_under: float | None = None,
     **reading: Unpack[ReadOptions],
@@ -56,8 +58,10 @@ async def ascore_file(
         label_scale: The lowest and highest label, if they are numbers on a scale other than 0 to 1.
         by: A column or several, for the same figures on each of their values.
         targets: Functions or models that make the outputs, in place of those in the source.
+        trials: How many times to run each target on each case. A file of outputs says so in a `trial` column.
         adaptive: Draw rows at random, and stop once each mean is clearly above or below `fail_under`.
-        fail_under: The mean that each metric and model must reach for the result to have `passed`.
+        fail_under: The mean that each metric and model must reach for the result to have `passed`. With `labels`, it
+            is the corrected mean.
         fields: For any field, the column or JMESPath that holds it.
         rows: Where the rows are in a JSON document.
         encoding: The file's encoding, if it cannot be told.
@@ -65,6 +69,7 @@ async def ascore_file(
         blanks: With "skip", a blank output is taken for an absent row.
     """
     validate_threshold(fail_under)
+    validate_trials(trials, has_targets=targets is not None)
     if adaptive and fail_under is None:
         raise InputError(f"{option('adaptive')} needs the mark to settle. Give {option('fail_under')} too.")
     found = make_metrics(metrics)
@@ -79,20 +84,20 @@ async def ascore_file(
         raise InputError(
             f"Labels are for all the outputs in a file, so they do not go with a target or {option('adaptive')}."
         )
-    run, lineup, labelled = current_run(), None, None
+    run, runner, labelled = current_run(), None, None
     rows: Iterable[Case]
     if targets is not None:
-        lineup = await TargetRunner.read(source, targets, found, by, **reading)
-        rows, slicer = lineup.questions, lineup.slicer
+        runner = await TargetRunner.read(source, targets, found, by, trials, **reading)
+        rows, slicer = runner.questions, runner.slicer
     else:
         rows = cases = Cases(source, [name for metric in found for name in metric.columns], **reading)
         slicer = Slicer.of(cases, by)
         blanks = BlankCounter(cases)
-        run.progress.expect(cases.check(*(metric.check for metric in found), slicer.keys, blanks.see))
+        run.progress.expect(cases.check(slicer.keys, blanks.see, by_metric={each.name: each.check for each in found}))
         if any(metric.needs_judge and metric.needs_output for metric in found):  # Code may well be looking for blanks.
             blanks.check()
         labelled = None if labels is None else output_labels(labels, label_scale, cases)
-    mark = PassMark(rows, slicer, fail_under) if adaptive and fail_under is not None else None
+    sampler = AdaptiveScoring(rows, slicer, fail_under) if adaptive and fail_under is not None else None
 
     async def score_case(case: Case) -> list[ScoredCase]:
         return [
@@ -100,18 +105,18 @@ async def ascore_file(
         ]
 
     recording, tally, judged = run.record(Scores.kind), ScoresTally(run.settings.min_coverage, slicer=slicer), []
-    for some in mark or [rows]:
-        async for items in stream(await lineup.cases(list(some)) if lineup else some, score_case):
+    for some in sampler or [rows]:
+        async for items in stream(await runner.cases(list(some)) if runner else some, score_case):
             for item in items:
                 recording.add(item)
-                tally.add(item, mark.add(item) if mark else None)
+                tally.add(item, sampler.add(item) if sampler else None)
                 if labelled is not None:
-                    judged.append(Judged.of(item))
+                    judged.append(JudgedRow.of(item))
     corrected = Correction.of(labelled, judged) if labelled is not None and len(judged) == len(labelled) else None
     scores = tally.scores(recording.items(ScoredCase), corrected)
-    if lineup:
-        await lineup.finish(scores.coverage)
-    sample = mark.looks.sample if mark else None
+    if runner:
+        await runner.finish(scores.coverage)
+    sample = sampler.stopping.sample if sampler else None
     return await finish(recording, replace(scores, adaptive=sample, fail_under=fail_under))
 
 

@@ -2,20 +2,23 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 from evenhand.core.figures import format_figure
+from evenhand.core.json_output import to_json_data
 from evenhand.core.outcomes import reaches
 from evenhand.core.text import counted, listed, shorten
 from evenhand.data.case import FIELDS
 from evenhand.data.cases.slices import Slice, SliceKey, Slicer, by_column
 from evenhand.data.files.writing import flatten_row
+from evenhand.evidence.units import UnitCount, UnitFinder, Units
 from evenhand.jobs.adaptive import AdaptiveSample
 from evenhand.jobs.evaluation import DRY_RUN, Evaluation, unstored_field
-from evenhand.jobs.score.corrected import Correction
+from evenhand.jobs.score.corrected import CorrectedMean, Correction
 from evenhand.jobs.score.summary import HEADERS, MetricSummary, MetricTally
+from evenhand.jobs.trials import trial_blocks
 from evenhand.judging.results.scores import ScoredCase
 from evenhand.report.sections import Block, Facts, Histograms, Listing, Section, Table
 from evenhand.store.stored import StoredEvaluation, StoredItems
@@ -24,7 +27,9 @@ LOWEST_KEPT = 100
 NO_MODEL = "(no model)"
 
 
-class Low(NamedTuple):
+class LowRow(NamedTuple):
+    """One of the rows that scored lowest. The records hold it as a list."""
+
     name: str
     metric: str
     score: float | None
@@ -32,13 +37,15 @@ class Low(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Figures:
+class ScoreFigures:
+    """The summary of each metric, over all the rows or one slice."""
+
     metrics: dict[str, MetricSummary] = field(default_factory=dict)
     models: dict[str, dict[str, MetricSummary]] = field(default_factory=dict, repr=False)
     """Each model's own `metrics`, when the outputs are from several."""
 
     def summaries(self) -> list[tuple[str, MetricSummary]]:
-        """The means that stand on their own, each with its name. One over several models describes none of them."""
+        """Return the means that stand on their own, by name. One over several models describes none of them."""
         if not self.models:
             return list(self.metrics.items())
         several = len(self.metrics) > 1
@@ -50,11 +57,20 @@ class Figures:
         ]
 
     def to_dict(self) -> dict[str, Any]:
-        """With several metrics there is no one mean, so each has its own under `metrics`."""
+        """Return the figures as JSON data. With several metrics there is no one mean, so each is under `metrics`."""
         each = {name: summary.to_dict() for name, summary in self.metrics.items()}
         overall = next(iter(each.values())) if len(each) == 1 else dict.fromkeys(("mean", "low", "high", "pass_rate"))
-        models = {"models": {name: Figures(own).to_dict() for name, own in self.models.items()}} if self.models else {}
-        return overall | {"coverage": self.coverage, "conclusive": self.conclusive, "metrics": each, **models}
+        models = (
+            {"models": {name: ScoreFigures(own).to_dict() for name, own in self.models.items()}} if self.models else {}
+        )
+        units = to_json_data(self.units)
+        return overall | {
+            "coverage": self.coverage,
+            "conclusive": self.conclusive,
+            "units": units,
+            "metrics": each,
+            **models,
+        }
 
     @property
     def asked(self) -> int:
@@ -69,12 +85,22 @@ class Figures:
         return self.scored / max(1, self.asked)
 
     @property
+    def units(self) -> UnitCount | None:
+        """How many independent units the rows are, for the metric that has most."""
+        counts = [summary.units for summary in self.metrics.values() if summary.units]
+        return max(counts, key=lambda units: units.count, default=None)
+
+    @property
     def conclusive(self) -> bool:
+        return self._is_covered
+
+    @property
+    def _is_covered(self) -> bool:
         return bool(self.metrics) and all(summary.conclusive for _, summary in self.summaries())
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class Scores(Figures, Evaluation):
+class Scores(ScoreFigures, Evaluation):
     """The result of `score_file`: each metric's mean, with its interval and pass rate.
 
     It has the members of every `Evaluation`, and these.
@@ -89,8 +115,8 @@ class Scores(Figures, Evaluation):
         cases: A `ScoredCase` for each row and metric, in file order.
     """
 
-    slices: list[Slice[Figures]] = field(default_factory=list)
-    lowest: list[Low] = field(default_factory=list, repr=False)
+    slices: list[Slice[ScoreFigures]] = field(default_factory=list)
+    lowest: list[LowRow] = field(default_factory=list, repr=False)
     corrected: Correction | None = None
     cases: Iterable[ScoredCase] = unstored_field()
     adaptive: AdaptiveSample | None = None
@@ -118,12 +144,45 @@ class Scores(Figures, Evaluation):
 
     @property
     def shortfalls(self) -> list[str]:
-        if self.fail_under is None or not self.conclusive:
+        """A metric with too many unscored rows falls short only if it would with a 1 for each of them."""
+        if self.fail_under is None:
+            return []
+        if self.corrected:
+            return [
+                f"The corrected mean of {name}, {mean.mean:.3f}, is under {self.fail_under:g}."
+                for name, mean in self._corrected_means().items()
+                if mean and not reaches(mean.mean, self.fail_under)
+            ]
+        shortfalls = []
+        for name, summary in self.summaries():
+            if summary.mean is None:
+                continue
+            best = summary.mean.estimate if summary.conclusive else summary.mean_with(not_applicable=1, unscored=1)
+            if not reaches(best, self.fail_under):
+                shortfalls.append(f"The mean of {name}, {summary.mean.estimate:.3f}, is under {self.fail_under:g}.")
+        return shortfalls
+
+    @property
+    def conclusive(self) -> bool:
+        if self.corrected and self.fail_under is not None:
+            return self._is_covered and all(self._corrected_means().values())
+        return self._is_covered and not self._passes_by_silence()
+
+    def _corrected_means(self) -> dict[str, CorrectedMean | None]:
+        """Return what `fail_under` is held against when there are labels. None is a mean that they cannot correct."""
+        assert self.corrected is not None
+        if self.models:
+            return {model: self.corrected.models.get(model) for model in self.models}
+        return dict.fromkeys(self.metrics, self.corrected.overall)
+
+    def _passes_by_silence(self) -> list[tuple[str, MetricSummary]]:
+        """Return the means that reach the mark only because the answers with no claim are left out."""
+        if self.fail_under is None or self.corrected or self.shortfalls:
             return []
         return [
-            f"The mean of {name}, {each.mean.estimate:.3f}, is under {self.fail_under:g}."
-            for name, each in self.summaries()
-            if each.mean and not reaches(each.mean.estimate, self.fail_under)
+            (name, summary)
+            for name, summary in self.summaries()
+            if summary.not_applicable and not reaches(summary.mean_with(not_applicable=0), self.fail_under)
         ]
 
     def results(self) -> Iterator[dict[str, Any]]:
@@ -144,25 +203,39 @@ class Scores(Figures, Evaluation):
         summaries = self.summaries()
         if not summaries:
             return DRY_RUN if self.dry_run else "Nothing was scored."
-        if not self.conclusive:
+        if not self._is_covered:
             name, worst = min(summaries, key=lambda each: each[1].coverage)
             return f"{name} is inconclusive: {worst.scored:,} of {worst.asked:,} scored."
+        if silent := self._passes_by_silence():
+            name, summary = silent[0]
+            return (
+                f"{name} is inconclusive: {summary.not_applicable:,} of {counted(summary.asked, 'output')} made no "
+                f"claim, and with a 0 for each the mean would be {summary.mean_with(not_applicable=0):.2f}."
+            )
         if self.corrected:
             return self.corrected.conclusion
-        means = [(name, each) for name, each in summaries if each.mean]
-        if len(means) < 2:
-            whose = f"{means[0][0]}: " if means and self.models else ""
-            return whose + (means[0][1] if means else next(iter(self.metrics.values()))).conclusion
-        (low, lowest), *_, (high, highest) = sorted((each.mean.estimate, name) for name, each in means if each.mean)
-        subject = f"{next(iter(self.metrics))} averages" if len(self.metrics) == 1 else "The means run"
-        blank = max(each.blank for each in self.metrics.values())
-        blanks = f", with {counted(blank, 'blank output')}" if blank else ""
+        with_means = [(name, summary) for name, summary in summaries if summary.mean]
+        if not with_means:
+            return next(iter(self.metrics.values())).conclusion
+        if len(with_means) == 1:
+            [(name, summary)] = with_means
+            return f"{name}: {summary.conclusion}" if self.models else summary.conclusion
+        return self._range_of_means(sorted((each.mean.estimate, name) for name, each in with_means if each.mean))
+
+    def _range_of_means(self, means: Sequence[tuple[float, str]]) -> str:
+        (low, lowest), (high, highest) = means[0], means[-1]
+        caveats = ""
+        if blank := max(summary.blank for summary in self.metrics.values()):
+            caveats += f", with {counted(blank, 'blank output')}"
+        if silent := max(summary.not_applicable for summary in self.metrics.values()):
+            caveats += f", with no claim in {counted(silent, 'output')}"
         if f"{low:.2f}" == f"{high:.2f}":
-            return f"Every mean is {low:.2f}{blanks}."
-        return f"{subject} from {low:.2f} ({shorten(lowest, 40)}) to {high:.2f} ({shorten(highest, 40)}){blanks}."
+            return f"Every mean is {low:.2f}{caveats}."
+        subject = f"{next(iter(self.metrics))} averages" if len(self.metrics) == 1 else "The means run"
+        return f"{subject} from {low:.2f} ({shorten(lowest, 40)}) to {high:.2f} ({shorten(highest, 40)}){caveats}."
 
     def to_dict(self) -> dict[str, Any]:
-        return Figures.to_dict(self) | Evaluation.to_dict(self)
+        return ScoreFigures.to_dict(self) | Evaluation.to_dict(self)
 
     __repr__ = Evaluation.__repr__
 
@@ -172,14 +245,16 @@ class Scores(Figures, Evaluation):
         facts += [fact for each in summaries for fact in each.facts]
         if blanks := {name: each.blank for name, each in self.summaries() if each.blank}:
             facts.append(("Blank", listed((f"{count:,} ({name})" for name, count in blanks.items()), 12)))
-        if shared := next((each for _, each in self.summaries() if _share_inputs(each)), None):
-            rows = f"{counted(shared.asked - shared.only_labelled, 'row')} have {counted(shared.inputs or 0, 'input')}"
-            facts.append(("Inputs", f"{rows}. In the intervals, those that share one count together."))
+        for _, summary in self.summaries():
+            if summary.mean and summary.units and summary.units.count < summary.asked:
+                facts.append(("Units", summary.units.among(summary.asked)))
+                break
         lowest = [[each.name, each.metric, format_figure(each.score), each.reason] for each in self.lowest]
         brief = Table("Lowest rows", ["Row", "Metric", "Score", "Reason"], lowest, (0, 1, 3))
         blocks: list[Block] = [
             _table(self._by_model(), "Model" if self.models else "Metric", self.summaries()),
             *(table for name, each in self.summaries() if each.classes for table in each.classes.tables(name)),
+            *(block for name, each in self.summaries() if each.trials for block in trial_blocks(name, each.trials)),
             *(self._slices(column, slices) for column, slices in by_column(self.slices).items()),
             *([self.corrected.table()] if self.corrected else []),
             Facts([*facts, ("Adaptive", str(self.adaptive))] if self.adaptive else facts),
@@ -191,7 +266,7 @@ class Scores(Figures, Evaluation):
     def _by_model(self) -> str:
         return next(iter(self.metrics)) if self.models and len(self.metrics) == 1 else ""
 
-    def _slices(self, column: str, slices: Sequence[Slice[Figures]]) -> Table:
+    def _slices(self, column: str, slices: Sequence[Slice[ScoreFigures]]) -> Table:
         alone = len(self.summaries()) == 1
         rows = [
             (each.name if alone else f"{each.name}: {name}", summary)
@@ -203,10 +278,6 @@ class Scores(Figures, Evaluation):
 
 def _notes_of(corrected: Correction | None) -> tuple[str, ...]:
     return tuple(corrected.notes) if corrected else ()
-
-
-def _share_inputs(summary: MetricSummary) -> bool:
-    return bool(summary.mean and summary.inputs and summary.inputs < summary.asked - summary.only_labelled)
 
 
 def _table(caption: str, noun: str, rows: Sequence[tuple[str, MetricSummary]]) -> Table:
@@ -223,42 +294,49 @@ def _table(caption: str, noun: str, rows: Sequence[tuple[str, MetricSummary]]) -
 
 
 class ScoresTally:
+    """Sums up scored rows one at a time: for each metric, model and slice."""
+
     def __init__(self, min_coverage: float, items: Iterable[ScoredCase] = (), slicer: Slicer | None = None) -> None:
         self._min_coverage = min_coverage
         self._slicer = slicer or Slicer((), "")
+        self._unit_finders: defaultdict[str, UnitFinder] = defaultdict(UnitFinder)
         self._tallies: dict[SliceKey | None, dict[str | None, dict[str, MetricTally]]] = defaultdict(
             lambda: defaultdict(lambda: defaultdict(MetricTally))
         )
         """By slice, model and metric. None is all the slices, or all the models."""
         self._lowest: list[tuple[float, int, ScoredCase]] = []
+        """A heap, with the row that is least worth showing on top."""
         self._count = 0
         for item in items:
             self.add(item)
 
     def add(self, item: ScoredCase, parts: Sequence[SliceKey | None] | None = None) -> None:
-        """By default it counts toward the whole and each of its slices."""
+        """Count a row toward `parts`, which by default are the whole and each of the row's slices."""
+        result = item.result
+        finder = self._unit_finders[result.metric]
+        place = len(finder)
+        finder.add(item.case, item.check.test if item.check else None)
         for key in parts or (None, *self._slicer.keys(item.case)):
             for model in (None, item.case.model or NO_MODEL):
-                self._tallies[key][model][item.result.metric].add(item)
+                self._tallies[key][model][result.metric].add(item, place)
         self._count += 1
-        if (score := item.result.score) != 1 and not item.result.only_labelled:
+        if result.score != 1 and not result.only_labelled:
             # Unscored rows come after the low ones, and before those that passed.
-            place = item.result.threshold - 1e-6 if score is None else score
+            rank = result.threshold - 1e-6 if result.score is None else result.score
             keep = heapq.heappush if len(self._lowest) < LOWEST_KEPT else heapq.heappushpop
-            keep(self._lowest, (-place, -self._count, item))
+            keep(self._lowest, (-rank, -self._count, item))
 
     def scores(self, cases: Iterable[ScoredCase], corrected: Correction | None = None) -> Scores:
+        """Return the evaluation of the rows so far, which can be read again from `cases`."""
         lowest = [
-            Low(
-                shorten(item.name, 200),
-                item.result.metric,
-                item.result.score,
-                shorten(item.result.explanation, 400),
+            LowRow(
+                shorten(item.name, 200), item.result.metric, item.result.score, shorten(item.result.explanation, 400)
             )
             for _, _, item in sorted(self._lowest, reverse=True)
         ]
-        whole = self._figures(None)
-        slices = self._slicer.ordered({key: self._figures(key) for key in self._tallies if key})
+        units = {metric: finder.units() for metric, finder in self._unit_finders.items()}
+        whole = self._figures(None, units)
+        slices = self._slicer.ordered({key: self._figures(key, units) for key in self._tallies if key})
         return Scores(
             metrics=whole.metrics,
             models=whole.models,
@@ -269,10 +347,13 @@ class ScoresTally:
             notes=_notes_of(corrected),
         )
 
-    def _figures(self, key: SliceKey | None) -> Figures:
-        found = {
-            model: {name: tally.summary(self._min_coverage) for name, tally in tallies.items()}
+    def _figures(self, key: SliceKey | None, units: Mapping[str, Units]) -> ScoreFigures:
+        by_model = {
+            model: {name: tally.summary(self._min_coverage, units[name]) for name, tally in tallies.items()}
             for model, tallies in self._tallies[key].items()
         }
-        several = len(self._tallies[None]) > 2 and not (key and key[0] == "model")
-        return Figures(found.get(None, {}), {model: own for model, own in found.items() if model and several})
+        overall = by_model.pop(None, {})
+        has_several_models = len(self._tallies[None].keys() - {None}) > 1
+        if not has_several_models or (key and key[0] == "model"):
+            return ScoreFigures(overall)
+        return ScoreFigures(overall, {model: summaries for model, summaries in by_model.items() if model})

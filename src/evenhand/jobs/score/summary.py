@@ -4,16 +4,19 @@ import math
 from array import array
 from collections import Counter
 from dataclasses import dataclass
-from hashlib import blake2b
 from typing import Any
 
 import numpy as np
 
 from evenhand.core.figures import Interval, format_figure, format_interval
+from evenhand.core.json_output import to_json_data
 from evenhand.core.outcomes import reaches
 from evenhand.core.text import counted, shorten
 from evenhand.evidence.grouped import mean_despite_gaps
+from evenhand.evidence.trials import TrialSummary
+from evenhand.evidence.units import UnitCount, Units
 from evenhand.jobs.score.classes import BLANK, Classes
+from evenhand.jobs.trials import TrialTally
 from evenhand.judging.results.scores import ScoredCase
 
 MAX_CAUSES = 100
@@ -21,8 +24,31 @@ BINS = 10
 HEADERS = ("Mean", "95% interval", "Passed", "Scored")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class MetricSummary:
+    """One metric's figures over some rows.
+
+    Attributes:
+        metric: The metric's name.
+        judge: The judge's name, or "code".
+        asked: How many rows there were.
+        scored: How many of them were judged.
+        passed: How many of those in the mean reached the pass mark.
+        mean: The mean score, with a 95% interval that holds whatever the unscored rows would have scored.
+        conclusive: Whether `min_coverage` of the rows were judged.
+        histogram: How many scores fell in each tenth of the scale.
+        causes: The commonest reasons for unscored rows, with their counts.
+        blank: How many outputs were blank.
+        no_claims: How many outputs made no claim.
+        not_applicable: How many of those are left out of the mean. That is all of them, except in records of 0.2.0.
+        inputs: How many independent units the rows are.
+        units_by: What told those units apart.
+        classes: A classifier's labels, with their counts.
+        only_labelled: Rows with a label and nothing to score it against. They are among the `scored`, but in no mean.
+        from_input: Rows with no output, of which a classifier labelled the input.
+        trials: pass^k, pass@k and the flaky cases, if the cases were tried several times.
+    """
+
     metric: str
     judge: str
     asked: int
@@ -32,59 +58,84 @@ class MetricSummary:
     conclusive: bool
     histogram: list[int]
     causes: dict[str, int]
-    """The commonest reasons for unscored rows."""
     blank: int = 0
     no_claims: int = 0
+    not_applicable: int = 0
     inputs: int | None = None
-    """The interval rests on this many, because rows that share an input count together."""
+    units_by: str = "input"
     classes: Classes | None = None
     only_labelled: int = 0
-    """Rows with a label and nothing to score it against. They are among the `scored`, but in no mean."""
     from_input: int = 0
-    """Rows with no output, of which a classifier labelled the input."""
+    trials: TrialSummary | None = None
 
     @property
     def coverage(self) -> float:
         return self.scored / self.asked
 
     @property
+    def units(self) -> UnitCount | None:
+        return None if self.inputs is None else UnitCount(self.inputs, self.units_by)
+
+    @property
+    def in_mean(self) -> int:
+        """How many scores the mean is over."""
+        return self.scored - self.only_labelled - self.not_applicable
+
+    @property
     def pass_rate(self) -> float | None:
-        return self.passed / (self.scored - self.only_labelled) if self.mean else None
+        return self.passed / self.in_mean if self.mean else None
+
+    def mean_with(self, *, not_applicable: float, unscored: float | None = None) -> float:
+        """Return the mean if the rows with no claim, and perhaps the unscored ones, had these scores."""
+        total = self.mean.estimate * self.in_mean if self.mean else 0.0
+        total += not_applicable * self.not_applicable
+        if unscored is None:
+            return total / max(1, self.in_mean + self.not_applicable)
+        return (total + unscored * (self.asked - self.scored)) / max(1, self.asked - self.only_labelled)
 
     @property
     def conclusion(self) -> str:
-        scored = f"{self.scored:,} of {self.asked:,} scored"
         if self.classes and self.mean is None:
-            return f"The labels are {self.classes.tally}; {self.scored:,} of {self.asked:,} labelled{self._inputs}."
+            labelled = f"{self.scored:,} of {self.asked:,} labelled{self._labelled_by_input}"
+            return f"The labels are {self.classes.tally}; {labelled}."
+        scored = f"{self.scored:,} of {self.asked:,} scored{self._without_answer}"
+        if self.mean is None:
+            return f"{self.metric} has no mean; {scored}."
         mean = f"{format_figure(self.mean)} (95% interval {format_interval(self.mean)})"
-        f1 = self.classes and self.classes.macro_f1
+        f1 = self.classes.macro_f1 if self.classes else None
         also = f"and {self.passed:,} passed" if f1 is None else f"with macro-F1 {f1:.2f}"
-        return f"{self.metric} averages {mean}, {also}; {scored}{self.empty}."
+        return f"{self.metric} averages {mean}, {also}; {scored}{self._reliability}."
 
     @property
-    def empty(self) -> str:
+    def _reliability(self) -> str:
+        if self.trials is None or len(self.trials.pass_all) < 2:
+            return ""
+        k = max(self.trials.pass_all)
+        return f"; {self.trials.pass_all[k].estimate:.0%} of cases pass all of {k} trials"
+
+    @property
+    def _without_answer(self) -> str:
         """The rows that said nothing or had no right label, to end a sentence with."""
         counts = {"blank": self.blank, "with no claim": self.no_claims, "with no `expected`": self.only_labelled}
-        return "".join(f", {count:,} {what}" for what, count in counts.items() if count) + self._inputs
+        return "".join(f", {count:,} {what}" for what, count in counts.items() if count) + self._labelled_by_input
 
     @property
-    def _inputs(self) -> str:
+    def _labelled_by_input(self) -> str:
         return f", {self.from_input:,} by the input, for lack of an output" if self.from_input else ""
 
     @property
     def facts(self) -> list[tuple[str, str]]:
         facts = [("Unscored", f"{counted(count, 'row')} of {self.metric}: {why}") for why, count in self.causes.items()]
         if self.no_claims:
-            facts.append(
-                ("No claim", f"{counted(self.no_claims, 'output')} made none, and so scored 1 on {self.metric}")
-            )
+            fate = "had no part in the mean of" if self.not_applicable else "scored 1 on"
+            facts.append(("No claim", f"{counted(self.no_claims, 'output')} made none, and so {fate} {self.metric}"))
         if self.only_labelled and self.mean:
             rows = counted(self.only_labelled, "row")
             facts.append(("Label only", f"{rows} had no `expected`, and so no part in the mean of {self.metric}"))
         return facts
 
     def cells(self) -> list[str]:
-        """Under `HEADERS`."""
+        """Return the cells that go under `HEADERS`."""
         return [
             format_figure(self.mean),
             format_interval(self.mean),
@@ -93,68 +144,82 @@ class MetricSummary:
         ]
 
     def to_dict(self) -> dict[str, Any]:
-        mean = self.mean
-        ends = {"mean": mean and mean.estimate, "low": mean and mean.low, "high": mean and mean.high}
+        data: dict[str, Any] = dict.fromkeys(("mean", "low", "high"))
+        if self.mean:
+            data = {"mean": self.mean.estimate, "low": self.mean.low, "high": self.mean.high}
         names = ("pass_rate", "coverage", "scored", "asked", "blank", "no_claims", "inputs", "conclusive", "judge")
-        return ends | {name: getattr(self, name) for name in names} | (self.classes.to_dict() if self.classes else {})
+        data |= {name: getattr(self, name) for name in names}
+        data["units"] = to_json_data(self.units)
+        if self.trials:
+            data["trials"] = to_json_data(self.trials)
+        return data | self.classes.to_dict() if self.classes else data
 
 
 class MetricTally:
-    """Fed one result at a time, so that a live job and a stored run sum up alike, in little memory."""
+    """Sums up one metric's results one at a time, so that a live job and a stored run agree, in little memory."""
 
     def __init__(self) -> None:
         self._metric = self._judge = ""
         self._passed = self._blank = self._no_claims = self._only_labelled = self._from_input = 0
         self._labels: Counter[tuple[str | None, str]] = Counter()
-        self._scores, self._inputs, self._prompts = array("d"), array("q"), array("q")
         self._causes: Counter[str] = Counter()
+        self._places = array("q")
+        """Each row's place among all the rows of the metric, whose units are found together."""
+        self._scores = array("d")
+        """The score of each row that the metric applies to. NaN is unscored."""
+        self._scored_places = array("q")
+        self._trials = TrialTally()
+        self._trial_places = array("q")
 
-    def add(self, item: ScoredCase) -> None:
+    def add(self, item: ScoredCase, place: int) -> None:
         case, result = item.case, item.result
         self._metric, self._judge = result.metric, result.judge
+        self._places.append(place)
         if result.label or result.expected_label:
             self._labels[result.expected_label, result.label or BLANK] += 1
             self._from_input += case.output is None and case.trajectory is None
         if result.only_labelled:
             self._only_labelled += 1
             return
+        if result.no_claims:
+            self._no_claims += 1
+            return
         self._scores.append(math.nan if result.score is None else result.score)
-        self._inputs.append(_digest(case.group))
-        if self._inputs[-1] == self._inputs[0]:
-            self._prompts.append(_digest(case.prompt_id or case.prompt))
+        self._scored_places.append(place)
+        if case.trial is not None:
+            self._trials.add(case, result.passed, item.name if item.check else None)
+            self._trial_places.append(place)
         if result.score is None:
             cause = shorten(result.error or "", 300)
             self._causes[cause if cause in self._causes or len(self._causes) < MAX_CAUSES else "Other causes."] += 1
         else:
             self._passed += bool(result.passed)
             self._blank += case.output is not None and case.blank
-            self._no_claims += result.no_claims
 
-    def summary(self, min_coverage: float) -> MetricSummary:
-        asked = np.array(self._scores)
-        scores = asked[np.isfinite(asked)]
-        # One input for all, such as "Summarise this", is the task. Then the rest of the prompt tells the rows apart.
-        keys = self._prompts if len(self._prompts) == len(asked) else self._inputs
-        inputs, groups = np.unique(keys, return_inverse=True)
-        rows, scored = len(asked) + self._only_labelled, len(scores) + self._only_labelled
+    def summary(self, min_coverage: float, units: Units) -> MetricSummary:
+        """Return the figures so far. `units` are those of all the metric's rows."""
+        with_gaps = np.array(self._scores)
+        scores = with_gaps[np.isfinite(with_gaps)]
+        asked = len(self._places)
+        scored = len(scores) + self._only_labelled + self._no_claims
+        unit_count = units.select(self._places).count()
         return MetricSummary(
-            self._metric,
-            self._judge,
-            rows,
-            scored,
-            self._passed,
-            mean_despite_gaps(asked, groups) if len(scores) else None,
-            bool(scored) and reaches(scored / rows, min_coverage),
-            np.bincount((scores * BINS + 1e-9).astype(int).clip(max=BINS - 1), minlength=BINS).tolist(),
-            dict(self._causes.most_common(3)),
-            self._blank,
-            self._no_claims,
-            len(inputs),
-            Classes.of(self._labels) if self._labels else None,
-            self._only_labelled,
-            self._from_input,
+            metric=self._metric,
+            judge=self._judge,
+            asked=asked,
+            scored=scored,
+            passed=self._passed,
+            mean=mean_despite_gaps(with_gaps, units.select(self._scored_places).numbers()) if len(scores) else None,
+            conclusive=bool(scored) and reaches(scored / asked, min_coverage),
+            histogram=np.bincount((scores * BINS + 1e-9).astype(int).clip(max=BINS - 1), minlength=BINS).tolist(),
+            causes=dict(self._causes.most_common(3)),
+            blank=self._blank,
+            no_claims=self._no_claims,
+            not_applicable=self._no_claims,
+            inputs=unit_count.count,
+            units_by=unit_count.by,
+            classes=Classes.of(self._labels) if self._labels else None,
+            only_labelled=self._only_labelled,
+            from_input=self._from_input,
+            trials=self._trials.summary(units.select(self._trial_places).keys.tolist()),
         )
-
-
-def _digest(text: str) -> int:
-    return int.from_bytes(blake2b(text.encode(errors="replace"), digest_size=8).digest(), signed=True)

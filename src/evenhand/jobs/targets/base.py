@@ -1,7 +1,7 @@
 """A target, and what it gives for one question."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -32,9 +32,11 @@ class Output:
     latency: float | None = None
     cost: Cost = None
     """Like `latency`, that of the call which first made it."""
+    metric_faults: Mapping[str, str] | None = None
+    """Why single metrics cannot judge it, by their names."""
 
     def __post_init__(self) -> None:
-        hide_fields(self, ("value", "context", "trajectory", "columns", "failure", "unscored"))
+        hide_fields(self, ("value", "context", "trajectory", "columns", "failure", "unscored", "metric_faults"))
 
     @classmethod
     def of(cls, case: Case) -> "Output":
@@ -54,6 +56,7 @@ class Output:
             metadata={**question.metadata, **columns},
             fault=self.unscored,
             failure=self.failure,
+            metric_faults=self.metric_faults,
         )
 
     @property
@@ -79,12 +82,16 @@ class Target(ABC):
     def prepare(self, cases: Cases) -> None:  # noqa: B027
         """Raise now if it could not answer these questions."""
 
+    def expect(self, questions: Sequence[Case]) -> None:  # noqa: B027
+        """Take note of all the questions that it may be asked, before the first of them."""
+
     def given(self, question: Case) -> object:
         """All that it is told of a question. Raises if the question lacks something that it needs."""
         return question.prompt
 
     def key(self, question: Case) -> str:
-        return f"{question.id} {fingerprint(self.given(question))}"
+        """Return what tells a question from the job's others."""
+        return f"{question.id} {question.trial} {fingerprint(self.given(question))}"
 
     @abstractmethod
     async def make(self, question: Case) -> Output | Planned: ...

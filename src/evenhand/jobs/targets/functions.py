@@ -144,6 +144,8 @@ def _read(returned: Any, output: Output) -> Output:
         return replace(output, failure="It returned None.")
     cost = parts.pop("cost") if type(parts.get("cost")) in (int, float) and 0 <= parts["cost"] < 1e9 else None
     value = "" if value is None else value
+    if isinstance(context, str) and not context.strip():  # Passages that were joined, when there were none.
+        context = []
     return replace(output, value=value, context=context, trajectory=trajectory, columns=parts, cost=cost)
 
 

@@ -1,5 +1,7 @@
 """A model as a target."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from evenhand.core.arguments import check_arguments
@@ -8,11 +10,13 @@ from evenhand.core.errors import InputError
 from evenhand.core.outcomes import Planned, Unscored
 from evenhand.core.prompts import tagged
 from evenhand.core.secrets import hide
+from evenhand.core.text import fingerprint
 from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
 from evenhand.data.chats.messages import read_messages
 from evenhand.data.values import is_conversation
 from evenhand.jobs.targets.base import Output, Target
+from evenhand.jobs.targets.questions import trial_order
 from evenhand.judging.judges.base import Judge
 from evenhand.judging.judges.registry import resolve_model
 from evenhand.llm.gateway.model import whole_text
@@ -39,9 +43,18 @@ class PromptedModel(Target):
         super().__init__(name)
         self.model = resolve_model(wanted.model)
         self.system = hide(wanted.system)
+        self._samples: dict[str, int] = {}
 
     def prepare(self, cases: Cases) -> None:
         self.model.check()
+
+    def expect(self, questions: Sequence[Case]) -> None:
+        """Number the questions that make the same request, or the cache would give them all one reply."""
+        times_asked = Counter[str]()
+        for question in sorted(questions, key=trial_order):
+            request = fingerprint(self.given(question))
+            self._samples[self.key(question)] = times_asked[request]
+            times_asked[request] += 1
 
     def given(self, question: Case) -> list[Message]:
         """Its system prompt, then the row's, then the context and the input. Never the expected answer."""
@@ -59,7 +72,9 @@ class PromptedModel(Target):
 
     async def make(self, question: Case) -> Output | Planned:
         temperature = self.model.providers["write"].options.temperature or 0.0
-        outcome = await self.model.ask(Request(tuple(self.given(question)), PURPOSE, temperature=temperature), _whole)
+        sample = self._samples[self.key(question)]
+        request = Request(tuple(self.given(question)), PURPOSE, temperature=temperature, sample=sample)
+        outcome = await self.model.ask(request, _whole)
         if isinstance(outcome, Planned):
             return outcome
         if isinstance(outcome, Unscored):

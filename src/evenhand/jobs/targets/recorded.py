@@ -1,13 +1,15 @@
 """Outputs that exist already: in an earlier run, or in the file."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from evenhand.core.errors import InputError, unknown_name
-from evenhand.core.text import as_text, listed
+from evenhand.core.text import as_text, listed, shorten
 from evenhand.data.case import Case
+from evenhand.data.cases.loader import Cases
 from evenhand.jobs.targets.base import OUTPUTS, Output, Target
+from evenhand.jobs.targets.questions import trial_order
 from evenhand.judging.results.pairs import ComparedPair
 from evenhand.judging.results.scores import ScoredCase
 from evenhand.llm.gateway import current_run
@@ -15,30 +17,99 @@ from evenhand.store.records import RunStore
 from evenhand.store.stored import StoredEvaluation, stored_evaluations
 
 ABSENT = "There is no output for this case."
+KeyOf = Callable[[Case], Hashable]
 
 
 class Recorded(Target):
-    """A question is found by its input, so the file may have been sorted, cut or corrected since."""
+    """The outputs of an earlier run. Each is found by its content, so the file may have been sorted or cut since."""
 
     def __init__(self, name: str, outputs: Iterable[Output]) -> None:
         super().__init__(name)
-        self._outputs = {key: each for each in outputs for key in _keys(each.question)}
+        self._by_input: defaultdict[Hashable, list[Output]] = defaultdict(list)
+        for output in outputs:
+            self._by_input[_input_of(output.question)].append(output)
+        self._has_ids = False
+        self._source = ""
+        self._found: dict[str, Output] = {}
+
+    def prepare(self, cases: Cases) -> None:
+        self._source, self._has_ids = cases.name, "id" in cases.rows.fields
+
+    def trials_of(self, questions: Sequence[Case]) -> dict[str, int]:
+        """Return how many outputs it has for each question that the file asks only once, by the question's key."""
+        return {self.key(own[0]): len(outputs) for own, outputs in self._matches(questions) if len(own) == 1}
+
+    def expect(self, questions: Sequence[Case]) -> None:
+        self._found = {}
+        for own, outputs in self._matches(questions):
+            in_order = sorted(outputs, key=lambda output: trial_order(output.question))
+            self._found |= zip(map(self.key, sorted(own, key=trial_order)), in_order, strict=False)
 
     def find(self, question: Case) -> Output | None:
-        found = next((self._outputs[key] for key in _keys(question) if key in self._outputs), None)
-        return found and replace(found, question=question, target=self.name)
+        found = self._found.get(self.key(question))
+        return found and replace(found, question=question, target=self.name, metric_faults=None)
 
     async def make(self, question: Case) -> Output:
         return self.find(question) or Output(question, self.name, unscored=ABSENT)
 
+    def _matches(self, questions: Sequence[Case]) -> Iterator[tuple[list[Case], list[Output]]]:
+        """Yield each case's questions, which are its trials, with the outputs that were recorded for it."""
+        by_input: defaultdict[Hashable, list[Case]] = defaultdict(list)
+        for question in questions:
+            by_input[_input_of(question)].append(question)
+        for asked, own in by_input.items():
+            outputs = self._by_input.get(asked, [])
+            if len(own) == len(outputs) == 1:
+                yield own, outputs
+            elif outputs:
+                yield from self._matches_within(own, outputs)
 
-def _keys(question: Case) -> list[tuple[str | None, ...]]:
-    """From the closest match to the loosest. Ids come late, because a row with none has its place for one."""
-    asked, id = question.prompt.partition("\0")[0], as_text(question.id)
-    if not asked:
-        return [(None, id)]
-    setting = question.shown("system"), question.shown("context")
-    return [(asked, *setting, id), (asked, *setting), (asked, id), (asked,)]
+    def _matches_within(
+        self, questions: list[Case], outputs: list[Output]
+    ) -> Iterator[tuple[list[Case], list[Output]]]:
+        """Match the rows that share an input by their other columns, then by any ids, and never by their order."""
+        content = _content_key(questions, [output.question for output in outputs])
+        keys: list[KeyOf] = [content]
+        if self._has_ids:
+            keys = [lambda case: (content(case), as_text(case.id)), content, lambda case: as_text(case.id)]
+        for key in keys:
+            candidates = defaultdict(list)
+            for output in outputs:
+                candidates[key(output.question)].append(output)
+            matched = defaultdict(list)
+            for question in questions:
+                if key(question) in candidates:
+                    matched[key(question)].append(question)
+            yield from ((own, candidates[shared]) for shared, own in matched.items())
+            questions = [question for question in questions if key(question) not in matched]
+            outputs = [output for output in outputs if key(output.question) not in matched]
+        if not questions or not outputs:
+            return
+        # What is left has been edited since the run. That is safe to match only if it is all one case.
+        if len(set(map(content, questions))) > 1 or len({content(output.question) for output in outputs}) > 1:
+            raise InputError(
+                f"{self._source}: several rows ask {shorten(questions[0].shown('input'), 40)!r}, and their other "
+                f"columns are not as in {self.name}, so it cannot be told which output is whose. Add an `id` column "
+                "with the ids that the run has."
+            )
+        yield questions, outputs
+
+
+def _input_of(question: Case) -> Hashable:
+    return question.prompt.partition("\0")[0]
+
+
+def _content_key(questions: Sequence[Case], recorded: Sequence[Case]) -> KeyOf:
+    """Return a function that gives a case's values in the columns that both the file and the run have."""
+
+    def filled(cases: Sequence[Case]) -> set[str]:
+        names = {name for case in cases for name in (*case.metadata, "system", "context", "expected", "prompt_id")}
+        return {name for name in names if any(case.column(name) is not None for case in cases)}
+
+    shared = sorted(filled(questions) & filled(recorded))
+    if not shared and not _input_of(questions[0]):
+        return lambda case: as_text(case.id)
+    return lambda case: tuple(case.shown(name) for name in shared)
 
 
 class InFile(Target):
@@ -49,7 +120,7 @@ class InFile(Target):
         self._by_prompt = by_prompt
 
     async def make(self, question: Case) -> Output:
-        if case := self._by_prompt[question.prompt].get(self.name):
+        if case := self._by_prompt[question.prompt_and_trial].get(self.name):
             return Output.of(replace(case, id=question.id))
         return Output(question, self.name, unscored=ABSENT)
 
@@ -60,11 +131,15 @@ def outputs_of_run(reference: str) -> list[Output]:
     run = current_run()
     run.journal.wait()
     stored = stored_evaluations(run.records, RunStore(run.records).find(id))
-    by_target: defaultdict[str, list[Output]] = defaultdict(list)
-    # What targets made comes last, and so replaces the same outputs as they were judged.
-    for evaluation in sorted(stored, key=lambda each: each.kind == OUTPUTS):
-        for output in _outputs_in(evaluation):
-            by_target[output.target].append(output)
+    made: defaultdict[str, dict[Hashable, Output]] = defaultdict(dict)
+    judged: defaultdict[str, dict[Hashable, Output]] = defaultdict(dict)
+    for evaluation in stored:
+        for test, output in _outputs_in(evaluation):
+            # An output is stored once for each metric or pair. A check has no id, so its text must tell it apart.
+            question = output.question
+            key = (question.id, question.prompt_and_trial, test and (test, as_text(output.value)))
+            (made if evaluation.kind == OUTPUTS else judged)[output.target][key] = output
+    by_target = {target: list(outputs.values()) for target, outputs in (judged | made).items()}
     if not by_target:
         raise InputError(f"The run {id} holds no outputs.")
     if wanted and wanted not in by_target:
@@ -75,10 +150,13 @@ def outputs_of_run(reference: str) -> list[Output]:
     return by_target[wanted or next(iter(by_target))]
 
 
-def _outputs_in(stored: StoredEvaluation) -> Iterator[Output]:
+def _outputs_in(stored: StoredEvaluation) -> Iterator[tuple[str | None, Output]]:
+    """Yield an evaluation's outputs, each with the test that judged it, if one did."""
     if stored.kind == OUTPUTS:
-        yield from stored.items(Output)
+        yield from ((None, output) for output in stored.items(Output))
     elif stored.kind in ("scores", "checks"):
-        yield from (Output.of(each.case) for each in stored.items(ScoredCase))
+        for item in stored.items(ScoredCase):
+            yield item.check.test if item.check else None, Output.of(item.case)
     elif stored.kind == "ranking":
-        yield from (Output.of(case) for each in stored.items(ComparedPair) for case in (each.pair.a, each.pair.b))
+        for compared in stored.items(ComparedPair):
+            yield from ((None, Output.of(case)) for case in (compared.pair.a, compared.pair.b))

@@ -5,7 +5,7 @@ import random
 from collections.abc import Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Unpack
 
 from evenhand.core.advice import as_typed, field_option
@@ -14,7 +14,7 @@ from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import Planned
 from evenhand.core.text import as_text, counted, shorten
 from evenhand.data.case import Case
-from evenhand.data.cases.loader import Cases
+from evenhand.data.cases.loader import CaseCheck, Cases
 from evenhand.data.cases.slices import SliceColumns, Slicer
 from evenhand.data.files import ReadOptions, Source
 from evenhand.jobs.answers import ModelAnswers, check_field, read_answers
@@ -22,7 +22,7 @@ from evenhand.jobs.targets.base import Output, Target
 from evenhand.jobs.targets.dry_runs import dry_run_notes, stand_in
 from evenhand.jobs.targets.models import PromptedModel
 from evenhand.jobs.targets.names import Targets, resolve_targets
-from evenhand.jobs.targets.questions import as_question, questions_in
+from evenhand.jobs.targets.questions import as_question, questions_in, with_trials
 from evenhand.jobs.targets.recorded import InFile, Recorded
 from evenhand.jobs.targets.resuming import resume, store
 from evenhand.judging.metrics.base import Metric
@@ -50,6 +50,7 @@ class TargetRunner:
         given: Targets,
         metrics: Sequence[Metric] = (),
         by: SliceColumns = None,
+        trials: int = 1,
         **reading: Unpack[ReadOptions],
     ) -> "TargetRunner":
         """Check every question against the targets and the metrics, before any of them runs."""
@@ -63,14 +64,15 @@ class TargetRunner:
         self = cls(cases.name, targets, metrics, Slicer.of(cases, by))
         for target in targets:
             target.prepare(cases)
-        cases.check(self._check_question)
-        self.questions = questions_in(cases)
+        cases.check(self._check_question, by_metric={each.name: partial(self._check_metric, each) for each in metrics})
+        self.questions = self._with_recorded_trials(with_trials(questions_in(cases), trials, cases.name))
         if "output" in cases.rows.fields and "expected" not in cases.rows.fields:
             self.notes.append(
                 f"The outputs in {cases.name} are not used, as the targets make their own. "
                 f"If they are the right answers, add {field_option('expected', 'COLUMN')}."
             )
         for target in targets:
+            target.expect(self._usable)
             if isinstance(target, Recorded):
                 self._check_recorded(target)
             elif not target.made:
@@ -91,20 +93,20 @@ class TargetRunner:
     ) -> "TargetRunner":
         """Each model of a file of answers is a target, in the order of `models` or else of the file."""
         try:
-            answers = read_answers(source, models, by, **reading)
+            answers = read_answers(source, models, by, own_contexts=bool(metrics), **reading)
         except InputError as error:
             hint = ""
             if "two models" in str(error):
                 hint = f" If these are only questions, give {as_typed('a --target', 'targets')} for each version."
             raise InputError(f"{error}{hint}") from None
         prompts = [*answers.by_prompt.values(), *answers.alone]
-        by_prompt = {next(iter(cases.values())).prompt: cases for cases in prompts}
+        by_prompt = {next(iter(cases.values())).prompt_and_trial: cases for cases in prompts}
         in_order = dict.fromkeys([*models, *(model for cases in prompts for model in cases)])
         targets = [InFile(model, by_prompt) for model in in_order if model in answers.models]
         self = cls(answers.name, targets, metrics, answers.slicer, notes=list(answers.notes))
         for cases in prompts:
             for case in cases.values():
-                if not reading.get("skip_invalid") and (fault := self._fault_in(case)):
+                if not reading.get("skip_invalid") and (fault := self._first_fault(case)):
                     raise InputError(f"{self.name}, {case.model} on {shorten(case.shown('input'), 40)!r}: {fault}")
             # A column's value may stand on only one of a prompt's rows.
             given = [item for case in cases.values() for item in case.metadata.items() if item[1] not in (None, "")]
@@ -149,10 +151,10 @@ class TargetRunner:
         check_field(names, self.name)
         ids: dict[str, object] = {}
         for each in self._usable:
-            if (twin := ids.setdefault(each.prompt, each.id)) != each.id:
+            if (twin := ids.setdefault(each.prompt_and_trial, each.id)) != each.id:
                 raise InputError(f"{self.name}: the cases {twin} and {each.id} have the same prompt. Keep one.")
         by_prompt = {
-            outputs[0].question.prompt: {each.target: each.side for each in outputs}
+            outputs[0].question.prompt_and_trial: {each.target: each.side for each in outputs}
             for outputs in await self.outputs(self._usable)
         }
         unusable = tuple(each.fault for each in self.questions if each.fault)
@@ -168,55 +170,89 @@ class TargetRunner:
     def _usable(self) -> list[Case]:
         return [each for each in self.questions if not each.fault]
 
+    def _with_recorded_trials(self, questions: list[Case]) -> list[Case]:
+        """Repeat each question for which an earlier run has several outputs, so that they are all used."""
+        usable = [question for question in questions if not question.fault]
+        counts = [(target, target.trials_of(usable)) for target in self.targets if isinstance(target, Recorded)]
+        if not any(trials > 1 for _, by_key in counts for trials in by_key.values()):
+            return questions
+        repeated = []
+        for question in questions:
+            trials = max(by_key.get(target.key(question), 1) for target, by_key in counts)
+            if trials == 1 and question.trial is not None:
+                repeated.append(question)
+            else:
+                repeated += [replace(question, trial=trial) for trial in range(1, trials + 1)]
+        return repeated
+
     def _check_question(self, row: Case) -> None:
         question = as_question(row)
         self.slicer.keys(question)
         for target in self.targets:
             target.given(question)
-            if fault := self._fault_in(stand_in(target, question, self.metrics).case):
-                raise InputError(fault)
+            if not self.metrics:
+                _check_side(stand_in(target, question, ()).case)
 
-    def _fault_in(self, case: Case) -> str | None:
-        try:
-            for check in [each.check for each in self.metrics] or [_check_side]:
-                check(case)
-        except InputError as error:
-            return str(error)
-        return None
+    def _check_metric(self, metric: Metric, row: Case) -> None:
+        for target in self.targets:
+            metric.check(stand_in(target, as_question(row), self.metrics).case)
+
+    def _checked(self, output: Output) -> Output:
+        """Return an output with the reason why each metric, or a pair's judge, cannot judge it."""
+        if output.failure or output.unscored:
+            return output
+        case = output.case
+        if not self.metrics:
+            return replace(output, unscored=_fault(_check_side, case))
+        faults = {metric.name: fault for metric in self.metrics if (fault := _fault(metric.check, case))}
+        return replace(output, metric_faults=faults) if faults else output
+
+    def _first_fault(self, case: Case) -> str | None:
+        checks = [metric.check for metric in self.metrics] or [_check_side]
+        return next(filter(None, (_fault(check, case) for check in checks)), None)
 
     def _check_recorded(self, target: Recorded) -> None:
         found = [each for each in map(target.find, self._usable) if each and not each.unscored]
         said = (
             f"{target.name} has outputs for {len(found):,} of the {counted(len(self._usable), 'case')} in {self.name}."
         )
-        if all(each.failure or self._fault_in(each.case) for each in found):
-            raise InputError(f"{said} {found[0].failure or self._fault_in(found[0].case)}" if found else said)
-        self.notes += [said] * (len(found) < len(self._usable))
+        if all(each.failure or self._first_fault(each.case) for each in found):
+            raise InputError(f"{said} {found[0].failure or self._first_fault(found[0].case)}" if found else said)
+        if len(found) < len(self._usable):
+            self.notes.append(said)
 
     async def _output(self, target: Target, question: Case) -> Output:
         if question.fault:
             return Output(question, target.name, unscored=question.fault)
         output = await _made_once(target, question)
         if isinstance(output, Planned):
-            return stand_in(target, question, self.metrics)
-        fault = None if output.failure or output.unscored else self._fault_in(output.case)
-        return replace(output, unscored=fault) if fault else output
+            output = stand_in(target, question, self.metrics)
+        return self._checked(output)
 
     def _watch(self, target: Target, output: Output) -> None:
         """Stop at a target that has given nothing usable, before the judge is paid."""
-        if target not in self._misses or output.question.fault:
+        if target not in self._misses or output.question.fault or output.question.metric_faults:
             return
-        if not (output.failure or output.unscored):
+        if not (output.failure or output.unscored or output.metric_faults):
             del self._misses[target]
             return
         (misses := self._misses[target]).append(output)
         if len(misses) == min(FIRST_CASES, len(self._usable)):
             first = misses[0]
             kind = JudgeError if isinstance(target, PromptedModel) else InputError
+            cause = first.failure or first.unscored or " ".join((first.metric_faults or {}).values())
             raise kind(
                 f"The target {target.name} failed on each of its first {counted(len(misses), 'case')}, so nothing was "
-                f"judged. On case {as_text(first.question.id)}: {first.failure or first.unscored}"
+                f"judged. On case {as_text(first.question.id)}: {cause}"
             )
+
+
+def _fault(check: CaseCheck, case: Case) -> str | None:
+    try:
+        check(case)
+    except InputError as error:
+        return str(error)
+    return None
 
 
 def is_cut_short(coverage: float) -> bool:

@@ -259,6 +259,8 @@ class Scorer:
             return question.result(Score(0.0, case.failure), self.judge_name)
         if case.fault:
             return question.result(Unscored(case.fault), self.judge_name)
+        if case.metric_faults and (fault := case.metric_faults.get(self.metric.name)):
+            return question.result(Unscored(fault), self.judge_name)
         computed = await self._compute(case)
         if computed is not None:
             return question.result(computed, self.judge_name)

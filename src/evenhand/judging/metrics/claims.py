@@ -96,6 +96,10 @@ class ClaimsMetric(JudgedMetric):
     def has_source(self, case: Case) -> bool:
         return case.text("context") is not None
 
+    def check(self, case: Case) -> None:
+        # An empty list is not a missing context. It is a search that found nothing, and that can be scored.
+        super().check(replace(case, context="Nothing.") if retrieved_nothing(case) else case)
+
     async def compute(self, case: Case) -> Score | Unscored | None:
         computed = await super().compute(case)
         if computed is None and not (case.text("output") or "").strip():
@@ -103,12 +107,25 @@ class ClaimsMetric(JudgedMetric):
         return computed
 
     async def measure(self, case: Case, model: Model, sample: int) -> Outcome[Score]:
+        if retrieved_nothing(case):
+            return await self._measure_with_nothing_retrieved(case, model, sample)
         if model.by_probability:
             return await self._measure_by_probability(case, model)
         found = await super().measure(case, model, sample)
         if isinstance(found, Answered) and found.value.no_claims:
             return await self.without_claims(case, model, sample, found)
         return found
+
+    async def _measure_with_nothing_retrieved(self, case: Case, model: Model, sample: int) -> Outcome[Score]:
+        """Return 0 for an output that makes any claim. To a local model, every sentence is one."""
+        unsupported = Score(0.0, "Nothing was retrieved, so no claim is supported.")
+        if model.by_probability:
+            return Answered(unsupported, 0.0)
+        any_claim = await model.answer(self._any_claim_request(case), _read_any_claim, sample)
+        if not isinstance(any_claim, Answered):
+            return any_claim
+        silent = Score(1.0, "Nothing was retrieved, and no factual claims were found.", no_claims=True)
+        return Answered(unsupported if any_claim.value else silent, any_claim.cost, any_claim.snapshots)
 
     async def _measure_by_probability(self, case: Case, model: Model) -> Outcome[Score]:
         asked = (model.ask(choice.request(self.name), _read_local_answer) for choice in self.choices(case))
@@ -217,6 +234,11 @@ class Faithfulness(ClaimsMetric):
     requires = ("context",)
     prompt = f"Check whether the output keeps to the context that it was given.\n\n{_LISTING}\n\n{AGAINST_CONTEXT}"
     local_prompts = (choices.SUPPORTED,)
+
+
+def retrieved_nothing(case: Case) -> bool:
+    """Return whether the context is a list with no text in it, as from a search that found nothing."""
+    return isinstance(case.context, list | tuple) and case.text("context") is None
 
 
 def _read_claim(given: Mapping[str, Any], context: str | None) -> Claim:

@@ -226,6 +226,8 @@ class ScoredCase:
         """What reports call it: its test, or else its row's id and model."""
         if self.check is None:
             id = as_text(self.case.id)
+            if self.case.trial is not None:
+                id += f", trial {self.case.trial}"
             return f"{id} ({self.case.model})" if self.case.model else id
         if self.check.label:
             return f"{self.check.test} ({self.check.label})"
@@ -254,8 +256,12 @@ class ScoredCase:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the result as JSON data, with the case's id, model and further columns but none of its texts."""
-        model = {} if self.case.model is None else {"model": self.case.model}
-        return {"id": self.case.id, **model, **self.result.to_dict(), "metadata": self.case.metadata}
+        data: dict[str, Any] = {"id": self.case.id}
+        if self.case.model is not None:
+            data["model"] = self.case.model
+        if self.case.trial is not None:
+            data["trial"] = self.case.trial
+        return data | self.result.to_dict() | {"metadata": self.case.metadata}
 
     def in_full(self) -> dict[str, Any]:
         """Return `to_dict` with the whole case, any pair, and its place in a test."""

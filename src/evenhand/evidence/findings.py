@@ -1,0 +1,268 @@
+"""The one rule for what a change is: from each case's scores before and after, to a finding for each metric and slice.
+
+Comparisons, the gate, probes, alignments and the optimisers all get their findings here.
+
+A change is "worse" or "better" if it is beyond chance (`paired.py`), after Holm's correction for the others that were
+tested with it, and is large enough to count (`ChangeRule`). What could not be scored never helps to prove a change. It
+never hides a fall either: a change that could be hiding one has a `doubt`, and no gate passes it (`gating.py`).
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from statistics import fmean
+
+import numpy as np
+
+from evenhand.core.outcomes import reaches
+from evenhand.evidence.changes import LEVEL, Change, ChangeRule, Changes, Doubt
+from evenhand.evidence.grouped import numbered
+from evenhand.evidence.observations import Mark, Measure, Observation, SliceOrWhole, is_judged, measures_of, pools_of
+from evenhand.evidence.paired import FEWEST_TO_PROVE, TINY, Difference, holm, paired_difference, sign_flip_p_value
+
+LARGE_FALL = 0.25
+"""A fall of this size is never passed as chance."""
+FEWEST_TO_DOUBT = 3
+"""A pooled metric with fewer cases than this is left to its pool, however far it fell."""
+
+LevelOf = Callable[[SliceOrWhole, int], float]
+"""Gives what stands in for 5% in one part, for a family of so many tests. It is lower for a job that looks often."""
+
+
+def find_changes(
+    observations: Iterable[Observation], rule: ChangeRule, level_of: LevelOf = lambda part, tests: LEVEL
+) -> Changes:
+    """Return the change in each metric of each target, overall and in each slice.
+
+    The slices are corrected among themselves, so that asking for slices never hides a fall of the whole.
+    """
+    by_metric: defaultdict[tuple[str, str], list[Observation]] = defaultdict(list)
+    for observation in observations:
+        by_metric[observation.target, observation.metric].append(observation)
+    measured = [each for own in by_metric.values() for each in measures_of(own)]
+    pools = pools_of(list(by_metric.values()))
+    samples = [sample for measure, own in (*measured, *pools) for sample in _samples(measure, own, level_of)]
+
+    pooled_targets = {own[0].target for _, own in pools}
+    overall = _decide([each for each in samples if each.part is None], rule, level_of, pooled_targets)
+    slices = _decide([each for each in samples if each.part is not None], rule, level_of, pooled_targets)
+    slices.sort(key=lambda change: (not change.regressed, change.difference or 0, change.slice_name, change.metric))
+    return Changes(overall, slices)
+
+
+@dataclass
+class _Sample:
+    """The observations behind one change."""
+
+    measure: Measure
+    part: SliceOrWhole
+    observations: list[Observation]
+    level: float
+    unseen_rise: float
+    """How large the rises could be that the sample has missed by luck."""
+    unseen_fall: float | None
+
+    @cached_property
+    def pairs(self) -> list[Observation]:
+        """Those that were scored on both sides."""
+        return [each for each in self.observations if each.before.score is not None and each.after.score is not None]
+
+    @cached_property
+    def moved_units(self) -> set[Hashable]:
+        return {each.unit for each in self.pairs if abs(_move(each)) > TINY}
+
+    @cached_property
+    def lost_units(self) -> set[Hashable]:
+        """Those in which the candidate has no score or a 0 for a case, or was scored where the baseline was not."""
+        return {
+            each.unit
+            for each in self.observations
+            if (each.before.score and not each.after.score)
+            or (each.after.score is not None and not each.before.applies)
+        }
+
+    @cached_property
+    def at_worst(self) -> list[Observation]:
+        """The cases, with a 0 for each score that the candidate lacks.
+
+        Where the baseline was unscored it gets a 1. Where it made no claim, it gets its mean over the other cases.
+        """
+        known = [each.before.score for each in self.observations if each.before.score is not None]
+        usual = Mark(fmean(known) if known else 1.0)
+        filled = []
+        for each in self.observations:
+            if each.before.score is None and each.after.score is None:
+                continue
+            if each.before.score is None:
+                each = replace(each, before=Mark(1.0) if each.before.applies else usual)
+            elif each.after.score is None:
+                each = replace(each, after=Mark(0.0, failed=True))
+            filled.append(each)
+        return filled
+
+
+def _samples(measure: Measure, observations: list[Observation], level_of: LevelOf) -> Iterator[_Sample]:
+    """Yield one metric's sample for the whole and for each slice."""
+    by_part: defaultdict[SliceOrWhole, list[Observation]] = defaultdict(list)
+    for observation in observations:
+        for part in observation.parts:
+            by_part[part].append(observation)
+    moves = list(map(_move, observations))
+    rises = [move for move in moves if move > TINY]
+    falls = [-move for move in moves if move < -TINY]
+    for part, own in by_part.items():
+        if part is None:
+            # Cases that fell matter in themselves, so a fall need not rule out rare leaps upward. A gain must rule out
+            # rare flops, or a version that is a little better and sometimes much worse would pass for better.
+            yield _Sample(measure, part, own, level_of(part, 1), unseen_rise=0.0, unseen_fall=None)
+        else:
+            # A slice is too small to rule out every leap. It need rule out only the moves that other cases show.
+            yield _Sample(measure, part, own, level_of(part, 1), fmean(rises or [0]), fmean(falls or [0]))
+
+
+def _move(observation: Observation) -> float:
+    before, after = observation.before.score, observation.after.score
+    return 0.0 if before is None or after is None else after - before
+
+
+@dataclass(frozen=True, slots=True)
+class _Tested:
+    """A change's figures, with its one-sided p-values before any correction."""
+
+    change: Change
+    fall_p_value: float = 1.0
+    rise_p_value: float = 1.0
+
+
+def _test(sample: _Sample) -> _Tested:
+    first = sample.observations[0]
+    column, value = sample.part or (None, None)
+    applicable = [each for each in sample.observations if each.before.applies and each.after.applies]
+    judged = sum(is_judged(each.before) and is_judged(each.after) for each in sample.observations)
+    change = Change(
+        column,
+        value,
+        first.target,
+        first.metric,
+        len(sample.observations),
+        measure=sample.measure,
+        units=len({each.unit for each in sample.pairs}),
+        not_applicable=judged - len(sample.pairs),
+    )
+    found = _difference(applicable, sample)
+    worst = found
+    if len(sample.pairs) < len(sample.observations):
+        # A case that neither side was scored on raises no doubt, but it is no part of a proof either.
+        unknown = [each for each in applicable if each.before.score is None and each.after.score is None]
+        flops = [replace(each, before=Mark(1.0), after=Mark(0.0)) for each in unknown]
+        worst = _difference([*sample.at_worst, *flops], sample)
+    if worst is not None:
+        change = replace(change, possible_fall=max(0.0, -worst.low))
+    if found is None:
+        return _Tested(change)
+    change = replace(
+        change,
+        cases=found.pairs,
+        before=found.before,
+        after=found.after,
+        difference=round(found.estimate, 12),
+        low=found.low,
+        high=found.high,
+        better=found.better,
+        worse=found.worse,
+    )
+    return _Tested(change, found.fall_p_value, found.rise_p_value)
+
+
+def _difference(observations: Sequence[Observation], sample: _Sample) -> Difference | None:
+    return paired_difference(
+        [(each.before.score, each.after.score) for each in observations],
+        [each.unit for each in observations],
+        sample.level,
+        unseen_rise=sample.unseen_rise,
+        unseen_fall=sample.unseen_fall,
+    )
+
+
+def _decide(family: Sequence[_Sample], rule: ChangeRule, level_of: LevelOf, pooled_targets: set[str]) -> list[Change]:
+    """Return the findings of tests that share 5%, half of it in each direction.
+
+    A test in which too few units moved could find nothing, so it does not count against the others (Tarone, 1990).
+    """
+    tests = list(map(_test, family))
+    counted = [place for place, sample in enumerate(family) if len(sample.moved_units) >= FEWEST_TO_PROVE]
+    strictness = {place: LEVEL / level_of(family[place].part, len(counted)) for place in counted}
+    falls = dict(zip(counted, holm([tests[at].fall_p_value * strictness[at] for at in counted]), strict=True))
+    rises = dict(zip(counted, holm([tests[at].rise_p_value * strictness[at] for at in counted]), strict=True))
+
+    changes = []
+    for place, (sample, test) in enumerate(zip(family, tests, strict=True)):
+        fall_proved, rise_proved = falls.get(place, 1) <= LEVEL / 2, rises.get(place, 1) <= LEVEL / 2
+        change = replace(test.change, p_value=falls.get(place, test.fall_p_value), fall_proved=fall_proved)
+        if fall_proved and _fall_counts(sample.pairs, rule):
+            change = replace(change, finding="worse")
+        elif doubt := _doubt(sample, family, rule, level_of, change.target in pooled_targets):
+            change = replace(change, doubt=doubt)
+        elif rise_proved and _fall_counts(_reversed(sample.pairs), rule):
+            change = replace(change, finding="better")
+        elif (interval := change.interval) and -rule.min_effect <= interval.low and interval.high <= rule.min_effect:
+            change = replace(change, finding="same")
+        changes.append(change)
+    return changes
+
+
+def _reversed(observations: Sequence[Observation]) -> list[Observation]:
+    return [Observation(each.metric, each.after, each.before, each.unit) for each in observations]
+
+
+def _mean_fall(pairs: Sequence[Observation]) -> float:
+    return -fmean(map(_move, pairs)) if pairs else 0.0
+
+
+def _fall_counts(pairs: Sequence[Observation], rule: ChangeRule) -> bool:
+    """Return whether the pairs fell far enough to matter, were that proved."""
+    fall = _mean_fall(pairs)
+    if fall <= TINY:
+        return False
+    if reaches(fall, rule.min_effect):
+        return True
+    # One more failure doubles a share of almost none, so it takes as many as any proof does.
+    newly_failing = {each.unit for each in pairs if each.after.failed and not each.before.failed}
+    doubled = sum(each.after.failed for each in pairs) >= 2 * sum(each.before.failed for each in pairs)
+    return rule.doubling and doubled and len(newly_failing) >= FEWEST_TO_PROVE
+
+
+def _doubt(
+    sample: _Sample, family: Sequence[_Sample], rule: ChangeRule, level_of: LevelOf, has_pool: bool
+) -> Doubt | None:
+    """Return why a change that is not proved worse could still be hiding a fall that counts, if it could."""
+    if not _fall_counts(sample.at_worst, rule):
+        return None
+    has_gaps = len(sample.at_worst) > len(sample.pairs)
+    if sample.part is None:  # Of many slices, one small one often falls far by chance.
+        has_few_units = len({each.unit for each in sample.at_worst}) < FEWEST_TO_PROVE
+        is_large = reaches(_mean_fall(sample.at_worst), LARGE_FALL)
+        if has_few_units and has_pool:
+            return "few units" if is_large and len(sample.at_worst) >= FEWEST_TO_DOUBT else None
+        if has_few_units or is_large:
+            reason: Doubt = "few units" if has_few_units else "large fall"
+            return "missing answers" if has_gaps and not _fall_counts(sample.pairs, rule) else reason
+    if (has_gaps or sample.lost_units) and _falls_at_worst(sample, family, level_of):
+        return "missing answers"
+    return None
+
+
+def _falls_at_worst(sample: _Sample, family: Sequence[_Sample], level_of: LevelOf) -> bool:
+    """Return whether the sign-flip test alone finds a fall, once the candidate's missing scores are 0.
+
+    A few zeros among small falls widen the spread, and so can undo the other tests of a proof. Lowering a score can
+    only strengthen this one. Zeros on the same cases must not raise the correction, so they count for no other test.
+    """
+    units = numbered(each.unit for each in sample.at_worst)
+    p_value = sign_flip_p_value(np.bincount(units, list(map(_move, sample.at_worst))))
+    if p_value > sample.level / 2:
+        return False
+    others = (each for each in family if each is not sample)
+    tests = 1 + sum(len(each.moved_units - sample.lost_units) >= FEWEST_TO_PROVE for each in others)
+    return p_value * tests <= level_of(sample.part, tests) / 2

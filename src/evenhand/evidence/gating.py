@@ -1,0 +1,90 @@
+"""The one rule for whether changes pass a gate. `compare` and `ci` both get their exit code from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from evenhand.core.advice import option
+from evenhand.core.errors import InputError
+from evenhand.core.outcomes import reaches
+from evenhand.core.text import counted
+from evenhand.evidence.changes import Change
+
+
+@dataclass(frozen=True, slots=True)
+class GateOutcome:
+    """What stands in the way of a pass. A failure outweighs anything that is undecided."""
+
+    failed: list[Change]
+    """The changes that are proved to have fallen too far."""
+    undecided: list[Change]
+    """Those that can be neither passed nor failed. `why_undecided` says why."""
+
+
+def validate_max_drop(max_drop: float | None) -> None:
+    if max_drop is not None and not 0 < max_drop < 1:
+        raise InputError(
+            f"{option('max_drop')} is a fall in a mean score, so it must be between 0 and 1, not {max_drop:g}. "
+            "Five points are 0.05."
+        )
+
+
+def apply_gate(changes: Sequence[Change], max_drop: float | None = None) -> GateOutcome:
+    """Sort out the changes, overall and by slice, that do not pass.
+
+    With no `max_drop`, a change passes unless it is worse or in doubt. With one, a metric passes only on proof that it
+    fell by less than that, and a slice fails only on proof that it fell by that much.
+    """
+    failed, undecided = [], []
+    for change in changes:
+        if _fails(change, max_drop):
+            failed.append(change)
+        elif _is_undecided(change, max_drop):
+            undecided.append(change)
+    return GateOutcome(failed, undecided)
+
+
+def rules_out(change: Change, drop: float) -> bool:
+    """Return whether a fall of `drop` or more is ruled out."""
+    if change.not_applicable == change.asked and change.possible_fall is None:
+        return True  # The metric applied to no case on either side, so nothing can have fallen.
+    return change.possible_fall is not None and change.possible_fall < drop
+
+
+def proves_drop(change: Change, drop: float) -> bool:
+    """Return whether a fall of `drop` or more is proved."""
+    return change.fall_proved and change.high is not None and reaches(-change.high, drop)
+
+
+def why_undecided(change: Change, max_drop: float | None = None, *, named: bool = True) -> str:
+    """Return a clause, with no full stop, that says why a change can be neither passed nor failed.
+
+    Unless `named`, it leaves out the target's name.
+    """
+    if not named:
+        change = replace(change, target="")
+    if change.doubt == "missing answers":
+        return f"{change.name} falls if each answer that is missing, unscored or empty counts as 0"
+    if change.doubt and change.before is not None and change.after is not None:
+        fell = f"{change.name} fell from {change.before:.2f} to {change.after:.2f} over {counted(change.cases, 'case')}"
+        units = counted(change.units or 0, "independent unit")
+        return f"{fell}, and {units} {'is' if change.units == 1 else 'are'} too few to rule out chance"
+    if change.possible_fall is None:
+        return f"{change.name} has no case that was scored on both sides"
+    allowed = "" if max_drop is None else f", and it must be under {max_drop:g}"
+    return f"a fall of {change.possible_fall:.3f} in {change.name} is not ruled out{allowed}"
+
+
+def _fails(change: Change, max_drop: float | None) -> bool:
+    if max_drop is None:
+        return change.regressed
+    if change.part is not None:
+        return proves_drop(change, max_drop)
+    return change.fall_proved and not rules_out(change, max_drop)
+
+
+def _is_undecided(change: Change, max_drop: float | None) -> bool:
+    if max_drop is None:
+        return change.doubt is not None
+    if change.part is not None:
+        return change.doubt is not None and not rules_out(change, max_drop)
+    return not rules_out(change, max_drop)

@@ -1,0 +1,94 @@
+"""The raw material of a change: each case's mark before and after, and the measures that are derived from those."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from evenhand.data.cases.slices import SliceKey
+from evenhand.evidence.paired import FEWEST_TO_PROVE, TINY
+
+POOLED = "the mean of rare metrics"
+
+SliceOrWhole = SliceKey | None
+"""A slice, or None for all the cases."""
+Measure = Literal["metric", "claims", "unfloored", "pool"]
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    """What one version got for one case on one metric."""
+
+    score: float | None
+    """None if the case is unscored or absent, or if the metric does not apply."""
+    failed: bool = False
+    """Whether the score is under the pass mark."""
+    applies: bool = True
+    """False if the metric has nothing to say, as when an answer makes no claim."""
+    unfloored: float | None = None
+    """For a checklist with penalties, the points from 0 (every penalty and nothing else) to 1."""
+
+
+UNSCORED = Mark(None)
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
+    """One case on one metric, in the baseline and in the candidate."""
+
+    metric: str
+    before: Mark
+    after: Mark
+    unit: Hashable
+    """From `units.py`."""
+    parts: Sequence[SliceOrWhole] = (None,)
+    """What the case counts toward: the whole, and its slices."""
+    target: str = ""
+    """The candidate's name, where there may be several."""
+
+
+def measures_of(observations: list[Observation]) -> Iterator[tuple[Measure, list[Observation]]]:
+    """Yield a metric's observations, and those of any measure of what its scores cannot show."""
+    yield "metric", observations
+    metric = observations[0].metric
+
+    judged = [each for each in observations if is_judged(each.before) and is_judged(each.after)]
+    if any(each.before.applies != each.after.applies for each in judged):
+        name = f"{metric} (answers with a claim)"
+        yield "claims", [_derived(each, name, _share_with_claim) for each in observations]
+    if any(map(_is_hidden_by_floor, judged)):
+        name = f"{metric} (penalties in full)"
+        yield "unfloored", [_derived(each, name, _points_unfloored) for each in observations]
+
+
+def is_judged(mark: Mark) -> bool:
+    return mark.score is not None or not mark.applies
+
+
+def _is_hidden_by_floor(observation: Observation) -> bool:
+    before, after = observation.before, observation.after
+    if before.unfloored is None or after.unfloored is None or abs(after.unfloored - before.unfloored) < TINY:
+        return False
+    return after.score == 0 or after.score == before.score
+
+
+def _derived(observation: Observation, name: str, derive: Callable[[Mark], Mark]) -> Observation:
+    return replace(observation, metric=name, before=derive(observation.before), after=derive(observation.after))
+
+
+def _share_with_claim(mark: Mark) -> Mark:
+    return Mark(float(mark.applies), failed=not mark.applies) if is_judged(mark) else UNSCORED
+
+
+def _points_unfloored(mark: Mark) -> Mark:
+    """A row whose checklist has no penalty, or that was blank, has nothing under the floor."""
+    return mark if mark.unfloored is None else Mark(mark.unfloored, mark.failed)
+
+
+def pools_of(by_metric: Sequence[list[Observation]]) -> list[tuple[Measure, list[Observation]]]:
+    """Return, as one more metric, those that have too few units to prove anything, such as a rubric for each test."""
+    rare: defaultdict[str, list[Observation]] = defaultdict(list)
+    for observations in by_metric:
+        if len({each.unit for each in observations}) < FEWEST_TO_PROVE:
+            rare[observations[0].target] += [replace(each, metric=POOLED, parts=(None,)) for each in observations]
+    return [("pool", own) for own in rare.values() if len({each.unit for each in own}) >= FEWEST_TO_PROVE]

@@ -1,0 +1,72 @@
+"""The trials of a comparison: each target's own figures, and the change in pass^k."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from math import isnan
+
+from evenhand.evidence.changes import Change, ChangeRule
+from evenhand.evidence.findings import LevelOf, find_changes
+from evenhand.evidence.observations import Mark, Observation
+from evenhand.evidence.trials import CaseTrials, TrialSummary
+from evenhand.jobs.compare.cases import ComparedCase
+from evenhand.jobs.trials import TrialTally
+
+
+@dataclass
+class _BothSides:
+    """The trials of the baseline and of one other target, on one metric."""
+
+    before: TrialTally = field(default_factory=TrialTally)
+    after: TrialTally = field(default_factory=TrialTally)
+    units: list[str] = field(default_factory=list)
+
+
+def trial_summaries(cases: Sequence[ComparedCase], target: str, *, of_baseline: bool) -> dict[str, TrialSummary]:
+    """Return, for each metric, the figures of a target or of the baseline beside it."""
+    summaries = {}
+    for (name, metric), sides in _tallies(cases).items():
+        if name == target and (summary := (sides.before if of_baseline else sides.after).summary(sides.units)):
+            summaries[metric] = summary
+    return summaries
+
+
+def trial_changes(cases: Sequence[ComparedCase], rule: ChangeRule, level_of: LevelOf) -> list[Change]:
+    """Return each metric's change in pass^k, where k is the number of trials."""
+    changes = find_changes(_observations(cases), rule, level_of).overall
+    return [change for change in changes if change.measure == "metric"]
+
+
+def _observations(cases: Sequence[ComparedCase]) -> Iterator[Observation]:
+    for (target, metric), sides in _tallies(cases).items():
+        earlier, later = sides.before.cases(), sides.after.cases()
+        k = min((counts.asked for _, counts in earlier), default=1)
+        if k > 1:
+            for (place, before), (_, after) in zip(earlier, later, strict=True):
+                unit = sides.units[place]
+                yield Observation(f"{metric} (pass^{k})", _mark(before, k), _mark(after, k), unit, target=target)
+
+
+def _mark(counts: CaseTrials, k: int) -> Mark:
+    """A case with an unscored trial still has a mark if another trial failed, as they then cannot all pass."""
+    value = counts.pass_all(k)
+    if isnan(value):
+        return Mark(0.0, failed=True) if counts.failed and counts.asked == k else Mark(None)
+    return Mark(value, failed=value < 1)
+
+
+def _tallies(cases: Sequence[ComparedCase]) -> dict[tuple[str, str], _BothSides]:
+    """Return the trials by target and metric."""
+    tallies: defaultdict[tuple[str, str], _BothSides] = defaultdict(_BothSides)
+    for case in cases:
+        question = case.before.question
+        if not case.overall or question.trial is None:
+            continue
+        # In a file of answers the question is one model's row, which must not split the case.
+        question = replace(question, model=None)
+        for before, after in case.results:
+            sides = tallies[case.after.target, before.metric]
+            sides.before.add(question, None if before.no_claims else before.passed)
+            sides.after.add(question, None if after.no_claims else after.passed)
+            sides.units.append(case.group)
+    return tallies

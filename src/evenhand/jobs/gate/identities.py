@@ -1,0 +1,92 @@
+"""What a baseline knows each of a run's checks by: its name and, where the name is only a position, its content."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from evenhand.core.text import as_text, fingerprint
+from evenhand.evidence.units import UnitCount, UnitFinder, digest
+from evenhand.judging.results.scores import ScoredCase
+
+
+@dataclass(slots=True)
+class CheckIdentity:
+    """One check of a run, without its texts."""
+
+    name: str
+    metric: str
+    prompt: int
+    """A digest of its whole prompt, and of the test or model that it belongs to."""
+    question: int = 0
+    """The same for its unit, which stays as it is when a version retrieves another context."""
+    unit: int = 0
+    is_positional: bool = False
+    """Whether its name is only its place in a file or a loop, which another run may give to another case."""
+
+
+@dataclass(frozen=True, slots=True)
+class RunIdentities:
+    """The identity of each of a run's checks, in the run's order."""
+
+    checks: list[CheckIdentity]
+    units: UnitCount | None
+    """Those of the metric that has most."""
+
+
+def identify(items: Iterable[ScoredCase]) -> RunIdentities:
+    """Return what each check is known by. `items` is read twice, and never held whole."""
+    rows = Counter((hash(item.case.id), item.case.trial, item.result.metric) for item in items if not item.check)
+    shared_ids = {key for key, count in rows.items() if count > 1}
+    has_models = len({item.case.model for item in items if not item.check}) > 1 if rows else False
+    del rows
+
+    checks: list[CheckIdentity] = []
+    owners: list[int] = []
+    finders: defaultdict[str, UnitFinder] = defaultdict(UnitFinder)
+    places: defaultdict[str, list[int]] = defaultdict(list)
+    for item, name in _named(items, shared_ids):
+        case, metric = item.case, item.result.metric
+        test = item.check.test if item.check else None
+        owner = digest(test or (has_models and case.model) or "")
+        prompt = case.prompt
+        is_positional = bool(prompt) and (not item.check.label if item.check else as_text(case.id).isdigit())
+        places[metric].append(len(checks))
+        checks.append(CheckIdentity(name, metric, owner ^ digest(prompt), is_positional=is_positional))
+        owners.append(owner)
+        finders[metric].add(case, test)
+
+    counts = []
+    for metric, finder in finders.items():
+        units = finder.units()
+        counts.append(units.count())
+        for place, key, is_held in zip(places[metric], units.keys.tolist(), units.held_by_test().tolist(), strict=True):
+            check = checks[place]
+            check.unit, check.question = key, owners[place] ^ key
+            check.is_positional &= not is_held  # The checks of one unit add up to the same however they are paired.
+    return RunIdentities(checks, max(counts, key=lambda each: each.count, default=None))
+
+
+def masked(test: str) -> str:
+    """Return a test's id with its parameters hashed. pytest builds it from their values, which may be judged text."""
+    return re.sub(r"(?<=\[).*(?=\])", lambda values: fingerprint(values[0]), test, flags=re.DOTALL)
+
+
+def _named(
+    items: Iterable[ScoredCase], shared_ids: set[tuple[int, str | int | None, str]]
+) -> Iterator[tuple[ScoredCase, str]]:
+    """Yield each item with a name that no other item of its metric has."""
+    seen = Counter[int]()  # By hash, which is far smaller than a name.
+    for item in items:
+        case, metric = item.case, item.result.metric
+        if item.check:
+            name = masked(item.check.test) + item.name.removeprefix(item.check.test)
+        else:
+            name = as_text(case.id)
+            if case.model and (hash(case.id), case.trial, metric) in shared_ids:
+                name += f" ({case.model})"
+            if case.trial is not None:
+                name += f", trial {case.trial}"
+        key = hash((name, metric))
+        seen[key] += 1
+        yield item, name if seen[key] == 1 else f"{name} #{seen[key]}"

@@ -1,0 +1,55 @@
+"""Finding the baseline's line for each of a run's checks."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+
+from evenhand.jobs.gate.baseline import BaselineScore, as_hex
+from evenhand.jobs.gate.identities import CheckIdentity
+
+
+@dataclass(frozen=True, slots=True)
+class Pairing:
+    """A run's checks beside a baseline's lines."""
+
+    lines: list[BaselineScore | None]
+    """For each check in turn. None is a check that the baseline does not know."""
+    unpaired: list[BaselineScore]
+
+
+@dataclass(frozen=True, slots=True)
+class _Match:
+    """One way to pair. A line whose key is None takes no part in it."""
+
+    of_line: Callable[[BaselineScore], Hashable]
+    of_check: Callable[[CheckIdentity], Hashable]
+
+
+# From the surest. A line whose name was only a position has digests of its content, and never pairs by name alone.
+_MATCHES = (
+    _Match(lambda line: None if line.prompt else line.check, lambda check: check.name),
+    _Match(lambda line: line.prompt and (line.check, line.prompt), lambda check: (check.name, as_hex(check.prompt))),
+    _Match(lambda line: line.prompt, lambda check: as_hex(check.prompt)),
+    _Match(lambda line: line.unit and (line.check, line.unit), lambda check: (check.name, as_hex(check.question))),
+    _Match(lambda line: line.unit, lambda check: as_hex(check.question)),
+)
+
+
+def pair(lines: Sequence[BaselineScore], checks: Sequence[CheckIdentity]) -> Pairing:
+    """Pair each check with at most one line of the same metric, and each line with at most one check."""
+    found: list[BaselineScore | None] = [None] * len(checks)
+    unpaired = list(lines)
+    for match in _MATCHES:
+        waiting: defaultdict[Hashable, list[int]] = defaultdict(list)
+        if any(map(match.of_line, unpaired)):
+            for place in reversed(range(len(checks))):  # So that `pop` gives them in order.
+                if found[place] is None:
+                    waiting[checks[place].metric, match.of_check(checks[place])].append(place)
+        left = []
+        for line in unpaired:
+            if places := waiting.get((line.metric, match.of_line(line))):
+                found[places.pop()] = line
+            else:
+                left.append(line)
+        unpaired = left
+    return Pairing(found, unpaired)

@@ -1,0 +1,82 @@
+"""Saving a run's scores in the baseline, without losing the checks that the run did not make."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from evenhand.core.errors import InputError, JudgeError
+from evenhand.core.text import counted
+from evenhand.jobs.gate.baseline import Baseline, load_baseline, was_selected, write_baseline
+from evenhand.jobs.gate.identities import identify
+from evenhand.jobs.gate.pairing import pair
+from evenhand.jobs.stored_runs import StoredRun
+
+
+@dataclass(frozen=True, slots=True)
+class SavedBaseline:
+    """What saving a run did to the baseline."""
+
+    checks: int
+    """The run's checks, which were added or updated."""
+    kept: int = 0
+    """The baseline's other checks, which stay."""
+    stale: int = 0
+    """Those of the kept checks that the run should have had."""
+    removed: int = 0
+
+    @property
+    def others(self) -> str:
+        """The sentences that say what became of the checks that did not run."""
+        sentences = []
+        if self.kept:
+            sentences.append(f"Kept {counted(self.kept, 'check')} that did not run.")
+        if self.stale:
+            sentences.append(f"The gate will miss {self.stale:,} of them. If they are gone for good, add --prune.")
+        if self.removed:
+            sentences.append(f"Removed {counted(self.removed, 'check')} that the run no longer has.")
+        return " ".join(sentences)
+
+
+def save_baseline(run: StoredRun, path: Path, *, prune: bool = False) -> SavedBaseline:
+    """Add the run's checks to the baseline at `path`, in place of their earlier scores.
+
+    With `prune`, the checks that the run should have had, and did not, are removed.
+    """
+    _check_savable(run)
+    identities = identify(run.scored_cases())
+    new = Baseline.of(run.scored_cases(), run.suite, identities)
+    if not path.exists():
+        write_baseline(new, path)
+        return SavedBaseline(len(new.checks))
+
+    old = _load_to_update(path)
+    pairing = pair(old.checks, identities.checks)
+    selected = was_selected(run.suite)
+    stale = [line for line in pairing.unpaired if line.is_missed(run.suite, selected)]
+    kept = [line for line in pairing.unpaired if not (prune and line.is_missed(run.suite, selected))]
+    # A check that could not be judged this time keeps its earlier score.
+    for item, line in zip(run.scored_cases(), pairing.lines, strict=True):
+        if line is not None and item.result.score is None:
+            kept.append(line)
+    other_failures = {test: why for test, why in old.failed_tests.items() if run.suite is None or not selected(test)}
+    write_baseline(Baseline(checks=[*new.checks, *kept], failed_tests=other_failures | new.failed_tests), path)
+    if prune:
+        return SavedBaseline(len(new.checks), len(kept), removed=len(stale))
+    return SavedBaseline(len(new.checks), len(kept), stale=len(stale))
+
+
+def _check_savable(run: StoredRun) -> None:
+    if not run.scores:
+        raise InputError(f"The run {run.info.id} ({run.info.kind}) has no scores. `evenhand runs` lists the others.")
+    if not run.conclusive:
+        state = "" if run.info.status == "done" else f" ({run.info.status})"
+        raise JudgeError(
+            f"The run {run.info.id}{state} scored {run.scored}, so a baseline from it would have gaps. "
+            "Run it again first."
+        )
+
+
+def _load_to_update(path: Path) -> Baseline:
+    try:
+        return load_baseline(path)
+    except InputError as error:
+        raise InputError(f"{error} To start the baseline afresh, delete that file first.") from None

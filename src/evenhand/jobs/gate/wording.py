@@ -1,0 +1,106 @@
+"""The gate's verdict as a sentence, and as a section of a report."""
+
+from collections.abc import Sequence
+
+from evenhand.core.figures import format_figure
+from evenhand.core.text import counted
+from evenhand.evidence.changes import Change
+from evenhand.evidence.gating import why_undecided
+from evenhand.jobs.gate.changes import BaselineChanges
+from evenhand.report.sections import Block, Bullets, Facts, Section, Table
+
+
+def gate_conclusion(gate: BaselineChanges) -> str:
+    """Return the verdict in one sentence."""
+    if gate.verdict == "regressed":
+        return _regression(gate.outcome.failed)
+    if gate.verdict == "inconclusive":
+        return f"Inconclusive: {_obstacle(gate)}."
+
+    compared = f"{counted(gate.paired, 'check')} compared with the baseline"
+    if gate.vanished:
+        compared += f" ({len(gate.vanished):,} vanished)"
+    if gate.max_drop is not None:
+        return f"A fall of {gate.max_drop:g} or more is ruled out for every metric, in {compared}."
+    worst = min(gate.metrics, key=lambda change: change.difference or 0)
+    if worst.interval is None or worst.interval.estimate >= 0:
+        return f"No regression in {compared}."
+    not_ruled_out = f"a fall of {-worst.interval.low:.2f}"
+    if gate.verdict == "no regression":
+        doubt = f", though {not_ruled_out} in {worst.name} is not ruled out" if worst.interval.high >= 0 else ""
+        return f"No regression in {compared}{doubt}."
+    among = f" among {len(gate.metrics)} metrics" if worst.interval.high < 0 else ""
+    chance = f"which could be chance{among} (95% interval {_interval(worst)})"
+    return f"{_fell(worst)}, {chance}; {not_ruled_out} is not ruled out."
+
+
+def gate_section(gate: BaselineChanges) -> Section:
+    """Return each metric's and slice's change, and the lists of checks."""
+    blocks: list[Block] = [_table("", gate.metrics)]
+    for column in dict.fromkeys(change.column for change in gate.slices):
+        blocks.append(_table(f"By {column}, worst first", [each for each in gate.slices if each.column == column]))
+    falls = [
+        [each.check, each.metric, f"{each.before:.2f}", f"{each.after:.2f}", each.reason] for each in gate.fell_most
+    ]
+    blocks += [
+        Bullets("Newly failing", gate.newly_failing + gate.newly_broken),
+        Table("Fell most", ["Check", "Metric", "Before", "After", "Reason"], falls, (0, 1, 4)),
+        Bullets("Already failing in the baseline", gate.still_failing),
+        Bullets("Not comparable", gate.not_comparable),
+        Bullets("New", gate.new),
+        Bullets("Vanished", gate.vanished),
+    ]
+    if gate.vanished and gate.verdict == "inconclusive":
+        blocks.append(Facts([("If meant", "Remove what has vanished with: evenhand baseline save --prune")]))
+    elif gate.not_comparable:
+        blocks.append(Facts([("If meant", "Save a new baseline with: evenhand baseline save")]))
+    return Section("Changes from the baseline", gate_conclusion(gate), blocks)
+
+
+def _regression(failed: Sequence[Change]) -> str:
+    worst, *others = failed
+    also = f", as did {others[0].name}" if others else ""
+    if len(others) > 1:
+        also += f" and {len(others) - 1:,} more"
+    return f"Regression: {_fell(worst)} over {counted(worst.cases, 'check')}{also}. That is worse beyond chance."
+
+
+def _obstacle(gate: BaselineChanges) -> str:
+    """Return what keeps the gate from a verdict."""
+    if gate.causes:
+        [(cause, _)] = gate.causes.most_common(1)
+        return f"{counted(len(gate.not_comparable), 'check')} not comparable ({cause})"
+    if not gate.paired:
+        different = ", so they are different cases" if gate.new and gate.vanished else ""
+        return f"no scored check is also in the baseline{different}"
+    if not gate.covered:
+        return f"only {gate.paired:,} of the baseline's {gate.expected:,} checks could be compared"
+    return why_undecided(gate.outcome.undecided[0], gate.max_drop)
+
+
+def _fell(change: Change) -> str:
+    return f"{change.name} fell from {format_figure(change.before)} to {format_figure(change.after)}"
+
+
+def _interval(change: Change) -> str:
+    return "-" if change.interval is None else f"{change.low:+.2f} to {change.high:+.2f}"
+
+
+def _table(caption: str, changes: Sequence[Change]) -> Table:
+    rows = [
+        [
+            f"{change.slice_name}: {change.metric}" if change.part else change.metric,
+            f"{change.cases:,}",
+            format_figure(change.before),
+            format_figure(change.after),
+            _interval(change),
+            _p_value(change.p_value),
+            change.finding_in_words,
+        ]
+        for change in changes
+    ]
+    return Table(caption, ["Metric", "Pairs", "Before", "After", "Change (95%)", "p", "Finding"], rows, (0, 6))
+
+
+def _p_value(p_value: float | None) -> str:
+    return "<0.001" if p_value is not None and p_value < 0.001 else format_figure(p_value, ".3f")

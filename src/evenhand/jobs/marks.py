@@ -1,0 +1,20 @@
+"""A judge's result as the mark that `evidence` compares."""
+
+from evenhand.evidence.observations import Mark
+from evenhand.judging.results.scores import Result
+
+
+def mark_of(result: Result) -> Mark:
+    """Return a result as scored, unscored or not applicable. An answer with no claim has no score to compare."""
+    if result.no_claims:
+        return Mark(None, applies=False)
+    return Mark(result.score, failed=result.passed is False, unfloored=_unfloored(result))
+
+
+def _unfloored(result: Result) -> float | None:
+    """Return a checklist's points on a scale that starts at the sum of its penalties, or None if it has none."""
+    penalties = -sum(item.out_of for item in result.items if item.out_of < 0)
+    if not penalties:
+        return None
+    points = sum(item.points for item in result.items)
+    return (points + penalties) / sum(abs(item.out_of) for item in result.items)
