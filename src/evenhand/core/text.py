@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, is_dataclass
+from unicodedata import normalize
 
 from evenhand.core.outcomes import Cost
 from evenhand.core.secrets import hide
@@ -42,6 +43,11 @@ def json_form(value: object) -> object:
 def well_formed(text: str) -> str:
     """Replace each lone surrogate, such as half an emoji, with U+FFFD. It could be neither sent nor stored."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def caseless(text: str) -> str:
+    """Return a form that is equal for texts that differ only in letter case, or in how their accents are encoded."""
+    return text.lower() if text.isascii() else normalize("NFC", normalize("NFD", text).casefold())
 
 
 def dollars(cost: Cost) -> str:

@@ -8,7 +8,7 @@ from evenhand.core.advice import as_typed
 from evenhand.core.arguments import as_sequence
 from evenhand.core.errors import SettingsError
 from evenhand.core.secrets import hide
-from evenhand.core.text import shorten
+from evenhand.core.text import caseless, shorten
 from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
 from evenhand.data.files.cells import cell_text, scalar_in
@@ -52,8 +52,8 @@ class Slice(Generic[T]):
 class Slicer:
     """The rule that assigns cases to slices.
 
-    Values that differ only in letter case or outer spaces are one slice, under the first spelling that is seen. A
-    list puts its case in several slices. `source` is what an error calls the cases' source.
+    Values that differ only in letter case, Unicode form or outer spaces are one slice, under the first spelling that
+    is seen. A list puts its case in several slices. `source` is what an error calls the cases' source.
     """
 
     def __init__(self, columns: Sequence[str], source: str) -> None:
@@ -75,7 +75,7 @@ class Slicer:
         spellings = self._spellings[column]
         items = value if isinstance(value, list) else [value]
         texts = [hide(cell_text(item).strip()) for item in items if item is not None]
-        names = dict.fromkeys(spellings.setdefault(text.casefold(), text) for text in texts if text)
+        names = dict.fromkeys(spellings.setdefault(caseless(text), text) for text in texts if text)
         if len(spellings) > MAX_VALUES:
             raise SettingsError(
                 f"{self._source}: {column!r} has more than {MAX_VALUES:,} values, too many to slice by. "
@@ -94,7 +94,7 @@ class Slicer:
         column, value = key
         text = value or ""
         number = scalar_in(text)
-        return self.columns.index(column), value is None, number is None, number or 0, text.casefold()
+        return self.columns.index(column), value is None, number is None, number or 0, caseless(text)
 
 
 def by_column(slices: Sequence[Slice[T]]) -> dict[str, list[Slice[T]]]:

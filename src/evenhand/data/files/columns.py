@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from evenhand.core.advice import field_option
 from evenhand.core.errors import InputError
-from evenhand.core.text import shorten
+from evenhand.core.text import caseless, shorten
 
 _QUESTION = "prompt input instruction question query user_input"
 SYNONYMS = {
@@ -49,7 +49,7 @@ _IGNORED = re.compile(r"[\s_\-\ufeff\u200b]+")
 @lru_cache(4096)  # Metrics look a column up again for every row.
 def fold_name(name: str) -> str:
     """Return the form in which names are compared: in lower case, and without spaces, underscores or hyphens."""
-    return _IGNORED.sub("", name).casefold()
+    return caseless(_IGNORED.sub("", name))
 
 
 @lru_cache(1024)

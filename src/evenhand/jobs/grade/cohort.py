@@ -12,7 +12,7 @@ from evenhand.core.errors import InputError, unknown_name
 from evenhand.core.figures import Interval, format_figure, format_interval
 from evenhand.core.json_output import to_json_data
 from evenhand.core.outcomes import reaches
-from evenhand.core.text import counted, shorten
+from evenhand.core.text import caseless, counted, shorten
 from evenhand.core.usage import Usage
 from evenhand.data.cases.slices import Slice, SliceColumns, SliceKey, Slicer, by_column
 from evenhand.data.files.cells import cell_text
@@ -352,7 +352,7 @@ def _matching_ids(metadata_by_id: Mapping[str, Mapping[str, Any]], where: Mappin
 
 def _comparable(values: object) -> set[str]:
     """Return one value or several as text that ignores case and outer white space."""
-    return {"" if value is None else cell_text(value).strip().casefold() for value in as_sequence(values)}
+    return {"" if value is None else caseless(cell_text(value).strip()) for value in as_sequence(values)}
 
 
 def _metadata_key(all_metadata: Iterable[Mapping[str, Any]], name: str) -> str:

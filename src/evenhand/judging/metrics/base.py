@@ -61,6 +61,14 @@ class Metric(ABC):
         """
         return self.version
 
+    def source_version_for(self, case: Case) -> str | None:
+        """Return `source_version`, unless releases before 0.3.0 would have given this case another score.
+
+        Args:
+            case: The case that is scored.
+        """
+        return self.source_version
+
     @property
     def description(self) -> str:
         """What the metric rewards, for a model that is to write a better prompt. By default it is the docstring."""

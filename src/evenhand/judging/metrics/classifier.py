@@ -10,7 +10,7 @@ from evenhand.core.arguments import check_arguments
 from evenhand.core.calls import Choice, Reply, Request, UnusableReply
 from evenhand.core.errors import InputError, unknown_name
 from evenhand.core.outcomes import Outcome
-from evenhand.core.text import as_json, as_text, fingerprint, shorten
+from evenhand.core.text import as_json, as_text, caseless, fingerprint, shorten
 from evenhand.data.case import Case
 from evenhand.data.files.cells import cell_text
 from evenhand.judging.metrics.base import BLANK_OUTPUT
@@ -185,4 +185,4 @@ def _check_choices(question: str, labels: Sequence[str], scores: Mapping[str, fl
 
 
 def _folded(label: str) -> str:
-    return " ".join(label.split()).casefold()
+    return caseless(" ".join(label.split()))

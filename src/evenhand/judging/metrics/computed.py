@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
+from unicodedata import normalize
 
 from evenhand.core.arguments import check_arguments
 from evenhand.core.errors import EvenhandError, InputError, JudgeError, unknown_name
@@ -128,24 +129,51 @@ class ExactMatch(Metric):
     name = "exact_match"
     description = "The same text, apart from white space at the ends. Of a list of expected texts, any one will do."
     requires = ("expected",)
-    version = "1"
+    version = "2"
 
     def check(self, case: Case) -> None:
         if case.expected != []:  # An empty list may be the very answer.
             super().check(case)
 
+    def source_version_for(self, case: Case) -> str | None:
+        """Version 1 compared code points, so its baselines hold wherever Unicode's forms make no difference."""
+        try:
+            return "1" if _matches(case, _as_given) == _matches(case, _composed) else None
+        except InputError:  # The case is unscored.
+            return "1"
+
     async def compute(self, case: Case) -> Score:
-        output = (case.text("output") or "").strip()
-        expected = (case.text("expected") or "[]").strip()
-        same_data = isinstance(case.expected, list | dict) and structure_in(case.output) == case.expected
-        # An empty cell elsewhere in a frame's column turns 42 into 42.0.
-        same_number = cell_text(case.output).strip() == cell_text(case.expected).strip()
-        if output == expected or same_data or same_number or _is_one_of_several(output, case):
+        if _matches(case, _composed):
             return Score(1.0, "The output is the expected text.")
+        output, expected = case.text("output") or "", case.text("expected") or "[]"
         return Score(0.0, f"Expected {shorten(expected, 200)!r}, got {shorten(output, 200)!r}.")
 
 
-def _is_one_of_several(output: str, case: Case) -> bool:
+def _matches(case: Case, form: Callable[[Any], Any]) -> bool:
+    """Return whether the output is the expected text, data or number, once both are put in one form."""
+    output = form((case.text("output") or "").strip())
+    if output == form((case.text("expected") or "[]").strip()):
+        return True
+    if isinstance(case.expected, list | dict) and form(structure_in(case.output)) == form(case.expected):
+        return True
+    # An empty cell elsewhere in a frame's column turns 42 into 42.0.
+    if cell_text(case.output).strip() == cell_text(case.expected).strip():
+        return True
     if isinstance(case.output, list) or not isinstance(case.expected, list | tuple | set | frozenset):
         return False
-    return any(output == readable(each).strip() for each in case.expected)
+    return any(output == form(readable(each).strip()) for each in case.expected)
+
+
+def _as_given(value: Any) -> Any:
+    return value
+
+
+def _composed(value: Any) -> Any:
+    """Return a value with each text in it in NFC, in which an accented letter has only one encoding."""
+    if isinstance(value, str):
+        return normalize("NFC", value)
+    if isinstance(value, list):
+        return [_composed(item) for item in value]
+    if isinstance(value, dict):
+        return {_composed(key): _composed(item) for key, item in value.items()}
+    return value
