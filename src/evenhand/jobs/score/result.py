@@ -18,6 +18,7 @@ from evenhand.jobs.adaptive import AdaptiveSample
 from evenhand.jobs.evaluation import DRY_RUN, Evaluation, unstored_field
 from evenhand.jobs.score.corrected import CorrectedMean, Correction
 from evenhand.jobs.score.summary import HEADERS, MetricSummary, MetricTally
+from evenhand.jobs.score.tags import tag_table
 from evenhand.jobs.trials import trial_blocks
 from evenhand.judging.results.scores import ScoredCase
 from evenhand.report.sections import Block, Facts, Histograms, Listing, Section, Table
@@ -255,6 +256,7 @@ class Scores(ScoreFigures, Evaluation):
             _table(self._by_model(), "Model" if self.models else "Metric", self.summaries()),
             *(table for name, each in self.summaries() if each.classes for table in each.classes.tables(name)),
             *(block for name, each in self.summaries() if each.trials for block in trial_blocks(name, each.trials)),
+            *(tag_table(name, each.tags) for name, each in self.summaries() if each.tags),
             *(self._slices(column, slices) for column, slices in by_column(self.slices).items()),
             *([self.corrected.table()] if self.corrected else []),
             Facts([*facts, ("Adaptive", str(self.adaptive))] if self.adaptive else facts),

@@ -3,7 +3,7 @@
 import math
 from array import array
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from evenhand.evidence.grouped import mean_despite_gaps
 from evenhand.evidence.trials import TrialSummary
 from evenhand.evidence.units import UnitCount, Units
 from evenhand.jobs.score.classes import BLANK, Classes
+from evenhand.jobs.score.tags import TagSummary, TagTally
 from evenhand.jobs.trials import TrialTally
 from evenhand.judging.results.scores import ScoredCase
 
@@ -47,6 +48,7 @@ class MetricSummary:
         only_labelled: Rows with a label and nothing to score it against. They are among the `scored`, but in no mean.
         from_input: Rows with no output, of which a classifier labelled the input.
         trials: pass^k, pass@k and the flaky cases, if the cases were tried several times.
+        tags: The score for each tag of a checklist's items.
     """
 
     metric: str
@@ -67,6 +69,7 @@ class MetricSummary:
     only_labelled: int = 0
     from_input: int = 0
     trials: TrialSummary | None = None
+    tags: dict[str, TagSummary] = field(default_factory=dict)
 
     @property
     def coverage(self) -> float:
@@ -152,6 +155,8 @@ class MetricSummary:
         data["units"] = to_json_data(self.units)
         if self.trials:
             data["trials"] = to_json_data(self.trials)
+        if self.tags:
+            data["tags"] = {tag: summary.to_dict() for tag, summary in self.tags.items()}
         return data | self.classes.to_dict() if self.classes else data
 
 
@@ -170,6 +175,7 @@ class MetricTally:
         self._scored_places = array("q")
         self._trials = TrialTally()
         self._trial_places = array("q")
+        self._tags = TagTally()
 
     def add(self, item: ScoredCase, place: int) -> None:
         case, result = item.case, item.result
@@ -194,6 +200,7 @@ class MetricTally:
             self._causes[cause if cause in self._causes or len(self._causes) < MAX_CAUSES else "Other causes."] += 1
         else:
             self._passed += bool(result.passed)
+            self._tags.add(result.items, place)
             self._blank += case.output is not None and case.blank
 
     def summary(self, min_coverage: float, units: Units) -> MetricSummary:
@@ -222,4 +229,5 @@ class MetricTally:
             only_labelled=self._only_labelled,
             from_input=self._from_input,
             trials=self._trials.summary(units.select(self._trial_places).keys.tolist()),
+            tags=self._tags.summaries(units),
         )

@@ -20,7 +20,7 @@ from evenhand.judging.checklists.files import read_checklist
 MAX_ITEMS = 200
 T = TypeVar("T", "ChecklistItem", "JudgedDimension", "Checklist")
 _FLAGS = dict.fromkeys(("true", "yes", "1"), True) | dict.fromkeys(("false", "no", "0"), False)
-_LEFT_OUT_IF_UNUSED = ("required", "guidance", "context", "pass_mark")
+_LEFT_OUT_IF_UNUSED = ("required", "guidance", "tags", "context", "pass_mark")
 """Keys that `to_dict` leaves out when they are unset, so that stored grades still know a checklist's fingerprint."""
 _CRITERION_KEYS = {"criterion": "description", "text": "description", "points": "weight"}
 
@@ -41,6 +41,7 @@ class ChecklistItem:
         weight: Its part of the dimension's points. Below 0 the item is a penalty.
         required: Whether nothing passes without it.
         guidance: What counts and what does not, for the judge.
+        tags: Names for kinds of item, such as "accuracy". Scoring a file also gives a score for each.
     """
 
     id: str
@@ -49,6 +50,7 @@ class ChecklistItem:
     weight: float = 1
     required: bool = False
     guidance: str = ""
+    tags: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         for name in ("id", "description", "dimension", "guidance"):
@@ -68,6 +70,9 @@ class ChecklistItem:
             raise InputError(f"Item {self.id!r} is a penalty, so it cannot be required.")
         object.__setattr__(self, "weight", weight)
         object.__setattr__(self, "required", required)
+        given = [self.tags] if isinstance(self.tags, str) else _as_list(self.tags, f"The tags of item {self.id!r}")
+        tags = (_as_words(tag, "A tag") for tag in given)
+        object.__setattr__(self, "tags", tuple(dict.fromkeys(filter(None, tags))))
 
     @property
     def penalty(self) -> bool:
@@ -104,8 +109,8 @@ class Checklist:
     It grades conversations, and serves as a metric for any output. The score is always tallied by code.
 
     Args:
-        items: The items, as dictionaries with an `id` and a `description`, and any of `dimension`, `weight`, `required`
-            and `guidance`.
+        items: The items, as dictionaries with an `id` and a `description`, and any of `dimension`, `weight`,
+            `required`, `guidance` and `tags`.
         dimensions: The whole points of each dimension, which its items share. By default, "coverage" has 100.
         judged: Dimensions that a judge scores on a scale, by name, as dictionaries with `max` and `rubric`.
         graded_role: The speaker whose messages are graded in a conversation.

@@ -14,7 +14,8 @@ from evenhand.data.files import Row, Rows, read_rows
 from evenhand.data.files.source import MB, check_size, encoding_of
 
 _REQUIRED_COLUMNS = ("id", "description")
-_OPTIONAL_COLUMNS = ("dimension", "weight", "required", "guidance", "points", "graded_role", "context", "pass_mark")
+_ITEM_COLUMNS = ("dimension", "weight", "required", "guidance", "tags")
+_OPTIONAL_COLUMNS = (*_ITEM_COLUMNS, "points", "graded_role", "context", "pass_mark")
 _REMARK_COLUMN = re.compile(r"#.*|(note|comment|remark)s?", re.IGNORECASE)
 
 
@@ -121,4 +122,7 @@ def _item_in(row: Row, dimension: str) -> dict[str, Any]:
         if not row.text(name):
             raise row.error(f"the item has no {name}.")
     texts = {name: row.text(name) for name in ("id", "description", "required", "guidance")}
-    return {**texts, "dimension": dimension, "weight": row.number_in("weight")}
+    tags = row.structured("tags")
+    if isinstance(tags, str):
+        tags = re.split(r"[,;]", tags)
+    return {**texts, "dimension": dimension, "weight": row.number_in("weight"), "tags": tags}

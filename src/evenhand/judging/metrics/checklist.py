@@ -226,6 +226,7 @@ def score_answers(checklist: Checklist, found: ChecklistAnswers) -> Score:
                 quote=answer.quote,
                 reason=answer.reason,
                 required=item.required,
+                tags=tuple(item.tags),
             )
         )
     judged = [

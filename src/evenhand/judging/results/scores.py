@@ -58,6 +58,7 @@ class ItemResult:
     quote: str = ""
     reason: str = ""
     required: bool = False
+    tags: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
