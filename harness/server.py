@@ -1,6 +1,7 @@
 """A server on loopback that answers like OpenAI, Anthropic and Gemini, and keeps its own bill."""
 
 import asyncio
+import base64
 import inspect
 import json
 import re
@@ -12,6 +13,7 @@ from aiohttp import web
 # Dollars per million tokens in and out, from the vendors' lists rather than from the code under test.
 PRICES = {"gpt-4o-mini": (0.15, 0.6), "gpt-4o": (2.5, 10), "claude-haiku-4-5": (1, 5), "gemini-2.5-flash": (0.3, 2.5)}
 PRICES |= {"gpt-6-luna": (0.1, 0.5), "gpt-6-sol": (2, 10), "claude-sonnet-5-6": (2, 10), "grok-4": (3, 15)}
+IMAGE_TOKENS = {"gpt-4o-mini": 48_169, "claude": 4784, "gemini": 1120}
 
 
 @dataclass
@@ -27,6 +29,14 @@ class Call:
     body: dict
     headers: dict = field(default_factory=dict)
     path: str = ""
+
+    @property
+    def images(self):
+        """Each image in the request, as its bytes or its URL. The texts have "<picture>" in its place."""
+        messages = self.body.get("messages") or self.body["contents"]
+        contents = (message.get("content") or message.get("parts") or "" for message in messages)
+        parts = (part for content in contents if isinstance(content, list) for part in content)
+        return [image_in(part) for part in parts if "text" not in part]
 
     @property
     def user(self):
@@ -184,6 +194,7 @@ class Server:
         reply = reply if isinstance(reply, Say) else Say(reply)
         text = reply.text if isinstance(reply.text, str) else json.dumps(reply.text)
         tokens_in = reply.input_tokens or len((call.system + "".join(call.messages)).encode()) // 4 + 10
+        tokens_in += 0 if reply.input_tokens else image_tokens(call.model) * len(call.images)
         tokens_out = reply.output_tokens or min(call.cap, len(text) // 4 + 1)
         price_in, price_out = next((price for name, price in PRICES.items() if call.model.startswith(name)), (0, 0))
         discount *= {"flex": 0.5, "priority": 2}.get(reply.tier, 1)
@@ -197,7 +208,22 @@ async def filler(megabytes):
 
 
 def text_of(content):
-    return content if isinstance(content, str) else "".join(part["text"] for part in content)
+    return content if isinstance(content, str) else "".join(part.get("text", "<picture>") for part in content)
+
+
+def image_in(part):
+    if "inlineData" in part:  # Google's SDK uses the alphabet that is safe in URLs.
+        return base64.urlsafe_b64decode(part["inlineData"]["data"])
+    source = part.get("source") or part["image_url"]
+    if "data" in source:
+        return base64.b64decode(source["data"], validate=True)
+    header, _, data = source["url"].partition(";base64,")
+    return base64.b64decode(data, validate=True) if header.startswith("data:image/") else source["url"]
+
+
+def image_tokens(model):
+    """Every image is billed as the largest that its vendor's models can be."""
+    return next((tokens for name, tokens in IMAGE_TOKENS.items() if model.startswith(name)), 3000)
 
 
 def parse(path, body):
@@ -214,7 +240,7 @@ def parse(path, body):
         return Call("anthropic", model, text_of(body.get("system", "")), messages, schema, body["max_tokens"], body)
     config = body["generationConfig"]
     system = "".join(part["text"] for part in body.get("systemInstruction", {}).get("parts", []))
-    messages = [each["parts"][0]["text"] for each in body["contents"]]
+    messages = [text_of(each["parts"]) for each in body["contents"]]
     model = re.search(r"models/([^:]+)", path)[1]
     return Call("gemini", model, system, messages, config.get("responseJsonSchema"), config["maxOutputTokens"], body)
 

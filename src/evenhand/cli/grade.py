@@ -91,6 +91,7 @@ def conversations(
     from evenhand.jobs.grade.cohort import stored_grades
     from evenhand.report.sections import Document
     from evenhand.report.terminal import show
+    from evenhand.store.images import image_finder
 
     page = output is not None and output.suffix.lower() in (".html", ".htm")
     if output and not page:
@@ -100,8 +101,10 @@ def conversations(
     if output and page:
         from evenhand.report.html import to_html  # Jinja is slow to import.
 
+        images = image_finder(store.database)
+        document = Document("evenhand conversations", grades.conclusion, {}, [grades.section()], "", images)
         with atomic_write(output) as file:
-            file.writelines(to_html(Document("evenhand conversations", grades.conclusion, {}, [grades.section()], "")))
+            file.writelines(to_html(document))
     elif output and grades.cases:
         _write(output, grades)
     if json:

@@ -5,13 +5,14 @@ Requests and replies are plain data, so that they can be stored and sent to othe
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple, get_args
 
-from evenhand.core.errors import SettingsError
+from evenhand.core.errors import InputError, SettingsError
+from evenhand.core.images import Image, digests_in
 from evenhand.core.model_options import ModelOptions
 from evenhand.core.text import well_formed
 
@@ -29,7 +30,8 @@ class Message:
 
     Attributes:
         role: Who speaks: "system", "user" or "assistant".
-        content: The text. A lone surrogate in it, such as half an emoji, is replaced with U+FFFD.
+        content: The text. A lone surrogate in it, such as half an emoji, is replaced with U+FFFD. The mark of an
+            image is sent as that image.
     """
 
     role: Literal["system", "user", "assistant"]
@@ -106,6 +108,13 @@ class Request:
     """
     texts: ClassifierInput | None = None
     """The input for a sequence classifier. It repeats what the messages say, so it is not part of the cache key."""
+    images: tuple[Image, ...] = ()
+    """The image for each mark in the messages, in order. Its bytes are part of the cache key through its mark."""
+
+    @property
+    def digests(self) -> list[str]:
+        """The digest of each image that the messages mark, in order."""
+        return [digest for message in self.messages for digest in digests_in(message.content)]
 
     @property
     def system(self) -> str:
@@ -121,6 +130,13 @@ class Tokens:
     output: int = 0
     cache_read: int = 0
     cache_write: int = 0
+
+
+class ImageTokens(NamedTuple):
+    """The input tokens that one image is billed as."""
+
+    likely: int
+    most: int
 
 
 LimitUnit = Literal["requests", "tokens", "input tokens"]
@@ -255,6 +271,15 @@ class Provider(ABC):
     def marks_shared_text(self) -> bool:
         """Whether the provider must be told which text to keep in its prompt cache."""
         return False
+
+    def check_images(self, images: Sequence[Image]) -> None:
+        """Raise `InputError` if one request could not carry these images. By default a model sees none."""
+        if images:
+            raise InputError(f"{self.name} cannot see images.")
+
+    def image_tokens(self, image: Image) -> ImageTokens:
+        """Return the tokens that an image is billed as. A provider that takes images must say."""
+        raise NotImplementedError
 
     @abstractmethod
     def check(self) -> None:

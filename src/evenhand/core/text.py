@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, is_dataclass
 from unicodedata import normalize
 
+from evenhand.core.images import without_images
 from evenhand.core.outcomes import Cost
 from evenhand.core.secrets import hide
 
@@ -67,13 +68,13 @@ def counted(count: int, noun: str) -> str:
 
 def shorten(text: str, limit: int) -> str:
     """Fit text on one line of at most `limit` characters. Secrets are hidden first, so none is cut in two."""
-    line = " ".join(hide(text).split())
+    line = " ".join(without_images(hide(text)).split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
 def excerpt(value: object, limit: int = 2000) -> str:
     """Return the start of a value, with its line breaks and without secrets, and say how much is left out."""
-    text = hide(as_text(value))
+    text = without_images(hide(as_text(value)))
     return text if len(text) <= limit else f"{text[:limit]}… [{len(text) - limit:,} more characters]"
 
 

@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from evenhand.core.arguments import check_arguments
 from evenhand.core.errors import InputError
+from evenhand.core.images import ImageFinder
 from evenhand.core.settings import Settings, load_settings
 from evenhand.core.streams import Reiterable
 from evenhand.core.usage import Account, Usage
@@ -25,6 +26,7 @@ from evenhand.jobs.trust.audit.result import Audit
 from evenhand.jobs.trust.probe.result import Probing
 from evenhand.judging.results.scores import ScoredCase
 from evenhand.llm.gateway.current import open_run
+from evenhand.store.images import image_finder
 from evenhand.store.records import FILE_NAME, RunInfo, RunStore, read_records
 from evenhand.store.stored import stored_evaluations
 
@@ -65,11 +67,13 @@ class StoredRun:
         evaluations: The results of its jobs, of the types that the jobs returned.
         usage: The calls, cached replies and dollars of the whole run.
         spending: The same, for each model and purpose.
+        find_image: A function from the digest in an image's mark to the stored image, or to None.
     """
 
     info: RunInfo
     evaluations: list[Evaluation]
     spending: dict[Account, Usage]
+    find_image: ImageFinder = field(default=lambda digest: None, repr=False, compare=False)
 
     @classmethod
     def load(cls, settings: Settings, id: str | None = None) -> "StoredRun":
@@ -88,7 +92,7 @@ class StoredRun:
                 evaluation = _RESULT_TYPES[stored.kind].restore(stored)
                 if evaluation is not None:
                     evaluations.append(evaluation)
-            run = cls(info=info, evaluations=evaluations, spending=runs.spending(info.id))
+            run = cls(info, evaluations, runs.spending(info.id), image_finder(runs.database))
         # A test suite, a job that did not end and an earlier release store no usage. A command's one job used it all.
         if info.kind != "python" and len(evaluations) == 1 and evaluations[0].usage is None:
             return replace(run, evaluations=[replace(evaluations[0], usage=run.usage)])

@@ -16,6 +16,7 @@ from markupsafe import Markup
 from evenhand.core.figures import format_figure
 from evenhand.core.text import as_text, printable
 from evenhand.report import charts
+from evenhand.report.images import PageImages
 from evenhand.report.sections import Document, Listing, Section, text_form
 
 PAGE_ROWS = 50
@@ -62,7 +63,13 @@ def to_html(document: Document) -> Iterator[str]:
     script = _read_asset("page.js")
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     page = _environment().get_template("page.html")
-    pieces = page.generate(document=document, style=Markup(style), script=Markup(script), script_hash=script_hash)
+    pieces = page.generate(
+        document=document,
+        images=PageImages(document.find_image),
+        style=Markup(style),
+        script=Markup(script),
+        script_hash=script_hash,
+    )
     return (printable(str(piece)) for piece in pieces)
 
 

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from typing import Any, assert_never
 
 from evenhand.core.figures import Interval
+from evenhand.core.images import ImageFinder
 
 
 @dataclass(frozen=True, slots=True)
@@ -197,3 +198,5 @@ class Document:
     facts: Mapping[str, str]
     sections: Sequence[Section]
     footer: str
+    find_image: ImageFinder = lambda digest: None
+    """Where a page gets the images that its listings mark."""

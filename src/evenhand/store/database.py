@@ -62,6 +62,7 @@ class Database:
 
     def __init__(self, path: Path, migrations: Sequence[Migration], *, read_only: bool = False) -> None:
         self.path = path
+        self._migrations = migrations
         self._read_only = read_only
         self._connections: dict[_ConnectionRole, sqlite3.Connection] = {}
         self._closed = False
@@ -104,6 +105,10 @@ class Database:
                 original.backup(copy)
         connections.migrate(copy, migrations, self.path)
         self._connections["reader"] = copy
+
+    def reopened(self) -> "Database":
+        """Open the same file again, for reading. This one may have been closed."""
+        return Database(self.path, self._migrations, read_only=True)
 
     def read(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         """Return all the rows of a query."""

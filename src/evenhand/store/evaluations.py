@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from evenhand.store.texts import TextsByHash, pack, save_texts, sweep_texts
+from evenhand.store.texts import Referenced, pack, sweep_texts
 
 
 @dataclass(slots=True)
@@ -13,20 +13,20 @@ class PendingRecords:
 
     items: dict[tuple[str, str], list[str]] = field(default_factory=dict)
     summaries: dict[tuple[str, str], str] = field(default_factory=dict)
-    texts: TextsByHash = field(default_factory=dict)
+    referenced: Referenced = field(default_factory=Referenced)
     count: int = 0
 
     def add(self, key: str, kind: str, item: object) -> None:
-        self.items.setdefault((key, kind), []).append(pack(item, self.texts))
+        self.items.setdefault((key, kind), []).append(pack(item, self.referenced))
         self.count += 1
 
     def finish(self, key: str, kind: str, summary: object) -> None:
         self.items.setdefault((key, kind), [])
-        self.summaries[key, kind] = pack(summary, self.texts)
+        self.summaries[key, kind] = pack(summary, self.referenced)
         self.count += 1
 
     def save(self, connection: sqlite3.Connection, run: str) -> None:
-        save_texts(connection, self.texts)
+        self.referenced.save(connection)
         for names, items in self.items.items():
             [(id,)] = connection.execute(
                 "INSERT INTO evaluations (run, key, kind, summary) VALUES (?, ?, ?, ?)"

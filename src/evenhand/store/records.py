@@ -51,6 +51,7 @@ MIGRATIONS = [
     _migration("002_conversations.sql"),
     _migration("003_batches.sql"),
     _migration("004_evaluations.sql", from_entries.migrate),
+    _migration("005_images.sql"),
 ]
 
 

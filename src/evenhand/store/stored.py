@@ -55,7 +55,7 @@ class StoredItems(Generic[T]):
             if not found:
                 raise StoreError(f"The run {self.run} has been deleted, and its cases with it.")
             for page in self._pages(database, found[0][0], f"SELECT items.id, {column} FROM"):
-                values = map(_adapter(type).validate_python, unpack([row[1] for row in page], database.read))
+                values = map(_adapter(type).validate_python, unpack([row[1] for row in page], database))
                 yield from zip((row[0] for row in page), values, strict=True)
 
     def _pages(self, database: Database, evaluation: int, select: str) -> Iterator[list[Any]]:
@@ -94,7 +94,7 @@ def stored_evaluations(database: Database, run: RunInfo, kind: str | None = None
     """Return a run's evaluations in the order that they began: all of them, or those of one kind."""
     sql = "SELECT key, kind, summary FROM evaluations WHERE run = ? AND kind = coalesce(?, kind) ORDER BY id"
     rows = database.read(sql, [run.id, kind])
-    summaries = unpack([row["summary"] or "null" for row in rows], database.read)
+    summaries = unpack([row["summary"] or "null" for row in rows], database)
     return [
         StoredEvaluation(database, run, row["key"], row["kind"], summary)
         for row, summary in zip(rows, summaries, strict=True)

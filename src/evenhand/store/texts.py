@@ -1,35 +1,51 @@
-"""Typed values as stored JSON, in which a long text is only a reference. The text itself is stored once."""
+"""Typed values as stored JSON, in which a long text or an image is only a reference, and is stored once."""
 
 import json
 import re
 import sqlite3
 from base64 import urlsafe_b64encode
-from collections.abc import Callable
-from dataclasses import MISSING, fields, is_dataclass
+from dataclasses import MISSING, dataclass, field, fields, is_dataclass
 from functools import cache
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
+from evenhand.core.images import Image
 from evenhand.core.json_output import stored_name
 from evenhand.core.text import as_text, well_formed
+from evenhand.store.database import Database
+from evenhand.store.images import find_images, save_images, sweep_images
 
 LONG = 48  # A reference takes 28 characters.
 _MARK = "\0"  # A user's text that starts like a reference is stored apart too, so none can be mistaken for one.
 _REFERENCE = re.compile(r'"\\u0000(?<!\\"\\u0000)([\w-]{22})"')  # With plain text first, a search can skip.
+_IMAGE_KEY = "\0image"
+_IMAGE_REFERENCE = re.compile(r'\{"\\u0000image":"([0-9a-f]+)"\}')
+
+_ALL_PACKED = "SELECT data FROM items UNION ALL SELECT coalesce(summary, '') FROM evaluations"
 
 _SCALARS = {type(None), bool, int, float}
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
-TextsByHash = dict[str, str]
-"""Long texts, each under the hash by which packed JSON refers to it."""
+
+@dataclass(slots=True)
+class Referenced:
+    """The long texts and the images that packed JSON refers to, each under its hash."""
+
+    texts: dict[str, str] = field(default_factory=dict)
+    images: dict[str, Image] = field(default_factory=dict)
+
+    def save(self, connection: sqlite3.Connection) -> None:
+        """Store those that are not stored yet."""
+        connection.executemany("INSERT OR IGNORE INTO texts VALUES (?, ?)", self.texts.items())
+        save_images(connection, self.images.values())
 
 
-def pack(value: object, texts: TextsByHash) -> str:
-    """Adds to `texts` those that the JSON refers to."""
-    return _encode(_packed(value, texts))
+def pack(value: object, referenced: Referenced) -> str:
+    """Return a value as JSON, and add to `referenced` what that refers to."""
+    return _encode(_packed(value, referenced))
 
 
-def _packed(value: Any, texts: TextsByHash) -> Any:
+def _packed(value: Any, referenced: Referenced) -> Any:
     kind: Any = type(value)
     if kind in _SCALARS or (kind is str and len(value) < LONG and value.isascii() and value[:1] != _MARK):
         return value  # Most values are of these kinds, so they come first.
@@ -38,19 +54,22 @@ def _packed(value: Any, texts: TextsByHash) -> Any:
         if len(value) < LONG and not value.startswith(_MARK):
             return value
         key = urlsafe_b64encode(blake2b(value.encode(), digest_size=16).digest())[:22].decode()
-        texts[key] = value
+        referenced.texts[key] = value
         return _MARK + key
     if isinstance(value, (list, tuple)):
-        return [_packed(each, texts) for each in value]
+        return [_packed(each, referenced) for each in value]
     if kind is dict:
-        return {str(key): _packed(each, texts) for key, each in value.items()}
+        return {str(key): _packed(each, referenced) for key, each in value.items()}
+    if kind is Image:
+        referenced.images[value.digest] = value
+        return {_IMAGE_KEY: value.digest}
     if is_dataclass(value):
         return {
-            key: _packed(each, texts)
+            key: _packed(each, referenced)
             for name, key, default in _stored_fields(kind)
             if (each := getattr(value, name)) is not default
         }
-    return _packed(json.loads(as_text(value)), texts)
+    return _packed(json.loads(as_text(value)), referenced)
 
 
 class _StoredField(NamedTuple):
@@ -69,27 +88,39 @@ def _stored_fields(kind: Any) -> list[_StoredField]:
     ]
 
 
-def unpack(rows: list[str], read: Callable[[str, list[str]], list[Any]]) -> list[Any]:
-    """The JSON of each row, with its texts back in place."""
-    pieces = _REFERENCE.split(f"[{','.join(rows)}]")
+def unpack(rows: list[str], database: Database) -> list[Any]:
+    """Return the JSON of each row, with its texts and images back in place."""
+    packed = f"[{','.join(rows)}]"
+    pieces = _REFERENCE.split(packed)
     keys = pieces[1::2]
-    found = read("SELECT hash, text FROM texts WHERE hash IN (SELECT value FROM json_each(?))", [json.dumps(keys)])
-    texts = {key: _encode(text) for key, text in found}
+    sql = "SELECT hash, text FROM texts WHERE hash IN (SELECT value FROM json_each(?))"
+    texts = {key: _encode(text) for key, text in database.read(sql, [json.dumps(keys)])}
     pieces[1::2] = (texts.get(key) or _encode(_MARK + key) for key in keys)
-    values: list[Any] = json.loads("".join(pieces))
+    digests = _IMAGE_REFERENCE.findall(packed)
+    images = find_images(database, digests) if digests else {}
+
+    def with_image(data: dict[str, Any]) -> Any:
+        """An image that could not be stored is None."""
+        return images.get(str(data[_IMAGE_KEY])) if _IMAGE_KEY in data else data
+
+    values: list[Any] = json.loads("".join(pieces), object_hook=with_image if digests else None)
     return values
 
 
-def save_texts(connection: sqlite3.Connection, texts: TextsByHash) -> None:
-    connection.executemany("INSERT OR IGNORE INTO texts VALUES (?, ?)", texts.items())
-
-
 def sweep_texts(connection: sqlite3.Connection) -> None:
-    """Delete the texts that nothing refers to any more."""
+    """Delete the texts and the images that nothing refers to any more."""
     connection.execute("CREATE TEMP TABLE kept (hash TEXT PRIMARY KEY) WITHOUT ROWID")
-    rows = connection.execute("SELECT data FROM items UNION ALL SELECT coalesce(summary, '') FROM evaluations")
+    rows = connection.execute(_ALL_PACKED)
     connection.executemany(
         "INSERT OR IGNORE INTO kept VALUES (?)", ((key,) for (row,) in rows for key in _REFERENCE.findall(row))
     )
     connection.execute("DELETE FROM texts WHERE hash NOT IN kept")
     connection.execute("DROP TABLE kept")
+    sweep_unused_images(connection)
+
+
+def sweep_unused_images(connection: sqlite3.Connection) -> None:
+    """Delete the images that nothing refers to any more."""
+    if connection.execute("SELECT 1 FROM images").fetchone():
+        rows = connection.execute(_ALL_PACKED)
+        sweep_images(connection, {digest for (row,) in rows for digest in _IMAGE_REFERENCE.findall(row)})

@@ -21,8 +21,9 @@ from evenhand.jobs.optimize.proposals import CHARACTERS_SHOWN, PURPOSE
 from evenhand.jobs.optimize.search import Reserve
 from evenhand.jobs.optimize.trace import StepEvent, StepInput
 from evenhand.llm.gateway import Model, current_run
+from evenhand.llm.gateway.caps import BYTES_A_TOKEN
 from evenhand.llm.gateway.current import use_run
-from evenhand.llm.gateway.estimate import BYTES_A_TOKEN, TYPICAL_REPLY_TOKENS, CostLine, Estimate
+from evenhand.llm.gateway.estimate import TYPICAL_REPLY_TOKENS, CostLine, Estimate
 from evenhand.llm.gateway.model import whole_text
 from evenhand.report.progress import progress_bar
 

@@ -151,7 +151,9 @@ class Report:
         if self.run.spending:
             tables = [self._cost_table("Metric", by="purpose"), self._cost_table("Model", by="model")]
             sections.append(Section("Cost", blocks=tables))
-        return Document(self.title, self.conclusion, self.facts, sections, f"Run {self.run.info.id}")
+        return Document(
+            self.title, self.conclusion, self.facts, sections, f"Run {self.run.info.id}", self.run.find_image
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """Return the report as data for JSON. Its long lists are iterators, which can be read only once."""

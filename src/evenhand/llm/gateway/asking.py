@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from evenhand.core.calls import Provider, Reply, Request, UnusableReply
-from evenhand.core.errors import SettingsError
+from evenhand.core.errors import InputError, SettingsError
+from evenhand.core.images import digests_in
 from evenhand.core.outcomes import PLANNED, Answered, Cost, Outcome, Unscored
 from evenhand.core.usage import Account
 from evenhand.llm.gateway.caps import caps_for
@@ -40,11 +41,29 @@ async def ask(provider: Provider, request: Request, read: Callable[[Reply], T]) 
     run = current_run()
     if sum(len(message.content) for message in request.messages) > MAX_REQUEST_CHARACTERS:
         return Unscored(f"The prompt is over the limit of {MAX_REQUEST_CHARACTERS:,} characters.")
+    if fault := _fault_in_images(provider, request):
+        return Unscored(fault)
     inquiry = _Inquiry(run, provider, request, read)
     # The trip to the shared loop costs more than a stored reply does, so a job looks in the cache first.
     if is_on_job_loop() and not run.dry_run and (stored := inquiry.from_cache()):
         return stored
     return await on_shared_loop(inquiry.outcome())
+
+
+def _fault_in_images(provider: Provider, request: Request) -> str | None:
+    """Return why a request's images cannot be sent, if they cannot. No model is asked without one of them."""
+    digests = request.digests
+    if not digests:
+        return None
+    if digests != [image.digest for image in request.images]:
+        return "The prompt refers to an image that was not given with it."
+    if any(message.role != "user" and digests_in(message.content) for message in request.messages):
+        return "A model takes an image only in a message from the user."
+    try:
+        provider.check_images(request.images)
+    except InputError as error:
+        return f"The images cannot be sent: {error}"
+    return None
 
 
 class _Inquiry(Generic[T]):

@@ -41,6 +41,7 @@ BatchOutcomes = dict[str, Answered[None] | Unscored]
 FIRST_POLL, LAST_POLL = 1.0, 60.0
 HEADROOM = 0.9  # The SDK adds its own framing to what is measured here.
 UPLOAD_SECONDS = 1800
+PART_WITH_IMAGES = 30_000_000  # Bytes. An SDK holds several copies of a batch while it sends it.
 
 
 def prefetch(run: Run, job: Callable[[], object], tell: Callable[[str], None]) -> None:
@@ -257,7 +258,7 @@ class _ModelBatches:
         return replace(request, max_tokens=caps[min(step, len(caps) - 1)])
 
     def _item(self, request: Request) -> BatchItem:
-        bound = token_bound(request, request.max_tokens or 0, self.provider.uncapped)
+        bound = token_bound(self.provider, request, request.max_tokens or 0)
         worst = self.price.at_most(bound) * self.provider.batch_rate if self.price else None
         return BatchItem(purpose=request.purpose, worst=worst, cap=request.max_tokens)
 
@@ -265,11 +266,14 @@ class _ModelBatches:
         """Take as many unsent requests as one batch can hold, and return their lines and their items."""
         lines: list[bytes] = []
         items, size = {}, 0
+        most_bytes = self.api.max_bytes * HEADROOM
         for key in islice(self.unsent, self.most_requests):
             request = self._request(key, step)
             line = json.dumps(self.api.line(key, request)).encode()
             size += len(line) + 1
-            if lines and size > self.api.max_bytes * HEADROOM:
+            if request.images:
+                most_bytes = min(most_bytes, PART_WITH_IMAGES)
+            if lines and size > most_bytes:
                 break
             lines.append(line)
             items[key] = self._item(request)

@@ -8,6 +8,7 @@ from evenhand.core.settings import Settings
 # Tokens that a provider adds: around each message, and in the instructions that it writes for a schema.
 TOKENS_A_MESSAGE = 16
 TOKENS_A_REQUEST = 512
+BYTES_A_TOKEN = 4  # Assumed until a run has shown how a model and a metric really behave.
 REASONING_ROOM = (14336, 6144, 2048, 0)  # Added to the default of 2,048, these make 16,384 at most.
 
 Caps = tuple[int, ...]
@@ -24,7 +25,13 @@ def caps_for(provider: Provider, request: Request, settings: Settings) -> Caps:
     return tuple(least + room for room in REASONING_ROOM) if provider.hosted else (least,)
 
 
-def request_bytes(request: Request) -> int:
+def request_bytes(provider: Provider, request: Request) -> int:
+    """Return a request's size, in which each image counts as the text that would probably cost as much."""
+    image_tokens = sum(provider.image_tokens(image).likely for image in request.images)
+    return _text_bytes(request) + BYTES_A_TOKEN * image_tokens
+
+
+def _text_bytes(request: Request) -> int:
     """Return the size in UTF-8 of a request's messages and schema."""
     texts = [message.content for message in request.messages]
     if request.schema:
@@ -32,11 +39,13 @@ def request_bytes(request: Request) -> int:
     return sum(len(text.encode(errors="replace")) for text in texts)
 
 
-def input_bound(request: Request, size: int) -> int:
-    """Return the most input tokens for a request of `size` bytes. No tokeniser makes more than one token of a byte."""
-    return size + TOKENS_A_REQUEST + TOKENS_A_MESSAGE * len(request.messages)
+def input_bound(provider: Provider, request: Request) -> int:
+    """Return the most input tokens in a request's text and images. No tokeniser makes more than one token of a byte."""
+    image_tokens = sum(provider.image_tokens(image).most for image in request.images)
+    return _text_bytes(request) + image_tokens + TOKENS_A_REQUEST + TOKENS_A_MESSAGE * len(request.messages)
 
 
-def token_bound(request: Request, cap: int, uncapped: Tokens) -> Tokens:
-    """Return the most tokens that a request can be billed for, with the `uncapped` ones that its provider adds."""
-    return Tokens(input=input_bound(request, request_bytes(request)) + uncapped.input, output=cap + uncapped.output)
+def token_bound(provider: Provider, request: Request, cap: int) -> Tokens:
+    """Return the most tokens that a request can be billed for, with the uncapped ones that its provider adds."""
+    uncapped = provider.uncapped
+    return Tokens(input=input_bound(provider, request) + uncapped.input, output=cap + uncapped.output)

@@ -8,13 +8,12 @@ from typing import Any
 from evenhand.core.calls import Provider, Request, Tokens
 from evenhand.core.text import counted, dollars, listed
 from evenhand.core.usage import Account, Usage
-from evenhand.llm.gateway.caps import Caps, request_bytes, token_bound
+from evenhand.llm.gateway.caps import BYTES_A_TOKEN, Caps, request_bytes, token_bound
 from evenhand.llm.gateway.planned import PlannedRequests
 from evenhand.llm.prices import Price
 from evenhand.llm.providers.hosted import HostedProvider
 
 # These are assumed until a run has shown how this model and metric really behave.
-BYTES_A_TOKEN = 4
 TYPICAL_REPLY_TOKENS = 150
 REASONING_TOKENS = {"none": 0, "minimal": 100, "low": 500, "medium": 1500, "high": 4000, "xhigh": 8000, "max": 12000}
 _REASONS_BY_DEFAULT = re.compile(
@@ -86,7 +85,7 @@ class Estimate:
         else:
             tier = provider.options.service_tier
             line.expected += price.of(_expected_tokens(provider, request, caps[0], self.history[account]), tier) * rate
-            line.at_most += price.at_most(token_bound(request, caps[0], provider.uncapped), tier) * rate * attempts
+            line.at_most += price.at_most(token_bound(provider, request, caps[0]), tier) * rate * attempts
 
     @property
     def total(self) -> CostLine:
@@ -139,7 +138,7 @@ def _sum(lines: Iterable[CostLine]) -> CostLine:
 
 def _expected_tokens(provider: Provider, request: Request, cap: int, past: Usage) -> Tokens:
     """Return the tokens that a request is likely to be billed for, by past runs if there were any."""
-    size, most_output = request_bytes(request), cap + provider.uncapped.output
+    size, most_output = request_bytes(provider, request), cap + provider.uncapped.output
     if not past.request_bytes:
         output = TYPICAL_REPLY_TOKENS + REASONING_TOKENS[_likely_effort(provider)]
         return Tokens(input=round(size / BYTES_A_TOKEN), output=min(most_output, output))

@@ -6,6 +6,7 @@ import math
 import re
 
 from evenhand.core.calls import Provider, Reply, Request, UnusableReply
+from evenhand.core.images import without_images
 from evenhand.core.outcomes import Answered, Cost
 from evenhand.core.text import shorten
 from evenhand.core.usage import Account
@@ -50,7 +51,7 @@ def check_reply(provider: Provider, request: Request, reply: Reply) -> None:
 
 def _tokens_if_cut(request: Request, reported: int) -> int | None:
     """Return the fewest tokens that the prompt can have, if the server `reported` clearly fewer, and else None."""
-    text = "\n".join(message.content for message in request.messages)
+    text = without_images("\n".join(message.content for message in request.messages))
     enough = max(SHORTEST_CUT, reported / 0.9)
     if (by_size := int(len(text.encode()) / 4.5)) <= enough:
         return None
@@ -71,7 +72,7 @@ def book_call(journal: Journal, provider: Provider, request: Request, cost: Cost
     if reply and reply.tokens:
         amounts |= {
             "replies": 1,
-            "request_bytes": request_bytes(request),
+            "request_bytes": request_bytes(provider, request),
             "input_tokens": reply.tokens.input,
             "cached_tokens": reply.tokens.cache_read,
             "output_tokens": reply.tokens.output,

@@ -10,11 +10,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass, replace
 
 from evenhand.core.calls import CallFailed, Provider, Remedy, Reply, Request, Tokens, UnusableReply
-from evenhand.core.errors import StoreError
+from evenhand.core.errors import InputError, StoreError
 from evenhand.core.outcomes import Answered, Cost, Unscored, total_cost
 from evenhand.core.text import counted
-from evenhand.llm.gateway.caps import Caps, input_bound, request_bytes
-from evenhand.llm.gateway.estimate import BYTES_A_TOKEN
+from evenhand.llm.gateway.caps import BYTES_A_TOKEN, Caps, input_bound, request_bytes
 from evenhand.llm.gateway.model_stats import FIRST_CALLS, stats_of
 from evenhand.llm.gateway.prefixes import PrefixEnd, SharedPrefix, prefixes_to_mark
 from evenhand.llm.gateway.replies import CutOff, UnanswerableRequest, book_call, check_reply, cost_of, store_reply
@@ -85,7 +84,8 @@ class Call:
         self.costs: list[Cost] = []
         """The cost of each attempt so far."""
         self.sent_at = time.monotonic()
-        self.size = request_bytes(request)
+        self.size = request_bytes(provider, request)
+        self.most_input = input_bound(provider, request)
         self.permit = Permit(self.sent_at, 0, {})
         """The rate limiter's permit for the latest attempt."""
         self.cap = 0
@@ -268,12 +268,14 @@ class Call:
             if failure.remedy is Remedy.SLOW_DOWN:
                 self.throttle.refused(self.permit)
             raise
+        except InputError as error:  # An image's file has changed since it was checked, so nothing was sent.
+            raise _NotSent(str(error)) from None
         except Exception:
             self._charge(worst)
             raise
 
     def _bound(self, cap: int) -> Tokens:
-        return Tokens(input=input_bound(self.request, self.size), output=cap)
+        return Tokens(input=self.most_input, output=cap)
 
     def _timeout(self, cap: int) -> float:
         """Return the seconds allowed for an attempt. The default grows with the cap, and a user's own does not."""

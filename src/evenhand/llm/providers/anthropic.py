@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from evenhand.core.calls import Finish, Reply, Request, Tokens
+from evenhand.core.images import Image
 from evenhand.llm.providers.hosted import NO_KEY, HostedProvider, deep_merge
 from evenhand.llm.providers.token_counts import tokens_if_plausible, whole_counts
+from evenhand.llm.providers.vision import MB, ImageLimits
 
 _FINISHES: dict[str, Finish] = {
     "end_turn": "stop",
@@ -25,6 +27,7 @@ class AnthropicProvider(HostedProvider):
     default_url = "https://api.anthropic.com"
     headers_variable = "ANTHROPIC_CUSTOM_HEADERS"
     sdk_modules = ("anthropic",)
+    image_limits = ImageLimits(request_bytes=32 * MB, image_bytes=10 * MB, side=8000, side_among_many=2000)
     _takes_cache_marks = True
 
     @property
@@ -48,6 +51,11 @@ class AnthropicProvider(HostedProvider):
         if effort := self.options.reasoning_effort:
             body = deep_merge(body, {"output_config": {"effort": effort}})
         return deep_merge(body, self.options.extra_body)
+
+    def _image_part(self, image: Image) -> dict[str, Any]:
+        if image.url:
+            return {"type": "image", "source": {"type": "url", "url": image.url}}
+        return {"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.base64()}}
 
     def _new_client(self) -> Any:
         import anthropic

@@ -8,9 +8,11 @@ from urllib.parse import urlencode
 from evenhand.core.calls import Finish, Reply, Request, Tokens
 from evenhand.core.credentials import Address
 from evenhand.core.errors import SettingsError
+from evenhand.core.images import Image
 from evenhand.core.model_options import ModelOptions
 from evenhand.llm.providers.hosted import NO_KEY, HostedProvider
 from evenhand.llm.providers.token_counts import tokens_if_plausible, whole_counts
+from evenhand.llm.providers.vision import MB, ImageLimits
 from evenhand.llm.providers.wire import guarded
 
 _NOT_A_REFUSAL = (None, "OTHER", "FINISH_REASON_UNSPECIFIED", "MALFORMED_RESPONSE", "MALFORMED_FUNCTION_CALL")
@@ -31,6 +33,7 @@ class GeminiProvider(HostedProvider):
     url_variable = "GOOGLE_GEMINI_BASE_URL"
     default_url = "https://generativelanguage.googleapis.com"
     sdk_modules = ("google.genai",)
+    image_limits = ImageLimits(request_bytes=20 * MB, takes_urls=False, takes_gifs=False)
 
     def __init__(self, model: str, options: ModelOptions) -> None:
         super().__init__(model, options)
@@ -48,11 +51,14 @@ class GeminiProvider(HostedProvider):
         if schema := self._enforceable_schema(request):
             config |= {"response_mime_type": "application/json", "response_json_schema": schema}
         contents = [
-            {"role": "user" if message["role"] == "user" else "model", "parts": [{"text": message["content"]}]}
+            {"role": "user" if message["role"] == "user" else "model", "parts": _parts(message["content"])}
             for message in self._render_messages(request)
             if message["role"] != "system"
         ]
         return {"model": self.model, "contents": contents, "config": config}
+
+    def _image_part(self, image: Image) -> dict[str, Any]:
+        return {"inline_data": {"mime_type": image.media_type, "data": image.base64()}}
 
     def _thinking_config(self, effort: str) -> dict[str, Any]:
         takes_budget = effort == "none" or re.search(r"gemini-2\.", self.model)
@@ -138,6 +144,13 @@ class GeminiProvider(HostedProvider):
             self._max_schema_length = 0
             return True
         return False
+
+
+def _parts(content: str | list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Return a message's content as Gemini's parts, which have no `type`."""
+    if isinstance(content, str):
+        return [{"text": content}]
+    return [{"text": part["text"]} if "text" in part else part for part in content]
 
 
 def _text_and_finish(response: Any) -> tuple[str, Finish]:

@@ -6,22 +6,35 @@ import os
 import re
 from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, ClassVar, get_args
 
 from evenhand.core.advice import as_typed
-from evenhand.core.calls import CallFailed, Message, PriceListing, Provider, RateLimit, Remedy, Reply, Request, Tokens
+from evenhand.core.calls import (
+    CallFailed,
+    ImageTokens,
+    Message,
+    PriceListing,
+    Provider,
+    RateLimit,
+    Remedy,
+    Reply,
+    Request,
+    Tokens,
+)
 from evenhand.core.credentials import Address, credentials_in, secrets_in, without_credentials
 from evenhand.core.errors import EvenhandError, SettingsError, require_extra
+from evenhand.core.images import Image, digests_in, split_at_images
 from evenhand.core.model_options import Effort, ModelOptions
 from evenhand.core.secrets import add_secrets
 from evenhand.core.text import listed, shorten
 from evenhand.llm.providers.failures import TOO_LONG, HttpError, causes, complaint_in, connection_failure, proxy_name
 from evenhand.llm.providers.limits import limits_in
 from evenhand.llm.providers.redaction import Redactor
+from evenhand.llm.providers.vision import ImageLimits, tokens_of
 from evenhand.llm.providers.wire import Exchange, current_exchange, guarded
 
 NO_KEY = "no-key"  # The SDKs want some key, even for a server that checks none.
@@ -34,6 +47,12 @@ _NO_SYSTEM_ROLE = re.compile(
     r"system\W+(role|message|instruction)|role.{0,80}\bsystem|developer instruction|roles must alternate", re.I
 )
 _SCHEMA_TOO_LARGE = re.compile(r"grammar is too large|too many states|schema is too (complex|large)", re.I)
+_SEES_NO_IMAGES = re.compile(
+    r"image_url is only supported|unknown variant .image_url|not a multi-?modal model"
+    r"|support (image input|images(?! \w))|only supports text"
+    r"|(images|image inputs?|image input modality) (is|are) not (supported|enabled)",
+    re.I,
+)
 # The words by which a server's complaint refers to each option.
 _OPTION_PATTERNS = {
     "temperature": "temperature",
@@ -85,6 +104,8 @@ class HostedProvider(Provider):
     """The host's name in genai-prices."""
     has_batches: ClassVar[bool] = True
     """Whether it has a batch API."""
+    image_limits: ClassVar[ImageLimits]
+    """The images that its API takes."""
 
     # What `adapt` has learnt about the endpoint.
     _max_schema_length = math.inf
@@ -153,6 +174,14 @@ class HostedProvider(Provider):
         if not all(text.isascii() and text.isprintable() for text in (self.key or "", *self._headers.values())):
             raise SettingsError(f"The key or a header of {self.name} holds a character that HTTP does not allow.")
 
+    def check_images(self, images: Sequence[Image]) -> None:
+        """Raise `InputError` if the images are past the API's limits, or if one is a URL and the API needs bytes."""
+        self.image_limits.check(images, self.name)
+
+    def image_tokens(self, image: Image) -> ImageTokens:
+        """Return the tokens that an image is billed as by the big vendors' models."""
+        return tokens_of(image, any_model=False)
+
     @property
     def client(self) -> Any:
         """The SDK client for this process, which is made on first use."""
@@ -196,6 +225,10 @@ class HostedProvider(Provider):
     @abstractmethod
     def body(self, request: Request) -> dict[str, Any]:
         """Return a request in the form that the vendor's API takes."""
+
+    @abstractmethod
+    def _image_part(self, image: Image) -> dict[str, Any]:
+        """Return an image as a part of a message, in the form that the vendor's API takes."""
 
     @abstractmethod
     def _new_client(self) -> Any:
@@ -276,6 +309,9 @@ class HostedProvider(Provider):
         sender = proxy_name(self.address) if error.status == 407 else self.name
         reason = f"HTTP {error.status} from {sender}: {self.redact(complaint)}"
         remedy = error.remedy()
+        if request and request.images and _SEES_NO_IMAGES.search(complaint):
+            omitting = as_typed("--images omit", 'images="omit"')
+            return CallFailed(f"The model cannot see images. Choose another, or add {omitting}. {reason}", Remedy.STOP)
         if request and remedy is Remedy.GIVE_UP and error.status in (400, 422):
             if option := self._refused_option(complaint):
                 return CallFailed(f"The model does not take this {option}. {reason}", Remedy.STOP)
@@ -397,8 +433,28 @@ class HostedProvider(Provider):
         """Return a request's messages as dictionaries of `role` and `content`.
 
         With a `cache_mark`, a message in which shared text ends has a list of parts for its content, and the part that
-        ends there carries the mark.
+        ends there carries the mark. So has a message with an image.
         """
+        rendered = self._render_texts(request, cache_mark)
+        images = {image.digest: image for image in request.images}
+        for message in rendered if images else ():
+            content = message["content"]
+            parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
+            if any(digests_in(part["text"]) for part in parts):
+                message["content"] = [piece for part in parts for piece in self._split_at_images(part, images)]
+        return rendered
+
+    def _split_at_images(self, part: dict[str, Any], images: Mapping[str, Image]) -> list[dict[str, Any]]:
+        """Return a part of text as parts of text and images. A cache mark stays at its end, if that is text."""
+        pieces = [
+            {"type": "text", "text": piece} if isinstance(piece, str) else self._image_part(piece)
+            for piece in split_at_images(part["text"], images)
+        ]
+        if pieces and "text" in pieces[-1]:
+            pieces[-1] = part | pieces[-1]
+        return pieces
+
+    def _render_texts(self, request: Request, cache_mark: Mapping[str, Any] | None) -> list[dict[str, Any]]:
         if request.system and not self._takes_system_role:
             return [{"role": message.role, "content": message.content} for message in _without_system_role(request)]
         messages = request.messages

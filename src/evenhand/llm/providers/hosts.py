@@ -11,6 +11,7 @@ from evenhand.llm.providers.anthropic import AnthropicProvider
 from evenhand.llm.providers.gemini import GeminiProvider
 from evenhand.llm.providers.hosted import NO_KEY, HostedProvider, first_variable
 from evenhand.llm.providers.openai import REGIONAL_SURCHARGE, OpenAIProvider
+from evenhand.llm.providers.vision import MB
 
 OLLAMA_PORT = 11434
 
@@ -100,6 +101,7 @@ class OllamaProvider(OpenAIProvider):
     key_variables = ()
     url_variable = "OLLAMA_HOST"
     default_url = "127.0.0.1"
+    image_limits = replace(OpenAIProvider.image_limits, takes_urls=False, takes_gifs=False)
     uses_own_sdk = has_batches = False
 
     def __init__(self, model: str, options: ModelOptions) -> None:
@@ -171,6 +173,7 @@ class BedrockClaudeProvider(_Bedrock, AnthropicProvider):
 
     accepts = AnthropicProvider.accepts | {"region"}
     url_variable = "ANTHROPIC_BEDROCK_BASE_URL"
+    image_limits = replace(AnthropicProvider.image_limits, image_bytes=5 * MB, takes_urls=False)
 
     def _new_client(self) -> Any:
         import anthropic
@@ -189,6 +192,7 @@ class BedrockChatProvider(_Bedrock, OpenAIProvider):
     accepts = OpenAIProvider.accepts | {"region"}
     url_variable = "AWS_BEDROCK_BASE_URL"
     path = "/openai/v1"
+    image_limits = replace(OpenAIProvider.image_limits, takes_urls=False)
 
     def _new_client(self) -> Any:
         import openai
@@ -236,6 +240,7 @@ class VertexClaudeProvider(_Vertex, AnthropicProvider):
 
     accepts = AnthropicProvider.accepts | {"region", "project"}
     url_variable = "ANTHROPIC_VERTEX_BASE_URL"
+    image_limits = replace(AnthropicProvider.image_limits, takes_urls=False)
     path = "/v1"
 
     def __init__(self, model: str, options: ModelOptions) -> None:

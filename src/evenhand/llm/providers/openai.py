@@ -2,18 +2,20 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, ClassVar
 
 from pydantic_core import to_json
 
-from evenhand.core.calls import Finish, PriceListing, Reply, Request, Tokens
+from evenhand.core.calls import Finish, ImageTokens, PriceListing, Provider, Reply, Request, Tokens
+from evenhand.core.images import Image
 from evenhand.core.model_options import ModelOptions
 from evenhand.llm.providers.failures import TOO_LONG, HttpError
 from evenhand.llm.providers.hosted import NO_KEY, HostedProvider, deep_merge
 from evenhand.llm.providers.token_counts import tokens_if_plausible, whole_counts
+from evenhand.llm.providers.vision import MB, ImageLimits, tokens_of
 
 _PATH = "/chat/completions"
 # The newer and the older name of the output cap.
@@ -25,6 +27,10 @@ _DIAGNOSTIC_HEADERS = ("Lang", "Package-Version", "OS", "Arch", "Runtime", "Runt
 _FINISHES: dict[str, Finish] = {"length": "length", "content_filter": "refusal"}
 _PAID_CACHE_WRITES = re.compile(r"(ft:)?gpt-(5\.([6-9]|\d\d)|[6-9]|[1-24-9]\d)")  # From GPT-5.6. gpt-35 is Azure's 3.5.
 _GROK_THINKS = re.compile(r"(^|[/.])grok-(?!.*non-reasoning)")
+_TEXT_ONLY = re.compile(r"(^|[/.:])(gpt-3\.?5|gpt-4($|-(0\d+|32k))|gpt-oss|o1-(mini|preview)|o3-mini)")
+_OPENAI_MODEL = re.compile(r"(ft:)?(gpt-\d|o\d)")
+# gpt-4o-mini bills an image at gpt-4o's price, as 2,833 tokens and 5,667 more for each of up to eight tiles.
+_GPT_4O_MINI_IMAGE = ImageTokens(likely=2833 + 4 * 5667, most=2833 + 8 * 5667)
 REGIONAL_SURCHARGE = 1.1
 # The output cap of xAI's models and of Alibaba's hosted Qwen leaves out reasoning, so this much is set aside for it.
 UNCAPPED_REASONING = 131_072
@@ -39,6 +45,7 @@ class OpenAIProvider(HostedProvider):
     url_variable = "OPENAI_BASE_URL"
     default_url = "https://api.openai.com/v1"
     headers_variable = "OPENAI_CUSTOM_HEADERS"
+    image_limits = ImageLimits(request_bytes=50 * MB)
 
     def __init__(self, model: str, options: ModelOptions) -> None:
         super().__init__(model, options)
@@ -71,6 +78,22 @@ class OpenAIProvider(HostedProvider):
         if isinstance(thinking_budget, int) and thinking_budget > 0:
             return replace(super().uncapped, output=thinking_budget)
         return replace(super().uncapped, output=UNCAPPED_REASONING)
+
+    def check_images(self, images: Sequence[Image]) -> None:
+        """Also raise `InputError` if the model is one of OpenAI's that read only text."""
+        if _TEXT_ONLY.search(self.model):
+            Provider.check_images(self, images)
+        super().check_images(images)
+
+    def image_tokens(self, image: Image) -> ImageTokens:
+        """Return the tokens that an image is billed as, by a model that may be anyone's."""
+        if "gpt-4o-mini" in self.model:
+            return _GPT_4O_MINI_IMAGE
+        return tokens_of(image, any_model=not _OPENAI_MODEL.match(self.model))
+
+    def _image_part(self, image: Image) -> dict[str, Any]:
+        # Without a `detail`, the newer models read an image at its own size, for up to 36,000 tokens.
+        return {"type": "image_url", "image_url": {"url": image.as_url(), "detail": "high"}}
 
     def body(self, request: Request) -> dict[str, Any]:
         """Return a request in the form that the chat completions API takes."""

@@ -9,7 +9,7 @@ import socket
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 from unittest.mock import patch
@@ -74,6 +74,8 @@ class RayTransport:
             raise CallFailed(f"{provider.name} has your own SDK client, which cannot be sent to Ray.", Remedy.STOP)
         async with self._queue:
             worker = await self._least_busy(math.inf if provider.hosted else LOCAL_IN_FLIGHT)
+        # Here, so that an image whose file has gone raises our own error, and not one from Ray's serialiser.
+        request = replace(request, images=pickle.loads(pickle.dumps(request.images)))
         call = worker.actor.send.remote(pickle.dumps(provider), request)
         worker.in_flight += 1
         try:

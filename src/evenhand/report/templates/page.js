@@ -1,3 +1,13 @@
+// Each image is in the file once. Its other copies are filled in from that one.
+const roots = [document, ...[...document.querySelectorAll("template")].map((template) => template.content)];
+const everywhere = (selector) => roots.flatMap((root) => [...root.querySelectorAll(selector)]);
+const originals = new Map(everywhere("img[data-image]").map((image) => [image.dataset.image, image]));
+const fillInImages = (parent) => {
+  for (const copy of parent.querySelectorAll("img[data-copy]:not([src])")) {
+    Object.assign(copy, { src: originals.get(copy.dataset.copy).src, alt: "An image" });
+  }
+};
+
 // Only a page of rows is ever in the document, so a list of tens of thousands opens and filters at once.
 for (const listing of document.querySelectorAll(".listing")) {
   const [controls, search, status, shown, rest, more] = [
@@ -16,6 +26,7 @@ for (const listing of document.querySelectorAll(".listing")) {
       wanted.every((flag) => row.dataset.flags.split(" ").includes(flag)) &&
       words.every((word) => (texts[place] ??= row.textContent.toLowerCase()).includes(word)));
     shown.replaceChildren(...matching.slice(0, limit));
+    fillInImages(shown);
     status.textContent = matching.length
       ? `Showing ${shown.children.length.toLocaleString("en")} of ${matching.length.toLocaleString("en")}.`
       : "Nothing matches.";
