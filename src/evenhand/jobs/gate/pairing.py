@@ -18,7 +18,7 @@ class Pairing:
 
 
 @dataclass(frozen=True, slots=True)
-class _Match:
+class _PairingKeys:
     """One way to pair. A line whose key is None takes no part in it."""
 
     of_line: Callable[[BaselineScore], Hashable]
@@ -26,12 +26,16 @@ class _Match:
 
 
 # From the surest. A line whose name was only a position has digests of its content, and never pairs by name alone.
-_MATCHES = (
-    _Match(lambda line: None if line.prompt else line.check, lambda check: check.name),
-    _Match(lambda line: line.prompt and (line.check, line.prompt), lambda check: (check.name, as_hex(check.prompt))),
-    _Match(lambda line: line.prompt, lambda check: as_hex(check.prompt)),
-    _Match(lambda line: line.unit and (line.check, line.unit), lambda check: (check.name, as_hex(check.question))),
-    _Match(lambda line: line.unit, lambda check: as_hex(check.question)),
+_WAYS_TO_PAIR = (
+    _PairingKeys(lambda line: None if line.prompt else line.check, lambda check: check.name),
+    _PairingKeys(
+        lambda line: line.prompt and (line.check, line.prompt), lambda check: (check.name, as_hex(check.prompt))
+    ),
+    _PairingKeys(lambda line: line.prompt, lambda check: as_hex(check.prompt)),
+    _PairingKeys(
+        lambda line: line.unit and (line.check, line.unit), lambda check: (check.name, as_hex(check.question))
+    ),
+    _PairingKeys(lambda line: line.unit, lambda check: as_hex(check.question)),
 )
 
 
@@ -39,7 +43,7 @@ def pair(lines: Sequence[BaselineScore], checks: Sequence[CheckIdentity]) -> Pai
     """Pair each check with at most one line of the same metric, and each line with at most one check."""
     found: list[BaselineScore | None] = [None] * len(checks)
     unpaired = list(lines)
-    for match in _MATCHES:
+    for match in _WAYS_TO_PAIR:
         waiting: defaultdict[Hashable, list[int]] = defaultdict(list)
         if any(map(match.of_line, unpaired)):
             for place in reversed(range(len(checks))):  # So that `pop` gives them in order.
