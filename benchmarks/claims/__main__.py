@@ -13,7 +13,7 @@ parser.add_argument("--world", action="append", choices=[world.name for world in
 options = parser.parse_args()
 
 print(f"Targets: false claims at most {MOST_FALSE:.0%}, coverage at least {LEAST_COVERED:.0%}. ± is a standard error.")
-print(f"{'Claim':20}{'World':18}{'False claims':>14}{'Coverage':>16}")
+print(f"{'Claim':20}{'World':20}{'False claims':>14}{'Coverage':>16}")
 missed = False
 with tempfile.TemporaryDirectory() as folder, evenhand.run(records_dir=folder, cache_enabled=False):
     for name, claim in claims().items():
@@ -22,5 +22,5 @@ with tempfile.TemporaryDirectory() as folder, evenhand.run(records_dir=folder, c
                 cell = measure(claim, world, options.runs)
                 missed |= cell.misses()
                 figures = f"{cell.false_claims or '-'!s:>14}{cell.coverage or '-'!s:>16}"
-                print(f"{name:20}{world.name:18}{figures}{'  MISSED' * cell.misses()}", flush=True)
+                print(f"{name:20}{world.name:20}{figures}{'  MISSED' * cell.misses()}", flush=True)
 sys.exit(missed)

@@ -1,8 +1,10 @@
 """The gate, from two runs' checks to its verdict. `python -m benchmarks.claims.gate` measures its power too."""
 
+from collections import Counter
+
 import numpy as np
 
-from benchmarks.claims.runner import Trial
+from benchmarks.claims.runner import Trial, holds
 from evenhand.core.settings import Settings
 from evenhand.data.case import Case
 from evenhand.jobs.gate.baseline import Baseline
@@ -13,12 +15,12 @@ SETTINGS = Settings()
 SLICES = 4
 
 
-def checks(scores, tests=None, metric="quality", slices=SLICES, absent=None):
+def checks(scores, tests=None, metric="quality", slices=SLICES, absent=None, fields=lambda at: {}):
     """A check for each score, where NaN is a failed judgment. `tests` has each one's test."""
     tests = range(len(scores)) if tests is None else tests
     return [
         ScoredCase(
-            Case("An answer.", id=at, metadata={"topic": int(test) % slices}),
+            Case("An answer.", id=at, metadata={"topic": int(test) % slices}, **fields(at)),
             Result(
                 score=None if np.isnan(score) else float(score),
                 passed=score >= 0.5,
@@ -48,19 +50,21 @@ def _changes(world, rng, gap=0.0, metrics=1, by=()):
     for metric in range(metrics):
         draw = world.draw(rng, 2, gap)
         for run, model in zip(runs, order, strict=True):
-            run += checks(draw.seen[model], draw.group, str(metric), absent=draw.absent[model])
+            # Where only the contexts tell the prompts apart, one test loops over them all.
+            tests = [0] * len(draw.group) if draw.instructions else draw.group
+            run += checks(draw.seen[model], tests, str(metric), absent=draw.absent[model], fields=draw.fields)
     return gated(*runs, by), np.diff(world.truth(2, gap).means[order])[0]
 
 
 def _alarm(changes):
-    """Any red build that is put down to the scores. Too few checks to compare is no claim about them."""
-    return any(each.verdict in ("regressed", "inconclusive") for each in changes.metrics + changes.slices)
+    """A regression is a claim. An inconclusive gate makes none, and its rate is measured below."""
+    return changes.verdict == "regressed"
 
 
 def gate(world, rng):
     unchanged, _ = _changes(world, rng)
     changes, truth = _changes(world, rng, gap=rng.choice([0, 0.1]))
-    return Trial(_alarm(unchanged), [each.low <= truth <= each.high for each in changes.metrics])
+    return Trial(_alarm(unchanged), [holds(each.interval, truth) for each in changes.metrics if each.interval])
 
 
 def gate_by_slice(world, rng):
@@ -133,6 +137,9 @@ def share(suite, verdicts, runs):
 
 if __name__ == "__main__":
     for name, suite in UNCHANGED.items():
-        print(f"Red with no true change, {name}: {share(suite, ('regressed', 'inconclusive'), 1000):.1%}", flush=True)
+        rng = np.random.default_rng(1)
+        verdicts = Counter(suite(rng).verdict for _ in range(1000))
+        red = ", ".join(f"{verdict} in {verdicts[verdict] / 1000:.1%}" for verdict in ("regressed", "inconclusive"))
+        print(f"With no true change, {name}: {red}", flush=True)
     for name, suite in FALLEN.items():
         print(f"Caught, {name}: {share(suite, ('regressed',), 1000):.1%}", flush=True)

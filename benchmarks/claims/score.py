@@ -5,7 +5,7 @@ import numpy as np
 from benchmarks.claims.runner import Trial, holds
 from evenhand.data.case import Case
 from evenhand.data.cases.slices import Slicer
-from evenhand.jobs.score.corrected import Correction, Judged
+from evenhand.jobs.score.corrected import Correction, JudgedRow
 from evenhand.jobs.score.result import ScoresTally
 from evenhand.judging.results.scores import Result, ScoredCase
 
@@ -17,7 +17,7 @@ def items(draw, scores):
     for model, place in np.argwhere(~draw.absent).tolist():
         group, score = int(draw.group[place]), None if draw.failed[model, place] else float(scores[model, place])
         output = "" if draw.blank[model, place] else "text"
-        case = Case(output, f"q{group}", id=place, model=str(model), metadata={"half": group % 2})
+        case = Case(output, id=place, model=str(model), metadata={"half": group % 2}, **draw.fields(place))
         result = Result(
             score=score,
             passed=score and score > 0.7,
@@ -47,7 +47,7 @@ def score_labels(world, rng):
     judged = np.where(draw.blank, 0, draw.scores + rng.normal(0.15, 0.1, draw.scores.shape)).clip(0, 1)
     people = draw.scores[~draw.absent]
     labels = np.where(rng.permutation(len(people)) < LABELLED * len(people), people, np.nan)
-    found = Correction.of(labels, list(map(Judged.of, items(draw, judged))))
+    found = Correction.of(labels, list(map(JudgedRow.of, items(draw, judged))))
     truths = {str(model): draw.scores[model][~draw.absent[model]].mean() for model in range(MODELS)}
     figures = [(found.overall, people.mean()), *((each, truths[model]) for model, each in found.models.items())]
     return Trial(found.overall is None, [holds(each.interval, truth) for each, truth in figures if each])

@@ -26,11 +26,23 @@ class Draw:
     """The judgment fails, so the score is never seen."""
     absent: np.ndarray
     """The row is not in the file."""
+    instructions: int = 0
+    """If not 0, the inputs are so many instructions, and each prompt has its own context."""
+    trials: int = 0
+    """If not 0, each prompt's cases are so many numbered trials."""
 
     @classmethod
     def of(cls, scores, repeats=1):
         never = np.zeros(scores.shape, dtype=bool)
         return cls(scores.clip(0, 1), np.arange(scores.shape[1]) // repeats, never, never, never)
+
+    def fields(self, place):
+        """What a file would say of one case's prompt, as arguments for a `Case`."""
+        group = int(self.group[place])
+        fields = {"input": f"q{group}"}
+        if self.instructions:
+            fields = {"input": f"Instruction {group % self.instructions}", "context": f"Text {group}"}
+        return fields | {"trial": place % self.trials} if self.trials else fields
 
     @property
     def seen(self):
@@ -88,6 +100,24 @@ def shared_prompts(rng, lift, prompts):
     """Five cases a prompt, which differ far less than prompts do."""
     quality = _quality(rng, lift, prompts)[1].repeat(5, axis=1)
     return Draw.of(quality + rng.normal(0, 0.04, quality.shape), repeats=5)
+
+
+def shared_instruction(rng, lift, prompts):
+    """Every input is the same, as in "Summarise this", and only the contexts differ."""
+    return replace(tidy(rng, lift, prompts), instructions=1)
+
+
+def few_instructions(rng, lift, prompts):
+    """Three instructions, each of which is easier or harder for every model, on many texts."""
+    quality = _quality(rng, lift, prompts)[1] + 0.1 * (np.arange(prompts) % 3 - 1)
+    return replace(Draw.of(quality), instructions=3)
+
+
+def trials(rng, lift, prompts):
+    """Four trials that pass or fail. Each model nearly always solves some prompts, and nearly never others."""
+    chance = (0.5 + 1.6 * lift + 3 * (_quality(rng, 0 * lift, prompts)[1] - 0.6)).clip(0.02, 0.98)
+    passed = rng.random((len(lift), 4 * prompts)) < chance.repeat(4, axis=1)
+    return replace(Draw.of(passed.astype(float), repeats=4), trials=4)
 
 
 def skewed_margins(rng, lift, prompts):
@@ -149,6 +179,9 @@ def hanna(rng, lift, prompts):
 WORLDS = [
     World("tidy", tidy),
     World("shared prompts", shared_prompts, prompts=12),
+    World("shared instruction", shared_instruction),
+    World("few instructions", few_instructions, prompts=45),
+    World("trials", trials, prompts=25),
     World("skewed margins", skewed_margins, field=6),
     World("many ties", many_ties),
     World("uneven schedule", uneven_schedule, prompts=60, field=4),

@@ -7,19 +7,24 @@ Run: python -m benchmarks.statistics.compare [RUNS]
 
 import sys
 from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
-from evenhand.jobs.compare.changes import changes_in, more_cases, settled_parts, verdict_of
 
 from evenhand.data.case import Case
 from evenhand.data.cases.slices import Slicer
+from evenhand.evidence.changes import ChangeRule, Changes, verdict_of
+from evenhand.evidence.findings import find_changes
+from evenhand.evidence.gating import apply_gate
+from evenhand.evidence.observations import Mark, Observation
+from evenhand.evidence.planning import more_cases
 from evenhand.jobs.adaptive import StoppingRule
-from evenhand.jobs.compare.cases import ComparedCase
-from evenhand.jobs.score.adaptive import PassMark
-from evenhand.jobs.targets.base import Output
+from evenhand.jobs.compare.stopping import settled_parts
+from evenhand.jobs.score.adaptive import AdaptiveScoring
 from evenhand.judging.results.scores import Result, ScoredCase
 
 MIN_EFFECT = 0.02
+MAX_DROP = 0.05
 
 
 def result(score):
@@ -36,31 +41,37 @@ def result(score):
     )
 
 
-def compared(before, after, slices=0):
-    questions = [Case(input=str(id), id=id, metadata={"topic": id % max(slices, 1)}) for id in range(len(before))]
-    slicer = Slicer(["topic"] if slices else [], "")
-    return slicer, [
-        ComparedCase(
-            Output(question, "v1"),
-            Output(question, "v2"),
-            ((result(old), result(new)),),
-            group=question.group,
-            slices=tuple(slicer.keys(question)),
-        )
-        for question, old, new in zip(questions, before, after, strict=True)
+def mark(score):
+    return Mark(None) if np.isnan(score) else Mark(float(score), failed=score < 0.5)
+
+
+class Decision(NamedTuple):
+    verdict: str
+    changes: Changes
+    used: float
+    """The share of the cases that was judged."""
+    passes: bool
+    """Whether the gate is green."""
+
+
+def decide(before, after, adaptive=False, slices=0, max_drop=None, questions=None):
+    """Compare two lists of scores, in which NaN is unscored."""
+    questions = questions or [
+        Case(input=str(id), id=id, metadata={"topic": id % max(slices, 1)}) for id in range(len(before))
     ]
-
-
-def decide(before, after, adaptive=False, slices=0):
-    """The verdict, whether any slice regressed, and the share of the cases that was judged."""
-    slicer, cases = compared(before, after, slices)
-    looks, seen = StoppingRule([each.after.question for each in cases], slicer, adaptive), []
-    for questions in looks:
-        seen += [cases[question.id] for question in questions]
-        counted_in = [(each, looks.parts_of(each.group, each.slices)) for each in seen]
-        overall, by_slice = changes_in(counted_in, MIN_EFFECT, looks.level)
-        looks.settle(settled_parts([*overall, *by_slice], 1))
-    return verdict_of(overall, by_slice), any(each.regressed for each in by_slice), len(seen) / len(cases)
+    stopping, seen = StoppingRule(questions, Slicer(["topic"] if slices else [], ""), adaptive), []
+    rule = ChangeRule(min_effect=MIN_EFFECT, doubling=max_drop is None)
+    for new in stopping:
+        seen += [(drawn, mark(before[drawn.case.id]), mark(after[drawn.case.id])) for drawn in new]
+        observations = [
+            Observation("metric", old, new, drawn.unit, stopping.parts_of(drawn.unit, drawn.slices))
+            for drawn, old, new in seen
+        ]
+        changes = find_changes(observations, rule, stopping.level)
+        stopping.settle(settled_parts([*changes.overall, *changes.slices], 1, max_drop))
+    gate = apply_gate([*changes.overall, *changes.slices], max_drop)
+    passes = not (gate.failed or gate.undecided)
+    return Decision(verdict_of(changes.overall, changes.slices), changes, len(seen) / len(questions), passes)
 
 
 def pairs(rng, win_rate, ties, count=200):
@@ -81,21 +92,22 @@ def win_rates(rng, runs, win_rate, ties):
         for draw in (pairs(rng, win_rate, ties) for _ in range(runs))
     ]
     claims = ("better",) if win_rate > 0.5 else ("better", "worse")
-    full, adaptive = (fmean(each[0] in claims for each in own) for own in zip(*found, strict=True))
-    return full, adaptive, fmean(each[1][2] for each in found)
+    full, adaptive = (fmean(each.verdict in claims for each in own) for own in zip(*found, strict=True))
+    return full, adaptive, fmean(adaptive_run.used for _, adaptive_run in found)
 
 
 def false_slices(rng, runs, graded, adaptive=False):
     """How often one of 20 slices is flagged, and how often there is any false verdict."""
     found = [decide(*unchanged(rng, graded), adaptive, slices=20) for _ in range(runs)]
-    return fmean(each[1] for each in found), fmean(each[0] not in ("same", "unknown") for each in found)
+    flagged = fmean(any(change.regressed for change in each.changes.slices) for each in found)
+    return flagged, fmean(each.verdict not in ("same", "unknown") for each in found)
 
 
 def pass_mark(rng, runs, rate, mark, count=800):
     """The share of the rows that is scored, and how often it stops early on the wrong side, or at the very mark."""
     cases, used, wrong = [Case(input=str(id), id=id) for id in range(count)], [], []
     for _ in range(runs):
-        scores, seen, gate = rng.random(count) < rate, [], PassMark(cases, Slicer([], ""), mark)
+        scores, seen, gate = rng.random(count) < rate, [], AdaptiveScoring(cases, Slicer([], ""), mark)
         for rows in gate:
             for case in rows:
                 gate.add(ScoredCase(case, result(scores[case.id])))
@@ -105,11 +117,42 @@ def pass_mark(rng, runs, rate, mark, count=800):
     return fmean(used), fmean(wrong)
 
 
-def enough_more(rng, runs, win_rate=0.6, count=40):
-    """When it cannot tell and the gap seen is the true one, how often the number of cases that it asks for decides."""
-    wins = np.arange(count) < win_rate * count
-    more = more_cases(compared(~wins, wins)[1], "metric", MIN_EFFECT, 0.05)
-    return more, fmean(decide(*pairs(rng, win_rate, 0, count + more))[0] == "better" for _ in range(runs))
+def second_look(rng, runs, win_rate, count=40):
+    """How often there is a verdict, for a user who adds the cases that an unknown one asks for, and reruns."""
+    verdicts = []
+    for _ in range(runs):
+        before, after = pairs(rng, win_rate, 0.2, count)
+        verdict = decide(before, after).verdict
+        observations = [Observation("metric", mark(before[at]), mark(after[at]), at) for at in range(count)]
+        if verdict == "unknown" and (more := more_cases(observations, MIN_EFFECT)):
+            verdict = decide(*np.hstack([(before, after), pairs(rng, win_rate, 0.2, more)])).verdict
+        verdicts.append(verdict)
+    return fmean(verdict in ("better", "worse") for verdict in verdicts)
+
+
+def graded(rng, fall, count):
+    """Scores with a noise of 0.1 each, far enough from the ends of the scale that the fall is exact."""
+    ease = rng.uniform(0.35, 0.7, count)
+    return rng.normal([ease, ease - fall], 0.1).clip(0, 1)
+
+
+def pass_or_fail(rng, fall, count):
+    ease = rng.uniform(0.7, 1, count)
+    return (rng.random((2, count)) < [ease, ease - fall]).astype(float)
+
+
+def max_drop_passes(rng, runs, scores, adaptive, count=400):
+    """How often `--max-drop` passes a true fall of just that size."""
+    return fmean(decide(*scores(rng, MAX_DROP, count), adaptive, max_drop=MAX_DROP).passes for _ in range(runs))
+
+
+def cases_for_equals(rng, runs, scores, count=1000):
+    """The cases that `--adaptive` judges of two equal versions, with `--max-drop` and without it."""
+    draws = [scores(rng, 0, count) for _ in range(runs)]
+    return [
+        count * fmean(decide(*draw, adaptive=True, max_drop=max_drop).used for draw in draws)
+        for max_drop in (MAX_DROP, None)
+    ]
 
 
 def seeded():
@@ -136,10 +179,26 @@ def show_pass_marks(runs):
         print(f"Pass rate {rate:.0%}, mark {mark:.0%}: {used:.0%} of 800 rows, and a false stop in {wrong:.1%}")
 
 
+def show_max_drop(runs):
+    for scores in (graded, pass_or_fail):
+        full, adaptive = (max_drop_passes(seeded(), runs, scores, adaptive) for adaptive in (False, True))
+        print(f"--max-drop, {scores.__name__}: a fall of that size passes in {full:.1%}; adaptive {adaptive:.1%}")
+        print(
+            "  Equal versions take {:.0f} cases, against {:.0f}".format(*cases_for_equals(seeded(), runs // 10, scores))
+        )
+
+
+def show_second_look(runs):
+    for win_rate in (0.5, 0.6):
+        decided = second_look(seeded(), runs // 2, win_rate)
+        print(f"Win rate {win_rate:.0%}, with the cases asked for: a verdict in {decided:.1%}")
+
+
 if __name__ == "__main__":
     runs = int(sys.argv[1]) if sys.argv[1:] else 1000
+    show_max_drop(runs)
+    show_second_look(runs)
     show_slices(runs)
     for ties in (0, 0.2):
         show_win_rates(runs, ties)
     show_pass_marks(runs)
-    print("Asked for {} more cases, which decided {:.0%} of runs".format(*enough_more(seeded(), runs // 2)))

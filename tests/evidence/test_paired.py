@@ -18,7 +18,7 @@ def untidy(seed):
 @pytest.mark.parametrize("unseen", [None, 0])
 @pytest.mark.parametrize("level", [0.2, 0.05, 0.005])
 def test_the_interval_and_the_p_values_agree(level, unseen):
-    found = [paired_difference(*untidy(seed), level, unseen=unseen) for seed in range(150)]
+    found = [paired_difference(*untidy(seed), level, unseen_rise=unseen, unseen_fall=unseen) for seed in range(150)]
     for each in found:
         assert (each.high < 0, each.low > 0) == (each.fall_p_value <= level / 2, each.rise_p_value <= level / 2)
         assert -1 <= each.low <= each.high <= 1
@@ -52,7 +52,7 @@ def test_one_group_rules_out_nothing():
 
 def test_a_small_steady_fall_is_proved_only_if_rare_large_rises_are_known_not_to_happen():
     scores = [(0.5, 0.4)] * 10
-    assert paired_difference(scores, unseen=0).high < 0 < paired_difference(scores).high
+    assert paired_difference(scores, unseen_rise=0).high < 0 < paired_difference(scores).high
 
 
 @pytest.mark.parametrize("size", [6, 10, 15, 40])

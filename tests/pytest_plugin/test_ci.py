@@ -54,7 +54,7 @@ def test_the_gate_from_no_baseline_to_a_regression(suite, server, cli, project):
     suite("""
         @pytest.mark.parametrize("answer", [f"private answer {n}" for n in range(8)])
         def test_answers(check, answer):
-            check.measure("answer_relevance", answer, input="Why?")
+            check.measure("answer_relevance", answer, input=f"Why {answer}?")
     """)
     gate = ("ci", "--fail-on-regression", "--no-cache", "--json")
     server.script({"reason": "private reason", "score": 9})
@@ -166,3 +166,45 @@ def test_ci_gates_each_slice_and_a_later_report_agrees(suite, cli, monkeypatch):
     assert [each["value"] for each in ran.json["changes"]["slices"] if each["regressed"]] == ["Billing"]
     assert [each["value"] for each in ran.json["slices"]] == ["Billing", "Shipping", None]
     assert "**Regression: quality where Topic is Billing fell from 0.65 to 0.20" in cli("report").out
+
+
+def test_fail_on_new_does_not_hide_another_plugins_failure(suite, cli, project, monkeypatch):
+    suite("def test_known(check): check.exact_match('a', expected='b')")
+    (project / "conftest.py").write_text(
+        "import os, pytest\n\n@pytest.hookimpl(wrapper=True)\ndef pytest_runtestloop(session):\n"
+        "    result = yield\n    session.testsfailed += 'UNDER_FLOOR' in os.environ\n    return result\n"
+    )
+    assert (cli("ci").code, cli("baseline", "save").code, cli("ci", "--fail-on", "new").code) == (1, 0, 0)
+    monkeypatch.setenv("UNDER_FLOOR", "1")
+    assert cli("ci", "--fail-on", "new").code == 1
+
+
+def test_saving_a_part_of_the_suite_keeps_the_rest_of_the_baseline(suite, cli, project, monkeypatch):
+    source = """
+        import os
+
+        def quality(output):
+            return float(output)
+
+        @pytest.mark.parametrize("n", range(8))
+        def test_many(check, n):
+            check.measure(quality, os.environ.get("SCORE", "0.9"))
+
+        def test_one(check):
+            check.measure(quality, "1")
+    """
+    suite(source)
+    assert (cli("ci").code, cli("baseline", "save").code) == (0, 0)
+    cli("ci", "-k", "one")
+    assert "Kept 8 checks that did not run" in cli("baseline", "save", "--prune").out
+    (project / "rows.csv").write_text("output,expected\na,a\n")
+    cli("score", "rows.csv", "--metric", "exact_match")
+    assert cli("baseline", "save", "--json").json["kept"] == 9
+    monkeypatch.setenv("SCORE", "0.1")
+    assert cli("ci", "--max-drop", 0.05).code == 1
+    assert "is ruled out" not in cli("report").out
+
+    suite(source.replace("range(8)", "range(2)"))
+    cli("ci")
+    assert "add --prune" in cli("baseline", "save").out
+    assert cli("baseline", "save", "--prune", "--json").json["removed"] == 6

@@ -227,10 +227,11 @@ def _fall_counts(pairs: Sequence[Observation], rule: ChangeRule) -> bool:
         return False
     if reaches(fall, rule.min_effect):
         return True
-    # One more failure doubles a share of almost none, so it takes as many as any proof does.
+    # One more failure doubles a share of almost none, so it takes as many as any proof does, if there are so many.
+    needed = FEWEST_TO_PROVE if len({each.unit for each in pairs}) >= FEWEST_TO_PROVE else 1
     newly_failing = {each.unit for each in pairs if each.after.failed and not each.before.failed}
     doubled = sum(each.after.failed for each in pairs) >= 2 * sum(each.before.failed for each in pairs)
-    return rule.doubling and doubled and len(newly_failing) >= FEWEST_TO_PROVE
+    return rule.doubling and doubled and len(newly_failing) >= needed
 
 
 def _doubt(
@@ -243,7 +244,7 @@ def _doubt(
     if sample.part is None:  # Of many slices, one small one often falls far by chance.
         has_few_units = len({each.unit for each in sample.at_worst}) < FEWEST_TO_PROVE
         is_large = reaches(_mean_fall(sample.at_worst), LARGE_FALL)
-        if has_few_units and has_pool:
+        if has_pool and len(sample.at_worst) < FEWEST_TO_PROVE:
             return "few units" if is_large and len(sample.at_worst) >= FEWEST_TO_DOUBT else None
         if has_few_units or is_large:
             reason: Doubt = "few units" if has_few_units else "large fall"

@@ -49,7 +49,7 @@ def more_cases(observations: Iterable[Observation], min_effect: float, tests: in
     for each in observations:
         if each.before.score is not None and each.after.score is not None:
             moves[each.unit].append(each.after.score - each.before.score)
-    if len(moves) < 2 or min_effect <= 0:
+    if not moves or min_effect <= 0:
         return None
     means = list(map(fmean, moves.values()))
     z = NormalDist().inv_cdf(1 - SECOND_LOOK_LEVEL / tests / 2)

@@ -184,7 +184,7 @@ def test_a_run_that_spent_its_budget_goes_on_with_the_same_outputs(cli, app, jud
 
 def test_a_run_killed_while_judging_is_reported_with_no_finding(cli, app, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("evenhand.jobs.compare.job.changes_in", lambda *_: 1 / 0)
+        patch.setattr("evenhand.jobs.compare.job.find_changes", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             cli(*BOTH, *EXACT, "--by", "category")
     (partial,) = load_run().evaluations

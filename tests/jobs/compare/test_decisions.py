@@ -56,9 +56,7 @@ def test_the_decision_follows_the_figures(before, after, topics, verdict, said):
 
 def test_the_cases_that_it_asks_for_are_about_enough():
     assert compare(*[[1] * (20 + compare([1] * 20, [1] * 20).more_cases)] * 2).verdict == "same"
-    more, decided = simulated.enough_more(np.random.default_rng(0), 100)
-    assert 120 <= more <= 200
-    assert 0.65 <= decided <= 0.92
+    assert simulated.second_look(np.random.default_rng(0), 5, win_rate=0.6) == 1
 
 
 def test_one_metric_up_and_another_down_is_mixed():
@@ -78,11 +76,16 @@ def test_the_verdict_is_the_last_targets_and_a_better_one_is_named():
 
 
 def test_rows_that_share_an_input_count_once_unless_it_is_the_task():
-    def rows(inputs):
-        return [{"input": f"Task {n % inputs}", "context": f"Text {n}"} for n in range(60)]
+    def rows(inputs, texts):
+        return [{"input": f"Task {n % inputs}", "context": f"Text {n}"} for n in range(inputs * texts)]
 
     targets = {"v1": lambda context: "0", "v2": lambda context: "1"}
-    assert [compare_targets(rows(inputs), targets, value).verdict for inputs in (3, 1)] == ["unknown", "better"]
+    results = [compare_targets(rows(*shape), targets, value) for shape in ((3, 10), (3, 11), (1, 60))]
+    assert [(each.verdict, each.units.count, each.units.by) for each in results] == [
+        ("unknown", 3, "input"),
+        ("better", 33, "prompt"),
+        ("better", 60, "prompt"),
+    ]
 
 
 def test_a_judge_that_fails_leaves_no_verdict():

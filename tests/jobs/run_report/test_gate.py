@@ -6,6 +6,7 @@ import pytest
 import evenhand
 from benchmarks.claims.gate import FALLEN, UNCHANGED, checks, gated, own_rubrics, share
 from evenhand import FunctionMetric
+from evenhand.jobs.gate.wording import gate_conclusion
 from evenhand.pytest_plugin.check import Checker
 from evenhand.testing import ScriptedJudge
 
@@ -31,7 +32,10 @@ def test_a_few_broken_checks_in_a_hundred_are_a_regression(broken, steady_metric
 
 @pytest.mark.parametrize("name", UNCHANGED)
 def test_with_no_true_change_a_build_is_seldom_red(name):
-    assert share(UNCHANGED[name], ("regressed", "inconclusive"), 100) <= 0.06
+    red = (
+        ("regressed",) if name == "3 such checks" else ("regressed", "inconclusive")
+    )  # Too few to tell are never green.
+    assert share(UNCHANGED[name], red, 100) <= 0.06
 
 
 @pytest.mark.parametrize("name", list(FALLEN)[:2])
@@ -41,20 +45,24 @@ def test_a_fall_of_0_1_in_50_noisy_checks_is_caught(name):
 
 def test_metrics_that_are_each_in_one_test_regress_together():
     changes = own_rubrics(np.random.default_rng(0), fall=0.3)
-    assert changes.conclusion.startswith("Regression: the mean of rare metrics fell") and changes.paired == 20
+    assert gate_conclusion(changes).startswith("Regression: the mean of rare metrics fell") and changes.paired == 20
 
 
 def test_a_tests_checks_count_as_one_unless_it_is_a_loop_over_cases():
     pairs = [(1, 0)] * 5 + [(1, 1)] * 95
     assert moved(*pairs, tests=[at // 5 for at in range(100)]).verdict == "unproven"
-    assert moved(*pairs, tests=[0] * 100).verdict == "regressed"
+    assert moved(*pairs, tests=[0] * 100).verdict == "inconclusive"  # Nothing says that its checks are cases.
+    for fields in (lambda at: {"input": f"Q{at}"}, lambda at: {"input": "Summarise this.", "context": f"Text {at}"}):
+        assert (
+            gated(*(checks(run, [0] * 100, fields=fields) for run in zip(*pairs, strict=True))).verdict == "regressed"
+        )
 
 
 def test_a_fall_that_could_be_chance_says_what_it_cannot_rule_out():
     changes = moved(*[(1, 0)] * 3, (0, 1), *[(1, 1)] * 16)
     (change,) = changes.metrics
     assert changes.verdict == "unproven" and change.low < -0.1 < 0 < change.high
-    assert changes.conclusion == (
+    assert gate_conclusion(changes) == (
         "quality fell from 0.95 to 0.85, which could be chance "
         f"(95% interval {change.low:+.2f} to {change.high:+.2f}); a fall of {-change.low:.2f} is not ruled out."
     )
@@ -62,7 +70,9 @@ def test_a_fall_that_could_be_chance_says_what_it_cannot_rule_out():
 
 def test_a_slight_fall_in_few_checks_does_not_rule_out_a_large_one():
     changes = moved((0.8, 0.5), (0.6, 0.85), *[(0.7, 0.7)] * 4)
-    assert changes.conclusion.endswith(f"though a fall of {-changes.metrics[0].low:.2f} in quality is not ruled out.")
+    assert gate_conclusion(changes).endswith(
+        f"though a fall of {-changes.metrics[0].low:.2f} in quality is not ruled out."
+    )
 
 
 def test_a_slice_regresses_though_the_whole_is_level():
@@ -70,12 +80,14 @@ def test_a_slice_regresses_though_the_whole_is_level():
     assert moved(*pairs).verdict == "no regression"
     changes = moved(*pairs, by=["topic"])
     assert [each.value for each in changes.slices if each.regressed] == ["0"]
-    assert changes.conclusion.startswith("Regression: quality where topic is 0 fell from 0.80 to 0.50 over 15 checks")
+    assert gate_conclusion(changes).startswith(
+        "Regression: quality where topic is 0 fell from 0.80 to 0.50 over 15 checks"
+    )
 
 
 def test_a_regression_is_not_made_from_the_checks_that_happened_to_be_judged():
     changes = moved(*[(0.5, 0.4)] * 10, *[(0.5, float("nan"))] * 10)
-    assert changes.verdict == "inconclusive" and "only 10 of the baseline's 20" in changes.conclusion
+    assert changes.verdict == "inconclusive" and "only 10 of the baseline's 20" in gate_conclusion(changes)
 
 
 @pytest.mark.parametrize(
@@ -130,7 +142,7 @@ def test_a_baseline_is_the_same_whatever_order_the_tests_ran_in(cli, project):
         ("<<<<<<< HEAD", "damaged"),
         ("[]", "damaged"),
         (json.dumps({"format": "evenhand-baseline", "version": 1, "checks": [{"check": "a"}]}), "checks.0.metric"),
-        (json.dumps({"version": 2}), "newer evenhand"),
+        (json.dumps({"version": 3}), "newer evenhand"),
     ],
 )
 def test_a_baseline_that_cannot_be_read_is_exit_2_with_the_cause(cli, project, text, cause):
@@ -143,7 +155,7 @@ def measure(metric, outputs, **details):
     with evenhand.run(cache_enabled=False) as run:
         for at, output in enumerate(outputs):
             run.enter_test(f"test_{at}")
-            Checker().measure(metric, output, input="Why?", **details)
+            Checker().measure(metric, output, input=f"Why {at}?", **details)
 
 
 @pytest.mark.parametrize("judge", ["gpt-4o", "panel"])
@@ -205,3 +217,25 @@ def test_the_markdown_names_the_measured_checks_that_fell_most(cli):
     measure(number, [f"{0.5 if at == 17 else 0.85}" for at in range(30)])
     rows = cli("report").out.partition("Fell most:")[2].strip().splitlines()
     assert rows[2].startswith("| test_17 | number | 0.90 | 0.50 |")
+
+
+def test_files_of_other_rows_are_not_paired_by_their_numbers(cli):
+    for start in (0, 100):
+        with evenhand.run():
+            evenhand.score_file(
+                [{"input": f"Q{start + n}", "output": "a", "expected": "a"} for n in range(9)], "exact_match"
+            )
+        if not start:
+            cli("baseline", "save")
+    changes = cli("report", "--json").json["changes"]
+    assert changes["verdict"] == "inconclusive" and "they are different cases" in changes["conclusion"]
+
+
+def test_max_drop_makes_the_gate_pass_only_on_proof(cli):
+    def number(output):
+        return float(output)
+
+    measure(number, ["0.9"] * 30)
+    cli("baseline", "save")
+    verdicts = [cli("report", "--json", "--max-drop", drop).json["changes"]["verdict"] for drop in (0.05, 0.2)]
+    assert verdicts == ["inconclusive", "no regression"]

@@ -50,6 +50,9 @@ def gate_section(gate: BaselineChanges) -> Section:
         Bullets("New", gate.new),
         Bullets("Vanished", gate.vanished),
     ]
+    if any(change.doubt == "few units" for change in gate.metrics):
+        advice = "Rows with one input are one unit, as are a test's checks. Add cases, each with its own input."
+        blocks.append(Facts([("Units", advice)]))
     if gate.vanished and gate.verdict == "inconclusive":
         blocks.append(Facts([("If meant", "Remove what has vanished with: evenhand baseline save --prune")]))
     elif gate.not_comparable:

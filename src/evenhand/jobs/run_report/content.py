@@ -100,7 +100,9 @@ class Report:
 
     def _main_finding(self) -> str:
         if changes := self.changes:  # Bad news comes first.
-            if changes.verdict in ("regressed", "inconclusive"):
+            if changes.verdict == "regressed":
+                return gate_conclusion(changes)
+            if changes.verdict == "inconclusive" and not changes.newly_failing_tests:
                 return gate_conclusion(changes)
             if changes.failed_tests:
                 return changes.failures

@@ -1,0 +1,180 @@
+"""The ways in which a real regression could exit 0."""
+
+import json
+
+import numpy as np
+import pytest
+
+from benchmarks.statistics import compare as simulated
+from evenhand import Checklist, EvenhandWarning, InputError, compare_targets, score_file
+from evenhand.testing import ScriptedJudge
+
+
+def value(output):
+    return float(output)
+
+
+def write(project, name, rows):
+    (project / name).write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return name
+
+
+def answers(project, before, after, topics=None):
+    """A file of two versions' outputs, in which a 1 is right."""
+    rows = [
+        {"input": f"Q{n}", "expected": 1, "model": model, "output": output, "topic": topics and topics[n]}
+        for model, outputs in (("v1", before), ("v2", after))
+        for n, output in enumerate(outputs)
+    ]
+    return ["compare", write(project, "answers.jsonl", rows), "--metric", "exact_match", "--json"]
+
+
+def claims(call):
+    """A judge of claims, for which "Right" is supported, and a refusal makes none."""
+    output = call.section("output")
+    if "makes_a_claim" in json.dumps(call.schema):
+        return {"reason": "Read.", "makes_a_claim": output != "I cannot say."}
+    if output == "I cannot say.":
+        return {"claims": [], "reason": "It makes no claims."}
+    verdict = "supported" if output == "Right" else "contradicted"
+    return {"claims": [{"claim": output, "evidence": "", "verdict": verdict}], "reason": "Read."}
+
+
+QUESTIONS = [{"input": f"Q{n}", "expected": "Right", "n": n} for n in range(200)]
+
+
+@pytest.mark.parametrize("metric", ["faithfulness", "hallucination"])
+@pytest.mark.parametrize("nothing", [[], "", None])
+def test_a_version_that_retrieves_nothing_and_invents_is_worse(server, metric, nothing):
+    server.handler = claims
+    targets = {
+        "v1": lambda n: {"output": "Right", "context": ["Right"]},
+        "v2": lambda n: (
+            {"output": "Invented", "context": nothing} if n < 10 else {"output": "Right", "context": ["Right"]}
+        ),
+    }
+    result = compare_targets(QUESTIONS[:100], targets, ["exact_match", metric], "gpt-4o-mini", fail_on_regression=True)
+    exact, judged = result.changes
+    assert (exact.cases, exact.worse, exact.finding, bool(result.shortfalls)) == (100, 10, "worse", True)
+    assert nothing is None or (judged.cases, judged.worse) == (100, 10)
+
+
+def test_a_version_that_refuses_everything_is_worse_and_meets_no_mark(server):
+    server.handler = claims
+    rows = [row | {"context": "Right"} for row in QUESTIONS[:40]]
+    targets = {"v1": lambda n: "Right" if n % 4 else "Wrong", "v2": lambda n: "I cannot say."}
+    result = compare_targets(rows, targets, "faithfulness", "gpt-4o-mini")
+    assert result.verdict == "worse" and "answers with a claim" in result.conclusion
+    scores = score_file(rows, "faithfulness", "gpt-4o-mini", targets={"v2": targets["v2"]}, fail_under=0.9)
+    assert (scores.passed, scores.conclusive, scores.metrics["faithfulness"].mean) == (False, False, None)
+    one_greeting = {"v": lambda n: "Right" if n else "I cannot say."}
+    assert score_file(rows, "faithfulness", "gpt-4o-mini", targets=one_greeting, fail_under=0.9).passed
+
+
+def test_a_penalty_under_the_floor_is_a_fall_and_each_item_is_shown(server):
+    items = [
+        {"id": "helps", "description": "Helps", "points": 5},
+        {"id": "harms", "description": "Harms", "points": -10},
+    ]
+
+    def judge(call):
+        harms = "HARM" in call.prompt
+        return {
+            name: {"reason": "", "quote": "HARM" * harms, "covered": harms and name == "harms"}
+            for name in ("helps", "harms")
+        }
+
+    server.handler = judge
+    targets = {"v1": lambda n: "Nothing.", "v2": lambda n: "HARM" if n % 2 else "Nothing."}
+    result = compare_targets(QUESTIONS[:30], targets, Checklist.from_dict({"items": items}), "gpt-4o-mini")
+    assert (result.verdict, result.changes[0].difference) == ("worse", 0)
+    assert [(each.metric, each.difference) for each in result.items] == [("Avoids: Harms", -0.5), ("Helps", 0)]
+
+
+def test_doubled_failures_count_unless_the_user_said_what_matters(cli, project, monkeypatch):
+    command = answers(project, [0] * 1 + [1] * 999, [0] * 15 + [1] * 985)
+    ran = cli(*command, "--fail-on-regression")
+    assert (ran.code, ran.json["verdict"]) == (1, "worse")
+    assert cli(*command, "--max-drop", 0.05).code == 0
+    monkeypatch.setenv("EVENHAND_MIN_EFFECT", "0.02")
+    assert cli(*command, "--fail-on-regression").code == 0
+
+
+def test_doubled_failures_in_too_few_units_are_never_green():
+    rows = [{"input": f"Q{n % 2}", "n": n} for n in range(1000)]
+    targets = {"v1": lambda n: int(n >= 1), "v2": lambda n: int(n >= 15)}
+    result = compare_targets(rows, targets, value, fail_on_regression=True)
+    assert (result.passed, result.conclusive, result.units.count) == (False, False, 2)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "code"),
+    [
+        ([1] * 200, [1] * 200, 0),
+        ([1] * 20, [1] * 20, 3),
+        ([1] * 200, [0] * 20 + [1] * 180, 1),
+        ([1] * 60, [0] * 2 + [1] * 58, 3),
+    ],
+)
+def test_max_drop_passes_only_on_proof(cli, project, before, after, code):
+    assert cli(*answers(project, before, after), "--max-drop", 0.05).code == code
+
+
+def test_max_drop_fails_a_slice_that_is_proved_to_have_fallen(cli, project):
+    command = answers(project, [1] * 12 + [0] * 188, [0] * 12 + [1] * 188, ["legal"] * 12 + ["other"] * 188)
+    assert [cli(*command, "--max-drop", 0.05, *by).code for by in ((), ("--by", "topic"))] == [0, 1]
+    assert cli(*command, "--max-drop", 5).code == 2
+
+
+@pytest.mark.parametrize("adaptive", [False, True])
+def test_max_drop_seldom_passes_a_fall_of_its_own_size(adaptive):
+    assert simulated.max_drop_passes(np.random.default_rng(0), 40, simulated.graded, adaptive, count=150) <= 0.075
+
+
+def test_max_drop_lets_an_adaptive_job_stop_on_equal_versions():
+    with_it, without = simulated.cases_for_equals(np.random.default_rng(0), 5, simulated.graded)
+    assert with_it <= without / 2
+
+
+def test_the_headline_names_a_slice_beside_a_rise_and_a_fall():
+    def short(output):
+        return len(output) < 4
+
+    rows = [{"input": f"Q{n}", "n": n, "topic": "legal" if n < 12 else "other"} for n in range(100)]
+    targets = {"v1": lambda n: "1" if n < 12 else "0", "v2": lambda n: "0.00" if n < 12 else "1.00" if n < 40 else "1"}
+    assert "legal" in compare_targets(rows, targets, [value, short], by="topic").conclusion
+
+
+def test_a_proved_fall_exits_1_though_another_metric_is_inconclusive(cli, project, server):
+    server.handler = lambda call: "No verdict."
+    ran = cli(*answers(project, [1] * 20, [0] * 20), "--rubric", "Kind?", "--fail-on-regression")
+    assert (ran.code, ran.json["verdict"], ran.json["conclusive"]) == (1, "worse", False)
+
+
+def test_two_retrievers_are_compared_from_one_file():
+    rows = [
+        {"input": f"Q{n}", "model": model, "context": [f"Found by {model}"], "output": output}
+        for n in range(20)
+        for model, output in (("v1", 1), ("v2", 0))
+    ]
+    result = compare_targets(rows, metrics=value)
+    assert (result.verdict, result.changes[0].cases) == ("worse", 20)
+
+
+def test_a_dry_run_says_how_small_a_change_could_be_shown(cli, project):
+    with pytest.warns(EvenhandWarning, match=r"100 independent units could show a change of about 0\.042 in a graded"):
+        cli(*answers(project, [1] * 100, [1] * 100), "--dry-run")
+
+
+def test_a_mark_is_held_against_the_mean_that_peoples_labels_correct():
+    import evenhand
+
+    rows = [{"id": n, "input": f"Q{n}", "output": f"Answer {n}"} for n in range(60)]
+    labels = [row | {"label": int(at % 2 == 0)} for at, row in enumerate(evenhand.sample_outputs(rows, 30))]
+    scores = score_file(rows, "answer_relevance", ScriptedJudge(1.0), labels=labels, fail_under=0.8)
+    assert scores.shortfalls == ["The corrected mean of answer_relevance, 0.500, is under 0.8."]
+
+
+def test_a_bad_max_drop_is_refused():
+    with pytest.raises(InputError, match="between 0 and 1"):
+        compare_targets(QUESTIONS, [value, str], value, max_drop=0)
