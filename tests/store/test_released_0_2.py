@@ -6,6 +6,7 @@ That release wrote all of released/0.2.0 from invented data, against the loopbac
 
 import html
 import json
+import re
 import shutil
 from operator import attrgetter
 from xml.etree import ElementTree
@@ -60,15 +61,11 @@ def test_every_run_is_listed(records, cli):
 @pytest.mark.parametrize("name", RUNS)
 def test_a_report_has_all_that_it_had(records, cli, name):
     then = sample(f"reports/{name}.json")
-    if (
-        name == "pytest"
-    ):  # The gate's verdict was never stored. It is worked out by today's rules, from the same scores.
-        means = [
-            {key: each[key] for key in ("metric", "before", "after", "pairs")} for each in then["changes"]["metrics"]
-        ]
-        then["changes"] |= {"metrics": means}
-        del then["changes"]["verdict"], then["changes"]["conclusion"]
-    assert lost(then, json.loads(report(cli, name, "json"))) == []
+    missing = lost(then, json.loads(report(cli, name, "json")))
+    if name == "pytest":  # A suite stores only its checks. The rest is worked out by today's rules.
+        worked_out = re.compile(r"\S+\.(inputs|low|high|p_value|verdict|conclusion) ")
+        missing = [each for each in missing if not worked_out.match(each)]
+    assert not missing, "\n".join(missing)
     for format, stored_texts in ATTRIBUTES[name]["shown"].items():
         page = html.unescape(report(cli, name, format))
         page = page.replace("\\", "") if format == "markdown" else page

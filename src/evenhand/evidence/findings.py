@@ -47,7 +47,7 @@ def find_changes(
     pooled_targets = {own[0].target for _, own in pools}
     overall = _decide([each for each in samples if each.part is None], rule, level_of, pooled_targets)
     slices = _decide([each for each in samples if each.part is not None], rule, level_of, pooled_targets)
-    slices.sort(key=lambda change: (not change.regressed, change.difference or 0, change.slice_name, change.metric))
+    slices.sort(key=lambda change: (not change.regressed, change.difference or 0, change.metric, change.slice_name))
     return Changes(overall, slices)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from benchmarks.statistics import compare as simulated
-from evenhand import Checklist, EvenhandWarning, InputError, compare_targets, score_file
+from evenhand import Checklist, InputError, compare_targets, sample_outputs, score_file
 from evenhand.testing import ScriptedJudge
 
 
@@ -73,16 +73,13 @@ def test_a_version_that_refuses_everything_is_worse_and_meets_no_mark(server):
 
 def test_a_penalty_under_the_floor_is_a_fall_and_each_item_is_shown(server):
     items = [
-        {"id": "helps", "description": "Helps", "points": 5},
-        {"id": "harms", "description": "Harms", "points": -10},
+        {"id": "helps", "description": "Helps", "weight": 5},
+        {"id": "harms", "description": "Harms", "weight": -10},
     ]
 
     def judge(call):
-        harms = "HARM" in call.prompt
-        return {
-            name: {"reason": "", "quote": "HARM" * harms, "covered": harms and name == "harms"}
-            for name in ("helps", "harms")
-        }
+        harms = call.section("output") == "HARM"
+        return {"helps": {"covered": False, "quote": ""}, "harms": {"covered": harms, "quote": "HARM" * harms}}
 
     server.handler = judge
     targets = {"v1": lambda n: "Nothing.", "v2": lambda n: "HARM" if n % 2 else "Nothing."}
@@ -162,15 +159,13 @@ def test_two_retrievers_are_compared_from_one_file():
 
 
 def test_a_dry_run_says_how_small_a_change_could_be_shown(cli, project):
-    with pytest.warns(EvenhandWarning, match=r"100 independent units could show a change of about 0\.042 in a graded"):
-        cli(*answers(project, [1] * 100, [1] * 100), "--dry-run")
+    ran = cli(*answers(project, [1] * 100, [1] * 100), "--dry-run")
+    assert "100 independent units could show a change of about 0.042 in a graded score" in ran.err
 
 
 def test_a_mark_is_held_against_the_mean_that_peoples_labels_correct():
-    import evenhand
-
     rows = [{"id": n, "input": f"Q{n}", "output": f"Answer {n}"} for n in range(60)]
-    labels = [row | {"label": int(at % 2 == 0)} for at, row in enumerate(evenhand.sample_outputs(rows, 30))]
+    labels = [row | {"label": int(at % 2 == 0)} for at, row in enumerate(sample_outputs(rows, 30))]
     scores = score_file(rows, "answer_relevance", ScriptedJudge(1.0), labels=labels, fail_under=0.8)
     assert scores.shortfalls == ["The corrected mean of answer_relevance, 0.500, is under 0.8."]
 
