@@ -71,7 +71,10 @@ def test_a_report_has_all_that_it_had(records, cli, name):
         page = page.replace("\\", "") if format == "markdown" else page
         assert [text for text in (then["conclusion"], *stored_texts) if text not in page] == [], format
     tests = ElementTree.fromstring(report(cli, name, "junit")).iter("testcase")
-    assert [[each.get("name"), *(part.tag for part in each)] for each in tests] == ATTRIBUTES[name]["junit"]
+    then_cases = ATTRIBUTES[name]["junit"]
+    if name == "pytest":  # One metric fell in three tests, which are now too few to pass.
+        then_cases = [*then_cases[:-1], ["Changes from the baseline", "error"]]
+    assert [[each.get("name"), *(part.tag for part in each)] for each in tests] == then_cases
 
 
 def follow(value, path):
