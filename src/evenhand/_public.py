@@ -24,6 +24,7 @@ from evenhand.core.usage import Usage as Usage
 from evenhand.data.case import Case as Case, Pair as Pair
 from evenhand.jobs.compare.job import acompare_targets as acompare_targets, compare_targets as compare_targets
 from evenhand.jobs.compare.result import TargetComparison as TargetComparison
+from evenhand.jobs.compare.sampling import asample_cases as asample_cases, sample_cases as sample_cases
 from evenhand.jobs.evaluation import Evaluation as Evaluation
 from evenhand.jobs.grade.asking import classify_topics_mentioned as classify_topics_mentioned
 from evenhand.jobs.grade.cohort import (

@@ -7,7 +7,7 @@ import typer
 
 from evenhand.cli.command_run import command_run
 from evenhand.cli.judge_options import JudgeOptions
-from evenhand.cli.metric_options import ChecklistPath, Choices, Classify, Shows, metrics_from_options
+from evenhand.cli.metric_options import ChecklistPath, Choices, Classify, LabelScale, Shows, metrics_from_options
 from evenhand.cli.options import By, MaxDrop, ReadingOptions, input_paths, with_options
 from evenhand.cli.targets import AdaptiveFlag, TargetOptions, Trials, check_adaptive
 from evenhand.core.defaults import METRIC_NAMES
@@ -46,6 +46,10 @@ def compare(
         bool, typer.Option("--fail-on-regression", help="Exit 1 if a metric or a slice is worse beyond chance.")
     ] = False,
     max_drop: MaxDrop = None,
+    labels: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="People's labels, from `evenhand sample`, to correct changes.")
+    ] = None,
+    label_scale: LabelScale = None,
     output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the cases as .csv or .jsonl.")] = None,
 ) -> None:
     """Say whether the last target is better than the first, and where it is worse.
@@ -62,7 +66,7 @@ def compare(
 
     check_adaptive(adaptive, options.batch)
     if output:
-        check_writable(output, inputs=input_paths(files, checklist))
+        check_writable(output, inputs=input_paths(files, labels, checklist))
     metrics = metrics_from_options(
         names=metric, rubrics=rubric, shows=shows, checklist=checklist, classify=classify, choices=choice
     )
@@ -81,6 +85,8 @@ def compare(
             seed=seed,
             fail_on_regression=fail_on_regression,
             max_drop=max_drop,
+            labels=labels,
+            label_scale=label_scale,
             by=by,
             **reading.keywords,
         )

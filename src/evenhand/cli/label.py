@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from evenhand.cli.options import Json, ReadingOptions, input_paths, print_json, with_options
-from evenhand.cli.sample import Files, For, Models, Purpose, Seed, Size, purpose_of
+from evenhand.cli.sample import Files, For, Models, Purpose, Seed, Size, how_to_use, purpose_of, recorded_comparison
 from evenhand.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -53,6 +53,7 @@ def label(
     """
     from evenhand.data.case import Case
     from evenhand.data.files import check_writable
+    from evenhand.jobs.compare.sampling import comparison_pool
     from evenhand.jobs.labels.sampling import Pool, conversation_pool, has_only_conversations, output_pool, pair_pool
     from evenhand.jobs.trust.label import forms
     from evenhand.jobs.trust.label.label_file import LabelFile
@@ -67,16 +68,27 @@ def label(
     job = purpose_of(files, job or (Purpose.RANK if criteria else None), model, keywords, single or bool(rubric))
     if job is Purpose.RANK and single:
         raise InputError("Pairs take no --checklist, --scale or --shows. Those are for rows of one output each.")
-    if job is Purpose.SCORE and criteria:
+    if job is not Purpose.RANK and criteria:
         raise InputError("--criteria is for pairs. For single outputs, write your criteria as a --rubric.")
+    if job is Purpose.COMPARE and checklist:
+        raise InputError("A comparison is corrected by one label an output, so give a --rubric and no --checklist.")
     items = Checklist.load(checklist) if checklist else None
-    pool: Pool[Any]
     if job is Purpose.RANK:
-        pool, form = pair_pool(files, model or (), **keywords), forms.better_side(criteria or rubric)
+        form = forms.better_side(criteria or rubric)
+    elif items:
+        form = forms.items_found(items)
+    else:
+        form = forms.points(rubric, *scale) if scale else forms.yes_or_no(rubric)
+    comparison = recorded_comparison(files)
+    pool: Pool[Any]
+    if comparison is not None or job is Purpose.COMPARE:
+        source = files if comparison is None else comparison
+        pool = comparison_pool(source, model or (), shows or (), pairs=job is Purpose.RANK, **keywords)
+    elif job is Purpose.RANK:
+        pool = pair_pool(files, model or (), **keywords)
     elif items and has_only_conversations(files, **keywords):
         pool, form = conversation_pool(files, items.roles, **keywords), forms.items_found(items, items.graded_role)
     else:
-        form = forms.items_found(items) if items else forms.points(rubric, *scale) if scale else forms.yes_or_no(rubric)
         pool = output_pool(files, shows or (), [Case.check_comparable], **keywords)
     with LabelServer(port) as server, LabelFile.opened(output, pool, form, size, seed) as book:
         server.show(book)
@@ -94,6 +106,8 @@ def label(
         server.desk.lock.acquire()  # A label on its way to the disk gets there, and no other starts.
         book.sync()
         note(f"{_progress(book)} `evenhand audit` measures a judge against them.")
+        if comparison is not None or job is Purpose.COMPARE:
+            note(how_to_use(output, files, job, model, comparison))
 
 
 def _progress(book: "LabelFile") -> str:

@@ -1,9 +1,9 @@
 """Defines `evenhand sample`, which draws cases for people to label."""
 
+import shlex
 from enum import StrEnum
-from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -11,16 +11,24 @@ from evenhand.cli.options import Json, ReadingOptions, print_json, with_options
 from evenhand.core.errors import InputError
 from evenhand.core.text import counted
 
+if TYPE_CHECKING:
+    from evenhand.jobs.compare.result import TargetComparison
+
 
 class Purpose(StrEnum):
     SCORE = "score"
     RANK = "rank"
+    COMPARE = "compare"
 
 
-Files = Annotated[list[Path], typer.Argument(metavar="FILE...", help="A file that `score` or `rank` reads.")]
+Files = Annotated[
+    list[Path],
+    typer.Argument(metavar="FILE...", help="A file that `score`, `rank` or `compare` reads, or a comparison's run:ID."),
+]
 Size = Annotated[int, typer.Option("--size", "-n", metavar="N", help="How many to draw.")]
 For = Annotated[
-    Purpose | None, typer.Option("--for", help="Outputs to score or pairs to rank. [default: by the columns]")
+    Purpose | None,
+    typer.Option("--for", help="Outputs to score, pairs to rank or cases to compare. [default: by the columns]"),
 ]
 Models = Annotated[list[str] | None, typer.Option("--model", metavar="NAME", help="As for `rank`. Repeatable.")]
 Seed = Annotated[int, typer.Option(metavar="N", help="Another number draws another sample.")]
@@ -37,14 +45,16 @@ def sample(
     seed: Seed = 0,
     json: Json = False,
 ) -> None:
-    """Draw a blind random sample for people to label. Their labels then correct `score` or `rank`.
+    """Draw a blind random sample for people to label. Their labels then correct `score`, `rank` or `compare`.
 
     \b
-    Example:
+    Examples:
       evenhand sample outputs.csv -n 100 --output labels.csv
       evenhand score outputs.csv --metric faithfulness --labels labels.csv
+      evenhand sample answers.csv --for compare -n 100 --output labels.csv
     """
     from evenhand.data.files import check_writable
+    from evenhand.jobs.compare.sampling import sample_cases
     from evenhand.jobs.labels.sampling import sample_outputs, sample_pairs
     from evenhand.jobs.labels.tables import write_table
     from evenhand.report.terminal import say
@@ -53,15 +63,56 @@ def sample(
     if output.exists() and output.stat().st_size:
         raise InputError(f"{output} already exists, and may hold labels. Choose another name with --output.")
     job = purpose_of(files, job, model, reading.keywords)
-    draw = partial(sample_pairs, models=model) if job is Purpose.RANK else sample_outputs
-    rows = draw(files, size, seed, **reading.keywords)
+    comparison = recorded_comparison(files)
+    if comparison is not None:
+        rows = sample_cases(comparison, size, seed, model, pairs=job is Purpose.RANK, **reading.keywords)
+    elif job is Purpose.COMPARE:
+        rows = sample_cases(files, size, seed, model, **reading.keywords)
+    elif job is Purpose.RANK:
+        rows = sample_pairs(files, size, seed, model, **reading.keywords)
+    else:
+        rows = sample_outputs(files, size, seed, **reading.keywords)
     write_table(output, rows)
     if json:
         print_json({"output": str(output), "for": job, "rows": len(rows)})
         return
     noun, answers = ("pair", "a, b or tie") if job is Purpose.RANK else ("output", "yes or no, or a number")
     say(f"Wrote {counted(len(rows), noun)} to {output}. From the top down, write {answers} in the label column.")
-    say(f"Then add --labels {output} to `evenhand {job} {' '.join(map(str, files))}`.")
+    say(how_to_use(output, files, job, model, comparison))
+
+
+def how_to_use(
+    labels: Path, files: list[Path], job: Purpose, models: list[str] | None, comparison: "TargetComparison | None"
+) -> str:
+    """Return a sentence that says which command takes a sample's labels."""
+    if comparison is not None:
+        targets = [word for name in comparison.targets for word in ("--target", f"{files[0]}:{name}")]
+        return f"Then add --labels {labels} to `evenhand compare`, with the same outputs: {shlex.join(targets)}"
+    chosen = [word for name in models or () for word in ("--model", name)]
+    return f"Then add --labels {labels} to `evenhand {job} {' '.join([*map(str, files), *chosen])}`."
+
+
+def recorded_comparison(files: list[Path]) -> "TargetComparison | None":
+    """Return the comparison that `run:ID` names, or None if the arguments are files."""
+    run_id = _run_id(files)
+    if run_id is None:
+        return None
+    from evenhand.jobs.compare.result import TargetComparison
+    from evenhand.jobs.stored_runs import load_run
+
+    found = [each for each in load_run(run_id).evaluations if isinstance(each, TargetComparison)]
+    if not found:
+        raise InputError(f"The run {run_id} holds no comparison. Give the id of a run of `evenhand compare`.")
+    if len(found) > 1:
+        raise InputError(f"The run {run_id} holds {len(found)} comparisons. In Python, give one to `sample_cases`.")
+    return found[0]
+
+
+def _run_id(files: list[Path]) -> str | None:
+    runs = [str(each) for each in files if str(each).startswith("run:")]
+    if runs and len(files) > 1:
+        raise InputError(f"A sample is drawn from one recorded comparison, so give {runs[0]} alone.")
+    return runs[0].removeprefix("run:") if runs else None
 
 
 def purpose_of(
@@ -73,9 +124,13 @@ def purpose_of(
 
     if models and job is Purpose.SCORE:
         raise InputError("--model chooses the models of a ranking, so it does not go with --for score.")
+    if _run_id(files) is not None:
+        if job is Purpose.SCORE:
+            raise InputError("A recorded comparison is sampled --for compare or, as pairs, --for rank.")
+        return job or Purpose.COMPARE
     if job or models:
         return job or Purpose.RANK
     if not singly and open_dataset(files, **reading).has("prompt", "model", "output"):
-        note("Note: this file names models, so pairs are drawn. For single outputs, add --for score.")
+        note("Note: this file names models, so pairs are drawn. For single outputs, add --for score or compare.")
         return Purpose.RANK
     return Purpose.SCORE if has_outputs(files, **reading) else Purpose.RANK

@@ -13,7 +13,7 @@ from evenhand.evidence.observations import Measure, SliceOrWhole
 LEVEL = 0.05
 Finding = Literal["better", "worse", "same", "unknown"]
 Verdict = Finding | Literal["mixed"]
-Doubt = Literal["few units", "large fall", "missing answers"]
+Doubt = Literal["few units", "large fall", "missing answers", "few labels"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -56,7 +56,8 @@ class Change:
         not_applicable: How many cases the metric did not apply to, on either side.
         p_value: Of a fall, corrected for the others that were tested with it.
         fall_proved: Whether it fell beyond chance, by however little.
-        doubt: Why a fall that is not proved still cannot be passed: "few units", "large fall" or "missing answers".
+        doubt: Why a fall that is not proved still cannot be passed: "few units", "large fall", "missing answers" or,
+            in a change that people's labels correct, "few labels".
         possible_fall: The largest fall that is not ruled out, if the candidate's missing scores are all 0.
     """
 

@@ -64,6 +64,8 @@ def why_undecided(change: Change, max_drop: float | None = None, *, named: bool 
         change = replace(change, target="")
     if change.doubt == "missing answers":
         return f"{change.name} falls if each answer that is missing, unscored or empty counts as 0"
+    if change.doubt == "few labels":
+        return f"the judge finds a fall in {change.name}, and the labels are too few to confirm it or rule it out"
     if change.doubt and change.before is not None and change.after is not None:
         fell = f"{change.name} fell from {change.before:.2f} to {change.after:.2f} over {counted(change.cases, 'case')}"
         units = counted(change.units or 0, "independent unit")

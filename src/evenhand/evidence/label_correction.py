@@ -19,7 +19,7 @@ def corrected_mean(labels: Floats, judged: Floats) -> tuple[Interval, int] | Non
     Cases that the judge failed on may be unlike the rest, so they stay in. A constant predicts nothing about them,
     which leaves their labels to speak for them.
     """
-    labelled, predicted = np.isfinite(labels), _predicted(judged)
+    labelled, predicted = np.isfinite(labels), predictions(judged)
     if not labelled.any():
         return None
     return ppi_mean(labels[labelled], predicted[labelled], predicted[~labelled]), int(labelled.sum())
@@ -27,14 +27,15 @@ def corrected_mean(labels: Floats, judged: Floats) -> tuple[Interval, int] | Non
 
 def corrected_values(labels: Floats, judged: Floats) -> Floats:
     """An estimate of each case's label. Any sum of them is about right, though one alone may pass 0 or 1."""
-    labelled, predicted = np.isfinite(labels), _predicted(judged)
+    labelled, predicted = np.isfinite(labels), predictions(judged)
     guess = judge_weight(labels[labelled], predicted[labelled], predicted[~labelled]) * predicted
     guess += (labels - guess)[labelled].mean()
     values: Floats = guess + np.where(labelled, labels - guess, 0) / labelled.mean()
     return values
 
 
-def _predicted(judged: Floats) -> Floats:
+def predictions(judged: Floats) -> Floats:
+    """The judge's scores, with their mean in place of each NaN."""
     scored = np.isfinite(judged)
     return np.where(scored, judged, judged[scored].mean() if scored.any() else 0)
 

@@ -1,7 +1,7 @@
 """Making and judging each target's outputs, beside the baseline's."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Unpack
 
@@ -18,10 +18,14 @@ from evenhand.evidence.gating import validate_max_drop
 from evenhand.evidence.planning import sensitivity
 from evenhand.jobs.adaptive import DrawnCase, StoppingRule
 from evenhand.jobs.compare.cases import ComparedCase
+from evenhand.jobs.compare.corrected import CorrectedChanges, validate_labels
 from evenhand.jobs.compare.result import TargetComparison
+from evenhand.jobs.compare.sampling import answered_case
 from evenhand.jobs.compare.stopping import settled_parts
 from evenhand.jobs.compare.summaries import item_changes
 from evenhand.jobs.compare.trials import trial_changes
+from evenhand.jobs.labels.compared_labels import ComparisonLabels
+from evenhand.jobs.labels.spellings import Scale
 from evenhand.jobs.lifecycle import finish, job
 from evenhand.jobs.rank.job import conflict_of_interest
 from evenhand.jobs.targets.base import Output
@@ -51,6 +55,8 @@ async def acompare_targets(
     seed: int = 0,
     fail_on_regression: bool = False,
     max_drop: float | None = None,
+    labels: Source | None = None,
+    label_scale: Scale | None = None,
     **reading: Unpack[ReadOptions],
 ) -> TargetComparison:
     """Compare each target with the first, on the same cases.
@@ -69,6 +75,9 @@ async def acompare_targets(
         seed: Sets the order in which an adaptive job draws cases.
         fail_on_regression: Let the result have `passed` only if no metric or slice is worse beyond chance.
         max_drop: Let the result have `passed` only if a fall of this size is ruled out for every metric.
+        labels: People's labels for a random sample, such as `sample_cases` draws. They correct each change, in
+            `corrected`, and the conclusion, the verdict and `passed` then follow that.
+        label_scale: The lowest and highest label, if they are numbers on a scale other than 0 to 1.
         fields: For any field, the column or JMESPath that holds it.
         rows: Where the rows are in a JSON document.
         encoding: The file's encoding, if it cannot be told.
@@ -86,6 +95,12 @@ async def acompare_targets(
         raise InputError(
             f"{as_typed('--model', 'models')} picks outputs that are in the file. A model can be a target."
         )
+    label_table = None
+    if labels is not None:
+        validate_labels(metrics=len(found), adaptive=adaptive)
+        source = list(source) if isinstance(source, Iterator) else source  # It may be read for the labels too.
+        answers = source if targets is None else None
+        label_table = ComparisonLabels.read(labels, label_scale, answers, models or (), **reading)
     scorers = [make_scorer(metric, judge, repeats=repeats) for metric in found]
     pair_judge = None if scorers else resolve_judge(judge)
     if pair_judge:
@@ -114,8 +129,11 @@ async def acompare_targets(
         return [replace(case, group=drawn.unit, slices=drawn.slices, overall=is_overall) for case in cases]
 
     recording, compared = run.record(TargetComparison.kind), list[ComparedCase]()
+    labelled = None
     for new in stopping:
         outputs = await runner.outputs([drawn.case for drawn in new])
+        if label_table and not runner.has_stand_ins:
+            labelled = label_table.match([answered_case(each) for each in outputs])
         run.progress.expect(len(new))
         async for cases in stream(zip(new, outputs, strict=True), compare):
             for case in cases:
@@ -131,6 +149,9 @@ async def acompare_targets(
         stopping.settle(settled_parts([*changes.overall, *changes.slices], run.settings.min_coverage, max_drop))
     await runner.finish(coverage)
 
+    corrected = None
+    if labelled and not run.dry_run:
+        corrected = await asyncio.to_thread(CorrectedChanges.of, compared, labelled, changes, rule, max_drop)
     result = TargetComparison.of(
         compared,
         changes,
@@ -138,6 +159,7 @@ async def acompare_targets(
         trial_changes(compared, rule, stopping.level),
         fail_on_regression=fail_on_regression,
         max_drop=max_drop,
+        corrected=corrected,
     )
     # An adaptive job's coverage is only of the cases that it got to.
     if cut_short and adaptive and result.conclusive and not result.shortfalls:

@@ -18,6 +18,7 @@ from evenhand.evidence.units import UnitCount
 from evenhand.jobs.adaptive import AdaptiveSample
 from evenhand.jobs.compare import blocks
 from evenhand.jobs.compare.cases import ComparedCase
+from evenhand.jobs.compare.corrected import CorrectedChanges
 from evenhand.jobs.compare.summaries import FallenCase, TargetSummary, greatest_falls, summarise_target
 from evenhand.jobs.compare.wording import decision
 from evenhand.jobs.evaluation import DRY_RUN, Evaluation, unstored_field
@@ -47,6 +48,8 @@ class TargetComparison(Evaluation):
         units: How many independent units the cases are, and what told them apart.
         fail_on_regression: Whether having no regression was the bar to meet.
         max_drop: The fall that had to be ruled out for every metric, if that was the bar.
+        corrected: The changes as people's labels correct them, if there were labels. The conclusion, the verdict,
+            `regressions` and `passed` then follow these. The other figures stay the judge's.
         cases: A `ComparedCase` for each question and each target but the baseline.
     """
 
@@ -67,6 +70,7 @@ class TargetComparison(Evaluation):
     units: UnitCount | None = None
     fail_on_regression: bool = False
     max_drop: float | None = None
+    corrected: CorrectedChanges | None = None
     cases: Iterable[ComparedCase] = unstored_field()
 
     kind = "targets"
@@ -84,26 +88,32 @@ class TargetComparison(Evaluation):
         *,
         fail_on_regression: bool = False,
         max_drop: float | None = None,
+        corrected: CorrectedChanges | None = None,
     ) -> "TargetComparison":
         """Sum up the cases and their changes."""
         if not changes.overall:
             return cls(fail_on_regression=fail_on_regression, max_drop=max_drop)
         baseline = cases[0].before.target
         candidates = list(dict.fromkeys(case.after.target for case in cases))
-        overall = [change for change in changes.overall if change.target == candidates[-1]]
-        slices = [change for change in changes.slices if change.target == candidates[-1]]
+        deciding = corrected.in_place_of(changes) if corrected else changes
+        overall = [change for change in deciding.overall if change.target == candidates[-1]]
+        slices = [change for change in deciding.slices if change.target == candidates[-1]]
         targets = {name: summarise_target(name, cases, changes.overall) for name in (baseline, *candidates)}
 
         least = min(changes.overall, key=attrgetter("coverage"))
         is_covered = least.coverage > 0 and reaches(least.coverage, settings.min_coverage)
         verdict, more = verdict_of(overall, slices), None
-        if is_covered and verdict == "unknown" and max_drop is None:
+        if is_covered and verdict == "unknown" and max_drop is None and not corrected:
             more = _more_cases(cases, overall, settings.min_effect, tests=len(changes.overall))
-        decided = f"{decision(baseline, overall, slices, more)}{_caveats(changes.overall, trials, targets)}."
+        decided = f"{decision(baseline, overall, slices, more)}{_caveats(deciding.overall, trials, targets)}."
         scored = f"{least.cases + least.not_applicable:,} of {counted(least.asked, 'case')}"
         gaps = f"{least.target} and {baseline} were both scored on only {scored}"
         if len({change.metric for change in changes.overall}) > 1:
             gaps += f" for {shorten(least.metric, 60)}"
+        if corrected:
+            decided = f"Going by {counted(corrected.labels, 'label')}, {decided}"
+            if is_covered and corrected.obstacle:
+                is_covered, gaps = False, corrected.obstacle
         if is_covered:
             conclusion = decided
         elif verdict in ("worse", "mixed"):  # A fall is proved whatever the missing scores would have been.
@@ -127,12 +137,13 @@ class TargetComparison(Evaluation):
             trials=list(trials),
             fail_on_regression=fail_on_regression,
             max_drop=max_drop,
+            corrected=corrected,
         )
         return result._gated() if result.has_bar and is_covered else result
 
     def _gated(self) -> "TargetComparison":
         """Return it with what the gate adds to the conclusion. A gate that is undecided makes it inconclusive."""
-        outcome = apply_gate([*self.changes, *self.slices], self.max_drop)
+        outcome = apply_gate(self._deciding, self.max_drop)
         if outcome.failed:
             return self
         if outcome.undecided:
@@ -179,8 +190,15 @@ class TargetComparison(Evaluation):
         return next(iter(self.targets), None)
 
     @property
+    def _deciding(self) -> list[Change]:
+        """The changes that the gate goes by, overall and in each slice."""
+        judged = Changes(self.changes, self.slices)
+        changes = self.corrected.in_place_of(judged) if self.corrected else judged
+        return [*changes.overall, *changes.slices]
+
+    @property
     def regressions(self) -> list[Change]:
-        return [each for each in (*self.changes, *self.slices) if each.regressed]
+        return [each for each in self._deciding if each.regressed]
 
     @property
     def has_bar(self) -> bool:
@@ -188,7 +206,7 @@ class TargetComparison(Evaluation):
 
     @property
     def shortfalls(self) -> list[str]:
-        failed = apply_gate([*self.changes, *self.slices], self.max_drop).failed if self.has_bar else []
+        failed = apply_gate(self._deciding, self.max_drop).failed if self.has_bar else []
         if not failed:
             return []
         allowed = "" if self.max_drop is None else f" A fall of {self.max_drop:g} is not ruled out."
@@ -205,8 +223,9 @@ class TargetComparison(Evaluation):
     def section(self) -> Section:
         names = list(self.targets)
         falls = blocks.falls_table(self.falls, self.targets)
+        judged = blocks.change_tables(names, self.changes, self.slices)
         shown: list[Block] = [
-            *blocks.change_tables(names, self.changes, self.slices),
+            *(self.corrected.tables(names, judged) if self.corrected else judged),
             *blocks.further_changes("Cases that pass every trial", "Metric", names, self.trials),
             *blocks.further_changes("By checklist item, worst first", "Item", names, self.items),
             Listing(

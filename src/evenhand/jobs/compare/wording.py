@@ -65,7 +65,7 @@ def decision(baseline: str, overall: Sequence[Change], slices: Sequence[Change],
     if first.units is not None and first.units < min(first.cases, FEWEST_TO_PROVE):
         cases += f" in {counted(first.units, 'independent unit')}"
     advice = f"; about {more:,} more should settle it" if more else ""
-    if not any(change.better or change.worse for change in overall):
+    if not any(change.better or change.worse or change.difference for change in overall):
         return f"{target} ties with {baseline} on each of {cases}, too few to rule out a change{advice}"
     return f"{target} cannot be told from {baseline} on {cases}, {_size(first)}{in_metric(first)}{advice}"
 

@@ -14,14 +14,14 @@ from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
 from evenhand.data.files import Row, Source, read_rows
 from evenhand.evidence.intervals import Floats
-from evenhand.jobs.answers import ModelAnswers
-from evenhand.jobs.labels.sampling import pair_id_function, sample_id
+from evenhand.jobs.answers import ModelAnswers, cases_in
+from evenhand.jobs.labels.sampling import pair_id_function, sample_id_function
 from evenhand.jobs.labels.spellings import Scale, read_scores, read_shares
 from evenhand.jobs.labels.tables import comparable_text
 
 
 @dataclass(frozen=True, slots=True)
-class _FilledRow:
+class FilledRow:
     """A row of the sample that has a label, and that label from 0 to 1."""
 
     row: Row
@@ -30,12 +30,13 @@ class _FilledRow:
 
 def output_labels(source: Source, scale: Scale | None, cases: Cases) -> Floats:
     """Return each case's label from 0 to 1, with NaN where there is none. A label that matches no case is refused."""
-    unmatched = _read_by_id(source, lambda rows: read_scores(rows, scale), "yes or no, or a number,")
+    unmatched = read_by_id(source, lambda rows: read_scores(rows, scale), "yes or no, or a number,")
     if len({filled.label for filled in unmatched.values()}) == 1:
         warn_all(["The labels are all of one class, so they cannot show where the judge errs and are used alone."])
+    sample_id = sample_id_function(cases)
     labels = []
     for case in cases:
-        filled = unmatched.pop(str(sample_id(case, cases)).lstrip("'"), None)
+        filled = unmatched.pop(str(sample_id(case)).lstrip("'"), None)
         if filled is None:
             labels.append(math.nan)
         else:
@@ -51,15 +52,15 @@ def pair_labels(source: Source, answers: ModelAnswers) -> Floats:
 
     People may have seen a pair either way round, and each way has its own id.
     """
-    by_id = _read_by_id(source, read_shares, "a, b or tie")
+    by_id = read_by_id(source, read_shares, "a, b or tie")
     unmatched = {label_id.lower(): filled for label_id, filled in by_id.items()}
-    pair_id = pair_id_function(answers.by_prompt)
+    pair_id = pair_id_function(cases_in(answers.by_prompt.values()), answers.pairs)
     labels = []
     for pair in answers.pairs():
         forward = unmatched.pop(pair_id(pair), None)
         swapped = unmatched.pop(pair_id(pair.swapped()), None)
         if forward and swapped and forward.label != 1 - swapped.label:
-            raise _conflict(forward.row, swapped.row)
+            raise conflict(forward.row, swapped.row)
         if forward:
             labels.append(forward.label)
         elif swapped:
@@ -67,24 +68,25 @@ def pair_labels(source: Source, answers: ModelAnswers) -> Floats:
         else:
             labels.append(math.nan)
     sampler = as_typed("`evenhand sample`", "sample_pairs")
-    _refuse_unmatched(unmatched, "pair of these answers", f"{sampler} drew from the same answers and models")
+    origin = f"{sampler} drew from the same answers and models: a pair's id changes with either answer"
+    _refuse_unmatched(unmatched, "pair of these answers", origin)
     return np.array(labels)
 
 
-def _read_by_id(
+def read_by_id(
     source: Source, read_labels: Callable[[Sequence[Row]], list[float | None]], valid_labels: str
-) -> dict[str, _FilledRow]:
+) -> dict[str, FilledRow]:
     """Return the rows that have a label, by id. `valid_labels` tells the user what to write if there are none."""
     table = read_rows(source, ("id", "label"), ("output",))
     rows = list(table)
-    by_id: dict[str, _FilledRow] = {}
+    by_id: dict[str, FilledRow] = {}
     for row, label in zip(rows, read_labels(rows), strict=True):
         if label is None:
             continue
         label_id = (row.text("id") or "").lstrip("'")  # An apostrophe kept an id that looks like a formula as text.
-        first = by_id.setdefault(label_id, _FilledRow(row, label))
+        first = by_id.setdefault(label_id, FilledRow(row, label))
         if label != first.label:
-            raise _conflict(first.row, row)
+            raise conflict(first.row, row)
     if not by_id:
         raise InputError(f"{table.name} has no labels yet. Write {valid_labels} in its label column.")
     return by_id
@@ -100,14 +102,15 @@ def _check_same_output(row: Row, case: Case, source_name: str) -> None:
         )
 
 
-def _conflict(first: Row, second: Row) -> InputError:
+def conflict(first: Row, second: Row) -> InputError:
+    """Return the error for two rows that give one output or pair different labels."""
     return second.error(
         f"a conflicting duplicate: its label conflicts with that of row {first.number}, for the same id or pair. "
         "Keep one."
     )
 
 
-def _refuse_unmatched(unmatched: dict[str, _FilledRow], expected: str, origin: str) -> None:
+def _refuse_unmatched(unmatched: dict[str, FilledRow], expected: str, origin: str) -> None:
     if not unmatched:
         return
     label_id = next(iter(unmatched))

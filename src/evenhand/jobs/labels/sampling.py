@@ -1,6 +1,7 @@
 """Drawing a blind random sample of outputs, conversations or pairs for people to label."""
 
 import random
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
@@ -17,7 +18,7 @@ from evenhand.data.chats.messages import read_messages
 from evenhand.data.files import Dataset, ReadOptions, Source
 from evenhand.data.files.columns import Columns
 from evenhand.data.values import is_conversation
-from evenhand.jobs.answers import read_answers
+from evenhand.jobs.answers import cases_in, read_answers
 from evenhand.jobs.lifecycle import async_twin
 
 T = TypeVar("T")
@@ -34,10 +35,22 @@ RESERVED_COLUMNS = ("label", "note", "covered", "asked", "label_scale", "escaped
 
 @dataclass(frozen=True, slots=True)
 class PoolRow:
-    """One row that a pool can give: the index of its item in the pool, and its cells."""
+    """One row that a pool can give.
+
+    Attributes:
+        index: The index of its item in the pool.
+        cells: The row itself.
+        part: Which of its item's rows it is, if each of them needs a label.
+    """
 
     index: int
     cells: Cells
+    part: int = 0
+
+    @property
+    def place(self) -> tuple[int, int]:
+        """What it shares only with rows that take the same label, such as the same pair the other way round."""
+        return self.index, self.part
 
 
 @dataclass(frozen=True)
@@ -49,16 +62,19 @@ class Pool(Generic[T]):
         items: A function that yields the items afresh, so that they need not fit in memory.
         rows_of: A function from an item to its row, with only what a judge would see. A pair has two rows, one for
             each order of its sides.
+        needs_every_row: Whether all of an item's rows are to be labelled, as are the outputs for a case of a
+            comparison, and not just one of them.
     """
 
     name: str
     items: Callable[[], Iterable[T]]
     rows_of: Callable[[T], list[Cells]]
+    needs_every_row: bool = False
 
-    def draw(self, n: int, seed: int) -> dict[int, Cells]:
-        """Return the rows of up to `n` random items, by the item's index. A pair's sides are in a random order.
+    def draw(self, n: int, seed: int) -> list[PoolRow]:
+        """Return the rows of up to `n` random items. A pair's sides, and a case's outputs, are in a random order.
 
-        The rows stay in the order drawn, so that any first few are a random sample too.
+        The items stay in the order drawn, so that any first few are a random sample too.
         """
         if n < 1:
             raise InputError(f"A sample needs at least one row, not {n}.")
@@ -68,17 +84,28 @@ class Pool(Generic[T]):
         rng = random.Random(seed)
         indices = rng.sample(range(count), min(n, count))
         wanted = set(indices)
-        rows = {index: self.rows_of(item) for index, item in enumerate(self.items()) if index in wanted}
-        drawn = {}
+        rows = {index: self._rows(index, item) for index, item in enumerate(self.items()) if index in wanted}
+        drawn = []
         for index in indices:
-            swap_sides = rng.random() < 0.5
-            drawn[index] = rows[index][-1] if swap_sides else rows[index][0]
+            if self.needs_every_row:
+                drawn += rng.sample(rows[index], len(rows[index]))
+            else:
+                swap_sides = rng.random() < 0.5
+                drawn.append(rows[index][-1] if swap_sides else rows[index][0])
         return drawn
+
+    def table(self, n: int, seed: int) -> list[Cells]:
+        """Return the rows that `draw` does, as a table with an empty `label` column."""
+        rows = with_same_columns([row.cells for row in self.draw(n, seed)])
+        return [row | {"label": ""} for row in rows]
 
     def __iter__(self) -> Iterator[PoolRow]:
         for index, item in enumerate(self.items()):
-            for cells in self.rows_of(item):
-                yield PoolRow(index, cells)
+            yield from self._rows(index, item)
+
+    def _rows(self, index: int, item: T) -> list[PoolRow]:
+        rows = enumerate(self.rows_of(item))
+        return [PoolRow(index, cells, part if self.needs_every_row else 0) for part, cells in rows]
 
 
 @check_arguments
@@ -95,7 +122,7 @@ def sample_outputs(source: Source, n: int, seed: int = 0, **reading: Unpack[Read
         skip_invalid: Let a row that cannot be used count against coverage, instead of refusing the source.
         blanks: With "skip", a blank output is taken for an absent row.
     """
-    return _draw_table(output_pool(source, **reading), n, seed)
+    return output_pool(source, **reading).table(n, seed)
 
 
 @check_arguments
@@ -115,16 +142,11 @@ def sample_pairs(
         skip_invalid: Let a row that cannot be used count against coverage, instead of refusing the source.
         blanks: With "skip", a blank output is taken for an absent row.
     """
-    return _draw_table(pair_pool(source, models or (), **reading), n, seed)
+    return pair_pool(source, models or (), **reading).table(n, seed)
 
 
 asample_outputs = async_twin(sample_outputs)
 asample_pairs = async_twin(sample_pairs)
-
-
-def _draw_table(pool: Pool[Any], n: int, seed: int) -> list[Cells]:
-    rows = with_same_columns(pool.draw(n, seed).values())
-    return [row | {"label": ""} for row in rows]
 
 
 def output_pool(
@@ -134,22 +156,29 @@ def output_pool(
     cases = Cases(source, ["output", *shows], **reading)
     cases.check(*checks)
     extra_columns = [cases.column(name) for name in shows]
-    _refuse_reserved(extra_columns)
+    refuse_reserved(extra_columns)
+    sample_id = sample_id_function(cases)
 
     def rows_of(case: Case) -> list[Cells]:
-        cells = {"id": sample_id(case, cases), "prompt_id": case.prompt_id, "input": _plain_value(case, "input")}
-        for name in (*PROMPT_FIELDS[1:], *extra_columns, "trajectory"):
-            cells[name] = case.column(name)
-        if case.output == "" and case.trajectory:
-            cells["output"] = " "  # Beside a trajectory, an empty cell would be read back as no output at all.
-        else:
-            cells["output"] = _plain_value(case, "output")
-        return [cells]
+        return [output_cells(case, sample_id(case), extra_columns)]
 
     return Pool(name=cases.name, items=lambda: _valid_cases(cases), rows_of=rows_of)
 
 
-def _refuse_reserved(columns: Sequence[str]) -> None:
+def output_cells(case: Case, row_id: Any, extra_columns: Sequence[str] = ()) -> Cells:
+    """Return the row in which people label one output."""
+    cells = {"id": row_id, "prompt_id": case.prompt_id, "input": _plain_value(case, "input")}
+    for name in (*PROMPT_FIELDS[1:], *extra_columns, "trajectory"):
+        cells[name] = case.column(name)
+    if case.output == "" and case.trajectory:
+        cells["output"] = " "  # Beside a trajectory, an empty cell would be read back as no output at all.
+    else:
+        cells["output"] = _plain_value(case, "output")
+    return cells
+
+
+def refuse_reserved(columns: Sequence[str]) -> None:
+    """Refuse to show a column under a name that a table of labels uses for itself."""
     clashes = Columns((), RESERVED_COLUMNS).candidates(columns)
     if clashes:
         reserved, clashing = clashes.popitem()
@@ -166,9 +195,10 @@ def conversation_pool(source: Source, roles: Sequence[str], **reading: Unpack[Re
     """Return the pool of a source's whole conversations, for a checklist with these roles."""
     cases = Cases(source, ["messages"], **reading)
     cases.check(lambda case: read_messages(case.trajectory, roles))
+    sample_id = sample_id_function(cases)
 
     def rows_of(case: Case) -> list[Cells]:
-        return [{"id": sample_id(case, cases), "prompt_id": case.prompt_id, "messages": case.trajectory}]
+        return [{"id": sample_id(case), "prompt_id": case.prompt_id, "messages": case.trajectory}]
 
     return Pool(name=cases.name, items=lambda: _valid_cases(cases), rows_of=rows_of)
 
@@ -181,20 +211,20 @@ def pair_pool(source: Source, models: Sequence[str] = (), **reading: Unpack[Read
         cases = Cases(source, ["input", "output"], models=(), **reading)
         pairs = _pairs_in_rows(cases)
         name = cases.name
-        pair_id = pair_id_function({pair.a.prompt for pair in pairs})
+        pair_id = pair_id_function((pair.a for pair in pairs), lambda: pairs)
         distinct_pairs = {pair_id(pair): pair for pair in pairs}
         all_pairs = distinct_pairs.values
     else:
         answers = read_answers(source, models, **reading)
         name = answers.name
-        pair_id = pair_id_function(answers.by_prompt)
+        pair_id = pair_id_function(cases_in(answers.by_prompt.values()), answers.pairs)
         all_pairs = answers.pairs
 
     def valid_pairs() -> Iterator[Pair]:
         return (pair for pair in all_pairs() if not (pair.a.fault or pair.b.fault))
 
     def rows_of(pair: Pair) -> list[Cells]:
-        return [_pair_cells(ordered, pair_id(ordered)) for ordered in (pair, pair.swapped())]
+        return [pair_cells(ordered, pair_id(ordered)) for ordered in (pair, pair.swapped())]
 
     return Pool(name=name, items=valid_pairs, rows_of=rows_of)
 
@@ -209,7 +239,8 @@ def _pairs_in_rows(cases: Cases) -> list[Pair]:
     return pairs
 
 
-def _pair_cells(pair: Pair, pair_id: str) -> Cells:
+def pair_cells(pair: Pair, pair_id: str) -> Cells:
+    """Return the row in which people say which side of a pair is better."""
     cells: Cells = {"id": pair_id, "prompt_id": pair.a.prompt_id}
     cells["instruction"] = pair.a.input if is_conversation(pair.a.input) else pair.question
     cells |= {name: pair.a.column(name) for name in PROMPT_FIELDS[1:]}
@@ -250,24 +281,49 @@ def with_same_columns(rows: Collection[Cells]) -> list[Cells]:
     return [{name: row.get(name) for name in columns} for row in rows]
 
 
-def sample_id(case: Case, cases: Cases) -> Any:
-    """Return a case's id in a sample: its own or, if several models share that, one that hides the model."""
-    if cases.ids_repeat:
-        return opaque_id("c", str(case.id), case.model or "")
-    return case.id
+def sample_id_function(cases: Cases) -> Callable[[Case], Any]:
+    """Return a function that gives a case its id in a sample. The cases must have been checked.
+
+    That is its own id or, if several models or trials share that, one that hides them.
+    """
+    if not cases.ids_repeat:
+        return lambda case: case.id
+    rows = Counter((str(case.id), case.model) for case in cases)
+
+    def sample_id(case: Case) -> str:
+        # Labels that people have stored depend on their ids, so a trial is in one only where it has to be.
+        trial = [str(case.trial)] if rows[str(case.id), case.model] > 1 else []
+        return opaque_id("c", str(case.id), case.model or "", *trial)
+
+    return sample_id
 
 
-def pair_id_function(prompts: Collection[str]) -> Callable[[Pair], str]:
+def pair_id_function(answers: Iterable[Case], pairs: Callable[[], Iterable[Pair]]) -> Callable[[Pair], str]:
     """Return a function that gives a pair its id in a sample. The id changes with an answer or the order of the sides.
 
-    The question stands for the whole prompt, unless some question occurs in several of these `prompts`.
+    The question stands for the whole prompt, unless some question occurs in several prompts of the `answers`. The
+    trial is in an id only if an earlier trial gave the very same pair.
     """
-    questions = {prompt.partition("\0")[0] for prompt in prompts}
-    questions_repeat = len(questions) < len(prompts)
+    prompts, has_trials = set(), False
+    for case in answers:
+        prompts.add(case.prompt)
+        has_trials |= case.trial is not None
+    questions_repeat = len({prompt.partition("\0")[0] for prompt in prompts}) < len(prompts)
 
-    def pair_id(pair: Pair) -> str:
+    def content_id(pair: Pair) -> str:
         prompt = pair.a.prompt if questions_repeat else pair.a.key("input")
         return opaque_id("p", prompt, *pair.models, pair.a.key("output"), pair.b.key("output"))
+
+    if not has_trials:
+        return content_id
+    first_trials: dict[str, str] = {}
+    for pair in pairs():
+        for key in (content_id(pair), content_id(pair.swapped())):
+            first_trials[key] = min(str(pair.a.trial), first_trials.get(key, str(pair.a.trial)))
+
+    def pair_id(pair: Pair) -> str:
+        key, trial = content_id(pair), str(pair.a.trial)
+        return key if trial == first_trials[key] else opaque_id("p", key, trial)
 
     return pair_id
 

@@ -120,6 +120,13 @@ class TargetRunner:
         """The names that a judge could share with a target."""
         return [each.model.name if isinstance(each, PromptedModel) else each.name for each in self.targets]
 
+    @property
+    def has_stand_ins(self) -> bool:
+        """Whether some outputs may be made up, as in a dry run with a target that has yet to run."""
+        estimate = current_run().estimate
+        is_estimating = estimate is not None and estimate.planned is None  # The first pass of a batch does run them.
+        return is_estimating and not all(isinstance(each, InFile | Recorded) for each in self.targets)
+
     async def outputs(self, questions: Sequence[Case]) -> list[list[Output]]:
         """For each question, one from each target."""
         run = current_run()

@@ -45,14 +45,16 @@ class LabelEntry:
     """One case in the labels file.
 
     Attributes:
-        index: The index of its item in the pool.
-        cells: Its row, as the pool gives it.
+        row: Its row, as the pool gives it.
         added: Its cells in any columns that someone added to the file.
     """
 
-    index: int
-    cells: Cells
+    row: PoolRow
     added: Cells = field(default_factory=dict)
+
+    @property
+    def cells(self) -> Cells:
+        return self.row.cells
 
 
 class LabelFile:
@@ -133,16 +135,17 @@ class LabelFile:
         if self._merge_from_disk():
             self.save({})
 
-    def _fill_up(self, drawn: dict[int, Cells], n: int) -> None:
-        """Add drawn cases until there are `n`, and put all the cases in the order drawn."""
-        present = {entry.index for entry in self.entries.values()}
-        absent = [index for index in drawn if index not in present]
-        room = max(n - len(present), 0)
-        for index in absent[:room]:
-            self.entries[self._key(drawn[index])] = LabelEntry(index, drawn[index])
+    def _fill_up(self, drawn: list[PoolRow], n: int) -> None:
+        """Add the rows of drawn items until there are `n` items, and put all the rows in the order drawn."""
+        present = {entry.row.place for entry in self.entries.values()}
+        items = {entry.row.index for entry in self.entries.values()}
+        for row in drawn:
+            if row.place not in present and (row.index in items or len(items) < n):
+                items.add(row.index)
+                self.entries[self._key(row.cells)] = LabelEntry(row)
         # This makes the order random again, if someone has sorted the file.
-        positions = {index: position for position, index in enumerate(drawn)}
-        keys = sorted(self.entries, key=lambda key: positions.get(self.entries[key].index, -1))
+        positions = {row.place: position for position, row in enumerate(drawn)}
+        keys = sorted(self.entries, key=lambda key: positions.get(self.entries[key].row.place, -1))
         self.entries = {key: self.entries[key] for key in keys}
 
     def _row_to_write(self, entry: LabelEntry, answer: RaterAnswer) -> Cells:
@@ -178,20 +181,20 @@ class LabelFile:
         rows = list(table)
         for row in rows:
             self._check_question(row)
-        known = [PoolRow(entry.index, entry.cells) for entry in self.entries.values()]
+        known = [entry.row for entry in self.entries.values()]
         matches = match_rows(table, rows, self._pool, likely=known)
         labels = self.form.read(rows)
         own_columns = (self.form.column, "id", "note", ESCAPED_COLUMN, *self.form.question_cells)
         entries, answers = {}, {}
-        first_row_numbers: dict[int, int] = {}
+        first_row_numbers: dict[tuple[int, int], int] = {}
         for row, match, label in zip(rows, matches, labels, strict=True):
-            first = first_row_numbers.setdefault(match.index, row.number)
+            first = first_row_numbers.setdefault(match.place, row.number)
             if first != row.number:
                 raise row.error(f"it is the same case as row {first}. Keep one.")
             added_columns = [name for name in table.columns if name not in match.cells and name not in own_columns]
             added = {name: unescaped_text(row, name) for name in added_columns}
             key = self._key(match.cells)
-            entries[key] = LabelEntry(index=match.index, cells=match.cells, added=added)
+            entries[key] = LabelEntry(match, added)
             answers[key] = RaterAnswer(label=label, note=unescaped_text(row, "note"))
         return entries, answers
 

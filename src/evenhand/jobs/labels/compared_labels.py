@@ -1,0 +1,207 @@
+"""Matching people's labels to the outputs of a comparison, before any of them is judged."""
+
+import math
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import permutations
+from typing import NamedTuple, Unpack
+
+from evenhand.core.advice import as_typed, option
+from evenhand.core.errors import InputError
+from evenhand.core.notes import warn_all
+from evenhand.core.text import counted, shorten
+from evenhand.data.case import Case
+from evenhand.data.cases.loader import Cases
+from evenhand.data.files import ReadOptions, Row, Source, read_rows
+from evenhand.jobs.answers import read_answers
+from evenhand.jobs.labels.compared import OUTPUT_ID, PAIR_ID, AnsweredCase, KeyedCase, case_key_in, with_keys
+from evenhand.jobs.labels.filled import FilledRow, conflict, output_labels, pair_labels, read_by_id
+from evenhand.jobs.labels.spellings import Scale, read_scores, read_shares
+
+_RANKED_PAIR_ID = re.compile(r"p[0-9a-f]{16}")
+
+
+class SideLabels(NamedTuple):
+    """People's labels for the baseline's output and another version's, from 0 to 1. In a pair, each has its share."""
+
+    before: float | None = None
+    after: float | None = None
+
+    @classmethod
+    def of_pair(cls, baseline_share: float | None) -> "SideLabels":
+        return cls() if baseline_share is None else cls(baseline_share, 1 - baseline_share)
+
+
+@dataclass(frozen=True, slots=True)
+class MatchedLabels:
+    """The labels of a comparison, in the order of its cases.
+
+    Attributes:
+        sides: The labels for each case and, within a case, for each version but the baseline.
+        count: How many labels were used.
+        are_pairs: Whether people said which of two outputs is better, and did not rate each one.
+    """
+
+    sides: list[SideLabels]
+    count: int
+    are_pairs: bool
+
+
+class ComparisonLabels(ABC):
+    """A table of labels that has been read and checked, and awaits the outputs that are to be compared."""
+
+    @staticmethod
+    def read(
+        labels: Source,
+        scale: Scale | None,
+        answers: Source | None,
+        models: Sequence[str],
+        **reading: Unpack[ReadOptions],
+    ) -> "ComparisonLabels":
+        """Read any kind of sample, which its ids tell. `answers` is the source of the outputs, unless targets are."""
+        labels = list(labels) if isinstance(labels, Iterator) else labels  # It is read more than once.
+        table = read_rows(labels, ("id", "label"), ("output",))
+        rows = {_id_in(row): row for row in table}
+        are_ranked_pairs = any(map(_RANKED_PAIR_ID.fullmatch, rows))
+        if scale is not None and (are_ranked_pairs or any(map(PAIR_ID.fullmatch, rows))):
+            raise InputError(f"{table.name} holds pairs, labelled a, b or tie, so it takes no {option('label_scale')}.")
+        if any(map(PAIR_ID.fullmatch, rows)):
+            return _DrawnCases(rows, read_by_id(labels, read_shares, "a, b or tie"), are_pairs=True)
+        if any(map(OUTPUT_ID.fullmatch, rows)):
+            filled = read_by_id(labels, lambda rows: read_scores(rows, scale), "yes or no, or a number,")
+            return _DrawnCases(rows, filled, are_pairs=False)
+        if answers is None:
+            raise InputError(
+                f"{table.name} was not drawn from a comparison, so it cannot be told whether people saw the outputs "
+                f"of these targets. Compare them with no labels, and then label what {_sampler()} draws."
+            )
+        if are_ranked_pairs:
+            return _RankedPairs(labels, answers, models, **reading)
+        return _ScoredOutputs(labels, scale, answers, **reading)
+
+    @abstractmethod
+    def match(self, cases: Sequence[AnsweredCase]) -> MatchedLabels:
+        """Return the labels of these cases. Raise `InputError` if people saw other outputs."""
+
+
+class _DrawnCases(ComparisonLabels):
+    """A sample that was drawn for a comparison, from a file or a run."""
+
+    def __init__(self, rows: Mapping[str, Row], filled: Mapping[str, FilledRow], *, are_pairs: bool) -> None:
+        self._rows = rows
+        self._filled = {row_id.lower(): each for row_id, each in filled.items()}
+        self._are_pairs = are_pairs
+
+    def match(self, cases: Sequence[AnsweredCase]) -> MatchedLabels:
+        keyed = with_keys(cases)
+        self._refuse_other_outputs({case.key: case for case in keyed})
+        used = sum(row_id in self._filled for case in keyed for row_id in self._ids_with_baseline(case))
+        _note_unused(len(self._filled) - used)
+        sides = [self._sides(case, version) for case in keyed for version in range(1, len(case.outputs))]
+        return MatchedLabels(sides, used, self._are_pairs)
+
+    def _sides(self, case: KeyedCase, version: int) -> SideLabels:
+        if not self._are_pairs:
+            before, after = (self._filled.get(case.row_id(each) or "") for each in (0, version))
+            return SideLabels(before.label if before else None, after.label if after else None)
+        forward, swapped = (self._filled.get(case.row_id(*order) or "") for order in ((0, version), (version, 0)))
+        if forward and forward is swapped:  # The outputs are equal, so there is no telling which one people chose.
+            return SideLabels.of_pair(0.5)
+        if forward and swapped and forward.label != 1 - swapped.label:
+            raise conflict(forward.row, swapped.row)
+        if swapped:
+            return SideLabels.of_pair(1 - swapped.label)
+        return SideLabels.of_pair(forward.label if forward else None)
+
+    def _ids_with_baseline(self, case: KeyedCase) -> set[str | None]:
+        """Return the ids of the rows that this comparison can use."""
+        versions = range(len(case.outputs))
+        if self._are_pairs:
+            return {case.row_id(*order) for order in permutations(versions, 2) if 0 in order}
+        return {case.row_id(version) for version in versions}
+
+    def _refuse_other_outputs(self, by_key: Mapping[str, KeyedCase]) -> None:
+        """A label for a further version is spare. That is known only where people saw all those that are compared."""
+        strays = [row_id for row_id in self._filled if not self._is_explained(row_id, by_key.get(case_key_in(row_id)))]
+        if not strays:
+            return
+        row, others = self._filled[strays[0]].row, f"{counted(len(strays), 'label')} in all"
+        case = by_key.get(case_key_in(strays[0]))
+        if case is None:
+            raise row.error(
+                f"the id {shorten(strays[0], 40)!r} is of no case in this comparison ({others}). The case has gone, or "
+                "its input, system prompt, context, reference or trial has changed. Compare the cases that the sample "
+                "was drawn from, or label a new one."
+            )
+        asked = next((output.shown("input") for output in case.outputs if output.input), "")
+        raise row.error(
+            f"people saw an output for {shorten(asked, 40)!r} that none of these versions gives ({others}), so the "
+            "labels say nothing of this comparison. Compare the outputs that the sample was drawn from (a run's are "
+            "the targets run:ID:NAME), or label a new one."
+        )
+
+    def _is_explained(self, row_id: str, case: KeyedCase | None) -> bool:
+        if case is None:
+            return False
+        if set(row_id.split("-")[1:]) <= set(case.output_keys) and "-" in row_id:
+            return True
+        return not self._are_pairs and all(each in self._rows for each in self._ids_with_baseline(case))
+
+
+class _RankedPairs(ComparisonLabels):
+    """A sample of pairs that was drawn from the file as for a ranking."""
+
+    def __init__(self, labels: Source, source: Source, models: Sequence[str], **reading: Unpack[ReadOptions]) -> None:
+        answers = read_answers(source, models, **reading)
+        self._shares: dict[tuple[str, str | None, str | None], float] = {}
+        for pair, share in zip(answers.pairs(), pair_labels(labels, answers).tolist(), strict=True):
+            if not math.isnan(share):
+                self._shares[pair.a.prompt_and_trial, pair.a.model, pair.b.model] = share
+                self._shares[pair.a.prompt_and_trial, pair.b.model, pair.a.model] = 1 - share
+
+    def match(self, cases: Sequence[AnsweredCase]) -> MatchedLabels:
+        def labels_of(before: Case, after: Case) -> SideLabels:
+            return SideLabels.of_pair(self._shares.get((before.prompt_and_trial, before.model, after.model)))
+
+        sides = _against_baseline(cases, labels_of)
+        used = sum(each.before is not None for each in sides)
+        _note_unused(len(self._shares) // 2 - used)
+        return MatchedLabels(sides, used, are_pairs=True)
+
+
+class _ScoredOutputs(ComparisonLabels):
+    """A sample of single outputs that was drawn from the file as for a score, or a column of the file itself."""
+
+    def __init__(self, labels: Source, scale: Scale | None, source: Source, **reading: Unpack[ReadOptions]) -> None:
+        cases = Cases(source, ["input", "output"], **reading)
+        cases.check()
+        found = zip(cases, output_labels(labels, scale, cases).tolist(), strict=True)
+        self._labels = {(case.prompt_and_trial, case.model): label for case, label in found if not math.isnan(label)}
+
+    def match(self, cases: Sequence[AnsweredCase]) -> MatchedLabels:
+        def label_of(output: Case) -> float | None:
+            return self._labels.get((output.prompt_and_trial, output.model))
+
+        sides = _against_baseline(cases, lambda before, after: SideLabels(label_of(before), label_of(after)))
+        used = sum(label_of(output) is not None for case in cases for output in case.outputs)
+        _note_unused(len(self._labels) - used)
+        return MatchedLabels(sides, used, are_pairs=False)
+
+
+def _against_baseline(cases: Sequence[AnsweredCase], labels_of: Callable[[Case, Case], SideLabels]) -> list[SideLabels]:
+    return [labels_of(case.outputs[0], output) for case in cases for output in case.outputs[1:]]
+
+
+def _note_unused(count: int) -> None:
+    if count:
+        warn_all([f"Left out {counted(count, 'label')} for outputs or pairs that are not being compared."])
+
+
+def _id_in(row: Row) -> str:
+    return (row.text("id") or "").lstrip("'").lower()
+
+
+def _sampler() -> str:
+    return as_typed("`evenhand sample run:ID`", "sample_cases(result, n)")
