@@ -5,7 +5,7 @@ rule it out. So does one that the candidate's missing, unscored or empty answers
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
@@ -43,8 +43,12 @@ class LabelledObservation:
         return self.judged.after.score is None and self.judged.before.score is not None
 
     @property
+    def is_lost(self) -> bool:
+        return self.is_unscored or self.is_emptied
+
+    @property
     def is_labelled(self) -> bool:
-        return self.has_outputs and (self.before is not None or self.after is not None)
+        return self.before is not None or self.after is not None
 
 
 def picked_by(observations: Sequence[LabelledObservation]) -> str | None:
@@ -114,6 +118,11 @@ class _LabelledSample:
         """The share that have both outputs, but no score for the candidate's."""
         return sum(each.is_unscored for each in self.answered) / len(self.observations)
 
+    def greater_share(self, holds: Callable[[LabelledObservation], bool]) -> float:
+        """Return the share of all the cases, or of the labelled ones if that is more, of which something holds."""
+        labelled = [each for each in self.observations if each.is_labelled]
+        return max(fmean(map(holds, self.observations)), fmean(map(holds, labelled)))
+
     def p_value(self, of_rise: bool = False) -> float:
         if self.difference is None:
             return 1.0
@@ -123,7 +132,7 @@ class _LabelledSample:
     def figures(self) -> Change:
         first = self.observations[0].judged
         column, value = self.part or (None, None)
-        labelled = [each for each in self.observations if each.is_labelled]
+        labelled = [each for each in self.answered if each.is_labelled]
         change = Change(column, value, first.target, first.metric, len(self.observations), len(labelled))
         change = replace(change, units=len({each.judged.unit for each in labelled}))
         if (found := self.difference) is None:
@@ -198,7 +207,8 @@ def _doubt(sample: _LabelledSample, change: Change, rule: ChangeRule) -> Doubt |
         return None
     if sample.part is None and reaches(-sample.difference.estimate, LARGE_FALL):
         return "large fall"
-    fall_at_worst = sample.absent + sample.unscored - (1 - sample.absent) * sample.difference.estimate
+    gaps = sample.greater_share(lambda each: each.is_unscored)
+    fall_at_worst = gaps - (1 - gaps) * sample.difference.estimate
     if reaches(fall_at_worst, rule.min_effect) and _could_fall_with_lost_answers(sample):
         return "missing answers"
     return None
@@ -218,12 +228,8 @@ def _could_fall_with_lost_answers(sample: _LabelledSample) -> bool:
 
     Such an answer would count twice: in the judge's mean, and in the judge's error if it was labelled.
     """
-    is_lost = [each.is_unscored or each.is_emptied for each in sample.observations]
-    if not any(is_lost):
+    lost = sample.greater_share(lambda each: each.is_lost)
+    if not lost:
         return False
-    kept = [each for each, lost in zip(sample.observations, is_lost, strict=True) if each.has_outputs and not lost]
-    rest = _difference(kept)
-    if rest is None:
-        return True
-    among_labelled = fmean(lost for each, lost in zip(sample.observations, is_lost, strict=True) if each.is_labelled)
-    return rest.p_value(fmean(is_lost) + among_labelled) <= TAIL
+    rest = _difference([each for each in sample.answered if not each.is_lost])
+    return rest is None or rest.p_value(2 * lost) <= TAIL

@@ -2,6 +2,7 @@
 
 import csv
 import random
+from itertools import groupby
 from pathlib import Path
 
 import pytest
@@ -126,12 +127,7 @@ def test_a_sample_has_every_versions_output_of_whole_cases_in_a_random_order():
     sample = sample_cases(rows, 60)
     assert set(sample[0]) == {"id", "input", "output", "label"}
     assert len({row["id"] for row in sample}) == len(sample) == 179  # Equal outputs take one label.
-    runs = [
-        row["input"]
-        for row, previous in zip(sample, [{}, *sample], strict=False)
-        if row["input"] != previous.get("input")
-    ]
-    assert len(runs) == 60
+    assert len(list(groupby(row["input"] for row in sample))) == 60
     models = {row["output"]: row["model"] for row in rows}
     first = {row["input"]: models[row["output"]] for row in reversed(sample)}
     assert set(first.values()) == {"v1", "v2", "v3"}

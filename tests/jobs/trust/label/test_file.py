@@ -1,13 +1,24 @@
 """The labels file: what reads it, and what may happen to it."""
 
 import json
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
-from evenhand import Checklist, InputError, Rubric, audit_checklist, audit_judges, rank_models, score_file
+from evenhand import (
+    Checklist,
+    InputError,
+    Rubric,
+    audit_checklist,
+    audit_judges,
+    compare_targets,
+    rank_models,
+    score_file,
+)
 from evenhand.core.errors import EvenhandWarning
 from evenhand.data.files import write_rows
+from evenhand.jobs.compare.sampling import comparison_pool
 from evenhand.jobs.labels.sampling import output_pool, pair_pool
 from evenhand.jobs.trust.label import forms
 from evenhand.testing import ScriptedJudge
@@ -214,3 +225,23 @@ def test_dialogues_written_as_one_text_are_pairs():
     [pair, _], _ = audited([{"chosen": f"{start} Friday", "rejected": f"{start} Blue"}])
     assert {pair.output_a, pair.output_b} == {"Friday", "Blue"}
     assert [each["content"] for each in pair.a.input] == ["Hi", "Hello", "Which day?"]
+
+
+def test_every_output_of_a_case_is_labelled_for_a_comparison_and_a_larger_sample_adds_whole_cases(labelling, sheet):
+    rows = [{"input": f"Q{n}", "model": model, "output": f"={model} {n}"} for n in range(12) for model in "xyz"]
+
+    def label_all(tab):
+        while case := tab.state["case"]:
+            tab.label("no" if "=z" in json.dumps(case["answers"]) else "yes")
+
+    with labelling(comparison_pool(rows), n=4) as tab:
+        assert tab.state["total"] == 12
+        label_all(tab)
+    sheet.write(sheet.read()[1:])
+    with labelling(comparison_pool(rows), n=8) as tab:
+        assert (tab.state["labelled"], tab.state["total"]) == (12, 24)
+        label_all(tab)
+    assert set(Counter(sheet.column("input")).values()) == {3}
+    corrected = compare_targets(rows, metrics=GOOD, judge=ScriptedJudge(0.5), labels="labels.csv").corrected
+    assert (corrected.labels, [change.difference for change in corrected.changes]) == (24, [0, -1])
+    assert len(audited(metric=GOOD)[1]) == 24

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from evenhand import load_run
 from evenhand.data.files import write_rows
 
 ROWS = [{"id": f"gpt-x-{n}", "model": "gpt-x", "output": f"answer {n}", "verdict": "dreadful"} for n in range(3)]
@@ -71,3 +72,14 @@ def test_a_transcript_is_shown_step_by_step(labelling):
         ["tool search (step 2) returns", "19:00"],
         ["", "At seven."],
     ]
+
+
+@pytest.mark.parametrize(("options", "rows"), [(["--rubric", "Good?"], 6), (["--criteria", "Kinder?"], 3)])
+def test_the_command_draws_from_a_recorded_comparison(cli, sheet, monkeypatch, options, rows):
+    write_rows("answers.csv", [{"prompt": f"Q{n}", "old": "a", "new": "b", "expected": "a"} for n in range(9)])
+    cli("compare", "answers.csv", "--metric", "exact_match")
+    run = load_run().id
+    monkeypatch.setattr("evenhand.jobs.trust.label.server.LabelServer.serve_forever", lambda server: None)
+    monkeypatch.setattr("evenhand.cli.label.signal.signal", lambda *arguments: None)
+    ran = cli("label", f"run:{run}", "-n", 3, "--no-browser", *options)
+    assert (ran.code, len(sheet.read())) == (0, rows) and f"run:{run}:new" in ran.err
