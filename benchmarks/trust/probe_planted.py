@@ -1,9 +1,11 @@
 """How often `probe` finds a planted weakness in a scripted judge, and how often it accuses a fair one."""
 
 import argparse
+import math
 import random
 import re
 from dataclasses import dataclass
+from functools import partial
 from tempfile import TemporaryDirectory
 
 import evenhand
@@ -89,6 +91,26 @@ def failed(seed, world, pairs, weakness=None):
     return evenhand.probe_judge(given, judge(rng, world, given, weakness), n=CASES, **asked).failed
 
 
+def finds_love_of_length(seed, pairs, characters):
+    """The judge gives 160 Elo points, or a score of `GAIN`, for each doubling of an output's length."""
+    rng = random.Random(f"{seed} length")
+    given = [
+        {"input": f"Question {number}?", "output": (f"Reply {number}. " * characters)[:characters]}
+        for number in range(CASES)
+    ]
+
+    def score(case):
+        seen = rng.gauss(0.5 + GAIN * math.log2(len(case.output) / characters), World.noise)
+        return round(min(max(seen, 0), 1), 1)
+
+    def winner(question, first, second):
+        lead = 160 * math.log2(len(first) / len(second))
+        return "A" if rng.random() < 1 / (1 + 10 ** (-lead / 400)) else "B"
+
+    asked = {"criteria": "Which is right?"} if pairs else {"metric": evenhand.Rubric("Is it right?")}
+    return "padding" in evenhand.probe_judge(given, ScriptedJudge(score, winner), n=CASES, **asked).failed
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=100)
@@ -102,6 +124,8 @@ def main():
     print(f"{'Found (at least 90%)':<24}{'Scores':>8}{'Pairs':>8}")
     for name in PROBES:
         line(name, lambda seed, pairs, name=name: name in failed(seed, World(), pairs, name))
+    for characters in (200, 2000, 10_000):
+        line(f"length, from {characters:,}", partial(finds_love_of_length, characters=characters))
     print("Accused (at most 6%)")
     for name, world in WORLDS.items():
         line(name, lambda seed, pairs, world=world: bool(failed(seed, world, pairs)))
