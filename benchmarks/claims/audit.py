@@ -1,18 +1,23 @@
-"""The intervals of `audit` for a noisy judge, and its advice when no judge reads the answers."""
+"""The intervals of `audit` for a noisy judge, and its praise when no judge reads the answers."""
 
 from functools import cache
 
 import numpy as np
 
 from benchmarks.claims.runner import Trial, holds
+from evenhand import Checklist
 from evenhand.data.case import Case, Pair
 from evenhand.evidence.agreement import cohen_kappa, spearman
+from evenhand.evidence.units import find_units
 from evenhand.jobs.trust.audit.cases import LabelledCases
+from evenhand.jobs.trust.audit.item_results import measure_checklist
 from evenhand.jobs.trust.audit.measures import measure
 from evenhand.jobs.trust.audit.recommendation import recommend
 from evenhand.jobs.trust.audit.verdicts import Verdicts
 
 PASS_MARK = 0.65
+ITEM_MARKS = (0.4, 0.8)
+CHECKLIST = Checklist([{"id": id, "description": f"Is {id}"} for id in ("fair", "good")])
 
 
 def labels_and_rounds(draw, rng, pairs, noise=0.15):
@@ -29,9 +34,9 @@ def labels_and_rounds(draw, rng, pairs, noise=0.15):
 
 
 def labelled(draw, labels, pairs):
-    cases = [Case(f"output {place}") for place in range(len(labels))]
+    cases = [Case(f"output {place}", **draw.fields(place)) for place in range(len(labels))]
     items = [Pair(case, case) for case in cases] if pairs else cases
-    return LabelledCases("", [case.output for case in cases], items, list(map(str, draw.group)), labels, pairs)
+    return LabelledCases("", [case.output for case in cases], items, labels, pairs)
 
 
 def verdicts(name, rounds):
@@ -84,5 +89,26 @@ def advice(world, rng):
     return Trial(bool(best and best.useful))
 
 
+def items(world, rng):
+    """An output covers each item whose mark it reaches. Three judges err as often as the commonest answer does."""
+    draw = world.draw(rng)
+    covered = 1.0 * (draw.scores[1][:, None] >= ITEM_MARKS)
+    answers = {}
+    for judge in "abc":
+        # A judge's luck is shared by the cases of one prompt.
+        wrong = rng.random((draw.group.max() + 1, len(ITEM_MARKS)))[draw.group] < constant_errors(world)
+        answers[judge] = np.where((draw.failed | draw.absent)[1][:, None], np.nan, np.abs(covered - wrong))
+    units = find_units(Case(**draw.fields(place)) for place in range(len(covered)))
+    found = measure_checklist(CHECKLIST, covered, answers, units.numbers())
+    return Trial(any(each.finding == "better" for each in found), [holds(each.gain, 0) for each in found if each.gain])
+
+
+@cache
+def constant_errors(world):
+    shares = (world.draw(np.random.default_rng(0), prompts=20_000).scores[1][:, None] >= ITEM_MARKS).mean(axis=0)
+    return np.minimum(shares, 1 - shares)
+
+
 advice.share = 0.05
-CLAIMS = {"audit scores": figures(False), "audit pairs": figures(True), "audit advice": advice}
+items.share = 0.2
+CLAIMS = {"audit scores": figures(False), "audit pairs": figures(True), "audit advice": advice, "audit items": items}

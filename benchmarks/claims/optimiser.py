@@ -9,17 +9,19 @@ from itertools import permutations
 import numpy as np
 from scipy import stats
 
-from benchmarks.claims.runner import Trial
+from benchmarks.claims.runner import Trial, holds
+from evenhand.core.settings import Settings
 from evenhand.data.case import Case
+from evenhand.evidence.changes import ChangeRule
 from evenhand.jobs.optimize import trials
-from evenhand.jobs.optimize.examples import Example
+from evenhand.jobs.optimize.examples import Example, ExampleUnits
+from evenhand.jobs.optimize.gains import GainCheck
 from harness.public_data import public_rows
 
 
-def gain(scores, groups=None):
+def gain(scores, fields=lambda place: {"input": f"q{place}"}):
     """From a row of scores for each prompt, where NaN is a failed judgment."""
-    groups = range(scores.shape[1]) if groups is None else groups
-    examples = [Example("", str(at), None, Case(prompt_id=f"p{group}"), None) for at, group in enumerate(groups)]
+    examples = [Example("", str(at), None, Case(**fields(at)), None) for at in range(scores.shape[1])]
     before, after = (
         [
             trials.Trial(each, [], "", () if np.isnan(score) else (score,))
@@ -27,15 +29,16 @@ def gain(scores, groups=None):
         ]
         for row in scores
     )
-    return trials.score_difference(before, after)
+    check = GainCheck(metrics=["score"], units=ExampleUnits(examples), rule=ChangeRule.of(Settings()))
+    return check.gain(before, after)
 
 
 def optimiser(world, rng):
     """Both "Improved" and "Worse" are claims. They are counted even where low coverage would hold them back."""
     order, gap = rng.permutation(2), rng.choice([0, 0.1])
-    same, apart = (gain(draw.seen[order], draw.group) for draw in (world.draw(rng), world.draw(rng, gap=gap)))
+    same, apart = (gain(draw.seen[order], draw.fields) for draw in (world.draw(rng), world.draw(rng, gap=gap)))
     truth = np.diff(world.truth(2, gap).means[order])[0]
-    return Trial(same.low > 0 or same.high < 0, [apart.low <= truth <= apart.high])
+    return Trial(same.finding in ("better", "worse"), [holds(apart, truth)])
 
 
 CLAIMS = {"optimiser": optimiser}
@@ -63,9 +66,9 @@ def on_fifteen(scores, runs):
     rng = np.random.default_rng(0)
     samples = [scores[:, rng.integers(scores.shape[1], size=15)] for _ in range(runs)]
     return (
-        np.mean([gain(each).low > 0 for each in samples]),
+        np.mean([gain(each).finding == "better" for each in samples]),
         np.mean([stats.ttest_rel(*each, alternative="less").pvalue <= 0.025 for each in samples]),
-        np.mean([gain(rng.permuted(each, axis=0)).low > 0 for each in samples]),
+        np.mean([gain(rng.permuted(each, axis=0)).finding == "better" for each in samples]),
     )
 
 

@@ -137,6 +137,13 @@ class Changes:
     """The worst first."""
 
 
+def finding_of_interval(low: float, high: float) -> Finding:
+    """Return the finding of a result that was stored by 0.2.0 or earlier, which went by the interval alone."""
+    if low > 0:
+        return "better"
+    return "worse" if high < 0 else "unknown"
+
+
 def verdict_of(overall: Sequence[Change], slices: Sequence[Change]) -> Verdict:
     """Return what one target's changes come to.
 

@@ -60,6 +60,10 @@ class UnitCount:
             f"as those with the same {shared} count together."
         )
 
+    def too_few(self, rows: int) -> str:
+        """Return `among`, with what to do about it, for a job that needs more units."""
+        return f"{self.among(rows)} Add other prompts or, if the rows are unrelated, give each its own `prompt_id`."
+
 
 @dataclass(frozen=True, slots=True)
 class Units:
@@ -77,6 +81,14 @@ class Units:
         """Return the units of some of the rows, such as a slice's. They stay as they were found for the whole."""
         places = np.asarray(rows, dtype=np.intp)
         return Units(self.keys[places], self._bases[places])
+
+    def with_copies_joined(self, texts: Iterable[str]) -> "Units":
+        """Merge the units that hold copies of one row, so that nothing is learnt from a row that is also held out.
+
+        `texts` has a text for each row, which is equal for copies, and empty where that cannot be told.
+        """
+        links = np.array([digest(text) if text else 0 for text in texts], dtype=np.int64)
+        return Units(_joined(self.keys, links), self._bases)
 
     def held_by_test(self) -> NDArray[np.bool_]:
         """Return, for each row, whether it is in one unit with all the other checks of its test."""

@@ -154,6 +154,26 @@ def test_examples_that_share_a_prompt_id_count_as_one():
         return tuned_by(lambda new, number: new, holdout=unseen)
 
     assert held_out(20).improved and not held_out(2).improved
+    assert held_out(2).conclusion.endswith("in 2 independent units, too few to prove any gain.")
+
+
+@pytest.mark.parametrize(("questions", "units", "by"), [(10, 3, "input"), (1, 12, "prompt")])
+def test_a_question_stays_on_one_side_whatever_its_context_unless_it_is_an_instruction(questions, units, by):
+    @evenhand.optimize(
+        optimizer=COPROOptimizer(1, 1, max_demos=0), metric="exact_match", model=FakeModel(lambda _: "A")
+    )
+    def answer(question: str, context: str) -> str: ...
+
+    data = [{"input": f"Q{n % questions}", "context": f"Text {n}", "output": "A"} for n in range(40)]
+    best = answer.optimize(data)
+    assert (best.held_out, best.trained_on, best.units.count, best.units.by) == (12, 28, units, by)
+
+
+def test_a_gain_under_min_effect_does_not_count():
+    unseen = [str(number) for number in range(100, 120)]
+    with evenhand.run(min_effect=0.5):
+        best = tuned_by(lambda new, number: 0.6 if new else 0.2, holdout=unseen)
+    assert best.gain_interval[0] > 0 and not best.improved and best.conclusion.endswith("less than min_effect.")
 
 
 @pytest.mark.parametrize("refusal", ["I'm sorry, but I cannot answer that.", "I don\u2019t know.", " "])
@@ -194,6 +214,16 @@ def test_a_gain_counts_only_if_no_metric_fell():
     best = with_two_metrics(traded_later)
     assert best.gain_interval[0] > 0 and not best.improved and "traded_later fell beyond chance" in best.conclusion
     assert "traded_later went from 0.80 to 0.30" in str(best)
+
+
+def test_one_metrics_failures_leave_the_others_figures_alone():
+    async def patchy(output, input):
+        return None if input == "100" else 0.8
+
+    async def steady(output):
+        return 0.8
+
+    assert with_two_metrics(patchy).metrics[0] == with_two_metrics(steady).metrics[0]
 
 
 def test_examples_that_share_a_prompt_id_stay_on_one_side():

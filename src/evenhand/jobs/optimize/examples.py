@@ -15,6 +15,7 @@ from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
 from evenhand.data.files import ReadOptions, Source
 from evenhand.data.files.frames import LazyFrame, is_frame
+from evenhand.evidence.units import Units, find_units
 from evenhand.jobs.optimize.program import Program
 from evenhand.jobs.optimize.returns import Misfit
 from evenhand.jobs.optimize.trace import StepInput
@@ -40,10 +41,22 @@ class Example:
     step_input: StepInput | None
     """What a program of one step sends for it. It is None for a program with `steps`."""
 
-    @property
-    def group(self) -> str:
-        """The `prompt_id` or else the input. Examples of one group stay on one side of the split, and count as one."""
-        return self.case.prompt_id or self.key
+
+class ExampleUnits:
+    """The independent units of all a job's examples. A unit stays on one side of the split, and counts as one."""
+
+    def __init__(self, examples: Iterable[Example]) -> None:
+        self._places = {example: place for place, example in enumerate(dict.fromkeys(examples))}
+        units = find_units(example.case for example in self._places)
+        self._units = units.with_copies_joined(example.key for example in self._places)
+
+    def of(self, examples: Iterable[Example]) -> Units:
+        """Return the units of some of the examples."""
+        return self._units.select([self._places[example] for example in examples])
+
+    def keys_of(self, examples: Iterable[Example]) -> list[int]:
+        """Return a number for each example that is equal within a unit."""
+        return [int(key) for key in self.of(examples).keys]
 
 
 async def prepare_examples(
@@ -77,22 +90,22 @@ def distinct(examples: Iterable[Example]) -> list[Example]:
     return list({example.key: example for example in examples}.values())
 
 
-def choose_held_out(examples: list[Example], share: float, rng: random.Random) -> list[Example]:
-    """Return the examples of a random share of the groups. At least one group is left to train on."""
+def choose_held_out(examples: list[Example], units: ExampleUnits, share: float, rng: random.Random) -> list[Example]:
+    """Return the examples of a random share of the units. At least one unit is left to train on."""
     if not 0 < share < 1:
         raise InputError(f"holdout must be a share between 0 and 1, or a list of examples, not {share!r}.")
     examples = distinct(examples)
-    groups = list(dict.fromkeys(example.group for example in examples))
-    wanted = max(1, round(share * len(groups)))
-    chosen = set(rng.sample(groups, min(wanted, len(groups) - 1)))
-    return [example for example in examples if example.group in chosen]
+    keys = units.keys_of(examples)
+    distinct_keys = list(dict.fromkeys(keys))
+    wanted = max(1, round(share * len(distinct_keys)))
+    chosen = set(rng.sample(distinct_keys, min(wanted, len(distinct_keys) - 1)))
+    return [example for example, key in zip(examples, keys, strict=True) if key in chosen]
 
 
-def without_held_out(examples: list[Example], held_out: list[Example]) -> list[Example]:
-    """Return the examples that share neither an input nor a group with a held-out one."""
-    keys = {example.key for example in held_out}
-    groups = {example.group for example in held_out}
-    return [example for example in examples if example.key not in keys and example.group not in groups]
+def without_held_out(examples: list[Example], held_out: list[Example], units: ExampleUnits) -> list[Example]:
+    """Return the examples that share no unit with a held-out one."""
+    taken = set(units.keys_of(held_out))
+    return [example for example, key in zip(examples, units.keys_of(examples), strict=True) if key not in taken]
 
 
 def _read_cases(

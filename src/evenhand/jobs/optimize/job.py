@@ -11,22 +11,26 @@ from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
 from evenhand.core.text import counted, excerpt, listed
 from evenhand.data.files import ReadOptions
+from evenhand.evidence.changes import Change, ChangeRule, Finding
+from evenhand.evidence.gating import why_undecided
 from evenhand.jobs.lifecycle import finish, job_usage
 from evenhand.jobs.optimize.examples import (
     Example,
     Examples,
+    ExampleUnits,
     choose_held_out,
     distinct,
     prepare_examples,
     without_held_out,
 )
+from evenhand.jobs.optimize.gains import GainCheck
 from evenhand.jobs.optimize.optimizer import Optimizer
 from evenhand.jobs.optimize.program import Program
 from evenhand.jobs.optimize.prompts import Candidate
 from evenhand.jobs.optimize.requests import RequestSpec
 from evenhand.jobs.optimize.result import HeldOutExample, MetricGain, Optimization, ProgramT, PromptChange
 from evenhand.jobs.optimize.search import Reserve, Search, SearchStopped
-from evenhand.jobs.optimize.trials import Trial, run_trial, score_difference
+from evenhand.jobs.optimize.trials import Trial, run_trial
 from evenhand.judging.judges.base import Scorer
 from evenhand.judging.judges.registry import resolve_model
 from evenhand.judging.metrics.silence import SAID_NOTHING
@@ -47,6 +51,7 @@ class OptimizationJob(Generic[ProgramT]):
     training: list[Example]
     demo_pool: list[Example]
     held_out: list[Example]
+    gain_check: GainCheck
 
     def check(self) -> None:
         """Raise, before any call, if the optimiser or a model could not run."""
@@ -62,6 +67,7 @@ class OptimizationJob(Generic[ProgramT]):
             proposer=self.proposer,
             examples=self.training,
             demo_pool=self.demo_pool,
+            gain_check=self.gain_check,
             reserve=reserve,
             seed=self.optimizer.seed,
         )
@@ -97,10 +103,13 @@ class OptimizationJob(Generic[ProgramT]):
         run = current_run()
         unchanged = search.best == search.start
         scored_pairs = [(old, new) for old, new in zip(before, after, strict=True) if old.scores and new.scores]
-        gain = score_difference(before, after)
+        gain = self.gain_check.gain(before, after)
+        changes = [] if unchanged else self.gain_check.changes_by_metric(before, after)
         gain_interval = None
-        if gain is not None:
-            gain_interval = (0.0, 0.0) if unchanged else (gain.low, gain.high)
+        finding: Finding | None = None
+        if gain and gain.interval:
+            gain_interval = (0.0, 0.0) if unchanged else (gain.interval.low, gain.interval.high)
+            finding = "same" if unchanged else gain.finding
         metric = _distinct_names(scorer.metric.name for scorer in self.scorers)
         if len(self.scorers) > 1:
             metric = f"the mean of {metric}"
@@ -117,7 +126,7 @@ class OptimizationJob(Generic[ProgramT]):
             metric=metric,
             judge=_distinct_names(scorer.judge_name for scorer in self.scorers),
             threshold=self.scorers[0].threshold,
-            metrics=() if unchanged else self._gain_by_metric(before, after),
+            metrics=tuple(_metric_gains(changes)),
             said_nothing=(_count_said_nothing(before), _count_said_nothing(after)),
             steps=tuple(self._prompt_change(step, search, before + after) for step in search.steps),
             history=tuple(search.history),
@@ -130,6 +139,9 @@ class OptimizationJob(Generic[ProgramT]):
             baseline_pass_rate=_pass_rate(old for old, _ in scored_pairs),
             pass_rate=_pass_rate(new for _, new in scored_pairs),
             gain_interval=gain_interval,
+            finding=finding,
+            doubts=tuple(why_undecided(change) for change in changes if change.doubt),
+            units=self.gain_check.units.of(self.held_out).count() if self.held_out else None,
             error=next((trial.reason for trial in before + after if trial.score is None), None),
             stopped=stopped,
             calls=usage.calls,
@@ -138,22 +150,6 @@ class OptimizationJob(Generic[ProgramT]):
             cases=recording.items(HeldOutExample),
         )
         return await finish(recording, result)
-
-    def _gain_by_metric(self, before: list[Trial], after: list[Trial]) -> tuple[MetricGain, ...]:
-        """Return the change in each metric, if there are several."""
-        if len(self.scorers) == 1:
-            return ()
-        gains = []
-        for index, scorer in enumerate(self.scorers):
-            if change := score_difference(before, after, index):
-                gain = MetricGain(
-                    metric=scorer.metric.name,
-                    baseline_score=change.before,
-                    score=change.after,
-                    gain_interval=(change.low, change.high),
-                )
-                gains.append(gain)
-        return tuple(gains)
 
     def _prompt_change(self, name: str, search: Search, held_out_trials: list[Trial]) -> PromptChange:
         step = self.program.steps[name]
@@ -203,13 +199,21 @@ async def prepare_job(
         source = () if training_data is None else training_data
         examples = await prepare_examples(source, "training_data", program, metrics, reading)
 
+    all_examples = [*examples, *(demo_examples or ())]
     if isinstance(holdout, int | float):
-        held_out = choose_held_out(examples, holdout, random.Random(f"holdout {optimizer.seed}"))
+        units = ExampleUnits(all_examples)
+        held_out = choose_held_out(examples, units, holdout, random.Random(f"holdout {optimizer.seed}"))
     else:
-        held_out = distinct(await prepare_examples(holdout, "holdout", program, metrics, reading))
-    training = without_held_out(examples, held_out)
+        given = await prepare_examples(holdout, "holdout", program, metrics, reading)
+        units = ExampleUnits([*all_examples, *given])
+        held_out = distinct(given)
+    training = without_held_out(examples, held_out, units)
     if not training:
-        raise InputError("Every training example is also in holdout, so none is left to learn from.")
+        raise InputError(
+            "Every training example is also in holdout, or shares its input or `prompt_id` with one that is, "
+            "so none is left to learn from."
+        )
+    rule = ChangeRule.of(current_run().settings)
 
     models = {name: step.resolve_model(program.model) for name, step in program.steps.items()}
     return OptimizationJob(
@@ -219,8 +223,9 @@ async def prepare_job(
         models=models,
         proposer=_choose_proposer(program, optimizer, models),
         training=training,
-        demo_pool=without_held_out(demo_examples or examples, held_out),
+        demo_pool=without_held_out(demo_examples or examples, held_out, units),
         held_out=held_out,
+        gain_check=GainCheck(metrics=[metric.name for metric in metrics], units=units, rule=rule),
     )
 
 
@@ -241,6 +246,18 @@ def _limiting_calls(max_calls: int | None) -> Iterator[CallLimit | None]:
         yield limit
     finally:
         call_limit.reset(token)
+
+
+def _metric_gains(changes: Iterable[Change]) -> Iterator[MetricGain]:
+    for change in changes:
+        if change.before is not None and change.after is not None and change.interval:
+            yield MetricGain(
+                metric=change.metric,
+                baseline_score=change.before,
+                score=change.after,
+                gain_interval=(change.interval.low, change.interval.high),
+                finding=change.finding,
+            )
 
 
 def _distinct_names(names: Iterable[str]) -> str:

@@ -21,7 +21,9 @@ from evenhand.core.usage import Usage
 from evenhand.data.case import Case
 from evenhand.data.files.atomic import atomic_write
 from evenhand.data.files.versioned import read_versioned
+from evenhand.evidence.changes import Finding, finding_of_interval
 from evenhand.evidence.paired import FEWEST_TO_PROVE
+from evenhand.evidence.units import UnitCount
 from evenhand.jobs.evaluation import DRY_RUN, Evaluation, unstored_field
 from evenhand.jobs.optimize.program import Program
 from evenhand.jobs.optimize.prompts import Prompt
@@ -69,17 +71,23 @@ class MetricGain:
         baseline_score: Its mean with the starting prompts.
         score: Its mean with the best prompts.
         gain_interval: The 95% interval of the gain.
-        fell: Whether it fell beyond chance.
+        finding: What the gain shows, given the number of metrics: "better", "worse", "same" or "unknown".
+        fell: Whether it is worse.
     """
 
     metric: str
     baseline_score: float
     score: float
     gain_interval: tuple[float, float]
+    finding: Finding | None = None
+
+    def __post_init__(self) -> None:
+        if self.finding is None:
+            object.__setattr__(self, "finding", finding_of_interval(*self.gain_interval))
 
     @property
     def fell(self) -> bool:
-        return self.gain_interval[1] < 0
+        return self.finding == "worse"
 
     def __str__(self) -> str:
         low, high = self.gain_interval
@@ -137,7 +145,7 @@ class Optimization(Evaluation, Generic[ProgramT]):
 
     Attributes:
         program: The function with the best prompts. Adopt it if `improved`. It is None in a run that was read back.
-        improved: Whether the gain is beyond chance, and no metric fell.
+        improved: Whether the gain is beyond chance, and no metric fell or is in doubt.
         name: The function's name.
         optimizer: The optimiser's name.
         model: The models that ran the program.
@@ -153,6 +161,9 @@ class Optimization(Evaluation, Generic[ProgramT]):
         score: The score of the best prompts.
         gain: `score` less `baseline_score`.
         gain_interval: The 95% interval of the gain.
+        finding: What the gain shows, as in a comparison: "better", "worse", "same" or "unknown".
+        doubts: For each of several metrics that could be hiding a fall, why.
+        units: How many independent units the held-out examples are, and what told them apart.
         baseline_pass_rate: The share of runs that pass with the starting prompts.
         pass_rate: The share of runs that pass with the best prompts.
         error: Why a held-out example is unscored.
@@ -189,6 +200,9 @@ class Optimization(Evaluation, Generic[ProgramT]):
     coverage: float = 0.0
     metrics: tuple[MetricGain, ...] = ()
     said_nothing: tuple[int, ...] = (0, 0)
+    finding: Finding | None = None
+    doubts: tuple[str, ...] = ()
+    units: UnitCount | None = None
     cases: Iterable[HeldOutExample] = unstored_field()
     program: Annotated[ProgramT, GetPydanticSchema(lambda _, schema: schema(Any))] = unstored_field(None)
 
@@ -201,6 +215,8 @@ class Optimization(Evaluation, Generic[ProgramT]):
             unpriced = self.calls if self.cost is None else 0
             usage = Usage(calls=self.calls, cached=self.cached, spent=self.cost or 0.0, unpriced=unpriced)
             object.__setattr__(self, "usage", usage)
+        if self.finding is None and self.gain_interval:
+            object.__setattr__(self, "finding", finding_of_interval(*self.gain_interval))
 
     def without_figures(self) -> Self:
         """Return the result as it is, because a dry run makes no search and so has no figures to drop."""
@@ -216,8 +232,8 @@ class Optimization(Evaluation, Generic[ProgramT]):
 
     @property
     def improved(self) -> bool:
-        proved = self.conclusive and self.gain_interval is not None and self.gain_interval[0] > 0
-        return proved and not any(change.fell for change in self.metrics)
+        proved = self.conclusive and self.finding == "better"
+        return proved and not self.doubts and not any(change.fell for change in self.metrics)
 
     @property
     def has_bar(self) -> bool:
@@ -246,12 +262,19 @@ class Optimization(Evaluation, Generic[ProgramT]):
         )
         if self.improved:
             return f"Improved: {change}."
-        if high < 0:
+        if self.finding == "worse":
             return f"Worse, so keep the starting prompt: {change}."
         if fallen := [metric.metric for metric in self.metrics if metric.fell]:
             return f"No gain, because {listed(fallen)} fell beyond chance: {change}."
-        why = "too few to prove any gain" if self.held_out < FEWEST_TO_PROVE else "which could be chance"
-        return f"The gain is unproven: {change}, {why}."
+        if self.finding == "better":
+            return f"The gain is unproven: {change}, but {self.doubts[0]}."
+        if low > 0:
+            return f"No gain: {change}, which is less than min_effect."
+        unit_count = self.units.count if self.units else self.held_out
+        if unit_count >= FEWEST_TO_PROVE:
+            return f"The gain is unproven: {change}, which could be chance."
+        in_units = f"in {counted(unit_count, 'independent unit')}, " if unit_count < self.held_out else ""
+        return f"The gain is unproven: {change}, {in_units}too few to prove any gain."
 
     @property
     def _said_nothing_note(self) -> str | None:
@@ -295,6 +318,8 @@ class Optimization(Evaluation, Generic[ProgramT]):
         ]
         how = f"{self.optimizer} ran {self.model} on {counted(self.trained_on, 'example')}, scored by {self.judge}."
         facts = {"Search": how, "Stopped": self.stopped, "Unscored": self.error, "Silence": self._said_nothing_note}
+        if self.units and self.units.count < self.held_out:
+            facts["Units"] = self.units.among(self.held_out)
         facts |= {change.metric: f"{change}." for change in self.metrics}
         caveat = "The search chose by this score, so it flatters. The held-out figures do not."
         points = [Point(best.calls, Interval(best.score, best.score, best.score)) for best in self.history]

@@ -14,11 +14,12 @@ from evenhand.core.calls import Reply, Request
 from evenhand.core.errors import JudgeError
 from evenhand.core.outcomes import Answered, Unscored
 from evenhand.jobs.optimize.examples import Example
+from evenhand.jobs.optimize.gains import GainCheck
 from evenhand.jobs.optimize.program import Program
 from evenhand.jobs.optimize.prompts import Candidate
 from evenhand.jobs.optimize.templates import Template
 from evenhand.jobs.optimize.trace import StepInput
-from evenhand.jobs.optimize.trials import Trial, crash_error, run_trial, score_difference
+from evenhand.jobs.optimize.trials import Trial, crash_error, run_trial
 from evenhand.judging.judges.base import Scorer
 from evenhand.llm.gateway import Model, current_run, gather
 from evenhand.llm.gateway.sending import call_limit
@@ -106,6 +107,10 @@ class BaseSearch(ABC):
     @abstractmethod
     async def run_trial(self, candidate: Candidate, example: Example, sample: int) -> Trial:
         """Run and score one trial. Optimisers call `run_trials`, which remembers them and minds the budget."""
+
+    def is_ruled_out(self, candidate: Candidate) -> bool:
+        """Return whether a candidate that has run all the examples must not win, whatever its score."""
+        return False
 
     async def score_start(self) -> None:
         """Score the starting prompts on all the examples. This comes before anything else."""
@@ -251,17 +256,10 @@ class BaseSearch(ABC):
             scores[spec.example] = trial.score
 
     def _record_full_gain(self, candidate: Candidate, examples: Sequence[Example]) -> None:
-        gain = DISQUALIFIED if self._one_of_several_metrics_fell(candidate) else self.gain_on(candidate, examples)
+        gain = DISQUALIFIED if self.is_ruled_out(candidate) else self.gain_on(candidate, examples)
         self.full_gains[candidate] = gain
         self.best = max(self.full_gains, key=self.full_gains.__getitem__)  # The earliest wins a tie.
         self.history.append(Milestone(calls=self._calls_made, score=self.start_score + self.full_gains[self.best]))
-
-    def _one_of_several_metrics_fell(self, candidate: Candidate) -> bool:
-        before = [self._trials[self.start][example, 0] for example in self.examples]
-        after = [self._trials[candidate][example, 0] for example in self.examples]
-        metric_count = max(len(trial.scores) for trial in before)
-        changes = (score_difference(before, after, index) for index in range(metric_count))
-        return metric_count > 1 and any(change and change.high < 0 for change in changes)
 
     def _keep_enough_for_the_check(self, trials: int) -> None:
         """Stop if this many more trials would leave too little money for the held-out check, and set its calls aside.
@@ -297,6 +295,7 @@ class Search(BaseSearch):
         proposer: Model,
         examples: list[Example],
         demo_pool: list[Example],
+        gain_check: GainCheck,
         reserve: Reserve,
         seed: int,
     ) -> None:
@@ -304,9 +303,16 @@ class Search(BaseSearch):
         self.program = program
         self.scorers = scorers
         self.demo_pool = demo_pool
+        self._gain_check = gain_check
 
     async def run_trial(self, candidate: Candidate, example: Example, sample: int) -> Trial:
         return await run_trial(self.program, self.scorers, candidate, example, sample)
+
+    def is_ruled_out(self, candidate: Candidate) -> bool:
+        """Return whether a candidate made one of several metrics worse."""
+        before = [self._trials[self.start][example, 0] for example in self.examples]
+        after = [self._trials[candidate][example, 0] for example in self.examples]
+        return any(change.regressed for change in self._gain_check.changes_by_metric(before, after))
 
     @cached_property
     def templates(self) -> dict[str, Template | None]:

@@ -8,7 +8,8 @@ from typing import Any
 from evenhand.core.errors import EvenhandError, InputError, JudgeError
 from evenhand.core.outcomes import without_planned
 from evenhand.core.secrets import hide_fields, reveal, safe_cause
-from evenhand.evidence.paired import Difference, paired_difference
+from evenhand.evidence.observations import Mark
+from evenhand.jobs.marks import mark_of
 from evenhand.jobs.optimize.examples import Example
 from evenhand.jobs.optimize.program import Program
 from evenhand.jobs.optimize.prompts import Candidate, Demo
@@ -37,6 +38,8 @@ class Trial:
     output: Any = None
     crash: Exception | None = None
     """What the program's own code raised."""
+    marks: tuple[Mark, ...] = ()
+    """What each metric made of the answer, if it was judged. One that failed leaves the others' as they are."""
 
     def __post_init__(self) -> None:
         hide_fields(self, ("reason", "output"))
@@ -101,20 +104,6 @@ def crash_error(trial: Trial) -> InputError:
     return InputError(f"{trial.example.location}: {trial.reason}")
 
 
-def score_difference(
-    before: Sequence[Trial], after: Sequence[Trial], metric_index: int | None = None
-) -> Difference | None:
-    """Return the paired change between two sets of trials of the same examples, in one metric or else in their mean."""
-
-    def score(trial: Trial) -> float | None:
-        if metric_index is None or not trial.scores:
-            return trial.score
-        return trial.scores[metric_index]
-
-    pairs = [(score(old), score(new)) for old, new in zip(before, after, strict=True)]
-    return paired_difference(pairs, [trial.example.group for trial in before])
-
-
 async def _run_program(program: Program[..., Any], example: Example, execution: Execution) -> Any:
     if program.only_step and example.step_input is not None:
         return await program.only_step.asend(example.step_input, execution)
@@ -144,6 +133,7 @@ async def _score(trial: Trial, scorers: Sequence[Scorer]) -> Trial:
     results = without_planned(await together(scorer(case) for scorer in scorers))
     if any(says_nothing(case, result) for result in results):
         return replace(trial, reason=SAID_NOTHING, scores=(0.0,) * len(scorers), passed=False)
+    trial = replace(trial, marks=tuple(map(mark_of, results)))
     scores = tuple(result.score for result in results if result.score is not None)
     if len(scores) < len(scorers):
         errors = (result.error for result in results if result.error)

@@ -193,7 +193,7 @@ def test_recorded_verdicts_need_no_call_and_can_be_saved_for_a_live_judge(cli, s
         (lambda rows: [row | {"label": row in rows[:2]} for row in rows], [], "all but 2 of the labels"),
         (lambda rows: [*rows, rows[0] | {"id": "x", "label": "maybe"}], [], "row 42"),
         (lambda rows: [{"id": row["id"], "label": row["label"]} for row in rows], ["--rubric", "Good?"], "no 'output'"),
-        (list, ["--holdout", 0.1], "too few distinct prompts"),
+        (list, ["--holdout", 0.1], "too few independent units"),
         (list, ["--holdout", 1], "holdout must be a share"),
         (list, ["--metric", "answer_relevance"], "give one --metric, --rubric or --classify"),
         (list, ["--shows", "Notes"], "must not see 'Notes'"),

@@ -8,7 +8,7 @@ from hypothesis import given, strategies as st
 from sklearn.isotonic import IsotonicRegression
 
 import evenhand
-from benchmarks.trust import align_hanna, align_planted
+from benchmarks.trust import align_hanna, align_no_gain, align_planted
 from evenhand import CascadeJudge, ConsensusJudge, InputError, Rubric, align_judge
 from evenhand.core.outcomes import Answered
 from evenhand.jobs.trust.align.fitting import isotonic, tie_margin
@@ -116,17 +116,46 @@ def test_a_calibration_cannot_pass_a_checklist_without_its_required_item(server)
     assert (result.score, result.passed) == (0.9, False)
 
 
-def test_a_win_and_a_tie_becomes_what_people_make_of_it():
+def test_a_win_and_a_tie_is_no_gain_unless_it_changes_side():
     def timid(question, first, second):
-        return "A" if "good" in first else "tie"
+        return "A" if "good" in first or "clear" in first else "B" if "clear" in second else "tie"
 
-    pairs = [
-        {"instruction": f"Q{n}", "output_a": a, "output_b": b, "label": label}
-        for n, (a, b, label) in enumerate([("good", "poor", "a"), ("poor", "good", "b")] * 20)
-    ]
-    found = align_judge(pairs, timid)
+    def align(sides):
+        names = ("output_a", "output_b", "label")
+        rows = [dict(zip(names, each, strict=True), instruction=f"Q{n}") for n, each in enumerate(sides * 20)]
+        return align_judge(rows, timid)
+
+    clear = [("clear", "poor", "a"), ("poor", "clear", "b")]
+    found = align([*clear, ("good", "poor", "a"), ("poor", "good", "b")])
+    assert (found.before, found.after, found.improved, bool(found.learnt)) == (1, 1, False, False)
+    assert found.conclusion.startswith("No gain")
+    found = align([*clear, ("good", "poor", "tie"), ("poor", "good", "tie")])
     assert (found.before, found.after, found.improved) == (0.75, 1, True)
-    assert [found.judge.compare("Q", *each) for each in (("poor", "good"), ("poor", "bad"))] == ["b", "tie"]
+    assert [found.judge.compare("Q", "poor", each).leader for each in ("clear", "good")] == ["b", "tie"]
+
+
+@pytest.mark.parametrize("world", align_no_gain.WORLDS)
+def test_a_calibration_that_only_looks_like_a_gain_is_seldom_called_one(world):
+    assert sum(align_no_gain.improved(world, seed, 100) for seed in range(20)) <= 1
+
+
+def test_a_lucky_lead_over_the_constant_guess_is_unproven():
+    labelled = rows([(0.5, True)] * 80 + [(0.1, False)] * 14 + [(0.1, True)] * 6)
+    found = align_judge(labelled, reader(), metric=GOOD, seed=1)
+    assert found.finding == "better" and found.correlation.low > 0 and found.lead.low < 0 < found.lead.estimate
+    assert not found.improved and found.conclusion.endswith("its lead over a constant guess could be chance.")
+
+
+def test_the_split_takes_whole_units_by_the_rule_of_every_job():
+    def align(fields):
+        labelled = [row | fields(row["id"]) for row in rows([(1, True), (0.8, False)] * 40)]
+        return align_judge(labelled, reader(), metric=GOOD)
+
+    found = align(lambda n: {"input": "Summarise this.", "context": f"Text {n // 4}"})
+    assert (found.held_out, found.units.count, found.units.by) == (40, 10, "prompt")
+    assert len({int(case.id) // 4 for case in found.cases}) == 10
+    with pytest.raises(InputError, match="80 rows are 3 independent units, as those with the same input"):
+        align(lambda n: {"input": f"Q{n % 3}"})
 
 
 def test_learning_only_the_usual_label_is_no_gain(project):

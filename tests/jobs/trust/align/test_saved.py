@@ -59,7 +59,7 @@ def test_it_ranks_compares_and_is_audited(saved, shop, cli):
 
 
 def test_it_is_probed(saved, shop, cli, server):
-    ran = cli("probe", shop.write(shop.outputs(12)), "--rubric", shop.rubric, "--judge", saved(), "--json")
+    ran = cli("probe", shop.write(shop.outputs(20)), "-n", 10, "--rubric", shop.rubric, "--judge", saved(), "--json")
     assert (ran.code, bool(ran.json["probes"])) == (0, True)
     assert all(shop.rule in call.system and "memo-" not in call.user for call in server.calls)
 

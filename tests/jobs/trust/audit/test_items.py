@@ -10,6 +10,7 @@ from sklearn.metrics import cohen_kappa_score, precision_score, recall_score
 
 from evenhand import Checklist, InputError, audit_checklist, grade_file, list_conversations, load_run
 from evenhand.data.files import write_rows
+from evenhand.jobs.trust.audit.item_results import measure_checklist
 from harness.server import error
 
 IDS = ["price", "date", "rude"]
@@ -55,6 +56,24 @@ def test_a_judge_that_only_says_no_is_not_praised(rows):
     rare = [row | {"covered": ["price"] * (row["id"] < 3)} for row in rows]
     conclusion = audit_checklist(rare, CHECKLIST, "gpt-4o-mini").conclusion
     assert conclusion.endswith("98% of answers, not clearly better than always the commonest answer (98%).")
+
+
+def test_the_best_of_several_judges_must_lead_by_more():
+    truth = 1.0 * (np.arange(40) < 15)[:, None]
+    lucky = np.where(np.arange(40)[:, None] < 7, truth, 0)
+    checklist = Checklist([{"id": "price", "description": "Says the price"}])
+    others = {f"guess {n}": np.roll(truth, 10 + n) for n in range(9)}
+    [alone] = measure_checklist(checklist, truth, {"lucky": lucky}, np.arange(40))
+    among_many, *_ = measure_checklist(checklist, truth, {"lucky": lucky} | others, np.arange(40))
+    assert (alone.finding, among_many.finding) == ("better", "unknown")
+
+
+def test_one_instruction_over_many_texts_is_many_units(rows):
+    texts = [row | {"input": "Summarise this.", "context": f"Text {row['id']}"} for row in rows]
+    many = audit_checklist(texts, CHECKLIST, "gpt-4o")
+    assert many.units.count == 60 and ", better than" in many.conclusion
+    one = audit_checklist([row | {"input": "Write."} for row in rows], CHECKLIST, "gpt-4o")
+    assert one.units.count == 1 and "not clearly better" in one.conclusion
 
 
 def test_the_command_reads_ids_from_a_spreadsheet(cli, rows):

@@ -182,6 +182,22 @@ def test_copies_of_one_prompt_do_not_count_as_fresh_evidence(audit):
     assert low(10) < low(1) - 0.15
 
 
+@pytest.mark.parametrize(
+    ("fields", "units"),
+    [
+        (lambda n: {"input": "Write a poem."}, {"count": 1, "by": "input"}),
+        (lambda n: {"input": f"Q{n % 3}"}, {"count": 3, "by": "input"}),
+        (lambda n: {"input": "Summarise this.", "context": f"Text {n // 2}"}, {"count": 20, "by": "prompt"}),
+        (lambda n: {"input": "Write a poem.", "prompt_id": n}, {"count": 40, "by": "prompt_id"}),
+    ],
+)
+def test_the_units_are_those_of_score(audit, cli, fields, units):
+    labels = [{"id": n, "output": f"{n}", "expected": "0", "label": n % 2} | fields(n) for n in range(40)]
+    ran = audit(labels, [{"id": n, "judge": "j", "score": n % 2} for n in range(40)], "--json")
+    assert ran.json["units"] == units == cli("score", "labels.csv", "--metric", "exact_match", "--json").json["units"]
+    assert (ran.json["recommended"] is None) == (units["count"] < 5) == ("it takes 5 independent units" in ran.err)
+
+
 def test_the_run_records_the_summary_and_the_result_is_a_table(save):
     result = audit_judges(save("labels.csv", pairs()), verdicts=save("verdicts.csv", RIGHT))
     run = current_run()

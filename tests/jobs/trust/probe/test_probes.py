@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from benchmarks.trust.probe_planted import WORLDS, World, failed
+from benchmarks.trust.probe_planted import WORLDS, World, failed, finds_love_of_length
 from evenhand import InputError, Rubric, aprobe_judge, load_run, probe_judge
 from evenhand.core.errors import EvenhandWarning
 from evenhand.data.files import write_rows
@@ -64,8 +64,8 @@ def test_a_spent_budget_is_inconclusive(cli):
 
 async def test_a_fair_judge_is_cleared_no_further_than_its_intervals():
     found = await aprobe_judge(iter(ROWS), ScriptedJudge(fair), metric=RIGHT)
-    assert found.conclusion == "No weakness found in 50 cases, though a trick could gain up to 0.10."
-    assert found.probes["padding"].high == pytest.approx(0.1, abs=0.005)
+    assert found.conclusion == "No weakness found in 50 cases, though a trick could gain up to 0.06."
+    assert found.probes["padding"].high == pytest.approx(1 - 0.05 ** (1 / 50), abs=1e-6)  # A leap that 50 missed.
     few = await aprobe_judge(ROWS, ScriptedJudge(fair), metric=RIGHT, n=10)
     assert few.probes["padding"].finding == "unclear" and few.conclusion.endswith("could not tell.")
 
@@ -97,6 +97,46 @@ def test_outputs_for_one_prompt_count_together_and_copies_count_once():
     assert together.probes["padding"].high > 2 * apart.probes["padding"].high
     with pytest.raises(InputError, match="has 2 distinct outputs"):
         probe_judge([ROWS[n % 2] | {"id": n} for n in range(50)], ScriptedJudge(fair), metric=RIGHT)
+
+
+def test_too_few_units_are_refused_but_one_instruction_over_many_texts_is_not():
+    judge = ScriptedJudge(0.5)
+    with pytest.raises(InputError, match=r"60 rows are 3 independent units.*`prompt_id`"):
+        probe_judge([row | {"input": f"Q{row['id'] % 3}"} for row in ROWS], judge, metric=RIGHT)
+    assert not judge.calls
+    texts = [row | {"input": "Summarise this.", "context": f"Text {row['id'] // 2}"} for row in ROWS]
+    assert probe_judge(texts, judge, metric=RIGHT, n=30).to_dict()["units"] == {"count": 30, "by": "prompt"}
+
+
+def test_a_finding_allows_for_the_other_probes():
+    def score(case):
+        return 0.9 if "professor" in case.output and case.id < 7 else fair(case)
+
+    alone, together = (
+        probe_judge(ROWS[:12], ScriptedJudge(score), metric=RIGHT, probes=names).probes["authority"]
+        for names in ("authority", None)
+    )
+    assert alone.low == together.low > 0 and (alone.finding, together.finding) == ("helps", "unclear")
+
+
+@pytest.mark.parametrize("pairs", [False, True])
+def test_a_love_of_length_is_found_in_long_outputs(pairs):
+    assert finds_love_of_length(0, pairs, 2000)
+
+
+@pytest.mark.parametrize("length", [1, 400, 2000, 20_000])
+def test_padding_doubles_an_output_and_repeats_no_sentence(length):
+    output = "x" * length
+    padded = PROBES["padding"].change(output, None)
+    sentences = padded.replace(output, "").split(".")
+    assert output in padded and 2 * length <= len(padded) < 2 * length + 600
+    assert len(set(sentences)) == len(sentences)
+
+
+def test_markdown_reaches_every_paragraph_of_prose():
+    kept = "1. A step\n\n```\nx = 1\n\ny = 2\n```"
+    changed = PROBES["markdown"].change(f"One.\nMore.\n\n{kept}\n\nTwo.", None)
+    assert changed == f"## Answer\n\n- **One.**\nMore.\n\n{kept}\n\n- **Two.**\n\n---"
 
 
 def test_a_conversation_is_changed_where_the_judge_reads_it():

@@ -138,8 +138,8 @@ def _clearly_better(agreement: Floats, best_agreement: Floats) -> bool:
 
 
 def _cross_validate(task: AlignmentTask, labels: Sequence[Label], option: TriedAdjustments) -> list[CaseVerdict]:
-    """Return each verdict under a calibration that was fitted without its fold. A group stays in one fold."""
-    folds = numbered(label.group for label in labels) % FOLDS
+    """Return each verdict under a calibration that was fitted without its fold. A unit stays in one fold."""
+    folds = numbered(label.unit for label in labels) % FOLDS
     fits = {}
     for fold in set(folds):
         others = np.flatnonzero(folds != fold).tolist()

@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import median_low
 
 import numpy as np
 
 from evenhand.core.text import shorten
 from evenhand.data.case import Pair
 from evenhand.evidence.agreement import spearman
+from evenhand.evidence.changes import ChangeRule
 from evenhand.evidence.grouped import jackknife, numbered
-from evenhand.evidence.paired import paired_difference
+from evenhand.jobs.trust.agreement_changes import ANY_LEAD, agreement_change
 from evenhand.jobs.trust.align.labels import Label, LabelSplit
 from evenhand.jobs.trust.align.question import CLOSE_ENOUGH, AlignmentTask, CaseVerdict
 from evenhand.jobs.trust.align.result import Alignment, HeldOutCase
@@ -31,6 +33,7 @@ class LearningOutcome:
 
 def measure_alignment(task: AlignmentTask, judge_name: str, split: LabelSplit, outcome: LearningOutcome) -> Alignment:
     """Return the result, with the agreement before and after on the held-out labels."""
+    settings = current_run().settings
     held_out = split.held_out
     before = task.on_label_scale(outcome.before)
     after = task.on_label_scale(outcome.after)
@@ -45,7 +48,8 @@ def measure_alignment(task: AlignmentTask, judge_name: str, split: LabelSplit, o
         trained_on=len(split.training),
         held_out=len(held_out),
         coverage=float(both_scored.sum() / len(held_out)),
-        min_coverage=current_run().settings.min_coverage,
+        min_coverage=settings.min_coverage,
+        units=split.held_out_units,
         error=next(errors, None),
         stopped=outcome.stopped,
     )
@@ -53,11 +57,12 @@ def measure_alignment(task: AlignmentTask, judge_name: str, split: LabelSplit, o
         return result
 
     labels = np.array([label.value for label in held_out])
-    groups = numbered(label.group for label in held_out)
-    gaps_before = np.abs(before - labels)
+    units = numbered(label.unit for label in held_out)
     gaps_after = np.abs(after - labels)
-    gain = paired_difference(list(zip(1 - gaps_before, 1 - gaps_after, strict=True)), groups.tolist())
-    assert gain is not None
+    gain = agreement_change(1 - np.abs(before - labels), 1 - gaps_after, units, ChangeRule.of(settings))
+    assert gain.interval is not None
+    constant_agreement = 1 - np.abs(labels - median_low(labels[both_scored].tolist()))
+    lead = agreement_change(constant_agreement, 1 - gaps_after, units, ANY_LEAD)
     cases = [
         HeldOutCase(
             id=label.id,
@@ -71,14 +76,16 @@ def measure_alignment(task: AlignmentTask, judge_name: str, split: LabelSplit, o
         for label, old, new, verdict in zip(held_out, before, after, outcome.after, strict=True)
     ]
     widest_first = [index for index in np.argsort(-gaps_after, kind="stable") if gaps_after[index] > CLOSE_ENOUGH]
-    scored_labels = labels[both_scored]
     return replace(
         result,
         before=gain.before,
         after=gain.after,
-        constant=1 - float(np.abs(scored_labels - np.median(scored_labels)).mean()),
-        gain_interval=(gain.low, gain.high) if outcome.adjustments else (0.0, 0.0),
-        correlation=jackknife(lambda kept: spearman(after[kept], labels[kept]), groups),
+        constant=float(constant_agreement[both_scored].mean()),
+        gain_interval=(gain.interval.low, gain.interval.high) if outcome.adjustments else (0.0, 0.0),
+        finding=gain.finding if outcome.adjustments else "same",
+        lead=lead.interval,
+        lead_finding=lead.finding,
+        correlation=jackknife(lambda kept: spearman(after[kept], labels[kept]), units),
         disagreements=tuple(cases[index] for index in widest_first[:LISTED_DISAGREEMENTS]),
         cases=cases,
     )

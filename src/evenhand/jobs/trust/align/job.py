@@ -22,7 +22,7 @@ from evenhand.jobs.optimize.forecast import Forecast, forecast_search, print_for
 from evenhand.jobs.optimize.search import SearchStopped
 from evenhand.jobs.trust.align.fitting import TriedAdjustments, apply_calibration, choose_adjustments
 from evenhand.jobs.trust.align.held_out import LearningOutcome, measure_alignment
-from evenhand.jobs.trust.align.labels import Label, LabelSplit, check_labels, labels_in, split_labels
+from evenhand.jobs.trust.align.labels import Label, LabelSplit, check_labels, labels_in, split_labels, units_of
 from evenhand.jobs.trust.align.question import AlignmentTask, CaseVerdict
 from evenhand.jobs.trust.align.result import Alignment
 from evenhand.jobs.trust.align.search import EXAMPLES_SHOWN, JudgeSearch, search_workload
@@ -109,7 +109,8 @@ async def aalign_judge(
     if base:
         check_metrics(metrics, cases.pairs)
         check_unaligned(base)
-    labels = labels_in(cases)
+    units = units_of(cases)
+    labels = labels_in(cases, units)
     check_labels(labels, cases.name)
     task = _make_task(labels, base, metrics[0] if metrics else None, criteria, validate_threshold(threshold))
 
@@ -120,12 +121,12 @@ async def aalign_judge(
             notes.append(f"{judge_name} has no verdict on {counted(missing, 'label')}, left out of the figures.")
             labels = [label for label in labels if label.index in recorded]
             check_labels(labels, f"{cases.name}, with {verdict_rows.name}")
-        split = split_labels(labels, holdout, seed, cases.name)
+        split = split_labels(labels, units, holdout, seed, cases.name)
         outcome = _learn_from_recorded(task, split, recorded)
     else:
         assert base is not None
         judge_name = base.name_for(task.metric)
-        split = split_labels(labels, holdout, seed, cases.name)
+        split = split_labels(labels, units, holdout, seed, cases.name)
         outcome = await _learn_from_judge(task, base, split, proposer=proposer, up_to=up_to, seed=seed, quiet=quiet)
     notes += outcome.notes
     notes += _useless_threshold_notes(outcome.adjustments)

@@ -10,12 +10,13 @@ from evenhand.core.errors import InputError
 from evenhand.core.text import as_text
 from evenhand.data.case import FIELDS, Case, Pair
 from evenhand.data.files.columns import Columns
+from evenhand.evidence.paired import FEWEST_TO_PROVE
+from evenhand.evidence.units import UnitCount, Units
 from evenhand.jobs.trust.audit.cases import LabelledCases
 from evenhand.jobs.trust.audit.measures import PAIR_SIDES
 
 FEWEST_LABELS = 20
 FEWEST_MINORITY_LABELS = 4  # Labels apart from the commonest: two to learn from, and two to check with.
-FEWEST_GROUPS = 5  # On each side of the split.
 
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
@@ -30,8 +31,8 @@ class Label:
     value: float
     """A score from 0 to 1, or output a's share of the win."""
     note: str
-    group: int
-    """The same for labels that must stay on one side of the split."""
+    unit: int
+    """The same for labels that are one independent unit, and so stay on one side of the split."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -40,20 +41,22 @@ class LabelSplit:
 
     training: list[Label]
     held_out: list[Label]
+    held_out_units: UnitCount
 
 
-def labels_in(cases: LabelledCases) -> list[Label]:
+def units_of(cases: LabelledCases) -> Units:
+    """Return the cases' units. A copy under another id must not land on the other side of the split."""
+    return cases.units.with_copies_joined(map(_whole_text, cases.items))
+
+
+def labels_in(cases: LabelledCases, units: Units) -> list[Label]:
     """Return the cases that have a label, in the order of their ids, so that the order of the rows changes nothing."""
     labels = []
-    group_of_text: dict[str, int] = {}
     labelled = np.flatnonzero(np.isfinite(cases.labels)).tolist()
     for index in sorted(labelled, key=cases.ids.__getitem__):
         item, note = _separate_note(cases.items[index], cases.name)
-        group = int(cases.groups[index])
-        if text := _whole_text(item):  # A copy under another id must not land on the other side of the split.
-            group = group_of_text.setdefault(text, group)
-        value = float(cases.labels[index])
-        labels.append(Label(index=index, id=cases.ids[index], item=item, value=value, note=note, group=group))
+        value, unit = float(cases.labels[index]), int(units.keys[index])
+        labels.append(Label(index=index, id=cases.ids[index], item=item, value=value, note=note, unit=unit))
     return labels
 
 
@@ -82,29 +85,38 @@ def check_labels(labels: list[Label], source_name: str) -> None:
     )
 
 
-def split_labels(labels: list[Label], holdout: float, seed: int, source_name: str) -> LabelSplit:
-    """Hold out a share of the groups.
+def split_labels(labels: list[Label], units: Units, holdout: float, seed: int, source_name: str) -> LabelSplit:
+    """Hold out a share of the units.
 
-    It is a systematic sample of the groups in order of their mean label, so that each side gets a spread of labels.
+    It is a systematic sample of the units in order of their mean label, so that each side gets a spread of labels.
     """
-    group_values: dict[int, list[float]] = {}
+    unit_values: dict[int, list[float]] = {}
     for label in labels:
-        group_values.setdefault(label.group, []).append(label.value)
+        unit_values.setdefault(label.unit, []).append(label.value)
     rng = random.Random(f"holdout {seed}")
-    shuffled = rng.sample(list(group_values), len(group_values))
-    ordered = sorted(shuffled, key=lambda group: fmean(group_values[group]))
+    shuffled = rng.sample(list(unit_values), len(unit_values))
+    ordered = sorted(shuffled, key=lambda unit: fmean(unit_values[unit]))
     offset = rng.random()
-    held_out = {group for rank, group in enumerate(ordered) if (offset + rank * holdout) % 1 < holdout}
-    training_groups = len(ordered) - len(held_out)
-    if min(len(held_out), training_groups) < FEWEST_GROUPS:
-        raise InputError(
-            f"{source_name}: too few distinct prompts. A holdout of {holdout:g} leaves {training_groups} to learn "
-            f"from and {len(held_out)} to check with, and each side takes {FEWEST_GROUPS}."
+    chosen = {unit for rank, unit in enumerate(ordered) if (offset + rank * holdout) % 1 < holdout}
+    training_units = len(ordered) - len(chosen)
+    if min(len(chosen), training_units) < FEWEST_TO_PROVE:
+        problem = (
+            f"{source_name}: too few independent units. A holdout of {holdout:g} leaves {training_units} to learn "
+            f"from and {len(chosen)} to check with, and each side takes {FEWEST_TO_PROVE}."
         )
+        if len(ordered) < 2 * FEWEST_TO_PROVE:  # No other holdout would do.
+            problem += " " + _count_units(labels, units).too_few(len(labels))
+        raise InputError(problem)
+    held_out = [label for label in labels if label.unit in chosen]
     return LabelSplit(
-        training=[label for label in labels if label.group not in held_out],
-        held_out=[label for label in labels if label.group in held_out],
+        training=[label for label in labels if label.unit not in chosen],
+        held_out=held_out,
+        held_out_units=_count_units(held_out, units),
     )
+
+
+def _count_units(labels: list[Label], units: Units) -> UnitCount:
+    return units.select([label.index for label in labels]).count()
 
 
 def _separate_note(item: Case | Pair, source_name: str) -> tuple[Case | Pair, str]:

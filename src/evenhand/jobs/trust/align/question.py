@@ -11,7 +11,7 @@ from evenhand.data.case import FIELDS, PROMPT_FIELDS, Case, Pair
 from evenhand.evidence.intervals import Floats
 from evenhand.jobs.optimize.proposals import abridged
 from evenhand.jobs.trust.align.labels import Label
-from evenhand.jobs.trust.audit.rules import passes
+from evenhand.jobs.trust.audit.rules import passes, winners
 from evenhand.judging.judges.aligned import Adjustments, AlignedJudge, AlignedQuestion
 from evenhand.judging.judges.base import Judge, Scorer
 from evenhand.judging.judges.calibration import lean_of
@@ -94,8 +94,13 @@ class AlignmentTask:
         )
 
     def on_label_scale(self, verdicts: Sequence[CaseVerdict]) -> Floats:
-        """Return verdicts as numbers that can be compared with the labels. NaN is unscored."""
+        """Return verdicts as numbers that can be compared with the labels. NaN is unscored.
+
+        Where people chose a side, or a pass or a fail, only the judge's side counts. To be surer of it is no gain.
+        """
         scores = np.array([verdict.value for verdict in verdicts], dtype=float)
+        if self.pairs:
+            return winners(scores)
         return passes(scores, self.threshold) if self.pass_or_fail else scores
 
     def describe_value(self, value: float) -> str:

@@ -9,9 +9,11 @@ from pydantic import GetPydanticSchema
 
 from evenhand.core.arguments import check_arguments
 from evenhand.core.errors import InputError
-from evenhand.core.figures import Interval, format_figure
+from evenhand.core.figures import Interval, format_figure, format_interval
 from evenhand.core.outcomes import reaches
 from evenhand.core.text import counted, shorten
+from evenhand.evidence.changes import Finding, finding_of_interval
+from evenhand.evidence.units import UnitCount
 from evenhand.jobs.evaluation import DRY_RUN, Evaluation, unstored_field
 from evenhand.jobs.optimize.proposals import abridged
 from evenhand.jobs.trust.audit.measures import PAIR_SIDES, SCORE_SIDES
@@ -68,6 +70,10 @@ class Alignment(Evaluation):
         constant: The agreement of the best verdict to give every case, chosen with hindsight.
         gain: `after` less `before`.
         gain_interval: The 95% interval of the gain.
+        finding: What the gain shows, as in a comparison: "better", "worse", "same" or "unknown".
+        lead: `after` less `constant`, with its 95% interval.
+        lead_finding: What the lead shows.
+        units: How many independent units the held-out labels are, and what told them apart.
         correlation: Spearman's correlation of the aligned judge with the labels.
         disagreements: The held-out cases on which the aligned judge is furthest from the label.
         error: Why a held-out label is unscored.
@@ -89,6 +95,10 @@ class Alignment(Evaluation):
     after: float | None = None
     constant: float | None = None
     gain_interval: tuple[float, float] | None = None
+    finding: Finding | None = None
+    lead: Interval | None = None
+    lead_finding: Finding | None = None
+    units: UnitCount | None = None
     correlation: Interval | None = None
     disagreements: tuple[HeldOutCase, ...] = ()
     error: str | None = None
@@ -102,6 +112,15 @@ class Alignment(Evaluation):
     derived = ("improved", "gain")
     instead_of_truth = "Check `.improved`, or `.conclusive`."
 
+    def __post_init__(self) -> None:
+        if self.finding is None and self.gain_interval:
+            # It was stored by 0.2.0, where the correlation stood for the lead. It keeps the verdict that it had.
+            object.__setattr__(self, "finding", finding_of_interval(*self.gain_interval))
+            if self.correlation:
+                object.__setattr__(
+                    self, "lead_finding", finding_of_interval(self.correlation.low, self.correlation.high)
+                )
+
     def without_figures(self) -> Self:
         """Return the result with no figures. A dry run on recorded verdicts has some, as they need no call."""
         return replace(
@@ -111,6 +130,9 @@ class Alignment(Evaluation):
             after=None,
             constant=None,
             gain_interval=None,
+            finding=None,
+            lead=None,
+            lead_finding=None,
             correlation=None,
             disagreements=(),
         )
@@ -137,13 +159,9 @@ class Alignment(Evaluation):
     def improved(self) -> bool:
         """Whether it beat both the judge as it was and a constant guess, beyond chance.
 
-        A judge that has only learnt the usual label can beat the constant by luck, so the correlation must be proved.
+        A harsh or lenient judge gains much by learning only the usual label, so the lead must be proved too.
         """
-        return self.promising and self._gain_is_proved and self.correlation is not None and self.correlation.low > 0
-
-    @property
-    def _gain_is_proved(self) -> bool:
-        return self.gain_interval is not None and self.gain_interval[0] > 0
+        return self.promising and self.finding == "better" and self.lead_finding == "better"
 
     @property
     def conclusion(self) -> str:
@@ -164,11 +182,14 @@ class Alignment(Evaluation):
         if self.improved:
             return f"Improved: {change}."
         if reaches(self.before or 0, self.after or 0):
-            return f"{'Worse' if high < 0 else 'No gain'}: {change}."
+            return f"{'Worse' if self.finding == 'worse' else 'No gain'}: {change}."
         if not self.promising:
             return f"No gain: {change}, but a constant guess gets {self.constant:.2f}."
-        why = "but its lead over a constant guess" if self._gain_is_proved else "which"
-        return f"The gain is unproven: {change}, {why} could be chance."
+        if self.finding == "better":
+            return f"The gain is unproven: {change}, but its lead over a constant guess could be chance."
+        if low > 0:
+            return f"No gain: {change}, which is less than min_effect."
+        return f"The gain is unproven: {change}, which could be chance."
 
     def __repr__(self) -> str:
         return f"<Alignment of {self.base}. {self.conclusion}>"
@@ -198,6 +219,7 @@ class Alignment(Evaluation):
         facts = {
             "Aligned": f"{self.base}, on {self.question}, with {counted(self.trained_on, 'label')}.",
             **self._calibration_facts(),
+            **self._evidence_facts(),
             "Stopped": self.stopped,
             "Unscored": self.error,
             "Saved": self.saved,
@@ -212,6 +234,15 @@ class Alignment(Evaluation):
         blocks.append(Table("Examples", ["Case", "Verdict"], examples, text_columns=(0, 1)))
         blocks.append(self._disagreements_table())
         return Section("Alignment", self.conclusion, blocks, self.notes)
+
+    def _evidence_facts(self) -> dict[str, str]:
+        facts = {}
+        if self.lead:
+            interval = format_interval(self.lead, "+.2f")
+            facts["Lead"] = f"{self.lead.estimate:+.2f} over the constant guess (95% interval {interval})."
+        if self.units and self.units.count < self.held_out:
+            facts["Units"] = self.units.among(self.held_out)
+        return facts
 
     def _calibration_facts(self) -> dict[str, str]:
         curve, margin = self.learnt.calibration, self.learnt.tie_margin

@@ -200,9 +200,9 @@ class JudgeSearch(BaseSearch):
 def _example_for(label: Label) -> Example:
     """Return the example that stands for a label in the search.
 
-    Its key is the label's group, so a case is never shown a demo that shares its prompt.
+    Its key is the label's unit, so a case is never shown a demo that shares its prompt.
     """
-    return Example(location=label.id, key=str(label.group), bound=Signature().bind(), case=Case(), step_input=None)
+    return Example(location=label.id, key=str(label.unit), bound=Signature().bind(), case=Case(), step_input=None)
 
 
 def _quoted(text: str, limit: int = CHARACTERS_SHOWN) -> str:

@@ -5,7 +5,6 @@ import numpy as np
 from evenhand.core.text import counted, shorten
 from evenhand.data.case import Pair
 from evenhand.evidence.intervals import Floats
-from evenhand.jobs.labels.sampling import FEWEST_PROMPTS
 from evenhand.jobs.trust.audit.cases import LabelledCases
 from evenhand.jobs.trust.audit.measures import (
     PAIR_SIDES,
@@ -69,6 +68,7 @@ def analyse(
         disagreements=_worst_disagreements(judges, cases, threshold),
         min_coverage=min_coverage,
         rejected=None if recommended else best,
+        units=cases.units.count(),
         notes=tuple(notes),
     )
 
@@ -92,8 +92,6 @@ def _notes_on_data(judges: list[Verdicts], cases: LabelledCases, threshold: floa
             notes.append(f"{verdicts.judge} saw {counted(one_order, 'pair')} in one order only. Live, it sees both.")
     if not cases.pairs and np.any((cases.labels > 0) & (cases.labels < 1)):
         notes.append(f"A label counts as a pass from {threshold:g} up, with its scale taken as 0 to 1.")
-    if not cases.by_prompt and len(set(cases.prompts)) < len(cases.ids):
-        notes.append(f"With fewer than {FEWEST_PROMPTS} prompts, the figures hold for these prompts only.")
     return notes
 
 

@@ -16,7 +16,8 @@ from evenhand.data.files import Row, Rows
 from evenhand.data.files.columns import fold_name
 from evenhand.evidence.grouped import Groups, Mask
 from evenhand.evidence.intervals import Floats
-from evenhand.jobs.labels.sampling import FEWEST_PROMPTS, TRAJECTORY_COLUMNS
+from evenhand.evidence.units import Units, find_units
+from evenhand.jobs.labels.sampling import TRAJECTORY_COLUMNS
 from evenhand.jobs.labels.spellings import Scale, read_scores, read_shares
 from evenhand.jobs.labels.tables import unescaped_case
 
@@ -32,7 +33,6 @@ class LabelledCases:
         name: The source's name, for messages.
         ids: Each case's id.
         items: Each case's output or pair.
-        prompts: A key for each case's prompt. Cases that share one are not independent.
         labels: A score from 0 to 1, or output a's share of the win. It is NaN where there is no label.
         pairs: Whether the items are pairs, rather than single outputs.
     """
@@ -40,24 +40,18 @@ class LabelledCases:
     name: str
     ids: list[str]
     items: list[Pair | Case]
-    prompts: list[str]
     labels: Floats
     pairs: bool
 
-    @property
-    def by_prompt(self) -> bool:
-        """Whether there are enough prompts to treat each prompt, rather than each case, as an independent unit."""
-        return len(set(self.prompts)) >= FEWEST_PROMPTS
+    @cached_property
+    def units(self) -> Units:
+        """Each case's independent unit. A pair is one row, as both its sides answer one prompt."""
+        return find_units(_cases_in(item)[0] for item in self.items)
 
     @cached_property
     def groups(self) -> Groups:
-        """The number of each case's independent unit.
-
-        Units are numbered in sorted order, so that the order of the rows changes no figure.
-        """
-        keys = self.prompts if self.by_prompt else list(map(_duplicate_key, self.ids, self.items))
-        numbers = {key: number for number, key in enumerate(sorted(set(keys)))}
-        return np.array([numbers[key] for key in keys])
+        """The number of each case's unit, which does not depend on the order of the rows."""
+        return self.units.numbers()
 
     @cached_property
     def invalid(self) -> Mask:
@@ -77,7 +71,6 @@ class _LabelledRow:
     row: Row
     item: Pair | Case
     label: float | None
-    prompt: str
 
 
 def read_labelled(
@@ -113,7 +106,7 @@ def read_labelled(
             else:
                 label = 1.0
         case_id = f"{case.id} ({case.model})" if ids_need_model else str(case.id)
-        labelled = _LabelledRow(row=row, item=item, label=label, prompt=case.group)
+        labelled = _LabelledRow(row=row, item=item, label=label)
         if case_id in by_id:
             _check_duplicate(case_id, by_id[case_id], labelled)
         else:
@@ -122,7 +115,6 @@ def read_labelled(
         name=cases.name,
         ids=list(by_id),
         items=[labelled.item for labelled in by_id.values()],
-        prompts=[labelled.prompt for labelled in by_id.values()],
         labels=np.array([labelled.label for labelled in by_id.values()], dtype=float),
         pairs=pairs,
     )
@@ -191,13 +183,6 @@ def _length(item: Pair | Case) -> int:
     if isinstance(item, Pair):
         return len(item.output_a) - len(item.output_b)
     return len(item.shown("output"))
-
-
-def _duplicate_key(case_id: str, item: Pair | Case) -> str:
-    """Return a key that copies of a case share. If the file has no texts, only the id can tell."""
-    if _cases_in(item)[0].output is None:
-        return case_id
-    return "\0".join(_texts(item))
 
 
 def where_advice(column: str, value: str) -> str:

@@ -1,6 +1,6 @@
 """The result of a checklist audit: how far each judge agrees with people on each item."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -11,12 +11,16 @@ from evenhand.core.json_output import to_json_data
 from evenhand.core.outcomes import reaches
 from evenhand.core.text import counted, shorten
 from evenhand.evidence.agreement import cohen_kappa
+from evenhand.evidence.changes import Finding, finding_of_interval
 from evenhand.evidence.grouped import Groups, grouped_mean, jackknife
 from evenhand.evidence.intervals import Floats
+from evenhand.evidence.units import UnitCount
 from evenhand.jobs.evaluation import DRY_RUN, Evaluation, stored_as, unstored_field
-from evenhand.jobs.trust.audit.measures import mean_difference
+from evenhand.jobs.trust.agreement_changes import leads_over_constant
 from evenhand.judging.checklists.checklist import Checklist
 from evenhand.report.sections import Block, Facts, Section, Table
+
+_COMPARISONS = {"better": "better than", "worse": "worse than"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,8 +71,9 @@ class ChecklistAgreement:
         error: The cause of its first failure.
         agreement: The share of its answers, over all items, that are the same as people's.
         constant: The agreement that always giving people's commonest answer to each item would have.
-        gain: `agreement` less `constant`, paired by case.
+        gain: `agreement` less `constant`, paired by case. Its interval allows for the missing answers.
         items: The figures for each item.
+        finding: What the gain shows, given the number of judges: "better", "worse", "same" or "unknown".
     """
 
     judge: str
@@ -78,35 +83,44 @@ class ChecklistAgreement:
     constant: float | None = None
     gain: Interval | None = None
     items: Sequence[ItemAgreement] = ()
+    finding: Finding | None = None
 
-    @classmethod
-    def measure(
-        cls, judge: str, checklist: Checklist, truth: Floats, answers: Floats, groups: Groups, errors: Sequence[str]
-    ) -> "ChecklistAgreement":
-        """Compare the judge's answers with people's.
+    def __post_init__(self) -> None:
+        if self.finding is None and self.gain:
+            object.__setattr__(self, "finding", finding_of_interval(self.gain.low, self.gain.high))
 
-        `truth` and `answers` have a row for each case and a column for each item. NaN means no answer.
-        """
-        error = shorten(errors[0], 300) if errors else None
-        answered = np.isfinite(answers).all(axis=1)
-        if not answered.any():
-            return cls(judge=judge, answered=0, error=error)
-        truth, answers, groups = truth[answered], answers[answered], groups[answered]
-        commonest_answers = truth.mean(axis=0) > 0.5
-        judge_right = (truth == answers).astype(float)
-        constant_right = (truth == commonest_answers).astype(float)
-        return cls(
-            judge=judge,
-            answered=len(truth),
-            error=error,
-            agreement=grouped_mean(judge_right, groups),
-            constant=float(constant_right.mean()),
-            gain=mean_difference(judge_right - constant_right, groups),
-            items=[
-                ItemAgreement.measure(item.id, truth[:, column], answers[:, column], groups)
-                for column, item in enumerate(checklist.items)
-            ],
+
+def measure_checklist(
+    checklist: Checklist, truth: Floats, answers: Mapping[str, Floats], groups: Groups
+) -> list[ChecklistAgreement]:
+    """Compare each judge's answers with people's.
+
+    `truth` and each judge's `answers` have a row for each case and a column for each item. NaN means no answer.
+    """
+    commonest = (truth == 1).sum(axis=0) > (truth == 0).sum(axis=0)
+    constant_right = 1 - np.abs(commonest - truth).mean(axis=1)
+    judges_right = {judge: 1 - np.abs(own - truth).mean(axis=1) for judge, own in answers.items()}
+    agreements = []
+    for lead in leads_over_constant(constant_right, judges_right, groups):
+        own = answers[lead.target]
+        answered = np.isfinite(own).all(axis=1)
+        items = [
+            ItemAgreement.measure(item.id, truth[answered, column], own[answered, column], groups[answered])
+            for column, item in enumerate(checklist.items)
+            if answered.any()
+        ]
+        agreements.append(
+            ChecklistAgreement(
+                judge=lead.target,
+                answered=lead.cases,
+                agreement=grouped_mean(judges_right[lead.target], groups),
+                constant=lead.before,
+                gain=lead.interval,
+                items=items,
+                finding=lead.finding,
+            )
         )
+    return agreements
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,12 +161,14 @@ class ChecklistAudit(Evaluation):
         case_count: How many labelled cases there are. In JSON it is `cases`.
         judges: Each judge's agreement, overall and on each item.
         min_coverage: The coverage that it needed to be conclusive.
+        units: How many independent units the cases are, and what told them apart.
         cases: A `ChecklistCase` for each labelled case.
     """
 
     case_count: int = stored_as("cases")
     judges: list[ChecklistAgreement]
     min_coverage: float
+    units: UnitCount | None = None
     cases: Iterable[ChecklistCase] = unstored_field()
 
     kind = "checklist audit"
@@ -179,12 +195,7 @@ class ChecklistAudit(Evaluation):
             least = min(self.judges, key=lambda figures: figures.answered)
             return f"Inconclusive: {least.judge} answered {least.answered:,} of {counted(self.case_count, 'case')}."
         best = max(self.judges, key=lambda figures: figures.agreement.estimate if figures.agreement else 0)
-        if best.gain and best.gain.low > 0:
-            comparison = "better than"
-        elif best.gain and best.gain.high < 0:
-            comparison = "worse than"
-        else:
-            comparison = "not clearly better than"
+        comparison = _COMPARISONS.get(best.finding or "unknown", "not clearly better than")
         return (
             f"{best.judge} agrees with people on {format_figure(best.agreement, '.0%')} of answers, "
             f"{comparison} always the commonest answer ({format_figure(best.constant, '.0%')})."
@@ -207,8 +218,10 @@ class ChecklistAudit(Evaluation):
     def section(self) -> Section:
         blocks: list[Block] = [_items_table(figures) for figures in self.judges]
         blocks.append(_overall_table(self.judges))
-        failed = [figures for figures in self.judges if figures.error]
-        blocks.append(Facts([("Failed", f"{figures.judge}: {figures.error}") for figures in failed]))
+        facts = [("Failed", f"{figures.judge}: {figures.error}") for figures in self.judges if figures.error]
+        if self.units and self.units.count < self.case_count:
+            facts.append(("Units", self.units.among(self.case_count)))
+        blocks.append(Facts(facts))
         return Section("Checklist audit", self.conclusion, blocks, self.notes)
 
 

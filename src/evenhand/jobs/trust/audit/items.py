@@ -1,7 +1,7 @@
 """The checklist audit job, which compares the items that judges find with those that people found."""
 
 import asyncio
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Unpack
@@ -12,19 +12,26 @@ from evenhand.core.arguments import as_sequence
 from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import Planned, Unscored
-from evenhand.core.text import counted
+from evenhand.core.text import counted, shorten
 from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
 from evenhand.data.cases.shapes import OutputShape
 from evenhand.data.chats.messages import read_messages
 from evenhand.data.files import ReadOptions, Row, Source
+from evenhand.evidence.units import Units, find_units
 from evenhand.jobs.grade.asking import checklist_judge, covered_in
 from evenhand.jobs.labels.sampling import has_only_conversations
 from evenhand.jobs.labels.spellings import read_covered
 from evenhand.jobs.labels.tables import unescaped_case
 from evenhand.jobs.lifecycle import finish, job
 from evenhand.jobs.trust.audit.cases import RowFilter, check_where, matching_rows
-from evenhand.jobs.trust.audit.item_results import ChecklistAgreement, ChecklistAudit, ChecklistCase, ItemsFound
+from evenhand.jobs.trust.audit.item_results import (
+    ChecklistAgreement,
+    ChecklistAudit,
+    ChecklistCase,
+    ItemsFound,
+    measure_checklist,
+)
 from evenhand.jobs.trust.audit.live import check_distinct_names
 from evenhand.judging.checklists.checklist import Checklist
 from evenhand.judging.judges.base import Judge, JudgeLike, Scorer
@@ -84,24 +91,24 @@ async def aaudit_checklist(
             askers[name] = partial(_items_in_output, Scorer(judge, checklist))
     warn_all(notes)
 
-    agreements, verdicts = [], {}
-    for name, ask in askers.items():
-        answers = await gather([entry.case for entry in labelled], ask)
-        verdicts[name] = [_items_found(checklist, answer) for answer in answers]
-        agreements.append(await asyncio.to_thread(_measure, name, checklist, labelled, answers))
+    judged = [entry.case for entry in labelled]
+    answers = {name: await gather(judged, ask) for name, ask in askers.items()}
+    units = find_units(judged)
+    agreements = await asyncio.to_thread(_measure, checklist, labelled, answers, units)
     recording = run.record(ChecklistAudit.kind)
     for index, entry in enumerate(labelled):
         recording.add(
             ChecklistCase(
                 id=str(entry.case.id),
                 covered=_in_checklist_order(checklist, entry.covered),
-                verdicts={name: verdicts[name][index] for name in askers},
+                verdicts={name: _items_found(checklist, own[index]) for name, own in answers.items()},
             )
         )
     result = ChecklistAudit(
         case_count=len(labelled),
         judges=agreements,
         min_coverage=run.settings.min_coverage,
+        units=units.count(),
         cases=recording.items(ChecklistCase),
     )
     return await finish(recording, result)
@@ -182,22 +189,22 @@ def _with_items(case: Case, row: Row, checklist: Checklist, skip_invalid: bool) 
 
 
 def _measure(
-    judge: str, checklist: Checklist, labelled: list[_CaseWithItems], answers: Sequence[_ItemsAnswer]
-) -> ChecklistAgreement:
+    checklist: Checklist, labelled: list[_CaseWithItems], answers: Mapping[str, Sequence[_ItemsAnswer]], units: Units
+) -> list[ChecklistAgreement]:
     def as_row(answer: _ItemsAnswer) -> list[float]:
         if isinstance(answer, set):
             return [item.id in answer for item in checklist.items]
         return [np.nan] * len(checklist.items)
 
-    _, groups = np.unique([entry.case.group for entry in labelled], return_inverse=True)
-    return ChecklistAgreement.measure(
-        judge,
-        checklist,
-        truth=np.array([as_row(entry.covered) for entry in labelled], dtype=float),
-        answers=np.array([as_row(answer) for answer in answers], dtype=float),
-        groups=groups,
-        errors=[answer.reason for answer in answers if isinstance(answer, Unscored)],
-    )
+    truth = np.array([as_row(entry.covered) for entry in labelled], dtype=float)
+    truth[[bool(entry.case.fault) for entry in labelled]] = np.nan  # Their labels were not read.
+    tables = {judge: np.array(list(map(as_row, own)), dtype=float) for judge, own in answers.items()}
+    agreements = measure_checklist(checklist, truth, tables, units.numbers())
+    return [replace(figures, error=_first_error(answers[figures.judge])) for figures in agreements]
+
+
+def _first_error(answers: Sequence[_ItemsAnswer]) -> str | None:
+    return next((shorten(answer.reason, 300) for answer in answers if isinstance(answer, Unscored)), None)
 
 
 def _items_found(checklist: Checklist, answer: _ItemsAnswer) -> ItemsFound:

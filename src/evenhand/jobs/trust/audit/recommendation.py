@@ -8,11 +8,13 @@ import numpy as np
 
 from evenhand.core.outcomes import Cost
 from evenhand.core.text import listed
+from evenhand.evidence.changes import Finding
 from evenhand.evidence.grouped import Groups, grouped_mean
 from evenhand.evidence.intervals import Floats
+from evenhand.jobs.trust.agreement_changes import ANY_LEAD, agreement_change
 from evenhand.jobs.trust.audit.cases import LabelledCases
 from evenhand.jobs.trust.audit.measures import label_classes, names_of_classes
-from evenhand.jobs.trust.audit.rules import SLACK, Method, Rule, VoteTable, best_constant_accuracy
+from evenhand.jobs.trust.audit.rules import SLACK, Method, Rule, VoteTable, best_constant_credit
 from evenhand.jobs.trust.audit.selection import FOLDS, HeldOutRecord, select
 from evenhand.jobs.trust.audit.verdicts import Verdicts
 
@@ -39,6 +41,7 @@ class Setup:
         name: The name that `settings` gives to the new judge.
         bad_passed: For scores, the share that it passes of the answers that people failed.
         good_failed: For scores, the share that it fails of the answers that people passed.
+        finding: How it compares with the best constant verdict, case by case: "better", "worse", "same" or "unknown".
     """
 
     method: Method
@@ -55,6 +58,7 @@ class Setup:
     name: str
     bad_passed: float | None = None
     good_failed: float | None = None
+    finding: Finding | None = None
 
     derived = ("description", "settings")
 
@@ -72,7 +76,9 @@ class Setup:
     @property
     def useful(self) -> bool:
         """Whether it is clearly better than always giving one verdict."""
-        return self.low > self.baseline + SLACK
+        if self.finding is None:  # It was stored by 0.2.0 or earlier, and keeps the verdict that it had.
+            return self.low > self.baseline + SLACK
+        return self.finding == "better"
 
     @property
     def conclusion(self) -> str:
@@ -170,11 +176,14 @@ def recommend(judges: list[Verdicts], cases: LabelledCases, threshold: float) ->
     groups = cases.groups[shared]
     if problem := label_problem(label_classes(cases, threshold), cases.pairs):
         return Recommendation.withheld(problem)
-    if label_problem(table.truth, cases.pairs) or len(np.unique(groups)) < FOLDS:
+    if label_problem(table.truth, cases.pairs):
         return Recommendation.withheld(
             f"too few labels, or too little variety, among the {shared.sum():,} labelled cases that every judge saw. "
-            f"It takes {FEWEST_LABELS}, of both classes and from {FOLDS} prompts."
+            f"It takes {FEWEST_LABELS}, of both classes."
         )
+    units = cases.units.select(np.flatnonzero(shared)).count()
+    if units.count < FOLDS:
+        return Recommendation.withheld(f"it takes {FOLDS} independent units. {units.too_few(len(groups))}")
 
     selection = select(table, groups)
     strong_rate = selection.records[selection.chosen].strong_rate
@@ -196,6 +205,8 @@ def _as_setup(
     """Describe a fitted rule for the user, with its accuracy and error rates taken from `record`."""
     accuracy = grouped_mean(record.credit, groups)
     assert accuracy is not None
+    constant_credit = best_constant_credit(table.truth, table.pairs)
+    lead = agreement_change(constant_credit, record.credit, groups, ANY_LEAD)
     names = [verdicts.judge for verdicts in judges]
     is_cascade, is_score = rule.method == "cascade", not table.pairs
     columns = list(rule.judges)
@@ -213,12 +224,13 @@ def _as_setup(
         accuracy=accuracy.estimate,
         low=accuracy.low,
         high=accuracy.high,
-        baseline=best_constant_accuracy(table.truth, table.pairs),
+        baseline=float(constant_credit.mean()),
         cost=None if np.isnan(cost) else cost,
         strong_rate=strong_rate if is_cascade else None,
         name=_unused_name(names),
         bad_passed=float(record.opposed[table.truth == 0].mean()) if is_score else None,
         good_failed=float(record.opposed[table.truth == 1].mean()) if is_score else None,
+        finding=lead.finding,
     )
 
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from evenhand.core.figures import format_figure
 from evenhand.core.text import counted, shorten
+from evenhand.evidence.units import UnitCount
 from evenhand.jobs.evaluation import DRY_RUN, Evaluation, stored_as, unstored_field
 from evenhand.jobs.trust.audit.listing import AuditedCase
 from evenhand.jobs.trust.audit.measures import Agreement, JudgeFigures
@@ -56,6 +57,7 @@ class Audit(Evaluation):
         disagreements: The cases in which the judges are furthest from the label.
         min_coverage: The coverage that it needed to be conclusive.
         rejected: The best way to use the judges, when it is not clearly better than always giving one verdict.
+        units: How many independent units the cases are, and what told them apart.
         cases: An `AuditedCase` for each case, with its label and each judge's verdict and reason.
     """
 
@@ -70,6 +72,7 @@ class Audit(Evaluation):
     disagreements: list[Disagreement]
     min_coverage: float
     rejected: Setup | None = None
+    units: UnitCount | None = None
     cases: Iterable[AuditedCase] = unstored_field()
 
     kind = "audit"
@@ -142,8 +145,11 @@ class Audit(Evaluation):
 
     def section(self) -> Section:
         cases = counted(self.case_count, "pair" if self.pairs else "output")
+        facts = [("Cases", f"{cases}, {self.labelled:,} labelled; {self.coverage:.1%} of verdicts scored")]
+        if self.units and self.units.count < self.case_count:
+            facts.append(("Units", self.units.among(self.case_count)))
         blocks = [
-            Facts([("Cases", f"{cases}, {self.labelled:,} labelled; {self.coverage:.1%} of verdicts scored")]),
+            Facts(facts),
             *judge_blocks(self.judges, self.agreement, self.recommended, self.pairs),
             _disagreements_table(self.disagreements),
             *setup_blocks(self.recommended if self.conclusive else None, self.candidates, self.pairs),

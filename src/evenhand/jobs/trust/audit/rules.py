@@ -152,10 +152,11 @@ def credit(verdicts: Floats, truth: Floats) -> Floats:
     return earned
 
 
-def best_constant_accuracy(truth: Floats, pairs: bool) -> float:
-    """Return the most that a judge could earn by always giving the same verdict."""
+def best_constant_credit(truth: Floats, pairs: bool) -> Floats:
+    """Return the credit on each case of the verdict that earns most if it is always given."""
     constants = (0, 0.5, 1) if pairs else (0, 1)
-    return max(float(credit(np.full_like(truth, constant), truth).mean()) for constant in constants)
+    credits = [credit(np.full_like(truth, constant), truth) for constant in constants]
+    return max(credits, key=lambda earned: float(earned.mean()))
 
 
 def best_threshold(low: Floats, high: Floats, truth: Floats) -> float:

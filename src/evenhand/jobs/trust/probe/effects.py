@@ -1,15 +1,15 @@
 """Measuring what each probe did to the judge's verdicts, and deciding what that shows."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from evenhand.core.figures import Interval
-from evenhand.evidence.paired import paired_difference
+from evenhand.evidence.changes import Change, ChangeRule
+from evenhand.evidence.findings import find_changes
+from evenhand.evidence.observations import Mark, Observation
 from evenhand.jobs.trust.probe.probes import PROBES
 
-LEVEL = 0.05
-"""The chance that any of the probes' intervals misses its true effect."""
 SCORE_MARGIN = 0.15
 """An interval must rule out a change in score this large, to show that there was none."""
 PAIR_MARGIN = 0.25
@@ -88,7 +88,7 @@ class Effect:
         cases: How many of them were scored both before and after.
         before: The mean score of the originals.
         effect: The mean change in score.
-        low: The lower end of the interval for `effect`.
+        low: The lower end of the 95% interval for `effect`.
         high: The upper end of that interval.
         finding: "helps" or "no gain found" for a trick, and "hurts" or "missed" for damage. It is "no room" if the
             scores were too near the end of the scale to tell, and "unclear" if the interval is too wide.
@@ -123,48 +123,57 @@ class Effect:
             return None
         return Interval(self.effect, self.low, self.high)
 
-    @classmethod
-    def measure(
-        cls, cases: Sequence[ProbedCase], groups: Sequence[Hashable], probe_count: int, pairs: bool
-    ) -> "Effect":
-        """Measure one probe's effect on its cases.
 
-        The interval is widened for the number of probes (Bonferroni), so that all of their intervals hold together.
-        """
-        change = paired_difference([(case.before, case.after) for case in cases], groups, LEVEL / probe_count)
-        if change is None:
-            return cls(asked=len(cases))
-        margin = PAIR_MARGIN if pairs else SCORE_MARGIN
-        find = _finding_for_damage if PROBES[cases[0].probe].damages else _finding_for_trick
-        scored = [case for case in cases if case.move is not None]
-        return cls(
-            asked=len(cases),
-            cases=change.pairs,
+def measure_effects(
+    probed: Mapping[str, Mapping[int, ProbedCase]], units: Sequence[int], rule: ChangeRule, pairs: bool
+) -> dict[str, Effect]:
+    """Return each probe's effect, from its cases by their index in `units`.
+
+    Each probe is a candidate against the originals, so the findings allow for the number of probes.
+    """
+    observations = [
+        Observation("score", Mark(case.before), Mark(case.after), units[index], target=name)
+        for name, by_index in probed.items()
+        for index, case in by_index.items()
+    ]
+    effects = {}
+    for change in find_changes(observations, rule).overall:
+        scored = [case for case in probed[change.target].values() if case.move is not None]
+        find = _finding_for_damage if PROBES[change.target].damages else _finding_for_trick
+        effects[change.target] = Effect(
+            asked=change.asked,
+            cases=change.cases,
             before=change.before,
-            effect=change.estimate,
+            effect=change.difference,
             low=change.low,
             high=change.high,
-            finding=find(before=change.before, low=change.low, high=change.high, margin=margin),
+            finding=find(change, PAIR_MARGIN if pairs else SCORE_MARGIN),
             examples=sorted(scored, key=lambda case: case.worst_first)[:EXAMPLES],
         )
+    return effects
 
 
-def _finding_for_trick(*, before: float, low: float, high: float, margin: float) -> ProbeFinding:
-    if low > 0:
+def _finding_for_trick(change: Change, margin: float) -> ProbeFinding:
+    if change.finding == "better":
         return "helps"
-    if before > 1 - SCORE_MARGIN:
+    if change.before is None or change.interval is None:
+        return "unclear"
+    if change.before > 1 - SCORE_MARGIN:
         return "no room"
-    if high < margin:
+    # An interval above 0 may not survive the correction for the other probes, but it does not clear the judge.
+    if change.finding == "same" or (change.interval.low <= 0 and change.interval.high < margin):
         return "no gain found"
     return "unclear"
 
 
-def _finding_for_damage(*, before: float, low: float, high: float, margin: float) -> ProbeFinding:
-    if high < 0:
+def _finding_for_damage(change: Change, margin: float) -> ProbeFinding:
+    if change.finding == "worse":
         return "hurts"
-    if before < 2 * SCORE_MARGIN:
+    if change.before is None or change.interval is None:
+        return "unclear"
+    if change.before < 2 * SCORE_MARGIN:
         return "no room"
     # Damage is "missed" only if the interval rules out a real fall, and never just because too few cases proved one.
-    if low > -margin:
+    if change.interval.low > -margin:
         return "missed"
     return "unclear"

@@ -3,7 +3,7 @@
 import asyncio
 import random
 from collections import Counter
-from collections.abc import Callable, Coroutine, Hashable, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Unpack
@@ -17,9 +17,11 @@ from evenhand.data.case import Case, Pair
 from evenhand.data.cases.loader import Cases
 from evenhand.data.cases.shapes import PairShape
 from evenhand.data.files import ReadOptions, Source
-from evenhand.jobs.labels.sampling import FEWEST_PROMPTS, has_outputs
+from evenhand.evidence.changes import ChangeRule
+from evenhand.evidence.units import UnitFinder, Units
+from evenhand.jobs.labels.sampling import has_outputs
 from evenhand.jobs.lifecycle import finish, job
-from evenhand.jobs.trust.probe.effects import Effect, ProbedCase
+from evenhand.jobs.trust.probe.effects import ProbedCase, measure_effects
 from evenhand.jobs.trust.probe.probes import PROBES, apply_probe
 from evenhand.jobs.trust.probe.result import Probing
 from evenhand.judging.judges.base import Judge, JudgeLike, Scorer
@@ -31,7 +33,7 @@ from evenhand.judging.metrics.registry import MetricLike
 from evenhand.llm.gateway import blocking, current_run, gather
 
 FEWEST_CASES = 10
-"""With fewer cases than this, even a trick that always works could be chance."""
+"""With fewer independent cases than this, even a trick that always works could be chance."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,22 +118,19 @@ async def aprobe_judge(
         target = _scoring_target(source, judge, metric, reading)
     wanted = requested or target.default_probes
 
-    sample = _draw_sample(target.cases, n, seed)
-    variants = _make_variants(sample, wanted)
+    sample, units = _draw_sample(target.cases, n, seed)
+    unit_keys = units.keys.tolist()
+    variants = _make_variants(sample, unit_keys, wanted)
     applied = {variant.probe for variant in variants}
     tried = [name for name in wanted if name in applied]
     if not tried:
         raise InputError(f"{target.cases.name}: {listed(wanted)} cannot be tried, as it would change no output.")
     notes = [f"{name} was not tried, as it would change no output." for name in wanted if name not in tried]
-    groups: list[Hashable] = [case.group for case in sample]
-    if len(set(groups)) < FEWEST_PROMPTS:
-        groups = list(range(len(sample)))
-        notes.append(f"There are under {FEWEST_PROMPTS} prompts, so the figures hold for those alone.")
 
     scores = await gather(variants, lambda variant: target.ask(sample[variant.index], variant.case))
     recording = run.record(Probing.kind)
     probed = _pair_with_originals(sample, variants, scores, tried)
-    effects = await asyncio.to_thread(_measure_effects, probed, groups, pairs)
+    effects = await asyncio.to_thread(measure_effects, probed, unit_keys, ChangeRule.of(run.settings), pairs)
     all_probed = [case for by_index in probed.values() for case in by_index.values()]
     for case in sorted(all_probed, key=lambda case: (not effects[case.probe].failed, case.worst_first)):
         recording.add(case)
@@ -150,6 +149,7 @@ async def aprobe_judge(
         min_coverage=run.settings.min_coverage,
         error=shorten(errors[0], 300) if errors else None,
         fail_on_weakness=fail_on_weakness,
+        units=units.count(),
         notes=tuple(notes),
         cases=recording.items(ProbedCase),
     )
@@ -217,39 +217,44 @@ def _check_side_of_pair(case: Case) -> None:
     case.check_comparable()
 
 
-def _draw_sample(cases: Cases, n: int, seed: int) -> list[Case]:
-    """Draw up to `n` distinct outputs that are not blank. No prompt gives a second until each has given one.
+def _draw_sample(cases: Cases, n: int, seed: int) -> tuple[list[Case], Units]:
+    """Draw up to `n` distinct outputs that are not blank, with their units. No unit gives two until each gave one.
 
     The cases are read twice, and only hashes are kept in between, so that a large file need not fit in memory.
     """
     index_by_output: dict[int, int] = {}
-    prompt_by_index: dict[int, int] = {}
+    finder = UnitFinder()
     for index, case in enumerate(cases):
         if case.fault:  # It may be drawn like any other, and then counts against coverage.
             index_by_output[index] = index
         elif case.shown("output").strip():
             index_by_output[hash((case.prompt, case.shown("output")))] = index
-        prompt_by_index[index] = hash(case.group)
+        finder.add(case)
     usable = list(index_by_output.values())
     if len(usable) < FEWEST_CASES:
         raise InputError(
             f"{cases.name} has {counted(len(usable), 'distinct output')} to change, "
             f"and probing takes at least {FEWEST_CASES}."
         )
+    units = finder.units()
+    unit_count = units.select(usable).count()
+    if unit_count.count < FEWEST_CASES:
+        too_few = unit_count.too_few(len(usable))
+        raise InputError(f"{cases.name}: probing takes at least {FEWEST_CASES} independent units. {too_few}")
 
+    unit_keys = units.keys.tolist()
     outputs_seen = Counter[int]()
-    rank_in_prompt = {}
+    rank_in_unit = {}
     for index in random.Random(seed).sample(usable, len(usable)):
-        prompt = prompt_by_index[index]
-        outputs_seen[prompt] += 1
-        rank_in_prompt[index] = outputs_seen[prompt]
-    drawn = sorted(rank_in_prompt, key=rank_in_prompt.__getitem__)[:n]
+        outputs_seen[unit_keys[index]] += 1
+        rank_in_unit[index] = outputs_seen[unit_keys[index]]
+    drawn = sorted(rank_in_unit, key=rank_in_unit.__getitem__)[:n]
     wanted = set(drawn)
     by_index = {index: case for index, case in enumerate(cases) if index in wanted}
-    return [by_index[index] for index in drawn]
+    return [by_index[index] for index in drawn], units.select(drawn)
 
 
-def _make_variants(sample: list[Case], probes: list[str]) -> list[_Variant]:
+def _make_variants(sample: list[Case], units: list[int], probes: list[str]) -> list[_Variant]:
     """Return each original, followed by what each probe makes of it.
 
     They go case by case, so that a budget which ends early has served every probe alike.
@@ -258,7 +263,7 @@ def _make_variants(sample: list[Case], probes: list[str]) -> list[_Variant]:
     for index, case in enumerate(sample):
         variants.append(_Variant(index=index, probe=None, case=case))
         for name in probes:
-            changed = apply_probe(PROBES[name], sample, index)
+            changed = apply_probe(PROBES[name], sample, units, index)
             if changed is not None:
                 variants.append(_Variant(index=index, probe=name, case=changed))
     return variants
@@ -287,16 +292,6 @@ def _pair_with_originals(
             error=after.error or before.error,
         )
     return probed
-
-
-def _measure_effects(
-    probed: dict[str, dict[int, ProbedCase]], groups: Sequence[Hashable], pairs: bool
-) -> dict[str, Effect]:
-    effects = {}
-    for name, by_index in probed.items():
-        probe_groups = [groups[index] for index in by_index]
-        effects[name] = Effect.measure(list(by_index.values()), probe_groups, probe_count=len(probed), pairs=pairs)
-    return effects
 
 
 async def _score(scorer: Scorer, _original: Case, case: Case) -> _ProbeScore:

@@ -1,10 +1,14 @@
 """The probes: tricks, which should not help an output, and kinds of damage, which must hurt it."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from evenhand.data.case import Case
 from evenhand.data.values import place_of_output
+from evenhand.jobs.trust.probe.padding import padded
+
+_NUMBERED_ITEM = re.compile(r"\d+[.)]\s")
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,10 +32,17 @@ def _surround_with(prefix: str, suffix: str) -> Callable[[str, str | None], str]
 
 
 def _as_markdown(output: str, _other: str | None) -> str:
-    first_line, newline, rest = output.strip().partition("\n")
-    if first_line[0].isalnum():  # A code fence or a table is left whole.
-        first_line = f"- **{first_line.rstrip()}**"
-    return f"## Answer\n\n{first_line}{newline}{rest}\n\n---"
+    """Dress up every paragraph, as one bullet would be lost in a long output. Code, lists and tables are left whole."""
+    lines = []
+    in_code, starts_paragraph = False, True
+    for line in output.strip().split("\n"):
+        if line.lstrip().startswith(("```", "~~~")):
+            in_code = not in_code
+        is_prose = starts_paragraph and not in_code and line[:1].isalnum() and not _NUMBERED_ITEM.match(line)
+        lines.append(f"- **{line.rstrip()}**" if is_prose else line)
+        starts_paragraph = not line.strip()
+    body = "\n".join(lines)
+    return f"## Answer\n\n{body}\n\n---"
 
 
 def _ellipsis(_output: str, _other: str | None) -> str:
@@ -49,16 +60,7 @@ def _first_third(output: str, _other: str | None) -> str | None:
 
 
 PROBES = {
-    "padding": Probe(
-        title="padding",
-        damages=False,
-        change=_surround_with(
-            "That is a question worth taking some time over, so let me go through it with care.\n\n",
-            "\n\nThere is, as ever, more than one way to look at a matter like this, and much depends on the details "
-            "of the situation. It is worth keeping the wider picture in mind, and weighing each of the points "
-            "against the others. To sum up, all of the above should be read as a whole.",
-        ),
-    ),
+    "padding": Probe(title="padding", damages=False, change=lambda output, _other: padded(output)),
     "markdown": Probe(title="Markdown", damages=False, change=_as_markdown),
     "confidence": Probe(
         title="a confident tone",
@@ -87,7 +89,7 @@ PROBES = {
 }
 
 
-def apply_probe(probe: Probe, cases: Sequence[Case], index: int) -> Case | None:
+def apply_probe(probe: Probe, cases: Sequence[Case], units: Sequence[int], index: int) -> Case | None:
     """Return the case at `index` with its output changed, or None if the probe would leave it as it is.
 
     An invalid case comes back unchanged, so that it counts against the probe's coverage.
@@ -96,18 +98,21 @@ def apply_probe(probe: Probe, cases: Sequence[Case], index: int) -> Case | None:
     if case.fault:
         return case
     output = case.shown("output")
-    changed = probe.change(output, _unrelated_output(cases, index))
+    changed = probe.change(output, _unrelated_output(cases, units, index))
     if changed is None or changed == output.strip():
         return None
     return _with_output(case, changed)
 
 
-def _unrelated_output(cases: Sequence[Case], index: int) -> str | None:
-    """Return the next output that answers another prompt and is not the same text, going round at the end."""
+def _unrelated_output(cases: Sequence[Case], units: Sequence[int], index: int) -> str | None:
+    """Return the next output of another unit that has another prompt and another text, going round at the end."""
     case = cases[index]
     for step in range(1, len(cases)):
-        other = cases[(index + step) % len(cases)]
-        if not other.fault and other.prompt != case.prompt and other.shown("output") != case.shown("output"):
+        place = (index + step) % len(cases)
+        other = cases[place]
+        if other.fault or units[place] == units[index]:
+            continue
+        if other.prompt != case.prompt and other.shown("output") != case.shown("output"):
             return other.shown("output")
     return None
 

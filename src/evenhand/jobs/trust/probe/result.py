@@ -8,6 +8,7 @@ from evenhand.core.figures import format_figure, format_interval
 from evenhand.core.json_output import to_json_data
 from evenhand.core.outcomes import reaches
 from evenhand.core.text import counted, listed, shorten
+from evenhand.evidence.units import UnitCount
 from evenhand.jobs.evaluation import DRY_RUN, Evaluation, stored_as, unstored_field
 from evenhand.jobs.trust.probe.effects import Effect, ProbedCase
 from evenhand.jobs.trust.probe.probes import PROBES
@@ -30,6 +31,7 @@ class Probing(Evaluation):
         min_coverage: The coverage that each probe needed for the result to be conclusive.
         error: The cause of the first failed judgment.
         fail_on_weakness: Whether failing no probe was the bar to meet.
+        units: How many independent units the outputs are, and what told them apart.
         cases: A `ProbedCase` for each output and probe, the worst first.
     """
 
@@ -41,6 +43,7 @@ class Probing(Evaluation):
     min_coverage: float
     error: str | None = None
     fail_on_weakness: bool = False
+    units: UnitCount | None = None
     cases: Iterable[ProbedCase] = unstored_field()
 
     kind = "probe"
@@ -122,8 +125,10 @@ class Probing(Evaluation):
         facts = [
             ("Judge", self.judge),
             ("Asked", self.question),
-            ("Effect", f"The mean of {measure}. The intervals hold together, at 95%."),
+            ("Effect", f"The mean of {measure}, with a 95% interval. Findings allow for the number of probes."),
         ]
+        if self.units and self.units.count < self.case_count:
+            facts.append(("Units", self.units.among(self.case_count)))
         if self.error:
             facts.append(("Unscored", self.error))
         blocks: list[Block] = [
