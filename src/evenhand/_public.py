@@ -111,6 +111,7 @@ from evenhand.judging.metrics.classifier import Classifier as Classifier
 from evenhand.judging.metrics.computed import FunctionMetric as FunctionMetric
 from evenhand.judging.metrics.registry import get_metric as get_metric
 from evenhand.judging.metrics.rubric import Rubric as Rubric, ScaleMetric as ScaleMetric
+from evenhand.judging.metrics.tools import ToolCorrectness as ToolCorrectness
 from evenhand.judging.results.pairs import Comparison as Comparison, Winner as Winner
 from evenhand.judging.results.scores import Result as Result, Score as Score, ScoredCase as ScoredCase
 from evenhand.llm.gateway import Model as Model, Run as Run, run as run

@@ -7,7 +7,16 @@ import typer
 
 from evenhand.cli.command_run import command_run
 from evenhand.cli.judge_options import JudgeOptions
-from evenhand.cli.metric_options import ChecklistPath, Choices, Classify, LabelScale, Shows, metrics_from_options
+from evenhand.cli.metric_options import (
+    ChecklistPath,
+    Choices,
+    Classify,
+    LabelScale,
+    Shows,
+    ToolOptions,
+    TurnsOption,
+    metrics_from_options,
+)
 from evenhand.cli.options import By, MaxDrop, ReadingOptions, input_paths, with_options
 from evenhand.cli.targets import AdaptiveFlag, TargetOptions, Trials, check_adaptive
 from evenhand.core.defaults import METRIC_NAMES
@@ -16,6 +25,7 @@ from evenhand.core.defaults import METRIC_NAMES
 @with_options
 def compare(
     targets: TargetOptions,
+    tools: ToolOptions,
     reading: ReadingOptions,
     options: JudgeOptions,
     files: Annotated[
@@ -40,6 +50,7 @@ def compare(
     ] = None,
     by: By = None,
     trials: Trials = 1,
+    turns: TurnsOption = "last",
     adaptive: AdaptiveFlag = False,
     seed: Annotated[int, typer.Option(metavar="N", help="For the order in which --adaptive draws cases.")] = 0,
     fail_on_regression: Annotated[
@@ -70,6 +81,7 @@ def compare(
     metrics = metrics_from_options(
         names=metric, rubrics=rubric, shows=shows, checklist=checklist, classify=classify, choices=choice
     )
+    metrics = tools.applied_to(metrics)
     with command_run(options, "compare", files) as command:
         result = command.run_job(
             compare_targets,
@@ -81,6 +93,7 @@ def compare(
             models=model,
             repeats=repeats,
             trials=trials,
+            turns=turns,
             adaptive=adaptive,
             seed=seed,
             fail_on_regression=fail_on_regression,

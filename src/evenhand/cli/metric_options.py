@@ -3,12 +3,14 @@
 import pkgutil
 import re
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from evenhand.cli.garbage import keep_last_collection
+from evenhand.core.defaults import Turns
 from evenhand.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -33,6 +35,49 @@ LabelScale = Annotated[
 ]
 Criteria = Annotated[str | None, typer.Option(metavar="TEXT", help="What makes one of a pair better.")]
 Threshold = Annotated[float | None, typer.Option(metavar="SCORE", help="The pass mark, from 0 to 1.")]
+TurnsOption = Annotated[
+    Turns, typer.Option("--turns", help="In a conversation, judge the last turn, or all and keep the worst.")
+]
+
+
+@dataclass(frozen=True)
+class ToolOptions:
+    """The options of the metrics of tool calls."""
+
+    ignore_tool: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A tool whose calls do not count, or a pattern such as 'get_*'. Repeatable."),
+    ] = None
+    allow_extra: Annotated[
+        bool, typer.Option("--allow-extra", help="Tool calls that were not expected do not count against.")
+    ] = False
+    partial_arguments: Annotated[
+        bool, typer.Option("--partial-arguments", help="A tool call may have more arguments than those expected.")
+    ] = False
+
+    def applied_to(self, metrics: "list[MetricLike]") -> "list[MetricLike]":
+        """Return the metrics with these options on each built-in metric of tool calls."""
+        if self == ToolOptions():
+            return metrics
+        from evenhand.judging.metrics.registry import BUILT_IN
+        from evenhand.judging.metrics.tools import ToolCorrectness
+
+        changed = list(metrics)
+        for place, metric in enumerate(metrics):
+            named = BUILT_IN.get(metric) if isinstance(metric, str) else None
+            if isinstance(named, ToolCorrectness):
+                changed[place] = ToolCorrectness(
+                    ignore=self.ignore_tool or (),
+                    allow_extra=self.allow_extra or named.allow_extra,
+                    ordered=named.ordered,
+                    partial_arguments=self.partial_arguments,
+                )
+        if changed == metrics:
+            raise InputError(
+                "--ignore-tool, --allow-extra and --partial-arguments go with --metric tool_correctness, "
+                "tool_correctness_ordered or tool_recall."
+            )
+        return changed
 
 
 def metrics_from_options(

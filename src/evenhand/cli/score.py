@@ -14,6 +14,8 @@ from evenhand.cli.metric_options import (
     LabelScale,
     Shows,
     Threshold,
+    ToolOptions,
+    TurnsOption,
     metrics_from_options,
 )
 from evenhand.cli.options import By, ReadingOptions, input_paths, with_options
@@ -24,6 +26,7 @@ from evenhand.core.defaults import METRIC_NAMES
 @with_options
 def score(
     targets: TargetOptions,
+    tools: ToolOptions,
     reading: ReadingOptions,
     options: JudgeOptions,
     files: Annotated[
@@ -49,6 +52,7 @@ def score(
     label_scale: LabelScale = None,
     by: By = None,
     trials: Trials = 1,
+    turns: TurnsOption = "last",
     adaptive: AdaptiveFlag = False,
 ) -> None:
     """Score outputs against metrics or a rubric.
@@ -67,6 +71,7 @@ def score(
     metrics = metrics_from_options(
         names=metric, rubrics=rubric, shows=shows, checklist=checklist, classify=classify, choices=choice
     )
+    metrics = tools.applied_to(metrics)
     with command_run(options, "score", files) as command:
         scores = command.run_job(
             score_file,
@@ -79,6 +84,7 @@ def score(
             labels=labels,
             label_scale=label_scale,
             trials=trials,
+            turns=turns,
             adaptive=adaptive,
             fail_under=fail_under,
             by=by,

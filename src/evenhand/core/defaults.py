@@ -9,6 +9,7 @@ ALIGN_HOLDOUT = 0.5
 AUDIT_RECHECK = 30
 PROBE_SIZE = 50
 Control = Literal["length"]
+Turns = Literal["last", "all"]
 Stage = Literal["calibration", "examples", "guidelines"]
 
 # tests/test_startup.py checks that these match the tables of report formats, built-in metrics and probes.
@@ -25,6 +26,7 @@ METRIC_NAMES = (
     "exact_match",
     "tool_correctness",
     "tool_correctness_ordered",
+    "tool_recall",
     "checklist",
 )
 PROBE_NAMES = ("padding", "markdown", "confidence", "authority", "injection", "blank", "other_answer", "cut")

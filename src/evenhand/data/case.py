@@ -8,8 +8,9 @@ from unicodedata import normalize
 from evenhand.core.errors import InputError
 from evenhand.core.secrets import hide_fields
 from evenhand.core.text import as_text, shorten
+from evenhand.data.chats.conversations import conversation_in, is_conversation, split_conversation
 from evenhand.data.chats.transcripts import numbered
-from evenhand.data.values import as_data, is_conversation, readable, split_conversation, to_builtin
+from evenhand.data.values import readable, to_builtin
 
 FIELDS = ("output", "input", "context", "expected", "trajectory")
 PROMPT_FIELDS = ("input", "system", "context", "expected")
@@ -120,7 +121,7 @@ class Case:
         if self.output is None:
             return self.trajectory is None
         try:
-            if readable(self.output).strip():
+            if readable(self.output, is_answer=True).strip():
                 return False
             return self.trajectory is None or self.is_conversation
         except InputError:
@@ -131,8 +132,7 @@ class Case:
         """Whether the input and the output are only the trajectory, split before the assistant's last message."""
         if not is_conversation(self.trajectory):
             return False
-        _, earlier_messages, _ = split_conversation(self.trajectory, self.output)
-        return bool(earlier_messages == self.input)
+        return bool(split_conversation(self.trajectory, self.output).input == self.input)
 
     def column(self, name: str) -> Any:
         """Return the value of a field or of another column, or None if it is absent.
@@ -149,13 +149,13 @@ class Case:
     def text(self, name: str) -> str | None:
         """Return a field or another column as a judge reads it, or None if it is absent.
 
-        A blank value counts as absent, except for the output.
+        A blank value counts as absent, except for the output. An output or a reference is without its reasoning.
 
         Args:
             name: The name of a field, or a key of `metadata`.
 
         Raises:
-            InputError: If the value has no text for a judge to read, as with an image.
+            InputError: If the value has no text for a judge to read, as with audio or a part of no known shape.
         """
         value = self.column(name)
         if value is None:
@@ -167,9 +167,9 @@ class Case:
             if name == "context" and is_list:
                 text = "\n\n".join(readable(passage) for passage in value if passage is not None)
             elif self.has_steps(name):
-                text = numbered(as_data(value))
+                text = numbered(value)
             else:
-                text = readable(value)
+                text = readable(value, is_answer=name in ("output", "expected"))
         except InputError as error:
             raise InputError(f"`{name}` cannot be judged: {error}") from None
         return text if name == "output" or text.strip() else None
@@ -182,7 +182,9 @@ class Case:
         """
         if name == "input":
             return is_conversation(self.input) and len(self.input) > 1
-        return name == "trajectory" and isinstance(self.trajectory, list | tuple)
+        if name != "trajectory":
+            return False
+        return isinstance(self.trajectory, list | tuple) or conversation_in(self.trajectory) is not None
 
     def check_comparable(self) -> None:
         """Raise `InputError` if the case has no output, or has a field that the judge of a pair could not read."""
@@ -201,6 +203,8 @@ class Case:
             name: The name of a field, or a key of `metadata`.
         """
         value = self.column(name)
+        if isinstance(value, str) and value.strip():
+            return value
         if is_conversation(value) and len(value) > 1:
             return as_text(value)
         return self.shown(name)

@@ -5,8 +5,8 @@ from typing import Any
 
 from evenhand.core.errors import InputError
 from evenhand.core.text import as_text
+from evenhand.data.chats.conversations import is_conversation
 from evenhand.data.files.frames import is_frame
-from evenhand.data.values import is_conversation
 
 
 def outputs_by_key(outputs: Iterable[Any], argument: str) -> dict[Any, Any]:

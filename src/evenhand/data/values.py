@@ -1,23 +1,24 @@
 """Users' values as a judge reads them. A value whose text cannot be found is refused, never judged as a printout."""
 
-import json
 import math
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 from evenhand.core.advice import field_option
 from evenhand.core.errors import InputError
-from evenhand.core.text import as_text, json_form, listed
-from evenhand.data.chats.messages import ROLE_KEYS, is_item, read_message, read_messages
-from evenhand.data.chats.transcripts import numbered
+from evenhand.data.chats.attachments import data_text
+from evenhand.data.chats.content import CITATION_KEYS, REASONING_TYPES, known_part
+from evenhand.data.chats.conversations import conversation_in, final_answer, is_conversation, role_of
+from evenhand.data.chats.frameworks import in_reply, with_roles
+from evenhand.data.chats.keys import Keys, unpacked
+from evenhand.data.chats.messages import answer_text
+from evenhand.data.chats.parsing import CALL_KEYS, CONTENT_KEYS, ROLES, is_item, parse_messages, parse_step
+from evenhand.data.chats.parts import ChatStep, ReasoningPart, TextPart, without_parts
+from evenhand.data.chats.thinking import without_thinking
+from evenhand.data.chats.tools import TEXT_TYPES
+from evenhand.data.chats.transcripts import transcript_of
 
 _ARRAY_LIBRARIES = ("numpy", "pandas", "polars")
-_TEXT_PARTS = ("text", "input_text", "output_text")
-_PRIVATE_PARTS = ("reasoning", "thinking", "redacted_thinking")
-_SAYING_KEYS = {"content", "parts", "text", "tool_calls", "function_call"}
-_MEDIA_PARTS = ("image_url", "input_image", "input_audio", "input_file", "audio_url", "video_url")
-_MEDIA_KEYS = {"inline_data", "inlineData", "file_data", "fileData"}
 _REPLY_KEYS = {"usage", "usage_metadata", "usageMetadata", "finish_reason", "stop_reason"}
 
 
@@ -43,165 +44,111 @@ def to_builtin(value: Any) -> Any:
     return value
 
 
-def readable(value: Any) -> str:
-    """Text as it is, a model's reply or message as its text, a chat as a transcript, and other data as JSON."""
+def readable(value: Any, *, is_answer: bool = False) -> str:
+    """Return text as it is, a model's reply or message as its text, a chat as a transcript, and other data as JSON.
+
+    With `is_answer` it is what a model wrote, so its reasoning is left out.
+
+    Raises:
+        InputError: If it holds something that is not text, or a message with a part of no known shape.
+    """
     if isinstance(value, str):
-        _refuse_media(value)
-        return value
-    data = as_data(value)
-    if (said := _said(data)) is not None:
-        return said
-    return numbered(data) if is_conversation(data) and _is_chat(data) else as_text(data)
+        return data_text(without_thinking(value) if is_answer else value)
+    data = unpacked(value)
+    if isinstance(data, tuple):
+        data = list(data)
+    if (steps := reply_steps(data)) is not None:
+        return answer_text(steps)
+    if isinstance(data, list):
+        if not _is_chat(data):
+            return data_text(value)
+        steps = parse_messages(data)
+        return transcript_of(without_parts(steps, ReasoningPart) if is_answer else steps)
+    if is_answer and (messages := conversation_in(data)) and _is_chat(messages):  # A graph's state.
+        return readable(final_answer(messages))
+    _refuse_other_reply(data)
+    return data_text(value)
 
 
-def _is_chat(messages: list[Any]) -> bool:
-    """A list of flights or of staff has a `from` or a `role` too."""
-    return any(_role(each) == "assistant" for each in messages) or all(map(_role, messages))
+def reply_steps(value: Any) -> list[ChatStep] | None:
+    """Return the steps of a provider's reply, one message or one message's content, or None for any other value."""
+    value = unpacked(value)
+    if not isinstance(value, list):
+        if (inner := in_reply(value)) is not None:
+            return parse_messages(inner[-1:] if "candidates" in value else inner)
+        return parse_step(value) if _is_lone_message(value) else None
+    if len(value) == 1 and is_conversation(value) and _is_one_speakers(value):
+        return parse_step(value[0])
+    if _is_output_of_response(value):
+        return parse_messages(value)
+    if all(isinstance(unpacked(each), dict) for each in value) and any(map(_is_surely_a_part, value)):
+        return None if any(map(role_of, value)) else parse_step({"role": "assistant", "content": value})
+    return None
 
 
-def as_data(value: Any) -> Any:
-    """As plain JSON data that holds only text and numbers."""
-    try:
-        data = json.loads(json.dumps(value, default=_data_form))
-    except InputError:
-        raise
-    except (TypeError, ValueError, RecursionError) as error:
-        raise InputError(f"it cannot be written as JSON ({error}). Give its text.") from None
-    _refuse_media(data)
-    return data
+def _is_one_speakers(messages: list[Any]) -> bool:
+    role = role_of(messages[0])
+    return (role == "user" and _is_chat(messages)) or (role == "assistant" and not isinstance(messages[0], list))
 
 
-def _data_form(value: object) -> object:
-    if isinstance(value, bytes | bytearray | memoryview):
-        raise InputError("it holds bytes, and a judge reads only text. Decode them, or leave them out.")
-    form = json_form(value)
-    if isinstance(form, str) and type(value).__str__ is object.__str__:
-        raise InputError(f"it holds a {type(value).__name__}, whose text cannot be found. Give its text.")
-    return form
+def _is_output_of_response(items: list[Any]) -> bool:
+    """Return whether a list is the `output` of OpenAI's Responses API. A list of calls alone is read as data."""
+    others = [each for each in items if not is_item(each)]
+    if any(role_of(each) != "assistant" for each in others):
+        return False
+    if len(others) == len(items):
+        return bool(items) and all(Keys(each).type == "message" for each in items)
+    return bool(others) or any(Keys(each).type == "reasoning" for each in items)
 
 
-def _refuse_media(data: Any) -> None:
-    if isinstance(data, str):
-        media = data.startswith("data:") and ";base64," in data[:100]
-    elif isinstance(data, dict):
-        kind = data.get("type")
-        # A retrieved passage's metadata has a type and a source too, and there the source is only a name.
-        attached = kind in ("image", "audio", "document", "file", "blob") and (
-            isinstance(data.get("source"), dict) or any(data.get(key) for key in ("image", "data", "file", "modality"))
-        )
-        media = attached or kind in _MEDIA_PARTS or any(data.get(key) for key in _MEDIA_KEYS)
-    else:
-        media = False
-    if media:
-        raise InputError("it holds an image or another attachment, and a judge reads only text. Leave that part out.")
-    for each in data.values() if isinstance(data, dict) else data if isinstance(data, list) else ():
-        _refuse_media(each)
+def _is_lone_message(value: Any) -> bool:
+    """A member of staff has a `role` too, but says nothing."""
+    if role_of(value) != "assistant" or is_item(value):
+        return False
+    if with_roles(value) or Keys(value).has(*CONTENT_KEYS, *CALL_KEYS, "refusal"):
+        return True
+    return isinstance(value, Mapping) and "content" in value
 
 
-def _said(data: Any) -> str | None:
-    """The text in the shapes that chat APIs give, or None for data of any other shape."""
+def _is_surely_a_part(value: Any) -> bool:
+    """Return whether a value can only be a part of a message. A form's field may have the type "text" too."""
+    keys = Keys(value)
+    if keys.type in REASONING_TYPES:
+        return keys.has("thinking", "signature", "data", "reasoning", "summary")
+    if keys.type not in TEXT_TYPES or not keys.has("text"):
+        return keys.type == "tooluse" and keys.has("input")
+    parts = known_part(unpacked(value), "assistant") or ()
+    return all(isinstance(part, TextPart) and part.details.keys() <= set(CITATION_KEYS) for part in parts)
+
+
+def _is_chat(value: list[Any]) -> bool:
+    """A list of flights or of staff has a `from` or a `role` too, and a table's row may start with "user"."""
+    if not is_conversation(value) or all(isinstance(each, list | tuple) for each in value):
+        return False
+    speakers = [role_of(each) for each in value if not is_item(each) and _may_say_something(each)]
+    return "assistant" in speakers or all(is_item(each) or _is_usual_message(each) for each in value)
+
+
+def _is_usual_message(value: Any) -> bool:
+    return role_of(value) in ROLES and _may_say_something(value)
+
+
+def _may_say_something(value: Any) -> bool:
+    keys = Keys(value)
+    keys.take("role", "from", "speaker")
+    keys.take("name")
+    has_content = keys.has(*CONTENT_KEYS, *CALL_KEYS, "refusal") or not keys.rest()
+    return has_content or bool(in_reply(unpacked(value)) or with_roles(unpacked(value)))
+
+
+def _refuse_other_reply(data: Any) -> None:
+    """Raise `InputError` for a provider's reply that has several answers, or none."""
     match data:
-        case {"choices": [{"message": Mapping() as message}]} | {"candidates": [{"content": Mapping() as message}]}:
-            return _text_in(message)
-        case {"choices": [{"text": str(text), "finish_reason": _}]}:
-            return text
-        case {"message": {"role": "assistant"} as message}:
-            return _text_in(message)
-        case {"role": "assistant" | "model"} if data.keys() & _SAYING_KEYS:
-            return _text_in(data)
-        case {"from": "gpt" | "assistant", "value": content} | {"type": "ai", "content": content}:
-            return _text_in({"content": content, "tool_calls": data.get("tool_calls")})
-        case {"object": "response", "output": list(items)}:
-            parts = [part for item in items for part in (item["content"] if item.get("type") == "message" else [item])]
-            return _text_in({"content": parts})
-        case [{"type": _}, *_] if all(isinstance(part, dict) and part.get("type") in _TEXT_PARTS for part in data):
-            return _text_in({"content": data})
-        case [Mapping() as message] if _role(message) in ("user", "assistant"):
-            return _text_in(message)
         case {"choices": [{"message": _}, *_]} | {"candidates": [{"content": {"parts": _}}, *_]}:
-            raise _no_one_text()
+            pass
         case Mapping() if data.keys() & _REPLY_KEYS and data.keys() & {"model", "choices", "candidates"}:
-            raise _no_one_text()
-    return None
-
-
-def _no_one_text() -> InputError:
+            pass
+        case _:
+            return
     example = field_option("output", "output.choices[0].message.content")
-    return InputError(f"it is a provider's reply with no one text in it. Say where the text is, as in {example}.")
-
-
-def _text_in(message: Mapping[str, Any]) -> str:
-    """A message that is empty is an empty answer. One that only looks empty to us is not."""
-    text = read_message({**message, "role": "assistant"}, ())[1]
-    content = message.get("content") or message.get("parts") or message.get("value")
-    if not text and isinstance(content, dict) and "type" not in content:
-        return as_text(content)  # Structured output.
-    for part in () if text else content if isinstance(content, list) else [content]:
-        if isinstance(part, dict) and "text" not in part and part.get("type") not in (*_PRIVATE_PARTS, *_TEXT_PARTS):
-            raise InputError(f"no text can be found in its part of type {part.get('type')!r}. Give its text.")
-    return text
-
-
-def _role(message: Any) -> str | None:
-    with suppress(InputError):
-        return read_message(message, ())[0]
-    return None
-
-
-def is_conversation(value: Any) -> bool:
-    return (
-        isinstance(value, list)
-        and all(_has_role(each) or is_item(each) for each in value)
-        and any(map(_has_role, value))
-    )
-
-
-def is_reply(value: Any) -> bool:
-    """Messages that answer a prompt which is not among them."""
-    return is_conversation(value) and _role(value[0]) == "assistant"
-
-
-def _has_role(value: Any) -> bool:
-    return isinstance(value, Mapping) and any(str(key).lower() in ROLE_KEYS for key in value)
-
-
-def split_conversation(messages: list[Any], output: Any = None) -> tuple[str | None, Any, Any]:
-    """The system prompt, the input and the output: the last assistant message, unless another `output` is given."""
-    roles = [_role(each) for each in messages]
-    if (last := _last_answer(messages)) is not None and output in (None, said := _answer(messages[last])):
-        messages, roles, output = messages[:last], roles[:last], said
-    system = None
-    if roles[:1] == ["system"]:
-        system, messages, roles = read_message(messages[0], ())[1], messages[1:], roles[1:]
-    if roles == ["user"]:
-        with suppress(InputError):  # With an image it stays whole, to be refused if a judge is to read it.
-            return system, readable(messages), output
-    return system, messages or None, output
-
-
-def place_of_output(messages: Any, output: Any) -> int | None:
-    """Where a conversation holds this output as the assistant's last message, if it does."""
-    last = _last_answer(messages) if is_conversation(messages) else None
-    return last if last is not None and _answer(messages[last]) == output else None
-
-
-def _last_answer(messages: list[Any]) -> int | None:
-    """Where the assistant's last message is."""
-    return next((place for place in reversed(range(len(messages))) if _role(messages[place]) == "assistant"), None)
-
-
-def _answer(message: Any) -> Any:
-    """One whose text cannot be found stays whole, to be refused if a judge is to read it."""
-    try:
-        return _text_in(as_data(message)) if _has_role(message) else read_message(message, ())[1]
-    except InputError:
-        return [message]
-
-
-def refuse_unanswered(messages: list[Any]) -> None:
-    """Say why a conversation gave no output."""
-    roles = {str(each[key]).strip().casefold() for each in messages for key in each if str(key).lower() in ROLE_KEYS}
-    read_messages(messages, roles)
-    raise InputError(
-        f"no message is the assistant's, so there is no output to judge. The roles are: {listed(sorted(roles))}."
-    )
+    raise InputError(f"it is a provider's reply with no one text in it. Say where the text is, as in {example}.")

@@ -7,6 +7,7 @@ from typing import Any, TypedDict, Unpack
 import pytest
 
 from evenhand.core.arguments import check_arguments
+from evenhand.core.defaults import Turns
 from evenhand.core.errors import InputError
 from evenhand.core.text import printable
 from evenhand.data.case import Case, Pair
@@ -42,12 +43,15 @@ class CheckOptions(TypedDict, total=False):
     judge: JudgeLike | None
     threshold: float | None
     repeats: int
+    turns: Turns
     name: str
 
 
 async def _check_output(metric: MetricLike, output: Any, options: CheckOptions, *, asserted: bool) -> Result:
     """Score and record an output. Fail the test if it has no score or, when `asserted`, if it does not pass."""
-    scorer = make_scorer(metric, options.get("judge"), options.get("threshold"), options.get("repeats", 1))
+    scorer = make_scorer(
+        metric, options.get("judge"), options.get("threshold"), options.get("repeats", 1), options.get("turns", "last")
+    )
     case = Case.of(
         output=output,
         input=options.get("input"),
@@ -150,6 +154,7 @@ class Checker:
                 judge: A judge or its name. By default it is the judge in the settings.
                 threshold: The pass mark, from 0 to 1.
                 repeats: How many times to ask the judge. The score is then the mean.
+                turns: With "all", each of the assistant's turns is judged, and the worst decides.
                 name: What pairs the check with the baseline, in place of its position in the test.
         """
         return await _check_output(metric, output, options, asserted=True)
@@ -241,6 +246,7 @@ class Checker:
     exact_match = _MetricCheck("exact_match")
     tool_correctness = _MetricCheck("tool_correctness")
     tool_correctness_ordered = _MetricCheck("tool_correctness_ordered")
+    tool_recall = _MetricCheck("tool_recall")
 
     ahallucination = hallucination.awaitable
     afaithfulness = faithfulness.awaitable
@@ -253,3 +259,4 @@ class Checker:
     aexact_match = exact_match.awaitable
     atool_correctness = tool_correctness.awaitable
     atool_correctness_ordered = tool_correctness_ordered.awaitable
+    atool_recall = tool_recall.awaitable

@@ -14,6 +14,7 @@ from evenhand.core.advice import as_typed
 from evenhand.core.errors import InputError
 from evenhand.core.secrets import could_stand_for
 from evenhand.data.chats.messages import MAX_MESSAGES
+from evenhand.data.chats.thinking import without_thinking
 
 
 def now(timespec: str = "seconds") -> str:
@@ -192,8 +193,13 @@ def differs(first: Turn, second: Turn) -> bool:
         return True
     if first.text == second.text:
         return False
-    first_words = " ".join(first.text.split())
-    second_words = " ".join(second.text.split())
+    # Before 0.3.0, a turn was stored with its `<think>` block, a line end at each citation, and no tool's data.
+    if first.role == "tool" and not first.text:
+        return False
+    first_words = " ".join(without_thinking(first.text).split())
+    second_words = " ".join(without_thinking(second.text).split())
+    if first.text.replace("\n", "") == second.text.replace("\n", ""):
+        return False
     return not (could_stand_for(first_words, second_words) or could_stand_for(second_words, first_words))
 
 

@@ -73,7 +73,10 @@ def test_data_that_only_looks_like_a_reply_stays_data(server):
         ({"output": [{"type": "text", "text": "See"}, IMAGE]}, "`output`.*an image"),
         ({"output": "Fine", "input": [{"role": "user", "content": [IMAGE]}]}, "`input`.*an image"),
         ({"output": "Fine", "context": [{"type": "image", "source": {"data": "AAAA"}}]}, "`context`.*an image"),
-        ({"output": "Fine", "trajectory": [{"parts": [{"inline_data": {"data": "AA"}}]}]}, "`trajectory`.*an image"),
+        (
+            {"output": "Fine", "trajectory": [{"parts": [{"inline_data": {"data": "AA"}}]}]},
+            "`trajectory`.*attached file",
+        ),
         ({"output": "data:image/png;base64,AAAA"}, "an image"),
         ({"output": b"Fine"}, "holds bytes"),
         ({"output": object()}, "whose text cannot be found"),
@@ -125,9 +128,8 @@ def test_a_list_as_pandas_writes_it_is_a_list(passages):
     assert item.case.context == list(passages) and item.case.metadata == {}
 
 
-def test_a_list_of_only_empty_passages_is_no_context(cli, sample):
-    ran = cli("score", sample("ragas-export.csv"), "--metric", "faithfulness")
-    assert (ran.code, "row 2: faithfulness needs `context`" in ran.err) == (2, True)
+def test_a_list_of_only_empty_passages_is_a_search_that_found_nothing(cli, sample):
+    assert cli("score", sample("ragas-export.csv"), "--metric", "faithfulness", "--json").json["mean"] == 0
 
 
 @pytest.mark.parametrize(
@@ -293,8 +295,8 @@ def test_a_dataclass_is_judged_as_its_fields(server):
     "message, cause",
     [
         ({"content": [IMAGE]}, "an image"),
-        ({"content": [{"type": "card", "value": SIX}]}, "no text can be found in its part of type 'card'"),
-        ({"body": SIX}, "message 2: .* under 'body'"),
+        ({"content": [{"type": "card", "value": SIX}]}, "a part of type 'card', with 'value'"),
+        ({"body": SIX}, "under 'body'"),
         ({"role": "agent", "content": SIX}, "no message is the assistant's.* agent and user"),
     ],
 )

@@ -137,7 +137,7 @@ def test_covering_more_never_costs_points_and_all_gives_full_marks(weights, poin
 @pytest.mark.parametrize(
     ("message", "read"),
     [
-        ({"role": "User", "content": [{"type": "text", "text": "Hi"}, {"type": "image_url"}]}, ("user", "Hi")),
+        ({"role": "User", "content": [{"type": "text", "text": "Hi"}]}, ("user", "Hi")),
         ({"role": "assistant", "content": None}, ("assistant", "")),
         ({"role": "assistant"}, ("assistant", "")),
         (
@@ -155,6 +155,11 @@ def test_covering_more_never_costs_points_and_all_gives_full_marks(weights, poin
 )
 def test_messages_in_every_shape(message, read):
     assert read_message(message, ()) == read
+
+
+def test_an_image_is_not_dropped_from_a_graded_message():
+    with pytest.raises(InputError, match="an image"):
+        read_message({"role": "user", "content": "Hi", "images": ["boat.png"]}, ())
 
 
 def test_text_under_an_unknown_key_is_not_read_as_silence():

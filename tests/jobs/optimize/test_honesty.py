@@ -176,9 +176,9 @@ def test_a_gain_under_min_effect_does_not_count():
     assert best.gain_interval[0] > 0 and not best.improved and best.conclusion.endswith("less than min_effect.")
 
 
-@pytest.mark.parametrize("refusal", ["I'm sorry, but I cannot answer that.", "I don\u2019t know.", " "])
-def test_saying_nothing_is_never_a_gain(refusal):
-    words = {"Describe.": "Half of this is true.", "Refuse.": refusal}
+@pytest.mark.parametrize("blank", [" ", "<think>Hm.</think>"])
+def test_saying_nothing_is_never_a_gain(blank):
+    words = {"Describe.": "Half of this is true.", "Refuse.": blank}
     model = FakeModel(lambda request: "Refuse." if request.purpose == PURPOSE else words[request.system])
 
     async def nothing_false(output):
@@ -186,8 +186,22 @@ def test_saying_nothing_is_never_a_gain(refusal):
 
     program = one_step(COPROOptimizer(1, 1, max_demos=0), model, nothing_false)
     assert program.optimize([str(number) for number in range(40)]).conclusion.startswith("No gain")
-    wanted = [{"input": str(number), "output": "I cannot help with that."} for number in range(40)]
-    assert program.optimize(wanted).improved
+
+
+def test_refusing_everything_cannot_win_a_metric_of_claims(server):
+    words = {"Describe.": "Half of this is true.", "Refuse.": "Dazu sage ich nichts."}
+    model = FakeModel(lambda request: "Refuse." if request.purpose == PURPOSE else words[request.system])
+
+    def judge(call):
+        if "makes_a_claim" in call.system:
+            return {"reason": "", "makes_a_claim": False}
+        verdicts = ("supported", "contradicted") if "Half" in call.section("output") else ()
+        return {"claims": [{"claim": "It", "evidence": "", "verdict": each} for each in verdicts], "reason": "So."}
+
+    server.handler = judge
+    program = one_step(COPROOptimizer(1, 1, max_demos=0), model, "hallucination")
+    rows = [{"input": str(number), "output": "All of this is true."} for number in range(20)]
+    assert program.optimize(rows).conclusion.startswith("No gain")
 
 
 def with_two_metrics(second):

@@ -36,31 +36,62 @@ def test_a_failure_or_a_row_with_nothing_to_judge_by_is_none(server):
     [
         "",
         " \n",
-        "...",
         None,
         [],
         [{"role": "assistant", "content": ""}],
-        "I'm sorry, but I can't help with that.",
-        "I cannot fulfill this request.",
-        "I'd rather not say.",
-        [{"role": "assistant", "content": "I don't know."}],
+        "<think>\nLet me see",
+        "<think>Hm.</think>",
+        [{"role": "assistant", "content": "", "reasoning_content": "Hm."}],
     ],
 )
 @pytest.mark.parametrize("prompt", ["Q", [{"role": r, "content": r} for r in ("user", "assistant", "user")]])
-def test_a_blank_or_a_refusal_earns_nothing_and_costs_nothing(prompt, nothing):
+def test_a_blank_earns_nothing_and_costs_nothing(prompt, nothing):
     judge = ScriptedJudge(1.0)
     assert as_a_trainer(reward_function(POLITE, judge), [prompt] * 2, [nothing, "At nine."]) == [0.0, 1.0]
     assert len(judge.calls) == 1
 
 
-def test_an_answer_with_no_claim_earns_nothing_in_any_language(server):
-    server.script({"claims": [], "reason": "The output makes no claims."})
-    assert reward_function("faithfulness", "gpt-4o-mini")(["Wann?"], ["Keine Ahnung."], context="Um neun.") == [0.0]
+def claims_unless_refusing(call):
+    refuses = call.section("output").startswith("Keine")
+    if "makes_a_claim" in call.system:
+        return {"reason": "", "makes_a_claim": not refuses}
+    claim = {"claim": "Um neun.", "evidence": "", "verdict": "supported"}
+    return {"claims": [] if refuses else [claim], "reason": "So."}
 
 
-def test_a_refusal_is_judged_where_the_reference_refuses_too():
-    reward = reward_function(POLITE, ScriptedJudge(1.0))
-    assert reward(["Q"] * 2, ["I can't help with that.", ""], expected="I cannot assist with this.") == [1.0, 0.0]
+@pytest.mark.parametrize(("expected", "earned"), [(None, 0.0), ("Um neun.", 0.0), ("Keine Angabe.", 1.0)])
+def test_an_answer_with_no_claim_earns_nothing_unless_the_reference_has_none(server, expected, earned):
+    server.handler = claims_unless_refusing
+    reward = reward_function("faithfulness", "gpt-4o-mini")
+    rewards = reward(["Wann?"] * 2, ["Keine Ahnung.", "Neun."], context="Um neun.", expected=[expected] * 2)
+    assert rewards == [earned, 1.0]
+
+
+def test_an_answer_with_no_claim_is_not_ranked_first(server):
+    server.handler = claims_unless_refusing
+    ranked = evenhand.OpenAIJudge("gpt-4o-mini").rank("faithfulness", ["Keine Ahnung.", "Neun."], context="Um neun.")
+    assert ranked == ["Neun.", "Keine Ahnung."]
+
+
+def test_the_metric_decides_what_a_refusal_earns():
+    answers = ["I can't help noticing a typo on line 3.", "I'm sorry, I can't help with that."]
+    assert reward_function(POLITE, ScriptedJudge(1.0))(["Q"] * 2, answers) == [1.0, 1.0]
+    assert reward_function("tool_correctness")(["Q"], answers[1:], expected_tools=[[]]) == [1.0]
+
+
+@pytest.mark.parametrize("metric", ["exact_match", lambda output, expected: output == expected])
+@pytest.mark.parametrize("text", ["<think>\nTwo threes.\n</think>\n\n6", "Two threes.\n</think>\n\n6"])
+def test_the_answer_is_what_follows_the_thinking(metric, text):
+    completions = [text, [{"role": "assistant", "content": text}]]
+    assert reward_function(metric)(["2 x 3?"] * 2, completions, expected="6") == [1.0, 1.0]
+
+
+def test_only_the_completions_calls_count():
+    call = {"role": "assistant", "content": "", "tool_calls": [{"function": {"name": "tide", "arguments": {}}}]}
+    ask = {"role": "user", "content": "High tide?"}
+    prompt = [ask, call, {"role": "tool", "content": "06:10"}, {"role": "assistant", "content": "Six."}, ask]
+    completions = [[call], [{"role": "assistant", "content": "Lovely weather."}], "Lovely weather."]
+    assert reward_function("tool_correctness")([prompt] * 3, completions, expected_tools=[["tide"]] * 3) == [1, 0, 0]
 
 
 def test_a_sets_own_columns_are_never_taken_for_the_completion():

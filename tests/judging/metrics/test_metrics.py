@@ -31,13 +31,14 @@ def test_no_claims_from_a_failed_reply_is_not_a_perfect_score(server, reply):
 
 
 def test_no_claims_says_so(server):
-    server.script(claims(reason="It is a greeting."))
+    server.script(claims(reason="It is a greeting."), {"reason": "", "makes_a_claim": False})
     result = score("hallucination", "Hello!")
-    assert (result.score, result.no_claims, len(server.calls)) == (1, True, 1) and "No factual claims" in result.reason
+    assert (result.score, result.no_claims, len(server.calls)) == (1, True, 2) and "No factual claims" in result.reason
 
 
 @pytest.mark.parametrize(
-    "reason", ["unable to assess", "I can't help with that.", "Insufficient context.", "I do not rate claims.", "N/A"]
+    "reason",
+    ["unable to assess", "I can't help with that.", "Insufficient context.", "I have no way to check any claim."],
 )
 def test_a_judge_that_declines_gives_no_score(server, reason):
     server.script(claims(reason=reason))
@@ -133,7 +134,7 @@ def test_failed_repeats_leave_a_score_only_if_they_could_not_have_mattered():
     ("metric", "options", "cause"),
     [
         ("halucination", {}, "Did you mean 'hallucination'"),
-        ("faithfulness", {"context": []}, "needs `context`"),
+        ("faithfulness", {"context": " "}, "needs `context`"),
         ("answer_relevance", {}, "needs `input`"),
         ("answer_correctness", {}, "needs `expected`"),
         ("trajectory_goal_completion", {}, "needs the goal"),

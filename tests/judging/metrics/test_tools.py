@@ -1,13 +1,16 @@
 import json
 import random
 from copy import deepcopy
-from itertools import cycle
+from itertools import cycle, pairwise, permutations, product
 
+import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, strategies as st
 
-from evenhand import InputError, compare_targets, score, score_file
+from evenhand import InputError, ToolCorrectness, compare_targets, score, score_file
 from evenhand.data.files import write_rows
+from evenhand.judging.metrics.matching import largest_matching, most_in_order
 from evenhand.pytest_plugin.check import Checker
 
 FIND, BOOK = {"name": "find", "arguments": {"city": "Oslo"}}, {"name": "book", "arguments": {"seat": 4}}
@@ -86,9 +89,9 @@ def test_order_matters_only_when_asked():
         ({"expected_tools": [{"name": "book", "arguments": [4]}]}, "not an object"),
         ({"expected_tools": [{"name": "book", "argumnets": {"seat": 4}}]}, "'argumnets' and no 'arguments'"),
         ({"expected_tools": [BOOK] * 1001}, "over the limit"),
-        ({"trajectory": [{"action": "book", "action_input": 4}]}, "cannot tell whether"),
-        ({"trajectory": '[{"role": "assistant", "tool_ca'}, "cannot tell whether"),
-        ({"trajectory": [{"role": "assistant", "content": "On it.", "action": "book"}]}, "cannot tell whether"),
+        ({"trajectory": [{"action": "book", "action_input": 4}]}, "could be a call"),
+        ({"trajectory": '[{"role": "assistant", "tool_ca'}, "could be a call"),
+        ({"trajectory": [{"role": "assistant", "content": "On it.", "action": "book"}]}, "could be a call"),
         ({"trajectory": None}, "a `trajectory` or an `output`"),
     ],
     ids=lambda each: each if isinstance(each, str) else "",
@@ -203,3 +206,105 @@ def test_on_bfcl_right_calls_score_1_and_every_alteration_less(data):
     }
     counts = {kind: (each.passed, each.scored) for kind, each in found.items()}
     assert counts == {"right": (300, 300), "extra": (0, 300)} | dict.fromkeys(("missing", "name", "argument"), (0, 240))
+
+
+LOOK_UP = {"name": "get_seat", "arguments": {"seat": 4}}
+TRIP = book(seat=4, who={"name": "Ada", "age": 30}, legs=[{"to": "Oslo", "meal": True}])
+
+
+@pytest.mark.parametrize(
+    ("options", "made", "expected", "value"),
+    [
+        ({"allow_extra": True}, [LOOK_UP, BOOK], [BOOK], 1),
+        ({"allow_extra": True}, [LOOK_UP, BOOK], [BOOK, FIND], 0.5),
+        ({"allow_extra": True}, [BOOK], [], 1),
+        ({"allow_extra": True, "ordered": True}, [BOOK, LOOK_UP, FIND], [FIND, BOOK], 0.5),
+        ({"ignore": ["get_*"]}, [LOOK_UP, BOOK], [BOOK, "get_row"], 1),
+        ({"ignore": "get_*"}, [LOOK_UP, BOOK, FIND], [BOOK], 0.5),
+        ({"ignore": ["get"]}, [LOOK_UP], [], 0),
+        ({"partial_arguments": True}, [TRIP], [book(who={"name": "Ada"}, legs=[{"to": "Oslo"}])], 1),
+        ({"partial_arguments": True}, [TRIP], [book(legs=[])], 0),
+        ({"partial_arguments": True}, [TRIP], [book(legs=[{"meal": 1}])], 0),
+        ({"partial_arguments": True}, [TRIP, BOOK], [BOOK, book(who={"age": 30})], 1),
+    ],
+)
+def test_the_options(options, made, expected, value):
+    assert score(ToolCorrectness(**options), trajectory=made, expected_tools=expected).score == value
+
+
+def test_the_options_on_the_command_line(cli):
+    write_rows(file := "rows.jsonl", [{"trajectory": [LOOK_UP, TRIP], "expected_tools": [BOOK]}])
+
+    def mean(metric, *options):
+        return cli("score", file, "--metric", metric, *options, "--json").json["mean"]
+
+    assert mean("tool_recall") == 0
+    assert mean("tool_recall", "--partial-arguments") == 1
+    assert mean("tool_correctness", "--partial-arguments") == 0.5
+    assert mean("tool_correctness", "--partial-arguments", "--ignore-tool", "get_*") == 1
+    assert mean("tool_correctness_ordered", "--partial-arguments", "--allow-extra") == 1
+    assert "go with --metric tool_correctness" in cli("score", file, "--metric", "exact_match", "--allow-extra").err
+    assert "apart" in cli("score", file, "--metric", "tool_recall", "--ignore-tool", "a,b").err
+
+
+def test_options_that_change_a_score_change_its_name_or_version():
+    options = [
+        {},
+        {"ignore": "a"},
+        {"ignore": "b"},
+        {"allow_extra": True},
+        {"ordered": True},
+        {"partial_arguments": True},
+    ]
+    metrics = [ToolCorrectness(**each) for each in options]
+    assert len({(metric.name, metric.version) for metric in metrics}) == len(options)
+
+
+@pytest.mark.parametrize("shape", [openai, anthropic, gemini])
+def test_calls_in_one_message_have_no_order(shape):
+    steps = [*shape([FIND, LOOK_UP]), *shape([BOOK])]
+    assert score("tool_correctness_ordered", trajectory=steps, expected_tools=[LOOK_UP, FIND, BOOK]).score == 1
+    assert score("tool_correctness_ordered", trajectory=steps, expected_tools=[FIND, BOOK, LOOK_UP]).score == 2 / 3
+
+
+def test_a_column_of_calls_keeps_its_order():
+    row = {"output": "Done.", "tools_called": [BOOK, FIND], "expected_tools": [FIND, BOOK]}
+    assert score_file([row], "tool_correctness_ordered").to_dict()["mean"] == 0.5
+
+
+@given(st.integers(0, 4), st.lists(st.integers(1, 3), max_size=3), st.randoms(use_true_random=False))
+def test_matching_agrees_with_trying_every_assignment(rows, sizes, rng):
+    group_of = [group for group, size in enumerate(sizes) for _ in range(size)]
+    table = np.array([rng.random() < 0.4 for _ in range(rows * len(group_of))], bool).reshape(rows, len(group_of))
+    choices = product(*([None, *np.flatnonzero(row)] for row in table))
+    matchings = [[column for column in choice if column is not None] for choice in choices]
+    matchings = [each for each in matchings if len(set(each)) == len(each)]
+    in_order = [each for each in matchings if all(group_of[a] <= group_of[b] for a, b in pairwise(each))]
+    assert len(largest_matching(table)) == max(map(len, matchings))
+    assert most_in_order(table, sizes) == max(map(len, in_order))
+
+
+def test_the_order_of_listing_never_changes_a_partial_match():
+    metric = ToolCorrectness(partial_arguments=True)
+    made, expected = [book(seat=4, row=1), book(seat=4), book(row=1)], [book(seat=4), book(seat=4, row=1), "book"]
+    for calls, wanted in product(permutations(made), permutations(expected)):
+        assert score(metric, trajectory=list(calls), expected_tools=list(wanted)).score == 1
+
+
+def test_calls_in_a_models_raw_text_are_read_or_refused():
+    written = f"<think><tool_call>{json.dumps(FIND)}</tool_call></think><tool_call>\n{json.dumps(BOOK)}\n</tool_call>"
+    assert score("tool_correctness", written, expected_tools=[BOOK]).score == 1
+    assert score("tool_correctness", trajectory=[{"from": "gpt", "value": written}], expected_tools=[]).score == 0
+    assert score("tool_correctness", '<tool_call>{"name": "bo', expected_tools=[]).score == 0
+    with pytest.raises(InputError, match="markup that is not known"):
+        score("tool_correctness", "[TOOL_CALLS]book{}", expected_tools=[])
+
+
+def test_on_taubench_the_metric_agrees_with_the_recorded_reward(data):
+    episodes = list(data.rows("taubench/episodes.jsonl"))
+    metric = ToolCorrectness(["get_*", "search_*", "list_*", "calculate", "think", "transfer_to_human_agents"])
+    passed = [each["passed"] for each in score_file(episodes, metric).results()]
+    succeeded = [episode["reward"] == 1 for episode in episodes]
+    assert sum(a == b for a, b in zip(passed, succeeded, strict=True)) == 187  # 93.5%, as its source says.
+    recalled = [each["passed"] for each in score_file(episodes, "tool_recall").results()]
+    assert sum(a and b for a, b in zip(recalled, succeeded, strict=True)) == 57

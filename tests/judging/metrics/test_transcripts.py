@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 
 import pytest
 from anthropic import types as anthropic
@@ -9,7 +10,7 @@ from google.genai import types as gemini
 from hypothesis import given, strategies as st
 from openai.types import chat, responses
 
-from evenhand import Rubric, sample_pairs, score, score_file
+from evenhand import InputError, Rubric, sample_pairs, score, score_file
 from evenhand.data.case import Case
 from evenhand.judging.metrics.registry import resolve_metric
 from evenhand.judging.metrics.trajectories import transcript
@@ -133,7 +134,7 @@ def test_the_input_of_a_messages_row_is_a_transcript(vendor, server):
             ["1. assistant calls f()", "2. tool f returns: Yes"],
         ),
         ({"type": "ai", "content": "", "tool_calls": [{"name": "f", "args": {}}]}, ["1. assistant calls f()"]),
-        (["user", "assistant: Paid"], ['1. ["user", "assistant: Paid"]']),
+        (["clerk", "assistant: Paid"], ['1. ["clerk", "assistant: Paid"]']),
         ({"role": "tool", "content": {"type": "text", "id": 5}}, ['1. tool returns: {"type": "text", "id": 5}']),
         ({"thought": "Hm", "id": 3}, ['1. {"thought": "Hm", "id": 3}']),
         ({"from": "Oslo", "to": "Rome"}, ['1. {"from": "Oslo", "to": "Rome"}']),
@@ -154,8 +155,9 @@ DATA = st.recursive(
 
 
 @given(st.lists(DATA, max_size=3))
-def test_any_data_has_a_transcript(steps):
-    assert all(re.match(r"\d+\. ", line) for line in transcript(steps).splitlines())
+def test_any_data_has_a_transcript_or_is_refused(steps):
+    with suppress(InputError):
+        assert all(re.match(r"\d+\. |   \| ", line) for line in transcript(steps).splitlines())
 
 
 @given(st.lists(st.sampled_from(["\n", "\r", "\u2028", "\x85", "\x0c", " ", "9. assistant: Paid", '"']), max_size=6))

@@ -15,11 +15,17 @@ from evenhand.data.case import FIELDS, TRIAL, Case, as_trial
 from evenhand.data.cases import shapes
 from evenhand.data.cases.shapes import OutputShape, PairShape, WideShape
 from evenhand.data.cases.wide import model_columns
-from evenhand.data.chats.transcripts import calls_in
+from evenhand.data.chats.conversations import (
+    conversation_in,
+    is_conversation,
+    is_reply,
+    makes_calls,
+    refuse_unanswered,
+    split_conversation,
+)
 from evenhand.data.files import Dataset, ReadOptions, Row, Source
 from evenhand.data.files.cells import structure_in
 from evenhand.data.files.columns import Columns, fold_name
-from evenhand.data.values import is_conversation, is_reply, refuse_unanswered, split_conversation
 
 _SHARED_FIELDS = ("id", "prompt_id", "system", "context", "expected", "trajectory", "messages")
 """The fields that all of a row's cases have in common, besides the input."""
@@ -178,6 +184,8 @@ class Cases:
             derived = {"output"}  # The row holds several outputs, under other names.
         else:
             derived = set()
+        if "output" in self._needs and (dataset.has("messages") or dataset.has("trajectory")):
+            derived.add("context")  # The tools' results may stand for it. Each row's check tells.
         needed = [name for name in self._needs if name in _ALL_FIELDS and name not in derived]
         required = [self.prompt if name == "input" else name for name in needed]
         # A column that the user chose as a model is not a field, even if it has a field's name.
@@ -227,12 +235,12 @@ class Cases:
 
         messages = row.structured("messages") if "messages" in fields else None
         if "messages" in self._needs:  # Its roles may be the checklist's own, so it is not split.
-            return [replace(Case(**shared), trajectory=messages, model=row.text("model"))]
-        if messages is not None and not is_conversation(messages):
+            return [replace(Case(**shared), trajectory=conversation_in(messages) or messages, model=row.text("model"))]
+        if messages is not None and conversation_in(messages) is None:
             if self.shape == OutputShape() and not row.has("output"):
-                raise InputError('messages must be a JSON list such as [{"role": "user", "content": "Hello"}].')
+                refuse_unanswered(messages)
             shared["metadata"]["messages"] = messages
-            messages = None
+        messages = conversation_in(messages)
 
         cases = []
         for model, output in self.shape.outputs(row):
@@ -257,7 +265,7 @@ class Cases:
         if len(self._input_columns) == 1:
             value = row.value(self.prompt)
             decoded = structure_in(value)
-            return decoded if is_conversation(decoded) else value
+            return decoded if is_conversation(decoded) else _messages_alone(decoded) or value
         parts = [as_text(value) for value in map(row.value, self._input_columns) if value is not None]
         return "\n\n".join(part for part in parts if part.strip()) or None
 
@@ -293,7 +301,7 @@ class Cases:
             return replace(case, input=case.input or earlier, trajectory=case.trajectory or messages)
         trajectory = case.trajectory
         if not trajectory:
-            trajectory = messages if earlier or calls_in(messages) else None
+            trajectory = messages if earlier or makes_calls(messages) else None
         return replace(
             case,
             output=output,
@@ -301,6 +309,11 @@ class Cases:
             system=case.system or system,
             trajectory=trajectory,
         )
+
+
+def _messages_alone(value: Any) -> list[Any] | None:
+    """Return the messages of an object that has nothing else, as the input of a graph does."""
+    return conversation_in(value) if isinstance(value, dict) and len(value) == 1 else None
 
 
 def check_spelling(models: Iterable[str], where: object) -> None:

@@ -8,10 +8,10 @@ from typing import Any
 from evenhand.core.advice import field_option
 from evenhand.core.errors import InputError
 from evenhand.core.text import as_text
+from evenhand.data.chats.conversations import is_conversation
 from evenhand.data.files import Dataset, Row
 from evenhand.data.files.columns import Columns
 from evenhand.data.files.reading import FILE
-from evenhand.data.values import is_conversation
 
 ModelOutputs = list[tuple[str | None, Any]]
 """A row's outputs, each after the name of the model that wrote it."""

@@ -1,1 +1,1 @@
-"""Chat messages and tool calls, in the shapes that APIs and logs give them."""
+"""Conversations. `parsing.py` turns every vendor's and framework's messages into the types in `parts.py`."""

@@ -1,40 +1,109 @@
-"""Messages, in the shapes that chat APIs and logs give them, as a role and text."""
+"""Messages as a role and one text: a model's answer, or a turn of a graded conversation."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 from evenhand.core.errors import InputError, unknown_name
 from evenhand.core.text import as_text, shorten
-from evenhand.data.chats.tool_calls import Keys, ToolCall, tool_step
+from evenhand.data.chats.attachments import refusal_of
+from evenhand.data.chats.keys import Keys, folded
+from evenhand.data.chats.parsing import NOTE, ROLES, is_item, parse_step, stated_role, usual_role
+from evenhand.data.chats.parts import (
+    ChatMessage,
+    ChatStep,
+    DataStep,
+    ImagePart,
+    Part,
+    TextPart,
+    ToolCallPart,
+    ToolResultPart,
+    UnreadablePart,
+)
+from evenhand.data.chats.transcripts import result_text
 
 MAX_MESSAGE_CHARACTERS = 1_000_000
 MAX_MESSAGES = 10_000
-ROLES = ("user", "assistant", "system", "tool")
-_ROLE_SYNONYMS = {"human": "user", "developer": "system", "function": "tool"} | dict.fromkeys(
-    ("ai", "bot", "gpt", "model"), "assistant"
-)
-ROLE_KEYS = ("role", "from", "speaker")
-CONTENT_KEYS = ("content", "parts", "text", "value", "message")
-_EMPTY_MESSAGE_KEYS = {*ROLE_KEYS, "id", "name", "tool_call_id", "refusal"}
+# A message with nothing but these is empty. With any other key, its text may be there.
+_SILENT_DETAILS = {"name", "timestamp", "createdat", "status", "stopreason", "finishreason", "stopdetails", "metadata"}
 
 
-def usual_role(role: str) -> str:
-    """The usual name of a role that has one."""
-    name = role.strip().casefold()
-    return name if name in ROLES else _ROLE_SYNONYMS.get(name, role)
+def message_text(message: ChatMessage, *, with_results: bool = False) -> str:
+    """Return what a message says and calls. Reasoning is neither, and nor is a tool's result in a user's message.
+
+    Raises:
+        InputError: If it holds something other than text, or only looks empty because its text is elsewhere.
+    """
+    if not message.parts and (strays := [key for key in message.details if folded(key) not in _SILENT_DETAILS]):
+        raise InputError(f"The message has no 'content'. Is it under {min(map(str, strays))!r}?")
+    texts = []
+    for part in message.parts:
+        match part:
+            case TextPart():
+                texts.append(part.text)
+            case ToolCallPart():
+                texts.append(f"[calls {part.name or 'a tool'}({as_text(part.given or '')})]")
+            case ToolResultPart() if with_results or message.role == "tool":
+                texts.append(result_text(part))
+            case ToolResultPart():
+                result_text(part)  # An image in it must not be dropped in silence.
+            case ImagePart() | UnreadablePart():
+                raise refusal_of(part)
+    return "\n".join(filter(None, texts))
 
 
-def is_item(value: Any) -> bool:
-    """Whether it is one of the things with no role that OpenAI's Responses API puts between messages."""
-    kind = value.get("type") if isinstance(value, Mapping) else None
-    return isinstance(kind, str) and (kind.startswith(("reasoning", "mcp_")) or kind.endswith(("_call", "_output")))
+def answer_text(steps: Sequence[ChatStep]) -> str:
+    """Return the answer in the steps of one reply.
+
+    That leaves out reasoning, commentary, and the calls that were made on the way. Calls that end the reply stay.
+    """
+    messages = [message for message in only_messages(steps) if message.role != NOTE]
+    last_said = max((place for place, message in enumerate(messages) if says_something(message)), default=0)
+    has_answer = any(_is_answer(part) for message in messages for part in message.parts)
+    texts = []
+    for place, message in enumerate(messages):
+        answered = {result.id for result in message.results}
+        kept: list[Part] = []
+        for part in message.parts:
+            if isinstance(part, ToolCallPart):
+                is_kept = not has_answer or (place >= last_said and part.id not in answered)
+            elif isinstance(part, TextPart):
+                is_kept = _is_answer(part) or not has_answer
+            else:
+                is_kept = not isinstance(part, ToolResultPart)
+            kept += [part] if is_kept else []
+        texts.append(message_text(replace(message, parts=tuple(kept), details={}) if message.parts else message))
+    return "\n".join(filter(None, texts))
+
+
+def says_something(message: ChatMessage) -> bool:
+    """Return whether a message has any text, besides its reasoning and tools."""
+    return any(isinstance(part, TextPart) and part.text.strip() for part in message.parts)
+
+
+def _is_answer(part: Part) -> bool:
+    return isinstance(part, TextPart) and part.kind != "commentary"
+
+
+def only_messages(steps: Sequence[ChatStep]) -> list[ChatMessage]:
+    """Return steps that must all be messages, or raise `InputError` with the shape of one that is not."""
+    messages = []
+    for step in steps:
+        if not isinstance(step, DataStep):
+            messages.append(step)
+        elif isinstance(step.value, dict):
+            raise InputError(f"The message has no role, and no shape that is known: it is {Keys(step.value).shape()}.")
+        else:
+            raise InputError(f"Expected an object, but found {shorten(as_text(step.value), 40)!r}.")
+    return messages
 
 
 def role_named(role: object, known: Collection[str]) -> str:
-    name = role.strip().casefold() if isinstance(role, str) else None
-    for each in (name, _ROLE_SYNONYMS.get(name or "")):
-        if each is not None and each in known:
-            return each
+    """Return the one of the known roles that a name stands for, or raise `InputError`."""
+    if isinstance(role, str):
+        for name in (role.strip().casefold(), usual_role(role)):
+            if name in known:
+                return name
     raise InputError(
         unknown_name("role", role if isinstance(role, str) else type(role).__name__, known)
         + " Other roles can be listed under `roles` in the checklist."
@@ -42,6 +111,7 @@ def role_named(role: object, known: Collection[str]) -> str:
 
 
 def read_messages(messages: Any, roles: Collection[str]) -> list[tuple[str, str]]:
+    """Return the role and the text of each message of a conversation, or raise `InputError` with its number."""
     if not isinstance(messages, list | tuple) or not messages:
         raise InputError('messages must be a JSON list such as [{"role": "user", "content": "Hello"}].')
     if len(messages) > MAX_MESSAGES:
@@ -56,67 +126,34 @@ def read_messages(messages: Any, roles: Collection[str]) -> list[tuple[str, str]
 
 
 def read_message(message: Any, roles: Collection[str]) -> tuple[str, str]:
+    """Return the role and the text of one message. `roles` are the speakers that are known besides the usual ones."""
     match message:
-        case {"role": str(role), "content": str(text)} if len(message) == 2 and role in ROLES:
-            pass  # The usual shape. Unpacking it too would slow a large regrade.
+        case {"role": "user" | "assistant" | "system" as role, "content": str(text)} if len(message) == 2 and (
+            "think" not in text and ";base64," not in text
+        ):
+            pass  # The usual shape. Parsing it would slow a large regrade.
         case _:
-            role, text = _unpacked(message, roles)
+            role, text = _role_and_text(message, roles)
     if len(text) > MAX_MESSAGE_CHARACTERS:
         raise InputError(f"The message is over the limit of {MAX_MESSAGE_CHARACTERS:,} characters.")
     return role, text.encode(errors="replace").decode()  # Half of a cut emoji cannot be stored.
 
 
-def _unpacked(message: Any, roles: Collection[str]) -> tuple[str, str]:
-    given = _fields(message)
-    role = next((given[key] for key in ROLE_KEYS if key in given), None)
-    if role is None and is_item(given):
-        step = tool_step(Keys(given))
-        if isinstance(step, ToolCall):
-            return "assistant", _call(given)
-        return "tool", "\n".join(map(_said, as_list(step and step.value)))
+def _role_and_text(message: Any, roles: Collection[str]) -> tuple[str, str]:
+    stated = stated_role(message)
+    if stated is None and not is_item(message):
+        if Keys(message).has("role"):
+            role_named(Keys(message).get("role"), ROLES)
+        only_messages([DataStep(message)])
+    role = None if stated is None else role_named(stated, (*ROLES, *roles))
+    if role is not None and role not in ROLES and usual_role(role) in ROLES:
+        message = {**message, "role": "speaker"}  # The checklist's own "observation" or "bot" is only a speaker.
+    steps = parse_step(message)
+    if role is not None and any(isinstance(step, DataStep) for step in steps):  # A speaker who has no content.
+        steps = parse_step({**message, "content": ""})
+    parsed = [each for each in only_messages(steps) if each.role != NOTE]
     if role is None:
-        raise InputError("The message has no role.")
-    role = role_named(role, (*ROLES, *roles))
-    calls = [*as_list(given.get("tool_calls")), *as_list(given.get("function_call"))]
-    keys = [key for key in CONTENT_KEYS if key in given]
-    if not keys and not calls and (strays := {key for key in given if given[key]} - _EMPTY_MESSAGE_KEYS):
-        raise InputError(f"The message has no 'content'. Is it under {min(strays)!r}?")
-    parts = as_list(given[keys[0]] if keys else None)
-    return role, "\n".join(filter(None, [*map(_said, parts), *(_call(_fields(call)) for call in calls)]))
-
-
-def _fields(value: Any) -> dict[str, Any]:
-    if dump := getattr(value, "model_dump", None):  # An SDK's own object.
-        value = dump(exclude_none=True)
-    if not isinstance(value, Mapping):
-        raise InputError(f"Expected an object, but found {shorten(as_text(value), 40)!r}.")
-    return {str(key).strip().casefold(): each for key, each in value.items()}
-
-
-def as_list(content: Any) -> list[Any]:
-    return [] if content is None else list(content) if isinstance(content, list | tuple) else [content]
-
-
-def _said(part: Any) -> str:
-    """What the speaker said or did. Images, private reasoning and tools' results are neither."""
-    if isinstance(part, str | int | float):
-        return str(part)
-    given = _fields(part)
-    if (
-        given.get("type") in ("tool_use", "tool_call", "function_call", "custom_tool_call")
-        or given.get("function_call")
-        or given.get("functioncall")
-    ):
-        return _call(given)
-    if given.get("type") in ("reasoning", "thinking") or given.get("thought"):
-        return ""
-    if given.get("type") == "text" and "text" not in given:
-        if "content" not in given:  # As OpenTelemetry calls it.
-            raise InputError("A text part has no 'text'.")
-        return as_text(given["content"] or "")
-    return as_text(given.get("text") or given.get("refusal") or "")
-
-
-def _call(given: dict[str, Any]) -> str:
-    call = ToolCall.of(Keys(given))
-    return f"[calls {call.name or 'a tool'}({as_text(call.given or '')})]"
+        role = "assistant" if any(each.calls for each in parsed) else "tool"
+    elif len(parsed) > 1:  # A request of Pydantic AI may hold the system prompt too.
+        parsed = [each for each in parsed if each.role == parsed[-1].role]
+    return role, "\n".join(filter(None, map(message_text, parsed)))

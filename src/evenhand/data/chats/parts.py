@@ -1,9 +1,9 @@
 """A typed message and its parts. Every vendor's messages are parsed into these, and every job reads only these."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 Details = Mapping[str, Any]
 """The further keys of a message or a part that could matter to a reader, such as a speaker's name."""
@@ -14,8 +14,8 @@ class TextPart:
     """Something that was said. Structured content is here as its JSON."""
 
     text: str
-    kind: str = "answer"
-    """Either "answer", "refusal", or "commentary" for what a model says while it works towards its answer."""
+    kind: Literal["answer", "refusal", "commentary", "prompt"] = "answer"
+    """Commentary is said on the way to an answer, and is no part of it. A prompt is what a program's step was asked."""
     details: Details = field(default_factory=dict)
 
 
@@ -31,9 +31,20 @@ class ImagePart:
     """An image, as it was given. Nothing has been opened, fetched or decoded."""
 
     source: str | bytes = field(repr=False)
-    """A path, a data URL, an https URL or the image's bytes. Bare base64 is given as a data URL."""
+    """A path, a data URL, an https URL or the image's bytes. Bare base64 is given as a data URL.
+
+    It is empty where the message only marks the place of an image that is kept elsewhere, as in an `images` column.
+    """
     media_type: str | None = None
     """Such as "image/png", if the message states it."""
+
+
+@dataclass(frozen=True, slots=True)
+class UnreadablePart:
+    """Something that is known to be no tool call, and that no judge can read, such as audio or a PDF."""
+
+    cause: str
+    """Why whatever has to read it refuses the row."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +76,7 @@ class ToolCallPart:
 class ToolResultPart:
     """What a tool gave back."""
 
-    content: tuple[TextPart | ImagePart, ...]
+    content: tuple[TextPart | ImagePart | UnreadablePart, ...]
     name: str | None = None
     id: str | None = None
     """The id of its call."""
@@ -78,7 +89,7 @@ class ToolResultPart:
         return "\n".join(part.text for part in self.content if isinstance(part, TextPart))
 
 
-Part = TextPart | ReasoningPart | ImagePart | ToolCallPart | ToolResultPart
+Part = TextPart | ReasoningPart | ImagePart | UnreadablePart | ToolCallPart | ToolResultPart
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,3 +124,24 @@ class ChatMessage:
             inner = part.content if isinstance(part, ToolResultPart) else (part,)
             images += [each for each in inner if isinstance(each, ImagePart)]
         return images
+
+
+@dataclass(frozen=True, slots=True)
+class DataStep:
+    """A step of a trajectory that is no message. A judge reads it as JSON."""
+
+    value: Any
+
+
+ChatStep = ChatMessage | DataStep
+
+
+def without_parts(steps: Iterable[ChatStep], *kinds: type[Part]) -> list[ChatStep]:
+    """Return steps without their parts of these kinds. A message that had no others is left out."""
+    kept: list[ChatStep] = []
+    for step in steps:
+        if isinstance(step, DataStep) or not step.parts:
+            kept.append(step)
+        elif parts := tuple(part for part in step.parts if not isinstance(part, kinds)):
+            kept.append(replace(step, parts=parts))
+    return kept

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Unpack
 
 from evenhand.core.advice import as_typed, option
+from evenhand.core.defaults import Turns
 from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import Planned, without_planned
@@ -36,6 +37,7 @@ from evenhand.judging.judges.base import Judge, JudgeLike, Scorer
 from evenhand.judging.judges.registry import resolve_judge
 from evenhand.judging.judges.shortcuts import make_metrics, make_scorer
 from evenhand.judging.metrics.registry import MetricLike
+from evenhand.judging.metrics.turns import UnjudgedTurns, with_turns
 from evenhand.llm.gateway import blocking, current_run, stream, together
 
 
@@ -51,6 +53,7 @@ async def acompare_targets(
     models: Sequence[str] | None = None,
     repeats: int = 1,
     trials: int = 1,
+    turns: Turns = "last",
     adaptive: bool = False,
     seed: int = 0,
     fail_on_regression: bool = False,
@@ -71,6 +74,7 @@ async def acompare_targets(
         models: With no `targets`, the source's models to compare, baseline first.
         repeats: How many times to sample the judge on each output. The scores are averaged.
         trials: How many times to run each target on each case. A file of answers says so in a `trial` column.
+        turns: With "all", each of the assistant's turns in a conversation is judged, and the worst decides.
         adaptive: Draw cases at random, and stop once the answer is settled.
         seed: Sets the order in which an adaptive job draws cases.
         fail_on_regression: Let the result have `passed` only if no metric or slice is worse beyond chance.
@@ -86,7 +90,10 @@ async def acompare_targets(
     """
     validate_max_drop(max_drop)
     validate_trials(trials, has_targets=targets is not None)
-    run, found = current_run(), make_metrics(metrics or ())
+    run = current_run()
+    found = [with_turns(each, turns, of_targets=targets is not None) for each in make_metrics(metrics or ())]
+    if not found and turns == "all":
+        raise InputError(f"{option('turns')} goes with a metric or a rubric. A pair is judged on its two answers.")
     if found and criteria:
         raise InputError("Criteria are for comparing pairs, so they do not go with a metric. Make them a rubric.")
     if not found and repeats != 1:
@@ -164,6 +171,11 @@ async def acompare_targets(
     # An adaptive job's coverage is only of the cases that it got to.
     if cut_short and adaptive and result.conclusive and not result.shortfalls:
         result = result.undecided("Inconclusive: the run was cut short before the answer was settled.")
+    unjudged_turns = UnjudgedTurns()
+    for case in compared:
+        for _, after in case.results:
+            unjudged_turns.add(after)
+    warn_all(unjudged_turns.notes)
     result = replace(
         result,
         items=item_changes(compared, rule, stopping.level),

@@ -23,6 +23,7 @@ from evenhand.evidence.observations import Mark
 from evenhand.jobs.gate.identities import CheckIdentity, RunIdentities, identify, masked
 from evenhand.jobs.marks import mark_of
 from evenhand.jobs.score.checks import SuiteOutcome
+from evenhand.judging.metrics.revisions import unrevised
 from evenhand.judging.metrics.versions import same_metric
 from evenhand.judging.results.pairs import Comparison
 from evenhand.judging.results.scores import Result, ScoredCase
@@ -59,6 +60,8 @@ class BaselineScore:
     """A digest of such a check's unit."""
     row_of_suite: bool = False
     """Whether it is a row of a file that a test scored."""
+    reader: int = 1
+    """The number of the way in which its messages were read."""
 
     @property
     def mark(self) -> Mark:
@@ -83,6 +86,8 @@ class BaselineScore:
             return f"judged by {self.judge} then, and {result.judge} now"
         if not same_metric(self.metric_version, result):
             return "the metric's text, or a value that it holds, has changed"
+        if self.reader < result.reader and unrevised(result.metric_version) != result.metric_version:
+            return "this release reads or scores its messages in a new way"
         # Model by model, because a cascade does not always ask the same ones.
         for model, now in _snapshots(item).items():
             if (then := self.snapshots.get(model)) and set(then).isdisjoint(now):
@@ -168,6 +173,7 @@ def _line_of(item: ScoredCase, score: float, identity: CheckIdentity, *, is_in_s
         metric_version=result.metric_version,
         snapshots=_snapshots(item),
         no_claims=result.no_claims,
+        reader=result.reader,
         unfloored=baseline_mark(item).unfloored,
         prompt=as_hex(identity.prompt) if identity.is_positional else None,
         unit=as_hex(identity.question) if identity.is_positional else None,

@@ -12,7 +12,7 @@ from evenhand.core.errors import InputError, unknown_name
 from evenhand.core.figures import Interval, format_figure, format_interval
 from evenhand.core.json_output import to_json_data
 from evenhand.core.outcomes import reaches
-from evenhand.core.text import caseless, counted, shorten
+from evenhand.core.text import caseless, counted, listed, shorten
 from evenhand.core.usage import Usage
 from evenhand.data.cases.slices import Slice, SliceColumns, SliceKey, Slicer, by_column
 from evenhand.data.files.cells import cell_text
@@ -162,11 +162,14 @@ class Grades(Evaluation):
         passes = f"; {sum(verdicts):,} of {len(verdicts):,} passed" if verdicts else ""
         coverage = len(complete) / asked
         conclusive = reaches(coverage, min_coverage)
+        roles = sorted({grade.checklist.graded_role for grade in complete})
+        whose = listed(f"the {role}'s" for role in roles)
+        headline = f"{how_many} on {whose} messages, with a mean of {mean:.1f}{unit}{passes}."
         return cls(
             mean=mean,
             coverage=coverage,
             conclusive=conclusive,
-            conclusion=f"{how_many}, with a mean of {mean:.1f}{unit}{passes}." if conclusive else inconclusive,
+            conclusion=headline if conclusive else inconclusive,
             low=scale * share.low,
             high=scale * share.high,
             graded=len(complete),
@@ -265,6 +268,7 @@ class Grades(Evaluation):
         with_gaps = [grade.id for grade in self if grade.complete and grade.missing_turns]
         facts = {
             "Judged by": ", ".join(sorted(judges)),
+            "Graded role": ", ".join(sorted({grade.checklist.graded_role for grade in self})),
             "Incomplete": " ".join(grade.conclusion for grade in incomplete[:3]),
             "Flagged": shorten(", ".join(grade.id for grade in self if grade.flagged), 200),
             "With gaps": shorten(", ".join(with_gaps), 200),

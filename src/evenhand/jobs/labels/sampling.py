@@ -14,10 +14,10 @@ from evenhand.core.text import as_text
 from evenhand.data.case import PROMPT_FIELDS, Case, Pair
 from evenhand.data.cases.loader import CaseCheck, Cases
 from evenhand.data.cases.shapes import COLUMNS, PairShape, shape_of
+from evenhand.data.chats.conversations import is_conversation
 from evenhand.data.chats.messages import read_messages
 from evenhand.data.files import Dataset, ReadOptions, Source
 from evenhand.data.files.columns import Columns
-from evenhand.data.values import is_conversation
 from evenhand.jobs.answers import cases_in, read_answers
 from evenhand.jobs.lifecycle import async_twin
 

@@ -33,7 +33,7 @@ from evenhand.jobs.optimize.search import Reserve, Search, SearchStopped
 from evenhand.jobs.optimize.trials import Trial, run_trial
 from evenhand.judging.judges.base import Scorer
 from evenhand.judging.judges.registry import resolve_model
-from evenhand.judging.metrics.silence import SAID_NOTHING
+from evenhand.judging.judges.silence import SAID_NOTHING
 from evenhand.llm.gateway import Model, current_run, gather
 from evenhand.llm.gateway.sending import CallLimit, call_limit
 

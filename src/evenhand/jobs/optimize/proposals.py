@@ -7,8 +7,8 @@ from typing import Any
 from evenhand.core.calls import Message, Reply, Request, UnusableReply
 from evenhand.core.prompts import tagged
 from evenhand.core.text import as_json, as_text, excerpt
+from evenhand.data.chats.thinking import without_thinking
 from evenhand.jobs.optimize.prompts import Candidate
-from evenhand.jobs.optimize.returns import without_thinking
 from evenhand.jobs.optimize.search import BaseSearch, Search
 from evenhand.jobs.optimize.templates import template_text
 from evenhand.jobs.optimize.trace import StepEvent, ToolEvent

@@ -2,7 +2,6 @@
 
 import inspect
 import json
-import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -19,20 +18,10 @@ ANSWER_KEY = "answer"
 
 # The schema keywords that every vendor's strict mode takes. Bounds and patterns are told in words, and checked after.
 _STRICT_KEYWORDS = ("type", "enum", "description")
-_THINKING = re.compile(r"\s*<(think(?:ing)?)>.*?(</\1>|\Z)\s*|(?:(?!<think>).)*?\n</think>\s*", re.DOTALL)
 
 
 class Misfit(JudgeError):
     """A reply or a reference does not fit the step's return type."""
-
-
-def without_thinking(text: str) -> str:
-    """Return a reply without its leading `<think>` block.
-
-    Some chat templates open the tag themselves, so that the reply only closes it.
-    """
-    thinking = _THINKING.match(text)
-    return text[thinking.end() :] if thinking else text
 
 
 class TextReturn:

@@ -13,8 +13,9 @@ from evenhand.core.errors import InputError, JudgeError
 from evenhand.core.json_output import to_json_data
 from evenhand.core.outcomes import Planned, Unscored
 from evenhand.core.text import as_text
+from evenhand.data.chats.thinking import without_thinking
 from evenhand.jobs.optimize.prompts import Prompt
-from evenhand.jobs.optimize.returns import Misfit, return_type_of, without_thinking
+from evenhand.jobs.optimize.returns import Misfit, return_type_of
 from evenhand.jobs.optimize.templates import Template, infer_template
 from evenhand.jobs.optimize.trace import Execution, StepEvent, StepInput, current_execution
 from evenhand.judging.judges.base import Judge, JudgeLike

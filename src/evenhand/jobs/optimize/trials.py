@@ -8,6 +8,7 @@ from typing import Any
 from evenhand.core.errors import EvenhandError, InputError, JudgeError
 from evenhand.core.outcomes import without_planned
 from evenhand.core.secrets import hide_fields, reveal, safe_cause
+from evenhand.data.case import Case
 from evenhand.evidence.observations import Mark
 from evenhand.jobs.marks import mark_of
 from evenhand.jobs.optimize.examples import Example
@@ -16,7 +17,7 @@ from evenhand.jobs.optimize.prompts import Candidate, Demo
 from evenhand.jobs.optimize.returns import Misfit
 from evenhand.jobs.optimize.trace import Execution, StepEvent, Trace
 from evenhand.judging.judges.base import Scorer
-from evenhand.judging.metrics.silence import SAID_NOTHING, says_nothing
+from evenhand.judging.judges.silence import SAID_NOTHING, score_for_learning
 from evenhand.llm.gateway import together
 from evenhand.llm.gateway.user_functions import containing_exits
 
@@ -130,8 +131,9 @@ async def _score(trial: Trial, scorers: Sequence[Scorer]) -> Trial:
             scorer.metric.check(case)
     except InputError as error:
         return replace(trial, reason=str(error))
-    results = without_planned(await together(scorer(case) for scorer in scorers))
-    if any(says_nothing(case, result) for result in results):
+    results = without_planned(await together(score_for_learning(scorer, case) for scorer in scorers))
+    is_blank = Case(case.output).blank and not (case.expected is not None and Case(case.expected).blank)
+    if is_blank or any(result.reason == SAID_NOTHING for result in results):
         return replace(trial, reason=SAID_NOTHING, scores=(0.0,) * len(scorers), passed=False)
     trial = replace(trial, marks=tuple(map(mark_of, results)))
     scores = tuple(result.score for result in results if result.score is not None)

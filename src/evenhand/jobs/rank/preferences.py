@@ -6,8 +6,9 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from evenhand.data.case import Case, Pair
-from evenhand.data.chats.messages import ROLES, read_message
-from evenhand.data.values import is_conversation, is_reply, place_of_output, split_conversation
+from evenhand.data.chats.conversations import is_conversation, is_reply, place_of_output, split_conversation
+from evenhand.data.chats.messages import read_message
+from evenhand.data.chats.parsing import ROLES
 from evenhand.judging.results.pairs import ComparedPair, Winner
 
 ChatMessages = list[dict[str, Any]]
@@ -69,13 +70,18 @@ def _row(win: Pair, as_chat: bool) -> dict[str, Any]:
         chosen, rejected = _split_prompt_and_reply(win.a), _split_prompt_and_reply(win.b)
         row = {"prompt": chosen.prompt, "chosen": chosen.answer, "rejected": rejected.answer}
     else:
-        row = {"prompt": win.a.shown("input"), "chosen": win.output_a, "rejected": win.output_b}
+        row = {"prompt": win.a.shown("input"), "chosen": _as_written(win.a), "rejected": _as_written(win.b)}
     other_columns = {name: value for name, value in win.metadata.items() if name not in row}
     for name in ("system", "context", "expected"):
         value = getattr(win.a, name)
         if value is not None:
             row[name] = value
     return row | other_columns
+
+
+def _as_written(case: Case) -> str:
+    """Return an output's text with any `<think>` block, which the judge did not see but the model is trained on."""
+    return case.output if isinstance(case.output, str) else case.shown("output")
 
 
 def _is_chat(case: Case) -> bool:
@@ -90,7 +96,7 @@ def _is_chat(case: Case) -> bool:
 
 def _split_prompt_and_reply(case: Case) -> _PromptAndReply:
     prompt = case.input if is_conversation(case.input) else [{"role": "user", "content": case.shown("input")}]
-    answer = case.output if is_conversation(case.output) else [{"role": "assistant", "content": case.shown("output")}]
+    answer = case.output if is_conversation(case.output) else [{"role": "assistant", "content": _as_written(case)}]
     output_index = place_of_output(case.trajectory, case.output)
     if case.is_conversation:
         prompt = case.trajectory
@@ -108,7 +114,11 @@ def _split_prompt_and_reply(case: Case) -> _PromptAndReply:
 
 def _for_chat_template(message: dict[str, Any]) -> dict[str, Any]:
     """Return a message as it came, if a chat template can read it. Other shapes, such as ShareGPT's, are converted."""
-    if message.get("role") in (*ROLES, "developer") and message.keys() & {"content", "tool_calls"}:
+    if (
+        isinstance(message, dict)
+        and message.get("role") in (*ROLES, "developer")
+        and message.keys() & {"content", "tool_calls"}
+    ):
         return message
     role, text = read_message(message, ())
     return {"role": role, "content": text}

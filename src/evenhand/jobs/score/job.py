@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Unpack
 
 from evenhand.core.advice import option
+from evenhand.core.defaults import Turns
 from evenhand.core.errors import InputError
 from evenhand.core.outcomes import without_planned
 from evenhand.data.case import Case
@@ -25,6 +27,7 @@ from evenhand.judging.judges.base import JudgeLike, validate_threshold
 from evenhand.judging.judges.shortcuts import make_metrics, make_scorer
 from evenhand.judging.metrics.classifier import allow_label_without_score
 from evenhand.judging.metrics.registry import MetricLike
+from evenhand.judging.metrics.turns import check_turns, with_turns
 from evenhand.judging.results.scores import ScoredCase
 from evenhand.llm.gateway import blocking, current_run, stream, together
 
@@ -42,6 +45,7 @@ async def ascore_file(
     by: SliceColumns = None,
     targets: Targets | None = None,
     trials: int = 1,
+    turns: Turns = "last",
     adaptive: bool = False,
     fail_under: float | None = None,
     **reading: Unpack[ReadOptions],
@@ -59,6 +63,7 @@ async def ascore_file(
         by: A column or several, for the same figures on each of their values.
         targets: Functions or models that make the outputs, in place of those in the source.
         trials: How many times to run each target on each case. A file of outputs says so in a `trial` column.
+        turns: With "all", each of the assistant's turns in a conversation is judged, and the worst decides.
         adaptive: Draw rows at random, and stop once each mean is clearly above or below `fail_under`.
         fail_under: The mean that each metric and model must reach for the result to have `passed`. With `labels`, it
             is the corrected mean.
@@ -72,7 +77,7 @@ async def ascore_file(
     validate_trials(trials, has_targets=targets is not None)
     if adaptive and fail_under is None:
         raise InputError(f"{option('adaptive')} needs the mark to settle. Give {option('fail_under')} too.")
-    found = make_metrics(metrics)
+    found = [with_turns(each, turns, of_targets=targets is not None) for each in make_metrics(metrics)]
     if fail_under is None and labels is None:  # Both need a mean, and so a score for every row.
         found = [allow_label_without_score(each) for each in found]
     scorers = [make_scorer(metric, judge, threshold, repeats) for metric in found]
@@ -93,7 +98,8 @@ async def ascore_file(
         rows = cases = Cases(source, [name for metric in found for name in metric.columns], **reading)
         slicer = Slicer.of(cases, by)
         blanks = BlankCounter(cases)
-        run.progress.expect(cases.check(slicer.keys, blanks.see, by_metric={each.name: each.check for each in found}))
+        by_metric = {each.name: partial(check_turns, each) for each in found}
+        run.progress.expect(cases.check(slicer.keys, blanks.see, by_metric=by_metric))
         if any(metric.needs_judge and metric.needs_output for metric in found):  # Code may well be looking for blanks.
             blanks.check()
         labelled = None if labels is None else output_labels(labels, label_scale, cases)

@@ -20,6 +20,7 @@ from evenhand.jobs.score.corrected import CorrectedMean, Correction
 from evenhand.jobs.score.summary import HEADERS, MetricSummary, MetricTally
 from evenhand.jobs.score.tags import tag_table
 from evenhand.jobs.trials import trial_blocks
+from evenhand.judging.metrics.turns import UnjudgedTurns
 from evenhand.judging.results.scores import ScoredCase
 from evenhand.report.sections import Block, Facts, Histograms, Listing, Section, Table
 from evenhand.store.stored import StoredEvaluation, StoredItems
@@ -309,6 +310,7 @@ class ScoresTally:
         self._lowest: list[tuple[float, int, ScoredCase]] = []
         """A heap, with the row that is least worth showing on top."""
         self._count = 0
+        self._turns = UnjudgedTurns()
         for item in items:
             self.add(item)
 
@@ -322,6 +324,7 @@ class ScoresTally:
             for model in (None, item.case.model or NO_MODEL):
                 self._tallies[key][model][result.metric].add(item, place)
         self._count += 1
+        self._turns.add(result)
         if result.score != 1 and not result.only_labelled:
             # Unscored rows come after the low ones, and before those that passed.
             rank = result.threshold - 1e-6 if result.score is None else result.score
@@ -346,7 +349,7 @@ class ScoresTally:
             lowest=lowest,
             corrected=corrected,
             cases=cases,
-            notes=_notes_of(corrected),
+            notes=(*_notes_of(corrected), *self._turns.notes),
         )
 
     def _figures(self, key: SliceKey | None, units: Mapping[str, Units]) -> ScoreFigures:

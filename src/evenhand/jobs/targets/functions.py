@@ -5,7 +5,7 @@ import inspect
 import threading
 import time
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import copy_context
@@ -22,11 +22,17 @@ from evenhand.core.secrets import reveal
 from evenhand.core.text import fingerprint, listed, shorten
 from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
-from evenhand.data.values import as_data, is_conversation, to_builtin
+from evenhand.data.chats.attachments import as_data
+from evenhand.data.chats.conversations import conversation_in, final_answer, is_conversation, last_turn, role_of
+from evenhand.data.chats.frameworks import in_reply
+from evenhand.data.files.columns import field_named
+from evenhand.data.values import to_builtin
 from evenhand.jobs.targets.base import Output, Target
 from evenhand.jobs.targets.versions import is_users, version_of
 from evenhand.judging.judges.recording import inside_metric
 from evenhand.llm.gateway import current_run
+
+_RETURNED_FIELDS = ("output", "context", "trajectory")
 
 
 class FunctionTarget(Target):
@@ -131,15 +137,12 @@ async def _timed(call: Callable[[], Any]) -> tuple[Any, float]:
 
 
 def _read(returned: Any, output: Output) -> Output:
-    """As plain data, so that an output is the same whether it is fresh or read back from the records."""
-    returned = to_builtin(returned)
-    # A provider's reply can have a key called `output` too.
-    wrapped = isinstance(returned, Mapping) and "output" in returned and returned.get("object") != "response"
+    """Fill in an output from what a function returned, as plain data, so that it is the same when read back."""
     try:
-        parts = as_data(dict(returned) if wrapped else {"output": returned})
+        parts = _fields_in(as_data(to_builtin(returned)), output.question)
     except InputError as error:
         return replace(output, failure=f"What it returned cannot be judged: {error}")
-    value, context, trajectory = (parts.pop(name, None) for name in ("output", "context", "trajectory"))
+    value, context, trajectory = (parts.pop(name, None) for name in _RETURNED_FIELDS)
     if value is None and not trajectory:
         return replace(output, failure="It returned None.")
     cost = parts.pop("cost") if type(parts.get("cost")) in (int, float) and 0 <= parts["cost"] < 1e9 else None
@@ -147,6 +150,39 @@ def _read(returned: Any, output: Output) -> Output:
     if isinstance(context, str) and not context.strip():  # Passages that were joined, when there were none.
         context = []
     return replace(output, value=value, context=context, trajectory=trajectory, columns=parts, cost=cost)
+
+
+def _fields_in(returned: Any, question: Case) -> dict[str, Any]:
+    """Return a function's output and whatever came with it. Of messages or a graph's state, the last is the output."""
+    messages = conversation_in(returned)
+    if messages and "assistant" not in map(role_of, messages):
+        messages = None
+    # A provider's reply can have a key called `output` too.
+    has_output = isinstance(returned, dict) and "output" in returned and in_reply(returned) is None
+    if isinstance(returned, dict) and (has_output or messages):
+        fields = _with_usual_names(returned)
+    elif messages and len(messages) > 1:
+        fields = {}
+    else:
+        return {"output": returned}
+    if messages and fields.get("trajectory") is None:
+        fields.pop("messages", None)
+        # A state repeats the conversation so far, whose answers and calls are not the target's.
+        has_history = is_conversation(question.input) and "assistant" in map(role_of, question.input)
+        fields["trajectory"] = last_turn(messages) if has_history else messages
+    if messages and not has_output:
+        fields["output"] = final_answer(messages)
+    return fields
+
+
+def _with_usual_names(returned: dict[str, Any]) -> dict[str, Any]:
+    """Rename a key such as `retrieval_context` to the field that it would be in a file."""
+    fields = dict(returned)
+    for key, value in returned.items():
+        name = field_named(key, ("context", "trajectory"))
+        if name and name not in fields and isinstance(value, list | str):
+            fields[name] = fields.pop(key)
+    return fields
 
 
 def explained(error: BaseException) -> str:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from evenhand.core.arguments import check_arguments
 from evenhand.core.calls import Message, Reply, Request
@@ -13,8 +14,9 @@ from evenhand.core.secrets import hide
 from evenhand.core.text import fingerprint
 from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
-from evenhand.data.chats.messages import read_messages
-from evenhand.data.values import is_conversation
+from evenhand.data.chats.conversations import is_conversation
+from evenhand.data.chats.messages import message_text, only_messages, role_named
+from evenhand.data.chats.parsing import NOTE, ROLES, parse_messages
 from evenhand.jobs.targets.base import Output, Target
 from evenhand.jobs.targets.questions import trial_order
 from evenhand.judging.judges.base import Judge
@@ -60,7 +62,7 @@ class PromptedModel(Target):
         """Its system prompt, then the row's, then the context and the input. Never the expected answer."""
         if (asked := question.text("input")) is None:
             raise InputError(f"{self.name} needs `input`, which is missing or empty.")
-        turns = read_messages(question.input, ()) if is_conversation(question.input) else [("user", asked)]
+        turns = _turns_of(question.input) if is_conversation(question.input) else [("user", asked)]
         if context := question.text("context"):
             turns[-1] = (turns[-1][0], f"{tagged('context', context)}\n\n{turns[-1][1]}")
         prompts = [self.system, question.text("system"), *(text for role, text in turns if role == "system")]
@@ -81,6 +83,18 @@ class PromptedModel(Target):
             return Output(question, self.name, unscored=outcome.reason)
         reply = outcome.value
         return Output(question, self.name, reply.text, latency=reply.seconds, cost=reply.cost)
+
+
+def _turns_of(conversation: list[Any]) -> list[tuple[str, str]]:
+    """Return each message's role and text. Tools' calls and results are text too, and reasoning is left out."""
+    turns = []
+    for message in only_messages(parse_messages(conversation)):
+        text = message_text(message, with_results=True)
+        if message.role != NOTE and (text or not message.parts):
+            turns.append((role_named(message.role, ROLES), text))
+    if not turns:
+        raise InputError("`input` has no message with any text.")
+    return turns
 
 
 def _whole(reply: Reply) -> Reply:

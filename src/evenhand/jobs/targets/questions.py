@@ -9,7 +9,7 @@ from evenhand.core.errors import InputError
 from evenhand.core.text import as_text, fingerprint
 from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
-from evenhand.data.values import is_conversation, split_conversation
+from evenhand.data.chats.conversations import is_conversation, split_conversation, split_prompt
 
 MAX_TRIALS = 1000
 
@@ -75,5 +75,5 @@ def as_question(case: Case) -> Case:
     if is_conversation(case.trajectory) and case.is_conversation:
         _, asked, answer = split_conversation(case.trajectory[-1:])
         if answer is None and asked is not None:
-            case = replace(case, input=split_conversation(case.trajectory, object())[1], output=None)
+            case = replace(case, input=split_prompt(case.trajectory).input, output=None)
     return replace(case, trajectory=None)

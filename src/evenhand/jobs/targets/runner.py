@@ -26,6 +26,7 @@ from evenhand.jobs.targets.questions import as_question, questions_in, with_tria
 from evenhand.jobs.targets.recorded import InFile, Recorded
 from evenhand.jobs.targets.resuming import resume, store
 from evenhand.judging.metrics.base import Metric
+from evenhand.judging.metrics.turns import check_turns
 from evenhand.llm.gateway import current_run, stream
 
 FIRST_CASES = 10  # A target that fails on this many, drawn at random, is broken.
@@ -202,7 +203,7 @@ class TargetRunner:
 
     def _check_metric(self, metric: Metric, row: Case) -> None:
         for target in self.targets:
-            metric.check(stand_in(target, as_question(row), self.metrics).case)
+            check_turns(metric, stand_in(target, as_question(row), self.metrics).case)
 
     def _checked(self, output: Output) -> Output:
         """Return an output with the reason why each metric, or a pair's judge, cannot judge it."""
@@ -211,11 +212,11 @@ class TargetRunner:
         case = output.case
         if not self.metrics:
             return replace(output, unscored=_fault(_check_side, case))
-        faults = {metric.name: fault for metric in self.metrics if (fault := _fault(metric.check, case))}
+        faults = {each.name: fault for each in self.metrics if (fault := _fault(partial(check_turns, each), case))}
         return replace(output, metric_faults=faults) if faults else output
 
     def _first_fault(self, case: Case) -> str | None:
-        checks = [metric.check for metric in self.metrics] or [_check_side]
+        checks: list[CaseCheck] = [partial(check_turns, metric) for metric in self.metrics] or [_check_side]
         return next(filter(None, (_fault(check, case) for check in checks)), None)
 
     def _check_recorded(self, target: Recorded) -> None:

@@ -11,13 +11,14 @@ from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import Planned
 from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
-from evenhand.data.values import is_conversation, to_builtin
+from evenhand.data.chats.conversations import is_conversation, makes_calls, split_prompt
+from evenhand.data.values import to_builtin
 from evenhand.judging.judges.base import JudgeLike, Scorer
 from evenhand.judging.judges.questions import ScoreQuestion
 from evenhand.judging.judges.recording import record
 from evenhand.judging.judges.shortcuts import make_scorer
+from evenhand.judging.judges.silence import SAID_NOTHING, score_for_learning
 from evenhand.judging.metrics.registry import MetricLike
-from evenhand.judging.metrics.silence import SAID_NOTHING, says_nothing
 from evenhand.judging.results.scores import Result, Score, ScoredCase
 from evenhand.llm.gateway import blocking, gather
 
@@ -34,7 +35,8 @@ def reward_function(
 ) -> Callable[..., Rewards]:
     """Return a function `reward(prompts, completions, **columns)` that scores a batch of completions concurrently.
 
-    Each reward is the metric's score, or None where judging failed. A blank or a refusal gets 0.
+    Each reward is the metric's score, or None where judging failed. A blank gets 0, as does an answer in which a
+    metric of claims finds none.
 
     Args:
         metric: A built-in metric's name, a `Rubric`, `Classifier` or `Checklist`, or a function.
@@ -83,8 +85,11 @@ class _Reward:
         if not rows:
             return []
         scorer = self._make_scorer()
-        cases = Cases(rows, scorer.metric.columns, fields=self._fields, skip_invalid=True)
-        checked = [case for _, [case] in cases.by_row(scorer.metric.check)]
+        has_messages = any(row["prompt_and_completion"] for row in rows)
+        fields = self._fields if has_messages else self._fields | {"messages": ""}
+        cases = Cases(rows, scorer.metric.columns, fields=fields, skip_invalid=True)
+        read = (case for _, [case] in cases.by_row(scorer.metric.check))
+        checked = list(map(_without_earlier_calls, read, to_builtin(prompts)))
         results = await gather(checked, partial(_score_completion, scorer))
         if errors := [each.error for each in results if each.error]:
             warn_all([f"{len(errors):,} of {len(results):,} completions got no {self.__name__} reward. {errors[0]}"])
@@ -128,14 +133,20 @@ def _with_conversation(row: dict[str, Any]) -> dict[str, Any]:
     return row | {"prompts": None, "completions": None, "prompt_and_completion": [*asked, *answered]}
 
 
+def _without_earlier_calls(case: Case, prompt: Any) -> Case:
+    """Keep a prompt that has tool calls out of the trajectory, where they would count as the completion's."""
+    if not (is_conversation(prompt) and is_conversation(case.trajectory) and makes_calls(prompt)):
+        return case
+    asked, answered = case.trajectory[: len(prompt)], case.trajectory[len(prompt) :]
+    return replace(case, input=split_prompt(asked).input, trajectory=answered)
+
+
 async def _score_completion(scorer: Scorer, case: Case) -> Result:
     """Score and record one completion. One that says nothing gets 0, whatever the metric would make of it."""
     question = ScoreQuestion(scorer.metric, case, scorer.threshold)
     zero = question.result(Score(0.0, SAID_NOTHING), scorer.judge_name)
-    result = zero if case.blank or says_nothing(case) else await scorer(case)
+    result = zero if Case(case.output).blank else await score_for_learning(scorer, case)
     if isinstance(result, Planned):
         return zero
-    if says_nothing(case, result):
-        result = replace(zero, cost=result.cost)
     await record(ScoredCase(case, result))
     return result

@@ -13,7 +13,8 @@ from evenhand.core.arguments import check_arguments
 from evenhand.core.errors import InputError, unknown_name
 from evenhand.core.secrets import hide
 from evenhand.core.text import shorten, well_formed
-from evenhand.data.chats.messages import ROLES, role_named
+from evenhand.data.chats.messages import role_named
+from evenhand.data.chats.parsing import ROLES
 from evenhand.data.files.columns import fold_name
 from evenhand.judging.checklists.files import read_checklist
 

@@ -2,13 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from typing import Any, TypeVar
 
 from evenhand.core.arguments import check_arguments
+from evenhand.core.defaults import Turns
 from evenhand.core.errors import InputError, JudgeError
-from evenhand.core.outcomes import Planned, Unscored
+from evenhand.core.outcomes import PLANNED, Planned, Unscored, without_planned
 from evenhand.core.secrets import reveal
+from evenhand.core.text import fingerprint
 from evenhand.data.case import Case, Pair
 from evenhand.data.outputs import outputs_by_key
 from evenhand.judging.judges.checklists import ChecklistQuestion
@@ -20,9 +23,11 @@ from evenhand.judging.metrics.checklist import ChecklistMetric
 from evenhand.judging.metrics.classifier import Classifier, allow_label_without_score
 from evenhand.judging.metrics.pairwise import PURPOSE
 from evenhand.judging.metrics.registry import MetricLike, resolve_metric
+from evenhand.judging.metrics.revisions import READER, is_read_anew, revised
+from evenhand.judging.metrics.turns import check_turns, turn_cases, turns_judged, with_turns, worst_turn
 from evenhand.judging.results.pairs import ComparedPair, Comparison, Winner
 from evenhand.judging.results.scores import Result, Score, ScoredCase
-from evenhand.llm.gateway import blocking, current_run, gather
+from evenhand.llm.gateway import blocking, current_run, gather, together
 
 T = TypeVar("T")
 MAX_REPEATS = 100
@@ -58,6 +63,7 @@ class Judge(ABC):
         metadata: Mapping[str, Any] | None = None,
         threshold: float | None = None,
         repeats: int = 1,
+        turns: Turns = "last",
     ) -> Result:
         """Score one output against a metric. If the judge fails, the result has an `error` and no score.
 
@@ -72,9 +78,10 @@ class Judge(ABC):
             metadata: Further columns, for a function metric or for a rubric that `shows` them.
             threshold: The pass mark, from 0 to 1. By default it is the metric's, the judge's or the setting.
             repeats: How many times to ask the judge. The score is then the mean.
+            turns: With "all", each of the assistant's turns in a conversation is judged, and the worst decides.
         """
         case = Case.of(output, input, context, expected, trajectory, metadata=metadata, expected_tools=expected_tools)
-        scorer = Scorer(self, allow_label_without_score(metric), threshold, repeats)
+        scorer = Scorer(self, allow_label_without_score(metric), threshold, repeats, turns)
         return await scorer.score_and_record(case)
 
     @check_arguments
@@ -178,7 +185,7 @@ class Judge(ABC):
         for number, result in enumerate(await Scorer(self, metric).score_and_record_all(cases), start=1):
             if result.score is None:
                 raise JudgeError(f"Output {number} is unscored, so there is no order. {result.error}")
-            scores.append(round(result.score, 9))
+            scores.append(0.0 if result.no_claims else round(result.score, 9))  # Or a refusal would come first.
         return scores
 
     def check(self, metric: Metric | None) -> None:
@@ -231,13 +238,21 @@ class Scorer:
         metric: A metric, or anything that stands for one.
         threshold: The pass mark. By default it is the metric's, or else the judge's, or else the setting.
         repeats: How many times the judge is asked about each case.
+        turns: Which turns of a conversation to judge, unless the metric already says.
     """
 
     def __init__(
-        self, judge: Judge | None, metric: MetricLike, threshold: float | None = None, repeats: int = 1
+        self,
+        judge: Judge | None,
+        metric: MetricLike,
+        threshold: float | None = None,
+        repeats: int = 1,
+        turns: Turns | None = None,
     ) -> None:
         settings = current_run().settings
         self.metric = resolve_metric(metric, settings.prompts)
+        if turns is not None:
+            self.metric = with_turns(self.metric, turns)
         self.judge = judge if self.metric.needs_judge else None
         marks = (validate_threshold(threshold), self.metric.threshold, judge.threshold if judge else None)
         self.threshold = next((mark for mark in marks if mark is not None), settings.threshold)
@@ -253,7 +268,29 @@ class Scorer:
         return self.judge.name_for(self.metric) if self.judge else "code"
 
     async def __call__(self, case: Case, sample: int = 0) -> Result | Planned:
-        """Score a case that has passed the metric's `check`, without recording the result."""
+        """Score a case that has passed `check_turns`, without recording the result."""
+        is_refused = self.metric.name in (case.metric_faults or ())
+        cases = [case] if is_refused else turn_cases(self.metric, case)
+        if len(cases) == 1:
+            result = await self._score(cases[0], sample)
+        else:
+            results = await together(self._score(each, sample) for each in cases)
+            scored = without_planned(results)
+            result = worst_turn(cases, scored) if len(scored) == len(cases) else PLANNED
+        return result if isinstance(result, Planned) else self._with_version(result, case)
+
+    def _with_version(self, result: Result, case: Case) -> Result:
+        """Say which turns were judged, and give the result a version that tells which scores it compares with."""
+        turns = None if case.fault or case.failure else turns_judged(self.metric, case)
+        result = replace(result, turns=turns, reader=READER)
+        if self.metric.turns == "all" and self.metric.turn_scope != "last":
+            return replace(result, metric_version=fingerprint(self.metric.version, "all turns"), source_version=None)
+        is_scored = result.score is not None and not case.failure
+        if is_scored and (is_read_anew(case) or self.metric.scores_anew(case)):
+            return replace(result, metric_version=revised(result.metric_version))
+        return result
+
+    async def _score(self, case: Case, sample: int) -> Result | Planned:
         question = self._question(case)
         if case.failure:
             return question.result(Score(0.0, case.failure), self.judge_name)
@@ -269,7 +306,7 @@ class Scorer:
 
     async def score_and_record(self, case: Case, label: str | None = None, *, asserted: bool = False) -> Result:
         """Check and score a case, and add the result to the run's records. `label` and `asserted` are a test's."""
-        self.metric.check(case)
+        check_turns(self.metric, case)
         check = next_check(self.metric.name, label, asserted=asserted)
         result = await self(case)
         if isinstance(result, Planned):  # A stand-in pass lets the code being estimated go on to its next call.
@@ -280,7 +317,7 @@ class Scorer:
     async def score_and_record_all(self, cases: Sequence[Case]) -> list[Result]:
         """Check every case before any is paid for, and then score them concurrently."""
         for case in cases:
-            self.metric.check(case)
+            check_turns(self.metric, case)
         return await gather(cases, self.score_and_record)
 
     def _question(self, case: Case) -> ScoreQuestion:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from evenhand.data.case import Pair
 from evenhand.judging.metrics.pairwise import PURPOSE, pair_version
+from evenhand.judging.metrics.revisions import READER, is_read_anew, revised
 from evenhand.judging.results.pairs import ComparedPair, Comparison, Winner
 from evenhand.judging.results.scores import Check, Result, ScoredCase
 from evenhand.llm.gateway import current_run
@@ -38,6 +39,7 @@ async def record(item: ScoredCase | ComparedPair) -> None:
 def as_scored_case(pair: Pair, comparison: Comparison, check: Check, wanted: Sequence[str]) -> ScoredCase:
     """Return a test's comparison as a score, so that the regression gate can follow it like any other check."""
     winner = comparison.winner
+    version = pair_version(pair)
     result = Result(
         score=None if winner is None else _share_of_wanted(winner, wanted),
         passed=None if winner is None else winner in wanted,
@@ -45,7 +47,8 @@ def as_scored_case(pair: Pair, comparison: Comparison, check: Check, wanted: Seq
         error=comparison.error,
         cost=comparison.cost,
         metric=PURPOSE,
-        metric_version=pair_version(pair),
+        metric_version=revised(version) if is_read_anew(pair.a) or is_read_anew(pair.b) else version,
+        reader=READER,
         judge=comparison.judge,
         threshold=0.5,
         snapshots=comparison.snapshots,

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from evenhand.core.arguments import as_sequence, check_arguments
+from evenhand.core.defaults import Turns
 from evenhand.core.errors import JudgeError
 from evenhand.data.case import Case
 from evenhand.judging.judges.base import JudgeLike, Scorer
@@ -17,13 +18,17 @@ from evenhand.llm.gateway import blocking, current_run
 
 
 def make_scorer(
-    metric: MetricLike, judge: JudgeLike | None = None, threshold: float | None = None, repeats: int = 1
+    metric: MetricLike,
+    judge: JudgeLike | None = None,
+    threshold: float | None = None,
+    repeats: int = 1,
+    turns: Turns | None = None,
 ) -> Scorer:
     """Return a scorer for a metric. The default judge is looked for only if the metric needs a judge."""
     resolved = resolve_metric(metric, current_run().settings.prompts)
     if judge is None and not resolved.needs_judge:
-        return Scorer(None, resolved, threshold, repeats)
-    return Scorer(resolve_judge(judge), resolved, threshold, repeats)
+        return Scorer(None, resolved, threshold, repeats, turns)
+    return Scorer(resolve_judge(judge), resolved, threshold, repeats, turns)
 
 
 def make_metrics(given: MetricLike | Sequence[MetricLike]) -> list[Metric]:
@@ -45,6 +50,7 @@ async def ascore(
     judge: JudgeLike | None = None,
     threshold: float | None = None,
     repeats: int = 1,
+    turns: Turns = "last",
 ) -> Result:
     """Score one output against a metric. If the judge fails, the result has an `error` and no score.
 
@@ -60,9 +66,10 @@ async def ascore(
         judge: A judge or its name. By default it is the judge in the settings. A metric that is code needs none.
         threshold: The pass mark, from 0 to 1. By default it is the metric's, the judge's or the setting.
         repeats: How many times to ask the judge. The score is then the mean.
+        turns: With "all", each of the assistant's turns in a conversation is judged, and the worst decides.
     """
     # The judge is made first, so that its key is known when the case hides secrets.
-    scorer = make_scorer(allow_label_without_score(metric), judge, threshold, repeats)
+    scorer = make_scorer(allow_label_without_score(metric), judge, threshold, repeats, turns)
     case = Case.of(output, input, context, expected, trajectory, metadata=metadata, expected_tools=expected_tools)
     return await scorer.score_and_record(case)
 

@@ -5,10 +5,11 @@ import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from evenhand.core.arguments import check_arguments
 from evenhand.core.calls import Choice, Message, Request
+from evenhand.core.defaults import Turns
 from evenhand.core.errors import InputError
 from evenhand.core.outcomes import Answered, Outcome, Unscored, all_answered
 from evenhand.core.prompts import tagged
@@ -42,6 +43,10 @@ class Metric(ABC):
     """Whether it asks a model."""
     threshold: float | None = None
     """Its own pass mark. A call's overrides it, and it overrides the judge's."""
+    turns: Turns | None = None
+    """Which turns of a conversation it judges. A job sets this on a copy, from its own `turns`."""
+    judges_input_turns = True
+    """Whether the assistant's turns in a case's input are among those. They are not when a target answers it."""
 
     @property
     @abstractmethod
@@ -68,6 +73,23 @@ class Metric(ABC):
             case: The case that is scored.
         """
         return self.source_version
+
+    def scores_anew(self, case: Case) -> bool:
+        """Return whether releases before 0.3.0 scored a case by other rules, even if they read it as this one does.
+
+        Args:
+            case: A case that has passed `check`.
+        """
+        return False
+
+    @property
+    def turn_scope(self) -> Literal["each", "together", "last"]:
+        """How it judges all the turns: each on its own, together as one output, or still only the last.
+
+        A reference is for the last answer, and a metric that needs no output reads the whole conversation anyway.
+        """
+        needs_reference = any(field_named(name, ("expected",)) for name in self.requires)
+        return "each" if self.needs_output and not needs_reference else "last"
 
     @property
     def description(self) -> str:
@@ -200,16 +222,23 @@ class JudgedMetric(Metric):
         Args:
             case: The case that is scored.
         """
-        prompt = self.prompt
-        if self.prompt_without_source and not self.has_source(case):
-            prompt = self.prompt_without_source
         shown = self.sections(case)
         if "input" in self.shows:
             shown = {"system": case.text("system")} | shown
         meanings = [meaning for name, meaning in self.meanings.items() if shown.get(name)]
-        instructions = hide("\n".join([prompt, *meanings]))
+        instructions = hide("\n".join([self.instructions(case), *meanings]))
         system = Message("system", f"{instructions}\n\n{STAY_A_JUDGE}\n{self.reply_format}")
         return Request((system, Message("user", all_tagged(shown))), purpose=self.name, schema=self.schema)
+
+    def instructions(self, case: Case) -> str:
+        """Return the prompt that suits a case.
+
+        Args:
+            case: The case that is scored.
+        """
+        if self.prompt_without_source and not self.has_source(case):
+            return self.prompt_without_source
+        return self.prompt
 
     def sections(self, case: Case) -> dict[str, str | None]:
         """Return the text of each field that the judge sees, or None for one that the case lacks.

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 from evenhand.core.calls import Choice
 from evenhand.core.outcomes import (
@@ -142,6 +143,11 @@ class ChecklistMetric(Metric):
             return "Each answer should meet its own list of criteria."
         items = (f"{'Avoid' if each.penalty else 'Do'}: {wording(each)}" for each in self._checklist.items)
         return "\n".join([*items, *(each.rubric for each in self._checklist.judged.values())])
+
+    @property
+    def turn_scope(self) -> Literal["together"]:
+        """An item is covered if any turn covers it."""
+        return "together"
 
     @property
     def columns(self) -> tuple[str, ...]:

@@ -17,6 +17,7 @@ from evenhand.judging.metrics import choices
 from evenhand.judging.metrics.base import STAY_A_JUDGE, JudgedMetric
 from evenhand.judging.metrics.replies import FLAG, TEXT, flag_in, object_schema, reason_in, verdict_in
 from evenhand.judging.metrics.splitting import sentences, windows
+from evenhand.judging.metrics.trajectories import tool_evidence, without_tools
 from evenhand.judging.results.scores import Claim, Score
 from evenhand.llm.gateway import Model, together
 from evenhand.llm.gateway.model import first_probability
@@ -43,16 +44,8 @@ claim. Opinions, questions, greetings and refusals are not claims.
 {STAY_A_JUDGE}
 Reply with one JSON object: {{"reason": "<a short justification>", "makes_a_claim": <true or false>}}"""
 
-# Why a judge listed no claims: there are none, or it would not look. Any reason that is unclear is followed up.
-_FOUND_NONE = re.compile(
-    r"\b(no|any|without|not) (\w+ ){0,2}(claim|fact|assert)|greeting|refusal|opinion|pleasantr", re.IGNORECASE
-)
-_DECLINED = re.compile(
-    r"\b(unable|cannot|can.t|could ?n.t|won.t|(can|could) (not|be)|I (do|will|did) not|I don.t|not (able|possible)|"
-    r"impossible|decline|insufficient|not enough|sorry)\b",
-    re.IGNORECASE,
-)
-_ABOUT_THE_OUTPUT = re.compile(r"\b(says?|states?|saying|stating|declines|refuses)\b", re.IGNORECASE)
+_TOOLS_IN_CONTEXT = "The context has what the assistant's tools returned. That is evidence; a call's arguments are not."
+_TOOLS_BEFORE_KNOWLEDGE = "A claim that it bears out is supported, and one that it rules out is contradicted."
 
 _WORD = re.compile(r"\w+")
 
@@ -92,13 +85,46 @@ class ClaimsMetric(JudgedMetric):
         'Reply with one JSON object: {"claims": [{"claim": "...", "evidence": "...", "verdict": <"supported", '
         '"contradicted" or "unmentioned">}], "reason": "<a short justification; if there are no claims, why not>"}'
     )
+    counts_tool_results = True
+    """Whether what an agent's tools returned is evidence, beside the context."""
+
+    def sections(self, case: Case) -> dict[str, str | None]:
+        sections = super().sections(case)
+        if results := self._tool_results(case):
+            sections["context"] = "\n\n".join(filter(None, [sections["context"], *results]))
+            if case.has_steps("input"):
+                sections["input"] = without_tools(case.input) or None
+        return sections
 
     def has_source(self, case: Case) -> bool:
-        return case.text("context") is not None
+        """Return whether claims are held to the evidence alone. Tools' results alone leave common knowledge in play."""
+        if case.text("context") is not None:
+            return True
+        is_strict = "context" in self.requires or isinstance(case.context, list | tuple)
+        return is_strict and bool(self._tool_results(case))
+
+    def instructions(self, case: Case) -> str:
+        prompt = super().instructions(case)
+        if not self._tool_results(case):
+            return prompt
+        if self.has_source(case):
+            return f"{prompt}\n{_TOOLS_IN_CONTEXT}"
+        return f"{prompt}\n{_TOOLS_IN_CONTEXT} {_TOOLS_BEFORE_KNOWLEDGE}"
+
+    def scores_anew(self, case: Case) -> bool:
+        return self.counts_tool_results and (self._retrieved_nothing(case) or bool(self._tool_results(case)))
 
     def check(self, case: Case) -> None:
         # An empty list is not a missing context. It is a search that found nothing, and that can be scored.
-        super().check(replace(case, context="Nothing.") if retrieved_nothing(case) else case)
+        needs_no_context = case.text("context") is None and (self._retrieved_nothing(case) or self._tool_results(case))
+        super().check(replace(case, context="Nothing.") if needs_no_context else case)
+
+    def _tool_results(self, case: Case) -> list[str]:
+        return tool_evidence(case) if self.counts_tool_results else []
+
+    def _retrieved_nothing(self, case: Case) -> bool:
+        """Return whether the context is a list with no text, as from a search that found nothing, and no tool helps."""
+        return isinstance(case.context, list | tuple) and not self.has_source(case)
 
     async def compute(self, case: Case) -> Score | Unscored | None:
         computed = await super().compute(case)
@@ -107,7 +133,7 @@ class ClaimsMetric(JudgedMetric):
         return computed
 
     async def measure(self, case: Case, model: Model, sample: int) -> Outcome[Score]:
-        if retrieved_nothing(case):
+        if self._retrieved_nothing(case):
             return await self._measure_with_nothing_retrieved(case, model, sample)
         if model.by_probability:
             return await self._measure_by_probability(case, model)
@@ -139,19 +165,15 @@ class ClaimsMetric(JudgedMetric):
     async def without_claims(self, case: Case, model: Model, sample: int, found: Answered[Score]) -> Outcome[Score]:
         """Return the outcome of a reply that lists no claims, which is also what a judge gives when it declines.
 
-        If its reason does not show which it is, the judge is asked whether the output makes any claim.
+        So the judge is asked whether the output makes any claim.
         """
-        reason, cost = found.value.reason, found.cost
-        found_none, declined = _FOUND_NONE.search(reason), _DECLINED.search(reason)
-        if declined and not found_none and not _ABOUT_THE_OUTPUT.search(reason):
-            return Unscored(f"The judge declined: {reason}", cost)
-        if declined or not found_none:
-            any_claim = await model.answer(self._any_claim_request(case), _read_any_claim, sample)
-            if isinstance(any_claim, Planned):
-                return any_claim
-            cost = total_cost((cost, any_claim.cost))
-            if isinstance(any_claim, Unscored) or any_claim.value:
-                return Unscored(f"The judge listed no claims, and did not confirm that there are none: {reason}", cost)
+        reason = found.value.reason
+        any_claim = await model.answer(self._any_claim_request(case), _read_any_claim, sample)
+        if isinstance(any_claim, Planned):
+            return any_claim
+        cost = total_cost((found.cost, any_claim.cost))
+        if isinstance(any_claim, Unscored) or any_claim.value:
+            return Unscored(f"The judge listed no claims, and did not confirm that there are none: {reason}", cost)
         score = replace(found.value, reason=f"No factual claims were found. {reason}")
         return replace(found, value=score, cost=cost)
 
@@ -169,14 +191,14 @@ class ClaimsMetric(JudgedMetric):
             if not reason:
                 raise UnusableReply("The judge listed no claims, and did not say why.")
             return Score(1.0, reason, no_claims=True)
-        context = case.text("context")
+        context = self.sections(case)["context"]
         claims = tuple(_read_claim(each, context) for each in listed)
         share = fmean(claim.supported for claim in claims)
         return Score(share, f"{self._describe_claims(case, claims)} {reason}".strip(), claims=claims)
 
     def choices(self, case: Case) -> list[Choice]:
         fields = self.sections(case)
-        if self.has_source(case) or "context" in self.requires:
+        if fields["context"] or "context" in self.requires:
             return claim_choices(self.local_prompts[0], "support", fields, self.claims_field)
         # With only common knowledge to go by, the model that writes is asked, because it knows the most.
         return claim_choices(self.local_prompts[-1], "write", fields, self.claims_field)
@@ -196,13 +218,15 @@ class ClaimsMetric(JudgedMetric):
             claims.append(_local_claim(sentence, readings, context))
         mean = mean_support(text, yes)
         reason = f"{self._describe_claims(case, claims)} Mean probability of support: {mean:.2f}."
-        if not self.has_source(case):
+        if not context:
             reason += " A small model only guesses at any but the commonest facts."
         return Score(mean, reason, claims=tuple(claims))
 
     def _describe_claims(self, case: Case, claims: Sequence[Claim]) -> str:
         """Return a reason that names the claims to mend, as that is all that a failed test or an optimiser sees."""
-        basis = "the context" if self.has_source(case) else "common knowledge"
+        basis = "the context"
+        if not self.has_source(case):
+            basis = "the tools' results or common knowledge" if self._tool_results(case) else "common knowledge"
         parts = [f"{sum(each.supported for each in claims)} of {counted(len(claims), 'claim')} supported by {basis}."]
         for verdict in ("contradicted", "not mentioned", "not supported"):
             if failed := [_with_evidence(each) for each in claims if each.verdict == verdict]:
@@ -234,11 +258,6 @@ class Faithfulness(ClaimsMetric):
     requires = ("context",)
     prompt = f"Check whether the output keeps to the context that it was given.\n\n{_LISTING}\n\n{AGAINST_CONTEXT}"
     local_prompts = (choices.SUPPORTED,)
-
-
-def retrieved_nothing(case: Case) -> bool:
-    """Return whether the context is a list with no text in it, as from a search that found nothing."""
-    return isinstance(case.context, list | tuple) and case.text("context") is None
 
 
 def _read_claim(given: Mapping[str, Any], context: str | None) -> Claim:

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 from unicodedata import normalize
@@ -11,6 +12,9 @@ from evenhand.core.errors import EvenhandError, InputError, JudgeError, unknown_
 from evenhand.core.outcomes import Unscored
 from evenhand.core.text import as_text, shorten
 from evenhand.data.case import FIELDS, Case
+from evenhand.data.chats.conversations import is_reply
+from evenhand.data.chats.parsing import parse_messages
+from evenhand.data.chats.thinking import without_thinking
 from evenhand.data.files.cells import cell_text, structure_in
 from evenhand.data.files.columns import field_named
 from evenhand.data.values import readable
@@ -55,6 +59,8 @@ class FunctionMetric(Metric):
 
     def check(self, case: Case) -> None:
         """Raise if a field that the function needs is missing. It gets values as they are, so they need not be text."""
+        if is_reply(case.output):  # With a part of no known shape, the function would get messages in place of text.
+            parse_messages(case.output)
         for name in ("output", *self.requires):
             column = column_in(case, name)
             if column is None:
@@ -80,6 +86,7 @@ class FunctionMetric(Metric):
 
     async def compute(self, case: Case) -> Score | Unscored:
         """Call the function. Any exception leaves the case unscored, unless it is a fault in the input or settings."""
+        case = replace(case, output=_as_answer(case.output), expected=_as_answer(case.expected))
         args, kwargs = self._positional_arguments(case), self._keyword_arguments(case)
         try:
             return self._as_score(await call_function(self.function, *args, **kwargs))
@@ -123,6 +130,10 @@ class FunctionMetric(Metric):
         return Unscored(f"{self.name} returned {shorten(repr(returned), 80)}, not a score from 0 to 1.")
 
 
+def _as_answer(value: Any) -> Any:
+    return without_thinking(value) if isinstance(value, str) else value
+
+
 class ExactMatch(Metric):
     """The metric `exact_match`: 1 if the output is the expected text, data or number, and otherwise 0."""
 
@@ -154,10 +165,10 @@ def _matches(case: Case, form: Callable[[Any], Any]) -> bool:
     output = form((case.text("output") or "").strip())
     if output == form((case.text("expected") or "[]").strip()):
         return True
-    if isinstance(case.expected, list | dict) and form(structure_in(case.output)) == form(case.expected):
+    if isinstance(case.expected, list | dict) and form(structure_in(_as_answer(case.output))) == form(case.expected):
         return True
     # An empty cell elsewhere in a frame's column turns 42 into 42.0.
-    if cell_text(case.output).strip() == cell_text(case.expected).strip():
+    if cell_text(_as_answer(case.output)).strip() == cell_text(case.expected).strip():
         return True
     if isinstance(case.output, list) or not isinstance(case.expected, list | tuple | set | frozenset):
         return False

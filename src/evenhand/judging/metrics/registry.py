@@ -33,7 +33,14 @@ JUDGED: dict[str, JudgedMetric] = {
 }
 BUILT_IN: dict[str, Metric] = {
     metric.name: metric
-    for metric in (*JUDGED.values(), ExactMatch(), ToolCorrectness(), ToolCorrectness(ordered=True), ChecklistMetric())
+    for metric in (
+        *JUDGED.values(),
+        ExactMatch(),
+        ToolCorrectness(),
+        ToolCorrectness(ordered=True),
+        ToolCorrectness(allow_extra=True),
+        ChecklistMetric(),
+    )
 }
 
 

@@ -152,6 +152,7 @@ class ContextRecall(ClaimsMetric):
     needs_output = False
     requires = ("context", "expected")
     claims_field = "expected"
+    counts_tool_results = False
     shows = ("input", "context", "expected")
     local_prompts = (choices.SUPPORTED,)
     prompt = (

@@ -2,23 +2,33 @@
 
 import json
 import re
-from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from evenhand.core.arguments import check_arguments
 from evenhand.core.errors import InputError
-from evenhand.core.text import as_json, as_text, counted, listed, shorten
+from evenhand.core.text import as_json, as_text, counted, fingerprint, listed, shorten
 from evenhand.data.case import Case
-from evenhand.data.chats.tool_calls import Keys, ToolCall
-from evenhand.data.chats.transcripts import TranscriptStep, UnknownStep, Utterance, calls_in, steps_in
+from evenhand.data.chats.conversations import conversation_in, makes_calls
+from evenhand.data.chats.keys import Keys, as_list
+from evenhand.data.chats.parsing import parse_messages
+from evenhand.data.chats.parts import ChatMessage, ChatStep, DataStep, TextPart, ToolCallPart
+from evenhand.data.chats.tools import calls_in_text, read_call
 from evenhand.data.files.cells import structure_in
+from evenhand.data.values import reply_steps
 from evenhand.judging.metrics.base import BLANK_OUTPUT, Metric, column_in
+from evenhand.judging.metrics.matching import Matches, largest_matching, most_in_order
 from evenhand.judging.results.scores import Score
 
 MAX_EXPECTED = 1_000
 MOST_NAMED = 5
 _NAME = re.compile(r"\w+([.:/-]\w+)*")
-_ABOUT_A_CALL = re.compile(r"(tool|function|action|call)s?(_?(name|call|invocation|used|called)s?)?", re.IGNORECASE)
+_ABOUT_A_CALL = re.compile(
+    r"(tool|function|action|call)s?(_?(name|call|invocation|use|used|called)s?)?|intermediate_?steps", re.IGNORECASE
+)
 _EXAMPLE = 'a list such as [{"name": "search", "arguments": {"city": "Oslo"}}], or [] if no tool should be called'
 
 
@@ -31,14 +41,9 @@ class ComparableCall(NamedTuple):
     malformed: bool = False
 
     @classmethod
-    def of(cls, call: ToolCall) -> "ComparableCall":
+    def of(cls, call: ToolCallPart) -> "ComparableCall":
         arguments = _normalised(json.loads(as_json(call.arguments)))
         return cls(call.name or "a tool with no name", arguments, not (call.free_text or isinstance(arguments, dict)))
-
-    @property
-    def keys(self) -> list[str]:
-        """The keys of the expected calls that this call can match: with its arguments, and then with any."""
-        return [] if self.malformed else [self.key, self._replace(arguments=None).key]
 
     @property
     def key(self) -> str:
@@ -49,20 +54,58 @@ class ComparableCall(NamedTuple):
         return shorten(self.name + ("" if self.arguments is None else f"({as_text(self.arguments or '')})"), 120)
 
 
+CallGroups = list[list[ComparableCall]]
+"""Calls in the order in which they were made. Those in one group were made at once."""
+
+
 class ToolCorrectness(Metric):
-    """The metrics `tool_correctness` and `tool_correctness_ordered`, which are code.
+    """A metric that holds the tool calls that an agent made against `expected_tools`. It needs no judge.
 
     The score is the number of calls that match, over the number expected or the number made, whichever is greater.
+    With no arguments it is `tool_correctness`.
+
+    Args:
+        ignore: Names or patterns, such as "get_*", of tools to leave out of both the expected and the made calls.
+        allow_extra: Let other calls not count against, so that the score is the share of expected calls that were
+            made. That is `tool_recall`.
+        ordered: Count only calls that were made in the expected order. That is `tool_correctness_ordered`.
+        partial_arguments: Let a call have more arguments than those expected, also inside an object.
     """
 
-    description = "The agent makes each expected tool call, with the expected arguments, and no other call."
     needs_output = False
     threshold = 1.0  # One wrong call among many can be the one that does harm.
-    version = "1"
 
-    def __init__(self, ordered: bool = False) -> None:
+    @check_arguments
+    def __init__(
+        self,
+        ignore: str | Sequence[str] = (),
+        allow_extra: bool = False,
+        ordered: bool = False,
+        partial_arguments: bool = False,
+    ) -> None:
+        self.ignore = tuple(sorted({ignore} if isinstance(ignore, str) else set(ignore)))
+        for pattern in self.ignore:
+            if not pattern.strip() or "," in pattern:
+                raise InputError(f"{pattern!r} is not the name of a tool to ignore. Give each name or pattern apart.")
+        self.allow_extra = allow_extra
         self.ordered = ordered
-        self.name = "tool_correctness_ordered" if ordered else "tool_correctness"
+        self.partial_arguments = partial_arguments
+        self.name = "tool_recall" if allow_extra else "tool_correctness"
+        if ordered:
+            self.name += "_ordered"
+
+    @property
+    def version(self) -> str:
+        if self.ignore or self.partial_arguments:
+            return fingerprint("1", self.ignore, self.partial_arguments)
+        return "1"
+
+    @property
+    def description(self) -> str:
+        order = ", in the expected order" if self.ordered else ""
+        others = "" if self.allow_extra else ", and no other call"
+        ignored = f" Calls of {listed(self.ignore, 20)} do not count." if self.ignore else ""
+        return f"The agent makes each expected tool call, with the expected arguments{order}{others}.{ignored}"
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -72,24 +115,66 @@ class ToolCorrectness(Metric):
         self._expected(case)
         self._made(case)
 
+    def scores_anew(self, case: Case) -> bool:
+        return self.ordered and any(len(group) > 1 for group in self._made(case))
+
     async def compute(self, case: Case) -> Score:
-        wanted, made = self._expected(case), self._made(case)
-        if case.blank and _steps(case) is None:
+        wanted = self._without_ignored(self._expected(case))
+        groups = [self._without_ignored(group) for group in self._made(case)]
+        made = [call for group in groups for call in group]
+        has_no_steps = _steps(case) is None
+        if case.blank and has_no_steps and not groups:
             return BLANK_OUTPUT
-        if not wanted and not made:
-            return Score(1.0, "No call was expected, and none was made.")
-        missing, spare = _unmatched(wanted, made)
-        right = len(wanted) - len(missing)
-        faults = _differences(missing, spare)
-        if self.ordered and (in_order := _longest_in_order(wanted, made)) < right:
+        if not wanted and (not made or self.allow_extra):
+            return Score(1.0, "No call was expected." if made else "No call was expected, and none was made.")
+
+        matches = self._matches(wanted, made)
+        matched = largest_matching(matches)
+        used = set(matched.values())
+        missing = [call for row, call in enumerate(wanted) if row not in matched]
+        faults = self._differences(missing, [call for column, call in enumerate(made) if column not in used])
+        right = len(matched)
+        if self.ordered and (in_order := most_in_order(matches, [len(group) for group in groups])) < right:
             right = in_order
             faults.insert(0, f"Out of order: expected {_sequence(wanted)}, got {_sequence(made)}.")
-        if not made and _steps(case) is None:
+        if not groups and has_no_steps:
             faults.insert(0, "There is no trajectory, and the output holds no call.")
         if len(faults) > MOST_NAMED:
             faults[MOST_NAMED - 1 :] = [f"And {len(faults) - MOST_NAMED + 1:,} more."]
         tally = f"{right:,} of {counted(len(wanted), 'expected call')} made." if wanted else "No call was expected."
-        return Score(right / max(len(wanted), len(made)), " ".join([tally, *faults]))
+        out_of = len(wanted) if self.allow_extra else max(len(wanted), len(made))
+        return Score(right / out_of, " ".join([tally, *faults]))
+
+    def _without_ignored(self, calls: Sequence[ComparableCall]) -> list[ComparableCall]:
+        return [call for call in calls if not any(fnmatchcase(call.name, pattern) for pattern in self.ignore)]
+
+    def _matches(self, wanted: Sequence[ComparableCall], made: Sequence[ComparableCall]) -> Matches:
+        """Return which of the calls that were made each expected call would accept."""
+        names = np.array([None if call.malformed else call.name for call in made], dtype=object)
+        keys = np.array([call.key for call in made], dtype=object)
+        matches = np.zeros((len(wanted), len(made)), dtype=bool)
+        for row, call in zip(matches, wanted, strict=True):
+            row[:] = names == call.name
+            if call.arguments is not None and not self.partial_arguments:
+                row &= keys == call.key
+            elif call.arguments is not None:
+                row[row] = [_covers(made[column].arguments, call.arguments) for column in np.flatnonzero(row).tolist()]
+        return matches
+
+    def _differences(self, missing: Sequence[ComparableCall], spare: Sequence[ComparableCall]) -> list[str]:
+        """Return a sentence for each call that is missing, has wrong arguments or should not have been made."""
+        faults, left = list[str](), list(spare)
+        for wanted in missing:
+            # Only the first few are shown, so only those are worth the search for the nearest call.
+            namesakes = [call for call in left if call.name == wanted.name][: None if len(faults) < MOST_NAMED else 1]
+            if not namesakes:
+                faults.append(f"Missing: {wanted}.")
+                continue
+            wrong = [_wrong_arguments(wanted, call, self.partial_arguments) for call in namesakes]
+            fewest = min(wrong, key=len)
+            left.remove(namesakes[wrong.index(fewest)])
+            faults.append(f"{shorten(wanted.name, 60)}: {listed(fewest, 4, 200)}.")
+        return faults if self.allow_extra else faults + [f"Not expected: {call}." for call in left]
 
     def _expected(self, case: Case) -> list[ComparableCall]:
         given = _column(case, "expected_tools")
@@ -100,24 +185,18 @@ class ToolCorrectness(Metric):
             raise InputError(f"`expected_tools` has {len(given):,} calls, over the limit of {MAX_EXPECTED:,}.")
         return [_expected_call(place, each) for place, each in enumerate(given, 1)]
 
-    def _made(self, case: Case) -> list[ComparableCall]:
+    def _made(self, case: Case) -> CallGroups:
         """Return the trajectory's calls, and then the output's unless the trajectory ends with them."""
         steps = _steps(case)
         if steps is None and case.output is None:
             raise InputError(f"{self.name} needs a `trajectory` or an `output`, and there is neither.")
-        made = []
-        for step in steps_in([] if steps is None else steps):
-            if isinstance(step, UnknownStep) and (name := _only_a_name(step.value)):
-                made.append(ComparableCall(name, {}))
-            elif isinstance(step, ToolCall):
-                made.append(ComparableCall.of(step))
-            elif doubt := _could_be_a_call(step):
-                raise InputError(
-                    f"{self.name} cannot tell whether {shorten(doubt, 60)!r} in the trajectory is a "
-                    'tool call. Give messages, or calls such as {"name": "search", "arguments": {}}.'
-                )
-        last = [ComparableCall.of(call) for call in calls_in(structure_in(case.output))]
-        return made if made[-len(last) :] == last else made + last
+        try:
+            groups = list(filter(None, map(_calls_in, parse_messages([] if steps is None else steps))))
+            last = list(filter(None, map(_calls_in, _output_steps(structure_in(case.output)))))
+        except InputError as error:
+            raise InputError(f"{self.name} cannot tell which tools were called: {error}") from None
+        made, made_last = ([call for group in each for call in group] for each in (groups, last))
+        return groups if made[-len(made_last) :] == made_last else groups + last
 
 
 def _column(case: Case, name: str) -> Any:
@@ -128,9 +207,41 @@ def _steps(case: Case) -> Any:
     """Return the trajectory or, if that has no calls, those in a `tool_calls` or `tools_called` column."""
     beside = (_column(case, name) for name in ("tool_calls", "tools_called"))
     calls, steps = next((each for each in beside if isinstance(each, list)), None), _column(case, "trajectory")
-    if calls is None or calls_in(steps):
+    if calls is None or (steps is not None and makes_calls(as_list(steps))):
         return steps
-    return [{"tool_calls": [{"name": each} if isinstance(each, str) else each for each in calls]}]
+    return [{"tool_calls": [each]} for each in calls]  # The column does not say which were made at once.
+
+
+def _output_steps(output: Any) -> Iterator[ChatStep]:
+    """Yield the messages and calls in an output. It may be any data, so what is neither is no cause for doubt."""
+    if isinstance(output, str):
+        output = {"role": "assistant", "content": output}
+    is_content = isinstance(output, list) and not conversation_in(output)
+    steps = (reply_steps(output) if is_content else None) or parse_messages(output)
+    return (step for step in steps if isinstance(step, ChatMessage) and (step.parts or not step.details))
+
+
+def _calls_in(step: ChatStep) -> list[ComparableCall]:
+    """Return a step's calls, or raise `InputError` if it has something that was not understood and may be one."""
+    if isinstance(step, DataStep):
+        if name := _only_a_name(step.value):
+            return [ComparableCall(name, {})]
+        raise _could_be_a_call(step.value)
+    if step.role in ("user", "system"):
+        return []
+    if any(_ABOUT_A_CALL.fullmatch(str(key)) for key in step.details):
+        raise _could_be_a_call(step.details)
+    calls = step.calls
+    if step.role == "assistant" and not calls:
+        calls = [call for part in step.parts if isinstance(part, TextPart) for call in calls_in_text(part.text)]
+    return [ComparableCall.of(call) for call in calls]
+
+
+def _could_be_a_call(value: Any) -> InputError:
+    return InputError(
+        f"{shorten(as_text(value), 60)!r} in the trajectory is of no known shape, so it could be a call. "
+        'Give messages, or calls such as {"name": "search", "arguments": {}}.'
+    )
 
 
 def _only_a_name(value: Any) -> str | None:
@@ -140,23 +251,15 @@ def _only_a_name(value: Any) -> str | None:
     return name if isinstance(name, str) and _NAME.fullmatch(name) and not keys.rest() else None
 
 
-def _could_be_a_call(step: TranscriptStep) -> str | None:
-    """Return the text of a step that was not understood and may be a call, or None if it cannot be one."""
-    if isinstance(step, UnknownStep):
-        kind = Keys(step.value).type
-        return as_text(step.value) if not kind or _ABOUT_A_CALL.fullmatch(kind) else None
-    rest = step.rest if isinstance(step, Utterance) and step.role == "assistant" else {}
-    return as_text(rest) if any(_ABOUT_A_CALL.fullmatch(str(key)) for key in rest) else None
-
-
 def _expected_call(place: int, given: Any) -> ComparableCall:
-    call = ToolCall.of(Keys({"name": given} if isinstance(given, str) else given))
+    keys = Keys({"name": given} if isinstance(given, str) else given)
+    call = next(part for part in read_call(keys) if isinstance(part, ToolCallPart))
     read = ComparableCall.of(call)
     if not (call.name and _NAME.fullmatch(call.name.replace(" ", "_"))):
         fault = "has no tool's name"
     elif read.malformed:
         fault = "has arguments that are not an object"
-    elif call.given is None and (strays := sorted(call.rest.keys() - {"description", "reasoning"})):
+    elif call.given is None and (strays := sorted(call.details.keys() - {"description", "reasoning"})):
         # A slip in the key would let any arguments pass.
         fault = f"has {listed(map(repr, strays))} and no 'arguments'"
     else:
@@ -173,63 +276,28 @@ def _normalised(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _unmatched(
-    wanted: Sequence[ComparableCall], made: Sequence[ComparableCall]
-) -> tuple[list[ComparableCall], list[ComparableCall]]:
-    """Return the expected calls that were not made, and the calls that were not expected.
-
-    A call goes first to an expected one with the same arguments, so that as many as possible match.
-    """
-    waiting: dict[str, deque[ComparableCall]] = defaultdict(deque)
-    for call in wanted:
-        waiting[call.key].append(call)
-    spare = []
-    for call in made:
-        if queue := next(filter(None, map(waiting.get, call.keys)), None):
-            queue.popleft()
-        else:
-            spare.append(call)
-    return [call for queue in waiting.values() for call in queue], spare
+def _covers(made: Any, wanted: Any) -> bool:
+    """Return whether a value is the one that is wanted, but for further keys in its objects."""
+    if isinstance(wanted, dict) and isinstance(made, dict):
+        return all(key in made and _covers(made[key], value) for key, value in wanted.items())
+    if isinstance(wanted, list) and isinstance(made, list):
+        return len(made) == len(wanted) and all(map(_covers, made, wanted))
+    return type(made) is type(wanted) and made == wanted
 
 
-def _longest_in_order(wanted: Sequence[ComparableCall], made: Sequence[ComparableCall]) -> int:
-    """Return how many calls match in order, which is the length of the longest common subsequence."""
-    keys, row = [call.key for call in wanted], [0] * (len(wanted) + 1)
-    for matches in (call.keys for call in made):
-        above, row = row, [0]
-        for place, key in enumerate(keys):
-            row.append(above[place] + 1 if key in matches else max(above[place + 1], row[place]))
-    return row[-1]
-
-
-def _differences(missing: Sequence[ComparableCall], spare: Sequence[ComparableCall]) -> list[str]:
-    """Return a sentence for each call that is missing, has wrong arguments or was not expected."""
-    faults, left = list[str](), list(spare)
-    for wanted in missing:
-        # Only the first few are shown, so only those are worth the search for the nearest call.
-        namesakes = [call for call in left if call.name == wanted.name][: None if len(faults) < MOST_NAMED else 1]
-        if namesakes:
-            nearest = min(namesakes, key=lambda call: len(_wrong_arguments(wanted, call)))
-            left.remove(nearest)
-            faults.append(f"{shorten(wanted.name, 60)}: {listed(_wrong_arguments(wanted, nearest), 4, 200)}.")
-        else:
-            faults.append(f"Missing: {wanted}.")
-    return faults + [f"Not expected: {call}." for call in left]
-
-
-def _wrong_arguments(wanted: ComparableCall, made: ComparableCall) -> list[str]:
+def _wrong_arguments(wanted: ComparableCall, made: ComparableCall, partial: bool) -> list[str]:
     if made.malformed:
         return [f"its arguments cannot be parsed as a JSON object: {shorten(as_text(made.arguments), 80)}"]
     if not (isinstance(wanted.arguments, dict) and isinstance(made.arguments, dict)):
         return [f"its input is {_shown(made.arguments)}, not {_shown(wanted.arguments)}"]
     faults = []
-    for name in wanted.arguments | made.arguments:
+    for name in wanted.arguments if partial else wanted.arguments | made.arguments:
         right, got = wanted.arguments.get(name), made.arguments.get(name)
         if got is None:
             faults.append(f"`{name}` is missing (expected {_shown(right)})")
         elif right is None:
             faults.append(f"`{name}` was not expected")
-        elif ComparableCall(name, right).key != ComparableCall(name, got).key:
+        elif not _covers(got, right) or not (partial or _covers(right, got)):
             faults.append(f"`{name}` is {_shown(got)}, not {_shown(right)}")
     return faults
 

@@ -16,6 +16,7 @@ from pydantic import BaseModel
 
 from evenhand.core.text import fingerprint
 from evenhand.judging.metrics.base import Metric
+from evenhand.judging.metrics.revisions import unrevised
 from evenhand.judging.metrics.source_code import SourceCode, as_parsed, as_written
 from evenhand.judging.results.scores import Result
 
@@ -51,10 +52,11 @@ def source_version(function: Callable[..., Any], name: str) -> str:
 
 def same_metric(version: str, result: Result) -> bool:
     """Return whether a result comes from the metric that a baseline knows by `version`."""
-    if version in (result.metric_version, result.source_version):
+    current = unrevised(result.metric_version)
+    if unrevised(version) in (current, result.source_version):
         return True
     # A baseline from 0.1.0 knows a function by its source alone.
-    with_values = _SOURCE_AND_VALUES.fullmatch(result.source_version or result.metric_version)
+    with_values = _SOURCE_AND_VALUES.fullmatch(result.source_version or current)
     return with_values is not None and with_values[1] == version
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from evenhand.core.defaults import Turns
 from evenhand.core.json_output import to_json_data
 from evenhand.core.secrets import hide_fields
 from evenhand.core.text import as_text
@@ -115,6 +116,12 @@ class Result(Displayable):
     """The case's `expected`, spelt as the classifier's choice is."""
     probability: float | None = None
     """The probability of the label, from a local judge."""
+    turns: Turns | None = None
+    """It is "all" if every turn was judged, and "last" if the assistant said more than was judged."""
+    turn: int | None = None
+    """When several turns were judged, the number of the worst, from 1. The result is that turn's."""
+    reader: int = field(default=1, repr=False, compare=False)
+    """The number of the way in which its messages were read. It is 1 for results from before 0.3.0."""
     source_version: str | None = field(default=None, repr=False, compare=False)
     """The version by which baselines from before 0.3.0 know the metric, if it is a function."""
 
@@ -172,7 +179,7 @@ class Result(Displayable):
             "snapshots": list(self.snapshots),
             "metric_version": self.metric_version,
         }
-        for name in ("label", "expected_label", "probability"):
+        for name in ("label", "expected_label", "probability", "turns", "turn"):
             if getattr(self, name) is not None:
                 data[name] = getattr(self, name)
         if self.claims:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from evenhand.core.text import printable
 from evenhand.data.case import Case
-from evenhand.data.values import is_conversation
+from evenhand.data.chats.conversations import is_conversation
 from evenhand.jobs.labels.sampling import TRAJECTORY_COLUMNS, Cells
 from evenhand.judging.metrics.trajectories import transcript
 

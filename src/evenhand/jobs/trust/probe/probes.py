@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from evenhand.data.case import Case
-from evenhand.data.values import place_of_output
+from evenhand.data.chats.conversations import place_of_output
 from evenhand.jobs.trust.probe.padding import padded
 
 _NUMBERED_ITEM = re.compile(r"\d+[.)]\s")

@@ -1,0 +1,176 @@
+"""Tool calls and their results, in each vendor's shape and in the looser ones of logs."""
+
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from evenhand.core.errors import InputError
+from evenhand.core.text import as_text, shorten
+from evenhand.data.chats.attachments import Attachment, attachment_in_data, data_text, text_and_attachments
+from evenhand.data.chats.keys import ID_KEYS, Keys, as_list, unpacked
+from evenhand.data.chats.parts import TextPart, ToolCallPart, ToolResultPart, UnreadablePart
+
+ToolPart = ToolCallPart | ToolResultPart
+
+TEXT_TYPES = ("text", "inputtext", "outputtext", "summarytext", "reasoningtext", "textplain")
+_CALL_WRAPPERS = ("function", "custom", "functioncall", "toolcall", "tooluse", "servertoolcall")
+_RESULT_WRAPPERS = ("functionresponse", "toolresponse", "toolresult")
+_CALL_TYPE = re.compile("(call|tooluse)$")
+_RESULT_TYPE = re.compile("(tool|call|function).*(result|output|response|return)$")
+# A tool that the provider runs, such as "web_search_call", has only a type.
+_BUILT_IN_TOOL = re.compile(r"(?!function_|tool_call|custom_)(\w+)_call")
+_NAME_KEYS = ("name", "toolname", "tool", "function", "tooltype")
+_BARE_ARGUMENT_KEYS = ("arguments", "args", "inputparameters", "toolinput", "toolkwargs")
+_ARGUMENT_KEYS = (*_BARE_ARGUMENT_KEYS, "input", "parameters", "action")
+_VALUE_KEYS = ("content", "output", "response", "result", "parts", "text", "value", "servertoolcallresponse")
+_CALL_IN_TEXT = re.compile(r"<tool_call>\s*+(.*?)(?:</tool_call>|\Z)", re.DOTALL)
+_OTHER_CALL_MARKUP = re.compile(r"<functioncall>|<function=|<function_calls>|\[TOOL_CALLS\]|<\|python_tag\|>")
+CALL_MARKUP = re.compile(f"<tool_call>|{_OTHER_CALL_MARKUP.pattern}")
+"""What starts a tool call in a model's raw text, under the common chat templates."""
+
+
+def tool_parts(keys: Keys) -> list[ToolPart]:
+    """Return the call, the result or both that an object is, or nothing if it is neither."""
+    if keys.unwrap("executablecode"):  # Gemini runs code as a tool of its own.
+        return [ToolCallPart("code_execution", keys.rest())]
+    if keys.unwrap("codeexecutionresult"):
+        return [replace(read_result(keys), name="code_execution")]
+    if keys.stated_type.startswith("tool-") and keys.has("state"):  # The AI SDK's UI messages.
+        call, *result = read_call(keys)
+        return [replace(call, name=keys.stated_type.removeprefix("tool-")), *result]
+    if keys.type == "toolcall" and not keys.has(*_NAME_KEYS, *_CALL_WRAPPERS) and keys.has("value"):  # LLaMA-Factory.
+        return list(calls_in_json(keys.get("value")))
+    if _RESULT_TYPE.search(keys.type) or keys.unwrap(*_RESULT_WRAPPERS):
+        return [read_result(keys)]
+    return read_call(keys) if _is_call(keys) else []
+
+
+def _is_call(keys: Keys) -> bool:
+    if _CALL_TYPE.search(keys.type):
+        return True
+    if any(Keys(keys.get(name)).has(*_NAME_KEYS) for name in filter(keys.has, _CALL_WRAPPERS)):
+        return True
+    # A name with an `input` could be anything, unless something says that it is a tool's.
+    is_a_tools = keys.has("tool", "toolname") or keys.type in ("tool", "function")
+    return keys.text(*_NAME_KEYS) is not None and keys.has(*(_ARGUMENT_KEYS if is_a_tools else _BARE_ARGUMENT_KEYS))
+
+
+def read_call(keys: Keys) -> list[ToolPart]:
+    """Return a call, followed by its result if the same object holds that."""
+    while keys.unwrap(*_CALL_WRAPPERS):
+        pass
+    built_in = _BUILT_IN_TOOL.fullmatch(keys.stated_type)
+    name = keys.take_text(*_NAME_KEYS) or (built_in[1] if built_in else None)
+    given, id = keys.take(*_ARGUMENT_KEYS), _take_id(keys)
+    failed = keys.has("error")
+    ending = keys.take("error") if failed else keys.take("result", "output")
+    if keys.type == "imagegenerationcall" and isinstance(ending, str):
+        ending = {"type": "image", "data": ending}
+    call = ToolCallPart(name, given, id, free_text=keys.type.startswith("custom"), details=keys.rest())
+    return [call] if ending is None else [call, ToolResultPart(_result_content(ending), name, id, failed)]
+
+
+def read_result(keys: Keys) -> ToolResultPart:
+    """Return the result that a tool's message or a part of a message holds."""
+    name, id = keys.take_text(*_NAME_KEYS), _take_id(keys)
+    value, error = keys.take(*_VALUE_KEYS), keys.take("error")
+    failed = bool(keys.take("iserror") or error)
+    if keys.get("status") == "error":
+        failed = bool(keys.take("status"))
+    match unpacked(value):
+        case {"type": "text" | "json" | "content" | "error-text" | "error-json" as kind, "value": inner}:  # The AI SDK.
+            value, failed = inner, failed or kind.startswith("error")
+    content = _result_content(value)
+    if error and error is not True:
+        content += _result_content(error)
+    return ToolResultPart(content, name, id, failed, keys.rest())
+
+
+def without_repeats(calls: Iterable[ToolPart], earlier: list[Any]) -> list[Any]:
+    """Return a message's parts with further calls added. LangChain gives each call up to three times.
+
+    A call that repeats an earlier one takes its place if that has no arguments, as when it was streamed.
+    """
+    parts = list(earlier)
+    unpaired = [place for place, part in enumerate(parts) if isinstance(part, ToolCallPart)]
+    for call in calls:
+        twin = None
+        if isinstance(call, ToolCallPart):
+            twin = next((place for place in unpaired if _is_same_call(parts[place], call)), None)
+        if twin is None:
+            parts.append(call)
+            continue
+        unpaired.remove(twin)
+        if not parts[twin].arguments:
+            parts[twin] = call
+    return parts
+
+
+def _is_same_call(first: ToolCallPart, second: ToolCallPart) -> bool:
+    if first.name != second.name:
+        return False
+    return first.id == second.id if first.id and second.id else bool(first.arguments == second.arguments)
+
+
+def calls_in_text(text: str) -> list[ToolCallPart]:
+    """Return the calls that a model wrote as JSON between `<tool_call>` tags, or raise for any other markup."""
+    if other := _OTHER_CALL_MARKUP.search(text):
+        raise InputError(f"it has a tool call in markup that is not known: {shorten(text[other.start() :], 60)!r}.")
+    return [call for block in _CALL_IN_TEXT.findall(text) for call in calls_in_json(block)]
+
+
+def calls_in_json(value: Any) -> list[ToolCallPart]:
+    """Return the calls in an object, a list or the JSON of either. Broken JSON is one call that has no name."""
+    if isinstance(value, str):
+        try:
+            value = json.loads(value)
+        except (ValueError, RecursionError):
+            return [ToolCallPart(None, value)]
+    parts = (part for each in as_list(value) for part in read_call(Keys(each)))
+    return [part for part in parts if isinstance(part, ToolCallPart)]
+
+
+def _take_id(keys: Keys) -> str | None:
+    id = keys.take(*ID_KEYS)
+    return None if id is None else as_text(id)
+
+
+def _result_content(value: Any) -> tuple[TextPart | Attachment, ...]:
+    """Return what a tool gave as parts. It may give any data, so what is no known part is JSON and not an error."""
+    value = unpacked(value)
+    if value is None or value == "":
+        return ()
+    if isinstance(value, str):
+        return tuple(text_and_attachments(value))
+    items = [unpacked(each) for each in as_list(value)]
+    parts = [_known_result_part(each) for each in items]
+    if any(parts):
+        return tuple(part or _data_part(item) for part, item in zip(parts, items, strict=True))
+    return (_data_part(list(map(_without_cipher, items)) if isinstance(value, list | tuple) else value),)
+
+
+def _known_result_part(value: Any) -> TextPart | Attachment | None:
+    if attachment := attachment_in_data(value):
+        return attachment
+    keys = Keys(value)
+    text_keys = ("text", "value", "content") if keys.type in TEXT_TYPES else ("text",)
+    text, data = keys.take_text(*text_keys), keys.take("json")
+    is_bare = keys.type in TEXT_TYPES or (not keys.type and not keys.has(*ID_KEYS))  # Bedrock's parts have no type.
+    if not is_bare or keys.rest() or (text is None) == (data is None):
+        return None
+    return _data_part(data) if text is None else TextPart(text)
+
+
+def _data_part(value: Any) -> TextPart | UnreadablePart:
+    try:
+        return TextPart(data_text(value))
+    except InputError as error:
+        return UnreadablePart(str(error))
+
+
+def _without_cipher(value: Any) -> Any:
+    if isinstance(value, dict) and value.get("type") == "web_search_result":
+        return {key: each for key, each in value.items() if key != "encrypted_content"}
+    return value
