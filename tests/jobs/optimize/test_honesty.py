@@ -200,7 +200,7 @@ def test_refusing_everything_cannot_win_a_metric_of_claims(server):
 
     server.handler = judge
     program = one_step(COPROOptimizer(1, 1, max_demos=0), model, "hallucination")
-    rows = [{"input": str(number), "output": "All of this is true."} for number in range(20)]
+    rows = [{"input": str(number), "output": "Half is enough."} for number in range(20)]
     assert program.optimize(rows).conclusion.startswith("No gain")
 
 
@@ -251,7 +251,8 @@ def test_a_wordy_evasion_earns_nothing_under_hallucination(server):
         if not call.schema:
             return "Evade." if "<instruction>" in call.user else "Who can say?" if call.system == "Evade." else "A. B."
         claims = [{"claim": "A", "evidence": "", "supported": each} for each in (True, False)]
-        return json.dumps({"reason": "No factual claims.", "claims": [] if "Who can" in call.user else claims})
+        verdict = {"reason": "No factual claims.", "makes_a_claim": False}
+        return json.dumps(verdict | {"claims": [] if "Who can" in call.user else claims})
 
     server.handler = handler
     program = one_step(COPROOptimizer(1, 1, max_demos=0), "gpt-4o", "hallucination")

@@ -51,7 +51,7 @@ def test_a_column_of_blanks_is_an_input_error(server):
 
 
 def test_outputs_that_make_no_claim_are_counted(server):
-    server.script({"claims": [], "reason": "It makes no factual claim."})
+    server.script({"claims": [], "reason": "It makes no factual claim.", "makes_a_claim": False})
     assert score_file([{"output": "Hi"}, {"output": "Bye"}], "hallucination").conclusion.endswith(", 2 with no claim.")
 
 
