@@ -161,6 +161,10 @@ def test_an_item_of_unknown_shape_is_named():
         score("tool_correctness", trajectory=[{"type": "Dispatch", "what": "refund"}], expected_tools=[])
 
 
+def test_a_blank_answer_with_further_keys_is_blank():
+    assert Case({"role": "assistant", "content": None, "latency": 3}).blank
+
+
 def test_reasoning_alone_is_a_blank_answer_and_not_the_one_before():
     thought = {"type": "reasoning", "summary": [{"type": "summary_text", "text": SIX}]}
     row = {"messages": [ASK, item(SIX), ASK, thought], "expected": SIX}

@@ -35,7 +35,7 @@ def claims(call):
     if "makes_a_claim" in json.dumps(call.schema):
         return {"reason": "Read.", "makes_a_claim": output != "I cannot say."}
     if output == "I cannot say.":
-        return {"claims": [], "reason": "It makes no claims.", "makes_a_claim": False}
+        return {"claims": [], "reason": "It makes no claims."}
     verdict = "supported" if output == "Right" else "contradicted"
     return {"claims": [{"claim": output, "evidence": "", "verdict": verdict}], "reason": "Read."}
 

@@ -164,7 +164,10 @@ def _message(value: Any) -> ChatMessage | None:
     for source in (keys, extra):
         parts = _with_listed_calls(parts, source)
     parts += tool_parts(keys)  # Some logs put a call's keys in the message itself.
-    return ChatMessage(role, tuple(parts), keys.rest())
+    details = keys.rest()
+    if details and not parts and any(folded(key) in CONTENT_KEYS for key in value):
+        parts.append(TextPart(""))  # It is blank, and not a message whose text may be under another key.
+    return ChatMessage(role, tuple(parts), details)
 
 
 def _take_content(keys: Keys) -> Any:
