@@ -1,4 +1,4 @@
-"""`significant` and the intervals of `rank`: plain, by slice, at equal length and with labels. None truly leads."""
+"""`significant`, intervals and ranges of ranks: plain, by slice, at equal length and with labels. None truly leads."""
 
 import asyncio
 import math
@@ -6,6 +6,7 @@ import math
 import numpy as np
 
 from benchmarks.claims.runner import Trial
+from benchmarks.claims.worlds import EQUAL_WITHIN
 from evenhand.data.case import Case
 from evenhand.data.cases.slices import Slicer
 from evenhand.evidence.bradley_terry import field_rates, fit
@@ -41,9 +42,10 @@ def rows(draw, rng):
     """An output's length has nothing to do with its worth."""
     for model, place in np.argwhere(~draw.absent).tolist():
         group = int(draw.group[place])
+        own_context = {} if draw.trials else {"context": f"c{place}"}  # A model answers each prompt only once.
         yield {
-            "input": f"q{group}",
-            "context": f"c{place}",
+            **own_context,
+            **draw.fields(place),
             "model": str(model),
             "output": "" if draw.blank[model, place] else str(model) * rng.integers(20, 80),
             "deserves": float(draw.scores[model, place]),
@@ -55,9 +57,10 @@ def rows(draw, rng):
 def judged(world, rng, bias=0.0, by=()):
     """The answers and their pairs, made here because reading and recording rows would take most of the time."""
     prompts = {}
-    for row in rows(world.draw(rng, world.field), rng):
-        case = Case(row["output"], row["input"], row["context"], model=row["model"], metadata=row)
-        prompts.setdefault(case.prompt, {})[case.model] = case
+    for number, row in enumerate(rows(world.draw(rng, world.field), rng)):
+        fields = {name: row.get(name) for name in ("output", "input", "context", "model", "trial")}
+        case = Case(**fields, id=number, metadata=row)
+        prompts.setdefault(case.prompt_and_trial, {})[case.model] = case
     shared = {prompt: each for prompt, each in prompts.items() if len(each) > 1}
     alone = [each for each in prompts.values() if len(each) == 1]
     answers = ModelAnswers("", tuple(map(str, range(world.field))), shared, Slicer(by, ""), alone=alone)
@@ -69,13 +72,25 @@ def judged(world, rng, bias=0.0, by=()):
 
 
 def covered(world, ratings):
-    truth = 1000 + 400 / math.log(10) * fit(world.truth(world.field).wins)
+    """Ratings have a mean of 1000 over the models that have one."""
+    strengths = fit(world.truth(world.field).wins)
+    truth = 1000 + 400 / math.log(10) * (strengths - strengths[list(map(int, ratings))].mean())
     return [each["low"] <= truth[int(model)] <= each["high"] for model, each in ratings.items()]
 
 
 def rank(world, rng):
     found = analyse_answers(*judged(world, rng), CONTEXT)
     return Trial(found.significant, covered(world, found.ratings))
+
+
+def rank_ranges(world, rng):
+    """A model that is truly level with others must have all their ranks in its range."""
+    ranges = analyse_answers(*judged(world, rng), CONTEXT).rank_ranges
+    rates = world.truth(world.field).win_rates
+    leads = rates[:, None] - rates > EQUAL_WITHIN
+    best, worst = 1 + leads.sum(axis=0), world.field - leads.sum(axis=1)
+    held = [each["best"] <= best[int(model)] and worst[int(model)] <= each["worst"] for model, each in ranges.items()]
+    return Trial(covered=held)
 
 
 def rank_slices(world, rng):
@@ -112,5 +127,11 @@ def rank_labels(world, rng):
 
 
 rank.share = 0.5
-rank_slices.share = rank_length.share = rank_labels.share = 0.2
-CLAIMS = {"rank": rank, "rank slices": rank_slices, "rank length": rank_length, "rank labels": rank_labels}
+rank_ranges.share = rank_slices.share = rank_length.share = rank_labels.share = 0.2
+CLAIMS = {
+    "rank": rank,
+    "rank ranges": rank_ranges,
+    "rank slices": rank_slices,
+    "rank length": rank_length,
+    "rank labels": rank_labels,
+}

@@ -1,6 +1,6 @@
 """Do ranking's intervals and `significant` keep their promises? Seeded simulation, with no judge.
 
-python -m benchmarks.statistics.rank [coverage] [significance] [adaptive] [length] [arena]
+python -m benchmarks.statistics.rank [coverage] [significance] [adaptive] [length] [arena] [ranks]
 """
 
 import sys
@@ -12,6 +12,8 @@ from evenhand.evidence.bradley_terry import Votes, fit
 from evenhand.evidence.covariate import fit_with
 from evenhand.evidence.resampling import Prompts, close_rivals, strength_intervals
 from evenhand.evidence.sequential import LEVEL_AFTER, Race
+from evenhand.jobs.rank.analysis import analyse_votes
+from evenhand.jobs.rank.context import AnalysisContext
 
 
 def win_chance(margin):
@@ -121,6 +123,19 @@ def report_arena():
         print(f"  {models} models: {np.mean([arena_coverage(rng, models) for _ in range(2000 // models)]):.1%}")
 
 
+def report_ranks():
+    print("Ranges that hold the true rank, of every model and of the leader, with 59 models on 13 prompts")
+    rng, names = np.random.default_rng(0), [str(number) for number in range(59)]
+    for points in (1, 200, 600):
+        strengths, held = np.linspace(points * np.log(10) / 400, 0, len(names)), []
+        for _ in range(100):
+            found = analyse_votes(names, simulate(rng, strengths, 13, kept=0.1), AnalysisContext(min_coverage=0.95))
+            held.append([each["best"] <= int(name) + 1 <= each["worst"] for name, each in found.rank_ranges.items()])
+        print(
+            f"  {points:3} points from first to last: {np.mean(held):.1%}, {np.mean(held, axis=0)[0]:.0%}", flush=True
+        )
+
+
 def report_coverage():
     counts = (5, 8, 13, 40, 200)
     print(f"Coverage of 95% intervals (target 92 to 98%), with {counts} prompts")
@@ -171,5 +186,5 @@ def report_length():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("coverage", "significance", "adaptive", "length", "arena"):
+    for part in sys.argv[1:] or ("coverage", "significance", "adaptive", "length", "arena", "ranks"):
         globals()[f"report_{part}"]()

@@ -38,7 +38,10 @@ def power(rater, runs):
 
 
 def refusing(rater, model, count):
-    """The ratings at equal length, once the model's worst answers are refusals that lose."""
+    """The ratings at equal length, once the model's worst answers are refusals that lose.
+
+    A model that refuses most prompts has none.
+    """
     lengths = {(row["prompt_id"], row["model"]): len(row["output"]) for row in public_rows("vicuna80/outputs.jsonl")}
     votes, won = recorded(rater), defaultdict(float)
     for row in votes:
@@ -58,14 +61,19 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     runs = int(sys.argv[1]) if sys.argv[1:] else 200
     with tempfile.TemporaryDirectory() as folder, evenhand.run(records_dir=folder, cache_enabled=False):
-        counts = (0, 1, 2, 5, 10, 20, 40, 70)
+        counts = (0, 1, 2, 5, 10, 20, 30, 40, 70, 76, 80)
         # The rule for refusals was chosen on GPT-4's votes, so the other raters' are reported.
         raters = sorted({row["rater"] for row in public_rows("vicuna80/comparisons.jsonl")} - {"gpt-4"})
         print(f"The most that a model's rating at equal length rises, over {counts} of 80 answers refused")
         for rater in raters:
             models = sorted({row["model_a"] for row in recorded(rater)})
-            ratings = np.array([[refusing(rater, model, count)[model] for count in counts] for model in models])
-            print(f"  by {rater}'s votes: {np.diff(ratings).max():+.1f} points in a step", flush=True)
+            found = [[refusing(rater, model, count).get(model, np.nan) for count in counts] for model in models]
+            ratings = np.array(found)
+            unrated = [
+                count for count, is_unrated in zip(counts, np.isnan(ratings).all(axis=0), strict=True) if is_unrated
+            ]
+            step = np.nanmax(np.diff(ratings))
+            print(f"  by {rater}'s votes: {step:+.1f} points in a step, and none is rated at {unrated}", flush=True)
         full, adaptive, calls = power("gpt-3.5", runs)
         print(f"gpt-3.5's votes, {runs} runs: the full ranking is significant in {full:.1%}", end=", ")
         print(f"and --adaptive in {adaptive:.1%} with {calls:.0%} of the calls")

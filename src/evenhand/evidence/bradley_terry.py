@@ -15,7 +15,10 @@ from evenhand.evidence.newton import Indices, ModelPairs, logistic, variance
 
 @dataclass(frozen=True, slots=True)
 class Votes:
-    """One entry a vote. Models and prompts are numbered from 0. `share` is `first`'s part of the win."""
+    """One entry a vote. `share` is `first`'s part of the win, and `prompt` is its independent unit.
+
+    Models and units are numbered from 0.
+    """
 
     models: int
     first: Indices
@@ -25,6 +28,24 @@ class Votes:
 
     def where(self, kept: NDArray[np.bool_] | Indices) -> "Votes":
         return Votes(self.models, self.first[kept], self.second[kept], self.share[kept], self.prompt[kept])
+
+    def between(self, is_kept: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Return, for each vote, whether both its models are kept."""
+        return is_kept[self.first] & is_kept[self.second]
+
+    def among(self, is_kept: NDArray[np.bool_]) -> "Votes":
+        """Return the votes between the models that are kept, with those numbered again from 0."""
+        number = is_kept.cumsum() - 1
+        renumbered = Votes(int(is_kept.sum()), number[self.first], number[self.second], self.share, self.prompt)
+        return renumbered.where(self.between(is_kept))
+
+    def repeats(self) -> float:
+        """Return the mean number of votes that two models have in a unit where they met.
+
+        Priors and floors on uncertainty weigh so many votes as one, so that copies of the votes do not outweigh them.
+        """
+        matchup = np.minimum(self.first, self.second) * self.models + np.maximum(self.first, self.second)
+        return len(matchup) / len(np.unique(self.prompt * self.models**2 + matchup))
 
     def table(self) -> Floats:
         """A share of NaN adds nothing."""
@@ -47,6 +68,13 @@ def groups(wins: Floats) -> Indices:
     """Label each model with the first one that it was compared with, directly or through others."""
     labels: Indices = _reachable(games(wins)).argmax(axis=1)
     return labels
+
+
+def largest_group(wins: Floats) -> NDArray[np.bool_]:
+    """Return, for each model, whether it is in the largest group that comparisons link."""
+    labels = groups(wins)
+    is_member: NDArray[np.bool_] = labels == np.bincount(labels).argmax()
+    return is_member
 
 
 def fit(wins: Floats) -> Floats:

@@ -28,9 +28,10 @@ def fit_with(votes: Votes, advantage: Floats, offset: Floats | float = 0.0) -> A
     """
     models, first, second = votes.models, votes.first, votes.second
     # The ties that keep strengths finite are spread over the real votes, so they say nothing of the term.
-    wins = votes.table()
+    repeats = votes.repeats()
+    wins = votes.table() / repeats
     ties = 2 * padding(wins)[first, second] / games(wins)[first, second]
-    share, weight = (votes.share + ties / 2) / (1 + ties), 1 + ties
+    share, weight = (votes.share + ties / 2) / (1 + ties), (1 + ties) / repeats
 
     def predict(terms: Floats) -> Floats:
         log_odds: Floats = terms[first] - terms[second] + terms[-1] * advantage

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from evenhand.evidence.bradley_terry import Votes, fit, games, padding, possible
+from evenhand.evidence.changes import LEVEL
 from evenhand.evidence.intervals import Floats, Z, t_quantile
 from evenhand.evidence.newton import Indices, ModelPairs, logistic, variance
 
 RESAMPLES = 1000
-LEVEL = 0.05
 FEWEST_PROMPTS = 6
 """A coin falls the same way five times running once in 16 tries, which is more often than `LEVEL`."""
 _ENUMERATED = 13
@@ -24,26 +24,27 @@ Track = Callable[[Sequence[Indices]], Iterable[Indices]]
 class Prompts:
     """Each prompt's results, in sparse tables with a column for each pair of models.
 
-    Very many prompts are dealt into bundles, which stay independent.
+    Very many prompts are dealt into bundles, which stay independent. In every table, `repeats` votes weigh 1.
     """
 
     def __init__(self, votes: Votes, seed: int = 0) -> None:
         prompts, place = np.unique(votes.prompt, return_inverse=True)
         self.count = min(len(prompts), _BUNDLES)
         self.bundled = len(prompts) / self.count
+        self.repeats = votes.repeats()
         self._row = (np.random.default_rng(seed).permutation(len(prompts)) % self.count)[place]
         first, second = np.minimum(votes.first, votes.second), np.maximum(votes.first, votes.second)
         met, self._column = np.unique(first * votes.models + second, return_inverse=True)
         self.pairs = ModelPairs(votes.models, *np.divmod(met, votes.models))
         self.won = self.sum(np.nan_to_num(np.where(votes.first == first, votes.share, 1 - votes.share)))
         self.played = self.sum(1.0 - np.isnan(votes.share))
-        self.wins = votes.table()
+        self.wins = votes.table() / self.repeats
 
     def sum(self, values: Floats) -> Any:
         """A table from a value for each vote."""
         from scipy.sparse import csc_array
 
-        return csc_array((values, (self._row, self._column)), (self.count, len(self.pairs.first)))
+        return csc_array((values, (self._row, self._column)), (self.count, len(self.pairs.first))) / self.repeats
 
     def batches(self, columns: Iterable[int]) -> list[Indices]:
         numbers = np.fromiter(columns, int)

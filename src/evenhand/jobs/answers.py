@@ -46,6 +46,11 @@ class ModelAnswers:
     alone: Sequence[Mapping[str, Case]] = ()
 
     @property
+    def prompts(self) -> list[Mapping[str, Case]]:
+        """The answers to every prompt and trial, including those that only one model answered."""
+        return [*self.by_prompt.values(), *self.alone]
+
+    @property
     def pair_count(self) -> int:
         """How many pairs there are in all."""
         return sum(comb(len(cases), 2) for cases in self.by_prompt.values())
@@ -116,6 +121,8 @@ def read_answers(
     check_field(answers.models, cases.name)
     if not answers.by_prompt:
         hint = _hint_on_split_prompts(by_prompt)
+        if not hint and any(case.trial is not None for case in cases_in(answers.alone)):
+            hint = " Answers are compared within a trial, so number every model's trials alike."
         raise InputError(f"{cases.name}: no prompt has answers from two models, so none can be compared.{hint}")
     _check_slices(answers)
     _check_connected(answers)

@@ -37,6 +37,20 @@ def test_a_tie_is_half_and_ratings_centre_on_1000():
     assert (ranking.flip_rate, ranking.first_slot_rate) == (None, 1.0)
 
 
+@pytest.mark.parametrize("swapped", [[], ["x base b"]], ids=["never", "once"])
+def test_the_first_slot_is_not_shown_where_the_order_was_not_varied(swapped):
+    ranking = rank_votes(
+        votes(*["base x a"] * 7, "base x b", *["base y a"] * 7, "base y b", prompts=5) + votes(*swapped)
+    )
+    assert ranking.first_slot_rate is None and "First slot" not in ranking._repr_html_()
+
+
+def test_a_strong_model_that_is_mostly_shown_first_is_not_taken_for_a_bias():
+    strong_first, strong_second = [*["x y a"] * 9, "x y b"], [*["y x b"] * 9, "y x a"]
+    assert rank_votes(votes(*strong_first * 4, *strong_second)).first_slot_rate == pytest.approx(0.5)
+    assert rank_votes(votes(*["x y a"] * 40, *["y x a", "y x b"] * 5)).first_slot_rate == pytest.approx(0.75)
+
+
 def test_a_model_that_wins_everything_has_a_finite_rating_and_a_wide_interval():
     ranking = rank_votes(votes("x y a", "x z a", "y z a", prompts=20))
     for each in ranking.ratings.values():
@@ -78,7 +92,7 @@ def test_vicuna80_win_rates_are_the_published_ones(data, rater):
     assert ranking.win_rates == pytest.approx(published) and ranking.models == list(published)
 
 
-@pytest.mark.parametrize(("model", "count"), [("claude", 40), ("claude", 5), ("vicuna", 10), ("bard", 70)])
+@pytest.mark.parametrize(("model", "count"), [("claude", 40), ("claude", 5), ("vicuna", 10), ("bard", 30)])
 def test_refusing_does_not_raise_a_rating_at_equal_length(data, model, count):
     data.path("vicuna80")
     assert refusing("gpt-3.5", model, count)[model] < refusing("gpt-3.5", model, 0)[model]
@@ -163,7 +177,7 @@ def test_length_control_reads_lengths_or_outputs():
     rng = random.Random(0)
     rows = []
     for row in votes("wordy terse", prompts=300):
-        a, b = rng.randint(50, 900), rng.randint(20, 300)
+        a, b = rng.randint(50, 900), rng.randint(20, 520)
         rows.append(row | {"length_a": a, "length_b": b, "winner": rng.choices("ab", [a**2, 2 * b**2])[0]})
     ranking = rank_votes(rows, control="length")
     assert (ranking.best_model, next(iter(ranking.length_control["ratings"]))) == ("wordy", "terse")

@@ -1,7 +1,7 @@
 """Turns votes or judged pairs into a ranking, with one sentence that says how far to trust it."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,12 +12,13 @@ from evenhand.core.outcomes import reaches, total_cost
 from evenhand.core.text import counted
 from evenhand.data.case import Case
 from evenhand.evidence.bradley_terry import Votes, games, is_round_robin
+from evenhand.evidence.changes import LEVEL
 from evenhand.evidence.intervals import Floats
-from evenhand.evidence.resampling import LEVEL
 from evenhand.jobs.answers import never_compared
 from evenhand.jobs.rank.context import AnalysisContext
 from evenhand.jobs.rank.label_correction import LabelCorrection
 from evenhand.jobs.rank.leader import Leader, find_leader, tied_at
+from evenhand.jobs.rank.prompt_units import PromptUnits
 from evenhand.jobs.rank.ratings import RatingFit, scheduled_table
 from evenhand.jobs.rank.result import PairwiseAnalysisResult
 from evenhand.judging.results.pairs import ComparedPair, Slot
@@ -31,38 +32,33 @@ def check_options(control: str | None, seed: int) -> None:
         raise InputError(f"The seed must be 0 or more, not {seed}.")
 
 
-def sampling_units(cases: Iterable[Case]) -> dict[str, int]:
-    """Return, for each prompt, the number of the independent unit that it belongs to.
-
-    Prompts that share an input are one unit. If all of them share it, that input is just the task, and each prompt is
-    a unit of its own.
-    """
-    group_of: dict[str, str] = {}
-    for case in cases:
-        prompt, group = case.prompt, case.group
-        group_of[prompt] = min(group_of.get(prompt, group), group)
-    if len(set(group_of.values())) == 1:
-        group_of = {prompt: prompt for prompt in group_of}
-    numbers: dict[str, int] = {}
-    return {prompt: numbers.setdefault(group_of[prompt], len(numbers)) for prompt in sorted(group_of)}
-
-
 def analyse_pairs(
     models: Sequence[str],
+    answers: Sequence[Case],
     pairs: Sequence[ComparedPair],
+    units: PromptUnits,
     context: AnalysisContext,
     control: Control | None = None,
     labels: Floats | None = None,
 ) -> PairwiseAnalysisResult:
-    """Rank models by a judge's verdicts, and add what those show about the judge, such as its bias for a position."""
+    """Rank models by a judge's verdicts, and add what those show about the judge, such as its bias for a position.
+
+    Args:
+        models: The models' names.
+        answers: All their answers, including those that are in no pair.
+        pairs: The pairs that were put to the judge.
+        units: The units of the answers. For a slice, they are those that were found for the whole.
+        context: The settings that the conclusion rests on.
+        control: With "length", also rank as if all answers were equally long.
+        labels: People's share for each pair, or NaN where they gave no label.
+    """
     models = sorted(models)
     verdicts = [compared.comparison for compared in pairs]
 
     # A case is in many pairs, and its prompt is slow to build, so it is built once for each case.
     cases = {id(compared.pair.a): compared.pair.a for compared in pairs}
-    prompt_of_case = {key: case.prompt for key, case in cases.items()}
-    prompts = [prompt_of_case[id(compared.pair.a)] for compared in pairs]
-    unit_of = sampling_units(cases.values())
+    unit_of_case = {key: units.number_of[case.prompt_and_trial] for key, case in cases.items()}
+    scored_cases = {id(compared.pair.a) for compared in pairs if compared.comparison.winner is not None}
 
     number_of = {model: number for number, model in enumerate(models)}
     sides = np.array([[number_of[model] for model in compared.pair.models] for compared in pairs], int).reshape(-1, 2)
@@ -71,22 +67,22 @@ def analyse_pairs(
         first=sides[:, 0],
         second=sides[:, 1],
         share=np.array([verdict.share for verdict in verdicts], dtype=float),
-        prompt=np.array([unit_of[prompt] for prompt in prompts], int),
+        prompt=np.array([unit_of_case[id(compared.pair.a)] for compared in pairs], int),
     )
     lengths = None
     if control:
-        lengths = np.array([(len(compared.pair.output_a), len(compared.pair.output_b)) for compared in pairs])
+        lengths = np.array([(len(compared.pair.output_a), len(compared.pair.output_b)) for compared in pairs], float)
 
-    scored_prompts = {prompt for prompt, verdict in zip(prompts, verdicts, strict=True) if verdict.winner is not None}
     picks = [both_orders for verdict in verdicts if verdict.winner is not None for both_orders in verdict.slots()]
     return replace(
-        analyse_votes(models, votes, context, lengths, labels),
-        prompts=len(scored_prompts),
+        analyse_votes(models, votes, context.with_answers(answers), lengths, labels),
+        prompts=len({cases[key].prompt for key in scored_cases}),
+        units=units.count(answers),
         total_comparisons=2 * len(pairs),
         flip_rate=_flip_rate(picks),
         first_slot_rate=_first_slot_rate(picks),
         judge=", ".join(sorted({verdict.judge for verdict in verdicts})) or None,
-        errors=dict(Counter(verdict.error for verdict in verdicts if verdict.error).most_common(5)),
+        errors=dict(Counter(sorted(verdict.error for verdict in verdicts if verdict.error)).most_common(5)),
         cost=total_cost(verdict.cost for verdict in verdicts),
         cases=tuple(pairs),
     )
@@ -123,12 +119,18 @@ def analyse_votes(
         lengths: The lengths of each vote's two answers, to also rank as if they were equal.
         labels: People's share for each vote, or NaN where they gave no label.
     """
+    # Sums are rounded as they go, so the votes are put in an order that does not depend on that of the rows.
+    order = np.lexsort((*(() if lengths is None else lengths.T), votes.share, votes.second, votes.first, votes.prompt))
+    votes = votes.where(order)
+    lengths = None if lengths is None else lengths[order]
+    labels = None if labels is None else labels[order]
+
     is_scored = ~np.isnan(votes.share)
-    scored_prompts = len(np.unique(votes.prompt[is_scored]))
+    scored_units = len(np.unique(votes.prompt[is_scored]))
     wins, scheduled = votes.table(), scheduled_table(votes)
     win_rates, win_matrix = _win_rates(models, wins), _win_matrix(models, wins)
 
-    notes = []
+    notes: list[str] = []
     rating_fit, length_control, predicted = None, None, False
     if win_rates:
         rating_fit = RatingFit(models, votes, context.seed, context.progress)
@@ -136,9 +138,7 @@ def analyse_votes(
         if predicted:
             win_rates |= rating_fit.field_rates()
         if lengths is not None:
-            length_control = rating_fit.at_equal_length(lengths)
-            if length_control is None:
-                notes.append("Length cannot be controlled for: it hardly varies, except from model to model.")
+            length_control, notes = rating_fit.at_equal_length(lengths)
 
     correction = None if labels is None else LabelCorrection.of(models, votes, labels)
     if correction and correction.chosen_by:
@@ -161,7 +161,7 @@ def analyse_votes(
             rating_fit=rating_fit,
             correction=correction,
             context=context,
-            scored_prompts=scored_prompts,
+            scored_units=scored_units,
         )
         in_last_place = tied_at(min, deciding_rates)
         if len(in_last_place) == 1 and len(deciding_rates) == len(win_rates):
@@ -179,10 +179,11 @@ def analyse_votes(
         worst_model=worst_model,
         total_comparisons=len(is_scored),
         ratings=rating_fit.ratings if rating_fit else {},
+        rank_ranges={model: leader.rank_ranges[model] for model in best_first if model in leader.rank_ranges},
         significant=leader.significant,
         coverage=int(is_scored.sum()) / max(1, len(is_scored)),
         inconclusive=why_inconclusive is not None,
-        prompts=scored_prompts,
+        prompts=scored_units,
         length_control=length_control,
         corrected=corrected,
         notes=tuple(notes),
@@ -209,7 +210,13 @@ def with_unusable_rows(
         return result
     conclusion = f"Inconclusive: {counted(len(faults), 'row')} could not be used."
     return replace(
-        result, conclusion=conclusion, inconclusive=True, significant=False, best_model=None, worst_model=None
+        result,
+        conclusion=conclusion,
+        inconclusive=True,
+        significant=False,
+        best_model=None,
+        worst_model=None,
+        rank_ranges={},
     )
 
 

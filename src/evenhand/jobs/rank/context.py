@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from statistics import median
 
 from evenhand.data.case import Case
-from evenhand.evidence.resampling import LEVEL
+from evenhand.evidence.changes import LEVEL
+from evenhand.evidence.resampling import FEWEST_PROMPTS
 from evenhand.report.progress import Progress
 
 
@@ -41,6 +42,13 @@ class AnalysisContext:
             if case.blank and not case.fault:
                 blanks[model] += 1
         return replace(self, answer_counts=dict(answers), blank_counts=dict(blanks))
+
+    def for_slices(self, unit_counts: Iterable[int]) -> "AnalysisContext":
+        """Return a copy for slices with so many units each, which share the significance level equally.
+
+        A slice with too few units could show no lead, so it does not count against the others (Tarone, 1990).
+        """
+        return replace(self, level=LEVEL / max(1, sum(count >= FEWEST_PROMPTS for count in unit_counts)))
 
     def missing_answers(self, model: str) -> float:
         """Return how many fewer answers a model has than the median of its rivals."""

@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Unpack
 
@@ -14,16 +14,16 @@ from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import without_planned
 from evenhand.core.text import listed
 from evenhand.data.case import Case
-from evenhand.data.cases.slices import Slice, SliceColumns, SliceKey, Slicer
+from evenhand.data.cases.slices import Slice, SliceColumns, SliceKey
 from evenhand.data.files import ReadOptions, Source
 from evenhand.evidence.intervals import Floats
-from evenhand.evidence.resampling import LEVEL
 from evenhand.evidence.sequential import LEVEL_AFTER
 from evenhand.jobs.answers import ModelAnswers, cases_in, read_answers
 from evenhand.jobs.labels.filled import pair_labels
 from evenhand.jobs.lifecycle import finish, job
 from evenhand.jobs.rank.analysis import analyse_pairs, check_options, with_unusable_rows
 from evenhand.jobs.rank.context import AnalysisContext
+from evenhand.jobs.rank.prompt_units import PromptUnits
 from evenhand.jobs.rank.result import PairwiseAnalysisResult, RaceSummary
 from evenhand.jobs.rank.schedules import compare_pairs, run_race
 from evenhand.jobs.targets.names import Targets
@@ -130,10 +130,11 @@ def analyse_answers(
     labels: Floats | None = None,
 ) -> PairwiseAnalysisResult:
     """Return the whole result from the judged pairs: the ranking, its slices, and what an adaptive race saved."""
-    prompts = [*answers.by_prompt.values(), *answers.alone]
+    units = PromptUnits(answers.prompts)
     if labels is not None and len(labels) != len(pairs):  # A dry run judges only the pairs that are in the cache.
         labels = None
-    result = analyse_pairs(answers.models, pairs, context.with_answers(cases_in(prompts)), control, labels)
+    cases = list(cases_in(answers.prompts))
+    result = analyse_pairs(answers.models, cases, pairs, units, context, control, labels)
     if context.still_running:
         race = RaceSummary(
             still_running=[model for model in result.models if model in context.still_running],
@@ -144,21 +145,22 @@ def analyse_answers(
         result, answers.unusable, pairs_per_row=len(answers.models) - 1, min_coverage=context.min_coverage
     )
     if answers.slicer.columns:
-        result = replace(result, slices=_rank_slices(pairs, prompts, answers.slicer, context))
+        result = replace(result, slices=_rank_slices(answers, pairs, units, context))
     return result
 
 
 def _rank_slices(
-    pairs: Sequence[ComparedPair], prompts: Iterable[Mapping[str, Case]], slicer: Slicer, context: AnalysisContext
+    answers: ModelAnswers, pairs: Sequence[ComparedPair], units: PromptUnits, context: AnalysisContext
 ) -> list[Slice[PairwiseAnalysisResult]]:
-    """Return a ranking for each slice that has a pair. The slices share the significance level equally."""
+    """Return a ranking for each slice that has a pair."""
+    slicer = answers.slicer
     pairs_by_prompt: defaultdict[str, list[ComparedPair]] = defaultdict(list)
     for compared in pairs:
         pairs_by_prompt[compared.pair.a.prompt_and_trial].append(compared)
 
     cases_by_slice: defaultdict[SliceKey, list[Case]] = defaultdict(list)
     pairs_by_slice: defaultdict[SliceKey, list[ComparedPair]] = defaultdict(list)
-    for by_model in prompts:
+    for by_model in answers.prompts:
         cases = list(by_model.values())
         for column in slicer.columns:
             for key in slicer.keys_in(column, _first_value(cases, column)):
@@ -166,11 +168,11 @@ def _rank_slices(
                 pairs_by_slice[key] += pairs_by_prompt[cases[0].prompt_and_trial]
 
     keys = [key for key, slice_pairs in pairs_by_slice.items() if slice_pairs]
-    context = replace(context, level=LEVEL / max(1, len(keys)))
+    context = context.for_slices(units.count(cases_by_slice[key]).count for key in keys)
     rankings = {}
     for key in keys:
         models = {model for compared in pairs_by_slice[key] for model in compared.pair.models}
-        rankings[key] = analyse_pairs(list(models), pairs_by_slice[key], context.with_answers(cases_by_slice[key]))
+        rankings[key] = analyse_pairs(list(models), cases_by_slice[key], pairs_by_slice[key], units, context)
     return slicer.ordered(rankings)
 
 

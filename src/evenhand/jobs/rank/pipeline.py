@@ -1,5 +1,6 @@
 """Ranks models in three steps that can be run apart: make the comparisons, judge them, analyse the verdicts."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations
@@ -13,11 +14,12 @@ from evenhand.core.outcomes import Cost, Planned
 from evenhand.core.settings import load_settings
 from evenhand.core.text import listed
 from evenhand.data.case import Case, Pair
-from evenhand.jobs.answers import check_field
+from evenhand.jobs.answers import cases_in, check_field
 from evenhand.jobs.lifecycle import completed, job
 from evenhand.jobs.rank.analysis import analyse_pairs, check_options
 from evenhand.jobs.rank.context import AnalysisContext
 from evenhand.jobs.rank.job import conflict_of_interest
+from evenhand.jobs.rank.prompt_units import PromptUnits
 from evenhand.jobs.rank.result import Comparisons, PairwiseAnalysisResult
 from evenhand.jobs.rank.schedules import compare_pairs
 from evenhand.judging.judges.base import JudgeLike
@@ -253,9 +255,9 @@ def _rank_dataset(
     # Verdicts that the user made up belong to no run, and analysing them writes nothing.
     run = current_run() if any(result.judge for result in grader_results) else None
     settings = run.settings if run else load_settings()
-    cases = {(case.model, case.prompt): case for compared in pairs for case in (compared.pair.a, compared.pair.b)}
-    context = AnalysisContext(min_coverage=settings.min_coverage, seed=seed).with_answers(cases.values())
-    result = analyse_pairs(models, pairs, context, control)
+    prompts = _answers_by_prompt([compared.pair for compared in pairs])
+    context = AnalysisContext(min_coverage=settings.min_coverage, seed=seed)
+    result = analyse_pairs(models, list(cases_in(prompts)), pairs, PromptUnits(prompts), context, control)
     absent = sorted(set(model_names) - set(models))
     notes = [f"{listed(absent)} took part in no comparison."] if absent else []
     result = completed(replace(result, notes=(*notes, *result.notes)), run)
@@ -296,6 +298,17 @@ async def evaluate_task(
 
 def _contestants(pairs: Sequence[Pair]) -> list[str]:
     return sorted({model for pair in pairs for model in pair.models})
+
+
+def _answers_by_prompt(pairs: Sequence[Pair]) -> list[dict[str, Case]]:
+    """Return each prompt's answers by model. Of several from one model, a blank one is kept, so that it is counted."""
+    by_prompt: defaultdict[str, dict[str, Case]] = defaultdict(dict)
+    for pair in pairs:
+        by_model = by_prompt[pair.a.prompt]
+        for model, case in zip(pair.models, (pair.a, pair.b), strict=True):
+            if model not in by_model or case.blank:
+                by_model[model] = case
+    return list(by_prompt.values())
 
 
 class _SlotAnswer(NamedTuple):

@@ -44,20 +44,20 @@ def _is_usable(compared: ComparedPair) -> bool:
 
 
 def _widest_wins(wins: Sequence[Pair], judged: Sequence[ComparedPair]) -> list[Pair]:
-    """Return, for each prompt, the win between the two answers whose win rates on that prompt are furthest apart."""
+    """Return, for each prompt, the win between the two answers whose win rates in their trial are furthest apart."""
     shares_by_answer: defaultdict[tuple[str, str | None], list[float]] = defaultdict(list)
     for compared in judged:
-        prompt = compared.pair.a.prompt
+        trial = compared.pair.a.prompt_and_trial
         share = compared.comparison.share or 0.0
-        shares_by_answer[prompt, compared.pair.a.model].append(share)
-        shares_by_answer[prompt, compared.pair.b.model].append(1 - share)
+        shares_by_answer[trial, compared.pair.a.model].append(share)
+        shares_by_answer[trial, compared.pair.b.model].append(1 - share)
     win_rates = {answer: fmean(shares) for answer, shares in shares_by_answer.items()}
 
     widest_gap: dict[str, float] = {}
     widest_win: dict[str, Pair] = {}
     for pair in wins:
-        prompt = pair.a.prompt
-        gap = win_rates[prompt, pair.a.model] - win_rates[prompt, pair.b.model]
+        prompt, trial = pair.a.prompt, pair.a.prompt_and_trial
+        gap = win_rates[trial, pair.a.model] - win_rates[trial, pair.b.model]
         if gap > widest_gap.get(prompt, 0.0):  # Where the wins go round in a circle, no answer is best.
             widest_gap[prompt] = gap
             widest_win[prompt] = pair

@@ -8,17 +8,16 @@ from itertools import compress
 
 import numpy as np
 
-from evenhand.evidence.bradley_terry import Votes, field_rates, fit, games, groups, sway
-from evenhand.evidence.covariate import Adjusted, fit_with
+from evenhand.core.text import listed
+from evenhand.evidence.bradley_terry import Votes, field_rates, fit, games, largest_group, sway
 from evenhand.evidence.intervals import Floats
 from evenhand.evidence.resampling import Prompts, close_rivals, strength_intervals
+from evenhand.jobs.rank.length import LengthFit, fit_at_equal_length
 from evenhand.jobs.rank.result import LengthControl, Rating
 from evenhand.report.progress import Progress
 
 _MEAN_RATING = 1000
 _POINTS_PER_STRENGTH = 400 / math.log(10)
-_MOST_DOUBLINGS = 3
-_STUB_FRACTION = 1 / 8
 
 
 def scheduled_table(votes: Votes) -> Floats:
@@ -40,15 +39,10 @@ class RatingFit:
         self._seed = seed
         self._progress = progress
 
-        group_of = groups(votes.table())
-        is_linked = group_of == np.bincount(group_of).argmax()
-        new_number = is_linked.cumsum() - 1
+        is_linked = largest_group(votes.table())
         self._models = list(compress(models, is_linked))
-        self._is_kept = is_linked[votes.first] & is_linked[votes.second]
-        renumbered = replace(
-            votes, models=len(self._models), first=new_number[votes.first], second=new_number[votes.second]
-        )
-        self._votes = renumbered.where(self._is_kept)
+        self._is_kept = votes.between(is_linked)
+        self._votes = votes.among(is_linked)
 
         self._prompts = Prompts(self._votes, seed)
         wins = self._prompts.wins
@@ -56,8 +50,9 @@ class RatingFit:
         low, high = strength_intervals(self._prompts, strengths, seed, partial(progress.track, "Resampling"))
         # Failures gather on hard cases, so the intervals are widened to hold whichever way those pairs would have gone.
         unscored = self._votes.where(np.isnan(self._votes.share))
-        self._could_fall, self._could_rise = sway(strengths, games(wins), games(scheduled_table(unscored)))
-        self.ratings = self._as_ratings(strengths, low, high)
+        unknown_games = games(scheduled_table(unscored)) / self._prompts.repeats
+        self._could_fall, self._could_rise = sway(strengths, games(wins), unknown_games)
+        self.ratings = _as_ratings(self._models, strengths, low - self._could_fall, high + self._could_rise)
 
     def field_rates(self) -> dict[str, float]:
         """Return each model's win rate against the whole field, as if every model had met every other equally often."""
@@ -94,62 +89,55 @@ class RatingFit:
         )
         return [self._models[rival] for rival in close]
 
-    def at_equal_length(self, lengths: Floats) -> LengthControl | None:
-        """Return the ratings as if all answers were equally long, or None if length cannot be told from model.
+    def at_equal_length(self, lengths: Floats) -> tuple[LengthControl | None, list[str]]:
+        """Return the ratings as if all answers were equally long, if there can be any, and notes on what is left out.
 
         `lengths` has a row for each vote, scored or not, with the lengths of its two answers.
         """
         is_scored = ~np.isnan(self._votes.share)
-        adjusted = _fit_with_length(self._votes.where(is_scored), lengths[self._is_kept][is_scored])
-        if adjusted is None:
-            return None
-        strengths, margins = adjusted.strengths, adjusted.margins
-        effect = _POINTS_PER_STRENGTH * adjusted.effect
-        effect_margin = _POINTS_PER_STRENGTH * adjusted.effect_margin
-        return LengthControl(
-            ratings=self._as_ratings(strengths, strengths - margins, strengths + margins),
+        found = fit_at_equal_length(self._votes.where(is_scored), lengths[self._is_kept][is_scored])
+        notes = _notes_on_length(self._models, found)
+        if found.adjusted is None:
+            return None, notes
+        strengths, margins = found.adjusted.strengths, found.adjusted.margins
+        lows = strengths - margins - self._could_fall[found.is_rated]
+        highs = strengths + margins + self._could_rise[found.is_rated]
+        effect = _POINTS_PER_STRENGTH * found.adjusted.effect
+        effect_margin = _POINTS_PER_STRENGTH * found.adjusted.effect_margin
+        control = LengthControl(
+            ratings=_as_ratings(compress(self._models, found.is_rated), strengths, lows, highs),
             points_per_doubling=Rating(rating=effect, low=effect - effect_margin, high=effect + effect_margin),
         )
-
-    def _as_ratings(self, strengths: Floats, lows: Floats, highs: Floats) -> dict[str, Rating]:
-        """Put strengths and their intervals on the Elo scale, best first, with room for the unscored pairs."""
-        columns = np.stack([strengths, lows - self._could_fall, highs + self._could_rise], axis=1)
-        points = (_MEAN_RATING + _POINTS_PER_STRENGTH * columns).tolist()
-        ratings = {
-            model: Rating(rating=rating, low=low, high=high)
-            for model, (rating, low, high) in zip(self._models, points, strict=True)
-        }
-        best_first = sorted(ratings, key=lambda model: -round(ratings[model]["rating"], 6))
-        return {model: ratings[model] for model in best_first}
+        return control, notes
 
 
-def _fit_with_length(votes: Votes, lengths: Floats) -> Adjusted | None:
-    """Fit the strengths together with a bounded term for how many times longer the first answer is.
+def _as_ratings(models: Iterable[str], strengths: Floats, lows: Floats, highs: Floats) -> dict[str, Rating]:
+    """Put strengths and their intervals on the Elo scale, best first."""
+    points = (_MEAN_RATING + _POINTS_PER_STRENGTH * np.stack([strengths, lows, highs], axis=1)).tolist()
+    ratings = {
+        model: Rating(rating=rating, low=low, high=high)
+        for model, (rating, low, high) in zip(models, points, strict=True)
+    }
+    best_first = sorted(ratings, key=lambda model: -round(ratings[model]["rating"], 6))
+    return {model: ratings[model] for model in best_first}
 
-    A stub, such as a refusal, is far shorter than both its rival and what its model can write. It is not a brief form
-    of an answer, so it says nothing about the effect of length. A stub that loses is taken to have had a usual edge in
-    length, or else refusing would cost a model less than a bad answer in full.
-    """
-    model_of_side = np.column_stack([votes.first, votes.second])
-    full_length = np.array([np.quantile(lengths[model_of_side == model], 0.9) for model in range(votes.models)])
-    rival_lengths = lengths[:, ::-1]
-    is_stub = lengths <= _STUB_FRACTION * np.minimum(rival_lengths, full_length[model_of_side])
-    has_stub = is_stub.any(axis=1)
 
-    log_first, log_second = np.log2(lengths.clip(1)).T
-    doublings = np.where(has_stub, 0, (log_first - log_second).clip(-_MOST_DOUBLINGS, _MOST_DOUBLINGS))
-
-    shows_effect = ~has_stub
-    if groups(votes.where(shows_effect).table()).any():  # Only stubs link some models, so every vote is needed.
-        shows_effect[:] = True
-    length_fit = fit_with(votes.where(shows_effect), doublings[shows_effect])
-    if length_fit is None or not has_stub.any():
-        return length_fit
-
-    first_stub_lost = is_stub[:, 0] & (votes.share == 0)
-    second_stub_lost = is_stub[:, 1] & (votes.share == 1)
-    usual_edge = np.abs(length_fit.effect * doublings[shows_effect]).mean()
-    full_fit = fit_with(votes, doublings, (first_stub_lost.astype(float) - second_stub_lost) * usual_edge)
-    if full_fit is None:
-        return None
-    return replace(length_fit, strengths=full_fit.strengths, margins=full_fit.margins)
+def _notes_on_length(models: Sequence[str], found: LengthFit) -> list[str]:
+    """Return the reasons why some or all of the models have no rating at equal length."""
+    out_of_range = listed(compress(models, found.is_out_of_range))
+    if found.is_rated.sum() < 2:
+        return [
+            f"Length cannot be controlled for: most answers from {out_of_range} are outside the range of their rivals' "
+            "lengths, which leaves no two models to compare."
+        ]
+    if found.adjusted is None:
+        return ["Length cannot be controlled for: it hardly varies, except from model to model."]
+    notes = []
+    if out_of_range:
+        notes.append(
+            f"No rating at equal length for {out_of_range}: most of the answers are outside the range of their rivals' "
+            "lengths, so it would be a guess."
+        )
+    if unlinked := listed(compress(models, ~found.is_rated & ~found.is_out_of_range)):
+        notes.append(f"No rating at equal length for {unlinked}, which only {out_of_range} linked to the rest.")
+    return notes

@@ -1,7 +1,7 @@
 """Defines the result of a ranking, and how it is shown in a report."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ from evenhand.core.outcomes import Cost
 from evenhand.core.text import counted, listed
 from evenhand.data.cases.slices import Slice, by_column
 from evenhand.data.files import write_rows
+from evenhand.evidence.units import UnitCount
 from evenhand.jobs.evaluation import DRY_RUN, Evaluation, unstored_field
 from evenhand.jobs.rank.preferences import preference_rows
 from evenhand.judging.results.pairs import ComparedPair
@@ -28,11 +29,19 @@ class Rating(TypedDict):
     high: float
 
 
+class RankRange(TypedDict):
+    """The `best` and `worst` rank that a model could have, counted from 1."""
+
+    best: int
+    worst: int
+
+
 class LengthControl(TypedDict):
     """A ranking with the effect of the answers' length taken out.
 
     Attributes:
-        ratings: Each model's rating as it would be if all answers were equally long, best first.
+        ratings: Each model's rating as it would be if all answers were equally long, best first. A model whose lengths
+            are mostly outside its rivals' range has none.
         points_per_doubling: How many rating points an answer gains by being twice as long.
     """
 
@@ -83,11 +92,14 @@ class PairwiseAnalysisResult(Evaluation):
         worst_model: The model in last place, on the same terms.
         total_comparisons: The comparisons that were asked for, with each order counted.
         ratings: Each model's Bradley-Terry `rating` on the Elo scale, with `low` and `high`.
+        rank_ranges: The `best` and `worst` rank that each model could have, going by which intervals lie wholly above
+            and below its own. A model is surely first only if `significant`.
         significant: Whether `best_model` leads every other model beyond chance.
         inconclusive: The opposite of `conclusive`.
         prompts: How many prompts have a scored pair.
+        units: How many independent units the prompts are, and what told them apart.
         flip_rate: The share of pairs whose two orders disagreed.
-        first_slot_rate: The share of wins that went to the answer shown first.
+        first_slot_rate: The share of wins that went to the answer shown first. It is None if the order never varied.
         judge: The judge's name. It is None for votes.
         cost: The dollars that its verdicts cost, or None if a price is unknown.
         length_control: The ratings as if all answers were equally long, if that was asked for.
@@ -109,10 +121,12 @@ class PairwiseAnalysisResult(Evaluation):
     worst_model: str | None = None
     total_comparisons: int = 0
     ratings: dict[str, Rating] = field(default_factory=dict)
+    rank_ranges: dict[str, RankRange] = field(default_factory=dict)
     significant: bool = False
     coverage: float = 0.0
     inconclusive: bool = True
     prompts: int = 0
+    units: UnitCount | None = None
     flip_rate: float | None = None
     first_slot_rate: float | None = None
     judge: str | None = None
@@ -156,6 +170,7 @@ class PairwiseAnalysisResult(Evaluation):
         rows = []
         for model, rate in self.rankings:
             row = {"model": model, "win_rate": rate, **self.ratings.get(model, {})}
+            row |= {f"{key}_rank": value for key, value in self.rank_ranges.get(model, {}).items()}
             row |= {f"controlled_{key}": value for key, value in controlled.get(model, {}).items()}
             row |= {f"corrected_{key}": value for key, value in corrected.get(model, {}).items()}
             rows.append(row)
@@ -188,7 +203,8 @@ class PairwiseAnalysisResult(Evaluation):
         models = list(self.win_rates)
         if models:
             shares = [[self.win_matrix[model].get(rival) for rival in models] for model in models]
-            blocks.append(self._leaderboard("", self.ratings, models))
+            leaderboard = self._leaderboard("", self.ratings, models)
+            blocks.append(leaderboard if self.corrected else _with_ranks(leaderboard, models, self.rank_ranges))
             blocks.append(Matrix("How often the row beat the column", models, shares))
         if self.length_control:
             blocks.append(self._leaderboard_at_equal_length(self.length_control))
@@ -226,7 +242,8 @@ class PairwiseAnalysisResult(Evaluation):
 
         rows = []
         raw_rates = dict(self.rankings)
-        for model in sorted(raw_rates, key=corrected_rate, reverse=True):
+        best_first = sorted(raw_rates, key=corrected_rate, reverse=True)
+        for model in best_first:
             interval, label_count = None, 0
             if rate := corrected.get(model):
                 interval, label_count = Interval(rate["win_rate"], rate["low"], rate["high"]), rate["labels"]
@@ -239,7 +256,8 @@ class PairwiseAnalysisResult(Evaluation):
                     label_count,
                 ]
             )
-        return Table("Win rates corrected by the labels", ["Model", "Raw", "Corrected", "95% interval", "Labels"], rows)
+        headers = ["Model", "Raw", "Corrected", "95% interval", "Labels"]
+        return _with_ranks(Table("Win rates corrected by the labels", headers, rows), best_first, self.rank_ranges)
 
     def _facts(self) -> Facts:
         facts = []
@@ -250,6 +268,8 @@ class PairwiseAnalysisResult(Evaluation):
             noun, asked = "vote", self.total_comparisons
         scored = round(self.coverage * asked)
         facts.append(("Scored", f"{scored:,} of {counted(asked, noun)}, on {counted(self.prompts, 'prompt')}"))
+        if self.units and self.units.count < self.prompts:
+            facts.append(("Units", f"{self.units.count:,}, as prompts with the same {self.units.by} count together"))
         for cause, count in self.errors.items():
             facts.append(("Unscored", f"{counted(count, noun)}: {cause}"))
         if self.flip_rate is not None:
@@ -306,6 +326,17 @@ class Comparisons(Evaluation):
 
     def section(self) -> Section:
         return Section("Pairs", self.conclusion, [_listing(self.cases)])
+
+
+def _with_ranks(table: Table, models: Sequence[str], ranges: Mapping[str, RankRange]) -> Table:
+    """Add a column of the ranks that the models could have to a table that has a row for each, if those are known."""
+    if not ranges:
+        return table
+    rows = []
+    for row, model in zip(table.rows, models, strict=True):
+        best, worst = ranges[model]["best"], ranges[model]["worst"]
+        rows.append([*row, str(best) if best == worst else f"{best} to {worst}"])
+    return replace(table, headers=[*table.headers, "Rank"], rows=rows)
 
 
 def _slices_table(column: str, slices: Sequence[Slice[PairwiseAnalysisResult]]) -> Table:

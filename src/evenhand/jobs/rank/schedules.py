@@ -9,8 +9,8 @@ from itertools import islice
 from evenhand.core.outcomes import Planned, without_planned
 from evenhand.data.case import Case, Pair
 from evenhand.evidence.sequential import Match, Race
-from evenhand.jobs.answers import ModelAnswers, cases_in
-from evenhand.jobs.rank.analysis import sampling_units
+from evenhand.jobs.answers import ModelAnswers
+from evenhand.jobs.rank.prompt_units import PromptUnits
 from evenhand.judging.judges.base import Judge
 from evenhand.judging.results.pairs import ComparedPair
 from evenhand.llm.gateway import current_run, gather
@@ -92,7 +92,7 @@ async def run_race(
 def _shuffled_units(answers: ModelAnswers, seed: int) -> list[list[Mapping[str, Case]]]:
     """Group the prompts into independent units, and return those in random order."""
     units: defaultdict[int, list[Mapping[str, Case]]] = defaultdict(list)
-    unit_of = sampling_units(cases_in(answers.by_prompt.values()))
-    for _, by_model in sorted(answers.by_prompt.items()):
-        units[unit_of[next(iter(by_model.values())).prompt]].append(by_model)
+    number_of = PromptUnits(answers.prompts).number_of
+    for prompt, by_model in sorted(answers.by_prompt.items()):
+        units[number_of[prompt]].append(by_model)
     return random.Random(seed).sample(list(units.values()), len(units))

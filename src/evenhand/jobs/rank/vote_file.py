@@ -2,23 +2,26 @@
 
 from array import array
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Unpack
 from unicodedata import normalize
 
 import numpy as np
 
 from evenhand.core.errors import InputError
+from evenhand.data.case import Case
 from evenhand.data.cases.loader import check_spelling
-from evenhand.data.files import Row, Rows
+from evenhand.data.files import Dataset, ReadOptions, Row, Rows, Source
+from evenhand.data.files.columns import Columns
 from evenhand.evidence.bradley_terry import Votes
+from evenhand.evidence.grouped import Mask
 from evenhand.evidence.intervals import Floats
 from evenhand.evidence.newton import Indices
+from evenhand.evidence.units import UnitCount, Units, find_units
 from evenhand.jobs.answers import MAX_MODELS, check_field
 from evenhand.jobs.labels.spellings import read_winner
 from evenhand.judging.results.pairs import Winner
 from evenhand.report.progress import Progress
-
-_NO_PROMPT = -1
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -29,15 +32,46 @@ class VoteFile:
         models: The models' names, in the order of their numbers. One that met only itself is left out.
         votes: A vote for each usable row, in the file's order. This includes votes between a model and itself.
         lengths: The lengths of each vote's two answers, if they were asked for.
-        without_prompt: How many votes name no prompt, and so count as a prompt each.
+        units: What tells each vote's unit from the others. The units' numbers are in `votes`.
+        without_prompt: How many votes name no prompt. Each is a unit by itself, unless it shares an id.
         faults: What is wrong with each row that `skip_invalid` let through.
     """
 
     models: list[str]
     votes: Votes
     lengths: Floats | None
+    units: Units
     without_prompt: int
     faults: list[str]
+
+    def count_units(self, rows: Indices) -> UnitCount:
+        """Return how many units some of the votes are, such as a slice's."""
+        return UnitCount(len(np.unique(self.votes.prompt[rows])), self.units.select(rows).count().by)
+
+
+class _VotedPrompt(NamedTuple):
+    """What a row says of the prompt that it is a vote on, under the names of a case's fields."""
+
+    prompt_id: str | None = None
+    input: str | None = None
+    system: str | None = None
+    context: str | None = None
+    expected: str | None = None
+    id: str | None = None
+
+    @classmethod
+    def of(cls, row: Row) -> "_VotedPrompt":
+        """Read only as much as could decide the row's unit, so that many votes have few distinct prompts."""
+        if prompt_id := row.text("prompt_id"):
+            return cls(prompt_id=prompt_id)
+        context = row.text("context")
+        if (question := row.text("prompt")) and question.strip():
+            return cls(input=question, system=row.text("system"), context=context, expected=row.text("expected"))
+        return cls(context=context, id=row.text("id") or None)
+
+    @property
+    def is_unknown(self) -> bool:
+        return not (self.prompt_id or self.input or (self.context or "").strip())
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -58,18 +92,29 @@ class _DistinctVote:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class _NumberedRows:
-    """A file's distinct votes, and for each row the number of its distinct vote and of its prompt."""
+    """A file's distinct votes and prompts, and for each row the number of its distinct vote and of its prompt."""
 
     distinct_votes: list[_DistinctVote]
+    distinct_prompts: list[_VotedPrompt]
     vote_numbers: Indices
     prompt_numbers: Indices
+
+
+def open_votes(source: Source, *, with_lengths: bool, **reading: Unpack[ReadOptions]) -> Rows:
+    """Return a source's rows. Only the fields that its units need are asked for, so no other can be ambiguous."""
+    required, optional = ["model_a", "model_b", "winner"], ["prompt_id", "prompt"]
+    if with_lengths:
+        optional += ["length_a", "length_b", "output_a", "output_b"]
+    dataset = Dataset(source, Columns(required, optional), **reading)
+    if not dataset.has("prompt_id"):
+        optional += ["context", "system", "expected"] if dataset.has("prompt") else ["context", "id"]
+    return dataset.rows(Columns(required, optional))
 
 
 def read_vote_file(table: Rows, progress: Progress, *, with_lengths: bool) -> VoteFile:
     """Read and check every row, and number the models and prompts."""
     faults: list[str] = []
-    prompt_column = "prompt" if "prompt" in table.columns and "prompt_id" not in table.columns else "prompt_id"
-    rows = _number_rows(progress.track("Reading votes", usable_rows(table, faults)), prompt_column)
+    rows = _number_rows(progress.track("Reading votes", usable_rows(table, faults)))
     lengths = _read_lengths(table) if with_lengths else None
 
     distinct = rows.distinct_votes
@@ -78,10 +123,9 @@ def read_vote_file(table: Rows, progress: Progress, *, with_lengths: bool) -> Vo
     check_spelling(models, table.name)
     check_field(models, table.name)
 
-    prompts = rows.prompt_numbers
-    lacks_prompt = prompts == _NO_PROMPT
-    without_prompt = int(lacks_prompt.sum())
-    prompts[lacks_prompt] = prompts.max() + 1 + np.arange(without_prompt)
+    units = find_units(Case(**prompt._asdict()) for prompt in rows.distinct_prompts).select(rows.prompt_numbers)
+    lacks_prompt = np.array([prompt.is_unknown for prompt in rows.distinct_prompts])[rows.prompt_numbers]
+    lacks_id = np.array([prompt.id is None for prompt in rows.distinct_prompts])[rows.prompt_numbers]
 
     number_of = {model: number for number, model in enumerate(models)}
     shares = [np.nan if winner is None else winner.share for winner in _read_winners(distinct)]
@@ -90,9 +134,22 @@ def read_vote_file(table: Rows, progress: Progress, *, with_lengths: bool) -> Vo
         first=np.array([number_of.get(vote.model_a, -1) for vote in distinct])[rows.vote_numbers],
         second=np.array([number_of.get(vote.model_b, -1) for vote in distinct])[rows.vote_numbers],
         share=np.array(shares)[rows.vote_numbers],
-        prompt=prompts,
+        prompt=units.numbers(),
     )
-    return VoteFile(models=models, votes=votes, lengths=lengths, without_prompt=without_prompt, faults=faults)
+    return VoteFile(
+        models=models,
+        votes=_with_own_units(votes, lacks_prompt & lacks_id, lengths),
+        lengths=lengths,
+        units=units,
+        without_prompt=int(lacks_prompt.sum()),
+        faults=faults,
+    )
+
+
+def _with_own_units(votes: Votes, is_alone: Mask, lengths: Floats | None) -> Votes:
+    """Make each of some votes a unit by itself. They are numbered by their content, and not by their rows' order."""
+    order = np.lexsort((*(() if lengths is None else lengths.T), votes.share, votes.second, votes.first))
+    return replace(votes, prompt=np.where(is_alone, len(order) + order.argsort(), votes.prompt))
 
 
 def usable_rows(table: Rows, faults: list[str] | None = None) -> Iterable[Row]:
@@ -123,10 +180,10 @@ def _which_model_is_missing(model_a: str | None) -> str:
     return "model_b is missing." if model_a else "model_a is missing."
 
 
-def _number_rows(rows: Iterable[Row], prompt_column: str) -> _NumberedRows:
+def _number_rows(rows: Iterable[Row]) -> _NumberedRows:
     distinct_votes: list[_DistinctVote] = []
     number_of_vote: dict[tuple[str | None, ...], int] = {}
-    number_of_prompt: dict[str, int] = {}
+    number_of_prompt: dict[_VotedPrompt, int] = {}
     models: set[str] = set()
     vote_numbers, prompt_numbers = array("q"), array("q")
     for row in rows:
@@ -149,18 +206,12 @@ def _number_rows(rows: Iterable[Row], prompt_column: str) -> _NumberedRows:
                 )
             )
         vote_numbers.append(number)
-        if prompt := row.text(prompt_column):
-            prompt_numbers.append(number_of_prompt.setdefault(prompt, len(number_of_prompt)))
-        else:
-            prompt_numbers.append(_NO_PROMPT)
-
-    # Prompts are numbered again by name, so that the order of the rows changes nothing.
-    new_numbers = np.argsort([number_of_prompt[prompt] for prompt in sorted(number_of_prompt)])
-    new_numbers = np.append(new_numbers, _NO_PROMPT)  # As an index, -1 then maps to itself.
+        prompt_numbers.append(number_of_prompt.setdefault(_VotedPrompt.of(row), len(number_of_prompt)))
     return _NumberedRows(
         distinct_votes=distinct_votes,
+        distinct_prompts=list(number_of_prompt),
         vote_numbers=np.array(vote_numbers),
-        prompt_numbers=new_numbers[np.array(prompt_numbers)],
+        prompt_numbers=np.array(prompt_numbers),
     )
 
 

@@ -1,7 +1,7 @@
 """Ranks models by comparisons that people or a judge have already made. This is `evenhand rank --votes`."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import compress
 from typing import Unpack
@@ -13,18 +13,21 @@ from evenhand.core.defaults import Control
 from evenhand.core.errors import InputError
 from evenhand.core.text import counted
 from evenhand.data.cases.slices import SliceColumns, SliceKey, Slicer
-from evenhand.data.files import ReadOptions, Row, Source, read_rows
+from evenhand.data.files import ReadOptions, Row, Source
 from evenhand.evidence.bradley_terry import Votes
 from evenhand.evidence.intervals import Floats
-from evenhand.evidence.resampling import LEVEL
+from evenhand.evidence.newton import Indices
 from evenhand.jobs.answers import never_compared
 from evenhand.jobs.lifecycle import async_twin, completed, job
 from evenhand.jobs.rank.analysis import analyse_votes, check_options, with_unusable_rows
 from evenhand.jobs.rank.context import AnalysisContext
 from evenhand.jobs.rank.ratings import scheduled_table
 from evenhand.jobs.rank.result import PairwiseAnalysisResult
-from evenhand.jobs.rank.vote_file import read_vote_file, usable_rows
+from evenhand.jobs.rank.vote_file import VoteFile, open_votes, read_vote_file, usable_rows
 from evenhand.llm.gateway import current_run
+
+_LEAST_IN_BOTH_ORDERS = 0.1
+"""The share of the votes that must be matched in the other order, for the order to count as varied."""
 
 
 @job
@@ -40,7 +43,7 @@ def rank_votes(
 
     Args:
         source: A path, several paths, rows or a frame, with `model_a`, `model_b` and `winner`. Votes that share a
-            `prompt_id` are resampled together.
+            `prompt_id` or, with none, a `prompt` are one independent unit.
         control: With "length", also rank as if all answers were equally long.
         seed: Sets the resampling behind the intervals.
         by: A column or several, for a ranking on each of their values.
@@ -52,37 +55,36 @@ def rank_votes(
     """
     check_options(control, seed)
     run = current_run()
-    optional_columns = ["prompt_id", "prompt"]
-    if control:
-        optional_columns += ["length_a", "length_b", "output_a", "output_b"]
-    table = read_rows(source, ["model_a", "model_b", "winner"], optional_columns, **reading)
+    table = open_votes(source, with_lengths=bool(control), **reading)
     slicer = Slicer([table.column(name) for name in as_sequence(by or ())], table.name)
     file = read_vote_file(table, run.progress, with_lengths=bool(control))
 
     has_two_models = file.votes.first != file.votes.second
-    votes = file.votes.where(has_two_models)
-    lengths = None if file.lengths is None else file.lengths[has_two_models]
-    if why_unconnected := never_compared(file.models, scheduled_table(votes)):
+    rows = np.flatnonzero(has_two_models)
+    if why_unconnected := never_compared(file.models, scheduled_table(file.votes.where(rows))):
         raise InputError(f"{table.name}: {why_unconnected}. Add votes between them, or rank each group alone.")
 
     notes = []
     if self_votes := int((~has_two_models).sum()):
         notes.append(f"Left out {counted(self_votes, 'vote')} between a model and itself.")
     if file.without_prompt:
+        exception = ", unless they share an id" if "id" in table.fields else ""
         notes.append(
-            f"With no prompt_id, {counted(file.without_prompt, 'vote')} counted as a prompt each. "
+            f"With no prompt_id, {counted(file.without_prompt, 'vote')} counted as a prompt each{exception}. "
             "If some share a prompt, the intervals are too narrow."
         )
 
     min_coverage = run.settings.min_coverage
     indices_by_slice = _indices_by_slice(compress(usable_rows(table), has_two_models), slicer) if by else {}
-    slice_context = AnalysisContext(min_coverage=min_coverage, seed=seed, level=LEVEL / max(1, len(indices_by_slice)))
+    rows_by_slice = {key: rows[indices] for key, indices in indices_by_slice.items()}
+    context = AnalysisContext(min_coverage=min_coverage, seed=seed)
+    slice_context = context.for_slices(file.count_units(own).count for own in rows_by_slice.values())
     slices = {}
-    for key in run.progress.track("Ranking slices", indices_by_slice):
-        slices[key] = _rank_models_present(file.models, votes.where(np.array(indices_by_slice[key])), slice_context)
+    for key in run.progress.track("Ranking slices", rows_by_slice):
+        slices[key] = _rank_rows(file, rows_by_slice[key], slice_context)
 
-    context = AnalysisContext(min_coverage=min_coverage, seed=seed, progress=run.progress)
-    result = _rank_models_present(file.models, votes, context, lengths)
+    lengths = None if file.lengths is None else file.lengths[rows]
+    result = _rank_rows(file, rows, replace(context, progress=run.progress), lengths)
     result = with_unusable_rows(result, file.faults, pairs_per_row=1, min_coverage=min_coverage)
     result = completed(replace(result, notes=(*notes, *result.notes), slices=slicer.ordered(slices)), run)
     run.record(result.kind).finish(result)
@@ -102,13 +104,33 @@ def _indices_by_slice(rows: Iterable[Row], slicer: Slicer) -> dict[SliceKey, lis
     return indices
 
 
-def _rank_models_present(
-    models: Sequence[str], votes: Votes, context: AnalysisContext, lengths: Floats | None = None
+def _rank_rows(
+    file: VoteFile, rows: Indices, context: AnalysisContext, lengths: Floats | None = None
 ) -> PairwiseAnalysisResult:
-    """Rank those of the models that have a vote among these."""
-    present, new_numbers = np.unique([votes.first, votes.second], return_inverse=True)
-    first, second = new_numbers.reshape(2, -1)
-    votes = replace(votes, models=len(present), first=first, second=second)
-    result = analyse_votes([models[number] for number in present], votes, context, lengths)
-    decided = votes.share[np.isin(votes.share, (0, 1))]
-    return replace(result, first_slot_rate=float(decided.mean()) if len(decided) else None)
+    """Rank the models that have a vote in some of a file's rows."""
+    votes = file.votes.where(rows)
+    is_present = np.isin(np.arange(votes.models), [votes.first, votes.second])
+    votes = votes.among(is_present)
+    result = analyse_votes(list(compress(file.models, is_present)), votes, context, lengths)
+    return replace(result, units=file.count_units(rows), first_slot_rate=_first_slot_rate(votes))
+
+
+def _first_slot_rate(votes: Votes) -> float | None:
+    """Return the share of wins that go to the first slot, or None if the order was not varied.
+
+    A strong model that is mostly shown first would pass for a bias, so each two models' orders weigh the same.
+    """
+    scored = votes.where(~np.isnan(votes.share))
+
+    def tally(is_counted: Floats | bool) -> Floats:
+        counts = np.zeros((votes.models, votes.models))
+        np.add.at(counts, (scored.first, scored.second), is_counted)
+        return counts
+
+    shown = tally(True)
+    matched = np.minimum(shown, shown.T)
+    weights = matched / shown.clip(1)
+    first_won, second_won = ((weights * tally(scored.share == share)).sum() for share in (1, 0))
+    if matched.sum() < _LEAST_IN_BOTH_ORDERS * shown.sum() or not first_won + second_won:
+        return None
+    return float(first_won / (first_won + second_won))
