@@ -68,6 +68,8 @@ def test_a_missing_or_unscored_trial_widens_the_interval_and_never_counts_as_a_p
     whole = score_file(rows, value).metrics["value"].trials.pass_all[3]
     without_failures = score_file([row for row in rows if row["output"]], value).metrics["value"].trials.pass_all[3]
     assert whole.estimate == 0.75 and without_failures.low <= whole.low
+    scores = score_file([row for row in rows if row["output"]], value, fail_under=0.95)
+    assert not scores.passed and "its cases lack 10 trials" in scores.conclusion
 
 
 def test_a_comparison_gives_the_change_in_pass_k_and_names_a_fall(cli, project):

@@ -204,6 +204,10 @@ def test_saving_a_part_of_the_suite_keeps_the_rest_of_the_baseline(suite, cli, p
     assert cli("ci", "--max-drop", 0.05).code == 1
     assert "is ruled out" not in cli("report").out
 
+    suite(source.replace("check.measure(quality, os", "raise OSError; check.measure(quality, os"))
+    cli("ci")
+    assert cli("baseline", "save", "--prune", "--json").json["removed"] == 0
+
     suite(source.replace("range(8)", "range(2)"))
     cli("ci")
     assert "add --prune" in cli("baseline", "save").out

@@ -13,7 +13,7 @@ from evenhand.evidence.observations import Measure, SliceOrWhole
 LEVEL = 0.05
 Finding = Literal["better", "worse", "same", "unknown"]
 Verdict = Finding | Literal["mixed"]
-Doubt = Literal["few units", "large fall", "missing answers", "few labels"]
+Doubt = Literal["few units", "large fall", "missing answers", "new zeros", "few labels"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -51,13 +51,14 @@ class Change:
         worse: How many cases fell.
         finding: "better", "worse", "same" or "unknown".
         measure: "metric"; "claims" for the share of answers that make a claim; "unfloored" for a checklist's points
-            with penalties taken in full; or "pool" for the metrics that have too few units, taken together.
+            with penalties taken in full; "required" for the share that covers its required items; or "pool" for the
+            metrics that have too few units, taken together.
         units: How many independent units the scored cases are.
         not_applicable: How many cases the metric did not apply to, on either side.
         p_value: Of a fall, corrected for the others that were tested with it.
         fall_proved: Whether it fell beyond chance, by however little.
-        doubt: Why a fall that is not proved still cannot be passed: "few units", "large fall", "missing answers" or,
-            in a change that people's labels correct, "few labels".
+        doubt: Why a fall that is not proved still cannot be passed: "few units", "large fall", "missing answers",
+            "new zeros" or, in a change that people's labels correct, "few labels".
         possible_fall: The largest fall that is not ruled out, if the candidate's missing scores are all 0.
     """
 

@@ -250,7 +250,7 @@ def _doubt(
             reason: Doubt = "few units" if has_few_units else "large fall"
             return "missing answers" if has_gaps and not _fall_counts(sample.pairs, rule) else reason
     if (has_gaps or sample.lost_units) and _falls_at_worst(sample, family, level_of):
-        return "missing answers"
+        return "missing answers" if has_gaps else "new zeros"
     return None
 
 

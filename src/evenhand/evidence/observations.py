@@ -12,7 +12,7 @@ POOLED = "the mean of rare metrics"
 
 SliceOrWhole = SliceKey | None
 """A slice, or None for all the cases."""
-Measure = Literal["metric", "claims", "unfloored", "pool"]
+Measure = Literal["metric", "claims", "unfloored", "required", "pool"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +27,10 @@ class Mark:
     """False if the metric has nothing to say, as when an answer makes no claim."""
     unfloored: float | None = None
     """For a checklist with penalties, the points from 0 (every penalty and nothing else) to 1."""
+    has_required: bool | None = None
+    """For a checklist with required items, whether they were all covered."""
+    is_blank: bool = False
+    """Whether there was no answer, which scores 0 and makes no claim."""
 
 
 UNSCORED = Mark(None)
@@ -59,6 +63,9 @@ def measures_of(observations: list[Observation]) -> Iterator[tuple[Measure, list
     if any(map(_is_hidden_by_floor, judged)):
         name = f"{metric} (penalties in full)"
         yield "unfloored", [_derived(each, name, _points_unfloored) for each in observations]
+    if any({each.before.has_required, each.after.has_required} == {True, False} for each in judged):
+        name = f"{metric} (required items)"
+        yield "required", [_derived(each, name, _share_with_required) for each in observations]
 
 
 def is_judged(mark: Mark) -> bool:
@@ -77,7 +84,14 @@ def _derived(observation: Observation, name: str, derive: Callable[[Mark], Mark]
 
 
 def _share_with_claim(mark: Mark) -> Mark:
-    return Mark(float(mark.applies), failed=not mark.applies) if is_judged(mark) else UNSCORED
+    has_claim = mark.applies and not mark.is_blank
+    return Mark(float(has_claim), failed=not has_claim) if is_judged(mark) else UNSCORED
+
+
+def _share_with_required(mark: Mark) -> Mark:
+    """A row whose checklist requires nothing has missed nothing, unless it was blank."""
+    is_met = not mark.is_blank if mark.has_required is None else mark.has_required
+    return UNSCORED if mark.score is None else Mark(float(is_met), failed=not is_met)
 
 
 def _points_unfloored(mark: Mark) -> Mark:

@@ -69,12 +69,14 @@ class TrialSummary:
         pass_any: The same for pass@k.
         flaky: The cases that both passed and failed.
         cases: How many cases there were.
+        missing: How many trials are absent from the cases that have fewer than most.
     """
 
     pass_all: dict[int, Interval]
     pass_any: dict[int, Interval]
     flaky: list[str | int]
     cases: int
+    missing: int = 0
 
 
 def group_trials(keys: Sequence[TrialKeys], trials: Sequence[Hashable]) -> tuple[list[list[int]], str]:

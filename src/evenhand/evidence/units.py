@@ -94,6 +94,10 @@ class Units:
         """Return, for each row, whether it is in one unit with all the other checks of its test."""
         return np.asarray(self._bases == _Basis.TEST)
 
+    def told_by_context(self) -> NDArray[np.bool_]:
+        """Return, for each row, whether its unit depends on its context, which a version may have retrieved itself."""
+        return np.isin(self._bases, (_Basis.PROMPT, _Basis.CONTEXT))
+
     def count(self) -> UnitCount:
         """Return how many units there are, and what told most of the rows apart."""
         commonest = _Basis(int(np.bincount(self._bases, minlength=1).argmax()))

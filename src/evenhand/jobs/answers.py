@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from dataclasses import dataclass, replace
 from itertools import combinations, compress
 from math import comb
+from operator import attrgetter
 from typing import Unpack
 
 import numpy as np
@@ -98,7 +99,8 @@ def read_answers(
     """
     cases = Cases(source, ["input", "output"], models=models, **reading)
     slicer = Slicer.of(cases, by)
-    grouped = _group_by_prompt(cases, models)
+    by_id = own_contexts and "id" in cases.rows.fields
+    grouped = _group_by_prompt(cases, models, by_id)
     for model in models:
         if model not in grouped.all_models:
             raise InputError(f"{cases.name}: {unknown_name('model', model, grouped.all_models)}")
@@ -107,6 +109,8 @@ def read_answers(
     check_field(chosen, cases.name)
 
     by_prompt = grouped.by_prompt
+    if by_id:
+        by_prompt = _joined_by(_joined_by(by_prompt, attrgetter("prompt_and_trial")), _id_and_input_of)
     if own_contexts:
         by_prompt = _joined_by(_joined_by(by_prompt, _prompt_id_of), _question_of)
     answer_counts = Counter(model for by_model in by_prompt.values() for model in by_model)
@@ -141,8 +145,8 @@ def read_answers(
     return replace(answers, notes=tuple(notes))
 
 
-def _group_by_prompt(cases: Cases, chosen: Sequence[str]) -> _GroupedAnswers:
-    """Check each row, and group the answers of the chosen models by prompt. If none is chosen, all are."""
+def _group_by_prompt(cases: Cases, chosen: Sequence[str], by_id: bool) -> _GroupedAnswers:
+    """Check each row, and group the chosen models' answers by prompt, and perhaps id. If none is chosen, all are."""
     by_prompt: dict[str, dict[str, Case]] = {}
     row_numbers_by_model: dict[str, dict[str, int]] = {}
     unusable = []
@@ -163,7 +167,7 @@ def _group_by_prompt(cases: Cases, chosen: Sequence[str]) -> _GroupedAnswers:
             if not model or not case.shown("input"):
                 unusable.append(case.fault or "")
                 continue
-            prompt = case.prompt_and_trial
+            prompt = f"{case.prompt_and_trial}\0{case.id}" if by_id else case.prompt_and_trial
             first_row = row_numbers_by_model.setdefault(model, {}).setdefault(prompt, row.number)
             if first_row != row.number:
                 raise row.error(
@@ -180,6 +184,10 @@ def _group_by_prompt(cases: Cases, chosen: Sequence[str]) -> _GroupedAnswers:
 
 def _prompt_id_of(case: Case) -> Hashable:
     return case.prompt_id and (case.prompt_id, case.trial)
+
+
+def _id_and_input_of(case: Case) -> Hashable:
+    return str(case.id), case.key("input"), case.trial
 
 
 def _question_of(case: Case) -> Hashable:

@@ -1,14 +1,22 @@
 """A judge's result as the mark that `evidence` compares."""
 
+from evenhand.data.case import Case
 from evenhand.evidence.observations import Mark
 from evenhand.judging.results.scores import Result
 
 
-def mark_of(result: Result) -> Mark:
+def mark_of(result: Result, case: Case | None = None) -> Mark:
     """Return a result as scored, unscored or not applicable. An answer with no claim has no score to compare."""
     if result.no_claims:
         return Mark(None, applies=False)
-    return Mark(result.score, failed=result.passed is False, unfloored=_unfloored(result))
+    required = [bool(item.covered) for item in result.items if item.required]
+    return Mark(
+        result.score,
+        failed=result.passed is False,
+        unfloored=_unfloored(result),
+        has_required=all(required) if required else None,
+        is_blank=result.score == 0 and case is not None and case.blank,
+    )
 
 
 def _unfloored(result: Result) -> float | None:

@@ -1,6 +1,7 @@
 """Summing up one metric's trials, and showing them."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 
 from evenhand.core.figures import format_figure, format_interval
 from evenhand.core.text import as_text, counted, listed
@@ -48,7 +49,8 @@ class TrialTally:
             return None
         _, told_by = group_trials(self._keys, self._trials)
         names = [(told_by == "prompt_id" and self._prompt_ids[at]) or self._ids[at] for at, _ in cases]
-        return summarise_trials([counts for _, counts in cases], [units[at] for at, _ in cases], names)
+        summary = summarise_trials([counts for _, counts in cases], [units[at] for at, _ in cases], names)
+        return summary and replace(summary, missing=sum(counts.asked for _, counts in cases) - len(self._keys))
 
 
 def trial_blocks(name: str, summary: TrialSummary) -> Iterator[Block]:

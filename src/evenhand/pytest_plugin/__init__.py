@@ -169,13 +169,13 @@ class Hooks:
         if error and self.suite and node.gateway.id in self.worker_pids:
             self.suite.abandon(self.worker_pids[node.gateway.id])
 
-    def pytest_sessionfinish(self, exitstatus: int) -> None:
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
         marker = Path(self.offer["joined_marker"])
         if not hasattr(self.config, "workerinput") and marker.exists():  # A child process has judged.
             marker.unlink()
             self.opened()
         if self.suite:
-            self.suite.finish(self.outcomes, self.raised, self.deselected, exitstatus)
+            self.suite.finish(self.outcomes, self.raised, self.deselected, session)
 
     def pytest_terminal_summary(self, terminalreporter: "Any") -> None:
         if self.suite and self.suite.summary:

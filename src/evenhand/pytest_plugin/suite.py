@@ -65,7 +65,7 @@ class Suite:
             self.run.budget.abandon(pid)
 
     def finish(
-        self, outcomes: Mapping[str, str], raised: Mapping[str, str], deselected: list[str], exit_status: int
+        self, outcomes: Mapping[str, str], raised: Mapping[str, str], deselected: list[str], session: pytest.Session
     ) -> None:
         """Record how the tests ended, close the run and word its summary. A worker only closes its own part.
 
@@ -73,7 +73,7 @@ class Suite:
             outcomes: Each test's outcome, by node id.
             raised: For each failed test, the name of its exception's type.
             deselected: The node ids of the tests that were left out.
-            exit_status: pytest's exit code.
+            session: pytest's session, which has ended.
         """
         counts = Counter(outcomes.values())
         if self.run.estimate is not None:
@@ -94,9 +94,11 @@ class Suite:
                 ignored=ignored(self._config),
                 by=self._job.get("by", []),
                 max_drop=self._job.get("max_drop"),
+                unfinished=sorted(test for test, outcome in outcomes.items() if outcome != "passed"),
+                stopped_early=len(outcomes) < session.testscollected,
             )
             self.run.record(Checks.kind, shared=True).finish(outcome)
-        self.close("interrupted" if exit_status == pytest.ExitCode.INTERRUPTED else "done")
+        self.close("interrupted" if session.exitstatus == pytest.ExitCode.INTERRUPTED else "done")
         if judged:
             self.summary = _summary(StoredRun.load(self.run.settings, self.run.id))
 

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+import evenhand
 from benchmarks.statistics import compare as simulated
 from evenhand import Checklist, InputError, compare_targets, sample_outputs, score_file
 from evenhand.testing import ScriptedJudge
@@ -173,3 +174,52 @@ def test_a_mark_is_held_against_the_mean_that_peoples_labels_correct():
 def test_a_bad_max_drop_is_refused():
     with pytest.raises(InputError, match="between 0 and 1"):
         compare_targets(QUESTIONS, [value, str], value, max_drop=0)
+
+
+def test_losing_a_required_item_is_a_fall_whatever_the_points(server):
+    items = [
+        {"id": "warns", "description": "Warns", "required": True},
+        {"id": "helps", "description": "Helps", "weight": 5},
+    ]
+
+    def judge(call):
+        said = call.section("output")
+        return {id: {"covered": id == said, "quote": said * (id == said)} for id in ("warns", "helps")}
+
+    server.handler = judge
+    targets = {"v1": lambda n: "warns", "v2": lambda n: "helps"}
+    result = compare_targets(QUESTIONS[:30], targets, Checklist(items), "gpt-4o-mini", max_drop=0.05)
+    assert (result.verdict, result.passed) == ("mixed", False) and "required items" in result.conclusion
+
+
+def test_a_blank_makes_no_claim(server):
+    server.handler = claims
+    rows = [row | {"context": "Right"} for row in QUESTIONS[:40]]
+    targets = {"v1": lambda n: "Right" if n % 4 else "I cannot say.", "v2": lambda n: "Right" if n % 4 else ""}
+    result = compare_targets(rows, targets, "faithfulness", "gpt-4o-mini", fail_on_regression=True)
+    assert (result.changes[1].measure, result.changes[1].difference, result.passed) == ("claims", 0, False)
+
+
+def test_contexts_that_targets_retrieve_tell_units_apart_and_only_the_baselines_do(cli):
+    def version(broken):
+        def answer(id):
+            return (
+                {"output": 0, "context": ["Not found."]} if id <= broken else {"output": 1, "context": [f"Text {id}"]}
+            )
+
+        return answer
+
+    rows = [{"id": id, "input": "Summarise the document."} for id in range(1, 61)]
+    result = compare_targets(rows, {"v1": version(0), "v2": version(8)}, value)
+    assert (result.verdict, result.units.count) == ("worse", 60)
+
+    outputs = {name: [row | version(broken)(row["id"]) for row in rows] for name, broken in (("v1", 0), ("v2", 8))}
+    both = [row | {"model": name} for name, own in outputs.items() for row in own]
+    in_file = compare_targets(both[::-1], metrics=value, models=["v1", "v2"])
+    assert (in_file.verdict, in_file.units, score_file(both, value).units) == ("worse", result.units, result.units)
+    for name in outputs:
+        with evenhand.run():
+            score_file(outputs[name], value)
+        if name == "v1":
+            cli("baseline", "save")
+    assert cli("report", "--json").json["changes"]["verdict"] == "regressed"

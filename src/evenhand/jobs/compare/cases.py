@@ -49,7 +49,9 @@ class ComparedCase:
         """Yield the case as evidence on each metric, for these parts."""
         target = self.after.target
         for before, after in self.results:
-            yield Observation(before.metric, mark_of(before), mark_of(after), self.group, parts, target)
+            yield Observation(
+                before.metric, _mark(before, self.before), _mark(after, self.after), self.group, parts, target
+            )
         if self.comparison is not None:
             share = self.comparison.share
             if share is None:  # It must not drop out, as the target may have lost it.
@@ -127,3 +129,7 @@ class ComparedCase:
             }
             for metric, (before, after) in self.scores.items()
         ]
+
+
+def _mark(result: Result, output: Output) -> Mark:
+    return mark_of(result, output.case if result.score == 0 else None)  # Only a 0 can be a blank.

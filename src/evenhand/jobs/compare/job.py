@@ -17,6 +17,7 @@ from evenhand.evidence.changes import ChangeRule
 from evenhand.evidence.findings import find_changes
 from evenhand.evidence.gating import validate_max_drop
 from evenhand.evidence.planning import sensitivity
+from evenhand.evidence.units import UnitCount, name_units
 from evenhand.jobs.adaptive import DrawnCase, StoppingRule
 from evenhand.jobs.compare.cases import ComparedCase
 from evenhand.jobs.compare.corrected import CorrectedChanges, validate_labels
@@ -135,7 +136,7 @@ async def acompare_targets(
         is_overall = bool(stopping.parts_of(drawn.unit, ()))
         return [replace(case, group=drawn.unit, slices=drawn.slices, overall=is_overall) for case in cases]
 
-    recording, compared = run.record(TargetComparison.kind), list[ComparedCase]()
+    recording, drawn_cases = run.record(TargetComparison.kind), list[ComparedCase]()
     labelled = None
     for new in stopping:
         outputs = await runner.outputs([drawn.case for drawn in new])
@@ -144,11 +145,11 @@ async def acompare_targets(
         run.progress.expect(len(new))
         async for cases in stream(zip(new, outputs, strict=True), compare):
             for case in cases:
-                compared.append(case)
+                drawn_cases.append(case)
                 recording.add(case)
-        observations = (
-            each for case in compared for each in case.observations(stopping.parts_of(case.group, case.slices))
-        )
+        parts = [stopping.parts_of(case.group, case.slices) for case in drawn_cases]
+        compared, units = _in_units(drawn_cases, stopping.units)
+        observations = (each for case, own in zip(compared, parts, strict=True) for each in case.observations(own))
         changes = await asyncio.to_thread(find_changes, observations, rule, stopping.level)
         coverage = sum(not case.errors for case in compared) / max(len(compared), 1)
         if cut_short := is_cut_short(coverage):
@@ -179,7 +180,7 @@ async def acompare_targets(
     result = replace(
         result,
         items=item_changes(compared, rule, stopping.level),
-        units=stopping.units,
+        units=units,
         adaptive=stopping.sample if adaptive else None,
         cases=recording.items(ComparedCase),
     )
@@ -187,6 +188,18 @@ async def acompare_targets(
 
 
 compare_targets = blocking(acompare_targets)
+
+
+def _in_units(cases: list[ComparedCase], drawn: UnitCount) -> tuple[list[ComparedCase], UnitCount]:
+    """Return the cases with the units that `score` would find in the baseline's outputs.
+
+    They differ from the questions' only where the baseline brings its own contexts. The other targets have no say, or
+    one could hide its failures by giving them all one context.
+    """
+    if all(case.before.context in (None, case.before.question.context) for case in cases):
+        return cases, drawn
+    names, count = name_units([case.before.case for case in cases])
+    return [replace(case, group=name) for case, name in zip(cases, names, strict=True)], count
 
 
 async def _scored(outputs: Sequence[Output], scorers: Sequence[Scorer]) -> list[ComparedCase]:

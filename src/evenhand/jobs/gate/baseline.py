@@ -54,10 +54,14 @@ class BaselineScore:
     """For each model that answered, what its provider called it."""
     no_claims: bool = False
     unfloored: Annotated[float, Field(ge=0, le=1)] | None = None
+    has_required: bool | None = None
+    blank: bool = False
     prompt: str | None = None
     """A digest of the prompt, for a check whose name is only its place in a file or a loop."""
     unit: str | None = None
     """A digest of such a check's unit."""
+    fixed_unit: str | None = None
+    """The unit that it must count in, where a later version could change that by retrieving other contexts."""
     row_of_suite: bool = False
     """Whether it is a row of a file that a test scored."""
     reader: int = 1
@@ -67,12 +71,18 @@ class BaselineScore:
     def mark(self) -> Mark:
         if self.no_claims:
             return Mark(None, applies=False)
-        return Mark(self.score, failed=not self.passed, unfloored=self.unfloored)
+        return Mark(
+            self.score,
+            failed=not self.passed,
+            unfloored=self.unfloored,
+            has_required=self.has_required,
+            is_blank=self.blank,
+        )
 
     @property
     def lone_unit(self) -> str:
         """Its unit, as far as that is known when no check of the run is paired with it."""
-        return self.unit or re.sub(r" #\d+$|, trial .*$", "", self.check)
+        return self.fixed_unit or self.unit or re.sub(r" #\d+$|, trial .*$", "", self.check)
 
     def is_missed(self, suite: SuiteOutcome | None, is_selected: Callable[[str], bool]) -> bool:
         """Return whether a run that lacks this check should have had it. Tests and scored files miss only their own."""
@@ -138,8 +148,7 @@ def was_selected(suite: SuiteOutcome | None) -> Callable[[str], bool]:
     chosen, deselected = set(map(masked, suite.chosen)), set(map(masked, suite.deselected))
 
     def is_selected(name: str) -> bool:
-        # Its folders, file, class and test.
-        holders = {name, *(name[: end.start()] for end in re.finditer(r"/|::|\[| \(| #", name))}
+        holders = holders_of(name)
         if holders & deselected or any(fnmatch.filter(holders, pattern) for pattern in suite.ignored):
             return False
         return not chosen or bool(holders & chosen)
@@ -147,9 +156,14 @@ def was_selected(suite: SuiteOutcome | None) -> Callable[[str], bool]:
     return is_selected
 
 
+def holders_of(name: str) -> set[str]:
+    """Return a check's name, with those of its test, class, file and folders."""
+    return {name, *(name[: end.start()] for end in re.finditer(r"/|::|\[| \(| #", name))}
+
+
 def baseline_mark(item: ScoredCase) -> Mark:
     """Return a check's mark, rounded as the baseline's are, so that an unchanged score is no change."""
-    mark = mark_of(item.result)
+    mark = mark_of(item.result, item.case)
     return replace(mark, score=_rounded(mark.score), unfloored=_rounded(mark.unfloored))
 
 
@@ -163,7 +177,7 @@ def _rounded(score: float | None) -> float | None:
 
 
 def _line_of(item: ScoredCase, score: float, identity: CheckIdentity, *, is_in_suite: bool) -> BaselineScore:
-    result = item.result
+    result, mark = item.result, baseline_mark(item)
     return BaselineScore(
         check=identity.name,
         metric=identity.metric,
@@ -174,9 +188,12 @@ def _line_of(item: ScoredCase, score: float, identity: CheckIdentity, *, is_in_s
         snapshots=_snapshots(item),
         no_claims=result.no_claims,
         reader=result.reader,
-        unfloored=baseline_mark(item).unfloored,
+        unfloored=mark.unfloored,
+        has_required=mark.has_required,
+        blank=mark.is_blank,
         prompt=as_hex(identity.prompt) if identity.is_positional else None,
         unit=as_hex(identity.question) if identity.is_positional else None,
+        fixed_unit=as_hex(identity.unit) if identity.unit_follows_context else None,
         row_of_suite=is_in_suite and item.check is None,
     )
 

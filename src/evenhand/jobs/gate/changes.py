@@ -17,7 +17,7 @@ from evenhand.evidence.findings import find_changes
 from evenhand.evidence.gating import GateOutcome, apply_gate
 from evenhand.evidence.observations import UNSCORED, Observation, SliceOrWhole
 from evenhand.evidence.units import UnitCount
-from evenhand.jobs.gate.baseline import Baseline, BaselineScore, baseline_mark, was_selected
+from evenhand.jobs.gate.baseline import Baseline, BaselineScore, as_hex, baseline_mark, was_selected
 from evenhand.jobs.gate.identities import identify
 from evenhand.jobs.gate.pairing import pair
 from evenhand.jobs.score.checks import SuiteOutcome
@@ -94,7 +94,8 @@ class BaselineChanges:
                     tests_newly_failing.add(item.check.test)
             if self._add(item, line) and line is not None:
                 parts = (None, *slicer.keys(item.case)) if by else (None,)
-                observations.append(Observation(line.metric, line.mark, baseline_mark(item), identity.unit, parts))
+                unit = line.fixed_unit or as_hex(identity.unit)
+                observations.append(Observation(line.metric, line.mark, baseline_mark(item), unit, parts))
         del identities
 
         selected = was_selected(suite)

@@ -21,6 +21,7 @@ class CheckIdentity:
     question: int = 0
     """The same for its unit, which stays as it is when a version retrieves another context."""
     unit: int = 0
+    unit_follows_context: bool = False
     is_positional: bool = False
     """Whether its name is only its place in a file or a loop, which another run may give to another case."""
 
@@ -60,8 +61,10 @@ def identify(items: Iterable[ScoredCase]) -> RunIdentities:
     for metric, finder in finders.items():
         units = finder.units()
         counts.append(units.count())
-        for place, key, is_held in zip(places[metric], units.keys.tolist(), units.held_by_test().tolist(), strict=True):
+        traits = zip(units.keys.tolist(), units.held_by_test().tolist(), units.told_by_context().tolist(), strict=True)
+        for place, (key, is_held, follows_context) in zip(places[metric], traits, strict=True):
             check = checks[place]
+            check.unit_follows_context = follows_context
             check.unit, check.question = key, owners[place] ^ key
             check.is_positional &= not is_held  # The checks of one unit add up to the same however they are paired.
     return RunIdentities(checks, max(counts, key=lambda each: each.count, default=None))

@@ -1,13 +1,15 @@
 """Saving a run's scores in the baseline, without losing the checks that the run did not make."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from evenhand.core.errors import InputError, JudgeError
 from evenhand.core.text import counted
-from evenhand.jobs.gate.baseline import Baseline, load_baseline, was_selected, write_baseline
-from evenhand.jobs.gate.identities import identify
+from evenhand.jobs.gate.baseline import Baseline, BaselineScore, holders_of, load_baseline, was_selected, write_baseline
+from evenhand.jobs.gate.identities import identify, masked
 from evenhand.jobs.gate.pairing import pair
+from evenhand.jobs.score.checks import SuiteOutcome
 from evenhand.jobs.stored_runs import StoredRun
 
 
@@ -39,7 +41,7 @@ class SavedBaseline:
 def save_baseline(run: StoredRun, path: Path, *, prune: bool = False) -> SavedBaseline:
     """Add the run's checks to the baseline at `path`, in place of their earlier scores.
 
-    With `prune`, the checks that the run should have had, and did not, are removed.
+    With `prune`, the checks that have been deleted from the suite are removed.
     """
     _check_savable(run)
     identities = identify(run.scored_cases())
@@ -51,8 +53,9 @@ def save_baseline(run: StoredRun, path: Path, *, prune: bool = False) -> SavedBa
     old = _load_to_update(path)
     pairing = pair(old.checks, identities.checks)
     selected = was_selected(run.suite)
-    stale = [line for line in pairing.unpaired if line.is_missed(run.suite, selected)]
-    kept = [line for line in pairing.unpaired if not (prune and line.is_missed(run.suite, selected))]
+    is_gone = _gone_for_good(run.suite)
+    stale = [line for line in pairing.unpaired if is_gone(line)]
+    kept = [line for line in pairing.unpaired if not (prune and is_gone(line))]
     # A check that could not be judged this time keeps its earlier score.
     for item, line in zip(run.scored_cases(), pairing.lines, strict=True):
         if line is not None and item.result.score is None:
@@ -62,6 +65,23 @@ def save_baseline(run: StoredRun, path: Path, *, prune: bool = False) -> SavedBa
     if prune:
         return SavedBaseline(len(new.checks), len(kept), removed=len(stale))
     return SavedBaseline(len(new.checks), len(kept), stale=len(stale))
+
+
+def _gone_for_good(suite: SuiteOutcome | None) -> Callable[[BaselineScore], bool]:
+    """Return a function that says whether a check which did not run has been deleted.
+
+    A test that failed, was skipped or was never reached may still have its checks.
+    """
+    selected = was_selected(suite)
+    unfinished = set(map(masked, suite.unfinished)) if suite else set()
+    is_whole = suite is None or not suite.stopped_early
+
+    def is_gone(line: BaselineScore) -> bool:
+        if not is_whole or (line.row_of_suite and unfinished):  # A row does not know which test scored its file.
+            return False
+        return line.is_missed(suite, selected) and unfinished.isdisjoint(holders_of(line.check))
+
+    return is_gone
 
 
 def _check_savable(run: StoredRun) -> None:

@@ -34,9 +34,13 @@ class SuiteOutcome:
     """The columns that `ci` sliced by, so that a later report says the same."""
     max_drop: float | None = field(default=None, repr=False)
     """The fall that `ci` had to rule out, for the same reason."""
+    unfinished: list[str] = field(default_factory=list, repr=False)
+    """The tests that did not pass, and so may not have made all their checks."""
+    stopped_early: bool = field(default=False, repr=False)
+    """Whether pytest left tests unrun, as under `-x`."""
 
     def __post_init__(self) -> None:
-        hide_fields(self, ("failures", "raised", "chosen", "deselected"))
+        hide_fields(self, ("failures", "raised", "chosen", "deselected", "unfinished"))
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)

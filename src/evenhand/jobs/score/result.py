@@ -88,8 +88,8 @@ class ScoreFigures:
 
     @property
     def units(self) -> UnitCount | None:
-        """How many independent units the rows are, for the metric that has most."""
-        counts = [summary.units for summary in self.metrics.values() if summary.units]
+        """How many independent units the rows are, for the metric and model that have most."""
+        counts = [summary.units for _, summary in self.summaries() if summary.units]
         return max(counts, key=lambda units: units.count, default=None)
 
     @property
@@ -159,7 +159,7 @@ class Scores(ScoreFigures, Evaluation):
         for name, summary in self.summaries():
             if summary.mean is None:
                 continue
-            best = summary.mean.estimate if summary.conclusive else summary.mean_with(not_applicable=1, unscored=1)
+            best = summary.mean.estimate if summary.conclusive else summary.mean_at_best
             if not reaches(best, self.fail_under):
                 shortfalls.append(f"The mean of {name}, {summary.mean.estimate:.3f}, is under {self.fail_under:g}.")
         return shortfalls
@@ -168,7 +168,7 @@ class Scores(ScoreFigures, Evaluation):
     def conclusive(self) -> bool:
         if self.corrected and self.fail_under is not None:
             return self._is_covered and all(self._corrected_means().values())
-        return self._is_covered and not self._passes_by_silence()
+        return self._is_covered and not self._passes_by_omission()
 
     def _corrected_means(self) -> dict[str, CorrectedMean | None]:
         """Return what `fail_under` is held against when there are labels. None is a mean that they cannot correct."""
@@ -177,14 +177,15 @@ class Scores(ScoreFigures, Evaluation):
             return {model: self.corrected.models.get(model) for model in self.models}
         return dict.fromkeys(self.metrics, self.corrected.overall)
 
-    def _passes_by_silence(self) -> list[tuple[str, MetricSummary]]:
-        """Return the means that reach the mark only because the answers with no claim are left out."""
+    def _passes_by_omission(self) -> list[tuple[str, MetricSummary]]:
+        """Return the means that reach the mark only because answers with no claim, or missing trials, are left out."""
         if self.fail_under is None or self.corrected or self.shortfalls:
             return []
         return [
             (name, summary)
             for name, summary in self.summaries()
-            if summary.not_applicable and not reaches(summary.mean_with(not_applicable=0), self.fail_under)
+            if (summary.not_applicable or summary.missing_trials)
+            and not reaches(summary.mean_at_worst, self.fail_under)
         ]
 
     def results(self) -> Iterator[dict[str, Any]]:
@@ -208,12 +209,15 @@ class Scores(ScoreFigures, Evaluation):
         if not self._is_covered:
             name, worst = min(summaries, key=lambda each: each[1].coverage)
             return f"{name} is inconclusive: {worst.scored:,} of {worst.asked:,} scored."
-        if silent := self._passes_by_silence():
-            name, summary = silent[0]
-            return (
-                f"{name} is inconclusive: {summary.not_applicable:,} of {counted(summary.asked, 'output')} made no "
-                f"claim, and with a 0 for each the mean would be {summary.mean_with(not_applicable=0):.2f}."
-            )
+        if omitted := self._passes_by_omission():
+            name, summary = omitted[0]
+            causes = []
+            if summary.not_applicable:
+                causes.append(f"{summary.not_applicable:,} of {counted(summary.asked, 'output')} made no claim")
+            if summary.missing_trials:
+                causes.append(f"its cases lack {counted(summary.missing_trials, 'trial')}")
+            at_worst = f"with a 0 for each the mean would be {summary.mean_at_worst:.2f}"
+            return f"{name} is inconclusive: {', '.join(causes)}, and {at_worst}."
         if self.corrected:
             return self.corrected.conclusion
         with_means = [(name, summary) for name, summary in summaries if summary.mean]

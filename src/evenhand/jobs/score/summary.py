@@ -88,13 +88,25 @@ class MetricSummary:
     def pass_rate(self) -> float | None:
         return self.passed / self.in_mean if self.mean else None
 
-    def mean_with(self, *, not_applicable: float, unscored: float | None = None) -> float:
-        """Return the mean if the rows with no claim, and perhaps the unscored ones, had these scores."""
-        total = self.mean.estimate * self.in_mean if self.mean else 0.0
-        total += not_applicable * self.not_applicable
-        if unscored is None:
-            return total / max(1, self.in_mean + self.not_applicable)
-        return (total + unscored * (self.asked - self.scored)) / max(1, self.asked - self.only_labelled)
+    @property
+    def missing_trials(self) -> int:
+        """How many trials are absent from the cases that have fewer than most."""
+        return self.trials.missing if self.trials else 0
+
+    @property
+    def mean_at_worst(self) -> float:
+        """The mean with a 0 for each answer with no claim, and for each missing trial."""
+        return self._total / max(1, self.in_mean + self.not_applicable + self.missing_trials)
+
+    @property
+    def mean_at_best(self) -> float:
+        """The mean with a 1 for each row that is unscored or has no claim."""
+        rows = self.asked - self.only_labelled
+        return (self._total + rows - self.in_mean) / max(1, rows)
+
+    @property
+    def _total(self) -> float:
+        return self.mean.estimate * self.in_mean if self.mean else 0.0
 
     @property
     def conclusion(self) -> str:
@@ -120,6 +132,7 @@ class MetricSummary:
     def _without_answer(self) -> str:
         """The rows that said nothing or had no right label, to end a sentence with."""
         counts = {"blank": self.blank, "with no claim": self.no_claims, "with no `expected`": self.only_labelled}
+        counts["missing from their trials"] = self.missing_trials
         return "".join(f", {count:,} {what}" for what, count in counts.items() if count) + self._labelled_by_input
 
     @property
@@ -189,12 +202,11 @@ class MetricTally:
             return
         if result.no_claims:
             self._no_claims += 1
+            self._add_trial(item, place, passed=None)
             return
         self._scores.append(math.nan if result.score is None else result.score)
         self._scored_places.append(place)
-        if case.trial is not None:
-            self._trials.add(case, result.passed, item.name if item.check else None)
-            self._trial_places.append(place)
+        self._add_trial(item, place, result.passed)
         if result.score is None:
             cause = shorten(result.error or "", 300)
             self._causes[cause if cause in self._causes or len(self._causes) < MAX_CAUSES else "Other causes."] += 1
@@ -202,6 +214,11 @@ class MetricTally:
             self._passed += bool(result.passed)
             self._tags.add(result.items, place)
             self._blank += case.output is not None and case.blank
+
+    def _add_trial(self, item: ScoredCase, place: int, passed: bool | None) -> None:
+        if item.case.trial is not None:
+            self._trials.add(item.case, passed, item.name if item.check else None)
+            self._trial_places.append(place)
 
     def summary(self, min_coverage: float, units: Units) -> MetricSummary:
         """Return the figures so far. `units` are those of all the metric's rows."""

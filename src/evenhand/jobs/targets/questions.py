@@ -24,11 +24,13 @@ def questions_in(cases: Cases) -> list[Case]:
             times_answered[case.model, case.prompt_and_trial] += 1
             key = case.prompt_and_trial, times_answered[case.model, case.prompt_and_trial]
         questions.setdefault(key, as_question(case))
+    if "id" in cases.rows.fields:  # Rows with ids of their own are different cases, however alike they look.
+        return list(questions.values())
     return _with_repeats_as_trials(list(questions.values()))
 
 
 def _with_repeats_as_trials(questions: list[Case]) -> list[Case]:
-    """Number the rows that differ in nothing but their ids, unless the file numbers its trials itself."""
+    """Number the rows that are exact repeats, unless the file numbers its trials itself."""
     if any(question.trial is not None for question in questions):
         return questions
     contents = [fingerprint(question.prompt, question.prompt_id, as_text(question.metadata)) for question in questions]

@@ -119,8 +119,13 @@ class InFile(Target):
         super().__init__(name)
         self._by_prompt = by_prompt
 
+    @staticmethod
+    def key_of(question: Case) -> str:
+        """Return the key of a question's answers in `by_prompt`."""
+        return f"{question.id} {question.prompt_and_trial}"
+
     async def make(self, question: Case) -> Output:
-        if case := self._by_prompt[question.prompt_and_trial].get(self.name):
+        if case := self._by_prompt[self.key_of(question)].get(self.name):
             return Output.of(replace(case, id=question.id))
         return Output(question, self.name, unscored=ABSENT)
 

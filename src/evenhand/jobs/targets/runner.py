@@ -101,8 +101,10 @@ class TargetRunner:
                 hint = f" If these are only questions, give {as_typed('a --target', 'targets')} for each version."
             raise InputError(f"{error}{hint}") from None
         prompts = [*answers.by_prompt.values(), *answers.alone]
-        by_prompt = {next(iter(cases.values())).prompt_and_trial: cases for cases in prompts}
         in_order = dict.fromkeys([*models, *(model for cases in prompts for model in cases)])
+        # The baseline's row comes first, as it stands for the question.
+        prompts = [{model: cases[model] for model in in_order if model in cases} for cases in prompts]
+        by_prompt = {InFile.key_of(next(iter(cases.values()))): cases for cases in prompts}
         targets = [InFile(model, by_prompt) for model in in_order if model in answers.models]
         self = cls(answers.name, targets, metrics, answers.slicer, notes=list(answers.notes))
         for cases in prompts:
