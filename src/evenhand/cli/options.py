@@ -6,10 +6,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import typer
 
+from evenhand.core.defaults import LayoutName
 from evenhand.core.errors import InputError
 from evenhand.core.json_output import json_pieces
 from evenhand.core.usage import Usage
@@ -53,6 +54,10 @@ def parse_where(conditions: list[str] | None) -> dict[str, list[str]]:
 class ReadingOptions:
     """The options that say how to read a file of rows."""
 
+    from_: Annotated[
+        LayoutName | None,
+        typer.Option("--from", metavar="NAME", help=f"Another tool's layout: {', '.join(get_args(LayoutName))}."),
+    ] = None
     map: Annotated[
         list[str] | None,
         typer.Option(metavar="FIELD=PATH", help="Where a field is: a column or a JMESPath. Repeatable."),
@@ -76,6 +81,7 @@ class ReadingOptions:
                 raise InputError(f"--map takes FIELD=PATH, once for each field, not {mapping!r}.")
             paths[name] = path
         return {
+            "from_": self.from_,
             "fields": paths,
             "rows": self.rows,
             "encoding": self.encoding,

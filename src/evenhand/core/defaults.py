@@ -10,6 +10,9 @@ AUDIT_RECHECK = 30
 PROBE_SIZE = 50
 Control = Literal["length"]
 Turns = Literal["last", "all"]
+LayoutName = Literal[
+    "otel", "openinference", "langfuse", "langsmith", "inspect", "promptfoo", "openai-batch", "label-studio"
+]
 Stage = Literal["calibration", "examples", "guidelines"]
 
 # tests/test_startup.py checks that these match the tables of report formats, built-in metrics and probes.

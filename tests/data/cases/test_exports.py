@@ -9,7 +9,10 @@ import pytest
 from harness.public_data import DATA, ROOT
 
 PAGE = (ROOT / "docs" / "exports.md").read_text()
-RECIPES = {command[1]: command for command in map(shlex.split, re.findall(r"[`\n]evenhand ([^`\n]*)", PAGE))}
+RECIPES = {
+    command[1]: command
+    for command in map(shlex.split, re.findall(r"[`\n]evenhand ([^`\n]*)", PAGE.partition("## Other layouts")[2]))
+}
 WHEN, SIX = "When does the ferry leave?", "It leaves at six, every day."
 SEEN = {
     "alpaca-rows.json": {"input": WHEN, "output": SIX},
@@ -58,3 +61,14 @@ def test_the_recipe_for_opentelemetry(cli, lines, server):
     lines(batches, "spans.jsonl")
     assert [each["id"] for each in cli(*RECIPES["spans.jsonl"], "--json").json["results"]] == ["a1"]
     assert was_seen(server, {"input": WHEN, "output": SIX})
+
+
+@pytest.mark.parametrize(
+    ("name", "layout"),
+    [("inspect-log.json", "inspect"), ("label-studio.json", "label-studio"), ("promptfoo-results.json", "promptfoo")],
+)
+def test_a_layout_gives_what_the_recipe_does(name, layout, sample, cli, server):
+    command, _, *options = RECIPES[name]
+    metric = options[options.index("--metric") :] if "--metric" in options else []
+    assert cli(command, sample(name), "--from", layout, *metric).code == 0
+    assert was_seen(server, SEEN[name])

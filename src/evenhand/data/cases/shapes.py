@@ -11,7 +11,7 @@ from evenhand.core.text import as_text
 from evenhand.data.chats.conversations import is_conversation
 from evenhand.data.files import Dataset, Row
 from evenhand.data.files.columns import Columns
-from evenhand.data.files.reading import FILE
+from evenhand.data.files.rows import FILE
 
 ModelOutputs = list[tuple[str | None, Any]]
 """A row's outputs, each after the name of the model that wrote it."""

@@ -12,7 +12,7 @@ from evenhand.core.errors import InputError
 from evenhand.core.text import listed
 from evenhand.data.files import Rows
 from evenhand.data.files.columns import Columns
-from evenhand.data.files.reading import FILE
+from evenhand.data.files.rows import FILE
 
 # Names of columns that describe the prompt or a run. Some words do so only alone: "long-context" may be a model.
 _METADATA_NAME = re.compile(

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from evenhand.core.errors import InputError
 from evenhand.core.text import listed
+from evenhand.data.chats.frameworks import in_reply
 from evenhand.data.chats.keys import Keys, as_list
 from evenhand.data.chats.messages import answer_text, message_text, only_messages, read_messages, says_something
 from evenhand.data.chats.parsing import (
@@ -75,7 +76,8 @@ def makes_calls(messages: list[Any]) -> bool:
 def split_conversation(messages: list[Any], output: Any = None) -> SplitConversation:
     """Split a conversation before the assistant's last message, which is the output unless another is given."""
     last = _last_answer(messages)
-    if last is not None and output in (None, answer := _answer(messages[last])):
+    said = _answer(output) if in_reply(output) else output  # Inspect logs the provider's reply beside the messages.
+    if last is not None and said in (None, answer := _answer(messages[last])):
         while last and role_of(messages[last - 1]) == "assistant" and _is_only_reasoning(messages[last - 1]):
             last -= 1  # It belongs to the answer, and is no part of the input.
         messages, output = messages[:last], answer

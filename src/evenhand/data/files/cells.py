@@ -47,6 +47,16 @@ def structure_in(value: Any) -> Any:
     return literal if isinstance(literal, list | dict) else value
 
 
+def decoded(value: Any) -> Any:
+    """Decode text that spells a list, an object or a string in JSON, however often it was encoded."""
+    while isinstance(value, str) and value.startswith('"') and value.endswith('"'):
+        try:
+            value = parse_json(value)
+        except ValueError:
+            break
+    return structure_in(value)
+
+
 def _with_commas(text: str) -> str:
     """Put back the commas that NumPy leaves out when it prints an array. Python would run the strings together."""
     pieces: list[str] = []

@@ -7,15 +7,18 @@ make the `Sheet`: `objects.sheet_of_objects` from dictionaries, `grids.sheet_und
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from evenhand.core.advice import as_typed
 from evenhand.core.errors import InputError
+from evenhand.data.files.eval_archives import read_eval_archive
 from evenhand.data.files.frames import read_parquet
 from evenhand.data.files.grids import read_delimited
 from evenhand.data.files.objects import read_json
 from evenhand.data.files.rows import Sheet
 from evenhand.data.files.source import MAX_STREAMED_BYTES, SourceFile, check_size
 from evenhand.data.files.workbooks import read_workbook
+from evenhand.data.files.yaml_files import read_yaml
 
 FileReader = Callable[[SourceFile], Sheet]
 
@@ -25,6 +28,9 @@ READERS: dict[str, FileReader] = {
     ".json": read_json,
     ".jsonl": read_json,
     ".ndjson": read_json,
+    ".yaml": read_yaml,
+    ".yml": read_yaml,
+    ".eval": read_eval_archive,
     ".xlsx": read_workbook,
     ".xlsm": read_workbook,
     ".xls": read_workbook,
@@ -44,19 +50,22 @@ def read_file(file: SourceFile) -> Sheet:
         if file.starts_with(b"```"):
             raise InputError(f"{path} is inside a Markdown fence. Delete the lines of backticks around it.")
         reader = _reader_for(file)
-        return reader(file)
+        sheet = reader(file)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
     except UnicodeError:
         encoding = as_typed("--encoding", "encoding=")
         raise InputError(f"{path} is not all in one encoding. Name it with {encoding}, or save it as UTF-8.") from None
+    if reader is read_delimited and path.suffix.lower() not in (*READERS, ".txt"):
+        return replace(sheet, advice=f" It was read as CSV, because its suffix is none of {' '.join(READERS)}.")
+    return sheet
 
 
 def _reader_for(file: SourceFile) -> FileReader:
     """Choose a reader by the file's suffix, except for JSON or a workbook that was saved under the wrong name."""
-    if file.rows_path or file.starts_with(b'{"', b"[{"):
-        return read_json
     reader = READERS.get(file.path.suffix.lower(), read_delimited)
+    if reader not in (read_yaml, read_eval_archive) and (file.rows_path or file.starts_with(b'{"', b"[{")):
+        return read_json
     is_zipped = file.starts_with(b"PK\x03\x04")
     if is_zipped and reader in (read_delimited, read_parquet):
         return read_workbook

@@ -1,5 +1,6 @@
 """The reader of JSON and JSON Lines, in which each row is an object."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
@@ -17,6 +18,8 @@ from evenhand.data.files.source import MAX_LOADED_BYTES, MAX_ROW_CHARACTERS, TOO
 MAX_NESTING = 200
 """The JSON parser's own limit."""
 MAX_KEYS = 10_000
+_PRINTED_OBJECT = re.compile(r"(?<=\n})\s*(?={\n)")
+"""The gap between indented objects that follow one another, as OpenTelemetry's console exporter prints them."""
 
 NumberedObjects = Callable[[], Iterator[tuple[int, Any]]]
 """A function that yields each value with its row number, and starts from the beginning at every call."""
@@ -28,14 +31,24 @@ def read_json(file: SourceFile) -> Sheet:
     encoding = file.find_encoding()
     if _is_json_lines(path, encoding):
         objects = _read_lines(path, encoding)
-    elif file.rows_path:
-        document = _parse_document(path, _read_text(path, encoding))
-        objects = partial(enumerate, [document], 1)
     else:
-        objects = partial(enumerate, _read_array(path, encoding, file.expected), 1)
-    if file.rows_path:
-        objects = _rows_at(str(path), objects, file.rows_path)
-    return sheet_of_objects(str(path), objects)
+        objects = partial(enumerate, _read_document(file, encoding), 1)
+    return sheet_of_documents(file, objects)
+
+
+def sheet_of_documents(file: SourceFile, objects: NumberedObjects) -> Sheet:
+    """Return the sheet of a file's objects or, if the user gave a path to the rows, of the rows in them."""
+    name = str(file.path)
+    return sheet_of_objects(name, _rows_at(name, objects, file.rows_path) if file.rows_path else objects)
+
+
+def rows_in_document(file: SourceFile, document: Any) -> list[Any]:
+    """Return the rows of a file's one document. If the user gave a path to them, the document stays whole."""
+    if isinstance(document, list) and not file.rows_path:
+        return document
+    if isinstance(document, dict) and not file.rows_path and not file.whole_documents:
+        return _rows_in_object(file.path, document, file.expected)
+    return [document]
 
 
 def sheet_of_objects(name: str, objects: NumberedObjects) -> Sheet:
@@ -130,20 +143,15 @@ def _parse_document(path: Path, text: str) -> Any:
         raise InputError(f"{path}: {_describe(error)}") from None
 
 
-def _read_array(path: Path, encoding: str, expected: Columns) -> list[Any]:
-    """Return the rows of a JSON document for which the user gave no path to the rows."""
-    text = _read_text(path, encoding)
-    document = _parse_document(path, text)
-    if isinstance(document, list):
-        rows = document
-    elif isinstance(document, dict):
-        rows = _rows_in_object(path, document, expected)
-    else:
-        rows = [document]
-    if len(text) > MAX_ROW_CHARACTERS:
+def _read_document(file: SourceFile, encoding: str) -> list[Any]:
+    text = _read_text(file.path, encoding)
+    if file.whole_documents and len(printed := _PRINTED_OBJECT.split(text)) > 1:
+        return [_parse_document(file.path, each) for each in printed]
+    rows = rows_in_document(file, _parse_document(file.path, text))
+    if len(text) > MAX_ROW_CHARACTERS and not file.rows_path and not file.whole_documents:
         for number, row in enumerate(rows, 1):
             if len(as_text(row)) > MAX_ROW_CHARACTERS:
-                raise row_error(path, number, TOO_LONG)
+                raise row_error(file.path, number, TOO_LONG)
     return rows
 
 

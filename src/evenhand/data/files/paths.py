@@ -1,4 +1,4 @@
-"""Finding fields in nested rows by JMESPath, so that other tools' exports need no reader of their own."""
+"""Finding fields in nested rows by JMESPath, for the exports that no layout reads."""
 
 import json
 import re
@@ -10,7 +10,7 @@ from typing import Any
 from evenhand.core.advice import as_typed, field_option
 from evenhand.core.errors import InputError
 from evenhand.core.text import shorten
-from evenhand.data.files.cells import structure_in
+from evenhand.data.files.cells import decoded, structure_in
 from evenhand.data.files.columns import fold_name
 from evenhand.data.files.rows import Fault, Sheet, cells_by_key
 from evenhand.data.values import to_builtin
@@ -31,9 +31,9 @@ def compile_path(path: str) -> Callable[[Any], Any]:
     class ExtraFunctions(Functions):
         """JMESPath's functions, with `from_json` added."""
 
-        @signature({"types": ["string", "null"]})
-        def _func_from_json(self, text: str | None) -> Any:
-            return structure_in(text)
+        @signature({"types": ["string", "null", "object", "array"]})
+        def _func_from_json(self, text: Any) -> Any:
+            return decoded(text)
 
     try:
         expression = jmespath.compile(path)
@@ -90,7 +90,7 @@ def _with_search_results(sheet: Sheet, searches: Mapping[Any, Callable[[Any], An
     def records() -> Iterator[tuple[int, Any]]:
         for number, cells in sheet.records():
             if not isinstance(cells, Fault):
-                row = _as_object(sheet, cells)
+                row = record_as_object(sheet, cells)
                 cells = cells_by_key(cells)
                 try:
                     for key, search in searches.items():
@@ -111,7 +111,9 @@ def _check_path_matches(sheet: Sheet, searched: Sheet, key: Any, path: str) -> N
             first_fault = first_fault or f" {cells}"
         elif key in cells:
             return
-    raise InputError(f"{sheet.name}: the path {path!r} matches nothing.{first_fault}{suggest_paths(sheet)}")
+    raise InputError(
+        f"{sheet.name}: the path {path!r} matches nothing.{first_fault}{sheet.advice}{suggest_paths(sheet)}"
+    )
 
 
 def suggest_paths(sheet: Sheet) -> str:
@@ -120,7 +122,7 @@ def suggest_paths(sheet: Sheet) -> str:
     If the sheet looks like one document with the rows inside it, they also say where those rows are.
     """
     first_records = islice(sheet.records(), 3)
-    first_rows = [_as_object(sheet, cells) for _, cells in first_records if not isinstance(cells, Fault)]
+    first_rows = [record_as_object(sheet, cells) for _, cells in first_records if not isinstance(cells, Fault)]
     texts: dict[str, str] = {}
     for row in reversed(first_rows):  # So that the example of each path comes from the earliest row.
         texts.update(islice(_texts_by_path(row, ""), 2000))
@@ -131,7 +133,7 @@ def suggest_paths(sheet: Sheet) -> str:
 
     advice = "These paths hold text"
     prefix = ""
-    if len(first_rows) == 1 and (rows_path := _likely_rows_path(paths[0])):
+    if len(first_rows) == 1 and not sheet.original_keys and (rows_path := _likely_rows_path(paths[0])):
         rows_option = as_typed(f"--rows {rows_path}", f"rows={json.dumps(rows_path)}")
         advice = f"If the rows lie deeper, add {rows_option}. These paths in them hold text"
         prefix = f"{rows_path}[0]."
@@ -150,13 +152,14 @@ def _likely_rows_path(text_path: str) -> str | None:
     return array_path
 
 
-def _as_object(sheet: Sheet, cells: Any) -> dict[str, Any]:
-    """Return a record as a dictionary by column, for a path to search. JSON in the cells of a grid is decoded."""
+def record_as_object(sheet: Sheet, cells: Any, *, decode: bool = True) -> dict[str, Any]:
+    """Return a record as a dictionary by column, with only the cells that it has. JSON in a grid's cells is decoded."""
+    keys = {**sheet.original_keys, **sheet.column_keys}
     if isinstance(cells, Mapping):
-        row = {column: to_builtin(cells.get(key)) for column, key in sheet.column_keys.items()}
+        row = {column: to_builtin(cells[key]) for column, key in keys.items() if key in cells}
     else:
-        row = {column: to_builtin(cells[key]) for column, key in sheet.column_keys.items()}
-    if sheet.header_row:
+        row = {column: to_builtin(cells[key]) for column, key in keys.items()}
+    if sheet.header_row and decode:
         return {column: structure_in(value) for column, value in row.items()}
     return row
 

@@ -8,19 +8,18 @@ from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
 
 from evenhand.core.advice import as_typed
-from evenhand.core.errors import InputError
+from evenhand.core.defaults import LayoutName
+from evenhand.core.errors import InputError, unknown_name
 from evenhand.core.text import listed
-from evenhand.data.files.columns import Columns, MissingColumn, fold_name
+from evenhand.data.files.columns import Columns, MissingColumn, field_named, fold_name
 from evenhand.data.files.formats import read_file
 from evenhand.data.files.frames import LazyFrame, is_frame, read_frame
 from evenhand.data.files.objects import sheet_of_objects
-from evenhand.data.files.paths import map_fields, suggest_paths
-from evenhand.data.files.rows import Fault, Layout, Row, Rows, Sheet, cells_by_key
-from evenhand.data.files.source import SourceFile
+from evenhand.data.files.paths import suggest_paths
+from evenhand.data.files.rows import FILE, Fault, Layout, Row, Rows, Sheet, cells_by_key
+from evenhand.data.files.source import MAX_LOADED_BYTES, SourceFile, check_size
 
 LIST_FIELDS = ("messages", "completions", "trajectory", "context")
-FILE = "file"
-"""The name of the added column that says which of several files a row is from."""
 _FILE_KEY = (FILE, 0)  # A tuple, so that it cannot clash with a key or an index of the record's own.
 
 Source = str | PathLike[str] | Iterable[Any] | LazyFrame
@@ -30,6 +29,8 @@ Source = str | PathLike[str] | Iterable[Any] | LazyFrame
 class ReadOptions(TypedDict, total=False):
     """The options that say how to read a source. Every job takes them as keyword arguments."""
 
+    from_: LayoutName | None
+    """The tool in whose layout the source is, such as "otel"."""
     fields: Mapping[str, str] | None
     """Where each field is: a column, or a JMESPath into the row. An empty path leaves the field out."""
     rows: str | None
@@ -53,11 +54,23 @@ class Dataset:
     """
 
     def __init__(self, source: Source, expected: Columns, **reading: Unpack[ReadOptions]) -> None:
+        # One judgment imports this package too, and reads no file.
+        from evenhand.data.files.layouts.misreading import without_false_friends
+        from evenhand.data.files.layouts.sheets import sheet_in_layout
+        from evenhand.data.files.layouts.table import LAYOUTS, TOOLS_COLUMNS
+
         fields = {name.strip(): path.strip() for name, path in (reading.get("fields") or {}).items()}
-        sheets = _open_sheets(source, _columns_to_look_for(expected, fields), reading)
+        layout = reading.get("from_")
+        if layout is not None and layout not in LAYOUTS:
+            raise InputError(unknown_name("layout", layout, LAYOUTS))
+        sheets = _open_sheets(source, TOOLS_COLUMNS if layout else _columns_to_look_for(expected, fields), reading)
         self.name = listed((sheet.name for sheet in sheets), most=3, longest=1000)
         self.several = len(sheets) > 1
-        self._sheets = [_without_counts(map_fields(sheet, fields), expected) for sheet in sheets]
+        if layout:
+            mapped = [sheet_in_layout(layout, sheets, _distinct_names(sheets), expected, fields)]
+        else:
+            mapped = [without_false_friends(sheet, expected, fields) for sheet in _with_file_columns(sheets)]
+        self._sheets = [_without_counts(sheet, expected) for sheet in mapped]
         self._lenient = reading.get("skip_invalid", False)
 
     def has(self, *names: str) -> bool:
@@ -132,6 +145,13 @@ def _layout(sheet: Sheet, columns: Columns) -> Layout:
 
     What the user mapped comes first. A mapped name that is not a field makes a further column.
     """
+    where = f"{sheet.name}, row {sheet.header_row}" if sheet.header_row else sheet.name
+    needed = (*columns.required, "input", "output")  # A judge reads these two wherever there are any.
+    if misread := [cause for field, cause in sheet.refusals.items() if field_named(field, needed)]:
+        raise InputError(f"{where}: {misread[0]}")
+    if "messages" in columns.required and "messages" in sheet.original_keys:  # A job that grades the whole exchange.
+        sheet = replace(sheet, column_keys={"messages": sheet.original_keys["messages"], **sheet.column_keys})
+
     # The user may have mapped a field under one of its synonyms.
     mapped_as = Columns((), columns.names).find(list(sheet.mapped_keys), as_typed("--map", "fields="))
     mapped_fields = {
@@ -146,11 +166,10 @@ def _layout(sheet: Sheet, columns: Columns) -> Layout:
         required=[field for field in columns.required if field not in mapped_fields],
         optional=[field for field in columns.names if field not in mapped_as],
     )
-    where = f"{sheet.name}, row {sheet.header_row}" if sheet.header_row else sheet.name
     try:
         column_of = still_wanted.find(list(sheet.column_keys), where)
     except MissingColumn as error:
-        raise InputError(f"{error}{suggest_paths(sheet)}") from None
+        raise InputError(f"{error}{sheet.advice}{suggest_paths(sheet)}") from None
 
     named_fields = {field: sheet.column_keys[column] for field, column in column_of.items()}
     others = {column.strip(): key for column, key in sheet.column_keys.items() if column not in column_of.values()}
@@ -187,6 +206,9 @@ def _open_sheets(source: Source, expected: Columns, reading: ReadOptions) -> lis
             raise InputError("`rows=` says where the rows are in a JSON file, and these are rows already.")
         return [sheet_of_objects("the rows", lambda: enumerate(items, 1))]
 
+    in_layout = bool(reading.get("from_"))
+    if in_layout:
+        _check_held_size([Path(str(item)) for item in items if not is_frame(item)])
     sheets = []
     for number, item in enumerate(items, 1):
         if is_frame(item):
@@ -198,8 +220,20 @@ def _open_sheets(source: Source, expected: Columns, reading: ReadOptions) -> lis
                 expected=expected,
                 named_encoding=reading.get("encoding"),
                 rows_path=reading.get("rows"),
+                whole_documents=in_layout,
             )
             sheets.append(read_file(file))
+    return sheets
+
+
+def _check_held_size(paths: Sequence[Path]) -> None:
+    """Raise `InputError` if the files of a layout, whose rows are held in memory, are too large."""
+    files = [path for path in paths if path.is_file()]
+    size = sum(path.stat().st_size for path in files)
+    check_size(listed(map(str, files), most=3, longest=1000), size, MAX_LOADED_BYTES, "Export less at a time.")
+
+
+def _with_file_columns(sheets: Sequence[Sheet]) -> Sequence[Sheet]:
     if len(sheets) == 1:
         return sheets
     return [_with_file_column(sheet, name) for sheet, name in zip(sheets, _distinct_names(sheets), strict=True)]

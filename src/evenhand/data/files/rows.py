@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from evenhand.core.advice import field_option
 from evenhand.core.errors import InputError, unknown_name
@@ -19,6 +19,8 @@ from evenhand.data.files.cells import cell_text, scalar_in, structure_in
 from evenhand.data.files.columns import field_named, fold_name
 from evenhand.data.values import to_builtin
 
+FILE = "file"
+"""The name of the added column that says which of several files a row is from."""
 # These fields are stripped. Spaces around a name are a slip, but around an answer they may be what is judged.
 _NAME_FIELDS = frozenset({"id", "prompt_id", "model", "model_a", "model_b", "judge", "order", "dimension"})
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
@@ -38,7 +40,20 @@ def cells_by_key(cells: Any) -> dict[Any, Any]:
 
 
 class Fault(str):
-    """The reason why a record cannot be read. A reader yields it in place of the record."""
+    """The reason why a record cannot be read. A reader yields it in place of the record.
+
+    Attributes:
+        place: Where the record is, if the sheet's name and the row's number would not say.
+        cells: What is known of it all the same, such as its id and its model.
+    """
+
+    place: str | None
+    cells: Mapping[Any, Any]
+
+    def __new__(cls, cause: str, place: str | None = None, cells: Mapping[Any, Any] | None = None) -> Self:
+        fault = super().__new__(cls, cause)
+        fault.place, fault.cells = place, cells or {}
+        return fault
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +73,14 @@ class Sheet:
     """The number of the header's row. Only a grid, such as a CSV file or a workbook, has one."""
     mapped_keys: Mapping[str, Any] = field(default_factory=dict)
     """Like `column_keys`, for the fields that the user mapped. A field that is left out has None."""
+    original_keys: Mapping[str, Any] = field(default_factory=dict)
+    """Like `column_keys`, for a tool's own data in rows that a layout made. Paths reach it, and it is no column."""
+    id_key: Any = None
+    """The key of the id by which messages also name a row, where its number is not to be found in a file."""
+    refusals: Mapping[str, str] = field(default_factory=dict)
+    """For each field that is left out because its column would be misread, what to tell a job that needs it."""
+    advice: str = ""
+    """What to add to an error about a missing column, after a space."""
 
     @property
     def left_out(self) -> set[str]:
@@ -109,8 +132,8 @@ class Row:
     number: int
     _cells: Any
     _layout: Layout
-    fault: str | None = None
-    """Why the row could not be read, when the user asked for such rows to be let through. It then has no cells."""
+    fault: Fault | None = None
+    """Why the row could not be read, when the user asked for such rows to be let through."""
 
     @property
     def place(self) -> tuple[str, int]:
@@ -200,7 +223,12 @@ class Row:
 
     def error(self, cause: str) -> InputError:
         """Return an error that names this row's file and number, and the cause."""
-        return row_error(self._layout.sheet.name, self.number, cause)
+        sheet = self._layout.sheet
+        if self.fault and self.fault.place:
+            return InputError(f"{self.fault.place}: {cause}")
+        if (id := self._cell(sheet.id_key)) is not None:
+            return InputError(f"{sheet.name}, row {self.number} (id {shorten(cell_text(id), 60)}): {cause}")
+        return row_error(sheet.name, self.number, cause)
 
     def _cell(self, key: Any) -> Any:
         if key is None:
@@ -257,7 +285,8 @@ class Rows:
             for number, cells in layout.sheet.records():
                 if type(cells) is not Fault:
                     yield Row(number, cells, layout)
-                elif self.lenient:
-                    yield Row(number, {}, layout, fault=str(cells))
-                else:
-                    raise row_error(layout.sheet.name, number, cells)
+                    continue
+                row = Row(number, cells.cells, layout, fault=cells)
+                if not self.lenient:
+                    raise row.error(cells)
+                yield row

@@ -36,6 +36,8 @@ class SourceFile:
     """The encoding that the user named, if any."""
     rows_path: str | None = None
     """The JMESPath to the rows that the user gave, if any."""
+    whole_documents: bool = False
+    """Whether a layout will find the rows, so that a document is not to be searched for them."""
 
     def find_encoding(self) -> str:
         """Return the encoding that the user named, or else detect it. Detection reads the file, so call this once."""
@@ -54,7 +56,7 @@ class SourceFile:
             return b"".join(file.read(64).split()).startswith(prefixes)
 
 
-def check_size(path: Path, size: int, limit: int, advice: str) -> None:
+def check_size(path: Path | str, size: int, limit: int, advice: str) -> None:
     """Raise an `InputError` that ends with the advice if a file's size in bytes is over the limit."""
     if size > limit:
         raise InputError(f"{path} holds {size / MB:,.0f} MB, over the limit of {limit // MB:,} MB. {advice}")

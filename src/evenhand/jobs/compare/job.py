@@ -83,6 +83,7 @@ async def acompare_targets(
         labels: People's labels for a random sample, such as `sample_cases` draws. They correct each change, in
             `corrected`, and the conclusion, the verdict and `passed` then follow that.
         label_scale: The lowest and highest label, if they are numbers on a scale other than 0 to 1.
+        from_: The tool in whose layout the source is, such as "otel".
         fields: For any field, the column or JMESPath that holds it.
         rows: Where the rows are in a JSON document.
         encoding: The file's encoding, if it cannot be told.

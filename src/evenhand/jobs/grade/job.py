@@ -42,6 +42,7 @@ async def agrade_file(
         method: "per_turn" or "single_prompt". By default it is that of a conversation's last grade, or "per_turn".
         by: A column or several, for the same figures on each of their values.
         id_prefix: Text to put before each id, which keeps this source's ids apart from those of others.
+        from_: The tool in whose layout the source is, such as "otel".
         fields: For any field, the column or JMESPath that holds it.
         rows: Where the rows are in a JSON document.
         encoding: The file's encoding, if it cannot be told.

@@ -116,6 +116,7 @@ def sample_outputs(source: Source, n: int, seed: int = 0, **reading: Unpack[Read
         source: A path, several paths, rows or a frame, as for `score_file`.
         n: The most rows to draw.
         seed: The seed for the draw. Another number draws another sample.
+        from_: The tool in whose layout the source is, such as "otel".
         fields: For any field, the column or JMESPath that holds it.
         rows: Where the rows are in a JSON document.
         encoding: The file's encoding, if it cannot be told.
@@ -136,6 +137,7 @@ def sample_pairs(
         n: The most pairs to draw.
         seed: The seed for the draw. Another number draws another sample.
         models: Draw only from these of the source's models.
+        from_: The tool in whose layout the source is, such as "otel".
         fields: For any field, the column or JMESPath that holds it.
         rows: Where the rows are in a JSON document.
         encoding: The file's encoding, if it cannot be told.

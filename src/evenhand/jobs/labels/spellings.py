@@ -30,8 +30,8 @@ def _by_spelling(spellings: Mapping[T, str]) -> dict[str, T]:
 # Bare numbers are left out: 1 is output a in some data sets and output b in others.
 _WINNERS = _by_spelling(
     {
-        Winner.A: "a modela outputa responsea answera model1 output1 response1 answer1 left first a>b",
-        Winner.B: "b modelb outputb responseb answerb model2 output2 response2 answer2 right second b>a",
+        Winner.A: "a modela outputa responsea answera model1 output1 response1 answer1 left first a>b awins awinner",
+        Winner.B: "b modelb outputb responseb answerb model2 output2 response2 answer2 right second b>a bwins bwinner",
         Winner.TIE: "tie tied draw equal same both neither bothbad bothgood tie(bothbad) a=b",
     }
 )

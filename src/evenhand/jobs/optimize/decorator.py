@@ -56,6 +56,7 @@ class Optimizable(Program[P, R]):
             training_data: A list, a file or a frame of examples. By default they are the optimiser's own `examples`.
             holdout: The share of the examples that is kept for the final check, or examples of its own.
             quiet: Show neither the estimate of the cost nor a progress bar.
+            from_: The tool in whose layout the source is, such as "otel".
             fields: For any field, the column or JMESPath that holds it.
             rows: Where the rows are in a JSON document.
             encoding: The file's encoding, if it cannot be told.
@@ -82,6 +83,7 @@ class Optimizable(Program[P, R]):
         Args:
             training_data: A list, a file or a frame of examples. By default they are the optimiser's own `examples`.
             holdout: The share of the examples that is kept for the final check, or examples of its own.
+            from_: The tool in whose layout the source is, such as "otel".
             fields: For any field, the column or JMESPath that holds it.
             rows: Where the rows are in a JSON document.
             encoding: The file's encoding, if it cannot be told.

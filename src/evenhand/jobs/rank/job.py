@@ -67,6 +67,7 @@ async def arank_models(
         seed: Sets the resampling behind the intervals, and the adaptive schedule.
         by: A column or several, for a ranking on each of their values.
         targets: Functions or models that make the answers. The source then holds only the prompts.
+        from_: The tool in whose layout the source is, such as "otel".
         fields: For any field, the column or JMESPath that holds it.
         rows: Where the rows are in a JSON document.
         encoding: The file's encoding, if it cannot be told.

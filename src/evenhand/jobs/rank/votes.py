@@ -47,6 +47,7 @@ def rank_votes(
         control: With "length", also rank as if all answers were equally long.
         seed: Sets the resampling behind the intervals.
         by: A column or several, for a ranking on each of their values.
+        from_: The tool in whose layout the source is, such as "otel".
         fields: For any field, the column or JMESPath that holds it.
         rows: Where the rows are in a JSON document.
         encoding: The file's encoding, if it cannot be told.

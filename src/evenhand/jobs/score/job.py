@@ -67,6 +67,7 @@ async def ascore_file(
         adaptive: Draw rows at random, and stop once each mean is clearly above or below `fail_under`.
         fail_under: The mean that each metric and model must reach for the result to have `passed`. With `labels`, it
             is the corrected mean.
+        from_: The tool in whose layout the source is, such as "otel".
         fields: For any field, the column or JMESPath that holds it.
         rows: Where the rows are in a JSON document.
         encoding: The file's encoding, if it cannot be told.

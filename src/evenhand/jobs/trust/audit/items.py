@@ -70,6 +70,7 @@ async def aaudit_checklist(
         checklist: The items to ask about.
         judges: One judge or a list. Each is measured on its own. By default it is the setting `judge_model`.
         where: For any column, the value or values that a row must have to be kept.
+        from_: The tool in whose layout the source is, such as "otel".
         fields: For any field, the column or JMESPath that holds it.
         rows: Where the rows are in a JSON document.
         encoding: The file's encoding, if it cannot be told.

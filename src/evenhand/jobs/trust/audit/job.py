@@ -60,6 +60,7 @@ async def aaudit_judges(
         label_scale: The lowest and highest label.
         where: For any column, the value or values that a row must have to be kept.
         recheck: How many cases a live judge is asked about twice, for its repeatability.
+        from_: The tool in whose layout the source is, such as "otel".
         fields: For any field, the column or JMESPath that holds it.
         rows: Where the rows are in a JSON document.
         encoding: The file's encoding, if it cannot be told.

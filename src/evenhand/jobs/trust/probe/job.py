@@ -98,6 +98,7 @@ async def aprobe_judge(
         probes: The name of one probe to run, or a list. By default, all that apply are run.
         seed: The seed for drawing the outputs.
         fail_on_weakness: Give the result a bar, so that it has `passed` only if the judge fails no probe.
+        from_: The tool in whose layout the source is, such as "otel".
         fields: For any field, the column or JMESPath that holds it.
         rows: Where the rows are in a JSON document.
         encoding: The file's encoding, if it cannot be told.

@@ -1,0 +1,122 @@
+"""The `langsmith` layout: LangSmith's runs, and the examples of its datasets."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from evenhand.core.text import as_text
+from evenhand.data.chats.conversations import final_answer
+from evenhand.data.files.cells import decoded, structure_in
+from evenhand.data.files.layouts.exchanges import answer_messages, asked_messages, conversation_fields
+from evenhand.data.files.layouts.records import (
+    ToolRecord,
+    ToolRecords,
+    ToolRow,
+    first,
+    first_text,
+    not_a,
+    object_in,
+    objects_in,
+)
+from evenhand.data.files.layouts.spans import Span, kind_named, nanoseconds, short_values
+from evenhand.data.files.layouts.traces import trace_rows
+
+_SESSION_KEYS = ("thread_id", "session_id", "conversation_id")
+_UUID_LENGTH = 36
+
+
+def is_langsmith(value: dict[str, Any]) -> bool:
+    """Return whether an object is a run, a page of runs or an example."""
+    match value:
+        case {"run_type": _, "inputs": _} | {"runs": [{"run_type": _}, *_]} | {"inputs": dict(), "outputs": dict()}:
+            return True
+    return False
+
+
+def read_langsmith(records: ToolRecords) -> Iterator[ToolRow]:
+    """Read each trace of runs as a case, and each example as a question with its reference."""
+    found = list(records.each(_runs_or_example))
+    yield from (row for row in found if isinstance(row, ToolRow))
+    yield from trace_rows(_in_their_traces([span for span in found if isinstance(span, Span)]))
+
+
+def _runs_or_example(record: ToolRecord) -> Iterator[Span | ToolRow]:
+    value = record.value
+    if "runs" in value:
+        for run in objects_in(value, "runs"):
+            yield from _runs(run, None, record.file)
+    elif "run_type" in value:
+        yield from _runs(value, None, record.file)
+    elif isinstance(decoded(value.get("inputs")), dict):
+        yield _example(value, record.file)
+    else:
+        raise not_a("a run or an example of LangSmith's", value)
+
+
+def _runs(run: dict[str, Any], parent: str | None, file: str) -> Iterator[Span]:
+    id = first_text(run, "id", "run_id")
+    if id is None:
+        raise not_a("a run with an id", run)
+    extra = object_in(decoded(run.get("extra")))
+    metadata = object_in(decoded(first(extra, "metadata") or run.get("metadata")))
+    tags = None if run.get("parent_run_id") or parent else structure_in(run.get("tags"))  # LangGraph tags each step.
+    root_in_order = (first_text(run, "dotted_order") or "").partition(".")[0][-_UUID_LENGTH:]
+    span = Span(
+        trace=first_text(run, "trace_id") or root_in_order,
+        id=id,
+        parent=first_text(run, "parent_run_id") or parent,
+        kind=kind_named(run.get("run_type")),
+        name=first_text(run, "name") or "",
+        start=nanoseconds(run.get("start_time")),
+        end=nanoseconds(run.get("end_time")),
+        input=decoded(run.get("inputs")) or None,
+        output=decoded(run.get("outputs")) or None,
+        model=first_text(metadata, "ls_model_name"),
+        error=first_text(run, "error"),
+        columns=short_values(metadata) | {"session": first(metadata, *_SESSION_KEYS), "tags": tags or None},
+        original=metadata,
+        file=file,
+    )
+    yield _as_tool(span) if span.kind == "tool" else span
+    for child in objects_in(run, "child_runs"):
+        yield from _runs(child, id, file)
+
+
+def _as_tool(span: Span) -> Span:
+    """LangSmith puts a result under `output`, and LangChain puts the printout of the arguments under `input`."""
+    match span.input:
+        case {"input": str(text)} if len(span.input) == 1 and isinstance(structure_in(text), dict):
+            span = replace(span, input=structure_in(text))
+    match span.output:
+        case {"output": {"tool_call_id": id, "content": result}} | {
+            "output": {"kwargs": {"tool_call_id": id, "content": result}}
+        }:
+            return replace(span, output=result, call_id=as_text(id))
+        case {"output": result} if len(span.output) == 1:
+            return replace(span, output=result)
+    return span
+
+
+def _in_their_traces(spans: list[Span]) -> Iterator[Span]:
+    """Yield the runs, each with its trace's id. One that does not state it has that of its outermost parent."""
+    by_id = {span.id: span for span in spans}
+    for span in spans:
+        outer = span
+        seen = {span.id}
+        while not outer.trace and outer.parent in by_id and outer.parent not in seen:
+            outer = by_id[outer.parent]
+            seen.add(outer.id)
+        yield replace(span, trace=outer.trace or outer.parent or outer.id)
+
+
+def _example(example: dict[str, Any], file: str) -> ToolRow:
+    inputs, outputs = decoded(example["inputs"]), decoded(example.get("outputs"))
+    asked = {name: value for name, value in inputs.items() if name != "context"}
+    fields = {
+        "id": example.get("id"),
+        **conversation_fields(asked_messages(asked, []), None),
+        "context": inputs.get("context"),
+        "expected": final_answer(answer_messages(outputs, [])) if outputs else None,
+    }
+    metadata = object_in(decoded(example.get("metadata")))
+    return ToolRow(file=file, fields=fields, columns=metadata, original={"inputs": inputs, "outputs": outputs})

@@ -1,0 +1,218 @@
+"""Making one row of each trace: what was asked, the tools that were called, what was retrieved, and the answer."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import timedelta
+from itertools import takewhile
+from typing import Any, NamedTuple
+
+from evenhand.core.advice import field_option
+from evenhand.core.errors import InputError
+from evenhand.core.notes import warn_all
+from evenhand.core.text import as_text, counted
+from evenhand.data.chats.conversations import final_answer
+from evenhand.data.files.cells import decoded
+from evenhand.data.files.layouts.exchanges import (
+    Messages,
+    answer_messages,
+    asked_messages,
+    conversation_fields,
+    prompt_in,
+    question_in,
+    reply_messages,
+    request_messages,
+)
+from evenhand.data.files.layouts.records import ToolRow, object_in
+from evenhand.data.files.layouts.spans import EPOCH, SECOND, Span, SpanKind, SpanTree, passages_in
+from evenhand.data.files.layouts.tool_steps import (
+    ToolStep,
+    call_signature,
+    calls_in_messages,
+    holds_tools,
+    step_messages,
+    tool_steps,
+)
+
+_STOPS_TO_CALL = ("tool_calls", "tool_call", "tool_use")
+_HELPERS: tuple[SpanKind, ...] = ("tool", "retriever", "reranker")
+"""The kinds of span whose own calls to a model answer them, and not the user."""
+
+
+class _TracedChat(NamedTuple):
+    whole: Messages
+    trajectory: Messages
+    """The same, unless the history has the calls of earlier traces. It then starts at the user's last message."""
+
+
+def trace_rows(spans: Iterable[Span]) -> Iterator[ToolRow]:
+    """Yield a row for each trace, oldest first. One that has nothing to judge, such as a health check, is left out."""
+    by_trace: defaultdict[str, list[Span]] = defaultdict(list)
+    for span in spans:
+        by_trace[span.trace].append(span)
+    trees = sorted(map(SpanTree, by_trace.values()), key=lambda tree: (tree.root.start, tree.root.trace))
+    left_out = 0
+    for tree in trees:
+        path = _path_of_answer(tree)
+        if not path:
+            left_out += 1
+            continue
+        try:
+            yield _row(tree, path)
+        except InputError as error:
+            yield ToolRow(file=tree.root.file, fields={"id": tree.root.trace}, fault=str(error))
+    if left_out and left_out < len(trees):
+        warn_all([f"Left out {counted(left_out, 'trace')} with nothing to judge: no model's reply, input or output."])
+
+
+def _path_of_answer(tree: SpanTree) -> list[Span]:
+    """Return the spans that may hold the answer, from the root down to the last call to a model."""
+    innermost = tree.of_kind("model", outside=_HELPERS)
+    if not innermost:
+        filled = [span for span in tree.of_kind("other", outside=_HELPERS) if _is_filled(span)]
+        innermost = [span for span in filled if not any(map(_is_filled, tree.around(span)))]
+        innermost += [span for span in filled if span.output is not None and not _has_output_around(tree, span)]
+    if not innermost:
+        return []
+    last = max(innermost, key=lambda span: (max(span.start, span.end), len(list(tree.around(span))), span.start))
+    return [*reversed(list(tree.around(last))), last]
+
+
+def _is_filled(span: Span) -> bool:
+    return span.input is not None or span.output is not None
+
+
+def _has_output_around(tree: SpanTree, span: Span) -> bool:
+    return any(outer.output is not None for outer in tree.around(span))
+
+
+def _row(tree: SpanTree, path: Sequence[Span]) -> ToolRow:
+    calls = tree.of_kind("model", outside=_HELPERS)
+    prompts = [prompt_in(request_messages(call.input)) for call in calls]
+    prompt, answer = _prompt(path, prompts), _answer(path, calls)
+    if not prompt and answer is None:
+        raise InputError("its messages were not recorded. Turn on the capture of content in what traces it.")
+
+    steps = tool_steps(tree, answer or [])
+    has_all_calls = _has_all_calls(tree, steps)
+    asked_at = next((call.start for call, own in zip(calls, prompts, strict=True) if own == prompt), 0)
+    conversation, trajectory = _conversation(prompt, steps if has_all_calls else [], answer or [], asked_at)
+    fields = {
+        "id": tree.root.trace,
+        **conversation_fields(prompt, answer),
+        "trajectory": trajectory if has_all_calls else None,
+        "context": _passages(tree),
+        "name": tree.root.name or None,
+        "llm": next((span.model for span in reversed(path) if span.model), None),
+        "error": next((span.error for span in path if span.error), None),
+        **_times(tree),
+    }
+    gaps = {}
+    if not has_all_calls:
+        choice = field_option("trajectory", "")
+        gaps["trajectory"] = f"it used a tool whose call is not on record. To judge only its answer, add {choice}."
+    root = {
+        "input": next((span.input for span in path if span.input is not None), None),
+        "output": next((span.output for span in path if span.output is not None), None),
+    }
+    attributes = {name: value for span in reversed(path) for name, value in span.original.items()}
+    return ToolRow(
+        file=tree.root.file,
+        fields=fields,
+        columns={name: value for span in reversed(path) for name, value in span.columns.items() if value is not None},
+        original={"messages": conversation, "root": root, "attributes": attributes},
+        caveats=_objects_judged_whole(fields, calls),
+        gaps=gaps,
+    )
+
+
+def _conversation(prompt: Messages, steps: Sequence[ToolStep], answer: Messages, asked_at: int) -> _TracedChat:
+    """Put a trace's messages together. `asked_at` is when a model was first given the prompt."""
+    in_history = [step for step in steps if step.time < asked_at - 1] if calls_in_messages(prompt) else []
+    ending = list(takewhile(lambda message: not holds_tools(message), reversed(answer)))[::-1]
+    whole = [*prompt, *step_messages(steps[len(in_history) :]), *ending]
+    if _makes_just(prompt, in_history):
+        return _TracedChat(whole, trajectory=whole)
+    return _TracedChat(whole, trajectory=[*prompt[-1:], *step_messages(steps), *ending])
+
+
+def _objects_judged_whole(fields: Mapping[str, Any], calls: Sequence[Span]) -> dict[str, str]:
+    """Return a caveat for an input or output that is an object which no model read or wrote."""
+    caveats = {}
+    for name in ("input", "output"):
+        if isinstance(value := decoded(fields[name]), dict) and not any(value in _said(call) for call in calls):
+            choice = field_option(name, f"root.{name}.KEY")
+            caveats[name] = f"the {name} is an object, and is judged whole as JSON. For one part of it, add {choice}."
+    return caveats
+
+
+def _said(call: Span) -> list[Any]:
+    """Return what a model was last asked and what it answered, decoded if they are JSON."""
+    question = question_in(prompt_in(request_messages(call.input)))
+    return [decoded(question), decoded(final_answer(reply_messages(call.output)))]
+
+
+def _has_all_calls(tree: SpanTree, steps: Sequence[ToolStep]) -> bool:
+    """Return whether the steps have every tool that a span names, and some call if a model stopped to make one."""
+    called = {call.part.name for step in steps for call in step.calls}
+    if not {span.tool for span in tree.of_kind("model", "other") if span.tool} <= called:
+        return False
+    replies = (message for span in tree.of_kind("model") for message in reply_messages(span.output))
+    return bool(called) or all(object_in(message).get("finish_reason") not in _STOPS_TO_CALL for message in replies)
+
+
+def _prompt(path: Sequence[Span], prompts: Sequence[Messages]) -> Messages:
+    """Return what the application was asked or, if that is not on record, what the last model was."""
+    prompts = [prompt for prompt in prompts if prompt]
+    for span in path:
+        if span.kind != "model" and span.input not in (None, "", {}, {"args": [], "kwargs": {}}):
+            return asked_messages(span.input, prompts)
+    if prompts:
+        return prompts[-1]
+    unknown_request = next((span.input for span in path if span.kind == "model" and span.input), None)
+    return asked_messages(unknown_request, []) if unknown_request else []
+
+
+def _answer(path: Sequence[Span], calls: Sequence[Span]) -> Messages | None:
+    """Return what the outermost span gave. A failure gave no messages, and None means that nothing is on record."""
+    for span in path:
+        if span.output is None or (span.error and not span.output):
+            if span.error:
+                return []
+        elif span.kind == "model":
+            return reply_messages(span.output)
+        else:
+            return answer_messages(span.output, [reply_messages(call.output) for call in calls])
+    return None
+
+
+def _makes_just(prompt: Messages, steps: Sequence[ToolStep]) -> bool:
+    """Return whether the calls in a prompt's history are those of some steps."""
+    made = [call.part for step in steps for call in step.calls]
+    return sorted(map(call_signature, calls_in_messages(prompt))) == sorted(map(call_signature, made))
+
+
+def _passages(tree: SpanTree) -> list[Any] | None:
+    """Return all that was retrieved, or None if any of it is not on record. A reranker replaces what it was given."""
+    spans = tree.of_kind("retriever", "reranker", outside=("retriever",))
+    reranked: list[list[Any] | None] = []
+    retrieved: list[list[Any] | None] = []
+    for span in spans:
+        passages = [] if span.error else passages_in(span)
+        if span.kind == "retriever":
+            retrieved.append(passages)
+        elif passages is not None and not span.error:
+            reranked.append(passages)
+            retrieved = []
+    found = [*reranked, *retrieved]
+    if not found or None in found:
+        return None
+    return list({as_text(passage): passage for passages in found for passage in passages or ()}.values())
+
+
+def _times(tree: SpanTree) -> dict[str, Any]:
+    start = tree.root.start
+    if not start:
+        return {}
+    end = max(span.end for span in tree.spans)
+    started = EPOCH + timedelta(microseconds=start // 1000)
+    return {"started": started.isoformat(), "latency": (end - start) / SECOND if end else None}
