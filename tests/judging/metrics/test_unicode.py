@@ -6,6 +6,7 @@ import pytest
 
 from evenhand import Classifier, score, score_file
 from evenhand.judging.checklists.quotes import find_quote
+from evenhand.judging.metrics.revisions import revised
 from evenhand.judging.metrics.versions import same_metric
 from evenhand.testing import ScriptedJudge
 
@@ -30,7 +31,7 @@ def test_exact_match_keeps_accents_and_compatibility_forms_apart(output, expecte
 
 def test_an_old_baseline_is_comparable_except_where_the_score_changed():
     same, wrong, mended = (score("exact_match", output, expected="Huế") for output in ("Huế", "x", decomposed("Huế")))
-    assert [same_metric("1", result) for result in (same, wrong, mended)] == [True, True, False]
+    assert [result.metric_version for result in (same, wrong, mended)] == ["1", "1", revised("1")]
     assert same_metric(mended.metric_version, wrong)  # So a new baseline still sees that case fall.
 
 

@@ -95,7 +95,7 @@ class ScoreQuestion(Question[Result]):
                 cost=cost,
                 metric=self.metric.name,
                 metric_version=self.metric.version_for(self.case),
-                source_version=self.metric.source_version_for(self.case),
+                source_version=self.metric.source_version,
                 judge=judge,
                 threshold=self.threshold,
             )
@@ -107,7 +107,7 @@ class ScoreQuestion(Question[Result]):
             cost=cost,
             metric=self.metric.name,
             metric_version=self.metric.version_for(self.case),
-            source_version=self.metric.source_version_for(self.case),
+            source_version=self.metric.source_version,
             judge=judge,
             threshold=self.threshold,
             claims=verdict.claims,

@@ -66,14 +66,6 @@ class Metric(ABC):
         """
         return self.version
 
-    def source_version_for(self, case: Case) -> str | None:
-        """Return `source_version`, unless releases before 0.3.0 would have given this case another score.
-
-        Args:
-            case: The case that is scored.
-        """
-        return self.source_version
-
     def scores_anew(self, case: Case) -> bool:
         """Return whether releases before 0.3.0 scored a case by other rules, even if they read it as this one does.
 

@@ -140,18 +140,15 @@ class ExactMatch(Metric):
     name = "exact_match"
     description = "The same text, apart from white space at the ends. Of a list of expected texts, any one will do."
     requires = ("expected",)
-    version = "2"
+    version = "1"
 
     def check(self, case: Case) -> None:
         if case.expected != []:  # An empty list may be the very answer.
             super().check(case)
 
-    def source_version_for(self, case: Case) -> str | None:
-        """Version 1 compared code points, so its baselines hold wherever Unicode's forms make no difference."""
-        try:
-            return "1" if _matches(case, _as_given) == _matches(case, _composed) else None
-        except InputError:  # The case is unscored.
-            return "1"
+    def scores_anew(self, case: Case) -> bool:
+        """Those releases compared code points, so an accent that was encoded in two ways was a difference."""
+        return _matches(case, _as_given) != _matches(case, _composed)
 
     async def compute(self, case: Case) -> Score:
         if _matches(case, _composed):
