@@ -54,6 +54,13 @@ def test_an_incomplete_grade_is_not_a_miss(interview, rows, server):
     assert grade_file(rows, interview).by_item()[0]["rate"] == 1
 
 
+def test_a_stored_grade_keeps_the_cause_of_its_error(interview, rows, server):
+    judge = server.handler
+    server.handler = lambda call: error(400) if "No." in call.section("message") else judge(call)
+    live = list(grade_file(rows, interview).results())
+    assert "400" in json.dumps(live) and list(load_run().evaluations[0].results()) == live
+
+
 def test_the_terminal_and_the_report_show_the_rates(cli):
     shown = " ".join(cli(*GRADE, "--by", "team").out.split())
     assert "oncall (required) 52% 36% to 68% 21 of 40" in shown

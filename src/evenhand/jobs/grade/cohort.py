@@ -40,6 +40,8 @@ class GradeReference:
     revision: int | None
     fault: str | None = None
     """Why the row could not be read. It then has no grade on record, but counts in the run's figures."""
+    error: str | None = None
+    """Why the grade was incomplete. The conversation's record has what is unknown, but not the cause."""
 
 
 FORGOTTEN = GradeReference(id="", revision=None)
@@ -196,7 +198,8 @@ class Grades(Evaluation):
             elif row.fault:
                 continue
             elif explanation := explain(store, row.id, row.revision):
-                grades.append(explanation.grade)
+                grade = explanation.grade
+                grades.append(replace(grade, error=row.error) if grade.error and row.error else grade)
             else:
                 deleted += 1
 

@@ -73,7 +73,7 @@ async def agrade_file(
     grades = []
     grades_by_slice = defaultdict[SliceKey, list[Grade]](list)
     async for case, grade in stream(cases, grade_case):
-        recording.add(GradeReference(id=grade.id, revision=grade.revision, fault=case.fault))
+        recording.add(GradeReference(id=grade.id, revision=grade.revision, fault=case.fault, error=grade.error))
         grades.append(grade)
         for key in slicer.keys(case):
             grades_by_slice[key].append(grade)
