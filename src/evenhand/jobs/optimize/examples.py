@@ -228,4 +228,4 @@ def _typed_reference(reference: Any, program: Program[..., Any], metrics: Sequen
 def _check_metric_can_score(metric: Metric, case: Case) -> None:
     if "expected" in metric.requires and case.expected is None:
         raise InputError(f'{metric.name} needs a reference, and the example has no "output".')
-    metric.check(replace(case, output="An answer.", trajectory=[{"role": "assistant", "content": "A step."}]))
+    metric.precheck(replace(case, output="An answer.", trajectory=[{"role": "assistant", "content": "A step."}]))

@@ -128,7 +128,7 @@ async def _score(trial: Trial, scorers: Sequence[Scorer]) -> Trial:
     case = replace(trial.example.case, output=trial.output, trajectory=trajectory)
     try:
         for scorer in scorers:
-            scorer.metric.check(case)
+            scorer.metric.precheck(case)
     except InputError as error:
         return replace(trial, reason=str(error))
     results = without_planned(await together(score_for_learning(scorer, case) for scorer in scorers))

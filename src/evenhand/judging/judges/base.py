@@ -18,6 +18,7 @@ from evenhand.judging.judges.checklists import ChecklistQuestion
 from evenhand.judging.judges.labels import LabelQuestion
 from evenhand.judging.judges.questions import PairQuestion, Question, ScoreQuestion, V
 from evenhand.judging.judges.recording import as_scored_case, inside_metric, next_check, record
+from evenhand.judging.metrics import guards
 from evenhand.judging.metrics.base import Metric
 from evenhand.judging.metrics.checklist import ChecklistMetric
 from evenhand.judging.metrics.classifier import Classifier, allow_label_without_score
@@ -332,7 +333,7 @@ class Scorer:
         given = case if self.metric.needs_judge else reveal(case)
         token = inside_metric.set(True)
         try:
-            return await self.metric.compute(given)
+            return await guards.compute(self.metric, given)
         finally:
             inside_metric.reset(token)
 

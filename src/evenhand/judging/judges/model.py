@@ -13,6 +13,7 @@ from evenhand.core.outcomes import Outcome
 from evenhand.core.secrets import hide
 from evenhand.data.case import Case, Pair
 from evenhand.judging.judges.single import SingleJudge
+from evenhand.judging.metrics import guards
 from evenhand.judging.metrics.base import Metric
 from evenhand.judging.metrics.pairwise import measure_round
 from evenhand.judging.results.pairs import Round
@@ -57,7 +58,7 @@ class ModelJudge(SingleJudge):
         return self.model.unit_cost()
 
     async def sample_score(self, metric: Metric, case: Case, sample: int) -> Outcome[Score]:
-        return await metric.measure(case, self.model, sample)
+        return await guards.measure(metric, case, self.model, sample)
 
     async def sample_round(self, pair: Pair, sample: int) -> Outcome[Round]:
         return await measure_round(pair, self.model, sample)

@@ -21,7 +21,7 @@ from evenhand.data.values import readable
 from evenhand.judging.metrics.base import Metric, column_in
 from evenhand.judging.metrics.versions import function_version, source_version
 from evenhand.judging.results.scores import Score
-from evenhand.llm.gateway.user_functions import call_function
+from evenhand.llm.gateway.user_functions import call_function, wrong_return
 
 
 class FunctionMetric(Metric):
@@ -121,13 +121,13 @@ class FunctionMetric(Metric):
 
     def _as_score(self, returned: Any) -> Score | Unscored:
         if hasattr(returned, "score") and hasattr(returned, "error"):  # It passed on a judge's result.
-            return Unscored(returned.error) if returned.error else Score(returned.score, returned.reason)
+            return Unscored(returned.error) if returned.error else self._as_score((returned.score, returned.reason))
         score, reason = returned, ""
         if isinstance(returned, tuple) and len(returned) == 2:
             score, reason = returned
         if hasattr(score, "__float__") and 0 <= score <= 1:
             return Score(float(score), as_text(reason))
-        return Unscored(f"{self.name} returned {shorten(repr(returned), 80)}, not a score from 0 to 1.")
+        return Unscored(wrong_return(self.name, returned, "a score from 0 to 1"))
 
 
 def _as_answer(value: Any) -> Any:

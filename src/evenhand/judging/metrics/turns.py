@@ -46,7 +46,7 @@ def check_turns(metric: Metric, case: Case) -> None:
     cases = turn_cases(metric, case)
     for number, turn in enumerate(cases, 1):
         try:
-            metric.check(turn)
+            metric.precheck(turn)
         except InputError as error:
             if len(cases) == 1:
                 raise

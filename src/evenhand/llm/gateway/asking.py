@@ -16,6 +16,7 @@ from evenhand.llm.gateway.loop import is_on_job_loop, on_shared_loop
 from evenhand.llm.gateway.replies import cached_reply, request_key
 from evenhand.llm.gateway.runs import PendingCall, Run
 from evenhand.llm.gateway.sending import Call
+from evenhand.llm.gateway.user_functions import set_up_provider
 from evenhand.llm.prices import find_price, how_to_price
 from evenhand.store.records import RunStore
 
@@ -28,7 +29,7 @@ def check_callable(run: Run, provider: Provider) -> None:
     """Raise now, before any money is spent, if the run could make no call to this provider."""
     if run.dry_run or run.settings.offline:
         return
-    provider.check()
+    set_up_provider(provider, provider.check)
     if run.budget and find_price(provider, run.settings.prices) is None:
         raise SettingsError(
             f"{provider.name} has no known price, so a budget cannot be kept. Add its price:\n\n"

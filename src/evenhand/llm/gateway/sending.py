@@ -19,6 +19,7 @@ from evenhand.llm.gateway.prefixes import PrefixEnd, SharedPrefix, prefixes_to_m
 from evenhand.llm.gateway.replies import CutOff, UnanswerableRequest, book_call, check_reply, cost_of, store_reply
 from evenhand.llm.gateway.runs import PendingCall, Run, Suspension
 from evenhand.llm.gateway.throttle import Amounts, Permit
+from evenhand.llm.gateway.user_functions import attempt, set_up_provider
 from evenhand.llm.prices import find_price
 
 FIRST_WAIT = 0.5
@@ -196,7 +197,7 @@ class Call:
         self._check_may_send()
         if not self.provider.hosted:  # Free, and it batches whatever waits for it.
             return await self._exchange(self.caps[0], worst=0.0)
-        self.provider.prepare()
+        set_up_provider(self.provider, self.provider.prepare)
         tokens = self.size / BYTES_A_TOKEN
         needs: Amounts = {"requests": 1, "input tokens": tokens, "tokens": tokens + self._caps_to_try()[0]}
         async with self.throttle.turn(needs, own_slots.get() or self.run.slots, self._check_may_send) as self.permit:
@@ -257,7 +258,7 @@ class Call:
         self.sent_at = time.monotonic()
         try:
             async with asyncio.timeout(timeout) if self.provider.hosted else nullcontext():
-                return await self.run.transport(self.provider, request)
+                return await attempt(self.provider, lambda: self.run.transport(self.provider, request))
         except TimeoutError:
             self._charge(worst)
             reason = f"{self.provider.name} sent no reply in {timeout:g} s (the setting is timeout)."

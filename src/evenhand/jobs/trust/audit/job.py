@@ -149,7 +149,7 @@ def open_labels(
     checks: list[CaseCheck] = []
     if not recorded:
         check_metrics(metrics, pairs)
-        checks = [_check_side_of_pair] if pairs else [metric.check for metric in metrics]
+        checks = [_check_side_of_pair] if pairs else [metric.precheck for metric in metrics]
         checks.append(blanks.see)
     labelled = read_labelled(cases, pairs, where, label_scale, scale, criteria, checks)
     blanks.check()

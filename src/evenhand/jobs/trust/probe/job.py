@@ -193,7 +193,7 @@ def _scoring_target(
 ) -> _ProbeTarget:
     scorer = make_scorer(metric, requested)
     cases = Cases(source, ["output", *scorer.metric.columns], **reading)
-    cases.check(scorer.metric.check)
+    cases.check(scorer.metric.precheck)
     return _ProbeTarget(
         judge=scorer.judge_name,
         question=scorer.metric.name,
