@@ -4,11 +4,13 @@ import asyncio
 import multiprocessing
 import threading
 import time
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 
 import evenhand
 
+PATIENCE = 30  # Seconds. Only a test that is failing waits so long.
 START_METHODS = multiprocessing.get_all_start_methods()
 IN_PROCESS = ("run", "capped run", "threads", "thread pool", "tasks")
 CHILDREN = [(kind, method) for kind in ("processes", "pool", "executor") for method in START_METHODS]
@@ -22,6 +24,29 @@ def judge_once_there_is(file, text):
     while not Path(file).exists():
         time.sleep(0.01)
     return judge(text)
+
+
+def answer_from_queue(questions, answers):
+    """Judge once for each question, which says whether to open a run for it."""
+    while True:
+        with evenhand.run() if questions.get() else nullcontext():
+            try:
+                answers.put(judge("Hello"))
+            except evenhand.JudgeError as error:
+                answers.put(str(error))
+
+
+def settle(future, work):
+    try:
+        future.set_result(work())
+    except Exception as error:
+        future.set_exception(error)
+
+
+def in_a_thread(work, **options):
+    future = Future()
+    threading.Thread(target=settle, args=[future, work], **options).start()
+    return future
 
 
 def perform(plan):

@@ -4,7 +4,7 @@ import asyncio
 import queue
 import subprocess
 import threading
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 from multiprocessing.pool import Pool
 from multiprocessing.process import BaseProcess
@@ -16,9 +16,9 @@ CLASSES = (
     subprocess.Popen,
     ThreadPoolExecutor,
     ProcessPoolExecutor,
+    Future,
     Pool,
-    queue.Queue,
-    asyncio.Queue,
+    *(getattr(module, name) for module in (queue, asyncio) for name in ("Queue", "LifoQueue", "PriorityQueue")),
 )
 
 
@@ -50,6 +50,7 @@ def unwrapped_afterwards():
             for (owner, name), value in methods().items():
                 if (original := _AT_IMPORT.get((owner, name), value)) is not value:
                     setattr(owner, name, original)
+            del Executor.__init_subclass__
             carrying._wrapped = False
             whole_process._left_behind.clear()
             whole_process._notice_is_final.clear()

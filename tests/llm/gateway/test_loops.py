@@ -232,7 +232,9 @@ async def test_a_handler_that_cannot_wait_leaves_its_run_to_close_in_the_backgro
     await asyncio.sleep(0.3)
     assert not runs[0].ended
     release.set()
-    await until(lambda: runs[0].ended and evenhand.load_run(runs[0].id).info.status == "done")
+    await until(lambda: runs[0].ended)
+    await until(lambda: not any(thread.name == "evenhand-closing" for thread in threading.enumerate()))
+    assert evenhand.load_run(runs[0].id).info.status == "done"
     assert_stored_and_booked(runs[0], server)
 
 

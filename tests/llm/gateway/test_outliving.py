@@ -13,23 +13,9 @@ from pathlib import Path
 import pytest
 
 import evenhand
-from tests.support.workers import START_METHODS, judge, judge_once_there_is
+from tests.support.workers import PATIENCE, START_METHODS, in_a_thread, judge, judge_once_there_is, settle
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-PATIENCE = 30  # Seconds. Only a test that is failing waits so long.
-
-
-def settle(future, work):
-    try:
-        future.set_result(work())
-    except Exception as error:
-        future.set_exception(error)
-
-
-def in_a_thread(work, **options):
-    future = Future()
-    threading.Thread(target=settle, args=[future, work], **options).start()
-    return future
 
 
 @pytest.fixture

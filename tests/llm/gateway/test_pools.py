@@ -1,5 +1,6 @@
 """What `pools.py` reads of the standard library's private names. A new Python may need it changed."""
 
+import asyncio
 import multiprocessing
 import threading
 import time
@@ -62,3 +63,24 @@ def test_every_kind_of_unfinished_task_is_seen():
                     list(finish() or ())
                     assert not any_pool_has_work(), name
     """)
+
+
+def test_lokys_threads_and_unfinished_tasks_are_seen():
+    run_script("""
+        import threading, time
+        from joblib.externals.loky import get_reusable_executor
+        from evenhand.llm.gateway import pools
+
+        future = get_reusable_executor(1).submit(time.sleep, 0.5)
+        assert pools.any_pool_has_work()
+        future.result()
+        assert not pools.any_pool_has_work()
+        assert {pools.serves_a_pool(each) for each in threading.enumerate()[1:]} == {True}
+    """)
+
+
+async def test_the_task_that_a_loop_runs_for_is_known():
+    async def is_root():
+        return pools.is_root_task(asyncio.current_task())
+
+    assert await is_root() and not await asyncio.create_task(is_root())

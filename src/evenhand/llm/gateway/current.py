@@ -2,7 +2,7 @@
 
 The first of these that exists is the current run:
 
-1. The run in the caller's context.
+1. The run in the caller's context. For a queue's worker, that is the run that queued its item.
 2. For a thread other than the main one, the run that is the whole process's.
 3. In a `multiprocessing` child, its parent's run.
 4. The run that a host, such as pytest, offers.
@@ -14,15 +14,17 @@ import os
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from evenhand.core import carrying, host
-from evenhand.core.carrying import Outside, carried
+from evenhand.core.carrying import UNKNOWN_RUN, Outside, carried
 from evenhand.core.errors import JudgeError
 from evenhand.core.notes import warn_all
 from evenhand.core.settings import load_settings
 from evenhand.llm.gateway import children, loop, whole_process
 from evenhand.llm.gateway.runs import Run, joined
+
+_WAYS_OUT = "give it an evenhand.run() of its own, or send it contextvars.copy_context().run with each piece of work."
 
 _process_run: Run | None = None
 _opening_locks: dict[int, threading.RLock] = {}  # By process id: a fork copies a lock that another thread may hold.
@@ -32,13 +34,22 @@ def current_run() -> Run:
     """Return the run that a call made here belongs to, and open the implicit one if there is no other."""
     global _process_run
     assigned = _assigned_run()
+    if assigned == UNKNOWN_RUN:
+        raise JudgeError(
+            "This worker is in a dry run, and its item was queued from outside that run, so it is not known whether "
+            f"the call is real. Start the worker outside the dry run, {_WAYS_OUT}"
+        )
     if isinstance(assigned, Run) and assigned.ended:
         raise JudgeError(
-            "This thread or task was started inside a run that has ended, so that run's limits cannot be kept. "
-            "Wait for it inside the block, give it an evenhand.run() of its own, or send it "
-            "contextvars.copy_context().run with each piece of work."
+            "This work was started or queued inside a run that has ended, so that run's limits cannot be kept. "
+            f"Wait for it inside the block, {_WAYS_OUT}"
         )
     if found := _opened(assigned):
+        if found.lease is not None and found.lease.has_ended:
+            raise JudgeError(
+                "This work was started inside a dry run that has ended, so it can have neither a stand-in nor a real "
+                "result. Wait for it inside the block, or start it again outside."
+            )
         return found
     with _opening_lock():
         if _process_run is None:
@@ -59,7 +70,7 @@ def open_run() -> Run | None:
 def surrounding_run() -> Run | None:
     """Return the command, test suite or explicit run that the caller is in. The implicit run is not one."""
     assigned = _assigned_run()
-    if isinstance(assigned, Run) and assigned.ended:
+    if assigned == UNKNOWN_RUN or (isinstance(assigned, Run) and assigned.ended):
         assigned = _whole_process_run()
     return _opened(assigned)
 
@@ -89,30 +100,29 @@ def _is_copy_from_parent(run: Run) -> bool:
     return run.pid != os.getpid() and children.is_child()
 
 
-def _successor(run: Run) -> Run | bytes | None:
-    """Return the run of a thread or task whose own run is over, as a queue's worker outlives the request that began it.
-
-    It is the run of the item that the worker last took, or a later run of the whole process that has a budget.
-    """
-    taken = carrying.last_taken.get()
-    if taken is not None and _is_other_work(taken, run):
-        if not isinstance(taken.run, Run):
-            return taken.run if isinstance(taken.run, bytes) else None
-        run = taken.run
-    if run.closing_since is None:
-        return run
+def _successor(run: Run) -> Run | None:
+    """Return the run of a thread or task whose own run is over: a later one of the whole process with a budget."""
+    assert run.closing_since is not None
     later = _whole_process_run()
     if later is not None and later.budget and later.opened_at > run.closing_since:
         return later
     return None if run.ended and not run.is_limited else run
 
 
-def _is_other_work(taken: carrying.QueuedWork, run: Run) -> bool:
-    """Return whether an item was queued after `run`, or by a run beside it. Any other item was meant for `run`."""
-    assert run.closing_since is not None
-    if taken.queued_at > run.closing_since:
-        return True
-    return isinstance(taken.run, Run) and all(taken.run.id != each.info.id for each in run.lineage)
+def _run_of_item(item: carrying.QueuedWork, own: Run | bytes | None) -> Run | bytes | None:
+    """Return the run in which a worker of the run `own` works on an item. As a rule, it is the run that queued it."""
+    if item.run is own or (own is None and whole_process.is_main_flow()):  # That collects results, and is no worker.
+        return own
+    origin: Run | bytes | None = item.run
+    if not isinstance(own, Run) or isinstance(origin, bytes):
+        return origin or own
+    if origin is not None and all(origin.id != each.info.id for each in own.lineage):
+        left_by_earlier_run = origin.closing_since is not None and origin.closing_since < own.opened_at
+        return own if left_by_earlier_run else origin
+    # It comes from no run, or from one around the worker's. It may have been meant for the worker's, so stays capped.
+    if own.closing_since is not None and item.queued_at > own.closing_since:
+        return origin
+    return UNKNOWN_RUN if own.dry_run and item.queued_at > own.opened_at else own
 
 
 def _opened(assigned: Run | bytes | None) -> Run | None:
@@ -137,17 +147,12 @@ def _opening_lock() -> threading.RLock:
 
 def carry_runs() -> None:
     """Install the wrappers that carry each run into the threads, processes and pools that work for it."""
-    carrying.carry_runs(_assigned_run)
+    carrying.carry_runs(_assigned_run, _run_of_item)
 
 
-@contextmanager
-def use_run(opened: Run) -> Iterator[None]:
+def use_run(opened: Run) -> AbstractContextManager[None]:
     """Make a run the current one in this context, and in the copies that are made of it."""
-    token = carried.set(opened)
-    try:
-        yield
-    finally:
-        carried.reset(token)
+    return carrying.within(opened, opened_here=True)
 
 
 @contextmanager

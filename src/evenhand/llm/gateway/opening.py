@@ -1,6 +1,7 @@
 """`evenhand.run`, with which a program opens a run of its own."""
 
 import asyncio
+import sys
 from collections.abc import AsyncIterator, Mapping
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, asynccontextmanager
@@ -14,6 +15,7 @@ from evenhand.core.signatures import KeywordArgument, list_keywords
 from evenhand.core.threads import call_in_thread
 from evenhand.llm.gateway.current import covering_its_work, enter_run, status_after, surrounding_run, warn_if_failed
 from evenhand.llm.gateway.estimate import Estimate
+from evenhand.llm.gateway.generators import check_block_is_whole
 from evenhand.llm.gateway.runs import GRACE_SECONDS, Run
 
 
@@ -30,6 +32,7 @@ class RunBlock:
 
     def __enter__(self) -> Run:
         self._check_unused()
+        check_block_is_whole(sys._getframe())
         self._block = enter_run(self._new_run(surrounding_run()), self._ray)
         return self._block.__enter__()
 
@@ -64,7 +67,9 @@ class RunBlock:
         if outer is None:
             return Run(settings, estimate=estimate)
         settings = settings.model_copy(update={"prices": outer.settings.prices | settings.prices})
-        return Run(settings, estimate=estimate or outer.estimate, outer=outer.lineage)
+        if self._dry_run:
+            return Run(settings, estimate=estimate, outer=outer.lineage)
+        return Run(settings, estimate=outer.estimate, lease=outer.lease, outer=outer.lineage)
 
     @asynccontextmanager
     async def _enter_without_blocking(self) -> AsyncIterator[Run]:

@@ -1,19 +1,24 @@
-"""Recognising the pools of `concurrent.futures` and `multiprocessing` from the outside.
+"""Recognising the pools of `concurrent.futures`, `multiprocessing` and joblib's loky from the outside.
 
 Python has no public way to ask whether a thread or process serves a pool, or whether any pool has work left. So this
 module reads a few private names, and changes nothing. tests/llm/gateway/test_pools.py fails if one of them goes.
 """
 
+import asyncio
 import gc
 import multiprocessing
+import sys
 from threading import Thread
 from typing import Any
 
+from evenhand.core.carrying import EXECUTOR_MODULES
+
 _POOL_MODULES = (
-    "concurrent.futures.thread",
-    "concurrent.futures.process",
+    *EXECUTOR_MODULES,
     "multiprocessing.pool",
     "multiprocessing.queues",
+    "loky.backend.queues",
+    "joblib.externals.loky.backend.queues",
 )
 
 
@@ -29,10 +34,9 @@ def serves_a_pool(worker: Thread | multiprocessing.process.BaseProcess) -> bool:
 
 def any_pool_has_work() -> bool:
     """Return whether a task of any pool in this process is waiting or running. It scans the heap, which is slow."""
-    from concurrent.futures import process, thread
     from multiprocessing import pool
 
-    work_items = (thread._WorkItem, process._WorkItem)
+    work_items = [sys.modules[name]._WorkItem for name in EXECUTOR_MODULES if name in sys.modules]
     single_results = (pool.ApplyResult, pool.MapResult)
     iterators = (pool.IMapIterator, pool.IMapUnorderedIterator)
     # An instance refers to its class, so this finds every task of every pool.
@@ -47,6 +51,15 @@ def any_pool_has_work() -> bool:
         except AttributeError:  # Another thread is still making it.
             return True
     return False
+
+
+def is_root_task(task: asyncio.Task[Any] | None) -> bool:
+    """Return whether a loop is running until this task is done, as under `asyncio.run`, on asyncio's loop or uvloop."""
+    return any(
+        getattr(callback, "__name__", None) == "_run_until_complete_cb"
+        or getattr(callback, "__module__", None) == "uvloop.loop"
+        for callback, _ in getattr(task, "_callbacks", None) or ()
+    )
 
 
 def unstarted_processes() -> list[multiprocessing.process.BaseProcess]:

@@ -25,6 +25,7 @@ from evenhand.core.threads import call_in_thread
 from evenhand.core.usage import Usage
 from evenhand.llm.gateway import loop
 from evenhand.llm.gateway.budget import Budget
+from evenhand.llm.gateway.dry_runs import DryRunLease
 from evenhand.llm.gateway.estimate import Estimate
 from evenhand.llm.gateway.journal import EvaluationRecorder, Journal
 from evenhand.llm.gateway.model_stats import CircuitBreaker
@@ -80,6 +81,7 @@ class RunTicket:
     info: RunInfo
     outer: tuple[OuterRun, ...]
     dry_run: bool
+    lease: DryRunLease | None = None
 
     def to_bytes(self) -> bytes:
         return pickle.dumps(self)
@@ -100,6 +102,7 @@ class Run:
         id: The id of a run that several processes share. By default it is a new one.
         estimate: Makes it a dry run, which sends and writes nothing. Requests are counted here, and come back as
             `Planned`.
+        lease: That of the dry run which it is inside, or has joined. By default a dry run has its own.
         fail_fast: A provider that cannot be used stops all calls, and not only its own.
         outer: The runs around it, innermost first. By default they are those that the program was started in.
     """
@@ -112,6 +115,7 @@ class Run:
         *,
         id: str | None = None,
         estimate: Estimate | None = None,
+        lease: DryRunLease | None = None,
         fail_fast: bool = False,
         outer: tuple[OuterRun, ...] | None = None,
     ) -> None:
@@ -165,6 +169,8 @@ class Run:
         self._copied_conversations: ConversationStore | None = None
         self._copying = threading.Lock()
         self._open_stores()
+        self._own_lease = DryRunLease() if self.dry_run and lease is None else None
+        self.lease = lease or self._own_lease
 
     def _open_stores(self) -> None:
         """Open the cache, and the records of this run and those around it. A dry run only reads them."""
@@ -220,7 +226,9 @@ class Run:
         """The `RunTicket` with which a child process joins this run."""
         dry_run = self.dry_run  # It can change, because a batch is first run dry, and then for real.
         if dry_run not in self._tickets:
-            ticket = RunTicket(settings=self.settings, info=self.info, outer=self.outer, dry_run=dry_run)
+            ticket = RunTicket(
+                settings=self.settings, info=self.info, outer=self.outer, dry_run=dry_run, lease=self.lease
+            )
             self._tickets[dry_run] = ticket.to_bytes()
         return self._tickets[dry_run]
 
@@ -337,6 +345,8 @@ class Run:
             return False
         self.stopped = self.stopped or "The run has ended."
         self.closing_since = time.perf_counter()
+        if self._own_lease is not None:
+            self._own_lease.end()
         return True
 
     def _finish(self, status: str | None, is_holding_up: Callable[[], bool]) -> None:
@@ -376,6 +386,8 @@ def joined(ticket: bytes) -> Run:
 def _join(ticket: RunTicket) -> Run:
     info = ticket.info
     estimate = Estimate() if ticket.dry_run else None
-    run = Run(ticket.settings, info.kind, info.title, id=info.id, estimate=estimate, outer=ticket.outer)
+    run = Run(
+        ticket.settings, info.kind, info.title, id=info.id, estimate=estimate, lease=ticket.lease, outer=ticket.outer
+    )
     run.saves_at_once = True
     return run

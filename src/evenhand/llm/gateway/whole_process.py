@@ -38,6 +38,13 @@ def is_main_program() -> bool:
     return task is None or len(asyncio.all_tasks()) == 1 or _runs_a_notebook_cell(task)
 
 
+def is_main_flow() -> bool:
+    """Return whether the caller is the program itself, or the task that its main thread's loop was started for."""
+    if threading.current_thread() is not threading.main_thread():
+        return False
+    return (running_loop() is not None and pools.is_root_task(asyncio.current_task())) or is_main_program()
+
+
 def _runs_a_notebook_cell(task: asyncio.Task[Any]) -> bool:
     """Return whether IPython is among the callers, up to the running task's first coroutine."""
     outermost = getattr(task.get_coro(), "cr_frame", None)
