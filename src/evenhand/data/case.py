@@ -34,6 +34,7 @@ class Case:
         trajectory: The messages and tool calls that led to the output.
         system: The system prompt that the output was written under.
         id: The row's id, or else its position in the source.
+        has_own_id: Whether the source gave the id.
         model: What wrote the output.
         prompt_id: An id that is shared by the cases that answer the same prompt.
         metadata: Every other column.
@@ -57,6 +58,7 @@ class Case:
     failure: str | None = None
     trial: str | int | None = None
     metric_faults: Mapping[str, str] | None = field(default=None, repr=False)
+    has_own_id: bool = field(default=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         hide_fields(self, _USERS_FIELDS)
@@ -106,14 +108,6 @@ class Case:
     def prompt_and_trial(self) -> str:
         """What two models' outputs share if they are to be compared with each other."""
         return self.prompt if self.trial is None else f"{self.prompt}\0trial {self.trial}"
-
-    @property
-    def group(self) -> str:
-        """A key that is the same for the cases that share an input.
-
-        Their scores rise and fall together, so the statistics count them as one.
-        """
-        return self.prompt_id or _normalised(as_text(self.input or "")) or f"\0{self.id}"
 
     @property
     def blank(self) -> bool:

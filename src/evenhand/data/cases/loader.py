@@ -230,6 +230,7 @@ class Cases:
             if name in fields:
                 shared[name] = row.text(name)
 
+        shared["has_own_id"] = "id" in fields and bool(row.text("id"))
         if self._trial_column is not None:
             shared["trial"] = self._trial_in(row)
 

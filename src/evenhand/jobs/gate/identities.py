@@ -52,6 +52,8 @@ def identify(items: Iterable[ScoredCase]) -> RunIdentities:
         owner = digest(test or (has_models and case.model) or "")
         prompt = case.prompt
         is_positional = bool(prompt) and (not item.check.label if item.check else as_text(case.id).isdigit())
+        if case.has_own_id:  # It may still be a row's number, so the input must agree. The context need not.
+            prompt = f"{case.id} {case.key('input')}"
         places[metric].append(len(checks))
         checks.append(CheckIdentity(name, metric, owner ^ digest(prompt), is_positional=is_positional))
         owners.append(owner)
