@@ -236,6 +236,12 @@ class Provider(ABC):
     """Where to look up the model's price, or None if the model is free."""
 
     def __init__(self, model: str, options: ModelOptions = options) -> None:
+        """Make a provider for one model.
+
+        Args:
+            model: The model's id, without the vendor's prefix.
+            options: The user's options. One that is not in `accepts` is refused.
+        """
         if unsupported := options.given - self.accepts:
             raise SettingsError(f"{min(unsupported)} does not apply to {self.vendor} models.")
         self.model = model
@@ -290,4 +296,8 @@ class Provider(ABC):
 
     @abstractmethod
     async def send(self, request: Request) -> Reply:
-        """Make one attempt, or raise `CallFailed`."""
+        """Make one attempt at a request, and return the reply or raise `CallFailed`. The gateway does any retries.
+
+        Args:
+            request: The messages, with the schema and the output cap to send.
+        """

@@ -1,6 +1,6 @@
 """The options of a model.
 
-They are listed only here. Constructors, settings and the cache key all take them as one `ModelOptions`.
+Constructors, settings and the cache key all take them as one `ModelOptions`.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""The raw material of a change: each case's mark before and after, and the measures that are derived from those."""
+"""Each case's mark before and after a change, and the further measures that are derived from those marks."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -44,7 +44,7 @@ class Observation:
     before: Mark
     after: Mark
     unit: Hashable
-    """From `units.py`."""
+    """The independent unit that the case belongs to, as `units.py` finds it."""
     parts: Sequence[SliceOrWhole] = (None,)
     """What the case counts toward: the whole, and its slices."""
     target: str = ""
@@ -89,13 +89,13 @@ def _share_with_claim(mark: Mark) -> Mark:
 
 
 def _share_with_required(mark: Mark) -> Mark:
-    """A row whose checklist requires nothing has missed nothing, unless it was blank."""
+    """Return 1 if every required item was covered. A row that has none counts as 1, unless it was blank."""
     is_met = not mark.is_blank if mark.has_required is None else mark.has_required
     return UNSCORED if mark.score is None else Mark(float(is_met), failed=not is_met)
 
 
 def _points_unfloored(mark: Mark) -> Mark:
-    """A row whose checklist has no penalty, or that was blank, has nothing under the floor."""
+    """Return the points with penalties in full. A row with no penalty, or a blank one, keeps its score."""
     return mark if mark.unfloored is None else Mark(mark.unfloored, mark.failed)
 
 

@@ -90,7 +90,17 @@ class TargetComparison(Evaluation):
         max_drop: float | None = None,
         corrected: CorrectedChanges | None = None,
     ) -> "TargetComparison":
-        """Sum up the cases and their changes."""
+        """Return the result of a comparison, with its verdict and conclusion.
+
+        Args:
+            cases: Each question, with the outputs of the baseline and of one other target.
+            changes: The change in each metric, overall and by slice.
+            settings: They give `min_coverage` and `min_effect`.
+            trials: The changes in pass^k.
+            fail_on_regression: Whether having no regression is the bar.
+            max_drop: The fall that must be ruled out, if that is the bar.
+            corrected: The changes as people's labels correct them, which then decide.
+        """
         if not changes.overall:
             return cls(fail_on_regression=fail_on_regression, max_drop=max_drop)
         baseline = cases[0].before.target

@@ -80,8 +80,8 @@ class BaselineScore:
         )
 
     @property
-    def lone_unit(self) -> str:
-        """Its unit, as far as that is known when no check of the run is paired with it."""
+    def unit_if_vanished(self) -> str:
+        """The unit to count it in when the run lacks this check: the one that was stored, or else its test or row."""
         return self.fixed_unit or self.unit or re.sub(r" #\d+$|, trial .*$", "", self.check)
 
     def is_missed(self, suite: SuiteOutcome | None, is_selected: Callable[[str], bool]) -> bool:
@@ -148,7 +148,7 @@ def was_selected(suite: SuiteOutcome | None) -> Callable[[str], bool]:
     chosen, deselected = set(map(masked, suite.chosen)), set(map(masked, suite.deselected))
 
     def is_selected(name: str) -> bool:
-        holders = holders_of(name)
+        holders = enclosing_names(name)
         if holders & deselected or any(fnmatch.filter(holders, pattern) for pattern in suite.ignored):
             return False
         return not chosen or bool(holders & chosen)
@@ -156,7 +156,7 @@ def was_selected(suite: SuiteOutcome | None) -> Callable[[str], bool]:
     return is_selected
 
 
-def holders_of(name: str) -> set[str]:
+def enclosing_names(name: str) -> set[str]:
     """Return a check's name, with those of its test, class, file and folders."""
     return {name, *(name[: end.start()] for end in re.finditer(r"/|::|\[| \(| #", name))}
 

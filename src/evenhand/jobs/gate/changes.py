@@ -14,7 +14,7 @@ from evenhand.core.text import counted, shorten
 from evenhand.data.cases.slices import Slicer
 from evenhand.evidence.changes import Change, ChangeRule
 from evenhand.evidence.findings import find_changes
-from evenhand.evidence.gating import GateOutcome, apply_gate
+from evenhand.evidence.gating import GateOutcome, apply_gate, why_undecided
 from evenhand.evidence.observations import UNSCORED, Observation, SliceOrWhole
 from evenhand.evidence.units import UnitCount
 from evenhand.jobs.gate.baseline import Baseline, BaselineScore, as_hex, baseline_mark, was_selected
@@ -104,7 +104,9 @@ class BaselineChanges:
         self.expected = len(self.before) - len(self.new) + len(vanished)
         # A baseline holds no metadata, so a check that has vanished could have been in any slice.
         every_part: list[SliceOrWhole] = list({None, *(part for each in observations for part in each.parts)})
-        observations += [Observation(line.metric, line.mark, UNSCORED, line.lone_unit, every_part) for line in vanished]
+        observations += [
+            Observation(line.metric, line.mark, UNSCORED, line.unit_if_vanished, every_part) for line in vanished
+        ]
 
         observations.sort(key=lambda observation: observation.metric)
         changes = find_changes(observations, ChangeRule.of(settings, max_drop))
@@ -141,16 +143,25 @@ class BaselineChanges:
         return apply_gate([*sorted(self.metrics, key=lambda each: each.difference or 0), *self.slices], self.max_drop)
 
     @property
-    def covered(self) -> bool:
-        """Whether enough of the baseline's checks were compared."""
-        return self.paired > 0 and reaches(self.paired / self.expected, self.min_coverage)
+    def obstacle(self) -> str | None:
+        """A clause that says why the gate cannot pass though nothing is proved worse, or None if it can."""
+        if self.causes:
+            [(cause, _)] = self.causes.most_common(1)
+            return f"{counted(len(self.not_comparable), 'check')} not comparable ({cause})"
+        if not self.paired:
+            different = ", so they are different cases" if self.new and self.vanished else ""
+            return f"no scored check is also in the baseline{different}"
+        if not reaches(self.paired / self.expected, self.min_coverage):
+            return f"only {self.paired:,} of the baseline's {self.expected:,} checks could be compared"
+        if undecided := self.outcome.undecided:
+            return why_undecided(undecided[0], self.max_drop)
+        return None
 
     @property
     def verdict(self) -> GateVerdict:
-        outcome = self.outcome
-        if outcome.failed:
+        if self.outcome.failed:
             return "regressed"
-        if outcome.undecided or self.not_comparable or not self.covered:
+        if self.obstacle:
             return "inconclusive"
         return "unproven" if any(self.verdict_of(each) == "unproven" for each in self.metrics) else "no regression"
 

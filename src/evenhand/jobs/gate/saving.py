@@ -6,7 +6,14 @@ from pathlib import Path
 
 from evenhand.core.errors import InputError, JudgeError
 from evenhand.core.text import counted
-from evenhand.jobs.gate.baseline import Baseline, BaselineScore, holders_of, load_baseline, was_selected, write_baseline
+from evenhand.jobs.gate.baseline import (
+    Baseline,
+    BaselineScore,
+    enclosing_names,
+    load_baseline,
+    was_selected,
+    write_baseline,
+)
 from evenhand.jobs.gate.identities import identify, masked
 from evenhand.jobs.gate.pairing import pair
 from evenhand.jobs.score.checks import SuiteOutcome
@@ -79,7 +86,7 @@ def _gone_for_good(suite: SuiteOutcome | None) -> Callable[[BaselineScore], bool
     def is_gone(line: BaselineScore) -> bool:
         if not is_whole or (line.row_of_suite and unfinished):  # A row does not know which test scored its file.
             return False
-        return line.is_missed(suite, selected) and unfinished.isdisjoint(holders_of(line.check))
+        return line.is_missed(suite, selected) and unfinished.isdisjoint(enclosing_names(line.check))
 
     return is_gone
 

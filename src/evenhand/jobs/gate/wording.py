@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from evenhand.core.figures import format_figure
 from evenhand.core.text import counted
 from evenhand.evidence.changes import Change
-from evenhand.evidence.gating import why_undecided
 from evenhand.jobs.gate.changes import BaselineChanges
 from evenhand.report.sections import Block, Bullets, Facts, Section, Table
 
@@ -15,7 +14,7 @@ def gate_conclusion(gate: BaselineChanges) -> str:
     if gate.verdict == "regressed":
         return _regression(gate.outcome.failed)
     if gate.verdict == "inconclusive":
-        return f"Inconclusive: {_obstacle(gate)}."
+        return f"Inconclusive: {gate.obstacle}."
 
     compared = f"{counted(gate.paired, 'check')} compared with the baseline"
     if gate.vanished:
@@ -66,19 +65,6 @@ def _regression(failed: Sequence[Change]) -> str:
     if len(others) > 1:
         also += f" and {len(others) - 1:,} more"
     return f"Regression: {_fell(worst)} over {counted(worst.cases, 'check')}{also}. That is worse beyond chance."
-
-
-def _obstacle(gate: BaselineChanges) -> str:
-    """Return what keeps the gate from a verdict."""
-    if gate.causes:
-        [(cause, _)] = gate.causes.most_common(1)
-        return f"{counted(len(gate.not_comparable), 'check')} not comparable ({cause})"
-    if not gate.paired:
-        different = ", so they are different cases" if gate.new and gate.vanished else ""
-        return f"no scored check is also in the baseline{different}"
-    if not gate.covered:
-        return f"only {gate.paired:,} of the baseline's {gate.expected:,} checks could be compared"
-    return why_undecided(gate.outcome.undecided[0], gate.max_drop)
 
 
 def _fell(change: Change) -> str:

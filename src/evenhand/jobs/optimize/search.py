@@ -285,7 +285,10 @@ class BaseSearch(ABC):
 
 
 class Search(BaseSearch):
-    """A search for the prompts of a program, whose answers are scored by metrics."""
+    """A search for the prompts of a program, whose answers are scored by metrics.
+
+    The job makes one and hands it to `Optimizer.explore`, so an optimiser never builds its own.
+    """
 
     def __init__(
         self,

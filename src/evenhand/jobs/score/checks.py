@@ -115,4 +115,6 @@ def _numbered(items: Iterable[ScoredCase]) -> Iterator[ScoredCase]:
 def _state(item: ScoredCase) -> str:
     if item.unscored:
         return "not judged"
-    return "measured" if not item.asserted else "failed" if item.failed else "passed"
+    if not item.asserted:
+        return "measured"
+    return "failed" if item.failed else "passed"

@@ -68,7 +68,7 @@ def _fault_in_images(provider: Provider, request: Request) -> str | None:
 
 
 class _Inquiry(Generic[T]):
-    """One caller's wish for a reply. Several that want the same reply at once share one `Call`."""
+    """One caller's request for a reply. Callers that ask the same thing at once share one call."""
 
     def __init__(self, run: Run, provider: Provider, request: Request, read: Callable[[Reply], T]) -> None:
         self.run = run

@@ -67,7 +67,16 @@ class Estimate:
     def add_call(
         self, provider: Provider, key: str, request: Request, caps: Caps, price: Price | None, retries: int
     ) -> None:
-        """Count a request that would be sent. Its account's `history` must have been filled in."""
+        """Count a request that would be sent. Its account's `history` must have been filled in.
+
+        Args:
+            provider: Who would get it.
+            key: Its key in the cache.
+            request: The request.
+            caps: The output caps that it could be sent with.
+            price: The model's price, if it is known.
+            retries: How many times it could be tried again.
+        """
         account = Account(provider.account, request.purpose)
         line = self.lines.setdefault(account, CostLine())
         line.calls += 1

@@ -15,7 +15,7 @@ VARIABLE = "EVENHAND_OUTER_RUNS"
 
 @dataclass(frozen=True, slots=True)
 class OuterRun:
-    """Enough to reach a run's ledger and record from any process, even after it has ended. It holds no secret."""
+    """A reference to a run's ledger and record, which works in any process and after the run. It holds no secret."""
 
     info: RunInfo
     records_dir: Path

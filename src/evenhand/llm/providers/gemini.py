@@ -26,6 +26,7 @@ class GeminiProvider(HostedProvider):
     """A model behind Google's Gemini API."""
 
     vendor = "gemini"
+    has_batches = True
     listed_as = "google"
     accepts = HostedProvider.accepts | {"temperature", "service_tier"}
     efforts = (*_THINKING_BUDGETS, "xhigh")

@@ -102,7 +102,7 @@ class HostedProvider(Provider):
     """The modules that the vendor's extra installs."""
     listed_as: ClassVar[str]
     """The host's name in genai-prices."""
-    has_batches: ClassVar[bool] = True
+    has_batches: ClassVar[bool] = False
     """Whether it has a batch API."""
     image_limits: ClassVar[ImageLimits]
     """The images that its API takes."""

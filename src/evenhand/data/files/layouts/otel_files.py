@@ -155,9 +155,11 @@ def _id(id: Any) -> str | None:
     if id is None:
         return None
     text = f"{id:x}" if type(id) is int else as_text(id).strip().removeprefix("0x")
+    if not text.strip("0"):
+        return None
     if not re.fullmatch(r"[0-9a-fA-F]{14,32}", text):
-        return text if text.strip("0") else None
-    return text.lower().zfill(16 if len(text) <= 16 else 32) if text.strip("0") else None
+        return text
+    return text.lower().zfill(16 if len(text) <= 16 else 32)
 
 
 def _parent(span: dict[str, Any]) -> str | None:
