@@ -21,6 +21,7 @@ class AnthropicProvider(HostedProvider):
     """A Claude model behind Anthropic's Messages API."""
 
     vendor = listed_as = "anthropic"
+    has_batches = True
     efforts = ("low", "medium", "high", "xhigh", "max")
     key_variables: ClassVar[tuple[str, ...]] = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
     url_variable = "ANTHROPIC_BASE_URL"

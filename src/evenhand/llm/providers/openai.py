@@ -40,6 +40,7 @@ class OpenAIProvider(HostedProvider):
     """A model behind OpenAI's chat completions API, or behind a server that is compatible with it."""
 
     vendor = listed_as = "openai"
+    has_batches = True
     accepts = HostedProvider.accepts | {"temperature", "service_tier"}
     key_variables: ClassVar[tuple[str, ...]] = ("OPENAI_API_KEY",)
     url_variable = "OPENAI_BASE_URL"
