@@ -172,7 +172,7 @@ def test_single_calls_are_read_back_in_the_same_shape():
 
 
 def test_two_jobs_at_once_keep_their_own_usage_and_notes(server):
-    server.latency = 0.02
+    server.latency = 0.5
     one_class = [{"id": n, "label": "yes"} for n in range(2)]
 
     async def both():

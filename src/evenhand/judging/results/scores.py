@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from evenhand.core.defaults import Turns
-from evenhand.core.json_output import to_json_data
+from evenhand.core.json_output import json_fields, to_json_data
 from evenhand.core.secrets import hide_fields
 from evenhand.core.text import as_text
 from evenhand.data.case import Case
@@ -60,6 +60,13 @@ class ItemResult:
     reason: str = ""
     required: bool = False
     tags: tuple[str, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return it as JSON data, with `tags` only if it has any."""
+        data = json_fields(self)
+        if not self.tags:
+            del data["tags"]
+        return data
 
 
 @dataclass(frozen=True, slots=True)
