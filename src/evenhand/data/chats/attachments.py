@@ -103,6 +103,8 @@ def as_data(value: Any) -> Any:
 
 def data_text(value: Any) -> str:
     """Return text as it is and other data as JSON, or raise `InputError` if it holds an attachment."""
+    if isinstance(value, str) and ";base64," not in value:
+        return value
     data = value if isinstance(value, str) else as_data(value)
     waiting = [data]
     while waiting:
@@ -120,6 +122,8 @@ def attachment_in_data(value: Any) -> Attachment | None:
     """Return the attachment that a value is, where any other data could stand too, as in a tool's result."""
     if isinstance(value, str):
         return next((part for part in text_and_attachments(value) if not isinstance(part, TextPart)), None)
+    if not isinstance(value, dict):
+        return None
     keys = Keys(value)
     medium = _medium_of(keys)
     if medium is None:

@@ -48,6 +48,8 @@ def is_conversation(value: Any) -> bool:
 
 def conversation_in(value: Any) -> list[Any] | None:
     """Return the messages that a value is, or that it has under `messages` as a graph's state does. Or else None."""
+    if value is None or isinstance(value, str):
+        return None
     messages = value if isinstance(value, list) else Keys(value).get("messages")
     return messages if is_conversation(messages) else None
 

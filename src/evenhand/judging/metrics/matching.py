@@ -40,7 +40,11 @@ def most_in_order(matches: Matches, group_sizes: Sequence[int]) -> int:
         candidates = np.flatnonzero(group.any(axis=1))
         # Of the counts from which the same candidates remain, only the highest is worth extending.
         starts = {start: count for count, start in enumerate(np.searchsorted(candidates, rows_used).tolist())}
+        soonest_ends = (candidates + 1).tolist()
         for start, count in starts.items():
+            at_best = soonest_ends[start : start + size]
+            if at_best == rows_used[count + 1 : count + 1 + size]:  # It could improve on nothing.
+                continue
             for total, row in enumerate(_earliest_rows(group, candidates[start:]), count + 1):
                 if total == len(rows_used):
                     rows_used.append(row + 1)

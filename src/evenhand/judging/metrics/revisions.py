@@ -6,8 +6,8 @@ can change with the output, as when an agent stops calling tools, so later basel
 
 from typing import Any
 
-from evenhand.data.case import FIELDS, Case
-from evenhand.data.chats.keys import Keys, unpacked
+from evenhand.data.case import Case
+from evenhand.data.chats.keys import Keys, as_list, unpacked
 from evenhand.data.chats.parsing import ROLES
 from evenhand.data.chats.thinking import without_thinking
 from evenhand.data.chats.tools import CALL_MARKUP
@@ -30,13 +30,16 @@ def unrevised(version: str) -> str:
 
 def is_read_anew(case: Case) -> bool:
     """Return whether a case has anything but plain text, plain data and OpenAI's simplest messages."""
-    return not all(_is_read_as_before(case.column(name)) for name in FIELDS)
+    values = [case.input, case.output, case.expected, case.trajectory, *as_list(case.context)]
+    return not all(map(_is_read_as_before, values))
 
 
 def _is_read_as_before(value: Any, *, in_list: bool = False) -> bool:
-    value = unpacked(value)
+    if value is None:
+        return True
     if isinstance(value, str):
         return without_thinking(value) == value and not CALL_MARKUP.search(value)
+    value = unpacked(value)
     if isinstance(value, list | tuple):
         is_pair = len(value) == 2 and in_list and all(isinstance(each, str) for each in value)
         return not is_pair and all(_is_read_as_before(each, in_list=True) for each in value)

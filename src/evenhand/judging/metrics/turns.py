@@ -59,6 +59,8 @@ def turns_judged(metric: Metric, case: Case) -> Turns | None:
         return None
     if metric.turns == "all" and metric.turn_scope != "last":
         return "all"
+    if case.trajectory is None and isinstance(case.output, str) and not isinstance(case.input, list):
+        return None
     if isinstance(case.output, list) and len(case.output) > 1 and is_conversation(case.output):
         return None  # The judge reads all of it as the output.
     return "last" if sum(map(speaks, _whole_conversation(metric, case))) > 1 else None
