@@ -16,6 +16,7 @@ import pytest
 import evenhand
 from evenhand.store.records import FILE_NAME
 from harness.public_data import ROOT
+from harness.server import agreeable
 from tests import test_docs
 
 RELEASES = {"0.1.0": "2724214", "0.2.0": "4bbe039"}
@@ -96,7 +97,15 @@ def test_old_conversations_regrade_the_same_with_no_call(runs, project, cli, ser
     assert [(each["total"], each["revision"]) for each in regraded] == [(100, 1), (100, 1)] and not server.calls
 
 
+def finds_no_claim_in_a_refusal(call):
+    """The judge decides what a refusal is, and the default handler finds a claim in any text."""
+    if call.section("output") == "I'm sorry, I can't help with that.":
+        return {"claims": [], "reason": "It declines.", "makes_a_claim": False}
+    return agreeable(call)
+
+
 @pytest.mark.parametrize(("release", "page"), [(release, page) for release in PAGES for page in PAGES[release].split()])
-def test_a_released_manuals_examples_still_run(release, page, project, cli):
+def test_a_released_manuals_examples_still_run(release, page, project, cli, server):
+    server.handler = finds_no_claim_in_a_refusal
     unpack_manual(release, project)
     test_docs.test_a_pages_examples_run(project / "docs" / f"{page}.md", cli)
