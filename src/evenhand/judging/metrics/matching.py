@@ -8,18 +8,17 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import maximum_bipartite_matching
 
-Matches = NDArray[np.bool_]
+Matches = Sequence[Sequence[bool]]
 
 
 def largest_matching(matches: Matches) -> dict[int, int]:
     """Return the column for each row that has one in a maximum bipartite matching, by Hopcroft and Karp's method."""
-    if not matches.any():
+    if not any(map(any, matches)):
         return {}
-    from scipy.sparse import csr_array  # It is slow to import, and most jobs do without it.
-    from scipy.sparse.csgraph import maximum_bipartite_matching
-
-    columns = maximum_bipartite_matching(csr_array(matches), perm_type="column")
+    columns = maximum_bipartite_matching(csr_array(np.array(matches)), perm_type="column")
     return {row: int(column) for row, column in enumerate(columns) if column >= 0}
 
 
@@ -32,10 +31,11 @@ def most_in_order(matches: Matches, group_sizes: Sequence[int]) -> int:
         matches: The table.
         group_sizes: How many columns each group of calls has, from the first to the last.
     """
+    table = np.array(matches, dtype=bool).reshape(len(matches), sum(group_sizes))
     rows_used = [0]  # For each number of matches, the fewest expected calls that must be passed to reach it.
     first_column = 0
     for size in group_sizes:
-        group = matches[:, first_column : first_column + size]
+        group = table[:, first_column : first_column + size]
         first_column += size
         candidates = np.flatnonzero(group.any(axis=1))
         # Of the counts from which the same candidates remain, only the highest is worth extending.
@@ -53,14 +53,14 @@ def most_in_order(matches: Matches, group_sizes: Sequence[int]) -> int:
     return len(rows_used) - 1
 
 
-def _earliest_rows(group: Matches, candidates: NDArray[np.intp]) -> list[int]:
+def _earliest_rows(group: NDArray[np.bool_], candidates: NDArray[np.intp]) -> list[int]:
     """Return the rows at which a maximum matching of the group grows, as the candidates are added one by one.
 
     The sets of rows that can be matched are a matroid, so those are the set that weighs most when earlier is heavier.
     """
     if group.shape[1] == 1 or len(candidates) <= 1:
         return [int(row) for row in candidates[:1]]
-    from scipy.optimize import linear_sum_assignment
+    from scipy.optimize import linear_sum_assignment  # It is slow to import, and few rows need it.
 
     weights = group[candidates] * np.arange(len(candidates), 0, -1)[:, np.newaxis]
     rows, columns = linear_sum_assignment(weights, maximize=True)

@@ -4,9 +4,8 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
+from itertools import compress
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from evenhand.core.arguments import check_arguments
 from evenhand.core.errors import InputError
@@ -20,7 +19,6 @@ from evenhand.data.chats.tools import calls_in_text, read_call
 from evenhand.data.files.cells import structure_in
 from evenhand.data.values import reply_steps
 from evenhand.judging.metrics.base import BLANK_OUTPUT, Metric, column_in
-from evenhand.judging.metrics.matching import Matches, largest_matching, most_in_order
 from evenhand.judging.results.scores import Score
 
 MAX_EXPECTED = 1_000
@@ -128,6 +126,9 @@ class ToolCorrectness(Metric):
         if not wanted and (not made or self.allow_extra):
             return Score(1.0, "No call was expected." if made else "No call was expected, and none was made.")
 
+        # It needs NumPy and SciPy, which are slow to import, and which a script with other metrics does without.
+        from evenhand.judging.metrics.matching import largest_matching, most_in_order
+
         matches = self._matches(wanted, made)
         matched = largest_matching(matches)
         used = set(matched.values())
@@ -148,18 +149,21 @@ class ToolCorrectness(Metric):
     def _without_ignored(self, calls: Sequence[ComparableCall]) -> list[ComparableCall]:
         return [call for call in calls if not any(fnmatchcase(call.name, pattern) for pattern in self.ignore)]
 
-    def _matches(self, wanted: Sequence[ComparableCall], made: Sequence[ComparableCall]) -> Matches:
+    def _matches(self, wanted: Sequence[ComparableCall], made: Sequence[ComparableCall]) -> list[list[bool]]:
         """Return which of the calls that were made each expected call would accept."""
-        names = np.array([None if call.malformed else call.name for call in made], dtype=object)
-        keys = np.array([call.key for call in made], dtype=object)
-        matches = np.zeros((len(wanted), len(made)), dtype=bool)
-        for row, call in zip(matches, wanted, strict=True):
-            row[:] = names == call.name
-            if call.arguments is not None and not self.partial_arguments:
-                row &= keys == call.key
-            elif call.arguments is not None:
-                row[row] = [_covers(made[column].arguments, call.arguments) for column in np.flatnonzero(row).tolist()]
-        return matches
+        made_keys = [call.key for call in made]
+        table = []
+        for expected in wanted:
+            row = [call.name == expected.name and not call.malformed for call in made]
+            key = expected.key
+            namesakes = [] if expected.arguments is None else list(compress(range(len(made)), row))
+            for column in namesakes:
+                if self.partial_arguments:
+                    row[column] = _covers(made[column].arguments, expected.arguments)
+                else:
+                    row[column] = made_keys[column] == key
+            table.append(row)
+        return table
 
     def _differences(self, missing: Sequence[ComparableCall], spare: Sequence[ComparableCall]) -> list[str]:
         """Return a sentence for each call that is missing, has wrong arguments or should not have been made."""
