@@ -34,7 +34,7 @@ def labels_and_rounds(draw, rng, pairs, noise=0.15):
 
 
 def labelled(draw, labels, pairs):
-    cases = [Case(f"output {place}", **draw.fields(place)) for place in range(len(labels))]
+    cases = [Case(f"output {place}", id=place, **draw.fields(place)) for place in range(len(labels))]
     items = [Pair(case, case) for case in cases] if pairs else cases
     return LabelledCases("", [case.output for case in cases], items, labels, pairs)
 
@@ -98,7 +98,7 @@ def items(world, rng):
         # A judge's luck is shared by the cases of one prompt.
         wrong = rng.random((draw.group.max() + 1, len(ITEM_MARKS)))[draw.group] < constant_errors(world)
         answers[judge] = np.where((draw.failed | draw.absent)[1][:, None], np.nan, np.abs(covered - wrong))
-    units = find_units(Case(**draw.fields(place)) for place in range(len(covered)))
+    units = find_units(Case(id=place, **draw.fields(place)) for place in range(len(covered)))
     found = measure_checklist(CHECKLIST, covered, answers, units.numbers())
     return Trial(any(each.finding == "better" for each in found), [holds(each.gain, 0) for each in found if each.gain])
 

@@ -21,7 +21,7 @@ from harness.public_data import public_rows
 
 def gain(scores, fields=lambda place: {"input": f"q{place}"}):
     """From a row of scores for each prompt, where NaN is a failed judgment."""
-    examples = [Example("", str(at), None, Case(**fields(at)), None) for at in range(scores.shape[1])]
+    examples = [Example(str(at), str(at), None, Case(**fields(at)), None) for at in range(scores.shape[1])]
     before, after = (
         [
             trials.Trial(each, [], "", () if np.isnan(score) else (score,))

@@ -45,6 +45,7 @@ def main():
                 f"{judge}: held-out error {before:.3f} to {after:.3f}, constant {constant:.3f}. Of {len(runs)} draws, "
                 f"halved in {fmean(2 * new <= old for old, new, _ in runs):.1%}, "
                 f"under the constant in {fmean(new < guess for _, new, guess in runs):.1%}, "
+                f"gain proved in {fmean(each.finding == 'better' for each in found):.1%}, "
                 f"improved in {fmean(each.improved for each in found):.1%}"
             )
 

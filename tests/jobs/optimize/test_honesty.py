@@ -169,6 +169,12 @@ def test_a_question_stays_on_one_side_whatever_its_context_unless_it_is_an_instr
     assert (best.held_out, best.trained_on, best.units.count, best.units.by) == (12, 28, units, by)
 
 
+def test_rows_in_the_same_place_of_two_lists_are_not_one_case():
+    training, unseen = ([each | {"trial": 1} for each in examples(0, 12)[half::2]] for half in (0, 1))
+    best = one_step(COPROOptimizer(1, 1), FakeModel(follower)).optimize(training, holdout=unseen)
+    assert (best.trained_on, best.held_out) == (6, 6)
+
+
 def test_a_gain_under_min_effect_does_not_count():
     unseen = [str(number) for number in range(100, 120)]
     with evenhand.run(min_effect=0.5):

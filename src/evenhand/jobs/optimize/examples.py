@@ -47,7 +47,8 @@ class ExampleUnits:
 
     def __init__(self, examples: Iterable[Example]) -> None:
         self._places = {example: place for place, example in enumerate(dict.fromkeys(examples))}
-        units = find_units(example.case for example in self._places)
+        # A row's id may be only its position, which the training examples and the holdout both have.
+        units = find_units(replace(example.case, id=example.location) for example in self._places)
         self._units = units.with_copies_joined(example.key for example in self._places)
 
     def of(self, examples: Iterable[Example]) -> Units:
