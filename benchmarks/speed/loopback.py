@@ -8,6 +8,7 @@ import re
 import subprocess
 import sys
 import time
+from collections import Counter
 from contextlib import contextmanager
 from dataclasses import dataclass
 from urllib.request import urlopen
@@ -26,11 +27,13 @@ VERDICT = json.dumps({"reason": "It is polite. GRADE: C ", "reasoning": "Polite.
 class Judge:
     """`faults` is the share of calls that fail. `rate` is calls a second, by token `bucket` or fixed `window`.
 
-    With `tells`, each reply has OpenAI's rate-limit headers.
+    With `tells`, each reply has OpenAI's rate-limit headers. `busy` is the share of calls that get a 429 at any rate:
+    the row and its attempt decide which, so that every client meets the same ones.
     """
 
-    def __init__(self, latency=0.05, faults=0.0, rate=None, limiter="bucket", tells=False):
+    def __init__(self, latency=0.05, faults=0.0, rate=None, limiter="bucket", tells=False, busy=0.0, retry_after=1):
         self.latency, self.faults, self.rate, self.limiter, self.tells = latency, faults, rate, limiter, tells
+        self.busy, self.retry_after, self.attempts = busy, retry_after, Counter()
         self.random = random.Random(0)
         self.allowance, self.filled = rate, time.monotonic()
         self.reset()
@@ -58,12 +61,17 @@ class Judge:
         fault = self.random.random() < self.faults and self.random.choice([429, 500, "drop", "garbage"])
         if self.faults:
             log["rows"].append(int(re.search(rb"Row (\d+)", body)[1]))
+        if self.busy:
+            row = int(re.search(rb"Row (\d+)", body)[1])
+            self.attempts[row] += 1
+            fault = random.Random(f"{row} {self.attempts[row]}").random() < self.busy and 429
         if self.rate and not self.allows():
             fault = 429
         headers = self.headers() if self.tells else {}
         if fault in (429, 500):
             log["refused"] += 1
-            headers["Retry-After"] = "1"
+            if self.retry_after is not None:
+                headers["Retry-After"] = str(self.retry_after)
             return web.json_response({"error": {"message": "Not now"}}, status=fault, headers=headers)
         log["bill"] += PRICE
         await asyncio.sleep(self.latency)
@@ -103,10 +111,13 @@ async def serve(options):
 @dataclass
 class Loopback:
     url: str
+    source: str = ""
+    """The `src` folder of another version of evenhand, to run in place of this one."""
 
     @property
     def environment(self):
-        return os.environ | {"OPENAI_BASE_URL": f"{self.url}/v1", "OPENAI_API_KEY": "loopback"}
+        version = {"PYTHONPATH": self.source} if self.source else {}
+        return os.environ | version | {"OPENAI_BASE_URL": f"{self.url}/v1", "OPENAI_API_KEY": "loopback"}
 
     def log(self):
         """What arrived since the last look."""

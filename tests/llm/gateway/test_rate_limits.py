@@ -68,7 +68,7 @@ def job(monkeypatch):
     loop.time = clock.monotonic
     monkeypatch.setattr("evenhand.llm.gateway.asking.on_shared_loop", lambda work: work)
     monkeypatch.setattr("evenhand.llm.gateway.sending._jitter", random.Random(0))
-    for module in ("sending", "throttle", "pace"):
+    for module in ("sending", "throttle"):
         monkeypatch.setattr(f"evenhand.llm.gateway.{module}.time", clock)
 
     def run(server, count, **settings):
@@ -77,7 +77,7 @@ def job(monkeypatch):
                 return await model.agenerate(f"Text {number}", max_tokens=1000)
 
         model, started = evenhand.OpenAIChatModel("gpt-4o"), clock.now
-        with evenhand.run(max_concurrency=64, cache_enabled=False, **settings) as opened:
+        with evenhand.run(**{"max_concurrency": 64, "cache_enabled": False} | settings) as opened:
             opened.transport = server
             # Off the main thread, as the real loop is. Time would run on while it waited for the store's thread.
             answered = thread.submit(loop.run_until_complete, gather(range(count), write)).result().count("Hello")
@@ -112,11 +112,11 @@ def test_a_limit_on_tokens_is_kept_from_the_headers(job):
     assert told[2] < 0.1 and untold[2] > 0.3
 
 
-def test_a_limit_on_calls_in_flight_is_kept_full(job):
+def test_a_limit_on_calls_in_flight_is_mostly_used(job):
     server = Limited(latency=2)
     server.allows = lambda now: server.in_flight < 20
     answered, seconds, refused = job(server, 600)
-    assert answered == 600 and seconds < 72 and refused < 0.2
+    assert answered == 600 and seconds < 85 and refused < 0.2  # Kept full, it would take 60.
 
 
 def test_a_rare_refusal_does_not_slow_a_job(job):
@@ -124,6 +124,18 @@ def test_a_rare_refusal_does_not_slow_a_job(job):
     server.allows = lambda now: server.random.random() > 0.01
     answered, seconds, _ = job(server, 960)
     assert answered == 960 and seconds < 42
+
+
+def test_a_server_that_refuses_a_fifth_at_random_is_not_taken_for_a_limit(job):
+    server = Limited(latency=2, trip=0.1)
+    server.allows = lambda now: server.random.random() > 0.2
+    answered, seconds, _ = job(server, 640)
+    assert answered == 640 and seconds < 35  # With no refusals it takes 22.
+
+
+def test_a_limit_just_under_what_the_concurrency_allows_is_found(job):
+    answered, seconds, refused = job(Limited(latency=0.8, trip=0.05), 300, max_concurrency=10)
+    assert answered == 300 and seconds < 35 and refused < 0.15
 
 
 def test_a_job_picks_up_speed_after_an_outage(job):

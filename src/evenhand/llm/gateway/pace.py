@@ -1,23 +1,18 @@
-"""Finding the rate of a server from its refusals.
+"""The pace of calls to a server that does not state its limit: additive increase with multiplicative decrease.
 
-At a refusal the server's allowance is empty. So what it accepted between two refusals, over the time between them,
-is its rate, whether it counts requests or tokens, in a bucket or in a window.
+Pacing starts from the rate that the server last accepted, and ends if the rate doubles or halves from there. Doubled,
+the limit has gone. Halved, slowing down does not help: a busy server refuses a share of the calls however slowly they
+come. From then on only a streak of refusals starts it, which a limit gives and chance does not.
 """
 
-import math
-import time
-from collections import deque
+from collections import OrderedDict, deque
 from dataclasses import dataclass
 
+SCATTERED = 10  # Refusals, within ten times as many calls, that start the pacing.
+STREAK = 6  # A server that refuses a fifth of the calls at random gives one in 20,000 calls.
+INCREASE = 0.05  # Calls a second, for each reply.
+DECREASE = 0.8
 FIRST_BURST = 10
-LONGEST_GAP = 1.0  # Seconds between calls.
-BASELINE_CALLS, BASELINE_SECONDS = 30, 10.0  # A rate is measured over at least both, once there are so many.
-FEWEST_CALLS = 5
-HEADROOM = 1.03
-# After either of these with no refusal the pace is 2.7 times as fast. It rises slowly at first, and then steeply.
-PROBE_CALLS, PROBE_SECONDS = 150, 10.0
-MEMORY_SECONDS = 15.0  # With no refusal for so long, the rate is forgotten.
-IDLE_SECONDS = 0.1  # Until there is a rate, calls are counted from the last lull.
 
 
 @dataclass(slots=True)
@@ -30,99 +25,77 @@ class Bucket:
     at: float
 
     def wait(self, amount: float, now: float) -> float:
-        """Seconds until it holds this much."""
+        """Return the seconds until it holds this much."""
         self.level, self.at = min(self.size, self.level + (now - self.at) * self.rate), now
         return (min(amount, self.size) - self.level) / self.rate
 
 
-@dataclass(slots=True)
-class _Spell:
-    """Refusals with no call accepted between them, by when they were sent."""
-
-    start: float
-    end: float
-    accepted: int
-    """Calls before it."""
-    in_flight: float = math.inf
-    """The fewest other calls at any of its refusals."""
-
-    @property
-    def resume(self) -> float:
-        """While nothing gets through, the pauses grow."""
-        return self.end + min((self.end - self.start) / 2, LONGEST_GAP)
-
-    def is_baseline_for(self, later: "_Spell", seconds: float = BASELINE_SECONDS) -> bool:
-        return later.accepted - self.accepted >= BASELINE_CALLS and later.end - self.end >= seconds
-
-
 class Pace:
-    _rate: float | None
-    """Calls a second. None until one is refused."""
-    _slowest: float
-    _safe_in_flight: float
-    _spells: deque[_Spell]
+    """The rate at which one model's calls may go. Calls are numbered as they are sent."""
 
-    def __init__(self) -> None:
-        self.bucket = Bucket(FIRST_BURST, 1, FIRST_BURST, time.monotonic())
-        self.calls = self.lost = self.in_flight = 0
-        """Of the calls, `lost` were refused or never sent."""
-        self._last_asked = -math.inf
-        self._forget(time.monotonic())
+    def __init__(self, now: float) -> None:
+        self._bucket = Bucket(size=FIRST_BURST, rate=FIRST_BURST**2, level=FIRST_BURST, at=now)
+        self._first_rate: float | None = None
+        """The rate at which pacing started, or None while calls are not paced."""
+        self._slowed_in_vain = False
+        self._sent = 0
+        self._sent_at_decrease = 0
+        self._accepted: OrderedDict[int, float] = OrderedDict()
+        """When each call of the last second was sent, unless it has been refused."""
+        self._refused: deque[int] = deque(maxlen=100)
 
     def wait(self, now: float) -> float:
-        """Seconds until the next call may go."""
-        since, limit = (self._spells[-1].end, MEMORY_SECONDS) if self._rate else (self._last_asked, IDLE_SECONDS)
-        if now - since > limit:
-            self._forget(now)
-        self._last_asked = now
-        last, bucket, accepted = self._spells[-1], self.bucket, self.calls - self.lost
-        if self._rate:
-            calm = max((now - last.end) / PROBE_SECONDS, (accepted - last.accepted) / PROBE_CALLS)
-            bucket.rate = self._rate * math.exp(min(calm, 3) ** 2)
-            # A late timer may catch up a tenth of a second, once enough calls have shown that the rate is real.
-            bucket.size = 1.5 + min(bucket.rate, accepted / 2) / 10
-        else:  # A refusal comes far sooner than a reply, so a ramp of under half a second can spare a flood of them.
-            bucket.size = max(self.calls, FIRST_BURST)
-            bucket.rate = 10 * bucket.size
-        if now < last.resume:
-            return last.resume - now
-        bucket.level = max(bucket.level, -1 - self._safe_in_flight)
-        paced = bucket.wait(1, now)
-        return 0 if self.in_flight < self._safe_in_flight else paced
+        """Return the seconds until the next call may go."""
+        return self._bucket.wait(1, now)
 
-    def refused(self, sent: float, number: int) -> None:
-        """`number` calls went before it."""
-        spells, latest = self._spells, _Spell(sent, sent, number - self.lost, self.in_flight - 1)
-        self.lost += 1
-        if not self._rate and sent < spells[0].end:  # The count started while it was on its way.
-            spells[0] = latest
-        if self._rate and latest.accepted <= spells[-1].accepted:
-            last = spells.pop()
-            latest = _Spell(last.start, max(sent, last.end), last.accepted, min(latest.in_flight, last.in_flight))
-        elif self._rate and spells[1].is_baseline_for(spells[-1], seconds=1):
-            # A busy server refuses a share of the calls however slowly they come. That must not slow them for ever.
-            self._slowest = max(self._slowest, self._rate / 4)
-        spells.append(latest)
-        self.bucket.level, self.bucket.at = min(self.bucket.level, 0), max(self.bucket.at, latest.resume)
-        while len(spells) > 2 and spells[1].is_baseline_for(latest):
-            spells.popleft()
-        self._rate = max(min(self.bucket.rate, HEADROOM * self._measured()), self._slowest)
-        # A server that limits the calls in flight can take another as soon as one lands.
-        self._safe_in_flight = min(each.in_flight for each in spells) if spells[0].is_baseline_for(latest) else 0
+    def take(self, now: float) -> int:
+        """Count a call that is about to be sent, and return its number."""
+        self._sent += 1
+        self._bucket.level -= 1
+        self._accepted[self._sent] = now
+        while next(iter(self._accepted.values())) < now - 1:
+            self._accepted.popitem(last=False)
+        if self._first_rate is None:  # A refusal comes far sooner than a reply, so a short ramp spares a flood of them.
+            self._bucket.size += 1
+            self._bucket.rate += FIRST_BURST
+        return self._sent
 
-    def _measured(self) -> float:
-        """The lower of two rates that err upwards: since the first spell, which may count a burst, and a later one."""
-        first, *later = self._spells
-        latest = later[-1]
-        # Calls that go together come back in any order, so a count is not exact, and a small one says nothing.
-        fewest = min(max(FEWEST_CALLS, 0.3 * (latest.accepted - first.accepted)), BASELINE_CALLS)
-        enough = max(fewest, 0.7 * (latest.accepted - later[0].accepted))
-        origins = [first, *[each for each in later if latest.accepted - each.accepted >= enough][-1:]]
-        # Part of another call may have been due.
-        spans = [(latest.accepted - each.accepted + 0.5, latest.end - each.resume) for each in origins]
-        return min((calls / seconds for calls, seconds in spans if seconds > 0), default=math.inf)
+    def give_back(self, number: int) -> None:
+        """Take back a call that was not sent after all."""
+        self._bucket.level += 1
+        self._accepted.pop(number, None)
 
-    def _forget(self, now: float) -> None:
-        self._rate = None
-        self._slowest, self._safe_in_flight = 1 / LONGEST_GAP, 0.0
-        self._spells = deque([_Spell(now, now, self.calls - self.lost)])  # No refusal, but where the count starts.
+    def succeeded(self) -> None:
+        """Raise the rate for a reply."""
+        if self._first_rate is not None:
+            self._set_rate(self._bucket.rate + INCREASE, self._first_rate)
+
+    def refused(self, number: int) -> None:
+        """Lower the rate for a refusal."""
+        self._accepted.pop(number, None)
+        self._refused.append(number)
+        if self._is_in_streak(number) or (self._first_rate is None and self._is_worth_pacing()):
+            rate = first_rate = max(1.0, len(self._accepted))
+        elif self._first_rate is not None and number > self._sent_at_decrease:  # Earlier ones went at the old rate.
+            rate, first_rate = DECREASE * self._bucket.rate, self._first_rate
+        else:
+            return
+        self._set_rate(rate, first_rate)
+        self._slowed_in_vain = self._slowed_in_vain or self._first_rate is None
+        self._sent_at_decrease = self._sent
+        self._bucket.level = min(self._bucket.level, 0)
+
+    def _set_rate(self, rate: float, first_rate: float) -> None:
+        self._bucket.rate = rate
+        self._bucket.size = 1 + rate / 10  # A late timer may catch up a tenth of a second.
+        self._first_rate = first_rate if first_rate / 2 < rate < first_rate * 2 else None
+
+    def _is_worth_pacing(self) -> bool:
+        recent = sum(number > self._sent - 10 * SCATTERED for number in self._refused)
+        return recent >= SCATTERED and not self._slowed_in_vain
+
+    def _is_in_streak(self, number: int) -> bool:
+        """Return whether a call is one of `STREAK` refused in a row, in the order of sending and not of answering."""
+        refused = set(self._refused)
+        starts = range(number - STREAK + 1, number + 1)
+        return any(refused.issuperset(range(start, start + STREAK)) for start in starts)

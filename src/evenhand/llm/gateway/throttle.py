@@ -1,4 +1,4 @@
-"""How fast one model is called: within the user's limits, those in its server's headers, and the pace that it bears."""
+"""The rate limiter of one model: the user's limits, those in its server's headers, and the pace that it bears."""
 
 import asyncio
 import math
@@ -8,33 +8,37 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
 from evenhand.core.calls import LimitUnit, RateLimit
-from evenhand.llm.gateway.pace import LONGEST_GAP, Bucket, Pace
+from evenhand.llm.gateway.pace import Bucket, Pace
 
 # Groq's requests are a day's. Calls beyond such a limit are better refused, with the cause, than held in silence.
 LONGEST_PERIOD = 60.0
+CHECK_SECONDS = 1.0  # How often a waiting call checks that it is still wanted.
 
 Amounts = Mapping[LimitUnit, float]
 
 
 @dataclass(slots=True)
 class Permit:
-    """One attempt's leave to go."""
+    """Permission to send one request, granted by the rate limiter."""
 
     at: float
     number: int
     totals: Amounts
-    """What all turns have taken, up to and with this one."""
+    """What all permits have taken, up to and with this one."""
     used: bool = False
 
 
 class Throttle:
+    """Makes one model's calls wait for its rate limits."""
+
     def __init__(self, requests_per_minute: float | None, tokens_per_minute: float | None) -> None:
+        now = time.monotonic()
         limits: dict[LimitUnit, float | None] = {"requests": requests_per_minute, "tokens": tokens_per_minute}
         # Bursts of at most a second's worth: a full minute's at once would let twice the limit into the first.
         rates = {unit: limit / 60 for unit, limit in limits.items() if limit}
-        self._own = {unit: Bucket(rate, rate, rate, time.monotonic()) for unit, rate in rates.items()}
+        self._own = {unit: Bucket(size=rate, rate=rate, level=rate, at=now) for unit, rate in rates.items()}
         self._told: dict[LimitUnit, Bucket] = {}
-        self._pace = Pace()
+        self._pace = Pace(now)
         self._totals: Amounts = {}
         self._queue = asyncio.Lock()
         self._landed = asyncio.Event()
@@ -48,33 +52,36 @@ class Throttle:
             slots.release()
             await self._wait_in_line(needs, slots, check)
         self._take(needs, 1)
-        pace = self._pace
-        turn = Permit(time.monotonic(), pace.calls, self._totals)
-        pace.calls, pace.in_flight = pace.calls + 1, pace.in_flight + 1
+        now = time.monotonic()
+        permit = Permit(at=now, number=self._pace.take(now), totals=self._totals)
         try:
-            yield turn
+            yield permit
         finally:
             slots.release()
-            pace.in_flight -= 1
             self._landed.set()
-            if not turn.used:  # Or the rows that a spent budget turns away would each wait for a turn.
+            if not permit.used:  # Or the rows that a spent budget turns away would each wait for a turn.
                 self._take(needs, -1)
-                pace.lost += 1
+                self._pace.give_back(permit.number)
 
-    def succeeded(self, turn: Permit, limits: Iterable[RateLimit]) -> None:
+    def succeeded(self, permit: Permit, limits: Iterable[RateLimit]) -> None:
+        """Take in a reply, with the limits that its headers state."""
         self.last_success = time.monotonic()
+        self._pace.succeeded()
         for unit, size, remaining, until_full in limits:
             # The longest that it has needed to fill is nearest to the limit's period, which no header gives.
-            rate, known = size / min(until_full, LONGEST_PERIOD), self._told.get(unit)
-            rate = min(rate, known.rate) if known and known.size == size else rate
-            since = self._totals[unit] - turn.totals[unit]
-            self._told[unit] = Bucket(size, rate, remaining - since, turn.at)
+            rate = size / min(until_full, LONGEST_PERIOD)
+            known = self._told.get(unit)
+            if known and known.size == size:
+                rate = min(rate, known.rate)
+            taken_since = self._totals[unit] - permit.totals[unit]
+            self._told[unit] = Bucket(size=size, rate=rate, level=remaining - taken_since, at=permit.at)
 
-    def refused(self, turn: Permit) -> None:
-        self._pace.refused(turn.at, turn.number)
+    def refused(self, permit: Permit) -> None:
+        """Take in a refusal for going too fast."""
+        self._pace.refused(permit.number)
 
     async def _wait_in_line(self, needs: Amounts, slots: asyncio.Semaphore, check: Callable[[], None]) -> None:
-        """It ends with a slot. Only the first in line holds one, so that other models have the rest."""
+        """Wait for the limits, and take a slot. Only the first in line holds one, so other models have the rest."""
         async with self._queue:
             await slots.acquire()
             try:
@@ -82,7 +89,7 @@ class Throttle:
                     check()
                     self._landed.clear()
                     with suppress(TimeoutError):
-                        async with asyncio.timeout(min(seconds + 0.001, LONGEST_GAP)):
+                        async with asyncio.timeout(min(seconds + 0.001, CHECK_SECONDS)):
                             await self._landed.wait()
             except BaseException:
                 slots.release()
@@ -93,7 +100,6 @@ class Throttle:
         return max([self._pace.wait(now), *(bucket.wait(needs[unit], now) for unit, bucket in self._buckets())])
 
     def _take(self, needs: Amounts, sign: int) -> None:
-        self._pace.bucket.level -= sign
         for unit, bucket in self._buckets():
             bucket.level -= sign * needs[unit]
         self._totals = {unit: self._totals.get(unit, 0) + sign * amount for unit, amount in needs.items()}
