@@ -64,6 +64,7 @@ class Say:
     delay: float = 0
     drop: bool = False  # Bill the call, then close the connection with no reply.
     headers: dict = field(default_factory=dict)
+    usage: dict = field(default_factory=dict)  # More of Anthropic's fields. Its fast speed and US inference are billed.
 
 
 @dataclass
@@ -198,6 +199,8 @@ class Server:
         tokens_out = reply.output_tokens or min(call.cap, len(text) // 4 + 1)
         price_in, price_out = next((price for name, price in PRICES.items() if call.model.startswith(name)), (0, 0))
         discount *= {"flex": 0.5, "priority": 2}.get(reply.tier, 1)
+        discount *= 2 if reply.usage.get("speed") == "fast" else 1
+        discount *= 1.1 if reply.usage.get("inference_geo") == "us" else 1
         self.bill += discount * (tokens_in * price_in + (tokens_out + reply.reasoning_tokens) * price_out) / 1e6
         return reply, render(call, reply, text, tokens_in, tokens_out)
 
@@ -284,6 +287,7 @@ def render(call, reply, text, tokens_in, tokens_out):
                 "cache_creation_input_tokens": reply.written_tokens,
                 "cache_read_input_tokens": reply.cached_tokens,
                 "output_tokens": tokens_out + reply.reasoning_tokens,
+                **reply.usage,
             },
         }
     content = {"role": "model", "parts": [{"text": text}]}

@@ -130,6 +130,8 @@ class Tokens:
     output: int = 0
     cache_read: int = 0
     cache_write: int = 0
+    long_cache_write: int = 0
+    """Those of `cache_write` that are kept for an hour, which costs more."""
 
 
 class ImageTokens(NamedTuple):
@@ -174,6 +176,20 @@ class Reply:
     cost: float | None = None
     """What the call that first got this reply cost. The gateway fills it in, and the cache keeps it."""
     limits: tuple[RateLimit, ...] = ()
+    surcharge: float = 1.0
+    """The factor by which the place that served it is dearer than the listed price."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BillingTerms:
+    """The dearest terms on which a provider's calls can be billed. A reply says which of them applied."""
+
+    tier: str | None = None
+    """The service tier that is asked for."""
+    surcharge: float = 1.0
+    """The most that `Reply.surcharge` can be."""
+    long_cache_writes: bool = False
+    """Whether prompts may be written to the cache for an hour."""
 
 
 class PriceListing(NamedTuple):
@@ -272,6 +288,11 @@ class Provider(ABC):
     def uncapped(self) -> Tokens:
         """The most tokens that a call can be billed for beyond a request's text and its output cap."""
         return Tokens()
+
+    @property
+    def terms(self) -> BillingTerms:
+        """The dearest terms on which a call can be billed."""
+        return BillingTerms(tier=self.options.service_tier)
 
     @property
     def marks_shared_text(self) -> bool:

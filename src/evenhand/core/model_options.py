@@ -38,6 +38,8 @@ _RESERVED_BODY_FIELDS = {
     "maxoutputtokens": " Use max_output_tokens.",
     "servicetier": " Use the option service_tier.",
 }
+# The fields, spelt likewise, that make a server run tools, add text or call other models, at a cost with no bound.
+_UNBOUNDED_BODY_FIELDS = {"tools", "websearchoptions", "searchparameters", "mcpservers", "fallbacks", "cachedcontent"}
 
 
 class StrictModel(BaseModel):
@@ -97,7 +99,7 @@ class ModelOptions(StrictModel):
     @classmethod
     def _refuse_reserved_fields(cls, body: dict[str, Any] | None) -> dict[str, Any] | None:
         for name, value in (body or {}).items():
-            folded = name.lower().replace("_", "")
+            folded = _folded(name)
             if folded in _RESERVED_BODY_FIELDS:
                 advice = _RESERVED_BODY_FIELDS[folded]
                 raise ValueError(f"{name} cannot be set here, because the budget and the cache rest on it.{advice}")
@@ -110,6 +112,12 @@ class ModelOptions(StrictModel):
         """The names of the options that have a value."""
         return {name for name in type(self).model_fields if getattr(self, name) is not None}
 
+    @property
+    def unbounded_fields(self) -> list[str]:
+        """The fields of `extra_body` whose cost cannot be known before the call."""
+        fields = (self.extra_body or {}).items()
+        return [name for name, value in fields if value is not None and _folded(name) in _UNBOUNDED_BODY_FIELDS]
+
     @cached_property
     def identity(self) -> str:
         """The options that can change a finished reply, as JSON for the cache key.
@@ -118,3 +126,7 @@ class ModelOptions(StrictModel):
         """
         values = self.model_dump(exclude_none=True, exclude=_NOT_IN_IDENTITY)
         return json.dumps(without_credentials(values), sort_keys=True)
+
+
+def _folded(name: str) -> str:
+    return name.lower().replace("_", "")

@@ -8,13 +8,15 @@ from datetime import UTC, datetime
 from functools import cache
 from typing import TYPE_CHECKING
 
-from evenhand.core.calls import PriceListing, Provider, Tokens
+from evenhand.core.calls import BillingTerms, PriceListing, Provider, Tokens
 from evenhand.core.settings import PriceSettings
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice, Provider as ListedHost
 
 CACHE_WRITE_MARKUP = 1.25  # Times the input price, where the user gives no price for a write to the prompt cache.
+LONG_CACHE_WRITE_MARKUP = 2.0  # The same, for a write that is kept for an hour.
+STANDARD_TERMS = BillingTerms()
 _SLOT_SECONDS = 900  # A listed price holds at least this long, because they change on the hour or the half hour.
 _DAY_SECONDS = 86400
 _UNLISTED_TIER_FACTORS = {"flex": 0.5, "priority": 2.0, "fast": 2.0}  # Times the standard price.
@@ -29,6 +31,15 @@ class TokenRates:
     cache_read: float
     cache_write: float
     above: int = -1
+
+    @property
+    def long_cache_write(self) -> float:
+        """The rate of a write that is kept for an hour."""
+        return max(self.cache_write, self.input * LONG_CACHE_WRITE_MARKUP)
+
+    def dearest_input(self, terms: BillingTerms) -> float:
+        """Return the highest rate at which an input token can be billed on these terms."""
+        return max(self.input, self.cache_read, self.long_cache_write if terms.long_cache_writes else self.cache_write)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,15 +57,16 @@ class Tariff:
         millionths = (
             uncached * rates.input
             + tokens.cache_read * rates.cache_read
-            + tokens.cache_write * rates.cache_write
+            + (tokens.cache_write - tokens.long_cache_write) * rates.cache_write
+            + tokens.long_cache_write * rates.long_cache_write
             + tokens.output * rates.output
         )
         return self.per_request + millionths / 1e6
 
-    def at_most(self, bound: Tokens) -> float:
+    def at_most(self, bound: Tokens, terms: BillingTerms) -> float:
         """Return the most that a call within `bound` can cost, with every input token at the dearest rate."""
         millionths = max(
-            bound.input * max(rates.input, rates.cache_read, rates.cache_write) + bound.output * rates.output
+            bound.input * rates.dearest_input(terms) + bound.output * rates.output
             for rates in self._bands_reached(bound.input)
         )
         return self.per_request + millionths / 1e6
@@ -65,17 +77,17 @@ class Tariff:
 
 @dataclass(frozen=True, slots=True)
 class FixedPrice:
-    """A price that holds at all hours and in every tier, such as the user's own."""
+    """A price that holds at all hours and in every tier and place, such as the user's own."""
 
     tariff: Tariff
 
-    def of(self, tokens: Tokens, tier: str | None = None) -> float:
+    def of(self, tokens: Tokens, tier: str | None = None, surcharge: float = 1.0) -> float:
         """Return the cost in dollars of a call that used these tokens."""
         return self.tariff.of(tokens)
 
-    def at_most(self, bound: Tokens, tier: str | None = None) -> float:
+    def at_most(self, bound: Tokens, terms: BillingTerms = STANDARD_TERMS) -> float:
         """Return the most that a call within `bound` can cost."""
-        return self.tariff.at_most(bound)
+        return self.tariff.at_most(bound, terms)
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,19 +99,19 @@ class ListedPrice:
     """The factor by which this host or region is dearer than the listing."""
     _cached_tariffs: dict[tuple[int, str | None, int], tuple[Tariff, ...]] = field(default_factory=dict)
 
-    def of(self, tokens: Tokens, tier: str | None = None) -> float:
+    def of(self, tokens: Tokens, tier: str | None = None, surcharge: float = 1.0) -> float:
         """Return the cost in dollars, at this hour, of a call that used these tokens."""
         [tariff] = self._tariffs_during(_SLOT_SECONDS, tier)
-        return tariff.of(tokens)
+        return tariff.of(tokens) * surcharge
 
-    def at_most(self, bound: Tokens, tier: str | None = None) -> float:
+    def at_most(self, bound: Tokens, terms: BillingTerms = STANDARD_TERMS) -> float:
         """Return the most that a call within `bound` can cost at any hour of the coming day.
 
         The standard tier counts too, because a call that asks for a cheaper tier may be served in that one.
         """
-        return max(
-            tariff.at_most(bound)
-            for served_tier in {tier, None}
+        return terms.surcharge * max(
+            tariff.at_most(bound, terms)
+            for served_tier in {terms.tier, None}
             for tariff in self._tariffs_during(_DAY_SECONDS + _SLOT_SECONDS, served_tier)
         )
 

@@ -160,7 +160,8 @@ def test_a_batch_over_the_enqueued_limit_is_split_and_sent_in_turn(cli, desk, wi
     ran = cli(*command(with_files, "--budget", 1))
     assert (ran.code, scores(ran)) == (0, ALL)
     assert [len(job.calls) for job in desk.jobs.values() if not job.over_the_limit] == [2, 2, 2]
-    assert ran.json["usage"] == {"calls": 6, "cached": 0, "spent": pytest.approx(desk.server.bill)}
+    booked = desk.server.bill * (1.2 if desk.acts_like_azure else 1)
+    assert ran.json["usage"] == {"calls": 6, "cached": 0, "spent": pytest.approx(booked)}
     assert desk.files.keys() <= set(desk.deleted)
 
 

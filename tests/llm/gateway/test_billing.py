@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 import evenhand
-from evenhand import GeminiJudge, OpenAIJudge, Rubric, SettingsError, score, score_file
+from evenhand import AnthropicJudge, GeminiJudge, OpenAIJudge, Rubric, SettingsError, score, score_file
 from evenhand.core.calls import Tokens
 from evenhand.llm.prices import find_price
 from harness.server import Raw, Say, agreeable, error
@@ -42,6 +42,35 @@ def test_a_dearer_tier_that_nobody_asked_for_does_not_pass_the_budget(server):
     with evenhand.run(budget=0.3, max_concurrency=30, max_output_tokens=2000) as run:
         score_file(ROWS, RUBRIC, "gpt-6-sol")
     assert 0.2 < server.bill <= 0.3 and run.usage.spent == pytest.approx(server.bill)
+
+
+@pytest.mark.parametrize(
+    ("asked", "served"),
+    [({"speed": "fast"}, {"speed": "fast"}), ({"inference_geo": "us"},) * 2, (None, {"inference_geo": "us"})],
+    ids=["fast", "in the US", "in the US by the workspace's default"],
+)
+@pytest.mark.parametrize("budget", [0.022, 0.06, 0.2])
+def test_claudes_dearer_terms_are_set_aside_and_booked(server, asked, served, budget):
+    server.handler = lambda call: Say({"score": 8}, output_tokens=call.cap, usage=served)
+    with evenhand.run(budget=budget, max_output_tokens=2000) as run:
+        score_file(ROWS, RUBRIC, AnthropicJudge("claude-sonnet-5-6", extra_body=asked))
+    assert budget - 0.05 < server.bill <= budget and run.usage.spent == pytest.approx(server.bill)
+
+
+def test_a_cache_write_for_an_hour_costs_double(server):
+    judge = AnthropicJudge("claude-haiku-4-5", extra_body={"cache_control": {"type": "ephemeral", "ttl": "1h"}})
+    usage = {"cache_creation": {"ephemeral_1h_input_tokens": 600, "ephemeral_5m_input_tokens": 200}}
+    server.script(Say({"score": 8}, input_tokens=1000, written_tokens=800, output_tokens=10, usage=usage))
+    assert judge.score(RUBRIC, "Hello").cost == pytest.approx((200 + 200 * 1.25 + 600 * 2 + 10 * 5) / 1e6)
+    provider = judge.model.providers["write"]
+    assert find_price(provider, {}).at_most(Tokens(1000), provider.terms) == pytest.approx(1.1 * 2000 / 1e6)
+
+
+def test_a_servers_own_tools_cannot_go_with_a_budget(server):
+    judge = OpenAIJudge("gpt-6-luna", extra_body={"web_search_options": {}})
+    with evenhand.run(budget=1), pytest.raises(SettingsError, match=r"web_search_options .* no bound"):
+        judge.score(RUBRIC, "Hello")
+    assert not server.calls and judge.score(RUBRIC, "Hello")
 
 
 def test_flex_waits_longer_unless_the_user_set_the_timeout(server, monkeypatch):

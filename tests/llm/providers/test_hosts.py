@@ -181,6 +181,19 @@ def test_a_cloud_client_of_ones_own_is_named_and_priced_for_its_cloud(server):
     assert results[2].cost == pytest.approx(1.1 * results[1].cost)
 
 
+@pytest.mark.parametrize(
+    ("judge", "factor"),
+    [
+        ({"model": "vertex:gemini-2.5-flash"}, 1),
+        ({"model": "vertex:gemini-2.5-flash", "region": "europe-west4"}, 1.1),
+        ({"model": "azure:gpt-4o"}, 1.2),
+    ],
+)
+def test_a_cloud_is_booked_at_the_most_that_its_region_can_add(server, judge, factor):
+    with evenhand.run(judges={"mine": judge}):
+        assert score(RUBRIC, "Hello", judge="mine").cost == pytest.approx(factor * server.bill)
+
+
 def test_vertex_takes_the_flex_tier_in_headers(server):
     with evenhand.run(
         judges={"mine": {"model": "vertex:gemini-2.5-flash", "service_tier": "flex", "extra_body": {"a": 1}}}

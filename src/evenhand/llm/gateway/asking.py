@@ -30,6 +30,10 @@ def check_callable(run: Run, provider: Provider) -> None:
     if run.dry_run or run.settings.offline:
         return
     set_up_provider(provider, provider.check)
+    if run.budget and provider.listing and (fields := provider.options.unbounded_fields):
+        raise SettingsError(
+            f"{provider.name} has {fields[0]} in its extra_body, whose cost has no bound, so a budget cannot be kept."
+        )
     if run.budget and find_price(provider, run.settings.prices) is None:
         raise SettingsError(
             f"{provider.name} has no known price, so a budget cannot be kept. Add its price:\n\n"

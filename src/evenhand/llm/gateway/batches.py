@@ -259,7 +259,7 @@ class _ModelBatches:
 
     def _item(self, request: Request) -> BatchItem:
         bound = token_bound(self.provider, request, request.max_tokens or 0)
-        worst = self.price.at_most(bound) * self.provider.batch_rate if self.price else None
+        worst = self.price.at_most(bound, self.provider.terms) * self.provider.batch_rate if self.price else None
         return BatchItem(purpose=request.purpose, worst=worst, cap=request.max_tokens)
 
     def _next_part(self, step: int) -> tuple[list[bytes], dict[str, BatchItem]]:
@@ -323,7 +323,7 @@ class _ModelBatches:
             with self.provider.explained():
                 reply = self.provider.read(data)
             if self.price and reply.tokens:
-                cost = self.price.of(reply.tokens) * self.provider.batch_rate
+                cost = self.price.of(reply.tokens, self.provider.terms.tier, reply.surcharge) * self.provider.batch_rate
             check_reply(self.provider, request, reply)
             await store_reply(self.run.cache, key, self.provider, request, reply, cost)
             return Answered(None, cost)

@@ -92,9 +92,10 @@ class Estimate:
         if price is None:
             line.unpriced += 1
         else:
-            tier = provider.options.service_tier
-            line.expected += price.of(_expected_tokens(provider, request, caps[0], self.history[account]), tier) * rate
-            line.at_most += price.at_most(token_bound(provider, request, caps[0]), tier) * rate * attempts
+            terms = provider.terms
+            tokens = _expected_tokens(provider, request, caps[0], self.history[account])
+            line.expected += price.of(tokens, terms.tier) * rate
+            line.at_most += price.at_most(token_bound(provider, request, caps[0]), terms) * rate * attempts
 
     @property
     def total(self) -> CostLine:

@@ -41,7 +41,7 @@ class ModelStats:
         most = Tokens(
             input=bound.input + max(known.input, seen.input), output=bound.output + max(known.output, seen.output)
         )
-        return price.at_most(most, provider.options.service_tier) * self.markup
+        return price.at_most(most, provider.terms) * self.markup
 
     def learn(self, provider: Provider, price: Price | None, bound: Tokens, reply: Reply, cost: float | None) -> None:
         """Take in a reply's length and cost. `bound` is that of its request, as for `worst_cost`."""
@@ -56,8 +56,10 @@ class ModelStats:
             input=max(self.overrun.input, 2 * (tokens.input - bound.input)),
             output=max(self.overrun.output, output_overrun),
         )
-        if price and cost and (listed := max(price.of(tokens), price.of(tokens, provider.options.service_tier))):
-            self.markup = max(self.markup, cost / listed)
+        if price and cost:
+            terms = provider.terms
+            if listed := max(price.of(tokens, tier, terms.surcharge) for tier in {terms.tier, None}):
+                self.markup = max(self.markup, cost / listed)
 
 
 def stats_of(provider: Provider, records_dir: Path) -> ModelStats:

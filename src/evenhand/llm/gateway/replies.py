@@ -63,7 +63,7 @@ def cost_of(reply: Reply, price: Price | None, worst: Cost) -> Cost:
     """Return what a reply cost: as the host billed it, as its tokens are priced, or else the `worst` case."""
     if reply.billed is not None:
         return reply.billed
-    return price.of(reply.tokens, reply.tier) if price and reply.tokens else worst
+    return price.of(reply.tokens, reply.tier, reply.surcharge) if price and reply.tokens else worst
 
 
 def book_call(journal: Journal, provider: Provider, request: Request, cost: Cost, reply: Reply | None) -> None:

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from evenhand.core.calls import Finish, Reply, Request, Tokens
+from evenhand.core.calls import BillingTerms, Finish, Reply, Request, Tokens
 from evenhand.core.images import Image
-from evenhand.llm.providers.hosted import NO_KEY, HostedProvider, deep_merge
+from evenhand.llm.providers.hosted import NO_KEY, REGIONAL_SURCHARGE, HostedProvider, deep_merge
 from evenhand.llm.providers.token_counts import tokens_if_plausible, whole_counts
 from evenhand.llm.providers.vision import MB, ImageLimits
 
@@ -35,6 +35,18 @@ class AnthropicProvider(HostedProvider):
     def marks_shared_text(self) -> bool:
         """Whether requests mark the text to cache. They do until the endpoint refuses the marks."""
         return self._takes_cache_marks
+
+    @property
+    def terms(self) -> BillingTerms:
+        """The dearest terms: those in `extra_body`, and inference in the US, which may be a workspace's default."""
+        extra_body = self.options.extra_body or {}
+        cache_control = extra_body.get("cache_control")
+        may_be_regional = self.vendor == "anthropic" and extra_body.get("inference_geo") != "global"
+        return BillingTerms(
+            tier="fast" if extra_body.get("speed") == "fast" else None,
+            surcharge=REGIONAL_SURCHARGE if may_be_regional else 1.0,
+            long_cache_writes=isinstance(cache_control, dict) and cache_control.get("ttl") == "1h",
+        )
 
     def body(self, request: Request) -> dict[str, Any]:
         """Return a request in the form that the Messages API takes."""
@@ -79,12 +91,14 @@ class AnthropicProvider(HostedProvider):
         text = "".join(block["text"] for block in data["content"] if block["type"] == "text")
         usage = data["usage"] if isinstance(data.get("usage"), dict) else {}
         tokens = _read_tokens(usage, text)
-        tier = "fast" if usage.get("speed") == "fast" else None
+        tier = usage["speed"] if usage.get("speed") in ("fast", "standard") else None
+        place = usage.get("inference_geo") or (self.options.extra_body or {}).get("inference_geo")
+        surcharge = self.terms.surcharge if place == "us" else 1.0
         stop_reason = data["stop_reason"]
         finish = _FINISHES.get(stop_reason, "broken")
         if finish == "broken" or (finish == "refusal" and not text):
             text = str(stop_reason)
-        return Reply(text, str(data.get("model") or self.model), tokens, finish, tier=tier)
+        return Reply(text, str(data.get("model") or self.model), tokens, finish, tier=tier, surcharge=surcharge)
 
     def _adapt_to_vendor(self, complaint: str, body: Mapping[str, Any]) -> bool:
         if "cache_control" in complaint or "prompt caching" in complaint.lower():
@@ -109,14 +123,16 @@ def _text_blocks(contents: list[Any]) -> list[dict[str, Any]]:
 
 
 def _read_tokens(usage: Mapping[str, Any], text: str) -> Tokens | None:
+    writes = usage.get("cache_creation")
     counts = whole_counts(
         usage.get("input_tokens"),
         usage.get("output_tokens"),
         usage.get("cache_read_input_tokens"),
         usage.get("cache_creation_input_tokens"),
+        writes.get("ephemeral_1h_input_tokens") if isinstance(writes, dict) else None,
     )
     if counts is None:
         return None
-    uncached, output, cache_read, cache_write = counts
-    tokens = Tokens(uncached + cache_read + cache_write, output, cache_read, cache_write)
+    uncached, output, cache_read, cache_write, long_cache_write = counts
+    tokens = Tokens(uncached + cache_read + cache_write, output, cache_read, cache_write, long_cache_write)
     return tokens_if_plausible(tokens, text)

@@ -37,6 +37,7 @@ from evenhand.llm.providers.redaction import Redactor
 from evenhand.llm.providers.vision import ImageLimits, tokens_of
 from evenhand.llm.providers.wire import Exchange, current_exchange, guarded
 
+REGIONAL_SURCHARGE = 1.1
 NO_KEY = "no-key"  # The SDKs want some key, even for a server that checks none.
 _SIGN_IN_OPTIONS = {"base_url", "api_key", "api_key_env", "headers"}
 _OPTIONS_THAT_A_CLIENT_HOLDS = {*_SIGN_IN_OPTIONS, "azure_endpoint", "api_version", "region", "project"}
@@ -219,7 +220,7 @@ class HostedProvider(Provider):
             raise self._no_reply_failure(received) from None
         text, model = self._redactor.clean_reply(reply.text, reply.model, key=self.key)
         # A vendor refuses a tier that it cannot give. Another server may never have heard of it.
-        assumed_tier = None if self.foreign else self.options.service_tier
+        assumed_tier = None if self.foreign else self.terms.tier
         return replace(reply, text=text, model=model, tier=reply.tier or assumed_tier, limits=limits)
 
     @abstractmethod

@@ -9,11 +9,12 @@ from evenhand.core.errors import SettingsError, require_extra
 from evenhand.core.model_options import ModelOptions
 from evenhand.llm.providers.anthropic import AnthropicProvider
 from evenhand.llm.providers.gemini import GeminiProvider
-from evenhand.llm.providers.hosted import NO_KEY, HostedProvider, first_variable
-from evenhand.llm.providers.openai import REGIONAL_SURCHARGE, OpenAIProvider
+from evenhand.llm.providers.hosted import NO_KEY, REGIONAL_SURCHARGE, HostedProvider, first_variable
+from evenhand.llm.providers.openai import OpenAIProvider
 from evenhand.llm.providers.vision import MB
 
 OLLAMA_PORT = 11434
+_REGIONAL_VERTEX_HOSTS = ("-aiplatform.googleapis.com", ".rep.googleapis.com")
 
 
 class AzureProvider(OpenAIProvider):
@@ -211,6 +212,12 @@ class _Vertex(_Cloud):
     region_variables = ("GOOGLE_CLOUD_LOCATION", "CLOUD_ML_REGION")
     path: ClassVar[str] = ""
 
+    def __init__(self, model: str, options: ModelOptions) -> None:
+        super().__init__(model, options)
+        region = self._region if options.client is None else getattr(options.client, "region", None)
+        if region not in (None, "global") or self.address.host.endswith(_REGIONAL_VERTEX_HOSTS):
+            self.listing = PriceListing(self.listed_as, surcharge=REGIONAL_SURCHARGE)
+
     @property
     def _project(self) -> str | None:
         return self.options.project or first_variable("GOOGLE_CLOUD_PROJECT", "ANTHROPIC_VERTEX_PROJECT_ID")
@@ -242,11 +249,6 @@ class VertexClaudeProvider(_Vertex, AnthropicProvider):
     url_variable = "ANTHROPIC_VERTEX_BASE_URL"
     image_limits = replace(AnthropicProvider.image_limits, takes_urls=False)
     path = "/v1"
-
-    def __init__(self, model: str, options: ModelOptions) -> None:
-        super().__init__(model, options)
-        if getattr(options.client, "region", self._region) not in (None, "global"):
-            self.listing = PriceListing(self.listed_as, surcharge=REGIONAL_SURCHARGE)
 
     def _new_client(self) -> Any:
         import anthropic

@@ -13,7 +13,7 @@ from evenhand.core.calls import Finish, ImageTokens, PriceListing, Provider, Rep
 from evenhand.core.images import Image
 from evenhand.core.model_options import ModelOptions
 from evenhand.llm.providers.failures import TOO_LONG, HttpError
-from evenhand.llm.providers.hosted import NO_KEY, HostedProvider, deep_merge
+from evenhand.llm.providers.hosted import NO_KEY, REGIONAL_SURCHARGE, HostedProvider, deep_merge
 from evenhand.llm.providers.token_counts import tokens_if_plausible, whole_counts
 from evenhand.llm.providers.vision import MB, ImageLimits, tokens_of
 
@@ -31,7 +31,8 @@ _TEXT_ONLY = re.compile(r"(^|[/.:])(gpt-3\.?5|gpt-4($|-(0\d+|32k))|gpt-oss|o1-(m
 _OPENAI_MODEL = re.compile(r"(ft:)?(gpt-\d|o\d)")
 # gpt-4o-mini bills an image at gpt-4o's price, as 2,833 tokens and 5,667 more for each of up to eight tiles.
 _GPT_4O_MINI_IMAGE = ImageTokens(likely=2833 + 4 * 5667, most=2833 + 8 * 5667)
-REGIONAL_SURCHARGE = 1.1
+# Azure lists the price of a global deployment. Others cost up to this much more, and no reply says which kind it is.
+AZURE_SURCHARGE = 1.2
 # The output cap of xAI's models and of Alibaba's hosted Qwen leaves out reasoning, so this much is set aside for it.
 UNCAPPED_REASONING = 131_072
 
@@ -53,8 +54,11 @@ class OpenAIProvider(HostedProvider):
         host = self.address.host
         if host.endswith(".api.openai.com"):
             self.listing = PriceListing("openai", surcharge=REGIONAL_SURCHARGE)
+        on_azure = self.vendor == "azure" or host.endswith(".azure.com")
+        if on_azure:
+            self.listing = PriceListing(self.listed_as, self.address.url, AZURE_SURCHARGE)
         # Some compatible servers ignore the newer name of the cap in silence. They get both.
-        is_official = self.vendor == "azure" or host.endswith((".openai.com", ".azure.com"))
+        is_official = on_azure or host.endswith(".openai.com")
         self._cap_names: tuple[str, ...] = _CAP_NAMES[:1] if is_official else _CAP_NAMES
         # OpenAI's models refuse a temperature while they reason.
         self._sends_temperature = options.reasoning_effort in (None, "none") or not re.match(r"gpt-\d|o\d", model)

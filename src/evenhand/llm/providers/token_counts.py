@@ -25,6 +25,8 @@ def tokens_if_plausible(tokens: Tokens, text: str) -> Tokens | None:
     """Return the tokens, or None if the counts disagree with each other or with the reply's text."""
     if not tokens.input or tokens.cache_read + tokens.cache_write > tokens.input:
         return None
+    if tokens.long_cache_write > tokens.cache_write:
+        return None
     if text and not tokens.output:
         return None
     return tokens
