@@ -90,6 +90,36 @@ def correct_changes(
     return Changes(_decide([each for each in samples if each.part is None], rule), slices)
 
 
+def despite_skips(seen: Changes, worst: Changes, best: Changes) -> Changes:
+    """Return changes whose intervals and findings hold whatever the rows that people skipped would have got.
+
+    `worst` and `best` are the same changes with each skipped row filled in against the candidate, and for it.
+    """
+    lows = {(each.target, each.part): each for each in (*worst.overall, *worst.slices)}
+    highs = {(each.target, each.part): each for each in (*best.overall, *best.slices)}
+
+    def bounded(change: Change) -> Change:
+        low, high = lows[change.target, change.part], highs[change.target, change.part]
+        if change.interval is None or low.interval is None or high.interval is None:
+            return change
+        finding = low.finding if low.finding == high.finding else "unknown"
+        doubt = None if finding == "worse" else change.doubt
+        if finding != "worse" and (low.regressed or low.doubt):
+            doubt = doubt or "skipped labels"
+        return replace(
+            change,
+            low=min(change.interval.low, low.interval.low),
+            high=max(change.interval.high, high.interval.high),
+            finding=finding,
+            doubt=doubt,
+            p_value=high.p_value,
+            fall_proved=high.fall_proved,
+            possible_fall=low.possible_fall,
+        )
+
+    return Changes(list(map(bounded, seen.overall)), list(map(bounded, seen.slices)))
+
+
 @dataclass
 class _LabelledSample:
     """The observations behind one corrected change."""

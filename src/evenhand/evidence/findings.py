@@ -7,6 +7,7 @@ tested with it, and is large enough to count (`ChangeRule`). What could not be s
 never hides a fall either: a change that could be hiding one has a `doubt`, and no gate passes it (`gating.py`).
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -133,6 +134,8 @@ class _Tested:
     change: Change
     fall_p_value: float = 1.0
     rise_p_value: float = 1.0
+    widest: float = math.inf
+    """The largest move, either way, that is not ruled out."""
 
 
 def _test(sample: _Sample) -> _Tested:
@@ -161,6 +164,12 @@ def _test(sample: _Sample) -> _Tested:
         change = replace(change, possible_fall=max(0.0, -worst.low))
     if found is None:
         return _Tested(change)
+    widest = max(-found.low, found.high)
+    if any(each.is_toss_up for each in applicable):
+        decided = _difference([each for each in applicable if not each.is_toss_up], sample)
+        low, high = (decided.low, decided.high) if decided else (-1.0, 1.0)
+        widest = max(widest, -low, high)
+        change = replace(change, possible_fall=max(change.possible_fall or 0.0, -low))
     change = replace(
         change,
         cases=found.pairs,
@@ -172,7 +181,7 @@ def _test(sample: _Sample) -> _Tested:
         better=found.better,
         worse=found.worse,
     )
-    return _Tested(change, found.fall_p_value, found.rise_p_value)
+    return _Tested(change, found.fall_p_value, found.rise_p_value, widest)
 
 
 def _difference(observations: Sequence[Observation], sample: _Sample) -> Difference | None:
@@ -206,7 +215,7 @@ def _decide(family: Sequence[_Sample], rule: ChangeRule, level_of: LevelOf, pool
             change = replace(change, doubt=doubt)
         elif rise_proved and _fall_counts(_reversed(sample.pairs), rule):
             change = replace(change, finding="better")
-        elif (interval := change.interval) and -rule.min_effect <= interval.low and interval.high <= rule.min_effect:
+        elif test.widest <= rule.min_effect:
             change = replace(change, finding="same")
         changes.append(change)
     return changes

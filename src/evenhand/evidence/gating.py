@@ -64,6 +64,8 @@ def why_undecided(change: Change, max_drop: float | None = None, *, named: bool 
         change = replace(change, target="")
     if change.doubt == "missing answers":
         return f"{change.name} falls if each answer that is missing, unscored or empty counts as 0"
+    if change.doubt == "skipped labels":
+        return f"{change.name} falls if the rows that people skipped count against it"
     if change.doubt == "few labels":
         return f"the judge finds a fall in {change.name}, and the labels are too few to confirm it or rule it out"
     if change.doubt and change.before is not None and change.after is not None:

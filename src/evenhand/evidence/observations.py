@@ -49,6 +49,8 @@ class Observation:
     """What the case counts toward: the whole, and its slices."""
     target: str = ""
     """The candidate's name, where there may be several."""
+    is_toss_up: bool = False
+    """Whether it is a tie only because the judge's two orders disagreed. That is no proof that nothing changed."""
 
 
 def measures_of(observations: list[Observation]) -> Iterator[tuple[Measure, list[Observation]]]:

@@ -12,16 +12,19 @@ import numpy as np
 
 from evenhand.core.advice import as_typed
 from evenhand.core.errors import InputError, unknown_name
-from evenhand.core.text import counted, listed, shorten
+from evenhand.core.text import as_text, counted, listed, shorten
 from evenhand.data.case import PROMPT_FIELDS, Case, Pair
 from evenhand.data.cases.blanks import BlankCounter
 from evenhand.data.cases.loader import Cases, check_spelling
 from evenhand.data.cases.slices import SliceColumns, Slicer
 from evenhand.data.files import ReadOptions, Source
+from evenhand.data.files.columns import fold_name
 from evenhand.evidence.bradley_terry import groups
 from evenhand.evidence.intervals import Floats
 
 MAX_MODELS = 500
+_STANDARDS = (fold_name("criteria"), fold_name("expected_tools"))
+"""The further columns that say what a right answer is, as `expected` does."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,7 +102,7 @@ def read_answers(
     """
     cases = Cases(source, ["input", "output"], models=models, **reading)
     slicer = Slicer.of(cases, by)
-    by_id = own_contexts and "id" in cases.rows.fields
+    by_id = own_contexts and not {"id", "prompt_id"}.isdisjoint(cases.rows.fields)
     grouped = _group_by_prompt(cases, models, by_id)
     for model in models:
         if model not in grouped.all_models:
@@ -129,6 +132,8 @@ def read_answers(
             hint = " Answers are compared within a trial, so number every model's trials alike."
         raise InputError(f"{cases.name}: no prompt has answers from two models, so none can be compared.{hint}")
     _check_slices(answers)
+    if own_contexts:
+        _check_standards(answers)
     _check_connected(answers)
 
     notes = list(cases.notes)
@@ -167,7 +172,9 @@ def _group_by_prompt(cases: Cases, chosen: Sequence[str], by_id: bool) -> _Group
             if not model or not case.shown("input"):
                 unusable.append(case.fault or "")
                 continue
-            prompt = f"{case.prompt_and_trial}\0{case.id}" if by_id else case.prompt_and_trial
+            prompt = case.prompt_and_trial
+            if by_id:
+                prompt += f"\0{case.id if case.has_own_id else ''}\0{case.prompt_id}"
             first_row = row_numbers_by_model.setdefault(model, {}).setdefault(prompt, row.number)
             if first_row != row.number:
                 raise row.error(
@@ -183,11 +190,11 @@ def _group_by_prompt(cases: Cases, chosen: Sequence[str], by_id: bool) -> _Group
 
 
 def _prompt_id_of(case: Case) -> Hashable:
-    return case.prompt_id and (case.prompt_id, case.trial)
+    return case.prompt_id and (case.prompt_id, case.key("expected"), case.trial)
 
 
 def _id_and_input_of(case: Case) -> Hashable:
-    return str(case.id), case.key("input"), case.trial
+    return case.has_own_id and (str(case.id), case.key("input"), case.key("expected"), case.trial)
 
 
 def _question_of(case: Case) -> Hashable:
@@ -237,6 +244,18 @@ def _check_slices(answers: ModelAnswers) -> None:
                 raise InputError(
                     f"{answers.name}: the answers to {shorten(cases[0].shown('input'), 40)!r} differ in {column!r}. "
                     "A ranking can be sliced only by what describes the prompt."
+                )
+
+
+def _check_standards(answers: ModelAnswers) -> None:
+    """Raise `InputError` if the answers to one prompt would be scored against different standards."""
+    for by_model in answers.by_prompt.values():
+        first = next(iter(by_model.values()))
+        for column in (name for name in first.metadata if fold_name(name) in _STANDARDS):
+            if len({as_text(case.metadata.get(column)) for case in by_model.values()}) > 1:
+                raise InputError(
+                    f"{answers.name}: the answers to {shorten(first.shown('input'), 40)!r} differ in {column!r}, so "
+                    "their scores cannot be compared. Hold every model to the same."
                 )
 
 

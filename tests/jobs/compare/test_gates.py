@@ -223,3 +223,43 @@ def test_contexts_that_targets_retrieve_tell_units_apart_and_only_the_baselines_
         if name == "v1":
             cli("baseline", "save")
     assert cli("report", "--json").json["changes"]["verdict"] == "regressed"
+
+
+def test_a_judge_that_follows_position_proves_nothing():
+    targets = {"v1": lambda n: "Right", "v2": lambda n: "Wrong"}
+    result = compare_targets(QUESTIONS, targets, judge=ScriptedJudge(winners="A"), max_drop=0.1)
+    assert (result.verdict, result.passed, result.flipped) == ("unknown", False, 200)
+    assert "the judge followed position on 200 of 200 pairs" in result.conclusion
+
+
+def test_versions_that_are_held_to_different_standards_are_refused():
+    rows = [
+        {"id": n, "input": f"Q{n}", "model": model, "output": "Done.", "trajectory": [], "expected_tools": tools}
+        for n in range(9)
+        for model, tools in (("v1", ["refund"]), ("v2", []))
+    ]
+    with pytest.raises(InputError, match="differ in 'expected_tools'"):
+        compare_targets(rows, metrics="tool_correctness")
+
+
+def test_rows_with_one_input_and_their_own_prompt_ids_are_compared():
+    rows = [
+        {"prompt_id": f"p{n}", "input": "Summarise this.", "model": model, "output": output}
+        for n in range(9)
+        for model, output in (("v1", 1), ("v2", 0))
+    ]
+    result = compare_targets(rows, metrics=value)
+    assert (result.verdict, result.units.count) == ("worse", 9)
+
+
+def test_labels_that_skip_the_bad_outputs_prove_nothing():
+    rows = [
+        {"input": f"Q{n}", "model": model, "output": f"Invented {n}" if model == "v2" and n % 4 == 0 else f"Right {n}"}
+        for n in range(120)
+        for model in ("v1", "v2")
+    ]
+    sample = evenhand.sample_cases(rows, 100)
+    labels = [row | {"label": "yes" if row["output"].startswith("Right") else ""} for row in sample]
+    result = compare_targets(rows, metrics=lambda output: 1, labels=labels, max_drop=0.05)
+    assert (result.passed, result.corrected.skipped > 15) == (False, True)
+    assert result.corrected.changes[0].low < -0.2 and "skipped" in result.conclusion

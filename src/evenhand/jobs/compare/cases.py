@@ -57,7 +57,12 @@ class ComparedCase:
             if share is None:  # It must not drop out, as the target may have lost it.
                 yield Observation(PURPOSE, Mark(1.0), UNSCORED, self.group, parts, target)
             else:
-                yield Observation(PURPOSE, Mark(share), Mark(1 - share), self.group, parts, target)
+                yield Observation(PURPOSE, Mark(share), Mark(1 - share), self.group, parts, target, self.flipped)
+
+    @property
+    def flipped(self) -> bool:
+        """Whether the pair is a tie because the judge picked the same position in both orders."""
+        return self.comparison is not None and self.comparison.consistent is False and self.comparison.share == 0.5
 
     @property
     def changes(self) -> dict[str, float]:

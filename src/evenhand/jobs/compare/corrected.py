@@ -9,7 +9,7 @@ from evenhand.core.advice import option
 from evenhand.core.errors import InputError
 from evenhand.core.text import counted
 from evenhand.evidence.changes import Change, ChangeRule, Changes
-from evenhand.evidence.corrected_changes import LabelledObservation, correct_changes, picked_by
+from evenhand.evidence.corrected_changes import LabelledObservation, correct_changes, despite_skips, picked_by
 from evenhand.evidence.observations import Mark, Observation
 from evenhand.evidence.paired import FEWEST_TO_PROVE
 from evenhand.jobs.compare.blocks import change_tables
@@ -33,12 +33,14 @@ class CorrectedChanges:
         slices: The same for each slice.
         labels: How many labels were used.
         chosen_by: What the labelled cases were plainly picked by. They then correct nothing: no change has figures.
+        skipped: How many cases have a row that people passed over. The intervals hold whatever it deserved.
     """
 
     changes: list[Change]
     slices: list[Change]
     labels: int
     chosen_by: str | None = None
+    skipped: int = 0
 
     @classmethod
     def of(
@@ -55,13 +57,22 @@ class CorrectedChanges:
         if trait:
             observations = [replace(each, before=None, after=None) for each in observations]
         found = correct_changes(observations, judged, rule, max_drop)
-        return cls(changes=found.overall, slices=found.slices, labels=labels.count, chosen_by=trait)
+        skipped = sum(own.before_skipped or own.after_skipped for own in labels.sides)
+
+        def with_skips_as(candidate: float) -> Changes:
+            sides = (own.with_skips_as(candidate) for own in labels.sides)
+            filled = [_labelled(case, own, labels.are_pairs) for case, own in zip(cases, sides, strict=True)]
+            return correct_changes(filled, judged, rule, max_drop)
+
+        if skipped and not trait:
+            found = despite_skips(found, worst=with_skips_as(0.0), best=with_skips_as(1.0))
+        return cls(changes=found.overall, slices=found.slices, labels=labels.count, chosen_by=trait, skipped=skipped)
 
     @property
     def obstacle(self) -> str | None:
         """A clause that says why some target has no corrected change, if one has none."""
         if self.chosen_by:
-            return f"the labels correct nothing, as they are not a random sample, but go by {self.chosen_by}"
+            return f"the labels correct nothing, as they are not a random sample: they depend on {self.chosen_by}"
         for change in self.changes:
             if change.interval is None:
                 units = counted(FEWEST_TO_PROVE, "independent unit")

@@ -42,6 +42,7 @@ class TargetComparison(Evaluation):
         more_cases: When the verdict is unknown, about how many more cases should settle it.
         adaptive: How many cases an adaptive job needed.
         judge: The judge's name, if one was asked.
+        flipped: In pairs, how many were ties only because the judge followed position.
         errors: The commonest reasons for unscored cases.
         items: The change in each item of a checklist, the worst first. They do not decide the verdict.
         trials: With trials, each metric's change in pass^k. A fall is named in the conclusion, and does not decide it.
@@ -63,6 +64,7 @@ class TargetComparison(Evaluation):
     more_cases: int | None = None
     adaptive: AdaptiveSample | None = None
     judge: str | None = None
+    flipped: int = 0
     errors: dict[str, int] = field(default_factory=dict)
     falls: list[FallenCase] = field(default_factory=list, repr=False)
     items: list[Change] = field(default_factory=list)
@@ -115,13 +117,20 @@ class TargetComparison(Evaluation):
         verdict, more = verdict_of(overall, slices), None
         if is_covered and verdict == "unknown" and max_drop is None and not corrected:
             more = _more_cases(cases, overall, settings.min_effect, tests=len(changes.overall))
-        decided = f"{decision(baseline, overall, slices, more)}{_caveats(deciding.overall, trials, targets)}."
+        decided = f"{decision(baseline, overall, slices, more)}{_caveats(deciding.overall, trials, targets)}"
+        flipped = sum(case.flipped for case in cases)
+        if flipped > len(cases) / 2:
+            decided += f"; the judge followed position on {flipped:,} of {counted(len(cases), 'pair')}"
+        decided += "."
         scored = f"{least.cases + least.not_applicable:,} of {counted(least.asked, 'case')}"
         gaps = f"{least.target} and {baseline} were both scored on only {scored}"
         if len({change.metric for change in changes.overall}) > 1:
             gaps += f" for {shorten(least.metric, 60)}"
+        if least.before is not None and least.after is not None and least.after < least.before - settings.min_effect:
+            gaps += f", on which it fell from {least.before:.2f} to {least.after:.2f}"
         if corrected:
-            decided = f"Going by {counted(corrected.labels, 'label')}, {decided}"
+            skips = f" ({counted(corrected.skipped, 'case')} had a skipped row)" if corrected.skipped else ""
+            decided = f"Going by {counted(corrected.labels, 'label')}{skips}, {decided}"
             if is_covered and corrected.obstacle:
                 is_covered, gaps = False, corrected.obstacle
         if is_covered:
@@ -142,6 +151,7 @@ class TargetComparison(Evaluation):
             conclusive=is_covered,
             more_cases=more,
             judge=", ".join(sorted({name for case in cases for name in _judges(case)})) or None,
+            flipped=flipped,
             errors=dict(errors.most_common(3)),
             falls=greatest_falls(cases),
             trials=list(trials),
@@ -254,6 +264,8 @@ class TargetComparison(Evaluation):
             yield "Adaptive", str(self.adaptive)
         elif self.units and self.changes and self.units.count < self.changes[0].asked:
             yield "Units", self.units.among(self.changes[0].asked)
+        if self.flipped:
+            yield "Position", f"{counted(self.flipped, 'pair')} tied only because the judge picked one slot both times"
         for name, target in self.targets.items():
             if target.failure:
                 yield "Failed", f"{name}: {target.failure}"

@@ -28,6 +28,16 @@ class SideLabels(NamedTuple):
 
     before: float | None = None
     after: float | None = None
+    before_skipped: bool = False
+    """Whether people passed over the baseline's output, and went on to later rows."""
+    after_skipped: bool = False
+
+    def with_skips_as(self, candidate: float) -> "SideLabels":
+        """Return them with this label for a skipped output of the candidate's, and its opposite for the baseline's."""
+        return SideLabels(
+            before=1 - candidate if self.before_skipped else self.before,
+            after=candidate if self.after_skipped else self.after,
+        )
 
     @classmethod
     def of_pair(cls, baseline_share: float | None) -> "SideLabels":
@@ -93,6 +103,9 @@ class _DrawnCases(ComparisonLabels):
         self._rows = rows
         self._filled = {row_id.lower(): each for row_id, each in filled.items()}
         self._are_pairs = are_pairs
+        # The rows are in random order, so those after the last label say nothing. People chose to leave the others.
+        reached = max((place for place, row_id in enumerate(rows) if row_id in self._filled), default=0)
+        self._skipped = set(list(rows)[:reached]) - self._filled.keys()
 
     def match(self, cases: Sequence[AnsweredCase]) -> MatchedLabels:
         keyed = with_keys(cases)
@@ -105,7 +118,13 @@ class _DrawnCases(ComparisonLabels):
     def _sides(self, case: KeyedCase, version: int) -> SideLabels:
         if not self._are_pairs:
             before, after = (self._filled.get(case.row_id(each) or "") for each in (0, version))
-            return SideLabels(before.label if before else None, after.label if after else None)
+            differ = case.row_id(0) != case.row_id(version)  # Equal outputs are no change, whatever their label.
+            return SideLabels(
+                before=before.label if before else None,
+                after=after.label if after else None,
+                before_skipped=differ and case.row_id(0) in self._skipped,
+                after_skipped=differ and case.row_id(version) in self._skipped,
+            )
         forward, swapped = (self._filled.get(case.row_id(*order) or "") for order in ((0, version), (version, 0)))
         if forward and forward is swapped:  # The outputs are equal, so there is no telling which one people chose.
             return SideLabels.of_pair(0.5)
@@ -113,7 +132,10 @@ class _DrawnCases(ComparisonLabels):
             raise conflict(forward.row, swapped.row)
         if swapped:
             return SideLabels.of_pair(1 - swapped.label)
-        return SideLabels.of_pair(forward.label if forward else None)
+        if forward:
+            return SideLabels.of_pair(forward.label)
+        is_skipped = not self._skipped.isdisjoint({case.row_id(0, version), case.row_id(version, 0)})
+        return SideLabels(before_skipped=is_skipped, after_skipped=is_skipped)
 
     def _ids_with_baseline(self, case: KeyedCase) -> set[str | None]:
         """Return the ids of the rows that this comparison can use."""

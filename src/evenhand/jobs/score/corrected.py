@@ -90,7 +90,7 @@ class Correction:
             some = f" on only {len(order)} of {len(order) + self.left_out} models" * bool(self.left_out)
             return f"Going by {labels}{some}, people would {figures}."
         if (found := self.overall) is None:
-            return f"The labels correct nothing: they are not a random sample, but go by {self.chosen_by}."
+            return f"The labels correct nothing: they are not a random sample, as they depend on {self.chosen_by}."
         return (
             f"Going by {counted(found.labels, 'label')}, people would {verb} {found.mean:{style}} "
             f"(95% interval {format_interval(found.interval, style)})."
