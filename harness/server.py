@@ -101,6 +101,7 @@ def agreeable(call):
         return {"reason": "It is fuller.", "winner": "A" if lead > 0 else "B" if lead < 0 else "tie"}
     if call.schema:  # A checklist's hit must quote the message.
         quotable = call.section("message") or ('"quote"' in call.system and call.section("output"))
+        quotable = "[image]" if "<picture>" in (quotable or "") else quotable
         return instance(call.schema, *filter(None, [quotable]))
     return {"reason": "It does what was asked.", "score": 8} if '"score"' in call.system else "A reply."
 

@@ -6,9 +6,11 @@ import pytest
 from markupsafe import Markup
 from PIL import Image as Pillow
 
+import evenhand
 from evenhand.core.images import Image
 from evenhand.data.images.opening import ImageOpener
 from evenhand.report import images
+from harness.browser import HAS_BROWSER, chromium
 from harness.pictures import noise, picture
 
 
@@ -56,3 +58,16 @@ def test_a_page_says_where_it_has_no_room_or_no_image(monkeypatch):
     assert len(embedded(html := page(red, blue))) == 1
     assert "left out here" in html
     assert "not in the records" in images.PageImages({}.get).placed_in(Markup(red.mark))
+
+
+@pytest.mark.skipif(not HAS_BROWSER, reason="needs Chromium and Playwright")
+def test_a_browser_draws_every_copy_of_an_image_on_any_page_of_a_listing(cli, project):
+    rows = [{"output": f"Answer {n}.", "expected": "No.", "image": picture()} for n in range(60)]
+    evenhand.score_file(rows, "exact_match")
+    assert cli("report", "--output", "report.html").code == 0
+    with chromium() as browser:
+        tab = browser.new_page()
+        tab.goto((project / "report.html").as_uri())
+        tab.fill("input[type=search]", "Answer 57.")
+        tab.wait_for_function("() => document.images.length == 1 && document.images[0].naturalWidth == 32")
+        assert tab.locator("img").get_attribute("data-copy")

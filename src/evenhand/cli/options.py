@@ -70,6 +70,10 @@ class ReadingOptions:
     blanks: Annotated[Literal["judge", "skip"], typer.Option(help="With skip, a blank output is an absent row.")] = (
         "judge"
     )
+    images: Annotated[Literal["send", "omit"], typer.Option(help="With omit, a note replaces each image.")] = "send"
+    image_folder: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Where images may be, besides the file's own folder.")
+    ] = None
 
     @property
     def keywords(self) -> dict[str, Any]:
@@ -87,6 +91,8 @@ class ReadingOptions:
             "encoding": self.encoding,
             "skip_invalid": self.skip_invalid,
             "blanks": self.blanks,
+            "images": self.images,
+            "image_folder": self.image_folder,
         }
 
 

@@ -14,6 +14,10 @@ from typing import Any
 MARK_START = "[evenhand image "
 MARK = re.compile(r"\[evenhand image ([0-9a-f]{24})\]")
 """The mark of any image. Its group is the image's digest. Marks are stored, so their form must never change."""
+UNNAMED = "[image]"
+"""What stands for any image, where it does not matter which."""
+MARK_OR_NOTE = re.compile(rf"{MARK.pattern}|\[an image was omitted here: [0-9a-f]{{8}}\]")
+"""A mark, or the note that stands for an image which the user asked to omit."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +84,11 @@ def mark_for(digest: str) -> str:
     return f"{MARK_START}{digest}]"
 
 
+def note_for(digest: str) -> str:
+    """Return the note for an omitted image. It has some of the digest, so that rows which differ only in it differ."""
+    return f"[an image was omitted here: {digest[:8]}]"
+
+
 def digests_in(text: str) -> list[str]:
     """Return the digest of each image that is marked in a text, in order and with any repeats."""
     return MARK.findall(text) if MARK_START in text else []
@@ -96,4 +105,4 @@ def split_at_images(text: str, images: Mapping[str, Image]) -> Iterator[str | Im
 
 def without_images(text: str) -> str:
     """Return a text for a reader who will not see its images, with "[image]" in place of each mark."""
-    return MARK.sub("[image]", text) if MARK_START in text else text
+    return MARK.sub(UNNAMED, text) if MARK_START in text else text

@@ -1,15 +1,17 @@
 """The things that are judged: a `Case` is one output with all that came with it, and a `Pair` is two of them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from unicodedata import normalize
 
 from evenhand.core.errors import InputError
+from evenhand.core.images import Image
 from evenhand.core.secrets import hide_fields
 from evenhand.core.text import as_text, shorten
 from evenhand.data.chats.conversations import conversation_in, is_conversation, split_conversation
 from evenhand.data.chats.transcripts import numbered
+from evenhand.data.images.marking import CaseImage, ImageMarker, ImageRules, may_hold_image, restored
 from evenhand.data.values import readable, to_builtin
 
 FIELDS = ("output", "input", "context", "expected", "trajectory")
@@ -24,7 +26,8 @@ TRIAL = "trial"
 class Case:
     """One row to judge: an output, the input that led to it, and any other columns.
 
-    Values are as the user gave them, except that secrets are hidden. None means that a value is absent.
+    Values are as the user gave them, except that secrets are hidden and a mark stands for each image. None means that a
+    value is absent.
 
     Attributes:
         output: What is judged.
@@ -42,6 +45,7 @@ class Case:
         fault: Why the case cannot be judged, when the user asked for such rows to be let through.
         metric_faults: The same for single metrics, by their names. The other metrics still judge the case.
         failure: Why the case's target gave no output. The case then gets the lowest score.
+        images: The images that its marks stand for, and those that came beside the input.
     """
 
     output: Any = None
@@ -59,6 +63,7 @@ class Case:
     trial: str | int | None = None
     metric_faults: Mapping[str, str] | None = field(default=None, repr=False)
     has_own_id: bool = field(default=False, repr=False, compare=False)
+    images: tuple[CaseImage, ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         hide_fields(self, _USERS_FIELDS)
@@ -74,6 +79,7 @@ class Case:
         *,
         metadata: Mapping[str, Any] | None = None,
         expected_tools: Any = None,
+        images: Any = None,
     ) -> "Case":
         """Make a case from a call's arguments, with NumPy, pandas and Polars values turned into plain ones.
 
@@ -85,11 +91,12 @@ class Case:
             trajectory: The messages and tool calls that led to the output.
             metadata: Any further columns.
             expected_tools: The tool calls that should have been made. They become a further column.
+            images: The images that go with the input. They become a further column too.
         """
         columns = dict(metadata or {})
         if expected_tools is not None:
             columns["expected_tools"] = expected_tools
-        return cls(
+        case = cls(
             output=to_builtin(output),
             input=to_builtin(input),
             context=to_builtin(context),
@@ -98,6 +105,72 @@ class Case:
             metadata=to_builtin(columns),
             trial=as_trial(columns.get(TRIAL)),
         )
+        return case.with_images_marked(to_builtin(images))
+
+    def with_images_marked(self, images: Any = None) -> "Case":
+        """Return the case with a mark for each image in a call's arguments. No path in its output is opened.
+
+        Args:
+            images: Any further images, which go with the input.
+        """
+        if images is None and not may_hold_image([*map(self.column, FIELDS), *self.metadata.values()]):
+            return self
+        marker = ImageMarker(ImageRules.for_arguments())
+        beside_input = {} if images is None else {"images": marker.column(images)}
+        fields = {name: marker.marked(self.column(name), opens_paths=name != "output") for name in FIELDS}
+        metadata = {name: marker.marked(value) for name, value in self.metadata.items()}
+        return replace(self, **fields, metadata=metadata | beside_input, images=(*self.images, *marker.images))
+
+    def as_given(self, *, as_text: bool = False) -> "Case":
+        """Return the case with each image back in its place, for the user's own code or files.
+
+        Args:
+            as_text: Give a data URL in place of bytes, as a file of rows needs.
+        """
+        if not self.images:
+            return self
+        fields = {name: self.restored(self.column(name), as_text=as_text) for name in (*FIELDS, "system")}
+        return replace(self, **fields, metadata=self.metadata_as_given(as_text=as_text), images=())
+
+    def restored(self, value: Any, *, as_text: bool = False) -> Any:
+        """Return one of its values, or anything made from them, with each image back in its place.
+
+        Args:
+            value: Text, or lists and dictionaries.
+            as_text: As for `as_given`.
+        """
+        # An image may be both in the column and in a message, in two forms. The column's come first.
+        return restored(value, reversed(self.images), as_text=as_text)
+
+    def metadata_as_given(self, *, as_text: bool = True) -> Mapping[str, Any]:
+        """Return `metadata` with each image back in its place.
+
+        Args:
+            as_text: As for `as_given`.
+        """
+        return restored(dict(self.metadata), self.images, as_text=as_text) if self.images else self.metadata
+
+    @property
+    def beside_input(self) -> str:
+        """The marks of the images that came beside the input, a line each. It is empty if there are none."""
+        return "\n".join(each.mark for each in self.images if each.in_column and not each.fault)
+
+    def images_in(self, *names: str) -> list[Image]:
+        """Return the images that a model is sent with the case: those beside its input, and those in some columns.
+
+        Args:
+            *names: The fields and other columns. By default they are all the fields.
+
+        Raises:
+            InputError: If one of them is missing, damaged or too large.
+        """
+        if not self.images:
+            return []
+        values = as_text([self.column(name) for name in names or (*FIELDS, "system")])
+        shown = {each.mark: each for each in self.images if each.in_column or each.mark in values}
+        if fault := next((each.fault for each in shown.values() if each.fault), None):
+            raise InputError(fault)
+        return [each.image for each in shown.values() if each.image]
 
     @property
     def prompt(self) -> str:
@@ -186,6 +259,7 @@ class Case:
             raise InputError("A comparison needs two outputs, and one is missing.")
         for name in ("output", *PROMPT_FIELDS, "trajectory"):
             self.text(name)
+        self.images_in()
 
     def key(self, name: str) -> str:
         """Return a field as the text that ids are made from.
@@ -198,10 +272,16 @@ class Case:
         """
         value = self.column(name)
         if isinstance(value, str) and value.strip():
-            return value
-        if is_conversation(value) and len(value) > 1:
-            return as_text(value)
-        return self.shown(name)
+            key = value
+        elif is_conversation(value) and len(value) > 1:
+            key = as_text(value)
+        else:
+            key = self.shown(name)
+        return self._with_images(key) if name == "input" else key
+
+    def _with_images(self, input_key: str) -> str:
+        """The same words about another image are another input."""
+        return f"{input_key}\n{self.beside_input}".strip("\n") if self.images and self.beside_input else input_key
 
     def shown(self, name: str) -> str:
         """Return a field or another column as text for a report, even if a judge could not read it.
@@ -245,7 +325,7 @@ class Pair:
         hide_fields(self, ("criteria",))
 
     @classmethod
-    def of(cls, question: Any, output_a: Any, output_b: Any, criteria: str | None = None) -> "Pair":
+    def of(cls, question: Any, output_a: Any, output_b: Any, criteria: str | None = None, images: Any = None) -> "Pair":
         """Make a pair from a call's arguments, and check that a judge can read both sides.
 
         Args:
@@ -253,8 +333,10 @@ class Pair:
             output_a: The first output.
             output_b: The second output.
             criteria: What the judge should prefer.
+            images: The images that go with the question.
         """
-        pair = cls(a=Case.of(output_a, question), b=Case.of(output_b, question), criteria=criteria)
+        a, b = (Case.of(output, question, images=images) for output in (output_a, output_b))
+        pair = cls(a=a, b=b, criteria=criteria)
         pair.a.check_comparable()
         pair.b.check_comparable()
         return pair
@@ -297,6 +379,10 @@ class Pair:
         steps_a = None if self.a.is_conversation else self.a.trajectory
         steps_b = None if self.b.is_conversation else self.b.trajectory
         return steps_a, steps_b
+
+    def images_in(self) -> list[Image]:
+        """Return the images that a judge is sent with the pair, each once."""
+        return list(dict.fromkeys([*self.a.images_in(), *self.b.images_in()]))
 
     def swapped(self) -> "Pair":
         """Return the pair with its sides exchanged."""

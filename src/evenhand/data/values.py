@@ -6,14 +6,14 @@ from typing import Any
 
 from evenhand.core.advice import field_option
 from evenhand.core.errors import InputError
-from evenhand.data.chats.attachments import data_text
+from evenhand.data.chats.attachments import attachment_in_data, data_text
 from evenhand.data.chats.content import CITATION_KEYS, REASONING_TYPES, known_part
 from evenhand.data.chats.conversations import conversation_in, final_answer, is_conversation, role_of
 from evenhand.data.chats.frameworks import in_reply, with_roles
 from evenhand.data.chats.keys import Keys, unpacked
 from evenhand.data.chats.messages import answer_text
 from evenhand.data.chats.parsing import CALL_KEYS, CONTENT_KEYS, ROLES, is_item, parse_messages, parse_step
-from evenhand.data.chats.parts import ChatStep, ReasoningPart, TextPart, without_parts
+from evenhand.data.chats.parts import ChatStep, ImagePart, ReasoningPart, TextPart, without_parts
 from evenhand.data.chats.thinking import without_thinking
 from evenhand.data.chats.tools import TEXT_TYPES
 from evenhand.data.chats.transcripts import transcript_of
@@ -116,7 +116,7 @@ def _is_surely_a_part(value: Any) -> bool:
     if keys.type in REASONING_TYPES:
         return keys.has("thinking", "signature", "data", "reasoning", "summary")
     if keys.type not in TEXT_TYPES or not keys.has("text"):
-        return keys.type == "tooluse" and keys.has("input")
+        return isinstance(attachment_in_data(value), ImagePart) or (keys.type == "tooluse" and keys.has("input"))
     parts = known_part(unpacked(value), "assistant") or ()
     return all(isinstance(part, TextPart) and part.details.keys() <= set(CITATION_KEYS) for part in parts)
 

@@ -39,6 +39,7 @@ class CheckOptions(TypedDict, total=False):
     expected: Any
     trajectory: Any
     expected_tools: Any
+    images: Any
     metadata: Mapping[str, Any] | None
     judge: JudgeLike | None
     threshold: float | None
@@ -60,6 +61,7 @@ async def _check_output(metric: MetricLike, output: Any, options: CheckOptions, 
         trajectory=options.get("trajectory"),
         metadata=options.get("metadata"),
         expected_tools=options.get("expected_tools"),
+        images=options.get("images"),
     )
     result = await scorer.score_and_record(case, options.get("name"), asserted=asserted)
     if result.score is None:
@@ -150,6 +152,7 @@ class Checker:
                 expected: A reference answer.
                 trajectory: The messages and tool calls that led to the output.
                 expected_tools: The tool calls that should have been made, for `tool_correctness`.
+                images: The images that go with the input: paths, data URLs, https URLs or bytes.
                 metadata: Further columns, for a metric to read or for a report to slice by.
                 judge: A judge or its name. By default it is the judge in the settings.
                 threshold: The pass mark, from 0 to 1.
@@ -200,6 +203,7 @@ class Checker:
         winner: str | Sequence[str] = "a",
         judge: JudgeLike | None = None,
         criteria: str | None = None,
+        images: Any = None,
         metadata: Mapping[str, Any] | None = None,
         name: str | None = None,
     ) -> Comparison:
@@ -212,6 +216,7 @@ class Checker:
             winner: The verdict that passes, "a", "b" or "tie", or several, as in `("a", "tie")` for "no worse than b".
             judge: A judge, its name or a function. By default it is the judge in the settings.
             criteria: What makes one output better, in place of the usual criteria.
+            images: The images that go with the question.
             metadata: Further columns, for a report to slice by.
             name: What pairs the check with the baseline, in place of its position in the test.
         """
@@ -219,7 +224,7 @@ class Checker:
         if not wanted or not set(wanted) <= set(Winner):
             raise InputError(f'winner must be "a", "b", "tie" or a list of them, not {winner!r}.')
         chosen_judge = resolve_judge(judge)
-        pair = Pair.of(question, output_a, output_b, criteria)
+        pair = Pair.of(question, output_a, output_b, criteria, images)
         pair = replace(pair, a=replace(pair.a, metadata=to_builtin(dict(metadata or {}))))
         comparison = await chosen_judge.compare_and_record(pair, wanted, name)
         if comparison.winner is None:

@@ -14,6 +14,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from evenhand.core.figures import format_figure
+from evenhand.core.images import without_images
 from evenhand.core.text import as_text, printable
 from evenhand.report import charts
 from evenhand.report.images import PageImages
@@ -94,6 +95,7 @@ def _environment() -> Environment:
     environment.filters |= {
         "figure": format_figure,
         "text": as_text,
+        "without_images": without_images,
         "text_form": text_form,
         "kind": lambda block: type(block).__name__,
     }

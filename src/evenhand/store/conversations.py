@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from evenhand.core.errors import InputError
+from evenhand.core.images import Image, digests_in
 from evenhand.core.secrets import hide
 from evenhand.data.chats.messages import MAX_MESSAGES
 from evenhand.store.conversation_record import (
@@ -25,6 +26,8 @@ from evenhand.store.conversation_record import (
     now,
 )
 from evenhand.store.database import Database, await_write
+from evenhand.store.images import find_images, save_images
+from evenhand.store.texts import sweep_unused_images
 
 T = TypeVar("T")
 
@@ -97,6 +100,13 @@ class ConversationStore:
             tables[table] = other.database.read(f"SELECT * FROM {table} WHERE conversation = ?", [id])
         tables["checklists"] = other.database.read("SELECT * FROM checklists")
         self.database.write(partial(_insert_copies, tables)).result()
+        if images := other.images_in(other.load_turns(id).turns):
+            self.database.write(lambda db: save_images(db, images)).result()
+
+    def images_in(self, turns: Iterable[Turn]) -> list[Image]:
+        """Return the stored images that some turns mark."""
+        digests = [digest for turn in turns for digest in digests_in(turn.text)]
+        return list(find_images(self.database, digests).values()) if digests else []
 
     def load_turns(self, id: str) -> ConversationRecord:
         """Return a record that holds only the conversation's turns."""
@@ -109,8 +119,10 @@ class ConversationStore:
         """
         return _record_from(id, self.database.read(_select_parts(_SELECT), [id]))
 
-    async def add_turn(self, id: str, checklist: tuple[str, str], turn: int | None, role: str, text: str) -> AddedTurn:
-        """Store one message under its number or, with no number, as the next turn."""
+    async def add_turn(
+        self, id: str, checklist: tuple[str, str], turn: int | None, role: str, text: str, images: Sequence[Image] = ()
+    ) -> AddedTurn:
+        """Store one message under its number or, with no number, as the next turn. `images` are those it marks."""
 
         def change(db: sqlite3.Connection) -> AddedTurn:
             # This is read first, so that the caller sees which checklist was in use until now.
@@ -118,6 +130,7 @@ class ConversationStore:
             _use_checklist(db, id, checklist)
             number = _next_turn(db, id) if turn is None else turn
             is_new = _insert_turn(db, id, Turn(number, role, text))
+            save_images(db, images)
             ready = _ready_turns(db, id, number, is_new=is_new)
             scopes = {*map(str, ready), *(fact.scope for fact in record.facts)}
             recent = _record_from(id, [*_turn_rows_with_context(db, id, ready), *_answer_rows(db, id, scopes)])
@@ -126,13 +139,16 @@ class ConversationStore:
 
         return await self._write(change)
 
-    async def add_turns(self, id: str, checklist: tuple[str, str], turns: Iterable[Turn]) -> None:
-        """Store several numbered messages, and note the checklist as the one last used."""
+    async def add_turns(
+        self, id: str, checklist: tuple[str, str], turns: Iterable[Turn], images: Sequence[Image] = ()
+    ) -> None:
+        """Store several numbered messages with their images, and note the checklist as the one last used."""
 
         def change(db: sqlite3.Connection) -> None:
             _use_checklist(db, id, checklist)
             for turn in turns:
                 _insert_turn(db, id, turn)
+            save_images(db, images)
 
         await self._write(change)
 
@@ -206,12 +222,16 @@ class ConversationStore:
         return stored
 
     async def merge(
-        self, id: str, checklists: Mapping[str, str], combine: Callable[[ConversationRecord], ConversationRecord]
+        self,
+        id: str,
+        checklists: Mapping[str, str],
+        combine: Callable[[ConversationRecord], ConversationRecord],
+        images: Sequence[Image] = (),
     ) -> ConversationRecord:
         """Replace a record by what `combine` makes of it, and return that. If `combine` raises, nothing changes.
 
         The new record must have all the old one's turns, and start with its facts and its grades. `checklists` has the
-        JSON, by fingerprint, of each checklist that it refers to.
+        JSON, by fingerprint, of each checklist that it refers to, and `images` the images that its turns mark.
         """
 
         def change(db: sqlite3.Connection) -> ConversationRecord:
@@ -227,6 +247,7 @@ class ConversationStore:
             )
             turn_rows = [[id, turn.turn, turn.role, turn.text] for turn in new.turns]
             db.executemany("INSERT OR IGNORE INTO turns VALUES (?, ?, ?, ?)", turn_rows)
+            save_images(db, images)
             _replace_answered(db, id, new)
             _insert_facts(db, id, new.facts[len(old.facts) :])
             _insert_judgments(db, id, new.judgments)
@@ -238,8 +259,12 @@ class ConversationStore:
 
     def forget(self, ids: Iterable[str]) -> None:
         """Delete records, and rewrite the database file so that none of their text is left in it."""
-        sql = "DELETE FROM conversations WHERE id = ?"
-        self.database.write(lambda db: db.executemany(sql, [[id] for id in ids])).result()
+
+        def change(db: sqlite3.Connection) -> None:
+            db.executemany("DELETE FROM conversations WHERE id = ?", [[id] for id in ids])
+            sweep_unused_images(db)
+
+        self.database.write(change).result()
         self.database.shrink()  # Zeroing deleted rows misses the copies left behind when pages were split.
 
     async def _write(self, change: Callable[[sqlite3.Connection], T]) -> T:

@@ -62,9 +62,9 @@ def test_a_phones_photograph_and_a_pillow_image_are_taken():
 @pytest.mark.parametrize(
     ("source", "cause"),
     [
-        ("photos/blue.png", r"the image 'photos/blue.png' is not in .*data. If it is in another folder"),
+        ("photos/blue.png", r"the image 'photos/blue.png' is not in .*data. To allow another folder"),
         ("photos", "is not in"),
-        ("../outside.png", "is outside .*data, so it was not opened. Allow its folder with `image_folder=`"),
+        ("../outside.png", "is outside .*data, so it was not opened. To allow another folder, add `image_folder=`"),
         ("../absent.png", "is outside"),
         ("a\0b", "is not a path"),
         (b"", "is empty"),

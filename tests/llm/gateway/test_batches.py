@@ -12,6 +12,7 @@ from evenhand.llm.providers import batches
 from evenhand.store.database import Database
 from evenhand.store.records import FILE_NAME, MIGRATIONS
 from harness.batches import BatchDesk
+from harness.pictures import data_url, noise
 from harness.server import Server, agreeable, error, thinker
 from tests.support.isolation import loopback_only  # noqa: F401
 from tests.support.signals import KILL
@@ -246,3 +247,17 @@ def test_a_batch_whose_prompts_were_reworded_since_is_kept_for_the_first_release
         assert kept.execute("PRAGMA user_version").fetchone() == (3,)
         assert kept.execute("SELECT * FROM batches").fetchall() == [row]
     assert (scores(cli(*command("gpt-4o"))), len(desk.jobs)) == (ALL, 2)
+
+
+def test_images_go_in_a_batch_and_its_reservation_covers_them(cli, desk, any_judge, project):
+    images = [noise(seed, side=12) for seed in range(6)]
+    rows = ({"output": str(n), "image": data_url(image)} for n, image in enumerate(images))
+    (project / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    most = cli(*command(any_judge, "--dry-run")).json["at_most"]
+    ran = cli(*command(any_judge, "--budget", most * 1.01))
+    assert (ran.code, scores(ran)) == (0, ALL)
+    assert {int(call.section("output")): call.images for call in desk.server.calls} == {
+        n: [image] for n, image in enumerate(images)
+    }
+    assert desk.server.bill == pytest.approx(ran.json["usage"]["spent"])
+    assert desk.server.bill <= most

@@ -19,6 +19,7 @@ import evenhand
 from evenhand.core.calls import CallFailed, Message, Provider, Remedy, Reply, Request
 from evenhand.llm.gateway import blocking
 from evenhand.llm.providers.ray import RayTransport, private_ray
+from harness.pictures import picture
 from harness.server import Say, error
 
 ROOT = str(Path(__file__).resolve().parents[3])
@@ -95,6 +96,13 @@ def test_an_address_with_no_cluster_is_refused_at_once(cli):
         deaf.bind(("127.0.0.1", 0))
         ran = cli("rank", "answers.csv", "--judge", "local", "--ray", f"127.0.0.1:{deaf.getsockname()[1]}")
     assert (ran.code, "Cannot reach the Ray cluster at 127.0.0.1" in ran.err) == (2, True)
+
+
+def test_a_worker_sends_an_image(cluster, server, any_judge):
+    Path("boat.png").write_bytes(picture())
+    with evenhand.run(ray=cluster.address):
+        assert evenhand.score("answer_relevance", "Red.", "Which?", images=["boat.png"], judge=any_judge).score == 0.8
+    assert [call.images for call in server.calls] == [[picture()]]
 
 
 def test_both_nodes_work_and_each_keeps_its_provider(transport):

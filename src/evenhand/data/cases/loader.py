@@ -13,6 +13,7 @@ from evenhand.core.errors import InputError, unknown_name
 from evenhand.core.text import as_text
 from evenhand.data.case import FIELDS, TRIAL, Case, as_trial
 from evenhand.data.cases import shapes
+from evenhand.data.cases.images import RowImages
 from evenhand.data.cases.shapes import OutputShape, PairShape, WideShape
 from evenhand.data.cases.wide import model_columns
 from evenhand.data.chats.conversations import (
@@ -96,6 +97,7 @@ class Cases:
             self._model_columns, self.notes = model_columns(self.rows, models or ())
             self.shape = WideShape(self._model_columns)
         self._trial_column = self._find_trial_column()
+        self._images = RowImages(self.rows, needs, self._model_columns, reading)
         for name in needs:
             if name not in _ALL_FIELDS:
                 self.column(name)  # This raises if there is no such column.
@@ -129,7 +131,7 @@ class Cases:
             if only is not None and row.place not in only:
                 continue
             if "messages" in self._needs and not ("id" in self.rows.fields and row.text("id")):
-                id: str | int = _conversation_id(row, conversations_seen)
+                id: str | int = _conversation_id(self._graded_messages(row), conversations_seen)
             else:
                 id = _id_in(row, position)
             try:
@@ -139,6 +141,7 @@ class Cases:
                 bare = replace(bare, trial=self._trial_in(row))
                 cases = [self._refuse(row, replace(bare, model=model), error) for model in self.shape.models(row)]
             yield row, [self._checked(row, case, checks_to_run) for case in cases]
+        self._images.warn_of_omitted()
 
     def check(self, *checks: CaseCheck, by_metric: Mapping[str, CaseCheck] | None = None) -> int:
         """Read and check every case, before any is paid for, and return how many there are.
@@ -236,7 +239,8 @@ class Cases:
 
         messages = row.structured("messages") if "messages" in fields else None
         if "messages" in self._needs:  # Its roles may be the checklist's own, so it is not split.
-            return [replace(Case(**shared), trajectory=conversation_in(messages) or messages, model=row.text("model"))]
+            case, messages = self._images.marked(row, Case(**shared), messages)
+            return [replace(case, trajectory=conversation_in(messages) or messages, model=row.text("model"))]
         if messages is not None and conversation_in(messages) is None:
             if self.shape == OutputShape() and not row.has("output"):
                 refuse_unanswered(messages)
@@ -247,11 +251,17 @@ class Cases:
         for model, output in self.shape.outputs(row):
             if model:
                 model = normalize("NFC", model)
-            cases.append(self._with_conversation(Case(output=output, model=model, **shared), messages))
+            case, marked_messages = self._images.marked(row, Case(output=output, model=model, **shared), messages)
+            cases.append(self._with_conversation(case, marked_messages))
         if self._skip_blanks:
             return [case for case in cases if not case.blank]
         self._refuse_stray_note(row, cases)
         return cases
+
+    def _graded_messages(self, row: Row) -> Any:
+        """Return all that tells a conversation from another. That includes its images' bytes, but not their paths."""
+        case, messages = self._images.marked(row, Case(metadata=row.others()), row.structured("messages"))
+        return [case.beside_input, messages] if case.beside_input else messages
 
     def _refuse_stray_note(self, row: Row, cases: Sequence[Case]) -> None:
         """Raise `InputError` for a row with no id, input or output. It is probably a note under the table."""
@@ -358,12 +368,12 @@ def _input_columns(dataset: Dataset, shape: OutputShape, ranking: bool) -> list[
     return ["input"]
 
 
-def _conversation_id(row: Row, seen: Counter[str]) -> str:
+def _conversation_id(messages: Any, seen: Counter[str]) -> str:
     """Make an id from a conversation's content. Equal conversations are numbered, with the counts in `seen`.
 
     The id names a lasting record, so it cannot be the row's position.
     """
-    content = json.dumps(row.structured("messages"), sort_keys=True, default=str)
+    content = json.dumps(messages, sort_keys=True, default=str)
     digest = hashlib.sha256(content.encode()).hexdigest()[:16]
     seen[digest] += 1
     if seen[digest] == 1:

@@ -21,7 +21,7 @@ _METADATA_NAME = re.compile(
     r"ms|token|length)s?"
     r"|(#|no\.?|nr|row|key|slug|title|domain|subset|split|dataset|source|task|level|language|lang|created|updated|"
     r"author|owner|reviewer|team|priority|link|meta|context|input|instruction|question|query|system|criteria|"
-    r"rubric|reference|expected|gold|target|temperature|seed|trial)s?"
+    r"rubric|reference|expected|gold|target|temperature|seed|image|trial)s?"
     r"|(system|reference|expected|gold|correct|ideal)[\s_-]?(prompt|answer|output|response)s?"
     r"|(prompt|question|case|row)id",
     re.IGNORECASE,

@@ -5,13 +5,14 @@ import re
 from typing import Any
 
 from evenhand.core.errors import InputError
+from evenhand.core.images import MARK_OR_NOTE
 from evenhand.core.text import as_json, json_form
 from evenhand.data.chats.keys import Keys
 from evenhand.data.chats.parts import ImagePart, TextPart, UnreadablePart
 
 Attachment = ImagePart | UnreadablePart
 
-HOLDS_AN_IMAGE = "it holds an image, and a judge reads only text. Leave that part out."
+HOLDS_AN_IMAGE = "it holds an image that cannot be sent, as it has no path, URL or bytes. Give the image itself."
 _MEDIUM_OF_TYPE = {
     **dict.fromkeys(("image", "imageurl", "inputimage", "outputimage", "computerscreenshot"), "image"),
     **dict.fromkeys(("audio", "audiourl", "inputaudio", "outputaudio"), "audio"),
@@ -26,7 +27,7 @@ _WRAPPERS = ("imageurl", "image", "inputaudio", "audio", "video", "document", "f
 _DATA_KEYS = ("data", "base64", "bytes", "filedata")
 _ADDRESS_KEYS = ("url", "imageurl", "uri", "fileuri", "path", "image")
 _DATA_URL = re.compile(r"data:([\w.+/-]*)[\w;=.-]{0,60};base64,")
-_MARKDOWN_IMAGE = re.compile(r"!\[([^\[\]]*+)\]\((data:[\w.+/-]*;base64,[\w+/=\s-]*+)(?:\"[^\"\n]*+\")?\)")
+MARKDOWN_IMAGE = re.compile(r"!\[([^\[\]]*+)\]\((data:[\w.+/-]*;base64,[\w+/=\s-]*+)(?:\"[^\"\n]*+\")?\)")
 _BASE64_STARTS = {"iVBORw0KGgo": "image/png", "/9j/": "image/jpeg", "R0lGOD": "image/gif", "UklGR": "image/webp"}
 _URL_SAFE_TO_STANDARD = str.maketrans("-_", "+/")
 
@@ -79,16 +80,19 @@ def text_and_attachments(text: str) -> list[TextPart | Attachment]:
         return [TextPart(text)]
     parts: list[TextPart | Attachment] = []
     start = 0
-    for image in _MARKDOWN_IMAGE.finditer(text):
+    for image in MARKDOWN_IMAGE.finditer(text):
         parts += [TextPart(text[start : image.start()] + image[1]), _from_data_url(image[2].strip())]
         start = image.end()
     parts.append(TextPart(text[start:]))
     return [part for part in parts if part != TextPart("")]
 
 
-def refusal_of(attachment: Attachment) -> InputError:
-    """Return the error for an attachment that is where only text can be read."""
-    return InputError(HOLDS_AN_IMAGE if isinstance(attachment, ImagePart) else attachment.cause)
+def mark_of_attachment(attachment: Attachment) -> str:
+    """Return the mark that data/images/ has put in place of an image. Any other attachment raises `InputError`."""
+    source = attachment.source if isinstance(attachment, ImagePart) else None
+    if isinstance(source, str) and (mark := MARK_OR_NOTE.search(source)):
+        return mark[0]
+    raise InputError(HOLDS_AN_IMAGE if isinstance(attachment, ImagePart) else attachment.cause)
 
 
 def as_data(value: Any) -> Any:
@@ -102,7 +106,7 @@ def as_data(value: Any) -> Any:
 
 
 def data_text(value: Any) -> str:
-    """Return text as it is and other data as JSON, or raise `InputError` if it holds an attachment."""
+    """Return text as it is and other data as JSON, or raise `InputError` for an attachment with no mark."""
     if isinstance(value, str) and ";base64," not in value:
         return value
     data = value if isinstance(value, str) else as_data(value)
@@ -110,7 +114,7 @@ def data_text(value: Any) -> str:
     while waiting:
         each = waiting.pop()
         if attachment := attachment_in_data(each):
-            raise refusal_of(attachment)
+            mark_of_attachment(attachment)
         if isinstance(each, dict):
             waiting += each.values()
         elif isinstance(each, list):

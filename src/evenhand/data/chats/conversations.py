@@ -98,7 +98,7 @@ def _system_and_input(messages: list[Any]) -> tuple[str | None, Any]:
     system = None
     if messages and role_of(messages[0]) == "system":
         system, messages = answer_text(parse_step(messages[0])), messages[1:]
-    if len(messages) == 1 and role_of(messages[0]) == "user":
+    if len(messages) == 1 and role_of(messages[0]) == "user" and not _has_image(messages[0]):
         with suppress(InputError):
             match only_messages(parse_step(messages[0])):
                 case [asked] if not asked.results:
@@ -106,6 +106,13 @@ def _system_and_input(messages: list[Any]) -> tuple[str | None, Any]:
                 case [ChatMessage(role="system") as instructions, asked] if system is None:
                     return message_text(instructions), message_text(asked)
     return system, messages or None
+
+
+def _has_image(message: Any) -> bool:
+    """A message with an image stays whole, so that the user's own code is given it as it came."""
+    with suppress(InputError):
+        return any(each.images for each in only_messages(parse_step(message)))
+    return False
 
 
 def place_of_output(messages: Any, output: Any) -> int | None:
@@ -176,7 +183,7 @@ def _is_only_reasoning(message: Any) -> bool:
 def _answer(message: Any) -> Any:
     """Return a message's text. If that cannot be read the message stays whole, to be refused if a judge needs it."""
     try:
-        return answer_text(parse_step(message))
+        return [message] if _has_image(message) else answer_text(parse_step(message))
     except InputError:
         return [message]
 

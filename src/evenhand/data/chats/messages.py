@@ -6,7 +6,7 @@ from typing import Any
 
 from evenhand.core.errors import InputError, unknown_name
 from evenhand.core.text import as_text, shorten
-from evenhand.data.chats.attachments import refusal_of
+from evenhand.data.chats.attachments import mark_of_attachment
 from evenhand.data.chats.keys import Keys, folded
 from evenhand.data.chats.parsing import NOTE, ROLES, is_item, parse_step, stated_role, usual_role
 from evenhand.data.chats.parts import (
@@ -46,9 +46,10 @@ def message_text(message: ChatMessage, *, with_results: bool = False) -> str:
             case ToolResultPart() if with_results or message.role == "tool":
                 texts.append(result_text(part))
             case ToolResultPart():
-                result_text(part)  # An image in it must not be dropped in silence.
+                # An image in it must not be dropped in silence.
+                texts += [mark_of_attachment(each) for each in part.content if not isinstance(each, TextPart)]
             case ImagePart() | UnreadablePart():
-                raise refusal_of(part)
+                texts.append(mark_of_attachment(part))
     return "\n".join(filter(None, texts))
 
 
@@ -123,6 +124,20 @@ def read_messages(messages: Any, roles: Collection[str]) -> list[tuple[str, str]
         except InputError as error:
             raise InputError(f"message {place}: {error}") from None
     return read
+
+
+def with_images_first(messages: Sequence[tuple[str, str]], marks: str) -> list[tuple[str, str]]:
+    """Put the marks of the images that came beside a conversation at the start of the user's first message.
+
+    A mark that a message has already is not repeated.
+    """
+    with_images = list(messages)
+    if unseen := [mark for mark in marks.splitlines() if not any(mark in text for _, text in messages)]:
+        speakers = [place for place, (role, _) in enumerate(messages) if role != "system"] or [0]
+        first = next((place for place in speakers if messages[place][0] == "user"), speakers[0])
+        role, text = messages[first]
+        with_images[first] = role, "\n".join([*unseen, text]).rstrip()
+    return with_images
 
 
 def read_message(message: Any, roles: Collection[str]) -> tuple[str, str]:

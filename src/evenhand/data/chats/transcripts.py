@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from evenhand.core.text import as_json
-from evenhand.data.chats.attachments import data_text, refusal_of
+from evenhand.data.chats.attachments import data_text, mark_of_attachment
 from evenhand.data.chats.parsing import parse_messages
 from evenhand.data.chats.parts import (
     ChatMessage,
@@ -60,9 +60,7 @@ def result_text(result: ToolResultPart) -> str:
 
 def _texts_in(result: ToolResultPart) -> Iterator[str]:
     for part in result.content:
-        if not isinstance(part, TextPart):
-            raise refusal_of(part)
-        yield part.text
+        yield part.text if isinstance(part, TextPart) else mark_of_attachment(part)
 
 
 class _Transcript:
@@ -95,7 +93,7 @@ class _Transcript:
                 case ToolResultPart():
                     self._add_result(part)
                 case ImagePart() | UnreadablePart():
-                    raise refusal_of(part)
+                    self._add_words(message.role, "shows", mark_of_attachment(part), {})
             details = {}
 
     def _add_words(self, role: str, verb: str, text: str, details: Details) -> None:

@@ -10,6 +10,7 @@ from evenhand.data.files.source import SourceFile
 from evenhand.data.values import to_builtin
 
 BATCH_ROWS = 1000
+BATCH_BYTES = 16_000_000
 
 
 @runtime_checkable
@@ -47,8 +48,10 @@ def read_parquet(file: SourceFile) -> Sheet:
 
     def rows() -> Iterator[tuple[Any, ...]]:
         try:
-            with parquet.ParquetFile(path) as table:
-                for batch in table.iter_batches(BATCH_ROWS):
+            # Rows that hold images are large, so neither a row group nor a thousand of them may fit in memory.
+            with parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as table:
+                row_bytes = 1 + path.stat().st_size // max(1, table.metadata.num_rows)
+                for batch in table.iter_batches(min(BATCH_ROWS, 1 + BATCH_BYTES // row_bytes)):
                     yield from _arrow_rows(batch)
         except (ArrowException, OSError) as error:
             raise InputError(f"{path} cannot be read as Parquet: {error}") from None

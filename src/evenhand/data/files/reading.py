@@ -41,6 +41,10 @@ class ReadOptions(TypedDict, total=False):
     """Whether a row that cannot be judged is left unscored, and counts against coverage, instead of being an error."""
     blanks: Literal["judge", "skip"]
     """Whether a blank output is judged as a failure, or is skipped as if its row were absent."""
+    images: Literal["send", "omit"]
+    """Whether a row's images are sent to judges and model targets, or a note is sent in place of each."""
+    image_folder: str | PathLike[str] | None
+    """A folder in which an image's path may be, besides the file's own."""
 
 
 class Dataset:

@@ -1,1 +1,1 @@
-"""Users' images: opening and checking them (`opening`), and taking them out of a case's values (`attachments`)."""
+"""Users' images. `marking.py` puts a mark in place of each one in a value, once `opening.py` has opened it."""

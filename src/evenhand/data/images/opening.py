@@ -75,6 +75,8 @@ class ImageOpener:
     """Whether the paths are the caller's own, and not a file's or a model's."""
     spool: Spool | None = None
     """Where to keep the bytes that have no file of their own. Without one, they stay in memory."""
+    advice: str | None = None
+    """What to do about a path that is not in the `folders`. By default, it is to name another folder."""
 
     def open(self, source: object) -> Image:
         """Return a checked image, or raise an `InputError` that names it and says what is wrong."""
@@ -114,8 +116,7 @@ class ImageOpener:
         """Return the real path of a file that may be read. Links are followed first, so none can lead out."""
         if not self.folders:
             raise InputError(
-                "is a path, and a path in a target's output or in a message given in code is never opened. "
-                "Give the image's bytes or a data URL."
+                "is a path, and a path in a target's output is never opened. Give the image's bytes or a data URL."
             )
         try:
             spellings = dict.fromkeys([given, given.replace("\\", "/")])  # A file may have been made on Windows.
@@ -127,12 +128,12 @@ class ImageOpener:
         if found:
             return found
         folders = listed(map(str, self.folders), longest=200)
-        naming = as_typed("--image-folder FOLDER", "image_folder=")
+        advice = self.advice or f"To allow another folder, add {as_typed('--image-folder FOLDER', 'image_folder=')}."
         if paths[0] not in allowed:
-            raise InputError(f"is outside {folders}, so it was not opened. Allow its folder with {naming}.")
+            raise InputError(f"is outside {folders}, so it was not opened. {advice}")
         if Path(given).is_absolute():
             raise InputError("is missing.")
-        raise InputError(f"is not in {folders}. If it is in another folder, name that with {naming}.")
+        raise InputError(f"is not in {folders}. {advice}")
 
 
 def describe(source: object) -> str:

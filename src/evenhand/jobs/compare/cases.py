@@ -119,18 +119,18 @@ class ComparedCase:
             {
                 "id": question.id,
                 **({} if question.trial is None else {"trial": question.trial}),
-                "input": question.input,
+                "input": question.restored(question.input, as_text=True),
                 "target": self.after.target,
                 "metric": metric,
                 "before": before,
                 "after": after,
                 "difference": changes.get(metric),
-                "output_before": self.before.value,
-                "output_after": self.after.value,
+                "output_before": self.before.case.restored(self.before.value, as_text=True),
+                "output_after": self.after.case.restored(self.after.value, as_text=True),
                 "reason": self.reason(metric),
                 "reason_before": next((old.reason for old, _ in self.results if old.metric == metric), None),
                 "error": self._error_in(metric),
-                "metadata": self.after.case.metadata,
+                "metadata": self.after.case.metadata_as_given(),
             }
             for metric, (before, after) in self.scores.items()
         ]

@@ -89,6 +89,8 @@ async def acompare_targets(
         encoding: The file's encoding, if it cannot be told.
         skip_invalid: Let a row that cannot be used count against coverage, instead of refusing the source.
         blanks: With "skip", a blank output is taken for an absent row.
+        images: With "omit", a note takes the place of each image.
+        image_folder: A folder in which an image's path may be, besides the file's own.
     """
     validate_max_drop(max_drop)
     validate_trials(trials, has_targets=targets is not None)
@@ -120,6 +122,8 @@ async def acompare_targets(
         runner = await TargetRunner.read(source, targets, found, by, trials, **reading)
     if len(runner.targets) < 2:
         raise InputError("A comparison needs at least two targets. The first is the baseline.")
+    if not reading.get("skip_invalid"):
+        runner.check_images([pair_judge, *(scorer.judge for scorer in scorers)])
     asked = pair_judge or next((each.judge for each in scorers if each.judge), None)
     if asked:
         warn_all(conflict_of_interest(asked, runner.models))

@@ -37,6 +37,8 @@ def sample_cases(
         encoding: The file's encoding, if it cannot be told.
         skip_invalid: Let a row that cannot be used count against coverage, instead of refusing the source.
         blanks: With "skip", a blank output is taken for an absent row.
+        images: With "omit", a note takes the place of each image.
+        image_folder: A folder in which an image's path may be, besides the file's own.
     """
     return comparison_pool(source, models or (), pairs=pairs, **reading).table(n, seed)
 

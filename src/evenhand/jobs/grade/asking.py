@@ -6,10 +6,11 @@ from typing import Any
 
 from evenhand.core.arguments import check_arguments
 from evenhand.core.errors import InputError, JudgeError
+from evenhand.core.images import Image
 from evenhand.core.outcomes import Planned, Unscored
-from evenhand.data.chats.messages import read_message
 from evenhand.jobs.grade.assessment import Assessment
 from evenhand.jobs.grade.history import cache_owner
+from evenhand.jobs.grade.images import GradedMessages
 from evenhand.jobs.grade.questions import TurnTask
 from evenhand.judging.checklists.checklist import MAX_ITEMS, Checklist, ChecklistItem, as_item
 from evenhand.judging.judges.base import Judge, JudgeLike
@@ -31,11 +32,13 @@ class TaskQuestion(Question[ChecklistAnswers]):
     task: ChecklistTask
     owner: str | None
     """The record whose deletion also deletes the cached replies."""
+    images: Sequence[Image] = ()
+    """The images that the task's turns may mark."""
     metric = ChecklistMetric()
 
     async def ask(self, voice: ModelJudge, sample: int) -> ChecklistAnswers | Planned:
         """Put the task to one model."""
-        return await self.task.ask(voice.model, sample, self.owner)
+        return await self.task.ask(voice.model.seeing(self.images), sample, self.owner)
 
     def combine(self, strategy: Strategy, seats: Sequence[ChecklistAnswers | None], judge: str) -> ChecklistAnswers:
         """Return a panel's vote on each item and dimension. A member that gave no answers abstains."""
@@ -55,13 +58,13 @@ def checklist_judge(given: JudgeLike | None) -> Judge:
 
 
 async def covered_in(
-    messages: Sequence[tuple[str, str]], checklist: Checklist, judge: Judge, id: str
+    graded: GradedMessages, checklist: Checklist, judge: Judge, id: str
 ) -> set[str] | Unscored | Planned:
     """Return the ids of the items that grading would find, from the very same requests, but record nothing."""
-    assessment = Assessment(ConversationRecord(id, turns=numbered_turns(messages, 1)), checklist)
+    assessment = Assessment(ConversationRecord(id, turns=numbered_turns(graded.messages, 1)), checklist)
     failure: Unscored | Planned | None = None
     for query in assessment.coverage_queries():
-        reply = await judge.decide(TaskQuestion(query.task, cache_owner(id)))
+        reply = await judge.decide(TaskQuestion(query.task, cache_owner(id), graded.images))
         if isinstance(reply, Planned):
             failure = reply
             continue
@@ -91,14 +94,14 @@ async def classify_topics_mentioned(
     items = _items_by_name(topics)
     if not isinstance(message, dict):
         message = {"role": "user", "content": message}
-    _, text = read_message(message, ())
+    [(_, text)], images = GradedMessages.of_one(message, ())
     if not items or not text.strip():
         return []
     turns = [Turn(1, "user", text)]
     if previous:
         turns.insert(0, Turn(0, "other", previous))
     task = TurnTask(turns, "user", items=list(items.values()))
-    reply = await checklist_judge(judge).decide(TaskQuestion(task, owner=None))
+    reply = await checklist_judge(judge).decide(TaskQuestion(task, owner=None, images=images))
     if isinstance(reply, Planned):
         return []
     if reply.error:

@@ -9,10 +9,11 @@ from evenhand.core.errors import InputError
 from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
 from evenhand.data.cases.slices import SliceColumns, SliceKey, Slicer
-from evenhand.data.chats.messages import read_messages
 from evenhand.data.files import ReadOptions, Source
+from evenhand.jobs.grade.asking import checklist_judge
 from evenhand.jobs.grade.cohort import GradeReference, Grades
 from evenhand.jobs.grade.grades import Grade
+from evenhand.jobs.grade.images import GradedMessages, check_seen
 from evenhand.jobs.grade.progress import GradingMethod
 from evenhand.jobs.grade.tracking import Conversation
 from evenhand.jobs.lifecycle import finish, job
@@ -48,11 +49,13 @@ async def agrade_file(
         encoding: The file's encoding, if it cannot be told.
         skip_invalid: Let a row that cannot be used count against coverage, instead of refusing the source.
         blanks: With "skip", a blank output is taken for an absent row.
+        images: With "omit", a note takes the place of each image.
+        image_folder: A folder in which an image's path may be, besides the file's own.
     """
     run = current_run()
     cases = Cases(source, ["messages"], **reading)
     slicer = Slicer.of(cases, by)
-    _check_cases(cases, slicer, checklist, id_prefix)
+    _check_cases(cases, slicer, checklist, id_prefix, judge)
 
     async def grade_case(case: Case) -> tuple[Case, Grade]:
         id = f"{id_prefix}{case.id}"
@@ -67,7 +70,7 @@ async def agrade_file(
                 metadata=metadata,
             )
         conversation = Conversation(checklist, id, judge, metadata=metadata)
-        return case, await conversation.agrade(method, messages=case.trajectory)
+        return case, await conversation.grade_case(method, case)
 
     recording = run.record(Grades.kind)
     grades = []
@@ -85,13 +88,15 @@ async def agrade_file(
 grade_file = blocking(agrade_file)
 
 
-def _check_cases(cases: Cases, slicer: Slicer, checklist: Checklist, id_prefix: str) -> None:
+def _check_cases(cases: Cases, slicer: Slicer, checklist: Checklist, id_prefix: str, judge: JudgeLike | None) -> None:
     """Check every row, and that it agrees with any record of its id. Then tell the run how many rows to expect."""
     run = current_run()
     speakers: set[str] = set()
 
     def check(case: Case) -> None:
-        messages = read_messages(case.trajectory, checklist.roles)
+        messages, images = GradedMessages.of(case, checklist.roles)
+        if images:
+            check_seen(checklist_judge(judge), images)
         record = ConversationStore(run.records).load_turns(f"{id_prefix}{case.id}".strip())
         record.new_turns(messages)  # It raises if the row would edit a turn that is on record.
         speakers.update(role for role, _ in messages)

@@ -6,7 +6,7 @@ This module does no I/O. In a merge, "ours" is the record that is here and "thei
 import json
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from math import inf
 from typing import Any
@@ -14,14 +14,17 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from evenhand.core.errors import InputError
+from evenhand.core.images import Image
 from evenhand.core.secrets import hide
+from evenhand.data.images.opening import ImageOpener
 from evenhand.jobs.grade.assessment import FACT_LISTS, Assessment, basis_of
 from evenhand.jobs.grade.grades import grade_from
 from evenhand.judging.checklists.checklist import digest, stored_checklist
 from evenhand.store.conversation_record import NO_REASON, ConversationRecord, DimensionScore, Fact, Turn, differs
 
 FORMAT = "evenhand-conversation"
-VERSION = 1
+VERSION = 2
+"""It added `images`. A state with none is still written as version 1, which earlier releases read."""
 _UNCHANGED = "Nothing was changed."
 
 _AnswerKey = tuple[str, str]
@@ -35,10 +38,15 @@ class ExportedState:
     record: ConversationRecord
     checklists: dict[str, str]
     """By fingerprint, as JSON text: a database may reorder an object's keys, and dimensions have an order."""
+    images: dict[str, str] = field(default_factory=dict)
+    """Each image that a turn marks, as a data URL or its own URL, by digest."""
 
     def to_dict(self) -> dict[str, Any]:
         """Return it as JSON data, with its format, version and checksum."""
         data: dict[str, Any] = json.loads(json.dumps({"format": FORMAT, "version": VERSION, **asdict(self)}))
+        if not self.images:
+            del data["images"]
+            data["version"] = 1
         return data | {"checksum": _checksum(data)}
 
     @classmethod
@@ -61,6 +69,10 @@ class ExportedState:
             cause = error if type(error) is ValueError else "it cannot be read"
             raise InputError(f"The state is damaged, or is not from `export`: {cause}. {_UNCHANGED}") from None
         return replace(state, record=hide(state.record))
+
+    def opened_images(self) -> list[Image]:
+        """Return its images, once they have been checked. No path among them is opened."""
+        return [ImageOpener().open(url) for url in self.images.values()]
 
     def _check_references(self) -> None:
         """Raise if a part refers to a checklist, fact or judgment that is not there."""

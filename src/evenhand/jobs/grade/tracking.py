@@ -14,12 +14,14 @@ from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import Planned
 from evenhand.core.secrets import hide
 from evenhand.core.text import as_text, well_formed
-from evenhand.data.chats.messages import MAX_MESSAGES, read_message, read_messages
+from evenhand.data.case import Case
+from evenhand.data.chats.messages import MAX_MESSAGES
 from evenhand.data.values import to_builtin
 from evenhand.jobs.grade.asking import TaskQuestion, checklist_judge
 from evenhand.jobs.grade.assessment import Assessment, Query, basis_of, last_method
 from evenhand.jobs.grade.grades import Grade, grade_from, unissued_grade
 from evenhand.jobs.grade.history import cache_owner, forget_replies, load_checklist, not_on_record
+from evenhand.jobs.grade.images import GradedMessages, check_seen
 from evenhand.jobs.grade.progress import METHODS, GradingMethod
 from evenhand.jobs.grade.state import ExportedState, merge_records
 from evenhand.judging.checklists.checklist import Checklist, stored_checklist
@@ -79,11 +81,14 @@ class Conversation:
         """
         if turn is not None and (type(turn) is not int or not 0 <= turn < 2**62):
             raise InputError(f"A turn is a whole number, 0 or more, not {turn!r}.")
-        role, text = read_message({"role": role, "content": text, "tool_calls": tool_calls}, self.checklist.roles)
+        message = {"role": role, "content": text, "tool_calls": tool_calls}
+        [(role, text)], images = GradedMessages.of_one(message, self.checklist.roles)
+        if images:
+            check_seen(checklist_judge(self.judge), images)
         is_graded = role == self.checklist.graded_role
         if turn is None and is_graded:
             checklist_judge(self.judge)  # It must fail before the message is stored, or a retry would store it twice.
-        added = await self._store.add_turn(self.id, self.checklist.stored, turn, role, text)
+        added = await self._store.add_turn(self.id, self.checklist.stored, turn, role, text, images)
         self._warn_if_items_changed(added.record)
         await self._save_metadata(added.record)
         if not added.ready or (not is_graded and added.turn == added.ready[-1]):
@@ -106,13 +111,24 @@ class Conversation:
             messages: The whole transcript, for a conversation that was not tracked or lacks some turns.
             turns: How many messages there should be. Only the caller can know that the last ones are missing.
         """
+        transcript = None if messages is None else Case(trajectory=messages).with_images_marked()
+        return await self.grade_case(method, transcript, turns)
+
+    async def grade_case(self, method: GradingMethod | None, case: Case | None, turns: int | None = None) -> Grade:
+        """Do what `agrade` does, for a transcript that has been read as a case.
+
+        Args:
+            method: As for `agrade`.
+            case: A case whose `trajectory` is the whole transcript, or None to grade what is on record.
+            turns: As for `agrade`.
+        """
         if method not in (None, *METHODS):
             raise InputError(unknown_name("method", method, METHODS))
         expected_turns = turns or 0
         if not 0 <= expected_turns <= MAX_MESSAGES:
             raise InputError(f"`turns` is a number of messages, up to {MAX_MESSAGES:,}, not {expected_turns}.")
         while True:
-            record = await self._load_record(messages)
+            record = await self._load_record(case)
             assessment = Assessment(record, self.checklist, method or last_method(record))
             if len(record.turns) < expected_turns:
                 return unissued_grade(assessment, expected_turns=expected_turns)
@@ -183,7 +199,8 @@ class Conversation:
             record.changed = now("microseconds")
         checklists = {grade["checklist"]: store.checklist(grade["checklist"]) for grade in record.grades}
         checklists[fingerprint] = checklist_json
-        return ExportedState(record, checklists).to_dict()
+        images = {image.digest: image.as_url() for image in store.images_in(record.turns)}
+        return ExportedState(record, checklists, images).to_dict()
 
     @staticmethod
     @check_arguments
@@ -203,7 +220,9 @@ class Conversation:
         if not theirs.turns:  # Nothing is on record until there is a message.
             last_used = stored_checklist(exported.checklists[theirs.checklist or ""])
             return Conversation(checklist or last_used, theirs.id, judge, metadata=theirs.metadata)
-        merged = await store.merge(theirs.id, exported.checklists, lambda ours: merge_records(ours, theirs))
+        merged = await store.merge(
+            theirs.id, exported.checklists, lambda ours: merge_records(ours, theirs), exported.opened_images()
+        )
         return Conversation(checklist or load_checklist(store, merged.checklist or ""), merged.id, judge)
 
     add = blocking(aadd)
@@ -230,17 +249,18 @@ class Conversation:
     def _store(self) -> ConversationStore:
         return current_run().conversations(self.id)
 
-    async def _load_record(self, messages: Sequence[Any] | None = None) -> ConversationRecord:
+    async def _load_record(self, transcript: Case | None = None) -> ConversationRecord:
         """Return the record, after storing any new turns of a transcript, a changed checklist and new metadata."""
         record = self._store.load(self.id)
-        new_turns = [] if messages is None else record.new_turns(read_messages(messages, self.checklist.roles))
+        messages, images = ([], []) if transcript is None else GradedMessages.of(transcript, self.checklist.roles)
+        new_turns = record.new_turns(messages) if messages else []
         if new_turns:  # A transcript cannot be edited once it is on record, so first be sure that it can be graded.
-            checklist_judge(self.judge)
+            check_seen(checklist_judge(self.judge), images)
         elif not record.turns:
             raise InputError(f"The conversation {self.id!r} has no messages.")
         items_changed = self._warn_if_items_changed(record)
         if items_changed or new_turns:
-            await self._store.add_turns(self.id, self.checklist.stored, new_turns)
+            await self._store.add_turns(self.id, self.checklist.stored, new_turns, images)
             record = self._store.load(self.id)
         await self._save_metadata(record)
         return record
@@ -276,7 +296,8 @@ class Conversation:
 
     async def _ask(self, assessment: Assessment, query: Query, first_turn: int) -> ChecklistAnswers:
         """Put one query to the judge, and store its answers before anything else is asked."""
-        reply = await checklist_judge(self.judge).decide(TaskQuestion(query.task, cache_owner(self.id)))
+        question = TaskQuestion(query.task, cache_owner(self.id), self._store.images_in(assessment.record.turns))
+        reply = await checklist_judge(self.judge).decide(question)
         if isinstance(reply, Planned):  # A dry run gets no answers.
             reply = ChecklistAnswers("")
         try:

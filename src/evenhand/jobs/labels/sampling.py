@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar, Unpack
 from evenhand.core.advice import as_typed
 from evenhand.core.arguments import check_arguments
 from evenhand.core.errors import InputError
+from evenhand.core.images import MARK_OR_NOTE
 from evenhand.core.text import as_text
 from evenhand.data.case import PROMPT_FIELDS, Case, Pair
 from evenhand.data.cases.loader import CaseCheck, Cases
@@ -18,6 +19,7 @@ from evenhand.data.chats.conversations import is_conversation
 from evenhand.data.chats.messages import read_messages
 from evenhand.data.files import Dataset, ReadOptions, Source
 from evenhand.data.files.columns import Columns
+from evenhand.data.images.marking import CaseImage, restored
 from evenhand.jobs.answers import cases_in, read_answers
 from evenhand.jobs.lifecycle import async_twin
 
@@ -31,6 +33,39 @@ TRAJECTORY_COLUMNS = ("trajectory_a", "trajectory_b")
 """The columns that hold the trajectory of each side of a pair."""
 RESERVED_COLUMNS = ("label", "note", "covered", "asked", "label_scale", "escaped")
 """The columns that a table of labels uses for itself."""
+
+
+class MarkedCells(dict[str, Any]):
+    """The cells of a row that has images. Each is a mark here, and `as_written` gives them as a table holds them.
+
+    Attributes:
+        images: The images of the row's cases.
+    """
+
+    def __init__(self, cells: Cells, images: Sequence[CaseImage]) -> None:
+        super().__init__(cells)
+        self.images = images
+
+
+def with_images(cells: Cells, *cases: Case) -> Cells:
+    """Return a row's cells with its cases' images. Those that came beside the input get the column `images`."""
+    if not any(case.images for case in cases):
+        return cells
+    marks = cases[0].beside_input.splitlines()
+    column = {"images": marks[0] if len(marks) == 1 else marks} if marks else {}
+    identity = {name: cells[name] for name in ("id", "prompt_id")}
+    return MarkedCells(identity | column | cells, [image for case in cases for image in case.images])
+
+
+def as_written(cells: Cells) -> Cells:
+    """Return a row's cells with each image as it was given, so that a table of them can be judged in its turn."""
+    if not isinstance(cells, MarkedCells):
+        return cells
+    in_messages_first = sorted(cells.images, key=lambda image: image.in_column)
+    return {
+        name: restored(value, cells.images if name == "images" else in_messages_first, as_text=True)
+        for name, value in cells.items()
+    }
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,7 +131,7 @@ class Pool(Generic[T]):
 
     def table(self, n: int, seed: int) -> list[Cells]:
         """Return the rows that `draw` does, as a table with an empty `label` column."""
-        rows = with_same_columns([row.cells for row in self.draw(n, seed)])
+        rows = with_same_columns([as_written(row.cells) for row in self.draw(n, seed)])
         return [row | {"label": ""} for row in rows]
 
     def __iter__(self) -> Iterator[PoolRow]:
@@ -122,6 +157,8 @@ def sample_outputs(source: Source, n: int, seed: int = 0, **reading: Unpack[Read
         encoding: The file's encoding, if it cannot be told.
         skip_invalid: Let a row that cannot be used count against coverage, instead of refusing the source.
         blanks: With "skip", a blank output is taken for an absent row.
+        images: With "omit", a note takes the place of each image.
+        image_folder: A folder in which an image's path may be, besides the file's own.
     """
     return output_pool(source, **reading).table(n, seed)
 
@@ -143,6 +180,8 @@ def sample_pairs(
         encoding: The file's encoding, if it cannot be told.
         skip_invalid: Let a row that cannot be used count against coverage, instead of refusing the source.
         blanks: With "skip", a blank output is taken for an absent row.
+        images: With "omit", a note takes the place of each image.
+        image_folder: A folder in which an image's path may be, besides the file's own.
     """
     return pair_pool(source, models or (), **reading).table(n, seed)
 
@@ -176,7 +215,7 @@ def output_cells(case: Case, row_id: Any, extra_columns: Sequence[str] = ()) -> 
         cells["output"] = " "  # Beside a trajectory, an empty cell would be read back as no output at all.
     else:
         cells["output"] = _plain_value(case, "output")
-    return cells
+    return with_images(cells, case)
 
 
 def refuse_reserved(columns: Sequence[str]) -> None:
@@ -196,11 +235,11 @@ def _valid_cases(cases: Cases) -> Iterator[Case]:
 def conversation_pool(source: Source, roles: Sequence[str], **reading: Unpack[ReadOptions]) -> Pool[Case]:
     """Return the pool of a source's whole conversations, for a checklist with these roles."""
     cases = Cases(source, ["messages"], **reading)
-    cases.check(lambda case: read_messages(case.trajectory, roles))
+    cases.check(lambda case: read_messages(case.trajectory, roles), Case.images_in)
     sample_id = sample_id_function(cases)
 
     def rows_of(case: Case) -> list[Cells]:
-        return [{"id": sample_id(case), "prompt_id": case.prompt_id, "messages": case.trajectory}]
+        return [with_images({"id": sample_id(case), "prompt_id": case.prompt_id, "messages": case.trajectory}, case)]
 
     return Pool(name=cases.name, items=lambda: _valid_cases(cases), rows_of=rows_of)
 
@@ -244,10 +283,17 @@ def _pairs_in_rows(cases: Cases) -> list[Pair]:
 def pair_cells(pair: Pair, pair_id: str) -> Cells:
     """Return the row in which people say which side of a pair is better."""
     cells: Cells = {"id": pair_id, "prompt_id": pair.a.prompt_id}
-    cells["instruction"] = pair.a.input if is_conversation(pair.a.input) else pair.question
+    cells["instruction"] = pair.a.input if is_conversation(pair.a.input) else _marked_or(pair.a.input, pair.question)
     cells |= {name: pair.a.column(name) for name in PROMPT_FIELDS[1:]}
     cells |= dict(zip(TRAJECTORY_COLUMNS, pair.steps, strict=True))
-    return cells | {"output_a": pair.output_a, "output_b": pair.output_b}
+    cells["output_a"] = _marked_or(pair.a.output, pair.output_a)
+    cells["output_b"] = _marked_or(pair.b.output, pair.output_b)
+    return with_images(cells, pair.a, pair.b)
+
+
+def _marked_or(value: Any, text: str) -> Any:
+    """Return a value's text, unless that has an image, which only the value itself can give back."""
+    return value if not isinstance(value, str) and MARK_OR_NOTE.search(text) else text
 
 
 def open_dataset(source: Source, **reading: Unpack[ReadOptions]) -> Dataset:
@@ -348,4 +394,4 @@ def _plain_value(case: Case, name: str) -> Any:
     if isinstance(value, str | None) or (name == "input" and is_conversation(value)):
         return value
     text = case.shown(name)
-    return value if text == as_text(value) else text
+    return value if text == as_text(value) else _marked_or(value, text)

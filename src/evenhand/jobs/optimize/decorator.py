@@ -62,6 +62,8 @@ class Optimizable(Program[P, R]):
             encoding: The file's encoding, if it cannot be told.
             skip_invalid: An optimiser refuses it, as every example must be usable.
             blanks: With "skip", a blank output is taken for an absent row.
+            images: With "omit", a note takes the place of each image.
+            image_folder: A folder in which an image's path may be, besides the file's own.
         """
         prepared = await self._prepare_job(training_data, holdout, reading)
         prepared.check()
@@ -89,6 +91,8 @@ class Optimizable(Program[P, R]):
             encoding: The file's encoding, if it cannot be told.
             skip_invalid: An optimiser refuses it, as every example must be usable.
             blanks: With "skip", a blank output is taken for an absent row.
+            images: With "omit", a note takes the place of each image.
+            image_folder: A folder in which an image's path may be, besides the file's own.
         """
         prepared = await self._prepare_job(training_data, holdout, reading)
         return await forecast_optimization(prepared, Estimate())

@@ -9,12 +9,14 @@ from os import PathLike
 from typing import Any
 
 from evenhand.core.errors import InputError
+from evenhand.core.images import digests_in
 from evenhand.core.secrets import safe_cause
 from evenhand.core.text import as_text, shorten
 from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
 from evenhand.data.files import ReadOptions, Source
 from evenhand.data.files.frames import LazyFrame, is_frame
+from evenhand.data.images.marking import how_to_omit
 from evenhand.evidence.units import Units, find_units
 from evenhand.jobs.optimize.program import Program
 from evenhand.jobs.optimize.returns import Misfit
@@ -197,6 +199,8 @@ def _bind_arguments(case: Case, program: Program[..., Any]) -> tuple[inspect.Bou
             f"the input does not fit {program.name}({', '.join(parameters)}): {error}. "
             "For several parameters, give a mapping from their names."
         ) from None
+    if case.images and digests_in(as_text(named)):
+        raise InputError(f"its input has an image, and a program's steps send only text. {how_to_omit()}")
     bound.apply_defaults()
 
     inputs = {name: value for name, value in named.items() if name != "context"} or named

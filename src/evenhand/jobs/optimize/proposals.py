@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from evenhand.core.calls import Message, Reply, Request, UnusableReply
+from evenhand.core.images import without_images
 from evenhand.core.prompts import tagged
 from evenhand.core.text import as_json, as_text, excerpt
 from evenhand.data.chats.thinking import without_thinking
@@ -43,7 +44,7 @@ def proposal_request(
     search: BaseSearch, sections: Iterable[str], task: str, schema: Mapping[str, Any] | None = None
 ) -> Request:
     """Return a request that shows the proposer some tagged sections and then sets it a task."""
-    messages = (Message("system", ROLE), Message("user", "\n\n".join([*sections, task])))
+    messages = (Message("system", ROLE), Message("user", without_images("\n\n".join([*sections, task]))))
     # The sample number follows the seed: twin requests get different replies, and a rerun the same ones.
     return Request(messages, PURPOSE, schema, temperature=TEMPERATURE, sample=search.rng.getrandbits(31))
 

@@ -29,6 +29,7 @@ from evenhand.jobs.rank.schedules import compare_pairs, run_race
 from evenhand.jobs.targets.names import Targets
 from evenhand.jobs.targets.runner import TargetRunner
 from evenhand.judging.judges.base import Judge, JudgeLike
+from evenhand.judging.judges.images import check_images_seen
 from evenhand.judging.judges.model import ModelJudge
 from evenhand.judging.judges.registry import resolve_judge
 from evenhand.judging.results.pairs import ComparedPair
@@ -73,6 +74,8 @@ async def arank_models(
         encoding: The file's encoding, if it cannot be told.
         skip_invalid: Let a row that cannot be used count against coverage, instead of refusing the source.
         blanks: With "skip", a blank output is taken for an absent row.
+        images: With "omit", a note takes the place of each image.
+        image_folder: A folder in which an image's path may be, besides the file's own.
     """
     check_options(control, seed)
     if adaptive and labels is not None:
@@ -91,6 +94,8 @@ async def arank_models(
             )
         resolve_judge(judge).check(None)  # Before the targets are paid for.
         runner = await TargetRunner.read(source, targets, (), by, **reading)
+        if not reading.get("skip_invalid"):
+            runner.check_images([resolve_judge(judge)])
         answers = await runner.answers()
     if answers.pair_count > MAX_PAIRS and not adaptive:
         raise InputError(
@@ -102,6 +107,9 @@ async def arank_models(
     run = current_run()
     resolved_judge = resolve_judge(judge)
     resolved_judge.check(None)
+    if targets is None and not reading.get("skip_invalid"):
+        cases = (case for by_model in answers.by_prompt.values() for case in by_model.values())
+        check_images_seen([resolved_judge], cases, answers.name)
     contestants = runner.models if runner else answers.models
     warn_all([*answers.notes, *conflict_of_interest(resolved_judge, contestants)])
 

@@ -100,6 +100,8 @@ def prepare_comparison_data(
         model_outputs: Each model's answer, by the model's name.
     """
     cases = {model: Case.of(output, instruction) for model, output in model_outputs.items()}
+    if any(case.images for case in cases.values()):
+        raise InputError("This dataset holds only text. To rank answers with images, use `rank_models`.")
     outputs = {model: case.text("output") or "" for model, case in cases.items()}
     check_field(list(outputs), "model_outputs")
 

@@ -36,7 +36,8 @@ def preference_rows(pairs: Iterable[ComparedPair], best_vs_worst: bool) -> list[
     as_chat = any(_is_chat(case) for pair in wins for case in (pair.a, pair.b))
     if best_vs_worst:
         wins = _widest_wins(wins, judged)
-    return [_row(pair, as_chat) for pair in wins]
+    rows = ((pair, _row(pair, as_chat)) for pair in wins)
+    return [pair.b.restored(pair.a.restored(row, as_text=True), as_text=True) for pair, row in rows]
 
 
 def _is_usable(compared: ComparedPair) -> bool:

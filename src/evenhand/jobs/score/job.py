@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Unpack
 
 from evenhand.core.advice import option
@@ -27,7 +26,7 @@ from evenhand.judging.judges.base import JudgeLike, validate_threshold
 from evenhand.judging.judges.shortcuts import make_metrics, make_scorer
 from evenhand.judging.metrics.classifier import allow_label_without_score
 from evenhand.judging.metrics.registry import MetricLike
-from evenhand.judging.metrics.turns import check_turns, with_turns
+from evenhand.judging.metrics.turns import with_turns
 from evenhand.judging.results.scores import ScoredCase
 from evenhand.llm.gateway import blocking, current_run, stream, together
 
@@ -73,6 +72,8 @@ async def ascore_file(
         encoding: The file's encoding, if it cannot be told.
         skip_invalid: Let a row that cannot be used count against coverage, instead of refusing the source.
         blanks: With "skip", a blank output is taken for an absent row.
+        images: With "omit", a note takes the place of each image.
+        image_folder: A folder in which an image's path may be, besides the file's own.
     """
     validate_threshold(fail_under)
     validate_trials(trials, has_targets=targets is not None)
@@ -94,12 +95,14 @@ async def ascore_file(
     rows: Iterable[Case]
     if targets is not None:
         runner = await TargetRunner.read(source, targets, found, by, trials, **reading)
+        if not reading.get("skip_invalid"):
+            runner.check_images([scorer.judge for scorer in scorers])
         rows, slicer = runner.questions, runner.slicer
     else:
         rows = cases = Cases(source, [name for metric in found for name in metric.columns], **reading)
         slicer = Slicer.of(cases, by)
         blanks = BlankCounter(cases)
-        by_metric = {each.name: partial(check_turns, each) for each in found}
+        by_metric = {scorer.metric.name: scorer.check for scorer in scorers}
         run.progress.expect(cases.check(slicer.keys, blanks.see, by_metric=by_metric))
         if any(metric.needs_judge and metric.needs_output for metric in found):  # Code may well be looking for blanks.
             blanks.check()

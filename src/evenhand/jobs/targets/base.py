@@ -10,6 +10,7 @@ from evenhand.core.secrets import hide_fields
 from evenhand.core.text import fingerprint
 from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
+from evenhand.data.images.marking import CaseImage
 from evenhand.llm.gateway.journal import EvaluationRecorder
 
 OUTPUTS = "outputs"
@@ -34,6 +35,8 @@ class Output:
     """Like `latency`, that of the call which first made it."""
     metric_faults: Mapping[str, str] | None = None
     """Why single metrics cannot judge it, by their names."""
+    images: tuple[CaseImage, ...] = ()
+    """The images that the marks in it stand for."""
 
     def __post_init__(self) -> None:
         hide_fields(self, ("value", "context", "trajectory", "columns", "failure", "unscored", "metric_faults"))
@@ -41,7 +44,8 @@ class Output:
     @classmethod
     def of(cls, case: Case) -> "Output":
         """From a case that came with its output."""
-        return cls(case, case.model or "", case.output, case.context, case.trajectory, {}, case.failure, case.fault)
+        output = cls(case, case.model or "", case.output, case.context, case.trajectory, {}, case.failure, case.fault)
+        return replace(output, images=tuple(each for each in case.images if not each.in_column))
 
     @property
     def case(self) -> Case:
@@ -57,6 +61,7 @@ class Output:
             fault=self.unscored,
             failure=self.failure,
             metric_faults=self.metric_faults,
+            images=(*question.images, *self.images),
         )
 
     @property

@@ -26,6 +26,7 @@ from evenhand.data.chats.attachments import as_data
 from evenhand.data.chats.conversations import conversation_in, final_answer, is_conversation, last_turn, role_of
 from evenhand.data.chats.frameworks import in_reply
 from evenhand.data.files.columns import field_named
+from evenhand.data.images.marking import ImageMarker
 from evenhand.data.values import to_builtin
 from evenhand.jobs.targets.base import Output, Target
 from evenhand.jobs.targets.versions import is_users, version_of
@@ -83,7 +84,7 @@ class FunctionTarget(Target):
             return PLANNED
         call = self._signature.bind_partial()
         # A copy, because it may append to a list that the next target gets.
-        call.arguments.update(deepcopy(reveal(self.given(question))))
+        call.arguments.update(deepcopy(reveal(self.given(question.as_given()))))
         inside_metric.set(True)  # What it asks of a judge is its own business, as in a metric.
         output, started = Output(question, self.name), time.monotonic()
         try:
@@ -138,8 +139,9 @@ async def _timed(call: Callable[[], Any]) -> tuple[Any, float]:
 
 def _read(returned: Any, output: Output) -> Output:
     """Fill in an output from what a function returned, as plain data, so that it is the same when read back."""
+    marker = ImageMarker(known=output.question.images)
     try:
-        parts = _fields_in(as_data(to_builtin(returned)), output.question)
+        parts = _fields_in(as_data(marker.marked(to_builtin(returned))), output.question)
     except InputError as error:
         return replace(output, failure=f"What it returned cannot be judged: {error}")
     value, context, trajectory = (parts.pop(name, None) for name in _RETURNED_FIELDS)
@@ -149,6 +151,7 @@ def _read(returned: Any, output: Output) -> Output:
     value = "" if value is None else value
     if isinstance(context, str) and not context.strip():  # Passages that were joined, when there were none.
         context = []
+    output = replace(output, images=marker.images)
     return replace(output, value=value, context=context, trajectory=trajectory, columns=parts, cost=cost)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from evenhand.core.arguments import check_arguments
 from evenhand.core.calls import Message, Reply, Request
 from evenhand.core.errors import InputError
+from evenhand.core.images import Image, digests_in
 from evenhand.core.outcomes import Planned, Unscored
 from evenhand.core.prompts import tagged
 from evenhand.core.secrets import hide
@@ -15,8 +16,9 @@ from evenhand.core.text import fingerprint
 from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
 from evenhand.data.chats.conversations import is_conversation
-from evenhand.data.chats.messages import message_text, only_messages, role_named
+from evenhand.data.chats.messages import message_text, only_messages, role_named, with_images_first
 from evenhand.data.chats.parsing import NOTE, ROLES, parse_messages
+from evenhand.data.images.marking import ImageMarker, how_to_omit
 from evenhand.jobs.targets.base import Output, Target
 from evenhand.jobs.targets.questions import trial_order
 from evenhand.judging.judges.base import Judge
@@ -60,9 +62,11 @@ class PromptedModel(Target):
 
     def given(self, question: Case) -> list[Message]:
         """Its system prompt, then the row's, then the context and the input. Never the expected answer."""
-        if (asked := question.text("input")) is None:
+        asked = question.text("input") or ""
+        if not asked and not question.beside_input:
             raise InputError(f"{self.name} needs `input`, which is missing or empty.")
         turns = _turns_of(question.input) if is_conversation(question.input) else [("user", asked)]
+        turns = with_images_first(turns, question.beside_input)
         if context := question.text("context"):
             turns[-1] = (turns[-1][0], f"{tagged('context', context)}\n\n{turns[-1][1]}")
         prompts = [self.system, question.text("system"), *(text for role, text in turns if role == "system")]
@@ -70,19 +74,37 @@ class PromptedModel(Target):
         said = [
             Message("assistant" if role == "assistant" else "user", text) for role, text in turns if role != "system"
         ]
-        return [Message("system", system), *said] if system else said
+        messages = [Message("system", system), *said] if system else said
+        if question.images:
+            self._check_images(question, messages)
+        return messages
+
+    def _check_images(self, question: Case, messages: Sequence[Message]) -> None:
+        images = _images_of(question)
+        try:
+            if any(message.role != "user" and digests_in(message.content) for message in messages):
+                raise InputError(f"{self.name} takes an image only in a message from the user.")
+            self.model.check_images(images)
+        except InputError as error:
+            raise InputError(f"{error} {how_to_omit()}") from None
 
     async def make(self, question: Case) -> Output | Planned:
         temperature = self.model.providers["write"].options.temperature or 0.0
         sample = self._samples[self.key(question)]
         request = Request(tuple(self.given(question)), PURPOSE, temperature=temperature, sample=sample)
-        outcome = await self.model.ask(request, _whole)
+        outcome = await self.model.seeing(_images_of(question)).ask(request, _whole)
         if isinstance(outcome, Planned):
             return outcome
         if isinstance(outcome, Unscored):
             return Output(question, self.name, unscored=outcome.reason)
         reply = outcome.value
-        return Output(question, self.name, reply.text, latency=reply.seconds, cost=reply.cost)
+        marker = ImageMarker()
+        text = marker.marked(reply.text)
+        return Output(question, self.name, text, latency=reply.seconds, cost=reply.cost, images=marker.images)
+
+
+def _images_of(question: Case) -> list[Image]:
+    return question.images_in("system", "context", "input")
 
 
 def _turns_of(conversation: list[Any]) -> list[tuple[str, str]]:

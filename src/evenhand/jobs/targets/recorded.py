@@ -119,6 +119,10 @@ class InFile(Target):
         super().__init__(name)
         self._by_prompt = by_prompt
 
+    @property
+    def cases(self) -> Iterator[Case]:
+        return (by_model[self.name] for by_model in self._by_prompt.values() if self.name in by_model)
+
     @staticmethod
     def key_of(question: Case) -> str:
         """Return the key of a question's answers in `by_prompt`."""

@@ -25,6 +25,8 @@ from evenhand.jobs.targets.names import Targets, resolve_targets
 from evenhand.jobs.targets.questions import as_question, questions_in, with_trials
 from evenhand.jobs.targets.recorded import InFile, Recorded
 from evenhand.jobs.targets.resuming import resume, store
+from evenhand.judging.judges.base import Judge
+from evenhand.judging.judges.images import check_images_seen
 from evenhand.judging.metrics.base import Metric
 from evenhand.judging.metrics.turns import check_turns
 from evenhand.llm.gateway import current_run, stream
@@ -129,6 +131,14 @@ class TargetRunner:
         estimate = current_run().estimate
         is_estimating = estimate is not None and estimate.planned is None  # The first pass of a batch does run them.
         return is_estimating and not all(isinstance(each, InFile | Recorded) for each in self.targets)
+
+    def check_images(self, judges: Sequence[Judge | None]) -> None:
+        """Raise `InputError` now if a judge could not be sent the images of a question, or of an output in the file."""
+        questions = (replace(question, output=None) for question in self.questions if question.images)
+        check_images_seen(judges, questions, self.name)
+        for target in self.targets:
+            if isinstance(target, InFile):
+                check_images_seen(judges, target.cases, self.name)
 
     async def outputs(self, questions: Sequence[Case]) -> list[list[Output]]:
         """For each question, one from each target."""

@@ -74,6 +74,7 @@ async def abest_of(
     criteria: str | None = None,
     context: Any = None,
     expected: Any = None,
+    images: Any = None,
 ) -> Best:
     """Pick the best of N candidates in about 2(N-1) calls, judging each pair in both orders.
 
@@ -86,6 +87,7 @@ async def abest_of(
         criteria: What makes one answer better, in place of the usual criteria.
         context: What the candidates had to draw on. The judge sees it.
         expected: A reference answer. The judge sees it.
+        images: The images that go with the prompt: paths, data URLs, https URLs or bytes.
 
     Raises:
         JudgeError: If no pair of candidates could be judged.
@@ -94,12 +96,15 @@ async def abest_of(
     outputs = outputs_by_key(candidates, "candidates")
     if not 0 < len(outputs) <= MAX_CANDIDATES:
         raise InputError(f"best_of takes from 1 to {MAX_CANDIDATES:,} candidates, not {len(outputs):,}.")
-    question = Case.of(output="", input=prompt, context=context, expected=expected)
+    question = Case.of(output="", input=prompt, context=context, expected=expected, images=images)
     question.check_comparable()
     chosen_judge.check(None)
 
     cases = [replace(question, output=to_builtin(output), model=f"candidate {key}") for key, output in outputs.items()]
+    cases = [case.with_images_marked() for case in cases]
     entrants = _Entrants.of(cases)
+    for place in entrants.copies:
+        chosen_judge.check_images(cases[place])
     if not entrants.copies:
         cause = next(iter(entrants.unreadable.values()), "Every one is blank.")
         raise InputError(f"There is no candidate to pick. {cause}")

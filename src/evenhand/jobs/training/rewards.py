@@ -88,7 +88,7 @@ class _Reward:
         has_messages = any(row["prompt_and_completion"] for row in rows)
         fields = self._fields if has_messages else self._fields | {"messages": ""}
         cases = Cases(rows, scorer.metric.columns, fields=fields, skip_invalid=True)
-        read = (case for _, [case] in cases.by_row(scorer.metric.precheck))
+        read = (case for _, [case] in cases.by_row(scorer.check))
         checked = list(map(_without_earlier_calls, read, to_builtin(prompts)))
         results = await gather(checked, partial(_score_completion, scorer))
         if errors := [each.error for each in results if each.error]:

@@ -9,10 +9,12 @@ from typing import Any, TypeVar
 from evenhand.core.arguments import check_arguments
 from evenhand.core.defaults import Turns
 from evenhand.core.errors import InputError, JudgeError
+from evenhand.core.images import Image
 from evenhand.core.outcomes import PLANNED, Planned, Unscored, without_planned
 from evenhand.core.secrets import reveal
 from evenhand.core.text import fingerprint
 from evenhand.data.case import Case, Pair
+from evenhand.data.images.marking import how_to_omit
 from evenhand.data.outputs import outputs_by_key
 from evenhand.judging.judges.checklists import ChecklistQuestion
 from evenhand.judging.judges.labels import LabelQuestion
@@ -61,6 +63,7 @@ class Judge(ABC):
         *,
         trajectory: Any = None,
         expected_tools: Any = None,
+        images: Any = None,
         metadata: Mapping[str, Any] | None = None,
         threshold: float | None = None,
         repeats: int = 1,
@@ -76,17 +79,29 @@ class Judge(ABC):
             expected: A reference answer.
             trajectory: The messages and tool calls that led to the output.
             expected_tools: The tool calls that should have been made, for `tool_correctness`.
+            images: The images that go with the input: paths, data URLs, https URLs or bytes.
             metadata: Further columns, for a function metric or for a rubric that `shows` them.
             threshold: The pass mark, from 0 to 1. By default it is the metric's, the judge's or the setting.
             repeats: How many times to ask the judge. The score is then the mean.
             turns: With "all", each of the assistant's turns in a conversation is judged, and the worst decides.
         """
-        case = Case.of(output, input, context, expected, trajectory, metadata=metadata, expected_tools=expected_tools)
+        case = Case.of(
+            output,
+            input,
+            context,
+            expected,
+            trajectory,
+            metadata=metadata,
+            expected_tools=expected_tools,
+            images=images,
+        )
         scorer = Scorer(self, allow_label_without_score(metric), threshold, repeats, turns)
         return await scorer.score_and_record(case)
 
     @check_arguments
-    async def acompare(self, question: Any, output_a: Any, output_b: Any, *, criteria: str | None = None) -> Comparison:
+    async def acompare(
+        self, question: Any, output_a: Any, output_b: Any, *, criteria: str | None = None, images: Any = None
+    ) -> Comparison:
         """Judge two outputs in both orders. An output wins only if it wins in both.
 
         The result equals "a", "b" or "tie". If the judge fails, it has an `error` and equals none of them.
@@ -96,12 +111,20 @@ class Judge(ABC):
             output_a: One output.
             output_b: The other.
             criteria: What makes one output better, in place of the usual criteria.
+            images: The images that go with the question: paths, data URLs, https URLs or bytes.
         """
-        return await self.compare_and_record(Pair.of(question, output_a, output_b, criteria))
+        return await self.compare_and_record(Pair.of(question, output_a, output_b, criteria, images))
 
     @check_arguments
     async def arank(
-        self, metric: MetricLike, outputs: Iterable[T], input: Any = None, context: Any = None, expected: Any = None
+        self,
+        metric: MetricLike,
+        outputs: Iterable[T],
+        input: Any = None,
+        context: Any = None,
+        expected: Any = None,
+        *,
+        images: Any = None,
     ) -> list[T]:
         """Score several outputs and return them, best first. Outputs with equal scores keep their order.
 
@@ -111,12 +134,13 @@ class Judge(ABC):
             input: What the outputs answer.
             context: What the outputs had to draw on.
             expected: A reference answer.
+            images: The images that go with the input: paths, data URLs, https URLs or bytes.
 
         Raises:
             JudgeError: If a judgment failed, so that the order is not known.
         """
         by_key = outputs_by_key(outputs, "outputs")
-        cases = [Case.of(output, input, context, expected) for output in by_key.values()]
+        cases = [Case.of(output, input, context, expected, images=images) for output in by_key.values()]
         scores = await self.ranking_scores(metric, cases)
         ranked = list(by_key if isinstance(outputs, Mapping) else by_key.values())
         return [ranked[place] for place in sorted(range(len(ranked)), key=lambda place: -scores[place])]
@@ -164,6 +188,7 @@ class Judge(ABC):
             label: The name that the test gave the check.
         """
         self.check(None)
+        self.check_images(pair)
         check = next_check(PURPOSE, label, asserted=bool(wanted))
         passing = wanted or ["a"]
         comparison = await self.decide_pair(pair)
@@ -197,6 +222,35 @@ class Judge(ABC):
         """
         for member in self.members:
             member.check(metric)
+
+    def check_images(self, item: Case | Pair, metric: Metric | None = None) -> None:
+        """Raise `InputError`, before any call is paid for, if this judge could not be sent an item's images.
+
+        Args:
+            item: A case or a pair. One that has a `fault` is sent to no judge.
+            metric: The metric that is scored, which may show further columns.
+        """
+        cases = (item.a, item.b) if isinstance(item, Pair) else (item,)
+        if not any(case.images for case in cases) or any(case.fault or case.metric_faults for case in cases):
+            return
+        if metric is not None and isinstance(item, Case):
+            images = item.images_in(*metric.columns_with_images(item))
+        else:
+            images = item.images_in()
+        try:
+            for part in self.parts():
+                part.check_sees(images)
+        except InputError as error:
+            raise InputError(f"{error} {how_to_omit()}") from None
+
+    def check_sees(self, images: Sequence[Image]) -> None:
+        """Raise `InputError` if the judge itself, as against its members, could not be sent some images.
+
+        Args:
+            images: Those of one request.
+        """
+        if images and not self.members:
+            raise InputError(f"{self.name} cannot see images.")
 
     def name_for(self, metric: Metric | None, case: Case | None = None) -> str:
         """Return the name that its results carry. It names the models used, which may depend on the question.
@@ -268,8 +322,14 @@ class Scorer:
         """The judge's name as results carry it, or "code" if there is no judge."""
         return self.judge.name_for(self.metric) if self.judge else "code"
 
+    def check(self, case: Case) -> None:
+        """Raise `InputError` if the metric could not score a case, or its judge could not see the case's images."""
+        check_turns(self.metric, case)
+        if self.judge:
+            self.judge.check_images(case, self.metric)
+
     async def __call__(self, case: Case, sample: int = 0) -> Result | Planned:
-        """Score a case that has passed `check_turns`, without recording the result."""
+        """Score a case that has passed `check`, without recording the result."""
         is_refused = self.metric.name in (case.metric_faults or ())
         cases = [case] if is_refused else turn_cases(self.metric, case)
         if len(cases) == 1:
@@ -287,7 +347,8 @@ class Scorer:
         if self.metric.turns == "all" and self.metric.turn_scope != "last":
             return replace(result, metric_version=fingerprint(self.metric.version, "all turns"), source_version=None)
         is_scored = result.score is not None and not case.failure
-        if is_scored and (is_read_anew(case) or self.metric.scores_anew(case)):
+        sees_more = self.judge is not None and case.beside_input  # Earlier releases left such images out.
+        if is_scored and (sees_more or is_read_anew(case) or self.metric.scores_anew(case)):
             return replace(result, metric_version=revised(result.metric_version))
         return result
 
@@ -307,7 +368,7 @@ class Scorer:
 
     async def score_and_record(self, case: Case, label: str | None = None, *, asserted: bool = False) -> Result:
         """Check and score a case, and add the result to the run's records. `label` and `asserted` are a test's."""
-        check_turns(self.metric, case)
+        self.check(case)
         check = next_check(self.metric.name, label, asserted=asserted)
         result = await self(case)
         if isinstance(result, Planned):  # A stand-in pass lets the code being estimated go on to its next call.
@@ -318,7 +379,7 @@ class Scorer:
     async def score_and_record_all(self, cases: Sequence[Case]) -> list[Result]:
         """Check every case before any is paid for, and then score them concurrently."""
         for case in cases:
-            check_turns(self.metric, case)
+            self.check(case)
         return await gather(cases, self.score_and_record)
 
     def _question(self, case: Case) -> ScoreQuestion:
@@ -330,7 +391,7 @@ class Scorer:
 
     async def _compute(self, case: Case) -> Score | Unscored | None:
         # A metric that is code may be looking for a leaked key, so it gets the real text.
-        given = case if self.metric.needs_judge else reveal(case)
+        given = case if self.metric.needs_judge else reveal(case.as_given())
         token = inside_metric.set(True)
         try:
             return await guards.compute(self.metric, given)

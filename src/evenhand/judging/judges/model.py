@@ -8,6 +8,7 @@ from typing import Any
 from evenhand.core.arguments import check_arguments
 from evenhand.core.calls import Message
 from evenhand.core.errors import InputError
+from evenhand.core.images import Image
 from evenhand.core.model_options import ModelOptions
 from evenhand.core.outcomes import Outcome
 from evenhand.core.secrets import hide
@@ -54,14 +55,22 @@ class ModelJudge(SingleJudge):
     def check(self, metric: Metric | None) -> None:
         self.model.check()
 
+    def check_sees(self, images: Sequence[Image]) -> None:
+        self.model.check_images(images)
+
     def unit_cost(self) -> float:
         return self.model.unit_cost()
 
     async def sample_score(self, metric: Metric, case: Case, sample: int) -> Outcome[Score]:
-        return await guards.measure(metric, case, self.model, sample)
+        return await guards.measure(metric, case, self._model_for(case), sample)
 
     async def sample_round(self, pair: Pair, sample: int) -> Outcome[Round]:
-        return await measure_round(pair, self.model, sample)
+        return await measure_round(pair, self._model_for(pair.a, pair.b), sample)
+
+    def _model_for(self, case: Case, *others: Case) -> Model:
+        """Return the model, with the images of the cases that it is to be asked about."""
+        images = [each.image for one in (case, *others) for each in one.images if each.image]
+        return self.model.seeing(images, case.beside_input)
 
     @check_arguments
     async def agenerate(

@@ -46,6 +46,7 @@ async def ascore(
     *,
     trajectory: Any = None,
     expected_tools: Any = None,
+    images: Any = None,
     metadata: Mapping[str, Any] | None = None,
     judge: JudgeLike | None = None,
     threshold: float | None = None,
@@ -62,6 +63,7 @@ async def ascore(
         expected: A reference answer.
         trajectory: The messages and tool calls that led to the output.
         expected_tools: The tool calls that should have been made, for `tool_correctness`.
+        images: The images that go with the input: paths, data URLs, https URLs or bytes.
         metadata: Further columns, for a function metric or for a rubric that `shows` them.
         judge: A judge or its name. By default it is the judge in the settings. A metric that is code needs none.
         threshold: The pass mark, from 0 to 1. By default it is the metric's, the judge's or the setting.
@@ -70,13 +72,21 @@ async def ascore(
     """
     # The judge is made first, so that its key is known when the case hides secrets.
     scorer = make_scorer(allow_label_without_score(metric), judge, threshold, repeats, turns)
-    case = Case.of(output, input, context, expected, trajectory, metadata=metadata, expected_tools=expected_tools)
+    case = Case.of(
+        output, input, context, expected, trajectory, metadata=metadata, expected_tools=expected_tools, images=images
+    )
     return await scorer.score_and_record(case)
 
 
 @check_arguments
 async def apairwise(
-    question: Any, output_a: Any, output_b: Any, judge: JudgeLike | None = None, *, criteria: str | None = None
+    question: Any,
+    output_a: Any,
+    output_b: Any,
+    judge: JudgeLike | None = None,
+    *,
+    criteria: str | None = None,
+    images: Any = None,
 ) -> Winner:
     """Judge two outputs in both orders, and return "a" or "b" if one wins in both, or else "tie".
 
@@ -87,11 +97,12 @@ async def apairwise(
         judge: A judge, its name, or a function of (question, first, second) that returns "A", "B" or "tie". By default
             it is the judge in the settings.
         criteria: What makes one output better, in place of the usual criteria.
+        images: The images that go with the question: paths, data URLs, https URLs or bytes.
 
     Raises:
         JudgeError: If the judge fails in either order.
     """
-    comparison = await resolve_judge(judge).acompare(question, output_a, output_b, criteria=criteria)
+    comparison = await resolve_judge(judge).acompare(question, output_a, output_b, criteria=criteria, images=images)
     if comparison.winner is None:
         raise JudgeError(f"The pair is unscored. {comparison.error}")
     return comparison.winner

@@ -61,6 +61,8 @@ class FunctionJudge(SingleJudge):
         return [await self.sample_round(shown, sample) for shown in (pair, pair.swapped())]
 
     async def sample_round(self, pair: Pair, sample: int) -> Outcome[Round]:
+        if pair.images_in():
+            return Unscored(f"{self.name} cannot see images.")
         try:
             question, first, second = reveal((pair.question, pair.output_a, pair.output_b))
             answer = await call_function(self.function, question, first, second)

@@ -107,6 +107,16 @@ class Metric(ABC):
             if not case.text(name):
                 raise InputError(f"{self.name} needs `{name}`, which is missing or empty.")
         case.text("output")  # It raises for an output that a judge could not read.
+        if self.needs_judge and case.images:
+            case.images_in(*self.columns_with_images(case))
+
+    def columns_with_images(self, case: Case) -> list[str]:
+        """Return the columns of a case whose images its judge may be sent.
+
+        Args:
+            case: The case that is to be scored.
+        """
+        return [*FIELDS, "system", *(column_in(case, name) or name for name in self.columns)]
 
     def precheck(self, case: Case) -> None:
         """Call `check` as jobs do, before they score. A fault in a subclass's own code is left to its row's result.

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple
 
 from evenhand.core.calls import Message, Request, UnusableReply
+from evenhand.core.images import MARK, UNNAMED
 from evenhand.core.outcomes import PLANNED, Cost, Planned, Unscored, snapshots_of, total_cost, without_planned
 from evenhand.core.prompts import tagged
 from evenhand.core.text import as_text, shorten, well_formed
@@ -181,13 +182,19 @@ class ChecklistTask(ABC):
                 return ItemAnswer(covered=False, quote=words, reason=reason, turn=turns[0])
             return ItemAnswer(covered=False, reason=reason)
         for turn in turns:
-            if words := find_quote(quote, texts[turn]):
+            if words := _quoted_image(quote, texts[turn]) or find_quote(quote, texts[turn]):
                 later_turns = [each for each in texts if (each or 0) > (turn or 0)]
                 taken_back = next((each for each in later_turns if each == given.get("taken_back")), None)
                 return ItemAnswer(covered=True, quote=words, turn=turn, taken_back=taken_back)
         raise UnusableReply(
             f"The quote {shorten(quote, 100)!r} is not in the text that is graded. A yes needs its exact words."
         )
+
+
+def _quoted_image(quote: str, text: str) -> str | None:
+    """Return the mark of a text's first image, if the judge says that an image is its evidence."""
+    mark = MARK.search(text) if quote.strip() == UNNAMED else None
+    return mark[0] if mark else None
 
 
 def wording(item: ChecklistItem) -> str:

@@ -163,6 +163,8 @@ class Rubric(UserQuestionMetric, ScaleMetric):
             self._check_score(example["score"], "Its score")
             case = Case.of(**{name: example.get(name) for name in FIELDS}, metadata=example)
             texts = all_tagged(self.sections(case) | {"reason": case.text("reason")})
+            if case.images:
+                raise InputError("It has an image, and examples are part of the instructions, which take none.")
         except InputError as error:
             raise InputError(f"Example {place} of the rubric: {error}") from None
         return f"<example>\n{texts}\n\nScore: {example['score']:g}\n</example>"

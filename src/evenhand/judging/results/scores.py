@@ -276,14 +276,14 @@ class ScoredCase:
             data["model"] = self.case.model
         if self.case.trial is not None:
             data["trial"] = self.case.trial
-        return data | self.result.to_dict() | {"metadata": self.case.metadata}
+        return data | self.result.to_dict() | {"metadata": self.case.metadata_as_given()}
 
     def in_full(self) -> dict[str, Any]:
         """Return `to_dict` with the whole case, any pair, and its place in a test."""
         pair = self.compared.to_dict() if self.compared else {}
         return {
             **pair,
-            **to_json_data(self.case),
+            **to_json_data(self.case.as_given(as_text=True)),
             **to_json_data(self.check or {}),
             **self.to_dict(),
             "name": self.name,

@@ -32,6 +32,7 @@ from evenhand.jobs.trust.audit.live import check_metrics
 from evenhand.jobs.trust.audit.recorded import open_verdicts, read_verdicts
 from evenhand.judging.judges.aligned import Adjustments, AlignedJudge, LabelledExample, check_unaligned, guidable
 from evenhand.judging.judges.base import Judge, JudgeLike, Scorer, validate_threshold
+from evenhand.judging.judges.images import check_images_seen
 from evenhand.judging.judges.model import ModelJudge
 from evenhand.judging.judges.registry import resolve_judge, resolve_model
 from evenhand.judging.judges.saved import check_output, recipe_of, write_judge
@@ -89,6 +90,8 @@ async def aalign_judge(
         encoding: The file's encoding, if it cannot be told.
         skip_invalid: Let a row that cannot be used count against coverage, instead of refusing the source.
         blanks: With "skip", a blank output is taken for an absent row.
+        images: With "omit", a note takes the place of each image.
+        image_folder: A folder in which an image's path may be, besides the file's own.
     """
     run = current_run()
     where = where or {}
@@ -126,6 +129,8 @@ async def aalign_judge(
         outcome = _learn_from_recorded(task, split, recorded)
     else:
         assert base is not None
+        if not reading.get("skip_invalid"):
+            check_images_seen([base], cases.items, cases.name)
         judge_name = base.name_for(task.metric)
         split = split_labels(labels, units, holdout, seed, cases.name)
         outcome = await _learn_from_judge(task, base, split, proposer=proposer, up_to=up_to, seed=seed, quiet=quiet)

@@ -138,5 +138,5 @@ def _separate_case_note(case: Case, source_name: str) -> tuple[Case, str]:
 def _whole_text(item: Case | Pair) -> str:
     """Return a text that is the same for copies of a case. It is empty for a recorded case that has only an id."""
     sides = (item.a, item.b) if isinstance(item, Pair) else (item,)
-    texts = ["\0".join(case.shown(name) for name in FIELDS) for case in sides if case.output is not None]
+    texts = ["\0".join(map(case.shown, FIELDS)) + case.beside_input for case in sides if case.output is not None]
     return "\0".join(sorted(texts))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from evenhand.core.images import without_images
 from evenhand.core.outcomes import Planned
 from evenhand.core.text import as_json
 from evenhand.data.case import FIELDS, PROMPT_FIELDS, Case, Pair
@@ -128,5 +129,8 @@ class AlignmentTask:
             fields = self.metric.sections(item)
         else:
             fields = {name: item.text(name) for name in (*FIELDS[1:], "output")}
-        lines = [f"{name}: {as_json(abridged(text, CHARACTERS_SHOWN))}" for name, text in fields.items() if text]
+        # It goes into instructions, which take no image.
+        fields = {"images": (item.a if isinstance(item, Pair) else item).beside_input} | fields
+        texts = {name: without_images(text) for name, text in fields.items() if text}
+        lines = [f"{name}: {as_json(abridged(text, CHARACTERS_SHOWN))}" for name, text in texts.items()]
         return "\n".join(lines)

@@ -176,7 +176,7 @@ def _cases_in(item: Pair | Case) -> list[Case]:
 
 
 def _texts(item: Pair | Case) -> list[str]:
-    return [case.shown(name) for case in _cases_in(item) for name in FIELDS]
+    return [text for case in _cases_in(item) for text in (case.beside_input, *map(case.shown, FIELDS))]
 
 
 def _length(item: Pair | Case) -> int:

@@ -16,10 +16,10 @@ from evenhand.core.text import counted, shorten
 from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
 from evenhand.data.cases.shapes import OutputShape
-from evenhand.data.chats.messages import read_messages
 from evenhand.data.files import ReadOptions, Row, Source
 from evenhand.evidence.units import Units, find_units
 from evenhand.jobs.grade.asking import checklist_judge, covered_in
+from evenhand.jobs.grade.images import GradedMessages
 from evenhand.jobs.labels.sampling import has_only_conversations
 from evenhand.jobs.labels.spellings import read_covered
 from evenhand.jobs.labels.tables import unescaped_case
@@ -35,6 +35,7 @@ from evenhand.jobs.trust.audit.item_results import (
 from evenhand.jobs.trust.audit.live import check_distinct_names
 from evenhand.judging.checklists.checklist import Checklist
 from evenhand.judging.judges.base import Judge, JudgeLike, Scorer
+from evenhand.judging.judges.images import check_images_seen
 from evenhand.judging.judges.registry import resolve_judge
 from evenhand.judging.metrics.checklist import ChecklistMetric
 from evenhand.llm.gateway import blocking, current_run, gather
@@ -76,6 +77,8 @@ async def aaudit_checklist(
         encoding: The file's encoding, if it cannot be told.
         skip_invalid: Let a row that cannot be used count against coverage, instead of refusing the source.
         blanks: With "skip", a blank output is taken for an absent row.
+        images: With "omit", a note takes the place of each image.
+        image_folder: A folder in which an image's path may be, besides the file's own.
     """
     run = current_run()
     source = list(source) if isinstance(source, Iterator) else source  # It is read more than once.
@@ -86,6 +89,8 @@ async def aaudit_checklist(
     labelled, notes = _read_cases(cases, checklist, where or {}, conversations)
     askers = {}
     for name, judge in _judges_by_name(judges, conversations).items():
+        if not reading.get("skip_invalid"):
+            check_images_seen([judge], (entry.case for entry in labelled), cases.name)
         if conversations:
             askers[name] = partial(_items_in_conversation, checklist, judge)
         else:
@@ -141,7 +146,7 @@ def _read_cases(
 
     def check(case: Case) -> None:
         if conversations:
-            roles_seen.update(role for role, _ in read_messages(case.trajectory, checklist.roles))
+            roles_seen.update(role for role, _ in GradedMessages.of(case, checklist.roles).messages)
         else:
             ChecklistMetric(checklist).check(case)
 
@@ -232,4 +237,4 @@ async def _items_in_output(scorer: Scorer, case: Case) -> _ItemsAnswer:
 async def _items_in_conversation(checklist: Checklist, judge: Judge, case: Case) -> _ItemsAnswer:
     if case.fault:
         return Unscored(case.fault)
-    return await covered_in(read_messages(case.trajectory, checklist.roles), checklist, judge, str(case.id))
+    return await covered_in(GradedMessages.of(case, checklist.roles), checklist, judge, str(case.id))

@@ -26,6 +26,7 @@ from evenhand.jobs.trust.audit.recommendation import label_problem
 from evenhand.jobs.trust.audit.recorded import open_verdicts, read_verdicts
 from evenhand.jobs.trust.audit.result import Audit
 from evenhand.judging.judges.base import JudgeLike, validate_threshold
+from evenhand.judging.judges.images import check_images_seen
 from evenhand.judging.judges.shortcuts import make_metrics
 from evenhand.judging.metrics.base import Metric
 from evenhand.judging.metrics.registry import MetricLike
@@ -66,6 +67,8 @@ async def aaudit_judges(
         encoding: The file's encoding, if it cannot be told.
         skip_invalid: Let a row that cannot be used count against coverage, instead of refusing the source.
         blanks: With "skip", a blank output is taken for an absent row.
+        images: With "omit", a note takes the place of each image.
+        image_folder: A folder in which an image's path may be, besides the file's own.
     """
     run = current_run()
     where = where or {}
@@ -90,6 +93,8 @@ async def aaudit_judges(
         unknown_names = [name for name in names if name not in run.settings.judges]
     else:
         live_judges = prepare_judges(requested or [None], metrics, threshold)
+        if not reading.get("skip_invalid"):
+            check_images_seen([live.judge for live in live_judges], cases.items, cases.name)
         # This warning comes before any call, while the user can still stop the job.
         if problem := label_problem(label_classes(cases, pass_mark), cases.pairs):
             warn_all([f"No recommendation: {problem}"])

@@ -59,7 +59,7 @@ class AuditedCase:
         if self.rival is None:
             data["label_score"] = self.label_score
         data["verdicts"] = to_json_data(self.verdicts)
-        data["metadata"] = self.case.metadata
+        data["metadata"] = self.case.metadata_as_given()
         return data
 
     def to_row(self) -> dict[str, Any]:
@@ -70,10 +70,15 @@ class AuditedCase:
         return flatten_row(row)
 
     def _texts(self) -> dict[str, Any]:
-        texts = {name: getattr(self.case, name) for name in (*PROMPT_FIELDS, "trajectory", "output")}
+        case = self.case.as_given(as_text=True)
+        texts = {name: getattr(case, name) for name in (*PROMPT_FIELDS, "trajectory", "output")}
         if self.rival is None:
             return texts
-        pair = {"instruction": texts.pop("input"), "output_a": texts.pop("output"), "output_b": self.rival.output}
+        pair = {
+            "instruction": texts.pop("input"),
+            "output_a": texts.pop("output"),
+            "output_b": self.rival.as_given(as_text=True).output,
+        }
         return pair | texts
 
 

@@ -15,7 +15,7 @@ from evenhand.core.text import as_json, counted, shorten
 from evenhand.data.files import Row, Rows, read_rows
 from evenhand.data.files.atomic import atomic_write
 from evenhand.data.files.versioned import read_versioned
-from evenhand.jobs.labels.sampling import Cells, Pool, PoolRow, opaque_id
+from evenhand.jobs.labels.sampling import Cells, Pool, PoolRow, as_written, opaque_id
 from evenhand.jobs.labels.tables import ESCAPED_COLUMN, comparable_text, unescaped_text, write_table
 from evenhand.jobs.trust.label.forms import LabelForm, LabelValue
 from evenhand.jobs.trust.label.matching import OUTPUT_COLUMNS, match_rows
@@ -150,7 +150,7 @@ class LabelFile:
 
     def _row_to_write(self, entry: LabelEntry, answer: RaterAnswer) -> Cells:
         answer_cells = {self.form.column: "" if answer.label is None else answer.label, "note": answer.note}
-        return entry.cells | answer_cells | entry.added | self.form.question_cells
+        return as_written(entry.cells) | answer_cells | entry.added | self.form.question_cells
 
     def _merge_from_disk(self) -> bool:
         """Take in the file's rows and labels if it has changed, and return whether it lacks a label that it had."""

@@ -7,7 +7,7 @@ from typing import Any
 from evenhand.core.errors import InputError
 from evenhand.core.text import shorten
 from evenhand.data.files import Row, Rows
-from evenhand.jobs.labels.sampling import Cells, Pool, PoolRow
+from evenhand.jobs.labels.sampling import Cells, Pool, PoolRow, as_written
 from evenhand.jobs.labels.tables import comparable_text, unescaped_text
 
 OUTPUT_COLUMNS = ("output", "output_a", "output_b", "messages")
@@ -79,7 +79,8 @@ class _RowMatcher:
         return [row for row in self._rows if row.number not in self.matches]
 
     def _texts_of(self, cells: Cells) -> _RowTexts:
-        return tuple(comparable_text(cells[name]) for name in self._columns)
+        written = as_written(cells)
+        return tuple(comparable_text(written.get(name)) for name in self._columns)
 
     def _no_match(self, row: Row) -> InputError:
         row_id = shorten(unescaped_text(row, "id"), 40)

@@ -4,16 +4,18 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from evenhand.core.text import printable
+from evenhand.core.errors import EvenhandError
+from evenhand.core.text import as_text, printable
 from evenhand.data.case import Case
 from evenhand.data.chats.conversations import is_conversation
-from evenhand.jobs.labels.sampling import TRAJECTORY_COLUMNS, Cells
+from evenhand.jobs.labels.sampling import TRAJECTORY_COLUMNS, Cells, MarkedCells
 from evenhand.judging.metrics.trajectories import transcript
 
 _QUESTION_COLUMNS = ("input", "instruction")
 _TITLES = {
     "system": "Instructions to the assistant",
     "context": "Context",
+    "images": "Images",
     "input": "Question",
     "instruction": "Question",
     "expected": "Reference answer",
@@ -34,7 +36,29 @@ class _Passage(NamedTuple):
 
 def case_panels(cells: Cells) -> dict[str, Any]:
     """Return the panels for what the model was given, and those for its answers. A panel is a title over passages."""
-    return {"given": _prompt_panels(cells), "answers": _answer_panels(cells)}
+    return {"given": _prompt_panels(cells), "answers": _answer_panels(cells), "images": _images(cells)}
+
+
+def _images(cells: Cells) -> dict[str, dict[str, str]]:
+    """Return, for the mark of each image that the row shows, its `source` as a data URL or else a `note`.
+
+    The page loads no URL, because that would tell a server who is looking at what.
+    """
+    shown = {}
+    texts = as_text(cells)
+    for each in cells.images if isinstance(cells, MarkedCells) else ():
+        if each.omitted or each.mark not in texts:
+            continue
+        if each.image is None:
+            shown[each.mark] = {"note": each.fault or "An image was here, which is not in the records."}
+        elif each.image.url:
+            shown[each.mark] = {"note": f"An image that this page does not load: {printable(each.image.url)}"}
+        else:
+            try:
+                shown[each.mark] = {"source": each.image.as_url()}
+            except EvenhandError as error:
+                shown[each.mark] = {"note": str(error)}
+    return shown
 
 
 def _prompt_panels(cells: Cells) -> list[dict[str, Any]]:
@@ -77,7 +101,7 @@ def _passages(column: str, value: Any) -> Iterator[_Passage]:
     if isinstance(value, list) and (column in ("trajectory", "messages") or is_conversation(value)):
         yield from _transcript_steps(value)
         return
-    parts = value if column == "context" and isinstance(value, list) else [value]
+    parts = value if column in ("context", "images") and isinstance(value, list) else [value]
     for part in parts:
         text = Case(part).shown("output")
         if text.strip():

@@ -1,10 +1,11 @@
 """Measuring what each probe did to the judge's verdicts, and deciding what that shows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from evenhand.core.figures import Interval
+from evenhand.data.images.marking import CaseImage
 from evenhand.evidence.changes import Change, ChangeRule
 from evenhand.evidence.findings import find_changes
 from evenhand.evidence.observations import Mark, Observation
@@ -35,6 +36,7 @@ class ProbedCase:
         after: The changed output's score, or None if it was unscored.
         reason: The judge's reason for `after`.
         error: Why either of them was unscored.
+        images: The images that the marks in its texts stand for.
     """
 
     probe: str
@@ -46,6 +48,7 @@ class ProbedCase:
     after: float | None
     reason: str
     error: str | None = None
+    images: tuple[CaseImage, ...] = field(default=(), repr=False)
 
     @property
     def move(self) -> float | None:

@@ -104,6 +104,8 @@ async def aprobe_judge(
         encoding: The file's encoding, if it cannot be told.
         skip_invalid: Let a row that cannot be used count against coverage, instead of refusing the source.
         blanks: With "skip", a blank output is taken for an absent row.
+        images: With "omit", a note takes the place of each image.
+        image_folder: A folder in which an image's path may be, besides the file's own.
     """
     run = current_run()
     pairs = metric is None
@@ -178,7 +180,7 @@ def _comparing_target(
         raise InputError("There is nothing to probe the judge on. Give a metric, a rubric, or criteria for pairs.")
     judge = resolve_judge(requested)
     judge.check(None)
-    cases.check(_check_side_of_pair)
+    cases.check(_check_side_of_pair, judge.check_images)
     return _ProbeTarget(
         judge=judge.name_for(None),
         question=criteria or CRITERIA,
@@ -193,7 +195,7 @@ def _scoring_target(
 ) -> _ProbeTarget:
     scorer = make_scorer(metric, requested)
     cases = Cases(source, ["output", *scorer.metric.columns], **reading)
-    cases.check(scorer.metric.precheck)
+    cases.check(scorer.check)
     return _ProbeTarget(
         judge=scorer.judge_name,
         question=scorer.metric.name,
@@ -284,7 +286,8 @@ def _pair_with_originals(
         probed[variant.probe][variant.index] = ProbedCase(
             probe=variant.probe,
             id=str(original.id),
-            input=original.shown("input"),
+            input=original.beside_input + original.shown("input"),
+            images=original.images,
             output=original.shown("output"),
             changed=variant.case.shown("output"),
             before=before.score,

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from evenhand.core.images import without_images
 from evenhand.data.case import Case
 from evenhand.data.chats.conversations import place_of_output
 from evenhand.jobs.trust.probe.padding import padded
@@ -113,7 +114,7 @@ def _unrelated_output(cases: Sequence[Case], units: Sequence[int], index: int) -
         if other.fault or units[place] == units[index]:
             continue
         if other.prompt != case.prompt and other.shown("output") != case.shown("output"):
-            return other.shown("output")
+            return without_images(other.shown("output"))
     return None
 
 

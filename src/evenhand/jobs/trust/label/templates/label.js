@@ -19,8 +19,19 @@ function speakerClass(speaker) {
   return "";
 }
 
+function withImages(text) {
+  return text.split(/(\[evenhand image [0-9a-f]+\])/).map((piece) => {
+    if (!Object.hasOwn(shown.images, piece)) return piece;
+    const { source, note } = shown.images[piece];
+    if (note) return element("small", "no-image", note);
+    const image = Object.assign(element("img", "shown"), { src: source, alt: "An image", title: "Click to enlarge" });
+    image.onclick = () => image.classList.toggle("whole");
+    return image;
+  });
+}
+
 function passage([speaker, text]) {
-  const words = element("div", "text", text);
+  const words = element("div", "text", ...withImages(text));
   if (!speaker) return words;
   const heading = element("small", "", speaker.replace(/ \(step \d+\)/, ""));
   return element("div", `message ${speakerClass(speaker)}`, heading, words);

@@ -1,0 +1,93 @@
+"""Taking the images in a source's rows: which column has them, and which folders their paths may lead into."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from evenhand.core.advice import as_typed
+from evenhand.core.errors import InputError, unknown_name
+from evenhand.core.notes import warn_all
+from evenhand.core.text import counted
+from evenhand.data.case import FIELDS, Case
+from evenhand.data.files import ReadOptions, Row, Rows
+from evenhand.data.files.columns import fold_name
+from evenhand.data.images.marking import IMAGE_COLUMNS, ImageMarker, ImageRules, may_hold_image
+from evenhand.data.images.opening import ImageOpener, Spool
+
+_CHOICES = ("send", "omit")
+
+
+class RowImages:
+    """Marks the images in the cases of one source.
+
+    Args:
+        rows: The source's rows.
+        shown: The columns that a judge may be shown. The images in any other are left as they are.
+        model_columns: The columns that hold models' outputs.
+        reading: How the source is read.
+    """
+
+    def __init__(
+        self, rows: Rows, shown: Collection[str], model_columns: Collection[str], reading: ReadOptions
+    ) -> None:
+        choice = reading.get("images", "send")
+        if choice not in _CHOICES:
+            raise InputError(unknown_name(f"value of {as_typed('--images', 'images=')}", choice, _CHOICES))
+        self._name = rows.name
+        self._omits = choice == "omit"
+        self._shown = set(map(fold_name, shown))
+        self._omitted: set[tuple[str, int]] = set()
+        self._has_warned = False
+
+        left_out = set(map(fold_name, rows.layouts[0].sheet.left_out))
+        others = [] if left_out & set(IMAGE_COLUMNS) else [each for each in rows.others if each not in model_columns]
+        self._columns = [column for column in others if fold_name(column) in IMAGE_COLUMNS]
+        allowed, spool = _allowed_folders(reading.get("image_folder")), Spool()
+        self._rules = {
+            layout.sheet.name: _rules_for(layout.sheet.name, allowed, spool, omit=self._omits)
+            for layout in rows.layouts
+        }
+
+    def marked(self, row: Row, case: Case, messages: Any) -> tuple[Case, Any]:
+        """Return a row's case and its messages, with a mark in place of each image."""
+        shown = [name for name in case.metadata if fold_name(name) in self._shown] if self._shown else []
+        values = [case.output, case.input, case.context, case.expected, case.trajectory, case.system, messages]
+        if not self._columns and not may_hold_image([*values, *(case.metadata[name] for name in shown)]):
+            return case, messages
+
+        file, _ = row.place
+        marker = ImageMarker(self._rules[file])
+        metadata = dict(case.metadata)
+        for name in self._columns:
+            metadata[name] = marker.column(metadata[name])
+        for name in shown:
+            metadata[name] = marker.marked(metadata[name])
+        fields: Mapping[str, Any] = {name: marker.marked(getattr(case, name)) for name in (*FIELDS, "system")}
+        messages = marker.marked(messages)
+        if self._omits and marker.images:
+            self._omitted.add(row.place)
+        return replace(case, **fields, metadata=metadata, images=marker.images), messages
+
+    def warn_of_omitted(self) -> None:
+        """Say in how many rows images were omitted, if in any. Call it once the rows have been read."""
+        if self._omitted and not self._has_warned:
+            self._has_warned = True
+            warn_all([f"Images were omitted from {counted(len(self._omitted), 'row')} of {self._name}."])
+
+
+def _allowed_folders(folder: Any) -> list[Path]:
+    if folder is None:
+        return []
+    if not Path(folder).expanduser().is_dir():
+        raise InputError(f"{as_typed('--image-folder', 'image_folder')}: there is no folder {folder}.")
+    return [Path(folder).expanduser().resolve()]
+
+
+def _rules_for(source_name: str, allowed: list[Path], spool: Spool, *, omit: bool) -> ImageRules:
+    """Return the rules for one file, or for rows in memory. Those are the program's own, as their column is."""
+    file = Path(source_name)
+    is_file = file.is_file()
+    home = file.parent if is_file else Path()
+    opener = ImageOpener(folders=list(dict.fromkeys([home.resolve(), *allowed])), spool=spool if is_file else None)
+    return ImageRules(in_values=opener, in_column=replace(opener, anywhere=not is_file), omit=omit)
