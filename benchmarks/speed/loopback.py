@@ -99,7 +99,7 @@ def completion(text, with_tools):
 
 
 async def serve(options):
-    judge, app = Judge(**options), web.Application()
+    judge, app = Judge(**options), web.Application(client_max_size=1 << 26)
     app.add_routes([web.post("/v1/chat/completions", judge.chat), web.get("/log", judge.take_log)])
     runner = web.AppRunner(app, access_log=None)
     await runner.setup()

@@ -268,6 +268,19 @@ def test_another_folder_can_be_allowed(cli, server, project):
     assert "there is no folder" in cli("score", source, "--metric", "answer_relevance", "--image-folder", "no").err
 
 
+def test_each_files_paths_are_its_own_even_in_another_tools_layout(server, project):
+    for name, image in (("one", RED), ("two", BLUE)):
+        (project / name).mkdir()
+        (project / name / "a.png").write_bytes(image)
+        traces = [{"id": name, "input": chat(part("a.png"))[:1], "output": "Red."}]
+        saved(*traces, name=f"{name}/{name}.jsonl")
+    for layout in (None, "langfuse"):
+        server.reset()
+        with evenhand.run(cache_enabled=False):
+            score_file(["one/one.jsonl", "two/two.jsonl"], "answer_relevance", from_=layout)
+        assert sorted(seen(server)) == sorted([[RED], [BLUE]])
+
+
 def test_a_column_that_no_judge_reads_or_that_is_unmapped_is_only_metadata(cli, server):
     source = saved(row("python:3.12", expected="Red."))
     assert cli("score", source, "--metric", "exact_match").code == 0
@@ -320,7 +333,9 @@ def test_judges_and_targets_that_read_only_text_refuse_an_image(server):
     with pytest.raises(InputError, match="cannot see images"):
         evenhand.pairwise(QUESTION, "Red.", "Blue.", lambda question, first, second: "A", images=[RED])
     with pytest.raises(InputError, match="cannot see images"):
-        score("answer_relevance", "Red.", QUESTION, images=[RED], judge=evenhand.ConsensusJudge([JUDGE, "openai:o3-mini"]))
+        score(
+            "answer_relevance", "Red.", QUESTION, images=[RED], judge=evenhand.ConsensusJudge([JUDGE, "openai:o3-mini"])
+        )
     with pytest.raises(InputError, match="row 1: openai:o3-mini cannot see images"):
         score_file(saved(row()), "answer_relevance", targets=evenhand.ModelTarget("openai:o3-mini"))
     with pytest.raises(InputError, match="Example 1 of the rubric: It has an image"):

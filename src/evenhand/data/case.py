@@ -166,11 +166,15 @@ class Case:
         """
         if not self.images:
             return []
-        values = as_text([self.column(name) for name in names or (*FIELDS, "system")])
-        shown = {each.mark: each for each in self.images if each.in_column or each.mark in values}
-        if fault := next((each.fault for each in shown.values() if each.fault), None):
-            raise InputError(fault)
-        return [each.image for each in shown.values() if each.image]
+        texts = {name: as_text(self.column(name)) for name in names or (*FIELDS, "system")}
+        shown = {}
+        for each in self.images:
+            name = "input" if each.in_column else next((name for name in texts if each.mark in texts[name]), None)
+            if name and each.fault:
+                raise InputError(f"`{name}` cannot be judged: {each.fault}")
+            if name and each.image:
+                shown[each.mark] = each.image
+        return list(shown.values())
 
     @property
     def prompt(self) -> str:

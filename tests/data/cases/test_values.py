@@ -72,7 +72,7 @@ def test_data_that_only_looks_like_a_reply_stays_data(server):
     [
         ({"output": [{"type": "text", "text": "See"}, IMAGE]}, "`output`.*an image"),
         ({"output": "Fine", "input": [{"role": "user", "content": [IMAGE]}]}, "`input`.*an image"),
-        ({"output": "Fine", "context": [{"type": "image", "source": {"data": "AAAA"}}]}, "`context`.*an image"),
+        ({"output": "Fine", "context": [{"type": "image", "source": {"data": "AAAA"}}]}, "`context`.*image"),
         (
             {"output": "Fine", "trajectory": [{"parts": [{"inline_data": {"data": "AA"}}]}]},
             "`trajectory`.*attached file",

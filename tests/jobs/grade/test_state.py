@@ -221,7 +221,7 @@ def resealed(state, **record):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda state: state | {"version": 2}, "version 2, from a newer evenhand"),
+        (lambda state: state | {"version": 3}, "version 3, from a newer evenhand"),
         (lambda state: state | {"version": "one"}, "damaged"),
         (lambda state: {}, "not from `export`"),
         (lambda state: "[]", "not from `export`"),

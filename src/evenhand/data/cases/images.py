@@ -43,11 +43,9 @@ class RowImages:
         left_out = set(map(fold_name, rows.layouts[0].sheet.left_out))
         others = [] if left_out & set(IMAGE_COLUMNS) else [each for each in rows.others if each not in model_columns]
         self._columns = [column for column in others if fold_name(column) in IMAGE_COLUMNS]
-        allowed, spool = _allowed_folders(reading.get("image_folder")), Spool()
-        self._rules = {
-            layout.sheet.name: _rules_for(layout.sheet.name, allowed, spool, omit=self._omits)
-            for layout in rows.layouts
-        }
+        self._allowed = _allowed_folders(reading.get("image_folder"))
+        self._working_folder = Path.cwd().resolve()  # Now, because a target may change it.
+        self._spool = Spool()
 
     def marked(self, row: Row, case: Case, messages: Any) -> tuple[Case, Any]:
         """Return a row's case and its messages, with a mark in place of each image."""
@@ -56,8 +54,7 @@ class RowImages:
         if not self._columns and not may_hold_image([*values, *(case.metadata[name] for name in shown)]):
             return case, messages
 
-        file, _ = row.place
-        marker = ImageMarker(self._rules[file])
+        marker = ImageMarker(self._rules_for(row))
         metadata = dict(case.metadata)
         for name in self._columns:
             metadata[name] = marker.column(metadata[name])
@@ -68,6 +65,13 @@ class RowImages:
         if self._omits and marker.images:
             self._omitted.add(row.place)
         return replace(case, **fields, metadata=metadata, images=marker.images), messages
+
+    def _rules_for(self, row: Row) -> ImageRules:
+        """Rows in memory are the program's own, so their column may lead anywhere. Their messages may be a model's."""
+        folder = row.folder
+        folders = list(dict.fromkeys([folder or self._working_folder, *self._allowed]))
+        opener = ImageOpener(folders=folders, spool=self._spool if folder else None)
+        return ImageRules(in_values=opener, in_column=replace(opener, anywhere=folder is None), omit=self._omits)
 
     def warn_of_omitted(self) -> None:
         """Say in how many rows images were omitted, if in any. Call it once the rows have been read."""
@@ -82,12 +86,3 @@ def _allowed_folders(folder: Any) -> list[Path]:
     if not Path(folder).expanduser().is_dir():
         raise InputError(f"{as_typed('--image-folder', 'image_folder')}: there is no folder {folder}.")
     return [Path(folder).expanduser().resolve()]
-
-
-def _rules_for(source_name: str, allowed: list[Path], spool: Spool, *, omit: bool) -> ImageRules:
-    """Return the rules for one file, or for rows in memory. Those are the program's own, as their column is."""
-    file = Path(source_name)
-    is_file = file.is_file()
-    home = file.parent if is_file else Path()
-    opener = ImageOpener(folders=list(dict.fromkeys([home.resolve(), *allowed])), spool=spool if is_file else None)
-    return ImageRules(in_values=opener, in_column=replace(opener, anywhere=not is_file), omit=omit)

@@ -226,7 +226,7 @@ def _open_sheets(source: Source, expected: Columns, reading: ReadOptions) -> lis
                 rows_path=reading.get("rows"),
                 whole_documents=in_layout,
             )
-            sheets.append(read_file(file))
+            sheets.append(replace(read_file(file), folders={file.path.name: file.path.parent.resolve()}))
     return sheets
 
 

@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
 from evenhand.core.advice import field_option
@@ -81,6 +82,8 @@ class Sheet:
     """For each field that is left out because its column would be misread, what to tell a job that needs it."""
     advice: str = ""
     """What to add to an error about a missing column, after a space."""
+    folders: Mapping[str, Path] = field(default_factory=dict)
+    """The folder of each file that it is from, by the file's name in the `file` column. Rows in memory have none."""
 
     @property
     def left_out(self) -> set[str]:
@@ -139,6 +142,12 @@ class Row:
     def place(self) -> tuple[str, int]:
         """The name of the row's file and the row's number, which together identify it."""
         return self._layout.sheet.name, self.number
+
+    @property
+    def folder(self) -> Path | None:
+        """The folder of the row's file, or None if it is not from a file."""
+        folders = self._layout.sheet.folders
+        return folders.get(str(self.get(FILE))) or next(iter(folders.values()), None)
 
     @property
     def in_grid(self) -> bool:

@@ -50,7 +50,9 @@ def sheet_in_layout(
     caveats = Counter(caveat for row in rows for field, caveat in row.caveats.items() if field not in mapped)
     warn_all(f"In {count:,} of {counted(len(rows), 'row')}, {caveat}" for caveat, count in caveats.items())
     file_names = dict(zip((sheet.name for sheet in sheets), short_names, strict=True)) if len(sheets) > 1 else {}
-    return map_fields(_sheet_of(source, rows, file_names), fields)
+    named = zip(short_names, sheets, strict=True)
+    folders = {short_name: folder for short_name, sheet in named for folder in sheet.folders.values()}
+    return map_fields(replace(_sheet_of(source, rows, file_names), folders=folders), fields)
 
 
 def _with_gap_as_fault(row: ToolRow, mapped: Container[str]) -> ToolRow:
