@@ -8,6 +8,7 @@ from typing import Any
 from evenhand.core.arguments import check_arguments
 from evenhand.core.calls import SKILLS, Message, Provider, Reply, Request, UnusableReply
 from evenhand.core.errors import InputError
+from evenhand.core.images import Image
 from evenhand.core.outcomes import Answered, Unscored
 from evenhand.core.secrets import hide, reveal
 from evenhand.data.case import Case, Pair
@@ -50,6 +51,9 @@ class ScriptedJudge(SingleJudge):
         self._score = _script_reader(scores)
         self._winner = _script_reader(winners)
 
+    def check_sees(self, images: Sequence[Image]) -> None:
+        pass
+
     def unit_cost(self) -> float:
         return self.cost
 
@@ -77,7 +81,8 @@ class ScriptedModel(ModelJudge):
     Its calls go through the gateway as a real model's do.
 
     Args:
-        function: It gets the messages, each with a `role` and `content`, and returns the reply's text.
+        function: It gets the messages, each with a `role` and `content`, and returns the reply's text. An image
+            is a mark in the text.
         name: The model's name.
     """
 
@@ -99,6 +104,9 @@ class _ScriptedProvider(Provider):
         self.endpoint = uuid.uuid4().hex  # So that an edited function never gets the old one's replies.
 
     def check(self) -> None:
+        pass
+
+    def check_images(self, images: Sequence[Image]) -> None:
         pass
 
     async def send(self, request: Request) -> Reply:

@@ -15,6 +15,7 @@ from PIL import Image as Pillow
 import evenhand
 from evenhand import Checklist, Conversation, InputError, Rubric, score, score_file
 from evenhand.data.files import write_rows
+from evenhand.testing import ScriptedJudge, ScriptedModel
 from harness.pictures import data_url, encoded, noise, picture
 from harness.server import agreeable
 
@@ -341,6 +342,49 @@ def test_judges_and_targets_that_read_only_text_refuse_an_image(server):
     with pytest.raises(InputError, match="Example 1 of the rubric: It has an image"):
         Rubric("Good?", examples=[{"output": URL, "score": 3}])
     assert not server.calls
+
+
+def test_the_fakes_take_images():
+    for judge in (ScriptedJudge(0.8), ScriptedModel(lambda messages: '{"reason": "Fine.", "score": 8}')):
+        assert score("answer_relevance", "Red.", QUESTION, images=[RED], judge=judge).score == 0.8
+
+
+def test_a_key_in_an_images_url_is_neither_sent_nor_stored(server):
+    url = "https://example.com/a.png?key=sk-openai-secret"
+    score("exact_match", "Red.", expected="Red.", images=[url])
+    with pytest.warns(evenhand.EvenhandWarning):
+        score_file(saved(row(url), row(None, input=chat(part(url))[:1])), "answer_relevance", images="omit")
+    assert score_file(saved(row(url)), "answer_relevance", skip_invalid=True).coverage == 0
+    stored = b"".join(file.read_bytes() for file in Path(".evenhand").glob("*.sqlite3*"))
+    assert b"sk-openai-secret" not in stored and "sk-openai" not in str([call.body for call in server.calls])
+
+
+def test_every_turn_is_judged_with_the_images_so_far(server):
+    messages = [*chat(part(URL)), *chat(part("photos/blue.png"), answer="Blue.")]
+    score_file(saved({"messages": messages}), "answer_relevance", turns="all")
+    assert sorted(seen(server), key=len) == [[RED], [RED, BLUE]]
+
+
+def test_probes_and_alignment_judge_with_the_images(cli, server):
+    source = saved(*(row(id=n, input=f"Q{n}", output=f"It is boat number {n}.", label=n % 2) for n in range(40)))
+    cli("probe", source, "--rubric", "Right?", "-n", 10)
+    assert server.calls and all(images == [RED] for images in seen(server))
+    assert encoded(RED) in cli("report", "--format", "html").out
+    server.reset()
+    ran = cli("align", source, "--rubric", "Right?", "--json")
+    assert ran.json["coverage"] == 1
+    assert [call.images for call in server.calls if call.section("output")].count([RED]) > 40
+    assert seen(server) and not any("failed" in note for note in ran.json["notes"])
+
+
+def test_exported_preferences_have_the_images_as_they_were_given():
+    asked = chat(part(URL))[:1]
+    ranking = evenhand.rank_models(
+        saved(
+            {"prompt": asked, "model": "v1", "output": "A red boat."}, {"prompt": asked, "model": "v2", "output": "No."}
+        )
+    )
+    assert [each["prompt"] for each in ranking.preferences()] == [asked]
 
 
 def test_a_reward_sees_the_training_sets_images(server):

@@ -141,6 +141,10 @@ class ImageTokens(NamedTuple):
     most: int
 
 
+USUAL_IMAGE = ImageTokens(likely=1600, most=5000)
+"""OpenAI's models bill up to about 3,000 tokens for an image at high detail, Claude 4,784 and Gemini 1,120."""
+
+
 LimitUnit = Literal["requests", "tokens", "input tokens"]
 """What a rate limit counts. `tokens` are those of the input and the output cap."""
 
@@ -305,8 +309,8 @@ class Provider(ABC):
             raise InputError(f"{self.name} cannot see images.")
 
     def image_tokens(self, image: Image) -> ImageTokens:
-        """Return the tokens that an image is billed as. A provider that takes images must say."""
-        raise NotImplementedError
+        """Return the tokens that an image is billed as. The budget reserves the most."""
+        return USUAL_IMAGE
 
     @abstractmethod
     def check(self) -> None:

@@ -9,12 +9,14 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from evenhand.core.advice import as_typed, field_option
 from evenhand.core.errors import EvenhandError, InputError
 from evenhand.core.images import MARK_OR_NOTE, Image, digest_of, mark_for, note_for
+from evenhand.core.secrets import hide_fields
 from evenhand.data.chats.attachments import MARKDOWN_IMAGE, attachment_in_data, attachment_part
 from evenhand.data.chats.keys import Keys, folded, unpacked
 from evenhand.data.chats.parsing import parse_step
@@ -52,6 +54,9 @@ class CaseImage:
     address: str | None = None
     prefix: str | None = None
     original: Any = field(default=None, repr=False, compare=False, metadata={"stored": False})
+
+    def __post_init__(self) -> None:
+        hide_fields(self, ("address", "original"))
 
     def as_given(self) -> Any:
         """Return it as the user gave it."""
@@ -272,17 +277,33 @@ def restored(value: Any, images: Iterable[CaseImage], *, as_text: bool = False) 
 
 def may_hold_image(value: Any) -> bool:
     """Return whether a value is worth parsing for images. Nearly every row's is not, and this is far quicker."""
-    if isinstance(value, str):
+    if type(value) is str:
         return ";base64," in value
+    if type(value) is list:
+        return any(may_hold_image(each) for each in value if each is not None)
+    if type(value) is dict:
+        for key, each in value.items():
+            if _is_hint(key) or (type(each) is str and len(each) < _LONGEST_NAME and _is_hint(each)):
+                return True
+            if may_hold_image(each):
+                return True
+        return False
     if value is None or isinstance(value, int | float):
         return False
     if isinstance(value, bytes) or is_pillow_image(value):
         return True
     data = unpacked(value)
+    if isinstance(data, str):
+        return ";base64," in data
     if isinstance(data, Mapping):
-        names = (each for pair in data.items() for each in pair if type(each) is str and len(each) < _LONGEST_NAME)
-        return any(map(_HINT.search, names)) or any(map(may_hold_image, data.values()))
-    return isinstance(data, list | tuple) and any(map(may_hold_image, data))
+        return may_hold_image(dict(data))
+    return isinstance(data, list | tuple) and may_hold_image(list(data))
+
+
+@lru_cache(maxsize=1024)
+def _is_hint(name: object) -> bool:
+    """Return whether a key, a type or a media type could belong to an image."""
+    return _HINT.search(str(name)) is not None
 
 
 def _payload(source: str | bytes) -> str | bytes:

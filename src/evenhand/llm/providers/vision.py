@@ -3,18 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from evenhand.core.calls import ImageTokens
+from evenhand.core.calls import USUAL_IMAGE, ImageTokens
 from evenhand.core.errors import InputError
 from evenhand.core.images import Image
 
 MB = 1_000_000
-MOST_TOKENS = 5000  # OpenAI's models bill up to about 3,000 at high detail, Claude 4,784 and Gemini 1,120.
 MANY_IMAGES = 20
 
 # A model that reads an image at its own size, as Qwen-VL does, makes a token of each 28 by 28 pixels.
 _PIXELS_A_TOKEN = 28 * 28
 _MOST_AT_OWN_SIZE = 16_384
-_LIKELY_RANGE = (250, 1600)
+_FEWEST_TOKENS = 250
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,6 +66,5 @@ def tokens_of(image: Image, *, any_model: bool) -> ImageTokens:
     at_own_size = min(_MOST_AT_OWN_SIZE, image.width * image.height // _PIXELS_A_TOKEN)
     if image.url:
         at_own_size = _MOST_AT_OWN_SIZE
-    fewest, most_likely = _LIKELY_RANGE
-    most = max(MOST_TOKENS, at_own_size) if any_model else MOST_TOKENS
-    return ImageTokens(likely=min(max(at_own_size, fewest), most_likely), most=most)
+    most = max(USUAL_IMAGE.most, at_own_size) if any_model else USUAL_IMAGE.most
+    return ImageTokens(likely=min(max(at_own_size, _FEWEST_TOKENS), USUAL_IMAGE.likely), most=most)
