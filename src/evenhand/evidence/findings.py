@@ -161,7 +161,7 @@ def _test(sample: _Sample) -> _Tested:
         flops = [replace(each, before=Mark(1.0), after=Mark(0.0)) for each in unknown]
         worst = _difference([*sample.at_worst, *flops], sample)
     if worst is not None:
-        change = replace(change, possible_fall=max(0.0, -worst.low))
+        change = replace(change, possible_fall=max(0.0, _half_step(sample.at_worst) - worst.low))
     if found is None:
         return _Tested(change)
     widest = max(-found.low, found.high)
@@ -182,6 +182,12 @@ def _test(sample: _Sample) -> _Tested:
         worse=found.worse,
     )
     return _Tested(change, found.fall_p_value, found.rise_p_value, widest)
+
+
+def _half_step(observations: Sequence[Observation]) -> float:
+    """Return the continuity correction for a mean of passes and fails, which moves by whole units. Others need none."""
+    scores = {score for each in observations for score in (each.before.score, each.after.score)}
+    return 0.5 / len({each.unit for each in observations}) if scores <= {0, 1} else 0.0
 
 
 def _difference(observations: Sequence[Observation], sample: _Sample) -> Difference | None:
