@@ -12,6 +12,7 @@ from benchmarks.optimizers.planted import FakeModel
 from evenhand import COPROOptimizer, EvenhandWarning, InputError, JudgeError, Optimization, optimize, step
 from evenhand.core.settings import load_settings
 from evenhand.jobs.optimize.proposals import PURPOSE
+from evenhand.jobs.optimize.requests import RequestSpec
 from evenhand.llm.gateway import Run
 from evenhand.llm.gateway.current import enter_run
 from evenhand.llm.gateway.estimate import Estimate
@@ -175,6 +176,21 @@ def test_the_openai_sdk_alone_sends_the_tested_request_from_the_exported_file(se
     ours, theirs = server.calls[-2:]
     assert theirs.body.items() <= ours.body.items() and len(messages) == 6 and messages == best.program.messages(**new)
     assert json.loads(reply.choices[0].message.content)[saved["answer_key"]] == "shipping"
+
+
+@pytest.mark.parametrize(
+    ("model", "sent"),
+    [
+        ("openai:gpt-6-luna", {"max_completion_tokens": 30}),
+        ("openai:qwen3-32b", {"temperature": 0, "max_tokens": 30}),
+        ("anthropic:claude-haiku-5-5", {"max_tokens": 30}),
+        ("gemini:gemini-3.8-flash", {"max_tokens": 30}),
+    ],
+)
+def test_an_exported_request_has_only_what_its_model_takes(model, sent):
+    saved = RequestSpec(model=model, max_tokens=30).exported(returning(str).only_step.prompt)
+    names = ("temperature", "max_tokens", "max_completion_tokens")
+    assert {name: saved[name] for name in names if saved[name] is not None} == sent
 
 
 def test_each_step_has_its_template_unless_its_function_does_more_than_fill_in_blanks(project):

@@ -125,6 +125,18 @@ def test_items_refused_for_an_optional_parameter_go_again_without_it(cli, desk):
     assert scores(cli(*command("gpt-4o"))) == ALL
 
 
+@pytest.mark.parametrize(("model", "sizes"), [("gpt-6-luna", [2] * 3), ("openai:grader", [2] * 9)])
+def test_a_reasoning_model_scores_every_row_of_every_part(cli, desk, monkeypatch, model, sizes):
+    def reasoner(call):
+        refused = [name for name in ("max_tokens", "temperature") if name in call.body]
+        return error(400, f"Unsupported parameter: '{refused[0]}'") if refused else answer(call)
+
+    answer, desk.server.handler = desk.server.handler, reasoner
+    monkeypatch.setattr(batches.OpenAIBatches, "max_requests", 2)
+    assert scores(cli(*command(model))) == ALL
+    assert [len(job.calls) for job in desk.jobs.values()] == sizes
+
+
 def test_rank_and_audit_go_by_batch_too(cli, desk, project):
     desk.server.handler = agreeable
     (project / "answers.csv").write_text("prompt,v1,v2\nHi?,Hello there,No\nBye?,Goodbye now,Eh\n")

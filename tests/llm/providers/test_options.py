@@ -46,6 +46,27 @@ def test_effort_is_sent_in_the_vendors_own_form_beside_the_schema(server, kind, 
     assert kind(model).score(RUBRIC, "Hello") and len(server.calls) == 2
 
 
+@pytest.mark.parametrize("model", ["gemini-3-pro-preview", "gemini-4-neon", "gemini-flash-latest"])
+def test_later_geminis_get_a_temperature_only_from_the_user(server, model):
+    GeminiJudge(model).score(RUBRIC, "Hello")
+    GeminiJudge(model, temperature=0).score(RUBRIC, "Hello")
+    assert [call.body["generationConfig"].get("temperature") for call in server.calls] == [None, 0]
+
+
+@pytest.mark.parametrize(
+    ("model", "reasons"),
+    [
+        *((model, True) for model in ("gpt-5", "gpt-5-mini", "gpt-5.5", "gpt-6-luna", "o3")),
+        *((model, False) for model in ("gpt-5.4-mini", "gpt-4o", "gpt-35-turbo", "gpt-oss-120b", "qwen3-32b")),
+    ],
+)
+def test_a_model_that_reasons_unasked_is_sent_nothing_that_it_would_refuse(server, model, reasons):
+    assert OpenAIJudge(model).score(RUBRIC, "Hello")
+    assert {"temperature", "max_tokens"} - server.calls[0].body.keys() == (
+        {"temperature", "max_tokens"} if reasons else set()
+    )
+
+
 def test_gemini_gets_its_temperature(server):
     GeminiJudge("gemini-2.5-flash").score(RUBRIC, "Hello")
     GeminiJudge("gemini-2.5-flash", temperature=0.4).score(RUBRIC, "Hello")
@@ -60,6 +81,7 @@ def test_gemini_gets_its_temperature(server):
         (AnthropicJudge, "claude-sonnet-5-6", {"service_tier": "flex"}, "service_tier does not apply"),
         (AnthropicJudge, "claude-sonnet-5-6", {"reasoning_effort": "none"}, "only low, medium"),
         (GeminiJudge, "gemini-3.8-flash", {"reasoning_effort": "max"}, "reasoning_effort"),
+        (GeminiJudge, "gemini-4-neon", {"reasoning_effort": "none"}, "cannot have its thinking turned off"),
         (GeminiJudge, "gemini-2.5-flash", {"reasoning_effort": "xhigh"}, "above high"),
         (GeminiJudge, "gemini-2.5-flash", {"extra_body": {"generationConfig": {"maxOutputTokens": 9}}}, "budget"),
         (OpenAIJudge, "gpt-6-luna", {"reasoning_effort": "lots"}, "reasoning_effort"),

@@ -8,6 +8,7 @@ from evenhand.core.calls import Message
 from evenhand.core.json_output import to_json_data
 from evenhand.jobs.optimize.prompts import Prompt
 from evenhand.jobs.optimize.templates import Template, template_text
+from evenhand.llm.providers.families import is_openai_reasoner, suits_temperature_zero
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +39,8 @@ class RequestSpec:
         if self.schema:
             json_schema = {"name": "reply", "strict": True, "schema": self.schema}
             response_format = {"type": "json_schema", "json_schema": json_schema}
+        takes_temperature = "claude" not in model and suits_temperature_zero(model)
+        takes_older_cap = not is_openai_reasoner(model)
         *system_and_demos, _ = self.messages(prompt)
         return {
             "provider": provider or None,
@@ -45,8 +48,9 @@ class RequestSpec:
             "messages": to_json_data(system_and_demos),
             "template": to_json_data(self.template),
             "example": self.example,
-            "temperature": 0,
-            "max_tokens": self.max_tokens,
+            "temperature": 0 if takes_temperature else None,
+            "max_tokens": self.max_tokens if takes_older_cap else None,
+            "max_completion_tokens": None if takes_older_cap else self.max_tokens,
             "response_format": response_format,
             "answer_key": self.answer_key,
         }

@@ -117,6 +117,8 @@ class _ModelBatches:
     ) -> None:
         self.run = run
         self.provider = provider
+        self.as_sent = provider.snapshot()
+        """The provider before any refusal in this round. A later part's refusals are of what it sent then."""
         self.planned = planned
         self.outcomes = outcomes
         self.tell = tell
@@ -296,7 +298,6 @@ class _ModelBatches:
         assert batch.remote is not None
         own = self.planned.keys[self.provider]
         example = self._request(next(iter(own)), step)
-        sent_body = self.provider.body(example)
         async for sent_key, data in self.api.results(batch.remote):
             key = self.keys_now.get(sent_key, sent_key)
             if (item := batch.items.get(key)) is None:
@@ -306,7 +307,7 @@ class _ModelBatches:
             request = replace(request, max_tokens=item.cap or request.max_tokens)
             if not isinstance(data, ItemError):
                 self.outcomes[key] = await self._store_result(key, request, data, item)
-            elif self.provider.adapt(complaint_in(data.details), request, sent_body):
+            elif self.provider.adapt(complaint_in(data.details), request, self.as_sent.body(request)):
                 self.adapted = True
             else:
                 cause = self.provider.redact(complaint_in(data.details))

@@ -10,6 +10,7 @@ from evenhand.core.credentials import Address
 from evenhand.core.errors import SettingsError
 from evenhand.core.images import Image
 from evenhand.core.model_options import ModelOptions
+from evenhand.llm.providers.families import is_gemini_3_or_later
 from evenhand.llm.providers.hosted import NO_KEY, HostedProvider
 from evenhand.llm.providers.token_counts import tokens_if_plausible, whole_counts
 from evenhand.llm.providers.vision import MB, ImageLimits
@@ -46,7 +47,7 @@ class GeminiProvider(HostedProvider):
 
     def body(self, request: Request) -> dict[str, Any]:
         """Return a request as the arguments of the SDK's `generate_content`."""
-        config = self._config | {"max_output_tokens": request.max_tokens, "temperature": request.temperature}
+        config = self._config | {"max_output_tokens": request.max_tokens} | self._temperature_field(request)
         if request.system and self._takes_system_role:
             config["system_instruction"] = request.system
         if schema := self._enforceable_schema(request):
@@ -62,6 +63,8 @@ class GeminiProvider(HostedProvider):
         return {"inline_data": {"mime_type": image.media_type, "data": image.base64()}}
 
     def _thinking_config(self, effort: str) -> dict[str, Any]:
+        if effort == "none" and is_gemini_3_or_later(self.model):
+            raise SettingsError(f"{self.name} cannot have its thinking turned off. Give it a reasoning_effort of low.")
         takes_budget = effort == "none" or re.search(r"gemini-2\.", self.model)
         if not takes_budget:
             return {"thinking_level": effort.upper()}
@@ -140,6 +143,9 @@ class GeminiProvider(HostedProvider):
 
     def _adapt_to_vendor(self, complaint: str, body: Mapping[str, Any]) -> bool:
         folded = complaint.lower().replace("_", "").replace(" ", "")
+        if "temperature" in folded and "temperature" in body.get("config", {}):
+            self._sends_temperature = False
+            return True
         refuses_schema = any(name in folded for name in ("responsejsonschema", "responsemimetype", "jsonmode"))
         if refuses_schema and "response_json_schema" in body.get("config", {}):
             self._max_schema_length = 0

@@ -1,5 +1,6 @@
 """The base class of hosted providers: addresses, keys, clients, and learning what an endpoint accepts."""
 
+import copy
 import json
 import math
 import os
@@ -10,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any, ClassVar, get_args
+from typing import Any, ClassVar, Self, get_args
 
 from evenhand.core.advice import as_typed
 from evenhand.core.calls import (
@@ -32,6 +33,7 @@ from evenhand.core.model_options import Effort, ModelOptions
 from evenhand.core.secrets import add_secrets
 from evenhand.core.text import listed, shorten
 from evenhand.llm.providers.failures import TOO_LONG, HttpError, causes, complaint_in, connection_failure, proxy_name
+from evenhand.llm.providers.families import suits_temperature_zero
 from evenhand.llm.providers.limits import limits_in
 from evenhand.llm.providers.redaction import Redactor
 from evenhand.llm.providers.vision import ImageLimits, tokens_of
@@ -133,6 +135,7 @@ class HostedProvider(Provider):
         # Like the vendor's key, the headers in the vendor's variable are for the vendor alone.
         self._ambient_headers = self._headers_in_environment() if self.uses_own_sdk and not self.foreign else {}
         self._redactor = Redactor(model, self.address, self._ambient_headers | self._headers, options.extra_body or {})
+        self._sends_temperature = suits_temperature_zero(model, options.reasoning_effort)
         self._user_client_copies: dict[int, Any] = {}
         self.endpoint = self.address.shown
         self.listing = PriceListing(self.listed_as, self.address.url)
@@ -250,6 +253,10 @@ class HostedProvider(Provider):
     @abstractmethod
     def _adapt_to_vendor(self, complaint: str, body: Mapping[str, Any]) -> bool:
         """Do the part of `adapt` that concerns the vendor's own parameters."""
+
+    def snapshot(self) -> Self:
+        """Return a copy whose `body` stays as it is now, whatever this provider learns later."""
+        return copy.copy(self)
 
     def adapt(self, complaint: str, request: Request, body: Mapping[str, Any]) -> bool:
         """Stop sending what a 400 complains of, and return whether the request is then worth resending.
@@ -424,6 +431,11 @@ class HostedProvider(Provider):
             if colon:
                 headers[name.strip()] = value.strip()
         return headers
+
+    def _temperature_field(self, request: Request) -> dict[str, float]:
+        """Return the request's temperature, unless it is only our default and does not suit the model."""
+        set_by_user = request.exact_temperature or self.options.temperature is not None
+        return {"temperature": request.temperature} if set_by_user or self._sends_temperature else {}
 
     def _enforceable_schema(self, request: Request) -> Mapping[str, Any] | None:
         """Return the request's schema, unless this endpoint has refused one as large."""

@@ -13,6 +13,7 @@ from evenhand.core.calls import Finish, ImageTokens, PriceListing, Provider, Rep
 from evenhand.core.images import Image
 from evenhand.core.model_options import ModelOptions
 from evenhand.llm.providers.failures import TOO_LONG, HttpError
+from evenhand.llm.providers.families import is_openai_reasoner
 from evenhand.llm.providers.hosted import NO_KEY, REGIONAL_SURCHARGE, HostedProvider, deep_merge
 from evenhand.llm.providers.token_counts import tokens_if_plausible, whole_counts
 from evenhand.llm.providers.vision import MB, ImageLimits, tokens_of
@@ -59,9 +60,8 @@ class OpenAIProvider(HostedProvider):
             self.listing = PriceListing(self.listed_as, self.address.url, AZURE_SURCHARGE)
         # Some compatible servers ignore the newer name of the cap in silence. They get both.
         is_official = on_azure or host.endswith(".openai.com")
-        self._cap_names: tuple[str, ...] = _CAP_NAMES[:1] if is_official else _CAP_NAMES
-        # OpenAI's models refuse a temperature while they reason.
-        self._sends_temperature = options.reasoning_effort in (None, "none") or not re.match(r"gpt-\d|o\d", model)
+        refuses_older_name = is_openai_reasoner(model) and not self.foreign
+        self._cap_names: tuple[str, ...] = _CAP_NAMES[:1] if is_official or refuses_older_name else _CAP_NAMES
         self._response_format: str | None = "json_schema"
         # Whether to mark what is cached. It is None until the model is known to charge for writes to its prompt cache.
         self._explicit_cache: bool | None = True if _PAID_CACHE_WRITES.match(model) else None
@@ -107,9 +107,8 @@ class OpenAIProvider(HostedProvider):
             "model": self.model,
             "messages": self._render_messages(request, cache_mark),
             **dict.fromkeys(self._cap_names, request.max_tokens),
+            **self._temperature_field(request),
         }
-        if self._sends_temperature or request.exact_temperature or self.options.temperature is not None:
-            body["temperature"] = request.temperature
         if effort := self.options.reasoning_effort:
             body |= self._effort_fields(effort)
         if tier := self.options.service_tier:
