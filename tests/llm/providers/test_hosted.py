@@ -4,7 +4,7 @@ import pytest
 
 import evenhand
 from evenhand import AnthropicJudge, GeminiJudge, OpenAIChatModel, OpenAIJudge, Rubric, SettingsError, score
-from harness.server import Say, agreeable, error
+from harness.server import Raw, Say, agreeable, error
 from tests.support.isolation import loopback_only  # noqa: F401
 
 RUBRIC = Rubric("Is it polite?")
@@ -118,3 +118,28 @@ def test_a_chat_model_writes_and_judges(server):
     server.script(Say("Half a", finish="length"))
     with pytest.raises(evenhand.JudgeError, match="cut off"):
         model.generate("Say more")
+
+
+def ending_with(reason, **more):
+    """A whole verdict, in a body that both OpenAI's and Anthropic's providers read."""
+    text = '{"score": 9}'
+    claudes = {"content": [{"type": "text", "text": text}], "stop_reason": reason}
+    return Raw(200, {"choices": [{"message": {"content": text}, "finish_reason": reason}]} | claudes | more)
+
+
+@pytest.mark.parametrize("judge", ["gpt-4o", "claude-haiku-4-5"])
+def test_only_a_known_ending_is_a_whole_reply(server, judge):
+    for reason in (None, "eos", "eos_token", "end_turn", "stop_sequence"):
+        server.script(ending_with(reason))
+        assert score(RUBRIC, f"Ends with {reason}", judge=judge).score == 0.9
+    for reason in ("model_length", "network_error"):
+        server.script(ending_with(reason))
+        assert reason in score(RUBRIC, "Hello", judge=judge).error
+    server.script({"score": 3})
+    assert score(RUBRIC, "Hello", judge=judge).score == 0.3
+
+
+def test_claudes_refusal_is_given_in_its_own_words(server):
+    details = {"type": "refusal", "category": "cyber", "explanation": "It asks for malware."}
+    server.script(ending_with("refusal", stop_details=details))
+    assert score(RUBRIC, "Hello", judge="claude-haiku-4-5").error == "The model refused: cyber: It asks for malware."

@@ -3,18 +3,12 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from evenhand.core.calls import BillingTerms, Finish, Reply, Request, Tokens
+from evenhand.core.calls import BillingTerms, Reply, Request, Tokens
 from evenhand.core.images import Image
+from evenhand.llm.providers.finishes import finish_of
 from evenhand.llm.providers.hosted import NO_KEY, REGIONAL_SURCHARGE, HostedProvider, deep_merge
 from evenhand.llm.providers.token_counts import tokens_if_plausible, whole_counts
 from evenhand.llm.providers.vision import MB, ImageLimits
-
-_FINISHES: dict[str, Finish] = {
-    "end_turn": "stop",
-    "stop_sequence": "stop",
-    "max_tokens": "length",
-    "refusal": "refusal",
-}
 
 
 class AnthropicProvider(HostedProvider):
@@ -94,10 +88,12 @@ class AnthropicProvider(HostedProvider):
         tier = usage["speed"] if usage.get("speed") in ("fast", "standard") else None
         place = usage.get("inference_geo") or (self.options.extra_body or {}).get("inference_geo")
         surcharge = self.terms.surcharge if place == "us" else 1.0
-        stop_reason = data["stop_reason"]
-        finish = _FINISHES.get(stop_reason, "broken")
-        if finish == "broken" or (finish == "refusal" and not text):
-            text = str(stop_reason)
+        stop_reason = data.get("stop_reason")
+        finish = finish_of(stop_reason)
+        if finish == "broken":
+            text = f"finish reason {stop_reason}"
+        elif finish == "refusal":
+            text = _explanation(data.get("stop_details")) or text or "it gave no reason."
         return Reply(text, str(data.get("model") or self.model), tokens, finish, tier=tier, surcharge=surcharge)
 
     def _adapt_to_vendor(self, complaint: str, body: Mapping[str, Any]) -> bool:
@@ -109,6 +105,14 @@ class AnthropicProvider(HostedProvider):
             self._max_schema_length = 0
             return True
         return False
+
+
+def _explanation(stop_details: object) -> str:
+    """Return why Claude says that it refused, or "" if it does not say."""
+    if not isinstance(stop_details, dict):
+        return ""
+    parts = [stop_details.get("category"), stop_details.get("explanation")]
+    return ": ".join(str(part) for part in parts if part)
 
 
 def _text_blocks(contents: list[Any]) -> list[dict[str, Any]]:

@@ -14,6 +14,7 @@ from evenhand.core.images import Image
 from evenhand.core.model_options import ModelOptions
 from evenhand.llm.providers.failures import TOO_LONG, HttpError
 from evenhand.llm.providers.families import is_openai_reasoner
+from evenhand.llm.providers.finishes import finish_of
 from evenhand.llm.providers.hosted import NO_KEY, REGIONAL_SURCHARGE, HostedProvider, deep_merge
 from evenhand.llm.providers.token_counts import tokens_if_plausible, whole_counts
 from evenhand.llm.providers.vision import MB, ImageLimits, tokens_of
@@ -25,7 +26,6 @@ _DROPPABLE_PARAMETER = re.compile(
     r"max_completion_tokens|max_tokens|temperature|response_format|json_schema|json_object"
 )
 _DIAGNOSTIC_HEADERS = ("Lang", "Package-Version", "OS", "Arch", "Runtime", "Runtime-Version", "Async")
-_FINISHES: dict[str, Finish] = {"length": "length", "content_filter": "refusal"}
 _PAID_CACHE_WRITES = re.compile(r"(ft:)?gpt-(5\.([6-9]|\d\d)|[6-9]|[1-24-9]\d)")  # From GPT-5.6. gpt-35 is Azure's 3.5.
 _GROK_THINKS = re.compile(r"(^|[/.])grok-(?!.*non-reasoning)")
 _TEXT_ONLY = re.compile(r"(^|[/.:])(gpt-3\.?5|gpt-4($|-(0\d+|32k))|gpt-oss|o1-(mini|preview)|o3-mini)")
@@ -161,7 +161,8 @@ class OpenAIProvider(HostedProvider):
         _raise_error_in_body(data)
         choice = data["choices"][0]
         message = choice.get("message") or {}
-        finish: Finish = "refusal" if message.get("refusal") else _FINISHES.get(choice.get("finish_reason"), "stop")
+        finish_reason = choice.get("finish_reason")
+        finish: Finish = "refusal" if message.get("refusal") else finish_of(finish_reason)
         text = message.get("content") or ""
         if not text and finish == "stop":
             text = _json_in_reasoning(message)
@@ -171,7 +172,9 @@ class OpenAIProvider(HostedProvider):
         if tokens and tokens.cache_write and self._explicit_cache is None and self.vendor in ("openai", "azure"):
             self._explicit_cache = True
         if finish == "refusal":
-            text = message.get("refusal") or "content_filter"
+            text = message.get("refusal") or finish_reason
+        elif finish == "broken":
+            text = f"finish reason {finish_reason}"
         model = str(data.get("model") or self.model)
         tier = data.get("service_tier")
         return Reply(str(text), model, tokens, finish, tier=tier if isinstance(tier, str) else None)
