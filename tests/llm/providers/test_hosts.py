@@ -319,9 +319,16 @@ def test_a_model_without_a_system_role_gets_its_instructions_from_the_user(serve
 
 @pytest.mark.parametrize(
     ("judge", "complaint"),
-    [("claude-haiku-5-5", "The compiled grammar is too large"), ("gemini-3.8-flash", "The schema has too many states")],
+    [
+        ("claude-haiku-5-5", "The compiled grammar is too large"),
+        ("claude-haiku-5-5", "Schemas contains too many parameters with union types (17)"),
+        ("claude-haiku-5-5", "output_config.format.schema: 'minimum' is not supported"),
+        ("gemini-3.8-flash", "The schema has too many states"),
+        ("gemini-3.8-flash", "Invalid value at 'generation_config.response_json_schema'"),
+        ("gpt-6-luna", "Invalid schema for response_format 'reply': 'uri' is not a valid format"),
+    ],
 )
-def test_only_a_schema_that_is_too_large_is_left_out(server, judge, complaint):
+def test_only_a_schema_that_is_refused_is_left_out(server, judge, complaint):
     large = Rubric("Is it polite?")
     large.schema = {**RUBRIC.schema, "description": "x" * 7000}
     server.handler = lambda call: error(400, complaint) if len(str(call.schema)) > 7000 else agreeable(call)

@@ -96,13 +96,15 @@ class AnthropicProvider(HostedProvider):
             text = _explanation(data.get("stop_details")) or text or "it gave no reason."
         return Reply(text, str(data.get("model") or self.model), tokens, finish, tier=tier, surcharge=surcharge)
 
+    def _has_schema(self, body: Mapping[str, Any]) -> bool:
+        return "format" in body.get("output_config", {})
+
     def _adapt_to_vendor(self, complaint: str, body: Mapping[str, Any]) -> bool:
         if "cache_control" in complaint or "prompt caching" in complaint.lower():
             self._takes_cache_marks = False
             return True
-        sent_schema = "format" in body.get("output_config", {})
-        if sent_schema and ("output_config" in complaint or "output format" in complaint):
-            self._max_schema_length = 0
+        if self._has_schema(body) and ("output_config" in complaint or "output format" in complaint):
+            self._takes_schemas = False
             return True
         return False
 

@@ -141,14 +141,17 @@ class GeminiProvider(HostedProvider):
                 tier = served_in.value.lower().removeprefix("on_demand_")
         return Reply(text, data.model_version or self.model, tokens, finish, tier=tier)
 
+    def _has_schema(self, body: Mapping[str, Any]) -> bool:
+        return "response_json_schema" in body.get("config", {})
+
     def _adapt_to_vendor(self, complaint: str, body: Mapping[str, Any]) -> bool:
         folded = complaint.lower().replace("_", "").replace(" ", "")
         if "temperature" in folded and "temperature" in body.get("config", {}):
             self._sends_temperature = False
             return True
-        refuses_schema = any(name in folded for name in ("responsejsonschema", "responsemimetype", "jsonmode"))
-        if refuses_schema and "response_json_schema" in body.get("config", {}):
-            self._max_schema_length = 0
+        refuses_schema = any(name in folded for name in ("responsemimetype", "jsonmode"))
+        if refuses_schema and self._has_schema(body):
+            self._takes_schemas = False
             return True
         return False
 

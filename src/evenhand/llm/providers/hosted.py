@@ -2,9 +2,9 @@
 
 import copy
 import json
-import math
 import os
 import re
+import zlib
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -49,7 +49,7 @@ _HEADER_SET_BY_SDK = re.compile(
 _NO_SYSTEM_ROLE = re.compile(
     r"system\W+(role|message|instruction)|role.{0,80}\bsystem|developer instruction|roles must alternate", re.I
 )
-_SCHEMA_TOO_LARGE = re.compile(r"grammar is too large|too many states|schema is too (complex|large)", re.I)
+_REFUSES_SCHEMA = re.compile(r"schema|grammar|too many states|response.?format", re.I)
 _SEES_NO_IMAGES = re.compile(
     r"image_url is only supported|unknown variant .image_url|not a multi-?modal model"
     r"|support (image input|images(?! \w))|only supports text"
@@ -111,7 +111,7 @@ class HostedProvider(Provider):
     """The images that its API takes."""
 
     # What `adapt` has learnt about the endpoint.
-    _max_schema_length = math.inf
+    _takes_schemas = True
     _takes_system_role = True
 
     _prepared_in_process: int | None = None
@@ -136,6 +136,8 @@ class HostedProvider(Provider):
         self._ambient_headers = self._headers_in_environment() if self.uses_own_sdk and not self.foreign else {}
         self._redactor = Redactor(model, self.address, self._ambient_headers | self._headers, options.extra_body or {})
         self._sends_temperature = suits_temperature_zero(model, options.reasoning_effort)
+        self._refused_schemas: set[int] = set()
+        """The hash of each schema that the endpoint has refused."""
         self._user_client_copies: dict[int, Any] = {}
         self.endpoint = self.address.shown
         self.listing = PriceListing(self.listed_as, self.address.url)
@@ -251,12 +253,18 @@ class HostedProvider(Provider):
         """Return the reply in a decoded response."""
 
     @abstractmethod
+    def _has_schema(self, body: Mapping[str, Any]) -> bool:
+        """Return whether a body asks for a schema to be enforced."""
+
+    @abstractmethod
     def _adapt_to_vendor(self, complaint: str, body: Mapping[str, Any]) -> bool:
         """Do the part of `adapt` that concerns the vendor's own parameters."""
 
     def snapshot(self) -> Self:
         """Return a copy whose `body` stays as it is now, whatever this provider learns later."""
-        return copy.copy(self)
+        snapshot = copy.copy(self)
+        snapshot._refused_schemas = set(self._refused_schemas)
+        return snapshot
 
     def adapt(self, complaint: str, request: Request, body: Mapping[str, Any]) -> bool:
         """Stop sending what a 400 complains of, and return whether the request is then worth resending.
@@ -265,8 +273,8 @@ class HostedProvider(Provider):
         """
         if self._refused_option(complaint) or (request.exact_temperature and "temperature" in complaint):
             return False
-        if request.schema and _SCHEMA_TOO_LARGE.search(complaint):  # The prompt gives the same format in words.
-            self._max_schema_length = min(self._max_schema_length, len(str(request.schema)) - 1)
+        if self._has_schema(body) and _REFUSES_SCHEMA.search(complaint):  # The prompt gives the same format in words.
+            self._refused_schemas.add(_hash_of(request.schema))
             return True
         if request.system and _NO_SYSTEM_ROLE.search(complaint) and not TOO_LONG.search(complaint):
             self._takes_system_role = False
@@ -438,9 +446,9 @@ class HostedProvider(Provider):
         return {"temperature": request.temperature} if set_by_user or self._sends_temperature else {}
 
     def _enforceable_schema(self, request: Request) -> Mapping[str, Any] | None:
-        """Return the request's schema, unless this endpoint has refused one as large."""
-        fits = self._max_schema_length == math.inf or len(str(request.schema)) <= self._max_schema_length
-        return request.schema if fits else None
+        """Return the request's schema, unless this endpoint has refused it."""
+        refused = self._refused_schemas and _hash_of(request.schema) in self._refused_schemas
+        return request.schema if self._takes_schemas and not refused else None
 
     def _render_messages(self, request: Request, cache_mark: Mapping[str, Any] | None = None) -> list[dict[str, Any]]:
         """Return a request's messages as dictionaries of `role` and `content`.
@@ -477,6 +485,10 @@ class HostedProvider(Provider):
                 ends = [end for message_index, end in request.shared if message_index == index]
                 rendered[index]["content"] = _marked_parts(messages[index].content, ends, cache_mark)
         return rendered
+
+
+def _hash_of(schema: Mapping[str, Any] | None) -> int:
+    return zlib.crc32(str(schema).encode(errors="replace"))  # Unlike `hash`, it is the same in every process.
 
 
 def _without_system_role(request: Request) -> list[Message]:

@@ -62,7 +62,7 @@ class OpenAIProvider(HostedProvider):
         is_official = on_azure or host.endswith(".openai.com")
         refuses_older_name = is_openai_reasoner(model) and not self.foreign
         self._cap_names: tuple[str, ...] = _CAP_NAMES[:1] if is_official or refuses_older_name else _CAP_NAMES
-        self._response_format: str | None = "json_schema"
+        self._takes_json_mode = True
         # Whether to mark what is cached. It is None until the model is known to charge for writes to its prompt cache.
         self._explicit_cache: bool | None = True if _PAID_CACHE_WRITES.match(model) else None
         self._thinks_beyond_cap = _GROK_THINKS.search(model) is not None or host.endswith(".aliyuncs.com")
@@ -113,11 +113,11 @@ class OpenAIProvider(HostedProvider):
             body |= self._effort_fields(effort)
         if tier := self.options.service_tier:
             body["service_tier"] = tier
-        schema = self._enforceable_schema(request)
-        if schema and self._response_format:
-            body["response_format"] = {"type": self._response_format}
-            if self._response_format == "json_schema":
-                body["response_format"]["json_schema"] = {"name": "reply", "strict": True, "schema": schema}
+        if schema := self._enforceable_schema(request):
+            json_schema = {"name": "reply", "strict": True, "schema": schema}
+            body["response_format"] = {"type": "json_schema", "json_schema": json_schema}
+        elif request.schema and self._takes_json_mode:
+            body["response_format"] = {"type": "json_object"}
         if self._explicit_cache:  # Or every long prompt would be written to the cache, at a quarter more.
             body["prompt_cache_options"] = {"mode": "explicit"}
         return deep_merge(body, self._extra_body)
@@ -179,6 +179,10 @@ class OpenAIProvider(HostedProvider):
         tier = data.get("service_tier")
         return Reply(str(text), model, tokens, finish, tier=tier if isinstance(tier, str) else None)
 
+    def _has_schema(self, body: Mapping[str, Any]) -> bool:
+        is_the_users = "json_schema" in self._extra_body.get("response_format", {})
+        return "json_schema" in body.get("response_format", {}) and not is_the_users
+
     def _adapt_to_vendor(self, complaint: str, body: Mapping[str, Any]) -> bool:
         # What was sent decides the change, so that calls in flight together adapt only once.
         added_by_us = body.keys() - self._extra_body.keys()
@@ -202,8 +206,10 @@ class OpenAIProvider(HostedProvider):
             return True
         if "response_format" not in added_by_us:
             return False
-        if self._response_format == body["response_format"]["type"]:
-            self._response_format = "json_object" if self._response_format == "json_schema" else None
+        if self._has_schema(body):  # It is told to use JSON mode instead.
+            self._takes_schemas = False
+        else:
+            self._takes_json_mode = False
         return True
 
 
