@@ -225,16 +225,28 @@ class CallFailed(Exception):
         remedy: What the gateway should do next.
         maybe_billed: Whether the provider may have charged for the attempt.
         retry_after: The seconds that the server asked the client to wait, if it did.
+        status: The HTTP status, if a server's error is the cause.
+        may_recur: Whether the server rejected the request for something that every other one may have too.
     """
 
     def __init__(
-        self, reason: str, remedy: Remedy, maybe_billed: bool = False, retry_after: float | None = None
+        self,
+        reason: str,
+        remedy: Remedy,
+        maybe_billed: bool = False,
+        retry_after: float | None = None,
+        status: int | None = None,
+        may_recur: bool = False,
     ) -> None:
-        super().__init__(reason, remedy, maybe_billed, retry_after)  # All four, so that it pickles.
+        super().__init__(
+            reason, remedy, maybe_billed, retry_after, status, may_recur
+        )  # All of them, so that it pickles.
         self.reason = reason
         self.remedy = remedy
         self.maybe_billed = maybe_billed
         self.retry_after = retry_after
+        self.status = status
+        self.may_recur = may_recur
 
 
 class UnusableReply(Exception):

@@ -174,8 +174,9 @@ def test_usage_that_cannot_be_true_is_charged_at_the_worst_case(server, any_judg
         (Raw(200, "<html>Sign in</html>"), "Sign in"),
         ("I would rather chat.", "rather chat"),
         (Say("", "length"), "cut off"),
+        (error(400, "Unknown parameter: verbosity"), "verbosity"),
     ],
-    ids=["a page", "prose", "cut off"],
+    ids=["a page", "prose", "cut off", "a 400"],
 )
 def test_a_job_whose_every_reply_is_unusable_stops_early_with_the_cause(server, cli, project, any_judge, reply, cause):
     (project / "rows.jsonl").write_text("\n".join(map(json.dumps, ROWS)))
@@ -201,7 +202,17 @@ def test_a_judge_that_is_only_unreliable_is_not_stopped(server, fails):
     assert len({call.user for call in server.calls}) == 40
 
 
-def test_refusals_do_not_stop_a_job(server):
-    server.script(Say("I cannot", "refusal"))
+def test_rejections_do_not_stop_a_job_whose_model_has_answered(server):
+    server.script({"score": 8}, error(400, "Not this one"))
+    assert score(RUBRIC, "Hello", judge="gpt-4o")
+    score_file(ROWS, RUBRIC, "gpt-4o")
+    assert len(server.calls) == 41
+
+
+@pytest.mark.parametrize(
+    "refusal", [Say("I cannot", "refusal"), error(400, code="content_filter"), error(400, "The prompt is too long")]
+)
+def test_refusals_do_not_stop_a_job(server, refusal):
+    server.script(refusal)
     score_file(ROWS[:12], RUBRIC, "gpt-4o")
     assert len(server.calls) == 12

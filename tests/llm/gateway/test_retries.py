@@ -48,6 +48,8 @@ def test_a_reply_that_hangs_times_out_and_stays_charged(server, any_judge):
         error(429, "No credit", type="insufficient_quota"),
         error(429, "No credit", type="billing_not_active"),
         error(429, "No credit", details={"error_code": "enforced_spend_limit_reached"}),
+        error(429, "No credit", code="credit_balance_exhausted"),
+        error(429, "No credit", code="project_spend_limit_exceeded"),
         error(400, "Bad key", details=[{"reason": "API_KEY_INVALID"}]),
     ],
     ids=lambda fault: str(fault.status),

@@ -223,7 +223,7 @@ class _ModelBatches:
         try:
             ending = await self._wait(batch.remote)
         except CallFailed as failure:
-            if not failure.reason.startswith("HTTP 404"):
+            if failure.status != 404:
                 raise
             ending = "gone from the provider"
         else:
@@ -233,7 +233,7 @@ class _ModelBatches:
         try:
             await self._with_retries(self.api.discard, batch.remote)
         except CallFailed as failure:
-            if not failure.reason.startswith("HTTP 404"):
+            if failure.status != 404:
                 self.tell(f"The files of the batch {batch.remote} could not be deleted: {failure.reason}")
         cause = self.provider.redact(ending)
         if QUEUE_FULL in ending:

@@ -126,8 +126,7 @@ class Call:
             reason = error.reason if isinstance(error, CallFailed) else str(error)
             if isinstance(error, CallFailed) and len(self.costs) > 1:
                 reason += f" (after {counted(len(self.costs), 'attempt')})"
-            paid = self.provider.hosted and (isinstance(error, UnusableReply) or error.maybe_billed)
-            if paid and (count := self.breaker.failed()):
+            if self._counts_against_model(error) and (count := self.breaker.failed()):
                 self._give_up(
                     f"{count:,} calls in a row to {self.provider.name} got no usable reply. The last: {reason}"
                 )
@@ -135,6 +134,15 @@ class Call:
         self.stats.answered = True
         self.breaker.succeeded()
         return Answered(reply, total_cost(self.costs))
+
+    def _counts_against_model(self, error: UnusableReply | CallFailed) -> bool:
+        """Return whether a failed call was paid for, or was rejected by a model that has yet to answer any.
+
+        Once it has answered, rejections are the rows' own. They come back faster than replies, so many come in a row.
+        """
+        if isinstance(error, UnusableReply):
+            return self.provider.hosted
+        return self.provider.hosted and (error.maybe_billed or (error.may_recur and not self.stats.answered))
 
     async def _attempt_until_answered(self) -> Reply:
         """Make attempts until one gives a usable reply, and raise the last failure if none does.

@@ -15,7 +15,13 @@ from evenhand.core.errors import SettingsError
 TOO_LONG = re.compile(r"context.(length|window)|too (large|long)|range|maximum|at most|less than|exceed", re.IGNORECASE)
 _UNUSABLE_ACCOUNT = re.compile(
     "insufficient_quota|billing_not_active|(enforced|contract)_spend_limit_reached|credit balance is too low"
-    "|specified API usage limits|budget_exceeded|API_KEY_INVALID"
+    "|specified API usage limits|budget_exceeded|API_KEY_INVALID|credit_balance_exhausted|_spend_limit_exceeded"
+)
+# How servers reject one request for its own text or image.
+_REJECTS_CONTENT = re.compile(
+    r"content.?(filter|policy|management)|moderation|invalid_prompt|safety|data.?inspection|sensitive"
+    r"|context.(length|window|size)|too long|input token count|image",
+    re.IGNORECASE,
 )
 
 
@@ -67,6 +73,11 @@ class HttpError(Exception):
                 return self.status < 300
             case _:
                 return False
+
+    def may_recur(self) -> bool:
+        """Return whether it rejects a request for something other than its content, as it may every request."""
+        rejected = self.remedy() is Remedy.GIVE_UP and self.status != 413
+        return rejected and not _REJECTS_CONTENT.search(str(self.details))
 
     def retry_after(self) -> float | None:
         """Return the seconds that the server asks us to wait, if it says."""

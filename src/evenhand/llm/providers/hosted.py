@@ -311,7 +311,7 @@ class HostedProvider(Provider):
         for cause in causes(error):
             if isinstance(cause, CallFailed):  # It is ours, though the SDK may have wrapped it.
                 reason = self._without_secrets(cause.reason)
-                return CallFailed(reason, cause.remedy, cause.maybe_billed, cause.retry_after)
+                return CallFailed(reason, *cause.args[1:])
         if http_error := HttpError.of(error):
             return self._http_failure(http_error, request, body)
         if exchange.request is None:  # Nothing was sent, as when signing in fails.
@@ -333,7 +333,7 @@ class HostedProvider(Provider):
                 return CallFailed(f"The model does not take this {option}. {reason}", Remedy.STOP)
             if self.adapt(complaint, request, body):
                 return CallFailed(reason, Remedy.RESEND)
-        return CallFailed(reason, remedy, error.maybe_billed(), error.retry_after())
+        return CallFailed(reason, remedy, error.maybe_billed(), error.retry_after(), error.status, error.may_recur())
 
     def _no_reply_failure(self, received: str) -> CallFailed:
         reason = f"{self.name} at {self.endpoint} sent no model reply: {self.redact(received)}"
