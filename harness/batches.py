@@ -41,6 +41,8 @@ class BatchDesk:
             ("GET", "/v1/messages/batches/{id}", self._anthropic_get),
             ("GET", "/v1/messages/batches/{id}/results", self._anthropic_results),
             ("POST", "/{version}/models/{model}:batchGenerateContent", self._gemini_create),
+            ("DELETE", "/v1/messages/batches/{id}", self._delete),
+            ("DELETE", "/{version}/batches/{id}", self._delete),
             ("GET", "/{version}/batches", self._list),
             ("GET", "/{version}/batches/{id}", self._get),
         ]:
@@ -70,6 +72,10 @@ class BatchDesk:
                 for key, call in reversed(job.calls.items())
             ]
         return job
+
+    async def _delete(self, request):
+        self.deleted.append(request.match_info["id"])
+        return web.json_response({})
 
     # OpenAI and Gemini share these two paths.
 

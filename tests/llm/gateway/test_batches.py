@@ -192,6 +192,21 @@ def test_files_are_set_to_expire_and_deleted_once_collected(cli, desk, with_file
     assert desk.jobs["b0"].body["output_expires_after"] == {"anchor": "created_at", "seconds": 86400 * 30}
 
 
+@pytest.mark.parametrize("judge", ["claude-haiku-4-5", "gemini-2.5-flash"])
+def test_a_batch_without_files_is_deleted_once_collected(cli, desk, judge):
+    assert scores(cli(*command(judge))) == ALL
+    assert desk.deleted == ["b0"]
+
+
+def test_another_programs_batch_of_the_same_size_is_never_deleted(cli, desk):
+    desk.drops_the_answer = True
+    cli(*command("claude-haiku-4-5"))
+    desk.drops_the_answer = False
+    desk.jobs["b0"].calls = {f"theirs-{key}": call for key, call in desk.jobs["b0"].calls.items()}
+    assert scores(cli(*command("claude-haiku-4-5"))) == [None] * 6
+    assert desk.jobs["b0"].results and not desk.deleted
+
+
 def test_judges_that_differ_in_an_option_have_batches_of_their_own(cli, desk, project):
     table = "[tool.evenhand.judges.{0}]\nmodel = 'gpt-6-luna'\nreasoning_effort = '{0}'\n"
     (project / "pyproject.toml").write_text(table.format("low") + table.format("high"))

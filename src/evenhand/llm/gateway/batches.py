@@ -220,6 +220,8 @@ class _ModelBatches:
 
     async def _collect(self, batch: Batch, step: int) -> None:
         assert batch.remote is not None
+        sent: set[str] = set(batch.items)
+        returned: set[str] = set()
         try:
             ending = await self._wait(batch.remote)
         except CallFailed as failure:
@@ -227,20 +229,24 @@ class _ModelBatches:
                 raise
             ending = "gone from the provider"
         else:
-            await self._with_retries(self._download, batch, step)
+            returned = await self._with_retries(self._download, batch, step)
         await self.run.journal.saved()
         await self._close(batch)  # Before its files go, so that no later run looks for them.
-        try:
-            await self._with_retries(self.api.discard, batch.remote)
-        except CallFailed as failure:
-            if failure.status != 404:
-                self.tell(f"The files of the batch {batch.remote} could not be deleted: {failure.reason}")
+        if self.api.has_labels or returned == sent:  # One that was found by its size alone may be somebody else's.
+            await self._discard(batch.remote)
         cause = self.provider.redact(ending)
         if QUEUE_FULL in ending:
             self._split_again(batch, cause)
         else:
             missing = Unscored(f"The batch ({cause}) has no result for this. Run again to retry it.")
             self.outcomes.update(dict.fromkeys(batch.items, missing))
+
+    async def _discard(self, remote: str) -> None:
+        try:
+            await self._with_retries(self.api.discard, remote)
+        except CallFailed as failure:
+            if failure.status != 404:
+                self.tell(f"The batch {remote} could not be deleted from the server: {failure.reason}")
 
     async def _close(self, batch: Batch) -> None:
         self.batches.remove(batch)
@@ -293,13 +299,15 @@ class _ModelBatches:
             pause = min(LAST_POLL, pause * 2)
         return ending
 
-    async def _download(self, batch: Batch, step: int) -> None:
-        """Download a batch's results. Each is booked, and leaves `batch.items`, as it is read."""
+    async def _download(self, batch: Batch, step: int) -> set[str]:
+        """Download a batch's results, and return their keys. Each is booked and leaves `batch.items` as it is read."""
         assert batch.remote is not None
         own = self.planned.keys[self.provider]
         example = self._request(next(iter(own)), step)
+        keys = set()
         async for sent_key, data in self.api.results(batch.remote):
             key = self.keys_now.get(sent_key, sent_key)
+            keys.add(key)
             if (item := batch.items.get(key)) is None:
                 continue
             # An earlier run may have sent requests that this one does not make. Their replies are kept too.
@@ -314,6 +322,7 @@ class _ModelBatches:
                 self.outcomes[key] = Unscored(f"The batch item failed: {cause}. Run again to retry it.")
                 book_call(self.run.journal, self.provider, request, 0.0, None)
             del batch.items[key]  # So that a download which is retried books nothing twice.
+        return keys
 
     async def _store_result(
         self, key: str, request: Request, data: object, item: BatchItem

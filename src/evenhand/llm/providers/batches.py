@@ -29,6 +29,8 @@ class BatchApi(ABC):
 
     max_requests: int
     max_bytes: int
+    has_labels = True
+    """Whether a batch carries our token, so that one which `find` returns is surely ours."""
 
     def __init__(self, provider: HostedProvider) -> None:
         self.provider = provider
@@ -53,8 +55,9 @@ class BatchApi(ABC):
     def results(self, batch: str) -> AsyncIterator[tuple[str, Any]]:
         """Yield each item's key with its `ItemError`, or with what `provider.read` takes, in any order."""
 
-    async def discard(self, batch: str) -> None:  # noqa: B027
-        """Delete any files of a batch that has been collected. They hold users' text."""
+    @abstractmethod
+    async def discard(self, batch: str) -> None:
+        """Delete what the server keeps of a batch that has been collected. It holds users' text."""
 
 
 class OpenAIBatches(BatchApi):
@@ -135,6 +138,7 @@ class OpenAIBatches(BatchApi):
 
 class AnthropicBatches(BatchApi):
     max_requests, max_bytes = 100_000, 256_000_000
+    has_labels = False
 
     def line(self, key: str, request: Request) -> dict[str, Any]:
         return {"custom_id": key, "params": self.provider.body(request)}
@@ -164,6 +168,9 @@ class AnthropicBatches(BatchApi):
             result = item["result"]
             ran = result["type"] == "succeeded"
             yield item["custom_id"], result["message"] if ran else ItemError(result.get("error") or result["type"])
+
+    async def discard(self, batch: str) -> None:
+        await self.provider.client.messages.batches.delete(batch)
 
 
 class GeminiBatches(BatchApi):
@@ -195,6 +202,9 @@ class GeminiBatches(BatchApi):
         job = await self.provider.client.aio.batches.get(name=batch)
         for item in (job.dest and job.dest.inlined_responses) or []:
             yield (item.metadata or {}).get("key", ""), item.response or ItemError(item.error and item.error.message)
+
+    async def discard(self, batch: str) -> None:
+        await self.provider.client.aio.batches.delete(name=batch)
 
 
 def batch_api(provider: HostedProvider) -> BatchApi:
