@@ -36,6 +36,11 @@ class Order(BaseModel):
     note: str | None = None
 
 
+class Cup(BaseModel):
+    size: Size | None
+    note: str
+
+
 class Tree(BaseModel):
     branches: list["Tree"]
 
@@ -55,6 +60,16 @@ def returning(annotation, reply=None, metric="exact_match", demos=0):
         ("Desk", "billing\n", "billing", "Billing "),
         (bool, '```json\n{"answer": false}\n```', False, "FALSE"),
         (int, '<think>{"answer": 2}</think>{"answer": 3}', 3, "3"),
+        (Desk, '{"answer": "Billing"}', "billing", "billing"),
+        (Literal[1, 2, 3], '{"answer": "3"}', 3, "3"),
+        (list[str], '```json\n["a", "b"]\n```', ["a", "b"], '["a", "b"]'),
+        (list[Desk], '{"answer": ["SHIPPING"]}', ["shipping"], '["Shipping"]'),
+        (
+            Cup,
+            '{"size": "Small", "note": "Small"}',
+            Cup(size=Size.SMALL, note="Small"),
+            '{"size": "small", "note": "Small"}',
+        ),
         (Size, '{"answer": "small"}', Size.SMALL, "small"),
         (list[int], '{"answer": [1, 2]}', [1, 2], "[1, 2]"),
         (Item, '{"count": 2, "name": "tea"}', Item(name="tea", count=2), '{"count": 2, "name": "tea"}'),
@@ -72,6 +87,7 @@ def test_a_reply_becomes_the_type_and_equals_its_reference_in_a_file(project, an
     ("annotation", "reply", "reference"),
     [
         (Desk, '{"answer": "legal"}', "billing"),
+        (Literal["mm", "Mm"], '{"answer": "MM"}', "mm"),
         (int, "Three.", 3),
         (Item, '{"name": "tea", "count": 0}', {"name": "a"}),
     ],

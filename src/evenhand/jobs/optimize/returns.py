@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -18,6 +19,7 @@ ANSWER_KEY = "answer"
 
 # The schema keywords that every vendor's strict mode takes. Bounds and patterns are told in words, and checked after.
 _STRICT_KEYWORDS = ("type", "enum", "description")
+_CODE_FENCE = re.compile(r"```(?:\w*\n)?(.*?)```", re.DOTALL)
 
 
 class Misfit(JudgeError):
@@ -60,7 +62,7 @@ class TypedReturn(TextReturn):
         strict = _strict_schema(full_schema, full_schema.get("$defs", {}), enclosing=())
         if _allows_none(strict):
             raise InputError("None is no answer that can be judged, so add a label such as 'none'")
-        self._labels = {label.strip().casefold(): label for label in strict.get("enum", ()) if isinstance(label, str)}
+        self._value_schema = strict
         if "properties" in strict:
             self.schema = strict
             self.reply_format = f"Reply with one JSON object that fits this schema: {as_text(full_schema)}"
@@ -75,7 +77,8 @@ class TypedReturn(TextReturn):
             data = verdict_in(reply, self.answer_key)
         except UnusableReply as error:
             with suppress(Misfit):  # A server that enforces no schema may let the bare value through.
-                return self._coerce(reply.strip())
+                fenced = _CODE_FENCE.fullmatch(reply.strip())
+                return self._coerce((fenced[1] if fenced else reply).strip())
             raise Misfit(str(error)) from None
         return self._validate_json(json.dumps(data[self.answer_key] if self.answer_key else data))
 
@@ -100,13 +103,14 @@ class TypedReturn(TextReturn):
         if isinstance(value, str):
             with suppress(Misfit):
                 return self._validate_json(value)
-            value = self._labels.get(value.strip().casefold(), value)
         return self._validate_json(as_json(value))
 
     def _validate_json(self, text: str) -> Any:
         try:
             return self._adapter.validate_json(text)
         except ValidationError as error:
+            with suppress(ValueError, RecursionError):  # Even in strict mode, Claude may change the case of a label.
+                return self._adapter.validate_json(json.dumps(_with_exact_labels(json.loads(text), self._value_schema)))
             fault = error.errors()[0]
             where = "".join(f"{part}: " for part in fault["loc"])
             raise Misfit(f"{shorten(text, 200)} does not fit ({where}{fault['msg']}).") from None
@@ -129,6 +133,23 @@ def return_type_of(function: Callable[..., Any]) -> TextReturn:
             f"{function.__name__} cannot return {inspect.formatannotation(annotation)}: {cause}. Annotate it with str, "
             "a Literal, bool, int, float, a pydantic model or a list of these."
         ) from None
+
+
+def _with_exact_labels(value: Any, schema: Mapping[str, Any]) -> Any:
+    """Return a value with its labels spelt as a strict schema has them, where only case, spaces or quotes differ."""
+    if "anyOf" in schema:
+        respelt = (_with_exact_labels(value, choice) for choice in schema["anyOf"])
+        return next((each for each in respelt if each != value), value)
+    if isinstance(value, dict):
+        return {key: _with_exact_labels(each, schema.get("properties", {}).get(key, {})) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_with_exact_labels(each, schema.get("items", {})) for each in value]
+    matches = [label for label in schema.get("enum", ()) if _folded(label) == _folded(value)]
+    return matches[0] if len(matches) == 1 else value
+
+
+def _folded(label: object) -> str:
+    return (label if isinstance(label, str) else json.dumps(label)).strip().casefold()
 
 
 def _allows_none(schema: Mapping[str, Any]) -> bool:
