@@ -116,6 +116,8 @@ async def test_both_forms_can_be_named_pickled_and_told_apart_by_a_trainer():
     )
     assert blocking.__name__ == awaited.__name__ == "exact_match"
     assert inspect.iscoroutinefunction(awaited.__call__) and not inspect.iscoroutinefunction(blocking.__call__)
+    assert inspect.iscoroutinefunction(awaited) and not inspect.iscoroutinefunction(blocking)
+    assert list(inspect.signature(awaited).parameters) == ["prompts", "completions", "columns"]
     assert await as_a_trainer(awaited, ["Q", "Q"], ["4", "5"], ground_truth=["4", "4"]) == [1.0, 0.0]
 
 

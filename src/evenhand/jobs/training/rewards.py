@@ -100,8 +100,17 @@ class _BlockingReward(_Reward):
     __call__ = blocking(_Reward.rewards)
 
 
+async def _reward_signature(prompts: Sequence[Any], completions: Sequence[Any], **columns: Any) -> None:
+    """The signature that an awaited reward shows."""
+
+
 class _AwaitedReward(_Reward):
     __call__ = _Reward.rewards
+    # TRL 1.0 awaits a reward only if `inspect.iscoroutinefunction` holds. That takes any object with a function's
+    # attributes, and Python 3.11 has no `markcoroutinefunction`.
+    __code__ = _reward_signature.__code__
+    __defaults__ = __kwdefaults__ = None
+    __annotations__ = {}
 
 
 def _as_rows(prompts: Sequence[Any], completions: Sequence[Any], columns: Mapping[str, Any]) -> list[dict[str, Any]]:
