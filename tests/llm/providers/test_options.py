@@ -209,6 +209,14 @@ def test_the_users_client_still_works_on_their_own_event_loop(server):
     assert len(server.calls) == 4
 
 
+def test_a_client_from_a_release_with_other_insides_is_refused_with_a_way_round(server):
+    client = openai.AsyncOpenAI()
+    del client._client
+    with pytest.raises(SettingsError, match="give base_url, api_key and headers"):
+        OpenAIJudge(client=client).score(RUBRIC, "Hello")
+    assert not server.calls
+
+
 def test_a_client_must_be_async_and_comes_alone():
     with pytest.raises(SettingsError, match="AsyncOpenAI or one of its kind, not OpenAI"):
         OpenAIJudge(client=openai.OpenAI())

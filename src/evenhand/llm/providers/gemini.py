@@ -13,6 +13,7 @@ from evenhand.core.model_options import ModelOptions
 from evenhand.llm.providers.families import is_gemini_3_or_later
 from evenhand.llm.providers.hosted import NO_KEY, HostedProvider
 from evenhand.llm.providers.token_counts import tokens_if_plausible, whole_counts
+from evenhand.llm.providers.user_clients import private_part
 from evenhand.llm.providers.vision import MB, ImageLimits
 from evenhand.llm.providers.wire import guarded
 
@@ -88,7 +89,7 @@ class GeminiProvider(HostedProvider):
         return {"vertexai": False, "api_key": self.key or NO_KEY}
 
     def _inspect_client(self, client: Any) -> tuple[Address, Mapping[str, Any]]:
-        options = client._api_client._http_options
+        options = private_part(client, "_api_client._http_options")
         if options.aiohttp_client:
             raise SettingsError("A client with its own aiohttp_client cannot be used. Give it an httpx_async_client.")
         return Address.of(options.base_url), options.headers
@@ -97,17 +98,18 @@ class GeminiProvider(HostedProvider):
         """Return a new client with the sign-in and options of the user's, because this SDK cannot copy one."""
         import httpx2
 
-        api = client._api_client
-        options = api._http_options
+        api = private_part(client, "_api_client")
+        options = private_part(client, "_api_client._http_options")
         if options.httpx_async_client:
             http_client = guarded(options.httpx_async_client)
         elif options.async_client_args:
-            http_client = guarded(httpx2.AsyncClient(**api._async_httpx_client_args))
+            http_client = guarded(httpx2.AsyncClient(**private_part(client, "_api_client._async_httpx_client_args")))
         else:
             http_client = self._http_client()
         sign_in = {"vertexai": bool(api.vertexai), "api_key": api.api_key}
         if api.vertexai:
-            sign_in |= {"project": api.project, "location": api.location, "credentials": api._credentials}
+            credentials = private_part(client, "_api_client._credentials")
+            sign_in |= {"project": api.project, "location": api.location, "credentials": credentials}
         return self._build_client(http_client, options, sign_in)
 
     def _build_client(self, http_client: Any, options: Any, sign_in: Mapping[str, Any]) -> Any:

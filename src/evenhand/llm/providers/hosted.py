@@ -36,6 +36,7 @@ from evenhand.llm.providers.failures import TOO_LONG, HttpError, causes, complai
 from evenhand.llm.providers.families import suits_temperature_zero
 from evenhand.llm.providers.limits import limits_in
 from evenhand.llm.providers.redaction import Redactor
+from evenhand.llm.providers.user_clients import private_part
 from evenhand.llm.providers.vision import ImageLimits, tokens_of
 from evenhand.llm.providers.wire import Exchange, current_exchange, guarded
 
@@ -398,8 +399,9 @@ class HostedProvider(Provider):
         It shares the user's HTTP client only if they configured one. The SDK's default one would be tied to their event
         loop.
         """
-        is_sdk_default = type(client._client).__name__ == "AsyncHttpxClientWrapper"
-        http_client = self._http_client() if is_sdk_default else guarded(client._client)
+        users_http_client = private_part(client, "_client")
+        is_sdk_default = type(users_http_client).__name__ == "AsyncHttpxClientWrapper"
+        http_client = self._http_client() if is_sdk_default else guarded(users_http_client)
         return client.with_options(max_retries=0, timeout=None, http_client=http_client)
 
     def _http_client(self) -> Any:

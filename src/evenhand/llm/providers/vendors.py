@@ -11,6 +11,7 @@ from evenhand.llm.providers.anthropic import AnthropicProvider
 from evenhand.llm.providers.gemini import GeminiProvider
 from evenhand.llm.providers.local import DEFAULT_MODELS, LocalProvider
 from evenhand.llm.providers.openai import OpenAIProvider
+from evenhand.llm.providers.user_clients import private_part
 
 VENDORS: dict[str, type[Provider]] = {
     provider.vendor: provider
@@ -94,7 +95,7 @@ def _provider_class_for_client(vendor: str, client: object) -> type[Provider]:
     package = "google.genai" if vendor == "gemini" else vendor
     for client_class in type(client).__mro__:
         if client_class.__module__.startswith(package) and client_class.__name__ in providers:
-            on_vertex = vendor == "gemini" and client._api_client.vertexai  # type: ignore[attr-defined]
+            on_vertex = vendor == "gemini" and private_part(client, "_api_client.vertexai")
             return hosts.VertexGeminiProvider if on_vertex else providers[client_class.__name__]
     usual_client = "Client" if vendor == "gemini" else min(providers, key=len)
     raise SettingsError(f"client must be a {package}.{usual_client} or one of its kind, not {type(client).__name__}.")

@@ -2,7 +2,7 @@
 
 import copy
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import aclosing
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -71,16 +71,27 @@ def _refuse_other_origin(redirect: Any) -> None:
 async def _read_to_limit(response: Any) -> None:
     """Read a response's body. A reply that is too large is refused, and an error that is too large is cut short."""
     limit = MAX_REPLY_BYTES if response.is_success else MAX_ERROR_BYTES
-    body = bytearray()
-    async with aclosing(response.aiter_bytes()) as chunks:
-        async for chunk in chunks:
-            body += chunk
-            if len(body) > limit:
-                break
-    await response.aclose()
-    if response.is_success and len(body) > limit:
-        raise CallFailed(f"The reply is over the limit of {limit:,} bytes.", Remedy.GIVE_UP, maybe_billed=True)
-    response._content = bytes(body[:limit])  # As `aread` would leave it.
+    chunks = response.aiter_bytes()
+
+    async def limited_chunks() -> AsyncIterator[bytes]:
+        room = limit
+        async with aclosing(chunks):
+            async for chunk in chunks:
+                if len(chunk) > room and response.is_success:
+                    reason = f"The reply is over the limit of {limit:,} bytes."
+                    raise CallFailed(reason, Remedy.GIVE_UP, maybe_billed=True)
+                yield chunk[:room]
+                room -= len(chunk)
+                if room < 0:
+                    return
+
+    # `aread` keeps what this method yields. Limiting the stream instead would count bytes before they are unzipped.
+    response.aiter_bytes = limited_chunks
+    try:
+        await response.aread()
+    finally:
+        del response.aiter_bytes
+        await response.aclose()
 
 
 def _redact_log(record: logging.LogRecord) -> bool:
