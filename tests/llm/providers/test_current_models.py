@@ -14,7 +14,7 @@ READ_BY_USERS = [
     ROOT / "README.md",
     *(page for page in (ROOT / "docs").glob("*.md") if page.name != "figures.md"),
     *(ROOT / "examples").glob("*.py"),
-    *(ROOT / "src").rglob("*.py"),
+    *(path for path in (ROOT / "src").rglob("*.py") if path.name != "families.py"),  # It must know old models too.
 ]
 
 

@@ -13,11 +13,11 @@ from evenhand.core.calls import Finish, ImageTokens, PriceListing, Provider, Rep
 from evenhand.core.images import Image
 from evenhand.core.model_options import ModelOptions
 from evenhand.llm.providers.failures import TOO_LONG, HttpError
-from evenhand.llm.providers.families import is_openai_reasoner
+from evenhand.llm.providers.families import chat_image_tokens, is_openai_reasoner, reads_only_text
 from evenhand.llm.providers.finishes import finish_of
 from evenhand.llm.providers.hosted import NO_KEY, REGIONAL_SURCHARGE, HostedProvider, deep_merge
 from evenhand.llm.providers.token_counts import tokens_if_plausible, whole_counts
-from evenhand.llm.providers.vision import MB, ImageLimits, tokens_of
+from evenhand.llm.providers.vision import MB, ImageLimits
 
 _PATH = "/chat/completions"
 # The newer and the older name of the output cap.
@@ -28,10 +28,6 @@ _DROPPABLE_PARAMETER = re.compile(
 _DIAGNOSTIC_HEADERS = ("Lang", "Package-Version", "OS", "Arch", "Runtime", "Runtime-Version", "Async")
 _PAID_CACHE_WRITES = re.compile(r"(ft:)?gpt-(5\.([6-9]|\d\d)|[6-9]|[1-24-9]\d)")  # From GPT-5.6. gpt-35 is Azure's 3.5.
 _GROK_THINKS = re.compile(r"(^|[/.])grok-(?!.*non-reasoning)")
-_TEXT_ONLY = re.compile(r"(^|[/.:])(gpt-3\.?5|gpt-4($|-(0\d+|32k))|gpt-oss|o1-(mini|preview)|o3-mini)")
-_OPENAI_MODEL = re.compile(r"(ft:)?(gpt-\d|o\d)")
-# gpt-4o-mini bills an image at gpt-4o's price, as 2,833 tokens and 5,667 more for each of up to eight tiles.
-_GPT_4O_MINI_IMAGE = ImageTokens(likely=2833 + 4 * 5667, most=2833 + 8 * 5667)
 # Azure lists the price of a global deployment. Others cost up to this much more, and no reply says which kind it is.
 AZURE_SURCHARGE = 1.2
 # The output cap of xAI's models and of Alibaba's hosted Qwen leaves out reasoning, so this much is set aside for it.
@@ -86,15 +82,13 @@ class OpenAIProvider(HostedProvider):
 
     def check_images(self, images: Sequence[Image]) -> None:
         """Also raise `InputError` if the model is one of OpenAI's that read only text."""
-        if _TEXT_ONLY.search(self.model):
+        if reads_only_text(self.model):
             Provider.check_images(self, images)
         super().check_images(images)
 
     def image_tokens(self, image: Image) -> ImageTokens:
         """Return the tokens that an image is billed as, by a model that may be anyone's."""
-        if "gpt-4o-mini" in self.model:
-            return _GPT_4O_MINI_IMAGE
-        return tokens_of(image, any_model=not _OPENAI_MODEL.match(self.model))
+        return chat_image_tokens(self.model, image)
 
     def _image_part(self, image: Image) -> dict[str, Any]:
         # Without a `detail`, the newer models read an image at its own size, for up to 36,000 tokens.
