@@ -10,6 +10,7 @@ from unicodedata import normalize
 from evenhand.core.arguments import check_arguments
 from evenhand.core.errors import EvenhandError, InputError, JudgeError, unknown_name
 from evenhand.core.outcomes import Unscored
+from evenhand.core.secrets import reveal
 from evenhand.core.text import as_text, shorten
 from evenhand.data.case import FIELDS, Case
 from evenhand.data.chats.conversations import is_reply
@@ -86,7 +87,8 @@ class FunctionMetric(Metric):
 
     async def compute(self, case: Case) -> Score | Unscored:
         """Call the function. Any exception leaves the case unscored, unless it is a fault in the input or settings."""
-        case = replace(case, output=_as_answer(case.output), expected=_as_answer(case.expected))
+        # A new `Case` hides its secrets again, and the function may be looking for one.
+        case = reveal(replace(case, output=_as_answer(case.output), expected=_as_answer(case.expected)))
         args, kwargs = self._positional_arguments(case), self._keyword_arguments(case)
         try:
             return self._as_score(await call_function(self.function, *args, **kwargs))
