@@ -7,6 +7,7 @@ import pytest
 
 import evenhand
 from evenhand import COPROOptimizer, InputError, JudgeError, optimize, step, tool
+from evenhand.core.calls import SKILLS
 from evenhand.llm.gateway.user_functions import call_function
 from evenhand.testing import ScriptedModel
 
@@ -140,3 +141,35 @@ def test_an_exit_in_a_metrics_own_task_leaves_its_row_unscored():
 
     result = evenhand.score(metric, "Fine.")
     assert result.score is None and "No licence." in result.error
+
+
+def scale_metric(**attributes):
+    return type("Warmth", (evenhand.ScaleMetric,), {"name": "warmth", "prompt": "How warm is it?", **attributes})()
+
+
+@pytest.mark.parametrize("shows", ["output", (), ("input", "ouput"), ("output", "polcy")])
+def test_a_slip_in_what_a_subclass_shows_is_refused_before_any_call(server, shows):
+    with pytest.raises(InputError, match="`shows` of warmth"):
+        evenhand.score_file([{"output": "Hello.", "policy": "Be warm."}], scale_metric(shows=shows), "gpt-4o-mini")
+    assert not server.calls
+
+
+def test_a_subclass_needs_no_local_prompts_for_a_hosted_judge(server):
+    server.script({"score": 1})
+    scores = evenhand.score_file([{"output": "Hello."}], scale_metric(shows=("output",)), "gpt-4o-mini")
+    assert scores.conclusive and not any(scores.cases)
+
+
+def test_a_provider_that_counts_no_tokens_leaves_its_row_unscored():
+    class House(evenhand.Provider):
+        vendor = endpoint = "house"
+
+        def check(self):
+            pass
+
+        async def send(self, request):
+            return evenhand.Reply('{"score": 9}', "house", evenhand.Tokens(None, None))
+
+    judge = evenhand.ModelJudge(evenhand.Model("house", dict.fromkeys(SKILLS, House("m"))))
+    result = evenhand.score("answer_relevance", "Yes.", "Well?", judge=judge)
+    assert result.score is None and "Tokens" in result.error

@@ -32,6 +32,8 @@ class ScaleMetric(JudgedMetric):
 
     def __init__(self) -> None:
         low, high = self.scale
+        if not low < high:
+            raise InputError(f"A scale must run from a lower number to a higher one, not from {low} to {high}.")
         points: dict[str, Any]
         if isinstance(low, int) and isinstance(high, int) and 1 < high - low < MAX_SCALE_POINTS:
             # An enum, because Anthropic's schemas have no minimum or maximum.
@@ -51,6 +53,8 @@ class ScaleMetric(JudgedMetric):
         return Score((points - low) / (high - low), reason_in(verdict))
 
     def choices(self, case: Case) -> list[Choice]:
+        if not self.local_prompts:
+            raise InputError(f"{self.name} has no `local_prompts`, so it needs a judge that writes.")
         return [choices.yes_no(self.local_prompts[0], "grade", **self.local_fields(case))]
 
     def score_probabilities(self, case: Case, yes: Sequence[float]) -> Score:

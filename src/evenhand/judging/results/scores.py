@@ -236,6 +236,9 @@ class ScoredCase:
     before: float | None = None
     """The baseline's score, in a report that has a baseline."""
 
+    def __bool__(self) -> bool:
+        return bool(self.result)
+
     @property
     def name(self) -> str:
         """What reports call it: its test, or else its row's id and model."""

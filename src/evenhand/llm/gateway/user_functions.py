@@ -5,6 +5,7 @@ import inspect
 import threading
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import astuple
 from typing import Any, TypeVar
 
 from evenhand.core.calls import CallFailed, Provider, Remedy, Reply, Tokens, UnusableReply
@@ -137,7 +138,9 @@ async def attempt(provider: Provider, send: Callable[[], Awaitable[Reply]]) -> R
 
 
 def _is_well_formed(reply: Reply) -> bool:
-    return isinstance(reply.text, str) and isinstance(reply.model, str) and isinstance(reply.tokens, Tokens | None)
+    if not (isinstance(reply.text, str) and isinstance(reply.model, str) and isinstance(reply.tokens, Tokens | None)):
+        return False
+    return reply.tokens is None or all(isinstance(count, int) and count >= 0 for count in astuple(reply.tokens))
 
 
 def _is_ordinary(error: BaseException) -> bool:
