@@ -187,7 +187,8 @@ class Cases:
             derived = {"output"}  # The row holds several outputs, under other names.
         else:
             derived = set()
-        if "output" in self._needs and (dataset.has("messages") or dataset.has("trajectory")):
+        lacks_context = "output" in self._needs and "context" in self._needs and not dataset.has("context")
+        if lacks_context and _has_messages(dataset):
             derived.add("context")  # The tools' results may stand for it. Each row's check tells.
         needed = [name for name in self._needs if name in _ALL_FIELDS and name not in derived]
         required = [self.prompt if name == "input" else name for name in needed]
@@ -320,6 +321,16 @@ class Cases:
             system=case.system or system,
             trajectory=trajectory,
         )
+
+
+def _has_messages(dataset: Dataset) -> bool:
+    """Return whether a source has a column for steps, or any input or output that is messages or a reply."""
+    if dataset.has("messages") or dataset.has("trajectory"):
+        return True
+    values = (
+        row.structured(name) for row in dataset.rows(Columns((), ["input", "output"])) for name in ("input", "output")
+    )
+    return any(conversation_in(value) or is_conversation([value]) for value in values)
 
 
 def _messages_alone(value: Any) -> list[Any] | None:

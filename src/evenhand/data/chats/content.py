@@ -9,13 +9,20 @@ from evenhand.core.text import as_text
 from evenhand.data.chats.attachments import attachment_part, data_text, text_and_attachments
 from evenhand.data.chats.keys import Keys, as_list, unpacked
 from evenhand.data.chats.parts import Details, Part, ReasoningPart, TextPart, ToolCallPart
-from evenhand.data.chats.thinking import split_thinking
+from evenhand.data.chats.thinking import may_think, split_thinking
 from evenhand.data.chats.tools import TEXT_TYPES, tool_parts
 
-REASONING_TYPES = ("reasoning", "thinking", "redactedthinking", "reasoningcontent")
+REASONING_TYPES = (
+    "reasoning",
+    "thinking",
+    "redactedthinking",
+    "reasoningcontent",
+    "microsoft.extensions.ai.textreasoningcontent",
+)
 COMPACTED = "The messages before this were replaced by a summary."
 CITATION_KEYS = ("citations", "annotations")
 _TEXT_KEYS = ("text", "content", "value")
+_THOUGHT_KEYS = ("summary", "content", "thinking", "reasoning", "thought", "thoughts", "text", "value")
 _MARKERS = ("stepstart", "cachepoint")  # They say nothing.
 
 
@@ -80,7 +87,7 @@ def known_part(value: dict[str, Any], role: str) -> list[Part] | None:
 def _reasoning(keys: Keys) -> list[Part]:
     while keys.unwrap("reasoningcontent", "reasoningtext"):  # Bedrock.
         pass
-    names = ("summary",) if keys.get("redacted") else ("summary", "content", "thinking", "reasoning", "text", "value")
+    names = ("summary",) if keys.get("redacted") else _THOUGHT_KEYS
     thoughts = (each for name in names for each in as_list(keys.get(name)))
     texts = (each if isinstance(each, str) else Keys(each).text("text") for each in thoughts)
     text = "\n".join(filter(None, texts))
@@ -98,7 +105,7 @@ def _text(keys: Keys, role: str) -> list[Part] | None:
     elif keys.type in ("refusal", "") and (refusal := keys.take_text("refusal")) is not None:
         return [TextPart(refusal, "refusal", keys.rest())]
     elif keys.type in TEXT_TYPES and keys.has(*_TEXT_KEYS):
-        content = keys.take(*_TEXT_KEYS)
+        content = keys.take_filled(*_TEXT_KEYS)
         if isinstance(content, dict):  # OpenAI's Assistants API has {"value": ..., "annotations": ...}.
             content = Keys(content).text("value") or data_text(content)
     elif keys.type in TEXT_TYPES and not keys.rest():
@@ -159,7 +166,7 @@ def _joined(texts: list[TextPart]) -> TextPart:
 
 
 def _with_thinking_apart(part: Part) -> list[Part]:
-    if not isinstance(part, TextPart) or "think" not in part.text:
+    if not isinstance(part, TextPart) or not may_think(part.text):
         return [part]
     thinking, answer = split_thinking(part.text)
     parts: list[Part] = [ReasoningPart(thinking)] if thinking else []

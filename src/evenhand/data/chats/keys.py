@@ -16,6 +16,10 @@ _BOOKKEEPING = {
     *("model", "usage", "usagemetadata", "responsemetadata", "additionalkwargs", "toolcallchunks"),
     *("providername", "providerdetails", "provideroptions", "providermetadata", "partialjson"),
 }
+SILENT_KEYS = {
+    *("name", "timestamp", "createdat", "runid", "status", "stopreason", "finishreason", "stopdetails", "metadata"),
+}
+"""Keys that are shown to a reader, and are known not to hold what was said, passed or returned."""
 _NORMAL_ENDS = ("stop", "STOP", "end_turn", "tool_use", "tool_call", "tool_calls")
 # The values that say only that nothing unusual happened.
 _USUAL_VALUES: Mapping[str, tuple[object, ...]] = {
@@ -51,6 +55,10 @@ def as_list(content: Any) -> list[Any]:
     return list(content) if isinstance(content, list | tuple) else [content]
 
 
+def _is_empty(value: Any) -> bool:
+    return isinstance(value, str | list) and not value
+
+
 class Keys:
     """An object's keys, by their folded names. A key whose value is None is absent, and a non-object has no keys."""
 
@@ -76,6 +84,11 @@ class Keys:
     def take(self, *names: str) -> Any:
         """Remove and return the value of the first of these keys that is there, or None."""
         return next((self._left.pop(name)[1] for name in names if name in self._left), None)
+
+    def take_filled(self, *names: str) -> Any:
+        """Do as `take` does, but pass over an empty value if a later key has another."""
+        filled = [name for name in names if self.has(name) and not _is_empty(self.get(name))]
+        return self.take(*filled, *names)
 
     def take_text(self, *names: str) -> str | None:
         """Remove and return the first value of these keys that is a string, or None."""

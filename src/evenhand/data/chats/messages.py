@@ -7,7 +7,7 @@ from typing import Any
 from evenhand.core.errors import InputError, unknown_name
 from evenhand.core.text import as_text, shorten
 from evenhand.data.chats.attachments import mark_of_attachment
-from evenhand.data.chats.keys import Keys, folded
+from evenhand.data.chats.keys import SILENT_KEYS, Keys, folded
 from evenhand.data.chats.parsing import NOTE, ROLES, is_item, parse_step, stated_role, usual_role
 from evenhand.data.chats.parts import (
     ChatMessage,
@@ -20,12 +20,11 @@ from evenhand.data.chats.parts import (
     ToolResultPart,
     UnreadablePart,
 )
+from evenhand.data.chats.thinking import may_think
 from evenhand.data.chats.transcripts import result_text
 
 MAX_MESSAGE_CHARACTERS = 1_000_000
 MAX_MESSAGES = 10_000
-# A message with nothing but these is empty. With any other key, its text may be there.
-_SILENT_DETAILS = {"name", "timestamp", "createdat", "status", "stopreason", "finishreason", "stopdetails", "metadata"}
 
 
 def message_text(message: ChatMessage, *, with_results: bool = False) -> str:
@@ -34,7 +33,7 @@ def message_text(message: ChatMessage, *, with_results: bool = False) -> str:
     Raises:
         InputError: If it holds something other than text, or only looks empty because its text is elsewhere.
     """
-    if not message.parts and (strays := [key for key in message.details if folded(key) not in _SILENT_DETAILS]):
+    if not message.parts and (strays := [key for key in message.details if folded(key) not in SILENT_KEYS]):
         raise InputError(f"The message has no 'content'. Is it under {min(map(str, strays))!r}?")
     texts = []
     for part in message.parts:
@@ -144,7 +143,7 @@ def read_message(message: Any, roles: Collection[str]) -> tuple[str, str]:
     """Return the role and the text of one message. `roles` are the speakers that are known besides the usual ones."""
     match message:
         case {"role": "user" | "assistant" | "system" as role, "content": str(text)} if len(message) == 2 and (
-            "think" not in text and ";base64," not in text
+            not may_think(text) and ";base64," not in text
         ):
             pass  # The usual shape. Parsing it would slow a large regrade.
         case _:

@@ -10,8 +10,17 @@ from evenhand.data.chats.attachments import attachment_part, data_text, listed_i
 from evenhand.data.chats.content import COMPACTED, REASONING_TYPES, as_reasoning, known_part, read_content
 from evenhand.data.chats.frameworks import in_reply, with_roles
 from evenhand.data.chats.keys import Keys, as_list, folded, unpacked
-from evenhand.data.chats.parts import ChatMessage, ChatStep, DataStep, Part, TextPart, ToolCallPart, ToolResultPart
-from evenhand.data.chats.thinking import split_thinking
+from evenhand.data.chats.parts import (
+    ChatMessage,
+    ChatStep,
+    DataStep,
+    Part,
+    ReasoningPart,
+    TextPart,
+    ToolCallPart,
+    ToolResultPart,
+)
+from evenhand.data.chats.thinking import may_think, split_thinking
 from evenhand.data.chats.tools import (
     TEXT_TYPES,
     calls_in_json,
@@ -20,6 +29,7 @@ from evenhand.data.chats.tools import (
     tool_parts,
     without_repeats,
 )
+from evenhand.data.chats.unread_calls import may_hold_calls
 
 ROLES = ("user", "assistant", "system", "tool")
 NOTE = "note"
@@ -70,7 +80,7 @@ def parse_step(value: Any) -> list[ChatStep]:
     """Return what one entry of a list of messages holds. That is one step, unless it wraps several."""
     match value:
         case {"role": str(role), "content": str(text)} if len(value) == 2 and role in ("user", "assistant", "system"):
-            if "think" not in text and ";base64," not in text:  # The usual shape, which is worth a short cut.
+            if not may_think(text) and ";base64," not in text:  # The usual shape, which is worth a short cut.
                 return [ChatMessage(role, (TextPart(text),) if text else ())]
     try:
         return list(_steps(unpacked(value)))
@@ -158,16 +168,35 @@ def _message(value: Any) -> ChatMessage | None:
         parts.append(TextPart(as_text(refusal), "refusal"))
     if keys.take("phase") == "commentary":
         parts = [replace(part, kind="commentary") if isinstance(part, TextPart) else part for part in parts]
+    if role == "assistant":
+        parts = _in_channel(parts, keys)
     parts += map(listed_image, as_list(keys.take("images")))
     if audio := keys.take("audio") or extra.get("audio"):
         parts += filter(None, [attachment_part({"audio": audio})])
     for source in (keys, extra):
         parts = _with_listed_calls(parts, source)
     parts += tool_parts(keys)  # Some logs put a call's keys in the message itself.
-    details = keys.rest()
+    details = keys.rest() | {key: each for key, each in extra.rest().items() if may_hold_calls(key, each)}
     if details and not parts and any(folded(key) in CONTENT_KEYS for key in value):
         parts.append(TextPart(""))  # It is blank, and not a message whose text may be under another key.
     return ChatMessage(role, tuple(parts), details)
+
+
+def _in_channel(parts: list[Part], keys: Keys) -> list[Part]:
+    """Return the parts as OpenAI's harmony format means them: text for a tool is a call, and analysis is reasoning."""
+    channel = keys.take("channel") if keys.get("channel") in ("analysis", "commentary", "final") else None
+    recipient = keys.text("recipient") or "all"
+    texts = [part for part in parts if isinstance(part, TextPart)]
+    others = [part for part in parts if not isinstance(part, TextPart)]
+    if recipient.startswith("functions.") or (channel and recipient not in ("all", "user", "assistant")):
+        keys.take("recipient")
+        name, given = recipient.removeprefix("functions."), "\n".join(part.text for part in texts)
+        return [*others, ToolCallPart(name, given, free_text=not given.lstrip().startswith("{") and name == recipient)]
+    if channel == "analysis":
+        return [*(ReasoningPart(part.text) for part in texts), *others]
+    if channel == "commentary":
+        return [*(replace(part, kind="commentary") for part in texts), *others]
+    return parts
 
 
 def _take_content(keys: Keys) -> Any:
@@ -210,7 +239,11 @@ def _tool_message(keys: Keys) -> ChatMessage:
     inner = [tool_parts(Keys(each)) for each in content]
     if inner and all(len(parts) == 1 and isinstance(parts[0], ToolResultPart) for parts in inner):
         keys.take(*CONTENT_KEYS)
-        return ChatMessage("tool", tuple(parts[0] for parts in inner))
+        results = [parts[0] for parts in inner]
+        if len(results) == 1 and results[0].id is None:  # Azure has the call's id on the message.
+            outer = read_result(keys)
+            results = [replace(results[0], id=outer.id, name=results[0].name or outer.name)]
+        return ChatMessage("tool", tuple(results))
     if keys.has("parts", "contents", "blocks") and not keys.has("content"):
         parts = read_content(keys.take(*CONTENT_KEYS), "tool")
         said = tuple(part for part in parts if not isinstance(part, ToolCallPart | ToolResultPart))

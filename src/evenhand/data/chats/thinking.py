@@ -1,11 +1,19 @@
-"""Telling the reasoning that a model writes between `<think>` tags from its answer."""
+"""Telling the reasoning in a model's raw text from its answer: between tags such as `<think>`, or in a channel."""
 
 import re
 from typing import NamedTuple
 
-_OPENED = re.compile(r"\s*+<(think(?:ing)?)(?: [^<>]*+)?>(.*?)(?:</\1>|\Z)\s*+", re.DOTALL)
-# Some chat templates open the tag themselves, so that the reply only closes it. Within a line it is only mentioned.
-_CLOSED = re.compile(r"\n</think>\s*+|</think>\r?\n\s*+")
+_OPENED = re.compile(
+    r"\s*+(?:<(?P<tag>think(?:ing)?)(?: [^<>]*+)?>|\[(?-i:THINK)\])(?P<thought>.*?)(?:</(?P=tag)>|\[/THINK\]|\Z)\s*+",
+    re.DOTALL | re.IGNORECASE,
+)
+_OPENING = re.compile(r"<think(?:ing)?>|\[THINK\]", re.IGNORECASE)
+_CLOSING = r"(?:</think(?:ing)?>|\[/THINK\])"
+# Some chat templates open the tag themselves, so that the reply only closes it. A tag that is quoted, or that stands as
+# a word within a sentence, is only mentioned.
+_CLOSED = re.compile(rf"(?:(?:(?<![ `'\"(])|(?<=[.!?] )){_CLOSING}|{_CLOSING}(?=[\w\r\n]))\s*+", re.IGNORECASE)
+_HARMONY_START = re.compile(r"\s*+(?:<\|start\|>assistant[^<]*+)?<\|channel\|>")
+_HARMONY_END = re.compile(r"<\|(?:end|return)\|>|(?<=<\|call\|>)")
 
 
 class ThinkingAndAnswer(NamedTuple):
@@ -15,21 +23,42 @@ class ThinkingAndAnswer(NamedTuple):
     answer: str
 
 
+def may_think(text: str) -> bool:
+    """Return whether a text could hold reasoning. It is much quicker than `split_thinking`."""
+    return "<|channel|>" in text or (("<" in text or "[" in text) and "think" in text.lower())
+
+
 def split_thinking(text: str) -> ThinkingAndAnswer:
     """Split off the reasoning that a text starts with. If that is never closed, there is no answer."""
+    if _HARMONY_START.match(text):
+        return _split_channels(text)
     thoughts = []
     start = 0
     while block := _OPENED.match(text, start):
-        thoughts.append(block[2].strip())
+        thoughts.append(block["thought"].strip())
         start = block.end()
     if not thoughts and (end := _CLOSED.search(text)):
         before = text[: end.start()]
         is_in_code = before.count("```") % 2 == 1
-        if "<think>" not in before and not is_in_code:
+        if not _OPENING.search(before) and not is_in_code:
             return ThinkingAndAnswer(before.strip(), text[end.end() :])
     return ThinkingAndAnswer("\n".join(thoughts).strip(), text[start:])
 
 
+def _split_channels(text: str) -> ThinkingAndAnswer:
+    """Split a text in OpenAI's harmony format, where only the final channel answers. A call keeps its markup."""
+    thoughts, answers = [], []
+    for message in filter(str.strip, _HARMONY_END.split(text)):
+        header, _, body = message.partition("<|message|>")
+        if " to=" in header or "<|channel|>" not in header:
+            answers.append(message)
+        elif "<|channel|>final" in header:
+            answers.append(body)
+        else:
+            thoughts.append(body)
+    return ThinkingAndAnswer("\n".join(thoughts).strip(), "\n".join(answers))
+
+
 def without_thinking(text: str) -> str:
     """Return a reply's text without the reasoning that it starts with."""
-    return split_thinking(text).answer if "think" in text else text
+    return split_thinking(text).answer if may_think(text) else text

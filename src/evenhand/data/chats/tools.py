@@ -9,7 +9,7 @@ from typing import Any
 from evenhand.core.errors import InputError
 from evenhand.core.text import as_text, shorten
 from evenhand.data.chats.attachments import Attachment, attachment_in_data, data_text, text_and_attachments
-from evenhand.data.chats.keys import ID_KEYS, Keys, as_list, unpacked
+from evenhand.data.chats.keys import ID_KEYS, SILENT_KEYS, Keys, as_list, folded, unpacked
 from evenhand.data.chats.parts import TextPart, ToolCallPart, ToolResultPart, UnreadablePart
 
 ToolPart = ToolCallPart | ToolResultPart
@@ -26,7 +26,13 @@ _BARE_ARGUMENT_KEYS = ("arguments", "args", "inputparameters", "toolinput", "too
 _ARGUMENT_KEYS = (*_BARE_ARGUMENT_KEYS, "input", "parameters", "action")
 _VALUE_KEYS = ("content", "output", "response", "result", "parts", "text", "value", "servertoolcallresponse")
 _CALL_IN_TEXT = re.compile(r"<tool_call>\s*+(.*?)(?:</tool_call>|\Z)", re.DOTALL)
-_OTHER_CALL_MARKUP = re.compile(r"<functioncall>|<function=|<function_calls>|\[TOOL_CALLS\]|<\|python_tag\|>")
+_OTHER_CALL_MARKUP = re.compile(
+    r"(?!<tool_call>)<(?i:[\w|\uff5c\u2581:]{0,30}(?:tool|function)[_\u2581]?(?:call|use|code|request)|use_\w{0,20}tool)"
+    r"|<function=|<invoke name=|\[TOOL_(?:CALLS|REQUEST)\]|<\|(?:python_tag|call)\|>|```tool_(?:code|call)"
+    r"|(?:assistant|analysis|commentary) to=\w"  # OpenAI's harmony format.
+    r"|(?m:^Action(?: \d+)?:.*+\s++Action(?: \d+)? Input(?: \d+)?:)"  # ReAct.
+    r'|\A\s*+\{\s*+"name":\s*+"[^"]*+",\s*+"(?:parameters|arguments)":'  # Llama.
+)
 CALL_MARKUP = re.compile(f"<tool_call>|{_OTHER_CALL_MARKUP.pattern}")
 """What starts a tool call in a model's raw text, under the common chat templates."""
 
@@ -75,7 +81,7 @@ def read_call(keys: Keys) -> list[ToolPart]:
 def read_result(keys: Keys) -> ToolResultPart:
     """Return the result that a tool's message or a part of a message holds."""
     name, id = keys.take_text(*_NAME_KEYS), _take_id(keys)
-    value, error = keys.take(*_VALUE_KEYS), keys.take("error")
+    value, error = keys.take_filled(*_VALUE_KEYS, *_RESULT_WRAPPERS), keys.take("error")
     failed = bool(keys.take("iserror") or error)
     if keys.get("status") == "error":
         failed = bool(keys.take("status"))
@@ -85,6 +91,10 @@ def read_result(keys: Keys) -> ToolResultPart:
     content = _result_content(value)
     if error and error is not True:
         content += _result_content(error)
+    # What the tool gave may be under a key of the log's own.
+    if not content or (isinstance(value, list) and not value and not error):
+        strays = {key: keys.take(folded(key)) for key in keys.rest() if folded(key) not in SILENT_KEYS}
+        content = _result_content(strays) if strays else content
     return ToolResultPart(content, name, id, failed, keys.rest())
 
 

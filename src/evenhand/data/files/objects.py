@@ -11,6 +11,7 @@ from evenhand.core.errors import InputError
 from evenhand.core.text import as_text, shorten
 from evenhand.data.files.cells import parse_json
 from evenhand.data.files.columns import Columns
+from evenhand.data.files.lone_chats import messages_in_document, messages_in_records
 from evenhand.data.files.paths import compile_path, suggest_paths
 from evenhand.data.files.rows import Fault, Sheet, row_error
 from evenhand.data.files.source import MAX_LOADED_BYTES, MAX_ROW_CHARACTERS, TOO_LONG, SourceFile, check_size, lines_of
@@ -39,6 +40,9 @@ def read_json(file: SourceFile) -> Sheet:
 def sheet_of_documents(file: SourceFile, objects: NumberedObjects) -> Sheet:
     """Return the sheet of a file's objects or, if the user gave a path to the rows, of the rows in them."""
     name = str(file.path)
+    may_be_one_chat = not (file.rows_path or file.whole_documents) and file.path.stat().st_size <= MAX_LOADED_BYTES
+    if may_be_one_chat and (messages := messages_in_records(name, objects(), file.expected)):
+        return sheet_of_objects(name, partial(enumerate, [{"messages": messages}], 1))
     return sheet_of_objects(name, _rows_at(name, objects, file.rows_path) if file.rows_path else objects)
 
 
@@ -47,6 +51,8 @@ def rows_in_document(file: SourceFile, document: Any) -> list[Any]:
     if isinstance(document, list) and not file.rows_path:
         return document
     if isinstance(document, dict) and not file.rows_path and not file.whole_documents:
+        if messages := messages_in_document(document, file.expected):
+            return [{"messages": messages}]
         return _rows_in_object(file.path, document, file.expected)
     return [document]
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from itertools import compress
 from typing import Any, NamedTuple
@@ -12,10 +12,11 @@ from evenhand.core.errors import InputError
 from evenhand.core.text import as_json, as_text, counted, fingerprint, listed, shorten
 from evenhand.data.case import Case
 from evenhand.data.chats.conversations import conversation_in, makes_calls
-from evenhand.data.chats.keys import Keys, as_list
+from evenhand.data.chats.keys import SILENT_KEYS, Keys, as_list, folded
 from evenhand.data.chats.parsing import parse_messages
-from evenhand.data.chats.parts import ChatMessage, ChatStep, DataStep, TextPart, ToolCallPart
-from evenhand.data.chats.tools import calls_in_text, read_call
+from evenhand.data.chats.parts import ChatMessage, ChatStep, DataStep, ReasoningPart, TextPart, ToolCallPart
+from evenhand.data.chats.tools import CALL_MARKUP, calls_in_text, read_call
+from evenhand.data.chats.unread_calls import CallLedger, has_call_within, may_hold_calls
 from evenhand.data.files.cells import structure_in
 from evenhand.data.values import reply_steps
 from evenhand.judging.metrics.base import BLANK_OUTPUT, Metric, column_in
@@ -24,9 +25,6 @@ from evenhand.judging.results.scores import Score
 MAX_EXPECTED = 1_000
 MOST_NAMED = 5
 _NAME = re.compile(r"\w+([.:/-]\w+)*")
-_ABOUT_A_CALL = re.compile(
-    r"(tool|function|action|call)s?(_?(name|call|invocation|use|used|called)s?)?|intermediate_?steps", re.IGNORECASE
-)
 _EXAMPLE = 'a list such as [{"name": "search", "arguments": {"city": "Oslo"}}], or [] if no tool should be called'
 
 
@@ -147,7 +145,10 @@ class ToolCorrectness(Metric):
         return Score(right / out_of, " ".join([tally, *faults]))
 
     def _without_ignored(self, calls: Sequence[ComparableCall]) -> list[ComparableCall]:
-        return [call for call in calls if not any(fnmatchcase(call.name, pattern) for pattern in self.ignore)]
+        return [call for call in calls if not self._ignores(call.name)]
+
+    def _ignores(self, name: str) -> bool:
+        return any(fnmatchcase(name, pattern) for pattern in self.ignore)
 
     def _matches(self, wanted: Sequence[ComparableCall], made: Sequence[ComparableCall]) -> list[list[bool]]:
         """Return which of the calls that were made each expected call would accept."""
@@ -194,13 +195,29 @@ class ToolCorrectness(Metric):
         steps = _steps(case)
         if steps is None and case.output is None:
             raise InputError(f"{self.name} needs a `trajectory` or an `output`, and there is neither.")
+        ledger = CallLedger()
         try:
-            groups = list(filter(None, map(_calls_in, parse_messages([] if steps is None else steps))))
-            last = list(filter(None, map(_calls_in, _output_steps(structure_in(case.output)))))
+            groups = self._groups(parse_messages([] if steps is None else steps), ledger)
+            last = self._groups(_output_steps(structure_in(case.output)), ledger)
         except InputError as error:
             raise InputError(f"{self.name} cannot tell which tools were called: {error}") from None
         made, made_last = ([call for group in each for call in group] for each in (groups, last))
         return groups if made[-len(made_last) :] == made_last else groups + last
+
+    def _groups(self, steps: Iterable[ChatStep], ledger: CallLedger) -> CallGroups:
+        """Return the calls in some steps, or raise `InputError` for a result whose call is not among them."""
+        groups = []
+        for step in steps:
+            calls = _calls_in(step)
+            if calls:
+                groups.append([ComparableCall.of(call) for call in calls])
+            if isinstance(step, DataStep) or calls or step.role == "assistant":
+                ledger.add(calls)
+            for result in step.results if isinstance(step, ChatMessage) else ():
+                if not ledger.has_call_for(result) and not self._ignores(result.name or ""):
+                    tool = shorten(result.name or "a tool", 60)
+                    raise InputError(f"there is a result of {tool}, but its call is not on record. Add the call.")
+        return groups
 
 
 def _column(case: Case, name: str) -> Any:
@@ -222,23 +239,44 @@ def _output_steps(output: Any) -> Iterator[ChatStep]:
         output = {"role": "assistant", "content": output}
     is_content = isinstance(output, list) and not conversation_in(output)
     steps = (reply_steps(output) if is_content else None) or parse_messages(output)
-    return (step for step in steps if isinstance(step, ChatMessage) and (step.parts or not step.details))
+    return (
+        step
+        for step in steps
+        if isinstance(step, ChatMessage) and (step.parts or not step.details or step.role == "assistant")
+    )
 
 
-def _calls_in(step: ChatStep) -> list[ComparableCall]:
+def _calls_in(step: ChatStep) -> list[ToolCallPart]:
     """Return a step's calls, or raise `InputError` if it has something that was not understood and may be one."""
     if isinstance(step, DataStep):
         if name := _only_a_name(step.value):
-            return [ComparableCall(name, {})]
+            return [ToolCallPart(name)]
         raise _could_be_a_call(step.value)
     if step.role in ("user", "system"):
+        if step.calls:
+            raise InputError(f"a {step.role} message calls a tool. If an agent wrote it, give it the role 'assistant'.")
         return []
-    if any(_ABOUT_A_CALL.fullmatch(str(key)) for key in step.details):
-        raise _could_be_a_call(step.details)
-    calls = step.calls
-    if step.role == "assistant" and not calls:
-        calls = [call for part in step.parts if isinstance(part, TextPart) for call in calls_in_text(part.text)]
-    return [ComparableCall.of(call) for call in calls]
+    for key, value in step.details.items():
+        # Further in, a message that has calls often keeps the provider's own copy of them.
+        if may_hold_calls(key, value) or (step.role == "assistant" and not step.calls and has_call_within(value)):
+            raise _could_be_a_call({key: value})
+    for call in step.calls:
+        strays = [
+            key for key, value in call.details.items() if isinstance(value, dict) and folded(key) not in SILENT_KEYS
+        ]
+        if call.given is None and strays:
+            raise InputError(
+                f"a call has {strays[0]!r} and no 'arguments'. If those are its arguments, rename the key."
+            )
+    return _written_calls(step) if step.role == "assistant" and not step.calls else step.calls
+
+
+def _written_calls(message: ChatMessage) -> list[ToolCallPart]:
+    """Return the calls in a message's text. One in its reasoning was only considered, if the message goes on."""
+    match message.parts:
+        case [*_, ReasoningPart(thought)] if CALL_MARKUP.search(thought):
+            raise InputError("a message ends within reasoning that holds a tool call, which may have been run.")
+    return [call for part in message.parts if isinstance(part, TextPart) for call in calls_in_text(part.text)]
 
 
 def _could_be_a_call(value: Any) -> InputError:

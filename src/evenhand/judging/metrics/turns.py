@@ -88,6 +88,8 @@ def turn_cases(metric: Metric, case: Case) -> list[Case]:
     cases = [_case_of_turn(shared, messages, turn) for turn in spoken]
     if has_one_output and sum(speaks(messages[place]) for place in spoken[-1]) <= 1:
         cases[-1] = case  # The very request that is made without `turns`, so the cache has it.
+    if "input" in metric.requires and len(cases) > 1 and not cases[0].input:
+        del cases[0]  # An opening greeting answers nothing.
     # The reference is for the last answer.
     return [*(replace(each, expected=None) for each in cases[:-1]), cases[-1]]
 

@@ -488,3 +488,36 @@ def test_a_damaged_record_is_read_or_refused_and_never_a_crash(writer, recwarn):
             assert all(case.id for case in Cases(records, from_=layout))
         except InputError as error:
             assert "the rows" in str(error)
+
+
+def test_one_retrievers_repeats_keep_their_places(read):
+    spans = [span(1, "chain", ASK, ANSWER, parent=None), span(2, "retriever", ASK, ["a", "a", "b"])]
+    spans.append(span(3, "retriever", ASK, ["b", "c"]))
+    [case] = read([otlp(each, open_inference(each)) for each in spans], "openinference")
+    assert case["context"] == ["a", "a", "b", "c"]
+
+
+@pytest.mark.parametrize(
+    ("ran", "counted"),
+    [({"sum": 999}, {"sum": 999}), ({"sum": "1"}, {"sum": 1}), ({"sum": 1, "currency": "EUR"}, {"sum": 1})],
+)
+def test_a_call_has_the_arguments_with_which_it_ran(read, ran, counted):
+    spans = [span(1, "chain", ASK, ANSWER, parent=None), span(2, "llm", [user(ASK)], calling("c", "pay", {"sum": 1}))]
+    spans.append(span(3, "tool", ran, "paid", name="pay"))
+    [case] = read([otlp(each, open_inference(each)) for each in spans], "openinference")
+    assert (case["calls"], case["results"]) == ([("pay", counted)], ["paid"])
+
+
+def test_a_result_with_no_call_is_kept_and_no_tool_metric_passes_it(read):
+    reply = span(1, "llm", [user(ASK), result("c", "deleted")], assistant(ANSWER), parent=None)
+    records = [otlp(reply, open_inference(reply))]
+    assert read(records, "openinference")[0]["results"] == ["deleted"]
+    with pytest.raises(InputError, match="its call is not on record"):
+        score_file(records, "tool_correctness", from_="openinference", fields={"expected_tools": "`[]`"})
+
+
+def test_a_run_that_was_posted_and_then_patched_is_one_run(read):
+    runs = list(map(langsmith, episode()))
+    posts = [{key: value for key, value in run.items() if key != "outputs"} for run in runs]
+    patches = [{"operation": "patch", "id": run["id"], "outputs": run["outputs"]} for run in runs]
+    assert read([*patches, *posts], "langsmith") == read(runs, "langsmith")

@@ -1,7 +1,7 @@
 """The `langsmith` layout: LangSmith's runs, and the examples of its datasets."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from evenhand.core.text import as_text
@@ -25,6 +25,14 @@ _SESSION_KEYS = ("thread_id", "session_id", "conversation_id")
 _UUID_LENGTH = 36
 
 
+@dataclass(frozen=True, slots=True)
+class _RunPatch:
+    """What the client sends when a run ends, to complete the record that it posted at the start."""
+
+    span: Span
+    record: ToolRecord
+
+
 def is_langsmith(value: dict[str, Any]) -> bool:
     """Return whether an object is a run, a page of runs or an example."""
     match value:
@@ -37,16 +45,36 @@ def read_langsmith(records: ToolRecords) -> Iterator[ToolRow]:
     """Read each trace of runs as a case, and each example as a question with its reference."""
     found = list(records.each(_runs_or_example))
     yield from (row for row in found if isinstance(row, ToolRow))
-    yield from trace_rows(_in_their_traces([span for span in found if isinstance(span, Span)]))
+    spans = [span for span in found if isinstance(span, Span)]
+    patches = {patch.span.id: patch for patch in found if isinstance(patch, _RunPatch)}
+    posted = {span.id for span in spans}
+    for id, patch in patches.items():
+        if id not in posted:
+            fault = "it completes a run whose first record, with its `run_type`, is not here."
+            yield ToolRow(file=patch.record.file, number=patch.record.number, fault=fault)
+    spans = [_patched(span, patches[span.id].span) if span.id in patches else span for span in spans]
+    yield from trace_rows(_in_their_traces([_as_tool(span) if span.kind == "tool" else span for span in spans]))
 
 
-def _runs_or_example(record: ToolRecord) -> Iterator[Span | ToolRow]:
+def _patched(span: Span, patch: Span) -> Span:
+    return replace(
+        span,
+        input=patch.input or span.input,
+        output=patch.output or span.output,
+        end=patch.end or span.end,
+        error=patch.error or span.error,
+    )
+
+
+def _runs_or_example(record: ToolRecord) -> Iterator[Span | _RunPatch | ToolRow]:
     value = record.value
     if "runs" in value:
         for run in objects_in(value, "runs"):
             yield from _runs(run, None, record.file)
     elif "run_type" in value:
         yield from _runs(value, None, record.file)
+    elif "dotted_order" in value or value.get("operation") == "patch":
+        yield _RunPatch(next(_runs(value, None, record.file)), record)
     elif isinstance(decoded(value.get("inputs")), dict):
         yield _example(value, record.file)
     else:
@@ -77,7 +105,7 @@ def _runs(run: dict[str, Any], parent: str | None, file: str) -> Iterator[Span]:
         original=metadata,
         file=file,
     )
-    yield _as_tool(span) if span.kind == "tool" else span
+    yield span
     for child in objects_in(run, "child_runs"):
         yield from _runs(child, id, file)
 

@@ -7,14 +7,16 @@ span. Any of them may be missing, so all are read, and the call is kept once.
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
 from evenhand.core.text import as_text
 from evenhand.data.chats.conversations import last_turn
 from evenhand.data.chats.parsing import calls_of, parse_step
-from evenhand.data.chats.parts import ChatMessage, ChatStep, ToolCallPart, ToolResultPart
+from evenhand.data.chats.parts import ChatMessage, ChatStep, TextPart, ToolCallPart, ToolResultPart
+from evenhand.data.chats.unread_calls import could_answer
+from evenhand.data.files.cells import cell_text, structure_in
 from evenhand.data.files.layouts.exchanges import Messages, reply_messages, request_messages
 from evenhand.data.files.layouts.spans import Span, SpanTree
 
@@ -24,6 +26,9 @@ class TracedCall:
     """One call of a tool, and what has been found of its result."""
 
     part: ToolCallPart
+    step: "ToolStep"
+    place: int
+    """Which of the step's messages makes the call."""
     answered: bool = False
     results: Messages = field(default_factory=list)
 
@@ -98,6 +103,7 @@ class _CallLog:
 
     def __init__(self) -> None:
         self.steps: list[ToolStep] = []
+        self._stray_results: dict[str, ToolStep] = {}
         self._by_id: defaultdict[str | None, list[TracedCall]] = defaultdict(list)
         self._by_signature: defaultdict[str, list[TracedCall]] = defaultdict(list)
         self._by_name: defaultdict[str | None, list[TracedCall]] = defaultdict(list)
@@ -123,11 +129,13 @@ class _CallLog:
                 seen |= dict.fromkeys(calls)
                 unanswered += calls
             if results := _results_of(parsed):
-                self._add_results([] if parts else [message], results, unanswered)
+                if not self._add_results([] if parts else [message], results, unanswered) and not parts:
+                    self._stray_results.setdefault(as_text(message), ToolStep(time, [message], calls=[]))
                 step = None
 
     def add_spans(self, spans: Sequence[Span]) -> None:
         """Give each tool's span to the call that it ran, or make a call of it."""
+        self._keep_stray_results([*(call.part for step in self.steps for call in step.calls), *map(_call_of, spans)])
         taken: dict[TracedCall, None] = {}
         unmatched = []
         for span in spans:
@@ -146,12 +154,19 @@ class _CallLog:
             taken[call] = None
             _answer(call, span)
 
+    def _keep_stray_results(self, calls: Sequence[ToolCallPart]) -> None:
+        """Make a step of each result that none of the calls could have given. It is the only sign that a tool ran."""
+        for step in self._stray_results.values():
+            results = _results_of(parse_step(step.messages[0]))
+            if not all(any(_is_result_of(result, call) for call in calls) for result in results):
+                self.steps.append(step)
+
     def _new_step(self, time: int) -> ToolStep:
         self.steps.append(ToolStep(time, messages=[], calls=[]))
         return self.steps[-1]
 
     def _add_calls(self, step: ToolStep, message: Any, parts: Sequence[ToolCallPart]) -> list[TracedCall]:
-        calls = [TracedCall(part) for part in parts]
+        calls = [TracedCall(part, step, len(step.messages)) for part in parts]
         for call in calls:
             if call.part.id:
                 self._by_id[call.part.id].append(call)
@@ -167,19 +182,29 @@ class _CallLog:
         candidates = (*with_id, *self._by_signature[call_signature(part)])
         return next((call for call in candidates if call not in taken), None)
 
-    def _add_results(self, messages: Messages, results: Sequence[ToolResultPart], unanswered: list[TracedCall]) -> None:
-        """Keep the messages that hold some results, unless those are known. `unanswered` are the calls before them."""
+    def _add_results(self, messages: Messages, results: Sequence[ToolResultPart], unanswered: list[TracedCall]) -> bool:
+        """Keep the messages that hold some results, unless those are known, and return whether any has a call.
+
+        `unanswered` are the calls before them.
+        """
+        has_call = False
         for result in results:
             with_id = (call for call in unanswered if result.id and call.part.id == result.id)
             elsewhere = reversed(self._by_id[result.id])
             with_name = (call for call in unanswered if result.name in (None, call.part.name))
             call = next(chain(with_id, elsewhere, with_name), None)
+            has_call = has_call or call is not None
             if call in unanswered:
                 unanswered.remove(call)
             if call and not call.answered:
                 call.answered = True
                 call.results += messages
                 messages = []
+        return has_call
+
+
+def _is_result_of(result: ToolResultPart, call: ToolCallPart) -> bool:
+    return result.id == call.id if result.id and call.id else could_answer(result, call)
 
 
 def _call_of(span: Span) -> ToolCallPart:
@@ -187,7 +212,8 @@ def _call_of(span: Span) -> ToolCallPart:
 
 
 def _answer(call: TracedCall, span: Span) -> None:
-    """Give a call the result in its span, unless a model was shown one."""
+    """Give a call the result in its span, unless a model was shown one, and the arguments with which it ran."""
+    _amend_arguments(call, span)
     if call.answered or (span.output is None and span.error is None):
         return
     result = {"role": "tool", "tool_call_id": call.part.id, "name": span.name, "content": span.output}
@@ -195,9 +221,47 @@ def _answer(call: TracedCall, span: Span) -> None:
     call.results.append(result | {"error": span.error} if span.error else result)
 
 
+def _amend_arguments(call: TracedCall, span: Span) -> None:
+    """Put what ran in place of what was asked for, where an argument was changed on the way.
+
+    Arguments that were only added are shown beside the call, since they are most often the function's defaults.
+    """
+    asked, ran = call.part.arguments, _call_of(span).arguments
+    if not isinstance(asked, dict) or not isinstance(ran, dict):
+        return
+    if "kwargs" not in asked and isinstance(ran.get("kwargs"), dict):
+        ran = ran["kwargs"]
+    if _is_changed(asked, ran):
+        amended = replace(call.part, given=ran, details={**call.part.details, "asked_for": asked})
+    elif asked.keys() & ran.keys() and any(value is not None for key, value in ran.items() if key not in asked):
+        amended = replace(call.part, details={**call.part.details, "ran_with": ran})
+    else:
+        return
+    steps = [step for step in parse_step(call.step.messages[call.place]) if isinstance(step, ChatMessage)]
+    calls = [each for step in steps for each in step.calls]
+    calls[list(map(call_signature, calls)).index(call_signature(call.part))] = amended
+    said = [part.text for step in steps for part in step.parts if isinstance(part, TextPart)]
+    call.step.messages[call.place] = _calls_message(calls) | {"content": "\n".join(said) or None}
+    call.results[:0] = [
+        {"role": "tool", "tool_call_id": result.id, "name": result.name, "content": result.text}
+        for result in _results_of(steps)
+    ]
+
+
+def _is_changed(asked: Any, ran: Any) -> bool:
+    """Return whether a value differs by more than its type, or the keys that only one side has."""
+    asked, ran = structure_in(asked), structure_in(ran)
+    if isinstance(asked, dict) and isinstance(ran, dict):
+        return any(_is_changed(asked[key], ran[key]) for key in asked.keys() & ran.keys())
+    if isinstance(asked, list) and isinstance(ran, list):
+        return len(asked) != len(ran) or any(map(_is_changed, asked, ran))
+    return asked is not None and cell_text(asked) != cell_text(ran)
+
+
 def _calls_message(parts: Iterable[ToolCallPart]) -> dict[str, Any]:
     calls = [
         {"id": part.id, "type": "function", "function": {"name": part.name, "arguments": as_text(part.arguments)}}
+        | dict(part.details)
         for part in parts
     ]
     return {"role": "assistant", "content": None, "tool_calls": calls}

@@ -206,7 +206,11 @@ def _passages(tree: SpanTree) -> list[Any] | None:
     found = [*reranked, *retrieved]
     if not found or None in found:
         return None
-    return list({as_text(passage): passage for passages in found for passage in passages or ()}.values())
+    context: list[Any] = []
+    for passages in found:  # A repeat within one ranking takes up a place in it, and so counts.
+        earlier = set(map(as_text, context))
+        context += [passage for passage in passages or () if as_text(passage) not in earlier]
+    return context
 
 
 def _times(tree: SpanTree) -> dict[str, Any]:

@@ -1,0 +1,77 @@
+"""Signs of a tool call that was not read as one. Whatever counts calls must refuse these, or it would count too few."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from evenhand.data.chats.keys import Keys
+from evenhand.data.chats.parts import ToolCallPart, ToolResultPart
+from evenhand.data.chats.tools import tool_parts
+
+MAX_DEPTH = 6
+"""How far into a message's further keys a call is looked for."""
+_NAMES_A_CALL = re.compile(
+    r"(tool|function|action|call)s?(_?(name|call|invocation|use|used|called|request)s?)?|intermediate_?steps",
+    re.IGNORECASE,
+)
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_OF_CALLS = {"tool", "toolcall", "function", "action", "call", "invocation", "command"}
+_OF_SETTINGS = {"available", "choice", "config", "definition", "schema", "signature", "token", "usage"}
+
+
+def may_hold_calls(key: object, value: Any) -> bool:
+    """Return whether a key's name says that its value is about calls, and not about the tools on offer."""
+    if not value:
+        return False
+    if _NAMES_A_CALL.fullmatch(str(key)):
+        return True
+    words = {word.lower().removesuffix("s") for word in _WORD.findall(str(key))}
+    return isinstance(value, Mapping | list | tuple) and bool(words & _OF_CALLS) and not words & _OF_SETTINGS
+
+
+def has_call_within(value: Any, depth: int = MAX_DEPTH) -> bool:
+    """Return whether some data has, at any depth, the shape of a call or a key that may hold one."""
+    if not depth:
+        return False
+    if isinstance(value, list | tuple):
+        return any(has_call_within(each, depth - 1) for each in value)
+    if not isinstance(value, Mapping):
+        return False
+    inner = (may_hold_calls(key, each) or has_call_within(each, depth - 1) for key, each in value.items())
+    return any(inner) or bool(tool_parts(Keys(value)))
+
+
+def could_answer(result: ToolResultPart, call: ToolCallPart) -> bool:
+    """Return whether a result names a call's tool, or names none."""
+    return result.name in (None, call.name, f"functions.{call.name}")
+
+
+class CallLedger:
+    """The calls of a conversation so far, against which each result is held."""
+
+    def __init__(self) -> None:
+        self._ids: set[str] = set()
+        self._waiting: list[ToolCallPart] = []
+        self._latest: Sequence[ToolCallPart] = ()
+
+    def add(self, calls: Sequence[ToolCallPart]) -> None:
+        """Enter the calls of the assistant's next message, which may be none."""
+        self._ids.update(call.id for call in calls if call.id)
+        self._waiting += calls
+        self._latest = calls
+
+    def has_call_for(self, result: ToolResultPart) -> bool:
+        """Return whether a result answers a call. With no id, it may be a further piece of the last answer."""
+        places = range(len(self._waiting) - 1, -1, -1)
+        if result.id in self._ids:
+            self._settle(place for place in places if self._waiting[place].id == result.id)
+            return True
+        if self._settle(place for place in places if could_answer(result, self._waiting[place])):
+            return True
+        return result.id is None and any(could_answer(result, call) for call in self._latest)
+
+    def _settle(self, places: Iterable[int]) -> bool:
+        place = next(iter(places), None)
+        if place is not None:
+            del self._waiting[place]
+        return place is not None

@@ -1,0 +1,118 @@
+"""Recognising a file that is one conversation or one reply, and so is one row rather than many."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from evenhand.core.errors import InputError
+from evenhand.data.chats.conversations import is_conversation, role_of
+from evenhand.data.chats.frameworks import in_reply
+from evenhand.data.chats.keys import Keys, folded
+from evenhand.data.chats.parsing import ROLES, is_item
+from evenhand.data.files.columns import Columns
+from evenhand.data.files.rows import Fault, row_error
+
+MAX_DEPTH = 3
+"""How far into a document its messages are looked for."""
+_NAMES_A_CONVERSATION = re.compile(
+    r"(conv|conversation|session|thread|chat|dialog|dialogue|trace|case|episode|example|sample|task)(id|uuid|index)?"
+    r"|issidechain"
+)
+
+
+def messages_in_document(document: dict[str, Any], expected: Columns) -> list[Any] | None:
+    """Return the messages of an object that is a reply, or that holds one conversation and no rows. Or else None."""
+    if "messages" not in expected.names:
+        return None
+    fields = _fields_in(document, expected)
+    if in_reply(document) is not None or document.get("role") == "assistant":
+        return None if fields - {"output"} or not _is_whole_reply(document, fields) else [document]
+    first_items = (value[0] for value in document.values() if isinstance(value, list) and value)
+    if fields or any(isinstance(item, dict) and _fields_in(item, expected) for item in first_items):
+        return None
+    match list(_conversations_in(document, MAX_DEPTH)):
+        case [messages] if _splitting_key(messages) is None:
+            system = Keys(document).get("systeminstruction")  # Gemini's request.
+            return (
+                [{"role": "system", "content": Keys(system).get("parts") or system}, *messages] if system else messages
+            )
+    return None
+
+
+def messages_in_records(name: str, records: Iterable[tuple[int, Any]], expected: Columns) -> list[Any] | None:
+    """Return the messages of records that are one conversation, bare or in an agent's log. Or else None.
+
+    Raises:
+        InputError: If they are the messages of several conversations, or one of them cannot be read.
+    """
+    if "messages" not in expected.names:
+        return None
+    entries, faults = [], []
+    for number, record in records:
+        if isinstance(record, Fault):
+            faults.append(row_error(name, number, record))
+        elif _may_be_an_entry(record, expected):
+            entries.append(record)
+        else:
+            return None
+    messages = _without_log(entries)
+    if not _is_dialogue(messages):
+        return None
+    if faults:
+        raise faults[0]
+    if key := _splitting_key(entries):
+        raise InputError(
+            f"{name} has a message in each row, and {key!r} shows that they are of several conversations. "
+            "Give each conversation its own file, or a row with its `messages`."
+        )
+    return messages
+
+
+def _fields_in(record: Mapping[str, Any], expected: Columns) -> set[str]:
+    """Return the fields and mapped columns that a record fills. A message may have an id and a model of its own."""
+    filled = [str(key) for key, value in record.items() if value is not None]
+    return expected.candidates(filled).keys() - {"id", "model"}
+
+
+def _is_whole_reply(document: dict[str, Any], fields: set[str]) -> bool:
+    """A row of the user's may have a message as its `output`, and only the Responses API's own is the reply's."""
+    return not fields or document.get("object") == "response"
+
+
+def _may_be_an_entry(record: Any, expected: Columns) -> bool:
+    if not isinstance(record, dict):
+        return False
+    return is_item(record) or (not _fields_in(record, expected) and ("type" in record or role_of(record) is not None))
+
+
+def _without_log(entries: list[dict[str, Any]]) -> list[Any]:
+    """Return the messages in a log of Codex's or Claude Code's. Their other records are settings, or repeat these."""
+    if items := [each.get("payload") for each in entries if each.get("type") == "response_item"]:
+        return [item for item in items if Keys(item).type != "ghostsnapshot"]
+    if any("sessionId" in each and isinstance(each.get("message"), dict) for each in entries):
+        return [each["message"] for each in entries if isinstance(each.get("message"), dict)]
+    return entries
+
+
+def _is_dialogue(value: Any) -> bool:
+    if not is_conversation(value):
+        return False
+    return {"user", "assistant"} <= set(map(role_of, value)) <= {*ROLES, None}
+
+
+def _conversations_in(document: dict[str, Any], depth: int) -> Iterator[list[Any]]:
+    for value in document.values():
+        if _is_dialogue(value):
+            yield value
+        elif isinstance(value, dict) and depth > 1:
+            yield from _conversations_in(value, depth - 1)
+
+
+def _splitting_key(entries: list[Any]) -> str | None:
+    """Return a key that says which conversation an entry is of, if it has several values."""
+    first_values: dict[str, Any] = {}
+    for entry in entries:
+        for key, value in entry.items() if isinstance(entry, dict) else ():
+            if _NAMES_A_CONVERSATION.fullmatch(folded(key)) and first_values.setdefault(key, value) != value:
+                return str(key)
+    return None

@@ -1,0 +1,107 @@
+"""Nothing that a message holds reads as empty, no reasoning as the answer, and no call as none."""
+
+import json
+
+import pytest
+
+from evenhand import InputError, ToolCorrectness, score, score_file
+from evenhand.data.chats.thinking import without_thinking
+from evenhand.data.chats.transcripts import numbered
+
+ASK, DONE = {"role": "user", "content": "Tidy up."}, {"role": "assistant", "content": "Done."}
+WIPE = {"name": "wipe", "arguments": {}}
+CALL = {"role": "assistant", "tool_calls": [{"id": "a", "name": "look", "arguments": {}}]}
+
+
+def says(content, **more):
+    return {"role": "assistant", "content": content, **more}
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        {"content": [{"type": "tool_result", "tool_result": {"sky": "grey"}}]},
+        {"content": [{"type": "tool_result", "payload": "grey"}]},
+        {"content": "", "output": "grey"},
+        {"content": [], "structuredContent": {"sky": "grey"}},
+    ],
+)
+def test_a_result_under_any_key_is_read(result):
+    heading, _, text = numbered([CALL, {"role": "tool", "tool_call_id": "a", **result}]).partition("returns: ")
+    assert "look (step 1)" in heading
+    assert "grey" in text
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        {"role": "tool", "name": "wipe", "tool_call_id": "z", "content": "Gone."},
+        {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "z", "content": "Gone."}]},
+        {"role": "user", "name": "coder", "tool_calls": [WIPE]},
+        {"type": "ai", "content": "x", "additional_kwargs": {"tool_outputs": [{"type": "mcp_call", **WIPE}]}},
+        *(says("x", **{key: [WIPE]}) for key in ("executed_tools", "tool_requests", "toolRequests", "anything")),
+        says("x", extra={"actions": ["wipe"]}),
+        says([{"type": "tool_call", "name": "wipe", "params": {"all": True}}]),
+        *map(says, ("<|tool_calls_section_begin|>", "<TOOLCALL>[]", "<start_function_call>", "<use_mcp_tool>")),
+        *map(says, ("```tool_code\nwipe()\n```", "Action: wipe\nAction Input: {}")),
+        says("<|channel|>analysis<|message|>Hm<|end|><|channel|>commentary to=functions.wipe<|message|>{}<|call|>"),
+        says(f"<think>Hm.\n<tool_call>{json.dumps(WIPE)}</tool_call>"),
+    ],
+)
+def test_what_may_be_a_call_is_refused(message):
+    with pytest.raises(InputError, match="cannot tell which tools were called"):
+        score("tool_correctness", trajectory=[ASK, message, DONE], expected_tools=[])
+
+
+def test_what_is_no_call_is_not_refused():
+    plain = says("Action: none is needed.", tool_choice={"type": "auto"}, transactions=[1], recipient="Ada")
+    ignored = {"role": "tool", "name": "get_time", "content": "Noon."}
+    assert score(ToolCorrectness("get_*"), trajectory=[ASK, plain, ignored, DONE], expected_tools=[]).score == 1
+
+
+def test_a_message_to_a_tool_is_a_call():
+    steps = [
+        says("{}", channel="commentary", recipient="functions.wipe"),
+        {"role": "tool", "name": "functions.wipe", "content": "Gone."},
+    ]
+    assert score("tool_correctness", trajectory=steps, expected_tools=[]).score == 0
+    assert score("tool_correctness", trajectory=steps, expected_tools=[WIPE]).score == 1
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "maybe 42</think>7",
+        "It may be 42. </think> 7",
+        "<THINK>42</THINK>7",
+        "[THINK]42[/THINK]7",
+        "<|channel|>analysis<|message|>42<|end|><|start|>assistant<|channel|>final<|message|>7<|return|>",
+    ],
+)
+def test_reasoning_in_raw_text_is_not_the_answer(reply):
+    assert without_thinking(reply) == "7"
+    assert numbered([says(reply)]).endswith("\n2. assistant: 7")
+
+
+@pytest.mark.parametrize(
+    "thought",
+    [
+        says("42", channel="analysis"),
+        says([{"type": "Microsoft.Extensions.AI.TextReasoningContent", "content": {"text": "42"}}]),
+    ],
+)
+def test_a_last_message_that_is_reasoning_is_not_the_answer(thought):
+    rows = [{"messages": [ASK, *replies], "expected": "42"} for replies in ([thought], [says("7"), thought])]
+    assert score_file(rows, "exact_match").to_dict()["mean"] == 0
+    assert numbered([thought]) == "1. assistant thinks: 42"
+
+
+def test_a_result_in_the_output_stands_for_the_context(server):
+    output = [CALL, {"role": "tool", "tool_call_id": "a", "content": "grey"}, says("It is grey.")]
+    score_file([{"input": "The sky?", "output": output}], "faithfulness")
+    assert "grey" in server.calls[0].section("context")
+
+
+def test_an_opening_greeting_is_passed_over_by_a_metric_that_needs_a_question(server):
+    score_file([{"messages": [says("Welcome."), ASK, DONE, ASK, says("Again.")]}], "answer_relevance", turns="all")
+    assert sorted(call.section("output") for call in server.calls) == ["Again.", "Done."]

@@ -1,0 +1,57 @@
+"""A file that is one conversation or one reply is one case."""
+
+import json
+
+import pytest
+
+from evenhand import InputError
+from evenhand.data.cases.loader import Cases
+
+CHAT = [{"role": "user", "content": "When?"}, {"role": "assistant", "content": "At nine."}]
+SAID = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "At nine."}]}
+
+
+def lines(records):
+    return "".join(json.dumps(record) + "\n" for record in records)
+
+
+CHATS = [
+    json.dumps(CHAT),
+    lines(CHAT),
+    json.dumps([{"type": "human", "content": "When?"}, {"type": "ai", "content": "At nine."}]),
+    json.dumps({"version": "1", "llm_context": {"messages": CHAT}}),
+    json.dumps({"contents": CHAT, "tools": [{"functionDeclarations": []}]}),
+    lines([{"type": "summary"}, *({"type": each["role"], "sessionId": "s", "message": each} for each in CHAT)]),
+    lines([{"type": "session_meta"}, *({"type": "response_item", "payload": each} for each in CHAT)]),
+]
+REPLIES = [
+    json.dumps({"object": "response", "output": [SAID], "tools": [{"type": "web_search"}]}),
+    json.dumps(SAID),
+    json.dumps({"candidates": [{"content": {"parts": [{"text": "At nine."}]}}]}),
+]
+
+
+def test_each_file_is_one_case(project):
+    paths = [project / f"{number}.json" for number in range(len(CHATS + REPLIES))]
+    for path, text in zip(paths, CHATS + REPLIES, strict=True):
+        path.write_text(text)
+    cases = [(case.input, case.output) for case in Cases(paths, ["output"])]
+    assert cases == [("When?", "At nine.")] * len(CHATS) + [(None, "At nine.")] * len(REPLIES)
+
+
+def test_mapping_a_key_keeps_a_row_for_each_message(project):
+    (path := project / "chat.jsonl").write_text(lines(CHAT))
+    assert [case.output for case in Cases(path, ["output"], fields={"output": "content"})] == ["When?", "At nine."]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (lines({**each, "conversation_id": id} for id in "ab" for each in CHAT), "of several conversations"),
+        (lines(CHAT) + '{"role": "us', "row 3: not valid JSON"),
+    ],
+)
+def test_what_is_not_one_whole_conversation_is_refused(project, text, cause):
+    (path := project / "chat.jsonl").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        Cases(path, ["output"])
