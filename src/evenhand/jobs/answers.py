@@ -108,6 +108,7 @@ def read_answers(
         if model not in grouped.all_models:
             raise InputError(f"{cases.name}: {unknown_name('model', model, grouped.all_models)}")
     check_spelling(grouped.all_models, cases.name)
+    cases.refuse_silent_models(models)
     chosen = sorted(set(models or grouped.all_models))
     check_field(chosen, cases.name)
 

@@ -252,7 +252,8 @@ def test_rows_with_one_input_and_their_own_prompt_ids_are_compared():
     assert (result.verdict, result.units.count) == ("worse", 9)
 
 
-def test_labels_that_skip_the_bad_outputs_prove_nothing():
+@pytest.mark.parametrize("deleted", [False, True])
+def test_labels_that_skip_the_bad_outputs_prove_nothing(deleted):
     rows = [
         {"input": f"Q{n}", "model": model, "output": f"Invented {n}" if model == "v2" and n % 4 == 0 else f"Right {n}"}
         for n in range(120)
@@ -260,6 +261,16 @@ def test_labels_that_skip_the_bad_outputs_prove_nothing():
     ]
     sample = evenhand.sample_cases(rows, 100)
     labels = [row | {"label": "yes" if row["output"].startswith("Right") else ""} for row in sample]
+    labels = [row for row in labels if row["label"] or not deleted]
     result = compare_targets(rows, metrics=lambda output: 1, labels=labels, max_drop=0.05)
     assert (result.passed, result.corrected.skipped > 15) == (False, True)
     assert result.corrected.changes[0].low < -0.2 and "skipped" in result.conclusion
+
+
+def test_skipping_blanks_cannot_drop_a_whole_version_from_a_gate():
+    outputs = {"v1": "1", "v2": "", "v3": "1"}
+    rows = [{"input": f"Q{n}", "model": model, "output": output} for n in range(9) for model, output in outputs.items()]
+    with pytest.raises(InputError, match="every output of 'v2' is blank"):
+        compare_targets(rows, metrics=value, blanks="skip", max_drop=0.5)
+    with pytest.raises(InputError, match="every output of 'v2' is blank"):
+        score_file(rows, value, blanks="skip", fail_under=0.9)

@@ -57,6 +57,7 @@ class Cases:
         shape: How a row holds its outputs.
         rows: The rows that the cases are made from.
         notes: What the user should be told about how the source was read.
+        skipped: How many blank outputs of each model the last reading left out, as the user asked.
         ids_repeat: Whether the cases of different models or trials share ids. It is known once `check` has run.
     """
 
@@ -83,6 +84,8 @@ class Cases:
         self.name = dataset.name
         self.notes: list[str] = []
         self.ids_repeat = False
+        self.skipped = Counter[str | None]()
+        self._kept_models: set[str | None] = set()
         self._needs = needs
         self._skip_blanks = blanks == "skip"
         self._checks: Sequence[CaseCheck] = ()
@@ -127,6 +130,7 @@ class Cases:
         """
         checks_to_run = checks or self._checks
         conversations_seen = Counter[str]()
+        self.skipped.clear()
         for position, row in enumerate(self.rows, start=1):
             if only is not None and row.place not in only:
                 continue
@@ -167,6 +171,12 @@ class Cases:
         else:
             self._checks, self._metric_checks = (), {}
         return len(first_seen)
+
+    def refuse_silent_models(self, chosen: Sequence[str] = ()) -> None:
+        """Raise `InputError` if skipping blanks left a model no row, as it would then drop out of a gate unseen."""
+        for model in self.skipped:
+            if model and model not in self._kept_models and (not chosen or model in chosen):
+                raise InputError(f"{self.name}: every output of {model!r} is blank. Fill them in, or leave it out.")
 
     def _find_trial_column(self) -> str | None:
         """Return the column that numbers the trials. It stays among the further columns too."""
@@ -255,7 +265,10 @@ class Cases:
             case, marked_messages = self._images.marked(row, Case(output=output, model=model, **shared), messages)
             cases.append(self._with_conversation(case, marked_messages))
         if self._skip_blanks:
-            return [case for case in cases if not case.blank]
+            self.skipped.update(case.model for case in cases if case.blank)
+            kept = [case for case in cases if not case.blank]
+            self._kept_models.update(case.model for case in kept)
+            return kept
         self._refuse_stray_note(row, cases)
         return cases
 

@@ -114,12 +114,13 @@ class TargetComparison(Evaluation):
 
         least = min(changes.overall, key=attrgetter("coverage"))
         is_covered = least.coverage > 0 and reaches(least.coverage, settings.min_coverage)
+        flipped = sum(case.flipped for case in cases)
+        is_positional = flipped > len(cases) / 2
         verdict, more = verdict_of(overall, slices), None
-        if is_covered and verdict == "unknown" and max_drop is None and not corrected:
+        if is_covered and verdict == "unknown" and max_drop is None and not corrected and not is_positional:
             more = _more_cases(cases, overall, settings.min_effect, tests=len(changes.overall))
         decided = f"{decision(baseline, overall, slices, more)}{_caveats(deciding.overall, trials, targets)}"
-        flipped = sum(case.flipped for case in cases)
-        if flipped > len(cases) / 2:
+        if is_positional:
             decided += f"; the judge followed position on {flipped:,} of {counted(len(cases), 'pair')}"
         decided += "."
         scored = f"{least.cases + least.not_applicable:,} of {counted(least.asked, 'case')}"

@@ -118,12 +118,19 @@ class _DrawnCases(ComparisonLabels):
     def _sides(self, case: KeyedCase, version: int) -> SideLabels:
         if not self._are_pairs:
             before, after = (self._filled.get(case.row_id(each) or "") for each in (0, version))
-            differ = case.row_id(0) != case.row_id(version)  # Equal outputs are no change, whatever their label.
+            # A case's rows stand together, so one that is half labelled was skipped, however the file was sorted since.
+            is_begun = before is not None or after is not None
+
+            def is_skipped(row_id: str | None) -> bool:
+                differ = case.row_id(0) != case.row_id(version)  # Equal outputs are no change, whatever their label.
+                is_empty = row_id is not None and row_id not in self._filled
+                return differ and is_empty and (is_begun or row_id in self._skipped)
+
             return SideLabels(
                 before=before.label if before else None,
                 after=after.label if after else None,
-                before_skipped=differ and case.row_id(0) in self._skipped,
-                after_skipped=differ and case.row_id(version) in self._skipped,
+                before_skipped=is_skipped(case.row_id(0)),
+                after_skipped=is_skipped(case.row_id(version)),
             )
         forward, swapped = (self._filled.get(case.row_id(*order) or "") for order in ((0, version), (version, 0)))
         if forward and forward is swapped:  # The outputs are equal, so there is no telling which one people chose.
@@ -134,8 +141,8 @@ class _DrawnCases(ComparisonLabels):
             return SideLabels.of_pair(1 - swapped.label)
         if forward:
             return SideLabels.of_pair(forward.label)
-        is_skipped = not self._skipped.isdisjoint({case.row_id(0, version), case.row_id(version, 0)})
-        return SideLabels(before_skipped=is_skipped, after_skipped=is_skipped)
+        passed_over = not self._skipped.isdisjoint({case.row_id(0, version), case.row_id(version, 0)})
+        return SideLabels(before_skipped=passed_over, after_skipped=passed_over)
 
     def _ids_with_baseline(self, case: KeyedCase) -> set[str | None]:
         """Return the ids of the rows that this comparison can use."""
