@@ -212,3 +212,11 @@ def test_saving_a_part_of_the_suite_keeps_the_rest_of_the_baseline(suite, cli, p
     cli("ci")
     assert "add --prune" in cli("baseline", "save").out
     assert cli("baseline", "save", "--prune", "--json").json["removed"] == 6
+
+
+@pytest.mark.parametrize("options", ["", "-p evenhand -p xdist -n 2"])
+def test_the_estimate_works_where_pytest_loads_no_plugin_by_itself(suite, cli, monkeypatch, options):
+    suite("def test_one(check): check.hallucination('Paris')")
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.setenv("PYTEST_ADDOPTS", options)
+    assert cli("estimate", "--json").json["calls"] == 1

@@ -66,8 +66,7 @@ def _count_calls(options: JudgeOptions, arguments: list[str]) -> dict[str, Any]:
     """Run the whole suite as a dry run in one process, and return the estimate that the plugin writes."""
     with tempfile.TemporaryDirectory() as folder:
         estimate_path = Path(folder, "estimate.json")
-        one_process = ["-n0"] if find_spec("xdist") else []
-        command = _pytest_command(options, [*arguments, "--maxfail=0", *one_process], {"estimate": str(estimate_path)})
+        command = _pytest_command(options, [*arguments, "--maxfail=0"], {"estimate": str(estimate_path)})
         # It runs offline, so that not even a program that a test starts can spend.
         process = subprocess.run(
             command, env=os.environ | {"EVENHAND_OFFLINE": "true"}, capture_output=True, text=True, errors="replace"
@@ -184,7 +183,8 @@ def _pytest_command(options: JudgeOptions, arguments: list[str], job: dict[str, 
         panel = {"judges": options.judge or [], "strategy": options.strategy}
         settings |= {"judge_model": "--judge", "judges": {"--judge": panel}}
     for_plugin = job | {"profile": options.profile, "settings": options.settings | settings}
-    return [sys.executable, "-m", "pytest", f"--evenhand-job={json.dumps(for_plugin)}", *arguments]
+    own_options = ["-p", "evenhand.cli.pytest_hooks", f"--evenhand-job={json.dumps(for_plugin)}"]
+    return [sys.executable, "-m", "pytest", *own_options, *arguments]
 
 
 # Options that evenhand does not know are passed on to pytest.

@@ -82,7 +82,9 @@ class CommandRun:
 
 
 @contextmanager
-def command_run(options: JudgeOptions, kind: str, files: Sequence[Path]) -> Iterator[CommandRun]:
+def command_run(
+    options: JudgeOptions, kind: str, files: Sequence[Path], *, has_targets: bool = False
+) -> Iterator[CommandRun]:
     """Open the run of the command `kind` on some files. When the block ends, the command exits."""
     from evenhand.core.settings import load_settings
     from evenhand.llm.gateway import Run
@@ -100,14 +102,16 @@ def command_run(options: JudgeOptions, kind: str, files: Sequence[Path]) -> Iter
         except _Finished:
             pass
         except KeyboardInterrupt:
-            note(_interrupted_message(run))
+            note(_interrupted_message(run, has_targets))
             raise
     raise typer.Exit(command.exit_code)
 
 
-def _interrupted_message(run: "Run") -> str:
+def _interrupted_message(run: "Run", has_targets: bool) -> str:
     message = "Interrupted."
-    if run.cache:
+    if has_targets:
+        message += " Outputs so far are stored: the same command with --resume goes on from there."
+    elif run.cache:
         message += " Replies so far are stored: the same command goes on from there."
     if run.flights:
         message += " Waiting for calls in flight; Ctrl-C again to leave them."

@@ -82,7 +82,7 @@ def compare(
         names=metric, rubrics=rubric, shows=shows, checklist=checklist, classify=classify, choices=choice
     )
     metrics = tools.applied_to(metrics)
-    with command_run(options, "compare", files) as command:
+    with command_run(options, "compare", files, has_targets=bool(targets.target)) as command:
         result = command.run_job(
             compare_targets,
             files,
@@ -93,6 +93,7 @@ def compare(
             models=model,
             repeats=repeats,
             trials=trials,
+            resume=targets.resume,
             turns=turns,
             adaptive=adaptive,
             seed=seed,

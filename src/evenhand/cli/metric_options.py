@@ -1,8 +1,8 @@
 """Defines the options that say what outputs are judged on, and turns them into metrics."""
 
-import pkgutil
 import re
 import sys
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -119,13 +119,14 @@ def _parse_choices(choices: list[str]) -> list[str] | dict[str, float]:
 
 
 def _resolve_metric(name: str) -> "MetricLike":
-    """Import a metric that is given as module:function. A built-in metric's name is left for the job to look up."""
+    """Import a metric that is given as module:function or file.py:function. Any other name is left for the job."""
     if ":" not in name:
         return name
+    from evenhand.jobs.targets.functions.importing import import_reference
+
     keep_last_collection()
-    sys.path.append(str(Path.cwd()))
-    try:
-        metric: MetricLike = pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"The metric {name} cannot be imported: {error}.") from None
+    own_path = list(sys.path)
+    with redirect_stdout(sys.stderr):  # What a module prints on import must not spoil --json.
+        metric: MetricLike = import_reference(name, "metric")
+    sys.path[:] = dict.fromkeys([*own_path, *sys.path])  # The user's files must not hide a library of ours.
     return metric

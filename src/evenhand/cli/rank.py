@@ -63,6 +63,7 @@ def rank(
         "--criteria": criteria,
         "--model": model,
         "--target": targets.target,
+        "--resume": targets.resume,
         "--adaptive": adaptive,
         "--labels": labels,
         "--preferences": preferences,
@@ -76,12 +77,12 @@ def rank(
         raise InputError("--best-vs-worst chooses the rows that --preferences FILE writes. Give that too.")
     if preferences:
         check_writable(preferences, inputs=input_paths(files, labels))
-    with command_run(options, "rank", files) as command:
+    with command_run(options, "rank", files, has_targets=bool(targets.target)) as command:
         if votes:
             ranking = command.run_job(rank_votes, files, control=control, seed=seed, by=by, **reading.keywords)
         else:
             rank = partial(rank_models, criteria=criteria, models=model or (), adaptive=adaptive, labels=labels)
-            rank = partial(rank, targets=targets.resolve())
+            rank = partial(rank, targets=targets.resolve(), resume=targets.resume)
             ranking = command.run_job(
                 rank, files, options.resolve_judge(), control=control, seed=seed, by=by, **reading.keywords
             )

@@ -61,8 +61,8 @@ def score(
     Example:
       evenhand score outputs.jsonl --metric faithfulness --judge local
     """
-    from evenhand.data.files import check_writable, write_rows
-    from evenhand.data.files.writing import flatten_row, holds_objects
+    from evenhand.data.files import check_writable
+    from evenhand.jobs.score.export import write_scores
     from evenhand.jobs.score.job import score_file
 
     check_adaptive(adaptive, options.batch)
@@ -72,13 +72,14 @@ def score(
         names=metric, rubrics=rubric, shows=shows, checklist=checklist, classify=classify, choices=choice
     )
     metrics = tools.applied_to(metrics)
-    with command_run(options, "score", files) as command:
+    with command_run(options, "score", files, has_targets=bool(targets.target)) as command:
         scores = command.run_job(
             score_file,
             files,
             metrics,
             options.resolve_judge(),
             targets=targets.resolve(),
+            resume=targets.resume,
             threshold=threshold,
             repeats=repeats,
             labels=labels,
@@ -91,5 +92,5 @@ def score(
             **reading.keywords,
         )
         if output and scores.scored:  # A run that scored nothing must not wipe an earlier export.
-            write_rows(output, scores.results() if holds_objects(output) else map(flatten_row, scores.results()))
+            write_scores(output, scores)
         command.finish(scores, results=scores.results())

@@ -6,6 +6,7 @@ It imports nothing of evenhand's, so the plugin can make its offer in every pyte
 import multiprocessing
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from multiprocessing.process import BaseProcess
 from typing import Any, TypedDict
 
@@ -13,6 +14,9 @@ OFFER_KEY = "evenhand_offer"
 
 run_openers: list[Callable[[], Any]] = []
 """The last one returns the host's run, and opens it the first time."""
+
+inside_metric: ContextVar[bool] = ContextVar("evenhand_inside_metric", default=False)
+"""True while a user's metric or target runs. The judgments that it asks for are paid for, but not recorded."""
 
 
 class SuiteOffer(TypedDict):

@@ -86,7 +86,7 @@ class Settings(StrictModel):
     max_concurrency: int = Field(default=10, ge=1, le=1000, description="The most hosted calls in flight at once.")
     max_retries: int = Field(default=3, ge=0, le=20, description="The most further attempts at a call.")
     timeout: Annotated[Duration, Field(gt=0)] = Field(
-        default=120.0, description="The seconds allowed for one attempt, or for one call to a function target."
+        default=120.0, description="The seconds allowed for one attempt, or for one call to a function or service."
     )
     max_output_tokens: int = Field(default=2048, ge=1, description="The cap on a reply, reasoning included.")
     requests_per_minute: float | None = Field(default=None, gt=0, description="A limit on each model's requests.")

@@ -2,11 +2,11 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable, Coroutine, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
+from contextlib import AsyncExitStack, contextmanager
 from contextvars import ContextVar
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar, cast
 
@@ -27,6 +27,8 @@ T = TypeVar("T")
 class _RunningJob:
     notes: list[str]
     usage: Usage
+    usage_elsewhere: Usage = field(default_factory=Usage)
+    cleanup: AsyncExitStack = field(default_factory=AsyncExitStack)
 
 
 _running_job: ContextVar[_RunningJob] = ContextVar("evenhand_job")
@@ -45,7 +47,8 @@ def job(function: F) -> F:
     async def awaited(*args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
         with _running():
-            return await function(*args, **kwargs)
+            async with _running_job.get().cleanup:
+                return await function(*args, **kwargs)
 
     return check_arguments(cast(F, awaited if inspect.iscoroutinefunction(function) else plain))
 
@@ -62,7 +65,19 @@ def _running() -> Iterator[None]:
 
 def job_usage() -> Usage:
     """Return what the running job has used so far."""
-    return copy(_running_job.get().usage)
+    running = _running_job.get()
+    return running.usage + running.usage_elsewhere
+
+
+def add_usage_elsewhere(amounts: Mapping[str, float]) -> None:
+    """Count toward the running job what another process has used for it, and has already booked to the run."""
+    if running := _running_job.get(None):
+        running.usage_elsewhere.add(amounts)
+
+
+def at_job_end(close: Callable[[], Awaitable[object]]) -> None:
+    """Have something awaited when the running job ends, however it does. The job must be async."""
+    _running_job.get().cleanup.push_async_callback(close)
 
 
 def completed(result: E, run: Run | None) -> E:

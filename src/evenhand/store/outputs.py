@@ -1,18 +1,22 @@
-"""Finding the outputs that a job left behind when it was cut short."""
+"""Finding the outputs that earlier jobs have left in the records."""
 
-from itertools import takewhile
+from dataclasses import dataclass
 
 from evenhand.store.database import Database
 
 
-def unfinished(database: Database, kind: str, prefix: str, since: float) -> list[tuple[str, str]]:
-    """Return the run and key of the evaluations since the last one that ended, oldest first.
+@dataclass(frozen=True, slots=True)
+class OutputsEntry:
+    """Where one target's outputs in one job are, and whether that job finished."""
 
-    Only those count whose key starts with `prefix`, and whose run was written to after `since`.
-    """
+    run: str
+    key: str
+    finished: bool
+
+
+def outputs_entries(database: Database, kind: str, prefix: str) -> list[OutputsEntry]:
+    """Return the evaluations of a kind whose key starts with `prefix`, newest first."""
     rows = database.read(
-        "SELECT run, key, summary FROM evaluations JOIN runs ON runs.id = run"
-        " WHERE evaluations.kind = ? AND key GLOB ? AND updated > ? ORDER BY evaluations.id DESC",
-        (kind, f"{prefix}*", since),
+        "SELECT run, key, summary FROM evaluations WHERE kind = ? AND key GLOB ? ORDER BY id DESC", (kind, f"{prefix}*")
     )
-    return [(row["run"], row["key"]) for row in takewhile(lambda row: row["summary"] is None, rows)][::-1]
+    return [OutputsEntry(row["run"], row["key"], finished=row["summary"] is not None) for row in rows]

@@ -4,8 +4,6 @@ import sys
 import pytest
 
 APP = """
-import os, time
-
 def called(version, question):
     with open("calls.log", "a") as log:
         print(version, question, file=log)
@@ -18,12 +16,6 @@ def v2(question, category):
     called("v2", question)
     print("Thinking...")
     return "wrong" if category == "refunds" else "right"
-
-def slow(question):
-    while len(open("calls.log").readlines()) >= 40 and os.path.exists("hang"):
-        time.sleep(0.05)
-    called("slow", question)
-    return "right"
 """
 
 

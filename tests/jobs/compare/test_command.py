@@ -1,8 +1,6 @@
 import json
 import re
-import signal
 import sys
-import time
 from xml.etree import ElementTree
 
 import pytest
@@ -12,7 +10,6 @@ from harness.batches import BatchDesk
 from harness.public_data import ROOT
 from harness.server import Server
 from tests.jobs.compare.conftest import correctness
-from tests.support.signals import KILL
 
 BOTH = ["compare", "questions.jsonl", "--target", "bot:v1", "--target", "bot:v2"]
 EXACT = ["--metric", "exact_match"]
@@ -110,17 +107,6 @@ def test_a_file_of_questions_with_no_target_asks_for_one(cli, questions):
     assert "give a --target for each version" in cli(*BOTH[:2], *EXACT).err
 
 
-def test_two_copies_of_an_app_never_share_their_helpers_in_silence(cli, app, project):
-    for folder in (project / "old", project / "new"):
-        folder.mkdir()
-        (folder / "main.py").write_text("def answer(text): return text")
-    command = ["compare", "questions.jsonl", "--target", "a=old/main.py:answer", "--target", "b=new/main.py:answer"]
-    assert cli(*command, *EXACT).code == 0
-    for folder in ("old", "new"):
-        (project / folder / "prompts.py").touch()
-    assert "both hold main and prompts" in cli(*command, *EXACT).err
-
-
 def test_one_model_is_compared_under_two_prompts(cli, questions, server, project):
     (project / "terse.txt").write_text("right")
     server.handler = lambda call: call.system or "wrong"
@@ -135,7 +121,7 @@ def test_a_dry_run_calls_no_function_and_says_so(cli, app, judge, server):
         "targets": 100,
         "answer_correctness": 300,
     }
-    assert "imports bot:v1 and bot:v2 but calls no target" in ran.err
+    assert "checks bot:v1 and bot:v2 but calls no target" in ran.err
 
 
 def test_a_batch_runs_each_function_once(cli, app, judge, monkeypatch):
@@ -151,35 +137,13 @@ def test_a_batch_runs_each_function_once(cli, app, judge, monkeypatch):
     assert (ran.code, [each["difference"] for each in ran.json["changes"]]) == (0, [0.15, 0.3])
     assert len(app()) == len(set(app())) == 200
     assert {(call.model, bool(call.path)) for call in desk.server.calls} == {("gpt-4o", True), ("gpt-4o-mini", False)}
-    assert "Resuming" not in cli(*BOTH, *EXACT).err
-
-
-@pytest.mark.parametrize("stop", [KILL, signal.SIGINT])
-def test_a_stopped_run_resumes_all_but_a_function_that_has_changed(cli, spawn, app, project, stop):
-    command = [*BOTH[:-1], "bot:slow", *EXACT, "--json"]
-    (project / "hang").touch()
-    process, deadline = spawn(*command), time.monotonic() + 60
-    while len(app()) < 40 and time.monotonic() < deadline:
-        time.sleep(0.05)
-    time.sleep(1)
-    process.send_signal(stop)
-    process.wait(30)
-    (project / "hang").unlink()
-    assert cli("report").code == 0
-    before = app()
-    (project / "bot.py").write_text((project / "bot.py").read_text().replace("< 30", "< 100"))
-    ran = cli(*command)
-    assert ran.json["changes"][0]["difference"] == 1
-    assert len([each for each in app() if each.startswith("slow")]) == 100
-    assert f"Resuming with {sum(each.startswith('slow') for each in before)} outputs of bot:slow" in ran.err
-    assert "bot:v1" not in ran.err
-    assert "Resuming" not in cli(*command).err
+    assert "Resuming" not in cli(*BOTH, *EXACT, "--resume").err
 
 
 def test_a_run_that_spent_its_budget_goes_on_with_the_same_outputs(cli, app, judge, server):
     short = cli(*BOTH, *judge, "--budget", 0.002, "--json")
     assert (short.code, short.json["verdict"], server.bill <= 0.002) == (3, "unknown", True)
-    assert (cli(*BOTH, *judge).code, len(app())) == (0, 200)
+    assert (cli(*BOTH, *judge, "--resume").code, len(app())) == (0, 200)
 
 
 def test_a_run_killed_while_judging_is_reported_with_no_finding(cli, app, monkeypatch):

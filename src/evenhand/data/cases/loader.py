@@ -13,6 +13,7 @@ from evenhand.core.errors import InputError, unknown_name
 from evenhand.core.text import as_text
 from evenhand.data.case import FIELDS, TRIAL, Case, as_trial
 from evenhand.data.cases import shapes
+from evenhand.data.cases.escapes import ESCAPED_COLUMN, unescaped_case
 from evenhand.data.cases.images import RowImages
 from evenhand.data.cases.shapes import OutputShape, PairShape, WideShape
 from evenhand.data.cases.wide import model_columns
@@ -99,6 +100,7 @@ class Cases:
         if isinstance(self.shape, WideShape):
             self._model_columns, self.notes = model_columns(self.rows, models or ())
             self.shape = WideShape(self._model_columns)
+        self._has_escapes = self.shape == OutputShape() and ESCAPED_COLUMN in self.rows.others
         self._trial_column = self._find_trial_column()
         self._images = RowImages(self.rows, needs, self._model_columns, reading)
         for name in needs:
@@ -140,6 +142,8 @@ class Cases:
                 id = _id_in(row, position)
             try:
                 cases = self._cases_in(row, id)
+                if self._has_escapes:
+                    cases = [unescaped_case(case, row) for case in cases]
             except InputError as error:
                 bare = Case(input=row.value(self.prompt), id=id, metadata=row.others(self._model_columns))
                 bare = replace(bare, trial=self._trial_in(row))

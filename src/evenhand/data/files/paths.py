@@ -125,7 +125,7 @@ def suggest_paths(sheet: Sheet) -> str:
     first_rows = [record_as_object(sheet, cells) for _, cells in first_records if not isinstance(cells, Fault)]
     texts: dict[str, str] = {}
     for row in reversed(first_rows):  # So that the example of each path comes from the earliest row.
-        texts.update(islice(_texts_by_path(row, ""), 2000))
+        texts.update(islice(texts_by_path(row, ""), 2000))
     # The text to judge tends to be among the longest.
     paths = sorted(texts, key=lambda path: -len(texts[path]))[:MAX_SUGGESTIONS]
     if not paths:
@@ -164,7 +164,7 @@ def record_as_object(sheet: Sheet, cells: Any, *, decode: bool = True) -> dict[s
     return row
 
 
-def _texts_by_path(value: Any, path: str, depth: int = 0) -> Iterator[tuple[str, str]]:
+def texts_by_path(value: Any, path: str, depth: int = 0) -> Iterator[tuple[str, str]]:
     """Yield the path and the text of each string in a value. Of a list, only the first and last items are searched."""
     if isinstance(value, str) and value.strip():
         yield path, value
@@ -175,8 +175,8 @@ def _texts_by_path(value: Any, path: str, depth: int = 0) -> Iterator[tuple[str,
             is_identifier = re.fullmatch(r"[A-Za-z_]\w*", str(key), re.ASCII)
             step = key if is_identifier else json.dumps(str(key))
             item_path = f"{path}.{step}" if path else step
-            yield from _texts_by_path(item, item_path, depth + 1)
+            yield from texts_by_path(item, item_path, depth + 1)
     elif isinstance(value, list) and value:
-        yield from _texts_by_path(value[0], f"{path}[0]", depth + 1)
+        yield from texts_by_path(value[0], f"{path}[0]", depth + 1)
         if len(value) > 1:
-            yield from _texts_by_path(value[-1], f"{path}[-1]", depth + 1)
+            yield from texts_by_path(value[-1], f"{path}[-1]", depth + 1)

@@ -33,6 +33,7 @@ from evenhand.jobs.rank.job import conflict_of_interest
 from evenhand.jobs.targets.base import Output
 from evenhand.jobs.targets.names import Targets
 from evenhand.jobs.targets.questions import validate_trials
+from evenhand.jobs.targets.resuming import validate_resume
 from evenhand.jobs.targets.runner import TargetRunner, is_cut_short
 from evenhand.judging.judges.base import Judge, JudgeLike, Scorer
 from evenhand.judging.judges.registry import resolve_judge
@@ -54,6 +55,7 @@ async def acompare_targets(
     models: Sequence[str] | None = None,
     repeats: int = 1,
     trials: int = 1,
+    resume: bool = False,
     turns: Turns = "last",
     adaptive: bool = False,
     seed: int = 0,
@@ -67,7 +69,7 @@ async def acompare_targets(
 
     Args:
         source: A path, several paths, rows or a frame. It holds questions or, with no `targets`, the models' answers.
-        targets: Two or more functions, models or earlier runs, as a list or by name. The first is the baseline.
+        targets: Two or more functions, services, models or earlier runs, as a list or by name, baseline first.
         metrics: One metric or a list. With none, the judge compares each pair of outputs in both orders.
         judge: A judge or its name. By default it is the setting `judge_model`.
         by: A column or several, for the change on each of their values.
@@ -75,6 +77,7 @@ async def acompare_targets(
         models: With no `targets`, the source's models to compare, baseline first.
         repeats: How many times to sample the judge on each output. The scores are averaged.
         trials: How many times to run each target on each case. A file of answers says so in a `trial` column.
+        resume: Reuse the targets' outputs from the last run of this job, if it did not finish.
         turns: With "all", each of the assistant's turns in a conversation is judged, and the worst decides.
         adaptive: Draw cases at random, and stop once the answer is settled.
         seed: Sets the order in which an adaptive job draws cases.
@@ -94,6 +97,7 @@ async def acompare_targets(
     """
     validate_max_drop(max_drop)
     validate_trials(trials, has_targets=targets is not None)
+    validate_resume(resume, has_targets=targets is not None)
     run = current_run()
     found = [with_turns(each, turns, of_targets=targets is not None) for each in make_metrics(metrics or ())]
     if not found and turns == "all":
@@ -119,7 +123,7 @@ async def acompare_targets(
     if targets is None:
         runner = TargetRunner.in_file(source, models or (), found, by, **reading)
     else:
-        runner = await TargetRunner.read(source, targets, found, by, trials, **reading)
+        runner = await TargetRunner.read(source, targets, found, by, trials, resume, **reading)
     if len(runner.targets) < 2:
         raise InputError("A comparison needs at least two targets. The first is the baseline.")
     if not reading.get("skip_invalid"):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from evenhand.core.figures import Interval
-from evenhand.core.outcomes import Cost, total_cost
+from evenhand.core.outcomes import Cost
 from evenhand.core.text import as_text, shorten
 from evenhand.evidence.changes import Change, ChangeRule
 from evenhand.evidence.findings import LevelOf, find_changes
@@ -19,6 +19,7 @@ from evenhand.evidence.trials import TrialSummary
 from evenhand.jobs.compare.cases import ComparedCase
 from evenhand.jobs.compare.trials import trial_summaries
 from evenhand.jobs.compare.wording import win_rate
+from evenhand.jobs.targets.activity import TargetActivity
 from evenhand.judging.metrics.pairwise import PURPOSE
 from evenhand.judging.results.scores import Result
 
@@ -74,10 +75,9 @@ def summarise_target(name: str, cases: Sequence[ComparedCase], changes: Sequence
     candidate = cases[0].after.target if is_baseline else name
     own_cases = [case for case in cases if case.after.target == candidate]
     outputs = [case.before if is_baseline else case.after for case in own_cases]
-    made = [output for output in outputs if not (output.failure or output.unscored)]
+    activity = TargetActivity.of(outputs)
+    answered = [output for output in outputs if not (output.failure or output.unscored or output.value is None)]
     failures = Counter(output.failure for output in outputs if output.failure)
-    latencies = [output.latency for output in outputs if output.latency is not None]
-    p50, p95 = np.percentile(latencies, [50, 95]).tolist() if latencies else (None, None)
 
     sample = [case for case in own_cases if case.overall]
     units = numbered(case.group for case in sample)
@@ -93,12 +93,12 @@ def summarise_target(name: str, cases: Sequence[ComparedCase], changes: Sequence
         else:
             scores[PURPOSE] = change.interval and win_rate(change.interval)
     return TargetSummary(
-        outputs=len(made),
-        failed=failures.total(),
-        blank=sum(output.case.blank for output in made),
-        cost=total_cost(output.cost for output in made) if made else None,
-        latency_p50=p50,
-        latency_p95=p95,
+        outputs=activity.outputs,
+        failed=activity.failed,
+        blank=sum(output.case.blank for output in answered),
+        cost=activity.cost,
+        latency_p50=activity.latency_p50,
+        latency_p95=activity.latency_p95,
         scores=scores,
         failure=failures.most_common(1)[0][0] if failures else None,
         trials=trial_summaries(own_cases, candidate, of_baseline=is_baseline),

@@ -27,6 +27,7 @@ from evenhand.jobs.rank.prompt_units import PromptUnits
 from evenhand.jobs.rank.result import PairwiseAnalysisResult, RaceSummary
 from evenhand.jobs.rank.schedules import compare_pairs, run_race
 from evenhand.jobs.targets.names import Targets
+from evenhand.jobs.targets.resuming import validate_resume
 from evenhand.jobs.targets.runner import TargetRunner
 from evenhand.judging.judges.base import Judge, JudgeLike
 from evenhand.judging.judges.images import check_images_seen
@@ -53,6 +54,7 @@ async def arank_models(
     seed: int = 0,
     by: SliceColumns = None,
     targets: Targets | None = None,
+    resume: bool = False,
     **reading: Unpack[ReadOptions],
 ) -> PairwiseAnalysisResult:
     """Rank models by having a judge compare their answers, pair by pair and in both orders.
@@ -67,7 +69,8 @@ async def arank_models(
         labels: People's labels for a random sample of the pairs, which correct the win rates.
         seed: Sets the resampling behind the intervals, and the adaptive schedule.
         by: A column or several, for a ranking on each of their values.
-        targets: Functions or models that make the answers. The source then holds only the prompts.
+        targets: Functions, services or models that make the answers. The source then holds only the prompts.
+        resume: Reuse the targets' outputs from the last run of this job, if it did not finish.
         from_: The tool in whose layout the source is, such as "otel".
         fields: For any field, the column or JMESPath that holds it.
         rows: Where the rows are in a JSON document.
@@ -83,6 +86,7 @@ async def arank_models(
     if adaptive and by:
         raise InputError("An adaptive ranking stops on the whole, having barely seen some slices, so it has none.")
 
+    validate_resume(resume, has_targets=targets is not None)
     runner = None
     if targets is None:
         answers = read_answers(source, models or (), by, **reading)
@@ -93,7 +97,7 @@ async def arank_models(
                 "so they do not go with a target."
             )
         resolve_judge(judge).check(None)  # Before the targets are paid for.
-        runner = await TargetRunner.read(source, targets, (), by, **reading)
+        runner = await TargetRunner.read(source, targets, (), by, resume=resume, **reading)
         if not reading.get("skip_invalid"):
             runner.check_images([resolve_judge(judge)])
         answers = await runner.answers()

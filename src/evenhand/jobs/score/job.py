@@ -23,6 +23,7 @@ from evenhand.jobs.score.corrected import Correction, JudgedRow
 from evenhand.jobs.score.result import Scores, ScoresTally
 from evenhand.jobs.targets.names import Targets
 from evenhand.jobs.targets.questions import validate_trials
+from evenhand.jobs.targets.resuming import validate_resume
 from evenhand.jobs.targets.runner import TargetRunner
 from evenhand.judging.judges.base import JudgeLike, validate_threshold
 from evenhand.judging.judges.shortcuts import make_metrics, make_scorer
@@ -46,6 +47,7 @@ async def ascore_file(
     by: SliceColumns = None,
     targets: Targets | None = None,
     trials: int = 1,
+    resume: bool = False,
     turns: Turns = "last",
     adaptive: bool = False,
     fail_under: float | None = None,
@@ -62,8 +64,9 @@ async def ascore_file(
         labels: People's labels for a random sample of the rows, which correct the mean in `corrected`.
         label_scale: The lowest and highest label, if they are numbers on a scale other than 0 to 1.
         by: A column or several, for the same figures on each of their values.
-        targets: Functions or models that make the outputs, in place of those in the source.
+        targets: Functions, services or models that make the outputs, in place of those in the source.
         trials: How many times to run each target on each case. A file of outputs says so in a `trial` column.
+        resume: Reuse the targets' outputs from the last run of this job, if it did not finish.
         turns: With "all", each of the assistant's turns in a conversation is judged, and the worst decides.
         adaptive: Draw rows at random, and stop once each mean is clearly above or below `fail_under`.
         fail_under: The mean that each metric and model must reach for the result to have `passed`. With `labels`, it
@@ -79,6 +82,7 @@ async def ascore_file(
     """
     validate_threshold(fail_under)
     validate_trials(trials, has_targets=targets is not None)
+    validate_resume(resume, has_targets=targets is not None)
     if adaptive and fail_under is None:
         raise InputError(f"{option('adaptive')} needs the mark to settle. Give {option('fail_under')} too.")
     found = [with_turns(each, turns, of_targets=targets is not None) for each in make_metrics(metrics)]
@@ -96,7 +100,7 @@ async def ascore_file(
     run, runner, labelled = current_run(), None, None
     rows: Iterable[Case]
     if targets is not None:
-        runner = await TargetRunner.read(source, targets, found, by, trials, **reading)
+        runner = await TargetRunner.read(source, targets, found, by, trials, resume, **reading)
         if not reading.get("skip_invalid"):
             runner.check_images([scorer.judge for scorer in scorers])
         rows, slicer = runner.questions, runner.slicer
@@ -132,6 +136,7 @@ async def ascore_file(
     scores = tally.scores(recording.items(ScoredCase), corrected)
     if runner:
         await runner.finish(scores.coverage)
+        scores = replace(scores, targets=runner.activity)
     sample = sampler.stopping.sample if sampler else None
     return await finish(recording, replace(scores, adaptive=sample, fail_under=fail_under))
 

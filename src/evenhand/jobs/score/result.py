@@ -19,6 +19,7 @@ from evenhand.jobs.evaluation import DRY_RUN, Evaluation, unstored_field
 from evenhand.jobs.score.corrected import CorrectedMean, Correction
 from evenhand.jobs.score.summary import HEADERS, MetricSummary, MetricTally
 from evenhand.jobs.score.tags import tag_table
+from evenhand.jobs.targets.activity import TargetActivity
 from evenhand.jobs.trials import trial_blocks
 from evenhand.judging.metrics.turns import UnjudgedTurns
 from evenhand.judging.results.scores import ScoredCase
@@ -114,6 +115,7 @@ class Scores(ScoreFigures, Evaluation):
         corrected: The mean as people's labels correct it, if there were labels.
         adaptive: How many rows an adaptive job needed.
         fail_under: The mean that each metric and model had to reach, if there was one.
+        targets: Each target's counts, cost and latency, by its name, if targets made the outputs.
         cases: A `ScoredCase` for each row and metric, in file order.
     """
 
@@ -123,6 +125,7 @@ class Scores(ScoreFigures, Evaluation):
     cases: Iterable[ScoredCase] = unstored_field()
     adaptive: AdaptiveSample | None = None
     fail_under: float | None = None
+    targets: dict[str, TargetActivity] = field(default_factory=dict)
 
     kind = "scores"
     case_type = ScoredCase
@@ -249,6 +252,7 @@ class Scores(ScoreFigures, Evaluation):
         summaries = self.metrics.values()
         facts = [("Judged by", ", ".join(sorted({each.judge for each in summaries})))] if summaries else []
         facts += [fact for each in summaries for fact in each.facts]
+        facts += [(shorten(name, 40), str(activity)) for name, activity in self.targets.items()]
         if blanks := {name: each.blank for name, each in self.summaries() if each.blank}:
             facts.append(("Blank", listed((f"{count:,} ({name})" for name, count in blanks.items()), 12)))
         for _, summary in self.summaries():

@@ -11,6 +11,7 @@ from evenhand.core.text import fingerprint
 from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
 from evenhand.data.images.marking import CaseImage
+from evenhand.jobs.targets.sessions import Session
 from evenhand.llm.gateway.journal import EvaluationRecorder
 
 OUTPUTS = "outputs"
@@ -19,36 +20,58 @@ OUTPUTS = "outputs"
 
 @dataclass(frozen=True, slots=True)
 class Output:
+    """What one target gave for one question. The records hold these fields.
+
+    Attributes:
+        question: The case that was asked.
+        target: The target's name.
+        value: The answer.
+        context: The passages that the target retrieved, if it says.
+        trajectory: The steps that it took, if it says.
+        columns: Whatever else it returned.
+        failure: What the target did wrong. The output is then blank, and gets the lowest score.
+        unscored: Why there is nothing to judge, when that is not the target's doing.
+        latency: The seconds that the call took which first made it.
+        cost: The dollars for that call, if they are known.
+        metric_faults: Why single metrics cannot judge it, by their names.
+        images: The images that the marks in it stand for.
+        is_outage: Whether it is unscored for a cause that may pass, such as a rate limit or a spent budget.
+    """
+
     question: Case
     target: str
     value: Any = ""
     context: Any = None
     trajectory: Any = None
     columns: Mapping[str, Any] = field(default_factory=dict)
-    """Whatever else a function returned."""
     failure: str | None = None
-    """What the target did wrong. Its output is then blank, and gets the lowest score."""
     unscored: str | None = None
-    """Why there is nothing to judge, when that is not the target's doing."""
     latency: float | None = None
     cost: Cost = None
-    """Like `latency`, that of the call which first made it."""
     metric_faults: Mapping[str, str] | None = None
-    """Why single metrics cannot judge it, by their names."""
     images: tuple[CaseImage, ...] = ()
-    """The images that the marks in it stand for."""
+    is_outage: bool = False
 
     def __post_init__(self) -> None:
         hide_fields(self, ("value", "context", "trajectory", "columns", "failure", "unscored", "metric_faults"))
 
     @classmethod
     def of(cls, case: Case) -> "Output":
-        """From a case that came with its output."""
-        output = cls(case, case.model or "", case.output, case.context, case.trajectory, {}, case.failure, case.fault)
-        return replace(output, images=tuple(each for each in case.images if not each.in_column))
+        """Make one from a case that came with its output."""
+        return cls(
+            question=case,
+            target=case.model or "",
+            value=case.output,
+            context=case.context,
+            trajectory=case.trajectory,
+            failure=case.failure,
+            unscored=case.fault,
+            images=tuple(image for image in case.images if not image.in_column),
+        )
 
     @property
     def case(self) -> Case:
+        """The question with this output filled in. A returned key that the file has too is called `output.KEY`."""
         question = self.question
         columns = {f"output.{name}" if name in question.metadata else name: each for name, each in self.columns.items()}
         return replace(
@@ -66,37 +89,66 @@ class Output:
 
     @property
     def side(self) -> Case:
-        """As one side of a pair, whose judge takes the context for what both sides were given."""
+        """The case as one side of a pair, whose judge takes the context for what both sides were given."""
         return replace(self.case, context=self.question.context)
 
 
 class Target(ABC):
-    """It serves one job, and keeps what it made: `--batch` runs the job twice."""
+    """Something that answers questions.
 
-    gives_context = True
-    """Whether its outputs may come with a context and a trajectory."""
-    version: str | None = None
-    """Set by a target whose outputs are worth resuming."""
+    A job calls `prepare`, then `given` on every question, `expect` on them all, `make` for each answer, and `close`.
+    With `--batch` all that happens twice, so a target keeps what it has made.
+
+    Attributes:
+        name: What results call it.
+        made: Its outputs so far, each under its question's `key`.
+        recorder: What stores them, once there are any.
+    """
 
     def __init__(self, name: str) -> None:
         self.name = name
         self.made: dict[str, Output] = {}
-        self.resumed: dict[str, Output] = {}
-        self.recording: EvaluationRecorder | None = None
+        self.recorder: EvaluationRecorder | None = None
 
-    def prepare(self, cases: Cases) -> None:  # noqa: B027
-        """Raise now if it could not answer these questions."""
+    @property
+    def identity(self) -> str | None:
+        """What tells the user's function or service from others, so that its outputs can be resumed.
+
+        It is None where they are kept anyway, as a model's are in the cache.
+        """
+        return None
+
+    @property
+    def model_name(self) -> str:
+        """The name that a judge would have if it were the same model."""
+        return self.name
+
+    @property
+    def may_block_the_loop(self) -> bool:
+        """Whether it runs the user's code on the job's event loop, where it could add to other targets' latency."""
+        return False
+
+    def may_return(self, column: str) -> bool:
+        """Return whether its outputs may come with this field or further column, so that a file need not have it."""
+        return True
+
+    async def prepare(self, cases: Cases) -> None:  # noqa: B027
+        """Get ready for a source's questions, and raise now if it could not answer them."""
 
     def expect(self, questions: Sequence[Case]) -> None:  # noqa: B027
         """Take note of all the questions that it may be asked, before the first of them."""
 
-    def given(self, question: Case) -> object:
-        """All that it is told of a question. Raises if the question lacks something that it needs."""
-        return question.prompt
+    def given(self, session: Session) -> object:
+        """Return all that it is told in a session's next turn, or raise `InputError` if something is missing."""
+        return session.question.prompt
 
     def key(self, question: Case) -> str:
         """Return what tells a question from the job's others."""
-        return f"{question.id} {question.trial} {fingerprint(self.given(question))}"
+        return f"{question.id} {question.trial} {fingerprint(self.given(Session(question, id='')))}"
 
     @abstractmethod
-    async def make(self, question: Case) -> Output | Planned: ...
+    async def make(self, session: Session) -> Output | Planned:
+        """Answer a session's question or, in a conversation, its last message. A dry run may give `Planned`."""
+
+    async def close(self) -> None:  # noqa: B027
+        """Release its process or connections."""

@@ -21,6 +21,7 @@ from evenhand.data.chats.parsing import NOTE, ROLES, parse_messages
 from evenhand.data.images.marking import ImageMarker, how_to_omit
 from evenhand.jobs.targets.base import Output, Target
 from evenhand.jobs.targets.questions import trial_order
+from evenhand.jobs.targets.sessions import Session
 from evenhand.judging.judges.base import Judge
 from evenhand.judging.judges.registry import resolve_model
 from evenhand.llm.gateway.model import whole_text
@@ -30,7 +31,12 @@ PURPOSE = "targets"
 
 @dataclass(init=False)
 class ModelTarget:
-    """A model, or its name, with a system prompt of its own."""
+    """A model as a target, with a system prompt of its own.
+
+    Args:
+        model: The model, or its name.
+        system: The prompt that it gets ahead of each row's own.
+    """
 
     model: Judge | str
     system: str | None
@@ -41,7 +47,7 @@ class ModelTarget:
 
 
 class PromptedModel(Target):
-    gives_context = False
+    """The target that a `ModelTarget` describes. Its calls go through the gateway, and so the cache and the budget."""
 
     def __init__(self, name: str, wanted: ModelTarget) -> None:
         super().__init__(name)
@@ -49,26 +55,36 @@ class PromptedModel(Target):
         self.system = hide(wanted.system)
         self._samples: dict[str, int] = {}
 
-    def prepare(self, cases: Cases) -> None:
+    @property
+    def model_name(self) -> str:
+        return self.model.name
+
+    def may_return(self, column: str) -> bool:
+        return False
+
+    async def prepare(self, cases: Cases) -> None:
         self.model.check()
 
     def expect(self, questions: Sequence[Case]) -> None:
         """Number the questions that make the same request, or the cache would give them all one reply."""
         times_asked = Counter[str]()
         for question in sorted(questions, key=trial_order):
-            request = fingerprint(self.given(question))
+            request = fingerprint(self.given(Session(question)))
             self._samples[self.key(question)] = times_asked[request]
             times_asked[request] += 1
 
-    def given(self, question: Case) -> list[Message]:
-        """Its system prompt, then the row's, then the context and the input. Never the expected answer."""
+    def given(self, session: Session) -> list[Message]:
+        """Return its system prompt, then the row's, then the context and the input. Never the expected answer."""
+        question = session.question
         asked = question.text("input") or ""
         if not asked and not question.beside_input:
             raise InputError(f"{self.name} needs `input`, which is missing or empty.")
-        turns = _turns_of(question.input) if is_conversation(question.input) else [("user", asked)]
+        is_chat = session.turns or is_conversation(question.input)
+        turns = _turns_of(hide(session.conversation)) if is_chat else [("user", asked)]
         turns = with_images_first(turns, question.beside_input)
         if context := question.text("context"):
-            turns[-1] = (turns[-1][0], f"{tagged('context', context)}\n\n{turns[-1][1]}")
+            role, text = turns[-1]
+            turns[-1] = (role, f"{tagged('context', context)}\n\n{text}")
         prompts = [self.system, question.text("system"), *(text for role, text in turns if role == "system")]
         system = "\n\n".join(filter(None, prompts))
         said = [
@@ -88,15 +104,16 @@ class PromptedModel(Target):
         except InputError as error:
             raise InputError(f"{error} {how_to_omit()}") from None
 
-    async def make(self, question: Case) -> Output | Planned:
+    async def make(self, session: Session) -> Output | Planned:
+        question = session.question
         temperature = self.model.providers["write"].options.temperature or 0.0
         sample = self._samples[self.key(question)]
-        request = Request(tuple(self.given(question)), PURPOSE, temperature=temperature, sample=sample)
+        request = Request(tuple(self.given(session)), PURPOSE, temperature=temperature, sample=sample)
         outcome = await self.model.seeing(_images_of(question)).ask(request, _whole)
         if isinstance(outcome, Planned):
             return outcome
         if isinstance(outcome, Unscored):
-            return Output(question, self.name, unscored=outcome.reason)
+            return Output(question, self.name, unscored=outcome.reason, is_outage=True)
         reply = outcome.value
         marker = ImageMarker()
         text = marker.marked(reply.text)
@@ -120,7 +137,7 @@ def _turns_of(conversation: list[Any]) -> list[tuple[str, str]]:
 
 
 def _whole(reply: Reply) -> Reply:
-    """An empty reply is the model's answer. One that our cap cut off is not."""
+    """Return a reply unless our cap cut it off. An empty one is the model's answer."""
     if reply.finish == "length":
         whole_text(reply)
     return reply

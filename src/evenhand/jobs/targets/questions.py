@@ -45,6 +45,7 @@ def _with_repeats_as_trials(questions: list[Case]) -> list[Case]:
 
 
 def validate_trials(trials: int, *, has_targets: bool) -> None:
+    """Raise `InputError` if a job cannot run this many trials."""
     if not 1 <= trials <= MAX_TRIALS:
         raise InputError(f"{option('trials')} must be from 1 to {MAX_TRIALS:,}, not {trials}.")
     if trials > 1 and not has_targets:
@@ -73,7 +74,7 @@ def trial_order(case: Case) -> tuple[int, str]:
 
 
 def as_question(case: Case) -> Case:
-    """A conversation that does not end with the assistant's message holds no answer, and is all input."""
+    """Return a case without its steps. A conversation that does not end with the assistant's message is all input."""
     if is_conversation(case.trajectory) and case.is_conversation:
         _, asked, answer = split_conversation(case.trajectory[-1:])
         if answer is None and asked is not None:

@@ -10,6 +10,7 @@ from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
 from evenhand.jobs.targets.base import OUTPUTS, Output, Target
 from evenhand.jobs.targets.questions import trial_order
+from evenhand.jobs.targets.sessions import Session
 from evenhand.judging.results.pairs import ComparedPair
 from evenhand.judging.results.scores import ScoredCase
 from evenhand.llm.gateway import current_run
@@ -32,7 +33,7 @@ class Recorded(Target):
         self._source = ""
         self._found: dict[str, Output] = {}
 
-    def prepare(self, cases: Cases) -> None:
+    async def prepare(self, cases: Cases) -> None:
         self._source, self._has_ids = cases.name, "id" in cases.rows.fields
 
     def trials_of(self, questions: Sequence[Case]) -> dict[str, int]:
@@ -46,11 +47,12 @@ class Recorded(Target):
             self._found |= zip(map(self.key, sorted(own, key=trial_order)), in_order, strict=False)
 
     def find(self, question: Case) -> Output | None:
+        """Return the output that was recorded for one of the expected questions, if there is one."""
         found = self._found.get(self.key(question))
         return found and replace(found, question=question, target=self.name, metric_faults=None)
 
-    async def make(self, question: Case) -> Output:
-        return self.find(question) or Output(question, self.name, unscored=ABSENT)
+    async def make(self, session: Session) -> Output:
+        return self.find(session.question) or Output(session.question, self.name, unscored=ABSENT)
 
     def _matches(self, questions: Sequence[Case]) -> Iterator[tuple[list[Case], list[Output]]]:
         """Yield each case's questions, which are its trials, with the outputs that were recorded for it."""
@@ -128,14 +130,15 @@ class InFile(Target):
         """Return the key of a question's answers in `by_prompt`."""
         return f"{question.id} {question.prompt_and_trial}"
 
-    async def make(self, question: Case) -> Output:
+    async def make(self, session: Session) -> Output:
+        question = session.question
         if case := self._by_prompt[self.key_of(question)].get(self.name):
             return Output.of(replace(case, id=question.id))
         return Output(question, self.name, unscored=ABSENT)
 
 
 def outputs_of_run(reference: str) -> list[Output]:
-    """`reference` is a run's id, followed by `:NAME` if the run had several targets or models."""
+    """Return a run's outputs. `reference` is its id, followed by `:NAME` if it had several targets or models."""
     id, _, wanted = reference.partition(":")
     run = current_run()
     run.journal.wait()

@@ -1,42 +1,137 @@
-"""Outputs in the records. A job that was cut short leaves its record of them open, and the next one goes on from it."""
+"""Outputs in the records. A job that is cut short leaves its record of them open, and `resume` goes on from there."""
 
-import time
+import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
-from evenhand.core.advice import as_typed
-from evenhand.core.text import counted
+from filelock import BaseFileLock, FileLock, Timeout
+
+from evenhand.core.advice import option
+from evenhand.core.errors import InputError
+from evenhand.core.text import counted, fingerprint
 from evenhand.data.case import Case
 from evenhand.jobs.targets.base import OUTPUTS, Output, Target
 from evenhand.llm.gateway import current_run
-from evenhand.store.outputs import unfinished
+from evenhand.llm.gateway.journal import EvaluationRecorder
+from evenhand.store.outputs import OutputsEntry, outputs_entries
 from evenhand.store.stored import StoredItems
 
-
-async def store(target: Target, output: Output) -> None:
-    run = current_run()
-    if target.recording is None:
-        opened = run.record(OUTPUTS)
-        target.recording = replace(opened, key=f"{target.version or ''}-{opened.key}")
-    target.recording.add(output)
-    if target.version:  # The cache has a model's outputs, but nothing else has a function's.
-        await run.journal.saved()
+# These differ between two runs of one command in one shell.
+_PASSING_VARIABLES = ("EVENHAND_", "_", "OLDPWD", "SHLVL", "PYTEST_CURRENT_TEST")
 
 
-def resume(target: Target, questions: Sequence[Case]) -> list[str]:
-    """Returns what to tell the user. Failures are tried again, as they may be why the job was stopped."""
-    run = current_run()
-    if not (target.version and run.cache):
-        return []
-    run.journal.wait()
-    since = 0 if run.settings.cache_ttl is None else time.time() - run.settings.cache_ttl
-    left = unfinished(run.records, OUTPUTS, target.version, since)
-    outputs = (each for id, key in left for each in StoredItems(run.settings.records_dir, id, key, Output))
-    target.resumed = {target.key(each.question): each for each in outputs if not (each.failure or each.unscored)}
-    if not (count := left and sum(target.key(each) in target.resumed for each in questions)):
-        return []
-    no_cache = as_typed("--no-cache", "run(cache_enabled=False)")
-    return [
-        f"Resuming with {counted(count, 'output')} of {target.name} from the unfinished run {left[-1][0]}. "
-        f"If a file, variable or service that it reads has changed since, start afresh with {no_cache}."
-    ]
+def validate_resume(resume: bool, *, has_targets: bool) -> None:
+    """Raise `InputError` if a job has nothing that it could resume."""
+    if resume and not has_targets:
+        raise InputError(
+            f"{option('resume')} reuses the outputs of targets, and there is none. A judge's replies are always reused."
+        )
+
+
+class OutputRecord:
+    """The record of one target's outputs in one job.
+
+    Its key starts with a hash of the command, which is the target and the source, and then one of the environment.
+    While the job runs it holds a lock, so that no other job takes it for one that was cut short.
+    """
+
+    def __init__(self, target: Target, source: str) -> None:
+        self._target = target
+        self._run = current_run()
+        self._command = fingerprint(target.identity, target.name, source) if target.identity else ""
+        self._environment = _environment_hash()
+        self._lock: BaseFileLock | None = None
+
+    async def add(self, output: Output) -> None:
+        """Store an output. One that cannot be had again from the cache is on disk before this returns."""
+        self._opened().add(output)
+        if self._command:
+            await self._run.journal.saved()
+
+    def resume(self, questions: Sequence[Case]) -> list[str]:
+        """Give the target the outputs of this command's last run, if that did not finish, and return what to say.
+
+        The cases that it failed are left to be tried again, as they may be why the run was stopped.
+        """
+        target = self._target
+        if not self._command:
+            return []
+        entry = self._last_entry()
+        if entry is None or entry.finished:
+            return [f"There is no unfinished run of {target.name} to resume, so it answers every case."]
+
+        stored = StoredItems(self._run.settings.records_dir, entry.run, entry.key, Output)
+        earlier = {}
+        for output in stored:
+            if not (output.failure or output.unscored):
+                with suppress(InputError):  # The target may need a column that the question then lacked.
+                    earlier[target.key(output.question)] = output
+        for question in questions:
+            key = target.key(question)
+            if key in earlier:
+                target.made[key] = replace(earlier[key], question=question)
+        note = f"Resuming with {counted(len(target.made), 'output')} of {target.name} from the run {entry.run}."
+        if not self._has_this_environment(entry):
+            note += " That run had other environment variables."
+        # They are all copied now, so that this run can be resumed in its turn, wherever it stops.
+        with self._run.unbatched():
+            for output in () if self._run.dry_run else target.made.values():
+                self._opened().add(output)
+        return [note]
+
+    async def finish(self) -> None:
+        """Mark the record as whole, so that it is never resumed."""
+        if self._target.recorder is not None:
+            await self._target.recorder.finished(self._target.name)
+
+    def release(self) -> None:
+        """Let other jobs see that this one is over."""
+        if self._lock is not None:
+            _release(self._lock)
+            self._lock = None
+
+    def _opened(self) -> EvaluationRecorder:
+        if self._target.recorder is None:
+            recorder = self._run.record(OUTPUTS)
+            self._target.recorder = replace(recorder, key=f"{self._command}-{self._environment}-{recorder.key}")
+        if self._command and self._lock is None:
+            self._lock = FileLock(self._lock_path(self._target.recorder.key), thread_local=False)
+            self._lock.acquire()
+        return self._target.recorder
+
+    def _last_entry(self) -> OutputsEntry | None:
+        """Return the command's last record that no job is still writing. One with this environment comes first."""
+        self._run.journal.wait()
+        entries = outputs_entries(self._run.records, OUTPUTS, self._command)
+        entries.sort(key=lambda entry: not self._has_this_environment(entry))
+        return next((entry for entry in entries if entry.finished or not self._is_being_written(entry)), None)
+
+    def _has_this_environment(self, entry: OutputsEntry) -> bool:
+        return entry.key.startswith(f"{self._command}-{self._environment}-")
+
+    def _is_being_written(self, entry: OutputsEntry) -> bool:
+        path = self._lock_path(entry.key)
+        if not path.exists():
+            return False
+        lock = FileLock(path)
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            return True
+        _release(lock)  # Its job was killed.
+        return False
+
+    def _lock_path(self, key: str) -> Path:
+        return self._run.settings.records_dir / f"outputs-{key}.lock"
+
+
+def _release(lock: BaseFileLock) -> None:
+    lock.release()
+    with suppress(OSError):
+        Path(lock.lock_file).unlink()
+
+
+def _environment_hash() -> str:
+    return fingerprint(sorted(item for item in os.environ.items() if not item[0].startswith(_PASSING_VARIABLES)))

@@ -2,49 +2,74 @@
 
 import asyncio
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
-from evenhand.core.advice import as_typed, field_option
-from evenhand.core.errors import InputError, JudgeError
+from evenhand.core.advice import as_typed, field_option, option
+from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
-from evenhand.core.outcomes import Planned
-from evenhand.core.text import as_text, counted, shorten
+from evenhand.core.outcomes import Planned, reaches
+from evenhand.core.text import counted, shorten
 from evenhand.data.case import Case
-from evenhand.data.cases.loader import CaseCheck, Cases
+from evenhand.data.cases.loader import Cases
 from evenhand.data.cases.slices import SliceColumns, Slicer
 from evenhand.data.files import ReadOptions, Source
 from evenhand.jobs.answers import ModelAnswers, check_field, read_answers
+from evenhand.jobs.lifecycle import at_job_end
+from evenhand.jobs.targets.activity import TargetActivity
 from evenhand.jobs.targets.base import Output, Target
+from evenhand.jobs.targets.checks import (
+    FIRST_CASES,
+    FirstOutputs,
+    check_side,
+    first_fault,
+    ready_to_judge,
+    returned_columns,
+)
 from evenhand.jobs.targets.dry_runs import dry_run_notes, stand_in
-from evenhand.jobs.targets.models import PromptedModel
 from evenhand.jobs.targets.names import Targets, resolve_targets
 from evenhand.jobs.targets.questions import as_question, questions_in, with_trials
 from evenhand.jobs.targets.recorded import InFile, Recorded
-from evenhand.jobs.targets.resuming import resume, store
+from evenhand.jobs.targets.resuming import OutputRecord
+from evenhand.jobs.targets.sessions import Session
 from evenhand.judging.judges.base import Judge
 from evenhand.judging.judges.images import check_images_seen
 from evenhand.judging.metrics.base import Metric
 from evenhand.judging.metrics.turns import check_turns
-from evenhand.llm.gateway import current_run, stream
-
-FIRST_CASES = 10  # A target that fails on this many, drawn at random, is broken.
+from evenhand.llm.gateway import current_run, stream, together
 
 
-@dataclass
+class _OutputToMake(NamedTuple):
+    """A target, and the place of the question that it is to answer."""
+
+    target: Target
+    place: int
+
+
 class TargetRunner:
-    name: str
-    targets: Sequence[Target]
-    metrics: Sequence[Metric]
-    """With none, the outputs are for pairs."""
-    slicer: Slicer
-    questions: list[Case] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    _misses: dict[Target, list[Output]] = field(default_factory=dict)
-    """Of the targets that have not yet given one usable output."""
+    """Makes a job's outputs. It is made by `read` or `in_file`, inside the job, and is closed when the job ends.
+
+    Attributes:
+        name: What messages call the source.
+        targets: The first is the baseline of a comparison.
+        metrics: What the outputs will be judged by. With none, they are for pairs.
+        slicer: Gives each question's slices.
+        questions: One for each case and trial.
+    """
+
+    def __init__(self, name: str, targets: Sequence[Target], metrics: Sequence[Metric], slicer: Slicer) -> None:
+        self.name = name
+        self.targets = targets
+        self.metrics = metrics
+        self.slicer = slicer
+        self.questions: list[Case] = []
+        self._returned = returned_columns(targets, metrics)
+        self._watched: dict[Target, FirstOutputs] = {}
+        self._records = {target: OutputRecord(target, name) for target in targets}
+        at_job_end(self._close)
 
     @classmethod
     async def read(
@@ -54,36 +79,34 @@ class TargetRunner:
         metrics: Sequence[Metric] = (),
         by: SliceColumns = None,
         trials: int = 1,
+        resume: bool = False,
         **reading: Unpack[ReadOptions],
     ) -> "TargetRunner":
-        """Check every question against the targets and the metrics, before any of them runs."""
+        """Read a source's questions, and check each against the targets and the metrics before any of them runs."""
         if reading.get("blanks") == "skip":
             skipping = as_typed("--blanks skip", 'blanks="skip"')
             raise InputError(f"{skipping} is for outputs that are in the file, so it does not go with a target.")
-        targets = await asyncio.to_thread(resolve_targets, given)  # A module may block on evenhand as it is imported.
-        made = ("output", "context", "trajectory") if all(each.gives_context for each in targets) else ("output",)
-        needs = [name for each in metrics for name in each.columns if name not in made] if metrics else ["input"]
-        cases = Cases(source, needs, **reading)
-        self = cls(cases.name, targets, metrics, Slicer.of(cases, by))
-        for target in targets:
-            target.prepare(cases)
-        cases.check(self._check_question, by_metric={each.name: partial(self._check_metric, each) for each in metrics})
-        self.questions = self._with_recorded_trials(with_trials(questions_in(cases), trials, cases.name))
+        targets = await asyncio.to_thread(resolve_targets, given)  # An earlier run's outputs are read from disk.
+        returned = returned_columns(targets, metrics)
+        needs = [name for metric in metrics for name in metric.columns if name not in returned]
+        cases = Cases(source, needs if metrics else ["input"], **reading)
+        runner = cls(cases.name, targets, metrics, Slicer.of(cases, by))
+        with current_run().unbatched():  # A process that starts now lasts into the part of a batch that is real.
+            await together(target.prepare(cases) for target in targets)
+        by_metric = {metric.name: partial(runner._check_metric, metric) for metric in metrics}
+        cases.check(runner._check_question, by_metric=by_metric)
+        runner.questions = runner._with_recorded_trials(with_trials(questions_in(cases), trials, cases.name))
+
+        notes = []
         if "output" in cases.rows.fields and "expected" not in cases.rows.fields:
-            self.notes.append(
+            notes.append(
                 f"The outputs in {cases.name} are not used, as the targets make their own. "
                 f"If they are the right answers, add {field_option('expected', 'COLUMN')}."
             )
         for target in targets:
-            target.expect(self._usable)
-            if isinstance(target, Recorded):
-                self._check_recorded(target)
-            elif not target.made:
-                self._misses[target] = []
-                self.notes += resume(target, self._usable)
-        self.notes += dry_run_notes(targets, metrics)
-        warn_all(self.notes)
-        return self
+            notes += runner._assign_questions(target, resume)
+        warn_all([*notes, *dry_run_notes(targets, metrics)])
+        return runner
 
     @classmethod
     def in_file(
@@ -94,7 +117,7 @@ class TargetRunner:
         by: SliceColumns,
         **reading: Unpack[ReadOptions],
     ) -> "TargetRunner":
-        """Each model of a file of answers is a target, in the order of `models` or else of the file."""
+        """Make a target of each model in a file of answers, in the order of `models` or else of the file."""
         try:
             answers = read_answers(source, models, by, own_contexts=bool(metrics), **reading)
         except InputError as error:
@@ -108,22 +131,22 @@ class TargetRunner:
         prompts = [{model: cases[model] for model in in_order if model in cases} for cases in prompts]
         by_prompt = {InFile.key_of(next(iter(cases.values()))): cases for cases in prompts}
         targets = [InFile(model, by_prompt) for model in in_order if model in answers.models]
-        self = cls(answers.name, targets, metrics, answers.slicer, notes=list(answers.notes))
+        runner = cls(answers.name, targets, metrics, answers.slicer)
         for cases in prompts:
             for case in cases.values():
-                if not reading.get("skip_invalid") and (fault := self._first_fault(case)):
-                    raise InputError(f"{self.name}, {case.model} on {shorten(case.shown('input'), 40)!r}: {fault}")
+                if not reading.get("skip_invalid") and (fault := first_fault(case, metrics)):
+                    raise InputError(f"{runner.name}, {case.model} on {shorten(case.shown('input'), 40)!r}: {fault}")
             # A column's value may stand on only one of a prompt's rows.
             given = [item for case in cases.values() for item in case.metadata.items() if item[1] not in (None, "")]
-            self.questions.append(replace(next(iter(cases.values())), metadata=dict(given)))
-        self.questions += [Case(id=f"unread {place}", fault=each) for place, each in enumerate(answers.unusable, 1)]
-        warn_all(self.notes)
-        return self
+            runner.questions.append(replace(next(iter(cases.values())), metadata=dict(given)))
+        runner.questions += [Case(id=f"unread {place}", fault=each) for place, each in enumerate(answers.unusable, 1)]
+        warn_all(answers.notes)
+        return runner
 
     @property
     def models(self) -> list[str]:
         """The names that a judge could share with a target."""
-        return [each.model.name if isinstance(each, PromptedModel) else each.name for each in self.targets]
+        return [target.model_name for target in self.targets]
 
     @property
     def has_stand_ins(self) -> bool:
@@ -131,6 +154,11 @@ class TargetRunner:
         estimate = current_run().estimate
         is_estimating = estimate is not None and estimate.planned is None  # The first pass of a batch does run them.
         return is_estimating and not all(isinstance(each, InFile | Recorded) for each in self.targets)
+
+    @property
+    def activity(self) -> dict[str, TargetActivity]:
+        """Each target's counts, cost and latency so far, by its name."""
+        return {target.name: TargetActivity.of(target.made.values()) for target in self.targets}
 
     def check_images(self, judges: Sequence[Judge | None]) -> None:
         """Raise `InputError` now if a judge could not be sent the images of a question, or of an output in the file."""
@@ -141,32 +169,32 @@ class TargetRunner:
                 check_images_seen(judges, target.cases, self.name)
 
     async def outputs(self, questions: Sequence[Case]) -> list[list[Output]]:
-        """For each question, one from each target."""
+        """Return each question's outputs, in the order of the targets."""
         run = current_run()
-        # In random order, or a sorted file would show a target only one kind of case first.
-        places = random.Random(0).sample(range(len(questions)), len(questions))
-        work = [(place, target) for place in places for target in self.targets]
-        found: list[list[Output]] = [[] for _ in questions]
+        found: dict[_OutputToMake, Output] = {}
 
-        async def make(job: tuple[int, Target]) -> tuple[int, Target, Output]:
-            return *job, await self._output(job[1], questions[job[0]])
+        async def make(wanted: _OutputToMake) -> tuple[_OutputToMake, Output]:
+            return wanted, await self._output(wanted.target, questions[wanted.place])
 
-        run.progress.expect(len(work))
+        run.progress.expect(len(questions) * len(self.targets))
         with run.progress.labelled("Making outputs"), run.unbatched():
-            outputs: Any = stream(work, make, run.settings.max_concurrency)
-            async with aclosing(outputs):
-                async for place, target, output in outputs:
-                    found[place].append(output)
-                    self._watch(target, output)
-        return found
+            for phase in self._phases(len(questions)):
+                outputs: Any = stream(phase, make, run.settings.max_concurrency)
+                async with aclosing(outputs):
+                    async for wanted, output in outputs:
+                        found[wanted] = output
+                        if wanted.target in self._watched:
+                            self._watched[wanted.target].see(output)
+        return [[found[_OutputToMake(target, place)] for target in self.targets] for place in range(len(questions))]
 
     async def cases(self, questions: Sequence[Case]) -> list[Case]:
+        """Make the outputs for some questions, and return each as a case to score."""
         cases = [output.case for outputs in await self.outputs(questions) for output in outputs]
         current_run().progress.expect(len(cases))
         return cases
 
     async def answers(self) -> ModelAnswers:
-        """For a ranking."""
+        """Make every output, and return them as the answers for a ranking."""
         names = sorted(each.name for each in self.targets)
         check_field(names, self.name)
         ids: dict[str, object] = {}
@@ -181,14 +209,26 @@ class TargetRunner:
         return ModelAnswers(self.name, tuple(names), by_prompt, self.slicer, unusable=unusable)
 
     async def finish(self, coverage: float) -> None:
-        """The next job makes its outputs afresh, unless this one was cut short."""
-        for target in () if current_run().dry_run or is_cut_short(coverage) else self.targets:
-            if target.recording:
-                await target.recording.finished(target.name)
+        """Close the records of the outputs. A job that ended with too little judged leaves them to be resumed."""
+        run = current_run()
+        if run.dry_run:
+            return
+        if is_cut_short(coverage) or not reaches(coverage, run.settings.min_coverage):
+            activity = self.activity
+            if count := sum(activity[target.name].outputs for target in self.targets if target.identity):
+                warn_all([f"To go on with the {counted(count, 'output')} made so far, add {option('resume')}."])
+            return
+        for target in self.targets:
+            await self._records[target].finish()
+
+    async def _close(self) -> None:
+        for target in self.targets:
+            self._records[target].release()
+        await asyncio.gather(*(target.close() for target in self.targets))
 
     @cached_property
     def _usable(self) -> list[Case]:
-        return [each for each in self.questions if not each.fault]
+        return [question for question in self.questions if not question.fault]
 
     def _with_recorded_trials(self, questions: list[Case]) -> list[Case]:
         """Repeat each question for which an earlier run has several outputs, so that they are all used."""
@@ -209,90 +249,63 @@ class TargetRunner:
         question = as_question(row)
         self.slicer.keys(question)
         for target in self.targets:
-            target.given(question)
-            if not self.metrics:
-                _check_side(stand_in(target, question, ()).case)
+            target.given(Session(question, id=""))
+        if not self.metrics:
+            check_side(stand_in(self.targets[0], question).case)
 
     def _check_metric(self, metric: Metric, row: Case) -> None:
-        for target in self.targets:
-            check_turns(metric, stand_in(target, as_question(row), self.metrics).case)
+        check_turns(metric, stand_in(self.targets[0], as_question(row), self._returned).case)
 
-    def _checked(self, output: Output) -> Output:
-        """Return an output with the reason why each metric, or a pair's judge, cannot judge it."""
-        if output.failure or output.unscored:
-            return output
-        case = output.case
-        if not self.metrics:
-            return replace(output, unscored=_fault(_check_side, case))
-        faults = {each.name: fault for each in self.metrics if (fault := _fault(partial(check_turns, each), case))}
-        return replace(output, metric_faults=faults) if faults else output
+    def _assign_questions(self, target: Target, resume: bool) -> list[str]:
+        """Tell a target what it will be asked, and return any notes on the outputs that it has already."""
+        target.expect(self._usable)
+        if isinstance(target, Recorded):
+            return self._check_recorded(target)
+        if target.made:  # This is the second pass of a batch.
+            return []
+        self._watched[target] = FirstOutputs(target, len(self._usable))
+        return self._records[target].resume(self._usable) if resume else []
 
-    def _first_fault(self, case: Case) -> str | None:
-        checks: list[CaseCheck] = [partial(check_turns, metric) for metric in self.metrics] or [_check_side]
-        return next(filter(None, (_fault(check, case) for check in checks)), None)
+    def _check_recorded(self, target: Recorded) -> list[str]:
+        """Raise `InputError` if an earlier run has no usable output, and return a note if it lacks some."""
+        found = [output for output in map(target.find, self._usable) if output and not output.unscored]
+        asked = counted(len(self._usable), "case")
+        summary = f"{target.name} has outputs for {len(found):,} of the {asked} in {self.name}."
+        if not found:
+            raise InputError(summary)
+        if all(output.failure or first_fault(output.case, self.metrics) for output in found):
+            raise InputError(f"{summary} {found[0].failure or first_fault(found[0].case, self.metrics)}")
+        return [summary] if len(found) < len(self._usable) else []
 
-    def _check_recorded(self, target: Recorded) -> None:
-        found = [each for each in map(target.find, self._usable) if each and not each.unscored]
-        said = (
-            f"{target.name} has outputs for {len(found):,} of the {counted(len(self._usable), 'case')} in {self.name}."
-        )
-        if all(each.failure or self._first_fault(each.case) for each in found):
-            raise InputError(f"{said} {found[0].failure or self._first_fault(found[0].case)}" if found else said)
-        if len(found) < len(self._usable):
-            self.notes.append(said)
+    def _phases(self, question_count: int) -> Iterator[list[_OutputToMake]]:
+        """Yield the outputs to make, in groups that do not overlap in time.
+
+        Usually the targets all answer side by side. If one could hold up the others they take turns, with a short
+        first turn each, so that a broken target is still found early.
+        """
+        # In random order, or a sorted file would show a target only one kind of case first.
+        places = random.Random(0).sample(range(question_count), question_count)
+        if len(self.targets) == 1 or not any(target.may_block_the_loop for target in self.targets):
+            yield [_OutputToMake(target, place) for place in places for target in self.targets]
+            return
+        first_turn = max(FIRST_CASES, current_run().settings.max_concurrency)
+        for turn in (places[:first_turn], places[first_turn:]):
+            for target in self.targets:
+                yield [_OutputToMake(target, place) for place in turn]
 
     async def _output(self, target: Target, question: Case) -> Output:
         if question.fault:
             return Output(question, target.name, unscored=question.fault)
-        output = await _made_once(target, question)
+        key = target.key(question)
+        output = target.made.get(key) or await target.make(Session(question))
         if isinstance(output, Planned):
-            output = stand_in(target, question, self.metrics)
-        return self._checked(output)
-
-    def _watch(self, target: Target, output: Output) -> None:
-        """Stop at a target that has given nothing usable, before the judge is paid."""
-        if target not in self._misses or output.question.fault or output.question.metric_faults:
-            return
-        if not (output.failure or output.unscored or output.metric_faults):
-            del self._misses[target]
-            return
-        (misses := self._misses[target]).append(output)
-        if len(misses) == min(FIRST_CASES, len(self._usable)):
-            first = misses[0]
-            kind = JudgeError if isinstance(target, PromptedModel) else InputError
-            cause = first.failure or first.unscored or " ".join((first.metric_faults or {}).values())
-            raise kind(
-                f"The target {target.name} failed on each of its first {counted(len(misses), 'case')}, so nothing was "
-                f"judged. On case {as_text(first.question.id)}: {cause}"
-            )
-
-
-def _fault(check: CaseCheck, case: Case) -> str | None:
-    try:
-        check(case)
-    except InputError as error:
-        return str(error)
-    return None
+            output = stand_in(target, question, self._returned)
+        elif key not in target.made and not current_run().dry_run:
+            target.made[key] = output
+            await self._records[target].add(output)
+        return ready_to_judge(output, self.metrics)
 
 
 def is_cut_short(coverage: float) -> bool:
-    """Whether a job has gaps, and the budget is spent or a provider is out of use."""
+    """Return whether a job has gaps, and the budget is spent or a provider is out of use."""
     return coverage < 1 and current_run().halted(or_resting=True) is not None
-
-
-def _check_side(case: Case) -> None:
-    if not case.text("input"):
-        raise InputError("the prompt is missing.")
-    case.check_comparable()
-
-
-async def _made_once(target: Target, question: Case) -> Output | Planned:
-    run, key = current_run(), target.key(question)
-    if key in target.made:
-        return target.made[key]
-    earlier = target.resumed.get(key)
-    output = replace(earlier, question=question) if earlier else await target.make(question)
-    if not (isinstance(output, Planned) or run.dry_run):
-        target.made[key] = output
-        await store(target, output)
-    return output

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from evenhand.core.arguments import check_arguments
 from evenhand.core.defaults import Turns
 from evenhand.core.errors import InputError, JudgeError
+from evenhand.core.host import inside_metric
 from evenhand.core.images import Image
 from evenhand.core.outcomes import PLANNED, Planned, Unscored, without_planned
 from evenhand.core.secrets import reveal
@@ -19,7 +20,7 @@ from evenhand.data.outputs import outputs_by_key
 from evenhand.judging.judges.checklists import ChecklistQuestion
 from evenhand.judging.judges.labels import LabelQuestion
 from evenhand.judging.judges.questions import PairQuestion, Question, ScoreQuestion, V
-from evenhand.judging.judges.recording import as_scored_case, inside_metric, next_check, record
+from evenhand.judging.judges.recording import as_scored_case, next_check, record
 from evenhand.judging.metrics import guards
 from evenhand.judging.metrics.base import Metric
 from evenhand.judging.metrics.checklist import ChecklistMetric

@@ -1,18 +1,15 @@
 """Recording the judgments that code asks for one at a time, as a test does."""
 
 from collections.abc import Sequence
-from contextvars import ContextVar
 from dataclasses import replace
 
+from evenhand.core.host import inside_metric
 from evenhand.data.case import Pair
 from evenhand.judging.metrics.pairwise import PURPOSE, pair_version
 from evenhand.judging.metrics.revisions import READER, is_read_anew, revised
 from evenhand.judging.results.pairs import ComparedPair, Comparison, Winner
 from evenhand.judging.results.scores import Check, Result, ScoredCase
 from evenhand.llm.gateway import current_run
-
-inside_metric: ContextVar[bool] = ContextVar("evenhand_inside_metric", default=False)
-"""True while a user's metric or target runs. The judgments that it asks for are paid for, but not recorded."""
 
 
 def next_check(metric: str, label: str | None, *, asserted: bool) -> Check | None:

@@ -10,6 +10,7 @@ from evenhand.core.advice import as_typed, option
 from evenhand.core.errors import InputError, unknown_name
 from evenhand.core.text import fingerprint, shorten
 from evenhand.data.case import FIELDS, Case, Pair
+from evenhand.data.cases.escapes import unescaped_case
 from evenhand.data.cases.loader import CaseCheck, Cases
 from evenhand.data.cases.shapes import PAIR, PREFERENCE, PairShape
 from evenhand.data.files import Row, Rows
@@ -19,7 +20,6 @@ from evenhand.evidence.intervals import Floats
 from evenhand.evidence.units import Units, find_units
 from evenhand.jobs.labels.sampling import TRAJECTORY_COLUMNS
 from evenhand.jobs.labels.spellings import Scale, read_scores, read_shares
-from evenhand.jobs.labels.tables import unescaped_case
 
 RowFilter = Mapping[str, str | Sequence[str]]
 """For each column, the value or values that a row must have to be kept."""

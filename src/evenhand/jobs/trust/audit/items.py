@@ -14,6 +14,7 @@ from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import Planned, Unscored
 from evenhand.core.text import counted, shorten
 from evenhand.data.case import Case
+from evenhand.data.cases.escapes import unescaped_case
 from evenhand.data.cases.loader import Cases
 from evenhand.data.cases.shapes import OutputShape
 from evenhand.data.files import ReadOptions, Row, Source
@@ -22,7 +23,6 @@ from evenhand.jobs.grade.asking import checklist_judge, covered_in
 from evenhand.jobs.grade.images import GradedMessages
 from evenhand.jobs.labels.sampling import has_only_conversations
 from evenhand.jobs.labels.spellings import read_covered
-from evenhand.jobs.labels.tables import unescaped_case
 from evenhand.jobs.lifecycle import finish, job
 from evenhand.jobs.trust.audit.cases import RowFilter, check_where, matching_rows
 from evenhand.jobs.trust.audit.item_results import (

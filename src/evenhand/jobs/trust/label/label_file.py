@@ -12,11 +12,12 @@ from filelock import FileLock, Timeout
 from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
 from evenhand.core.text import as_json, counted, shorten
+from evenhand.data.cases.escapes import ESCAPED_COLUMN, unescaped_text
 from evenhand.data.files import Row, Rows, read_rows
 from evenhand.data.files.atomic import atomic_write
 from evenhand.data.files.versioned import read_versioned
 from evenhand.jobs.labels.sampling import Cells, Pool, PoolRow, as_written, opaque_id
-from evenhand.jobs.labels.tables import ESCAPED_COLUMN, comparable_text, unescaped_text, write_table
+from evenhand.jobs.labels.tables import comparable_text, write_table
 from evenhand.jobs.trust.label.forms import LabelForm, LabelValue
 from evenhand.jobs.trust.label.matching import OUTPUT_COLUMNS, match_rows
 

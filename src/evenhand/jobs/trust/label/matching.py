@@ -6,9 +6,10 @@ from typing import Any
 
 from evenhand.core.errors import InputError
 from evenhand.core.text import shorten
+from evenhand.data.cases.escapes import unescaped_text
 from evenhand.data.files import Row, Rows
 from evenhand.jobs.labels.sampling import Cells, Pool, PoolRow, as_written
-from evenhand.jobs.labels.tables import comparable_text, unescaped_text
+from evenhand.jobs.labels.tables import comparable_text
 
 OUTPUT_COLUMNS = ("output", "output_a", "output_b", "messages")
 

@@ -2,13 +2,14 @@ import asyncio
 import sys
 import threading
 import time
-from functools import partial, wraps
+from functools import partial
+from types import SimpleNamespace
 
+import openai
 import pytest
 
 import evenhand
 from evenhand import EvenhandWarning, InputError, JudgeError, ModelTarget, acompare_targets, compare_targets
-from evenhand.jobs.targets.versions import version_of
 from evenhand.testing import ScriptedJudge
 from harness.server import Say, agreeable, error
 
@@ -108,7 +109,7 @@ async def test_functions_run_at_once_up_to_the_limit(kind):
 @pytest.mark.parametrize(
     ("fault", "said"),
     [
-        (lambda: {}["missing"], "It raised KeyError: 'missing' (test_targets.py, line"),
+        (lambda: {}["missing"], "It raised KeyError: 'missing' (test_functions.py, line"),
         (lambda: sys.exit(2), "It raised SystemExit: 2"),
         (lambda: next(iter(())), "StopIteration"),
         (lambda: None, "It returned None."),
@@ -187,36 +188,109 @@ def test_an_earlier_runs_outputs_are_found_by_their_questions():
     assert outputs(f"run:{scored.id}")[0].value == "From a file"
 
 
-SOURCE = """
-import functools
-PROMPT = {"system": "Be brief."}
-class Bot:
-    limit = 3
-    def __init__(self, name): self.name = name
-    def ask(self, text): return self.name + helper(text)[: self.limit]
-@functools.cache
-def helper(text): return [PROMPT["system"] + each for each in text]
-bot = Bot("Ada")
-def unrelated(): return 1
-def answer(text, temperature=0): return bot.ask(text)
-"""
+def test_a_function_may_take_the_messages_and_a_session_that_is_new_for_each_trial():
+    def answer(question, messages, session=None):
+        return [question, messages, session]
+
+    made = [each.value for each in outputs(answer, trials=3)]
+    assert made[0][:2] == ["q0", [{"role": "user", "content": "q0"}]]
+    assert len({session for _, _, session in made}) == 3
+    said = [{"role": role, "content": f"{role} {n}"} for n, role in enumerate(("user", "assistant", "user"))]
+    assert outputs(answer, [{"messages": said, "session": "mine"}])[0].value == ["user 2", said, "mine"]
+    assert outputs(lambda text: len(text), [{"messages": said}])[0].value == 3
+    assert outputs(lambda text, session=sys: session is sys)[0].value is True
+
+
+def pieces(text):
+    yield from ("At ", None, "nine.", {"context": ["Hours"]})
+
+
+async def async_pieces(text):
+    for piece in pieces(text):
+        yield piece
+
+
+async def opens_a_stream(text):
+    return async_pieces(text)
+
+
+@pytest.mark.parametrize("function", [pieces, async_pieces, opens_a_stream, lambda text: iter(list(pieces(text)))])
+def test_what_a_function_yields_is_joined(function):
+    (output,) = outputs(function)
+    assert (output.value, output.context) == ("At nine.", ["Hours"])
+
+
+def test_a_baseline_whose_own_client_is_rate_limited_is_unscored_and_not_rerun(server):
+    server.handler = lambda call: error(429) if int(call.user[1:]) % 5 < 3 else call.user
+    with openai.OpenAI(max_retries=0) as client:
+
+        def baseline(text):
+            reply = client.chat.completions.create(
+                model="gpt-4o", messages=[{"role": "user", "content": text}], max_tokens=9
+            )
+            return reply.choices[0].message.content
+
+        with pytest.warns(EvenhandWarning):
+            result = compare_targets(ROWS, {"v1": baseline, "v2": lambda text, id: text * (id > 4)}, "exact_match")
+    assert (result.verdict, result.coverage, result.targets["v1"].failed, len(server.calls)) == ("unknown", 0.4, 0, 20)
+
+
+def with_attributes(cause=None, **attributes):
+    raised = RuntimeError("No")
+    vars(raised).update(attributes)
+    raised.__cause__ = cause
+    return raised
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "same"),
+    ("raised", "is_outage"),
     [
-        ("return 1", "return 2  # Moves nothing that it uses.\n", True),
-        ("Be brief", "Be kind", False),
-        ("Ada", "Bob", False),
-        ("limit = 3", "limit = 4", False),
-        ("+ each", "* each", False),
-        ("temperature=0", "temperature=1", False),
+        (with_attributes(status_code=529), True),
+        (with_attributes(response=SimpleNamespace(status_code=503)), True),
+        (with_attributes(response={"ResponseMetadata": {"HTTPStatusCode": 429}}), True),
+        (with_attributes(status="UNAVAILABLE", code=503), True),
+        (with_attributes(cause=with_attributes(status=502)), True),
+        (ExceptionGroup("All", [with_attributes(status_code=500)]), True),
+        (ExceptionGroup("Some", [with_attributes(status_code=429), KeyError()]), False),
+        (with_attributes(status_code=400), False),
+        (RuntimeError("429"), False),
+        (SystemExit(503), False),
     ],
 )
-def test_a_functions_version_follows_all_that_it_refers_to(old, new, same):
-    def version(source):
-        namespace = {"__name__": "__main__"}
-        exec(source, namespace)
-        return version_of(wraps(answer := namespace["answer"])(lambda text: answer(text)))
+def test_only_the_status_of_an_outage_spares_a_function(raised, is_outage):
+    def answer(id):
+        if id == 1:
+            raise raised
+        return "Fine"
 
-    assert (version(SOURCE) == version(SOURCE.replace(old, new))) is same
+    output = outputs(answer, ROWS)[0]
+    assert (bool(output.unscored), bool(output.failure)) == (is_outage, not is_outage)
+
+
+async def cancels_a_subtask():
+    task = asyncio.create_task(asyncio.sleep(1))
+    task.cancel()
+    await task
+
+
+async def blocks():
+    time.sleep(1)
+
+
+async def exits():
+    sys.exit(1)
+
+
+@pytest.mark.parametrize("fault", [cancels_a_subtask, blocks, exits])
+def test_an_async_function_that_misbehaves_fails_one_case_and_does_not_slow_its_rival(fault):
+    async def rival(text):
+        return await asyncio.sleep(0.01, text)
+
+    async def answer(text, id):
+        await (fault() if id == 13 else asyncio.sleep(0.01))
+        return text
+
+    with evenhand.run(timeout=0.5):
+        result = compare_targets(ROWS, {"v1": rival, "v2": answer}, "exact_match")
+    assert (result.targets["v1"].failed, result.targets["v2"].failed, result.coverage) == (0, 1, 1)
+    assert max(each.before.latency for each in result.cases) < 1

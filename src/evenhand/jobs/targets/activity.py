@@ -1,0 +1,53 @@
+"""A target's counts, cost and latency."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from evenhand.core.outcomes import Cost, total_cost
+from evenhand.core.text import counted, dollars
+from evenhand.jobs.targets.base import Output
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TargetActivity:
+    """What one target did in a job, whatever its outputs then scored.
+
+    Attributes:
+        outputs: How many outputs it made.
+        failed: On how many cases it failed.
+        cost: The dollars for all its outputs, when they were first made, or None if it does not say.
+        latency_p50: The median seconds for an output.
+        latency_p95: The seconds within which 95% of its outputs came.
+    """
+
+    outputs: int
+    failed: int
+    cost: Cost
+    latency_p50: float | None
+    latency_p95: float | None
+
+    @classmethod
+    def of(cls, outputs: Collection[Output]) -> "TargetActivity":
+        """Sum up a target's outputs."""
+        made = [output for output in outputs if not (output.failure or output.unscored)]
+        latencies = [output.latency for output in outputs if output.latency is not None]
+        p50, p95 = np.percentile(latencies, [50, 95]).tolist() if latencies else (None, None)
+        return cls(
+            outputs=len(made),
+            failed=sum(bool(output.failure) for output in outputs),
+            cost=total_cost(output.cost for output in made) if made else None,
+            latency_p50=p50,
+            latency_p95=p95,
+        )
+
+    def __str__(self) -> str:
+        parts = [counted(self.outputs, "output")]
+        if self.failed:
+            parts.append(f"failed on {counted(self.failed, 'case')}")
+        if self.latency_p50 is not None:
+            parts.append(f"median {self.latency_p50:.2f} s, 95% within {self.latency_p95:.2f} s")
+        if self.cost is not None:
+            parts.append(f"cost {dollars(self.cost)}")
+        return "; ".join(parts)

@@ -1,0 +1,97 @@
+"""Checking that outputs can be judged, and stopping at a target that gives none that can."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from evenhand.core.errors import InputError, JudgeError
+from evenhand.core.text import as_text, counted
+from evenhand.data.case import Case
+from evenhand.data.cases.loader import CaseCheck
+from evenhand.data.files.columns import field_named, fold_name
+from evenhand.jobs.targets.base import Output, Target
+from evenhand.judging.metrics.base import Metric
+from evenhand.judging.metrics.turns import check_turns
+
+FIRST_CASES = 10  # A target that fails on this many, drawn at random, is broken.
+_FIELDS_OF_A_QUESTION = ("input", "expected", "system", "id", "model", "prompt_id")
+
+
+def returned_columns(targets: Sequence[Target], metrics: Sequence[Metric]) -> list[str]:
+    """Return what the metrics need that the targets may give, and that the file therefore need not have."""
+    needed = dict.fromkeys(name for metric in metrics for name in metric.columns)
+    return [name for name in needed if name == "output" or _may_all_return(targets, name)]
+
+
+def _may_all_return(targets: Sequence[Target], name: str) -> bool:
+    if field_named(name, _FIELDS_OF_A_QUESTION) or fold_name(name).startswith("expected"):
+        return False
+    return all(target.may_return(name) for target in targets)
+
+
+def check_side(case: Case) -> None:
+    """Raise `InputError` if a case cannot be one side of a pair."""
+    if not case.text("input"):
+        raise InputError("the prompt is missing.")
+    case.check_comparable()
+
+
+def first_fault(case: Case, metrics: Sequence[Metric]) -> str | None:
+    """Return why a metric or, with no metrics, the judge of a pair cannot judge a case. None means that all can."""
+    checks: list[CaseCheck] = [partial(check_turns, metric) for metric in metrics] or [check_side]
+    return next(filter(None, (_fault(check, case) for check in checks)), None)
+
+
+def ready_to_judge(output: Output, metrics: Sequence[Metric]) -> Output:
+    """Return an output with the reason why any metric, or the judge of a pair, cannot judge it."""
+    if output.failure or output.unscored:
+        return output
+    if not metrics:
+        return replace(output, unscored=first_fault(output.case, metrics))
+    only_retrieves = output.value == "" and output.context is not None
+    if only_retrieves and not any(metric.needs_output for metric in metrics):
+        output = replace(output, value=None)  # No answer was wanted, so it is not a blank one.
+    case = output.case
+    faults = {metric.name: fault for metric in metrics if (fault := first_fault(case, [metric]))}
+    return replace(output, metric_faults=faults) if faults else output
+
+
+def _fault(check: CaseCheck, case: Case) -> str | None:
+    try:
+        check(case)
+    except InputError as error:
+        return str(error)
+    return None
+
+
+class FirstOutputs:
+    """Watches a target until it gives one usable output. If it gives none, the job stops before the judge is paid."""
+
+    def __init__(self, target: Target, question_count: int) -> None:
+        self._name = target.name
+        self._limit = min(FIRST_CASES, question_count)
+        self._misses: list[Output] = []
+        self._has_worked = False
+
+    def see(self, output: Output) -> None:
+        """Take in the target's next output.
+
+        Raises:
+            JudgeError: If all its first outputs were lost to an outage.
+            InputError: If they were all unusable, and some for another cause.
+        """
+        if self._has_worked or output.question.fault or output.question.metric_faults:
+            return
+        if not (output.failure or output.unscored or output.metric_faults):
+            self._has_worked = True
+            return
+        self._misses.append(output)
+        if len(self._misses) < self._limit:
+            return
+        example = min(self._misses, key=lambda miss: miss.is_outage)
+        cause = example.failure or example.unscored or " ".join((example.metric_faults or {}).values())
+        kind = JudgeError if example.is_outage else InputError
+        raise kind(
+            f"The target {self._name} failed on each of its first {counted(len(self._misses), 'case')}, so nothing "
+            f"was judged. On case {as_text(example.question.id)}: {cause}"
+        )

@@ -1,0 +1,258 @@
+"""One call to a user's function, of any kind, within a time limit and however it ends."""
+
+import asyncio
+import inspect
+import threading
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterator, Sequence
+from concurrent.futures import Future
+from contextvars import copy_context
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from evenhand.core.errors import InputError, JudgeError, SettingsError, StoreError
+from evenhand.core.host import inside_metric
+from evenhand.core.outcomes import Unscored
+from evenhand.core.secrets import hide
+from evenhand.data.chats.attachments import as_data
+from evenhand.data.images.marking import CaseImage, ImageMarker
+from evenhand.data.values import to_builtin
+from evenhand.jobs.targets.functions.errors import explained
+from evenhand.jobs.targets.outages import outage_status
+
+LONGEST_TICK = 1.0  # Seconds.
+
+
+@dataclass(frozen=True, slots=True)
+class CallArguments:
+    """What a function is called with, and the question's images, which its answer may repeat by their paths."""
+
+    args: Sequence[Any]
+    kwargs: dict[str, Any]
+    images: Sequence[CaseImage] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Returned:
+    """The result of a call that gave a value. It is plain JSON data, and so is the same when it is read back."""
+
+    value: Any
+    seconds: float
+    images: tuple[CaseImage, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Failed:
+    """The result of a call that went wrong by the function's own doing."""
+
+    cause: str
+    seconds: float
+    timed_out: bool = False
+
+
+CallResult = Returned | Failed | Unscored
+ThreadRunner = Callable[[Callable[[], None]], object]
+"""Starts a piece of blocking work in some other thread."""
+
+
+def in_new_thread(work: Callable[[], None]) -> None:
+    """Give work a thread of its own. A pool would make it queue, and would wait at exit if it hung."""
+    threading.Thread(target=work, daemon=True).start()
+
+
+def timed_out(timeout: float) -> Failed:
+    """Return the result of a call that ran out of time."""
+    return Failed(f"It gave no output in {timeout:g} s (the setting is timeout).", timeout, timed_out=True)
+
+
+def is_async(function: Callable[..., Any]) -> bool:
+    """Return whether a function is known, before it is called, to need an event loop."""
+    while isinstance(function, partial):
+        function = function.func
+    candidates = (function, inspect.unwrap(function), type(function).__call__)
+    return any(inspect.iscoroutinefunction(each) or inspect.isasyncgenfunction(each) for each in candidates)
+
+
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    """Return a function's signature in a form that can be pickled.
+
+    It has no annotations, and a default is None if it was plain data, and `...` if it was any other object.
+    """
+    try:
+        signature = inspect.signature(function)
+    except ValueError:  # Some built-in functions have none.
+        signature = inspect.signature(lambda text, /: None)
+    parameters = []
+    for parameter in signature.parameters.values():
+        default = parameter.default
+        if default is not parameter.empty:
+            default = None if isinstance(default, str | list | tuple | None) else ...
+        parameters.append(inspect.Parameter(parameter.name, parameter.kind, default=default))
+    return inspect.Signature(parameters)
+
+
+class FunctionCall:
+    """A call to a function, which may be plain or async, and may return its answer or yield it in pieces.
+
+    Args:
+        function: The function.
+        arguments: What to call it with.
+        run_in_thread: Where a plain function runs.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        arguments: CallArguments,
+        run_in_thread: ThreadRunner = in_new_thread,
+    ) -> None:
+        self._call = partial(function, *arguments.args, **arguments.kwargs)
+        self._known_images = arguments.images
+        self._run_in_thread = run_in_thread
+        self._seconds = 0.0
+        self._seconds_blocking = 0.0
+        """How long it kept the event loop to itself."""
+
+    async def result(self, timeout: float) -> CallResult:
+        """Make the call.
+
+        An async function that blocks holds up the other calls on its loop. So the time limit is counted in ticks,
+        which stop while the loop does, and only the call that blocked is charged for the wait.
+
+        Raises:
+            SettingsError, StoreError: If the function's own use of evenhand raised one, as every case would.
+        """
+        task = asyncio.create_task(self._contained())
+        tick = min(timeout / 10, LONGEST_TICK)
+        waited = 0.0
+        try:
+            while not task.done() and waited < timeout:
+                await asyncio.wait([task], timeout=tick)
+                waited += tick
+            if not task.done() or self._seconds_blocking > timeout:
+                return timed_out(timeout)
+            return task.result()
+        finally:
+            task.cancel()
+
+    async def _contained(self) -> CallResult:
+        inside_metric.set(True)  # What it asks of a judge is its own business, as in a metric.
+        started = time.monotonic()
+        try:
+            value = await self._value()
+        except (SettingsError, StoreError, GeneratorExit):
+            raise
+        except BaseException as error:  # Such as `sys.exit()`, or the cancellation of a task that it awaited.
+            if isinstance(error, KeyboardInterrupt) and threading.current_thread() is threading.main_thread():
+                raise
+            original = error.args[0] if isinstance(error, _RaisedInThread) else error
+            return _result_of_error(original, time.monotonic() - started)
+        try:
+            if isinstance(value, _Pieces):
+                value = value.joined()
+            marker = ImageMarker(known=self._known_images)
+            data = as_data(marker.marked(to_builtin(value)))
+            # Secrets are hidden here too, as a worker may have loaded keys that the job's process has not.
+            return Returned(hide(data), self._seconds, marker.images)
+        except Exception as error:
+            cause = str(error) if isinstance(error, InputError) else explained(error)
+            return Failed(f"What it returned cannot be judged: {cause}", self._seconds)
+
+    async def _value(self) -> Any:
+        value = await self._called_in_thread()
+        started = time.monotonic()
+        if inspect.isawaitable(value) or isinstance(value, AsyncIterator):
+            value = await _StepTimer(self._awaited(value), self._add_blocking)
+        self._seconds += time.monotonic() - started
+        return value
+
+    async def _awaited(self, value: Any) -> Any:
+        if inspect.isawaitable(value):
+            value = await value
+        if isinstance(value, AsyncIterator):
+            return _Pieces([piece async for piece in value])
+        return _Pieces(list(value)) if isinstance(value, Iterator) else value
+
+    async def _called_in_thread(self) -> Any:
+        function = self._call.func
+        if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
+            return self._call()  # None of its code runs yet.
+        done: Future[Any] = Future()
+        done.set_running_or_notify_cancel()
+
+        def work() -> None:
+            started = time.monotonic()
+            try:
+                value = self._call()
+                if isinstance(value, Iterator) and not inspect.isawaitable(value):
+                    value = _Pieces(list(value))
+            except (SettingsError, StoreError) as error:
+                done.set_exception(error)
+            except BaseException as error:
+                done.set_exception(_RaisedInThread(error))
+            else:
+                self._seconds = time.monotonic() - started
+                done.set_result(value)
+
+        self._run_in_thread(partial(copy_context().run, work))
+        return await asyncio.wrap_future(done)
+
+    def _add_blocking(self, seconds: float) -> None:
+        self._seconds_blocking += seconds
+
+
+class _RaisedInThread(Exception):
+    """Carries any exception through a future, which would refuse a `StopIteration`."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Pieces:
+    """All that a function yielded."""
+
+    pieces: list[Any]
+
+    def joined(self) -> Any:
+        """Return the texts as one output, with the fields of any dictionary that came among them."""
+        texts = []
+        fields: dict[str, Any] = {}
+        for piece in self.pieces:
+            if isinstance(piece, str):
+                texts.append(piece)
+            elif isinstance(piece, dict) and piece.keys() <= {"context", "trajectory", "cost"}:
+                fields |= piece
+            elif piece is not None:  # An SDK's last chunk often has no text.
+                raise InputError(f"it yielded a {type(piece).__name__}. Yield the text of each piece.")
+        return {"output": "".join(texts), **fields}
+
+
+@dataclass(frozen=True, slots=True)
+class _StepTimer:
+    """Awaits a coroutine, and reports how long each of its steps runs before it lets the event loop go on."""
+
+    coroutine: Awaitable[Any]
+    report: Callable[[float], None]
+
+    def __await__(self) -> Generator[Any, Any, Any]:
+        steps = self.coroutine.__await__()
+        resume: Callable[[], Any] = partial(steps.send, None)
+        while True:
+            started = time.monotonic()
+            try:
+                awaited = resume()
+            except StopIteration as stop:
+                return stop.value
+            finally:
+                self.report(time.monotonic() - started)
+            try:
+                resume = partial(steps.send, (yield awaited))
+            except BaseException as error:
+                resume = partial(steps.throw, error)
+
+
+def _result_of_error(error: BaseException, seconds: float) -> Failed | Unscored:
+    if isinstance(error, JudgeError):  # A model that it calls through evenhand failed, or the budget is spent.
+        return Unscored(str(error))
+    if status := outage_status(error):
+        return Unscored(f"A service that it calls was not available (status {status}). It raised {explained(error)}")
+    return Failed(f"It raised {explained(error)}", seconds)

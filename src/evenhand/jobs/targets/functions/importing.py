@@ -1,0 +1,77 @@
+"""Importing a function that is named as `module:function` or `file.py:function`."""
+
+import pkgutil
+import sys
+from functools import reduce
+from importlib import import_module
+from importlib.machinery import PathFinder
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from evenhand.core.errors import InputError
+from evenhand.core.text import fingerprint
+from evenhand.jobs.targets.functions.errors import explained
+
+
+def file_in(reference: str) -> Path | None:
+    """Return the file that a reference names, or None if it names a module."""
+    path = reference.rpartition(":")[0]
+    return Path(path).resolve() if path.endswith(".py") else None
+
+
+def import_reference(reference: str, noun: str) -> Any:
+    """Return what a reference names, after putting its folders on `sys.path`. `noun` is what an error calls it."""
+    file = file_in(reference)
+    folders = [str(folder) for folder in (_folders_for(file) if file else [Path.cwd()])]
+    sys.path[:] = dict.fromkeys([*folders, *sys.path])
+    try:
+        if file is None:
+            return pkgutil.resolve_name(reference)
+        return reduce(getattr, reference.rpartition(":")[2].split("."), _module_at(file))
+    except (Exception, SystemExit) as error:
+        raise InputError(f"The {noun} {reference} cannot be imported. {explained(error)}") from None
+
+
+def _folders_for(file: Path) -> list[Path]:
+    """Return where a file's imports are looked for. Its own checkout comes before the current folder, which may be
+    another checkout of the same app."""
+    here = Path.cwd()
+    own_checkout = [folder for folder in file.parents if not here.is_relative_to(folder)]
+    return [_package_root(file), file.parent, *own_checkout, here]
+
+
+def _package_root(file: Path) -> Path:
+    """Return the nearest folder above a file that is not itself a package."""
+    return next((folder for folder in file.parents if not (folder / "__init__.py").exists()), file.parent)
+
+
+def _module_at(file: Path) -> ModuleType:
+    """Import a file under its usual name, so that its own app finds the same module. If that is taken, make one up."""
+    root = _package_root(file)
+    names = file.relative_to(root).with_suffix("").parts
+    if all(name.isidentifier() for name in names) and _is_found_in(root, names[0]):
+        return import_module(".".join(names).removesuffix(".__init__"))
+
+    name = f"{file.stem}_{fingerprint(file)}"
+    if name not in sys.modules:
+        spec = spec_from_file_location(name, file)
+        assert spec and spec.loader
+        sys.modules[name] = module = module_from_spec(spec)
+        try:
+            spec.loader.exec_module(module)
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+def _is_found_in(root: Path, name: str) -> bool:
+    """Return whether `import name` gives the module or package in a folder that is first on the path."""
+    spec = PathFinder.find_spec(name, [str(root)])
+    if spec is None or spec.origin is None or name in sys.stdlib_module_names:
+        return False
+    if spec.submodule_search_locations and (root / f"{name}.py").exists():  # A package hides a file of its name.
+        return False
+    return name not in sys.modules or getattr(sys.modules[name], "__file__", None) == spec.origin

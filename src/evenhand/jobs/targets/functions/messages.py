@@ -1,0 +1,59 @@
+"""What a job and a function's process say to each other. Each message is pickled onto a pipe."""
+
+from dataclasses import dataclass, field
+from inspect import Signature
+
+from evenhand.core.errors import EvenhandError
+from evenhand.jobs.targets.functions.calling import CallResult
+
+GREETING = b"evenhand worker\n"
+"""What a worker writes first. Anything before it was printed as Python started."""
+START = 0
+"""The number under which a worker answers its `Assignment`. Calls are numbered from 1."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Assignment:
+    """The first message to a worker.
+
+    Attributes:
+        reference: The function to import.
+        ticket: The job's run, which the function's own calls to evenhand join.
+        timeout: The seconds allowed for a call.
+        one_at_a_time: Whether calls never overlap, so that they can all be made in the thread that imported it.
+    """
+
+    reference: str
+    ticket: bytes
+    timeout: float
+    one_at_a_time: bool
+
+
+@dataclass(frozen=True, slots=True)
+class CallOrder:
+    """A call to make. Its `CallArguments` are pickled apart, so that the pipe survives if they cannot be read."""
+
+    number: int
+    arguments: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class WorkerAnswer:
+    """The answer to the `Assignment` or to a `CallOrder`.
+
+    Attributes:
+        number: Which message it answers.
+        result: The function's signature, the call's result, or an error that ends the job.
+        usage: What the worker has spent through evenhand since its last answer, by the fields of `Usage`.
+        budget_refusal: Why the budget refused one of its calls, if it has.
+    """
+
+    number: int
+    result: Signature | CallResult | EvenhandError
+    usage: dict[str, float] = field(default_factory=dict)
+    budget_refusal: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Heartbeat:
+    """The sign that a worker's event loop is still turning."""

@@ -1,0 +1,89 @@
+"""Reading what a function or a service returned: the output, and whatever came with it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from evenhand.data.chats.conversations import conversation_in, final_answer, last_turn, role_of
+from evenhand.data.chats.frameworks import in_reply
+from evenhand.data.files.columns import field_named
+from evenhand.jobs.targets.base import Output
+from evenhand.jobs.targets.sessions import Session
+
+MAX_COST = 1e9
+# A file's `documents` and `passages` are its context too, but in a structured answer they are ordinary words.
+_SURELY_CONTEXT = {"context", "contexts", "retrieved_contexts", "retrieval_context"}
+
+
+def fields_in(returned: Any, session: Session) -> dict[str, Any] | None:
+    """Return the fields that some JSON data holds, under their usual names, or None if it is all output.
+
+    Of a list of messages or a graph's state, the last answer is the output and the rest is the trajectory.
+    """
+    messages = conversation_in(returned)
+    if messages and "assistant" not in map(role_of, messages):
+        messages = None
+    output_key = _output_key(returned)
+    if isinstance(returned, dict) and (output_key or messages or _is_only_context(returned)):
+        fields = _with_usual_names(returned, output_key)
+    elif messages and len(messages) > 1:
+        fields = {}
+    else:
+        return None
+    if messages and fields.get("trajectory") is None:
+        fields.pop("messages", None)
+        # A state repeats the conversation so far, whose answers and calls are not this turn's.
+        has_history = "assistant" in map(role_of, session.conversation)
+        fields["trajectory"] = last_turn(messages) if has_history else messages
+    if not output_key:
+        fields["output"] = final_answer(messages) if messages else ""
+    return fields
+
+
+def with_fields(output: Output, fields: Mapping[str, Any]) -> Output:
+    """Return an output with its value, context, trajectory and cost filled in. Any other field becomes a column."""
+    columns = dict(fields)
+    value = columns.pop("output", None)
+    context = columns.pop("context", None)
+    trajectory = columns.pop("trajectory", None)
+    cost = columns.pop("cost") if is_cost(columns.get("cost")) else None
+    if value is None and not trajectory:
+        return replace(output, failure="It returned None.")
+    if isinstance(context, str) and not context.strip():  # Passages that were joined, when there were none.
+        context = []
+    value = "" if value is None else value
+    return replace(output, value=value, context=context, trajectory=trajectory, columns=columns, cost=cost)
+
+
+def is_cost(value: Any) -> bool:
+    """Return whether a value can be a number of dollars."""
+    return type(value) in (int, float) and 0 <= value < MAX_COST
+
+
+def _output_key(returned: Any) -> str | None:
+    """Return the key that holds the output. Beside a context, it may have any name that it could have in a file."""
+    if not isinstance(returned, dict) or in_reply(returned) is not None:  # A provider's reply has an `output` too.
+        return None
+    if "output" in returned:
+        return "output"
+    synonyms = [key for key in returned if field_named(key, ("output",))]
+    if len(synonyms) == 1 and returned.keys() & _SURELY_CONTEXT:
+        return str(synonyms[0])
+    return None
+
+
+def _is_only_context(returned: dict[str, Any]) -> bool:
+    keys = returned.keys() - {"cost"}
+    return len(keys) == 1 and keys <= _SURELY_CONTEXT
+
+
+def _with_usual_names(returned: dict[str, Any], output_key: str | None) -> dict[str, Any]:
+    """Rename each key, such as `retrieval_context`, to the field that it would be in a file."""
+    fields = dict(returned)
+    if output_key:
+        fields["output"] = fields.pop(output_key)
+    for key, value in returned.items():
+        name = field_named(key, ("context", "trajectory"))
+        if name and name not in fields and isinstance(value, list | str):
+            fields[name] = fields.pop(key)
+    return fields

@@ -1,0 +1,32 @@
+import json
+
+import pytest
+
+from harness.agent import Agent
+
+
+@pytest.fixture(scope="session")
+def _agent():
+    agent = Agent().start()
+    yield agent
+    agent.stop()
+
+
+@pytest.fixture
+def agent(_agent):
+    _agent.reset()
+    return _agent
+
+
+@pytest.fixture
+def write(project):
+    """Writes files into the project, beside `questions.jsonl`, whose 20 answers are their own questions."""
+    rows = [{"input": f"q{n}", "expected": f"q{n}"} for n in range(20)]
+    (project / "questions.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+    def write(files):
+        for name, text in files.items():
+            (project / name).parent.mkdir(parents=True, exist_ok=True)
+            (project / name).write_text(text)
+
+    return write
