@@ -9,6 +9,7 @@ import pytest
 
 import evenhand
 from evenhand import InputError, compare_targets, load_run, score_file
+from harness.pictures import noise
 from harness.server import Say
 
 SCORE = ["score", "questions.jsonl", "--metric", "exact_match", "--json"]
@@ -149,3 +150,13 @@ def test_a_worker_imports_no_library():
     script = "import json, sys, evenhand.jobs.targets.functions.worker; print(json.dumps(list(sys.modules)))"
     loaded = json.loads(subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout)
     assert not {"evenhand.llm", "numpy", "pydantic"} & set(loaded)
+
+
+@pytest.mark.parametrize("kind", ["function", "service"])
+def test_an_image_goes_to_a_target_as_it_was_given_and_one_comes_back(write, agent, server, kind):
+    image = noise(1, side=12)
+    write({"bot.py": "def answer(image): return image"})
+    agent.handler = lambda asked: {"output": asked.body["picture"]}
+    target = "bot:answer" if kind == "function" else evenhand.HttpTarget(agent.url, body={"picture": "{image}"})
+    score_file([{"input": "Copy it.", "image": image}], "answer_relevance", "gpt-4o", targets=target)
+    assert server.calls[0].images == [image] and "base64" not in server.calls[0].user

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from evenhand.core.errors import InputError, JudgeError
+from evenhand.core.errors import InputError, JudgeError, unknown_name
 from evenhand.core.text import as_text, counted
 from evenhand.data.case import Case
 from evenhand.data.cases.loader import CaseCheck
 from evenhand.data.files.columns import field_named, fold_name
 from evenhand.jobs.targets.base import Output, Target
-from evenhand.judging.metrics.base import Metric
+from evenhand.judging.metrics.base import Metric, column_in
 from evenhand.judging.metrics.turns import check_turns
 
 FIRST_CASES = 10  # A target that fails on this many, drawn at random, is broken.
@@ -52,8 +52,18 @@ def ready_to_judge(output: Output, metrics: Sequence[Metric]) -> Output:
     if only_retrieves and not any(metric.needs_output for metric in metrics):
         output = replace(output, value=None)  # No answer was wanted, so it is not a blank one.
     case = output.case
-    faults = {metric.name: fault for metric in metrics if (fault := first_fault(case, [metric]))}
+    faults = {metric.name: fault for metric in metrics if (fault := _fault(partial(_check_output, metric), case))}
     return replace(output, metric_faults=faults) if faults else output
+
+
+def _check_output(metric: Metric, case: Case) -> None:
+    for name in metric.columns:  # A rubric would go on without a column that it is meant to be shown.
+        if column_in(case, name) is None:
+            raise InputError(
+                f"{metric.name} needs `{name}`, which is not in the file, and which the target did not return. "
+                + unknown_name("column", name, case.metadata)
+            )
+    check_turns(metric, case)
 
 
 def _fault(check: CaseCheck, case: Case) -> str | None:

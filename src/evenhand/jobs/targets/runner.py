@@ -213,13 +213,15 @@ class TargetRunner:
         run = current_run()
         if run.dry_run:
             return
-        if is_cut_short(coverage) or not reaches(coverage, run.settings.min_coverage):
-            activity = self.activity
-            if count := sum(activity[target.name].outputs for target in self.targets if target.identity):
-                warn_all([f"To go on with the {counted(count, 'output')} made so far, add {option('resume')}."])
+        cut_short = is_cut_short(coverage)
+        if not cut_short and reaches(coverage, run.settings.min_coverage):
+            for record in self._records.values():
+                await record.finish()
             return
-        for target in self.targets:
-            await self._records[target].finish()
+        made = [output for target in self.targets if target.identity for output in target.made.values()]
+        count = sum(not (output.failure or output.unscored) for output in made)
+        if count and (cut_short or any(output.is_outage for output in made)):
+            warn_all([f"To go on with the {counted(count, 'output')} made so far, add {option('resume')}."])
 
     async def _close(self) -> None:
         for target in self.targets:

@@ -64,8 +64,7 @@ class ProcessTarget(FunctionTarget):
     async def _call(self, session: Session) -> CallResult:
         async with self._starting_calls:
             process = await self._running_process()
-            session.kept.setdefault("process", process)
-            if session.kept["process"] is not process:
+            if session.kept.setdefault("process", process.pid) != process.pid:
                 return Unscored("Its process was restarted during the conversation, and so has forgotten it.")
             answer = process.call(self._arguments(session))
         result = await process.result_of(answer)
@@ -83,7 +82,7 @@ class ProcessTarget(FunctionTarget):
             if self._process is not None:
                 await self._process.idle()
             process = await self._running_process()
-            session.kept["process"] = process
+            session.kept["process"] = process.pid
             result = await process.result_of(process.call(self._arguments(session)))
         return result.failure if isinstance(result, LostCall) else result
 
@@ -118,6 +117,7 @@ class WorkerProcess:
 
     Attributes:
         signature: The function's, once it has been imported.
+        pid: Its process id.
         is_usable: Whether it can take more calls.
     """
 
@@ -143,6 +143,7 @@ class WorkerProcess:
             stdout=subprocess.PIPE,
             env=os.environ | run.environment,  # For the programs that the function starts in its turn.
         )
+        self.pid = self._process.pid
         settings = run.settings
         assignment = Assignment(
             reference=reference,
@@ -212,7 +213,7 @@ class WorkerProcess:
             with suppress(psutil.Error):
                 program.kill()
         if self._run.budget is not None and not self._run.ended:
-            self._run.budget.abandon(self._process.pid)
+            self._run.budget.abandon(self.pid)
 
     async def _wait_for(self, pending: "Future[WorkerAnswer | None]", silence: float) -> WorkerAnswer | None:
         """Return an answer, or None if the worker dies or says nothing for `silence` seconds."""
@@ -245,7 +246,7 @@ class WorkerProcess:
     def _descendants(self) -> list[psutil.Process]:
         if self._process.poll() is None:  # Otherwise its id may be another process's by now.
             with suppress(psutil.Error):
-                return list(psutil.Process(self._process.pid).children(recursive=True))
+                return list(psutil.Process(self.pid).children(recursive=True))
         return []
 
     def _send(self, number: int, message: Assignment | CallOrder) -> "Future[WorkerAnswer | None]":

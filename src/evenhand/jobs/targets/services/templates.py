@@ -24,8 +24,8 @@ _NOT_IN_A_HEADER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
 @dataclass(frozen=True, slots=True)
-class Placeholder:
-    """A `{name}` in a template."""
+class ValueSlot:
+    """A placeholder, `{name}`, in a template."""
 
     name: str
 
@@ -34,7 +34,7 @@ class Placeholder:
 class TextTemplate:
     """A text with its variables filled in, split around its placeholders."""
 
-    parts: tuple[str | Placeholder, ...]
+    parts: tuple[str | ValueSlot, ...]
 
     def fill(self, values: Mapping[str, Any], escape: Callable[[str], str] = str) -> str:
         """Return the text with each value in its place, as `escape` makes it. An absent value is empty."""
@@ -109,7 +109,7 @@ class RequestTemplate:
             raise HttpTargetError(f"The target {self._target_name}, in its {key}: {error}", key) from None
 
     def _parse(self, text: str, key: str) -> TextTemplate:
-        parts: list[str | Placeholder] = []
+        parts: list[str | ValueSlot] = []
         literal = ""
         end = 0
         for slot in _SLOT.finditer(text):
@@ -117,7 +117,7 @@ class RequestTemplate:
             end = slot.end()
             if slot["column"]:
                 self.placeholders.setdefault(slot["column"], key)
-                parts += [literal, Placeholder(slot["column"])]
+                parts += [literal, ValueSlot(slot["column"])]
                 literal = ""
             elif slot["literal"]:
                 literal += slot["literal"]
@@ -164,7 +164,7 @@ def _fill_json(template: Any, values: Mapping[str, Any]) -> Any:
             return {key: _fill_json(item, values) for key, item in template.items()}
         case list():
             return [_fill_json(item, values) for item in template]
-        case TextTemplate(parts=[Placeholder(name)]):
+        case TextTemplate(parts=[ValueSlot(name)]):
             return values[name]
         case TextTemplate():
             return template.fill(values)
