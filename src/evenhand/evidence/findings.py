@@ -187,7 +187,7 @@ def _test(sample: _Sample) -> _Tested:
 def _half_step(observations: Sequence[Observation]) -> float:
     """Return the continuity correction for a mean of passes and fails, which moves by whole units. Others need none."""
     scores = {score for each in observations for score in (each.before.score, each.after.score)}
-    return 0.5 / len({each.unit for each in observations}) if scores <= {0, 1} else 0.0
+    return 0.5 / len({each.unit for each in observations}) if scores and scores <= {0, 1} else 0.0
 
 
 def _difference(observations: Sequence[Observation], sample: _Sample) -> Difference | None:
