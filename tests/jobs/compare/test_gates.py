@@ -274,3 +274,23 @@ def test_skipping_blanks_cannot_drop_a_whole_version_from_a_gate():
         compare_targets(rows, metrics=value, blanks="skip", max_drop=0.5)
     with pytest.raises(InputError, match="every output of 'v2' is blank"):
         score_file(rows, value, blanks="skip", fail_under=0.9)
+
+
+def test_a_files_old_values_never_stand_in_for_what_a_target_returned():
+    rows = [{"input": f"Q{n}", "reward": 1, "context": ["The ideal passage."]} for n in range(20)]
+    with pytest.raises(InputError, match="reads `reward`, which the file has"):
+        score_file(rows, lambda reward: reward, targets=[lambda input: {"output": "Gave up.", "reward": 0}])
+
+    targets = {
+        "v1": lambda input: {"output": "Yes.", "context": ["A passage."]},
+        "v2": lambda input: {"output": "Yes.", "context": None},
+    }
+    assert compare_targets(rows, targets, lambda context: bool(context)).verdict == "worse"
+    with pytest.warns(evenhand.EvenhandWarning, match="v2 returned no `context`"):
+        compare_targets(rows, targets | {"v2": lambda input: "Yes."}, lambda context: bool(context))
+
+
+def test_an_exception_that_a_target_returns_is_a_failure():
+    targets = {"v1": lambda n: "Yes.", "v2": lambda n: ValueError("No.") if n % 4 == 0 else "Yes."}
+    result = compare_targets(QUESTIONS[:40], targets, lambda output: 1)
+    assert (result.verdict, result.targets["v2"].failed) == ("worse", 10)

@@ -63,7 +63,38 @@ def _check_output(metric: Metric, case: Case) -> None:
                 f"{metric.name} needs `{name}`, which is not in the file, and which the target did not return. "
                 + unknown_name("column", name, case.metadata)
             )
+        column = column_in(case, name) or name
+        if _is_in_dispute(case, column) and not fold_name(column).startswith("expected"):
+            raise InputError(
+                f"{metric.name} reads `{column}`, which the file has, and which the target returned with another "
+                "value. Rename or remove one of them."
+            )
     check_turns(metric, case)
+
+
+def _is_in_dispute(case: Case, column: str) -> bool:
+    returned = f"output.{column}"
+    return returned in case.metadata and case.metadata[returned] != case.metadata.get(column)
+
+
+def notes_on_mixed_sources(outputs: Sequence[Sequence[Output]]) -> list[str]:
+    """Return a warning wherever the file's value is judged in place of a target's. Each item is one question's."""
+    notes = {}
+    for own in outputs:
+        answered = [output for output in own if not (output.failure or output.unscored)]
+        for output in answered:
+            for column in output.columns.keys() & output.question.metadata.keys():
+                notes[column] = (
+                    f"The file and {output.target} both give `{column}`. Metrics and slices get the file's, and the "
+                    f"target's is `output.{column}`."
+                )
+            inherits = output.context is None and output.question.context is not None
+            if inherits and any(other.context is not None for other in answered):
+                notes["context"] = (
+                    f"{output.target} returned no `context` where another target did, so it is judged on the file's. "
+                    "If it retrieved nothing, have it return an empty list."
+                )
+    return list(notes.values())
 
 
 def _fault(check: CaseCheck, case: Case) -> str | None:

@@ -51,6 +51,8 @@ def with_fields(output: Output, fields: Mapping[str, Any]) -> Output:
         return replace(output, failure="It returned None.")
     if isinstance(context, str) and not context.strip():  # Passages that were joined, when there were none.
         context = []
+    if context is None and "context" in fields and output.question.context is not None:
+        context = []  # The file's own must not stand in for a search that found nothing.
     value = "" if value is None else value
     return replace(output, value=value, context=context, trajectory=trajectory, columns=columns, cost=cost)
 

@@ -26,6 +26,7 @@ from evenhand.jobs.targets.checks import (
     FirstOutputs,
     check_side,
     first_fault,
+    notes_on_mixed_sources,
     ready_to_judge,
     returned_columns,
 )
@@ -185,7 +186,9 @@ class TargetRunner:
                         found[wanted] = output
                         if wanted.target in self._watched:
                             self._watched[wanted.target].see(output)
-        return [[found[_OutputToMake(target, place)] for target in self.targets] for place in range(len(questions))]
+        made = [[found[_OutputToMake(target, place)] for target in self.targets] for place in range(len(questions))]
+        warn_all(notes_on_mixed_sources(made))
+        return made
 
     async def cases(self, questions: Sequence[Case]) -> list[Case]:
         """Make the outputs for some questions, and return each as a case to score."""

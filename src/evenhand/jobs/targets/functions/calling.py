@@ -141,6 +141,8 @@ class FunctionCall:
         started = time.monotonic()
         try:
             value = await self._value()
+            if isinstance(value, Exception):  # As `gather(return_exceptions=True)` gives. It is no answer.
+                raise value
         except (SettingsError, StoreError, GeneratorExit):
             raise
         except BaseException as error:  # Such as `sys.exit()`, or the cancellation of a task that it awaited.
