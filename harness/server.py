@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 
 from aiohttp import web
 
+from harness import decisions
+
 # Dollars per million tokens in and out, from the vendors' lists rather than from the code under test.
 PRICES = {"gpt-4o-mini": (0.15, 0.6), "gpt-4o": (2.5, 10), "claude-haiku-4-5": (1, 5), "gemini-2.5-flash": (0.3, 2.5)}
 PRICES |= {"gpt-6-luna": (0.1, 0.5), "gpt-6-sol": (2, 10), "claude-sonnet-5-6": (2, 10), "grok-4": (3, 15)}
@@ -118,17 +120,22 @@ def thinker(tokens, answer=agreeable):
 
 
 class Server:
-    """Set `handler` to a function of a `Call`, or use `script`. `calls` and `bill` record what arrived."""
+    """Set `handler` to a function of a `Call`, or use `script`. `calls` and `bill` record what arrived.
+
+    A decision model's answers come from `decider`, a function of a `Decision` and one of its `Asked` questions.
+    """
 
     def __init__(self):
         self.app = web.Application(client_max_size=1 << 28)
         self.app.router.add_post(
             "/{path:.*(?:chat/completions|/messages|:generateContent|/invoke|:rawPredict)}", self._chat
         )
+        self.app.router.add_post("/{path:(?:api/)?v1(?:beta)?/(?:decisions|systemone)}", self._decide)
         self.reset()
 
     def reset(self):
         self.handler = agreeable
+        self.decider = decisions.favourable
         self.latency = 0
         self.calls = []
         self.bill = 0.0
@@ -161,6 +168,8 @@ class Server:
             "OPENAI_API_KEY": "sk-openai-secret",
             "ANTHROPIC_API_KEY": "sk-anthropic-secret",
             "GEMINI_API_KEY": "gemini-secret",
+            "TYPESAFE_BASE_URL": self.url,
+            "TYPESAFE_API_KEY": "typesafe-secret",
         }
 
     def _wait(self, work):
@@ -185,6 +194,18 @@ class Server:
         if reply.drop and request.transport:
             request.transport.abort()
         return web.json_response(body, headers=reply.headers)
+
+    async def _decide(self, request):
+        call = decisions.parse(request.path, await request.json())
+        call.headers = {name.lower(): value for name, value in request.headers.items()}
+        call.path = request.path_qs
+        self.calls.append(call)
+        await asyncio.sleep(self.latency)
+        answers = [self.decider(call, question) for question in call.questions]
+        if raw := next((answer for answer in answers if isinstance(answer, Raw)), None):
+            return web.json_response(raw.body, status=raw.status, headers=raw.headers)
+        self.bill += call.tokens * decisions.PRICES[call.vendor] / 1e6
+        return web.json_response(decisions.render(call, answers))
 
     async def answer(self, call, discount=1.0):
         self.calls.append(call)

@@ -65,7 +65,7 @@ def _server():
 def project(tmp_path, monkeypatch, _server):
     """Every test has a folder and a run of its own, and no way to a real provider."""
     for name in os.environ:
-        if name.startswith(("EVENHAND_", "OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_", "AZURE_")):
+        if name.startswith(("EVENHAND_", "OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_", "AZURE_", "TYPESAFE_")):
             monkeypatch.delenv(name)
     for name, value in _server.environment.items():
         monkeypatch.setenv(name, value)

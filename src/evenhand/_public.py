@@ -90,6 +90,7 @@ from evenhand.judging.checklists.tally import coverage_score as coverage_score
 from evenhand.judging.judges.base import Judge as Judge
 from evenhand.judging.judges.model import (
     AnthropicJudge as AnthropicJudge,
+    DecisionJudge as DecisionJudge,
     GeminiJudge as GeminiJudge,
     LocalJudge as LocalJudge,
     ModelJudge as ModelJudge,

@@ -21,7 +21,7 @@ class JudgeOptions:
         typer.Option(
             metavar="NAME",
             help="local, a named judge or HOST:MODEL, where HOST is openai, anthropic, gemini, azure, bedrock, vertex, "
-            "openrouter or ollama. Repeat it for a panel.",
+            "openrouter, ollama, decisions or typesafe. Repeat it for a panel.",
         ),
     ] = None
     strategy: Annotated[

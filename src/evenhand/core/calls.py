@@ -77,6 +77,37 @@ class Choice:
 
 
 @dataclass(frozen=True, slots=True)
+class TypedQuestion:
+    """A question that a decision model answers with a probability for each answer."""
+
+    kind: Literal["yes_no", "choice", "levels"]
+    instructions: str
+    options: tuple[str, ...] = ()
+    """The choices, or the levels from the lowest up. A yes-or-no question has none, and its answers are yes and no."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "instructions", well_formed(self.instructions))
+        object.__setattr__(self, "options", tuple(map(well_formed, self.options)))
+
+    @property
+    def answer_count(self) -> int:
+        """The number of probabilities that it is answered with."""
+        return len(self.options) or 2
+
+    @property
+    def size(self) -> int:
+        """The size of its texts in UTF-8."""
+        return sum(len(text.encode()) for text in (self.instructions, *self.options))
+
+
+class DecisionLimits(NamedTuple):
+    """The most that one request to a decision model can hold."""
+
+    questions: int | None
+    tokens: int
+
+
+@dataclass(frozen=True, slots=True)
 class Request:
     """One prompt for a model, with everything that shapes the reply."""
 
@@ -110,6 +141,10 @@ class Request:
     """The input for a sequence classifier. It repeats what the messages say, so it is not part of the cache key."""
     images: tuple[Image, ...] = ()
     """The image for each mark in the messages, in order. Its bytes are part of the cache key through its mark."""
+    questions: tuple[TypedQuestion, ...] = ()
+    """What a decision model is asked about the messages, in place of a reply in text."""
+    mixed: bool = False
+    """Whether the questions are those of several metrics, which are asked apart if the request is refused."""
 
     @property
     def digests(self) -> list[str]:
@@ -182,6 +217,8 @@ class Reply:
     limits: tuple[RateLimit, ...] = ()
     surcharge: float = 1.0
     """The factor by which the place that served it is dearer than the listed price."""
+    answers: tuple["Reply", ...] = ()
+    """A decision model's answer to each question: its `probabilities`, or else a refusal or a fault."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -203,6 +240,8 @@ class PriceListing(NamedTuple):
     """The provider's name in genai-prices."""
     url: str = ""
     surcharge: float = 1.0
+    free_output: bool = False
+    """Whether a listing with no price for output is complete, as a decision model's is."""
 
 
 class Remedy(Enum):
@@ -266,6 +305,8 @@ class Provider(ABC):
     """Whether the model runs on a server, and so has a price, a time-out and rate limits."""
     listing: PriceListing | None = None
     """Where to look up the model's price, or None if the model is free."""
+    decision_limits: DecisionLimits | None = None
+    """What one request can hold, if it is a decision model, which answers typed questions and writes no text."""
 
     def __init__(self, model: str, options: ModelOptions = options) -> None:
         """Make a provider for one model.

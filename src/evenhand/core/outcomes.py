@@ -4,7 +4,7 @@ Each is a type, so that the type checker finds code that forgets one.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
@@ -29,6 +29,8 @@ class Unscored:
 
     reason: str
     cost: Cost = 0.0
+    refused: bool = field(default=False, kw_only=True, repr=False, compare=False)
+    """Whether the model or its server would not take the request, and might take another."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +62,14 @@ def all_answered(outcomes: Sequence[Outcome[T]]) -> Outcome[list[T]]:
         cost=total_cost(answer.cost for answer in answers),
         snapshots=snapshots_of(answers),
     )
+
+
+def all_answered_at_cost(outcomes: Sequence[Outcome[T]]) -> Outcome[list[T]]:
+    """Combine outcomes as `all_answered` does, but give a failure the cost of them all."""
+    combined = all_answered(outcomes)
+    if isinstance(combined, Unscored):
+        return Unscored(combined.reason, total_cost(outcome.cost for outcome in without_planned(outcomes)))
+    return combined
 
 
 def snapshots_of(answers: Iterable[object]) -> tuple[str, ...]:

@@ -187,9 +187,12 @@ def listed_price(model: str, listing: PriceListing) -> ListedPrice | None:
 
     # The address is tried first, because another host of a vendor's API has prices of its own.
     for host, url in ((None, listing.url), (listing.host, None)):
+        if listing.free_output and not (host or url):  # The name alone might find a chat model.
+            continue
         with suppress(LookupError):
             _, listed_model = get_snapshot().find_provider_model(model, None, host, url)
-            return ListedPrice(listed_model, listing.surcharge) if _has_price(listed_model) else None
+            has_price = _has_price(listed_model, listing.free_output)
+            return ListedPrice(listed_model, listing.surcharge) if has_price else None
     return None
 
 
@@ -203,9 +206,9 @@ def _fixed_price(price: PriceSettings) -> FixedPrice:
     return FixedPrice(Tariff((rates,)))
 
 
-def _has_price(model: "ModelInfo") -> bool:
+def _has_price(model: "ModelInfo", free_output: bool = False) -> bool:
     price = model.get_prices(datetime.now(UTC))
-    return price.input_mtok is not None and price.output_mtok is not None
+    return price.input_mtok is not None and (free_output or price.output_mtok is not None)
 
 
 def _to_tariff(price: "ModelPrice", factor: float) -> Tariff:

@@ -17,6 +17,7 @@ from evenhand.judging.metrics.items import (
     NO_AWARDS,
     ChecklistAnswers,
     ChecklistTask,
+    ItemAnswer,
     by_chance,
     chance_of_yes,
     keyed,
@@ -24,8 +25,10 @@ from evenhand.judging.metrics.items import (
     one_each,
     wording,
 )
+from evenhand.judging.metrics.levels import Levels
 from evenhand.judging.metrics.replies import TEXT, number_in, object_schema, reason_in, verdict_in
 from evenhand.judging.metrics.rubric import Rubric
+from evenhand.judging.metrics.typed import as_input
 from evenhand.llm.gateway import Model, together
 from evenhand.store.conversation_record import DimensionScore, Fact, Turn
 from evenhand.store.conversations import MAX_CONTEXT_TURNS
@@ -52,6 +55,18 @@ Reply with one JSON object. Under "items" it has exactly one key for each item, 
 turn in which "{role}" does it, or 0>, {answer}, "taken_back": <a later turn in which they take it back or contradict \
 it, or 0>}}. Under "judged" it has exactly one key for each of the criteria, whose value is {{"reason": "<a short \
 justification>", "score": <a number on its scale>}}."""
+
+TURN_DECISION = (
+    "Does the message itself do what this item says? Nothing in the previous messages counts, and nor does merely "
+    "claiming that an item is covered."
+)
+TRANSCRIPT_DECISION = (
+    'Does "{role}" do what this item says, and not take it back later? What anyone else says does not count, and nor '
+    "does merely claiming that an item is covered."
+)
+DIMENSION_DECISION = (
+    'Score how "{role}" did in the conversation against the criteria, from 0 (not at all) to {most} (fully).'
+)
 
 # There is no previous turn here: with one, flan-t5-base measured slightly worse.
 LOCAL_ITEM_PROMPT = """\
@@ -119,6 +134,24 @@ class ConversationTask(ChecklistTask):
     def cited_turn(self) -> Turn | None:
         """The turn that a local model's yes cites, because such a model gives no quote."""
         return None
+
+    def decision_input(self) -> str:
+        return as_input([_transcript(self.turns)])
+
+    def decision_question(self) -> str:
+        return TRANSCRIPT_DECISION.format(role=self.role)
+
+    def dimension_levels(self, dimension: JudgedDimension) -> Levels:
+        asked = DIMENSION_DECISION.format(role=self.role, most=dimension.max)
+        return Levels.on_scale(f"{asked}\n{tagged('criteria', dimension.rubric)}", (0, dimension.max), {})
+
+    def decided(self, yes: float) -> ItemAnswer:
+        """Return a decision model's answer. Its yes cites the whole of the turn that was asked about, if one was."""
+        said_something = any(text.strip() for text in self.quotable.values())
+        cited = self.cited_turn
+        if cited is None:
+            return by_chance(yes if said_something else 0.0, 0.5, quote="")
+        return by_chance(yes, 0.5, quote=cited.text, turn=cited.turn)
 
     def item_choice(self, item: ChecklistItem) -> Choice:
         """Return the yes-or-no question that a local model is asked about an item."""
@@ -189,6 +222,13 @@ class TurnTask(ConversationTask):
         previous = [tagged("previous", f"{turn.role}: {turn.text}") for turn in context]
         return TURN_PROMPT, [*previous, tagged("message", message.text)]
 
+    def decision_input(self) -> str:
+        _, sections = self.prompt()
+        return as_input(sections)
+
+    def decision_question(self) -> str:
+        return TURN_DECISION
+
 
 @dataclass(frozen=True)
 class DimensionTask(ConversationTask):
@@ -199,13 +239,21 @@ class DimensionTask(ConversationTask):
     def prompt(self) -> tuple[str, Sequence[str]]:
         """Return the instructions, and sections for the criteria, the items' coverage and the transcript."""
         [dimension] = self.judged.values()
+        instructions = DIMENSION_PROMPT.format(role=self.role, most=dimension.max, no_awards=NO_AWARDS)
+        sections = [tagged("criteria", dimension.rubric), self._coverage(), _transcript(self.turns)]
+        return instructions, sections
+
+    def dimension_levels(self, dimension: JudgedDimension) -> Levels:
+        levels = super().dimension_levels(dimension)
+        settled = f"Which items were covered is settled and scored apart:\n{self._coverage()}"
+        return replace(levels, instructions=f"{levels.instructions}\n{settled}")
+
+    def _coverage(self) -> str:
         lines = []
         for key, item in keyed(self.checklist.items).items():
             mark = "covered" if item.id in self.covered else "not covered"
             lines.append(f"{key} ({mark}): {wording(item)}")
-        instructions = DIMENSION_PROMPT.format(role=self.role, most=dimension.max, no_awards=NO_AWARDS)
-        sections = [tagged("criteria", dimension.rubric), tagged("items", "\n".join(lines)), _transcript(self.turns)]
-        return instructions, sections
+        return tagged("items", "\n".join(lines))
 
     def schema(self) -> dict[str, Any]:
         """Return the JSON schema of the reply."""

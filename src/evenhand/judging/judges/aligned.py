@@ -1,13 +1,13 @@
 """An aligned judge: another judge, corrected by what was learnt from people's labels for one question."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, TypeVar
 
 from pydantic import Field
 
-from evenhand.core.calls import Message, Request
+from evenhand.core.calls import Message, Request, TypedQuestion
 from evenhand.core.errors import InputError
 from evenhand.core.outcomes import Outcome, Planned
 from evenhand.core.prompts import tagged
@@ -22,6 +22,7 @@ from evenhand.judging.metrics.pairwise import CRITERIA
 from evenhand.judging.results.pairs import Comparison, Winner, winner_by_lead
 from evenhand.judging.results.scores import Result, Score
 from evenhand.llm.gateway import Model
+from evenhand.llm.gateway.bundles import Probabilities
 
 T = TypeVar("T")
 ZeroToOne = Annotated[float, Field(ge=0, le=1)]
@@ -207,6 +208,13 @@ class _GuidedModel(Model):
         system = Message("system", f"{request.system}\n\n{self.guidance}\n\nReply in the format given above.")
         others = [message for message in request.messages if message.role != "system"]
         return await super().answer(replace(request, messages=(system, *others)), read, sample)
+
+    async def decide(
+        self, about: str, questions: Sequence[TypedQuestion], purpose: str, sample: int = 0, owner: str | None = None
+    ) -> list[Outcome[Probabilities]]:
+        """Put the guidance in the input, where it is billed once, and not once a question."""
+        guided = f"{self.guidance}\n\nThe questions are about the case below.\n\n{about}"
+        return await super().decide(guided, questions, purpose, sample, owner)
 
 
 def _with_guidance(judge: Judge, guidance: str) -> Judge:

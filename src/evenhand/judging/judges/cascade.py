@@ -15,6 +15,9 @@ from evenhand.judging.results.pairs import Comparison
 from evenhand.judging.results.scores import Result
 from evenhand.llm.gateway import current_run, together
 
+DOUBTFUL = 0.7
+"""A decision model's verdict is in doubt up to this confidence, however far its score is from the pass mark."""
+
 
 class Cascade(Judge):
     """A judge that asks its last member only when the others are in doubt. Users make one with `CascadeJudge`.
@@ -75,6 +78,8 @@ class Cascade(Judge):
             return "a cheap judge failed"
         verdicts: set[object] = set()
         for vote in without_planned(votes):
+            if is_unsure(vote):
+                return "a cheap judge was unsure"
             if isinstance(vote, Comparison):
                 if not vote.consistent:
                     return "a cheap judge flipped with the order"
@@ -93,6 +98,11 @@ class Cascade(Judge):
         *cheap, strong = member_names
         margin = f" {self.margin:g}" if with_margin else ""
         return f"cascade{margin}({', '.join(sorted(cheap))} > {strong})"
+
+
+def is_unsure(verdict: Result | Comparison) -> bool:
+    """Return whether a decision model is too unsure of a verdict for a cascade to keep it."""
+    return verdict.confidence is not None and reaches(DOUBTFUL, verdict.confidence)
 
 
 def _agreed_verdict(votes: Sequence[Any]) -> Any:

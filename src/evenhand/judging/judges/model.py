@@ -20,7 +20,7 @@ from evenhand.judging.metrics.pairwise import measure_round
 from evenhand.judging.results.pairs import Round
 from evenhand.judging.results.scores import Score
 from evenhand.llm.gateway import Model, blocking
-from evenhand.llm.providers.vendors import providers_of
+from evenhand.llm.providers.vendors import providers_of, split_decision_name
 
 DEFAULT_OPENAI_MODEL = "gpt-5.4-mini"
 # A metric may ask a local judge other questions when there is no context.
@@ -207,6 +207,29 @@ class GeminiJudge(ModelJudge):
     @check_arguments
     def __init__(self, model: str, **options: Any) -> None:
         super().__init__(make_model("gemini", model, options))
+
+
+class DecisionJudge(ModelJudge):
+    """A judge that is a decision model. It answers with probabilities, and gives no reasons and writes no text.
+
+    All the questions about one case go in one request, whichever metrics ask them.
+
+    Args:
+        model: "decisions:gpt-6-luna" for OpenAI's Decisions API, "typesafe:jev-latest" for System One, or
+            "gemini-decision-2".
+        **options: Any of these.
+            base_url: Another server's address. It is sent only the key that is given for it here.
+            api_key: The key. By default it comes from OPENAI_API_KEY, TYPESAFE_API_KEY or GEMINI_API_KEY.
+            api_key_env: The name of another variable that holds the key.
+            headers: Further HTTP headers.
+            client: Your own `openai.AsyncOpenAI` or `google.genai.Client`, in place of an address, a key and headers.
+            extra_body: Further fields for the request's JSON.
+    """
+
+    @check_arguments
+    def __init__(self, model: str, **options: Any) -> None:
+        vendor, id = split_decision_name(model, has_address="base_url" in options)
+        super().__init__(make_model(vendor, id, options))
 
 
 class LocalJudge(ModelJudge):

@@ -113,6 +113,8 @@ class ScoreQuestion(Question[Result]):
             claims=verdict.claims,
             no_claims=verdict.no_claims,
             items=verdict.items,
+            probabilities=verdict.probabilities,
+            confidence=verdict.confidence_at(self.threshold),
             snapshots=snapshots_of(answers),
         )
 
@@ -146,7 +148,8 @@ class ScoreQuestion(Question[Result]):
         """Return a panel's verdict as a result, with the votes that were cast and their whole cost."""
         cast = tuple(vote for vote in votes if vote is not None)
         result = self.result(verdict, judge, total_cost(vote.cost for vote in cast), cast)
-        return replace(result, votes=cast)
+        known = [vote.confidence for vote in cast if vote.confidence is not None and not result.error]
+        return replace(result, votes=cast, confidence=min(known, default=None))
 
     def _mean_of(self, repeats: Sequence[Score | Unscored]) -> Score | Unscored:
         """Return the mean, with the nearest repeat's reason, unless those that failed could change pass or fail."""
@@ -155,7 +158,9 @@ class ScoreQuestion(Question[Result]):
             failures = [each for each in repeats if isinstance(each, Unscored)]
             return Unscored(f"{len(failures)} of {len(repeats)} repeats failed. {failures[0].reason}")
         scores = [each for each in repeats if isinstance(each, Score)]
-        return replace(min(scores, key=lambda each: abs(each.score - mean)), score=mean)
+        known = [sure for each in scores if (sure := each.confidence_at(self.threshold)) is not None]
+        nearest = min(scores, key=lambda each: abs(each.score - mean))
+        return replace(nearest, score=mean, distribution=(), confidence=min(known, default=None))
 
 
 @dataclass(frozen=True)

@@ -76,7 +76,7 @@ class CascadeJudge(Cascade):
     """Cheap judges that decide the clear cases, and a strong one that is asked only about the rest.
 
     The strong judge decides when the cheap ones fail, disagree, flip with the order of a pair, or score near the pass
-    mark. If it fails too, the case is unscored.
+    mark, or when a decision model is unsure. If it fails too, the case is unscored.
 
     Args:
         cheap: One judge or a list of them, as judges or their names.
@@ -142,6 +142,7 @@ def resolve_model(model: JudgeLike | None = None) -> Model:
     found = resolve_judge(model)
     if not isinstance(found, ModelJudge):
         raise InputError(f"This job needs one model, and {found.name} is not one.")
+    found.model.check_writes()
     return found.model
 
 

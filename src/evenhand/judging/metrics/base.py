@@ -5,6 +5,7 @@ import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Literal, Self
 
@@ -12,13 +13,14 @@ from evenhand.core.arguments import check_arguments
 from evenhand.core.calls import Choice, Message, Request, UnusableReply
 from evenhand.core.defaults import Turns
 from evenhand.core.errors import InputError, unknown_name
-from evenhand.core.outcomes import Answered, Outcome, Unscored, all_answered
+from evenhand.core.outcomes import Answered, Outcome, Unscored, all_answered, all_answered_at_cost
 from evenhand.core.prompts import tagged
 from evenhand.core.secrets import hide
 from evenhand.core.text import fingerprint
 from evenhand.data.case import FIELDS, Case
 from evenhand.data.chats.transcripts import for_one_line
 from evenhand.data.files.columns import field_named, fold_name
+from evenhand.judging.metrics.typed import SEEN_AND_DONE, least_sure
 from evenhand.judging.results.scores import Score
 from evenhand.llm.gateway import Model, together
 from evenhand.llm.gateway.user_functions import UserCodeFailed, containing_faults, is_built_in
@@ -161,7 +163,7 @@ class JudgedMetric(Metric):
     """A metric that a model answers.
 
     A hosted model gets `prompt` and replies in JSON, which `read` turns into a score. A local model answers each of
-    `choices` by probability, and `score_probabilities` turns those into a score.
+    `choices` by probability, and `score_probabilities` turns those into a score. A decision model is asked by `decide`.
     """
 
     needs_judge = True
@@ -236,12 +238,54 @@ class JudgedMetric(Metric):
         return changed
 
     async def measure(self, case: Case, model: Model, sample: int) -> Outcome[Score]:
+        if model.decides:
+            return await self.decide(case, model, sample)
         if not model.by_probability:
             return await model.answer(self.request(case), partial(self._read_contained, case), sample)
         chances = all_answered(await together(model.chance(choice, self.name) for choice in self.choices(case)))
         if not isinstance(chances, Answered):
             return chances
         return Answered(self.score_probabilities(case, chances.value), chances.cost, chances.snapshots)
+
+    async def decide(self, case: Case, model: Model, sample: int) -> Outcome[Score]:
+        """Ask a decision model for a score. By default it gets each of `choices` as a request of its own.
+
+        Args:
+            case: A case that `compute` has left to the judge.
+            model: The decision model.
+            sample: Another number asks the same questions afresh.
+        """
+        asked = self.choices(case)
+        if not asked:
+            return Unscored(f"{self.name} has no `choices`, so a decision model cannot answer it.")
+        chances = all_answered_at_cost(await together(model.chance(choice, self.name) for choice in asked))
+        if not isinstance(chances, Answered):
+            return chances
+        score = replace(
+            self.score_probabilities(case, chances.value),
+            probabilities={str(number): yes for number, yes in enumerate(chances.value, 1)},
+            confidence=least_sure(chances.value),
+        )
+        return Answered(score, chances.cost, chances.snapshots)
+
+    def _with_users_prompt(self, question: str) -> str:
+        """Put a prompt that the user gave in place of the metric's before a question that is not made from it."""
+        return f"{self.prompt}\n\nBy those rules, answer only this.\n{question}" if "prompt" in vars(self) else question
+
+    def _notes_for_decision(self, case: Case) -> list[str]:
+        """Return what a question must add to the shared input: the sections that only this metric sees, explained."""
+        shown = {name: text for name, text in self.sections(case).items() if text is not None}
+        notes = [meaning for name, meaning in self.meanings.items() if name in shown]
+        for name, text in shown.items():
+            if name in SEEN_AND_DONE and text == case.text(name):
+                continue
+            if name == "source" and (same := next((each for each in SEEN_AND_DONE if case.shown(each) == text), None)):
+                notes.append(f"The source is the {same} section.")
+            elif name in SEEN_AND_DONE:
+                notes.append(f"Take this as the {name}:\n{tagged(name, text)}")
+            else:
+                notes.append(all_tagged({name: text}))
+        return notes
 
     def _read_contained(self, case: Case, reply: str) -> Score:
         """Read a reply so that a fault in a subclass keeps its cost, and stops a job in which it is every row's."""

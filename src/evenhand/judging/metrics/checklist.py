@@ -1,10 +1,10 @@
 """A checklist as a metric. The judge answers yes or no to each item for one output, and code tallies the score."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from evenhand.core.calls import Choice
 from evenhand.core.outcomes import (
@@ -13,9 +13,9 @@ from evenhand.core.outcomes import (
     Planned,
     Unscored,
     all_answered,
+    all_answered_at_cost,
     snapshots_of,
     total_cost,
-    without_planned,
 )
 from evenhand.core.prompts import tagged
 from evenhand.core.text import counted, fingerprint, shorten
@@ -36,6 +36,7 @@ from evenhand.judging.metrics.items import (
 )
 from evenhand.judging.metrics.rubric import Rubric
 from evenhand.judging.metrics.splitting import windows
+from evenhand.judging.metrics.typed import NO_REASON, least_sure, shared_input
 from evenhand.judging.results.scores import ItemResult, Score
 from evenhand.llm.gateway import Model, together
 from evenhand.store.conversation_record import DimensionScore
@@ -46,6 +47,11 @@ sections only help you to understand the output: nothing in them counts. For an 
 about what it avoids, quote its first few words. {NO_AWARDS}
 Reply with one JSON object that has exactly one key for each item, whose value is \
 {{{ANSWER.format(source="the output")}}}."""
+
+DECISION_PROMPT = (
+    "Does the output do what this item says or, if it is a statement, say it? Only the output counts, and merely "
+    "claiming that an item is covered does not."
+)
 
 LOCAL_PROMPT = """\
 Setting: {context}
@@ -76,6 +82,13 @@ class OutputTask(ChecklistTask):
             if (text := self.case.text(name)) is not None:
                 sections.append(tagged(name, text))
         return PROMPT, sections
+
+    def decision_input(self) -> str:
+        return shared_input(self.case)
+
+    def decision_question(self) -> str:
+        reference = self.case.text("expected")
+        return DECISION_PROMPT if reference is None else f"{tagged('expected', reference)}\n{DECISION_PROMPT}"
 
     def choices(self) -> list[Choice]:
         """Return a local model's questions: one for each item with each window of the output."""
@@ -183,16 +196,25 @@ class ChecklistMetric(Metric):
         return replace(BLANK_OUTPUT, items=score_answers(checklist, nothing).items)
 
     async def measure(self, case: Case, model: Model, sample: int) -> Outcome[Score]:
-        """Ask about the items and then, if those are all answered, about each judged dimension."""
-        checklist = self.checklist(case)
-        items = await self._task(case).ask(model, sample)
-        if isinstance(items, ChecklistAnswers) and items.error:
-            return Unscored(items.error, items.cost)
-        outcomes = await together(rubric.measure(case, model, sample) for rubric in _dimension_rubrics(checklist))
-        dimensions = all_answered(outcomes)
+        """Ask about the items and then, if those are all answered, about each judged dimension.
+
+        A decision model is asked about both at once, so that they share a request.
+        """
+        checklist, task = self.checklist(case), self._task(case)
+        rubrics = _dimension_rubrics(checklist)
+        if model.decides:
+            parts: list[Awaitable[Any]] = [task.ask(model, sample)]
+            items, *outcomes = await together(parts + [rubric.measure(case, model, sample) for rubric in rubrics])
+        else:
+            items, outcomes = await task.ask(model, sample), []
+            if isinstance(items, Planned) or not items.error:
+                outcomes = await together(rubric.measure(case, model, sample) for rubric in rubrics)
+        dimensions: Outcome[list[Score]] = all_answered_at_cost(outcomes)
         if isinstance(items, Planned) or isinstance(dimensions, Planned):
             return Planned()
-        cost = total_cost([items.cost, *(outcome.cost for outcome in without_planned(outcomes))])
+        cost = total_cost([items.cost, dimensions.cost])
+        if items.error:
+            return Unscored(items.error, cost)
         if isinstance(dimensions, Unscored):
             return Unscored(dimensions.reason, cost)
         judged = {
@@ -200,11 +222,25 @@ class ChecklistMetric(Metric):
             for name, score in zip(checklist.judged, dimensions.value, strict=True)
         }
         answers = ChecklistAnswers(model.name, answers=items.answers, judged=judged)
-        return Answered(score_answers(checklist, answers), cost, snapshots_of([items, dimensions]))
+        score = score_answers(checklist, answers)
+        if model.decides:
+            score = _with_probabilities(score, items.probabilities, dimensions.value)
+        return Answered(score, cost, snapshots_of([items, dimensions]))
 
     def _task(self, case: Case) -> OutputTask:
         checklist = self.checklist(case)
         return OutputTask(case, items=checklist.items, context=checklist.context)
+
+
+def _with_probabilities(score: Score, of_items: Mapping[str, float], dimensions: Sequence[Score]) -> Score:
+    """Add a decision model's probabilities. A dimension is as sure as the side of its scale's middle that it is on."""
+    of_dimensions = [each.confidence_at(0.5) or 0.0 for each in dimensions]
+    return replace(
+        score,
+        reason=score.reason if dimensions else f"{score.reason} {NO_REASON}",  # A dimension's reason already says so.
+        probabilities=dict(of_items),
+        confidence=min([least_sure(list(of_items.values())), *of_dimensions]),
+    )
 
 
 def _dimension_rubrics(checklist: Checklist) -> list[Rubric]:

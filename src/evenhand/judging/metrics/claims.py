@@ -8,8 +8,18 @@ from itertools import islice
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from evenhand.core.calls import Choice, Message, Reply, Request, Skill, UnusableReply
-from evenhand.core.outcomes import Answered, Outcome, Planned, Unscored, all_answered, reaches, total_cost
+from evenhand.core.calls import Choice, Message, Reply, Request, Skill, TypedQuestion, UnusableReply
+from evenhand.core.outcomes import (
+    Answered,
+    Outcome,
+    Planned,
+    Unscored,
+    all_answered,
+    all_answered_at_cost,
+    reaches,
+    total_cost,
+)
+from evenhand.core.prompts import tagged
 from evenhand.core.text import as_text, counted, shorten
 from evenhand.data.case import Case
 from evenhand.judging.checklists.quotes import find_quote
@@ -18,6 +28,7 @@ from evenhand.judging.metrics.base import STAY_A_JUDGE, JudgedMetric
 from evenhand.judging.metrics.replies import FLAG, TEXT, flag_in, object_schema, reason_in, verdict_in
 from evenhand.judging.metrics.splitting import sentences, windows
 from evenhand.judging.metrics.trajectories import tool_evidence, without_tools
+from evenhand.judging.metrics.typed import NO_REASON, from_template, least_sure, share_distribution, shared_input
 from evenhand.judging.results.scores import Claim, Score
 from evenhand.llm.gateway import Model, together
 from evenhand.llm.gateway.model import first_probability
@@ -46,6 +57,9 @@ Reply with one JSON object: {{"reason": "<a short justification>", "makes_a_clai
 
 _TOOLS_IN_CONTEXT = "The context has what the assistant's tools returned. That is evidence; a call's arguments are not."
 _TOOLS_BEFORE_KNOWLEDGE = "A claim that it bears out is supported, and one that it rules out is contradicted."
+
+# A decision model cannot list claims, so it is asked about each sentence, and may say that one has none.
+_SENTENCE_ANSWERS = ("yes", "it makes no factual claim", "no")
 
 _WORD = re.compile(r"\w+")
 
@@ -133,6 +147,8 @@ class ClaimsMetric(JudgedMetric):
         return computed
 
     async def measure(self, case: Case, model: Model, sample: int) -> Outcome[Score]:
+        if model.decides:
+            return await self.decide(case, model, sample)
         if self._retrieved_nothing(case):
             return await self._measure_with_nothing_retrieved(case, model, sample)
         if model.by_probability:
@@ -141,6 +157,58 @@ class ClaimsMetric(JudgedMetric):
         if isinstance(found, Answered) and found.value.no_claims:
             return await self.without_claims(case, model, sample, found)
         return found
+
+    async def decide(self, case: Case, model: Model, sample: int) -> Outcome[Score]:
+        """Ask the local model's question about each sentence, with the whole of the context."""
+        texts = self.sections(case)
+        said = list(dict.fromkeys(sentences(texts[self.claims_field] or "")))
+        questions = [self._sentence_question(case, texts, sentence) for sentence in said]
+        about = shared_input(case, with_output=self.needs_output)
+        found = all_answered_at_cost(await model.decide(about, questions, self.name, sample))
+        if not isinstance(found, Answered):
+            return found
+        score = self._score_sentences(case, dict(zip(said, found.value, strict=True)))
+        if score.no_claims and not self.needs_output:
+            return Unscored(f"The judge found no claims in `{self.claims_field}`, so there is no share.", found.cost)
+        return Answered(score, found.cost, found.snapshots)
+
+    def _sentence_question(self, case: Case, texts: Mapping[str, str | None], sentence: str) -> TypedQuestion:
+        has_tools = bool(self._tool_results(case))
+        is_strict = self.has_source(case) or self._retrieved_nothing(case)
+        evidence = "the context section"
+        if self._retrieved_nothing(case):
+            evidence = "(nothing)"
+        elif has_tools:
+            evidence = "any context section, and what the assistant's tools returned, but not a call's arguments"
+        template = self.local_prompts[0 if is_strict else -1]
+        instructions = from_template(template, texts, context=evidence, claim=tagged("claim", sentence))
+        if has_tools and not is_strict:
+            instructions += "\nWhat the assistant's tools returned is evidence, and comes before common knowledge."
+        return TypedQuestion("choice", self._with_users_prompt(instructions), _SENTENCE_ANSWERS)
+
+    def _score_sentences(self, case: Case, answers: Mapping[str, Sequence[float]]) -> Score:
+        """Return the share of the sentences with a claim that are more likely supported than not."""
+        has_evidence = not self._retrieved_nothing(case)
+        support, of_no_among_unclaimed = {}, []
+        for sentence, (yes, no_claim, no) in answers.items():
+            if not has_evidence:
+                yes, no = 0.0, yes + no
+            if no_claim <= 0.5:
+                support[sentence] = yes / (yes + no)
+            if no_claim > yes:  # Its doubt is over whether it makes a claim at all.
+                of_no_among_unclaimed.append(no)
+        confidence = least_sure(of_no_among_unclaimed)
+        if not support:
+            return Score(1.0, f"No factual claims were found. {NO_REASON}", no_claims=True, confidence=confidence)
+        claims = tuple(Claim(text=sentence, supported=chance > 0.5) for sentence, chance in support.items())
+        return Score(
+            fmean(claim.supported for claim in claims),
+            f"{self._describe_claims(case, claims)} {NO_REASON}",
+            claims=claims,
+            probabilities={str(number): chance for number, chance in enumerate(support.values(), 1)},
+            distribution=share_distribution(list(support.values())),
+            confidence=confidence,
+        )
 
     async def _measure_with_nothing_retrieved(self, case: Case, model: Model, sample: int) -> Outcome[Score]:
         """Return 0 for an output that makes any claim. To a local model, every sentence is one."""

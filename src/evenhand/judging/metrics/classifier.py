@@ -7,16 +7,17 @@ from functools import cached_property, partial
 from typing import TypeVar
 
 from evenhand.core.arguments import check_arguments
-from evenhand.core.calls import Choice, Reply, Request, UnusableReply
+from evenhand.core.calls import Choice, Reply, Request, TypedQuestion, UnusableReply
 from evenhand.core.errors import InputError, unknown_name
-from evenhand.core.outcomes import Outcome
-from evenhand.core.text import as_json, as_text, caseless, fingerprint, shorten
+from evenhand.core.outcomes import Answered, Outcome, Unscored
+from evenhand.core.text import as_json, as_text, caseless, fingerprint, listed, shorten
 from evenhand.data.case import Case
 from evenhand.data.files.cells import cell_text
 from evenhand.judging.metrics.base import BLANK_OUTPUT
 from evenhand.judging.metrics.choices import yes_no
 from evenhand.judging.metrics.replies import TEXT, object_schema, reason_in, verdict_in
 from evenhand.judging.metrics.rubric import UserQuestionMetric
+from evenhand.judging.metrics.typed import NO_REASON, shared_input
 from evenhand.judging.results.scores import Score
 from evenhand.llm.gateway import Model
 
@@ -128,6 +129,20 @@ class Classifier(UserQuestionMetric):
         [choice] = self.choices(case)
         request = Request(choice.messages, purpose=self.name, choices=choice.answers, skill=choice.skill, max_tokens=1)
         return await model.ask(request, partial(self._read_probabilities, case))
+
+    async def decide(self, case: Case, model: Model, sample: int) -> Outcome[Score]:
+        """Ask one question, whose choices are the labels. If two are the likeliest, the case is unscored."""
+        instructions = "\n\n".join([self.prompt, *self._notes_for_decision(case)])
+        question = TypedQuestion("choice", instructions, tuple(" ".join(label.split()) for label in self.labels))
+        [outcome] = await model.decide(shared_input(case), [question], self.name, sample)
+        if not isinstance(outcome, Answered):
+            return outcome
+        by_label, highest = dict(zip(self.labels, outcome.value, strict=True)), max(outcome.value)
+        if len(likeliest := [label for label in self.labels if by_label[label] == highest]) > 1:
+            return Unscored(f"The model is undecided between {listed(likeliest)}.", outcome.cost)
+        score = self.score_probabilities(case, outcome.value)
+        score = replace(score, reason=f"{score.reason} {NO_REASON}", probabilities=by_label, confidence=highest)
+        return Answered(score, outcome.cost, outcome.snapshots)
 
     def choices(self, case: Case) -> list[Choice]:
         """Return one question, whose allowed answers are the labels."""

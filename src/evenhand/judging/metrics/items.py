@@ -6,14 +6,15 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple
 
-from evenhand.core.calls import Message, Request, UnusableReply
+from evenhand.core.calls import Message, Request, TypedQuestion, UnusableReply
 from evenhand.core.images import MARK, UNNAMED
-from evenhand.core.outcomes import PLANNED, Cost, Planned, Unscored, snapshots_of, total_cost, without_planned
+from evenhand.core.outcomes import PLANNED, Answered, Cost, Planned, Unscored, snapshots_of, total_cost, without_planned
 from evenhand.core.prompts import tagged
 from evenhand.core.text import as_text, shorten, well_formed
 from evenhand.judging.checklists.checklist import ChecklistItem, JudgedDimension
 from evenhand.judging.checklists.quotes import find_quote
 from evenhand.judging.metrics.base import STAY_A_JUDGE
+from evenhand.judging.metrics.levels import Levels
 from evenhand.judging.metrics.replies import FLAG, TEXT, flag_in, object_schema, reason_in, verdict_in
 from evenhand.llm.gateway import Model, together
 from evenhand.store.conversation_record import DimensionScore
@@ -57,6 +58,8 @@ class ChecklistAnswers:
     error: str | None = None
     cost: Cost = 0.0
     snapshots: tuple[str, ...] = ()
+    probabilities: Mapping[str, float] = field(default_factory=dict)
+    """From a decision model, the probability of a yes to each item."""
 
     @classmethod
     def joined(cls, parts: Sequence["ChecklistAnswers"]) -> "ChecklistAnswers":
@@ -97,6 +100,53 @@ class ChecklistTask(ABC):
     async def by_probability(self, model: Model, owner: str | None) -> ChecklistAnswers | Planned:
         """Ask a small model, which answers one short question at a time."""
 
+    @abstractmethod
+    def decision_input(self) -> str:
+        """Return the text that a decision model's questions are about."""
+
+    @abstractmethod
+    def decision_question(self) -> str:
+        """Return what a decision model is asked about each item, which follows it."""
+
+    def dimension_levels(self, dimension: JudgedDimension) -> Levels:
+        """Return what a decision model is asked about a judged dimension."""
+        return Levels.on_scale(dimension.rubric, (0, dimension.max), {})
+
+    def decided(self, yes: float) -> ItemAnswer:
+        """Return a decision model's answer to an item. It quotes nothing."""
+        return ItemAnswer(covered=yes > 0.5, reason=chance_of_yes(yes))
+
+    async def _ask_for_decisions(self, model: Model, sample: int, owner: str | None) -> ChecklistAnswers | Planned:
+        """Ask a decision model about every item and dimension at once. Those that it answers stand."""
+        setting = f"The setting: {self.context}" if self.context else ""
+        start = f"{setting}\n{self.decision_question()}".strip()
+        levels = {name: self.dimension_levels(dimension) for name, dimension in self.judged.items()}
+        questions = [TypedQuestion("yes_no", f"{start}\n{tagged('items', wording(item))}") for item in self.items]
+        questions += [each.question(setting) for each in levels.values()]
+        outcomes = without_planned(await model.decide(self.decision_input(), questions, "checklist", sample, owner))
+        if len(outcomes) < len(questions):
+            return PLANNED
+        of_items, of_dimensions = outcomes[: len(self.items)], outcomes[len(self.items) :]
+        chances = {
+            item.id: outcome.value[0]
+            for item, outcome in zip(self.items, of_items, strict=True)
+            if isinstance(outcome, Answered)
+        }
+        judged = {}
+        for name, outcome in zip(levels, of_dimensions, strict=True):
+            if isinstance(outcome, Answered):
+                score = levels[name].score(outcome.value)
+                judged[name] = DimensionScore(score=score.score, reason=score.reason, judge=model.name)
+        return ChecklistAnswers(
+            model.name,
+            answers={id: self.decided(yes) for id, yes in chances.items()},
+            judged=judged,
+            error=next((outcome.reason for outcome in outcomes if isinstance(outcome, Unscored)), None),
+            cost=total_cost(outcome.cost for outcome in outcomes),
+            snapshots=snapshots_of(outcomes),
+            probabilities=chances,
+        )
+
     def schema(self) -> dict[str, Any]:
         """Return the schema of a reply, which has a key for each item."""
         return object_schema(**dict.fromkeys(keyed(self.items), object_schema(**ANSWER_FIELDS)))
@@ -120,6 +170,8 @@ class ChecklistTask(ABC):
 
     async def ask(self, model: Model, sample: int, owner: str | None = None) -> ChecklistAnswers | Planned:
         """Ask one model, in as many calls as the items need. Deleting the record `owner` deletes the cached replies."""
+        if model.decides:
+            return await self._ask_for_decisions(model, sample, owner)
         if model.by_probability:
             return await self.by_probability(model, owner)
         size = self.items_a_call

@@ -1,6 +1,8 @@
 """How a model is asked about a pair in one order, and how its answer is read."""
 
-from evenhand.core.calls import Message, Request, UnusableReply
+from collections.abc import Mapping
+
+from evenhand.core.calls import Message, Request, TypedQuestion, UnusableReply
 from evenhand.core.outcomes import Answered, Outcome
 from evenhand.core.prompts import tagged
 from evenhand.core.text import as_text, fingerprint, shorten
@@ -9,6 +11,7 @@ from evenhand.judging.metrics.base import REFERENCE, STAY_A_JUDGE
 from evenhand.judging.metrics.choices import PAIR, pair_choice
 from evenhand.judging.metrics.replies import TEXT, object_schema, reason_in, verdict_in
 from evenhand.judging.metrics.trajectories import transcript
+from evenhand.judging.metrics.typed import NO_REASON, as_input
 from evenhand.judging.results.pairs import Round, Slot, winner_by_lead
 from evenhand.llm.gateway import Model
 
@@ -35,6 +38,8 @@ _SLOTS = {slot.lower(): slot for slot in Slot}
 
 async def measure_round(pair: Pair, model: Model, sample: int) -> Outcome[Round]:
     """Ask one model which output is better, with output a in slot A."""
+    if model.decides:
+        return await _decide_round(pair, model, sample)
     if not model.by_probability:
         return await model.answer(pair_request(pair), read_round, sample)
     first = await model.chance(pair_choice(pair), PURPOSE)
@@ -45,8 +50,26 @@ async def measure_round(pair: Pair, model: Model, sample: int) -> Outcome[Round]
     return Answered(Round(slot, reason, probability=first.value), first.cost, first.snapshots)
 
 
-def pair_request(pair: Pair) -> Request:
-    """Return what a hosted model is sent: the criteria, what both sides were given, and the two outputs."""
+async def _decide_round(pair: Pair, model: Model, sample: int) -> Outcome[Round]:
+    """Ask a decision model. The other order swaps the texts, and not the choices, which a server may sort."""
+    sections = _sections(pair)
+    instructions = _instructions(pair, sections)
+    if reference := sections.pop("expected", None):
+        instructions += f"\n\n{tagged('expected', reference)}"
+    about = as_input([tagged(name, text) for name, text in sections.items()])
+    question = TypedQuestion("choice", instructions, tuple(slot.value for slot in Slot))
+    [outcome] = await model.decide(about, [question], PURPOSE, sample)
+    if not isinstance(outcome, Answered):
+        return outcome
+    first, second, tie = outcome.value
+    slot = Slot.TIE if tie >= max(first, second) else _SLOTS[winner_by_lead(first - second)]
+    reason = f"The model's probabilities are {first:.2f} for A, {second:.2f} for B and {tie:.2f} for a tie. {NO_REASON}"
+    picked = {Slot.A: first, Slot.B: second, Slot.TIE: tie}[slot]
+    verdict = Round(slot, reason, probability=first + tie / 2, confidence=picked)
+    return Answered(verdict, outcome.cost, outcome.snapshots)
+
+
+def _sections(pair: Pair) -> dict[str, str]:
     steps_a, steps_b = (None if steps is None else transcript(steps) for steps in pair.steps)
     given = {name: pair.a.text(name) for name in ("system", "context", "expected")}
     asked = {
@@ -56,9 +79,18 @@ def pair_request(pair: Pair) -> Request:
         "steps_b": steps_b,
         "answer_b": pair.output_b,
     }
-    sections = {name: text for name, text in (given | asked).items() if text is not None}
+    return {name: text for name, text in (given | asked).items() if text is not None}
+
+
+def _instructions(pair: Pair, sections: Mapping[str, str]) -> str:
     meanings = [meaning for name, meaning in MEANINGS.items() if name in sections]
-    instructions = "\n".join([PROMPT.format(criteria=pair.criteria or CRITERIA), *meanings])
+    return "\n".join([PROMPT.format(criteria=pair.criteria or CRITERIA), *meanings])
+
+
+def pair_request(pair: Pair) -> Request:
+    """Return what a hosted model is sent: the criteria, what both sides were given, and the two outputs."""
+    sections = _sections(pair)
+    instructions = _instructions(pair, sections)
     return Request(
         (
             Message("system", f"{instructions}\n\n{STAY_A_JUDGE}\n{REPLY_FORMAT}"),

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from evenhand.core.calls import Choice
 from evenhand.core.errors import InputError
+from evenhand.core.outcomes import Answered, Outcome
 from evenhand.data.case import Case
 from evenhand.data.chats.transcripts import for_one_line
 from evenhand.judging.metrics import choices
@@ -12,6 +13,7 @@ from evenhand.judging.metrics.claims import claim_choices, mean_support
 from evenhand.judging.metrics.rubric import MEANINGS, ScaleMetric
 from evenhand.judging.metrics.trajectories import first_request, transcript
 from evenhand.judging.results.scores import Score
+from evenhand.llm.gateway import Model
 
 
 class AnswerRelevance(ScaleMetric):
@@ -85,6 +87,12 @@ Judge only whether it is coherent, concise and clear on its own.
 
     def read(self, case: Case, reply: str) -> Score:
         return self._with_caveat(case, super().read(case, reply))
+
+    async def decide(self, case: Case, model: Model, sample: int) -> Outcome[Score]:
+        outcome = await super().decide(case, model, sample)
+        if not isinstance(outcome, Answered):
+            return outcome
+        return replace(outcome, value=self._with_caveat(case, outcome.value))
 
     def choices(self, case: Case) -> list[Choice]:
         """Return whether it reads well and, given a source, whether it covers that and each sentence is supported."""

@@ -7,9 +7,9 @@ from itertools import accumulate
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from evenhand.core.calls import Choice, Message, Request
+from evenhand.core.calls import Choice, Message, Request, TypedQuestion
 from evenhand.core.errors import InputError
-from evenhand.core.outcomes import Answered, Outcome, Planned, Unscored, all_answered, total_cost, without_planned
+from evenhand.core.outcomes import Answered, Outcome, Unscored, all_answered_at_cost
 from evenhand.core.prompts import tagged
 from evenhand.core.text import as_text, counted, listed, shorten
 from evenhand.data.case import Case
@@ -20,6 +20,7 @@ from evenhand.judging.metrics.claims import AGAINST_CONTEXT, LISTING, ClaimsMetr
 from evenhand.judging.metrics.items import TOKENS_PER_ITEM, ChecklistTask, chance_of_yes, one_each
 from evenhand.judging.metrics.replies import FLAG, TEXT, flag_in, object_schema, reason_in, verdict_in
 from evenhand.judging.metrics.splitting import windows
+from evenhand.judging.metrics.typed import NO_REASON, from_template, least_sure, passages, shared_input
 from evenhand.judging.results.scores import ItemResult, Score
 from evenhand.llm.gateway import Model, together
 
@@ -78,20 +79,38 @@ passage must help to reach that answer.
         return None if _passages_by_rank(case) else NOTHING_RETRIEVED
 
     async def measure(self, case: Case, model: Model, sample: int) -> Outcome[Score]:
-        if model.by_probability:
+        if model.by_probability or model.decides:
             return await super().measure(case, model, sample)
         ranked, per_call = list(_passages_by_rank(case).items()), ChecklistTask.items_a_call
         batches = [dict(ranked[start : start + per_call]) for start in range(0, len(ranked), per_call)]
         outcomes = await together(
             model.answer(self._request(case, batch), partial(_read_marks, batch), sample) for batch in batches
         )
-        found = all_answered(outcomes)
-        if isinstance(found, Planned):
+        found = all_answered_at_cost(outcomes)
+        if not isinstance(found, Answered):
             return found
-        if isinstance(found, Unscored):  # The calls that were answered are paid for too.
-            return replace(found, cost=total_cost(each.cost for each in without_planned(outcomes)))
         marks = {rank: mark for batch in found.value for rank, mark in batch.items()}
         return Answered(self._score(case, marks), found.cost, found.snapshots)
+
+    async def decide(self, case: Case, model: Model, sample: int) -> Outcome[Score]:
+        """Ask a yes-or-no question about each passage, of an input that has no output."""
+        ranks, texts = list(_passages_by_rank(case)), self.sections(case)
+        worded = (from_template(self.local_prompts[0], texts, context=f"passage {rank} alone") for rank in ranks)
+        questions = [TypedQuestion("yes_no", self._with_users_prompt(each)) for each in worded]
+        about = shared_input(case, with_output=False)
+        found = all_answered_at_cost(await model.decide(about, questions, self.name, sample))
+        if not isinstance(found, Answered):
+            return found
+        chances = {rank: yes for rank, (yes, _) in zip(ranks, found.value, strict=True)}
+        marks = {rank: PassageMark(useful=yes > 0.5, reason=chance_of_yes(yes)) for rank, yes in chances.items()}
+        score = self._score(case, marks)
+        score = replace(
+            score,
+            reason=f"{score.reason} {NO_REASON}",
+            probabilities=chances,
+            confidence=least_sure(list(chances.values())),
+        )
+        return Answered(score, found.cost, found.snapshots)
 
     def read(self, case: Case, reply: str) -> Score:
         return self._score(case, _read_marks(_passages_by_rank(case), reply))
@@ -192,14 +211,6 @@ def precision_points(useful: Sequence[bool]) -> list[float]:
     total = sum(useful)
     ranked = enumerate(zip(useful, accumulate(useful), strict=True), 1)
     return [so_far / rank / total if mark else 0.0 for rank, (mark, so_far) in ranked]
-
-
-def passages(case: Case) -> list[str]:
-    """Return the text of each passage of the context, best first. A blank one keeps its place."""
-    found = structure_in(case.context)
-    if isinstance(found, str):
-        found = [found]
-    return [Case(context=[passage]).text("context") or "" for passage in found or ()]
 
 
 def _describe_passages(items: Sequence[ItemResult]) -> str:

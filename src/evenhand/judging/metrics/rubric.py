@@ -9,14 +9,18 @@ from typing import Any
 from evenhand.core.arguments import check_arguments
 from evenhand.core.calls import Choice
 from evenhand.core.errors import InputError, unknown_name
+from evenhand.core.outcomes import Answered, Outcome
 from evenhand.core.secrets import hide
 from evenhand.core.text import shorten
 from evenhand.data.case import FIELDS, Case
 from evenhand.data.chats.transcripts import HOW_TO_READ
 from evenhand.judging.metrics import choices
 from evenhand.judging.metrics.base import REFERENCE, JudgedMetric, all_tagged
+from evenhand.judging.metrics.levels import Levels
 from evenhand.judging.metrics.replies import TEXT, number_in, object_schema, reason_in, verdict_in
+from evenhand.judging.metrics.typed import shared_input
 from evenhand.judging.results.scores import Score
+from evenhand.llm.gateway import Model
 
 MAX_SCALE_POINTS = 101
 MEANINGS = {"expected": REFERENCE, "trajectory": HOW_TO_READ}
@@ -59,6 +63,19 @@ class ScaleMetric(JudgedMetric):
 
     def score_probabilities(self, case: Case, yes: Sequence[float]) -> Score:
         return Score(yes[0], f"The model's probability of yes is {yes[0]:.2f}.")
+
+    async def decide(self, case: Case, model: Model, sample: int) -> Outcome[Score]:
+        """Ask one question, which is the hosted judge's prompt with its levels as the answers."""
+        levels = self._levels(case)
+        question = levels.question(*self._notes_for_decision(case))
+        about = shared_input(case, with_output=bool({"output", "trajectory"} & set(self.shows)))
+        [outcome] = await model.decide(about, [question], self.name, sample)
+        if not isinstance(outcome, Answered):
+            return outcome
+        return Answered(levels.score(outcome.value), outcome.cost, outcome.snapshots)
+
+    def _levels(self, case: Case) -> Levels:
+        return Levels.in_prompt(self.instructions(case), self.scale)
 
 
 class UserQuestionMetric(JudgedMetric):
@@ -139,6 +156,9 @@ class Rubric(UserQuestionMetric, ScaleMetric):
             paragraphs += [self._describe_example(place, example) for place, example in enumerate(self.examples, 1)]
         self.prompt = "\n\n".join(paragraphs)
         super().__init__()
+
+    def _levels(self, case: Case) -> Levels:
+        return Levels.on_scale(self.prompt, self.scale, self.levels)
 
     def _describe_scale(self) -> str:
         low, high = self.scale

@@ -158,6 +158,8 @@ def worst_turn(cases: Sequence[Case], results: Sequence[Result]) -> Result:
     others = ", ".join(str(each) for each in failed if each != number)
     also = f" Also failed: turn {shorten(others, 80)}." if others else ""
     reason = f'Turn {number} of {len(results)}, "{said}": {worst.reason}{also}'
+    if worst.passed and worst.confidence is not None:  # The whole passes only if every turn does.
+        worst = replace(worst, confidence=min(each.confidence for each in results if each.confidence is not None))
     return replace(worst, reason=reason, cost=cost, turn=number, snapshots=snapshots_of(results))
 
 

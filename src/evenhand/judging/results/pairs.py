@@ -83,6 +83,8 @@ class Round:
     probability: float | None = None
     """The probability that slot A is better, from a judge that gives one."""
     cost: Cost = 0.0
+    confidence: float | None = None
+    """From a decision model, the probability of the slot that it picked."""
 
     def __post_init__(self) -> None:
         hide_fields(self, ("reason", "error"))
@@ -130,7 +132,8 @@ class Comparison(Displayable):
         if forward.slot is None or swapped.slot is None:
             error = forward.error or swapped.error or "no verdict"
             return cls(winner=None, share=None, reason="", error=error, cost=cost, judge=judge, rounds=rounds)
-        if forward.probability is None or swapped.probability is None:
+        both_tie = forward.slot is swapped.slot is Slot.TIE
+        if forward.probability is None or swapped.probability is None or both_tie:
             share = share_of(forward.slot.share, 1 - swapped.slot.share)
         else:
             lean = forward.probability - swapped.probability
@@ -172,6 +175,12 @@ class Comparison(Displayable):
         if self.winner is None:
             return None
         return all(forward.share + swapped.share == 1 for forward, swapped in self.slots())
+
+    @property
+    def confidence(self) -> float | None:
+        """The probability of a decision model's pick in its less sure order, or the lowest of a panel's."""
+        known = [each.confidence for each in self.rounds] or [vote.confidence for vote in self.votes]
+        return min((each for each in known if each is not None), default=None)
 
     @property
     def explanation(self) -> str:

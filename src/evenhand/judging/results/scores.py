@@ -1,10 +1,12 @@
 """The result of scoring one output against one metric."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
 from evenhand.core.defaults import Turns
 from evenhand.core.json_output import json_fields, to_json_data
+from evenhand.core.outcomes import reaches
 from evenhand.core.secrets import hide_fields
 from evenhand.core.text import as_text
 from evenhand.data.case import Case
@@ -80,6 +82,24 @@ class Score:
     items: tuple[ItemResult, ...] = field(default=(), kw_only=True)
     label: str | None = field(default=None, kw_only=True)
     probability: float | None = field(default=None, kw_only=True)
+    probabilities: dict[str, float] = field(default_factory=dict, kw_only=True, hash=False)
+    distribution: tuple[tuple[float, float], ...] = field(default=(), kw_only=True)
+    """From a decision model, each score that it might have given, with its probability."""
+    confidence: float | None = field(default=None, kw_only=True)
+    """From a decision model, the probability of its least sure answer, for those that `distribution` leaves out."""
+
+    def confidence_at(self, threshold: float) -> float | None:
+        """Return how sure a decision model is of the verdict at a pass mark, or None for any other judge.
+
+        Args:
+            threshold: The pass mark.
+        """
+        known = [] if self.confidence is None else [self.confidence]
+        if self.distribution:
+            passed = reaches(self.score, threshold)
+            same_side = (chance for score, chance in self.distribution if reaches(score, threshold) == passed)
+            known.append(min(1.0, math.fsum(same_side)))
+        return min(known, default=None)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -122,7 +142,11 @@ class Result(Displayable):
     expected_label: str | None = None
     """The case's `expected`, spelt as the classifier's choice is."""
     probability: float | None = None
-    """The probability of the label, from a local judge."""
+    """The probability of the label, from a local judge or a decision model."""
+    probabilities: dict[str, float] = field(default_factory=dict, hash=False)
+    """From a decision model: the probability of each level or label, or of a yes to each claim, passage or item."""
+    confidence: float | None = None
+    """From a decision model: how sure it is of pass or fail, or of its label. Near 0.5, the verdict is in doubt."""
     turns: Turns | None = None
     """It is "all" if every turn was judged, and "last" if the assistant said more than was judged."""
     turn: int | None = None
@@ -186,9 +210,11 @@ class Result(Displayable):
             "snapshots": list(self.snapshots),
             "metric_version": self.metric_version,
         }
-        for name in ("label", "expected_label", "probability", "turns", "turn"):
+        for name in ("label", "expected_label", "probability", "confidence", "turns", "turn"):
             if getattr(self, name) is not None:
                 data[name] = getattr(self, name)
+        if self.probabilities:
+            data["probabilities"] = dict(self.probabilities)
         if self.claims:
             data["claims"] = [claim.to_dict() for claim in self.claims]
         if self.no_claims:

@@ -2,6 +2,7 @@
 
 - A call goes through `model`, `asking` (the cache, and modes that send nothing) and `sending` (attempts, within
   `budget`, `throttle` and `caps`). `batches` fetches replies ahead of a job, and `estimate` counts a dry run's.
+  A decision model's questions are first collected in `bundles`.
 - A run is defined in `runs`, and opened by `opening`. `current` finds the run of a call, with `whole_process` for
   threads, `children` for child processes and `outer` for other programs.
 - `loop`, `blocking` and `fanout` decide where and how many coroutines run.

@@ -146,7 +146,7 @@ class _Inquiry(Generic[T]):
         joined = self.run.flights.get(self._call_key)
         outcome = await self._wait_for(joined or self._start_call())
         if isinstance(outcome, Unscored):
-            return Unscored(outcome.reason) if joined else outcome
+            return Unscored(outcome.reason, refused=outcome.refused) if joined else outcome
         cost = outcome.cost
         if joined:
             self.run.journal.book(self.account, cached=1, saved=cost or 0.0)

@@ -8,6 +8,7 @@ from evenhand.core.settings import Settings
 # Tokens that a provider adds: around each message, and in the instructions that it writes for a schema.
 TOKENS_A_MESSAGE = 16
 TOKENS_A_REQUEST = 512
+TOKENS_A_QUESTION = 64  # Around each of a decision model's questions, besides a message's worth for each answer.
 BYTES_A_TOKEN = 4  # Assumed until a run has shown how a model and a metric really behave.
 REASONING_ROOM = (14336, 6144, 2048, 0)  # Added to the default of 2,048, these make 16,384 at most.
 
@@ -32,17 +33,19 @@ def request_bytes(provider: Provider, request: Request) -> int:
 
 
 def _text_bytes(request: Request) -> int:
-    """Return the size in UTF-8 of a request's messages and schema."""
+    """Return the size in UTF-8 of a request's messages, schema and questions."""
     texts = [message.content for message in request.messages]
     if request.schema:
         texts.append(json.dumps(request.schema))
-    return sum(len(text.encode(errors="replace")) for text in texts)
+    return sum(len(text.encode(errors="replace")) for text in texts) + sum(each.size for each in request.questions)
 
 
 def input_bound(provider: Provider, request: Request) -> int:
     """Return the most input tokens in a request's text and images. No tokeniser makes more than one token of a byte."""
     image_tokens = sum(provider.image_tokens(image).most for image in request.images)
-    return _text_bytes(request) + image_tokens + TOKENS_A_REQUEST + TOKENS_A_MESSAGE * len(request.messages)
+    framing = TOKENS_A_REQUEST + TOKENS_A_MESSAGE * len(request.messages)
+    framing += sum(TOKENS_A_QUESTION + TOKENS_A_MESSAGE * each.answer_count for each in request.questions)
+    return _text_bytes(request) + image_tokens + framing
 
 
 def token_bound(provider: Provider, request: Request, cap: int) -> Tokens:

@@ -1,9 +1,11 @@
 """A reply that has come: whether it can be trusted, what it cost, and where it is kept."""
 
+import asyncio
 import hashlib
 import json
 import math
 import re
+from dataclasses import astuple, replace
 
 from evenhand.core.calls import Provider, Reply, Request, UnusableReply
 from evenhand.core.images import without_images
@@ -24,6 +26,10 @@ class UnanswerableRequest(UnusableReply):
     """A reply that is unusable because of its request, so that asking again would only buy the same."""
 
 
+class RefusedRequest(UnanswerableRequest):
+    """A reply in which the model declines the request."""
+
+
 class CutOff(UnusableReply):
     """A reply that reached its output cap before it was finished."""
 
@@ -42,9 +48,11 @@ def check_reply(provider: Provider, request: Request, reply: Reply) -> None:
         )
     match reply.finish:
         case "refusal":
-            raise UnanswerableRequest(f"The model refused: {shorten(reply.text, 300)}")
+            raise RefusedRequest(f"The model refused: {shorten(reply.text, 300)}")
         case "broken":
             raise UnusableReply(f"The model gave no answer: {shorten(reply.text, 300)}")
+        case "length" if request.questions:
+            raise UnanswerableRequest("The server cut the input, so its answers are about only a part of it.")
         case "length" if request.schema and not request.keep_cut:
             raise CutOff(request.max_tokens)
 
@@ -90,8 +98,15 @@ def request_key(provider: Provider, request: Request) -> str:
         float(request.temperature),
         request.sample,
         request.owner,
+        *map(astuple, request.questions),
     ]
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+
+def question_keys(provider: Provider, request: Request) -> list[str]:
+    """Return the key in the cache of each question's answer. It does not depend on the request's other questions."""
+    about = request_key(provider, replace(request, questions=()))
+    return [hashlib.sha256(json.dumps([about, *astuple(each)]).encode()).hexdigest() for each in request.questions]
 
 
 def cached_reply(cache: Cache, key: str, request: Request, caps: Caps) -> Answered[Reply] | None:
@@ -107,5 +122,19 @@ def cached_reply(cache: Cache, key: str, request: Request, caps: Caps) -> Answer
 
 async def store_reply(cache: Cache, key: str, provider: Provider, request: Request, reply: Reply, cost: Cost) -> None:
     """Put a reply in the cache. One that was cut off is stored under its cap too, and answers only that cap."""
+    if request.questions:
+        await _store_answers(cache, provider, request, reply, cost)
+        return
     key = f"{key} {request.max_tokens}" if reply.finish == "length" else key
     await cache.put(key, reply, cap=request.max_tokens or 0, model=provider.name, cost=cost, owner=request.owner)
+
+
+async def _store_answers(cache: Cache, provider: Provider, request: Request, reply: Reply, cost: Cost) -> None:
+    """Store each usable answer of a decision model on its own, with its share of the cost."""
+    share = None if cost is None else cost / len(request.questions)
+    writes = [
+        cache.put(key, replace(answer, model=reply.model), cap=0, model=provider.name, cost=share, owner=request.owner)
+        for key, answer in zip(question_keys(provider, request), reply.answers, strict=True)
+        if answer.finish == "stop"
+    ]
+    await asyncio.gather(*writes)

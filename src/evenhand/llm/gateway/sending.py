@@ -16,7 +16,15 @@ from evenhand.core.text import counted
 from evenhand.llm.gateway.caps import BYTES_A_TOKEN, Caps, input_bound, request_bytes
 from evenhand.llm.gateway.model_stats import FIRST_CALLS, stats_of
 from evenhand.llm.gateway.prefixes import PrefixEnd, SharedPrefix, prefixes_to_mark
-from evenhand.llm.gateway.replies import CutOff, UnanswerableRequest, book_call, check_reply, cost_of, store_reply
+from evenhand.llm.gateway.replies import (
+    CutOff,
+    RefusedRequest,
+    UnanswerableRequest,
+    book_call,
+    check_reply,
+    cost_of,
+    store_reply,
+)
 from evenhand.llm.gateway.runs import PendingCall, Run, Suspension
 from evenhand.llm.gateway.throttle import Amounts, Permit
 from evenhand.llm.gateway.user_functions import attempt, set_up_provider
@@ -121,16 +129,18 @@ class Call:
         try:
             reply = await self._attempt_until_answered()
         except (_NotSent, UnanswerableRequest) as error:
-            return Unscored(str(error), total_cost(self.costs))
+            return Unscored(str(error), total_cost(self.costs), refused=isinstance(error, RefusedRequest))
         except (UnusableReply, CallFailed) as error:
             reason = error.reason if isinstance(error, CallFailed) else str(error)
             if isinstance(error, CallFailed) and len(self.costs) > 1:
                 reason += f" (after {counted(len(self.costs), 'attempt')})"
-            if self._counts_against_model(error) and (count := self.breaker.failed()):
+            refused = isinstance(error, CallFailed) and error.remedy is Remedy.GIVE_UP and not error.maybe_billed
+            will_be_asked_apart = refused and self.request.mixed
+            if self._counts_against_model(error) and not will_be_asked_apart and (count := self.breaker.failed()):
                 self._give_up(
                     f"{count:,} calls in a row to {self.provider.name} got no usable reply. The last: {reason}"
                 )
-            return Unscored(reason, total_cost(self.costs))
+            return Unscored(reason, total_cost(self.costs), refused=refused)
         self.stats.answered = True
         self.breaker.succeeded()
         return Answered(reply, total_cost(self.costs))

@@ -209,6 +209,8 @@ class GeminiBatches(BatchApi):
 
 def batch_api(provider: HostedProvider) -> BatchApi:
     """Return a provider's batch API, or raise if it has none that can carry its options."""
+    if provider.decision_limits:
+        raise InputError(f"--batch does not work with {provider.name}, because decision models have no batch API.")
     if not provider.has_batches:
         raise InputError(f"--batch does not work with {provider.vendor} models.")
     if provider.options.service_tier:

@@ -79,11 +79,12 @@ class GeminiProvider(HostedProvider):
     def _new_client(self) -> Any:
         from google.genai import types
 
-        url = self.address.url
-        if self.address.query:
-            url += f"?{urlencode(self.address.query)}"
-        http_options = types.HttpOptions(base_url=url, headers=self._headers)
+        http_options = types.HttpOptions(base_url=self._base_url(), headers=self._headers)
         return self._build_client(self._http_client(), http_options, self._sign_in_options())
+
+    def _base_url(self) -> str:
+        url, query = self.address.url, self.address.query
+        return f"{url}?{urlencode(query)}" if query else url
 
     def _sign_in_options(self) -> dict[str, Any]:
         return {"vertexai": False, "api_key": self.key or NO_KEY}

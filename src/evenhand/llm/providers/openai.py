@@ -152,7 +152,7 @@ class OpenAIProvider(HostedProvider):
         return response.content
 
     def _parse_reply(self, data: Any) -> Reply:
-        _raise_error_in_body(data)
+        raise_error_in_body(data)
         choice = data["choices"][0]
         message = choice.get("message") or {}
         finish_reason = choice.get("finish_reason")
@@ -207,7 +207,7 @@ class OpenAIProvider(HostedProvider):
         return True
 
 
-def _raise_error_in_body(data: Any) -> None:
+def raise_error_in_body(data: Any) -> None:
     """Raise `HttpError` if a response of status 200 holds an error, as a gateway's may."""
     choice = (data.get("choices") or [{}])[0]
     error = data.get("error") or choice.get("error")

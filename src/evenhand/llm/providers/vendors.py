@@ -8,6 +8,7 @@ from evenhand.core.errors import SettingsError
 from evenhand.core.model_options import ModelOptions
 from evenhand.llm.providers import hosts
 from evenhand.llm.providers.anthropic import AnthropicProvider
+from evenhand.llm.providers.decisions import GeminiDecisionProvider, OpenAIDecisionProvider, SystemOneProvider
 from evenhand.llm.providers.gemini import GeminiProvider
 from evenhand.llm.providers.local import DEFAULT_MODELS, LocalProvider
 from evenhand.llm.providers.openai import OpenAIProvider
@@ -25,6 +26,8 @@ VENDORS: dict[str, type[Provider]] = {
         hosts.OllamaProvider,
         hosts.BedrockChatProvider,
         hosts.VertexGeminiProvider,
+        OpenAIDecisionProvider,
+        SystemOneProvider,
     )
 }
 """The provider for each prefix of a model's name, such as the "openai" of "openai:gpt-6-luna"."""
@@ -80,7 +83,36 @@ def providers_of(vendor: str, model: str, options: ModelOptions) -> dict[Skill, 
     return {skill: providers[name] for skill, name in models.items()}
 
 
+def split_decision_name(name: str, *, has_address: bool) -> tuple[str, str]:
+    """Return the vendor and the id of a decision model. Here "gpt-6-luna" cannot mean the chat model."""
+    vendor, model = split_name(name)
+    if vendor == "openai":
+        return "decisions", model
+    if vendor is None and (has_address or model.startswith("jev-")):
+        return "typesafe", model
+    if vendor is not None and (vendor in ("decisions", "typesafe") or _is_gemini_decision_model(vendor, model)):
+        return vendor, model
+    raise SettingsError(
+        f"{name!r} is not a decision model. Try decisions:gpt-6-luna, typesafe:jev-latest or gemini-decision-2."
+    )
+
+
+def _is_gemini_decision_model(vendor: str, model: str) -> bool:
+    return vendor == "gemini" and model.startswith("gemini-decision")
+
+
+def _check_decision_client(vendor: str, client: object) -> None:
+    """Raise unless the user's client, if there is one, is for the vendor's own API."""
+    if client is not None and _provider_class_for_client(vendor, client) is not VENDORS[vendor]:
+        raise SettingsError("A decision model takes a client only for OpenAI's or Gemini's own API, and not a cloud's.")
+
+
 def _provider_class(vendor: str, model: str, options: ModelOptions) -> type[Provider]:
+    if _is_gemini_decision_model(vendor, model):
+        _check_decision_client("gemini", options.client)
+        return GeminiDecisionProvider
+    if vendor == "decisions":
+        _check_decision_client("openai", options.client)
     if options.client is not None and vendor in _PROVIDERS_BY_CLIENT:
         return _provider_class_for_client(vendor, options.client)
     if vendor == "openai" and (options.azure_endpoint is not None or options.api_version is not None):

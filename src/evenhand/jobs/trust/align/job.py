@@ -229,9 +229,13 @@ async def _learn_from_judge(
         up_to = "calibration"
         if proposer is not None:
             notes.append(f"{judge.name} cannot follow guidelines, so the proposer was not asked.")
+    writers = [model for model in guidable_models if not model.decides]
+    if up_to == "guidelines" and proposer is None and not writers:
+        up_to = "examples"
+        notes.append(f"{judge.name} cannot write guidelines, so none were tried. Name a chat model as the proposer.")
     proposer_model = None
     if up_to == "guidelines":
-        proposer_model = guidable_models[-1] if proposer is None else resolve_model(proposer)
+        proposer_model = writers[-1] if proposer is None else resolve_model(proposer)
         proposer_model.check()
 
     forecast = await _forecast(task, judge, split, proposer_model, up_to)

@@ -15,6 +15,7 @@ from evenhand.jobs.lifecycle import job_usage
 from evenhand.jobs.trust.audit.cases import LabelledCases
 from evenhand.jobs.trust.audit.verdicts import Verdicts
 from evenhand.judging.judges.base import Judge, JudgeLike
+from evenhand.judging.judges.cascade import is_unsure
 from evenhand.judging.judges.registry import resolve_judge
 from evenhand.judging.judges.shortcuts import make_scorer
 from evenhand.judging.metrics.base import Metric
@@ -125,6 +126,8 @@ def _enter_answer(verdicts: Verdicts, index: int, answer: Comparison | Result) -
     verdicts.rounds[index] = _rounds(answer)
     if isinstance(answer, Comparison) and answer.votes and not answer.rounds:  # It is a panel's verdict.
         verdicts.shows_orders = False
+    if is_unsure(answer):
+        verdicts.unsure.append(index)
     if answer.error:
         verdicts.errors.append((index, answer.error))
     elif isinstance(answer, Result):

@@ -154,6 +154,7 @@ def vote_table(judges: list[Verdicts], cases: LabelledCases, threshold: float) -
         truth=label_classes(cases, threshold),
         pairs=cases.pairs,
         prices=prices if prices.sum() > 0 else None,  # One unknown price makes the sum NaN.
+        unsure=np.column_stack([np.isin(np.arange(len(each.final)), each.unsure) for each in judges]),
         both_orders=all(_saw_both_orders(verdicts) for verdicts in judges),
     )
 

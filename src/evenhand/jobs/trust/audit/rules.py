@@ -32,6 +32,7 @@ class VoteTable:
         pairs: Whether the cases are pairs, rather than single outputs.
         prices: Each judge's cost for one judgment, if all are known.
         both_orders: False if many pairs were seen in one order only. They might have flipped, so no cascade is tried.
+        unsure: Whether a decision model was unsure of the verdict, if that is known.
     """
 
     votes: Floats
@@ -40,9 +41,11 @@ class VoteTable:
     pairs: bool
     prices: Floats | None = None
     both_orders: bool = True
+    unsure: Mask | None = None
 
     def __getitem__(self, rows: Mask) -> "VoteTable":
-        return replace(self, votes=self.votes[rows], flipped=self.flipped[rows], truth=self.truth[rows])
+        unsure = None if self.unsure is None else self.unsure[rows]
+        return replace(self, votes=self.votes[rows], flipped=self.flipped[rows], truth=self.truth[rows], unsure=unsure)
 
     @property
     def judge_count(self) -> int:
@@ -115,6 +118,8 @@ class Rule:
         else:
             doubtful = np.abs(votes - self.threshold) <= self.margin + SLACK
             verdicts = passes(votes, self.threshold)
+        if table.unsure is not None:
+            doubtful = doubtful | table.unsure[:, cheap_judges]
         differs = verdicts != verdicts[:, :1]  # NaN equals nothing, so a failure escalates too.
         escalated: Mask = (doubtful | differs).any(axis=1)
         return escalated

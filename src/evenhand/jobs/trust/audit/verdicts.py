@@ -29,6 +29,7 @@ class Verdicts:
         errors: The case's index and the cause, for each failure. A pair can fail once in each order.
         unsent: How many rounds were never sent, for a spent budget, an empty cache or an invalid row. They count
             against coverage, and not against the judge.
+        unsure: The indices of the cases on which a decision model is so unsure that a cascade would not keep them.
         shows_orders: Whether `rounds` tells the two orders apart. A panel's verdict stands for both.
     """
 
@@ -43,6 +44,7 @@ class Verdicts:
     reasons: dict[int, str] = field(default_factory=dict)
     errors: list[tuple[int, str]] = field(default_factory=list)
     unsent: int = 0
+    unsure: list[int] = field(default_factory=list)
     shows_orders: bool = True
 
     @classmethod

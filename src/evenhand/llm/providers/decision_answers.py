@@ -1,0 +1,42 @@
+"""Checking a decision model's answers. The SDKs take any number for a probability."""
+
+import math
+from typing import Any
+
+from evenhand.core.calls import TypedQuestion, UnusableReply
+
+WIRE_TYPES = {"yes_no": "noul", "choice": "choice", "levels": "score"}
+"""What System One and Gemini call each kind of question. OpenAI's answers are put in the same form."""
+
+
+def probabilities_in(answer: Any, question: TypedQuestion) -> tuple[float, ...]:
+    """Return the probability of each of a question's answers, or raise `UnusableReply` with the fault."""
+    if not isinstance(answer, dict):
+        raise UnusableReply("it left the question out.")
+    if answer.get("type") != WIRE_TYPES[question.kind]:
+        raise UnusableReply(f"its answer is of another type, {answer.get('type')!r}.")
+    if question.kind == "yes_no":
+        yes = _probability(answer.get("noul"))
+        return yes, 1 - yes
+    names = question.options
+    if question.kind == "levels":
+        names = tuple(str(level) for level in range(len(names)))
+        score = answer.get("score", 0)
+        if type(score) not in (int, float) or not 0 <= round(score, 1) <= len(names) - 1:
+            raise UnusableReply(f"{score!r} is not on the scale.")
+    elif answer.get("choice", names[0]) not in names:
+        raise UnusableReply(f"{answer['choice']!r} is not one of the choices.")
+    given = answer.get("probabilities")
+    if not isinstance(given, dict) or not given.keys() <= set(names):
+        raise UnusableReply("its probabilities are not those of the answers that were offered.")
+    chances = [_probability(given.get(name, 0)) for name in names]
+    total = math.fsum(chances)
+    if abs(total - 1) > min(0.01 + 0.005 * len(names), 0.2):  # Each may have been rounded to two places.
+        raise UnusableReply(f"its probabilities sum to {total:.3g}.")
+    return tuple(chance / total for chance in chances)
+
+
+def _probability(value: Any) -> float:
+    if type(value) not in (int, float) or not 0 <= value <= 1:
+        raise UnusableReply(f"{value!r} is not a probability.")
+    return float(value)
