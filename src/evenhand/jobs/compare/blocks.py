@@ -8,6 +8,7 @@ from evenhand.core.text import counted, dollars, shorten
 from evenhand.evidence.changes import Change
 from evenhand.jobs.compare.summaries import FallenCase, TargetSummary
 from evenhand.jobs.compare.wording import change_in_words, win_rate
+from evenhand.jobs.targets.activity import latency_text
 from evenhand.judging.metrics.pairwise import PURPOSE
 from evenhand.report.sections import Plot, Point, Table
 
@@ -91,7 +92,7 @@ def targets_table(targets: Mapping[str, TargetSummary]) -> Table:
         columns["Failed"].append(f"{each.failed:,}")
         columns["Blank"].append(f"{each.blank:,}" if each.blank else "-")
         columns["Cost (of 1,000)"].append("-" if each.cost is None else dollars(each.cost_of_1000))
-        times = [_seconds(seconds) for seconds in (each.latency_p50, each.latency_p95) if seconds is not None]
+        times = [latency_text(seconds) for seconds in (each.latency_p50, each.latency_p95) if seconds is not None]
         columns["Latency (p95)"].append("{} ({})".format(*times) if times else "-")
     known = {header: cells for header, cells in columns.items() if set(cells) != {"-"}}
     rows = list(zip(targets, *known.values(), strict=True))
@@ -130,9 +131,3 @@ def _row_name(target: str, metric: str, with_target: bool, with_metric: bool) ->
     if with_metric:
         parts.append(metric)
     return ", ".join(parts)
-
-
-def _seconds(latency: float) -> str:
-    if latency < 0.001:
-        return "<1 ms"
-    return f"{1000 * latency:.0f} ms" if latency < 1 else f"{latency:.1f} s"

@@ -5,7 +5,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from evenhand.data.cases.escapes import with_escaped_column
+from evenhand.data.cases.escapes import ESCAPED_COLUMN, with_escaped_column
 from evenhand.data.files import write_rows
 from evenhand.data.files.writing import flatten_row, holds_objects
 from evenhand.jobs.score.result import Scores
@@ -22,7 +22,14 @@ def write_scores(path: Path, scores: Scores) -> None:
         # Further columns are at the top too, where a reader of the file looks for them.
         write_rows(path, ({**row["metadata"], **row} for row in _answer_rows(scores.cases)))
     else:
-        write_rows(path, (with_escaped_column(flatten_row(row)) for row in _answer_rows(scores.cases)))
+        write_rows(path, map(_flat_row, _answer_rows(scores.cases)))
+
+
+def _flat_row(row: dict[str, Any]) -> dict[str, Any]:
+    """Return a row for a spreadsheet. Only a file in which some text needs an apostrophe has the column for that."""
+    flat = flatten_row(row)
+    escaped = with_escaped_column(flat)
+    return escaped if escaped[ESCAPED_COLUMN] else flat
 
 
 def _answer_rows(items: Iterable[ScoredCase]) -> Iterator[dict[str, Any]]:

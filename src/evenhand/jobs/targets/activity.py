@@ -46,8 +46,15 @@ class TargetActivity:
         parts = [counted(self.outputs, "output")]
         if self.failed:
             parts.append(f"failed on {counted(self.failed, 'case')}")
-        if self.latency_p50 is not None:
-            parts.append(f"median {self.latency_p50:.2f} s, 95% within {self.latency_p95:.2f} s")
+        if self.latency_p50 is not None and self.latency_p95 is not None:
+            parts.append(f"median {latency_text(self.latency_p50)}, 95% within {latency_text(self.latency_p95)}")
         if self.cost is not None:
             parts.append(f"cost {dollars(self.cost)}")
         return "; ".join(parts)
+
+
+def latency_text(latency: float) -> str:
+    """Return some seconds as a report shows them."""
+    if latency < 0.001:
+        return "<1 ms"
+    return f"{1000 * latency:.0f} ms" if latency < 1 else f"{latency:.1f} s"
