@@ -194,7 +194,7 @@ def test_pairs_see_the_questions_image_and_each_sides_own(server, any_judge):
 def test_a_ranking_pairs_answers_about_the_same_image(cli, server):
     rows = [{"prompt": QUESTION, "image": f"photos/{name}.png", "v1": name, "v2": "Grey."} for name in ("red", "blue")]
     ran = cli("rank", saved(*rows), "--json")
-    assert ran.code == 0, ran.err
+    assert ran.code == 0 and "Ignored" not in ran.err, ran.err
     assert {(*call.images, "\nred\n" in call.user) for call in server.calls} == {(RED, True), (BLUE, False)}
     assert cli("report", "--format", "html").out.count('<img class="shown" data-image') == 2
 

@@ -11,8 +11,9 @@ from evenhand.core.advice import as_typed
 from evenhand.core.errors import InputError
 from evenhand.core.text import listed
 from evenhand.data.files import Rows
-from evenhand.data.files.columns import Columns
+from evenhand.data.files.columns import Columns, fold_name
 from evenhand.data.files.rows import FILE
+from evenhand.data.images.marking import IMAGE_COLUMNS
 
 # Names of columns that describe the prompt or a run. Some words do so only alone: "long-context" may be a model.
 _METADATA_NAME = re.compile(
@@ -21,7 +22,7 @@ _METADATA_NAME = re.compile(
     r"ms|token|length)s?"
     r"|(#|no\.?|nr|row|key|slug|title|domain|subset|split|dataset|source|task|level|language|lang|created|updated|"
     r"author|owner|reviewer|team|priority|link|meta|context|input|instruction|question|query|system|criteria|"
-    r"rubric|reference|expected|gold|target|temperature|seed|image|trial)s?"
+    r"rubric|reference|expected|gold|target|temperature|seed|trial)s?"
     r"|(system|reference|expected|gold|correct|ideal)[\s_-]?(prompt|answer|output|response)s?"
     r"|(prompt|question|case|row)id",
     re.IGNORECASE,
@@ -57,6 +58,7 @@ def model_columns(rows: Rows, chosen: Sequence[str]) -> tuple[list[str], list[st
             return [column for column in columns if column in chosen], []
         return columns, []  # The caller refuses the unknown model, and lists these.
 
+    columns = [column for column in columns if fold_name(column) not in IMAGE_COLUMNS]  # They are part of the prompt.
     outputs = [column for column in columns if Columns(["output"]).fits([column])]
     models = [column for column in columns if column not in outputs and not _METADATA_NAME.fullmatch(column)]
     prose = _prose_columns(rows)
@@ -106,10 +108,8 @@ def _has_repeated_prompt(rows: Rows) -> bool:
 
 def _prose_columns(rows: Rows) -> set[str]:
     """Return the other columns that hold more than numbers, dates and flags in the first rows."""
-    sample = list(islice(rows, SAMPLED_ROWS))
-    prose = set()
-    for column in rows.others:
-        texts = (row.text(column) or "" for row in sample)
-        if not all(_FIGURE.fullmatch(text[:100]) for text in texts):
-            prose.add(column)
+    prose: set[str] = set()
+    for row in islice(rows, SAMPLED_ROWS):
+        undecided = [column for column in rows.others if column not in prose]
+        prose.update(column for column in undecided if not _FIGURE.fullmatch((row.text(column) or "")[:100]))
     return prose
