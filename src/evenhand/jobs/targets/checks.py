@@ -11,6 +11,7 @@ from evenhand.data.cases.loader import CaseCheck
 from evenhand.data.files.columns import field_named, fold_name
 from evenhand.jobs.targets.base import Output, Target
 from evenhand.judging.metrics.base import Metric, column_in
+from evenhand.judging.metrics.computed import FunctionMetric
 from evenhand.judging.metrics.turns import check_turns
 
 FIRST_CASES = 10  # A target that fails on this many, drawn at random, is broken.
@@ -63,6 +64,7 @@ def _check_output(metric: Metric, case: Case) -> None:
                 f"{metric.name} needs `{name}`, which is not in the file, and which the target did not return. "
                 + unknown_name("column", name, case.metadata)
             )
+    for name in metric.parameters if isinstance(metric, FunctionMetric) else metric.columns:
         column = column_in(case, name) or name
         if _is_in_dispute(case, column) and not fold_name(column).startswith("expected"):
             raise InputError(

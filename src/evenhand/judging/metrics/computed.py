@@ -48,9 +48,9 @@ class FunctionMetric(Metric):
 
         parameters = inspect.signature(function).parameters.values()
         named = [each for each in parameters if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)]
-        self._parameters = [each.name for each in named]
+        self.parameters = [each.name for each in named]
         if any(each.kind is each.VAR_KEYWORD for each in parameters):
-            self._parameters += FIELDS
+            self.parameters += FIELDS
         needed = [each.name for each in named if each.default is each.empty]
         # In `lambda text: ...`, the first parameter is the output whatever its name, unless it names a column.
         self._positional: str | None = None
@@ -112,7 +112,7 @@ class FunctionMetric(Metric):
     def _keyword_arguments(self, case: Case) -> dict[str, Any]:
         """Return a value for each parameter. One with a default keeps it if the case has no value."""
         arguments = {}
-        for name in self._parameters:
+        for name in self.parameters:
             column = column_in(case, name)
             if not column or name == self._positional:
                 continue
