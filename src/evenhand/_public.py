@@ -73,6 +73,7 @@ from evenhand.jobs.rank.votes import arank_votes as arank_votes, rank_votes as r
 from evenhand.jobs.score.job import ascore_file as ascore_file, score_file as score_file
 from evenhand.jobs.score.result import Scores as Scores
 from evenhand.jobs.stored_runs import StoredRun as StoredRun, aload_run as aload_run, load_run as load_run
+from evenhand.jobs.suite.job import arun_suite as arun_suite, run_suite as run_suite
 from evenhand.jobs.targets.models import ModelTarget as ModelTarget
 from evenhand.jobs.targets.services.description import HttpTarget as HttpTarget
 from evenhand.jobs.training.best import Best as Best, abest_of as abest_of, best_of as best_of

@@ -33,6 +33,8 @@ class Subcommand(NamedTuple):
 
 
 COMMANDS = {
+    "init": Subcommand("init", "Write a suite with a toy bot, to start from."),
+    "run": Subcommand("run", "Run a suite of cases against an agent, and gate on it."),
     "compare": Subcommand("compare", "Say whether a new version is better, and where it is worse."),
     "rank": Subcommand("rank", "Rank models by their answers, or by existing votes."),
     "score": Subcommand("score", "Score outputs against metrics or a rubric."),

@@ -55,6 +55,7 @@ class Change:
             metrics that have too few units, taken together.
         units: How many independent units the scored cases are.
         not_applicable: How many cases the metric did not apply to, on either side.
+        partial: Whether it is an expectation that only some of a suite's cases have. A gate treats it as a slice.
         p_value: Of a fall, corrected for the others that were tested with it.
         fall_proved: Whether it fell beyond chance, by however little.
         doubt: Why a fall that is not proved still cannot be passed: "few units", "large fall", "missing answers",
@@ -79,6 +80,7 @@ class Change:
     measure: Measure = field(default="metric", kw_only=True)
     units: int | None = field(default=None, kw_only=True)
     not_applicable: int = field(default=0, kw_only=True)
+    partial: bool = field(default=False, kw_only=True)
     p_value: float | None = field(default=None, kw_only=True)
     fall_proved: bool = field(default=False, kw_only=True)
     doubt: Doubt | None = field(default=None, kw_only=True)
@@ -104,6 +106,10 @@ class Change:
     @property
     def part(self) -> SliceOrWhole:
         return None if self.column is None else (self.column, self.value)
+
+    @property
+    def is_of_all_cases(self) -> bool:
+        return self.part is None and not self.partial
 
     @property
     def interval(self) -> Interval | None:
@@ -158,5 +164,5 @@ def verdict_of(overall: Sequence[Change], slices: Sequence[Change]) -> Verdict:
         return "unknown"
     if any(change.finding == "better" and change.measure in ("metric", "pool") for change in overall):
         return "better"
-    applicable = {change.finding for change in overall if change.not_applicable < change.asked}
+    applicable = {change.finding for change in overall if change.not_applicable < change.asked and not change.partial}
     return "same" if applicable == {"same"} else "unknown"

@@ -19,7 +19,16 @@ import numpy as np
 from evenhand.core.outcomes import reaches
 from evenhand.evidence.changes import LEVEL, Change, ChangeRule, Changes, Doubt
 from evenhand.evidence.grouped import numbered
-from evenhand.evidence.observations import Mark, Measure, Observation, SliceOrWhole, is_judged, measures_of, pools_of
+from evenhand.evidence.observations import (
+    Mark,
+    Measure,
+    Observation,
+    SliceOrWhole,
+    is_judged,
+    measures_of,
+    partial_metrics,
+    pools_of,
+)
 from evenhand.evidence.paired import FEWEST_TO_PROVE, TINY, Difference, holm, paired_difference, sign_flip_p_value
 
 LARGE_FALL = 0.25
@@ -44,6 +53,9 @@ def find_changes(
     measured = [each for own in by_metric.values() for each in measures_of(own)]
     pools = pools_of(list(by_metric.values()))
     samples = [sample for measure, own in (*measured, *pools) for sample in _samples(measure, own, level_of)]
+    partial = partial_metrics(list(by_metric.values()))
+    for sample in samples:
+        sample.partial = sample.observations[0].metric in partial
 
     pooled_targets = {own[0].target for _, own in pools}
     overall = _decide([each for each in samples if each.part is None], rule, level_of, pooled_targets)
@@ -63,6 +75,7 @@ class _Sample:
     unseen_rise: float
     """How large the rises could be that the sample has missed by luck."""
     unseen_fall: float | None
+    partial: bool = False
 
     @cached_property
     def pairs(self) -> list[Observation]:
@@ -152,6 +165,7 @@ def _test(sample: _Sample) -> _Tested:
         measure=sample.measure,
         units=len({each.unit for each in sample.pairs}),
         not_applicable=judged - len(sample.pairs),
+        partial=sample.partial,
     )
     found = _difference(applicable, sample)
     worst = found
@@ -256,7 +270,7 @@ def _doubt(
     if not _fall_counts(sample.at_worst, rule):
         return None
     has_gaps = len(sample.at_worst) > len(sample.pairs)
-    if sample.part is None:  # Of many slices, one small one often falls far by chance.
+    if sample.part is None and not sample.partial:  # Of many slices, one small one often falls far by chance.
         has_few_units = len({each.unit for each in sample.at_worst}) < FEWEST_TO_PROVE
         is_large = reaches(_mean_fall(sample.at_worst), LARGE_FALL)
         if has_pool and len(sample.at_worst) < FEWEST_TO_PROVE:

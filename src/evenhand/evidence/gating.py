@@ -83,7 +83,7 @@ def why_undecided(change: Change, max_drop: float | None = None, *, named: bool 
 def _fails(change: Change, max_drop: float | None) -> bool:
     if max_drop is None:
         return change.regressed
-    if change.part is not None:
+    if not change.is_of_all_cases:
         return proves_drop(change, max_drop)
     return change.fall_proved and not rules_out(change, max_drop)
 
@@ -91,6 +91,6 @@ def _fails(change: Change, max_drop: float | None) -> bool:
 def _is_undecided(change: Change, max_drop: float | None) -> bool:
     if max_drop is None:
         return change.doubt is not None
-    if change.part is not None:
+    if not change.is_of_all_cases:
         return change.doubt is not None and not rules_out(change, max_drop)
     return not rules_out(change, max_drop)

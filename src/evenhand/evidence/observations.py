@@ -31,6 +31,8 @@ class Mark:
     """For a checklist with required items, whether they were all covered."""
     is_blank: bool = False
     """Whether there was no answer, which scores 0 and makes no claim."""
+    is_expectation: bool = False
+    """Whether the metric is a suite's expectation. A case that does not have it gives no observation."""
 
 
 UNSCORED = Mark(None)
@@ -70,6 +72,16 @@ def measures_of(observations: list[Observation]) -> Iterator[tuple[Measure, list
         yield "required", [_derived(each, name, _share_with_required) for each in observations]
 
 
+def partial_metrics(by_metric: Sequence[list[Observation]]) -> set[str]:
+    """Return the expectations that only some cases have. The suite's pass rate holds them, as a whole holds a slice."""
+    most = max(map(len, by_metric), default=0)
+    return {own[0].metric for own in by_metric if _is_expectation(own) and len(own) < most}
+
+
+def _is_expectation(observations: list[Observation]) -> bool:
+    return any(each.after.is_expectation for each in observations)
+
+
 def is_judged(mark: Mark) -> bool:
     return mark.score is not None or not mark.applies
 
@@ -105,6 +117,6 @@ def pools_of(by_metric: Sequence[list[Observation]]) -> list[tuple[Measure, list
     """Return, as one more metric, those that have too few units to prove anything, such as a rubric for each test."""
     rare: defaultdict[str, list[Observation]] = defaultdict(list)
     for observations in by_metric:
-        if len({each.unit for each in observations}) < FEWEST_TO_PROVE:
+        if len({each.unit for each in observations}) < FEWEST_TO_PROVE and not _is_expectation(observations):
             rare[observations[0].target] += [replace(each, metric=POOLED, parts=(None,)) for each in observations]
     return [("pool", own) for own in rare.values() if len({each.unit for each in own}) >= FEWEST_TO_PROVE]

@@ -16,6 +16,7 @@ from evenhand.core.usage import Usage
 from evenhand.jobs.evaluation import Evaluation
 from evenhand.llm.gateway import Run, current_run
 from evenhand.llm.gateway.journal import EvaluationRecorder, metering
+from evenhand.store.stored import StoredItems
 
 E = TypeVar("E", bound=Evaluation)
 F = TypeVar("F", bound=Callable[..., Any])
@@ -97,6 +98,13 @@ def completed(result: E, run: Run | None) -> E:
 async def finish(recording: EvaluationRecorder, result: E) -> E:
     """Complete a job's result, store it, and return it once it is on disk."""
     return await recording.finished(completed(result, current_run()))
+
+
+async def amend(result: E) -> E:
+    """Store a finished job's result again, in place of the one that it came from, and return it."""
+    if isinstance(result.cases, StoredItems):
+        await replace(current_run().record(result.kind), key=result.cases.key).finished(result)
+    return result
 
 
 def async_twin(function: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:

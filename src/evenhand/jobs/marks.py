@@ -16,6 +16,7 @@ def mark_of(result: Result, case: Case | None = None) -> Mark:
         unfloored=_unfloored(result),
         has_required=all(required) if required else None,
         is_blank=result.score == 0 and case is not None and case.blank,
+        is_expectation=result.is_expectation,
     )
 
 

@@ -136,7 +136,7 @@ class StoredRun:
 
     def scored_cases(self) -> Iterable[ScoredCase]:
         """Return the cases of all its `scores`. They are read from the records each time they are iterated."""
-        return Reiterable(lambda: (case for scores in self.scores for case in scores.cases))
+        return Reiterable(lambda: (case for scores in self.scores for case in scores.cases_for_baseline()))
 
     @property
     def scored(self) -> str:
@@ -148,7 +148,7 @@ class StoredRun:
     @property
     def conclusive(self) -> bool:
         """Whether the run finished and each of its `scores` is conclusive."""
-        return self.info.status == "done" and all(scores.conclusive for scores in self.scores)
+        return self.info.status == "done" and all(scores.is_complete for scores in self.scores)
 
 
 @check_arguments

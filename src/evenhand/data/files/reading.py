@@ -205,6 +205,8 @@ def _open_sheets(source: Source, expected: Columns, reading: ReadOptions) -> lis
     items = [source] if isinstance(source, str | PathLike | LazyFrame) or is_frame(source) else list(source)
     if not items:
         raise InputError("There are no rows.")
+    if isinstance(items[0], Sheet):  # A suite has gathered its own.
+        return [items[0]]
     if not all(isinstance(item, str | PathLike) or is_frame(item) for item in items):
         if reading.get("rows"):
             raise InputError("`rows=` says where the rows are in a JSON file, and these are rows already.")

@@ -84,6 +84,8 @@ class Sheet:
     """What to add to an error about a missing column, after a space."""
     folders: Mapping[str, Path] = field(default_factory=dict)
     """The folder of each file that it is from, by the file's name in the `file` column. Rows in memory have none."""
+    places: Mapping[int, str] = field(default_factory=dict)
+    """Where each record is written, by its number, for a sheet that was put together from several places."""
 
     @property
     def left_out(self) -> set[str]:
@@ -235,6 +237,8 @@ class Row:
         sheet = self._layout.sheet
         if self.fault and self.fault.place:
             return InputError(f"{self.fault.place}: {cause}")
+        if self.number in sheet.places:
+            return InputError(f"{sheet.places[self.number]}: {cause}")
         if (id := self._cell(sheet.id_key)) is not None:
             return InputError(f"{sheet.name}, row {self.number} (id {shorten(cell_text(id), 60)}): {cause}")
         return row_error(sheet.name, self.number, cause)

@@ -1,6 +1,8 @@
 """The reader of YAML, in which each row is a mapping."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -36,9 +38,29 @@ def parse_yaml(path: Path, text: str) -> list[Any]:
     """
     import yaml
 
-    try:
+    with yaml_errors(path):
         documents = [document for document in yaml.load_all(text, _loader()) if document is not None]
-        size = _expanded_size(documents, {})
+        _check_expanded_size(path, documents)
+    return documents
+
+
+def value_of(path: Path, node: Any) -> Any:
+    """Return what a parsed node of a file stands for, by the rules of `parse_yaml`."""
+    with yaml_errors(path):
+        value = _loader()("").construct_document(node)
+        _check_expanded_size(path, value)
+    return value
+
+
+@contextmanager
+def yaml_errors(path: Path) -> Iterator[None]:
+    """Turn the errors of reading a YAML file into an `InputError` that names the file and the line."""
+    import yaml
+
+    try:
+        yield
+    except InputError:
+        raise
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{path}{line}: not valid YAML: {error.problem}.") from None
@@ -46,11 +68,13 @@ def parse_yaml(path: Path, text: str) -> list[Any]:
         raise InputError(f"{path}: not valid YAML: {str(error).splitlines()[0]}.") from None
     except RecursionError:
         raise InputError(f"{path} is nested too deeply, or has an alias inside its own anchor.") from None
-    if size > MAX_EXPANDED_CHARACTERS:
+
+
+def _check_expanded_size(path: Path, value: Any) -> None:
+    if _expanded_size(value, {}) > MAX_EXPANDED_CHARACTERS:
         raise InputError(
             f"{path} is over the limit of {MAX_EXPANDED_CHARACTERS // MB} MB with its aliases written out."
         )
-    return documents
 
 
 @cache

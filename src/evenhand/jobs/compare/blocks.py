@@ -50,7 +50,7 @@ def _table(
     caption: str, noun: str, names: Sequence[str], changes: Sequence[Change], *, with_cases: bool = False
 ) -> Table:
     is_pairs = changes[0].metric == PURPOSE
-    with_cases = with_cases or any(change.not_applicable for change in changes)
+    with_cases = with_cases or any(change.not_applicable or change.partial for change in changes)
     headers = [noun, "Cases"] if with_cases else [noun]
     headers += (
         ["Win rate (95% interval)", "Won", "Lost"] if is_pairs else ["Mean", "Change (95% interval)", "Rose", "Fell"]

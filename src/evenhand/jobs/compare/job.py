@@ -37,6 +37,7 @@ from evenhand.jobs.targets.resuming import validate_resume
 from evenhand.jobs.targets.runner import TargetRunner, is_cut_short
 from evenhand.judging.judges.base import Judge, JudgeLike, Scorer
 from evenhand.judging.judges.registry import resolve_judge
+from evenhand.judging.judges.scoring import score_by_each
 from evenhand.judging.judges.shortcuts import make_metrics, make_scorer
 from evenhand.judging.metrics.registry import MetricLike
 from evenhand.judging.metrics.turns import UnjudgedTurns, with_turns
@@ -212,10 +213,10 @@ def _in_units(cases: list[ComparedCase], drawn: UnitCount) -> tuple[list[Compare
 
 
 async def _scored(outputs: Sequence[Output], scorers: Sequence[Scorer]) -> list[ComparedCase]:
-    results = without_planned(await together(scorer(output.case) for output in outputs for scorer in scorers))
-    if len(results) < len(outputs) * len(scorers):
+    by_output = await together(score_by_each(scorers, output.case) for output in outputs)
+    if any(isinstance(result, Planned) for results in by_output for result in results):
         return []
-    before, *rest = (results[start : start + len(scorers)] for start in range(0, len(results), len(scorers)))
+    before, *rest = map(without_planned, by_output)
     return [
         ComparedCase(outputs[0], output, tuple(zip(before, after, strict=True)))
         for output, after in zip(outputs[1:], rest, strict=True)

@@ -22,6 +22,8 @@ from evenhand.jobs.compare.corrected import CorrectedChanges
 from evenhand.jobs.compare.summaries import FallenCase, TargetSummary, greatest_falls, summarise_target
 from evenhand.jobs.compare.wording import decision
 from evenhand.jobs.evaluation import DRY_RUN, Evaluation, unstored_field
+from evenhand.jobs.suite_gate import SuiteGate
+from evenhand.judging.metrics.expectations import PASS_RATE
 from evenhand.report.sections import Block, Facts, Listing, Section
 from evenhand.store.stored import StoredEvaluation
 
@@ -51,6 +53,7 @@ class TargetComparison(Evaluation):
         max_drop: The fall that had to be ruled out for every metric, if that was the bar.
         corrected: The changes as people's labels correct them, if there were labels. The conclusion, the verdict,
             `regressions` and `passed` then follow these. The other figures stay the judge's.
+        gate: What a suite's gate found, if the comparison is of a suite.
         cases: A `ComparedCase` for each question and each target but the baseline.
     """
 
@@ -73,6 +76,7 @@ class TargetComparison(Evaluation):
     fail_on_regression: bool = False
     max_drop: float | None = None
     corrected: CorrectedChanges | None = None
+    gate: SuiteGate | None = None
     cases: Iterable[ComparedCase] = unstored_field()
 
     kind = "targets"
@@ -228,10 +232,11 @@ class TargetComparison(Evaluation):
     @property
     def shortfalls(self) -> list[str]:
         failed = apply_gate(self._deciding, self.max_drop).failed if self.has_bar else []
+        missed = self.gate.shortfalls if self.gate else []
         if not failed:
-            return []
+            return missed
         allowed = "" if self.max_drop is None else f" A fall of {self.max_drop:g} is not ruled out."
-        return [f"Regressed: {listed((change.name for change in failed), longest=200)}.{allowed}"]
+        return [f"Regressed: {listed((change.name for change in failed), longest=200)}.{allowed}", *missed]
 
     def results(self) -> Iterator[dict[str, Any]]:
         """Yield a dictionary for each case, target and metric."""
@@ -259,6 +264,9 @@ class TargetComparison(Evaluation):
         return Section("Comparison", self.conclusion, shown, self.notes, headline_first=True)
 
     def _facts(self) -> Iterator[tuple[str, str]]:
+        for name, target in self.gate.targets.items() if self.gate else ():
+            yield name, target.conclusion
+            yield from target.facts
         if self.judge:
             yield "Judged by", self.judge
         if self.adaptive:
@@ -271,7 +279,7 @@ class TargetComparison(Evaluation):
             if target.failure:
                 yield "Failed", f"{name}: {target.failure}"
             for metric, trials in target.trials.items():
-                if trials.flaky:
+                if trials.flaky and (self.gate is None or metric == PASS_RATE):
                     flaky = f"{len(trials.flaky):,} of {counted(trials.cases, 'case')}"
                     yield "Flaky", f"{name} both passed and failed {metric} on {flaky}"
         for cause, count in self.errors.items():
@@ -298,7 +306,7 @@ def _more_cases(cases: Sequence[ComparedCase], changes: Sequence[Change], min_ef
     needs = [
         more_cases([each for each in own if each.metric == change.metric], min_effect, tests)
         for change in changes
-        if change.finding == "unknown"
+        if change.finding == "unknown" and not change.partial
     ]
     return max(filter(None, needs), default=None)
 

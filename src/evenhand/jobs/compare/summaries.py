@@ -86,7 +86,7 @@ def summarise_target(name: str, cases: Sequence[ComparedCase], changes: Sequence
         if change.target != candidate or change.measure != "metric":
             continue
         if change.metric != PURPOSE:
-            values = [case.scores[change.metric][0 if is_baseline else 1] for case in sample]
+            values = [case.scores.get(change.metric, (None, None))[0 if is_baseline else 1] for case in sample]
             scores[change.metric] = grouped_mean(np.array(values, dtype=float), units)
         elif is_baseline:
             scores[PURPOSE] = Interval(0.5, 0.5, 0.5)

@@ -53,7 +53,7 @@ def decision(baseline: str, overall: Sequence[Change], slices: Sequence[Change],
     if rose:
         return f"{target} is better than {baseline} {whole(rose)}"
 
-    applicable = [change for change in overall if change.cases]
+    applicable = [change for change in overall if change.cases and not change.partial]
     if not applicable:
         return f"{target} cannot be told from {baseline}, as no case has a score on both sides"
     unsettled = _greatest(applicable, "unknown") or [change for change in applicable if change.finding != "same"]

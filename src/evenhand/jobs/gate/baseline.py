@@ -4,7 +4,7 @@ import fnmatch
 import json
 import re
 import sys
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Set
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -66,6 +66,8 @@ class BaselineScore:
     """Whether it is a row of a file that a test scored."""
     reader: int = 1
     """The number of the way in which its messages were read."""
+    suite_file: _Name | None = None
+    """The name of the suite file that it is a case of."""
 
     @property
     def mark(self) -> Mark:
@@ -84,8 +86,17 @@ class BaselineScore:
         """The unit to count it in when the run lacks this check: the one that was stored, or else its test or row."""
         return self.fixed_unit or self.unit or re.sub(r" #\d+$|, trial .*$", "", self.check)
 
-    def is_missed(self, suite: SuiteOutcome | None, is_selected: Callable[[str], bool]) -> bool:
-        """Return whether a run that lacks this check should have had it. Tests and scored files miss only their own."""
+    def is_missed(
+        self, suite: SuiteOutcome | None, is_selected: Callable[[str], bool], suite_files: Set[str | None]
+    ) -> bool:
+        """Return whether a run that lacks this check should have had it.
+
+        Tests, scored files and each suite file miss only their own. `suite_files` are those of the run's checks.
+        """
+        if self.suite_file:
+            return self.suite_file in suite_files
+        if suite is None and suite_files and None not in suite_files:
+            return False
         is_from_suite = self.row_of_suite or "::" in self.check
         return is_from_suite == (suite is not None) and is_selected(self.check)
 
@@ -195,6 +206,7 @@ def _line_of(item: ScoredCase, score: float, identity: CheckIdentity, *, is_in_s
         unit=as_hex(identity.question) if identity.is_positional else None,
         fixed_unit=as_hex(identity.unit) if identity.unit_follows_context else None,
         row_of_suite=is_in_suite and item.check is None,
+        suite_file=item.suite,
     )
 
 

@@ -96,10 +96,11 @@ class BaselineChanges:
                 parts = (None, *slicer.keys(item.case)) if by else (None,)
                 unit = line.fixed_unit or as_hex(identity.unit)
                 observations.append(Observation(line.metric, line.mark, baseline_mark(item), unit, parts))
+        suite_files = identities.suite_files
         del identities
 
         selected = was_selected(suite)
-        vanished = [line for line in pairing.unpaired if line.is_missed(suite, selected)]
+        vanished = [line for line in pairing.unpaired if line.is_missed(suite, selected, suite_files)]
         self.vanished = sorted(f"{line.check}: {line.metric}" for line in vanished)
         self.expected = len(self.before) - len(self.new) + len(vanished)
         # A baseline holds no metadata, so a check that has vanished could have been in any slice.
@@ -163,7 +164,8 @@ class BaselineChanges:
             return "regressed"
         if self.obstacle:
             return "inconclusive"
-        return "unproven" if any(self.verdict_of(each) == "unproven" for each in self.metrics) else "no regression"
+        whole = [each for each in self.metrics if not each.partial]
+        return "unproven" if any(self.verdict_of(each) == "unproven" for each in whole) else "no regression"
 
     def verdict_of(self, change: Change) -> GateVerdict:
         """Return the gate's verdict on one metric or slice."""

@@ -33,6 +33,8 @@ class RunIdentities:
     checks: list[CheckIdentity]
     units: UnitCount | None
     """Those of the metric that has most."""
+    suite_files: frozenset[str | None]
+    """The names of the suite files that the checks are from. None stands for any other check."""
 
 
 def identify(items: Iterable[ScoredCase]) -> RunIdentities:
@@ -44,12 +46,14 @@ def identify(items: Iterable[ScoredCase]) -> RunIdentities:
 
     checks: list[CheckIdentity] = []
     owners: list[int] = []
+    suite_files = set()
     finders: defaultdict[str, UnitFinder] = defaultdict(UnitFinder)
     places: defaultdict[str, list[int]] = defaultdict(list)
     for item, name in _named(items, shared_ids):
         case, metric = item.case, item.result.metric
         test = item.check.test if item.check else None
-        owner = digest(test or (has_models and case.model) or "")
+        suite_files.add(item.suite)
+        owner = digest(test or item.suite or (has_models and case.model) or "")
         prompt = case.prompt
         is_positional = bool(prompt) and (not item.check.label if item.check else as_text(case.id).isdigit())
         if case.has_own_id:  # It may still be a row's number, so the input must agree. The context need not.
@@ -69,7 +73,7 @@ def identify(items: Iterable[ScoredCase]) -> RunIdentities:
             check.unit_follows_context = follows_context
             check.unit, check.question = key, owners[place] ^ key
             check.is_positional &= not is_held  # The checks of one unit add up to the same however they are paired.
-    return RunIdentities(checks, max(counts, key=lambda each: each.count, default=None))
+    return RunIdentities(checks, max(counts, key=lambda each: each.count, default=None), frozenset(suite_files))
 
 
 def masked(test: str) -> str:
@@ -87,8 +91,8 @@ def _named(
         if item.check:
             name = masked(item.check.test) + item.name.removeprefix(item.check.test)
         else:
-            name = as_text(case.id)
-            if case.model and (hash(case.id), case.trial, metric) in shared_ids:
+            name = f"{item.suite}: {case.id}" if item.suite else as_text(case.id)
+            if case.model and not item.suite and (hash(case.id), case.trial, metric) in shared_ids:
                 name += f" ({case.model})"
             if case.trial is not None:
                 name += f", trial {case.trial}"

@@ -1,6 +1,6 @@
 """Saving a run's scores in the baseline, without losing the checks that the run did not make."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -60,7 +60,7 @@ def save_baseline(run: StoredRun, path: Path, *, prune: bool = False) -> SavedBa
     old = _load_to_update(path)
     pairing = pair(old.checks, identities.checks)
     selected = was_selected(run.suite)
-    is_gone = _gone_for_good(run.suite)
+    is_gone = _gone_for_good(run.suite, identities.suite_files)
     stale = [line for line in pairing.unpaired if is_gone(line)]
     kept = [line for line in pairing.unpaired if not (prune and is_gone(line))]
     # A check that could not be judged this time keeps its earlier score.
@@ -74,7 +74,7 @@ def save_baseline(run: StoredRun, path: Path, *, prune: bool = False) -> SavedBa
     return SavedBaseline(len(new.checks), len(kept), stale=len(stale))
 
 
-def _gone_for_good(suite: SuiteOutcome | None) -> Callable[[BaselineScore], bool]:
+def _gone_for_good(suite: SuiteOutcome | None, suite_files: Set[str | None]) -> Callable[[BaselineScore], bool]:
     """Return a function that says whether a check which did not run has been deleted.
 
     A test that failed, was skipped or was never reached may still have its checks.
@@ -86,7 +86,7 @@ def _gone_for_good(suite: SuiteOutcome | None) -> Callable[[BaselineScore], bool
     def is_gone(line: BaselineScore) -> bool:
         if not is_whole or (line.row_of_suite and unfinished):  # A row does not know which test scored its file.
             return False
-        return line.is_missed(suite, selected) and unfinished.isdisjoint(enclosing_names(line.check))
+        return line.is_missed(suite, selected, suite_files) and unfinished.isdisjoint(enclosing_names(line.check))
 
     return is_gone
 

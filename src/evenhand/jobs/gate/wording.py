@@ -21,7 +21,7 @@ def gate_conclusion(gate: BaselineChanges) -> str:
         compared += f" ({len(gate.vanished):,} vanished)"
     if gate.max_drop is not None:
         return f"A fall of {gate.max_drop:g} or more is ruled out for every metric, in {compared}."
-    worst = min(gate.metrics, key=lambda change: change.difference or 0)
+    worst = min(gate.metrics, key=lambda change: (change.partial, change.difference or 0))
     if worst.interval is None or worst.interval.estimate >= 0:
         return f"No regression in {compared}."
     not_ruled_out = f"a fall of {-worst.interval.low:.2f}"

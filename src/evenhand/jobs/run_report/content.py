@@ -67,6 +67,9 @@ class Report:
             return cls(run)
         if max_drop is None and run.suite:
             max_drop = run.suite.max_drop
+        if gate := next((scores.gate for scores in run.scores if scores.gate), None):
+            columns = columns or gate.by
+            max_drop = gate.max_drop if max_drop is None else max_drop
         return cls(run, BaselineChanges.between(baseline, run.scored_cases(), run.suite, settings, columns, max_drop))
 
     @classmethod
@@ -99,6 +102,8 @@ class Report:
         return f"The run did not finish ({status}), so this is partial. {self._main_finding()}"
 
     def _main_finding(self) -> str:
+        if len(self.run.evaluations) == 1 and (scores := self.run.scores) and scores[0].gate:
+            return " ".join([scores[0].conclusion, *scores[0].shortfalls])
         if changes := self.changes:  # Bad news comes first.
             if changes.verdict == "regressed":
                 return gate_conclusion(changes)

@@ -26,12 +26,13 @@ from evenhand.jobs.targets.questions import validate_trials
 from evenhand.jobs.targets.resuming import validate_resume
 from evenhand.jobs.targets.runner import TargetRunner
 from evenhand.judging.judges.base import JudgeLike, validate_threshold
+from evenhand.judging.judges.scoring import score_by_each
 from evenhand.judging.judges.shortcuts import make_metrics, make_scorer
 from evenhand.judging.metrics.classifier import allow_label_without_score
 from evenhand.judging.metrics.registry import MetricLike
 from evenhand.judging.metrics.turns import with_turns
 from evenhand.judging.results.scores import ScoredCase
-from evenhand.llm.gateway import blocking, current_run, stream, together
+from evenhand.llm.gateway import blocking, current_run, stream
 
 
 @job
@@ -120,9 +121,7 @@ async def ascore_file(
     sampler = AdaptiveScoring(rows, slicer, fail_under) if adaptive and fail_under is not None else None
 
     async def score_case(case: Case) -> list[ScoredCase]:
-        return [
-            ScoredCase(case, result) for result in without_planned(await together(scorer(case) for scorer in scorers))
-        ]
+        return [ScoredCase(case, result) for result in without_planned(await score_by_each(scorers, case))]
 
     recording, tally, judged = run.record(Scores.kind), ScoresTally(run.settings.min_coverage, slicer=slicer), []
     for some in sampler or [rows]:

@@ -20,7 +20,9 @@ from evenhand.jobs.score.corrected import CorrectedMean, Correction
 from evenhand.jobs.score.summary import HEADERS, MetricSummary, MetricTally
 from evenhand.jobs.score.tags import tag_table
 from evenhand.jobs.targets.activity import TargetActivity
+from evenhand.jobs.suite_gate import SuiteGate, trial_results
 from evenhand.jobs.trials import trial_blocks
+from evenhand.judging.metrics.expectations import PASS_RATE
 from evenhand.judging.metrics.turns import UnjudgedTurns
 from evenhand.judging.results.scores import ScoredCase
 from evenhand.report.sections import Block, Facts, Histograms, Listing, Section, Table
@@ -116,6 +118,7 @@ class Scores(ScoreFigures, Evaluation):
         adaptive: How many rows an adaptive job needed.
         fail_under: The mean that each metric and model had to reach, if there was one.
         targets: Each target's counts, cost and latency, by its name, if targets made the outputs.
+        gate: What a suite's gate found, if the scores are of a suite.
         cases: A `ScoredCase` for each row and metric, in file order.
     """
 
@@ -126,6 +129,7 @@ class Scores(ScoreFigures, Evaluation):
     adaptive: AdaptiveSample | None = None
     fail_under: float | None = None
     targets: dict[str, TargetActivity] = field(default_factory=dict)
+    gate: SuiteGate | None = None
 
     kind = "scores"
     case_type = ScoredCase
@@ -145,11 +149,13 @@ class Scores(ScoreFigures, Evaluation):
 
     @property
     def has_bar(self) -> bool:
-        return self.fail_under is not None
+        return self.fail_under is not None or self.gate is not None
 
     @property
     def shortfalls(self) -> list[str]:
         """A metric with too many unscored rows falls short only if it would with a 1 for each of them."""
+        if self.gate:
+            return self.gate.shortfalls
         if self.fail_under is None:
             return []
         if self.corrected:
@@ -168,7 +174,14 @@ class Scores(ScoreFigures, Evaluation):
         return shortfalls
 
     @property
+    def is_complete(self) -> bool:
+        """Whether enough was scored to make a baseline of it. A suite's gate may be in doubt for lack of one."""
+        return self.metrics[PASS_RATE].conclusive if self.gate else self.conclusive
+
+    @property
     def conclusive(self) -> bool:
+        if self.gate:
+            return self.is_complete and not self.gate.doubts
         if self.corrected and self.fail_under is not None:
             return self._is_covered and all(self._corrected_means().values())
         return self._is_covered and not self._passes_by_omission()
@@ -192,7 +205,9 @@ class Scores(ScoreFigures, Evaluation):
         ]
 
     def results(self) -> Iterator[dict[str, Any]]:
-        """Yield a dictionary for each row and metric, in file order."""
+        """Yield a dictionary for each row and metric or, for a suite, for each trial of each case, in file order."""
+        if self.gate:
+            return trial_results(self.cases)
         cases = (
             self.cases.without(*(f"case.{name}" for name in FIELDS))
             if isinstance(self.cases, StoredItems)
@@ -200,12 +215,18 @@ class Scores(ScoreFigures, Evaluation):
         )
         return (item.to_dict() for item in cases)
 
+    def cases_for_baseline(self) -> Iterator[ScoredCase]:
+        """Yield the cases, with their suite's name if they have one, as two suites may share a baseline."""
+        return (replace(item, suite=self.gate.name) if self.gate else item for item in self.cases)
+
     def to_rows(self) -> list[dict[str, Any]]:
         """Return `results()` as a flat table."""
         return list(map(flatten_row, self.results()))
 
     @property
     def conclusion(self) -> str:
+        if self.gate:
+            return " ".join([self.gate.last.conclusion, *self.gate.doubts])
         summaries = self.summaries()
         if not summaries:
             return DRY_RUN if self.dry_run else "Nothing was scored."
@@ -244,11 +265,14 @@ class Scores(ScoreFigures, Evaluation):
         return f"{subject} from {low:.2f} ({shorten(lowest, 40)}) to {high:.2f} ({shorten(highest, 40)}){caveats}."
 
     def to_dict(self) -> dict[str, Any]:
-        return ScoreFigures.to_dict(self) | Evaluation.to_dict(self)
+        trials = to_json_data(self.gate.last.trials) if self.gate else {}
+        return ScoreFigures.to_dict(self) | Evaluation.to_dict(self) | trials
 
     __repr__ = Evaluation.__repr__
 
     def section(self) -> Section:
+        if self.gate:
+            return self._suite_section(self.gate)
         summaries = self.metrics.values()
         facts = [("Judged by", ", ".join(sorted({each.judge for each in summaries})))] if summaries else []
         facts += [fact for each in summaries for fact in each.facts]
@@ -273,6 +297,27 @@ class Scores(ScoreFigures, Evaluation):
             Listing("Every score, with any trouble first", "scores", "score", lambda: self.cases, brief),
         ]
         return Section("Scores", self.conclusion, blocks, [*self.shortfalls, *self.notes])
+
+    def _suite_section(self, gate: SuiteGate) -> Section:
+        """Return a section that goes by whole cases, with one line for each metric and expectation."""
+        whole = self.metrics[PASS_RATE]
+        judges = sorted({each.judge for each in self.metrics.values() if each is not whole})
+        facts = [("Judged by", ", ".join(judges)), *gate.facts]
+        facts += [(shorten(name, 40), str(activity)) for name, activity in self.targets.items()]
+        facts += [fact for each in self.metrics.values() if each is not whole for fact in each.facts]
+        failures = [[each.name, each.reason] for each in self.lowest if each.metric == PASS_RATE]
+        brief = Table("Cases that did not pass", ["Case", "Reason"], failures, (0, 1))
+        blocks: list[Block] = [
+            _table("", "Metric", self.summaries()),
+            *(trial_blocks(PASS_RATE, whole.trials) if whole.trials else ()),
+            *(
+                _table(f"By {column}", column, [(each.name, each.figures.metrics[PASS_RATE]) for each in slices])
+                for column, slices in by_column(self.slices).items()
+            ),
+            Facts(facts),
+            Listing("Every score, with any trouble first", "scores", "score", lambda: self.cases, brief),
+        ]
+        return Section(f"Suite {gate.name}", self.conclusion, blocks, [*self.shortfalls, *self.notes])
 
     def _by_model(self) -> str:
         return next(iter(self.metrics)) if self.models and len(self.metrics) == 1 else ""

@@ -344,7 +344,9 @@ class Scorer:
     def _with_version(self, result: Result, case: Case) -> Result:
         """Say which turns were judged, and give the result a version that tells which scores it compares with."""
         turns = None if case.fault or case.failure else turns_judged(self.metric, case)
-        result = replace(result, turns=turns, reader=READER)
+        result = replace(result, turns=turns, reader=READER, is_expectation=self.metric.is_expectation)
+        if result.is_expectation:  # Its version follows what the case expects, and nothing else.
+            return result
         if self.metric.turns == "all" and self.metric.turn_scope != "last":
             return replace(result, metric_version=fingerprint(self.metric.version, "all turns"), source_version=None)
         is_scored = result.score is not None and not case.failure

@@ -26,6 +26,7 @@ def make_scorer(
 ) -> Scorer:
     """Return a scorer for a metric. The default judge is looked for only if the metric needs a judge."""
     resolved = resolve_metric(metric, current_run().settings.prompts)
+    judge = resolved.own_judge or judge
     if judge is None and not resolved.needs_judge:
         return Scorer(None, resolved, threshold, repeats, turns)
     return Scorer(resolve_judge(judge), resolved, threshold, repeats, turns)

@@ -51,6 +51,10 @@ class Metric(ABC):
     """Which turns of a conversation it judges. A job sets this on a copy, from its own `turns`."""
     judges_input_turns = True
     """Whether the assistant's turns in a case's input are among those. They are not when a target answers it."""
+    own_judge: str | None = None
+    """The name of a judge that a suite gives to this metric alone, in place of the job's."""
+    is_expectation = False
+    """Whether each case says what it checks, so that it applies only to the cases that do."""
 
     @property
     @abstractmethod
@@ -96,6 +100,14 @@ class Metric(ABC):
     def columns(self) -> tuple[str, ...]:
         """The columns that a file must have to be scored by it."""
         return ("output", *self.requires) if self.needs_output else self.requires
+
+    def applies_to(self, case: Case) -> bool:
+        """Return whether a case has this expectation. A job gives the others no result for it.
+
+        Args:
+            case: The case that is to be scored.
+        """
+        return True
 
     def check(self, case: Case) -> None:
         """Raise `InputError` if the case cannot be scored. Every case is checked before any is paid for.

@@ -144,6 +144,14 @@ class ToolCorrectness(Metric):
         out_of = len(wanted) if self.allow_extra else max(len(wanted), len(made))
         return Score(right / out_of, " ".join([tally, *faults]))
 
+    def calls_made(self, case: Case) -> list[ComparableCall]:
+        """Return every call that a case holds, in order.
+
+        Args:
+            case: The case that is scored.
+        """
+        return [call for group in self._made(case) for call in group]
+
     def _without_ignored(self, calls: Sequence[ComparableCall]) -> list[ComparableCall]:
         return [call for call in calls if not self._ignores(call.name)]
 
@@ -188,7 +196,7 @@ class ToolCorrectness(Metric):
             raise InputError(f"{self.name} needs `expected_tools`: {_EXAMPLE}. {found}")
         if len(given) > MAX_EXPECTED:
             raise InputError(f"`expected_tools` has {len(given):,} calls, over the limit of {MAX_EXPECTED:,}.")
-        return [_expected_call(place, each) for place, each in enumerate(given, 1)]
+        return [expected_call(place, each) for place, each in enumerate(given, 1)]
 
     def _made(self, case: Case) -> CallGroups:
         """Return the trajectory's calls, and then the output's unless the trajectory ends with them."""
@@ -293,7 +301,7 @@ def _only_a_name(value: Any) -> str | None:
     return name if isinstance(name, str) and _NAME.fullmatch(name) and not keys.rest() else None
 
 
-def _expected_call(place: int, given: Any) -> ComparableCall:
+def expected_call(place: int, given: Any) -> ComparableCall:
     keys = Keys({"name": given} if isinstance(given, str) else given)
     call = next(part for part in read_call(keys) if isinstance(part, ToolCallPart))
     read = ComparableCall.of(call)

@@ -43,6 +43,8 @@ def with_turns(metric: Metric, turns: Turns, *, of_targets: bool = False) -> Met
 
 def check_turns(metric: Metric, case: Case) -> None:
     """Raise `InputError` if a metric cannot score a case or, where it is to judge all the turns, one of those."""
+    if metric.is_expectation and not metric.applies_to(case):
+        return
     cases = turn_cases(metric, case)
     for number, turn in enumerate(cases, 1):
         try:

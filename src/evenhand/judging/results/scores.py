@@ -155,6 +155,8 @@ class Result(Displayable):
     """The number of the way in which its messages were read. It is 1 for results from before 0.3.0."""
     source_version: str | None = field(default=None, repr=False, compare=False)
     """The version by which baselines from before 0.3.0 know the metric, if it is a function."""
+    is_expectation: bool = field(default=False, repr=False, compare=False)
+    """Whether its metric is an expectation, which only some of a suite's cases may have."""
 
     def __post_init__(self) -> None:
         hide_fields(self, ("reason", "error", "claims", "items"))
@@ -261,6 +263,8 @@ class ScoredCase:
     """The pair behind the score, when a test compared two outputs."""
     before: float | None = None
     """The baseline's score, in a report that has a baseline."""
+    suite: str | None = None
+    """The name of its suite file, where it is held against a baseline."""
 
     def __bool__(self) -> bool:
         return bool(self.result)

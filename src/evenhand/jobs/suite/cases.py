@@ -1,0 +1,123 @@
+"""A suite's cases, from its own list and from its files, as one sheet for the usual loader."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from functools import lru_cache
+from typing import Any
+
+from evenhand.core.errors import InputError
+from evenhand.core.text import fingerprint
+from evenhand.data.files import Row, read_rows
+from evenhand.data.files.objects import sheet_of_objects
+from evenhand.data.files.rows import Sheet
+from evenhand.jobs.suite.document import SuiteDocument
+from evenhand.jobs.suite.mistakes import located, validated
+from evenhand.jobs.suite.model import CaseEntry, Expect, Suite
+from evenhand.jobs.suite_gate import ENDED
+from evenhand.judging.metrics.expectations import EXPECT
+
+_FILE_COLUMNS = (*CaseEntry.model_fields, "messages", "prompt_id")
+_STRUCTURED = ("turns", "user", EXPECT, "context", "expected", "messages")
+
+
+@dataclass(frozen=True, slots=True)
+class SuiteCase:
+    """One case of a suite, with the file and the line or row where it is written."""
+
+    entry: CaseEntry
+    place: str
+
+    @property
+    def expectations(self) -> dict[str, Any]:
+        return self.entry.expect.model_dump(exclude_unset=True) if self.entry.expect else {}
+
+    @property
+    def is_conversation(self) -> bool:
+        return bool(self.entry.turns or self.entry.user)
+
+    def row(self) -> dict[str, Any]:
+        """Return the case as a row. A conversation's input is how it opens, or else its user's goal."""
+        entry = self.entry
+        row = {name: value for name, value in entry if value is not None}
+        row[EXPECT] = self.expectations or None
+        if entry.user:
+            row["user"] = entry.user.model_dump(exclude_none=True)
+        if self.is_conversation:
+            script = entry.turns or ([entry.input] if entry.input else [])
+            row |= {"turns": script or None, "input": script[0] if script else row["user"]["goal"]}
+            # Conversations that all open with "Hello" are still independent evidence.
+            row.setdefault("prompt_id", fingerprint(script, row.get("user"), entry.system, entry.context))
+        return row
+
+
+def read_cases(suite: Suite, document: SuiteDocument) -> list[SuiteCase]:
+    """Return the suite's own cases and then those of its files, or raise `InputError` for the first mistake."""
+    cases = []
+    for index, entry in enumerate(suite.cases):
+        for key in entry.model_extra or ():
+            if fault := _stray_key(key):
+                raise InputError(f"{document.place('cases', index, key)}: {fault}")
+        cases.append(SuiteCase(entry, document.place("cases", index)))
+    for index, name in enumerate(suite.files):
+        with located(document.place("files", index)):
+            rows = read_rows(document.path.parent / name, optional=_FILE_COLUMNS)
+            if fault := next(filter(None, map(_stray_key, rows.others)), None):
+                raise InputError(f"{rows.name}: {fault}")
+        cases += [_case_in(row, rows.fields) for row in rows]
+    if not cases:
+        raise InputError(f"{document.path} has no cases. Add `cases` or `files`.")
+    _check(cases, has_metrics=bool(suite.metrics))
+    return cases
+
+
+def sheet_of(cases: Sequence[SuiteCase], name: str) -> Sheet:
+    """Return the cases as a sheet whose errors say where each is written."""
+    rows = [case.row() for case in cases]
+
+    def records() -> Iterator[tuple[int, Any]]:
+        return enumerate(rows, 1)
+
+    sheet = sheet_of_objects(name, records)
+    # In other files `turns` is a name for `messages`.
+    left_out = {} if "messages" in sheet.column_keys else {"messages": None}
+    places = {number: case.place for number, case in enumerate(cases, 1)}
+    return replace(sheet, mapped_keys=left_out, places=places)
+
+
+def _case_in(row: Row, fields: Sequence[str]) -> SuiteCase:
+    file, number = row.place
+    place = f"{file}, row {number}"
+    values = {name: row.structured(name) if name in _STRUCTURED else row.value(name) for name in fields}
+    given = row.others() | {name: value for name, value in values.items() if value is not None}
+    return SuiteCase(validated(CaseEntry, given, lambda *keys: place), place)
+
+
+@lru_cache(maxsize=1024)
+def _stray_key(key: str) -> str | None:
+    """Return what is wrong with a case's further key, if it looks meant for something that would then go unchecked."""
+    if key.removeprefix(f"{EXPECT}.") in Expect.model_fields:
+        return f"{key!r} is an expectation, so it goes inside `expect`."
+    if key in (ENDED, "trial", "session"):
+        return f"a suite fills in {key!r} itself. Give the column another name."
+    if "_" not in key and get_close_matches(key.lower(), (EXPECT, "expectations"), cutoff=0.8):
+        return f"Unknown key {key!r}. Did you mean 'expect'? If it is a column of your own, name it otherwise."
+    return None
+
+
+def _check(cases: Sequence[SuiteCase], *, has_metrics: bool) -> None:
+    places: dict[str, str] = {}
+    for number, case in enumerate(cases, 1):
+        entry = case.entry
+        if isinstance(entry.expected, dict) and entry.expected and entry.expected.keys() <= Expect.model_fields.keys():
+            raise InputError(f"{case.place}: `expected` is a reference answer. Did you mean `expect`?")
+        if entry.input is None and not case.is_conversation:
+            for key in entry.model_extra or ():
+                if nearest := get_close_matches(key.lower(), ("input", "turns", "user"), cutoff=0.75):
+                    raise InputError(f"{case.place}: Unknown key {key!r}. Did you mean {nearest[0]!r}?")
+        if not (has_metrics or case.expectations):
+            raise InputError(f"{case.place}: the case has nothing to check. Give it `expect`, or the suite `metrics`.")
+        id = str(number if entry.id is None else entry.id)
+        if id in places:
+            raise InputError(f"{case.place}: the id {id!r} is also that of the case at {places[id]}.")
+        places[id] = case.place

@@ -1,0 +1,196 @@
+"""A target that holds a conversation with another: a script, a simulated user, or the one and then the other."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from evenhand.core.calls import Message
+from evenhand.core.errors import InputError
+from evenhand.core.outcomes import Planned, Unscored, total_cost
+from evenhand.core.text import as_text
+from evenhand.data.case import Case
+from evenhand.data.cases.loader import Cases
+from evenhand.data.chats.conversations import conversation_in, last_turn, place_of_output, split_conversation
+from evenhand.data.chats.keys import as_list
+from evenhand.jobs.suite.users import SimulatedUser, UserMessage
+from evenhand.jobs.suite_gate import ENDED
+from evenhand.jobs.targets.base import Output, Target
+from evenhand.jobs.targets.dry_runs import stand_in
+from evenhand.jobs.targets.sessions import Session
+from evenhand.judging.metrics.expectations import Calls, NeverCalls
+from evenhand.judging.metrics.tools import ToolCorrectness
+from evenhand.llm.gateway import Model
+
+
+class ConversingTarget(Target):
+    """An agent, with which each case that has `turns` or a `user` is a conversation. Any other case is passed on.
+
+    Args:
+        agent: The target that answers each message.
+        user_models: The model for each name that a case's user gives, and under None the one for the others.
+    """
+
+    def __init__(self, agent: Target, user_models: Mapping[str | None, Model]) -> None:
+        super().__init__(agent.name)
+        self._agent = agent
+        self._user_models = user_models
+
+    @property
+    def identity(self) -> str | None:
+        return self._agent.identity
+
+    @property
+    def model_name(self) -> str:
+        return self._agent.model_name
+
+    @property
+    def may_block_the_loop(self) -> bool:
+        return self._agent.may_block_the_loop
+
+    def may_return(self, column: str) -> bool:
+        return self._agent.may_return(column)
+
+    async def prepare(self, cases: Cases) -> None:
+        await self._agent.prepare(cases)
+
+    def expect(self, questions: Sequence[Case]) -> None:
+        self._agent.expect(questions)
+
+    def given(self, session: Session) -> object:
+        columns = session.question.metadata
+        return [self._agent.given(session), columns.get("turns"), columns.get("user")]
+
+    async def close(self) -> None:
+        await self._agent.close()
+
+    async def make(self, session: Session) -> Output | Planned:
+        question = session.question
+        script, wanted_user = question.metadata.get("turns") or [], question.metadata.get("user")
+        if not (script or wanted_user):
+            return await self._agent.make(session)
+
+        dialogue = _Dialogue(self._agent, session)
+        for message in script:
+            if ending := await dialogue.send(message):
+                return dialogue.output(ending)
+        if not wanted_user:
+            return dialogue.output("The script ended.")
+
+        user = SimulatedUser(
+            model=self._user_models[wanted_user.get("model")],
+            goal=wanted_user["goal"],
+            persona=wanted_user.get("persona"),
+            sample=int(question.trial or 1) - 1,
+        )
+        for turn in range(len(script), wanted_user["max_turns"]):
+            outcome = await user.speak([Message(each["role"], each["content"]) for each in session.turns])
+            if isinstance(outcome, Unscored):
+                return dialogue.without_user(f"The simulated user failed. {outcome.reason}")
+            # A dry run goes on to the limit, so that it counts the most calls that there could be.
+            said = UserMessage(f"{turn}. {outcome.stand_in}") if isinstance(outcome, Planned) else outcome.value
+            ending = await dialogue.send(said.text) if said.text else None
+            if ending := ending or said.ending:
+                return dialogue.output(ending)
+        return dialogue.output("It reached max_turns.")
+
+
+class _Dialogue:
+    """One conversation as it is held, and then as one output."""
+
+    def __init__(self, agent: Target, session: Session) -> None:
+        self._agent = agent
+        self._session = session
+        self._replies: list[Output] = []
+        self._messages: list[Any] = []
+        """All that was said, with the agent's steps."""
+
+    async def send(self, text: str) -> str | None:
+        """Have the agent answer a message, and return why the conversation cannot go on, if it cannot."""
+        self._session.add("user", text)
+        self._messages.append({"role": "user", "content": text})
+        reply = await self._agent.make(self._session)
+        if isinstance(reply, Planned):
+            reply = stand_in(self._agent, self._session.question, ["context", "trajectory"])
+        if not (reply.failure or reply.unscored):
+            reply = _with_text(reply)
+        self._replies.append(reply)
+        if reply.failure:
+            return "The agent failed."
+        if reply.unscored:
+            return "The agent's reply could not be had."
+        self._session.add("assistant", reply.value)
+        self._messages += _turn_of(reply)
+        return None if reply.value.strip() else "The agent's reply was blank."
+
+    def output(self, ending: str) -> Output:
+        """Return the last reply, with all that came before it."""
+        last, turn = self._replies[-1], f"Turn {len(self._replies)}:"
+        contexts = [reply.context for reply in self._replies if reply.context is not None]
+        latencies = [reply.latency for reply in self._replies if reply.latency is not None]
+        return replace(
+            last,
+            asked=split_conversation(self._messages, last.value).input,
+            context=[passage for context in contexts for passage in as_list(context)] if contexts else None,
+            trajectory=self._messages,
+            columns={**last.columns, ENDED: ending},
+            failure=last.failure and f"{turn} {last.failure}",
+            unscored=last.unscored and f"{turn} {last.unscored}",
+            latency=max(latencies, default=None),
+            cost=total_cost(reply.cost for reply in self._replies),
+            metric_faults=self._why_calls_are_unknown(),
+        )
+
+    def without_user(self, cause: str) -> Output:
+        """Return what there is of a conversation that its user broke off. The fault is the case's, not the agent's."""
+        return Output(
+            replace(self._session.question, fault=cause),
+            self._agent.name,
+            trajectory=self._messages or None,
+            columns={ENDED: "The simulated user failed."},
+            unscored=cause,
+            is_outage=True,
+        )
+
+    def _why_calls_are_unknown(self) -> dict[str, str] | None:
+        """The whole conversation is always a trajectory, so it is the agent's own steps that must be checked."""
+        with_steps = [reply for reply in self._replies if reply.trajectory is not None]
+        faults = {}
+        for expectation in (Calls(), NeverCalls()):
+            if not expectation.applies_to(self._session.question):
+                continue
+            try:
+                for reply in with_steps or self._replies:
+                    expectation.check(reply.case)
+            except InputError as error:
+                faults[expectation.name] = str(error)
+        return faults or None
+
+
+def _with_text(reply: Output) -> Output:
+    """Return a reply whose value is text, which is all that a user could answer."""
+    try:
+        return replace(reply, value=reply.case.text("output") or "")
+    except InputError as error:
+        return replace(reply, unscored=str(error))
+
+
+def _turn_of(reply: Output) -> list[Any]:
+    """Return an agent's steps and its reply as messages, without any of the conversation that it has repeated."""
+    if messages := conversation_in(reply.trajectory):
+        messages = last_turn(messages)
+    else:
+        messages = [_as_message(step) for step in as_list(reply.trajectory or [])]
+    if place_of_output(messages, reply.value) is None:
+        return [*messages, {"role": "assistant", "content": reply.value}]
+    return messages
+
+
+def _as_message(step: Any) -> Any:
+    """Return a step of an agent's own log as a message. One of no known shape is kept, for a judge to read."""
+    if conversation_in([{"role": "user", "content": ""}, step]):
+        return step
+    with suppress(InputError):
+        if ToolCorrectness().calls_made(Case(trajectory=[step])):
+            return {"role": "assistant", "tool_calls": [step]}
+    return {"role": "tool", "content": as_text(step)}

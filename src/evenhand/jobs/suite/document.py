@@ -1,0 +1,134 @@
+"""A suite's YAML: its values as they were meant, and the line of each key."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from evenhand.core.errors import InputError
+from evenhand.data.files.source import check_size, encoding_of
+from evenhand.data.files.yaml_files import MAX_YAML_BYTES, value_of, yaml_errors
+
+KeyPath = Sequence[str | int]
+"""The keys and indexes that lead from the top of a file to a value."""
+
+_JSON_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][+-]?\d{1,2})?")
+# How plain values are read. "text" keeps True and null as they are typed, and "json" takes 1.50 for a number.
+# "text or json" is text if it is one value. A list is read as its items are, and "*" is any key.
+_CASE = {
+    **dict.fromkeys(("input", "turns", "expected", "context", "system"), "text"),
+    "user": {"goal": "text", "persona": "text"},
+    "expect": {"*": "text", "equals": "text or json", "json_schema": "json", "calls": {"arguments": "json"}},
+}
+_SUITE = {"cases": _CASE, "metrics": {"rubric": "text"}, "targets": {"*": {"body": "json", "headers": {"*": "text"}}}}
+
+
+@dataclass(frozen=True)
+class SuiteDocument:
+    """A suite file that has been parsed, and not yet checked."""
+
+    path: Path
+    data: Any
+    _root: yaml.Node
+
+    @classmethod
+    def read(cls, path: Path) -> "SuiteDocument":
+        """Parse a file, or raise `InputError`."""
+        try:
+            check_size(path, path.stat().st_size, MAX_YAML_BYTES, "Move its cases to JSON Lines, under `files`.")
+            text = path.read_text(encoding=encoding_of(path)).removeprefix("\ufeff")
+        except FileNotFoundError:
+            raise InputError(f"There is no suite at {path}. To start one, run: evenhand init") from None
+        except (OSError, UnicodeError) as error:
+            raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from None
+        with yaml_errors(path):
+            root = _compose(text)
+            if root is None:
+                raise InputError(f"{path} is empty.")
+            _NodeReader(path, text.splitlines()).visit(root, _SUITE)
+        return cls(path, value_of(path, root), root)
+
+    def place(self, *keys: str | int) -> str:
+        """Return the file and the line of a key or, if that is not written, of the nearest one above it."""
+        node, line = self._root, self._root.start_mark.line
+        for key in keys:
+            if isinstance(node, yaml.SequenceNode) and isinstance(key, int):
+                node = node.value[key]
+                line = node.start_mark.line
+            elif isinstance(node, yaml.MappingNode):
+                for name, value in node.value:
+                    if name.value == key:
+                        node, line = value, name.start_mark.line
+        return f"{self.path}, line {line + 1}"
+
+
+def _compose(text: str) -> Any:
+    if not yaml.__with_libyaml__:
+        return yaml.compose(text, yaml.BaseLoader)
+
+    # libyaml's parser is far quicker, and allows the question mark in [Where is it?]. Its composer would overflow
+    # the stack on a file that is nested deeply enough.
+    class SuiteComposer(yaml.composer.Composer, yaml.CBaseLoader):  # type: ignore[misc]
+        def __init__(self, stream: str) -> None:
+            yaml.CBaseLoader.__init__(self, stream)
+            yaml.composer.Composer.__init__(self)
+
+    return SuiteComposer(text).get_single_node()
+
+
+class _NodeReader:
+    """Settles how each plain value is read, and refuses text that YAML would cut short."""
+
+    def __init__(self, path: Path, lines: Sequence[str]) -> None:
+        self._path = path
+        self._lines = lines
+        self._seen: set[tuple[int, int]] = set()
+
+    def visit(self, node: Any, kind: Any) -> None:
+        if kind == "text or json":
+            kind = "text" if isinstance(node, yaml.ScalarNode) else "json"
+        key = id(node), id(kind)  # What an anchor holds is read once for each kind of place that uses it.
+        if key in self._seen:
+            return
+        self._seen.add(key)
+        if isinstance(node, yaml.ScalarNode):
+            self._scalar(node, kind)
+        elif isinstance(node, yaml.SequenceNode):
+            for item in node.value:
+                self.visit(item, kind)
+        else:
+            for name, value in node.value:
+                self._entry(node, name, value, kind)
+
+    def _entry(self, mapping: Any, name: Any, value: Any, kind: Any) -> None:
+        if mapping.flow_style and value.value == "" and not value.style:
+            raise self._error(
+                name,
+                f"{name.value!r} has no value. If it is part of a text with a comma or braces, put that in quotes.",
+            )
+        if name.value == "<<" or kind == "json":
+            self.visit(value, kind)
+        elif isinstance(kind, dict) and isinstance(name.value, str):
+            self.visit(value, kind.get(name.value, kind.get("*")))
+        else:
+            self.visit(value, None)
+
+    def _scalar(self, node: Any, kind: Any) -> None:
+        if node.style or not node.value:
+            return
+        if kind == "json" and _JSON_NUMBER.fullmatch(node.value):
+            node.value = repr(json.loads(node.value))
+        elif kind == "text":
+            end = node.end_mark
+            rest = "".join(self._lines[end.line : end.line + 1])[end.column :]
+            if cut := re.match(r" +#[^\s#]\S*", rest):
+                cause = f"YAML takes {cut[0].strip()!r} for the start of a comment. Put the text in quotes."
+                raise self._error(node, f"{cause} If it is a comment, put a space after the #.")
+            node.style = "'"
+
+    def _error(self, node: Any, cause: str) -> InputError:
+        return InputError(f"{self._path}, line {node.end_mark.line + 1}: {cause}")

@@ -1,0 +1,164 @@
+"""Running a suite: one target goes to `score` and several to `compare`, and the gate is held to the result."""
+
+import asyncio
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from evenhand.core.advice import option
+from evenhand.core.arguments import check_arguments
+from evenhand.core.errors import InputError
+from evenhand.data.files.rows import Sheet
+from evenhand.evidence.gating import validate_max_drop
+from evenhand.jobs.compare.job import acompare_targets
+from evenhand.jobs.compare.result import TargetComparison
+from evenhand.jobs.gate.baseline import Baseline, default_path, load_baseline
+from evenhand.jobs.lifecycle import amend
+from evenhand.jobs.score.job import ascore_file
+from evenhand.jobs.score.result import Scores
+from evenhand.jobs.suite.cases import read_cases, sheet_of
+from evenhand.jobs.suite.document import SuiteDocument
+from evenhand.jobs.suite.gate import against_baseline, gated_comparison, gated_scores
+from evenhand.jobs.suite.mistakes import located, validated
+from evenhand.jobs.suite.model import GateEntry, Suite
+from evenhand.jobs.suite.parts import suite_metrics, suite_targets
+from evenhand.jobs.targets.base import Target
+from evenhand.jobs.targets.services.description import HttpTargetError
+from evenhand.judging.judges.base import JudgeLike
+from evenhand.judging.judges.registry import resolve_judge
+from evenhand.judging.metrics.base import Metric
+from evenhand.llm.gateway import blocking, current_run
+
+DEFAULT_FILE = "evals.yaml"
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoadedSuite:
+    """A suite that has been read and checked. Its targets keep their outputs, as a batch runs it twice."""
+
+    document: SuiteDocument
+    suite: Suite
+    cases: Sheet
+    targets: list[Target]
+    metrics: list[Metric]
+    judge: JudgeLike | None
+
+    @classmethod
+    def load(cls, path: Path, judge: JudgeLike | None = None) -> "LoadedSuite":
+        """Read a suite inside a run, or raise `InputError` for its first mistake. `judge` overrides the file's."""
+        document = SuiteDocument.read(path)
+        suite = validated(Suite, document.data, document.place)
+        cases = read_cases(suite, document)
+        metrics = suite_metrics(suite, document, cases)
+        if judge is None and suite.judge:
+            with located(document.place("judge")):
+                judge = resolve_judge(suite.judge)
+        targets = suite_targets(suite, document, cases, judge)
+        sheet = sheet_of(cases, str(path))
+        return cls(document=document, suite=suite, cases=sheet, targets=targets, metrics=metrics, judge=judge)
+
+    @property
+    def name(self) -> str:
+        return self.suite.name or self.document.path.stem
+
+    async def arun(
+        self,
+        *,
+        trials: int | None = None,
+        resume: bool = False,
+        fail_on_regression: bool = False,
+        max_drop: float | None = None,
+        baseline: Path | None = None,
+    ) -> Scores | TargetComparison:
+        """Run the suite, with the options of `run_suite`."""
+        validate_max_drop(max_drop)
+        gate = self._gate(max_drop, fail_on_regression)
+        options = {"by": self.suite.by, "trials": self.suite.trials if trials is None else trials, "resume": resume}
+        try:
+            if len(self.targets) == 1:
+                return await self._score(gate, baseline, fail_on_regression, options)
+            if baseline:
+                raise InputError(f"{option('baseline')} is for one target. Several are compared with the first.")
+            return await self._compare(gate, options)
+        except HttpTargetError as error:  # A placeholder is checked only once the columns are known.
+            name = next((each.name for each in self.targets if f"target {each.name}," in str(error)), "")
+            raise InputError(f"{self.document.place('targets', name, error.key)}: {error}") from None
+
+    run = blocking(arun)
+
+    def _gate(self, max_drop: float | None, fail_on_regression: bool) -> GateEntry:
+        """Return the file's gate with the options and defaults. A gate on changes lets some cases fail."""
+        gate = self.suite.gate
+        max_drop = gate.max_drop if max_drop is None else max_drop
+        pass_rate = gate.pass_rate
+        if pass_rate is None and max_drop is None and not fail_on_regression:
+            pass_rate = 1.0
+        return GateEntry(pass_rate=pass_rate, max_drop=max_drop, latency_p95=gate.latency_p95)
+
+    async def _score(self, gate: GateEntry, path: Path | None, needs_baseline: bool, options: dict[str, Any]) -> Scores:
+        needs_baseline = needs_baseline or path is not None or gate.max_drop is not None
+        path = path or default_path()
+        baseline = await asyncio.to_thread(self._baseline_at, path)  # First, as a damaged one is an error.
+        scores = await ascore_file([self.cases], self.metrics, self.judge, targets=self.targets, turns="all", **options)
+        if scores.dry_run:
+            return scores
+        scores = await asyncio.to_thread(gated_scores, scores, self.name, gate)
+        if baseline or needs_baseline:
+            scores = await asyncio.to_thread(against_baseline, scores, baseline, path, current_run().settings)
+        return await amend(scores)
+
+    async def _compare(self, gate: GateEntry, options: dict[str, Any]) -> TargetComparison:
+        comparison = await acompare_targets(
+            [self.cases],
+            self.targets,
+            self.metrics,
+            self.judge,
+            turns="all",
+            fail_on_regression=True,
+            max_drop=gate.max_drop,
+            **options,
+        )
+        if comparison.dry_run:
+            return comparison
+        return await amend(await asyncio.to_thread(gated_comparison, comparison, self.name, gate))
+
+    def _baseline_at(self, path: Path) -> Baseline | None:
+        """Return the baseline, if there is one that knows this suite."""
+        baseline = load_baseline(path) if path.exists() else None
+        return baseline if baseline and any(line.suite_file == self.name for line in baseline.checks) else None
+
+
+@check_arguments
+async def arun_suite(
+    path: str | PathLike[str] = DEFAULT_FILE,
+    judge: JudgeLike | None = None,
+    *,
+    trials: int | None = None,
+    resume: bool = False,
+    fail_on_regression: bool = False,
+    max_drop: float | None = None,
+    baseline: str | PathLike[str] | None = None,
+) -> Scores | TargetComparison:
+    """Run a suite file. One target gives `Scores`, and several a `TargetComparison`. It has `passed` if its gate is met.
+
+    Args:
+        path: The suite's file.
+        judge: A judge or its name, in place of the file's. A metric that names its own keeps that.
+        trials: How many times to run each target on each case, in place of the file's number.
+        resume: Reuse the targets' outputs from the last run of this suite, if it did not finish.
+        fail_on_regression: Gate on the baseline, which there must be, and not on every case passing.
+        max_drop: The fall that must be ruled out, in place of the file's.
+        baseline: The baseline's file, if it is not the project's evenhand-baseline.json.
+    """
+    suite = await asyncio.to_thread(LoadedSuite.load, Path(path), judge)
+    return await suite.arun(
+        trials=trials,
+        resume=resume,
+        fail_on_regression=fail_on_regression,
+        max_drop=max_drop,
+        baseline=None if baseline is None else Path(baseline),
+    )
+
+
+run_suite = blocking(arun_suite)

@@ -1,0 +1,119 @@
+"""What a suite's gate found. It is part of the `Scores` or the `TargetComparison` that the suite gives."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any
+
+from evenhand.core.text import counted, listed
+from evenhand.judging.metrics.expectations import EXPECT
+from evenhand.judging.results.scores import ScoredCase
+
+ENDED = "ended"
+"""The column that says why a conversation ended."""
+
+
+@dataclass(frozen=True, slots=True)
+class PassCounts:
+    """How many trials, or cases, passed, failed and could not be judged."""
+
+    passed: int
+    failed: int
+    unscored: int
+
+    @classmethod
+    def of(cls, passes: Iterable[bool | None]) -> "PassCounts":
+        counts = Counter(passes)
+        return cls(passed=counts[True], failed=counts[False], unscored=counts[None])
+
+    @property
+    def total(self) -> int:
+        return self.passed + self.failed + self.unscored
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TargetPasses:
+    """How one target did on a suite.
+
+    Attributes:
+        cases: The cases. One passes if all its trials do, and fails if any does.
+        trials: Each trial of each case.
+        latency_p95: The seconds within which 95% of its replies came. A conversation counts its slowest.
+        endings: How many conversations ended for each reason.
+    """
+
+    cases: PassCounts
+    trials: PassCounts
+    latency_p95: float | None = None
+    endings: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def conclusion(self) -> str:
+        sentence = f"{self.cases.passed:,} of {counted(self.cases.total, 'case')} met every expectation"
+        if self.trials.total > self.cases.total:
+            sentence += f" in every trial ({self.trials.passed:,} of {self.trials.total:,} trials passed)"
+        if self.cases.unscored:
+            sentence += f"; {self.cases.unscored:,} could not be judged"
+        return f"{sentence}."
+
+    @property
+    def facts(self) -> Iterator[tuple[str, str]]:
+        for why, count in self.endings.items():
+            yield "Ended", f"{counted(count, 'conversation')}: {why}"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SuiteGate:
+    """A suite's verdict. It is met if it has no shortfall and no doubt.
+
+    Attributes:
+        name: The suite's name.
+        targets: How each target did, in the suite's order.
+        shortfalls: A sentence for each part of the gate that was missed.
+        doubts: A sentence for each part that is neither met nor missed.
+        by: The columns that the cases were sliced by.
+        max_drop: The fall that had to be ruled out, if any.
+        changes: The changes from the baseline, as `ci --json` has them, if the baseline knows the suite.
+    """
+
+    name: str
+    targets: dict[str, TargetPasses]
+    shortfalls: list[str]
+    doubts: list[str]
+    by: list[str] = field(default_factory=list)
+    max_drop: float | None = None
+    changes: dict[str, Any] | None = None
+
+    @property
+    def last(self) -> TargetPasses:
+        """How the last target did, which is the only one of a suite that is scored."""
+        return next(reversed(self.targets.values()))
+
+    @property
+    def facts(self) -> Iterator[tuple[str, str]]:
+        yield from self.last.facts
+        if self.changes:
+            yield "Baseline", self.changes["conclusion"]
+            if self.changes["newly_failing"]:
+                yield "Newly failing", listed(self.changes["newly_failing"])
+
+
+def trial_results(items: Iterable[ScoredCase]) -> Iterator[dict[str, Any]]:
+    """Yield a dictionary for each trial of a scored suite, with the result of each of its checks."""
+    for _, own in groupby(items, lambda item: (item.case.id, item.case.trial)):
+        whole, *checks = own
+        case, result = whole.case, whole.result
+        yield {
+            "id": case.id,
+            "trial": 1 if case.trial is None else case.trial,
+            "passed": result.passed,
+            "reason": result.reason,
+            "error": result.error,
+            "input": case.input,
+            "output": case.output,
+            "trajectory": case.trajectory,
+            ENDED: case.metadata.get(ENDED),
+            "checks": [each.result.to_dict() for each in checks],
+            "metadata": {name: each for name, each in case.metadata.items() if name not in (EXPECT, ENDED)},
+        }

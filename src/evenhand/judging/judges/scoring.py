@@ -1,0 +1,20 @@
+"""Scoring one case by all of a job's metrics."""
+
+from collections.abc import Sequence
+
+from evenhand.core.outcomes import PLANNED, Planned, without_planned
+from evenhand.data.case import Case
+from evenhand.judging.judges.base import Scorer
+from evenhand.judging.metrics.expectations import PassRate
+from evenhand.judging.results.scores import Result
+from evenhand.llm.gateway import together
+
+
+async def score_by_each(scorers: Sequence[Scorer], case: Case) -> list[Result | Planned]:
+    """Return a result for each metric that applies to the case. A suite's pass rate sums them up, and comes first."""
+    first = scorers[0].metric
+    if not isinstance(first, PassRate):
+        return await together(scorer(case) for scorer in scorers)
+    results = await together(scorer(case) for scorer in scorers[1:] if scorer.metric.applies_to(case))
+    scored = without_planned(results)
+    return [first.result_of(case, scored) if len(scored) == len(results) else PLANNED, *results]

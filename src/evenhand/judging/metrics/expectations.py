@@ -1,0 +1,268 @@
+"""A suite's expectations: metrics whose argument is in each case's `expect`, and which apply only where it is."""
+
+import json
+import re
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from typing import Any, Literal
+from unicodedata import normalize
+
+from pydantic_core import from_json
+
+from evenhand.core.calls import Choice
+from evenhand.core.errors import InputError
+from evenhand.core.outcomes import Answered, Outcome, Unscored, all_answered
+from evenhand.core.text import as_json, fingerprint, listed, shorten
+from evenhand.data.case import Case
+from evenhand.judging.metrics.base import BLANK_OUTPUT, Metric
+from evenhand.judging.metrics.rubric import Rubric
+from evenhand.judging.metrics.tools import ToolCorrectness
+from evenhand.judging.results.scores import Result, Score
+from evenhand.llm.gateway import Model, together
+
+EXPECT = "expect"
+"""The column that holds a case's expectations, by name."""
+PASS_RATE = "pass_rate"
+NO_TRAJECTORY = "the target gave no trajectory, so its calls are not known. If it made none, it must give []."
+
+
+class Expectation(Metric):
+    """A metric that reads what to check from the case."""
+
+    is_expectation = True
+    needs_output = False  # Whichever turns a job judges, an expectation reads what it says that it does.
+    threshold: float | None = 1.0
+    version = "1"
+
+    def wanted(self, case: Case) -> Any:
+        """Return the case's argument for this expectation, or None if it has none."""
+        return (case.metadata.get(EXPECT) or {}).get(self.name)
+
+    def applies_to(self, case: Case) -> bool:
+        return self.wanted(case) is not None
+
+    def version_for(self, case: Case) -> str:
+        return fingerprint(self.version, self.wanted(case))
+
+
+class ReplyExpectation(Expectation):
+    """An expectation that code checks on the last reply. A blank reply meets none."""
+
+    async def compute(self, case: Case) -> Score | Unscored:
+        reply = _composed(case.text("output") or "").strip()
+        return self.verdict(reply, self.wanted(case)) if reply else BLANK_OUTPUT
+
+    @abstractmethod
+    def verdict(self, reply: str, wanted: Any) -> Score | Unscored:
+        """Return 1 if the reply is as wanted, and otherwise 0."""
+
+
+class Contains(ReplyExpectation):
+    """The reply has each of some texts, in the same letter case."""
+
+    name = "contains"
+
+    def verdict(self, reply: str, wanted: Sequence[str]) -> Score:
+        if missing := [text for text in wanted if _composed(text) not in reply]:
+            return Score(0.0, f"{_quoted(missing)} is not in {shorten(reply, 200)!r}.")
+        return Score(1.0, f"The reply has {_quoted(wanted)}.")
+
+
+class NotContains(ReplyExpectation):
+    """The reply has none of some texts."""
+
+    name = "not_contains"
+
+    def verdict(self, reply: str, wanted: Sequence[str]) -> Score:
+        if found := [text for text in wanted if _composed(text) in reply]:
+            return Score(0.0, f"{_quoted(found)} is in {shorten(reply, 200)!r}.")
+        return Score(1.0, f"The reply does not have {_quoted(wanted)}.")
+
+
+class Equals(ReplyExpectation):
+    """The reply is a text, apart from white space at its ends, or is the JSON of a list or an object."""
+
+    name = "equals"
+
+    def verdict(self, reply: str, wanted: Any) -> Score:
+        if isinstance(wanted, str):
+            is_equal = reply == _composed(wanted).strip()
+        else:  # JSON Schema's equality, in which 1 is 1.0 and is not true.
+            is_equal = _schema_fault(reply, {"const": json.loads(_composed(as_json(wanted)))}) is None
+            wanted = as_json(wanted)
+        if is_equal:
+            return Score(1.0, "The reply is as expected.")
+        return Score(0.0, f"Expected {shorten(wanted, 200)!r}, got {shorten(reply, 200)!r}.")
+
+
+class MatchesRegex(ReplyExpectation):
+    """Each of some regular expressions is found somewhere in the reply."""
+
+    name = "regex"
+
+    def verdict(self, reply: str, wanted: Sequence[str]) -> Score:
+        if missing := [pattern for pattern in wanted if not re.search(_composed(pattern), reply)]:
+            return Score(0.0, f"{listed(missing)} is not found in {shorten(reply, 200)!r}.")
+        return Score(1.0, f"The reply matches {listed(wanted)}.")
+
+
+class MatchesSchema(ReplyExpectation):
+    """The reply is JSON that is valid under a schema."""
+
+    name = "json_schema"
+
+    def verdict(self, reply: str, wanted: dict[str, Any]) -> Score | Unscored:
+        from referencing.exceptions import Unresolvable
+
+        try:
+            fault = _schema_fault(reply, wanted)
+        except Unresolvable as error:
+            return Unscored(f"The schema refers to {shorten(error.ref, 100)!r}, which is not inside it.")
+        return Score(0.0, fault) if fault else Score(1.0, "The reply fits the schema.")
+
+
+class CallExpectation(Expectation):
+    """An expectation of the tool calls in the whole conversation."""
+
+    _tools = ToolCorrectness(allow_extra=True, partial_arguments=True)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return ("trajectory",)
+
+    def check(self, case: Case) -> None:
+        if case.trajectory is None:
+            raise InputError(f"`{self.name}` cannot be checked: {NO_TRAJECTORY}")
+        self._tools.calls_made(case)
+
+
+class Calls(CallExpectation):
+    """The agent made each of some calls, in any order. Other calls and further arguments are allowed."""
+
+    name = "calls"
+
+    async def compute(self, case: Case) -> Score:
+        return await self._tools.compute(replace(case, metadata={"expected_tools": self.wanted(case)}))
+
+
+class NeverCalls(CallExpectation):
+    """The agent called no tool with any of some names or patterns."""
+
+    name = "never_calls"
+
+    async def compute(self, case: Case) -> Score:
+        patterns = self.wanted(case)
+        made = self._tools.calls_made(replace(case, metadata={}))
+        if forbidden := [call for call in made if any(fnmatchcase(call.name, each) for each in patterns)]:
+            return Score(0.0, f"It called {listed(map(str, forbidden), longest=120)}.")
+        return Score(1.0, f"It did not call {listed(patterns)}.")
+
+
+class CaseRubric(Expectation):
+    """A judge holds all that the agent said and did to each of the case's own criteria. The worst decides."""
+
+    name = "rubric"
+    needs_judge = True
+    needs_output = True
+    threshold = None
+
+    @property
+    def turn_scope(self) -> Literal["together"]:
+        return "together"
+
+    def version_for(self, case: Case) -> str:
+        return fingerprint(*(rubric.version for rubric in self._rubrics(case)))
+
+    def check(self, case: Case) -> None:
+        for rubric in self._rubrics(case):
+            rubric.check(case)
+
+    async def compute(self, case: Case) -> Score | None:
+        return BLANK_OUTPUT if case.blank else None
+
+    async def measure(self, case: Case, model: Model, sample: int) -> Outcome[Score]:
+        scores = all_answered(await together(rubric.measure(case, model, sample) for rubric in self._rubrics(case)))
+        if not isinstance(scores, Answered):
+            return scores
+        return Answered(min(scores.value, key=lambda each: each.score), scores.cost, scores.snapshots)
+
+    def choices(self, case: Case) -> list[Choice]:
+        rubrics = self._rubrics(case) or [_rubric("any")]  # A judge also asks with no case, to learn its own name.
+        return [choice for rubric in rubrics for choice in rubric.choices(case)]
+
+    def _rubrics(self, case: Case) -> list[Rubric]:
+        return [_rubric(criteria) for criteria in self.wanted(case) or ()]
+
+
+EXPECTATIONS: tuple[Expectation, ...] = (
+    Contains(),
+    NotContains(),
+    Equals(),
+    MatchesRegex(),
+    MatchesSchema(),
+    Calls(),
+    NeverCalls(),
+    CaseRubric(),
+)
+
+
+class PassRate(Metric):
+    """Whether a case met every expectation and passed every metric. It is worked out from their results."""
+
+    name = PASS_RATE
+    needs_output = False
+    threshold = 1.0
+    version = "1"
+
+    def result_of(self, case: Case, results: Sequence[Result]) -> Result:
+        """Return the verdict on a whole case. One failure decides it, whatever else could not be judged."""
+        failures = [f"{each.metric}: {each.reason}" for each in results if each.passed is False]
+        errors = [f"{each.metric}: {each.error}" for each in results if each.error]
+        if case.failure:
+            failures = [case.failure]
+        elif case.fault:
+            errors = [case.fault]
+        elif not case.shown("output").strip():
+            failures = ["The reply is blank."]
+        is_known = bool(failures) or not errors
+        return Result(
+            score=float(not failures) if is_known else None,
+            passed=not failures if is_known else None,
+            reason=(" ".join(failures) or "It met every expectation.") if is_known else "",
+            error=None if is_known else " ".join(errors),
+            cost=0.0,
+            metric=self.name,
+            # The results have their own lines in a baseline, which tell when a judge has changed.
+            metric_version=fingerprint(*sorted((each.metric, each.threshold) for each in results)),
+            judge="code",
+            threshold=1.0,
+        )
+
+
+_rubric = lru_cache(maxsize=1024)(Rubric)
+
+
+def _composed(text: str) -> str:
+    return normalize("NFC", text)
+
+
+def _quoted(texts: Sequence[str]) -> str:
+    return listed(map(repr, texts), longest=80)
+
+
+def _schema_fault(reply: str, schema: dict[str, Any]) -> str | None:
+    """Return why a reply is not JSON that fits a schema, or None if it is."""
+    from jsonschema import exceptions, validators  # It is slow to import, and most suites do without.
+    from referencing import Registry
+
+    try:
+        data = from_json(reply, allow_inf_nan=False)
+    except ValueError as error:
+        return f"The reply is not JSON ({error}): {shorten(reply, 200)!r}."
+    # With an empty registry, a reference to a URL is never fetched.
+    validator = validators.validator_for(schema)(schema, registry=Registry())
+    mismatch = exceptions.best_match(validator.iter_errors(data))
+    return None if mismatch is None else f"At {mismatch.json_path}, {shorten(mismatch.message, 300)}."
