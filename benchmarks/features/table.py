@@ -69,6 +69,7 @@ GROUPS = [
         "compare exact_match --by": f"{COMPARE} --metric exact_match --by topic",
         "report html, a comparison": "evenhand report --output report.html",
     }),
+    Group(1000, "cases", {"run, a suite with trials": "evenhand run evals.yaml # questions.csv"}),
     Group(200, "cases", {
         "compare pairs": COMPARE,
         "compare --adaptive": f"{COMPARE} --rubric Polite? --adaptive",

@@ -17,9 +17,7 @@ from evenhand.cli.options import BaselinePath, MaxDrop, with_options
 def run(
     options: JudgeOptions,
     file: Annotated[Path, typer.Argument(metavar="[FILE]", help="The suite.")] = Path("evals.yaml"),
-    trials: Annotated[
-        int | None, typer.Option(metavar="N", help="Run each case N times. [default: the file's]")
-    ] = None,
+    trials: Annotated[int | None, typer.Option(metavar="N", help="Run each target N times on each case.")] = None,
     resume: Annotated[
         bool, typer.Option("--resume", help="Reuse the outputs of this suite's last run, if it did not finish.")
     ] = False,

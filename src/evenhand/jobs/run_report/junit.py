@@ -113,12 +113,8 @@ def _case_for_check(scored: ScoredCase) -> _JUnitCase:
 
 def _cases_for_evaluation(evaluation: Evaluation, title: str) -> Iterator[_JUnitCase]:
     # Plain scores need no case of their own, as each of their checks has one.
-    if (
-        not isinstance(evaluation, Scores)
-        or evaluation.corrected
-        or evaluation.fail_under is not None
-        or evaluation.gate
-    ):
+    is_plain = isinstance(evaluation, Scores) and not (evaluation.corrected or evaluation.gate)
+    if not is_plain or (isinstance(evaluation, Scores) and evaluation.fail_under is not None):
         yield _JUnitCase("evenhand", title, fault=_fault_of(evaluation), text=evaluation.conclusion)
     if isinstance(evaluation, TargetComparison):
         for change in (*evaluation.changes, *evaluation.slices):

@@ -17,6 +17,8 @@ from evenhand.jobs.suite.model import CaseEntry, Expect, Suite
 from evenhand.jobs.suite_gate import ENDED
 from evenhand.judging.metrics.expectations import EXPECT
 
+SCRIPT = "user_turns"
+"""The column that holds a case's `turns`. The loader would take that name for `messages`."""
 _FILE_COLUMNS = (*CaseEntry.model_fields, "messages", "prompt_id")
 _STRUCTURED = ("turns", "user", EXPECT, "context", "expected", "messages")
 
@@ -45,7 +47,8 @@ class SuiteCase:
             row["user"] = entry.user.model_dump(exclude_none=True)
         if self.is_conversation:
             script = entry.turns or ([entry.input] if entry.input else [])
-            row |= {"turns": script or None, "input": script[0] if script else row["user"]["goal"]}
+            row.pop("turns", None)
+            row |= {SCRIPT: script or None, "input": script[0] if script else row["user"]["goal"]}
             # Conversations that all open with "Hello" are still independent evidence.
             row.setdefault("prompt_id", fingerprint(script, row.get("user"), entry.system, entry.context))
         return row
@@ -79,10 +82,8 @@ def sheet_of(cases: Sequence[SuiteCase], name: str) -> Sheet:
         return enumerate(rows, 1)
 
     sheet = sheet_of_objects(name, records)
-    # In other files `turns` is a name for `messages`.
-    left_out = {} if "messages" in sheet.column_keys else {"messages": None}
     places = {number: case.place for number, case in enumerate(cases, 1)}
-    return replace(sheet, mapped_keys=left_out, places=places)
+    return replace(sheet, places=places)
 
 
 def _case_in(row: Row, fields: Sequence[str]) -> SuiteCase:
@@ -98,7 +99,7 @@ def _stray_key(key: str) -> str | None:
     """Return what is wrong with a case's further key, if it looks meant for something that would then go unchecked."""
     if key.removeprefix(f"{EXPECT}.") in Expect.model_fields:
         return f"{key!r} is an expectation, so it goes inside `expect`."
-    if key in (ENDED, "trial", "session"):
+    if key in (ENDED, SCRIPT, "trial", "session"):
         return f"a suite fills in {key!r} itself. Give the column another name."
     if "_" not in key and get_close_matches(key.lower(), (EXPECT, "expectations"), cutoff=0.8):
         return f"Unknown key {key!r}. Did you mean 'expect'? If it is a column of your own, name it otherwise."

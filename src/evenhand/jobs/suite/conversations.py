@@ -13,6 +13,7 @@ from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
 from evenhand.data.chats.conversations import conversation_in, last_turn, place_of_output, split_conversation
 from evenhand.data.chats.keys import as_list
+from evenhand.jobs.suite.cases import SCRIPT
 from evenhand.jobs.suite.users import SimulatedUser, UserMessage
 from evenhand.jobs.suite_gate import ENDED
 from evenhand.jobs.targets.base import Output, Target
@@ -59,14 +60,14 @@ class ConversingTarget(Target):
 
     def given(self, session: Session) -> object:
         columns = session.question.metadata
-        return [self._agent.given(session), columns.get("turns"), columns.get("user")]
+        return [self._agent.given(session), columns.get(SCRIPT), columns.get("user")]
 
     async def close(self) -> None:
         await self._agent.close()
 
     async def make(self, session: Session) -> Output | Planned:
         question = session.question
-        script, wanted_user = question.metadata.get("turns") or [], question.metadata.get("user")
+        script, wanted_user = question.metadata.get(SCRIPT) or [], question.metadata.get("user")
         if not (script or wanted_user):
             return await self._agent.make(session)
 

@@ -108,7 +108,7 @@ class _NodeReader:
         if mapping.flow_style and value.value == "" and not value.style:
             raise self._error(
                 name,
-                f"{name.value!r} has no value. If it is part of a text with a comma or braces, put that in quotes.",
+                f"{name.value!r} has no value. Put a text that has a comma or braces in quotes.",
             )
         if name.value == "<<" or kind == "json":
             self.visit(value, kind)

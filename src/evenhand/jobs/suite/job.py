@@ -140,7 +140,7 @@ async def arun_suite(
     max_drop: float | None = None,
     baseline: str | PathLike[str] | None = None,
 ) -> Scores | TargetComparison:
-    """Run a suite file. One target gives `Scores`, and several a `TargetComparison`. It has `passed` if its gate is met.
+    """Run a suite file. One target gives `Scores`, and several a `TargetComparison`. `passed` is the gate's verdict.
 
     Args:
         path: The suite's file.

@@ -48,10 +48,13 @@ class SimulatedUser:
 
     async def speak(self, said: Sequence[Message]) -> Outcome[UserMessage]:
         """Return the next message, given what the user and the agent have said. Tool calls are not among that."""
-        person = [tagged("goal", self.goal), *([tagged("persona", self.persona)] if self.persona else [])]
+        person = f"Your goal: {self.goal}"
+        if self.persona:
+            person += f"\nWhat you are like: {self.persona}"
+        instructions = Message("system", _PROMPT.format(person=tagged("instruction", person)))
         # The model writes the user's part, so the roles are the other way round.
         swapped = [Message("user" if each.role == "assistant" else "assistant", each.content) for each in said]
-        messages = (Message("system", _PROMPT.format(person="\n".join(person))), Message("user", _GREETING), *swapped)
+        messages = (instructions, Message("user", _GREETING), *swapped)
         own = self.model.providers["write"].options.temperature
         request = Request(messages, PURPOSE, temperature=TEMPERATURE if own is None else own, sample=self.sample)
         return await self.model.ask(request, _read if said else _read_opening)

@@ -36,6 +36,7 @@ class Output:
         metric_faults: Why single metrics cannot judge it, by their names.
         images: The images that the marks in it stand for.
         is_outage: Whether it is unscored for a cause that may pass, such as a rate limit or a spent budget.
+        asked: What the answer is to, where a conversation has gone on from the question's input.
     """
 
     question: Case
@@ -51,9 +52,11 @@ class Output:
     metric_faults: Mapping[str, str] | None = None
     images: tuple[CaseImage, ...] = ()
     is_outage: bool = False
+    asked: Any = None
 
     def __post_init__(self) -> None:
-        hide_fields(self, ("value", "context", "trajectory", "columns", "failure", "unscored", "metric_faults"))
+        texts = ("value", "context", "trajectory", "columns", "failure", "unscored", "metric_faults", "asked")
+        hide_fields(self, texts)
 
     @classmethod
     def of(cls, case: Case) -> "Output":
@@ -76,6 +79,7 @@ class Output:
         columns = {f"output.{name}" if name in question.metadata else name: each for name, each in self.columns.items()}
         return replace(
             question,
+            input=question.input if self.asked is None else self.asked,
             output=self.value,
             model=self.target,
             context=question.context if self.context is None else self.context,

@@ -54,7 +54,7 @@ def ready_to_judge(output: Output, metrics: Sequence[Metric]) -> Output:
         output = replace(output, value=None)  # No answer was wanted, so it is not a blank one.
     case = output.case
     faults = {metric.name: fault for metric in metrics if (fault := _fault(partial(_check_output, metric), case))}
-    return replace(output, metric_faults=faults) if faults else output
+    return replace(output, metric_faults={**(output.metric_faults or {}), **faults}) if faults else output
 
 
 def _check_output(metric: Metric, case: Case) -> None:

@@ -1,0 +1,71 @@
+"""A mistake is refused with its file, line and key, before anything runs."""
+
+from pathlib import Path
+
+import pytest
+
+HEAD = "targets: {bot: gpt-4o-mini}\ncases:\n  - input: Hi\n"
+GOOD = HEAD + "    expect: {contains: Hi}\n"
+CASES = "cases:\n  - {input: Hi, expect: {contains: Hi}}\n"
+SERVICE = "targets:\n  live:\n    url: http://127.0.0.1:9/chat\n"
+MISTAKES = {
+    "line 5: Under `cases.expect`: Unknown key 'contain'. Did you mean 'contains'?": HEAD
+    + "    expect:\n      contain: a",
+    "line 5: Unknown key 'trails'. Did you mean 'trials'?": GOOD + "trails: 3",
+    "line 4: Under `targets.live`: Unknown key 'header'": SERVICE + "    header: {a: b}\n" + CASES,
+    "line 4: Unknown key 'expects'. Did you mean 'expect'?": HEAD + "    expects: {contains: a}",
+    "line 4: 'contains' is an expectation, so it goes inside `expect`": HEAD + "    contains: a",
+    "line 3: `expected` is a reference answer": HEAD + "    expected: {contains: a}",
+    "line 3: Unknown key 'inptu'. Did you mean 'input'?": GOOD.replace("input", "inptu"),
+    "line 3: the case has nothing to check": HEAD,
+    "line 4: `cases.expect.contains` is empty": HEAD + "    expect: {contains: []}",
+    "line 4: `cases.expect.contains`: it is blank": HEAD + "    expect: {contains: ''}",
+    "line 5: `cases.expect.equals`: it has no value": HEAD + "    expect:\n      equals:",
+    "line 4: `cases.expect.regex`: it is not a regular expression": HEAD + "    expect: {regex: '('}",
+    "line 4: `cases.expect.json_schema`: it is not a JSON Schema": HEAD + "    expect: {json_schema: {type: text}}",
+    "line 3: `calls` cannot be checked, as the target bot gives no trajectory": HEAD + "    expect: {calls: a}",
+    "line 3: YAML takes '#12' for the start of a comment": GOOD.replace("Hi\n", "Order #12\n"),
+    "line 4: 'there' has no value": HEAD + "    expect: {contains: Hi, there}",
+    "line 5: `gate.pass_rate` is '90'. It should be less than or equal to 1": GOOD + "gate: {pass_rate: 90}",
+    "line 5: Unknown metric 'faithfullness'": GOOD + "metrics: [faithfullness]",
+    "line 3: exact_match needs `expected`": GOOD + "  - {input: a, expected: b}\nmetrics: [exact_match]",
+    "line 5: the id '1' is also that of the case at evals.yaml, line 3": GOOD + "  - {id: 1, expect: {equals: b}}",
+    "line 5: not valid YAML: the key 'cases' is given twice": GOOD + "cases: []",
+    "line 1: there is no file": "targets: {bot: bot.py:answer}\n" + CASES,
+    "line 1: `targets` is missing": CASES,
+    "line 1: it must be a mapping": "- input: Hi",
+    "line 4: The target live, in its headers: the environment variable NO_SUCH_KEY is not set": (
+        SERVICE + "    headers: {Authorization: '${NO_SUCH_KEY}'}\n" + CASES
+    ),
+    "line 4: The target live, in its body: {imput} is not in": SERVICE + "    body: {message: '{imput}'}\n" + CASES,
+}
+
+
+@pytest.mark.parametrize("message", MISTAKES)
+def test_a_mistake_is_located(message, cli, server):
+    Path("evals.yaml").write_text(MISTAKES[message].replace("http://127.0.0.1:9", server.url))
+    ran = cli("run")
+    assert ran.code == 2 and f"evals.yaml, {message}" in " ".join(ran.err.split()), ran.err
+    assert not server.calls
+
+
+def test_a_mistake_in_a_file_names_the_row(cli):
+    Path("evals.yaml").write_text("targets: {bot: gpt-4o-mini}\nfiles: [more.csv]")
+    Path("more.csv").write_text('input,expect\nHi,"{""contain"": ""a""}"\n')
+    assert "more.csv, row 2: Under `expect`: Unknown key 'contain'" in cli("run").err
+
+
+@pytest.mark.parametrize(
+    ("text", "message"), [("", "is empty"), ("a: " + "[" * 5000, "nest"), ("a: &a [*a]", "evals.yaml")]
+)
+def test_a_file_that_is_no_suite_is_refused(cli, text, message):
+    Path("evals.yaml").write_text(text)
+    ran = cli("run")
+    assert ran.code == 2 and message in ran.err
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_suite_as_windows_saves_it_is_read(cli, server, encoding):
+    server.script("Café")
+    Path("evals.yaml").write_text(HEAD + "    expect: {contains: Café}\n", encoding=encoding, newline="\r\n")
+    assert cli("run").code == 0
