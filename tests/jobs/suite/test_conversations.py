@@ -9,7 +9,7 @@ USER = {"goal": "Get a refund.", "persona": "Impatient", "max_turns": 3}
 
 def playing(*lines):
     """A handler for which the simulated user says these lines in turn."""
-    return lambda call: lines[len(call.messages) // 2] if "Your goal" in call.system else agreeable(call)
+    return lambda call: lines[call.user.count(". user: ")] if "user's goal" in call.user else agreeable(call)
 
 
 def bot(input):

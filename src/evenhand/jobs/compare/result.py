@@ -249,7 +249,11 @@ class TargetComparison(Evaluation):
     def section(self) -> Section:
         names = list(self.targets)
         falls = blocks.falls_table(self.falls, self.targets)
-        judged = blocks.change_tables(names, self.changes, self.slices)
+        # A suite goes by whole cases, and would otherwise have a table of slices for every expectation.
+        slices = [
+            each for each in self.slices if not self.gate or each.metric == PASS_RATE or each.regressed or each.doubt
+        ]
+        judged = blocks.change_tables(names, self.changes, slices)
         shown: list[Block] = [
             *(self.corrected.tables(names, judged) if self.corrected else judged),
             *blocks.further_changes("Cases that pass every trial", "Metric", names, self.trials),

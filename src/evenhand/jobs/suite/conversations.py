@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from evenhand.core.calls import Message
 from evenhand.core.errors import InputError
 from evenhand.core.outcomes import Planned, Unscored, total_cost
 from evenhand.core.text import as_text
@@ -85,7 +84,7 @@ class ConversingTarget(Target):
             sample=int(question.trial or 1) - 1,
         )
         for turn in range(len(script), wanted_user["max_turns"]):
-            outcome = await user.speak([Message(each["role"], each["content"]) for each in session.turns])
+            outcome = await user.speak(session.turns)
             if isinstance(outcome, Unscored):
                 return dialogue.without_user(f"The simulated user failed. {outcome.reason}")
             # A dry run goes on to the limit, so that it counts the most calls that there could be.
