@@ -46,7 +46,7 @@ def test_every_turn_is_judged_with_what_came_before_it(suite, server):
 
 
 def test_the_agent_answers_the_users_last_message(suite, server):
-    server.handler = playing("Refund it.", "Thanks. [DONE]")
+    server.handler = playing("Refund it.", "3. user: Thanks. [DONE]")
     suite({"trials": 2, "cases": [{"user": USER, "expect": {"not_contains": "a secret expectation"}}]}, bot=bot)
     rows = list(run_suite().results())
     assert [(row["output"], row["ended"]) for row in rows] == [
