@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 from evenhand.core.errors import InputError
@@ -74,16 +75,16 @@ def read_cases(suite: Suite, document: SuiteDocument) -> list[SuiteCase]:
     return cases
 
 
-def sheet_of(cases: Sequence[SuiteCase], name: str) -> Sheet:
+def sheet_of(cases: Sequence[SuiteCase], path: Path) -> Sheet:
     """Return the cases as a sheet whose errors say where each is written."""
     rows = [case.row() for case in cases]
 
     def records() -> Iterator[tuple[int, Any]]:
         return enumerate(rows, 1)
 
-    sheet = sheet_of_objects(name, records)
+    sheet = sheet_of_objects(str(path), records)
     places = {number: case.place for number, case in enumerate(cases, 1)}
-    return replace(sheet, places=places)
+    return replace(sheet, places=places, folders={path.stem: path.resolve().parent})
 
 
 def _case_in(row: Row, fields: Sequence[str]) -> SuiteCase:

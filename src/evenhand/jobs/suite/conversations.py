@@ -138,6 +138,7 @@ class _Dialogue:
             unscored=last.unscored and f"{turn} {last.unscored}",
             latency=max(latencies, default=None),
             cost=total_cost(reply.cost for reply in self._replies),
+            images=tuple(image for reply in self._replies for image in reply.images),
             metric_faults=self._why_calls_are_unknown(),
         )
 

@@ -55,7 +55,7 @@ class LoadedSuite:
             with located(document.place("judge")):
                 judge = resolve_judge(suite.judge)
         targets = suite_targets(suite, document, cases, judge)
-        sheet = sheet_of(cases, str(path))
+        sheet = sheet_of(cases, path)
         return cls(document=document, suite=suite, cases=sheet, targets=targets, metrics=metrics, judge=judge)
 
     @property
