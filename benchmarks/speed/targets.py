@@ -1,5 +1,6 @@
 """CPU of a whole process that has a target answer 500 cases, and scores each by a substring and a rubric.
 
+It is done by `score` and as a suite.
 The target and the judge are on loopback, each takes 50 ms, and 32 calls are in flight. A function's own process counts.
 Target: with a service, at most a third of pydantic-evals' CPU, and no judge call on a rerun.
 
@@ -61,6 +62,17 @@ def scoring(target):
     return [*command, "--metric", "app.py:contains", "--rubric", RUBRIC, "--max-concurrency", str(CONCURRENCY)]
 
 
+def running_suite(name):
+    return [sys.executable, "-m", "evenhand", "run", name, "--judge", MODEL, "--max-concurrency", str(CONCURRENCY)]
+
+
+def write_suite(path, target):
+    """The loopback judge gives 1 of 10, so that is the pass mark."""
+    case = "  - input: Where is refund {}?\n    expect:\n      contains: 5 days\n"
+    head = f"targets:\n  bot: {target}\nmetrics:\n  - rubric: {RUBRIC}\n    threshold: 0.1\ncases:\n"
+    path.write_text(head + "".join(map(case.format, range(CASES))))
+
+
 def cpu_seconds(command, folder, judge):
     environment = judge.environment | {"PYDANTIC_AI_NO_VERSION_CHECK": "1"}
     process = subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL)
@@ -78,11 +90,15 @@ def main(peers):
         PEER: [python, "-c", PEER_PROGRAM, agent.url],
         "a function": scoring("app.py:answer"),
         "a service": scoring(agent.url),
+        "suite, function": running_suite("function.yaml"),
+        "suite, service": running_suite("service.yaml"),
     }
     seconds = defaultdict(list)
     with tempfile.TemporaryDirectory() as name, loopback(latency=LATENCY) as judge:
         folder = Path(name)
         (folder / "app.py").write_text(APP)
+        write_suite(folder / "function.yaml", "app.py:answer")
+        write_suite(folder / "service.yaml", agent.url)
         rows = (json.dumps({"input": f"Where is refund {number}?"}) for number in range(CASES))
         (folder / "rows.jsonl").write_text("\n".join(rows))
         for _ in range(ROUNDS):
@@ -90,13 +106,13 @@ def main(peers):
                 shutil.rmtree(folder / ".evenhand", ignore_errors=True)
                 seconds[contender].append(cpu_seconds(command, folder, judge))
                 assert judge.log()["calls"] == CASES
-        rerun = cpu_seconds(commands["a service"], folder, judge)
+        rerun = cpu_seconds(commands["suite, service"], folder, judge)
         rerun_calls = judge.log()["calls"]
     agent.stop()
     for contender, each in seconds.items():
         share = median(each) / median(seconds[PEER])
         print(f"{contender:16}{median(each):6.2f} s  ({min(each):.2f} to {max(each):.2f})  {share:.2f} of {PEER}")
-    print(f"A rerun took {rerun:.2f} s, and made {rerun_calls} judge calls.")
+    print(f"A rerun of the suite took {rerun:.2f} s, and made {rerun_calls} judge calls.")
 
 
 if __name__ == "__main__":

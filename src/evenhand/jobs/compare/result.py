@@ -268,9 +268,10 @@ class TargetComparison(Evaluation):
         return Section("Comparison", self.conclusion, shown, self.notes, headline_first=True)
 
     def _facts(self) -> Iterator[tuple[str, str]]:
-        for name, target in self.gate.targets.items() if self.gate else ():
-            yield name, target.conclusion
-            yield from target.facts
+        if self.gate:
+            for name, passes in self.gate.targets.items():
+                yield name, passes.conclusion
+                yield from passes.facts
         if self.judge:
             yield "Judged by", self.judge
         if self.adaptive:

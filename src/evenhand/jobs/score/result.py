@@ -19,8 +19,8 @@ from evenhand.jobs.evaluation import DRY_RUN, Evaluation, unstored_field
 from evenhand.jobs.score.corrected import CorrectedMean, Correction
 from evenhand.jobs.score.summary import HEADERS, MetricSummary, MetricTally
 from evenhand.jobs.score.tags import tag_table
-from evenhand.jobs.targets.activity import TargetActivity
 from evenhand.jobs.suite_gate import SuiteGate, trial_results
+from evenhand.jobs.targets.activity import TargetActivity
 from evenhand.jobs.trials import trial_blocks
 from evenhand.judging.metrics.expectations import PASS_RATE
 from evenhand.judging.metrics.turns import UnjudgedTurns

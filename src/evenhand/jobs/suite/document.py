@@ -72,7 +72,7 @@ def _compose(text: str) -> Any:
 
     # libyaml's parser is far quicker, and allows the question mark in [Where is it?]. Its composer would overflow
     # the stack on a file that is nested deeply enough.
-    class SuiteComposer(yaml.composer.Composer, yaml.CBaseLoader):  # type: ignore[misc]
+    class SuiteComposer(yaml.composer.Composer, yaml.CBaseLoader):
         def __init__(self, stream: str) -> None:
             yaml.CBaseLoader.__init__(self, stream)
             yaml.composer.Composer.__init__(self)

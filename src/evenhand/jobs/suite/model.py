@@ -64,7 +64,12 @@ _Share = Annotated[float, Field(ge=0, le=1)]
 
 class _SuitePart(BaseModel):
     model_config = ConfigDict(
-        extra="forbid", frozen=True, use_attribute_docstrings=True, coerce_numbers_to_str=True, allow_inf_nan=False
+        extra="forbid",
+        defer_build=True,
+        frozen=True,
+        use_attribute_docstrings=True,
+        coerce_numbers_to_str=True,
+        allow_inf_nan=False,
     )
 
 
@@ -240,7 +245,7 @@ class Suite(_SuitePart):
     """How many times each target runs each case."""
     by: _Texts = []
     """Columns, for figures on each of their values."""
-    gate: GateEntry = GateEntry()
+    gate: GateEntry = Field(default_factory=GateEntry)
     files: _Texts = []
     """Files of further cases, one a row. Paths start from the suite's folder."""
     cases: list[CaseEntry] = []
