@@ -14,7 +14,7 @@ from evenhand.data.files.objects import sheet_of_objects
 from evenhand.data.files.rows import Sheet
 from evenhand.jobs.suite.document import SuiteDocument
 from evenhand.jobs.suite.mistakes import located, validated
-from evenhand.jobs.suite.model import CaseEntry, Expect, Suite
+from evenhand.jobs.suite.model import CaseEntry, Expect, SuiteFile
 from evenhand.jobs.suite_gate import ENDED
 from evenhand.judging.metrics.expectations import EXPECT
 
@@ -55,7 +55,7 @@ class SuiteCase:
         return row
 
 
-def read_cases(suite: Suite, document: SuiteDocument) -> list[SuiteCase]:
+def read_cases(suite: SuiteFile, document: SuiteDocument) -> list[SuiteCase]:
     """Return the suite's own cases and then those of its files, or raise `InputError` for the first mistake."""
     cases = []
     for index, entry in enumerate(suite.cases):

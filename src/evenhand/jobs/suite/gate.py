@@ -21,7 +21,7 @@ from evenhand.judging.metrics.expectations import PASS_RATE
 
 
 @dataclass(frozen=True, slots=True)
-class _Trial:
+class _CaseTrial:
     """How one trial of one case went."""
 
     id: str
@@ -29,13 +29,13 @@ class _Trial:
     ended: str | None
 
     @classmethod
-    def of(cls, case: Case, passed: bool | None) -> "_Trial":
+    def of(cls, case: Case, passed: bool | None) -> "_CaseTrial":
         return cls(str(case.id), passed, case.metadata.get(ENDED))
 
 
 def gated_scores(scores: Scores, name: str, wanted: GateEntry) -> Scores:
     """Return one target's scores with the suite's verdict on them, apart from that of any baseline."""
-    trials = [_Trial.of(item.case, item.result.passed) for item in scores.cases if item.result.metric == PASS_RATE]
+    trials = [_CaseTrial.of(item.case, item.result.passed) for item in scores.cases if item.result.metric == PASS_RATE]
     [(target, activity)] = scores.targets.items()
     gate = _gate(name, wanted, {target: _passes(trials, activity.latency_p95)}, held=[target])
     return replace(scores, gate=replace(gate, by=list(dict.fromkeys(each.column for each in scores.slices))))
@@ -64,12 +64,12 @@ def against_baseline(scores: Scores, baseline: Baseline | None, path: Path, sett
 def gated_comparison(comparison: TargetComparison, name: str, wanted: GateEntry) -> TargetComparison:
     """Return a comparison with the suite's verdict on it. The first target is held to nothing."""
     _, *candidates = comparison.targets
-    trials: defaultdict[str, list[_Trial]] = defaultdict(list)
+    trials: defaultdict[str, list[_CaseTrial]] = defaultdict(list)
     for case in comparison.cases:
         before, after = case.results[0]
-        trials[case.after.target].append(_Trial.of(case.after.case, after.passed))
+        trials[case.after.target].append(_CaseTrial.of(case.after.case, after.passed))
         if case.after.target == candidates[0]:
-            trials[case.before.target].append(_Trial.of(case.before.case, before.passed))
+            trials[case.before.target].append(_CaseTrial.of(case.before.case, before.passed))
     passes = {target: _passes(trials[target], each.latency_p95) for target, each in comparison.targets.items()}
     gate = _gate(name, wanted, passes, held=candidates)
     return replace(
@@ -80,7 +80,7 @@ def gated_comparison(comparison: TargetComparison, name: str, wanted: GateEntry)
     )
 
 
-def _passes(trials: Sequence[_Trial], latency_p95: float | None) -> TargetPasses:
+def _passes(trials: Sequence[_CaseTrial], latency_p95: float | None) -> TargetPasses:
     by_case = defaultdict(set)
     for trial in trials:
         by_case[trial.id].add(trial.passed)

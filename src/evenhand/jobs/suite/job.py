@@ -21,7 +21,7 @@ from evenhand.jobs.suite.cases import read_cases, sheet_of
 from evenhand.jobs.suite.document import SuiteDocument
 from evenhand.jobs.suite.gate import against_baseline, gated_comparison, gated_scores
 from evenhand.jobs.suite.mistakes import located, validated
-from evenhand.jobs.suite.model import GateEntry, Suite
+from evenhand.jobs.suite.model import GateEntry, SuiteFile
 from evenhand.jobs.suite.parts import suite_metrics, suite_targets
 from evenhand.jobs.targets.base import Target
 from evenhand.jobs.targets.services.description import HttpTargetError
@@ -38,7 +38,7 @@ class LoadedSuite:
     """A suite that has been read and checked. Its targets keep their outputs, as a batch runs it twice."""
 
     document: SuiteDocument
-    suite: Suite
+    suite: SuiteFile
     cases: Sheet
     targets: list[Target]
     metrics: list[Metric]
@@ -48,7 +48,7 @@ class LoadedSuite:
     def load(cls, path: Path, judge: JudgeLike | None = None) -> "LoadedSuite":
         """Read a suite inside a run, or raise `InputError` for its first mistake. `judge` overrides the file's."""
         document = SuiteDocument.read(path)
-        suite = validated(Suite, document.data, document.place)
+        suite = validated(SuiteFile, document.data, document.place)
         cases = read_cases(suite, document)
         metrics = suite_metrics(suite, document, cases)
         if judge is None and suite.judge:

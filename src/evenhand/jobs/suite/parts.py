@@ -9,7 +9,7 @@ from evenhand.jobs.suite.cases import SuiteCase
 from evenhand.jobs.suite.conversations import ConversingTarget
 from evenhand.jobs.suite.document import SuiteDocument
 from evenhand.jobs.suite.mistakes import located
-from evenhand.jobs.suite.model import MetricEntry, Suite, TargetEntry
+from evenhand.jobs.suite.model import MetricEntry, SuiteFile, TargetEntry
 from evenhand.jobs.targets.base import Target
 from evenhand.jobs.targets.functions.importing import file_in, import_reference
 from evenhand.jobs.targets.models import ModelTarget
@@ -27,7 +27,7 @@ from evenhand.llm.gateway import Model, current_run
 
 
 def suite_targets(
-    suite: Suite, document: SuiteDocument, cases: Sequence[SuiteCase], judge: JudgeLike | None
+    suite: SuiteFile, document: SuiteDocument, cases: Sequence[SuiteCase], judge: JudgeLike | None
 ) -> list[Target]:
     """Return the suite's targets, ready for any conversations. None has been imported or called yet."""
     targets = []
@@ -45,7 +45,7 @@ def suite_targets(
     return [target if isinstance(target, Recorded) else ConversingTarget(target, models) for target in targets]
 
 
-def suite_metrics(suite: Suite, document: SuiteDocument, cases: Sequence[SuiteCase]) -> list[Metric]:
+def suite_metrics(suite: SuiteFile, document: SuiteDocument, cases: Sequence[SuiteCase]) -> list[Metric]:
     """Return the pass rate, the expectations that any case has, and the metrics for every case."""
     used = {name for case in cases for name in case.expectations}
     metrics: list[Metric] = [PassRate(), *(each for each in EXPECTATIONS if each.name in used)]

@@ -5,12 +5,12 @@ from importlib.resources import files
 from pathlib import Path
 
 from evenhand.core.errors import InputError
-from evenhand.jobs.suite.model import Suite
+from evenhand.jobs.suite.model import SuiteFile
 
 
 def suite_schema() -> str:
     """Return the JSON Schema of a suite file, for editors."""
-    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema"} | Suite.model_json_schema()
+    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema"} | SuiteFile.model_json_schema()
     return json.dumps(schema, indent=2) + "\n"
 
 
