@@ -59,7 +59,7 @@ def _short_for(key: str, model: Any) -> BeforeValidator:
 
 _Text = Annotated[str, AfterValidator(_not_blank)]
 _Texts = Annotated[list[_Text], Field(min_length=1), _one_or_list(str | float)]
-_ZeroToOne = Annotated[float, Field(ge=0, le=1)]
+_Proportion = Annotated[float, Field(ge=0, le=1)]
 
 
 class _SuitePart(BaseModel):
@@ -167,7 +167,7 @@ class MetricEntry(_SuitePart):
     """The path of a checklist."""
     judge: _Text | None = None
     """The judge of this metric alone."""
-    threshold: _ZeroToOne | None = None
+    threshold: _Proportion | None = None
     """The score from which a case passes."""
 
     @model_validator(mode="after")
@@ -220,7 +220,7 @@ class TargetEntry(_SuitePart):
 class GateEntry(_SuitePart):
     """What the suite must reach for `evenhand run` to exit with 0."""
 
-    pass_rate: _ZeroToOne | None = None
+    pass_rate: _Proportion | None = None
     """The share of trials that must pass. It is 1 unless there is a max_drop."""
     max_drop: Annotated[float, Field(gt=0, lt=1)] | None = None
     """The fall, from the baseline or the first target, that must be ruled out."""
