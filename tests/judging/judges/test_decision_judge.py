@@ -1,7 +1,9 @@
 """Metrics and jobs with a decision model: what shares a request, and how probabilities become verdicts."""
 
+import asyncio
 import shutil
 
+import numpy as np
 import pytest
 from hypothesis import given, strategies as st
 
@@ -19,6 +21,8 @@ from evenhand import (
     load_judge,
     score_file,
 )
+from evenhand.jobs.trust.audit.rules import Rule, VoteTable
+from evenhand.judging.metrics.choices import yes_no
 from evenhand.judging.metrics.typed import median_score, share_distribution
 from harness.decisions import REFUSE, Decision
 from harness.public_data import ROOT
@@ -260,3 +264,79 @@ def test_aligning_shows_examples_and_asks_a_chat_model_for_guidelines(server):
         align_judge("examples/audit_outputs.csv", LUNA, metric=correct, proposer=LUNA)
     align_judge("examples/audit_outputs.csv", LUNA, metric=correct, proposer="gpt-6-sol")
     assert any(call.model == "gpt-6-sol" for call in server.calls)
+
+
+@pytest.fixture
+def with_tone(project):
+    path = project / "list.yaml"
+    path.write_text(
+        "items: [{id: hour, description: Gives the hour}, {id: coat, description: Mentions a coat}]\n"
+        "dimensions: {coverage: 80}\n"
+        "judged: {tone: {max: 20, rubric: Warm and plain}}\n"
+    )
+    return Checklist.load(path)
+
+
+def test_a_checklists_items_and_dimensions_share_a_request(server, with_tone):
+    server.decider = by_words(**{"Mentions a coat": 0.2})
+    [result] = results([row()], with_tone)
+    assert (len(server.calls), result.score) == (1, 0.6)
+    assert (result.probabilities, result.confidence) == ({"hour": 0.95, "coat": 0.2}, pytest.approx(0.8))
+
+
+@pytest.mark.parametrize("method", ["per_turn", "single_prompt"])
+def test_a_conversation_is_graded_by_either_method(server, with_tone, method):
+    server.decider = by_words(**{"<items>\nMentions a coat": 0.2, "Takes back": 0.1})
+    messages = [{"role": "user", "content": "At nine."}, {"role": "assistant", "content": "When?"}] * 2
+    [grade] = grade_file([{"id": "a", "messages": messages}], with_tone, judge=LUNA, method=method)
+    assert (grade.total, list(grade.covered)) == (60, ["hour"])
+    server.decider = by_words(**{"<items>\nMentions a coat": REFUSE})
+    messages[0] = {"role": "user", "content": "At ten."}
+    assert grade_file([{"id": "b", "messages": messages}], with_tone, judge=LUNA, method=method).coverage == 0
+
+
+def test_a_users_own_metric_is_asked_its_local_questions(server):
+    class Brief(evenhand.JudgedMetric):
+        name, prompt, reply_format, shows, schema = "brief", "Is it brief?", "", ("output",), {}
+        local_prompts = ("{output}\nIs it brief?",)
+
+        def choices(self, case):
+            return [yes_no(self.local_prompts[0], "grade", output=case.text("output"))]
+
+        def read(self, case, reply):
+            raise AssertionError("A decision model writes no reply.")
+
+        def score_probabilities(self, case, yes):
+            return evenhand.Score(float(yes[0] > 0.5), "By probability.")
+
+    result = DecisionJudge(LUNA).score(Brief(), "At nine.")
+    assert (result.score, result.confidence) == (1, pytest.approx(0.9))
+    assert (server.calls[0].input, server.calls[0].questions[0].options) == ("At nine.\nIs it brief?", ["yes", "no"])
+
+
+def test_one_caller_who_gives_up_does_not_take_the_others_answers(server):
+    server.latency = 0.1
+
+    async def main():
+        judge = DecisionJudge(LUNA)
+        asked = [
+            asyncio.create_task(judge.ascore(each, "Hi.", input="Hello.")) for each in (POLITE, "answer_relevance")
+        ]
+        while not server.calls:
+            await asyncio.sleep(0.005)
+        asked[0].cancel()
+        return await asked[1]
+
+    assert asyncio.run(main()).score == 1
+    assert [len(call.questions) for call in server.calls] == [2]
+
+
+def test_an_audit_knows_which_verdicts_a_cascade_would_not_keep():
+    table = VoteTable(
+        votes=np.array([[0.0, 1], [0, 0]]),
+        flipped=np.zeros((2, 2), dtype=bool),
+        truth=np.array([1.0, 0]),
+        pairs=False,
+        unsure=np.array([[True, False], [False, False]]),
+    )
+    assert Rule("cascade", (0, 1), threshold=0.7, margin=0.1).escalates(table).tolist() == [True, False]
