@@ -77,6 +77,8 @@ def reply_steps(value: Any) -> list[ChatStep] | None:
         if (inner := in_reply(value)) is not None:
             return parse_messages(inner[-1:] if "candidates" in value else inner)
         return parse_step(value) if _is_lone_message(value) else None
+    if in_reply(value) is not None:  # A stream's chunks.
+        return parse_step(value)
     if len(value) == 1 and is_conversation(value) and _is_one_speakers(value):
         return parse_step(value[0])
     if _is_output_of_response(value):

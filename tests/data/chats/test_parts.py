@@ -6,9 +6,11 @@ import pytest
 
 from evenhand import InputError, Rubric, score, score_file
 from evenhand.data.case import Case
+from evenhand.data.cases.loader import Cases
 from evenhand.data.chats.parsing import parse_step
 from evenhand.data.chats.parts import ImagePart
 from evenhand.data.chats.thinking import without_thinking
+from evenhand.judging.metrics.base import blank_score
 
 SIX = "It is at six."
 PNG = "iVBORw0KGgo+/A=="
@@ -35,7 +37,16 @@ SEARCH = [
     [
         [{"type": "thinking", "thinking": "Hm.", "signature": "E"}, text(SIX)],
         [text("It is at "), text("six", citations=[{"cited_text": "06:00"}]), text(".")],
-        {"role": "assistant", "content": [*SEARCH, text(SIX)]},
+        {"role": "assistant", "content": [text("Looking."), *SEARCH, text("Again."), *SEARCH, text(SIX)]},
+        {"role": "assistant", "content": [text(SIX), *SEARCH]},
+        {"object": "response", "output": [item("Looking."), {"type": "web_search_call", "action": {}}, item(SIX)]},
+        {"role": "assistant", "content": [{"type": "reasoning", "value": "Hm."}, text(f"{SIX}\n</think>")]},
+        {"role": "assistant", "reasoning_content": "Hm.", "content": f"{SIX}</think>\n"},
+        f"<think>Hm.</think>{SIX}</think>",
+        [
+            {"candidates": [{"content": {"parts": [{"text": "Hm.", "thought": True}, {"text": SIX[:4]}]}}]},
+            {"candidates": [{"content": {"parts": [{"text": SIX[4:]}]}, "finishReason": "STOP"}]},
+        ],
         {"object": "response", "output": [item("Looking.", phase="commentary"), item(SIX, phase="final_answer")]},
         {"object": "response", "output": [{"type": "web_search_call", "action": {}}, item(SIX)]},
         [{"type": "compaction", "encrypted_content": "g"}, {"type": "reasoning", "summary": []}, item(SIX)],
@@ -50,6 +61,18 @@ SEARCH = [
 )
 def test_the_answer_is_only_the_answer(reply):
     assert Case(reply).text("output") == SIX
+
+
+def test_a_blank_says_if_it_was_only_reasoning():
+    thought = {"role": "assistant", "content": "Hm.</think>", "reasoning": "Hm."}
+    rows = [{"output": "Hm.</think>"}, {"output": thought}, {"messages": [ASK, thought]}, {"output": " "}]
+    *cases, _ = Cases([*rows, {"output": SIX}])
+    assert ["reasoning" in blank_score(case).reason for case in cases] == [True, True, True, False]
+
+
+def test_an_image_may_be_under_value():
+    [message] = parse_step({"role": "user", "content": [{"type": "image_url", "value": "red.png"}]})
+    assert message.images == [ImagePart("red.png")]
 
 
 @pytest.mark.parametrize(

@@ -27,6 +27,8 @@ CHATS = [
 REPLIES = [
     json.dumps({"object": "response", "output": [SAID], "tools": [{"type": "web_search"}]}),
     json.dumps(SAID),
+    json.dumps({"output": {"message": {"role": "assistant", "content": [{"text": "At nine."}]}}, "stopReason": "x"}),
+    json.dumps([{"candidates": [{"content": {"parts": [{"text": t}]}}], "responseId": "r"} for t in ("At n", "ine.")]),
     json.dumps({"candidates": [{"content": {"parts": [{"text": "At nine."}]}}]}),
 ]
 

@@ -44,7 +44,7 @@ def attachment_part(value: Any) -> Attachment | None:
     if medium == "image" and not media_type and (file_format := keys.text("format")):
         media_type = f"image/{file_format}"
     data = keys.get(*_DATA_KEYS, "content")
-    source = keys.get(*_ADDRESS_KEYS) if data is None else _from_base64(data, media_type)
+    source = keys.get(*_ADDRESS_KEYS, "value") if data is None else _from_base64(data, media_type)
     if isinstance(source, str) and (stated := _DATA_URL.match(source)):
         media_type = media_type or stated[1] or None
 

@@ -1,6 +1,6 @@
 """The content of one message, as typed parts. A part of no known shape is an error."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +9,7 @@ from evenhand.core.text import as_text
 from evenhand.data.chats.attachments import attachment_part, data_text, text_and_attachments
 from evenhand.data.chats.keys import Keys, as_list, unpacked
 from evenhand.data.chats.parts import Details, Part, ReasoningPart, TextPart, ToolCallPart
-from evenhand.data.chats.thinking import may_think, split_thinking
+from evenhand.data.chats.thinking import may_think, split_thinking, without_stray_closing
 from evenhand.data.chats.tools import TEXT_TYPES, tool_parts
 
 REASONING_TYPES = (
@@ -26,8 +26,11 @@ _THOUGHT_KEYS = ("summary", "content", "thinking", "reasoning", "thought", "thou
 _MARKERS = ("stepstart", "cachepoint")  # They say nothing.
 
 
-def read_content(content: Any, role: str) -> list[Part]:
-    """Return the parts of a message's content, which is a text, a list of parts, one part or structured data."""
+def read_content(content: Any, role: str, reasoning: Sequence[Part] = ()) -> list[Part]:
+    """Return the parts of a message's content, which is a text, a list of parts, one part or structured data.
+
+    `reasoning` is what the message has under a key of its own.
+    """
     content = unpacked(content)
     if isinstance(content, dict) and not Keys(content).type:
         parts = _lone_part(content, role) or [TextPart(data_text(content))]
@@ -35,7 +38,8 @@ def read_content(content: Any, role: str) -> list[Part]:
         parts = [part for each in as_list(content) for part in _read_part(each, role)]
     parts = _with_texts_joined(parts)
     if role == "assistant":
-        parts = [each for part in parts for each in _with_thinking_apart(part)]
+        thoughts = {part.text.strip() for part in (*reasoning, *parts) if isinstance(part, ReasoningPart)} - {""}
+        parts = [each for part in parts for each in _with_thinking_apart(part, thoughts)]
     return parts
 
 
@@ -165,10 +169,13 @@ def _joined(texts: list[TextPart]) -> TextPart:
     return TextPart("".join(pieces), details=details)
 
 
-def _with_thinking_apart(part: Part) -> list[Part]:
+def _with_thinking_apart(part: Part, thoughts: set[str]) -> list[Part]:
+    """Split the reasoning off a text. `thoughts` are those that its message gives apart from it."""
     if not isinstance(part, TextPart) or not may_think(part.text):
         return [part]
-    thinking, answer = split_thinking(part.text)
+    said = without_stray_closing(part.text)
+    is_answer = bool(thoughts) and said.strip() not in thoughts
+    thinking, answer = split_thinking(said if is_answer else part.text)
     parts: list[Part] = [ReasoningPart(thinking)] if thinking else []
     return [*parts, replace(part, text=answer)] if answer else parts
 

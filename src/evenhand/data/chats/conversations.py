@@ -180,6 +180,17 @@ def _is_only_reasoning(message: Any) -> bool:
     return all(step.parts and all(isinstance(part, ReasoningPart) for part in step.parts) for step in steps)
 
 
+def ends_in_reasoning(messages: Any) -> bool:
+    """Return whether the last thing in a reply or a conversation is reasoning, with no answer after it."""
+    try:
+        steps = only_messages(parse_messages(messages))
+    except InputError:
+        return False
+    if not steps or says_something(steps[-1]):
+        return False
+    return any(isinstance(part, ReasoningPart) for part in steps[-1].parts)
+
+
 def _answer(message: Any) -> Any:
     """Return a message's text. If that cannot be read the message stays whole, to be refused if a judge needs it."""
     try:

@@ -1,6 +1,7 @@
 """Opening what providers and frameworks put around their messages, to leave messages that have a role."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
 from evenhand.data.chats.keys import Keys, as_list, folded, unpacked
@@ -42,7 +43,36 @@ def in_reply(value: Any) -> list[Any] | None:
             return [message]
         case {"generations": [[{"message": Mapping() as message}]]}:  # LangChain.
             return [message]
+        case [{"candidates": _}, _, *_]:
+            return _in_stream(value)
     return None
+
+
+def _in_stream(chunks: Sequence[Any]) -> list[Any] | None:
+    """Return the message that Gemini streamed, or None if these are not the chunks of one reply."""
+    candidates = [as_list(Keys(chunk).get("candidates")) for chunk in chunks]
+    if any(len(each) != 1 for each in candidates):
+        return None
+    ids = {Keys(chunk).text("responseid") for chunk in chunks}
+    ends = [Keys(each[0]).has("finishreason") for each in candidates]
+    if len(ids) > 1 or any(ends[:-1]) or (ids == {None} and not ends[-1]):
+        return None
+    pieces = [piece for each in candidates for piece in as_list(Keys(Keys(each[0]).get("content")).get("parts"))]
+    parts: list[Any] = []
+    for kind, run in groupby(pieces, _kind_of_piece):
+        if kind == "other":
+            parts += run
+        else:
+            text = "".join(Keys(piece).get("text") for piece in run)
+            parts.append({"type": kind, "text": text})
+    return [{"role": "assistant", "parts": parts}]
+
+
+def _kind_of_piece(piece: Any) -> str:
+    keys = Keys(piece)
+    if keys.text("text") is None:
+        return "other"
+    return "reasoning" if keys.get("thought") else "text"
 
 
 def with_roles(value: Any) -> list[Any] | None:

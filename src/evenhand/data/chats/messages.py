@@ -56,9 +56,11 @@ def answer_text(steps: Sequence[ChatStep]) -> str:
     """Return the answer in the steps of one reply.
 
     That leaves out reasoning, commentary, and the calls that were made on the way. Calls that end the reply stay.
+    Text is commentary too if such a call and more text follow it.
     """
     messages = [message for message in only_messages(steps) if message.role != NOTE]
     last_said = max((place for place, message in enumerate(messages) if says_something(message)), default=0)
+    messages = _with_commentary_marked(messages)
     has_answer = any(_is_answer(part) for message in messages for part in message.parts)
     texts = []
     for place, message in enumerate(messages):
@@ -74,6 +76,27 @@ def answer_text(steps: Sequence[ChatStep]) -> str:
             kept += [part] if is_kept else []
         texts.append(message_text(replace(message, parts=tuple(kept), details={}) if message.parts else message))
     return "\n".join(filter(None, texts))
+
+
+def _with_commentary_marked(messages: list[ChatMessage]) -> list[ChatMessage]:
+    """Mark as commentary what was said before the last tool that ran on the way to the answer."""
+    marked = []
+    answer_follows = tool_follows = False
+    for message in reversed(messages):
+        is_before_answer = answer_follows  # OpenAI lists a call that it ran as an item, with no result.
+        parts = []
+        for part in reversed(message.parts):
+            if isinstance(part, ToolResultPart):
+                tool_follows |= answer_follows
+            elif isinstance(part, ToolCallPart):
+                tool_follows |= is_before_answer
+            elif isinstance(part, TextPart) and tool_follows:
+                part = replace(part, kind="commentary")
+            elif isinstance(part, TextPart) and _is_answer(part):
+                answer_follows |= bool(part.text.strip())
+            parts.append(part)
+        marked.append(replace(message, parts=tuple(reversed(parts))))
+    return marked[::-1]
 
 
 def says_something(message: ChatMessage) -> bool:

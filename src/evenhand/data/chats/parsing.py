@@ -55,7 +55,7 @@ def parse_messages(value: Any) -> list[ChatStep]:
         InputError: If a message has a part of no known shape. What is no message at all is a `DataStep`.
     """
     value = unpacked(value)
-    if not isinstance(value, list | tuple):
+    if not isinstance(value, list | tuple) or in_reply(value) is not None:
         return parse_step(value)
     steps: list[ChatStep] = []
     call_ids: set[str | None] = set()
@@ -163,7 +163,7 @@ def _message(value: Any) -> ChatMessage | None:
     if folded(stated) in _CALLING_ROLES and content is not None:
         parts += _calls_as_content(content)
     else:
-        parts += read_content(content, role)
+        parts += read_content(content, role, reasoning=parts)
     if refusal := keys.take("refusal") or extra.get("refusal"):
         parts.append(TextPart(as_text(refusal), "refusal"))
     if keys.take("phase") == "commentary":

@@ -37,12 +37,25 @@ def split_thinking(text: str) -> ThinkingAndAnswer:
     while block := _OPENED.match(text, start):
         thoughts.append(block["thought"].strip())
         start = block.end()
-    if not thoughts and (end := _CLOSED.search(text)):
-        before = text[: end.start()]
-        is_in_code = before.count("```") % 2 == 1
-        if not _OPENING.search(before) and not is_in_code:
-            return ThinkingAndAnswer(before.strip(), text[end.end() :])
-    return ThinkingAndAnswer("\n".join(thoughts).strip(), text[start:])
+    if thoughts:
+        return ThinkingAndAnswer("\n".join(thoughts).strip(), without_stray_closing(text[start:]))
+    if end := _lone_closing(text):
+        return ThinkingAndAnswer(text[: end.start()].strip(), without_stray_closing(text[end.end() :]))
+    return ThinkingAndAnswer("", text)
+
+
+def without_stray_closing(answer: str) -> str:
+    """Return an answer whose reasoning is known to be elsewhere, without a closing tag that has nothing after it."""
+    end = _lone_closing(answer)
+    return answer[: end.start()].rstrip() if end and end.end() == len(answer) else answer
+
+
+def _lone_closing(text: str) -> re.Match[str] | None:
+    """Return the first closing tag, if nothing opened it and it is not in a block of code."""
+    end = _CLOSED.search(text)
+    before = text[: end.start()] if end else ""
+    is_in_code = before.count("```") % 2 == 1
+    return None if is_in_code or _OPENING.search(before) else end
 
 
 def _split_channels(text: str) -> ThinkingAndAnswer:

@@ -40,7 +40,7 @@ def messages_in_document(document: dict[str, Any], expected: Columns) -> list[An
 
 
 def messages_in_records(name: str, records: Iterable[tuple[int, Any]], expected: Columns) -> list[Any] | None:
-    """Return the messages of records that are one conversation, bare or in an agent's log. Or else None.
+    """Return the messages of records that are one conversation, an agent's log of one, or a stream. Or else None.
 
     Raises:
         InputError: If they are the messages of several conversations, or one of them cannot be read.
@@ -55,8 +55,9 @@ def messages_in_records(name: str, records: Iterable[tuple[int, Any]], expected:
             entries.append(record)
         else:
             return None
-    messages = _without_log(entries)
-    if not _is_dialogue(messages):
+    streamed = in_reply(entries)
+    messages = streamed or _without_log(entries)
+    if not streamed and not _is_dialogue(messages):
         return None
     if faults:
         raise faults[0]
@@ -75,8 +76,8 @@ def _fields_in(record: Mapping[str, Any], expected: Columns) -> set[str]:
 
 
 def _is_whole_reply(document: dict[str, Any], fields: set[str]) -> bool:
-    """A row of the user's may have a message as its `output`, and only the Responses API's own is the reply's."""
-    return not fields or document.get("object") == "response"
+    """A row of the user's may have a message as its `output`, and only OpenAI's and Bedrock's own is the reply's."""
+    return not fields or document.get("object") == "response" or "stopReason" in document
 
 
 def _may_be_an_entry(record: Any, expected: Columns) -> bool:

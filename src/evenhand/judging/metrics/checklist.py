@@ -23,7 +23,7 @@ from evenhand.data.case import Case
 from evenhand.data.files.cells import structure_in
 from evenhand.judging.checklists.checklist import Checklist, ChecklistItem
 from evenhand.judging.checklists.tally import exact_points, worth
-from evenhand.judging.metrics.base import BLANK_OUTPUT, Metric, column_in
+from evenhand.judging.metrics.base import Metric, blank_score, column_in
 from evenhand.judging.metrics.choices import yes_no
 from evenhand.judging.metrics.items import (
     ANSWER,
@@ -187,13 +187,14 @@ class ChecklistMetric(Metric):
         """Return 0 for a blank output, with a no for each item."""
         if (case.text("output") or "").strip():
             return None
-        checklist, reason = self.checklist(case), BLANK_OUTPUT.reason
+        blank = blank_score(case)
+        checklist, reason = self.checklist(case), blank.reason
         nothing = ChecklistAnswers(
             judge="",
             answers={item.id: ItemAnswer(covered=False, reason=reason) for item in checklist.items},
             judged=dict.fromkeys(checklist.judged, DimensionScore(score=0, reason=reason, judge="")),
         )
-        return replace(BLANK_OUTPUT, items=score_answers(checklist, nothing).items)
+        return replace(blank, items=score_answers(checklist, nothing).items)
 
     async def measure(self, case: Case, model: Model, sample: int) -> Outcome[Score]:
         """Ask about the items and then, if those are all answered, about each judged dimension.

@@ -13,7 +13,7 @@ from evenhand.core.outcomes import Answered, Outcome, Unscored
 from evenhand.core.text import as_json, as_text, caseless, fingerprint, listed, shorten
 from evenhand.data.case import Case
 from evenhand.data.files.cells import cell_text
-from evenhand.judging.metrics.base import BLANK_OUTPUT
+from evenhand.judging.metrics.base import blank_score
 from evenhand.judging.metrics.choices import yes_no
 from evenhand.judging.metrics.replies import TEXT, object_schema, reason_in, verdict_in
 from evenhand.judging.metrics.rubric import UserQuestionMetric
@@ -108,7 +108,7 @@ class Classifier(UserQuestionMetric):
         return bool(self.scores or self.expected_label(case))
 
     async def compute(self, case: Case) -> Score | None:
-        return BLANK_OUTPUT if case.output is not None and case.blank else None
+        return blank_score(case) if case.output is not None and case.blank else None
 
     def score_label(self, case: Case, label: object, reason: str) -> Score:
         """Return the score of a label that a judge chose. If it cannot be scored, `LabelQuestion` drops the 0."""

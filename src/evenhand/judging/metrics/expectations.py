@@ -17,7 +17,7 @@ from evenhand.core.errors import InputError
 from evenhand.core.outcomes import Answered, Outcome, Unscored, all_answered
 from evenhand.core.text import as_json, fingerprint, listed, shorten
 from evenhand.data.case import Case
-from evenhand.judging.metrics.base import BLANK_OUTPUT, Metric
+from evenhand.judging.metrics.base import Metric, blank_score
 from evenhand.judging.metrics.rubric import Rubric
 from evenhand.judging.metrics.tools import ToolCorrectness
 from evenhand.judging.results.scores import Result, Score
@@ -53,7 +53,7 @@ class ReplyExpectation(Expectation):
 
     async def compute(self, case: Case) -> Score | Unscored:
         reply = _composed(case.text("output") or "").strip()
-        return self.verdict(reply, self.wanted(case)) if reply else BLANK_OUTPUT
+        return self.verdict(reply, self.wanted(case)) if reply else blank_score(case)
 
     @abstractmethod
     def verdict(self, reply: str, wanted: Any) -> Score | Unscored:
@@ -181,7 +181,7 @@ class CaseRubric(Expectation):
             rubric.check(case)
 
     async def compute(self, case: Case) -> Score | None:
-        return BLANK_OUTPUT if case.blank else None
+        return blank_score(case) if case.blank else None
 
     async def measure(self, case: Case, model: Model, sample: int) -> Outcome[Score]:
         scores = all_answered(await together(rubric.measure(case, model, sample) for rubric in self._rubrics(case)))

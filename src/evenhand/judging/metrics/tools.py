@@ -19,7 +19,7 @@ from evenhand.data.chats.tools import CALL_MARKUP, calls_in_text, read_call
 from evenhand.data.chats.unread_calls import CallLedger, has_call_within, may_hold_calls
 from evenhand.data.files.cells import structure_in
 from evenhand.data.values import reply_steps
-from evenhand.judging.metrics.base import BLANK_OUTPUT, Metric, column_in
+from evenhand.judging.metrics.base import Metric, blank_score, column_in
 from evenhand.judging.results.scores import Score
 
 MAX_EXPECTED = 1_000
@@ -120,7 +120,7 @@ class ToolCorrectness(Metric):
         made = [call for group in groups for call in group]
         has_no_steps = _steps(case) is None
         if case.blank and has_no_steps and not groups:
-            return BLANK_OUTPUT
+            return blank_score(case)
         if not wanted and (not made or self.allow_extra):
             return Score(1.0, "No call was expected." if made else "No call was expected, and none was made.")
 

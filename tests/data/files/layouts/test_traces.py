@@ -353,8 +353,8 @@ def test_a_model_that_checks_or_serves_a_tool_does_not_answer(kind, one):
     ("given", "gave"),
     [
         (ASK, ANSWER),
-        ({"question": ASK, "session_id": "s1", "history": []}, {"answer": ANSWER, "sources": ["a"]}),
-        ({"args": [], "kwargs": {"query": ASK}}, {"text": ANSWER, "tokens": 5}),
+        ({"question": ASK, "session_id": "s1", "history": []}, {"answer": ANSWER, "question": ASK, "sources": []}),
+        ({"args": [], "kwargs": {"query": ASK}}, {"text": ANSWER, "run_id": 5}),
         ({"messages": [["user", ASK]]}, {"messages": [user(ASK), {"type": "ai", "content": ANSWER}]}),
     ],
 )
@@ -375,6 +375,47 @@ def test_an_object_with_no_known_answer_is_judged_whole_with_a_note_or_mapped(on
     assert ["root.input.KEY" in str(notes[0].message), "root.output.KEY" in str(notes[1].message)] == [True, True]
     mapped = one(spans, fields={"input": "root.input.question", "output": "root.output.body"})
     assert (mapped["input"], mapped["output"]) == (ASK, ANSWER)
+
+
+@pytest.mark.parametrize(
+    ("gave", "judged"),
+    [
+        ({"response": {"comment": "Fool.", "response": "ok"}}, {"comment": "Fool.", "response": "ok"}),
+        ({"response": [], "comment": "Fool."}, None),
+        ({"draft": ANSWER, "sent": "Fool."}, None),
+        ({"messages": [user(ASK), assistant(ANSWER)], "report": "Fool."}, {"messages": [ANSWER], "report": "Fool."}),
+    ],
+)
+def test_unwrapping_an_output_drops_nothing(gave, judged, one):
+    spans = [span(1, "chain", ASK, gave, parent=None, end=9), span(2, "llm", [user(ASK)], assistant(ANSWER))]
+    with pytest.warns(EvenhandWarning, match="judged whole"):
+        assert json.loads(one(spans)["output"]) == (judged or gave)
+
+
+@pytest.mark.parametrize("asked", [{"question": ASK}, {"messages": [user(ASK)]}])
+def test_unwrapping_an_input_drops_nothing(asked, one):
+    given = asked | {"ticket": "T 7"}
+    spans = [span(1, "chain", given, ANSWER, parent=None, end=9), span(2, "llm", [user(ASK)], assistant(ANSWER))]
+    with pytest.warns(EvenhandWarning, match="judged whole"):
+        assert json.loads(one(spans)["input"]) == given
+
+
+def test_passages_beside_the_answer_are_only_the_context(one):
+    gave = {"input": ASK, "context": [f"page_content='{each}'" for each in PASSAGES], "answer": ANSWER}
+    case = one([span(1, "chain", ASK, gave, parent=None, end=9), span(2, "retriever", ASK, PASSAGES)])
+    assert (case["output"], case["context"]) == (ANSWER, PASSAGES)
+
+
+def test_a_mapped_output_ends_the_trajectory():
+    run = {"id": "1", "run_type": "chain", "inputs": {"question": ASK}, "outputs": {"body": ANSWER, "mood": "calm"}}
+    [case] = Cases([run], from_="langsmith", fields={"output": "root.output.body"})
+    assert case.trajectory == [user(ASK), assistant(ANSWER)]
+
+
+def test_a_batch_of_posts_and_patches_is_read(save, read):
+    post = {"id": TRACE, "run_type": "chain", "inputs": {"question": ASK}}
+    batch = {"post": [post], "patch": [{"id": TRACE, "outputs": {"answer": ANSWER}}]}
+    assert read(save([batch]), "langsmith") == [{"id": TRACE, "input": ASK, "output": ANSWER}]
 
 
 def test_a_trace_that_failed_has_a_blank_answer_and_not_its_last_draft(one):

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from functools import reduce
+from typing import Any, NamedTuple
 
 from evenhand.core.errors import InputError
 from evenhand.core.text import as_text
@@ -11,6 +12,7 @@ from evenhand.data.chats.conversations import (
     final_answer,
     is_conversation,
     last_turn,
+    makes_calls,
     role_of,
     split_prompt,
 )
@@ -24,6 +26,9 @@ MAX_DEPTH = 6
 """How far into an application's input or output its text is looked for."""
 Messages = list[Any]
 _SYSTEM_KEYS = ("system", "instructions", "system_instruction", "systemInstruction")
+_BOOKKEEPING = ("id", "model", "usage", "usage_metadata")
+_SETTINGS = (*_SYSTEM_KEYS, "stream", "config", "tools", "tool_choice", "temperature", "top_p", "max_tokens")
+_EMPTY: tuple[object, ...] = (None, "", [], {})
 _MESSAGES_START = re.compile(r'\s*(\{\s*"messages"\s*:\s*)?\[\s*\{\s*"(role|parts|content)"')
 
 
@@ -117,59 +122,118 @@ def reply_messages(reply: Any) -> Messages:
     return [{"role": "assistant", "content": reply if isinstance(reply, str) else readable(reply)}]
 
 
-def answer_messages(output: Any, replies: Sequence[Messages]) -> Messages:
-    """Return what an application gave as messages. `replies` are those of the models that it called.
+def answer_messages(output: Any, replies: Sequence[Messages], sources: Sequence[Any] = ()) -> Messages:
+    """Return what an application gave as messages.
 
-    In an object, the answer is under a name for an output, or is the text that a model replied with. If it is neither,
-    the whole object is the answer.
+    An object is unwrapped only if one key alone says anything, and it has a name for an output or the text that a model
+    replied with. Otherwise the whole object is the answer.
+
+    Args:
+        output: What the application gave.
+        replies: Those of the models that it called.
+        sources: What it was given or retrieved. A key that repeats some of that says nothing.
     """
+    known = [each for source in sources for each in (source, *object_in(source).values())]
+    said = {text.strip() for text in map(final_answer, replies) if isinstance(text, str)} - {""}
     for _ in range(MAX_DEPTH):
-        if not isinstance(output, dict) or messages_in_reply(output) is not None:
+        if not isinstance(output, dict):
             break
-        named = _only_value_named(output, "output")
-        if named is None:
-            said = {text.strip() for text in map(final_answer, replies) if isinstance(text, str)} - {""}
-            echoes = {value for value in output.values() if isinstance(value, str) and value.strip() in said}
-            return reply_messages(echoes.pop() if len(echoes) == 1 else as_text(output))
-        output = named
+        news = {key: value for key, value in _filled(output).items() if value not in known}
+        if messages_in_reply(output) is not None:
+            return _state_messages(output, news) if conversation_in(output) else reply_messages(output)
+        key = _key_of_answer(output, news, said)
+        if key is None:
+            return reply_messages(as_text(output))
+        output = output[key]
     return reply_messages(output)
+
+
+def lists_of_passages(output: Any, passages: Sequence[Any]) -> Iterator[list[Any]]:
+    """Yield each list in an object that only repeats retrieved passages, as texts, documents or their printouts."""
+    retrieved = [text for text in _texts_in(list(passages)) if text.strip()]
+
+    def repeats(item: Any) -> bool:
+        return any(passage in text for text in _texts_in(item) for passage in retrieved)
+
+    return (value for value in object_in(output).values() if isinstance(value, list) and all(map(repeats, value)))
+
+
+def _key_of_answer(output: dict[str, Any], news: dict[str, Any], said: set[str]) -> str | None:
+    """Return the key that holds the answer, unless some of the `news` would be lost with the others."""
+    given = [key for key in output if isinstance(key, str) and output[key] is not None]
+    named = Columns(["output"]).candidates(given).get("output", [])
+    echoes = [key for key in given if isinstance(output[key], str) and output[key].strip() in said]
+    keys = (key for key in (*named, *echoes) if all(value == output[key] for value in news.values()))
+    return next(keys, None)
+
+
+def _state_messages(state: dict[str, Any], news: dict[str, Any]) -> Messages:
+    """Return the last turn in a graph's state. If other keys say more, it ends with them and its answer as JSON."""
+    turn = reply_messages(state)
+    answer = final_answer(turn)
+    others = {key: value for key, value in news.items() if key != "messages" and value != answer}
+    return ending_with(turn, as_text({"messages": [answer], **others})) if others else turn
+
+
+def ending_with(messages: Messages, output: Any) -> Messages:
+    """Return messages with an output in place of their closing answer, or after them if they have none."""
+    has_answer = bool(messages) and role_of(messages[-1]) == "assistant" and not makes_calls(messages[-1:])
+    return [*(messages[:-1] if has_answer else messages), *reply_messages(output)]
 
 
 def asked_messages(input: Any, prompts: Sequence[Messages]) -> Messages:
     """Return what an application was asked as messages. `prompts` are those of the models that it called.
 
     A model's prompt that ends with the same question is preferred, because it has the system prompt and the history.
+    It must also have the texts that came beside the question. Otherwise an object with such texts is asked whole.
     """
-    asked = _without_wrappers(input)
-    is_data = isinstance(asked, dict) and not is_conversation(first(asked, "messages", "contents"))
-    own = [] if is_data else prompt_in(request_messages(asked))
-    own = _with_system(own, object_in(input))
+    asked, wrappers = _without_wrappers(input)
+    beside = _arguments(asked) if isinstance(asked, dict) else {}
+    own = []
+    if not isinstance(asked, dict) or is_conversation(first(asked, "messages", "contents")):
+        own = prompt_in(request_messages(asked))
+        beside.pop("messages" if "messages" in beside else "contents", None)
     questions = {question_in(own)} if own else {text.strip() for text in _texts_in(asked)}
     for prompt in prompts:
-        if len(prompt) >= len(own) and question_in(prompt) in questions - {None}:
-            return prompt
-    return own or [{"role": "user", "content": as_text(asked)}]
+        if len(prompt) >= len(own) and question_in(prompt) in questions - {None} and _has_texts(prompt, beside):
+            return reduce(_with_system, wrappers, prompt)
+    if beside or not own:
+        own = [{"role": "user", "content": as_text(asked)}]
+    return reduce(_with_system, wrappers, own)
 
 
-def _without_wrappers(input: Any) -> Any:
+def _has_texts(prompt: Messages, arguments: dict[str, Any]) -> bool:
+    shown = "\n".join(_texts_in(prompt))
+    return all(text.strip() in shown for text in _texts_in(arguments))
+
+
+class _Unwrapped(NamedTuple):
+    question: Any
+    wrappers: list[dict[str, Any]]
+    """The objects that were around it, which may hold a system prompt."""
+
+
+def _without_wrappers(input: Any) -> _Unwrapped:
     """Return the question in a traced function's arguments, or all of them if none is known to be it."""
+    wrappers: list[dict[str, Any]] = []
     for _ in range(MAX_DEPTH):
         match input:
             case {"args": [only], **rest} if rest in ({}, {"kwargs": {}}):
                 input = only
-            case {"args": [], "kwargs": dict(keywords)}:
+            case {"args": [], "kwargs": dict(keywords)} if len(_arguments(input)) <= 1:
                 input = keywords
             case dict() if role_of(input) == "user":
-                return [input]
+                return _Unwrapped([input], wrappers)
             case {"messages": _} if conversation_in(input):
                 break
             case {"messages": [str(), *_] as pair} if len(input) == 1:  # LangGraph takes one message bare.
-                return [pair] if is_conversation([pair]) else pair
+                return _Unwrapped([pair] if is_conversation([pair]) else pair, wrappers)
             case dict() if (key := _key_of_question(input)) is not None:
+                wrappers.append(input)
                 input = input[key]
             case _:
                 break
-    return input
+    return _Unwrapped(input, wrappers)
 
 
 def _key_of_question(arguments: dict[str, Any]) -> str | None:
@@ -177,21 +241,20 @@ def _key_of_question(arguments: dict[str, Any]) -> str | None:
 
     Beside a document or a history it is only part of what was asked, and the rest must not be lost.
     """
-    said = [key for key, value in arguments.items() if value not in (None, "", [], {}) and not _is_setting(key)]
+    said = list(_arguments(arguments))
     if len(said) == 1 and (said[0] in ("message", "messages") or Columns(["input"]).fits(said)):
         return said[0]
     return None
 
 
-def _is_setting(key: str) -> bool:
-    return key in (*_SYSTEM_KEYS, "id", "model", "stream", "config") or key.endswith(("_id", "Id"))
+def _arguments(input: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in _filled(input).items() if key not in _SETTINGS}
 
 
-def _only_value_named(value: dict[str, Any], field: str) -> Any:
-    """Return the value under a field's name or under the only one of its synonyms, or else None."""
-    filled = [key for key in value if isinstance(key, str) and value[key] is not None]
-    keys = Columns([field]).candidates(filled).get(field, [])
-    return value[keys[0]] if len(keys) == 1 else None
+def _filled(data: dict[str, Any]) -> dict[str, Any]:
+    """Return an object without what is empty, and without ids and the like."""
+    named = {key: value for key, value in data.items() if key not in _BOOKKEEPING and value not in _EMPTY}
+    return {key: value for key, value in named.items() if not str(key).endswith(("_id", "Id"))}
 
 
 def _texts_in(value: Any, depth: int = 0) -> Iterator[str]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from evenhand.core.advice import field_option
 from evenhand.core.text import as_text
 from evenhand.data.chats.conversations import final_answer
 from evenhand.data.files.cells import decoded, structure_in
@@ -34,9 +35,11 @@ class _RunPatch:
 
 
 def is_langsmith(value: dict[str, Any]) -> bool:
-    """Return whether an object is a run, a page of runs or an example."""
+    """Return whether an object is a run, a page or a batch of runs, or an example."""
     match value:
         case {"run_type": _, "inputs": _} | {"runs": [{"run_type": _}, *_]} | {"inputs": dict(), "outputs": dict()}:
+            return True
+        case {"post": [{"run_type": _}, *_]} | {"patch": [{"dotted_order": _}, *_]}:
             return True
     return False
 
@@ -49,7 +52,9 @@ def read_langsmith(records: ToolRecords) -> Iterator[ToolRow]:
     patches = {patch.span.id: patch for patch in found if isinstance(patch, _RunPatch)}
     posted = {span.id for span in spans}
     for id, patch in patches.items():
-        if id not in posted:
+        if id not in posted and "run_type" in patch.record.value:
+            spans.append(patch.span)
+        elif id not in posted:
             fault = "it completes a run whose first record, with its `run_type`, is not here."
             yield ToolRow(file=patch.record.file, number=patch.record.number, fault=fault)
     spans = [_patched(span, patches[span.id].span) if span.id in patches else span for span in spans]
@@ -71,6 +76,11 @@ def _runs_or_example(record: ToolRecord) -> Iterator[Span | _RunPatch | ToolRow]
     if "runs" in value:
         for run in objects_in(value, "runs"):
             yield from _runs(run, None, record.file)
+    elif isinstance(value.get("post"), list) or isinstance(value.get("patch"), list):  # A batch, as a client sends it.
+        for run in objects_in(value, "post"):
+            yield from _runs(run, None, record.file)
+        for run in objects_in(value, "patch"):
+            yield _RunPatch(next(_runs(run, None, record.file)), replace(record, value=run))
     elif "run_type" in value:
         yield from _runs(value, None, record.file)
     elif "dotted_order" in value or value.get("operation") == "patch":
@@ -82,13 +92,14 @@ def _runs_or_example(record: ToolRecord) -> Iterator[Span | _RunPatch | ToolRow]
 
 
 def _runs(run: dict[str, Any], parent: str | None, file: str) -> Iterator[Span]:
-    id = first_text(run, "id", "run_id")
-    if id is None:
+    order = first_text(run, "dotted_order") or ""  # It ends with the run's id, which a patch may not repeat.
+    id = first_text(run, "id", "run_id") or order[-_UUID_LENGTH:]
+    if not id:
         raise not_a("a run with an id", run)
     extra = object_in(decoded(run.get("extra")))
     metadata = object_in(decoded(first(extra, "metadata") or run.get("metadata")))
     tags = None if run.get("parent_run_id") or parent else structure_in(run.get("tags"))  # LangGraph tags each step.
-    root_in_order = (first_text(run, "dotted_order") or "").partition(".")[0][-_UUID_LENGTH:]
+    root_in_order = order.partition(".")[0][-_UUID_LENGTH:]
     span = Span(
         trace=first_text(run, "trace_id") or root_in_order,
         id=id,
@@ -144,7 +155,12 @@ def _example(example: dict[str, Any], file: str) -> ToolRow:
         "id": example.get("id"),
         **conversation_fields(asked_messages(asked, []), None),
         "context": inputs.get("context"),
-        "expected": final_answer(answer_messages(outputs, [])) if outputs else None,
+        "expected": final_answer(answer_messages(outputs, [], [inputs])) if outputs else None,
     }
     metadata = object_in(decoded(example.get("metadata")))
-    return ToolRow(file=file, fields=fields, columns=metadata, original={"inputs": inputs, "outputs": outputs})
+    caveats = {}
+    if outputs and decoded(fields["expected"]) == outputs and isinstance(outputs, dict):
+        choice = field_option("expected", "outputs.KEY")
+        caveats["expected"] = f"the reference is an object, and is used whole as JSON. For one part, add {choice}."
+    original = {"inputs": inputs, "outputs": outputs}
+    return ToolRow(file=file, fields=fields, columns=metadata, original=original, caveats=caveats)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +10,9 @@ from evenhand.core.defaults import LayoutName
 from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
 from evenhand.core.text import as_text, counted, listed, shorten
+from evenhand.data.chats.conversations import is_conversation
 from evenhand.data.files.columns import Columns, fold_name
+from evenhand.data.files.layouts.exchanges import ending_with
 from evenhand.data.files.layouts.records import ToolRecord, ToolRecords, ToolRow
 from evenhand.data.files.layouts.table import LAYOUTS, layout_advice, layout_of
 from evenhand.data.files.objects import MAX_KEYS
@@ -52,7 +55,24 @@ def sheet_in_layout(
     file_names = dict(zip((sheet.name for sheet in sheets), short_names, strict=True)) if len(sheets) > 1 else {}
     named = zip(short_names, sheets, strict=True)
     folders = {short_name: folder for short_name, sheet in named for folder in sheet.folders.values()}
-    return map_fields(replace(_sheet_of(source, rows, file_names), folders=folders), fields)
+    sheet = map_fields(replace(_sheet_of(source, rows, file_names), folders=folders), fields)
+    if "output" in mapped and "trajectory" not in mapped:
+        return _with_output_as_last_step(sheet, sheet.mapped_keys[mapped["output"][0]])
+    return sheet
+
+
+def _with_output_as_last_step(sheet: Sheet, output_key: Any) -> Sheet:
+    """Return a sheet whose trajectories end with the output that the user chose, and not with the layout's own."""
+    steps_key = sheet.column_keys.get("trajectory")
+
+    def records() -> Iterator[tuple[int, Any]]:
+        for number, cells in sheet.records():
+            if not isinstance(cells, Fault) and output_key in cells and is_conversation(cells.get(steps_key)):
+                with suppress(InputError):  # An output that cannot be read is refused by whatever needs it.
+                    cells = cells | {steps_key: ending_with(cells[steps_key], cells[output_key])}
+            yield number, cells
+
+    return replace(sheet, records=records)
 
 
 def _with_gap_as_fault(row: ToolRow, mapped: Container[str]) -> ToolRow:

@@ -17,6 +17,7 @@ from evenhand.data.files.layouts.exchanges import (
     answer_messages,
     asked_messages,
     conversation_fields,
+    lists_of_passages,
     prompt_in,
     question_in,
     reply_messages,
@@ -88,7 +89,7 @@ def _has_output_around(tree: SpanTree, span: Span) -> bool:
 def _row(tree: SpanTree, path: Sequence[Span]) -> ToolRow:
     calls = tree.of_kind("model", outside=_HELPERS)
     prompts = [prompt_in(request_messages(call.input)) for call in calls]
-    prompt, answer = _prompt(path, prompts), _answer(path, calls)
+    prompt, answer = _prompt(path, prompts), _answer(tree, path, calls)
     if not prompt and answer is None:
         raise InputError("its messages were not recorded. Turn on the capture of content in what traces it.")
 
@@ -172,7 +173,7 @@ def _prompt(path: Sequence[Span], prompts: Sequence[Messages]) -> Messages:
     return asked_messages(unknown_request, []) if unknown_request else []
 
 
-def _answer(path: Sequence[Span], calls: Sequence[Span]) -> Messages | None:
+def _answer(tree: SpanTree, path: Sequence[Span], calls: Sequence[Span]) -> Messages | None:
     """Return what the outermost span gave. A failure gave no messages, and None means that nothing is on record."""
     for span in path:
         if span.output is None or (span.error and not span.output):
@@ -181,7 +182,8 @@ def _answer(path: Sequence[Span], calls: Sequence[Span]) -> Messages | None:
         elif span.kind == "model":
             return reply_messages(span.output)
         else:
-            return answer_messages(span.output, [reply_messages(call.output) for call in calls])
+            sources = [span.input, *lists_of_passages(span.output, _passages(tree) or [])]
+            return answer_messages(span.output, [reply_messages(call.output) for call in calls], sources)
     return None
 
 
