@@ -294,3 +294,13 @@ def test_an_exception_that_a_target_returns_is_a_failure():
     targets = {"v1": lambda n: "Yes.", "v2": lambda n: ValueError("No.") if n % 4 == 0 else "Yes."}
     result = compare_targets(QUESTIONS[:40], targets, lambda output: 1)
     assert (result.verdict, result.targets["v2"].failed) == ("worse", 10)
+
+
+@pytest.mark.parametrize("by_target", [True, False])
+def test_a_run_with_two_versions_under_one_name_is_no_baseline(by_target):
+    with evenhand.run() as run:
+        for answer in ("1", "0"):
+            rows = [row | {"output": answer} for row in QUESTIONS[:9]]
+            score_file(rows, value, targets={"bot": lambda n, answer=answer: answer} if by_target else None)
+    with pytest.raises(InputError, match="cannot be told which are meant"):
+        compare_targets(QUESTIONS[:9], {"old": f"run:{run.id}", "new": lambda n: "0"}, value)

@@ -339,6 +339,8 @@ def _caveats(changes: Sequence[Change], trials: Sequence[Change], targets: Mappi
         if verdict_of([each for each in changes if each.target == name], ()) == "better"
         and all(theirs > lasts for theirs, lasts in zip(gains(name), gains(last), strict=True))
     ]
+    if behind := [name for name in others if any(each.regressed for each in changes if each.target == name)]:
+        clauses.append(f"{listed(behind, 3)} scored lower than {baseline}")
     if ahead:
         clauses.append(f"{listed(ahead, 3)} scored higher")
     return f"; {listed(clauses, longest=200)}" if clauses else ""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from dataclasses import replace
 
 from evenhand.core.errors import InputError, unknown_name
-from evenhand.core.text import as_text, listed, shorten
+from evenhand.core.text import as_text, fingerprint, listed, shorten
 from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
 from evenhand.jobs.targets.base import OUTPUTS, Output, Target
@@ -145,8 +145,10 @@ def outputs_of_run(reference: str) -> list[Output]:
     stored = stored_evaluations(run.records, RunStore(run.records).find(id))
     made: defaultdict[str, dict[Hashable, Output]] = defaultdict(dict)
     judged: defaultdict[str, dict[Hashable, Output]] = defaultdict(dict)
-    for evaluation in stored:
+    answers: defaultdict[tuple[str, Hashable], defaultdict[int, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for job, evaluation in enumerate(stored):
         for test, output in _outputs_in(evaluation):
+            answers[output.target, _case_of(output.question)][job].add(fingerprint(as_text(output.value or "")))
             # An output is stored once for each metric or pair. A check has no id, so its text must tell it apart.
             question = output.question
             key = (question.id, question.prompt_and_trial, test and (test, as_text(output.value)))
@@ -159,7 +161,20 @@ def outputs_of_run(reference: str) -> list[Output]:
     if not wanted and len(by_target) > 1:
         choices = listed((f"run:{id}:{name}" for name in by_target), 6, 200)
         raise InputError(f"The run {id} holds the outputs of several targets. Choose one of {choices}.")
-    return by_target[wanted or next(iter(by_target))]
+    chosen = wanted or next(iter(by_target))
+    for (target, _), by_job in answers.items():
+        if target == chosen and len({frozenset(texts) for texts in by_job.values()}) > 1:
+            raise InputError(
+                f"The run {id} holds several jobs whose outputs differ for the same cases under one name, so it cannot "
+                "be told which are meant. Give each job a run of its own, or each target its own name."
+            )
+    return by_target[chosen]
+
+
+def _case_of(question: Case) -> Hashable:
+    """Return what says that two jobs were asked the same thing, whatever they retrieved and however they sorted it."""
+    asked = _input_of(question)
+    return asked, question.key("expected"), question.id if question.has_own_id or not asked else None
 
 
 def _outputs_in(stored: StoredEvaluation) -> Iterator[tuple[str | None, Output]]:

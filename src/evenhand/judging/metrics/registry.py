@@ -84,7 +84,7 @@ def with_distinct_names(metrics: Sequence[Metric]) -> list[Metric]:
     for place, metric in enumerate(metrics):
         namesakes = [earlier for earlier in metrics[:place] if earlier.name == metric.name]
         if any(earlier.version == metric.version for earlier in namesakes):
-            raise InputError(f"Two metrics are both called {metric.name!r}, and are the same.")
+            raise InputError(f"Two metrics are both called {metric.name!r}, and have one version. Rename one.")
         if namesakes:
             metric = copy(metric)
             metric.name = f"{metric.name} #{len(namesakes) + 1}"
