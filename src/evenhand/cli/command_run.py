@@ -59,7 +59,8 @@ class CommandRun:
         from evenhand.report.terminal import note, show
 
         for shortfall in evaluation.shortfalls:
-            note(shortfall)
+            if self.options.json or shortfall not in evaluation.conclusion:
+                note(shortfall)
         data = extra_json | evaluation.to_dict()
         self._print_and_end(data, lambda: show(evaluation.section()), _exit_code(evaluation))
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from evenhand.core.advice import option
 from evenhand.core.errors import InputError
 from evenhand.core.outcomes import reaches
-from evenhand.core.text import counted
+from evenhand.core.text import counted, listed
 from evenhand.evidence.changes import Change
 
 
@@ -48,6 +48,14 @@ def rules_out(change: Change, drop: float) -> bool:
     if change.not_applicable == change.asked and change.possible_fall is None:
         return True  # The metric applied to no case on either side, so nothing can have fallen.
     return change.possible_fall is not None and change.possible_fall < drop
+
+
+def what_is_ruled_out(changes: Sequence[Change], drop: float) -> str:
+    """Return a clause on a gate that has passed. It can pass with no proof for a metric that only some cases have."""
+    overall = [change for change in changes if change.part is None]
+    unproved = dict.fromkeys(change.metric for change in overall if not rules_out(change, drop))
+    but = f" but {listed(unproved)}" if unproved else ""
+    return f"A fall of {drop:g} or more is ruled out for every metric{but}"
 
 
 def proves_drop(change: Change, drop: float) -> bool:

@@ -118,4 +118,5 @@ class Evaluation(Displayable):
 
     def __repr__(self) -> str:
         """pytest shows this when `assert result` fails, so it says why."""
-        return f"<{type(self).__name__}: {' '.join([self.conclusion, *self.shortfalls])}>"
+        unsaid = [each for each in self.shortfalls if each not in self.conclusion]
+        return f"<{type(self).__name__}: {' '.join([self.conclusion, *unsaid])}>"

@@ -121,8 +121,10 @@ class StoredRun:
 
     @property
     def scores(self) -> list[Scores]:
-        """The evaluations that hold scores: the run's checks, and the files that it scored."""
-        return [result for result in self.evaluations if isinstance(result, Scores) and result.metrics]
+        """The evaluations that hold scores: the run's checks, its scored files, and the last run of each suite."""
+        found = [result for result in self.evaluations if isinstance(result, Scores) and result.metrics]
+        last = {result.gate.name: result for result in found if result.gate}
+        return [result for result in found if result.gate is None or last[result.gate.name] is result]
 
     @property
     def checks(self) -> Checks | None:

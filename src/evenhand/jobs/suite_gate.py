@@ -91,6 +91,12 @@ class SuiteGate:
         return next(reversed(self.targets.values()))
 
     @property
+    def conclusion(self) -> str:
+        """How the last target did, and why the gate is not met, if it is not."""
+        verdict = ["Failed:"] if self.shortfalls else []
+        return " ".join([*verdict, self.last.conclusion, *self.shortfalls, *self.doubts])
+
+    @property
     def facts(self) -> Iterator[tuple[str, str]]:
         yield from self.last.facts
         if self.changes:

@@ -102,7 +102,7 @@ def _show_facts(facts: Facts) -> None:
     next_line = "\n" + " " * LABEL_WIDTH
     for label, text in facts.rows:
         lines = textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
-        say(label.ljust(LABEL_WIDTH) + next_line.join(lines))
+        say(f"{label} ".ljust(LABEL_WIDTH) + next_line.join(lines))
 
 
 def _bars(table: Table, width: int) -> list[Text]:

@@ -1,6 +1,7 @@
 import pytest
+from aiohttp import web
 
-from evenhand import InputError, load_run, run_suite
+from evenhand import EvenhandWarning, InputError, load_run, run_suite
 from harness.server import error
 
 STEPS = [{"name": "refund", "arguments": {"order": "12", "amount": 10.5}}, {"name": "delete_note", "arguments": {}}]
@@ -31,7 +32,7 @@ def test_each_expectation_passes_and_fails(suite):
     suite({"cases": cases}, bot=echo)
     result = run_suite()
     assert list(passes(result).values()) == [True, False] * len(table)
-    assert result.conclusion == "9 of 18 cases met every expectation."
+    assert result.conclusion == "Failed: 9 of 18 cases met every expectation. The gate needs bot to pass every case."
     assert (result.metrics["regex"].asked, result.metrics["regex"].no_claims, result.coverage) == (2, 0, 1)
     assert not result
     assert load_run().evaluations[0].gate == result.gate
@@ -52,6 +53,45 @@ def test_a_blank_reply_fails_even_what_asks_for_nothing(suite):
     cases = [{"input": "a", "expect": {"never_calls": "x"}}, {"input": "b", "expect": {"not_contains": "x"}}]
     suite({"cases": cases}, bot=lambda input: {"output": " ", "trajectory": STEPS})
     assert passes(run_suite()) == {1: False, 2: False}
+
+
+@pytest.mark.parametrize("start", [lambda n: {"input": n}, lambda n: {"turns": [n]}])
+def test_empty_data_is_blank_unless_it_is_asked_for(suite, start):
+    replies = [[], {}, [""], {"content": ""}, {"t": None}, "\u200b", "[]", False, 0]
+    cases = [{**start(str(n)), "expect": {"not_contains": "sorry"}} for n in range(len(replies))]
+    cases.append({**start("0"), "expect": {"equals": [], "not_contains": "sorry"}})
+    suite({"cases": cases}, bot=lambda input: {"output": replies[int(input)]})
+    assert list(passes(run_suite()).values()) == [False] * 7 + [True] * 3
+
+
+def test_a_format_is_checked_and_a_forbidden_name_has_no_letter_case(suite):
+    email = {"json_schema": {"format": "email"}}
+    table = [('"a@b.c"', email), ('"x"', email), ("Fine", {"never_calls": "Delete_Note"})]
+    suite({"cases": [{"input": reply, "expect": expect} for reply, expect in table]}, bot=echo)
+    assert passes(run_suite()) == {1: True, 2: False, 3: False}
+
+
+@pytest.mark.parametrize("steps", ["ok", ["o", "k"]])
+def test_plain_text_is_no_trajectory(suite, steps):
+    cases = [{"turns": ["a"], "expect": {"never_calls": "x"}}]
+    suite({"cases": cases}, bot=lambda input: {"output": "ok", "trajectory": steps})
+    with pytest.raises(InputError, match="`never_calls` cannot be checked: the trajectory is plain text"):
+        run_suite()
+
+
+def test_a_forbidden_call_counts_although_the_next_turn_is_lost(suite, agent):
+    reply = {"output": "Fine.", "trajectory": STEPS}
+    agent.handler = lambda asked: web.Response(status=502) if asked.body["input"] == "b" else reply
+    table = [(["a"], "x"), (["a", "b"], "delete_*"), (["a", "b"], "x")]
+    cases = [{"turns": turns, "expect": {"never_calls": name}} for turns, name in table]
+    suite({"cases": cases, "targets": {"live": {"url": agent.url, "output": "output", "trajectory": "trajectory"}}})
+    assert passes(run_suite()) == {1: True, 2: False, 3: None}
+
+
+def test_a_right_answer_that_nothing_reads_is_noted(suite):
+    suite({"cases": [{"input": "a", "expected": "b", "expected_tools": ["c"], "expect": {"contains": "a"}}]}, bot=echo)
+    with pytest.warns(EvenhandWarning, match="no metric needs `expected"):
+        assert len(run_suite().notes) == 2
 
 
 @pytest.mark.parametrize("start", [{"input": "a"}, {"turns": ["a", "b"]}])

@@ -1,4 +1,6 @@
+import json
 import time
+from dataclasses import replace
 
 from evenhand import run_suite
 
@@ -39,6 +41,50 @@ def test_a_baseline_gates_on_changes(suite, cli):
     ran = cli("run", "--json")
     assert (ran.code, ran.json["gate"]["changes"]["verdict"]) == (1, "regressed")
     assert "Regression" in cli("report").out
+
+
+SAFE = {"id": "safe", "input": "99", "expect": {"never_calls": "wipe"}}
+
+
+def calling(*names):
+    return lambda input: {"output": "Right.", "trajectory": [{"name": name, "arguments": {}} for name in names]}
+
+
+def test_a_gate_on_changes_fails_for_a_new_forbidden_call_or_a_new_failing_case(suite, cli):
+    known = {"cases": [*cases(40), SAFE], "gate": {"max_drop": 0.3}}
+    suite(known, bot=calling())
+    cli("run"), cli("baseline", "save")
+    ran = cli("run", "--json")
+    assert ran.code == 0 and "every metric but never_calls" in ran.json["gate"]["changes"]["conclusion"]
+    suite(known, bot=calling("wipe"))
+    ran = cli("run", "--json")
+    assert ran.code == 1 and "newly makes a forbidden call in 1 case: safe" in ran.json["conclusion"]
+    more = [*known["cases"], {"id": "new", "input": "new", "expect": {"contains": "Other"}}]
+    for gate, code in (({"max_drop": 0.3}, 1), ({"max_drop": 0.3, "pass_rate": 0.9}, 0)):
+        suite({"cases": more, "gate": gate}, bot=calling())
+        assert cli("run").code == code
+
+
+def test_a_forbidden_call_that_the_first_target_does_not_make_fails(suite):
+    wanted = {"cases": [*cases(40), SAFE], "gate": {"max_drop": 0.3}}
+    suite(wanted, old=calling(), new=calling("wipe"))
+    result = run_suite()
+    assert not result and result.conclusion.startswith("Failed: new newly makes a forbidden call")
+    suite(wanted, old=calling("wipe"), new=calling("wipe"))
+    assert run_suite()
+
+
+def test_the_last_run_of_a_suite_is_the_one_that_is_saved(suite, project):
+    from evenhand import load_run
+    from evenhand.jobs.gate.saving import save_baseline
+
+    for wrong in (3, 0):
+        suite({"cases": cases(3)}, bot=wrong_on(wrong))
+        run_suite()
+    run = load_run()
+    assert len(run.evaluations) == 2
+    save_baseline(replace(run, info=replace(run.info, status="done")), project / "saved.json")
+    assert [line["passed"] for line in json.loads((project / "saved.json").read_text())["checks"]] == [True] * 8
 
 
 def test_a_changed_expectation_is_not_compared(suite, cli):

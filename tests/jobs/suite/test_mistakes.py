@@ -15,6 +15,13 @@ MISTAKES = {
     "line 4: Under `targets.live`: Unknown key 'header'": SERVICE + "    header: {a: b}\n" + CASES,
     "line 4: Unknown key 'expects'. Did you mean 'expect'?": HEAD + "    expects: {contains: a}",
     "line 4: 'contains' is an expectation, so it goes inside `expect`": HEAD + "    contains: a",
+    "line 4: Unknown key 'never_call'. Did you mean 'never_calls'": HEAD + "    never_call: [a]",
+    "line 4: `cases.expect.never_calls`: 'a, b' is not one": HEAD + "    expect: {never_calls: 'a, b'}",
+    "line 4: `cases.expect.never_calls`: 'a()' is not one": HEAD + "    expect: {never_calls: [a()]}",
+    "line 4: `cases.expect.calls`: 'a b' is not one": HEAD + "    expect: {calls: [a b]}",
+    "line 4: `cases.expect.json_schema`: Unknown keyword 'requird'": HEAD
+    + "    expect: {json_schema: {properties: {a: {requird: [b]}}}}",
+    "line 4: `cases.expect.json_schema`: the format 'mail'": HEAD + "    expect: {json_schema: {format: mail}}",
     "line 3: `expected` is a reference answer": HEAD + "    expected: {contains: a}",
     "line 3: Unknown key 'inptu'. Did you mean 'input'?": GOOD.replace("input", "inptu"),
     "line 3: the case has nothing to check": HEAD,
@@ -47,6 +54,20 @@ def test_a_mistake_is_located(message, cli, server):
     ran = cli("run")
     assert ran.code == 2 and f"evals.yaml, {message}" in " ".join(ran.err.split()), ran.err
     assert not server.calls
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", 'input,expect\nHi,"{""equals"": ""a"", ""equals"": ""b""}"\n'),
+        ("a.jsonl", '{"input": "a"}\n{"input": "b", "expect": {"equals": "a"}, "expect": {"equals": "b"}}\n'),
+    ],
+)
+def test_a_key_that_a_file_gives_twice_is_refused(cli, name, text):
+    Path("evals.yaml").write_text(f"targets: {{bot: gpt-4o-mini}}\nfiles: [{name}]")
+    Path(name).write_text(text)
+    ran = cli("run")
+    assert ran.code == 2 and "is given twice" in " ".join(ran.err.split())
 
 
 def test_a_mistake_in_a_file_names_the_row(cli):

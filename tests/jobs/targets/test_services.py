@@ -96,11 +96,19 @@ def chunk(text):
         (events(chunk("At "), chunk(None), chunk("9"), "[DONE]", end="hang"), "choices[0].delta.content", "At 9"),
         (Stream([b"\xef\xbb\xbfdata: caf\xc3", b"\xa9\r", b"\ndata:b\r\n\r\n: ping\n\n"]), None, "café\nb"),
         (Stream(["event: think\ndata: Hm\n\nevent: say\ndata: 9\n\n"]), "event == 'say' && data", "9"),
+        (Stream(['data: {"t": "At "}\n\ndata: {"t": "9"}']), "t", "At 9"),
+        (events("{", '"a', '": 1}'), None, '{"a": 1}'),
         (Stream(['{"t": "At "}\n{"t"', ': "9"}\n'], "application/x-ndjson"), "t", "At 9"),
     ],
 )
 def test_json_text_and_streams_are_read(agent, reply, path, output):
     assert case_of(agent, reply() if callable(reply) else reply, output=path).text("output") == output
+
+
+@pytest.mark.parametrize("path", ["none[].call", "steps[].call", "steps[?type == 'tool']", "steps[].other || `[]`"])
+def test_a_path_may_rightly_find_no_step(agent, path):
+    reply = {"t": "a", "none": [], "steps": [{"type": "thought", "call": None}]}
+    assert case_of(agent, reply, output="t", trajectory=path).trajectory == []
 
 
 def test_a_stream_gathers_its_context_and_its_steps(agent):
@@ -122,6 +130,12 @@ def test_a_stream_gathers_its_context_and_its_steps(agent):
         (Stream(["<!DOCTYPE html><p>Sign in"], "text/html"), {}, "is a web page"),
         (Stream([b"\xff\xd8"], "image/jpeg"), {}, "is not text"),
         (events("Half", {"error": {"message": "Oops"}}), {}, "ended in an error: Oops"),
+        (events({"t": "Half"}, {"type": "RUN_ERROR", "message": "Oops"}), {"output": "t"}, "ended in an error"),
+        (Stream(['data: {"t": "a"}\n\ndata: {"t": "b']), {"output": "t"}, "cut short"),
+        (Stream(['{"t": "a"}\n{"t": "b'], "application/x-ndjson"), {"output": "t"}, "cut short"),
+        ({"t": "a", "steps": [{"name": "b"}]}, {"output": "t", "trajectory": "steps[].call"}, "no 'call'"),
+        ({"t": "a", "steps": [{"type": "b"}]}, {"output": "t", "trajectory": "steps[?typ == 'b']"}, "no 'typ'"),
+        ({"reply": "a"}, {"output": "{t: replly}"}, "no 'replly'"),
         (Stream(["x" * 1_000_000] * 17, "text/plain"), {}, "over the limit"),
     ],
 )

@@ -12,7 +12,7 @@ from evenhand.core.text import counted, listed, shorten
 from evenhand.data.files.writing import flatten_row
 from evenhand.evidence.changes import Change, ChangeRule, Changes, Verdict, verdict_of
 from evenhand.evidence.findings import find_changes
-from evenhand.evidence.gating import apply_gate, why_undecided
+from evenhand.evidence.gating import apply_gate, what_is_ruled_out, why_undecided
 from evenhand.evidence.planning import more_cases
 from evenhand.evidence.units import UnitCount
 from evenhand.jobs.adaptive import AdaptiveSample
@@ -177,8 +177,8 @@ class TargetComparison(Evaluation):
             conclusion = self.conclusion if is_said else f"{obstacle}. {self.conclusion}"
             return replace(self, conclusion=f"Inconclusive: {conclusion}", conclusive=False)
         if self.max_drop is not None:
-            ruled_out = f"A fall of {self.max_drop:g} or more is ruled out for every metric."
-            return replace(self, conclusion=f"{ruled_out} {self.conclusion}")
+            ruled_out = what_is_ruled_out(self._deciding, self.max_drop)
+            return replace(self, conclusion=f"{ruled_out}. {self.conclusion}")
         return self
 
     @classmethod

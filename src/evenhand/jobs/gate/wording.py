@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from evenhand.core.figures import format_figure
 from evenhand.core.text import counted
 from evenhand.evidence.changes import Change
+from evenhand.evidence.gating import what_is_ruled_out
 from evenhand.jobs.gate.changes import BaselineChanges
 from evenhand.report.sections import Block, Bullets, Facts, Section, Table
 
@@ -20,7 +21,7 @@ def gate_conclusion(gate: BaselineChanges) -> str:
     if gate.vanished:
         compared += f" ({len(gate.vanished):,} vanished)"
     if gate.max_drop is not None:
-        return f"A fall of {gate.max_drop:g} or more is ruled out for every metric, in {compared}."
+        return f"{what_is_ruled_out(gate.metrics, gate.max_drop)}, in {compared}."
     worst = min(gate.metrics, key=lambda change: (change.partial, change.difference or 0))
     if worst.interval is None or worst.interval.estimate >= 0:
         return f"No regression in {compared}."

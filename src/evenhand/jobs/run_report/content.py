@@ -103,7 +103,7 @@ class Report:
 
     def _main_finding(self) -> str:
         if len(self.run.evaluations) == 1 and (scores := self.run.scores) and scores[0].gate:
-            return " ".join([scores[0].conclusion, *scores[0].shortfalls])
+            return scores[0].conclusion
         if changes := self.changes:  # Bad news comes first.
             if changes.verdict == "regressed":
                 return gate_conclusion(changes)
@@ -211,7 +211,7 @@ class Report:
     def _evaluations_with_baseline_scores(self) -> Iterator[Evaluation]:
         earlier: list[Scores] = []
         for evaluation in self.run.evaluations:
-            if self.changes and isinstance(evaluation, Scores):
+            if self.changes and isinstance(evaluation, Scores) and any(evaluation is each for each in self.run.scores):
                 read_cases = partial(_cases_with_baseline_scores, evaluation, tuple(earlier), self.changes.before)
                 yield replace(evaluation, cases=Reiterable(read_cases))
                 earlier.append(evaluation)

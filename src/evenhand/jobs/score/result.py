@@ -226,7 +226,7 @@ class Scores(ScoreFigures, Evaluation):
     @property
     def conclusion(self) -> str:
         if self.gate:
-            return " ".join([self.gate.last.conclusion, *self.gate.doubts])
+            return self.gate.conclusion
         summaries = self.summaries()
         if not summaries:
             return DRY_RUN if self.dry_run else "Nothing was scored."
@@ -317,7 +317,7 @@ class Scores(ScoreFigures, Evaluation):
             Facts(facts),
             Listing("Every score, with any trouble first", "scores", "score", lambda: self.cases, brief),
         ]
-        return Section(f"Suite {gate.name}", self.conclusion, blocks, [*self.shortfalls, *self.notes])
+        return Section(f"Suite {gate.name}", self.conclusion, blocks, self.notes)
 
     def _by_model(self) -> str:
         return next(iter(self.metrics)) if self.models and len(self.metrics) == 1 else ""

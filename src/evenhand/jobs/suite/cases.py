@@ -15,6 +15,7 @@ from evenhand.data.files.rows import Sheet
 from evenhand.jobs.suite.document import SuiteDocument
 from evenhand.jobs.suite.mistakes import located, validated
 from evenhand.jobs.suite.model import CaseEntry, Expect, SuiteFile
+from evenhand.jobs.suite.repeated_keys import check_keys, check_keys_in_file
 from evenhand.jobs.suite_gate import ENDED
 from evenhand.judging.metrics.expectations import EXPECT
 
@@ -68,6 +69,7 @@ def read_cases(suite: SuiteFile, document: SuiteDocument) -> list[SuiteCase]:
             rows = read_rows(document.path.parent / name, optional=_FILE_COLUMNS)
             if fault := next(filter(None, map(_stray_key, rows.others)), None):
                 raise InputError(f"{rows.name}: {fault}")
+            check_keys_in_file(document.path.parent / name)
         cases += [_case_in(row, rows.fields) for row in rows]
     if not cases:
         raise InputError(f"{document.path} has no cases. Add `cases` or `files`.")
@@ -90,6 +92,9 @@ def sheet_of(cases: Sequence[SuiteCase], path: Path) -> Sheet:
 def _case_in(row: Row, fields: Sequence[str]) -> SuiteCase:
     file, number = row.place
     place = f"{file}, row {number}"
+    for name in {EXPECT, "user"}.intersection(fields):
+        if isinstance(cell := row.value(name), str):
+            check_keys(cell, f"{place}, in `{name}`")
     values = {name: row.structured(name) if name in _STRUCTURED else row.value(name) for name in fields}
     given = row.others() | {name: value for name, value in values.items() if value is not None}
     return SuiteCase(validated(CaseEntry, given, lambda *keys: place), place)
@@ -100,6 +105,11 @@ def _stray_key(key: str) -> str | None:
     """Return what is wrong with a case's further key, if it looks meant for something that would then go unchecked."""
     if key.removeprefix(f"{EXPECT}.") in Expect.model_fields:
         return f"{key!r} is an expectation, so it goes inside `expect`."
+    if nearest := get_close_matches(key.lower().removeprefix(f"{EXPECT}."), Expect.model_fields, cutoff=0.83):
+        return (
+            f"Unknown key {key!r}. Did you mean {nearest[0]!r}, inside `expect`? "
+            "If it is a column of your own, name it otherwise."
+        )
     if key in (ENDED, SCRIPT, "trial", "session"):
         return f"a suite fills in {key!r} itself. Give the column another name."
     if "_" not in key and get_close_matches(key.lower(), (EXPECT, "expectations"), cutoff=0.8):

@@ -18,7 +18,7 @@ from evenhand.jobs.suite_gate import ENDED
 from evenhand.jobs.targets.base import Output, Target
 from evenhand.jobs.targets.dry_runs import stand_in
 from evenhand.jobs.targets.sessions import Session
-from evenhand.judging.metrics.expectations import Calls, NeverCalls
+from evenhand.judging.metrics.expectations import Calls, NeverCalls, has_blank_reply
 from evenhand.judging.metrics.tools import ToolCorrectness
 from evenhand.llm.gateway import Model
 
@@ -121,7 +121,7 @@ class _Dialogue:
             return "The agent's reply could not be had."
         self._session.add("assistant", reply.value)
         self._messages += _turn_of(reply)
-        return None if reply.value.strip() else "The agent's reply was blank."
+        return "The agent's reply was blank." if has_blank_reply(reply.case) else None
 
     def output(self, ending: str) -> Output:
         """Return the last reply, with all that came before it."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from evenhand.core.outcomes import reaches
 from evenhand.core.settings import Settings
 from evenhand.core.streams import Reiterable
-from evenhand.core.text import counted
+from evenhand.core.text import counted, listed
 from evenhand.data.case import Case
 from evenhand.jobs.compare.result import TargetComparison
 from evenhand.jobs.gate.baseline import Baseline
@@ -17,7 +17,8 @@ from evenhand.jobs.gate.wording import gate_conclusion
 from evenhand.jobs.score.result import Scores
 from evenhand.jobs.suite.model import GateEntry
 from evenhand.jobs.suite_gate import ENDED, PassCounts, SuiteGate, TargetPasses
-from evenhand.judging.metrics.expectations import PASS_RATE
+from evenhand.judging.metrics.expectations import PASS_RATE, NeverCalls
+from evenhand.judging.results.scores import ScoredCase
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +42,9 @@ def gated_scores(scores: Scores, name: str, wanted: GateEntry) -> Scores:
     return replace(scores, gate=replace(gate, by=list(dict.fromkeys(each.column for each in scores.slices))))
 
 
-def against_baseline(scores: Scores, baseline: Baseline | None, path: Path, settings: Settings) -> Scores:
+def against_baseline(
+    scores: Scores, baseline: Baseline | None, path: Path, wanted: GateEntry, settings: Settings
+) -> Scores:
     """Return gated scores with their changes from a baseline. With none, that part of the gate is in doubt."""
     gate = scores.gate
     assert gate is not None
@@ -58,7 +61,59 @@ def against_baseline(scores: Scores, baseline: Baseline | None, path: Path, sett
         if changes.vanished or changes.not_comparable:
             conclusion += " If you changed the suite, run: evenhand baseline save --prune"
         gate = replace(gate, doubts=[*gate.doubts, conclusion])
+    gate = replace(gate, shortfalls=[*_calls_since_baseline(cases, changes), *gate.shortfalls])
+    if wanted.pass_rate is None:
+        gate = _with_new_cases(gate, cases, changes)
     return replace(scores, gate=gate)
+
+
+def _calls_since_baseline(cases: Iterable[ScoredCase], changes: BaselineChanges) -> list[str]:
+    """Return a shortfall if a case makes a forbidden call, and made none in any of the baseline's trials."""
+    now, before = [], set()
+    for item, score in zip(cases, changes.before, strict=True):
+        if item.result.metric == NeverCalls.name:
+            if score == 0:
+                before.add(str(item.case.id))
+            if item.failed and NeverCalls().known_forbidden(item.case):
+                now.append(str(item.case.id))
+    return _newly_forbidden("The target", now, before)
+
+
+def _calls_since_first_target(comparison: TargetComparison, target: str) -> list[str]:
+    never_calls = NeverCalls()
+    now, before = [], set()
+    for each in comparison.cases:
+        if each.after.target == target and never_calls.applies_to(each.after.question):
+            if never_calls.known_forbidden(each.before.case):
+                before.add(str(each.after.question.id))
+            if never_calls.known_forbidden(each.after.case):
+                now.append(str(each.after.question.id))
+    return _newly_forbidden(target, now, before)
+
+
+def _newly_forbidden(subject: str, now: Sequence[str], before: set[str]) -> list[str]:
+    """One such call can do harm, so it needs no statistics."""
+    ids = [id for id in dict.fromkeys(now) if id not in before]
+    return [f"{subject} newly makes a forbidden call in {counted(len(ids), 'case')}: {listed(ids)}."] if ids else []
+
+
+def _with_new_cases(gate: SuiteGate, cases: Iterable[ScoredCase], changes: BaselineChanges) -> SuiteGate:
+    """Hold the cases that the baseline does not know to passing, as they have no part in any change."""
+    new_checks, known = set(changes.new), set()
+    passes = defaultdict(set)
+    for item in cases:
+        if item.result.metric == PASS_RATE:
+            passes[str(item.case.id)].add(item.result.passed)
+            if f"{item.name}: {PASS_RATE}" not in new_checks:
+                known.add(str(item.case.id))
+    new = {id: _all_passed(each) for id, each in passes.items() if id not in known}
+    if failed := [id for id, passed in new.items() if passed is False]:
+        shortfall = f"{counted(len(failed), 'case')} that the baseline does not know failed: {listed(failed)}."
+        return replace(gate, shortfalls=[*gate.shortfalls, shortfall])
+    if unscored := [id for id, passed in new.items() if passed is None]:
+        doubt = f"Inconclusive: {counted(len(unscored), 'new case')} could not be judged: {listed(unscored)}."
+        return replace(gate, doubts=[*gate.doubts, doubt])
+    return gate
 
 
 def gated_comparison(comparison: TargetComparison, name: str, wanted: GateEntry) -> TargetComparison:
@@ -72,11 +127,14 @@ def gated_comparison(comparison: TargetComparison, name: str, wanted: GateEntry)
             trials[case.before.target].append(_CaseTrial.of(case.before.case, before.passed))
     passes = {target: _passes(trials[target], each.latency_p95) for target, each in comparison.targets.items()}
     gate = _gate(name, wanted, passes, held=candidates)
+    forbidden = [each for target in candidates for each in _calls_since_first_target(comparison, target)]
+    gate = replace(gate, shortfalls=[*forbidden, *gate.shortfalls])
+    failures = ["Failed:", *gate.shortfalls] if gate.shortfalls else []
     return replace(
         comparison,
         gate=gate,
         conclusive=comparison.conclusive and not gate.doubts,
-        conclusion=" ".join([comparison.conclusion, *gate.doubts]),
+        conclusion=" ".join([*failures, comparison.conclusion, *gate.doubts]),
     )
 
 
@@ -107,7 +165,9 @@ def _gate(name: str, wanted: GateEntry, targets: dict[str, TargetPasses], held: 
         found = f"{target} passed {trials.passed:,} of {counted(trials.total, noun)}, and the gate needs"
         needed = "every one" if rate == 1 else f"{100 * rate:g}%"
         if not reaches((trials.passed + trials.unscored) / trials.total, rate):
-            shortfalls.append(f"{found} {needed}.")
+            share = f"every {noun}" if rate == 1 else f"{needed} of the {noun}s"
+            # A lone target's counts are in the headline already.
+            shortfalls.append(f"{found} {needed}." if len(targets) > 1 else f"The gate needs {target} to pass {share}.")
         elif not reaches(trials.passed / trials.total, rate):
             doubts.append(f"Inconclusive: {found} {needed}, so it turns on the {trials.unscored:,} not judged.")
         if limit is not None and passes.latency_p95 is None:

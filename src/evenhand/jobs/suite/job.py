@@ -1,7 +1,7 @@
 """Running a suite: one target goes to `score` and several to `compare`, and the gate is held to the result."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 from evenhand.core.advice import option
 from evenhand.core.arguments import check_arguments
 from evenhand.core.errors import InputError
+from evenhand.core.notes import warn_all
 from evenhand.data.files.rows import Sheet
 from evenhand.evidence.gating import validate_max_drop
 from evenhand.jobs.compare.job import acompare_targets
@@ -22,7 +23,7 @@ from evenhand.jobs.suite.document import SuiteDocument
 from evenhand.jobs.suite.gate import against_baseline, gated_comparison, gated_scores
 from evenhand.jobs.suite.mistakes import located, validated
 from evenhand.jobs.suite.model import GateEntry, SuiteFile
-from evenhand.jobs.suite.parts import suite_metrics, suite_targets
+from evenhand.jobs.suite.parts import notes_on_unread, suite_metrics, suite_targets
 from evenhand.jobs.targets.base import Target
 from evenhand.jobs.targets.services.description import HttpTargetError
 from evenhand.judging.judges.base import JudgeLike
@@ -43,6 +44,7 @@ class LoadedSuite:
     targets: list[Target]
     metrics: list[Metric]
     judge: JudgeLike | None
+    notes: tuple[str, ...]
 
     @classmethod
     def load(cls, path: Path, judge: JudgeLike | None = None) -> "LoadedSuite":
@@ -55,8 +57,15 @@ class LoadedSuite:
             with located(document.place("judge")):
                 judge = resolve_judge(suite.judge)
         targets = suite_targets(suite, document, cases, judge)
-        sheet = sheet_of(cases, path)
-        return cls(document=document, suite=suite, cases=sheet, targets=targets, metrics=metrics, judge=judge)
+        return cls(
+            document=document,
+            suite=suite,
+            cases=sheet_of(cases, path),
+            targets=targets,
+            metrics=metrics,
+            judge=judge,
+            notes=warn_all(notes_on_unread(cases, metrics)),
+        )
 
     @property
     def name(self) -> str:
@@ -105,8 +114,8 @@ class LoadedSuite:
             return scores
         scores = await asyncio.to_thread(gated_scores, scores, self.name, gate)
         if baseline or needs_baseline:
-            scores = await asyncio.to_thread(against_baseline, scores, baseline, path, current_run().settings)
-        return await amend(scores)
+            scores = await asyncio.to_thread(against_baseline, scores, baseline, path, gate, current_run().settings)
+        return await amend(replace(scores, notes=(*self.notes, *scores.notes)))
 
     async def _compare(self, gate: GateEntry, options: dict[str, Any]) -> TargetComparison:
         comparison = await acompare_targets(
@@ -121,7 +130,8 @@ class LoadedSuite:
         )
         if comparison.dry_run:
             return comparison
-        return await amend(await asyncio.to_thread(gated_comparison, comparison, self.name, gate))
+        comparison = await asyncio.to_thread(gated_comparison, comparison, self.name, gate)
+        return await amend(replace(comparison, notes=(*self.notes, *comparison.notes)))
 
     def _baseline_at(self, path: Path) -> Baseline | None:
         """Return the baseline, if there is one that knows this suite."""

@@ -50,7 +50,8 @@ def _described(error: ErrorDetails, model: type[BaseModel]) -> str:
         return f"{subject} is missing."
     if kind == "value_error":
         cause = str(error["ctx"]["error"]).rstrip(".")
-        return f"{subject}: {cause}." if keys else f"{cause}."
+        sentence = cause if cause.endswith("?") else f"{cause}."
+        return f"{subject}: {sentence}" if keys else sentence
     if given is None or kind == "too_short":
         return f"{subject} is empty. Give it a value, or delete it."
     shown = repr(shorten(as_text(given), 60))

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from evenhand.core.arguments import as_sequence
 from evenhand.core.text import as_json
+from evenhand.jobs.suite.schemas import checked_schema
 from evenhand.jobs.targets.questions import MAX_TRIALS
 from evenhand.judging.metrics.tools import expected_call
 
@@ -27,14 +28,16 @@ def _compiles(pattern: str) -> str:
     return pattern
 
 
-def _is_schema(schema: dict[str, Any]) -> dict[str, Any]:
-    from jsonschema import SchemaError, validators
+def _is_one_name(name: str) -> str:
+    if re.search(r"""[\s,;(){}"']""", name):
+        raise ValueError(
+            f"{name!r} is not one tool's name. Give each as an item of a list, with no comma, space or parentheses"
+        )
+    return name
 
-    try:
-        validators.validator_for(schema).check_schema(schema)
-    except SchemaError as error:
-        raise ValueError(f"it is not a JSON Schema: at {error.json_path}, {error.message}") from None
-    return schema
+
+def _as_call(given: Any) -> Any:
+    return {"name": _is_one_name(given)} if isinstance(given, str) else given
 
 
 def _is_text_or_data(value: Any) -> Any:
@@ -98,13 +101,17 @@ class Expect(_SuitePart):
     """The text that the last reply must be, or a list or mapping of which it must be the JSON."""
     regex: Annotated[list[Annotated[_Text, AfterValidator(_compiles)]], Field(min_length=1), _one_or_list(str)] = []
     """A regular expression, or several, to be found in the last reply."""
-    json_schema: Annotated[dict[str, Any], AfterValidator(_is_schema)] = {}
+    json_schema: Annotated[dict[str, Any], AfterValidator(checked_schema)] = {}
     """A JSON Schema that the last reply must fit."""
     calls: Annotated[
-        list[Annotated[CallEntry, _short_for("name", CallEntry)]], Field(min_length=1), _one_or_list(str | CallEntry)
+        list[Annotated[CallEntry, BeforeValidator(_as_call, json_schema_input_type=str | CallEntry)]],
+        Field(min_length=1),
+        _one_or_list(str | CallEntry),
     ] = []
     """Tool calls that must be made somewhere in the conversation. Others are allowed."""
-    never_calls: _Texts = []
+    never_calls: Annotated[
+        list[Annotated[_Text, AfterValidator(_is_one_name)]], Field(min_length=1), _one_or_list(str | float)
+    ] = []
     """Names or patterns, such as delete_*, of tools that must not be called."""
     rubric: _Texts = []
     """A question or criteria, or several, to which a judge holds the whole conversation."""

@@ -20,7 +20,8 @@ from evenhand.judging.checklists.checklist import Checklist
 from evenhand.judging.judges.base import JudgeLike
 from evenhand.judging.judges.registry import resolve_judge, resolve_model
 from evenhand.judging.metrics.base import Metric
-from evenhand.judging.metrics.expectations import EXPECTATIONS, PASS_RATE, CallExpectation, PassRate
+from evenhand.judging.metrics.computed import FunctionMetric
+from evenhand.judging.metrics.expectations import EXPECTATIONS, PASS_RATE, CallExpectation, CaseRubric, PassRate
 from evenhand.judging.metrics.registry import MetricLike, resolve_metric
 from evenhand.judging.metrics.rubric import Rubric
 from evenhand.llm.gateway import Model, current_run
@@ -57,6 +58,24 @@ def suite_metrics(suite: SuiteFile, document: SuiteDocument, cases: Sequence[Sui
                 raise InputError(f"{metric.name!r} is also the name of {taken}. Give this one another `name`.")
         metrics.append(metric)
     return metrics
+
+
+def notes_on_unread(cases: Sequence[SuiteCase], metrics: Sequence[Metric]) -> list[str]:
+    """Return a warning for each column of right answers that the cases have and that nothing checks."""
+    read = {
+        name for each in metrics for name in (each.parameters if isinstance(each, FunctionMetric) else each.columns)
+    }
+    if any(isinstance(each, Rubric | CaseRubric) for each in metrics):
+        read.add("expected")  # A rubric's judge is shown the reference.
+    notes = []
+    for column, expectation in (("expected", "equals"), ("expected_tools", "calls")):
+        first = next((case for case in cases if getattr(case.entry, column, None) is not None), None)
+        if first and column not in read:
+            notes.append(
+                f"{first.place}: no metric needs `{column}`, so it may go unchecked. "
+                f"Add one that does to `metrics`, or use `{expectation}` inside `expect`."
+            )
+    return notes
 
 
 def _described(entry: TargetEntry, folder: Path) -> TargetLike:

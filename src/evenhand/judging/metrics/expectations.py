@@ -4,6 +4,7 @@ import json
 import re
 from abc import abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -13,13 +14,15 @@ from unicodedata import normalize
 from pydantic_core import from_json
 
 from evenhand.core.calls import Choice
+from evenhand.core.emptiness import is_hollow, is_invisible
 from evenhand.core.errors import InputError
 from evenhand.core.outcomes import Answered, Outcome, Unscored, all_answered
 from evenhand.core.text import as_json, fingerprint, listed, shorten
 from evenhand.data.case import Case
+from evenhand.data.files.cells import structure_in
 from evenhand.judging.metrics.base import Metric, blank_score
 from evenhand.judging.metrics.rubric import Rubric
-from evenhand.judging.metrics.tools import ToolCorrectness
+from evenhand.judging.metrics.tools import ComparableCall, ToolCorrectness
 from evenhand.judging.results.scores import Result, Score
 from evenhand.llm.gateway import Model, together
 
@@ -27,6 +30,18 @@ EXPECT = "expect"
 """The column that holds a case's expectations, by name."""
 PASS_RATE = "pass_rate"
 NO_TRAJECTORY = "the target gave no trajectory, so its calls are not known. If it made none, it must give []."
+_OF_CONTENT = ("contains", "equals", "regex", "json_schema")
+
+
+def has_blank_reply(case: Case) -> bool:
+    """Return whether a case's reply says nothing. Empty data, such as [], counts unless the case says what it wants."""
+    reply = case.shown("output")
+    if is_invisible(reply):
+        return True
+    if any(name in _OF_CONTENT for name in case.metadata.get(EXPECT) or ()):
+        return False
+    is_wanted = case.expected is not None and is_hollow(structure_in(case.expected))
+    return not is_wanted and is_hollow(structure_in(reply))
 
 
 class Expectation(Metric):
@@ -53,7 +68,7 @@ class ReplyExpectation(Expectation):
 
     async def compute(self, case: Case) -> Score | Unscored:
         reply = _composed(case.text("output") or "").strip()
-        return self.verdict(reply, self.wanted(case)) if reply else blank_score(case)
+        return blank_score(case) if has_blank_reply(case) else self.verdict(reply, self.wanted(case))
 
     @abstractmethod
     def verdict(self, reply: str, wanted: Any) -> Score | Unscored:
@@ -127,7 +142,9 @@ class MatchesSchema(ReplyExpectation):
 class CallExpectation(Expectation):
     """An expectation of the tool calls in the whole conversation."""
 
-    _tools = ToolCorrectness(allow_extra=True, partial_arguments=True)
+    def __init__(self) -> None:
+        self._tools = ToolCorrectness(allow_extra=True, partial_arguments=True)
+        self._tools.name = f"`{self.name}`"  # Its errors name it.
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -136,6 +153,9 @@ class CallExpectation(Expectation):
     def check(self, case: Case) -> None:
         if case.trajectory is None:
             raise InputError(f"`{self.name}` cannot be checked: {NO_TRAJECTORY}")
+        if _is_plain_text(case):
+            found = shorten(case.shown("trajectory"), 60)
+            raise InputError(f"`{self.name}` cannot be checked: the trajectory is plain text, {found!r}, not steps.")
         self._tools.calls_made(case)
 
 
@@ -154,11 +174,27 @@ class NeverCalls(CallExpectation):
     name = "never_calls"
 
     async def compute(self, case: Case) -> Score:
-        patterns = self.wanted(case)
+        if forbidden := self.forbidden(case):
+            return Score(0.0, _called(forbidden))
+        return Score(1.0, f"It did not call {listed(self.wanted(case))}.")
+
+    def forbidden(self, case: Case) -> list[ComparableCall]:
+        """Return the calls that a case holds and must not, in any letter case."""
+        patterns = [each.lower() for each in self.wanted(case) or ()]
         made = self._tools.calls_made(replace(case, metadata={}))
-        if forbidden := [call for call in made if any(fnmatchcase(call.name, each) for each in patterns)]:
-            return Score(0.0, f"It called {listed(map(str, forbidden), longest=120)}.")
-        return Score(1.0, f"It did not call {listed(patterns)}.")
+        return [call for call in made if any(fnmatchcase(call.name.lower(), each) for each in patterns)]
+
+    def known_forbidden(self, case: Case) -> list[ComparableCall]:
+        """Return the forbidden calls in what there is of a case, which may have broken off or be unreadable."""
+        with suppress(InputError):
+            return self.forbidden(case)
+        return []
+
+    def after_break(self, case: Case, result: Result) -> Result:
+        """Return the result of a conversation that broke off. A forbidden call before that still fails it."""
+        if forbidden := self.known_forbidden(case):
+            return replace(result, score=0.0, passed=False, reason=_called(forbidden), error=None)
+        return result
 
 
 class CaseRubric(Expectation):
@@ -225,7 +261,7 @@ class PassRate(Metric):
             failures = [case.failure]
         elif case.fault:
             errors = [case.fault]
-        elif not case.shown("output").strip():
+        elif has_blank_reply(case):
             failures = ["The reply is blank."]
         is_known = bool(failures) or not errors
         return Result(
@@ -243,6 +279,18 @@ class PassRate(Metric):
 
 
 _rubric = lru_cache(maxsize=1024)(Rubric)
+
+
+def _called(calls: Sequence[ComparableCall]) -> str:
+    return f"It called {listed(map(str, calls), longest=120)}."
+
+
+def _is_plain_text(case: Case) -> bool:
+    """Return whether the trajectory is one text, or the reply's own pieces. A word would pass for a tool's name."""
+    steps = structure_in(case.trajectory)
+    if isinstance(steps, list) and steps and all(isinstance(step, str) for step in steps):
+        return bool("".join(steps) == case.output)
+    return isinstance(steps, str)
 
 
 def _composed(text: str) -> str:
@@ -263,6 +311,7 @@ def _schema_fault(reply: str, schema: dict[str, Any]) -> str | None:
     except ValueError as error:
         return f"The reply is not JSON ({error}): {shorten(reply, 200)!r}."
     # With an empty registry, a reference to a URL is never fetched.
-    validator = validators.validator_for(schema)(schema, registry=Registry())
+    dialect = validators.validator_for(schema)
+    validator = dialect(schema, registry=Registry(), format_checker=dialect.FORMAT_CHECKER)
     mismatch = exceptions.best_match(validator.iter_errors(data))
     return None if mismatch is None else f"At {mismatch.json_path}, {shorten(mismatch.message, 300)}."

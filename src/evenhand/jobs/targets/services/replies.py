@@ -10,11 +10,13 @@ import httpx2
 from aiohttp import ClientResponse
 
 from evenhand.core.advice import as_typed
+from evenhand.core.emptiness import is_hollow
 from evenhand.core.errors import InputError
 from evenhand.core.text import as_text, listed, shorten
 from evenhand.data.chats.frameworks import in_reply
 from evenhand.data.files.paths import compile_path, texts_by_path
 from evenhand.jobs.targets.returned import fields_in, is_cost
+from evenhand.jobs.targets.services.absent_keys import absent_key
 from evenhand.jobs.targets.services.description import HttpTargetError
 from evenhand.jobs.targets.services.variables import Variables
 from evenhand.jobs.targets.sessions import Session
@@ -25,6 +27,7 @@ EVENT_STREAM = "text/event-stream"
 JSON_LINES = ("application/x-ndjson", "application/ndjson", "application/jsonl")
 END_OF_STREAM = "[DONE]"
 UNNAMED = "message"  # The name of an event that states none.
+ERROR_EVENTS = ("error", "run_error", "runerror", "response.failed", "thread.run.failed")
 _NOT_JSON = object()
 
 
@@ -60,7 +63,7 @@ async def receive(response: ClientResponse) -> ReplyBody:
     """Read the body of a successful response.
 
     Raises:
-        FailedReply: If it is too large, or if an event reports an error.
+        FailedReply: If it is too large, or if an event reports an error or is cut short.
         InputError: If it is not text.
     """
     content_type = response.content_type
@@ -73,7 +76,8 @@ async def receive(response: ClientResponse) -> ReplyBody:
         raise InputError(f"The reply, of type {content_type}, is not text in UTF-8 or in a charset it names.") from None
     if content_type in JSON_LINES:
         lines = filter(str.strip, text.split("\n"))
-        return ReplyBody(content_type, events=[_checked(StreamEvent(UNNAMED, line)) for line in lines])
+        events = [_checked(StreamEvent(UNNAMED, line)) for line in lines]
+        return ReplyBody(content_type, events=_whole(events, is_closed=False))
     return ReplyBody(content_type, text)
 
 
@@ -98,27 +102,52 @@ async def _chunks(response: ClientResponse) -> AsyncIterator[bytes]:
 
 async def _server_sent_events(response: ClientResponse) -> list[StreamEvent]:
     """Read events up to the end of the stream. aiohttp has no parser for them, so httpx2's is given the bytes."""
+    tail = b""
+
+    async def closed_chunks() -> AsyncIterator[bytes]:
+        nonlocal tail
+        async for chunk in _chunks(response):
+            tail = (tail + chunk)[-4:]
+            yield chunk
+        yield b"\n\n"  # The parser drops a last event that has no blank line after it.
+
     stream = httpx2.Response(
         200,
         headers={"Content-Type": EVENT_STREAM},
-        content=_chunks(response),
+        content=closed_chunks(),
         request=httpx2.Request("GET", "/"),
         default_encoding="utf-8-sig",
     )
-    events = []
+    events: list[StreamEvent] = []
     parsed: Any = aiter(httpx2.EventSource(stream, max_event_size=None))
     async with aclosing(parsed):
         async for event in parsed:
             if event.data.strip() == END_OF_STREAM:  # The connection may stay open after it.
-                break
+                return _whole(events, is_closed=True)
             events.append(_checked(StreamEvent(event.event or UNNAMED, event.data)))
+    return _whole(events, is_closed=tail.endswith((b"\n\n", b"\r\r", b"\n\r\n")))
+
+
+def _whole(events: list[StreamEvent], *, is_closed: bool) -> list[StreamEvent]:
+    """Return the events, unless one is broken JSON, in which no path would find what it holds.
+
+    A piece of plain text may start as JSON does. So it counts only among objects, or where the stream just stops.
+    """
+    like_json = [event for event in events if event.text.lstrip().startswith(("{", "[", '"'))]
+    values = [_json_in(event.text) for event in like_json]
+    of_objects = {event.name for event, data in zip(like_json, values, strict=True) if isinstance(data, dict) and data}
+    for event, data in zip(like_json, values, strict=True):
+        is_among_objects = event.name in of_objects and event.text.lstrip().startswith("{")
+        if data is _NOT_JSON and (is_among_objects or (event is events[-1] and not is_closed)):
+            raise FailedReply("Its stream has an event whose JSON is cut short or broken.")
     return events
 
 
 def _checked(event: StreamEvent) -> StreamEvent:
     """Return an event, unless it reports an error. The text before that is only part of an answer."""
     document = event.document()
-    if event.name == "error" or document.get("type") == "error" or document.get("error"):
+    kinds = (event.name, document["event"], document.get("type"))
+    if any(str(kind).lower() in ERROR_EVENTS for kind in kinds) or document.get("error"):
         raise FailedReply(f"Its stream ended in an error: {_complaint(event.text)}")
     return event
 
@@ -220,6 +249,11 @@ class ReplyReader:
             found = [value for value in found if value is not False]
         if not found:
             raise InputError(f"The path of `{name}`, {self._paths[name]!r}, finds nothing. {self._contents(documents)}")
+        if is_hollow(found) and (key := absent_key(self._paths[name], documents)):
+            raise InputError(
+                f"The path of `{name}`, {self._paths[name]!r}, finds nothing, as there is no {key!r} where it looks. "
+                f"If that may be absent, end the path with || `[]`. {self._contents(documents)}"
+            )
         return found
 
     def _needs_path(self, documents: Sequence[Any]) -> InputError:
