@@ -12,7 +12,7 @@ from evenhand.core.text import as_text, shorten
 from evenhand.data.chats.conversations import conversation_in, is_conversation, split_conversation
 from evenhand.data.chats.transcripts import numbered
 from evenhand.data.images.marking import CaseImage, ImageMarker, ImageRules, may_hold_image, restored
-from evenhand.data.values import readable, to_builtin
+from evenhand.data.values import readable, steps_behind, to_builtin
 
 FIELDS = ("output", "input", "context", "expected", "trajectory")
 PROMPT_FIELDS = ("input", "system", "context", "expected")
@@ -101,7 +101,7 @@ class Case:
             input=to_builtin(input),
             context=to_builtin(context),
             expected=to_builtin(expected),
-            trajectory=to_builtin(trajectory),
+            trajectory=to_builtin(steps_behind(output) if trajectory is None else trajectory),
             metadata=to_builtin(columns),
             trial=as_trial(columns.get(TRIAL)),
         )

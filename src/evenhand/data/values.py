@@ -8,7 +8,7 @@ from evenhand.core.advice import field_option
 from evenhand.core.errors import InputError
 from evenhand.data.chats.attachments import attachment_in_data, data_text
 from evenhand.data.chats.content import CITATION_KEYS, REASONING_TYPES, known_part
-from evenhand.data.chats.conversations import conversation_in, final_answer, is_conversation, role_of
+from evenhand.data.chats.conversations import conversation_in, final_answer, is_conversation, makes_calls, role_of
 from evenhand.data.chats.frameworks import in_reply, with_roles
 from evenhand.data.chats.keys import Keys, unpacked
 from evenhand.data.chats.messages import answer_text
@@ -68,6 +68,18 @@ def readable(value: Any, *, is_answer: bool = False) -> str:
         return readable(final_answer(messages))
     _refuse_other_reply(data)
     return data_text(value)
+
+
+def steps_behind(output: Any) -> list[Any] | None:
+    """Return the messages in an output that is read as its answer alone, if they call a tool on the way to it."""
+    if output is None or isinstance(output, str):
+        return None
+    data = unpacked(output)
+    messages = conversation_in(data) or conversation_in(in_reply(data))
+    if not messages or len(messages) == 1 or not _is_chat(messages):
+        return None
+    is_transcript = messages is data and not _is_output_of_response(messages)
+    return messages if not is_transcript and makes_calls(messages) else None
 
 
 def reply_steps(value: Any) -> list[ChatStep] | None:

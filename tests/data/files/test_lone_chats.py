@@ -57,3 +57,15 @@ def test_what_is_not_one_whole_conversation_is_refused(project, text, cause):
     (path := project / "chat.jsonl").write_text(text)
     with pytest.raises(InputError, match=cause):
         Cases(path, ["output"])
+
+
+def test_a_record_of_one_task_keeps_its_other_keys(project):
+    (path := project / "task.json").write_text(json.dumps({"task_id": "t1", "reward": 1, "traj": CHAT}))
+    [case] = Cases(path, ["output"])
+    assert (case.output, case.prompt_id, case.metadata) == ("At nine.", "t1", {"reward": 1})
+
+
+def test_rows_with_messages_under_another_name_are_told_the_mapping():
+    with pytest.raises(InputError, match='"messages": "traj"'):
+        Cases([{"traj": CHAT}], ["output"])
+    assert [case.output for case in Cases([{"traj": CHAT}], ["output"], fields={"messages": "traj"})] == ["At nine."]

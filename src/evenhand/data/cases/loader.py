@@ -28,6 +28,7 @@ from evenhand.data.chats.conversations import (
 from evenhand.data.files import Dataset, ReadOptions, Row, Source
 from evenhand.data.files.cells import structure_in
 from evenhand.data.files.columns import Columns, fold_name
+from evenhand.data.values import steps_behind
 
 _SHARED_FIELDS = ("id", "prompt_id", "system", "context", "expected", "trajectory", "messages")
 """The fields that all of a row's cases have in common, besides the input."""
@@ -303,7 +304,8 @@ class Cases:
         if isinstance(self.shape, PairShape) and is_conversation(case.output):
             return self._with_side_split(case, messages)
         if messages is None:
-            return case
+            steps = None if case.trajectory else steps_behind(case.output)
+            return replace(case, trajectory=steps) if steps else case
         return self._with_messages_split(case, messages, case.output)
 
     def _with_side_split(self, case: Case, messages: list[Any] | None) -> Case:

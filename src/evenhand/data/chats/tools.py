@@ -1,5 +1,6 @@
 """Tool calls and their results, in each vendor's shape and in the looser ones of logs."""
 
+import ast
 import json
 import re
 from collections.abc import Iterable
@@ -25,6 +26,9 @@ _NAME_KEYS = ("name", "toolname", "tool", "function", "tooltype")
 _BARE_ARGUMENT_KEYS = ("arguments", "args", "inputparameters", "toolinput", "toolkwargs")
 _ARGUMENT_KEYS = (*_BARE_ARGUMENT_KEYS, "input", "parameters", "action")
 _VALUE_KEYS = ("content", "output", "response", "result", "parts", "text", "value", "servertoolcallresponse")
+_LISTED_CALLS = "Calling tools:"
+CODE_RUNNER = "python_interpreter"
+"""The tool that smolagents says was called, when its agent has written code."""
 _CALL_IN_TEXT = re.compile(r"<tool_call>\s*+(.*?)(?:</tool_call>|\Z)", re.DOTALL)
 _OTHER_CALL_MARKUP = re.compile(
     r"(?!<tool_call>)<(?i:[\w|\uff5c\u2581:]{0,30}(?:tool|function)[_\u2581]?(?:call|use|code|request)|use_\w{0,20}tool)"
@@ -72,10 +76,24 @@ def read_call(keys: Keys) -> list[ToolPart]:
     given, id = keys.take(*_ARGUMENT_KEYS), _take_id(keys)
     failed = keys.has("error")
     ending = keys.take("error") if failed else keys.take("result", "output")
+    sources = {}
+    if built_in:
+        given = _built_in_arguments(keys) if given is None else given
+        ending = keys.take("results", "outputs") if ending is None else ending
+        if isinstance(given, dict) and keys.type == "websearchcall":  # The pages that it found are no argument.
+            given = dict(given)
+            sources = {"sources": pages} if (pages := given.pop("sources", None)) else {}
     if keys.type == "imagegenerationcall" and isinstance(ending, str):
         ending = {"type": "image", "data": ending}
-    call = ToolCallPart(name, given, id, free_text=keys.type.startswith("custom"), details=keys.rest())
+    call = ToolCallPart(name, given, id, free_text=keys.type.startswith("custom"), details=keys.rest() | sources)
     return [call] if ending is None else [call, ToolResultPart(_result_content(ending), name, id, failed)]
+
+
+def _built_in_arguments(keys: Keys) -> Any:
+    """Return the arguments of one of the Responses API's own tools, each of which has a key of its own for them."""
+    if keys.has("operation"):
+        return keys.take("operation")
+    return {name: keys.take(name) for name in ("queries", "code", "actions") if keys.has(name)} or None
 
 
 def read_result(keys: Keys) -> ToolResultPart:
@@ -133,6 +151,8 @@ def calls_in_text(text: str) -> list[ToolCallPart]:
 
 def calls_in_json(value: Any) -> list[ToolCallPart]:
     """Return the calls in an object, a list or the JSON of either. Broken JSON is one call that has no name."""
+    if isinstance(value, str) and value.startswith(_LISTED_CALLS):
+        return _printed_calls(value)
     if isinstance(value, str):
         try:
             value = json.loads(value)
@@ -140,6 +160,16 @@ def calls_in_json(value: Any) -> list[ToolCallPart]:
             return [ToolCallPart(None, value)]
     parts = (part for each in as_list(value) for part in read_call(Keys(each)))
     return [part for part in parts if isinstance(part, ToolCallPart)]
+
+
+def _printed_calls(text: str) -> list[ToolCallPart]:
+    """Return the calls that smolagents retells to its model, as Python prints a list."""
+    try:
+        listed = ast.literal_eval(text.removeprefix(_LISTED_CALLS).strip())
+    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+        return [ToolCallPart(None, text)]
+    calls = calls_in_json(as_list(listed))
+    return [replace(call, free_text=call.name == CODE_RUNNER and isinstance(call.given, str)) for call in calls]
 
 
 def _take_id(keys: Keys) -> str | None:

@@ -28,7 +28,7 @@ def messages_in_document(document: dict[str, Any], expected: Columns) -> list[An
     if in_reply(document) is not None or document.get("role") == "assistant":
         return None if fields - {"output"} or not _is_whole_reply(document, fields) else [document]
     first_items = (value[0] for value in document.values() if isinstance(value, list) and value)
-    if fields or any(isinstance(item, dict) and _fields_in(item, expected) for item in first_items):
+    if fields - {"prompt_id"} or any(isinstance(item, dict) and _fields_in(item, expected) for item in first_items):
         return None
     match list(_conversations_in(document, MAX_DEPTH)):
         case [messages] if _splitting_key(messages) is None:
@@ -37,6 +37,13 @@ def messages_in_document(document: dict[str, Any], expected: Columns) -> list[An
                 [{"role": "system", "content": Keys(system).get("parts") or system}, *messages] if system else messages
             )
     return None
+
+
+def row_of_document(document: dict[str, Any], messages: list[Any], expected: Columns) -> dict[str, Any]:
+    """Return the row of a document that is one conversation. One that names its task keeps its other keys."""
+    if "prompt_id" not in _fields_in(document, expected):
+        return {"messages": messages}
+    return {key: value for key, value in document.items() if value is not messages} | {"messages": messages}
 
 
 def messages_in_records(name: str, records: Iterable[tuple[int, Any]], expected: Columns) -> list[Any] | None:
@@ -57,7 +64,7 @@ def messages_in_records(name: str, records: Iterable[tuple[int, Any]], expected:
             return None
     streamed = in_reply(entries)
     messages = streamed or _without_log(entries)
-    if not streamed and not _is_dialogue(messages):
+    if not streamed and not is_dialogue(messages):
         return None
     if faults:
         raise faults[0]
@@ -95,7 +102,8 @@ def _without_log(entries: list[dict[str, Any]]) -> list[Any]:
     return entries
 
 
-def _is_dialogue(value: Any) -> bool:
+def is_dialogue(value: Any) -> bool:
+    """Return whether a value is a list of messages in which both a user and an assistant speak."""
     if not is_conversation(value):
         return False
     return {"user", "assistant"} <= set(map(role_of, value)) <= {*ROLES, None}
@@ -103,7 +111,7 @@ def _is_dialogue(value: Any) -> bool:
 
 def _conversations_in(document: dict[str, Any], depth: int) -> Iterator[list[Any]]:
     for value in document.values():
-        if _is_dialogue(value):
+        if is_dialogue(value):
             yield value
         elif isinstance(value, dict) and depth > 1:
             yield from _conversations_in(value, depth - 1)

@@ -11,7 +11,7 @@ from evenhand.core.errors import InputError
 from evenhand.core.text import as_text, shorten
 from evenhand.data.files.cells import parse_json
 from evenhand.data.files.columns import Columns
-from evenhand.data.files.lone_chats import messages_in_document, messages_in_records
+from evenhand.data.files.lone_chats import messages_in_document, messages_in_records, row_of_document
 from evenhand.data.files.paths import compile_path, suggest_paths
 from evenhand.data.files.rows import Fault, Sheet, row_error
 from evenhand.data.files.source import MAX_LOADED_BYTES, MAX_ROW_CHARACTERS, TOO_LONG, SourceFile, check_size, lines_of
@@ -52,7 +52,7 @@ def rows_in_document(file: SourceFile, document: Any) -> list[Any]:
         return document
     if isinstance(document, dict) and not file.rows_path and not file.whole_documents:
         if messages := messages_in_document(document, file.expected):
-            return [{"messages": messages}]
+            return [row_of_document(document, messages, file.expected)]
         return _rows_in_object(file.path, document, file.expected)
     return [document]
 

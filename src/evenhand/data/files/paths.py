@@ -11,7 +11,8 @@ from evenhand.core.advice import as_typed, field_option
 from evenhand.core.errors import InputError
 from evenhand.core.text import shorten
 from evenhand.data.files.cells import decoded, structure_in
-from evenhand.data.files.columns import fold_name
+from evenhand.data.files.columns import Columns, fold_name
+from evenhand.data.files.lone_chats import is_dialogue
 from evenhand.data.files.rows import Fault, Sheet, cells_by_key
 from evenhand.data.values import to_builtin
 
@@ -92,9 +93,18 @@ def _with_search_results(sheet: Sheet, searches: Mapping[Any, Callable[[Any], An
             if not isinstance(cells, Fault):
                 row = record_as_object(sheet, cells)
                 cells = cells_by_key(cells)
+                # A layout's column, such as `output`, may have the name of a key in the tool's own record.
+                hidden = {
+                    name: cells[key]
+                    for name, key in sheet.original_keys.items()
+                    if name in sheet.column_keys and key in cells
+                }
                 try:
                     for key, search in searches.items():
-                        if (value := search(row)) is not None:
+                        value = search(row)
+                        if value is None and hidden:
+                            value = search(row | hidden)
+                        if value is not None:
                             cells[key] = value
                 except InputError as error:
                     cells = Fault(str(error))
@@ -141,7 +151,15 @@ def suggest_paths(sheet: Sheet) -> str:
     for path in paths:
         if path.startswith(prefix):
             lines.append(f"  {path.removeprefix(prefix)}: {shorten(texts[path], 50)!r}")
+    if not sheet.original_keys and (chats := _columns_of_messages(first_rows[0])):
+        lines.append(f"To judge the conversation in {chats[0]!r}, add {field_option('messages', chats[0])}.")
     return "\n".join(lines)
+
+
+def _columns_of_messages(row: Mapping[str, Any]) -> list[str]:
+    """Return the columns that hold a dialogue under a name that no field has."""
+    fields = Columns((), ["messages", "input", "output", "trajectory", "chosen", "rejected"])
+    return [column for column, value in row.items() if is_dialogue(value) and not fields.fits([column])]
 
 
 def _likely_rows_path(text_path: str) -> str | None:

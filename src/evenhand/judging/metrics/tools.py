@@ -269,6 +269,8 @@ def _calls_in(step: ChatStep) -> list[ToolCallPart]:
         if may_hold_calls(key, value) or (step.role == "assistant" and not step.calls and has_call_within(value)):
             raise _could_be_a_call({key: value})
     for call in step.calls:
+        if not call.name:
+            raise InputError(f"a call names no tool: {shorten(as_text(call.given), 60)!r}. Give its 'name'.")
         strays = [
             key for key, value in call.details.items() if isinstance(value, dict) and folded(key) not in SILENT_KEYS
         ]

@@ -316,3 +316,12 @@ def test_the_same_values_with_a_layout_or_a_path(record, options, save, cli, ser
     assert cli("score", save([record]), "--metric", "answer_relevance", *options).code == 0
     [call] = server.calls
     assert (call.section("input"), call.section("output")) == (WHEN, SIX)
+
+
+def test_an_older_logs_output_is_its_text_without_the_call_that_submitted_it(read):
+    submitted = ANSWERED | {"tool_calls": [{"id": "c", "function": "submit", "arguments": {"answer": SIX}}]}
+    agent = sample(messages=[ASKED, submitted], output={"model": "north-1", "choices": [{"message": submitted}]})
+    [case] = read([log(agent)], "inspect")
+    assert (case["output"], case["calls"]) == (SIX, [("submit", {"answer": SIX})])
+    [case] = read([log(agent)], "inspect", fields={"output": "output.choices[0].message.tool_calls[0].function"})
+    assert case["output"] == "submit"

@@ -562,3 +562,53 @@ def test_a_run_that_was_posted_and_then_patched_is_one_run(read):
     posts = [{key: value for key, value in run.items() if key != "outputs"} for run in runs]
     patches = [{"operation": "patch", "id": run["id"], "outputs": run["outputs"]} for run in runs]
     assert read([*patches, *posts], "langsmith") == read(runs, "langsmith")
+
+
+def inferred(id, kind, input, output, trace=TRACE, **attributes):
+    """A span under OpenInference's conventions, within the first."""
+    attributes |= {"openinference.span.kind": kind, "input.value": text_of(input), "output.value": text_of(output)}
+    times = {"start_time": START + id, "end_time": START + (99 if id == 1 else id + 0.5)}
+    ids = {"trace_id": trace, "span_id": f"{id:016x}", "parent_span_id": None if id == 1 else f"{1:016x}"}
+    return {"name": kind, "attributes": attributes, **ids, **times}
+
+
+@pytest.mark.parametrize("printed", ["", "\nTwo seats left."])
+@pytest.mark.filterwarnings("ignore:.*judged whole")
+def test_the_code_that_an_agent_ran_is_the_tools_that_it_called(read, printed):
+    asked = [{"role": "system", "content": BRIEF}, user(f"New task:\n{ASK}")]
+    code = {"id": "c", "type": "function", "function": {"name": "python_interpreter", "arguments": "find('Ada')"}}
+    retold = [
+        {"role": "tool-call", "content": f"Calling tools:\n{[code]}"},
+        {"role": "tool-response", "content": f"Observation:\nExecution logs:\nbooking 7{printed}"},
+    ]
+    tool = {"tool.name": "find", "tool.parameters": '{"name": {}, "day": {}}'}
+    spans = [
+        inferred(1, "AGENT", {"task": ASK}, ANSWER),
+        inferred(2, "LLM", asked, assistant("find('Ada')")),
+        inferred(3, "TOOL", {"args": ["Ada"], "kwargs": {"day": 5}}, "booking 7", **tool),
+        inferred(4, "LLM", [*asked, *retold], assistant(ANSWER)),
+    ]
+    [case] = read(spans, "openinference")
+    assert (case["system"], case["calls"]) == (BRIEF, [("find", {"name": "Ada", "day": 5})])
+    results = "".join(case["results"])
+    assert (results.count("booking 7"), "Two seats" in results) == (1, bool(printed))
+
+
+def test_the_system_prompt_is_found_within_a_span_that_has_only_the_question(read):
+    inner = inferred(3, "LLM", [{"role": "system", "content": BRIEF}, user(ASK)], assistant(ANSWER))
+    spans = [
+        inferred(1, "CHAIN", ASK, ANSWER),
+        inferred(2, "LLM", ASK, ANSWER),
+        inner | {"parent_span_id": f"{2:016x}"},
+    ]
+    assert [case["system"] for case in read(spans, "openinference")] == [BRIEF]
+
+
+def test_indexing_is_left_out_and_an_answer_from_a_cache_is_not(read):
+    spans = [
+        inferred(1, "LLM", [user(ASK)], assistant(ANSWER)),
+        inferred(1, "CHAIN", {"nodes": ["a"], "progress": True}, ["a1", "a2"], trace="b" * 32),
+        inferred(1, "CHAIN", ASK, ANSWER, trace="c" * 32),
+    ]
+    with pytest.warns(EvenhandWarning, match="Left out 1 trace with no call"):
+        assert [case["id"] for case in read(spans, "openinference")] == [TRACE, "c" * 32]

@@ -77,11 +77,13 @@ def _row(given: dict[str, Any], header: dict[str, Any], file: str) -> ToolRow:
     messages = [_without_source(message) for message in objects_in(sample, "messages")]
     prompt = prompt_in(messages) or request_messages(sample.get("input"))
     answer = _answer(output, messages)
+    reply = _reply(output)
+    steps = messages or ([*prompt, reply] if reply.get("tool_calls") else None)
     fields = {
         "id": sample.get("id"),
         **conversation_fields(prompt, answer),
         "expected": first(sample, "target"),
-        "trajectory": messages or None,
+        "trajectory": steps,
         "model": first(header, "model") or first(output, "model"),
         "task": header.get("task"),
     }
@@ -98,10 +100,15 @@ def _answer(output: dict[str, Any], messages: Messages) -> Messages | None:
     """Return what Inspect's scorers read. An agent's submitted answer is the `completion`, and in no message."""
     if completion := first(output, "completion"):
         return [{"role": "assistant", "content": as_text(completion)}]
-    if choices := objects_in(output, "choices"):
-        return [{"role": "assistant", **object_in(choices[0].get("message"))}]
+    if reply := _reply(output):  # Older logs have no `completion`. It is this message's text, without its calls.
+        return [{key: value for key, value in reply.items() if key != "tool_calls"}]
     turn = last_turn(messages)
     return turn if "assistant" in map(role_of, turn) else None
+
+
+def _reply(output: dict[str, Any]) -> dict[str, Any]:
+    choices = objects_in(output, "choices")
+    return {"role": "assistant", **_without_source(object_in(choices[0].get("message")))} if choices else {}
 
 
 def _without_source(message: dict[str, Any]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ span. Any of them may be missing, so all are read, and the call is kept once.
 """
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,10 +16,17 @@ from evenhand.core.text import as_text
 from evenhand.data.chats.conversations import last_turn
 from evenhand.data.chats.parsing import calls_of, parse_step
 from evenhand.data.chats.parts import ChatMessage, ChatStep, TextPart, ToolCallPart, ToolResultPart
+from evenhand.data.chats.tools import CODE_RUNNER
 from evenhand.data.chats.unread_calls import could_answer
 from evenhand.data.files.cells import cell_text, structure_in
 from evenhand.data.files.layouts.exchanges import Messages, reply_messages, request_messages
+from evenhand.data.files.layouts.records import object_in
 from evenhand.data.files.layouts.spans import Span, SpanTree
+
+_PYTHON_CALL_KEYS = {"args", "kwargs", "sanitize_inputs_outputs"}
+_CODE_LOG_HEADINGS = re.compile(
+    r"^(Observation:|Execution logs:|Last output from code snippet:(\nNone$)?)", re.MULTILINE
+)
 
 
 @dataclass(eq=False)
@@ -136,6 +144,7 @@ class _CallLog:
     def add_spans(self, spans: Sequence[Span]) -> None:
         """Give each tool's span to the call that it ran, or make a call of it."""
         self._keep_stray_results([*(call.part for step in self.steps for call in step.calls), *map(_call_of, spans)])
+        self._drop_retold_code(spans)
         taken: dict[TracedCall, None] = {}
         unmatched = []
         for span in spans:
@@ -153,6 +162,25 @@ class _CallLog:
                 [call] = self._add_calls(self._new_step(span.start), _calls_message([part]), [part])
             taken[call] = None
             _answer(call, span)
+
+    def _drop_retold_code(self, spans: Sequence[Span]) -> None:
+        """Drop each run of an agent's code that repeats the calls in tools' spans. What else it printed stays."""
+        since = 0
+        for call in self._by_name[CODE_RUNNER]:
+            step, code = call.step, call.part.given
+            if not call.part.free_text or len(step.calls) > 1:
+                continue
+            ran = [span for span in spans if since <= span.start <= step.time and f"{span.name}(" in code]
+            since = step.time
+            if not ran:
+                continue
+            printed = "\n".join(result.text for each in call.results for result in _results_of(parse_step(each)))
+            for span in ran:
+                printed = printed.replace(as_text(span.output).strip(), "", 1) if span.output else printed
+            step.calls.clear()
+            step.messages.clear()
+            if _CODE_LOG_HEADINGS.sub("", printed).strip():
+                step.messages.append({"role": "tool", "content": printed})
 
     def _keep_stray_results(self, calls: Sequence[ToolCallPart]) -> None:
         """Make a step of each result that none of the calls could have given. It is the only sign that a tool ran."""
@@ -178,7 +206,7 @@ class _CallLog:
 
     def _same_call(self, part: ToolCallPart, taken: dict[TracedCall, None]) -> TracedCall | None:
         """Return the first call not yet taken that has the same tool and id, or else the same tool and arguments."""
-        with_id = (call for call in self._by_id[part.id] if call.part.name == part.name)
+        with_id = (call for call in self._by_id[part.id] if part.name in (None, call.part.name))
         candidates = (*with_id, *self._by_signature[call_signature(part)])
         return next((call for call in candidates if call not in taken), None)
 
@@ -208,7 +236,18 @@ def _is_result_of(result: ToolResultPart, call: ToolCallPart) -> bool:
 
 
 def _call_of(span: Span) -> ToolCallPart:
-    return ToolCallPart(span.name, span.input, span.call_id)
+    return ToolCallPart(span.name, _arguments_of(span), span.call_id)
+
+
+def _arguments_of(span: Span) -> Any:
+    """Return a tool's arguments by name, where its span has them as the `args` and `kwargs` of a Python call."""
+    match span.input:
+        case {"args": list(positional), "kwargs": dict(named)} if span.input.keys() <= _PYTHON_CALL_KEYS:
+            schema = object_in(structure_in(span.original.get("tool.parameters")))
+            names = list(object_in(schema.get("properties")) if schema.get("type") == "object" else schema)
+            if len(positional) <= len(names):
+                return dict(zip(names, positional, strict=False)) | named
+    return span.input
 
 
 def _answer(call: TracedCall, span: Span) -> None:

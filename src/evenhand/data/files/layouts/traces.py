@@ -10,7 +10,7 @@ from evenhand.core.advice import field_option
 from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
 from evenhand.core.text import as_text, counted
-from evenhand.data.chats.conversations import final_answer
+from evenhand.data.chats.conversations import final_answer, role_of
 from evenhand.data.files.cells import decoded
 from evenhand.data.files.layouts.exchanges import (
     Messages,
@@ -51,18 +51,33 @@ def trace_rows(spans: Iterable[Span]) -> Iterator[ToolRow]:
     for span in spans:
         by_trace[span.trace].append(span)
     trees = sorted(map(SpanTree, by_trace.values()), key=lambda tree: (tree.root.start, tree.root.trace))
-    left_out = 0
+    left_out = chores = 0
+    traces_models = any(tree.of_kind("model") for tree in trees)
     for tree in trees:
         path = _path_of_answer(tree)
         if not path:
             left_out += 1
             continue
         try:
-            yield _row(tree, path)
+            row = _row(tree, path)
         except InputError as error:
-            yield ToolRow(file=tree.root.file, fields={"id": tree.root.trace}, fault=str(error))
+            row = ToolRow(file=tree.root.file, fields={"id": tree.root.trace}, fault=str(error))
+        if traces_models and _is_chore(tree, row):
+            chores += 1
+        else:
+            yield row
+    if chores:
+        warn_all([f"Left out {counted(chores, 'trace')} with no call to a model or a tool, no question and no answer."])
     if left_out and left_out < len(trees):
         warn_all([f"Left out {counted(left_out, 'trace')} with nothing to judge: no model's reply, input or output."])
+
+
+def _is_chore(tree: SpanTree, row: ToolRow) -> bool:
+    """Return whether a trace only turned data into data, as indexing does. An answer from a cache is no chore."""
+    if tree.of_kind("model", "tool") or row.fields.get("error"):
+        return False
+    asked, given = decoded(row.fields.get("input")), decoded(row.fields.get("output"))
+    return isinstance(asked, dict) and isinstance(given, dict | list)
 
 
 def _path_of_answer(tree: SpanTree) -> list[Span]:
@@ -89,7 +104,7 @@ def _has_output_around(tree: SpanTree, span: Span) -> bool:
 def _row(tree: SpanTree, path: Sequence[Span]) -> ToolRow:
     calls = tree.of_kind("model", outside=_HELPERS)
     prompts = [prompt_in(request_messages(call.input)) for call in calls]
-    prompt, answer = _prompt(path, prompts), _answer(tree, path, calls)
+    prompt, answer = _prompt(path, _without_wrappers(tree, calls, prompts)), _answer(tree, path, calls)
     if not prompt and answer is None:
         raise InputError("its messages were not recorded. Turn on the capture of content in what traces it.")
 
@@ -126,6 +141,13 @@ def _row(tree: SpanTree, path: Sequence[Span]) -> ToolRow:
     )
 
 
+def _without_wrappers(tree: SpanTree, calls: Sequence[Span], prompts: Sequence[Messages]) -> list[Messages]:
+    """Return the prompts that were sent. A span around a call may have the question alone, and no system prompt."""
+    pairs = list(zip(calls, prompts, strict=True))
+    wrappers = {outer.id for call, prompt in pairs if prompt for outer in tree.around(call)}
+    return [prompt for call, prompt in pairs if call.id not in wrappers or len(prompt) > 1]
+
+
 def _conversation(prompt: Messages, steps: Sequence[ToolStep], answer: Messages, asked_at: int) -> _TracedChat:
     """Put a trace's messages together. `asked_at` is when a model was first given the prompt."""
     in_history = [step for step in steps if step.time < asked_at - 1] if calls_in_messages(prompt) else []
@@ -153,9 +175,9 @@ def _said(call: Span) -> list[Any]:
 
 
 def _has_all_calls(tree: SpanTree, steps: Sequence[ToolStep]) -> bool:
-    """Return whether the steps have every tool that a span names, and some call if a model stopped to make one."""
+    """Return whether the steps name each call, have every tool that a span names, and some call if a model made one."""
     called = {call.part.name for step in steps for call in step.calls}
-    if not {span.tool for span in tree.of_kind("model", "other") if span.tool} <= called:
+    if None in called or not {span.tool for span in tree.of_kind("model", "other") if span.tool} <= called:
         return False
     replies = (message for span in tree.of_kind("model") for message in reply_messages(span.output))
     return bool(called) or all(object_in(message).get("finish_reason") not in _STOPS_TO_CALL for message in replies)
@@ -166,11 +188,20 @@ def _prompt(path: Sequence[Span], prompts: Sequence[Messages]) -> Messages:
     prompts = [prompt for prompt in prompts if prompt]
     for span in path:
         if span.kind != "model" and span.input not in (None, "", {}, {"args": [], "kwargs": {}}):
-            return asked_messages(span.input, prompts)
+            return _with_shared_system(asked_messages(span.input, prompts), prompts)
     if prompts:
         return prompts[-1]
     unknown_request = next((span.input for span in path if span.kind == "model" and span.input), None)
     return asked_messages(unknown_request, []) if unknown_request else []
+
+
+def _with_shared_system(asked: Messages, prompts: Sequence[Messages]) -> Messages:
+    """Return what was asked, after the system prompt if every call to a model had the same one."""
+    if not asked or not prompts or role_of(asked[0]) == "system":
+        return asked
+    system = prompts[0][0]
+    is_shared = role_of(system) == "system" and all(prompt[0] == system for prompt in prompts)
+    return [system, *asked] if is_shared else asked
 
 
 def _answer(tree: SpanTree, path: Sequence[Span], calls: Sequence[Span]) -> Messages | None:
