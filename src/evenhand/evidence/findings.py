@@ -180,8 +180,11 @@ def _test(sample: _Sample) -> _Tested:
         return _Tested(change)
     widest = max(-found.low, found.high)
     if any(each.is_toss_up for each in applicable):
-        decided = _difference([each for each in applicable if not each.is_toss_up], sample)
-        low, high = (decided.low, decided.high) if decided else (-1.0, 1.0)
+        # They are taken to go as the pairs do on which the judge took a side. Other ties say nothing of them.
+        sided = [each for each in sample.pairs if abs(_move(each)) > TINY]
+        share = (len(sided) + sum(each.is_toss_up for each in applicable)) / len(sample.pairs)
+        decided = _difference(sided, sample)
+        low, high = (share * decided.low, share * decided.high) if decided else (-share, share)
         widest = max(widest, -low, high)
         change = replace(change, possible_fall=max(change.possible_fall or 0.0, -low))
     change = replace(

@@ -225,11 +225,18 @@ def test_contexts_that_targets_retrieve_tell_units_apart_and_only_the_baselines_
     assert cli("report", "--json").json["changes"]["verdict"] == "regressed"
 
 
-def test_a_judge_that_follows_position_proves_nothing():
-    targets = {"v1": lambda n: "Right", "v2": lambda n: "Wrong"}
+@pytest.mark.parametrize("changed", [200, 40])
+def test_a_judge_that_follows_position_proves_nothing(changed):
+    targets = {"v1": lambda n: "Right", "v2": lambda n: "Wrong" if n < changed else "Right"}
     result = compare_targets(QUESTIONS, targets, judge=ScriptedJudge(winners="A"), max_drop=0.1)
-    assert (result.verdict, result.passed, result.flipped) == ("unknown", False, 200)
-    assert "the judge followed position on 200 of 200 pairs" in result.conclusion
+    assert (result.verdict, result.passed, result.flipped) == ("unknown", False, changed)
+    assert f"the judge followed position on {changed} of 200 pairs" in result.conclusion
+
+
+def test_a_model_with_fewer_rows_is_named_beside_a_mark():
+    rows = [{"id": n, "model": model, "output": 1} for model, count in (("v1", 9), ("v2", 6)) for n in range(count)]
+    with pytest.warns(evenhand.EvenhandWarning, match="The most are 9, and v2 has 6"):
+        score_file(rows, value, fail_under=0.8)
 
 
 def test_versions_that_are_held_to_different_standards_are_refused():

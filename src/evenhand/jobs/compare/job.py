@@ -83,7 +83,8 @@ async def acompare_targets(
         adaptive: Draw cases at random, and stop once the answer is settled.
         seed: Sets the order in which an adaptive job draws cases.
         fail_on_regression: Let the result have `passed` only if no metric or slice is worse beyond chance.
-        max_drop: Let the result have `passed` only if a fall of this size is ruled out for every metric.
+        max_drop: Let the result have `passed` only if a fall of this size is ruled out for every metric. It takes
+            the place of `fail_on_regression`, so a smaller fall passes even if it is proved.
         labels: People's labels for a random sample, such as `sample_cases` draws. They correct each change, in
             `corrected`, and the conclusion, the verdict and `passed` then follow that.
         label_scale: The lowest and highest label, if they are numbers on a scale other than 0 to 1.

@@ -13,6 +13,7 @@ from evenhand.data.files.writing import flatten_row
 from evenhand.evidence.changes import Change, ChangeRule, Changes, Verdict, verdict_of
 from evenhand.evidence.findings import find_changes
 from evenhand.evidence.gating import apply_gate, what_is_ruled_out, why_undecided
+from evenhand.evidence.paired import FEWEST_TO_PROVE
 from evenhand.evidence.planning import more_cases
 from evenhand.evidence.units import UnitCount
 from evenhand.jobs.adaptive import AdaptiveSample
@@ -119,7 +120,7 @@ class TargetComparison(Evaluation):
         least = min(changes.overall, key=attrgetter("coverage"))
         is_covered = least.coverage > 0 and reaches(least.coverage, settings.min_coverage)
         flipped = sum(case.flipped for case in cases)
-        is_positional = flipped > len(cases) / 2
+        is_positional = flipped > max(FEWEST_TO_PROVE, sum(any(case.changes.values()) for case in cases))
         verdict, more = verdict_of(overall, slices), None
         if is_covered and verdict == "unknown" and max_drop is None and not corrected and not is_positional:
             more = _more_cases(cases, overall, settings.min_effect, tests=len(changes.overall))

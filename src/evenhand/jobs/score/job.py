@@ -133,6 +133,8 @@ async def ascore_file(
                     judged.append(JudgedRow.of(item))
     corrected = Correction.of(labelled, judged) if labelled is not None and len(judged) == len(labelled) else None
     scores = tally.scores(recording.items(ScoredCase), corrected)
+    if fail_under is not None and not adaptive:
+        warn_all(scores.notes_on_uneven_models())
     if runner:
         await runner.finish(scores.coverage)
         scores = replace(scores, targets=runner.activity)

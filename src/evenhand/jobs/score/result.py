@@ -186,6 +186,13 @@ class Scores(ScoreFigures, Evaluation):
             return self._is_covered and all(self._corrected_means().values())
         return self._is_covered and not self._passes_by_omission()
 
+    def notes_on_uneven_models(self) -> list[str]:
+        """Return a warning if some models have fewer rows than others, as their worst may be the missing ones."""
+        rows = {model: max(each.asked for each in own.values()) for model, own in self.models.items()}
+        most = max(rows.values(), default=0)
+        fewer = listed(f"{model} has {count:,}" for model, count in rows.items() if count < most)
+        return [f"Each model is held to the mark on its own rows. The most are {most:,}, and {fewer}."] if fewer else []
+
     def _corrected_means(self) -> dict[str, CorrectedMean | None]:
         """Return what `fail_under` is held against when there are labels. None is a mean that they cannot correct."""
         assert self.corrected is not None
