@@ -64,6 +64,7 @@ class JudgeSettings(ModelOptions):
     cheap: list[str] | str | None = None
     strong: str | None = None
     margin: Share | None = None
+    agreement: Annotated[float, Field(gt=0, lt=1)] | None = None
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:

@@ -5,6 +5,7 @@ Comparisons, the gate, probes, alignments and the optimisers all get their findi
 A change is "worse" or "better" if it is beyond chance (`paired.py`), after Holm's correction for the others that were
 tested with it, and is large enough to count (`ChangeRule`). What could not be scored never helps to prove a change. It
 never hides a fall either: a change that could be hiding one has a `doubt`, and no gate passes it (`gating.py`).
+Where a fitted cascade left scores unchecked, every figure is corrected first (`cascade_correction.py`).
 """
 
 import math
@@ -17,6 +18,7 @@ from statistics import fmean
 import numpy as np
 
 from evenhand.core.outcomes import reaches
+from evenhand.evidence.cascade_correction import NO_CORRECTION, corrected_difference, corrections
 from evenhand.evidence.changes import LEVEL, Change, ChangeRule, Changes, Doubt
 from evenhand.evidence.grouped import numbered
 from evenhand.evidence.observations import (
@@ -208,6 +210,11 @@ def _half_step(observations: Sequence[Observation]) -> float:
 
 
 def _difference(observations: Sequence[Observation], sample: _Sample) -> Difference | None:
+    found = _uncorrected_difference(observations, sample)
+    return found and corrected_difference(found, observations, sample.level)
+
+
+def _uncorrected_difference(observations: Sequence[Observation], sample: _Sample) -> Difference | None:
     return paired_difference(
         [(each.before.score, each.after.score) for each in observations],
         [each.unit for each in observations],
@@ -236,6 +243,8 @@ def _decide(family: Sequence[_Sample], rule: ChangeRule, level_of: LevelOf, pool
             change = replace(change, finding="worse")
         elif doubt := _doubt(sample, family, rule, level_of, change.target in pooled_targets):
             change = replace(change, doubt=doubt)
+        elif _is_unconfirmed(sample, change, rule, level_of(sample.part, len(counted) or 1) / (len(counted) or 1)):
+            change = replace(change, doubt="small sample")
         elif rise_proved and _fall_counts(_reversed(sample.pairs), rule):
             change = replace(change, finding="better")
         elif test.widest <= rule.min_effect:
@@ -244,12 +253,27 @@ def _decide(family: Sequence[_Sample], rule: ChangeRule, level_of: LevelOf, pool
     return changes
 
 
+def _is_unconfirmed(sample: _Sample, change: Change, rule: ChangeRule, level: float) -> bool:
+    """Return whether a cascade's own scores prove a fall that its sample can neither confirm nor rule out.
+
+    Otherwise its wider interval would let through a regression that is there to be seen.
+    """
+    if corrections(sample.pairs) == (NO_CORRECTION, NO_CORRECTION):
+        return False
+    seen = _uncorrected_difference(sample.pairs, sample)
+    if seen is None or seen.fall_p_value > level / 2:
+        return False
+    is_possible = reaches(-seen.estimate, rule.min_effect) and reaches(change.possible_fall or 0, -seen.estimate)
+    return is_possible or _fall_counts(sample.pairs, rule)
+
+
 def _reversed(observations: Sequence[Observation]) -> list[Observation]:
     return [Observation(each.metric, each.after, each.before, each.unit) for each in observations]
 
 
 def _mean_fall(pairs: Sequence[Observation]) -> float:
-    return -fmean(map(_move, pairs)) if pairs else 0.0
+    before, after = corrections(pairs)
+    return before.shift - after.shift - fmean(map(_move, pairs)) if pairs else 0.0
 
 
 def _fall_counts(pairs: Sequence[Observation], rule: ChangeRule) -> bool:
@@ -262,7 +286,9 @@ def _fall_counts(pairs: Sequence[Observation], rule: ChangeRule) -> bool:
     # One more failure doubles a share of almost none, so it takes as many as any proof does, if there are so many.
     needed = FEWEST_TO_PROVE if len({each.unit for each in pairs}) >= FEWEST_TO_PROVE else 1
     newly_failing = {each.unit for each in pairs if each.after.failed and not each.before.failed}
-    doubled = sum(each.after.failed for each in pairs) >= 2 * sum(each.before.failed for each in pairs)
+    before, after = corrections(pairs)
+    failed_before = sum(each.before.failed for each in pairs) + before.failures
+    doubled = sum(each.after.failed for each in pairs) + after.failures >= 2 * failed_before
     return rule.doubling and doubled and len(newly_failing) >= needed
 
 

@@ -33,6 +33,12 @@ class Mark:
     """Whether there was no answer, which scores 0 and makes no claim."""
     is_expectation: bool = False
     """Whether the metric is a suite's expectation. A case that does not have it gives no observation."""
+    is_unchecked: bool = False
+    """Whether it is a fitted cascade's cheap pass. A mean of such marks needs `cascade_correction.py`."""
+    cheap_score: float | None = None
+    """The cheap judge's score, if the case is in the sample that stands for the unchecked ones."""
+    stands_for: float = 0.0
+    """How many of them it stands for. That differs between files and models, which are each sampled by themselves."""
 
 
 UNSCORED = Mark(None)
@@ -99,7 +105,16 @@ def _derived(observation: Observation, name: str, derive: Callable[[Mark], Mark]
 
 def _share_with_claim(mark: Mark) -> Mark:
     has_claim = mark.applies and not mark.is_blank
-    return Mark(float(has_claim), failed=not has_claim) if is_judged(mark) else UNSCORED
+    if not is_judged(mark):
+        return UNSCORED
+    cheap_score = None if mark.cheap_score is None else 1.0  # A cascade trusts only the answers with a claim.
+    return Mark(
+        float(has_claim),
+        failed=not has_claim,
+        is_unchecked=mark.is_unchecked,
+        cheap_score=cheap_score,
+        stands_for=mark.stands_for,
+    )
 
 
 def _share_with_required(mark: Mark) -> Mark:

@@ -8,7 +8,7 @@ from evenhand.judging.results.scores import Result
 def mark_of(result: Result, case: Case | None = None) -> Mark:
     """Return a result as scored, unscored or not applicable. An answer with no claim has no score to compare."""
     if result.no_claims:
-        return Mark(None, applies=False)
+        return Mark(None, applies=False, cheap_score=result.cheap_score, stands_for=result.stands_for)
     required = [bool(item.covered) for item in result.items if item.required]
     return Mark(
         result.score,
@@ -17,6 +17,9 @@ def mark_of(result: Result, case: Case | None = None) -> Mark:
         has_required=all(required) if required else None,
         is_blank=result.score == 0 and case is not None and case.blank,
         is_expectation=result.is_expectation,
+        is_unchecked=result.unchecked,
+        cheap_score=result.cheap_score,
+        stands_for=result.stands_for,
     )
 
 

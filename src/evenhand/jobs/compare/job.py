@@ -1,7 +1,7 @@
 """Making and judging each target's outputs, beside the baseline's."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Unpack
 
@@ -10,7 +10,8 @@ from evenhand.core.defaults import Turns
 from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import Planned, without_planned
-from evenhand.data.case import Pair
+from evenhand.core.streams import Reiterable
+from evenhand.data.case import Case, Pair
 from evenhand.data.cases.slices import SliceColumns
 from evenhand.data.files import ReadOptions, Source
 from evenhand.evidence.changes import ChangeRule
@@ -19,6 +20,7 @@ from evenhand.evidence.gating import validate_max_drop
 from evenhand.evidence.planning import sensitivity
 from evenhand.evidence.units import UnitCount, name_units
 from evenhand.jobs.adaptive import DrawnCase, StoppingRule
+from evenhand.jobs.cascade_fitting import JobScoring
 from evenhand.jobs.compare.cases import ComparedCase
 from evenhand.jobs.compare.corrected import CorrectedChanges, validate_labels
 from evenhand.jobs.compare.result import TargetComparison
@@ -35,9 +37,8 @@ from evenhand.jobs.targets.names import Targets
 from evenhand.jobs.targets.questions import validate_trials
 from evenhand.jobs.targets.resuming import validate_resume
 from evenhand.jobs.targets.runner import TargetRunner, is_cut_short
-from evenhand.judging.judges.base import Judge, JudgeLike, Scorer
+from evenhand.judging.judges.base import Judge, JudgeLike
 from evenhand.judging.judges.registry import resolve_judge
-from evenhand.judging.judges.scoring import score_by_each
 from evenhand.judging.judges.shortcuts import make_metrics, make_scorer
 from evenhand.judging.metrics.registry import MetricLike
 from evenhand.judging.metrics.turns import UnjudgedTurns, with_turns
@@ -140,10 +141,11 @@ async def acompare_targets(
     if run.dry_run and run.estimate is not None and run.estimate.planned is None:
         warn_all([sensitivity(stopping.units.count)])
     rule = ChangeRule.of(run.settings, max_drop)
+    scoring = JobScoring(scorers, adaptive=adaptive, has_labels=labels is not None)
 
-    async def compare(answered: tuple[DrawnCase, list[Output]]) -> list[ComparedCase]:
-        drawn, outputs = answered
-        cases = await (_in_pairs(outputs, pair_judge, criteria) if pair_judge else _scored(outputs, scorers))
+    async def compare(answered: tuple[int, tuple[DrawnCase, list[Output]]]) -> list[ComparedCase]:
+        number, (drawn, outputs) = answered
+        cases = await (_in_pairs(outputs, pair_judge, criteria) if pair_judge else _scored(number, outputs, scoring))
         is_overall = bool(stopping.parts_of(drawn.unit, ()))
         return [replace(case, group=drawn.unit, slices=drawn.slices, overall=is_overall) for case in cases]
 
@@ -154,7 +156,8 @@ async def acompare_targets(
         if label_table and not runner.has_stand_ins:
             labelled = label_table.match([answered_case(each) for each in outputs])
         run.progress.expect(len(new))
-        async for cases in stream(zip(new, outputs, strict=True), compare):
+        await scoring.fit(_cases_of(outputs))
+        async for cases in stream(enumerate(zip(new, outputs, strict=True)), compare):
             for case in cases:
                 drawn_cases.append(case)
                 recording.add(case)
@@ -192,6 +195,7 @@ async def acompare_targets(
         result,
         items=item_changes(compared, rule, stopping.level),
         units=units,
+        cascade=scoring.summary,
         adaptive=stopping.sample if adaptive else None,
         cases=recording.items(ComparedCase),
     )
@@ -213,8 +217,14 @@ def _in_units(cases: list[ComparedCase], drawn: UnitCount) -> tuple[list[Compare
     return [replace(case, group=name) for case, name in zip(cases, names, strict=True)], count
 
 
-async def _scored(outputs: Sequence[Output], scorers: Sequence[Scorer]) -> list[ComparedCase]:
-    by_output = await together(score_by_each(scorers, output.case) for output in outputs)
+def _cases_of(outputs: Sequence[Sequence[Output]]) -> Iterable[Case]:
+    return Reiterable(lambda: (output.case for own in outputs for output in own))
+
+
+async def _scored(number: int, outputs: Sequence[Output], scoring: JobScoring) -> list[ComparedCase]:
+    """Score the outputs for the question with this number, by their places in `_cases_of`."""
+    places = enumerate(outputs, start=number * len(outputs))
+    by_output = await together(scoring.score(place, output.case) for place, output in places)
     if any(isinstance(result, Planned) for results in by_output for result in results):
         return []
     before, *rest = map(without_planned, by_output)

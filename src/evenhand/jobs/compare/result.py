@@ -17,6 +17,7 @@ from evenhand.evidence.paired import FEWEST_TO_PROVE
 from evenhand.evidence.planning import more_cases
 from evenhand.evidence.units import UnitCount
 from evenhand.jobs.adaptive import AdaptiveSample
+from evenhand.jobs.cascade_summary import CascadeSummary
 from evenhand.jobs.compare import blocks
 from evenhand.jobs.compare.cases import ComparedCase
 from evenhand.jobs.compare.corrected import CorrectedChanges
@@ -55,6 +56,7 @@ class TargetComparison(Evaluation):
         corrected: The changes as people's labels correct them, if there were labels. The conclusion, the verdict,
             `regressions` and `passed` then follow these. The other figures stay the judge's.
         gate: What a suite's gate found, if the comparison is of a suite.
+        cascade: What a fitted cascade asked and saved, if a metric's judge is one.
         cases: A `ComparedCase` for each question and each target but the baseline.
     """
 
@@ -78,6 +80,7 @@ class TargetComparison(Evaluation):
     max_drop: float | None = None
     corrected: CorrectedChanges | None = None
     gate: SuiteGate | None = None
+    cascade: CascadeSummary | None = None
     cases: Iterable[ComparedCase] = unstored_field()
 
     kind = "targets"
@@ -275,6 +278,8 @@ class TargetComparison(Evaluation):
                 yield from passes.facts
         if self.judge:
             yield "Judged by", self.judge
+        if self.cascade:
+            yield from self.cascade.facts
         if self.adaptive:
             yield "Adaptive", str(self.adaptive)
         elif self.units and self.changes and self.units.count < self.changes[0].asked:

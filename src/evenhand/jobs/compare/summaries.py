@@ -10,6 +10,7 @@ import numpy as np
 from evenhand.core.figures import Interval
 from evenhand.core.outcomes import Cost
 from evenhand.core.text import as_text, shorten
+from evenhand.evidence.cascade_correction import CascadeCorrection
 from evenhand.evidence.changes import Change, ChangeRule
 from evenhand.evidence.findings import LevelOf, find_changes
 from evenhand.evidence.grouped import grouped_mean, numbered
@@ -19,6 +20,7 @@ from evenhand.evidence.trials import TrialSummary
 from evenhand.jobs.compare.cases import ComparedCase
 from evenhand.jobs.compare.trials import trial_summaries
 from evenhand.jobs.compare.wording import win_rate
+from evenhand.jobs.marks import mark_of
 from evenhand.jobs.targets.activity import TargetActivity
 from evenhand.judging.metrics.pairwise import PURPOSE
 from evenhand.judging.results.scores import Result
@@ -87,7 +89,9 @@ def summarise_target(name: str, cases: Sequence[ComparedCase], changes: Sequence
             continue
         if change.metric != PURPOSE:
             values = [case.scores.get(change.metric, (None, None))[0 if is_baseline else 1] for case in sample]
-            scores[change.metric] = grouped_mean(np.array(values, dtype=float), units)
+            mean = grouped_mean(np.array(values, dtype=float), units)
+            correction = _correction(sample, change.metric, of_baseline=is_baseline)
+            scores[change.metric] = correction.applied_to(mean) if correction and mean else mean
         elif is_baseline:
             scores[PURPOSE] = Interval(0.5, 0.5, 0.5)
         else:
@@ -103,6 +107,14 @@ def summarise_target(name: str, cases: Sequence[ComparedCase], changes: Sequence
         failure=failures.most_common(1)[0][0] if failures else None,
         trials=trial_summaries(own_cases, candidate, of_baseline=is_baseline),
     )
+
+
+def _correction(cases: Sequence[ComparedCase], metric: str, *, of_baseline: bool) -> CascadeCorrection | None:
+    """Return what a fitted cascade's sample says of one side's mean, if any of its scores are unchecked."""
+    results = [old if of_baseline else new for case in cases for old, new in case.results if old.metric == metric]
+    if not any(result.unchecked for result in results):
+        return None
+    return CascadeCorrection.of([mark for mark in map(mark_of, results) if mark.score is not None])
 
 
 def greatest_falls(cases: Sequence[ComparedCase]) -> list[FallenCase]:

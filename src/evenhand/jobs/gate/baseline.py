@@ -68,17 +68,26 @@ class BaselineScore:
     """The number of the way in which its messages were read."""
     suite_file: _Name | None = None
     """The name of the suite file that it is a case of."""
+    unchecked: bool = False
+    """Whether it is a fitted cascade's cheap pass."""
+    cheap_score: Annotated[float, Field(ge=0, le=1)] | None = None
+    """The cheap judge's score, if the check is in the sample that corrects those."""
+    stands_for: Annotated[float, Field(ge=0)] = 0.0
+    """How many of them it stands for."""
 
     @property
     def mark(self) -> Mark:
         if self.no_claims:
-            return Mark(None, applies=False)
+            return Mark(None, applies=False, cheap_score=self.cheap_score, stands_for=self.stands_for)
         return Mark(
             self.score,
             failed=not self.passed,
             unfloored=self.unfloored,
             has_required=self.has_required,
             is_blank=self.blank,
+            is_unchecked=self.unchecked,
+            cheap_score=self.cheap_score,
+            stands_for=self.stands_for,
         )
 
     @property
@@ -175,7 +184,9 @@ def enclosing_names(name: str) -> set[str]:
 def baseline_mark(item: ScoredCase) -> Mark:
     """Return a check's mark, rounded as the baseline's are, so that an unchanged score is no change."""
     mark = mark_of(item.result, item.case)
-    return replace(mark, score=_rounded(mark.score), unfloored=_rounded(mark.unfloored))
+    return replace(
+        mark, score=_rounded(mark.score), unfloored=_rounded(mark.unfloored), cheap_score=_rounded(mark.cheap_score)
+    )
 
 
 def as_hex(digest: int) -> str:
@@ -207,6 +218,9 @@ def _line_of(item: ScoredCase, score: float, identity: CheckIdentity, *, is_in_s
         fixed_unit=as_hex(identity.unit) if identity.unit_follows_context else None,
         row_of_suite=is_in_suite and item.check is None,
         suite_file=item.suite,
+        unchecked=mark.is_unchecked,
+        cheap_score=mark.cheap_score,
+        stands_for=mark.stands_for,
     )
 
 

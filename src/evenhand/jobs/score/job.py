@@ -15,6 +15,7 @@ from evenhand.data.cases.blanks import BlankCounter
 from evenhand.data.cases.loader import Cases
 from evenhand.data.cases.slices import SliceColumns, Slicer
 from evenhand.data.files import ReadOptions, Source
+from evenhand.jobs.cascade_fitting import JobScoring
 from evenhand.jobs.labels.filled import output_labels
 from evenhand.jobs.labels.spellings import Scale
 from evenhand.jobs.lifecycle import finish, job
@@ -26,7 +27,6 @@ from evenhand.jobs.targets.questions import validate_trials
 from evenhand.jobs.targets.resuming import validate_resume
 from evenhand.jobs.targets.runner import TargetRunner
 from evenhand.judging.judges.base import JudgeLike, validate_threshold
-from evenhand.judging.judges.scoring import score_by_each
 from evenhand.judging.judges.shortcuts import make_metrics, make_scorer
 from evenhand.judging.metrics.classifier import allow_label_without_score
 from evenhand.judging.metrics.registry import MetricLike
@@ -119,13 +119,17 @@ async def ascore_file(
             warn_all([f"Blank outputs were skipped, and so not held to the mark: {whose}."])
         labelled = None if labels is None else output_labels(labels, label_scale, cases)
     sampler = AdaptiveScoring(rows, slicer, fail_under) if adaptive and fail_under is not None else None
+    scoring = JobScoring(scorers, adaptive=adaptive, has_labels=labels is not None)
 
-    async def score_case(case: Case) -> list[ScoredCase]:
-        return [ScoredCase(case, result) for result in without_planned(await score_by_each(scorers, case))]
+    async def score_case(row: tuple[int, Case]) -> list[ScoredCase]:
+        place, case = row
+        return [ScoredCase(case, result) for result in without_planned(await scoring.score(place, case))]
 
     recording, tally, judged = run.record(Scores.kind), ScoresTally(run.settings.min_coverage, slicer=slicer), []
     for some in sampler or [rows]:
-        async for items in stream(await runner.cases(list(some)) if runner else some, score_case):
+        answered = await runner.cases(list(some)) if runner else some
+        await scoring.fit(answered)
+        async for items in stream(enumerate(answered), score_case):
             for item in items:
                 recording.add(item)
                 tally.add(item, sampler.add(item) if sampler else None)
@@ -139,7 +143,7 @@ async def ascore_file(
         await runner.finish(scores.coverage)
         scores = replace(scores, targets=runner.activity)
     sample = sampler.stopping.sample if sampler else None
-    return await finish(recording, replace(scores, adaptive=sample, fail_under=fail_under))
+    return await finish(recording, replace(scores, adaptive=sample, fail_under=fail_under, cascade=scoring.summary))
 
 
 score_file = blocking(ascore_file)

@@ -15,6 +15,7 @@ from evenhand.data.cases.slices import Slice, SliceKey, Slicer, by_column
 from evenhand.data.files.writing import flatten_row
 from evenhand.evidence.units import UnitCount, UnitFinder, Units
 from evenhand.jobs.adaptive import AdaptiveSample
+from evenhand.jobs.cascade_summary import CascadeSummary
 from evenhand.jobs.evaluation import DRY_RUN, Evaluation, unstored_field
 from evenhand.jobs.score.corrected import CorrectedMean, Correction
 from evenhand.jobs.score.summary import HEADERS, MetricSummary, MetricTally
@@ -119,6 +120,7 @@ class Scores(ScoreFigures, Evaluation):
         fail_under: The mean that each metric and model had to reach, if there was one.
         targets: Each target's counts, cost and latency, by its name, if targets made the outputs.
         gate: What a suite's gate found, if the scores are of a suite.
+        cascade: What a fitted cascade asked and saved, if the judge is one.
         cases: A `ScoredCase` for each row and metric, in file order.
     """
 
@@ -130,6 +132,7 @@ class Scores(ScoreFigures, Evaluation):
     fail_under: float | None = None
     targets: dict[str, TargetActivity] = field(default_factory=dict)
     gate: SuiteGate | None = None
+    cascade: CascadeSummary | None = None
 
     kind = "scores"
     case_type = ScoredCase
@@ -184,7 +187,7 @@ class Scores(ScoreFigures, Evaluation):
             return self.is_complete and not self.gate.doubts
         if self.corrected and self.fail_under is not None:
             return self._is_covered and all(self._corrected_means().values())
-        return self._is_covered and not self._passes_by_omission()
+        return self._is_covered and not self._passes_by_omission() and not self._passes_unchecked()
 
     def notes_on_uneven_models(self) -> list[str]:
         """Return a warning if some models have fewer rows than others, as their worst may be the missing ones."""
@@ -209,6 +212,16 @@ class Scores(ScoreFigures, Evaluation):
             for name, summary in self.summaries()
             if (summary.not_applicable or summary.missing_trials)
             and not reaches(summary.mean_at_worst, self.fail_under)
+        ]
+
+    def _passes_unchecked(self) -> list[tuple[str, MetricSummary]]:
+        """Return the means that reach the mark by less than a fitted cascade's unchecked rows could take away."""
+        if self.fail_under is None or self.shortfalls:
+            return []
+        return [
+            (name, summary)
+            for name, summary in self.summaries()
+            if summary.correction and not reaches(summary.mean_at_worst - summary.cascade_margin, self.fail_under)
         ]
 
     def results(self) -> Iterator[dict[str, Any]]:
@@ -249,6 +262,12 @@ class Scores(ScoreFigures, Evaluation):
                 causes.append(f"its cases lack {counted(summary.missing_trials, 'trial')}")
             at_worst = f"with a 0 for each the mean would be {summary.mean_at_worst:.2f}"
             return f"{name} is inconclusive: {', '.join(causes)}, and {at_worst}."
+        if unchecked := self._passes_unchecked():
+            name, summary = unchecked[0]
+            return (
+                f"{name} is inconclusive: its corrected mean is {format_figure(summary.mean, '.3f')}, and the strong "
+                f"judge alone might find {summary.mean_at_worst - summary.cascade_margin:.3f}. Ask it, to settle that."
+            )
         if self.corrected:
             return self.corrected.conclusion
         with_means = [(name, summary) for name, summary in summaries if summary.mean]
@@ -282,6 +301,7 @@ class Scores(ScoreFigures, Evaluation):
             return self._suite_section(self.gate)
         summaries = self.metrics.values()
         facts = [("Judged by", ", ".join(sorted({each.judge for each in summaries})))] if summaries else []
+        facts += self.cascade.facts if self.cascade else []
         facts += [fact for each in summaries for fact in each.facts]
         facts += [(shorten(name, 40), str(activity)) for name, activity in self.targets.items()]
         if blanks := {name: each.blank for name, each in self.summaries() if each.blank}:
@@ -309,7 +329,7 @@ class Scores(ScoreFigures, Evaluation):
         """Return a section that goes by whole cases, with one line for each metric and expectation."""
         whole = self.metrics[PASS_RATE]
         judges = sorted({each.judge for each in self.metrics.values() if each is not whole})
-        facts = [("Judged by", ", ".join(judges)), *gate.facts]
+        facts = [("Judged by", ", ".join(judges)), *gate.facts, *(self.cascade.facts if self.cascade else ())]
         facts += [(shorten(name, 40), str(activity)) for name, activity in self.targets.items()]
         facts += [fact for each in self.metrics.values() if each is not whole for fact in each.facts]
         failures = [[each.name, each.reason] for each in self.lowest if each.metric == PASS_RATE]

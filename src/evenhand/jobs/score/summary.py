@@ -12,9 +12,12 @@ from evenhand.core.figures import Interval, format_figure, format_interval
 from evenhand.core.json_output import to_json_data
 from evenhand.core.outcomes import reaches
 from evenhand.core.text import counted, shorten
+from evenhand.evidence.cascade_correction import CascadeCorrection
 from evenhand.evidence.grouped import mean_despite_gaps
+from evenhand.evidence.observations import Mark
 from evenhand.evidence.trials import TrialSummary
 from evenhand.evidence.units import UnitCount, Units
+from evenhand.jobs.marks import mark_of
 from evenhand.jobs.score.classes import BLANK, Classes
 from evenhand.jobs.score.tags import TagSummary, TagTally
 from evenhand.jobs.trials import TrialTally
@@ -49,6 +52,7 @@ class MetricSummary:
         from_input: Rows with no output, of which a classifier labelled the input.
         trials: pass^k, pass@k and the flaky cases, if the cases were tried several times.
         tags: The score for each tag of a checklist's items.
+        correction: What a fitted cascade's sample says of its unchecked rows. `mean` and `pass_rate` include it.
     """
 
     metric: str
@@ -70,6 +74,7 @@ class MetricSummary:
     from_input: int = 0
     trials: TrialSummary | None = None
     tags: dict[str, TagSummary] = field(default_factory=dict)
+    correction: CascadeCorrection | None = None
 
     @property
     def coverage(self) -> float:
@@ -86,7 +91,13 @@ class MetricSummary:
 
     @property
     def pass_rate(self) -> float | None:
-        return self.passed / self.in_mean if self.mean else None
+        missed = self.correction.failures if self.correction else 0
+        return (self.passed - missed) / self.in_mean if self.mean else None
+
+    @property
+    def cascade_margin(self) -> float:
+        """How much lower the mean of these very rows might be, had a fitted cascade's strong judge scored them all."""
+        return self.correction.below if self.correction else 0.0
 
     @property
     def missing_trials(self) -> int:
@@ -119,6 +130,8 @@ class MetricSummary:
         mean = f"{format_figure(self.mean)} (95% interval {format_interval(self.mean)})"
         f1 = self.classes.macro_f1 if self.classes else None
         also = f"and {self.passed:,} passed" if f1 is None else f"with macro-F1 {f1:.2f}"
+        if self.correction:
+            also = f"corrected from the cascade's sample, and about {self.pass_rate:.0%} pass"
         return f"{self.metric} averages {mean}, {also}; {scored}{self._reliability}."
 
     @property
@@ -166,6 +179,8 @@ class MetricSummary:
         names = ("pass_rate", "coverage", "scored", "asked", "blank", "no_claims", "inputs", "conclusive", "judge")
         data |= {name: getattr(self, name) for name in names}
         data["units"] = to_json_data(self.units)
+        if self.correction:
+            data["correction"] = to_json_data(self.correction)
         if self.trials:
             data["trials"] = to_json_data(self.trials)
         if self.tags:
@@ -189,6 +204,8 @@ class MetricTally:
         self._trials = TrialTally()
         self._trial_places = array("q")
         self._tags = TagTally()
+        self._above_cut: list[Mark] = []
+        """A fitted cascade's unchecked rows, and the sampled ones that stand for them."""
 
     def add(self, item: ScoredCase, place: int) -> None:
         case, result = item.case, item.result
@@ -212,6 +229,8 @@ class MetricTally:
             self._causes[cause if cause in self._causes or len(self._causes) < MAX_CAUSES else "Other causes."] += 1
         else:
             self._passed += bool(result.passed)
+            if result.unchecked or result.stands_for:
+                self._above_cut.append(mark_of(result))
             self._tags.add(result.items, place)
             self._blank += case.output is not None and case.blank
 
@@ -227,13 +246,15 @@ class MetricTally:
         asked = len(self._places)
         scored = len(scores) + self._only_labelled + self._no_claims
         unit_count = units.select(self._places).count()
+        mean = mean_despite_gaps(with_gaps, units.select(self._scored_places).numbers()) if len(scores) else None
+        correction = CascadeCorrection.of(self._above_cut, len(scores))
         return MetricSummary(
             metric=self._metric,
             judge=self._judge,
             asked=asked,
             scored=scored,
             passed=self._passed,
-            mean=mean_despite_gaps(with_gaps, units.select(self._scored_places).numbers()) if len(scores) else None,
+            mean=correction.applied_to(mean) if correction and mean else mean,
             conclusive=bool(scored) and reaches(scored / asked, min_coverage),
             histogram=np.bincount((scores * BINS + 1e-9).astype(int).clip(max=BINS - 1), minlength=BINS).tolist(),
             causes=dict(self._causes.most_common(3)),
@@ -247,4 +268,5 @@ class MetricTally:
             from_input=self._from_input,
             trials=self._trials.summary(units.select(self._trial_places).keys.tolist()),
             tags=self._tags.summaries(units),
+            correction=correction,
         )

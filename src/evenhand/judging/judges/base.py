@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from os import PathLike
 from typing import Any, TypeVar
@@ -322,6 +323,12 @@ class Scorer:
     def judge_name(self) -> str:
         """The judge's name as results carry it, or "code" if there is no judge."""
         return self.judge.name_for(self.metric) if self.judge else "code"
+
+    def with_judge(self, judge: Judge) -> "Scorer":
+        """Return a scorer that puts the same questions, at the same pass mark, to one of its judge's members."""
+        other = copy(self)
+        other.judge = judge
+        return other
 
     def check(self, case: Case) -> None:
         """Raise `InputError` if the metric could not score a case, or its judge could not see the case's images."""

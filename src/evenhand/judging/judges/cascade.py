@@ -15,6 +15,7 @@ from evenhand.judging.results.pairs import Comparison
 from evenhand.judging.results.scores import Result
 from evenhand.llm.gateway import current_run, together
 
+MARGIN = 0.1
 DOUBTFUL = 0.7
 """A decision model's verdict is in doubt up to this confidence, however far its score is from the pass mark."""
 
@@ -22,15 +23,29 @@ DOUBTFUL = 0.7
 class Cascade(Judge):
     """A judge that asks its last member only when the others are in doubt. Users make one with `CascadeJudge`.
 
-    It answers scores and pairs, but not the questions of a conversation's checklist.
+    It answers scores and pairs, but not the questions of a conversation's checklist. With an `agreement` it asks only
+    its last member, unless a job fits it to its rows and corrects its figures (`jobs/cascade_fitting.py`).
     """
 
-    def __init__(self, members: Sequence[Judge], *, margin: float, threshold: float | None, name: str | None) -> None:
+    def __init__(
+        self,
+        members: Sequence[Judge],
+        *,
+        margin: float,
+        threshold: float | None,
+        name: str | None,
+        agreement: float | None = None,
+    ) -> None:
         if len(members) < 2:
             raise InputError("A cascade needs at least one cheap judge.")
         if not (isinstance(margin, int | float) and 0 <= margin <= 1):
             raise InputError(f"A margin must be from 0 to 1, as scores are, not {margin!r}.")
+        if agreement is not None and not 0 < agreement < 1:
+            raise InputError(f"`agreement` is a share of the rows between 0 and 1, such as 0.95, not {agreement!r}.")
+        if agreement is not None and margin != MARGIN:
+            raise InputError("A cascade with an `agreement` finds its own cut, so it takes no `margin`.")
         self.members = members
+        self.agreement = agreement
         self.margin = margin
         self.threshold = validate_threshold(threshold)
         self.name = name or self._name_from([judge.name for judge in members], with_margin=False)
@@ -46,9 +61,11 @@ class Cascade(Judge):
     async def decide(self, question: Question[V], sample: int = 0) -> V | Planned:
         """Return the deciding judge's verdict under the cascade's name, with every vote and their whole cost."""
         strong = len(self.members) - 1
-        votes: list[Any] = await together(self._ask_member(index, question, sample) for index in range(strong))
+        votes: list[Any] = []
+        if self.agreement is None:
+            votes = await together(self._ask_member(index, question, sample) for index in range(strong))
         doubt = self._doubt_in(votes)
-        if doubt:
+        if doubt or not votes:
             votes.append(await self._ask_member(strong, question, sample))
         if any(isinstance(vote, Planned) for vote in votes):
             return PLANNED
@@ -56,7 +73,7 @@ class Cascade(Judge):
             verdict = votes[-1]
             source = f"{verdict.judge}, asked because {doubt}"
         else:
-            verdict = _agreed_verdict(votes)
+            verdict = agreed_verdict(votes)
             source = verdict.judge
         decided: V = replace(
             verdict,
@@ -97,6 +114,8 @@ class Cascade(Judge):
     def _name_from(self, member_names: list[str], *, with_margin: bool) -> str:
         *cheap, strong = member_names
         margin = f" {self.margin:g}" if with_margin else ""
+        if self.agreement is not None:
+            margin = f" {100 * self.agreement:g}%"
         return f"cascade{margin}({', '.join(sorted(cheap))} > {strong})"
 
 
@@ -105,7 +124,7 @@ def is_unsure(verdict: Result | Comparison) -> bool:
     return verdict.confidence is not None and reaches(DOUBTFUL, verdict.confidence)
 
 
-def _agreed_verdict(votes: Sequence[Any]) -> Any:
+def agreed_verdict(votes: Sequence[Any]) -> Any:
     """Return the first of votes that agree. A plain score becomes their mean, which is on the same side of the mark."""
     first = votes[0]
     if isinstance(first, Result) and not first.items and not first.label:

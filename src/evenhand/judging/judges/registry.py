@@ -14,7 +14,7 @@ from evenhand.core.errors import InputError, SettingsError, unknown_name
 from evenhand.core.settings import Settings, project_root
 from evenhand.judging.judges.aligned import AlignedJudge
 from evenhand.judging.judges.base import Judge, JudgeLike
-from evenhand.judging.judges.cascade import Cascade
+from evenhand.judging.judges.cascade import MARGIN, Cascade
 from evenhand.judging.judges.model import DEFAULT_OPENAI_MODEL, ModelJudge, make_model
 from evenhand.judging.judges.panel import Panel
 from evenhand.judging.judges.saved import SUFFIX, read_judge
@@ -78,12 +78,16 @@ class CascadeJudge(Cascade):
     The strong judge decides when the cheap ones fail, disagree, flip with the order of a pair, or score near the pass
     mark, or when a decision model is unsure. If it fails too, the case is unscored.
 
+    With `agreement`, the cut is fitted to each job's rows instead, from a random sample that the strong judge is asked
+    about. Wherever figures cannot be corrected from that sample, as for a single check, the strong judge decides alone.
+
     Args:
         cheap: One judge or a list of them, as judges or their names.
         strong: The judge of the doubtful cases.
         margin: A cheap score is doubtful if it is within this distance of the pass mark.
         threshold: The cascade's pass mark, from 0 to 1.
         name: What messages call the cascade. Results always name its members.
+        agreement: The share of a job's rows on which it must match the strong judge, with 95% confidence.
     """
 
     @check_arguments
@@ -91,12 +95,14 @@ class CascadeJudge(Cascade):
         self,
         cheap: JudgeLike | Sequence[JudgeLike],
         strong: JudgeLike,
-        margin: float = 0.1,
+        margin: float = MARGIN,
         threshold: float | None = None,
         name: str | None = None,
+        *,
+        agreement: float | None = None,
     ) -> None:
         members = [resolve_judge(judge) for judge in [*as_sequence(cheap), strong]]
-        super().__init__(members, margin=margin, threshold=threshold, name=name)
+        super().__init__(members, margin=margin, threshold=threshold, name=name, agreement=agreement)
 
 
 def resolve_judge(judge: JudgeLike | None = None) -> Judge:

@@ -49,6 +49,7 @@ class Recipe(BaseModel):
     cheap: "list[str | Recipe] | None" = None
     strong: "str | Recipe | None" = None
     margin: float | None = None
+    agreement: float | None = None
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
@@ -118,7 +119,7 @@ def recipe_of(judge: Judge) -> Recipe | str | None:
     if len(members) < len(judge.members):
         return None
     if isinstance(judge, Cascade):
-        return Recipe(cheap=members[:-1], strong=members[-1], margin=judge.margin)
+        return Recipe(cheap=members[:-1], strong=members[-1], margin=judge.margin, agreement=judge.agreement)
     if isinstance(judge, Panel):
         strategy = judge.strategy
         weights = list(strategy.weights) if strategy.weights else None

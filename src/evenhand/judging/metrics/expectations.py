@@ -223,7 +223,8 @@ class CaseRubric(Expectation):
         scores = all_answered(await together(rubric.measure(case, model, sample) for rubric in self._rubrics(case)))
         if not isinstance(scores, Answered):
             return scores
-        return Answered(min(scores.value, key=lambda each: each.score), scores.cost, scores.snapshots)
+        worst = min(scores.value, key=lambda each: each.score)
+        return Answered(replace(worst, parts=tuple(scores.value)), scores.cost, scores.snapshots)
 
     def choices(self, case: Case) -> list[Choice]:
         rubrics = self._rubrics(case) or [_rubric("any")]  # A judge also asks with no case, to learn its own name.

@@ -87,6 +87,8 @@ class Score:
     """From a decision model, each score that it might have given, with its probability."""
     confidence: float | None = field(default=None, kw_only=True)
     """From a decision model, the probability of its least sure answer, for those that `distribution` leaves out."""
+    parts: tuple["Score", ...] = field(default=(), kw_only=True, repr=False)
+    """The scores that it is the worst of. It is no surer than any of them."""
 
     def confidence_at(self, threshold: float) -> float | None:
         """Return how sure a decision model is of the verdict at a pass mark, or None for any other judge.
@@ -95,6 +97,7 @@ class Score:
             threshold: The pass mark.
         """
         known = [] if self.confidence is None else [self.confidence]
+        known += [sure for part in self.parts if (sure := part.confidence_at(threshold)) is not None]
         if self.distribution:
             passed = reaches(self.score, threshold)
             same_side = (chance for score, chance in self.distribution if reaches(score, threshold) == passed)
@@ -151,6 +154,12 @@ class Result(Displayable):
     """It is "all" if every turn was judged, and "last" if the assistant said more than was judged."""
     turn: int | None = None
     """When several turns were judged, the number of the worst, from 1. The result is that turn's."""
+    unchecked: bool = False
+    """Whether it is a fitted cascade's cheap pass, which the strong judge was not asked about."""
+    cheap_score: float | None = field(default=None, repr=False)
+    """For a row of a fitted cascade's sample that would otherwise be `unchecked`, the score that it would have kept."""
+    stands_for: float = field(default=0.0, repr=False)
+    """How many `unchecked` rows such a row stands for."""
     reader: int = field(default=1, repr=False, compare=False)
     """The number of the way in which its messages were read. It is 1 for results from before 0.3.0."""
     source_version: str | None = field(default=None, repr=False, compare=False)
@@ -221,6 +230,8 @@ class Result(Displayable):
             data["claims"] = [claim.to_dict() for claim in self.claims]
         if self.no_claims:
             data["no_claims"] = True
+        if self.unchecked:
+            data["unchecked"] = True
         if self.items:
             data["items"] = to_json_data(self.items)
         if self.samples:

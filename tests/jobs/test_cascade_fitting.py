@@ -1,0 +1,185 @@
+"""A cascade with an `agreement`, in the jobs that fit it and in those that cannot."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import evenhand
+from evenhand import CascadeJudge, Checklist, InputError, Rubric, compare_targets, run_suite, score_file
+from evenhand.core.settings import Settings
+from evenhand.jobs.gate.baseline import Baseline, load_baseline, write_baseline
+from evenhand.jobs.gate.changes import BaselineChanges
+from evenhand.judging.judges.saved import recipe_of
+from evenhand.testing import ScriptedJudge
+
+GOOD = Rubric("Is it good?")
+LUNA = "decisions:gpt-6-luna"
+
+
+def rows(count=200, cheap=lambda at: 1.0, strong=lambda at: 1.0, **columns):
+    """Each output says what the two judges make of it."""
+    return [{"input": f"Question {at}", "output": f"{cheap(at)} {strong(at)}", **columns} for at in range(count)]
+
+
+def cascade(cheap_cost=0.0001):
+    cheap = ScriptedJudge(lambda case: float(case.output.split()[0]), "A", name="cheap", cost=cheap_cost)
+    strong = ScriptedJudge(lambda case: float(case.output.split()[1]), "B", name="strong", cost=0.01)
+    return CascadeJudge(cheap, strong, agreement=0.95), cheap, strong
+
+
+def test_a_good_cheap_judge_saves_half_the_bill_and_every_failure_is_the_strong_judges():
+    judge, cheap, strong = cascade()
+    cases = rows(
+        1000, lambda at: float((at % 10 > 0) != (at % 100 in (0, 1, 2, 3, 4, 5))), lambda at: float(at % 10 > 0)
+    )
+    scores = score_file(cases, GOOD, judge)
+    results, found = [each.result for each in scores.cases], scores.to_dict()["cascade"]
+    assert (len(cheap.calls), found["sampled"], found["agreement"]) == (1000, 142, 0.95)
+    assert found["sampled"] + found["escalated"] == len(strong.calls) == 1000 - found["unchecked"]
+    assert found["saved"] == pytest.approx(10 - sum(each.cost for each in results))
+    assert found["saved"] > 5
+    assert all(each.votes[-1].judge == "strong" for each in results if not each.passed)
+    assert sum(each.passed for each in results) - 900 <= found["missed_failures"] == 50
+    mean = scores.metrics[GOOD.name].mean
+    assert mean.low < 0.9 < mean.high
+
+
+def test_fail_under_and_slices_go_by_the_corrected_mean():
+    scores = score_file(rows(strong=lambda at: 0.75, topic="a"), GOOD, cascade()[0], fail_under=0.8, by="topic")
+    assert sum(each.result.score for each in scores.cases) / 200 > 0.9
+    assert scores.to_dict()["mean"] == scores.slices[0].figures.to_dict()["mean"] == pytest.approx(0.75)
+    assert scores.shortfalls
+
+
+def test_a_mark_that_the_unchecked_rows_could_miss_is_not_passed():
+    assert score_file(rows(), GOOD, cascade()[0], fail_under=0.9).passed
+    scores = score_file(rows(), GOOD, cascade()[0], fail_under=0.99)
+    assert (scores.passed, scores.shortfalls) == (False, [])
+    assert "inconclusive" in scores.conclusion
+
+
+def test_the_sample_follows_the_rows_content_and_not_their_order():
+    asked = []
+    for step in (1, -1):
+        judge, _, strong = cascade()
+        score_file([{"output": f"1 1 {at}"} for at in range(100)][::step], GOOD, judge)
+        asked.append({case.output for case in strong.calls})
+    assert asked[0] == asked[1]
+    assert len(asked[0]) == 45
+
+
+def test_when_the_strong_judge_fails_no_cheap_pass_stands():
+    judge = CascadeJudge(ScriptedJudge(1.0, name="cheap"), ScriptedJudge(RuntimeError("down")), agreement=0.95)
+    assert score_file(rows(60), GOOD, judge).coverage == 0
+
+
+def test_a_comparison_finds_a_fall_that_the_cheap_judge_cannot_see():
+    result = compare_targets(
+        rows(model="old") + rows(strong=lambda at: 0.8, model="new"), None, GOOD, cascade()[0], max_drop=0.1
+    )
+    assert result.cascade.unchecked == 2 * (200 - 64)
+    assert result.changes[0].difference == pytest.approx(-0.2)
+    assert result.targets["new"].scores[GOOD.name].estimate == pytest.approx(0.8)
+    assert (result.verdict, result.passed) == ("worse", False)
+
+
+def test_the_gate_corrects_the_baseline_and_the_run():
+    def scored(strong):
+        return list(score_file(rows(strong=lambda at: strong), GOOD, cascade()[0]).cases)
+
+    before, path = scored(0.9), Path("baseline.json")
+    write_baseline(Baseline.of(before, None), path)
+    fallen = BaselineChanges.between(load_baseline(path), scored(0.75), None, Settings())
+    [change] = fallen.metrics
+    assert (change.before, change.after, fallen.verdict) == (pytest.approx(0.9), pytest.approx(0.75), "regressed")
+    assert BaselineChanges.between(load_baseline(path), before, None, Settings()).verdict == "no regression"
+    # The plain interval of 200 unchanged rows would rule this out.
+    assert BaselineChanges.between(load_baseline(path), before, None, Settings(), (), 0.03).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("cases", "metric", "options", "why"),
+    [
+        (rows(20), GOOD, {}, "too few"),
+        (rows(60), GOOD, {"adaptive": True, "fail_under": 0.5}, "stop early"),
+        (rows(60, trial=1), GOOD, {}, "pass^k"),
+        (rows(60), Checklist([{"id": "good", "description": "It is good."}]), {}, "items"),
+    ],
+)
+def test_a_job_that_cannot_save_or_correct_asks_only_the_strong_judge(cases, metric, options, why):
+    judge, cheap, strong = cascade()
+    found = score_file(cases, metric, judge, **options).cascade
+    assert (cheap.calls, found.sampled, found.escalated) == ([], 0, len(strong.calls))
+    assert why in str(found.facts)
+
+
+def test_a_cheap_judge_that_is_too_dear_is_not_asked():
+    judge, cheap, _ = cascade(cheap_cost=0.009)
+    assert "too dear" in str(score_file(rows(60), GOOD, judge).cascade.facts)
+    assert not cheap.calls
+
+
+def test_single_checks_and_pairs_go_to_the_strong_judge():
+    judge, cheap, _ = cascade()
+    assert judge.score(GOOD, "1 0.25").score == 0.25
+    assert [vote.judge for vote in judge.compare("Which?", "One", "Two").votes] == ["strong"]
+    assert not cheap.calls
+
+
+@pytest.mark.parametrize("options", [{"agreement": 95}, {"agreement": 1}, {"agreement": 0.9, "margin": 0.2}])
+def test_an_agreement_that_cannot_be_kept_is_refused(options):
+    with pytest.raises(InputError, match="agreement"):
+        CascadeJudge(ScriptedJudge(), ScriptedJudge(), **options)
+
+
+def test_an_aligned_judges_file_keeps_the_agreement():
+    assert recipe_of(CascadeJudge(LUNA, "gpt-6-sol", agreement=0.9)).agreement == 0.9
+
+
+def test_from_the_settings_it_is_estimated_reported_and_free_to_rerun(server, cli):
+    Path("pyproject.toml").write_text(
+        f'[tool.evenhand.judges.fitted]\ncheap = "{LUNA}"\nstrong = "gpt-6-sol"\nagreement = 0.9\n'
+    )
+    Path("rows.jsonl").write_text("\n".join(map(json.dumps, rows(40))))
+    command = ("score", "rows.jsonl", "--rubric", "Is it good?", "--judge", "fitted")
+    assert (cli(*command, "--dry-run").code, server.calls) == (0, [])
+    found = cli(*command, "--json").json["cascade"]
+    assert (found["sampled"], found["escalated"], len(server.calls)) == (20, 0, 60)
+    assert found["saved"] > 0
+    assert "20 were sampled" in cli("report").out
+    assert cli(*command).code == 0
+    assert len(server.calls) == 60
+
+
+def write_suite(cases, **more):
+    Path("app.py").write_text("def answer(input):\n    return input\n")
+    Path("evals.yaml").write_text(json.dumps({"targets": {"app": "app:answer"}, "cases": cases, **more}))
+
+
+def test_a_suite_in_which_every_case_must_pass_asks_only_the_strong_judge():
+    judge, cheap, _ = cascade()
+    write_suite([{"id": f"c{at}", "input": f"1 1 {at}", "expect": {"rubric": "Is it good?"}} for at in range(60)])
+    assert run_suite(judge=judge).passed
+    assert not cheap.calls
+
+
+def test_a_cases_rubrics_are_no_surer_than_the_least_sure_of_them(server):
+    server.decider = lambda call, asked: 0.6 if "kind" in asked.instructions else 0.99
+    write_suite([{"id": "a", "input": "Hello", "expect": {"rubric": ["Is it short?", "Is it kind?"]}}])
+    scores = run_suite(judge=LUNA)
+    assert scores.passed
+    assert [each.result.confidence for each in scores.cases if each.result.metric == "rubric"] == [pytest.approx(0.6)]
+
+
+def test_a_decision_model_compares_targets_and_judges_every_turn(server):
+    server.decider = lambda call, asked: 0.05 if "Go away" in call.input else 0.95
+    answers = {"old": "Welcome.", "new": "Go away."}
+    cases = [
+        {"input": f"Hi {at}", "model": model, "output": said} for model, said in answers.items() for at in range(8)
+    ]
+    assert compare_targets(cases, None, GOOD, LUNA).verdict == "worse"
+    said = [("user", "Hi"), ("assistant", "Welcome."), ("user", "Help?"), ("assistant", "Go away.")]
+    chat = [{"role": role, "content": text} for role, text in said]
+    result = evenhand.score(GOOD, trajectory=chat, judge=LUNA, turns="all")
+    assert (result.passed, result.turn) == (False, 2)
