@@ -59,9 +59,9 @@ def simulated(agrees, failing=0.1, *, is_informative=True):
     return draw
 
 
-def just_too_lenient(rng, rows):
-    """The worst case for the promise: the cheap judge passes everything, and is wrong on one row too many."""
-    return np.ones(rows), (np.arange(rows) > round(rows * (1 - AGREEMENT))).astype(float)
+def too_lenient(rng, rows):
+    """The worst case for the promise: the cheap judge passes everything, and is as sure where it is wrong."""
+    return np.ones(rows), (np.arange(rows) >= rows // 10).astype(float)
 
 
 def resampled(pairs):
@@ -98,7 +98,7 @@ if __name__ == "__main__":
         "agrees on 94%, always sure": simulated(0.94, is_informative=False),
         "agrees on 86%": simulated(0.86),
         "agrees on 86%, half failing": simulated(0.86, 0.5),
-        "just too lenient": just_too_lenient,
+        "passes everything": too_lenient,
         "wice, T5 before GPT-4": wice("t5-3b-anli-wice"),
         "hanna, Mistral-7B before ChatGPT": hanna("Mistral-7B"),
         "mtbench, ChatGPT before GPT-4": mtbench("ChatGPT"),

@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.trust.cascade import just_too_lenient, measure, simulated
+from benchmarks.trust.cascade import measure, simulated, too_lenient
 from evenhand.evidence.cascade_correction import CascadeCorrection
 from evenhand.evidence.cascade_cut import SamplePlan
 from evenhand.evidence.changes import ChangeRule
@@ -33,7 +33,7 @@ def test_the_plan_tolerates_as_many_disagreements_as_scipy_allows(rows, size, al
 
 
 def test_the_promise_holds_in_its_worst_case_and_the_corrected_mean_covers():
-    assert 0 < measure(just_too_lenient, 200, 400)["promise failed"] <= 0.06
+    assert 0 < measure(too_lenient, 200, 400)["promise failed"] <= 0.06
     found = measure(simulated(0.94), 1000, 60)
     assert found["covered"] >= 0.92
     assert found["saved"] >= 0.5
@@ -59,5 +59,6 @@ def test_a_fall_that_only_the_sample_shows_is_found():
 def test_a_fall_that_the_sample_is_too_small_to_confirm_is_not_passed():
     change = change_of([(UNCHECKED, FAIL)] * 11 + [(sampled(1.0), FAIL)])
     assert apply_gate([change]).undecided
-    change = change_of([(UNCHECKED, FAIL)] * 10 + [(UNCHECKED, UNCHECKED)] * 80 + [(sampled(1.0), sampled(1.0))] * 5)
+    fallen = [(UNCHECKED, Mark(0.5, failed=True))] * 10
+    change = change_of(fallen + [(UNCHECKED, UNCHECKED)] * 80 + [(sampled(1.0), sampled(1.0))] * 5)
     assert (change.doubt, apply_gate([change]).undecided) == ("small sample", [change])

@@ -45,7 +45,7 @@ class CascadeCorrection:
         if not sampled:
             return cls(below=share * cheap_mean, above=share * (1 - cheap_mean))
         errors = np.array([(mark.score or 0) - (mark.cheap_score or 0) for mark in sampled])
-        weights = np.array([mark.stands_for for mark in sampled])
+        weights = np.array([mark.stands_for for mark in sampled], dtype=float)
         weights /= weights.mean()
         error, heaviest = float(np.mean(weights * errors)), float(weights.max())
         deviations = weights * (errors - error)

@@ -8,7 +8,7 @@ from evenhand.core.text import counted, dollars
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CascadeSummary:
-    """What a fitted cascade did in one job. The counts are of verdicts, one for each row and metric.
+    """What a fitted cascade did in one job. The counts are of verdicts, one for each row and metric or suite's case.
 
     Attributes:
         agreement: The share of the rows on which it matches the strong judge, with 95% confidence.

@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from evenhand.core.text import counted, listed
+from evenhand.evidence.cascade_correction import CascadeCorrection
 from evenhand.judging.metrics.expectations import EXPECT
 from evenhand.judging.results.scores import ScoredCase
 
@@ -41,16 +42,21 @@ class TargetPasses:
         trials: Each trial of each case.
         latency_p95: The seconds within which 95% of its replies came. A conversation counts its slowest.
         endings: How many conversations ended for each reason.
+        correction: What a fitted cascade's sample says of the passes that it left unchecked. The counts are before it.
     """
 
     cases: PassCounts
     trials: PassCounts
     latency_p95: float | None = None
     endings: dict[str, int] = field(default_factory=dict)
+    correction: CascadeCorrection | None = None
 
     @property
     def conclusion(self) -> str:
         sentence = f"{self.cases.passed:,} of {counted(self.cases.total, 'case')} met every expectation"
+        if self.correction:
+            passed = f"{self.cases.passed - self.correction.failures:,.0f} of {counted(self.cases.total, 'case')}"
+            sentence = f"About {passed} met every expectation, as corrected from the cascade's sample"
         if self.trials.total > self.cases.total:
             sentence += f" in every trial ({self.trials.passed:,} of {self.trials.total:,} trials passed)"
         if self.cases.unscored:

@@ -10,15 +10,18 @@ from evenhand.core.settings import Settings
 from evenhand.core.streams import Reiterable
 from evenhand.core.text import counted, listed
 from evenhand.data.case import Case
+from evenhand.evidence.cascade_correction import NO_CORRECTION, CascadeCorrection
+from evenhand.evidence.observations import Mark
 from evenhand.jobs.compare.result import TargetComparison
 from evenhand.jobs.gate.baseline import Baseline
 from evenhand.jobs.gate.changes import BaselineChanges
 from evenhand.jobs.gate.wording import gate_conclusion
+from evenhand.jobs.marks import mark_of
 from evenhand.jobs.score.result import Scores
 from evenhand.jobs.suite.model import GateEntry
 from evenhand.jobs.suite_gate import ENDED, PassCounts, SuiteGate, TargetPasses
 from evenhand.judging.metrics.expectations import PASS_RATE, NeverCalls
-from evenhand.judging.results.scores import ScoredCase
+from evenhand.judging.results.scores import Result, ScoredCase
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,15 +31,16 @@ class _CaseTrial:
     id: str
     passed: bool | None
     ended: str | None
+    mark: Mark
 
     @classmethod
-    def of(cls, case: Case, passed: bool | None) -> "_CaseTrial":
-        return cls(str(case.id), passed, case.metadata.get(ENDED))
+    def of(cls, case: Case, result: Result) -> "_CaseTrial":
+        return cls(str(case.id), result.passed, case.metadata.get(ENDED), mark_of(result))
 
 
 def gated_scores(scores: Scores, name: str, wanted: GateEntry) -> Scores:
     """Return one target's scores with the suite's verdict on them, apart from that of any baseline."""
-    trials = [_CaseTrial.of(item.case, item.result.passed) for item in scores.cases if item.result.metric == PASS_RATE]
+    trials = [_CaseTrial.of(item.case, item.result) for item in scores.cases if item.result.metric == PASS_RATE]
     [(target, activity)] = scores.targets.items()
     gate = _gate(name, wanted, {target: _passes(trials, activity.latency_p95)}, held=[target])
     return replace(scores, gate=replace(gate, by=list(dict.fromkeys(each.column for each in scores.slices))))
@@ -122,9 +126,9 @@ def gated_comparison(comparison: TargetComparison, name: str, wanted: GateEntry)
     trials: defaultdict[str, list[_CaseTrial]] = defaultdict(list)
     for case in comparison.cases:
         before, after = case.results[0]
-        trials[case.after.target].append(_CaseTrial.of(case.after.case, after.passed))
+        trials[case.after.target].append(_CaseTrial.of(case.after.case, after))
         if case.after.target == candidates[0]:
-            trials[case.before.target].append(_CaseTrial.of(case.before.case, before.passed))
+            trials[case.before.target].append(_CaseTrial.of(case.before.case, before))
     passes = {target: _passes(trials[target], each.latency_p95) for target, each in comparison.targets.items()}
     gate = _gate(name, wanted, passes, held=candidates)
     forbidden = [each for target in candidates for each in _calls_since_first_target(comparison, target)]
@@ -147,6 +151,7 @@ def _passes(trials: Sequence[_CaseTrial], latency_p95: float | None) -> TargetPa
         trials=PassCounts.of(trial.passed for trial in trials),
         latency_p95=latency_p95,
         endings=dict(Counter(trial.ended for trial in trials if trial.ended).most_common()),
+        correction=CascadeCorrection.of([trial.mark for trial in trials]),
     )
 
 
@@ -162,14 +167,19 @@ def _gate(name: str, wanted: GateEntry, targets: dict[str, TargetPasses], held: 
         passes, rate, limit = targets[target], wanted.pass_rate or 0.0, wanted.latency_p95
         trials = passes.trials
         noun = "trial" if trials.total > passes.cases.total else "case"
-        found = f"{target} passed {trials.passed:,} of {counted(trials.total, noun)}, and the gate needs"
+        correction = passes.correction or NO_CORRECTION
+        passed = trials.passed - correction.failures
+        about = "about " if passes.correction else ""
+        found = f"{target} passed {about}{passed:,.0f} of {counted(trials.total, noun)}, and the gate needs"
         needed = "every one" if rate == 1 else f"{100 * rate:g}%"
-        if not reaches((trials.passed + trials.unscored) / trials.total, rate):
+        if not reaches((passed + trials.unscored) / trials.total, rate):
             share = f"every {noun}" if rate == 1 else f"{needed} of the {noun}s"
             # A lone target's counts are in the headline already.
             shortfalls.append(f"{found} {needed}." if len(targets) > 1 else f"The gate needs {target} to pass {share}.")
-        elif not reaches(trials.passed / trials.total, rate):
+        elif not reaches(passed / trials.total, rate):
             doubts.append(f"Inconclusive: {found} {needed}, so it turns on the {trials.unscored:,} not judged.")
+        elif rate and not reaches(passed / trials.total - correction.below, rate):
+            doubts.append(f"Inconclusive: {found} {needed}, which the cascade's strong judge alone might not find.")
         if limit is not None and passes.latency_p95 is None:
             doubts.append(f"Inconclusive: the latency of {target} is not known.")
         elif limit is not None and passes.latency_p95 is not None and passes.latency_p95 > limit:

@@ -29,6 +29,7 @@ from evenhand.jobs.targets.services.description import HttpTargetError
 from evenhand.judging.judges.base import JudgeLike
 from evenhand.judging.judges.registry import resolve_judge
 from evenhand.judging.metrics.base import Metric
+from evenhand.judging.metrics.expectations import PASS_RATE, PassRate
 from evenhand.llm.gateway import blocking, current_run
 
 DEFAULT_FILE = "evals.yaml"
@@ -105,11 +106,23 @@ class LoadedSuite:
             pass_rate = 1.0
         return GateEntry(pass_rate=pass_rate, max_drop=max_drop, latency_p95=gate.latency_p95)
 
+    def _metrics_for(self, gate: GateEntry, baseline: Baseline | None = None) -> list[Metric]:
+        """Return the metrics, with a pass rate that says which cases the gate would let fail."""
+        pass_rate = PassRate()
+        pass_rate.allows_failures = gate.pass_rate != 1
+        if baseline and gate.pass_rate is None:
+            # A line with a prompt is paired by that, so its name does not show that a case is known.
+            names = (line.check for line in baseline.checks if line.metric == PASS_RATE and not line.prompt)
+            prefix = f"{self.name}: "
+            pass_rate.in_baseline = frozenset(name.removeprefix(prefix) for name in names if name.startswith(prefix))
+        return [pass_rate if isinstance(each, PassRate) else each for each in self.metrics]
+
     async def _score(self, gate: GateEntry, path: Path | None, needs_baseline: bool, options: dict[str, Any]) -> Scores:
         needs_baseline = needs_baseline or path is not None or gate.max_drop is not None
         path = path or default_path()
         baseline = await asyncio.to_thread(self._baseline_at, path)  # First, as a damaged one is an error.
-        scores = await ascore_file([self.cases], self.metrics, self.judge, targets=self.targets, turns="all", **options)
+        metrics = self._metrics_for(gate, baseline)
+        scores = await ascore_file([self.cases], metrics, self.judge, targets=self.targets, turns="all", **options)
         if scores.dry_run:
             return scores
         scores = await asyncio.to_thread(gated_scores, scores, self.name, gate)
@@ -121,7 +134,7 @@ class LoadedSuite:
         comparison = await acompare_targets(
             [self.cases],
             self.targets,
-            self.metrics,
+            self._metrics_for(gate),
             self.judge,
             turns="all",
             fail_on_regression=True,

@@ -253,6 +253,14 @@ class PassRate(Metric):
     needs_output = False
     threshold = 1.0
     version = "1"
+    allows_failures = False
+    """Whether the suite's gate lets some cases fail. Only then may a fitted cascade leave a pass unchecked."""
+    in_baseline: frozenset[str] | None = None
+    """Where new cases must pass all the same, the ids of the others."""
+
+    def may_fail(self, case: Case) -> bool:
+        """Return whether the suite's gate could be met though this case failed."""
+        return self.allows_failures and (self.in_baseline is None or str(case.id) in self.in_baseline)
 
     def result_of(self, case: Case, results: Sequence[Result]) -> Result:
         """Return the verdict on a whole case. One failure decides it, whatever else could not be judged."""

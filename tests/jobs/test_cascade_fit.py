@@ -164,6 +164,34 @@ def test_a_suite_in_which_every_case_must_pass_asks_only_the_strong_judge():
     assert not cheap.calls
 
 
+@pytest.mark.parametrize(("pass_rate", "passed"), [(0.8, True), (0.98, False)])
+def test_a_suite_that_lets_cases_fail_is_fitted_and_gated_on_the_corrected_pass_rate(pass_rate, passed):
+    judge, cheap, strong = cascade()
+    expect = {"rubric": "Is it good?", "contains": "1"}
+    cases = [{"id": f"c{at}", "input": f"1 1 {at}", "expect": expect} for at in range(60)]
+    write_suite([*cases, {"id": "code", "input": "1", "expect": {"contains": "1"}}], gate={"pass_rate": pass_rate})
+    scores = run_suite(judge=judge)
+    assert (len(cheap.calls), len(strong.calls), scores.cascade.unchecked, scores.cascade.escalated) == (60, 35, 25, 0)
+    assert (scores.passed, scores.shortfalls) == (passed, [])
+    assert scores.conclusion.startswith("About 61 of 61")
+    assert {name for name, each in scores.metrics.items() if each.correction} == {"pass_rate", "rubric"}
+
+
+def test_a_case_that_the_baseline_does_not_know_must_pass_the_strong_judge():
+    def cases(name, count, verdicts):
+        return [
+            {"id": f"{name}{at}", "input": f"{verdicts} {at}", "expect": {"rubric": "Good?"}} for at in range(count)
+        ]
+
+    write_suite(cases("old", 40, "1 1"))
+    write_baseline(Baseline.of(list(run_suite(judge=cascade()[0]).cases_for_baseline()), None), Path("base.json"))
+    write_suite(cases("old", 40, "1 1") + cases("new", 1, "1 0"))
+    judge, cheap, _ = cascade()
+    scores = run_suite(judge=judge, fail_on_regression=True, baseline="base.json")
+    assert (len(cheap.calls), scores.cascade.unchecked, scores.passed) == (40, 11, False)
+    assert "new0" in scores.conclusion
+
+
 def test_a_cases_rubrics_are_no_surer_than_the_least_sure_of_them(server):
     server.decider = lambda call, asked: 0.6 if "kind" in asked.instructions else 0.99
     write_suite([{"id": "a", "input": "Hello", "expect": {"rubric": ["Is it short?", "Is it kind?"]}}])

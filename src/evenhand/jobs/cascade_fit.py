@@ -1,0 +1,142 @@
+"""A cascade that is fitted to one model's rows: its sample, its cut and the verdicts that follow."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+from evenhand.core.outcomes import PLANNED, Cost, Planned, total_cost, without_planned
+from evenhand.core.text import fingerprint
+from evenhand.data.case import Case
+from evenhand.evidence.cascade_cut import SamplePlan
+from evenhand.judging.judges.base import Judge, Scorer
+from evenhand.judging.judges.cascade import agreed_verdict
+from evenhand.judging.judges.scoring import score_by_each
+from evenhand.judging.metrics.expectations import PassRate
+from evenhand.judging.results.scores import Result
+from evenhand.llm.gateway import together
+
+Results = list[Result | Planned]
+"""One judge's results for a row, by metric."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RowContent:
+    """A row's place in its job, with the digests that seed its draw."""
+
+    place: int
+    prompt: str
+    answer: str
+
+    @classmethod
+    def of(cls, case: Case, place: int) -> "RowContent":
+        answer = fingerprint(case.key("output"), case.key("trajectory"))
+        return cls(place=place, prompt=fingerprint(case.prompt), answer=answer)
+
+
+def _shuffled(rows: Sequence[RowContent], purpose: str) -> list[int]:
+    """Return the rows' places in an order that is seeded by their prompts, so another version is sampled on the same.
+
+    Rows that share a prompt are numbered in the order of their answers, so that each has a draw of its own.
+    """
+    by_prompt = defaultdict(list)
+    for row in sorted(rows, key=lambda row: row.answer):
+        by_prompt[row.prompt].append(row.place)
+    draws = {
+        place: fingerprint(purpose, prompt, at) for prompt, own in by_prompt.items() for at, place in enumerate(own)
+    }
+    return sorted(draws, key=lambda place: draws[place])
+
+
+class CascadeFit:
+    """A cascade on some rows, which it knows by their places. Call `ask` for each, `set_cut`, and then `results`.
+
+    Args:
+        scorers: One metric's or, as a suite's case passes or is escalated whole, all of a suite's.
+        cheap: The cascade's cheap judges. The scorers themselves ask the strong one.
+        rows: The rows.
+        plan: The size of the sample, and the disagreements that it may show.
+    """
+
+    def __init__(
+        self, scorers: Sequence[Scorer], cheap: Sequence[Judge], rows: Sequence[RowContent], plan: SamplePlan
+    ) -> None:
+        self.scorers, self.plan = scorers, plan
+        self.places = {row.place for row in rows}
+        self._cheap_scorers = [[each.with_judge(judge) if each.judge else each for each in scorers] for judge in cheap]
+        self._names = {each.metric.name: each.judge_name for each in scorers if each.judge}
+        self._derived = {each.metric.name for each in scorers if isinstance(each.metric, PassRate)}
+        self._sample = set(_shuffled(rows, "sample")[: plan.size])
+        self._tie_order = _shuffled(rows, "ties")  # The promise needs an order that is independent of the sample.
+        self._cheap: dict[int, list[Results]] = {}
+        self._strong: dict[int, Results] = {}
+        self._trusted: set[int] = set()
+        self.unchecked = 0
+        """How many rows keep their cheap verdicts."""
+
+    async def ask(self, place: int, case: Case) -> None:
+        """Ask the cheap judges about a row and, if it is in the sample, the strong one."""
+        self._cheap[place] = await together(score_by_each(scorers, case) for scorers in self._cheap_scorers)
+        if place in self._sample:
+            self._strong[place] = await score_by_each(self.scorers, case)
+
+    def set_cut(self) -> None:
+        passes = [place for place in self._tie_order if all(map(_all_pass, self._cheap[place]))]
+        passes.sort(key=self._sureness, reverse=True)
+        agrees = {place: _all_pass(results) for place, results in self._strong.items()}
+        self._trusted = set(self.plan.above_cut(passes, agrees))
+        self.unchecked = len(self._trusted - self._sample)
+
+    def _sureness(self, place: int) -> tuple[float, float]:
+        """Return a key to sort passes by: a decision model's confidence, and then the score."""
+        votes = [vote for vote in self._votes(place) if vote.metric in self._names]
+        return min((vote.confidence or 0.0, vote.score or 0.0) for vote in votes)
+
+    def _votes(self, place: int) -> list[Result]:
+        return [vote for results in self._cheap[place] for vote in without_planned(results)]
+
+    async def results(self, place: int, case: Case) -> Results:
+        """Return a row's verdicts: the cheap ones above the cut, unless it was sampled, and else the strong ones."""
+        by_metric = [without_planned(votes) for votes in zip(*self._cheap[place], strict=True)]
+        if place in self._trusted and place not in self._sample:
+            return [self._unchecked(votes) for votes in by_metric]
+        strong = self._strong[place] if place in self._sample else await score_by_each(self.scorers, case)
+        stands_for = self.unchecked / (len(self._trusted) - self.unchecked) if place in self._trusted else 0.0
+        return [self._checked(result, votes, stands_for) for result, votes in zip(strong, by_metric, strict=True)]
+
+    def _unchecked(self, votes: Sequence[Result]) -> Result:
+        if votes[0].metric not in self._names:
+            return replace(votes[0], unchecked=votes[0].metric in self._derived)
+        cheap: Result = agreed_verdict(votes)
+        return replace(
+            cheap,
+            reason=f"{cheap.judge}, unchecked: {cheap.reason}",
+            cost=total_cost(vote.cost for vote in votes),
+            judge=self._names[cheap.metric],
+            votes=tuple(votes),
+            unchecked=True,
+        )
+
+    def _checked(self, strong: Result | Planned, votes: Sequence[Result], stands_for: float) -> Result | Planned:
+        if isinstance(strong, Planned) or len(votes) < len(self._cheap_scorers):
+            return PLANNED
+        if stands_for and (strong.metric in self._names or strong.metric in self._derived):
+            strong = replace(strong, cheap_score=agreed_verdict(votes).score, stands_for=stands_for)
+        if not strong.votes:  # Code decided it.
+            return strong
+        return replace(strong, cost=total_cost(each.cost for each in (*votes, strong)), votes=(*votes, *strong.votes))
+
+    @property
+    def saved(self) -> Cost:
+        """What the unchecked rows would have cost at the sample's mean price, less the cheap judges' bill."""
+        spent = total_cost(vote.cost for place in self._cheap for vote in self._votes(place))
+        like_unchecked = (without_planned(self._strong[place]) for place in self._trusted & self._sample)
+        prices = [total_cost(result.cost for result in results) for results in like_unchecked]
+        if spent is None or None in prices:
+            return None
+        return self.unchecked * fmean([price or 0.0 for price in prices] or [0.0]) - spent
+
+
+def _all_pass(results: Results) -> bool:
+    """An answer in which a judge found no claim has no score for a mean, so it is the strong judge's to decide."""
+    return all(isinstance(each, Result) and each.passed is True and not each.no_claims for each in results)
