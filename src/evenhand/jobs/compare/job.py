@@ -20,6 +20,7 @@ from evenhand.evidence.gating import validate_max_drop
 from evenhand.evidence.planning import sensitivity
 from evenhand.evidence.units import UnitCount, name_units
 from evenhand.jobs.adaptive import DrawnCase, StoppingRule
+from evenhand.jobs.cascade.scoring import JobScoring
 from evenhand.jobs.compare.cases import ComparedCase
 from evenhand.jobs.compare.corrected import CorrectedChanges, validate_labels
 from evenhand.jobs.compare.result import TargetComparison
@@ -31,7 +32,6 @@ from evenhand.jobs.labels.compared_labels import ComparisonLabels
 from evenhand.jobs.labels.spellings import Scale
 from evenhand.jobs.lifecycle import finish, job
 from evenhand.jobs.rank.job import conflict_of_interest
-from evenhand.jobs.scoring import JobScoring
 from evenhand.jobs.targets.base import Output
 from evenhand.jobs.targets.names import Targets
 from evenhand.jobs.targets.questions import validate_trials

@@ -17,7 +17,7 @@ from evenhand.evidence.paired import FEWEST_TO_PROVE
 from evenhand.evidence.planning import more_cases
 from evenhand.evidence.units import UnitCount
 from evenhand.jobs.adaptive import AdaptiveSample
-from evenhand.jobs.cascade_summary import CascadeSummary
+from evenhand.jobs.cascade.summary import CascadeSummary
 from evenhand.jobs.compare import blocks
 from evenhand.jobs.compare.cases import ComparedCase
 from evenhand.jobs.compare.corrected import CorrectedChanges

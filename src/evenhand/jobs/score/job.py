@@ -15,13 +15,13 @@ from evenhand.data.cases.blanks import BlankCounter
 from evenhand.data.cases.loader import Cases
 from evenhand.data.cases.slices import SliceColumns, Slicer
 from evenhand.data.files import ReadOptions, Source
+from evenhand.jobs.cascade.scoring import JobScoring
 from evenhand.jobs.labels.filled import output_labels
 from evenhand.jobs.labels.spellings import Scale
 from evenhand.jobs.lifecycle import finish, job
 from evenhand.jobs.score.adaptive import AdaptiveScoring
 from evenhand.jobs.score.corrected import Correction, JudgedRow
 from evenhand.jobs.score.result import Scores, ScoresTally
-from evenhand.jobs.scoring import JobScoring
 from evenhand.jobs.targets.names import Targets
 from evenhand.jobs.targets.questions import validate_trials
 from evenhand.jobs.targets.resuming import validate_resume

@@ -15,7 +15,7 @@ from evenhand.data.cases.slices import Slice, SliceKey, Slicer, by_column
 from evenhand.data.files.writing import flatten_row
 from evenhand.evidence.units import UnitCount, UnitFinder, Units
 from evenhand.jobs.adaptive import AdaptiveSample
-from evenhand.jobs.cascade_summary import CascadeSummary
+from evenhand.jobs.cascade.summary import CascadeSummary
 from evenhand.jobs.evaluation import DRY_RUN, Evaluation, unstored_field
 from evenhand.jobs.score.corrected import CorrectedMean, Correction
 from evenhand.jobs.score.summary import HEADERS, MetricSummary, MetricTally

@@ -24,7 +24,7 @@ class Cascade(Judge):
     """A judge that asks its last member only when the others are in doubt. Users make one with `CascadeJudge`.
 
     It answers scores and pairs, but not the questions of a conversation's checklist. With an `agreement` it asks only
-    its last member, unless a job fits it to its rows and corrects its figures (`jobs/scoring.py`).
+    its last member, unless a job fits it to its rows and corrects its figures (`jobs/cascade/scoring.py`).
     """
 
     def __init__(

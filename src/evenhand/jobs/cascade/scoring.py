@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from evenhand.core.outcomes import total_cost
 from evenhand.data.case import Case
 from evenhand.evidence.cascade_cut import SamplePlan
-from evenhand.jobs.cascade_fit import CascadeFit, Results, RowContent
-from evenhand.jobs.cascade_summary import CascadeSummary
+from evenhand.jobs.cascade.fit import CascadeFit, Results, RowContent
+from evenhand.jobs.cascade.summary import CascadeSummary
 from evenhand.judging.judges.base import Scorer
 from evenhand.judging.judges.cascade import Cascade
 from evenhand.judging.judges.scoring import score_by_each
