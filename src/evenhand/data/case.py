@@ -12,7 +12,7 @@ from evenhand.core.text import as_text, shorten
 from evenhand.data.chats.conversations import conversation_in, is_conversation, split_conversation
 from evenhand.data.chats.transcripts import numbered
 from evenhand.data.images.marking import CaseImage, ImageMarker, ImageRules, may_hold_image, restored
-from evenhand.data.values import readable, steps_behind, to_builtin
+from evenhand.data.values import copy_containers, readable, steps_behind, to_builtin
 
 FIELDS = ("output", "input", "context", "expected", "trajectory")
 PROMPT_FIELDS = ("input", "system", "context", "expected")
@@ -131,6 +131,11 @@ class Case:
             return self
         fields = {name: self.restored(self.column(name), as_text=as_text) for name in (*FIELDS, "system")}
         return replace(self, **fields, metadata=self.metadata_as_given(as_text=as_text), images=())
+
+    def copied(self) -> "Case":
+        """Return it with lists and dictionaries of its own. Versions, trials and metrics otherwise share them."""
+        fields = {name: copy_containers(getattr(self, name)) for name in FIELDS}
+        return replace(self, **fields, metadata=copy_containers(dict(self.metadata)))
 
     def restored(self, value: Any, *, as_text: bool = False) -> Any:
         """Return one of its values, or anything made from them, with each image back in its place.

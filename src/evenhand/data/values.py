@@ -166,3 +166,12 @@ def _refuse_other_reply(data: Any) -> None:
             return
     example = field_option("output", "output.choices[0].message.content")
     raise InputError(f"it is a provider's reply with no one text in it. Say where the text is, as in {example}.")
+
+
+def copy_containers(value: Any) -> Any:
+    """Copy plain lists, sets and dictionaries, so that users' code cannot change a case. Other objects are shared."""
+    if type(value) is dict:
+        return {key: copy_containers(item) for key, item in value.items()}
+    if type(value) is list:
+        return [copy_containers(item) for item in value]
+    return set(value) if type(value) is set else value

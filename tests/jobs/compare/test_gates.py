@@ -311,3 +311,23 @@ def test_a_run_with_two_versions_under_one_name_is_no_baseline(by_target):
             score_file(rows, value, targets={"bot": lambda n, answer=answer: answer} if by_target else None)
     with pytest.raises(InputError, match="cannot be told which are meant"):
         compare_targets(QUESTIONS[:9], {"old": f"run:{run.id}", "new": lambda n: "0"}, value)
+
+
+def ticks_off(output, needed):
+    if output in needed:
+        needed.remove(output)
+    return not needed
+
+
+class TicksOff(evenhand.Metric):
+    name, version = "ticks_off", "1"
+
+    async def compute(self, case):
+        return evenhand.Score(float(ticks_off(case.output, case.metadata["needed"])), "")
+
+
+@pytest.mark.parametrize("metric", [ticks_off, TicksOff()])
+def test_a_metric_that_changes_a_list_changes_it_for_no_other_version(metric):
+    rows = [{"input": f"Q{n}", "needed": ["refund"]} for n in range(9)]
+    result = compare_targets(rows, {"v1": lambda input: "refund", "v2": lambda input: "Sorry."}, metric)
+    assert result.changes[0].difference == -1

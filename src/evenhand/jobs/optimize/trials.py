@@ -9,6 +9,7 @@ from evenhand.core.errors import EvenhandError, InputError, JudgeError
 from evenhand.core.outcomes import without_planned
 from evenhand.core.secrets import hide_fields, reveal, safe_cause
 from evenhand.data.case import Case
+from evenhand.data.values import copy_containers
 from evenhand.evidence.observations import Mark
 from evenhand.jobs.marks import mark_of
 from evenhand.jobs.optimize.examples import Example
@@ -108,18 +109,9 @@ def crash_error(trial: Trial) -> InputError:
 async def _run_program(program: Program[..., Any], example: Example, execution: Execution) -> Any:
     if program.only_step and example.step_input is not None:
         return await program.only_step.asend(example.step_input, execution)
-    args = _copy_containers(reveal(list(example.bound.args)))
-    kwargs = _copy_containers(reveal(example.bound.kwargs))
+    args = copy_containers(reveal(list(example.bound.args)))
+    kwargs = copy_containers(reveal(example.bound.kwargs))
     return await program.run(execution, args, kwargs)
-
-
-def _copy_containers(value: Any) -> Any:
-    """Copy plain lists and dictionaries, so that a body cannot change its example. Other objects are shared."""
-    if type(value) is dict:
-        return {key: _copy_containers(item) for key, item in value.items()}
-    if type(value) is list:
-        return [_copy_containers(item) for item in value]
-    return value
 
 
 async def _score(trial: Trial, scorers: Sequence[Scorer]) -> Trial:

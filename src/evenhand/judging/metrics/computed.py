@@ -18,7 +18,7 @@ from evenhand.data.chats.parsing import parse_messages
 from evenhand.data.chats.thinking import without_thinking
 from evenhand.data.files.cells import cell_text, structure_in
 from evenhand.data.files.columns import field_named
-from evenhand.data.values import readable
+from evenhand.data.values import copy_containers, readable
 from evenhand.judging.metrics.base import Metric, column_in
 from evenhand.judging.metrics.versions import function_version, source_version
 from evenhand.judging.results.scores import Score
@@ -89,7 +89,7 @@ class FunctionMetric(Metric):
         """Call the function. Any exception leaves the case unscored, unless it is a fault in the input or settings."""
         # A new `Case` hides its secrets again, and the function may be looking for one.
         case = reveal(replace(case, output=_as_answer(case.output), expected=_as_answer(case.expected)))
-        args, kwargs = self._positional_arguments(case), self._keyword_arguments(case)
+        args, kwargs = copy_containers([self._positional_arguments(case), self._keyword_arguments(case)])
         try:
             return self._as_score(await call_function(self.function, *args, **kwargs))
         except JudgeError as error:

@@ -9,6 +9,7 @@ from typing import Any
 
 from evenhand.core.errors import InputError
 from evenhand.core.outcomes import Answered, Outcome, Planned, Unscored
+from evenhand.core.secrets import reveal
 from evenhand.core.text import as_text
 from evenhand.data.case import Case
 from evenhand.judging.metrics.base import Metric
@@ -21,6 +22,7 @@ async def compute(metric: Metric, case: Case) -> Score | Unscored | None:
     """Return what the metric's `compute` does, or why it gave no usable score."""
     if is_built_in(metric):
         return await metric.compute(case)
+    case = case.copied() if metric.needs_judge else reveal(case.copied())  # A new `Case` hides its secrets again.
     try:
         with containing_faults(metric, metric.name):
             with suppress(InputError):  # Any other fault in `check` was let through, to be this row's cause.
@@ -37,7 +39,7 @@ async def measure(metric: Metric, case: Case, model: Model, sample: int) -> Outc
         return await metric.measure(case, model, sample)
     try:
         with containing_faults(metric, metric.name):
-            outcome: object = await metric.measure(case, model, sample)
+            outcome: object = await metric.measure(case.copied(), model, sample)
             if isinstance(outcome, Planned):
                 return outcome
             answer = outcome if isinstance(outcome, Answered) else Answered(outcome, getattr(outcome, "cost", 0.0))
