@@ -331,3 +331,10 @@ def test_a_metric_that_changes_a_list_changes_it_for_no_other_version(metric):
     rows = [{"input": f"Q{n}", "needed": ["refund"]} for n in range(9)]
     result = compare_targets(rows, {"v1": lambda input: "refund", "v2": lambda input: "Sorry."}, metric)
     assert result.changes[0].difference == -1
+
+
+def test_a_mark_is_not_met_by_leaving_the_bad_rows_unscored():
+    rows = [{"output": "1" if n % 25 else "Not a number."} for n in range(100)]
+    assert score_file(rows, value, fail_under=0.95).passed
+    scores = score_file(rows, value, fail_under=0.99)
+    assert (scores.passed, scores.conclusive) == (False, False) and "4 of 100 could not be scored" in scores.conclusion

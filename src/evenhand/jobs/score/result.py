@@ -204,13 +204,13 @@ class Scores(ScoreFigures, Evaluation):
         return dict.fromkeys(self.metrics, self.corrected.overall)
 
     def _passes_by_omission(self) -> list[tuple[str, MetricSummary]]:
-        """Return the means that reach the mark only because answers with no claim, or missing trials, are left out."""
+        """Return the means that reach the mark only by leaving out unscored, claimless or missing rows."""
         if self.fail_under is None or self.corrected or self.shortfalls:
             return []
         return [
             (name, summary)
             for name, summary in self.summaries()
-            if (summary.not_applicable or summary.missing_trials)
+            if (summary.not_applicable or summary.missing_trials or summary.scored < summary.asked)
             and not reaches(summary.mean_at_worst, self.fail_under)
         ]
 
@@ -256,6 +256,8 @@ class Scores(ScoreFigures, Evaluation):
         if omitted := self._passes_by_omission():
             name, summary = omitted[0]
             causes = []
+            if summary.scored < summary.asked:
+                causes.append(f"{summary.asked - summary.scored:,} of {summary.asked:,} could not be scored")
             if summary.not_applicable:
                 causes.append(f"{summary.not_applicable:,} of {counted(summary.asked, 'output')} made no claim")
             if summary.missing_trials:

@@ -106,8 +106,8 @@ class MetricSummary:
 
     @property
     def mean_at_worst(self) -> float:
-        """The mean with a 0 for each answer with no claim, and for each missing trial."""
-        return self._total / max(1, self.in_mean + self.not_applicable + self.missing_trials)
+        """The mean with a 0 for each row that is unscored or has no claim, and for each missing trial."""
+        return self._total / max(1, self.asked - self.only_labelled + self.missing_trials)
 
     @property
     def mean_at_best(self) -> float:

@@ -87,8 +87,8 @@ def notes_on_mixed_sources(outputs: Sequence[Sequence[Output]]) -> list[str]:
         for output in answered:
             for column in output.columns.keys() & output.question.metadata.keys():
                 notes[column] = (
-                    f"The file and {output.target} both give `{column}`. Metrics and slices get the file's, and the "
-                    f"target's is `output.{column}`."
+                    f"The file and {output.target} both give `{column}`. The target's is kept as "
+                    f"`output.{column}`. A metric that names `{column}` leaves a row unscored where the two differ."
                 )
             inherits = output.context is None and output.question.context is not None
             if inherits and any(other.context is not None for other in answered):
