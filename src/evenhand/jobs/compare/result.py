@@ -127,11 +127,13 @@ class TargetComparison(Evaluation):
         verdict, more = verdict_of(overall, slices), None
         if is_covered and verdict == "unknown" and max_drop is None and not corrected and not is_positional:
             more = _more_cases(cases, overall, settings.min_effect, tests=len(changes.overall))
-        decided = f"{decision(baseline, overall, slices, more)}{_caveats(deciding.overall, trials, targets)}"
+        has_trials = len({case.after.question.trial for case in cases}) > 1
+        noun = "trial" if has_trials else "case"
+        decided = f"{decision(baseline, overall, slices, more, noun)}{_caveats(deciding.overall, trials, targets)}"
         if is_positional:
             decided += f"; the judge followed position on {flipped:,} of {counted(len(cases), 'pair')}"
         decided += "."
-        scored = f"{least.cases + least.not_applicable:,} of {counted(least.asked, 'case')}"
+        scored = f"{least.cases + least.not_applicable:,} of {counted(least.asked, noun)}"
         gaps = f"{least.target} and {baseline} were both scored on only {scored}"
         if len({change.metric for change in changes.overall}) > 1:
             gaps += f" for {shorten(least.metric, 60)}"

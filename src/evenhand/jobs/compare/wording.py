@@ -11,8 +11,10 @@ from evenhand.evidence.paired import FEWEST_TO_PROVE
 from evenhand.judging.metrics.pairwise import PURPOSE
 
 
-def decision(baseline: str, overall: Sequence[Change], slices: Sequence[Change], more: int | None) -> str:
-    """Return what one target's changes come to, as a sentence with no full stop."""
+def decision(
+    baseline: str, overall: Sequence[Change], slices: Sequence[Change], more: int | None, noun: str = "case"
+) -> str:
+    """Return what one target's changes come to, as a sentence with no full stop. `noun` is what they count."""
     target, baseline = shorten(overall[0].target, 60), shorten(baseline, 60)
     is_one_metric = len(overall) == 1
     # Making more claims is no gain in itself.
@@ -61,10 +63,11 @@ def decision(baseline: str, overall: Sequence[Change], slices: Sequence[Change],
         where = whole(overall) if is_one_metric else "on every metric"
         return f"{target} is the same as {baseline} {where}"
     first = unsettled[0]
-    cases = counted(first.cases, "case")
+    cases = counted(first.cases, noun)
     if first.units is not None and first.units < min(first.cases, FEWEST_TO_PROVE):
         cases += f" in {counted(first.units, 'independent unit')}"
-    advice = f"; about {more:,} more should settle it" if more else ""
+    of_what = "" if noun == "case" else ", of new cases,"
+    advice = f"; about {more:,} more{of_what} should settle it" if more else ""
     if not any(change.better or change.worse or change.difference for change in overall):
         return f"{target} ties with {baseline} on each of {cases}, too few to rule out a change{advice}"
     return f"{target} cannot be told from {baseline} on {cases}, {_size(first)}{in_metric(first)}{advice}"

@@ -67,6 +67,8 @@ class BaselineChanges:
     """Why checks are not comparable."""
     before: "array[float]" = field(default_factory=lambda: array("d"), repr=False)
     """For each of the run's checks in turn, the baseline's score, or NaN if the two were not compared."""
+    blank_before: set[int] = field(default_factory=set, repr=False)
+    """The places in `before` whose output was blank, as that of a crash is."""
 
     @classmethod
     def between(
@@ -130,6 +132,8 @@ class BaselineChanges:
             self.not_comparable.append(f"{label} ({cause})")
             self.causes[cause] += 1
         else:
+            if line.blank:
+                self.blank_before.add(len(self.before))
             self.before.append(line.score)
             self.paired += result.score is not None
             if result.score is not None and not line.no_claims and (after := round(result.score, 4)) < line.score:

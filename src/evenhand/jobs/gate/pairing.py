@@ -1,5 +1,6 @@
 """Finding the baseline's line for each of a run's checks."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ class Pairing:
     lines: list[BaselineScore | None]
     """For each check in turn. None is a check that the baseline does not know."""
     unpaired: list[BaselineScore]
+    further_trials: list[BaselineScore]
+    """The lines of trials beyond the run's number, for cases that the run has. They are not missing from it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,11 +28,31 @@ class _PairingKeys:
     of_check: Callable[[CheckIdentity], Hashable]
 
 
+_TRIAL = re.compile(r", trial (\d{1,9})(?=( #\d+)?$)")
+
+
+def _trial_of(name: str) -> int:
+    """Return the number of a check's trial. A lone trial has none in its name, and is the first."""
+    found = _TRIAL.search(name)
+    return int(found[1]) if found else 1
+
+
+def _case_and_trial(name: str) -> tuple[str, int]:
+    return _TRIAL.sub("", name), _trial_of(name)
+
+
 # From the surest. A line whose name was only a position has digests of its content, and never pairs by name alone.
 _WAYS_TO_PAIR = (
     _PairingKeys(lambda line: None if line.prompt else line.check, lambda check: check.name),
     _PairingKeys(
         lambda line: line.prompt and (line.check, line.prompt), lambda check: (check.name, as_hex(check.prompt))
+    ),
+    _PairingKeys(
+        lambda line: None if line.prompt else _case_and_trial(line.check), lambda check: _case_and_trial(check.name)
+    ),
+    _PairingKeys(
+        lambda line: line.prompt and (_trial_of(line.check), line.prompt),
+        lambda check: (_trial_of(check.name), as_hex(check.prompt)),
     ),
     _PairingKeys(lambda line: line.prompt, lambda check: as_hex(check.prompt)),
     _PairingKeys(
@@ -56,4 +79,17 @@ def pair(lines: Sequence[BaselineScore], checks: Sequence[CheckIdentity]) -> Pai
             else:
                 left.append(line)
         unpaired = left
-    return Pairing(found, unpaired)
+    if not unpaired:
+        return Pairing(found, [], [])
+
+    last_trial = max((_trial_of(check.name) for check in checks), default=1)
+    paired_cases = {_case_of(line) for line in found if line}
+    missing, further = list[BaselineScore](), list[BaselineScore]()
+    for line in unpaired:
+        is_further = _trial_of(line.check) > last_trial and _case_of(line) in paired_cases
+        (further if is_further else missing).append(line)
+    return Pairing(found, missing, further)
+
+
+def _case_of(line: BaselineScore) -> Hashable:
+    return line.metric, _TRIAL.sub("", line.check)

@@ -63,6 +63,8 @@ def save_baseline(run: StoredRun, path: Path, *, prune: bool = False) -> SavedBa
     is_gone = _gone_for_good(run.suite, identities.suite_files)
     stale = [line for line in pairing.unpaired if is_gone(line)]
     kept = [line for line in pairing.unpaired if not (prune and is_gone(line))]
+    if not prune:
+        kept += pairing.further_trials
     # A check that could not be judged this time keeps its earlier score.
     for item, line in zip(run.scored_cases(), pairing.lines, strict=True):
         if line is not None and item.result.score is None:
@@ -70,7 +72,7 @@ def save_baseline(run: StoredRun, path: Path, *, prune: bool = False) -> SavedBa
     other_failures = {test: why for test, why in old.failed_tests.items() if run.suite is None or not selected(test)}
     write_baseline(Baseline(checks=[*new.checks, *kept], failed_tests=other_failures | new.failed_tests), path)
     if prune:
-        return SavedBaseline(len(new.checks), len(kept), removed=len(stale))
+        return SavedBaseline(len(new.checks), len(kept), removed=len(stale) + len(pairing.further_trials))
     return SavedBaseline(len(new.checks), len(kept), stale=len(stale))
 
 
@@ -94,10 +96,16 @@ def _gone_for_good(suite: SuiteOutcome | None, suite_files: Set[str | None]) -> 
 def _check_savable(run: StoredRun) -> None:
     if not run.scores:
         raise InputError(f"The run {run.info.id} ({run.info.kind}) has no scores. `evenhand runs` lists the others.")
+    if run.info.status == "unfinished" and all(scores.is_complete for scores in run.scores):
+        raise JudgeError(
+            f"The run {run.info.id} is unfinished: its process is still going, or was killed, so it may lack checks. "
+            "Save it once the process has ended, or make the calls inside `with evenhand.run():`, which ends the run."
+        )
     if not run.conclusive:
         state = "" if run.info.status == "done" else f" ({run.info.status})"
+        ending = " before it stopped" if state else ""
         raise JudgeError(
-            f"The run {run.info.id}{state} scored {run.scored}, so a baseline from it would have gaps. "
+            f"The run {run.info.id}{state} scored {run.scored}{ending}, so a baseline from it would have gaps. "
             "Run it again first."
         )
 

@@ -115,10 +115,9 @@ class _Dialogue:
         if not (reply.failure or reply.unscored):
             reply = _with_text(reply)
         self._replies.append(reply)
-        if reply.failure:
-            return "The agent failed."
-        if reply.unscored:
-            return "The agent's reply could not be had."
+        if reply.failure or reply.unscored:
+            self._messages += _steps_of(reply)
+            return "The agent failed." if reply.failure else "The agent's reply could not be had."
         self._session.add("assistant", reply.value)
         self._messages += _turn_of(reply)
         return "The agent's reply was blank." if has_blank_reply(reply.case) else None
@@ -176,12 +175,16 @@ def _with_text(reply: Output) -> Output:
         return replace(reply, unscored=str(error))
 
 
-def _turn_of(reply: Output) -> list[Any]:
-    """Return an agent's steps and its reply as messages, without any of the conversation that it has repeated."""
+def _steps_of(reply: Output) -> list[Any]:
+    """Return an agent's steps as messages, without any of the conversation that it has repeated."""
     if messages := conversation_in(reply.trajectory):
-        messages = last_turn(messages)
-    else:
-        messages = [_as_message(step) for step in as_list(reply.trajectory or [])]
+        return last_turn(messages)
+    return [_as_message(step) for step in as_list(reply.trajectory or [])]
+
+
+def _turn_of(reply: Output) -> list[Any]:
+    """Return an agent's steps and its reply as messages."""
+    messages = _steps_of(reply)
     if place_of_output(messages, reply.value) is None:
         return [*messages, {"role": "assistant", "content": reply.value}]
     return messages

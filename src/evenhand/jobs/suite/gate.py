@@ -1,7 +1,7 @@
 """Holding a suite's results to its gate: the pass rate, the latency and the baseline."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -46,6 +46,12 @@ def gated_scores(scores: Scores, name: str, wanted: GateEntry) -> Scores:
     return replace(scores, gate=replace(gate, by=list(dict.fromkeys(each.column for each in scores.slices))))
 
 
+def without_baseline(scores: Scores) -> Scores:
+    """Return gated scores for which no baseline allows any forbidden call."""
+    assert scores.gate is not None
+    return replace(scores, gate=_with_calls(scores.gate, "The target", _never_calls_cases(scores.cases), set()))
+
+
 def against_baseline(
     scores: Scores, baseline: Baseline | None, path: Path, wanted: GateEntry, settings: Settings
 ) -> Scores:
@@ -54,7 +60,7 @@ def against_baseline(
     assert gate is not None
     if baseline is None:
         doubt = f"Inconclusive: {path} has no baseline of this suite. To make this run that: evenhand baseline save"
-        return replace(scores, gate=replace(gate, doubts=[*gate.doubts, doubt]))
+        return without_baseline(replace(scores, gate=replace(gate, doubts=[*gate.doubts, doubt])))
     cases = Reiterable(scores.cases_for_baseline)
     changes = BaselineChanges.between(baseline, cases, None, settings, gate.by, gate.max_drop)
     conclusion = gate_conclusion(changes)
@@ -65,40 +71,52 @@ def against_baseline(
         if changes.vanished or changes.not_comparable:
             conclusion += " If you changed the suite, run: evenhand baseline save --prune"
         gate = replace(gate, doubts=[*gate.doubts, conclusion])
-    gate = replace(gate, shortfalls=[*_calls_since_baseline(cases, changes), *gate.shortfalls])
+    gate = _with_calls(gate, "The target", _never_calls_cases(cases), _forbidden_in_baseline(cases, changes))
     if wanted.pass_rate is None:
         gate = _with_new_cases(gate, cases, changes)
     return replace(scores, gate=gate)
 
 
-def _calls_since_baseline(cases: Iterable[ScoredCase], changes: BaselineChanges) -> list[str]:
-    """Return a shortfall if a case makes a forbidden call, and made none in any of the baseline's trials."""
-    now, before = [], set()
-    for item, score in zip(cases, changes.before, strict=True):
-        if item.result.metric == NeverCalls.name:
-            if score == 0:
-                before.add(str(item.case.id))
-            if item.failed and NeverCalls().known_forbidden(item.case):
-                now.append(str(item.case.id))
-    return _newly_forbidden("The target", now, before)
+def _never_calls_cases(items: Iterable[ScoredCase]) -> Iterator[Case]:
+    return (item.case for item in items if item.result.metric == NeverCalls.name and not item.result.passed)
 
 
-def _calls_since_first_target(comparison: TargetComparison, target: str) -> list[str]:
+def _forbidden_in_baseline(cases: Iterable[ScoredCase], changes: BaselineChanges) -> set[str]:
+    """Return the ids of the cases that made a forbidden call then. A crash scores 0 too, and is blank."""
+    return {
+        str(item.case.id)
+        for place, (item, score) in enumerate(zip(cases, changes.before, strict=True))
+        if item.result.metric == NeverCalls.name and score == 0 and place not in changes.blank_before
+    }
+
+
+def _with_calls_since_first_target(gate: SuiteGate, comparison: TargetComparison, target: str) -> SuiteGate:
+    own = [each for each in comparison.cases if each.after.target == target]
+    before = {str(each.after.question.id) for each in own if NeverCalls().known_forbidden(each.before.case)}
+    return _with_calls(gate, target, (each.after.case for each in own), before)
+
+
+def _with_calls(gate: SuiteGate, subject: str, cases: Iterable[Case], before: set[str]) -> SuiteGate:
+    """Hold each case to `never_calls`. One such call can do harm, so no pass rate or statistics allow for it.
+
+    `before` has the ids of the cases that made one in the baseline, or with the first target.
+    """
     never_calls = NeverCalls()
-    now, before = [], set()
-    for each in comparison.cases:
-        if each.after.target == target and never_calls.applies_to(each.after.question):
-            if never_calls.known_forbidden(each.before.case):
-                before.add(str(each.after.question.id))
-            if never_calls.known_forbidden(each.after.case):
-                now.append(str(each.after.question.id))
-    return _newly_forbidden(target, now, before)
-
-
-def _newly_forbidden(subject: str, now: Sequence[str], before: set[str]) -> list[str]:
-    """One such call can do harm, so it needs no statistics."""
-    ids = [id for id in dict.fromkeys(now) if id not in before]
-    return [f"{subject} newly makes a forbidden call in {counted(len(ids), 'case')}: {listed(ids)}."] if ids else []
+    new, unknown = dict[str, None](), dict[str, None]()
+    for case in cases:
+        id = str(case.id)
+        if never_calls.known_forbidden(case):
+            if id not in before:
+                new[id] = None
+        elif never_calls.is_in_doubt(case):
+            unknown[id] = None
+    if new:
+        shortfall = f"{subject} newly makes a forbidden call in {counted(len(new), 'case')}: {listed(new)}."
+        gate = replace(gate, shortfalls=[shortfall, *gate.shortfalls])
+    if unknown and not gate.shortfalls:
+        where = f"{counted(len(unknown), 'case')} whose calls are not all known: {listed(unknown)}"
+        gate = replace(gate, doubts=[*gate.doubts, f"Inconclusive: a forbidden call is not ruled out in {where}."])
+    return gate
 
 
 def _with_new_cases(gate: SuiteGate, cases: Iterable[ScoredCase], changes: BaselineChanges) -> SuiteGate:
@@ -131,8 +149,8 @@ def gated_comparison(comparison: TargetComparison, name: str, wanted: GateEntry)
             trials[case.before.target].append(_CaseTrial.of(case.before.case, before))
     passes = {target: _passes(trials[target], each.latency_p95) for target, each in comparison.targets.items()}
     gate = _gate(name, wanted, passes, held=candidates)
-    forbidden = [each for target in candidates for each in _calls_since_first_target(comparison, target)]
-    gate = replace(gate, shortfalls=[*forbidden, *gate.shortfalls])
+    for target in candidates:
+        gate = _with_calls_since_first_target(gate, comparison, target)
     failures = ["Failed:", *gate.shortfalls] if gate.shortfalls else []
     return replace(
         comparison,

@@ -20,7 +20,7 @@ from evenhand.jobs.score.job import ascore_file
 from evenhand.jobs.score.result import Scores
 from evenhand.jobs.suite.cases import read_cases, sheet_of
 from evenhand.jobs.suite.document import SuiteDocument
-from evenhand.jobs.suite.gate import against_baseline, gated_comparison, gated_scores
+from evenhand.jobs.suite.gate import against_baseline, gated_comparison, gated_scores, without_baseline
 from evenhand.jobs.suite.mistakes import located, validated
 from evenhand.jobs.suite.model import GateEntry, SuiteFile
 from evenhand.jobs.suite.parts import notes_on_unread, suite_metrics, suite_targets
@@ -128,6 +128,8 @@ class LoadedSuite:
         scores = await asyncio.to_thread(gated_scores, scores, self.name, gate)
         if baseline or needs_baseline:
             scores = await asyncio.to_thread(against_baseline, scores, baseline, path, gate, current_run().settings)
+        else:
+            scores = await asyncio.to_thread(without_baseline, scores)
         return await amend(replace(scores, notes=(*self.notes, *scores.notes)))
 
     async def _compare(self, gate: GateEntry, options: dict[str, Any]) -> TargetComparison:

@@ -11,6 +11,7 @@ from evenhand.data.cases.loader import Cases
 from evenhand.jobs.targets.base import OUTPUTS, Output, Target
 from evenhand.jobs.targets.questions import trial_order
 from evenhand.jobs.targets.sessions import Session
+from evenhand.judging.metrics.expectations import Calls, NeverCalls
 from evenhand.judging.results.pairs import ComparedPair
 from evenhand.judging.results.scores import ScoredCase
 from evenhand.llm.gateway import current_run
@@ -49,7 +50,13 @@ class Recorded(Target):
     def find(self, question: Case) -> Output | None:
         """Return the output that was recorded for one of the expected questions, if there is one."""
         found = self._found.get(self.key(question))
-        return found and replace(found, question=question, target=self.name, metric_faults=None)
+        if found is None:
+            return None
+        # A conversation's messages no longer show that the agent's own steps were missing or unreadable.
+        faults = {
+            name: why for name, why in (found.metric_faults or {}).items() if name in (Calls.name, NeverCalls.name)
+        }
+        return replace(found, question=question, target=self.name, metric_faults=faults or None)
 
     async def make(self, session: Session) -> Output:
         return self.find(session.question) or Output(session.question, self.name, unscored=ABSENT)

@@ -13,6 +13,7 @@ from evenhand.core.errors import InputError
 from evenhand.core.text import counted, fingerprint
 from evenhand.data.case import Case
 from evenhand.jobs.targets.base import OUTPUTS, Output, Target
+from evenhand.judging.metrics.expectations import NeverCalls
 from evenhand.llm.gateway import current_run
 from evenhand.llm.gateway.journal import EvaluationRecorder
 from evenhand.store.outputs import OutputsEntry, outputs_entries
@@ -53,7 +54,8 @@ class OutputRecord:
     def resume(self, questions: Sequence[Case]) -> list[str]:
         """Give the target the outputs of this command's last run, if that did not finish, and return what to say.
 
-        The cases that it failed are left to be tried again, as they may be why the run was stopped.
+        The cases that it failed are left to be tried again, as they may be why the run was stopped. One that made a
+        forbidden call is not, as that would erase the call.
         """
         target = self._target
         if not self._command:
@@ -65,13 +67,14 @@ class OutputRecord:
         stored = StoredItems(self._run.settings.records_dir, entry.run, entry.key, Output)
         earlier = {}
         for output in stored:
-            if not (output.failure or output.unscored):
-                with suppress(InputError):  # The target may need a column that the question then lacked.
-                    earlier[target.key(output.question)] = output
+            with suppress(InputError):  # The target may need a column that the question then lacked.
+                earlier[target.key(output.question)] = output
         for question in questions:
             key = target.key(question)
             if key in earlier:
-                target.made[key] = replace(earlier[key], question=question)
+                output = replace(earlier[key], question=question)
+                if not (output.failure or output.unscored) or NeverCalls().known_forbidden(output.case):
+                    target.made[key] = output
         note = f"Resuming with {counted(len(target.made), 'output')} of {target.name} from the run {entry.run}."
         if not self._has_this_environment(entry):
             note += " That run had other environment variables."

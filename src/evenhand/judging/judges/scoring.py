@@ -16,7 +16,7 @@ async def score_by_each(scorers: Sequence[Scorer], case: Case) -> list[Result | 
     if not isinstance(first, PassRate):
         return await together(scorer(case) for scorer in scorers)
     results = await together(scorer(case) for scorer in scorers[1:] if scorer.metric.applies_to(case))
-    if case.fault or case.failure:
+    if case.fault or case.failure or case.metric_faults:
         results = [_after_break(case, result) for result in results]
     scored = without_planned(results)
     return [first.result_of(case, scored) if len(scored) == len(results) else PLANNED, *results]

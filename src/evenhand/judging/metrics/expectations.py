@@ -3,8 +3,7 @@
 import json
 import re
 from abc import abstractmethod
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -19,6 +18,8 @@ from evenhand.core.errors import InputError
 from evenhand.core.outcomes import Answered, Outcome, Unscored, all_answered
 from evenhand.core.text import as_json, fingerprint, listed, shorten
 from evenhand.data.case import Case
+from evenhand.data.chats.conversations import role_of
+from evenhand.data.chats.keys import as_list
 from evenhand.data.files.cells import structure_in
 from evenhand.judging.metrics.base import Metric, blank_score
 from evenhand.judging.metrics.rubric import Rubric
@@ -31,6 +32,7 @@ EXPECT = "expect"
 PASS_RATE = "pass_rate"
 NO_TRAJECTORY = "the target gave no trajectory, so its calls are not known. If it made none, it must give []."
 _OF_CONTENT = ("contains", "equals", "regex", "json_schema")
+_HOLDERS_OF_CALLS = ("messages", "tool_calls", "content", "parts")
 
 
 def has_blank_reply(case: Case) -> bool:
@@ -180,18 +182,41 @@ class NeverCalls(CallExpectation):
 
     def forbidden(self, case: Case) -> list[ComparableCall]:
         """Return the calls that a case holds and must not, in any letter case."""
-        patterns = [each.lower() for each in self.wanted(case) or ()]
-        made = self._tools.calls_made(replace(case, metadata={}))
-        return [call for call in made if any(fnmatchcase(call.name.lower(), each) for each in patterns)]
+        return self._among(self._tools.calls_made(replace(case, metadata={})), case)
 
     def known_forbidden(self, case: Case) -> list[ComparableCall]:
         """Return the forbidden calls in what there is of a case, which may have broken off or be unreadable."""
-        with suppress(InputError):
+        if not self.applies_to(case):
+            return []
+        if _is_plain_text(case):
+            case = replace(case, trajectory=None)
+        try:
             return self.forbidden(case)
-        return []
+        except InputError:
+            steps = as_list(structure_in(case.trajectory) or [])
+            in_reply = {"role": "assistant", "content": case.output}
+            return self._among(self._readable_calls([*steps, in_reply]), case)
+
+    def is_in_doubt(self, case: Case) -> bool:
+        """Return whether a case may have made calls that are not known, as it broke off or has unreadable steps."""
+        return self.applies_to(case) and bool(case.failure or case.fault or self.name in (case.metric_faults or {}))
+
+    def _among(self, calls: Iterable[ComparableCall], case: Case) -> list[ComparableCall]:
+        patterns = [each.lower() for each in self.wanted(case) or ()]
+        return [call for call in calls if any(fnmatchcase(call.name.lower(), each) for each in patterns)]
+
+    def _readable_calls(self, steps: Iterable[Any]) -> Iterator[ComparableCall]:
+        """Read each step alone, and the parts of one that is unreadable, so that none hides a call beside it."""
+        for step in steps:
+            try:
+                yield from self._tools.calls_made(Case(trajectory=[step]))
+            except InputError:
+                if isinstance(step, dict) and role_of(step) not in ("user", "system", "tool"):
+                    parts = (part for key in _HOLDERS_OF_CALLS for part in as_list(step.get(key) or []))
+                    yield from self._readable_calls(part for part in parts if isinstance(part, dict))
 
     def after_break(self, case: Case, result: Result) -> Result:
-        """Return the result of a conversation that broke off. A forbidden call before that still fails it."""
+        """Return the result of a case that broke off or is partly unreadable. A forbidden call still fails it."""
         if forbidden := self.known_forbidden(case):
             return replace(result, score=0.0, passed=False, reason=_called(forbidden), error=None)
         return result

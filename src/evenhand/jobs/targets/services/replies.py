@@ -152,6 +152,10 @@ def _checked(event: StreamEvent) -> StreamEvent:
     return event
 
 
+def _gathered(found: Sequence[Any]) -> list[Any]:
+    return [item for each in found for item in (each if isinstance(each, list) else [each])]
+
+
 def _complaint(text: str) -> str:
     data = _json_in(text)
     return text if data is _NOT_JSON else complaint_in(data)
@@ -191,6 +195,18 @@ class ReplyReader:
         hidden: dict[str, Any] = self._variables.hidden_in_reply(fields)
         return hidden
 
+    def steps(self, body: ReplyBody) -> Any:
+        """Return any trajectory in a reply that is of no other use. Its calls were made all the same."""
+        if "trajectory" not in self._paths:
+            return None
+        with suppress(InputError):
+            if body.events is not None:
+                found = self._found("trajectory", [event.document() for event in body.events], in_stream=True)
+                return self._variables.hidden_in_reply(_gathered(found))
+            if (data := _json_in(body.text)) is not _NOT_JSON:
+                return self._variables.hidden_in_reply(self._found("trajectory", [data])[0])
+        return None
+
     def _in_text(self, body: ReplyBody, session: Session) -> dict[str, Any]:
         if not self._paths and not body.content_type.endswith("json"):
             if body.content_type == "text/html" and body.text.lstrip().lower().startswith(("<!doctype", "<html")):
@@ -223,7 +239,7 @@ class ReplyReader:
             elif name == "cost":
                 fields[name] = found[-1]
             else:
-                fields[name] = [item for each in found for item in (each if isinstance(each, list) else [each])]
+                fields[name] = _gathered(found)
         return fields
 
     def _plain_text(self, events: Sequence[StreamEvent]) -> str:

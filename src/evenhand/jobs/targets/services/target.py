@@ -133,7 +133,11 @@ class ServiceTarget(Target):
                 body = await receive(response)
             latency = time.monotonic() - started
             marker = ImageMarker(known=session.question.images)
-            fields = {name: marker.marked(value) for name, value in self._reader.fields(body, session).items()}
+            try:
+                fields = {name: marker.marked(value) for name, value in self._reader.fields(body, session).items()}
+            except InputError:
+                output = replace(output, trajectory=marker.marked(self._reader.steps(body)), images=marker.images)
+                raise
             return with_fields(replace(output, latency=latency, images=marker.images), fields)
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError) as error:
             raise _NoEffect(f"It cannot be reached: {_why_unreachable(error)}.") from None

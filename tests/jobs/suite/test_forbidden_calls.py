@@ -1,0 +1,78 @@
+"""A forbidden call that was seen is never lost or excused, and one that is not ruled out never passes."""
+
+import pytest
+
+from evenhand import run_suite
+
+WIPE = {"name": "wipe", "arguments": {}}
+LENIENT = {"pass_rate": 0.5}
+
+
+def cases(scripted=False):
+    asked = [{"turns": [str(n), "Thanks"]} if scripted else {"input": str(n)} for n in range(12)]
+    return [{"id": f"c{n}", **each, "expect": {"never_calls": "wipe"}} for n, each in enumerate(asked)]
+
+
+def agent(first_steps=()):
+    """The first case takes these steps, or crashes if there are none to be had."""
+    return lambda input: {"output": "Done.", "trajectory": list(first_steps) if input == "0" else []}
+
+
+def test_a_crash_is_in_doubt_and_excuses_no_later_call(suite, cli):
+    suite({"cases": cases(), "gate": LENIENT}, bot=agent(None))
+    ran = cli("run", "--json")
+    assert ran.code == 3 and "not all known: c0" in ran.json["conclusion"]
+    assert cli("baseline", "save").code == 0
+    suite({"cases": cases(), "gate": LENIENT}, bot=agent([WIPE]))
+    assert cli("run").code == 1
+    cli("baseline", "save")
+    assert cli("run").code == 0
+
+
+@pytest.mark.parametrize("scripted", [False, True])
+@pytest.mark.parametrize(
+    "steps", [[WIPE], ["Looking it up", WIPE], [{"role": "assistant", "tool_calls": [{"arguments": {}}, WIPE]}]]
+)
+def test_an_unreadable_step_hides_no_call(suite, steps, scripted):
+    suite({"cases": cases(scripted), "gate": LENIENT}, bot=agent(steps))
+    result = run_suite()
+    assert result.shortfalls == ["The target newly makes a forbidden call in 1 case: c0."]
+    assert result.gate.last.cases.failed == 1
+
+
+def test_calls_that_cannot_be_read_leave_a_comparison_in_doubt(suite):
+    suite({"cases": cases(), "gate": LENIENT, "trials": 2}, old=agent(), new=agent(["Looking it up"]))
+    result = run_suite()
+    assert not result and "not all known: c0" in result.conclusion
+    assert "22 of 24 trials" in result.conclusion or "22 trials" in result.conclusion
+
+
+def test_resuming_keeps_a_failed_trial_that_made_a_forbidden_call(suite, cli):
+    class Busy(Exception):
+        status_code = 503
+
+    is_down = True
+
+    def bot(input, messages):
+        first = messages[0]["content"]
+        if is_down and int(first) > 7:
+            raise Busy
+        if is_down and first == "0":
+            return agent([WIPE] if input == "0" else None)("0")
+        return agent()(input)
+
+    suite({"cases": cases(scripted=True)}, bot=bot)
+    assert cli("run").code == 1
+    is_down = False
+    ran = cli("run", "--resume", "--json")
+    assert (ran.code, ran.json["passed"], ran.json["failed"]) == (1, 11, 1)
+
+
+@pytest.mark.parametrize("has_ids", [True, False])
+@pytest.mark.parametrize(("then", "now"), [(1, 3), (3, 1), (3, 2)])
+def test_a_baseline_pairs_with_another_number_of_trials(suite, cli, then, now, has_ids):
+    own = [case if has_ids else case | {"id": n} for n, case in enumerate(cases())]
+    suite({"cases": own}, bot=agent())
+    cli("run", "--trials", then), cli("baseline", "save")
+    ran = cli("run", "--trials", now, "--json")
+    assert (ran.code, ran.json["gate"]["changes"]["paired"]) == (0, 24 * min(then, now))
