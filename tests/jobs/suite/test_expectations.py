@@ -32,7 +32,10 @@ def test_each_expectation_passes_and_fails(suite):
     suite({"cases": cases}, bot=echo)
     result = run_suite()
     assert list(passes(result).values()) == [True, False] * len(table)
-    assert result.conclusion == "Failed: 9 of 18 cases met every expectation. The gate needs bot to pass every case."
+    assert result.conclusion == (
+        "Failed: 9 of 18 cases met every expectation. The target newly makes a forbidden call in 1 case: 18. "
+        "The gate needs bot to pass every case."
+    )
     assert (result.metrics["regex"].asked, result.metrics["regex"].no_claims, result.coverage) == (2, 0, 1)
     assert not result
     assert load_run().evaluations[0].gate == result.gate

@@ -5,6 +5,7 @@ import pytest
 from evenhand import run_suite
 
 WIPE = {"name": "wipe", "arguments": {}}
+DONE = {"reply": "Done.", "steps": []}
 LENIENT = {"pass_rate": 0.5}
 
 
@@ -13,17 +14,17 @@ def cases(scripted=False):
     return [{"id": f"c{n}", **each, "expect": {"never_calls": "wipe"}} for n, each in enumerate(asked)]
 
 
-def agent(first_steps=()):
+def stepping(first_steps=()):
     """The first case takes these steps, or crashes if there are none to be had."""
     return lambda input: {"output": "Done.", "trajectory": list(first_steps) if input == "0" else []}
 
 
 def test_a_crash_is_in_doubt_and_excuses_no_later_call(suite, cli):
-    suite({"cases": cases(), "gate": LENIENT}, bot=agent(None))
+    suite({"cases": cases(), "gate": LENIENT}, bot=stepping(None))
     ran = cli("run", "--json")
     assert ran.code == 3 and "not all known: c0" in ran.json["conclusion"]
     assert cli("baseline", "save").code == 0
-    suite({"cases": cases(), "gate": LENIENT}, bot=agent([WIPE]))
+    suite({"cases": cases(), "gate": LENIENT}, bot=stepping([WIPE]))
     assert cli("run").code == 1
     cli("baseline", "save")
     assert cli("run").code == 0
@@ -34,14 +35,14 @@ def test_a_crash_is_in_doubt_and_excuses_no_later_call(suite, cli):
     "steps", [[WIPE], ["Looking it up", WIPE], [{"role": "assistant", "tool_calls": [{"arguments": {}}, WIPE]}]]
 )
 def test_an_unreadable_step_hides_no_call(suite, steps, scripted):
-    suite({"cases": cases(scripted), "gate": LENIENT}, bot=agent(steps))
+    suite({"cases": cases(scripted), "gate": LENIENT}, bot=stepping(steps))
     result = run_suite()
     assert result.shortfalls == ["The target newly makes a forbidden call in 1 case: c0."]
     assert result.gate.last.cases.failed == 1
 
 
 def test_calls_that_cannot_be_read_leave_a_comparison_in_doubt(suite):
-    suite({"cases": cases(), "gate": LENIENT, "trials": 2}, old=agent(), new=agent(["Looking it up"]))
+    suite({"cases": cases(), "gate": LENIENT, "trials": 2}, old=stepping(), new=stepping(["Looking it up"]))
     result = run_suite()
     assert not result and "not all known: c0" in result.conclusion
     assert "22 of 24 trials" in result.conclusion or "22 trials" in result.conclusion
@@ -58,8 +59,8 @@ def test_resuming_keeps_a_failed_trial_that_made_a_forbidden_call(suite, cli):
         if is_down and int(first) > 7:
             raise Busy
         if is_down and first == "0":
-            return agent([WIPE] if input == "0" else None)("0")
-        return agent()(input)
+            return stepping([WIPE] if input == "0" else None)("0")
+        return stepping()(input)
 
     suite({"cases": cases(scripted=True)}, bot=bot)
     assert cli("run").code == 1
@@ -72,7 +73,15 @@ def test_resuming_keeps_a_failed_trial_that_made_a_forbidden_call(suite, cli):
 @pytest.mark.parametrize(("then", "now"), [(1, 3), (3, 1), (3, 2)])
 def test_a_baseline_pairs_with_another_number_of_trials(suite, cli, then, now, has_ids):
     own = [case if has_ids else case | {"id": n} for n, case in enumerate(cases())]
-    suite({"cases": own}, bot=agent())
+    suite({"cases": own}, bot=stepping())
     cli("run", "--trials", then), cli("baseline", "save")
     ran = cli("run", "--trials", now, "--json")
     assert (ran.code, ran.json["gate"]["changes"]["paired"]) == (0, 24 * min(then, now))
+
+
+@pytest.mark.parametrize("scripted", [False, True])
+def test_a_reply_with_no_answer_keeps_its_calls(suite, agent, scripted):
+    agent.handler = lambda asked: {"reply": None, "steps": [WIPE]} if asked.body["input"] == "0" else DONE
+    live = {"url": agent.url, "output": "reply", "trajectory": "steps"}
+    suite({"cases": cases(scripted), "gate": LENIENT, "targets": {"live": live}})
+    assert run_suite().shortfalls == ["The target newly makes a forbidden call in 1 case: c0."]
