@@ -612,3 +612,74 @@ def test_indexing_is_left_out_and_an_answer_from_a_cache_is_not(read):
     ]
     with pytest.warns(EvenhandWarning, match="Left out 1 trace with no call"):
         assert [case["id"] for case in read(spans, "openinference")] == [TRACE, "c" * 32]
+
+
+def test_a_reply_that_two_libraries_traced_side_by_side_counts_once(one):
+    copies = [
+        span(
+            20 + number, "llm", [user(ASK)], calling(None, *call), start=START + 2.9 + 2 * number, end=3.6 + 2 * number
+        )
+        for number, call in enumerate(CALLS)
+    ]
+    assert one([*episode(), *copies]) == CASE
+
+
+def test_two_agents_that_make_the_same_call_at_once_make_two(one):
+    spans = [span(1, "chain", ASK, ANSWER, parent=None, end=99)]
+    spans += [span(id, "llm", [user(ASK)], calling(f"c{id}", *CALLS[0]), end=4) for id in (2, 3)]
+    spans += [span(id, "tool", CALLS[0][1], "7", name="find", end=7) for id in (5, 6)]
+    assert one(spans)["calls"] == [CALLS[0]] * 2
+
+
+def test_a_printed_question_is_the_one_in_the_prompt(one):
+    printed = f"content={ASK!r} additional_kwargs={{}} response_metadata={{}}"
+    assert one([span(1, "chain", printed, ANSWER, parent=None, end=99), *episode()[1:]]) == CASE
+
+
+def test_calls_recorded_with_no_arguments_have_those_of_their_spans(one):
+    spans = [span(1, "chain", ASK, ANSWER, parent=None, end=99)]
+    for number, (name, arguments) in enumerate(CALLS):
+        spans.append(span(3 + 2 * number, "llm", [user(ASK)], calling(None, name, {})))
+        spans.append(span(4 + 2 * number, "tool", arguments, "done", name=name))
+    assert one(spans)["calls"] == CALLS
+
+
+@pytest.mark.parametrize(("answer", "system"), [(ANSWER, BRIEF), ("Friday.", "Plan."), ("Neither said this.", None)])
+def test_the_system_prompt_is_that_of_the_call_which_answered(one, answer, system):
+    spans = [
+        span(1, "chain", ASK, answer, parent=None, end=99),
+        span(2, "llm", [{"role": "system", "content": "Plan."}, user(ASK)], assistant("Friday.")),
+        span(3, "llm", [{"role": "system", "content": BRIEF}, user(f"{ASK} Facts: Friday.")], assistant(ANSWER)),
+    ]
+    case = one(spans)
+    assert (case.get("system"), case["input"]) == (system, ASK)
+
+
+def test_a_printed_call_counts_and_one_that_is_cut_is_refused(read):
+    def trace(text):
+        history = [{"role": "system", "content": BRIEF}, user(ASK)]
+        spans = [span(2, "llm", history, assistant(text)), span(3, "llm", history, assistant(ANSWER))]
+        return [otlp(each, gen_ai(each)) for each in spans]
+
+    printed = "ResponseFunctionToolCall(arguments='{}', call_id='c', name='transfer_to_desk', id=None)"
+    assert read(trace(printed), "otel")[0]["calls"] == [("transfer_to_desk", {})]
+    with pytest.raises(InputError, match="only as a printout"):
+        read(trace(printed[:50]), "otel")
+
+
+AGAIN = [user(ASK), calling("again", "find", {"name": "Bo"}), result("again", "booking 7")]
+
+
+@pytest.mark.parametrize(
+    ("changed", "cause"),
+    [
+        (span(8, "llm", AGAIN, assistant(ANSWER)), "2 answered calls of 'find', which has 1 span"),
+        (span(4, "tool", {"surname": "Byron"}, "booking 7", name="find"), "'find' and its span have different"),
+        (span(9, "tool", CALLS[0][1], "booking 7", name="find", start=START + 4.1, end=4.4), "'find' has two spans"),
+    ],
+)
+def test_calls_that_disagree_with_the_tools_spans_are_refused(one, changed, cause):
+    spans = [*(each for each in episode() if each["id"] != changed["id"]), changed]
+    with pytest.raises(InputError, match=cause):
+        one(spans)
+    assert one(spans, fields={"trajectory": ""})["output"] == ANSWER

@@ -19,6 +19,7 @@ from evenhand.data.chats.conversations import (
 from evenhand.data.chats.frameworks import in_reply
 from evenhand.data.files.cells import decoded
 from evenhand.data.files.columns import Columns
+from evenhand.data.files.layouts.printouts import printed_content
 from evenhand.data.files.layouts.records import first, object_in
 from evenhand.data.values import readable, reply_steps
 
@@ -194,6 +195,7 @@ def asked_messages(input: Any, prompts: Sequence[Messages]) -> Messages:
         own = prompt_in(request_messages(asked))
         beside.pop("messages" if "messages" in beside else "contents", None)
     questions = {question_in(own)} if own else {text.strip() for text in _texts_in(asked)}
+    questions |= {printed_content(question) for question in questions if question}
     for prompt in prompts:
         if len(prompt) >= len(own) and question_in(prompt) in questions - {None} and _has_texts(prompt, beside):
             return reduce(_with_system, wrappers, prompt)

@@ -10,6 +10,7 @@ from typing import Any
 from evenhand.core.text import as_text
 from evenhand.data.files.cells import decoded, structure_in
 from evenhand.data.files.layouts.otel_files import OtelSpan, merged, otel_spans
+from evenhand.data.files.layouts.printouts import printed_call
 from evenhand.data.files.layouts.records import ToolRecords, ToolRow, first, object_in
 from evenhand.data.files.layouts.spans import Span, SpanKind, kind_named, short_values
 from evenhand.data.files.layouts.traces import trace_rows
@@ -177,8 +178,17 @@ def _gen_ai(span: OtelSpan) -> SpanContent:
 def _messages(value: Any) -> Any:
     """Return the messages of an attribute that has them as JSON, or flattened as in `gen_ai.prompt.0.content`."""
     if isinstance(value, list):
-        return [_unflattened(message) if isinstance(message, dict) else message for message in value]
-    return decoded(value)
+        value = [_unflattened(message) if isinstance(message, dict) else message for message in value]
+    messages = decoded(value)
+    return list(map(_with_printed_calls, messages)) if isinstance(messages, list) else messages
+
+
+def _with_printed_calls(message: Any) -> Any:
+    """Return a message with the calls that the tracer of OpenAI's Agents SDK wrote as texts."""
+    match message:
+        case {"role": "assistant", "parts": list(parts)}:
+            return message | {"parts": [printed_call(object_in(part).get("content")) or part for part in parts]}
+    return message
 
 
 def _unflattened(message: dict[str, Any]) -> dict[str, Any]:

@@ -45,6 +45,11 @@ class _TracedChat(NamedTuple):
     """The same, unless the history has the calls of earlier traces. It then starts at the user's last message."""
 
 
+class _Exchange(NamedTuple):
+    prompt: Messages
+    reply: Messages
+
+
 def trace_rows(spans: Iterable[Span]) -> Iterator[ToolRow]:
     """Yield a row for each trace, oldest first. One that has nothing to judge, such as a health check, is left out."""
     by_trace: defaultdict[str, list[Span]] = defaultdict(list)
@@ -104,18 +109,21 @@ def _has_output_around(tree: SpanTree, span: Span) -> bool:
 def _row(tree: SpanTree, path: Sequence[Span]) -> ToolRow:
     calls = tree.of_kind("model", outside=_HELPERS)
     prompts = [prompt_in(request_messages(call.input)) for call in calls]
-    prompt, answer = _prompt(path, _without_wrappers(tree, calls, prompts)), _answer(tree, path, calls)
+    answer = _answer(tree, path, calls)
+    prompt = _prompt(path, _sent(tree, calls, prompts), answer or [])
     if not prompt and answer is None:
         raise InputError("its messages were not recorded. Turn on the capture of content in what traces it.")
 
-    steps = tool_steps(tree, answer or [])
-    has_all_calls = _has_all_calls(tree, steps)
-    asked_at = next((call.start for call, own in zip(calls, prompts, strict=True) if own == prompt), 0)
-    conversation, trajectory = _conversation(prompt, steps if has_all_calls else [], answer or [], asked_at)
+    steps, doubt = tool_steps(tree, answer or [])
+    if not _has_all_calls(tree, steps):
+        doubt = doubt or "it used a tool whose call is not on record"
+    asking = (call for call, own in zip(calls, prompts, strict=True) if _after_system(own) == _after_system(prompt))
+    asked_at = next((call.start for call in asking), 0)
+    conversation, trajectory = _conversation(prompt, [] if doubt else steps, answer or [], asked_at)
     fields = {
         "id": tree.root.trace,
         **conversation_fields(prompt, answer),
-        "trajectory": trajectory if has_all_calls else None,
+        "trajectory": None if doubt else trajectory,
         "context": _passages(tree),
         "name": tree.root.name or None,
         "llm": next((span.model for span in reversed(path) if span.model), None),
@@ -123,9 +131,9 @@ def _row(tree: SpanTree, path: Sequence[Span]) -> ToolRow:
         **_times(tree),
     }
     gaps = {}
-    if not has_all_calls:
+    if doubt:
         choice = field_option("trajectory", "")
-        gaps["trajectory"] = f"it used a tool whose call is not on record. To judge only its answer, add {choice}."
+        gaps["trajectory"] = f"{doubt}. To judge only its answer, add {choice}."
     root = {
         "input": next((span.input for span in path if span.input is not None), None),
         "output": next((span.output for span in path if span.output is not None), None),
@@ -141,11 +149,12 @@ def _row(tree: SpanTree, path: Sequence[Span]) -> ToolRow:
     )
 
 
-def _without_wrappers(tree: SpanTree, calls: Sequence[Span], prompts: Sequence[Messages]) -> list[Messages]:
-    """Return the prompts that were sent. A span around a call may have the question alone, and no system prompt."""
-    pairs = list(zip(calls, prompts, strict=True))
-    wrappers = {outer.id for call, prompt in pairs if prompt for outer in tree.around(call)}
-    return [prompt for call, prompt in pairs if call.id not in wrappers or len(prompt) > 1]
+def _sent(tree: SpanTree, calls: Sequence[Span], prompts: Sequence[Messages]) -> list[_Exchange]:
+    """Return the prompts that were sent, with their replies. A span around a call may have the question alone."""
+    pairs = [(call, prompt) for call, prompt in zip(calls, prompts, strict=True) if prompt]
+    wrappers = {outer.id for call, _ in pairs for outer in tree.around(call)}
+    sent = ((call, prompt) for call, prompt in pairs if call.id not in wrappers or len(prompt) > 1)
+    return [_Exchange(prompt, reply_messages(call.output)) for call, prompt in sent]
 
 
 def _conversation(prompt: Messages, steps: Sequence[ToolStep], answer: Messages, asked_at: int) -> _TracedChat:
@@ -183,25 +192,39 @@ def _has_all_calls(tree: SpanTree, steps: Sequence[ToolStep]) -> bool:
     return bool(called) or all(object_in(message).get("finish_reason") not in _STOPS_TO_CALL for message in replies)
 
 
-def _prompt(path: Sequence[Span], prompts: Sequence[Messages]) -> Messages:
-    """Return what the application was asked or, if that is not on record, what the last model was."""
-    prompts = [prompt for prompt in prompts if prompt]
+def _prompt(path: Sequence[Span], sent: Sequence[_Exchange], answer: Messages) -> Messages:
+    """Return what the application was asked or, if that is not on record, what the last model was.
+
+    The system prompt is that of the call which gave the answer. If none did, it is one that every call had.
+    """
+    answering = [each for each in sent if _is_answer(each.reply, answer)][-1:]
+    systems = [_system_in(each.prompt) for each in answering or sent]
+    system = systems[0] if systems and all(each == systems[0] for each in systems) else []
+    prompts = [[*system, *_after_system(each.prompt)] for each in sent]
     for span in path:
         if span.kind != "model" and span.input not in (None, "", {}, {"args": [], "kwargs": {}}):
-            return _with_shared_system(asked_messages(span.input, prompts), prompts)
+            asked = asked_messages(span.input, prompts)
+            return [*system, *asked] if asked and not _system_in(asked) else asked
     if prompts:
-        return prompts[-1]
+        return answering[0].prompt if answering else prompts[-1]
     unknown_request = next((span.input for span in path if span.kind == "model" and span.input), None)
     return asked_messages(unknown_request, []) if unknown_request else []
 
 
-def _with_shared_system(asked: Messages, prompts: Sequence[Messages]) -> Messages:
-    """Return what was asked, after the system prompt if every call to a model had the same one."""
-    if not asked or not prompts or role_of(asked[0]) == "system":
-        return asked
-    system = prompts[0][0]
-    is_shared = role_of(system) == "system" and all(prompt[0] == system for prompt in prompts)
-    return [system, *asked] if is_shared else asked
+def _is_answer(reply: Messages, answer: Messages) -> bool:
+    """Return whether a model's reply is the answer, or a value in the object that is."""
+    said, given = (as_text(final_answer(messages)).strip() for messages in (reply, answer))
+    if not said:
+        return bool(reply) and reply == answer
+    return decoded(said) in (decoded(given), *object_in(decoded(given)).values())
+
+
+def _system_in(prompt: Messages) -> Messages:
+    return list(takewhile(lambda message: role_of(message) == "system", prompt))
+
+
+def _after_system(prompt: Messages) -> Messages:
+    return prompt[len(_system_in(prompt)) :]
 
 
 def _answer(tree: SpanTree, path: Sequence[Span], calls: Sequence[Span]) -> Messages | None:
