@@ -125,7 +125,9 @@ def second_look(rng, runs, win_rate, count=40):
         verdict = decide(before, after).verdict
         observations = [Observation("metric", mark(before[at]), mark(after[at]), at) for at in range(count)]
         if verdict == "unknown" and (more := more_cases(observations, MIN_EFFECT)):
-            verdict = decide(*np.hstack([(before, after), pairs(rng, win_rate, 0.2, more)])).verdict
+            before, after = np.hstack([(before, after), pairs(rng, win_rate, 0.2, more)])
+            if abs(np.mean(after - before)) > MIN_EFFECT * 0.99:  # A smaller change is no verdict, and slow to test.
+                verdict = decide(before, after).verdict
         verdicts.append(verdict)
     return fmean(verdict in ("better", "worse") for verdict in verdicts)
 

@@ -62,3 +62,10 @@ def test_a_fall_that_the_sample_is_too_small_to_confirm_is_not_passed():
     fallen = [(UNCHECKED, Mark(0.5, failed=True))] * 10
     change = change_of(fallen + [(UNCHECKED, UNCHECKED)] * 80 + [(sampled(1.0), sampled(1.0))] * 5)
     assert (change.doubt, apply_gate([change]).undecided) == ("small sample", [change])
+
+
+def test_a_slice_whose_few_sampled_rows_all_fell_is_not_passed():
+    pairs = [(PASS, sampled(0.7))] * 3 + [(PASS, UNCHECKED)] * 9
+    observations = [Observation("m", *pair, unit, [("topic", "refund")]) for unit, pair in enumerate(pairs)]
+    (change,) = find_changes(observations, ChangeRule(min_effect=0.02)).slices
+    assert change.doubt == "small sample"

@@ -260,6 +260,8 @@ def _is_unconfirmed(sample: _Sample, change: Change, rule: ChangeRule, level: fl
     """
     if corrections(sample.pairs) == (NO_CORRECTION, NO_CORRECTION):
         return False
+    if reaches(-(change.difference or 0), LARGE_FALL):  # A slice's sample can be too small to prove what it shows.
+        return True
     seen = _uncorrected_difference(sample.pairs, sample)
     if seen is None or seen.fall_p_value > level / 2:
         return False
