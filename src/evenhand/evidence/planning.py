@@ -11,7 +11,7 @@ from evenhand.evidence.observations import Observation
 from evenhand.evidence.paired import FEWEST_TO_PROVE
 
 POWER = 0.8
-SECOND_LOOK_LEVEL = 0.01
+SECOND_LOOK_LEVEL = 0.002
 """The most that following the advice of `more_cases` may add to the chance of a false verdict."""
 # The standard deviation of one case's change: for graded scores that each have a noise of about 0.1, and for
 # pass-or-fail scores of which one in five changes sides.
