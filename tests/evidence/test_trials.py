@@ -148,3 +148,32 @@ def test_recorded_outputs_are_found_by_their_other_columns_and_never_by_their_or
     assert compare_targets(rows[::-1], targets, right).changes[0].difference == -0.5
     with pytest.raises(InputError, match="Add an `id` column"):
         compare_targets([row | {"country": row["country"].lower()} for row in rows], targets, right)
+
+
+def test_more_trials_of_the_cases_that_gained_pass_no_gate(cli):
+    def rows(model):
+        return [
+            {"id": n, "input": f"Q{n}", "trial": trial, "model": model, "output": int((n < 20) == (model == "b"))}
+            for n in range(60)
+            for trial in range(10 if n < 20 else 1)
+        ]
+
+    result = compare_targets(rows("a") + rows("b"), metrics=value, max_drop=0.05)
+    assert (result.verdict, result.passed) == ("unknown", False) and "more trials" in result.conclusion
+    assert not score_file(rows("b"), value, fail_under=0.25).passed
+    for model in "ab":
+        with evenhand.run():
+            score_file(rows(model), value)
+        if model == "a":
+            cli("baseline", "save")
+    assert cli("report", "--json").json["changes"]["verdict"] == "inconclusive"
+
+
+def test_a_side_with_fewer_trials_gets_no_false_fall_in_pass_k():
+    rows = [
+        {"input": f"Q{n}", "trial": trial, "model": model, "output": int(model == "a" or n >= 6)}
+        for n in range(30)
+        for model, trials in (("a", 2), ("b", 1))
+        for trial in range(trials)
+    ]
+    assert [change.difference for change in compare_targets(rows, metrics=value).trials] == [None]

@@ -16,6 +16,8 @@ from evenhand.core.figures import Interval
 from evenhand.data.case import Case
 from evenhand.evidence.grouped import grouped_mean, numbered
 
+MOST_SKEW = 0.02
+UNEVEN = "some cases have more trials than others, and so would weigh more"
 MOST_K = 10
 """The figures are given for each k up to this, and for the number of trials itself."""
 
@@ -92,6 +94,12 @@ def group_trials(keys: Sequence[TrialKeys], trials: Sequence[Hashable]) -> tuple
         if is_shared and all(len({trials[place] for place in own}) == len(own) for own in places.values()):
             return list(places.values()), name
     return [], ""
+
+
+def are_uneven(cases: Sequence[Sequence[int]]) -> bool:
+    """Return whether a mean over the rows could be `MOST_SKEW` from one in which each case weighs the same."""
+    rows = sum(map(len, cases))
+    return sum(abs(len(places) / rows - 1 / len(cases)) for places in cases) / 2 > MOST_SKEW
 
 
 def usual_trials(cases: Sequence[Sequence[int]]) -> int:

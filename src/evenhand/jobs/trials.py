@@ -10,6 +10,7 @@ from evenhand.evidence.trials import (
     CaseTrials,
     TrialKeys,
     TrialSummary,
+    are_uneven,
     count_trials,
     group_trials,
     summarise_trials,
@@ -41,6 +42,10 @@ class TrialTally:
         groups, _ = group_trials(self._keys, self._trials)
         usual = usual_trials(groups) if groups else 1
         return [(places[0], count_trials([self._passes[at] for at in places], usual)) for places in groups]
+
+    def is_uneven(self) -> bool:
+        """Return whether the cases' numbers of trials differ enough to skew a mean."""
+        return are_uneven(group_trials(self._keys, self._trials)[0])
 
     def summary(self, units: Sequence[Hashable]) -> TrialSummary | None:
         """Return the figures, or None if the rows are not trials. `units` has the unit of each row."""

@@ -15,6 +15,7 @@ from evenhand.evidence.findings import find_changes
 from evenhand.evidence.gating import apply_gate, what_is_ruled_out, why_undecided
 from evenhand.evidence.paired import FEWEST_TO_PROVE
 from evenhand.evidence.planning import more_cases
+from evenhand.evidence.trials import UNEVEN
 from evenhand.evidence.units import UnitCount
 from evenhand.jobs.adaptive import AdaptiveSample
 from evenhand.jobs.cascade.summary import CascadeSummary
@@ -22,6 +23,7 @@ from evenhand.jobs.compare import blocks
 from evenhand.jobs.compare.cases import ComparedCase
 from evenhand.jobs.compare.corrected import CorrectedChanges
 from evenhand.jobs.compare.summaries import FallenCase, TargetSummary, greatest_falls, summarise_target
+from evenhand.jobs.compare.trials import has_uneven_trials
 from evenhand.jobs.compare.wording import decision
 from evenhand.jobs.evaluation import DRY_RUN, Evaluation, unstored_field
 from evenhand.jobs.suite_gate import SuiteGate
@@ -144,6 +146,8 @@ class TargetComparison(Evaluation):
             decided = f"Going by {counted(corrected.labels, 'label')}{skips}, {decided}"
             if is_covered and corrected.obstacle:
                 is_covered, gaps = False, corrected.obstacle
+        if is_covered and has_uneven_trials(cases):
+            is_covered, gaps = False, UNEVEN
         if is_covered:
             conclusion = decided
         elif verdict in ("worse", "mixed"):  # A fall is proved whatever the missing scores would have been.

@@ -48,11 +48,19 @@ def _observations(cases: Sequence[ComparedCase]) -> Iterator[Observation]:
 
 
 def _mark(counts: CaseTrials, k: int) -> Mark:
-    """A case with an unscored trial still has a mark if another trial failed, as they then cannot all pass."""
+    """Return a case's pass^k. With a trial unscored it has none, or only the cases that failed would count."""
     value = counts.pass_all(k)
-    if isnan(value):
-        return Mark(0.0, failed=True) if counts.failed and counts.asked == k else Mark(None)
-    return Mark(value, failed=value < 1)
+    return Mark(None) if isnan(value) else Mark(value, failed=value < 1)
+
+
+def has_uneven_trials(cases: Sequence[ComparedCase]) -> bool:
+    """Return whether some questions were asked so much more often than others that a change is skewed."""
+    tally = TrialTally()
+    for case in cases:
+        question = case.before.question
+        if case.overall and question.trial is not None and case.after.target == cases[0].after.target:
+            tally.add(replace(question, model=None), None)
+    return tally.is_uneven()
 
 
 def _tallies(cases: Sequence[ComparedCase]) -> dict[tuple[str, str], _BothSides]:

@@ -2,7 +2,7 @@
 
 import math
 from array import array
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -16,11 +16,13 @@ from evenhand.evidence.changes import Change, ChangeRule
 from evenhand.evidence.findings import find_changes
 from evenhand.evidence.gating import GateOutcome, apply_gate, why_undecided
 from evenhand.evidence.observations import UNSCORED, Observation, SliceOrWhole
+from evenhand.evidence.trials import UNEVEN
 from evenhand.evidence.units import UnitCount
 from evenhand.jobs.gate.baseline import Baseline, BaselineScore, as_hex, baseline_mark, was_selected
 from evenhand.jobs.gate.identities import identify
 from evenhand.jobs.gate.pairing import pair
 from evenhand.jobs.score.checks import SuiteOutcome
+from evenhand.jobs.trials import TrialTally
 from evenhand.judging.results.scores import ScoredCase
 
 MOST_FALLS = 10
@@ -61,6 +63,7 @@ class BaselineChanges:
     """The baseline's checks, less those of tests that were left out on purpose."""
     newly_broken: list[str] = field(default_factory=list, repr=False)
     """The tests that newly fail outside a check."""
+    uneven_trials: bool = field(default=False, repr=False)
     min_coverage: float = field(default=0.0, repr=False)
     min_effect: float = field(default=0.0, repr=False)
     causes: Counter[str] = field(default_factory=Counter, repr=False)
@@ -88,6 +91,7 @@ class BaselineChanges:
 
         slicer = Slicer(by, "--by")
         observations = []
+        trials: defaultdict[str, TrialTally] = defaultdict(TrialTally)
         tests_with_failed_check, tests_newly_failing = set(), set()
         for item, identity, line in zip(cases, identities.checks, pairing.lines, strict=True):
             if item.failed and item.check:
@@ -96,8 +100,11 @@ class BaselineChanges:
                     tests_newly_failing.add(item.check.test)
             if self._add(item, line) and line is not None:
                 parts = (None, *slicer.keys(item.case)) if by else (None,)
+                if item.case.trial is not None:
+                    trials[line.metric].add(item.case, None)
                 unit = line.fixed_unit or as_hex(identity.unit)
                 observations.append(Observation(line.metric, line.mark, baseline_mark(item), unit, parts))
+        self.uneven_trials = any(tally.is_uneven() for tally in trials.values())
         suite_files = identities.suite_files
         del identities
 
@@ -158,6 +165,8 @@ class BaselineChanges:
             return f"no scored check is also in the baseline{different}"
         if not reaches(self.paired / self.expected, self.min_coverage):
             return f"only {self.paired:,} of the baseline's {self.expected:,} checks could be compared"
+        if self.uneven_trials:
+            return UNEVEN
         if undecided := self.outcome.undecided:
             return why_undecided(undecided[0], self.max_drop)
         return None

@@ -13,6 +13,7 @@ from evenhand.core.text import counted, listed, shorten
 from evenhand.data.case import FIELDS
 from evenhand.data.cases.slices import Slice, SliceKey, Slicer, by_column
 from evenhand.data.files.writing import flatten_row
+from evenhand.evidence.trials import UNEVEN
 from evenhand.evidence.units import UnitCount, UnitFinder, Units
 from evenhand.jobs.adaptive import AdaptiveSample
 from evenhand.jobs.cascade.summary import CascadeSummary
@@ -187,7 +188,12 @@ class Scores(ScoreFigures, Evaluation):
             return self.is_complete and not self.gate.doubts
         if self.corrected and self.fail_under is not None:
             return self._is_covered and all(self._corrected_means().values())
-        return self._is_covered and not self._passes_by_omission() and not self._passes_unchecked()
+        return self._is_covered and not (self._passes_by_omission() or self._passes_unchecked() or self._is_skewed)
+
+    @property
+    def _is_skewed(self) -> bool:
+        """Whether a mean that is held to a mark has uneven trials."""
+        return self.fail_under is not None and any(summary.uneven_trials for _, summary in self.summaries())
 
     def notes_on_uneven_models(self) -> list[str]:
         """Return a warning if some models have fewer rows than others, as their worst may be the missing ones."""
@@ -264,6 +270,8 @@ class Scores(ScoreFigures, Evaluation):
                 causes.append(f"its cases lack {counted(summary.missing_trials, 'trial')}")
             at_worst = f"with a 0 for each the mean would be {summary.mean_at_worst:.2f}"
             return f"{name} is inconclusive: {', '.join(causes)}, and {at_worst}."
+        if self._is_skewed and not self.shortfalls:
+            return f"Inconclusive: {UNEVEN}."
         if unchecked := self._passes_unchecked():
             name, summary = unchecked[0]
             return (

@@ -51,6 +51,7 @@ class MetricSummary:
         only_labelled: Rows with a label and nothing to score it against. They are among the `scored`, but in no mean.
         from_input: Rows with no output, of which a classifier labelled the input.
         trials: pass^k, pass@k and the flaky cases, if the cases were tried several times.
+        uneven_trials: Whether some cases have so many more trials than others that the mean is skewed.
         tags: The score for each tag of a checklist's items.
         correction: What a fitted cascade's sample says of its unchecked rows. `mean` and `pass_rate` include it.
     """
@@ -73,6 +74,7 @@ class MetricSummary:
     only_labelled: int = 0
     from_input: int = 0
     trials: TrialSummary | None = None
+    uneven_trials: bool = False
     tags: dict[str, TagSummary] = field(default_factory=dict)
     correction: CascadeCorrection | None = None
 
@@ -136,6 +138,8 @@ class MetricSummary:
 
     @property
     def _reliability(self) -> str:
+        if self.uneven_trials:
+            return "; cases with more trials weigh more"
         if self.trials is None or len(self.trials.pass_all) < 2:
             return ""
         k = max(self.trials.pass_all)
@@ -266,6 +270,7 @@ class MetricTally:
             classes=Classes.of(self._labels) if self._labels else None,
             only_labelled=self._only_labelled,
             from_input=self._from_input,
+            uneven_trials=self._trials.is_uneven(),
             trials=self._trials.summary(units.select(self._trial_places).keys.tolist()),
             tags=self._tags.summaries(units),
             correction=correction,
