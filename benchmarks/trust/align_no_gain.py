@@ -2,7 +2,7 @@
 
 python -m benchmarks.trust.align_no_gain [--runs N] [--first SEED]
 
-In the first worlds people pass at least 60% of the outputs at every score, so no pass mark beats passing them all. In
+In the first worlds people pass at least half of the outputs at every score, so no pass mark beats passing them all. In
 the last, a judge picks the right side in one order and often a tie in the other, so no tie margin moves a pair to a
 better side. The target is at most 6%.
 """
