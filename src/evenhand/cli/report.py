@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from evenhand.cli.options import BaselinePath, By, Json, MaxDrop, Profile, RunId
+from evenhand.cli.options import BaselinePath, By, Json, Profile, RunId
 from evenhand.core.defaults import FORMAT_NAMES
 
 Format = StrEnum("Format", FORMAT_NAMES)  # type: ignore[misc]
@@ -19,11 +19,11 @@ def report(
     output: Annotated[Path | None, typer.Option(metavar="FILE", help="[default: standard output]")] = None,
     baseline: BaselinePath = None,
     by: By = None,
-    max_drop: MaxDrop = None,
+    max_drop: Annotated[float | None, typer.Option(metavar="X", help="Give the verdict of `ci --max-drop X`.")] = None,
     profile: Profile = None,
     json: Json = False,
 ) -> None:
-    """Write a recorded run as a report, whether or not it finished.
+    """Write a recorded run as a report, whether or not it finished. It exits with 0 whatever the verdict.
 
     \b
     Examples:

@@ -177,7 +177,7 @@ def _test(sample: _Sample) -> _Tested:
         flops = [replace(each, before=Mark(1.0), after=Mark(0.0)) for each in unknown]
         worst = _difference([*sample.at_worst, *flops], sample)
     if worst is not None:
-        change = replace(change, possible_fall=max(0.0, _half_step(sample.at_worst) - worst.low))
+        change = replace(change, possible_fall=min(1.0, max(0.0, _half_step(sample.at_worst) - worst.low)))
     if found is None:
         return _Tested(change)
     widest = max(-found.low, found.high)

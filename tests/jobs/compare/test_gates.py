@@ -338,3 +338,9 @@ def test_a_mark_is_not_met_by_leaving_the_bad_rows_unscored():
     assert score_file(rows, value, fail_under=0.95).passed
     scores = score_file(rows, value, fail_under=0.99)
     assert (scores.passed, scores.conclusive) == (False, False) and "4 of 100 could not be scored" in scores.conclusion
+
+
+def test_the_headline_names_a_slice_in_which_nothing_was_scored():
+    rows = [{"input": f"Q{n}", "n": n, "topic": "legal" if n < 3 else "other"} for n in range(100)]
+    targets = {"v1": lambda n: "0", "v2": lambda n: "Not a number." if n < 3 else "1"}
+    assert "nothing was scored on both sides in legal" in compare_targets(rows, targets, value, by="topic").conclusion

@@ -132,6 +132,8 @@ class TargetComparison(Evaluation):
         has_trials = len({case.after.question.trial for case in cases}) > 1
         noun = "trial" if has_trials else "case"
         decided = f"{decision(baseline, overall, slices, more, noun)}{_caveats(deciding.overall, trials, targets)}"
+        if unseen := {each.slice_name: None for each in slices if not each.coverage and not corrected}:
+            decided += f"; nothing was scored on both sides in {listed(unseen, 3)}"
         if is_positional:
             decided += f"; the judge followed position on {flipped:,} of {counted(len(cases), 'pair')}"
         decided += "."
