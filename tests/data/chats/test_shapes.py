@@ -26,7 +26,7 @@ class Call(NamedTuple):
         return json.dumps(self.arguments)
 
 
-class Exchange(NamedTuple):
+class TraceExchange(NamedTuple):
     """The user asks, the assistant makes some calls at once, and then it thinks and answers."""
 
     asked: str
@@ -246,7 +246,7 @@ def conversations(draw):
     for number in range(draw(st.integers(1, 2))):
         names = draw(st.lists(st.sampled_from(["tide", "wind"]), max_size=2))
         calls = [Call(f"c{number}{place}", name, draw(ARGUMENTS), draw(TEXT)) for place, name in enumerate(names)]
-        exchanges.append(Exchange(draw(TEXT), calls, f"Secret {draw(TEXT)}", draw(TEXT)))
+        exchanges.append(TraceExchange(draw(TEXT), calls, f"Secret {draw(TEXT)}", draw(TEXT)))
     return exchanges
 
 
@@ -311,5 +311,5 @@ def test_a_part_of_unknown_shape_is_never_scored(exchanges, shape, part, data):
 
 @pytest.mark.parametrize("shape", SHAPES, ids=lambda shape: shape.__name__)
 def test_a_forbidden_call_is_seen_in_every_shape(shape):
-    steps = list(shape(Exchange("Where is it?", [Call("c", "refund", {"order": 7}, "Done")], "Hm.", "Refunded.")))
+    steps = list(shape(TraceExchange("Where is it?", [Call("c", "refund", {"order": 7}, "Done")], "Hm.", "Refunded.")))
     assert score("tool_correctness", trajectory=steps, expected_tools=[]).score == 0

@@ -41,7 +41,11 @@ def saved_earlier(item, metric, fields):
         ("hallucination", {"output": "$40", "context": []}, False),
         ("exact_match", {"output": "<think>Hm</think>$40", "expected": "$40"}, False),
         ("answer_relevance", {"output": "$40", "input": [{"type": "human", "content": "Fare?"}]}, False),
-        ("tool_correctness", {"trajectory": [{"from": "function_call", "value": "{}"}], "expected_tools": []}, False),
+        (
+            "tool_correctness",
+            {"trajectory": [{"from": "function_call", "value": '{"name": "fare"}'}], "expected_tools": []},
+            False,
+        ),
         (
             "tool_correctness_ordered",
             {"trajectory": [{"role": "assistant", "tool_calls": [FARE, TIDE]}], "expected_tools": ["tide", "fare"]},

@@ -45,7 +45,7 @@ class _TracedChat(NamedTuple):
     """The same, unless the history has the calls of earlier traces. It then starts at the user's last message."""
 
 
-class _Exchange(NamedTuple):
+class _TraceExchange(NamedTuple):
     prompt: Messages
     reply: Messages
 
@@ -149,12 +149,12 @@ def _row(tree: SpanTree, path: Sequence[Span]) -> ToolRow:
     )
 
 
-def _sent(tree: SpanTree, calls: Sequence[Span], prompts: Sequence[Messages]) -> list[_Exchange]:
+def _sent(tree: SpanTree, calls: Sequence[Span], prompts: Sequence[Messages]) -> list[_TraceExchange]:
     """Return the prompts that were sent, with their replies. A span around a call may have the question alone."""
     pairs = [(call, prompt) for call, prompt in zip(calls, prompts, strict=True) if prompt]
     wrappers = {outer.id for call, _ in pairs for outer in tree.around(call)}
     sent = ((call, prompt) for call, prompt in pairs if call.id not in wrappers or len(prompt) > 1)
-    return [_Exchange(prompt, reply_messages(call.output)) for call, prompt in sent]
+    return [_TraceExchange(prompt, reply_messages(call.output)) for call, prompt in sent]
 
 
 def _conversation(prompt: Messages, steps: Sequence[ToolStep], answer: Messages, asked_at: int) -> _TracedChat:
@@ -192,7 +192,7 @@ def _has_all_calls(tree: SpanTree, steps: Sequence[ToolStep]) -> bool:
     return bool(called) or all(object_in(message).get("finish_reason") not in _STOPS_TO_CALL for message in replies)
 
 
-def _prompt(path: Sequence[Span], sent: Sequence[_Exchange], answer: Messages) -> Messages:
+def _prompt(path: Sequence[Span], sent: Sequence[_TraceExchange], answer: Messages) -> Messages:
     """Return what the application was asked or, if that is not on record, what the last model was.
 
     The system prompt is that of the call which gave the answer. If none did, it is one that every call had.
