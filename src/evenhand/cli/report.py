@@ -1,6 +1,7 @@
 """Defines `evenhand report`, which writes a recorded run in one of the report formats."""
 
 import sys
+from collections.abc import Iterable
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -45,8 +46,17 @@ def report(
         output = Path(f"evenhand-{content.run.info.id}.html")
     pieces = FORMATS[name].write(content)
     if output is None:
-        sys.stdout.buffer.writelines(piece.encode(errors="replace") for piece in pieces)
+        _print(pieces)
         return
     with atomic_write(output) as file:
         file.writelines(pieces)
     note(f"Wrote {output}.")
+
+
+def _print(pieces: Iterable[str]) -> None:
+    """Write a report as UTF-8, whatever the console's encoding. A stream that stands in for it may take only text."""
+    if hasattr(sys.stdout, "buffer"):
+        sys.stdout.flush()
+        sys.stdout.buffer.writelines(piece.encode(errors="replace") for piece in pieces)
+    else:
+        sys.stdout.writelines(pieces)

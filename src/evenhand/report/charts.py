@@ -11,6 +11,9 @@ from typing import Any
 
 from evenhand.report.sections import Point, Table
 
+PHONE_WIDTH = 40  # Characters.
+PROSE_WIDTH = 28
+
 
 @dataclass(frozen=True, slots=True)
 class Axis:
@@ -47,6 +50,19 @@ def column_widths(table: Table) -> str:
         longest = max(len(line) for cell in cells for line in str(cell).split(" ("))
         widths.append(f"minmax(0, {longest + 2}fr)")
     return " ".join(widths)
+
+
+def is_too_wide_for_a_phone(table: Table) -> bool:
+    """Return whether a table's columns would not fit side by side. Text wraps between words, and figures do not."""
+    width = 0
+    for index, (header, *cells) in enumerate(zip(table.headers, *table.rows, strict=False)):
+        texts = [str(cell) for cell in cells]
+        if index in table.text_columns:
+            pieces = [text[:PROSE_WIDTH] for text in texts] + [word for text in texts for word in text.split()]
+        else:
+            pieces = [line for text in texts for line in text.split(" (")]
+        width += 2 + max(map(len, [*str(header).split(), *pieces]), default=0)
+    return width > PHONE_WIDTH
 
 
 def label_heights(

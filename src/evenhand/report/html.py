@@ -15,8 +15,9 @@ from markupsafe import Markup
 
 from evenhand.core.figures import format_figure
 from evenhand.core.images import without_images
-from evenhand.core.text import as_text, printable
+from evenhand.core.text import as_text, printable, shorten
 from evenhand.report import charts
+from evenhand.report.filters import FilterOption, ListingFilters, marks_of
 from evenhand.report.images import PageImages
 from evenhand.report.sections import Document, Listing, Section, text_form
 
@@ -39,13 +40,6 @@ class _RenderedItem(NamedTuple):
         return Markup(self.encoded.decode())
 
 
-class _FacetOption(NamedTuple):
-    """One choice in the drop-down filter of a facet."""
-
-    mark: str
-    text: str
-
-
 @dataclass(frozen=True, slots=True)
 class _RenderedListing:
     """The items of a listing that fit on the page, and the choices for its filters."""
@@ -53,9 +47,8 @@ class _RenderedListing:
     rows: list[_RenderedItem]
     total: int
     """The number of items, including those that were left out."""
-    flags: dict[str, int]
-    """For each flag, how many of the rows have it."""
-    facets: dict[str, list[_FacetOption]]
+    flags: list[FilterOption]
+    facets: dict[str, list[FilterOption]]
 
 
 def to_html(document: Document) -> Iterator[str]:
@@ -96,6 +89,8 @@ def _environment() -> Environment:
         "figure": format_figure,
         "text": as_text,
         "without_images": without_images,
+        "shorten": shorten,
+        "marks": marks_of,
         "text_form": text_form,
         "kind": lambda block: type(block).__name__,
     }
@@ -107,8 +102,7 @@ def _render_listing(listing: Listing) -> _RenderedListing:
     """Render a listing's items up to `MAX_LIST_BYTES`. Those that are left out are the last in the listing's order."""
     macro = getattr(_environment().get_template("rows.html").module, listing.macro)
     rows: list[_RenderedItem] = []
-    all_flags: dict[str, bool] = {}
-    facet_marks: dict[tuple[str, str], str] = {}  # A number stands for each name and value, which may hold spaces.
+    filters = ListingFilters()
     size = 0
     total = 0
     for item in listing.items():
@@ -117,12 +111,7 @@ def _render_listing(listing: Listing) -> _RenderedListing:
         if size > MAX_LIST_BYTES and order >= rows[-1].order:
             continue
 
-        flags = item.flags
-        all_flags |= flags
-        marks = [flag for flag, is_set in flags.items() if is_set]
-        for facet in getattr(item, "facets", ()):
-            marks.append(facet_marks.setdefault(facet, str(len(facet_marks))))
-
+        marks = filters.marks(item.flags, listing.facets(item))
         encoded = macro(item, marks).encode(errors="replace")
         insort(rows, _RenderedItem(order=order, number=total, encoded=encoded, marks=tuple(marks)))
         size += len(encoded)
@@ -133,18 +122,6 @@ def _render_listing(listing: Listing) -> _RenderedListing:
     return _RenderedListing(
         rows=rows,
         total=total,
-        flags={flag: counts[flag] for flag in all_flags},
-        facets=_facet_options(facet_marks, counts, len(rows)),
+        flags=filters.flag_options(counts),
+        facets=filters.facet_options(counts, len(rows)),
     )
-
-
-def _facet_options(
-    facet_marks: dict[tuple[str, str], str], counts: Counter[str], row_count: int
-) -> dict[str, list[_FacetOption]]:
-    """Return each facet's choices in alphabetical order. A value that no row has, or that all have, is left out."""
-    options: dict[str, list[_FacetOption]] = {}
-    for name, value in sorted(facet_marks, key=lambda facet: facet[1].casefold()):
-        mark = facet_marks[name, value]
-        if 0 < counts[mark] < row_count:
-            options.setdefault(name, []).append(_FacetOption(mark=mark, text=f"{value} ({counts[mark]:,})"))
-    return options

@@ -11,11 +11,21 @@ The type checker fails without the second step, and tests/report/test_blocks.py 
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, assert_never
 
 from evenhand.core.figures import Interval
 from evenhand.core.images import ImageFinder
+
+
+@dataclass(frozen=True, slots=True)
+class Filter:
+    """A choice of a listing's filters. On a page, a figure that has one is a link to the items behind it."""
+
+    facets: Mapping[str, str]
+    """The value that the items must have, by the name of each facet."""
+    flag: str = ""
+    """A flag that they must have too."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +47,8 @@ class Table:
     """The value that means no change, drawn as a line."""
     tones: Sequence[str] = ()
     """A tone for each row: "good", "bad" or "plain". It colours the row's bar and its last cell."""
+    links: Sequence[Filter | None] = ()
+    """For each row, what picks its items out of the next listing on the page."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,13 +58,27 @@ class Matrix:
     caption: str
     names: Sequence[str]
     shares: Sequence[Sequence[float | None]]
+    counts: Sequence[Sequence[int]] = ()
+    """How many items each share is of, if that is known."""
+    row_facet: str = ""
+    """The facet of the next listing that has a row's name. With `column_facet`, it makes each cell a link."""
+    column_facet: str = ""
+
+    def link(self, row: str, column: str) -> Filter | None:
+        """Return what picks out the items behind the cell with these names."""
+        return Filter({self.row_facet: row, self.column_facet: column}) if self.row_facet else None
 
     def first(self, count: int) -> "Matrix":
         """Return the matrix of the first `count` names."""
         if len(self.names) <= count:
             return self
-        shares = [row[:count] for row in self.shares[:count]]
-        return Matrix(f"{self.caption}, for the first {count}", self.names[:count], shares)
+        return replace(
+            self,
+            caption=f"{self.caption}, for the first {count}",
+            names=self.names[:count],
+            shares=[row[:count] for row in self.shares[:count]],
+            counts=[row[:count] for row in self.counts[:count]],
+        )
 
     def as_table(self) -> Table:
         """Return as much of the matrix as fits in 80 columns. Columns are numbered if their names are too long."""
@@ -137,16 +163,14 @@ class Listing:
     macro: str
     """The name of the macro in templates/rows.html that draws one item."""
     items: Callable[[], Iterable[Any]]
-    """A function that yields the items.
-
-    Each item has `flags` to filter by. It may also have `facets`: pairs of a name and a value, with a filter for each
-    name.
-    """
+    """A function that yields the items. Each has `flags`: for each word to filter by, whether it applies."""
     brief: Table | None = None
     brief_rows: int = 10
     """How many rows of `brief` a terminal shows."""
     order: Callable[[Any], Any] = lambda item: not any(item.flags.values())
     """The key to sort the items by. By default, those with a flag come first."""
+    facets: Callable[[Any], Iterable[tuple[str, str]]] = lambda item: getattr(item, "facets", ())
+    """A function from an item to pairs of a name and a value, with a filter for each name. A name may come twice."""
 
 
 Block = Table | Matrix | Facts | Bullets | Verbatim | Histograms | Plot | Listing
