@@ -30,6 +30,7 @@ SYNONYMS = {
     "output_b": "output_2 response_b response_2 answer_b answer_2 completion_b completion_2",
     "label": "human_label gold_label winner preference preferred",
     "note": "notes comment comments remark remarks critique rationale explanation feedback",
+    "rater": "annotator",
     "judge": "judge_name judge_model evaluator",
     "order": "ordering",
     "score": "rating",

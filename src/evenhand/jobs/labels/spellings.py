@@ -20,6 +20,8 @@ Scale = tuple[float, float]
 """The lowest and the highest point of a scale."""
 SCALE_COLUMN = "label_scale"
 """The column in which a table states its scale, as "1 to 5". The labels alone cannot: all may be 1, or none 5."""
+ASKED_COLUMN = "asked"
+"""The column in which a table states the question that its labels answer."""
 
 
 def _by_spelling(spellings: Mapping[T, str]) -> dict[str, T]:
@@ -59,24 +61,17 @@ def check_scale(scale: Scale | None) -> None:
         raise InputError(f"A scale runs from a lower number to a higher one, not from {scale[0]} to {scale[1]}.")
 
 
-def read_scores(rows: Sequence[Row], scale: Scale | None, fallback_scale: Scale | None = None) -> list[float | None]:
+def read_scores(rows: Sequence[Row], scale: Scale | None) -> list[float | None]:
     """Return each row's label from 0 to 1, or None where it is blank. Yes is 1 and no is 0 on any scale.
 
     Args:
         rows: Rows with a `label` column.
         scale: The scale that the user gave. It must agree with any that the rows state.
-        fallback_scale: The scale to assume if none is given or stated, and some label is outside 0 to 1.
     """
-    scale = _resolve_scale(rows, scale)
-    check_scale(scale)
-    labels = [_read_number_or_flag(row) for row in rows]
-    if scale is None and fallback_scale and any(isinstance(label, float) and not 0 <= label <= 1 for label in labels):
-        scale = fallback_scale
-        assumption = f"The labels are read on the scale {scale[0]:g} to {scale[1]:g}."
-        warn_all([f"{assumption} For another, give {option('label_scale')}."])
-    low, high = scale or (0, 1)
+    low, high = scale_of(rows, scale) or (0, 1)
     scores: list[float | None] = []
-    for row, label in zip(rows, labels, strict=True):
+    for row in rows:
+        label = read_number_or_flag(row)
         if label is None:
             scores.append(None)
         elif isinstance(label, bool):
@@ -91,7 +86,26 @@ def read_scores(rows: Sequence[Row], scale: Scale | None, fallback_scale: Scale 
     return scores
 
 
-def _resolve_scale(rows: Sequence[Row], scale: Scale | None) -> Scale | None:
+def scale_of(rows: Sequence[Row], scale: Scale | None, fallback_scale: Scale | None = None) -> Scale | None:
+    """Return the scale of some rows' labels, or None if nothing says that they have one.
+
+    Args:
+        rows: Rows with a `label` column.
+        scale: The scale that the user gave. It must agree with any that the rows state.
+        fallback_scale: The scale to assume if none is given or stated, and some label is outside 0 to 1.
+    """
+    scale = _stated_scale(rows, scale)
+    check_scale(scale)
+    if scale or not fallback_scale:
+        return scale
+    if all(label is None or 0 <= label <= 1 for label in map(read_number_or_flag, rows)):
+        return None
+    assumption = f"The labels are read on the scale {fallback_scale[0]:g} to {fallback_scale[1]:g}."
+    warn_all([f"{assumption} For another, give {option('label_scale')}."])
+    return fallback_scale
+
+
+def _stated_scale(rows: Sequence[Row], scale: Scale | None) -> Scale | None:
     """Return the scale that the rows state, or else the one given. Two different scales are refused."""
     first_row_by_text = {row.text(SCALE_COLUMN): row for row in reversed(rows)}
     for text, row in first_row_by_text.items():
@@ -109,7 +123,8 @@ def _resolve_scale(rows: Sequence[Row], scale: Scale | None) -> Scale | None:
     return scale
 
 
-def _read_number_or_flag(row: Row) -> float | bool | None:
+def read_number_or_flag(row: Row) -> float | bool | None:
+    """Return a row's label as it is written: a number, or a bool for a word such as yes. None is a blank."""
     text = (row.text("label") or "").strip()
     if any(character.isdigit() for character in text):
         return row.number_in("label")
@@ -117,6 +132,11 @@ def _read_number_or_flag(row: Row) -> float | bool | None:
         return read_flag(row, "label")
     except InputError:
         raise row.error(f"label is {shorten(text, 40)!r}. Write yes or no, pass or fail, or a number.") from None
+
+
+def names_a_side(row: Row) -> bool:
+    """Return whether a row's label is one that only a pair can have, such as "a" or "tie"."""
+    return _fold_spelling(row.text("label") or "") in _WINNERS
 
 
 def read_shares(rows: Sequence[Row]) -> list[float | None]:
@@ -131,25 +151,28 @@ def read_shares(rows: Sequence[Row]) -> list[float | None]:
     return shares
 
 
-def read_covered(row: Row, ids: Collection[str]) -> set[str]:
+def read_covered(row: Row, ids: Collection[str] | None) -> set[str]:
     """Return the checklist items that a row's `covered` names, in any letter case. An unknown item is refused.
 
-    The cell is a list of ids, or text with semicolons, commas or line breaks between them.
+    The cell is a list of ids, or text with semicolons, commas or line breaks between them. If the checklist's `ids`
+    are not known, each is taken as it is written.
     """
     if not row.has("covered"):
         raise row.error("it has no `covered`. Where people found no item, give an empty list.")
     cell = row.structured("covered")
-    values = cell if isinstance(cell, list) else _split_ids(cell, ids)
-    by_folded_id = {item_id.casefold(): item_id for item_id in ids}
+    values = cell if isinstance(cell, list) else _split_ids(cell, ids or ())
+    by_folded_id = {item_id.casefold(): item_id for item_id in ids or ()}
     covered = set()
     for value in values:
         name = " ".join(cell_text(value).split())
         if not name:
             continue
-        item_id = name if name in ids else by_folded_id.get(name.casefold())
-        if item_id is None:
+        if ids is None or name in ids:
+            covered.add(name)
+        elif name.casefold() in by_folded_id:
+            covered.add(by_folded_id[name.casefold()])
+        else:
             raise row.error(f"`covered`: {unknown_name('item', name, ids)}")
-        covered.add(item_id)
     return covered
 
 

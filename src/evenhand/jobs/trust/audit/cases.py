@@ -19,7 +19,7 @@ from evenhand.evidence.grouped import Groups, Mask
 from evenhand.evidence.intervals import Floats
 from evenhand.evidence.units import Units, find_units
 from evenhand.jobs.labels.sampling import TRAJECTORY_COLUMNS
-from evenhand.jobs.labels.spellings import Scale, read_scores, read_shares
+from evenhand.jobs.labels.spellings import Scale, read_scores, read_shares, scale_of
 
 RowFilter = Mapping[str, str | Sequence[str]]
 """For each column, the value or values that a row must have to be kept."""
@@ -90,7 +90,7 @@ def read_labelled(
     judged_now = bool(checks)
     has_sides = isinstance(cases.shape, PairShape)
     rows, cases_by_row = _read_rows(cases, where, checks, has_sides)
-    labels = read_shares(rows) if pairs else read_scores(rows, label_scale, fallback_scale=scale)
+    labels = read_shares(rows) if pairs else read_scores(rows, scale_of(rows, label_scale, scale))
     ids_need_model = judged_now and not pairs and _models_share_ids([row_cases[0] for row_cases in cases_by_row])
 
     by_id: dict[str, _LabelledRow] = {}

@@ -1,0 +1,383 @@
+"""The one reader of several raters' labels: for each case, its row and each rater's label and note.
+
+A label's rater is the name in its `rater` or `annotator` column or, with none, its file.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Generic, Literal, TypeVar, Unpack
+
+from evenhand.core.advice import option
+from evenhand.core.errors import InputError
+from evenhand.core.text import caseless, listed, shorten
+from evenhand.data.cases.escapes import unescaped_text
+from evenhand.data.files import ReadOptions, Row, Rows, Source, read_rows
+from evenhand.data.files.columns import Columns
+from evenhand.data.files.frames import LazyFrame, is_frame
+from evenhand.data.files.rows import FILE
+from evenhand.jobs.labels.same_cases import RaterRow, Shown, same_cases
+from evenhand.jobs.labels.spellings import (
+    ASKED_COLUMN,
+    SCALE_COLUMN,
+    Scale,
+    names_a_side,
+    read_covered,
+    read_number_or_flag,
+    read_scores,
+    read_shares,
+    scale_of,
+)
+from evenhand.jobs.labels.tables import comparable_text
+
+L = TypeVar("L", float, frozenset[str])
+"""A label: a score from 0 to 1 or output a's share of the win, or else the ids of the items that were found."""
+LabelKind = Literal["yes or no", "scale", "pair", "checklist"]
+
+_TEXT_FIELDS = ("system", "context", "expected", "messages", "trajectory", "output", "output_a", "output_b")
+_TEXT_COLUMNS = ("input", "instruction", "prompt", "trajectory_a", "trajectory_b", *_TEXT_FIELDS)
+_MODEL_COLUMNS = ("model_a", "model_b")
+_NAMING_COLUMNS = ("prompt_id", "model", "trial")
+"""With no id, these tell apart the cases that have the same texts."""
+_SIDES = {1.0: "a", 0.5: "tie", 0.0: "b"}
+
+
+@dataclass(frozen=True, slots=True)
+class RaterLabel(Generic[L]):
+    """What one rater said about one case.
+
+    Attributes:
+        rater: The rater's name.
+        label: The label. For a pair, it is about the sides as the case's own row has them.
+        note: The rater's note, or an empty text.
+        source: The row that it is from.
+        swapped: Whether the rater saw the sides the other way round, so that "A" in the note is the case's b.
+    """
+
+    rater: str
+    label: L
+    note: str
+    source: RaterRow
+    swapped: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class RatedCase(Generic[L]):
+    """One case, with the label of each rater who gave one.
+
+    Attributes:
+        rows: Every row that is about it, labelled or not. The first stands for the case.
+        ratings: One for each rater, in the order of their names. It is empty if nobody has labelled the case.
+    """
+
+    rows: Sequence[RaterRow]
+    ratings: Sequence[RaterLabel[L]]
+
+    @property
+    def row(self) -> Row:
+        """The row that has the case's id and texts."""
+        return self.rows[0].row
+
+    @property
+    def id(self) -> str | None:
+        return self.rows[0].id
+
+    @property
+    def disputed(self) -> bool:
+        """Whether two raters gave it different labels."""
+        return len({rating.label for rating in self.ratings}) > 1
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Ratings(Generic[L]):
+    """All the labels of one rater or several.
+
+    Attributes:
+        name: What messages call the source.
+        kind: What sort of label they are.
+        cases: Each case, in the order in which they first appear.
+        question: What the raters were asked, if the rows say.
+        scale: The lowest and highest label, if there is such a scale.
+    """
+
+    name: str
+    kind: LabelKind
+    cases: Sequence[RatedCase[L]]
+    question: str | None = None
+    scale: Scale | None = None
+
+    @property
+    def raters(self) -> list[str]:
+        """The names of those who gave a label, in order."""
+        return sorted({rating.rater for case in self.cases for rating in case.ratings})
+
+    def spelled(self, label: L) -> str | list[str]:
+        """Return a label as a file has it: yes or no, a point, a, b or tie, or a list of items."""
+        if isinstance(label, frozenset):
+            return sorted(label)
+        if self.kind == "pair":
+            return _SIDES[label]
+        if self.kind == "yes or no":
+            return "yes" if label else "no"
+        low, high = self.scale or (0, 1)
+        return f"{low + label * (high - low):g}"
+
+
+def read_ratings(
+    source: Source, scale: Scale | None = None, *, pairs: bool | None = None, **reading: Unpack[ReadOptions]
+) -> Ratings[float]:
+    """Read the `label` of outputs or pairs from one source or several files.
+
+    Args:
+        source: A path, several paths, rows or a frame.
+        scale: The lowest and highest label, if the rows do not state it.
+        pairs: Whether the cases are pairs. By default the columns or the labels tell.
+        **reading: How to read the source.
+
+    Raises:
+        InputError: If one rater has two labels for a case, or the raters were asked different questions.
+    """
+    tables = open_tables(source, "label", **reading)
+    return label_ratings(tables, rater_rows(tables), scale, pairs=pairs)
+
+
+def read_item_ratings(
+    source: Source, items: Collection[str] | None = None, **reading: Unpack[ReadOptions]
+) -> Ratings[frozenset[str]]:
+    """Read which of a checklist's items each rater found, from `covered`. A blank cell is no label.
+
+    Args:
+        source: A path, several paths, rows or a frame.
+        items: The ids of the checklist's items. By default any id is taken as it is written.
+        **reading: How to read the source.
+    """
+    tables = open_tables(source, "covered", **reading)
+    rows = rater_rows(tables)
+    labels = [frozenset(read_covered(each.row, items)) if each.row.text("covered") else None for each in rows]
+    return item_ratings(tables, rows, labels)
+
+
+def open_tables(source: Source, column: str, **reading: Unpack[ReadOptions]) -> list[Rows]:
+    """Open each file of labels by itself, since one rater's may have columns that another's lacks."""
+    parts = [source] if isinstance(source, str | PathLike | LazyFrame) or is_frame(source) else list(source)
+    are_paths = bool(parts) and all(isinstance(part, str | PathLike) for part in parts)
+    distinct = are_paths and len(set(map(str, parts))) == len(parts)
+    sources: list[Source] = [*parts] if distinct else [parts]
+    optional = ("id", *_TEXT_FIELDS, *_MODEL_COLUMNS, *_NAMING_COLUMNS)
+    return [read_rows(each, (column,), optional, **reading) for each in sources]
+
+
+def rater_rows(tables: Sequence[Rows], rows: Sequence[Row] | None = None) -> list[RaterRow]:
+    """Return rows with their raters, ids and texts. By default they are all the rows of the tables."""
+    if rows is None:
+        rows = [row for table in tables for row in table]
+    file_of = _file_function(tables)
+    columns = _columns_named("rater", tables)
+    written = [" ".join(_cells(row, columns)[:1]) for row in rows]
+    spellings: dict[str, str] = {}
+    for name in sorted(set(written)):
+        spellings.setdefault(caseless(name), name)
+    found = []
+    for index, (row, name) in enumerate(zip(rows, written, strict=True)):
+        row_id = (row.text("id") or "").lstrip("'") or None  # An apostrophe kept it from being taken for a formula.
+        names = (*_TEXT_COLUMNS, *_MODEL_COLUMNS, *(() if row_id else _NAMING_COLUMNS))
+        shown: Shown = {column: unescaped_text(row, column) for column in names if row.has(column)}
+        file = file_of(row)
+        rater = spellings[caseless(name)] or file
+        found.append(RaterRow(index=index, row=row, file=file, rater=rater, id=row_id, shown=shown))
+    return found
+
+
+def label_ratings(
+    tables: Sequence[Rows],
+    rows: Sequence[RaterRow],
+    scale: Scale | None,
+    *,
+    pairs: bool | None = None,
+    fallback_scale: Scale | None = None,
+    join_drawn_pairs: bool = True,
+) -> Ratings[float]:
+    """Return the ratings in the `label` column of some rows.
+
+    Args:
+        tables: The tables that the rows are from.
+        rows: What `rater_rows` gives.
+        scale: The lowest and highest label, if the rows do not state it.
+        pairs: Whether the cases are pairs. By default the columns or the labels tell.
+        fallback_scale: The scale to assume if there is no other, and some label is outside 0 to 1.
+        join_drawn_pairs: Whether to join a sample's two ids for one pair. A job that has the pairs can do it exactly.
+    """
+    plain = [each.row for each in rows]
+    labelled = [each for each in rows if (each.row.text("label") or "").strip()]
+    question = _one_question(labelled)
+    if pairs is None:
+        pairs = any("output_b" in each.shown or names_a_side(each.row) for each in rows)
+    kind: LabelKind = "pair"
+    if pairs:
+        labels, scale = read_shares(plain), None
+    else:
+        _refuse_different(SCALE_COLUMN, labelled)
+        _refuse_mixed_scales(labelled)
+        scale = scale_of(plain, scale, fallback_scale)
+        labels = read_scores(plain, scale)
+        has_points = any(row.text(SCALE_COLUMN) for row in plain) or not set(labels) <= {0, 1, None}
+        kind = "scale" if has_points else "yes or no"
+    cases = _rated_cases(tables, rows, labels, join_drawn_pairs)
+    return Ratings(name=_name_of(tables), kind=kind, cases=cases, question=question, scale=scale)
+
+
+def item_ratings(
+    tables: Sequence[Rows], rows: Sequence[RaterRow], labels: Sequence[frozenset[str] | None]
+) -> Ratings[frozenset[str]]:
+    """Return the ratings of some rows, given the items that each one's rater found. None is no label."""
+    question = _one_question([row for row, label in zip(rows, labels, strict=True) if label is not None])
+    cases = _rated_cases(tables, rows, labels, join_drawn_pairs=False)
+    return Ratings(name=_name_of(tables), kind="checklist", cases=cases, question=question)
+
+
+def joined(case: RatedCase[float], other_order: RatedCase[float]) -> RatedCase[float]:
+    """Return a pair with the ratings that it has the other way round too, under another id."""
+    rows = [*case.rows, *(replace(row, swapped=not row.swapped) for row in other_order.rows)]
+    return RatedCase(rows, _one_for_each_rater([*case.ratings, *map(_turned, other_order.ratings)]))
+
+
+def _rated_cases(
+    tables: Sequence[Rows], rows: Sequence[RaterRow], labels: Sequence[L | None], join_drawn_pairs: bool
+) -> list[RatedCase[L]]:
+    label_of = {row.index: label for row, label in zip(rows, labels, strict=True)}
+    note_columns, rater_columns = _columns_named("note", tables), _columns_named("rater", tables)
+    cases = []
+    for case_rows in same_cases(rows, join_drawn_pairs=join_drawn_pairs):
+        ratings = []
+        for each in case_rows:
+            label = label_of[each.index]
+            if label is not None:
+                rating = RaterLabel(each.rater, label, "\n".join(_cells(each.row, note_columns)), each)
+                ratings.append(_turned(rating) if each.swapped else rating)
+        if len(ratings) > 1:
+            _refuse_nameless([rating.source for rating in ratings], rater_columns)
+            _refuse_different(ASKED_COLUMN, [rating.source for rating in ratings])
+        cases.append(RatedCase(case_rows, _one_for_each_rater(ratings)))
+    return cases
+
+
+def _turned(rating: RaterLabel[L]) -> RaterLabel[L]:
+    """Return a rating of a pair as it reads with the sides exchanged."""
+    if isinstance(rating.label, frozenset):
+        return rating
+    return replace(rating, label=1 - rating.label, swapped=not rating.swapped)
+
+
+def _one_for_each_rater(ratings: Sequence[RaterLabel[L]]) -> list[RaterLabel[L]]:
+    """Return the ratings in the order of their raters. A label that a rater repeats counts once."""
+    by_rater: dict[str, RaterLabel[L]] = {}
+    for rating in sorted(ratings, key=lambda rating: (rating.rater, rating.source.index)):
+        first = by_rater.setdefault(rating.rater, rating)
+        if first.label != rating.label:
+            raise _two_labels(first.source, rating.source)
+        if first.note != rating.note:
+            by_rater[rating.rater] = replace(first, note="\n".join(sorted({first.note, rating.note})).strip())
+    return list(by_rater.values())
+
+
+def _two_labels(first: RaterRow, second: RaterRow) -> InputError:
+    case = "the same texts" if second.id is None else f"the id {shorten(second.id, 60)!r}"
+    conflict = f"a conflicting duplicate: its label conflicts with that of {first.named_from(second)}, for {case}"
+    if second.rater == second.file:
+        advice = "Keep one or, if they are different people's, name each in a `rater` column."
+        return second.row.error(f"{conflict}. {advice}")
+    return second.row.error(
+        f"{conflict}, and both are by {shorten(second.rater, 60)!r}. Keep one or, if they answer different questions, "
+        f"take one question at a time ({option('where')} does that in an audit)."
+    )
+
+
+def _refuse_nameless(rows: Sequence[RaterRow], columns: Mapping[str, Sequence[str]]) -> None:
+    """Refuse a label with no rater's name beside named ones of its file, as it may be one of theirs."""
+    named = {each.file: each for each in rows if _cells(each.row, columns)}
+    for each in rows:
+        if each.file in named and not _cells(each.row, columns):
+            other = named[each.file].named_from(each)
+            raise each.row.error(f"it names no rater, and {other} labels the same case. Say whose label it is.")
+
+
+def _one_question(labelled: Sequence[RaterRow]) -> str | None:
+    """Return the question that the rows state, if they state one. Files that each state another are refused.
+
+    A column that changes within a file is the user's own, whatever its name.
+    """
+    by_file: defaultdict[str, dict[str, RaterRow]] = defaultdict(dict)
+    for each in labelled:
+        if text := each.row.text(ASKED_COLUMN):
+            by_file[each.file].setdefault(text, each)
+    if any(len(set(map(comparable_text, texts))) > 1 for texts in by_file.values()):
+        return None
+    firsts = [row for rows in by_file.values() for row in rows.values()]
+    _refuse_different(ASKED_COLUMN, firsts)
+    return min((unescaped_text(each.row, ASKED_COLUMN) for each in firsts), default=None)
+
+
+def _refuse_different(column: str, rows: Sequence[RaterRow]) -> None:
+    """Refuse rows that differ in a column which says what the rater was asked."""
+    by_text: dict[str, RaterRow] = {}
+    for each in sorted(rows, key=lambda row: row.index):
+        if text := each.row.text(column):
+            by_text.setdefault(text, each)
+    if len(by_text) < 2:
+        return
+    (first_text, first), *others = by_text.items()
+    for text, second in others:
+        if comparable_text(text) != comparable_text(first_text):
+            raise second.row.error(
+                f"its label answers another question than that of {first.named_from(second)}: `{column}` is "
+                f"{shorten(text, 80)!r} here and {shorten(first_text, 80)!r} there. Take one question at a time or, "
+                "if only the wording differs, make it the same."
+            )
+
+
+def _refuse_mixed_scales(labelled: Sequence[RaterRow]) -> None:
+    """Refuse one rater who only says yes or no beside another who gives points."""
+    first_rows: dict[str, RaterRow] = {}
+    with_numbers, with_points = set(), None
+    for each in labelled:
+        first_rows.setdefault(each.rater, each)
+        label = read_number_or_flag(each.row)
+        if not isinstance(label, bool):
+            with_numbers.add(each.rater)
+            if with_points is None and label not in (0, 1):
+                with_points = each
+    with_words = next((row for rater, row in first_rows.items() if rater not in with_numbers), None)
+    if with_points and with_words:
+        raise with_words.row.error(
+            f"its label answers another question than that of {with_points.named_from(with_words)}: one rater says yes "
+            "or no, and the other gives points. Take one question at a time."
+        )
+
+
+def _columns_named(name: str, tables: Sequence[Rows]) -> dict[str, list[str]]:
+    """Return the columns that have this name or a synonym of it, by the name of their file."""
+    layouts = (layout for table in tables for layout in table.layouts)
+    return {layout.sheet.name: Columns((), [name]).candidates(layout.keys).get(name, []) for layout in layouts}
+
+
+def _cells(row: Row, columns: Mapping[str, Sequence[str]]) -> list[str]:
+    """Return the texts in those of a row's columns that are not blank."""
+    texts = (unescaped_text(row, column).strip() for column in columns[row.place[0]])
+    return [text for text in texts if text]
+
+
+def _file_function(tables: Sequence[Rows]) -> Callable[[Row], str]:
+    """Return a function that names a row's file: by its stem or, if two files share one, by its path."""
+    sheets = [layout.sheet for table in tables for layout in table.layouts]
+    if len(sheets) == 1 and len(sheets[0].folders) > 1:  # A tool's layout has made one sheet of several files.
+        return lambda row: row.text(FILE) or ""
+    stems = {sheet.name: Path(sheet.name).stem for sheet in sheets}
+    if len(set(stems.values())) < len(stems):
+        return lambda row: row.place[0]
+    return lambda row: stems[row.place[0]]
+
+
+def _name_of(tables: Sequence[Rows]) -> str:
+    return listed((table.name for table in tables), most=3, longest=1000)
