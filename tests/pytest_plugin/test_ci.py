@@ -76,7 +76,9 @@ def test_ci_with_no_money_is_inconclusive_and_with_a_low_score_fails(suite, serv
     assert cli("ci", "--budget", 0).code == 3
     assert cli("baseline", "save").code == 3
     server.script({"score": 1})
-    assert cli("ci").code == 1
+    assert cli("ci", "--name", "nightly").code == 1
+    listed = cli("runs", "--json").json["runs"][0]
+    assert (listed["name"], listed["conclusion"]) == ("nightly", "1 test failed; 1 check: 1 failed.")
     assert cli("ci", "--budget", -1).code == 2
 
 

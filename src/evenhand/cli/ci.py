@@ -33,7 +33,7 @@ PYTEST_FAILED = 1
 """pytest's exit code when tests failed. A higher code means that it could not run them."""
 
 
-@partial(with_options, without=("batch", "ray", "dry_run"))
+@partial(with_options, without=("batch", "ray", "dry_run", "name"))
 def estimate(options: JudgeOptions, arguments: PytestArguments = None) -> None:
     """Count what a test suite would cost. No judge is called, but the tests' own code does run.
 
@@ -100,10 +100,12 @@ def ci(
     from evenhand.evidence.gating import validate_max_drop
     from evenhand.jobs.gate.baseline import default_path, load_baseline
     from evenhand.jobs.gate.wording import gate_section
+    from evenhand.jobs.listing import conclude_checks
     from evenhand.jobs.run_report.content import Report
     from evenhand.jobs.stored_runs import StoredRun, recorded_runs
     from evenhand.llm.gateway.runs import new_run_id
     from evenhand.report.terminal import say, show
+    from evenhand.store.names import clean_name
 
     validate_max_drop(max_drop)
     if options.dry_run:
@@ -114,7 +116,8 @@ def ci(
     gated = fail_on_regression or fail_on == "new" or max_drop is not None
 
     run_id = new_run_id()
-    job = {"run": run_id, "by": by or [], "max_drop": max_drop, "only_new": fail_on == "new"}
+    name = None if options.name is None else clean_name(options.name)
+    job = {"run": run_id, "name": name, "by": by or [], "max_drop": max_drop, "only_new": fail_on == "new"}
     command = _pytest_command(options, arguments or [], job, records_dir=str(settings.records_dir))
     with subprocess.Popen(command, stdout=sys.stderr if options.json else None) as process:
         status = process.wait()
@@ -125,6 +128,7 @@ def ci(
         if not runs.has(run_id):
             raise InputError(f"pytest ended with code {status} before it recorded anything.")
     report = Report.of(StoredRun.load(settings, run_id), saved, settings, by or ())
+    conclude_checks(settings, run_id, report.conclusion)
     if options.json:
         print_json(report.to_dict())
     elif report.changes:

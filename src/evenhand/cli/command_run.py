@@ -95,7 +95,8 @@ def command_run(
 
     settings = load_settings(options.profile, **options.settings)
     title = " ".join(map(str, files))
-    run = Run(settings, kind, title, estimate=Estimate() if options.dry_run else None, fail_fast=True)
+    estimate = Estimate() if options.dry_run else None
+    run = Run(settings, kind, title, name=options.name, estimate=estimate, fail_fast=True)
     command = CommandRun(options, run)
     with enter_run(run, ray=options.ray):
         try:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class JudgeOptions:
-    """The options that choose the judge, and that limit and route its calls."""
+    """The options that choose the judge, limit and route its calls, and name the run."""
 
     judge: Annotated[
         list[str] | None,
@@ -36,6 +36,9 @@ class JudgeOptions:
         bool, typer.Option("--batch", help="Use the provider's batch API: half the price, up to a day.")
     ] = False
     ray: Annotated[str | None, typer.Option(metavar="[ADDRESS]", help="Spread the calls over a Ray cluster.")] = None
+    name: Annotated[
+        str | None, typer.Option("--name", metavar="NAME", help="What `evenhand history` knows this run by.")
+    ] = None
     profile: Profile = None
     json: Json = False
 

@@ -1,17 +1,19 @@
 """Defines `evenhand runs`, which lists and deletes the recorded runs."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from evenhand.cli.app import subcommands
 from evenhand.cli.options import Json, Profile, print_json
 from evenhand.core.errors import InputError
-from evenhand.core.json_output import to_json_data
 from evenhand.core.text import counted, dollars, shorten
-from evenhand.core.usage import Usage
+
+if TYPE_CHECKING:
+    from evenhand.jobs.listing import ListedRun
 
 runs = subcommands("List the recorded runs, newest first.\n\n\b\nExample:\n  evenhand runs --limit 5", runs_alone=True)
 
@@ -24,36 +26,45 @@ def _list(
     json: Json = False,
 ) -> None:
     from evenhand.core.settings import load_settings
-    from evenhand.report.sections import Table
-    from evenhand.report.terminal import note, show_table
-    from evenhand.store.records import RunStore, read_records
+    from evenhand.jobs.listing import list_runs
+    from evenhand.report.terminal import note
 
     if context.invoked_subcommand:
         if profile or json:  # Or the runs of another profile would be deleted.
-            raise InputError("Put --profile and --json after `delete`.")
+            raise InputError(f"Put --profile and --json after `{context.invoked_subcommand}`.")
         return
-    with closing(read_records(load_settings(profile).records_dir)) as database:
-        found = [
-            (info, sum(RunStore(database).spending(info.id).values(), Usage()))
-            for info in RunStore(database).newest(limit)
-        ]
+    found = list_runs(load_settings(profile), limit)
     if json:
-        listed = [to_json_data(info) | {"usage": usage.to_dict()} for info, usage in found]
-        print_json({"runs": listed})
+        print_json({"runs": [run.to_dict() for run in found]})
     elif found:
-        rows = [
-            [
-                info.id,
-                shorten(f"{info.kind} {Path(info.title).name}", 24),
-                info.status,
-                f"{usage.calls:,}",
-                dollars(usage.cost),
-            ]
-            for info, usage in found
-        ]
-        show_table(Table("", ["Run", "Job", "Status", "Calls", "Spent"], rows, (0, 1, 2)), limit)
+        _show(found)
     else:
         note("No run is recorded yet.")
+
+
+def _show(found: Sequence["ListedRun"]) -> None:
+    """Print a line of columns for each run, and its conclusion under that, as both do not fit on one line."""
+    from evenhand.report.terminal import say
+
+    header = ["Run", "Name", "Job", "Status", "Calls", "Spent"]
+    rows = [
+        [
+            run.info.id,
+            shorten(", ".join(run.names), 24) or "-",
+            shorten(f"{run.info.kind} {Path(run.info.title).name}", 24),
+            run.info.status,
+            f"{run.usage.calls:,}",
+            dollars(run.usage.cost),
+        ]
+        for run in found
+    ]
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+
+    def line(cells: Sequence[str]) -> str:
+        return "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(cells, "<<<<>>", widths, strict=True))
+
+    say(line(header), "bold")
+    say("\n".join(f"{line(row)}\n  {shorten(run.conclusion, 300)}" for row, run in zip(rows, found, strict=True)))
 
 
 @runs.command()

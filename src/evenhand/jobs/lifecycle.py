@@ -1,7 +1,9 @@
-"""What every job does around its own work: check its arguments, keep its notes and usage, and store its result."""
+"""What every job does around its own work: check its arguments, keep its name, notes and usage, store its result."""
 
 import asyncio
 import inspect
+import secrets
+import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
 from contextlib import AsyncExitStack, contextmanager
 from contextvars import ContextVar
@@ -12,10 +14,12 @@ from typing import Any, ParamSpec, TypeVar, cast
 
 from evenhand.core.arguments import check_arguments
 from evenhand.core.notes import collecting_notes, warn_all
+from evenhand.core.signatures import KeywordArgument, list_keywords, spell_out_options
 from evenhand.core.usage import Usage
 from evenhand.jobs.evaluation import Evaluation
 from evenhand.llm.gateway import Run, current_run
 from evenhand.llm.gateway.journal import EvaluationRecorder, metering
+from evenhand.store.names import NamedWork, clean_name
 from evenhand.store.stored import StoredItems
 
 E = TypeVar("E", bound=Evaluation)
@@ -23,11 +27,19 @@ F = TypeVar("F", bound=Callable[..., Any])
 P = ParamSpec("P")
 T = TypeVar("T")
 
+_NAME = KeywordArgument(
+    name="name",
+    annotation=str | None,
+    description="Makes this job one entry in the history of that name, which `load_history` reads.",
+    default=None,
+)
+
 
 @dataclass(frozen=True, slots=True)
 class _RunningJob:
     notes: list[str]
     usage: Usage
+    named: NamedWork | None
     usage_elsewhere: Usage = field(default_factory=Usage)
     cleanup: AsyncExitStack = field(default_factory=AsyncExitStack)
 
@@ -36,28 +48,47 @@ _running_job: ContextVar[_RunningJob] = ContextVar("evenhand_job")
 
 
 def job(function: F) -> F:
-    """Make a public function a job. It ends with `finish` or `completed`, which give its result its notes and usage."""
+    """Make a public function a job, which also takes `name=`.
+
+    It ends with `finish`, or with `completed` and `store`. Those give its result its notes and usage, and record it.
+    """
+    checked = check_arguments(function)
 
     @wraps(function)
-    def plain(*args: Any, **kwargs: Any) -> Any:
+    def plain(*args: Any, name: str | None = None, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        with _running():
-            return function(*args, **kwargs)
+        with _running(name):
+            return checked(*args, **kwargs)
 
     @wraps(function)
-    async def awaited(*args: Any, **kwargs: Any) -> Any:
+    async def awaited(*args: Any, name: str | None = None, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        with _running():
+        with _running(name):
             async with _running_job.get().cleanup:
-                return await function(*args, **kwargs)
+                return await checked(*args, **kwargs)
 
-    return check_arguments(cast(F, awaited if inspect.iscoroutinefunction(function) else plain))
+    wrapper = awaited if inspect.iscoroutinefunction(function) else plain
+    spell_out_options(wrapper)
+    list_keywords(wrapper, [_NAME])
+    return cast(F, wrapper)
+
+
+def _record_start(name: str) -> NamedWork | None:
+    """Record that a job with a name has begun, so that it is a gap in its history if it never ends."""
+    name, run = clean_name(name), current_run()
+    if run.dry_run or run.name == name:  # The run is an entry in that history already.
+        return None
+    work = NamedWork(run=run.id, job=secrets.token_hex(6), name=name, started=time.time())
+    run.journal.name(work)
+    run.journal.flush()
+    return work
 
 
 @contextmanager
-def _running() -> Iterator[None]:
+def _running(name: str | None) -> Iterator[None]:
+    named = None if name is None else _record_start(name)
     with collecting_notes() as notes, metering() as usage:
-        token = _running_job.set(_RunningJob(notes, usage))
+        token = _running_job.set(_RunningJob(notes, usage, named))
         try:
             yield
         finally:
@@ -97,7 +128,18 @@ def completed(result: E, run: Run | None) -> E:
 
 async def finish(recording: EvaluationRecorder, result: E) -> E:
     """Complete a job's result, store it, and return it once it is on disk."""
-    return await recording.finished(completed(result, current_run()))
+    result = completed(result, current_run())
+    store(recording, result)
+    if recording.journal:
+        await recording.journal.saved()
+    return result
+
+
+def store(recording: EvaluationRecorder, result: Evaluation) -> None:
+    """Record a completed result as the running job's. It is on disk after the journal's next flush."""
+    recording.finish(result)
+    if recording.journal and (named := _running_job.get().named):
+        recording.journal.name(replace(named, evaluation=recording.key))
 
 
 async def amend(result: E) -> E:

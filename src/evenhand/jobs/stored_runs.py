@@ -28,7 +28,7 @@ from evenhand.judging.results.scores import ScoredCase
 from evenhand.llm.gateway.current import open_run
 from evenhand.store.images import image_finder
 from evenhand.store.records import FILE_NAME, RunInfo, RunStore, read_records
-from evenhand.store.stored import stored_evaluations
+from evenhand.store.stored import StoredEvaluation, stored_evaluations
 
 _RESULT_TYPES: dict[str, type[Evaluation]] = {
     result_type.kind: result_type
@@ -46,6 +46,11 @@ _RESULT_TYPES: dict[str, type[Evaluation]] = {
         TargetComparison,
     )
 }
+
+
+def restored(stored: StoredEvaluation) -> Evaluation | None:
+    """Return an evaluation as the type that its job returned, or None if it holds no result."""
+    return None if stored.kind == OUTPUTS else _RESULT_TYPES[stored.kind].restore(stored)
 
 
 @contextmanager
@@ -87,9 +92,7 @@ class StoredRun:
             info = runs.find(id)
             evaluations = []
             for stored in stored_evaluations(runs.database, info):
-                if stored.kind == OUTPUTS:
-                    continue
-                evaluation = _RESULT_TYPES[stored.kind].restore(stored)
+                evaluation = restored(stored)
                 if evaluation is not None:
                     evaluations.append(evaluation)
             run = cls(info, evaluations, runs.spending(info.id), image_finder(runs.database))

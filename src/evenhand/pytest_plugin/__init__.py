@@ -27,6 +27,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption("--evenhand-budget", metavar="DOLLARS", help="The most that all workers together may spend.")
     group.addoption("--evenhand-profile", metavar="NAME", help="A profile from [tool.evenhand.profiles].")
     group.addoption("--evenhand-offline", action="store_true", help="Use only stored replies.")
+    group.addoption("--evenhand-name", metavar="NAME", help="What `evenhand history` knows this run by.")
     group.addoption("--evenhand-job", help="==SUPPRESS==")  # JSON from `evenhand ci` or `evenhand estimate`.
 
 
@@ -40,7 +41,8 @@ def pytest_configure(config: pytest.Config) -> None:
     if not config.pluginmanager.has_plugin("check"):  # pytest-check has a fixture of the same name.
         config.pluginmanager.register(_ShortName(), "evenhand-check")
     options = config.option
-    if options.evenhand_budget or options.evenhand_profile or options.evenhand_offline or options.evenhand_job:
+    given = (options.evenhand_budget, options.evenhand_profile, options.evenhand_offline, options.evenhand_job)
+    if any(given) or options.evenhand_name is not None:
         from evenhand.core.errors import EvenhandError
 
         try:

@@ -12,6 +12,7 @@ import pytest
 from evenhand.core.host import SuiteOffer
 from evenhand.core.settings import Settings, suite_settings
 from evenhand.core.text import counted, dollars
+from evenhand.jobs.listing import conclude_checks
 from evenhand.jobs.score.checks import Checks, SuiteOutcome
 from evenhand.jobs.stored_runs import StoredRun
 from evenhand.llm.gateway import Run
@@ -31,10 +32,12 @@ class Suite:
         self._is_worker = hasattr(config, "workerinput")
         self._closed = False
         self.summary: list[str] = []
+        name = config.option.evenhand_name
         self.run = Run(
             self._settings(offer),
             "tests",
             offer["title"],
+            name=self._job.get("name") if name is None else name,
             id=self._job.get("run", offer["run_id"]),
             estimate=Estimate() if "estimate" in self._job else None,
         )
@@ -100,7 +103,10 @@ class Suite:
             self.run.record(Checks.kind, shared=True).finish(outcome)
         self.close("interrupted" if session.exitstatus == pytest.ExitCode.INTERRUPTED else "done")
         if judged:
-            self.summary = _summary(StoredRun.load(self.run.settings, self.run.id))
+            stored = StoredRun.load(self.run.settings, self.run.id)
+            self.summary = _summary(stored)
+            if stored.checks is not None and stored.checks.metrics:
+                conclude_checks(self.run.settings, self.run.id, stored.checks.conclusion)
 
     def close(self, status: str | None = None) -> None:
         """Close this process's part in the run. With no status, another process records how it ended."""

@@ -4,6 +4,8 @@ import sqlite3
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from evenhand.core.text import well_formed
+from evenhand.store.names import NamedWork
 from evenhand.store.texts import Referenced, pack, sweep_texts
 
 
@@ -13,6 +15,8 @@ class PendingRecords:
 
     items: dict[tuple[str, str], list[str]] = field(default_factory=dict)
     summaries: dict[tuple[str, str], str] = field(default_factory=dict)
+    conclusions: dict[str, str] = field(default_factory=dict)
+    names: list[NamedWork] = field(default_factory=list)
     referenced: Referenced = field(default_factory=Referenced)
     count: int = 0
 
@@ -23,6 +27,12 @@ class PendingRecords:
     def finish(self, key: str, kind: str, summary: object) -> None:
         self.items.setdefault((key, kind), [])
         self.summaries[key, kind] = pack(summary, self.referenced)
+        if conclusion := getattr(summary, "conclusion", None):
+            self.conclusions[key] = conclusion
+        self.count += 1
+
+    def name(self, work: NamedWork) -> None:
+        self.names.append(work)
         self.count += 1
 
     def save(self, connection: sqlite3.Connection, run: str) -> None:
@@ -34,6 +44,16 @@ class PendingRecords:
                 (run, *names, self.summaries.get(names)),
             )
             connection.executemany("INSERT INTO items (evaluation, data) VALUES (?, ?)", [(id, each) for each in items])
+        for key, conclusion in self.conclusions.items():
+            save_conclusion(connection, run, key, conclusion)
+        for work in self.names:
+            work.save(connection)
+
+
+def save_conclusion(connection: sqlite3.Connection, run: str, key: str, conclusion: str) -> None:
+    """Store the sentence by which an evaluation is listed."""
+    sql = "UPDATE evaluations SET conclusion = ? WHERE run = ? AND key = ?"
+    connection.execute(sql, (well_formed(conclusion), run, key))
 
 
 @dataclass(frozen=True, slots=True)

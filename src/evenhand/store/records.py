@@ -10,11 +10,12 @@ from operator import attrgetter
 from pathlib import Path
 
 from evenhand.core.errors import InputError, unknown_name
+from evenhand.core.text import well_formed
 from evenhand.core.usage import Account, Usage
 from evenhand.store import from_entries
 from evenhand.store.connections import Migration, run_script
 from evenhand.store.database import Database
-from evenhand.store.evaluations import PendingRecords
+from evenhand.store.evaluations import PendingRecords, save_conclusion
 from evenhand.store.texts import sweep_texts
 
 FILE_NAME = "evenhand-records.sqlite3"
@@ -98,13 +99,17 @@ class RunStore:
         """Record how a run ended."""
         self.database.write(lambda db: db.execute("UPDATE runs SET status = ? WHERE id = ?", (status, run))).result()
 
+    def conclude(self, run: str, key: str, conclusion: str) -> None:
+        """Record the conclusion of an evaluation that is summed up only after it is stored, as a test suite's is."""
+        self.database.write(lambda connection: save_conclusion(connection, run, key, conclusion)).result()
+
     def delete(self, runs: Sequence[str]) -> None:
         """Delete runs for good. The file is rewritten, so that no copy of their texts stays in it."""
 
         def change(connection: sqlite3.Connection) -> None:
             for condition in (
                 "items WHERE evaluation IN (SELECT id FROM evaluations WHERE run = ?)",
-                *(f"{table} WHERE run = ?" for table in ("evaluations", "spending", "ledger")),
+                *(f"{table} WHERE run = ?" for table in ("evaluations", "spending", "ledger", "names")),
                 "runs WHERE id = ?",
             ):
                 connection.executemany(f"DELETE FROM {condition}", [[run] for run in runs])
@@ -123,17 +128,18 @@ class RunStore:
     def newest(self, limit: int = -1) -> list[RunInfo]:
         """Return the runs, the one last written to first. A negative limit is none."""
         rows = self.database.read("SELECT * FROM runs ORDER BY updated DESC LIMIT ?", [limit])
-        return [RunInfo(**{field.name: row[field.name] for field in fields(RunInfo)}) for row in rows]
+        return list(map(_run_info, rows))
 
     def find(self, run: str | None) -> RunInfo:
         """Return the run with this id or, given None, the last one."""
-        runs = self.newest(1 if run is None else -1)
+        if rows := self.database.read("SELECT * FROM runs WHERE id = ?", [run and well_formed(run)]):
+            return _run_info(rows[0])
+        runs = self.newest(5)
         if not runs:
             raise InputError(f"No run is recorded in {self.database.path.parent} yet.")
-        for info in runs:
-            if run in (None, info.id):
-                return info
-        raise InputError(unknown_name("run", run, [info.id for info in runs[:5]]) + " `evenhand runs` lists them all.")
+        if run is None:
+            return runs[0]
+        raise InputError(unknown_name("run", run, [info.id for info in runs]) + " `evenhand runs` lists them all.")
 
     def spending(self, run: str) -> dict[Account, Usage]:
         """Return a run's usage for each model and purpose."""
@@ -148,6 +154,10 @@ class RunStore:
             account,
         )
         return sum(map(_usage, rows), Usage())
+
+
+def _run_info(row: sqlite3.Row) -> RunInfo:
+    return RunInfo(**{field.name: row[field.name] for field in fields(RunInfo)})
 
 
 def _usage(row: sqlite3.Row) -> Usage:

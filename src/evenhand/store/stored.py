@@ -90,10 +90,39 @@ class StoredEvaluation:
         return StoredItems(self.database.path.parent, self.run.id, self.key, type)
 
 
-def stored_evaluations(database: Database, run: RunInfo, kind: str | None = None) -> list[StoredEvaluation]:
-    """Return a run's evaluations in the order that they began: all of them, or those of one kind."""
-    sql = "SELECT key, kind, summary FROM evaluations WHERE run = ? AND kind = coalesce(?, kind) ORDER BY id"
-    rows = database.read(sql, [run.id, kind])
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ListedEvaluation:
+    """What is known of an evaluation without reading its summary or its items."""
+
+    key: str
+    kind: str
+    finished: bool
+    conclusion: str | None
+    items: int
+    """How many it has. They are counted only if it has no conclusion."""
+
+
+def listed_evaluations(database: Database, run: str) -> list[ListedEvaluation]:
+    """Return a run's evaluations in brief, in the order that they began."""
+    rows = database.read(
+        "SELECT key, kind, summary IS NOT NULL AS finished, conclusion,"
+        " iif(conclusion IS NULL, (SELECT count(*) FROM items WHERE evaluation = evaluations.id), 0) AS items"
+        " FROM evaluations WHERE run = ? ORDER BY id",
+        [run],
+    )
+    return [ListedEvaluation(**row) for row in rows]
+
+
+def stored_evaluations(
+    database: Database, run: RunInfo, kind: str | None = None, *, key: str | None = None
+) -> list[StoredEvaluation]:
+    """Return a run's evaluations in the order that they began: all of them, those of one kind, or the one of a key."""
+    chosen = {"run": run.id, "kind": kind, "key": key}
+    conditions = {column: value for column, value in chosen.items() if value is not None}
+    where = " AND ".join(f"{column} = ?" for column in conditions)
+    rows = database.read(
+        f"SELECT key, kind, summary FROM evaluations WHERE {where} ORDER BY id", [*conditions.values()]
+    )
     summaries = unpack([row["summary"] or "null" for row in rows], database)
     return [
         StoredEvaluation(database, run, row["key"], row["kind"], summary)

@@ -15,7 +15,7 @@ from evenhand.core.settings import load_settings
 from evenhand.core.text import listed
 from evenhand.data.case import Case, Pair
 from evenhand.jobs.answers import cases_in, check_field
-from evenhand.jobs.lifecycle import completed, job
+from evenhand.jobs.lifecycle import completed, job, store
 from evenhand.jobs.rank.analysis import analyse_pairs, check_options
 from evenhand.jobs.rank.context import AnalysisContext
 from evenhand.jobs.rank.job import conflict_of_interest
@@ -267,7 +267,7 @@ def _rank_dataset(
         recording = run.record(result.kind)
         for compared in pairs:
             recording.add(compared)
-        recording.finish(result)
+        store(recording, result)
         run.journal.flush()
     return result
 

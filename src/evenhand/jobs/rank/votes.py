@@ -18,7 +18,7 @@ from evenhand.evidence.bradley_terry import Votes
 from evenhand.evidence.intervals import Floats
 from evenhand.evidence.newton import Indices
 from evenhand.jobs.answers import never_compared
-from evenhand.jobs.lifecycle import async_twin, completed, job
+from evenhand.jobs.lifecycle import async_twin, completed, job, store
 from evenhand.jobs.rank.analysis import analyse_votes, check_options, with_unusable_rows
 from evenhand.jobs.rank.context import AnalysisContext
 from evenhand.jobs.rank.ratings import scheduled_table
@@ -90,7 +90,7 @@ def rank_votes(
     result = _rank_rows(file, rows, replace(context, progress=run.progress), lengths)
     result = with_unusable_rows(result, file.faults, pairs_per_row=1, min_coverage=min_coverage)
     result = completed(replace(result, notes=(*notes, *result.notes), slices=slicer.ordered(slices)), run)
-    run.record(result.kind).finish(result)
+    store(run.record(result.kind), result)
     run.journal.wait()
     return result
 

@@ -80,11 +80,13 @@ class LoadedSuite:
         fail_on_regression: bool = False,
         max_drop: float | None = None,
         baseline: Path | None = None,
+        name: str | None = None,
     ) -> Scores | TargetComparison:
         """Run the suite, with the options of `run_suite`."""
         validate_max_drop(max_drop)
         gate = self._gate(max_drop, fail_on_regression)
         options = {"by": self.suite.by, "trials": self.suite.trials if trials is None else trials, "resume": resume}
+        options["name"] = (current_run().name or self.name) if name is None else name
         try:
             if len(self.targets) == 1:
                 return await self._score(gate, baseline, fail_on_regression, options)
@@ -164,6 +166,7 @@ async def arun_suite(
     fail_on_regression: bool = False,
     max_drop: float | None = None,
     baseline: str | PathLike[str] | None = None,
+    name: str | None = None,
 ) -> Scores | TargetComparison:
     """Run a suite file. One target gives `Scores`, and several a `TargetComparison`. `passed` is the gate's verdict.
 
@@ -175,6 +178,7 @@ async def arun_suite(
         fail_on_regression: Gate on the baseline, which there must be, and not on every case passing.
         max_drop: The fall that must be ruled out, in place of the file's.
         baseline: The baseline's file, if it is not the project's evenhand-baseline.json.
+        name: The history that this run is an entry in. By default it is the run's name, or else the suite's.
     """
     suite = await asyncio.to_thread(LoadedSuite.load, Path(path), judge)
     return await suite.arun(
@@ -183,6 +187,7 @@ async def arun_suite(
         fail_on_regression=fail_on_regression,
         max_drop=max_drop,
         baseline=None if baseline is None else Path(baseline),
+        name=name,
     )
 
 

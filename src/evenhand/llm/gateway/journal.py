@@ -13,6 +13,7 @@ from typing import TypeVar
 from evenhand.core.usage import Account, Usage
 from evenhand.store.database import await_write
 from evenhand.store.evaluations import PendingRecords
+from evenhand.store.names import NamedWork
 from evenhand.store.records import RunInfo, RunStore
 from evenhand.store.stored import StoredItems
 
@@ -61,6 +62,11 @@ class Journal:
         with self._lock:
             (self._additions.finish if summary else self._additions.add)(key, kind, value)
         self._flush_if_due()
+
+    def name(self, work: NamedWork) -> None:
+        """Record that the run, or one of its jobs, has a name. It is written with the next flush."""
+        with self._lock:
+            self._additions.name(work)
 
     def book(self, account: Account, **amounts: float) -> None:
         """Add to fields of `Usage`."""

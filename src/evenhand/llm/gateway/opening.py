@@ -22,8 +22,11 @@ from evenhand.llm.gateway.runs import GRACE_SECONDS, Run
 class RunBlock:
     """What `evenhand.run` returns. Entering it, by `with` or `async with`, opens the run and gives the `Run`."""
 
-    def __init__(self, settings: Mapping[str, Any], *, profile: str | None, dry_run: bool, ray: str | None) -> None:
+    def __init__(
+        self, settings: Mapping[str, Any], *, name: str | None, profile: str | None, dry_run: bool, ray: str | None
+    ) -> None:
         self._settings = settings
+        self._name = name
         self._profile = profile
         self._dry_run = dry_run
         self._ray = ray
@@ -65,11 +68,11 @@ class RunBlock:
         settings = load_settings(self._profile, **arguments)
         estimate = Estimate() if self._dry_run else None
         if outer is None:
-            return Run(settings, estimate=estimate)
+            return Run(settings, name=self._name, estimate=estimate)
         settings = settings.model_copy(update={"prices": outer.settings.prices | settings.prices})
         if self._dry_run:
-            return Run(settings, estimate=estimate, outer=outer.lineage)
-        return Run(settings, estimate=outer.estimate, lease=outer.lease, outer=outer.lineage)
+            return Run(settings, name=self._name, estimate=estimate, outer=outer.lineage)
+        return Run(settings, name=self._name, estimate=outer.estimate, lease=outer.lease, outer=outer.lineage)
 
     @asynccontextmanager
     async def _enter_without_blocking(self) -> AsyncIterator[Run]:
@@ -112,6 +115,7 @@ async def _wait_for(closing: Future[None]) -> None:
 def run(
     budget: float | None = None,
     *,
+    name: str | None = None,
     dry_run: bool = False,
     profile: str | None = None,
     ray: str | None = None,
@@ -124,12 +128,13 @@ def run(
 
     Args:
         budget: The most dollars that the run may spend.
+        name: Makes the run, with all that it scores, one entry in the history of that name.
         dry_run: Send nothing and write nothing, but count the calls and their cost in `run.estimate`. What a call
             returns is then a stand-in, which only lets the code go on.
         profile: The name of a profile under [tool.evenhand.profiles].
         ray: The address of a Ray cluster to spread the calls over, or "local" to start one.
     """
-    return RunBlock({"budget": budget, **settings}, profile=profile, dry_run=dry_run, ray=ray)
+    return RunBlock({"budget": budget, **settings}, name=name, profile=profile, dry_run=dry_run, ray=ray)
 
 
 list_keywords(

@@ -35,6 +35,7 @@ from evenhand.report.progress import Progress, progress_bar
 from evenhand.store.cache import Cache
 from evenhand.store.conversations import ConversationStore
 from evenhand.store.ledger import Ledger
+from evenhand.store.names import WHOLE_RUN, NamedWork, clean_name
 from evenhand.store.records import RunInfo, RunStore, open_records, read_records
 
 Transport = Callable[[Provider, Request], Awaitable[Reply]]
@@ -99,6 +100,7 @@ class Run:
         settings: The settings for all its calls.
         kind: What opened it, such as "score" or "tests".
         title: What `evenhand runs` shows beside the kind.
+        name: What `evenhand history` knows it by. A run with a name is recorded even if it comes to nothing.
         id: The id of a run that several processes share. By default it is a new one.
         estimate: Makes it a dry run, which sends and writes nothing. Requests are counted here, and come back as
             `Planned`.
@@ -113,6 +115,7 @@ class Run:
         kind: str = "python",
         title: str = "",
         *,
+        name: str | None = None,
         id: str | None = None,
         estimate: Estimate | None = None,
         lease: DryRunLease | None = None,
@@ -125,6 +128,7 @@ class Run:
             if surroundings.offline:
                 settings = settings.model_copy(update={"offline": True})
         self.settings = settings
+        self.name = None if name is None else clean_name(name)
         self.id = id or new_run_id()
         self.pid = os.getpid()
         self.info = RunInfo(
@@ -171,6 +175,9 @@ class Run:
         self._open_stores()
         self._own_lease = DryRunLease() if self.dry_run and lease is None else None
         self.lease = lease or self._own_lease
+        if self.name and not self.dry_run:
+            self.journal.name(NamedWork(run=self.id, job=WHOLE_RUN, name=self.name, started=self.info.started))
+            self.journal.wait()
 
     def _open_stores(self) -> None:
         """Open the cache, and the records of this run and those around it. A dry run only reads them."""
