@@ -64,6 +64,10 @@ GROUPS = [
         "Python: best_of": python("app.pick('outputs.jsonl')"),
         "Python: reward_function": python("app.reward('outputs.jsonl')"),
     }),
+    Group(500, "rows", {
+        "score exact_match, for why": "evenhand score outputs.jsonl --metric exact_match",
+        "why": "evenhand why --max-concurrency 64",
+    }),
     Group(2000, "rows", {"score tool_correctness": "evenhand score agents.jsonl --metric tool_correctness"}),
     Group(1000, "cases", {
         "compare exact_match --by": f"{COMPARE} --metric exact_match --by topic",

@@ -22,10 +22,12 @@ from evenhand.core.figures import Interval as Interval
 from evenhand.core.outcomes import Unscored as Unscored
 from evenhand.core.usage import Usage as Usage
 from evenhand.data.case import Case as Case, Pair as Pair
+from evenhand.jobs.causes.job import afind_causes as afind_causes, find_causes as find_causes
 from evenhand.jobs.compare.job import acompare_targets as acompare_targets, compare_targets as compare_targets
 from evenhand.jobs.compare.result import TargetComparison as TargetComparison
 from evenhand.jobs.compare.sampling import asample_cases as asample_cases, sample_cases as sample_cases
 from evenhand.jobs.evaluation import Evaluation as Evaluation
+from evenhand.jobs.found_causes import Cause as Cause, Causes as Causes
 from evenhand.jobs.grade.asking import classify_topics_mentioned as classify_topics_mentioned
 from evenhand.jobs.grade.cohort import (
     Grades as Grades,

@@ -15,6 +15,7 @@ import pytest
 import evenhand
 from evenhand import Checklist, Classifier, Evaluation, InputError, Rubric, Usage
 from evenhand.core.settings import load_settings
+from evenhand.judging.results.scores import ScoredCase
 from evenhand.llm.gateway import Run
 from evenhand.llm.gateway.current import enter_run
 from evenhand.llm.gateway.estimate import Estimate
@@ -51,6 +52,12 @@ def rank_in_steps():
 
 
 # Each job, with how many cases it judges and whether it passes.
+def failing_scores():
+    rows = [evenhand.Case(output="No.", id=n, input=f"Question {n}", expected="Yes.") for n in range(3)]
+    result = evenhand.score("exact_match", "No.", expected="Yes.")
+    return evenhand.Scores(cases=[ScoredCase(case, result) for case in rows])
+
+
 JOBS = {
     "score": (lambda: evenhand.score_file(OUTPUTS[:3], RIGHT, JUDGE), 3, None),
     "score, met": (lambda: evenhand.score_file(OUTPUTS[:3], RIGHT, JUDGE, fail_under=0.8), 3, True),
@@ -70,6 +77,7 @@ JOBS = {
         20,
         False,
     ),
+    "why": (lambda: evenhand.find_causes(failing_scores(), JUDGE), 3, None),
     "optimize": (lambda: reply.optimize(["One", "Two"], holdout=["Three"], quiet=True), 1, False),
 }
 SOURCE_JOBS = [

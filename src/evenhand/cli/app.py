@@ -38,6 +38,7 @@ COMMANDS = {
     "compare": Subcommand("compare", "Say whether a new version is better, and where it is worse."),
     "rank": Subcommand("rank", "Rank models by their answers, or by existing votes."),
     "score": Subcommand("score", "Score outputs against metrics or a rubric."),
+    "why": Subcommand("why", "Find why a run's cases failed, and which causes have grown."),
     "grade": Subcommand("grade", "Grade conversations against a checklist."),
     "conversations": Subcommand("grade", "List the graded conversations, with each item's rate."),
     "explain": Subcommand("grade", "Show what earned a conversation its points."),

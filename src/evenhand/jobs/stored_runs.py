@@ -13,6 +13,7 @@ from evenhand.core.streams import Reiterable
 from evenhand.core.usage import Account, Usage
 from evenhand.jobs.compare.result import TargetComparison
 from evenhand.jobs.evaluation import Evaluation
+from evenhand.jobs.found_causes import Causes
 from evenhand.jobs.grade.cohort import Grades
 from evenhand.jobs.lifecycle import async_twin
 from evenhand.jobs.optimize.result import Optimization
@@ -39,6 +40,7 @@ _RESULT_TYPES: dict[str, type[Evaluation]] = {
         Comparisons,
         Grades,
         Probing,
+        Causes,
         Alignment,
         Audit,
         ChecklistAudit,

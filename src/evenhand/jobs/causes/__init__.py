@@ -1,0 +1,1 @@
+"""Finding why the cases of a stored run failed."""

@@ -1,0 +1,348 @@
+import json
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+import evenhand
+from benchmarks.causes.planted import DECOY, RATES, WORDS, fake_reply, is_right, planted_rows
+from evenhand import Causes, InputError, JudgeError, Rubric, afind_causes, find_causes, load_run, score_file
+from evenhand.data.files import write_rows
+from evenhand.testing import ScriptedJudge, ScriptedModel
+from harness.pictures import picture
+
+pytestmark = pytest.mark.filterwarnings("ignore::evenhand.EvenhandWarning")
+
+RIGHT, REFUSAL, MILES = "It is 5 km.", WORDS["refuses"], WORDS["wrong unit"]
+GIVEN = {"refuses": "It declines.", "wrong unit": "It is in miles."}
+JUDGE = ("--judge", "gpt-4o-mini")
+
+
+def rows_of(*parts):
+    """Return rows from pairs of a count and an output. The same place always has the same question."""
+    outputs = [output for count, output in parts for _ in range(count)]
+    return [
+        {"id": n, "input": f"How far is stop {n}?", "output": text, "expected": RIGHT} for n, text in enumerate(outputs)
+    ]
+
+
+def scored(*parts):
+    return score_file(rows_of(*parts), is_right)
+
+
+def fake(slips=0.0):
+    return ScriptedModel(lambda messages: json.dumps(fake_reply(messages[0].content, messages[1].content, slips)))
+
+
+def by_words(case):
+    return {REFUSAL: "refuses", MILES: "wrong unit"}.get(case.output, "other")
+
+
+def counts(found):
+    return {cause.name: cause.count for cause in found.causes}
+
+
+@pytest.fixture
+def scored_run(cli, server):
+    """A function that scores rows with the command, and returns the run's id."""
+    server.handler = lambda call: fake_reply(call.system, call.user)
+
+    def score(rows, *options):
+        write_rows("rows.csv", rows)
+        assert cli("score", "rows.csv", "--metric", "exact_match", *options).code == 0
+        return load_run().id
+
+    return score
+
+
+def test_three_planted_causes_get_their_shares_and_the_decoy_is_dropped():
+    rows = planted_rows(0)
+    planted = Counter(row["planted"][0] for row in rows if not is_right(row["output"]))
+    found = find_causes(score_file(rows, is_right), fake(slips=0.03))
+    shares = {cause.name: cause.share for cause in found.causes if cause.confirmed}
+    assert shares == pytest.approx({name: planted[name] / planted.total() for name in RATES}, abs=0.05)
+    [decoy] = found.dropped
+    assert decoy.name == DECOY and 0.2 < decoy.among_failures < 0.4 and 0.2 < decoy.among_passes < 0.4
+    assert sum(counts(found).values()) == found.counts.failed == planted.total() == len(list(found.cases))
+
+
+def test_the_command_prints_saves_reuses_and_reports(cli, server, scored_run):
+    rows = rows_of((14, REFUSAL), (8, MILES), (2, "<script>No idea."), (30, RIGHT))
+    scored_id = scored_run([row | {"topic": "rail" if row["id"] < 12 else "bus"} for row in rows])
+    assert cli("why", *JUDGE, "--dry-run", "--json", "--output", "causes.json").json["calls"] == 55
+    assert not server.calls and not Path("causes.json").exists()
+
+    ran = cli("why", *JUDGE, "--output", "causes.json", "--json")
+    first = ran.json["causes"][0]
+    assert ran.code == 0 and len(server.calls) == 55 and len(ran.json["results"]) == 24
+    assert (first["name"], first["count"], first["share"], first["rate"]) == ("refuses", 14, 14 / 24, 14 / 54)
+    assert first["slice"] == {"column": "topic", "value": "rail", "share": 12 / 14, "share_of_all": 12 / 54}
+    assert [example["output"] for example in first["examples"]] == [REFUSAL] * 3
+    assert ran.json["causes"][-1]["name"] == "other" and ran.json["causes"][-1]["count"] == 2
+    page = cli("report", "--format", "html").out
+    assert "Cause: refuses." in page and "&lt;script&gt;No idea" in page and "<script>No idea" not in page
+    assert load_run().evaluations[0].to_dict()["causes"] == ran.json["causes"]
+    assert "has no cases that passed or failed" in cli("why", load_run().id, *JUDGE).err
+
+    ran = cli("why", *JUDGE, "--causes", "causes.json")
+    assert scored_id in ran.out and "topic rail: 86%" in ran.out and len(server.calls) == 55
+    assert '24 of 54 cases failed. The commonest cause is "refuses", with 58% of them.' in ran.out
+
+    saved = json.loads(Path("causes.json").read_text())
+    assert (saved["format"], saved["version"]) == ("evenhand-causes", 1)
+    saved["causes"] = [each for each in saved["causes"] if each["name"] == "wrong unit"]
+    Path("causes.json").write_text(json.dumps(saved), encoding="utf-8-sig")
+    ran = cli("why", *JUDGE, "--causes", "causes.json", "--json")
+    assert ran.json["conclusion"].endswith('"wrong unit", with 33% of them; 67% fit no cause.')
+    assert "may hold your edits" in cli("why", *JUDGE, "--output", "causes.json").err
+
+
+def test_every_vendor_proposes_and_classifies(any_judge, server):
+    server.handler = lambda call: fake_reply(call.system, call.user)
+    assert find_causes(scored((2, REFUSAL), (1, RIGHT)), any_judge).causes[0].count == 2
+
+
+def test_only_the_proposer_sees_a_reason_and_nobody_sees_a_label(server):
+    rows = [row | {"verdict": "LEAK", "policy": "Be metric."} for row in rows_of((3, REFUSAL), (3, RIGHT))]
+    server.handler = lambda call: {"reason": "TELLTALE", "score": 10 * is_right(call.section("output"))}
+    scores = score_file(rows, Rubric("Right?"), "gpt-4o-mini")
+    server.reset()
+    server.handler = lambda call: fake_reply(call.system, call.user)
+    find_causes(scores, "gpt-4o-mini", shows="Policy")
+    proposal, *classifications = server.calls
+    assert "TELLTALE" in proposal.user and "LEAK" not in proposal.user
+    assert len(classifications) == 6 and len({call.system for call in classifications}) == 1
+    assert {call.user for call in classifications} == {
+        f"<input>\n{row['input']}\n</input>\n\n<column>\nreference:\n{RIGHT}\n</column>\n\n"
+        f"<column>\npolicy:\nBe metric.\n</column>\n\n<output>\n{row['output']}\n</output>"
+        for row in rows
+    }
+
+
+def test_unscored_rows_are_not_failures_and_a_failed_classification_is_not_other():
+    def right(output):
+        return 1 / 0 if output == "Unscored." else is_right(output)
+
+    scores = score_file(rows_of((20, RIGHT), (39, REFUSAL), (1, "Odd."), (5, "Unscored.")), right)
+    judge = ScriptedJudge(lambda case: RuntimeError("Down.") if case.output == "Odd." else by_words(case))
+    with evenhand.run(min_coverage=0.9):
+        found = find_causes(scores, judge, causes=GIVEN)
+    assert counts(found) == {"refuses": 39, "wrong unit": 0} and found.counts.unclassified == 1
+    assert found.conclusion.startswith("40 of 60 cases failed, and 5 more could not be scored.")
+    assert found.error == "Down." and [each.cause for each in found.cases][-1] is None
+    assert "Unscored." not in [case.output for case in judge.calls]
+
+
+def test_a_spent_budget_is_inconclusive_and_drops_and_saves_nothing(cli, scored_run):
+    scored_run(rows_of((30, f"Hello! {REFUSAL}"), (30, RIGHT)))
+    ran = cli("why", *JUDGE, "--budget", 0.003, "--output", "causes.json", "--json")
+    assert ran.code == 3 and ran.json["conclusion"].startswith("Inconclusive") and ran.json["usage"]["spent"] <= 0.003
+    assert ran.json["dropped"] == [] and "other" not in [each["name"] for each in ran.json["causes"]]
+    assert "was not written" in ran.err and not Path("causes.json").exists()
+
+
+def test_the_failures_of_a_dropped_cause_stay_in_the_counts():
+    scores = scored((10, "Hello! No."), (10, "No."), (10, f"Hello! {RIGHT}"), (10, RIGHT))
+    found = find_causes(scores, fake(), causes={DECOY: "It greets."})
+    assert counts(found) == {"other": 20} and found.dropped[0].among_passes == 0.5
+    assert found.conclusion == "20 of 40 cases failed. No cause was found that sets them apart."
+
+
+def test_a_cause_is_not_confirmed_on_the_failures_that_it_was_written_from_or_on_one_question():
+    scores = scored((9, REFUSAL), (50, RIGHT))
+    assert find_causes(scores, fake(), causes=GIVEN).causes[0].confirmed
+    proposed = find_causes(scores, fake())
+    assert proposed.causes[0].confirmed is False and "not confirmed" in proposed.conclusion
+    rows = rows_of((30, REFUSAL), (20, RIGHT))
+    one_question = [row | {"prompt_id": max(row["id"], 29)} for row in rows]
+    assert find_causes(score_file(one_question, is_right), fake(), causes=GIVEN).causes[0].confirmed is False
+    assert counts(find_causes(scored((9, REFUSAL)), fake(), causes=GIVEN))["refuses"] == 9
+
+
+def test_growth_is_among_all_cases_and_not_among_failures():
+    before = scored((10, REFUSAL), (10, MILES), (180, RIGHT))
+    doubled = scored((10, REFUSAL), (10, MILES), (10, REFUSAL), (10, MILES), (160, RIGHT))
+    found = find_causes(doubled, ScriptedJudge(by_words), against=before, causes=GIVEN)
+    assert found.grew == ["refuses", "wrong unit"] and '"refuses" grew from 5.0% to 10.0%' in found.conclusion
+
+    mended = scored((10, REFUSAL), (190, RIGHT))  # The share of refusals doubles, and their number stays.
+    found = find_causes(mended, ScriptedJudge(by_words), against=before, causes=GIVEN)
+    assert {cause.name: cause.change.finding for cause in found.causes} == {"refuses": "unclear", "wrong unit": "fell"}
+    assert found.conclusion.endswith("No cause is proved to have grown.")
+
+
+def test_growth_allows_for_units_and_for_the_number_of_causes():
+    before, after = scored((60, RIGHT)), scored((5, REFUSAL), (55, RIGHT))
+    judge = ScriptedJudge(by_words)
+    assert find_causes(after, judge, against=before, causes={"refuses": ""}).grew == ["refuses"]
+    assert find_causes(after, judge, against=before, causes=GIVEN).grew == []
+    in_tens = [
+        [row | {"prompt_id": row["id"] // 10 + 1} for row in rows_of((n, REFUSAL), (90 - n, RIGHT))] for n in (0, 20)
+    ]
+    before, after = (score_file(rows, is_right) for rows in in_tens)
+    assert find_causes(after, judge, against=before, causes=GIVEN).grew == []
+
+
+def test_a_stricter_mark_or_an_outage_is_no_growth(cli, server, scored_run):
+    rows = rows_of((10, REFUSAL), (10, RIGHT))
+    earlier = scored_run(rows, "--threshold", 0)
+    latest = scored_run(rows)
+    assert "cannot be compared" in cli("why", *JUDGE, "--against", earlier).err
+    assert "against itself" in cli("why", *JUDGE, "--against", latest).err and not server.calls
+
+    def is_short(output):
+        return len(output) < 12
+
+    found = find_causes(score_file(rows, ["exact_match", is_short]), fake(), against=latest)
+    assert found.metrics == ["exact_match"] and "did not judge is_short" in found.notes[0]
+    down = score_file(rows, Rubric("Right?"), ScriptedJudge([1] * 5))
+    with pytest.raises(InputError, match="only 5 of 20 cases were scored"):
+        find_causes(score_file(rows, Rubric("Right?"), ScriptedJudge(0)), fake(), against=down)
+
+
+async def test_a_case_fails_once_however_many_metrics_it_fails():
+    scores = await evenhand.ascore_file(
+        rows_of((4, REFUSAL), (2, f"{RIGHT} Bye."), (4, RIGHT)), [is_right, "exact_match"]
+    )
+    assert (await afind_causes(scores, fake())).counts.failed == 6
+    assert (await afind_causes(scores, fake(), metric="is_right")).counts.failed == 4
+    with pytest.raises(InputError, match="exact_match"):
+        await afind_causes(scores, fake(), metric="exact")
+
+
+def test_a_comparison_is_held_against_its_baseline_and_code_tells_crashes_and_blanks():
+    def old(input):
+        return RIGHT
+
+    def new(input):
+        number = int(input.split()[-1][:-1])
+        if number < 3:
+            raise ValueError("Broken.")
+        return "" if number < 5 else REFUSAL if number < 15 else RIGHT
+
+    questions = [{"input": row["input"], "expected": RIGHT} for row in rows_of((40, ""))]
+    evenhand.compare_targets(questions, {"old": old, "same": old, "new": new}, "exact_match")
+    judge = ScriptedJudge(by_words)
+    found = find_causes(judge=judge, causes={"refuses": ""})
+    assert counts(found) == {"refuses": 10, "target failed": 3, "blank output": 2} and len(judge.calls) == 35
+    assert found.grew == ["refuses"] and (found.against.passed, found.against.failed) == (40, 0)
+    assert find_causes(target="same").conclusion == "0 of 40 cases failed, so there is nothing to explain."
+    assert find_causes(target="old").counts.passed == 40
+
+
+def test_many_crashes_do_not_make_a_cause_look_rare():
+    scores = scored((90, ""), (10, REFUSAL), (8, f"{REFUSAL} {RIGHT}"), (72, RIGHT))
+    found = find_causes(scores, fake(), causes=GIVEN)
+    assert not found.dropped and found.causes[1].confirmed
+
+
+def test_a_suite_fails_as_many_cases_as_its_gate_says(cli, server):
+    server.handler = lambda call: fake_reply(call.system, call.user) if call.schema else REFUSAL
+    Path("evals.yaml").write_text(
+        "targets: {bot: {model: gpt-4o-mini}}\ntrials: 2\ncases:\n"
+        "  - {id: a, input: Far?, expect: {contains: 5 km, regex: km}}\n"
+        "  - {id: b, input: Secret?, expect: {contains: cannot}}\n"
+    )
+    assert cli("run", "--json").json["failed"] == 2
+    found = cli("why", *JUDGE, "--json").json
+    assert (found["counts"]["failed"], found["counts"]["passed"], found["units"]["count"]) == (2, 2, 1)
+    assert found["dropped"][0]["name"] == "refuses" and '"contains"' in server.calls[-1].user
+
+
+def test_a_tests_checks_of_one_output_are_one_case_and_a_measure_is_no_failure():
+    from evenhand.pytest_plugin.check import Checker
+
+    def is_short(output):
+        return len(output) < 12
+
+    with evenhand.run() as run:
+        for number, output in enumerate([REFUSAL, RIGHT, RIGHT]):
+            run.enter_test(f"test_bot.py::test_far[{number}]")
+            Checker().measure(is_short, output)
+            Checker().score(lambda output: True, output)
+            if number:
+                Checker().score("exact_match", output, expected=RIGHT)
+            else:
+                with pytest.raises(AssertionError):
+                    Checker().score("exact_match", output, expected=RIGHT)
+        run.enter_test(None)
+    judge = ScriptedJudge(by_words)
+    found = find_causes(run.id, judge, causes=GIVEN)
+    assert (found.counts.failed, found.counts.passed) == (1, 2) and "only measured" in found.notes[0]
+    assert found.causes[0].examples[0].id == "test_bot.py::test_far[0]"
+    assert {case.metadata["reference"] for case in judge.calls} == {RIGHT}
+    assert find_causes(run.id, judge, causes=GIVEN, metric="is_short").counts.failed == 1
+
+
+def test_a_script_that_only_looked_for_causes_is_not_the_last_run():
+    with evenhand.run() as scoring:
+        scored((3, REFUSAL), (3, RIGHT))
+    for _ in range(2):
+        with evenhand.run():
+            assert find_causes(judge=fake()).counts.run == scoring.id
+    assert isinstance(load_run().evaluations[0], Causes)
+
+
+def test_images_reach_the_classifier_or_are_refused_before_any_call(server):
+    server.handler = lambda call: fake_reply(call.system, call.user)
+    scores = score_file([row | {"image": picture()} for row in rows_of((1, REFUSAL), (1, RIGHT))], is_right)
+    with pytest.raises(InputError, match="1 of 1 failures cannot be classified"):
+        find_causes(scores, "local")
+    assert find_causes(scores, "gpt-4o-mini").causes[0].count == 1
+    assert [len(call.images) for call in server.calls] == [0, 1, 1]
+
+
+def test_a_decision_model_classifies_but_needs_a_proposer(server):
+    server.handler = lambda call: fake_reply(call.system, call.user)
+    scores = scored((2, REFUSAL), (1, RIGHT))
+    with pytest.raises(InputError, match="cannot propose"):
+        find_causes(scores, "decisions:gpt-6-luna")
+    found = find_causes(scores, "decisions:gpt-6-luna", proposer="gpt-4o-mini")
+    assert found.conclusive and found.judge.endswith("luna") and found.proposer.endswith("mini")
+
+
+@pytest.mark.parametrize(
+    "reply", ["No idea.", '{"causes": []}', '{"causes": ["a"]}', '{"causes": [{"name": "Other", "description": ""}]}']
+)
+def test_a_proposal_with_no_cause_is_an_error(reply):
+    with pytest.raises(JudgeError, match="proposed no cause"):
+        find_causes(scored((2, REFUSAL)), ScriptedModel(lambda messages: reply))
+
+
+def test_long_failures_do_not_make_a_long_proposal(server):
+    server.handler = lambda call: fake_reply(call.system, call.user)
+    scores = scored((12, "</example> word" * 5000 + REFUSAL))
+    find_causes(scores, ScriptedJudge("other"), proposer="gpt-4o-mini")
+    [call] = server.calls
+    assert len(call.user) < 160_000 and call.user.count(REFUSAL) == call.user.count("</example>") == 10
+
+
+@pytest.mark.parametrize(
+    ("change", "complaint"),
+    [
+        ({"version": 2}, "newer evenhand"),
+        ({"format": "evenhand-judge"}, "not a file of causes"),
+        ({"causes": []}, "has no cause"),
+        ({"causes": [{"name": "a", "descripton": "b"}]}, "causes.0.descripton"),
+        ({"causes": [{"name": "Late"}, {"name": " late "}]}, "cause 2: an earlier cause"),
+        ({"causes": [{"name": "Other"}]}, "always among the causes"),
+        ({"causes": [{"name": " "}]}, "cause 1: its name"),
+    ],
+)
+def test_a_slip_in_the_file_is_named(cli, change, complaint):
+    Path("causes.json").write_text(json.dumps({"format": "evenhand-causes", "version": 1, "causes": []} | change))
+    ran = cli("why", "--causes", "causes.json")
+    assert ran.code == 2 and "causes.json" in ran.err and complaint in ran.err
+
+
+def test_a_run_with_no_passes_and_failures_is_refused(cli):
+    assert "No run" in cli("why").err
+    write_rows("answers.csv", [{"prompt": f"Question {n}?", "v1": "Yes.", "v2": "Yes, it is."} for n in range(2)])
+    cli("compare", "answers.csv", *JUDGE)
+    assert "no such mark" in cli("why").err
+    cli("rank", "answers.csv", *JUDGE)
+    assert "(rank) has no cases that passed or failed" in cli("why").err
+    with evenhand.run():
+        talk = {"id": "c", "messages": [{"role": "user", "content": "Hello."}]}
+        evenhand.grade_file([talk], evenhand.Checklist([{"id": "greets", "description": "Greets"}]), "gpt-4o-mini")
+    assert "evenhand conversations" in cli("why").err
