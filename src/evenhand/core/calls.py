@@ -356,6 +356,11 @@ class Provider(ABC):
         """Whether the provider must be told which text to keep in its prompt cache."""
         return False
 
+    @property
+    def cases_in_flight(self) -> int:
+        """How many cases a job should work on at once to keep the model busy, if that is more than usual."""
+        return 0
+
     def check_images(self, images: Sequence[Image]) -> None:
         """Raise `InputError` if one request could not carry these images. By default a model sees none."""
         if images:

@@ -11,10 +11,12 @@ import pytest
 import torch
 import transformers
 
+import evenhand
 from evenhand.core.calls import CallFailed, Message, Remedy, Request
 from evenhand.core.errors import SettingsError
 from evenhand.core.model_options import ModelOptions
-from evenhand.llm.providers.local import LocalProvider, loading
+from evenhand.llm.gateway.fanout import gather
+from evenhand.llm.providers.local import LocalProvider, engine as engine_module, loading
 from evenhand.llm.providers.local.worker import WORKER
 
 FLOAT32 = ModelOptions(dtype="float32")
@@ -274,3 +276,42 @@ def test_torch_is_imported_late_and_ctrl_c_ends_a_long_batch_cleanly():
             assert (process.wait(30), process.stderr.read()) == (130, f"Loading {CAUSAL}.\n")
         finally:
             process.kill()
+
+
+@pytest.fixture
+def as_on_a_gpu(tmp_path, causal, monkeypatch):
+    """A tiny model that is batched as it would be on a GPU. It gives its folder, and the size of each batch."""
+    monkeypatch.setattr(engine_module, "PROCESSOR", engine_module.ACCELERATOR)
+    sizes, run = [], engine_module.TextEngine.run
+    monkeypatch.setattr(engine_module.TextEngine, "run", lambda self, jobs: sizes.append(len(jobs)) or run(self, jobs))
+    return save_tiny(tmp_path / "tiny", transformers.BloomForCausalLM), sizes
+
+
+@pytest.mark.parametrize("max_concurrency", [None, 5])
+async def test_a_gpu_draws_its_batches_from_many_cases_unless_the_user_set_a_limit(as_on_a_gpu, max_concurrency):
+    folder, sizes = as_on_a_gpu
+    requests = [ask(f"Is {number} odd?", choices=("yes", "no")) for number in range(100, 300)]
+    async with evenhand.run(max_concurrency=max_concurrency):
+        model = evenhand.LocalJudge(folder, dtype="float32").model
+        outcomes = await gather(requests, lambda request: model.ask(request, lambda reply: reply))
+    assert max(sizes) <= 10 if max_concurrency else max(sizes) > 20
+    engine = engine_of(LocalProvider(folder, FLOAT32))
+    for request, outcome in list(zip(requests, outcomes, strict=True))[::20]:
+        assert outcome.value.probabilities == pytest.approx(plain_probabilities(engine, request), abs=1e-4)
+
+
+async def test_a_batch_that_runs_out_of_memory_is_halved_and_not_run_row_by_row(as_on_a_gpu, monkeypatch):
+    folder, sizes = as_on_a_gpu
+    provider = LocalProvider(folder, FLOAT32)
+    await provider.send(ask("Hi", max_tokens=1))
+    engine, score = engine_of(provider), engine_of(provider).score
+
+    def score_a_few(jobs):
+        if len(jobs) > 8:
+            raise torch.OutOfMemoryError("out of memory")
+        return score(jobs)
+
+    monkeypatch.setattr(engine, "score", score_a_few)
+    replies = await together(provider, [ask(f"Is {number} odd?", choices=("yes", "no")) for number in range(10, 42)])
+    assert all(reply.probabilities for reply in replies)
+    assert len(sizes) < 16

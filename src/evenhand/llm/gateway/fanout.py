@@ -27,8 +27,8 @@ async def stream(
         if max_concurrency < 1:
             raise InputError(f"{option('max_concurrency')} must be at least 1, not {max_concurrency}.")
         context.run(own_slots.set, asyncio.Semaphore(max_concurrency))
-    # Spare tasks keep the slots full while others wait to retry.
-    room = asyncio.Semaphore(max_concurrency or 2 * run.settings.max_concurrency)
+    places = max_concurrency or run.cases_in_flight
+    room = asyncio.Semaphore(places)
 
     def finished(_: object) -> None:
         room.release()
@@ -38,6 +38,9 @@ async def stream(
     try:
         for item in items:
             await run.journal.keep_up()
+            while max_concurrency is None and places < run.cases_in_flight:  # A model on a GPU has asked for more.
+                places += 1
+                room.release()
             await room.acquire()
             pending.append(asyncio.create_task(work(item), context=context.copy()))
             pending[-1].add_done_callback(finished)

@@ -162,6 +162,8 @@ class Run:
 
         self.transport: Transport = lambda provider, request: provider.send(request)
         self.slots = asyncio.Semaphore(settings.max_concurrency)
+        self.cases_in_flight = 2 * settings.max_concurrency
+        """How many cases a job works on at once. The spare ones keep the slots full while others wait to retry."""
         self.flights: dict[str, PendingCall] = {}
         """The calls under way, each by its request's key and largest cap."""
         self.breakers: defaultdict[str, CircuitBreaker] = defaultdict(CircuitBreaker)
@@ -200,6 +202,11 @@ class Run:
             if each.info.budget is not None
         ]
         self.budget = Budget(ledgers) if ledgers else None
+
+    def keep_busy(self, provider: Provider) -> None:
+        """Let jobs work on as many cases at once as a model needs, unless the user has set `max_concurrency`."""
+        if "max_concurrency" not in self.settings.model_fields_set:
+            self.cases_in_flight = max(self.cases_in_flight, provider.cases_in_flight)
 
     @property
     def lineage(self) -> tuple[OuterRun, ...]:

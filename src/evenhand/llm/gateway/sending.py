@@ -143,6 +143,7 @@ class Call:
             return Unscored(reason, total_cost(self.costs), refused=refused)
         self.stats.answered = True
         self.breaker.succeeded()
+        self.run.keep_busy(self.provider)
         return Answered(reply, total_cost(self.costs))
 
     def _counts_against_model(self, error: UnusableReply | CallFailed) -> bool:

@@ -15,7 +15,7 @@ import torch
 from evenhand.core.calls import CallFailed, Remedy, Reply, Request, Tokens
 from evenhand.core.text import listed
 from evenhand.llm.providers.local.defaults import ENTAILMENT_BIASES, ENTAILMENT_MODEL
-from evenhand.llm.providers.local.engine import MAX_ROWS, Engine
+from evenhand.llm.providers.local.engine import Engine
 from evenhand.llm.providers.local.tokens import StrictTokenizer, TokenIds
 
 _ENTAILS = re.compile(r"entail|support", re.IGNORECASE)
@@ -110,7 +110,7 @@ class ClassifierEngine(Engine[EncodedPairs]):
         rows: set[EncodedPair] = set()
         for job in sorted(jobs, key=lambda job: (job.width, sorted(row.ids for row in job.rows))):
             count = len(rows.union(job.rows))
-            if batch and count > len(rows) and (count * job.width > self.batch_tokens or count > MAX_ROWS):
+            if batch and count > len(rows) and (count * job.width > self.limits.tokens or count > self.limits.rows):
                 yield batch
                 batch, rows = [], set()
             batch.append(job)

@@ -3,6 +3,7 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 import torch
@@ -11,7 +12,24 @@ from evenhand.core.calls import Reply, Request
 from evenhand.llm.providers.local.tokens import Codec, EncodedRequest
 
 JobT = TypeVar("JobT")
-MAX_ROWS = 32
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BatchLimits:
+    """How much work suits one kind of device."""
+
+    tokens: int
+    """The most tokens in a padded batch."""
+    tree_tokens: int
+    """The most tokens in a tree, whose attention grows with their square."""
+    rows: int
+    cases_in_flight: int
+    """How many cases a job should work on at once, so that full batches of similar length can be drawn from them."""
+
+
+# A processor gains nothing from larger batches, and small ones let replies be saved sooner.
+PROCESSOR = BatchLimits(tokens=1024, tree_tokens=1024, rows=32, cases_in_flight=0)
+ACCELERATOR = BatchLimits(tokens=16384, tree_tokens=4096, rows=256, cases_in_flight=1024)
 
 
 class Engine(ABC, Generic[JobT]):
@@ -19,8 +37,7 @@ class Engine(ABC, Generic[JobT]):
 
     def __init__(self, model: Any) -> None:
         self.model = model
-        # A CPU gains nothing from larger batches, and small ones let replies be saved sooner.
-        self.batch_tokens = 1024 if model.device.type == "cpu" else 4096
+        self.limits = PROCESSOR if model.device.type == "cpu" else ACCELERATOR
 
     @abstractmethod
     def encode(self, request: Request) -> JobT:

@@ -12,7 +12,7 @@ import torch
 from transformers import DynamicCache
 from transformers.cache_utils import DynamicLayer
 
-from evenhand.llm.providers.local.engine import MAX_ROWS, Sampler, TextEngine
+from evenhand.llm.providers.local.engine import Sampler, TextEngine
 from evenhand.llm.providers.local.tokens import Codec, EncodedRequest, TokenIds, shared_length
 
 KEPT_PREFIXES = 4
@@ -121,7 +121,7 @@ class PackedEngine(TextEngine):
             if batch:
                 tokens += len(job.prompt) - shared_length(batch[-1].prompt, job.prompt)
                 reply_tokens = job.max_reply_tokens + sum(other.max_reply_tokens for other in batch)
-                full = tokens > self.batch_tokens or reply_tokens > REPLY_TOKENS or len(batch) == MAX_ROWS
+                full = tokens > self.limits.tree_tokens or reply_tokens > REPLY_TOKENS or len(batch) == self.limits.rows
                 if full or bool(job.choices) != bool(batch[0].choices):
                     yield batch
                     batch, tokens = [], 0

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from transformers import GenerationConfig
 
-from evenhand.llm.providers.local.engine import MAX_ROWS, Sampler, TextEngine
+from evenhand.llm.providers.local.engine import Sampler, TextEngine
 from evenhand.llm.providers.local.tokens import Codec, EncodedRequest, TokenIds
 
 
@@ -32,7 +32,7 @@ class PaddedEngine(TextEngine):
             batch: list[EncodedRequest] = []
             for job in group:
                 tokens = (len(batch) + 1) * (len(job.source) + len(job.prompt))
-                if batch and (tokens > self.batch_tokens or len(batch) == MAX_ROWS):
+                if batch and (tokens > self.limits.tokens or len(batch) == self.limits.rows):
                     yield batch
                     batch = []
                 batch.append(job)

@@ -30,6 +30,10 @@ class LocalProvider(Provider):
         origin = "folder" if self._is_folder else "hub"
         self.endpoint = "/".join(part for part in (origin, version, options.dtype) if part)
 
+    @property
+    def cases_in_flight(self) -> int:
+        return WORKER.cases_in_flight(self._checkpoint)
+
     def check(self) -> None:
         """Raise `SettingsError` if torch or transformers is missing, or if the model is a path to no folder."""
         require_extra("local", "torch", "transformers")

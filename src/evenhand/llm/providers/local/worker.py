@@ -66,6 +66,11 @@ class LocalWorker:
         self._queue.put(_Submission(checkpoint, request, future))
         return future
 
+    def cases_in_flight(self, checkpoint: Checkpoint) -> int:
+        """Return how many cases at once keep a model's batches full, or 0 if its device is not known yet."""
+        engine = self._engines.get(checkpoint)
+        return engine.limits.cases_in_flight if engine else 0
+
     def _serve(self) -> None:
         while True:
             for checkpoint, requests in self._take_waiting().items():
@@ -109,7 +114,7 @@ class LocalWorker:
             self._run(engine, {job: futures[job] for job in batch})
 
     def _run(self, engine: "Engine[Any]", batch: dict[object, Future[Reply]]) -> None:
-        """Run one batch and settle its futures. If it fails, run each of its jobs alone."""
+        """Run one batch and settle its futures. If it fails, run each half of it in turn."""
         self._running = list(batch.values())
         try:
             for future, reply in zip(batch.values(), engine.run(list(batch)), strict=True):
@@ -119,11 +124,14 @@ class LocalWorker:
             return
         except Exception as error:
             failure = _failure(error)
-        for job, future in batch.items():
-            if len(batch) == 1:
-                _settle(future, failure)
-            else:  # The batch may have run out of memory, or hold one bad request.
-                self._run(engine, {job: future})
+        if len(batch) == 1:
+            [future] = batch.values()
+            _settle(future, failure)
+            return
+        # The batch may have run out of memory, or hold one bad request.
+        jobs, middle = list(batch.items()), len(batch) // 2
+        self._run(engine, dict(jobs[:middle]))
+        self._run(engine, dict(jobs[middle:]))
 
     def _stop_if_abandoned(self) -> None:
         if self._exiting or all(future.cancelled() for future in self._running):
