@@ -8,7 +8,14 @@ from evenhand.core.advice import field_option
 from evenhand.core.errors import InputError
 from evenhand.data.chats.attachments import attachment_in_data, data_text
 from evenhand.data.chats.content import CITATION_KEYS, REASONING_TYPES, known_part
-from evenhand.data.chats.conversations import conversation_in, final_answer, is_conversation, makes_calls, role_of
+from evenhand.data.chats.conversations import (
+    conversation_in,
+    final_answer,
+    is_conversation,
+    makes_calls,
+    role_of,
+    turns_in,
+)
 from evenhand.data.chats.frameworks import in_reply, with_roles
 from evenhand.data.chats.keys import Keys, unpacked
 from evenhand.data.chats.messages import answer_text
@@ -62,6 +69,8 @@ def readable(value: Any, *, is_answer: bool = False) -> str:
     if isinstance(data, list):
         if not _is_chat(data):
             return data_text(value)
+        if is_answer and _is_one_turn_with_tools(data):
+            return readable(final_answer(data))
         steps = parse_messages(data)
         return transcript_of(without_parts(steps, ReasoningPart) if is_answer else steps)
     if is_answer and (messages := conversation_in(data)) and _is_chat(messages):  # A graph's state.
@@ -78,8 +87,19 @@ def steps_behind(output: Any) -> list[Any] | None:
     messages = conversation_in(data) or conversation_in(in_reply(data))
     if not messages or len(messages) == 1 or not _is_chat(messages):
         return None
-    is_transcript = messages is data and not _is_output_of_response(messages)
-    return messages if not is_transcript and makes_calls(messages) else None
+    return messages if not is_transcript(data) and makes_calls(messages) else None
+
+
+def is_transcript(output: Any) -> bool:
+    """Return whether an output is several messages that a judge reads whole, and not for their answer alone."""
+    if not isinstance(output, list) or len(output) < 2 or not _is_chat(output):
+        return False
+    return not _is_output_of_response(output) and not _is_one_turn_with_tools(output)
+
+
+def _is_one_turn_with_tools(messages: list[Any]) -> bool:
+    """Return whether some messages are an agent's way to one answer: nobody else speaks, and it calls a tool."""
+    return len(messages) > 1 and turns_in(messages) == [range(len(messages))] and makes_calls(messages)
 
 
 def reply_steps(value: Any) -> list[ChatStep] | None:

@@ -69,3 +69,9 @@ def test_rows_with_messages_under_another_name_are_told_the_mapping():
     with pytest.raises(InputError, match='"messages": "traj"'):
         Cases([{"traj": CHAT}], ["output"])
     assert [case.output for case in Cases([{"traj": CHAT}], ["output"], fields={"messages": "traj"})] == ["At nine."]
+
+
+def test_the_tools_of_a_request_are_not_taken_for_its_rows(project):
+    path = project / "request.json"
+    path.write_text(json.dumps({"model": "m", "messages": CHAT, "tools": [{"name": "look_up", "input_schema": {}}]}))
+    assert [(case.input, case.output) for case in Cases(path, ["output"])] == [("When?", "At nine.")]

@@ -179,3 +179,34 @@ def test_a_model_target_is_sent_the_tools_results_and_no_reasoning():
     messages = [user("Fare?"), thought, user([{"type": "tool_result", "content": "$40"}])]
     score_file([{"input": messages, "expected": "Six."}], "exact_match", targets=[model])
     assert "$40" in seen[0] and "Secret" not in seen[0]
+
+
+@pytest.mark.parametrize("asked", [[], [user("The fare? I paid $30.")]])
+@pytest.mark.parametrize(("price", "expected"), [("$400", 0), ("$40", 1)])
+def test_a_tools_result_in_an_output_is_evidence_and_never_part_of_the_answer(asked, price, expected):
+    row = {"input": "The fare?", "output": [*asked, CALL, RESULT, says(f"It is {price}.")]}
+    assert score("faithfulness", **row).score == expected
+    assert [each["score"] for each in score_file([row], "faithfulness").results()] == [expected]
+
+
+def test_an_output_that_is_one_turn_with_tools_is_its_answer_and_keeps_its_calls():
+    output = [CALL, RESULT, says("It is $40.")]
+    assert score("exact_match", output, expected="It is $40.").passed
+    assert score("tool_correctness", output, expected_tools=["fare"]).passed
+
+
+@pytest.mark.parametrize("of_target", [False, True])
+def test_steps_that_start_at_the_last_question_keep_the_history_before_it(of_target):
+    history = [user("The fare?"), CALL, RESULT, says("It is $40."), user("And a bike?")]
+    bike = [CALL | {"content": "Let me check."}, RESULT | {"content": "$5"}, says("$40, and $5 for a bike.")]
+    made = {"output": bike[-1]["content"], "trajectory": [history[-1], *bike]}
+    if of_target:
+        scores = score_file([{"input": history}], "faithfulness", targets=[lambda input: made], turns="all")
+    else:
+        scores = score_file([{"input": history, **made}], "faithfulness", turns="all")
+    assert [each["score"] for each in scores.results()] == [1]
+
+
+def test_the_settings_in_a_harmony_system_message_are_read():
+    settings = {"role": "system", "content": [{"type": "system_content", "reasoning_effort": "low"}]}
+    assert score("hallucination", trajectory=[settings, *chat("$40")], turns="all").score == 1

@@ -23,6 +23,7 @@ COMPACTED = "The messages before this were replaced by a summary."
 CITATION_KEYS = ("citations", "annotations")
 _TEXT_KEYS = ("text", "content", "value")
 _THOUGHT_KEYS = ("summary", "content", "thinking", "reasoning", "thought", "thoughts", "text", "value")
+_HARMONY_SETTINGS = ("systemcontent", "developercontent")
 _MARKERS = ("stepstart", "cachepoint")  # They say nothing.
 
 
@@ -77,6 +78,8 @@ def known_part(value: dict[str, Any], role: str) -> list[Part] | None:
         return list(tools)
     if keys.type in REASONING_TYPES or keys.get("thought") is True or keys.has("reasoningcontent"):
         return _reasoning(keys)
+    if keys.type in _HARMONY_SETTINGS and role == "system":
+        return [TextPart(data_text(value))]
     if keys.type == "compaction":
         return [TextPart(f"{COMPACTED} {keys.text('content') or ''}".strip(), "commentary")]
     if (texts := _text(keys, role)) is not None:

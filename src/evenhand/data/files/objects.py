@@ -9,6 +9,7 @@ from typing import Any
 from evenhand.core.advice import as_typed
 from evenhand.core.errors import InputError
 from evenhand.core.text import as_text, shorten
+from evenhand.data.chats.conversations import is_conversation
 from evenhand.data.files.cells import parse_json
 from evenhand.data.files.columns import Columns
 from evenhand.data.files.lone_chats import messages_in_document, messages_in_records, row_of_document
@@ -180,6 +181,8 @@ def _rows_in_object(path: Path, document: dict[str, Any], expected: Columns) -> 
     if not most_fields:  # An array such as `messages` is then a field of the one row.
         named_as_fields = {column for columns in expected.candidates(arrays).values() for column in columns}
         choices = [key for key in choices if key not in named_as_fields]
+        if any(is_conversation(arrays[key]) for key in named_as_fields):  # And so is a request's `tools`.
+            return [document]
     is_one_row = fields_at_top and (fields_at_top >= most_fields or path.suffix.lower() != ".json")
     if is_one_row or not choices:
         return [document]

@@ -51,6 +51,8 @@ class Metric(ABC):
     """Which turns of a conversation it judges. A job sets this on a copy, from its own `turns`."""
     judges_input_turns = True
     """Whether the assistant's turns in a case's input are among those. They are not when a target answers it."""
+    reads_transcripts = True
+    """Whether it reads an output that is a whole chat as one text. Otherwise it judges each turn in it."""
     own_judge: str | None = None
     """The name of a judge that a suite gives to this metric alone, in place of the job's."""
     is_expectation = False

@@ -99,6 +99,7 @@ class ClaimsMetric(JudgedMetric):
         'Reply with one JSON object: {"claims": [{"claim": "...", "evidence": "...", "verdict": <"supported", '
         '"contradicted" or "unmentioned">}], "reason": "<a short justification; if there are no claims, why not>"}'
     )
+    reads_transcripts = False  # The user's words would count as claims, and a tool's result would support itself.
     counts_tool_results = True
     """Whether what an agent's tools returned is evidence, beside the context."""
 

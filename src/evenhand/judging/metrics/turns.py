@@ -24,7 +24,7 @@ from evenhand.data.chats.conversations import (
     turns_in,
 )
 from evenhand.data.chats.keys import as_list
-from evenhand.data.values import readable
+from evenhand.data.values import is_transcript, readable
 from evenhand.judging.metrics.base import Metric
 from evenhand.judging.metrics.trajectories import tool_evidence
 from evenhand.judging.results.scores import Result
@@ -59,18 +59,18 @@ def turns_judged(metric: Metric, case: Case) -> Turns | None:
     """Return which turns of a case a metric judges, or None where there is no choice or nothing is left out."""
     if metric.turns is None or not metric.needs_output:
         return None
-    if metric.turns == "all" and metric.turn_scope != "last":
+    if _judges_all_turns(metric, case):
         return "all"
     if case.trajectory is None and isinstance(case.output, str) and not isinstance(case.input, list):
         return None
-    if isinstance(case.output, list) and len(case.output) > 1 and is_conversation(case.output):
+    if is_transcript(case.output):
         return None  # The judge reads all of it as the output.
     return "last" if sum(map(speaks, _whole_conversation(metric, case))) > 1 else None
 
 
 def turn_cases(metric: Metric, case: Case) -> list[Case]:
     """Return the cases to judge: one for each turn in which the assistant says anything, or else the case itself."""
-    if metric.turns != "all" or metric.turn_scope == "last" or case.fault or case.failure:
+    if not _judges_all_turns(metric, case) or case.fault or case.failure:
         return [case]
     messages = _whole_conversation(metric, case)
     turns = turns_in(messages)
@@ -96,6 +96,12 @@ def turn_cases(metric: Metric, case: Case) -> list[Case]:
     return [*(replace(each, expected=None) for each in cases[:-1]), cases[-1]]
 
 
+def _judges_all_turns(metric: Metric, case: Case) -> bool:
+    if metric.turns != "all" and (metric.reads_transcripts or not is_transcript(case.output)):
+        return False
+    return metric.turn_scope != "last"
+
+
 def _whole_conversation(metric: Metric, case: Case) -> list[Any]:
     """Return all of a case's messages, wherever they are: in its input, its trajectory or its output."""
     in_output = conversation_in(case.output)
@@ -106,10 +112,17 @@ def _whole_conversation(metric: Metric, case: Case) -> list[Any]:
         if not steps and not is_conversation(case.input):
             return []
         steps = [*steps, *_as_messages(case.output, steps)]
+    if not metric.judges_input_turns or not is_conversation(case.input) or case.is_conversation:
+        return steps
     has_its_prompt = len(last_turn(steps)) < len(steps) and role_of(steps[0]) != "assistant"
-    if metric.judges_input_turns and is_conversation(case.input) and not (has_its_prompt or case.is_conversation):
-        return [*case.input, *steps]
-    return steps
+    return [*(_history_before(case.input, steps) if has_its_prompt else case.input), *steps]
+
+
+def _history_before(prompt: list[Any], steps: list[Any]) -> list[Any]:
+    """Return the part of a prompt that is missing from steps which start with only its last message."""
+    if steps[0] == prompt[-1] and steps[: len(prompt)] != prompt:
+        return prompt[:-1]
+    return []
 
 
 def _as_messages(output: Any, steps: list[Any]) -> list[Any]:
@@ -136,9 +149,11 @@ def _case_of_turn(case: Case, messages: list[Any], turn: range) -> Case:
 
 
 def _prompt_apart(case: Case, messages: list[Any]) -> list[Any]:
-    """Return a case's input as messages, where the messages to judge start with the answer to it."""
-    if not case.input or case.is_conversation or role_of(messages[0]) != "assistant":
+    """Return as much of a case's input as the messages to judge do not start with."""
+    if not case.input or case.is_conversation:
         return []
+    if role_of(messages[0]) != "assistant":
+        return _history_before(case.input, messages) if is_conversation(case.input) else []
     if not is_conversation(case.input):
         return [{"role": "user", "content": case.shown("input")}]
     return [] if messages[: len(case.input)] == case.input else list(case.input)
