@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -146,6 +147,47 @@ def test_fail_on_new_lets_through_only_what_failed_in_the_same_way_before(suite,
     assert (later.code, new) == (1, ["mended_check_and_new_assertion", "new_check", "new_exception"])
     assert later.json["conclusion"] == "3 tests newly failed, and 2 tests failed as in the baseline."
 
+    cli("baseline", "save")
+    assert cli("report", "--json").json == later.json
+    assert cli("runs", "--json").json["runs"][0]["conclusion"] == later.json["conclusion"]
+    now = cli("report", "--baseline", "evenhand-baseline.json", "--json").json["conclusion"]
+    assert "and none newly. The run's own verdict was another" in now and now.endswith(later.json["conclusion"])
+
+
+def test_plain_pytest_keeps_its_baseline_and_counts_tests_as_pytest_does(suite, cli, monkeypatch):
+    run = suite("""
+        import os
+
+        def quality(output):
+            return float(output)
+
+        @pytest.fixture
+        def broken():
+            raise OSError
+
+        @pytest.mark.parametrize("n", range(6))
+        def test_scored(check, n):
+            check.score(quality, os.environ.get("SCORE", "1"), input=f"Q{n}")
+
+        def test_unjudged(check):
+            check.score(quality, os.environ.get("WORD", "1"))
+
+        def test_with_a_broken_fixture(broken):
+            pass
+    """)
+    run()
+    cli("baseline", "save")
+    assert cli("report", "--json").json["changes"] is None  # It had none, and is not compared with itself.
+    monkeypatch.setenv("SCORE", "0")
+    monkeypatch.setenv("WORD", "none")
+    assert "7 failed, 1 error" in run().stdout
+    Path("evenhand-baseline.json").unlink()
+    report = cli("report", "--json").json
+    assert report["changes"]["verdict"] == "regressed" and report["changes"]["baseline"]["is_own"]
+    assert report["summaries"][0]["conclusion"].startswith(
+        "7 tests failed (1 for lack of a judgment) and 1 test had an"
+    )
+
 
 def test_ci_gates_each_slice_and_a_later_report_agrees(suite, cli, monkeypatch):
     suite("""
@@ -168,6 +210,8 @@ def test_ci_gates_each_slice_and_a_later_report_agrees(suite, cli, monkeypatch):
     assert [each["value"] for each in ran.json["changes"]["slices"] if each["regressed"]] == ["Billing"]
     assert [each["value"] for each in ran.json["slices"]] == ["Billing", "Shipping", None]
     assert "**Regression: quality where Topic is Billing fell from 0.65 to 0.20" in cli("report").out
+    cli("baseline", "save")
+    assert cli("report", "--max-drop", 0.1, "--json").json["changes"]["verdict"] == "regressed"
 
 
 def test_fail_on_new_does_not_hide_another_plugins_failure(suite, cli, project, monkeypatch):

@@ -98,7 +98,8 @@ def ci(
     """
     from evenhand.core.settings import load_settings
     from evenhand.evidence.gating import validate_max_drop
-    from evenhand.jobs.gate.baseline import default_path, load_baseline
+    from evenhand.jobs.gate.baseline import default_path
+    from evenhand.jobs.gate.uses import BaselineUse
     from evenhand.jobs.gate.wording import gate_section
     from evenhand.jobs.listing import conclude_checks
     from evenhand.jobs.run_report.content import Report
@@ -112,7 +113,7 @@ def ci(
         return _estimate(options, arguments or [])
     settings = load_settings(options.profile, **options.settings)
     path = baseline or default_path()
-    saved = load_baseline(path) if path.exists() else None
+    use, saved = BaselineUse.of(path)
     gated = fail_on_regression or fail_on == "new" or max_drop is not None
 
     run_id = new_run_id()
@@ -127,7 +128,7 @@ def ci(
     with recorded_runs(settings) as runs:
         if not runs.has(run_id):
             raise InputError(f"pytest ended with code {status} before it recorded anything.")
-    report = Report.of(StoredRun.load(settings, run_id), saved, settings, by or ())
+    report = Report.of_tests(StoredRun.load(settings, run_id), use, saved, settings)
     conclude_checks(settings, run_id, report.conclusion)
     if options.json:
         print_json(report.to_dict())
@@ -160,7 +161,7 @@ def _exit_code(run: "StoredRun", *, pytest_status: int, gate: "BaselineChanges |
     if run.suite is None:
         return Exit.INCONCLUSIVE
     failures = run.suite.failures
-    unjudged = run.suite.counts.get("unjudged")
+    unjudged = run.suite.unjudged
     # pytest can also fail for a reason of its own, such as a coverage plugin's floor. With `only_new`, the plugin
     # keeps the tests out of its exit code.
     unexplained = pytest_status and (only_new or not (failures or unjudged))

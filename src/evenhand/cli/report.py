@@ -21,6 +21,9 @@ def report(
     baseline: BaselinePath = None,
     by: By = None,
     max_drop: Annotated[float | None, typer.Option(metavar="X", help="Give the verdict of `ci --max-drop X`.")] = None,
+    no_texts: Annotated[
+        bool, typer.Option("--no-texts", help="Only figures: no case's text, id or metadata, and no reason.")
+    ] = False,
     profile: Profile = None,
     json: Json = False,
 ) -> None:
@@ -42,6 +45,8 @@ def report(
     name = "json" if json else format or next(by_suffix, "markdown")
     validate_max_drop(max_drop)
     content = Report.load(load_settings(profile), run, baseline, by or (), max_drop)
+    if no_texts:
+        content = content.without_texts()
     if name == "html" and output is None and sys.stdout.isatty():  # Nobody wants a page in their terminal.
         output = Path(f"evenhand-{content.run.info.id}.html")
     pieces = FORMATS[name].write(content)

@@ -18,7 +18,7 @@ MOST_ITEMS_READ = 2000
 
 # The types of results are slow to import, so their kinds are repeated here. A run's checks have their kind as key.
 _CHECKS = "checks"
-_OUTPUTS = "outputs"
+_NOT_RESULTS = ("outputs", "baseline")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -80,7 +80,7 @@ def _holds_a_result(listed: ListedEvaluation) -> bool:
     """Targets' outputs are no result, and nor are the checks of a pytest run that only scored files."""
     if listed.kind == _CHECKS:
         return bool(listed.items or listed.conclusion)
-    return listed.kind != _OUTPUTS
+    return listed.kind not in _NOT_RESULTS
 
 
 def _conclusion_of(listed: ListedEvaluation, database: Database, info: RunInfo) -> str:

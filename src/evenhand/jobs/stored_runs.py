@@ -1,7 +1,7 @@
 """Reads a run back from the records, whether or not it finished, with results of the types that its jobs returned."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -31,6 +31,9 @@ from evenhand.store.images import image_finder
 from evenhand.store.records import FILE_NAME, RunInfo, RunStore, read_records
 from evenhand.store.stored import StoredEvaluation, stored_evaluations
 
+BASELINE_USE = "baseline"
+"""The kind under which a run's baseline and its verdict are recorded. Like `OUTPUTS`, it is no result of a job."""
+
 _RESULT_TYPES: dict[str, type[Evaluation]] = {
     result_type.kind: result_type
     for result_type in (
@@ -52,7 +55,7 @@ _RESULT_TYPES: dict[str, type[Evaluation]] = {
 
 def restored(stored: StoredEvaluation) -> Evaluation | None:
     """Return an evaluation as the type that its job returned, or None if it holds no result."""
-    return None if stored.kind == OUTPUTS else _RESULT_TYPES[stored.kind].restore(stored)
+    return None if stored.kind in (OUTPUTS, BASELINE_USE) else _RESULT_TYPES[stored.kind].restore(stored)
 
 
 @contextmanager
@@ -75,12 +78,14 @@ class StoredRun:
         usage: The calls, cached replies and dollars of the whole run.
         spending: The same, for each model and purpose.
         find_image: A function from the digest in an image's mark to the stored image, or to None.
+        baseline_uses: The records of the baseline that it had, which its report reads.
     """
 
     info: RunInfo
     evaluations: list[Evaluation]
     spending: dict[Account, Usage]
     find_image: ImageFinder = field(default=lambda digest: None, repr=False, compare=False)
+    baseline_uses: Sequence[StoredEvaluation] = field(default=(), repr=False, compare=False)
 
     @classmethod
     def load(cls, settings: Settings, id: str | None = None) -> "StoredRun":
@@ -97,7 +102,8 @@ class StoredRun:
                 evaluation = restored(stored)
                 if evaluation is not None:
                     evaluations.append(evaluation)
-            run = cls(info, evaluations, runs.spending(info.id), image_finder(runs.database))
+            uses = stored_evaluations(runs.database, info, BASELINE_USE)
+            run = cls(info, evaluations, runs.spending(info.id), image_finder(runs.database), uses)
         # A test suite, a job that did not end and an earlier release store no usage. A command's one job used it all.
         if info.kind != "python" and len(evaluations) == 1 and evaluations[0].usage is None:
             return replace(run, evaluations=[replace(evaluations[0], usage=run.usage)])

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Any
+from typing import Any, Literal
 
 from evenhand.core.text import counted, listed
 from evenhand.evidence.cascade_correction import CascadeCorrection
@@ -13,6 +13,8 @@ from evenhand.judging.results.scores import ScoredCase
 
 ENDED = "ended"
 """The column that says why a conversation ended."""
+
+GatePart = Literal["pass_rate", "latency_p95", "never_calls", "the baseline", "its new cases"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,6 +92,8 @@ class SuiteGate:
     by: list[str] = field(default_factory=list)
     max_drop: float | None = None
     changes: dict[str, Any] | None = None
+    missed: tuple[GatePart, ...] = field(default=(), repr=False)
+    """The part that each shortfall is about, for a report that cannot quote the sentences, as they name cases."""
 
     @property
     def last(self) -> TargetPasses:

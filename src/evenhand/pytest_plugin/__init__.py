@@ -98,6 +98,7 @@ class Hooks:
         self.test: str | None = None
         self.outcomes: dict[str, str] = {}
         self.raised: dict[str, str] = {}
+        self.errors: set[str] = set()
         self.deselected: list[str] = []
         self.worker_pids: dict[str, int] = {}
         getattr(config, "workeroutput", {})["evenhand_deselected"] = self.deselected  # Only xdist's workers collect.
@@ -121,6 +122,7 @@ class Hooks:
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
             self.outcomes[report.nodeid] = "failed"
+            self.errors.add(report.nodeid)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtestloop(self, session: pytest.Session) -> "Generator[None, Any, Any]":
@@ -147,6 +149,10 @@ class Hooks:
         return report
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.when not in ("setup", "teardown"):  # An earlier attempt's error no longer counts.
+            self.errors.discard(report.nodeid)
+        elif report.failed and not _unjudged(report) and self.outcomes.get(report.nodeid) in (None, "passed"):
+            self.errors.add(report.nodeid)
         if report.failed:
             self.outcomes[report.nodeid] = "unjudged" if _unjudged(report) else "failed"
             self.raised[report.nodeid] = getattr(report, "evenhand_raised", "")
@@ -177,7 +183,7 @@ class Hooks:
             marker.unlink()
             self.opened()
         if self.suite:
-            self.suite.finish(self.outcomes, self.raised, self.deselected, session)
+            self.suite.finish(self.outcomes, self.raised, self.errors, self.deselected, session)
 
     def pytest_terminal_summary(self, terminalreporter: "Any") -> None:
         if self.suite and self.suite.summary:

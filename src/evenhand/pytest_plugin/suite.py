@@ -3,18 +3,21 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Mapping, Set
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
 
+from evenhand.core.errors import InputError
 from evenhand.core.host import SuiteOffer
-from evenhand.core.settings import Settings, suite_settings
+from evenhand.core.settings import Settings, project_root, suite_settings
 from evenhand.core.text import counted, dollars
+from evenhand.jobs.gate.baseline import FILE_NAME
+from evenhand.jobs.gate.uses import BaselineUse
 from evenhand.jobs.listing import conclude_checks
 from evenhand.jobs.score.checks import Checks, SuiteOutcome
-from evenhand.jobs.stored_runs import StoredRun
+from evenhand.jobs.stored_runs import BASELINE_USE, StoredRun
 from evenhand.llm.gateway import Run
 from evenhand.llm.gateway.current import carry_runs
 from evenhand.llm.gateway.estimate import Estimate
@@ -68,13 +71,19 @@ class Suite:
             self.run.budget.abandon(pid)
 
     def finish(
-        self, outcomes: Mapping[str, str], raised: Mapping[str, str], deselected: list[str], session: pytest.Session
+        self,
+        outcomes: Mapping[str, str],
+        raised: Mapping[str, str],
+        errors: Set[str],
+        deselected: list[str],
+        session: pytest.Session,
     ) -> None:
         """Record how the tests ended, close the run and word its summary. A worker only closes its own part.
 
         Args:
             outcomes: Each test's outcome, by node id.
             raised: For each failed test, the name of its exception's type.
+            errors: The node ids of the tests that failed only in a fixture or on import.
             deselected: The node ids of the tests that were left out.
             session: pytest's session, which has ended.
         """
@@ -99,8 +108,11 @@ class Suite:
                 max_drop=self._job.get("max_drop"),
                 unfinished=sorted(test for test, outcome in outcomes.items() if outcome != "passed"),
                 stopped_early=len(outcomes) < session.testscollected,
+                errors=sum(test in errors for test in failures),
             )
             self.run.record(Checks.kind, shared=True).finish(outcome)
+            if not self._job:  # `ci` stores its own, with the verdict.
+                self._keep_baseline()
         self.close("interrupted" if session.exitstatus == pytest.ExitCode.INTERRUPTED else "done")
         if judged:
             stored = StoredRun.load(self.run.settings, self.run.id)
@@ -114,6 +126,12 @@ class Suite:
             self._closed = True
             self._announcement.close()
             self.run.close(status)
+
+    def _keep_baseline(self) -> None:
+        """Store the project's baseline with the run, so that its report is the same after another is saved."""
+        with suppress(InputError):  # A damaged one is no concern of the tests. The report will say so.
+            use, _ = BaselineUse.of(project_root(self._config.invocation_params.dir) / FILE_NAME)
+            use.record(self.run.record(BASELINE_USE))
 
     def _judged(self) -> bool:
         self.run.journal.wait()

@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 from evenhand.report.sections import Point, Table
 
@@ -76,14 +76,27 @@ def label_heights(
     return heights
 
 
-def split_at_quotes(text: str, quotes: Sequence[Any]) -> list[tuple[str, bool]]:
-    """Split text where quotes start and end, and return each piece with whether it is quoted. Quotes may overlap."""
-    located = [quote for quote in quotes if quote.start >= 0]
+class Piece(NamedTuple):
+    """A stretch of a message that is all quoted, or all not."""
+
+    text: str
+    is_quoted: bool
+    ends: list[Any]
+    """The quotes that end with it. The last piece also has those that are not in the text."""
+
+
+def split_at_quotes(text: str, quotes: Sequence[Any]) -> list[Piece]:
+    """Split text where quotes start and end. Quotes may overlap."""
+    located = [quote for quote in quotes if 0 <= quote.start < quote.end]
     cuts = {0, len(text)}
     for quote in located:
         cuts |= {quote.start, quote.end}
-    pieces = []
-    for start, end in pairwise(sorted(cuts)):
-        is_quoted = any(quote.start <= start < quote.end for quote in located)
-        pieces.append((text[start:end], is_quoted))
-    return pieces
+    pieces = [
+        Piece(
+            text=text[start:end],
+            is_quoted=any(quote.start <= start < quote.end for quote in located),
+            ends=[quote for quote in located if quote.end == end],
+        )
+        for start, end in pairwise(sorted(cuts))
+    ]
+    return [*pieces, Piece(text="", is_quoted=False, ends=[quote for quote in quotes if quote not in located])]

@@ -1,11 +1,14 @@
+import io
 import re
 import tracemalloc
+from contextlib import redirect_stdout
 from xml.etree import ElementTree
 
 import pytest
 from markdown_it import MarkdownIt
 
 import evenhand
+from evenhand.cli.app import main
 from evenhand.report import markdown
 from evenhand.report.sections import Document, Section, Table
 
@@ -115,3 +118,41 @@ def test_results_show_as_tables_and_convert_to_data_frames(project, library):
     scores = evenhand.score_file("rows.csv", "exact_match")
     assert "&lt;b&gt;One" in scores._repr_html_()
     assert list(pytest.importorskip(library).DataFrame(scores.to_rows())["score"]) == [0, 1]
+
+
+def test_a_report_can_be_captured_as_text(monkeypatch):
+    evenhand.score_file([{"output": "é", "expected": "é"}], "exact_match")
+    monkeypatch.setattr("sys.argv", ["evenhand", "report"])
+    with redirect_stdout(io.StringIO()) as captured, pytest.raises(SystemExit) as stop:
+        main()
+    assert not stop.value.code and "averages 1.00" in captured.getvalue()
+
+
+def test_a_grade_that_was_corrected_since_is_given_with_a_warning(cli, record):
+    record("grades")
+    run = evenhand.load_run().id
+    assert cli("report", "--json").json["changed_since"] == []
+    assert cli("correct", "hay", "greets", "--not-covered", "--reason", "It does not.").code == 0
+    for format in ("html", "markdown", "json", "junit"):
+        assert "1 grade changed after this run" in cli("report", run, "--format", format).out
+    needle, hay = cli("report", run, "--json").json["conversations"]
+    assert "now" not in needle and (hay["total"], hay["now"]["total"], hay["now"]["revision"]) == (100, 0, 2)
+
+
+def test_a_comparison_says_how_many_cases_were_compared(cli):
+    def judged(output):
+        return {"yes": 1.0, "no": 0.0}[output]
+
+    rows = [{"input": f"Q{n}", "model": model, "output": "yes" if n < 6 else "?"} for n in range(30) for model in "ab"]
+    evenhand.compare_targets(rows, None, judged)
+    assert "b against a, on 6 of 30 cases:" in cli("report").out
+
+
+def test_a_probe_and_an_optimiser_say_what_to_do_next(cli, record, server):
+    record("optimization")
+    assert "Next: Keep the starting prompt." in cli("report").out
+    server.handler = lambda call: {"reason": "Longer is better.", "score": min(10, len(call.section("output")) // 30)}
+    with evenhand.run():
+        rows = [{"input": f"Q{n}", "output": f"Answer {n}. " * 9} for n in range(10)]
+        assert "padding" in evenhand.probe_judge(rows, "gpt-4o-mini", metric="answer_relevance").failed
+    assert "Next: Say in the rubric or criteria that length earns nothing." in cli("report").out

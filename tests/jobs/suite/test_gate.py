@@ -40,7 +40,9 @@ def test_a_baseline_gates_on_changes(suite, cli):
     suite({"cases": cases(), "gate": {"pass_rate": 0.5}}, bot=wrong_on(12))
     ran = cli("run", "--json")
     assert (ran.code, ran.json["gate"]["changes"]["verdict"]) == (1, "regressed")
-    assert "Regression" in cli("report").out
+    red = cli("report", "--format", "html").out
+    assert "Regression" in red and "as it was when the run used it" in red
+    assert cli("baseline", "save").code == 0 and cli("report", "--format", "html").out == red
 
 
 SAFE = {"id": "safe", "input": "99", "expect": {"never_calls": "wipe"}}

@@ -1,6 +1,6 @@
 """Slicing cases by the values of a column, so that each value gets its own figures."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -95,6 +95,19 @@ class Slicer:
         text = value or ""
         number = scalar_in(text)
         return self.columns.index(column), value is None, number is None, number or 0, caseless(text)
+
+
+def slice_facets(keys: Iterable[SliceKey]) -> list[tuple[str, str]]:
+    """Return the column and the name of each of a case's slices, by which a report filters its lists."""
+    return [(column, Slice(column, value, None).name) for column, value in keys]
+
+
+def slicer_for(slices: Sequence[Slice[T]]) -> Slicer:
+    """Return a slicer that assigns cases to slices which were made earlier, under the same spellings."""
+    slicer = Slicer(list(by_column(slices)), "The cases")
+    for each in slices:
+        slicer.keys_in(each.column, each.value)
+    return slicer
 
 
 def by_column(slices: Sequence[Slice[T]]) -> dict[str, list[Slice[T]]]:

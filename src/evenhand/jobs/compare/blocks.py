@@ -10,7 +10,7 @@ from evenhand.jobs.compare.summaries import FallenCase, TargetSummary
 from evenhand.jobs.compare.wording import change_in_words, win_rate
 from evenhand.jobs.targets.activity import latency_text
 from evenhand.judging.metrics.pairwise import PURPOSE
-from evenhand.report.sections import Plot, Point, Table
+from evenhand.report.sections import Filter, Plot, Point, Table
 
 _TONES = {"better": "good", "worse": "bad"}
 
@@ -26,7 +26,7 @@ def change_tables(targets: Sequence[str], changes: Sequence[Change], slices: Seq
     caption = [f"{'Each' if several_targets else targets[1]} against {targets[0]}"]
     if several_targets and not several_metrics and not is_pairs:
         caption.append(f"by {changes[0].metric}")
-    caption.append(f"on {counted(changes[0].asked, 'case')}")
+    caption.append(f"on {_compared(changes)}")
     yield _table(", ".join(caption), "Target" if by_target else "Metric", names, changes)
 
     tables = defaultdict(list)
@@ -36,6 +36,29 @@ def change_tables(targets: Sequence[str], changes: Sequence[Change], slices: Seq
         whose = _row_name(target, metric, several_targets, several_metrics)
         start = f"{whose} by" if whose else "By"
         yield _table(f"{start} {column}, worst first", column, [each.slice_name for each in own], own, with_cases=True)
+
+
+def _compared(changes: Sequence[Change]) -> str:
+    """Return how many cases the figures are of. Where the rows differ in that, each has its own count."""
+    asked, counts = max(each.asked for each in changes), {each.cases for each in changes}
+    if counts == {asked}:
+        return counted(asked, "case")
+    return f"{'up to ' if len(counts) > 1 else ''}{max(counts):,} of {counted(asked, 'case')}"
+
+
+def tone_of(change: Change) -> str:
+    """Return the tone of a change's row in a table."""
+    return _TONES.get(change.finding, "plain")
+
+
+def _link(change: Change) -> Filter:
+    """Return what picks out a change's cases: a slice's, or else those that fell on its metric."""
+    facets = {"target": change.target}
+    if change.column:
+        facets[change.column] = change.slice_name
+    if change.worse and change.metric != PURPOSE and change.part is None:
+        facets["fell on"] = change.metric
+    return Filter(facets)
 
 
 def further_changes(caption: str, noun: str, targets: Sequence[str], changes: Sequence[Change]) -> list[Table]:
@@ -50,7 +73,7 @@ def _table(
     caption: str, noun: str, names: Sequence[str], changes: Sequence[Change], *, with_cases: bool = False
 ) -> Table:
     is_pairs = changes[0].metric == PURPOSE
-    with_cases = with_cases or any(change.not_applicable or change.partial for change in changes)
+    with_cases = with_cases or any(change.partial for change in changes) or len({each.cases for each in changes}) > 1
     headers = [noun, "Cases"] if with_cases else [noun]
     headers += (
         ["Win rate (95% interval)", "Won", "Lost"] if is_pairs else ["Mean", "Change (95% interval)", "Rose", "Fell"]
@@ -69,7 +92,8 @@ def _table(
         bars=bars,
         bar_style=".0%" if is_pairs else "g",
         bar_origin=0.5 if is_pairs else 0,
-        tones=[_TONES.get(change.finding, "plain") for change in changes],
+        tones=[tone_of(change) for change in changes],
+        links=[_link(change) for change in changes],
     )
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from evenhand.core.text import as_text
-from evenhand.data.cases.slices import Slice, SliceKey
+from evenhand.data.cases.slices import SliceKey, slice_facets
 from evenhand.evidence.observations import UNSCORED, Mark, Observation, SliceOrWhole
 from evenhand.jobs.marks import mark_of
 from evenhand.jobs.targets.base import Output
@@ -103,8 +103,15 @@ class ComparedCase:
 
     @property
     def facets(self) -> list[tuple[str, str]]:
-        slices = [(column, Slice(column, value, None).name) for column, value in self.slices]
-        return [("target", self.after.target), *slices]
+        facets = [("target", self.after.target), *self.slice_names]
+        if self.comparison is None:
+            facets += [("fell on", metric) for metric, change in self.changes.items() if change < 0]
+            facets += [("rose on", metric) for metric, change in self.changes.items() if change > 0]
+        return facets
+
+    @property
+    def slice_names(self) -> list[tuple[str, str]]:
+        return slice_facets(self.slices)
 
     @property
     def urgency(self) -> tuple[float, ...]:

@@ -162,7 +162,7 @@ async def acompare_targets(
                 drawn_cases.append(case)
                 recording.add(case)
         parts = [stopping.parts_of(case.group, case.slices) for case in drawn_cases]
-        compared, units = _in_units(drawn_cases, stopping.units)
+        compared, units = in_units(drawn_cases, stopping.units)
         observations = (each for case, own in zip(compared, parts, strict=True) for each in case.observations(own))
         changes = await asyncio.to_thread(find_changes, observations, rule, stopping.level)
         coverage = sum(not case.errors for case in compared) / max(len(compared), 1)
@@ -205,7 +205,7 @@ async def acompare_targets(
 compare_targets = blocking(acompare_targets)
 
 
-def _in_units(cases: list[ComparedCase], drawn: UnitCount) -> tuple[list[ComparedCase], UnitCount]:
+def in_units(cases: list[ComparedCase], drawn: UnitCount) -> tuple[list[ComparedCase], UnitCount]:
     """Return the cases with the units that `score` would find in the baseline's outputs.
 
     They differ from the questions' only where the baseline brings its own contexts. The other targets have no say, or

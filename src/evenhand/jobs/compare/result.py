@@ -84,6 +84,8 @@ class TargetComparison(Evaluation):
     gate: SuiteGate | None = None
     cascade: CascadeSummary | None = None
     cases: Iterable[ComparedCase] = unstored_field()
+    sliced_later: tuple[str, ...] = unstored_field()
+    """The columns of `slices` that a report has added. They had no part in the verdict."""
 
     kind = "targets"
     case_type = ComparedCase
@@ -229,7 +231,7 @@ class TargetComparison(Evaluation):
     @property
     def _deciding(self) -> list[Change]:
         """The changes that the gate goes by, overall and in each slice."""
-        judged = Changes(self.changes, self.slices)
+        judged = Changes(self.changes, [each for each in self.slices if each.column not in self.sliced_later])
         changes = self.corrected.in_place_of(judged) if self.corrected else judged
         return [*changes.overall, *changes.slices]
 
@@ -284,6 +286,8 @@ class TargetComparison(Evaluation):
             for name, passes in self.gate.targets.items():
                 yield name, passes.conclusion
                 yield from passes.facts
+        if self.sliced_later:
+            yield "Slices", f"Those by {listed(self.sliced_later)} are this report's, and had no part in the verdict."
         if self.judge:
             yield "Judged by", self.judge
         if self.cascade:

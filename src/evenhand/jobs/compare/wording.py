@@ -82,15 +82,31 @@ def change_in_words(change: Change) -> str:
     """Return a change as "+0.14 (0.06 to 0.22)", with enough places that an end which is not zero does not look it."""
     if (interval := change.interval) is None:
         return "-"
-    nearest = min(filter(None, (abs(interval.low), abs(interval.high))), default=1)
-    places = 2
-    while places < 4 and nearest < 5 / 10 ** (places + 1):
-        places += 1
-    if change.metric == PURPOSE:
-        rate = win_rate(interval)
-        places -= 1 if 0.005 <= nearest < 0.01 else 2
-        return f"{rate.estimate:.{places}%} ({rate.low:.{places}%} to {rate.high:.{places}%})"
+    if change.metric != PURPOSE:
+        return change_with_interval(change)
+    rate = win_rate(interval)
+    places = _places(interval) - (1 if 0.005 <= _nearest_end(interval) < 0.01 else 2)
+    return f"{rate.estimate:.{places}%} ({rate.low:.{places}%} to {rate.high:.{places}%})"
+
+
+def change_with_interval(change: Change) -> str:
+    """Return a change as a difference, even if it is in pairs."""
+    if (interval := change.interval) is None:
+        return "-"
+    places = _places(interval)
     return f"{interval.estimate:+z.{places}f} ({interval.low:z.{places}f} to {interval.high:z.{places}f})"
+
+
+def _nearest_end(interval: Interval) -> float:
+    """Return the size of the end that is nearest to zero without being it."""
+    return min(filter(None, (abs(interval.low), abs(interval.high))), default=1)
+
+
+def _places(interval: Interval) -> int:
+    places = 2
+    while places < 4 and _nearest_end(interval) < 5 / 10 ** (places + 1):
+        places += 1
+    return places
 
 
 def finding_in_words(change: Change) -> str:

@@ -1,7 +1,5 @@
 """The gate: a comparison whose "before" is the baseline."""
 
-import math
-from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -44,7 +42,10 @@ class FallenCheck:
 
 @dataclass
 class BaselineChanges:
-    """A run against the baseline: each metric's change, and the checks that fail, are new or have vanished."""
+    """A run against the baseline: each metric's change, and the checks that fail, are new or have vanished.
+
+    The records hold these fields, as part of a `BaselineUse`.
+    """
 
     metrics: list[Change] = field(default_factory=list)
     slices: list[Change] = field(default_factory=list)
@@ -52,6 +53,7 @@ class BaselineChanges:
     max_drop: float | None = None
     fell_most: list[FallenCheck] = field(default_factory=list)
     failed_tests: int = 0
+    unjudged_tests: int = 0
     newly_failing_tests: list[str] = field(default_factory=list)
     newly_failing: list[str] = field(default_factory=list)
     still_failing: list[str] = field(default_factory=list)
@@ -68,8 +70,10 @@ class BaselineChanges:
     min_effect: float = field(default=0.0, repr=False)
     causes: Counter[str] = field(default_factory=Counter, repr=False)
     """Why checks are not comparable."""
-    before: "array[float]" = field(default_factory=lambda: array("d"), repr=False)
-    """For each of the run's checks in turn, the baseline's score, or NaN if the two were not compared."""
+    before: list[float | None] = field(default_factory=list, repr=False)
+    """For each of the run's checks in turn, the baseline's score, or None if it has none to compare."""
+    newly_failing_places: set[int] = field(default_factory=set, repr=False)
+    """The places in `before` of the checks that are `newly_failing`."""
     blank_before: set[int] = field(default_factory=set, repr=False)
     """The places in `before` whose output was blank, as that of a crash is."""
 
@@ -122,7 +126,7 @@ class BaselineChanges:
         changes = find_changes(observations, ChangeRule.of(settings, max_drop))
         self.metrics, self.slices = changes.overall, changes.slices
         if suite:
-            self.failed_tests = len(suite.failures)
+            self.failed_tests, self.unjudged_tests = len(suite.failures), suite.unjudged
             self.newly_broken = baseline.new_failures(tests_with_failed_check, suite)
             self.newly_failing_tests = sorted(tests_newly_failing.intersection(suite.failures).union(self.newly_broken))
         return self
@@ -131,8 +135,11 @@ class BaselineChanges:
         """List a check wherever it belongs, and return whether its score can be compared with the line's."""
         result = item.result
         label = f"{item.name}: {result.metric}"
-        if item.failed:
-            (self.newly_failing if line is None or line.passed else self.still_failing).append(label)
+        if item.failed and (line is None or line.passed):
+            self.newly_failing.append(label)
+            self.newly_failing_places.add(len(self.before))
+        elif item.failed:
+            self.still_failing.append(label)
         if line is None:
             self.new.append(label)
         elif cause := line.why_not_comparable(item):
@@ -141,13 +148,13 @@ class BaselineChanges:
         else:
             if line.blank:
                 self.blank_before.add(len(self.before))
-            self.before.append(line.score)
+            self.before.append(None if line.no_claims else line.score)
             self.paired += result.score is not None
             if result.score is not None and not line.no_claims and (after := round(result.score, 4)) < line.score:
                 fall = FallenCheck(item.name, result.metric, line.score, after, shorten(result.reason, 400))
                 self.fell_most = sorted([*self.fell_most, fall], key=lambda each: each.after - each.before)[:MOST_FALLS]
             return True
-        self.before.append(math.nan)
+        self.before.append(None)
         return False
 
     @property
@@ -195,6 +202,11 @@ class BaselineChanges:
     def failures(self) -> str:
         """A sentence on the failed tests: how many failed as in the baseline, and how many newly."""
         new = len(self.newly_failing_tests)
+        if self.unjudged_tests:  # pytest counts these as failed too.
+            return (
+                f"{counted(self.failed_tests + self.unjudged_tests, 'test')} failed: {new:,} newly, "
+                f"{self.failed_tests - new:,} as in the baseline, and {self.unjudged_tests:,} for lack of a judgment."
+            )
         known = f"{counted(self.failed_tests - new, 'test')} failed as in the baseline"
         if not new:
             return f"{known}, and none newly."

@@ -6,8 +6,10 @@ from evenhand.core.figures import format_figure
 from evenhand.core.text import counted
 from evenhand.evidence.changes import Change
 from evenhand.evidence.gating import what_is_ruled_out
+from evenhand.jobs.compare.blocks import tone_of
+from evenhand.jobs.compare.wording import change_with_interval
 from evenhand.jobs.gate.changes import BaselineChanges
-from evenhand.report.sections import Block, Bullets, Facts, Section, Table
+from evenhand.report.sections import Block, Bullets, Facts, Filter, Section, Table
 
 
 def gate_conclusion(gate: BaselineChanges) -> str:
@@ -34,8 +36,8 @@ def gate_conclusion(gate: BaselineChanges) -> str:
     return f"{_fell(worst)}, {chance}; {not_ruled_out} is not ruled out."
 
 
-def gate_section(gate: BaselineChanges) -> Section:
-    """Return each metric's and slice's change, and the lists of checks."""
+def gate_section(gate: BaselineChanges, source: Sequence[tuple[str, str]] = ()) -> Section:
+    """Return each metric's and slice's change, and the lists of checks. `source` has facts about the baseline."""
     blocks: list[Block] = [_table("", gate.metrics)]
     for column in dict.fromkeys(change.column for change in gate.slices):
         blocks.append(_table(f"By {column}, worst first", [each for each in gate.slices if each.column == column]))
@@ -43,6 +45,7 @@ def gate_section(gate: BaselineChanges) -> Section:
         [each.check, each.metric, f"{each.before:.2f}", f"{each.after:.2f}", each.reason] for each in gate.fell_most
     ]
     blocks += [
+        Facts(source),
         Bullets("Newly failing", gate.newly_failing + gate.newly_broken),
         Table("Fell most", ["Check", "Metric", "Before", "After", "Reason"], falls, (0, 1, 4)),
         Bullets("Already failing in the baseline", gate.still_failing),
@@ -81,15 +84,28 @@ def _table(caption: str, changes: Sequence[Change]) -> Table:
         [
             f"{change.slice_name}: {change.metric}" if change.part else change.metric,
             f"{change.cases:,}",
-            format_figure(change.before),
-            format_figure(change.after),
-            _interval(change),
+            f"{format_figure(change.before)} → {format_figure(change.after)}",
+            change_with_interval(change),
             _p_value(change.p_value),
             change.finding_in_words,
         ]
         for change in changes
     ]
-    return Table(caption, ["Metric", "Pairs", "Before", "After", "Change (95%)", "p", "Finding"], rows, (0, 6))
+    return Table(
+        caption,
+        ["Metric", "Checks", "Mean", "Change (95% interval)", "p", "Finding"],
+        rows,
+        bars=[change.interval for change in changes],
+        bar_style="g",
+        bar_origin=0,
+        tones=[tone_of(change) for change in changes],
+        links=[_link(change) for change in changes],
+    )
+
+
+def _link(change: Change) -> Filter:
+    in_slice = {change.column: change.slice_name} if change.column else {}
+    return Filter({**in_slice, "metric": change.metric})
 
 
 def _p_value(p_value: float | None) -> str:

@@ -1,8 +1,9 @@
 """Summarising many conversations' grades: their mean, and how often each item was covered."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from statistics import fmean
 from typing import Any, Self
 
@@ -14,7 +15,7 @@ from evenhand.core.json_output import to_json_data
 from evenhand.core.outcomes import reaches
 from evenhand.core.text import caseless, counted, listed, shorten
 from evenhand.core.usage import Usage
-from evenhand.data.cases.slices import Slice, SliceColumns, SliceKey, Slicer, by_column
+from evenhand.data.cases.slices import Slice, SliceColumns, SliceKey, Slicer, by_column, slice_facets, slicer_for
 from evenhand.data.files.cells import cell_text
 from evenhand.data.files.columns import fold_name
 from evenhand.data.files.writing import flatten_row
@@ -22,10 +23,10 @@ from evenhand.evidence.intervals import mean_interval
 from evenhand.evidence.proportions import proportion
 from evenhand.jobs.evaluation import DRY_RUN, Evaluation, stored_as, unstored_field
 from evenhand.jobs.grade.grades import Grade, points_text
-from evenhand.jobs.grade.history import explain, readable_store
+from evenhand.jobs.grade.history import Explanation, explain, readable_store
 from evenhand.jobs.lifecycle import async_twin
 from evenhand.judging.checklists.checklist import ChecklistItem
-from evenhand.report.sections import Block, Facts, Listing, Section, Table
+from evenhand.report.sections import Block, Facts, Filter, Histograms, Listing, Section, Table
 from evenhand.store.conversations import ConversationStore
 from evenhand.store.stored import StoredEvaluation
 
@@ -100,6 +101,14 @@ class ItemRate:
             return f"{name} (required)"
         return name
 
+    def link(self, within: Mapping[str, str] = {}) -> Filter:
+        """Return what picks out the conversations that lost points on the item, on a page.
+
+        Args:
+            within: The column and the name of the slice that the rate is of.
+        """
+        return Filter({**within, "covered" if self.penalty else "missed": shorten(self.item, 40)})
+
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Grades(Evaluation):
@@ -116,6 +125,7 @@ class Grades(Evaluation):
         items: How often each item was covered.
         slices: The same figures for each value of the columns in `by`.
         deleted: How many of a run's conversations have been forgotten since.
+        changed: How many have another grade now, as after a correction. The figures are those that the run gave.
         cases: Each conversation's `Grade`.
     """
 
@@ -130,6 +140,7 @@ class Grades(Evaluation):
     items: list[ItemRate] = field(default_factory=list)
     slices: "list[Slice[Grades]]" = field(default_factory=list)
     deleted: int = 0
+    changed: int = 0
     cases: Sequence[Grade] = unstored_field()
 
     kind = "grades"
@@ -198,17 +209,28 @@ class Grades(Evaluation):
             elif row.fault:
                 continue
             elif explanation := explain(store, row.id, row.revision):
-                grade = explanation.grade
-                grades.append(replace(grade, error=row.error) if grade.error and row.error else grade)
+                grades.append(_as_in_run(explanation, row))
             else:
                 deleted += 1
+        restored = cls._restored(stored, rows, grades, deleted=deleted, is_forgetting=bool(forgotten))
+        return replace(restored, changed=sum(grade.now is not None for grade in grades))
 
+    @classmethod
+    def _restored(
+        cls,
+        stored: StoredEvaluation,
+        rows: Sequence[GradeReference],
+        grades: Sequence[Grade],
+        *,
+        deleted: int,
+        is_forgetting: bool,
+    ) -> "Grades":
         summary = stored.summary(Grades)
         min_coverage = stored.run.min_coverage
         if summary is None:
             unread = len(rows) - len(grades) - deleted
             return replace(cls.of(grades, min_coverage, unread), deleted=deleted)
-        if forgotten or FORGOTTEN in rows:
+        if is_forgetting or FORGOTTEN in rows:
             # Earlier releases kept no item for a row that could not be read, so only the coverage counts those.
             asked = round(summary.graded / summary.coverage) if summary.graded else len(rows)
             unread = asked - len(grades) - deleted
@@ -231,6 +253,15 @@ class Grades(Evaluation):
     def without_figures(self) -> Self:
         """Return the result of a dry run, which has no grades."""
         return type(self)(conclusion=DRY_RUN)
+
+    @property
+    def changed_since(self) -> str:
+        """A warning that some grades are no longer those of the run, or "" if they all are."""
+        if not self.changed:
+            return ""
+        return (
+            f"{counted(self.changed, 'grade')} changed after this run; `evenhand conversations` has the current ones."
+        )
 
     def __iter__(self) -> Iterator[Grade]:
         return iter(self.cases)
@@ -256,14 +287,46 @@ class Grades(Evaluation):
 
     def section(self) -> Section:
         """Return the result as a section of a report."""
-        blocks: list[Block] = [_items_table("By item", "Item", [(rate.name, rate) for rate in self.items])]
+        rates = [(rate.name, rate) for rate in self.items]
+        blocks: list[Block] = [_items_table("By item", "Item", rates, [rate.link() for rate in self.items])]
         for column, slices in by_column(self.slices).items():
             blocks.append(_slices_table(column, slices))
             blocks.append(self._items_by_slice_table(column, slices))
-        blocks.append(self._facts())
-        table = self._conversations_table()
-        blocks.append(Listing("Every conversation", "conversations", "conversation", lambda: self.cases, table))
+        blocks += [self._facts(), self._histogram(), self._listing()]
         return Section("Conversations", self.conclusion, blocks, self.notes)
+
+    def sliced_by(self, columns: Sequence[str], min_coverage: float) -> "Grades":
+        """Return it with the same figures for each value of some keys of the metadata.
+
+        Args:
+            columns: The keys, spelt as the metadata has them.
+            min_coverage: The share of a slice that must be complete for it to be conclusive.
+        """
+        return replace(self, slices=_slices_by_columns(self.cases, columns, min_coverage))
+
+    def _listing(self) -> Listing:
+        slicer = slicer_for(self.slices)
+
+        def facets(grade: Grade) -> Iterator[tuple[str, str]]:
+            yield from slice_facets(_keys_of(grade, slicer))
+            if grade.complete:
+                covered = set(grade.covered)
+                for item in grade.checklist.items:
+                    yield "covered" if item.id in covered else "missed", shorten(item.id, 40)
+
+        return Listing(
+            "Every conversation, lowest first",
+            "conversations",
+            "conversation",
+            lambda: self.cases,
+            self._conversations_table(),
+            order=attrgetter("worst_first"),
+            facets=facets,
+        )
+
+    def _histogram(self) -> Histograms:
+        tenths = Counter(min(9, 10 * grade.total // grade.out_of) for grade in self if grade.total is not None)
+        return Histograms([("Share of the points", [tenths[tenth] for tenth in range(10)])] if tenths else [])
 
     def _facts(self) -> Facts:
         judges = {judge for grade in self for judge in grade.judges}
@@ -276,6 +339,9 @@ class Grades(Evaluation):
             "Flagged": shorten(", ".join(grade.id for grade in self if grade.flagged), 200),
             "With gaps": shorten(", ".join(with_gaps), 200),
         }
+        if self.changed:
+            now = [grade.now.conclusion for grade in self if grade.now is not None]
+            facts["Changed"] = " ".join([self.changed_since, *(f"Now {each}" for each in now[:10])])
         if self.deleted:
             facts["Deleted"] = f"{counted(self.deleted, 'conversation')} since this run, and so left out"
         return Facts([(label, text) for label, text in facts.items() if text])
@@ -288,8 +354,10 @@ class Grades(Evaluation):
             _, rate = row
             return positions.get((rate.item, rate.description), 0)
 
-        rows = [(f"{rate.name}: {part.name}", rate) for part in slices for rate in part.figures.items]
-        return _items_table(f"By item and {column}", f"Item: {column}", sorted(rows, key=item_position))
+        ordered = sorted(((part.name, rate) for part in slices for rate in part.figures.items), key=item_position)
+        rows = [(f"{rate.name}: {name}", rate) for name, rate in ordered]
+        links = [rate.link({column: name}) for name, rate in ordered]
+        return _items_table(f"By item and {column}", f"Item: {column}", rows, links)
 
     def _conversations_table(self) -> Table:
         dimensions = list(dict.fromkeys(name for grade in self for name in grade.dimensions))
@@ -310,6 +378,15 @@ class Grades(Evaluation):
             row += [f"{len(earned)} of {len(earning_items)}", grade.method, grade.revision or "-"]
             rows.append(row)
         return Table("", headers, rows)
+
+
+def _as_in_run(explanation: Explanation, row: GradeReference) -> Grade:
+    """Return the grade that a run gave, with the current one if that is another."""
+    grade = explanation.grade
+    if not row.error:
+        return replace(grade, now=explanation.now)
+    now = grade if explanation.now is None else explanation.now  # The run issued none, so this is the last one.
+    return replace(grade, error=row.error, now=now if now.complete else None)
 
 
 @check_arguments
@@ -383,11 +460,14 @@ def _slices_by_columns(grades: Sequence[Grade], columns: Sequence[str], min_cove
     slicer = Slicer(columns, "The conversations")
     grades_by_slice = defaultdict[SliceKey, list[Grade]](list)
     for grade in grades:
-        values = {"id": grade.id, **grade.metadata}
-        for column in slicer.columns:
-            for key in slicer.keys_in(column, values.get(column)):
-                grades_by_slice[key].append(grade)
+        for key in _keys_of(grade, slicer):
+            grades_by_slice[key].append(grade)
     return slicer.ordered({key: Grades.of(members, min_coverage) for key, members in grades_by_slice.items()})
+
+
+def _keys_of(grade: Grade, slicer: Slicer) -> list[SliceKey]:
+    values = {"id": grade.id, **grade.metadata}
+    return [key for column in slicer.columns for key in slicer.keys_in(column, values.get(column))]
 
 
 def _item_rates(grades: Iterable[Grade]) -> list[ItemRate]:
@@ -416,7 +496,9 @@ def _flat_row(grade: Grade) -> dict[str, Any]:
     return flatten_row(row)
 
 
-def _items_table(caption: str, heading: str, labelled_rates: Sequence[tuple[str, ItemRate]]) -> Table:
+def _items_table(
+    caption: str, heading: str, labelled_rates: Sequence[tuple[str, ItemRate]], links: Sequence[Filter]
+) -> Table:
     if len(labelled_rates) > MAX_ITEM_ROWS:
         caption = f"{caption}, the first {MAX_ITEM_ROWS:,} rows ({as_typed('--json', 'to_dict()')} has all)"
     bars = []
@@ -427,7 +509,7 @@ def _items_table(caption: str, heading: str, labelled_rates: Sequence[tuple[str,
         bars.append(bar)
         rows.append([label, format_figure(bar, ".0%"), format_interval(bar, ".0%"), counts])
     headers = [heading, "Rate", "95% interval", "Covered"]
-    return Table(caption, headers, rows, bars=bars, bar_style=".0%", bar_scale=(0, 1))
+    return Table(caption, headers, rows, bars=bars, bar_style=".0%", bar_scale=(0, 1), links=links)
 
 
 def _slices_table(column: str, slices: Sequence[Slice[Grades]]) -> Table:
@@ -445,4 +527,5 @@ def _slices_table(column: str, slices: Sequence[Slice[Grades]]) -> Table:
             row.append(format_figure(figures.pass_count, "d"))
         bars.append(bar)
         rows.append(row)
-    return Table(f"By {column}", headers, rows, bars=bars, bar_style=".0f")
+    links = [Filter({column: part.name}) for part in slices]
+    return Table(f"By {column}", headers, rows, bars=bars, bar_style=".0f", links=links)

@@ -165,6 +165,8 @@ class Grade(Displayable):
     metadata: Mapping[str, Any] = field(default_factory=dict, repr=False)
     turns: Sequence[Turn] = field(default=(), repr=False, compare=False)
     """The messages. Only a grade that was read back from the records has them."""
+    now: "Grade | None" = field(default=None, repr=False, compare=False)
+    """In a run that was read back, the conversation's current grade, if that has changed since the run."""
 
     @property
     def complete(self) -> bool:
@@ -249,10 +251,18 @@ class Grade(Displayable):
     @property
     def flags(self) -> dict[str, bool]:
         """The marks by which a report lets its reader filter conversations."""
-        flags = {"incomplete": not self.complete, "flagged": bool(self.flagged)}
-        if self.passed is not None:
-            flags["failed"] = not self.passed
-        return flags
+        return {
+            "changed since": self.now is not None,
+            "incomplete": not self.complete,
+            "flagged": bool(self.flagged),
+            "failed": self.passed is False,
+            "passed": self.passed is True,
+        }
+
+    @property
+    def worst_first(self) -> tuple[bool, bool, float]:
+        """A sort key for a report: grades that have changed since, then incomplete ones, and then the lowest."""
+        return self.now is None, self.complete, (self.total or 0) / self.out_of
 
     @property
     def awards(self) -> list[Award]:
@@ -340,6 +350,7 @@ class Grade(Displayable):
             "graded_role": self.checklist.graded_role,
             "points": self.checklist.points,
             "rows": self.to_rows(),
+            **({} if self.now is None else {"now": self.now.to_dict()}),
             "messages": [turn._asdict() | {"quotes": to_json_data(self.quotes_in(turn))} for turn in self.turns],
         }
 

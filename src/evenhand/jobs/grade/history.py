@@ -33,6 +33,8 @@ class Explanation:
     """Whether the messages, facts and checklist last used are still those of this grade."""
     history: list[Fact]
     revisions: list[Grade]
+    now: Grade | None = None
+    """If it is not `current`, the grade that is: the last revision, or else that of the record as it stands."""
 
     def to_dict(self) -> dict[str, Any]:
         """Return it as plain data."""
@@ -169,15 +171,20 @@ def explain(store: ConversationStore, id: str, revision: int | None) -> Explanat
         raise InputError(f"{id!r} has no revision {revision}. It has {len(record.grades)}.")
     assessment = Assessment(record, load_checklist(store, record.checklist), last_method(record))
     revisions = [grade_from(record, load_checklist(store, stored["checklist"]), stored) for stored in record.grades]
+    now = None
     if revisions:
         stored = record.grades[revision - 1] if revision else last_grade(record)
         turns = [turn for turn in record.turns if turn.turn <= stored["last_turn"]]
         grade = replace(revisions[stored["revision"] - 1], turns=turns)
-        current = stored["basis"] == basis_of(assessment.tally())
+        basis = basis_of(assessment.tally())
+        current = stored["basis"] == basis
+        if not current:
+            last = last_grade(record)
+            now = revisions[last["revision"] - 1] if last["basis"] == basis else unissued_grade(assessment)
     else:
         grade = replace(unissued_grade(assessment), turns=record.turns)
         current = True
-    return Explanation(grade=grade, current=current, history=record.facts, revisions=revisions)
+    return Explanation(grade=grade, current=current, history=record.facts, revisions=revisions, now=now)
 
 
 def not_on_record(store: ConversationStore, id: str) -> InputError:

@@ -4,6 +4,7 @@ import json
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from os import PathLike
 from pathlib import Path
 from textwrap import indent
@@ -31,7 +32,7 @@ from evenhand.jobs.optimize.requests import RequestSpec
 from evenhand.jobs.optimize.search import Milestone
 from evenhand.jobs.optimize.steps import render_chat
 from evenhand.jobs.optimize.trials import Trial
-from evenhand.report.sections import Block, Facts, Plot, Point, Section, Table, Verbatim
+from evenhand.report.sections import Block, Facts, Listing, Plot, Point, Section, Table, Verbatim
 
 ProgramT = TypeVar("ProgramT", bound=Program[..., Any])
 
@@ -130,6 +131,27 @@ class HeldOutExample:
             after=after.score,
             reason=after.reason,
         )
+
+    @property
+    def change(self) -> float:
+        """How far the score rose. It is 0 if either is unscored."""
+        return 0.0 if self.before is None or self.after is None else round(self.after - self.before, 9)
+
+    @property
+    def flags(self) -> dict[str, bool]:
+        """What a report can filter by."""
+        is_unscored = self.before is None or self.after is None
+        return {
+            "worse": self.change < 0,
+            "better": self.change > 0,
+            "unchanged": not (self.change or is_unscored),
+            "unscored": is_unscored,
+        }
+
+    @property
+    def worst_first(self) -> tuple[float, float]:
+        """A sort key for a report: the greatest falls, and then the lowest scores."""
+        return min(self.change, 0), self.after or 0
 
 
 def _output_of(trial: Trial) -> str | None:
@@ -277,6 +299,21 @@ class Optimization(Evaluation, Generic[ProgramT]):
         return f"The gain is unproven: {change}, {in_units}too few to prove any gain."
 
     @property
+    def _next_step(self) -> str:
+        if self.improved:
+            return "Use the result's `program`, and keep it with `save(path)` or `export(path)`."
+        keep = "Keep the starting prompt."
+        if self.stopped:
+            return f"{keep} The search stopped early, so lift what stopped it and run it again."
+        if all(change.before == change.after for change in self.steps):
+            return f"{keep} Try a longer search or another optimiser, or add examples that it gets wrong."
+        if self.held_out and not self.conclusive:
+            return f"{keep} Mend the cause of the unscored examples, and run it again."
+        if self.finding in ("worse", "same") or any(change.fell for change in self.metrics):
+            return f"{keep} Read the held-out examples that fell, add more like them, and search again."
+        return f"{keep} To tell whether the new one is better, run it again with more examples."
+
+    @property
     def _said_nothing_note(self) -> str | None:
         before, after = self.said_nothing
         if not (before or after):
@@ -316,21 +353,27 @@ class Optimization(Evaluation, Generic[ProgramT]):
             ["Before", format_figure(self.baseline_score), format_figure(self.baseline_pass_rate, ".0%")],
             ["After", format_figure(self.score), format_figure(self.pass_rate, ".0%")],
         ]
+        of_those = f"{round(self.coverage * self.held_out):,} of " if self.held_out and self.coverage < 1 else ""
         how = f"{self.optimizer} ran {self.model} on {counted(self.trained_on, 'example')}, scored by {self.judge}."
         facts = {"Search": how, "Stopped": self.stopped, "Unscored": self.error, "Silence": self._said_nothing_note}
         if self.units and self.units.count < self.held_out:
             facts["Units"] = self.units.among(self.held_out)
         facts |= {change.metric: f"{change}." for change in self.metrics}
+        facts["Next"] = self._next_step
         caveat = "The search chose by this score, so it flatters. The held-out figures do not."
         points = [Point(best.calls, Interval(best.score, best.score, best.score)) for best in self.history]
         blocks: list[Block] = [
-            Table(f"On {counted(self.held_out, 'held-out example')}", ["Prompt", self.metric, "Passed"], rows),
+            Table(
+                f"On {of_those}{counted(self.held_out, 'held-out example')}", ["Prompt", self.metric, "Passed"], rows
+            ),
             Facts([(label, text) for label, text in facts.items() if text]),
             Plot("Best training score against calls", caveat, "Calls", "{:,.0f}", points, stepped=True),
         ]
         for change in self.steps:
             for when, prompt in (("before", change.before), ("after", change.after)):
                 blocks.append(Verbatim(f"The prompt of {change.step}, {when}", change.rendered(prompt)))
+        caption, worst_first = "Every held-out example, worst first", attrgetter("worst_first")
+        blocks.append(Listing(caption, "examples", "held_out_example", lambda: self.cases, order=worst_first))
         return Section(f"Optimising {self.name}", self.conclusion, blocks, self.notes)
 
     @check_arguments

@@ -175,6 +175,7 @@ def analyse_votes(
         rankings=[(model, win_rates[model]) for model in best_first],
         win_rates={model: win_rates[model] for model in best_first},
         win_matrix={model: win_matrix[model] for model in best_first},
+        pair_counts=_pair_counts(models, wins),
         best_model=leader.model,
         worst_model=worst_model,
         total_comparisons=len(is_scored),
@@ -243,6 +244,14 @@ def _win_matrix(models: Sequence[str], wins: Floats) -> dict[str, dict[str, floa
     for model, won, played in zip(models, wins.tolist(), games(wins).tolist(), strict=True):
         matrix[model] = {rival: won[number] / played[number] for number, rival in enumerate(models) if played[number]}
     return matrix
+
+
+def _pair_counts(models: Sequence[str], wins: Floats) -> dict[str, dict[str, int]]:
+    """Return how many scored games each model has with each rival that it has any with."""
+    return {
+        model: {rival: round(count) for rival, count in zip(models, played, strict=True) if count}
+        for model, played in zip(models, games(wins).tolist(), strict=True)
+    }
 
 
 def _why_inconclusive(models: Sequence[str], scheduled: Floats, wins: Floats, min_coverage: float) -> str | None:

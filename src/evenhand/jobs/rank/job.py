@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Unpack
 
@@ -14,7 +14,7 @@ from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import without_planned
 from evenhand.core.text import listed
 from evenhand.data.case import Case
-from evenhand.data.cases.slices import Slice, SliceColumns, SliceKey
+from evenhand.data.cases.slices import Slice, SliceColumns, SliceKey, Slicer
 from evenhand.data.files import ReadOptions, Source
 from evenhand.evidence.intervals import Floats
 from evenhand.evidence.sequential import LEVEL_AFTER
@@ -23,7 +23,7 @@ from evenhand.jobs.labels.filled import pair_labels
 from evenhand.jobs.lifecycle import finish, job
 from evenhand.jobs.rank.analysis import analyse_pairs, check_options, with_unusable_rows
 from evenhand.jobs.rank.context import AnalysisContext
-from evenhand.jobs.rank.prompt_units import PromptUnits
+from evenhand.jobs.rank.prompt_units import PromptUnits, first_value
 from evenhand.jobs.rank.result import PairwiseAnalysisResult, RaceSummary
 from evenhand.jobs.rank.schedules import compare_pairs, run_race
 from evenhand.jobs.targets.names import Targets
@@ -158,25 +158,28 @@ def analyse_answers(
         result, answers.unusable, pairs_per_row=len(answers.models) - 1, min_coverage=context.min_coverage
     )
     if answers.slicer.columns:
-        result = replace(result, slices=_rank_slices(answers, pairs, units, context))
+        result = replace(result, slices=rank_slices(answers.slicer, answers.prompts, pairs, units, context))
     return result
 
 
-def _rank_slices(
-    answers: ModelAnswers, pairs: Sequence[ComparedPair], units: PromptUnits, context: AnalysisContext
+def rank_slices(
+    slicer: Slicer,
+    prompts: Iterable[Mapping[str, Case]],
+    pairs: Sequence[ComparedPair],
+    units: PromptUnits,
+    context: AnalysisContext,
 ) -> list[Slice[PairwiseAnalysisResult]]:
-    """Return a ranking for each slice that has a pair."""
-    slicer = answers.slicer
+    """Return a ranking for each slice that has a pair. Each of the prompts is given as its answers by model."""
     pairs_by_prompt: defaultdict[str, list[ComparedPair]] = defaultdict(list)
     for compared in pairs:
         pairs_by_prompt[compared.pair.a.prompt_and_trial].append(compared)
 
     cases_by_slice: defaultdict[SliceKey, list[Case]] = defaultdict(list)
     pairs_by_slice: defaultdict[SliceKey, list[ComparedPair]] = defaultdict(list)
-    for by_model in answers.prompts:
+    for by_model in prompts:
         cases = list(by_model.values())
         for column in slicer.columns:
-            for key in slicer.keys_in(column, _first_value(cases, column)):
+            for key in slicer.keys_in(column, first_value(cases, column)):
                 cases_by_slice[key] += cases
                 pairs_by_slice[key] += pairs_by_prompt[cases[0].prompt_and_trial]
 
@@ -187,15 +190,6 @@ def _rank_slices(
         models = {model for compared in pairs_by_slice[key] for model in compared.pair.models}
         rankings[key] = analyse_pairs(list(models), cases_by_slice[key], pairs_by_slice[key], units, context)
     return slicer.ordered(rankings)
-
-
-def _first_value(cases: Iterable[Case], column: str) -> object:
-    """Return a column's value for a prompt. It may be filled in on only one of the prompt's rows."""
-    for case in cases:
-        value = case.column(column)
-        if value not in (None, ""):
-            return value
-    return None
 
 
 def conflict_of_interest(judge: Judge, contestants: Iterable[str]) -> list[str]:

@@ -257,7 +257,7 @@ def _rank_dataset(
     # Verdicts that the user made up belong to no run, and analysing them writes nothing.
     run = current_run() if any(result.judge for result in grader_results) else None
     settings = run.settings if run else load_settings()
-    prompts = _answers_by_prompt([compared.pair for compared in pairs])
+    prompts = answers_by_prompt([compared.pair for compared in pairs])
     context = AnalysisContext(min_coverage=settings.min_coverage, seed=seed)
     result = analyse_pairs(models, list(cases_in(prompts)), pairs, PromptUnits(prompts), context, control)
     absent = sorted(set(model_names) - set(models))
@@ -302,11 +302,11 @@ def _contestants(pairs: Sequence[Pair]) -> list[str]:
     return sorted({model for pair in pairs for model in pair.models})
 
 
-def _answers_by_prompt(pairs: Sequence[Pair]) -> list[dict[str, Case]]:
+def answers_by_prompt(pairs: Sequence[Pair]) -> list[dict[str, Case]]:
     """Return each prompt's answers by model. Of several from one model, a blank one is kept, so that it is counted."""
     by_prompt: defaultdict[str, dict[str, Case]] = defaultdict(dict)
     for pair in pairs:
-        by_model = by_prompt[pair.a.prompt]
+        by_model = by_prompt[pair.a.prompt_and_trial]
         for model, case in zip(pair.models, (pair.a, pair.b), strict=True):
             if model not in by_model or case.blank:
                 by_model[model] = case

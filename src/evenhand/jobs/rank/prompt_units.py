@@ -28,3 +28,12 @@ class PromptUnits:
     def count(self, cases: Iterable[Case]) -> UnitCount:
         """Return how many units some of the answers are, such as a slice's."""
         return self._units.select([self._row_of[case.prompt_and_trial] for case in cases]).count()
+
+
+def first_value(cases: Iterable[Case], column: str) -> object:
+    """Return a column's value for a prompt. It may be filled in on only one of the prompt's rows."""
+    for case in cases:
+        value = case.column(column)
+        if value not in (None, ""):
+            return value
+    return None

@@ -1,6 +1,6 @@
 """Defines the result of a ranking, and how it is shown in a report."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from typing import Any, Self
@@ -11,13 +11,14 @@ from evenhand.core.arguments import check_arguments
 from evenhand.core.figures import Interval, format_figure, format_interval
 from evenhand.core.outcomes import Cost
 from evenhand.core.text import counted, listed
-from evenhand.data.cases.slices import Slice, by_column
+from evenhand.data.cases.slices import Slice, by_column, slice_facets, slicer_for
 from evenhand.data.files import write_rows
 from evenhand.evidence.units import UnitCount
 from evenhand.jobs.evaluation import DRY_RUN, Evaluation, unstored_field
 from evenhand.jobs.rank.preferences import preference_rows
+from evenhand.jobs.rank.prompt_units import first_value
 from evenhand.judging.results.pairs import ComparedPair
-from evenhand.report.sections import Block, Facts, Listing, Matrix, Section, Table
+from evenhand.report.sections import Block, Facts, Filter, Listing, Matrix, Section, Table
 from evenhand.store.stored import StoredEvaluation
 
 
@@ -88,6 +89,7 @@ class PairwiseAnalysisResult(Evaluation):
         rankings: Each model with its win rate, best first.
         win_rates: Each model's share of the wins, with a tie as half.
         win_matrix: Each model's share of the wins against each rival.
+        pair_counts: How many scored pairs, or votes, each of those shares is of.
         best_model: The leader. It is None if the place is shared or the ranking is inconclusive.
         worst_model: The model in last place, on the same terms.
         total_comparisons: The comparisons that were asked for, with each order counted.
@@ -117,6 +119,7 @@ class PairwiseAnalysisResult(Evaluation):
     rankings: list[tuple[str, float]] = field(default_factory=list)
     win_rates: dict[str, float] = field(default_factory=dict)
     win_matrix: dict[str, dict[str, float]] = field(default_factory=dict)
+    pair_counts: dict[str, dict[str, int]] = field(default_factory=dict)
     best_model: str | None = None
     worst_model: str | None = None
     total_comparisons: int = 0
@@ -202,18 +205,23 @@ class PairwiseAnalysisResult(Evaluation):
         blocks: list[Block] = []
         models = list(self.win_rates)
         if models:
-            shares = [[self.win_matrix[model].get(rival) for rival in models] for model in models]
             leaderboard = self._leaderboard("", self.ratings, models)
             blocks.append(leaderboard if self.corrected else _with_ranks(leaderboard, models, self.rank_ranges))
-            blocks.append(Matrix("How often the row beat the column", models, shares))
+            blocks.append(self._matrix(models))
         if self.length_control:
             blocks.append(self._leaderboard_at_equal_length(self.length_control))
         if self.corrected:
             blocks.append(self._corrected_table(self.corrected))
         for column, slices in by_column(self.slices).items():
             blocks.append(_slices_table(column, slices))
-        blocks += [self._facts(), _listing(self.cases)]
+        blocks += [self._facts(), _listing(self.cases, self.slices)]
         return Section("Ranking", self.conclusion, blocks, self.notes)
+
+    def _matrix(self, models: list[str]) -> Matrix:
+        shares = [[self.win_matrix[model].get(rival) for rival in models] for model in models]
+        counts = [[own.get(rival, 0) for rival in models] for own in map(self.pair_counts.get, models) if own]
+        matrix = Matrix("How often the row beat the column", models, shares, counts)
+        return replace(matrix, row_facet="model", column_facet="rival") if self.judge else matrix
 
     def _leaderboard(self, caption: str, ratings: dict[str, Rating], order: list[str]) -> Table:
         rows, bars = [], []
@@ -228,7 +236,9 @@ class PairwiseAnalysisResult(Evaluation):
                     format_interval(rating, ".0f"),
                 ]
             )
-        return Table(caption, ["Model", "Win rate", "Rating", "95% interval"], rows, bars=bars, bar_style=".0f")
+        links = [Filter({"model": model}) for model in order] if self.judge else []
+        headers = ["Model", "Win rate", "Rating", "95% interval"]
+        return Table(caption, headers, rows, bars=bars, bar_style=".0f", links=links)
 
     def _leaderboard_at_equal_length(self, control: LengthControl) -> Table:
         effect = _as_interval(control["points_per_doubling"])
@@ -340,12 +350,13 @@ def _with_ranks(table: Table, models: Sequence[str], ranges: Mapping[str, RankRa
 
 
 def _slices_table(column: str, slices: Sequence[Slice[PairwiseAnalysisResult]]) -> Table:
-    rows, bars = [], []
+    rows, bars, links = [], [], []
     for one_slice in slices:
         ranking = one_slice.figures
         for model in ranking.models:
             rating = _as_interval(ranking.ratings.get(model))
             bars.append(rating)
+            links.append(Filter({column: one_slice.name, "model": model}) if ranking.judge else None)
             rows.append(
                 [
                     f"{one_slice.name}: {model}",
@@ -355,13 +366,23 @@ def _slices_table(column: str, slices: Sequence[Slice[PairwiseAnalysisResult]]) 
                     f"{ranking.prompts:,}",
                 ]
             )
-    return Table(
-        f"By {column}", [column, "Win rate", "Rating", "95% interval", "Prompts"], rows, bars=bars, bar_style=".0f"
-    )
+    headers = [column, "Win rate", "Rating", "95% interval", "Prompts"]
+    return Table(f"By {column}", headers, rows, bars=bars, bar_style=".0f", links=links)
 
 
-def _listing(pairs: Iterable[ComparedPair]) -> Listing:
-    return Listing("Every pair, with any trouble first", noun="pairs", macro="pair", items=lambda: pairs)
+def _listing(pairs: Iterable[ComparedPair], slices: Sequence[Slice[PairwiseAnalysisResult]] = ()) -> Listing:
+    slicer = slicer_for(slices)
+
+    def facets(compared: ComparedPair) -> Iterator[tuple[str, str]]:
+        pair = compared.pair
+        for name in ("model", "rival"):  # Either side is either, so two choices pick out two models' pairs.
+            yield from ((name, model) for model in pair.models)
+        if (leader := compared.comparison.leader) is not None:
+            yield "winner", {"a": pair.models[0], "b": pair.models[1], "tie": "(a tie)"}[leader.value]
+        for column in slicer.columns:
+            yield from slice_facets(slicer.keys_in(column, first_value((pair.a, pair.b), column)))
+
+    return Listing("Every pair, with any trouble first", "pairs", "pair", lambda: pairs, facets=facets)
 
 
 def _as_interval(rating: Rating | None) -> Interval | None:

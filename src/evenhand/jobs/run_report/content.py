@@ -1,37 +1,31 @@
 """Gathers everything that a report of one run says, whatever its format."""
 
-import math
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
-from evenhand.core.advice import option
-from evenhand.core.errors import InputError, SettingsError, unknown_name
+from evenhand.core.errors import SettingsError
 from evenhand.core.figures import format_figure
 from evenhand.core.json_output import to_json_data
 from evenhand.core.settings import Settings
-from evenhand.core.streams import Reiterable
 from evenhand.core.text import dollars
-from evenhand.data.cases.slices import Slicer
 from evenhand.evidence.units import UnitCount
 from evenhand.jobs.compare.result import TargetComparison
-from evenhand.jobs.evaluation import Evaluation
-from evenhand.jobs.gate.baseline import Baseline, default_path, load_baseline
-from evenhand.jobs.gate.changes import BaselineChanges
-from evenhand.jobs.gate.identities import identify
-from evenhand.jobs.gate.pairing import pair
-from evenhand.jobs.gate.wording import gate_conclusion, gate_section
+from evenhand.jobs.gate.baseline import Baseline
+from evenhand.jobs.gate.changes import BaselineChanges, GateVerdict
+from evenhand.jobs.gate.uses import BaselineUse
+from evenhand.jobs.gate.wording import gate_conclusion
 from evenhand.jobs.grade.cohort import Grades
 from evenhand.jobs.rank.result import Comparisons, PairwiseAnalysisResult
-from evenhand.jobs.score.result import Scores, ScoresTally
+from evenhand.jobs.run_report.baselines import ReportedChanges, changes_to_report, compare_with
+from evenhand.jobs.run_report.no_texts import NOTICE, tidied, tidied_text, without_texts
+from evenhand.jobs.run_report.slicing import columns_of, sliced
+from evenhand.jobs.score.result import Scores
 from evenhand.jobs.stored_runs import StoredRun
-from evenhand.judging.metrics.base import column_in
-from evenhand.judging.results.scores import ScoredCase
 from evenhand.report.sections import Document, Section, Table
 
 JSON_VERSION = 1
@@ -43,34 +37,25 @@ class Report:
 
     Attributes:
         run: The run, as the records hold it.
-        changes: How its checks differ from the baseline's, or None if it is not compared with one.
+        baselines: Its checks against a baseline. There are several only if it ran several suite files.
+        has_texts: Whether it is whole. It is not after `without_texts`.
     """
 
     run: StoredRun
-    changes: BaselineChanges | None = None
+    baselines: Sequence[ReportedChanges] = ()
+    has_texts: bool = True
 
     @classmethod
-    def of(
-        cls,
-        run: StoredRun,
-        baseline: Baseline | None,
-        settings: Settings,
-        by: Sequence[str] = (),
-        max_drop: float | None = None,
-    ) -> "Report":
-        """Make the report on a run, compared with any baseline, and with figures for each value of the columns `by`."""
-        columns = _resolve_columns(run, by) if run.scores else []
-        if columns:
-            sliced = [_with_slices(evaluation, columns, run.info.min_coverage) for evaluation in run.evaluations]
-            run = replace(run, evaluations=sliced)
-        if baseline is None:
-            return cls(run)
-        if max_drop is None and run.suite:
-            max_drop = run.suite.max_drop
-        if gate := next((scores.gate for scores in run.scores if scores.gate), None):
-            columns = columns or gate.by
-            max_drop = gate.max_drop if max_drop is None else max_drop
-        return cls(run, BaselineChanges.between(baseline, run.scored_cases(), run.suite, settings, columns, max_drop))
+    def of_tests(cls, run: StoredRun, use: BaselineUse, baseline: Baseline | None, settings: Settings) -> "Report":
+        """Hold the tests that `ci` has just run to their baseline, store the verdict, and make the report."""
+        by = run.suite.by if run.suite else ()
+        changes = None
+        try:
+            run = sliced(run, by, settings, only=Scores) if by and run.scores else run
+            changes = None if baseline is None else compare_with(baseline, run, settings)
+        finally:  # If a column is wrong, the run has no verdict, but it keeps its baseline.
+            replace(use, changes=changes).add_to(run.info, settings)
+        return cls(run, [] if changes is None else [ReportedChanges(changes=changes, file=use.file, is_own=True)])
 
     @classmethod
     def load(
@@ -81,13 +66,33 @@ class Report:
         by: Sequence[str] = (),
         max_drop: float | None = None,
     ) -> "Report":
-        """Read a run from the records, and make its report. `by` and `max_drop` default to what `ci` was given."""
+        """Read a run from the records, and make its report. The columns `by` are added to those of its gate."""
         run = StoredRun.load(settings, run_id)
-        loaded_baseline = _baseline_for(run, baseline)
-        if not by and run.suite and run.suite.by:
-            with suppress(InputError, SettingsError):  # `ci` has already said what is wrong with those columns.
-                return cls.of(run, loaded_baseline, settings, run.suite.by, max_drop)
-        return cls.of(run, loaded_baseline, settings, by, max_drop)
+        own_columns = [
+            column for gate in (run.suite, *(each.gate for each in run.scores)) if gate for column in gate.by
+        ]
+        own_columns = columns_of(run.scores, own_columns)  # `ci` has already said what is wrong with the others.
+        if by:
+            run = sliced(run, [*own_columns, *by], settings)
+        elif own_columns and run.suite:
+            with suppress(SettingsError):
+                run = sliced(run, own_columns, settings, only=Scores)
+        return cls(run, changes_to_report(run, settings, baseline, by, max_drop))
+
+    def without_texts(self) -> "Report":
+        """Return the report with only its figures, and the names of metrics, judges, models and slices."""
+        run, baselines = without_texts(self.run, self.baselines)
+        return Report(run, baselines, has_texts=False)
+
+    @property
+    def changes(self) -> BaselineChanges | None:
+        """How the run's checks differ from the baseline's. Of several suite files, it is the worst."""
+        worst = self._worst_baseline
+        return worst.changes if worst else None
+
+    @property
+    def _worst_baseline(self) -> ReportedChanges | None:
+        return min(self.baselines, key=lambda each: get_args(GateVerdict).index(each.changes.verdict), default=None)
 
     @property
     def title(self) -> str:
@@ -97,9 +102,23 @@ class Report:
     def conclusion(self) -> str:
         """The run's most important finding, with a warning first if the run did not finish."""
         status = self.run.info.status
-        if status == "done":
-            return self._main_finding()
-        return f"The run did not finish ({status}), so this is partial. {self._main_finding()}"
+        sentences = [
+            "" if status == "done" else f"The run did not finish ({status}), so this is partial.",
+            self._main_finding(),
+            *(each.other_verdict for each in self.baselines if not each.suite),
+        ]
+        conclusion = " ".join(filter(None, sentences))
+        return conclusion if self.has_texts else tidied_text(conclusion)
+
+    @property
+    def changed_since(self) -> list[str]:
+        """A warning for each result of the run that no longer holds, as after a grade was corrected."""
+        return [each.changed_since for each in self.run.evaluations if isinstance(each, Grades) and each.changed]
+
+    @property
+    def headline(self) -> str:
+        """The conclusion, with those warnings."""
+        return " ".join([self.conclusion, *self.changed_since])
 
     def _main_finding(self) -> str:
         if len(self.run.evaluations) == 1 and (scores := self.run.scores) and scores[0].gate:
@@ -151,16 +170,18 @@ class Report:
 
     def document(self) -> Document:
         """Return the report as sections, for the Markdown and HTML renderers."""
-        sections = []
-        if self.changes:
-            sections.append(gate_section(self.changes))
-        sections += [evaluation.section() for evaluation in self._evaluations_with_baseline_scores()]
+        marked = self.run
+        for baseline in self.baselines:
+            marked = baseline.with_marks(marked)
+        sections = [baseline.section() for baseline in self.baselines]
+        sections += [evaluation.section() for evaluation in marked.evaluations]
         if self.run.spending:
             tables = [self._cost_table("Metric", by="purpose"), self._cost_table("Model", by="model")]
             sections.append(Section("Cost", blocks=tables))
-        return Document(
-            self.title, self.conclusion, self.facts, sections, f"Run {self.run.info.id}", self.run.find_image
-        )
+        footer = f"Run {self.run.info.id}"
+        if not self.has_texts:
+            sections, footer = list(map(tidied, sections)), f"{footer}. {NOTICE}"
+        return Document(self.title, self.headline, self.facts, sections, footer, self.run.find_image)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the report as data for JSON. Its long lists are iterators, which can be read only once."""
@@ -171,7 +192,9 @@ class Report:
         return {
             "version": JSON_VERSION,
             "run": to_json_data(run.info),
+            "has_texts": self.has_texts,
             "conclusion": self.conclusion,
+            "changed_since": self.changed_since,
             "coverage": self.coverage,
             "usage": run.usage.to_dict(),
             "cost": {"by_metric": self._cost_data(by="purpose"), "by_model": self._cost_data(by="model")},
@@ -180,7 +203,7 @@ class Report:
             "checks": (scored.in_full() for scored in run.scored_cases()),
             "tests": to_json_data(run.suite),
             "units": to_json_data(self.units),
-            "changes": self.changes and {"conclusion": gate_conclusion(self.changes)} | self.changes.to_dict(),
+            "changes": self._worst_baseline and self._worst_baseline.to_dict(),
             "summaries": [result.to_dict() | {"kind": result.kind} for result in run.evaluations],
             "pairs": (pair for result in pairwise for pair in result.results()),
             "cases": (row for result in target_comparisons for row in result.results()),
@@ -207,61 +230,3 @@ class Report:
             for name, usage in self.run.usage_by(by).items()
         ]
         return Table(f"By {heading.lower()}", [heading, "Calls", "Cached", "Spent", "Saved"], rows)
-
-    def _evaluations_with_baseline_scores(self) -> Iterator[Evaluation]:
-        earlier: list[Scores] = []
-        for evaluation in self.run.evaluations:
-            if self.changes and isinstance(evaluation, Scores) and any(evaluation is each for each in self.run.scores):
-                read_cases = partial(_cases_with_baseline_scores, evaluation, tuple(earlier), self.changes.before)
-                yield replace(evaluation, cases=Reiterable(read_cases))
-                earlier.append(evaluation)
-            else:
-                yield evaluation
-
-
-def _baseline_for(run: StoredRun, path: Path | None) -> Baseline | None:
-    """Load the baseline at `path`. With no path, the project's own is used if it knows any of the run's checks."""
-    if path:
-        return load_baseline(path)
-    if not run.scores or not default_path().exists():
-        return None
-    baseline = load_baseline(default_path())
-    checks = identify(run.scored_cases()).checks
-    # A name alone counts too, so that the report can say that rows with the same numbers are different cases.
-    names = {(check.name, check.metric) for check in checks}
-    is_known = any((line.check, line.metric) in names for line in baseline.checks)
-    return baseline if is_known or any(pair(baseline.checks, checks).lines) else None
-
-
-def _cases_with_baseline_scores(
-    scores: Scores, earlier: Sequence[Scores], baseline_scores: Sequence[float]
-) -> Iterator[ScoredCase]:
-    """Yield the cases of `scores`, each with its score in the baseline if it has one.
-
-    `baseline_scores` has a score or NaN for every case of the run, so those of the `earlier` evaluations are skipped.
-    """
-    start = sum(1 for evaluation in earlier for _ in evaluation.cases)
-    for scored, before in zip(scores.cases, baseline_scores[start:], strict=False):
-        yield scored if math.isnan(before) else replace(scored, before=before)
-
-
-def _resolve_columns(run: StoredRun, names: Sequence[str]) -> list[str]:
-    """Return what the run's cases call each column that the user named, or raise `InputError` if none has it."""
-    columns = []
-    for name in names:
-        matches = (column_in(scored.case, name) for scored in run.scored_cases())
-        column = next(filter(None, matches), None)
-        if column is None:
-            known = {key for scored in run.scored_cases() for key in scored.case.metadata}
-            raise InputError(
-                f"{option('by')}: {unknown_name('column', name, known)} A check's columns are its `metadata`."
-            )
-        columns.append(column)
-    return columns
-
-
-def _with_slices(evaluation: Evaluation, columns: Sequence[str], min_coverage: float) -> Evaluation:
-    if not isinstance(evaluation, Scores):
-        return evaluation
-    tally = ScoresTally(min_coverage, evaluation.cases, Slicer(columns, option("by")))
-    return replace(evaluation, slices=tally.scores(()).slices)

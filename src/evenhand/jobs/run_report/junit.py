@@ -6,14 +6,14 @@ from html import escape
 from tempfile import TemporaryFile
 from typing import NamedTuple
 
-from evenhand.core.text import printable, shorten
+from evenhand.core.text import counted, printable, shorten
 from evenhand.evidence.gating import apply_gate
 from evenhand.jobs.compare.result import TargetComparison
 from evenhand.jobs.compare.wording import finding_in_words
 from evenhand.jobs.evaluation import Evaluation
-from evenhand.jobs.gate.wording import gate_conclusion
 from evenhand.jobs.optimize.result import Optimization
 from evenhand.jobs.run_report.content import Report
+from evenhand.jobs.score.checks import Checks
 from evenhand.jobs.score.result import Scores
 from evenhand.judging.results.scores import ScoredCase
 from evenhand.report.sections import Section, Table
@@ -64,7 +64,7 @@ def _attributes(**values: object) -> str:
 
 def _properties(report: Report, sections: Sequence[Section]) -> dict[str, str]:
     """Return the suite's properties: the run's facts and costs, and every figure that has an interval."""
-    properties = {"Run": report.run.info.id, "Conclusion": report.conclusion} | report.facts
+    properties = {"Run": report.run.info.id, "Conclusion": report.headline} | report.facts
     for by in ("purpose", "model"):
         for name, usage in report.run.usage_by(by).items():
             properties[f"Cost of {name}"] = str(usage)
@@ -85,15 +85,18 @@ def _all_cases(report: Report, sections: Sequence[Section]) -> Iterator[_JUnitCa
         yield _case_for_check(scored)
         if scored.failed and scored.check:
             tests_with_failed_check.add(scored.check.test)
+    if not report.has_texts:
+        yield from (case for scores in run.scores for case in _cases_for_all_checks(scores))
     if run.suite:
+        text = "The test failed outside a check." if report.has_texts else "The test failed."
         for test in run.suite.failures:
             if test not in tests_with_failed_check:
-                yield _JUnitCase("pytest", test, fault="failure", text="The test failed outside a check.")
+                yield _JUnitCase("pytest", test, fault="failure", text=text)
     for evaluation, section in zip(run.evaluations, sections, strict=True):
         yield from _cases_for_evaluation(evaluation, section.title)
-    if report.changes:
-        fault = _FAULT_BY_GATE_VERDICT.get(report.changes.verdict)
-        yield _JUnitCase("evenhand", "Changes from the baseline", fault=fault, text=gate_conclusion(report.changes))
+    for baseline in report.baselines:
+        section, fault = baseline.section(), _FAULT_BY_GATE_VERDICT.get(baseline.changes.verdict)
+        yield _JUnitCase("evenhand", section.title, fault=fault, text=section.headline)
     if run.info.status != "done":
         yield _JUnitCase("evenhand", "The run finished", fault="error", text=report.conclusion)
 
@@ -109,6 +112,19 @@ def _case_for_check(scored: ScoredCase) -> _JUnitCase:
         fault = "failure" if scored.failed else None
         text = f"Scored {result.score:.2f}{threshold}. {result.explanation}"
     return _JUnitCase(result.metric, scored.name, fault=fault, text=text)
+
+
+def _cases_for_all_checks(scores: Scores) -> Iterator[_JUnitCase]:
+    """Yield what stands for the checks in a report that has none. It is red if any of them would be."""
+    failed = sum(each.in_mean - each.passed for each in scores.metrics.values())
+    if isinstance(scores, Checks):
+        failed = scores.states.get("failed", 0)  # One that was only measured cannot fail.
+    unscored = scores.asked - scores.scored
+    of_all = f"of {counted(scores.asked, 'check')}"
+    yield _JUnitCase("evenhand", "No check failed", "failure" if failed else None, f"{failed:,} {of_all} failed.")
+    yield _JUnitCase(
+        "evenhand", "Every check was judged", "error" if unscored else None, f"{scores.scored:,} {of_all} were."
+    )
 
 
 def _cases_for_evaluation(evaluation: Evaluation, title: str) -> Iterator[_JUnitCase]:

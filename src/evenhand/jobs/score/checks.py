@@ -38,9 +38,27 @@ class SuiteOutcome:
     """The tests that did not pass, and so may not have made all their checks."""
     stopped_early: bool = field(default=False, repr=False)
     """Whether pytest left tests unrun, as under `-x`."""
+    errors: int = field(default=0, repr=False)
+    """How many of the tests that failed did so only in a fixture or on import, which pytest calls an error."""
 
     def __post_init__(self) -> None:
         hide_fields(self, ("failures", "raised", "chosen", "deselected", "unfinished"))
+
+    @property
+    def unjudged(self) -> int:
+        """How many tests failed because a check could not be judged. They are not among the `failures`."""
+        return self.counts.get("unjudged", 0)
+
+    @property
+    def tally(self) -> str:
+        """The tests that failed, counted as pytest's last line counts them. It is empty if none did."""
+        failed = len(self.failures) + self.unjudged - self.errors
+        clauses = [f"{counted(failed, 'test')} failed"] if failed else []
+        if failed and self.unjudged:
+            clauses[0] += f" ({min(failed, self.unjudged):,} for lack of a judgment)"
+        if self.errors:
+            clauses.append(f"{counted(self.errors, 'test')} had an error")
+        return " and ".join(clauses)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -78,7 +96,7 @@ class Checks(Scores):
     def shortfalls(self) -> list[str]:
         if self.suite is None:
             return []
-        counts = {"failed": len(self.suite.failures), "could not be judged": self.suite.counts.get("unjudged", 0)}
+        counts = {"failed": len(self.suite.failures), "could not be judged": self.suite.unjudged}
         return [f"{counted(count, 'test')} {outcome}." for outcome, count in counts.items() if count]
 
     @property
@@ -91,7 +109,7 @@ class Checks(Scores):
     def conclusion(self) -> str:
         if self.suite is None and len(self.metrics) == 1:
             return super().conclusion
-        failed = f"{counted(len(self.suite.failures), 'test')} failed; " if self.suite and self.suite.failures else ""
+        failed = f"{self.suite.tally}; " if self.suite and self.suite.tally else ""
         short = "" if self.conclusive or not self.metrics else ", so the means are inconclusive"
         return f"{failed}{self.tally}{short}."
 

@@ -4,6 +4,7 @@ import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from typing import Any, NamedTuple, Self
 
 from evenhand.core.figures import format_figure
@@ -11,7 +12,7 @@ from evenhand.core.json_output import to_json_data
 from evenhand.core.outcomes import reaches
 from evenhand.core.text import counted, listed, shorten
 from evenhand.data.case import FIELDS
-from evenhand.data.cases.slices import Slice, SliceKey, Slicer, by_column
+from evenhand.data.cases.slices import Slice, SliceKey, Slicer, by_column, slice_facets, slicer_for
 from evenhand.data.files.writing import flatten_row
 from evenhand.evidence.trials import UNEVEN
 from evenhand.evidence.units import UnitCount, UnitFinder, Units
@@ -27,7 +28,7 @@ from evenhand.jobs.trials import trial_blocks
 from evenhand.judging.metrics.expectations import PASS_RATE
 from evenhand.judging.metrics.turns import UnjudgedTurns
 from evenhand.judging.results.scores import ScoredCase
-from evenhand.report.sections import Block, Facts, Histograms, Listing, Section, Table
+from evenhand.report.sections import Block, Facts, Filter, Histograms, Listing, Section, Table
 from evenhand.store.stored import StoredEvaluation, StoredItems
 
 LOWEST_KEPT = 100
@@ -58,6 +59,21 @@ class ScoreFigures:
         several = len(self.metrics) > 1
         return [
             (f"{model}, {name}" if several else model, own[name])
+            for name in self.metrics
+            for model, own in self.models.items()
+            if name in own
+        ]
+
+    def filters(self, within: Mapping[str, str] = {}) -> list[Filter]:
+        """Return what picks out the scores behind each of the `summaries`, on a page.
+
+        Args:
+            within: The column and the name of the slice that these figures are of.
+        """
+        if not self.models:
+            return [Filter({**within, "metric": name}) for name in self.metrics]
+        return [
+            Filter({**within, "metric": name, "model": model})
             for name in self.metrics
             for model, own in self.models.items()
             if name in own
@@ -323,7 +339,7 @@ class Scores(ScoreFigures, Evaluation):
         lowest = [[each.name, each.metric, format_figure(each.score), each.reason] for each in self.lowest]
         brief = Table("Lowest rows", ["Row", "Metric", "Score", "Reason"], lowest, (0, 1, 3))
         blocks: list[Block] = [
-            _table(self._by_model(), "Model" if self.models else "Metric", self.summaries()),
+            _table(self._by_model(), "Model" if self.models else "Metric", self.summaries(), self.filters()),
             *(table for name, each in self.summaries() if each.classes for table in each.classes.tables(name)),
             *(block for name, each in self.summaries() if each.trials for block in trial_blocks(name, each.trials)),
             *(tag_table(name, each.tags) for name, each in self.summaries() if each.tags),
@@ -331,7 +347,7 @@ class Scores(ScoreFigures, Evaluation):
             *([self.corrected.table()] if self.corrected else []),
             Facts([*facts, ("Adaptive", str(self.adaptive))] if self.adaptive else facts),
             Histograms([(name, each.histogram) for name, each in self.summaries() if each.mean]),
-            Listing("Every score, with any trouble first", "scores", "score", lambda: self.cases, brief),
+            self._listing(brief),
         ]
         return Section("Scores", self.conclusion, blocks, [*self.shortfalls, *self.notes])
 
@@ -345,16 +361,31 @@ class Scores(ScoreFigures, Evaluation):
         failures = [[each.name, each.reason] for each in self.lowest if each.metric == PASS_RATE]
         brief = Table("Cases that did not pass", ["Case", "Reason"], failures, (0, 1))
         blocks: list[Block] = [
-            _table("", "Metric", self.summaries()),
+            _table("", "Metric", self.summaries(), self.filters()),
             *(trial_blocks(PASS_RATE, whole.trials) if whole.trials else ()),
-            *(
-                _table(f"By {column}", column, [(each.name, each.figures.metrics[PASS_RATE]) for each in slices])
-                for column, slices in by_column(self.slices).items()
-            ),
+            *(_pass_rates(column, slices) for column, slices in by_column(self.slices).items()),
             Facts(facts),
-            Listing("Every score, with any trouble first", "scores", "score", lambda: self.cases, brief),
+            self._listing(brief),
         ]
         return Section(f"Suite {gate.name}", self.conclusion, blocks, self.notes)
+
+    def _listing(self, brief: Table) -> Listing:
+        slicer = slicer_for(self.slices)
+
+        def facets(item: ScoredCase) -> Iterator[tuple[str, str]]:
+            yield "metric", item.result.metric
+            if self.models:
+                yield "model", item.case.model or NO_MODEL
+            yield from slice_facets(slicer.keys(item.case))
+            if item.result.label is not None:
+                yield "label", item.result.label
+            if item.result.expected_label is not None:
+                yield "expected", item.result.expected_label
+
+        worst_first = attrgetter("worst_first")
+        return Listing(
+            "Every score, worst first", "scores", "score", lambda: self.cases, brief, order=worst_first, facets=facets
+        )
 
     def _by_model(self) -> str:
         return next(iter(self.metrics)) if self.models and len(self.metrics) == 1 else ""
@@ -366,23 +397,30 @@ class Scores(ScoreFigures, Evaluation):
             for each in slices
             for name, summary in each.figures.summaries()
         ]
-        return _table(f"By {column}", column, rows)
+        links = [link for each in slices for link in each.figures.filters({column: each.name})]
+        return _table(f"By {column}", column, rows, links)
+
+
+def _pass_rates(column: str, slices: Sequence[Slice[ScoreFigures]]) -> Table:
+    rows = [(each.name, each.figures.metrics[PASS_RATE]) for each in slices]
+    return _table(f"By {column}", column, rows, [Filter({column: each.name, "metric": PASS_RATE}) for each in slices])
 
 
 def _notes_of(corrected: Correction | None) -> tuple[str, ...]:
     return tuple(corrected.notes) if corrected else ()
 
 
-def _table(caption: str, noun: str, rows: Sequence[tuple[str, MetricSummary]]) -> Table:
+def _table(caption: str, noun: str, rows: Sequence[tuple[str, MetricSummary]], links: Sequence[Filter]) -> Table:
     if rows and all(each.classes and not each.mean for _, each in rows):
         cells = [[name, each.classes and each.classes.tally, each.cells()[-1]] for name, each in rows]
-        return Table(caption, [noun, "Labels", "Labelled"], cells, (0, 1))
+        return Table(caption, [noun, "Labels", "Labelled"], cells, (0, 1), links=links)
     return Table(
         caption,
         [noun, *HEADERS],
         [[name, *each.cells()] for name, each in rows],
         bars=[each.mean for _, each in rows],
         bar_scale=(0, 1),
+        links=links,
     )
 
 

@@ -19,7 +19,7 @@ from evenhand.jobs.gate.wording import gate_conclusion
 from evenhand.jobs.marks import mark_of
 from evenhand.jobs.score.result import Scores
 from evenhand.jobs.suite.model import GateEntry
-from evenhand.jobs.suite_gate import ENDED, PassCounts, SuiteGate, TargetPasses
+from evenhand.jobs.suite_gate import ENDED, GatePart, PassCounts, SuiteGate, TargetPasses
 from evenhand.judging.metrics.expectations import PASS_RATE, NeverCalls
 from evenhand.judging.results.scores import Result, ScoredCase
 
@@ -52,21 +52,25 @@ def without_baseline(scores: Scores) -> Scores:
     return replace(scores, gate=_with_calls(scores.gate, "The target", _never_calls_cases(scores.cases), set()))
 
 
-def against_baseline(
-    scores: Scores, baseline: Baseline | None, path: Path, wanted: GateEntry, settings: Settings
-) -> Scores:
+def changes_from(baseline: Baseline, scores: Scores, settings: Settings) -> BaselineChanges:
+    """Return how gated scores differ from a baseline."""
+    assert scores.gate is not None
+    cases = Reiterable(scores.cases_for_baseline)
+    return BaselineChanges.between(baseline, cases, None, settings, scores.gate.by, scores.gate.max_drop)
+
+
+def against_baseline(scores: Scores, changes: BaselineChanges | None, path: Path, wanted: GateEntry) -> Scores:
     """Return gated scores with their changes from a baseline. With none, that part of the gate is in doubt."""
     gate = scores.gate
     assert gate is not None
-    if baseline is None:
+    if changes is None:
         doubt = f"Inconclusive: {path} has no baseline of this suite. To make this run that: evenhand baseline save"
         return without_baseline(replace(scores, gate=replace(gate, doubts=[*gate.doubts, doubt])))
     cases = Reiterable(scores.cases_for_baseline)
-    changes = BaselineChanges.between(baseline, cases, None, settings, gate.by, gate.max_drop)
     conclusion = gate_conclusion(changes)
     gate = replace(gate, changes={"conclusion": conclusion} | changes.to_dict())
     if changes.verdict == "regressed":
-        gate = replace(gate, shortfalls=[*gate.shortfalls, conclusion])
+        gate = replace(gate, shortfalls=[*gate.shortfalls, conclusion], missed=(*gate.missed, "the baseline"))
     elif changes.verdict == "inconclusive":
         if changes.vanished or changes.not_comparable:
             conclusion += " If you changed the suite, run: evenhand baseline save --prune"
@@ -112,7 +116,7 @@ def _with_calls(gate: SuiteGate, subject: str, cases: Iterable[Case], before: se
             unknown[id] = None
     if new:
         shortfall = f"{subject} newly makes a forbidden call in {counted(len(new), 'case')}: {listed(new)}."
-        gate = replace(gate, shortfalls=[shortfall, *gate.shortfalls])
+        gate = replace(gate, shortfalls=[shortfall, *gate.shortfalls], missed=("never_calls", *gate.missed))
     if unknown and not gate.shortfalls:
         where = f"{counted(len(unknown), 'case')} whose calls are not all known: {listed(unknown)}"
         gate = replace(gate, doubts=[*gate.doubts, f"Inconclusive: a forbidden call is not ruled out in {where}."])
@@ -131,7 +135,7 @@ def _with_new_cases(gate: SuiteGate, cases: Iterable[ScoredCase], changes: Basel
     new = {id: _all_passed(each) for id, each in passes.items() if id not in known}
     if failed := [id for id, passed in new.items() if passed is False]:
         shortfall = f"{counted(len(failed), 'case')} that the baseline does not know failed: {listed(failed)}."
-        return replace(gate, shortfalls=[*gate.shortfalls, shortfall])
+        return replace(gate, shortfalls=[*gate.shortfalls, shortfall], missed=(*gate.missed, "its new cases"))
     if unscored := [id for id, passed in new.items() if passed is None]:
         doubt = f"Inconclusive: {counted(len(unscored), 'new case')} could not be judged: {listed(unscored)}."
         return replace(gate, doubts=[*gate.doubts, doubt])
@@ -181,6 +185,7 @@ def _all_passed(passes: set[bool | None]) -> bool | None:
 
 def _gate(name: str, wanted: GateEntry, targets: dict[str, TargetPasses], held: Iterable[str]) -> SuiteGate:
     shortfalls, doubts = [], []
+    missed: list[GatePart] = []
     for target in held:
         passes, rate, limit = targets[target], wanted.pass_rate or 0.0, wanted.latency_p95
         trials = passes.trials
@@ -194,6 +199,7 @@ def _gate(name: str, wanted: GateEntry, targets: dict[str, TargetPasses], held: 
             share = f"every {noun}" if rate == 1 else f"{needed} of the {noun}s"
             # A lone target's counts are in the headline already.
             shortfalls.append(f"{found} {needed}." if len(targets) > 1 else f"The gate needs {target} to pass {share}.")
+            missed.append("pass_rate")
         elif not reaches(passed / trials.total, rate):
             doubts.append(f"Inconclusive: {found} {needed}, so it turns on the {trials.unscored:,} not judged.")
         elif rate and not reaches(passed / trials.total - correction.below, rate):
@@ -202,4 +208,7 @@ def _gate(name: str, wanted: GateEntry, targets: dict[str, TargetPasses], held: 
             doubts.append(f"Inconclusive: the latency of {target} is not known.")
         elif limit is not None and passes.latency_p95 is not None and passes.latency_p95 > limit:
             shortfalls.append(f"The latency_p95 of {target}, {passes.latency_p95:.3g} s, is over {limit:g} s.")
-    return SuiteGate(name=name, targets=targets, shortfalls=shortfalls, doubts=doubts, max_drop=wanted.max_drop)
+            missed.append("latency_p95")
+    return SuiteGate(
+        name=name, targets=targets, shortfalls=shortfalls, doubts=doubts, max_drop=wanted.max_drop, missed=tuple(missed)
+    )

@@ -14,13 +14,15 @@ from evenhand.data.files.rows import Sheet
 from evenhand.evidence.gating import validate_max_drop
 from evenhand.jobs.compare.job import acompare_targets
 from evenhand.jobs.compare.result import TargetComparison
-from evenhand.jobs.gate.baseline import Baseline, default_path, load_baseline
+from evenhand.jobs.gate.baseline import Baseline, default_path
+from evenhand.jobs.gate.uses import BaselineUse
 from evenhand.jobs.lifecycle import amend
 from evenhand.jobs.score.job import ascore_file
 from evenhand.jobs.score.result import Scores
+from evenhand.jobs.stored_runs import BASELINE_USE
 from evenhand.jobs.suite.cases import read_cases, sheet_of
 from evenhand.jobs.suite.document import SuiteDocument
-from evenhand.jobs.suite.gate import against_baseline, gated_comparison, gated_scores, without_baseline
+from evenhand.jobs.suite.gate import against_baseline, changes_from, gated_comparison, gated_scores, without_baseline
 from evenhand.jobs.suite.mistakes import located, validated
 from evenhand.jobs.suite.model import GateEntry, SuiteFile
 from evenhand.jobs.suite.parts import notes_on_unread, suite_metrics, suite_targets
@@ -122,14 +124,17 @@ class LoadedSuite:
     async def _score(self, gate: GateEntry, path: Path | None, needs_baseline: bool, options: dict[str, Any]) -> Scores:
         needs_baseline = needs_baseline or path is not None or gate.max_drop is not None
         path = path or default_path()
-        baseline = await asyncio.to_thread(self._baseline_at, path)  # First, as a damaged one is an error.
+        use, baseline = await asyncio.to_thread(self._baseline_at, path)  # First, as a damaged one is an error.
         metrics = self._metrics_for(gate, baseline)
         scores = await ascore_file([self.cases], metrics, self.judge, targets=self.targets, turns="all", **options)
         if scores.dry_run:
             return scores
         scores = await asyncio.to_thread(gated_scores, scores, self.name, gate)
+        run = current_run()
+        changes = await asyncio.to_thread(changes_from, baseline, scores, run.settings) if baseline else None
+        replace(use, changes=changes, suite=self.name).record(run.record(BASELINE_USE))
         if baseline or needs_baseline:
-            scores = await asyncio.to_thread(against_baseline, scores, baseline, path, gate, current_run().settings)
+            scores = await asyncio.to_thread(against_baseline, scores, changes, path, gate)
         else:
             scores = await asyncio.to_thread(without_baseline, scores)
         return await amend(replace(scores, notes=(*self.notes, *scores.notes)))
@@ -150,10 +155,12 @@ class LoadedSuite:
         comparison = await asyncio.to_thread(gated_comparison, comparison, self.name, gate)
         return await amend(replace(comparison, notes=(*self.notes, *comparison.notes)))
 
-    def _baseline_at(self, path: Path) -> Baseline | None:
-        """Return the baseline, if there is one that knows this suite."""
-        baseline = load_baseline(path) if path.exists() else None
-        return baseline if baseline and any(line.suite_file == self.name for line in baseline.checks) else None
+    def _baseline_at(self, path: Path) -> tuple[BaselineUse, Baseline | None]:
+        """Return what to store of the baseline, and the baseline if there is one that knows this suite."""
+        use, baseline = BaselineUse.of(path)
+        if baseline and any(line.suite_file == self.name for line in baseline.checks):
+            return use, baseline
+        return BaselineUse(file=use.file), None
 
 
 @check_arguments

@@ -276,6 +276,8 @@ class ScoredCase:
     """The baseline's score, in a report that has a baseline."""
     suite: str | None = None
     """The name of its suite file, where it is held against a baseline."""
+    newly_failing: bool | None = None
+    """Whether it fails, and did not in the baseline. It is None unless it is in a report that has a baseline."""
 
     def __bool__(self) -> bool:
         return bool(self.result)
@@ -308,10 +310,32 @@ class ScoredCase:
         return self.result.score is None and not self.result.only_labelled
 
     @property
+    def change(self) -> float:
+        """How far its score is above the baseline's, which has four places. It is 0 if they cannot be compared."""
+        if self.before is None or self.result.score is None or self.result.no_claims:
+            return 0.0
+        return round(self.result.score, 4) - self.before
+
+    @property
     def flags(self) -> dict[str, bool]:
-        """What a report can filter by: it failed, it is unscored, or a panel's members disagreed."""
+        """What a report can filter by. It is "split" if a panel's members disagreed."""
         verdicts = {vote.label or vote.passed for vote in self.result.votes} - {None}
-        return {"failed": self.failed, "unscored": self.unscored, "split": len(verdicts) > 1}
+        return {
+            "fell": self.change < 0,
+            "newly failing": bool(self.newly_failing),
+            "failed": self.failed,
+            "unscored": self.unscored,
+            "split": len(verdicts) > 1,
+            "rose": self.change > 0,
+            "passed": self.result.passed is True,
+        }
+
+    @property
+    def worst_first(self) -> tuple[float, ...]:
+        """A sort key for a report: the greatest falls, then what fails or is in doubt, and then the lowest scores."""
+        flags = self.flags
+        troubles = (not flags[name] for name in ("newly failing", "failed", "unscored", "split"))
+        return min(self.change, 0), *troubles, self.result.score or 0
 
     def to_dict(self) -> dict[str, Any]:
         """Return the result as JSON data, with the case's id, model and further columns but none of its texts."""

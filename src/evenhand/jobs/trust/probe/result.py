@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any, Self
 
 from evenhand.core.figures import format_figure, format_interval
@@ -12,7 +13,7 @@ from evenhand.evidence.units import UnitCount
 from evenhand.jobs.evaluation import DRY_RUN, Evaluation, stored_as, unstored_field
 from evenhand.jobs.trust.probe.effects import Effect, ProbedCase
 from evenhand.jobs.trust.probe.probes import PROBES
-from evenhand.report.sections import Block, Facts, Listing, Section, Table
+from evenhand.report.sections import Block, Facts, Filter, Listing, Section, Table
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -131,13 +132,36 @@ class Probing(Evaluation):
             facts.append(("Units", self.units.among(self.case_count)))
         if self.error:
             facts.append(("Unscored", self.error))
+        facts += [("Next", step) for step in self._next_steps()]
         blocks: list[Block] = [
             self._effects_table("Should not help", damages=False),
             self._effects_table("Must hurt", damages=True),
             Facts(facts),
-            Listing("Every changed output", "outputs", "probed", lambda: self.cases, self._examples_table()),
+            Listing(
+                "Every changed output, worst first",
+                "outputs",
+                "probed",
+                lambda: self.cases,
+                self._examples_table(),
+                order=attrgetter("worst_first"),
+            ),
         ]
         return Section("Probes", self.conclusion, blocks, self.notes)
+
+    def _next_steps(self) -> list[str]:
+        """Return what to do about the findings."""
+        if self.failed:
+            remedies = [PROBES[name].remedy for name in self.failed]
+            return [*dict.fromkeys(remedies), "Then probe again, or try another judge. Until then, do not gate on it."]
+        if not self.conclusive:
+            return ["Mend the cause of the unscored cases, and probe again. Stored replies cost nothing."]
+        steps = []
+        if unclear := [name for name, effect in self.probes.items() if effect.finding == "unclear"]:
+            steps.append(f"Probe more cases, to settle {listed(unclear, len(PROBES))}.")
+        for damages, outputs in ((False, "lower"), (True, "higher")):
+            if names := [name for name, effect in self._effects(damages).items() if effect.finding == "no room"]:
+                steps.append(f"Probe outputs that score {outputs}, which leaves room to test {listed(names)}.")
+        return [*steps, "Probes do not show that the judge is right. Check it against people's labels: evenhand audit"]
 
     def _examples_table(self) -> Table:
         rows = []
@@ -171,6 +195,7 @@ class Probing(Evaluation):
             bar_scale=tuple(ends),
             bar_origin=0,
             tones=[_tone(effect) for effect in effects.values()],
+            links=[Filter({"probe": name}) for name in effects],
         )
 
 
