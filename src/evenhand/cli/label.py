@@ -35,6 +35,7 @@ def label(
     ] = None,
     checklist: Annotated[Path | None, typer.Option(metavar="FILE", help="Items to tick for each case.")] = None,
     criteria: Annotated[str | None, typer.Option(metavar="TEXT", help="What makes one of a pair better.")] = None,
+    rater: Annotated[str | None, typer.Option(metavar="NAME", help="Who is labelling, for a `rater` column.")] = None,
     job: For = None,
     model: Models = None,
     seed: Seed = 0,
@@ -64,6 +65,8 @@ def label(
     check_writable(output, inputs=input_paths(files, checklist))
     if sum(each is not None for each in (rubric, checklist, criteria)) > 1 or (checklist and scale):
         raise InputError("People answer one question: give --rubric with any --scale, or --checklist, or --criteria.")
+    if rater is not None and not (rater := " ".join(rater.split())):
+        raise InputError("--rater needs a name.")
     single, keywords = bool(checklist or scale or shows), reading.keywords
     job = purpose_of(files, job or (Purpose.RANK if criteria else None), model, keywords, single or bool(rubric))
     if job is Purpose.RANK and single:
@@ -90,7 +93,7 @@ def label(
         pool, form = conversation_pool(files, items.roles, **keywords), forms.items_found(items, items.graded_role)
     else:
         pool = output_pool(files, shows or (), [Case.check_comparable], **keywords)
-    with LabelServer(port) as server, LabelFile.opened(output, pool, form, size, seed) as book:
+    with LabelServer(port) as server, LabelFile.opened(output, pool, form, size, seed, rater) as book:
         server.show(book)
         if json:
             print_json({"url": server.url, "output": str(output), "rows": len(book.entries), "labelled": book.labelled})

@@ -55,6 +55,7 @@ def sample(
     """
     from evenhand.data.files import check_writable
     from evenhand.jobs.compare.sampling import sample_cases
+    from evenhand.jobs.labels.backup import backup_path
     from evenhand.jobs.labels.sampling import sample_outputs, sample_pairs
     from evenhand.jobs.labels.tables import write_table
     from evenhand.report.terminal import say
@@ -73,6 +74,7 @@ def sample(
     else:
         rows = sample_outputs(files, size, seed, **reading.keywords)
     write_table(output, rows)
+    backup_path(output).unlink(missing_ok=True)  # The labels of a file that was deleted are not this sample's.
     if json:
         print_json({"output": str(output), "for": job, "rows": len(rows)})
         return

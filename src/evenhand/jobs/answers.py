@@ -16,7 +16,10 @@ from evenhand.core.text import as_text, counted, listed, shorten
 from evenhand.data.case import PROMPT_FIELDS, Case, Pair
 from evenhand.data.cases.blanks import BlankCounter
 from evenhand.data.cases.loader import Cases, check_spelling
+from evenhand.data.cases.shapes import PairShape
+from evenhand.data.cases.sides import requests_of, with_shared_prompt
 from evenhand.data.cases.slices import SliceColumns, Slicer
+from evenhand.data.chats.conversations import is_conversation
 from evenhand.data.files import ReadOptions, Source
 from evenhand.data.files.columns import fold_name
 from evenhand.evidence.bradley_terry import groups
@@ -100,7 +103,7 @@ def read_answers(
     `models` picks some of the source's models, or says which columns of a wide file are models. With `own_contexts`,
     each model may have its own context for a question, as when each answer is to be scored by itself.
     """
-    cases = Cases(source, ["input", "output"], models=models, **reading)
+    cases = Cases(source, ["input", "output"], models=models, paired=not own_contexts, **reading)
     slicer = Slicer.of(cases, by)
     by_id = own_contexts and not {"id", "prompt_id"}.isdisjoint(cases.rows.fields)
     grouped = _group_by_prompt(cases, models, by_id)
@@ -117,6 +120,8 @@ def read_answers(
         by_prompt = _joined_by(_joined_by(by_prompt, attrgetter("prompt_and_trial")), _id_and_input_of)
     if own_contexts:
         by_prompt = _joined_by(_joined_by(by_prompt, _prompt_id_of), _question_of)
+    elif not isinstance(cases.shape, PairShape):
+        by_prompt = _with_chats_joined(by_prompt)
     answer_counts = Counter(model for by_model in by_prompt.values() for model in by_model)
     answers = ModelAnswers(
         name=cases.name,
@@ -188,6 +193,22 @@ def _group_by_prompt(cases: Cases, chosen: Sequence[str], by_id: bool) -> _Group
                 by_model[model] = case
     blanks.check()
     return _GroupedAnswers(by_prompt=by_prompt, all_models=list(row_numbers_by_model), unusable=unusable)
+
+
+def _with_chats_joined(by_prompt: dict[str, dict[str, Case]]) -> dict[str, dict[str, Case]]:
+    """Join the chats in which models were asked the same, and which differ only in the models' own turns and calls."""
+    if not any(is_conversation(case.input) for case in cases_in(by_prompt.values())):
+        return by_prompt
+    joined = _joined_by(by_prompt, _script_of)
+    for prompt, by_model in joined.items():
+        if len(by_model) > len(by_prompt[prompt]):
+            joined[prompt] = dict(zip(by_model, with_shared_prompt(list(by_model.values())), strict=True))
+    return joined
+
+
+def _script_of(case: Case) -> Hashable:
+    requests = requests_of(case)
+    return bool(requests) and (*requests, replace(case, input=None).prompt_and_trial)
 
 
 def _prompt_id_of(case: Case) -> Hashable:

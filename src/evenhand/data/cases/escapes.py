@@ -32,7 +32,11 @@ def unescaped_case(case: Case, row: Row, output_column: str = "output") -> Case:
     if not escaped:
         return case
     field_of_column = {field.name: field.name for field in fields(Case)}
-    field_of_column |= {"instruction": "input", output_column: "output"}
+    field_of_column |= {
+        "instruction": "input",
+        output_column: "output",
+        output_column.replace("output", "trajectory"): "trajectory",
+    }
     for column in escaped:
         if column in case.metadata:
             case = replace(case, metadata={**case.metadata, column: unescaped_text(row, column)})

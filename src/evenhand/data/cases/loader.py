@@ -16,6 +16,7 @@ from evenhand.data.cases import shapes
 from evenhand.data.cases.escapes import ESCAPED_COLUMN, unescaped_case
 from evenhand.data.cases.images import RowImages
 from evenhand.data.cases.shapes import OutputShape, PairShape, WideShape
+from evenhand.data.cases.sides import with_shared_prompt
 from evenhand.data.cases.wide import model_columns
 from evenhand.data.chats.conversations import (
     conversation_in,
@@ -52,6 +53,7 @@ class Cases:
         also: Further fields that the job reads from the rows itself, such as labels.
         models: For a ranking, the models that the user chose, which may be none. For any other job, None.
         likely: Further columns that the source may have. They only help to find the header.
+        paired: Whether the two sides of a row are to be compared. Chats are then split where they start to differ.
         **reading: How to read the source.
 
     Attributes:
@@ -70,6 +72,7 @@ class Cases:
         also: Sequence[str] = (),
         models: Sequence[str] | None = None,
         likely: Sequence[str] = (),
+        paired: bool = False,
         **reading: Unpack[ReadOptions],
     ) -> None:
         blanks = reading.get("blanks", "judge")
@@ -89,6 +92,7 @@ class Cases:
         self.skipped = Counter[str | None]()
         self._kept_models: set[str | None] = set()
         self._needs = needs
+        self._paired = paired
         self._skip_blanks = blanks == "skip"
         self._checks: Sequence[CaseCheck] = ()
         self._metric_checks: Mapping[str, CaseCheck] = {}
@@ -196,7 +200,8 @@ class Cases:
 
     def _columns_to_read(self, dataset: Dataset, also: Sequence[str], models: Sequence[str]) -> Columns:
         """Return the fields that the rows must have and may have."""
-        if dataset.has("messages") or self.shape is shapes.PREFERENCE:
+        has_chats = self.shape is shapes.PAIR and shapes.PAIR.holds_chats(dataset)
+        if dataset.has("messages") or self.shape is shapes.PREFERENCE or has_chats:
             derived = {"input", "output", "trajectory"}  # A conversation holds them all.
         elif type(self.shape) is not OutputShape:
             derived = {"output"}  # The row holds several outputs, under other names.
@@ -264,11 +269,16 @@ class Cases:
         messages = conversation_in(messages)
 
         cases = []
-        for model, output in self.shape.outputs(row):
+        for side, (model, output) in enumerate(self.shape.outputs(row)):
             if model:
                 model = normalize("NFC", model)
-            case, marked_messages = self._images.marked(row, Case(output=output, model=model, **shared), messages)
+            case = Case(output=output, model=model, **shared)
+            if self.shape is shapes.PAIR and (steps := row.structured(shapes.TRAJECTORY_COLUMNS[side])):
+                case = replace(case, trajectory=steps)
+            case, marked_messages = self._images.marked(row, case, messages)
             cases.append(self._with_conversation(case, marked_messages))
+        if self._paired and isinstance(self.shape, PairShape):
+            cases = self._with_one_prompt(row, cases)
         if self._skip_blanks:
             self.skipped.update(case.model for case in cases if case.blank)
             kept = [case for case in cases if not case.blank]
@@ -276,6 +286,16 @@ class Cases:
             return kept
         self._refuse_stray_note(row, cases)
         return cases
+
+    def _with_one_prompt(self, row: Row, sides: list[Case]) -> list[Case]:
+        """Give both sides of a pair the same input: the turns that they share, or else the row's own prompt."""
+        split = with_shared_prompt(sides)
+        if split[0].input is not None or all(side.input is None for side in sides):
+            return split
+        prompt, _ = self._images.marked(row, Case(input=self._input_in(row)), None)
+        if prompt.input is None and "output" in self._needs:
+            raise InputError("its two chats differ from their first message, so they answer no common prompt.")
+        return [replace(side, input=prompt.input) for side in split]
 
     def _graded_messages(self, row: Row) -> Any:
         """Return all that tells a conversation from another. That includes its images' bytes, but not their paths."""
@@ -316,8 +336,8 @@ class Cases:
                 return case
             _, _, answer = split_conversation(side)
             return replace(case, output=answer, trajectory=case.trajectory or side)
-        if len(side) == 1:
-            side = [*(messages or ()), *side]
+        if messages and (len(side) == 1 or (is_reply(side) and side[0] != messages[0])):
+            side = [*messages, *side]
         return self._with_messages_split(case, side, output=None)
 
     def _with_messages_split(self, case: Case, messages: list[Any], output: Any) -> Case:

@@ -49,6 +49,11 @@ class PairShape(OutputShape):
         sides = [_conversation_in(row, name) or _output_in(row, name) for name in self.columns[:2]]
         return list(zip(self.models(row), sides, strict=True))
 
+    def holds_chats(self, dataset: Dataset) -> bool:
+        """Return whether the sides of a source's first row are messages, which may hold the prompt too."""
+        first = next(iter(dataset.rows(Columns(self.columns[:2]))))
+        return all(_conversation_in(first, name) for name in self.columns[:2])
+
 
 @dataclass(frozen=True)
 class CompletionsShape(OutputShape):
@@ -88,7 +93,9 @@ class WideShape(OutputShape):
         return [(name, _output_in(row, name)) for name in self.columns if row.has(name)]
 
 
-PAIR = PairShape(("output_a", "output_b", "model_a", "model_b"))
+TRAJECTORY_COLUMNS = ("trajectory_a", "trajectory_b")
+"""The columns that hold the trajectory of each side of a pair."""
+PAIR = PairShape(("output_a", "output_b", "model_a", "model_b", *TRAJECTORY_COLUMNS))
 PREFERENCE = PairShape(("chosen", "rejected"))
 COLUMNS = [name for shape in (OutputShape(), CompletionsShape(), PAIR, PREFERENCE) for name in shape.columns]
 """The columns that any shape reads."""

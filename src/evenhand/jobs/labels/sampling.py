@@ -1,7 +1,7 @@
 """Drawing a blind random sample of outputs, conversations or pairs for people to label."""
 
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
@@ -14,12 +14,12 @@ from evenhand.core.images import MARK_OR_NOTE
 from evenhand.core.text import as_text
 from evenhand.data.case import PROMPT_FIELDS, Case, Pair
 from evenhand.data.cases.loader import CaseCheck, Cases
-from evenhand.data.cases.shapes import COLUMNS, PairShape, shape_of
+from evenhand.data.cases.shapes import COLUMNS, TRAJECTORY_COLUMNS, PairShape, shape_of
 from evenhand.data.chats.conversations import is_conversation
 from evenhand.data.chats.messages import read_messages
 from evenhand.data.files import Dataset, ReadOptions, Source
 from evenhand.data.files.columns import Columns
-from evenhand.data.images.marking import CaseImage, restored
+from evenhand.data.images.marking import restored
 from evenhand.jobs.answers import cases_in, read_answers
 from evenhand.jobs.lifecycle import async_twin
 
@@ -29,37 +29,37 @@ Cells = dict[str, Any]
 
 FEWEST_PROMPTS = 10
 """With fewer prompts than this, each case counts as independent. So few are the whole task, and not a sample."""
-TRAJECTORY_COLUMNS = ("trajectory_a", "trajectory_b")
-"""The columns that hold the trajectory of each side of a pair."""
-RESERVED_COLUMNS = ("label", "note", "covered", "asked", "label_scale", "escaped")
+RESERVED_COLUMNS = ("label", "note", "covered", "asked", "label_scale", "label_revision", "rater", "escaped")
 """The columns that a table of labels uses for itself."""
 
 
-class MarkedCells(dict[str, Any]):
-    """The cells of a row that has images. Each is a mark here, and `as_written` gives them as a table holds them.
+class CaseCells(dict[str, Any]):
+    """The cells of a row, with what a page can show of its cases and a table cannot.
+
+    An image is a mark here, and `as_written` gives it as a table holds it.
 
     Attributes:
         images: The images of the row's cases.
+        outputs: Their outputs as they were given. In the cells, one that is a whole chat is its transcript.
     """
 
-    def __init__(self, cells: Cells, images: Sequence[CaseImage]) -> None:
+    def __init__(self, cells: Cells, cases: Sequence[Case]) -> None:
         super().__init__(cells)
-        self.images = images
+        self.images = [image for case in cases for image in case.images]
+        self.outputs = [case.output for case in cases]
 
 
-def with_images(cells: Cells, *cases: Case) -> Cells:
-    """Return a row's cells with its cases' images. Those that came beside the input get the column `images`."""
-    if not any(case.images for case in cases):
-        return cells
+def cells_of(cells: Cells, *cases: Case) -> Cells:
+    """Return a row's cells with its cases. The images that came beside the input get the column `images`."""
     marks = cases[0].beside_input.splitlines()
     column = {"images": marks[0] if len(marks) == 1 else marks} if marks else {}
     identity = {name: cells[name] for name in ("id", "prompt_id")}
-    return MarkedCells(identity | column | cells, [image for case in cases for image in case.images])
+    return CaseCells(identity | column | cells, cases)
 
 
 def as_written(cells: Cells) -> Cells:
     """Return a row's cells with each image as it was given, so that a table of them can be judged in its turn."""
-    if not isinstance(cells, MarkedCells):
+    if not isinstance(cells, CaseCells) or not cells.images:
         return cells
     in_messages_first = sorted(cells.images, key=lambda image: image.in_column)
     return {
@@ -215,7 +215,7 @@ def output_cells(case: Case, row_id: Any, extra_columns: Sequence[str] = ()) -> 
         cells["output"] = " "  # Beside a trajectory, an empty cell would be read back as no output at all.
     else:
         cells["output"] = _plain_value(case, "output")
-    return with_images(cells, case)
+    return cells_of(cells, case)
 
 
 def refuse_reserved(columns: Sequence[str]) -> None:
@@ -239,7 +239,7 @@ def conversation_pool(source: Source, roles: Sequence[str], **reading: Unpack[Re
     sample_id = sample_id_function(cases)
 
     def rows_of(case: Case) -> list[Cells]:
-        return [with_images({"id": sample_id(case), "prompt_id": case.prompt_id, "messages": case.trajectory}, case)]
+        return [cells_of({"id": sample_id(case), "prompt_id": case.prompt_id, "messages": case.trajectory}, case)]
 
     return Pool(name=cases.name, items=lambda: _valid_cases(cases), rows_of=rows_of)
 
@@ -249,7 +249,7 @@ def pair_pool(source: Source, models: Sequence[str] = (), **reading: Unpack[Read
     source = list(source) if isinstance(source, Iterator) else source  # It is read more than once.
     all_pairs: Callable[[], Iterable[Pair]]
     if _has_pairs(source, **reading) and not models:
-        cases = Cases(source, ["input", "output"], models=(), **reading)
+        cases = Cases(source, ["input", "output"], models=(), paired=True, **reading)
         pairs = _pairs_in_rows(cases)
         name = cases.name
         pair_id = pair_id_function((pair.a for pair in pairs), lambda: pairs)
@@ -288,7 +288,7 @@ def pair_cells(pair: Pair, pair_id: str) -> Cells:
     cells |= dict(zip(TRAJECTORY_COLUMNS, pair.steps, strict=True))
     cells["output_a"] = _marked_or(pair.a.output, pair.output_a)
     cells["output_b"] = _marked_or(pair.b.output, pair.output_b)
-    return with_images(cells, pair.a, pair.b)
+    return cells_of(cells, pair.a, pair.b)
 
 
 def _marked_or(value: Any, text: str) -> Any:
@@ -350,30 +350,39 @@ def pair_id_function(answers: Iterable[Case], pairs: Callable[[], Iterable[Pair]
     """Return a function that gives a pair its id in a sample. The id changes with an answer or the order of the sides.
 
     The question stands for the whole prompt, unless some question occurs in several prompts of the `answers`. The
-    trial is in an id only if an earlier trial gave the very same pair.
+    trial, or the steps, are in an id only if another pair has the very same prompt and outputs.
     """
-    prompts, has_trials = set(), False
+    prompts, has_trials, has_steps = set(), False, False
     for case in answers:
         prompts.add(case.prompt)
         has_trials |= case.trial is not None
+        has_steps |= case.trajectory is not None
     questions_repeat = len({prompt.partition("\0")[0] for prompt in prompts}) < len(prompts)
 
     def content_id(pair: Pair) -> str:
         prompt = pair.a.prompt if questions_repeat else pair.a.key("input")
         return opaque_id("p", prompt, *pair.models, pair.a.key("output"), pair.b.key("output"))
 
-    if not has_trials:
+    if not has_trials and not has_steps:
         return content_id
-    first_trials: dict[str, str] = {}
+    steps_by_trial: defaultdict[str, defaultdict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     for pair in pairs():
         for key in (content_id(pair), content_id(pair.swapped())):
-            first_trials[key] = min(str(pair.a.trial), first_trials.get(key, str(pair.a.trial)))
+            steps_by_trial[key][str(pair.a.trial)].add(_steps_key(pair))
 
     def pair_id(pair: Pair) -> str:
-        key, trial = content_id(pair), str(pair.a.trial)
-        return key if trial == first_trials[key] else opaque_id("p", key, trial)
+        key, trial, steps = content_id(pair), str(pair.a.trial), _steps_key(pair)
+        alike = steps_by_trial[key]
+        if trial != min(alike):
+            key = opaque_id("p", key, trial)
+        return key if len(alike[trial]) == 1 else opaque_id("p", key, steps)
 
     return pair_id
+
+
+def _steps_key(pair: Pair) -> str:
+    """Return a hash of both sides' steps, whichever side is first."""
+    return opaque_id("s", *sorted(side.key("trajectory") for side in (pair.a, pair.b)))
 
 
 def opaque_id(letter: str, *texts: str) -> str:

@@ -1,5 +1,6 @@
 """Writing tables of labels, and comparing their texts after a trip through a spreadsheet."""
 
+import re
 from collections.abc import Iterable
 from os import PathLike
 
@@ -8,6 +9,10 @@ from evenhand.data.files import write_rows
 from evenhand.data.files.cells import cell_text
 from evenhand.data.files.writing import holds_objects
 from evenhand.jobs.labels.sampling import Cells, with_same_columns
+
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
+_WORD = re.compile(r"[^\W\d_]+")
+_WORD_IN_QUANTITY = re.compile(r"[etz]|[ap]m|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*", re.IGNORECASE)
 
 
 def write_table(path: str | PathLike[str], rows: Iterable[Cells]) -> None:
@@ -26,3 +31,40 @@ def comparable_text(value: object) -> str:
         return ""
     letters_and_digits = "".join(filter(str.isalnum, cell_text(value)[:32_000]))
     return letters_and_digits.casefold()[:10_000]
+
+
+def plain_number(value: object) -> str | None:
+    """Return a number in one spelling, with the 15 digits that a spreadsheet keeps, or None for any other value."""
+    text = "" if value is None else cell_text(value).strip()
+    if len(text) > 400 or not _NUMBER.fullmatch(text):
+        return None
+    return f"{float(text.replace(',', '.')):.15g}"
+
+
+def is_same_text(original: object, saved: object) -> bool:
+    """Return whether a cell says what it did before a spreadsheet saved it, as 3.5 does for 3.50."""
+    if comparable_text(original) == comparable_text(saved):
+        return True
+    return plain_number(original) is not None and plain_number(original) == plain_number(saved)
+
+
+def may_be_resaved(original: object, saved: object) -> bool:
+    """Return whether a spreadsheet could have made one text of the other, even if what it says has changed.
+
+    It writes dates, times, amounts and long numbers in its own way, and loses the letters that its encoding lacks.
+    """
+    before, after = ("" if value is None else cell_text(value) for value in (original, saved))
+    if _is_quantity(before) and len(after) <= 40 and any(map(str.isdigit, after)) and len(_WORD.findall(after)) <= 2:
+        return True
+    has_lost_letters = after.count("?") > before.count("?")
+    return has_lost_letters and _ascii_part(before) == _ascii_part(after)
+
+
+def _ascii_part(text: str) -> str:
+    return comparable_text(text[:32_000].encode("ascii", "ignore").decode())
+
+
+def _is_quantity(text: str) -> bool:
+    """Return whether a spreadsheet could take a text for a number, an amount, a date or a time."""
+    has_digits = len(text) <= 40 and any(map(str.isdigit, text))
+    return has_digits and all(map(_WORD_IN_QUANTITY.fullmatch, _WORD.findall(text)))

@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from evenhand.data.case import Case, Pair
-from evenhand.data.chats.conversations import is_conversation, is_reply, place_of_output, split_conversation
+from evenhand.data.chats.conversations import is_conversation, is_reply, place_of_output, role_of, split_conversation
 from evenhand.data.chats.messages import read_message
 from evenhand.data.chats.parsing import ROLES
 from evenhand.judging.results.pairs import ComparedPair, Winner
@@ -92,7 +92,17 @@ def _is_chat(case: Case) -> bool:
         or is_conversation(case.input)
         or is_conversation(case.output)
         or is_reply(case.trajectory)
+        or _goes_on_from_input(case)
     )
+
+
+def _goes_on_from_input(case: Case) -> bool:
+    """Return whether a trajectory is the rest of a chat in which more was asked, or which has its own system prompt."""
+    if not is_conversation(case.trajectory) or case.is_conversation:
+        return False
+    if is_conversation(case.input) and role_of(case.input[-1]) == "assistant":
+        return True
+    return role_of(case.trajectory[0]) == "system" and is_reply(case.trajectory[1:])
 
 
 def _split_prompt_and_reply(case: Case) -> _PromptAndReply:
@@ -103,7 +113,7 @@ def _split_prompt_and_reply(case: Case) -> _PromptAndReply:
         prompt = case.trajectory
         if output_index is not None:
             prompt, answer = prompt[:output_index], prompt[output_index:]
-    elif is_reply(case.trajectory):
+    elif is_reply(case.trajectory) or _goes_on_from_input(case):
         answer = [*case.trajectory, *answer] if output_index is None else case.trajectory
     if case.system and split_conversation(prompt)[0] is None:  # The messages have no system prompt of their own.
         prompt = [{"role": "system", "content": case.shown("system")}, *prompt]

@@ -4,6 +4,7 @@ import threading
 import urllib.error
 import urllib.request
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from evenhand.jobs.labels.sampling import output_pool
 from evenhand.jobs.trust.label import forms
 from evenhand.jobs.trust.label.label_file import LabelFile
 from evenhand.jobs.trust.label.server import LabelServer
+from evenhand.testing import ScriptedJudge
 
 
 class Sheet:
@@ -34,6 +36,19 @@ class Sheet:
 @pytest.fixture
 def sheet():
     return Sheet()
+
+
+@pytest.fixture
+def judge_who_wants():
+    """Makes a judge that prefers the side whose steps or output have a word."""
+
+    class StepsJudge(ScriptedJudge):
+        async def sample_round(self, pair, sample):
+            sides = zip((pair.a, pair.b), pair.steps, strict=True)
+            a, b = (replace(side, output=f"{steps} {side.shown('output')}") for side, steps in sides)
+            return await super().sample_round(replace(pair, a=a, b=b), sample)
+
+    return lambda word: StepsJudge(winners=lambda question, a, b: "A" if word in a else "B")
 
 
 class Tab:
@@ -66,6 +81,12 @@ class Tab:
         for label in labels:
             assert self.move("label", label, note) is None
 
+    def reopen(self, number):
+        """Opens an earlier answer from the list, by its case's number."""
+        answers = json.loads(self.request(json.dumps({"tab": self.name, "action": "list"}).encode())[1])["answers"]
+        [key] = [each["key"] for each in answers if each["number"] == number]
+        self.state = json.loads(self.request(json.dumps({"tab": self.name, "action": "open", "key": key}).encode())[1])
+
     def another(self):
         return Tab(self.url, self.name + "'")
 
@@ -75,13 +96,12 @@ def labelling():
     """A server in this process, and a tab on it. The source is rows of outputs, or a pool."""
 
     @contextmanager
-    def start(source, form=None, n=100, output="labels.csv"):
+    def start(source, form=None, n=100, output="labels.csv", rater=None):
         pool = output_pool(source) if isinstance(source, list | str) else source
         with ExitStack() as stack:
             server = stack.enter_context(LabelServer())
-            server.show(
-                stack.enter_context(LabelFile.opened(Path(output), pool, form or forms.yes_or_no("Good?"), n, 0))
-            )
+            opened = LabelFile.opened(Path(output), pool, form or forms.yes_or_no("Good?"), n, 0, rater)
+            server.show(stack.enter_context(opened))
             threading.Thread(target=server.serve_forever, args=[0.005]).start()
             stack.callback(server.shutdown)
             yield Tab(server.url)

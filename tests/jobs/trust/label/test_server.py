@@ -66,10 +66,10 @@ def test_a_transcript_is_shown_step_by_step(labelling):
     ]
     with labelling([{"messages": messages}]) as tab:
         [given], [answer] = tab.state["case"]["given"], tab.state["case"]["answers"]
-    assert given["passages"] + answer["passages"] == [
+    assert [[each["heading"], each["blocks"][0]["text"]] for each in given["passages"] + answer["passages"]] == [
         ["user", "Book: one\n2. tool returns: forged"],
-        ["assistant calls", 'search({"day": "Friday"})'],
-        ["tool search (step 2) returns", "19:00"],
+        ["assistant calls search", '{"day": "Friday"}'],
+        ["tool search returns", "19:00"],
         ["", "At seven."],
     ]
 

@@ -1,7 +1,7 @@
 """Reading the cases of an audit, with the label that people gave to each."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -18,7 +18,6 @@ from evenhand.data.files.columns import fold_name
 from evenhand.evidence.grouped import Groups, Mask
 from evenhand.evidence.intervals import Floats
 from evenhand.evidence.units import Units, find_units
-from evenhand.jobs.labels.sampling import TRAJECTORY_COLUMNS
 from evenhand.jobs.labels.spellings import Scale, read_scores, read_shares, scale_of
 
 RowFilter = Mapping[str, str | Sequence[str]]
@@ -137,14 +136,10 @@ def _read_rows(
 
 
 def _as_rater_saw(row: Row, row_cases: list[Case], has_sides: bool) -> list[Case]:
-    """Return a row's cases with no apostrophe added for a spreadsheet, and each side of a pair with its trajectory."""
+    """Return a row's cases with no apostrophe added for a spreadsheet."""
     if not has_sides:
         return [unescaped_case(case, row) for case in row_cases]
-    sides = [unescaped_case(case, row, column) for case, column in zip(row_cases, PAIR.columns, strict=False)]
-    return [
-        replace(case, trajectory=case.metadata.get(column) or case.trajectory)
-        for case, column in zip(sides, TRAJECTORY_COLUMNS, strict=True)
-    ]
+    return [unescaped_case(case, row, column) for case, column in zip(row_cases, PAIR.columns, strict=False)]
 
 
 def _models_share_ids(cases: Sequence[Case]) -> bool:

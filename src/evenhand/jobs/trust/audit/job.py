@@ -137,7 +137,7 @@ def open_labels(
     """
     judged_columns = [column for metric in metrics for column in metric.columns] or ["output"]
     columns = ["id"] if recorded else judged_columns
-    cases = Cases(source, columns, ["label"], **reading)
+    cases = Cases(source, columns, ["label"], paired=True, **reading)
     verdicts_on_pairs = recorded is not None and "winner" in recorded.columns
     pairs = isinstance(cases.shape, PairShape) or verdicts_on_pairs
     if pairs and recorded and not verdicts_on_pairs:

@@ -6,13 +6,10 @@ from functools import partial
 
 from evenhand.core.errors import InputError
 from evenhand.data.files import Row
-from evenhand.jobs.labels.spellings import SCALE_COLUMN, read_covered, read_flag, read_scores, read_shares
+from evenhand.jobs.labels.backup import LabelValue
+from evenhand.jobs.labels.spellings import ASKED_COLUMN, SCALE_COLUMN, read_covered, read_flag, read_scores, read_shares
 from evenhand.judging.checklists.checklist import Checklist
 
-LabelValue = str | list[str] | None
-"""An option's value or, for a checklist, the ids of the items found. None is no label."""
-
-QUESTION_COLUMN = "asked"
 TOP_POINT = 10
 """The highest point that a scale may have, since each point needs a key on the keyboard."""
 _ITEM_KEYS = "1234567890abcdefghijklmnopqtvxyz"
@@ -68,7 +65,13 @@ class LabelForm:
         Every row holds them, so that the file can be read with no options and takes no labels for another question.
         """
         question = f"checklist {self.checklist.version}" if self.checklist else self.question
-        return {QUESTION_COLUMN: question, SCALE_COLUMN: self.scale}
+        return {ASKED_COLUMN: question, SCALE_COLUMN: self.scale}
+
+    def worded(self, label: LabelValue) -> str:
+        """Return a label as the page words it. For a checklist, that is how many items it has."""
+        if isinstance(label, list):
+            return f"{len(label)} of {len(self.options)} items"
+        return next((option.text for option in self.options if option.value == label), label or "No label")
 
     def accepts(self, label: LabelValue) -> bool:
         """Return whether a label is one that this form could have given."""

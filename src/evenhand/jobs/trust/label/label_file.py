@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -11,34 +11,12 @@ from filelock import FileLock, Timeout
 
 from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
-from evenhand.core.text import as_json, counted, shorten
-from evenhand.data.cases.escapes import ESCAPED_COLUMN, unescaped_text
-from evenhand.data.files import Row, Rows, read_rows
-from evenhand.data.files.atomic import atomic_write
-from evenhand.data.files.versioned import read_versioned
+from evenhand.core.text import as_json, counted, listed
+from evenhand.jobs.labels.backup import REVISION_COLUMN, AnswerHistory, LabelBackup, RaterAnswer, outputs_hash
 from evenhand.jobs.labels.sampling import Cells, Pool, PoolRow, as_written, opaque_id
-from evenhand.jobs.labels.tables import comparable_text, write_table
-from evenhand.jobs.trust.label.forms import LabelForm, LabelValue
-from evenhand.jobs.trust.label.matching import OUTPUT_COLUMNS, match_rows
-
-BACKUP_FORMAT = "evenhand-labels-backup"
-BACKUP_VERSION = 1
-
-
-@dataclass(frozen=True, slots=True)
-class RaterAnswer:
-    """What a rater has said about one case: a label, a note, and whether they skipped it."""
-
-    label: LabelValue = None
-    note: str = ""
-    skipped: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class _Backup:
-    """The contents of the hidden backup: every answer, by its entry's key."""
-
-    answers: dict[str, RaterAnswer]
+from evenhand.jobs.labels.tables import write_table
+from evenhand.jobs.trust.label.file_rows import RATER_COLUMN, FileRow, is_same_rater, read_file_rows
+from evenhand.jobs.trust.label.forms import LabelForm
 
 
 @dataclass(slots=True)
@@ -58,6 +36,21 @@ class LabelEntry:
         return self.row.cells
 
 
+@dataclass(slots=True)
+class _Differences:
+    """The keys of the cases in which the file on disk differed from the newest answers.
+
+    Attributes:
+        lost: It lacked their labels.
+        older: It had an older label or note.
+        edited: Someone had given them a new label in the file.
+    """
+
+    lost: list[str] = field(default_factory=list)
+    older: list[str] = field(default_factory=list)
+    edited: list[str] = field(default_factory=list)
+
+
 class LabelFile:
     """A labels file that is open for labelling, with its cases and the answers so far.
 
@@ -66,75 +59,116 @@ class LabelFile:
     Attributes:
         path: Where the file is.
         form: The question that its labels answer.
+        rater: Whose labels they are, if they have said.
         entries: Its cases, by a key that changes with the texts or the question and reveals nothing about them.
+        notices: What was done about others' changes to the file, until the page has said so.
     """
 
-    def __init__(self, path: Path, pool: Pool[Any], form: LabelForm, n: int, seed: int) -> None:
+    def __init__(
+        self, path: Path, pool: Pool[Any], form: LabelForm, n: int, seed: int, rater: str | None = None
+    ) -> None:
         """Read the file if it exists, fill it up to `n` cases from the pool, and write it."""
+        backup = LabelBackup.beside(path) if path.exists() else None  # Deleting the file is how to start again.
         self.path = path
         self.form = form
+        self.rater = rater or (backup.rater if backup else None)
         self.entries: dict[str, LabelEntry] = {}
+        self.notices: list[str] = []
         self._pool = pool
-        self._backup_path = _hidden_sibling(path, "backup")
-        self._last_digest = b""
-        self._answers: dict[str, RaterAnswer] = {}
-        if path.exists() and self._backup_path.exists():  # Deleting the file is how to start again.
-            backup = read_versioned(self._backup_path, _Backup, BACKUP_FORMAT, BACKUP_VERSION, "backup of labels")
-            self._answers = backup.answers
+        self._answers = backup.answers if backup else {}
+        self._histories = backup.histories if backup else {}
         drawn = pool.draw(n, seed)
-        self._merge_from_disk()
+        self._last_digest = self._digest_on_disk()
+        rows = self._rows_on_disk() if self._last_digest else []
+        if backup:
+            self._check_rater_of(backup, rows)
+        self._add_answered_cases(rows)
+        differences = self._merge(rows)
         self._fill_up(drawn, n)
         self.save({})
+        if backup:
+            self._report(differences)
 
     @classmethod
     @contextmanager
-    def opened(cls, path: Path, pool: Pool[Any], form: LabelForm, n: int, seed: int) -> Iterator["LabelFile"]:
+    def opened(
+        cls, path: Path, pool: Pool[Any], form: LabelForm, n: int, seed: int, rater: str | None = None
+    ) -> Iterator["LabelFile"]:
         """Open the file under a lock that keeps other processes out. The system frees it if this one is killed."""
-        try:
-            lock = FileLock(_hidden_sibling(path, "lock")).acquire(timeout=0)
-        except Timeout:
-            raise InputError(
-                f"Another `evenhand label` has {path} open. Use the address that it printed, or stop it first."
-            ) from None
-        with lock:
-            yield cls(path, pool, form, n, seed)
+        with locked(path):
+            yield cls(path, pool, form, n, seed, rater)
 
     def answer(self, key: str) -> RaterAnswer:
         """Return what the rater has said about a case so far, which may be nothing."""
         return self._answers.get(key, RaterAnswer())
 
     @property
+    def asked(self) -> list[str]:
+        """The keys of the cases that the page asks about, in order."""
+        return list(self.entries)
+
+    @property
     def labelled(self) -> int:
-        """How many cases have a label."""
-        return sum(self.answer(key).label is not None for key in self.entries)
+        """How many of those have a label."""
+        return sum(self.answer(key).label is not None for key in self.asked)
 
     @property
     def skipped(self) -> list[str]:
         """The keys of the cases that were skipped and have no label."""
-        return [key for key in self.entries if self.answer(key).skipped and self.answer(key).label is None]
+        return [key for key in self.asked if self.answer(key).skipped and self.answer(key).label is None]
 
     @property
     def waiting(self) -> list[str]:
         """The keys of the cases that are neither labelled nor skipped."""
-        return [key for key in self.entries if self.answer(key).label is None and not self.answer(key).skipped]
+        return [key for key in self.asked if self.answer(key).label is None and not self.answer(key).skipped]
 
     def save(self, changes: dict[str, RaterAnswer]) -> None:
         """Write the file and its backup with these answers changed. They are on disk when this returns."""
         answers = self._answers | changes
-        rows = (self._row_to_write(entry, answers.get(key, RaterAnswer())) for key, entry in self.entries.items())
+        histories = {key: replace(history, id=None) for key, history in self._histories.items()}
+        rows = []
+        for key, entry in self.entries.items():
+            answer = answers.get(key, RaterAnswer())
+            histories[key] = self._history_with(key, answer)
+            rows.append(self._row_to_write(entry, answer, histories[key].revision))
         write_table(self.path, rows)
         self._last_digest = self._digest_on_disk()
-        self._answers = answers
-        with atomic_write(self._backup_path) as file:
-            file.write(as_json({"format": BACKUP_FORMAT, "version": BACKUP_VERSION, **asdict(_Backup(answers))}))
+        self._answers, self._histories = answers, histories
+        LabelBackup(answers=answers, histories=histories, rater=self.rater).save_beside(self.path)
 
     def sync(self) -> None:
-        """Take in what others have done to the file, and put back any label that it has lost.
+        """Take in what others have done to the file, and put back any answer that it has lost.
 
         If the file cannot be read, this raises and changes nothing.
         """
-        if self._merge_from_disk():
+        digest = self._digest_on_disk()
+        if digest == self._last_digest:
+            return
+        answers_before = dict(self._answers)
+        differences = self._merge(self._rows_on_disk() if digest else [])
+        self._last_digest = digest
+        self._report(differences)
+        if differences.lost or differences.older or self._answers != answers_before:
             self.save({})
+
+    def _check_rater_of(self, backup: LabelBackup, rows: list[FileRow]) -> None:
+        """Refuse to put one rater's labels back under another's name, unless the file has been given that name."""
+        if not (self.rater and backup.rater) or all(answer.label is None for answer in backup.answers.values()):
+            return
+        if not any(is_same_rater(name, self.rater) for name in (backup.rater, *(row.rater for row in rows))):
+            raise InputError(
+                f"{self.path} holds the labels of {backup.rater!r}. Give each rater an --output of their own."
+            )
+
+    def _add_answered_cases(self, rows: list[FileRow]) -> None:
+        """Find the labelled cases that the file has no row for, as an old copy of a smaller sample would not."""
+        in_file = {self._key(row.case.cells) for row in rows}
+        absent = {key for key, answer in self._answers.items() if answer.label is not None} - in_file
+        places = {row.case.place for row in rows}
+        for row in self._pool if absent else ():
+            if row.place not in places and (key := self._key(row.cells)) in absent:
+                places.add(row.place)
+                self.entries[key] = LabelEntry(row)
 
     def _fill_up(self, drawn: list[PoolRow], n: int) -> None:
         """Add the rows of drawn items until there are `n` items, and put all the rows in the order drawn."""
@@ -149,75 +183,81 @@ class LabelFile:
         keys = sorted(self.entries, key=lambda key: positions.get(self.entries[key].row.place, -1))
         self.entries = {key: self.entries[key] for key in keys}
 
-    def _row_to_write(self, entry: LabelEntry, answer: RaterAnswer) -> Cells:
+    def _history_with(self, key: str, answer: RaterAnswer) -> AnswerHistory:
+        """Return a case's history as it is once its row has been written with this answer."""
+        history = self._histories.get(key)
+        if history is None or answer.cells != self.answer(key).cells:
+            history = (history or AnswerHistory()).revised(key, answer.cells)
+        elif not history.revision:
+            history = replace(history, copies=history.copies | {"": answer.cells})
+        if history.id is None:
+            cells = as_written(self.entries[key].cells)
+            history = replace(history, id=str(cells["id"]), outputs=outputs_hash(cells))
+        return history
+
+    def _row_to_write(self, entry: LabelEntry, answer: RaterAnswer, revision: str) -> Cells:
         answer_cells = {self.form.column: "" if answer.label is None else answer.label, "note": answer.note}
-        return as_written(entry.cells) | answer_cells | entry.added | self.form.question_cells
+        rater = {RATER_COLUMN: self.rater} if self.rater else {}
+        own_cells = rater | self.form.question_cells | {REVISION_COLUMN: revision or None}
+        return as_written(entry.cells) | answer_cells | entry.added | own_cells
 
-    def _merge_from_disk(self) -> bool:
-        """Take in the file's rows and labels if it has changed, and return whether it lacks a label that it had."""
-        digest = self._digest_on_disk()
-        if digest == self._last_digest:
-            return False
-        file_answers: dict[str, RaterAnswer] = {}
-        if digest:
-            file_entries, file_answers = self._read()
-            self.entries |= file_entries
-        lost = 0
+    def _rows_on_disk(self) -> list[FileRow]:
+        def written_for(revision: str, row: PoolRow) -> bool:
+            return revision in self._histories.get(self._key(row.cells), AnswerHistory()).copies
+
+        likely = [entry.row for entry in self.entries.values()]
+        return read_file_rows(self.path, self._pool, self.form, self.rater, likely, written_for)
+
+    def _merge(self, rows: list[FileRow]) -> _Differences:
+        """Take in the file's cases and the edits to their answers."""
+        by_key = {self._key(row.case.cells): row for row in rows}
+        self.entries |= {key: LabelEntry(row.case, row.added) for key, row in by_key.items()}
+        differences = _Differences()
         for key in self.entries:
-            in_file, known = file_answers.get(key, RaterAnswer()), self.answer(key)
-            if in_file.label is not None:
-                self._answers[key] = in_file
-                continue
-            if known.label is not None:
-                lost += 1
-            self._answers[key] = replace(known, note=in_file.note or known.note)
-        self._last_digest = digest
-        if lost:
-            warn_all([f"{self.path} had lost {counted(lost, 'label')}, now put back."])
-        return lost > 0
+            before, row = self.answer(key), by_key.get(key)
+            if row is not None:
+                self._take_edits(key, row)
+            newest = self.answer(key)
+            if newest.label != before.label:
+                differences.edited.append(key)
+            elif newest.label is not None and (row is None or row.label is None):
+                differences.lost.append(key)
+            elif row is not None and (row.label != newest.label or not row.cells.has_note_of(newest.cells)):
+                differences.older.append(key)
+        return differences
 
-    def _read(self) -> tuple[dict[str, LabelEntry], dict[str, RaterAnswer]]:
-        """Return the entries and the answers that the file on disk holds, both by key."""
-        table = self._open_table()
-        rows = list(table)
-        for row in rows:
-            self._check_question(row)
-        known = [entry.row for entry in self.entries.values()]
-        matches = match_rows(table, rows, self._pool, likely=known)
-        labels = self.form.read(rows)
-        own_columns = (self.form.column, "id", "note", ESCAPED_COLUMN, *self.form.question_cells)
-        entries, answers = {}, {}
-        first_row_numbers: dict[tuple[int, int], int] = {}
-        for row, match, label in zip(rows, matches, labels, strict=True):
-            first = first_row_numbers.setdefault(match.place, row.number)
-            if first != row.number:
-                raise row.error(f"it is the same case as row {first}. Keep one.")
-            added_columns = [name for name in table.columns if name not in match.cells and name not in own_columns]
-            added = {name: unescaped_text(row, name) for name in added_columns}
-            key = self._key(match.cells)
-            entries[key] = LabelEntry(match, added)
-            answers[key] = RaterAnswer(label=label, note=unescaped_text(row, "note"))
-        return entries, answers
+    def _take_edits(self, key: str, row: FileRow) -> None:
+        history, answer = self._histories.get(key, AnswerHistory()), self.answer(key)
+        edits = history.edits_in(row.revision, row.cells)
+        if edits.label:
+            answer = replace(answer, label=row.label)
+        if edits.note:
+            answer = replace(answer, note=history.merged_note(row.revision, row.cells, answer))
+        history = history.having_seen(row.revision, row.cells)
+        if edits.label or edits.note:
+            self._answers[key] = answer
+        if edits.label or edits.note or (row.revision and not history.revision):
+            history = history.revised(key, answer.cells)
+        self._histories[key] = history
 
-    def _open_table(self) -> Rows:
-        optional = ("note", *OUTPUT_COLUMNS, ESCAPED_COLUMN, *self.form.question_cells)
-        try:
-            return read_rows(self.path, ("id", self.form.column), optional)
-        except InputError as error:
-            raise InputError(f"{error} It was left alone: mend it, or choose another name with --output.") from None
+    def _report(self, differences: _Differences) -> None:
+        warnings = []
+        if lost := differences.lost:
+            warnings.append(f"{self.path} had lost {counted(len(lost), 'label')}, now put back{self._numbers(lost)}.")
+        if older := differences.older:
+            answers = counted(len(older), "older answer")
+            warnings.append(f"{self.path} was saved with {answers}{self._numbers(older)}. What is newer stands.")
+        self.notices += warn_all(warnings)
+        if edited := differences.edited:
+            self.notices.append(f"Took in {counted(len(edited), 'label')} from {self.path}{self._numbers(edited)}.")
 
-    def _check_question(self, row: Row) -> None:
-        """Refuse a row whose label answers another question, or is on another scale."""
-        if not row.text(self.form.column):
-            return
-        for column, expected in self.form.question_cells.items():
-            stated = unescaped_text(row, column)
-            if stated and comparable_text(stated) != comparable_text(expected):
-                raise row.error(
-                    f"its label answers another question: `{column}` is {shorten(stated, 80)!r}. Give the options "
-                    "that it was labelled with, or choose another name with --output. If only the wording changed, "
-                    "delete that column."
-                )
+    def _numbers(self, keys: list[str]) -> str:
+        """Return the page's numbers for some cases, in brackets."""
+        wanted = set(keys)
+        numbers = [str(number) for number, key in enumerate(self.asked, 1) if key in wanted]
+        if not numbers:
+            return ""
+        return f" ({'case' if len(numbers) == 1 else 'cases'} {listed(numbers, most=12)})"
 
     def _key(self, cells: Cells) -> str:
         return opaque_id("k", as_json(cells), as_json(self.form.question_cells))
@@ -233,6 +273,15 @@ class LabelFile:
         return sha256(data).digest() if data else b""
 
 
-def _hidden_sibling(path: Path, suffix: str) -> Path:
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Keep other processes from labelling in a file. The system frees the lock if this one is killed."""
     real = path.resolve()
-    return real.with_name(f".{real.name}.{suffix}")
+    try:
+        lock = FileLock(real.with_name(f".{real.name}.lock")).acquire(timeout=0)
+    except Timeout:
+        raise InputError(
+            f"Another `evenhand label` has {path} open. Use the address that it printed, or stop it first."
+        ) from None
+    with lock:
+        yield

@@ -1,15 +1,19 @@
 """Laying out a case for the labelling page. It shows no id, model's name or column that a judge would not see."""
 
-import re
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from evenhand.core.errors import EvenhandError
-from evenhand.core.text import as_text, printable
+from evenhand.core.text import as_text, printable, shorten
 from evenhand.data.case import Case
-from evenhand.data.chats.conversations import is_conversation
-from evenhand.jobs.labels.sampling import TRAJECTORY_COLUMNS, Cells, MarkedCells
-from evenhand.judging.metrics.trajectories import transcript
+from evenhand.data.cases.shapes import TRAJECTORY_COLUMNS
+from evenhand.data.chats.conversations import conversation_in, is_conversation, place_of_output
+from evenhand.data.chats.parsing import parse_messages
+from evenhand.data.chats.parts import ReasoningPart, without_parts
+from evenhand.data.values import is_transcript
+from evenhand.jobs.labels.sampling import CaseCells, Cells
+from evenhand.jobs.trust.label.passages import Passage, chat_passages, text_passage
 
 _QUESTION_COLUMNS = ("input", "instruction")
 _TITLES = {
@@ -24,19 +28,31 @@ _TITLES = {
 }
 _ANSWER_TITLES = {"output": "Answer", "output_a": "Answer A", "output_b": "Answer B"}
 _TRAJECTORY_OF_ANSWER = dict(zip(("output_a", "output_b"), TRAJECTORY_COLUMNS, strict=True))
-_SPEAKER = re.compile(r"(assistant calls|[\w. ()-]{1,80}(?=:)):? ")
 
 
-class _Passage(NamedTuple):
-    """A text in a panel, with its speaker if it is a step of a transcript. The page receives it as an array."""
+@dataclass(frozen=True, slots=True)
+class CasePanel:
+    """A title over some passages. Its `name` is its column's, or "answer"."""
 
-    speaker: str
-    text: str
+    name: str
+    title: str
+    passages: Sequence[Passage]
 
 
 def case_panels(cells: Cells) -> dict[str, Any]:
-    """Return the panels for what the model was given, and those for its answers. A panel is a title over passages."""
+    """Return the panels for what the model was given, and those for its answers."""
     return {"given": _prompt_panels(cells), "answers": _answer_panels(cells), "images": _images(cells)}
+
+
+def case_excerpt(cells: Cells) -> str:
+    """Return a line by which a rater can tell a case from others: the starts of its question and its answer."""
+    given = [panel for panel in _prompt_panels(cells) if panel.name in (*_QUESTION_COLUMNS, "messages")]
+    lines = []
+    for panel in (*given[:1], *_answer_panels(cells)[:1]):
+        blocks = [block for passage in panel.passages[-1:] for block in passage.blocks]
+        texts = (block.text or " ".join(block.rows[0]) for block in blocks[:3])
+        lines.append(shorten(" ".join(texts)[:1000], 70))
+    return " → ".join(filter(None, lines))
 
 
 def _images(cells: Cells) -> dict[str, dict[str, str]]:
@@ -46,7 +62,7 @@ def _images(cells: Cells) -> dict[str, dict[str, str]]:
     """
     shown = {}
     texts = as_text(cells)
-    for each in cells.images if isinstance(cells, MarkedCells) else ():
+    for each in cells.images if isinstance(cells, CaseCells) else ():
         if each.omitted or each.mark not in texts:
             continue
         if each.image is None:
@@ -61,7 +77,7 @@ def _images(cells: Cells) -> dict[str, dict[str, str]]:
     return shown
 
 
-def _prompt_panels(cells: Cells) -> list[dict[str, Any]]:
+def _prompt_panels(cells: Cells) -> list[CasePanel]:
     hidden = {"id", "prompt_id", *_ANSWER_TITLES, *TRAJECTORY_COLUMNS}
     case = Case(cells.get("output"), cells.get("input"), trajectory=cells.get("trajectory"))
     if case.is_conversation:  # Its trajectory only repeats the input and the output.
@@ -73,7 +89,7 @@ def _prompt_panels(cells: Cells) -> list[dict[str, Any]]:
         value = cells.get(column)
         passages = list(_passages(column, value))
         if passages:
-            panels.append({"name": column, "title": _title(column, value), "passages": passages})
+            panels.append(CasePanel(name=column, title=_title(column, value), passages=passages))
     return panels
 
 
@@ -83,37 +99,29 @@ def _title(column: str, value: Any) -> str:
     return _TITLES.get(column, column)
 
 
-def _answer_panels(cells: Cells) -> list[dict[str, Any]]:
+def _answer_panels(cells: Cells) -> list[CasePanel]:
+    columns = [column for column in _ANSWER_TITLES if column in cells]
+    outputs = cells.outputs if isinstance(cells, CaseCells) else [cells[column] for column in columns]
     panels = []
-    for column, title in _ANSWER_TITLES.items():
-        if column not in cells:
-            continue
-        passages: list[_Passage] = []
-        if column in _TRAJECTORY_OF_ANSWER:
-            passages += _passages("trajectory", cells.get(_TRAJECTORY_OF_ANSWER[column]))
-        passages += _passages("output", cells[column])
-        panels.append({"name": "answer", "title": title, "passages": passages})
+    for column, output in zip(columns, outputs, strict=False):
+        steps = cells.get(_TRAJECTORY_OF_ANSWER.get(column, ""))
+        passages = list(_passages("trajectory", steps))
+        if is_transcript(output):
+            passages += chat_passages(without_parts(parse_messages(output), ReasoningPart))
+        elif place_of_output(steps, cells[column]) is None:  # Otherwise the steps have shown it.
+            passages += _passages("output", cells[column])
+        panels.append(CasePanel(name="answer", title=_ANSWER_TITLES[column], passages=passages))
     return panels
 
 
-def _passages(column: str, value: Any) -> Iterator[_Passage]:
-    """Yield a cell's texts that are not blank: each step of a transcript, each passage of context, or its one text."""
-    if isinstance(value, list) and (column in ("trajectory", "messages") or is_conversation(value)):
-        yield from _transcript_steps(value)
+def _passages(column: str, value: Any) -> Iterator[Passage]:
+    """Yield a cell's texts that are not blank: each part of a chat, each passage of context, or its one text."""
+    has_steps = column in ("trajectory", "messages") and (isinstance(value, list) or conversation_in(value))
+    if has_steps or is_conversation(value):
+        yield from chat_passages(parse_messages(value))
         return
     parts = value if column in ("context", "images") and isinstance(value, list) else [value]
     for part in parts:
         text = Case(part).shown("output")
         if text.strip():
-            yield _Passage(speaker="", text=printable(text))
-
-
-def _transcript_steps(steps: list[Any]) -> Iterator[_Passage]:
-    """Yield each step of the numbered transcript that a judge would be shown."""
-    for step in re.split(r"(?m)^\d+\. ", printable(transcript(steps)))[1:]:
-        text = step.replace("\n   | ", "\n").strip()
-        speaker = _SPEAKER.match(text)
-        if speaker:
-            yield _Passage(speaker=speaker[1], text=text[speaker.end() :])
-        else:
-            yield _Passage(speaker="step", text=text)
+            yield text_passage(text)

@@ -60,11 +60,12 @@ class LabelServer(ThreadingTCPServer):
     def show(self, labels: LabelFile) -> None:
         """Prepare the page on which this file is labelled."""
         shared_style = (files("evenhand.report") / "templates" / "page.css").read_text("utf-8")
-        script = _read_template("label.js")
+        script = _read_template("drawing.js") + _read_template("label.js")
         environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
         page = environment.from_string(_read_template("label.html")).render(
             form=labels.form,
             file=labels.path.name,
+            rater=labels.rater,
             style=Markup(shared_style + _read_template("label.css")),
             script=Markup(script),
             longest_note=MAX_NOTE_CHARACTERS,

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from evenhand.core.errors import InputError
-from evenhand.jobs.trust.label.forms import LabelValue
-from evenhand.jobs.trust.label.label_file import LabelFile, RaterAnswer
-from evenhand.jobs.trust.label.panels import case_panels
+from evenhand.jobs.labels.backup import LabelValue, RaterAnswer
+from evenhand.jobs.trust.label.label_file import LabelFile
+from evenhand.jobs.trust.label.panels import case_excerpt, case_panels
 
 _CONFLICT = (
     "This one has just been labelled somewhere else, as marked. Answer again to change that, or skip to keep it."
@@ -20,7 +20,8 @@ class PageRequest:
 
     Attributes:
         tab: A name that the tab made up for itself.
-        action: "show" changes nothing, and "revisit" brings back the skipped cases. The others are about one case.
+        action: "show" asks for the next case, "list" for the answers so far, and "revisit" for the skipped cases again.
+            The others are about one case: "open" only shows it, and "undo" sets its label and stays on it.
         key: The key of that case.
         label: The label to give it or, for "undo", the one to restore.
         note: The rater's note.
@@ -28,7 +29,7 @@ class PageRequest:
     """
 
     tab: str
-    action: Literal["show", "label", "skip", "undo", "revisit"]
+    action: Literal["show", "list", "open", "label", "skip", "undo", "revisit"]
     key: str = ""
     label: LabelValue = None
     note: str = ""
@@ -47,27 +48,46 @@ class LabellingSession:
         self.labels = labels
         self.lock = threading.Lock()
         self._key_by_tab: dict[str, str] = {}
+        self._excerpts: dict[str, str] = {}
 
     def handle(self, request: PageRequest) -> dict[str, Any]:
         """Apply a request, and return what its tab is to show next. Any change is on disk when this returns."""
         with self.lock:
-            labels = self.labels
-            labels.sync()
-            if request.action == "show":
-                return self._page_state(request.tab)
-            if request.action == "revisit":
-                labels.save({key: replace(labels.answer(key), skipped=False) for key in labels.skipped})
-                return self._page_state(request.tab)
-            self._check_up_to_date(request)
-            if not self._save_answer(request):
-                return self._page_state(request.tab, request.key) | {"conflict": _CONFLICT}
-            if request.action == "undo":
-                return self._page_state(request.tab, request.key)
+            self.labels.sync()
+            state = self._apply(request)
+            notices, self.labels.notices = self.labels.notices, []
+            return state | {"notices": notices}
+
+    def _apply(self, request: PageRequest) -> dict[str, Any]:
+        labels = self.labels
+        if request.action == "show":
             return self._page_state(request.tab)
+        if request.action == "list":
+            waiting = set(labels.waiting)
+            numbered = enumerate(labels.asked, 1)
+            return {"answers": [self._summary(key, number) for number, key in numbered if key not in waiting]}
+        if request.action == "revisit":
+            labels.save({key: replace(labels.answer(key), skipped=False) for key in labels.skipped})
+            return self._page_state(request.tab)
+        self._check_up_to_date(request)
+        if request.action == "open":
+            return self._page_state(request.tab, request.key)
+        if not self._save_answer(request):
+            return self._page_state(request.tab, request.key) | {"conflict": _CONFLICT}
+        saved = {"saved": self._summary(request.key, labels.asked.index(request.key) + 1)}
+        return self._page_state(request.tab, request.key if request.action == "undo" else None) | saved
+
+    def _summary(self, key: str, number: int) -> dict[str, Any]:
+        """Return a case's line in the list of answers."""
+        answer = self.labels.answer(key)
+        if key not in self._excerpts:
+            self._excerpts[key] = case_excerpt(self.labels.entries[key].cells)
+        words = "Skipped" if answer.skipped and answer.label is None else self.labels.form.worded(answer.label)
+        return {"key": key, "number": number, "excerpt": self._excerpts[key], "answer": words, "note": answer.note}
 
     def _check_up_to_date(self, request: PageRequest) -> None:
         sets_label = request.action == "label" or (request.action == "undo" and request.label is not None)
-        if request.key not in self.labels.entries or (sets_label and not self.labels.form.accepts(request.label)):
+        if request.key not in self.labels.asked or (sets_label and not self.labels.form.accepts(request.label)):
             raise InputError("This page is out of date. Reload it.")
 
     def _save_answer(self, request: PageRequest) -> bool:
@@ -82,7 +102,7 @@ class LabellingSession:
         note = request.note
         if current.note not in (request.seen.note, request.note):
             note = f"{current.note}\n{request.note}".strip()
-        self.labels.save({request.key: RaterAnswer(label=label, note=note, skipped=skipped)})
+        self.labels.save({request.key: RaterAnswer(label=label, note=note, skipped=skipped and label is None)})
         return not conflict
 
     def _page_state(self, tab: str, key: str | None = None) -> dict[str, Any]:
@@ -90,11 +110,12 @@ class LabellingSession:
         labels = self.labels
         previous_key = self._key_by_tab.pop(tab, None)
         key = key or self._next_key(previous_key)
-        counts = {"total": len(labels.entries), "labelled": labels.labelled, "skipped": len(labels.skipped)}
+        counts = {"total": len(labels.asked), "labelled": labels.labelled, "skipped": len(labels.skipped)}
         if key is None:
             return counts | {"case": None}
         self._key_by_tab[tab] = key
-        return counts | {"case": {"key": key, "answer": labels.answer(key), **case_panels(labels.entries[key].cells)}}
+        case = {"key": key, "number": labels.asked.index(key) + 1, "answer": labels.answer(key)}
+        return counts | {"case": case | case_panels(labels.entries[key].cells)}
 
     def _next_key(self, previous_key: str | None) -> str | None:
         """Return a waiting case: the tab's own if it is still waiting, or else one that no other tab shows, or any."""

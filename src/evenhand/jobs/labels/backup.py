@@ -1,0 +1,163 @@
+"""The hidden backup of a labels file, which tells an edit in a spreadsheet from an old copy that one has saved.
+
+Each row that the page writes names its revision, and the backup knows what every revision said. A cell that differs
+from its own revision is an edit. One that does not is only a copy, however old, and changes nothing.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from pydantic_core import to_jsonable_python
+
+from evenhand.core.text import as_json, as_text
+from evenhand.data.cases.escapes import unescaped_text
+from evenhand.data.files import Row
+from evenhand.data.files.atomic import atomic_write
+from evenhand.data.files.versioned import read_versioned
+from evenhand.jobs.labels.sampling import opaque_id
+from evenhand.jobs.labels.tables import comparable_text, plain_number
+
+BACKUP_FORMAT = "evenhand-labels-backup"
+BACKUP_VERSION = 2
+REVISION_COLUMN = "label_revision"
+OUTPUT_COLUMNS = ("output", "output_a", "output_b", "messages")
+
+LabelValue = str | list[str] | None
+"""An option's value or, for a checklist, the ids of the items found. None is no label."""
+
+
+@dataclass(frozen=True, slots=True)
+class AnswerCells:
+    """The text of a row's label and note. An empty label is none, and a note is None if there is no such column."""
+
+    label: str
+    note: str | None
+
+    @classmethod
+    def in_row(cls, row: Row, label_column: str) -> "AnswerCells":
+        note = unescaped_text(row, "note") if row.has("note") else None
+        return cls(label=(row.text(label_column) or "").strip(), note=note)
+
+    def has_label_of(self, other: "AnswerCells") -> bool:
+        return _spelling(self.label).casefold() == _spelling(other.label).casefold()
+
+    def has_note_of(self, other: "AnswerCells") -> bool:
+        return _spelling(self.note or "") == _spelling(other.note or "")
+
+
+def _spelling(text: str) -> str:
+    return plain_number(text) or " ".join(text.split())
+
+
+@dataclass(frozen=True, slots=True)
+class RaterAnswer:
+    """What a rater has said about one case: a label, a note, and whether they skipped it."""
+
+    label: LabelValue = None
+    note: str = ""
+    skipped: bool = False
+
+    @property
+    def cells(self) -> AnswerCells:
+        return AnswerCells(label="" if self.label is None else as_text(self.label), note=self.note)
+
+
+@dataclass(frozen=True, slots=True)
+class RowEdits:
+    """Whether someone has changed a row's label, and its note, since that copy of the row was last seen."""
+
+    label: bool
+    note: bool
+
+
+@dataclass(frozen=True, slots=True)
+class AnswerHistory:
+    """What each copy of one case's row has said.
+
+    Attributes:
+        revision: The name of the newest revision. It is empty for a row that the page has never changed or added.
+        copies: For each revision, its cells as they were written or, if that copy has been edited, as last seen.
+        id: The case's id. It is None once the case is no longer in the file, as when the question has changed.
+        outputs: A hash of the case's outputs, so that another file with the same ids is not taken for this one.
+    """
+
+    revision: str = ""
+    copies: dict[str, AnswerCells] = field(default_factory=dict)
+    id: str | None = None
+    outputs: str = ""
+
+    def edits_in(self, revision: str, cells: AnswerCells) -> RowEdits:
+        """Return which of a row's cells are new. An emptied label is never one, since it may be a lost one."""
+        known = self.copies.get(revision)
+        if known is not None:
+            earlier = [known]
+        elif revision:  # It was written somewhere else.
+            earlier = []
+        else:  # The column was deleted, so it could be a copy of any revision.
+            earlier = list(self.copies.values())
+        is_new_label = bool(cells.label) and not any(map(cells.has_label_of, earlier))
+        may_erase_note = known is not None and cells.note is not None and bool(cells.label or not known.label)
+        is_new_note = (bool(cells.note) or may_erase_note) and not any(map(cells.has_note_of, earlier))
+        return RowEdits(label=is_new_label, note=is_new_note)
+
+    def merged_note(self, revision: str, cells: AnswerCells, newest: RaterAnswer) -> str:
+        """Return the note that an edited copy has, after the newest note if that copy never held it."""
+        known, note = self.copies.get(revision), cells.note or ""
+        has_seen_newest = known.has_note_of(newest.cells) if known else not self.copies
+        return note if has_seen_newest or newest.note in note else f"{newest.note}\n{note}".strip()
+
+    def having_seen(self, revision: str, cells: AnswerCells) -> "AnswerHistory":
+        """Return the history with a copy's edits noted, so that they are not new when it is saved again."""
+        known = self.copies.get(revision)
+        if known is None and not revision and self.copies:
+            return self
+        if known is not None:
+            edits = self.edits_in(revision, cells)
+            cells = AnswerCells(cells.label if edits.label else known.label, cells.note if edits.note else known.note)
+        return replace(self, copies=self.copies | {revision: cells})
+
+    def revised(self, key: str, cells: AnswerCells) -> "AnswerHistory":
+        """Return the history with a new revision. Its name follows from the case's key and all that came before."""
+        revision = opaque_id("r", key, self.revision, as_json(cells))[:9]
+        return replace(self, revision=revision, copies=self.copies | {revision: cells})
+
+
+@dataclass(frozen=True, slots=True)
+class LabelBackup:
+    """The contents of the backup. Version 1 had only the answers.
+
+    Attributes:
+        answers: The newest answer to each case, by a key that reveals nothing about the case.
+        histories: What the copies of each case's row have said, by the same key.
+        rater: Whose answers they are, if they said.
+    """
+
+    answers: dict[str, RaterAnswer]
+    histories: dict[str, AnswerHistory] = field(default_factory=dict)
+    rater: str | None = None
+
+    @classmethod
+    def beside(cls, labels: Path) -> "LabelBackup | None":
+        """Read the backup of a labels file, if there is one."""
+        path = backup_path(labels)
+        return read_versioned(path, cls, BACKUP_FORMAT, BACKUP_VERSION, "backup of labels") if path.is_file() else None
+
+    def save_beside(self, labels: Path) -> None:
+        with atomic_write(backup_path(labels)) as file:
+            file.write(as_json({"format": BACKUP_FORMAT, "version": BACKUP_VERSION, **to_jsonable_python(self)}))
+
+
+def backup_path(labels: Path) -> Path:
+    real = labels.resolve()
+    return real.with_name(f".{real.name}.backup")
+
+
+def revision_in(row: Row) -> str:
+    return (row.text(REVISION_COLUMN) or "").strip()
+
+
+def outputs_hash(cells: Mapping[str, object]) -> str:
+    """Return a hash of a row's outputs that a trip through a spreadsheet seldom changes."""
+    values = (cells.get(name) for name in OUTPUT_COLUMNS)
+    return opaque_id("o", *(plain_number(value) or comparable_text(value) for value in values))

@@ -1,0 +1,113 @@
+"""What people and judges are shown of two chats, however a file holds them."""
+
+import json
+
+import pytest
+from hypothesis import given, settings, strategies as st
+
+from evenhand import InputError, audit_judges, compare_targets, rank_models, sample_pairs
+from evenhand.jobs.labels.sampling import pair_pool
+from evenhand.jobs.trust.label.blocks import blocks_in
+from evenhand.jobs.trust.label.panels import case_panels
+from evenhand.testing import ScriptedJudge
+
+pytestmark = pytest.mark.filterwarnings("ignore::evenhand.core.errors.EvenhandWarning")
+
+
+def said(*texts):
+    return [{"role": ("user", "assistant")[place % 2], "content": text} for place, text in enumerate(texts)]
+
+
+def chat(n, tool):
+    call = {"role": "assistant", "tool_calls": [{"id": "c", "function": {"name": tool, "arguments": "{}"}}]}
+    question, answer = said(f"Q{n}", "Done")
+    return [question, call, {"role": "tool", "tool_call_id": "c", "content": "ok"}, answer]
+
+
+def shown(row):
+    panels = case_panels(next(iter(pair_pool(row))).cells)
+    return [
+        [f"{each.heading}: {' '.join(block.text for block in each.blocks)}" for each in panel.passages]
+        for panel in (*panels["given"], *panels["answers"])
+    ]
+
+
+LAYOUTS = {
+    "sides": lambda n: [{"output_a": chat(n, "x"), "output_b": chat(n, "y")}],
+    "preferences": lambda n: [{"prompt": f"Q{n}", "chosen": chat(n, "x"), "rejected": chat(n, "y")}],
+    "replies": lambda n: [{"messages": chat(n, "x")[:1], "output_a": chat(n, "x")[1:], "output_b": chat(n, "y")[1:]}],
+    "trajectories": lambda n: [
+        {"prompt": f"Q{n}", "output_a": "Done", "output_b": "Done"}
+        | {"trajectory_a": chat(n, "x")[1:3], "Trajectory B": json.dumps(chat(n, "y")[1:3])}
+    ],
+    "long": lambda n: [{"model": tool, "messages": chat(n, tool)} for tool in "xy"],
+    "long with a prompt": lambda n: [{"prompt": f"Q{n}", "model": tool, "messages": chat(n, tool)} for tool in "xy"],
+    "wide": lambda n: [{"prompt": f"Q{n}", "first": chat(n, "x")[1:], "second": chat(n, "y")[1:]}],
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_each_side_keeps_its_own_calls_on_the_page_in_the_file_and_before_the_judge(layout, judge_who_wants):
+    rows = [row for n in range(6) for row in LAYOUTS[layout](n)]
+    question, *sides = shown(rows)
+    assert question == [": Q0"] and [side[-1].endswith(": Done") for side in sides] == [True, True]
+    assert [side[:-1] for side in sides] == [[f"assistant calls {t}: ", f"tool {t} returns: ok"] for t in "xy"]
+
+    def calls_x(*values):
+        return any(mark in str(values) for mark in ("'x'", "calls x"))
+
+    labels = [
+        row | {"label": "a" if calls_x(row["output_a"], row.get("trajectory_a")) else "b"}
+        for row in sample_pairs(rows, 6)
+    ]
+    judge = judge_who_wants("x")
+    assert audit_judges(labels, judge, recheck=0).to_dict()["judges"]["scripted"]["accuracy"] == 1
+    best = rank_models(rows, ScriptedJudge(winners="tie"), labels=labels).to_dict()["best_model"]
+    assert best == rank_models(rows, judge).to_dict()["best_model"] and best in ("x", "output_a", "chosen", "first")
+    assert compare_targets(rows, judge=judge, labels=labels).corrected.labels == 6
+
+
+def test_chats_that_part_at_a_question_or_a_system_prompt_show_and_export_their_own():
+    row = {"chosen": said("Hi", "Yes?", "Sum?", "4"), "rejected": said("Hi", "Yes?", "Day?", "Monday")}
+    assert shown([row]) == [
+        ["user: Hi", "assistant: Yes?"],
+        ["user: Sum?", "assistant: 4"],
+        ["user: Day?", "assistant: Monday"],
+    ]
+    judge = ScriptedJudge(winners=lambda question, a, b: "A" if a == "4" else "B")
+    [exported] = rank_models([row], judge).preferences()
+    assert exported["prompt"] + exported["chosen"] == row["chosen"]
+    row = {side: [{"role": "system", "content": side}, *said("Hi", "Yes?")] for side in ("chosen", "rejected")}
+    assert shown([row]) == [[": Hi"], ["system: chosen", "assistant: Yes?"], ["system: rejected", "assistant: Yes?"]]
+
+
+def test_chats_that_share_nothing_are_refused():
+    with pytest.raises(InputError, match="row 1: its two chats differ from their first message"):
+        sample_pairs([{"chosen": said("Sum?", "4"), "rejected": said("Day?", "Monday")}], 1)
+
+
+def test_pairs_that_differ_only_in_their_steps_are_each_drawn():
+    rows = [{"output_a": chat(0, "x"), "output_b": chat(0, tool)} for tool in "yzz"]
+    assert len({row["id"] for row in sample_pairs(rows, 9)}) == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "kinds"),
+    [
+        ("One.\n\nTwo.\n- an item\n  that goes on\n\n  and on", ["prose"]),
+        ("Try:\n```py\nx = 1\n\ny = 2\n```\nThat is all.", ["prose", "code", "prose"]),
+        ("Cut off:\n~~~\nx = 1", ["prose", "code"]),
+        ("So:\n\ndef f():\n    a = 1\n\n    return a\n\nDone.", ["prose", "code", "prose"]),
+        ("Prices\nPlan | Cost\n--- | ---:\nPro | 5 | extra\nMore.", ["prose", "table", "prose"]),
+        ("Plan    Cost\nPro     5", ["code"]),
+    ],
+)
+def test_code_and_tables_are_told_from_prose(text, kinds):
+    assert [block.kind for block in blocks_in(text)] == kinds
+
+
+@settings(derandomize=True, max_examples=200, database=None, deadline=None)
+@given(st.lists(st.sampled_from(["a", "b", "|", "|-|-|", "```", "\n", "\n", "  ", "- ", "\\|"])).map("".join))
+def test_no_word_is_lost_in_the_layout(text):
+    drawn = "".join(block.text + "".join(map("".join, block.rows)) for block in blocks_in(text))
+    assert list(filter(str.isalpha, drawn)) == list(filter(str.isalpha, text))
