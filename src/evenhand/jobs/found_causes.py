@@ -275,8 +275,8 @@ class Causes(Evaluation):
     def section(self) -> Section:
         examples = self._examples_table()
         blocks: list[Block] = [
-            self._meanings_table(),
             self._causes_table(),
+            self._meanings_table(),
             self._changes_table(),
             self._dropped_table(),
             Facts(self._facts()),
@@ -307,14 +307,14 @@ class Causes(Evaluation):
             bars.append(None)
             links.append(Filter({"cause": UNCLASSIFIED}))
         headers = ["Cause", "Failures", "Share", "Of passes"]
-        return Table("How common each is", headers, rows, bars=bars, bar_style=".0%", bar_scale=(0,), links=links)
+        return Table("", headers, rows, bars=bars, bar_style=".0%", bar_scale=(0,), links=links)
 
     def _meanings_table(self) -> Table:
         shown = [cause for cause in self.causes if cause.count]
-        if not any(cause.slice for cause in shown):
-            return Table("", ["Cause", "What it is"], [[cause.name, cause.description] for cause in shown], (0, 1))
         rows = [[cause.name, cause.description, str(cause.slice or "-")] for cause in shown]
-        return Table("", ["Cause", "What it is", "Commonest slice"], rows, (0, 1, 2))
+        width = 3 if any(cause.slice for cause in shown) else 2
+        headers = ["Cause", "Description", "Commonest slice"][:width]
+        return Table("What each is", headers, [row[:width] for row in rows], tuple(range(width)))
 
     def _changes_table(self) -> Table:
         changed = [(cause, cause.change) for cause in self.causes if cause.change]

@@ -8,6 +8,8 @@ import evenhand
 from benchmarks.causes.planted import DECOY, RATES, WORDS, fake_reply, is_right, planted_rows
 from evenhand import Causes, InputError, JudgeError, Rubric, afind_causes, find_causes, load_run, score_file
 from evenhand.data.files import write_rows
+from evenhand.jobs.score.checks import SuiteOutcome
+from evenhand.pytest_plugin.check import Checker
 from evenhand.testing import ScriptedJudge, ScriptedModel
 from harness.pictures import picture
 
@@ -148,6 +150,11 @@ def test_the_failures_of_a_dropped_cause_stay_in_the_counts():
     assert found.conclusion == "20 of 40 cases failed. No cause was found that sets them apart."
 
 
+def test_one_pass_in_two_does_not_drop_a_cause():
+    found = find_causes(scored((20, REFUSAL), (1, f"{REFUSAL} {RIGHT}"), (1, RIGHT)), fake(), causes=GIVEN)
+    assert not found.dropped and (found.causes[0].among_passes, found.causes[0].confirmed) == (0.5, False)
+
+
 def test_a_cause_is_not_confirmed_on_the_failures_that_it_was_written_from_or_on_one_question():
     scores = scored((9, REFUSAL), (50, RIGHT))
     assert find_causes(scores, fake(), causes=GIVEN).causes[0].confirmed
@@ -246,12 +253,10 @@ def test_a_suite_fails_as_many_cases_as_its_gate_says(cli, server):
     assert cli("run", "--json").json["failed"] == 2
     found = cli("why", *JUDGE, "--json").json
     assert (found["counts"]["failed"], found["counts"]["passed"], found["units"]["count"]) == (2, 2, 1)
-    assert found["dropped"][0]["name"] == "refuses" and '"contains"' in server.calls[-1].user
+    assert found["causes"][0]["name"] == "refuses" and '"contains"' in server.calls[-1].user
 
 
 def test_a_tests_checks_of_one_output_are_one_case_and_a_measure_is_no_failure():
-    from evenhand.pytest_plugin.check import Checker
-
     def is_short(output):
         return len(output) < 12
 
@@ -266,9 +271,12 @@ def test_a_tests_checks_of_one_output_are_one_case_and_a_measure_is_no_failure()
                 with pytest.raises(AssertionError):
                     Checker().score("exact_match", output, expected=RIGHT)
         run.enter_test(None)
+        failures = ["test_bot.py::test_far[0]", "test_bot.py::test_plain"]
+        run.record("checks", shared=True).finish(SuiteOutcome({"failed": 2, "passed": 2}, failures))
     judge = ScriptedJudge(by_words)
     found = find_causes(run.id, judge, causes=GIVEN)
     assert (found.counts.failed, found.counts.passed) == (1, 2) and "only measured" in found.notes[0]
+    assert found.notes[1] == "1 test failed outside a check, with no case to sort: test_bot.py::test_plain."
     assert found.causes[0].examples[0].id == "test_bot.py::test_far[0]"
     assert {case.metadata["reference"] for case in judge.calls} == {RIGHT}
     assert find_causes(run.id, judge, causes=GIVEN, metric="is_short").counts.failed == 1

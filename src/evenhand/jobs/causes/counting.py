@@ -31,6 +31,8 @@ from evenhand.jobs.found_causes import (
 EXAMPLES = 3
 ABOUT_AS_COMMON = 0.5
 """An unconfirmed cause is dropped if its rate among passes is at least this much of its rate among failures."""
+FEWEST_TO_DROP = 3
+"""And if this many passes have it. Where few cases passed, one slip of the judge's would drop a true cause."""
 
 
 def confirmed_causes(run: RunSample, names: Collection[str], examples: Sequence[SampledCase]) -> set[str]:
@@ -53,6 +55,8 @@ def cause_to_drop(run: RunSample, causes: Mapping[str, str], examples: Sequence[
     failures = _with_output(run)
     candidates = []
     for name, description in causes.items():
+        if sum(each.cause == name for each in run.passes) < FEWEST_TO_DROP:
+            continue
         among_failures, among_passes = _share(failures, name), _share(run.passes, name)
         if among_failures and among_passes and among_passes >= ABOUT_AS_COMMON * among_failures:
             candidates.append(

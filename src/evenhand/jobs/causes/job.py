@@ -208,7 +208,7 @@ def _read_runs(
         if against is run or before.name == now.name:
             raise InputError(f"{now.name} cannot be held against itself. Give an earlier run, from `evenhand runs`.")
         now, before = on_shared_metrics(now, before)
-    warn_all(filter(None, [now.note_on_measured()]))
+    warn_all(now.notes_on_tests())
 
     view = CaseView(columns_named(now, shows, "shows"))
     sample = RunSample.draw(now, slice_columns(now, by), seed)

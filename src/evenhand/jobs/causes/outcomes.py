@@ -162,16 +162,22 @@ class RunOutcomes:
             return False
         return item.asserted or metric in self.measured
 
-    def note_on_measured(self) -> str | None:
-        """Return a warning if some checks were left out because their tests only measured them."""
-        checks = (item for each in self.evaluations if isinstance(each, Checks) for item in self._items(each))
-        low = [item.result.metric for item in checks if item.result.passed is False and not item.asserted]
-        if self.measured or not low:
-            return None
-        return (
-            f"{counted(len(low), 'low score')} of {listed(dict.fromkeys(low))} failed no test, as they were only "
-            f"measured. To count them, name the metric with {option('metric')}."
-        )
+    def notes_on_tests(self) -> Iterator[str]:
+        """Yield a warning for each way in which a test suite's failures are not those that are explained."""
+        for checks in (each for each in self.evaluations if isinstance(each, Checks)):
+            measured, failed_tests = [], set()
+            for item in checks.cases:
+                if item.failed and item.check:
+                    failed_tests.add(item.check.test)
+                elif item.result.passed is False and not item.asserted:
+                    measured.append(item.result.metric)
+            if measured and not self.measured:
+                yield (
+                    f"{counted(len(measured), 'low score')} of {listed(dict.fromkeys(measured))} failed no test, as "
+                    f"they were only measured. To count them, name the metric with {option('metric')}."
+                )
+            if checks.suite and (others := [test for test in checks.suite.failures if test not in failed_tests]):
+                yield f"{counted(len(others), 'test')} failed outside a check, with no case to sort: {listed(others)}."
 
     def _items(self, evaluation: Scores | TargetComparison) -> Iterator[ScoredCase]:
         if isinstance(evaluation, Scores):
