@@ -1,5 +1,6 @@
 import json
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -315,6 +316,20 @@ def test_a_decision_model_classifies_but_needs_a_proposer(server):
 def test_a_proposal_with_no_cause_is_an_error(reply):
     with pytest.raises(JudgeError, match="proposed no cause"):
         find_causes(scored((2, REFUSAL)), ScriptedModel(lambda messages: reply))
+
+
+def test_a_small_model_proposes_in_lines():
+    def small(reply):
+        model = ScriptedModel(lambda messages: reply)
+        model.model = replace(model.model, by_probability=True)
+        return model
+
+    scores = scored((2, REFUSAL))
+    reply = 'The kinds are:\n1. **refuses**: It declines.\n2. "Empty: "\n3. Refuses: It says no.'
+    [cause] = find_causes(scores, ScriptedJudge(by_words), proposer=small(reply)).causes
+    assert (cause.name, cause.description, cause.count) == ("refuses", "It declines.", 2)
+    with pytest.raises(JudgeError, match="names no cause"):
+        find_causes(scores, ScriptedJudge(by_words), proposer=small('1. "Empty: "'))
 
 
 def test_long_failures_do_not_make_a_long_proposal(server):

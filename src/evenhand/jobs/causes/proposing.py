@@ -40,9 +40,13 @@ that says what a case with it shows. Another reader will sort cases by your sent
 judge's reason nor whether a case failed. So describe what can be seen in the case itself. Be specific enough that \
 someone could fix it: "the answer is wrong" is no cause."""
 AS_JSON = 'Reply with one JSON object: {"causes": [{"name": "<name>", "description": "<sentence>"}]}'
-AS_LINES = 'Reply with a numbered list, with one line for each cause, as in "1. Name: sentence".'
+LOCAL_TASK = """\
+Each output above is bad. Describe the different kinds of bad output that you see. Reply with a numbered list of three \
+to five kinds. Give each a short name and one sentence, as in "1. Too long: The output repeats itself many times.\""""
+"""A small model cannot be relied on for JSON, or to follow a long instruction."""
 SCHEMA = object_schema(causes={"type": "array", "items": object_schema(name=TEXT, description=TEXT)})
-_LINE = re.compile(r"^\s*\d+[.)]\s*(?P<name>[^:\n]+):(?P<description>.+)$", re.MULTILINE)
+_LINE = re.compile(r"^\s*\d+[.)]\s*(?P<name>[^:\n]+):(?P<description>.*\w.*)$", re.MULTILINE)
+_MARKUP = '*" '
 
 STAND_IN_CAUSES = {
     f"the name of cause {number}": "A sentence of a usual length, which says what a case with this cause shows, so "
@@ -86,10 +90,10 @@ async def propose(model: Model, examples: Sequence[SampledCase], view: CaseView,
     Raises:
         JudgeError: If the model gave no usable cause.
     """
-    is_small = model.by_probability  # It cannot be relied on for JSON.
+    is_small = model.by_probability
     room = (CHARACTERS_SHOWN_LOCALLY if is_small else CHARACTERS_SHOWN) // len(examples)
     sections = [_section(example, view, room) for example in examples]
-    asked = without_images("\n\n".join([*sections, f"{TASK} {AS_LINES if is_small else AS_JSON}"]))
+    asked = without_images("\n\n".join([*sections, LOCAL_TASK if is_small else f"{TASK} {AS_JSON}"]))
     messages = (Message("system", ROLE), Message("user", asked))
     request = Request(messages, PURPOSE, None if is_small else SCHEMA, sample=seed)
     outcome = await model.ask(request, _read_lines if is_small else _read_json)
@@ -123,7 +127,7 @@ def _is_cause(value: object) -> bool:
 def _read_lines(reply: Reply) -> dict[str, str]:
     text = reply.text.rpartition("\n")[0] if reply.finish == "length" else reply.text  # Its last line was cut off.
     return _usable(
-        ((line["name"].strip("* "), line["description"].strip("* ")) for line in _LINE.finditer(text)), reply
+        ((line["name"].strip(_MARKUP), line["description"].strip(_MARKUP)) for line in _LINE.finditer(text)), reply
     )
 
 
