@@ -84,6 +84,8 @@ def test_the_command_prints_saves_reuses_and_reports(cli, server, scored_run):
     assert ran.json["causes"][-1]["name"] == "other" and ran.json["causes"][-1]["count"] == 2
     page = cli("report", "--format", "html").out
     assert "Cause: refuses." in page and "&lt;script&gt;No idea" in page and "<script>No idea" not in page
+    bare = cli("report", "--no-texts", "--format", "html")
+    assert bare.code == 0 and "No idea" not in bare.out and "I cannot say" not in bare.out
     assert load_run().evaluations[0].to_dict()["causes"] == ran.json["causes"]
     assert "has no cases that passed or failed" in cli("why", load_run().id, *JUDGE).err
 
