@@ -62,7 +62,7 @@ def significant(strengths, prompts, runs, **design):
     return count / runs
 
 
-def race_once(rng, strengths, prompts, seed, effect=0.5, batch=5):
+def race_once(rng, strengths, prompts, seed, effect=0.5):
     """The leader, whether it is significant, and the share of a round robin used."""
     models, race, judged = len(strengths), Race(len(strengths), seed), []
     quality = strengths + rng.normal(0, effect, (prompts, models))
@@ -73,8 +73,9 @@ def race_once(rng, strengths, prompts, seed, effect=0.5, batch=5):
         judged.append((first, second, shares, prompt))
         return shares
 
-    for start in range(0, prompts, batch):
-        for at, pairs in enumerate([race.schedule(range(models)) for _ in range(batch)], start):
+    for start in range(0, prompts, race.prompts_at_once):
+        batch = range(start, min(prompts, start + race.prompts_at_once))
+        for at, pairs in [(at, race.schedule(range(models))) for at in batch]:
             race.record(zip(pairs, play([(at, pair) for pair in pairs]), strict=True))
         if race.settled:
             break
@@ -168,11 +169,13 @@ def report_adaptive():
         "20 models, 17 points apart": np.arange(20) * 0.1,
         "one 87 points over 19 equal": np.eye(20)[-1] * 0.5,
         "20 equal": np.zeros(20),
-        "2 equal": np.zeros(2),
     }
     for name, strengths in fields.items():
         found, clear, calls = races(strengths, 500, 200)
         print(f"  {name:28} last model named {found:6.1%}, significant {clear:6.1%}, calls {calls:6.1%}")
+    for strengths, prompts in ((np.zeros(2), 500), (np.array([0, 0, 0, 1, 1]), 200)):
+        _, clear, _ = races(strengths, prompts, 1000)
+        print(f"  2 equal leaders of {len(strengths)}, {prompts} prompts: significant {clear:6.1%}")
 
 
 def report_length():

@@ -20,14 +20,30 @@ def recorded(rater):
     return [row for row in public_rows("vicuna80/comparisons.jsonl") if row["rater"] == rater]
 
 
-def power(rater, runs):
-    """Each run draws 80 prompts with replacement. The answers are the models' names, and the judge is the record."""
+def replayed(rater):
+    """Return the models, and a judge that gives the recorded verdicts. An answer is the name of its model."""
     slots = {(row["prompt_id"], row["model_a"], row["model_b"]): row["winner"] for row in recorded(rater)}
     models = sorted({model for _, model, _ in slots})
 
     async def judge(question, first, second):
         return slots[int(question.split()[0]), first, second]
 
+    return models, judge
+
+
+def calls_to_find_the_leader(rater, runs):
+    """The mean share of the calls that `--adaptive` takes. The stakes were chosen on seeds under 100."""
+    models, judge = replayed(rater)
+    rows = [{"prompt": str(prompt), "model": model, "output": model} for prompt in range(1, 81) for model in models]
+    full = evenhand.rank_models(rows, judge)
+    races = [evenhand.rank_models(rows, judge, adaptive=True, seed=1000 + seed) for seed in range(runs)]
+    found = np.mean([race.significant and race.best_model == full.best_model for race in races])
+    return np.mean([race.total_comparisons for race in races]) / full.total_comparisons, found
+
+
+def power(rater, runs):
+    """Each run draws 80 prompts with replacement."""
+    models, judge = replayed(rater)
     rng, found = np.random.default_rng(0), []
     for seed in range(runs):
         prompts = [f"{prompt} as number {place}" for place, prompt in enumerate(rng.integers(1, 81, 80))]
@@ -74,6 +90,9 @@ if __name__ == "__main__":
             ]
             step = np.nanmax(np.diff(ratings))
             print(f"  by {rater}'s votes: {step:+.1f} points in a step, and none is rated at {unrated}", flush=True)
+        for rater in ("gpt-4", "gpt-3.5"):
+            calls, found = calls_to_find_the_leader(rater, runs)
+            print(f"{rater}'s votes: --adaptive finds the leader in {found:.0%} of runs, with {calls:.1%} of the calls")
         full, adaptive, calls = power("gpt-3.5", runs)
         print(f"gpt-3.5's votes, {runs} runs: the full ranking is significant in {full:.1%}", end=", ")
         print(f"and --adaptive in {adaptive:.1%} with {calls:.0%} of the calls")

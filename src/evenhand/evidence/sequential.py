@@ -5,7 +5,9 @@ from collections.abc import Container, Iterable, Iterator
 
 import numpy as np
 
-_STAKES = np.array([0.1, 0.2, 0.4, 0.8])
+# A model's wealth is split equally among these. A judge that is steady across prompts rewards the boldest.
+_STAKES = np.array([0.2, 0.6, 0.95, 0.95])
+_MEETINGS_AT_ONCE = 10
 _WEALTH_TO_DROP = 80
 LEVEL_AFTER = 0.04
 """For a test of the models that are left. The race has used the rest of the 5%, and mostly errs on the same votes."""
@@ -24,6 +26,8 @@ class Race:
 
     def __init__(self, models: int, seed: int = 0) -> None:
         self.running = list(range(models))
+        self.prompts_at_once = math.ceil(_MEETINGS_AT_ONCE / models)
+        """How many prompts to judge between looks. It is not tied to concurrency, so a rerun asks the same pairs."""
         self._rng = np.random.default_rng(seed)
         self._log_wealth = np.zeros((models, models, len(_STAKES)))
         self._rings: list[list[int]] = []

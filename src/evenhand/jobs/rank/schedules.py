@@ -16,8 +16,6 @@ from evenhand.judging.results.pairs import ComparedPair
 from evenhand.llm.gateway import current_run, gather
 from evenhand.llm.gateway.journal import EvaluationRecorder
 
-_UNITS_AT_ONCE = 5  # Not tied to max_concurrency, so that a rerun asks for the same pairs.
-
 
 async def compare_pairs(
     pairs: Sequence[Pair], judge: Judge, recording: EvaluationRecorder, max_concurrency: int | None = None
@@ -79,7 +77,7 @@ async def run_race(
         return [None if isinstance(outcome, Planned) else outcome.comparison.share for outcome in outcomes]
 
     waiting = iter(_shuffled_units(answers, seed))
-    while not race.settled and (units := list(islice(waiting, _UNITS_AT_ONCE))):
+    while not race.settled and (units := list(islice(waiting, race.prompts_at_once))):
         current_run().progress.label = f"Judging {len(race.running)} of {len(models)} models"
         matches_by_unit = [schedule(unit) for unit in units]
         shares = iter(await play([match for matches in matches_by_unit for match in matches]))
