@@ -65,10 +65,10 @@ def test_a_short_run_of_narrow_wins_does_not_rule_out_rare_flops():
 
 
 def test_an_adaptive_ranking_fills_in_pairs_when_its_prompts_run_out():
-    rows = answers({"top": [9] * 20, "next": [8] * 20} | {f"m{n}": [n] * 20 for n in range(3)})
+    rows = answers({"top": [9] * 17, "next": [8] * 17} | {f"m{n}": [n] * 17 for n in range(3)})
     result = rank_models(rows, higher, adaptive=True)
     assert len(result.adaptive["still_running"]) > 1 and result.significant
-    assert sum("top" in each.pair.models for each in result.cases) == 4 * 20
+    assert sum("top" in each.pair.models for each in result.cases) == 4 * 17
 
 
 def test_prompts_that_share_an_input_count_together():
