@@ -54,7 +54,10 @@ def test_a_pages_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
 
 
-@pytest.mark.parametrize("command", ["", *COMMANDS, "baseline save", "runs delete", "cache clear", "cache stats"])
+@pytest.mark.parametrize(
+    "command",
+    ["", *COMMANDS, "baseline save", "runs delete", "runs export", "runs import", "cache clear", "cache stats"],
+)
 def test_every_help_has_an_example(cli, command):
     assert re.search(r"Examples?:\n +\S.*evenhand|Examples?:\n +evenhand", cli(*command.split(), "--help").out)
 

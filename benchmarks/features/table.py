@@ -33,6 +33,11 @@ GROUPS = [
         "report junit": "evenhand report --output report.xml",
         "baseline save": "evenhand baseline save",
         "report with a baseline": "test -f evenhand-baseline.json || evenhand baseline save; evenhand report",
+        "runs export": "evenhand runs export run.evenhand",
+        "runs import": (
+            "test -f run.evenhand || evenhand runs export run.evenhand;"
+            " EVENHAND_RECORDS_DIR=other evenhand runs import run.evenhand"
+        ),
     }),
     Group(10_000, "checks", {
         "Python: record checks, baseline save": python("app.checks('outputs.jsonl')") + "; evenhand baseline save",

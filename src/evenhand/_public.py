@@ -62,6 +62,12 @@ from evenhand.jobs.optimize.search import Search as Search
 from evenhand.jobs.optimize.simba import SIMBAOptimizer as SIMBAOptimizer
 from evenhand.jobs.optimize.steps import step as step
 from evenhand.jobs.optimize.trace import tool as tool
+from evenhand.jobs.portable_runs import (
+    aexport_run as aexport_run,
+    aimport_runs as aimport_runs,
+    export_run as export_run,
+    import_runs as import_runs,
+)
 from evenhand.jobs.rank.job import arank_models as arank_models, rank_models as rank_models
 from evenhand.jobs.rank.pipeline import (
     GraderResult as GraderResult,

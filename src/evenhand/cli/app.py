@@ -53,7 +53,7 @@ COMMANDS = {
     "ci": Subcommand("ci", "Run a test suite, and compare it with the baseline."),
     "baseline": Subcommand("ci", "Save a run's scores as the baseline."),
     "report": Subcommand("report", "Write a run as HTML, Markdown, JSON or JUnit."),
-    "runs": Subcommand("runs", "List or delete the recorded runs."),
+    "runs": Subcommand("runs", "List, export, import or delete the recorded runs."),
     "cache": Subcommand("cache", "Look at or clear the stored replies."),
 }
 _PLAIN_OUTPUT: dict[str, Any] = {"add_completion": False, "rich_markup_mode": None, "pretty_exceptions_enable": False}

@@ -20,7 +20,9 @@ Profile = Annotated[str | None, typer.Option(metavar="NAME", help="A profile fro
 BaselinePath = Annotated[
     Path | None, typer.Option("--baseline", metavar="FILE", help="[default: evenhand-baseline.json]")
 ]
-RunId = Annotated[str | None, typer.Argument(metavar="[RUN]", help="An id from `evenhand runs`. [default: the last]")]
+RunId = Annotated[
+    str | None, typer.Argument(metavar="[RUN]", help="An id from `evenhand runs`, or a run's file. [default: the last]")
+]
 By = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Figures for each of its values. Repeatable.")]
 
 MaxDrop = Annotated[

@@ -1,4 +1,4 @@
-"""Defines `evenhand runs`, which lists and deletes the recorded runs."""
+"""Defines `evenhand runs`, which lists, moves and deletes the recorded runs."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -9,6 +9,7 @@ import typer
 
 from evenhand.cli.app import subcommands
 from evenhand.cli.options import Json, Profile, print_json
+from evenhand.cli.run_files import add_commands
 from evenhand.core.errors import InputError
 from evenhand.core.text import counted, dollars, shorten
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from evenhand.jobs.listing import ListedRun
 
 runs = subcommands("List the recorded runs, newest first.\n\n\b\nExample:\n  evenhand runs --limit 5", runs_alone=True)
+add_commands(runs)
 
 
 @runs.callback(invoke_without_command=True)

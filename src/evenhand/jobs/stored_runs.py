@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
+from os import PathLike
 
 from evenhand.core.arguments import check_arguments
 from evenhand.core.errors import InputError
@@ -27,8 +28,10 @@ from evenhand.jobs.trust.audit.result import Audit
 from evenhand.jobs.trust.probe.result import Probing
 from evenhand.judging.results.scores import ScoredCase
 from evenhand.llm.gateway.current import open_run
+from evenhand.store.database import Database
 from evenhand.store.images import image_finder
 from evenhand.store.records import FILE_NAME, RunInfo, RunStore, read_records
+from evenhand.store.run_files import RunFile, names_a_file
 from evenhand.store.stored import StoredEvaluation, stored_evaluations
 
 BASELINE_USE = "baseline"
@@ -55,7 +58,11 @@ _RESULT_TYPES: dict[str, type[Evaluation]] = {
 
 def restored(stored: StoredEvaluation) -> Evaluation | None:
     """Return an evaluation as the type that its job returned, or None if it holds no result."""
-    return None if stored.kind in (OUTPUTS, BASELINE_USE) else _RESULT_TYPES[stored.kind].restore(stored)
+    if stored.kind in (OUTPUTS, BASELINE_USE):
+        return None
+    if stored.kind not in _RESULT_TYPES:
+        raise InputError(f"{stored.database.path} holds a kind of result from a newer evenhand. Upgrade to read it.")
+    return _RESULT_TYPES[stored.kind].restore(stored)
 
 
 @contextmanager
@@ -65,6 +72,15 @@ def recorded_runs(settings: Settings) -> Iterator[RunStore]:
         raise InputError(f"No run is recorded in {settings.records_dir} yet.")
     with closing(read_records(settings.records_dir)) as database:
         yield RunStore(database)
+
+
+def current_settings() -> Settings:
+    """Return the settings of the open run, once all that it has recorded is on disk, or else the project's."""
+    run = open_run()
+    if not run:
+        return load_settings()
+    run.journal.wait()
+    return run.settings
 
 
 @dataclass(frozen=True)
@@ -88,22 +104,38 @@ class StoredRun:
     baseline_uses: Sequence[StoredEvaluation] = field(default=(), repr=False, compare=False)
 
     @classmethod
-    def load(cls, settings: Settings, id: str | None = None) -> "StoredRun":
+    def load(cls, settings: Settings, id: str | PathLike[str] | None = None) -> "StoredRun":
         """Read a run from the records that some settings name. `load_run` does so with the current settings.
 
         Args:
             settings: The settings whose `records_dir` holds the run.
-            id: The run's id. By default it is the last run.
+            id: The run's id, or the file that it was exported to. By default it is the last run.
         """
+        if id is not None and names_a_file(id):
+            return cls.of_file(id)
         with recorded_runs(settings) as runs:
-            info = runs.find(id)
-            evaluations = []
-            for stored in stored_evaluations(runs.database, info):
-                evaluation = restored(stored)
-                if evaluation is not None:
-                    evaluations.append(evaluation)
-            uses = stored_evaluations(runs.database, info, BASELINE_USE)
-            run = cls(info, evaluations, runs.spending(info.id), image_finder(runs.database), uses)
+            return cls._read(runs.database, runs.find(None if id is None else str(id)))
+
+    @classmethod
+    def of_file(cls, path: str | PathLike[str]) -> "StoredRun":
+        """Read a run from its file, without adding it to the records.
+
+        Args:
+            path: A file that `export_run` wrote.
+        """
+        file = RunFile(path)
+        with file.refusing_damage():
+            return cls._read(file, RunStore(file).find(file.run))
+
+    @classmethod
+    def _read(cls, database: Database, info: RunInfo) -> "StoredRun":
+        evaluations = []
+        for stored in stored_evaluations(database, info):
+            evaluation = restored(stored)
+            if evaluation is not None:
+                evaluations.append(evaluation)
+        uses = stored_evaluations(database, info, BASELINE_USE)
+        run = cls(info, evaluations, RunStore(database).spending(info.id), image_finder(database), uses)
         # A test suite, a job that did not end and an earlier release store no usage. A command's one job used it all.
         if info.kind != "python" and len(evaluations) == 1 and evaluations[0].usage is None:
             return replace(run, evaluations=[replace(evaluations[0], usage=run.usage)])
@@ -165,15 +197,13 @@ class StoredRun:
 
 
 @check_arguments
-def load_run(id: str | None = None) -> StoredRun:
+def load_run(id: str | PathLike[str] | None = None) -> StoredRun:
     """Read a run back from the records. Its `evaluations` are the results that its jobs returned.
 
     Args:
-        id: The run's id. By default it is the last run.
+        id: The run's id, or the file that it was exported to. By default it is the last run.
     """
-    if run := open_run():
-        run.journal.wait()
-    return StoredRun.load(run.settings if run else load_settings(), id)
+    return StoredRun.load(current_settings(), id)
 
 
 aload_run = async_twin(load_run)

@@ -233,29 +233,7 @@ class ConversationStore:
         The new record must have all the old one's turns, and start with its facts and its grades. `checklists` has the
         JSON, by fingerprint, of each checklist that it refers to, and `images` the images that its turns mark.
         """
-
-        def change(db: sqlite3.Connection) -> ConversationRecord:
-            old = _read_parts(db, id, *_SELECT)
-            new = combine(old)
-            if new == old:
-                return old
-            db.executemany("INSERT OR IGNORE INTO checklists VALUES (?, ?)", checklists.items())
-            db.execute(
-                "INSERT INTO conversations VALUES (?1, ?2, ?3, ?4)"
-                " ON CONFLICT DO UPDATE SET checklist = ?2, metadata = ?3, changed = ?4",
-                [id, new.checklist, json.dumps(new.metadata), new.changed],
-            )
-            turn_rows = [[id, turn.turn, turn.role, turn.text] for turn in new.turns]
-            db.executemany("INSERT OR IGNORE INTO turns VALUES (?, ?, ?, ?)", turn_rows)
-            save_images(db, images)
-            _replace_answered(db, id, new)
-            _insert_facts(db, id, new.facts[len(old.facts) :])
-            _insert_judgments(db, id, new.judgments)
-            for grade in new.grades[len(old.grades) :]:
-                _insert_grade(db, id, grade)
-            return new
-
-        return await self._write(change)
+        return await self._write(lambda db: merge_record(db, id, checklists, combine, images))
 
     def forget(self, ids: Iterable[str]) -> None:
         """Delete records, and rewrite the database file so that none of their text is left in it."""
@@ -269,6 +247,35 @@ class ConversationStore:
 
     async def _write(self, change: Callable[[sqlite3.Connection], T]) -> T:
         return await await_write(self.database.write(change))
+
+
+def merge_record(
+    db: sqlite3.Connection,
+    id: str,
+    checklists: Mapping[str, str],
+    combine: Callable[[ConversationRecord], ConversationRecord],
+    images: Sequence[Image] = (),
+) -> ConversationRecord:
+    """Do what `ConversationStore.merge` does, inside a transaction that is open."""
+    old = _read_parts(db, id, *_SELECT)
+    new = combine(old)
+    if new == old:
+        return old
+    db.executemany("INSERT OR IGNORE INTO checklists VALUES (?, ?)", checklists.items())
+    db.execute(
+        "INSERT INTO conversations VALUES (?1, ?2, ?3, ?4)"
+        " ON CONFLICT DO UPDATE SET checklist = ?2, metadata = ?3, changed = ?4",
+        [id, new.checklist, json.dumps(new.metadata), new.changed],
+    )
+    turn_rows = [[id, turn.turn, turn.role, turn.text] for turn in new.turns]
+    db.executemany("INSERT OR IGNORE INTO turns VALUES (?, ?, ?, ?)", turn_rows)
+    save_images(db, images)
+    _replace_answered(db, id, new)
+    _insert_facts(db, id, new.facts[len(old.facts) :])
+    _insert_judgments(db, id, new.judgments)
+    for grade in new.grades[len(old.grades) :]:
+        _insert_grade(db, id, grade)
+    return new
 
 
 def _select_parts(parts: Iterable[str]) -> str:

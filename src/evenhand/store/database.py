@@ -106,6 +106,11 @@ class Database:
         connections.migrate(copy, migrations, self.path)
         self._connections["reader"] = copy
 
+    @property
+    def folder(self) -> Path | None:
+        """The folder in which it can be opened again, if there is one."""
+        return self.path.parent
+
     def reopened(self) -> "Database":
         """Open the same file again, for reading. This one may have been closed."""
         return Database(self.path, self._migrations, read_only=True)

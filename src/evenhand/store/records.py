@@ -105,17 +105,7 @@ class RunStore:
 
     def delete(self, runs: Sequence[str]) -> None:
         """Delete runs for good. The file is rewritten, so that no copy of their texts stays in it."""
-
-        def change(connection: sqlite3.Connection) -> None:
-            for condition in (
-                "items WHERE evaluation IN (SELECT id FROM evaluations WHERE run = ?)",
-                *(f"{table} WHERE run = ?" for table in ("evaluations", "spending", "ledger", "names")),
-                "runs WHERE id = ?",
-            ):
-                connection.executemany(f"DELETE FROM {condition}", [[run] for run in runs])
-            sweep_texts(connection)
-
-        self.database.write(change).result()
+        self.database.write(lambda connection: delete_runs(connection, runs)).result()
         self.database.shrink()
 
     def older_than(self, seconds: float) -> list[str]:
@@ -154,6 +144,17 @@ class RunStore:
             account,
         )
         return sum(map(_usage, rows), Usage())
+
+
+def delete_runs(connection: sqlite3.Connection, runs: Sequence[str]) -> None:
+    """Delete runs inside a transaction, with the texts and images that only they hold."""
+    for condition in (
+        "items WHERE evaluation IN (SELECT id FROM evaluations WHERE run = ?)",
+        *(f"{table} WHERE run = ?" for table in ("evaluations", "spending", "ledger", "names")),
+        "runs WHERE id = ?",
+    ):
+        connection.executemany(f"DELETE FROM {condition}", [[run] for run in runs])
+    sweep_texts(connection)
 
 
 def _run_info(row: sqlite3.Row) -> RunInfo:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 from pydantic import TypeAdapter
 
 from evenhand.core.errors import StoreError
-from evenhand.store.database import Database
+from evenhand.store.database import Damaged, Database
 from evenhand.store.records import RunInfo, read_records
 from evenhand.store.texts import unpack
 
@@ -20,11 +20,20 @@ PAGE = 200
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
+@contextmanager
+def _checking(database: Database) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, RecursionError) as error:
+        raise Damaged(f"{database.path} is damaged: a result in it cannot be read.") from error
+
+
 @dataclass(frozen=True, slots=True)
 class StoredItems(Generic[T]):
     """An evaluation's items. Each iteration reads them from the records, so they need not fit in memory."""
 
-    folder: Path
+    records: Path | Database
+    """The records' folder, or records that have none and stay open."""
     run: str
     key: str
     type: type[T]
@@ -50,7 +59,8 @@ class StoredItems(Generic[T]):
         return self._read(f"coalesce(json_extract(data, '$.{name}'), 'null')", type)
 
     def _read(self, column: str, type: Any) -> Iterator[tuple[int, Any]]:
-        with closing(read_records(self.folder)) as database:
+        records = self.records
+        with closing(read_records(records) if isinstance(records, Path) else records) as database, _checking(database):
             found = database.read("SELECT id FROM evaluations WHERE run = ? AND key = ?", (self.run, self.key))
             if not found:
                 raise StoreError(f"The run {self.run} has been deleted, and its cases with it.")
@@ -80,14 +90,15 @@ class StoredEvaluation:
 
     def summary(self, type: type[T]) -> T | None:
         """None if the job did not end."""
-        return None if self._summary is None else _adapter(type).validate_python(self._summary)
+        with _checking(self.database):
+            return None if self._summary is None else _adapter(type).validate_python(self._summary)
 
     @property
     def finished(self) -> bool:
         return self._summary is not None
 
     def items(self, type: type[T]) -> StoredItems[T]:
-        return StoredItems(self.database.path.parent, self.run.id, self.key, type)
+        return StoredItems(self.database.folder or self.database, self.run.id, self.key, type)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -53,7 +53,7 @@ def _packed(value: Any, referenced: Referenced) -> Any:
         value = well_formed(value)
         if len(value) < LONG and not value.startswith(_MARK):
             return value
-        key = urlsafe_b64encode(blake2b(value.encode(), digest_size=16).digest())[:22].decode()
+        key = text_key(value)
         referenced.texts[key] = value
         return _MARK + key
     if isinstance(value, (list, tuple)):
@@ -70,6 +70,26 @@ def _packed(value: Any, referenced: Referenced) -> Any:
             if (each := getattr(value, name)) is not default
         }
     return _packed(json.loads(as_text(value)), referenced)
+
+
+def text_key(text: str) -> str:
+    """Return the hash under which a text is stored."""
+    return urlsafe_b64encode(blake2b(text.encode(), digest_size=16).digest())[:22].decode()
+
+
+def text_references(packed: str) -> list[str]:
+    """Return the key of each text that packed JSON refers to, with any repeats."""
+    return _REFERENCE.findall(packed)
+
+
+def image_references(packed: str) -> list[str]:
+    """Return the digest of each image that packed JSON refers to, with any repeats."""
+    return _IMAGE_REFERENCE.findall(packed)
+
+
+def with_reference(packed: str, old_key: str, new_key: str) -> str:
+    """Return packed JSON that refers to one text in place of another."""
+    return packed.replace(_encode(_MARK + old_key), _encode(_MARK + new_key))
 
 
 class _StoredField(NamedTuple):

@@ -49,6 +49,9 @@ def read_file(file: SourceFile) -> Sheet:
             raise InputError(f"{path} is a folder or a pipe, not a file.")
         if file.starts_with(b"```"):
             raise InputError(f"{path} is inside a Markdown fence. Delete the lines of backticks around it.")
+        if path.suffix.lower() == ".evenhand":
+            target = as_typed(f"--target run:{path}", f'targets="run:{path}"')
+            raise InputError(f"{path} is an exported run. To judge its outputs, give the file of cases, and {target}.")
         reader = _reader_for(file)
         sheet = reader(file)
     except OSError as error:

@@ -15,7 +15,7 @@ MOST_REMEMBERED = 50_000
 TOO_LARGE = f"is over the limit of {MAX_BYTES // 1_000_000} MB. Make it smaller."
 
 # A phone's photograph with a preview inside it is an MPO to Pillow, and a JPEG to everyone else.
-_MEDIA_TYPES = {"PNG": "image/png", "JPEG": "image/jpeg", "MPO": "image/jpeg", "WEBP": "image/webp", "GIF": "image/gif"}
+MEDIA_TYPES = {"PNG": "image/png", "JPEG": "image/jpeg", "MPO": "image/jpeg", "WEBP": "image/webp", "GIF": "image/gif"}
 _SIGNATURES = (b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff", b"GIF87a", b"GIF89a")
 
 _checked: OrderedDict[str, Image] = OrderedDict()
@@ -83,4 +83,4 @@ def _inspect(data: bytes, digest: str) -> Image:
         raise too_many_pixels from None
     except Exception:  # Pillow's decoders raise errors of many kinds.
         raise InputError("is damaged or cut short.") from None
-    return Image(digest, media_type=_MEDIA_TYPES[kind], size=len(data), width=width, height=height)
+    return Image(digest, media_type=MEDIA_TYPES[kind], size=len(data), width=width, height=height)

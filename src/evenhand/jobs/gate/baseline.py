@@ -15,7 +15,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, Field, TypeAdapter
 from pydantic.dataclasses import dataclass
 
-from evenhand.core.errors import InputError
+from evenhand.core.errors import EvenhandError, InputError, JudgeError
 from evenhand.core.settings import project_root
 from evenhand.data.files.atomic import atomic_write
 from evenhand.data.files.versioned import read_versioned
@@ -23,10 +23,12 @@ from evenhand.evidence.observations import Mark
 from evenhand.jobs.gate.identities import CheckIdentity, RunIdentities, identify, masked
 from evenhand.jobs.marks import mark_of
 from evenhand.jobs.score.checks import SuiteOutcome
+from evenhand.jobs.stored_runs import StoredRun
 from evenhand.judging.metrics.revisions import unrevised
 from evenhand.judging.metrics.versions import same_metric
 from evenhand.judging.results.pairs import Comparison
 from evenhand.judging.results.scores import Result, ScoredCase
+from evenhand.store.run_files import SUFFIX, is_run_file
 
 FILE_NAME = "evenhand-baseline.json"
 FORMAT = "evenhand-baseline"
@@ -254,7 +256,39 @@ def write_baseline(baseline: Baseline, path: Path) -> None:
 def load_baseline(path: Path) -> Baseline:
     if not path.exists():
         raise InputError(f"There is no baseline at {path}. Run the tests, then save one with: evenhand baseline save")
+    if is_run_file(path) or path.suffix == SUFFIX:
+        return _baseline_of_run(path)
     return read_versioned(path, Baseline, FORMAT, VERSION, "baseline", _as_line)
+
+
+def _baseline_of_run(path: Path) -> Baseline:
+    """Return the baseline that saving an exported run would give."""
+    run = StoredRun.of_file(path)
+    try:
+        check_fit_for_baseline(run)
+    except EvenhandError as error:
+        raise InputError(f"{path} cannot be the baseline. {error}") from None
+    baseline = Baseline.of(run.scored_cases(), run.suite)
+    baseline.checks.sort(key=attrgetter("check", "metric"))
+    return baseline
+
+
+def check_fit_for_baseline(run: StoredRun) -> None:
+    """Raise unless a run has scores, and none is lacking."""
+    if not run.scores:
+        raise InputError(f"The run {run.info.id} ({run.info.kind}) has no scores. `evenhand runs` lists the others.")
+    if run.info.status == "unfinished" and all(scores.is_complete for scores in run.scores):
+        raise JudgeError(
+            f"The run {run.info.id} is unfinished: its process is still going, or was killed, so it may lack checks. "
+            "Save it once the process has ended, or make the calls inside `with evenhand.run():`, which ends the run."
+        )
+    if not run.conclusive:
+        state = "" if run.info.status == "done" else f" ({run.info.status})"
+        ending = " before it stopped" if state else ""
+        raise JudgeError(
+            f"The run {run.info.id}{state} scored {run.scored}{ending}, so a baseline from it would have gaps. "
+            "Run it again first."
+        )
 
 
 def _as_line(found: dict[str, Any]) -> Any:

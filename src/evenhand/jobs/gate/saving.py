@@ -4,11 +4,12 @@ from collections.abc import Callable, Set
 from dataclasses import dataclass
 from pathlib import Path
 
-from evenhand.core.errors import InputError, JudgeError
+from evenhand.core.errors import InputError
 from evenhand.core.text import counted
 from evenhand.jobs.gate.baseline import (
     Baseline,
     BaselineScore,
+    check_fit_for_baseline,
     enclosing_names,
     load_baseline,
     was_selected,
@@ -18,6 +19,7 @@ from evenhand.jobs.gate.identities import identify, masked
 from evenhand.jobs.gate.pairing import pair
 from evenhand.jobs.score.checks import SuiteOutcome
 from evenhand.jobs.stored_runs import StoredRun
+from evenhand.store.run_files import is_run_file
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +52,7 @@ def save_baseline(run: StoredRun, path: Path, *, prune: bool = False) -> SavedBa
 
     With `prune`, the checks that have been deleted from the suite are removed.
     """
-    _check_savable(run)
+    check_fit_for_baseline(run)
     identities = identify(run.scored_cases())
     new = Baseline.of(run.scored_cases(), run.suite, identities)
     if not path.exists():
@@ -93,24 +95,9 @@ def _gone_for_good(suite: SuiteOutcome | None, suite_files: Set[str | None]) -> 
     return is_gone
 
 
-def _check_savable(run: StoredRun) -> None:
-    if not run.scores:
-        raise InputError(f"The run {run.info.id} ({run.info.kind}) has no scores. `evenhand runs` lists the others.")
-    if run.info.status == "unfinished" and all(scores.is_complete for scores in run.scores):
-        raise JudgeError(
-            f"The run {run.info.id} is unfinished: its process is still going, or was killed, so it may lack checks. "
-            "Save it once the process has ended, or make the calls inside `with evenhand.run():`, which ends the run."
-        )
-    if not run.conclusive:
-        state = "" if run.info.status == "done" else f" ({run.info.status})"
-        ending = " before it stopped" if state else ""
-        raise JudgeError(
-            f"The run {run.info.id}{state} scored {run.scored}{ending}, so a baseline from it would have gaps. "
-            "Run it again first."
-        )
-
-
 def _load_to_update(path: Path) -> Baseline:
+    if is_run_file(path):
+        raise InputError(f"Cannot save a baseline to {path}: it is an exported run. Choose another name.")
     try:
         return load_baseline(path)
     except InputError as error:

@@ -12,6 +12,7 @@ from evenhand.jobs.gate.changes import BaselineChanges
 from evenhand.jobs.stored_runs import BASELINE_USE, StoredRun
 from evenhand.llm.gateway.journal import EvaluationRecorder, Journal
 from evenhand.store.records import RunInfo, RunStore, open_records
+from evenhand.store.run_files import is_run_file
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +39,8 @@ class BaselineUse:
         if not path.exists():
             return cls(file=file), None
         baseline = load_baseline(path)
-        return cls(file=file, texts=[path.read_text("utf-8-sig")]), baseline
+        text = baseline.model_dump_json(exclude_defaults=True) if is_run_file(path) else path.read_text("utf-8-sig")
+        return cls(file=file, texts=[text]), baseline
 
     @classmethod
     def all_in(cls, run: StoredRun) -> list["BaselineUse"]:

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache
+from itertools import takewhile
 from math import inf
 from typing import Any
 
@@ -62,7 +63,7 @@ class ExportedState:
             if checksum != _checksum(data):
                 raise ValueError("its checksum does not match")
             state = _adapter().validate_python(data)
-            state._check_references()
+            state.check_references()
         except InputError as error:
             raise InputError(f"{error} {_UNCHANGED}") from None
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
@@ -74,7 +75,7 @@ class ExportedState:
         """Return its images, once they have been checked. No path among them is opened."""
         return [ImageOpener().open(url) for url in self.images.values()]
 
-    def _check_references(self) -> None:
+    def check_references(self) -> None:
         """Raise if a part refers to a checklist, fact or judgment that is not there."""
         checklists = {fingerprint: stored_checklist(text) for fingerprint, text in self.checklists.items()}
         for claimed, checklist in checklists.items():
@@ -102,8 +103,16 @@ def merge_records(ours: ConversationRecord, theirs: ConversationRecord) -> Conve
     Where both have an answer, ours stands, unless only theirs is part of a grade.
 
     Raises:
-        InputError: The copies have different text for a turn, or have grades that rest on contradictory answers.
+        StateConflict: The copies have different text for a turn, or have grades that rest on contradictory answers.
     """
+    merged, _ = merge_with_revisions(ours, theirs)
+    return merged
+
+
+def merge_with_revisions(
+    ours: ConversationRecord, theirs: ConversationRecord
+) -> tuple[ConversationRecord, dict[int, int]]:
+    """Return what `merge_records` does, and the revision that each of their revisions has become."""
     turns = {turn.turn: turn for turn in (*theirs.turns, *ours.turns)}
     for turn in theirs.turns:
         if differs(turn, turns[turn.turn]):
@@ -124,8 +133,7 @@ def merge_records(ours: ConversationRecord, theirs: ConversationRecord) -> Conve
     our_answers = _merge_answers(merged, ours, theirs)
     merged.judgments = _merged_judgments(ours, theirs)
     new_positions = _merge_facts(merged, theirs, our_answers)
-    _merge_grades(merged, theirs, new_positions)
-    return merged
+    return merged, _merge_grades(merged, theirs, new_positions)
 
 
 class _MergeSide:
@@ -213,8 +221,9 @@ def _merge_facts(merged: ConversationRecord, theirs: ConversationRecord, our_ans
     return positions
 
 
-def _merge_grades(merged: ConversationRecord, theirs: ConversationRecord, new_positions: list[int]) -> None:
-    """Append those of their grades that we lack, as new revisions that point into the merged log."""
+def _merge_grades(merged: ConversationRecord, theirs: ConversationRecord, new_positions: list[int]) -> dict[int, int]:
+    """Append those of their grades that we lack, pointing into the merged log, and return each one's revision."""
+    revisions = {}
     for their_grade in theirs.grades:
         grade = dict(their_grade)
         for key in FACT_LISTS:
@@ -223,6 +232,8 @@ def _merge_grades(merged: ConversationRecord, theirs: ConversationRecord, new_po
         basis = basis_of(grade)
         if all(issued["basis"] != basis for issued in merged.grades):
             merged.grades.append(grade | {"basis": basis, "revision": len(merged.grades) + 1})
+        revisions[their_grade["revision"]] = next(each["revision"] for each in merged.grades if each["basis"] == basis)
+    return revisions
 
 
 def _merged_judgments(ours: ConversationRecord, theirs: ConversationRecord) -> dict[str, DimensionScore]:
@@ -240,8 +251,49 @@ def _judgments_in_grades(record: ConversationRecord) -> set[str]:
     return {key for grade in record.grades for key in grade["judged"].values()}
 
 
-def _conflict(record: ConversationRecord, what: str) -> InputError:
-    return InputError(
+class StateConflict(InputError):
+    """Two copies of a conversation contradict each other."""
+
+    what = ""
+    """The part in which they differ."""
+
+
+def _conflict(record: ConversationRecord, what: str) -> StateConflict:
+    conflict = StateConflict(
         f"{what} differs between the state and the record of {record.id!r} here. {_UNCHANGED} "
         "To keep both, restore it into another records_dir."
+    )
+    conflict.what = what
+    return conflict
+
+
+def record_up_to(record: ConversationRecord, revision: int) -> ConversationRecord:
+    """Return a record without the messages that came after one of its grades, or anything that was said of them."""
+    last_turn = max(grade["last_turn"] for grade in record.grades[:revision])
+    if all(turn.turn <= last_turn for turn in record.turns):
+        return record
+    grades = list(takewhile(lambda grade: grade["last_turn"] <= last_turn, record.grades))
+    transcripts = {grade["transcript"] for grade in grades}
+
+    def is_early(scope: str) -> bool:
+        return int(scope) <= last_turn if scope.isdigit() else scope in transcripts
+
+    # Grades point at facts by their position, so only the end of the log can go.
+    needed = max((position + 1 for grade in grades for key in FACT_LISTS for position in grade.get(key, ())), default=0)
+    facts = [*record.facts[:needed], *takewhile(lambda fact: is_early(fact.scope), record.facts[needed:])]
+    lost_hits = {(fact.scope, fact.question) for fact in record.facts[len(facts) :] if fact.judge}
+    answered = {
+        scope: {question: judge for question, judge in judges.items() if (scope, question) not in lost_hits}
+        for scope, judges in record.answered.items()
+        if is_early(scope)
+    }
+    return replace(
+        record,
+        checklist=grades[-1]["checklist"],
+        turns=[turn for turn in record.turns if turn.turn <= last_turn],
+        answered=answered,
+        reasons={scope: reasons for scope, reasons in record.reasons.items() if scope in answered},
+        facts=facts,
+        judgments={key: record.judgments[key] for grade in grades for key in grade["judged"].values()},
+        grades=grades,
     )

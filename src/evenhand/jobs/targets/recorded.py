@@ -1,5 +1,6 @@
 """Outputs that exist already: in an earlier run, or in the file."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -16,6 +17,7 @@ from evenhand.judging.results.pairs import ComparedPair
 from evenhand.judging.results.scores import ScoredCase
 from evenhand.llm.gateway import current_run
 from evenhand.store.records import RunStore
+from evenhand.store.run_files import SUFFIX, RunFile, names_a_file
 from evenhand.store.stored import StoredEvaluation, stored_evaluations
 
 ABSENT = "There is no output for this case."
@@ -145,11 +147,10 @@ class InFile(Target):
 
 
 def outputs_of_run(reference: str) -> list[Output]:
-    """Return a run's outputs. `reference` is its id, followed by `:NAME` if it had several targets or models."""
-    id, _, wanted = reference.partition(":")
-    run = current_run()
-    run.journal.wait()
-    stored = stored_evaluations(run.records, RunStore(run.records).find(id))
+    """Return a run's outputs. `reference` is its id or file, and then `:NAME` if it had several targets or models."""
+    id = _run_in(reference)
+    wanted = reference[len(id) + 1 :]
+    stored = _evaluations_of(id)
     made: defaultdict[str, dict[Hashable, Output]] = defaultdict(dict)
     judged: defaultdict[str, dict[Hashable, Output]] = defaultdict(dict)
     answers: defaultdict[tuple[str, Hashable], defaultdict[int, set[str]]] = defaultdict(lambda: defaultdict(set))
@@ -176,6 +177,23 @@ def outputs_of_run(reference: str) -> list[Output]:
                 "be told which are meant. Give each job a run of its own, or each target its own name."
             )
     return by_target[chosen]
+
+
+def _run_in(reference: str) -> str:
+    """Return the id or the path that a reference starts with. Both a path and a target's name may have colons."""
+    parts = reference.split(":")
+    starts = (":".join(parts[:count]) for count in range(1, len(parts) + 1))
+    return next((start for start in starts if start.endswith(SUFFIX) or os.path.isfile(start)), parts[0])  # noqa: PTH113
+
+
+def _evaluations_of(id: str) -> list[StoredEvaluation]:
+    if names_a_file(id):
+        file = RunFile(id)
+        with file.refusing_damage():
+            return stored_evaluations(file, RunStore(file).find(file.run))
+    run = current_run()
+    run.journal.wait()
+    return stored_evaluations(run.records, RunStore(run.records).find(id))
 
 
 def _case_of(question: Case) -> Hashable:
