@@ -13,9 +13,13 @@ import typer
 from evenhand.cli.options import Json, ReadingOptions, input_paths, print_json, with_options
 from evenhand.cli.sample import Files, For, Models, Purpose, Seed, Size, how_to_use, purpose_of, recorded_comparison
 from evenhand.core.errors import InputError
+from evenhand.core.text import counted
 
 if TYPE_CHECKING:
     from evenhand.jobs.trust.label.label_file import LabelFile
+    from evenhand.jobs.trust.label.server import LabelServer
+
+_USUAL_SIZE = 100
 
 
 @with_options
@@ -25,10 +29,13 @@ def label(
     output: Annotated[
         Path, typer.Option(metavar="FILE", help="The labels, as .csv or .jsonl. If it exists, it is resumed.")
     ] = Path("labels.csv"),
-    size: Size = 100,
+    size: Size = _USUAL_SIZE,
     rubric: Annotated[str | None, typer.Option(metavar="TEXT", help="The question about each output.")] = None,
     scale: Annotated[
-        tuple[int, int] | None, typer.Option(metavar="LOW HIGH", help="Points, such as 1 5, in place of yes or no.")
+        tuple[int, int] | None,
+        typer.Option(
+            "--scale", "--label-scale", metavar="LOW HIGH", help="Points, such as 1 5, in place of yes or no."
+        ),
     ] = None,
     shows: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="A further one to show. Repeatable.")
@@ -36,6 +43,9 @@ def label(
     checklist: Annotated[Path | None, typer.Option(metavar="FILE", help="Items to tick for each case.")] = None,
     criteria: Annotated[str | None, typer.Option(metavar="TEXT", help="What makes one of a pair better.")] = None,
     rater: Annotated[str | None, typer.Option(metavar="NAME", help="Who is labelling, for a `rater` column.")] = None,
+    settle: Annotated[
+        bool, typer.Option("--settle", help="The files are raters' labels. Decide where they differ.")
+    ] = False,
     job: For = None,
     model: Models = None,
     seed: Seed = 0,
@@ -51,13 +61,16 @@ def label(
     Examples:
       evenhand label outputs.csv --rubric "Is the answer correct?" --output labels.csv
       evenhand audit labels.csv --rubric "Is the answer correct?" --judge gpt-6-luna
+      evenhand label ada.csv bo.csv --settle --output final.csv
     """
     from evenhand.data.case import Case
     from evenhand.data.files import check_writable
     from evenhand.jobs.compare.sampling import comparison_pool
     from evenhand.jobs.labels.sampling import Pool, conversation_pool, has_only_conversations, output_pool, pair_pool
     from evenhand.jobs.trust.label import forms
-    from evenhand.jobs.trust.label.label_file import LabelFile
+    from evenhand.jobs.trust.label.agreed_file import AgreedFile
+    from evenhand.jobs.trust.label.disputes import read_team_labels
+    from evenhand.jobs.trust.label.label_file import LabelFile, locked
     from evenhand.jobs.trust.label.server import LabelServer
     from evenhand.judging.checklists.checklist import Checklist
     from evenhand.report.terminal import note
@@ -67,7 +80,16 @@ def label(
         raise InputError("People answer one question: give --rubric with any --scale, or --checklist, or --criteria.")
     if rater is not None and not (rater := " ".join(rater.split())):
         raise InputError("--rater needs a name.")
-    single, keywords = bool(checklist or scale or shows), reading.keywords
+    items, keywords = Checklist.load(checklist) if checklist else None, reading.keywords
+    if settle:
+        if job or model or rater or seed or size != _USUAL_SIZE:
+            raise InputError("--settle takes all the raters' cases, so give no -n, --seed, --for, --model or --rater.")
+        question = rubric or criteria
+        team = read_team_labels(files, question=question, scale=scale, checklist=items, shows=shows or (), **keywords)
+        with LabelServer(port) as server, locked(output):
+            _settle(server, AgreedFile(output, team), no_browser, json)
+        return
+    single = bool(checklist or scale or shows)
     job = purpose_of(files, job or (Purpose.RANK if criteria else None), model, keywords, single or bool(rubric))
     if job is Purpose.RANK and single:
         raise InputError("Pairs take no --checklist, --scale or --shows. Those are for rows of one output each.")
@@ -75,7 +97,6 @@ def label(
         raise InputError("--criteria is for pairs. For single outputs, write your criteria as a --rubric.")
     if job is Purpose.COMPARE and checklist:
         raise InputError("A comparison is corrected by one label an output, so give a --rubric and no --checklist.")
-    items = Checklist.load(checklist) if checklist else None
     if job is Purpose.RANK:
         form = forms.better_side(criteria or rubric)
     elif items:
@@ -93,25 +114,51 @@ def label(
         pool, form = conversation_pool(files, items.roles, **keywords), forms.items_found(items, items.graded_role)
     else:
         pool = output_pool(files, shows or (), [Case.check_comparable], **keywords)
-    with LabelServer(port) as server, LabelFile.opened(output, pool, form, size, seed, rater) as book:
-        server.show(book)
-        if json:
-            print_json({"url": server.url, "output": str(output), "rows": len(book.entries), "labelled": book.labelled})
-        else:
-            print(server.url)
-        sys.stdout.flush()
-        note(f"{_progress(book)} Open that address to label. Each label is saved at once, and Ctrl-C stops.")
-        if not no_browser:
-            threading.Thread(target=webbrowser.open, args=[server.url], daemon=True).start()
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        with suppress(KeyboardInterrupt):
-            server.serve_forever()
-        server.desk.lock.acquire()  # A label on its way to the disk gets there, and no other starts.
-        book.sync()
-        note(f"{_progress(book)} `evenhand audit` measures a judge against them.")
+    with LabelServer(port) as server, locked(output):
+        labels = LabelFile(output, pool, form, size, seed, rater)
+        _serve(server, labels, no_browser, json)
+        note(f"{_progress(labels)} `evenhand audit` measures a judge against them.")
         if comparison is not None or job is Purpose.COMPARE:
             note(how_to_use(output, files, job, model, comparison))
 
 
-def _progress(book: "LabelFile") -> str:
-    return f"{book.labelled:,} of {len(book.entries):,} are labelled in {book.path}."
+def _settle(server: "LabelServer", labels: "LabelFile", no_browser: bool, json: bool) -> None:
+    from evenhand.report.terminal import note
+
+    if labels.asked:
+        note(f"The raters differ on {len(labels.asked):,} of {counted(len(labels.entries), 'case')}.")
+        _serve(server, labels, no_browser, json)
+    elif json:
+        print_json({"url": None, "output": str(labels.path), "rows": 0, "labelled": 0})
+    if unsettled := len(labels.asked) - labels.labelled:
+        note(
+            f"{labels.path} has no label for {counted(unsettled, 'case')} still in dispute. Those are the hard ones, "
+            "so an audit without them may flatter a judge. The same command goes on."
+        )
+    else:
+        note(f"No case is in dispute. `evenhand audit` measures a judge against {labels.path}.")
+
+
+def _serve(server: "LabelServer", labels: "LabelFile", no_browser: bool, json: bool) -> None:
+    """Print the page's address, and serve it until Ctrl-C."""
+    from evenhand.report.terminal import note
+
+    server.show(labels)
+    if json:
+        counts = {"rows": len(labels.asked), "labelled": labels.labelled}
+        print_json({"url": server.url, "output": str(labels.path)} | counts)
+    else:
+        print(server.url)
+    sys.stdout.flush()
+    note(f"{_progress(labels)} Open that address to label. Each label is saved at once, and Ctrl-C stops.")
+    if not no_browser:
+        threading.Thread(target=webbrowser.open, args=[server.url], daemon=True).start()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        server.serve_forever()
+    server.desk.lock.acquire()  # A label on its way to the disk gets there, and no other starts.
+    labels.sync()
+
+
+def _progress(labels: "LabelFile") -> str:
+    return f"{labels.labelled:,} of {len(labels.asked):,} are {labels.done} in {labels.path}."

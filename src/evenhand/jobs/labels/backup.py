@@ -52,11 +52,15 @@ def _spelling(text: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class RaterAnswer:
-    """What a rater has said about one case: a label, a note, and whether they skipped it."""
+    """What a rater has said about one case: a label, a note, and whether they skipped it.
+
+    In a file that settles several raters' labels, one that is `from_raters` is what they all said, and follows them.
+    """
 
     label: LabelValue = None
     note: str = ""
     skipped: bool = False
+    from_raters: bool = False
 
     @property
     def cells(self) -> AnswerCells:

@@ -11,7 +11,9 @@ import pytest
 
 from evenhand.jobs.labels.sampling import output_pool
 from evenhand.jobs.trust.label import forms
-from evenhand.jobs.trust.label.label_file import LabelFile
+from evenhand.jobs.trust.label.agreed_file import AgreedFile
+from evenhand.jobs.trust.label.disputes import TeamLabels
+from evenhand.jobs.trust.label.label_file import LabelFile, locked
 from evenhand.jobs.trust.label.server import LabelServer
 from evenhand.testing import ScriptedJudge
 
@@ -93,15 +95,18 @@ class Tab:
 
 @pytest.fixture
 def labelling():
-    """A server in this process, and a tab on it. The source is rows of outputs, or a pool."""
+    """A server in this process, and a tab on it. The source is rows of outputs, a pool, or labels to settle."""
 
     @contextmanager
     def start(source, form=None, n=100, output="labels.csv", rater=None):
         pool = output_pool(source) if isinstance(source, list | str) else source
         with ExitStack() as stack:
             server = stack.enter_context(LabelServer())
-            opened = LabelFile.opened(Path(output), pool, form or forms.yes_or_no("Good?"), n, 0, rater)
-            server.show(stack.enter_context(opened))
+            stack.enter_context(locked(Path(output)))
+            if isinstance(pool, TeamLabels):
+                server.show(AgreedFile(Path(output), pool))
+            else:
+                server.show(LabelFile(Path(output), pool, form or forms.yes_or_no("Good?"), n, 0, rater))
             threading.Thread(target=server.serve_forever, args=[0.005]).start()
             stack.callback(server.shutdown)
             yield Tab(server.url)

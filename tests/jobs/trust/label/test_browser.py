@@ -9,6 +9,7 @@ from evenhand import Checklist, audit_judges, rank_models
 from evenhand.data.files import write_rows
 from evenhand.jobs.labels.sampling import conversation_pool, pair_pool
 from evenhand.jobs.trust.label import forms
+from evenhand.jobs.trust.label.disputes import read_team_labels
 from evenhand.testing import ScriptedJudge
 from harness.browser import HAS_BROWSER, chromium
 
@@ -171,7 +172,7 @@ def test_each_side_of_a_pair_of_chats_shows_its_own_calls_and_rank_and_audit_rea
             ]
             assert sorted(own) == [["erase"], ["refund"]] and [text.count("Done.") for text in panels] == [1, 1]
             assert tab.page.evaluate("document.documentElement.scrollWidth") <= width
-            tab.page.locator(".answer").last.scroll_into_view_if_needed()
+            tab.page.locator(".answer").last.evaluate("(it) => it.scrollIntoView()")
             tab.press("a" if own[0] == ["refund"] else "b")
         assert tab.text("#count") == "6 of 6 labelled"
     ranked = rank_models("chats.jsonl", ScriptedJudge(winners="tie"), labels="labels.csv").to_dict()
@@ -241,3 +242,16 @@ def test_a_checklist_is_not_saved_before_its_items_are_seen(visit, labelling, sh
         tab.press("1")
         tab.hurry("Enter Enter")
         assert sorted(sheet.column("covered")) == ["", '["warm"]']
+
+
+def test_settling_shows_each_raters_answer_and_note(visit, labelling, sheet):
+    said = {"Ada": ("yes", PLANTED), "Bo": ("no", "Too long")}
+    write_rows(
+        "all.csv", [OUTPUTS[0] | {"rater": name, "label": label, "note": note} for name, (label, note) in said.items()]
+    )
+    with labelling(read_team_labels([Path("all.csv")])) as idle:
+        tab = visit(idle.url)
+        assert tab.page.locator(".opinion").all_inner_texts() == [f"Ada\nYes\n{PLANTED}", "Bo\nNo\nToo long"]
+        tab.page.evaluate("scrollTo(0, document.body.scrollHeight)")
+        tab.press("n")
+        assert tab.text("#count") == "1 of 1 settled" and sheet.column() == ["no"]

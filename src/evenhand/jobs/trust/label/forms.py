@@ -44,6 +44,7 @@ class LabelForm:
         hint: Guidance to show under the question.
         scale: The scale, as "1 to 5", if the options are points on one.
         checklist: The checklist, if the options are its items.
+        is_recorded: Whether the file may say that this was the question. It may not if others' question is unknown.
     """
 
     question: str
@@ -52,6 +53,7 @@ class LabelForm:
     hint: str = ""
     scale: str | None = None
     checklist: Checklist | None = None
+    is_recorded: bool = True
 
     @property
     def column(self) -> str:
@@ -65,7 +67,7 @@ class LabelForm:
         Every row holds them, so that the file can be read with no options and takes no labels for another question.
         """
         question = f"checklist {self.checklist.version}" if self.checklist else self.question
-        return {ASKED_COLUMN: question, SCALE_COLUMN: self.scale}
+        return {ASKED_COLUMN: question if self.is_recorded else None, SCALE_COLUMN: self.scale}
 
     def worded(self, label: LabelValue) -> str:
         """Return a label as the page words it. For a checklist, that is how many items it has."""

@@ -60,14 +60,17 @@ class LabelFile:
         path: Where the file is.
         form: The question that its labels answer.
         rater: Whose labels they are, if they have said.
-        entries: Its cases, by a key that changes with the texts or the question and reveals nothing about them.
+        entries: Its cases, by their `case_key`.
         notices: What was done about others' changes to the file, until the page has said so.
+        done: The word for a case that has been answered.
     """
+
+    done = "labelled"
 
     def __init__(
         self, path: Path, pool: Pool[Any], form: LabelForm, n: int, seed: int, rater: str | None = None
     ) -> None:
-        """Read the file if it exists, fill it up to `n` cases from the pool, and write it."""
+        """Read the file if it exists, fill it up to `n` cases from the pool, and write it. Hold `locked` first."""
         backup = LabelBackup.beside(path) if path.exists() else None  # Deleting the file is how to start again.
         self.path = path
         self.form = form
@@ -89,14 +92,13 @@ class LabelFile:
         if backup:
             self._report(differences)
 
-    @classmethod
-    @contextmanager
-    def opened(
-        cls, path: Path, pool: Pool[Any], form: LabelForm, n: int, seed: int, rater: str | None = None
-    ) -> Iterator["LabelFile"]:
-        """Open the file under a lock that keeps other processes out. The system frees it if this one is killed."""
-        with locked(path):
-            yield cls(path, pool, form, n, seed, rater)
+    def shown(self, key: str) -> Cells:
+        """Return the cells of a case that the page shows."""
+        return self.entries[key].cells
+
+    def advice(self, key: str) -> dict[str, Any]:
+        """Return what the page shows of others' answers to a case. A rater is shown none."""
+        return {}
 
     def answer(self, key: str) -> RaterAnswer:
         """Return what the rater has said about a case so far, which may be nothing."""
@@ -127,10 +129,10 @@ class LabelFile:
         answers = self._answers | changes
         histories = {key: replace(history, id=None) for key, history in self._histories.items()}
         rows = []
-        for key, entry in self.entries.items():
+        for key in self.entries:
             answer = answers.get(key, RaterAnswer())
             histories[key] = self._history_with(key, answer)
-            rows.append(self._row_to_write(entry, answer, histories[key].revision))
+            rows.append(self._row_to_write(key, answer, histories[key].revision))
         write_table(self.path, rows)
         self._last_digest = self._digest_on_disk()
         self._answers, self._histories = answers, histories
@@ -162,11 +164,11 @@ class LabelFile:
 
     def _add_answered_cases(self, rows: list[FileRow]) -> None:
         """Find the labelled cases that the file has no row for, as an old copy of a smaller sample would not."""
-        in_file = {self._key(row.case.cells) for row in rows}
+        in_file = {case_key(row.case.cells, self.form) for row in rows}
         absent = {key for key, answer in self._answers.items() if answer.label is not None} - in_file
         places = {row.case.place for row in rows}
         for row in self._pool if absent else ():
-            if row.place not in places and (key := self._key(row.cells)) in absent:
+            if row.place not in places and (key := case_key(row.cells, self.form)) in absent:
                 places.add(row.place)
                 self.entries[key] = LabelEntry(row)
 
@@ -177,7 +179,7 @@ class LabelFile:
         for row in drawn:
             if row.place not in present and (row.index in items or len(items) < n):
                 items.add(row.index)
-                self.entries[self._key(row.cells)] = LabelEntry(row)
+                self.entries[case_key(row.cells, self.form)] = LabelEntry(row)
         # This makes the order random again, if someone has sorted the file.
         positions = {row.place: position for position, row in enumerate(drawn)}
         keys = sorted(self.entries, key=lambda key: positions.get(self.entries[key].row.place, -1))
@@ -195,7 +197,8 @@ class LabelFile:
             history = replace(history, id=str(cells["id"]), outputs=outputs_hash(cells))
         return history
 
-    def _row_to_write(self, entry: LabelEntry, answer: RaterAnswer, revision: str) -> Cells:
+    def _row_to_write(self, key: str, answer: RaterAnswer, revision: str) -> Cells:
+        entry = self.entries[key]
         answer_cells = {self.form.column: "" if answer.label is None else answer.label, "note": answer.note}
         rater = {RATER_COLUMN: self.rater} if self.rater else {}
         own_cells = rater | self.form.question_cells | {REVISION_COLUMN: revision or None}
@@ -203,14 +206,14 @@ class LabelFile:
 
     def _rows_on_disk(self) -> list[FileRow]:
         def written_for(revision: str, row: PoolRow) -> bool:
-            return revision in self._histories.get(self._key(row.cells), AnswerHistory()).copies
+            return revision in self._histories.get(case_key(row.cells, self.form), AnswerHistory()).copies
 
         likely = [entry.row for entry in self.entries.values()]
         return read_file_rows(self.path, self._pool, self.form, self.rater, likely, written_for)
 
     def _merge(self, rows: list[FileRow]) -> _Differences:
         """Take in the file's cases and the edits to their answers."""
-        by_key = {self._key(row.case.cells): row for row in rows}
+        by_key = {case_key(row.case.cells, self.form): row for row in rows}
         self.entries |= {key: LabelEntry(row.case, row.added) for key, row in by_key.items()}
         differences = _Differences()
         for key in self.entries:
@@ -235,7 +238,7 @@ class LabelFile:
             answer = replace(answer, note=history.merged_note(row.revision, row.cells, answer))
         history = history.having_seen(row.revision, row.cells)
         if edits.label or edits.note:
-            self._answers[key] = answer
+            self._answers[key] = replace(answer, from_raters=False)
         if edits.label or edits.note or (row.revision and not history.revision):
             history = history.revised(key, answer.cells)
         self._histories[key] = history
@@ -259,9 +262,6 @@ class LabelFile:
             return ""
         return f" ({'case' if len(numbers) == 1 else 'cases'} {listed(numbers, most=12)})"
 
-    def _key(self, cells: Cells) -> str:
-        return opaque_id("k", as_json(cells), as_json(self.form.question_cells))
-
     def _digest_on_disk(self) -> bytes:
         """Return a hash of the file's contents, or no bytes if it is absent or empty."""
         try:
@@ -271,6 +271,11 @@ class LabelFile:
         except OSError as error:
             raise InputError(f"Cannot read {self.path}: {error.strerror}.") from None
         return sha256(data).digest() if data else b""
+
+
+def case_key(cells: Cells, form: LabelForm) -> str:
+    """Return a key that changes with a case's texts or the question, and reveals nothing about them."""
+    return opaque_id("k", as_json(cells), as_json(form.question_cells))
 
 
 @contextmanager

@@ -66,6 +66,7 @@ class LabelServer(ThreadingTCPServer):
             form=labels.form,
             file=labels.path.name,
             rater=labels.rater,
+            done=labels.done,
             style=Markup(shared_style + _read_template("label.css")),
             script=Markup(script),
             longest_note=MAX_NOTE_CHARACTERS,

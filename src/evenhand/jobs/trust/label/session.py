@@ -81,7 +81,7 @@ class LabellingSession:
         """Return a case's line in the list of answers."""
         answer = self.labels.answer(key)
         if key not in self._excerpts:
-            self._excerpts[key] = case_excerpt(self.labels.entries[key].cells)
+            self._excerpts[key] = case_excerpt(self.labels.shown(key))
         words = "Skipped" if answer.skipped and answer.label is None else self.labels.form.worded(answer.label)
         return {"key": key, "number": number, "excerpt": self._excerpts[key], "answer": words, "note": answer.note}
 
@@ -115,7 +115,7 @@ class LabellingSession:
             return counts | {"case": None}
         self._key_by_tab[tab] = key
         case = {"key": key, "number": labels.asked.index(key) + 1, "answer": labels.answer(key)}
-        return counts | {"case": case | case_panels(labels.entries[key].cells)}
+        return counts | {"case": case | case_panels(labels.shown(key)) | labels.advice(key)}
 
     def _next_key(self, previous_key: str | None) -> str | None:
         """Return a waiting case: the tab's own if it is still waiting, or else one that no other tab shows, or any."""

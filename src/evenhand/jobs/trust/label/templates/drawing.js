@@ -63,9 +63,17 @@ function panel({ name, title, passages }, images) {
   return element(folded ? "details" : "section", `panel ${kind}`, element(folded ? "summary" : "h2", "", title), ...body);
 }
 
-function casePanels({ given, answers, images }) {
+function opinion({ rater, answers, note }) {
+  const lines = answers.map((answer) => element("b", "text", answer));
+  return element("div", "opinion", element("small", "text", rater), ...lines, element("div", "text", note));
+}
+
+function casePanels({ given, answers, images, opinions }) {
   widths.disconnect();
   const drawn = (panels) => panels.map((each) => panel(each, images));
-  return [...drawn(given), element("div", "answers", ...drawn(answers))];
+  const panels = [...drawn(given), element("div", "answers", ...drawn(answers))];
+  if (!opinions) return panels;
+  const said = element("div", "opinions", ...opinions.map(opinion));
+  return [...panels, element("section", "panel", element("h2", "", "What the raters said"), said)];
 }
 

@@ -44,7 +44,8 @@ function isOnScreen(part) {
 }
 
 function noteSeen() {
-  unseen = unseen.filter((part) => !isOnScreen(part));
+  for (const part of unseen) part.classList.toggle("seen", isOnScreen(part));
+  unseen = unseen.filter((part) => !part.matches(".seen"));
 }
 
 // A long question would cover the case, so it goes after the case and is not cut short.
@@ -67,7 +68,7 @@ function drawSaved({ key, number, answer, excerpt }) {
 
 function draw({ total, labelled, skipped, saved, conflict, notices, case: next }) {
   shown = next;
-  find("#count").textContent = `${labelled} of ${total} labelled${skipped ? `, ${skipped} skipped` : ""}`;
+  find("#count").textContent = `${labelled} of ${total} ${document.body.dataset.done}${skipped ? `, ${skipped} skipped` : ""}`;
   Object.assign(find("progress"), { max: total, value: labelled });
   if (saved) drawSaved(saved);
   setText("#notices", notices.join(" "));
@@ -79,12 +80,12 @@ function draw({ total, labelled, skipped, saved, conflict, notices, case: next }
   find("#revisit").hidden = Boolean(next) || !skipped;
   find("#case").replaceChildren(...(next ? casePanels(next) : []));
   note.value = next?.answer.note ?? "";
-  mark(next?.answer.label);
+  mark(next?.answer.label ?? next?.ticked);
   placeQuestion();
   find("#case").focus({ preventScroll: true });
   find("fieldset")?.scrollTo(0, 0);
   scrollTo(0, 0);
-  unseen = findAll(".panel.answer, fieldset label");
+  unseen = findAll(".panel.answer, .opinion, fieldset label, #long-question > :not(.seen)");  // The question is read once.
   noteSeen();
   waitForPause();
 }

@@ -1,0 +1,104 @@
+"""The file that settles several raters' labels. It holds every case, and the page asks only about those in dispute."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from evenhand.core.errors import InputError
+from evenhand.core.notes import warn_all
+from evenhand.core.text import counted, listed, printable
+from evenhand.data.files import read_rows
+from evenhand.jobs.labels.backup import RaterAnswer
+from evenhand.jobs.labels.sampling import Cells, Pool, PoolRow
+from evenhand.jobs.trust.label.disputes import STATUS_COLUMN, Opinion, RatedRow, TeamLabels
+from evenhand.jobs.trust.label.file_rows import FileRow
+from evenhand.jobs.trust.label.label_file import LabelFile, case_key
+
+
+@dataclass(frozen=True)
+class _EveryCase(Pool[list[RatedRow]]):
+    """A pool that is taken whole and in order, since the raters' files are the sample."""
+
+    def draw(self, n: int, seed: int) -> list[PoolRow]:
+        return [PoolRow(index, rows[0].cells) for index, rows in enumerate(self.items())]
+
+
+class AgreedFile(LabelFile):
+    """A labels file in which each case starts with the label that all its raters gave, or with none if they differ."""
+
+    done = "settled"
+
+    def __init__(self, path: Path, team: TeamLabels) -> None:
+        _refuse_other_labels(path)
+        self._rated = {case_key(row.cells, team.form): row for rows in team.cases for row in rows}
+        pool = _EveryCase(name=team.name, items=lambda: team.cases, rows_of=lambda rows: [row.cells for row in rows])
+        super().__init__(path, pool, team.form, n=len(team.cases), seed=0)
+        self._follow_raters()
+
+    @property
+    def asked(self) -> list[str]:
+        """The keys of the cases in dispute."""
+        return [key for key in self.entries if self._rated[key].shown is not None]
+
+    def shown(self, key: str) -> Cells:
+        return self._rated[key].shown or {}
+
+    def advice(self, key: str) -> dict[str, Any]:
+        """Return each rater's answer and note, and the items of a checklist that all of them found."""
+        opinions = self._rated[key].opinions
+        lists = [each.label for each in opinions if isinstance(each.label, list)]
+        found_by_all = [item for item in lists[0] if all(item in other for other in lists)] if lists else None
+        disputed_items = {item for items in lists for item in items} - set(found_by_all or ())
+        return {"opinions": [self._worded(each, disputed_items) for each in opinions], "ticked": found_by_all}
+
+    def _worded(self, opinion: Opinion, disputed_items: set[str]) -> dict[str, Any]:
+        answers = [self.form.worded(opinion.label)]
+        if isinstance(opinion.label, list):
+            options = (option for option in self.form.options if option.value in disputed_items)
+            answers = [f"{'Yes' if each.value in opinion.label else 'No'}: {each.text}" for each in options]
+        return {"rater": printable(opinion.rater), "answers": answers, "note": printable(opinion.oriented_note)}
+
+    def _follow_raters(self) -> None:
+        """Bring up to date each label that came from the raters. One that a person settled or edited stays."""
+        changes, overruled = {}, []
+        for key, entry in self.entries.items():
+            answer, agreed = self.answer(key), self._agreed_answer(key)
+            if answer.from_raters or (agreed.label is not None and answer.label is None):
+                changes[key] = agreed
+            elif agreed.label not in (None, answer.label):
+                overruled.append(repr(entry.cells["id"]))
+        self.save(changes)
+        if overruled:
+            labels = counted(len(overruled), "label")
+            warn_all([f"{self.path} keeps {labels} of its own where the raters agree on another: {listed(overruled)}."])
+
+    def _agreed_answer(self, key: str) -> RaterAnswer:
+        rated = self._rated[key]
+        if rated.shown is not None or not rated.opinions:
+            return RaterAnswer()
+        notes = [f"{each.rater}: {each.oriented_note}" for each in rated.opinions if each.note]
+        return RaterAnswer(label=rated.opinions[0].label, note="\n".join(notes), from_raters=True)
+
+    def _take_edits(self, key: str, row: FileRow) -> None:
+        """With no backup, only its status shows that a label now in dispute came from raters, and was never settled."""
+        is_new = key not in self._histories
+        super()._take_edits(key, row)
+        if is_new and self._rated[key].shown is not None and row.added.get(STATUS_COLUMN) in ("agreed", "one rater"):
+            self._answers[key] = replace(self.answer(key), from_raters=True)
+
+    def _row_to_write(self, key: str, answer: RaterAnswer, revision: str) -> Cells:
+        return super()._row_to_write(key, answer, revision) | {STATUS_COLUMN: self._status(key, answer)}
+
+    def _status(self, key: str, answer: RaterAnswer) -> str:
+        rated = self._rated[key]
+        if answer.label is None:
+            return "unlabelled" if rated.shown is None else "disputed"
+        if answer.label != self._agreed_answer(key).label:
+            return "settled"
+        return "agreed" if len(rated.opinions) > 1 else "one rater"
+
+
+def _refuse_other_labels(path: Path) -> None:
+    """Refuse to go on with a file that settling did not write. It may be a rater's own."""
+    if path.exists() and path.stat().st_size and STATUS_COLUMN not in read_rows(path, (), ["id", STATUS_COLUMN]).fields:
+        raise InputError(f"{path} exists, and is not a file of settled labels. Choose another name with --output.")

@@ -1,0 +1,169 @@
+"""Settling the cases on which raters differ."""
+
+from pathlib import Path
+
+import pytest
+
+from evenhand import Checklist, Rubric, audit_checklist, audit_judges, rank_models, sample_pairs, score_file
+from evenhand.core.errors import EvenhandWarning
+from evenhand.data.files import write_rows
+from evenhand.jobs.labels.sampling import conversation_pool, output_pool
+from evenhand.jobs.trust.label import forms
+from evenhand.jobs.trust.label.disputes import read_team_labels
+from evenhand.testing import ScriptedJudge
+
+pytestmark = pytest.mark.filterwarnings("ignore:No recommendation", "ignore:With fewer than", "ignore:The labels are")
+ROWS = [{"id": f"r{n}", "input": f"Q{n}", "output": f"=A{n}", "policy": f"P{n}"} for n in range(6)]
+
+
+def team(*names, **options):
+    return read_team_labels([Path(name) for name in names], **options)
+
+
+def write(name, labels, rows=ROWS, **cells):
+    write_rows(name, [row | {"label": label} | cells for row, label in zip(rows, labels, strict=False)])
+
+
+def opinions(tab):
+    return [(each["rater"], *each["answers"], each["note"]) for each in tab.state["case"]["opinions"]]
+
+
+@pytest.mark.parametrize("output", ["labels.csv", "labels.jsonl"])
+def test_only_disputes_are_asked_and_the_file_holds_every_case_for_audit(labelling, output):
+    for name, labels in {"Ada": "yes no yes yes no", "Bo": "yes yes no yes"}.items():
+        with labelling(output_pool(ROWS, ["policy"]), output=f"{name[0]}.csv", rater=name) as tab:
+            tab.label(*labels.split(), note=f"-{name} says")
+    with labelling(team("A.csv", "B.csv"), output=output) as tab:
+        assert tab.state["total"] == 2 and "Good?" in tab.request()[1]
+        assert opinions(tab) == [("Ada", "No", "-Ada says"), ("Bo", "Yes", "-Bo says")]
+        assert [panel["name"] for panel in tab.state["case"]["given"]] == ["input", "policy"]
+        assert tab.state["case"]["answers"][0]["passages"][0]["blocks"][0]["text"].startswith("=A")
+        tab.label("no", note="Ada is right")
+    with labelling(team("B.csv", "A.csv"), output=output) as tab:
+        assert (tab.state["labelled"], tab.state["notices"]) == (1, [])
+    judge = ScriptedJudge(0.5)
+    results = list(audit_judges(output, judge, metric=Rubric("Good?", shows=["policy"]), recheck=0).results())
+    assert [each["label"] for each in results] == ["pass", "fail", None, "pass", "fail", None]
+    seen = {case.id: case for case in judge.calls}
+    first, second, *_, fifth, _ = (each["id"] for each in results)
+    assert all(case.output == f"=A{case.id[1]}" for case in seen.values())
+    assert [seen[id].metadata["label_status"] for id in (first, second, fifth)] == ["agreed", "settled", "one rater"]
+    assert seen[first].metadata["note"] == "Ada: -Ada says\nBo: -Bo says"
+    assert score_file(ROWS, lambda output: 1, labels=output).corrected.overall.labels == 4
+
+
+def test_one_file_that_names_its_raters_needs_no_ids_and_keeps_the_cases_own_columns(labelling, sheet):
+    rows = [
+        {"Question": f"Q{n}", "Answer": f"A{n}", "topic": "tax", "Annotator": name, "seconds": point, "label": point}
+        for n, points in enumerate([(5, 5), (2, 4)])
+        for name, point in zip(("Ada", "Bo"), points, strict=True)
+    ]
+    write_rows("all.csv", rows)
+    with pytest.warns(EvenhandWarning, match="differ in 'seconds'"):
+        labels = team("all.csv", scale=(1, 5))
+    with labelling(labels) as tab:
+        assert opinions(tab) == [("Ada", "2", ""), ("Bo", "4", "")]
+        assert [panel["name"] for panel in tab.state["case"]["given"]] == ["input"]
+        tab.label("3")
+    with labelling(labels):
+        assert (sheet.column(), sheet.column("topic")) == (["5", "3"], ["tax"] * 2)
+    assert not {"Annotator", "asked", "seconds"} & set(sheet.read()[0])
+
+
+@pytest.mark.parametrize("has_backup", [True, False])
+def test_the_file_follows_a_new_rater_and_keeps_what_was_settled(labelling, sheet, has_backup):
+    write("a.csv", ["yes", "yes", "no", ""])
+    write("b.csv", ["yes", "no", "no", ""])
+    write("c.csv", ["no", "no", "no", "yes"])
+    with labelling(team("a.csv", "b.csv")) as tab:
+        tab.label("yes")
+    assert sheet.column() == ["yes", "yes", "no", ""]
+    if not has_backup:
+        Path(".labels.csv.backup").unlink()
+    with labelling(team("a.csv", "b.csv", "c.csv")) as tab:
+        assert (tab.state["labelled"], tab.state["total"]) == (1, 2)
+    assert sheet.column() == ["", "yes", "no", "yes"]
+    assert sheet.column("label_status") == ["disputed", "settled", "agreed", "one rater"]
+    sheet.write([row | {"label": "yes"} if row["id"] == "r2" else row for row in sheet.read()])
+    with pytest.warns(EvenhandWarning, match="keeps 1 label of its own .* 'r2'"):  # noqa: SIM117
+        with labelling(team("a.csv", "b.csv", "c.csv")):
+            assert sheet.column()[2] == "yes"
+
+
+def test_raters_who_saw_a_pair_either_way_round_are_compared_by_its_outputs(labelling, sheet):
+    answers = [{"prompt": f"Q{n}", "model": model, "output": f"{model} {n}"} for n in range(8) for model in "xy"]
+    for seed, name in enumerate("abc"):
+        rows = sample_pairs(answers, 8, seed)
+        wanted = ["y" if (name, row["instruction"]) == ("b", "Q0") else "x" for row in rows]
+        labels = ["a" if model in row["output_a"] else "b" for row, model in zip(rows, wanted, strict=True)]
+        write(f"{name}.csv", labels, rows)
+    with labelling(team("a.csv", "b.csv")) as tab:
+        [row] = [row for row in sheet.read() if not row["label"]]
+        x, y = "AB" if row["output_a"] == "x 0" else "BA"
+        assert opinions(tab) == [("a", f"Answer {x}", ""), ("b", f"Answer {y}", "")]
+        tab.label(x.lower())
+    with labelling(team("a.csv", "b.csv", "c.csv")) as tab:
+        assert (tab.state["labelled"], tab.state["total"]) == (1, 1)
+    assert [row[f"output_{row['label']}"][0] for row in sheet.read()] == ["x"] * 8
+    assert rank_models(answers, ScriptedJudge(winners="tie"), labels="labels.csv").to_dict()["best_model"] == "x"
+
+
+def test_a_checklist_shows_the_items_in_dispute_and_ticks_the_rest(labelling):
+    checklist = Checklist([{"id": id, "description": f"Is {id}"} for id in ("warm", "short", "clear")])
+    talks = [{"messages": [{"role": "user", "content": f"Hi {n}"}]} for n in range(2)]
+    for name, first in {"a": ["warm", "clear"], "b": ["warm"]}.items():
+        with labelling(
+            conversation_pool(talks, checklist.roles), forms.items_found(checklist), output=f"{name}.csv"
+        ) as tab:
+            tab.label(first, [])
+    with labelling(team("a.csv", "b.csv", checklist=checklist)) as tab:
+        assert opinions(tab) == [("a", "Yes: Is clear", ""), ("b", "No: Is clear", "")]
+        assert (tab.state["case"]["ticked"], tab.state["total"]) == (["warm"], 1)
+        tab.label(["warm", "clear"])
+    found = audit_checklist("labels.csv", checklist, "gpt-4o")
+    assert (found.case_count, [item.labelled for item in found.judges[0].items]) == (2, [1, 0, 1])
+
+
+def test_the_command_says_what_is_left_and_serves_nothing_if_all_agree(cli, sheet, monkeypatch):
+    write("a.csv", ["yes", "no"])
+    write("b.csv", ["Pass", "fail"])
+    ran = cli("label", "a.csv", "b.csv", "--settle", "--json")
+    assert (ran.code, ran.json["url"], sheet.column()) == (0, None, ["yes", "no"])
+    write("b.csv", ["yes", "yes"])
+    monkeypatch.setattr("evenhand.jobs.trust.label.server.LabelServer.serve_forever", lambda server: None)
+    monkeypatch.setattr("evenhand.cli.label.signal.signal", lambda *arguments: None)
+    ran = cli("label", "a.csv", "b.csv", "--settle", "--no-browser")
+    assert "differ on 1 of 2 cases" in ran.err and "no label for 1 case still in dispute" in " ".join(ran.err.split())
+    assert (ran.code, sheet.column()) == (0, ["yes", ""])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("a.csv", "two raters or more"),
+        ("a.csv apart.csv", "no case in common"),
+        ("a.csv short.csv", "answers another question than that of row 2 of a.csv"),
+        ("a.csv b.csv --rubric Short?", "the raters were asked 'Good?'"),
+        ("a.csv twice.csv", "twice.csv, row 3: a conflicting duplicate"),
+        ("a.csv b.csv --output short.csv", "not a file of settled labels"),
+        ("a.csv b.csv --output b.csv", "also an input"),
+        ("a.csv b.csv -n 5", "give no -n"),
+        ("items.csv", "give that checklist with --checklist"),
+        ("bare.csv", "there is no 'output' column"),
+    ],
+)
+def test_bad_input_is_refused_and_nothing_is_written(cli, monkeypatch, arguments, cause):
+    write("a.csv", ["yes"], asked="Good?")
+    write("b.csv", ["no"], asked="Good?")
+    write("short.csv", ["no"], asked="Short?")
+    write("apart.csv", ["no"], ROWS[1:])
+    write("twice.csv", ["no", "yes"], ROWS[:1] * 2)
+    write("bare.csv", ["no", "yes"], [{"id": 1, "rater": name} for name in "ab"])
+    write_rows("items.csv", [ROWS[0] | {"covered": "warm"}])
+    before = {path: path.read_bytes() for path in Path().glob("*.csv")}
+    monkeypatch.setattr(
+        "evenhand.jobs.trust.label.server.LabelServer.serve_forever", lambda _: pytest.fail("It served.")
+    )
+    ran = cli("label", "--settle", "--no-browser", *arguments.split())
+    assert (ran.code, ran.out) == (2, "") and cause in " ".join(ran.err.split())
+    assert {path: path.read_bytes() for path in Path().glob("*.csv")} == before
