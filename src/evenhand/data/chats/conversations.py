@@ -38,6 +38,8 @@ def is_conversation(value: Any) -> bool:
         return False
     has_speaker = False
     for each in value:
+        if isinstance(each, str):  # The commonest list is of passages, and this is the quick way to tell it.
+            return False
         role = stated_role(each)
         if role is None and not is_item(each):
             return False

@@ -37,8 +37,15 @@ _OTHER_CALL_MARKUP = re.compile(
     r"|(?m:^Action(?: \d+)?:.*+\s++Action(?: \d+)? Input(?: \d+)?:)"  # ReAct.
     r'|\A\s*+\{\s*+"name":\s*+"[^"]*+",\s*+"(?:parameters|arguments)":'  # Llama.
 )
-CALL_MARKUP = re.compile(f"<tool_call>|{_OTHER_CALL_MARKUP.pattern}")
-"""What starts a tool call in a model's raw text, under the common chat templates."""
+_IN_ANY_CALL_MARKUP = ("<", "[TOOL_", "```tool_", " to=", "Action", '"name":')
+"""Each kind of markup has one of these. Looking for them is many times quicker than the search."""
+
+
+def has_call_markup(text: str) -> bool:
+    """Return whether a model's raw text starts a tool call, under any of the common chat templates."""
+    if not any(piece in text for piece in _IN_ANY_CALL_MARKUP):
+        return False
+    return "<tool_call>" in text or _OTHER_CALL_MARKUP.search(text) is not None
 
 
 def tool_parts(keys: Keys) -> list[ToolPart]:

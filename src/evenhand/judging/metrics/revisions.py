@@ -10,7 +10,7 @@ from evenhand.data.case import Case
 from evenhand.data.chats.keys import Keys, as_list, unpacked
 from evenhand.data.chats.parsing import ROLES
 from evenhand.data.chats.thinking import without_thinking
-from evenhand.data.chats.tools import CALL_MARKUP
+from evenhand.data.chats.tools import has_call_markup
 
 READER = 2
 """The number of the present way of reading messages. Releases before 0.3.0 had the first."""
@@ -38,7 +38,7 @@ def _is_read_as_before(value: Any, *, in_list: bool = False) -> bool:
     if value is None:
         return True
     if isinstance(value, str):
-        return without_thinking(value) == value and not CALL_MARKUP.search(value)
+        return without_thinking(value) == value and not has_call_markup(value)
     value = unpacked(value)
     if isinstance(value, list | tuple):
         is_pair = len(value) == 2 and in_list and all(isinstance(each, str) for each in value)

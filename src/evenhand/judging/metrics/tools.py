@@ -15,7 +15,7 @@ from evenhand.data.chats.conversations import conversation_in, makes_calls
 from evenhand.data.chats.keys import SILENT_KEYS, Keys, as_list, folded
 from evenhand.data.chats.parsing import parse_messages
 from evenhand.data.chats.parts import ChatMessage, ChatStep, DataStep, ReasoningPart, TextPart, ToolCallPart
-from evenhand.data.chats.tools import CALL_MARKUP, calls_in_text, read_call
+from evenhand.data.chats.tools import calls_in_text, has_call_markup, read_call
 from evenhand.data.chats.unread_calls import CallLedger, has_call_within, may_hold_calls
 from evenhand.data.files.cells import structure_in
 from evenhand.data.values import reply_steps
@@ -284,7 +284,7 @@ def _calls_in(step: ChatStep) -> list[ToolCallPart]:
 def _written_calls(message: ChatMessage) -> list[ToolCallPart]:
     """Return the calls in a message's text. One in its reasoning was only considered, if the message goes on."""
     match message.parts:
-        case [*_, ReasoningPart(thought)] if CALL_MARKUP.search(thought):
+        case [*_, ReasoningPart(thought)] if has_call_markup(thought):
             raise InputError("a message ends within reasoning that holds a tool call, which may have been run.")
     return [call for part in message.parts if isinstance(part, TextPart) for call in calls_in_text(part.text)]
 
