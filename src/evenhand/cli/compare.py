@@ -58,7 +58,8 @@ def compare(
     ] = False,
     max_drop: MaxDrop = None,
     labels: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="People's labels, from `evenhand sample`, to correct changes.")
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="People's labels, from `evenhand sample`, to correct changes. Repeatable."),
     ] = None,
     label_scale: LabelScale = None,
     output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the cases as .csv or .jsonl.")] = None,
@@ -77,7 +78,7 @@ def compare(
 
     check_adaptive(adaptive, options.batch)
     if output:
-        check_writable(output, inputs=input_paths(files, labels, checklist))
+        check_writable(output, inputs=input_paths(files, *labels or (), checklist))
     metrics = metrics_from_options(
         names=metric, rubrics=rubric, shows=shows, checklist=checklist, classify=classify, choices=choice
     )

@@ -34,7 +34,8 @@ def rank(
     ] = False,
     control: Annotated[Control | None, typer.Option(help="Also rank as if all answers were equally long.")] = None,
     labels: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A filled-in `evenhand sample`, to correct the win rates.")
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="A filled-in `evenhand sample`, to correct the win rates. Repeatable."),
     ] = None,
     preferences: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write prompt, chosen, rejected rows as .jsonl.")
@@ -76,7 +77,7 @@ def rank(
     if best_vs_worst and not preferences:
         raise InputError("--best-vs-worst chooses the rows that --preferences FILE writes. Give that too.")
     if preferences:
-        check_writable(preferences, inputs=input_paths(files, labels))
+        check_writable(preferences, inputs=input_paths(files, *labels or ()))
     with command_run(options, "rank", files, has_targets=bool(targets.target)) as command:
         if votes:
             ranking = command.run_job(rank_votes, files, control=control, seed=seed, by=by, **reading.keywords)

@@ -47,7 +47,8 @@ def score(
     fail_under: Annotated[float | None, typer.Option(metavar="MEAN", help="Exit 1 if a mean is lower.")] = None,
     output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the rows as .csv or .jsonl.")] = None,
     labels: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="People's labels, from `evenhand sample`, to correct the mean.")
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="People's labels, from `evenhand sample`, to correct the mean. Repeatable."),
     ] = None,
     label_scale: LabelScale = None,
     by: By = None,
@@ -67,7 +68,7 @@ def score(
 
     check_adaptive(adaptive, options.batch)
     if output:
-        check_writable(output, inputs=input_paths(files, labels, checklist))
+        check_writable(output, inputs=input_paths(files, *labels or (), checklist))
     metrics = metrics_from_options(
         names=metric, rubrics=rubric, shows=shows, checklist=checklist, classify=classify, choices=choice
     )

@@ -3,6 +3,7 @@
 from itertools import combinations
 
 import numpy as np
+from numpy.typing import NDArray
 
 from evenhand.evidence.intervals import Floats
 
@@ -37,16 +38,30 @@ def partial_spearman(first: Floats, second: Floats, given: Floats) -> float | No
 
 def krippendorff_alpha(ratings: Floats, *, nominal: bool) -> float | None:
     """One row a case and one column a rater (Krippendorff, 2011). Unless nominal, the scale is interval."""
-    ratings = ratings[np.isfinite(ratings).sum(axis=1) > 1]
     rated = np.isfinite(ratings)
-    if not ratings.size or not np.ptp(ratings[rated]):
+    return alpha_of_labels(np.nonzero(rated)[0], ratings[rated], nominal=nominal)
+
+
+def alpha_of_labels(cases: NDArray[np.intp], labels: Floats, *, nominal: bool) -> float | None:
+    """Krippendorff's alpha from a list of labels, each with its case's number. It suits many raters who each do few."""
+    sizes = np.bincount(cases)[cases]
+    cases, labels, sizes = cases[sizes > 1], labels[sizes > 1], sizes[sizes > 1]
+    if not labels.size or not np.ptp(labels):
         return None
-    # As points, two unlike categories are always equally far apart, so one formula serves both scales.
-    categories = np.unique(ratings[rated]) if nominal else None
-    points = ratings[..., None] if categories is None else (ratings[..., None] == categories).astype(float)
-    points[~rated] = np.nan
-    within = np.nanvar(points, axis=1, ddof=1).sum(axis=1) @ rated.sum(axis=1) / rated.sum()
-    return float(1 - within / points[rated].var(axis=0, ddof=1).sum())
+    within = between = 0.0
+    for axis in as_points(labels, nominal=nominal):
+        deviations = axis - np.bincount(cases, axis)[cases] / sizes
+        within += float(np.mean(deviations**2 * sizes / (sizes - 1)))
+        between += float(axis.var(ddof=1))
+    return 1 - within / between
+
+
+def as_points(labels: Floats, *, nominal: bool) -> list[Floats]:
+    """Return the labels' coordinates on each axis of a space in which one formula serves both kinds of scale.
+
+    A category has an axis of its own, so two unlike categories are always equally far apart.
+    """
+    return [(labels == category).astype(float) for category in np.unique(labels)] if nominal else [labels]
 
 
 def effective_votes(errors: Floats) -> float | None:

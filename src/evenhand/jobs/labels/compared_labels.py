@@ -11,14 +11,16 @@ from typing import NamedTuple, Unpack
 from evenhand.core.advice import as_typed, option
 from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
-from evenhand.core.text import counted, shorten
+from evenhand.core.text import counted, listed, shorten
 from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
-from evenhand.data.files import ReadOptions, Row, Source, read_rows
+from evenhand.data.files import ReadOptions, Source
 from evenhand.jobs.answers import read_answers
 from evenhand.jobs.labels.compared import OUTPUT_ID, PAIR_ID, AnsweredCase, KeyedCase, case_key_in, with_keys
-from evenhand.jobs.labels.filled import FilledRow, conflict, output_labels, pair_labels, read_by_id
-from evenhand.jobs.labels.spellings import Scale, read_scores, read_shares
+from evenhand.jobs.labels.filled import FilledSample, open_sample, output_labels, pair_labels, with_lowercase_ids
+from evenhand.jobs.labels.ratings import RatedCase, rater_rows
+from evenhand.jobs.labels.same_cases import RaterRow
+from evenhand.jobs.labels.spellings import Scale
 
 _RANKED_PAIR_ID = re.compile(r"p[0-9a-f]{16}")
 
@@ -72,19 +74,18 @@ class ComparisonLabels(ABC):
     ) -> "ComparisonLabels":
         """Read any kind of sample, which its ids tell. `answers` is the source of the outputs, unless targets are."""
         labels = list(labels) if isinstance(labels, Iterator) else labels  # It is read more than once.
-        table = read_rows(labels, ("id", "label"), ("output",))
-        rows = {_id_in(row): row for row in table}
-        are_ranked_pairs = any(map(_RANKED_PAIR_ID.fullmatch, rows))
-        if scale is not None and (are_ranked_pairs or any(map(PAIR_ID.fullmatch, rows))):
-            raise InputError(f"{table.name} holds pairs, labelled a, b or tie, so it takes no {option('label_scale')}.")
-        if any(map(PAIR_ID.fullmatch, rows)):
-            return _DrawnCases(rows, read_by_id(labels, read_shares, "a, b or tie"), are_pairs=True)
-        if any(map(OUTPUT_ID.fullmatch, rows)):
-            filled = read_by_id(labels, lambda rows: read_scores(rows, scale), "yes or no, or a number,")
-            return _DrawnCases(rows, filled, are_pairs=False)
+        tables = open_sample(labels)
+        name = listed((table.name for table in tables), most=3, longest=1000)
+        rows = with_lowercase_ids(rater_rows(tables))
+        ids = {each.id or "" for each in rows}
+        are_ranked_pairs, are_pairs = any(map(_RANKED_PAIR_ID.fullmatch, ids)), any(map(PAIR_ID.fullmatch, ids))
+        if scale is not None and (are_ranked_pairs or are_pairs):
+            raise InputError(f"{name} holds pairs, labelled a, b or tie, so it takes no {option('label_scale')}.")
+        if are_pairs or any(map(OUTPUT_ID.fullmatch, ids)):
+            return _DrawnCases(rows, FilledSample.of(tables, rows, scale, pairs=are_pairs))
         if answers is None:
             raise InputError(
-                f"{table.name} was not drawn from a comparison, so it cannot be told whether people saw the outputs "
+                f"{name} was not drawn from a comparison, so it cannot be told whether people saw the outputs "
                 f"of these targets. Compare them with no labels, and then label what {_sampler()} draws."
             )
         if are_ranked_pairs:
@@ -99,21 +100,33 @@ class ComparisonLabels(ABC):
 class _DrawnCases(ComparisonLabels):
     """A sample that was drawn for a comparison, from a file or a run."""
 
-    def __init__(self, rows: Mapping[str, Row], filled: Mapping[str, FilledRow], *, are_pairs: bool) -> None:
-        self._rows = rows
-        self._filled = {row_id.lower(): each for row_id, each in filled.items()}
-        self._are_pairs = are_pairs
-        # The rows are in random order, so those after the last label say nothing. People chose to leave the others.
-        reached = max((place for place, row_id in enumerate(rows) if row_id in self._filled), default=0)
-        self._skipped = set(list(rows)[:reached]) - self._filled.keys()
+    def __init__(self, rows: Sequence[RaterRow], sample: FilledSample) -> None:
+        self._ids = {each.id for each in rows}
+        self._sample = sample
+        self._filled = sample.by_id
+        self._are_pairs = sample.kind == "pair"
+        # Rows are in random order, so those after a file's last label say nothing. People chose to leave the others.
+        labelled = sorted((each for case in self._filled.values() for each in case.rows), key=lambda each: each.index)
+        reached = {each.file: each.index for each in labelled}
+        self._skipped = {each.id for each in rows if each.index < reached.get(each.file, 0)} - self._filled.keys()
+        self._skipped.discard(None)
 
     def match(self, cases: Sequence[AnsweredCase]) -> MatchedLabels:
         keyed = with_keys(cases)
         self._refuse_other_outputs({case.key: case for case in keyed})
-        used = sum(row_id in self._filled for case in keyed for row_id in self._ids_with_baseline(case))
-        _note_unused(len(self._filled) - used)
+        used_ids = [row_id for case in keyed for row_id in self._ids_with_baseline(case) if row_id in self._filled]
+        _note_unused(len(self._filled) - len(used_ids))
+        rated = [each for case in keyed for each in self._rated(case) if each]
+        self._sample.note_raters(rated)
         sides = [self._sides(case, version) for case in keyed for version in range(1, len(case.outputs))]
-        return MatchedLabels(sides, used, self._are_pairs)
+        return MatchedLabels(sides, len(rated), self._are_pairs)
+
+    def _rated(self, case: KeyedCase) -> list[RatedCase[float] | None]:
+        """Return the ratings of each different output of a case or, for pairs, of each pair with the baseline."""
+        if self._are_pairs:
+            ids = {(case.row_id(0, version), case.row_id(version, 0)) for version in range(1, len(case.outputs))}
+            return [self._sample.pair(*both) for both in ids]
+        return [self._filled.get(row_id or "") for row_id in self._ids_with_baseline(case)]
 
     def _sides(self, case: KeyedCase, version: int) -> SideLabels:
         if not self._are_pairs:
@@ -127,21 +140,16 @@ class _DrawnCases(ComparisonLabels):
                 return differ and is_empty and (is_begun or row_id in self._skipped)
 
             return SideLabels(
-                before=before.label if before else None,
-                after=after.label if after else None,
+                before=self._sample.label(before) if before else None,
+                after=self._sample.label(after) if after else None,
                 before_skipped=is_skipped(case.row_id(0)),
                 after_skipped=is_skipped(case.row_id(version)),
             )
-        forward, swapped = (self._filled.get(case.row_id(*order) or "") for order in ((0, version), (version, 0)))
-        if forward and forward is swapped:  # The outputs are equal, so there is no telling which one people chose.
-            return SideLabels.of_pair(0.5)
-        if forward and swapped and forward.label != 1 - swapped.label:
-            raise conflict(forward.row, swapped.row)
-        if swapped:
-            return SideLabels.of_pair(1 - swapped.label)
-        if forward:
-            return SideLabels.of_pair(forward.label)
-        passed_over = not self._skipped.isdisjoint({case.row_id(0, version), case.row_id(version, 0)})
+        forward_id, swapped_id = case.row_id(0, version), case.row_id(version, 0)
+        if rated := self._sample.pair(forward_id, swapped_id):
+            # If the outputs are equal, there is no telling which one people chose.
+            return SideLabels.of_pair(0.5 if forward_id == swapped_id else self._sample.label(rated))
+        passed_over = not self._skipped.isdisjoint({forward_id, swapped_id})
         return SideLabels(before_skipped=passed_over, after_skipped=passed_over)
 
     def _ids_with_baseline(self, case: KeyedCase) -> set[str | None]:
@@ -176,7 +184,7 @@ class _DrawnCases(ComparisonLabels):
             return False
         if set(row_id.split("-")[1:]) <= set(case.output_keys) and "-" in row_id:
             return True
-        return not self._are_pairs and all(each in self._rows for each in self._ids_with_baseline(case))
+        return not self._are_pairs and all(each in self._ids for each in self._ids_with_baseline(case))
 
 
 class _RankedPairs(ComparisonLabels):
@@ -206,7 +214,7 @@ class _ScoredOutputs(ComparisonLabels):
     def __init__(self, labels: Source, scale: Scale | None, source: Source, **reading: Unpack[ReadOptions]) -> None:
         cases = Cases(source, ["input", "output"], **reading)
         cases.check()
-        found = zip(cases, output_labels(labels, scale, cases).tolist(), strict=True)
+        found = zip(cases, output_labels(labels, scale, cases).values.tolist(), strict=True)
         self._labels = {(case.prompt_and_trial, case.model): label for case, label in found if not math.isnan(label)}
 
     def match(self, cases: Sequence[AnsweredCase]) -> MatchedLabels:
@@ -226,10 +234,6 @@ def _against_baseline(cases: Sequence[AnsweredCase], labels_of: Callable[[Case, 
 def _note_unused(count: int) -> None:
     if count:
         warn_all([f"Left out {counted(count, 'label')} for outputs or pairs that are not being compared."])
-
-
-def _id_in(row: Row) -> str:
-    return (row.text("id") or "").lstrip("'").lower()
 
 
 def _sampler() -> str:

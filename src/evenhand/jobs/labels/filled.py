@@ -1,8 +1,8 @@
 """Matching a sample that people have labelled to the cases that it was drawn from, before anything is judged."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,39 +12,115 @@ from evenhand.core.notes import warn_all
 from evenhand.core.text import counted, shorten
 from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
-from evenhand.data.files import Row, Source, read_rows
+from evenhand.data.files import Row, Rows, Source
 from evenhand.evidence.intervals import Floats
+from evenhand.evidence.raters import barely_agree, raters_alpha
 from evenhand.jobs.answers import ModelAnswers, cases_in
+from evenhand.jobs.labels.agreed import as_arrays, is_split, middle_label
+from evenhand.jobs.labels.ratings import LabelKind, RatedCase, joined, label_ratings, open_tables, rater_rows
+from evenhand.jobs.labels.same_cases import RaterRow
 from evenhand.jobs.labels.sampling import pair_id_function, sample_id_function
-from evenhand.jobs.labels.spellings import Scale, read_scores, read_shares
+from evenhand.jobs.labels.spellings import Scale
 from evenhand.jobs.labels.tables import comparable_text
 
 
 @dataclass(frozen=True, slots=True)
-class FilledRow:
-    """A row of the sample that has a label, and that label from 0 to 1."""
+class FilledSample:
+    """The rows of a sample that have a label, from one rater or several.
 
-    row: Row
-    label: float
+    Attributes:
+        kind: What sort of label they have.
+        by_id: Each row's ratings, by its id.
+    """
+
+    kind: LabelKind
+    by_id: Mapping[str, RatedCase[float]]
+
+    @classmethod
+    def of(
+        cls, tables: Sequence[Rows], rows: Sequence[RaterRow], scale: Scale | None, *, pairs: bool
+    ) -> "FilledSample":
+        """Read the labels in some rows of the tables, and refuse a sample that has none."""
+        labelled = [replace(each, id=each.id or "") for each in rows if (each.row.text("label") or "").strip()]
+        ratings = label_ratings(tables, labelled, scale, pairs=pairs, join_drawn_pairs=False)
+        if not labelled:
+            valid_labels = "a, b or tie" if pairs else "yes or no, or a number,"
+            raise InputError(f"{ratings.name} has no labels yet. Write {valid_labels} in its label column.")
+        for case in ratings.cases:
+            case.check_one_order()
+        return cls(ratings.kind, {str(case.id): case for case in ratings.cases})
+
+    def label(self, case: RatedCase[float]) -> float:
+        """Return a case's one label, from 0 to 1."""
+        return middle_label(case, self.kind)
+
+    def pair(self, pair_id: str | None, swapped_id: str | None) -> RatedCase[float] | None:
+        """Return all the ratings of a pair, as it stands under the first id. People may have seen it either way round."""
+        forward, swapped = self.by_id.get(pair_id or ""), self.by_id.get(swapped_id or "")
+        if swapped is None or swapped is forward:
+            return forward
+        return joined(forward or RatedCase([], []), swapped)
+
+    def note_raters(self, cases: Sequence[RatedCase[float]]) -> None:
+        """If the raters differ on any of these cases, say what was made of that."""
+        disputed = sum(case.disputed for case in cases)
+        if not disputed:
+            return
+        shared = [case for case in cases if len(case.ratings) > 1]
+        raters = sorted({rating.rater for case in shared for rating in case.ratings})
+        note = (
+            f"The {len(raters):,} raters differ on {disputed:,} of the {counted(len(shared), 'case')} that they share."
+        )
+        note += " The label is their mean." if self.kind == "scale" else " The label is the majority's."
+        if split := sum(is_split(case, self.kind) for case in shared):
+            note += f" An even split, as on {split:,} of them, counts as half way."
+        alpha = raters_alpha(as_arrays(shared, raters, self.kind), np.arange(len(shared)))
+        if alpha and barely_agree(alpha):
+            note += f" They barely agree (alpha {alpha.estimate:.2f}), so other people could give another result."
+        warn_all([note])
 
 
-def output_labels(source: Source, scale: Scale | None, cases: Cases) -> Floats:
-    """Return each case's label from 0 to 1, with NaN where there is none. A label that matches no case is refused."""
-    unmatched = read_by_id(source, lambda rows: read_scores(rows, scale), "yes or no, or a number,")
-    if len({filled.label for filled in unmatched.values()}) == 1:
+@dataclass(frozen=True, slots=True)
+class OutputLabels:
+    """People's labels for the cases of a source.
+
+    Attributes:
+        values: Each case's label from 0 to 1, with NaN where there is none.
+        pass_fail: Whether people said only yes or no, so that the mean label is a pass rate.
+    """
+
+    values: Floats
+    pass_fail: bool
+
+
+def open_sample(source: Source) -> list[Rows]:
+    """Open the files of a filled-in sample."""
+    return open_tables(source, "id", "label")
+
+
+def with_lowercase_ids(rows: Sequence[RaterRow]) -> list[RaterRow]:
+    """Return the rows of a sample whose ids are hashes, which someone may have typed in capitals."""
+    return [replace(each, id=each.id and each.id.lower()) for each in rows]
+
+
+def output_labels(source: Source, scale: Scale | None, cases: Cases) -> OutputLabels:
+    """Return the label of each case. A label that matches no case is refused."""
+    tables = open_sample(source)
+    sample = FilledSample.of(tables, rater_rows(tables), scale, pairs=False)
+    if len(set(map(sample.label, sample.by_id.values()))) == 1:
         warn_all(["The labels are all of one class, so they cannot show where the judge errs and are used alone."])
     sample_id = sample_id_function(cases)
+    unmatched = dict(sample.by_id)
     labels = []
     for case in cases:
         filled = unmatched.pop(str(sample_id(case)).lstrip("'"), None)
-        if filled is None:
-            labels.append(math.nan)
-        else:
-            _check_same_output(filled.row, case, cases.name)
-            labels.append(filled.label)
+        labels.append(math.nan if filled is None else sample.label(filled))
+        for each in filled.rows if filled else ():
+            _check_same_output(each.row, case, cases.name)
     sampler = as_typed("`evenhand sample --for score`", "sample_outputs")
     _refuse_unmatched(unmatched, f"row of {cases.name}", f"{sampler} drew from that file")
-    return np.array(labels)
+    sample.note_raters(list(sample.by_id.values()))
+    return OutputLabels(np.array(labels), pass_fail=sample.kind == "yes or no")
 
 
 def pair_labels(source: Source, answers: ModelAnswers) -> Floats:
@@ -52,44 +128,21 @@ def pair_labels(source: Source, answers: ModelAnswers) -> Floats:
 
     People may have seen a pair either way round, and each way has its own id.
     """
-    by_id = read_by_id(source, read_shares, "a, b or tie")
-    unmatched = {label_id.lower(): filled for label_id, filled in by_id.items()}
+    tables = open_sample(source)
+    sample = FilledSample.of(tables, with_lowercase_ids(rater_rows(tables)), None, pairs=True)
     pair_id = pair_id_function(cases_in(answers.by_prompt.values()), answers.pairs)
-    labels = []
+    unmatched = dict(sample.by_id)
+    filled = []
     for pair in answers.pairs():
-        forward = unmatched.pop(pair_id(pair), None)
-        swapped = unmatched.pop(pair_id(pair.swapped()), None)
-        if forward and swapped and forward.label != 1 - swapped.label:
-            raise conflict(forward.row, swapped.row)
-        if forward:
-            labels.append(forward.label)
-        elif swapped:
-            labels.append(1 - swapped.label)
-        else:
-            labels.append(math.nan)
+        ids = pair_id(pair), pair_id(pair.swapped())
+        filled.append(sample.pair(*ids) if any(each in unmatched for each in ids) else None)
+        for each in ids:
+            unmatched.pop(each, None)
     sampler = as_typed("`evenhand sample`", "sample_pairs")
     origin = f"{sampler} drew from the same answers and models: a pair's id changes with either answer"
     _refuse_unmatched(unmatched, "pair of these answers", origin)
-    return np.array(labels)
-
-
-def read_by_id(
-    source: Source, read_labels: Callable[[Sequence[Row]], list[float | None]], valid_labels: str
-) -> dict[str, FilledRow]:
-    """Return the rows that have a label, by id. `valid_labels` tells the user what to write if there are none."""
-    table = read_rows(source, ("id", "label"), ("output",))
-    rows = list(table)
-    by_id: dict[str, FilledRow] = {}
-    for row, label in zip(rows, read_labels(rows), strict=True):
-        if label is None:
-            continue
-        label_id = (row.text("id") or "").lstrip("'")  # An apostrophe kept an id that looks like a formula as text.
-        first = by_id.setdefault(label_id, FilledRow(row, label))
-        if label != first.label:
-            raise conflict(first.row, row)
-    if not by_id:
-        raise InputError(f"{table.name} has no labels yet. Write {valid_labels} in its label column.")
-    return by_id
+    sample.note_raters([case for case in filled if case])
+    return np.array([sample.label(case) if case else math.nan for case in filled])
 
 
 def _check_same_output(row: Row, case: Case, source_name: str) -> None:
@@ -102,15 +155,7 @@ def _check_same_output(row: Row, case: Case, source_name: str) -> None:
         )
 
 
-def conflict(first: Row, second: Row) -> InputError:
-    """Return the error for two rows that give one output or pair different labels."""
-    return second.error(
-        f"a conflicting duplicate: its label conflicts with that of row {first.number}, for the same id or pair. "
-        "Keep one."
-    )
-
-
-def _refuse_unmatched(unmatched: dict[str, FilledRow], expected: str, origin: str) -> None:
+def _refuse_unmatched(unmatched: Mapping[str, RatedCase[float]], expected: str, origin: str) -> None:
     if not unmatched:
         return
     label_id = next(iter(unmatched))

@@ -89,6 +89,17 @@ class RatedCase(Generic[L]):
         """Whether two raters gave it different labels."""
         return len({rating.label for rating in self.ratings}) > 1
 
+    def check_one_order(self) -> None:
+        """Refuse a pair that has one id for both orders of its sides. Only an id is known to a verdict or a sample."""
+        first_rows: dict[str | None, RaterRow] = {}
+        for each in sorted(self.rows, key=lambda row: row.index):
+            first = first_rows.setdefault(each.id, each)
+            if first.swapped != each.swapped:
+                raise each.row.error(
+                    f"{first.named_from(each)} has the same id with the sides exchanged, so there is no telling which "
+                    "output the id means by a. Put both rows' sides, and their labels, the same way round."
+                )
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Ratings(Generic[L]):
@@ -159,14 +170,14 @@ def read_item_ratings(
     return item_ratings(tables, rows, labels)
 
 
-def open_tables(source: Source, column: str, **reading: Unpack[ReadOptions]) -> list[Rows]:
+def open_tables(source: Source, *required: str, **reading: Unpack[ReadOptions]) -> list[Rows]:
     """Open each file of labels by itself, since one rater's may have columns that another's lacks."""
     parts = [source] if isinstance(source, str | PathLike | LazyFrame) or is_frame(source) else list(source)
     are_paths = bool(parts) and all(isinstance(part, str | PathLike) for part in parts)
     distinct = are_paths and len(set(map(str, parts))) == len(parts)
     sources: list[Source] = [*parts] if distinct else [parts]
     optional = ("id", *_TEXT_FIELDS, *_MODEL_COLUMNS, *_NAMING_COLUMNS)
-    return [read_rows(each, (column,), optional, **reading) for each in sources]
+    return [read_rows(each, required, optional, **reading) for each in sources]
 
 
 def rater_rows(tables: Sequence[Rows], rows: Sequence[Row] | None = None) -> list[RaterRow]:

@@ -66,13 +66,13 @@ class Correction:
     """The models with no figure."""
 
     @classmethod
-    def of(cls, labels: Floats, judged: Sequence[JudgedRow]) -> "Correction":
+    def of(cls, labels: Floats, judged: Sequence[JudgedRow], *, pass_fail: bool) -> "Correction":
         models = np.array([each.model for each in judged], dtype=object)
         names = sorted(set(models) - {None})
         own = {name: np.flatnonzero(models == name).tolist() for name in names}
         found = {name: _corrected(labels[rows], [judged[row] for row in rows]) for name, rows in own.items()}
         kept = {name: each for name, each in found.items() if isinstance(each, CorrectedMean)}
-        whole, pass_fail = _corrected(labels, judged), set(labels[np.isfinite(labels)]) <= {0, 1}
+        whole = _corrected(labels, judged)
         overall, bias = (whole, None) if isinstance(whole, CorrectedMean) else (None, whole)
         return cls(overall, kept, pass_fail, bias, len(names) - len(kept))
 

@@ -135,7 +135,9 @@ async def ascore_file(
                 tally.add(item, sampler.add(item) if sampler else None)
                 if labelled is not None:
                     judged.append(JudgedRow.of(item))
-    corrected = Correction.of(labelled, judged) if labelled is not None and len(judged) == len(labelled) else None
+    corrected = None
+    if labelled is not None and len(judged) == len(labelled.values):
+        corrected = Correction.of(labelled.values, judged, pass_fail=labelled.pass_fail)
     scores = tally.scores(recording.items(ScoredCase), corrected)
     if fail_under is not None and not adaptive:
         warn_all(scores.notes_on_uneven_models())

@@ -1,0 +1,119 @@
+"""Whether a judge is as good as one more person.
+
+Each rater is held against the other raters of a case, and the judge against those same others. Holding the judge
+against the majority instead would flatter it, since a majority errs less than one person does.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from evenhand.core.figures import Interval
+from evenhand.evidence.agreement import alpha_of_labels
+from evenhand.evidence.changes import LEVEL
+from evenhand.evidence.grouped import Groups, Mask
+from evenhand.evidence.intervals import Floats
+from evenhand.evidence.paired import Difference, holm, paired_difference
+from evenhand.evidence.raters import POOR_ALPHA, RaterLabels
+
+MARGIN = 1.25
+"""A judge is as good as a person if it is proved to disagree with people less than this many times as much as they do.
+
+It is a ratio, since no fixed gap suits both careful and careless raters. A judge with twice their error rate disagrees
+from 1.33 to 1.5 times as much, for any rate up to a quarter.
+"""
+
+Standing = Literal["as good", "worse", "unknown"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JudgeStanding:
+    """How one judge compares with one more person, on the cases that it was asked about and several people labelled.
+
+    Attributes:
+        cases: How many of those cases it scored. The two means are over these.
+        people: How far a rater agrees with the others.
+        judge: How far the judge agrees with the same others.
+        difference: `judge` less `people`. Its 95% interval holds whatever the unscored cases would have been.
+        finding: "as good" or "worse" if that is proved, and otherwise "unknown".
+    """
+
+    cases: int
+    people: float
+    judge: float
+    difference: Interval
+    finding: Standing
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class _TestedJudge:
+    difference: Difference
+    as_good_p_value: float
+
+
+def standings(
+    labels: RaterLabels,
+    verdicts: Mapping[str, Floats],
+    asked: Mapping[str, Mask],
+    units: Groups,
+    guesses: Floats | None = None,
+) -> dict[str, JudgeStanding]:
+    """Return the standing of each judge that scored a shared case. The findings allow for the number of judges.
+
+    A judge is as good only if it is proved to be within `MARGIN` and to beat a guess, it is not proved worse, and the
+    people's own agreement is not poor. What it failed to score never helps to prove either finding.
+
+    Args:
+        labels: The people's labels.
+        verdicts: Each judge's verdict on each case, from 0 to 1. NaN is unscored.
+        asked: Which cases each judge was asked about.
+        units: The number of each case's unit.
+        guesses: A verdict on each case that takes no reading of it. By default it is the best constant.
+    """
+    tests = {}
+    for judge, own in verdicts.items():
+        if test := _test(labels.of_cases(labels.shared & asked[judge]), own, units, guesses):
+            tests[judge] = test
+    worse = holm([test.difference.fall_p_value for test in tests.values()])
+    as_good = holm([test.as_good_p_value for test in tests.values()])
+    found = {}
+    for (judge, test), worse_p_value, as_good_p_value in zip(tests.items(), worse, as_good, strict=True):
+        finding: Standing = "unknown"
+        if worse_p_value <= LEVEL / 2:
+            finding = "worse"
+        elif as_good_p_value <= LEVEL / 2:
+            finding = "as good"
+        difference = test.difference
+        found[judge] = JudgeStanding(
+            cases=difference.pairs,
+            people=difference.before,
+            judge=difference.after,
+            difference=Interval(difference.estimate, difference.low, difference.high),
+            finding=finding,
+        )
+    return found
+
+
+def _test(labels: RaterLabels, verdicts: Floats, units: Groups, guesses: Floats | None) -> _TestedJudge | None:
+    shared = labels.shared
+
+    def agreement_of(own: Floats) -> Floats:
+        return labels.by_case(labels.in_place_of_each(own))[shared]
+
+    def compared(before: Floats, after: Floats) -> Difference | None:
+        return paired_difference(list(zip(before.tolist(), after.tolist(), strict=True)), units[shared].tolist())
+
+    people, judge = labels.by_case(labels.with_others)[shared], agreement_of(verdicts)
+    difference = compared(people, judge)
+    if difference is None:
+        return None
+    if guesses is None:
+        guesses = np.full(labels.case_count, labels.best_constant())
+    within_margin = compared(people, 1 - (1 - judge) / MARGIN)
+    over_guess = compared(agreement_of(guesses), judge)
+    alpha = alpha_of_labels(labels.cases, labels.values, nominal=labels.nominal)
+    if within_margin is None or over_guess is None or alpha is None or alpha < POOR_ALPHA:
+        return _TestedJudge(difference=difference, as_good_p_value=1.0)
+    return _TestedJudge(difference=difference, as_good_p_value=max(within_margin.rise_p_value, over_guess.rise_p_value))
