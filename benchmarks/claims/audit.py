@@ -5,11 +5,14 @@ from functools import cache
 import numpy as np
 
 from benchmarks.claims.runner import Trial, holds
-from evenhand import Checklist
 from evenhand.data.case import Case, Pair
+from evenhand.data.cases.slices import Slicer
 from evenhand.evidence.agreement import cohen_kappa, spearman
+from evenhand.evidence.raters import RaterLabels
 from evenhand.evidence.units import find_units
+from evenhand.jobs.labels.ratings import Ratings
 from evenhand.jobs.trust.audit.cases import LabelledCases
+from evenhand.jobs.trust.audit.item_labels import ItemLabels
 from evenhand.jobs.trust.audit.item_results import measure_checklist
 from evenhand.jobs.trust.audit.measures import measure
 from evenhand.jobs.trust.audit.recommendation import recommend
@@ -17,7 +20,6 @@ from evenhand.jobs.trust.audit.verdicts import Verdicts
 
 PASS_MARK = 0.65
 ITEM_MARKS = (0.4, 0.8)
-CHECKLIST = Checklist([{"id": id, "description": f"Is {id}"} for id in ("fair", "good")])
 
 
 def labels_and_rounds(draw, rng, pairs, noise=0.15):
@@ -36,7 +38,16 @@ def labels_and_rounds(draw, rng, pairs, noise=0.15):
 def labelled(draw, labels, pairs):
     cases = [Case(f"output {place}", id=place, **draw.fields(place)) for place in range(len(labels))]
     items = [Pair(case, case) for case in cases] if pairs else cases
-    return LabelledCases("", [case.output for case in cases], items, labels, pairs)
+    ratings = Ratings(name="", kind="pair" if pairs else "scale", cases=())
+    return LabelledCases("", [case.output for case in cases], items, labels, ratings, [], Slicer((), ""))
+
+
+def item_labels(covered, units):
+    """One rater's labels, from a table with a row for each case and a column for each item."""
+    cases, items = np.indices(covered.shape).reshape(2, -1)
+    names = list(map(str, items))
+    labels = RaterLabels.of([(at, 0, label) for at, label in enumerate(covered.ravel())], covered.size, nominal=True)
+    return ItemLabels(cases=cases, ids=names, names=names, labels=labels, units=units)
 
 
 def verdicts(name, rounds):
@@ -99,7 +110,9 @@ def items(world, rng):
         wrong = rng.random((draw.group.max() + 1, len(ITEM_MARKS)))[draw.group] < constant_errors(world)
         answers[judge] = np.where((draw.failed | draw.absent)[1][:, None], np.nan, np.abs(covered - wrong))
     units = find_units(Case(id=place, **draw.fields(place)) for place in range(len(covered)))
-    found = measure_checklist(CHECKLIST, covered, answers, units.numbers())
+    found = measure_checklist(
+        item_labels(covered, units.numbers()), {judge: own.ravel() for judge, own in answers.items()}
+    )
     return Trial(any(each.finding == "better" for each in found), [holds(each.gain, 0) for each in found if each.gain])
 
 

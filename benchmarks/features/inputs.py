@@ -48,6 +48,15 @@ def labelled(draw, count):
     return (row | {"label": draw.choice(["pass", "fail"])} for row in outputs(draw, count))
 
 
+def ratings(draw, count):
+    """Three of 200 raters label each case of `labelled`, which draws the same, and each errs one time in ten."""
+    noise = random.Random(2)
+    for row in labelled(draw, count):
+        wrong = {"pass": "fail", "fail": "pass"}[row["label"]]
+        for rater in noise.sample(range(200), 3):
+            yield row | {"rater": f"rater-{rater}", "label": wrong if noise.random() < 0.1 else row["label"]}
+
+
 def verdicts(draw, count):
     """Five judges' scores of `labelled`, which draws the same."""
     noise = random.Random(1)
@@ -86,6 +95,7 @@ ROWS = {
     "outputs": outputs,
     "agents": agents,
     "labelled": labelled,
+    "ratings": ratings,
     "verdicts": verdicts,
     "answers": answers,
     "votes": votes,

@@ -93,6 +93,7 @@ GROUPS = [
     Group(50, "models, 100,000 votes", {"rank --votes, to 500 models": "evenhand rank --votes arena.csv"}),
     Group(200, "labels", {
         "audit --verdicts, 5 judges": "evenhand audit labelled.csv --verdicts verdicts.csv",
+        "audit, 200 raters": "evenhand audit ratings.csv --verdicts verdicts.csv",
         "audit, judged": "evenhand audit labelled.csv --rubric Correct? --judge gpt-6-luna",
     }),
     Group(50, "labels", {

@@ -8,7 +8,7 @@ import typer
 from evenhand.cli.command_run import command_run
 from evenhand.cli.judge_options import JudgeOptions
 from evenhand.cli.metric_options import ChecklistPath, Criteria, LabelScale, Shows, Threshold, metrics_from_options
-from evenhand.cli.options import ReadingOptions, input_paths, parse_where, with_options
+from evenhand.cli.options import By, ReadingOptions, input_paths, parse_where, with_options
 from evenhand.core.defaults import AUDIT_RECHECK
 from evenhand.core.errors import InputError
 
@@ -47,6 +47,7 @@ def audit(
     scale: RecordedScale = None,
     label_scale: LabelScale = None,
     where: Conditions = None,
+    by: By = None,
     recheck: Annotated[int, typer.Option(metavar="N", help="Cases to ask twice, for repeatability.")] = AUDIT_RECHECK,
     output: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write each case, its label and the verdicts as .csv or .jsonl.")
@@ -55,31 +56,37 @@ def audit(
     """Measure judges against people's labels, and recommend how to use them.
 
     Each --judge is measured on its own. With --strategy, they are measured as one panel.
+    A rater column, or a file for each person, also shows how far they agree. With no judge, that is all it does.
 
     \b
     Examples:
       evenhand audit labels.csv --judge gpt-6-luna --judge gpt-6-sol --budget 1
       evenhand audit labels.csv --verdicts verdicts.jsonl
+      evenhand audit ann.csv bo.csv --by topic
     """
     from evenhand.data.files import check_writable, write_rows
     from evenhand.data.files.writing import holds_objects
+    from evenhand.jobs.trust.audit.item_cases import has_only_items
     from evenhand.jobs.trust.audit.items import audit_checklist
     from evenhand.jobs.trust.audit.job import audit_judges
     from evenhand.judging.checklists.checklist import Checklist
 
     metrics = metrics_from_options(names=metric, rubrics=rubric, shows=shows) or None
     conditions = parse_where(where)
-    if checklist and (metrics or verdicts or criteria or scale or label_scale or threshold is not None):
-        raise InputError("--checklist is measured item by item, so it takes no verdicts, metric, scale or threshold.")
+    has_own_lists = metrics == ["checklist"] and not checklist and has_only_items(labels, **reading.keywords)
+    for_scores = verdicts or criteria or scale or label_scale or threshold is not None
+    if (checklist and metrics) or ((checklist or has_own_lists) and for_scores):
+        raise InputError("A checklist is measured item by item, so it takes no verdicts, metric, scale or threshold.")
     if output:
         check_writable(output, inputs=input_paths(labels, verdicts, checklist))
     with command_run(options, "audit", labels) as command:
         # With no --strategy, several judges are not a panel: each is measured on its own.
         panel = options.resolve_judge() if options.strategy else None
         judges = panel or options.judge or []
-        if checklist:
+        if checklist or has_own_lists:
+            items = Checklist.load(checklist) if checklist else None
             by_item = command.run_job(
-                audit_checklist, labels, Checklist.load(checklist), judges, where=conditions, **reading.keywords
+                audit_checklist, labels, items, judges, where=conditions, by=by, **reading.keywords
             )
             if output and by_item.coverage:  # A run that judged nothing must not wipe an earlier export.
                 write_rows(output, by_item.to_rows())
@@ -97,6 +104,7 @@ def audit(
             scale=scale,
             label_scale=label_scale,
             where=conditions,
+            by=by,
             **reading.keywords,
         )
         if output and result.coverage:

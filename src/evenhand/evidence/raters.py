@@ -151,7 +151,7 @@ def rater_kappas(labels: RaterLabels, raters: Sequence[int]) -> Floats:
     return 1 - _divided(observed, by_chance.round(9))
 
 
-def _divided(totals: Floats, counts: NDArray[np.intp] | Floats) -> Floats:
+def _divided(totals: NDArray[np.intp] | Floats, counts: NDArray[np.intp] | Floats) -> Floats:
     """Divide, with NaN where a count is 0."""
     quotients: Floats = totals / np.where(counts > 0, counts, np.nan)
     return quotients

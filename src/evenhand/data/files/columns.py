@@ -1,12 +1,13 @@
 """Matching the column names that people write to the fields that a job asks for."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import lru_cache
 
-from evenhand.core.advice import field_option
+from evenhand.core.advice import as_typed, field_option, option
 from evenhand.core.errors import InputError
 from evenhand.core.text import caseless, shorten
 
@@ -70,8 +71,33 @@ def check_names(header: Iterable[str], where: str) -> None:
         seen[folded] = column
 
 
-class MissingColumn(InputError):
+class UnmatchedField(InputError):
+    """No one column is a field that a job asks for.
+
+    Attributes:
+        field: The field.
+        cause: The message without its advice, which is to map the field.
+    """
+
+    def __init__(self, cause: str, field: str = "", advice: str = "") -> None:
+        super().__init__(cause + advice)
+        self.cause, self.field = cause, field
+
+
+class MissingColumn(UnmatchedField):
     """A required column is not in the header."""
+
+
+@contextmanager
+def without_mapping(argument: str) -> Iterator[None]:
+    """Open in the block a file that the user's mapping is not for, so that no error advises one."""
+    try:
+        yield
+    except UnmatchedField as error:
+        raise InputError(
+            f"{error.cause} Rename the column that holds it to {error.field!r}, as {as_typed('--map', 'fields=')} "
+            f"does not reach {option(argument)}."
+        ) from None
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,10 +155,8 @@ class Columns:
         for name, columns in candidates.items():
             if len(columns) > 1:
                 choices = " or ".join(field_option(name, column) for column in columns)
-                raise InputError(
-                    f"{where}: {' and '.join(map(repr, columns))} could each be the {name!r} column. "
-                    f"Choose with {choices}."
-                )
+                cause = f"{where}: {' and '.join(map(repr, columns))} could each be the {name!r} column."
+                raise UnmatchedField(cause, name, f" Choose with {choices}.")
         return {name: columns[0] for name, columns in candidates.items()}
 
     def refuse_near_misses(self, names: Iterable[str]) -> None:
@@ -151,4 +175,4 @@ def _missing_column(name: str, header: Sequence[str], where: str) -> MissingColu
     if synonyms:
         wanted += f" (or {', '.join(synonyms[:3])})"
     columns = shorten(", ".join(map(repr, header)), 300)
-    return MissingColumn(f"{where}: there is no {wanted}. The columns are: {columns}.")
+    return MissingColumn(f"{where}: there is no {wanted}. The columns are: {columns}.", name)

@@ -11,7 +11,7 @@ from evenhand.core.advice import as_typed
 from evenhand.core.defaults import LayoutName
 from evenhand.core.errors import InputError, unknown_name
 from evenhand.core.text import listed
-from evenhand.data.files.columns import Columns, MissingColumn, field_named, fold_name
+from evenhand.data.files.columns import Columns, MissingColumn, UnmatchedField, field_named, fold_name
 from evenhand.data.files.formats import read_file
 from evenhand.data.files.frames import LazyFrame, is_frame, read_frame
 from evenhand.data.files.objects import sheet_of_objects
@@ -102,7 +102,9 @@ class Dataset:
             InputError: If a required column is missing, the files' columns disagree, or a file has no rows.
         """
         first, *rest = [_layout(sheet, columns) for sheet in self._sheets]
-        layouts = [first, *(_spelt_like(first, layout) for layout in rest)]
+        # Each rater's file may have columns of its own, such as a note.
+        are_labels = "label" in columns.names or "covered" in columns.names
+        layouts = [first, *(_spelt_like(first, layout, only_fields=are_labels) for layout in rest)]
         for layout in layouts:
             if next(layout.sheet.records(), None) is None:
                 raise InputError(f"{layout.sheet.name} has a header but no rows.")
@@ -173,19 +175,23 @@ def _layout(sheet: Sheet, columns: Columns) -> Layout:
     try:
         column_of = still_wanted.find(list(sheet.column_keys), where)
     except MissingColumn as error:
-        raise InputError(f"{error}{sheet.advice}{suggest_paths(sheet)}") from None
+        raise UnmatchedField(error.cause, error.field, sheet.advice + suggest_paths(sheet)) from None
 
     named_fields = {field: sheet.column_keys[column] for field, column in column_of.items()}
     others = {column.strip(): key for column, key in sheet.column_keys.items() if column not in column_of.values()}
     return Layout(sheet, fields=named_fields | mapped_fields, others=others | added_columns)
 
 
-def _spelt_like(first: Layout, other: Layout) -> Layout:
-    """Return `other` with its further columns spelt as in the first file. The two must have the same columns."""
+def _spelt_like(first: Layout, other: Layout, *, only_fields: bool) -> Layout:
+    """Return `other` with its further columns spelt as in the first file.
+
+    The two must have the same columns or, with `only_fields`, the same of those that the job asked for.
+    """
     first_names = {fold_name(name): name for name in first.keys}
     other_names = {fold_name(name): name for name in other.keys}
-    only_in_first = [name for folded, name in first_names.items() if folded not in other_names]
-    only_in_other = [name for folded, name in other_names.items() if folded not in first_names]
+    optional = {*first.others, *other.others} if only_fields else set()
+    only_in_first = [name for key, name in first_names.items() if key not in other_names and name not in optional]
+    only_in_other = [name for key, name in other_names.items() if key not in first_names and name not in optional]
     differences = []
     if only_in_first:
         differences.append(f"only {first.sheet.name} has {listed(map(repr, only_in_first))}")
@@ -195,7 +201,7 @@ def _spelt_like(first: Layout, other: Layout) -> Layout:
         raise InputError(
             f"The files' columns disagree: {', and '.join(differences)}. Make them the same, or run each alone."
         )
-    return replace(other, others={first_names[fold_name(name)]: key for name, key in other.others.items()})
+    return replace(other, others={first_names.get(fold_name(name), name): key for name, key in other.others.items()})
 
 
 def _open_sheets(source: Source, expected: Columns, reading: ReadOptions) -> list[Sheet]:

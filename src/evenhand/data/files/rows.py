@@ -270,7 +270,7 @@ class Rows:
     @property
     def columns(self) -> tuple[str, ...]:
         """The names of all the fields and other columns."""
-        return tuple(self.layouts[0].keys)
+        return tuple({name: None for layout in self.layouts for name in layout.keys})
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -280,7 +280,7 @@ class Rows:
     @property
     def others(self) -> tuple[str, ...]:
         """The names of the columns that the job did not ask for."""
-        return tuple(self.layouts[0].others)
+        return tuple({name: None for layout in self.layouts for name in layout.others})
 
     def column(self, name: str) -> str:
         """Return the rows' own name for a field or another column that the user has named, or raise `InputError`."""

@@ -13,6 +13,7 @@ from evenhand.core.text import counted, shorten
 from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
 from evenhand.data.files import Row, Rows, Source
+from evenhand.data.files.columns import without_mapping
 from evenhand.evidence.intervals import Floats
 from evenhand.evidence.raters import barely_agree, raters_alpha
 from evenhand.jobs.answers import ModelAnswers, cases_in
@@ -55,7 +56,7 @@ class FilledSample:
         return middle_label(case, self.kind)
 
     def pair(self, pair_id: str | None, swapped_id: str | None) -> RatedCase[float] | None:
-        """Return all the ratings of a pair, as it stands under the first id. People may have seen it either way round."""
+        """Return all of a pair's ratings, as it stands under the first id. People may have seen it either way."""
         forward, swapped = self.by_id.get(pair_id or ""), self.by_id.get(swapped_id or "")
         if swapped is None or swapped is forward:
             return forward
@@ -68,9 +69,7 @@ class FilledSample:
             return
         shared = [case for case in cases if len(case.ratings) > 1]
         raters = sorted({rating.rater for case in shared for rating in case.ratings})
-        note = (
-            f"The {len(raters):,} raters differ on {disputed:,} of the {counted(len(shared), 'case')} that they share."
-        )
+        note = f"The {len(raters):,} raters differ on {disputed:,} of {counted(len(shared), 'shared case')}."
         note += " The label is their mean." if self.kind == "scale" else " The label is the majority's."
         if split := sum(is_split(case, self.kind) for case in shared):
             note += f" An even split, as on {split:,} of them, counts as half way."
@@ -95,7 +94,8 @@ class OutputLabels:
 
 def open_sample(source: Source) -> list[Rows]:
     """Open the files of a filled-in sample."""
-    return open_tables(source, "id", "label")
+    with without_mapping("labels"):
+        return open_tables(source, "id", "label")
 
 
 def with_lowercase_ids(rows: Sequence[RaterRow]) -> list[RaterRow]:

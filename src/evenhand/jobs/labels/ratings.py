@@ -38,8 +38,8 @@ LabelKind = Literal["yes or no", "scale", "pair", "checklist"]
 
 _TEXT_FIELDS = ("system", "context", "expected", "messages", "trajectory", "output", "output_a", "output_b")
 _TEXT_COLUMNS = ("input", "instruction", "prompt", "trajectory_a", "trajectory_b", *_TEXT_FIELDS)
-_MODEL_COLUMNS = ("model_a", "model_b")
-_NAMING_COLUMNS = ("prompt_id", "model", "trial")
+MODEL_COLUMNS = ("model_a", "model_b")
+NAMING_COLUMNS = ("prompt_id", "model", "trial")
 """With no id, these tell apart the cases that have the same texts."""
 _SIDES = {1.0: "a", 0.5: "tie", 0.0: "b"}
 
@@ -61,6 +61,11 @@ class RaterLabel(Generic[L]):
     note: str
     source: RaterRow
     swapped: bool = False
+
+    @property
+    def oriented_note(self) -> str:
+        """The note, with a warning if its A and B are the case's b and a."""
+        return f"(With A and B the other way round:) {self.note}" if self.swapped and self.note else self.note
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,6 +125,11 @@ class Ratings(Generic[L]):
     scale: Scale | None = None
 
     @property
+    def shared(self) -> bool:
+        """Whether several raters labelled any one case. Files of different cases are only parts of one set."""
+        return any(len(case.ratings) > 1 for case in self.cases)
+
+    @property
     def raters(self) -> list[str]:
         """The names of those who gave a label, in order."""
         return sorted({rating.rater for case in self.cases for rating in case.ratings})
@@ -176,8 +186,14 @@ def open_tables(source: Source, *required: str, **reading: Unpack[ReadOptions]) 
     are_paths = bool(parts) and all(isinstance(part, str | PathLike) for part in parts)
     distinct = are_paths and len(set(map(str, parts))) == len(parts)
     sources: list[Source] = [*parts] if distinct else [parts]
-    optional = ("id", *_TEXT_FIELDS, *_MODEL_COLUMNS, *_NAMING_COLUMNS)
+    optional = ("id", *_TEXT_FIELDS, *MODEL_COLUMNS, *NAMING_COLUMNS)
     return [read_rows(each, required, optional, **reading) for each in sources]
+
+
+def may_have_raters(table: Rows) -> bool:
+    """Return whether a table's labels could be by several people, going by its columns and its files."""
+    several_files = len(table.layouts) > 1 or len(table.layouts[0].sheet.folders) > 1
+    return several_files or any(_columns_named("rater", [table]).values())
 
 
 def rater_rows(tables: Sequence[Rows], rows: Sequence[Row] | None = None) -> list[RaterRow]:
@@ -193,7 +209,7 @@ def rater_rows(tables: Sequence[Rows], rows: Sequence[Row] | None = None) -> lis
     found = []
     for index, (row, name) in enumerate(zip(rows, written, strict=True)):
         row_id = (row.text("id") or "").lstrip("'") or None  # An apostrophe kept it from being taken for a formula.
-        names = (*_TEXT_COLUMNS, *_MODEL_COLUMNS, *(() if row_id else _NAMING_COLUMNS))
+        names = (*_TEXT_COLUMNS, *MODEL_COLUMNS, *(() if row_id else NAMING_COLUMNS))
         shown: Shown = {column: unescaped_text(row, column) for column in names if row.has(column)}
         file = file_of(row)
         rater = spellings[caseless(name)] or file
@@ -237,6 +253,11 @@ def label_ratings(
         kind = "scale" if has_points else "yes or no"
     cases = _rated_cases(tables, rows, labels, join_drawn_pairs)
     return Ratings(name=_name_of(tables), kind=kind, cases=cases, question=question, scale=scale)
+
+
+def preference_ratings(tables: Sequence[Rows], rows: Sequence[RaterRow], shares: Sequence[float]) -> Ratings[float]:
+    """Return the ratings of pairs that have no `label`, given output a's share of each one's win."""
+    return Ratings(name=_name_of(tables), kind="pair", cases=_rated_cases(tables, rows, shares, join_drawn_pairs=False))
 
 
 def item_ratings(

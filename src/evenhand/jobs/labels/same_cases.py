@@ -90,13 +90,13 @@ def _without_ids(rows: Sequence[RaterRow]) -> list[list[RaterRow]]:
     """Match rows by their texts. If no two raters share any, each row is a case of its own, as it is in any job."""
     if len({row.rater for row in rows}) < 2:
         return [[row] for row in rows]
+    if not any(text for row in rows for text in row.shown.values()):
+        raise rows[0].row.error(
+            "it has no id and no texts, so there is no telling which raters labelled the same case. "
+            f"Name the column that tells, as in {field_option('id', 'COLUMN')}."
+        )
     by_texts: defaultdict[object, list[RaterRow]] = defaultdict(list)
     for row in rows:
-        if not any(row.shown.values()):
-            raise row.row.error(
-                "it has no id and no texts, so there is no telling which raters labelled the same case. "
-                f"Name the column that tells, as in {field_option('id', 'COLUMN')}."
-            )
         by_texts[min(_key(row.shown), _key(_mirrored(row.shown)))].append(row)
     if all(len({row.rater for row in case}) == 1 for case in by_texts.values()):
         return [[row] for row in rows]
@@ -112,7 +112,9 @@ def _facing_one_way(case: list[RaterRow]) -> list[RaterRow]:
         return case
     keys = {row.index: _key(row.shown) for row in case}
     counts = Counter(keys.values())
-    ranks = {key: (-count, -sum(len(text) for _, text in key), fingerprint(key)) for key, count in counts.items()}
+    ranks = {
+        key: (not key, -count, -sum(len(text) for _, text in key), fingerprint(key)) for key, count in counts.items()
+    }
     first, *others = sorted(case, key=lambda row: (ranks[keys[row.index]], row.rater))
     return [first, *(replace(row, swapped=_is_swapped(row, first)) for row in others)]
 

@@ -43,6 +43,12 @@ _RANKING = kept(
 )
 _GRADES = kept("conclusion", items=kept("item"))
 _SETUP = kept("judges", "name")
+_AUDIT = kept(
+    raters=kept("judges", "thresholds"),  # The raters' own names are people's, so they are withheld.
+    differences=kept("judge", "rival", "column", "value"),
+    slices=kept("column", "value", figures=kept("judges")),
+    units=_UNITS,
+)
 _BASELINE = kept(metrics=_CHANGE, slices=_CHANGE, units=_UNITS)
 
 KEPT: dict[str, Kept] = {
@@ -80,9 +86,9 @@ KEPT: dict[str, Kept] = {
         recommended=_SETUP,
         rejected=_SETUP,
         candidates=_SETUP,
-        units=_UNITS,
+        **_AUDIT,
     ),
-    "checklist audit": kept(judges=kept("judge"), units=_UNITS),
+    "checklist audit": kept(judges=kept("judge"), **_AUDIT),
 }
 """By the kind of result, the fields whose text is kept.
 

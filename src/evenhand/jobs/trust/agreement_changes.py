@@ -28,8 +28,9 @@ def leads_over_constant(constant: Floats, judges: Mapping[str, Floats], units: G
 
 def _observations(judge: str, before: Floats, after: Floats, units: Groups) -> Iterator[Observation]:
     for old, new, unit in zip(before.tolist(), after.tolist(), units.tolist(), strict=True):
-        yield Observation("agreement", _mark(old), _mark(new), unit, target=judge)
+        yield Observation("agreement", as_mark(old), as_mark(new), unit, target=judge)
 
 
-def _mark(agreement: float) -> Mark:
+def as_mark(agreement: float) -> Mark:
+    """Return an agreement from 0 to 1 as a mark. NaN is unscored."""
     return UNSCORED if np.isnan(agreement) else Mark(agreement, failed=agreement < 0.5)

@@ -10,6 +10,8 @@ from sklearn.metrics import cohen_kappa_score, precision_score, recall_score
 
 from evenhand import Checklist, InputError, audit_checklist, grade_file, list_conversations, load_run
 from evenhand.data.files import write_rows
+from evenhand.evidence.raters import RaterLabels
+from evenhand.jobs.trust.audit.item_labels import ItemLabels
 from evenhand.jobs.trust.audit.item_results import measure_checklist
 from harness.server import error
 
@@ -59,12 +61,14 @@ def test_a_judge_that_only_says_no_is_not_praised(rows):
 
 
 def test_the_best_of_several_judges_must_lead_by_more():
-    truth = 1.0 * (np.arange(40) < 15)[:, None]
-    lucky = np.where(np.arange(40)[:, None] < 7, truth, 0)
-    checklist = Checklist([{"id": "price", "description": "Says the price"}])
+    truth = 1.0 * (np.arange(40) < 15)
+    lucky = np.where(np.arange(40) < 7, truth, 0)
+    one_rater = RaterLabels.of([(case, 0, label) for case, label in enumerate(truth)], 40, nominal=True)
+    names = ["price"] * 40
+    labels = ItemLabels(cases=np.arange(40), ids=names, names=names, labels=one_rater, units=np.arange(40))
     others = {f"guess {n}": np.roll(truth, 10 + n) for n in range(9)}
-    [alone] = measure_checklist(checklist, truth, {"lucky": lucky}, np.arange(40))
-    among_many, *_ = measure_checklist(checklist, truth, {"lucky": lucky} | others, np.arange(40))
+    [alone] = measure_checklist(labels, {"lucky": lucky})
+    among_many, *_ = measure_checklist(labels, {"lucky": lucky} | others)
     assert (alone.finding, among_many.finding) == ("better", "unknown")
 
 

@@ -13,9 +13,9 @@ from evenhand.evidence.changes import ChangeRule
 from evenhand.evidence.grouped import jackknife, numbered
 from evenhand.jobs.trust.agreement_changes import ANY_LEAD, agreement_change
 from evenhand.jobs.trust.align.labels import Label, LabelSplit
-from evenhand.jobs.trust.align.question import CLOSE_ENOUGH, AlignmentTask, CaseVerdict
+from evenhand.jobs.trust.align.question import AlignmentTask, CaseVerdict
 from evenhand.jobs.trust.align.result import Alignment, HeldOutCase
-from evenhand.jobs.trust.audit.result import LISTED_DISAGREEMENTS
+from evenhand.jobs.trust.whole_cases import CLOSE_ENOUGH, LISTED_DISAGREEMENTS, stored_texts
 from evenhand.judging.judges.aligned import Adjustments
 from evenhand.llm.gateway import current_run
 
@@ -72,6 +72,7 @@ def measure_alignment(task: AlignmentTask, judge_name: str, split: LabelSplit, o
             after=_none_if_nan(new),
             reason=verdict.reason,
             note=label.note,
+            case=stored_texts(label.item, task.metric.columns if task.metric else ()),
         )
         for label, old, new, verdict in zip(held_out, before, after, outcome.after, strict=True)
     ]

@@ -1,5 +1,6 @@
 """An alignment from end to end: check and split the labels, learn, and then judge the held-out labels once."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -11,6 +12,7 @@ import numpy as np
 from evenhand.core.advice import as_typed, option
 from evenhand.core.defaults import ALIGN_HOLDOUT, Stage
 from evenhand.core.errors import InputError, unknown_name
+from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import reaches
 from evenhand.core.text import counted, listed
 from evenhand.data.case import Pair
@@ -26,9 +28,11 @@ from evenhand.jobs.trust.align.labels import Label, LabelSplit, check_labels, la
 from evenhand.jobs.trust.align.question import AlignmentTask, CaseVerdict
 from evenhand.jobs.trust.align.result import Alignment
 from evenhand.jobs.trust.align.search import EXAMPLES_SHOWN, JudgeSearch, search_workload
+from evenhand.jobs.trust.audit.analysis import raters_of
 from evenhand.jobs.trust.audit.cases import LabelledCases, RowFilter, where_advice
 from evenhand.jobs.trust.audit.job import open_labels
 from evenhand.jobs.trust.audit.live import check_metrics
+from evenhand.jobs.trust.audit.raters import RaterFigures
 from evenhand.jobs.trust.audit.recorded import open_verdicts, read_verdicts
 from evenhand.judging.judges.aligned import Adjustments, AlignedJudge, LabelledExample, check_unaligned, guidable
 from evenhand.judging.judges.base import Judge, JudgeLike, Scorer, validate_threshold
@@ -115,6 +119,8 @@ async def aalign_judge(
         check_unaligned(base)
     units = units_of(cases)
     labels = labels_in(cases, units)
+    raters = raters_of(cases, [])
+    warn_all(_notes_on_raters(cases, raters))
     check_labels(labels, cases.name)
     task = _make_task(labels, base, metrics[0] if metrics else None, criteria, validate_threshold(threshold))
 
@@ -138,7 +144,9 @@ async def aalign_judge(
     notes += _useless_threshold_notes(outcome.adjustments)
 
     aligned = AlignedJudge(base, task.question, outcome.adjustments, base.name_for(task.metric)) if base else None
-    result = replace(measure_alignment(task, judge_name, split, outcome), judge=aligned, notes=tuple(notes))
+    result = replace(
+        measure_alignment(task, judge_name, split, outcome), judge=aligned, raters=raters, notes=tuple(notes)
+    )
     if output is not None and aligned and not run.dry_run:
         result = replace(result, saved=_save_judge(result, aligned, task, output))
     recording = run.record(result.kind)
@@ -160,6 +168,14 @@ def _check_alignable(metric: Metric) -> None:
             raise InputError(
                 f"The judge must not see {column!r}, which gives away what people thought. If not, rename it."
             )
+
+
+def _notes_on_raters(cases: LabelledCases, raters: RaterFigures | None) -> Iterator[str]:
+    """Yield what the user should know of several raters' labels, while there is still time to stop the job."""
+    if split := cases.split_count:
+        yield f"Left out {counted(split, 'case')} on which the raters are evenly split."
+    if raters and raters.barely_agree:
+        yield raters.conclusion
 
 
 def _make_task(

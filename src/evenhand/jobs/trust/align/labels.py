@@ -12,6 +12,7 @@ from evenhand.data.case import FIELDS, Case, Pair
 from evenhand.data.files.columns import Columns
 from evenhand.evidence.paired import FEWEST_TO_PROVE
 from evenhand.evidence.units import UnitCount, Units
+from evenhand.jobs.labels.ratings import RatedCase
 from evenhand.jobs.trust.audit.cases import LabelledCases
 from evenhand.jobs.trust.audit.measures import PAIR_SIDES
 
@@ -55,6 +56,9 @@ def labels_in(cases: LabelledCases, units: Units) -> list[Label]:
     labelled = np.flatnonzero(np.isfinite(cases.labels)).tolist()
     for index in sorted(labelled, key=cases.ids.__getitem__):
         item, note = _separate_note(cases.items[index], cases.name)
+        rated = cases.ratings.cases[index]
+        if len(rated.ratings) > 1:
+            note = _raters_notes(rated, float(cases.labels[index]), on_scale=cases.scale is not None)
         value, unit = float(cases.labels[index]), int(units.keys[index])
         labels.append(Label(index=index, id=cases.ids[index], item=item, value=value, note=note, unit=unit))
     return labels
@@ -117,6 +121,12 @@ def split_labels(labels: list[Label], units: Units, holdout: float, seed: int, s
 
 def _count_units(labels: list[Label], units: Units) -> UnitCount:
     return units.select([label.index for label in labels]).count()
+
+
+def _raters_notes(case: RatedCase[float], label: float, *, on_scale: bool) -> str:
+    """Return the notes that explain a label. That of a rater who was outvoted would teach the opposite."""
+    notes = {each.oriented_note for each in case.ratings if on_scale or each.label == label}
+    return "\n".join(sorted(notes - {""}))
 
 
 def _separate_note(item: Case | Pair, source_name: str) -> tuple[Case | Pair, str]:

@@ -20,7 +20,6 @@ from evenhand.judging.metrics.base import JudgedMetric, Metric
 from evenhand.judging.metrics.classifier import Classifier
 from evenhand.judging.metrics.pairwise import CRITERIA
 
-CLOSE_ENOUGH = 0.2001  # A smaller gap is for a calibration to close, and is no disagreement.
 CHARACTERS_SHOWN = 1200  # For each field, in an example or to the proposer.
 
 

@@ -1,12 +1,13 @@
 """The result of an alignment, and its report."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from typing import Annotated, Any, Self
 
 from pydantic import GetPydanticSchema
 
+from evenhand.core.advice import as_typed, option
 from evenhand.core.arguments import check_arguments
 from evenhand.core.errors import InputError
 from evenhand.core.figures import Interval, format_figure, format_interval
@@ -17,10 +18,12 @@ from evenhand.evidence.units import UnitCount
 from evenhand.jobs.evaluation import DRY_RUN, Evaluation, unstored_field
 from evenhand.jobs.optimize.proposals import abridged
 from evenhand.jobs.trust.audit.measures import PAIR_SIDES, SCORE_SIDES
+from evenhand.jobs.trust.audit.raters import RaterFigures
+from evenhand.jobs.trust.whole_cases import CLOSE_ENOUGH, SHOWN_IN_TERMINAL, Opinion, WholeCase, in_one_cell
 from evenhand.judging.judges.aligned import Adjustments, AlignedJudge
 from evenhand.judging.judges.calibration import calibrated, own_mark
 from evenhand.judging.judges.saved import write_judge
-from evenhand.report.sections import Block, Facts, Section, Table, Verbatim
+from evenhand.report.sections import Block, Facts, Listing, Section, Table, Verbatim
 
 _PAIR_VERDICTS = PAIR_SIDES | {0.75: "a or tie", 0.25: "b or tie"}
 
@@ -37,6 +40,7 @@ class HeldOutCase:
         after: The verdict of the aligned judge, or None if it is unscored.
         reason: The aligned judge's reason, or why it failed.
         note: The note that came with the label.
+        case: Each text of the case, such as its `input`, `context` and `output`, or `output_a` and `output_b`.
     """
 
     id: str
@@ -46,6 +50,7 @@ class HeldOutCase:
     after: float | None
     reason: str
     note: str
+    case: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -79,6 +84,8 @@ class Alignment(Evaluation):
         error: Why a held-out label is unscored.
         stopped: Why the search ended early.
         saved: What became of the output file.
+        raters: How far the raters agree, if several people labelled the same cases.
+        next_step: What to do about the result.
         cases: A `HeldOutCase` for each held-out label, with the verdicts before and after.
     """
 
@@ -104,12 +111,13 @@ class Alignment(Evaluation):
     error: str | None = None
     stopped: str | None = None
     saved: str | None = None
+    raters: RaterFigures | None = None
     cases: Iterable[HeldOutCase] = unstored_field()
     judge: Annotated[AlignedJudge | None, GetPydanticSchema(lambda _, schema: schema(Any))] = unstored_field(None)
 
     kind = "alignment"
     case_type = HeldOutCase
-    derived = ("improved", "gain")
+    derived = ("improved", "gain", "next_step")
     instead_of_truth = "Check `.improved`, or `.conclusive`."
 
     def __post_init__(self) -> None:
@@ -191,12 +199,47 @@ class Alignment(Evaluation):
             return f"No gain: {change}, which is less than min_effect."
         return f"The gain is unproven: {change}, which could be chance."
 
+    @property
+    def next_step(self) -> str:
+        if self.dry_run:
+            return "Run it without the dry run."
+        if not self._enough_judged:
+            return "Mend what left labels unscored, and run it again. The replies so far are stored."
+        if self.raters and self.raters.barely_agree:
+            return "Get the raters to agree first: go through their disputes with `evenhand label --settle`."
+        if self.improved:
+            return self._how_to_adopt()
+        if self.stopped:
+            return f"Run it again with a larger {option('budget')}. The replies so far are stored, and cost nothing."
+        if self.promising and not self._too_small:
+            return "Label more cases with `evenhand label`, and align again. Another seed would prove nothing."
+        if not self.disagreements:
+            return "Keep the judge as it is. It has no wide disagreement left to learn from."
+        return (
+            "Keep the judge as it is, and read the disagreements. Correct any wrong label, write a `note` on the "
+            "others and align again, or measure a stronger judge with `evenhand audit`."
+        )
+
+    def _how_to_adopt(self) -> str:
+        check = "check it on new labels with `evenhand audit`"
+        if self.saved:
+            return f"Use the saved judge, and {check}."
+        return f"Save the judge with {as_typed('--output judge.json', 'result.save(path)')}, and {check}."
+
+    @property
+    def _too_small(self) -> bool:
+        """Whether the gain is beyond chance and still too small to count, which more labels would not change."""
+        return self.finding != "better" and self.gain_interval is not None and self.gain_interval[0] > 0
+
     def __repr__(self) -> str:
         return f"<Alignment of {self.base}. {self.conclusion}>"
 
     def to_rows(self) -> list[dict[str, Any]]:
-        """Return a row for each held-out case."""
-        return list(self.results())
+        """Return a row for each held-out case, with a column for each of its texts."""
+        rows = list(self.results())
+        for row in rows:
+            row |= row.pop("case")
+        return rows
 
     @check_arguments
     def save(self, path: str | PathLike[str]) -> None:
@@ -218,6 +261,7 @@ class Alignment(Evaluation):
         ]
         facts = {
             "Aligned": f"{self.base}, on {self.question}, with {counted(self.trained_on, 'label')}.",
+            "Raters": self.raters and self.raters.conclusion,
             **self._calibration_facts(),
             **self._evidence_facts(),
             "Stopped": self.stopped,
@@ -232,7 +276,7 @@ class Alignment(Evaluation):
             blocks.append(Verbatim("Guidelines", self.learnt.guidelines))
         examples = [[shorten(abridged(example.case, 240), 300), example.verdict] for example in self.learnt.examples]
         blocks.append(Table("Examples", ["Case", "Verdict"], examples, text_columns=(0, 1)))
-        blocks.append(self._disagreements_table())
+        blocks += [Facts([("Next", self.next_step)]), self._listing()]
         return Section("Alignment", self.conclusion, blocks, self.notes)
 
     def _evidence_facts(self) -> dict[str, str]:
@@ -257,17 +301,36 @@ class Alignment(Evaluation):
         steps = (f"{score:g} becomes {calibrated(curve, score):.2f}" for score in (0, 0.25, 0.5, 0.75, 1))
         return {"Calibrated": f"The judge's own {', '.join(steps)}."}
 
-    def _disagreements_table(self) -> Table:
+    def _listing(self) -> Listing:
+        """Return the list of held-out cases for a page, with the widest disagreements for the other formats."""
         rows = []
-        for case in self.disagreements:
-            people = self._verdict_text(case.label)
-            if case.note:
-                people += f": {shorten(case.note, 200)}"
-            judge = self._verdict_text(case.after)
-            if case.reason:
-                judge += f": {shorten(case.reason, 300)}"
-            rows.append([f"{shorten(case.id, 40)}: {shorten(case.text, 80)}", people, judge])
-        return Table("The widest disagreements that remain", ["Case", "People", "Judge"], rows, text_columns=(0, 1, 2))
+        for case in map(self._whole_case, self.disagreements):
+            people, _, judge = case.opinions
+            lines = [f"{each.who}: {each.verdict}. {shorten(each.reason, 300)}".strip() for each in (people, judge)]
+            rows.append([in_one_cell(case.id, case.texts), "\n".join(lines)])
+        return Listing(
+            "Each held-out case, the widest disagreements first",
+            "cases",
+            "labelled",
+            lambda: map(self._whole_case, self.cases),
+            Table("The widest disagreements that remain", ["Case", "Verdicts"], rows, text_columns=(0, 1)),
+            brief_rows=SHOWN_IN_TERMINAL,
+            order=lambda case: (not any(case.flags.values()), -case.gap),
+        )
+
+    def _whole_case(self, case: HeldOutCase) -> WholeCase:
+        gap = 0 if case.after is None else abs(case.after - case.label)
+        return WholeCase(
+            id=case.id,
+            texts=case.case or {"text": case.text},  # A result that was stored by 0.2.0 has only the one text.
+            opinions=[
+                Opinion("People", self._verdict_text(case.label), case.note),
+                Opinion("Before", self._verdict_text(case.before)),
+                Opinion("Judge", self._verdict_text(case.after), case.reason),
+            ],
+            flags={"judge differs": gap > CLOSE_ENOUGH, "unscored": case.after is None},
+            gap=gap,
+        )
 
     def _verdict_text(self, verdict: float | None) -> str:
         if verdict is None:

@@ -18,7 +18,8 @@ from evenhand.jobs.optimize.search import DISQUALIFIED, BaseSearch, Reserve
 from evenhand.jobs.optimize.trials import Trial
 from evenhand.jobs.trust.align.fitting import WORTH_KEEPING, ChosenAdjustments, TriedAdjustments, choose_adjustments
 from evenhand.jobs.trust.align.labels import Label
-from evenhand.jobs.trust.align.question import CHARACTERS_SHOWN, CLOSE_ENOUGH, AlignmentTask
+from evenhand.jobs.trust.align.question import CHARACTERS_SHOWN, AlignmentTask
+from evenhand.jobs.trust.whole_cases import CLOSE_ENOUGH
 from evenhand.judging.judges.aligned import Adjustments, LabelledExample
 from evenhand.judging.judges.base import Judge
 from evenhand.llm.gateway import Model

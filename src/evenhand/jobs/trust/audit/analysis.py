@@ -1,23 +1,21 @@
 """Turning the judges' verdicts and the labels into an `Audit`."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
-from evenhand.core.text import counted, shorten
-from evenhand.data.case import Pair
-from evenhand.evidence.intervals import Floats
+from evenhand.core.text import counted
 from evenhand.jobs.trust.audit.cases import LabelledCases
-from evenhand.jobs.trust.audit.measures import (
-    PAIR_SIDES,
-    JudgeFigures,
-    label_classes,
-    measure,
-    measure_agreement,
-    verdict_classes,
-)
+from evenhand.jobs.trust.audit.differences import JudgeDifference, judge_differences
+from evenhand.jobs.trust.audit.disagreements import worst_disagreements
+from evenhand.jobs.trust.audit.measures import JudgeFigures, as_a_rater, measure, measure_agreement
+from evenhand.jobs.trust.audit.raters import RatedAnswers, RaterFigures, measure_raters
 from evenhand.jobs.trust.audit.recommendation import Recommendation, recommend
-from evenhand.jobs.trust.audit.result import LISTED_DISAGREEMENTS, Audit, Disagreement
-from evenhand.jobs.trust.audit.rules import winners
+from evenhand.jobs.trust.audit.result import Audit
+from evenhand.jobs.trust.audit.slices import measure_slices
 from evenhand.jobs.trust.audit.verdicts import Verdicts
+from evenhand.judging.metrics.base import Metric
 
 
 def analyse(
@@ -25,63 +23,119 @@ def analyse(
     judges: list[Verdicts],
     *,
     threshold: float,
+    threshold_chosen: bool,
     min_coverage: float,
     unknown_names: list[str],
-    several_metrics: bool,
+    metrics: Sequence[Metric],
 ) -> Audit:
-    """Measure each judge, and recommend how to use them.
+    """Measure the raters and each judge, and recommend how to use them.
 
     Args:
         cases: The cases and their labels.
         judges: Each judge's verdicts.
         threshold: The score from which a label is a pass.
+        threshold_chosen: Whether the user gave that score.
         min_coverage: The coverage that the audit needs to be conclusive.
         unknown_names: The judges whose names may mean nothing, or something else, in the settings.
-        several_metrics: Whether the judges were asked more than one question, which rules out a recommendation.
+        metrics: What the judges were asked about single outputs. More than one rules out a recommendation.
     """
-    figures = {verdicts.judge: measure(verdicts, cases, threshold) for verdicts in judges}
-    if several_metrics:
+    figures = _best_first({verdicts.judge: measure(verdicts, cases, threshold) for verdicts in judges})
+    raters = raters_of(cases, judges)
+    if not judges:
+        recommendation = Recommendation(best=None, candidates=[], notes=[])
+    elif raters and raters.barely_agree:
+        recommendation = Recommendation.withheld(
+            "the raters barely agree. Make their question clearer, and label again."
+        )
+    elif len(metrics) > 1:
         recommendation = Recommendation.withheld(
             "a judge's settings hold no metric. Audit the best metric alone to get one."
         )
     else:
         recommendation = recommend(judges, cases, threshold)
-    notes = recommendation.notes + _notes_on_data(judges, cases, threshold)
+    has_classes = threshold_chosen or not cases.scale
+    notes = recommendation.notes if has_classes else []
+    notes += _notes_on_data(judges, cases)
+    if judges and cases.scale and has_classes:
+        notes.append(f"A label counts as a pass from {threshold:g} up, with its scale taken as 0 to 1.")
     best = recommendation.best
     recommended = best if best and best.useful else None
-    if recommended:
+    if recommended and has_classes:
         doubtful_names = [name for name in recommended.judges if name in unknown_names]
         if doubtful_names:
             notes.append(
                 f"Before you use the settings, make sure that evenhand knows {', '.join(doubtful_names)} by that name: "
                 "as a model's id, or under [tool.evenhand.judges]."
             )
+    shows = tuple(dict.fromkeys(column for metric in metrics for column in metric.columns))
     return Audit(
         pairs=cases.pairs,
         case_count=len(cases.ids),
         labelled=int(np.isfinite(cases.labels).sum()),
         threshold=threshold,
-        judges=_most_accurate_first(figures),
+        judges=figures,
         agreement=measure_agreement(judges, cases, threshold),
         recommended=recommended,
         candidates=recommendation.candidates,
-        disagreements=_worst_disagreements(judges, cases, threshold),
+        disagreements=worst_disagreements(judges, cases, shows),
         min_coverage=min_coverage,
         rejected=None if recommended else best,
         units=cases.units.count(),
+        raters=raters,
+        scale=cases.scale,
+        constant_error=_constant_error(cases, [each for each in judges if each.judge == next(iter(figures))]),
+        threshold_chosen=threshold_chosen,
+        shows=shows,
+        differences=_differences(judges, cases),
+        slices=measure_slices(cases, judges, threshold),
         notes=tuple(notes),
     )
 
 
-def _most_accurate_first(figures: dict[str, JudgeFigures]) -> dict[str, JudgeFigures]:
-    def accuracy_of(name: str) -> float:
-        accuracy = figures[name].accuracy
+def raters_of(cases: LabelledCases, judges: list[Verdicts]) -> RaterFigures | None:
+    """Return how far the raters agree, with each judge beside them, or None if no case has several labels."""
+    answers = RatedAnswers(
+        names=cases.ratings.raters,
+        labels=cases.rater_labels,
+        cases=np.arange(len(cases.ids)),
+        units=cases.groups,
+        verdicts={verdicts.judge: as_a_rater(verdicts, cases) for verdicts in judges},
+        asked={verdicts.judge: verdicts.seen for verdicts in judges},
+    )
+    raters = measure_raters(answers, cases.scale)
+    if raters is None or cases.ratings.kind != "yes or no":
+        return raters
+    graded = [each for each in judges if np.any((each.final > 0) & (each.final < 1))]
+    return replace(raters, thresholds={each.judge: each.threshold for each in graded})
+
+
+def _best_first(figures: dict[str, JudgeFigures]) -> dict[str, JudgeFigures]:
+    """Order the judges by their error on a scale, and otherwise by their accuracy."""
+
+    def merit(name: str) -> float:
+        error, accuracy = figures[name].mean_error, figures[name].accuracy
+        if error:
+            return 1 - error.estimate
         return accuracy.estimate if accuracy else -1
 
-    return {name: figures[name] for name in sorted(figures, key=accuracy_of, reverse=True)}
+    return {name: figures[name] for name in sorted(figures, key=merit, reverse=True)}
 
 
-def _notes_on_data(judges: list[Verdicts], cases: LabelledCases, threshold: float) -> list[str]:
+def _constant_error(cases: LabelledCases, best: list[Verdicts]) -> float | None:
+    """Return the mean error of the median label, on the cases that the best judge scored, if there is such a judge."""
+    if not cases.scale or not best:
+        return None
+    labels = cases.labels[np.isfinite(cases.labels + best[0].final)]
+    return float(np.abs(labels - np.median(labels)).mean()) if len(labels) else None
+
+
+def _differences(judges: list[Verdicts], cases: LabelledCases) -> list[JudgeDifference]:
+    agreements = {each.judge: 1 - np.abs(as_a_rater(each, cases) - cases.labels) for each in judges}
+    asked = {each.judge: each.seen & np.isfinite(cases.labels) for each in judges}
+    return judge_differences(agreements, asked, cases.groups, cases.slices)
+
+
+def _notes_on_data(judges: list[Verdicts], cases: LabelledCases) -> list[str]:
     notes = []
     for verdicts in judges:
         unseen = int((~verdicts.seen).sum())
@@ -90,44 +144,9 @@ def _notes_on_data(judges: list[Verdicts], cases: LabelledCases, threshold: floa
         one_order = int((verdicts.seen & ~verdicts.asked.all(axis=1)).sum())
         if one_order:
             notes.append(f"{verdicts.judge} saw {counted(one_order, 'pair')} in one order only. Live, it sees both.")
-    if not cases.pairs and np.any((cases.labels > 0) & (cases.labels < 1)):
-        notes.append(f"A label counts as a pass from {threshold:g} up, with its scale taken as 0 to 1.")
+    if judges and (split := cases.split_count):
+        notes.append(
+            f"The raters are evenly split on {counted(split, 'case')}. Those have no label, so accuracy leaves "
+            "them out. The comparison with one more person keeps them."
+        )
     return notes
-
-
-def _worst_disagreements(judges: list[Verdicts], cases: LabelledCases, threshold: float) -> list[Disagreement]:
-    """Return the cases that some judge got wrong, with the greatest total distance from the label first."""
-    votes = np.column_stack([verdicts.final for verdicts in judges])
-    distances = np.abs(votes - cases.labels[:, None])
-    # A judge with no verdict adds nothing, so a case that many judges get wrong comes first.
-    totals = np.nansum(distances, axis=1)
-    class_errors = np.abs(verdict_classes(judges, cases) - label_classes(cases, threshold)[:, None])
-    wrong = np.flatnonzero((class_errors > 0).any(axis=1)).tolist()
-    wrong.sort(key=lambda index: (-totals[index], cases.ids[index]))
-    return [_disagreement(judges, cases, index, distances[index]) for index in wrong[:LISTED_DISAGREEMENTS]]
-
-
-def _disagreement(judges: list[Verdicts], cases: LabelledCases, index: int, distances: Floats) -> Disagreement:
-    item = cases.items[index]
-    text = item.question if isinstance(item, Pair) else item.shown("output")
-    case_verdicts: dict[str, str | float | None] = {}
-    for verdicts in judges:
-        value = verdicts.final[index]
-        case_verdicts[verdicts.judge] = None if np.isnan(value) else _winner_or_score(value, cases.pairs)
-    furthest_first = np.argsort(-distances, kind="stable")
-    reasons = (judges[column].reasons.get(index) for column in furthest_first)
-    reason = next(filter(None, reasons), "")
-    return Disagreement(
-        id=cases.ids[index],
-        text=shorten(text, 200),
-        label=_winner_or_score(cases.labels[index], cases.pairs),
-        verdicts=case_verdicts,
-        gap=float(np.nanmean(distances)),
-        reason=shorten(reason, 300),
-    )
-
-
-def _winner_or_score(value: float, pairs: bool) -> str | float:
-    if pairs:
-        return PAIR_SIDES[float(winners(np.array(value)))]
-    return float(value)

@@ -1,7 +1,7 @@
 """Reading the cases of an audit, with the label that people gave to each."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,12 +13,27 @@ from evenhand.data.case import FIELDS, Case, Pair
 from evenhand.data.cases.escapes import unescaped_case
 from evenhand.data.cases.loader import CaseCheck, Cases
 from evenhand.data.cases.shapes import PAIR, PREFERENCE, PairShape
+from evenhand.data.cases.slices import SliceColumns, SliceKey, Slicer
 from evenhand.data.files import Row, Rows
 from evenhand.data.files.columns import fold_name
+from evenhand.data.files.rows import FILE
 from evenhand.evidence.grouped import Groups, Mask
 from evenhand.evidence.intervals import Floats
+from evenhand.evidence.raters import RaterLabels
 from evenhand.evidence.units import Units, find_units
-from evenhand.jobs.labels.spellings import Scale, read_scores, read_shares, scale_of
+from evenhand.jobs.labels.agreed import as_arrays, is_split, middle_label
+from evenhand.jobs.labels.ratings import (
+    MODEL_COLUMNS,
+    NAMING_COLUMNS,
+    Ratings,
+    label_ratings,
+    preference_ratings,
+    rater_rows,
+)
+from evenhand.jobs.labels.same_cases import RaterRow, Shown
+from evenhand.jobs.labels.spellings import Scale, names_a_side
+
+_RATERS_COLUMNS = ("rater", "annotator", "note", FILE)
 
 RowFilter = Mapping[str, str | Sequence[str]]
 """For each column, the value or values that a row must have to be kept."""
@@ -32,15 +47,46 @@ class LabelledCases:
         name: The source's name, for messages.
         ids: Each case's id.
         items: Each case's output or pair.
-        labels: A score from 0 to 1, or output a's share of the win. It is NaN where there is no label.
-        pairs: Whether the items are pairs, rather than single outputs.
+        labels: A score from 0 to 1, or output a's share of the win. With several raters it is their majority's or,
+            on a scale, their mean. It is NaN where there is no label, or the raters are evenly split.
+        ratings: What each rater said about each case.
+        slices: The slices that each case is in.
+        slicer: What put them there.
     """
 
     name: str
     ids: list[str]
     items: list[Pair | Case]
     labels: Floats
-    pairs: bool
+    ratings: Ratings[float]
+    slices: list[list[SliceKey]]
+    slicer: Slicer
+
+    @property
+    def pairs(self) -> bool:
+        """Whether the items are pairs, rather than single outputs."""
+        return self.ratings.kind == "pair"
+
+    @property
+    def scale(self) -> Scale | None:
+        """The lowest and highest label if they are points on a scale, and None if they are classes."""
+        return (self.ratings.scale or (0, 1)) if self.ratings.kind == "scale" else None
+
+    @property
+    def split_count(self) -> int:
+        """How many cases have no label because their raters are evenly split."""
+        return sum(is_split(case, self.ratings.kind) for case in self.ratings.cases)
+
+    @cached_property
+    def rater_labels(self) -> RaterLabels:
+        """Every rater's label, for the statistics."""
+        return as_arrays(self.ratings.cases, self.ratings.raters, self.ratings.kind)
+
+    @cached_property
+    def swapped_ids(self) -> dict[str, str]:
+        """For each pair that some rater saw the other way round under another id, the pair's own id by that one."""
+        rows = ((case_id, row) for case_id, case in zip(self.ids, self.ratings.cases, strict=True) for row in case.rows)
+        return {row.id: case_id for case_id, row in rows if row.swapped and row.id and row.id != case_id}
 
     @cached_property
     def units(self) -> Units:
@@ -63,60 +109,107 @@ class LabelledCases:
         return np.array([_length(item) for item in self.items], dtype=float)
 
 
-@dataclass(frozen=True, slots=True)
-class _LabelledRow:
-    """One row of the source, with the output or pair that it holds and its label."""
-
-    row: Row
-    item: Pair | Case
-    label: float | None
-
-
 def read_labelled(
     cases: Cases,
-    pairs: bool,
+    pairs: bool | None,
     where: RowFilter,
     label_scale: Scale | None = None,
     scale: Scale | None = None,
     criteria: str | None = None,
     checks: Sequence[CaseCheck] = (),
+    *,
+    recorded: bool = True,
+    by: SliceColumns = None,
 ) -> LabelledCases:
-    """Read the cases that meet `where` and their labels. Exact duplicates count once, and conflicting ones are refused.
+    """Read the cases that meet `where`, and each rater's label for them.
 
-    `checks` are given only if the cases are to be judged now. Without them, each case keeps the id and the order of
-    sides that recorded verdicts refer to.
+    If `pairs` is None, the labels tell. If verdicts are `recorded`, each case keeps the id and the order of sides that
+    they refer to.
     """
-    judged_now = bool(checks)
+    slicer = Slicer.of(cases, by)
     has_sides = isinstance(cases.shape, PairShape)
     rows, cases_by_row = _read_rows(cases, where, checks, has_sides)
-    labels = read_shares(rows) if pairs else read_scores(rows, scale_of(rows, label_scale, scale))
-    ids_need_model = judged_now and not pairs and _models_share_ids([row_cases[0] for row_cases in cases_by_row])
-
-    by_id: dict[str, _LabelledRow] = {}
-    for row, row_cases, label in zip(rows, cases_by_row, labels, strict=True):
+    if pairs is None:
+        pairs = any(map(names_a_side, rows))
+    items: list[Pair | Case] = []
+    for row, row_cases in zip(rows, cases_by_row, strict=True):
         if len(row_cases) > 1 and not has_sides:
             raise row.error("it has several outputs, and a label is for one output or for a pair.")
-        case = row_cases[0]
-        item = Pair(case, row_cases[-1], criteria) if pairs else case
-        if isinstance(item, Pair) and cases.shape is PREFERENCE:
-            # The chosen output is always first. Half change sides, or a judge that always said "a" would be right.
-            if judged_now and _changes_sides(item):
-                item, label = item.swapped(), 0.0
-            else:
-                label = 1.0
-        case_id = f"{case.id} ({case.model})" if ids_need_model else str(case.id)
-        labelled = _LabelledRow(row=row, item=item, label=label)
-        if case_id in by_id:
-            _check_duplicate(case_id, by_id[case_id], labelled)
-        else:
-            by_id[case_id] = labelled
+        items.append(Pair(row_cases[0], row_cases[-1], criteria) if pairs else row_cases[0])
+
+    # The chosen output is always first. Half change sides, or a judge that always said "a" would be right.
+    shares = [1.0] * len(items)
+    for index, item in enumerate(items):
+        if isinstance(item, Pair) and cases.shape is PREFERENCE and not recorded and _changes_sides(item):
+            items[index], shares[index] = item.swapped(), 0.0
+
+    ids = case_ids([row_cases[0] for row_cases in cases_by_row], with_models=not recorded and not pairs)
+    seen = [_as_case_row(each, items[each.index], ids[each.index]) for each in rater_rows([cases.rows], rows)]
+    if cases.shape is PREFERENCE:
+        ratings = preference_ratings([cases.rows], seen, shares)
+    else:
+        ratings = label_ratings([cases.rows], seen, label_scale, pairs=pairs, fallback_scale=scale)
+
+    kept_items, labels, slices = [], [], []
+    for case in ratings.cases:
+        if recorded:
+            case.check_one_order()
+        item = items[case.rows[0].index]
+        kept_items.append(_without_raters_columns(item) if len(case.ratings) > 1 else item)
+        has_label = case.ratings and not is_split(case, ratings.kind)
+        labels.append(middle_label(case, ratings.kind) if has_label else np.nan)
+        slices.append(slices_of([side for each in case.rows for side in _cases_in(items[each.index])], slicer))
     return LabelledCases(
         name=cases.name,
-        ids=list(by_id),
-        items=[labelled.item for labelled in by_id.values()],
-        labels=np.array([labelled.label for labelled in by_id.values()], dtype=float),
-        pairs=pairs,
+        ids=[ids[case.rows[0].index] for case in ratings.cases],
+        items=kept_items,
+        labels=np.array(labels, dtype=float),
+        ratings=ratings,
+        slices=slices,
+        slicer=slicer,
     )
+
+
+def case_ids(cases: Sequence[Case], *, with_models: bool) -> list[str]:
+    """Return each case's id. If that may be `with_models`, it names the model when several models share ids."""
+    ids = {str(case.id) for case in cases}
+    if with_models and len({(str(case.id), case.model) for case in cases}) > len(ids):
+        return [f"{case.id} ({case.model})" for case in cases]
+    return [str(case.id) for case in cases]
+
+
+def slices_of(copies: Sequence[Case], slicer: Slicer) -> list[SliceKey]:
+    """Return the slices of a case that has a row from each rater: every slice that any of those rows is in."""
+    keys = {key for case in copies for key in slicer.keys(case)}
+    with_values = {column for column, value in keys if value is not None}
+    return sorted((key for key in keys if key[1] is not None or key[0] not in with_values), key=str)
+
+
+def _as_case_row(row: RaterRow, item: Pair | Case, case_id: str) -> RaterRow:
+    """Return a row with the id and the texts of its case, which are the same however the file lays them out."""
+    if any(case.fault for case in _cases_in(item)):
+        return replace(row, id=case_id, shown={})
+    names = {name: text for name, text in row.shown.items() if name in (*MODEL_COLUMNS, *NAMING_COLUMNS)}
+    return replace(row, id=row.id and case_id, shown={**names, **shown_texts(item)})
+
+
+def shown_texts(item: Pair | Case) -> Shown:
+    """Return all the texts that tell a case or a pair from another."""
+    texts = {}
+    for case, side in zip(_cases_in(item), ("_a", "_b") if isinstance(item, Pair) else ("",), strict=True):
+        texts["images" + side] = case.beside_input
+        texts |= {name + side: case.shown(name) for name in (*FIELDS, "system")}
+    return texts
+
+
+def _without_raters_columns(item: Pair | Case) -> Pair | Case:
+    """Return a case without the columns that are true of only the one rater whose row stands for it."""
+
+    def without(case: Case) -> Case:
+        kept = {name: value for name, value in case.metadata.items() if fold_name(name) not in _RATERS_COLUMNS}
+        return replace(case, metadata=kept)
+
+    return replace(item, a=without(item.a), b=without(item.b)) if isinstance(item, Pair) else without(item)
 
 
 def _read_rows(
@@ -142,36 +235,13 @@ def _as_rater_saw(row: Row, row_cases: list[Case], has_sides: bool) -> list[Case
     return [unescaped_case(case, row, column) for case, column in zip(row_cases, PAIR.columns, strict=False)]
 
 
-def _models_share_ids(cases: Sequence[Case]) -> bool:
-    ids = {str(case.id) for case in cases}
-    ids_with_models = {(str(case.id), case.model) for case in cases}
-    return len(ids_with_models) > len(ids)
-
-
 def _changes_sides(pair: Pair) -> bool:
     """Pick half of all pairs by their text alone, so that the choice is the same in every run."""
     return int(fingerprint(pair.question, pair.output_a), 16) % 2 == 1
 
 
-def _check_duplicate(case_id: str, first: _LabelledRow, second: _LabelledRow) -> None:
-    if _texts(first.item) != _texts(second.item):
-        difference = "other texts"
-    elif first.label != second.label:
-        difference = "another label"
-    else:
-        return
-    raise second.row.error(
-        f"a conflicting duplicate: row {first.row.number} has the id {shorten(case_id, 60)!r} too, with {difference}. "
-        f"Keep one row a case, with the label that most people gave, or choose with {option('where')}."
-    )
-
-
 def _cases_in(item: Pair | Case) -> list[Case]:
     return [item.a, item.b] if isinstance(item, Pair) else [item]
-
-
-def _texts(item: Pair | Case) -> list[str]:
-    return [text for case in _cases_in(item) for text in (case.beside_input, *map(case.shown, FIELDS))]
 
 
 def _length(item: Pair | Case) -> int:

@@ -1,7 +1,8 @@
 """The result of a checklist audit: how far each judge agrees with people on each item."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from evenhand.core.figures import Interval, format_figure, format_interval
 from evenhand.core.json_output import to_json_data
 from evenhand.core.outcomes import reaches
 from evenhand.core.text import counted, shorten
+from evenhand.data.cases.slices import Slice
 from evenhand.evidence.agreement import cohen_kappa
 from evenhand.evidence.changes import Finding, finding_of_interval
 from evenhand.evidence.grouped import Groups, grouped_mean, jackknife
@@ -17,8 +19,16 @@ from evenhand.evidence.intervals import Floats
 from evenhand.evidence.units import UnitCount
 from evenhand.jobs.evaluation import DRY_RUN, Evaluation, stored_as, unstored_field
 from evenhand.jobs.trust.agreement_changes import leads_over_constant
-from evenhand.judging.checklists.checklist import Checklist
+from evenhand.jobs.trust.audit.differences import JudgeDifference, differences_table
+from evenhand.jobs.trust.audit.item_labels import ItemLabels
+from evenhand.jobs.trust.audit.listing import RaterVerdict
+from evenhand.jobs.trust.audit.raters import RaterFigures
+from evenhand.jobs.trust.audit.slices import AuditedSlice, slice_tables
 from evenhand.report.sections import Block, Facts, Section, Table
+
+FEWEST_CASES = 5
+"""A row's own criterion gets figures of its own if it was asked of this many cases."""
+MOST_CRITERIA_SHOWN = 10
 
 _COMPARISONS = {"better": "better than", "worse": "worse than"}
 
@@ -30,7 +40,7 @@ class ItemAgreement:
     A figure that is undefined is None, such as precision when the judge never said yes.
 
     Attributes:
-        item: The item's id.
+        item: The item's id or, for a row's own criterion, its words.
         labelled: In how many cases people found the item.
         precision: Of the cases in which the judge found it, the share in which people did too.
         recall: Of the cases in which people found it, the share in which the judge did too.
@@ -74,6 +84,7 @@ class ChecklistAgreement:
         gain: `agreement` less `constant`, paired by case. Its interval allows for the missing answers.
         items: The figures for each item.
         finding: What the gain shows, given the number of judges: "better", "worse", "same" or "unknown".
+        overall: The figures of all the items taken together.
     """
 
     judge: str
@@ -84,43 +95,45 @@ class ChecklistAgreement:
     gain: Interval | None = None
     items: Sequence[ItemAgreement] = ()
     finding: Finding | None = None
+    overall: ItemAgreement | None = None
 
     def __post_init__(self) -> None:
         if self.finding is None and self.gain:
             object.__setattr__(self, "finding", finding_of_interval(self.gain.low, self.gain.high))
 
 
-def measure_checklist(
-    checklist: Checklist, truth: Floats, answers: Mapping[str, Floats], groups: Groups
-) -> list[ChecklistAgreement]:
-    """Compare each judge's answers with people's.
-
-    `truth` and each judge's `answers` have a row for each case and a column for each item. NaN means no answer.
-    """
-    commonest = (truth == 1).sum(axis=0) > (truth == 0).sum(axis=0)
-    constant_right = 1 - np.abs(commonest - truth).mean(axis=1)
-    judges_right = {judge: 1 - np.abs(own - truth).mean(axis=1) for judge, own in answers.items()}
-    agreements = []
-    for lead in leads_over_constant(constant_right, judges_right, groups):
-        own = answers[lead.target]
-        answered = np.isfinite(own).all(axis=1)
-        items = [
-            ItemAgreement.measure(item.id, truth[answered, column], own[answered, column], groups[answered])
-            for column, item in enumerate(checklist.items)
-            if answered.any()
-        ]
-        agreements.append(
-            ChecklistAgreement(
-                judge=lead.target,
-                answered=lead.cases,
-                agreement=grouped_mean(judges_right[lead.target], groups),
-                constant=lead.before,
-                gain=lead.interval,
-                items=items,
-                finding=lead.finding,
-            )
+def measure_checklist(labels: ItemLabels, answers: Mapping[str, Floats]) -> list[ChecklistAgreement]:
+    """Compare each judge's answer to each question with people's. NaN means no answer."""
+    judges_right = {judge: labels.agreement(own) for judge, own in answers.items()}
+    leads = leads_over_constant(labels.agreement(labels.guesses), judges_right, labels.units)
+    return [
+        replace(
+            _measure_items(lead.target, labels, answers[lead.target]),
+            agreement=grouped_mean(judges_right[lead.target], labels.units),
+            constant=lead.before,
+            gain=lead.interval,
+            finding=lead.finding,
         )
-    return agreements
+        for lead in leads
+    ]
+
+
+def _measure_items(judge: str, labels: ItemLabels, answers: Floats) -> ChecklistAgreement:
+    def measure(name: str, questions: Sequence[int]) -> ItemAgreement:
+        units = np.unique(labels.units[labels.cases[questions]], return_inverse=True)[1]
+        return ItemAgreement.measure(name, labels.truth[questions], answers[questions], units)
+
+    compared = np.flatnonzero(np.isfinite(answers + labels.truth)).tolist()
+    by_name: defaultdict[str, list[int]] = defaultdict(list)
+    for question in compared:
+        by_name[labels.names[question]].append(question)
+    fewest = FEWEST_CASES if labels.own_lists else 1
+    return ChecklistAgreement(
+        judge=judge,
+        answered=len(np.unique(labels.cases[np.isfinite(answers)])),
+        items=[measure(name, by_name[name]) for name in dict.fromkeys(labels.names) if len(by_name[name]) >= fewest],
+        overall=measure("All", compared) if compared else None,
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,13 +155,15 @@ class ChecklistCase:
 
     Attributes:
         id: The case's id.
-        covered: The ids of the items that people found.
+        covered: The ids of the items that people found: with several raters, that most of them did.
         verdicts: What each judge found, by the judge's name.
+        raters: What each rater found, if the audit has several.
     """
 
     id: str
     covered: list[str]
     verdicts: dict[str, ItemsFound]
+    raters: dict[str, RaterVerdict] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -162,6 +177,10 @@ class ChecklistAudit(Evaluation):
         judges: Each judge's agreement, overall and on each item.
         min_coverage: The coverage that it needed to be conclusive.
         units: How many independent units the cases are, and what told them apart.
+        own_lists: Whether each row had its own criteria.
+        raters: How far the raters agree, and each judge beside them, if several people labelled the same cases.
+        differences: The best judge against each of the next five, case by case: overall, and then in each slice.
+        slices: The figures for each value of the `by` columns.
         cases: A `ChecklistCase` for each labelled case.
     """
 
@@ -169,6 +188,10 @@ class ChecklistAudit(Evaluation):
     judges: list[ChecklistAgreement]
     min_coverage: float
     units: UnitCount | None = None
+    own_lists: bool = False
+    raters: RaterFigures | None = None
+    differences: list[JudgeDifference] = field(default_factory=list)
+    slices: list[Slice[AuditedSlice]] = field(default_factory=list)
     cases: Iterable[ChecklistCase] = unstored_field()
 
     kind = "checklist audit"
@@ -176,7 +199,8 @@ class ChecklistAudit(Evaluation):
     instead_of_truth = "Check the `agreement` of each of its `.judges`, or `.conclusive`."
 
     def without_figures(self) -> Self:
-        return replace(self, judges=[ChecklistAgreement(judge=figures.judge, answered=0) for figures in self.judges])
+        judges = [ChecklistAgreement(judge=figures.judge, answered=0) for figures in self.judges]
+        return replace(self, judges=judges, raters=None, differences=[], slices=[])
 
     @property
     def coverage(self) -> float:
@@ -194,18 +218,21 @@ class ChecklistAudit(Evaluation):
         if not self.conclusive:
             least = min(self.judges, key=lambda figures: figures.answered)
             return f"Inconclusive: {least.judge} answered {least.answered:,} of {counted(self.case_count, 'case')}."
+        if self.raters and self.raters.barely_agree:
+            return self.raters.conclusion
         best = max(self.judges, key=lambda figures: figures.agreement.estimate if figures.agreement else 0)
         comparison = _COMPARISONS.get(best.finding or "unknown", "not clearly better than")
+        about_raters = f"{self.raters.conclusion} " if self.raters else ""
         return (
-            f"{best.judge} agrees with people on {format_figure(best.agreement, '.0%')} of answers, "
+            f"{about_raters}{best.judge} agrees with people on {format_figure(best.agreement, '.0%')} of answers, "
             f"{comparison} always the commonest answer ({format_figure(best.constant, '.0%')})."
         )
 
     def to_rows(self) -> list[dict[str, Any]]:
-        """Return a row for each judge and item."""
+        """Return a row for each judge and item or, if no item has figures of its own, for each judge."""
         rows = []
         for figures in self.judges:
-            for item in figures.items:
+            for item in figures.items or filter(None, [figures.overall]):
                 row = {"judge": figures.judge, **to_json_data(item)}
                 for name in ("precision", "recall", "kappa", "agreement"):
                     interval = row.pop(name) or {}
@@ -216,8 +243,10 @@ class ChecklistAudit(Evaluation):
         return rows
 
     def section(self) -> Section:
-        blocks: list[Block] = [_items_table(figures) for figures in self.judges]
-        blocks.append(_overall_table(self.judges))
+        blocks: list[Block] = list(self.raters.blocks()) if self.raters else []
+        blocks += map(_criteria_table if self.own_lists else _items_table, self.judges)
+        blocks += [_overall_table(self.judges), differences_table(self.differences, None)]
+        blocks += slice_tables(self.slices, None)
         facts = [("Failed", f"{figures.judge}: {figures.error}") for figures in self.judges if figures.error]
         if self.units and self.units.count < self.case_count:
             facts.append(("Units", self.units.among(self.case_count)))
@@ -238,6 +267,21 @@ def _overall_table(judges: list[ChecklistAgreement]) -> Table:
         for figures in judges
     ]
     return Table("All items", ["Judge", "Cases", "Agrees", "Commonest", "Gain", "Its interval"], rows)
+
+
+def _criteria_table(figures: ChecklistAgreement) -> Table:
+    """Rows' own criteria may be thousands, so they are summed up, and only those with least agreement follow."""
+    hardest = sorted(figures.items, key=lambda item: item.agreement.estimate if item.agreement else 1)
+    rows = [
+        [
+            shorten(item.item, 120),
+            f"{item.labelled:,}",
+            *map(format_figure, (item.precision, item.recall, item.kappa, item.agreement)),
+        ]
+        for item in filter(None, [figures.overall, *hardest[:MOST_CRITERIA_SHOWN]])
+    ]
+    caption = f"{figures.judge}, on all the criteria" + (" and those on which it agrees least" if hardest else "")
+    return Table(caption, ["Criterion", "Found", "Precision", "Recall", "Kappa", "Agrees"], rows)
 
 
 def _items_table(figures: ChecklistAgreement) -> Table:

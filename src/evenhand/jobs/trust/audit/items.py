@@ -1,8 +1,8 @@
 """The checklist audit job, which compares the items that judges find with those that people found."""
 
 import asyncio
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Unpack
 
@@ -14,25 +14,21 @@ from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import Planned, Unscored
 from evenhand.core.text import counted, shorten
 from evenhand.data.case import Case
-from evenhand.data.cases.escapes import unescaped_case
 from evenhand.data.cases.loader import Cases
-from evenhand.data.cases.shapes import OutputShape
-from evenhand.data.files import ReadOptions, Row, Source
-from evenhand.evidence.units import Units, find_units
+from evenhand.data.cases.slices import SliceColumns
+from evenhand.data.files import ReadOptions, Source
 from evenhand.jobs.grade.asking import checklist_judge, covered_in
 from evenhand.jobs.grade.images import GradedMessages
 from evenhand.jobs.labels.sampling import has_only_conversations
-from evenhand.jobs.labels.spellings import read_covered
 from evenhand.jobs.lifecycle import finish, job
-from evenhand.jobs.trust.audit.cases import RowFilter, check_where, matching_rows
-from evenhand.jobs.trust.audit.item_results import (
-    ChecklistAgreement,
-    ChecklistAudit,
-    ChecklistCase,
-    ItemsFound,
-    measure_checklist,
-)
+from evenhand.jobs.trust.audit.cases import RowFilter
+from evenhand.jobs.trust.audit.differences import judge_differences
+from evenhand.jobs.trust.audit.item_cases import CasesWithItems, ItemNames, read_item_cases
+from evenhand.jobs.trust.audit.item_labels import ItemLabels
+from evenhand.jobs.trust.audit.item_results import ChecklistAudit, ChecklistCase, ItemsFound, measure_checklist
+from evenhand.jobs.trust.audit.listing import raters_verdicts
 from evenhand.jobs.trust.audit.live import check_distinct_names
+from evenhand.jobs.trust.audit.raters import measure_raters
 from evenhand.judging.checklists.checklist import Checklist
 from evenhand.judging.judges.base import Judge, JudgeLike, Scorer
 from evenhand.judging.judges.images import check_images_seen
@@ -44,21 +40,14 @@ _ItemsAnswer = set[str] | Unscored | Planned
 """The ids of the items that a judge found in one case, or why it gave none."""
 
 
-@dataclass(frozen=True, slots=True)
-class _CaseWithItems:
-    """A case, and the ids of the items that people found in it."""
-
-    case: Case
-    covered: set[str]
-
-
 @job
 async def aaudit_checklist(
     source: Source,
-    checklist: Checklist,
+    checklist: Checklist | None = None,
     judges: JudgeLike | Sequence[JudgeLike] | None = None,
     *,
     where: RowFilter | None = None,
+    by: SliceColumns = None,
     **reading: Unpack[ReadOptions],
 ) -> ChecklistAudit:
     """Measure judges' answers to a checklist against the items that people found, item by item.
@@ -68,9 +57,10 @@ async def aaudit_checklist(
 
     Args:
         source: A path, several paths, rows or a frame. Its `covered` column lists the items that people found.
-        checklist: The items to ask about.
+        checklist: The items to ask about. By default each row has its own, in a `criteria` column.
         judges: One judge or a list. Each is measured on its own. By default it is the setting `judge_model`.
         where: For any column, the value or values that a row must have to be kept.
+        by: A column or several, for figures on each of their values.
         from_: The tool in whose layout the source is, such as "otel".
         fields: For any field, the column or JMESPath that holds it.
         rows: Where the rows are in a JSON document.
@@ -82,42 +72,39 @@ async def aaudit_checklist(
     """
     run = current_run()
     source = list(source) if isinstance(source, Iterator) else source  # It is read more than once.
-    conversations = has_only_conversations(source, **reading)
+    conversations = checklist is not None and has_only_conversations(source, **reading)
     if conversations and run.prefetched is not None:  # Only the command line can ask for a batch.
         raise InputError("--batch does not work with conversations: each call depends on the facts found before it.")
-    cases = Cases(source, ["messages" if conversations else "output"], ["covered"], **reading)
-    labelled, notes = _read_cases(cases, checklist, where or {}, conversations)
+    metric = ChecklistMetric(checklist)
+    cases = Cases(source, ["messages"] if conversations else metric.columns, ["covered"], **reading)
+    if checklist and conversations:
+        read = _read_conversations(cases, checklist, where or {}, by)
+    else:
+        read = read_item_cases(cases, metric, where or {}, by, check=metric.check)
     askers = {}
     for name, judge in _judges_by_name(judges, conversations).items():
         if not reading.get("skip_invalid"):
-            check_images_seen([judge], (entry.case for entry in labelled), cases.name)
-        if conversations:
+            check_images_seen([judge], read.cases, cases.name)
+        if checklist and conversations:
             askers[name] = partial(_items_in_conversation, checklist, judge)
         else:
-            askers[name] = partial(_items_in_output, Scorer(judge, checklist))
-    warn_all(notes)
+            askers[name] = partial(_items_in_output, Scorer(judge, metric))
+    warn_all(read.notes)
 
-    judged = [entry.case for entry in labelled]
-    answers = {name: await gather(judged, ask) for name, ask in askers.items()}
-    units = find_units(judged)
-    agreements = await asyncio.to_thread(_measure, checklist, labelled, answers, units)
+    answers = {name: await gather(read.cases, ask) for name, ask in askers.items()}
+    labels = ItemLabels.of(read, own_lists=checklist is None)
+    result = await asyncio.to_thread(_analyse, read, labels, answers, run.settings.min_coverage)
     recording = run.record(ChecklistAudit.kind)
-    for index, entry in enumerate(labelled):
+    for index, (case, covered) in enumerate(zip(read.cases, labels.majorities(), strict=True)):
         recording.add(
             ChecklistCase(
-                id=str(entry.case.id),
-                covered=_in_checklist_order(checklist, entry.covered),
-                verdicts={name: _items_found(checklist, own[index]) for name, own in answers.items()},
+                id=str(case.id),
+                covered=covered,
+                verdicts={name: _items_found(read.items[index], own[index]) for name, own in answers.items()},
+                raters=raters_verdicts(read.ratings, read.ratings.cases[index]) if result.raters else {},
             )
         )
-    result = ChecklistAudit(
-        case_count=len(labelled),
-        judges=agreements,
-        min_coverage=run.settings.min_coverage,
-        units=units.count(),
-        cases=recording.items(ChecklistCase),
-    )
-    return await finish(recording, result)
+    return await finish(recording, replace(result, cases=recording.items(ChecklistCase)))
 
 
 audit_checklist = blocking(aaudit_checklist)
@@ -133,96 +120,56 @@ def _judges_by_name(judges: JudgeLike | Sequence[JudgeLike] | None, conversation
     return dict(zip(names, resolved, strict=True))
 
 
-def _read_cases(
-    cases: Cases, checklist: Checklist, where: RowFilter, conversations: bool
-) -> tuple[list[_CaseWithItems], list[str]]:
-    """Return the labelled cases that meet `where`, and notes on the rows whose `covered` is blank."""
-    if "covered" not in cases.rows.fields:
-        raise InputError(f"{cases.name}: there is no 'covered' column, with the ids of the items that people found.")
-    if type(cases.shape) is not OutputShape:
-        raise InputError(f"{cases.name}: each row needs one output, for its `covered` to be about.")
-    check_where(where, cases.rows)
+def _read_conversations(cases: Cases, checklist: Checklist, where: RowFilter, by: SliceColumns) -> CasesWithItems:
     roles_seen = set[str]()
 
     def check(case: Case) -> None:
-        if conversations:
-            roles_seen.update(role for role, _ in GradedMessages.of(case, checklist.roles).messages)
-        else:
-            ChecklistMetric(checklist).check(case)
+        roles_seen.update(role for role, _ in GradedMessages.of(case, checklist.roles).messages)
 
-    wanted = {row.place: row for row in matching_rows(cases.rows, where)}
-    unlabelled = _unlabelled_places(wanted.values())
-    labelled, blank_count = [], 0
-    for row, row_cases in cases.by_row(check, only=wanted.keys() - unlabelled):
-        for case in row_cases:
-            labelled.append(_with_items(unescaped_case(case, row), row, checklist, cases.rows.lenient))
-            if row.get("covered") in (None, ""):
-                blank_count += 1
-    if blank_count == len(labelled):
-        raise InputError(f"{cases.name}: `covered` is blank in every row, so there are no labels.")
-    if conversations and checklist.graded_role not in roles_seen:
+    read = read_item_cases(cases, ChecklistMetric(checklist), where, by, check)
+    if checklist.graded_role not in roles_seen:
         raise InputError(f"{cases.name}: no message is from {checklist.graded_role!r}, the checklist's graded_role.")
+    return read
 
+
+def _analyse(
+    read: CasesWithItems, labels: ItemLabels, found: Mapping[str, Sequence[_ItemsAnswer]], min_coverage: float
+) -> ChecklistAudit:
+    answers = {}
+    for judge, own in found.items():
+        answers[judge] = labels.answers([each if isinstance(each, set) else None for each in own])
+    judges = [replace(each, error=_first_error(found[each.judge])) for each in measure_checklist(labels, answers)]
+    agreements = {judge: labels.agreement(own) for judge, own in answers.items()}
+    is_labelled = np.isfinite(labels.agreement(labels.truth))
     notes = []
-    if blank_count:
-        blank_rows = counted(blank_count, "row")
-        notes.append(f"`covered` is blank in {blank_rows}, and so means no item. Leave out unlabelled rows.")
-    if unlabelled:
-        notes.append(f"Left out {counted(len(unlabelled), 'row')} with no label. For no item, `covered` is [].")
-    return labelled, notes
-
-
-def _unlabelled_places(rows: Collection[Row]) -> set[tuple[str, int]]:
-    """Return the places of the rows that nobody has labelled.
-
-    A file that holds lists has an empty list for "no item", so a blank there means no label. In any other file, a
-    blank means that people found no item.
-    """
-    if not any(isinstance(row.structured("covered"), list) for row in rows):
-        return set()
-    return {row.place for row in rows if row.has("covered") and not row.text("covered")}
-
-
-def _with_items(case: Case, row: Row, checklist: Checklist, skip_invalid: bool) -> _CaseWithItems:
-    if case.fault:
-        return _CaseWithItems(case, set())
-    try:
-        return _CaseWithItems(case, read_covered(row, checklist.questions))
-    except InputError as error:
-        if not skip_invalid:
-            raise
-        return _CaseWithItems(replace(case, fault=str(error)), set())
-
-
-def _measure(
-    checklist: Checklist, labelled: list[_CaseWithItems], answers: Mapping[str, Sequence[_ItemsAnswer]], units: Units
-) -> list[ChecklistAgreement]:
-    def as_row(answer: _ItemsAnswer) -> list[float]:
-        if isinstance(answer, set):
-            return [item.id in answer for item in checklist.items]
-        return [np.nan] * len(checklist.items)
-
-    truth = np.array([as_row(entry.covered) for entry in labelled], dtype=float)
-    truth[[bool(entry.case.fault) for entry in labelled]] = np.nan  # Their labels were not read.
-    tables = {judge: np.array(list(map(as_row, own)), dtype=float) for judge, own in answers.items()}
-    agreements = measure_checklist(checklist, truth, tables, units.numbers())
-    return [replace(figures, error=_first_error(answers[figures.judge])) for figures in agreements]
+    if split := int(np.isnan(labels.truth).sum()):
+        notes.append(
+            f"The raters are evenly split on {counted(split, 'answer')}. Those have no label, so agreement leaves them "
+            "out. The comparison with one more person keeps them."
+        )
+    return ChecklistAudit(
+        case_count=len(read.cases),
+        judges=judges,
+        min_coverage=min_coverage,
+        units=read.units.count(),
+        own_lists=labels.own_lists,
+        raters=measure_raters(labels.with_judges(read.ratings.raters, answers)),
+        differences=judge_differences(agreements, dict.fromkeys(answers, is_labelled), labels.units, read.slices),
+        slices=labels.slices(read, answers),
+        notes=tuple(notes),
+    )
 
 
 def _first_error(answers: Sequence[_ItemsAnswer]) -> str | None:
     return next((shorten(answer.reason, 300) for answer in answers if isinstance(answer, Unscored)), None)
 
 
-def _items_found(checklist: Checklist, answer: _ItemsAnswer) -> ItemsFound:
+def _items_found(items: ItemNames, answer: _ItemsAnswer) -> ItemsFound:
     if isinstance(answer, Unscored):
         return ItemsFound(covered=None, error=answer.reason)
     if isinstance(answer, Planned):
         return ItemsFound(covered=None, error=answer.stand_in)
-    return ItemsFound(covered=_in_checklist_order(checklist, answer))
-
-
-def _in_checklist_order(checklist: Checklist, ids: set[str]) -> list[str]:
-    return [item.id for item in checklist.items if item.id in ids]
+    return ItemsFound(covered=[item_id for item_id in items if item_id in answer])
 
 
 async def _items_in_output(scorer: Scorer, case: Case) -> _ItemsAnswer:

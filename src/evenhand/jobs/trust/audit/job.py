@@ -1,7 +1,7 @@
 """The audit job, which reads the labels, gets each judge's verdicts, and analyses and records them."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Unpack
 
@@ -14,21 +14,27 @@ from evenhand.data.case import Case
 from evenhand.data.cases.blanks import BlankCounter
 from evenhand.data.cases.loader import CaseCheck, Cases
 from evenhand.data.cases.shapes import PairShape
+from evenhand.data.cases.slices import SliceColumns
 from evenhand.data.files import ReadOptions, Rows, Source
+from evenhand.jobs.labels.ratings import may_have_raters
 from evenhand.jobs.labels.spellings import Scale, check_scale
 from evenhand.jobs.lifecycle import finish, job
 from evenhand.jobs.trust.audit.analysis import analyse
 from evenhand.jobs.trust.audit.cases import LabelledCases, RowFilter, check_where, read_labelled
+from evenhand.jobs.trust.audit.item_cases import has_only_items
+from evenhand.jobs.trust.audit.item_raters import audit_item_raters
 from evenhand.jobs.trust.audit.listing import AuditedCase, audited_cases
 from evenhand.jobs.trust.audit.live import ask_judges, check_metrics, prepare_judges
 from evenhand.jobs.trust.audit.measures import label_classes
 from evenhand.jobs.trust.audit.recommendation import label_problem
 from evenhand.jobs.trust.audit.recorded import open_verdicts, read_verdicts
 from evenhand.jobs.trust.audit.result import Audit
+from evenhand.jobs.trust.audit.verdicts import Verdicts
 from evenhand.judging.judges.base import JudgeLike, validate_threshold
 from evenhand.judging.judges.images import check_images_seen
 from evenhand.judging.judges.shortcuts import make_metrics
 from evenhand.judging.metrics.base import Metric
+from evenhand.judging.metrics.checklist import ChecklistMetric
 from evenhand.judging.metrics.registry import MetricLike
 from evenhand.llm.gateway import blocking, current_run
 
@@ -45,10 +51,14 @@ async def aaudit_judges(
     scale: Scale | None = None,
     label_scale: Scale | None = None,
     where: RowFilter | None = None,
+    by: SliceColumns = None,
     recheck: int = AUDIT_RECHECK,
     **reading: Unpack[ReadOptions],
 ) -> Audit:
     """Measure judges against people's labels, and recommend how to use them.
+
+    If several people labelled the same cases, it measures them too, and compares each judge with one more of them.
+    Given such labels and no judge, verdicts, metric or criteria, it measures the raters alone and makes no call.
 
     Args:
         source: A path, several paths, rows or a frame, with labelled outputs or pairs.
@@ -60,6 +70,7 @@ async def aaudit_judges(
         scale: The lowest and highest recorded score. It is also the labels' scale, unless `label_scale` is given.
         label_scale: The lowest and highest label.
         where: For any column, the value or values that a row must have to be kept.
+        by: A column or several, for figures on each of their values.
         recheck: How many cases a live judge is asked about twice, for its repeatability.
         from_: The tool in whose layout the source is, such as "otel".
         fields: For any field, the column or JMESPath that holds it.
@@ -84,19 +95,31 @@ async def aaudit_judges(
     pass_mark = run.settings.threshold if threshold is None else threshold
     validate_threshold(pass_mark)
 
+    threshold_chosen = threshold is not None or "threshold" in run.settings.model_fields_set
+    source = list(source) if isinstance(source, Iterator) else source  # It may be read more than once.
     recorded = None if verdicts is None else open_verdicts(verdicts)
     metrics = [] if metric is None else make_metrics(metric)
-    cases = open_labels(source, recorded, metrics, criteria, where, label_scale, scale, reading)
+
+    raters_alone = None
+    if not (requested or recorded or metrics or criteria):
+        if has_only_items(source, **reading):
+            return await audit_item_raters(source, where, by, **reading)
+        raters_alone = _open_raters(source, where, label_scale, scale, by, reading)
+    cases = raters_alone or open_labels(source, recorded, metrics, criteria, where, label_scale, scale, reading, by)
+    all_verdicts: list[Verdicts] = []
+    unknown_names = []
     if recorded:
         all_verdicts = read_verdicts(recorded, cases, where, scale, pass_mark)
         names = [judge_verdicts.judge for judge_verdicts in all_verdicts]
         unknown_names = [name for name in names if name not in run.settings.judges]
-    else:
+    elif not raters_alone:
         live_judges = prepare_judges(requested or [None], metrics, threshold)
+        _check_checklist_labels(cases, metrics)
         if not reading.get("skip_invalid"):
             check_images_seen([live.judge for live in live_judges], cases.items, cases.name)
         # This warning comes before any call, while the user can still stop the job.
-        if problem := label_problem(label_classes(cases, pass_mark), cases.pairs):
+        problem = label_problem(label_classes(cases, pass_mark), cases.pairs)
+        if problem and (threshold_chosen or not cases.scale):
             warn_all([f"No recommendation: {problem}"])
         all_verdicts = await ask_judges(live_judges, cases, recheck)
         unknown_names = [
@@ -108,9 +131,10 @@ async def aaudit_judges(
         cases,
         all_verdicts,
         threshold=pass_mark,
+        threshold_chosen=threshold_chosen,
         min_coverage=run.settings.min_coverage,
         unknown_names=unknown_names,
-        several_metrics=len(metrics) > 1,
+        metrics=metrics,
     )
     recording = run.record(result.kind)
     for case in audited_cases(cases, all_verdicts, pass_mark):
@@ -130,6 +154,7 @@ def open_labels(
     label_scale: Scale | None,
     scale: Scale | None,
     reading: ReadOptions,
+    by: SliceColumns = None,
 ) -> LabelledCases:
     """Read a source's labelled outputs or pairs, and refuse options that do not suit them.
 
@@ -156,9 +181,41 @@ def open_labels(
         check_metrics(metrics, pairs)
         checks = [_check_side_of_pair] if pairs else [metric.precheck for metric in metrics]
         checks.append(blanks.see)
-    labelled = read_labelled(cases, pairs, where, label_scale, scale, criteria, checks)
+    labelled = read_labelled(cases, pairs, where, label_scale, scale, criteria, checks, recorded=bool(recorded), by=by)
     blanks.check()
     return labelled
+
+
+def _open_raters(
+    source: Source,
+    where: RowFilter,
+    label_scale: Scale | None,
+    scale: Scale | None,
+    by: SliceColumns,
+    reading: ReadOptions,
+) -> LabelledCases | None:
+    """Read labels that no judge is to be asked about, or return None unless several raters labelled the same cases."""
+    cases = Cases(source, (), ["label"], **reading)
+    if not may_have_raters(cases.rows):
+        return None
+    check_where(where, cases.rows)
+    pairs = True if isinstance(cases.shape, PairShape) else None
+    labelled = read_labelled(cases, pairs, where, label_scale, scale, recorded=False, by=by)
+    if labelled.ratings.shared:
+        return labelled
+    if any(rating.rater != rating.source.file for case in labelled.ratings.cases for rating in case.ratings):
+        warn_all(["No case has labels from two raters, so how far they agree cannot be measured."])
+    return None
+
+
+def _check_checklist_labels(cases: LabelledCases, metrics: Sequence[Metric]) -> None:
+    """Refuse to pay for a checklist's scores when nothing can be held against them."""
+    if any(isinstance(metric, ChecklistMetric) for metric in metrics) and not cases.ratings.raters:
+        use = as_typed("the checklist as the only metric", "audit_checklist")
+        raise InputError(
+            f"{cases.name} has no labels. For each row's whole score, add a `label` column. To go item by item, list "
+            f"those that people found in a `covered` column, and use {use}."
+        )
 
 
 def _check_side_of_pair(case: Case) -> None:

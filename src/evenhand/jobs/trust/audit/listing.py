@@ -1,14 +1,16 @@
 """The cases of an audit as they are stored and listed, each with its label and every judge's verdict."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from evenhand.core.json_output import to_json_data
 from evenhand.data.case import PROMPT_FIELDS, Case, Pair
+from evenhand.data.cases.slices import SliceKey
 from evenhand.data.files.writing import flatten_row
+from evenhand.jobs.labels.ratings import L, RatedCase, Ratings
 from evenhand.jobs.trust.audit.cases import LabelledCases
 from evenhand.jobs.trust.audit.measures import class_names, label_classes, verdict_classes
 from evenhand.jobs.trust.audit.verdicts import Verdicts
@@ -32,6 +34,24 @@ class AuditedVerdict:
 
 
 @dataclass(frozen=True, slots=True)
+class RaterVerdict:
+    """What one of several raters said about one case.
+
+    Attributes:
+        label: "yes" or "no", a point on the scale, "a", "b" or "tie", or the items of a checklist.
+        note: The rater's note.
+    """
+
+    label: str | list[str]
+    note: str = ""
+
+
+def raters_verdicts(ratings: Ratings[L], case: RatedCase[L]) -> dict[str, RaterVerdict]:
+    """Return what each rater said about a case, by the rater's name."""
+    return {each.rater: RaterVerdict(ratings.spelled(each.label), each.oriented_note) for each in case.ratings}
+
+
+@dataclass(frozen=True, slots=True)
 class AuditedCase:
     """One case of an audit, with its label and each judge's verdict.
 
@@ -39,9 +59,12 @@ class AuditedCase:
         id: The case's id.
         case: The single output, or output a of a pair.
         rival: Output b of a pair.
-        label: "pass" or "fail" or, for a pair, "a", "b" or "tie". It is None if the case has no label.
+        label: "pass" or "fail" or, for a pair, "a", "b" or "tie". It is None if the case has no label, or its raters
+            are evenly split.
         label_score: The label as a score from 0 to 1, or as output a's share of the win.
         verdicts: Each judge's verdict, by the judge's name.
+        raters: What each rater said, if the audit has several.
+        slices: The column and value of each slice that it is in.
     """
 
     id: str
@@ -50,6 +73,8 @@ class AuditedCase:
     label: str | None
     label_score: float | None
     verdicts: dict[str, AuditedVerdict]
+    raters: dict[str, RaterVerdict] = field(default_factory=dict)
+    slices: tuple[SliceKey, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """Return the case as plain data, with only the texts that it has."""
@@ -59,6 +84,8 @@ class AuditedCase:
         if self.rival is None:
             data["label_score"] = self.label_score
         data["verdicts"] = to_json_data(self.verdicts)
+        if self.raters:
+            data["raters"] = to_json_data(self.raters)
         data["metadata"] = self.case.metadata_as_given()
         return data
 
@@ -85,7 +112,8 @@ class AuditedCase:
 def audited_cases(cases: LabelledCases, judges: list[Verdicts], threshold: float) -> Iterator[AuditedCase]:
     """Yield each case with its label and every judge's verdict."""
     labels = class_names(label_classes(cases, threshold), cases.pairs)
-    classes_by_judge = [class_names(column, cases.pairs) for column in verdict_classes(judges, cases).T]
+    classes_by_judge = [class_names(verdict_classes([each], cases)[:, 0], cases.pairs) for each in judges]
+    has_raters = cases.ratings.shared
     errors_by_judge = [dict(verdicts.errors) for verdicts in judges]
     for index, item in enumerate(cases.items):
         case_verdicts = {}
@@ -103,6 +131,8 @@ def audited_cases(cases: LabelledCases, judges: list[Verdicts], threshold: float
             label=labels[index],
             label_score=_none_for_nan(cases.labels[index]),
             verdicts=case_verdicts,
+            raters=raters_verdicts(cases.ratings, cases.ratings.cases[index]) if has_raters else {},
+            slices=tuple(cases.slices[index]),
         )
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from evenhand.core.figures import Interval
+from evenhand.core.json_output import to_json_data
 from evenhand.core.outcomes import Cost
 from evenhand.core.text import shorten
 from evenhand.evidence.agreement import (
@@ -46,7 +47,7 @@ class AuditFigures:
                 data[figure.name] = value.estimate
                 intervals[figure.name] = [value.low, value.high]
             else:
-                data[figure.name] = value
+                data[figure.name] = to_json_data(value)
         return data | {"intervals": intervals}
 
 
@@ -74,6 +75,8 @@ class JudgeFigures(AuditFigures):
         best_threshold: For scores, the pass mark that would agree with the most labels.
         bad_passed: For scores, the share that the judge passed of the scored answers that people failed.
         good_failed: For scores, the share that the judge failed of the scored answers that people passed.
+        mean_error: For labels on a scale, the mean distance of a score from its label, with the scale taken as 0 to 1.
+        mean_offset: For those, how far the scores lie above the labels on average. It is negative for a harsh judge.
         confusion: For each label, how many cases got each verdict.
     """
 
@@ -95,6 +98,8 @@ class JudgeFigures(AuditFigures):
     bad_passed: Interval | None = None
     good_failed: Interval | None = None
     confusion: dict[str, dict[str, int]] = field(default_factory=dict)
+    mean_error: Interval | None = None
+    mean_offset: Interval | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,6 +151,20 @@ def mean_difference(differences: Floats, groups: Groups) -> Interval | None:
     return Interval(2 * mean.estimate - 1, 2 * mean.low - 1, 2 * mean.high - 1)
 
 
+def right_by_round(verdicts: Verdicts, cases: LabelledCases, threshold: float) -> Floats:
+    """Return 1 for each round that agrees with its case's label and 0 for each that does not, or NaN."""
+    rounds = _as_classes(verdicts.rounds, cases, verdicts.threshold)
+    truth = label_classes(cases, threshold)[:, None]
+    # For pairs an unscored verdict counts as wrong, as in the LLMBar paper (Zeng et al., 2024).
+    counted = verdicts.asked if cases.pairs else np.isfinite(rounds)
+    return _only(counted & np.isfinite(truth), rounds == truth)
+
+
+def as_a_rater(verdicts: Verdicts, cases: LabelledCases) -> Floats:
+    """Return a judge's verdicts in the form of a person's labels: scores on a scale, and otherwise classes."""
+    return verdicts.final if cases.scale else verdict_classes([verdicts], cases)[:, 0]
+
+
 def measure(verdicts: Verdicts, cases: LabelledCases, threshold: float) -> JudgeFigures:
     """Return one judge's figures. `threshold` is the pass mark for the labels, since the judge has its own."""
     groups = cases.groups
@@ -155,8 +174,6 @@ def measure(verdicts: Verdicts, cases: LabelledCases, threshold: float) -> Judge
     truth_by_round = np.broadcast_to(truth[:, None], rounds.shape)
     scored = np.isfinite(rounds)
     failed = verdicts.asked & np.isnan(rounds)
-    # For pairs an unscored verdict counts as wrong, as in the LLMBar paper (Zeng et al., 2024).
-    counted = verdicts.asked if cases.pairs else scored
     final_credit = credit(_as_classes(verdicts.final, cases, verdicts.threshold), truth)
     kappa = None
     if _has_two_classes(truth_by_round[scored]):
@@ -169,7 +186,7 @@ def measure(verdicts: Verdicts, cases: LabelledCases, threshold: float) -> Judge
         failure_rate=grouped_mean(_only(verdicts.asked, failed), groups),
         cost=verdicts.cost,
         repeatability=grouped_mean(_only(scored & np.isfinite(rechecks), rounds == rechecks), groups),
-        accuracy=grouped_mean(_only(counted & np.isfinite(truth_by_round), rounds == truth_by_round), groups),
+        accuracy=grouped_mean(right_by_round(verdicts, cases, threshold), groups),
         verdict_accuracy=grouped_mean(_only(verdicts.seen & np.isfinite(truth), final_credit), groups),
         kappa=kappa,
         length_preference=None,
@@ -245,6 +262,8 @@ def _with_score_figures(figures: JudgeFigures, verdicts: Verdicts, cases: Labell
         bad_passed=grouped_mean(_only(truth == 0, passed), groups),
         good_failed=grouped_mean(_only(truth == 1, 1 - passed), groups),
         rank_correlation=jackknife(lambda kept: spearman(scores[kept], labels[kept]), groups),
+        mean_error=grouped_mean(np.abs(scores - labels), groups) if cases.scale else None,
+        mean_offset=mean_difference(scores - labels, groups) if cases.scale else None,
         best_threshold=threshold,
         length_preference=jackknife(lambda kept: spearman(scores[kept], lengths[kept]), groups),
         length_bias=jackknife(lambda kept: partial_spearman(scores[kept], lengths[kept], labels[kept]), groups),

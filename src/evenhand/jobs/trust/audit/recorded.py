@@ -9,7 +9,7 @@ from evenhand.core.advice import as_typed
 from evenhand.core.errors import InputError
 from evenhand.core.text import shorten
 from evenhand.data.files import Dataset, Row, Rows, Source
-from evenhand.data.files.columns import Columns, fold_name
+from evenhand.data.files.columns import Columns, fold_name, without_mapping
 from evenhand.evidence.intervals import Floats
 from evenhand.jobs.labels.spellings import Scale, read_winner
 from evenhand.jobs.trust.audit.cases import LabelledCases, RowFilter, matching_rows, where_advice
@@ -48,7 +48,8 @@ def open_verdicts(source: Source) -> Rows:
     if dataset.has("id", "judge") and not dataset.has("winner") and not dataset.has("score"):
         raise InputError(f"{dataset.name} needs `order` and `winner` columns for pairs, or `score` for single outputs.")
     verdict_columns = ("order", "winner") if dataset.has("winner") else ("score",)
-    return dataset.rows(Columns(("id", "judge", *verdict_columns), ("reason", "cost", "repeat")))
+    with without_mapping("verdicts"):
+        return dataset.rows(Columns(("id", "judge", *verdict_columns), ("reason", "cost", "repeat")))
 
 
 def read_verdicts(
@@ -144,6 +145,8 @@ def _read_rounds(table: Rows, cases: LabelledCases, where: RowFilter) -> dict[_R
             raise row.error("it has no id.")
         if not judge:
             raise row.error("it has no judge.")
+        is_swapped = case_id in cases.swapped_ids
+        case_id = cases.swapped_ids.get(case_id, case_id)
         if case_id not in ids:
             first_unknown_id = first_unknown_id or case_id
             continue
@@ -155,6 +158,9 @@ def _read_rounds(table: Rows, cases: LabelledCases, where: RowFilter) -> dict[_R
             reason=row.text("reason") or "",
             row_number=row.number,
         )
+        if is_swapped:
+            key = key._replace(order=1 - order)
+            recorded = recorded._replace(value=None if recorded.value is None else 1 - recorded.value)
         first = rounds.setdefault(key, recorded)
         if first.value != recorded.value:
             raise row.error(

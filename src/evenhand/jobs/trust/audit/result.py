@@ -1,42 +1,26 @@
 """The result of an audit."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from evenhand.core.figures import format_figure
-from evenhand.core.text import counted, shorten
+from evenhand.core.advice import option
+from evenhand.core.figures import format_interval
+from evenhand.core.text import counted
+from evenhand.data.cases.slices import Slice
 from evenhand.evidence.units import UnitCount
 from evenhand.jobs.evaluation import DRY_RUN, Evaluation, stored_as, unstored_field
+from evenhand.jobs.labels.spellings import Scale
+from evenhand.jobs.trust.audit.differences import JudgeDifference, differences_table
+from evenhand.jobs.trust.audit.disagreements import Disagreement, cases_listing
 from evenhand.jobs.trust.audit.listing import AuditedCase
 from evenhand.jobs.trust.audit.measures import Agreement, JudgeFigures
+from evenhand.jobs.trust.audit.raters import RaterFigures
 from evenhand.jobs.trust.audit.recommendation import Setup, error_rates_clause
 from evenhand.jobs.trust.audit.rules import SLACK
-from evenhand.jobs.trust.audit.tables import judge_blocks, setup_blocks
-from evenhand.report.sections import Facts, Section, Table
-
-LISTED_DISAGREEMENTS = 10
-
-
-@dataclass(frozen=True, slots=True)
-class Disagreement:
-    """A case on which at least one judge differs from people.
-
-    Attributes:
-        id: The case's id.
-        text: The start of a pair's instruction, or of the single output.
-        label: People's score or, for a pair, "a", "b" or "tie".
-        verdicts: The same from each judge, or None where it gave none.
-        gap: The judges' mean distance from the label, from 0 to 1.
-        reason: The reason from the judge that is furthest from the label, of those that gave one.
-    """
-
-    id: str
-    text: str
-    label: str | float
-    verdicts: dict[str, str | float | None]
-    gap: float
-    reason: str
+from evenhand.jobs.trust.audit.slices import AuditedSlice, slice_tables
+from evenhand.jobs.trust.audit.tables import LabelSort, in_points, judge_blocks, setup_blocks
+from evenhand.report.sections import Block, Facts, Section
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -50,7 +34,7 @@ class Audit(Evaluation):
         case_count: How many cases there are. In JSON it is `cases`.
         labelled: How many of them have a label.
         threshold: The score from which a single output passes.
-        judges: Each judge's figures, the most accurate first.
+        judges: Each judge's figures, the best first. It is empty in an audit of the raters alone.
         agreement: How far the judges agree with each other, if there are several.
         recommended: The best way to use the judges, with the `settings` for it.
         candidates: Every way that was tried.
@@ -58,6 +42,13 @@ class Audit(Evaluation):
         min_coverage: The coverage that it needed to be conclusive.
         rejected: The best way to use the judges, when it is not clearly better than always giving one verdict.
         units: How many independent units the cases are, and what told them apart.
+        raters: How far the raters agree, and each judge beside them, if several people labelled the same cases.
+        scale: The lowest and highest label, if they are points on a scale.
+        constant_error: On a scale, the mean error of the best score to give every case, from 0 to 1.
+        threshold_chosen: Whether the user gave `threshold`. If not, a report on a scale shows no passes and fails.
+        differences: The best judge against each of the next five, case by case: overall, and then in each slice.
+        shows: The columns that the metrics read.
+        slices: The figures for each value of the `by` columns.
         cases: An `AuditedCase` for each case, with its label and each judge's verdict and reason.
     """
 
@@ -73,6 +64,13 @@ class Audit(Evaluation):
     min_coverage: float
     rejected: Setup | None = None
     units: UnitCount | None = None
+    raters: RaterFigures | None = None
+    scale: Scale | None = None
+    constant_error: float | None = None
+    threshold_chosen: bool = False
+    differences: list[JudgeDifference] = field(default_factory=list)
+    shows: tuple[str, ...] = ()
+    slices: list[Slice[AuditedSlice]] = field(default_factory=list)
     cases: Iterable[AuditedCase] = unstored_field()
 
     kind = "audit"
@@ -82,12 +80,24 @@ class Audit(Evaluation):
 
     def without_figures(self) -> Self:
         return replace(
-            self, judges={}, agreement=None, recommended=None, candidates=[], disagreements=[], rejected=None
+            self,
+            judges={},
+            agreement=None,
+            recommended=None,
+            candidates=[],
+            disagreements=[],
+            rejected=None,
+            raters=None,
+            constant_error=None,
+            differences=[],
+            slices=[],
         )
 
     @property
     def coverage(self) -> float:
-        """The share of all the judges' verdicts that were scored."""
+        """The share of all the judges' verdicts that were scored. With raters alone, nothing is missing."""
+        if self.raters and not self.judges:
+            return 1.0
         asked = sum(figures.asked for figures in self.judges.values())
         unscored = sum(figures.unscored for figures in self.judges.values())
         return 1 - unscored / asked if asked else 0.0
@@ -107,9 +117,35 @@ class Audit(Evaluation):
             return DRY_RUN
         if self.inconclusive:
             return f"Inconclusive: {self.coverage:.1%} of verdicts were scored, under {self.min_coverage:.0%}."
-        if best := self.recommended or self.rejected:
-            return best.conclusion
-        return self._conclusion_without_setup()
+        sentences = [self.raters.conclusion] if self.raters else []
+        if self.judges and self.scale:
+            sentences.append(self._conclusion_on_scale(self.scale))
+        if self.judges and self._labels.has_classes:
+            if best := self.recommended or self.rejected:
+                sentences.append(best.conclusion)
+            elif not (self.raters and self.raters.judges) and not self.scale:
+                sentences.append(self._conclusion_without_setup())
+        return " ".join(sentences)
+
+    @property
+    def _labels(self) -> LabelSort:
+        return LabelSort(pairs=self.pairs, scale=self.scale, has_classes=not self.scale or self.threshold_chosen)
+
+    def _conclusion_on_scale(self, scale: Scale) -> str:
+        """Give the error and the correlation of the judge whose scores are nearest to the labels."""
+        name, figures = next(iter(self.judges.items()))
+        error = in_points(figures.mean_error, scale)
+        if error is None or self.constant_error is None:
+            return "No judge scored a case that has a label."
+        label = "the raters' mean" if self.raters else "people's label"
+        sentence = (
+            f"On the scale {scale[0]:g} to {scale[1]:g}, {name} has a mean error of {error.estimate:.2f} from {label} "
+            f"(95% interval {format_interval(error)}), where a constant guess has "
+            f"{self.constant_error * (scale[1] - scale[0]):.2f}"
+        )
+        if correlation := figures.rank_correlation:
+            return f"{sentence}, and a rank correlation of {correlation.estimate:.2f} ({format_interval(correlation)})."
+        return f"{sentence}, and no rank correlation can be found."
 
     def _conclusion_without_setup(self) -> str:
         """Name the judge whose accuracy has the highest lower bound, if there are any labels."""
@@ -127,7 +163,10 @@ class Audit(Evaluation):
         )
 
     def to_rows(self) -> list[dict[str, Any]]:
-        """Return a row for each judge."""
+        """Return a row for each judge or, with none, for each rater."""
+        if self.raters and not self.judges:
+            raters = self.raters.by_rater.items()
+            return [{"rater": name, "shared": each.shared, "agreement": each.agreement} for name, each in raters]
         rows = []
         for name, figures in self.judges.items():
             row: dict[str, Any] = {"judge": name} | figures.to_dict()
@@ -144,34 +183,24 @@ class Audit(Evaluation):
         return super().to_dict() | {"kind": "scores"}
 
     def section(self) -> Section:
-        cases = counted(self.case_count, "pair" if self.pairs else "output")
-        facts = [("Cases", f"{cases}, {self.labelled:,} labelled; {self.coverage:.1%} of verdicts scored")]
+        return Section("Audit", self.conclusion, list(self._blocks()), self.notes)
+
+    def _blocks(self) -> Iterator[Block]:
+        labels = self._labels
+        cases = f"{counted(self.case_count, 'pair' if self.pairs else 'output')}, {self.labelled:,} labelled"
+        facts = [("Cases", f"{cases}; {self.coverage:.1%} of verdicts scored" if self.judges else cases)]
         if self.units and self.units.count < self.case_count:
             facts.append(("Units", self.units.among(self.case_count)))
-        blocks = [
-            Facts(facts),
-            *judge_blocks(self.judges, self.agreement, self.recommended, self.pairs),
-            _disagreements_table(self.disagreements),
-            *setup_blocks(self.recommended if self.conclusive else None, self.candidates, self.pairs),
-        ]
-        return Section("Audit", self.conclusion, blocks, self.notes)
-
-
-def _disagreements_table(disagreements: list[Disagreement]) -> Table:
-    rows = [
-        [
-            f"{shorten(case.id, 40)}: {shorten(case.text, 80)}",
-            _format_verdict(case.label),
-            "; ".join(f"{judge} {_format_verdict(verdict)}" for judge, verdict in case.verdicts.items()),
-            case.reason,
-        ]
-        for case in disagreements
-    ]
-    headers = ["Case", "People", "Judges", "Reason"]
-    return Table("Where judges and people differ most", headers, rows, text_columns=(0, 1, 2, 3))
-
-
-def _format_verdict(verdict: str | float | None) -> str:
-    if verdict is None:
-        return "unscored"
-    return verdict if isinstance(verdict, str) else format_figure(verdict)
+        yield Facts(facts)
+        if self.raters:
+            yield from self.raters.blocks()
+        yield from judge_blocks(self.judges, self.agreement, self.recommended, labels)
+        yield differences_table(self.differences, self.scale)
+        yield from slice_tables(self.slices, self.scale)
+        if labels.has_classes:
+            yield from setup_blocks(self.recommended if self.conclusive else None, self.candidates, self.pairs)
+        elif self.judges:
+            yield Facts(
+                [("Pass mark", f"For passes, fails and a recommendation, choose one with {option('threshold')}.")]
+            )
+        yield cases_listing(self.cases, self.disagreements, self.scale, self.shows)

@@ -1,12 +1,14 @@
 """The tables and the chart in an audit's report."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from evenhand.core.advice import as_typed
 from evenhand.core.figures import Interval, format_figure
 from evenhand.core.outcomes import Cost
 from evenhand.core.text import dollars
+from evenhand.jobs.labels.spellings import Scale
 from evenhand.jobs.trust.audit.measures import Agreement, JudgeFigures
 from evenhand.jobs.trust.audit.recommendation import Setup
 from evenhand.report.sections import Block, Facts, Plot, Point, Table, Verbatim
@@ -25,39 +27,75 @@ class _FigureRow(NamedTuple):
     style: str
 
 
-_COMMON_ROWS = (
+_ERROR_ROWS = (
+    _FigureRow("mean_error", "Mean error, in points", ".2f"),
+    _FigureRow("mean_offset", "  above people", "+.2f"),
+)
+_CORRELATION_ROW = _FigureRow("rank_correlation", "Rank correlation", ".2f")
+_CLASS_ROWS = (
     _FigureRow("accuracy", "Accuracy", ".1%"),
     _FigureRow("bad_passed", "Bad answers passed", ".0%"),
     _FigureRow("good_failed", "Good answers failed", ".0%"),
     _FigureRow("kappa", "Kappa", ".2f"),
-    _FigureRow("rank_correlation", "Rank correlation", ".2f"),
     _FigureRow("best_threshold", "Best threshold", ".4g"),
     _FigureRow("consistency", "Same in both orders", ".0%"),
     _FigureRow("first_slot_rate", "First slot wins", ".0%"),
     _FigureRow("repeatability", "Repeats itself", ".0%"),
-    _FigureRow("failure_rate", "Fails", ".1%"),
 )
-_PAIR_ROWS = (
-    *_COMMON_ROWS,
+"""The figures that, for scores, depend on a pass mark."""
+_FAILURE_ROW = _FigureRow("failure_rate", "Fails", ".1%")
+_PAIR_LENGTH_ROWS = (
     _FigureRow("length_preference", "Longer wins", ".0%"),
     _FigureRow("length_bias", "  beyond people", "+.0%"),
 )
-_SCORE_ROWS = (
-    *_COMMON_ROWS,
+_SCORE_LENGTH_ROWS = (
     _FigureRow("length_preference", "Follows length", ".2f"),
     _FigureRow("length_bias", "  beyond people", "+.2f"),
 )
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LabelSort:
+    """What sort of labels an audit had, which decides the figures that it shows.
+
+    Attributes:
+        pairs: Whether they are for pairs.
+        scale: Their lowest and highest, if they are points on a scale.
+        has_classes: Whether they are classes, or the user chose a pass mark that makes classes of them.
+    """
+
+    pairs: bool
+    scale: Scale | None
+    has_classes: bool
+
+    @property
+    def rows(self) -> list[_FigureRow]:
+        """The rows of the judges' table, the most telling first."""
+        class_rows = _CLASS_ROWS if self.has_classes else ()
+        if self.scale:
+            return [*_ERROR_ROWS, _CORRELATION_ROW, *class_rows, _FAILURE_ROW, *_SCORE_LENGTH_ROWS]
+        length_rows = _PAIR_LENGTH_ROWS if self.pairs else _SCORE_LENGTH_ROWS
+        return [*class_rows, _CORRELATION_ROW, _FAILURE_ROW, *length_rows]
+
+
+def in_points(figure: Interval | None, scale: Scale) -> Interval | None:
+    """Return a distance on the scale 0 to 1 as one in the points of the labels' own scale."""
+    width = scale[1] - scale[0]
+    return figure and Interval(width * figure.estimate, width * figure.low, width * figure.high)
+
+
 def judge_blocks(
-    judges: Mapping[str, JudgeFigures], agreement: Agreement | None, best: Setup | None, pairs: bool
+    judges: Mapping[str, JudgeFigures], agreement: Agreement | None, best: Setup | None, labels: LabelSort
 ) -> Iterator[Block]:
     """Yield the blocks that describe the judges: their figures, failures, agreement and cost."""
     names = list(judges)
     for start in range(0, len(names), JUDGES_PER_TABLE):
         caption = "Each judge, with 95% intervals" if start == 0 else ""
         shown = {name: judges[name] for name in names[start : start + JUDGES_PER_TABLE]}
-        yield _figures_table(caption, shown, pairs)
+        yield _figures_table(caption, shown, labels)
+    if not labels.has_classes:
+        yield _failures_and_agreement(judges, agreement and replace(agreement, effective_votes=None))
+        return
     yield _confusion_table(judges)
     yield _failures_and_agreement(judges, agreement)
     plot = _cost_plot(judges, best)
@@ -65,10 +103,12 @@ def judge_blocks(
         yield plot
 
 
-def _figures_table(caption: str, judges: Mapping[str, JudgeFigures], pairs: bool) -> Table:
+def _figures_table(caption: str, judges: Mapping[str, JudgeFigures], labels: LabelSort) -> Table:
     rows = []
-    for row in _PAIR_ROWS if pairs else _SCORE_ROWS:
+    for row in labels.rows:
         values = [getattr(figures, row.field) for figures in judges.values()]
+        if labels.scale and row in _ERROR_ROWS:
+            values = [in_points(value, labels.scale) for value in values]
         if any(value is not None for value in values):
             rows.append([row.title, *(_with_interval(value, row.style) for value in values)])
     rows.append(["Cost of 1,000", *(_cost_of_thousand(figures.cost) for figures in judges.values())])

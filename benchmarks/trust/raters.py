@@ -1,0 +1,90 @@
+"""How often `audit` calls a judge as good as one more person, or worse, with simulated raters and judges.
+
+Targets: a judge with a person's error rate is called worse in at most 6% of runs, and one with twice that rate is
+called as good in at most 6%. With 1,000 cases and three raters who err 10% of the time, it is called worse in 80%.
+
+It calls the job's own test on arrays of labels, as thousands of whole jobs would take too long.
+
+Run: python -m benchmarks.trust.raters [RUNS]
+"""
+
+import sys
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from evenhand.evidence.ceiling import standings
+from evenhand.evidence.raters import RaterLabels
+
+
+@dataclass(frozen=True)
+class World:
+    """`error` is the chance of a wrong label or, on a scale of five points, the spread of the noise in points."""
+
+    cases: int
+    error: float = 0.1
+    raters: int = 3
+    labelled: float = 1.0
+    """The share of the cases that each rater labels."""
+    good: float = 0.5
+    kind: str = "yes or no"
+    unit_size: int = 1
+    """The cases of one unit share their truth, and each rater's and judge's luck."""
+    unscored: float = 0.0
+
+    def __str__(self):
+        changed = [f"{name}={value}" for name, value in vars(self).items() if value != getattr(World, name, None)]
+        return ", ".join(changed)
+
+    def answers(self, truth, error, columns, rng):
+        shape = (len(truth), columns)
+        if self.kind == "scale":
+            return (4 * truth[:, None] + rng.normal(0, error, shape)).round().clip(0, 4) / 4
+        wrong = 1 - truth[:, None]
+        if self.kind == "pairs":
+            wrong = (2 * truth[:, None] + rng.integers(1, 3, shape)) % 3 / 2
+        return np.where(rng.random(shape) < error, wrong, truth[:, None])
+
+    def finding(self, times_their_error, rng):
+        unit_count = self.cases // self.unit_size
+        points = {"yes or no": None, "pairs": (0, 0, 0, 0.5, 1, 1, 1), "scale": (0, 0.25, 0.5, 0.75, 1)}[self.kind]
+        truth = rng.choice(points, unit_count) if points else 1.0 * (rng.random(unit_count) < self.good)
+        units = np.arange(self.cases) // self.unit_size
+        table = self.answers(truth, self.error, self.raters, rng)[units]
+        verdicts = self.answers(truth, times_their_error * self.error, 1, rng)[units, 0]
+        verdicts[rng.random(self.cases) < self.unscored] = np.nan
+        cases, raters = np.nonzero(rng.random(table.shape) < self.labelled)
+        labels = RaterLabels(
+            cases=cases, raters=raters, values=table[cases, raters], case_count=self.cases, nominal=self.kind != "scale"
+        )
+        found = standings(labels, {"judge": verdicts}, {"judge": np.ones(self.cases, dtype=bool)}, units)
+        return found["judge"].finding
+
+
+WORLDS = [
+    *(World(cases) for cases in (30, 100, 300, 1000)),
+    *(World(cases, error) for error in (0.02, 0.05, 0.17) for cases in (100, 1000)),
+    World(1000, raters=2),
+    World(1000, raters=300, labelled=0.01),
+    World(1000, error=0.05, good=0.85),
+    World(1000, unit_size=10),
+    World(1000, unscored=0.03),
+    *(World(cases, kind="pairs") for cases in (100, 1000)),
+    *(World(cases, error=0.5, kind="scale") for cases in (100, 1000)),
+]
+
+
+def main(runs=1000):
+    print(f"{'':42} {'The same error':>20} {'Twice that':>20}\n{'':42}" + f" {'as good':>11} {'worse':>8}" * 2)
+    for number, world in enumerate(WORLDS):
+        cells = []
+        for times in (1, 2):
+            rng = np.random.default_rng([number, times])
+            found = Counter(world.finding(times, rng) for _ in range(runs))
+            cells.append(f"{found['as good'] / runs:11.1%} {found['worse'] / runs:8.1%}")
+        print(f"{world!s:42}", *cells, flush=True)
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

@@ -1,0 +1,71 @@
+"""An audit of the raters alone, when their labels are a checklist's items."""
+
+import asyncio
+from dataclasses import replace
+from typing import Unpack
+
+from evenhand.core.advice import as_typed
+from evenhand.core.errors import InputError
+from evenhand.core.notes import warn_all
+from evenhand.data.cases.loader import Cases
+from evenhand.data.cases.slices import SliceColumns
+from evenhand.data.files import ReadOptions, Source
+from evenhand.data.files.columns import Columns
+from evenhand.jobs.labels.sampling import has_only_conversations
+from evenhand.jobs.lifecycle import finish
+from evenhand.jobs.trust.audit.cases import RowFilter
+from evenhand.jobs.trust.audit.item_cases import read_item_cases
+from evenhand.jobs.trust.audit.item_labels import ItemLabels
+from evenhand.jobs.trust.audit.listing import AuditedCase, raters_verdicts
+from evenhand.jobs.trust.audit.raters import measure_raters
+from evenhand.jobs.trust.audit.result import Audit
+from evenhand.judging.metrics.checklist import ChecklistMetric
+from evenhand.llm.gateway import current_run
+
+
+async def audit_item_raters(
+    source: Source, where: RowFilter, by: SliceColumns, **reading: Unpack[ReadOptions]
+) -> Audit:
+    """Measure how far raters agree on each row's own criteria or, with none, on the items that any of them found."""
+    run = current_run()
+    needs = ["messages"] if has_only_conversations(source, **reading) else []
+    cases = Cases(source, needs, ["covered"], **reading)
+    metric = ChecklistMetric() if Columns(["criteria"]).fits(cases.rows.others) else None
+    read = read_item_cases(cases, metric, where, by, check=metric.checklist if metric else lambda case: None)
+    labels = ItemLabels.of(read, own_lists=metric is not None)
+    raters = await asyncio.to_thread(measure_raters, labels.with_judges(read.ratings.raters, {}))
+    if raters is None:
+        how = as_typed("--checklist FILE or, for each row's own criteria, --metric checklist", "audit_checklist")
+        raise InputError(f"{cases.name} holds a checklist's labels. To measure a judge against them, use {how}.")
+    warn_all(read.notes)
+
+    recording = run.record(Audit.kind)
+    for case, rated, slices in zip(read.cases, read.ratings.cases, read.slices, strict=True):
+        recording.add(
+            AuditedCase(
+                id=str(case.id),
+                case=case,
+                rival=None,
+                label=None,
+                label_score=None,
+                verdicts={},
+                raters=raters_verdicts(read.ratings, rated),
+                slices=tuple(slices),
+            )
+        )
+    result = Audit(
+        pairs=False,
+        case_count=len(read.cases),
+        labelled=sum(bool(rated.ratings) for rated in read.ratings.cases),
+        threshold=run.settings.threshold,
+        judges={},
+        agreement=None,
+        recommended=None,
+        candidates=[],
+        disagreements=[],
+        min_coverage=run.settings.min_coverage,
+        units=read.units.count(),
+        raters=raters,
+        slices=labels.slices(read, {}),
+    )
+    return await finish(recording, replace(result, cases=recording.items(AuditedCase)))

@@ -1,0 +1,277 @@
+"""The raters of an audit: how far they agree with each other, and whether a judge is as good as one more of them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from evenhand.core.advice import as_typed
+from evenhand.core.figures import Interval, format_figure, format_interval
+from evenhand.core.text import counted, listed, shorten
+from evenhand.evidence.ceiling import JudgeStanding, standings
+from evenhand.evidence.grouped import Groups, Mask, grouped_mean
+from evenhand.evidence.intervals import Floats
+from evenhand.evidence.raters import RaterLabels, barely_agree, rater_kappas, raters_alpha
+from evenhand.jobs.labels.spellings import Scale
+from evenhand.jobs.trust.audit.measures import AuditFigures
+from evenhand.report.sections import Block, Facts, Table
+
+MOST_KAPPAS = 100
+"""Kappas are given between this many raters, those with the most labels, as their number grows with its square."""
+MOST_KAPPAS_SHOWN = 6
+"""With more raters than this, a table of their kappas would not fit, and they are only in the JSON."""
+
+_FINDINGS = {"as good": "as good", "worse": "worse", "unknown": "not known"}
+_TONES = {"as good": "good", "worse": "bad", "unknown": "plain"}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class OneRater:
+    """One rater against the others.
+
+    Attributes:
+        shared: How many of the rater's cases someone else labelled too.
+        agreement: How far the rater agrees with those others.
+        judges: How far each judge agrees with the same others, on those of the cases that it scored.
+    """
+
+    shared: int
+    agreement: float | None
+    judges: dict[str, float | None]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RaterFigures(AuditFigures):
+    """How far several people agree, and how each judge compares with one more of them.
+
+    Two labels agree by 1 less the distance between them, from 0 to 1. So a tie half agrees with a win.
+
+    Attributes:
+        names: The raters' names.
+        shared: How many cases more than one of them labelled. The figures are about those.
+        disputed: On how many of those they differ.
+        alpha: Krippendorff's alpha between them: nominal for classes, and interval on a scale.
+        kappas: Cohen's kappa between each two who share cases, with quadratic weights on a scale.
+        ceiling: How far a rater agrees with the others, on average. No judge need do better.
+        by_rater: Each rater against the others.
+        judges: Each judge against the same others, the best first.
+        thresholds: The pass mark that made passes and fails of each judge's scores, where another could give others.
+        scale: The lowest and highest label, if they are points on a scale.
+    """
+
+    names: list[str]
+    shared: int
+    disputed: int
+    alpha: Interval | None
+    kappas: dict[str, dict[str, float]]
+    ceiling: Interval
+    by_rater: dict[str, OneRater]
+    judges: dict[str, JudgeStanding] = field(default_factory=dict)
+    thresholds: dict[str, float] = field(default_factory=dict)
+    scale: Scale | None = None
+
+    @property
+    def barely_agree(self) -> bool:
+        """Whether the raters agree so little that their labels cannot show a judge to be good."""
+        return barely_agree(self.alpha)
+
+    @property
+    def conclusion(self) -> str:
+        """The finding: about the best judge or, if there is none or they barely agree, about the raters."""
+        if not self.judges:
+            return self._about_raters()
+        judge, standing = next(iter(self.judges.items()))
+        if not self.barely_agree:
+            return self._about_judge(judge, standing)
+        if standing.finding == "worse":
+            return f"{self._about_raters()} {self._about_judge(judge, standing)}"
+        return self._about_raters()
+
+    def _about_raters(self) -> str:
+        raters, cases = counted(len(self.names), "rater"), counted(self.shared, "shared case")
+        if self.alpha is None:
+            return f"The {raters} gave one and the same label to {cases}, which shows nothing of how far they agree."
+        alpha = f"alpha {self.alpha.estimate:.2f}, 95% interval {format_interval(self.alpha)}"
+        if self.barely_agree:
+            return f"The {raters} barely agree ({alpha}), so no judge can be shown to be good."
+        if self.scale:
+            return f"The {raters} are {self._distance(self.ceiling.estimate)} apart on average, on {cases} ({alpha})."
+        return f"The {raters} agree with each other {self.ceiling.estimate:.1%} of the time, on {cases} ({alpha})."
+
+    def _about_judge(self, judge: str, standing: JudgeStanding) -> str:
+        cases = counted(standing.cases, "case")
+        if judge in self.thresholds:
+            cases += f" and with a threshold of {self.thresholds[judge]:g}"
+        if len(self.judges) > 1:
+            judge = f"{judge}, the best of {len(self.judges)} judges,"
+        finding = {
+            "as good": f"{judge} is as good as one more person",
+            "worse": f"{judge} is worse than one more person",
+            "unknown": f"It is not known whether {judge} is as good as one more person",
+        }[standing.finding]
+        if self.scale:
+            return (
+                f"{finding}: on {cases}, it is {self._distance(standing.judge)} from a rater on average, and a rater "
+                f"is {self._distance(standing.people)} from another."
+            )
+        return (
+            f"{finding}: on {cases}, it agrees with a rater {standing.judge:.1%} of the time, and a rater with "
+            f"another {standing.people:.1%}."
+        )
+
+    @property
+    def _width(self) -> float:
+        return self.scale[1] - self.scale[0] if self.scale else 1
+
+    def _distance(self, agreement: float) -> str:
+        return f"{self._cell(agreement)} points"
+
+    def _cell(self, agreement: float | None) -> str:
+        """Return an agreement as a share or, on a scale, as the distance in its points."""
+        if agreement is None or not self.scale:
+            return format_figure(agreement, ".1%")
+        return f"{(1 - agreement) * self._width:.2f}"
+
+    def _gap(self, lead: Interval) -> str:
+        """Return a judge's agreement less the people's or, on a scale, its distance less theirs."""
+        if not self.scale:
+            return f"{lead.estimate:+.1%} ({100 * lead.low:+.1f}, {100 * lead.high:+.1f})"
+        estimate, low, high = (-self._width * end for end in (lead.estimate, lead.high, lead.low))
+        return f"{estimate:+.2f} ({low:+.2f}, {high:+.2f})"
+
+    def blocks(self) -> Iterator[Block]:
+        """Yield the blocks that describe the raters, and the judges beside them."""
+        shared = f"They share {counted(self.shared, 'case')}, and differ on {self.disputed:,}."
+        facts = [("Raters", f"{listed(self.names)}. {shared}")]
+        if self.alpha:
+            facts.append(("Alpha", f"{self.alpha.estimate:.2f} (95% interval {format_interval(self.alpha)})."))
+        settle = "Go through their disputes with `evenhand label --settle`"
+        if self.barely_agree:
+            facts.append(("Next", f"{settle}, make the question clearer, and label again."))
+        elif self.disputed and not self.judges:
+            facts.append(("Next", f"{settle}, or measure a judge with {as_typed('--judge', 'judges=')}."))
+        yield Facts(facts)
+        yield self._raters_table()
+        if len(self.names) <= MOST_KAPPAS_SHOWN:
+            yield self._kappas_table()
+        yield self._judges_table()
+
+    def _raters_table(self) -> Table:
+        """Return a row for each rater, with those who agree least first."""
+        best = list(self.judges)[:1]
+        shown = [(name, rater) for name, rater in self.by_rater.items() if rater.shared]
+        rows = [
+            [
+                shorten(name, 40),
+                f"{rater.shared:,}",
+                self._cell(rater.agreement),
+                *(self._cell(rater.judges.get(judge)) for judge in best),
+            ]
+            for name, rater in sorted(shown, key=lambda each: each[1].agreement or 0)
+        ]
+        caption = "Each rater's distance from the others" if self.scale else "Each rater's agreement with the others"
+        headers = ["Rater", "Cases", "Their own", *(f"{judge} in their place" for judge in best)]
+        return Table(caption, headers, rows)
+
+    def _kappas_table(self) -> Table:
+        rows = [
+            [f"{shorten(first, 30)} and {shorten(second, 30)}", format_figure(kappa)]
+            for first, kappas in self.kappas.items()
+            for second, kappa in kappas.items()
+            if first < second
+        ]
+        return Table("Between each two raters", ["Raters", "Weighted kappa" if self.scale else "Kappa"], rows)
+
+    def _judges_table(self) -> Table:
+        rows = []
+        for name, standing in self.judges.items():
+            gap = self._gap(standing.difference)
+            rows.append(
+                [name, self._cell(standing.judge), self._cell(standing.people), gap, _FINDINGS[standing.finding]]
+            )
+        measure = "distance from" if self.scale else "agreement with"
+        return Table(
+            f"Each judge as one more person, by its {measure} a rater",
+            ["Judge", "Its own", "People's", "Gap", "Finding"],
+            rows,
+            tones=[_TONES[standing.finding] for standing in self.judges.values()],
+        )
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RatedAnswers:
+    """The answers that raters and judges gave to the same questions: one about each case, or each of its items.
+
+    Attributes:
+        names: The raters' names, by their numbers.
+        labels: The raters' answers.
+        cases: The number of each question's case.
+        units: The number of each question's unit.
+        verdicts: Each judge's answer to each question, from 0 to 1. NaN is unscored.
+        asked: Which questions were put to each judge.
+        guesses: An answer to each question that takes no reading of its case, if that is not one constant.
+    """
+
+    names: Sequence[str]
+    labels: RaterLabels
+    cases: Groups
+    units: Groups
+    verdicts: Mapping[str, Floats] = field(default_factory=dict)
+    asked: Mapping[str, Mask] = field(default_factory=dict)
+    guesses: Floats | None = None
+
+
+def measure_raters(answers: RatedAnswers, scale: Scale | None = None) -> RaterFigures | None:
+    """Return the raters' figures, or None if no question was answered by more than one of them."""
+    labels = answers.labels
+    agreement = labels.by_case(labels.with_others)
+    ceiling = grouped_mean(agreement, answers.units)
+    if ceiling is None:
+        return None
+    found = standings(labels, answers.verdicts, answers.asked, answers.units, answers.guesses)
+    judges = {}
+    for name in sorted(found, key=lambda name: (found[name].finding != "as good", -found[name].difference.estimate)):
+        scored = labels.shared & answers.asked[name] & np.isfinite(answers.verdicts[name])
+        judges[name] = replace(found[name], cases=len(np.unique(answers.cases[scored])))
+    return RaterFigures(
+        names=list(answers.names),
+        shared=len(np.unique(answers.cases[labels.shared])),
+        disputed=len(np.unique(answers.cases[agreement < 1])),
+        alpha=raters_alpha(labels, answers.units),
+        kappas=_kappas(labels, answers.names),
+        ceiling=ceiling,
+        by_rater=_each_rater(answers),
+        judges=judges,
+        scale=scale,
+    )
+
+
+def _kappas(labels: RaterLabels, names: Sequence[str]) -> dict[str, dict[str, float]]:
+    counts = np.bincount(labels.of_cases(labels.shared).raters, minlength=len(names))
+    busiest = sorted(np.argsort(-counts, kind="stable")[:MOST_KAPPAS].tolist())
+    kappas = {}
+    for first, row in zip(busiest, rater_kappas(labels, busiest).tolist(), strict=True):
+        others = zip(busiest, row, strict=True)
+        kappas[names[first]] = {names[other]: kappa for other, kappa in others if other != first and np.isfinite(kappa)}
+    return kappas
+
+
+def _each_rater(answers: RatedAnswers) -> dict[str, OneRater]:
+    labels, count = answers.labels, len(answers.names)
+
+    def means(of_labels: Floats) -> list[float | None]:
+        return [None if np.isnan(mean) else mean for mean in labels.by_rater(of_labels, count).tolist()]
+
+    shared = labels.of_cases(labels.shared)
+    raters_of_cases = np.unique(np.stack([shared.raters, answers.cases[shared.cases]]), axis=1)[0]
+    shared_counts = np.bincount(raters_of_cases, minlength=count).tolist()
+    own = means(labels.with_others)
+    by_judge = {judge: means(labels.in_place_of_each(verdicts)) for judge, verdicts in answers.verdicts.items()}
+    return {
+        name: OneRater(
+            shared=shared_counts[number],
+            agreement=own[number],
+            judges={judge: agreements[number] for judge, agreements in by_judge.items()},
+        )
+        for number, name in enumerate(answers.names)
+    }

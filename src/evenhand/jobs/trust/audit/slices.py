@@ -1,0 +1,119 @@
+"""An audit's figures for each value of a column."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evenhand.core.figures import Interval, format_figure, format_interval
+from evenhand.data.cases.slices import Slice, SliceKey, by_column
+from evenhand.evidence.agreement import spearman
+from evenhand.evidence.grouped import grouped_mean, jackknife
+from evenhand.evidence.raters import raters_alpha
+from evenhand.jobs.labels.spellings import Scale
+from evenhand.jobs.trust.audit.cases import LabelledCases
+from evenhand.jobs.trust.audit.measures import AuditFigures, label_classes, right_by_round
+from evenhand.jobs.trust.audit.rules import passes
+from evenhand.jobs.trust.audit.tables import in_points
+from evenhand.jobs.trust.audit.verdicts import Verdicts
+from evenhand.report.sections import Table
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JudgeInSlice(AuditFigures):
+    """How one judge did in one slice. Each figure is the one of that name in `JudgeFigures`."""
+
+    accuracy: Interval | None
+    bad_passed: Interval | None = None
+    good_failed: Interval | None = None
+    mean_error: Interval | None = None
+    rank_correlation: Interval | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AuditedSlice(AuditFigures):
+    """The figures of one slice of an audit.
+
+    Attributes:
+        cases: How many cases it has.
+        labelled: How many of them have a label.
+        alpha: Krippendorff's alpha between the raters, if there are several.
+        judges: Each judge's figures.
+    """
+
+    cases: int
+    labelled: int
+    alpha: Interval | None
+    judges: dict[str, JudgeInSlice]
+
+
+def members_of(slices: Sequence[Sequence[SliceKey]]) -> dict[SliceKey, NDArray[np.intp]]:
+    """Return the cases in each slice, given the slices of each case."""
+    members: defaultdict[SliceKey, list[int]] = defaultdict(list)
+    for index, keys in enumerate(slices):
+        for key in keys:
+            members[key].append(index)
+    return {key: np.array(indices) for key, indices in members.items()}
+
+
+def measure_slices(cases: LabelledCases, judges: Sequence[Verdicts], threshold: float) -> list[Slice[AuditedSlice]]:
+    """Return the figures of each slice. `threshold` is the pass mark for the labels."""
+    truth = label_classes(cases, threshold)
+    right = {verdicts.judge: right_by_round(verdicts, cases, threshold) for verdicts in judges}
+
+    def of_judge(verdicts: Verdicts, members: NDArray[np.intp]) -> JudgeInSlice:
+        units, scores, own_labels = cases.groups[members], verdicts.final[members], cases.labels[members]
+        accuracy = grouped_mean(right[verdicts.judge][members], units)
+        if cases.pairs:
+            return JudgeInSlice(accuracy=accuracy)
+        passed = passes(scores, verdicts.threshold)
+        figures = JudgeInSlice(
+            accuracy=accuracy,
+            bad_passed=grouped_mean(np.where(truth[members] == 0, passed, np.nan), units),
+            good_failed=grouped_mean(np.where(truth[members] == 1, 1 - passed, np.nan), units),
+        )
+        if not cases.scale:
+            return figures
+        return replace(
+            figures,
+            mean_error=grouped_mean(np.abs(scores - own_labels), units),
+            rank_correlation=jackknife(lambda kept: spearman(scores[kept], own_labels[kept]), units),
+        )
+
+    figures = {}
+    for key, members in members_of(cases.slices).items():
+        in_slice = np.isin(np.arange(len(cases.ids)), members)
+        figures[key] = AuditedSlice(
+            cases=len(members),
+            labelled=int(np.isfinite(cases.labels[members]).sum()),
+            alpha=raters_alpha(cases.rater_labels.of_cases(in_slice), cases.groups),
+            judges={verdicts.judge: of_judge(verdicts, members) for verdicts in judges},
+        )
+    return cases.slicer.ordered(figures)
+
+
+def slice_tables(slices: Sequence[Slice[AuditedSlice]], scale: Scale | None) -> Iterator[Table]:
+    """Yield, for each column, a table of the raters' agreement and one of the judges' figures."""
+    for column, own in by_column(slices).items():
+        if any(each.figures.alpha for each in own):
+            rows = []
+            for each in own:
+                alpha = each.figures.alpha
+                rows.append([each.name, f"{each.figures.cases:,}", format_figure(alpha), format_interval(alpha)])
+            yield Table(f"The raters' agreement, by {column}", [column, "Cases", "Alpha", "95% interval"], rows)
+        yield _judges_table(column, own, scale)
+
+
+def _judges_table(column: str, slices: Sequence[Slice[AuditedSlice]], scale: Scale | None) -> Table:
+    rows, headers = [], ["Accuracy", "95% interval"]
+    for each in slices:
+        for judge, figures in each.figures.judges.items():
+            cells = [format_figure(figures.accuracy, ".1%"), format_interval(figures.accuracy, ".0%")]
+            if scale:
+                error = in_points(figures.mean_error, scale)
+                headers = ["Mean error", "95% interval", "Correlation"]
+                cells = [format_figure(error), format_interval(error), format_figure(figures.rank_correlation)]
+            rows.append([each.name, judge, f"{each.figures.labelled:,}", *cells])
+    return Table(f"Each judge, by {column}", [column, "Judge", "Labels", *headers], rows, text_columns=(0, 1))

@@ -1,0 +1,299 @@
+"""Audits and alignments with labels from several people, and audits by slice."""
+
+import json
+import random
+
+import krippendorff
+import numpy as np
+import pytest
+from sklearn.metrics import cohen_kappa_score
+
+from evenhand import Checklist, InputError, Rubric, align_judge, audit_checklist, audit_judges, load_run, sample_pairs
+from evenhand.jobs.labels.tables import write_table
+from evenhand.testing import ScriptedJudge
+
+pytestmark = pytest.mark.filterwarnings("ignore::evenhand.EvenhandWarning")
+
+
+@pytest.fixture(autouse=True)
+def one_split(monkeypatch):
+    """The recommendation's repeats are the slow part, and not at issue."""
+    monkeypatch.setattr("evenhand.jobs.trust.audit.selection.MOST_REPEATS", 1)
+
+
+def team(cases=300, error=0.1, raters="xyz", seed=0):
+    """Odd cases are good."""
+    dice = random.Random(seed)
+    return [
+        {"id": n, "input": f"Question {n}", "output": f"Answer {n}", "topic": "ab"[n % 4 // 2], "rater": rater}
+        | {"label": "yes" if n % 2 != (dice.random() < error) else "no"}
+        for n in range(cases)
+        for rater in raters
+    ]
+
+
+def judge(name, cases=300, error=lambda n: 0.0):
+    dice = random.Random(name)
+    return [{"id": n, "judge": name, "score": int(n % 2 != (dice.random() < error(n)))} for n in range(cases)]
+
+
+def rounded(result):
+    """Sums in another order differ in their last digits."""
+    return json.loads(json.dumps(result.to_dict()), parse_float=lambda text: round(float(text), 9))
+
+
+def test_pandalms_published_kappas_come_from_its_own_file_with_no_call(data, cli, server):
+    people = [f"--where=rater=human{n}" for n in (1, 2, 3)]
+    ran = cli("audit", data.path("pandalm/comparisons.jsonl"), *people, "--json")
+    kappas = ran.json["raters"]["kappas"]
+    found = {f"{a}|{b}": round(kappas[f"human{a}"][f"human{b}"], 2) for a, b in ("12", "13", "23")}
+    assert found == json.loads(data.path("pandalm/published.json").read_text())["cohen_kappa"]
+    assert (ran.code, ran.json["cases"], ran.json["judges"], server.calls) == (0, 999, {}, [])
+
+
+def test_hannas_people_barely_agree_and_that_comes_first(data):
+    stories = data.rows("hanna/scores.jsonl")
+    scores = np.array([story["human"]["relevance"] for story in stories])
+    labels = [
+        {"id": story["id"], "prompt_id": story["prompt_id"], "annotator": place, "label": label}
+        for story in stories
+        for place, label in enumerate(story["human"]["relevance"])
+    ]
+    verdicts = [{"id": each["id"], "judge": "gpt", "score": each["llm"]["ChatGPT"]["relevance"]} for each in stories]
+    result = audit_judges(labels, verdicts=verdicts, scale=(1, 5))
+    assert result.raters.alpha.estimate == pytest.approx(krippendorff.alpha(scores.T, level_of_measurement="interval"))
+    assert result.conclusion.startswith("The 3 raters barely agree (alpha 0.14,")
+    # It is nearer to a rater than they are to each other, and that shows nothing.
+    assert result.raters.judges["gpt"].difference.low > 0
+    assert (result.raters.judges["gpt"].finding, result.recommended) == ("unknown", None)
+
+
+@pytest.mark.parametrize(
+    ("cases", "error", "sentence"),
+    [
+        (300, 0.03, "j is as good as one more person: on 300 cases"),
+        (300, 0.3, "j is worse than one more person"),
+        (24, 0.1, "It is not known whether j is as good as one more person"),
+    ],
+)
+def test_one_sentence_compares_the_judge_with_one_more_person(cases, error, sentence):
+    result = audit_judges(team(cases), verdicts=judge("j", cases, lambda n: error))
+    assert result.conclusion.startswith(sentence)
+    assert {"names", "alpha", "kappas", "ceiling"} <= result.to_dict()["raters"].keys()
+    assert load_run().evaluations[-1] == result
+
+
+def test_the_sentence_names_a_pass_mark_that_it_depends_on():
+    harsh = [row | {"score": 0.2 + 0.4 * row["score"]} for row in judge("j", 100)]
+    conclusion = audit_judges(team(100), verdicts=harsh).conclusion
+    assert conclusion.startswith("j is worse than one more person: on 100 cases and with a threshold of 0.7,")
+
+
+def test_an_even_split_is_no_label_whatever_the_order_of_the_rows():
+    rows, verdicts = team(60, 0.15, "xy"), judge("j", 60)
+    split = sum(first["label"] != second["label"] for first, second in zip(rows[::2], rows[1::2], strict=True))
+    forward, backward = (audit_judges(each, verdicts=verdicts) for each in (rows, rows[::-1]))
+    assert rounded(forward) == rounded(backward)
+    assert (forward.labelled, forward.raters.judges["j"].cases) == (60 - split, 60)
+    assert f"evenly split on {split} cases" in " ".join(forward.notes)
+    aligned = [align_judge(each, verdicts=verdicts) for each in (rows, rows[::-1])]
+    assert rounded(aligned[0]) == rounded(aligned[1])
+    assert aligned[0].trained_on + aligned[0].held_out == 60 - split and aligned[0].raters.names == ["x", "y"]
+
+
+def test_files_of_the_same_cases_are_raters_and_files_of_others_are_not(cli, save, server):
+    rows = team(40, raters=["ann", "bo"])
+    plain = [{name: cell for name, cell in row.items() if name != "rater"} for row in rows]
+    write_table("ann.csv", [row | {"note": "=Hm"} for row in plain[::2]])
+    save("bo.jsonl", plain[1::2][::-1])
+    ran = cli("audit", "ann.csv", "bo.jsonl", "--json")
+    assert ran.json["raters"] == json.loads(json.dumps(audit_judges(rows).to_dict()["raters"])) and not server.calls
+    assert (
+        cli(
+            "audit",
+            "ann.csv",
+            "bo.jsonl",
+            "--rubric",
+            "Right?",
+            "--recheck",
+            0,
+            "--dry-run",
+            "--json",
+            "--judge",
+            "gpt-4o",
+        ).json["calls"]
+        == 40
+    )
+
+    parts = [save("first.csv", plain[:40:2]), save("second.csv", plain[40::2])]
+    whole = audit_judges(parts, verdicts=judge("j", 40))
+    assert (whole.raters, whole.labelled) == (None, 40)
+    assert "name a metric" in cli("audit", *parts).err
+
+
+def test_a_pair_that_raters_saw_both_ways_round_is_judged_once_and_keeps_its_verdicts(save):
+    answers = [{"prompt": f"Q{n}", "x": f"good {n}", "y": f"bad {n}"} for n in range(30)]
+    drawn = [sample_pairs(answers, 30, seed=seed) for seed in (0, 1)]
+    ann, bo = ([row | {"label": "ab"["good" in row["output_b"]]} for row in rows] for rows in drawn)
+    files = [save("ann.csv", ann), save("bo.csv", bo)]
+    for seen in (ann, bo):
+        verdicts = [{"id": row["id"], "judge": "j", "order": "ab", "winner": row["label"]} for row in seen]
+        result = audit_judges(files, verdicts=verdicts)
+        assert (result.case_count, result.raters.alpha.estimate, result.raters.judges["j"].judge) == (30, 1, 1)
+        assert result.judges["j"].first_slot_rate.estimate == np.mean([row["label"] == "a" for row in seen])
+    by_hand = ann[0] | {"output_a": ann[0]["output_b"], "output_b": ann[0]["output_a"]}
+    with pytest.raises(InputError, match=r"row 2 of ann.csv has the same id with the sides exchanged"):
+        audit_judges(["ann.csv", save("cy.csv", [by_hand])], verdicts=verdicts)
+
+
+def test_a_report_without_texts_keeps_the_finding_and_names_no_rater(cli, save):
+    verdicts = judge("first", 40) + judge("second", 40, lambda n: 0.3)
+    result = audit_judges(team(40, raters=["Ann", "Bob"]), verdicts=verdicts, by="topic")
+    out = cli("report", "--format", "markdown", "--no-texts").out
+    assert result.raters.conclusion.partition(":")[0] in out and "first against the others" in out
+    assert "Each judge, by topic" in out and "Ann" not in out and "Question" not in out
+
+
+def test_hundreds_of_raters_may_each_label_a_few_cases():
+    dice = random.Random(0)
+    rows = [row | {"rater": f"{row['rater']}{dice.randrange(100)}"} for row in team(600)]
+    result = audit_judges(rows, verdicts=judge("j", 600, lambda n: 0.05))
+    assert len(result.raters.names) > 290 and len(result.raters.kappas) == 100
+    assert result.raters.judges["j"].finding == "as good"
+
+
+def test_slices_and_a_paired_test_show_where_two_judges_differ(cli, save):
+    labels = save("labels.csv", team(200, 0, "x"))
+    verdicts = judge("steady", 200, lambda n: 0.05) + judge("uneven", 200, lambda n: 0.5 * (n % 4 > 1))
+    command = ("audit", labels, "--verdicts", save("verdicts.csv", verdicts), "--by", "topic")
+    found = cli(*command, "--json").json
+    right = np.mean([row["score"] == row["id"] % 2 for row in verdicts[200:] if row["id"] % 4 > 1])
+    assert [each["judges"]["uneven"]["accuracy"] for each in found["slices"]] == pytest.approx([1, right])
+    findings = {(each["judge"], each["value"]): each["finding"] for each in found["differences"]}
+    assert findings[("steady", None)] == findings[("steady", "b")] == "better" != findings[("steady", "a")]
+    report = cli("report", "--format", "markdown").out
+    assert "uneven where topic is b" in report and "Each judge, by topic" in report
+    assert "Did you mean 'topic'" in cli(*command, "--by", "topik").err
+
+
+def test_a_scale_leads_with_error_and_correlation_until_a_pass_mark_is_chosen(cli, save):
+    labels = save("labels.csv", [{"id": n, "label": 1 + n % 4} for n in range(40)])
+    verdicts = save("verdicts.csv", [{"id": n, "judge": "kind", "score": 2 + n % 4} for n in range(40)])
+    command = ("audit", labels, "--verdicts", verdicts, "--scale", 1, 5)
+    out = cli(*command).out
+    assert "kind has a mean error of 1.00 from people's label" in out and "a rank correlation of 1.00" in out
+    assert "Accuracy" not in out and "threshold of" not in out and "--threshold" in out
+    chosen = cli(*command, "--threshold", 0.5, "--json").json
+    assert chosen["conclusion"].startswith("On the scale 1 to 5") and "Use kind alone" in chosen["conclusion"]
+    assert chosen["judges"]["kind"]["mean_offset"] == pytest.approx(0.25)
+
+
+@pytest.mark.parametrize("command", ["audit", "align"])
+def test_a_disagreement_shows_the_whole_case(cli, save, command):
+    rows = [row | {"context": f"<b>Passage {row['id']}", "note": f"Says {row['rater']}"} for row in team(40, 0)]
+    verdicts = save("verdicts.csv", judge("j", 40, lambda n: 0.3))
+    found = cli(command, save("labels.csv", rows), "--verdicts", verdicts, "--json").json
+    number = found["disagreements"][0]["id"]
+    texts = {"input": f"Question {number}", "context": f"<b>Passage {number}", "output": f"Answer {number}"}
+    assert found["disagreements"][0]["case"] == texts
+    page, markdown = (cli("report", "--format", name).out for name in ("html", "markdown"))
+    assert f"&lt;b&gt;Passage {number}" in page and "Says z" in page and f"Input: Question {number}" in markdown
+
+
+def test_a_disagreement_shows_a_further_column_that_the_judge_saw():
+    rows = [row | {"policy": "No refunds"} for row in team(4, 0, "x")]
+    result = audit_judges(
+        rows, ScriptedJudge(lambda *_, **__: 1.0), metric=Rubric("Right?", shows=["policy"]), recheck=0
+    )
+    assert result.disagreements[0].case == {"input": "Question 0", "output": "Answer 0", "policy": "No refunds"}
+
+
+def test_align_says_what_to_do_next_and_learns_from_no_outvoted_note(cli, save):
+    rows = team(120, 0)
+    for row in rows[2::3]:
+        row |= {"note": "Outvoted", "label": "yes"} if row["label"] == "no" and row["id"] < 20 else {}
+    lenient = [row | {"score": 0.8 + row["score"] / 10} for row in judge("j", 120)]
+    result = align_judge(rows, verdicts=lenient)
+    assert result.improved and result.next_step.startswith("Save the judge with")
+    assert not any(case.note for case in result.cases)
+    assert align_judge(rows, verdicts=judge("j", 120)).next_step.startswith("Keep the judge as it is")
+    out = cli("align", save("labels.csv", team(120, 0.4)), "--verdicts", save("verdicts.csv", lenient))
+    assert "Get the raters to agree first" in out.out and "barely agree" in out.err
+
+
+@pytest.mark.parametrize("options", [["--verdicts", "verdicts.csv"], ["--labels", "verdicts.csv"]])
+def test_no_error_advises_a_mapping_that_cannot_reach_its_file(cli, save, options):
+    save("labels.csv", [{"text_id": "d1", "output": "A", "expected": "A", "label": "pass"}])
+    save("verdicts.csv", [{"text_id": "d1", "judge": "old", "score": 1, "label": "pass"}])
+    command = ["audit"] if "--verdicts" in options else ["score", "--metric", "exact_match"]
+    ran = cli(*command, "labels.csv", "--map", "id=text_id", *options)
+    assert ran.code == 2 and f"Rename the column that holds it to 'id', as --map does not reach {options[0]}" in ran.err
+    assert "FIELD=PATH" not in ran.err
+
+
+def test_one_rater_with_two_labels_is_refused_before_any_call(cli, save, server):
+    rows = team(4, 0)
+    ran = cli(
+        "audit", save("labels.csv", [*rows, rows[1] | {"label": "yes"}]), "--rubric", "Right?", "--judge", "gpt-4o"
+    )
+    assert ran.code == 2 and "row 14: " in ran.err and "that of row 3" in ran.err and "'y'" in ran.err
+    assert not server.calls
+
+
+def by_keyword(call):
+    """Find each item whose last word is in the output."""
+    words = {line.split(":")[0]: line.split()[-1] for line in call.section("items").splitlines()}
+    return {key: {"covered": word in call.section("output"), "quote": word} for key, word in words.items()}
+
+
+def own_lists(cases=30):
+    """The judge finds what is said, and people differ from it on one price in three."""
+    rows = []
+    for n in range(cases):
+        criteria = [f"Names city{n}", "Gives the price"][:: 1 if n % 2 else -1]
+        said = [criterion for place, criterion in enumerate(sorted(criteria)) if n >> place & 1]
+        found = [each for each in criteria if (each in said) != ("price" in each and n % 3 == 0)]
+        rows.append({"id": n, "output": " ".join([f"{n}.", *said]), "criteria": criteria, "covered": found})
+    return rows
+
+
+def test_each_rows_own_criteria_are_audited_one_by_one(cli, save, server):
+    server.handler, rows = by_keyword, own_lists()
+    command = ("--metric", "checklist", "--judge", "gpt-4o", "--json")
+    [found] = cli("audit", save("labels.jsonl", rows), *command).json["judges"]
+    people, judged = ([each in row[name] for row in rows for each in row["criteria"]] for name in ("covered", "output"))
+    assert found["overall"]["kappa"]["estimate"] == pytest.approx(cohen_kappa_score(people, judged))
+    assert [(item["item"], item["agreement"]["estimate"]) for item in found["items"]] == [("Gives the price", 2 / 3)]
+    assert found["constant"] < 0.6 and found["finding"] == "better"
+
+    def figures(spell):
+        spelt = [row | {"covered": spell([each in row["covered"] for each in row["criteria"]])} for row in rows]
+        return audit_checklist(spelt, judges="gpt-4o").to_dict()["judges"]
+
+    assert figures(list) == figures(lambda flags: [*map(int, flags)]) == [found]
+    assert figures(lambda flags: [place for place, flag in enumerate(flags, 1) if flag]) == [found]
+    with pytest.raises(InputError, match="row 1: `covered` has 3 answers for 2 criteria"):
+        figures(lambda flags: [*flags, True])
+
+
+def test_a_checklist_with_no_labels_is_refused_before_any_call(cli, save, server):
+    rows = [{name: cell for name, cell in row.items() if name != "covered"} for row in own_lists(3)]
+    ran = cli("audit", save("labels.jsonl", rows), "--metric", "checklist", "--judge", "gpt-4o")
+    assert ran.code == 2 and "`covered` column" in ran.err and not server.calls
+
+
+def test_a_checklist_takes_several_raters_with_a_judge_or_alone(cli, save, server):
+    server.handler = by_keyword
+    checklist = Checklist([{"id": id, "description": f"Says {id}"} for id in ("price", "date")])
+    said = [[id for place, id in enumerate(("price", "date")) if n >> place & 1] for n in range(24)]
+    ann = [{"id": n, "output": f"{n} {' '.join(ids)}", "covered": ids, "half": n // 12} for n, ids in enumerate(said)]
+    bo = [row | {"covered": []} if row["id"] == 3 else row for row in ann]
+    files = [save("ann.jsonl", ann), save("bo.csv", bo)]
+    alone = cli("audit", *files, "--json").json["raters"]
+    assert (alone["ceiling"], alone["disputed"], server.calls) == (pytest.approx(46 / 48), 1, [])
+    result = audit_checklist(files, checklist, "gpt-4o", by="half")
+    assert len(server.calls) == 24 and result.raters.alpha.estimate == alone["alpha"]
+    assert (result.judges[0].agreement.estimate, result.raters.judges["gpt-4o"].judge) == (1, pytest.approx(47 / 48))
+    assert [each.figures.labelled for each in result.slices] == [11, 12]
+    assert load_run().evaluations[-1] == result and "one more person" in result._repr_html_()
+    assert "--checklist FILE" in cli("audit", "ann.jsonl").err
