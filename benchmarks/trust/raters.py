@@ -75,7 +75,7 @@ WORLDS = [
 ]
 
 
-def main(runs=1000):
+def main(runs=500):
     print(f"{'':42} {'The same error':>20} {'Twice that':>20}\n{'':42}" + f" {'as good':>11} {'worse':>8}" * 2)
     for number, world in enumerate(WORLDS):
         cells = []

@@ -30,8 +30,9 @@ def test_alpha_and_kappa_are_those_of_other_libraries(gappy, nominal, level, wei
     assert alpha.estimate == pytest.approx(krippendorff.alpha(gappy.T, level_of_measurement=level))
     kappas = rater_kappas(labels, range(5))
     for first, second in combinations(range(5), 2):
-        both = (4 * gappy[np.isfinite(gappy[:, [first, second]]).all(axis=1)]).astype(int)
-        expected = cohen_kappa_score(both[:, first], both[:, second], labels=range(5), weights=weights)
+        two = gappy[:, [first, second]]
+        both = (4 * two[np.isfinite(two).all(axis=1)]).astype(int)
+        expected = cohen_kappa_score(*both.T, labels=range(5), weights=weights)
         assert kappas[first, second] == pytest.approx(expected) == kappas[second, first]
 
 

@@ -71,8 +71,8 @@ def test_two_models_with_one_answer_still_make_two_pairs():
 
 
 def test_a_spreadsheets_changes_do_not_part_two_raters():
-    ann = [{"id": "007", "output": "Yes,  it is.", "label": "yes"}]
-    bo = [{"id": 7, "output": "Yes, it is.", "label": "no"}]
+    ann = [{"id": "007", "input": "Is  it?", "output": "3.50", "label": "yes"}]
+    bo = [{"id": 7, "input": "Is it?", "output": "3.5", "label": "no"}]
     [case] = read_ratings(files(ann=ann, bo=bo)).cases
     assert case.id == "007" and case.disputed
 

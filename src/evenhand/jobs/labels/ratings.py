@@ -18,6 +18,7 @@ from evenhand.data.files import ReadOptions, Row, Rows, Source, read_rows
 from evenhand.data.files.columns import Columns
 from evenhand.data.files.frames import LazyFrame, is_frame
 from evenhand.data.files.rows import FILE
+from evenhand.jobs.labels.newest import with_newest_answers
 from evenhand.jobs.labels.same_cases import RaterRow, Shown, same_cases
 from evenhand.jobs.labels.spellings import (
     ASKED_COLUMN,
@@ -187,7 +188,7 @@ def open_tables(source: Source, *required: str, **reading: Unpack[ReadOptions]) 
     distinct = are_paths and len(set(map(str, parts))) == len(parts)
     sources: list[Source] = [*parts] if distinct else [parts]
     optional = ("id", *_TEXT_FIELDS, *MODEL_COLUMNS, *NAMING_COLUMNS)
-    return [read_rows(each, required, optional, **reading) for each in sources]
+    return [with_newest_answers(read_rows(each, required, optional, **reading)) for each in sources]
 
 
 def may_have_raters(table: Rows) -> bool:

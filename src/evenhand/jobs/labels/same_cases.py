@@ -12,7 +12,7 @@ from operator import attrgetter
 from evenhand.core.advice import field_option
 from evenhand.core.text import fingerprint, shorten
 from evenhand.data.files import Row
-from evenhand.jobs.labels.tables import comparable_text
+from evenhand.jobs.labels.tables import comparable_text, is_same_text, plain_number
 
 Shown = Mapping[str, str]
 """The texts that a row showed to its rater, by column. Those of one side of a pair have names that end in _a or _b."""
@@ -145,7 +145,7 @@ def _with_drawn_pairs_joined(cases: list[list[RaterRow]]) -> list[list[RaterRow]
         if not _DRAWN_PAIR_ID.fullmatch(first.id or ""):
             joined.append(case)
             continue
-        loose = {name: comparable_text(text) for name, text in first.shown.items()}
+        loose = {name: plain_number(text) or comparable_text(text) for name, text in first.shown.items()}
         # Sides that are this much alike can be told apart only by their exact texts.
         shown = first.shown if _key(loose) == _key(_mirrored(loose)) else loose
         key, mirror_key = _key(shown), _key(_mirrored(shown))
@@ -166,7 +166,7 @@ def _alike(first: Shown, second: Shown, *, exactly: bool) -> bool:
     different = [name for name in first.keys() & second.keys() if first[name] != second[name]]
     if exactly:
         return not different
-    return all(comparable_text(first[name]) == comparable_text(second[name]) for name in different)
+    return all(is_same_text(first[name], second[name]) for name in different)
 
 
 def _mirrored(shown: Shown) -> Shown:

@@ -17,7 +17,7 @@ LONGEST_IN_TABLE = 160
 
 
 @dataclass(frozen=True, slots=True)
-class Opinion:
+class GivenVerdict:
     """What one person or judge said of a case, and why."""
 
     who: str
@@ -40,7 +40,7 @@ class WholeCase:
 
     id: str
     texts: Mapping[str, str]
-    opinions: Sequence[Opinion]
+    opinions: Sequence[GivenVerdict]
     flags: Mapping[str, bool]
     facets: Sequence[tuple[str, str]] = field(default=())
     gap: float = 0.0

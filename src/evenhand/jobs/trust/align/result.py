@@ -19,7 +19,7 @@ from evenhand.jobs.evaluation import DRY_RUN, Evaluation, unstored_field
 from evenhand.jobs.optimize.proposals import abridged
 from evenhand.jobs.trust.audit.measures import PAIR_SIDES, SCORE_SIDES
 from evenhand.jobs.trust.audit.raters import RaterFigures
-from evenhand.jobs.trust.whole_cases import CLOSE_ENOUGH, SHOWN_IN_TERMINAL, Opinion, WholeCase, in_one_cell
+from evenhand.jobs.trust.whole_cases import CLOSE_ENOUGH, SHOWN_IN_TERMINAL, GivenVerdict, WholeCase, in_one_cell
 from evenhand.judging.judges.aligned import Adjustments, AlignedJudge
 from evenhand.judging.judges.calibration import calibrated, own_mark
 from evenhand.judging.judges.saved import write_judge
@@ -324,9 +324,9 @@ class Alignment(Evaluation):
             id=case.id,
             texts=case.case or {"text": case.text},  # A result that was stored by 0.2.0 has only the one text.
             opinions=[
-                Opinion("People", self._verdict_text(case.label), case.note),
-                Opinion("Before", self._verdict_text(case.before)),
-                Opinion("Judge", self._verdict_text(case.after), case.reason),
+                GivenVerdict("People", self._verdict_text(case.label), case.note),
+                GivenVerdict("Before", self._verdict_text(case.before)),
+                GivenVerdict("Judge", self._verdict_text(case.after), case.reason),
             ],
             flags={"judge differs": gap > CLOSE_ENOUGH, "unscored": case.after is None},
             gap=gap,

@@ -22,6 +22,7 @@ from evenhand.evidence.intervals import Floats
 from evenhand.evidence.raters import RaterLabels
 from evenhand.evidence.units import Units, find_units
 from evenhand.jobs.labels.agreed import as_arrays, is_split, middle_label
+from evenhand.jobs.labels.newest import with_newest_answers
 from evenhand.jobs.labels.ratings import (
     MODEL_COLUMNS,
     NAMING_COLUMNS,
@@ -33,7 +34,7 @@ from evenhand.jobs.labels.ratings import (
 from evenhand.jobs.labels.same_cases import RaterRow, Shown
 from evenhand.jobs.labels.spellings import Scale, names_a_side
 
-_RATERS_COLUMNS = ("rater", "annotator", "note", FILE)
+_RATERS_COLUMNS = ("rater", "annotator", "note", "labelrevision", FILE)
 
 RowFilter = Mapping[str, str | Sequence[str]]
 """For each column, the value or values that a row must have to be kept."""
@@ -126,6 +127,7 @@ def read_labelled(
     If `pairs` is None, the labels tell. If verdicts are `recorded`, each case keeps the id and the order of sides that
     they refer to.
     """
+    cases.rows = with_newest_answers(cases.rows)
     slicer = Slicer.of(cases, by)
     has_sides = isinstance(cases.shape, PairShape)
     rows, cases_by_row = _read_rows(cases, where, checks, has_sides)

@@ -20,7 +20,7 @@ from evenhand.jobs.trust.whole_cases import (
     CLOSE_ENOUGH,
     LISTED_DISAGREEMENTS,
     SHOWN_IN_TERMINAL,
-    Opinion,
+    GivenVerdict,
     WholeCase,
     case_texts,
     in_one_cell,
@@ -120,16 +120,18 @@ def _whole_case(case: AuditedCase, scale: Scale | None, shows: Sequence[str]) ->
     opinions = []
     if case.label is not None:
         label = _format_verdict(case.label_score, scale) if scale else case.label
-        opinions.append(Opinion("People", label))
+        opinions.append(GivenVerdict("People", label))
     for name, rater in case.raters.items():
         label = rater.label if isinstance(rater.label, str) else ", ".join(rater.label) or "no item"
-        opinions.append(Opinion(name, label, rater.note))
+        opinions.append(GivenVerdict(name, label, rater.note))
     gaps, differs = [0.0], False
     for name, judged in case.verdicts.items():
         if judged.score is None:
-            opinions.append(Opinion(name, "unscored", judged.error or ""))
+            opinions.append(GivenVerdict(name, "unscored", judged.error or ""))
             continue
-        opinions.append(Opinion(name, _format_verdict(judged.score if scale else judged.verdict, scale), judged.reason))
+        opinions.append(
+            GivenVerdict(name, _format_verdict(judged.score if scale else judged.verdict, scale), judged.reason)
+        )
         if case.label_score is not None:
             gaps.append(abs(judged.score - case.label_score))
             differs |= gaps[-1] > CLOSE_ENOUGH if scale else judged.verdict != case.label

@@ -15,10 +15,11 @@ from evenhand.data.cases.slices import SliceColumns, SliceKey, Slicer
 from evenhand.data.files import Dataset, ReadOptions, Row, Source
 from evenhand.data.files.columns import Columns
 from evenhand.evidence.units import Units, find_units
+from evenhand.jobs.labels.newest import with_newest_answers
 from evenhand.jobs.labels.ratings import Ratings, item_ratings, rater_rows
 from evenhand.jobs.labels.same_cases import RaterRow
 from evenhand.jobs.labels.spellings import read_covered
-from evenhand.jobs.labels.tables import comparable_text
+from evenhand.jobs.labels.tables import comparable_text, plain_number
 from evenhand.jobs.trust.audit.cases import RowFilter, check_where, matching_rows, shown_texts, slices_of
 from evenhand.judging.checklists.checklist import Checklist
 from evenhand.judging.metrics.checklist import ChecklistMetric
@@ -67,6 +68,7 @@ def read_item_cases(
     if type(cases.shape) is not OutputShape:
         raise InputError(f"{cases.name}: each row needs one output, for its `covered` to be about.")
     check_where(where, cases.rows)
+    cases.rows = with_newest_answers(cases.rows)
     slicer = Slicer.of(cases, by)
     wanted = {row.place: row for row in matching_rows(cases.rows, where)}
     unlabelled = _unlabelled_places(wanted.values())
@@ -113,7 +115,7 @@ def _as_case_row(row: RaterRow, read: _RowWithItems) -> RaterRow:
     """Return a row that is matched on its id and texts together, as several models' outputs may share an id."""
     texts = {**shown_texts(read.case), "criteria": "\n".join(read.items.values())}
     if row.id:  # It makes sure of the match, so the texts need agree only as far as a spreadsheet keeps them.
-        texts = {name: comparable_text(text) for name, text in texts.items()}
+        texts = {name: plain_number(text) or comparable_text(text) for name, text in texts.items()}
     names = {"id": row.id or "", "model": read.case.model or "", "trial": str(read.case.trial or "")}
     return replace(row, id=None, shown=texts | names)
 

@@ -195,7 +195,7 @@ def _open_raters(
     reading: ReadOptions,
 ) -> LabelledCases | None:
     """Read labels that no judge is to be asked about, or return None unless several raters labelled the same cases."""
-    cases = Cases(source, (), ["label"], **reading)
+    cases = Cases(source, (), ["label"], paired=True, **reading)
     if not may_have_raters(cases.rows):
         return None
     check_where(where, cases.rows)
