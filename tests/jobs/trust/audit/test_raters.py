@@ -89,6 +89,15 @@ def test_the_sentence_names_a_pass_mark_that_it_depends_on():
     assert conclusion.startswith("j is worse than one more person: on 100 cases and with a threshold of 0.7,")
 
 
+def test_both_sentences_of_a_conclusion_take_one_judge_for_the_best():
+    """Any score between two raters' is as near to them as another, and only the middle one is their mean."""
+    labels = [{"id": n, "rater": gap, "label": 1 + n % 7 + gap} for n in range(40) for gap in (0, 2)]
+    scores = {"edge": 1, "middle": 2}
+    verdicts = [{"id": n, "judge": name, "score": n % 7 + low} for n in range(40) for name, low in scores.items()]
+    conclusion = audit_judges(labels, verdicts=verdicts, scale=(1, 9)).conclusion
+    assert conclusion.startswith("middle, the best of 2 judges,") and "middle has a mean error of 0.00" in conclusion
+
+
 def test_an_even_split_is_no_label_whatever_the_order_of_the_rows():
     rows, verdicts = team(60, 0.15, "xy"), judge("j", 60)
     split = sum(first["label"] != second["label"] for first, second in zip(rows[::2], rows[1::2], strict=True))

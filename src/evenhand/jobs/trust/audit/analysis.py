@@ -41,6 +41,8 @@ def analyse(
     """
     figures = _best_first({verdicts.judge: measure(verdicts, cases, threshold) for verdicts in judges})
     raters = raters_of(cases, judges)
+    if raters:
+        raters = _in_order_of(figures, raters)
     if not judges:
         recommendation = Recommendation(best=None, candidates=[], notes=[])
     elif raters and raters.barely_agree:
@@ -119,6 +121,16 @@ def _best_first(figures: dict[str, JudgeFigures]) -> dict[str, JudgeFigures]:
         return accuracy.estimate if accuracy else -1
 
     return {name: figures[name] for name in sorted(figures, key=merit, reverse=True)}
+
+
+def _in_order_of(figures: dict[str, JudgeFigures], raters: RaterFigures) -> RaterFigures:
+    """Order the standings as the judges' figures are, so that a conclusion does not call two judges the best.
+
+    A judge that is proved as good as a person still comes before one that is not.
+    """
+    names = [name for name in figures if name in raters.judges]
+    names.sort(key=lambda name: raters.judges[name].finding != "as good")
+    return replace(raters, judges={name: raters.judges[name] for name in names})
 
 
 def _constant_error(cases: LabelledCases, best: list[Verdicts]) -> float | None:
