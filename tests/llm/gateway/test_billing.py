@@ -8,8 +8,9 @@ import pytest
 
 import evenhand
 from evenhand import AnthropicJudge, GeminiJudge, OpenAIJudge, Rubric, SettingsError, score, score_file
-from evenhand.core.calls import Tokens
+from evenhand.core.calls import SKILLS, Tokens
 from evenhand.llm.prices import find_price
+from harness import decisions
 from harness.server import Raw, Say, agreeable, error
 from tests.support.isolation import loopback_only  # noqa: F401
 
@@ -216,3 +217,37 @@ def test_refusals_do_not_stop_a_job(server, refusal):
     server.script(refusal)
     score_file(ROWS[:12], RUBRIC, "gpt-4o")
     assert len(server.calls) == 12
+
+
+@pytest.mark.parametrize(
+    "usage", [{"tokens": Tokens()}, {"tokens": Tokens(input=50)}, {"tokens": Tokens(), "billed": 0.0}, {"billed": -1.0}]
+)
+def test_a_users_provider_that_counts_no_tokens_cannot_escape_the_budget(project, usage):
+    class House(evenhand.Provider):
+        vendor, endpoint, calls = "house", "house-1", 0
+
+        def check(self):
+            pass
+
+        async def send(self, request):
+            self.calls += 1
+            return evenhand.Reply('{"reason": "Fine.", "score": 8}', self.model, **usage)
+
+    (project / "pyproject.toml").write_text("[tool.evenhand.prices.small]\ninput = 1\noutput = 10\n")
+    provider = House("small")
+    with evenhand.run(budget=0.1):
+        scores = score_file(ROWS, RUBRIC, evenhand.ModelJudge(evenhand.Model("house", dict.fromkeys(SKILLS, provider))))
+    assert 0 < provider.calls < 6
+    assert 0.05 < scores.usage.cost <= 0.1
+
+
+@pytest.mark.parametrize("more", [{}, {"cost": 0}])
+@pytest.mark.parametrize("name", ["decisions:gpt-6-luna", "typesafe:jev-latest", "gemini-decision-2", "gpt-6-luna"])
+def test_a_server_that_counts_no_tokens_is_not_free(server, name, more):
+    zeros = dict.fromkeys(["input_tokens", "total_input_tokens", "prompt_tokens", "completion_tokens"], 0)
+    usage = {"usage": zeros | more}
+    server.decider = lambda call, question: Raw(200, decisions.render(call, [0.9]) | usage)
+    server.script(Raw(200, {"choices": [{"message": {"content": '{"score": 8}'}, "finish_reason": "stop"}]} | usage))
+    result = score(RUBRIC, "Hello", judge=name)
+    assert result.passed
+    assert result.cost > 0

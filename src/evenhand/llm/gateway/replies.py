@@ -15,6 +15,7 @@ from evenhand.core.usage import Account
 from evenhand.llm.gateway.caps import Caps, request_bytes
 from evenhand.llm.gateway.journal import Journal
 from evenhand.llm.prices import Price
+from evenhand.llm.providers.token_counts import tokens_if_plausible
 from evenhand.store.cache import Cache
 
 SHORTEST_CUT = 1500  # Tokens. No server's context is smaller.
@@ -65,6 +66,15 @@ def _tokens_if_cut(request: Request, reported: int) -> int | None:
         return None
     least = min(by_size, sum(1 for _ in _PIECE.finditer(text)))
     return least if least > enough else None
+
+
+def with_sound_usage(reply: Reply) -> Reply:
+    """Return a reply without counts or a bill that cannot be true. A bill of 0 is believed only beside sound counts."""
+    tokens = reply.tokens and tokens_if_plausible(reply.tokens, reply.text)
+    billed = reply.billed
+    if billed is not None and not (0 < billed < math.inf or (billed == 0 and tokens)):
+        billed = None
+    return replace(reply, tokens=tokens, billed=billed)
 
 
 def cost_of(reply: Reply, price: Price | None, worst: Cost) -> Cost:

@@ -24,6 +24,7 @@ from evenhand.llm.gateway.replies import (
     check_reply,
     cost_of,
     store_reply,
+    with_sound_usage,
 )
 from evenhand.llm.gateway.runs import PendingCall, Run, Suspension
 from evenhand.llm.gateway.throttle import Amounts, Permit
@@ -251,6 +252,8 @@ class Call:
         with prefixes_to_mark(self.repeated_prefixes) as shared:
             request = replace(self.request, max_tokens=cap, shared=shared)
             reply = await self._send(request, worst)
+        if self.provider.hosted:
+            reply = with_sound_usage(reply)
         self.throttle.succeeded(self.permit, reply.limits)
         cost = cost_of(reply, self.price, worst)
         reply = replace(reply, seconds=time.monotonic() - self.sent_at, cost=cost)
@@ -312,6 +315,11 @@ class Call:
     def _check_may_send(self) -> None:
         """Raise `_NotSent` if the run has stopped, the provider is suspended, or nobody waits for the reply."""
         if self.run.stopped:
+            culprits = [
+                each for each, suspension in self.run.suspensions.items() if suspension.cause == self.run.stopped
+            ]
+            if culprits and all(each.identity != self.provider.identity for each in culprits):
+                raise _NotSent(f"Not asked, because {culprits[0].name} stopped the run. {self.run.stopped}")
             raise _NotSent(self.run.stopped)
         suspension = self.run.suspensions.get(self.provider)
         if suspension and time.monotonic() < suspension.until:
