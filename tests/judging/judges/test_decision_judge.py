@@ -340,3 +340,42 @@ def test_an_audit_knows_which_verdicts_a_cascade_would_not_keep():
         unsure=np.array([[True, False], [False, False]]),
     )
     assert Rule("cascade", (0, 1), threshold=0.7, margin=0.1).escalates(table).tolist() == [True, False]
+
+
+@pytest.mark.parametrize("repeats", [1, 2])
+@pytest.mark.parametrize(
+    ("choices", "chances", "label", "passed"),
+    [
+        ({"safe": 1, "rude": 0, "toxic": 0}, [0.4, 0.35, 0.25], "rude", False),
+        ({"safe": 1, "rude": 0, "toxic": 0}, [0.5, 0.3, 0.2], "rude", False),
+        ({"safe": 1, "kind": 1, "toxic": 0}, [0.25, 0.35, 0.4], "kind", True),
+        (["safe", "rude", "toxic"], [0.4, 0.35, 0.25], "safe", False),
+        (["safe", "rude", "toxic"], [0.6, 0.25, 0.15], "safe", True),
+    ],
+)
+def test_a_classifier_passes_just_when_passing_is_more_likely(server, choices, chances, label, passed, repeats):
+    server.decider = lambda call, asked: chances
+    result = DecisionJudge(LUNA).score(Classifier("Tone?", choices), "Hi.", expected="safe", repeats=repeats)
+    assert (result.label, result.passed) == (label, passed)
+
+
+@pytest.mark.parametrize(("chance", "points"), [(0.5, 50), (0.49, 100)])
+def test_even_odds_of_a_penalty_incur_it(server, project, chance, points):
+    (project / "list.yaml").write_text(
+        "items: [{id: hour, description: Gives the hour, weight: 2}, {id: rude, description: Swears, weight: -1}]"
+    )
+    checklist = Checklist.load("list.yaml")
+    server.decider = by_words(**{"Takes back": 0.1, "<items>\nSwears": chance})
+    assert DecisionJudge(LUNA).score(checklist, "At nine.").score == points / 100
+    messages = [{"role": "user", "content": "At nine."}, {"role": "assistant", "content": "When?"}]
+    for method in ("per_turn", "single_prompt"):
+        [grade] = grade_file([{"id": method, "messages": messages}], checklist, judge=LUNA, method=method)
+        assert grade.total == points
+
+
+@pytest.mark.parametrize(("threshold", "confidence"), [(1, 0.6), (0.6, 0.8), (0.3, 0.9)])
+def test_a_claim_metrics_confidence_is_that_of_the_claim_that_would_tip_the_verdict(server, threshold, confidence):
+    server.decider = by_words(Tea=[0.9, 0, 0.1], Jam=[0.8, 0, 0.2], Ham=[0.6, 0, 0.4])
+    said = "Tea is free. Jam is free. Ham is free."
+    result = DecisionJudge(LUNA).score("faithfulness", said, context="All is free.", threshold=threshold)
+    assert result.confidence == pytest.approx(confidence)

@@ -145,13 +145,13 @@ class ConversationTask(ChecklistTask):
         asked = DIMENSION_DECISION.format(role=self.role, most=dimension.max)
         return Levels.on_scale(f"{asked}\n{tagged('criteria', dimension.rubric)}", (0, dimension.max), {})
 
-    def decided(self, yes: float) -> ItemAnswer:
+    def decided(self, yes: float, enough: float) -> ItemAnswer:
         """Return a decision model's answer. Its yes cites the whole of the turn that was asked about, if one was."""
         said_something = any(text.strip() for text in self.quotable.values())
         cited = self.cited_turn
         if cited is None:
-            return by_chance(yes if said_something else 0.0, 0.5, quote="")
-        return by_chance(yes, 0.5, quote=cited.text, turn=cited.turn)
+            return by_chance(yes if said_something else 0.0, enough, quote="")
+        return by_chance(yes, enough, quote=cited.text, turn=cited.turn)
 
     def item_choice(self, item: ChecklistItem) -> Choice:
         """Return the yes-or-no question that a local model is asked about an item."""

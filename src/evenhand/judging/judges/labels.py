@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import median_low
 
 from evenhand.core.outcomes import Cost, Unscored, reaches
 from evenhand.core.text import listed
@@ -52,7 +53,9 @@ class LabelQuestion(VotedQuestion):
         index = _sure_plurality(strategy, [None if vote is None else self.vote_value(vote) for vote in votes])
         if index is not None:
             label = self.metric.labels[int(index)]
-            return self.metric.score_label(self.case, label, _describe_votes(label, votes))
+            # A decision model's vote for the expected label scores 0 if it finds the others together as likely.
+            score = median_low(vote.score or 0.0 for vote in votes if vote is not None and vote.label == label)
+            return Score(score, _describe_votes(label, votes), label=label)
         if any(vote is not None and vote.error for vote in votes):
             return Unscored(describe_failures(votes))
         counts = _count_labels(votes).most_common()

@@ -9,7 +9,7 @@ from typing import TypeVar
 from evenhand.core.arguments import check_arguments
 from evenhand.core.calls import Choice, Reply, Request, TypedQuestion, UnusableReply
 from evenhand.core.errors import InputError, unknown_name
-from evenhand.core.outcomes import Answered, Outcome, Unscored
+from evenhand.core.outcomes import Answered, Outcome, Unscored, reaches
 from evenhand.core.text import as_json, as_text, caseless, fingerprint, listed, shorten
 from evenhand.data.case import Case
 from evenhand.data.files.cells import cell_text
@@ -17,7 +17,7 @@ from evenhand.judging.metrics.base import blank_score
 from evenhand.judging.metrics.choices import yes_no
 from evenhand.judging.metrics.replies import TEXT, object_schema, reason_in, verdict_in
 from evenhand.judging.metrics.rubric import UserQuestionMetric
-from evenhand.judging.metrics.typed import NO_REASON, shared_input
+from evenhand.judging.metrics.typed import NO_REASON, median_score, shared_input
 from evenhand.judging.results.scores import Score
 from evenhand.llm.gateway import Model
 
@@ -140,9 +140,20 @@ class Classifier(UserQuestionMetric):
         by_label, highest = dict(zip(self.labels, outcome.value, strict=True)), max(outcome.value)
         if len(likeliest := [label for label in self.labels if by_label[label] == highest]) > 1:
             return Unscored(f"The model is undecided between {listed(likeliest)}.", outcome.cost)
-        score = self.score_probabilities(case, outcome.value)
-        score = replace(score, reason=f"{score.reason} {NO_REASON}", probabilities=by_label, confidence=highest)
-        return Answered(score, outcome.cost, outcome.snapshots)
+        score = self._decided(case, by_label)
+        score = replace(score, reason=f"{score.reason} {NO_REASON}", probabilities=by_label)
+        return Answered(replace(score, confidence=score.probability), outcome.cost, outcome.snapshots)
+
+    def _decided(self, case: Case, by_label: Mapping[str, float]) -> Score:
+        """Return a score that passes just when the passing labels together are more likely than the others."""
+        if self.scores:
+            median = median_score(sorted((self.scores[label], chance) for label, chance in by_label.items()))
+            of_median = [chance if self.scores[label] == median else 0.0 for label, chance in by_label.items()]
+            return self.score_probabilities(case, of_median)
+        score = self.score_probabilities(case, list(by_label.values()))
+        if score.score and reaches(0.5, max(by_label.values())):  # The label stays, as `expected` must not steer it.
+            return replace(score, score=0.0, reason=f"{score.reason} The others together are at least as likely.")
+        return score
 
     def choices(self, case: Case) -> list[Choice]:
         """Return one question, whose allowed answers are the labels."""

@@ -112,9 +112,9 @@ class ChecklistTask(ABC):
         """Return what a decision model is asked about a judged dimension."""
         return Levels.on_scale(dimension.rubric, (0, dimension.max), {})
 
-    def decided(self, yes: float) -> ItemAnswer:
-        """Return a decision model's answer to an item. It quotes nothing."""
-        return ItemAnswer(covered=yes > 0.5, reason=chance_of_yes(yes))
+    def decided(self, yes: float, enough: float) -> ItemAnswer:
+        """Return a decision model's answer to an item, which is a yes above `enough`. It quotes nothing."""
+        return ItemAnswer(covered=yes > enough, reason=chance_of_yes(yes))
 
     async def _ask_for_decisions(self, model: Model, sample: int, owner: str | None) -> ChecklistAnswers | Planned:
         """Ask a decision model about every item and dimension at once. Those that it answers stand."""
@@ -137,9 +137,11 @@ class ChecklistTask(ABC):
             if isinstance(outcome, Answered):
                 score = levels[name].score(outcome.value)
                 judged[name] = DimensionScore(score=score.score, reason=score.reason, judge=model.name)
+        # Even odds earn no item, and escape no penalty.
+        enough = {item.id: 0.5 - 1e-9 if item.penalty else 0.5 for item in self.items}
         return ChecklistAnswers(
             model.name,
-            answers={id: self.decided(yes) for id, yes in chances.items()},
+            answers={id: self.decided(yes, enough[id]) for id, yes in chances.items()},
             judged=judged,
             error=next((outcome.reason for outcome in outcomes if isinstance(outcome, Unscored)), None),
             cost=total_cost(outcome.cost for outcome in outcomes),

@@ -149,7 +149,7 @@ class Result(Displayable):
     probabilities: dict[str, float] = field(default_factory=dict, hash=False)
     """From a decision model: the probability of each level or label, or of a yes to each claim, passage or item."""
     confidence: float | None = None
-    """From a decision model: how sure it is of pass or fail, or of its label. Near 0.5, the verdict is in doubt."""
+    """From a decision model: how sure it is of the answer that the verdict rests on. Near 0.5, that is in doubt."""
     turns: Turns | None = None
     """It is "all" if every turn was judged, and "last" if the assistant said more than was judged."""
     turn: int | None = None
