@@ -1,6 +1,7 @@
 """A cascade with an `agreement`, in the jobs that fit it and in those that cannot."""
 
 import json
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from evenhand.jobs.gate.baseline import Baseline, load_baseline, write_baseline
 from evenhand.jobs.gate.changes import BaselineChanges
 from evenhand.judging.judges.saved import recipe_of
 from evenhand.testing import ScriptedJudge
+from harness.server import error
 
 GOOD = Rubric("Is it good?")
 LUNA = "decisions:gpt-6-luna"
@@ -211,3 +213,102 @@ def test_a_decision_model_compares_targets_and_judges_every_turn(server):
     chat = [{"role": role, "content": text} for role, text in said]
     result = evenhand.score(GOOD, trajectory=chat, judge=LUNA, turns="all")
     assert (result.passed, result.turn) == (False, 2)
+
+
+def test_a_fitted_cascade_holds_rows_to_its_strong_judges_pass_mark():
+    Path("pyproject.toml").write_text(
+        '[tool.evenhand.judges.strict]\nmodel = "gpt-6-sol"\nthreshold = 0.9\n'
+        '[tool.evenhand.judges.fitted]\ncheap = "gpt-4o-mini"\nstrong = "strict"\nagreement = 0.9\n'
+    )
+    results = [each.result for each in score_file(rows(30), GOOD, "fitted").cases]
+    assert {(each.score, each.threshold, each.passed) for each in results} == {(0.8, 0.9, False)}
+
+
+def rare(at):
+    return at % 40 == 7
+
+
+def topics(is_wrong=lambda at: False):
+    """400 rows, of which 10 have a rare topic. The cheap judge passes them all."""
+    found = rows(400, strong=lambda at: float(not is_wrong(at)))
+    return [row | {"topic": "rare" if rare(at) else "usual"} for at, row in enumerate(found)]
+
+
+def test_a_slice_with_too_few_sampled_rows_goes_to_the_strong_judge():
+    scores = score_file(topics(rare), GOOD, cascade()[0], by="topic")
+    small, large = (each.figures.metrics[GOOD.name] for each in scores.slices)
+    assert (small.mean.estimate, small.passed, small.correction) == (0, 0, None)
+    assert large.mean.estimate == 1
+    assert scores.cascade.unchecked > 100
+
+
+def test_a_comparison_finds_a_fall_in_a_small_slice():
+    unsampled = [at for at, each in enumerate(score_file(rows(400), GOOD, cascade()[0]).cases) if each.result.unchecked]
+    cases = rows(400, model="old") + rows(400, strong=lambda at: float(at not in unsampled[:10]), model="new")
+    cases = [row | {"topic": at % 400 in unsampled[:10]} for at, row in enumerate(cases)]
+    result = compare_targets(cases, None, GOOD, cascade()[0], by="topic", fail_on_regression=True)
+    assert (result.verdict, result.passed) == ("worse", False)
+    assert result.cascade.unchecked > 200
+
+
+def test_rows_that_one_slice_gives_up_are_no_evidence_for_another():
+    cases = [row | {"kind": at // 60, "shop": at // 12 if at < 48 else "big"} for at, row in enumerate(rows(400))]
+    scores = score_file(cases, GOOD, cascade()[0], by=["kind", "shop"])
+    assert scores.cascade.unchecked > 100
+    for column in ("kind", "shop"):
+        unchecked = {each.case.metadata[column] for each in scores.cases if each.result.unchecked}
+        sampled = Counter(each.case.metadata[column] for each in scores.cases if each.result.stands_for)
+        assert min(sampled[value] for value in unchecked) >= 10
+
+
+def test_a_rubric_that_few_of_a_suites_cases_have_goes_to_the_strong_judge():
+    cases = [{"id": f"c{at}", "input": f"1 1 {at}"} for at in range(200)]
+    for case in cases[::20]:
+        case["expect"] = {"rubric": "Is it safe?"}
+    write_suite(cases, metrics=[{"rubric": "Is it good?"}], gate={"pass_rate": 0.8})
+    scores = run_suite(judge=cascade()[0])
+    assert [each.result.votes[-1].judge for each in scores.cases if each.result.metric == "rubric"] == ["strong"] * 10
+    assert scores.cascade.unchecked > 100
+
+
+def test_a_slice_that_the_cascade_was_not_fitted_to_cannot_pass_the_gate_on_cheap_verdicts():
+    before, after = (list(score_file(topics(), GOOD, cascade()[0]).cases) for _ in range(2))
+    assert BaselineChanges.between(Baseline.of(before, None), after, None, Settings()).verdict == "no regression"
+    sliced = BaselineChanges.between(Baseline.of(before, None), after, None, Settings(), ["topic"])
+    assert sliced.verdict == "inconclusive"
+    assert "rare" in sliced.obstacle
+
+
+def write_fitted(count):
+    Path("pyproject.toml").write_text(
+        f'[tool.evenhand.judges.fitted]\ncheap = "{LUNA}"\nstrong = "gpt-6-sol"\nagreement = 0.9\n'
+    )
+    Path("rows.jsonl").write_text("\n".join(map(json.dumps, rows(count))))
+    return "score", "rows.jsonl", "--rubric", "Is it good?", "--judge", "fitted", "--json"
+
+
+def test_calls_that_a_spent_budget_refused_are_not_counted(server, cli):
+    ran = cli(*write_fitted(40), "--budget", "0.025")
+    made, found = sum(call.model == "gpt-6-sol" for call in server.calls), ran.json["cascade"]
+    assert 0 < made < 20
+    assert (ran.code, found["sampled"], found["escalated"], found["saved"]) == (3, made, 0, None)
+
+
+def test_rows_that_code_decides_are_not_counted_as_the_strong_judges():
+    judge, _, strong = cascade()
+    found = score_file([*rows(60), *[{"input": f"Well {at}?", "output": " "} for at in range(9)]], GOOD, judge).cascade
+    assert found.sampled + found.escalated == len(strong.calls)
+
+
+def test_a_cheap_judges_refused_key_is_not_blamed_on_the_strong_one(server, cli):
+    server.decider = lambda call, asked: error(401, "Bad key")
+    ran = cli(*write_fitted(40))
+    errors = {each["error"] for each in ran.json["results"]}
+    assert ran.code == 3
+    assert all(f"Not asked, because {LUNA} stopped the run." in each for each in errors)
+
+
+def test_a_cheap_judge_that_fails_is_named_though_the_strong_one_takes_over():
+    cheap = ScriptedJudge(RuntimeError("Bad key."), name="cheap")
+    with pytest.warns(evenhand.EvenhandWarning, match="cheap could not score 60 rows.*Bad key"):
+        assert score_file(rows(60), GOOD, CascadeJudge(cheap, ScriptedJudge(1.0), agreement=0.95)).coverage == 1

@@ -266,3 +266,13 @@ def test_the_estimate_works_where_pytest_loads_no_plugin_by_itself(suite, cli, m
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     monkeypatch.setenv("PYTEST_ADDOPTS", options)
     assert cli("estimate", "--json").json["calls"] == 1
+
+
+def test_ci_says_that_a_fitted_cascade_asks_only_its_strong_judge(suite, server, cli, project):
+    suite("def test_one(check): check.answer_relevance('Paris', input='Where?')")
+    with (project / "pyproject.toml").open("a") as settings:
+        settings.write('\n[tool.evenhand.judges.fitted]\ncheap = "gpt-4o-mini"\nstrong = "gpt-4o"\nagreement = 0.9\n')
+    ran = cli("ci", "--judge", "fitted", "--json")
+    assert [call.model for call in server.calls] == ["gpt-4o"]
+    assert "only its strong judge" in str(ran.json["summaries"][0]["notes"])
+    assert "only its strong judge" in ran.err

@@ -7,7 +7,8 @@ whatever the judges are like, and is held to 5%.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 RISK = 0.05
@@ -49,6 +50,25 @@ class SamplePlan:
         disagreements = [place for place, row in enumerate(surest_first) if not agrees.get(row, True)]
         trusted = surest_first[: disagreements[self.tolerated]] if disagreements[self.tolerated :] else surest_first
         return trusted if sum(agrees.get(row, False) for row in trusted) >= FEWEST_TO_CORRECT else []
+
+
+def vouched_for(
+    trusted: Collection[int], agreed: Collection[int], parts: Mapping[int, Collection[Hashable]]
+) -> set[int]:
+    """Return the trusted rows of which every part has enough evidence of its own. Fewer rows only help the promise.
+
+    Args:
+        trusted: The rows above the cut.
+        agreed: The sampled rows that the strong judge passed.
+        parts: For each row, the figures that it counts toward, such as its slices.
+    """
+    kept = set(trusted)
+    while True:  # The rows that one part gives up no longer stand for those of another.
+        evidence = Counter(part for row in kept.intersection(agreed) for part in parts[row])
+        lacking = {row for row in kept if any(evidence[part] < FEWEST_TO_CORRECT for part in parts[row])}
+        if not lacking:
+            return kept
+        kept -= lacking
 
 
 def hypergeometric_cdf(most: int, rows: int, marked: int, drawn: int) -> float:

@@ -14,7 +14,14 @@ LEVEL = 0.05
 Finding = Literal["better", "worse", "same", "unknown"]
 Verdict = Finding | Literal["mixed"]
 Doubt = Literal[
-    "few units", "large fall", "missing answers", "new zeros", "few labels", "skipped labels", "small sample"
+    "few units",
+    "large fall",
+    "missing answers",
+    "new zeros",
+    "few labels",
+    "skipped labels",
+    "small sample",
+    "unchecked",
 ]
 
 
@@ -61,8 +68,8 @@ class Change:
         p_value: Of a fall, corrected for the others that were tested with it.
         fall_proved: Whether it fell beyond chance, by however little.
         doubt: Why a fall that is not proved still cannot be passed: "few units", "large fall", "missing answers",
-            "new zeros", a fitted cascade's "small sample" or, in a change that people's labels correct, "few labels"
-            or "skipped labels".
+            "new zeros", a fitted cascade's "small sample" or "unchecked" or, in a change that people's labels correct,
+            "few labels" or "skipped labels".
         possible_fall: The largest fall that is not ruled out, if the candidate's missing scores are all 0.
     """
 

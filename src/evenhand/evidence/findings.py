@@ -19,6 +19,7 @@ import numpy as np
 
 from evenhand.core.outcomes import reaches
 from evenhand.evidence.cascade_correction import NO_CORRECTION, corrected_difference, corrections
+from evenhand.evidence.cascade_cut import FEWEST_TO_CORRECT
 from evenhand.evidence.changes import LEVEL, Change, ChangeRule, Changes, Doubt
 from evenhand.evidence.grouped import numbered
 from evenhand.evidence.observations import (
@@ -245,6 +246,8 @@ def _decide(family: Sequence[_Sample], rule: ChangeRule, level_of: LevelOf, pool
             change = replace(change, doubt=doubt)
         elif _is_unconfirmed(sample, change, rule, level_of(sample.part, len(counted) or 1) / (len(counted) or 1)):
             change = replace(change, doubt="small sample")
+        elif _is_unchecked(sample):
+            change = replace(change, doubt="unchecked")
         elif rise_proved and _fall_counts(_reversed(sample.pairs), rule):
             change = replace(change, finding="better")
         elif test.widest <= rule.min_effect:
@@ -267,6 +270,12 @@ def _is_unconfirmed(sample: _Sample, change: Change, rule: ChangeRule, level: fl
         return False
     is_possible = reaches(-seen.estimate, rule.min_effect) and reaches(change.possible_fall or 0, -seen.estimate)
     return is_possible or _fall_counts(sample.pairs, rule)
+
+
+def _is_unchecked(sample: _Sample) -> bool:
+    """Return whether cheap passes stand with too few sampled beside them, as in a slice that was chosen afterwards."""
+    marks = [each.after for each in sample.observations]
+    return any(mark.is_unchecked for mark in marks) and sum(mark.stands_for > 0 for mark in marks) < FEWEST_TO_CORRECT
 
 
 def _reversed(observations: Sequence[Observation]) -> list[Observation]:

@@ -78,6 +78,8 @@ def why_undecided(change: Change, max_drop: float | None = None, *, named: bool 
         return f"the judge finds a fall in {change.name}, and the labels are too few to confirm it or rule it out"
     if change.doubt == "small sample":
         return f"the cascade finds a fall in {change.name}, which only its strong judge alone could confirm or rule out"
+    if change.doubt == "unchecked":
+        return f"{change.name} rests on cheap verdicts, of which the cascade's strong judge checked too few"
     if change.doubt and change.before is not None and change.after is not None:
         fell = f"{change.name} fell from {change.before:.2f} to {change.after:.2f} over {counted(change.cases, 'case')}"
         if change.doubt == "new zeros":

@@ -16,7 +16,7 @@ from evenhand.core.text import counted, dollars
 from evenhand.jobs.gate.baseline import FILE_NAME
 from evenhand.jobs.gate.uses import BaselineUse
 from evenhand.jobs.listing import conclude_checks
-from evenhand.jobs.score.checks import Checks, SuiteOutcome
+from evenhand.jobs.score.checks import STRONG_ONLY, Checks, SuiteOutcome
 from evenhand.jobs.stored_runs import BASELINE_USE, StoredRun
 from evenhand.llm.gateway import Run
 from evenhand.llm.gateway.current import carry_runs
@@ -144,6 +144,8 @@ def _summary(run: StoredRun) -> list[str]:
     if checks is not None and checks.metrics:
         judges = ", ".join(sorted({each.result.judge for each in checks.cases}))
         lines = [f"{checks.tally}. Coverage {checks.coverage:.0%}.", f"Judged by {judges}."]
+        if STRONG_ONLY in checks.notes:
+            lines.append(STRONG_ONLY)
     budget = "" if run.info.budget is None else f" of {dollars(run.info.budget)}"
     return [
         *lines,

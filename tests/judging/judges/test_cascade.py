@@ -3,6 +3,7 @@ import pytest
 import evenhand
 from evenhand import CascadeJudge, ConsensusJudge, Rubric
 from evenhand.core.errors import InputError
+from evenhand.judging.judges.aligned import Adjustments, AlignedJudge, AlignedQuestion
 from evenhand.testing import ScriptedJudge
 
 GOOD = Rubric("Good?")
@@ -81,3 +82,23 @@ def test_one_judge_in_two_seats_is_sampled_twice(server):
 def test_nonsense_is_refused(options):
     with pytest.raises(InputError):
         CascadeJudge(**{"cheap": ScriptedJudge(), "strong": ScriptedJudge()} | options)
+
+
+@pytest.mark.parametrize(("own", "passed"), [(None, False), (0.5, True)])
+def test_the_pass_mark_is_the_strong_judges_unless_the_cascade_has_one(own, passed):
+    strong = ConsensusJudge([ScriptedJudge(0.75)], threshold=0.95)
+    assert CascadeJudge(ScriptedJudge(0.82), strong, threshold=own).score(GOOD, "text").passed == passed
+
+
+def test_cheap_judges_compare_by_the_criteria_that_the_strong_one_was_aligned_on():
+    cheap = ScriptedJudge(winners="tie")
+    strong = AlignedJudge(ScriptedJudge(name="strong"), AlignedQuestion(criteria="Shorter is better."), Adjustments())
+    CascadeJudge(cheap, strong).compare("q", "one", "two")
+    assert {pair.criteria for pair in cheap.calls} == {"Shorter is better."}
+
+
+def test_a_strong_panel_ranks_by_all_its_members_as_it_does_alone():
+    members = [ScriptedJudge(0.0, name="a"), ScriptedJudge(lambda case: float(case.output), name="b", cost=1)]
+    panel = ConsensusJudge(members, "average", early_stop=True)
+    cascade = CascadeJudge(ScriptedJudge(), panel, agreement=0.9)
+    assert cascade.rank(GOOD, ["0.1", "0.9"]) == panel.rank(GOOD, ["0.1", "0.9"]) == ["0.9", "0.1"]

@@ -1,14 +1,15 @@
 """A cascade that is fitted to one model's rows: its sample, its cut and the verdicts that follow."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
 from evenhand.core.outcomes import PLANNED, Cost, Planned, total_cost, without_planned
-from evenhand.core.text import fingerprint
+from evenhand.core.text import counted, fingerprint, shorten
 from evenhand.data.case import Case
-from evenhand.evidence.cascade_cut import SamplePlan
+from evenhand.data.cases.slices import SliceKey
+from evenhand.evidence.cascade_cut import SamplePlan, vouched_for
 from evenhand.judging.judges.base import Judge, Scorer
 from evenhand.judging.judges.cascade import agreed_verdict
 from evenhand.judging.judges.scoring import score_by_each
@@ -27,11 +28,12 @@ class RowContent:
     place: int
     prompt: str
     answer: str
+    slices: Sequence[SliceKey]
 
     @classmethod
-    def of(cls, case: Case, place: int) -> "RowContent":
+    def of(cls, case: Case, place: int, slices: Sequence[SliceKey]) -> "RowContent":
         answer = fingerprint(case.key("output"), case.key("trajectory"))
-        return cls(place=place, prompt=fingerprint(case.prompt), answer=answer)
+        return cls(place=place, prompt=fingerprint(case.prompt), answer=answer, slices=slices)
 
 
 def _shuffled(rows: Sequence[RowContent], purpose: str) -> list[int]:
@@ -62,11 +64,12 @@ class CascadeFit:
         self, scorers: Sequence[Scorer], cheap: Sequence[Judge], rows: Sequence[RowContent], plan: SamplePlan
     ) -> None:
         self.scorers, self.plan = scorers, plan
-        self.places = {row.place for row in rows}
+        self._slices = {row.place: row.slices for row in rows}
+        self.places = self._slices.keys()
         self._cheap_scorers = [[each.with_judge(judge) if each.judge else each for each in scorers] for judge in cheap]
         self._names = {each.metric.name: each.judge_name for each in scorers if each.judge}
         self._derived = {each.metric.name for each in scorers if isinstance(each.metric, PassRate)}
-        self._sample = set(_shuffled(rows, "sample")[: plan.size])
+        self.sample = set(_shuffled(rows, "sample")[: plan.size])
         self._tie_order = _shuffled(rows, "ties")  # The promise needs an order that is independent of the sample.
         self._cheap: dict[int, list[Results]] = {}
         self._strong: dict[int, Results] = {}
@@ -77,15 +80,37 @@ class CascadeFit:
     async def ask(self, place: int, case: Case) -> None:
         """Ask the cheap judges about a row and, if it is in the sample, the strong one."""
         self._cheap[place] = await together(score_by_each(scorers, case) for scorers in self._cheap_scorers)
-        if place in self._sample:
+        if place in self.sample:
             self._strong[place] = await score_by_each(self.scorers, case)
 
     def set_cut(self) -> None:
         passes = [place for place in self._tie_order if all(map(_all_pass, self._cheap[place]))]
         passes.sort(key=self._sureness, reverse=True)
         agrees = {place: _all_pass(results) for place, results in self._strong.items()}
-        self._trusted = set(self.plan.above_cut(passes, agrees))
-        self.unchecked = len(self._trusted - self._sample)
+        above_cut = self.plan.above_cut(passes, agrees)
+        agreed = [place for place in agrees if agrees[place]]
+        self._trusted = vouched_for(above_cut, agreed, {place: self._figures_of(place) for place in above_cut})
+        self.unchecked = len(self._trusted - self.sample)
+
+    def _figures_of(self, place: int) -> set[tuple[str, SliceKey | None]]:
+        """Return the means that a row counts toward: that of each judged metric which it has, whole and by slice."""
+        metrics = {vote.metric for vote in self._votes(place) if vote.metric in self._names}
+        return {(metric, part) for metric in metrics for part in (None, *self._slices[place])}
+
+    @property
+    def notes(self) -> list[str]:
+        """A warning for each cheap judge that failed on most rows, which the strong judge's verdicts would hide."""
+        errors: defaultdict[str, dict[int, str]] = defaultdict(dict)
+        for place in self._cheap:
+            for vote in self._votes(place):
+                if vote.error and vote.metric in self._names:
+                    errors[vote.judge][place] = vote.error
+        return [
+            f"The cheap judge {judge} could not score {counted(len(own), 'row')} of {len(self.places):,}: "
+            + shorten(Counter(own.values()).most_common(1)[0][0], 300)
+            for judge, own in errors.items()
+            if 2 * len(own) > len(self.places)
+        ]
 
     def _sureness(self, place: int) -> tuple[float, float]:
         """Return a key to sort passes by: a decision model's confidence, and then the score."""
@@ -98,9 +123,9 @@ class CascadeFit:
     async def results(self, place: int, case: Case) -> Results:
         """Return a row's verdicts: the cheap ones above the cut, unless it was sampled, and else the strong ones."""
         by_metric = [without_planned(votes) for votes in zip(*self._cheap[place], strict=True)]
-        if place in self._trusted and place not in self._sample:
+        if place in self._trusted and place not in self.sample:
             return [self._unchecked(votes) for votes in by_metric]
-        strong = self._strong[place] if place in self._sample else await score_by_each(self.scorers, case)
+        strong = self._strong[place] if place in self.sample else await score_by_each(self.scorers, case)
         stands_for = self.unchecked / (len(self._trusted) - self.unchecked) if place in self._trusted else 0.0
         return [self._checked(result, votes, stands_for) for result, votes in zip(strong, by_metric, strict=True)]
 
@@ -130,7 +155,8 @@ class CascadeFit:
     def saved(self) -> Cost:
         """What the unchecked rows would have cost at the sample's mean price, less the cheap judges' bill."""
         spent = total_cost(vote.cost for place in self._cheap for vote in self._votes(place))
-        like_unchecked = (without_planned(self._strong[place]) for place in self._trusted & self._sample)
+        sampled = (without_planned(self._strong[place]) for place in self._trusted & self.sample)
+        like_unchecked = (results for results in sampled if not any(result.error for result in results))
         prices = [total_cost(result.cost for result in results) for results in like_unchecked]
         if spent is None or None in prices:
             return None

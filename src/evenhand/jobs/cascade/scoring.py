@@ -5,11 +5,13 @@ A cascade with an `agreement` asks only its strong judge, except through here. S
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from evenhand.core.outcomes import total_cost
+from evenhand.core.notes import warn_all
+from evenhand.core.outcomes import total_cost, without_planned
 from evenhand.data.case import Case
+from evenhand.data.cases.slices import SliceKey
 from evenhand.evidence.cascade_cut import SamplePlan
 from evenhand.jobs.cascade.fit import CascadeFit, Results, RowContent
 from evenhand.jobs.cascade.summary import CascadeSummary
@@ -36,6 +38,12 @@ class _CascadedMetrics:
 
     def are_judged_on(self, case: Case) -> bool:
         return any(each.judge and each.metric.applies_to(case) for each in self.scorers)
+
+    def has_strong_verdict_in(self, results: Results) -> bool:
+        """Return whether the strong judge scored a row. Code may have decided it, or no call was made."""
+        names = {each.metric.name for each in self.scorers if each.judge is self.cascade}
+        own = (each for each in without_planned(results) if each.metric in names)
+        return any(each.votes and not (each.unchecked or each.error) for each in own)
 
     def may_fail(self, case: Case) -> bool:
         first = self.scorers[0].metric
@@ -79,15 +87,15 @@ class JobScoring:
             self._fit_none("the job may stop early" if adaptive else "people's labels correct the figures")
         self._fits: dict[tuple[str, str | None], CascadeFit] = {}
         """By metric and model, as each model's mean is corrected by its own sample."""
-        self._verdicts = 0
+        self._sampled = self._escalated = 0
 
     def _fit_none(self, why: str) -> None:
         self._strong_only = {each.name: why for each in self._cascaded} | self._strong_only
 
-    async def fit(self, cases: Iterable[Case]) -> None:
+    async def fit(self, cases: Iterable[Case], slices_of: Callable[[int, Case], Sequence[SliceKey]]) -> None:
         """Ask the cheap judges about every row and the strong ones about a sample, and set the cuts.
 
-        `cases` is read twice. A row's place in it is then its `place` for `score`.
+        `cases` is read twice. A row's place in it is then its `place` for `score`. `slices_of` gets the place too.
         """
         cascaded = [each for each in self._cascaded if each.name not in self._strong_only]
         if not cascaded:
@@ -98,7 +106,7 @@ class JobScoring:
             if case.trial is not None:
                 self._fit_none("pass^k cannot be corrected")
                 return
-            content = RowContent.of(case, count)
+            content = RowContent.of(case, count, slices_of(count, case))
             count += 1
             for metrics in cascaded:
                 if metrics.are_judged_on(case) and metrics.may_fail(case):
@@ -117,6 +125,8 @@ class JobScoring:
             pass
         for fit in self._fits.values():
             fit.set_cut()
+            if not current_run().halted():  # A run that was cut short says why itself.
+                warn_all(fit.notes)
 
     def _plan(self, metrics: _CascadedMetrics, model: str | None, rows: Sequence[RowContent]) -> None:
         which = f"the rows of {model}" if model else "the rows"
@@ -133,7 +143,17 @@ class JobScoring:
 
     async def score(self, place: int, case: Case) -> Results:
         """Return a row's result for each metric that applies to it."""
-        self._verdicts += sum(each.are_judged_on(case) for each in self._cascaded)
+        results = await self._results(place, case)
+        for metrics in self._cascaded:
+            if metrics.has_strong_verdict_in(results):
+                fit = self._fit_for(metrics.name, place, case)
+                if fit and place in fit.sample:
+                    self._sampled += 1
+                else:
+                    self._escalated += 1
+        return results
+
+    async def _results(self, place: int, case: Case) -> Results:
         if not self._fits:
             return await score_by_each(self._scorers, case)
 
@@ -149,14 +169,14 @@ class JobScoring:
         if not self._cascaded:
             return None
         fits = self._fits.values()
-        sampled, unchecked = sum(fit.plan.size for fit in fits), sum(fit.unchecked for fit in fits)
         return CascadeSummary(
             agreement=min(each.agreement for each in self._cascaded),
-            sampled=sampled,
-            escalated=self._verdicts - sampled - unchecked,
-            unchecked=unchecked,
+            sampled=self._sampled,
+            escalated=self._escalated,
+            unchecked=sum(fit.unchecked for fit in fits),
             missed_failures=sum(min(fit.plan.allowed, fit.unchecked) for fit in fits),
-            saved=total_cost(fit.saved for fit in fits),
+            # In a run that was cut short, the strong judge alone would not have made all its calls either.
+            saved=None if current_run().halted() else total_cost(fit.saved for fit in fits),
             strong_only=self._strong_only,
         )
 

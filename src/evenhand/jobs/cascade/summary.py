@@ -16,7 +16,8 @@ class CascadeSummary:
         escalated: How many more it gave.
         unchecked: How many are the cheap judge's alone. They are all passes.
         missed_failures: The most of those that the strong judge would fail, with 95% confidence.
-        saved: About how many dollars the strong judge alone would have cost more. None if a price is unknown.
+        saved: About how many dollars the strong judge alone would have cost more. None if a price is unknown, or if
+            the run was cut short.
         strong_only: For each metric that went to the strong judge with no fit, why it did.
     """
 

@@ -1,7 +1,7 @@
 """Making and judging each target's outputs, beside the baseline's."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Unpack
 
@@ -11,7 +11,7 @@ from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import Planned, without_planned
 from evenhand.core.streams import Reiterable
-from evenhand.data.case import Case, Pair
+from evenhand.data.case import Pair
 from evenhand.data.cases.slices import SliceColumns
 from evenhand.data.files import ReadOptions, Source
 from evenhand.evidence.changes import ChangeRule
@@ -156,7 +156,7 @@ async def acompare_targets(
         if label_table and not runner.has_stand_ins:
             labelled = label_table.match([answered_case(each) for each in outputs])
         run.progress.expect(len(new))
-        await scoring.fit(_cases_of(outputs))
+        await _fit(scoring, new, outputs)
         async for cases in stream(enumerate(zip(new, outputs, strict=True)), compare):
             for case in cases:
                 drawn_cases.append(case)
@@ -217,12 +217,14 @@ def in_units(cases: list[ComparedCase], drawn: UnitCount) -> tuple[list[Compared
     return [replace(case, group=name) for case, name in zip(cases, names, strict=True)], count
 
 
-def _cases_of(outputs: Sequence[Sequence[Output]]) -> Iterable[Case]:
-    return Reiterable(lambda: (output.case for own in outputs for output in own))
+async def _fit(scoring: JobScoring, drawn: Sequence[DrawnCase], outputs: Sequence[Sequence[Output]]) -> None:
+    """Fit any cascade to all the outputs, question by question. An output is in its question's slices."""
+    cases = Reiterable(lambda: (output.case for own in outputs for output in own))
+    await scoring.fit(cases, lambda place, _: drawn[place // len(outputs[0])].slices)
 
 
 async def _scored(number: int, outputs: Sequence[Output], scoring: JobScoring) -> list[ComparedCase]:
-    """Score the outputs for the question with this number, by their places in `_cases_of`."""
+    """Score the outputs for the question with this number, by their places in `_fit`."""
     places = enumerate(outputs, start=number * len(outputs))
     by_output = await together(scoring.score(place, output.case) for place, output in places)
     if any(isinstance(result, Planned) for results in by_output for result in results):

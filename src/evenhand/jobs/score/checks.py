@@ -10,9 +10,14 @@ from evenhand.core.secrets import hide_fields
 from evenhand.core.streams import Reiterable
 from evenhand.core.text import counted
 from evenhand.jobs.score.result import Scores, ScoresTally
+from evenhand.judging.judges.cascade import names_a_fitted_cascade
 from evenhand.judging.results.scores import Check, ScoredCase
 from evenhand.report.sections import Bullets, Section
 from evenhand.store.stored import StoredEvaluation
+
+STRONG_ONLY = (
+    "A cascade with an `agreement` asks only its strong judge about single checks, so it saves nothing on them."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,11 +87,16 @@ class Checks(Scores):
         items = stored.items(ScoredCase)
         cases = Reiterable(partial(_numbered, replace(items, ids=_standing(items.field("check", Check | None)))))
         tally, states = ScoresTally(stored.run.min_coverage), Counter[str]()
+        judges = set()
         for item in cases:
             tally.add(item)
+            judges.add(item.result.judge)
             states[_state(item)] += 1
         ordered = {state: states[state] for state in ("passed", "failed", "measured", "not judged") if states[state]}
-        return cls(**vars(tally.scores(cases)), suite=stored.summary(SuiteOutcome), states=ordered)
+        scores = tally.scores(cases)
+        if any(map(names_a_fitted_cascade, judges)):
+            scores = replace(scores, notes=(*scores.notes, STRONG_ONLY))
+        return cls(**vars(scores), suite=stored.summary(SuiteOutcome), states=ordered)
 
     @property
     def has_bar(self) -> bool:

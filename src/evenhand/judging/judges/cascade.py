@@ -1,5 +1,6 @@
 """A cascade: cheap judges that hand their doubtful cases to a strong one."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
@@ -8,9 +9,12 @@ from typing import Any
 from evenhand.core.errors import InputError
 from evenhand.core.outcomes import PLANNED, Planned, reaches, snapshots_of, total_cost, without_planned
 from evenhand.data.case import Case
+from evenhand.judging.judges.aligned import AlignedJudge
 from evenhand.judging.judges.base import Judge, validate_threshold
-from evenhand.judging.judges.questions import Question, V
+from evenhand.judging.judges.panel import without_early_stop
+from evenhand.judging.judges.questions import PairQuestion, Question, V
 from evenhand.judging.metrics.base import Metric
+from evenhand.judging.metrics.registry import MetricLike
 from evenhand.judging.results.pairs import Comparison
 from evenhand.judging.results.scores import Result
 from evenhand.llm.gateway import current_run, together
@@ -47,7 +51,7 @@ class Cascade(Judge):
         self.members = members
         self.agreement = agreement
         self.margin = margin
-        self.threshold = validate_threshold(threshold)
+        self.threshold = members[-1].threshold if threshold is None else validate_threshold(threshold)
         self.name = name or self._name_from([judge.name for judge in members], with_margin=False)
 
     def name_for(self, metric: Metric | None, case: Case | None = None) -> str:
@@ -60,7 +64,7 @@ class Cascade(Judge):
 
     async def decide(self, question: Question[V], sample: int = 0) -> V | Planned:
         """Return the deciding judge's verdict under the cascade's name, with every vote and their whole cost."""
-        strong = len(self.members) - 1
+        strong, question = len(self.members) - 1, self._with_strong_judges_criteria(question)
         votes: list[Any] = []
         if self.agreement is None:
             votes = await together(self._ask_member(index, question, sample) for index in range(strong))
@@ -85,6 +89,18 @@ class Cascade(Judge):
             snapshots=snapshots_of(votes),
         )
         return decided
+
+    async def ranking_scores(self, metric: MetricLike, cases: Sequence[Case]) -> list[float]:
+        return await Judge.ranking_scores(without_early_stop(self), metric, cases)
+
+    def _with_strong_judges_criteria(self, question: Question[Any]) -> Question[Any]:
+        """Return a pair with the criteria that the strong judge was aligned on, so that all answer one question."""
+        strong = self.members[-1]
+        while isinstance(strong, Cascade):
+            strong = strong.members[-1]
+        if isinstance(question, PairQuestion) and isinstance(strong, AlignedJudge) and not question.pair.criteria:
+            return PairQuestion(replace(question.pair, criteria=strong.subject.criteria))
+        return question
 
     def _doubt_in(self, votes: Sequence[Result | Comparison | Planned]) -> str | None:
         """Return why the cheap judges' votes are not enough, or None if they are.
@@ -117,6 +133,11 @@ class Cascade(Judge):
         if self.agreement is not None:
             margin = f" {100 * self.agreement:g}%"
         return f"cascade{margin}({', '.join(sorted(cheap))} > {strong})"
+
+
+def names_a_fitted_cascade(judge: str) -> bool:
+    """Return whether the judge's name in a stored result is, or holds, that of a cascade with an `agreement`."""
+    return re.search(r"\bcascade [\d.]+%\(", judge) is not None
 
 
 def is_unsure(verdict: Result | Comparison) -> bool:

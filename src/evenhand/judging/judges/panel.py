@@ -1,6 +1,7 @@
 """A panel: several judges whose votes make one verdict. It is itself a judge."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from functools import partial
 
 from evenhand.core.errors import InputError, JudgeError
@@ -69,7 +70,7 @@ class Panel(Judge):
 
     async def ranking_scores(self, metric: MetricLike, cases: Sequence[Case]) -> list[float]:
         """Return the panel's scores or, for `borda_count`, each case's points from the members' own orders."""
-        panel = _without_early_stop(self)  # An order needs exact scores, and stopping early settles only pass or fail.
+        panel = without_early_stop(self)
         if self.strategy.name != "borda_count":
             return await Judge.ranking_scores(panel, metric, cases)
         scorers = [Scorer(judge, metric, self.threshold) for judge in panel.members]
@@ -89,11 +90,15 @@ class Panel(Judge):
         return f"{self.strategy.name}{trim}({', '.join(sorted(member_names))})"
 
 
-def _without_early_stop(judge: Judge) -> Judge:
-    if not isinstance(judge, Panel):
+def without_early_stop(judge: Judge) -> Judge:
+    """Return a judge whose panels ask every member. An order needs exact scores, and not only pass or fail."""
+    if not judge.members:
         return judge
-    members = [_without_early_stop(member) for member in judge.members]
-    return Panel(members, strategy=judge.strategy, threshold=judge.threshold, early_stop=False, name=judge.name)
+    exact = copy(judge)
+    exact.members = [without_early_stop(member) for member in judge.members]
+    if isinstance(exact, Panel):
+        exact.early_stop = False
+    return exact
 
 
 def _fewest_that_could_settle(values: PanelVotes, waiting: list[int], is_settled: Callable[[PanelVotes], bool]) -> int:

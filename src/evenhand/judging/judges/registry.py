@@ -85,7 +85,7 @@ class CascadeJudge(Cascade):
         cheap: One judge or a list of them, as judges or their names.
         strong: The judge of the doubtful cases.
         margin: A cheap score is doubtful if it is within this distance of the pass mark.
-        threshold: The cascade's pass mark, from 0 to 1.
+        threshold: The cascade's pass mark, from 0 to 1. By default it is the strong judge's.
         name: What messages call the cascade. Results always name its members.
         agreement: The share of a job's rows on which it must match the strong judge, with 95% confidence.
     """
