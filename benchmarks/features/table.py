@@ -73,6 +73,10 @@ GROUPS = [
         "score exact_match, for why": "evenhand score outputs.jsonl --metric exact_match",
         "why": "evenhand why --max-concurrency 64",
     }),
+    Group(2000, "rows", {
+        "score exact_match, for history": "evenhand score outputs.jsonl --metric exact_match --name prod",
+        "history --by": "evenhand history prod --by topic --output history.html",
+    }),
     Group(2000, "rows", {"score tool_correctness": "evenhand score agents.jsonl --metric tool_correctness"}),
     Group(1000, "cases", {
         "compare exact_match --by": f"{COMPARE} --metric exact_match --by topic",

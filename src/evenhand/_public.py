@@ -45,6 +45,8 @@ from evenhand.jobs.grade.history import (
 )
 from evenhand.jobs.grade.job import agrade_file as agrade_file, grade_file as grade_file
 from evenhand.jobs.grade.tracking import Conversation as Conversation
+from evenhand.jobs.history.job import aload_history as aload_history, load_history as load_history
+from evenhand.jobs.history.result import History as History
 from evenhand.jobs.labels.sampling import (
     asample_outputs as asample_outputs,
     asample_pairs as asample_pairs,

@@ -276,3 +276,20 @@ def test_ci_says_that_a_fitted_cascade_asks_only_its_strong_judge(suite, server,
     assert [call.model for call in server.calls] == ["gpt-4o"]
     assert "only its strong judge" in str(ran.json["summaries"][0]["notes"])
     assert "only its strong judge" in ran.err
+
+
+def test_tests_that_crash_before_their_checks_are_a_fall_in_the_history(suite, cli, monkeypatch):
+    run = suite("""
+        import os
+
+        @pytest.mark.parametrize("n", range(30))
+        def test_many(check, n):
+            assert n < 3 or "BROKEN" not in os.environ
+            check.exact_match("a", expected="a", input=f"Question {n}")
+    """)
+    assert run("--evenhand-name", "nightly").returncode == 0
+    monkeypatch.setenv("BROKEN", "1")
+    cli("ci", "--name", "nightly", "--tb=no")
+    history = cli("history", "nightly", "--json").json
+    assert [each["metrics"]["exact_match"]["mean"] for each in history["runs"]] == [1, 1]
+    assert [each["metric"] for each in history["drift"]] == ["tests passed"]

@@ -23,6 +23,7 @@ from evenhand.report.sections import (
     Table,
     Verbatim,
 )
+from evenhand.report.timeline import Moment, Timeline
 
 TABLE = Table("Means", ["Model", "Mean"], [["zebra", "0.50"]])
 PROBED = SimpleNamespace(
@@ -37,6 +38,7 @@ EXAMPLES = {
     Verbatim: Verbatim("Prompt", "zebra"),
     Histograms: Histograms([("zebra", [1] * 10)]),
     Plot: Plot("Cost", "", "Dollars", "{}", [Point(1, Interval(0.5, 0.4, 0.6), label="zebra")]),
+    Timeline: Timeline("zebra", [Moment(label="2027-01-31 09:00", value=Interval(0.5, 0.4, 0.6))], text_rows=5),
     Listing: Listing("Probes", "probes", "probed", lambda: [PROBED], brief=TABLE),
 }
 ONLY_ON_A_PAGE = {Histograms, Plot}

@@ -53,6 +53,7 @@ COMMANDS = {
     "ci": Subcommand("ci", "Run a test suite, and compare it with the baseline."),
     "baseline": Subcommand("ci", "Save a run's scores as the baseline."),
     "report": Subcommand("report", "Write a run as HTML, Markdown, JSON or JUnit."),
+    "history": Subcommand("history", "Follow the runs of one name, and catch drift."),
     "runs": Subcommand("runs", "List, export, import or delete the recorded runs."),
     "cache": Subcommand("cache", "Look at or clear the stored replies."),
 }

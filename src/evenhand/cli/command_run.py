@@ -62,7 +62,7 @@ class CommandRun:
             if self.options.json or shortfall not in evaluation.conclusion:
                 note(shortfall)
         data = extra_json | evaluation.to_dict()
-        self._print_and_end(data, lambda: show(evaluation.section()), _exit_code(evaluation))
+        self._print_and_end(data, lambda: show(evaluation.section()), exit_code(evaluation))
 
     def _print_and_end(self, data: Mapping[str, Any], show_to_people: Callable[[], None], code: Exit) -> NoReturn:
         from evenhand.report.terminal import note, say
@@ -120,8 +120,8 @@ def _interrupted_message(run: "Run", has_targets: bool) -> str:
     return message
 
 
-def _exit_code(evaluation: "Evaluation") -> Exit:
-    """A bar that is proved to be missed outweighs whatever else is in doubt."""
+def exit_code(evaluation: "Evaluation") -> Exit:
+    """Return a result's exit code. A bar that is proved to be missed outweighs whatever else is in doubt."""
     if evaluation.shortfalls:
         return Exit.FAILED
     return Exit.DONE if evaluation.conclusive else Exit.INCONCLUSIVE

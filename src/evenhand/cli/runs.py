@@ -11,7 +11,7 @@ from evenhand.cli.app import subcommands
 from evenhand.cli.options import Json, Profile, print_json
 from evenhand.cli.run_files import add_commands
 from evenhand.core.errors import InputError
-from evenhand.core.text import counted, dollars, shorten
+from evenhand.core.text import counted, dollars, listed, shorten
 
 if TYPE_CHECKING:
     from evenhand.jobs.listing import ListedRun
@@ -83,19 +83,24 @@ def delete(
       evenhand runs delete --older-than 30d
     """
     from evenhand.core.settings import load_settings, parse_duration
-    from evenhand.report.terminal import say
+    from evenhand.report.terminal import note, say
+    from evenhand.store.names import NameStore
     from evenhand.store.records import FILE_NAME, RunStore, open_records
 
     if bool(ids) == (older_than is not None):
         raise InputError("Give either the ids of runs or --older-than.")
     age = parse_duration(older_than or "0")
     folder = load_settings(profile).records_dir
-    deleted = []
+    deleted: list[str] = []
+    names: dict[str, None] = {}
     if ids or (folder / FILE_NAME).exists():
         with closing(open_records(folder)) as database:
             records = RunStore(database)
             deleted = [records.find(id).id for id in dict.fromkeys(ids)] if ids else records.older_than(age)
+            names = {name: None for id in deleted for name in NameStore(database).of_run(id)}
             records.delete(deleted)
+    if names:
+        note(f"The history of {listed(names)} has lost runs. A fall from their level can no longer be found.")
     if json:
         print_json({"deleted": deleted})
     else:

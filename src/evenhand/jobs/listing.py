@@ -50,7 +50,7 @@ def list_runs(settings: Settings, limit: int) -> list[ListedRun]:
             ListedRun(
                 info=info,
                 names=names.of_run(info.id),
-                conclusion=_conclusion(database, info),
+                conclusion=conclusion_of_run(database, info),
                 usage=sum(runs.spending(info.id).values(), Usage()),
             )
             for info in runs.newest(limit)
@@ -63,7 +63,8 @@ def conclude_checks(settings: Settings, run: str, conclusion: str) -> None:
         RunStore(database).conclude(run, _CHECKS, conclusion)
 
 
-def _conclusion(database: Database, info: RunInfo) -> str:
+def conclusion_of_run(database: Database, info: RunInfo) -> str:
+    """Return what a run found, in a sentence."""
     evaluations = [each for each in listed_evaluations(database, info.id) if _holds_a_result(each)]
     if tests := [each for each in evaluations if each.kind == _CHECKS and each.finished]:
         finding = _conclusion_of(tests[0], database, info)

@@ -14,8 +14,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, assert_never
 
-from evenhand.core.figures import Interval
+from evenhand.core.figures import Interval, format_figure, format_interval
 from evenhand.core.images import ImageFinder
+from evenhand.report.timeline import Timeline
 
 
 @dataclass(frozen=True, slots=True)
@@ -173,7 +174,7 @@ class Listing:
     """A function from an item to pairs of a name and a value, with a filter for each name. A name may come twice."""
 
 
-Block = Table | Matrix | Facts | Bullets | Verbatim | Histograms | Plot | Listing
+Block = Table | Matrix | Facts | Bullets | Verbatim | Histograms | Plot | Timeline | Listing
 """Every kind of block. A page draws them all."""
 
 TextBlock = Table | Facts | Bullets | Verbatim
@@ -189,10 +190,32 @@ def text_form(block: Block) -> TextBlock | None:
             return block.as_table()
         case Listing():
             return block.brief if block.brief and block.brief.rows else None
+        case Timeline():
+            return _last_runs(block) if block.text_rows else None
         case Histograms() | Plot():
             return None
         case _:
             assert_never(block)
+
+
+def _last_runs(timeline: Timeline) -> Table:
+    last = timeline.rows[-timeline.text_rows :]
+    return Table(
+        timeline.caption_for(len(last)),
+        ["Started (UTC)", "Mean", "95% interval", "Units", "Note"],
+        [
+            [
+                each.label,
+                format_figure(each.value),
+                format_interval(each.value),
+                format_figure(each.units, ","),
+                each.note,
+            ]
+            for each in last
+        ],
+        bars=[each.value for each in last],
+        tones=["plain" if each.fell_from is None else "bad" for each in last],
+    )
 
 
 @dataclass(frozen=True, slots=True)

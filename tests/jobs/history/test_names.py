@@ -112,7 +112,7 @@ def test_runs_shows_the_conclusion_without_reading_the_result(job, cli, monkeypa
 
 
 def test_single_checks_are_summed_up_unless_they_are_too_many(cli, monkeypatch):
-    assert (Checks.kind, OUTPUTS) == (listing._CHECKS, listing._OUTPUTS)
+    assert Checks.kind == listing._CHECKS and OUTPUTS in listing._NOT_RESULTS
     with evenhand.run():
         for row in ROWS:
             evenhand.score("exact_match", **row)

@@ -23,11 +23,11 @@ from evenhand.evidence.observations import Mark
 from evenhand.jobs.gate.identities import CheckIdentity, RunIdentities, identify, masked
 from evenhand.jobs.marks import mark_of
 from evenhand.jobs.score.checks import SuiteOutcome
+from evenhand.jobs.score.scored_by import snapshots_by_model
 from evenhand.jobs.stored_runs import StoredRun
 from evenhand.judging.metrics.revisions import unrevised
 from evenhand.judging.metrics.versions import same_metric
-from evenhand.judging.results.pairs import Comparison
-from evenhand.judging.results.scores import Result, ScoredCase
+from evenhand.judging.results.scores import ScoredCase
 from evenhand.store.run_files import SUFFIX, is_run_file
 
 FILE_NAME = "evenhand-baseline.json"
@@ -121,7 +121,7 @@ class BaselineScore:
         if self.reader < result.reader and unrevised(result.metric_version) != result.metric_version:
             return "this release reads or scores its messages in a new way"
         # Model by model, because a cascade does not always ask the same ones.
-        for model, now in _snapshots(item).items():
+        for model, now in snapshots_by_model(item).items():
             if (then := self.snapshots.get(model)) and set(then).isdisjoint(now):
                 return f"{model} was {' and '.join(then)} then, and is {' and '.join(now)} now"
         return None
@@ -209,7 +209,7 @@ def _line_of(item: ScoredCase, score: float, identity: CheckIdentity, *, is_in_s
         passed=bool(result.passed),
         judge=result.judge,
         metric_version=result.metric_version,
-        snapshots=_snapshots(item),
+        snapshots=snapshots_by_model(item),
         no_claims=result.no_claims,
         reader=result.reader,
         unfloored=mark.unfloored,
@@ -230,15 +230,6 @@ def _failed_outside_checks(explained: Container[str], suite: SuiteOutcome | None
     """Return the tests whose failure no failed check accounts for, each with the type of its exception."""
     raised = {test: suite.raised.get(test, "AssertionError") for test in suite.failures} if suite else {}
     return {test: why for test, why in raised.items() if why != "AssertionError" or test not in explained}
-
-
-def _snapshots(item: ScoredCase) -> dict[str, list[str]]:
-    def of(verdict: Result | Comparison) -> dict[str, list[str]]:
-        if verdict.votes:
-            return {model: names for vote in verdict.votes for model, names in of(vote).items()}
-        return {verdict.judge: list(verdict.snapshots)} if verdict.snapshots else {}
-
-    return of(item.compared.comparison if item.compared else item.result)
 
 
 def write_baseline(baseline: Baseline, path: Path) -> None:

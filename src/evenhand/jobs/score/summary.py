@@ -13,12 +13,14 @@ from evenhand.core.json_output import to_json_data
 from evenhand.core.outcomes import reaches
 from evenhand.core.text import counted, shorten
 from evenhand.evidence.cascade_correction import CascadeCorrection
+from evenhand.evidence.drift import Precision
 from evenhand.evidence.grouped import mean_despite_gaps
 from evenhand.evidence.observations import Mark
 from evenhand.evidence.trials import TrialSummary
 from evenhand.evidence.units import UnitCount, Units
 from evenhand.jobs.marks import mark_of
 from evenhand.jobs.score.classes import BLANK, Classes
+from evenhand.jobs.score.scored_by import ScoredBy, ScoredByTally
 from evenhand.jobs.score.tags import TagSummary, TagTally
 from evenhand.jobs.trials import TrialTally
 from evenhand.judging.results.scores import ScoredCase
@@ -54,6 +56,9 @@ class MetricSummary:
         uneven_trials: Whether some cases have so many more trials than others that the mean is skewed.
         tags: The score for each tag of a checklist's items.
         correction: What a fitted cascade's sample says of its unchecked rows. `mean` and `pass_rate` include it.
+        precision: How much the mean could vary by the choice of its units. Releases before 0.3.0 stored none.
+        sample: A digest of which units the rows are.
+        scored_by: The judges and the versions of the metric behind the scores.
     """
 
     metric: str
@@ -77,6 +82,9 @@ class MetricSummary:
     uneven_trials: bool = False
     tags: dict[str, TagSummary] = field(default_factory=dict)
     correction: CascadeCorrection | None = None
+    precision: Precision | None = field(default=None, repr=False)
+    sample: int = field(default=0, repr=False)
+    scored_by: ScoredBy | None = field(default=None, repr=False)
 
     @property
     def coverage(self) -> float:
@@ -208,6 +216,7 @@ class MetricTally:
         self._trials = TrialTally()
         self._trial_places = array("q")
         self._tags = TagTally()
+        self._scored_by = ScoredByTally()
         self._above_cut: list[Mark] = []
         """A fitted cascade's unchecked rows, and the sampled ones that stand for them."""
 
@@ -221,6 +230,8 @@ class MetricTally:
         if result.only_labelled:
             self._only_labelled += 1
             return
+        if result.score is not None:
+            self._scored_by.add(item)
         if result.no_claims:
             self._no_claims += 1
             self._add_trial(item, place, passed=None)
@@ -250,7 +261,8 @@ class MetricTally:
         asked = len(self._places)
         scored = len(scores) + self._only_labelled + self._no_claims
         unit_count = units.select(self._places).count()
-        mean = mean_despite_gaps(with_gaps, units.select(self._scored_places).numbers()) if len(scores) else None
+        groups = units.select(self._scored_places).numbers()
+        mean = mean_despite_gaps(with_gaps, groups) if len(scores) else None
         correction = CascadeCorrection.of(self._above_cut, len(scores))
         return MetricSummary(
             metric=self._metric,
@@ -274,4 +286,7 @@ class MetricTally:
             trials=self._trials.summary(units.select(self._trial_places).keys.tolist()),
             tags=self._tags.summaries(units),
             correction=correction,
+            precision=Precision.of(scores, groups[np.isfinite(with_gaps)]) if len(scores) else None,
+            sample=int(np.bitwise_xor.reduce(np.unique(units.select(self._places).keys))),
+            scored_by=self._scored_by.summary(),
         )

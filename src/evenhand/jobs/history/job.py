@@ -1,0 +1,119 @@
+"""Loading the history of a name, and accepting its new levels."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+from datetime import UTC, date, datetime
+
+from evenhand.core.advice import as_typed, option
+from evenhand.core.arguments import as_sequence, check_arguments
+from evenhand.core.errors import InputError, unknown_name
+from evenhand.core.settings import Settings, load_settings
+from evenhand.core.usage import Usage
+from evenhand.data.cases.slices import SliceColumns
+from evenhand.evidence.changes import ChangeRule
+from evenhand.jobs.history.marks import find_marks
+from evenhand.jobs.history.readings import RunReadings, read_work
+from evenhand.jobs.history.result import History
+from evenhand.jobs.history.series import FollowedSeries, follow_all
+from evenhand.jobs.lifecycle import async_twin
+from evenhand.jobs.stored_runs import recorded_runs
+from evenhand.llm.gateway.current import open_run
+from evenhand.store.names import NamedWork, NameStore, clean_name
+from evenhand.store.records import open_records
+
+
+@check_arguments
+def load_history(
+    name: str,
+    *,
+    by: SliceColumns = None,
+    since: str | date | None = None,
+    fail_on_drift: bool = False,
+    accept: bool = False,
+) -> History:
+    """Return each metric over the runs of one name, and any fall beyond chance and ordinary variation between runs.
+
+    Args:
+        name: What the runs were given as `name`, or a suite's name.
+        by: A column or several, for a history of each of their values too.
+        since: Leave out what ran before this day, in UTC, or before the run with this id.
+        fail_on_drift: Make having no drift the bar, so that `assert history` checks it.
+        accept: Record that each fall that stands is the new level, and that each missing metric is gone on purpose.
+    """
+    if run := open_run():
+        run.journal.wait()
+        if accept and run.dry_run:
+            raise InputError("A dry run writes nothing, so it cannot accept a new level.")
+    settings = run.settings if run else load_settings()
+    return history_of(settings, name, by=by, since=since, fail_on_drift=fail_on_drift, accept=accept)
+
+
+aload_history = async_twin(load_history)
+
+
+def history_of(
+    settings: Settings, name: str, *, by: SliceColumns, since: str | date | None, fail_on_drift: bool, accept: bool
+) -> History:
+    """Return a history from the records that some settings name, with the options of `load_history`."""
+    name, columns = clean_name(name), list(dict.fromkeys(as_sequence(by or ())))
+    with recorded_runs(settings) as store:
+        names = NameStore(store.database)
+        if not (named := names.work(name)):
+            raise InputError(f"{unknown_name('name', name, names.all())} A job gets one with {option('name')}.")
+        runs = [read_work(store, work, columns) for work in _since(named, since)]
+    for column in columns:
+        if any(run.readings for run in runs) and not any(column in run.columns for run in runs):
+            raise InputError(f"{option('by')}: no case in the runs of {name} has a column {column!r}.")
+
+    marks, rule = find_marks(runs), ChangeRule.of(settings)
+    series = follow_all(runs, marks, rule)
+    accepted = []
+    # The runs since a fall may hold a further one, as those of a slide do.
+    while accept and (open_series := [each for each in series if _can_accept(each)]):
+        accepted += [each.key.name for each in open_series]
+        runs = _with_accepted(runs, open_series)
+        series = follow_all(runs, marks, rule)
+    if accepted:
+        with closing(open_records(settings.records_dir)) as database:
+            NameStore(database).save_accepted(run.work for run in runs if run.work.accepted)
+    history = History.of(name, runs, series, columns)
+    return replace(history, fail_on_drift=fail_on_drift, accepted=list(dict.fromkeys(accepted)), usage=Usage())
+
+
+def _since(named: Sequence[NamedWork], since: str | date | None) -> Sequence[NamedWork]:
+    if since is None:
+        return named
+    started = next((work.started for work in named if work.run == since), None)
+    if started is None:
+        started = _timestamp(since, named[0].name)
+    if started > named[-1].started:
+        raise InputError(f"{option('since')}: no run of {named[0].name} is from {since} or later.")
+    return [work for work in named if work.started >= started]
+
+
+def _timestamp(since: str | date, name: str) -> float:
+    try:
+        moment = datetime.fromisoformat(since.strip() if isinstance(since, str) else since.isoformat())
+    except ValueError:
+        example = as_typed("--since 2027-01-31", 'since="2027-01-31"')
+        raise InputError(f"{since!r} is neither the id of a run of {name} nor a day, as in {example}.") from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def _can_accept(series: FollowedSeries) -> bool:
+    """A slice may well be absent from one run, so only a whole metric can be missing."""
+    return series.state == "fell" or (series.state == "missing" and not series.key.column)
+
+
+def _with_accepted(runs: Sequence[RunReadings], open_series: Sequence[FollowedSeries]) -> list[RunReadings]:
+    """Return the runs with each series beginning anew where it fell or, if it is missing, at the newest run."""
+    added = defaultdict(set)
+    for series in open_series:
+        for place in [fall.start for fall in series.standing] or [len(runs) - 1]:
+            added[place].add(series.key.digest)
+    return [
+        replace(run, work=replace(run.work, accepted=run.work.accepted | added[place]))
+        for place, run in enumerate(runs)
+    ]

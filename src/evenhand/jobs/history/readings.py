@@ -1,0 +1,244 @@
+"""Reads what a history needs of each named run: every metric's mean, or else why the run is a gap."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from evenhand.core.advice import option
+from evenhand.core.figures import Interval
+from evenhand.core.streams import Reiterable
+from evenhand.core.text import caseless, fingerprint, listed
+from evenhand.data.case import Case
+from evenhand.data.cases.slices import Slice, Slicer, by_column
+from evenhand.data.files.columns import fold_name
+from evenhand.evidence.drift import Precision
+from evenhand.evidence.intervals import Z
+from evenhand.evidence.proportions import proportion
+from evenhand.jobs.compare.result import TargetComparison
+from evenhand.jobs.evaluation import Evaluation
+from evenhand.jobs.grade.cohort import Grades
+from evenhand.jobs.grade.grades import Grade
+from evenhand.jobs.listing import conclusion_of_run
+from evenhand.jobs.score.checks import Checks, SuiteOutcome
+from evenhand.jobs.score.result import ScoreFigures, Scores, ScoresTally
+from evenhand.jobs.score.scored_by import ScoredBy
+from evenhand.jobs.score.summary import MetricSummary
+from evenhand.jobs.stored_runs import restored
+from evenhand.judging.metrics.base import column_in
+from evenhand.judging.results.scores import Result, ScoredCase
+from evenhand.store.names import WHOLE_RUN, NamedWork
+from evenhand.store.records import RunInfo, RunStore
+from evenhand.store.stored import stored_evaluations
+
+GRADE = "grade"
+TESTS_PASSED = "tests passed"
+WITH_A_CLAIM = " (answers with a claim)"
+NO_METRIC = "it has no metric"
+_KINDS_WITH_METRICS = (Scores.kind, Checks.kind, TargetComparison.kind, Grades.kind)
+_UNFINISHED = {"unfinished": "it was killed, or is still running", "interrupted": "it was interrupted"}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SeriesKey:
+    """What one line of a history follows: a metric, of one model if there are several, overall or in one slice."""
+
+    metric: str
+    model: str | None = None
+    column: str | None = None
+    value: str | None = field(default=None, compare=False)
+    caseless_value: str | None = field(default=None, repr=False)
+    is_share_with_claim: bool = field(default=False, repr=False)
+
+    def within(self, column: str, value: str | None) -> "SeriesKey":
+        """Return the same series in one slice, however a run spells its value."""
+        return replace(self, column=column, value=value, caseless_value=value and caseless(value))
+
+    @property
+    def whole(self) -> "SeriesKey":
+        """The same series over all the cases."""
+        return replace(self, column=None, value=None, caseless_value=None)
+
+    @property
+    def measure(self) -> str:
+        """The metric's name, or that of the share which is derived from it."""
+        return self.metric + WITH_A_CLAIM if self.is_share_with_claim else self.metric
+
+    @property
+    def name(self) -> str:
+        """As in "faithfulness of v2 where topic is refunds"."""
+        whose = f" of {self.model}" if self.model else ""
+        where = f" where {self.column} is {Slice(self.column, self.value, None).name}" if self.column else ""
+        return f"{self.measure}{whose}{where}"
+
+    @property
+    def digest(self) -> str:
+        """What the records know it by. A slice's value may be personal, so it is not stored."""
+        return fingerprint(self.measure, self.model, self.column and fold_name(self.column), self.caseless_value)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class MeanReading:
+    """One series' figure in one run.
+
+    Attributes:
+        mean: The mean, with its 95% interval.
+        units: How many independent units it rests on.
+        precision: How much it could vary by the choice of those units.
+        sample: A digest of which units they are.
+    """
+
+    mean: Interval
+    units: int
+    precision: Precision
+    sample: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunReadings:
+    """What one named run or job measured.
+
+    Attributes:
+        work: Its name and start.
+        conclusion: What it found, in a sentence.
+        gap: Why it lacks some figures or all, as a clause.
+        readings: Each series' figure. None is one of which too little was scored.
+        scored_by: What scored each metric.
+        columns: Those of the columns asked for that its cases have.
+    """
+
+    work: NamedWork
+    conclusion: str
+    gap: str | None = None
+    readings: dict[SeriesKey, MeanReading | None] = field(default_factory=dict)
+    scored_by: dict[str, ScoredBy] = field(default_factory=dict)
+    columns: frozenset[str] = frozenset()
+
+
+def read_work(runs: RunStore, work: NamedWork, by: Sequence[str]) -> RunReadings:
+    """Return the figures of a named run or job, overall and for each value of the columns `by`."""
+    info = runs.find(work.run)
+    is_whole_run = work.job == WHOLE_RUN
+    if is_whole_run and info.status != "done":
+        return _gap(work, _UNFINISHED.get(info.status, "it ended in an error"))
+    if not is_whole_run and work.evaluation is None:
+        return _gap(work, "its job did not end")
+    stored = stored_evaluations(runs.database, info, key=work.evaluation)
+    if any(not each.finished and each.kind in _KINDS_WITH_METRICS and each.kind != Checks.kind for each in stored):
+        return _gap(work, "one of its jobs did not end")
+
+    results = [restored(each) for each in stored if each.kind in _KINDS_WITH_METRICS or not is_whole_run]
+    evaluations = [each for each in results if each is not None]
+    conclusion = conclusion_of_run(runs.database, info) if is_whole_run else " ".join(map(str, evaluations))
+    run = RunReadings(work=work, conclusion=conclusion)
+    tests = next((each.suite for each in evaluations if isinstance(each, Checks)), None)
+    if tests and tests.stopped_early:
+        return replace(run, gap="pytest stopped before its last test")
+    if any(isinstance(each, Grades) and not each.conclusive for each in evaluations):
+        return replace(run, gap="too few of its conversations were graded")
+    return _with_readings(run, evaluations, tests, info, by)
+
+
+def _gap(work: NamedWork, reason: str) -> RunReadings:
+    return RunReadings(work=work, conclusion=f"It has no result, as {reason}.", gap=reason)
+
+
+def _with_readings(
+    run: RunReadings, evaluations: Sequence[Evaluation], tests: SuiteOutcome | None, info: RunInfo, by: Sequence[str]
+) -> RunReadings:
+    scores, columns = _scores(evaluations, info.min_coverage, by)
+    readings = dict(_readings(scores))
+    for column, slices in by_column(scores.slices).items():
+        for part in slices if column in columns else ():
+            readings |= {key.within(columns[column], part.value): each for key, each in _readings(part.figures)}
+    if tests and (share := _tests_passed(tests)):
+        readings[SeriesKey(metric=TESTS_PASSED)] = share
+
+    gap = None if readings else NO_METRIC
+    if short := dict.fromkeys(key.metric for key, each in readings.items() if each is None and not key.column):
+        gap = f"too little of {listed(short, 3)} was scored"
+    scored_by = {name: each.scored_by for name, each in scores.metrics.items() if each.scored_by and each.conclusive}
+    return replace(run, gap=gap, readings=readings, scored_by=scored_by, columns=frozenset(columns.values()))
+
+
+def _scores(evaluations: Sequence[Evaluation], min_coverage: float, by: Sequence[str]) -> tuple[Scores, dict[str, str]]:
+    """Return some results as one set of scores, with the user's name for each column that they are sliced by."""
+    if len(evaluations) == 1 and isinstance(scores := evaluations[0], Scores):
+        sliced = {fold_name(column): column for column in by_column(scores.slices)}
+        if all(fold_name(name) in sliced for name in by):  # Then no case need be read.
+            return scores, {sliced[fold_name(name)]: name for name in by}
+    items = Reiterable(lambda: (item for each in evaluations for item in _scored_cases(each)))
+    columns = {column: name for name in by if (column := _column(items, name))}
+    return ScoresTally(min_coverage, items, Slicer(list(columns), option("by"))).scores(()), columns
+
+
+def _column(items: Iterable[ScoredCase], name: str) -> str | None:
+    return next(filter(None, (column_in(item.case, name) for item in items)), None)
+
+
+def _scored_cases(evaluation: Evaluation) -> Iterator[ScoredCase]:
+    """Yield the scores that a history follows. Those of a comparison are its last target's own."""
+    match evaluation:
+        case Scores():
+            yield from evaluation.cases
+        case TargetComparison():
+            last = next(reversed(evaluation.targets), None)
+            for compared in evaluation.cases:
+                if compared.overall and compared.after.target == last:
+                    yield from (ScoredCase(compared.after.case, after) for _, after in compared.results)
+        case Grades():
+            yield from map(_as_score, evaluation)
+
+
+def _as_score(grade: Grade) -> ScoredCase:
+    """Return a conversation's share of the points. Each conversation is a unit."""
+    result = Result(
+        score=None if grade.total is None or not grade.complete else grade.total / grade.out_of,
+        passed=grade.passed,
+        reason="",
+        error=grade.error,
+        cost=None,
+        metric=GRADE,
+        metric_version=fingerprint(grade.checklist.stored.fingerprint, grade.method),
+        judge=", ".join(sorted(grade.judges)),
+        threshold=0.0,
+    )
+    return ScoredCase(Case(id=grade.id, trajectory=grade.turns, metadata=grade.metadata), result)
+
+
+def _readings(figures: ScoreFigures) -> Iterator[tuple[SeriesKey, MeanReading | None]]:
+    """Yield each metric's mean and, as answers with no claim are in no mean, the share of the answers that have one."""
+    for model, summaries in figures.models.items() or [(None, figures.metrics)]:
+        for metric, summary in summaries.items():
+            key = SeriesKey(metric=metric, model=model)
+            if not summary.conclusive:
+                yield key, None
+            elif summary.only_labelled < summary.scored:
+                if mean := _mean(summary):
+                    yield key, mean
+                yield replace(key, is_share_with_claim=True), _share_with_claim(summary)
+
+
+def _mean(summary: MetricSummary) -> MeanReading | None:
+    if summary.mean is None or summary.precision is None:
+        return None
+    precision = summary.precision
+    if correction := summary.correction:
+        margin = (correction.below + correction.above) / 2
+        precision = replace(precision, variance=precision.variance + (margin / Z) ** 2)
+    return MeanReading(mean=summary.mean, units=summary.inputs or 1, precision=precision, sample=summary.sample)
+
+
+def _share_with_claim(summary: MetricSummary) -> MeanReading:
+    judged = summary.scored - summary.only_labelled
+    return _share(1 - summary.not_applicable / judged, summary.inputs or 1, summary.sample)
+
+
+def _tests_passed(tests: SuiteOutcome) -> MeanReading | None:
+    """A test that crashes or fails makes none of its later checks, so their means alone could hide it."""
+    ran = tests.counts.get("passed", 0) + len(tests.failures)
+    return _share(1 - len(tests.failures) / ran, ran, sample=0) if ran else None
+
+
+def _share(share: float, units: int, sample: int) -> MeanReading:
+    ends = proportion(round(share * units), units)
+    mean = Interval(share, min(share, ends.low), max(share, ends.high))
+    return MeanReading(mean=mean, units=units, precision=Precision.of_share(share, units), sample=sample)

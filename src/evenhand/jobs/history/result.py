@@ -1,0 +1,325 @@
+"""The result of `load_history`."""
+
+import shlex
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from evenhand.core.advice import as_typed
+from evenhand.core.json_output import json_fields
+from evenhand.core.text import counted, listed, shorten
+from evenhand.evidence.drift import Fall
+from evenhand.jobs.evaluation import Evaluation, unstored_field
+from evenhand.jobs.history import blocks
+from evenhand.jobs.history.marks import HistoryMark
+from evenhand.jobs.history.readings import NO_METRIC, MeanReading, RunReadings, SeriesKey
+from evenhand.jobs.history.series import FollowedSeries
+from evenhand.report.sections import Block, Bullets, Document, Facts, Section, Verbatim
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class HistoryFigure:
+    """One metric's mean in one run, overall or in one slice.
+
+    Attributes:
+        metric: The metric's name.
+        model: Whose outputs it is of, if the run has those of several models.
+        column: The column that was sliced by, or None for all the cases.
+        value: The slice's value.
+        mean: The mean score.
+        low: The lower end of its 95% interval.
+        high: The upper end.
+        units: How many independent units it rests on.
+    """
+
+    metric: str
+    model: str | None
+    column: str | None
+    value: str | None
+    mean: float
+    low: float
+    high: float
+    units: int
+
+    @classmethod
+    def of(cls, key: SeriesKey, reading: MeanReading) -> "HistoryFigure":
+        mean = reading.mean
+        return cls(**_names(key), mean=mean.estimate, low=mean.low, high=mean.high, units=reading.units)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class HistoryRun:
+    """One run, or one job of a run, in a history.
+
+    Attributes:
+        id: The run's id.
+        started: When it began, in seconds since 1970.
+        conclusion: What it found, in a sentence.
+        gap: Why it lacks some figures or all. It is None if it has them all.
+        metrics: Each metric's figure, by its name. A metric of which too little was scored is left out.
+        slices: The same for each value of the columns in `by`.
+        marks: The changes of judge or metric that come just before it.
+    """
+
+    id: str
+    started: float
+    conclusion: str
+    gap: str | None
+    metrics: dict[str, HistoryFigure]
+    slices: list[HistoryFigure]
+    marks: list[HistoryMark]
+
+    derived = ("conclusive",)
+
+    @property
+    def conclusive(self) -> bool:
+        """Whether it is no gap."""
+        return self.gap is None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Drift:
+    """A fall in one metric, overall or in one slice.
+
+    Attributes:
+        metric: The metric's name.
+        model: Whose outputs it is of, if the runs have those of several models.
+        column: The column that was sliced by, or None for all the cases.
+        value: The slice's value.
+        before: The mean of the runs that it fell from.
+        after: The mean of the runs of the fall.
+        since: The id of the run at which it most likely began.
+        raised: The id of the run after which the alarm was raised.
+        ended: The id of the first run that was back at the old level, if there is one.
+        conclusion: All that, in a sentence.
+    """
+
+    metric: str
+    model: str | None
+    column: str | None
+    value: str | None
+    before: float
+    after: float
+    since: str
+    raised: str
+    ended: str | None
+    conclusion: str
+
+    @classmethod
+    def of(cls, series: FollowedSeries, fall: Fall, runs: Sequence[RunReadings]) -> "Drift":
+        digits = 2 if f"{fall.before:.2f}" != f"{fall.after:.2f}" else 3
+        sentence = f"{shorten(series.key.name, 200)} fell from {fall.before:.{digits}f} to {fall.after:.{digits}f}"
+        sentence += f", starting about {_day(runs[fall.start])}"
+        if fall.ended is not None:
+            sentence += f", and was back on {_day(runs[fall.ended])}"
+        elif mark := next((mark for place, mark in series.marks.items() if place > fall.start), None):
+            sentence += f", and had not come back when the {mark.kind}"
+        return cls(
+            **_names(series.key),
+            before=fall.before,
+            after=fall.after,
+            since=runs[fall.start].work.run,
+            raised=runs[fall.raised].work.run,
+            ended=None if fall.ended is None else runs[fall.ended].work.run,
+            conclusion=f"{sentence}.",
+        )
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class History(Evaluation):
+    """The result of `load_history`: each metric over the runs of one name, and any drift.
+
+    It has the members of every `Evaluation`, and these.
+
+    Attributes:
+        name: The runs' name.
+        runs: Each run's figures, oldest first.
+        drift: The falls that stand, those of whole metrics first. It is empty if there is none.
+        recovered: The falls that have ended.
+        doubts: A sentence for each way in which the newest run could not be compared. Any makes it inconclusive.
+        accepted: The names of the metrics and slices that this call accepted.
+        fail_on_drift: Whether having no drift is the bar to meet.
+        cases: The same as `runs`.
+    """
+
+    name: str
+    runs: list[HistoryRun] = field(default_factory=list)
+    drift: list[Drift] = field(default_factory=list)
+    recovered: list[Drift] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+    accepted: list[str] = field(default_factory=list)
+    fail_on_drift: bool = False
+    cases: Sequence[HistoryRun] = unstored_field()
+    series: Sequence[FollowedSeries] = unstored_field()
+
+    kind = "history"
+    case_type = HistoryRun
+    instead_of_truth = "Give it `fail_on_drift=True`, or check `.drift` and `.conclusive`."
+
+    @classmethod
+    def of(
+        cls, name: str, runs: Sequence[RunReadings], series: Sequence[FollowedSeries], by: Sequence[str]
+    ) -> "History":
+        """Return the history of some runs.
+
+        Args:
+            name: Their name.
+            runs: What each measured, oldest first.
+            series: Each metric and slice, followed through them.
+            by: The columns that they were sliced by.
+        """
+        listed_runs = [_history_run(place, run, series) for place, run in enumerate(runs)]
+        falls = [Drift.of(each, fall, runs) for each in series for fall in each.falls]
+        return cls(
+            name=name,
+            runs=listed_runs,
+            cases=listed_runs,
+            drift=[each for each in falls if each.ended is None],
+            recovered=[each for each in falls if each.ended is not None],
+            doubts=list(_doubts(runs[-1], [each for each in series if not each.key.column], by)),
+            series=series,
+        )
+
+    @property
+    def conclusive(self) -> bool:
+        return not self.doubts
+
+    @property
+    def coverage(self) -> float:
+        return sum(run.conclusive for run in self.runs) / max(1, len(self.runs))
+
+    @property
+    def has_bar(self) -> bool:
+        return self.fail_on_drift
+
+    @property
+    def shortfalls(self) -> list[str]:
+        return [each.conclusion for each in self.drift] if self.fail_on_drift else []
+
+    @property
+    def conclusion(self) -> str:
+        if self.drift:
+            more = [f"There are {len(self.drift):,} falls in all."] if len(self.drift) > 1 else []
+            return " ".join([f"Drift: {self.drift[0].conclusion}", *more, *self.doubts])
+        if self.doubts:
+            return " ".join(["Inconclusive.", *self.doubts])
+        compared = [each.compared for each in self.series if not each.key.column and each.state != "retired"]
+        runs = counted(max(compared, default=0), "run")
+        if any(each.marks or each.accepted for each in self.series if not each.key.column):
+            runs = f"the {runs} since the last mark" if len(set(compared)) == 1 else "the runs since the last marks"
+        sentences = [f"No drift is found in {runs}."]
+        if self.recovered:
+            sentences.append(f"{counted(len(self.recovered), 'earlier fall')} ended.")
+        if unscored := [each.key.name for each in self.series if each.state == "gap"]:
+            sentences.append(f"The newest run scored too little of {listed(unscored, 3, 120)} to tell.")
+        return " ".join(sentences)
+
+    def without_figures(self) -> Self:
+        return type(self)(name=self.name, fail_on_drift=self.fail_on_drift)
+
+    def to_dict(self) -> dict[str, Any]:
+        states = [{**_names(each.key), "state": each.state} for each in self.series]
+        return super().to_dict() | {"series": states}
+
+    def to_rows(self) -> list[dict[str, Any]]:
+        """Return a row for each run and metric or slice. A run with no figure has one row, with its `gap`."""
+        rows = []
+        for run in self.runs:
+            own = {"id": run.id, "started": run.started, "gap": run.gap}
+            rows += [own | json_fields(figure) for figure in (*run.metrics.values(), *run.slices)] or [own]
+        return rows
+
+    def section(self) -> Section:
+        labels = [blocks.minute(run.started) for run in self.runs]
+        conclusions = [[label, run.id, run.conclusion] for label, run in zip(labels, self.runs, strict=True)]
+        shown: list[Block] = [
+            *blocks.timelines(self.series, labels),
+            Bullets("Falls that stand", [f"{each.conclusion} Its first run is {each.since}." for each in self.drift]),
+            Bullets("Falls that ended", [each.conclusion for each in reversed(self.recovered)]),
+            Bullets("Marks, newest first", list(self._marks())),
+            blocks.runs_table([] if self.series else conclusions),
+            Facts(list(self._facts())),
+            *self._advice(),
+        ]
+        return Section("History", self.conclusion, shown, self.notes)
+
+    def document(self) -> Document:
+        """Return it as a whole report, for a page or for Markdown."""
+        facts = {
+            "Runs": f"{len(self.runs):,}",
+            "Gaps": f"{sum(not run.conclusive for run in self.runs):,}",
+            "First": f"{blocks.minute(self.runs[0].started)} UTC",
+            "Newest": f"{blocks.minute(self.runs[-1].started)} UTC",
+        }
+        footer = "Each interval is at 95%, and allows for that run's sample of cases alone."
+        return Document(f"evenhand history {self.name}", self.conclusion, facts, [self.section()], footer)
+
+    def _marks(self) -> Iterator[str]:
+        for run in reversed(self.runs):
+            for mark in run.marks:
+                yield f"{blocks.minute(run.started)}, {mark.metric}: {mark.reason}."
+
+    def _facts(self) -> Iterator[tuple[str, str]]:
+        newest = self.runs[-1]
+        days = int((time.time() - newest.started) // 86400)
+        yield "Newest", f"{newest.id}, {counted(days, 'day')} ago" if days > 1 else newest.id
+        if gaps := [run for run in self.runs if run.gap and run.gap != NO_METRIC]:
+            last = f"on {blocks.minute(gaps[-1].started)}, as {gaps[-1].gap}"
+            yield "Gaps", f"{len(gaps):,} of {counted(len(self.runs), 'run')}; the last {last}"
+        if self.accepted:
+            yield "Accepted", listed(self.accepted, 12, 200)
+
+    def _advice(self) -> Iterator[Block]:
+        if self.drift or any(each.state == "missing" and not each.key.column for each in self.series):
+            columns = dict.fromkeys(each.column for each in self.drift if each.column)
+            command = shlex.join(["evenhand", "history", self.name, *(f"--by={each}" for each in columns), "--accept"])
+            yield Verbatim("If the change is intended, accept it with", as_typed(command, "accept=True"))
+
+
+def _names(key: SeriesKey) -> dict[str, Any]:
+    return {"metric": key.measure, "model": key.model, "column": key.column, "value": key.value}
+
+
+def _day(run: RunReadings) -> str:
+    return time.strftime("%Y-%m-%d", time.gmtime(run.work.started))
+
+
+def _history_run(place: int, run: RunReadings, series: Sequence[FollowedSeries]) -> HistoryRun:
+    figures = {each.key: HistoryFigure.of(each.key, each.readings[place]) for each in series if place in each.readings}
+    marks = {each.marks[place]: None for each in series if place in each.marks and place in each.readings}
+    return HistoryRun(
+        id=run.work.run,
+        started=run.work.started,
+        conclusion=run.conclusion,
+        gap=run.gap,
+        metrics={key.name: figure for key, figure in figures.items() if not key.column},
+        slices=[figure for key, figure in figures.items() if key.column],
+        marks=list(marks),
+    )
+
+
+def _doubts(newest: RunReadings, series: Sequence[FollowedSeries], by: Sequence[str]) -> Iterator[str]:
+    """Yield why the newest run cannot be passed. A new metric is no reason, if others were compared."""
+
+    def names(state: str) -> str:
+        return listed((each.key.name for each in series if each.state == state), 4)
+
+    if newest.gap:
+        yield f"The newest run is a gap, as {newest.gap}."
+    if missing := names("missing"):
+        yield f"The newest run lacks {missing}."
+    if not newest.readings:
+        return
+    if absent := [column for column in by if column not in newest.columns]:
+        yield f"The newest run has no column {listed(absent)}."
+    for each in series:
+        if each.unproved_from is not None:
+            mean = each.readings[max(each.readings)].mean.estimate
+            figures = f"from {each.unproved_from:.2f} to {mean:.2f}"
+            yield f"{shorten(each.key.name, 200)} fell {figures} in the newest run, which is not yet beyond chance."
+    if changed := [each for each in series if each.state == "changed"]:
+        kinds = listed({each.marks[max(each.marks)].kind: None for each in changed if each.marks})
+        yield f"The newest run has nothing to be compared with on {names('changed')}, as the {kinds}."
+    elif not newest.gap and all(each.state in ("new", "missing", "retired") for each in series):
+        yield "The newest run has nothing to be compared with yet."

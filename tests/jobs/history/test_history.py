@@ -1,0 +1,344 @@
+"""Histories, from the jobs that they are made of to the exit code."""
+
+import asyncio
+import sqlite3
+from contextlib import closing
+from itertools import count
+from pathlib import Path
+
+import pytest
+
+import evenhand
+from evenhand import InputError, Rubric, load_history, score_file
+from evenhand.jobs.history import readings
+from evenhand.jobs.history.marks import find_marks
+from evenhand.jobs.score.scored_by import ScoredBy, ScoredByTally
+from evenhand.store.records import FILE_NAME
+from evenhand.testing import ScriptedJudge
+from harness.browser import HAS_BROWSER, chromium
+from harness.server import Say
+from tests.jobs.test_evaluation import ANSWERS, CHECKLIST, JUDGE, TALKS, VOTES
+
+pytestmark = pytest.mark.filterwarnings("ignore::evenhand.EvenhandWarning")
+RIGHT = Rubric("Is it right?", name="right")
+_days = count()
+
+
+def rows(rate, cases=40, **columns):
+    """A fresh sample, of which the last rows are wrong."""
+    day = next(_days)
+    return [
+        {"input": f"{day} {n}", "output": "a" if n < rate * cases else "b", "expected": "a", **columns}
+        for n in range(cases)
+    ]
+
+
+def days(*rates, metrics="exact_match", judge=None, **options):
+    for rate in rates:
+        score_file(rows(rate), metrics, judge, name="prod", **options)
+
+
+def marking(name="scripted"):
+    return ScriptedJudge(lambda case: float(case.output == "a"), name=name)
+
+
+def sql(statement, *values):
+    with closing(sqlite3.connect(Path(".evenhand", FILE_NAME))) as connection, connection:
+        connection.execute(statement, values)
+
+
+@pytest.fixture
+def gate(cli):
+    return lambda *options: cli("history", "prod", "--fail-on-drift", "--json", *options)
+
+
+def test_a_steady_history_passes_and_a_fall_fails_until_it_is_accepted(gate, cli):
+    days(0.9)
+    first = gate()
+    assert first.code == 3 and "nothing to be compared with" in first.json["conclusion"]
+    days(0.95, 0.85, 0.9)
+    steady = gate()
+    assert (steady.code, steady.json["drift"]) == (0, [])
+    assert [run["metrics"]["exact_match"]["mean"] for run in steady.json["runs"]] == [0.9, 0.95, 0.85, 0.9]
+
+    days(*[0.5] * 8)
+    fallen = gate()
+    [drift] = fallen.json["drift"]
+    assert (fallen.code, drift["metric"], drift["after"]) == (1, "exact_match", 0.5)
+    shown = cli("history", "prod")
+    assert shown.code == 0 and shown.out.count("fallen") == 8 and "evenhand history prod --accept" in shown.out
+    assert "Drift: exact_match fell from 0.90 to 0.50" in shown.out
+
+    assert gate("--accept").json["accepted"] == ["exact_match"]
+    assert gate().code == 0 and "accepted" in cli("history", "prod").out
+    days(0.1)
+    assert [(each["before"], each["after"]) for each in gate().json["drift"]] == [(0.5, 0.1)]
+    assert gate("--accept").code == 0
+
+
+def test_a_fall_that_has_ended_passes_and_is_still_told():
+    days(0.9, 0.9, 0.9, 0.2, 0.9, 0.9, 0.9)
+    history = load_history("prod", fail_on_drift=True)
+    assert history and len(history.recovered) == 1 and "1 earlier fall ended" in history.conclusion
+    with pytest.raises(TypeError, match="fail_on_drift=True"):
+        bool(asyncio.run(evenhand.aload_history("prod")))
+    assert [row["mean"] for row in history.to_rows()][2:4] == [0.9, 0.2] and "<table" in history._repr_html_()
+
+
+def test_to_accept_one_metric_leaves_the_others_history():
+    def short(output):
+        return len(output) < 2
+
+    days(0.9, 0.9, 0.9, 0.2, metrics=["exact_match", short])
+    assert load_history("prod", accept=True).accepted == ["exact_match"]
+    score_file([row | {"output": "long"} for row in rows(0)], ["exact_match", short], name="prod")
+    assert "short" in [each.metric for each in load_history("prod").drift]
+
+
+@pytest.mark.parametrize("trouble", ["unscored", "error", "killed", "interrupted", "caught"])
+def test_a_run_that_gave_no_result_is_a_gap_and_never_a_zero(trouble, gate):
+    days(0.9, 0.9, 0.9, metrics=RIGHT, judge=marking())
+    if trouble == "unscored":
+        days(0.9, metrics=RIGHT, judge=ScriptedJudge([0.0] * 20))
+    elif trouble == "error":
+        with pytest.raises(InputError):
+            score_file("absent.csv", RIGHT, marking(), name="prod")
+    else:
+        with evenhand.run(name="prod") as run:
+            score_file(rows(0), RIGHT, marking())
+        if trouble == "caught":
+            sql("UPDATE evaluations SET summary = NULL WHERE run = ?", run.id)
+        else:
+            sql("UPDATE runs SET status = ? WHERE id = ?", {"killed": "unfinished"}.get(trouble, trouble), run.id)
+    ran = gate()
+    newest = ran.json["runs"][-1]
+    assert (ran.code, ran.json["drift"], newest["metrics"], newest["conclusive"]) == (3, [], {}, False)
+    assert newest["gap"] in ran.json["conclusion"]
+    days(0.9, metrics=RIGHT, judge=marking())
+    assert gate().code == 0
+
+
+def test_a_gap_does_not_hide_a_fall_that_stands(gate):
+    days(0.9, 0.9, 0.9, 0.2, metrics=RIGHT, judge=marking())
+    days(0.9, metrics=RIGHT, judge=ScriptedJudge(None))
+    assert gate().code == 1
+
+
+def test_a_metric_that_vanishes_is_no_pass_until_that_is_accepted_and_a_new_one_is(gate):
+    days(0.9, 0.9)
+    days(0.9, metrics=["exact_match", RIGHT], judge=marking())
+    assert gate().code == 0
+    days(0.9, 0.9)
+    ran = gate()
+    assert ran.code == 3 and "lacks right" in ran.json["conclusion"]
+    assert gate("--accept").code == 0
+    days(0.9)
+    assert gate().code == 0
+
+
+@pytest.mark.parametrize(
+    ("metric", "judge", "kind"),
+    [(RIGHT, "strict", "judge changed"), (Rubric("Is it quite right?", name="right"), "scripted", "metric changed")],
+)
+def test_nothing_is_compared_across_a_mark(metric, judge, kind, gate, cli):
+    days(0.9, 0.9, 0.9, metrics=RIGHT, judge=marking())
+    days(0.2, metrics=metric, judge=marking(judge))
+    ran = gate()
+    assert (ran.code, ran.json["drift"]) == (3, [])
+    assert [[mark["kind"] for mark in run["marks"]] for run in ran.json["runs"]] == [[], [], [], [kind]]
+    days(0.2, metrics=metric, judge=marking(judge))
+    assert gate().code == 0 and kind in cli("history", "prod").out
+
+
+def test_a_mark_does_not_wipe_a_fall_that_stands(gate):
+    days(0.9, 0.9, 0.9, 0.2, metrics=RIGHT, judge=marking())
+    days(0.2, 0.2, metrics=RIGHT, judge=marking("other"))
+    ran = gate()
+    assert ran.code == 1 and "had not come back when the judge changed" in ran.json["conclusion"]
+    assert gate("--accept").code == 0
+
+
+def test_a_new_snapshot_is_a_mark_and_a_day_of_blanks_is_a_fall(server):
+    for snapshot in ("gpt-4o-mini-1", "gpt-4o-mini-2"):
+        server.handler = lambda call, snapshot=snapshot: Say({"reason": "Fine.", "score": 9}, snapshot=snapshot)
+        score_file(rows(1, 8), RIGHT, JUDGE, name="prod")
+    score_file([row | {"output": " "} for row in rows(1, 39)] + rows(1, 1), RIGHT, JUDGE, name="prod")
+    history = load_history("prod")
+    [mark] = history.runs[1].marks
+    assert "was gpt-4o-mini-1, and is now gpt-4o-mini-2" in mark.reason
+    assert history.runs[2].marks == [] and history.drift
+
+
+def test_a_blank_row_does_not_name_the_judge():
+    item, *_ = score_file([{"input": "Why?", "output": " "}, *rows(1, 3)], RIGHT, marking()).cases
+    tally = ScoredByTally()
+    tally.add(item)
+    assert (item.result.score, tally.summary().judges) == (0, [])
+
+
+@pytest.mark.parametrize(
+    ("field", "values", "marked"),
+    [
+        ("versions", ["a", "ab", "abc", "bc", "abc"], []),  # Tests with a rubric each come and go.
+        ("versions", ["abc", "abd", "abd"], [1]),
+        ("versions", ["a", "b", "a"], [1, 2]),
+        ("judges", ["a", "", "a", "", "b"], [4]),
+        ("snapshots", ["a", "ab", "b"], [1]),
+        ("snapshots", ["a", "", "a", "", "b"], [4]),
+    ],
+)
+def test_where_the_marks_go(field, values, marked):
+    def run(names):
+        given = {"snapshots": {"model": list(names)} if names else {}} if field == "snapshots" else {field: list(names)}
+        scored_by = ScoredBy(**{"judges": ["judge"], "snapshots": {}, "versions": ["1"], **given})
+        return readings.RunReadings(work=None, conclusion="", scored_by={"right": scored_by})
+
+    assert [place for place, marks in enumerate(find_marks(list(map(run, values)))) if marks] == marked
+
+
+def test_answers_that_stop_making_claims_are_a_fall(server):
+    for claims in ([{"claim": "It is.", "evidence": "It is.", "verdict": "supported"}],) * 3 + ([],):
+        server.handler = lambda call, claims=claims: {"claims": claims, "reason": "Read.", "makes_a_claim": False}
+        score_file(rows(1, 12, context="It is."), "faithfulness", JUDGE, name="prod")
+    history = load_history("prod")
+    assert [each.metric for each in history.drift] == ["faithfulness (answers with a claim)"]
+
+
+@pytest.mark.parametrize("scored_by", [None, "Topic"])
+def test_a_slice_can_fall_while_the_whole_does_not(scored_by, gate, cli):
+    for spelling, refunds, orders in [("Refunds", 0.9, 0.7)] * 4 + [("refunds ", 0, 0.85)]:
+        day = rows(refunds, 10, Topic=spelling) + rows(orders, 60, Topic="orders")
+        score_file(day, "exact_match", name="prod", by=scored_by)
+    assert gate().code == 0
+    ran = gate("--by", "topic")
+    assert ran.code == 1 and [(each["column"], each["value"]) for each in ran.json["drift"]] == [("topic", "Refunds")]
+    assert "--by=topic --accept" in cli("history", "prod", "--by", "topic").out
+    assert gate("--by", "topic", "--accept").code == 0 and gate("--by", "TOPIC").code == 0
+
+    score_file(rows(0.7, Topic="orders"), "exact_match", name="prod")
+    assert gate("--by", "topic").code == 0  # A sample may well lack a slice.
+    days(0.7)
+    assert "has no column topic" in gate("--by", "topic").json["conclusion"]
+    unknown = gate("--by", "team")
+    assert unknown.code == 2 and "'team'" in unknown.err
+
+
+def test_a_history_of_scores_reads_no_case(monkeypatch):
+    score_file(rows(0.9, topic="a"), "exact_match", name="prod", by="topic")
+    monkeypatch.setattr(readings, "_scored_cases", None)
+    assert load_history("prod", by="topic").runs[0].slices[0].mean == 0.9
+
+
+def test_rows_that_share_an_input_count_as_one():
+    for name, copies in (("apart", 1), ("together", 20)):
+        for rate in (0.8, 0.8, 0.8, 0.8, 0.4):
+            score_file(rows(rate, 100 // copies) * copies, "exact_match", name=name)
+    assert load_history("apart").drift and not load_history("together").drift
+    assert "fell from 0.80 to 0.40 in the newest run, which is not yet" in load_history("together").doubts[0]
+    assert load_history("together").runs[0].metrics["exact_match"].units == 5
+
+
+def test_a_sample_that_is_scored_again_counts_once_but_fixed_cases_count_each_time():
+    days(*[0.9] * 6)
+    unlucky = rows(0.75)
+    fixed = [row | {"output": "a" if n < 36 else "b"} for n, row in enumerate(unlucky)]
+    for _ in range(6):
+        score_file(fixed, "exact_match", name="fixed")
+    for _ in range(10):
+        score_file(unlucky, "exact_match", name="prod")
+        score_file(unlucky, "exact_match", name="fixed")
+    assert load_history("fixed").drift and not load_history("prod").drift
+
+
+def test_each_model_of_a_file_has_its_own_line():
+    for rate in (0.9, 0.9, 0.9, 0.2):
+        score_file(rows(rate, model="v1") + rows(1.1 - rate, model="v2"), "exact_match", name="prod")
+    assert [each.model for each in load_history("prod").drift] == ["v1"]
+
+
+def test_a_named_run_pools_its_files_and_single_checks():
+    with evenhand.run(name="prod"):
+        score_file(rows(1, 3), "exact_match")
+        evenhand.score("exact_match", "b", expected="a")
+    [run] = load_history("prod").runs
+    assert run.metrics["exact_match"].mean == 0.75
+
+
+def test_a_comparison_shows_its_last_target():
+    for rate in (0.9, 0.9, 0.9, 0.2):
+        answers = [{"prompt": row["input"], "expected": "a", "v1": "a", "v2": row["output"]} for row in rows(rate)]
+        evenhand.compare_targets(answers, metrics="exact_match", name="prod")
+    history = load_history("prod")
+    assert [run.metrics["exact_match"].mean for run in history.runs] == [0.9, 0.9, 0.9, 0.2] and history.drift
+
+
+def test_a_suite_is_marked_when_its_judge_changes_and_not_when_it_gains_a_case(cli):
+    suite = "name: prod\ntargets: {bot: {model: gpt-4o}}\nmetrics: [answer_relevance]\ncases:\n"
+    for judge, word in (("gpt-4o", "x"), ("gpt-4o", "y"), ("gpt-4o-mini", "z")):
+        suite += f"- {{input: Say {word}, expect: {{not_contains: {word * 3}}}}}\n"
+        Path("evals.yaml").write_text(suite)
+        cli("run", "--judge", judge)
+    runs = load_history("prod").runs
+    assert set(runs[0].metrics) == {"pass_rate", "answer_relevance", "not_contains"}
+    assert [{mark.metric for mark in run.marks} for run in runs] == [set(), set(), {"pass_rate", "answer_relevance"}]
+
+
+def test_grades_are_shares_of_the_points_and_lose_a_forgotten_conversation():
+    talks = [talk | {"group": talk["id"]} for talk in TALKS]
+    for prefix in "ab":
+        evenhand.grade_file(talks, CHECKLIST, JUDGE, id_prefix=prefix, name="prod")
+    evenhand.forget_conversation("ac0")
+    history = load_history("prod", by="group")
+    assert [(run.metrics["grade"].mean, run.metrics["grade"].units) for run in history.runs] == [(1, 2), (1, 3)]
+    assert history.conclusive and [each.value for each in history.runs[0].slices] == ["c1", "c2"]
+
+
+def test_jobs_with_no_metric_show_their_conclusions_and_never_pass(gate, cli):
+    evenhand.rank_votes(VOTES, name="prod")
+    pairs = evenhand.compare_targets(ANSWERS, judge=JUDGE, name="prod")
+    ran = gate()
+    assert ran.code == 3 and "it has no metric" in ran.json["conclusion"]
+    assert ran.json["runs"][1]["conclusion"] == pairs.conclusion and "Conclusion" in cli("history", "prod").out
+
+
+def test_runs_are_in_the_order_in_which_they_ran_and_since_leaves_the_first_out(gate):
+    ids = []
+    for rate in (0.2, 0.9, 0.9, 0.9):
+        with evenhand.run(name="prod") as run:
+            score_file(rows(rate), "exact_match")
+        ids.append(run.id)
+    for day, id in enumerate([*ids[1:], ids[0]]):
+        sql("UPDATE names SET started = ? WHERE run = ?", 86400 * day, id)
+    assert gate().code == 1 and [run["id"] for run in gate().json["runs"]] == [*ids[1:], ids[0]]
+    assert [len(gate("--since", since).json["runs"]) for since in ("1970-01-02", ids[0])] == [3, 1]
+    assert [gate("--since", since).code for since in ("30d", "1971-01-01")] == [2, 2]
+
+
+def test_mistakes_are_named(cli):
+    assert "No run is recorded" in cli("history", "prod").err
+    days(0.9)
+    assert "Did you mean 'prod'?" in cli("history", "prd").err
+    assert "must end in .html" in cli("history", "prod", "--output", "history.csv").err
+    assert cli("history", "prod", "--output", "absent/history.html").code == 2
+    assert "The history of prod has lost runs" in cli("runs", "delete", "--older-than", "0").err
+
+
+@pytest.mark.skipif(not HAS_BROWSER, reason="needs Chromium and Playwright")
+def test_the_chart_shows_gaps_marks_and_falls_on_a_phone(cli, project):
+    planted = "<script>planted()</script>"
+    for rate, judge in [(0.9, marking()), (0.9, ScriptedJudge(None))] + [(r, marking(planted)) for r in (1, 1, 1, 0.1)]:
+        score_file(rows(rate, topic=planted), Rubric("Right?", name=planted), judge, name="prod")
+    assert cli("history", "prod", "--output", "history.md").code == 0 and "fallen" in Path("history.md").read_text()
+    cli("history", "prod", "--by", "topic", "--output", "history.html")
+    with chromium() as browser:
+        page = browser.new_page(viewport={"width": 390, "height": 700})
+        errors = []
+        page.on("pageerror", errors.append)
+        page.goto((project / "history.html").as_uri())
+        chart = page.locator(".timeline").first
+        counts = [chart.locator(each).count() for each in ("circle", ".gap", ".mark", ".path", "[data-tone=bad]")]
+        assert counts == [5, 1, 1, 3, 1] and page.locator(".timeline").count() == 2
+        page.get_by_text("Each run's figures").first.click()
+        assert page.locator("h1").inner_text().startswith(f"Drift: {planted} fell from 1.00 to 0.10")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        assert (page.locator("script").count(), errors) == (1, [])
