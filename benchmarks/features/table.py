@@ -47,6 +47,7 @@ GROUPS = [
         "score csv to csv": "evenhand score outputs.csv --metric exact_match --output scores.csv",
         "score xlsx": "evenhand score outputs.xlsx --metric exact_match",
         "score --dry-run": "evenhand score outputs.csv --metric faithfulness --dry-run",
+        "score --sample": "evenhand score outputs.csv --metric exact_match --sample 200",
         "sample": "evenhand sample outputs.csv --output sample.csv",
         "Python: a frame, a function": python("evenhand.score_file(app.frame('outputs.csv'), app.overlap)"),
     }),

@@ -20,6 +20,7 @@ from evenhand.core.errors import (
 )
 from evenhand.core.figures import Interval as Interval
 from evenhand.core.outcomes import Unscored as Unscored
+from evenhand.core.selection import Selection as Selection
 from evenhand.core.usage import Usage as Usage
 from evenhand.data.case import Case as Case, Pair as Pair
 from evenhand.jobs.causes.job import afind_causes as afind_causes, find_causes as find_causes

@@ -42,6 +42,7 @@ def test_help_lists_and_describes_the_options(name, options):
     function = getattr(evenhand, name)
     shown = pydoc.render_doc(function, renderer=pydoc.plaintext)
     assert shown.splitlines()[2].removeprefix("async ").startswith(f"{name}(")
+    options = [name for name in options if not name.startswith("_")]
     assert set(options) <= set(inspect.signature(function).parameters)
     assert [shown.count(f"\n        {option}: ") for option in options] == [1] * len(options)
 

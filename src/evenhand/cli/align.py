@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
-from evenhand.cli.audit import Conditions, RecordedScale
+from evenhand.cli.audit import RecordedScale
 from evenhand.cli.command_run import command_run
 from evenhand.cli.judge_options import JudgeOptions
 from evenhand.cli.metric_options import Choices, Classify, Criteria, LabelScale, Shows, Threshold, metrics_from_options
-from evenhand.cli.options import ReadingOptions, parse_where, with_options
+from evenhand.cli.options import ReadingOptions, with_options
 from evenhand.core.defaults import ALIGN_HOLDOUT, Stage
 from evenhand.core.errors import InputError
 
@@ -35,14 +35,13 @@ def align(
     ] = None,
     up_to: Annotated[Stage, typer.Option(help="The last thing to try.")] = "guidelines",
     holdout: Annotated[float, typer.Option(metavar="SHARE", help="Of the labels, kept for the check.")] = ALIGN_HOLDOUT,
-    seed: Annotated[int, typer.Option(metavar="N", help="For the split and the search.")] = 0,
+    seed: Annotated[int, typer.Option(metavar="N", help="For --sample, the split and the search.")] = 0,
     threshold: Threshold = None,
     verdicts: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Calibrate on recorded verdicts, as for audit, with no call.")
     ] = None,
     scale: RecordedScale = None,
     label_scale: LabelScale = None,
-    where: Conditions = None,
 ) -> None:
     """Make a judge agree with people's labels, and prove it on labels that it never saw.
 
@@ -71,7 +70,6 @@ def align(
             verdicts=verdicts,
             scale=scale,
             label_scale=label_scale,
-            where=parse_where(where),
             output=output,
             **reading.keywords,
         )

@@ -8,16 +8,13 @@ import typer
 from evenhand.cli.command_run import command_run
 from evenhand.cli.judge_options import JudgeOptions
 from evenhand.cli.metric_options import ChecklistPath, Criteria, LabelScale, Shows, Threshold, metrics_from_options
-from evenhand.cli.options import By, ReadingOptions, input_paths, parse_where, with_options
+from evenhand.cli.options import By, ReadingOptions, Seed, input_paths, with_options
 from evenhand.core.defaults import AUDIT_RECHECK
 from evenhand.core.errors import InputError
 
 RecordedScale = Annotated[
     tuple[float, float] | None,
     typer.Option(metavar="LOW HIGH", help="The scale of recorded scores, and of labels. [default: 0 1]"),
-]
-Conditions = Annotated[
-    list[str] | None, typer.Option(metavar="COLUMN=VALUE", help="Keep only these rows of either file. Repeatable.")
 ]
 
 
@@ -46,12 +43,12 @@ def audit(
     threshold: Threshold = None,
     scale: RecordedScale = None,
     label_scale: LabelScale = None,
-    where: Conditions = None,
     by: By = None,
     recheck: Annotated[int, typer.Option(metavar="N", help="Cases to ask twice, for repeatability.")] = AUDIT_RECHECK,
     output: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write each case, its label and the verdicts as .csv or .jsonl.")
     ] = None,
+    seed: Seed = 0,
 ) -> None:
     """Measure judges against people's labels, and recommend how to use them.
 
@@ -72,7 +69,6 @@ def audit(
     from evenhand.judging.checklists.checklist import Checklist
 
     metrics = metrics_from_options(names=metric, rubrics=rubric, shows=shows) or None
-    conditions = parse_where(where)
     has_own_lists = metrics == ["checklist"] and not checklist and has_only_items(labels, **reading.keywords)
     for_scores = verdicts or criteria or scale or label_scale or threshold is not None
     if (checklist and metrics) or ((checklist or has_own_lists) and for_scores):
@@ -85,9 +81,7 @@ def audit(
         judges = panel or options.judge or []
         if checklist or has_own_lists:
             items = Checklist.load(checklist) if checklist else None
-            by_item = command.run_job(
-                audit_checklist, labels, items, judges, where=conditions, by=by, **reading.keywords
-            )
+            by_item = command.run_job(audit_checklist, labels, items, judges, seed=seed, by=by, **reading.keywords)
             if output and by_item.coverage:  # A run that judged nothing must not wipe an earlier export.
                 write_rows(output, by_item.to_rows())
             command.finish(by_item)
@@ -103,7 +97,7 @@ def audit(
             threshold=threshold,
             scale=scale,
             label_scale=label_scale,
-            where=conditions,
+            seed=seed,
             by=by,
             **reading.keywords,
         )

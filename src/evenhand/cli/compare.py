@@ -52,7 +52,7 @@ def compare(
     trials: Trials = 1,
     turns: TurnsOption = "last",
     adaptive: AdaptiveFlag = False,
-    seed: Annotated[int, typer.Option(metavar="N", help="For the order in which --adaptive draws cases.")] = 0,
+    seed: Annotated[int, typer.Option(metavar="N", help="For --sample, and the order of --adaptive.")] = 0,
     fail_on_regression: Annotated[
         bool, typer.Option("--fail-on-regression", help="Exit 1 if a metric or a slice is worse beyond chance.")
     ] = False,

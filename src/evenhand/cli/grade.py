@@ -8,7 +8,7 @@ import typer
 
 from evenhand.cli.command_run import command_run
 from evenhand.cli.judge_options import JudgeOptions
-from evenhand.cli.options import By, Json, Profile, ReadingOptions, parse_where, print_json, with_options
+from evenhand.cli.options import By, Json, Profile, ReadingOptions, Seed, parse_where, print_json, with_options
 from evenhand.core.errors import Exit, InputError
 from evenhand.core.text import counted
 
@@ -30,6 +30,7 @@ def grade(
     output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the grades as .csv or .json.")] = None,
     by: By = None,
     id_prefix: Annotated[str, typer.Option(metavar="TEXT", help="Keeps these ids apart from other files'.")] = "",
+    seed: Seed = 0,
 ) -> None:
     """Grade conversations against a checklist. A rerun gives the same grades, with no call.
 
@@ -58,6 +59,7 @@ def grade(
             method=chosen,
             by=by,
             id_prefix=id_prefix,
+            seed=seed,
             **reading.keywords,
         )
         if output and grades.coverage:  # A run that graded nothing must not wipe an earlier export.

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from evenhand.cli.options import Json, ReadingOptions, input_paths, print_json, with_options
-from evenhand.cli.sample import Files, For, Models, Purpose, Seed, Size, how_to_use, purpose_of, recorded_comparison
+from evenhand.cli.options import Json, ReadingOptions, Seed, input_paths, print_json, with_options
+from evenhand.cli.sample import Files, For, Models, Purpose, Size, how_to_use, purpose_of, recorded_comparison
 from evenhand.core.errors import InputError
 from evenhand.core.text import counted
 
@@ -80,10 +80,13 @@ def label(
         raise InputError("People answer one question: give --rubric with any --scale, or --checklist, or --criteria.")
     if rater is not None and not (rater := " ".join(rater.split())):
         raise InputError("--rater needs a name.")
-    items, keywords = Checklist.load(checklist) if checklist else None, reading.keywords
+    items, keywords = Checklist.load(checklist) if checklist else None, reading.seeded(seed)
     if settle:
-        if job or model or rater or seed or size != _USUAL_SIZE:
-            raise InputError("--settle takes all the raters' cases, so give no -n, --seed, --for, --model or --rater.")
+        if job or model or rater or seed or size != _USUAL_SIZE or reading.flags(seed):
+            raise InputError(
+                "--settle takes all the raters' cases, so give no -n, --seed, --for, --model or --rater, "
+                "and no --where or --sample."
+            )
         question = rubric or criteria
         team = read_team_labels(files, question=question, scale=scale, checklist=items, shows=shows or (), **keywords)
         with LabelServer(port) as server, locked(output):
@@ -119,7 +122,7 @@ def label(
         _serve(server, labels, no_browser, json)
         note(f"{_progress(labels)} `evenhand audit` measures a judge against them.")
         if comparison is not None or job is Purpose.COMPARE:
-            note(how_to_use(output, files, job, model, comparison))
+            note(how_to_use(output, files, job, model, comparison, reading.flags(seed)))
 
 
 def _settle(server: "LabelServer", labels: "LabelFile", no_browser: bool, json: bool) -> None:

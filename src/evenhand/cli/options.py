@@ -24,6 +24,13 @@ RunId = Annotated[
     str | None, typer.Argument(metavar="[RUN]", help="An id from `evenhand runs`, or a run's file. [default: the last]")
 ]
 By = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Figures for each of its values. Repeatable.")]
+Conditions = Annotated[
+    list[str] | None, typer.Option("--where", metavar="COLUMN=VALUE", help="Keep only these rows. Repeatable.")
+]
+SampleSize = Annotated[
+    int | None, typer.Option("--sample", metavar="N", help="Then draw N independent units at random.")
+]
+Seed = Annotated[int, typer.Option(metavar="N", help="Another number draws another sample.")]
 
 MaxDrop = Annotated[
     float | None,
@@ -46,7 +53,7 @@ def parse_where(conditions: list[str] | None) -> dict[str, list[str]]:
     values_by_column: dict[str, list[str]] = {}
     for condition in conditions or []:
         column, equals, value = condition.partition("=")
-        if not equals:
+        if not equals or not column.strip():
             raise InputError(f"--where takes COLUMN=VALUE, not {condition!r}.")
         values_by_column.setdefault(column.strip(), []).append(value.strip())
     return values_by_column
@@ -76,6 +83,8 @@ class ReadingOptions:
     image_folder: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Where images may be, besides the file's own folder.")
     ] = None
+    where: Conditions = None
+    sample: SampleSize = None
 
     @property
     def keywords(self) -> dict[str, Any]:
@@ -95,7 +104,20 @@ class ReadingOptions:
             "blanks": self.blanks,
             "images": self.images,
             "image_folder": self.image_folder,
+            "where": parse_where(self.where),
+            "sample": self.sample,
         }
+
+    def seeded(self, seed: int) -> dict[str, Any]:
+        """Return `keywords` for code that reads cases and has no `seed` of its own."""
+        return self.keywords | {"_seed": seed}
+
+    def flags(self, seed: int) -> list[str]:
+        """Return the words with which another command would keep the same rows."""
+        words = [word for condition in self.where or () for word in ("--where", condition)]
+        if self.sample is not None:
+            words += ["--sample", str(self.sample), "--seed", str(seed)]
+        return words
 
 
 def with_options(command: Callable[..., None], without: Collection[str] = ()) -> Callable[..., None]:

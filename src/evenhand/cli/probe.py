@@ -8,8 +8,8 @@ import typer
 from evenhand.cli.command_run import command_run
 from evenhand.cli.judge_options import JudgeOptions
 from evenhand.cli.metric_options import ChecklistPath, Shows, metrics_from_options
-from evenhand.cli.options import ReadingOptions, with_options
-from evenhand.cli.sample import Files, Seed
+from evenhand.cli.options import ReadingOptions, Seed, with_options
+from evenhand.cli.sample import Files
 from evenhand.core.defaults import PROBE_NAMES, PROBE_SIZE
 from evenhand.core.errors import InputError
 

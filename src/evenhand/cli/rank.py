@@ -43,7 +43,7 @@ def rank(
     best_vs_worst: Annotated[
         bool, typer.Option("--best-vs-worst", help="Write only each prompt's best answer against its worst.")
     ] = False,
-    seed: Annotated[int, typer.Option(metavar="N", help="For the intervals and the adaptive schedule.")] = 0,
+    seed: Annotated[int, typer.Option(metavar="N", help="For --sample, --adaptive and the intervals.")] = 0,
     by: By = None,
 ) -> None:
     """Rank models by their answers, or by existing votes.

@@ -10,7 +10,7 @@ import typer
 from evenhand.cli.command_run import command_run
 from evenhand.cli.garbage import keep_last_collection
 from evenhand.cli.judge_options import JudgeOptions
-from evenhand.cli.options import BaselinePath, MaxDrop, with_options
+from evenhand.cli.options import BaselinePath, Conditions, MaxDrop, SampleSize, Seed, parse_where, with_options
 
 
 @with_options
@@ -24,6 +24,9 @@ def run(
     fail_on_regression: Annotated[
         bool, typer.Option("--fail-on-regression", help="Gate on the baseline, and not on every case passing.")
     ] = False,
+    where: Conditions = None,
+    sample: SampleSize = None,
+    seed: Seed = 0,
     max_drop: MaxDrop = None,
     baseline: BaselinePath = None,
 ) -> None:
@@ -45,6 +48,9 @@ def run(
             suite.run,
             trials=trials,
             resume=resume,
+            where=parse_where(where),
+            sample=sample,
+            seed=seed,
             fail_on_regression=fail_on_regression,
             max_drop=max_drop,
             baseline=baseline,

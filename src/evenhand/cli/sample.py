@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from evenhand.cli.options import Json, ReadingOptions, print_json, with_options
+from evenhand.cli.options import Json, ReadingOptions, Seed, print_json, with_options
 from evenhand.core.errors import InputError
 from evenhand.core.text import counted
 
@@ -31,7 +31,6 @@ For = Annotated[
     typer.Option("--for", help="Outputs to score, pairs to rank or cases to compare. [default: by the columns]"),
 ]
 Models = Annotated[list[str] | None, typer.Option("--model", metavar="NAME", help="As for `rank`. Repeatable.")]
-Seed = Annotated[int, typer.Option(metavar="N", help="Another number draws another sample.")]
 
 
 @with_options
@@ -80,18 +79,24 @@ def sample(
         return
     noun, answers = ("pair", "a, b or tie") if job is Purpose.RANK else ("output", "yes or no, or a number")
     say(f"Wrote {counted(len(rows), noun)} to {output}. From the top down, write {answers} in the label column.")
-    say(how_to_use(output, files, job, model, comparison))
+    say(how_to_use(output, files, job, model, comparison, reading.flags(seed)))
 
 
 def how_to_use(
-    labels: Path, files: list[Path], job: Purpose, models: list[str] | None, comparison: "TargetComparison | None"
+    labels: Path,
+    files: list[Path],
+    job: Purpose,
+    models: list[str] | None,
+    comparison: "TargetComparison | None",
+    selection: list[str],
 ) -> str:
-    """Return a sentence that says which command takes a sample's labels."""
+    """Return a sentence that says which command takes a sample's labels. `selection` is the flags that chose rows."""
     if comparison is not None:
         targets = [word for name in comparison.targets for word in ("--target", f"{files[0]}:{name}")]
         return f"Then add --labels {labels} to `evenhand compare`, with the same outputs: {shlex.join(targets)}"
     chosen = [word for name in models or () for word in ("--model", name)]
-    return f"Then add --labels {labels} to `evenhand {job} {' '.join([*map(str, files), *chosen])}`."
+    words = " ".join([*map(str, files), *chosen, *map(shlex.quote, selection)])
+    return f"Then add --labels {labels} to `evenhand {job} {words}`."
 
 
 def recorded_comparison(files: list[Path]) -> "TargetComparison | None":

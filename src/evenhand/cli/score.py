@@ -18,7 +18,7 @@ from evenhand.cli.metric_options import (
     TurnsOption,
     metrics_from_options,
 )
-from evenhand.cli.options import By, ReadingOptions, input_paths, with_options
+from evenhand.cli.options import By, ReadingOptions, Seed, input_paths, with_options
 from evenhand.cli.targets import AdaptiveFlag, TargetOptions, Trials, check_adaptive
 from evenhand.core.defaults import METRIC_NAMES
 
@@ -55,6 +55,7 @@ def score(
     trials: Trials = 1,
     turns: TurnsOption = "last",
     adaptive: AdaptiveFlag = False,
+    seed: Seed = 0,
 ) -> None:
     """Score outputs against metrics or a rubric.
 
@@ -90,6 +91,7 @@ def score(
             adaptive=adaptive,
             fail_under=fail_under,
             by=by,
+            seed=seed,
             **reading.keywords,
         )
         if output and scores.scored:  # A run that scored nothing must not wipe an earlier export.

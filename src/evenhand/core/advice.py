@@ -19,6 +19,11 @@ def naming_flags() -> Iterator[None]:
         _in_command.reset(token)
 
 
+def is_command() -> bool:
+    """Return whether the reader is at the command line."""
+    return _in_command.get()
+
+
 def option(name: str) -> str:
     """Return an option that has the same name in both interfaces: "--fail-under" or "`fail_under`"."""
     return as_typed(f"--{name.replace('_', '-')}", name)

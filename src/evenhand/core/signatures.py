@@ -83,6 +83,7 @@ def _keywords_of(options: type) -> list[KeywordArgument]:
             name=name, annotation=annotation, description=descriptions.get(name, fallback), default=_NotGiven()
         )
         for name, annotation in options.__annotations__.items()
+        if not name.startswith("_")
     ]
 
 

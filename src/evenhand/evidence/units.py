@@ -88,6 +88,10 @@ class Units:
         `texts` has a text for each row, which is equal for copies, and empty where that cannot be told.
         """
         links = np.array([digest(text) if text else 0 for text in texts], dtype=np.int64)
+        return self.joined(links)
+
+    def joined(self, links: Digests) -> "Units":
+        """Merge the units of the rows that share a link. `links` has a number for each row, and 0 is no link."""
         return Units(_joined(self.keys, links), self._bases)
 
     def held_by_test(self) -> NDArray[np.bool_]:

@@ -16,14 +16,16 @@ from evenhand.core.text import as_text, counted, listed, shorten
 from evenhand.data.case import PROMPT_FIELDS, Case, Pair
 from evenhand.data.cases.blanks import BlankCounter
 from evenhand.data.cases.loader import Cases, check_spelling
+from evenhand.data.cases.pairing import by_id_and_input, by_prompt_id, by_question, by_script
 from evenhand.data.cases.shapes import PairShape
-from evenhand.data.cases.sides import requests_of, with_shared_prompt
+from evenhand.data.cases.sides import with_shared_prompt
 from evenhand.data.cases.slices import SliceColumns, Slicer
 from evenhand.data.chats.conversations import is_conversation
 from evenhand.data.files import ReadOptions, Source
 from evenhand.data.files.columns import fold_name
 from evenhand.evidence.bradley_terry import groups
 from evenhand.evidence.intervals import Floats
+from evenhand.jobs.selection import SelectedCases
 
 MAX_MODELS = 500
 _STANDARDS = (fold_name("criteria"), fold_name("expected_tools"))
@@ -42,6 +44,7 @@ class ModelAnswers:
         notes: Warnings about the source, such as that answers are missing.
         unusable: The fault of each row that `skip_invalid` let through, but which names no prompt or no model.
         alone: For each prompt that only one model answered, that answer by its model.
+        intended: If only some rows were read, the models that the user meant, in the whole source's order.
     """
 
     name: str
@@ -51,6 +54,7 @@ class ModelAnswers:
     notes: tuple[str, ...] = ()
     unusable: tuple[str, ...] = ()
     alone: Sequence[Mapping[str, Case]] = ()
+    intended: Sequence[str] = ()
 
     @property
     def prompts(self) -> list[Mapping[str, Case]]:
@@ -61,6 +65,19 @@ class ModelAnswers:
     def pair_count(self) -> int:
         """How many pairs there are in all."""
         return sum(comb(len(cases), 2) for cases in self.by_prompt.values())
+
+    def baseline_first(self, chosen: Sequence[str]) -> list[str]:
+        """Return the models of a comparison in the order of `chosen`, or else of the source.
+
+        Raises:
+            InputError: If the rows that were selected lack one, which would drop out of the verdict unseen.
+        """
+        if absent := [model for model in self.intended if model not in self.models]:
+            raise InputError(
+                f"{self.name}: there is no answer of {listed(absent)}. "
+                f"To compare the others, name them with {as_typed('--model', 'models')}."
+            )
+        return list(dict.fromkeys([*chosen, *self.intended, *(model for each in self.prompts for model in each)]))
 
     def pairs(self, criteria: str | None = None) -> Iterator[Pair]:
         """Yield every pair of answers to the same prompt, with its two models in sorted order."""
@@ -103,7 +120,7 @@ def read_answers(
     `models` picks some of the source's models, or says which columns of a wide file are models. With `own_contexts`,
     each model may have its own context for a question, as when each answer is to be scored by itself.
     """
-    cases = Cases(source, ["input", "output"], models=models, paired=not own_contexts, **reading)
+    cases = SelectedCases(source, ["input", "output"], models=models, paired=not own_contexts, **reading)
     slicer = Slicer.of(cases, by)
     by_id = own_contexts and not {"id", "prompt_id"}.isdisjoint(cases.rows.fields)
     grouped = _group_by_prompt(cases, models, by_id)
@@ -117,9 +134,9 @@ def read_answers(
 
     by_prompt = grouped.by_prompt
     if by_id:
-        by_prompt = _joined_by(_joined_by(by_prompt, attrgetter("prompt_and_trial")), _id_and_input_of)
+        by_prompt = _joined_by(_joined_by(by_prompt, attrgetter("prompt_and_trial")), by_id_and_input)
     if own_contexts:
-        by_prompt = _joined_by(_joined_by(by_prompt, _prompt_id_of), _question_of)
+        by_prompt = _joined_by(_joined_by(by_prompt, by_prompt_id), by_question)
     elif not isinstance(cases.shape, PairShape):
         by_prompt = _with_chats_joined(by_prompt)
     answer_counts = Counter(model for by_model in by_prompt.values() for model in by_model)
@@ -130,6 +147,7 @@ def read_answers(
         slicer=slicer,
         unusable=tuple(grouped.unusable),
         alone=[by_model for by_model in by_prompt.values() if len(by_model) == 1],
+        intended=() if models else cases.models_before_selection(),
     )
     check_field(answers.models, cases.name)
     if not answers.by_prompt:
@@ -143,6 +161,8 @@ def read_answers(
     _check_connected(answers)
 
     notes = list(cases.notes)
+    if absent := [model for model in answers.intended if model not in answers.models]:
+        notes.append(f"The rows that were selected have no answer of {listed(absent)}.")
     missing = {
         model: len(by_prompt) - answer_counts[model] for model in chosen if answer_counts[model] < len(by_prompt)
     }
@@ -199,28 +219,11 @@ def _with_chats_joined(by_prompt: dict[str, dict[str, Case]]) -> dict[str, dict[
     """Join the chats in which models were asked the same, and which differ only in the models' own turns and calls."""
     if not any(is_conversation(case.input) for case in cases_in(by_prompt.values())):
         return by_prompt
-    joined = _joined_by(by_prompt, _script_of)
+    joined = _joined_by(by_prompt, by_script)
     for prompt, by_model in joined.items():
         if len(by_model) > len(by_prompt[prompt]):
             joined[prompt] = dict(zip(by_model, with_shared_prompt(list(by_model.values())), strict=True))
     return joined
-
-
-def _script_of(case: Case) -> Hashable:
-    requests = requests_of(case)
-    return bool(requests) and (*requests, replace(case, input=None).prompt_and_trial)
-
-
-def _prompt_id_of(case: Case) -> Hashable:
-    return case.prompt_id and (case.prompt_id, case.key("expected"), case.trial)
-
-
-def _id_and_input_of(case: Case) -> Hashable:
-    return case.has_own_id and (str(case.id), case.key("input"), case.key("expected"), case.trial)
-
-
-def _question_of(case: Case) -> Hashable:
-    return replace(case, context=None).prompt_and_trial
 
 
 def _joined_by(by_prompt: dict[str, dict[str, Case]], key_of: Callable[[Case], Hashable]) -> dict[str, dict[str, Case]]:

@@ -6,6 +6,7 @@ from dataclasses import MISSING, dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 from evenhand.core.json_output import json_fields, to_json_data
+from evenhand.core.selection import Selection
 from evenhand.core.usage import Usage
 from evenhand.report.displayable import Displayable
 from evenhand.store.stored import StoredEvaluation
@@ -38,13 +39,15 @@ class Evaluation(Displayable):
         passed: Whether the job met its bar, such as `fail_under`. It is None if the job had none.
         shortfalls: A sentence for each way in which the job missed its bar.
         cases: What was judged, as typed items. Most jobs read them from the records each time they are iterated.
-        notes: Each warning that the job raised.
+        notes: Each warning that the job raised, and a sentence on any `selection`.
         usage: This job's calls, cached replies and dollars. It is None where the records do not say.
+        selection: The part of the source that `where` and `sample` kept. It is None if the job had neither.
         dry_run: Whether the job only counted its calls. Such a result has no figures and no cases.
     """
 
     notes: tuple[str, ...] = ()
     usage: Usage | None = field(default=None, compare=False)
+    selection: Selection | None = None
     cases: Iterable[Any] = unstored_field()
     dry_run: bool = unstored_field(False)
 

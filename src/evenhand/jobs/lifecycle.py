@@ -12,8 +12,10 @@ from dataclasses import dataclass, field, replace
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar, cast
 
+from evenhand.core.advice import is_command
 from evenhand.core.arguments import check_arguments
 from evenhand.core.notes import collecting_notes, warn_all
+from evenhand.core.selection import Selection
 from evenhand.core.signatures import KeywordArgument, list_keywords, spell_out_options
 from evenhand.core.usage import Usage
 from evenhand.jobs.evaluation import Evaluation
@@ -40,6 +42,7 @@ class _RunningJob:
     notes: list[str]
     usage: Usage
     named: NamedWork | None
+    selections: list[Selection] = field(default_factory=list)
     usage_elsewhere: Usage = field(default_factory=Usage)
     cleanup: AsyncExitStack = field(default_factory=AsyncExitStack)
 
@@ -107,6 +110,21 @@ def add_usage_elsewhere(amounts: Mapping[str, float]) -> None:
         running.usage_elsewhere.add(amounts)
 
 
+def report_selection(selection: Selection) -> None:
+    """Give the running job's result the part of its source that it reads.
+
+    A command says so at once. A program asked for it, so it gets a note in the result and no warning.
+    """
+    sentence, running = str(selection), _running_job.get(None)
+    if running and selection in running.selections:
+        return
+    if running:
+        running.selections.append(selection)
+        running.notes.append(sentence)
+    if is_command():
+        warn_all([sentence])
+
+
 def at_job_end(close: Callable[[], Awaitable[object]]) -> None:
     """Have something awaited when the running job ends, however it does. The job must be async."""
     _running_job.get().cleanup.push_async_callback(close)
@@ -123,7 +141,7 @@ def completed(result: E, run: Run | None) -> E:
     elif run and run.prefetched is not None:  # A batch is paid for before its job starts, in a run with no other job.
         usage = copy(run.usage)
     warn_all([note for note in result.notes if note not in notes])
-    return replace(result, notes=tuple(notes), usage=usage)
+    return replace(result, notes=tuple(notes), usage=usage, selection=next(iter(_running_job.get().selections), None))
 
 
 async def finish(recording: EvaluationRecorder, result: E) -> E:

@@ -218,6 +218,7 @@ def public_calls():
         "checklist": checklist,
         "n": 1,
         "id": "c",
+        "run": None,
         "name": "hallucination",
         "judges": ["gpt-4o"],
         "dataset": dataset,

@@ -1,6 +1,7 @@
 """Taking the images in a source's rows: which column has them, and which folders their paths may lead into."""
 
 from collections.abc import Collection, Mapping
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -72,6 +73,12 @@ class RowImages:
         folders = list(dict.fromkeys([folder or self._working_folder, *self._allowed]))
         opener = ImageOpener(folders=folders, spool=self._spool if folder else None)
         return ImageRules(in_values=opener, in_column=replace(opener, anywhere=folder is None), omit=self._omits)
+
+    def unreported(self) -> "RowImages":
+        """Return one that marks images alike, for rows that the job may not judge, and that it says nothing of."""
+        twin = copy(self)
+        twin._omitted, twin._has_warned = set(), True
+        return twin
 
     def warn_of_omitted(self) -> None:
         """Say in how many rows images were omitted, if in any. Call it once the rows have been read."""

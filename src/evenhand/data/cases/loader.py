@@ -4,6 +4,8 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from typing import Any, Unpack
 from unicodedata import normalize
@@ -29,6 +31,7 @@ from evenhand.data.chats.conversations import (
 from evenhand.data.files import Dataset, ReadOptions, Row, Source
 from evenhand.data.files.cells import structure_in
 from evenhand.data.files.columns import Columns, fold_name
+from evenhand.data.files.reading import refuse_selection
 from evenhand.data.values import steps_behind
 
 _SHARED_FIELDS = ("id", "prompt_id", "system", "context", "expected", "trajectory", "messages")
@@ -81,6 +84,7 @@ class Cases:
         ranking = models is not None
         expected = ["input", "instruction", *_SHARED_FIELDS, *shapes.COLUMNS, *also, *needs, *likely]
         dataset = Dataset(source, Columns((), expected), **reading)
+        refuse_selection(reading, dataset.name)  # Jobs that take one use `SelectedCases`.
         if ranking and dataset.has("model_a", "model_b", "winner"):
             raise InputError(
                 f"{dataset.name} holds votes, not answers. Rank it with {as_typed('--votes', 'rank_votes')}."
@@ -138,11 +142,15 @@ class Cases:
         checks_to_run = checks or self._checks
         conversations_seen = Counter[str]()
         self.skipped.clear()
-        for position, row in enumerate(self.rows, start=1):
-            if only is not None and row.place not in only:
+        for position, (row, is_kept) in enumerate(self.rows.marked(), start=1):
+            is_named_by_content = "messages" in self._needs and not ("id" in self.rows.fields and row.text("id"))
+            if not is_kept or (only is not None and row.place not in only):
+                if is_named_by_content:  # It may be a copy of a later one, whose id must not depend on what is kept.
+                    with suppress(InputError):
+                        _conversation_id(self._graded_messages(row, self._images.unreported()), conversations_seen)
                 continue
-            if "messages" in self._needs and not ("id" in self.rows.fields and row.text("id")):
-                id: str | int = _conversation_id(self._graded_messages(row), conversations_seen)
+            if is_named_by_content:
+                id: str | int = _conversation_id(self._graded_messages(row, self._images), conversations_seen)
             else:
                 id = _id_in(row, position)
             try:
@@ -155,6 +163,12 @@ class Cases:
                 cases = [self._refuse(row, replace(bare, model=model), error) for model in self.shape.models(row)]
             yield row, [self._checked(row, case, checks_to_run) for case in cases]
         self._images.warn_of_omitted()
+
+    def unreported(self) -> Iterator[tuple[Row, list[Case]]]:
+        """Yield each row with all its cases, blank or not, and leave no mark on what is later said of the source."""
+        twin = copy(self)
+        twin.skipped, twin._skip_blanks, twin._images = Counter(), False, self._images.unreported()
+        return twin.by_row()
 
     def check(self, *checks: CaseCheck, by_metric: Mapping[str, CaseCheck] | None = None) -> int:
         """Read and check every case, before any is paid for, and return how many there are.
@@ -297,9 +311,9 @@ class Cases:
             raise InputError("its two chats differ from their first message, so they answer no common prompt.")
         return [replace(side, input=prompt.input) for side in split]
 
-    def _graded_messages(self, row: Row) -> Any:
+    def _graded_messages(self, row: Row, images: RowImages) -> Any:
         """Return all that tells a conversation from another. That includes its images' bytes, but not their paths."""
-        case, messages = self._images.marked(row, Case(metadata=row.others()), row.structured("messages"))
+        case, messages = images.marked(row, Case(metadata=row.others()), row.structured("messages"))
         return [case.beside_input, messages] if case.beside_input else messages
 
     def _refuse_stray_note(self, row: Row, cases: Sequence[Case]) -> None:

@@ -7,11 +7,10 @@ from typing import Any, Generic, TypeVar
 from evenhand.core.advice import as_typed
 from evenhand.core.arguments import as_sequence
 from evenhand.core.errors import SettingsError
-from evenhand.core.secrets import hide
 from evenhand.core.text import caseless, shorten
 from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
-from evenhand.data.files.cells import cell_text, scalar_in
+from evenhand.data.files.cells import scalar_in, value_names
 
 T = TypeVar("T")
 MAX_VALUES = 1000
@@ -73,9 +72,7 @@ class Slicer:
     def keys_in(self, column: str, value: object) -> list[SliceKey]:
         """Return the slices that a value of one column belongs to. There is always at least one."""
         spellings = self._spellings[column]
-        items = value if isinstance(value, list) else [value]
-        texts = [hide(cell_text(item).strip()) for item in items if item is not None]
-        names = dict.fromkeys(spellings.setdefault(caseless(text), text) for text in texts if text)
+        names = dict.fromkeys(spellings.setdefault(caseless(text), text) for text in value_names(value))
         if len(spellings) > MAX_VALUES:
             raise SettingsError(
                 f"{self._source}: {column!r} has more than {MAX_VALUES:,} values, too many to slice by. "

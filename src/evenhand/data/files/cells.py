@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from evenhand.core.secrets import hide
 from evenhand.core.text import as_text
 
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
@@ -81,6 +82,13 @@ def scalar_in(text: str) -> int | float | bool | None:
     if re.fullmatch(r"-?\d+\.\d+(e[+-]\d+)?|-?\de[+-]\d+", text) and repr(float(text)) == text:
         return float(text)
     return _FLAGS.get(text.lower())
+
+
+def value_names(value: object) -> list[str]:
+    """Return the texts by which a cell is sliced or chosen: one for each item of a list, and none if it is blank."""
+    items = value if isinstance(value, list) else [value]
+    names = (hide(cell_text(item).strip()) for item in items if item is not None)
+    return list(filter(None, names))
 
 
 def cell_text(value: object) -> str:

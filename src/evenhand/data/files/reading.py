@@ -7,9 +7,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
 
-from evenhand.core.advice import as_typed
+from evenhand.core.advice import as_typed, option
 from evenhand.core.defaults import LayoutName
 from evenhand.core.errors import InputError, unknown_name
+from evenhand.core.selection import Where
 from evenhand.core.text import listed
 from evenhand.data.files.columns import Columns, MissingColumn, UnmatchedField, field_named, fold_name
 from evenhand.data.files.formats import read_file
@@ -45,6 +46,18 @@ class ReadOptions(TypedDict, total=False):
     """Whether a row's images are sent to judges and model targets, or a note is sent in place of each."""
     image_folder: str | PathLike[str] | None
     """A folder in which an image's path may be, besides the file's own."""
+    where: Where | None
+    """For any column, the value or values that a row must have to be kept."""
+    sample: int | None
+    """How many independent units to draw at random from those rows. The job's `seed` sets the draw."""
+    _seed: int
+    """The job's own `seed`, on its way to the draw."""
+
+
+def refuse_selection(reading: ReadOptions, what: str) -> None:
+    """Raise `InputError` if the user asked for only some rows of something that is read whole."""
+    if reading.get("where") or reading.get("sample") is not None:
+        raise InputError(f"{what} is read whole, so it takes no {option('where')} or {option('sample')}.")
 
 
 class Dataset:
@@ -116,7 +129,9 @@ def read_rows(
 ) -> Rows:
     """Open a source and return its rows, which must have the `required` columns and may have the `optional` ones."""
     columns = Columns(required, optional)
-    return Dataset(source, columns, **reading).rows(columns)
+    dataset = Dataset(source, columns, **reading)
+    refuse_selection(reading, dataset.name)
+    return dataset.rows(columns)
 
 
 def _columns_to_look_for(expected: Columns, fields: Mapping[str, str]) -> Columns:

@@ -24,6 +24,7 @@ FILE = "file"
 """The name of the added column that says which of several files a row is from."""
 # These fields are stripped. Spaces around a name are a slip, but around an answer they may be what is judged.
 _NAME_FIELDS = frozenset({"id", "prompt_id", "model", "model_a", "model_b", "judge", "order", "dimension"})
+_SHORT_NAMES = {"env": "environment"}  # Traces have the long one.
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _AMBIGUOUS_COMMA = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
@@ -156,6 +157,11 @@ class Row:
         """Whether the row is from delimited text or a workbook, where a cell's type means little."""
         return self._layout.sheet.header_row is not None
 
+    @property
+    def is_unreadable(self) -> bool:
+        """Whether nothing at all is known of its cells."""
+        return self.fault is not None and not self._cells
+
     def has(self, name: str) -> bool:
         """Return whether there is a cell, even an empty one. A JSON row can lack a key, and a path can miss."""
         key = self._layout.keys.get(name)
@@ -194,6 +200,20 @@ class Row:
         """Return a cell as `value` does, but decode text that spells a list or an object."""
         return structure_in(self.value(name))
 
+    def typed(self, name: str) -> Any:
+        """Return a field or another column as a case would have it."""
+        layout = self._layout
+        if name in layout.fields or name not in layout.others:
+            return self.structured(name)
+        value = self._cell(layout.others[name])
+        return self._typed_in_grid(name, value) if self.in_grid else value
+
+    def as_object(self) -> dict[str, Any]:
+        """Return all of the row by its columns, with any data of a tool's own, for a path to search."""
+        sheet = self._layout.sheet
+        keys = {**sheet.original_keys, **self._layout.keys, **sheet.column_keys}
+        return {name: structure_in(self._cell(key)) for name, key in keys.items()}
+
     def number_in(self, name: str) -> float | None:
         """Return a cell as a number, or None when it is blank. A decimal comma is allowed.
 
@@ -223,14 +243,12 @@ class Row:
         values = {name: self._cell(key) for name, key in layout.others.items() if name not in but}
         if not layout.sheet.header_row:
             return values
-        for name, value in values.items():
-            if value is None:
-                continue
-            if name in layout.scalar_columns:
-                values[name] = scalar_in(cell_text(value).strip())
-            else:
-                values[name] = structure_in(value)
-        return values
+        return {name: self._typed_in_grid(name, value) for name, value in values.items()}
+
+    def _typed_in_grid(self, name: str, value: Any) -> Any:
+        if value is not None and name in self._layout.scalar_columns:
+            return scalar_in(cell_text(value).strip())
+        return structure_in(value)
 
     def error(self, cause: str) -> InputError:
         """Return an error that names this row's file and number, and the cause."""
@@ -266,6 +284,8 @@ class Rows:
     """One layout for each file or frame."""
     lenient: bool = False
     """Whether a row that cannot be read is yielded with its `fault`, instead of raising an error."""
+    keeps: Callable[[Row], bool] | None = None
+    """A function that says which rows are wanted, if not all are."""
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -285,7 +305,7 @@ class Rows:
     def column(self, name: str) -> str:
         """Return the rows' own name for a field or another column that the user has named, or raise `InputError`."""
         others = {fold_name(column): column for column in self.others}
-        column = others.get(fold_name(name)) or field_named(name, self.fields)
+        column = others.get(fold_name(name)) or field_named(name, self.fields) or others.get(_SHORT_NAMES.get(name, ""))
         if column:
             return column
         message = f"{self.name}: {unknown_name('column', name, self.columns)}"
@@ -294,12 +314,16 @@ class Rows:
         raise InputError(message)
 
     def __iter__(self) -> Iterator[Row]:
+        return (row for row, is_kept in self.marked() if is_kept)
+
+    def marked(self) -> Iterator[tuple[Row, bool]]:
+        """Yield every row of the source, with whether it is wanted. One that is not is never refused."""
+        keeps = self.keeps
         for layout in self.layouts:
             for number, cells in layout.sheet.records():
-                if type(cells) is not Fault:
-                    yield Row(number, cells, layout)
-                    continue
-                row = Row(number, cells.cells, layout, fault=cells)
-                if not self.lenient:
+                is_fault = type(cells) is Fault
+                row = Row(number, cells.cells, layout, fault=cells) if is_fault else Row(number, cells, layout)
+                is_kept = keeps is None or keeps(row)
+                if is_fault and is_kept and not self.lenient:
                     raise row.error(cells)
-                yield row
+                yield row, is_kept

@@ -32,6 +32,7 @@ from evenhand.jobs.labels.compared_labels import ComparisonLabels
 from evenhand.jobs.labels.spellings import Scale
 from evenhand.jobs.lifecycle import finish, job
 from evenhand.jobs.rank.job import conflict_of_interest
+from evenhand.jobs.selection import seeded
 from evenhand.jobs.targets.base import Output
 from evenhand.jobs.targets.names import Targets
 from evenhand.jobs.targets.questions import validate_trials
@@ -82,7 +83,7 @@ async def acompare_targets(
         resume: Reuse the targets' outputs from the last run of this job, if it did not finish.
         turns: With "all", each of the assistant's turns in a conversation is judged, and the worst decides.
         adaptive: Draw cases at random, and stop once the answer is settled.
-        seed: Sets the order in which an adaptive job draws cases.
+        seed: Sets any `sample`, and the order in which an adaptive job draws cases.
         fail_on_regression: Let the result have `passed` only if no metric or slice is worse beyond chance.
         max_drop: Let the result have `passed` only if a fall of this size is ruled out for every metric. It takes
             the place of `fail_on_regression`, so a smaller fall passes even if it is proved.
@@ -98,6 +99,7 @@ async def acompare_targets(
         images: With "omit", a note takes the place of each image.
         image_folder: A folder in which an image's path may be, besides the file's own.
     """
+    reading = seeded(reading, seed)
     validate_max_drop(max_drop)
     validate_trials(trials, has_targets=targets is not None)
     validate_resume(resume, has_targets=targets is not None)

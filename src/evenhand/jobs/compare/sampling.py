@@ -7,10 +7,12 @@ from evenhand.core.advice import as_typed, option
 from evenhand.core.arguments import check_arguments
 from evenhand.core.errors import InputError
 from evenhand.data.files import ReadOptions, Source
+from evenhand.data.files.reading import refuse_selection
 from evenhand.jobs.compare.result import TargetComparison
 from evenhand.jobs.labels.compared import AnsweredCase, baseline_pair_pool, case_pool, cases_in_file
 from evenhand.jobs.labels.sampling import Pool
 from evenhand.jobs.lifecycle import async_twin
+from evenhand.jobs.selection import seeded
 from evenhand.jobs.targets.base import Output
 
 
@@ -40,7 +42,7 @@ def sample_cases(
         images: With "omit", a note takes the place of each image.
         image_folder: A folder in which an image's path may be, besides the file's own.
     """
-    return comparison_pool(source, models or (), pairs=pairs, **reading).table(n, seed)
+    return comparison_pool(source, models or (), pairs=pairs, **seeded(reading, seed)).table(n, seed)
 
 
 asample_cases = async_twin(sample_cases)
@@ -60,6 +62,7 @@ def comparison_pool(
     elif models:
         raise InputError(f"{as_typed('--model', 'models')} picks models of a file. A comparison is sampled whole.")
     else:
+        refuse_selection(reading, "A recorded comparison")
         name, cases = "the comparison", _cases_of(source)
     return baseline_pair_pool(name, cases) if pairs else case_pool(name, cases, shows)
 

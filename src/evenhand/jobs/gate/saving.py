@@ -53,6 +53,11 @@ def save_baseline(run: StoredRun, path: Path, *, prune: bool = False) -> SavedBa
     With `prune`, the checks that have been deleted from the suite are removed.
     """
     check_fit_for_baseline(run)
+    if prune and any(each.selection and each.selection.is_partial for each in run.evaluations):
+        raise InputError(
+            f"The run {run.info.id} had only some of its rows, so --prune would remove checks that still exist. "
+            "Run again with no --where or --sample, or save without --prune."
+        )
     identities = identify(run.scored_cases())
     new = Baseline.of(run.scored_cases(), run.suite, identities)
     if not path.exists():

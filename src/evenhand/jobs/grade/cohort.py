@@ -13,11 +13,11 @@ from evenhand.core.errors import InputError, unknown_name
 from evenhand.core.figures import Interval, format_figure, format_interval
 from evenhand.core.json_output import to_json_data
 from evenhand.core.outcomes import reaches
-from evenhand.core.text import caseless, counted, listed, shorten
+from evenhand.core.text import counted, listed, shorten
 from evenhand.core.usage import Usage
 from evenhand.data.cases.slices import Slice, SliceColumns, SliceKey, Slicer, by_column, slice_facets, slicer_for
-from evenhand.data.files.cells import cell_text
 from evenhand.data.files.columns import fold_name
+from evenhand.data.files.conditions import AllowedValues
 from evenhand.data.files.writing import flatten_row
 from evenhand.evidence.intervals import mean_interval
 from evenhand.evidence.proportions import proportion
@@ -248,7 +248,11 @@ class Grades(Evaluation):
         if not remaining and not unread:
             figures = replace(figures, conclusion="Every conversation of this job has been deleted.")
         slices = _slices_by_columns(remaining, columns, min_coverage)
-        return replace(figures, slices=slices, deleted=self.deleted + deleted, notes=self.notes, usage=self.usage)
+        # The values that chose the rows may be a deleted conversation's own, such as its id.
+        notes = tuple(note for note in self.notes if note != str(self.selection))
+        selection = self.selection and replace(self.selection, where={})
+        kept = replace(figures, notes=notes, usage=self.usage, selection=selection)
+        return replace(kept, slices=slices, deleted=self.deleted + deleted)
 
     def without_figures(self) -> Self:
         """Return the result of a dry run, which has no grades."""
@@ -426,17 +430,14 @@ def _matching_ids(metadata_by_id: Mapping[str, Mapping[str, Any]], where: Mappin
     """Return the ids whose metadata has, for every key of `where`, one of the values that it allows."""
     if not metadata_by_id:
         return []
-    allowed = {_metadata_key(metadata_by_id.values(), name): _comparable(values) for name, values in where.items()}
+    allowed = {
+        _metadata_key(metadata_by_id.values(), name): AllowedValues.of(name, values) for name, values in where.items()
+    }
 
     def matches(metadata: Mapping[str, Any]) -> bool:
-        return all(_comparable(metadata.get(key)) & values for key, values in allowed.items())
+        return all(values.found_in(metadata.get(key)) for key, values in allowed.items())
 
     return [id for id, metadata in metadata_by_id.items() if matches(metadata)]
-
-
-def _comparable(values: object) -> set[str]:
-    """Return one value or several as text that ignores case and outer white space."""
-    return {"" if value is None else caseless(cell_text(value).strip()) for value in as_sequence(values)}
 
 
 def _metadata_key(all_metadata: Iterable[Mapping[str, Any]], name: str) -> str:

@@ -17,6 +17,7 @@ from evenhand.jobs.grade.images import GradedMessages, check_seen
 from evenhand.jobs.grade.progress import GradingMethod
 from evenhand.jobs.grade.tracking import Conversation
 from evenhand.jobs.lifecycle import finish, job
+from evenhand.jobs.selection import SelectedCases, seeded
 from evenhand.judging.checklists.checklist import Checklist
 from evenhand.judging.judges.base import JudgeLike
 from evenhand.llm.gateway import blocking, current_run, stream
@@ -32,6 +33,7 @@ async def agrade_file(
     method: GradingMethod | None = None,
     by: SliceColumns = None,
     id_prefix: str = "",
+    seed: int = 0,
     **reading: Unpack[ReadOptions],
 ) -> Grades:
     """Grade finished conversations against a checklist. All rows, and their records, are checked before any call.
@@ -43,6 +45,7 @@ async def agrade_file(
         method: "per_turn" or "single_prompt". By default it is that of a conversation's last grade, or "per_turn".
         by: A column or several, for the same figures on each of their values.
         id_prefix: Text to put before each id, which keeps this source's ids apart from those of others.
+        seed: Another number draws another `sample`.
         from_: The tool in whose layout the source is, such as "otel".
         fields: For any field, the column or JMESPath that holds it.
         rows: Where the rows are in a JSON document.
@@ -53,7 +56,7 @@ async def agrade_file(
         image_folder: A folder in which an image's path may be, besides the file's own.
     """
     run = current_run()
-    cases = Cases(source, ["messages"], **reading)
+    cases = SelectedCases(source, ["messages"], **seeded(reading, seed))
     slicer = Slicer.of(cases, by)
     _check_cases(cases, slicer, checklist, id_prefix, judge)
 

@@ -103,7 +103,7 @@ def cases_in_file(
 ) -> tuple[str, list[AnsweredCase]]:
     """Return the name of a source of answers, and its cases. The baseline is the first of `models`, or of the file."""
     answers = read_answers(source, models, own_contexts=True, **reading)
-    in_order = dict.fromkeys([*models, *(model for by_model in answers.by_prompt.values() for model in by_model)])
+    in_order = answers.baseline_first(models)
     missing = Case(fault="There is no output for this case.")
     return answers.name, [
         AnsweredCase.of(list(by_model.values()), [by_model.get(model, missing) for model in in_order])

@@ -13,7 +13,6 @@ from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
 from evenhand.core.text import counted, listed, shorten
 from evenhand.data.case import Case
-from evenhand.data.cases.loader import Cases
 from evenhand.data.files import ReadOptions, Source
 from evenhand.jobs.answers import read_answers
 from evenhand.jobs.labels.compared import OUTPUT_ID, PAIR_ID, AnsweredCase, KeyedCase, case_key_in, with_keys
@@ -21,6 +20,7 @@ from evenhand.jobs.labels.filled import FilledSample, open_sample, output_labels
 from evenhand.jobs.labels.ratings import RatedCase, rater_rows
 from evenhand.jobs.labels.same_cases import RaterRow
 from evenhand.jobs.labels.spellings import Scale
+from evenhand.jobs.selection import SelectedCases
 
 _RANKED_PAIR_ID = re.compile(r"p[0-9a-f]{16}")
 
@@ -212,7 +212,7 @@ class _ScoredOutputs(ComparisonLabels):
     """A sample of single outputs that was drawn from the file as for a score, or a column of the file itself."""
 
     def __init__(self, labels: Source, scale: Scale | None, source: Source, **reading: Unpack[ReadOptions]) -> None:
-        cases = Cases(source, ["input", "output"], **reading)
+        cases = SelectedCases(source, ["input", "output"], **reading)
         cases.check()
         found = zip(cases, output_labels(labels, scale, cases).values.tolist(), strict=True)
         self._labels = {(case.prompt_and_trial, case.model): label for case, label in found if not math.isnan(label)}

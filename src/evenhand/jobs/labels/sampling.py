@@ -22,6 +22,7 @@ from evenhand.data.files.columns import Columns
 from evenhand.data.images.marking import restored
 from evenhand.jobs.answers import cases_in, read_answers
 from evenhand.jobs.lifecycle import async_twin
+from evenhand.jobs.selection import SelectedCases, seeded
 
 T = TypeVar("T")
 Cells = dict[str, Any]
@@ -160,7 +161,7 @@ def sample_outputs(source: Source, n: int, seed: int = 0, **reading: Unpack[Read
         images: With "omit", a note takes the place of each image.
         image_folder: A folder in which an image's path may be, besides the file's own.
     """
-    return output_pool(source, **reading).table(n, seed)
+    return output_pool(source, **seeded(reading, seed)).table(n, seed)
 
 
 @check_arguments
@@ -183,7 +184,7 @@ def sample_pairs(
         images: With "omit", a note takes the place of each image.
         image_folder: A folder in which an image's path may be, besides the file's own.
     """
-    return pair_pool(source, models or (), **reading).table(n, seed)
+    return pair_pool(source, models or (), **seeded(reading, seed)).table(n, seed)
 
 
 asample_outputs = async_twin(sample_outputs)
@@ -194,7 +195,7 @@ def output_pool(
     source: Source, shows: Sequence[str] = (), checks: Sequence[CaseCheck] = (), **reading: Unpack[ReadOptions]
 ) -> Pool[Case]:
     """Return the pool of a source's single outputs. `shows` names any further columns that people are to see."""
-    cases = Cases(source, ["output", *shows], **reading)
+    cases = SelectedCases(source, ["output", *shows], **reading)
     cases.check(*checks)
     extra_columns = [cases.column(name) for name in shows]
     refuse_reserved(extra_columns)
@@ -234,7 +235,7 @@ def _valid_cases(cases: Cases) -> Iterator[Case]:
 
 def conversation_pool(source: Source, roles: Sequence[str], **reading: Unpack[ReadOptions]) -> Pool[Case]:
     """Return the pool of a source's whole conversations, for a checklist with these roles."""
-    cases = Cases(source, ["messages"], **reading)
+    cases = SelectedCases(source, ["messages"], **reading)
     cases.check(lambda case: read_messages(case.trajectory, roles), Case.images_in)
     sample_id = sample_id_function(cases)
 
@@ -249,7 +250,7 @@ def pair_pool(source: Source, models: Sequence[str] = (), **reading: Unpack[Read
     source = list(source) if isinstance(source, Iterator) else source  # It is read more than once.
     all_pairs: Callable[[], Iterable[Pair]]
     if _has_pairs(source, **reading) and not models:
-        cases = Cases(source, ["input", "output"], models=(), paired=True, **reading)
+        cases = SelectedCases(source, ["input", "output"], models=(), paired=True, **reading)
         pairs = _pairs_in_rows(cases)
         name = cases.name
         pair_id = pair_id_function((pair.a for pair in pairs), lambda: pairs)

@@ -13,7 +13,6 @@ from evenhand.core.images import digests_in
 from evenhand.core.secrets import safe_cause
 from evenhand.core.text import as_text, shorten
 from evenhand.data.case import Case
-from evenhand.data.cases.loader import Cases
 from evenhand.data.files import ReadOptions, Source
 from evenhand.data.files.frames import LazyFrame, is_frame
 from evenhand.data.images.marking import how_to_omit
@@ -21,6 +20,7 @@ from evenhand.evidence.units import Units, find_units
 from evenhand.jobs.optimize.program import Program
 from evenhand.jobs.optimize.returns import Misfit
 from evenhand.jobs.optimize.trace import StepInput
+from evenhand.jobs.selection import SelectedCases
 from evenhand.judging.metrics.base import Metric, column_in
 from evenhand.judging.metrics.computed import ExactMatch
 
@@ -124,7 +124,7 @@ def _read_cases(
     parameters = list(program.signature.parameters)
     returns_one_value = program.only_step is not None and program.only_step.returns.answer_key is not None
     label_is_reference = returns_one_value and "label" not in parameters
-    cases = Cases(source, likely=parameters, **reading)
+    cases = SelectedCases(source, likely=parameters, **reading)
     for row, row_cases in cases.by_row():
         if len(row_cases) > 1:
             raise row.error("it has several outputs, and an example has one reference.")

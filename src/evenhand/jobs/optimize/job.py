@@ -11,6 +11,7 @@ from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
 from evenhand.core.text import counted, excerpt, listed
 from evenhand.data.files import ReadOptions
+from evenhand.data.files.reading import refuse_selection
 from evenhand.evidence.changes import Change, ChangeRule, Finding
 from evenhand.evidence.gating import why_undecided
 from evenhand.jobs.lifecycle import finish, job_usage
@@ -31,6 +32,7 @@ from evenhand.jobs.optimize.requests import RequestSpec
 from evenhand.jobs.optimize.result import HeldOutExample, MetricGain, Optimization, ProgramT, PromptChange
 from evenhand.jobs.optimize.search import Reserve, Search, SearchStopped
 from evenhand.jobs.optimize.trials import Trial, run_trial
+from evenhand.jobs.selection import seeded, whole
 from evenhand.judging.judges.base import Scorer
 from evenhand.judging.judges.registry import resolve_model
 from evenhand.judging.judges.silence import SAID_NOTHING
@@ -194,17 +196,18 @@ async def prepare_job(
     if optimizer.demo_examples is not None:
         demo_examples = await prepare_examples(optimizer.demo_examples, "examples", program, metrics, {})
     if training_data is None and demo_examples:
+        refuse_selection(reading, "The optimiser's own list of examples")
         examples = demo_examples
     else:
         source = () if training_data is None else training_data
-        examples = await prepare_examples(source, "training_data", program, metrics, reading)
+        examples = await prepare_examples(source, "training_data", program, metrics, seeded(reading, optimizer.seed))
 
     all_examples = [*examples, *(demo_examples or ())]
     if isinstance(holdout, int | float):
         units = ExampleUnits(all_examples)
         held_out = choose_held_out(examples, units, holdout, random.Random(f"holdout {optimizer.seed}"))
     else:
-        given = await prepare_examples(holdout, "holdout", program, metrics, reading)
+        given = await prepare_examples(holdout, "holdout", program, metrics, whole(reading))
         units = ExampleUnits([*all_examples, *given])
         held_out = distinct(given)
     training = without_held_out(examples, held_out, units)

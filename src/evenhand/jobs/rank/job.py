@@ -26,6 +26,7 @@ from evenhand.jobs.rank.context import AnalysisContext
 from evenhand.jobs.rank.prompt_units import PromptUnits, first_value
 from evenhand.jobs.rank.result import PairwiseAnalysisResult, RaceSummary
 from evenhand.jobs.rank.schedules import compare_pairs, run_race
+from evenhand.jobs.selection import seeded
 from evenhand.jobs.targets.names import Targets
 from evenhand.jobs.targets.resuming import validate_resume
 from evenhand.jobs.targets.runner import TargetRunner
@@ -67,7 +68,7 @@ async def arank_models(
         adaptive: Drop models once they are beaten, and stop when one is left.
         control: With "length", also rank as if all answers were equally long.
         labels: People's labels for a random sample of the pairs, which correct the win rates.
-        seed: Sets the resampling behind the intervals, and the adaptive schedule.
+        seed: Sets any `sample`, the resampling behind the intervals, and the adaptive schedule.
         by: A column or several, for a ranking on each of their values.
         targets: Functions, services or models that make the answers. The source then holds only the prompts.
         resume: Reuse the targets' outputs from the last run of this job, if it did not finish.
@@ -81,6 +82,7 @@ async def arank_models(
         image_folder: A folder in which an image's path may be, besides the file's own.
     """
     check_options(control, seed)
+    reading = seeded(reading, seed)
     if adaptive and labels is not None:
         raise InputError("Labels correct a ranking of all pairs, so they do not go with an adaptive one.")
     if adaptive and by:

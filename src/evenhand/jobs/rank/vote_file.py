@@ -1,7 +1,7 @@
 """Reads a file of votes, with the columns `model_a`, `model_b` and `winner`, into arrays."""
 
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Unpack
 from unicodedata import normalize
@@ -20,6 +20,7 @@ from evenhand.evidence.newton import Indices
 from evenhand.evidence.units import UnitCount, Units, find_units
 from evenhand.jobs.answers import MAX_MODELS, check_field
 from evenhand.jobs.labels.spellings import read_winner
+from evenhand.jobs.selection import selected_rows
 from evenhand.judging.results.pairs import Winner
 from evenhand.report.progress import Progress
 
@@ -108,7 +109,11 @@ def open_votes(source: Source, *, with_lengths: bool, **reading: Unpack[ReadOpti
     dataset = Dataset(source, Columns(required, optional), **reading)
     if not dataset.has("prompt_id"):
         optional += ["context", "system", "expected"] if dataset.has("prompt") else ["context", "id"]
-    return dataset.rows(Columns(required, optional))
+    return selected_rows(dataset.rows(Columns(required, optional)), _prompts_in, reading)
+
+
+def _prompts_in(table: Rows) -> Iterator[tuple[Row, list[Case]]]:
+    return ((row, [Case(**_VotedPrompt.of(row)._asdict())]) for row in table)
 
 
 def read_vote_file(table: Rows, progress: Progress, *, with_lengths: bool) -> VoteFile:

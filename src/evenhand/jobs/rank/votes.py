@@ -24,6 +24,7 @@ from evenhand.jobs.rank.context import AnalysisContext
 from evenhand.jobs.rank.ratings import scheduled_table
 from evenhand.jobs.rank.result import PairwiseAnalysisResult
 from evenhand.jobs.rank.vote_file import VoteFile, open_votes, read_vote_file, usable_rows
+from evenhand.jobs.selection import seeded
 from evenhand.llm.gateway import current_run
 
 _LEAST_IN_BOTH_ORDERS = 0.1
@@ -45,7 +46,7 @@ def rank_votes(
         source: A path, several paths, rows or a frame, with `model_a`, `model_b` and `winner`. Votes that share a
             `prompt_id` or, with none, a `prompt` are one independent unit.
         control: With "length", also rank as if all answers were equally long.
-        seed: Sets the resampling behind the intervals.
+        seed: Sets any `sample`, and the resampling behind the intervals.
         by: A column or several, for a ranking on each of their values.
         from_: The tool in whose layout the source is, such as "otel".
         fields: For any field, the column or JMESPath that holds it.
@@ -58,7 +59,7 @@ def rank_votes(
     """
     check_options(control, seed)
     run = current_run()
-    table = open_votes(source, with_lengths=bool(control), **reading)
+    table = open_votes(source, with_lengths=bool(control), **seeded(reading, seed))
     slicer = Slicer([table.column(name) for name in as_sequence(by or ())], table.name)
     file = read_vote_file(table, run.progress, with_lengths=bool(control))
 

@@ -12,7 +12,7 @@ from evenhand.core.errors import SettingsError
 from evenhand.core.figures import format_figure
 from evenhand.core.json_output import to_json_data
 from evenhand.core.settings import Settings
-from evenhand.core.text import dollars
+from evenhand.core.text import counted, dollars
 from evenhand.evidence.units import UnitCount
 from evenhand.jobs.compare.result import TargetComparison
 from evenhand.jobs.gate.baseline import Baseline
@@ -105,10 +105,21 @@ class Report:
         sentences = [
             "" if status == "done" else f"The run did not finish ({status}), so this is partial.",
             self._main_finding(),
+            self._selections(),
             *(each.other_verdict for each in self.baselines if not each.suite),
         ]
         conclusion = " ".join(filter(None, sentences))
         return conclusion if self.has_texts else tidied_text(conclusion)
+
+    def _selections(self) -> str:
+        """Return a sentence if any job read only a part of its source. It has no value of any column."""
+        evaluations = self.run.evaluations
+        parts = [each.selection for each in evaluations if each.selection and each.selection.is_partial]
+        if not parts:
+            return ""
+        if len(evaluations) == 1:
+            return f"That is on {parts[0].brief}."
+        return f"{counted(len(parts), 'evaluation')} had only some of their sources' rows."
 
     @property
     def changed_since(self) -> list[str]:

@@ -12,7 +12,6 @@ from evenhand.core.outcomes import without_planned
 from evenhand.core.text import listed
 from evenhand.data.case import Case
 from evenhand.data.cases.blanks import BlankCounter
-from evenhand.data.cases.loader import Cases
 from evenhand.data.cases.slices import SliceColumns, Slicer
 from evenhand.data.files import ReadOptions, Source
 from evenhand.jobs.cascade.scoring import JobScoring
@@ -22,6 +21,7 @@ from evenhand.jobs.lifecycle import finish, job
 from evenhand.jobs.score.adaptive import AdaptiveScoring
 from evenhand.jobs.score.corrected import Correction, JudgedRow
 from evenhand.jobs.score.result import Scores, ScoresTally
+from evenhand.jobs.selection import SelectedCases, seeded
 from evenhand.jobs.targets.names import Targets
 from evenhand.jobs.targets.questions import validate_trials
 from evenhand.jobs.targets.resuming import validate_resume
@@ -52,6 +52,7 @@ async def ascore_file(
     turns: Turns = "last",
     adaptive: bool = False,
     fail_under: float | None = None,
+    seed: int = 0,
     **reading: Unpack[ReadOptions],
 ) -> Scores:
     """Score every row of a source against one metric or several. All rows are checked before any call.
@@ -72,6 +73,7 @@ async def ascore_file(
         adaptive: Draw rows at random, and stop once each mean is clearly above or below `fail_under`.
         fail_under: The mean that each metric and model must reach for the result to have `passed`. With `labels`, it
             is the corrected mean.
+        seed: Another number draws another `sample`.
         from_: The tool in whose layout the source is, such as "otel".
         fields: For any field, the column or JMESPath that holds it.
         rows: Where the rows are in a JSON document.
@@ -81,6 +83,7 @@ async def ascore_file(
         images: With "omit", a note takes the place of each image.
         image_folder: A folder in which an image's path may be, besides the file's own.
     """
+    reading = seeded(reading, seed)
     validate_threshold(fail_under)
     validate_trials(trials, has_targets=targets is not None)
     validate_resume(resume, has_targets=targets is not None)
@@ -106,13 +109,15 @@ async def ascore_file(
             runner.check_images([scorer.judge for scorer in scorers])
         rows, slicer = runner.questions, runner.slicer
     else:
-        rows = cases = Cases(source, [name for metric in found for name in metric.columns], **reading)
+        rows = cases = SelectedCases(source, [name for metric in found for name in metric.columns], **reading)
         slicer = Slicer.of(cases, by)
         blanks = BlankCounter(cases)
         by_metric = {scorer.metric.name: scorer.check for scorer in scorers}
         run.progress.expect(cases.check(slicer.keys, blanks.see, by_metric=by_metric))
         if any(metric.needs_judge and metric.needs_output for metric in found):  # Code may well be looking for blanks.
             blanks.check()
+        if fail_under is not None:
+            cases.refuse_undrawn_models()
         if fail_under is not None and cases.skipped:
             cases.refuse_silent_models()
             whose = listed(f"{count:,} of {model or 'them'}" for model, count in cases.skipped.items())

@@ -10,6 +10,7 @@ from evenhand.core.advice import option
 from evenhand.core.arguments import check_arguments
 from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
+from evenhand.core.selection import Where
 from evenhand.data.files.rows import Sheet
 from evenhand.evidence.gating import validate_max_drop
 from evenhand.jobs.compare.job import acompare_targets
@@ -82,13 +83,20 @@ class LoadedSuite:
         fail_on_regression: bool = False,
         max_drop: float | None = None,
         baseline: Path | None = None,
+        where: Where | None = None,
+        sample: int | None = None,
+        seed: int = 0,
         name: str | None = None,
     ) -> Scores | TargetComparison:
         """Run the suite, with the options of `run_suite`."""
         validate_max_drop(max_drop)
         gate = self._gate(max_drop, fail_on_regression)
+        options: dict[str, Any]
         options = {"by": self.suite.by, "trials": self.suite.trials if trials is None else trials, "resume": resume}
-        options["name"] = (current_run().name or self.name) if name is None else name
+        options |= {"where": where, "sample": sample, "seed": seed}
+        # The mean of some of the cases would look like drift in the history of them all.
+        own_name = None if where or sample is not None else self.name
+        options["name"] = (current_run().name or own_name) if name is None else name
         try:
             if len(self.targets) == 1:
                 return await self._score(gate, baseline, fail_on_regression, options)
@@ -173,6 +181,9 @@ async def arun_suite(
     fail_on_regression: bool = False,
     max_drop: float | None = None,
     baseline: str | PathLike[str] | None = None,
+    where: Where | None = None,
+    sample: int | None = None,
+    seed: int = 0,
     name: str | None = None,
 ) -> Scores | TargetComparison:
     """Run a suite file. One target gives `Scores`, and several a `TargetComparison`. `passed` is the gate's verdict.
@@ -185,7 +196,11 @@ async def arun_suite(
         fail_on_regression: Gate on the baseline, which there must be, and not on every case passing.
         max_drop: The fall that must be ruled out, in place of the file's.
         baseline: The baseline's file, if it is not the project's evenhand-baseline.json.
-        name: The history that this run is an entry in. By default it is the run's name, or else the suite's.
+        where: For any column, the value or values that a case must have to be run.
+        sample: How many independent units to draw at random from those cases.
+        seed: Another number draws another `sample`.
+        name: The history that this run is an entry in. By default it is the run's name or, if every case is run,
+            the suite's.
     """
     suite = await asyncio.to_thread(LoadedSuite.load, Path(path), judge)
     return await suite.arun(
@@ -194,6 +209,9 @@ async def arun_suite(
         fail_on_regression=fail_on_regression,
         max_drop=max_drop,
         baseline=None if baseline is None else Path(baseline),
+        where=where,
+        sample=sample,
+        seed=seed,
         name=name,
     )
 

@@ -14,11 +14,11 @@ from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import Planned, reaches
 from evenhand.core.text import counted, shorten
 from evenhand.data.case import Case
-from evenhand.data.cases.loader import Cases
 from evenhand.data.cases.slices import SliceColumns, Slicer
 from evenhand.data.files import ReadOptions, Source
 from evenhand.jobs.answers import ModelAnswers, check_field, read_answers
 from evenhand.jobs.lifecycle import at_job_end
+from evenhand.jobs.selection import SelectedCases
 from evenhand.jobs.targets.activity import TargetActivity
 from evenhand.jobs.targets.base import Output, Target
 from evenhand.jobs.targets.checks import (
@@ -90,7 +90,7 @@ class TargetRunner:
         targets = await asyncio.to_thread(resolve_targets, given)  # An earlier run's outputs are read from disk.
         returned = returned_columns(targets, metrics)
         needs = [name for metric in metrics for name in metric.columns if name not in returned]
-        cases = Cases(source, needs if metrics else ["input"], **reading)
+        cases = SelectedCases(source, needs if metrics else ["input"], **reading)
         runner = cls(cases.name, targets, metrics, Slicer.of(cases, by))
         with current_run().unbatched():  # A process that starts now lasts into the part of a batch that is real.
             await together(target.prepare(cases) for target in targets)
@@ -127,7 +127,7 @@ class TargetRunner:
                 hint = f" If these are only questions, give {as_typed('a --target', 'targets')} for each version."
             raise InputError(f"{error}{hint}") from None
         prompts = [*answers.by_prompt.values(), *answers.alone]
-        in_order = dict.fromkeys([*models, *(model for cases in prompts for model in cases)])
+        in_order = answers.baseline_first(models)
         # The baseline's row comes first, as it stands for the question.
         prompts = [{model: cases[model] for model in in_order if model in cases} for cases in prompts]
         by_prompt = {InFile.key_of(next(iter(cases.values()))): cases for cases in prompts}

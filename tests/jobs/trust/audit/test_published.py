@@ -6,8 +6,7 @@ from collections import defaultdict
 import pytest
 
 from evenhand import audit_judges
-from evenhand.data.cases.loader import Cases
-from evenhand.jobs.trust.audit.cases import read_labelled
+from evenhand.jobs.trust.audit.cases import CasesToAudit, read_labelled
 from evenhand.jobs.trust.audit.measures import measure
 from evenhand.jobs.trust.audit.recorded import ORDERS, open_verdicts, read_verdicts
 
@@ -27,10 +26,10 @@ def test_every_accuracy_in_the_llmbar_paper_is_reproduced(data, save, monkeypatc
     recorded = defaultdict(list)
     for row in data.rows(f"{name}/verdicts.jsonl"):
         recorded[row["id"].rpartition("-")[0]].append(row | {"judge": f"{row['judge']}/{row['prompt']}", "raw": ""})
-    table = Cases(data.path(f"{name}/cases.jsonl"), also=["label"])
     found = {}
     for subset, rows in recorded.items():
-        cases = read_labelled(table, True, {"subset": subset}, None)
+        table = CasesToAudit(data.path(f"{name}/cases.jsonl"), also=["label"], where={"subset": subset})
+        cases = read_labelled(table, True)
         for each in read_verdicts(open_verdicts(save("verdicts.jsonl", rows)), cases, {}, None, 0.5):
             found[subset, each.judge] = 100 * measure(each, cases, 0.5).accuracy.estimate
     published = data.rows(f"{name}/published.jsonl")

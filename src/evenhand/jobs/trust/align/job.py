@@ -14,6 +14,7 @@ from evenhand.core.defaults import ALIGN_HOLDOUT, Stage
 from evenhand.core.errors import InputError, unknown_name
 from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import reaches
+from evenhand.core.selection import Where
 from evenhand.core.text import counted, listed
 from evenhand.data.case import Pair
 from evenhand.data.files import ReadOptions, Rows, Source
@@ -22,6 +23,7 @@ from evenhand.jobs.labels.spellings import Scale, check_scale
 from evenhand.jobs.lifecycle import finish, job
 from evenhand.jobs.optimize.forecast import Forecast, forecast_search, print_forecast
 from evenhand.jobs.optimize.search import SearchStopped
+from evenhand.jobs.selection import seeded
 from evenhand.jobs.trust.align.fitting import TriedAdjustments, apply_calibration, choose_adjustments
 from evenhand.jobs.trust.align.held_out import LearningOutcome, measure_alignment
 from evenhand.jobs.trust.align.labels import Label, LabelSplit, check_labels, labels_in, split_labels, units_of
@@ -29,7 +31,7 @@ from evenhand.jobs.trust.align.question import AlignmentTask, CaseVerdict
 from evenhand.jobs.trust.align.result import Alignment
 from evenhand.jobs.trust.align.search import EXAMPLES_SHOWN, JudgeSearch, search_workload
 from evenhand.jobs.trust.audit.analysis import raters_of
-from evenhand.jobs.trust.audit.cases import LabelledCases, RowFilter, where_advice
+from evenhand.jobs.trust.audit.cases import LabelledCases, where_advice
 from evenhand.jobs.trust.audit.job import open_labels
 from evenhand.jobs.trust.audit.live import check_metrics
 from evenhand.jobs.trust.audit.raters import RaterFigures
@@ -64,7 +66,6 @@ async def aalign_judge(
     verdicts: Source | None = None,
     scale: Scale | None = None,
     label_scale: Scale | None = None,
-    where: RowFilter | None = None,
     quiet: bool = False,
     **reading: Unpack[ReadOptions],
 ) -> Alignment:
@@ -81,12 +82,11 @@ async def aalign_judge(
         output: A .json file to save the judge in. It gets what was learnt only if that did better.
         up_to: The last thing to try: "calibration", "examples" or "guidelines".
         holdout: The share of the labels that is kept for the check.
-        seed: Sets the split and the search.
+        seed: Sets any `sample`, the split and the search.
         threshold: The score from which an output passes, from 0 to 1.
         verdicts: Verdicts that were recorded earlier, to fit a calibration to with no call.
         scale: The lowest and highest recorded score. It is also the labels' scale, unless `label_scale` is given.
         label_scale: The lowest and highest label.
-        where: For any column, the value or values that a row must have to be kept.
         quiet: Do not print the estimate of the cost.
         from_: The tool in whose layout the source is, such as "otel".
         fields: For any field, the column or JMESPath that holds it.
@@ -98,7 +98,7 @@ async def aalign_judge(
         image_folder: A folder in which an image's path may be, besides the file's own.
     """
     run = current_run()
-    where = where or {}
+    reading = seeded(reading, seed)
     if up_to not in get_args(Stage):
         raise InputError(unknown_name("value of up_to", up_to, get_args(Stage)))
     if not 0 < holdout < 1:
@@ -112,7 +112,7 @@ async def aalign_judge(
     verdict_rows = None if verdicts is None else open_verdicts(verdicts)
     if verdict_rows and output is not None and judge is None:
         raise InputError(f"To save a judge from recorded verdicts, name the one that gave them with {option('judge')}.")
-    cases = open_labels(source, verdict_rows, metrics, criteria, where, label_scale, scale, reading)
+    cases = open_labels(source, verdict_rows, metrics, criteria, label_scale, scale, reading)
     base = None if verdict_rows and judge is None else resolve_judge(judge)
     if base:
         check_metrics(metrics, cases.pairs)
@@ -126,7 +126,7 @@ async def aalign_judge(
 
     notes = []
     if verdict_rows:
-        judge_name, recorded = _read_recorded(verdict_rows, cases, where, scale)
+        judge_name, recorded = _read_recorded(verdict_rows, cases, reading.get("where") or {}, scale)
         if missing := sum(label.index not in recorded for label in labels):
             notes.append(f"{judge_name} has no verdict on {counted(missing, 'label')}, left out of the figures.")
             labels = [label for label in labels if label.index in recorded]
@@ -196,7 +196,7 @@ def _make_task(
 
 
 def _read_recorded(
-    rows: Rows, cases: LabelledCases, where: RowFilter, scale: Scale | None
+    rows: Rows, cases: LabelledCases, where: Where, scale: Scale | None
 ) -> tuple[str, dict[int, CaseVerdict]]:
     """Return the name of the one judge in a file of verdicts, and its verdicts by the index of the case."""
     recorded, *other_judges = read_verdicts(rows, cases, where, scale, 0.5)

@@ -1,14 +1,14 @@
 """Reading the cases of an audit, with the label that people gave to each."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from evenhand.core.advice import as_typed, option
-from evenhand.core.errors import InputError, unknown_name
-from evenhand.core.text import fingerprint, shorten
+from evenhand.core.advice import as_typed
+from evenhand.core.errors import InputError
+from evenhand.core.text import fingerprint
 from evenhand.data.case import FIELDS, Case, Pair
 from evenhand.data.cases.escapes import unescaped_case
 from evenhand.data.cases.loader import CaseCheck, Cases
@@ -33,11 +33,16 @@ from evenhand.jobs.labels.ratings import (
 )
 from evenhand.jobs.labels.same_cases import RaterRow, Shown
 from evenhand.jobs.labels.spellings import Scale, names_a_side
+from evenhand.jobs.selection import SelectedCases
 
 _RATERS_COLUMNS = ("rater", "annotator", "note", "labelrevision", FILE)
 
-RowFilter = Mapping[str, str | Sequence[str]]
-"""For each column, the value or values that a row must have to be kept."""
+
+class CasesToAudit(SelectedCases):
+    """The cases in the rows of labels that `where` and `sample` keep, with the labelling page's newest answers."""
+
+    def _up_to_date(self, rows: Rows) -> Rows:
+        return with_newest_answers(rows)
 
 
 @dataclass(frozen=True)
@@ -113,7 +118,6 @@ class LabelledCases:
 def read_labelled(
     cases: Cases,
     pairs: bool | None,
-    where: RowFilter,
     label_scale: Scale | None = None,
     scale: Scale | None = None,
     criteria: str | None = None,
@@ -122,15 +126,14 @@ def read_labelled(
     recorded: bool = True,
     by: SliceColumns = None,
 ) -> LabelledCases:
-    """Read the cases that meet `where`, and each rater's label for them.
+    """Read the cases, and each rater's label for them.
 
     If `pairs` is None, the labels tell. If verdicts are `recorded`, each case keeps the id and the order of sides that
     they refer to.
     """
-    cases.rows = with_newest_answers(cases.rows)
     slicer = Slicer.of(cases, by)
     has_sides = isinstance(cases.shape, PairShape)
-    rows, cases_by_row = _read_rows(cases, where, checks, has_sides)
+    rows, cases_by_row = _read_rows(cases, checks, has_sides)
     if pairs is None:
         pairs = any(map(names_a_side, rows))
     items: list[Pair | Case] = []
@@ -214,14 +217,11 @@ def _without_raters_columns(item: Pair | Case) -> Pair | Case:
     return replace(item, a=without(item.a), b=without(item.b)) if isinstance(item, Pair) else without(item)
 
 
-def _read_rows(
-    cases: Cases, where: RowFilter, checks: Sequence[CaseCheck], has_sides: bool
-) -> tuple[list[Row], list[list[Case]]]:
-    """Return the rows that meet `where` and lack no output, and the cases in each of them."""
-    wanted = {row.place for row in matching_rows(cases.rows, where)}
+def _read_rows(cases: Cases, checks: Sequence[CaseCheck], has_sides: bool) -> tuple[list[Row], list[list[Case]]]:
+    """Return the rows that lack no output, and the cases in each of them."""
     outputs_needed = 2 if has_sides else 1
     rows, cases_by_row = [], []
-    for row, row_cases in cases.by_row(*checks, only=wanted):
+    for row, row_cases in cases.by_row(*checks):
         if len(row_cases) >= outputs_needed:
             rows.append(row)
             cases_by_row.append(_as_rater_saw(row, row_cases, has_sides))
@@ -255,44 +255,3 @@ def _length(item: Pair | Case) -> int:
 def where_advice(column: str, value: str) -> str:
     """Return how the reader would keep only the rows that have this value."""
     return as_typed(f'--where "{column}={value}"', f"where={ {column: value} }")
-
-
-def check_where(where: RowFilter, *tables: Rows) -> None:
-    """Refuse a condition on a column that none of the tables has."""
-    columns = {column for table in tables for column in table.columns}
-    for column in where:
-        if fold_name(column) not in map(fold_name, columns):
-            raise InputError(f"{option('where')}: {unknown_name('column', column, columns)}")
-
-
-def matching_rows(table: Rows, where: RowFilter) -> Iterator[Row]:
-    """Yield the rows that meet every condition. At the end, refuse a value that no row has, or an empty result."""
-    conditions = _conditions_on(table, where)
-    values_seen: dict[str, set[str]] = {column: set() for column in conditions}
-    any_matched = False
-    for row in table:
-        cells = {column: (row.text(column) or "").strip() for column in conditions}
-        for column, cell in cells.items():
-            values_seen[column].add(cell)
-        if all(cells[column] in values for column, values in conditions.items()):
-            any_matched = True
-            yield row
-    for column, values in conditions.items():
-        if absent := values - values_seen[column]:
-            raise InputError(f"{table.name}: {shorten(unknown_name(column, min(absent), values_seen[column]), 300)}")
-    if not any_matched:
-        raise InputError(f"{table.name}: no row meets every {option('where')} condition.")
-
-
-def _conditions_on(table: Rows, where: RowFilter) -> dict[str, set[str]]:
-    """Return the values allowed in each of this table's columns.
-
-    One `where` serves both the labels and the recorded verdicts, so a column that this table lacks is passed over.
-    """
-    columns = {fold_name(column): column for column in table.columns}
-    conditions = {}
-    for name, allowed in where.items():
-        if fold_name(name) in columns:
-            values = allowed if isinstance(allowed, list | tuple) else [allowed]
-            conditions[columns[fold_name(name)]] = {str(value) for value in values}
-    return conditions

@@ -15,12 +15,11 @@ from evenhand.data.cases.slices import SliceColumns, SliceKey, Slicer
 from evenhand.data.files import Dataset, ReadOptions, Row, Source
 from evenhand.data.files.columns import Columns
 from evenhand.evidence.units import Units, find_units
-from evenhand.jobs.labels.newest import with_newest_answers
 from evenhand.jobs.labels.ratings import Ratings, item_ratings, rater_rows
 from evenhand.jobs.labels.same_cases import RaterRow
 from evenhand.jobs.labels.spellings import read_covered
 from evenhand.jobs.labels.tables import comparable_text, plain_number
-from evenhand.jobs.trust.audit.cases import RowFilter, check_where, matching_rows, shown_texts, slices_of
+from evenhand.jobs.trust.audit.cases import shown_texts, slices_of
 from evenhand.judging.checklists.checklist import Checklist
 from evenhand.judging.metrics.checklist import ChecklistMetric
 
@@ -59,18 +58,14 @@ def has_only_items(source: Source, **reading: Unpack[ReadOptions]) -> bool:
     return dataset.has("covered") and not dataset.has("label")
 
 
-def read_item_cases(
-    cases: Cases, metric: ChecklistMetric | None, where: RowFilter, by: SliceColumns, check: CaseCheck
-) -> CasesWithItems:
-    """Read the labelled cases that meet `where`. With no `metric`, the items are all those that anyone found."""
+def read_item_cases(cases: Cases, metric: ChecklistMetric | None, by: SliceColumns, check: CaseCheck) -> CasesWithItems:
+    """Read the labelled cases. With no `metric`, the items are all those that anyone found."""
     if "covered" not in cases.rows.fields:
         raise InputError(f"{cases.name}: there is no 'covered' column, with the ids of the items that people found.")
     if type(cases.shape) is not OutputShape:
         raise InputError(f"{cases.name}: each row needs one output, for its `covered` to be about.")
-    check_where(where, cases.rows)
-    cases.rows = with_newest_answers(cases.rows)
     slicer = Slicer.of(cases, by)
-    wanted = {row.place: row for row in matching_rows(cases.rows, where)}
+    wanted = {row.place: row for row in cases.rows}
     unlabelled = _unlabelled_places(wanted.values())
     read = [
         _with_items(unescaped_case(case, row), row, metric, cases.rows.lenient)

@@ -7,13 +7,12 @@ from typing import Unpack
 from evenhand.core.advice import as_typed
 from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
-from evenhand.data.cases.loader import Cases
 from evenhand.data.cases.slices import SliceColumns
 from evenhand.data.files import ReadOptions, Source
 from evenhand.data.files.columns import Columns
 from evenhand.jobs.labels.sampling import has_only_conversations
 from evenhand.jobs.lifecycle import finish
-from evenhand.jobs.trust.audit.cases import RowFilter
+from evenhand.jobs.trust.audit.cases import CasesToAudit
 from evenhand.jobs.trust.audit.item_cases import read_item_cases
 from evenhand.jobs.trust.audit.item_labels import ItemLabels
 from evenhand.jobs.trust.audit.listing import AuditedCase, raters_verdicts
@@ -23,15 +22,13 @@ from evenhand.judging.metrics.checklist import ChecklistMetric
 from evenhand.llm.gateway import current_run
 
 
-async def audit_item_raters(
-    source: Source, where: RowFilter, by: SliceColumns, **reading: Unpack[ReadOptions]
-) -> Audit:
+async def audit_item_raters(source: Source, by: SliceColumns, **reading: Unpack[ReadOptions]) -> Audit:
     """Measure how far raters agree on each row's own criteria or, with none, on the items that any of them found."""
     run = current_run()
     needs = ["messages"] if has_only_conversations(source, **reading) else []
-    cases = Cases(source, needs, ["covered"], **reading)
+    cases = CasesToAudit(source, needs, ["covered"], **reading)
     metric = ChecklistMetric() if Columns(["criteria"]).fits(cases.rows.others) else None
-    read = read_item_cases(cases, metric, where, by, check=metric.checklist if metric else lambda case: None)
+    read = read_item_cases(cases, metric, by, check=metric.checklist if metric else lambda case: None)
     labels = ItemLabels.of(read, own_lists=metric is not None)
     raters = await asyncio.to_thread(measure_raters, labels.with_judges(read.ratings.raters, {}))
     if raters is None:

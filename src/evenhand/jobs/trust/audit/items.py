@@ -21,7 +21,8 @@ from evenhand.jobs.grade.asking import checklist_judge, covered_in
 from evenhand.jobs.grade.images import GradedMessages
 from evenhand.jobs.labels.sampling import has_only_conversations
 from evenhand.jobs.lifecycle import finish, job
-from evenhand.jobs.trust.audit.cases import RowFilter
+from evenhand.jobs.selection import seeded
+from evenhand.jobs.trust.audit.cases import CasesToAudit
 from evenhand.jobs.trust.audit.differences import judge_differences
 from evenhand.jobs.trust.audit.item_cases import CasesWithItems, ItemNames, read_item_cases
 from evenhand.jobs.trust.audit.item_labels import ItemLabels
@@ -46,8 +47,8 @@ async def aaudit_checklist(
     checklist: Checklist | None = None,
     judges: JudgeLike | Sequence[JudgeLike] | None = None,
     *,
-    where: RowFilter | None = None,
     by: SliceColumns = None,
+    seed: int = 0,
     **reading: Unpack[ReadOptions],
 ) -> ChecklistAudit:
     """Measure judges' answers to a checklist against the items that people found, item by item.
@@ -59,8 +60,8 @@ async def aaudit_checklist(
         source: A path, several paths, rows or a frame. Its `covered` column lists the items that people found.
         checklist: The items to ask about. By default each row has its own, in a `criteria` column.
         judges: One judge or a list. Each is measured on its own. By default it is the setting `judge_model`.
-        where: For any column, the value or values that a row must have to be kept.
         by: A column or several, for figures on each of their values.
+        seed: Another number draws another `sample`.
         from_: The tool in whose layout the source is, such as "otel".
         fields: For any field, the column or JMESPath that holds it.
         rows: Where the rows are in a JSON document.
@@ -71,16 +72,17 @@ async def aaudit_checklist(
         image_folder: A folder in which an image's path may be, besides the file's own.
     """
     run = current_run()
+    reading = seeded(reading, seed)
     source = list(source) if isinstance(source, Iterator) else source  # It is read more than once.
     conversations = checklist is not None and has_only_conversations(source, **reading)
     if conversations and run.prefetched is not None:  # Only the command line can ask for a batch.
         raise InputError("--batch does not work with conversations: each call depends on the facts found before it.")
     metric = ChecklistMetric(checklist)
-    cases = Cases(source, ["messages"] if conversations else metric.columns, ["covered"], **reading)
+    cases = CasesToAudit(source, ["messages"] if conversations else metric.columns, ["covered"], **reading)
     if checklist and conversations:
-        read = _read_conversations(cases, checklist, where or {}, by)
+        read = _read_conversations(cases, checklist, by)
     else:
-        read = read_item_cases(cases, metric, where or {}, by, check=metric.check)
+        read = read_item_cases(cases, metric, by, check=metric.check)
     askers = {}
     for name, judge in _judges_by_name(judges, conversations).items():
         if not reading.get("skip_invalid"):
@@ -120,13 +122,13 @@ def _judges_by_name(judges: JudgeLike | Sequence[JudgeLike] | None, conversation
     return dict(zip(names, resolved, strict=True))
 
 
-def _read_conversations(cases: Cases, checklist: Checklist, where: RowFilter, by: SliceColumns) -> CasesWithItems:
+def _read_conversations(cases: Cases, checklist: Checklist, by: SliceColumns) -> CasesWithItems:
     roles_seen = set[str]()
 
     def check(case: Case) -> None:
         roles_seen.update(role for role, _ in GradedMessages.of(case, checklist.roles).messages)
 
-    read = read_item_cases(cases, ChecklistMetric(checklist), where, by, check)
+    read = read_item_cases(cases, ChecklistMetric(checklist), by, check)
     if checklist.graded_role not in roles_seen:
         raise InputError(f"{cases.name}: no message is from {checklist.graded_role!r}, the checklist's graded_role.")
     return read

@@ -19,8 +19,9 @@ from evenhand.data.files import ReadOptions, Rows, Source
 from evenhand.jobs.labels.ratings import may_have_raters
 from evenhand.jobs.labels.spellings import Scale, check_scale
 from evenhand.jobs.lifecycle import finish, job
+from evenhand.jobs.selection import seeded, whole
 from evenhand.jobs.trust.audit.analysis import analyse
-from evenhand.jobs.trust.audit.cases import LabelledCases, RowFilter, check_where, read_labelled
+from evenhand.jobs.trust.audit.cases import CasesToAudit, LabelledCases, read_labelled
 from evenhand.jobs.trust.audit.item_cases import has_only_items
 from evenhand.jobs.trust.audit.item_raters import audit_item_raters
 from evenhand.jobs.trust.audit.listing import AuditedCase, audited_cases
@@ -50,9 +51,9 @@ async def aaudit_judges(
     threshold: float | None = None,
     scale: Scale | None = None,
     label_scale: Scale | None = None,
-    where: RowFilter | None = None,
     by: SliceColumns = None,
     recheck: int = AUDIT_RECHECK,
+    seed: int = 0,
     **reading: Unpack[ReadOptions],
 ) -> Audit:
     """Measure judges against people's labels, and recommend how to use them.
@@ -69,9 +70,9 @@ async def aaudit_judges(
         threshold: The score from which a verdict or a label is a pass, from 0 to 1.
         scale: The lowest and highest recorded score. It is also the labels' scale, unless `label_scale` is given.
         label_scale: The lowest and highest label.
-        where: For any column, the value or values that a row must have to be kept.
         by: A column or several, for figures on each of their values.
         recheck: How many cases a live judge is asked about twice, for its repeatability.
+        seed: Another number draws another `sample`.
         from_: The tool in whose layout the source is, such as "otel".
         fields: For any field, the column or JMESPath that holds it.
         rows: Where the rows are in a JSON document.
@@ -82,7 +83,7 @@ async def aaudit_judges(
         image_folder: A folder in which an image's path may be, besides the file's own.
     """
     run = current_run()
-    where = where or {}
+    reading = seeded(reading, seed)
     requested = as_sequence(() if judges is None else judges)
     if verdicts is not None and (requested or metric is not None or criteria):
         keep = as_typed("--where judge=NAME for each", 'where={"judge": [...]}')
@@ -103,13 +104,13 @@ async def aaudit_judges(
     raters_alone = None
     if not (requested or recorded or metrics or criteria):
         if has_only_items(source, **reading):
-            return await audit_item_raters(source, where, by, **reading)
-        raters_alone = _open_raters(source, where, label_scale, scale, by, reading)
-    cases = raters_alone or open_labels(source, recorded, metrics, criteria, where, label_scale, scale, reading, by)
+            return await audit_item_raters(source, by, **reading)
+        raters_alone = _open_raters(source, label_scale, scale, by, reading)
+    cases = raters_alone or open_labels(source, recorded, metrics, criteria, label_scale, scale, reading, by)
     all_verdicts: list[Verdicts] = []
     unknown_names = []
     if recorded:
-        all_verdicts = read_verdicts(recorded, cases, where, scale, pass_mark)
+        all_verdicts = read_verdicts(recorded, cases, reading.get("where") or {}, scale, pass_mark)
         names = [judge_verdicts.judge for judge_verdicts in all_verdicts]
         unknown_names = [name for name in names if name not in run.settings.judges]
     elif not raters_alone:
@@ -150,7 +151,6 @@ def open_labels(
     recorded: Rows | None,
     metrics: Sequence[Metric],
     criteria: str | None,
-    where: RowFilter,
     label_scale: Scale | None,
     scale: Scale | None,
     reading: ReadOptions,
@@ -162,13 +162,11 @@ def open_labels(
     """
     judged_columns = [column for metric in metrics for column in metric.columns] or ["output"]
     columns = ["id"] if recorded else judged_columns
-    cases = Cases(source, columns, ["label"], paired=True, **reading)
+    cases = CasesToAudit(source, columns, ["label"], paired=True, beside=recorded, **reading)
     verdicts_on_pairs = recorded is not None and "winner" in recorded.columns
     pairs = isinstance(cases.shape, PairShape) or verdicts_on_pairs
     if pairs and recorded and not verdicts_on_pairs:
         raise InputError(f"{cases.name} holds pairs, so its verdicts need `order` and `winner` columns, not `score`.")
-    tables = [cases.rows, recorded] if recorded else [cases.rows]
-    check_where(where, *tables)
     if criteria and not pairs:
         raise InputError(
             f"{option('criteria')} is for pairs. "
@@ -181,26 +179,24 @@ def open_labels(
         check_metrics(metrics, pairs)
         checks = [_check_side_of_pair] if pairs else [metric.precheck for metric in metrics]
         checks.append(blanks.see)
-    labelled = read_labelled(cases, pairs, where, label_scale, scale, criteria, checks, recorded=bool(recorded), by=by)
+    labelled = read_labelled(cases, pairs, label_scale, scale, criteria, checks, recorded=bool(recorded), by=by)
     blanks.check()
     return labelled
 
 
 def _open_raters(
     source: Source,
-    where: RowFilter,
     label_scale: Scale | None,
     scale: Scale | None,
     by: SliceColumns,
     reading: ReadOptions,
 ) -> LabelledCases | None:
     """Read labels that no judge is to be asked about, or return None unless several raters labelled the same cases."""
-    cases = Cases(source, (), ["label"], paired=True, **reading)
-    if not may_have_raters(cases.rows):
+    if not may_have_raters(Cases(source, (), ["label"], paired=True, **whole(reading)).rows):
         return None
-    check_where(where, cases.rows)
+    cases = CasesToAudit(source, (), ["label"], paired=True, **reading)
     pairs = True if isinstance(cases.shape, PairShape) else None
-    labelled = read_labelled(cases, pairs, where, label_scale, scale, recorded=False, by=by)
+    labelled = read_labelled(cases, pairs, label_scale, scale, recorded=False, by=by)
     if labelled.ratings.shared:
         return labelled
     if any(rating.rater != rating.source.file for case in labelled.ratings.cases for rating in case.ratings):

@@ -7,12 +7,14 @@ import numpy as np
 
 from evenhand.core.advice import as_typed
 from evenhand.core.errors import InputError
+from evenhand.core.selection import Where
 from evenhand.core.text import shorten
 from evenhand.data.files import Dataset, Row, Rows, Source
 from evenhand.data.files.columns import Columns, fold_name, without_mapping
+from evenhand.data.files.conditions import conditions_on, matching_rows
 from evenhand.evidence.intervals import Floats
 from evenhand.jobs.labels.spellings import Scale, read_winner
-from evenhand.jobs.trust.audit.cases import LabelledCases, RowFilter, matching_rows, where_advice
+from evenhand.jobs.trust.audit.cases import LabelledCases, where_advice
 from evenhand.jobs.trust.audit.verdicts import Verdicts
 from evenhand.judging.results.pairs import share_of
 
@@ -53,7 +55,7 @@ def open_verdicts(source: Source) -> Rows:
 
 
 def read_verdicts(
-    table: Rows, cases: LabelledCases, where: RowFilter, scale: Scale | None, threshold: float
+    table: Rows, cases: LabelledCases, where: Where, scale: Scale | None, threshold: float
 ) -> list[Verdicts]:
     """Return each judge's verdicts on these cases, in the order of the judges' names.
 
@@ -135,11 +137,11 @@ def _check_scale(table: Rows, scores: list[float], scale: Scale) -> None:
         )
 
 
-def _read_rounds(table: Rows, cases: LabelledCases, where: RowFilter) -> dict[_RoundKey, _RecordedRound]:
+def _read_rounds(table: Rows, cases: LabelledCases, where: Where) -> dict[_RoundKey, _RecordedRound]:
     ids = set(cases.ids)
     rounds: dict[_RoundKey, _RecordedRound] = {}
     first_unknown_id = ""
-    for row in matching_rows(table, where):
+    for row in matching_rows(table, conditions_on(table, where)).rows:
         case_id, judge = row.text("id"), row.text("judge")
         if not case_id:
             raise row.error("it has no id.")

@@ -21,6 +21,7 @@ from evenhand.evidence.changes import ChangeRule
 from evenhand.evidence.units import UnitFinder, Units
 from evenhand.jobs.labels.sampling import has_outputs
 from evenhand.jobs.lifecycle import finish, job
+from evenhand.jobs.selection import SelectedCases, seeded
 from evenhand.jobs.trust.probe.effects import ProbedCase, measure_effects
 from evenhand.jobs.trust.probe.probes import PROBES, apply_probe
 from evenhand.jobs.trust.probe.result import Probing
@@ -108,6 +109,7 @@ async def aprobe_judge(
         image_folder: A folder in which an image's path may be, besides the file's own.
     """
     run = current_run()
+    reading = seeded(reading, seed)
     pairs = metric is None
     source = list(source) if isinstance(source, Iterator) else source  # It is read more than once.
     if criteria is not None and not pairs:
@@ -175,7 +177,7 @@ def _comparing_target(
     source: Source, requested: JudgeLike | None, criteria: str | None, reading: ReadOptions
 ) -> _ProbeTarget:
     models = None if has_outputs(source, **reading) else ()  # An empty list reads every model's answer.
-    cases = Cases(source, ["input", "output"], models=models, **reading)
+    cases = SelectedCases(source, ["input", "output"], models=models, **reading)
     if criteria is None and not isinstance(cases.shape, PairShape):
         raise InputError("There is nothing to probe the judge on. Give a metric, a rubric, or criteria for pairs.")
     judge = resolve_judge(requested)
@@ -194,7 +196,7 @@ def _scoring_target(
     source: Source, requested: JudgeLike | None, metric: MetricLike, reading: ReadOptions
 ) -> _ProbeTarget:
     scorer = make_scorer(metric, requested)
-    cases = Cases(source, ["output", *scorer.metric.columns], **reading)
+    cases = SelectedCases(source, ["output", *scorer.metric.columns], **reading)
     cases.check(scorer.check)
     return _ProbeTarget(
         judge=scorer.judge_name,

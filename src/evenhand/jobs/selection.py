@@ -1,0 +1,217 @@
+"""`where` and `sample`: the part of a source that a job reads."""
+
+from array import array
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import replace
+from typing import Unpack
+from unicodedata import normalize
+
+import numpy as np
+
+from evenhand.core.advice import as_typed, option
+from evenhand.core.errors import InputError
+from evenhand.core.selection import Selection, Where
+from evenhand.core.text import as_text, listed
+from evenhand.data.case import Case
+from evenhand.data.cases import pairing
+from evenhand.data.cases.loader import Cases, RowLocation
+from evenhand.data.cases.shapes import OutputShape
+from evenhand.data.files import ReadOptions, Row, Rows, Source
+from evenhand.data.files.columns import field_named, fold_name
+from evenhand.data.files.conditions import MatchingRows, conditions_beside, matching_rows
+from evenhand.data.files.rows import FILE
+from evenhand.evidence.units import Digests, UnitFinder, digest
+from evenhand.jobs.lifecycle import report_selection
+
+RowsWithCases = Iterable[tuple[Row, Sequence[Case]]]
+_WAYS_TO_PAIR = (pairing.by_id_and_input, pairing.by_question, pairing.by_script)
+
+
+def seeded(reading: ReadOptions, seed: int) -> ReadOptions:
+    """Return a job's options for reading, with the job's own seed as that of any `sample`."""
+    return reading | {"_seed": seed}
+
+
+class SelectedCases(Cases):
+    """The cases in the rows that `where` and `sample` keep. Each has the id that it has in the whole source.
+
+    It takes the arguments of `Cases`. `beside` is another table, whose columns `where` may also name.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        needs: Sequence[str] = (),
+        also: Sequence[str] = (),
+        models: Sequence[str] | None = None,
+        likely: Sequence[str] = (),
+        paired: bool = False,
+        beside: Rows | None = None,
+        **reading: Unpack[ReadOptions],
+    ) -> None:
+        super().__init__(source, needs, also, models, likely, paired, **whole(reading))
+        self.rows = self._all_rows = self._matching_rows = self._up_to_date(self.rows)
+        where = self._own_conditions(reading.get("where") or {}, beside)
+        self._chooses_models = any(field_named(name, ("model", FILE)) for name in where)
+        if not where and reading.get("sample") is None:
+            return
+        matching = _matching(self.rows, where, reading)
+        self.rows = self._matching_rows = matching.rows
+        self.rows, selection = _selected(matching, self.unreported(), reading)
+        if selection.is_partial:
+            self.name = f"{self.name} (the rows selected)"
+
+    def models_before_selection(self) -> list[str]:
+        """Return the models that the user meant, in the source's order, or none if every row is read.
+
+        Some may have no row left, and the first row that is left need not be the first model's.
+        """
+        if self.rows is self._all_rows:
+            return []
+        models = self._models_in(replace(self._all_rows, lenient=True))
+        wanted = self._models_in(self._matching_rows) if self._chooses_models else models
+        return [model for model in models if model in wanted]
+
+    def refuse_undrawn_models(self) -> None:
+        """Raise `InputError` if the sample left a model no row, as it would then drop out of a gate unseen."""
+        if self.rows is self._matching_rows:
+            return
+        drawn = self._models_in(self.rows)
+        if undrawn := [model for model in self._models_in(self._matching_rows) if model not in drawn]:
+            raise InputError(
+                f"{self.name}: the sample has no row of {listed(undrawn)}. Give a larger "
+                f"{option('sample')}, or choose the models with {option('where')}."
+            )
+
+    def _up_to_date(self, rows: Rows) -> Rows:
+        """Return the rows to choose from. A subclass may know of newer values than the file has."""
+        return rows
+
+    def _own_conditions(self, where: Where, beside: Rows | None) -> Where:
+        """Return the conditions on this source. As for a slice, `model` is the file's name if files are models."""
+        if beside is not None:
+            return conditions_beside(self.rows, where, beside)
+        about_models = [name for name in where if isinstance(name, str) and fold_name(name) == "model"]
+        if not about_models or self.shape == OutputShape() or "model" in map(fold_name, self.rows.columns):
+            return where
+        if self.shape.model_column != FILE:
+            raise InputError(
+                f"{self.name}: {option('where')} keeps whole rows, and each has several models' outputs. "
+                f"To rank or compare only some, give {as_typed('--model', 'models')}."
+            )
+        return {FILE if name in about_models else name: values for name, values in where.items()}
+
+    def _models_in(self, rows: Rows) -> list[str]:
+        if self.shape == OutputShape() and "model" not in rows.fields:
+            return []
+        return list(dict.fromkeys(normalize("NFC", model) for row in rows for model in self.shape.models(row) if model))
+
+
+def whole(reading: ReadOptions) -> ReadOptions:
+    """Return the options for reading all of a source."""
+    return reading | {"where": None, "sample": None}
+
+
+def selected_rows(rows: Rows, cases_in: Callable[[Rows], RowsWithCases], reading: ReadOptions) -> Rows:
+    """Return the rows that `where` and `sample` keep of a table that holds no outputs, such as one of votes.
+
+    `cases_in` gives each row with a case that has enough to tell its unit.
+    """
+    where = reading.get("where") or {}
+    if not where and reading.get("sample") is None:
+        return rows
+    matching = _matching(rows, where, reading)
+    kept, _ = _selected(matching, cases_in(matching.rows), reading)
+    return kept
+
+
+def _matching(rows: Rows, where: Where, reading: ReadOptions) -> MatchingRows:
+    size = reading.get("sample")
+    if size is not None and size < 1:
+        raise InputError(f"{option('sample')} is how many independent units to draw, so it cannot be {size}.")
+    return matching_rows(rows, where)
+
+
+def _selected(matching: MatchingRows, cases: RowsWithCases, reading: ReadOptions) -> tuple[Rows, Selection]:
+    """Draw any sample from the matching rows, and tell the running job what was kept. Only a draw reads `cases`."""
+    rows, size, seed = matching.rows, reading.get("sample"), reading.get("_seed", 0)
+    selection = Selection(
+        rows=matching.count, source_rows=matching.source_count, matching_rows=matching.count, where=matching.where
+    )
+    if size is not None:
+        population = _Population(rows, cases)
+        places = population.draw(size, seed)
+        rows = replace(rows, keeps=lambda row: row.place in places)
+        units = len(population.units)
+        selection = replace(selection, rows=len(places), units=min(size, units), matching_units=units, seed=seed)
+    report_selection(selection)
+    return rows, selection
+
+
+class _Population:
+    """The unit of each of a table's rows. It keeps a few numbers for each case, and no text."""
+
+    def __init__(self, rows: Rows, cases: RowsWithCases) -> None:
+        self._files = [layout.sheet.name for layout in rows.layouts]
+        self._columns = sorted(rows.columns)
+        self._file_numbers, self._row_numbers = array("q"), array("q")
+        self._finder = UnitFinder()
+        self._copies = Counter[int]()
+        self._models = array("q")
+        self._pairing_keys = [array("q") for _ in _WAYS_TO_PAIR]
+        self._shared_rows = array("q")
+        self._has_labels = not {"label", "covered"}.isdisjoint(rows.fields)
+        file_numbers = {name: number for number, name in enumerate(self._files)}
+        for position, (row, own) in enumerate(cases, start=1):
+            file, number = row.place
+            for case in own or [Case()]:
+                self._file_numbers.append(file_numbers[file])
+                self._row_numbers.append(number)
+                self._shared_rows.append(position if len(own) > 1 else 0)
+                self._add(self._without_position(case, row))
+
+        # A row is drawn whole, and so are the rows that a comparison would put side by side.
+        units = self._finder.units().joined(np.array(self._shared_rows))
+        for keys in self._pairing_keys:
+            units = units.joined(_where_one_each(np.array(keys), np.array(self._models)))
+        self.units, self._unit_numbers = np.unique(units.keys, return_inverse=True)
+
+    def draw(self, size: int, seed: int) -> set[RowLocation]:
+        """Return the places of the rows of the units that come first in a random order.
+
+        A unit's place in that order is a hash of the seed and its own key. So it follows neither the rows' order nor
+        the other units, and a larger sample holds a smaller one.
+        """
+        tickets = np.fromiter((digest(f"{seed} {key}") for key in self.units), np.int64, len(self.units))
+        drawn = np.flatnonzero(np.isin(self._unit_numbers, np.argsort(tickets)[:size]))
+        return {(self._files[self._file_numbers[index]], self._row_numbers[index]) for index in drawn}
+
+    def _add(self, case: Case) -> None:
+        self._finder.add(case)
+        self._models.append(hash(case.model))
+        keys: list[Hashable] = [None] * len(_WAYS_TO_PAIR)
+        if case.model and case.input is not None and not case.prompt_id:
+            keys = [key_of(case) for key_of in _WAYS_TO_PAIR]
+        for column, key in zip(self._pairing_keys, keys, strict=True):
+            column.append(hash(key) if key else 0)
+
+    def _without_position(self, case: Case, row: Row) -> Case:
+        """Return a case that only its row's position would tell apart with an id from the row's content."""
+        has_id = case.has_own_id or isinstance(case.id, str)
+        if has_id or case.prompt_id or case.shown("input").strip():
+            return case
+        if self._has_labels and case.output is not None:  # Rows with one output may be several raters' labels for it.
+            return replace(case, id=str(digest(case.shown("output"))))
+        content = digest(as_text([row.get(column) for column in self._columns]))
+        self._copies[content] += 1
+        return replace(case, id=f"{content} {self._copies[content]}")
+
+
+def _where_one_each(keys: Digests, models: Digests) -> Digests:
+    """Return the keys that several models share, each on one case, with 0 for any other."""
+    if not keys.any():
+        return keys
+    _, numbers, cases = np.unique(keys, return_inverse=True, return_counts=True)
+    distinct_models = np.bincount(np.unique(np.stack([numbers, models]), axis=1)[0])
+    return np.where(((cases > 1) & (cases == distinct_models))[numbers], keys, 0)
