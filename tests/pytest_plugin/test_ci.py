@@ -180,10 +180,14 @@ def test_plain_pytest_keeps_its_baseline_and_counts_tests_as_pytest_does(suite, 
     assert cli("report", "--json").json["changes"] is None  # It had none, and is not compared with itself.
     monkeypatch.setenv("SCORE", "0")
     monkeypatch.setenv("WORD", "none")
+    gated = cli("ci", "--fail-on", "new", "--tb=no")
+    assert "7 failed, 1 error" in gated.out
+    assert "8 tests failed: 6 newly" in gated.err and "pytest lists 1 of them under errors." in gated.err
     assert "7 failed, 1 error" in run().stdout
     Path("evenhand-baseline.json").unlink()
     report = cli("report", "--json").json
     assert report["changes"]["verdict"] == "regressed" and report["changes"]["baseline"]["is_own"]
+    assert (report["changes"]["failed_tests"], report["changes"]["unjudged_tests"]) == (7, 1)
     assert report["summaries"][0]["conclusion"].startswith(
         "7 tests failed (1 for lack of a judgment) and 1 test had an"
     )

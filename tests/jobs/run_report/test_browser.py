@@ -94,7 +94,10 @@ def red_gate(cli):
 def test_what_fell_comes_first_and_the_filters_combine(red_gate, open_report):
     page = open_report("--by", "topic")
     assert fits_a_phone(page)
+    page.get_by_role("button", name="Go to the 200 scores").click()
+    assert page.get_by_role("status").bounding_box()["y"] < 700
     assert ["fell: was 0.90" in row and "newly failing" in row for row in shown(page)[:21]] == [True] * 20 + [False]
+    assert page.locator(".scored").first.locator(".excerpt").all_inner_texts() == ["Input: Q80", "Output: 0.0"]
     show = page.get_by_label("Filter scores")
     for flag, count in (("fell", 20), ("newly-failing", 20), ("failed", 30)):
         show.select_option(flag)

@@ -239,3 +239,19 @@ def test_max_drop_makes_the_gate_pass_only_on_proof(cli):
     cli("baseline", "save")
     verdicts = [cli("report", "--json", "--max-drop", drop).json["changes"]["verdict"] for drop in (0.05, 0.2)]
     assert verdicts == ["inconclusive", "no regression"]
+
+
+def test_a_suite_shows_the_slices_of_whole_cases_and_of_an_expectation_that_fell(cli, project):
+    cases = [
+        {"id": n, "input": f"Q{n}", "topic": "refunds" if n < 12 else "post", "expect": {"equals": "Yes."}}
+        for n in range(24)
+    ]
+    suite = {"name": "s", "targets": {"v": "bot.py:bot"}, "by": ["topic"], "cases": cases}
+    (project / "evals.yaml").write_text(json.dumps(suite))
+    for broken in (0, 12):
+        (project / "bot.py").write_text(f"def bot(input):\n    return 'No.' if int(input[1:]) < {broken} else 'Yes.'\n")
+        assert cli("run").code == bool(broken)
+        if not broken:
+            cli("baseline", "save")
+    table = cli("report").out.partition("By topic, worst first")[2].partition("\n\n#")[0].split("\n\n")[1]
+    assert "post: pass" in table and "refunds: equals" in table and "post: equals" not in table, table

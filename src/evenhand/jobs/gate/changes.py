@@ -54,6 +54,7 @@ class BaselineChanges:
     fell_most: list[FallenCheck] = field(default_factory=list)
     failed_tests: int = 0
     unjudged_tests: int = 0
+    tests_with_errors: int = field(default=0, repr=False)
     newly_failing_tests: list[str] = field(default_factory=list)
     newly_failing: list[str] = field(default_factory=list)
     still_failing: list[str] = field(default_factory=list)
@@ -127,6 +128,7 @@ class BaselineChanges:
         self.metrics, self.slices = changes.overall, changes.slices
         if suite:
             self.failed_tests, self.unjudged_tests = len(suite.failures), suite.unjudged
+            self.tests_with_errors = suite.errors
             self.newly_broken = baseline.new_failures(tests_with_failed_check, suite)
             self.newly_failing_tests = sorted(tests_newly_failing.intersection(suite.failures).union(self.newly_broken))
         return self
@@ -201,6 +203,11 @@ class BaselineChanges:
     @property
     def failures(self) -> str:
         """A sentence on the failed tests: how many failed as in the baseline, and how many newly."""
+        errors = f" pytest lists {self.tests_with_errors:,} of them under errors." if self.tests_with_errors else ""
+        return self._failures + errors
+
+    @property
+    def _failures(self) -> str:
         new = len(self.newly_failing_tests)
         if self.unjudged_tests:  # pytest counts these as failed too.
             return (

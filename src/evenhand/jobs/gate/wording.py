@@ -9,6 +9,7 @@ from evenhand.evidence.gating import what_is_ruled_out
 from evenhand.jobs.compare.blocks import tone_of
 from evenhand.jobs.compare.wording import change_with_interval
 from evenhand.jobs.gate.changes import BaselineChanges
+from evenhand.judging.metrics.expectations import PASS_RATE
 from evenhand.report.sections import Block, Bullets, Facts, Filter, Section, Table
 
 
@@ -39,8 +40,9 @@ def gate_conclusion(gate: BaselineChanges) -> str:
 def gate_section(gate: BaselineChanges, source: Sequence[tuple[str, str]] = ()) -> Section:
     """Return each metric's and slice's change, and the lists of checks. `source` has facts about the baseline."""
     blocks: list[Block] = [_table("", gate.metrics)]
-    for column in dict.fromkeys(change.column for change in gate.slices):
-        blocks.append(_table(f"By {column}, worst first", [each for each in gate.slices if each.column == column]))
+    slices = _slices_to_show(gate)
+    for column in dict.fromkeys(change.column for change in slices):
+        blocks.append(_table(f"By {column}, worst first", [each for each in slices if each.column == column]))
     falls = [
         [each.check, each.metric, f"{each.before:.2f}", f"{each.after:.2f}", each.reason] for each in gate.fell_most
     ]
@@ -61,6 +63,14 @@ def gate_section(gate: BaselineChanges, source: Sequence[tuple[str, str]] = ()) 
     elif gate.not_comparable:
         blocks.append(Facts([("If meant", "Save a new baseline with: evenhand baseline save")]))
     return Section("Changes from the baseline", gate_conclusion(gate), blocks)
+
+
+def _slices_to_show(gate: BaselineChanges) -> list[Change]:
+    """A suite goes by whole cases, so a slice of one expectation is shown only if the verdict rests on it."""
+    if not any(change.metric == PASS_RATE for change in gate.metrics):
+        return gate.slices
+    deciding = ("regressed", "inconclusive")
+    return [each for each in gate.slices if each.metric == PASS_RATE or gate.verdict_of(each) in deciding]
 
 
 def _regression(failed: Sequence[Change]) -> str:

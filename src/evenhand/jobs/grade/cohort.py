@@ -263,9 +263,7 @@ class Grades(Evaluation):
         """A warning that some grades are no longer those of the run, or "" if they all are."""
         if not self.changed:
             return ""
-        return (
-            f"{counted(self.changed, 'grade')} changed after this run; `evenhand conversations` has the current ones."
-        )
+        return f"{counted(self.changed, 'grade')} changed after this run, and these figures are from before."
 
     def __iter__(self) -> Iterator[Grade]:
         return iter(self.cases)
@@ -344,8 +342,9 @@ class Grades(Evaluation):
             "With gaps": shorten(", ".join(with_gaps), 200),
         }
         if self.changed:
+            advice = "For the current figures: evenhand conversations"
             now = [grade.now.conclusion for grade in self if grade.now is not None]
-            facts["Changed"] = " ".join([self.changed_since, *(f"Now {each}" for each in now[:10])])
+            facts["Changed"] = " ".join([*(f"Now {each}" for each in now[:10]), advice])
         if self.deleted:
             facts["Deleted"] = f"{counted(self.deleted, 'conversation')} since this run, and so left out"
         return Facts([(label, text) for label, text in facts.items() if text])

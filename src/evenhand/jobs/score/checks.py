@@ -125,7 +125,8 @@ class Checks(Scores):
 
     def section(self) -> Section:
         section = super().section()
-        failed = Bullets("Failed tests", self.suite.failures if self.suite else ())
+        caption = "Failed tests, less those not judged" if self.suite and self.suite.unjudged else "Failed tests"
+        failed = Bullets(caption, self.suite.failures if self.suite else ())
         return replace(section, blocks=[failed, *section.blocks], notes=self.notes)
 
 

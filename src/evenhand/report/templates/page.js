@@ -8,6 +8,16 @@ const fillInImages = (parent) => {
   }
 };
 
+// A score's row shows the start of its input and output. They are copied here, so that the file holds each once.
+const addExcerpts = (parent) => {
+  for (const details of parent.querySelectorAll(".scored:not(:has(.excerpt)) details")) {
+    details.parentElement.prepend(...[...details.querySelectorAll(".main")].map((text) =>
+      Object.assign(document.createElement("small"), {
+        className: "excerpt", textContent: `${text.previousElementSibling.textContent}: ${text.textContent.slice(0, 300)}`,
+      })));
+  }
+};
+
 // One list, with its search and its filters. A row has marks, and is shown if it has every mark that is chosen.
 // Only a page of rows is ever in the document, so a list of tens of thousands opens and filters at once.
 class Listing {
@@ -70,6 +80,11 @@ class Listing {
     }
   }
 
+  reveal() {
+    this.element.scrollIntoView();
+    this.element.focus({ preventScroll: true });
+  }
+
   draw(limit) {
     const words = plain(this.search.value).split(/\s+/).filter(Boolean);
     const found = this.rows.filter((row) => words.every((word) => (row.text ??= plain(row.element.textContent)).includes(word)));
@@ -78,6 +93,7 @@ class Listing {
     const matching = having(chosen);
     this.shown.replaceChildren(...matching.slice(0, limit).map((row) => row.element));
     fillInImages(this.shown);
+    addExcerpts(this.shown);
     this.status.textContent = matching.length
       ? `Showing ${figure(this.shown.children.length)} of ${figure(matching.length)}.`
       : "Nothing matches.";
@@ -104,7 +120,16 @@ for (const event of ["pageshow", "hashchange"]) {
   addEventListener(event, () => listings.forEach((listing) => listing.readAddress()));
 }
 listings.forEach((listing) => listing.readAddress());
-listings.find((listing) => !listing.clear.hidden)?.element.scrollIntoView();
+listings.find((listing) => !listing.clear.hidden)?.reveal();
+
+// The lists come after the figures, which may be many screens down.
+const navigation = document.querySelector("nav");
+for (const listing of listings) {
+  const button = Object.assign(document.createElement("button"), { textContent: `Go to the ${listing.element.dataset.title}` });
+  button.addEventListener("click", () => listing.reveal());
+  navigation.append(button);
+}
+navigation.hidden = !listings.length || listings.length > 4;
 
 // A figure opens its rows in its section's list or, if that has none, in a later one. With no such rows it stays text.
 for (const link of document.querySelectorAll("a[data-marks]")) {
@@ -120,7 +145,6 @@ for (const link of document.querySelectorAll("a[data-marks]")) {
     event.preventDefault();
     location.hash = listing.addressOf(link.dataset.marks, "");
     listing.readAddress();
-    listing.element.scrollIntoView();
-    listing.selects[0]?.focus({ preventScroll: true });
+    listing.reveal();
   });
 }
