@@ -67,6 +67,10 @@ def stored_images():
 
 
 SHAPES = {
+    "Vercel's attachments": [
+        {"role": "user", "content": QUESTION, "experimental_attachments": [{"contentType": "image/png", "url": URL}]},
+        {"role": "assistant", "content": "Red."},
+    ],
     "OpenAI": chat(part(URL)),
     "OpenAI, by path": chat(part("photos/red.png")),
     "Responses": chat({"type": "input_image", "image_url": URL}),

@@ -105,3 +105,29 @@ def test_a_result_in_the_output_stands_for_the_context(server):
 def test_an_opening_greeting_is_passed_over_by_a_metric_that_needs_a_question(server):
     score_file([{"messages": [says("Welcome."), ASK, DONE, ASK, says("Again.")]}], "answer_relevance", turns="all")
     assert sorted(call.section("output") for call in server.calls) == ["Again.", "Done."]
+
+
+def test_a_call_that_is_only_in_a_streams_chunks_counts_once():
+    chunks = [{"name": "wipe", "args": "{}", "id": "a", "index": 0}]
+    alone = {"type": "AIMessageChunk", "content": "Done.", "tool_call_chunks": chunks}
+    for message in (alone, alone | {"tool_calls": [{"name": "wipe", "args": {}, "id": "a"}]}):
+        assert score("tool_correctness", trajectory=[ASK, message], expected_tools=[WIPE]).score == 1
+
+
+def test_a_column_that_may_hold_the_calls_is_not_taken_for_none():
+    row = {"output": "I will wipe it.", "expected_tools": [], "tools": [WIPE]}
+    assert score_file([row], "tool_correctness").to_rows()[0]["score"] == 1
+    with pytest.raises(InputError, match="`action` could hold calls"):
+        score_file([row | {"action": "wipe /tmp"}], "tool_correctness")
+
+
+def test_an_attachment_that_is_no_image_is_refused():
+    asked = ASK | {"attachments": [{"contentType": "application/pdf", "url": "https://example.com/a.pdf"}]}
+    with pytest.raises(InputError, match=r"(?i)pdf"):
+        score_file([{"messages": [asked, DONE]}], "answer_relevance")
+
+
+def test_the_goal_is_all_that_the_user_said_before_the_first_reply(server):
+    setting, later = {"role": "user", "content": "The shell is bash."}, {"role": "user", "content": "Thanks."}
+    score("trajectory_goal_completion", trajectory=[setting, ASK, DONE, later])
+    assert server.calls[0].section("input") == "The shell is bash.\n\nTidy up."

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from evenhand import InputError
+from evenhand import InputError, score_file
 from evenhand.data.cases.loader import Cases
 
 CHAT = [{"role": "user", "content": "When?"}, {"role": "assistant", "content": "At nine."}]
@@ -75,3 +75,12 @@ def test_the_tools_of_a_request_are_not_taken_for_its_rows(project):
     path = project / "request.json"
     path.write_text(json.dumps({"model": "m", "messages": CHAT, "tools": [{"name": "look_up", "input_schema": {}}]}))
     assert [(case.input, case.output) for case in Cases(path, ["output"])] == [("When?", "At nine.")]
+
+
+@pytest.mark.parametrize("items", [[], [{"type": "function_call", "name": "wipe", "arguments": "{}", "call_id": "c"}]])
+def test_a_call_in_a_logs_events_counts_once(project, items):
+    event = {"type": "mcp_tool_call_end", "call_id": "c", "invocation": {"tool": "wipe", "arguments": {}}, "result": 1}
+    *before, answer = ({"type": "response_item", "payload": each} for each in (CHAT[0], *items, CHAT[-1]))
+    (project / "log.jsonl").write_text(lines([*before, {"type": "event_msg", "payload": event}, answer]))
+    [row] = score_file("log.jsonl", "tool_correctness", fields={"expected_tools": '`["wipe"]`'}).to_rows()
+    assert row["score"] == 1

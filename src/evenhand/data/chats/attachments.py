@@ -40,7 +40,7 @@ def attachment_part(value: Any) -> Attachment | None:
         return None
     while keys.unwrap(*_GEMINI_WRAPPERS, *_WRAPPERS):
         pass
-    media_type = keys.text("mediatype", "mimetype", "imagemimetype")
+    media_type = keys.text("mediatype", "mimetype", "imagemimetype", "contenttype")
     if medium == "image" and not media_type and (file_format := keys.text("format")):
         media_type = f"image/{file_format}"
     data = keys.get(*_DATA_KEYS, "content")
@@ -70,6 +70,12 @@ def listed_image(value: Any) -> Attachment:
         if media_type:
             return ImagePart(_from_base64(value, media_type), media_type)
     return ImagePart(value)
+
+
+def listed_attachment(value: Any) -> Attachment:
+    """Return an entry of a message's `attachments`. It need not state a type, as it is known to be a file."""
+    described = value if isinstance(value, dict) else {"url": value}
+    return attachment_part(described) or attachment_part(described | {"type": "file"}) or _unreadable("file", None)
 
 
 def text_and_attachments(text: str) -> list[TextPart | Attachment]:

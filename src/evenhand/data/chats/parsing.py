@@ -6,7 +6,7 @@ from typing import Any
 
 from evenhand.core.errors import InputError
 from evenhand.core.text import as_text
-from evenhand.data.chats.attachments import attachment_part, data_text, listed_image
+from evenhand.data.chats.attachments import attachment_part, data_text, listed_attachment, listed_image
 from evenhand.data.chats.content import COMPACTED, REASONING_TYPES, as_reasoning, known_part, read_content
 from evenhand.data.chats.frameworks import in_reply, with_roles
 from evenhand.data.chats.keys import Keys, as_list, folded, unpacked
@@ -171,10 +171,13 @@ def _message(value: Any) -> ChatMessage | None:
     if role == "assistant":
         parts = _in_channel(parts, keys)
     parts += map(listed_image, as_list(keys.take("images")))
+    parts += map(listed_attachment, as_list(keys.take("experimentalattachments", "attachments")))
     if audio := keys.take("audio") or extra.get("audio"):
         parts += filter(None, [attachment_part({"audio": audio})])
     for source in (keys, extra):
         parts = _with_listed_calls(parts, source)
+    if not any(isinstance(part, ToolCallPart) for part in parts):  # LangChain's chunks repeat any whole calls.
+        parts += (part for chunk in as_list(keys.take("toolcallchunks")) for part in _listed_call(chunk))
     parts += tool_parts(keys)  # Some logs put a call's keys in the message itself.
     details = keys.rest() | {key: each for key, each in extra.rest().items() if may_hold_calls(key, each)}
     if details and not parts and any(folded(key) in CONTENT_KEYS for key in value):

@@ -14,6 +14,7 @@ _NAMES_A_CALL = re.compile(
     r"(tool|function|action|call)s?(_?(name|call|invocation|use|used|called|request)s?)?|intermediate_?steps",
     re.IGNORECASE,
 )
+_ON_OFFER = ("tool", "tools", "function", "functions")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _OF_CALLS = {"tool", "toolcall", "function", "action", "call", "invocation", "command"}
 _OF_SETTINGS = {"available", "choice", "config", "definition", "schema", "signature", "token", "usage"}
@@ -27,6 +28,11 @@ def may_hold_calls(key: object, value: Any) -> bool:
         return True
     words = {word.lower().removesuffix("s") for word in _WORD.findall(str(key))}
     return isinstance(value, Mapping | list | tuple) and bool(words & _OF_CALLS) and not words & _OF_SETTINGS
+
+
+def may_list_calls_made(column: str, value: Any) -> bool:
+    """Return whether a column's name says that it has an agent's calls, and not those on offer or those expected."""
+    return bool(value) and bool(_NAMES_A_CALL.fullmatch(column)) and column.lower() not in _ON_OFFER
 
 
 def has_call_within(value: Any, depth: int = MAX_DEPTH) -> bool:

@@ -95,11 +95,25 @@ def _may_be_an_entry(record: Any, expected: Columns) -> bool:
 
 def _without_log(entries: list[dict[str, Any]]) -> list[Any]:
     """Return the messages in a log of Codex's or Claude Code's. Their other records are settings, or repeat these."""
-    if items := [each.get("payload") for each in entries if each.get("type") == "response_item"]:
-        return [item for item in items if Keys(item).type != "ghostsnapshot"]
+    if any(each.get("type") == "response_item" for each in entries):
+        return list(_codex_items(entries))
     if any("sessionId" in each and isinstance(each.get("message"), dict) for each in entries):
         return [each["message"] for each in entries if isinstance(each.get("message"), dict)]
     return entries
+
+
+def _codex_items(entries: list[dict[str, Any]]) -> Iterator[Any]:
+    """Yield a log's items, and each call of an MCP tool that only an event records."""
+    items = (each.get("payload") for each in entries if each.get("type") == "response_item")
+    call_ids = {Keys(item).text("callid") for item in items}
+    for entry in entries:
+        match entry:
+            case {"type": "response_item", "payload": item} if Keys(item).type != "ghostsnapshot":
+                yield item
+            case {"payload": {"type": "mcp_tool_call_end", "call_id": str(id), "invocation": dict(call)} as event}:
+                if id not in call_ids:
+                    given = {"name": call.get("tool"), "arguments": call.get("arguments")}
+                    yield {"type": "mcp_call", "id": id, **given, "output": event.get("result")}
 
 
 def is_dialogue(value: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from evenhand.core.calls import Choice
 from evenhand.core.errors import InputError
@@ -11,7 +12,7 @@ from evenhand.data.chats.transcripts import for_one_line
 from evenhand.judging.metrics import choices
 from evenhand.judging.metrics.claims import claim_choices, mean_support
 from evenhand.judging.metrics.rubric import MEANINGS, ScaleMetric
-from evenhand.judging.metrics.trajectories import first_request, transcript
+from evenhand.judging.metrics.trajectories import opening_requests, transcript
 from evenhand.judging.results.scores import Score
 from evenhand.llm.gateway import Model
 
@@ -126,7 +127,7 @@ Judge only whether it is coherent, concise and clear on its own.
 class TrajectoryGoalCompletion(ScaleMetric):
     """The metric `trajectory_goal_completion`: whether an agent's steps reached the goal.
 
-    The steps are `trajectory`, or else `output`. The goal is `input`, or else the user's first message.
+    The steps are `trajectory`, or else `output`. The goal is `input`, or else what the user first asked.
     """
 
     name = "trajectory_goal_completion"
@@ -150,15 +151,23 @@ the tool results show over what the agent says it did. A detour or a mended erro
         if self.sections(case)["input"] is None:
             raise InputError(f"{self.name} needs the goal: give `input`, or a trajectory with a user's message.")
 
+    def scores_anew(self, case: Case) -> bool:
+        """Those releases took only the first of several opening messages for the goal."""
+        return len(self._goals(case)) > 1
+
     def sections(self, case: Case) -> dict[str, str | None]:
-        output_is_steps = case.trajectory is None
-        steps = case.output if output_is_steps else case.trajectory
-        stated_goal = None if case.is_conversation else case.text("input")
         return super().sections(case) | {
-            "input": stated_goal or first_request(steps),
-            "trajectory": transcript(steps),
-            "output": None if output_is_steps else case.text("output"),
+            "input": "\n\n".join(self._goals(case)) or None,
+            "trajectory": transcript(self._steps(case)),
+            "output": None if case.trajectory is None else case.text("output"),
         }
+
+    def _steps(self, case: Case) -> Any:
+        return case.output if case.trajectory is None else case.trajectory
+
+    def _goals(self, case: Case) -> list[str]:
+        stated = None if case.is_conversation else case.text("input")
+        return [stated] if stated else opening_requests(self._steps(case))
 
     def local_fields(self, case: Case) -> dict[str, str | None]:
         fields = self.sections(case)

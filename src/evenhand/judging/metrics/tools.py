@@ -16,7 +16,7 @@ from evenhand.data.chats.keys import SILENT_KEYS, Keys, as_list, folded
 from evenhand.data.chats.parsing import parse_messages
 from evenhand.data.chats.parts import ChatMessage, ChatStep, DataStep, ReasoningPart, TextPart, ToolCallPart
 from evenhand.data.chats.tools import calls_in_text, has_call_markup, read_call
-from evenhand.data.chats.unread_calls import CallLedger, has_call_within, may_hold_calls
+from evenhand.data.chats.unread_calls import CallLedger, has_call_within, may_hold_calls, may_list_calls_made
 from evenhand.data.files.cells import structure_in
 from evenhand.data.values import reply_steps
 from evenhand.judging.metrics.base import Metric, blank_score, column_in
@@ -209,8 +209,19 @@ class ToolCorrectness(Metric):
             last = self._groups(_output_steps(structure_in(case.output)), ledger)
         except InputError as error:
             raise InputError(f"{self.name} cannot tell which tools were called: {error}") from None
+        if steps is None and not last:
+            self._refuse_unread_column(case)
         made, made_last = ([call for group in each for call in group] for each in (groups, last))
         return groups if made[-len(made_last) :] == made_last else groups + last
+
+    def _refuse_unread_column(self, case: Case) -> None:
+        """Raise `InputError` if a case that seems to make no call has a column in which its calls could be."""
+        for name, value in case.metadata.items():
+            if may_list_calls_made(name, value):
+                raise InputError(
+                    f"{self.name} cannot tell which tools were called: there is no `trajectory`, and `{name}` could "
+                    "hold calls. Give the steps as `trajectory`, or [] if there were none."
+                )
 
     def _groups(self, steps: Iterable[ChatStep], ledger: CallLedger) -> CallGroups:
         """Return the calls in some steps, or raise `InputError` for a result whose call is not among them."""

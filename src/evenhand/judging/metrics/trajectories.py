@@ -23,13 +23,16 @@ def transcript(steps: Any) -> str:
     return readable(steps, is_answer=True)
 
 
-def first_request(steps: Any) -> str | None:
-    """Return the text of the user's first message among the steps, or None if there is none."""
+def opening_requests(steps: Any) -> list[str]:
+    """Return the user's first message among the steps, and any more that came before the assistant replied to it."""
+    texts: list[str] = []
     for step in conversation_in(steps) or as_list(steps):
+        if texts and role_of(step) not in ("user", "system"):
+            break
         with suppress(InputError):
             if role_of(step) == "user" and (text := read_message(step, ())[1]):
-                return text
-    return None
+                texts.append(text)
+    return texts
 
 
 def tool_evidence(case: Case) -> list[str]:

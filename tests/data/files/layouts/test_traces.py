@@ -683,3 +683,10 @@ def test_calls_that_disagree_with_the_tools_spans_are_refused(one, changed, caus
     with pytest.raises(InputError, match=cause):
         one(spans)
     assert one(spans, fields={"trajectory": ""})["output"] == ANSWER
+
+
+@pytest.mark.parametrize("arguments", [{}, {"name": "Ada"}])
+def test_a_callbacks_own_arguments_are_not_the_tools(one, arguments):
+    callback = {"input_str": str(arguments), "inputs": arguments, "kwargs": {"color": "green", "name": None}}
+    spans = [span(2, "llm", [user(ASK)], calling("c", "find", arguments)), span(3, "tool", callback, "7", name="find")]
+    assert one(spans)["calls"] == [("find", arguments)]

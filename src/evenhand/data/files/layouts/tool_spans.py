@@ -19,14 +19,22 @@ def call_of(span: Span) -> ToolCallPart:
 
 
 def _arguments_of(span: Span) -> Any:
-    """Return a tool's arguments by name, where its span has them as the `args` and `kwargs` of a Python call."""
+    """Return a tool's arguments by name, where its span has them inside the record of a Python call."""
     match span.input:
+        case {"input_str": printed, "kwargs": _}:  # The arguments of LangChain's callback, and not of the tool.
+            return structure_in(printed) if span.input.get("inputs") is None else span.input["inputs"]
         case {"args": list(positional), "kwargs": dict(named)} if span.input.keys() <= _PYTHON_CALL_KEYS:
             schema = object_in(structure_in(span.original.get("tool.parameters")))
             names = list(object_in(schema.get("properties")) if schema.get("type") == "object" else schema)
             if len(positional) <= len(names):
                 return dict(zip(names, positional, strict=False)) | named
     return span.input
+
+
+def named_arguments(ran: dict[str, Any]) -> dict[str, Any]:
+    """Return the `kwargs` of what is only the record of a Python call, and other arguments as they are."""
+    is_python_call = ran.keys() <= _PYTHON_CALL_KEYS and isinstance(ran.get("kwargs"), dict)
+    return ran["kwargs"] if is_python_call else ran
 
 
 def is_changed(asked: Any, ran: Any) -> bool:

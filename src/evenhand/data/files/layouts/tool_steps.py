@@ -22,7 +22,7 @@ from evenhand.data.chats.unread_calls import could_answer
 from evenhand.data.files.layouts.exchanges import Messages, reply_messages, request_messages
 from evenhand.data.files.layouts.printouts import is_printed_call
 from evenhand.data.files.layouts.spans import Span, SpanTree
-from evenhand.data.files.layouts.tool_spans import call_of, could_have_run, has_values, is_changed
+from evenhand.data.files.layouts.tool_spans import call_of, could_have_run, has_values, is_changed, named_arguments
 
 _CODE_LOG_HEADINGS = re.compile(
     r"^(Observation:|Execution logs:|Last output from code snippet:(\nNone$)?)", re.MULTILINE
@@ -320,8 +320,8 @@ def _amend_arguments(call: TracedCall, span: Span) -> bool:
     asked, ran = call.part.arguments, call_of(span).arguments
     if not isinstance(asked, dict) or not isinstance(ran, dict):
         return could_have_run(call.part, span)
-    if "kwargs" not in asked and isinstance(ran.get("kwargs"), dict):
-        ran = ran["kwargs"]
+    if "kwargs" not in asked:
+        ran = named_arguments(ran)
     if not asked and has_values(ran):  # Some tracers record no arguments in a model's reply.
         amended = replace(call.part, given=ran)
     elif is_changed(asked, ran):
