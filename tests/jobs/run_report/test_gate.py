@@ -255,3 +255,7 @@ def test_a_suite_shows_the_slices_of_whole_cases_and_of_an_expectation_that_fell
             cli("baseline", "save")
     table = cli("report").out.partition("By topic, worst first")[2].partition("\n\n#")[0].split("\n\n")[1]
     assert "post: pass" in table and "refunds: equals" in table and "post: equals" not in table, table
+
+    assert cli("baseline", "save").code == 0  # The red run's report keeps the baseline that it had.
+    changes = cli("report", "--json").json["changes"]
+    assert changes["verdict"] == "regressed" and changes["baseline"]["is_own"] and changes["newly_failing"]
