@@ -85,6 +85,7 @@ from evenhand.jobs.score.job import ascore_file as ascore_file, score_file as sc
 from evenhand.jobs.score.result import Scores as Scores
 from evenhand.jobs.stored_runs import StoredRun as StoredRun, aload_run as aload_run, load_run as load_run
 from evenhand.jobs.suite.job import arun_suite as arun_suite, run_suite as run_suite
+from evenhand.jobs.targets.functions.folders import PythonTarget as PythonTarget
 from evenhand.jobs.targets.models import ModelTarget as ModelTarget
 from evenhand.jobs.targets.services.description import HttpTarget as HttpTarget
 from evenhand.jobs.training.best import Best as Best, abest_of as abest_of, best_of as best_of

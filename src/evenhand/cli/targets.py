@@ -43,6 +43,10 @@ class TargetOptions:
         list[str] | None,
         typer.Option(metavar="NAME=TEXT", help="A model target's system prompt, or NAME=@FILE. Repeatable."),
     ] = None
+    folder: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=FOLDER", help="The folder in which a function target runs. Repeatable."),
+    ] = None
     body: Annotated[
         list[str] | None,
         typer.Option(metavar="[NAME=]JSON", help='What to post to a URL, as in {"message": "{input}"}, or @FILE.'),
@@ -67,6 +71,7 @@ class TargetOptions:
 
         Call this once, inside the command's run. The targets then keep their outputs for the second pass of `--batch`.
         """
+        from evenhand.jobs.targets.functions.folders import PythonTarget
         from evenhand.jobs.targets.models import ModelTarget
         from evenhand.jobs.targets.names import is_model, name_of, named_targets
         from evenhand.jobs.targets.services.description import is_url
@@ -76,6 +81,7 @@ class TargetOptions:
             match = _NAMED.fullmatch(text)
             named.append((match[1], match[2]) if match else (name_of(text), text))
         prompts = self._system_prompts({name for name, text in named if is_model(text)})
+        folders = self._folders([name for name, _ in named])
         services = {name for name, text in named if is_url(text)}
         for flag, values in {"--body": self.body, "--header": self.header, "--reply": self.reply}.items():
             if values and not services:
@@ -83,13 +89,26 @@ class TargetOptions:
 
         targets: list[tuple[str, Any]] = []
         for name, text in named:
-            if name in services:
+            if name in folders:
+                targets.append((name, PythonTarget(text, folders[name])))
+            elif name in services:
                 targets.append((name, self._service(name, text, services)))
             elif name in prompts:
                 targets.append((name, ModelTarget(text, prompts[name])))
             else:
                 targets.append((name, text))
         return named_targets(targets) if targets else None
+
+    def _folders(self, names: Collection[str]) -> dict[str, str]:
+        folders: dict[str, str] = {}
+        for given in self.folder or ():
+            name, _, folder = given.partition("=")
+            if not folder or name in folders:
+                raise InputError("--folder takes NAME=FOLDER, once for each function target.")
+            if name not in names:
+                raise InputError(f"--folder: {unknown_name('target', name, names)}")
+            folders[name] = folder
+        return folders
 
     def _system_prompts(self, models: Collection[str]) -> dict[str, str]:
         prompts: dict[str, str] = {}

@@ -170,6 +170,11 @@ def project_root(here: Path) -> Path:
     return project.parent if project else here
 
 
+def checkout_root(here: Path) -> Path | None:
+    """Return the top folder of the git clone or worktree that a folder is in, if it is in one."""
+    return next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), None)
+
+
 def has_settings(here: Path) -> bool:
     """Return whether the nearest pyproject.toml has a [tool.evenhand] table."""
     project = nearest_pyproject(here)

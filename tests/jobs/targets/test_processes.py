@@ -160,3 +160,44 @@ def test_an_image_goes_to_a_target_as_it_was_given_and_one_comes_back(write, age
     target = "bot:answer" if kind == "function" else evenhand.HttpTarget(agent.url, body={"picture": "{image}"})
     score_file([{"input": "Copy it.", "image": image}], "answer_relevance", "gpt-4o", targets=target)
     assert server.calls[0].images == [image] and "base64" not in server.calls[0].user
+
+
+@pytest.mark.parametrize(
+    ("files", "old"),
+    [
+        ({"new/.git/HEAD": "", "old/.git": ""}, "../../old/app/bot.py:answer"),
+        ({}, "../../old/app/bot.py:answer"),
+        ({}, evenhand.PythonTarget("bot:answer", folder="../../old/app")),
+    ],
+)
+def test_two_checkouts_each_open_their_own_files(write, project, monkeypatch, files, old):
+    bot = "def answer(text): return open('prompt.txt').read().format(text)"
+    write(
+        files | {"old/app/bot.py": bot, "old/app/prompt.txt": "{}", "new/app/bot.py": bot, "new/app/prompt.txt": "No"}
+    )
+    monkeypatch.chdir("new/app")
+    result = compare_targets(project / "questions.jsonl", {"old": old, "new": "bot.py:answer"}, "exact_match")
+    assert (result.changes[0].before, result.changes[0].after) == (1, 0)
+
+
+@pytest.mark.parametrize("new", ["new/", ""])
+def test_checkouts_inside_the_jobs_folder_each_open_their_own_files(write, new):
+    bot = "def answer(text): return open('prompt.txt').read().format(text)"
+    write({"old/bot.py": bot, "old/prompt.txt": "{}", f"{new}bot.py": bot, f"{new}prompt.txt": "No"})
+    write({"old/.git": "", "new/.git": ""} if new else {})
+    targets = {"old": "old/bot.py:answer", "new": f"{new}bot.py:answer"}
+    [change] = compare_targets("questions.jsonl", targets, "exact_match").changes
+    assert (change.before, change.after) == (1, 0)
+
+
+def test_a_worktree_imports_its_own_copy_of_an_installed_folder(write, project, monkeypatch):
+    write({".git/HEAD": "", "trees/old/.git": "", "trees/old/evals/bot.py": "from shop import answer"})
+    write({"src/shop.py": "answer = lambda text: 'No'", "trees/old/src/shop.py": "answer = lambda text: text"})
+    monkeypatch.syspath_prepend(project / "src")
+    assert not failures(score_file("questions.jsonl", "exact_match", targets="trees/old/evals/bot.py:answer"))
+
+
+def test_a_folder_is_for_a_target_that_is_there(cli, write):
+    write({"bot.py": "def answer(text): return open('prompt.txt').read().format(text)", "old/prompt.txt": "{}"})
+    assert cli(*SCORE, "--target", "a=bot.py:answer", "--folder", "a=old").json["mean"] == 1
+    assert "Unknown target 'b'" in cli(*SCORE, "--target", "a=bot.py:answer", "--folder", "b=old").err

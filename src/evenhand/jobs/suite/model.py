@@ -211,6 +211,8 @@ class TargetEntry(_SuitePart):
     """That model's system prompt."""
     target: _Text | None = None
     """Anything that --target takes, such as bot.py:answer. It may stand alone, in place of this mapping."""
+    folder: _Text | None = None
+    """The folder in which that function runs. The path starts from the suite's folder."""
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
@@ -218,7 +220,7 @@ class TargetEntry(_SuitePart):
         if len(kinds) != 1:
             raise ValueError("it needs a `url` or a `model`, and not both, or to be a text such as bot.py:answer")
         of_service = {"url", "method", "headers", "body", "output", "context", "trajectory", "cost"}
-        allowed = {"url": of_service, "model": {"model", "system"}, "target": {"target"}}[kinds[0]]
+        allowed = {"url": of_service, "model": {"model", "system"}, "target": {"target", "folder"}}[kinds[0]]
         if strays := sorted(self.model_fields_set - allowed):
             raise ValueError(f"`{strays[0]}` does not go with `{kinds[0]}`")
         return self

@@ -11,6 +11,7 @@ from evenhand.jobs.suite.document import SuiteDocument
 from evenhand.jobs.suite.mistakes import located
 from evenhand.jobs.suite.model import MetricEntry, SuiteFile, TargetEntry
 from evenhand.jobs.targets.base import Target
+from evenhand.jobs.targets.functions.folders import PythonTarget
 from evenhand.jobs.targets.functions.importing import file_in, import_reference
 from evenhand.jobs.targets.models import ModelTarget
 from evenhand.jobs.targets.names import TargetLike, named_targets
@@ -84,7 +85,8 @@ def _described(entry: TargetEntry, folder: Path) -> TargetLike:
     if entry.model:
         return ModelTarget(entry.model, entry.system)
     assert entry.target is not None
-    return _from_folder(entry.target, folder)
+    reference = _from_folder(entry.target, folder)
+    return PythonTarget(reference, folder / entry.folder) if entry.folder else reference
 
 
 def _from_folder(reference: str, folder: Path) -> str:

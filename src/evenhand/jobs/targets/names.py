@@ -1,6 +1,7 @@
 """Targets from whatever the user gave for them."""
 
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from evenhand.core.advice import as_typed
@@ -8,6 +9,7 @@ from evenhand.core.arguments import as_sequence
 from evenhand.core.credentials import Address
 from evenhand.core.errors import InputError, SettingsError
 from evenhand.jobs.targets.base import Target
+from evenhand.jobs.targets.functions.folders import PythonTarget, workplace_of
 from evenhand.jobs.targets.functions.importing import file_in, import_reference
 from evenhand.jobs.targets.functions.process import ProcessTarget
 from evenhand.jobs.targets.functions.target import ObjectTarget
@@ -18,7 +20,7 @@ from evenhand.judging.judges.base import Judge
 from evenhand.llm.gateway import current_run
 from evenhand.llm.providers.vendors import split_name
 
-TargetLike = str | Callable[..., Any] | Judge | ModelTarget | HttpTarget
+TargetLike = str | Callable[..., Any] | Judge | ModelTarget | HttpTarget | PythonTarget
 """`module:function`, `file.py:function`, a URL, a model's name or `run:ID`; or the function, model or service."""
 Targets = Mapping[str, TargetLike | Target] | Sequence[TargetLike | Target] | TargetLike
 
@@ -38,7 +40,8 @@ def named_targets(given: Sequence[tuple[str, Any]]) -> list[Target]:
     if len(set(names)) < len(names):
         example = as_typed("--target old=...", 'targets={"old": ...}')
         raise InputError(f"Two targets are both called {max(names, key=names.count)!r}. Name each, as in {example}.")
-    return [_resolve(name, each) for name, each in given]
+    files = {file for _, each in given if isinstance(each, str) and (file := file_in(each))}
+    return [_resolve(name, each, files) for name, each in given]
 
 
 def name_of(target: object) -> str:
@@ -46,6 +49,8 @@ def name_of(target: object) -> str:
     match target:
         case ModelTarget():
             return name_of(target.model)
+        case PythonTarget():
+            return name_of(target.function)
         case HttpTarget():
             return _name_of_url(target.url)
         case Target() | Judge():
@@ -74,12 +79,21 @@ def _name_of_url(url: str) -> str:
         return without_query.rpartition("@")[2].split("://")[-1]
 
 
-def _resolve(name: str, target: Any) -> Target:
+def _has_own_process(reference: str) -> bool:
+    is_other = reference.startswith(("run:", "__main__:")) or is_url(reference) or is_model(reference)
+    return ":" in reference and not is_other
+
+
+def _resolve(name: str, target: Any, files: set[Path]) -> Target:
     match target:
         case Target():
             return target
         case ModelTarget():
             return PromptedModel(name, target)
+        case PythonTarget(function=reference):
+            if not _has_own_process(reference):
+                raise InputError(f"The target {name} has a folder, so it must be module:function or file.py:function.")
+            return ProcessTarget(name, reference, workplace_of(file_in(reference), target.folder, files))
         case Judge():
             return PromptedModel(name, ModelTarget(target))
         case HttpTarget():
@@ -87,7 +101,7 @@ def _resolve(name: str, target: Any) -> Target:
 
             return ServiceTarget(name, target)
         case str() if is_url(target):
-            return _resolve(name, HttpTarget(target))
+            return _resolve(name, HttpTarget(target), files)
         case str() if target.startswith("run:"):
             return Recorded(name, outputs_of_run(target.removeprefix("run:")))
         case str() if is_model(target):
@@ -95,7 +109,7 @@ def _resolve(name: str, target: Any) -> Target:
         case str() if target.startswith("__main__:"):  # No other process could import the running script.
             return ObjectTarget(name, import_reference(target, "target"))
         case str() if ":" in target:
-            return ProcessTarget(name, target)
+            return ProcessTarget(name, target, workplace_of(file_in(target), None, files))
         case _ if callable(target):
             return ObjectTarget(name, target)
     raise InputError(

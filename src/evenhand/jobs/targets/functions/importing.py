@@ -1,7 +1,9 @@
 """Importing a function that is named as `module:function` or `file.py:function`."""
 
+import os
 import pkgutil
 import sys
+from dataclasses import dataclass
 from functools import reduce
 from importlib import import_module
 from importlib.machinery import PathFinder
@@ -15,17 +17,38 @@ from evenhand.core.text import fingerprint
 from evenhand.jobs.targets.functions.errors import explained
 
 
+@dataclass(frozen=True, slots=True)
+class Workplace:
+    """A folder other than the job's in which a function runs.
+
+    Attributes:
+        folder: Its process's working folder.
+        import_folders: Its checkout's own copies of the folders on the job's path, such as an installed `src`.
+    """
+
+    folder: Path
+    import_folders: tuple[Path, ...]
+
+
 def file_in(reference: str) -> Path | None:
     """Return the file that a reference names, or None if it names a module."""
     path = reference.rpartition(":")[0]
     return Path(path).resolve() if path.endswith(".py") else None
 
 
-def import_reference(reference: str, noun: str) -> Any:
-    """Return what a reference names, after putting its folders on `sys.path`. `noun` is what an error calls it."""
+def import_reference(reference: str, noun: str, workplace: Workplace | None = None) -> Any:
+    """Return what a reference names, after putting its folders on `sys.path`. `noun` is what an error calls it.
+
+    Only a function's own process may give a `workplace`, as it then moves there.
+    """
     file = file_in(reference)
-    folders = [str(folder) for folder in (_folders_for(file) if file else [Path.cwd()])]
-    sys.path[:] = dict.fromkeys([*folders, *sys.path])
+    folders = _folders_for(file) if file else []
+    if workplace:
+        folders += [workplace.folder, *workplace.import_folders]
+    sys.path[:] = dict.fromkeys([*map(str, [*folders, Path.cwd()]), *sys.path])
+    if workplace:
+        os.chdir(workplace.folder)
+        os.environ["PWD"] = str(workplace.folder)
     try:
         if file is None:
             return pkgutil.resolve_name(reference)
@@ -39,7 +62,7 @@ def _folders_for(file: Path) -> list[Path]:
     another checkout of the same app."""
     here = Path.cwd()
     own_checkout = [folder for folder in file.parents if not here.is_relative_to(folder)]
-    return [_package_root(file), file.parent, *own_checkout, here]
+    return [_package_root(file), file.parent, *own_checkout]
 
 
 def _package_root(file: Path) -> Path:

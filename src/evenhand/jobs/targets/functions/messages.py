@@ -5,6 +5,7 @@ from inspect import Signature
 
 from evenhand.core.errors import EvenhandError
 from evenhand.jobs.targets.functions.calling import CallResult
+from evenhand.jobs.targets.functions.importing import Workplace
 
 GREETING = b"evenhand worker\n"
 """What a worker writes first. Anything before it was printed as Python started."""
@@ -18,12 +19,14 @@ class Assignment:
 
     Attributes:
         reference: The function to import.
+        workplace: Where it runs, if that is not the job's folder.
         ticket: The job's run, which the function's own calls to evenhand join.
         timeout: The seconds allowed for a call.
         one_at_a_time: Whether calls never overlap, so that they can all be made in the thread that imported it.
     """
 
     reference: str
+    workplace: Workplace | None
     ticket: bytes
     timeout: float
     one_at_a_time: bool

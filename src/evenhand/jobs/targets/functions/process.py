@@ -24,7 +24,7 @@ from evenhand.core.threads import start_thread
 from evenhand.jobs.lifecycle import add_usage_elsewhere
 from evenhand.jobs.targets.functions.calling import CallArguments, CallResult, Failed, timed_out
 from evenhand.jobs.targets.functions.errors import explained
-from evenhand.jobs.targets.functions.importing import file_in
+from evenhand.jobs.targets.functions.importing import Workplace, file_in
 from evenhand.jobs.targets.functions.messages import GREETING, START, Assignment, CallOrder, WorkerAnswer
 from evenhand.jobs.targets.functions.target import FunctionTarget
 from evenhand.jobs.targets.sessions import Session, new_session_id
@@ -48,15 +48,17 @@ class ProcessTarget(FunctionTarget):
     a time, so that only the case which was to blame fails.
     """
 
-    def __init__(self, name: str, reference: str) -> None:
+    def __init__(self, name: str, reference: str, workplace: Workplace | None = None) -> None:
         super().__init__(name)
+        self._workplace = workplace
         self._reference = reference
         self._process: WorkerProcess | None = None
         self._starting_calls = asyncio.Lock()
 
     @property
     def identity(self) -> str:
-        return f"{file_in(self._reference) or Path.cwd()} {self._reference}"
+        elsewhere = f" in {self._workplace.folder}" if self._workplace else ""
+        return f"{file_in(self._reference) or Path.cwd()} {self._reference}{elsewhere}"
 
     async def _find_signature(self) -> Signature:
         return (await self._running_process()).signature
@@ -90,7 +92,7 @@ class ProcessTarget(FunctionTarget):
         if self._process is not None and not self._process.is_usable:
             await self._stop_process()
         if self._process is None:
-            self._process = WorkerProcess(self._reference, current_run())
+            self._process = WorkerProcess(self._reference, self._workplace, current_run())
             await self._process.imported()
         return self._process
 
@@ -123,7 +125,7 @@ class WorkerProcess:
 
     signature: Signature
 
-    def __init__(self, reference: str, run: Run) -> None:
+    def __init__(self, reference: str, workplace: Workplace | None, run: Run) -> None:
         self.is_usable = True
         self._reference = reference
         self._run = run
@@ -147,6 +149,7 @@ class WorkerProcess:
         settings = run.settings
         assignment = Assignment(
             reference=reference,
+            workplace=workplace,
             ticket=run.ticket,
             timeout=settings.timeout,
             one_at_a_time=settings.max_concurrency == 1,

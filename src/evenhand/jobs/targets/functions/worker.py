@@ -100,7 +100,7 @@ class Worker:
 
     def _import(self) -> Any:
         reference = self._assignment.reference
-        function = import_reference(reference, "target")
+        function = import_reference(reference, "target", self._assignment.workplace)
         if not callable(function):
             raise InputError(f"The target {reference} is not a function or a model.")
         return function
