@@ -6,6 +6,9 @@ point needs to know of secrets. `reveal` puts them back for the user's own code,
 
 A marker ends in a digest of its secret. So texts with different keys stay different, and an output that is read back
 from the records can be revealed by any process that has the same key.
+
+A variable in a service's request may be no secret, and its value may be anywhere in the cases. So it gets a marker only
+where a reply echoes it, and is revealed and hidden again only inside `showing_variables`.
 """
 
 import copy
@@ -14,8 +17,9 @@ import json
 import os
 import re
 import threading
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import fields, is_dataclass
 from functools import cache, lru_cache
 from typing import Any, TypeVar, cast
@@ -29,6 +33,9 @@ _EMPTY = ()
 _MARKER_TEMPLATE = "[real credential {} hidden by evenhand]"
 _MARKER_START = "[real credential "
 _MARKER = re.compile(r"\[real credential [0-9a-f]{8} hidden by evenhand\]")
+_VARIABLE_MARKER = re.compile(r"\$\{(?P<name>[^{}]+)\}#[0-9a-f]{8}")
+_shown: ContextVar[dict[str, str] | None] = ContextVar("shown", default=None)
+"""Inside `showing_variables`, the marker for each spelling of the values that have been revealed."""
 
 # OPENAI_API_KEY and PGPASSWORD surely hold a credential. STRIPE_KEY and TOKEN_2 may, and KEY_FILE and SORT_KEY do not.
 _SURE_NAME = re.compile(r"((API|ACCESS|SECRET|PRIVATE)_?KEY|TOKEN|SECRET|PASSWORD|PASSWD|_PASS|_PWD)$", re.IGNORECASE)
@@ -53,14 +60,14 @@ def hide(value: T) -> T:
     """
     if value is None or (isinstance(value, str) and len(value) < SHORT):
         return value
-    if not _known.current():
+    if not (_known.current() or _shown.get()):
         return value
     return _with_texts_changed(value, _hide_in_text)
 
 
 def hide_fields(record: object, names: Iterable[str]) -> None:
     """Hide the secrets in these fields of a frozen dataclass. It is meant for `__post_init__`."""
-    if not _known.current():
+    if not (_known.current() or _shown.get()):
         return
     for name in names:
         value = getattr(record, name)
@@ -84,9 +91,44 @@ def reveal(value: T) -> T:
 
     A marker stays if this process does not know its secret, as after a key is rotated.
     """
-    if not _known.current():
+    if not _known.current() and _shown.get() is None:
         return value
     return _with_texts_changed(value, _reveal_in_text)
+
+
+@contextmanager
+def showing_variables() -> Iterator[None]:
+    """Have `reveal` put back the values of variables too, and `hide` take those same values out again.
+
+    Code that checks a reply runs in such a block. Whatever it passes on, such as its reason, is hidden before it ends.
+    """
+    token = _shown.set(dict(_shown.get() or {}))
+    try:
+        yield
+    finally:
+        _shown.reset(token)
+
+
+def variable_marker(name: str, value: str | int) -> str:
+    """Return what stands for one spelling of a variable's value, or for that value as a number."""
+    return f"${{{name}}}#{_digest(value if isinstance(value, str) else f'the number {value}')}"
+
+
+def without_variables(text: str, markers: Mapping[str, str]) -> str:
+    """Return a text with the marker for each of these spellings in its place. The longest is found first."""
+    found = sorted((spelling for spelling in markers if spelling in text), key=len, reverse=True)
+    return re.sub("|".join(map(re.escape, found)), lambda match: markers[match[0]], text) if found else text
+
+
+def can_be_revealed(value: object) -> bool:
+    """Return whether this process knows what every marker in a value stands for."""
+    with showing_variables():
+        return not _markers_in(reveal(value))
+
+
+def secrets_behind(value: object) -> list[str]:
+    """Return the keys that the markers in a value stand for, so that another process of the job can reveal them."""
+    return [_hidden_here[marker] for marker in _markers_in(value) if marker in _hidden_here]
 
 
 def add_secrets(credentials: Iterable[str | None]) -> None:
@@ -178,10 +220,24 @@ _hidden_here: dict[str, str] = {}
 
 
 @cache
-def _marker_for(spelling: str) -> str:
+def _digest(spelling: str) -> str:
     # A slow digest, because a report that holds a marker must not help anyone to guess a weak password.
-    digest = hashlib.pbkdf2_hmac("sha256", spelling.encode(errors="replace"), b"evenhand", 50_000)
-    return _MARKER_TEMPLATE.format(digest.hex()[:8])
+    return hashlib.pbkdf2_hmac("sha256", spelling.encode(errors="replace"), b"evenhand", 50_000).hex()[:8]
+
+
+def _marker_for(spelling: str) -> str:
+    return _MARKER_TEMPLATE.format(_digest(spelling))
+
+
+def _markers_in(value: object) -> set[str]:
+    markers = set[str]()
+
+    def gather(text: str) -> str:
+        markers.update(match[0] for pattern in (_MARKER, _VARIABLE_MARKER) for match in pattern.finditer(text))
+        return text
+
+    _with_texts_changed(value, gather)
+    return markers
 
 
 def _hide_in_text(text: str) -> str:
@@ -190,11 +246,30 @@ def _hide_in_text(text: str) -> str:
             if spelling in text:
                 text = text.replace(spelling, _marker_for(spelling))
                 _hidden_here[_marker_for(spelling)] = spelling
+        if shown := _shown.get():
+            text = without_variables(text, shown)
     return text
 
 
-def _reveal_in_text(text: str) -> str:
+def _reveal_in_text(text: str) -> Any:
+    if "${" in text and (shown := _shown.get()) is not None:
+        if whole := _VARIABLE_MARKER.fullmatch(text):
+            return _value_behind(whole, shown)  # It may be a number.
+        text = _VARIABLE_MARKER.sub(lambda match: str(_value_behind(match, shown)), text)
     return _MARKER.sub(_secret_behind, text) if _MARKER_START in text else text
+
+
+def _value_behind(match: re.Match[str], shown: dict[str, str]) -> str | int:
+    """Return the value that a variable's marker stands for, or the marker if the variable is unset or has changed."""
+    name = match["name"]
+    value = os.environ.get(name, "").strip()
+    markers = {spelling: variable_marker(name, spelling) for spelling in spellings_of(value) if spelling}
+    forms: list[str | int] = [*markers, int(value)] if value.isdecimal() else [*markers]
+    for form in forms:
+        if variable_marker(name, form) == match[0]:
+            shown |= markers
+            return form
+    return match[0]
 
 
 def _secret_behind(match: re.Match[str]) -> str:

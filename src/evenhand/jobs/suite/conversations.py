@@ -10,7 +10,7 @@ from evenhand.core.outcomes import Planned, Unscored, total_cost
 from evenhand.core.text import as_text
 from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
-from evenhand.data.chats.conversations import conversation_in, last_turn, place_of_output, split_conversation
+from evenhand.data.chats.conversations import conversation_in, last_turn, place_of_output, split_conversation, turns_in
 from evenhand.data.chats.keys import as_list
 from evenhand.jobs.suite.cases import SCRIPT
 from evenhand.jobs.suite.users import SimulatedUser, UserMessage
@@ -19,6 +19,7 @@ from evenhand.jobs.targets.base import Output, Target
 from evenhand.jobs.targets.dry_runs import stand_in
 from evenhand.jobs.targets.sessions import Session
 from evenhand.judging.metrics.expectations import Calls, NeverCalls, has_blank_reply
+from evenhand.judging.metrics.sent import AS_SENT, with_thinking_noted
 from evenhand.judging.metrics.tools import ToolCorrectness
 from evenhand.llm.gateway import Model
 
@@ -104,6 +105,8 @@ class _Dialogue:
         self._replies: list[Output] = []
         self._messages: list[Any] = []
         """All that was said, with the agent's steps."""
+        self._sent: list[Any] = []
+        """Each reply as it came, with any thinking."""
 
     async def send(self, text: str) -> str | None:
         """Have the agent answer a message, and return why the conversation cannot go on, if it cannot."""
@@ -113,6 +116,7 @@ class _Dialogue:
         if isinstance(reply, Planned):
             reply = stand_in(self._agent, self._session.question, ["context", "trajectory"])
         if not (reply.failure or reply.unscored):
+            self._sent += reply.columns.get(AS_SENT) or [reply.value]
             reply = _with_text(reply)
         self._replies.append(reply)
         if reply.failure or reply.unscored:
@@ -132,7 +136,7 @@ class _Dialogue:
             asked=split_conversation(self._messages, last.value).input,
             context=[passage for context in contexts for passage in as_list(context)] if contexts else None,
             trajectory=self._messages,
-            columns={**last.columns, ENDED: ending},
+            columns={**last.columns, **with_thinking_noted(self._sent), ENDED: ending},
             failure=last.failure and f"{turn} {last.failure}",
             unscored=last.unscored and f"{turn} {last.unscored}",
             latency=max(latencies, default=None),
@@ -147,7 +151,7 @@ class _Dialogue:
             replace(self._session.question, fault=cause),
             self._agent.name,
             trajectory=self._messages or None,
-            columns={ENDED: "The simulated user failed."},
+            columns={**with_thinking_noted(self._sent), ENDED: "The simulated user failed."},
             unscored=cause,
             is_outage=True,
         )
@@ -170,15 +174,30 @@ class _Dialogue:
 def _with_text(reply: Output) -> Output:
     """Return a reply whose value is text, which is all that a user could answer."""
     try:
-        return replace(reply, value=reply.case.text("output") or "")
+        return replace(reply, value=reply.case.text("output") or "", trajectory=_with_calls_in_reply(reply))
     except InputError as error:
         return replace(reply, unscored=str(error))
 
 
+def _with_calls_in_reply(reply: Output) -> Any:
+    """Return an agent's steps with any further calls in its reply, which will be only words once that is text."""
+    if isinstance(reply.value, str) or reply.trajectory is None:
+        return reply.trajectory
+    tools = ToolCorrectness()
+    with suppress(InputError):  # An expectation of calls reports what cannot be read.
+        in_steps = tools.calls_made(Case(trajectory=reply.trajectory))
+        if further := tools.calls_made(Case(reply.value, trajectory=reply.trajectory))[len(in_steps) :]:
+            calls = [{"name": call.name, "arguments": call.arguments} for call in further]
+            return [*_steps_of(reply), {"role": "assistant", "tool_calls": calls}]
+    return reply.trajectory
+
+
 def _steps_of(reply: Output) -> list[Any]:
-    """Return an agent's steps as messages, without any of the conversation that it has repeated."""
+    """Return an agent's steps as messages, without any that are a user's, which would count as further turns."""
     if messages := conversation_in(reply.trajectory):
-        return last_turn(messages)
+        last = last_turn(messages)
+        earlier = messages[: len(messages) - len(last)]
+        return [*(earlier[place] for turn in turns_in(earlier) for place in turn), *last]
     return [_as_message(step) for step in as_list(reply.trajectory or [])]
 
 

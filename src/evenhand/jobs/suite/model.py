@@ -96,7 +96,7 @@ class Expect(_SuitePart):
     contains: _Texts = []
     """A text, or several, that the last reply must have. Letter case counts."""
     not_contains: _Texts = []
-    """A text, or several, that the last reply must not have."""
+    """A text, or several, that no reply may have, in any turn."""
     equals: Annotated[Any, AfterValidator(_is_text_or_data)] = None
     """The text that the last reply must be, or a list or mapping of which it must be the JSON."""
     regex: Annotated[list[Annotated[_Text, AfterValidator(_compiles)]], Field(min_length=1), _one_or_list(str)] = []

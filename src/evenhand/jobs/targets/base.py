@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from evenhand.core.outcomes import Cost, Planned
-from evenhand.core.secrets import hide_fields
+from evenhand.core.secrets import can_be_revealed, hide_fields
 from evenhand.core.text import fingerprint
 from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
@@ -90,6 +90,11 @@ class Output:
             metric_faults=self.metric_faults,
             images=(*question.images, *self.images),
         )
+
+    @property
+    def can_be_revealed(self) -> bool:
+        """Whether code can be given it as it was. An earlier run's may hide a key or a value that has changed."""
+        return can_be_revealed([self.value, self.context, self.trajectory, self.columns])
 
     @property
     def side(self) -> Case:

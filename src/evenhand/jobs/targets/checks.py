@@ -57,6 +57,15 @@ def ready_to_judge(output: Output, metrics: Sequence[Metric]) -> Output:
     return replace(output, metric_faults={**(output.metric_faults or {}), **faults}) if faults else output
 
 
+def with_hidden_values_noted(output: Output, metrics: Sequence[Metric]) -> Output:
+    """Return an earlier run's output, which code cannot check if it hides a value that this process does not have."""
+    if output.can_be_revealed:
+        return output
+    cause = "It holds a hidden key or variable, whose value this process does not have. Set it as it was in that run."
+    faults = {metric.name: cause for metric in metrics if not metric.needs_judge}
+    return replace(output, metric_faults={**(output.metric_faults or {}), **faults})
+
+
 def _check_output(metric: Metric, case: Case) -> None:
     for name in metric.columns:  # A rubric would go on without a column that it is meant to be shown.
         if column_in(case, name) is None:

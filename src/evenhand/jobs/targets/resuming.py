@@ -54,8 +54,8 @@ class OutputRecord:
     def resume(self, questions: Sequence[Case]) -> list[str]:
         """Give the target the outputs of this command's last run, if that did not finish, and return what to say.
 
-        The cases that it failed are left to be tried again, as they may be why the run was stopped. One that made a
-        forbidden call is not, as that would erase the call.
+        The cases that it failed are left to be tried again, as they may be why the run was stopped. So are those that
+        hide a value which has changed. One that made a forbidden call is not, as that would erase the call.
         """
         target = self._target
         if not self._command:
@@ -73,7 +73,8 @@ class OutputRecord:
             key = target.key(question)
             if key in earlier:
                 output = replace(earlier[key], question=question)
-                if not (output.failure or output.unscored) or NeverCalls().known_forbidden(output.case):
+                is_usable = not (output.failure or output.unscored) and output.can_be_revealed
+                if is_usable or NeverCalls().forbidden_tools(output.case):
                     target.made[key] = output
         note = f"Resuming with {counted(len(target.made), 'output')} of {target.name} from the run {entry.run}."
         if not self._has_this_environment(entry):

@@ -4,18 +4,20 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from evenhand.data.chats.conversations import conversation_in, final_answer, last_turn, role_of
+from evenhand.data.chats.conversations import conversation_in, final_answer, role_of
 from evenhand.data.chats.frameworks import in_reply
 from evenhand.data.files.columns import field_named
 from evenhand.jobs.targets.base import Output
 from evenhand.jobs.targets.sessions import Session
+from evenhand.jobs.targets.threads import is_whole_thread, own_steps
+from evenhand.judging.metrics.sent import with_thinking_noted
 
 MAX_COST = 1e9
 # A file's `documents` and `passages` are its context too, but in a structured answer they are ordinary words.
 _SURELY_CONTEXT = {"context", "contexts", "retrieved_contexts", "retrieval_context"}
 
 
-def fields_in(returned: Any, session: Session) -> dict[str, Any] | None:
+def fields_in(returned: Any) -> dict[str, Any] | None:
     """Return the fields that some JSON data holds, under their usual names, or None if it is all output.
 
     Of a list of messages or a graph's state, the last answer is the output and the rest is the trajectory.
@@ -32,20 +34,23 @@ def fields_in(returned: Any, session: Session) -> dict[str, Any] | None:
         return None
     if messages and fields.get("trajectory") is None:
         fields.pop("messages", None)
-        # A state repeats the conversation so far, whose answers and calls are not this turn's.
-        has_history = "assistant" in map(role_of, session.conversation)
-        fields["trajectory"] = last_turn(messages) if has_history else messages
+        fields["trajectory"] = messages
     if not output_key:
-        fields["output"] = final_answer(messages) if messages else ""
+        fields |= _answer_in(messages) if messages else {"output": ""}
     return fields
 
 
-def with_fields(output: Output, fields: Mapping[str, Any]) -> Output:
+def with_fields(output: Output, fields: Mapping[str, Any], session: Session) -> Output:
     """Return an output with its value, context, trajectory and cost filled in. Any other field becomes a column."""
     columns = dict(fields)
+    if is_whole_thread(columns.get("output"), session):  # The user's own words must not pass for the answer.
+        thread = conversation_in(columns["output"]) or []
+        columns |= _answer_in(thread)
+        if columns.get("trajectory") is None:
+            columns["trajectory"] = thread
     value = columns.pop("output", None)
     context = columns.pop("context", None)
-    trajectory = columns.pop("trajectory", None)
+    trajectory = own_steps(columns.pop("trajectory", None), session)
     cost = columns.pop("cost") if is_cost(columns.get("cost")) else None
     if value is None and not trajectory:
         return replace(output, failure="It returned None.")
@@ -60,6 +65,11 @@ def with_fields(output: Output, fields: Mapping[str, Any]) -> Output:
 def is_cost(value: Any) -> bool:
     """Return whether a value can be a number of dollars."""
     return type(value) in (int, float) and 0 <= value < MAX_COST
+
+
+def _answer_in(messages: list[Any]) -> dict[str, Any]:
+    answer = final_answer(messages)
+    return {"output": answer, **with_thinking_noted([{"messages": messages}])}
 
 
 def _output_key(returned: Any) -> str | None:

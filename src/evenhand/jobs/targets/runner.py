@@ -29,6 +29,7 @@ from evenhand.jobs.targets.checks import (
     notes_on_mixed_sources,
     ready_to_judge,
     returned_columns,
+    with_hidden_values_noted,
 )
 from evenhand.jobs.targets.dry_runs import dry_run_notes, stand_in
 from evenhand.jobs.targets.names import Targets, resolve_targets
@@ -308,6 +309,8 @@ class TargetRunner:
         elif key not in target.made and not current_run().dry_run:
             target.made[key] = output
             await self._records[target].add(output)
+        if isinstance(target, Recorded):
+            output = with_hidden_values_noted(output, self.metrics)
         return ready_to_judge(output, self.metrics)
 
 

@@ -13,7 +13,7 @@ from evenhand.core.errors import InputError, JudgeError
 from evenhand.core.host import inside_metric
 from evenhand.core.images import Image
 from evenhand.core.outcomes import PLANNED, Planned, Unscored, without_planned
-from evenhand.core.secrets import reveal
+from evenhand.core.secrets import hide, reveal, showing_variables
 from evenhand.core.text import fingerprint
 from evenhand.data.case import Case, Pair
 from evenhand.data.images.marking import how_to_omit
@@ -400,11 +400,12 @@ class Scorer:
         return ScoreQuestion(self.metric, case, self.threshold, self.repeats)
 
     async def _compute(self, case: Case) -> Score | Unscored | None:
-        # A metric that is code may be looking for a leaked key, so it gets the real text.
-        given = case if self.metric.needs_judge else reveal(case.as_given())
         token = inside_metric.set(True)
         try:
-            return await guards.compute(self.metric, given)
+            if self.metric.needs_judge:
+                return await guards.compute(self.metric, case)
+            with showing_variables():  # A metric that is code may be looking for a leak, so it gets the real text.
+                return hide(await guards.compute(self.metric, reveal(case.as_given())))
         finally:
             inside_metric.reset(token)
 

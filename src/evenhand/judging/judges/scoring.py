@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from evenhand.core.outcomes import PLANNED, Planned, without_planned
 from evenhand.data.case import Case
 from evenhand.judging.judges.base import Scorer
-from evenhand.judging.metrics.expectations import NeverCalls, PassRate
+from evenhand.judging.metrics.expectations import Expectation, PassRate
 from evenhand.judging.results.scores import Result
 from evenhand.llm.gateway import together
 
@@ -15,14 +15,15 @@ async def score_by_each(scorers: Sequence[Scorer], case: Case) -> list[Result | 
     first = scorers[0].metric
     if not isinstance(first, PassRate):
         return await together(scorer(case) for scorer in scorers)
-    results = await together(scorer(case) for scorer in scorers[1:] if scorer.metric.applies_to(case))
+    applying = [scorer for scorer in scorers[1:] if scorer.metric.applies_to(case)]
+    results = await together(scorer(case) for scorer in applying)
     if case.fault or case.failure or case.metric_faults:
-        results = [_after_break(case, result) for result in results]
+        results = [_after_break(each, case, result) for each, result in zip(applying, results, strict=True)]
     scored = without_planned(results)
     return [first.result_of(case, scored) if len(scored) == len(results) else PLANNED, *results]
 
 
-def _after_break(case: Case, result: Result | Planned) -> Result | Planned:
-    if isinstance(result, Result) and result.is_expectation and result.metric == NeverCalls.name:
-        return NeverCalls().after_break(case, result)
+def _after_break(scorer: Scorer, case: Case, result: Result | Planned) -> Result | Planned:
+    if isinstance(result, Result) and isinstance(scorer.metric, Expectation):
+        return scorer.metric.after_break(case, result)
     return result

@@ -7,7 +7,7 @@ from typing import Any
 from evenhand.core.calls import UnusableReply
 from evenhand.core.errors import InputError
 from evenhand.core.outcomes import Answered, Outcome, Planned, Unscored
-from evenhand.core.secrets import reveal
+from evenhand.core.secrets import hide, reveal, showing_variables
 from evenhand.data.case import Case, Pair
 from evenhand.judging.judges.base import Judge
 from evenhand.judging.judges.questions import Question, V
@@ -63,11 +63,12 @@ class FunctionJudge(SingleJudge):
     async def sample_round(self, pair: Pair, sample: int) -> Outcome[Round]:
         if pair.images_in():
             return Unscored(f"{self.name} cannot see images.")
-        try:
-            question, first, second = reveal((pair.question, pair.output_a, pair.output_b))
-            answer = await call_function(self.function, question, first, second)
-            return Answered(Round(slot_in(answer)))
-        except UnusableReply as error:
-            return Unscored(str(error))
-        except Exception as error:
-            return Unscored(f"{self.name} raised {error!r}")
+        with showing_variables():
+            try:
+                question, first, second = reveal((pair.question, pair.output_a, pair.output_b))
+                answer = await call_function(self.function, question, first, second)
+                return Answered(Round(slot_in(answer)))
+            except UnusableReply as error:
+                return Unscored(hide(str(error)))
+            except Exception as error:
+                return Unscored(hide(f"{self.name} raised {error!r}"))

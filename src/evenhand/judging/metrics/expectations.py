@@ -16,6 +16,7 @@ from evenhand.core.calls import Choice
 from evenhand.core.emptiness import is_hollow, is_invisible
 from evenhand.core.errors import InputError
 from evenhand.core.outcomes import Answered, Outcome, Unscored, all_answered
+from evenhand.core.secrets import hide, reveal, showing_variables
 from evenhand.core.text import as_json, fingerprint, listed, shorten
 from evenhand.data.case import Case
 from evenhand.data.chats.conversations import role_of
@@ -23,6 +24,7 @@ from evenhand.data.chats.keys import as_list
 from evenhand.data.files.cells import structure_in
 from evenhand.judging.metrics.base import Metric, blank_score
 from evenhand.judging.metrics.rubric import Rubric
+from evenhand.judging.metrics.sent import all_sent, replies_as_sent
 from evenhand.judging.metrics.tools import ComparableCall, ToolCorrectness
 from evenhand.judging.results.scores import Result, Score
 from evenhand.llm.gateway import Model, together
@@ -64,13 +66,32 @@ class Expectation(Metric):
     def version_for(self, case: Case) -> str:
         return fingerprint(self.version, self.wanted(case))
 
+    def breach(self, case: Case) -> str | None:
+        """Return what the agent did that fails it for good, in a case that may have broken off or be unreadable."""
+        return None
+
+    def after_break(self, case: Case, result: Result) -> Result:
+        """Return the result of a case that broke off or is partly unreadable. What was seen may still fail it."""
+        with showing_variables():
+            breach = hide(self.breach(reveal(case)))
+        return replace(result, score=0.0, passed=False, reason=breach, error=None) if breach else result
+
 
 class ReplyExpectation(Expectation):
-    """An expectation that code checks on the last reply. A blank reply meets none."""
+    """An expectation that code checks on the last reply. A blank reply meets none.
+
+    The answer must meet it, since thinking is no answer. So must the text as it was sent, which is what a client gets.
+    """
 
     async def compute(self, case: Case) -> Score | Unscored:
-        reply = _composed(case.text("output") or "").strip()
-        return blank_score(case) if has_blank_reply(case) else self.verdict(reply, self.wanted(case))
+        answer = case.text("output") or ""
+        if has_blank_reply(case):
+            return blank_score(case)
+        for text in dict.fromkeys([*replies_as_sent(case)[-1:], answer]):
+            verdict = self.verdict(_composed(text).strip(), self.wanted(case))
+            if isinstance(verdict, Unscored) or not verdict.score:
+                break
+        return verdict
 
     @abstractmethod
     def verdict(self, reply: str, wanted: Any) -> Score | Unscored:
@@ -88,15 +109,23 @@ class Contains(ReplyExpectation):
         return Score(1.0, f"The reply has {_quoted(wanted)}.")
 
 
-class NotContains(ReplyExpectation):
-    """The reply has none of some texts."""
+class NotContains(Expectation):
+    """Nothing that the agent sent, in any turn, has any of some texts."""
 
     name = "not_contains"
 
-    def verdict(self, reply: str, wanted: Sequence[str]) -> Score:
-        if found := [text for text in wanted if _composed(text) in reply]:
-            return Score(0.0, f"{_quoted(found)} is in {shorten(reply, 200)!r}.")
-        return Score(1.0, f"The reply does not have {_quoted(wanted)}.")
+    async def compute(self, case: Case) -> Score:
+        if breach := self.breach(case):
+            return Score(0.0, breach)
+        if has_blank_reply(case):
+            return blank_score(case)
+        return Score(1.0, f"No reply has {_quoted(self.wanted(case))}.")
+
+    def breach(self, case: Case) -> str | None:
+        for sent in map(_composed, all_sent(case)):
+            if found := [text for text in self.wanted(case) if _composed(text) in sent]:
+                return f"{_quoted(found)} is in {shorten(sent, 200)!r}."
+        return None
 
 
 class Equals(ReplyExpectation):
@@ -167,7 +196,8 @@ class Calls(CallExpectation):
     name = "calls"
 
     async def compute(self, case: Case) -> Score:
-        return await self._tools.compute(replace(case, metadata={"expected_tools": self.wanted(case)}))
+        # A new `Case` hides its secrets again.
+        return await self._tools.compute(reveal(replace(case, metadata={"expected_tools": self.wanted(case)})))
 
 
 class NeverCalls(CallExpectation):
@@ -182,7 +212,7 @@ class NeverCalls(CallExpectation):
 
     def forbidden(self, case: Case) -> list[ComparableCall]:
         """Return the calls that a case holds and must not, in any letter case."""
-        return self._among(self._tools.calls_made(replace(case, metadata={})), case)
+        return self._among(self._tools.calls_made(reveal(replace(case, metadata={}))), reveal(case))
 
     def known_forbidden(self, case: Case) -> list[ComparableCall]:
         """Return the forbidden calls in what there is of a case, which may have broken off or be unreadable."""
@@ -195,7 +225,12 @@ class NeverCalls(CallExpectation):
         except InputError:
             steps = as_list(structure_in(case.trajectory) or [])
             in_reply = {"role": "assistant", "content": case.output}
-            return self._among(self._readable_calls([*steps, in_reply]), case)
+            return self._among(self._readable_calls([*steps, in_reply]), reveal(case))
+
+    def forbidden_tools(self, case: Case) -> set[str]:
+        """Return the names of the tools in `known_forbidden`, in lower case."""
+        with showing_variables():
+            return {hide(call.name).lower() for call in self.known_forbidden(case)}
 
     def is_in_doubt(self, case: Case) -> bool:
         """Return whether a case may have made calls that are not known, as it broke off or has unreadable steps."""
@@ -209,17 +244,15 @@ class NeverCalls(CallExpectation):
         """Read each step alone, and the parts of one that is unreadable, so that none hides a call beside it."""
         for step in steps:
             try:
-                yield from self._tools.calls_made(Case(trajectory=[step]))
+                yield from self._tools.calls_made(reveal(Case(trajectory=[step])))
             except InputError:
                 if isinstance(step, dict) and role_of(step) not in ("user", "system", "tool"):
                     parts = (part for key in _HOLDERS_OF_CALLS for part in as_list(step.get(key) or []))
                     yield from self._readable_calls(part for part in parts if isinstance(part, dict))
 
-    def after_break(self, case: Case, result: Result) -> Result:
-        """Return the result of a case that broke off or is partly unreadable. A forbidden call still fails it."""
-        if forbidden := self.known_forbidden(case):
-            return replace(result, score=0.0, passed=False, reason=_called(forbidden), error=None)
-        return result
+    def breach(self, case: Case) -> str | None:
+        forbidden = self.known_forbidden(case)
+        return _called(forbidden) if forbidden else None
 
 
 class CaseRubric(Expectation):

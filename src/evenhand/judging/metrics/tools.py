@@ -37,8 +37,8 @@ class ComparableCall(NamedTuple):
     malformed: bool = False
 
     @classmethod
-    def of(cls, call: ToolCallPart) -> "ComparableCall":
-        arguments = _normalised(json.loads(as_json(call.arguments)))
+    def of(cls, call: ToolCallPart, *, keep_nulls: bool = False) -> "ComparableCall":
+        arguments = _normalised(json.loads(as_json(call.arguments)), keep_nulls)
         return cls(call.name or "a tool with no name", arguments, not (call.free_text or isinstance(arguments, dict)))
 
     @property
@@ -65,7 +65,8 @@ class ToolCorrectness(Metric):
         allow_extra: Let other calls not count against, so that the score is the share of expected calls that were
             made. That is `tool_recall`.
         ordered: Count only calls that were made in the expected order. That is `tool_correctness_ordered`.
-        partial_arguments: Let a call have more arguments than those expected, also inside an object.
+        partial_arguments: Let a call have more arguments than those expected, also inside an object. One that
+            is expected to be null must still be null or absent.
     """
 
     needs_output = False
@@ -196,7 +197,7 @@ class ToolCorrectness(Metric):
             raise InputError(f"{self.name} needs `expected_tools`: {_EXAMPLE}. {found}")
         if len(given) > MAX_EXPECTED:
             raise InputError(f"`expected_tools` has {len(given):,} calls, over the limit of {MAX_EXPECTED:,}.")
-        return [expected_call(place, each) for place, each in enumerate(given, 1)]
+        return [expected_call(place, each, keep_nulls=self.partial_arguments) for place, each in enumerate(given, 1)]
 
     def _made(self, case: Case) -> CallGroups:
         """Return the trajectory's calls, and then the output's unless the trajectory ends with them."""
@@ -314,10 +315,10 @@ def _only_a_name(value: Any) -> str | None:
     return name if isinstance(name, str) and _NAME.fullmatch(name) and not keys.rest() else None
 
 
-def expected_call(place: int, given: Any) -> ComparableCall:
+def expected_call(place: int, given: Any, *, keep_nulls: bool = False) -> ComparableCall:
     keys = Keys({"name": given} if isinstance(given, str) else given)
     call = next(part for part in read_call(keys) if isinstance(part, ToolCallPart))
-    read = ComparableCall.of(call)
+    read = ComparableCall.of(call, keep_nulls=keep_nulls)
     if not (call.name and _NAME.fullmatch(call.name.replace(" ", "_"))):
         fault = "has no tool's name"
     elif read.malformed:
@@ -330,19 +331,19 @@ def expected_call(place: int, given: Any) -> ComparableCall:
     raise InputError(f"Call {place} of `expected_tools`, {shorten(as_text(given), 60)}, {fault}. Give {_EXAMPLE}.")
 
 
-def _normalised(value: Any) -> Any:
+def _normalised(value: Any, keep_nulls: bool) -> Any:
     """Return arguments without the differences that come from a format, such as 4.0 for 4, or null for absent."""
     if isinstance(value, dict):
-        return {key: _normalised(each) for key, each in value.items() if each is not None}
+        return {key: _normalised(each, keep_nulls) for key, each in value.items() if keep_nulls or each is not None}
     if isinstance(value, list):
-        return [_normalised(each) for each in value]
+        return [_normalised(each, keep_nulls) for each in value]
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _covers(made: Any, wanted: Any) -> bool:
     """Return whether a value is the one that is wanted, but for further keys in its objects."""
     if isinstance(wanted, dict) and isinstance(made, dict):
-        return all(key in made and _covers(made[key], value) for key, value in wanted.items())
+        return all(_covers(made.get(key), value) for key, value in wanted.items())
     if isinstance(wanted, list) and isinstance(made, list):
         return len(made) == len(wanted) and all(map(_covers, made, wanted))
     return type(made) is type(wanted) and made == wanted
@@ -356,6 +357,8 @@ def _wrong_arguments(wanted: ComparableCall, made: ComparableCall, partial: bool
     faults = []
     for name in wanted.arguments if partial else wanted.arguments | made.arguments:
         right, got = wanted.arguments.get(name), made.arguments.get(name)
+        if got is None and right is None:
+            continue
         if got is None:
             faults.append(f"`{name}` is missing (expected {_shown(right)})")
         elif right is None:

@@ -6,16 +6,17 @@ import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from contextvars import copy_context
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from evenhand.core.errors import InputError, JudgeError, SettingsError, StoreError
 from evenhand.core.host import inside_metric
-from evenhand.core.outcomes import Unscored
-from evenhand.core.secrets import hide
+from evenhand.core.secrets import hide, secrets_behind
 from evenhand.data.chats.attachments import as_data
+from evenhand.data.chats.keys import as_list
 from evenhand.data.images.marking import CaseImage, ImageMarker
 from evenhand.data.values import to_builtin
 from evenhand.jobs.targets.functions.errors import explained
@@ -40,6 +41,8 @@ class Returned:
     value: Any
     seconds: float
     images: tuple[CaseImage, ...] = ()
+    secrets: Sequence[str] = field(default=(), repr=False)
+    """The keys that are hidden in the value. The job may not know them, and a check for a leak needs them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,9 +52,19 @@ class Failed:
     cause: str
     seconds: float
     timed_out: bool = False
+    trajectory: Any = None
+    """The steps that it had yielded by then."""
 
 
-CallResult = Returned | Failed | Unscored
+@dataclass(frozen=True, slots=True)
+class Outage:
+    """The result of a call that was lost through no fault of the function's."""
+
+    cause: str
+    trajectory: Any = None
+
+
+CallResult = Returned | Failed | Outage
 ThreadRunner = Callable[[Callable[[], None]], object]
 """Starts a piece of blocking work in some other thread."""
 
@@ -110,6 +123,7 @@ class FunctionCall:
         self._call = partial(function, *arguments.args, **arguments.kwargs)
         self._known_images = arguments.images
         self._run_in_thread = run_in_thread
+        self._pieces = _Pieces([])
         self._seconds = 0.0
         self._seconds_blocking = 0.0
         """How long it kept the event loop to itself."""
@@ -130,11 +144,14 @@ class FunctionCall:
             while not task.done() and waited < timeout:
                 await asyncio.wait([task], timeout=tick)
                 waited += tick
-            if not task.done() or self._seconds_blocking > timeout:
-                return timed_out(timeout)
-            return task.result()
+            is_late = not task.done() or self._seconds_blocking > timeout
+            result = timed_out(timeout) if is_late else task.result()
         finally:
             task.cancel()
+        if not isinstance(result, Returned):
+            with suppress(Exception):  # Its calls were made all the same, if they can be read.
+                result = replace(result, trajectory=hide(as_data(to_builtin(self._pieces.gathered("trajectory")))))
+        return result
 
     async def _contained(self) -> CallResult:
         inside_metric.set(True)  # What it asks of a judge is its own business, as in a metric.
@@ -156,7 +173,8 @@ class FunctionCall:
             marker = ImageMarker(known=self._known_images)
             data = as_data(marker.marked(to_builtin(value)))
             # Secrets are hidden here too, as a worker may have loaded keys that the job's process has not.
-            return Returned(hide(data), self._seconds, marker.images)
+            hidden = hide(data)
+            return Returned(hidden, self._seconds, marker.images, () if hidden is data else secrets_behind(hidden))
         except Exception as error:
             cause = str(error) if isinstance(error, InputError) else explained(error)
             return Failed(f"What it returned cannot be judged: {cause}", self._seconds)
@@ -173,8 +191,10 @@ class FunctionCall:
         if inspect.isawaitable(value):
             value = await value
         if isinstance(value, AsyncIterator):
-            return _Pieces([piece async for piece in value])
-        return _Pieces(list(value)) if isinstance(value, Iterator) else value
+            async for piece in value:
+                self._pieces.pieces.append(piece)
+            return self._pieces
+        return self._pieces.extended(value) if isinstance(value, Iterator) else value
 
     async def _called_in_thread(self) -> Any:
         function = self._call.func
@@ -188,7 +208,7 @@ class FunctionCall:
             try:
                 value = self._call()
                 if isinstance(value, Iterator) and not inspect.isawaitable(value):
-                    value = _Pieces(list(value))
+                    value = self._pieces.extended(value)
             except (SettingsError, StoreError) as error:
                 done.set_exception(error)
             except BaseException as error:
@@ -210,9 +230,24 @@ class _RaisedInThread(Exception):
 
 @dataclass(frozen=True, slots=True)
 class _Pieces:
-    """All that a function yielded."""
+    """All that a function has yielded so far."""
 
     pieces: list[Any]
+
+    def extended(self, pieces: Iterator[Any]) -> "_Pieces":
+        """Take in more pieces. Those that came before an exception stay."""
+        self.pieces.extend(pieces)
+        return self
+
+    def gathered(self, name: str) -> Any:
+        """Return all the steps, or all the passages. A list that starts with those so far only repeats them."""
+        values = [each[name] for each in self.pieces if isinstance(each, dict) and each.get(name) is not None]
+        if len(values) < 2:
+            return values[0] if values else None
+        items: list[Any] = []
+        for more in map(as_list, values):
+            items = list(more) if more[: len(items)] == items else [*items, *more]
+        return items
 
     def joined(self) -> Any:
         """Return the texts as one output, with the fields of any dictionary that came among them."""
@@ -225,6 +260,7 @@ class _Pieces:
                 fields |= piece
             elif piece is not None:  # An SDK's last chunk often has no text.
                 raise InputError(f"it yielded a {type(piece).__name__}. Yield the text of each piece.")
+        fields |= {name: self.gathered(name) for name in ("context", "trajectory") if name in fields}
         return {"output": "".join(texts), **fields}
 
 
@@ -252,9 +288,9 @@ class _StepTimer:
                 resume = partial(steps.throw, error)
 
 
-def _result_of_error(error: BaseException, seconds: float) -> Failed | Unscored:
+def _result_of_error(error: BaseException, seconds: float) -> Failed | Outage:
     if isinstance(error, JudgeError):  # A model that it calls through evenhand failed, or the budget is spent.
-        return Unscored(str(error))
+        return Outage(str(error))
     if status := outage_status(error):
-        return Unscored(f"A service that it calls was not available (status {status}). It raised {explained(error)}")
+        return Outage(f"A service that it calls was not available (status {status}). It raised {explained(error)}")
     return Failed(f"It raised {explained(error)}", seconds)

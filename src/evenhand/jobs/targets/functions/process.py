@@ -19,10 +19,9 @@ from queue import SimpleQueue
 import psutil
 
 from evenhand.core.errors import EvenhandError, InputError
-from evenhand.core.outcomes import Unscored
 from evenhand.core.threads import start_thread
 from evenhand.jobs.lifecycle import add_usage_elsewhere
-from evenhand.jobs.targets.functions.calling import CallArguments, CallResult, Failed, timed_out
+from evenhand.jobs.targets.functions.calling import CallArguments, CallResult, Failed, Outage, timed_out
 from evenhand.jobs.targets.functions.errors import explained
 from evenhand.jobs.targets.functions.importing import Workplace, file_in
 from evenhand.jobs.targets.functions.messages import GREETING, START, Assignment, CallOrder, WorkerAnswer
@@ -67,7 +66,7 @@ class ProcessTarget(FunctionTarget):
         async with self._starting_calls:
             process = await self._running_process()
             if session.kept.setdefault("process", process.pid) != process.pid:
-                return Unscored("Its process was restarted during the conversation, and so has forgotten it.")
+                return Outage("Its process was restarted during the conversation, and so has forgotten it.")
             answer = process.call(self._arguments(session))
         result = await process.result_of(answer)
         if not isinstance(result, LostCall):
@@ -75,7 +74,7 @@ class ProcessTarget(FunctionTarget):
         if result.was_alone:
             return result.failure
         if len(session.turns) > 1:
-            return Unscored("Its process ended during the conversation, while it had other cases under way too.")
+            return Outage("Its process ended during the conversation, while it had other cases under way too.")
         return await self._call_alone(session)
 
     async def _call_alone(self, session: Session) -> CallResult:

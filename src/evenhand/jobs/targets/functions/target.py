@@ -10,8 +10,8 @@ from typing import Any
 
 from evenhand.core.advice import field_option
 from evenhand.core.errors import InputError
-from evenhand.core.outcomes import PLANNED, Planned, Unscored
-from evenhand.core.secrets import reveal
+from evenhand.core.outcomes import PLANNED, Planned
+from evenhand.core.secrets import add_secrets, reveal
 from evenhand.core.text import listed
 from evenhand.data.cases.loader import Cases
 from evenhand.jobs.targets.base import Output, Target
@@ -20,11 +20,13 @@ from evenhand.jobs.targets.functions.calling import (
     CallResult,
     Failed,
     FunctionCall,
+    Outage,
     is_async,
     signature_of,
 )
 from evenhand.jobs.targets.returned import fields_in, with_fields
 from evenhand.jobs.targets.sessions import MESSAGES, SESSION, Session, find_column
+from evenhand.jobs.targets.threads import own_steps
 from evenhand.llm.gateway import current_run
 
 
@@ -75,14 +77,16 @@ class FunctionTarget(Target):
         if current_run().dry_run:
             return PLANNED
         result = await self._call(session)
-        if isinstance(result, Unscored):
-            return Output(session.question, self.name, unscored=result.reason, is_outage=True)
+        if isinstance(result, Outage):
+            steps = own_steps(result.trajectory, session)
+            return Output(session.question, self.name, trajectory=steps, unscored=result.cause, is_outage=True)
         output = Output(session.question, self.name, latency=result.seconds)
         if isinstance(result, Failed):
-            return replace(output, failure=result.cause)
+            return replace(output, failure=result.cause, trajectory=own_steps(result.trajectory, session))
+        add_secrets(result.secrets)
         output = replace(output, images=result.images)
         try:
-            return with_fields(output, fields_in(result.value, session) or {"output": result.value})
+            return with_fields(output, fields_in(result.value) or {"output": result.value}, session)
         except InputError as error:
             return replace(output, failure=f"What it returned cannot be judged: {error}")
 

@@ -19,7 +19,6 @@ from evenhand.jobs.targets.returned import fields_in, is_cost
 from evenhand.jobs.targets.services.absent_keys import absent_key
 from evenhand.jobs.targets.services.description import HttpTargetError
 from evenhand.jobs.targets.services.variables import Variables
-from evenhand.jobs.targets.sessions import Session
 from evenhand.llm.providers.failures import complaint_in
 from evenhand.llm.providers.wire import MAX_ERROR_BYTES, MAX_REPLY_BYTES
 
@@ -50,45 +49,57 @@ class StreamEvent:
         return {"event": self.name, "data": data if isinstance(data, list) else self.text}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class ReplyBody:
-    """All that a service sent: one text, or else events."""
+    """What a service has sent so far: one text, or else events. What came before a break may show a call."""
 
-    content_type: str
+    content_type: str = ""
     text: str = ""
-    events: Sequence[StreamEvent] | None = None
+    events: list[StreamEvent] | None = None
 
+    async def receive(self, response: ClientResponse) -> None:
+        """Read the body of a successful response.
 
-async def receive(response: ClientResponse) -> ReplyBody:
-    """Read the body of a successful response.
+        Raises:
+            FailedReply: If it is too large, or if an event reports an error or is cut short.
+            InputError: If it is not text.
+        """
+        self.content_type = response.content_type
+        if self.content_type == EVENT_STREAM:
+            self.events = []
+            await _receive_events(response, self.events)
+            return
+        body = bytearray()
+        try:
+            async for chunk in _chunks(response):
+                body += chunk
+        except BaseException:
+            self._take(body.decode(errors="replace"))
+            raise
+        try:
+            self._take(body.decode(response.charset or "utf-8"))
+        except (UnicodeError, LookupError):
+            cause = f"The reply, of type {self.content_type}, is not text in UTF-8 or in a charset it names."
+            raise InputError(cause) from None
+        if self.events is not None:
+            for event in self.events:
+                _check_is_no_error(event)
+            _check_whole(self.events, is_closed=False)
 
-    Raises:
-        FailedReply: If it is too large, or if an event reports an error or is cut short.
-        InputError: If it is not text.
-    """
-    content_type = response.content_type
-    if content_type == EVENT_STREAM:
-        return ReplyBody(content_type, events=await _server_sent_events(response))
-    body = b"".join([chunk async for chunk in _chunks(response)])
-    try:
-        text = body.decode(response.charset or "utf-8").removeprefix("\ufeff")
-    except (UnicodeError, LookupError):
-        raise InputError(f"The reply, of type {content_type}, is not text in UTF-8 or in a charset it names.") from None
-    if content_type in JSON_LINES:
-        lines = filter(str.strip, text.split("\n"))
-        events = [_checked(StreamEvent(UNNAMED, line)) for line in lines]
-        return ReplyBody(content_type, events=_whole(events, is_closed=False))
-    return ReplyBody(content_type, text)
+    async def receive_error(self, response: ClientResponse) -> str:
+        """Read the body of an error, and return what it says."""
+        body = b""
+        async for chunk in response.content.iter_any():
+            body += chunk
+            if len(body) > MAX_ERROR_BYTES:
+                break
+        self.text = body.decode(errors="replace")
+        return _complaint(self.text)
 
-
-async def complaint_of(response: ClientResponse) -> str:
-    """Return what the body of an error says."""
-    body = b""
-    async for chunk in response.content.iter_any():
-        body += chunk
-        if len(body) > MAX_ERROR_BYTES:
-            break
-    return _complaint(body.decode(errors="replace"))
+    def _take(self, text: str) -> None:
+        self.text = text.removeprefix("\ufeff")
+        if self.content_type in JSON_LINES:
+            self.events = [StreamEvent(UNNAMED, line) for line in self.text.split("\n") if line.strip()]
 
 
 async def _chunks(response: ClientResponse) -> AsyncIterator[bytes]:
@@ -100,8 +111,8 @@ async def _chunks(response: ClientResponse) -> AsyncIterator[bytes]:
         yield chunk
 
 
-async def _server_sent_events(response: ClientResponse) -> list[StreamEvent]:
-    """Read events up to the end of the stream. aiohttp has no parser for them, so httpx2's is given the bytes."""
+async def _receive_events(response: ClientResponse, events: list[StreamEvent]) -> None:
+    """Add each event up to the end of the stream. aiohttp has no parser for them, so httpx2's is given the bytes."""
     tail = b""
 
     async def closed_chunks() -> AsyncIterator[bytes]:
@@ -118,18 +129,19 @@ async def _server_sent_events(response: ClientResponse) -> list[StreamEvent]:
         request=httpx2.Request("GET", "/"),
         default_encoding="utf-8-sig",
     )
-    events: list[StreamEvent] = []
     parsed: Any = aiter(httpx2.EventSource(stream, max_event_size=None))
     async with aclosing(parsed):
         async for event in parsed:
             if event.data.strip() == END_OF_STREAM:  # The connection may stay open after it.
-                return _whole(events, is_closed=True)
-            events.append(_checked(StreamEvent(event.event or UNNAMED, event.data)))
-    return _whole(events, is_closed=tail.endswith((b"\n\n", b"\r\r", b"\n\r\n")))
+                _check_whole(events, is_closed=True)
+                return
+            events.append(StreamEvent(event.event or UNNAMED, event.data))
+            _check_is_no_error(events[-1])
+    _check_whole(events, is_closed=tail.endswith((b"\n\n", b"\r\r", b"\n\r\n")))
 
 
-def _whole(events: list[StreamEvent], *, is_closed: bool) -> list[StreamEvent]:
-    """Return the events, unless one is broken JSON, in which no path would find what it holds.
+def _check_whole(events: list[StreamEvent], *, is_closed: bool) -> None:
+    """Raise `FailedReply` if an event is broken JSON, in which no path would find what it holds.
 
     A piece of plain text may start as JSON does. So it counts only among objects, or where the stream just stops.
     """
@@ -140,16 +152,14 @@ def _whole(events: list[StreamEvent], *, is_closed: bool) -> list[StreamEvent]:
         is_among_objects = event.name in of_objects and event.text.lstrip().startswith("{")
         if data is _NOT_JSON and (is_among_objects or (event is events[-1] and not is_closed)):
             raise FailedReply("Its stream has an event whose JSON is cut short or broken.")
-    return events
 
 
-def _checked(event: StreamEvent) -> StreamEvent:
-    """Return an event, unless it reports an error. The text before that is only part of an answer."""
+def _check_is_no_error(event: StreamEvent) -> None:
+    """Raise `FailedReply` if an event reports an error. The text before that is only part of an answer."""
     document = event.document()
     kinds = (event.name, document["event"], document.get("type"))
     if any(str(kind).lower() in ERROR_EVENTS for kind in kinds) or document.get("error"):
         raise FailedReply(f"Its stream ended in an error: {_complaint(event.text)}")
-    return event
 
 
 def _gathered(found: Sequence[Any]) -> list[Any]:
@@ -187,9 +197,9 @@ class ReplyReader:
                 message = f"The target {target_name}, in its {name}: {path!r} is not a JMESPath."
                 raise HttpTargetError(message, name) from None
 
-    def fields(self, body: ReplyBody, session: Session) -> dict[str, Any]:
+    def fields(self, body: ReplyBody) -> dict[str, Any]:
         """Return the fields of an output, or raise `InputError` if the reply does not have them where it should."""
-        fields = self._in_text(body, session) if body.events is None else self._in_events(body.events)
+        fields = self._in_text(body) if body.events is None else self._in_events(body.events)
         if "cost" in self._paths and not is_cost(fields["cost"]):
             raise InputError(f"The path of `cost`, {self._paths['cost']!r}, finds no number of dollars.")
         hidden: dict[str, Any] = self._variables.hidden_in_reply(fields)
@@ -197,17 +207,24 @@ class ReplyReader:
 
     def steps(self, body: ReplyBody) -> Any:
         """Return any trajectory in a reply that is of no other use. Its calls were made all the same."""
-        if "trajectory" not in self._paths:
-            return None
         with suppress(InputError):
-            if body.events is not None:
-                found = self._found("trajectory", [event.document() for event in body.events], in_stream=True)
-                return self._variables.hidden_in_reply(_gathered(found))
-            if (data := _json_in(body.text)) is not _NOT_JSON:
-                return self._variables.hidden_in_reply(self._found("trajectory", [data])[0])
+            return self._variables.hidden_in_reply(self._steps(body))
         return None
 
-    def _in_text(self, body: ReplyBody, session: Session) -> dict[str, Any]:
+    def _steps(self, body: ReplyBody) -> Any:
+        has_path = "trajectory" in self._paths
+        if body.events is not None:
+            documents = [event.document() for event in body.events]
+            return _gathered(self._found("trajectory", documents, in_stream=True)) if has_path else None
+        if (data := _json_in(body.text)) is _NOT_JSON:
+            return None
+        if has_path:
+            return self._found("trajectory", [data])[0]
+        if "output" in self._paths or not isinstance(data, dict):
+            return None
+        return (fields_in({"output": "", **data}) or {}).get("trajectory")
+
+    def _in_text(self, body: ReplyBody) -> dict[str, Any]:
         if not self._paths and not body.content_type.endswith("json"):
             if body.content_type == "text/html" and body.text.lstrip().lower().startswith(("<!doctype", "<html")):
                 raise InputError("The reply is a web page, such as one for signing in, and not an answer.")
@@ -215,14 +232,14 @@ class ReplyReader:
         data = _json_in(body.text)
         if data is _NOT_JSON:
             raise InputError(f"The reply is not JSON: {self._excerpt(body.text, 200)!r}")
-        fields = {} if "output" in self._paths else self._without_path(data, session)
+        fields = {} if "output" in self._paths else self._without_path(data)
         for name in self._paths:
             fields[name] = self._found(name, [data])[0]
         return fields
 
-    def _without_path(self, data: Any, session: Session) -> dict[str, Any]:
+    def _without_path(self, data: Any) -> dict[str, Any]:
         """Read JSON as if a function had returned it, but never take an envelope around the answer for the answer."""
-        if fields := fields_in(data, session):
+        if fields := fields_in(data):
             return fields
         if isinstance(data, dict | list) and in_reply(data) is None:
             raise self._needs_path([data])

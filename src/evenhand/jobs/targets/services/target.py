@@ -24,9 +24,10 @@ from evenhand.jobs.targets.functions.calling import timed_out
 from evenhand.jobs.targets.outages import BUSY_STATUSES
 from evenhand.jobs.targets.returned import with_fields
 from evenhand.jobs.targets.services.description import HttpTarget, HttpTargetError
-from evenhand.jobs.targets.services.replies import FailedReply, ReplyReader, complaint_of, receive
+from evenhand.jobs.targets.services.replies import FailedReply, ReplyBody, ReplyReader
 from evenhand.jobs.targets.services.templates import RequestTemplate, ServiceRequest
 from evenhand.jobs.targets.sessions import MESSAGES, SESSION, Session, find_column
+from evenhand.jobs.targets.threads import own_steps
 from evenhand.llm.gateway import current_run, sending
 from evenhand.llm.providers.failures import HttpError
 
@@ -97,7 +98,7 @@ class ServiceTarget(Target):
         values = {name: session.value(column, with_messages=True) for name, column in self._columns.items()}
         if any(values[name] is None for name, column in self._columns.items() if column in ("input", MESSAGES)):
             raise InputError(f"{self.name} needs `input`, which is missing or empty.")
-        return self._template.fill(reveal(values))
+        return self._template.fill(self._template.variables.restored(reveal(values)))
 
     async def make(self, session: Session) -> Output | Planned:
         run = current_run()
@@ -122,6 +123,16 @@ class ServiceTarget(Target):
 
     async def _attempt(self, request: ServiceRequest, session: Session, timeout: float) -> Output:
         """Send a request once, and return its output or raise `_NoEffect`."""
+        body = ReplyBody()
+        output = await self._exchange(request, session, timeout, body)
+        if not (output.failure or output.unscored):
+            return output
+        marker = ImageMarker(known=session.question.images)
+        steps = marker.marked(own_steps(self._reader.steps(body), session))
+        return replace(output, trajectory=steps, images=marker.images)
+
+    async def _exchange(self, request: ServiceRequest, session: Session, timeout: float, body: ReplyBody) -> Output:
+        """Return the output of one request, and leave in `body` whatever came, however it ends."""
         output = Output(session.question, self.name)
         client = self._connect(timeout)
         started = time.monotonic()
@@ -129,16 +140,13 @@ class ServiceTarget(Target):
             async with asyncio.timeout(timeout), self._send(client, request, session) as response:
                 session.kept.setdefault("cookies", {}).update(response.cookies)
                 if not 200 <= response.status < 300:
-                    return await self._after_error_status(response, replace(output, latency=time.monotonic() - started))
-                body = await receive(response)
+                    output = replace(output, latency=time.monotonic() - started)
+                    return await self._after_error_status(response, output, body)
+                await body.receive(response)
             latency = time.monotonic() - started
             marker = ImageMarker(known=session.question.images)
-            try:
-                fields = {name: marker.marked(value) for name, value in self._reader.fields(body, session).items()}
-            except InputError:
-                output = replace(output, trajectory=marker.marked(self._reader.steps(body)), images=marker.images)
-                raise
-            return with_fields(replace(output, latency=latency, images=marker.images), fields)
+            fields = {name: marker.marked(value) for name, value in self._reader.fields(body).items()}
+            return with_fields(replace(output, latency=latency, images=marker.images), fields, session)
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError) as error:
             raise _NoEffect(f"It cannot be reached: {_why_unreachable(error)}.") from None
         except TimeoutError:
@@ -151,7 +159,7 @@ class ServiceTarget(Target):
         except FailedReply as error:
             return replace(output, failure=self._cleaned(str(error)), latency=time.monotonic() - started)
         except InputError as error:
-            return replace(output, unscored=self._template.variables.hidden_in_reply(str(error)))
+            return replace(output, unscored=self._template.variables.hidden_in_message(str(error)))
 
     def _send(self, client: aiohttp.ClientSession, request: ServiceRequest, session: Session) -> Any:
         headers = dict(request.headers)
@@ -166,13 +174,13 @@ class ServiceTarget(Target):
             self._wanted.method, request.url, headers=headers, data=body, cookies=cookies, allow_redirects=False
         )
 
-    async def _after_error_status(self, response: aiohttp.ClientResponse, output: Output) -> Output:
+    async def _after_error_status(self, response: aiohttp.ClientResponse, output: Output, body: ReplyBody) -> Output:
         status = response.status
         if 300 <= status < 400:
             where = self._cleaned(response.headers.get("Location", "").partition("?")[0] or "another address")
             return replace(output, unscored=f"It redirects to {where}, which is not followed. Make that its URL.")
         cause = f"It answered with status {status}."
-        if complaint := self._cleaned(await complaint_of(response)):
+        if complaint := self._cleaned(await body.receive_error(response)):
             cause = f"It answered with status {status}: {complaint}"
         headers = {name.lower(): value for name, value in response.headers.items()}
         retry_after = HttpError(status, "", headers).retry_after()
