@@ -23,6 +23,19 @@ MISTAKES = {
     + "    expect: {json_schema: {properties: {a: {requird: [b]}}}}",
     "line 4: `cases.expect.json_schema`: the format 'mail'": HEAD + "    expect: {json_schema: {format: mail}}",
     "line 3: `expected` is a reference answer": HEAD + "    expected: {contains: a}",
+    "line 5: 'metrics' cannot be set for one case. It goes at the top": GOOD + "    metrics: [answer_relevance]",
+    "line 5: 'Trials' cannot be set for one case": GOOD + "    Trials: 5",
+    "line 5: 'gate' cannot be set for one case": GOOD + "    gate: {latency_p95: 1}",
+    "line 5: 'max_drop' cannot be set for one case. It goes under the suite's `gate`": GOOD + "    max_drop: 0.1",
+    "line 5: Unknown key 'assert'. Did you mean `expect`?": GOOD + "    assert: [{type: contains, value: a}]",
+    "line 5: Unknown key 'should'. Did you mean 'expect'?": GOOD + "    should: {contains: a}",
+    "line 5: Unknown key 'forbidden_tools'. Did you mean 'never_calls'": GOOD + "    forbidden_tools: [a]",
+    "line 5: Unknown key 'turn'. Did you mean 'turns'?": GOOD + "    turn: [a, b]",
+    "line 5: Unknown key 'sytsem'. Did you mean 'system'?": GOOD + "    sytsem: Be brief.",
+    "line 6: 'persona' goes under `user`": GOOD + "    user: {goal: a}\n    persona: Rude",
+    "line 5: Unknown key 'pass_rate'.": GOOD + "pass_rate: 0.9",
+    "line 2: There is no folder": "targets:\n  bot: {target: 'app:answer', folder: old}\n" + CASES,
+    "line 2: The target bot has a folder, so it must": "targets:\n  bot: {target: gpt-4o, folder: .}\n" + CASES,
     "line 3: Unknown key 'inptu'. Did you mean 'input'?": GOOD.replace("input", "inptu"),
     "line 3: the case has nothing to check": HEAD,
     "line 4: `cases.expect.contains` is empty": HEAD + "    expect: {contains: []}",
@@ -89,4 +102,10 @@ def test_a_file_that_is_no_suite_is_refused(cli, text, message):
 def test_a_suite_as_windows_saves_it_is_read(cli, server, encoding):
     server.script("Café")
     Path("evals.yaml").write_text(HEAD + "    expect: {contains: Café}\n", encoding=encoding, newline="\r\n")
+    assert cli("run").code == 0
+
+
+def test_ordinary_columns_are_no_mistakes(suite, cli):
+    columns = dict.fromkeys(("name", "content", "user_id", "input2", "persona", "text", "tags", "tier", "turn"), "a")
+    suite({"by": "turn", "cases": [{"input": "Hi", "expect": {"contains": "Hi"}, **columns}]}, bot=lambda input: input)
     assert cli("run").code == 0

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +15,9 @@ from evenhand.jobs.suite.document import SuiteDocument
 from evenhand.jobs.suite.mistakes import located, validated
 from evenhand.jobs.suite.model import CaseEntry, Expect, SuiteFile
 from evenhand.jobs.suite.repeated_keys import check_keys, check_keys_in_file
-from evenhand.jobs.suite_gate import ENDED
+from evenhand.jobs.suite.stray_keys import SCRIPT, fault_in_key
 from evenhand.judging.metrics.expectations import EXPECT
 
-SCRIPT = "user_turns"
-"""The column that holds a case's `turns`. The loader would take that name for `messages`."""
 _FILE_COLUMNS = (*CaseEntry.model_fields, "messages", "prompt_id")
 _STRUCTURED = ("turns", "user", EXPECT, "context", "expected", "messages")
 
@@ -60,15 +57,16 @@ def read_cases(suite: SuiteFile, document: SuiteDocument) -> list[SuiteCase]:
     """Return the suite's own cases and then those of its files, or raise `InputError` for the first mistake."""
     cases = []
     for index, entry in enumerate(suite.cases):
-        for key in entry.model_extra or ():
-            if fault := _stray_key(key):
+        for key, value in (entry.model_extra or {}).items():
+            if fault := fault_in_key(key, value, has_user=entry.user is not None, is_sliced=key in suite.by):
                 raise InputError(f"{document.place('cases', index, key)}: {fault}")
         cases.append(SuiteCase(entry, document.place("cases", index)))
     for index, name in enumerate(suite.files):
         with located(document.place("files", index)):
             rows = read_rows(document.path.parent / name, optional=_FILE_COLUMNS)
-            if fault := next(filter(None, map(_stray_key, rows.others)), None):
-                raise InputError(f"{rows.name}: {fault}")
+            for column in rows.others:
+                if fault := fault_in_key(column, is_sliced=column in suite.by):
+                    raise InputError(f"{rows.name}: {fault}")
             check_keys_in_file(document.path.parent / name)
         cases += [_case_in(row, rows.fields) for row in rows]
     if not cases:
@@ -98,23 +96,6 @@ def _case_in(row: Row, fields: Sequence[str]) -> SuiteCase:
     values = {name: row.structured(name) if name in _STRUCTURED else row.value(name) for name in fields}
     given = row.others() | {name: value for name, value in values.items() if value is not None}
     return SuiteCase(validated(CaseEntry, given, lambda *keys: place), place)
-
-
-@lru_cache(maxsize=1024)
-def _stray_key(key: str) -> str | None:
-    """Return what is wrong with a case's further key, if it looks meant for something that would then go unchecked."""
-    if key.removeprefix(f"{EXPECT}.") in Expect.model_fields:
-        return f"{key!r} is an expectation, so it goes inside `expect`."
-    if nearest := get_close_matches(key.lower().removeprefix(f"{EXPECT}."), Expect.model_fields, cutoff=0.83):
-        return (
-            f"Unknown key {key!r}. Did you mean {nearest[0]!r}, inside `expect`? "
-            "If it is a column of your own, name it otherwise."
-        )
-    if key in (ENDED, SCRIPT, "trial", "session"):
-        return f"a suite fills in {key!r} itself. Give the column another name."
-    if "_" not in key and get_close_matches(key.lower(), (EXPECT, "expectations"), cutoff=0.8):
-        return f"Unknown key {key!r}. Did you mean 'expect'? If it is a column of your own, name it otherwise."
-    return None
 
 
 def _check(cases: Sequence[SuiteCase], *, has_metrics: bool) -> None:

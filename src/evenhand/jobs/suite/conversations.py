@@ -12,7 +12,7 @@ from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
 from evenhand.data.chats.conversations import conversation_in, last_turn, place_of_output, split_conversation, turns_in
 from evenhand.data.chats.keys import as_list
-from evenhand.jobs.suite.cases import SCRIPT
+from evenhand.jobs.suite.stray_keys import SCRIPT
 from evenhand.jobs.suite.users import SimulatedUser, UserMessage
 from evenhand.jobs.suite_gate import ENDED
 from evenhand.jobs.targets.base import Output, Target

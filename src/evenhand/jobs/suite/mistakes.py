@@ -10,6 +10,7 @@ from pydantic_core import ErrorDetails
 from evenhand.core.errors import InputError, SettingsError, unknown_name
 from evenhand.core.text import as_text, shorten
 from evenhand.jobs.suite.document import KeyPath
+from evenhand.jobs.suite.model import CaseEntry, Expect, GateEntry, SuiteFile
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -18,6 +19,14 @@ _WANTED = {
     "list_type": "a list",
     "dict_type": "a mapping of keys to values",
     "model_type": "a mapping of keys to values",
+}
+
+
+_HOMES: dict[type[BaseModel], str] = {
+    SuiteFile: "at the top of the suite",
+    GateEntry: "under the suite's `gate`",
+    Expect: "under a case's `expect`",
+    CaseEntry: "directly under a case",
 }
 
 
@@ -44,7 +53,8 @@ def _described(error: ErrorDetails, model: type[BaseModel]) -> str:
     keys, kind, given = error["loc"], error["type"], error["input"]
     if kind == "extra_forbidden":
         under = f"Under `{_dotted(keys[:-1])}`: " if keys[:-1] else ""
-        return under + unknown_name("key", keys[-1], _model_at(model, keys[:-1]).model_fields)
+        home = next((f" {keys[-1]!r} can go {at}." for part, at in _HOMES.items() if keys[-1] in part.model_fields), "")
+        return under + unknown_name("key", keys[-1], _model_at(model, keys[:-1]).model_fields) + home
     subject = f"`{_dotted(keys)}`" if keys else "it"
     if kind == "missing":
         return f"{subject} is missing."
