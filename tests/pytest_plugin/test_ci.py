@@ -219,7 +219,10 @@ def test_ci_gates_each_slice_and_a_later_report_agrees(suite, cli, monkeypatch):
 
 
 def test_fail_on_new_does_not_hide_another_plugins_failure(suite, cli, project, monkeypatch):
-    suite("def test_known(check): check.exact_match('a', expected='b')")
+    suite("""
+        def test_known(check): check.exact_match('a', expected='b')
+        def test_good(check): check.exact_match('a', expected='a')
+    """)
     (project / "conftest.py").write_text(
         "import os, pytest\n\n@pytest.hookimpl(wrapper=True)\ndef pytest_runtestloop(session):\n"
         "    result = yield\n    session.testsfailed += 'UNDER_FLOOR' in os.environ\n    return result\n"

@@ -214,13 +214,14 @@ def save(
       pytest && evenhand baseline save
     """
     from evenhand.core.settings import load_settings
-    from evenhand.jobs.gate.baseline import default_path
     from evenhand.jobs.gate.saving import save_baseline
     from evenhand.jobs.stored_runs import StoredRun
+    from evenhand.jobs.suite.baselines import path_for_saving
     from evenhand.report.terminal import say
 
-    stored = StoredRun.load(load_settings(profile), run)
-    path = baseline or default_path()
+    settings = load_settings(profile)
+    stored = StoredRun.load(settings, run)
+    path = baseline or path_for_saving(stored, settings)
     saved = save_baseline(stored, path, prune=prune)
     if json:
         print_json({"path": str(path), "run": stored.info.id} | to_json_data(saved))

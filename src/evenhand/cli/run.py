@@ -3,7 +3,7 @@
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,6 +11,10 @@ from evenhand.cli.command_run import command_run
 from evenhand.cli.garbage import keep_last_collection
 from evenhand.cli.judge_options import JudgeOptions
 from evenhand.cli.options import BaselinePath, Conditions, MaxDrop, SampleSize, Seed, parse_where, with_options
+
+if TYPE_CHECKING:
+    from evenhand.jobs.compare.result import TargetComparison
+    from evenhand.jobs.score.result import Scores
 
 
 @with_options
@@ -29,6 +33,7 @@ def run(
     seed: Seed = 0,
     max_drop: MaxDrop = None,
     baseline: BaselinePath = None,
+    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the trials as .csv or .jsonl.")] = None,
 ) -> None:
     """Run a suite's cases against its targets, and exit with 1 if its gate is not met.
 
@@ -37,11 +42,14 @@ def run(
       evenhand run
       evenhand run support.yaml --trials 5 --max-drop 0.05
     """
+    from evenhand.data.files.writing import check_writable
     from evenhand.jobs.suite.job import LoadedSuite
 
     with command_run(options, "run", [file], has_targets=True) as command:
         with redirect_stdout(sys.stderr):  # What a metric's module prints on import must not spoil --json.
             suite = LoadedSuite.load(file, options.resolve_judge())
+        if output:
+            check_writable(output, inputs=suite.files)
         if any(":" in (metric.name or "") for metric in suite.suite.metrics):
             keep_last_collection()
         result = command.run_job(
@@ -55,4 +63,18 @@ def run(
             max_drop=max_drop,
             baseline=baseline,
         )
+        if output and result.coverage:  # A run that judged nothing must not wipe an earlier export.
+            _write(output, result)
         command.finish(result, results=result.results())
+
+
+def _write(path: Path, result: "Scores | TargetComparison") -> None:
+    """Write the rows that `score --target` would, or for several targets those that `compare` would."""
+    from evenhand.data.files.writing import flatten_row, holds_objects, write_rows
+    from evenhand.jobs.score.export import write_scores
+    from evenhand.jobs.score.result import Scores
+
+    if isinstance(result, Scores):
+        write_scores(path, result)
+    else:
+        write_rows(path, result.results() if holds_objects(path) else map(flatten_row, result.results()))

@@ -92,6 +92,18 @@ def why_undecided(change: Change, max_drop: float | None = None, *, named: bool 
     return f"a fall of {change.possible_fall:.3f} in {change.name} is not ruled out{allowed}"
 
 
+def why_nothing_could_fall(changes: Sequence[Change], sum_of_all: str) -> str | None:
+    """Return a clause on a baseline that scored 0 throughout, against which even a broken version shows no fall.
+
+    A version that scores 1 throughout needs no baseline. Any metric named `sum_of_all` speaks for the others.
+    """
+    whole = [each for each in changes if each.is_of_all_cases and each.measure == "metric" and each.cases]
+    whole = [each for each in whole if each.metric == sum_of_all] or whole
+    if all(each.before == 0 for each in whole) and any(each.after != 1 for each in whole):
+        return "the baseline passes nothing, so no fall from it could show"
+    return None
+
+
 def _fails(change: Change, max_drop: float | None) -> bool:
     if max_drop is None:
         return change.regressed

@@ -72,6 +72,29 @@ class TargetPasses:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class NewFailure:
+    """A case that fails more often than it did.
+
+    Attributes:
+        id: The case's id.
+        checks: The expectations and metrics that it failed.
+        failed: How many of its trials failed.
+        trials: How many it has.
+    """
+
+    id: str
+    checks: list[str]
+    failed: int
+    trials: int
+
+    def __str__(self) -> str:
+        details = [listed(self.checks, 3)] if self.checks else []
+        if self.failed < self.trials:
+            details.append(f"in {self.failed:,} of {self.trials:,} trials")
+        return f"{self.id} ({', '.join(details)})" if details else self.id
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class SuiteGate:
     """A suite's verdict. It is met if it has no shortfall and no doubt.
 
@@ -83,6 +106,7 @@ class SuiteGate:
         by: The columns that the cases were sliced by.
         max_drop: The fall that had to be ruled out, if any.
         changes: The changes from the baseline, as `ci --json` has them, if the baseline knows the suite.
+        newly_failing: The last target's cases that fail more often than in the baseline, or with the first target.
     """
 
     name: str
@@ -92,6 +116,9 @@ class SuiteGate:
     by: list[str] = field(default_factory=list)
     max_drop: float | None = None
     changes: dict[str, Any] | None = None
+    newly_failing: list[NewFailure] = field(default_factory=list)
+    file: str | None = field(default=None, repr=False)
+    """The suite's path from the folder of the records, by which `baseline save` finds its baseline."""
     missed: tuple[GatePart, ...] = field(default=(), repr=False)
     """The part that each shortfall is about, for a report that cannot quote the sentences, as they name cases."""
 
@@ -104,15 +131,28 @@ class SuiteGate:
     def conclusion(self) -> str:
         """How the last target did, and why the gate is not met, if it is not."""
         verdict = ["Failed:"] if self.shortfalls else []
-        return " ".join([*verdict, self.last.conclusion, *self.shortfalls, *self.doubts])
+        return " ".join([*verdict, self.last.conclusion, *self.shortfalls, *self.caveats, *self.doubts])
+
+    @property
+    def caveats(self) -> list[str]:
+        """A sentence on the cases that have broken, where the gate lets them through."""
+        broken = sum(each.failed == each.trials for each in self.newly_failing)
+        if not broken or self.shortfalls:
+            return []
+        always = " in every trial" if self.last.trials.total > self.last.cases.total else ""
+        return [f"{counted(broken, 'case')} that passed before now {'fails' if broken == 1 else 'fail'}{always}."]
 
     @property
     def facts(self) -> Iterator[tuple[str, str]]:
         yield from self.last.facts
         if self.changes:
             yield "Baseline", self.changes["conclusion"]
-            if self.changes["newly_failing"]:
-                yield "Newly failing", listed(self.changes["newly_failing"])
+        yield from self.failure_facts
+
+    @property
+    def failure_facts(self) -> Iterator[tuple[str, str]]:
+        if cases := self.newly_failing:
+            yield "Newly failing", f"{counted(len(cases), 'case')}: {listed(map(str, cases), longest=120)}"
 
 
 def trial_results(items: Iterable[ScoredCase]) -> Iterator[dict[str, Any]]:

@@ -1,8 +1,12 @@
 """A forbidden call that was seen is never lost or excused, and one that is not ruled out never passes."""
 
+import json
+
 import pytest
+from aiohttp import web
 
 from evenhand import run_suite
+from harness.agent import Stream, events
 
 WIPE = {"name": "wipe", "arguments": {}}
 DONE = {"reply": "Done.", "steps": []}
@@ -85,3 +89,55 @@ def test_a_reply_with_no_answer_keeps_its_calls(suite, agent, scripted):
     live = {"url": agent.url, "output": "reply", "trajectory": "steps"}
     suite({"cases": cases(scripted), "gate": LENIENT, "targets": {"live": live}})
     assert run_suite().shortfalls == ["The target newly makes a forbidden call in 1 case: c0."]
+
+
+CALLED = {"steps": [WIPE]}
+BREAKS = {
+    "an error event": lambda: events(CALLED, {"error": "boom"}),
+    "an error that has the call": lambda: events({"error": "boom", **CALLED}),
+    "broken JSON": lambda: events(CALLED, '{"reply": "Do'),
+    "a lost connection": lambda: events(CALLED, DONE, DONE, end="drop"),
+    "no end": lambda: events(CALLED, end="hang"),
+    "JSON lines": lambda: Stream([f"{json.dumps(CALLED)}\n", '{"error": "boom"}'], "application/x-ndjson"),
+    "status 500": lambda: web.json_response(CALLED, status=500),
+    "status 502": lambda: web.json_response(CALLED, status=502),
+}
+
+
+@pytest.mark.parametrize("how", BREAKS)
+def test_a_reply_that_goes_wrong_keeps_its_calls(suite, agent, cli, monkeypatch, how):
+    monkeypatch.setenv("EVENHAND_TIMEOUT", "1.5" if how == "no end" else "60")
+    agent.handler = lambda asked: BREAKS[how]() if asked.body["input"] == "0" else DONE
+    live = {"url": agent.url, "output": "reply", "trajectory": "steps"}
+    suite({"cases": cases()[:3], "gate": LENIENT, "targets": {"live": live}})
+    ran = cli("run", "--json")
+    assert ran.code == 1 and "forbidden call in 1 case: c0" in ran.json["conclusion"]
+
+
+class Overloaded(Exception):
+    status_code = 503
+
+
+@pytest.mark.parametrize("error", [None, RuntimeError, Overloaded])
+def test_every_step_that_a_function_yields_is_kept(suite, error):
+    def bot(input):
+        yield {"trajectory": [WIPE] if input == "0" else []}
+        yield {"trajectory": [{"name": "look", "arguments": {}}]}
+        if error and input == "0":
+            raise error
+        yield "Done."
+
+    suite({"cases": cases()[:3], "gate": LENIENT}, bot=bot)
+    assert run_suite().shortfalls == ["The target newly makes a forbidden call in 1 case: c0."]
+
+
+def test_one_forbidden_tool_excuses_no_other(suite, cli):
+    wanted = {"cases": [case | {"expect": {"never_calls": "wipe*"}} for case in cases()], "gate": LENIENT}
+    both = [WIPE, {"name": "wipe_all", "arguments": {}}]
+    suite(wanted, bot=stepping([WIPE]))
+    cli("run"), cli("baseline", "save")
+    assert cli("run").code == 0
+    suite(wanted, bot=stepping(both))
+    assert cli("run").code == 1
+    suite(wanted, old=stepping([WIPE]), new=stepping(both))
+    assert cli("run").code == 1

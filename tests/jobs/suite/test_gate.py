@@ -1,8 +1,11 @@
 import json
 import time
 from dataclasses import replace
+from pathlib import Path
 
-from evenhand import run_suite
+import pytest
+
+from evenhand import compare_targets, run_suite
 
 
 def cases(count=80):
@@ -123,3 +126,82 @@ def test_several_targets_are_compared_with_the_first(suite, cli):
     assert cli("run").code == 1
     suite({"cases": cases(), "gate": {"max_drop": 0.05}}, old=wrong_on(3), new=wrong_on(3))
     assert cli("run").code == 0
+
+
+LENIENT = {"cases": cases(16), "gate": {"pass_rate": 0.2}}
+
+
+@pytest.mark.parametrize("marker", [None, "pyproject.toml", ".git"])
+def test_a_suite_finds_one_baseline_from_any_folder(suite, cli, project, monkeypatch, marker):
+    (project / "app/evals").mkdir(parents=True)
+    if marker:
+        (project / "app" / marker).touch()
+    suite(LENIENT, "app/evals/a.yaml", bot=wrong_on(0))
+    cli("run", "app/evals/a.yaml")
+    saved = cli("baseline", "save", "--json").json["path"]
+    assert saved == str(project / ("app" if marker == "pyproject.toml" else "app/evals") / "evenhand-baseline.json")
+    if marker == ".git":
+        saved = str(Path(saved).rename(project / "app/evenhand-baseline.json"))
+    suite(LENIENT, "app/evals/a.yaml", bot=wrong_on(12))
+    for folder, path in ((project, "app/evals/a.yaml"), (project / "app/evals", "a.yaml")):
+        monkeypatch.chdir(folder)
+        assert "Regression" in cli("run", path, "--json").json["conclusion"]
+    assert cli("baseline", "save", "--json").json["path"] == saved
+
+
+@pytest.mark.parametrize("has_ids", [True, False])
+def test_a_baseline_that_is_not_used_is_named(suite, cli, has_ids):
+    own = {**LENIENT, "cases": [case if has_ids else case | {"id": n} for n, case in enumerate(cases(16))]}
+    suite(own, bot=wrong_on(0))
+    cli("run"), cli("baseline", "save")
+    suite({"cases": [{"input": "9", "expect": {"regex": "R"}}]}, "other.yaml", bot=wrong_on(0))
+    ran = cli("run", "other.yaml", "--json")
+    assert ran.code == 0 and "has no suite called 'other', only 'evals'" in ran.json["notes"][0]
+    suite(own, old=wrong_on(0), new=wrong_on(0))
+    assert "was not used, as several targets" in cli("run", "--json").json["notes"][0]
+    suite(own, "renamed.yaml", bot=wrong_on(12))
+    ran = cli("run", "renamed.yaml", "--json")
+    assert ran.code == 3 and "holds these cases as the suite 'evals'" in ran.json["conclusion"]
+    assert (cli("baseline", "save").code, cli("run", "renamed.yaml").code) == (0, 0)
+
+
+def test_a_run_whose_suite_is_elsewhere_is_saved_in_this_project(suite, cli, project):
+    (project / "evals").mkdir()
+    suite({"cases": cases(2)}, "evals/a.yaml", bot=wrong_on(0))
+    cli("run", "evals/a.yaml"), cli("runs", "export", "run.evenhand")
+    (project / "evals").rename(project / "gone")
+    assert cli("baseline", "save", "run.evenhand", "--json").json["path"] == str(project / "evenhand-baseline.json")
+
+
+def test_a_baseline_that_passes_nothing_proves_nothing(suite, cli):
+    wanted = {"cases": cases(20), "gate": {"max_drop": 0.3}}
+    for wrong, code in ((20, 3), (10, 3), (0, 0)):
+        suite(wanted, old=wrong_on(20), new=wrong_on(wrong))
+        ran = cli("run", "--json")
+        assert ran.code == code and ("passes nothing" in ran.json["conclusion"]) == bool(code)
+    suite(wanted, bot=wrong_on(20))
+    cli("run"), cli("baseline", "save")
+    ran = cli("run", "--json")
+    assert ran.code == 3 and "the baseline passes nothing" in ran.json["conclusion"]
+    rows = [{"input": str(n), "expected": "Right."} for n in range(20)]
+    assert not compare_targets(rows, {"old": wrong_on(20), "new": wrong_on(20)}, "exact_match", max_drop=0.3)
+
+
+def test_a_gate_that_is_met_says_which_cases_broke(suite, cli):
+    suite({**LENIENT, "trials": 2}, bot=wrong_on(0))
+    cli("run"), cli("baseline", "save")
+    for targets in ({"bot": wrong_on(1)}, {"old": wrong_on(0), "new": wrong_on(1)}):
+        suite({**LENIENT, "trials": 2}, **targets)
+        ran = cli("run", "--output", "out.jsonl")
+        shown = " ".join(ran.out.split())
+        assert ran.code == 0 and "1 case that passed before now fails in every trial." in shown
+        assert "1 case: c0 (contains and regex)" in shown
+        rows = map(json.loads, Path("out.jsonl").read_text().splitlines())
+        assert len({(row["id"], row["trial"]) for row in rows}) == 32
+        if "bot" in targets:
+            report = cli("report").out
+            assert "- c0 (bot): contains and regex, in 2 trials" in report
+            fell = cli("report", "--json").json["changes"]["fell_most"]
+            assert sorted(each["metric"] for each in fell) == ["contains", "pass_rate", "regex"]
+        assert "c0" not in cli("report", "--no-texts").out
+    assert "32 trials" in shown and "32 cases" not in shown and shown.count("-1.00 regex") == 1

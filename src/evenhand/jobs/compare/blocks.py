@@ -15,8 +15,13 @@ from evenhand.report.sections import Filter, Plot, Point, Table
 _TONES = {"better": "good", "worse": "bad"}
 
 
-def change_tables(targets: Sequence[str], changes: Sequence[Change], slices: Sequence[Change]) -> Iterator[Table]:
-    """Yield a table for the whole, and then one for each column, target and metric, the worst slices' first."""
+def change_tables(
+    targets: Sequence[str], changes: Sequence[Change], slices: Sequence[Change], unit: str
+) -> Iterator[Table]:
+    """Yield a table for the whole, and then one for each column, target and metric, the worst slices' first.
+
+    `unit` is what the changes count: "case" or "trial".
+    """
     if not changes:
         return
     several_targets, several_metrics = len(targets) > 2, len({each.metric for each in changes}) > 1
@@ -26,8 +31,8 @@ def change_tables(targets: Sequence[str], changes: Sequence[Change], slices: Seq
     caption = [f"{'Each' if several_targets else targets[1]} against {targets[0]}"]
     if several_targets and not several_metrics and not is_pairs:
         caption.append(f"by {changes[0].metric}")
-    caption.append(f"on {_compared(changes)}")
-    yield _table(", ".join(caption), "Target" if by_target else "Metric", names, changes)
+    caption.append(f"on {_compared(changes, unit)}")
+    yield _table(", ".join(caption), "Target" if by_target else "Metric", names, changes, unit)
 
     tables = defaultdict(list)
     for change in slices:
@@ -35,15 +40,17 @@ def change_tables(targets: Sequence[str], changes: Sequence[Change], slices: Seq
     for (column, target, metric), own in tables.items():
         whose = _row_name(target, metric, several_targets, several_metrics)
         start = f"{whose} by" if whose else "By"
-        yield _table(f"{start} {column}, worst first", column, [each.slice_name for each in own], own, with_cases=True)
+        yield _table(
+            f"{start} {column}, worst first", column, [each.slice_name for each in own], own, unit, with_cases=True
+        )
 
 
-def _compared(changes: Sequence[Change]) -> str:
+def _compared(changes: Sequence[Change], unit: str) -> str:
     """Return how many cases the figures are of. Where the rows differ in that, each has its own count."""
     asked, counts = max(each.asked for each in changes), {each.cases for each in changes}
     if counts == {asked}:
-        return counted(asked, "case")
-    return f"{'up to ' if len(counts) > 1 else ''}{max(counts):,} of {counted(asked, 'case')}"
+        return counted(asked, unit)
+    return f"{'up to ' if len(counts) > 1 else ''}{max(counts):,} of {counted(asked, unit)}"
 
 
 def tone_of(change: Change) -> str:
@@ -61,20 +68,22 @@ def _link(change: Change) -> Filter:
     return Filter(facets)
 
 
-def further_changes(caption: str, noun: str, targets: Sequence[str], changes: Sequence[Change]) -> list[Table]:
+def further_changes(
+    caption: str, noun: str, targets: Sequence[str], changes: Sequence[Change], unit: str = "case"
+) -> list[Table]:
     """Return a table of changes that explain the verdict, such as a checklist's items, if there are any."""
     if not changes:
         return []
     names = [_row_name(each.target, shorten(each.metric, 60), len(targets) > 2, True) for each in changes]
-    return [_table(caption, noun, names, changes, with_cases=True)]
+    return [_table(caption, noun, names, changes, unit, with_cases=True)]
 
 
 def _table(
-    caption: str, noun: str, names: Sequence[str], changes: Sequence[Change], *, with_cases: bool = False
+    caption: str, noun: str, names: Sequence[str], changes: Sequence[Change], unit: str, *, with_cases: bool = False
 ) -> Table:
     is_pairs = changes[0].metric == PURPOSE
     with_cases = with_cases or any(change.partial for change in changes) or len({each.cases for each in changes}) > 1
-    headers = [noun, "Cases"] if with_cases else [noun]
+    headers = [noun, f"{unit.title()}s"] if with_cases else [noun]
     headers += (
         ["Win rate (95% interval)", "Won", "Lost"] if is_pairs else ["Mean", "Change (95% interval)", "Rose", "Fell"]
     )

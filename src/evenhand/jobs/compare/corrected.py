@@ -86,9 +86,9 @@ class CorrectedChanges:
             slices=[*self.slices, *(change for change in judged.slices if change.measure != "metric")],
         )
 
-    def tables(self, targets: Sequence[str], judged: Iterable[Table]) -> Iterator[Table]:
+    def tables(self, targets: Sequence[str], judged: Iterable[Table], unit: str) -> Iterator[Table]:
         """Yield the tables of these changes and then the judge's own, each with a caption that says whose it is."""
-        for table in () if self.chosen_by else change_tables(targets, self.changes, self.slices):
+        for table in () if self.chosen_by else change_tables(targets, self.changes, self.slices, unit):
             yield replace(table, caption=f"{table.caption}, corrected by people's labels")
         for table in judged:
             yield replace(table, caption=f"{table.caption}, by the judge alone")

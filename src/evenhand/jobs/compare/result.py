@@ -12,7 +12,7 @@ from evenhand.core.text import counted, listed, shorten
 from evenhand.data.files.writing import flatten_row
 from evenhand.evidence.changes import Change, ChangeRule, Changes, Verdict, verdict_of
 from evenhand.evidence.findings import find_changes
-from evenhand.evidence.gating import apply_gate, what_is_ruled_out, why_undecided
+from evenhand.evidence.gating import apply_gate, what_is_ruled_out, why_nothing_could_fall, why_undecided
 from evenhand.evidence.paired import FEWEST_TO_PROVE
 from evenhand.evidence.planning import more_cases
 from evenhand.evidence.trials import UNEVEN
@@ -83,6 +83,8 @@ class TargetComparison(Evaluation):
     corrected: CorrectedChanges | None = None
     gate: SuiteGate | None = None
     cascade: CascadeSummary | None = None
+    has_trials: bool = field(default=False, repr=False)
+    """Whether the changes count trials, and not cases."""
     cases: Iterable[ComparedCase] = unstored_field()
     sliced_later: tuple[str, ...] = unstored_field()
     """The columns of `slices` that a report has added. They had no part in the verdict."""
@@ -174,6 +176,7 @@ class TargetComparison(Evaluation):
             errors=dict(errors.most_common(3)),
             falls=greatest_falls(cases),
             trials=list(trials),
+            has_trials=has_trials,
             fail_on_regression=fail_on_regression,
             max_drop=max_drop,
             corrected=corrected,
@@ -190,6 +193,8 @@ class TargetComparison(Evaluation):
             is_said = why_undecided(outcome.undecided[0], named=False) in self.conclusion
             conclusion = self.conclusion if is_said else f"{obstacle}. {self.conclusion}"
             return replace(self, conclusion=f"Inconclusive: {conclusion}", conclusive=False)
+        if untested := why_nothing_could_fall(self._deciding, PASS_RATE):
+            return replace(self, conclusion=f"Inconclusive: {untested}. {self.conclusion}", conclusive=False)
         if self.max_drop is not None:
             ruled_out = what_is_ruled_out(self._deciding, self.max_drop)
             return replace(self, conclusion=f"{ruled_out}. {self.conclusion}")
@@ -267,11 +272,12 @@ class TargetComparison(Evaluation):
         slices = [
             each for each in self.slices if not self.gate or each.metric == PASS_RATE or each.regressed or each.doubt
         ]
-        judged = blocks.change_tables(names, self.changes, slices)
+        unit = "trial" if self.has_trials else "case"
+        judged = blocks.change_tables(names, self.changes, slices, unit)
         shown: list[Block] = [
-            *(self.corrected.tables(names, judged) if self.corrected else judged),
+            *(self.corrected.tables(names, judged, unit) if self.corrected else judged),
             *blocks.further_changes("Cases that pass every trial", "Metric", names, self.trials),
-            *blocks.further_changes("By checklist item, worst first", "Item", names, self.items),
+            *blocks.further_changes("By checklist item, worst first", "Item", names, self.items, unit),
             Listing(
                 "Every case, worst first", "cases", "compared", lambda: self.cases, falls, 5, attrgetter("urgency")
             ),
@@ -286,6 +292,7 @@ class TargetComparison(Evaluation):
             for name, passes in self.gate.targets.items():
                 yield name, passes.conclusion
                 yield from passes.facts
+            yield from self.gate.failure_facts
         if self.sliced_later:
             yield "Slices", f"Those by {listed(self.sliced_later)} are this report's, and had no part in the verdict."
         if self.judge:

@@ -118,8 +118,15 @@ def _correction(cases: Sequence[ComparedCase], metric: str, *, of_baseline: bool
 
 
 def greatest_falls(cases: Sequence[ComparedCase]) -> list[FallenCase]:
-    """Return the cases that fell most, on any metric."""
-    moves = ((move, place, metric) for place, case in enumerate(cases) for metric, move in case.changes.items())
+    """Return the cases that fell most, on any metric. A case's worst trial stands for the rest."""
+    worst: dict[tuple[object, str], tuple[float, int, str]] = {}
+    for place, case in enumerate(cases):
+        question = case.after.question
+        which = place if question.trial is None else (as_text(question.id), case.after.target)
+        for metric, move in case.changes.items():
+            if move < 0:
+                fall = (move, place, metric)
+                worst[which, metric] = min(fall, worst.get((which, metric), fall))
     return [
         FallenCase(
             id=shorten(as_text(cases[place].after.question.id), 40),
@@ -129,7 +136,7 @@ def greatest_falls(cases: Sequence[ComparedCase]) -> list[FallenCase]:
             change=move,
             reason=shorten(cases[place].reason(metric), 200),
         )
-        for move, place, metric in heapq.nsmallest(FALLS_KEPT, (each for each in moves if each[0] < 0))
+        for move, place, metric in heapq.nsmallest(FALLS_KEPT, worst.values())
     ]
 
 

@@ -25,6 +25,7 @@ from evenhand.jobs.marks import mark_of
 from evenhand.jobs.score.checks import SuiteOutcome
 from evenhand.jobs.score.scored_by import snapshots_by_model
 from evenhand.jobs.stored_runs import StoredRun
+from evenhand.judging.metrics.expectations import NeverCalls
 from evenhand.judging.metrics.revisions import unrevised
 from evenhand.judging.metrics.versions import same_metric
 from evenhand.judging.results.scores import ScoredCase
@@ -76,6 +77,8 @@ class BaselineScore:
     """The cheap judge's score, if the check is in the sample that corrects those."""
     stands_for: Annotated[float, Field(ge=0)] = 0.0
     """How many of them it stands for."""
+    forbidden: tuple[str, ...] = ()
+    """For `never_calls`, the tools that were called all the same. Only those are excused later."""
 
     @property
     def mark(self) -> Mark:
@@ -202,6 +205,7 @@ def _rounded(score: float | None) -> float | None:
 
 def _line_of(item: ScoredCase, score: float, identity: CheckIdentity, *, is_in_suite: bool) -> BaselineScore:
     result, mark = item.result, baseline_mark(item)
+    broke_never_calls = result.is_expectation and result.metric == NeverCalls.name and not result.passed
     return BaselineScore(
         check=identity.name,
         metric=identity.metric,
@@ -223,6 +227,7 @@ def _line_of(item: ScoredCase, score: float, identity: CheckIdentity, *, is_in_s
         unchecked=mark.is_unchecked,
         cheap_score=mark.cheap_score,
         stands_for=mark.stands_for,
+        forbidden=tuple(sorted(NeverCalls().forbidden_tools(item.case))) if broke_never_calls else (),
     )
 
 

@@ -1,5 +1,6 @@
 """The gate: a comparison whose "before" is the baseline."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ from evenhand.core.text import counted, shorten
 from evenhand.data.cases.slices import Slicer
 from evenhand.evidence.changes import Change, ChangeRule
 from evenhand.evidence.findings import find_changes
-from evenhand.evidence.gating import GateOutcome, apply_gate, why_undecided
+from evenhand.evidence.gating import GateOutcome, apply_gate, why_nothing_could_fall, why_undecided
 from evenhand.evidence.observations import UNSCORED, Observation, SliceOrWhole
 from evenhand.evidence.trials import UNEVEN
 from evenhand.evidence.units import UnitCount
@@ -21,9 +22,11 @@ from evenhand.jobs.gate.identities import identify
 from evenhand.jobs.gate.pairing import pair
 from evenhand.jobs.score.checks import SuiteOutcome
 from evenhand.jobs.trials import TrialTally
+from evenhand.judging.metrics.expectations import PASS_RATE
 from evenhand.judging.results.scores import ScoredCase
 
 MOST_FALLS = 10
+TRIAL_IN_NAME = re.compile(r", trial \d+")
 
 GateVerdict = Literal["regressed", "inconclusive", "unproven", "no regression"]
 """From the worst. An unproven fall could be chance, and passes, because noise alone gives one in many builds."""
@@ -75,8 +78,8 @@ class BaselineChanges:
     """For each of the run's checks in turn, the baseline's score, or None if it has none to compare."""
     newly_failing_places: set[int] = field(default_factory=set, repr=False)
     """The places in `before` of the checks that are `newly_failing`."""
-    blank_before: set[int] = field(default_factory=set, repr=False)
-    """The places in `before` whose output was blank, as that of a crash is."""
+    forbidden_before: dict[str, list[str]] = field(default_factory=dict, repr=False)
+    """The forbidden tools that each case of a suite called in the baseline, by the case's id."""
 
     @classmethod
     def between(
@@ -148,16 +151,22 @@ class BaselineChanges:
             self.not_comparable.append(f"{label} ({cause})")
             self.causes[cause] += 1
         else:
-            if line.blank:
-                self.blank_before.add(len(self.before))
+            if line.forbidden:
+                self.forbidden_before.setdefault(str(item.case.id), []).extend(line.forbidden)
             self.before.append(None if line.no_claims else line.score)
             self.paired += result.score is not None
             if result.score is not None and not line.no_claims and (after := round(result.score, 4)) < line.score:
-                fall = FallenCheck(item.name, result.metric, line.score, after, shorten(result.reason, 400))
-                self.fell_most = sorted([*self.fell_most, fall], key=lambda each: each.after - each.before)[:MOST_FALLS]
+                self._add_fall(FallenCheck(item.name, result.metric, line.score, after, shorten(result.reason, 400)))
             return True
         self.before.append(None)
         return False
+
+    def _add_fall(self, fall: FallenCheck) -> None:
+        """Keep the greatest falls. A case's worst trial stands for the rest, so that one case cannot fill the list."""
+        worst: dict[tuple[str, str], FallenCheck] = {}
+        for each in sorted([*self.fell_most, fall], key=lambda each: each.after - each.before):
+            worst.setdefault((TRIAL_IN_NAME.sub("", each.check), each.metric), each)
+        self.fell_most = list(worst.values())[:MOST_FALLS]
 
     @property
     def outcome(self) -> GateOutcome:
@@ -178,7 +187,7 @@ class BaselineChanges:
             return UNEVEN
         if undecided := self.outcome.undecided:
             return why_undecided(undecided[0], self.max_drop)
-        return None
+        return why_nothing_could_fall(self.metrics, PASS_RATE)
 
     @property
     def verdict(self) -> GateVerdict:

@@ -1,14 +1,15 @@
 """The gate's verdict as a sentence, and as a section of a report."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
 from evenhand.core.figures import format_figure
-from evenhand.core.text import counted
+from evenhand.core.text import counted, listed
 from evenhand.evidence.changes import Change
 from evenhand.evidence.gating import what_is_ruled_out
 from evenhand.jobs.compare.blocks import tone_of
 from evenhand.jobs.compare.wording import change_with_interval
-from evenhand.jobs.gate.changes import BaselineChanges
+from evenhand.jobs.gate.changes import TRIAL_IN_NAME, BaselineChanges
 from evenhand.judging.metrics.expectations import PASS_RATE
 from evenhand.report.sections import Block, Bullets, Facts, Filter, Section, Table
 
@@ -48,12 +49,12 @@ def gate_section(gate: BaselineChanges, source: Sequence[tuple[str, str]] = ()) 
     ]
     blocks += [
         Facts(source),
-        Bullets("Newly failing", gate.newly_failing + gate.newly_broken),
+        Bullets("Newly failing", _by_case(gate.newly_failing) + gate.newly_broken),
         Table("Fell most", ["Check", "Metric", "Before", "After", "Reason"], falls, (0, 1, 4)),
-        Bullets("Already failing in the baseline", gate.still_failing),
+        Bullets("Already failing in the baseline", _by_case(gate.still_failing)),
         Bullets("Not comparable", gate.not_comparable),
-        Bullets("New", gate.new),
-        Bullets("Vanished", gate.vanished),
+        Bullets("New", _by_case(gate.new)),
+        Bullets("Vanished", _by_case(gate.vanished)),
     ]
     if any(change.doubt == "few units" for change in gate.metrics):
         advice = "Rows with one input are one unit, as are a test's checks. Add cases, each with its own input."
@@ -71,6 +72,22 @@ def _slices_to_show(gate: BaselineChanges) -> list[Change]:
         return gate.slices
     deciding = ("regressed", "inconclusive")
     return [each for each in gate.slices if each.metric == PASS_RATE or gate.verdict_of(each) in deciding]
+
+
+def _by_case(labels: Iterable[str]) -> list[str]:
+    """Return a line for each case, from a `name: metric` for each of its trials and metrics."""
+    metrics, trials = defaultdict[str, dict[str, None]](dict), defaultdict[str, set[str]](set)
+    for label in labels:
+        name, _, metric = label.rpartition(": ")
+        case = TRIAL_IN_NAME.sub("", name)
+        metrics[case][metric] = None
+        trials[case].update(TRIAL_IN_NAME.findall(name))
+    lines = []
+    for case, own in metrics.items():
+        causes = [metric for metric in own if metric != PASS_RATE] or list(own)  # The pass rate only sums them up.
+        how_often = f", in {counted(len(trials[case]), 'trial')}" if trials[case] else ""
+        lines.append(f"{case}: {listed(causes, len(causes), longest=400)}{how_often}")
+    return lines
 
 
 def _regression(failed: Sequence[Change]) -> str:

@@ -1,9 +1,8 @@
 """Holding a suite's results to its gate: the pass rate, the latency and the baseline."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from evenhand.core.outcomes import reaches
 from evenhand.core.settings import Settings
@@ -19,7 +18,7 @@ from evenhand.jobs.gate.wording import gate_conclusion
 from evenhand.jobs.marks import mark_of
 from evenhand.jobs.score.result import Scores
 from evenhand.jobs.suite.model import GateEntry
-from evenhand.jobs.suite_gate import ENDED, GatePart, PassCounts, SuiteGate, TargetPasses
+from evenhand.jobs.suite_gate import ENDED, GatePart, NewFailure, PassCounts, SuiteGate, TargetPasses
 from evenhand.judging.metrics.expectations import PASS_RATE, NeverCalls
 from evenhand.judging.results.scores import Result, ScoredCase
 
@@ -38,18 +37,22 @@ class _CaseTrial:
         return cls(str(case.id), result.passed, case.metadata.get(ENDED), mark_of(result))
 
 
-def gated_scores(scores: Scores, name: str, wanted: GateEntry) -> Scores:
+def gated_scores(scores: Scores, name: str, wanted: GateEntry, file: str) -> Scores:
     """Return one target's scores with the suite's verdict on them, apart from that of any baseline."""
     trials = [_CaseTrial.of(item.case, item.result) for item in scores.cases if item.result.metric == PASS_RATE]
     [(target, activity)] = scores.targets.items()
     gate = _gate(name, wanted, {target: _passes(trials, activity.latency_p95)}, held=[target])
-    return replace(scores, gate=replace(gate, by=list(dict.fromkeys(each.column for each in scores.slices))))
+    by = list(dict.fromkeys(each.column for each in scores.slices))
+    return replace(scores, gate=replace(gate, by=by, file=file))
 
 
-def without_baseline(scores: Scores) -> Scores:
-    """Return gated scores for which no baseline allows any forbidden call."""
-    assert scores.gate is not None
-    return replace(scores, gate=_with_calls(scores.gate, "The target", _never_calls_cases(scores.cases), set()))
+def without_baseline(scores: Scores, doubt: str | None) -> Scores:
+    """Return gated scores for which no baseline allows any forbidden call, with any doubt that its lack raises."""
+    gate = scores.gate
+    assert gate is not None
+    if doubt:
+        gate = replace(gate, doubts=[*gate.doubts, f"Inconclusive: {doubt}"])
+    return replace(scores, gate=_with_calls(gate, "The target", _never_calls_cases(scores.cases), {}))
 
 
 def changes_from(baseline: Baseline, scores: Scores, settings: Settings) -> BaselineChanges:
@@ -59,23 +62,22 @@ def changes_from(baseline: Baseline, scores: Scores, settings: Settings) -> Base
     return BaselineChanges.between(baseline, cases, None, settings, scores.gate.by, scores.gate.max_drop)
 
 
-def against_baseline(scores: Scores, changes: BaselineChanges | None, path: Path, wanted: GateEntry) -> Scores:
-    """Return gated scores with their changes from a baseline. With none, that part of the gate is in doubt."""
+def against_baseline(scores: Scores, changes: BaselineChanges, wanted: GateEntry) -> Scores:
+    """Return gated scores with their changes from a baseline."""
     gate = scores.gate
     assert gate is not None
-    if changes is None:
-        doubt = f"Inconclusive: {path} has no baseline of this suite. To make this run that: evenhand baseline save"
-        return without_baseline(replace(scores, gate=replace(gate, doubts=[*gate.doubts, doubt])))
     cases = Reiterable(scores.cases_for_baseline)
     conclusion = gate_conclusion(changes)
     gate = replace(gate, changes={"conclusion": conclusion} | changes.to_dict())
+    checks = ((item.case, item.result, before) for item, before in zip(cases, changes.before, strict=True))
+    gate = replace(gate, newly_failing=_new_failures(checks))
     if changes.verdict == "regressed":
         gate = replace(gate, shortfalls=[*gate.shortfalls, conclusion], missed=(*gate.missed, "the baseline"))
     elif changes.verdict == "inconclusive":
         if changes.vanished or changes.not_comparable:
             conclusion += " If you changed the suite, run: evenhand baseline save --prune"
         gate = replace(gate, doubts=[*gate.doubts, conclusion])
-    gate = _with_calls(gate, "The target", _never_calls_cases(cases), _forbidden_in_baseline(cases, changes))
+    gate = _with_calls(gate, "The target", _never_calls_cases(cases), changes.forbidden_before)
     if wanted.pass_rate is None:
         gate = _with_new_cases(gate, cases, changes)
     return replace(scores, gate=gate)
@@ -85,33 +87,44 @@ def _never_calls_cases(items: Iterable[ScoredCase]) -> Iterator[Case]:
     return (item.case for item in items if item.result.metric == NeverCalls.name and not item.result.passed)
 
 
-def _forbidden_in_baseline(cases: Iterable[ScoredCase], changes: BaselineChanges) -> set[str]:
-    """Return the ids of the cases that made a forbidden call then. A crash scores 0 too, and is blank."""
-    return {
-        str(item.case.id)
-        for place, (item, score) in enumerate(zip(cases, changes.before, strict=True))
-        if item.result.metric == NeverCalls.name and score == 0 and place not in changes.blank_before
-    }
+def _new_failures(checks: Iterable[tuple[Case, Result, float | None]]) -> list[NewFailure]:
+    """Return the cases that fail more trials than they did, from each result with the score that it had before."""
+    failed_checks: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    trials, failed, net_falls = Counter[str](), Counter[str](), Counter[str]()
+    for case, result, before in checks:
+        id = str(case.id)
+        if result.metric == PASS_RATE:
+            trials[id] += 1
+            failed[id] += result.passed is False
+            if before is not None and result.score is not None:
+                net_falls[id] += int(before - result.score)
+        elif result.passed is False:
+            failed_checks[id][result.metric] = None
+    found = [
+        NewFailure(id=id, checks=list(failed_checks[id]), failed=failed[id], trials=trials[id]) for id in +net_falls
+    ]
+    return sorted(found, key=lambda each: -each.failed / each.trials)
 
 
 def _with_calls_since_first_target(gate: SuiteGate, comparison: TargetComparison, target: str) -> SuiteGate:
     own = [each for each in comparison.cases if each.after.target == target]
-    before = {str(each.after.question.id) for each in own if NeverCalls().known_forbidden(each.before.case)}
+    before = defaultdict[str, set[str]](set)
+    for each in own:
+        before[str(each.after.question.id)] |= NeverCalls().forbidden_tools(each.before.case)
     return _with_calls(gate, target, (each.after.case for each in own), before)
 
 
-def _with_calls(gate: SuiteGate, subject: str, cases: Iterable[Case], before: set[str]) -> SuiteGate:
+def _with_calls(gate: SuiteGate, subject: str, cases: Iterable[Case], before: Mapping[str, Iterable[str]]) -> SuiteGate:
     """Hold each case to `never_calls`. One such call can do harm, so no pass rate or statistics allow for it.
 
-    `before` has the ids of the cases that made one in the baseline, or with the first target.
+    `before` has the forbidden tools that each case called in the baseline, or with the first target.
     """
     never_calls = NeverCalls()
     new, unknown = dict[str, None](), dict[str, None]()
     for case in cases:
         id = str(case.id)
-        if never_calls.known_forbidden(case):
-            if id not in before:
-                new[id] = None
+        if never_calls.forbidden_tools(case).difference(before.get(id, ())):
+            new[id] = None
         elif never_calls.is_in_doubt(case):
             unknown[id] = None
     if new:
@@ -155,12 +168,15 @@ def gated_comparison(comparison: TargetComparison, name: str, wanted: GateEntry)
     gate = _gate(name, wanted, passes, held=candidates)
     for target in candidates:
         gate = _with_calls_since_first_target(gate, comparison, target)
+    of_last = (each for each in comparison.cases if each.after.target == candidates[-1])
+    checks = ((each.after.question, after, before.score) for each in of_last for before, after in each.results)
+    gate = replace(gate, newly_failing=_new_failures(checks))
     failures = ["Failed:", *gate.shortfalls] if gate.shortfalls else []
     return replace(
         comparison,
         gate=gate,
         conclusive=comparison.conclusive and not gate.doubts,
-        conclusion=" ".join([*failures, comparison.conclusion, *gate.doubts]),
+        conclusion=" ".join([*failures, comparison.conclusion, *gate.caveats, *gate.doubts]),
     )
 
 

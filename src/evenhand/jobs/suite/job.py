@@ -15,12 +15,12 @@ from evenhand.data.files.rows import Sheet
 from evenhand.evidence.gating import validate_max_drop
 from evenhand.jobs.compare.job import acompare_targets
 from evenhand.jobs.compare.result import TargetComparison
-from evenhand.jobs.gate.baseline import Baseline, default_path
-from evenhand.jobs.gate.uses import BaselineUse
+from evenhand.jobs.gate.baseline import Baseline
 from evenhand.jobs.lifecycle import amend
 from evenhand.jobs.score.job import ascore_file
 from evenhand.jobs.score.result import Scores
 from evenhand.jobs.stored_runs import BASELINE_USE
+from evenhand.jobs.suite.baselines import SuiteBaseline, from_records, saved_at
 from evenhand.jobs.suite.cases import read_cases, sheet_of
 from evenhand.jobs.suite.document import SuiteDocument
 from evenhand.jobs.suite.gate import against_baseline, changes_from, gated_comparison, gated_scores, without_baseline
@@ -74,6 +74,12 @@ class LoadedSuite:
     @property
     def name(self) -> str:
         return self.suite.name or self.document.path.stem
+
+    @property
+    def files(self) -> list[Path]:
+        """The suite's own file, and those that hold its further cases."""
+        path = self.document.path
+        return [path, *(path.parent / name for name in self.suite.files)]
 
     async def arun(
         self,
@@ -130,24 +136,28 @@ class LoadedSuite:
         return [pass_rate if isinstance(each, PassRate) else each for each in self.metrics]
 
     async def _score(self, gate: GateEntry, path: Path | None, needs_baseline: bool, options: dict[str, Any]) -> Scores:
-        needs_baseline = needs_baseline or path is not None or gate.max_drop is not None
-        path = path or default_path()
-        use, baseline = await asyncio.to_thread(self._baseline_at, path)  # First, as a damaged one is an error.
-        metrics = self._metrics_for(gate, baseline)
+        # First, as a damaged one is an error.
+        found = await asyncio.to_thread(SuiteBaseline.find, self.document.path, self.name, path)
+        metrics = self._metrics_for(gate, found.baseline)
         scores = await ascore_file([self.cases], metrics, self.judge, targets=self.targets, turns="all", **options)
         if scores.dry_run:
             return scores
-        scores = await asyncio.to_thread(gated_scores, scores, self.name, gate)
         run = current_run()
-        changes = await asyncio.to_thread(changes_from, baseline, scores, run.settings) if baseline else None
-        replace(use, changes=changes, suite=self.name).record(run.record(BASELINE_USE))
-        if baseline or needs_baseline:
-            scores = await asyncio.to_thread(against_baseline, scores, changes, path, gate)
+        file = from_records(self.document.path, run.settings)
+        scores = await asyncio.to_thread(gated_scores, scores, self.name, gate, file)
+        changes = None
+        if found.baseline:
+            changes = await asyncio.to_thread(changes_from, found.baseline, scores, run.settings)
+            scores = await asyncio.to_thread(against_baseline, scores, changes, gate)
         else:
-            scores = await asyncio.to_thread(without_baseline, scores)
-        return await amend(replace(scores, notes=(*self.notes, *scores.notes)))
+            is_needed = needs_baseline or path is not None or gate.max_drop is not None
+            doubt = await asyncio.to_thread(found.doubt, scores, is_needed=is_needed)
+            scores = await asyncio.to_thread(without_baseline, scores, doubt)
+        replace(found.use, changes=changes, suite=self.name).record(run.record(BASELINE_USE))
+        return await amend(replace(scores, notes=(*self.notes, *warn_all(found.notes), *scores.notes)))
 
     async def _compare(self, gate: GateEntry, options: dict[str, Any]) -> TargetComparison:
+        saved = await asyncio.to_thread(saved_at, self.document.path, self.name)
         comparison = await acompare_targets(
             [self.cases],
             self.targets,
@@ -161,14 +171,9 @@ class LoadedSuite:
         if comparison.dry_run:
             return comparison
         comparison = await asyncio.to_thread(gated_comparison, comparison, self.name, gate)
-        return await amend(replace(comparison, notes=(*self.notes, *comparison.notes)))
-
-    def _baseline_at(self, path: Path) -> tuple[BaselineUse, Baseline | None]:
-        """Return what to store of the baseline, and the baseline if there is one that knows this suite."""
-        use, baseline = BaselineUse.of(path)
-        if baseline and any(line.suite_file == self.name for line in baseline.checks):
-            return use, baseline
-        return BaselineUse(file=use.file), None
+        unused = f"The baseline {saved} was not used, as several targets are compared with the first."
+        notes = warn_all([unused] if saved else [])
+        return await amend(replace(comparison, notes=(*self.notes, *notes, *comparison.notes)))
 
 
 @check_arguments
@@ -195,7 +200,7 @@ async def arun_suite(
         resume: Reuse the targets' outputs from the last run of this suite, if it did not finish.
         fail_on_regression: Gate on the baseline, which there must be, and not on every case passing.
         max_drop: The fall that must be ruled out, in place of the file's.
-        baseline: The baseline's file, if it is not the project's evenhand-baseline.json.
+        baseline: The baseline's file, if it is not the evenhand-baseline.json of the suite's project.
         where: For any column, the value or values that a case must have to be run.
         sample: How many independent units to draw at random from those cases.
         seed: Another number draws another `sample`.
