@@ -29,8 +29,8 @@ ALARM = 75.0
 """The statistic at which one series raises its alarm."""
 HALF_WEIGHT_AFTER = 30
 """A fall that begins after so many runs weighs half as much as one at the start, so long histories seldom err."""
-RECOVERY = math.log(100)
-"""The CUSUM at which a fall has ended."""
+RECOVERY = math.log(10_000)
+"""The CUSUM at which a fall has ended. It is high, because a fall that is wrongly ended turns the gate green."""
 LARGEST_STEP_BACK = 3.0
 """A recovery must tell the old level from one that is at most this many of a run's standard deviations lower."""
 SHORTEST_RISE = 5
