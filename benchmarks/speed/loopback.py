@@ -18,6 +18,7 @@ from aiohttp import web
 from harness.public_data import ROOT
 
 MODEL = "gpt-4o-mini"
+BY_RUBRIC = ("rows.jsonl", "--rubric", "Is it polite?")
 TOKENS_IN, TOKENS_OUT = 200, 40
 PRICE = (TOKENS_IN * 0.15 + TOKENS_OUT * 0.6) / 1e6
 # One reply that every contender's parser accepts. The last line is the form that Inspect looks for.
@@ -124,10 +125,9 @@ class Loopback:
         with urlopen(f"{self.url}/log") as reply:
             return json.load(reply)
 
-    def start_scoring(self, folder, *options, command=("score",)):
-        """By a rubric, on the folder's rows, with the cache and the record on."""
-        rubric = ["--rubric", "Is it polite?", "--judge", MODEL]
-        command = [sys.executable, "-m", "evenhand", *command, "rows.jsonl", *rubric]
+    def start_scoring(self, folder, *options, command=("score", *BY_RUBRIC)):
+        """In the folder, with the cache and the record on."""
+        command = [sys.executable, "-m", "evenhand", *command, "--judge", MODEL]
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         return subprocess.Popen(
             [*command, "--output", "out.jsonl", *map(str, options)], cwd=folder, env=self.environment, **quiet

@@ -1,6 +1,6 @@
 """100,000 judgments with 5% faults, kills and a run that meets its budget, checked by the server's own log.
 
-Run: python -m benchmarks.speed.soak [score] [compare] [--judgments N]
+Run: python -m benchmarks.speed.soak [score] [compare] [suite] [--judgments N]
 """
 
 import argparse
@@ -12,7 +12,7 @@ from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
-from benchmarks.speed.loopback import PRICE, loopback, results, write_rows
+from benchmarks.speed.loopback import BY_RUBRIC, PRICE, loopback, results, write_rows
 from evenhand.store.cache import FILE_NAME
 
 CONCURRENCY = 64
@@ -28,8 +28,21 @@ def v1(id):
 
 def v2(id):
     return made(2 * id - 1)
+
+def alone(id):
+    return made(id - 1)
 """
-COMMANDS = {"score": ["score"], "compare": ["compare", "--target", "bot:v1", "--target", "bot:v2"]}
+SUITE = """
+targets: {bot: "bot.py:alone"}
+metrics: [{name: polite, rubric: "Is it polite?", threshold: 0.05}]
+gate: {pass_rate: 0.99}
+files: [rows.jsonl]
+"""
+COMMANDS = {
+    "score": ["score", *BY_RUBRIC],
+    "compare": ["compare", *BY_RUBRIC, "--target", "bot:v1", "--target", "bot:v2", "--resume"],
+    "suite": ["run", "evals.yaml", "--resume"],
+}
 
 
 def replies_stored(folder):
@@ -47,7 +60,7 @@ def outputs_made(folder):
 def scores(folder):
     """By the number in the output. A run that scored nothing writes no file."""
     rows = results(folder) if (folder / "out.jsonl").exists() else []
-    return [row[key] for row in rows for key in ("score", "before", "after") if key in row]
+    return [row[key] for row in rows for key in ("score", "before", "after", "polite.score") if key in row]
 
 
 def scores_stored(server, folder, command):
@@ -63,6 +76,7 @@ def soak(name, folder, count):
     rows = count // 2 if name == "compare" else count
     write_rows(folder, rows)
     (folder / "bot.py").write_text(TARGETS)
+    (folder / "evals.yaml").write_text(SUITE)
     (folder / "made.txt").touch()
     # Each run's share of the whole cost, and the share of the work at which it is killed.
     runs = [
@@ -73,7 +87,7 @@ def soak(name, folder, count):
         (1, None, 0),
     ]
     with loopback(faults=0.05) as server:
-        for share, done, kill_at in [(1, outputs_made, 0.5)] * (name == "compare") + runs:
+        for share, done, kill_at in [(1, outputs_made, 0.5)] * (name != "score") + runs:
             options = "--budget", share * whole, "--max-concurrency", CONCURRENCY
             process = server.start_scoring(folder, *options, command=command)
             while done and process.poll() is None:
@@ -89,7 +103,7 @@ def soak(name, folder, count):
                 flush=True,
             )
             assert log["bill"] <= share * whole and not again and (code == -9) == bool(done)
-    final = results(folder)
+    final = [{key.removeprefix("polite."): value for key, value in row.items()} for row in results(folder)]
     assert code == 0 and [result["id"] for result in final] == list(range(1, rows + 1))
     assert all((result.get("score", result.get("difference")) is None) == bool(result["error"]) for result in final)
     assert outputs_made(folder) <= count + CONCURRENCY  # Only those in flight at the first kill are made twice.
