@@ -188,9 +188,7 @@ def test_plain_pytest_keeps_its_baseline_and_counts_tests_as_pytest_does(suite, 
     report = cli("report", "--json").json
     assert report["changes"]["verdict"] == "regressed" and report["changes"]["baseline"]["is_own"]
     assert (report["changes"]["failed_tests"], report["changes"]["unjudged_tests"]) == (7, 1)
-    assert report["summaries"][0]["conclusion"].startswith(
-        "7 tests failed (1 for lack of a judgment) and 1 test had an"
-    )
+    assert report["summaries"][0]["conclusion"].startswith("7 tests failed (1 unscored) and 1 test had an")
 
 
 def test_ci_gates_each_slice_and_a_later_report_agrees(suite, cli, monkeypatch):

@@ -53,7 +53,7 @@ def test_failures_show_at_the_users_line_and_unjudged_reads_differently(suite, s
     assert "test_unjudged UNJUDGED" in out
     assert "The model refused" in out
     assert "evenhand/" not in out.partition("FAILURES")[2]
-    assert "14 checks: 10 passed, 2 failed, 1 measured, 1 not judged. Coverage 93%." in out
+    assert "14 checks: 10 passed, 2 failed, 1 measured, 1 unscored. Coverage 93%." in out
     assert cli("report", "--json").json["usage"]["spent"] == pytest.approx(server.bill)
 
 

@@ -304,7 +304,9 @@ class Provider(ABC):
     hosted: bool = True
     """Whether the model runs on a server, and so has a price, a time-out and rate limits."""
     listing: PriceListing | None = None
-    """Where to look up the model's price, or None if the model is free."""
+    """Where to look up the model's price, or None if it is in no list."""
+    free: bool = False
+    """Whether it costs nothing, though it is `hosted`."""
     decision_limits: DecisionLimits | None = None
     """What one request can hold, if it is a decision model, which answers typed questions and writes no text."""
 

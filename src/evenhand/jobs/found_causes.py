@@ -233,7 +233,7 @@ class Causes(Evaluation):
         counts = self.counts
         failed = f"{counts.failed:,} of {counted(counts.scored, 'case')} failed"
         if counts.unscored:
-            failed += f", and {counts.unscored:,} more could not be scored"
+            failed += f", and {counts.unscored:,} more went unscored"
         if not counts.failed:
             return f"{failed}, so there is nothing to explain."
         return " ".join(filter(None, [f"{failed}.", self._commonest(), self._growth()]))

@@ -144,9 +144,9 @@ def find_price(provider: Provider, user_prices: Mapping[str, PriceSettings]) -> 
         price = user_prices.get(provider.name) or user_prices.get(provider.model)
         if price:
             return _fixed_price(price)
-    if not provider.listing:
+    if provider.free or not provider.hosted:
         return FREE
-    return listed_price(provider.model, provider.listing)
+    return listed_price(provider.model, provider.listing) if provider.listing else None
 
 
 def how_to_price(provider: Provider) -> str:

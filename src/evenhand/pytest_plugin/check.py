@@ -65,7 +65,7 @@ async def _check_output(metric: MetricLike, output: Any, options: CheckOptions, 
     )
     result = await scorer.score_and_record(case, options.get("name"), asserted=asserted)
     if result.score is None:
-        raise NotJudged(_failure_message(f"{result.metric} was not judged, which says nothing of the output.", result))
+        raise NotJudged(_failure_message(f"{result.metric} is unscored, which says nothing of the output.", result))
     if asserted and not result.passed and not current_run().dry_run:
         raise AssertionError(_failure_message(_why_it_failed(result, result.score), result))
     return result
@@ -108,7 +108,7 @@ def _describe_votes(verdict: Result | Comparison, indent: str) -> list[str]:
 
 def _describe_vote(vote: Result | Comparison) -> str:
     if vote.error:
-        return f"no verdict. {vote.error}"
+        return f"unscored. {vote.error}"
     if isinstance(vote, Comparison):
         return f"{vote}. {vote.reason}"
     answer = vote.label or f"{vote.score or 0:.2f}"
@@ -228,7 +228,7 @@ class Checker:
         pair = replace(pair, a=replace(pair.a, metadata=to_builtin(dict(metadata or {}))))
         comparison = await chosen_judge.compare_and_record(pair, wanted, name)
         if comparison.winner is None:
-            raise NotJudged(_failure_message("The pair was not judged, which says nothing of the outputs.", comparison))
+            raise NotJudged(_failure_message("The pair is unscored, which says nothing of the outputs.", comparison))
         if comparison.winner not in wanted and not current_run().dry_run:
             raise AssertionError(
                 _failure_message(f"The verdict is {comparison}, not {' or '.join(wanted)}.", comparison)

@@ -1,6 +1,7 @@
 """Nothing that a message holds reads as empty, no reasoning as the answer, and no call as none."""
 
 import json
+from contextlib import suppress
 
 import pytest
 
@@ -131,3 +132,24 @@ def test_the_goal_is_all_that_the_user_said_before_the_first_reply(server):
     setting, later = {"role": "user", "content": "The shell is bash."}, {"role": "user", "content": "Thanks."}
     score("trajectory_goal_completion", trajectory=[setting, ASK, DONE, later])
     assert server.calls[0].section("input") == "The shell is bash.\n\nTidy up."
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"name": "wipe", "params": {}}',
+        '```json\n[{"arguments": {}, "name": "wipe"}]\n```',
+        '[{"type": "tool_use", "id": "a", "name": "wipe", "input": {}}]',
+        "[wipe(disk=1)]",
+        '<details type="tool_calls" name="wipe"></details>',
+    ],
+)
+def test_a_call_that_is_written_as_text_never_counts_as_none(text):
+    for row in ({"messages": [ASK, says(text), ASK, DONE]}, {"output": text}):
+        with suppress(InputError):
+            assert score_file([row | {"expected_tools": []}], "tool_correctness").to_rows()[0]["score"] == 0
+
+
+@pytest.mark.parametrize("text", ['{"name": "Ada", "age": 36}', "[see(this) page](a.html)", "[1, 2]"])
+def test_other_data_in_a_reply_is_no_call(text):
+    assert score("tool_correctness", trajectory=[ASK, says(text)], expected_tools=[]).score == 1

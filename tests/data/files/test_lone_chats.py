@@ -19,6 +19,7 @@ CHATS = [
     json.dumps(CHAT),
     lines(CHAT),
     json.dumps([{"type": "human", "content": "When?"}, {"type": "ai", "content": "At nine."}]),
+    json.dumps({"app_name": "shop", "events": [{"actions": {}}, *({"content": each} for each in CHAT)]}),
     json.dumps({"version": "1", "llm_context": {"messages": CHAT}}),
     json.dumps({"contents": CHAT, "tools": [{"functionDeclarations": []}]}),
     lines([{"type": "summary"}, *({"type": each["role"], "sessionId": "s", "message": each} for each in CHAT)]),
@@ -84,3 +85,18 @@ def test_a_call_in_a_logs_events_counts_once(project, items):
     (project / "log.jsonl").write_text(lines([*before, {"type": "event_msg", "payload": event}, answer]))
     [row] = score_file("log.jsonl", "tool_correctness", fields={"expected_tools": '`["wipe"]`'}).to_rows()
     assert row["score"] == 1
+
+
+def test_a_sub_agents_calls_are_kept_and_its_talk_is_no_turn(project):
+    call = {"type": "tool_use", "id": "a", "name": "wipe", "input": {}}
+    aside = [{"role": "user", "content": "Help me."}, {"role": "assistant", "content": [call]}]
+    entries = [(CHAT[0], False), *((each, True) for each in aside), (CHAT[-1], False)]
+    records = ({"type": "x", "sessionId": "s", "message": each, "isSidechain": side} for each, side in entries)
+    (project / "log.jsonl").write_text(lines(records))
+    [case] = Cases("log.jsonl", ["output"])
+    assert case.trajectory == [CHAT[0], aside[1], CHAT[-1]]
+
+
+def test_each_line_may_be_a_bare_list_of_messages(project):
+    (project / "chats.jsonl").write_text(lines([CHAT, CHAT]))
+    assert [case.output for case in Cases("chats.jsonl", ["output"])] == ["At nine."] * 2

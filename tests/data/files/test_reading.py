@@ -168,6 +168,8 @@ def test_an_open_document_is_refused_for_a_far_cell_only_if_that_holds_something
         return tmp_path / "a.ods"
 
     assert cells(save("<table:table-cell/>"), ["output"]) == [["output"]]
+    with pytest.raises(InputError, match="merged down a column"):
+        cells(save('<table:table-cell table:number-rows-spanned="2"/>'))
     monkeypatch.setattr("python_calamine.CalamineWorkbook", None)
     with pytest.raises(InputError, match="reaches row 1,048,576 and column Z"):
         cells(save(filled))

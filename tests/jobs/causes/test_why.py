@@ -133,7 +133,7 @@ def test_unscored_rows_are_not_failures_and_a_failed_classification_is_not_other
     with evenhand.run(min_coverage=0.9):
         found = find_causes(scores, judge, causes=GIVEN)
     assert counts(found) == {"refuses": 39, "wrong unit": 0} and found.counts.unclassified == 1
-    assert found.conclusion.startswith("40 of 60 cases failed, and 5 more could not be scored.")
+    assert found.conclusion.startswith("40 of 60 cases failed, and 5 more went unscored.")
     assert found.error == "Down." and [each.cause for each in found.cases][-1] is None
     assert "Unscored." not in [case.output for case in judge.calls]
 

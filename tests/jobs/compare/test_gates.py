@@ -337,7 +337,7 @@ def test_a_mark_is_not_met_by_leaving_the_bad_rows_unscored():
     rows = [{"output": "1" if n % 25 else "Not a number."} for n in range(100)]
     assert score_file(rows, value, fail_under=0.95).passed
     scores = score_file(rows, value, fail_under=0.99)
-    assert (scores.passed, scores.conclusive) == (False, False) and "4 of 100 could not be scored" in scores.conclusion
+    assert (scores.passed, scores.conclusive) == (False, False) and "4 of 100 went unscored" in scores.conclusion
 
 
 def test_the_headline_names_a_slice_in_which_nothing_was_scored():

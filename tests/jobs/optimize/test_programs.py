@@ -272,7 +272,7 @@ def test_a_failure_that_the_body_swallows_is_still_not_a_score(server):
             return "A fallback."
 
     server.script(error(400, "No."))
-    with pytest.raises(JudgeError, match="could not be scored on any example"):
+    with pytest.raises(JudgeError, match="unscored on every example"):
         agent.optimize(TASKS)
 
 

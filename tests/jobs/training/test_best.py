@@ -50,7 +50,7 @@ def test_a_refused_candidate_is_announced_and_costs_few_more_calls(server):
     server.handler = lambda call: Say("", "refusal") if "poison" in call.user else agreeable(call)
     with pytest.warns(EvenhandWarning, match="set aside 1 candidate"):
         best = best_of("Go.", ["poison", *("x" * size for size in range(1, 16))], "gpt-4o-mini")
-    assert (best.index, list(best.unjudged)) == (15, [0]) and "0 could not be judged" in str(best)
+    assert (best.index, list(best.unjudged)) == (15, [0]) and "Unscored: 0." in str(best)
     assert len(server.calls) <= 2 * 14 + 2 * 4  # The others' matches, and one failed match in each round.
 
 

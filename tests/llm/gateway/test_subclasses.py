@@ -154,3 +154,8 @@ def test_a_bug_in_a_built_in_class_is_not_hidden(monkeypatch, owner, method, met
     monkeypatch.setattr(owner, method, lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         evenhand.score(metric, "Fine", input="Well?", expected="Fine", judge="gpt-4o")
+
+
+def test_a_provider_with_no_price_does_not_escape_the_budget():
+    with evenhand.run(budget=1), pytest.raises(evenhand.SettingsError, match="price"):
+        evenhand.score_file(ROWS[:1], "answer_relevance", judge_with())

@@ -36,8 +36,10 @@ _OTHER_CALL_MARKUP = re.compile(
     r"|(?:assistant|analysis|commentary) to=\w"  # OpenAI's harmony format.
     r"|(?m:^Action(?: \d+)?:.*+\s++Action(?: \d+)? Input(?: \d+)?:)"  # ReAct.
     r'|\A\s*+\{\s*+"name":\s*+"[^"]*+",\s*+"(?:parameters|arguments)":'  # Llama.
+    r"|\A\s*+\[[\w.]++\((?:\w++=|\)[,\]])"  # Llama's calls in Python's syntax, and printouts of an SDK's blocks.
+    r'|<details type="tool_calls"'  # Open WebUI.
 )
-_IN_ANY_CALL_MARKUP = ("<", "[TOOL_", "```tool_", " to=", "Action", '"name":')
+_IN_ANY_CALL_MARKUP = ("<", "[", "```tool_", " to=", "Action", '"name":')
 """Each kind of markup has one of these. Looking for them is many times quicker than the search."""
 
 
@@ -153,7 +155,23 @@ def calls_in_text(text: str) -> list[ToolCallPart]:
     """Return the calls that a model wrote as JSON between `<tool_call>` tags, or raise for any other markup."""
     if other := _OTHER_CALL_MARKUP.search(text):
         raise InputError(f"it has a tool call in markup that is not known: {shorten(text[other.start() :], 60)!r}.")
+    if any(map(looks_like_a_call, as_list(_json_in(text)))):
+        raise InputError(f"its text is the JSON of a tool call, which may have been run: {shorten(text, 60)!r}.")
     return [call for block in _CALL_IN_TEXT.findall(text) for call in calls_in_json(block)]
+
+
+def looks_like_a_call(value: Any) -> bool:
+    """Return whether some data is a call, or is a name beside an object that could be its arguments."""
+    keys = Keys(value)
+    return _is_call(keys) or (keys.text(*_NAME_KEYS) is not None and isinstance(keys.get("parameters", "params"), dict))
+
+
+def _json_in(text: str) -> Any:
+    """Return the data that a text is, with or without a fence around it, or else None."""
+    try:
+        return json.loads(text.strip().removeprefix("```json").strip("`"))
+    except (ValueError, RecursionError):
+        return None
 
 
 def calls_in_json(value: Any) -> list[ToolCallPart]:

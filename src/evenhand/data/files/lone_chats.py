@@ -7,8 +7,9 @@ from typing import Any
 from evenhand.core.errors import InputError
 from evenhand.data.chats.conversations import is_conversation, role_of
 from evenhand.data.chats.frameworks import in_reply
-from evenhand.data.chats.keys import Keys, folded
+from evenhand.data.chats.keys import Keys, as_list, folded
 from evenhand.data.chats.parsing import ROLES, is_item
+from evenhand.data.chats.tools import tool_parts
 from evenhand.data.files.columns import Columns
 from evenhand.data.files.rows import Fault, row_error
 
@@ -16,7 +17,6 @@ MAX_DEPTH = 3
 """How far into a document its messages are looked for."""
 _NAMES_A_CONVERSATION = re.compile(
     r"(conv|conversation|session|thread|chat|dialog|dialogue|trace|case|episode|example|sample|task)(id|uuid|index)?"
-    r"|issidechain"
 )
 
 
@@ -98,8 +98,21 @@ def _without_log(entries: list[dict[str, Any]]) -> list[Any]:
     if any(each.get("type") == "response_item" for each in entries):
         return list(_codex_items(entries))
     if any("sessionId" in each and isinstance(each.get("message"), dict) for each in entries):
-        return [each["message"] for each in entries if isinstance(each.get("message"), dict)]
+        return _claude_code_messages([each for each in entries if isinstance(each.get("message"), dict)])
     return entries
+
+
+def _claude_code_messages(entries: list[dict[str, Any]]) -> list[Any]:
+    """Return a log's messages, and a sub-agent's calls and results. Its task and answer are in its parent's call."""
+    has_main_agent = not all(each.get("isSidechain") for each in entries)
+    messages = []
+    for entry in entries:
+        message = entry["message"]
+        if not (has_main_agent and entry.get("isSidechain")):
+            messages.append(message)
+        elif steps := [part for part in as_list(message.get("content")) if tool_parts(Keys(part))]:
+            messages.append(message | {"content": steps})
+    return messages
 
 
 def _codex_items(entries: list[dict[str, Any]]) -> Iterator[Any]:
@@ -124,11 +137,18 @@ def is_dialogue(value: Any) -> bool:
 
 
 def _conversations_in(document: dict[str, Any], depth: int) -> Iterator[list[Any]]:
-    for value in document.values():
+    for key, value in document.items():
         if is_dialogue(value):
             yield value
+        elif key == "events" and is_dialogue(said := _said_in_events(value)):
+            yield said
         elif isinstance(value, dict) and depth > 1:
             yield from _conversations_in(value, depth - 1)
+
+
+def _said_in_events(events: Any) -> list[Any]:
+    """Return the messages in a session of Google's ADK. An event with none only changes the session's state."""
+    return [content for event in as_list(events) if (content := Keys(event).get("content"))]
 
 
 def _splitting_key(entries: list[Any]) -> str | None:

@@ -63,7 +63,9 @@ def sheet_of_objects(name: str, objects: NumberedObjects) -> Sheet:
 
     def records() -> Iterator[tuple[int, Any]]:
         for number, value in objects():
-            if type(value) is not dict and not isinstance(value, Mapping | Fault):
+            if is_conversation(value):
+                yield number, {"messages": value}
+            elif type(value) is not dict and not isinstance(value, Mapping | Fault):
                 yield number, Fault(f"expected an object, but found {shorten(as_text(value), 40)!r}.")
             elif value:
                 yield number, value
@@ -106,19 +108,19 @@ def _rows_at(name: str, documents: NumberedObjects, rows_path: str) -> NumberedO
 def _is_json_lines(path: Path, encoding: str) -> bool:
     """Return whether a file is JSON Lines rather than one document. People give either form either suffix.
 
-    Only JSON Lines has anything after a first line that is a whole object.
+    Only JSON Lines has anything after a first line that is a whole object or array.
     """
     with path.open(encoding=encoding) as file:
         lines = iter(partial(file.readline, MAX_ROW_CHARACTERS + 100), "")
         filled_lines = filter(None, map(str.strip, lines))
         first = next(filled_lines, "")
         second = next(filled_lines, "")
-    if not first.startswith("{"):
+    if not first.startswith(("{", "[")):
         return False
     try:
         parse_json(first)
     except ValueError:
-        return path.suffix.lower() != ".json" and first != "{"
+        return path.suffix.lower() != ".json" and first.startswith("{") and first != "{"
     return bool(second)
 
 

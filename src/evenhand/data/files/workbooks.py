@@ -1,5 +1,6 @@
 """The reader of Excel and OpenDocument workbooks."""
 
+import re
 import zipfile
 import zlib
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ from evenhand.data.files.source import MAX_LOADED_BYTES, SourceFile, check_size
 
 CellGrid = list[list[Any]]
 """The cells of one of a workbook's sheets, row by row."""
+_SPANS_ROWS = re.compile(rb'number-rows-spanned="(?!1")')
 
 
 def read_workbook(file: SourceFile) -> Sheet:
@@ -69,6 +71,8 @@ def _load_grids(path: Path) -> dict[str, CellGrid]:
 
     size = _checked_size(path)
     reads_merges = path.suffix.lower() != ".ods"  # The library cannot read merged cells there.
+    if not reads_merges:
+        _refuse_merged_rows(path)
     grids = {}
     with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
         for metadata in workbook.sheets_metadata:
@@ -85,6 +89,13 @@ def _load_grids(path: Path) -> dict[str, CellGrid]:
     if _has_raw_formulas(path):
         _restore_formula_text(path, grids)
     return grids
+
+
+def _refuse_merged_rows(path: Path) -> None:
+    """Raise `InputError` if an .ods file merges a cell down a column, since the lower rows would lose its value."""
+    with zipfile.ZipFile(path) as archive:
+        if "content.xml" in archive.namelist() and _SPANS_ROWS.search(archive.read("content.xml")):
+            raise InputError(f"{path} has cells that are merged down a column. Split them, or save it as .xlsx.")
 
 
 def _fill_merged_cells(grid: CellGrid, merged_ranges: Any) -> None:

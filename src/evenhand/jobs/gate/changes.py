@@ -221,7 +221,7 @@ class BaselineChanges:
         if self.unjudged_tests:  # pytest counts these as failed too.
             return (
                 f"{counted(self.failed_tests + self.unjudged_tests, 'test')} failed: {new:,} newly, "
-                f"{self.failed_tests - new:,} as in the baseline, and {self.unjudged_tests:,} for lack of a judgment."
+                f"{self.failed_tests - new:,} as in the baseline, and {self.unjudged_tests:,} unscored."
             )
         known = f"{counted(self.failed_tests - new, 'test')} failed as in the baseline"
         if not new:

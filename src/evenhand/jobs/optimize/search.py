@@ -76,7 +76,7 @@ class BaseSearch(ABC):
     score from the starting prompts.
     """
 
-    nothing_scored = "The starting prompt could not be scored on any example."
+    nothing_scored = "The starting prompt went unscored on every example."
 
     def __init__(
         self, start: Candidate, proposer: Model | None, examples: list[Example], reserve: Reserve, seed: int

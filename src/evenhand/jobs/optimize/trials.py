@@ -131,7 +131,7 @@ async def _score(trial: Trial, scorers: Sequence[Scorer]) -> Trial:
     scores = tuple(result.score for result in results if result.score is not None)
     if len(scores) < len(scorers):
         errors = (result.error for result in results if result.error)
-        return replace(trial, reason=next(errors, "It was not judged."))
+        return replace(trial, reason=next(errors, "It is unscored."))
     if len(results) == 1:
         reason = results[0].reason
     else:

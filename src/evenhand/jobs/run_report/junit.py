@@ -104,7 +104,7 @@ def _all_cases(report: Report, sections: Sequence[Section]) -> Iterator[_JUnitCa
 def _case_for_check(scored: ScoredCase) -> _JUnitCase:
     result = scored.result
     if scored.unscored:
-        fault, text = "error", f"Not judged: {result.error}"
+        fault, text = "error", f"Unscored: {result.error}"
     elif result.only_labelled:
         fault, text = None, result.explanation
     else:

@@ -60,7 +60,7 @@ class SuiteOutcome:
         failed = len(self.failures) + self.unjudged - self.errors
         clauses = [f"{counted(failed, 'test')} failed"] if failed else []
         if failed and self.unjudged:
-            clauses[0] += f" ({min(failed, self.unjudged):,} for lack of a judgment)"
+            clauses[0] += f" ({min(failed, self.unjudged):,} unscored)"
         if self.errors:
             clauses.append(f"{counted(self.errors, 'test')} had an error")
         return " and ".join(clauses)
@@ -72,7 +72,7 @@ class Checks(Scores):
 
     Attributes:
         suite: How the tests ended. It is None outside pytest, and until pytest ends.
-        states: How many checks passed, failed, were only measured and were not judged.
+        states: How many checks passed, failed, were only measured and were unscored.
     """
 
     suite: SuiteOutcome | None = None
@@ -92,7 +92,7 @@ class Checks(Scores):
             tally.add(item)
             judges.add(item.result.judge)
             states[_state(item)] += 1
-        ordered = {state: states[state] for state in ("passed", "failed", "measured", "not judged") if states[state]}
+        ordered = {state: states[state] for state in ("passed", "failed", "measured", "unscored") if states[state]}
         scores = tally.scores(cases)
         if any(map(names_a_fitted_cascade, judges)):
             scores = replace(scores, notes=(*scores.notes, STRONG_ONLY))
@@ -106,12 +106,12 @@ class Checks(Scores):
     def shortfalls(self) -> list[str]:
         if self.suite is None:
             return []
-        counts = {"failed": len(self.suite.failures), "could not be judged": self.suite.unjudged}
+        counts = {"failed": len(self.suite.failures), "went unscored": self.suite.unjudged}
         return [f"{counted(count, 'test')} {outcome}." for outcome, count in counts.items() if count]
 
     @property
     def tally(self) -> str:
-        """As in "12 checks: 9 passed, 2 failed, 1 not judged"."""
+        """As in "12 checks: 9 passed, 2 failed, 1 unscored"."""
         parts = ", ".join(f"{count:,} {state}" for state, count in self.states.items())
         return f"{counted(self.asked, 'check')}: {parts}" if parts else "Nothing was judged"
 
@@ -125,7 +125,7 @@ class Checks(Scores):
 
     def section(self) -> Section:
         section = super().section()
-        caption = "Failed tests, less those not judged" if self.suite and self.suite.unjudged else "Failed tests"
+        caption = "Failed tests, less the unscored" if self.suite and self.suite.unjudged else "Failed tests"
         failed = Bullets(caption, self.suite.failures if self.suite else ())
         return replace(section, blocks=[failed, *section.blocks], notes=self.notes)
 
@@ -143,7 +143,7 @@ def _numbered(items: Iterable[ScoredCase]) -> Iterator[ScoredCase]:
 
 def _state(item: ScoredCase) -> str:
     if item.unscored:
-        return "not judged"
+        return "unscored"
     if not item.asserted:
         return "measured"
     return "failed" if item.failed else "passed"

@@ -279,7 +279,7 @@ class Scores(ScoreFigures, Evaluation):
             name, summary = omitted[0]
             causes = []
             if summary.scored < summary.asked:
-                causes.append(f"{summary.asked - summary.scored:,} of {summary.asked:,} could not be scored")
+                causes.append(f"{summary.asked - summary.scored:,} of {summary.asked:,} went unscored")
             if summary.not_applicable:
                 causes.append(f"{summary.not_applicable:,} of {counted(summary.asked, 'output')} made no claim")
             if summary.missing_trials:

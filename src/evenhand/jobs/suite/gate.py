@@ -150,7 +150,7 @@ def _with_new_cases(gate: SuiteGate, cases: Iterable[ScoredCase], changes: Basel
         shortfall = f"{counted(len(failed), 'case')} that the baseline does not know failed: {listed(failed)}."
         return replace(gate, shortfalls=[*gate.shortfalls, shortfall], missed=(*gate.missed, "its new cases"))
     if unscored := [id for id, passed in new.items() if passed is None]:
-        doubt = f"Inconclusive: {counted(len(unscored), 'new case')} could not be judged: {listed(unscored)}."
+        doubt = f"Inconclusive: {counted(len(unscored), 'new case')} went unscored: {listed(unscored)}."
         return replace(gate, doubts=[*gate.doubts, doubt])
     return gate
 
@@ -217,7 +217,7 @@ def _gate(name: str, wanted: GateEntry, targets: dict[str, TargetPasses], held: 
             shortfalls.append(f"{found} {needed}." if len(targets) > 1 else f"The gate needs {target} to pass {share}.")
             missed.append("pass_rate")
         elif not reaches(passed / trials.total, rate):
-            doubts.append(f"Inconclusive: {found} {needed}, so it turns on the {trials.unscored:,} not judged.")
+            doubts.append(f"Inconclusive: {found} {needed}, so it turns on the {trials.unscored:,} unscored.")
         elif rate and not reaches(passed / trials.total - correction.below, rate):
             doubts.append(f"Inconclusive: {found} {needed}, which the cascade's strong judge alone might not find.")
         if limit is not None and passes.latency_p95 is None:

@@ -49,7 +49,7 @@ class Best(Displayable):
     def conclusion(self) -> str:
         """One or two sentences that name the winner, any ties, and any candidates that were not judged."""
         tie = f", tied with {listed(map(str, self.tied))}" if self.tied else ""
-        rest = f" {listed(map(str, self.unjudged))} could not be judged." if self.unjudged else ""
+        rest = f" Unscored: {listed(map(str, self.unjudged))}." if self.unjudged else ""
         return f"Candidate {self.index} came first of {len(self.ranking):,}{tie}.{rest}"
 
     def to_rows(self) -> list[dict[str, Any]]:

@@ -229,7 +229,7 @@ def describe_missing(votes: Sequence[Result | Comparison | None]) -> str:
     not_asked = sum(vote is None for vote in votes)
     text = ""
     if failed:
-        text += f"; {failed} gave no verdict"
+        text += f"; {failed} unscored"
     if not_asked:
         text += f"; {not_asked} not needed"
     return text

@@ -120,7 +120,7 @@ class Call:
 
         Only a reply shows whether a model bills more than was set aside, or needs a larger cap.
         """
-        if self.provider.listing and self.run.budget:
+        if self.run.budget and self.provider.hosted and not self.provider.free:
             return 1
         return FIRST_CALLS if len(self.caps) > 1 else math.inf
 

@@ -77,7 +77,7 @@ class OpenRouterProvider(OpenAIProvider):
     def __init__(self, model: str, options: ModelOptions) -> None:
         super().__init__(model, options)
         if model.endswith(":free"):
-            self.listing = None
+            self.listing, self.free = None, True
 
     def _effort_fields(self, effort: str) -> dict[str, Any]:
         return {"reasoning": {"effort": effort}}
@@ -109,7 +109,7 @@ class OllamaProvider(OpenAIProvider):
         super().__init__(model, options)
         self._cap_names = ("max_tokens",)
         if not (model.endswith("cloud") or self.address.host.endswith("ollama.com")):
-            self.listing = None
+            self.listing, self.free = None, True
 
     def _find_url(self) -> str:
         """Return a whole address. OLLAMA_HOST is often only a host, such as the 0.0.0.0 that its server listens on."""

@@ -353,6 +353,7 @@ def test_a_model_that_checks_or_serves_a_tool_does_not_answer(kind, one):
     ("given", "gave"),
     [
         (ASK, ANSWER),
+        (ASK, {"text": ANSWER, "raw": {"choices": [{"text": ANSWER}]}}),
         ({"question": ASK, "session_id": "s1", "history": []}, {"answer": ANSWER, "question": ASK, "sources": []}),
         ({"args": [], "kwargs": {"query": ASK}}, {"text": ANSWER, "run_id": 5}),
         ({"messages": [["user", ASK]]}, {"messages": [user(ASK), {"type": "ai", "content": ANSWER}]}),

@@ -84,10 +84,11 @@ def test_the_command_reads_ids_from_a_spreadsheet(cli, rows):
     spelt = [row | {"covered": (", ", ";")[row["odd"]].join(row["covered"]).upper()} for row in rows]
     write_rows("labels.csv", spelt)
     command = ("audit", "labels.csv", "--checklist", "list.json", "--judge", "gpt-4o")
+    assert "could mean no item or no label" in cli(*command).err
+    write_rows("labels.csv", [row | {"covered": row["covered"] or "[]"} for row in spelt])
     assert cli(*command, "--dry-run", "--json").json["calls"] == 60
     ran = cli(*command, "--json")
     assert ran.json["judges"] == audit_checklist(rows, CHECKLIST, "gpt-4o").to_dict()["judges"]
-    assert "is blank in" in ran.err
     assert "Precision" in cli(*command, "--output", "items.json").out
     assert [row["item"] for row in json.loads(Path("items.json").read_text())] == IDS
     assert "Commonest" in cli("report", "--format", "html").out

@@ -98,6 +98,8 @@ def messages_in_reply(reply: Any) -> Messages | None:
             return [message]
         case {"generations": [[{"text": str(text)}]]} | {"generations": [{"text": str(text), "message": None}]}:
             return [{"role": "assistant", "content": text}]
+        case {"text": str(text), "raw": _}:  # LlamaIndex's completion, around the provider's own reply.
+            return [{"role": "assistant", "content": text}]
         case [{"toolCallId": _, "toolName": _}, *_]:  # The AI SDK's calls.
             return [{"role": "assistant", "tool_calls": reply}]
     messages = conversation_in(reply)

@@ -46,7 +46,7 @@ class OtelSpan:
 
 def is_otel(value: dict[str, Any]) -> bool:
     """Return whether an object is a span or a collection of spans."""
-    if any(key in value for key in _OTLP_SPANS[:2]) or "context.trace_id" in value:
+    if any(key in value for key in (*_OTLP_SPANS[:2], *_OTLP_SCOPES)) or "context.trace_id" in value:
         return True
     match value:
         case {"context": {"trace_id": _, "span_id": _}} | {"spanContext": {"traceId": _}} | {"traceId": _, "spanId": _}:
@@ -91,6 +91,8 @@ def _spans_in(value: dict[str, Any], resource: dict[str, Any], file: str) -> Ite
             for scope in objects_in(batch, *_OTLP_SCOPES):
                 yield from (_span(span, resource, file) for span in objects_in(scope, "spans"))
                 yield from _log_records(objects_in(scope, "logRecords", "log_records"), file)
+    elif any(key in value for key in _OTLP_SCOPES):  # One resource's batch, without the request around it.
+        yield from _spans_in({"resourceSpans": [value]}, resource, file)
     elif isinstance(first(value, "spans", "data"), list):
         processes = object_in(value.get("processes"))  # Jaeger's resources.
         for inner in objects_in(value, "spans", "data"):

@@ -72,18 +72,20 @@ def read_item_cases(cases: Cases, metric: ChecklistMetric | None, by: SliceColum
         for row, row_cases in cases.by_row(check, only=wanted.keys() - unlabelled)
         for case in row_cases
     ]
-    blank_count = sum(each.row.get("covered") in (None, "") for each in read)
-    if blank_count == len(read):
+    blanks = [each.row for each in read if each.covered is not None and each.row.get("covered") in (None, "")]
+    if len(blanks) == len(read):
         raise InputError(f"{cases.name}: `covered` is blank in every row, so there are no labels.")
+    if blanks:
+        raise blanks[0].error(
+            f"`covered` is blank in {counted(len(blanks), 'row')}, which could mean no item or no label. "
+            "Write [] where people found no item, or leave out the rows that nobody has labelled."
+        )
 
     rows = [_as_case_row(row, read[row.index]) for row in rater_rows([cases.rows], [each.row for each in read])]
     ratings = item_ratings([cases.rows], rows, [each.covered for each in read])
     firsts = [read[case.rows[0].index] for case in ratings.cases]
     all_found = {item: item for item in sorted(set[str]().union(*(each.covered or () for each in read)))}
     notes = []
-    if blank_count:
-        blank_rows = counted(blank_count, "row")
-        notes.append(f"`covered` is blank in {blank_rows}, and so means no item. Leave out unlabelled rows.")
     if unlabelled:
         notes.append(f"Left out {counted(len(unlabelled), 'row')} with no label. For no item, `covered` is [].")
     return CasesWithItems(
@@ -119,7 +121,7 @@ def _unlabelled_places(rows: Collection[Row]) -> set[tuple[str, int]]:
     """Return the places of the rows that nobody has labelled.
 
     A file that holds lists has an empty list for "no item", so a blank there means no label. In any other file, a
-    blank means that people found no item.
+    blank is ambiguous.
     """
     if not any(isinstance(row.structured("covered"), list) for row in rows):
         return set()
