@@ -10,7 +10,7 @@ from collections import defaultdict
 import numpy as np
 
 from evenhand.evidence.cascade_correction import NO_CORRECTION, CascadeCorrection
-from evenhand.evidence.cascade_cut import SamplePlan
+from evenhand.evidence.cascade_cut import SamplePlan, vouched_for
 from evenhand.evidence.intervals import mean_interval
 from evenhand.evidence.observations import Mark
 from harness.public_data import public_rows
@@ -18,12 +18,18 @@ from harness.public_data import public_rows
 AGREEMENT, CHEAP_PRICE, PASS_MARK = 0.95, 0.01, 0.5
 
 
-def one_run(cheap, strong, plan, rng):
+def one_run(cheap, strong, plan, rng, slices=1):
     """Return whether the promise failed, whether each interval covered, each mean's error and the share saved."""
     sample = set(rng.choice(len(cheap), plan.size, replace=False).tolist())
     order = np.lexsort((rng.random(len(cheap)), -cheap))
     passes = order[cheap[order] >= PASS_MARK].tolist()
-    trusted = plan.above_cut(passes, {row: strong[row] >= PASS_MARK for row in sample})
+    agrees = {row: strong[row] >= PASS_MARK for row in sample}
+    trusted = plan.above_cut(passes, agrees)
+    if slices > 1:
+        parts = {row: [row % slices] for row in trusted}
+        in_doubt = plan.slices_in_doubt(trusted, agrees, parts)
+        trusted = [row for row in trusted if in_doubt.isdisjoint(parts[row])]
+        trusted = vouched_for(trusted, [row for row in agrees if agrees[row]], parts)
     unchecked, checked = [row for row in trusted if row not in sample], [row for row in trusted if row in sample]
     marks = [Mark(cheap[row], is_unchecked=True) for row in unchecked]
     marks += [Mark(strong[row], cheap_score=cheap[row], stands_for=len(unchecked) / len(checked)) for row in checked]
@@ -41,10 +47,10 @@ def one_run(cheap, strong, plan, rng):
     }
 
 
-def measure(draw, rows, runs):
+def measure(draw, rows, runs, slices=1):
     """Return the means of `one_run`. `draw(rng, rows)` gives the cheap judge's scores and the strong one's."""
     rng, plan = np.random.default_rng(0), SamplePlan.of(rows, AGREEMENT)
-    found = [one_run(*draw(rng, rows), plan, rng) for _ in range(runs)]
+    found = [one_run(*draw(rng, rows), plan, rng, slices) for _ in range(runs)]
     return {name: float(np.mean([each[name] for each in found])) for name in found[0]}
 
 
@@ -104,6 +110,6 @@ if __name__ == "__main__":
         "mtbench, ChatGPT before GPT-4": mtbench("ChatGPT"),
     }
     for name, draw in judges.items():
-        for rows in (200, 1000):
-            figures = ", ".join(f"{what} {value:.1%}" for what, value in measure(draw, rows, 1000).items())
-            print(f"{name}, {rows:,} rows: {figures}", flush=True)
+        for rows, slices in ((200, 1), (1000, 1), (1000, 5)):
+            figures = ", ".join(f"{what} {value:.1%}" for what, value in measure(draw, rows, 1000, slices).items())
+            print(f"{name}, {rows:,} rows in {slices} slices: {figures}", flush=True)

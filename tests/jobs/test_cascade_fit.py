@@ -251,6 +251,26 @@ def test_a_comparison_finds_a_fall_in_a_small_slice():
     assert result.cascade.unchecked > 200
 
 
+def test_a_slice_whose_sample_shows_missed_failures_goes_to_the_strong_judge():
+    cases = rows(600, strong=lambda at: float(at >= 100 or at % 8 > 0))
+    scores = score_file([row | {"topic": at < 100} for at, row in enumerate(cases)], GOOD, cascade()[0], by="topic")
+    assert sum(not each.result.passed for each in scores.cases) == 13
+    assert scores.cascade.unchecked > 200
+
+
+def test_a_long_row_in_the_sample_does_not_inflate_the_saving(server):
+    server.handler = lambda call: '{"reason": "", "score": 10}'
+    judge = CascadeJudge(ScriptedJudge(1.0, cost=0), "gpt-4o", agreement=0.9)
+    sampled = next(at for at, each in enumerate(score_file(rows(60), GOOD, judge).cases) if each.result.stands_for)
+    cases = rows(60)
+    cases[sampled]["output"] = "word " * 20_000
+    with evenhand.run(cache_enabled=False):
+        scores = score_file(cases, GOOD, judge)
+    costs = sorted(each.result.cost for each in scores.cases if not each.result.unchecked)
+    assert costs[-1] > 20 * costs[0]
+    assert scores.cascade.saved == pytest.approx(scores.cascade.unchecked * costs[0], rel=0.05)
+
+
 def test_rows_that_one_slice_gives_up_are_no_evidence_for_another():
     cases = [row | {"kind": at // 60, "shop": at // 12 if at < 48 else "big"} for at, row in enumerate(rows(400))]
     scores = score_file(cases, GOOD, cascade()[0], by=["kind", "shop"])

@@ -51,6 +51,18 @@ class SamplePlan:
         trusted = surest_first[: disagreements[self.tolerated]] if disagreements[self.tolerated :] else surest_first
         return trusted if sum(agrees.get(row, False) for row in trusted) >= FEWEST_TO_CORRECT else []
 
+    def slices_in_doubt(
+        self, trusted: Collection[int], agrees: Mapping[int, bool], slices: Mapping[int, Collection[Hashable]]
+    ) -> set[Hashable]:
+        """Return the slices whose sampled rows above the cut disagree more often than the promise allows.
+
+        The promise is about all the rows, so it could be kept while one slice hid most of the missed failures.
+        """
+        sampled = [row for row in trusted if row in agrees]
+        seen = Counter(part for row in sampled for part in slices[row])
+        wrong = Counter(part for row in sampled if not agrees[row] for part in slices[row])
+        return {part for part in wrong if wrong[part] / seen[part] > self.allowed / self.rows}
+
 
 def vouched_for(
     trusted: Collection[int], agreed: Collection[int], parts: Mapping[int, Collection[Hashable]]

@@ -32,7 +32,8 @@ def apply_gate(changes: Sequence[Change], max_drop: float | None = None) -> Gate
     """Sort out the changes, overall and by slice, that do not pass.
 
     With no `max_drop`, a change passes unless it is worse or in doubt. With one, a metric passes only on proof that it
-    fell by less than that, and a slice fails only on proof that it fell by that much.
+    fell by less than that, and a slice fails only on proof that it fell by that much. A slice that is proved to have
+    fallen, and whose mean fell that far, is undecided.
     """
     failed, undecided = [], []
     for change in changes:
@@ -116,5 +117,6 @@ def _is_undecided(change: Change, max_drop: float | None) -> bool:
     if max_drop is None:
         return change.doubt is not None
     if not change.is_of_all_cases:
-        return change.doubt is not None and not rules_out(change, max_drop)
+        seems_too_far = change.fall_proved and reaches(-(change.difference or 0), max_drop)
+        return seems_too_far or (change.doubt is not None and not rules_out(change, max_drop))
     return not rules_out(change, max_drop)

@@ -124,6 +124,13 @@ def test_max_drop_fails_a_slice_that_is_proved_to_have_fallen(cli, project):
     assert cli(*command, "--max-drop", 5).code == 2
 
 
+def test_max_drop_does_not_pass_a_proved_fall_in_a_slice_whose_mean_fell_that_far(cli, project):
+    command = answers(project, [1] * 40 + [0] * 160, [0] * 14 + [1] * 186, ["legal"] * 40 + ["other"] * 160)
+    ran = cli(*command, "--by", "topic", "--max-drop", 0.3)
+    assert ran.code == 3 and "legal" in ran.json["conclusion"]
+    assert cli(*command, "--by", "topic", "--max-drop", 0.4).code == 0
+
+
 @pytest.mark.parametrize("adaptive", [False, True])
 def test_max_drop_seldom_passes_a_fall_of_its_own_size(adaptive):
     assert simulated.max_drop_passes(np.random.default_rng(0), 40, simulated.graded, adaptive, count=150) <= 0.075

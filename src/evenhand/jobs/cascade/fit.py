@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
+import numpy as np
+
 from evenhand.core.outcomes import PLANNED, Cost, Planned, total_cost, without_planned
 from evenhand.core.text import counted, fingerprint, shorten
 from evenhand.data.case import Case
@@ -29,11 +31,19 @@ class RowContent:
     prompt: str
     answer: str
     slices: Sequence[SliceKey]
+    length: int
+    """The characters in its texts, which its price follows."""
 
     @classmethod
     def of(cls, case: Case, place: int, slices: Sequence[SliceKey]) -> "RowContent":
-        answer = fingerprint(case.key("output"), case.key("trajectory"))
-        return cls(place=place, prompt=fingerprint(case.prompt), answer=answer, slices=slices)
+        prompt, output, steps = case.prompt, case.key("output"), case.key("trajectory")
+        return cls(
+            place=place,
+            prompt=fingerprint(prompt),
+            answer=fingerprint(output, steps),
+            slices=slices,
+            length=len(prompt) + len(output) + len(steps),
+        )
 
 
 def _shuffled(rows: Sequence[RowContent], purpose: str) -> list[int]:
@@ -65,6 +75,7 @@ class CascadeFit:
     ) -> None:
         self.scorers, self.plan = scorers, plan
         self._slices = {row.place: row.slices for row in rows}
+        self._lengths = {row.place: row.length for row in rows}
         self.places = self._slices.keys()
         self._cheap_scorers = [[each.with_judge(judge) if each.judge else each for each in scorers] for judge in cheap]
         self._names = {each.metric.name: each.judge_name for each in scorers if each.judge}
@@ -88,6 +99,8 @@ class CascadeFit:
         passes.sort(key=self._sureness, reverse=True)
         agrees = {place: _all_pass(results) for place, results in self._strong.items()}
         above_cut = self.plan.above_cut(passes, agrees)
+        in_doubt = self.plan.slices_in_doubt(above_cut, agrees, self._slices)
+        above_cut = [place for place in above_cut if in_doubt.isdisjoint(self._slices[place])]
         agreed = [place for place in agrees if agrees[place]]
         self._trusted = vouched_for(above_cut, agreed, {place: self._figures_of(place) for place in above_cut})
         self.unchecked = len(self._trusted - self.sample)
@@ -153,14 +166,26 @@ class CascadeFit:
 
     @property
     def saved(self) -> Cost:
-        """What the unchecked rows would have cost at the sample's mean price, less the cheap judges' bill."""
+        """What the unchecked rows would have cost, at the prices of sampled rows as long, less the cheap judges' bill.
+
+        A row that is longer than any in the sample counts as the longest of those, so the saving is not overstated.
+        """
         spent = total_cost(vote.cost for place in self._cheap for vote in self._votes(place))
-        sampled = (without_planned(self._strong[place]) for place in self._trusted & self.sample)
-        like_unchecked = (results for results in sampled if not any(result.error for result in results))
-        prices = [total_cost(result.cost for result in results) for results in like_unchecked]
-        if spent is None or None in prices:
+        prices_by_length = defaultdict(list)
+        for place in self._trusted & self.sample:
+            results = without_planned(self._strong[place])
+            if (price := total_cost(result.cost for result in results)) is None:
+                return None
+            if not any(result.error for result in results):
+                prices_by_length[self._lengths[place]].append(price)
+        if spent is None:
             return None
-        return self.unchecked * fmean([price or 0.0 for price in prices] or [0.0]) - spent
+        if not prices_by_length:
+            return -spent
+        lengths = sorted(prices_by_length)
+        prices = [fmean(prices_by_length[length]) for length in lengths]
+        unchecked = [self._lengths[place] for place in self._trusted - self.sample]
+        return float(np.interp(unchecked, lengths, prices).sum()) - spent
 
 
 def _all_pass(results: Results) -> bool:
