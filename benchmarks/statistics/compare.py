@@ -62,7 +62,8 @@ def decide(before, after, adaptive=False, slices=0, max_drop=None, questions=Non
     stopping, seen = StoppingRule(questions, Slicer(["topic"] if slices else [], ""), adaptive), []
     rule = ChangeRule(min_effect=MIN_EFFECT, doubling=max_drop is None)
     for new in stopping:
-        seen += [(drawn, mark(before[drawn.case.id]), mark(after[drawn.case.id])) for drawn in new]
+        ids = [questions[drawn.place].id for drawn in new]
+        seen += [(drawn, mark(before[id]), mark(after[id])) for drawn, id in zip(new, ids, strict=True)]
         observations = [
             Observation("metric", old, new, drawn.unit, stopping.parts_of(drawn.unit, drawn.slices))
             for drawn, old, new in seen

@@ -12,7 +12,7 @@ Nothing here depends on the order of the rows.
 """
 
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 from hashlib import blake2b
@@ -158,10 +158,11 @@ def find_units(cases: Iterable[Case]) -> Units:
     return finder.units()
 
 
-def name_units(cases: Sequence[Case]) -> tuple[list[str], UnitCount]:
+def name_units(cases: Iterable[Case]) -> tuple[list[str], UnitCount]:
     """Return a text for each case that is equal within a unit, and the units' count.
 
     Random draws of whole units are seeded by these texts, so that a file with a few more rows is drawn much as before.
+    `cases` is read twice.
     """
     units = find_units(cases)
     keys = units.keys.tolist()

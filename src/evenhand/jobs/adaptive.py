@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from math import ceil
 
@@ -13,6 +13,7 @@ from evenhand.evidence.boundaries import nominal_levels
 from evenhand.evidence.changes import LEVEL
 from evenhand.evidence.observations import SliceOrWhole
 from evenhand.evidence.units import name_units
+from evenhand.jobs.on_disk import DiskList
 
 LOOKS = 10
 FEWEST = 20  # Nothing is settled on fewer units, unless they are all that there are.
@@ -37,10 +38,11 @@ class AdaptiveSample:
 
 @dataclass(frozen=True, slots=True)
 class DrawnCase:
-    """A case with its unit and its slices."""
+    """A case's place among all the cases, with its unit and its slices."""
 
-    case: Case
-    unit: str
+    place: int
+    unit: int
+    """The unit's place in the order of the draw."""
     slices: tuple[SliceKey, ...]
 
 
@@ -49,23 +51,24 @@ class StoppingRule:
 
     Unless `adaptive`, one look sees them all. Once the whole is settled, only the slices that are not get more cases,
     and those do not count toward the whole. So every part's sample is a random one of that part. A higher `power` keeps
-    more of the 5% for the last looks.
+    more of the 5% for the last looks. `cases` is read several times, and not kept.
     """
 
     def __init__(
-        self, cases: Sequence[Case], slicer: Slicer, adaptive: bool = True, seed: int = 0, power: float = 2
+        self, cases: Iterable[Case], slicer: Slicer, adaptive: bool = True, seed: int = 0, power: float = 2
     ) -> None:
         self._power = power
-        units, self.units = name_units(cases)
+        names, self.units = name_units(cases)
+        # By hash, so that a file with a few more rows is drawn much as before, and the cache serves it.
+        order = sorted(set(names), key=lambda name: (fingerprint(seed, name), name))
+        self.unit_names = DiskList(order)
+        units = {name: unit for unit, name in enumerate(order)}
         self._waiting = [
-            DrawnCase(case, unit, tuple(slicer.keys(case))) for case, unit in zip(cases, units, strict=True)
+            DrawnCase(place, units[names[place]], tuple(slicer.keys(case))) for place, case in enumerate(cases)
         ]
         self._drawn: list[DrawnCase] = []
-        # By hash, so that a file with a few more rows is drawn much as before, and the cache serves it.
-        order = sorted(set(units), key=lambda unit: (fingerprint(seed, unit), unit))
-        sizes = _sizes(len(order)) if adaptive else [len(order)]
-        self._first_look = {unit: bisect_right(sizes, place) for place, unit in enumerate(order)}
-        self._fractions = tuple(size / len(order) for size in sizes)
+        self._sizes = _sizes(len(order)) if adaptive else [len(order)]
+        self._fractions = tuple(size / len(order) for size in self._sizes)
         self._last_look: dict[SliceOrWhole, int] = {part: 0 for each in self._waiting for part in (None, *each.slices)}
         self._unsettled = set(self._last_look)
 
@@ -79,9 +82,10 @@ class StoppingRule:
             self._drawn += new
             yield new
 
-    def parts_of(self, unit: str, slices: Sequence[SliceKey]) -> list[SliceOrWhole]:
+    def parts_of(self, unit: int, slices: Sequence[SliceKey]) -> list[SliceOrWhole]:
         """Return the parts whose sample holds a case of this unit and these slices."""
-        return [part for part in (None, *slices) if self._first_look[unit] <= self._last_look.get(part, -1)]
+        first_look = bisect_right(self._sizes, unit)
+        return [part for part in (None, *slices) if first_look <= self._last_look.get(part, -1)]
 
     def level(self, part: SliceOrWhole, tests: int = 1) -> float:
         """Return what stands in for 5% at the part's last look, for a family of so many tests."""

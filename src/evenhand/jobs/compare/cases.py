@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from evenhand.core.text import as_text
 from evenhand.data.cases.slices import SliceKey, slice_facets
 from evenhand.evidence.observations import UNSCORED, Mark, Observation, SliceOrWhole
+from evenhand.evidence.units import digest
 from evenhand.jobs.marks import mark_of
 from evenhand.jobs.targets.base import Output
 from evenhand.judging.metrics.pairwise import PURPOSE
@@ -31,6 +33,11 @@ class ComparedCase:
     """False for a case that an adaptive job judged only for a slice."""
 
     @property
+    def unit(self) -> int:
+        """A number that stands for `group`, which may be a whole prompt."""
+        return digest(self.group)
+
+    @property
     def asked(self) -> str:
         """The input or, for a function that takes other columns, those."""
         question = self.before.question
@@ -47,17 +54,17 @@ class ComparedCase:
 
     def observations(self, parts: Sequence[SliceOrWhole] = (None,)) -> Iterator[Observation]:
         """Yield the case as evidence on each metric, for these parts."""
-        target = self.after.target
+        target, unit = _shared(self.after.target), self.unit
         for before, after in self.results:
             yield Observation(
-                before.metric, _mark(before, self.before), _mark(after, self.after), self.group, parts, target
+                _shared(before.metric), _mark(before, self.before), _mark(after, self.after), unit, parts, target
             )
         if self.comparison is not None:
             share = self.comparison.share
             if share is None:  # It must not drop out, as the target may have lost it.
-                yield Observation(PURPOSE, Mark(1.0), UNSCORED, self.group, parts, target)
+                yield Observation(PURPOSE, Mark(1.0), UNSCORED, unit, parts, target)
             else:
-                yield Observation(PURPOSE, Mark(share), Mark(1 - share), self.group, parts, target, self.flipped)
+                yield Observation(PURPOSE, Mark(share), Mark(1 - share), unit, parts, target, self.flipped)
 
     @property
     def flipped(self) -> bool:
@@ -144,4 +151,11 @@ class ComparedCase:
 
 
 def _mark(result: Result, output: Output) -> Mark:
-    return mark_of(result, output.case if result.score == 0 else None)  # Only a 0 can be a blank.
+    mark: Mark = _shared(mark_of(result, output.case if result.score == 0 else None))  # Only a 0 can be a blank.
+    return mark
+
+
+@lru_cache(maxsize=1000, typed=True)
+def _shared(value: Any) -> Any:
+    """Return one object for equal marks or names. A job holds the observations of all its cases, and few differ."""
+    return value

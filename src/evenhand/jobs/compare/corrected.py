@@ -15,6 +15,7 @@ from evenhand.evidence.paired import FEWEST_TO_PROVE
 from evenhand.jobs.compare.blocks import change_tables
 from evenhand.jobs.compare.cases import ComparedCase
 from evenhand.jobs.labels.compared_labels import MatchedLabels, SideLabels
+from evenhand.jobs.on_disk import DiskList
 from evenhand.jobs.targets.base import Output
 from evenhand.judging.metrics.pairwise import PURPOSE
 from evenhand.report.sections import Table
@@ -45,7 +46,7 @@ class CorrectedChanges:
     @classmethod
     def of(
         cls,
-        cases: Sequence[ComparedCase],
+        cases: DiskList[ComparedCase],
         labels: MatchedLabels,
         judged: Changes,
         rule: ChangeRule,

@@ -1,7 +1,7 @@
 """Making and judging each target's outputs, beside the baseline's."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Unpack
 
@@ -31,6 +31,7 @@ from evenhand.jobs.compare.trials import trial_changes
 from evenhand.jobs.labels.compared_labels import ComparisonLabels
 from evenhand.jobs.labels.spellings import Scale
 from evenhand.jobs.lifecycle import finish, job
+from evenhand.jobs.on_disk import DiskList
 from evenhand.jobs.rank.job import conflict_of_interest
 from evenhand.jobs.selection import seeded
 from evenhand.jobs.targets.base import Output
@@ -145,29 +146,32 @@ async def acompare_targets(
     rule = ChangeRule.of(run.settings, max_drop)
     scoring = JobScoring(scorers, adaptive=adaptive, has_labels=labels is not None)
 
-    async def compare(answered: tuple[int, tuple[DrawnCase, list[Output]]]) -> list[ComparedCase]:
+    async def compare(answered: tuple[int, tuple[DrawnCase, list[Output]]]) -> tuple[DrawnCase, list[ComparedCase]]:
         number, (drawn, outputs) = answered
         cases = await (_in_pairs(outputs, pair_judge, criteria) if pair_judge else _scored(number, outputs, scoring))
-        is_overall = bool(stopping.parts_of(drawn.unit, ()))
-        return [replace(case, group=drawn.unit, slices=drawn.slices, overall=is_overall) for case in cases]
+        group, is_overall = stopping.unit_names[drawn.unit], bool(stopping.parts_of(drawn.unit, ()))
+        return drawn, [replace(case, group=group, slices=drawn.slices, overall=is_overall) for case in cases]
 
-    recording, drawn_cases = run.record(TargetComparison.kind), list[ComparedCase]()
-    labelled = None
+    recording, drawn_cases = run.record(TargetComparison.kind), DiskList[ComparedCase]()
+    drawn_as, fully_scored, labelled = list[DrawnCase](), 0, None
     for new in stopping:
-        outputs = await runner.outputs([drawn.case for drawn in new])
+        outputs = await runner.outputs(runner.questions[drawn.place] for drawn in new)
         if label_table and not runner.has_stand_ins:
             labelled = label_table.match([answered_case(each) for each in outputs])
         run.progress.expect(len(new))
-        await _fit(scoring, new, outputs)
-        async for cases in stream(enumerate(zip(new, outputs, strict=True)), compare):
+        await _fit(scoring, new, outputs, len(runner.targets))
+        async for drawn, cases in stream(enumerate(zip(new, outputs, strict=True)), compare):
             for case in cases:
                 drawn_cases.append(case)
+                drawn_as.append(drawn)
+                fully_scored += not case.errors
                 recording.add(case)
-        parts = [stopping.parts_of(case.group, case.slices) for case in drawn_cases]
+        del outputs  # Its index makes room for the statistics.
+        parts = (stopping.parts_of(drawn.unit, drawn.slices) for drawn in drawn_as)
         compared, units = in_units(drawn_cases, stopping.units)
         observations = (each for case, own in zip(compared, parts, strict=True) for each in case.observations(own))
         changes = await asyncio.to_thread(find_changes, observations, rule, stopping.level)
-        coverage = sum(not case.errors for case in compared) / max(len(compared), 1)
+        coverage = fully_scored / max(len(compared), 1)
         if cut_short := is_cut_short(coverage):
             break
         stopping.settle(settled_parts([*changes.overall, *changes.slices], run.settings.min_coverage, max_drop))
@@ -207,7 +211,7 @@ async def acompare_targets(
 compare_targets = blocking(acompare_targets)
 
 
-def in_units(cases: list[ComparedCase], drawn: UnitCount) -> tuple[list[ComparedCase], UnitCount]:
+def in_units(cases: DiskList[ComparedCase], drawn: UnitCount) -> tuple[DiskList[ComparedCase], UnitCount]:
     """Return the cases with the units that `score` would find in the baseline's outputs.
 
     They differ from the questions' only where the baseline brings its own contexts. The other targets have no say, or
@@ -215,14 +219,14 @@ def in_units(cases: list[ComparedCase], drawn: UnitCount) -> tuple[list[Compared
     """
     if all(case.before.context in (None, case.before.question.context) for case in cases):
         return cases, drawn
-    names, count = name_units([case.before.case for case in cases])
-    return [replace(case, group=name) for case, name in zip(cases, names, strict=True)], count
+    names, count = name_units(Reiterable(lambda: (case.before.case for case in cases)))
+    return DiskList(replace(case, group=name) for case, name in zip(cases, names, strict=True)), count
 
 
-async def _fit(scoring: JobScoring, drawn: Sequence[DrawnCase], outputs: Sequence[Sequence[Output]]) -> None:
+async def _fit(scoring: JobScoring, drawn: Sequence[DrawnCase], outputs: Iterable[list[Output]], targets: int) -> None:
     """Fit any cascade to all the outputs, question by question. An output is in its question's slices."""
     cases = Reiterable(lambda: (output.case for own in outputs for output in own))
-    await scoring.fit(cases, lambda place, _: drawn[place // len(outputs[0])].slices)
+    await scoring.fit(cases, lambda place, _: drawn[place // targets].slices)
 
 
 async def _scored(number: int, outputs: Sequence[Output], scoring: JobScoring) -> list[ComparedCase]:

@@ -1,6 +1,5 @@
 """The evaluation that a comparison of targets gives."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
@@ -22,10 +21,11 @@ from evenhand.jobs.cascade.summary import CascadeSummary
 from evenhand.jobs.compare import blocks
 from evenhand.jobs.compare.cases import ComparedCase
 from evenhand.jobs.compare.corrected import CorrectedChanges
-from evenhand.jobs.compare.summaries import FallenCase, TargetSummary, greatest_falls, summarise_target
+from evenhand.jobs.compare.summaries import CaseCounts, FallenCase, TargetSummary, greatest_falls, summarise_target
 from evenhand.jobs.compare.trials import has_uneven_trials
 from evenhand.jobs.compare.wording import decision
 from evenhand.jobs.evaluation import DRY_RUN, Evaluation, unstored_field
+from evenhand.jobs.on_disk import DiskList
 from evenhand.jobs.suite_gate import SuiteGate
 from evenhand.judging.metrics.expectations import PASS_RATE
 from evenhand.report.sections import Block, Facts, Listing, Section
@@ -97,7 +97,7 @@ class TargetComparison(Evaluation):
     @classmethod
     def of(
         cls,
-        cases: Sequence[ComparedCase],
+        cases: DiskList[ComparedCase],
         changes: Changes,
         settings: Settings,
         trials: Sequence[Change] = (),
@@ -119,8 +119,8 @@ class TargetComparison(Evaluation):
         """
         if not changes.overall:
             return cls(fail_on_regression=fail_on_regression, max_drop=max_drop)
-        baseline = cases[0].before.target
-        candidates = list(dict.fromkeys(case.after.target for case in cases))
+        counts = CaseCounts(cases)
+        baseline, candidates = cases[0].before.target, list(counts.candidates)
         deciding = corrected.in_place_of(changes) if corrected else changes
         overall = [change for change in deciding.overall if change.target == candidates[-1]]
         slices = [change for change in deciding.slices if change.target == candidates[-1]]
@@ -128,18 +128,17 @@ class TargetComparison(Evaluation):
 
         least = min(changes.overall, key=attrgetter("coverage"))
         is_covered = least.coverage > 0 and reaches(least.coverage, settings.min_coverage)
-        flipped = sum(case.flipped for case in cases)
-        is_positional = flipped > max(FEWEST_TO_PROVE, sum(any(case.changes.values()) for case in cases))
+        is_positional = counts.flipped > max(FEWEST_TO_PROVE, counts.changed)
         verdict, more = verdict_of(overall, slices), None
         if is_covered and verdict == "unknown" and max_drop is None and not corrected and not is_positional:
             more = _more_cases(cases, overall, settings.min_effect, tests=len(changes.overall))
-        has_trials = len({case.after.question.trial for case in cases}) > 1
+        has_trials = len(counts.trials) > 1
         noun = "trial" if has_trials else "case"
         decided = f"{decision(baseline, overall, slices, more, noun)}{_caveats(deciding.overall, trials, targets)}"
         if unseen := {each.slice_name: None for each in slices if not each.coverage and not corrected}:
             decided += f"; nothing was scored on both sides in {listed(unseen, 3)}"
         if is_positional:
-            decided += f"; the judge followed position on {flipped:,} of {counted(len(cases), 'pair')}"
+            decided += f"; the judge followed position on {counts.flipped:,} of {counted(len(cases), 'pair')}"
         decided += "."
         scored = f"{least.cases + least.not_applicable:,} of {counted(least.asked, noun)}"
         gaps = f"{least.target} and {baseline} were both scored on only {scored}"
@@ -161,7 +160,6 @@ class TargetComparison(Evaluation):
         else:
             conclusion, verdict = f"Inconclusive: {gaps}.", "unknown"
 
-        errors = Counter(shorten(error, 300) for case in cases for error in case.errors)
         result = cls(
             conclusion=conclusion,
             verdict=verdict,
@@ -171,9 +169,9 @@ class TargetComparison(Evaluation):
             coverage=least.coverage,
             conclusive=is_covered,
             more_cases=more,
-            judge=", ".join(sorted({name for case in cases for name in _judges(case)})) or None,
-            flipped=flipped,
-            errors=dict(errors.most_common(3)),
+            judge=", ".join(sorted(counts.judges)) or None,
+            flipped=counts.flipped,
+            errors=dict(counts.errors.most_common(3)),
             falls=greatest_falls(cases),
             trials=list(trials),
             has_trials=has_trials,
@@ -205,11 +203,11 @@ class TargetComparison(Evaluation):
         items = stored.items(ComparedCase)
         summary = stored.summary(cls)
         if summary is None:
-            summary = cls._so_far(list(items), Settings(min_coverage=stored.run.min_coverage))
+            summary = cls._so_far(DiskList(items), Settings(min_coverage=stored.run.min_coverage))
         return replace(summary, cases=items)
 
     @classmethod
-    def _so_far(cls, cases: Sequence[ComparedCase], settings: Settings) -> "TargetComparison":
+    def _so_far(cls, cases: DiskList[ComparedCase], settings: Settings) -> "TargetComparison":
         """Sum up a job that did not end. Its cases are no fair sample, so they get figures but no finding."""
         observations = (
             each for case in cases for each in case.observations((None, *case.slices) if case.overall else case.slices)
@@ -323,7 +321,7 @@ class TargetComparison(Evaluation):
             yield "Unclear", "An interval can lie to one side by chance among several tests, or by too little to count."
 
 
-def _more_cases(cases: Sequence[ComparedCase], changes: Sequence[Change], min_effect: float, tests: int) -> int | None:
+def _more_cases(cases: DiskList[ComparedCase], changes: Sequence[Change], min_effect: float, tests: int) -> int | None:
     """Return how many more cases should settle one target's metrics. None helps where answers are missing."""
     if any(change.doubt for change in changes):
         return None
@@ -369,8 +367,3 @@ def _caveats(changes: Sequence[Change], trials: Sequence[Change], targets: Mappi
     if ahead:
         clauses.append(f"{listed(ahead, 3)} scored higher")
     return f"; {listed(clauses, longest=200)}" if clauses else ""
-
-
-def _judges(case: ComparedCase) -> list[str]:
-    verdicts = [case.comparison] if case.comparison is not None else [each for pair in case.results for each in pair]
-    return [each.judge for each in verdicts if each.judge != "code"]

@@ -1,26 +1,28 @@
 """What a comparison says of each target by itself, and of the cases and checklist items that fell."""
 
 import heapq
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from evenhand.core.figures import Interval
 from evenhand.core.outcomes import Cost
+from evenhand.core.streams import Reiterable
 from evenhand.core.text import as_text, shorten
 from evenhand.evidence.cascade_correction import CascadeCorrection
 from evenhand.evidence.changes import Change, ChangeRule
 from evenhand.evidence.findings import LevelOf, find_changes
 from evenhand.evidence.grouped import grouped_mean, numbered
-from evenhand.evidence.observations import Mark, Observation
+from evenhand.evidence.observations import UNSCORED, Mark, Observation
 from evenhand.evidence.paired import FEWEST_TO_PROVE
 from evenhand.evidence.trials import TrialSummary
 from evenhand.jobs.compare.cases import ComparedCase
 from evenhand.jobs.compare.trials import trial_summaries
 from evenhand.jobs.compare.wording import win_rate
 from evenhand.jobs.marks import mark_of
+from evenhand.jobs.on_disk import DiskList
 from evenhand.jobs.targets.activity import TargetActivity
 from evenhand.judging.metrics.pairwise import PURPOSE
 from evenhand.judging.results.scores import Result
@@ -71,27 +73,54 @@ class FallenCase:
     reason: str
 
 
-def summarise_target(name: str, cases: Sequence[ComparedCase], changes: Sequence[Change]) -> TargetSummary:
+class CaseCounts:
+    """What one pass over the cases finds, for all the targets together.
+
+    Attributes:
+        candidates: The targets beside the baseline, in order.
+        trials: The trials' names.
+        judges: The judges that were asked.
+        errors: How often each reason for an unscored case came.
+        changed: How many cases moved on any metric.
+        flipped: How many pairs were ties only because the judge followed position.
+    """
+
+    def __init__(self, cases: Iterable[ComparedCase]) -> None:
+        self.candidates: dict[str, None] = {}
+        self.trials: set[str | int | None] = set()
+        self.judges: set[str] = set()
+        self.errors = Counter[str]()
+        self.changed = self.flipped = 0
+        for case in cases:
+            self.candidates[case.after.target] = None
+            self.trials.add(case.after.question.trial)
+            self.judges.update(_judges(case))
+            self.errors.update(shorten(error, 300) for error in case.errors)
+            self.changed += any(case.changes.values())
+            self.flipped += case.flipped
+
+
+def _judges(case: ComparedCase) -> list[str]:
+    verdicts = [case.comparison] if case.comparison is not None else [each for pair in case.results for each in pair]
+    return [each.judge for each in verdicts if each.judge != "code"]
+
+
+def summarise_target(name: str, cases: DiskList[ComparedCase], changes: Sequence[Change]) -> TargetSummary:
     """Return the figures of one target, which may be the baseline."""
     is_baseline = name == cases[0].before.target
     candidate = cases[0].after.target if is_baseline else name
-    own_cases = [case for case in cases if case.after.target == candidate]
-    outputs = [case.before if is_baseline else case.after for case in own_cases]
-    activity = TargetActivity.of(outputs)
-    answered = [output for output in outputs if not (output.failure or output.unscored or output.value is None)]
-    failures = Counter(output.failure for output in outputs if output.failure)
+    own_cases = Reiterable(lambda: (case for case in cases if case.after.target == candidate))
+    activity = TargetActivity.of(case.before if is_baseline else case.after for case in own_cases)
+    tally = _SideTally(is_baseline)
+    for case in own_cases:
+        tally.add(case)
 
-    sample = [case for case in own_cases if case.overall]
-    units = numbered(case.group for case in sample)
     scores: dict[str, Interval | None] = {}
     for change in changes:
         if change.target != candidate or change.measure != "metric":
             continue
         if change.metric != PURPOSE:
-            values = [case.scores.get(change.metric, (None, None))[0 if is_baseline else 1] for case in sample]
-            mean = grouped_mean(np.array(values, dtype=float), units)
-            correction = _correction(sample, change.metric, of_baseline=is_baseline)
-            scores[change.metric] = correction.applied_to(mean) if correction and mean else mean
+            scores[change.metric] = tally.mean(change.metric)
         elif is_baseline:
             scores[PURPOSE] = Interval(0.5, 0.5, 0.5)
         else:
@@ -99,25 +128,50 @@ def summarise_target(name: str, cases: Sequence[ComparedCase], changes: Sequence
     return TargetSummary(
         outputs=activity.outputs,
         failed=activity.failed,
-        blank=sum(output.case.blank for output in answered),
+        blank=tally.blank,
         cost=activity.cost,
         latency_p50=activity.latency_p50,
         latency_p95=activity.latency_p95,
         scores=scores,
-        failure=failures.most_common(1)[0][0] if failures else None,
+        failure=tally.failures.most_common(1)[0][0] if tally.failures else None,
         trials=trial_summaries(own_cases, candidate, of_baseline=is_baseline),
     )
 
 
-def _correction(cases: Sequence[ComparedCase], metric: str, *, of_baseline: bool) -> CascadeCorrection | None:
-    """Return what a fitted cascade's sample says of one side's mean, if any of its scores are unchecked."""
-    results = [old if of_baseline else new for case in cases for old, new in case.results if old.metric == metric]
-    if not any(result.unchecked for result in results):
-        return None
-    return CascadeCorrection.of([mark for mark in map(mark_of, results) if mark.score is not None])
+class _SideTally:
+    """Collects one side of the cases, the baseline's or the other target's. It keeps no text but the failures."""
+
+    def __init__(self, is_baseline: bool) -> None:
+        self._side = 0 if is_baseline else 1
+        self._units: list[int] = []
+        self._marks: defaultdict[str, dict[int, Mark]] = defaultdict(dict)
+        """By metric, and then by the case's place in `_units`. A case may lack one of a suite's expectations."""
+        self.blank = 0
+        self.failures = Counter[str]()
+
+    def add(self, case: ComparedCase) -> None:
+        output = (case.before, case.after)[self._side]
+        if output.failure:
+            self.failures[output.failure] += 1
+        elif not output.unscored and output.value is not None:
+            self.blank += output.case.blank
+        if case.overall:
+            for pair in case.results:
+                self._marks[pair[0].metric][len(self._units)] = mark_of(pair[self._side])
+            self._units.append(case.unit)
+
+    def mean(self, metric: str) -> Interval | None:
+        """Return a metric's mean, corrected by a fitted cascade's sample if any of its scores are unchecked."""
+        marks = self._marks[metric]
+        scores = [marks.get(place, UNSCORED).score for place in range(len(self._units))]
+        mean = grouped_mean(np.array(scores, dtype=float), numbered(self._units))
+        if mean is None or not any(mark.is_unchecked for mark in marks.values()):
+            return mean
+        correction = CascadeCorrection.of([mark for mark in marks.values() if mark.score is not None])
+        return correction.applied_to(mean) if correction else mean
 
 
-def greatest_falls(cases: Sequence[ComparedCase]) -> list[FallenCase]:
+def greatest_falls(cases: DiskList[ComparedCase]) -> list[FallenCase]:
     """Return the cases that fell most, on any metric. A case's worst trial stands for the rest."""
     worst: dict[tuple[object, str], tuple[float, int, str]] = {}
     for place, case in enumerate(cases):
@@ -140,7 +194,7 @@ def greatest_falls(cases: Sequence[ComparedCase]) -> list[FallenCase]:
     ]
 
 
-def item_changes(cases: Sequence[ComparedCase], rule: ChangeRule, level_of: LevelOf) -> list[Change]:
+def item_changes(cases: Iterable[ComparedCase], rule: ChangeRule, level_of: LevelOf) -> list[Change]:
     """Return the change in each checklist item that enough cases have, the worst first.
 
     An item scores 1 if it is covered, and a penalty if it is avoided. These explain a verdict, and do not decide it.
@@ -157,7 +211,7 @@ def _item_observations(case: ComparedCase) -> Iterator[Observation]:
         earlier, later = _item_marks(before), _item_marks(after)
         for name in earlier:
             if name in later:
-                yield Observation(name, earlier[name], later[name], case.group, target=case.after.target)
+                yield Observation(name, earlier[name], later[name], case.unit, target=case.after.target)
 
 
 def _item_marks(result: Result) -> dict[str, Mark]:

@@ -1,7 +1,7 @@
 """The trials of a comparison: each target's own figures, and the change in pass^k."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from math import isnan
 
@@ -10,6 +10,7 @@ from evenhand.evidence.findings import LevelOf, find_changes
 from evenhand.evidence.observations import Mark, Observation
 from evenhand.evidence.trials import CaseTrials, TrialSummary
 from evenhand.jobs.compare.cases import ComparedCase
+from evenhand.jobs.on_disk import DiskList
 from evenhand.jobs.trials import TrialTally
 
 
@@ -19,10 +20,10 @@ class _BothSides:
 
     before: TrialTally = field(default_factory=TrialTally)
     after: TrialTally = field(default_factory=TrialTally)
-    units: list[str] = field(default_factory=list)
+    units: list[int] = field(default_factory=list)
 
 
-def trial_summaries(cases: Sequence[ComparedCase], target: str, *, of_baseline: bool) -> dict[str, TrialSummary]:
+def trial_summaries(cases: Iterable[ComparedCase], target: str, *, of_baseline: bool) -> dict[str, TrialSummary]:
     """Return, for each metric, the figures of a target or of the baseline beside it."""
     summaries = {}
     for (name, metric), sides in _tallies(cases).items():
@@ -31,13 +32,13 @@ def trial_summaries(cases: Sequence[ComparedCase], target: str, *, of_baseline: 
     return summaries
 
 
-def trial_changes(cases: Sequence[ComparedCase], rule: ChangeRule, level_of: LevelOf) -> list[Change]:
+def trial_changes(cases: Iterable[ComparedCase], rule: ChangeRule, level_of: LevelOf) -> list[Change]:
     """Return each metric's change in pass^k, where k is the number of trials."""
     changes = find_changes(_observations(cases), rule, level_of).overall
     return [change for change in changes if change.measure == "metric"]
 
 
-def _observations(cases: Sequence[ComparedCase]) -> Iterator[Observation]:
+def _observations(cases: Iterable[ComparedCase]) -> Iterator[Observation]:
     for (target, metric), sides in _tallies(cases).items():
         earlier, later = sides.before.cases(), sides.after.cases()
         k = min((counts.asked for _, counts in earlier), default=1)
@@ -53,7 +54,7 @@ def _mark(counts: CaseTrials, k: int) -> Mark:
     return Mark(None) if isnan(value) else Mark(value, failed=value < 1)
 
 
-def has_uneven_trials(cases: Sequence[ComparedCase]) -> bool:
+def has_uneven_trials(cases: DiskList[ComparedCase]) -> bool:
     """Return whether some questions were asked so much more often than others that a change is skewed."""
     tally = TrialTally()
     for case in cases:
@@ -63,7 +64,7 @@ def has_uneven_trials(cases: Sequence[ComparedCase]) -> bool:
     return tally.is_uneven()
 
 
-def _tallies(cases: Sequence[ComparedCase]) -> dict[tuple[str, str], _BothSides]:
+def _tallies(cases: Iterable[ComparedCase]) -> dict[tuple[str, str], _BothSides]:
     """Return the trials by target and metric."""
     tallies: defaultdict[tuple[str, str], _BothSides] = defaultdict(_BothSides)
     for case in cases:
@@ -76,5 +77,5 @@ def _tallies(cases: Sequence[ComparedCase]) -> dict[tuple[str, str], _BothSides]
             sides = tallies[case.after.target, before.metric]
             sides.before.add(question, None if before.no_claims else before.passed)
             sides.after.add(question, None if after.no_claims else after.passed)
-            sides.units.append(case.group)
+            sides.units.append(case.unit)
     return tallies

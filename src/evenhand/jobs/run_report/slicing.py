@@ -16,6 +16,7 @@ from evenhand.jobs.compare.job import in_units
 from evenhand.jobs.compare.result import TargetComparison
 from evenhand.jobs.evaluation import Evaluation
 from evenhand.jobs.grade.cohort import Grades
+from evenhand.jobs.on_disk import DiskList
 from evenhand.jobs.rank.context import AnalysisContext
 from evenhand.jobs.rank.job import rank_slices
 from evenhand.jobs.rank.pipeline import answers_by_prompt
@@ -100,7 +101,9 @@ def _sliced_comparison(comparison: TargetComparison, slicer: Slicer, settings: S
     if not slicer.columns:
         return comparison
     _refuse_if_adaptive(comparison.adaptive is not None, "comparison")
-    cases = [replace(case, slices=(*case.slices, *slicer.keys(case.after.question))) for case in comparison.cases]
+    cases = DiskList(
+        replace(case, slices=(*case.slices, *slicer.keys(case.after.question))) for case in comparison.cases
+    )
     if comparison.units:
         cases, _ = in_units(cases, comparison.units)
     observations = (each for case in cases for each in case.observations((None, *case.slices)))

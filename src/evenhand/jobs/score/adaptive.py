@@ -12,6 +12,7 @@ from evenhand.data.cases.slices import Slicer
 from evenhand.evidence.observations import SliceOrWhole
 from evenhand.evidence.paired import paired_difference
 from evenhand.jobs.adaptive import StoppingRule
+from evenhand.jobs.on_disk import DiskList
 from evenhand.jobs.targets.runner import is_cut_short
 from evenhand.judging.results.scores import ScoredCase
 from evenhand.llm.gateway import current_run
@@ -22,7 +23,7 @@ class _MeanSoFar:
     """The scores of one model on one metric, in one part."""
 
     scores: list[float | None] = field(default_factory=list)
-    units: list[str] = field(default_factory=list)
+    units: list[int] = field(default_factory=list)
     is_silent: list[bool] = field(default_factory=list)
     """For each row, whether it made no claim."""
 
@@ -34,17 +35,18 @@ class AdaptiveScoring:
         self._mark, self._run = mark, current_run()
         if self._run.dry_run:
             warn_all([f"A dry run cannot know when {option('adaptive')} would stop, so it counts every row."])
+        self._cases = DiskList(cases)
         # With every row scored, the mean decides and no test is made, so nothing is kept for the last look.
-        self.stopping = StoppingRule(list(cases), slicer, not self._run.dry_run, power=0.5)
+        self.stopping = StoppingRule(self._cases, slicer, not self._run.dry_run, power=0.5)
         self._slicer = slicer
-        self._units: dict[tuple[object, str], str] = {}
+        self._units: dict[tuple[object, str], int] = {}
         """By each row's id and input, which its target's output has too."""
         self._means: defaultdict[tuple[SliceOrWhole, str | None, str], _MeanSoFar] = defaultdict(_MeanSoFar)
 
-    def __iter__(self) -> Iterator[list[Case]]:
+    def __iter__(self) -> Iterator[Iterable[Case]]:
         for new in self.stopping:
-            self._units |= {_row_key(drawn.case): drawn.unit for drawn in new}
-            yield [drawn.case for drawn in new]
+            self._units |= {_row_key(self._cases[drawn.place]): drawn.unit for drawn in new}
+            yield DiskList(self._cases[drawn.place] for drawn in new)
             is_scored = [score is not None for mean in self._means.values() for score in mean.scores]
             if is_cut_short(sum(is_scored) / max(len(is_scored), 1)):
                 return

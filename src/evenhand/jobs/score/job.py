@@ -132,7 +132,7 @@ async def ascore_file(
 
     recording, tally, judged = run.record(Scores.kind), ScoresTally(run.settings.min_coverage, slicer=slicer), []
     for some in sampler or [rows]:
-        answered = await runner.cases(list(some)) if runner else some
+        answered = await runner.cases(some) if runner else some
         await scoring.fit(answered, lambda _, case: slicer.keys(case))
         async for items in stream(enumerate(answered), score_case):
             for item in items:

@@ -1,6 +1,6 @@
 """A target that holds a conversation with another: a script, a simulated user, or the one and then the other."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -55,7 +55,7 @@ class ConversingTarget(Target):
     async def prepare(self, cases: Cases) -> None:
         await self._agent.prepare(cases)
 
-    def expect(self, questions: Sequence[Case]) -> None:
+    def expect(self, questions: Iterable[Case]) -> None:
         self._agent.expect(questions)
 
     def given(self, session: Session) -> object:

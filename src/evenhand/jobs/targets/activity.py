@@ -1,6 +1,6 @@
 """A target's counts, cost and latency."""
 
-from collections.abc import Collection
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,15 +29,20 @@ class TargetActivity:
     latency_p95: float | None
 
     @classmethod
-    def of(cls, outputs: Collection[Output]) -> "TargetActivity":
+    def of(cls, outputs: Iterable[Output]) -> "TargetActivity":
         """Sum up a target's outputs."""
-        made = [output for output in outputs if not (output.failure or output.unscored)]
-        latencies = [output.latency for output in outputs if output.latency is not None]
+        failed, costs, latencies = 0, [], []
+        for output in outputs:
+            failed += bool(output.failure)
+            if not (output.failure or output.unscored):
+                costs.append(output.cost)
+            if output.latency is not None:
+                latencies.append(output.latency)
         p50, p95 = np.percentile(latencies, [50, 95]).tolist() if latencies else (None, None)
         return cls(
-            outputs=len(made),
-            failed=sum(bool(output.failure) for output in outputs),
-            cost=total_cost(output.cost for output in made) if made else None,
+            outputs=len(costs),
+            failed=failed,
+            cost=total_cost(costs) if costs else None,
             latency_p50=p50,
             latency_p95=p95,
         )

@@ -1,7 +1,7 @@
 """A target, and what it gives for one question."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from evenhand.core.text import fingerprint
 from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
 from evenhand.data.images.marking import CaseImage
+from evenhand.jobs.on_disk import DiskDict
 from evenhand.jobs.targets.sessions import Session
 from evenhand.llm.gateway.journal import EvaluationRecorder
 
@@ -116,7 +117,7 @@ class Target(ABC):
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.made: dict[str, Output] = {}
+        self.made = DiskDict[str, Output]()
         self.recorder: EvaluationRecorder | None = None
 
     @property
@@ -144,7 +145,7 @@ class Target(ABC):
     async def prepare(self, cases: Cases) -> None:  # noqa: B027
         """Get ready for a source's questions, and raise now if it could not answer them."""
 
-    def expect(self, questions: Sequence[Case]) -> None:  # noqa: B027
+    def expect(self, questions: Iterable[Case]) -> None:  # noqa: B027
         """Take note of all the questions that it may be asked, before the first of them."""
 
     def given(self, session: Session) -> object:

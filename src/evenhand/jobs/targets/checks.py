@@ -1,6 +1,6 @@
 """Checking that outputs can be judged, and stopping at a target that gives none that can."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -88,7 +88,7 @@ def _is_in_dispute(case: Case, column: str) -> bool:
     return returned in case.metadata and case.metadata[returned] != case.metadata.get(column)
 
 
-def notes_on_mixed_sources(outputs: Sequence[Sequence[Output]]) -> list[str]:
+def notes_on_mixed_sources(outputs: Iterable[Sequence[Output]]) -> list[str]:
     """Return a warning wherever the file's value is judged in place of a target's. Each item is one question's."""
     notes = {}
     for own in outputs:

@@ -1,7 +1,7 @@
 """A model as a target."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,7 +65,7 @@ class PromptedModel(Target):
     async def prepare(self, cases: Cases) -> None:
         self.model.check()
 
-    def expect(self, questions: Sequence[Case]) -> None:
+    def expect(self, questions: Iterable[Case]) -> None:
         """Number the questions that make the same request, or the cache would give them all one reply."""
         times_asked = Counter[str]()
         for question in sorted(questions, key=trial_order):

@@ -1,7 +1,6 @@
 """Cases as questions, whatever outputs their file holds."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
 
 from evenhand.core.advice import field_option, option
@@ -10,26 +9,30 @@ from evenhand.core.text import as_text, fingerprint
 from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
 from evenhand.data.chats.conversations import is_conversation, split_conversation, split_prompt
+from evenhand.jobs.on_disk import DiskList
 
 MAX_TRIALS = 1000
 
 
-def questions_in(cases: Cases) -> list[Case]:
+def questions_in(cases: Cases) -> DiskList[Case]:
     """Return a question for each row or, in a file of several models' answers, for each prompt and trial."""
-    questions: dict[object, Case] = {}
+    questions = DiskList[Case]()
+    seen: set[object] = set()
     times_answered: defaultdict[tuple[str, str], int] = defaultdict(int)
     for row, (case, *others) in cases.by_row():
         key: object = row.place
         if case.model and not others and None not in (case.input, case.output):
             times_answered[case.model, case.prompt_and_trial] += 1
             key = case.prompt_and_trial, times_answered[case.model, case.prompt_and_trial]
-        questions.setdefault(key, as_question(case))
+        if key not in seen:
+            seen.add(key)
+            questions.append(as_question(case))
     if "id" in cases.rows.fields:  # Rows with ids of their own are different cases, however alike they look.
-        return list(questions.values())
-    return _with_repeats_as_trials(list(questions.values()))
+        return questions
+    return _with_repeats_as_trials(questions)
 
 
-def _with_repeats_as_trials(questions: list[Case]) -> list[Case]:
+def _with_repeats_as_trials(questions: DiskList[Case]) -> DiskList[Case]:
     """Number the rows that are exact repeats, unless the file numbers its trials itself."""
     if any(question.trial is not None for question in questions):
         return questions
@@ -37,7 +40,7 @@ def _with_repeats_as_trials(questions: list[Case]) -> list[Case]:
     if len(set(contents)) == len(contents) or not all(question.prompt or question.fault for question in questions):
         return questions
     seen: defaultdict[str, int] = defaultdict(int)
-    numbered = []
+    numbered = DiskList[Case]()
     for question, content in zip(questions, contents, strict=True):
         seen[content] += 1
         numbered.append(replace(question, trial=seen[content]))
@@ -55,16 +58,16 @@ def validate_trials(trials: int, *, has_targets: bool) -> None:
         )
 
 
-def with_trials(questions: Sequence[Case], trials: int, source: str) -> list[Case]:
+def with_trials(questions: DiskList[Case], trials: int, source: str) -> DiskList[Case]:
     """Return each question so many times, with its trials numbered from 1."""
     if trials == 1:
-        return list(questions)
+        return questions
     if any(question.trial is not None for question in questions):
         raise InputError(
             f"{source} has trials of its own, as repeated rows or in a `trial` column, so it does not go with "
             f"{option('trials')}. If that column means something else, add {field_option('trial', '')}."
         )
-    return [replace(question, trial=trial) for question in questions for trial in range(1, trials + 1)]
+    return DiskList(replace(question, trial=trial) for question in questions for trial in range(1, trials + 1))
 
 
 def trial_order(case: Case) -> tuple[int, str]:

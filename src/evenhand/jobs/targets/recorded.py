@@ -39,11 +39,11 @@ class Recorded(Target):
     async def prepare(self, cases: Cases) -> None:
         self._source, self._has_ids = cases.name, "id" in cases.rows.fields
 
-    def trials_of(self, questions: Sequence[Case]) -> dict[str, int]:
+    def trials_of(self, questions: Iterable[Case]) -> dict[str, int]:
         """Return how many outputs it has for each question that the file asks only once, by the question's key."""
         return {self.key(own[0]): len(outputs) for own, outputs in self._matches(questions) if len(own) == 1}
 
-    def expect(self, questions: Sequence[Case]) -> None:
+    def expect(self, questions: Iterable[Case]) -> None:
         self._found = {}
         for own, outputs in self._matches(questions):
             in_order = sorted(outputs, key=lambda output: trial_order(output.question))
@@ -63,7 +63,7 @@ class Recorded(Target):
     async def make(self, session: Session) -> Output:
         return self.find(session.question) or Output(session.question, self.name, unscored=ABSENT)
 
-    def _matches(self, questions: Sequence[Case]) -> Iterator[tuple[list[Case], list[Output]]]:
+    def _matches(self, questions: Iterable[Case]) -> Iterator[tuple[list[Case], list[Output]]]:
         """Yield each case's questions, which are its trials, with the outputs that were recorded for it."""
         by_input: defaultdict[Hashable, list[Case]] = defaultdict(list)
         for question in questions:

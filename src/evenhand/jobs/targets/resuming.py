@@ -1,7 +1,7 @@
 """Outputs in the records. A job that is cut short leaves its record of them open, and `resume` goes on from there."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +12,7 @@ from evenhand.core.advice import option
 from evenhand.core.errors import InputError
 from evenhand.core.text import counted, fingerprint
 from evenhand.data.case import Case
+from evenhand.jobs.on_disk import DiskDict
 from evenhand.jobs.targets.base import OUTPUTS, Output, Target
 from evenhand.judging.metrics.expectations import NeverCalls
 from evenhand.llm.gateway import current_run
@@ -51,7 +52,7 @@ class OutputRecord:
         if self._command:
             await self._run.journal.saved()
 
-    def resume(self, questions: Sequence[Case]) -> list[str]:
+    def resume(self, questions: Iterable[Case]) -> list[str]:
         """Give the target the outputs of this command's last run, if that did not finish, and return what to say.
 
         The cases that it failed are left to be tried again, as they may be why the run was stopped. So are those that
@@ -65,7 +66,7 @@ class OutputRecord:
             return [f"There is no unfinished run of {target.name} to resume, so it answers every case."]
 
         stored = StoredItems(self._run.settings.records_dir, entry.run, entry.key, Output)
-        earlier = {}
+        earlier = DiskDict[str, Output]()
         for output in stored:
             with suppress(InputError):  # The target may need a column that the question then lacked.
                 earlier[target.key(output.question)] = output

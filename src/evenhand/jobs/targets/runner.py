@@ -2,22 +2,24 @@
 
 import asyncio
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import aclosing
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple, Unpack
 
 from evenhand.core.advice import as_typed, field_option, option
 from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import Planned, reaches
+from evenhand.core.streams import Reiterable
 from evenhand.core.text import counted, shorten
 from evenhand.data.case import Case
 from evenhand.data.cases.slices import SliceColumns, Slicer
 from evenhand.data.files import ReadOptions, Source
 from evenhand.jobs.answers import ModelAnswers, check_field, read_answers
 from evenhand.jobs.lifecycle import at_job_end
+from evenhand.jobs.on_disk import DiskDict, DiskList
 from evenhand.jobs.selection import SelectedCases
 from evenhand.jobs.targets.activity import TargetActivity
 from evenhand.jobs.targets.base import Output, Target
@@ -67,7 +69,7 @@ class TargetRunner:
         self.targets = targets
         self.metrics = metrics
         self.slicer = slicer
-        self.questions: list[Case] = []
+        self.questions = DiskList[Case]()
         self._returned = returned_columns(targets, metrics)
         self._watched: dict[Target, FirstOutputs] = {}
         self._records = {target: OutputRecord(target, name) for target in targets}
@@ -141,7 +143,8 @@ class TargetRunner:
             # A column's value may stand on only one of a prompt's rows.
             given = [item for case in cases.values() for item in case.metadata.items() if item[1] not in (None, "")]
             runner.questions.append(replace(next(iter(cases.values())), metadata=dict(given)))
-        runner.questions += [Case(id=f"unread {place}", fault=each) for place, each in enumerate(answers.unusable, 1)]
+        for place, unusable in enumerate(answers.unusable, 1):
+            runner.questions.append(Case(id=f"unread {place}", fault=unusable))
         warn_all(answers.notes)
         return runner
 
@@ -170,10 +173,10 @@ class TargetRunner:
             if isinstance(target, InFile):
                 check_images_seen(judges, target.cases, self.name)
 
-    async def outputs(self, questions: Sequence[Case]) -> list[list[Output]]:
-        """Return each question's outputs, in the order of the targets."""
-        run = current_run()
-        found: dict[_OutputToMake, Output] = {}
+    async def outputs(self, asked: Iterable[Case]) -> Iterable[list[Output]]:
+        """Return each question's outputs, in the order of the targets. They can be read more than once."""
+        run, questions = current_run(), DiskList(asked)
+        found = {target: DiskDict[int, Output]() for target in self.targets}
 
         async def make(wanted: _OutputToMake) -> tuple[_OutputToMake, Output]:
             return wanted, await self._output(wanted.target, questions[wanted.place])
@@ -184,16 +187,16 @@ class TargetRunner:
                 outputs: Any = stream(phase, make, run.settings.max_concurrency)
                 async with aclosing(outputs):
                     async for wanted, output in outputs:
-                        found[wanted] = output
+                        found[wanted.target][wanted.place] = output
                         if wanted.target in self._watched:
                             self._watched[wanted.target].see(output)
-        made = [[found[_OutputToMake(target, place)] for target in self.targets] for place in range(len(questions))]
+        made = Reiterable(lambda: ([own[place] for own in found.values()] for place in range(len(questions))))
         warn_all(notes_on_mixed_sources(made))
         return made
 
-    async def cases(self, questions: Sequence[Case]) -> list[Case]:
-        """Make the outputs for some questions, and return each as a case to score."""
-        cases = [output.case for outputs in await self.outputs(questions) for output in outputs]
+    async def cases(self, questions: Iterable[Case]) -> Iterable[Case]:
+        """Make the outputs for some questions, and return each as a case to score. They can be read more than once."""
+        cases = DiskList(output.case for outputs in await self.outputs(questions) for output in outputs)
         current_run().progress.expect(len(cases))
         return cases
 
@@ -222,7 +225,7 @@ class TargetRunner:
             for record in self._records.values():
                 await record.finish()
             return
-        made = [output for target in self.targets if target.identity for output in target.made.values()]
+        made = Reiterable(lambda: (output for each in self.targets if each.identity for output in each.made.values()))
         count = sum(not (output.failure or output.unscored) for output in made)
         if count and (cut_short or any(output.is_outage for output in made)):
             warn_all([f"To go on with the {counted(count, 'output')} made so far, add {option('resume')}."])
@@ -232,23 +235,24 @@ class TargetRunner:
             self._records[target].release()
         await asyncio.gather(*(target.close() for target in self.targets))
 
-    @cached_property
-    def _usable(self) -> list[Case]:
-        return [question for question in self.questions if not question.fault]
+    @property
+    def _usable(self) -> Iterable[Case]:
+        return _without_faults(self.questions)
 
-    def _with_recorded_trials(self, questions: list[Case]) -> list[Case]:
+    def _with_recorded_trials(self, questions: DiskList[Case]) -> DiskList[Case]:
         """Repeat each question for which an earlier run has several outputs, so that they are all used."""
-        usable = [question for question in questions if not question.fault]
+        usable = _without_faults(questions)
         counts = [(target, target.trials_of(usable)) for target in self.targets if isinstance(target, Recorded)]
         if not any(trials > 1 for _, by_key in counts for trials in by_key.values()):
             return questions
-        repeated = []
+        repeated = DiskList[Case]()
         for question in questions:
             trials = max(by_key.get(target.key(question), 1) for target, by_key in counts)
             if trials == 1 and question.trial is not None:
                 repeated.append(question)
             else:
-                repeated += [replace(question, trial=trial) for trial in range(1, trials + 1)]
+                for trial in range(1, trials + 1):
+                    repeated.append(replace(question, trial=trial))
         return repeated
 
     def _check_question(self, row: Case) -> None:
@@ -269,21 +273,22 @@ class TargetRunner:
             return self._check_recorded(target)
         if target.made:  # This is the second pass of a batch.
             return []
-        self._watched[target] = FirstOutputs(target, len(self._usable))
+        self._watched[target] = FirstOutputs(target, sum(1 for _ in self._usable))
         return self._records[target].resume(self._usable) if resume else []
 
     def _check_recorded(self, target: Recorded) -> list[str]:
         """Raise `InputError` if an earlier run has no usable output, and return a note if it lacks some."""
-        found = [output for output in map(target.find, self._usable) if output and not output.unscored]
-        asked = counted(len(self._usable), "case")
+        outputs = list(map(target.find, self._usable))
+        found = [output for output in outputs if output and not output.unscored]
+        asked = counted(len(outputs), "case")
         summary = f"{target.name} has outputs for {len(found):,} of the {asked} in {self.name}."
         if not found:
             raise InputError(summary)
         if all(output.failure or first_fault(output.case, self.metrics) for output in found):
             raise InputError(f"{summary} {found[0].failure or first_fault(found[0].case, self.metrics)}")
-        return [summary] if len(found) < len(self._usable) else []
+        return [summary] if len(found) < len(outputs) else []
 
-    def _phases(self, question_count: int) -> Iterator[list[_OutputToMake]]:
+    def _phases(self, question_count: int) -> Iterator[Iterable[_OutputToMake]]:
         """Yield the outputs to make, in groups that do not overlap in time.
 
         Usually the targets all answer side by side. If one could hold up the others they take turns, with a short
@@ -292,12 +297,12 @@ class TargetRunner:
         # In random order, or a sorted file would show a target only one kind of case first.
         places = random.Random(0).sample(range(question_count), question_count)
         if len(self.targets) == 1 or not any(target.may_block_the_loop for target in self.targets):
-            yield [_OutputToMake(target, place) for place in places for target in self.targets]
+            yield (_OutputToMake(target, place) for place in places for target in self.targets)
             return
         first_turn = max(FIRST_CASES, current_run().settings.max_concurrency)
         for turn in (places[:first_turn], places[first_turn:]):
             for target in self.targets:
-                yield [_OutputToMake(target, place) for place in turn]
+                yield (_OutputToMake(target, place) for place in turn)
 
     async def _output(self, target: Target, question: Case) -> Output:
         if question.fault:
@@ -312,6 +317,10 @@ class TargetRunner:
         if isinstance(target, Recorded):
             output = with_hidden_values_noted(output, self.metrics)
         return ready_to_judge(output, self.metrics)
+
+
+def _without_faults(questions: DiskList[Case]) -> Iterable[Case]:
+    return Reiterable(lambda: (question for question in questions if not question.fault))
 
 
 def is_cut_short(coverage: float) -> bool:
