@@ -107,7 +107,7 @@ def _new_failures(checks: Iterable[tuple[Case, Result, float | None]]) -> list[N
 
 
 def _with_calls_since_first_target(gate: SuiteGate, comparison: TargetComparison, target: str) -> SuiteGate:
-    own = [each for each in comparison.cases if each.after.target == target]
+    own = Reiterable(lambda: (each for each in comparison.cases if each.after.target == target))
     before = defaultdict[str, set[str]](set)
     for each in own:
         before[str(each.after.question.id)] |= NeverCalls().forbidden_tools(each.before.case)
