@@ -21,7 +21,7 @@ from evenhand.jobs.cascade.summary import CascadeSummary
 from evenhand.jobs.compare import blocks
 from evenhand.jobs.compare.cases import ComparedCase
 from evenhand.jobs.compare.corrected import CorrectedChanges
-from evenhand.jobs.compare.summaries import CaseCounts, FallenCase, TargetSummary, greatest_falls, summarise_target
+from evenhand.jobs.compare.summaries import ComparedCounts, FallenCase, TargetSummary, greatest_falls, summarise_target
 from evenhand.jobs.compare.trials import has_uneven_trials
 from evenhand.jobs.compare.wording import decision
 from evenhand.jobs.evaluation import DRY_RUN, Evaluation, unstored_field
@@ -119,7 +119,7 @@ class TargetComparison(Evaluation):
         """
         if not changes.overall:
             return cls(fail_on_regression=fail_on_regression, max_drop=max_drop)
-        counts = CaseCounts(cases)
+        counts = ComparedCounts(cases)
         baseline, candidates = cases[0].before.target, list(counts.candidates)
         deciding = corrected.in_place_of(changes) if corrected else changes
         overall = [change for change in deciding.overall if change.target == candidates[-1]]

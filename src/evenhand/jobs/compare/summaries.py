@@ -73,7 +73,7 @@ class FallenCase:
     reason: str
 
 
-class CaseCounts:
+class ComparedCounts:
     """What one pass over the cases finds, for all the targets together.
 
     Attributes:
