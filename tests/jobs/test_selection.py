@@ -217,7 +217,8 @@ def test_a_report_says_that_it_is_of_a_part_and_without_texts_not_of_which(cli):
     assert "secret0" in cli("report").out
     for format in ("markdown", "html", "json", "junit"):
         assert "secret" not in cli("report", "--no-texts", "--format", format).out
-    assert "a sample of 5 of the source's 40 rows" in cli("report", "--no-texts", "--json").json["conclusion"]
+    conclusion = cli("report", "--no-texts", "--json").json["conclusion"]
+    assert "a sample of 5 of the 20 rows that met the filter, among the source's 40" in conclusion
 
 
 def test_labels_that_were_drawn_from_a_part_correct_that_part(cli):

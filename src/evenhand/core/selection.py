@@ -1,10 +1,10 @@
 """Which part of its source a job read, as its result records it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from evenhand.core.text import counted, listed
+from evenhand.core.text import caseless, counted, listed, shorten
 
 Where = Mapping[str, Any]
 """For each column, the value or values that a row must have to be kept."""
@@ -22,6 +22,7 @@ class Selection:
         units: How many independent units were drawn, or None if there was no `sample`.
         matching_units: How many they were drawn from.
         seed: The seed of the draw.
+        verdicts_where: The values that were allowed in each column of a file of recorded verdicts.
     """
 
     rows: int
@@ -31,6 +32,7 @@ class Selection:
     units: int | None = None
     matching_units: int | None = None
     seed: int | None = None
+    verdicts_where: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def is_partial(self) -> bool:
@@ -45,10 +47,18 @@ class Selection:
     @property
     def brief(self) -> str:
         """A phrase with only the counts, such as "a sample of 200 of the source's 5,000 rows"."""
+        if self.is_sample and self.matching_rows < self.source_rows:
+            matching = f"the {self.matching_rows:,} rows that met the filter"
+            return f"a sample of {self.rows:,} of {matching}, among the source's {self.source_rows:,}"
         part = "a sample of" if self.is_sample else "only"
         return f"{part} {self.rows:,} of the source's {counted(self.source_rows, 'row')}"
 
     def __str__(self) -> str:
+        if not self.verdicts_where:
+            return self._of_rows()
+        return f"{self._of_rows()} It uses only the verdicts where {conditions_text(self.verdicts_where)}."
+
+    def _of_rows(self) -> str:
         source = f"the source's {counted(self.source_rows, 'row')}"
         if self.where:
             source = f"the {self.matching_rows:,} of {source} where {conditions_text(self.where)}"
@@ -61,6 +71,36 @@ class Selection:
             return f"This covers {source}, as the sample has room for all {units}."
         drawn = f"{self.units:,} of {units} ({counted(self.rows, 'row')})"
         return f"This is a random sample of {drawn}, drawn with seed {self.seed} from {source}."
+
+
+@dataclass(frozen=True, slots=True)
+class RowFilter:
+    """Which rows a run's jobs were to read. Figures can be compared only if their filters are equal.
+
+    A sample is no part of it, as it stands for the rows that it was drawn from. Nor do order and letter case count.
+    """
+
+    keys: frozenset[Hashable] = frozenset({None})
+    text: str | None = field(default=None, compare=False)
+    """As in "the rows where env is 'prod'". It is None if no job had a `where`."""
+
+    @classmethod
+    def of(cls, selections: Iterable[Selection | None]) -> "RowFilter":
+        """Return the filter of some jobs that are taken together."""
+        texts = dict(map(_key_and_text, selections))
+        return cls(frozenset(texts), ", and ".join(texts.values())) if any(texts) else cls()
+
+    def __str__(self) -> str:
+        return self.text or "all rows"
+
+
+def _key_and_text(selection: Selection | None) -> tuple[Hashable, str]:
+    if selection and selection.where:
+        key = frozenset((caseless(name), frozenset(map(caseless, values))) for name, values in selection.where.items())
+        return key, f"the rows where {shorten(conditions_text(selection.where), 200)}"
+    if selection and selection.matching_rows < selection.source_rows:
+        return object(), "the rows of a filter that was erased"  # As by `forget`. It is then like no other.
+    return None, "all rows"
 
 
 def conditions_text(where: Mapping[str, Sequence[str]]) -> str:

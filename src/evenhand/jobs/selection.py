@@ -19,7 +19,7 @@ from evenhand.data.cases.loader import Cases, RowLocation
 from evenhand.data.cases.shapes import OutputShape
 from evenhand.data.files import ReadOptions, Row, Rows, Source
 from evenhand.data.files.columns import field_named, fold_name
-from evenhand.data.files.conditions import MatchingRows, conditions_beside, matching_rows
+from evenhand.data.files.conditions import AllowedValues, MatchingRows, conditions_beside, conditions_on, matching_rows
 from evenhand.data.files.rows import FILE
 from evenhand.evidence.units import Digests, UnitFinder, digest
 from evenhand.jobs.lifecycle import report_selection
@@ -36,7 +36,7 @@ def seeded(reading: ReadOptions, seed: int) -> ReadOptions:
 class SelectedCases(Cases):
     """The cases in the rows that `where` and `sample` keep. Each has the id that it has in the whole source.
 
-    It takes the arguments of `Cases`. `beside` is another table, whose columns `where` may also name.
+    It takes the arguments of `Cases`. `beside` is a table of verdicts, whose columns `where` may also name.
     """
 
     def __init__(
@@ -54,11 +54,12 @@ class SelectedCases(Cases):
         self.rows = self._all_rows = self._matching_rows = self._up_to_date(self.rows)
         where = self._own_conditions(reading.get("where") or {}, beside)
         self._chooses_models = any(field_named(name, ("model", FILE)) for name in where)
-        if not where and reading.get("sample") is None:
+        on_verdicts = {} if beside is None else conditions_on(beside, reading.get("where") or {})
+        if not where and not on_verdicts and reading.get("sample") is None:
             return
         matching = _matching(self.rows, where, reading)
         self.rows = self._matching_rows = matching.rows
-        self.rows, selection = _selected(matching, self.unreported(), reading)
+        self.rows, selection = _selected(matching, self.unreported(), reading, on_verdicts)
         if selection.is_partial:
             self.name = f"{self.name} (the rows selected)"
 
@@ -122,7 +123,7 @@ def selected_rows(rows: Rows, cases_in: Callable[[Rows], RowsWithCases], reading
     if not where and reading.get("sample") is None:
         return rows
     matching = _matching(rows, where, reading)
-    kept, _ = _selected(matching, cases_in(matching.rows), reading)
+    kept, _ = _selected(matching, cases_in(matching.rows), reading, {})
     return kept
 
 
@@ -133,11 +134,17 @@ def _matching(rows: Rows, where: Where, reading: ReadOptions) -> MatchingRows:
     return matching_rows(rows, where)
 
 
-def _selected(matching: MatchingRows, cases: RowsWithCases, reading: ReadOptions) -> tuple[Rows, Selection]:
+def _selected(
+    matching: MatchingRows, cases: RowsWithCases, reading: ReadOptions, on_verdicts: Where
+) -> tuple[Rows, Selection]:
     """Draw any sample from the matching rows, and tell the running job what was kept. Only a draw reads `cases`."""
     rows, size, seed = matching.rows, reading.get("sample"), reading.get("_seed", 0)
     selection = Selection(
-        rows=matching.count, source_rows=matching.source_count, matching_rows=matching.count, where=matching.where
+        rows=matching.count,
+        source_rows=matching.source_count,
+        matching_rows=matching.count,
+        where=matching.where,
+        verdicts_where={name: AllowedValues.of(name, values).names for name, values in on_verdicts.items()},
     )
     if size is not None:
         population = _Population(rows, cases)

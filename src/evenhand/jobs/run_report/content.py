@@ -106,6 +106,7 @@ class Report:
             "" if status == "done" else f"The run did not finish ({status}), so this is partial.",
             self._main_finding(),
             self._selections(),
+            self._verdicts_picked(),
             *(each.other_verdict for each in self.baselines if not each.suite),
         ]
         conclusion = " ".join(filter(None, sentences))
@@ -120,6 +121,10 @@ class Report:
         if len(evaluations) == 1:
             return f"That is on {parts[0].brief}."
         return f"{counted(len(parts), 'evaluation')} had only some of their sources' rows."
+
+    def _verdicts_picked(self) -> str:
+        picked = any(each.selection and each.selection.verdicts_where for each in self.run.evaluations)
+        return "A filter chose which recorded verdicts count." if picked else ""
 
     @property
     def changed_since(self) -> list[str]:

@@ -53,6 +53,18 @@ def test_each_kind_of_bias_shows_in_its_own_figure(audit):
     assert found["disagreements"][0]["verdicts"] == {"first": "tie", "right": "b", "wordy": "a"}
 
 
+@pytest.mark.parametrize("options", [(), ("--where", "topic=x", "--sample", "6")])
+def test_a_filter_on_the_verdicts_is_told_and_so_is_what_a_sample_was_drawn_from(options, audit, cli):
+    labels = [row | {"topic": "xy"[row["id"] // 12]} for row in pairs()]
+    rows = [row | {"prompt": prompt} for row in RIGHT for prompt in ("plain", "rules")]
+    found = audit(labels, rows, "--where", "prompt=plain", "--json", *options).json
+    assert found["selection"]["verdicts_where"] == {"prompt": ["plain"]}
+    assert "only the verdicts where prompt is 'plain'" in found["notes"][0] and "'plain'" in cli("report").out
+    bare = cli("report", "--no-texts", "--json")
+    assert "plain" not in bare.out and "A filter chose which recorded verdicts" in bare.json["conclusion"]
+    assert ("a sample of 6 of the 12 rows that met the filter" in bare.json["conclusion"]) == bool(options)
+
+
 def test_a_judge_no_better_than_guessing_is_not_put_forward(audit):
     out = audit(pairs(), verdicts("wordy", lambda n, order: "a")).out
     assert "No judge here does better" in out and "[tool.evenhand.judges" not in out
