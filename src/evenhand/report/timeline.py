@@ -21,13 +21,15 @@ class Moment:
     """If the run is part of a fall, the level that it fell from."""
     mark: str = ""
     """What changed just before it. The line is broken there."""
+    covers: str = ""
+    """Which rows it had, if that sets it apart from other runs."""
 
     @property
     def note(self) -> str:
         state = "gap" if self.value is None else ""
         if self.value is not None and self.fell_from is not None:
             state = "fallen"
-        return ", ".join(filter(None, [self.mark, state]))
+        return ", ".join(filter(None, [self.mark, state, self.covers]))
 
 
 @dataclass(frozen=True, slots=True)

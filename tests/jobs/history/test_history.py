@@ -11,7 +11,7 @@ import pytest
 import evenhand
 from evenhand import InputError, Rubric, load_history, score_file
 from evenhand.jobs.history import readings
-from evenhand.jobs.history.marks import find_marks
+from evenhand.jobs.history.marks import find_setups
 from evenhand.jobs.score.scored_by import ScoredBy, ScoredByTally
 from evenhand.store.records import FILE_NAME
 from evenhand.testing import ScriptedJudge
@@ -158,6 +158,53 @@ def test_a_mark_does_not_wipe_a_fall_that_stands(gate):
     assert gate("--accept").code == 0
 
 
+@pytest.mark.parametrize(
+    "other",
+    [{"judge": marking("other")}, {"metrics": Rubric("Quite right?", name="right")}, {"where": {"expected": "a"}}],
+)
+def test_runs_that_were_measured_alike_are_one_series_whatever_came_between(other, gate):
+    usual = {"metrics": RIGHT, "judge": marking()}
+    days(0.9, 0.9, 0.9, **usual)
+    days(0.3, **usual | other)
+    assert gate().code == 3
+    days(0.9, **usual)
+    assert gate().code == 0 and "the 4 runs that can be compared" in gate().json["conclusion"]
+    days(0.3, **usual | other)
+    assert gate().code == 0
+    days(0.3, **usual)
+    [drift] = gate().json["drift"]
+    assert (drift["before"], drift["after"]) == pytest.approx((0.9, 0.3)) and "had not" not in drift["conclusion"]
+    days(1, 1, 1, **usual | other)
+    assert gate().code == 1
+    days(0.9, 0.9, 0.9, **usual)
+    assert gate().code == 0 and len(gate().json["recovered"]) == 1
+
+
+def test_a_filter_is_shown_and_its_accepted_level_is_its_own(gate, cli):
+    def day(rate, **options):
+        score_file(rows(rate, topic="a") + rows(rate, topic="b"), "exact_match", name="prod", **options)
+
+    for where in (["a", "b"], ["B", "a"], ["b", "A"]):
+        day(0.9, sample=79)
+        day(0.9, where={"Topic": where})
+    day(0.2, where={"topic": ["a", "b"]})
+    ran = gate()
+    assert "to 0.20 on the rows where topic is one of 'a' and 'b'" in ran.json["conclusion"]
+    assert [bool(run["filter"]) for run in ran.json["runs"]] == [False, True] * 3 + [True]
+    assert ran.json["runs"][1]["marks"][0]["kind"] == "filter changed"
+    assert "it was of all rows, and is now of the rows where topic" in cli("history", "prod").out
+    assert gate("--accept").code == 0
+    day(0.2)
+    assert gate().code == 1
+
+
+def test_a_run_need_not_have_what_only_another_filter_had(gate):
+    for where in (None, None, {"model": "v1"}, None):
+        score_file(rows(0.9, model="v1") + rows(0.9, model="v2"), "exact_match", name="prod", where=where)
+        assert "lacks" not in gate().json["conclusion"]
+    assert gate().code == 0
+
+
 def test_a_new_snapshot_is_a_mark_and_a_day_of_blanks_is_a_fall(server):
     for snapshot in ("gpt-4o-mini-1", "gpt-4o-mini-2"):
         server.handler = lambda call, snapshot=snapshot: Say({"reason": "Fine.", "score": 9}, snapshot=snapshot)
@@ -183,7 +230,9 @@ def test_a_blank_row_does_not_name_the_judge():
         ("versions", ["abc", "abd", "abd"], [1]),
         ("versions", ["a", "b", "a"], [1, 2]),
         ("judges", ["a", "", "a", "", "b"], [4]),
+        ("versions", ["abc", "abd", "ab", "abc"], [1, 3]),
         ("snapshots", ["a", "ab", "b"], [1]),
+        ("snapshots", ["a", "ab", "a"], [1, 2]),
         ("snapshots", ["a", "", "a", "", "b"], [4]),
     ],
 )
@@ -193,7 +242,9 @@ def test_where_the_marks_go(field, values, marked):
         scored_by = ScoredBy(**{"judges": ["judge"], "snapshots": {}, "versions": ["1"], **given})
         return readings.RunReadings(work=None, conclusion="", scored_by={"right": scored_by})
 
-    assert [place for place, marks in enumerate(find_marks(list(map(run, values)))) if marks] == marked
+    found = [each["right"] for each in find_setups(list(map(run, values)))]
+    assert [place for place, each in enumerate(found) if each.mark] == marked
+    assert (found[0].setup is found[-1].setup) == (not marked or values[0] == values[-1])
 
 
 def test_answers_that_stop_making_claims_are_a_fall(server):
@@ -281,6 +332,16 @@ def test_a_suite_is_marked_when_its_judge_changes_and_not_when_it_gains_a_case(c
     runs = load_history("prod").runs
     assert set(runs[0].metrics) == {"pass_rate", "answer_relevance", "not_contains"}
     assert [{mark.metric for mark in run.marks} for run in runs] == [set(), set(), {"pass_rate", "answer_relevance"}]
+
+
+def test_a_suites_pass_rate_returns_to_its_series_with_its_judge(cli):
+    suite = "name: prod\ntargets: {bot: {model: gpt-4o}}\nmetrics: [answer_relevance]\ncases: [{input: A}, {input: B}]"
+    Path("evals.yaml").write_text(suite)
+    for judge in ("gpt-4o", "gpt-4o-mini", "gpt-4o"):
+        cli("run", "--judge", judge)
+    assert [each.stretches for each in load_history("prod").series] == [[[1], [0, 2]]] * 2
+    cli("run", "--judge", "gpt-4o", "--where", "input=A", "--name", "prod")
+    assert {mark.kind for mark in load_history("prod").runs[-1].marks} == {"filter changed"}
 
 
 def test_grades_are_shares_of_the_points_and_lose_a_forgotten_conversation():

@@ -23,6 +23,7 @@ _STATES: dict[SeriesState, str] = {
     "gap": "gap",
     "missing": "absent",
     "retired": "absent",
+    "filtered out": "absent",
 }
 
 
@@ -31,16 +32,19 @@ def minute(timestamp: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M", time.gmtime(timestamp))
 
 
-def timelines(series: Sequence[FollowedSeries], labels: Sequence[str]) -> Iterator[Block]:
+def timelines(
+    series: Sequence[FollowedSeries], labels: Sequence[str], filters: Sequence[str | None]
+) -> Iterator[Block]:
     """Yield a timeline of each metric, and for each column a table of its slices, with timelines for a page."""
+    notes = [shorten(text or "", 60) if len(set(filters)) > 1 else "" for text in filters]
     wholes = [each for each in series if not each.key.column]
     for each in wholes:
-        yield _timeline(each, labels, text_rows=LAST_RUNS if len(wholes) <= 2 else LAST_RUNS // 2)
+        yield _timeline(each, labels, notes, text_rows=LAST_RUNS if len(wholes) <= 2 else LAST_RUNS // 2)
     for column in dict.fromkeys(each.key.column for each in series if each.key.column):
         slices = [each for each in series if each.key.column == column]
         slices.sort(key=lambda each: (each.state != "fell", len(labels) - 1 not in each.readings))
         yield _slices_table(column, slices, newest=len(labels) - 1, names_metric=len(wholes) > 1)
-        yield from (_timeline(each, labels, text_rows=0) for each in slices[:MOST_SLICES_DRAWN])
+        yield from (_timeline(each, labels, notes, text_rows=0) for each in slices[:MOST_SLICES_DRAWN])
 
 
 def runs_table(rows: Sequence[Sequence[str]]) -> Table:
@@ -49,12 +53,8 @@ def runs_table(rows: Sequence[Sequence[str]]) -> Table:
     return Table(caption, ["Started (UTC)", "Run", "Conclusion"], rows[-LAST_RUNS:], (0, 1, 2))
 
 
-def _timeline(series: FollowedSeries, labels: Sequence[str], text_rows: int) -> Timeline:
-    breaks = sorted({*series.marks, *series.accepted, len(labels)})
-    levels: dict[int, float] = {}
-    for fall in series.falls:
-        end = next(place for place in breaks if place > fall.start) if fall.ended is None else fall.ended
-        levels |= dict.fromkeys(range(fall.start, end), fall.before)
+def _timeline(series: FollowedSeries, labels: Sequence[str], filters: Sequence[str], text_rows: int) -> Timeline:
+    levels = {place: fall.before for fall in series.falls for place in series.runs_of(fall)}
     marks = dict.fromkeys(series.accepted, "accepted") | {place: mark.kind for place, mark in series.marks.items()}
     moments = []
     for place in range(min(series.readings, default=0), len(labels)):
@@ -66,6 +66,7 @@ def _timeline(series: FollowedSeries, labels: Sequence[str], text_rows: int) -> 
                 units=reading.units if reading else None,
                 fell_from=levels.get(place),
                 mark=marks.get(place, ""),
+                covers=filters[place],
             )
         )
     return Timeline(shorten(series.key.name, 200), moments, text_rows)

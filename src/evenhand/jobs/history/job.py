@@ -13,7 +13,7 @@ from evenhand.core.settings import Settings, load_settings
 from evenhand.core.usage import Usage
 from evenhand.data.cases.slices import SliceColumns
 from evenhand.evidence.changes import ChangeRule
-from evenhand.jobs.history.marks import find_marks
+from evenhand.jobs.history.marks import find_setups
 from evenhand.jobs.history.readings import RunReadings, read_work
 from evenhand.jobs.history.result import History
 from evenhand.jobs.history.series import FollowedSeries, follow_all
@@ -67,14 +67,14 @@ def history_of(
         if any(run.readings for run in runs) and not any(column in run.columns for run in runs):
             raise InputError(f"{option('by')}: no case in the runs of {name} has a column {column!r}.")
 
-    marks, rule = find_marks(runs), ChangeRule.of(settings)
-    series = follow_all(runs, marks, rule)
+    setups, rule = find_setups(runs), ChangeRule.of(settings)
+    series = follow_all(runs, setups, rule)
     accepted = []
     # The runs since a fall may hold a further one, as those of a slide do.
     while accept and (open_series := [each for each in series if _can_accept(each)]):
         accepted += [each.key.name for each in open_series]
         runs = _with_accepted(runs, open_series)
-        series = follow_all(runs, marks, rule)
+        series = follow_all(runs, setups, rule)
     if accepted:
         with closing(open_records(settings.records_dir)) as database:
             NameStore(database).save_accepted(run.work for run in runs if run.work.accepted)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from evenhand.core.advice import option
 from evenhand.core.figures import Interval
+from evenhand.core.selection import RowFilter
 from evenhand.core.streams import Reiterable
 from evenhand.core.text import caseless, fingerprint, listed
 from evenhand.data.case import Case
@@ -102,6 +103,7 @@ class RunReadings:
         gap: Why it lacks some figures or all, as a clause.
         readings: Each series' figure. None is one of which too little was scored.
         scored_by: What scored each metric.
+        row_filter: Which rows it was to read.
         columns: Those of the columns asked for that its cases have.
     """
 
@@ -110,6 +112,7 @@ class RunReadings:
     gap: str | None = None
     readings: dict[SeriesKey, MeanReading | None] = field(default_factory=dict)
     scored_by: dict[str, ScoredBy] = field(default_factory=dict)
+    row_filter: RowFilter = field(default_factory=RowFilter)
     columns: frozenset[str] = frozenset()
 
 
@@ -128,7 +131,8 @@ def read_work(runs: RunStore, work: NamedWork, by: Sequence[str]) -> RunReadings
     results = [restored(each) for each in stored if each.kind in _KINDS_WITH_METRICS or not is_whole_run]
     evaluations = [each for each in results if each is not None]
     conclusion = conclusion_of_run(runs.database, info) if is_whole_run else " ".join(map(str, evaluations))
-    run = RunReadings(work=work, conclusion=conclusion)
+    selections = (each.selection for each in evaluations if not isinstance(each, Scores) or each.metrics)
+    run = RunReadings(work=work, conclusion=conclusion, row_filter=RowFilter.of(selections))
     tests = next((each.suite for each in evaluations if isinstance(each, Checks)), None)
     if tests and tests.stopped_early:
         return replace(run, gap="pytest stopped before its last test")
@@ -155,7 +159,8 @@ def _with_readings(
     gap = None if readings else NO_METRIC
     if short := dict.fromkeys(key.metric for key, each in readings.items() if each is None and not key.column):
         gap = f"too little of {listed(short, 3)} was scored"
-    scored_by = {name: each.scored_by for name, each in scores.metrics.items() if each.scored_by and each.conclusive}
+    read = {key.metric for key, each in readings.items() if each}
+    scored_by = {name: each.scored_by for name, each in scores.metrics.items() if each.scored_by and name in read}
     return replace(run, gap=gap, readings=readings, scored_by=scored_by, columns=frozenset(columns.values()))
 
 

@@ -17,6 +17,8 @@ from evenhand.jobs.history.readings import NO_METRIC, MeanReading, RunReadings, 
 from evenhand.jobs.history.series import FollowedSeries
 from evenhand.report.sections import Block, Bullets, Document, Facts, Section, Verbatim
 
+_NOT_EXPECTED = ("retired", "filtered out")
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class HistoryFigure:
@@ -57,15 +59,17 @@ class HistoryRun:
         started: When it began, in seconds since 1970.
         conclusion: What it found, in a sentence.
         gap: Why it lacks some figures or all. It is None if it has them all.
+        filter: The rows that its `where` kept, in words. It is None if it had no `where`.
         metrics: Each metric's figure, by its name. A metric of which too little was scored is left out.
         slices: The same for each value of the columns in `by`.
-        marks: The changes of judge or metric that come just before it.
+        marks: The changes of judge, metric or filter that come just before it.
     """
 
     id: str
     started: float
     conclusion: str
     gap: str | None
+    filter: str | None
     metrics: dict[str, HistoryFigure]
     slices: list[HistoryFigure]
     marks: list[HistoryMark]
@@ -108,12 +112,15 @@ class Drift:
 
     @classmethod
     def of(cls, series: FollowedSeries, fall: Fall, runs: Sequence[RunReadings]) -> "Drift":
+        last = series.runs_of(fall)[-1]
         digits = 2 if f"{fall.before:.2f}" != f"{fall.after:.2f}" else 3
         sentence = f"{shorten(series.key.name, 200)} fell from {fall.before:.{digits}f} to {fall.after:.{digits}f}"
+        if rows := runs[fall.start].row_filter.text:
+            sentence += f" on {rows}"
         sentence += f", starting about {_day(runs[fall.start])}"
         if fall.ended is not None:
             sentence += f", and was back on {_day(runs[fall.ended])}"
-        elif mark := next((mark for place, mark in series.marks.items() if place > fall.start), None):
+        elif mark := next((mark for place, mark in series.marks.items() if place > last), None):
             sentence += f", and had not come back when the {mark.kind}"
         return cls(
             **_names(series.key),
@@ -204,11 +211,13 @@ class History(Evaluation):
             return " ".join([f"Drift: {self.drift[0].conclusion}", *more, *self.doubts])
         if self.doubts:
             return " ".join(["Inconclusive.", *self.doubts])
-        compared = [each.compared for each in self.series if not each.key.column and each.state != "retired"]
+        wholes = [each for each in self.series if not each.key.column and each.state not in _NOT_EXPECTED]
+        compared = {each.compared for each in wholes}
         runs = counted(max(compared, default=0), "run")
-        if any(each.marks or each.accepted for each in self.series if not each.key.column):
-            runs = f"the {runs} since the last mark" if len(set(compared)) == 1 else "the runs since the last marks"
-        sentences = [f"No drift is found in {runs}."]
+        if any(each.compared < len(each.readings) for each in wholes):
+            runs = f"the {runs if len(compared) == 1 else 'runs'} that can be compared with the newest"
+        rows = f", on {self.runs[-1].filter}" if self.runs and self.runs[-1].filter else ""
+        sentences = [f"No drift is found in {runs}{rows}."]
         if self.recovered:
             sentences.append(f"{counted(len(self.recovered), 'earlier fall')} ended.")
         if unscored := [each.key.name for each in self.series if each.state == "gap"]:
@@ -226,7 +235,7 @@ class History(Evaluation):
         """Return a row for each run and metric or slice. A run with no figure has one row, with its `gap`."""
         rows = []
         for run in self.runs:
-            own = {"id": run.id, "started": run.started, "gap": run.gap}
+            own = {"id": run.id, "started": run.started, "gap": run.gap, "filter": run.filter}
             rows += [own | json_fields(figure) for figure in (*run.metrics.values(), *run.slices)] or [own]
         return rows
 
@@ -234,7 +243,7 @@ class History(Evaluation):
         labels = [blocks.minute(run.started) for run in self.runs]
         conclusions = [[label, run.id, run.conclusion] for label, run in zip(labels, self.runs, strict=True)]
         shown: list[Block] = [
-            *blocks.timelines(self.series, labels),
+            *blocks.timelines(self.series, labels, [run.filter for run in self.runs]),
             Bullets("Falls that stand", [f"{each.conclusion} Its first run is {each.since}." for each in self.drift]),
             Bullets("Falls that ended", [each.conclusion for each in reversed(self.recovered)]),
             Bullets("Marks, newest first", list(self._marks())),
@@ -264,6 +273,8 @@ class History(Evaluation):
         newest = self.runs[-1]
         days = int((time.time() - newest.started) // 86400)
         yield "Newest", f"{newest.id}, {counted(days, 'day')} ago" if days > 1 else newest.id
+        if newest.filter:
+            yield "Filter", newest.filter
         if gaps := [run for run in self.runs if run.gap and run.gap != NO_METRIC]:
             last = f"on {blocks.minute(gaps[-1].started)}, as {gaps[-1].gap}"
             yield "Gaps", f"{len(gaps):,} of {counted(len(self.runs), 'run')}; the last {last}"
@@ -293,6 +304,7 @@ def _history_run(place: int, run: RunReadings, series: Sequence[FollowedSeries])
         started=run.work.started,
         conclusion=run.conclusion,
         gap=run.gap,
+        filter=run.row_filter.text,
         metrics={key.name: figure for key, figure in figures.items() if not key.column},
         slices=[figure for key, figure in figures.items() if key.column],
         marks=list(marks),
@@ -321,5 +333,5 @@ def _doubts(newest: RunReadings, series: Sequence[FollowedSeries], by: Sequence[
     if changed := [each for each in series if each.state == "changed"]:
         kinds = listed({each.marks[max(each.marks)].kind: None for each in changed if each.marks})
         yield f"The newest run has nothing to be compared with on {names('changed')}, as the {kinds}."
-    elif not newest.gap and all(each.state in ("new", "missing", "retired") for each in series):
+    elif not newest.gap and all(each.state in ("new", "missing", *_NOT_EXPECTED) for each in series):
         yield "The newest run has nothing to be compared with yet."

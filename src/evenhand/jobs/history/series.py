@@ -1,8 +1,8 @@
 """Follows each metric, overall and in each slice, through the runs of a history."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 from statistics import median
 from typing import Literal
 
@@ -10,14 +10,15 @@ from evenhand.core.outcomes import reaches
 from evenhand.evidence.changes import ChangeRule
 from evenhand.evidence.drift import Fall, find_falls
 from evenhand.evidence.findings import LARGE_FALL
-from evenhand.jobs.history.marks import HistoryMark
+from evenhand.jobs.history.marks import HistoryMark, Measuring, Setup
 from evenhand.jobs.history.readings import MeanReading, RunReadings, SeriesKey
 
-SeriesState = Literal["fell", "steady", "accepted", "new", "changed", "gap", "missing", "retired"]
+SeriesState = Literal["fell", "steady", "accepted", "new", "changed", "gap", "missing", "retired", "filtered out"]
 """How a series stands after the newest run.
 
 It has a fall that stands; or the run was compared with earlier ones, is the first at an accepted level, is its first,
-is the first after a mark, scored too little of it or lacks it; or the user has accepted that it is gone.
+is the first of its setup, scored too little of it or lacks it; or the user has accepted that it is gone; or only runs
+with another filter have it.
 """
 
 FEWEST_FRESH_SAMPLES = 3
@@ -33,7 +34,7 @@ class FollowedSeries:
         marks: The marks that it has, by the run that follows each.
         accepted: The runs at which a level that the user accepted begins.
         falls: Its falls, in order.
-        compared: How many runs have a figure since its last mark or accepted level.
+        stretches: Its runs, in groups that share a setup and a level. The group of its last figure comes last.
         state: How it stands after the newest run.
         unproved_from: The earlier runs' median, if the newest is far under it and yet raised no alarm.
     """
@@ -43,18 +44,28 @@ class FollowedSeries:
     marks: dict[int, HistoryMark]
     accepted: list[int]
     falls: list[Fall] = field(default_factory=list)
-    compared: int = 0
+    stretches: list[list[int]] = field(default_factory=list)
     state: SeriesState = "steady"
     unproved_from: float | None = None
 
     @property
     def standing(self) -> list[Fall]:
-        """The falls that have neither ended nor been accepted. One from before a mark can only be accepted."""
+        """The falls that have neither ended nor been accepted. Only runs of its own setup can end one."""
         return [fall for fall in self.falls if fall.ended is None]
+
+    @property
+    def compared(self) -> int:
+        """How many runs its last figure is compared among."""
+        return len(self.stretches[-1]) if self.stretches else 0
+
+    def runs_of(self, fall: Fall) -> list[int]:
+        """Return the runs that are part of a fall."""
+        stretch = next(places for places in self.stretches if fall.start in places)
+        return [place for place in stretch if place >= fall.start and (fall.ended is None or place < fall.ended)]
 
 
 def follow_all(
-    runs: Sequence[RunReadings], marks: Sequence[Mapping[str, HistoryMark]], rule: ChangeRule
+    runs: Sequence[RunReadings], setups: Sequence[Mapping[str, Measuring]], rule: ChangeRule
 ) -> list[FollowedSeries]:
     """Return every series, the whole metrics first.
 
@@ -73,7 +84,7 @@ def follow_all(
     followed = []
     for family in ([key for key in by_key if not key.column], [key for key in by_key if key.column]):
         tests = max(1, sum(len(by_key[key]) > 1 for key in family))
-        followed += [_follow(key, by_key[key], runs, marks, rule, tests) for key in family]
+        followed += [_follow(key, by_key[key], runs, setups, rule, tests) for key in family]
     return followed
 
 
@@ -85,15 +96,24 @@ def _follow(
     key: SeriesKey,
     readings: dict[int, MeanReading],
     runs: Sequence[RunReadings],
-    marks: Sequence[Mapping[str, HistoryMark]],
+    setups: Sequence[Mapping[str, Measuring]],
     rule: ChangeRule,
     tests: int,
 ) -> FollowedSeries:
-    own_marks = {place: found[key.metric] for place, found in enumerate(marks) if key.metric in found}
+    measured = {place: found[key.metric] for place, found in enumerate(setups) if key.metric in found}
     digests = {key.digest, key.whole.digest}
     accepted = [place for place, run in enumerate(runs) if not digests.isdisjoint(run.work.accepted)]
-    breaks = sorted({0, *own_marks, *accepted, len(runs)})
-    stretches = [[place for place in range(start, end) if place in readings] for start, end in pairwise(breaks)]
+
+    def level_began(place: int) -> int | None:
+        """Return the last acceptance that holds for a run: of its setup's level, or that the metric was gone."""
+        setup = measured[place].setup
+        own = (at for at in accepted if at <= place and runs[at].row_filter == setup.row_filter)
+        return max((at for at in own if at not in measured or measured[at].setup is setup), default=None)
+
+    grouped = defaultdict[tuple[Setup, int | None], list[int]](list)
+    for place in readings:
+        grouped[measured[place].setup, level_began(place)].append(place)
+    stretches = sorted(grouped.values(), key=max)
     falls = [
         fall for places in stretches for fall in _falls_in(_without_repeats(places, readings), readings, rule, tests)
     ]
@@ -103,20 +123,16 @@ def _follow(
     if any(fall.ended is None for fall in falls):
         state = "fell"
     elif newest in readings:
-        state = _state_of_newest(stretches[-1], readings, is_accepted=breaks[-2] in accepted)
-    elif key in runs[newest].readings or not runs[newest].readings:
-        state = "gap"
+        state = _state_of_newest(stretches[-1], readings, is_accepted=level_began(newest) is not None)
     else:
-        state = "missing"
-    if state in ("gap", "missing") and key not in runs[newest].readings and _is_retired(readings, accepted):
-        state = "retired"
+        state = _state_without_figure(key, runs, accepted)
     return FollowedSeries(
         key=key,
         readings=readings,
-        marks=own_marks,
+        marks={place: each.mark for place, each in measured.items() if each.mark},
         accepted=accepted,
-        falls=falls,
-        compared=len(stretches[-1]),
+        falls=sorted(falls, key=lambda fall: fall.start),
+        stretches=stretches,
         state=state,
         unproved_from=_far_above_newest(stretches[-1], readings) if state == "steady" else None,
     )
@@ -136,8 +152,18 @@ def _state_of_newest(stretch: Sequence[int], readings: Mapping[int, MeanReading]
     return "new" if len(readings) == 1 else "changed"
 
 
-def _is_retired(readings: Mapping[int, MeanReading], accepted: Sequence[int]) -> bool:
-    return bool(accepted) and accepted[-1] > max(readings, default=-1)
+def _state_without_figure(key: SeriesKey, runs: Sequence[RunReadings], accepted: Sequence[int]) -> SeriesState:
+    """The newest run need have only what the runs with its filter had. One with no figure may have had any filter."""
+    newest = runs[-1]
+    if key in newest.readings:
+        return "gap"
+    alike = [place for place, run in enumerate(runs) if not newest.readings or run.row_filter == newest.row_filter]
+    if not any(key in runs[place].readings for place in alike):
+        return "filtered out"
+    last_figure = max((place for place in alike if runs[place].readings.get(key)), default=-1)
+    if any(place > last_figure and place in alike for place in accepted):
+        return "retired"
+    return "missing" if newest.readings else "gap"
 
 
 def _without_repeats(places: Sequence[int], readings: Mapping[int, MeanReading]) -> list[int]:
