@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 from evenhand.core.figures import Interval, format_figure
 from evenhand.core.json_output import to_json_data
 from evenhand.core.outcomes import reaches
+from evenhand.core.selection import Selection
 from evenhand.core.text import counted, listed, shorten
 from evenhand.data.cases.slices import Slice, SliceKey
 from evenhand.evidence.units import UnitCount
@@ -39,6 +40,14 @@ class CaseCounts:
     unscored: int = 0
     unclassified: int = 0
     """The failures that could not be classified. They are under no cause, not even "other"."""
+    selections: tuple[Selection, ...] = ()
+    """What `where` and `sample` kept, for each of the run's jobs that left rows out."""
+
+    def part_read(self, subject: str) -> str:
+        """Return a sentence if the run had only some of its source's rows."""
+        if len(self.selections) > 1:
+            return f"{subject} had only some of its sources' rows."
+        return f"{subject} had {self.selections[0].brief}." if self.selections else ""
 
     @property
     def scored(self) -> int:
@@ -234,9 +243,11 @@ class Causes(Evaluation):
         failed = f"{counts.failed:,} of {counted(counts.scored, 'case')} failed"
         if counts.unscored:
             failed += f", and {counts.unscored:,} more went unscored"
+        part = counts.part_read("The run")
         if not counts.failed:
-            return f"{failed}, so there is nothing to explain."
-        return " ".join(filter(None, [f"{failed}.", self._commonest(), self._growth()]))
+            return f"{failed}, so there is nothing to explain. {part}".strip()
+        earlier_part = self.against.part_read("The earlier run") if self.against else ""
+        return " ".join(filter(None, [f"{failed}.", self._commonest(), self._growth(), part, earlier_part]))
 
     def _commonest(self) -> str:
         named = [cause for cause in self.causes if cause.name != OTHER and cause.count]
@@ -326,20 +337,24 @@ class Causes(Evaluation):
 
     def _dropped_table(self) -> Table:
         rows = [[each.name, f"{each.among_failures:.0%}", f"{each.among_passes:.0%}"] for each in self.dropped]
-        return Table("Dropped, as about as common among passes", ["Cause", "Of failures", "Of passes"], rows)
+        return Table("Dropped, as too common among passes", ["Cause", "Of failures", "Of passes"], rows)
 
     def _examples_table(self) -> Table:
+        examples = [(cause.name, example) for cause in self.causes for example in cause.examples[:2]]
+        # Where only retrieval is judged, no case need have an output.
+        by_input = not any(each.output.strip() or name in (BLANK, CRASHED) for name, each in examples)
         rows = [
-            [cause.name, example.id, shorten(example.output or example.input, 80), shorten(example.reason, 80)]
-            for cause in self.causes
-            for example in cause.examples[:2]
+            [name, each.id, shorten(each.input if by_input else each.output, 80) or "(none)", shorten(each.reason, 80)]
+            for name, each in examples
         ]
-        return Table("Examples", ["Cause", "Case", "Output", "Judge's reason"], rows, (0, 1, 2, 3))
+        headers = ["Cause", "Case", "Input" if by_input else "Output", "Judge's reason"]
+        return Table("Examples", headers, rows, (0, 1, 2, 3))
 
     def _facts(self) -> list[tuple[str, str]]:
-        facts = [("Run", self.counts.run)]
+        facts = [("Run", str(each)) for each in (self.counts.run, *self.counts.selections)]
         if before := self.against:
             facts.append(("Against", f"{before.run}, where {before.failed:,} of {before.scored:,} failed"))
+            facts += [("Against", str(each)) for each in before.selections]
         if self.metrics:
             facts.append(("Metrics", listed(self.metrics)))
         if self.proposer:

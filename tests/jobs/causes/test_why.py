@@ -153,6 +153,42 @@ def test_the_failures_of_a_dropped_cause_stay_in_the_counts():
     assert found.conclusion == "20 of 40 cases failed. No cause was found that sets them apart."
 
 
+@pytest.mark.parametrize("passes", [2, 20])
+def test_a_cause_that_only_passes_have_is_dropped_and_not_saved(passes):
+    labels = iter(["in km"] * passes)
+    judge = ScriptedJudge(lambda case: "refuses" if case.output == REFUSAL else next(labels, "other"))
+    causes = {"refuses": "It declines.", "in km": "It is in km."}
+    found = find_causes(scored((12, REFUSAL), (passes, RIGHT)), judge, causes=causes, output="causes.json")
+    assert [(each.name, each.among_failures, each.among_passes) for each in found.dropped] == [("in km", 0, 1)]
+    assert counts(found) == {"refuses": 12} and "in km" not in Path("causes.json").read_text()
+
+
+def test_a_cause_that_was_mended_is_kept_though_a_few_passes_have_it():
+    slips = iter(["wrong unit"] * 3)
+    judge = ScriptedJudge(lambda case: next(slips, "other") if case.output == RIGHT else by_words(case))
+    before, now = scored((5, REFUSAL), (25, MILES), (30, RIGHT)), scored((5, REFUSAL), (55, RIGHT))
+    found = find_causes(now, judge, causes=GIVEN, against=before)
+    assert not found.dropped and found.causes[1].change.finding == "fell"
+
+
+def test_a_blank_output_is_not_shown_as_its_question():
+    found = find_causes(scored((2, " "), (2, RIGHT)), ScriptedJudge(by_words), causes=GIVEN)
+    assert [row[2] for row in found._examples_table().rows] == ["(none)"] * 2
+
+
+def test_runs_with_different_filters_are_refused_and_a_sample_is_said(cli, scored_run):
+    rows = [row | {"topic": "ab"[row["id"] % 2]} for row in rows_of((20, REFUSAL), (20, RIGHT))]
+    filtered = scored_run(rows, "--where", "topic=a")
+    scored_run(rows)
+    ran = cli("why", *JUDGE, "--against", filtered)
+    assert ran.code == 2 and "the rows where topic is 'a'" in " ".join(ran.err.split())
+    scored_run(rows, "--where", "topic=A", "--sample", "12")
+    conclusion = cli("why", *JUDGE, "--against", filtered, "--json").json["conclusion"]
+    assert "The run had a sample of 12 of the 20 rows that met the filter" in conclusion
+    assert "The earlier run had only 20 of the source's 40 rows" in conclusion
+    assert "where topic is 'a'" in cli("report").out
+
+
 def test_one_pass_in_two_does_not_drop_a_cause():
     found = find_causes(scored((20, REFUSAL), (1, f"{REFUSAL} {RIGHT}"), (1, RIGHT)), fake(), causes=GIVEN)
     assert not found.dropped and (found.causes[0].among_passes, found.causes[0].confirmed) == (0.5, False)

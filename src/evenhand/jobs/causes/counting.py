@@ -49,16 +49,23 @@ def confirmed_causes(run: RunSample, names: Collection[str], examples: Sequence[
     return {name for name, p_value in zip(found, holm(p_values), strict=True) if p_value <= LEVEL / 2}
 
 
-def cause_to_drop(run: RunSample, causes: Mapping[str, str], examples: Sequence[SampledCase]) -> DroppedCause | None:
+def cause_to_drop(
+    run: RunSample, before: RunSample | None, causes: Mapping[str, str], examples: Sequence[SampledCase]
+) -> DroppedCause | None:
     """Return the commonest of the causes that explain nothing. It may be hiding another, so they go one at a time."""
     confirmed = confirmed_causes(run, causes, examples)
     failures = _with_output(run)
     candidates = []
     for name, description in causes.items():
-        if sum(each.cause == name for each in run.passes) < FEWEST_TO_DROP:
-            continue
         among_failures, among_passes = _share(failures, name), _share(run.passes, name)
-        if among_failures and among_passes and among_passes >= ABOUT_AS_COMMON * among_failures:
+        if among_failures is None or among_passes is None:
+            continue
+        # A cause that no failure has now may be one that was mended, which the result should tell.
+        earlier = _share(_with_output(before), name) if before else None
+        explained = among_failures or earlier or 0
+        has_enough_passes = sum(each.cause == name for each in run.passes) >= FEWEST_TO_DROP
+        is_only_of_passes = not explained and among_passes >= ABOUT_AS_COMMON
+        if is_only_of_passes or (has_enough_passes and among_passes >= ABOUT_AS_COMMON * explained):
             candidates.append(
                 DroppedCause(
                     name=name, description=description, among_failures=among_failures, among_passes=among_passes
@@ -103,6 +110,7 @@ def count_causes(
 def case_counts(run: RunSample) -> CaseCounts:
     return CaseCounts(
         run=run.name,
+        selections=run.selections,
         failed=len(run.failures),
         passed=run.scored - len(run.failures),
         unscored=len(run.failed) - run.scored,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 
+from evenhand.core.advice import option
 from evenhand.core.arguments import as_sequence
 from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
@@ -87,7 +88,7 @@ class _CauseSearch:
                 return
             if not self.without_causes().conclusive:
                 return
-            decoy = cause_to_drop(self.now, self.causes, self.examples)
+            decoy = cause_to_drop(self.now, self.before, self.causes, self.examples)
             if decoy is None:
                 return
             self.dropped.append(decoy)
@@ -207,6 +208,11 @@ def _read_runs(
         before = before.of_target(target if before.targets else None)
         if against is run or before.name == now.name:
             raise InputError(f"{now.name} cannot be held against itself. Give an earlier run, from `evenhand runs`.")
+        if now.row_filter != before.row_filter:
+            raise InputError(
+                f"{now.name} is of {now.row_filter}, and {before.name} is of {before.row_filter}, so their failures "
+                f"cannot be compared. Score both with the same {option('where')}."
+            )
         now, before = on_shared_metrics(now, before)
     warn_all(now.notes_on_tests())
 

@@ -9,6 +9,7 @@ from functools import cached_property
 from evenhand.core.advice import option
 from evenhand.core.errors import InputError, unknown_name
 from evenhand.core.notes import warn_all
+from evenhand.core.selection import RowFilter, Selection
 from evenhand.core.text import counted, listed
 from evenhand.data.case import Case
 from evenhand.jobs.compare.result import TargetComparison
@@ -116,6 +117,15 @@ class RunOutcomes:
         """The names of its targets or models, where an evaluation has several."""
         names = (each.models if isinstance(each, Scores) else each.targets for each in self.evaluations)
         return list(dict.fromkeys(name for own in names for name in own))
+
+    @property
+    def row_filter(self) -> RowFilter:
+        return RowFilter.of(each.selection for each in self.evaluations)
+
+    @property
+    def selections(self) -> tuple[Selection, ...]:
+        """Those of its evaluations that left rows out."""
+        return tuple(each.selection for each in self.evaluations if each.selection and each.selection.is_partial)
 
     @property
     def sliced_by(self) -> list[str]:

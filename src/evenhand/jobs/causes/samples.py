@@ -9,6 +9,7 @@ import numpy as np
 
 from evenhand.core.advice import option
 from evenhand.core.errors import InputError, unknown_name
+from evenhand.core.selection import Selection
 from evenhand.data.case import TRIAL, Case
 from evenhand.data.cases.slices import SliceKey, Slicer
 from evenhand.evidence.intervals import Floats
@@ -43,6 +44,7 @@ class RunSample:
     """One run's failures, with some of its passes."""
 
     name: str
+    selections: tuple[Selection, ...]
     failures: list[SampledCase]
     passes: list[SampledCase]
     units: Units
@@ -84,6 +86,7 @@ class RunSample:
         passes = [sampled for _, _, sampled in heapq.nlargest(max(FEWEST_PASSES, len(failures)), drawn)]
         return cls(
             name=run.name,
+            selections=run.selections,
             failures=failures,
             passes=passes,
             units=finder.units(),
