@@ -31,6 +31,9 @@ def test_cases_are_side_by_side_and_filtered_by_slice_and_direction(cli, project
     assert page.get_by_role("img", name="against cost").locator(".label").all_text_contents() == ["<b>old", "new"]
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
     assert page.evaluate("[...document.querySelectorAll('.intervals')].every(each => each.scrollWidth <= 375)")
+    row = page.locator(".intervals tbody tr").first
+    label = row.locator(".number").first.evaluate("cell => getComputedStyle(cell, '::before').content")
+    assert label != "none" and row.locator("svg text").first.is_visible() and not page.is_visible(".intervals thead")
     assert "Because <script>" in cases.first.inner_text() and "✕" in cases.first.inner_text()
     topic.select_option(index=1)
     assert cases.count() == 15

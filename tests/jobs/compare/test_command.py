@@ -6,6 +6,10 @@ from xml.etree import ElementTree
 import pytest
 
 from evenhand import TargetComparison, load_run
+from evenhand.core.figures import Interval
+from evenhand.jobs.compare.blocks import targets_table
+from evenhand.jobs.compare.summaries import TargetSummary
+from evenhand.judging.metrics.pairwise import PURPOSE
 from harness.batches import BatchDesk
 from harness.public_data import ROOT
 from harness.server import Server
@@ -201,3 +205,15 @@ def test_a_checklist_compares_versions(cli, server, project):
     (project / "answers.csv").write_text("prompt,v1,v2\n" + "".join(f"Late {n}?,Yes.,Sorry.\n" for n in range(12)))
     [change] = cli("compare", "answers.csv", "--checklist", "list.csv", "--json").json["changes"]
     assert (change["metric"], change["difference"], change["finding"]) == ("checklist", 1, "better")
+
+
+@pytest.mark.parametrize(("others", "rates"), [("b", ["25%", "75%"]), ("bc", ["-", "75%", "75%"])])
+def test_each_targets_win_rate_is_against_another(others, rates):
+    def summary(rate):
+        unknown = dict.fromkeys(("cost", "latency_p50", "latency_p95"))
+        return TargetSummary(outputs=4, failed=0, blank=0, scores={PURPOSE: rate}, **unknown)
+
+    won = summary(Interval(0.75, 0.5, 0.875))
+    table = targets_table({"a": summary(Interval(0.5, 0.5, 0.5)), **dict.fromkeys(others, won)})
+    assert [row[1] for row in table.rows] == rates
+    assert table.bars[0] == Interval(0.25, 0.125, 0.5) if others == "b" else table.headers[1] == "Win rate (against a)"

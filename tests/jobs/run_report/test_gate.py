@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -41,6 +42,19 @@ def test_with_no_true_change_a_build_is_seldom_red(name):
 @pytest.mark.parametrize("name", list(FALLEN)[:2])
 def test_a_fall_of_0_1_in_50_noisy_checks_is_caught(name):
     assert share(FALLEN[name], ("regressed",), 50) >= 0.9
+
+
+def test_the_conclusion_names_the_slice_that_lost_most():
+    def scored(*topics):
+        rows = [{"id": n, "input": f"q{n}", "output": "a", "topic": "xyz"[n % 3]} for n in range(60)]
+        rows = [row | {"expected": "b" if row["topic"] in topics else "a"} for row in rows]
+        return [
+            replace(each, case=replace(each.case, expected="a"))
+            for each in evenhand.score_file(rows, "exact_match").cases
+        ]
+
+    conclusion = gate_conclusion(gated(scored(), scored("y"), ["topic"]))
+    assert conclusion.endswith("Where topic is y, exact_match fell from 1.00 to 0.00.")
 
 
 def test_metrics_that_are_each_in_one_test_regress_together():

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
-from evenhand.core.figures import format_figure
+from evenhand.core.figures import Interval, format_figure
 from evenhand.core.text import counted, dollars, shorten
 from evenhand.evidence.changes import Change
 from evenhand.jobs.compare.summaries import FallenCase, TargetSummary
@@ -119,9 +120,16 @@ def falls_table(falls: Sequence[FallenCase], targets: Mapping[str, TargetSummary
 def targets_table(targets: Mapping[str, TargetSummary]) -> Table:
     """Return each target's own figures, without the columns that nothing is known of."""
     columns: dict[str, list[str]] = defaultdict(list)
-    for each in targets.values():
+    targets = _head_to_head(targets)
+    baseline = next(iter(targets), None)
+    for name, each in targets.items():
         for metric, score in each.scores.items():
-            columns[_title(metric)].append(format_figure(score, _style(metric)))
+            if metric == PURPOSE and len(targets) > 2:
+                columns[f"Win rate (against {baseline})"].append(
+                    "-" if name == baseline else format_figure(score, ".0%")
+                )
+            else:
+                columns[_title(metric)].append(format_figure(score, _style(metric)))
         columns["Failed"].append(f"{each.failed:,}")
         columns["Blank"].append(f"{each.blank:,}" if each.blank else "-")
         columns["Cost (of 1,000)"].append("-" if each.cost is None else dollars(each.cost_of_1000))
@@ -130,12 +138,25 @@ def targets_table(targets: Mapping[str, TargetSummary]) -> Table:
     known = {header: cells for header, cells in columns.items() if set(cells) != {"-"}}
     rows = list(zip(targets, *known.values(), strict=True))
     bars = [score for each in targets.values() if len(each.scores) == 1 for score in each.scores.values()]
-    style = ".0%" if _title(PURPOSE) in known else "g"
+    style = ".0%" if any(PURPOSE in each.scores for each in targets.values()) else "g"
     return Table("Each target", ["Target", *known], rows, bars=bars, bar_style=style, bar_scale=(0, 1))
+
+
+def _head_to_head(targets: Mapping[str, TargetSummary]) -> Mapping[str, TargetSummary]:
+    """Return two targets with the baseline's win rate against the other. It is stored as 50%, against itself."""
+    if len(targets) != 2:
+        return targets
+    (name, baseline), (_, other) = targets.items()
+    if PURPOSE not in baseline.scores:
+        return targets
+    rate = other.scores.get(PURPOSE)
+    rest = rate and Interval(1 - rate.estimate, 1 - rate.high, 1 - rate.low)
+    return {**targets, name: replace(baseline, scores={**baseline.scores, PURPOSE: rest})}
 
 
 def plots(targets: Mapping[str, TargetSummary]) -> Iterator[Plot]:
     """Yield a plot of each metric against cost or, where that is unknown, against latency."""
+    targets = _head_to_head(targets)
     costs = {name: each.cost_of_1000 for name, each in targets.items() if each.cost_of_1000 is not None}
     times = {name: each.latency_p50 for name, each in targets.items() if each.latency_p50 is not None}
     if len(costs) > 1 and any(costs.values()):
@@ -148,6 +169,8 @@ def plots(targets: Mapping[str, TargetSummary]) -> Iterator[Plot]:
     for metric in next(iter(targets.values())).scores:
         points = [Point(x, y, label=name) for name, x in across.items() if (y := targets[name].scores[metric])]
         note = f"Up and to the left is better. Lines are 95% intervals.{absent}"
+        if metric == PURPOSE and len(targets) > 2:
+            note += f" Each rate is against {next(iter(targets))}, which is drawn at 50%."
         yield Plot(f"{_title(metric)} against {noun}", note, title, style, points, y_style=_style(metric))
 
 

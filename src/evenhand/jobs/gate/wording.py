@@ -17,7 +17,7 @@ from evenhand.report.sections import Block, Bullets, Facts, Filter, Section, Tab
 def gate_conclusion(gate: BaselineChanges) -> str:
     """Return the verdict in one sentence."""
     if gate.verdict == "regressed":
-        return _regression(gate.outcome.failed)
+        return _regression(gate.outcome.failed) + _worst_slice(gate)
     if gate.verdict == "inconclusive":
         return f"Inconclusive: {gate.obstacle}."
 
@@ -96,6 +96,17 @@ def _regression(failed: Sequence[Change]) -> str:
     if len(others) > 1:
         also += f" and {len(others) - 1:,} more"
     return f"Regression: {_fell(worst)} over {counted(worst.cases, 'check')}{also}. That is worse beyond chance."
+
+
+def _worst_slice(gate: BaselineChanges) -> str:
+    """Return a sentence on the slice that lost most points of the first failed metric, of those proved to fall."""
+    whole = gate.outcome.failed[0]
+    fallen = [each for each in gate.slices if each.regressed and each.metric == whole.metric and not whole.part]
+    worst = min(fallen, key=lambda each: (each.difference or 0) * each.cases, default=None)
+    if worst is None:
+        return ""
+    means = f"{format_figure(worst.before)} to {format_figure(worst.after)}"
+    return f" Where {worst.column} is {worst.slice_name}, {worst.metric} fell from {means}."
 
 
 def _fell(change: Change) -> str:
