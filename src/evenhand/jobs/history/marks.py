@@ -33,7 +33,7 @@ class HistoryMark:
     reason: str
 
 
-class Setup:
+class HistorySetup:
     """One way of measuring a metric, with all that has scored it in that way. Its runs need not be neighbours."""
 
     def __init__(self, metric: str, row_filter: RowFilter) -> None:
@@ -45,9 +45,9 @@ class Setup:
         self._versions: set[str] = set()
         self._snapshots: dict[str, set[str]] = {}
         self._last_snapshots: dict[str, list[str]] = {}
-        self._parts: dict[str, Setup] = {}
+        self._parts: dict[str, HistorySetup] = {}
 
-    def add(self, scored_by: ScoredBy, parts: Mapping[str, "Setup"]) -> None:
+    def add(self, scored_by: ScoredBy, parts: Mapping[str, "HistorySetup"]) -> None:
         """Take in a run. `parts` has the setup of each metric that this one is worked out from."""
         self._parts |= parts
         self._last_judges = scored_by.judges or self._last_judges
@@ -58,7 +58,7 @@ class Setup:
         for model, names in scored_by.snapshots.items():
             self._snapshots.setdefault(model, set()).update(names)
 
-    def difference(self, run: RunReadings, parts: Mapping[str, "Setup"]) -> HistoryMark | None:
+    def difference(self, run: RunReadings, parts: Mapping[str, "HistorySetup"]) -> HistoryMark | None:
         """Return why a run cannot join these, if it cannot."""
         now = run.scored_by.get(self._metric, _UNKNOWN)
         if run.row_filter != self.row_filter:
@@ -76,7 +76,7 @@ class Setup:
                 return self._mark(cause.kind, f"for {metric}, {cause.reason}")
         return None
 
-    def mark_on_leaving(self, run: RunReadings, parts: Mapping[str, "Setup"]) -> HistoryMark:
+    def mark_on_leaving(self, run: RunReadings, parts: Mapping[str, "HistorySetup"]) -> HistoryMark:
         """Return the mark before a run that has another setup. It may be only that an earlier one fits better."""
         same_judges, _ = self.fit(run)
         kind: MarkKind = "metric changed" if same_judges else "judge changed"
@@ -113,13 +113,13 @@ class Setup:
 class Measuring:
     """How one run measured one metric, with a mark if the metric's last run did it in another way."""
 
-    setup: Setup
+    setup: HistorySetup
     mark: HistoryMark | None
 
 
 def find_setups(runs: Sequence[RunReadings]) -> list[dict[str, Measuring]]:
     """Return, for each run, how it measured each metric of which it has a figure."""
-    known = defaultdict[str, list[Setup]](list)  # The last to be used comes first.
+    known = defaultdict[str, list[HistorySetup]](list)  # The last to be used comes first.
     found = []
     for run in runs:
         measured: dict[str, Measuring] = {}
@@ -128,7 +128,7 @@ def find_setups(runs: Sequence[RunReadings]) -> list[dict[str, Measuring]]:
             parts = {name: each.setup for name, each in measured.items()} if metric in _DERIVED else {}
             earlier = known[metric]
             fitting = [each for each in earlier if each.difference(run, parts) is None]
-            setup = max(fitting, key=lambda each: each.fit(run)) if fitting else Setup(metric, run.row_filter)
+            setup = max(fitting, key=lambda each: each.fit(run)) if fitting else HistorySetup(metric, run.row_filter)
             last = earlier[0] if earlier else setup
             measured[metric] = Measuring(setup, None if last is setup else last.mark_on_leaving(run, parts))
             setup.add(run.scored_by.get(metric, _UNKNOWN), parts)

@@ -10,7 +10,7 @@ from evenhand.core.outcomes import reaches
 from evenhand.evidence.changes import ChangeRule
 from evenhand.evidence.drift import Fall, find_falls
 from evenhand.evidence.findings import LARGE_FALL
-from evenhand.jobs.history.marks import HistoryMark, Measuring, Setup
+from evenhand.jobs.history.marks import HistoryMark, HistorySetup, Measuring
 from evenhand.jobs.history.readings import MeanReading, RunReadings, SeriesKey
 
 SeriesState = Literal["fell", "steady", "accepted", "new", "changed", "gap", "missing", "retired", "filtered out"]
@@ -110,7 +110,7 @@ def _follow(
         own = (at for at in accepted if at <= place and runs[at].row_filter == setup.row_filter)
         return max((at for at in own if at not in measured or measured[at].setup is setup), default=None)
 
-    grouped = defaultdict[tuple[Setup, int | None], list[int]](list)
+    grouped = defaultdict[tuple[HistorySetup, int | None], list[int]](list)
     for place in readings:
         grouped[measured[place].setup, level_began(place)].append(place)
     stretches = sorted(grouped.values(), key=max)

@@ -47,7 +47,7 @@ class HeldOutRecord:
 
 
 @dataclass(frozen=True)
-class Selection:
+class MethodChoice:
     """The method that cross-validation chose, and the evidence for it.
 
     Attributes:
@@ -63,7 +63,7 @@ class Selection:
     records: dict[Method, HeldOutRecord]
 
 
-def select(table: VoteTable, groups: Groups, seed: int = 0) -> Selection:
+def select(table: VoteTable, groups: Groups, seed: int = 0) -> MethodChoice:
     """Choose a method by cross-validation, and measure the choice itself by nested cross-validation."""
     rng = np.random.default_rng(seed)
     # One split of a small sample is a lottery, so it is split many times.
@@ -75,7 +75,7 @@ def select(table: VoteTable, groups: Groups, seed: int = 0) -> Selection:
         inner_records = _cross_validate(training, groups[~held_out], rng, repeats=1)
         method = _choose(inner_records, table.prices)
         nested.add_fold(fit_rules(training)[method], table[held_out], held_out, repeats)
-    return Selection(chosen=_choose(records, table.prices), nested=nested, rules=fit_rules(table), records=records)
+    return MethodChoice(chosen=_choose(records, table.prices), nested=nested, rules=fit_rules(table), records=records)
 
 
 def _choose(records: dict[Method, HeldOutRecord], prices: Floats | None) -> Method:
