@@ -25,7 +25,8 @@ def test_cases_are_side_by_side_and_filtered_by_slice_and_direction(cli, project
     assert cli("compare", "rows.json", *targets, *metric, "--judge", "claude-haiku-4-5", "--by", "topic").code == 0
 
     page = open_report()
-    cases, (direction, topic) = page.locator(".rows > *"), page.get_by_role("combobox").all()
+    cases = page.locator(".rows > *")
+    direction, topic = page.get_by_role("combobox").first, page.get_by_role("combobox").filter(has_text="usual")
     assert "but worse on <script>planted()" in page.locator("h1").inner_text()
     assert [page.locator(selector).count() for selector in ("#planted", "img", "script")] == [0, 0, 1]
     assert page.get_by_role("img", name="against cost").locator(".label").all_text_contents() == ["<b>old", "new"]
