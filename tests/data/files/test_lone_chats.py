@@ -20,6 +20,7 @@ CHATS = [
     lines(CHAT),
     json.dumps([{"type": "human", "content": "When?"}, {"type": "ai", "content": "At nine."}]),
     json.dumps({"app_name": "shop", "events": [{"actions": {}}, *({"content": each} for each in CHAT)]}),
+    lines({"role": each["role"], "message": {"content": each["content"]}} for each in CHAT),
     json.dumps({"version": "1", "llm_context": {"messages": CHAT}}),
     json.dumps({"contents": CHAT, "tools": [{"functionDeclarations": []}]}),
     lines([{"type": "summary"}, *({"type": each["role"], "sessionId": "s", "message": each} for each in CHAT)]),
@@ -100,3 +101,10 @@ def test_a_sub_agents_calls_are_kept_and_its_talk_is_no_turn(project):
 def test_each_line_may_be_a_bare_list_of_messages(project):
     (project / "chats.jsonl").write_text(lines([CHAT, CHAT]))
     assert [case.output for case in Cases("chats.jsonl", ["output"])] == ["At nine."] * 2
+
+
+def test_an_unknown_item_in_a_log_is_named(project):
+    items = [*CHAT, {"type": "whisper", "to": "helper"}]
+    (project / "log.jsonl").write_text(lines({"type": "response_item", "payload": each} for each in items))
+    with pytest.raises(InputError, match="an item of type 'whisper'"):
+        Cases("log.jsonl", ["output"])

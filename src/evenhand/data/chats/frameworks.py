@@ -80,6 +80,8 @@ def with_roles(value: Any) -> list[Any] | None:
     match value:
         case [str(role), str(text)] if role in _PAIR_ROLES:  # As LangChain takes them.
             return [{"role": role, "content": text}]
+        case {"role": role, "message": {"content": _} as message} if "content" not in value:  # Cursor.
+            return [{**message, "role": role}]
         case {"role": _}:
             return None
         case {"message.role": _}:

@@ -111,7 +111,8 @@ def stated_role(value: Any) -> str | None:
 def is_item(value: Any) -> bool:
     """Return whether a value is one of the things with no role that OpenAI's Responses API puts between messages."""
     keys = Keys(value)
-    return keys.type in ("reasoning", "compaction", *_NOTE_TYPES) or keys.stated_type.endswith(("_call", "_output"))
+    is_a_tools = keys.stated_type.endswith(("_call", "_output")) or (keys.type == "toolresult" and keys.has("callid"))
+    return is_a_tools or keys.type in ("reasoning", "compaction", *_NOTE_TYPES)
 
 
 def _is_call_item(value: Any) -> bool:

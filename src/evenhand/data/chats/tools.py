@@ -155,15 +155,22 @@ def calls_in_text(text: str) -> list[ToolCallPart]:
     """Return the calls that a model wrote as JSON between `<tool_call>` tags, or raise for any other markup."""
     if other := _OTHER_CALL_MARKUP.search(text):
         raise InputError(f"it has a tool call in markup that is not known: {shorten(text[other.start() :], 60)!r}.")
-    if any(map(looks_like_a_call, as_list(_json_in(text)))):
-        raise InputError(f"its text is the JSON of a tool call, which may have been run: {shorten(text, 60)!r}.")
+    if holds_a_call(_json_in(text)):
+        raise InputError(f"its text is JSON that holds a tool call, which may have been run: {shorten(text, 60)!r}.")
     return [call for block in _CALL_IN_TEXT.findall(text) for call in calls_in_json(block)]
 
 
-def looks_like_a_call(value: Any) -> bool:
-    """Return whether some data is a call, or is a name beside an object that could be its arguments."""
-    keys = Keys(value)
-    return _is_call(keys) or (keys.text(*_NAME_KEYS) is not None and isinstance(keys.get("parameters", "params"), dict))
+def holds_a_call(value: Any) -> bool:
+    """Return whether some data has, at any depth, a named call, or a name beside what could be its arguments."""
+    waiting = [value]
+    while waiting:
+        each = waiting.pop()
+        keys = Keys(each)
+        if keys.text(*_NAME_KEYS) and (_is_call(keys) or isinstance(keys.get("parameters", "params"), dict)):
+            return True
+        if isinstance(each, dict | list):
+            waiting += each.values() if isinstance(each, dict) else each
+    return False
 
 
 def _json_in(text: str) -> Any:

@@ -63,7 +63,7 @@ def messages_in_records(name: str, records: Iterable[tuple[int, Any]], expected:
         else:
             return None
     streamed = in_reply(entries)
-    messages = streamed or _without_log(entries)
+    messages = streamed or _without_log(name, entries)
     if not streamed and not is_dialogue(messages):
         return None
     if faults:
@@ -90,13 +90,22 @@ def _is_whole_reply(document: dict[str, Any], fields: set[str]) -> bool:
 def _may_be_an_entry(record: Any, expected: Columns) -> bool:
     if not isinstance(record, dict):
         return False
-    return is_item(record) or (not _fields_in(record, expected) and ("type" in record or role_of(record) is not None))
+    is_in_a_log = "sessionId" in record and "type" in record
+    return (
+        is_in_a_log
+        or is_item(record)
+        or (not _fields_in(record, expected) and ("type" in record or role_of(record) is not None))
+    )
 
 
-def _without_log(entries: list[dict[str, Any]]) -> list[Any]:
+def _without_log(name: str, entries: list[dict[str, Any]]) -> list[Any]:
     """Return the messages in a log of Codex's or Claude Code's. Their other records are settings, or repeat these."""
     if any(each.get("type") == "response_item" for each in entries):
-        return list(_codex_items(entries))
+        items = list(_codex_items(entries))
+        for item in items:
+            if role_of(item) is None and not is_item(item):
+                raise InputError(f"{name}: the log has an item {Keys(item).shape()}, which is no shape that is known.")
+        return items
     if any("sessionId" in each and isinstance(each.get("message"), dict) for each in entries):
         return _claude_code_messages([each for each in entries if isinstance(each.get("message"), dict)])
     return entries

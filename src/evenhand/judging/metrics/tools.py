@@ -15,7 +15,7 @@ from evenhand.data.chats.conversations import conversation_in, makes_calls
 from evenhand.data.chats.keys import SILENT_KEYS, Keys, as_list, folded
 from evenhand.data.chats.parsing import parse_messages
 from evenhand.data.chats.parts import ChatMessage, ChatStep, DataStep, ReasoningPart, TextPart, ToolCallPart
-from evenhand.data.chats.tools import calls_in_text, has_call_markup, looks_like_a_call, read_call
+from evenhand.data.chats.tools import calls_in_text, has_call_markup, holds_a_call, read_call
 from evenhand.data.chats.unread_calls import CallLedger, has_call_within, may_hold_calls, may_list_calls_made
 from evenhand.data.files.cells import structure_in
 from evenhand.data.values import reply_steps
@@ -261,7 +261,7 @@ def _output_steps(output: Any) -> Iterator[ChatStep]:
     steps = (reply_steps(output) if is_content else None) or parse_messages(output)
     for step in steps:
         if isinstance(step, DataStep):
-            if looks_like_a_call(step.value):
+            if holds_a_call(step.value):
                 yield step
         elif step.parts or not step.details or step.role == "assistant":
             yield step
