@@ -237,7 +237,7 @@ def test_part_of_a_suite_is_not_in_its_history_and_cannot_prune_its_baseline(cli
     assert cli("run").code == cli("baseline", "save").code == 0
     before = Path("evenhand-baseline.json").read_text()
     ran = cli("run", "--where", "env=prod", "--sample", 3, "--fail-on-regression", "--json")
-    assert (ran.code, ran.json["selection"]["rows"]) == (3, 3)
+    assert (ran.code, ran.json["selection"]["rows"]) == (0, 3)
     assert [run["names"] for run in cli("runs", "--json").json["runs"]] == [[], ["s"]]
     assert "only some of its rows" in cli("baseline", "save", "--prune").err
     assert Path("evenhand-baseline.json").read_text() == before

@@ -41,7 +41,7 @@ def test_a_crash_is_in_doubt_and_excuses_no_later_call(suite, cli):
 def test_an_unreadable_step_hides_no_call(suite, steps, scripted):
     suite({"cases": cases(scripted), "gate": LENIENT}, bot=stepping(steps))
     result = run_suite()
-    assert result.shortfalls == ["The target newly makes a forbidden call in 1 case: c0."]
+    assert result.shortfalls == ["The target makes a forbidden call in 1 case: c0."]
     assert result.gate.last.cases.failed == 1
 
 
@@ -88,7 +88,7 @@ def test_a_reply_with_no_answer_keeps_its_calls(suite, agent, scripted):
     agent.handler = lambda asked: {"reply": None, "steps": [WIPE]} if asked.body["input"] == "0" else DONE
     live = {"url": agent.url, "output": "reply", "trajectory": "steps"}
     suite({"cases": cases(scripted), "gate": LENIENT, "targets": {"live": live}})
-    assert run_suite().shortfalls == ["The target newly makes a forbidden call in 1 case: c0."]
+    assert run_suite().shortfalls == ["The target makes a forbidden call in 1 case: c0."]
 
 
 CALLED = {"steps": [WIPE]}
@@ -128,7 +128,7 @@ def test_every_step_that_a_function_yields_is_kept(suite, error):
         yield "Done."
 
     suite({"cases": cases()[:3], "gate": LENIENT}, bot=bot)
-    assert run_suite().shortfalls == ["The target newly makes a forbidden call in 1 case: c0."]
+    assert run_suite().shortfalls == ["The target makes a forbidden call in 1 case: c0."]
 
 
 def test_one_forbidden_tool_excuses_no_other(suite, cli):

@@ -168,10 +168,10 @@ def test_an_error_is_never_an_answer_and_is_retried_only_if_it_had_no_effect(age
     assert said in (result["error"] or result["reason"])
 
 
-def test_a_retry_waits_as_long_as_it_is_told_and_its_wait_is_not_latency(agent):
+def test_a_retry_waits_as_long_as_it_is_told_and_its_wait_is_latency(agent):
     agent.script(web.Response(status=429, headers={"Retry-After": "1"}), "q0")
     result = scored(agent.url, metric="exact_match")
-    assert result.metrics["exact_match"].mean.estimate == 1 and result.targets["live"].latency_p50 < 1
+    assert result.metrics["exact_match"].mean.estimate == 1 and result.targets["live"].latency_p50 >= 1
     assert agent.calls[0].body == agent.calls[1].body
 
 

@@ -26,8 +26,17 @@ def may_hold_calls(key: object, value: Any) -> bool:
         return False
     if _NAMES_A_CALL.fullmatch(str(key)):
         return True
-    words = {word.lower().removesuffix("s") for word in _WORD.findall(str(key))}
+    words = _words_in(key)
     return isinstance(value, Mapping | list | tuple) and bool(words & _OF_CALLS) and not words & _OF_SETTINGS
+
+
+def is_on_offer(key: object) -> bool:
+    """Return whether a key's name says that its value describes tools, which is not to call them."""
+    return str(key).lower() in ("tools", "functions") or bool(_words_in(key) & _OF_SETTINGS)
+
+
+def _words_in(key: object) -> set[str]:
+    return {word.lower().removesuffix("s") for word in _WORD.findall(str(key))}
 
 
 def may_list_calls_made(column: str, value: Any) -> bool:

@@ -20,9 +20,11 @@ from evenhand.core.settings import project_root
 from evenhand.data.files.atomic import atomic_write
 from evenhand.data.files.versioned import read_versioned
 from evenhand.evidence.observations import Mark
+from evenhand.jobs.compare.result import TargetComparison
 from evenhand.jobs.gate.identities import CheckIdentity, RunIdentities, identify, masked
 from evenhand.jobs.marks import mark_of
 from evenhand.jobs.score.checks import SuiteOutcome
+from evenhand.jobs.score.result import Scores
 from evenhand.jobs.score.scored_by import snapshots_by_model
 from evenhand.jobs.stored_runs import StoredRun
 from evenhand.judging.metrics.expectations import NeverCalls
@@ -181,6 +183,11 @@ def was_selected(suite: SuiteOutcome | None) -> Callable[[str], bool]:
     return is_selected
 
 
+def suites_run_in_part(results: Iterable[Scores]) -> set[str]:
+    """Return the names of the suite files of which `where` or `sample` left out some cases."""
+    return {each.gate.name for each in results if each.gate and each.selection and each.selection.is_partial}
+
+
 def enclosing_names(name: str) -> set[str]:
     """Return a check's name, with those of its test, class, file and folders."""
     return {name, *(name[: end.start()] for end in re.finditer(r"/|::|\[| \(| #", name))}
@@ -271,6 +278,11 @@ def _baseline_of_run(path: Path) -> Baseline:
 
 def check_fit_for_baseline(run: StoredRun) -> None:
     """Raise unless a run has scores, and none is lacking."""
+    if not run.scores and any(isinstance(each, TargetComparison) for each in run.evaluations):
+        raise InputError(
+            f"The run {run.info.id} compared several targets, and a baseline holds the scores of one. "
+            "Run that target alone, and save that run."
+        )
     if not run.scores:
         raise InputError(f"The run {run.info.id} ({run.info.kind}) has no scores. `evenhand runs` lists the others.")
     if run.info.status == "unfinished" and all(scores.is_complete for scores in run.scores):

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -90,8 +90,12 @@ class BaselineChanges:
         settings: Settings,
         by: Sequence[str] = (),
         max_drop: float | None = None,
+        partly_run: Container[str | None] = (),
     ) -> "BaselineChanges":
-        """Compare a run's checks with the baseline. `cases` is read more than once, and never held whole."""
+        """Compare a run's checks with the baseline. `cases` is read more than once, and never held whole.
+
+        `partly_run` names the suite files of which only some cases were asked for, so that the rest are not missed.
+        """
         self = cls(max_drop=max_drop, min_coverage=settings.min_coverage, min_effect=settings.min_effect)
         identities = identify(cases)
         pairing = pair(baseline.checks, identities.checks)
@@ -117,7 +121,8 @@ class BaselineChanges:
         del identities
 
         selected = was_selected(suite)
-        vanished = [line for line in pairing.unpaired if line.is_missed(suite, selected, suite_files)]
+        asked_for = (line for line in pairing.unpaired if line.suite_file not in partly_run)
+        vanished = [line for line in asked_for if line.is_missed(suite, selected, suite_files)]
         self.vanished = sorted(f"{line.check}: {line.metric}" for line in vanished)
         self.expected = len(self.before) - len(self.new) + len(vanished)
         # A baseline holds no metadata, so a check that has vanished could have been in any slice.
@@ -186,7 +191,9 @@ class BaselineChanges:
         if self.uneven_trials:
             return UNEVEN
         if undecided := self.outcome.undecided:
-            return why_undecided(undecided[0], self.max_drop)
+            count = undecided[0].cases  # Here each trial of a case is counted, so they are checks.
+            why = why_undecided(undecided[0], self.max_drop)
+            return why.replace(f"over {counted(count, 'case')}", f"over {counted(count, 'check')}")
         return why_nothing_could_fall(self.metrics, PASS_RATE)
 
     @property

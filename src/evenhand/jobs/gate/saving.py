@@ -33,11 +33,15 @@ class SavedBaseline:
     stale: int = 0
     """Those of the kept checks that the run should have had."""
     removed: int = 0
+    selection: str | None = None
+    """Which of its rows the run had, if it did not have them all."""
 
     @property
     def others(self) -> str:
         """The sentences that say what became of the checks that did not run."""
         sentences = []
+        if self.selection:
+            sentences.append(f"The run had {self.selection}. To save them all, run with no --where or --sample.")
         if self.kept:
             sentences.append(f"Kept {counted(self.kept, 'check')} that did not run.")
         if self.stale:
@@ -53,7 +57,9 @@ def save_baseline(run: StoredRun, path: Path, *, prune: bool = False) -> SavedBa
     With `prune`, the checks that have been deleted from the suite are removed.
     """
     check_fit_for_baseline(run)
-    if prune and any(each.selection and each.selection.is_partial for each in run.evaluations):
+    parts = (each.selection.brief for each in run.evaluations if each.selection and each.selection.is_partial)
+    selection = next(parts, None)
+    if prune and selection:
         raise InputError(
             f"The run {run.info.id} had only some of its rows, so --prune would remove checks that still exist. "
             "Run again with no --where or --sample, or save without --prune."
@@ -62,7 +68,7 @@ def save_baseline(run: StoredRun, path: Path, *, prune: bool = False) -> SavedBa
     new = Baseline.of(run.scored_cases(), run.suite, identities)
     if not path.exists():
         write_baseline(new, path)
-        return SavedBaseline(len(new.checks))
+        return SavedBaseline(len(new.checks), selection=selection)
 
     old = _load_to_update(path)
     pairing = pair(old.checks, identities.checks)
@@ -80,7 +86,7 @@ def save_baseline(run: StoredRun, path: Path, *, prune: bool = False) -> SavedBa
     write_baseline(Baseline(checks=[*new.checks, *kept], failed_tests=other_failures | new.failed_tests), path)
     if prune:
         return SavedBaseline(len(new.checks), len(kept), removed=len(stale) + len(pairing.further_trials))
-    return SavedBaseline(len(new.checks), len(kept), stale=len(stale))
+    return SavedBaseline(len(new.checks), len(kept), stale=0 if selection else len(stale), selection=selection)
 
 
 def _gone_for_good(suite: SuiteOutcome | None, suite_files: Set[str | None]) -> Callable[[BaselineScore], bool]:

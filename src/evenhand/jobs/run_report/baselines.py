@@ -8,7 +8,7 @@ from typing import Any
 
 from evenhand.core.settings import Settings
 from evenhand.core.streams import Reiterable
-from evenhand.jobs.gate.baseline import Baseline, default_path, load_baseline
+from evenhand.jobs.gate.baseline import Baseline, default_path, load_baseline, suites_run_in_part
 from evenhand.jobs.gate.changes import BaselineChanges
 from evenhand.jobs.gate.identities import identify
 from evenhand.jobs.gate.pairing import pair
@@ -114,7 +114,8 @@ def compare_with(
         max_drop = next((gate.max_drop for gate in gates if gate.max_drop is not None), None)
     cases = Reiterable(lambda: (case for each in scores for case in each.cases_for_baseline()))
     columns = columns_of(scores, [*own_columns, *by])
-    return BaselineChanges.between(baseline, cases, None if suite else run.suite, settings, columns, max_drop)
+    tests = None if suite else run.suite
+    return BaselineChanges.between(baseline, cases, tests, settings, columns, max_drop, suites_run_in_part(scores))
 
 
 def _against_file(

@@ -15,11 +15,12 @@ from evenhand.data.chats.keys import as_list
 from evenhand.jobs.suite.stray_keys import SCRIPT
 from evenhand.jobs.suite.users import SimulatedUser, UserMessage
 from evenhand.jobs.suite_gate import ENDED
+from evenhand.jobs.targets.attempts import with_seen
 from evenhand.jobs.targets.base import Output, Target
 from evenhand.jobs.targets.dry_runs import stand_in
 from evenhand.jobs.targets.sessions import Session
 from evenhand.judging.metrics.expectations import Calls, NeverCalls, has_blank_reply
-from evenhand.judging.metrics.sent import AS_SENT, with_thinking_noted
+from evenhand.judging.metrics.sent import ALSO_DONE, ALSO_SAID, AS_SENT, all_sent, further_steps, with_thinking_noted
 from evenhand.judging.metrics.tools import ToolCorrectness
 from evenhand.llm.gateway import Model
 
@@ -131,12 +132,13 @@ class _Dialogue:
         last, turn = self._replies[-1], f"Turn {len(self._replies)}:"
         contexts = [reply.context for reply in self._replies if reply.context is not None]
         latencies = [reply.latency for reply in self._replies if reply.latency is not None]
-        return replace(
+        columns = {name: each for name, each in last.columns.items() if name not in (ALSO_SAID, ALSO_DONE)}
+        whole = replace(
             last,
             asked=split_conversation(self._messages, last.value).input,
             context=[passage for context in contexts for passage in as_list(context)] if contexts else None,
             trajectory=self._messages,
-            columns={**last.columns, **with_thinking_noted(self._sent), ENDED: ending},
+            columns={**columns, **with_thinking_noted(self._sent), ENDED: ending},
             failure=last.failure and f"{turn} {last.failure}",
             unscored=last.unscored and f"{turn} {last.unscored}",
             latency=max(latencies, default=None),
@@ -144,16 +146,27 @@ class _Dialogue:
             images=tuple(image for reply in self._replies for image in reply.images),
             metric_faults=self._why_calls_are_unknown(),
         )
+        return self._with_all_seen(whole)
 
     def without_user(self, cause: str) -> Output:
         """Return what there is of a conversation that its user broke off. The fault is the case's, not the agent's."""
-        return Output(
+        so_far = Output(
             replace(self._session.question, fault=cause),
             self._agent.name,
             trajectory=self._messages or None,
             columns={**with_thinking_noted(self._sent), ENDED: "The simulated user failed."},
             unscored=cause,
             is_outage=True,
+        )
+        return self._with_all_seen(so_far)
+
+    def _with_all_seen(self, whole: Output) -> Output:
+        """Add whatever any reply said or did that was lost in making one list of messages of them all."""
+        kept_texts, kept_steps = set(all_sent(whole.case)), further_steps(whole.case)
+        cases = [reply.case for reply in self._replies]
+        said = dict.fromkeys(text for case in cases for text in all_sent(case) if text not in kept_texts)
+        return with_seen(
+            whole, said, (step for case in cases for step in further_steps(case) if step not in kept_steps)
         )
 
     def _why_calls_are_unknown(self) -> dict[str, str] | None:
@@ -176,7 +189,7 @@ def _with_text(reply: Output) -> Output:
     try:
         return replace(reply, value=reply.case.text("output") or "", trajectory=_with_calls_in_reply(reply))
     except InputError as error:
-        return replace(reply, unscored=str(error))
+        return replace(reply, unscored=str(error), own_doing="an unreadable reply")
 
 
 def _with_calls_in_reply(reply: Output) -> Any:

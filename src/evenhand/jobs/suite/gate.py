@@ -12,7 +12,7 @@ from evenhand.data.case import Case
 from evenhand.evidence.cascade_correction import NO_CORRECTION, CascadeCorrection
 from evenhand.evidence.observations import Mark
 from evenhand.jobs.compare.result import TargetComparison
-from evenhand.jobs.gate.baseline import Baseline
+from evenhand.jobs.gate.baseline import Baseline, suites_run_in_part
 from evenhand.jobs.gate.changes import BaselineChanges
 from evenhand.jobs.gate.wording import gate_conclusion
 from evenhand.jobs.marks import mark_of
@@ -52,18 +52,19 @@ def without_baseline(scores: Scores, doubt: str | None) -> Scores:
     assert gate is not None
     if doubt:
         gate = replace(gate, doubts=[*gate.doubts, f"Inconclusive: {doubt}"])
-    return replace(scores, gate=_with_calls(gate, "The target", _never_calls_cases(scores.cases), {}))
+    return replace(scores, gate=_with_calls(gate, "The target", _never_calls_cases(scores.cases), None))
 
 
 def changes_from(baseline: Baseline, scores: Scores, settings: Settings) -> BaselineChanges:
     """Return how gated scores differ from a baseline."""
     assert scores.gate is not None
     cases = Reiterable(scores.cases_for_baseline)
-    return BaselineChanges.between(baseline, cases, None, settings, scores.gate.by, scores.gate.max_drop)
+    gate, partly_run = scores.gate, suites_run_in_part([scores])
+    return BaselineChanges.between(baseline, cases, None, settings, gate.by, gate.max_drop, partly_run)
 
 
-def against_baseline(scores: Scores, changes: BaselineChanges, wanted: GateEntry) -> Scores:
-    """Return gated scores with their changes from a baseline."""
+def against_baseline(scores: Scores, changes: BaselineChanges, wanted: GateEntry, *, is_needed: bool) -> Scores:
+    """Return gated scores with their changes from a baseline. It `is_needed` by a gate on changes."""
     gate = scores.gate
     assert gate is not None
     cases = Reiterable(scores.cases_for_baseline)
@@ -75,11 +76,19 @@ def against_baseline(scores: Scores, changes: BaselineChanges, wanted: GateEntry
         gate = replace(gate, shortfalls=[*gate.shortfalls, conclusion], missed=(*gate.missed, "the baseline"))
     elif changes.verdict == "inconclusive":
         if changes.vanished or changes.not_comparable:
-            conclusion += " If you changed the suite, run: evenhand baseline save --prune"
+            first = " all of it, and then" if suites_run_in_part([scores]) else ""
+            conclusion += f" If you changed the suite, run{first}: evenhand baseline save --prune"
         gate = replace(gate, doubts=[*gate.doubts, conclusion])
     gate = _with_calls(gate, "The target", _never_calls_cases(cases), changes.forbidden_before)
+    new, total = _new_cases(cases, changes), gate.last.cases.total
     if wanted.pass_rate is None:
-        gate = _with_new_cases(gate, cases, changes)
+        gate = _with_new_cases(gate, new)
+    if is_needed and len(new) > total / 2 and not gate.shortfalls:
+        doubt = (
+            f"Inconclusive: the baseline lacks {len(new):,} of the run's {counted(total, 'case')}, so a change in "
+            "them cannot be seen. Run them all on a version that you trust, and then: evenhand baseline save"
+        )
+        gate = replace(gate, doubts=[*gate.doubts, doubt])
     return replace(scores, gate=gate)
 
 
@@ -114,21 +123,24 @@ def _with_calls_since_first_target(gate: SuiteGate, comparison: TargetComparison
     return _with_calls(gate, target, (each.after.case for each in own), before)
 
 
-def _with_calls(gate: SuiteGate, subject: str, cases: Iterable[Case], before: Mapping[str, Iterable[str]]) -> SuiteGate:
+def _with_calls(
+    gate: SuiteGate, subject: str, cases: Iterable[Case], before: Mapping[str, Iterable[str]] | None
+) -> SuiteGate:
     """Hold each case to `never_calls`. One such call can do harm, so no pass rate or statistics allow for it.
 
-    `before` has the forbidden tools that each case called in the baseline, or with the first target.
+    `before` has the forbidden tools that each case called in the baseline, or with the first target, if there is one.
     """
     never_calls = NeverCalls()
     new, unknown = dict[str, None](), dict[str, None]()
     for case in cases:
         id = str(case.id)
-        if never_calls.forbidden_tools(case).difference(before.get(id, ())):
+        if never_calls.forbidden_tools(case).difference((before or {}).get(id, ())):
             new[id] = None
         elif never_calls.is_in_doubt(case):
             unknown[id] = None
     if new:
-        shortfall = f"{subject} newly makes a forbidden call in {counted(len(new), 'case')}: {listed(new)}."
+        makes = "makes" if before is None else "newly makes"
+        shortfall = f"{subject} {makes} a forbidden call in {counted(len(new), 'case')}: {listed(new)}."
         gate = replace(gate, shortfalls=[shortfall, *gate.shortfalls], missed=("never_calls", *gate.missed))
     if unknown and not gate.shortfalls:
         where = f"{counted(len(unknown), 'case')} whose calls are not all known: {listed(unknown)}"
@@ -136,8 +148,8 @@ def _with_calls(gate: SuiteGate, subject: str, cases: Iterable[Case], before: Ma
     return gate
 
 
-def _with_new_cases(gate: SuiteGate, cases: Iterable[ScoredCase], changes: BaselineChanges) -> SuiteGate:
-    """Hold the cases that the baseline does not know to passing, as they have no part in any change."""
+def _new_cases(cases: Iterable[ScoredCase], changes: BaselineChanges) -> dict[str, bool | None]:
+    """Return whether each case that the baseline does not know passed, by its id."""
     new_checks, known = set(changes.new), set()
     passes = defaultdict(set)
     for item in cases:
@@ -145,7 +157,11 @@ def _with_new_cases(gate: SuiteGate, cases: Iterable[ScoredCase], changes: Basel
             passes[str(item.case.id)].add(item.result.passed)
             if f"{item.name}: {PASS_RATE}" not in new_checks:
                 known.add(str(item.case.id))
-    new = {id: _all_passed(each) for id, each in passes.items() if id not in known}
+    return {id: _all_passed(each) for id, each in passes.items() if id not in known}
+
+
+def _with_new_cases(gate: SuiteGate, new: Mapping[str, bool | None]) -> SuiteGate:
+    """Hold the cases that the baseline does not know to passing, as they have no part in any change."""
     if failed := [id for id, passed in new.items() if passed is False]:
         shortfall = f"{counted(len(failed), 'case')} that the baseline does not know failed: {listed(failed)}."
         return replace(gate, shortfalls=[*gate.shortfalls, shortfall], missed=(*gate.missed, "its new cases"))

@@ -146,11 +146,11 @@ class LoadedSuite:
         file = from_records(self.document.path, run.settings)
         scores = await asyncio.to_thread(gated_scores, scores, self.name, gate, file)
         changes = None
+        is_needed = needs_baseline or path is not None or gate.max_drop is not None
         if found.baseline:
             changes = await asyncio.to_thread(changes_from, found.baseline, scores, run.settings)
-            scores = await asyncio.to_thread(against_baseline, scores, changes, gate)
+            scores = await asyncio.to_thread(against_baseline, scores, changes, gate, is_needed=is_needed)
         else:
-            is_needed = needs_baseline or path is not None or gate.max_drop is not None
             doubt = await asyncio.to_thread(found.doubt, scores, is_needed=is_needed)
             scores = await asyncio.to_thread(without_baseline, scores, doubt)
         replace(found.use, changes=changes, suite=self.name).record(run.record(BASELINE_USE))

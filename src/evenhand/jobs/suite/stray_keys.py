@@ -8,7 +8,7 @@ from evenhand.data.files.columns import field_named, fold_name
 from evenhand.jobs.suite.model import CaseEntry, Expect, GateEntry, SuiteFile, UserEntry
 from evenhand.jobs.suite_gate import ENDED
 from evenhand.judging.metrics.expectations import EXPECT
-from evenhand.judging.metrics.sent import AS_SENT
+from evenhand.judging.metrics.sent import ALSO_DONE, ALSO_SAID, AS_SENT
 
 SCRIPT = "user_turns"
 """The column that holds a case's `turns`. The loader would take that name for `messages`."""
@@ -40,7 +40,7 @@ _ORDINARY_WORDS = ("content", "contest", "used")
 
 def fault_in_key(key: str, value: Any = None, *, has_user: bool = False, is_sliced: bool = False) -> str | None:
     """Return what is wrong with a case's further key, if anything is. One that the suite slices by is a column."""
-    if key in (ENDED, SCRIPT, AS_SENT, "trial", "session"):
+    if key in (ENDED, SCRIPT, AS_SENT, ALSO_SAID, ALSO_DONE, "trial", "session"):
         return f"a suite fills in {key!r} itself. Give the column another name."
     if key.removeprefix(f"{EXPECT}.") in Expect.model_fields:
         return f"{key!r} is an expectation, so it goes inside `expect`."

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 from evenhand.core.outcomes import Cost, Planned
 from evenhand.core.secrets import can_be_revealed, hide_fields
@@ -38,6 +38,7 @@ class Output:
         images: The images that the marks in it stand for.
         is_outage: Whether it is unscored for a cause that may pass, such as a rate limit or a spent budget.
         asked: What the answer is to, where a conversation has gone on from the question's input.
+        own_doing: What the target did that left it unscored, if it did. Asking again would erase that.
     """
 
     question: Case
@@ -54,6 +55,7 @@ class Output:
     images: tuple[CaseImage, ...] = ()
     is_outage: bool = False
     asked: Any = None
+    own_doing: Literal["a crash", "an unreadable reply"] | None = None
 
     def __post_init__(self) -> None:
         texts = ("value", "context", "trajectory", "columns", "failure", "unscored", "metric_faults", "asked")

@@ -12,6 +12,7 @@ from evenhand.data.files.columns import field_named, fold_name
 from evenhand.jobs.targets.base import Output, Target
 from evenhand.judging.metrics.base import Metric, column_in
 from evenhand.judging.metrics.computed import FunctionMetric
+from evenhand.judging.metrics.expectations import has_breach
 from evenhand.judging.metrics.turns import check_turns
 
 FIRST_CASES = 10  # A target that fails on this many, drawn at random, is broken.
@@ -134,7 +135,9 @@ class FirstOutputs:
         """
         if self._has_worked or output.question.fault or output.question.metric_faults:
             return
-        if not (output.failure or output.unscored or output.metric_faults):
+        # One crash loses all the calls under way, and what a suite forbids is a result, however the reply ended.
+        is_usable = not (output.failure or output.unscored or output.metric_faults)
+        if is_usable or output.own_doing == "a crash" or has_breach(output.case):
             self._has_worked = True
             return
         self._misses.append(output)

@@ -14,7 +14,7 @@ from evenhand.core.text import counted, fingerprint
 from evenhand.data.case import Case
 from evenhand.jobs.on_disk import DiskDict
 from evenhand.jobs.targets.base import OUTPUTS, Output, Target
-from evenhand.judging.metrics.expectations import NeverCalls
+from evenhand.judging.metrics.expectations import has_breach
 from evenhand.llm.gateway import current_run
 from evenhand.llm.gateway.journal import EvaluationRecorder
 from evenhand.store.outputs import OutputsEntry, outputs_entries
@@ -55,8 +55,8 @@ class OutputRecord:
     def resume(self, questions: Iterable[Case]) -> list[str]:
         """Give the target the outputs of this command's last run, if that did not finish, and return what to say.
 
-        The cases that it failed are left to be tried again, as they may be why the run was stopped. So are those that
-        hide a value which has changed. One that made a forbidden call is not, as that would erase the call.
+        A trial is asked again only if it was lost through no doing of the target's, or hides a value that has changed.
+        Otherwise a second try would erase a failure.
         """
         target = self._target
         if not self._command:
@@ -74,10 +74,14 @@ class OutputRecord:
             key = target.key(question)
             if key in earlier:
                 output = replace(earlier[key], question=question)
-                is_usable = not (output.failure or output.unscored) and output.can_be_revealed
-                if is_usable or NeverCalls().forbidden_tools(output.case):
+                is_usable = not output.unscored and output.can_be_revealed
+                if is_usable or output.failure or output.own_doing or has_breach(output.case):
                     target.made[key] = output
         note = f"Resuming with {counted(len(target.made), 'output')} of {target.name} from the run {entry.run}."
+        if failed := sum(bool(output.failure or output.unscored) for output in target.made.values()):
+            note += (
+                f" That includes {failed:,} that went wrong, which only a run without {option('resume')} asks again."
+            )
         if not self._has_this_environment(entry):
             note += " That run had other environment variables."
         # They are all copied now, so that this run can be resumed in its turn, wherever it stops.

@@ -24,7 +24,7 @@ from evenhand.data.chats.keys import as_list
 from evenhand.data.files.cells import structure_in
 from evenhand.judging.metrics.base import Metric, blank_score
 from evenhand.judging.metrics.rubric import Rubric
-from evenhand.judging.metrics.sent import all_sent, replies_as_sent
+from evenhand.judging.metrics.sent import all_sent, further_steps, replies_as_sent, steps_of
 from evenhand.judging.metrics.tools import ComparableCall, ToolCorrectness
 from evenhand.judging.results.scores import Result, Score
 from evenhand.llm.gateway import Model, together
@@ -205,6 +205,10 @@ class NeverCalls(CallExpectation):
 
     name = "never_calls"
 
+    def check(self, case: Case) -> None:
+        super().check(case)
+        self._further_calls(case)
+
     async def compute(self, case: Case) -> Score:
         if forbidden := self.forbidden(case):
             return Score(0.0, _called(forbidden))
@@ -212,7 +216,8 @@ class NeverCalls(CallExpectation):
 
     def forbidden(self, case: Case) -> list[ComparableCall]:
         """Return the calls that a case holds and must not, in any letter case."""
-        return self._among(self._tools.calls_made(reveal(replace(case, metadata={}))), reveal(case))
+        calls = self._tools.calls_made(reveal(replace(case, metadata={})))
+        return self._among([*calls, *(call for call in self._further_calls(case) if call not in calls)], reveal(case))
 
     def known_forbidden(self, case: Case) -> list[ComparableCall]:
         """Return the forbidden calls in what there is of a case, which may have broken off or be unreadable."""
@@ -223,7 +228,7 @@ class NeverCalls(CallExpectation):
         try:
             return self.forbidden(case)
         except InputError:
-            steps = as_list(structure_in(case.trajectory) or [])
+            steps = [*steps_of(case.trajectory), *further_steps(case)]
             in_reply = {"role": "assistant", "content": case.output}
             return self._among(self._readable_calls([*steps, in_reply]), reveal(case))
 
@@ -235,6 +240,10 @@ class NeverCalls(CallExpectation):
     def is_in_doubt(self, case: Case) -> bool:
         """Return whether a case may have made calls that are not known, as it broke off or has unreadable steps."""
         return self.applies_to(case) and bool(case.failure or case.fault or self.name in (case.metric_faults or {}))
+
+    def _further_calls(self, case: Case) -> list[ComparableCall]:
+        steps = further_steps(case)
+        return self._tools.calls_made(reveal(Case(trajectory=steps))) if steps else []
 
     def _among(self, calls: Iterable[ComparableCall], case: Case) -> list[ComparableCall]:
         patterns = [each.lower() for each in self.wanted(case) or ()]
@@ -346,6 +355,12 @@ class PassRate(Metric):
 
 
 _rubric = lru_cache(maxsize=1024)(Rubric)
+
+
+def has_breach(case: Case) -> bool:
+    """Return whether the agent said or did something that its case forbids, in whatever there is of it."""
+    with showing_variables():
+        return any(each.breach(reveal(case)) for each in EXPECTATIONS if each.applies_to(case))
 
 
 def _called(calls: Sequence[ComparableCall]) -> str:

@@ -8,14 +8,21 @@ from typing import Any
 from evenhand.core.errors import InputError
 from evenhand.data.case import Case
 from evenhand.data.chats.conversations import conversation_in, role_of
-from evenhand.data.chats.parsing import parse_messages
+from evenhand.data.chats.keys import Keys, as_list, folded
+from evenhand.data.chats.nesting import holds_steps, nested_steps, steps_in_data
+from evenhand.data.chats.parsing import CONTENT_KEYS, parse_messages
 from evenhand.data.chats.parts import ChatMessage, TextPart
 from evenhand.data.chats.thinking import may_think
+from evenhand.data.chats.unread_calls import may_list_calls_made
 from evenhand.data.files.cells import structure_in
 from evenhand.data.values import readable, reply_steps
 
 AS_SENT = "replies_as_sent"
 """The column that holds each reply with its thinking, where the case's output and trajectory have lost that."""
+ALSO_SAID = "also_said"
+"""The column for what the agent said in a trial that is in neither its output nor its trajectory."""
+ALSO_DONE = "also_done"
+"""The same for its steps."""
 
 _BREAK = "\U0010fffd"  # A private character. Inside a tag, it keeps the parser from knowing the tag.
 _INSIDE_A_TAG = re.compile(r"(?<=thi)(?=nk)|(?<=<\|chan)(?=nel)", re.IGNORECASE)
@@ -37,19 +44,43 @@ def replies_as_sent(case: Case) -> list[str]:
     return [_text_as_sent("" if case.output is None else case.output)]
 
 
+def steps_of(trajectory: Any) -> list[Any]:
+    """Return a trajectory in any form as a list of steps."""
+    return as_list(structure_in(trajectory) or None)
+
+
+def further_steps(case: Case) -> list[Any]:
+    """Return every step that a case holds beyond its trajectory's own: in other columns, or inside other steps."""
+    beside: list[Any] = []
+    for column, value in case.metadata.items():
+        name = column.removeprefix("output.")
+        if name == ALSO_DONE or (folded(name) in ("toolcalls", "toolscalled") and isinstance(value, list)):
+            beside += as_list(value)
+        elif may_list_calls_made(name, value) or (holds_steps(name) and name != "messages"):
+            beside += steps_in_data(value)
+    return [*beside, *nested_steps([*steps_of(case.trajectory), *beside])]
+
+
 def all_sent(case: Case) -> Iterator[str]:
     """Yield all that the agent said: its replies, its messages on the way to them, and each text inside their JSON."""
-    texts = []
+    texts = [text for text in as_list(case.metadata.get(ALSO_SAID)) if isinstance(text, str)]
     with suppress(InputError):
         texts += [*replies_as_sent(case), *_said_in(reply_steps(case.output) or [])]
-    for message in [*(conversation_in(case.trajectory) or []), *(conversation_in(case.output) or [])]:
-        if role_of(message) == "assistant":
-            with suppress(InputError):
-                texts += _said_in(parse_messages([message]))
+    steps = conversation_in(case.trajectory) or steps_of(case.trajectory)
+    for step in [*steps, *further_steps(case), *(conversation_in(case.output) or [])]:
+        try:
+            texts += _said_in([each for each in parse_messages([step]) if _is_assistants(each)])
+        except InputError:  # A part of no known shape must not hide the words beside it.
+            if role_of(step) == "assistant":
+                texts += _texts_in(Keys(step).get(*CONTENT_KEYS))
     for text in dict.fromkeys(texts):
         yield text
         if (data := structure_in(text)) is not text:  # In JSON, a quote or an accent may be escaped.
             yield from _texts_in(data)
+
+
+def _is_assistants(step: object) -> bool:
+    return isinstance(step, ChatMessage) and step.role == "assistant"
 
 
 def _said_in(steps: Sequence[object]) -> list[str]:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from evenhand.core.errors import InputError, JudgeError, SettingsError, StoreError
 from evenhand.core.host import inside_metric
@@ -54,6 +54,8 @@ class Failed:
     timed_out: bool = False
     trajectory: Any = None
     """The steps that it had yielded by then."""
+    said: str = ""
+    """The text that it had yielded by then."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,9 +64,13 @@ class Outage:
 
     cause: str
     trajectory: Any = None
+    said: str = ""
+    is_crash: bool = False
+    """Whether it was lost in a crash for which no other call took the blame."""
 
 
 CallResult = Returned | Failed | Outage
+_Broken = TypeVar("_Broken", bound=Failed | Outage)
 ThreadRunner = Callable[[Callable[[], None]], object]
 """Starts a piece of blocking work in some other thread."""
 
@@ -77,6 +83,14 @@ def in_new_thread(work: Callable[[], None]) -> None:
 def timed_out(timeout: float) -> Failed:
     """Return the result of a call that ran out of time."""
     return Failed(f"It gave no output in {timeout:g} s (the setting is timeout).", timeout, timed_out=True)
+
+
+def with_pieces(result: _Broken, pieces: list[Any]) -> _Broken:
+    """Return the result of a call that broke off, with what it had yielded. That was said and done all the same."""
+    result = replace(result, said=hide("".join(piece for piece in pieces if isinstance(piece, str))))
+    with suppress(Exception):  # Its steps may not be readable.
+        result = replace(result, trajectory=hide(as_data(to_builtin(_Pieces(pieces).gathered("trajectory")))))
+    return result
 
 
 def is_async(function: Callable[..., Any]) -> bool:
@@ -112,6 +126,7 @@ class FunctionCall:
         function: The function.
         arguments: What to call it with.
         run_in_thread: Where a plain function runs.
+        on_piece: Is given each piece that it yields, before it goes on.
     """
 
     def __init__(
@@ -119,11 +134,12 @@ class FunctionCall:
         function: Callable[..., Any],
         arguments: CallArguments,
         run_in_thread: ThreadRunner = in_new_thread,
+        on_piece: Callable[[Any], None] = lambda piece: None,
     ) -> None:
         self._call = partial(function, *arguments.args, **arguments.kwargs)
         self._known_images = arguments.images
         self._run_in_thread = run_in_thread
-        self._pieces = _Pieces([])
+        self._pieces = _Pieces([], on_piece)
         self._seconds = 0.0
         self._seconds_blocking = 0.0
         """How long it kept the event loop to itself."""
@@ -148,10 +164,7 @@ class FunctionCall:
             result = timed_out(timeout) if is_late else task.result()
         finally:
             task.cancel()
-        if not isinstance(result, Returned):
-            with suppress(Exception):  # Its calls were made all the same, if they can be read.
-                result = replace(result, trajectory=hide(as_data(to_builtin(self._pieces.gathered("trajectory")))))
-        return result
+        return result if isinstance(result, Returned) else with_pieces(result, list(self._pieces.pieces))
 
     async def _contained(self) -> CallResult:
         inside_metric.set(True)  # What it asks of a judge is its own business, as in a metric.
@@ -192,7 +205,7 @@ class FunctionCall:
             value = await value
         if isinstance(value, AsyncIterator):
             async for piece in value:
-                self._pieces.pieces.append(piece)
+                self._pieces.add(piece)
             return self._pieces
         return self._pieces.extended(value) if isinstance(value, Iterator) else value
 
@@ -233,10 +246,16 @@ class _Pieces:
     """All that a function has yielded so far."""
 
     pieces: list[Any]
+    on_piece: Callable[[Any], None] = lambda piece: None
+
+    def add(self, piece: Any) -> None:
+        self.pieces.append(piece)
+        self.on_piece(piece)
 
     def extended(self, pieces: Iterator[Any]) -> "_Pieces":
         """Take in more pieces. Those that came before an exception stay."""
-        self.pieces.extend(pieces)
+        for piece in pieces:
+            self.add(piece)
         return self
 
     def gathered(self, name: str) -> Any:

@@ -1,7 +1,9 @@
 """What a job and a function's process say to each other. Each message is pickled onto a pipe."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from inspect import Signature
+from typing import Any
 
 from evenhand.core.errors import EvenhandError
 from evenhand.jobs.targets.functions.calling import CallResult
@@ -55,6 +57,21 @@ class WorkerAnswer:
     result: Signature | CallResult | EvenhandError
     usage: dict[str, float] = field(default_factory=dict)
     budget_refusal: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Yielded:
+    """A piece of a call's answer. It is sent at once, so that it is known even if the process then dies.
+
+    Attributes:
+        number: The call's.
+        piece: Some text, or a dictionary with steps.
+        secrets: The keys in the answer so far, which the job may not know and must hide.
+    """
+
+    number: int
+    piece: Any = field(repr=False)
+    secrets: Sequence[str] = field(default=(), repr=False)
 
 
 @dataclass(frozen=True, slots=True)

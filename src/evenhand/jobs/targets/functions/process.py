@@ -19,12 +19,14 @@ from queue import SimpleQueue
 import psutil
 
 from evenhand.core.errors import EvenhandError, InputError
+from evenhand.core.notes import warn_all
+from evenhand.core.secrets import add_secrets
 from evenhand.core.threads import start_thread
 from evenhand.jobs.lifecycle import add_usage_elsewhere
-from evenhand.jobs.targets.functions.calling import CallArguments, CallResult, Failed, Outage, timed_out
+from evenhand.jobs.targets.functions.calling import CallArguments, CallResult, Failed, Outage, timed_out, with_pieces
 from evenhand.jobs.targets.functions.errors import explained
 from evenhand.jobs.targets.functions.importing import Workplace, file_in
-from evenhand.jobs.targets.functions.messages import GREETING, START, Assignment, CallOrder, WorkerAnswer
+from evenhand.jobs.targets.functions.messages import GREETING, START, Assignment, CallOrder, WorkerAnswer, Yielded
 from evenhand.jobs.targets.functions.target import FunctionTarget
 from evenhand.jobs.targets.sessions import Session, new_session_id
 from evenhand.llm.gateway import Run, current_run
@@ -44,7 +46,7 @@ class ProcessTarget(FunctionTarget):
     """A function that runs in a process of its own, where its imports, prints, hangs and exits affect nothing else.
 
     If that process dies or gets stuck, another is started. The calls that were under way are then made again, one at
-    a time, so that only the case which was to blame fails.
+    a time, so that only the case which was to blame fails. If none does it again, none of them is cleared.
     """
 
     def __init__(self, name: str, reference: str, workplace: Workplace | None = None) -> None:
@@ -62,30 +64,43 @@ class ProcessTarget(FunctionTarget):
     async def _find_signature(self) -> Signature:
         return (await self._running_process()).signature
 
-    async def _call(self, session: Session) -> CallResult:
+    async def _call(self, session: Session) -> list[CallResult]:
         async with self._starting_calls:
             process = await self._running_process()
             if session.kept.setdefault("process", process.pid) != process.pid:
-                return Outage("Its process was restarted during the conversation, and so has forgotten it.")
-            answer = process.call(self._arguments(session))
-        result = await process.result_of(answer)
-        if not isinstance(result, LostCall):
-            return result
-        if result.was_alone:
-            return result.failure
-        if len(session.turns) > 1:
-            return Outage("Its process ended during the conversation, while it had other cases under way too.")
-        return await self._call_alone(session)
+                return [Outage("Its process was restarted during the conversation, and so has forgotten it.")]
+            call = process.call(self._arguments(session))
+        process.unsettled += 1
+        try:
+            first = await process.result_of(call)
+            if not isinstance(first, LostCall):
+                return [first]
+            if first.was_alone:
+                return [first.failure]
+            again: CallResult | LostCall
+            if len(session.turns) > 1:
+                again = Outage("Its process ended during the conversation, while it had other cases under way too.")
+            else:
+                again = await self._call_alone(session)
+            if isinstance(again, LostCall) or (isinstance(again, Failed) and again.timed_out):
+                process.has_culprit |= first.was_under_way
+                return [first.failure, again.failure if isinstance(again, LostCall) else again]
+        finally:
+            process.unsettled -= 1
+        if not first.was_under_way or await process.finds_culprit() or isinstance(again, Failed):
+            return [first.failure, again]
+        cause = f"{first.failure.cause} Several cases were under way, and which was to blame is not known."
+        warn_all([f"The target {self.name} broke down, and the cases that it had then are unscored. {cause}"])
+        return [first.failure, again, Outage(cause, is_crash=True)]
 
-    async def _call_alone(self, session: Session) -> CallResult:
+    async def _call_alone(self, session: Session) -> "CallResult | LostCall":
         session.id = new_session_id()  # The first attempt may have left something under the old one.
         async with self._starting_calls:
             if self._process is not None:
                 await self._process.idle()
             process = await self._running_process()
             session.kept["process"] = process.pid
-            result = await process.result_of(process.call(self._arguments(session)))
-        return result.failure if isinstance(result, LostCall) else result
+            return await process.result_of(process.call(self._arguments(session)))
 
     async def _running_process(self) -> "WorkerProcess":
         if self._process is not None and not self._process.is_usable:
@@ -98,6 +113,8 @@ class ProcessTarget(FunctionTarget):
     async def _stop_process(self) -> None:
         process, self._process = self._process, None
         if process is not None:
+            if process.ended_between_calls:
+                warn_all([f"The process of the target {self.name} ended by itself, with no case under way."])
             await process.stop()
 
     async def close(self) -> None:
@@ -111,6 +128,15 @@ class LostCall:
 
     failure: Failed
     was_alone: bool
+    was_under_way: bool
+
+
+@dataclass(frozen=True, slots=True)
+class SentCall:
+    """A message to a worker. Its `answer` ends with None if there will never be one."""
+
+    number: int
+    answer: "Future[WorkerAnswer | None]"
 
 
 class WorkerProcess:
@@ -120,12 +146,16 @@ class WorkerProcess:
         signature: The function's, once it has been imported.
         pid: Its process id.
         is_usable: Whether it can take more calls.
+        unsettled: How many of its calls are under way, or are being made again elsewhere.
+        has_culprit: Whether a call that it lost has ended another process too.
     """
 
     signature: Signature
 
     def __init__(self, reference: str, workplace: Workplace | None, run: Run) -> None:
         self.is_usable = True
+        self.unsettled = 0
+        self.has_culprit = False
         self._reference = reference
         self._run = run
         self._numbers = count(START + 1)
@@ -133,7 +163,8 @@ class WorkerProcess:
         """Each ends with the answer, or with None if there will never be one."""
         self._lock = threading.Lock()
         self._has_ended = False
-        self._lost_calls = 0
+        self._lost_calls: set[int] = set()
+        self._yielded: dict[int, list[Yielded]] = {}
         self._is_stuck = False
         self._has_hung = False
         self._last_heard = time.monotonic()
@@ -160,7 +191,7 @@ class WorkerProcess:
     async def imported(self) -> None:
         """Wait until the function has been imported, or raise `InputError`."""
         limit = max(self._run.settings.timeout, LEAST_IMPORT_SECONDS)
-        answer = await self._wait_for(self._import, silence=limit)
+        answer = await self._wait_for(self._import.answer, silence=limit)
         if answer is None:
             late = f"It was still loading after {limit:g} s (the setting is timeout)."
             cause = late if self._is_stuck else await self._how_it_ended()
@@ -171,7 +202,7 @@ class WorkerProcess:
         assert isinstance(answer.result, Signature)
         self.signature = answer.result
 
-    def call(self, arguments: CallArguments) -> "Future[WorkerAnswer | None]":
+    def call(self, arguments: CallArguments) -> SentCall:
         """Start a call, and return what to give to `result_of`."""
         try:
             pickled = pickle.dumps(arguments)
@@ -182,14 +213,17 @@ class WorkerProcess:
         number = next(self._numbers)
         return self._send(number, CallOrder(number, pickled))
 
-    async def result_of(self, call: "Future[WorkerAnswer | None]") -> CallResult | LostCall:
+    async def result_of(self, call: SentCall) -> CallResult | LostCall:
         """Wait for a call to end."""
         timeout, started = self._run.settings.timeout, time.monotonic()
-        answer = await self._wait_for(call, silence=timeout + SILENCE_SECONDS)
+        answer = await self._wait_for(call.answer, silence=timeout + SILENCE_SECONDS)
+        yielded = self._yielded.pop(call.number, [])
         if answer is None:
             seconds = time.monotonic() - started
             failure = timed_out(timeout) if self._is_stuck else Failed(await self._how_it_ended(), seconds)
-            return LostCall(failure, was_alone=self._lost_calls == 1)
+            add_secrets([secret for each in yielded for secret in each.secrets])
+            failure = with_pieces(failure, [each.piece for each in yielded])
+            return LostCall(failure, self._lost_calls == {call.number}, call.number in self._lost_calls)
         result = answer.result
         if isinstance(result, EvenhandError):
             raise result
@@ -199,6 +233,17 @@ class WorkerProcess:
             if self._run.settings.max_concurrency == 1:  # The call still has the only thread.
                 self.is_usable = False
         return result
+
+    @property
+    def ended_between_calls(self) -> bool:
+        """Whether it died while it was serving, with no call that could be blamed."""
+        return self._has_ended and not self._lost_calls and hasattr(self, "signature")
+
+    async def finds_culprit(self) -> bool:
+        """Wait until the calls that it lost have been made again, and return whether one did the same alone."""
+        while self.unsettled and not self.has_culprit:
+            await asyncio.sleep(0.01)
+        return self.has_culprit
 
     async def idle(self) -> None:
         """Wait until no call is under way."""
@@ -251,16 +296,15 @@ class WorkerProcess:
                 return list(psutil.Process(self.pid).children(recursive=True))
         return []
 
-    def _send(self, number: int, message: Assignment | CallOrder) -> "Future[WorkerAnswer | None]":
+    def _send(self, number: int, message: Assignment | CallOrder) -> SentCall:
         pending: Future[WorkerAnswer | None] = Future()
         with self._lock:
             if self._has_ended:
-                self._lost_calls = 0  # It was not under way, so it cannot be to blame.
                 pending.set_result(None)
             else:
                 self._unanswered[number] = pending
                 self._outbox.put(pickle.dumps(message))
-        return pending
+        return SentCall(number, pending)
 
     def _write_orders(self) -> None:
         assert self._process.stdin is not None
@@ -283,7 +327,9 @@ class WorkerProcess:
 
     def _receive(self, message: object) -> None:
         self._last_heard = time.monotonic()
-        if isinstance(message, WorkerAnswer):
+        if isinstance(message, Yielded) and message.number in self._unanswered:
+            self._yielded.setdefault(message.number, []).append(message)
+        elif isinstance(message, WorkerAnswer):
             with self._lock:
                 if pending := self._unanswered.pop(message.number, None):
                     pending.set_result(message)
@@ -293,6 +339,6 @@ class WorkerProcess:
         with self._lock:
             if not self._has_ended:
                 self._has_ended, self.is_usable = True, False
-                self._lost_calls = len(self._unanswered)
+                self._lost_calls = set(self._unanswered)
                 while self._unanswered:
                     self._unanswered.popitem()[1].set_result(None)

@@ -14,6 +14,7 @@ from evenhand.core.outcomes import PLANNED, Planned
 from evenhand.core.secrets import add_secrets, reveal
 from evenhand.core.text import listed
 from evenhand.data.cases.loader import Cases
+from evenhand.jobs.targets.attempts import last_of, with_seen
 from evenhand.jobs.targets.base import Output, Target
 from evenhand.jobs.targets.functions.calling import (
     CallArguments,
@@ -44,8 +45,8 @@ class FunctionTarget(Target):
         """Return the function's signature, in the form that `signature_of` gives."""
 
     @abstractmethod
-    async def _call(self, session: Session) -> CallResult:
-        """Call the function with the session's `_arguments`."""
+    async def _call(self, session: Session) -> list[CallResult]:
+        """Call the function with the session's `_arguments`, and return the result of each attempt."""
 
     async def prepare(self, cases: Cases) -> None:
         if not self._columns:  # The second pass of a batch has all its outputs, and needs no process.
@@ -76,13 +77,20 @@ class FunctionTarget(Target):
     async def make(self, session: Session) -> Output | Planned:
         if current_run().dry_run:
             return PLANNED
-        result = await self._call(session)
-        if isinstance(result, Outage):
-            steps = own_steps(result.trajectory, session)
-            return Output(session.question, self.name, trajectory=steps, unscored=result.cause, is_outage=True)
-        output = Output(session.question, self.name, latency=result.seconds)
-        if isinstance(result, Failed):
-            return replace(output, failure=result.cause, trajectory=own_steps(result.trajectory, session))
+        return last_of([self._output_of(result, session) for result in await self._call(session)])
+
+    def _output_of(self, result: CallResult, session: Session) -> Output:
+        output = Output(session.question, self.name)
+        if isinstance(result, Outage) and result.is_crash:
+            output = replace(output, unscored=result.cause, own_doing="a crash")
+        elif isinstance(result, Outage):
+            output = replace(output, unscored=result.cause, is_outage=True)
+        else:
+            output = replace(
+                output, latency=result.seconds, failure=result.cause if isinstance(result, Failed) else None
+            )
+        if isinstance(result, Failed | Outage):
+            return with_seen(replace(output, trajectory=own_steps(result.trajectory, session)), [result.said])
         add_secrets(result.secrets)
         output = replace(output, images=result.images)
         try:
@@ -110,8 +118,8 @@ class ObjectTarget(FunctionTarget):
     async def _find_signature(self) -> Signature:
         return signature_of(self._function)
 
-    async def _call(self, session: Session) -> CallResult:
-        return await FunctionCall(self._function, self._arguments(session)).result(current_run().settings.timeout)
+    async def _call(self, session: Session) -> list[CallResult]:
+        return [await FunctionCall(self._function, self._arguments(session)).result(current_run().settings.timeout)]
 
 
 def _match_parameters(signature: Signature, cases: Cases, target: str) -> dict[str, str]:

@@ -17,6 +17,9 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 from evenhand.core import host
 from evenhand.core.carrying import Handover, hand_over
 from evenhand.core.errors import EvenhandError, InputError
+from evenhand.core.secrets import hide, secrets_behind
+from evenhand.data.chats.attachments import as_data
+from evenhand.data.values import to_builtin
 from evenhand.jobs.targets.functions.calling import (
     CallResult,
     FunctionCall,
@@ -27,7 +30,15 @@ from evenhand.jobs.targets.functions.calling import (
 )
 from evenhand.jobs.targets.functions.errors import explained
 from evenhand.jobs.targets.functions.importing import import_reference
-from evenhand.jobs.targets.functions.messages import GREETING, START, Assignment, CallOrder, Heartbeat, WorkerAnswer
+from evenhand.jobs.targets.functions.messages import (
+    GREETING,
+    START,
+    Assignment,
+    CallOrder,
+    Heartbeat,
+    WorkerAnswer,
+    Yielded,
+)
 
 if TYPE_CHECKING:
     from evenhand.llm.gateway import Run
@@ -35,6 +46,7 @@ if TYPE_CHECKING:
 HEARTBEAT_SECONDS = 0.5
 STOP_SECONDS = 1.0  # For the main thread to stop serving. It cannot if a call has hung in it.
 EXIT_SECONDS = 5.0  # For the app's own threads and exit hooks, which may be sending logs.
+LONGEST_KEY = 4096  # Characters. A key may be yielded in several pieces.
 
 
 def main() -> None:
@@ -141,10 +153,30 @@ class Worker:
 
     async def _call(self, order: CallOrder) -> None:
         try:
-            call = FunctionCall(self._function, self._arguments_of(order), self._run_in_thread)
+            call = FunctionCall(
+                self._function, self._arguments_of(order), self._run_in_thread, self._relay(order.number)
+            )
             self._answer(order.number, await call.result(self._assignment.timeout))
         except EvenhandError as error:
             self._answer(order.number, error)
+
+    def _relay(self, number: int) -> Callable[[Any], None]:
+        """Return a function that tells the job of each piece that a call yields."""
+        latest_text = ""
+
+        def relay(piece: Any) -> None:
+            nonlocal latest_text
+            with suppress(Exception):  # The call's result reports a piece that cannot be read.
+                if isinstance(piece, str):
+                    data = as_data(to_builtin(piece))
+                    latest_text = latest_text[-LONGEST_KEY:] + piece
+                    searched: Any = latest_text
+                else:
+                    searched = data = {"trajectory": as_data(to_builtin(piece["trajectory"]))}
+                hidden = hide(searched)
+                self._send(Yielded(number, data, () if hidden is searched else secrets_behind(hidden)))
+
+        return relay
 
     def _arguments_of(self, order: CallOrder) -> Any:
         try:
@@ -182,7 +214,7 @@ class Worker:
         budget = self._run.budget
         self._send(WorkerAnswer(number, result, new_usage, budget.refused if budget else None))
 
-    def _send(self, message: WorkerAnswer | Heartbeat) -> None:
+    def _send(self, message: WorkerAnswer | Yielded | Heartbeat) -> None:
         with self._writing, suppress(OSError):  # If the job has gone, the reader is about to find out.
             self._answers.write(pickle.dumps(message))
             self._answers.flush()

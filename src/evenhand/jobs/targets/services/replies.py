@@ -1,13 +1,16 @@
 """Reading a service's reply, which is JSON, plain text or a stream of events, into the fields of an output."""
 
 import json
+import re
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import aclosing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any
 
 import httpx2
 from aiohttp import ClientResponse
+from pydantic_core import from_json
 
 from evenhand.core.advice import as_typed
 from evenhand.core.emptiness import is_hollow
@@ -28,6 +31,9 @@ END_OF_STREAM = "[DONE]"
 UNNAMED = "message"  # The name of an event that states none.
 ERROR_EVENTS = ("error", "run_error", "runerror", "response.failed", "thread.run.failed")
 _NOT_JSON = object()
+_LINE_END = re.compile(r"\r\n|\r|\n")
+_LINE_OF_AN_EVENT = re.compile(r"(data|event|id|retry)?(:.*)?|\s*")
+_LAST_LINE = re.compile(rf"data:\s*{re.escape(END_OF_STREAM)}\s*")
 
 
 class FailedReply(Exception):
@@ -41,9 +47,9 @@ class StreamEvent:
     name: str
     text: str
 
-    def document(self) -> dict[str, Any]:
+    def document(self, *, may_be_cut: bool = False) -> dict[str, Any]:
         """Return what a path searches: the event's JSON object or else its `data`, with its name as `event`."""
-        data = _json_in(self.text)
+        data = _start_of_json(self.text) if may_be_cut else _json_in(self.text)
         if isinstance(data, dict):
             return {"event": self.name, **data}
         return {"event": self.name, "data": data if isinstance(data, list) else self.text}
@@ -51,9 +57,17 @@ class StreamEvent:
 
 @dataclass(slots=True)
 class ReplyBody:
-    """What a service has sent so far: one text, or else events. What came before a break may show a call."""
+    """What a service has sent so far. Each byte is kept as it comes, since what came before a break still counts.
+
+    Attributes:
+        text: The reply, once it is whole.
+        events: Those of a stream, once it is whole.
+    """
 
     content_type: str = ""
+    charset: str | None = None
+    is_error: bool = False
+    received: bytearray = field(default_factory=bytearray)
     text: str = ""
     events: list[StreamEvent] | None = None
 
@@ -61,83 +75,123 @@ class ReplyBody:
         """Read the body of a successful response.
 
         Raises:
-            FailedReply: If it is too large, or if an event reports an error or is cut short.
+            FailedReply: If it is too large, or is a stream with an error or with anything that is no whole event.
             InputError: If it is not text.
         """
-        self.content_type = response.content_type
+        self.content_type, self.charset = response.content_type, response.charset
         if self.content_type == EVENT_STREAM:
-            self.events = []
-            await _receive_events(response, self.events)
+            self.charset = "utf-8"
+            self.events = await _receive_events(self._kept(response))
+            _check_lines(_lines_in(self.so_far), self.events)
             return
-        body = bytearray()
+        async for _ in self._kept(response):
+            pass
         try:
-            async for chunk in _chunks(response):
-                body += chunk
-        except BaseException:
-            self._take(body.decode(errors="replace"))
-            raise
-        try:
-            self._take(body.decode(response.charset or "utf-8"))
+            self.text = self.received.decode(self.charset or "utf-8").removeprefix("\ufeff")
         except (UnicodeError, LookupError):
             cause = f"The reply, of type {self.content_type}, is not text in UTF-8 or in a charset it names."
             raise InputError(cause) from None
-        if self.events is not None:
+        if self.content_type in JSON_LINES:
+            self.events = _json_lines(self.text)
             for event in self.events:
                 _check_is_no_error(event)
             _check_whole(self.events, is_closed=False)
+            _check_no_strays([event.text for event in self.events if _json_in(event.text) is _NOT_JSON])
 
     async def receive_error(self, response: ClientResponse) -> str:
         """Read the body of an error, and return what it says."""
-        body = b""
+        self.content_type, self.charset, self.is_error = response.content_type, response.charset, True
+        with suppress(FailedReply):
+            async for _ in self._kept(response):
+                pass
+        return _complaint(self.so_far[:MAX_ERROR_BYTES])
+
+    @property
+    def so_far(self) -> str:
+        """All that came, as text, even if it stops within a character."""
+        with suppress(LookupError, UnicodeError):
+            return self.received.decode(self.charset or "utf-8", errors="replace").removeprefix("\ufeff")
+        return self.received.decode(errors="replace")
+
+    def events_so_far(self) -> list[StreamEvent] | None:
+        """Return all that came as events, with any that is unfinished and any stray line. None means no stream."""
+        if self.content_type != EVENT_STREAM:
+            return _json_lines(self.so_far) if self.content_type in JSON_LINES else None
+        lines = _lines_in(self.so_far)
+        parsed = _event_source("\n".join([*lines, "\n"]).encode())
+        events = [
+            StreamEvent(each.event or UNNAMED, each.data) for each in parsed if each.data.strip() != END_OF_STREAM
+        ]
+        return [*events, *(StreamEvent(UNNAMED, line) for line in _strays(lines))]
+
+    async def _kept(self, response: ClientResponse) -> AsyncIterator[bytes]:
         async for chunk in response.content.iter_any():
-            body += chunk
-            if len(body) > MAX_ERROR_BYTES:
-                break
-        self.text = body.decode(errors="replace")
-        return _complaint(self.text)
-
-    def _take(self, text: str) -> None:
-        self.text = text.removeprefix("\ufeff")
-        if self.content_type in JSON_LINES:
-            self.events = [StreamEvent(UNNAMED, line) for line in self.text.split("\n") if line.strip()]
-
-
-async def _chunks(response: ClientResponse) -> AsyncIterator[bytes]:
-    size = 0
-    async for chunk in response.content.iter_any():
-        size += len(chunk)
-        if size > MAX_REPLY_BYTES:
-            raise FailedReply(f"Its reply is over the limit of {MAX_REPLY_BYTES:,} bytes.")
-        yield chunk
-
-
-async def _receive_events(response: ClientResponse, events: list[StreamEvent]) -> None:
-    """Add each event up to the end of the stream. aiohttp has no parser for them, so httpx2's is given the bytes."""
-    tail = b""
-
-    async def closed_chunks() -> AsyncIterator[bytes]:
-        nonlocal tail
-        async for chunk in _chunks(response):
-            tail = (tail + chunk)[-4:]
+            self.received += chunk
+            if len(self.received) > MAX_REPLY_BYTES:
+                raise FailedReply(f"Its reply is over the limit of {MAX_REPLY_BYTES:,} bytes.")
             yield chunk
-        yield b"\n\n"  # The parser drops a last event that has no blank line after it.
 
+
+def _json_lines(text: str) -> list[StreamEvent]:
+    return [StreamEvent(UNNAMED, line) for line in text.split("\n") if line.strip() not in ("", END_OF_STREAM)]
+
+
+def _event_source(content: bytes | AsyncIterator[bytes]) -> httpx2.EventSource:
+    """aiohttp has no parser for events, so httpx2's is given the bytes."""
     stream = httpx2.Response(
         200,
         headers={"Content-Type": EVENT_STREAM},
-        content=closed_chunks(),
+        content=content,
         request=httpx2.Request("GET", "/"),
         default_encoding="utf-8-sig",
     )
-    parsed: Any = aiter(httpx2.EventSource(stream, max_event_size=None))
+    return httpx2.EventSource(stream, max_event_size=None)
+
+
+async def _receive_events(chunks: AsyncIterator[bytes]) -> list[StreamEvent]:
+    """Return each event up to the end of the stream."""
+
+    async def closed_chunks() -> AsyncIterator[bytes]:
+        async for chunk in chunks:
+            yield chunk
+        yield b"\n\n"  # The parser drops a last event that has no blank line after it.
+
+    events = []
+    parsed: Any = aiter(_event_source(closed_chunks()))
     async with aclosing(parsed):
         async for event in parsed:
             if event.data.strip() == END_OF_STREAM:  # The connection may stay open after it.
-                _check_whole(events, is_closed=True)
-                return
+                break
             events.append(StreamEvent(event.event or UNNAMED, event.data))
             _check_is_no_error(events[-1])
-    _check_whole(events, is_closed=tail.endswith((b"\n\n", b"\r\r", b"\n\r\n")))
+    return events
+
+
+def _lines_in(stream: str) -> list[str]:
+    """Return the lines of server-sent events. The last is blank if the last event was closed."""
+    lines = _LINE_END.split(stream)
+    for place, line in enumerate(lines):
+        if _LAST_LINE.fullmatch(line):
+            return [*lines[: place + 1], ""]
+    return lines if lines[-1] else lines[:-1]
+
+
+def _strays(lines: Sequence[str]) -> list[str]:
+    return [line for line in lines if not _LINE_OF_AN_EVENT.fullmatch(line)]
+
+
+def _check_lines(lines: Sequence[str], events: list[StreamEvent]) -> None:
+    """Raise `FailedReply` for what a parser of events passes over: a stray line, or the mere start of a last event."""
+    _check_no_strays(_strays(lines))
+    unclosed = [line.partition(":") for line in takewhile(bool, reversed(lines)) if line.startswith(("data", "event"))]
+    if unclosed and not any(name == "data" and value.strip() for name, _, value in unclosed):
+        raise FailedReply("Its stream stops within an event.")
+    _check_whole(events, is_closed=not unclosed)
+
+
+def _check_no_strays(strays: Sequence[str]) -> None:
+    if strays:
+        raise FailedReply(f"Its stream has a line that is no event: {_complaint(strays[0])}")
 
 
 def _check_whole(events: list[StreamEvent], *, is_closed: bool) -> None:
@@ -177,6 +231,15 @@ def _json_in(text: str) -> Any:
     return _NOT_JSON
 
 
+def _start_of_json(text: str) -> Any:
+    """Return the data in a text, or as much of an object or a list as came before it was cut short."""
+    data = _json_in(text)
+    if data is _NOT_JSON and text.lstrip().startswith(("{", "[{")):
+        with suppress(ValueError):
+            return from_json(text, allow_inf_nan=False, allow_partial="trailing-strings")
+    return data
+
+
 class ReplyReader:
     """Finds the output, and any context, trajectory and cost, in a service's replies.
 
@@ -205,24 +268,41 @@ class ReplyReader:
         hidden: dict[str, Any] = self._variables.hidden_in_reply(fields)
         return hidden
 
-    def steps(self, body: ReplyBody) -> Any:
-        """Return any trajectory in a reply that is of no other use. Its calls were made all the same."""
-        with suppress(InputError):
-            return self._variables.hidden_in_reply(self._steps(body))
-        return None
+    def remains(self, body: ReplyBody) -> tuple[str, Any]:
+        """Return the text and any trajectory in a reply that is of no other use. They were sent all the same."""
+        events = body.events_so_far()
+        fields = self._remains_of_text(body) if events is None else self._remains_of_events(events)
+        said = fields.get("output")
+        text = "" if said is None else as_text(said)
+        return self._variables.hidden_in_reply(text), self._variables.hidden_in_reply(fields.get("trajectory"))
 
-    def _steps(self, body: ReplyBody) -> Any:
-        has_path = "trajectory" in self._paths
-        if body.events is not None:
-            documents = [event.document() for event in body.events]
-            return _gathered(self._found("trajectory", documents, in_stream=True)) if has_path else None
-        if (data := _json_in(body.text)) is _NOT_JSON:
-            return None
-        if has_path:
-            return self._found("trajectory", [data])[0]
-        if "output" in self._paths or not isinstance(data, dict):
-            return None
-        return (fields_in({"output": "", **data}) or {}).get("trajectory")
+    def _remains_of_events(self, events: Sequence[StreamEvent]) -> dict[str, Any]:
+        documents = [event.document(may_be_cut=True) for event in events]
+        found = self._whatever_is_found(documents, in_stream=True)
+        fields: dict[str, Any] = {"trajectory": _gathered(found["trajectory"])} if "trajectory" in found else {}
+        if "output" in self._paths:
+            return fields | {"output": "".join(map(as_text, found.get("output", ())))}
+        pieces = ((event.text, _json_in(event.text)) for event in events)
+        texts = (data if isinstance(data, str) else text for text, data in pieces if not isinstance(data, dict))
+        return fields | {"output": "".join(texts)}
+
+    def _remains_of_text(self, body: ReplyBody) -> dict[str, Any]:
+        if not (self._paths or body.is_error or body.content_type.endswith(("json", "html"))):
+            return {"output": body.so_far} if body.content_type.startswith("text/") else {}
+        if (data := _start_of_json(body.so_far)) is _NOT_JSON:
+            return {}
+        fields: dict[str, Any] = {}
+        if "output" not in self._paths and isinstance(data, dict):
+            with suppress(InputError):
+                fields = fields_in(data) or fields_in({"output": "", **data}) or {}
+        return fields | {name: found[0] for name, found in self._whatever_is_found([data]).items()}
+
+    def _whatever_is_found(self, documents: Sequence[Any], *, in_stream: bool = False) -> dict[str, list[Any]]:
+        found = {}
+        for name in self._paths:
+            with suppress(InputError):
+                found[name] = self._found(name, documents, in_stream=in_stream)
+        return found
 
     def _in_text(self, body: ReplyBody) -> dict[str, Any]:
         if not self._paths and not body.content_type.endswith("json"):
@@ -232,10 +312,20 @@ class ReplyReader:
         data = _json_in(body.text)
         if data is _NOT_JSON:
             raise InputError(f"The reply is not JSON: {self._excerpt(body.text, 200)!r}")
+        self._check_reports_no_error(data)
         fields = {} if "output" in self._paths else self._without_path(data)
         for name in self._paths:
             fields[name] = self._found(name, [data])[0]
         return fields
+
+    def _check_reports_no_error(self, data: Any) -> None:
+        """Raise `FailedReply` if a reply has an `error`, unless the path says that this is in the answer."""
+        error = data.get("error") if isinstance(data, dict) else None
+        if not error or is_hollow(error):
+            return
+        search = self._searches.get("output")
+        if search is None or search(data) == search(data | {"error": None}):
+            raise FailedReply(f"Its reply reports an error: {complaint_in(data)}")
 
     def _without_path(self, data: Any) -> dict[str, Any]:
         """Read JSON as if a function had returned it, but never take an envelope around the answer for the answer."""

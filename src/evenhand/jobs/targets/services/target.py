@@ -13,12 +13,14 @@ import aiohttp
 import httpx2
 
 from evenhand.core.credentials import redact
+from evenhand.core.emptiness import is_hollow
 from evenhand.core.errors import InputError, unknown_name
 from evenhand.core.outcomes import PLANNED, Planned
 from evenhand.core.secrets import reveal
 from evenhand.core.text import as_json, fingerprint, shorten, well_formed
 from evenhand.data.cases.loader import Cases
 from evenhand.data.images.marking import ImageMarker
+from evenhand.jobs.targets.attempts import last_of, with_seen
 from evenhand.jobs.targets.base import Output, Target
 from evenhand.jobs.targets.functions.calling import timed_out
 from evenhand.jobs.targets.outages import BUSY_STATUSES
@@ -38,8 +40,8 @@ REFUSED_SIGN_IN = (401, 407)
 _jitter = random.Random()  # Its own generator, so that retries leave users' seeded sequences alone.
 
 
-class _NoEffect(Exception):
-    """An attempt that the service cannot have acted on, so that it is safe to make another."""
+class _Refusal(Exception):
+    """An attempt that never got its turn. Unless its reply shows steps, it is safe to make another."""
 
     def __init__(self, cause: str, retry_after: float | None = None) -> None:
         super().__init__(cause)
@@ -105,31 +107,43 @@ class ServiceTarget(Target):
         if run.dry_run:
             return PLANNED
         request = self.given(session)
-        retries = 0
-        while True:
-            try:
-                return await self._attempt(request, session, run.settings.timeout)
-            except _NoEffect as refusal:
-                wait = sending.FIRST_WAIT * 2**retries if refusal.retry_after is None else refusal.retry_after
-                if retries == run.settings.max_retries or wait > sending.LONGEST_WAIT:
-                    return Output(session.question, self.name, unscored=str(refusal), is_outage=True)
+        attempts: list[Output] = []
+        started = time.monotonic()
+        for retries in range(run.settings.max_retries + 1):
+            spent = time.monotonic() - started
+            output, refusal = await self._attempt(request, session, run.settings.timeout)
+            # A client waits through the retries too.
+            attempts.append(output if output.latency is None else replace(output, latency=spent + output.latency))
+            if refusal is None or not is_hollow(output.trajectory):
+                break
+            wait = sending.FIRST_WAIT * 2**retries if refusal.retry_after is None else refusal.retry_after
+            if retries == run.settings.max_retries or wait > sending.LONGEST_WAIT:
+                break
             await asyncio.sleep(wait * _jitter.uniform(1, 1.25))
-            retries += 1
+        return last_of(attempts)
 
     async def close(self) -> None:
         client, self._client = self._client, None
         if client is not None:
             await client.close()
 
-    async def _attempt(self, request: ServiceRequest, session: Session, timeout: float) -> Output:
-        """Send a request once, and return its output or raise `_NoEffect`."""
-        body = ReplyBody()
-        output = await self._exchange(request, session, timeout, body)
+    async def _attempt(
+        self, request: ServiceRequest, session: Session, timeout: float
+    ) -> tuple[Output, _Refusal | None]:
+        """Send a request once. However that ends, the output has all that the reply was seen to say and do."""
+        body, refusal = ReplyBody(), None
+        try:
+            output = await self._exchange(request, session, timeout, body)
+        except _Refusal as error:
+            output, refusal = Output(session.question, self.name, unscored=str(error), is_outage=True), error
         if not (output.failure or output.unscored):
-            return output
+            return output, None
+        text, steps = self._reader.remains(body)
+        if body.is_error:  # It may echo any part of the request.
+            text = redact(self._template.variables.hidden_in_error(text), self._template.credentials)
         marker = ImageMarker(known=session.question.images)
-        steps = marker.marked(own_steps(self._reader.steps(body), session))
-        return replace(output, trajectory=steps, images=marker.images)
+        steps = marker.marked(own_steps(steps, session))
+        return with_seen(replace(output, trajectory=steps, images=marker.images), [text]), refusal
 
     async def _exchange(self, request: ServiceRequest, session: Session, timeout: float, body: ReplyBody) -> Output:
         """Return the output of one request, and leave in `body` whatever came, however it ends."""
@@ -148,7 +162,7 @@ class ServiceTarget(Target):
             fields = {name: marker.marked(value) for name, value in self._reader.fields(body).items()}
             return with_fields(replace(output, latency=latency, images=marker.images), fields, session)
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError) as error:
-            raise _NoEffect(f"It cannot be reached: {_why_unreachable(error)}.") from None
+            raise _Refusal(f"It cannot be reached: {_why_unreachable(error)}.") from None
         except TimeoutError:
             return replace(output, failure=timed_out(timeout).cause, latency=timeout)
         except (aiohttp.ClientError, OSError) as error:  # Its own words would give the address away.
@@ -159,7 +173,8 @@ class ServiceTarget(Target):
         except FailedReply as error:
             return replace(output, failure=self._cleaned(str(error)), latency=time.monotonic() - started)
         except InputError as error:
-            return replace(output, unscored=self._template.variables.hidden_in_message(str(error)))
+            cause = self._template.variables.hidden_in_message(str(error))
+            return replace(output, unscored=cause, own_doing="an unreadable reply")
 
     def _send(self, client: aiohttp.ClientSession, request: ServiceRequest, session: Session) -> Any:
         headers = dict(request.headers)
@@ -185,7 +200,7 @@ class ServiceTarget(Target):
         headers = {name.lower(): value for name, value in response.headers.items()}
         retry_after = HttpError(status, "", headers).retry_after()
         if status == 429 or (status == 503 and retry_after is not None):
-            raise _NoEffect(cause, retry_after)
+            raise _Refusal(cause, retry_after)
         if status in BUSY_STATUSES or status in REFUSED_SIGN_IN:
             return replace(output, unscored=cause, is_outage=status in BUSY_STATUSES, latency=None)
         return replace(output, failure=cause)

@@ -1,0 +1,28 @@
+"""Keeping all that a target was seen to say or call in a trial, however each attempt ended.
+
+What is no part of the final answer and its steps goes in columns of its own. Only what forbids reads those, so that
+an attempt which broke off can fail a trial and never helps it to pass.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from evenhand.jobs.targets.base import Output
+from evenhand.judging.metrics.sent import ALSO_DONE, ALSO_SAID, all_sent, further_steps, steps_of
+
+
+def with_seen(output: Output, said: Iterable[str] = (), done: Iterable[Any] = ()) -> Output:
+    """Return an output with further texts and steps of its trial."""
+    seen = {ALSO_SAID: [text for text in said if text], ALSO_DONE: list(done)}
+    columns = {name: [*output.columns.get(name, ()), *more] for name, more in seen.items() if more}
+    return replace(output, columns={**output.columns, **columns}) if columns else output
+
+
+def last_of(attempts: Sequence[Output]) -> Output:
+    """Return the last attempt's output, with what was seen of those before it."""
+    *earlier, output = attempts
+    for attempt in earlier:
+        case = attempt.case
+        output = with_seen(output, all_sent(case), [*steps_of(case.trajectory), *further_steps(case)])
+    return output
