@@ -71,6 +71,18 @@ def test_the_sample_follows_the_rows_content_and_not_their_order():
     assert len(asked[0]) == 45
 
 
+def test_mending_the_failures_that_were_shown_does_not_hide_the_others():
+    cases = rows(400, strong=lambda at: float(at % 25 > 0))
+    shown = {each.case.input for each in score_file(cases, GOOD, cascade()[0]).cases if each.result.stands_for}
+    mended = [row | {"output": "1.0 1.0 mended"} if row["input"] in shown else row for row in cases]
+    again = {each.case.input for each in score_file(mended, GOOD, cascade()[0]).cases if each.result.stands_for}
+    assert shown and len(again - shown) > len(again) / 2
+
+
+def test_copies_of_a_row_save_nothing():
+    assert score_file(rows(5) * 60, GOOD, cascade()[0]).cascade.saved <= 0
+
+
 def test_when_the_strong_judge_fails_no_cheap_pass_stands():
     judge = CascadeJudge(ScriptedJudge(1.0, name="cheap"), ScriptedJudge(RuntimeError("down")), agreement=0.95)
     assert score_file(rows(60), GOOD, judge).coverage == 0

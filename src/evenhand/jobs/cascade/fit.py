@@ -25,38 +25,29 @@ Results = list[Result | Planned]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RowContent:
-    """A row's place in its job, with the digests that seed its draw."""
+    """A row's place in its job, with what decides its draw and its price."""
 
     place: int
-    prompt: str
-    answer: str
+    texts: str
+    """A digest, which is equal for copies."""
     slices: Sequence[SliceKey]
     length: int
     """The characters in its texts, which its price follows."""
 
     @classmethod
     def of(cls, case: Case, place: int, slices: Sequence[SliceKey]) -> "RowContent":
-        prompt, output, steps = case.prompt, case.key("output"), case.key("trajectory")
-        return cls(
-            place=place,
-            prompt=fingerprint(prompt),
-            answer=fingerprint(output, steps),
-            slices=slices,
-            length=len(prompt) + len(output) + len(steps),
-        )
+        texts = case.prompt, case.key("output"), case.key("trajectory")
+        return cls(place=place, texts=fingerprint(*texts), slices=slices, length=sum(map(len, texts)))
 
 
 def _shuffled(rows: Sequence[RowContent], purpose: str) -> list[int]:
-    """Return the rows' places in an order that is seeded by their prompts, so another version is sampled on the same.
+    """Return the rows' places in an order that is seeded by all their texts, so that a rerun is free.
 
-    Rows that share a prompt are numbered in the order of their answers, so that each has a draw of its own.
+    Any change draws afresh. People mend the failures that they were shown, so the old sample would look too good.
     """
-    by_prompt = defaultdict(list)
-    for row in sorted(rows, key=lambda row: row.answer):
-        by_prompt[row.prompt].append(row.place)
-    draws = {
-        place: fingerprint(purpose, prompt, at) for prompt, own in by_prompt.items() for at, place in enumerate(own)
-    }
+    in_order = sorted(rows, key=lambda row: row.texts)
+    seed = fingerprint(purpose, *(row.texts for row in in_order))
+    draws = {row.place: fingerprint(seed, at) for at, row in enumerate(in_order)}
     return sorted(draws, key=lambda place: draws[place])
 
 
@@ -75,7 +66,7 @@ class CascadeFit:
     ) -> None:
         self.scorers, self.plan = scorers, plan
         self._slices = {row.place: row.slices for row in rows}
-        self._lengths = {row.place: row.length for row in rows}
+        self._rows = {row.place: row for row in rows}
         self.places = self._slices.keys()
         self._cheap_scorers = [[each.with_judge(judge) if each.judge else each for each in scorers] for judge in cheap]
         self._names = {each.metric.name: each.judge_name for each in scorers if each.judge}
@@ -177,15 +168,17 @@ class CascadeFit:
             if (price := total_cost(result.cost for result in results)) is None:
                 return None
             if not any(result.error for result in results):
-                prices_by_length[self._lengths[place]].append(price)
+                prices_by_length[self._rows[place].length].append(price)
         if spent is None:
             return None
         if not prices_by_length:
             return -spent
         lengths = sorted(prices_by_length)
         prices = [fmean(prices_by_length[length]) for length in lengths]
-        unchecked = [self._lengths[place] for place in self._trusted - self.sample]
-        return float(np.interp(unchecked, lengths, prices).sum()) - spent
+        unchecked = self._trusted - self.sample
+        asked = {row.texts for row in self._rows.values() if row.place not in unchecked}
+        spared = {row.texts: row.length for row in self._rows.values() if row.texts not in asked}  # Copies are cached.
+        return float(np.interp(list(spared.values()), lengths, prices).sum()) - spent
 
 
 def _all_pass(results: Results) -> bool:

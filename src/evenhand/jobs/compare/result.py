@@ -331,6 +331,8 @@ def _more_cases(cases: DiskList[ComparedCase], changes: Sequence[Change], min_ef
         if case.overall and case.after.target == changes[0].target
         for each in case.observations()
     ]
+    if any(each.before.is_unchecked or each.after.is_unchecked for each in own):
+        return None  # Much of a fitted cascade's doubt is its sample's, which more cases hardly lessen.
     needs = [
         more_cases([each for each in own if each.metric == change.metric], min_effect, tests)
         for change in changes
