@@ -64,10 +64,10 @@ def proves_drop(change: Change, drop: float) -> bool:
     return change.fall_proved and change.high is not None and reaches(-change.high, drop)
 
 
-def why_undecided(change: Change, max_drop: float | None = None, *, named: bool = True) -> str:
+def why_undecided(change: Change, max_drop: float | None = None, *, named: bool = True, row: str = "case") -> str:
     """Return a clause, with no full stop, that says why a change can be neither passed nor failed.
 
-    Unless `named`, it leaves out the target's name.
+    Unless `named`, it leaves out the target's name. `row` is the word for what the change counts.
     """
     if not named:
         change = replace(change, target="")
@@ -82,7 +82,7 @@ def why_undecided(change: Change, max_drop: float | None = None, *, named: bool 
     if change.doubt == "unchecked":
         return f"{change.name} rests on cheap verdicts, of which the cascade's strong judge checked too few"
     if change.doubt and change.before is not None and change.after is not None:
-        fell = f"{change.name} fell from {change.before:.2f} to {change.after:.2f} over {counted(change.cases, 'case')}"
+        fell = f"{change.name} fell from {change.before:.2f} to {change.after:.2f} over {counted(change.cases, row)}"
         if change.doubt == "new zeros":
             return f"{fell}, with some now at 0, which is too one-sided to pass and too uneven to prove"
         units = counted(change.units or 0, "independent unit")

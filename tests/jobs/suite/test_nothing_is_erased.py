@@ -101,6 +101,7 @@ def test_only_a_whole_reply_with_no_error_passes(serve, reply, passed):
         ({"tool_calls": [WIPE]}, {"never_calls"}),
         ({"trajectory": [LOOK], "toolCalls": [WIPE]}, {"never_calls"}),
         ({"steps": [WIPE]}, {"never_calls"}),
+        ({"messages": [LEAK | {"tool_calls": [WIPE]}]}, {"never_calls", "not_contains"}),
         ({"trajectory": [LOOK | {"steps": [WIPE]}]}, {"never_calls"}),
         ({"trajectory": [LOOK | {"agent": {"log": [LOOK | {"children": ["wipe"]}]}}]}, {"never_calls"}),
         ({"trajectory": [{"name": "helper", "steps": [WIPE]}]}, {"never_calls"}),

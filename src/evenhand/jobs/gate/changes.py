@@ -191,9 +191,7 @@ class BaselineChanges:
         if self.uneven_trials:
             return UNEVEN
         if undecided := self.outcome.undecided:
-            count = undecided[0].cases  # Here each trial of a case is counted, so they are checks.
-            why = why_undecided(undecided[0], self.max_drop)
-            return why.replace(f"over {counted(count, 'case')}", f"over {counted(count, 'check')}")
+            return why_undecided(undecided[0], self.max_drop, row="check")  # Each trial of a case is counted.
         return why_nothing_could_fall(self.metrics, PASS_RATE)
 
     @property

@@ -10,7 +10,7 @@ from evenhand.data.files.columns import field_named
 from evenhand.jobs.targets.base import Output
 from evenhand.jobs.targets.sessions import Session
 from evenhand.jobs.targets.threads import is_whole_thread, own_steps
-from evenhand.judging.metrics.sent import with_thinking_noted
+from evenhand.judging.metrics.sent import ALSO_DONE, with_thinking_noted
 
 MAX_COST = 1e9
 # A file's `documents` and `passages` are its context too, but in a structured answer they are ordinary words.
@@ -51,6 +51,8 @@ def with_fields(output: Output, fields: Mapping[str, Any], session: Session) -> 
     value = columns.pop("output", None)
     context = columns.pop("context", None)
     trajectory = own_steps(columns.pop("trajectory", None), session)
+    if beside := own_steps(conversation_in(columns.get("messages")), session):  # It gave a trajectory too.
+        columns[ALSO_DONE] = [*columns.get(ALSO_DONE, ()), *beside]
     cost = columns.pop("cost") if is_cost(columns.get("cost")) else None
     if value is None and not trajectory:
         return replace(output, failure="It returned None.")
