@@ -5,7 +5,7 @@ called as good in at most 6%. With 1,000 cases and three raters who err 10% of t
 
 It calls the job's own test on arrays of labels, as thousands of whole jobs would take too long.
 
-Run: python -m benchmarks.trust.raters [RUNS]
+Run: python -m benchmarks.trust.raters [RUNS] [FIRST_WORLDS]
 """
 
 import sys
@@ -58,7 +58,13 @@ class World:
         labels = RaterLabels(
             cases=cases, raters=raters, values=table[cases, raters], case_count=self.cases, nominal=self.kind != "scale"
         )
-        found = standings(labels, {"judge": verdicts}, {"judge": np.ones(self.cases, dtype=bool)}, units)
+        found = standings(
+            labels,
+            {"judge": verdicts},
+            {"judge": np.ones(self.cases, dtype=bool)},
+            units,
+            yes_or_no=self.kind == "yes or no",
+        )
         return found["judge"].finding
 
 
@@ -75,9 +81,9 @@ WORLDS = [
 ]
 
 
-def main(runs=500):
+def main(runs=500, worlds=None):
     print(f"{'':42} {'The same error':>20} {'Twice that':>20}\n{'':42}" + f" {'as good':>11} {'worse':>8}" * 2)
-    for number, world in enumerate(WORLDS):
+    for number, world in enumerate(WORLDS[:worlds]):
         cells = []
         for times in (1, 2):
             rng = np.random.default_rng([number, times])

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import cohen_kappa_score
 
-from evenhand.evidence.ceiling import standings
-from evenhand.evidence.raters import RaterLabels, barely_agree, rater_kappas, raters_alpha
+from evenhand.evidence.ceiling import _plain_standings, standings
+from evenhand.evidence.raters import RaterLabels, barely_agree, rater_kappas, raters_alpha, standing_out
 
 
 def labels_of(table, nominal=True):
@@ -84,3 +84,16 @@ def test_a_few_shared_cases_do_not_show_that_people_barely_agree():
         return barely_agree(raters_alpha(labels_of(table), np.arange(cases)))
 
     assert (verdict(4), verdict(100)) == (False, True)
+
+
+def test_as_good_does_not_rest_on_a_rater_who_is_not_proved_to_stand_out():
+    """The third rater is wrong on 22 cases, the judge on 16, and each of the others on 7."""
+    truth = np.arange(200) % 2
+    wrong = np.zeros((200, 4), dtype=int)
+    for column, cases in enumerate([range(7), range(7, 14), range(14, 36), range(24, 40)]):
+        wrong[cases, column] = 1
+    table = 1.0 * (truth[:, None] ^ wrong)
+    labels, units = labels_of(table[:, :3]), np.arange(200)
+    arguments = labels, {"judge": table[:, 3]}, {"judge": np.ones(200, dtype=bool)}, units
+    assert standing_out(labels, units) == [] and _plain_standings(*arguments, None)["judge"].finding == "as good"
+    assert standings(*arguments)["judge"].finding == "unknown"

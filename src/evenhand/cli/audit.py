@@ -64,9 +64,11 @@ def audit(
     from evenhand.data.files import check_writable, write_rows
     from evenhand.data.files.writing import holds_objects
     from evenhand.jobs.trust.audit.item_cases import has_only_items
+    from evenhand.jobs.trust.audit.item_raters import audit_checklist_raters
     from evenhand.jobs.trust.audit.items import audit_checklist
     from evenhand.jobs.trust.audit.job import audit_judges
     from evenhand.judging.checklists.checklist import Checklist
+    from evenhand.judging.judges.registry import has_default_judge
 
     metrics = metrics_from_options(names=metric, rubrics=rubric, shows=shows) or None
     has_own_lists = metrics == ["checklist"] and not checklist and has_only_items(labels, **reading.keywords)
@@ -79,28 +81,31 @@ def audit(
         # With no --strategy, several judges are not a panel: each is measured on its own.
         panel = options.resolve_judge() if options.strategy else None
         judges = panel or options.judge or []
-        if checklist or has_own_lists:
-            items = Checklist.load(checklist) if checklist else None
+        items = Checklist.load(checklist) if checklist else None
+        if (items or has_own_lists) and (judges or has_default_judge()):
             by_item = command.run_job(audit_checklist, labels, items, judges, seed=seed, by=by, **reading.keywords)
             if output and by_item.coverage:  # A run that judged nothing must not wipe an earlier export.
                 write_rows(output, by_item.to_rows())
             command.finish(by_item)
 
-        result = command.run_job(
-            audit_judges,
-            labels,
-            judges,
-            verdicts=verdicts,
-            metric=metrics,
-            criteria=criteria,
-            recheck=recheck,
-            threshold=threshold,
-            scale=scale,
-            label_scale=label_scale,
-            seed=seed,
-            by=by,
-            **reading.keywords,
-        )
+        if items or has_own_lists:
+            result = command.run_job(audit_checklist_raters, labels, items, seed=seed, by=by, **reading.keywords)
+        else:
+            result = command.run_job(
+                audit_judges,
+                labels,
+                judges,
+                verdicts=verdicts,
+                metric=metrics,
+                criteria=criteria,
+                recheck=recheck,
+                threshold=threshold,
+                scale=scale,
+                label_scale=label_scale,
+                seed=seed,
+                by=by,
+                **reading.keywords,
+            )
         if output and result.coverage:
             write_rows(output, result.results() if holds_objects(output) else (case.to_row() for case in result.cases))
         command.finish(result)

@@ -135,8 +135,8 @@ def _settle(server: "LabelServer", labels: "LabelFile", no_browser: bool, json: 
         print_json({"url": None, "output": str(labels.path), "rows": 0, "labelled": 0})
     if unsettled := len(labels.asked) - labels.labelled:
         note(
-            f"{labels.path} has no label for {counted(unsettled, 'case')} still in dispute. Those are the hard ones, "
-            "so an audit without them may flatter a judge. The same command goes on."
+            f"{labels.path} has no label for {counted(unsettled, 'case')} still in dispute, so no job takes it yet. "
+            "The same command goes on."
         )
     else:
         note(f"No case is in dispute. `evenhand audit` measures a judge against {labels.path}.")

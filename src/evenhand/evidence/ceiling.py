@@ -5,7 +5,7 @@ against the majority instead would flatter it, since a majority errs less than o
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -16,7 +16,7 @@ from evenhand.evidence.changes import LEVEL
 from evenhand.evidence.grouped import Groups, Mask
 from evenhand.evidence.intervals import Floats
 from evenhand.evidence.paired import Difference, holm, paired_difference
-from evenhand.evidence.raters import POOR_ALPHA, RaterLabels
+from evenhand.evidence.raters import POOR_ALPHA, RaterLabels, least_agreeing, standing_out
 
 MARGIN = 1.25
 """A judge is as good as a person if it is proved to disagree with people less than this many times as much as they do.
@@ -25,7 +25,16 @@ It is a ratio, since no fixed gap suits both careful and careless raters. A judg
 from 1.33 to 1.5 times as much, for any rate up to a quarter.
 """
 
-Standing = Literal["as good", "worse", "unknown"]
+Standing = Literal["as good", "uneven", "worse", "unknown"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PartStanding:
+    """A judge beside one more person, on a part of the labels. The fields are those of `JudgeStanding`."""
+
+    people: float
+    judge: float
+    finding: Standing
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -37,7 +46,10 @@ class JudgeStanding:
         people: How far a rater agrees with the others.
         judge: How far the judge agrees with the same others.
         difference: `judge` less `people`. Its 95% interval holds whatever the unscored cases would have been.
-        finding: "as good" or "worse" if that is proved, and otherwise "unknown".
+        finding: "as good" or "worse" if that is proved, and otherwise "unknown". It is "uneven" if the judge is as
+            good overall, and worse on one of yes and no.
+        without_outliers: The same without the raters who stand out, if any do.
+        worse_on: For an uneven judge, the same on the label, "yes" or "no", on which it is worse.
     """
 
     cases: int
@@ -45,6 +57,8 @@ class JudgeStanding:
     judge: float
     difference: Interval
     finding: Standing
+    without_outliers: PartStanding | None = None
+    worse_on: dict[str, PartStanding] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -59,11 +73,16 @@ def standings(
     asked: Mapping[str, Mask],
     units: Groups,
     guesses: Floats | None = None,
+    *,
+    yes_or_no: bool = False,
 ) -> dict[str, JudgeStanding]:
     """Return the standing of each judge that scored a shared case. The findings allow for the number of judges.
 
     A judge is as good only if it is proved to be within `MARGIN` and to beat a guess, it is not proved worse, and the
     people's own agreement is not poor. What it failed to score never helps to prove either finding.
+
+    A careless rater lowers the bar. So all that must be proved again without those who stand out, and the judge must
+    be within the margin, proved or not, without the one who agrees least.
 
     Args:
         labels: The people's labels.
@@ -71,7 +90,59 @@ def standings(
         asked: Which cases each judge was asked about.
         units: The number of each case's unit.
         guesses: A verdict on each case that takes no reading of it. By default it is the best constant.
+        yes_or_no: Whether the labels are yes and no, so that a judge may be worse on one of them.
     """
+    found = _plain_standings(labels, verdicts, asked, units, guesses)
+    outliers = standing_out(labels, units) if found else []
+    careful = labels.without(outliers)
+    again = _plain_standings(careful, verdicts, asked, units, guesses) if outliers else dict(found)
+    for judge, standing in found.items():
+        second = again.get(judge)
+        if outliers and second:
+            part = PartStanding(people=second.people, judge=second.judge, finding=second.finding)
+            standing = replace(standing, without_outliers=part)
+        if standing.finding == "as good":
+            own = careful.of_cases(careful.shared & asked[judge])
+            if not second or second.finding != "as good" or _rests_on_one_rater(own, verdicts[judge]):
+                standing = replace(standing, finding="unknown")
+            elif yes_or_no and (worse_on := _worse_classes(own, verdicts[judge], units)):
+                standing = replace(standing, finding="uneven", worse_on=worse_on)
+        found[judge] = standing
+    return found
+
+
+def _rests_on_one_rater(labels: RaterLabels, verdicts: Floats) -> bool:
+    rater = least_agreeing(labels)
+    if rater is None:
+        return False
+    rest = labels.without([rater])
+    people, judge = rest.by_case(rest.with_others), rest.by_case(rest.in_place_of_each(verdicts))
+    scored = np.isfinite(people + judge)
+    return bool((1 - judge[scored]).sum() > MARGIN * (1 - people[scored]).sum())
+
+
+def _worse_classes(labels: RaterLabels, verdicts: Floats, units: Groups) -> dict[str, PartStanding]:
+    """Return the labels on which a judge is proved to be outside the margin. A rare one hardly moves the whole."""
+    found = {}
+    for name, value in (("no", 0), ("yes", 1)):
+        given = (labels.values == value) & np.isfinite(verdicts[labels.cases])
+        cases = labels.cases[given]
+        people, judge = labels.with_others[given], 1 - np.abs(verdicts[cases] - value)
+        scores = list(zip(people.tolist(), (1 - (1 - judge) / MARGIN).tolist(), strict=True))
+        difference = paired_difference(scores, units[cases].tolist())
+        if difference and difference.fall_p_value <= LEVEL / 2:
+            found[name] = PartStanding(people=float(people.mean()), judge=float(judge.mean()), finding="worse")
+    return found
+
+
+def _plain_standings(
+    labels: RaterLabels,
+    verdicts: Mapping[str, Floats],
+    asked: Mapping[str, Mask],
+    units: Groups,
+    guesses: Floats | None,
+) -> dict[str, JudgeStanding]:
+    """Return each judge's standing on these labels, with every rater and every label counted alike."""
     tests = {}
     for judge, own in verdicts.items():
         if test := _test(labels.of_cases(labels.shared & asked[judge]), own, units, guesses):

@@ -12,13 +12,15 @@ from numpy.typing import NDArray
 
 from evenhand.core.figures import Interval
 from evenhand.evidence.agreement import alpha_of_labels, as_points
-from evenhand.evidence.grouped import Groups, Mask, jackknife
+from evenhand.evidence.grouped import Groups, Mask, grouped_mean, jackknife
 from evenhand.evidence.intervals import Floats
 
 POOR_ALPHA = 0.4
 """Below this, people barely agree (Fleiss, 1981)."""
 USABLE_ALPHA = 0.667
 """From this up, Krippendorff (2004) allows tentative conclusions."""
+LEAST_SWAY = 1.1
+"""A rater stands out only if people disagree this many times as much with that rater as without."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +55,13 @@ class RaterLabels:
 
     def of_cases(self, kept: Mask) -> "RaterLabels":
         """Return the labels of some of the cases, which keep their numbers."""
-        own = kept[self.cases]
+        return self._only(kept[self.cases])
+
+    def without(self, raters: Sequence[int]) -> "RaterLabels":
+        """Return the labels of all the other raters."""
+        return self._only(~np.isin(self.raters, raters))
+
+    def _only(self, own: Mask) -> "RaterLabels":
         return RaterLabels(
             cases=self.cases[own],
             raters=self.raters[own],
@@ -126,6 +134,34 @@ def raters_alpha(labels: RaterLabels, units: Groups) -> Interval | None:
 def barely_agree(alpha: Interval | None) -> bool:
     """Return whether agreement is poor, on enough cases to rule out that it is usable."""
     return alpha is not None and alpha.estimate < POOR_ALPHA and alpha.high < USABLE_ALPHA
+
+
+def least_agreeing(labels: RaterLabels) -> int | None:
+    """Return the rater who pulls the agreement down most, or None if fewer than three share cases.
+
+    Shortfalls are summed, so that one with a few unlucky labels does not hide one with many careless ones.
+    """
+    shared = labels.of_cases(labels.shared)
+    raters, numbers = np.unique(shared.raters, return_inverse=True)
+    if len(raters) < 3:
+        return None
+    shortfalls = np.bincount(numbers, shared.with_others.mean() - shared.with_others)
+    return int(raters[shortfalls.round(6).argmax()])
+
+
+def standing_out(labels: RaterLabels, units: Groups) -> list[int]:
+    """Return the raters who agree with the others plainly less than those do with each other, the furthest first."""
+    found = []
+    while (rater := least_agreeing(labels)) is not None:
+        rest, is_own = labels.without([rater]), labels.raters == rater
+        own = grouped_mean(labels.with_others[is_own], units[labels.cases[is_own]])
+        others = grouped_mean(rest.by_case(rest.with_others), units)
+        disagreement = 1 - np.nanmean(labels.by_case(labels.with_others))
+        if not own or not others or own.high >= others.low or disagreement < LEAST_SWAY * (1 - others.estimate):
+            break
+        found.append(rater)
+        labels = rest
+    return found
 
 
 def rater_kappas(labels: RaterLabels, raters: Sequence[int]) -> Floats:

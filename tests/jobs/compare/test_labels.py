@@ -339,3 +339,11 @@ def test_the_ids_that_people_have_stored_labels_under_stay_as_they_are():
         ["pc2f1c749fccce8c3"],
         ["vd9b966dd2cd393b0-0bac0ee1", "vd9b966dd2cd393b0-03a90f7b"],
     ]
+
+
+def test_a_skipped_baseline_row_is_one_case_however_many_versions_there_are():
+    rows = answers({"v1": 0.5, "v2": 0.5, "v3": 0.5}, cases=20)
+    labels = [
+        row | {"label": ""} if row["output"] == rows[0]["output"] else row for row in filled(sample_cases(rows, 20))
+    ]
+    assert compare_targets(rows, metrics=judged, labels=labels).corrected.skipped == 1

@@ -214,7 +214,7 @@ class Cases:
 
     def _columns_to_read(self, dataset: Dataset, also: Sequence[str], models: Sequence[str]) -> Columns:
         """Return the fields that the rows must have and may have."""
-        has_chats = self.shape is shapes.PAIR and shapes.PAIR.holds_chats(dataset)
+        has_chats = self.shape is shapes.PAIR and shapes.PAIR.holds_chats(dataset, also)
         if dataset.has("messages") or self.shape is shapes.PREFERENCE or has_chats:
             derived = {"input", "output", "trajectory"}  # A conversation holds them all.
         elif type(self.shape) is not OutputShape:

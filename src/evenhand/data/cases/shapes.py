@@ -49,9 +49,10 @@ class PairShape(OutputShape):
         sides = [_conversation_in(row, name) or _output_in(row, name) for name in self.columns[:2]]
         return list(zip(self.models(row), sides, strict=True))
 
-    def holds_chats(self, dataset: Dataset) -> bool:
+    def holds_chats(self, dataset: Dataset, also: Sequence[str]) -> bool:
         """Return whether the sides of a source's first row are messages, which may hold the prompt too."""
-        first = next(iter(dataset.rows(Columns(self.columns[:2]))))
+        # Files of labels may differ in their other columns, so the fields that the job reads `also` are named.
+        first = next(iter(dataset.rows(Columns(self.columns[:2], also))))
         return all(_conversation_in(first, name) for name in self.columns[:2])
 
 

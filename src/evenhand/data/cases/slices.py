@@ -63,7 +63,14 @@ class Slicer:
     @classmethod
     def of(cls, cases: Cases, by: SliceColumns) -> "Slicer":
         """Make a slicer for the columns that the user named, or raise `InputError` if the cases lack one."""
-        return cls([cases.column(name) for name in as_sequence(by or ())], cases.name)
+        columns = [cases.column(name) for name in as_sequence(by or ())]
+        for column in columns:
+            if is_only_in_rows(cases, column):
+                raise SettingsError(
+                    f"{cases.name}: {column!r} is about a whole row, and this job takes each of its outputs or items "
+                    f"apart. Give {as_typed('--by', 'by=')} another column, or a copy of it under another name."
+                )
+        return cls(columns, cases.name)
 
     def keys(self, case: Case) -> list[SliceKey]:
         """Return the slices that a case belongs to, in every column."""
@@ -92,6 +99,12 @@ class Slicer:
         text = value or ""
         number = scalar_in(text)
         return self.columns.index(column), value is None, number is None, number or 0, caseless(text)
+
+
+def is_only_in_rows(cases: Cases, column: str) -> bool:
+    """Return whether a column is used up in reading a row, as `model_a` is, so that no case has its value."""
+    is_label = column in ("label", "covered") and column in cases.rows.fields
+    return is_label or (column in cases.shape.columns and column not in ("output", "model"))
 
 
 def slice_facets(keys: Iterable[SliceKey]) -> list[tuple[str, str]]:

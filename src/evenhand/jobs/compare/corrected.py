@@ -58,7 +58,7 @@ class CorrectedChanges:
         if trait:
             observations = [replace(each, before=None, after=None) for each in observations]
         found = correct_changes(observations, judged, rule, max_drop)
-        skipped = sum(own.before_skipped or own.after_skipped for own in labels.sides)
+        skipped = labels.skipped
 
         def with_skips_as(candidate: float) -> Changes:
             sides = (own.with_skips_as(candidate) for own in labels.sides)

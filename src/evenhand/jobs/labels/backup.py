@@ -1,7 +1,8 @@
 """The hidden backup of a labels file, which tells an edit in a spreadsheet from an old copy that one has saved.
 
-Each row that the page writes names its revision, and the backup knows what every revision said. A cell that differs
-from its own revision is an edit. One that does not is only a copy, however old, and changes nothing.
+Each row that the page writes names its revision, and the backup knows what every revision said. A cell is an edit only
+if no copy of its revision has held that text. Otherwise it may be an old copy, and changes nothing. Each edit makes a
+new revision, so an edit back is told from an old copy by being made in that one.
 """
 
 from collections.abc import Mapping
@@ -81,7 +82,8 @@ class AnswerHistory:
 
     Attributes:
         revision: The name of the newest revision. It is empty for a row that the page has never changed or added.
-        copies: For each revision, its cells as they were written or, if that copy has been edited, as last seen.
+        copies: For each revision, its cells as they were written.
+        edited: For each revision, the cells of the edited copies that have been taken in.
         id: The case's id. It is None once the case is no longer in the file, as when the question has changed.
         outputs: A hash of the case's outputs, so that another file with the same ids is not taken for this one.
     """
@@ -90,15 +92,16 @@ class AnswerHistory:
     copies: dict[str, AnswerCells] = field(default_factory=dict)
     id: str | None = None
     outputs: str = ""
+    edited: dict[str, list[AnswerCells]] = field(default_factory=dict)
+
+    def _held_by(self, revision: str) -> list[AnswerCells]:
+        return [self.copies[revision], *self.edited.get(revision, ())] if revision in self.copies else []
 
     def edits_in(self, revision: str, cells: AnswerCells) -> RowEdits:
         """Return which of a row's cells are new. An emptied label is never one, since it may be a lost one."""
         known = self.copies.get(revision)
-        if known is not None:
-            earlier = [known]
-        elif revision:  # It was written somewhere else.
-            earlier = []
-        else:  # The column was deleted, so it could be a copy of any revision.
+        earlier = self._held_by(revision)
+        if known is None and not revision:  # The column was deleted, so it could be a copy of any revision.
             earlier = list(self.copies.values())
         is_new_label = bool(cells.label) and not any(map(cells.has_label_of, earlier))
         may_erase_note = known is not None and cells.note is not None and bool(cells.label or not known.label)
@@ -107,8 +110,8 @@ class AnswerHistory:
 
     def merged_note(self, revision: str, cells: AnswerCells, newest: RaterAnswer) -> str:
         """Return the note that an edited copy has, after the newest note if that copy never held it."""
-        known, note = self.copies.get(revision), cells.note or ""
-        has_seen_newest = known.has_note_of(newest.cells) if known else not self.copies
+        held, note = self._held_by(revision), cells.note or ""
+        has_seen_newest = any(map(newest.cells.has_note_of, held)) if held else not self.copies
         return note if has_seen_newest or newest.note in note else f"{newest.note}\n{note}".strip()
 
     def having_seen(self, revision: str, cells: AnswerCells) -> "AnswerHistory":
@@ -116,10 +119,13 @@ class AnswerHistory:
         known = self.copies.get(revision)
         if known is None and not revision and self.copies:
             return self
-        if known is not None:
-            edits = self.edits_in(revision, cells)
-            cells = AnswerCells(cells.label if edits.label else known.label, cells.note if edits.note else known.note)
-        return replace(self, copies=self.copies | {revision: cells})
+        if known is None:
+            return replace(self, copies=self.copies | {revision: cells})
+        edits = self.edits_in(revision, cells)
+        if not (edits.label or edits.note):
+            return self
+        cells = AnswerCells(cells.label if edits.label else known.label, cells.note if edits.note else known.note)
+        return replace(self, edited=self.edited | {revision: [*self.edited.get(revision, ()), cells]})
 
     def revised(self, key: str, cells: AnswerCells) -> "AnswerHistory":
         """Return the history with a new revision. Its name follows from the case's key and all that came before."""

@@ -54,11 +54,13 @@ class MatchedLabels:
         sides: The labels for each case and, within a case, for each version but the baseline.
         count: How many labels were used.
         are_pairs: Whether people said which of two outputs is better, and did not rate each one.
+        skipped: How many cases have a row that people passed over.
     """
 
     sides: list[SideLabels]
     count: int
     are_pairs: bool
+    skipped: int = 0
 
 
 class ComparisonLabels(ABC):
@@ -118,8 +120,9 @@ class _DrawnCases(ComparisonLabels):
         _note_unused(len(self._filled) - len(used_ids))
         rated = [each for case in keyed for each in self._rated(case) if each]
         self._sample.note_raters(rated)
-        sides = [self._sides(case, version) for case in keyed for version in range(1, len(case.outputs))]
-        return MatchedLabels(sides, len(rated), self._are_pairs)
+        by_case = [[self._sides(case, version) for version in range(1, len(case.outputs))] for case in keyed]
+        skipped = sum(any(own.before_skipped or own.after_skipped for own in sides) for sides in by_case)
+        return MatchedLabels([own for sides in by_case for own in sides], len(rated), self._are_pairs, skipped)
 
     def _rated(self, case: KeyedCase) -> list[RatedCase[float] | None]:
         """Return the ratings of each different output of a case or, for pairs, of each pair with the baseline."""

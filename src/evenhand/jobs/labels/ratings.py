@@ -4,7 +4,7 @@ A label's rater is the name in its `rater` or `annotator` column or, with none, 
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import Generic, Literal, TypeVar, Unpack
 
 from evenhand.core.advice import option
 from evenhand.core.errors import InputError
-from evenhand.core.text import caseless, listed, shorten
+from evenhand.core.text import caseless, counted, listed, shorten
 from evenhand.data.cases.escapes import unescaped_text
 from evenhand.data.files import ReadOptions, Row, Rows, Source, read_rows
 from evenhand.data.files.columns import Columns
@@ -42,6 +42,8 @@ _TEXT_COLUMNS = ("input", "instruction", "prompt", "trajectory_a", "trajectory_b
 MODEL_COLUMNS = ("model_a", "model_b")
 NAMING_COLUMNS = ("prompt_id", "model", "trial")
 """With no id, these tell apart the cases that have the same texts."""
+STATUS_COLUMN = "label_status"
+"""In a file of settled labels, it says where each label came from."""
 _SIDES = {1.0: "a", 0.5: "tie", 0.0: "b"}
 
 
@@ -201,6 +203,7 @@ def rater_rows(tables: Sequence[Rows], rows: Sequence[Row] | None = None) -> lis
     """Return rows with their raters, ids and texts. By default they are all the rows of the tables."""
     if rows is None:
         rows = [row for table in tables for row in table]
+    refuse_unsettled(rows)
     file_of = _file_function(tables)
     columns = _columns_named("rater", tables)
     written = [" ".join(_cells(row, columns)[:1]) for row in rows]
@@ -216,6 +219,22 @@ def rater_rows(tables: Sequence[Rows], rows: Sequence[Row] | None = None) -> lis
         rater = spellings[caseless(name)] or file
         found.append(RaterRow(index=index, row=row, file=file, rater=rater, id=row_id, shown=shown))
     return found
+
+
+def refuse_unsettled(rows: Iterable[Row]) -> None:
+    """Refuse settled labels that lack some disputed cases. Those are the hard ones, so the rest are no fair sample."""
+    unsettled = [
+        row
+        for row in rows
+        # An old copy of the file may have a status that is older than the label.
+        if row.text(STATUS_COLUMN) in ("disputed", "settled", "agreed")
+        and not (row.text("label") or row.text("covered") or "").strip()
+    ]
+    if unsettled:
+        raise unsettled[0].error(
+            f"it is still in dispute ({counted(len(unsettled), 'case')} in all). Without the hard cases, the figures "
+            "would be wrong. Finish with `evenhand label --settle`, or give the raters' own files in place of this one."
+        )
 
 
 def label_ratings(

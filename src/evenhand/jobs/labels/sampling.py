@@ -15,7 +15,7 @@ from evenhand.core.text import as_text
 from evenhand.data.case import PROMPT_FIELDS, Case, Pair
 from evenhand.data.cases.loader import CaseCheck, Cases
 from evenhand.data.cases.shapes import COLUMNS, TRAJECTORY_COLUMNS, PairShape, shape_of
-from evenhand.data.chats.conversations import is_conversation
+from evenhand.data.chats.conversations import is_conversation, place_of_output
 from evenhand.data.chats.messages import read_messages
 from evenhand.data.files import Dataset, ReadOptions, Source
 from evenhand.data.files.columns import Columns
@@ -30,6 +30,7 @@ Cells = dict[str, Any]
 
 FEWEST_PROMPTS = 10
 """With fewer prompts than this, each case counts as independent. So few are the whole task, and not a sample."""
+SOURCE_COLUMN = "source_key"
 RESERVED_COLUMNS = ("label", "note", "covered", "asked", "label_scale", "label_revision", "rater", "escaped")
 """The columns that a table of labels uses for itself."""
 
@@ -42,15 +43,27 @@ class CaseCells(dict[str, Any]):
     Attributes:
         images: The images of the row's cases.
         outputs: Their outputs as they were given. In the cells, one that is a whole chat is its transcript.
+        source_key: For a pair that has an id in its source, what `source_key` makes of that.
     """
 
     def __init__(self, cells: Cells, cases: Sequence[Case]) -> None:
         super().__init__(cells)
         self.images = [image for case in cases for image in case.images]
         self.outputs = [case.output for case in cases]
+        self.source_key: str | None = None
+        self._cases = cases
+
+    @property
+    def endings(self) -> list[list[Any]]:
+        """For each case, the messages after its output, if it is a conversation that was split there."""
+        endings = []
+        for case in self._cases:
+            place = place_of_output(case.trajectory, case.output) if case.is_conversation else None
+            endings.append([] if place is None else case.trajectory[place + 1 :])
+        return endings
 
 
-def cells_of(cells: Cells, *cases: Case) -> Cells:
+def cells_of(cells: Cells, *cases: Case) -> CaseCells:
     """Return a row's cells with its cases. The images that came beside the input get the column `images`."""
     marks = cases[0].beside_input.splitlines()
     column = {"images": marks[0] if len(marks) == 1 else marks} if marks else {}
@@ -60,13 +73,21 @@ def cells_of(cells: Cells, *cases: Case) -> Cells:
 
 def as_written(cells: Cells) -> Cells:
     """Return a row's cells with each image as it was given, so that a table of them can be judged in its turn."""
-    if not isinstance(cells, CaseCells) or not cells.images:
+    if not isinstance(cells, CaseCells):
         return cells
+    origin = {SOURCE_COLUMN: cells.source_key} if cells.source_key else {}
+    if not cells.images:
+        return cells | origin
     in_messages_first = sorted(cells.images, key=lambda image: image.in_column)
     return {
         name: restored(value, cells.images if name == "images" else in_messages_first, as_text=True)
         for name, value in cells.items()
-    }
+    } | origin
+
+
+def source_key(source_id: str, *, swapped: bool) -> str:
+    """Return what ties a drawn pair to its row in the source. As a hash, it hides the sides from a rater."""
+    return opaque_id("s", source_id, "ba" if swapped else "ab")
 
 
 @dataclass(frozen=True, slots=True)
@@ -249,12 +270,15 @@ def pair_pool(source: Source, models: Sequence[str] = (), **reading: Unpack[Read
     """Return the pool of a source's own pairs if its rows are pairs, and otherwise of every two answers to a prompt."""
     source = list(source) if isinstance(source, Iterator) else source  # It is read more than once.
     all_pairs: Callable[[], Iterable[Pair]]
+    first_sides: dict[str, Case] = {}
     if _has_pairs(source, **reading) and not models:
         cases = SelectedCases(source, ["input", "output"], models=(), paired=True, **reading)
-        pairs = _pairs_in_rows(cases)
+        in_rows = [sides for _, sides in cases.by_row(Case.check_comparable) if len(sides) == 2]
+        pairs = list(map(_in_order_of_models, in_rows))
         name = cases.name
         pair_id = pair_id_function((pair.a for pair in pairs), lambda: pairs)
         distinct_pairs = {pair_id(pair): pair for pair in pairs}
+        first_sides = {pair_id(pair): sides[0] for pair, sides in zip(pairs, in_rows, strict=True)}
         all_pairs = distinct_pairs.values
     else:
         answers = read_answers(source, models, **reading)
@@ -266,22 +290,24 @@ def pair_pool(source: Source, models: Sequence[str] = (), **reading: Unpack[Read
         return (pair for pair in all_pairs() if not (pair.a.fault or pair.b.fault))
 
     def rows_of(pair: Pair) -> list[Cells]:
-        return [pair_cells(ordered, pair_id(ordered)) for ordered in (pair, pair.swapped())]
+        first = first_sides.get(pair_id(pair))
+        rows: list[Cells] = []
+        for ordered in (pair, pair.swapped()):
+            cells = pair_cells(ordered, pair_id(ordered))
+            if first and first.has_own_id:
+                cells.source_key = source_key(str(first.id), swapped=ordered.a is not first)
+            rows.append(cells)
+        return rows
 
     return Pool(name=name, items=valid_pairs, rows_of=rows_of)
 
 
-def _pairs_in_rows(cases: Cases) -> list[Pair]:
-    """Return the pair in each row that has both outputs, with its sides in the order of their models' names."""
-    pairs = []
-    for _, sides in cases.by_row(Case.check_comparable):
-        if len(sides) == 2:
-            first, second = sorted(sides, key=lambda case: case.model or "")
-            pairs.append(Pair(first, second))
-    return pairs
+def _in_order_of_models(sides: Sequence[Case]) -> Pair:
+    first, second = sorted(sides, key=lambda case: case.model or "")
+    return Pair(first, second)
 
 
-def pair_cells(pair: Pair, pair_id: str) -> Cells:
+def pair_cells(pair: Pair, pair_id: str) -> CaseCells:
     """Return the row in which people say which side of a pair is better."""
     cells: Cells = {"id": pair_id, "prompt_id": pair.a.prompt_id}
     cells["instruction"] = pair.a.input if is_conversation(pair.a.input) else _marked_or(pair.a.input, pair.question)

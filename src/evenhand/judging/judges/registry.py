@@ -152,6 +152,11 @@ def resolve_model(model: JudgeLike | None = None) -> Model:
     return found.model
 
 
+def has_default_judge() -> bool:
+    """Return whether the settings or a key give a judge for a job that names none."""
+    return bool(current_run().settings.judge_model or os.environ.get("OPENAI_API_KEY"))
+
+
 def _default_name(settings: Settings) -> str:
     if settings.judge_model:
         return settings.judge_model

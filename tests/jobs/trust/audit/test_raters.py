@@ -2,13 +2,25 @@
 
 import json
 import random
+from pathlib import Path
 
 import krippendorff
 import numpy as np
 import pytest
 from sklearn.metrics import cohen_kappa_score
 
-from evenhand import Checklist, InputError, Rubric, align_judge, audit_checklist, audit_judges, load_run, sample_pairs
+from evenhand import (
+    Checklist,
+    InputError,
+    Rubric,
+    align_judge,
+    audit_checklist,
+    audit_judges,
+    load_run,
+    sample_pairs,
+    score_file,
+)
+from evenhand.core.errors import SettingsError
 from evenhand.jobs.labels.tables import write_table
 from evenhand.testing import ScriptedJudge
 
@@ -306,3 +318,57 @@ def test_a_checklist_takes_several_raters_with_a_judge_or_alone(cli, save, serve
     assert [each.figures.labelled for each in result.slices] == [11, 12]
     assert load_run().evaluations[-1] == result and "one more person" in result._repr_html_()
     assert "--checklist FILE" in cli("audit", "ann.jsonl").err
+
+
+@pytest.mark.parametrize("careless", [["coin"], ["coin", "dice"]])
+def test_careless_raters_do_not_make_a_worse_judge_as_good(careless):
+    rows = team(400, 0.01, "vwxyz") + team(400, 0.5, careless, seed=1)
+    result = audit_judges(rows, verdicts=judge("j", 400, lambda n: 0.06))
+    standing = result.raters.judges["j"]
+    assert standing.difference.estimate > 0 and sorted(result.raters.outliers) == careless
+    assert (standing.finding, standing.without_outliers.finding) == ("unknown", "worse")
+    assert "coin" in result.conclusion and "j is worse: it agrees" in result.conclusion
+    assert load_run().evaluations[-1] == result
+
+
+def test_a_judge_that_errs_only_on_the_rare_label_is_not_called_as_good():
+    dice = random.Random(0)
+    rows = [
+        {"id": n, "rater": rater, "label": (n % 8 > 0) != (dice.random() < 0.05)}
+        for n in range(1200)
+        for rater in "xyz"
+    ]
+    verdicts = [{"id": n, "judge": "j", "score": int(n % 8 > 0 or n % 40 < 16)} for n in range(1200)]
+    result = audit_judges(rows, verdicts=verdicts)
+    assert result.conclusion.startswith("j matches one more person only overall")
+    assert "It is worse where a rater says no" in result.conclusion and not result.raters.outliers
+
+
+def test_the_comparison_is_of_the_judge_that_the_conclusion_names():
+    gappy = [row | {"score": None} if row["id"] < 2 else row for row in judge("gappy", 60)]
+    steady = judge("steady", 60, lambda n: n == 9)
+    result = audit_judges(team(60, 0, "x"), verdicts=gappy + steady)
+    assert next(iter(result.judges)) == result.differences[0].judge == "gappy"
+
+
+def test_a_column_that_reading_uses_up_is_sliced_or_refused():
+    rows = [
+        {"id": n, "prompt": f"Q{n}", "output_a": "x", "output_b": "y", "model_a": "pq"[n % 3 > 0], "model_b": "r"}
+        | {"label": "a"}
+        for n in range(6)
+    ]
+    verdicts = [{"id": n, "judge": "j", "order": "ab", "winner": "a"} for n in range(6)]
+    slices = audit_judges(rows, verdicts=verdicts, by=["model_a", "label"]).slices
+    assert [(each.value, each.figures.cases) for each in slices] == [("p", 2), ("q", 4), ("a", 6)]
+    with pytest.raises(SettingsError, match="'model_a' is about a whole row"):
+        score_file(rows, lambda output: 1, by="model_a")
+
+
+def test_a_checklists_raters_are_audited_alone_if_there_is_no_judge(cli, save, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    Path("c.yaml").write_text("items:\n" + "".join(f"  - {{id: {id}, description: Is {id}}}\n" for id in "pqrs"))
+    for name, first in {"x": ["p"], "z": []}.items():
+        save(f"{name}.jsonl", [{"id": 1, "output": "A", "covered": first}, {"id": 2, "output": "B", "covered": ["q"]}])
+    ran = cli("audit", "x.jsonl", "z.jsonl", "--checklist", "c.yaml", "--json")
+    assert (ran.code, ran.json["raters"]["ceiling"]) == (0, 7 / 8)
+    assert "No judge is set" in cli("audit", "x.jsonl", "--checklist", "c.yaml").err

@@ -6,7 +6,9 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from evenhand import InputError, audit_judges, compare_targets, rank_models, sample_pairs
-from evenhand.jobs.labels.sampling import pair_pool
+from evenhand.data.files import write_rows
+from evenhand.jobs.labels.sampling import output_pool, pair_pool
+from evenhand.jobs.trust.label import forms
 from evenhand.jobs.trust.label.blocks import blocks_in
 from evenhand.jobs.trust.label.panels import case_panels
 from evenhand.testing import ScriptedJudge
@@ -111,3 +113,41 @@ def test_code_and_tables_are_told_from_prose(text, kinds):
 def test_no_word_is_lost_in_the_layout(text):
     drawn = "".join(block.text + "".join(map("".join, block.rows)) for block in blocks_in(text))
     assert list(filter(str.isalpha, drawn)) == list(filter(str.isalpha, text))
+
+
+def test_what_follows_the_answer_is_shown_under_it():
+    def after(pool):
+        panels = case_panels(next(iter(pool)).cells)["after"]
+        return [(panel.title, *(each.blocks[0].text for each in panel.passages)) for panel in panels]
+
+    assert after(output_pool([{"messages": said("Q", "A", "Thanks")}])) == [("After the answer", "Thanks")]
+    assert after(output_pool([{"messages": chat(0, "x")[:3]}])) == [("After the answer", "ok")]
+    assert after(output_pool([{"messages": chat(0, "x")}])) == []
+    pair = {"output_a": said("Q", "A"), "output_b": said("Q", "B", "No!")}
+    assert after(pair_pool([pair])) == [("After answer B", "No!")]
+
+
+def test_a_saved_pair_quotes_the_side_that_was_chosen(labelling):
+    with labelling(pair_pool([{"prompt": "Q", "output_a": "x", "output_b": "y"}]), forms.better_side(None)) as tab:
+        a, b = (panel["passages"][0]["blocks"][0]["text"] for panel in tab.state["case"]["answers"])
+        for label, quoted in {"b": f"B: {b}", "a": f"A: {a}", "tie": f"A: {a} · B: {b}"}.items():
+            tab.label(label)
+            assert tab.state["saved"]["excerpt"] == f"Q → {quoted}"
+            tab.reopen(1)
+
+
+def test_drawn_pairs_meet_verdicts_by_the_sources_ids_whichever_way_round(labelling):
+    rows = [
+        {"id": n, "prompt": f"Q{n}", "output_a": "good", "output_b": "bad", "model_a": "xz"[n % 2], "model_b": "y"}
+        for n in range(8)
+    ]
+    with labelling(pair_pool(rows), forms.better_side(None), output="ada.csv") as tab:
+        while case := tab.state["case"]:
+            tab.label("a" if "good" in str(case["answers"][0]) else "b")
+    drawn = sample_pairs(rows, 8, seed=5)
+    assert {row["output_a"] for row in drawn} == {"good", "bad"}
+    write_rows("bo.csv", [row | {"label": "a" if row["output_a"] == "good" else "b"} for row in drawn])
+    verdicts = [{"id": n, "judge": "j", "order": "ab", "winner": "a"} for n in range(8)]
+    for labels in ("ada.csv", ["ada.csv", "bo.csv"]):
+        figures = audit_judges(labels, verdicts=verdicts).judges["j"]
+        assert (figures.asked, figures.accuracy.estimate) == (8, 1)

@@ -4,6 +4,7 @@ import csv
 import shutil
 import tempfile
 import warnings
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -38,6 +39,8 @@ class Labelling(RuleBasedStateMachine):
         super().__init__()
         self.path = Path(tempfile.mkdtemp(dir=".")) / "labels.csv"
         self.newest, self.undos, self.copies = [("", "")] * 3, [], []
+        self.held = defaultdict(set)
+        """The labels that the copies of each revision have had."""
         self.start()
         self.open_in_spreadsheet()
 
@@ -79,6 +82,8 @@ class Labelling(RuleBasedStateMachine):
         self.session.labels.sync()
         self.session.labels.save({})
         self.copies.append(self.on_disk())
+        for row in self.copies[-1]:
+            self.held[row["label_revision"]].add(row["label"])
 
     @rule(choice=st.integers(0, 99))
     def save_an_old_copy(self, choice):
@@ -87,12 +92,12 @@ class Labelling(RuleBasedStateMachine):
 
     @rule(case=cases, label=labels)
     def type_into_the_newest_copy(self, case, label):
-        """Every copy of that row then has the edit, since one that lacked it would look like an edit back."""
+        """The untouched copy is kept too. A label that its revision has had is just what an old copy would hold."""
+        self.copies.append([dict(row) for row in self.copies[-1]])
         row = self.copies[-1][case]
-        if row["label"] != label:
-            for rows in self.copies:
-                if rows[case]["label_revision"] == row["label_revision"]:
-                    rows[case]["label"] = label
+        row["label"] = label
+        if label not in self.held[row["label_revision"]]:
+            self.held[row["label_revision"]].add(label)
             self.newest[case] = label, self.newest[case][1]
         self.save_copy(self.copies[-1])
         assert [label for label, _ in as_read(self.path)] == [label for label, _ in self.newest]
@@ -123,10 +128,28 @@ def test_a_correction_an_undo_and_a_note_outlive_an_older_copy(labelling, sheet,
         with pytest.warns(EvenhandWarning):
             tab.move("show")
     assert tab.state["notices"] == [
-        "labels.csv was saved with 2 older answers (cases 1 and 2). What is newer stands.",
+        "labels.csv was saved with 2 older answers (cases 1 and 2). What is newer stands. "
+        "To change one back, use the page, or open the file afresh.",
         "Took in 1 label from labels.csv (case 5).",
     ]
     assert sheet.column()[:5] == ["no", "", "", "", "no"] and sheet.column("note")[0] == "Wrong sum"
+
+
+@pytest.mark.filterwarnings("ignore::evenhand.core.errors.EvenhandWarning")
+def test_an_untouched_copy_does_not_reverse_an_edit_and_a_fresh_one_can(labelling, sheet):
+    with labelling(ROWS, n=1) as tab:
+        tab.label("yes", note="Fine")
+        [untouched] = sheet.read()
+        sheet.write([untouched | {"label": "no", "note": "Wrong"}])
+        tab.move("show")
+    sheet.write([untouched])
+    assert as_read() == [("no", "Wrong")]
+    with labelling(ROWS, n=1) as tab:
+        [fresh] = sheet.read()
+        assert (fresh["label"], fresh["note"]) == ("no", "Wrong")
+        sheet.write([fresh | {"label": "yes"}])
+        tab.move("show")
+    assert as_read() == [("yes", "Wrong")]
 
 
 def test_a_note_typed_into_an_older_copy_is_added_to_the_newer_one(labelling, sheet):

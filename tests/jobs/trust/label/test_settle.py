@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from evenhand import Checklist, Rubric, audit_checklist, audit_judges, rank_models, sample_pairs, score_file
-from evenhand.core.errors import EvenhandWarning
+from evenhand.core.errors import EvenhandWarning, InputError
 from evenhand.data.files import write_rows
 from evenhand.jobs.labels.sampling import conversation_pool, output_pool
 from evenhand.jobs.trust.label import forms
@@ -41,15 +41,22 @@ def test_only_disputes_are_asked_and_the_file_holds_every_case_for_audit(labelli
         tab.label("no", note="Ada is right")
     with labelling(team("B.csv", "A.csv"), output=output) as tab:
         assert (tab.state["labelled"], tab.state["notices"]) == (1, [])
+        for job in (
+            lambda: audit_judges(output, "gpt-4o", metric=Rubric("Good?")),
+            lambda: score_file(ROWS, lambda output: 1, labels=output),
+        ):
+            with pytest.raises(InputError, match=r"still in dispute \(1 case in all\)"):
+                job()
+        tab.label("yes")
     judge = ScriptedJudge(0.5)
     results = list(audit_judges(output, judge, metric=Rubric("Good?", shows=["policy"]), recheck=0).results())
-    assert [each["label"] for each in results] == ["pass", "fail", None, "pass", "fail", None]
+    assert [each["label"] for each in results] == ["pass", "fail", "pass", "pass", "fail", None]
     seen = {case.id: case for case in judge.calls}
     first, second, *_, fifth, _ = (each["id"] for each in results)
     assert all(case.output == f"=A{case.id[1]}" for case in seen.values())
     assert [seen[id].metadata["label_status"] for id in (first, second, fifth)] == ["agreed", "settled", "one rater"]
     assert seen[first].metadata["note"] == "Ada: -Ada says\nBo: -Bo says"
-    assert score_file(ROWS, lambda output: 1, labels=output).corrected.overall.labels == 4
+    assert score_file(ROWS, lambda output: 1, labels=output).corrected.overall.labels == 5
 
 
 def test_one_file_that_names_its_raters_needs_no_ids_and_keeps_the_cases_own_columns(labelling, sheet):
@@ -119,6 +126,8 @@ def test_a_checklist_shows_the_items_in_dispute_and_ticks_the_rest(labelling):
     with labelling(team("a.csv", "b.csv", checklist=checklist)) as tab:
         assert opinions(tab) == [("a", "Yes: Is clear", ""), ("b", "No: Is clear", "")]
         assert (tab.state["case"]["ticked"], tab.state["total"]) == (["warm"], 1)
+        with pytest.raises(InputError, match="still in dispute"):
+            audit_checklist("labels.csv", checklist, "gpt-4o")
         tab.label(["warm", "clear"])
     found = audit_checklist("labels.csv", checklist, "gpt-4o")
     assert (found.case_count, [item.labelled for item in found.judges[0].items]) == (2, [1, 0, 1])

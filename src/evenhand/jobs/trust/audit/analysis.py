@@ -43,6 +43,7 @@ def analyse(
     raters = raters_of(cases, judges)
     if raters:
         raters = _in_order_of(figures, raters)
+        figures = {name: figures[name] for name in sorted(figures, key=lambda name: not _is_as_good(name, raters))}
     if not judges:
         recommendation = Recommendation(best=None, candidates=[], notes=[])
     elif raters and raters.barely_agree:
@@ -88,7 +89,7 @@ def analyse(
         constant_error=_constant_error(cases, [each for each in judges if each.judge == next(iter(figures))]),
         threshold_chosen=threshold_chosen,
         shows=shows,
-        differences=_differences(judges, cases),
+        differences=_differences(judges, cases, list(figures)),
         slices=measure_slices(cases, judges, threshold),
         notes=tuple(notes),
     )
@@ -103,6 +104,7 @@ def raters_of(cases: LabelledCases, judges: list[Verdicts]) -> RaterFigures | No
         units=cases.groups,
         verdicts={verdicts.judge: as_a_rater(verdicts, cases) for verdicts in judges},
         asked={verdicts.judge: verdicts.seen for verdicts in judges},
+        yes_or_no=cases.ratings.kind == "yes or no",
     )
     raters = measure_raters(answers, cases.scale)
     if raters is None or cases.ratings.kind != "yes or no":
@@ -129,8 +131,12 @@ def _in_order_of(figures: dict[str, JudgeFigures], raters: RaterFigures) -> Rate
     A judge that is proved as good as a person still comes before one that is not.
     """
     names = [name for name in figures if name in raters.judges]
-    names.sort(key=lambda name: raters.judges[name].finding != "as good")
+    names.sort(key=lambda name: not _is_as_good(name, raters))
     return replace(raters, judges={name: raters.judges[name] for name in names})
+
+
+def _is_as_good(judge: str, raters: RaterFigures | None) -> bool:
+    return raters is not None and judge in raters.judges and raters.judges[judge].finding == "as good"
 
 
 def _constant_error(cases: LabelledCases, best: list[Verdicts]) -> float | None:
@@ -141,10 +147,10 @@ def _constant_error(cases: LabelledCases, best: list[Verdicts]) -> float | None:
     return float(np.abs(labels - np.median(labels)).mean()) if len(labels) else None
 
 
-def _differences(judges: list[Verdicts], cases: LabelledCases) -> list[JudgeDifference]:
+def _differences(judges: list[Verdicts], cases: LabelledCases, best_first: list[str]) -> list[JudgeDifference]:
     agreements = {each.judge: 1 - np.abs(as_a_rater(each, cases) - cases.labels) for each in judges}
     asked = {each.judge: each.seen & np.isfinite(cases.labels) for each in judges}
-    return judge_differences(agreements, asked, cases.groups, cases.slices)
+    return judge_differences({name: agreements[name] for name in best_first}, asked, cases.groups, cases.slices)
 
 
 def _notes_on_data(judges: list[Verdicts], cases: LabelledCases) -> list[str]:

@@ -7,13 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from evenhand.core.advice import as_typed
+from evenhand.core.arguments import as_sequence
 from evenhand.core.errors import InputError
 from evenhand.core.text import fingerprint
 from evenhand.data.case import FIELDS, Case, Pair
 from evenhand.data.cases.escapes import unescaped_case
 from evenhand.data.cases.loader import CaseCheck, Cases
 from evenhand.data.cases.shapes import PAIR, PREFERENCE, PairShape
-from evenhand.data.cases.slices import SliceColumns, SliceKey, Slicer
+from evenhand.data.cases.slices import SliceColumns, SliceKey, Slicer, is_only_in_rows
 from evenhand.data.files import Row, Rows
 from evenhand.data.files.columns import fold_name
 from evenhand.data.files.rows import FILE
@@ -32,6 +33,7 @@ from evenhand.jobs.labels.ratings import (
     rater_rows,
 )
 from evenhand.jobs.labels.same_cases import RaterRow, Shown
+from evenhand.jobs.labels.sampling import SOURCE_COLUMN, source_key
 from evenhand.jobs.labels.spellings import Scale, names_a_side
 from evenhand.jobs.selection import SelectedCases
 
@@ -89,10 +91,34 @@ class LabelledCases:
         return as_arrays(self.ratings.cases, self.ratings.raters, self.ratings.kind)
 
     @cached_property
-    def swapped_ids(self) -> dict[str, str]:
-        """For each pair that some rater saw the other way round under another id, the pair's own id by that one."""
-        rows = ((case_id, row) for case_id, case in zip(self.ids, self.ratings.cases, strict=True) for row in case.rows)
-        return {row.id: case_id for case_id, row in rows if row.swapped and row.id and row.id != case_id}
+    def _rows_with_ids(self) -> list[tuple[str, RaterRow]]:
+        return [(case_id, row) for case_id, case in zip(self.ids, self.ratings.cases, strict=True) for row in case.rows]
+
+    @cached_property
+    def _by_id(self) -> dict[str, tuple[str, bool]]:
+        turned = {row.id: (case_id, True) for case_id, row in self._rows_with_ids if row.swapped and row.id}
+        return turned | {case_id: (case_id, False) for case_id in self.ids}
+
+    @cached_property
+    def _by_source_key(self) -> dict[str, set[tuple[str, bool]]]:
+        found: dict[str, set[tuple[str, bool]]] = {}
+        for case_id, each in self._rows_with_ids:
+            if key := each.row.text(SOURCE_COLUMN):
+                found.setdefault(key, set()).add((case_id, each.swapped))
+        return found
+
+    def named_by(self, some_id: str) -> set[tuple[str, bool]]:
+        """Return the id of each case that an id may mean, and whether it means the sides the other way round.
+
+        A drawn pair has an id for each order of its sides, and one in the file that it was drawn from.
+        """
+        if some_id in self._by_id:
+            return {self._by_id[some_id]}
+        return {
+            (case_id, is_turned != swapped)
+            for swapped in ((False, True) if self._by_source_key else ())
+            for case_id, is_turned in self._by_source_key.get(source_key(some_id, swapped=swapped), ())
+        }
 
     @cached_property
     def units(self) -> Units:
@@ -131,7 +157,8 @@ def read_labelled(
     If `pairs` is None, the labels tell. If verdicts are `recorded`, each case keeps the id and the order of sides that
     they refer to.
     """
-    slicer = Slicer.of(cases, by)
+    slicer = Slicer([cases.column(name) for name in as_sequence(by or ())], cases.name)
+    row_columns = [column for column in slicer.columns if is_only_in_rows(cases, column)]
     has_sides = isinstance(cases.shape, PairShape)
     rows, cases_by_row = _read_rows(cases, checks, has_sides)
     if pairs is None:
@@ -163,7 +190,12 @@ def read_labelled(
         kept_items.append(_without_raters_columns(item) if len(case.ratings) > 1 else item)
         has_label = case.ratings and not is_split(case, ratings.kind)
         labels.append(middle_label(case, ratings.kind) if has_label else np.nan)
-        slices.append(slices_of([side for each in case.rows for side in _cases_in(items[each.index])], slicer))
+        copies = []
+        for each in case.rows if slicer.columns else ():
+            # A row that has the sides exchanged would put the pair under its model_b too.
+            cells = {} if each.swapped else {column: each.row.text(column) for column in row_columns}
+            copies += [replace(side, metadata={**side.metadata, **cells}) for side in _cases_in(items[each.index])]
+        slices.append(slices_of(copies, slicer))
     return LabelledCases(
         name=cases.name,
         ids=[ids[case.rows[0].index] for case in ratings.cases],

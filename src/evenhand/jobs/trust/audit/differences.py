@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from evenhand.core.figures import Interval
 from evenhand.data.cases.slices import Slice, SliceKey
 from evenhand.evidence.changes import LEVEL, Finding
@@ -45,22 +43,18 @@ class JudgeDifference:
 def judge_differences(
     agreements: Mapping[str, Floats], asked: Mapping[str, Mask], units: Groups, slices: Sequence[Sequence[SliceKey]]
 ) -> list[JudgeDifference]:
-    """Test the judge that agrees most against each of the next few, overall and in each slice.
+    """Test the first judge against each of the next few, overall and in each slice.
 
     Args:
-        agreements: Each judge's agreement with the label of each case, from 0 to 1. NaN is unscored.
+        agreements: Each judge's agreement with the label of each case, from 0 to 1. NaN is unscored. They come
+            best first, so that the table is about the judge that the conclusion names.
         asked: Which labelled cases each judge was asked about.
         units: The number of each case's unit.
         slices: The slices that each case is in.
     """
     if len(agreements) < 2:
         return []
-
-    def mean_agreement(judge: str) -> float:
-        """A judge does not come first by failing on the hard cases."""
-        return float(np.nansum(agreements[judge][asked[judge]]) / max(asked[judge].sum(), 1))
-
-    best, *rivals = sorted(agreements, key=mean_agreement, reverse=True)[: MOST_RIVALS + 1]
+    best, *rivals = list(agreements)[: MOST_RIVALS + 1]
     best_marks = list(map(as_mark, agreements[best].tolist()))
     observations = [
         Observation(

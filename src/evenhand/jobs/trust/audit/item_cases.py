@@ -15,7 +15,7 @@ from evenhand.data.cases.slices import SliceColumns, SliceKey, Slicer
 from evenhand.data.files import Dataset, ReadOptions, Row, Source
 from evenhand.data.files.columns import Columns
 from evenhand.evidence.units import Units, find_units
-from evenhand.jobs.labels.ratings import Ratings, item_ratings, rater_rows
+from evenhand.jobs.labels.ratings import Ratings, item_ratings, rater_rows, refuse_unsettled
 from evenhand.jobs.labels.same_cases import RaterRow
 from evenhand.jobs.labels.spellings import read_covered
 from evenhand.jobs.labels.tables import comparable_text, plain_number
@@ -66,6 +66,7 @@ def read_item_cases(cases: Cases, metric: ChecklistMetric | None, by: SliceColum
         raise InputError(f"{cases.name}: each row needs one output, for its `covered` to be about.")
     slicer = Slicer.of(cases, by)
     wanted = {row.place: row for row in cases.rows}
+    refuse_unsettled(wanted.values())
     unlabelled = _unlabelled_places(wanted.values())
     read = [
         _with_items(unescaped_case(case, row), row, metric, cases.rows.lenient)

@@ -101,6 +101,7 @@ class ItemLabels:
             verdicts=answers,
             asked=dict.fromkeys(answers, np.ones(len(self.cases), dtype=bool)),
             guesses=self.guesses,
+            yes_or_no=True,
         )
 
     def slices(self, read: CasesWithItems, answers: dict[str, Floats]) -> list[Slice[AuditedSlice]]:

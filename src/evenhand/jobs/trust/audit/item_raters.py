@@ -11,26 +11,38 @@ from evenhand.data.cases.slices import SliceColumns
 from evenhand.data.files import ReadOptions, Source
 from evenhand.data.files.columns import Columns
 from evenhand.jobs.labels.sampling import has_only_conversations
-from evenhand.jobs.lifecycle import finish
+from evenhand.jobs.lifecycle import finish, job
+from evenhand.jobs.selection import seeded
 from evenhand.jobs.trust.audit.cases import CasesToAudit
 from evenhand.jobs.trust.audit.item_cases import read_item_cases
 from evenhand.jobs.trust.audit.item_labels import ItemLabels
 from evenhand.jobs.trust.audit.listing import AuditedCase, raters_verdicts
 from evenhand.jobs.trust.audit.raters import measure_raters
 from evenhand.jobs.trust.audit.result import Audit
+from evenhand.judging.checklists.checklist import Checklist
+from evenhand.judging.judges.registry import resolve_judge
 from evenhand.judging.metrics.checklist import ChecklistMetric
-from evenhand.llm.gateway import current_run
+from evenhand.llm.gateway import blocking, current_run
 
 
-async def audit_item_raters(source: Source, by: SliceColumns, **reading: Unpack[ReadOptions]) -> Audit:
-    """Measure how far raters agree on each row's own criteria or, with none, on the items that any of them found."""
+async def audit_item_raters(
+    source: Source,
+    by: SliceColumns,
+    checklist: Checklist | None = None,
+    *,
+    asks_for_judge: bool = False,
+    **reading: Unpack[ReadOptions],
+) -> Audit:
+    """Measure how far raters agree on a checklist, on each row's own criteria, or else on the items that any found."""
     run = current_run()
     needs = ["messages"] if has_only_conversations(source, **reading) else []
     cases = CasesToAudit(source, needs, ["covered"], **reading)
-    metric = ChecklistMetric() if Columns(["criteria"]).fits(cases.rows.others) else None
+    metric = ChecklistMetric(checklist) if checklist or Columns(["criteria"]).fits(cases.rows.others) else None
     read = read_item_cases(cases, metric, by, check=metric.checklist if metric else lambda case: None)
-    labels = ItemLabels.of(read, own_lists=metric is not None)
+    labels = ItemLabels.of(read, own_lists=metric is not None and checklist is None)
     raters = await asyncio.to_thread(measure_raters, labels.with_judges(read.ratings.raters, {}))
+    if raters is None and asks_for_judge:
+        resolve_judge(None)  # Nothing can be measured without one, and this says how to set it.
     if raters is None:
         how = as_typed("--checklist FILE or, for each row's own criteria, --metric checklist", "audit_checklist")
         raise InputError(f"{cases.name} holds a checklist's labels. To measure a judge against them, use {how}.")
@@ -66,3 +78,19 @@ async def audit_item_raters(source: Source, by: SliceColumns, **reading: Unpack[
         slices=labels.slices(read, {}),
     )
     return await finish(recording, replace(result, cases=recording.items(AuditedCase)))
+
+
+@job
+async def aaudit_checklist_raters(
+    source: Source,
+    checklist: Checklist | None,
+    *,
+    by: SliceColumns = None,
+    seed: int = 0,
+    **reading: Unpack[ReadOptions],
+) -> Audit:
+    """Measure the raters alone, for a command that was given a checklist and has no judge."""
+    return await audit_item_raters(source, by, checklist, asks_for_judge=True, **seeded(reading, seed))
+
+
+audit_checklist_raters = blocking(aaudit_checklist_raters)

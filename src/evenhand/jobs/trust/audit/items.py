@@ -141,7 +141,8 @@ def _analyse(
     for judge, own in found.items():
         answers[judge] = labels.answers([each if isinstance(each, set) else None for each in own])
     judges = [replace(each, error=_first_error(found[each.judge])) for each in measure_checklist(labels, answers)]
-    agreements = {judge: labels.agreement(own) for judge, own in answers.items()}
+    best_first = sorted(judges, key=lambda each: -each.agreement.estimate if each.agreement else 0)
+    agreements = {each.judge: labels.agreement(answers[each.judge]) for each in best_first}
     is_labelled = np.isfinite(labels.agreement(labels.truth))
     notes = []
     if split := int(np.isnan(labels.truth).sum()):

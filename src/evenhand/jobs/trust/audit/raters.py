@@ -11,7 +11,7 @@ from evenhand.core.text import counted, listed, shorten
 from evenhand.evidence.ceiling import JudgeStanding, standings
 from evenhand.evidence.grouped import Groups, Mask, grouped_mean
 from evenhand.evidence.intervals import Floats
-from evenhand.evidence.raters import RaterLabels, barely_agree, rater_kappas, raters_alpha
+from evenhand.evidence.raters import RaterLabels, barely_agree, rater_kappas, raters_alpha, standing_out
 from evenhand.jobs.labels.spellings import Scale
 from evenhand.jobs.trust.audit.measures import AuditFigures
 from evenhand.report.sections import Block, Facts, Table
@@ -21,8 +21,8 @@ MOST_KAPPAS = 100
 MOST_KAPPAS_SHOWN = 6
 """With more raters than this, a table of their kappas would not fit, and they are only in the JSON."""
 
-_FINDINGS = {"as good": "as good", "worse": "worse", "unknown": "not known"}
-_TONES = {"as good": "good", "worse": "bad", "unknown": "plain"}
+_FINDINGS = {"as good": "as good", "uneven": "uneven", "worse": "worse", "unknown": "not known"}
+_TONES = {"as good": "good", "uneven": "plain", "worse": "bad", "unknown": "plain"}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -57,6 +57,7 @@ class RaterFigures(AuditFigures):
         judges: Each judge against the same others, the best first.
         thresholds: The pass mark that made passes and fails of each judge's scores, where another could give others.
         scale: The lowest and highest label, if they are points on a scale.
+        outliers: The raters who stand out, as they agree with the others far less than those do with each other.
     """
 
     names: list[str]
@@ -69,6 +70,7 @@ class RaterFigures(AuditFigures):
     judges: dict[str, JudgeStanding] = field(default_factory=dict)
     thresholds: dict[str, float] = field(default_factory=dict)
     scale: Scale | None = None
+    outliers: list[str] = field(default_factory=list)
 
     @property
     def barely_agree(self) -> bool:
@@ -78,6 +80,9 @@ class RaterFigures(AuditFigures):
     @property
     def conclusion(self) -> str:
         """The finding: about the best judge or, if there is none or they barely agree, about the raters."""
+        return " ".join([self._finding(), *self._about_outliers()])
+
+    def _finding(self) -> str:
         if not self.judges:
             return self._about_raters()
         judge, standing = next(iter(self.judges.items()))
@@ -86,6 +91,18 @@ class RaterFigures(AuditFigures):
         if standing.finding == "worse":
             return f"{self._about_raters()} {self._about_judge(judge, standing)}"
         return self._about_raters()
+
+    def _about_outliers(self) -> Iterator[str]:
+        if not self.outliers:
+            return
+        names = listed(self.outliers)
+        own = listed([self._cell(self.by_rater[name].agreement) for name in self.outliers])
+        subject = f"The rater {names} stands" if len(self.outliers) == 1 else f"The raters {names} stand"
+        yield f"{subject} out, " + (f"{own} points from the others." if self.scale else f"at {own} agreement.")
+        for judge, standing in list(self.judges.items())[:1]:
+            if part := standing.without_outliers:
+                subject = f"{judge} is worse: it" if part.finding == "worse" else judge
+                yield f"Without {names}, {self._figures(part.judge, part.people, subject)}."
 
     def _about_raters(self) -> str:
         raters, cases = counted(len(self.names), "rater"), counted(self.shared, "shared case")
@@ -106,18 +123,25 @@ class RaterFigures(AuditFigures):
             judge = f"{judge}, the best of {len(self.judges)} judges,"
         finding = {
             "as good": f"{judge} is as good as one more person",
+            "uneven": f"{judge} matches one more person only overall",
             "worse": f"{judge} is worse than one more person",
             "unknown": f"It is not known whether {judge} is as good as one more person",
         }[standing.finding]
+        sentences = [f"{finding}: on {cases}, {self._figures(standing.judge, standing.people)}."]
+        for label, part in standing.worse_on.items():
+            sentences.append(
+                f"It is worse where a rater says {label}: it agrees {part.judge:.1%} of the time, and another "
+                f"rater {part.people:.1%}."
+            )
+        return " ".join(sentences)
+
+    def _figures(self, judge: float, people: float, subject: str = "it") -> str:
         if self.scale:
             return (
-                f"{finding}: on {cases}, it is {self._distance(standing.judge)} from a rater on average, and a rater "
-                f"is {self._distance(standing.people)} from another."
+                f"{subject} is {self._distance(judge)} from a rater on average, and a rater is "
+                f"{self._distance(people)} from another"
             )
-        return (
-            f"{finding}: on {cases}, it agrees with a rater {standing.judge:.1%} of the time, and a rater with "
-            f"another {standing.people:.1%}."
-        )
+        return f"{subject} agrees with a rater {judge:.1%} of the time, and a rater with another {people:.1%}"
 
     @property
     def _width(self) -> float:
@@ -210,6 +234,7 @@ class RatedAnswers:
         verdicts: Each judge's answer to each question, from 0 to 1. NaN is unscored.
         asked: Which questions were put to each judge.
         guesses: An answer to each question that takes no reading of its case, if that is not one constant.
+        yes_or_no: Whether the answers are yes and no.
     """
 
     names: Sequence[str]
@@ -219,6 +244,7 @@ class RatedAnswers:
     verdicts: Mapping[str, Floats] = field(default_factory=dict)
     asked: Mapping[str, Mask] = field(default_factory=dict)
     guesses: Floats | None = None
+    yes_or_no: bool = False
 
 
 def measure_raters(answers: RatedAnswers, scale: Scale | None = None) -> RaterFigures | None:
@@ -228,7 +254,9 @@ def measure_raters(answers: RatedAnswers, scale: Scale | None = None) -> RaterFi
     ceiling = grouped_mean(agreement, answers.units)
     if ceiling is None:
         return None
-    found = standings(labels, answers.verdicts, answers.asked, answers.units, answers.guesses)
+    found = standings(
+        labels, answers.verdicts, answers.asked, answers.units, answers.guesses, yes_or_no=answers.yes_or_no
+    )
     judges = {}
     for name in sorted(found, key=lambda name: (found[name].finding != "as good", -found[name].difference.estimate)):
         scored = labels.shared & answers.asked[name] & np.isfinite(answers.verdicts[name])
@@ -243,6 +271,7 @@ def measure_raters(answers: RatedAnswers, scale: Scale | None = None) -> RaterFi
         by_rater=_each_rater(answers),
         judges=judges,
         scale=scale,
+        outliers=[answers.names[rater] for rater in standing_out(labels, answers.units)],
     )
 
 

@@ -138,7 +138,6 @@ def _check_scale(table: Rows, scores: list[float], scale: Scale) -> None:
 
 
 def _read_rounds(table: Rows, cases: LabelledCases, where: Where) -> dict[_RoundKey, _RecordedRound]:
-    ids = set(cases.ids)
     rounds: dict[_RoundKey, _RecordedRound] = {}
     first_unknown_id = ""
     for row in matching_rows(table, conditions_on(table, where)).rows:
@@ -147,11 +146,13 @@ def _read_rounds(table: Rows, cases: LabelledCases, where: Where) -> dict[_Round
             raise row.error("it has no id.")
         if not judge:
             raise row.error("it has no judge.")
-        is_swapped = case_id in cases.swapped_ids
-        case_id = cases.swapped_ids.get(case_id, case_id)
-        if case_id not in ids:
+        named = cases.named_by(case_id)
+        if not named:
             first_unknown_id = first_unknown_id or case_id
             continue
+        if len(named) > 1:
+            raise row.error(f"several labelled pairs were drawn from rows with the id {shorten(case_id, 60)!r}.")
+        [(case_id, is_swapped)] = named
         order = _read_order(row) if cases.pairs else 0
         key = _RoundKey(id=case_id, judge=judge, order=order, repeat=row.number_in("repeat") or 0)
         recorded = _RecordedRound(

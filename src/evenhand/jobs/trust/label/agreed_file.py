@@ -9,8 +9,9 @@ from evenhand.core.notes import warn_all
 from evenhand.core.text import counted, listed, printable
 from evenhand.data.files import read_rows
 from evenhand.jobs.labels.backup import RaterAnswer
+from evenhand.jobs.labels.ratings import STATUS_COLUMN
 from evenhand.jobs.labels.sampling import Cells, Pool, PoolRow
-from evenhand.jobs.trust.label.disputes import STATUS_COLUMN, Opinion, RatedRow, TeamLabels
+from evenhand.jobs.trust.label.disputes import Opinion, RatedRow, TeamLabels
 from evenhand.jobs.trust.label.file_rows import FileRow
 from evenhand.jobs.trust.label.label_file import LabelFile, case_key
 

@@ -17,7 +17,7 @@ from evenhand.data.cases.shapes import PAIR, PairShape
 from evenhand.data.files import ReadOptions, Row
 from evenhand.data.files.columns import Columns
 from evenhand.jobs.labels.backup import REVISION_COLUMN, LabelValue
-from evenhand.jobs.labels.ratings import RatedCase, Ratings, open_tables, read_item_ratings, read_ratings
+from evenhand.jobs.labels.ratings import STATUS_COLUMN, RatedCase, Ratings, open_tables, read_item_ratings, read_ratings
 from evenhand.jobs.labels.same_cases import RaterRow
 from evenhand.jobs.labels.sampling import (
     Cells,
@@ -35,7 +35,6 @@ from evenhand.jobs.trust.label.file_rows import RATER_COLUMN
 from evenhand.jobs.trust.label.forms import LabelForm
 from evenhand.judging.checklists.checklist import Checklist
 
-STATUS_COLUMN = "label_status"
 _RATERS_COLUMNS = Columns(
     (), ("label", "covered", "note", RATER_COLUMN, ASKED_COLUMN, SCALE_COLUMN, REVISION_COLUMN, STATUS_COLUMN)
 )
@@ -230,7 +229,8 @@ def _shown_cells(
     places_by_file: defaultdict[str, set[RowLocation]] = defaultdict(set)
     for each in rows:
         places_by_file[each.row.place[0]].add(each.row.place)
-    shown = {}
+    shown: dict[RowLocation, Cells] = {}
+    cells: Cells
     for name, places in places_by_file.items():
         source = [file for file in files if str(file) == name] or files
         whole_chats = bool(form.checklist) and has_only_conversations(source, **reading)

@@ -146,11 +146,11 @@ class LabelFile:
         digest = self._digest_on_disk()
         if digest == self._last_digest:
             return
-        answers_before = dict(self._answers)
+        before = dict(self._answers), dict(self._histories)
         differences = self._merge(self._rows_on_disk() if digest else [])
         self._last_digest = digest
         self._report(differences)
-        if differences.lost or differences.older or self._answers != answers_before:
+        if differences.lost or differences.older or (self._answers, self._histories) != before:
             self.save({})
 
     def _check_rater_of(self, backup: LabelBackup, rows: list[FileRow]) -> None:
@@ -249,7 +249,10 @@ class LabelFile:
             warnings.append(f"{self.path} had lost {counted(len(lost), 'label')}, now put back{self._numbers(lost)}.")
         if older := differences.older:
             answers = counted(len(older), "older answer")
-            warnings.append(f"{self.path} was saved with {answers}{self._numbers(older)}. What is newer stands.")
+            warnings.append(
+                f"{self.path} was saved with {answers}{self._numbers(older)}. What is newer stands. "
+                "To change one back, use the page, or open the file afresh."
+            )
         self.notices += warn_all(warnings)
         if edited := differences.edited:
             self.notices.append(f"Took in {counted(len(edited), 'label')} from {self.path}{self._numbers(edited)}.")

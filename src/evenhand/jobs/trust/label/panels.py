@@ -27,6 +27,7 @@ _TITLES = {
     "messages": "Conversation",
 }
 _ANSWER_TITLES = {"output": "Answer", "output_a": "Answer A", "output_b": "Answer B"}
+_ENDING_TITLES = {"output": "After the answer", "output_a": "After answer A", "output_b": "After answer B"}
 _TRAJECTORY_OF_ANSWER = dict(zip(("output_a", "output_b"), TRAJECTORY_COLUMNS, strict=True))
 
 
@@ -40,19 +41,27 @@ class CasePanel:
 
 
 def case_panels(cells: Cells) -> dict[str, Any]:
-    """Return the panels for what the model was given, and those for its answers."""
-    return {"given": _prompt_panels(cells), "answers": _answer_panels(cells), "images": _images(cells)}
+    """Return the panels for what the model was given, for its answers, and for what followed them."""
+    panels = {"given": _prompt_panels(cells), "answers": _answer_panels(cells), "after": _ending_panels(cells)}
+    return panels | {"images": _images(cells)}
 
 
-def case_excerpt(cells: Cells) -> str:
-    """Return a line by which a rater can tell a case from others: the starts of its question and its answer."""
+def case_excerpt(cells: Cells, side: str | None) -> str:
+    """Return a line by which a rater can tell a case from others: the starts of its question and its answer.
+
+    Of a pair it quotes the `side` that was chosen, "a" or "b", or else both.
+    """
     given = [panel for panel in _prompt_panels(cells) if panel.name in (*_QUESTION_COLUMNS, "messages")]
-    lines = []
-    for panel in (*given[:1], *_answer_panels(cells)[:1]):
-        blocks = [block for passage in panel.passages[-1:] for block in passage.blocks]
-        texts = (block.text or " ".join(block.rows[0]) for block in blocks[:3])
-        lines.append(shorten(" ".join(texts)[:1000], 70))
-    return " → ".join(filter(None, lines))
+    answers = list(map(_opening, _answer_panels(cells)))
+    if len(answers) == 2:
+        answers = [f"{name.upper()}: {text}" for name, text in zip("ab", answers, strict=True) if side in (name, None)]
+    return " → ".join(filter(None, [*map(_opening, given[:1]), " · ".join(answers)]))
+
+
+def _opening(panel: CasePanel) -> str:
+    blocks = [block for passage in panel.passages[-1:] for block in passage.blocks]
+    texts = (block.text or " ".join(block.rows[0]) for block in blocks[:3])
+    return shorten(" ".join(texts)[:1000], 70)
 
 
 def _images(cells: Cells) -> dict[str, dict[str, str]]:
@@ -61,7 +70,7 @@ def _images(cells: Cells) -> dict[str, dict[str, str]]:
     The page loads no URL, because that would tell a server who is looking at what.
     """
     shown = {}
-    texts = as_text(cells)
+    texts = as_text([cells, _endings(cells)])
     for each in cells.images if isinstance(cells, CaseCells) else ():
         if each.omitted or each.mark not in texts:
             continue
@@ -112,6 +121,19 @@ def _answer_panels(cells: Cells) -> list[CasePanel]:
             passages += _passages("output", cells[column])
         panels.append(CasePanel(name="answer", title=_ANSWER_TITLES[column], passages=passages))
     return panels
+
+
+def _endings(cells: Cells) -> Sequence[list[Any]]:
+    return cells.endings if isinstance(cells, CaseCells) else []
+
+
+def _ending_panels(cells: Cells) -> list[CasePanel]:
+    titles = [title for column, title in _ENDING_TITLES.items() if column in cells]
+    return [
+        CasePanel(name="after", title=title, passages=list(chat_passages(parse_messages(messages))))
+        for title, messages in zip(titles, _endings(cells), strict=False)
+        if messages
+    ]
 
 
 def _passages(column: str, value: Any) -> Iterator[Passage]:

@@ -48,7 +48,7 @@ class LabellingSession:
         self.labels = labels
         self.lock = threading.Lock()
         self._key_by_tab: dict[str, str] = {}
-        self._excerpts: dict[str, str] = {}
+        self._excerpts: dict[tuple[str, str | None], str] = {}
 
     def handle(self, request: PageRequest) -> dict[str, Any]:
         """Apply a request, and return what its tab is to show next. Any change is on disk when this returns."""
@@ -80,10 +80,12 @@ class LabellingSession:
     def _summary(self, key: str, number: int) -> dict[str, Any]:
         """Return a case's line in the list of answers."""
         answer = self.labels.answer(key)
-        if key not in self._excerpts:
-            self._excerpts[key] = case_excerpt(self.labels.shown(key))
+        side = str(answer.label) if answer.label in ("a", "b") else None
+        if (key, side) not in self._excerpts:
+            self._excerpts[key, side] = case_excerpt(self.labels.shown(key), side)
+        excerpt = self._excerpts[key, side]
         words = "Skipped" if answer.skipped and answer.label is None else self.labels.form.worded(answer.label)
-        return {"key": key, "number": number, "excerpt": self._excerpts[key], "answer": words, "note": answer.note}
+        return {"key": key, "number": number, "excerpt": excerpt, "answer": words, "note": answer.note}
 
     def _check_up_to_date(self, request: PageRequest) -> None:
         sets_label = request.action == "label" or (request.action == "undo" and request.label is not None)

@@ -68,10 +68,10 @@ function opinion({ rater, answers, note }) {
   return element("div", "opinion", element("small", "text", rater), ...lines, element("div", "text", note));
 }
 
-function casePanels({ given, answers, images, opinions }) {
+function casePanels({ given, answers, after, images, opinions }) {
   widths.disconnect();
   const drawn = (panels) => panels.map((each) => panel(each, images));
-  const panels = [...drawn(given), element("div", "answers", ...drawn(answers))];
+  const panels = [...drawn(given), element("div", "answers", ...drawn(answers)), ...drawn(after)];
   if (!opinions) return panels;
   const said = element("div", "opinions", ...opinions.map(opinion));
   return [...panels, element("section", "panel", element("h2", "", "What the raters said"), said)];
