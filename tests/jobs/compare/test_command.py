@@ -46,7 +46,8 @@ def test_better_overall_but_worse_on_refunds_is_mixed(cli, app, judge):
 
 
 def test_the_readme_shows_what_the_example_prints(cli, monkeypatch):
-    command, *shown = (ROOT / "README.md").read_text().split("$ evenhand ")[1].split("```")[0].splitlines()
+    examples = (ROOT / "README.md").read_text().split("$ evenhand ")
+    command, *shown = next(each for each in examples if each.startswith("compare")).split("```")[0].splitlines()
     monkeypatch.setattr(sys, "path", list(sys.path))
     printed = cli(*command.replace("examples/", f"{ROOT}/examples/").split()).out.splitlines()
     assert [line.split() for line in printed[: len(shown)]] == [line.split() for line in shown]
