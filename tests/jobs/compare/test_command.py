@@ -49,6 +49,7 @@ def test_the_readme_shows_what_the_example_prints(cli, monkeypatch):
     examples = (ROOT / "README.md").read_text().split("$ evenhand ")
     command, *shown = next(each for each in examples if each.startswith("compare")).split("```")[0].splitlines()
     monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setenv("COLUMNS", "80")  # A wider terminal also draws the intervals.
     printed = cli(*command.replace("examples/", f"{ROOT}/examples/").split()).out.splitlines()
     assert [line.split() for line in printed[: len(shown)]] == [line.split() for line in shown]
 
