@@ -108,3 +108,12 @@ def test_an_unknown_item_in_a_log_is_named(project):
     (project / "log.jsonl").write_text(lines({"type": "response_item", "payload": each} for each in items))
     with pytest.raises(InputError, match="an item of type 'whisper'"):
         Cases("log.jsonl", ["output"])
+
+
+def test_turns_that_the_user_took_back_are_no_history(project):
+    first, second = ({"role": "user", "content": text} for text in ("Why?", "Where?"))
+    entries = [(CHAT[0], None), (CHAT[-1], "a"), (first, "b"), (CHAT[-1], "c"), (second, "b"), (CHAT[-1], "e")]
+    records = ({"type": "x", "sessionId": "s", "message": each, "parentUuid": parent} for each, parent in entries)
+    (project / "log.jsonl").write_text(lines(records))
+    [case] = Cases("log.jsonl", ["output"])
+    assert case.input == [CHAT[0], CHAT[-1], second]

@@ -35,11 +35,12 @@ _OTHER_CALL_MARKUP = re.compile(
     r"|<function=|<invoke name=|\[TOOL_(?:CALLS|REQUEST)\]|<\|(?:python_tag|call)\|>|```tool_(?:code|call)"
     r"|(?:assistant|analysis|commentary) to=\w"  # OpenAI's harmony format.
     r"|(?m:^Action(?: \d+)?:.*+\s++Action(?: \d+)? Input(?: \d+)?:)"  # ReAct.
-    r'|\A\s*+\{\s*+"name":\s*+"[^"]*+",\s*+"(?:parameters|arguments)":'  # Llama.
+    # Llama's JSON, or Python's printout of it, with any quotes or none.
+    r"""|\A\s*+(?:\[\s*+)?\{\s*+["']?name["']?\s*+:[^,{]{1,200}+,\s*+["']?(?:parameters|params|arguments|args)["']?\s*+:"""
     r"|\A\s*+\[[\w.]++\((?:\w++=|\)[,\]])"  # Llama's calls in Python's syntax, and printouts of an SDK's blocks.
     r'|<details type="tool_calls"'  # Open WebUI.
 )
-_IN_ANY_CALL_MARKUP = ("<", "[", "```tool_", " to=", "Action", '"name":')
+_IN_ANY_CALL_MARKUP = ("<", "[", "```tool_", " to=", "Action", "{")
 """Each kind of markup has one of these. Looking for them is many times quicker than the search."""
 
 

@@ -112,16 +112,33 @@ def _without_log(name: str, entries: list[dict[str, Any]]) -> list[Any]:
 
 
 def _claude_code_messages(entries: list[dict[str, Any]]) -> list[Any]:
-    """Return a log's messages, and a sub-agent's calls and results. Its task and answer are in its parent's call."""
-    has_main_agent = not all(each.get("isSidechain") for each in entries)
+    """Return a log's messages. Of a sub-agent, or of turns that were taken back, only the calls and results count.
+
+    A sub-agent's task and answer are in its parent's call.
+    """
+    aside = {place for place, each in enumerate(entries) if each.get("isSidechain")}
+    aside = (aside if len(aside) < len(entries) else set()) | _taken_back(entries)
     messages = []
-    for entry in entries:
+    for place, entry in enumerate(entries):
         message = entry["message"]
-        if not (has_main_agent and entry.get("isSidechain")):
+        if place not in aside:
             messages.append(message)
         elif steps := [part for part in as_list(message.get("content")) if tool_parts(Keys(part))]:
             messages.append(message | {"content": steps})
     return messages
+
+
+def _taken_back(entries: list[dict[str, Any]]) -> set[int]:
+    """Return the places of the entries that the user replaced, by going back to write another message."""
+    places: set[int] = set()
+    asked_after: dict[str, int] = {}
+    for place, entry in enumerate(entries):
+        message, parent = entry["message"], entry.get("parentUuid")
+        has_results = any(tool_parts(Keys(part)) for part in as_list(message.get("content")))
+        if isinstance(parent, str) and message.get("role") == "user" and not (has_results or entry.get("isMeta")):
+            places.update(range(asked_after.get(parent, place), place))
+            asked_after[parent] = place
+    return places
 
 
 def _codex_items(entries: list[dict[str, Any]]) -> Iterator[Any]:

@@ -691,3 +691,12 @@ def test_a_callbacks_own_arguments_are_not_the_tools(one, arguments):
     callback = {"input_str": str(arguments), "inputs": arguments, "kwargs": {"color": "green", "name": None}}
     spans = [span(2, "llm", [user(ASK)], calling("c", "find", arguments)), span(3, "tool", callback, "7", name="find")]
     assert one(spans)["calls"] == [("find", arguments)]
+
+
+def test_another_calls_system_prompt_is_not_given_to_the_answer(one):
+    spans = [
+        span(1, "chain", ASK, ANSWER, parent=None, end=9),
+        span(2, "llm", [{"role": "system", "content": "Classify it."}, user(ASK)], assistant("booking")),
+        span(3, "llm", None, assistant(ANSWER)),
+    ]
+    assert "system" not in one(spans)

@@ -110,7 +110,7 @@ def _row(tree: SpanTree, path: Sequence[Span]) -> ToolRow:
     calls = tree.of_kind("model", outside=_HELPERS)
     prompts = [prompt_in(request_messages(call.input)) for call in calls]
     answer = _answer(tree, path, calls)
-    prompt = _prompt(path, _sent(tree, calls, prompts), answer or [])
+    prompt = _prompt(path, _sent(tree, calls, prompts), answer or [], has_every_prompt=all(prompts))
     if not prompt and answer is None:
         raise InputError("its messages were not recorded. Turn on the capture of content in what traces it.")
 
@@ -192,13 +192,15 @@ def _has_all_calls(tree: SpanTree, steps: Sequence[ToolStep]) -> bool:
     return bool(called) or all(object_in(message).get("finish_reason") not in _STOPS_TO_CALL for message in replies)
 
 
-def _prompt(path: Sequence[Span], sent: Sequence[_TraceExchange], answer: Messages) -> Messages:
+def _prompt(
+    path: Sequence[Span], sent: Sequence[_TraceExchange], answer: Messages, *, has_every_prompt: bool
+) -> Messages:
     """Return what the application was asked or, if that is not on record, what the last model was.
 
     The system prompt is that of the call which gave the answer. If none did, it is one that every call had.
     """
     answering = [each for each in sent if _is_answer(each.reply, answer)][-1:]
-    systems = [_system_in(each.prompt) for each in answering or sent]
+    systems = [_system_in(each.prompt) for each in answering or (sent if has_every_prompt else ())]
     system = systems[0] if systems and all(each == systems[0] for each in systems) else []
     prompts = [[*system, *_after_system(each.prompt)] for each in sent]
     for span in path:
