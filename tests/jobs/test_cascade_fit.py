@@ -344,3 +344,16 @@ def test_a_cheap_judge_that_fails_is_named_though_the_strong_one_takes_over():
     cheap = ScriptedJudge(RuntimeError("Bad key."), name="cheap")
     with pytest.warns(evenhand.EvenhandWarning, match="cheap could not score 60 rows.*Bad key"):
         assert score_file(rows(60), GOOD, CascadeJudge(cheap, ScriptedJudge(1.0), agreement=0.95)).coverage == 1
+
+
+@pytest.mark.parametrize("count", [20, 60])
+def test_a_part_of_a_fitted_baseline_does_not_pass_a_fall_that_the_cheap_judge_cannot_see(count):
+    before = list(score_file(rows(cheap=lambda at: 0.7), GOOD, cascade()[0]).cases)[:count]
+    after = list(score_file(rows(cheap=lambda at: 0.7, strong=lambda at: 0.8), GOOD, cascade()[0]).cases)[:count]
+    assert BaselineChanges.between(Baseline.of(before, None), after, None, Settings()).verdict != "no regression"
+
+
+def test_unchecked_passes_do_not_beat_a_baseline_that_passes_nothing():
+    cases = rows(cheap=lambda at: 0.0, strong=lambda at: 0.0, model="old") + rows(model="new")
+    result = compare_targets(cases, None, GOOD, cascade()[0], fail_on_regression=True)
+    assert result.cascade.unchecked and not result.passed

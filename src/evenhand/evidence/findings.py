@@ -265,8 +265,12 @@ def _is_unconfirmed(sample: _Sample, change: Change, rule: ChangeRule, level: fl
         return False
     if reaches(-(change.difference or 0), LARGE_FALL):  # A slice's sample can be too small to prove what it shows.
         return True
-    seen = _uncorrected_difference(sample.pairs, sample)
-    if seen is None or seen.fall_p_value > level / 2:
+    seen = _uncorrected_difference(sample.pairs, replace(sample, level=level))
+    if seen is None:
+        return False
+    if seen.high - seen.estimate < -(change.difference or 0) and _fall_counts(sample.pairs, rule):
+        return True  # The corrected fall would be proved, but for the correction's own margin.
+    if seen.fall_p_value > level / 2:
         return False
     is_possible = reaches(-seen.estimate, rule.min_effect) and reaches(change.possible_fall or 0, -seen.estimate)
     return is_possible or _fall_counts(sample.pairs, rule)
@@ -274,8 +278,13 @@ def _is_unconfirmed(sample: _Sample, change: Change, rule: ChangeRule, level: fl
 
 def _is_unchecked(sample: _Sample) -> bool:
     """Return whether cheap passes stand with too few sampled beside them, as in a slice that was chosen afterwards."""
-    marks = [each.after for each in sample.observations]
-    return any(mark.is_unchecked for mark in marks) and sum(mark.stands_for > 0 for mark in marks) < FEWEST_TO_CORRECT
+    before, after = [each.before for each in sample.observations], [each.after for each in sample.observations]
+    if sample.part is None and not any(mark.score for mark in before):  # Only a version that passes all can beat it.
+        return any(mark.is_unchecked for mark in after)
+    return any(
+        any(mark.is_unchecked for mark in marks) and sum(mark.stands_for > 0 for mark in marks) < FEWEST_TO_CORRECT
+        for marks in (before, after)
+    )
 
 
 def _reversed(observations: Sequence[Observation]) -> list[Observation]:

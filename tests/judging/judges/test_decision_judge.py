@@ -337,9 +337,10 @@ def test_an_audit_knows_which_verdicts_a_cascade_would_not_keep():
         flipped=np.zeros((2, 2), dtype=bool),
         truth=np.array([1.0, 0]),
         pairs=False,
-        unsure=np.array([[True, False], [False, False]]),
+        unsure_at=lambda mark: np.array([[mark > 0.5, False], [False, False]]),
     )
     assert Rule("cascade", (0, 1), threshold=0.7, margin=0.1).escalates(table).tolist() == [True, False]
+    assert not Rule("cascade", (0, 1), threshold=0.3, margin=0.1).escalates(table[np.array([True, False])]).any()
 
 
 @pytest.mark.parametrize("repeats", [1, 2])
@@ -379,3 +380,10 @@ def test_a_claim_metrics_confidence_is_that_of_the_claim_that_would_tip_the_verd
     said = "Tea is free. Jam is free. Ham is free."
     result = DecisionJudge(LUNA).score("faithfulness", said, context="All is free.", threshold=threshold)
     assert result.confidence == pytest.approx(confidence)
+
+
+@pytest.mark.parametrize(("chances", "passed"), [([0.5, 0.5, 0], False), ([0.05, 0.05, 0.9], True)])
+def test_even_odds_on_pairs_are_no_proof_that_two_versions_are_equal(server, chances, passed):
+    server.decider = lambda call, asked: chances
+    answers = [{"input": f"Q{n}", "model": model, "output": model} for n in range(25) for model in ("old", "new")]
+    assert evenhand.compare_targets(answers, judge=LUNA, max_drop=0.3).passed is passed

@@ -68,8 +68,11 @@ class ComparedCase:
 
     @property
     def flipped(self) -> bool:
-        """Whether the pair is a tie because the judge picked the same position in both orders."""
-        return self.comparison is not None and self.comparison.consistent is False and self.comparison.share == 0.5
+        """Whether the pair is a tie only because the judge picked one position in both orders, or gave even odds."""
+        verdict = self.comparison
+        if verdict is None or verdict.share != 0.5:
+            return False
+        return verdict.consistent is False or (verdict.confidence is not None and verdict.confidence <= 0.5)
 
     @property
     def changes(self) -> dict[str, float]:

@@ -140,9 +140,12 @@ def names_a_fitted_cascade(judge: str) -> bool:
     return re.search(r"\bcascade [\d.]+%\(", judge) is not None
 
 
-def is_unsure(verdict: Result | Comparison) -> bool:
-    """Return whether a decision model is too unsure of a verdict for a cascade to keep it."""
-    return verdict.confidence is not None and reaches(DOUBTFUL, verdict.confidence)
+def is_unsure(verdict: Result | Comparison, threshold: float | None = None) -> bool:
+    """Return whether a decision model is too unsure of a verdict for a cascade to keep it, at any given pass mark."""
+    confidence = verdict.confidence
+    if threshold is not None and isinstance(verdict, Result) and verdict.decision:
+        confidence = verdict.decision.confidence_at(threshold)
+    return confidence is not None and reaches(DOUBTFUL, confidence)
 
 
 def agreed_verdict(votes: Sequence[Any]) -> Any:

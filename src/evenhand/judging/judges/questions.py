@@ -99,6 +99,7 @@ class ScoreQuestion(Question[Result]):
                 judge=judge,
                 threshold=self.threshold,
             )
+        confidence = verdict.confidence_at(self.threshold)
         return Result(
             score=verdict.score,
             passed=reaches(verdict.score, self.threshold),
@@ -114,7 +115,8 @@ class ScoreQuestion(Question[Result]):
             no_claims=verdict.no_claims,
             items=verdict.items,
             probabilities=verdict.probabilities,
-            confidence=verdict.confidence_at(self.threshold),
+            confidence=confidence,
+            decision=None if confidence is None else verdict,
             snapshots=snapshots_of(answers),
         )
 

@@ -150,6 +150,8 @@ class Result(Displayable):
     """From a decision model: the probability of each level or label, or of a yes to each claim, passage or item."""
     confidence: float | None = None
     """From a decision model: how sure it is of the answer that the verdict rests on. Near 0.5, that is in doubt."""
+    decision: Score | None = field(default=None, repr=False, compare=False, metadata={"stored": False})
+    """From a decision model: the score with its distribution, which gives the confidence at any other pass mark."""
     turns: Turns | None = None
     """It is "all" if every turn was judged, and "last" if the assistant said more than was judged."""
     turn: int | None = None

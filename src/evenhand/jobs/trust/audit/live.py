@@ -10,12 +10,13 @@ import numpy as np
 
 from evenhand.core.advice import as_typed, option
 from evenhand.core.errors import InputError
+from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import Planned, total_cost, without_planned
 from evenhand.jobs.lifecycle import job_usage
 from evenhand.jobs.trust.audit.cases import LabelledCases
 from evenhand.jobs.trust.audit.verdicts import Verdicts
 from evenhand.judging.judges.base import Judge, JudgeLike
-from evenhand.judging.judges.cascade import is_unsure
+from evenhand.judging.judges.cascade import Cascade
 from evenhand.judging.judges.registry import resolve_judge
 from evenhand.judging.judges.shortcuts import make_scorer
 from evenhand.judging.metrics.base import Metric
@@ -82,6 +83,11 @@ def prepare_judges(
                 name += f": {scorer.metric.name}"
             prepared.append(LiveJudge(name=name, judge=scorer.judge, ask=scorer, threshold=scorer.threshold))
     check_distinct_names([live.name for live in prepared])
+    warn_all(
+        f"{live.name} has an `agreement`, so only its strong judge is audited. Give its cheap judge too, to audit that."
+        for live in prepared
+        if isinstance(live.judge, Cascade) and live.judge.agreement is not None
+    )
     return prepared
 
 
@@ -126,8 +132,8 @@ def _enter_answer(verdicts: Verdicts, index: int, answer: Comparison | Result) -
     verdicts.rounds[index] = _rounds(answer)
     if isinstance(answer, Comparison) and answer.votes and not answer.rounds:  # It is a panel's verdict.
         verdicts.shows_orders = False
-    if is_unsure(answer):
-        verdicts.unsure.append(index)
+    if answer.confidence is not None:
+        verdicts.decisions[index] = answer
     if answer.error:
         verdicts.errors.append((index, answer.error))
     elif isinstance(answer, Result):

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -154,7 +155,7 @@ def vote_table(judges: list[Verdicts], cases: LabelledCases, threshold: float) -
         truth=label_classes(cases, threshold),
         pairs=cases.pairs,
         prices=prices if prices.sum() > 0 else None,  # One unknown price makes the sum NaN.
-        unsure=np.column_stack([np.isin(np.arange(len(each.final)), each.unsure) for each in judges]),
+        unsure_at=cache(lambda mark: np.column_stack([each.unsure_at(mark) for each in judges])),
         both_orders=all(_saw_both_orders(verdicts) for verdicts in judges),
     )
 

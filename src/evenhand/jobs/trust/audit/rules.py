@@ -3,6 +3,7 @@
 A rule decides a whole table of verdicts at once, just as the panel or cascade that it stands for decides one case.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -32,7 +33,7 @@ class VoteTable:
         pairs: Whether the cases are pairs, rather than single outputs.
         prices: Each judge's cost for one judgment, if all are known.
         both_orders: False if many pairs were seen in one order only. They might have flipped, so no cascade is tried.
-        unsure: Whether a decision model was unsure of the verdict, if that is known.
+        unsure_at: For a pass mark, whether a decision model would be unsure of each verdict, if that is known.
     """
 
     votes: Floats
@@ -41,11 +42,12 @@ class VoteTable:
     pairs: bool
     prices: Floats | None = None
     both_orders: bool = True
-    unsure: Mask | None = None
+    unsure_at: Callable[[float], Mask] | None = None
 
     def __getitem__(self, rows: Mask) -> "VoteTable":
-        unsure = None if self.unsure is None else self.unsure[rows]
-        return replace(self, votes=self.votes[rows], flipped=self.flipped[rows], truth=self.truth[rows], unsure=unsure)
+        some = replace(self, votes=self.votes[rows], flipped=self.flipped[rows], truth=self.truth[rows])
+        unsure_at = self.unsure_at
+        return some if unsure_at is None else replace(some, unsure_at=lambda mark: unsure_at(mark)[rows])
 
     @property
     def judge_count(self) -> int:
@@ -118,8 +120,8 @@ class Rule:
         else:
             doubtful = np.abs(votes - self.threshold) <= self.margin + SLACK
             verdicts = passes(votes, self.threshold)
-        if table.unsure is not None:
-            doubtful = doubtful | table.unsure[:, cheap_judges]
+        if table.unsure_at is not None:
+            doubtful = doubtful | table.unsure_at(self.threshold)[:, cheap_judges]
         differs = verdicts != verdicts[:, :1]  # NaN equals nothing, so a failure escalates too.
         escalated: Mask = (doubtful | differs).any(axis=1)
         return escalated

@@ -7,6 +7,9 @@ import numpy as np
 from evenhand.core.outcomes import Cost
 from evenhand.evidence.grouped import Mask
 from evenhand.evidence.intervals import Floats
+from evenhand.judging.judges.cascade import is_unsure
+from evenhand.judging.results.pairs import Comparison
+from evenhand.judging.results.scores import Result
 
 
 @dataclass
@@ -29,7 +32,7 @@ class Verdicts:
         errors: The case's index and the cause, for each failure. A pair can fail once in each order.
         unsent: How many rounds were never sent, for a spent budget, an empty cache or an invalid row. They count
             against coverage, and not against the judge.
-        unsure: The indices of the cases on which a decision model is so unsure that a cascade would not keep them.
+        decisions: A decision model's answers, by the case's index.
         shows_orders: Whether `rounds` tells the two orders apart. A panel's verdict stands for both.
     """
 
@@ -44,7 +47,7 @@ class Verdicts:
     reasons: dict[int, str] = field(default_factory=dict)
     errors: list[tuple[int, str]] = field(default_factory=list)
     unsent: int = 0
-    unsure: list[int] = field(default_factory=list)
+    decisions: dict[int, Result | Comparison] = field(default_factory=dict)
     shows_orders: bool = True
 
     @classmethod
@@ -66,6 +69,11 @@ class Verdicts:
     def seen(self) -> Mask:
         """Which cases the judge was asked about, in at least one order."""
         return self.asked[:, 0] | self.asked[:, -1]
+
+    def unsure_at(self, threshold: float) -> Mask:
+        """Return the cases on which a decision model is so unsure that a cascade with this pass mark would ask on."""
+        unsure = [index for index, answer in self.decisions.items() if is_unsure(answer, threshold)]
+        return np.isin(np.arange(len(self.final)), unsure)
 
     @property
     def cost(self) -> Cost:
