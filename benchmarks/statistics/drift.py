@@ -7,9 +7,10 @@ Each day's true mean is drawn around the level with the given standard deviation
 history is looked at after every run. A fall is caught if the alarm stands then, and did not before the fall. The
 alarm's constants were chosen on seeds 1 and 2, which are not used here.
 
+`young` counts the doubts of histories too short to know how days vary.
 `whole` checks the first lines with real jobs and `load_history`, and `speed` times long histories.
 
-Run: python -m benchmarks.statistics.drift [simulate|whole|speed] [HISTORIES]
+Run: python -m benchmarks.statistics.drift [simulate|young|whole|speed] [HISTORIES]
 """
 
 import sys
@@ -23,7 +24,7 @@ import numpy as np
 import evenhand
 from evenhand.core.settings import load_settings
 from evenhand.evidence.changes import ChangeRule
-from evenhand.evidence.drift import Precision, find_falls
+from evenhand.evidence.drift import FEWEST_TO_KNOW_DAYS, Precision, find_early_fall, find_falls
 from evenhand.jobs.listing import list_runs
 
 SEED = 1000
@@ -75,6 +76,31 @@ def caught(world, histories, fall=0.1, after=20, within=2, seed=SEED + 1):
     rng = np.random.default_rng(seed)
     found = [world.falls_found(rng, [0] * after + [fall] * within) for _ in range(histories)]
     return np.mean([any(each.ended is None and each.raised >= after for each in falls) for falls in found])
+
+
+def doubts(world, histories, falls=(0,) * (FEWEST_TO_KNOW_DAYS - 1), seed=SEED + 7):
+    """Return for each young history, and each look from its second run on, whether there is a doubt and an alarm."""
+    rng = np.random.default_rng(seed)
+    doubted, alarmed = [], []
+    for _ in range(histories):
+        scores = world.rows(rng, world.days(rng, falls))
+        means, precisions = scores.mean(axis=1), [Precision.of(day, np.arange(len(day))) for day in scores]
+        raised = min((fall.raised for fall in find_falls(means, precisions, RULE)), default=len(means))
+        looks = range(1, len(means))
+        doubted.append([bool(find_early_fall(means[: look + 1], precisions[: look + 1], RULE)) for look in looks])
+        alarmed.append([look >= raised for look in looks])
+    return np.array(doubted) & ~np.array(alarmed), np.array(alarmed)
+
+
+def young(histories):
+    worlds = {f"{points} points between days": World(day_sd=points / 100) for points in (1, 2, 3)}
+    worlds |= {"20 cases": World(cases=20), "5,000 cases": World(cases=5000), "a pass rate of 0.5": World(level=0.5)}
+    for name, world in worlds.items():
+        doubted, _ = doubts(world, histories)
+        print(f"{name}: a doubt in {doubted.any(axis=1).mean():.1%} of steady histories, {doubted.mean():.1%} of looks")
+    for after in (1, 3, 5):
+        doubted, alarmed = (each[:, -1].mean() for each in doubts(World(), histories, [0] * after + [0.1] * 2))
+        print(f"Two runs into a fall of 10 points after {after}: an alarm in {alarmed:.1%}, a doubt in {doubted:.1%}")
 
 
 def slide(world, histories, points_a_run, after=10, runs=60):
@@ -188,5 +214,6 @@ def speed(runs):
 
 if __name__ == "__main__":
     part, *count = sys.argv[1:] or ["simulate"]
-    function, default = {"simulate": (simulate, 1000), "whole": (whole, 100), "speed": (speed, 2000)}[part]
+    parts = {"simulate": (simulate, 1000), "young": (young, 1000), "whole": (whole, 100), "speed": (speed, 2000)}
+    function, default = parts[part]
     function(int(count[0]) if count else default)

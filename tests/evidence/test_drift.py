@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from benchmarks.statistics.drift import RULE, World, caught, false_alarms
+from benchmarks.statistics.drift import RULE, World, caught, doubts, false_alarms
 from evenhand.evidence import drift
 from evenhand.evidence.changes import ChangeRule
-from evenhand.evidence.drift import Precision, find_falls
+from evenhand.evidence.drift import Precision, find_early_fall, find_falls
 
 
 def falls(means, units=200, rule=RULE, tests=1):
@@ -36,6 +36,29 @@ def test_the_statistic_is_the_sum_of_likelihood_ratios_by_numerical_integration(
 def test_false_alarms_and_power_in_the_usual_world():
     assert false_alarms(World(), 200, seed=7) <= 0.05
     assert caught(World(), 200, seed=8) >= 0.8
+
+
+@pytest.mark.parametrize(
+    ("means", "units", "start"),
+    [
+        ([0.74, 0.56], 250, 1),
+        ([0.74, 0.56, 0.56], 250, 1),
+        ([0.74, 0.74, 0.74, 0.56], 250, 3),
+        ([0.74, 0.56], 40, None),  # Sampling explains it.
+        ([0.74, 0.70], 50_000, None),  # Days may well differ by that.
+        ([0.74, 0.5, 0.5, 0.5, 0.74], 250, None),
+        ([0.56, 0.74], 250, None),
+        ([0.74] * 9 + [0.56], 250, None),  # By now the alarm knows how days vary.
+    ],
+)
+def test_which_early_falls_are_doubts(means, units, start):
+    fall = find_early_fall(means, [Precision.of_share(mean, units) for mean in means], RULE)
+    assert (fall and fall.start) == start
+
+
+def test_a_steady_young_history_is_seldom_in_doubt():
+    doubted, _ = doubts(World(), 200, seed=9)
+    assert doubted.mean() <= 0.02
 
 
 def test_rows_that_are_copies_are_no_more_precise_than_one_of_each():

@@ -15,6 +15,7 @@ mean back at that level.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,6 +36,12 @@ LARGEST_STEP_BACK = 3.0
 """A recovery must tell the old level from one that is at most this many of a run's standard deviations lower."""
 SHORTEST_RISE = 5
 """How many runs a rise must last to become the level. A few easy days are none."""
+FEWEST_TO_KNOW_DAYS = 10
+"""How many runs it takes to learn how days vary. With fewer, the alarm finds only large falls."""
+LARGEST_ORDINARY = 0.2
+"""On the arcsine scale, three times what two days usually differ by: 7 points at a mean of 0.9, and 10 at 0.5."""
+DOUBT_LEVEL = 0.01
+"""The chance that sampling alone casts doubt on a young history, at one look."""
 
 # Priors, on the arcsine scale. At a mean of 0.9, one point is 0.033.
 _DAY_SD = np.geomspace(0.01, 0.32, 11)
@@ -129,6 +136,33 @@ def find_falls(means: Sequence[float], precisions: Sequence[Precision], rule: Ch
             break
         kept, next_run = np.concatenate([level, since[recovery.start :]]), int(since[recovery.found])
     return falls
+
+
+def find_early_fall(
+    means: Sequence[float], precisions: Sequence[Precision], rule: ChangeRule, tests: int = 1
+) -> Fall | None:
+    """Return a fall that sampling cannot explain and that is too large to be ordinary, in a history that is young.
+
+    It may be only that days differ widely, which so few runs cannot tell. So it is a doubt, and no alarm. The newest
+    run must itself be low. The arguments are those of `find_falls`.
+    """
+    if not 1 < len(means) < FEWEST_TO_KNOW_DAYS:
+        return None
+    series = _RunSeries.of(means, precisions)
+    weight, total = (1 / series.variances).cumsum(), (series.values / series.variances).cumsum()
+    level, weight_after = total[:-1] / weight[:-1], weight[-1] - weight[:-1]
+    fall = level - (total[-1] - total[:-1]) / weight_after
+    z = fall / np.sqrt(1 / weight[:-1] + 1 / weight_after)
+    units, points = series.units.cumsum(), (series.units * series.means).cumsum()
+    units_after = units[-1] - units[:-1]
+    before, after = points[:-1] / units[:-1], (points[-1] - points[:-1]) / units_after
+
+    found = (z >= NormalDist().inv_cdf(1 - DOUBT_LEVEL / (tests * len(z)))) & (fall >= LARGEST_ORDINARY)
+    found &= _counts(before, after, units_after, rule) & (level - series.values[-1] >= fall / 2)
+    if not found.any():
+        return None
+    last = int(np.where(found, z, 0).argmax())
+    return Fall(start=last + 1, raised=len(z), ended=None, before=float(before[last]), after=float(after[last]))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -307,6 +307,73 @@ def test_each_model_of_a_file_has_its_own_line():
     assert [each.model for each in load_history("prod").drift] == ["v1"]
 
 
+def models(**rates):
+    score_file([row for model, rate in rates.items() for row in rows(rate, model=model)], "exact_match", name="prod")
+
+
+@pytest.mark.parametrize(
+    ("runs", "fallen"),
+    [
+        ([{"a": 0.9}] * 3 + [{"a": 0.2, "b": 0.9}], ["a"]),
+        ([{"a": 0.9, "b": 0.9}] * 3 + [{"a": 0.2}], ["a"]),
+        ([{"a": 0.9, "b": 0.2}] * 3 + [{"a": 0.9}, {"b": 0.2}], []),
+        ([{"a": 0.9}] * 3 + [{"a": 0.9, "b": 0.2}, {"b": 0.2}], []),
+        ([{"v1": 0.9}, {"v2": 0.9}, {"v3": 0.9}, {"v4": 0.2}], [None]),
+        ([{"v1": 0.9}] * 3 + [{"v2": 0.9}, {"v2": 0.2, "b": 0.9}], ["v2"]),
+        ([{"v1": 0.9}] * 3 + [{"v2": 0.2}, {"v1": 0.9, "v2": 0.2}], ["v2"]),
+        ([{"v1": 0.9}] * 3 + [{"v2": 0.9}, {"v1": 0.2, "v2": 0.9}], ["v1"]),
+        ([{"v1": 0.9}] * 3 + [{"v2": 0.2}] + [{"v1": 0.9}] * 3, []),
+    ],
+)
+def test_a_models_line_does_not_depend_on_the_other_models(runs, fallen):
+    for rates in runs:
+        models(**rates)
+    assert [each.model for each in load_history("prod").drift] == fallen
+
+
+def test_an_accepted_level_outlasts_a_new_name_and_a_second_model(gate):
+    for rate in (0.9, 0.9, 0.9, 0.5):
+        models(v1=rate)
+    assert gate("--accept").json["accepted"] == ["exact_match"]
+    models(v2=0.5)
+    models(v2=0.5, b=0.9)
+    assert gate().code == 0
+    models(v2=0.5)
+    assert gate().json["doubts"] == ["The newest run lacks exact_match of b."]
+    assert (gate("--accept").code, gate().code) == (0, 0)
+
+
+def test_a_young_history_says_so_and_does_not_pass_a_fall_that_sampling_cannot_explain(gate):
+    def day(rate):
+        score_file(rows(rate, 250), "exact_match", name="prod")
+
+    day(0.74)
+    for _ in range(2):
+        day(0.56)
+        ran = gate()
+        assert (ran.code, ran.json["drift"]) == (3, []) and "0.74 to 0.56, which sampling" in ran.json["conclusion"]
+    assert gate("--accept").code == 0 and "So short a history" in gate().json["conclusion"]
+    days(*[0.55] * 8)
+    assert "short" not in gate().json["conclusion"]
+
+
+def test_a_slice_that_was_not_scored_is_no_pass(gate):
+    def right(output):
+        return {"a": True, "b": False}[output]
+
+    for output in "aac":
+        day = rows(0.9, topic="rest") + [row | {"output": output} for row in rows(1, 2, topic="vip")]
+        score_file(day, right, name="prod")
+    ran = gate("--by", "topic")
+    assert (gate().code, ran.code) == (0, 3) and "too little of right where topic is vip" in ran.json["conclusion"]
+
+
+def test_a_good_run_is_not_called_fallen_while_the_alarm_stands(cli):
+    days(0.9, 0.9, 0.9, 0.4, 0.4, 0.4, 0.9)
+    shown = " ".join(cli("history", "prod").out.split())
+    assert shown.count("fallen") == 3 and "Its last run, at 0.90, does not yet end the alarm." in shown
+
+
 def test_a_named_run_pools_its_files_and_single_checks():
     with evenhand.run(name="prod"):
         score_file(rows(1, 3), "exact_match")

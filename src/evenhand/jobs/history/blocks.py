@@ -42,7 +42,7 @@ def timelines(
         yield _timeline(each, labels, notes, text_rows=LAST_RUNS if len(wholes) <= 2 else LAST_RUNS // 2)
     for column in dict.fromkeys(each.key.column for each in series if each.key.column):
         slices = [each for each in series if each.key.column == column]
-        slices.sort(key=lambda each: (each.state != "fell", len(labels) - 1 not in each.readings))
+        slices.sort(key=lambda each: (each.state != "fell", not each.unproved, len(labels) - 1 not in each.readings))
         yield _slices_table(column, slices, newest=len(labels) - 1, names_metric=len(wholes) > 1)
         yield from (_timeline(each, labels, notes, text_rows=0) for each in slices[:MOST_SLICES_DRAWN])
 
@@ -54,7 +54,9 @@ def runs_table(rows: Sequence[Sequence[str]]) -> Table:
 
 
 def _timeline(series: FollowedSeries, labels: Sequence[str], filters: Sequence[str], text_rows: int) -> Timeline:
-    levels = {place: fall.before for fall in series.falls for place in series.runs_of(fall)}
+    levels = {
+        place: fall.before for fall in series.falls for place in series.runs_of(fall) if series.is_fallen(place, fall)
+    }
     marks = dict.fromkeys(series.accepted, "accepted") | {place: mark.kind for place, mark in series.marks.items()}
     moments = []
     for place in range(min(series.readings, default=0), len(labels)):
@@ -81,7 +83,8 @@ def _slices_table(column: str, slices: Sequence[FollowedSeries], newest: int, *,
         reading = each.readings.get(newest)
         mean = reading.mean if reading else None
         units = f"{reading.units:,}" if reading else "-"
-        rows.append([name, format_figure(mean), format_interval(mean), units, _STATES[each.state]])
+        state = "in doubt" if each.unproved else _STATES[each.state]
+        rows.append([name, format_figure(mean), format_interval(mean), units, state])
         bars.append(mean)
     return Table(
         f"By {column}, in the newest run",

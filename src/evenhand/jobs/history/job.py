@@ -13,6 +13,7 @@ from evenhand.core.settings import Settings, load_settings
 from evenhand.core.usage import Usage
 from evenhand.data.cases.slices import SliceColumns
 from evenhand.evidence.changes import ChangeRule
+from evenhand.jobs.history.lines import with_lines
 from evenhand.jobs.history.marks import find_setups
 from evenhand.jobs.history.readings import RunReadings, read_work
 from evenhand.jobs.history.result import History
@@ -40,7 +41,7 @@ def load_history(
         by: A column or several, for a history of each of their values too.
         since: Leave out what ran before this day, in UTC, or before the run with this id.
         fail_on_drift: Make having no drift the bar, so that `assert history` checks it.
-        accept: Record that each fall that stands is the new level, and that each missing metric is gone on purpose.
+        accept: Record that each fall, proved or not, is the new level, and each missing metric is gone on purpose.
     """
     if run := open_run():
         run.journal.wait()
@@ -62,7 +63,7 @@ def history_of(
         names = NameStore(store.database)
         if not (named := names.work(name)):
             raise InputError(f"{unknown_name('name', name, names.all())} A job gets one with {option('name')}.")
-        runs = [read_work(store, work, columns) for work in _since(named, since)]
+        runs = with_lines([read_work(store, work, columns) for work in _since(named, since)])
     for column in columns:
         if any(run.readings for run in runs) and not any(column in run.columns for run in runs):
             raise InputError(f"{option('by')}: no case in the runs of {name} has a column {column!r}.")
@@ -71,7 +72,7 @@ def history_of(
     series = follow_all(runs, setups, rule)
     accepted = []
     # The runs since a fall may hold a further one, as those of a slide do.
-    while accept and (open_series := [each for each in series if _can_accept(each)]):
+    while accept and (open_series := [each for each in series if each.can_be_accepted]):
         accepted += [each.key.name for each in open_series]
         runs = _with_accepted(runs, open_series)
         series = follow_all(runs, setups, rule)
@@ -102,17 +103,13 @@ def _timestamp(since: str | date, name: str) -> float:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
-def _can_accept(series: FollowedSeries) -> bool:
-    """A slice may well be absent from one run, so only a whole metric can be missing."""
-    return series.state == "fell" or (series.state == "missing" and not series.key.column)
-
-
 def _with_accepted(runs: Sequence[RunReadings], open_series: Sequence[FollowedSeries]) -> list[RunReadings]:
     """Return the runs with each series beginning anew where it fell or, if it is missing, at the newest run."""
     added = defaultdict(set)
     for series in open_series:
-        for place in [fall.start for fall in series.standing] or [len(runs) - 1]:
-            added[place].add(series.key.digest)
+        falls = [series.unproved] if series.unproved else series.standing
+        for place in [fall.start for fall in falls] or [len(runs) - 1]:
+            added[place].add(series.key.digest(place))
     return [
         replace(run, work=replace(run.work, accepted=run.work.accepted | added[place]))
         for place, run in enumerate(runs)

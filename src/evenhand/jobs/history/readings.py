@@ -20,7 +20,7 @@ from evenhand.jobs.grade.cohort import Grades
 from evenhand.jobs.grade.grades import Grade
 from evenhand.jobs.listing import conclusion_of_run
 from evenhand.jobs.score.checks import Checks, SuiteOutcome
-from evenhand.jobs.score.result import ScoreFigures, Scores, ScoresTally
+from evenhand.jobs.score.result import NO_MODEL, ScoreFigures, Scores, ScoresTally
 from evenhand.jobs.score.scored_by import ScoredBy
 from evenhand.jobs.score.summary import MetricSummary
 from evenhand.jobs.stored_runs import restored
@@ -48,10 +48,13 @@ class SeriesKey:
     value: str | None = field(default=None, compare=False)
     caseless_value: str | None = field(default=None, repr=False)
     is_share_with_claim: bool = field(default=False, repr=False)
+    names: tuple[tuple[int, str], ...] = field(default=(), compare=False, repr=False)
+    """Each name that its model has had, after the place of the first run that had it."""
 
     def within(self, column: str, value: str | None) -> "SeriesKey":
         """Return the same series in one slice, however a run spells its value."""
-        return replace(self, column=column, value=value, caseless_value=value and caseless(value))
+        model = None if fold_name(column) == "model" else self.model
+        return replace(self, model=model, column=column, value=value, caseless_value=value and caseless(value))
 
     @property
     def whole(self) -> "SeriesKey":
@@ -70,10 +73,10 @@ class SeriesKey:
         where = f" where {self.column} is {Slice(self.column, self.value, None).name}" if self.column else ""
         return f"{self.measure}{whose}{where}"
 
-    @property
-    def digest(self) -> str:
-        """What the records know it by. A slice's value may be personal, so it is not stored."""
-        return fingerprint(self.measure, self.model, self.column and fold_name(self.column), self.caseless_value)
+    def digest(self, place: int) -> str:
+        """Return what one run's record knows it by. A slice's value may be personal, so it is not stored."""
+        model = next((name for since, name in reversed(self.names) if since <= place), None)
+        return fingerprint(self.measure, model, self.column and fold_name(self.column), self.caseless_value)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -213,7 +216,7 @@ def _readings(figures: ScoreFigures) -> Iterator[tuple[SeriesKey, MeanReading | 
     """Yield each metric's mean and, as answers with no claim are in no mean, the share of the answers that have one."""
     for model, summaries in figures.models.items() or [(None, figures.metrics)]:
         for metric, summary in summaries.items():
-            key = SeriesKey(metric=metric, model=model)
+            key = SeriesKey(metric=metric, model=model or summary.only_model or NO_MODEL)
             if not summary.conclusive:
                 yield key, None
             elif summary.only_labelled < summary.scored:

@@ -9,7 +9,7 @@ from typing import Any, Self
 from evenhand.core.advice import as_typed
 from evenhand.core.json_output import json_fields
 from evenhand.core.text import counted, listed, shorten
-from evenhand.evidence.drift import Fall
+from evenhand.evidence.drift import FEWEST_TO_KNOW_DAYS, Fall
 from evenhand.jobs.evaluation import Evaluation, unstored_field
 from evenhand.jobs.history import blocks
 from evenhand.jobs.history.marks import HistoryMark
@@ -122,6 +122,8 @@ class Drift:
             sentence += f", and was back on {_day(runs[fall.ended])}"
         elif mark := next((mark for place, mark in series.marks.items() if place > last), None):
             sentence += f", and had not come back when the {mark.kind}"
+        elif not series.is_fallen(last, fall):
+            sentence += f". Its last run, at {series.readings[last].mean.estimate:.2f}, does not yet end the alarm"
         return cls(
             **_names(series.key),
             before=fall.before,
@@ -184,7 +186,7 @@ class History(Evaluation):
             cases=listed_runs,
             drift=[each for each in falls if each.ended is None],
             recovered=[each for each in falls if each.ended is not None],
-            doubts=list(_doubts(runs[-1], [each for each in series if not each.key.column], by)),
+            doubts=list(_doubts(runs[-1], series, by)),
             series=series,
         )
 
@@ -218,10 +220,10 @@ class History(Evaluation):
             runs = f"the {runs if len(compared) == 1 else 'runs'} that can be compared with the newest"
         rows = f", on {self.runs[-1].filter}" if self.runs and self.runs[-1].filter else ""
         sentences = [f"No drift is found in {runs}{rows}."]
+        if max(compared, default=0) < FEWEST_TO_KNOW_DAYS:
+            sentences.append("So short a history shows only large falls.")
         if self.recovered:
             sentences.append(f"{counted(len(self.recovered), 'earlier fall')} ended.")
-        if unscored := [each.key.name for each in self.series if each.state == "gap"]:
-            sentences.append(f"The newest run scored too little of {listed(unscored, 3, 120)} to tell.")
         return " ".join(sentences)
 
     def without_figures(self) -> Self:
@@ -282,8 +284,8 @@ class History(Evaluation):
             yield "Accepted", listed(self.accepted, 12, 200)
 
     def _advice(self) -> Iterator[Block]:
-        if self.drift or any(each.state == "missing" and not each.key.column for each in self.series):
-            columns = dict.fromkeys(each.column for each in self.drift if each.column)
+        if open_keys := [each.key for each in self.series if each.can_be_accepted]:
+            columns = dict.fromkeys(key.column for key in open_keys if key.column)
             command = shlex.join(["evenhand", "history", self.name, *(f"--by={each}" for each in columns), "--accept"])
             yield Verbatim("If the change is intended, accept it with", as_typed(command, "accept=True"))
 
@@ -311,8 +313,22 @@ def _history_run(place: int, run: RunReadings, series: Sequence[FollowedSeries])
     )
 
 
-def _doubts(newest: RunReadings, series: Sequence[FollowedSeries], by: Sequence[str]) -> Iterator[str]:
+def _unproved_falls(series: Sequence[FollowedSeries]) -> Iterator[str]:
+    """Yield a sentence on the first such fall, which names the others."""
+    falls = [(each, each.unproved) for each in series if each.unproved]
+    for each, fall in falls[:1]:
+        sentence = f"{shorten(each.key.name, 200)} fell from {fall.before:.2f} to {fall.after:.2f}"
+        if each.early_fall:
+            sentence += ", which sampling cannot explain, but there are too few runs to know how days vary."
+        else:
+            sentence += " in the newest run, which is not yet beyond chance."
+        others = listed((other.key.name for other, _ in falls[1:]), 3, 120) if falls[1:] else ""
+        yield f"{sentence} {others} may have fallen too." if others else sentence
+
+
+def _doubts(newest: RunReadings, followed: Sequence[FollowedSeries], by: Sequence[str]) -> Iterator[str]:
     """Yield why the newest run cannot be passed. A new metric is no reason, if others were compared."""
+    series = [each for each in followed if not each.key.column]
 
     def names(state: str) -> str:
         return listed((each.key.name for each in series if each.state == state), 4)
@@ -325,11 +341,9 @@ def _doubts(newest: RunReadings, series: Sequence[FollowedSeries], by: Sequence[
         return
     if absent := [column for column in by if column not in newest.columns]:
         yield f"The newest run has no column {listed(absent)}."
-    for each in series:
-        if each.unproved_from is not None:
-            mean = each.readings[max(each.readings)].mean.estimate
-            figures = f"from {each.unproved_from:.2f} to {mean:.2f}"
-            yield f"{shorten(each.key.name, 200)} fell {figures} in the newest run, which is not yet beyond chance."
+    if not newest.gap and (unscored := [each.key.name for each in followed if each.state == "gap"]):
+        yield f"The newest run scored too little of {listed(unscored, 3, 120)} to tell."
+    yield from _unproved_falls(followed)
     if changed := [each for each in series if each.state == "changed"]:
         kinds = listed({each.marks[max(each.marks)].kind: None for each in changed if each.marks})
         yield f"The newest run has nothing to be compared with on {names('changed')}, as the {kinds}."

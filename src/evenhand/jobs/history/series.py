@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import median
 from typing import Literal
 
 from evenhand.core.outcomes import reaches
 from evenhand.evidence.changes import ChangeRule
-from evenhand.evidence.drift import Fall, find_falls
+from evenhand.evidence.drift import Fall, find_early_fall, find_falls
 from evenhand.evidence.findings import LARGE_FALL
 from evenhand.jobs.history.marks import HistoryMark, HistorySetup, Measuring
 from evenhand.jobs.history.readings import MeanReading, RunReadings, SeriesKey
@@ -36,7 +36,8 @@ class FollowedSeries:
         falls: Its falls, in order.
         stretches: Its runs, in groups that share a setup and a level. The group of its last figure comes last.
         state: How it stands after the newest run.
-        unproved_from: The earlier runs' median, if the newest is far under it and yet raised no alarm.
+        early_fall: A fall that only the variation between days could explain, while too few runs show that.
+        large_fall: The newest run's fall from the earlier runs' median, if it is large and yet raised no alarm.
     """
 
     key: SeriesKey
@@ -46,7 +47,18 @@ class FollowedSeries:
     falls: list[Fall] = field(default_factory=list)
     stretches: list[list[int]] = field(default_factory=list)
     state: SeriesState = "steady"
-    unproved_from: float | None = None
+    early_fall: Fall | None = None
+    large_fall: Fall | None = None
+
+    @property
+    def unproved(self) -> Fall | None:
+        """A fall that raised no alarm, and yet cannot be passed."""
+        return self.early_fall or self.large_fall
+
+    @property
+    def can_be_accepted(self) -> bool:
+        """Whether it fell or is missing. A slice may well be absent from one run, so only a whole metric is missed."""
+        return self.state == "fell" or bool(self.unproved) or (self.state == "missing" and not self.key.column)
 
     @property
     def standing(self) -> list[Fall]:
@@ -62,6 +74,11 @@ class FollowedSeries:
         """Return the runs that are part of a fall."""
         stretch = next(places for places in self.stretches if fall.start in places)
         return [place for place in stretch if place >= fall.start and (fall.ended is None or place < fall.ended)]
+
+    def is_fallen(self, place: int, fall: Fall) -> bool:
+        """Return whether one of a fall's runs is itself low. A good run may come before the alarm can end."""
+        mean = self.readings[place].mean
+        return mean.high < fall.before or mean.estimate <= (fall.before + fall.after) / 2
 
 
 def follow_all(
@@ -101,8 +118,11 @@ def _follow(
     tests: int,
 ) -> FollowedSeries:
     measured = {place: found[key.metric] for place, found in enumerate(setups) if key.metric in found}
-    digests = {key.digest, key.whole.digest}
-    accepted = [place for place, run in enumerate(runs) if not digests.isdisjoint(run.work.accepted)]
+    accepted = [
+        place
+        for place, run in enumerate(runs)
+        if run.work.accepted and run.work.accepted & {key.digest(place), key.whole.digest(place)}
+    ]
 
     def level_began(place: int) -> int | None:
         """Return the last acceptance that holds for a run: of its setup's level, or that the metric was gone."""
@@ -126,7 +146,7 @@ def _follow(
         state = _state_of_newest(stretches[-1], readings, is_accepted=level_began(newest) is not None)
     else:
         state = _state_without_figure(key, runs, accepted)
-    return FollowedSeries(
+    series = FollowedSeries(
         key=key,
         readings=readings,
         marks={place: each.mark for place, each in measured.items() if each.mark},
@@ -134,14 +154,27 @@ def _follow(
         falls=sorted(falls, key=lambda fall: fall.start),
         stretches=stretches,
         state=state,
-        unproved_from=_far_above_newest(stretches[-1], readings) if state == "steady" else None,
     )
+    if state != "steady":
+        return series
+    # A small slice often falls far by chance, so only a fall that its sample proves casts doubt on it.
+    large_fall = None if key.column else _large_fall(stretches[-1], readings)
+    return replace(series, early_fall=_early_fall(series, rule, tests), large_fall=large_fall)
 
 
-def _far_above_newest(stretch: Sequence[int], readings: Mapping[int, MeanReading]) -> float | None:
-    """Return the median of the runs before the newest, if that fell from it by more than any gate passes as chance."""
+def _early_fall(series: FollowedSeries, rule: ChangeRule, tests: int) -> Fall | None:
+    ended = {place for fall in series.falls for place in series.runs_of(fall)}
+    places = _without_repeats([place for place in series.stretches[-1] if place not in ended], series.readings)
+    own = [series.readings[place] for place in places]
+    fall = find_early_fall([each.mean.estimate for each in own], [each.precision for each in own], rule, tests)
+    return fall and replace(fall, start=places[fall.start], raised=places[fall.raised])
+
+
+def _large_fall(stretch: Sequence[int], readings: Mapping[int, MeanReading]) -> Fall | None:
+    """Return the newest run's fall from the median of the others, if it is more than any gate passes as chance."""
     *earlier, newest = (readings[place].mean.estimate for place in stretch)
-    return median(earlier) if reaches(median(earlier) - newest, LARGE_FALL) else None
+    fall = Fall(start=stretch[-1], raised=stretch[-1], ended=None, before=median(earlier), after=newest)
+    return fall if reaches(fall.before - fall.after, LARGE_FALL) else None
 
 
 def _state_of_newest(stretch: Sequence[int], readings: Mapping[int, MeanReading], *, is_accepted: bool) -> SeriesState:

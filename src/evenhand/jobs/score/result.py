@@ -487,6 +487,9 @@ class ScoresTally:
         }
         overall = by_model.pop(None, {})
         has_several_models = len(self._tallies[None].keys() - {None}) > 1
-        if not has_several_models or (key and key[0] == "model"):
+        if not has_several_models:
+            only_model = next((model for model in by_model if model != NO_MODEL), None)
+            return ScoreFigures({name: replace(each, only_model=only_model) for name, each in overall.items()})
+        if key and key[0] == "model":
             return ScoreFigures(overall)
         return ScoreFigures(overall, {model: summaries for model, summaries in by_model.items() if model})

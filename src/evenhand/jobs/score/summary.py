@@ -59,6 +59,7 @@ class MetricSummary:
         precision: How much the mean could vary by the choice of its units. Releases before 0.3.0 stored none.
         sample: A digest of which units the rows are.
         scored_by: The judges and the versions of the metric behind the scores.
+        only_model: Whose outputs the rows are, if the job has one model and names it.
     """
 
     metric: str
@@ -85,6 +86,7 @@ class MetricSummary:
     precision: Precision | None = field(default=None, repr=False)
     sample: int = field(default=0, repr=False)
     scored_by: ScoredBy | None = field(default=None, repr=False)
+    only_model: str | None = field(default=None, repr=False)
 
     @property
     def coverage(self) -> float:
