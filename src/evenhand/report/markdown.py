@@ -59,7 +59,7 @@ def _block_lines(block: Block, max_rows: int) -> Iterator[str]:
             for label, text in shown.rows:
                 yield f"- {label}: {_escape(text)}"
         case Bullets():
-            yield f"\n{_escape(shown.caption)}:\n"
+            yield f"\n{_escape(shown.heading)}:\n"
             for row in shown.rows[:max_rows]:
                 yield f"- {_escape(row)}"
             if len(shown.rows) > max_rows:

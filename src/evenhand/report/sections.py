@@ -64,6 +64,8 @@ class Matrix:
     row_facet: str = ""
     """The facet of the next listing that has a row's name. With `column_facet`, it makes each cell a link."""
     column_facet: str = ""
+    noun: str = "pairs"
+    """What `counts` counts."""
 
     def link(self, row: str, column: str) -> Filter | None:
         """Return what picks out the items behind the cell with these names."""
@@ -108,6 +110,16 @@ class Bullets:
 
     caption: str
     rows: Sequence[str]
+    amount: str = ""
+    """What it holds, such as "12 checks in 5 cases", where the number of its lines would not say."""
+
+    @property
+    def count(self) -> str:
+        return self.amount or f"{len(self.rows):,}"
+
+    @property
+    def heading(self) -> str:
+        return f"{self.caption} ({self.amount})" if self.amount else self.caption
 
 
 @dataclass(frozen=True, slots=True)

@@ -88,7 +88,7 @@ def _show_block(block: TextBlock, max_rows: int) -> None:
         case Facts():
             _show_facts(block)
         case Bullets():
-            say("\n  ".join([f"{block.caption}:", *block.rows[:MAX_BULLETS]]))
+            say("\n  ".join([f"{block.heading}:", *block.rows[:MAX_BULLETS]]))
             if len(block.rows) > MAX_BULLETS:
                 _say_there_is_more()
         case Verbatim():

@@ -107,22 +107,22 @@ def test_what_fell_comes_first_and_the_filters_combine(red_gate, open_report):
     drop_down(page, "metric").select_option(label="length (0)")
     assert page.get_by_role("status").inner_text() == "Nothing matches."
     page.get_by_role("button", name="Clear").click()
-    assert page.get_by_role("status").inner_text() == "Showing 50 of 200."
+    assert page.get_by_role("status").inner_text() == "Showing 50 of 200 scores."
 
 
 def test_a_figure_opens_its_rows_and_back_applies_what_the_filters_show(red_gate, open_report, project):
     page = open_report("--by", "topic")
     status = page.get_by_role("status")
     page.get_by_role("link", name="refunds: quality").first.click()
-    assert status.inner_text() == "Showing 15 of 15." and status.bounding_box()["y"] < 700
+    assert status.inner_text() == "Showing 15 of 15 scores." and status.bounding_box()["y"] < 700
     page.get_by_role("searchbox").fill("row9")
     (project / "other.html").write_text('<link rel="icon" href="data:,">')
     page.goto((project / "other.html").as_uri())
     page.go_back()
-    assert status.inner_text() == "Showing 10 of 10." and page.get_by_role("searchbox").input_value() == "row9"
+    assert status.inner_text() == "Showing 10 of 10 scores." and page.get_by_role("searchbox").input_value() == "row9"
     assert drop_down(page, "topic").locator("option:checked").inner_text() == "refunds (10)"
     page.go_back()
-    page.wait_for_selector("text=Showing 50 of 200.")
+    page.wait_for_selector("text=Showing 50 of 200 scores.")
     assert drop_down(page, "topic").input_value() == ""
 
 

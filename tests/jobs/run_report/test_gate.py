@@ -10,6 +10,7 @@ from evenhand import FunctionMetric
 from evenhand.jobs.gate.wording import gate_conclusion
 from evenhand.pytest_plugin.check import Checker
 from evenhand.testing import ScriptedJudge
+from tests.jobs.test_evaluation import ANSWERS, JUDGE, VOTES
 
 
 def moved(*pairs, tests=None, by=()):
@@ -130,6 +131,70 @@ def test_the_report_tells_new_failures_from_old_and_lists_what_came_and_went(cli
     lists = [changes[name] for name in ("newly_failing", "still_failing", "new", "vanished")]
     assert lists == [["falls: good"], ["broken: good"], ["fresh: good"], ["gone: good"]]
     assert changes["verdict"] == "inconclusive"
+
+
+def score_rows(outputs, metrics, **options):
+    rows = [{"id": f"r{n}", "input": f"Q{n}", "output": each, "expected": "a"} for n, each in enumerate(outputs)]
+    with evenhand.run():
+        evenhand.score_file(rows, metrics, **options)
+
+
+def test_a_check_with_no_baseline_is_new_and_every_count_says_what_it_counts(cli):
+    def short(output):
+        return len(output) < 2
+
+    def plain(output):
+        return output.isalpha()
+
+    score_rows(["a", "a", "a", "b"], ["exact_match", short])
+    cli("baseline", "save")
+    score_rows(["a", "b!", "b!", "b"], ["exact_match", short, plain])
+    page = cli("report", "--format", "html").out
+    for text in ("Newly failing (4 checks in 2 cases)", "Newly failing (4)</option>", "New and failing (2 checks)"):
+        assert text in page
+    assert "of 12 scores." in page and "Newly failing: 4 checks\n" in cli("report", "--no-texts").out
+
+
+def test_a_win_matrix_says_what_it_counts(cli):
+    evenhand.rank_votes(VOTES)
+    assert "is the number of votes." in cli("report", "--format", "html").out
+    evenhand.rank_models(ANSWERS, JUDGE)
+    assert "is the number of pairs." in cli("report", "--format", "html").out
+
+
+def test_a_report_without_texts_does_not_name_its_baseline(cli):
+    score_rows("aab", "exact_match")
+    cli("runs", "export", "private.evenhand")
+    for format in ("html", "markdown", "json", "junit"):
+        ran = cli("report", "--no-texts", "--baseline", "private.evenhand", "--format", format)
+        assert ran.code == 0 and "private" not in ran.out
+
+
+@pytest.mark.parametrize(("outputs", "options", "is_advised"), [("aa", {}, True), ("a" * 8, {"sample": 2}, False)])
+def test_pruning_is_advised_only_where_it_would_work(outputs, options, is_advised, cli):
+    score_rows("a" * 8, "exact_match")
+    cli("baseline", "save")
+    score_rows(outputs, "exact_match", **options)
+    assert ("--prune" in cli("report").out) is is_advised
+    assert (cli("baseline", "save", "--prune").code == 0) is is_advised
+
+
+def test_a_crashed_test_is_in_the_headline_and_listed_once(cli, project):
+    test = """import pytest
+@pytest.mark.parametrize("n", range(30))
+def test_it(check, n):
+    assert n != CRASHES
+    check.measure("exact_match", "b" if n < WRONG else "a", input=str(n), expected="a")
+"""
+    (project / "test_it.py").write_text(f"CRASHES, WRONG = None, 0\n{test}")
+    cli("ci", "test_it.py")
+    cli("baseline", "save")
+    (project / "test_it.py").write_text(f"CRASHES, WRONG = 29, 15\n{test}")
+    cli("ci", "test_it.py")
+    report = cli("report", "--json").json
+    assert report["conclusion"].startswith("Regression") and report["conclusion"].endswith("1 test newly failed.")
+    assert [report["changes"][name] for name in ("vanished", "not_reached", "expected")] == [[], 1, 30]
+    assert "Newly failing outside a check (1 test)" in cli("report").out
 
 
 @pytest.mark.parametrize("change", [{"judge": "another"}, {"rubric": "Kind?"}])

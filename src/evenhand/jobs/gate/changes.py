@@ -17,8 +17,8 @@ from evenhand.evidence.gating import GateOutcome, apply_gate, why_nothing_could_
 from evenhand.evidence.observations import UNSCORED, Observation, SliceOrWhole
 from evenhand.evidence.trials import UNEVEN
 from evenhand.evidence.units import UnitCount
-from evenhand.jobs.gate.baseline import Baseline, BaselineScore, as_hex, baseline_mark, was_selected
-from evenhand.jobs.gate.identities import identify
+from evenhand.jobs.gate.baseline import Baseline, BaselineScore, as_hex, baseline_mark, enclosing_names, was_selected
+from evenhand.jobs.gate.identities import identify, masked
 from evenhand.jobs.gate.pairing import pair
 from evenhand.jobs.score.checks import SuiteOutcome
 from evenhand.jobs.trials import TrialTally
@@ -60,9 +60,14 @@ class BaselineChanges:
     tests_with_errors: int = field(default=0, repr=False)
     newly_failing_tests: list[str] = field(default_factory=list)
     newly_failing: list[str] = field(default_factory=list)
+    """The checks that passed in the baseline, and fail now."""
     still_failing: list[str] = field(default_factory=list)
     new: list[str] = field(default_factory=list)
+    new_and_failing: list[str] = field(default_factory=list)
+    """Those of `new` that fail."""
     vanished: list[str] = field(default_factory=list)
+    not_reached: int = 0
+    """How many of the baseline's checks were not made, as their tests did not pass. They have not vanished."""
     not_comparable: list[str] = field(default_factory=list)
     paired: int = 0
     expected: int = 0
@@ -122,13 +127,16 @@ class BaselineChanges:
 
         selected = was_selected(suite)
         asked_for = (line for line in pairing.unpaired if line.suite_file not in partly_run)
-        vanished = [line for line in asked_for if line.is_missed(suite, selected, suite_files)]
+        missed = [line for line in asked_for if line.is_missed(suite, selected, suite_files)]
+        unfinished = set(map(masked, [*suite.unfinished, *suite.failures])) if suite else set()
+        vanished = [line for line in missed if unfinished.isdisjoint(enclosing_names(line.check))]
         self.vanished = sorted(f"{line.check}: {line.metric}" for line in vanished)
-        self.expected = len(self.before) - len(self.new) + len(vanished)
+        self.not_reached = len(missed) - len(vanished)
+        self.expected = len(self.before) - len(self.new) + len(missed)
         # A baseline holds no metadata, so a check that has vanished could have been in any slice.
         every_part: list[SliceOrWhole] = list({None, *(part for each in observations for part in each.parts)})
         observations += [
-            Observation(line.metric, line.mark, UNSCORED, line.unit_if_vanished, every_part) for line in vanished
+            Observation(line.metric, line.mark, UNSCORED, line.unit_if_vanished, every_part) for line in missed
         ]
 
         observations.sort(key=lambda observation: observation.metric)
@@ -145,7 +153,9 @@ class BaselineChanges:
         """List a check wherever it belongs, and return whether its score can be compared with the line's."""
         result = item.result
         label = f"{item.name}: {result.metric}"
-        if item.failed and (line is None or line.passed):
+        if item.failed and line is None:
+            self.new_and_failing.append(label)
+        elif item.failed and line and line.passed:
             self.newly_failing.append(label)
             self.newly_failing_places.add(len(self.before))
         elif item.failed:

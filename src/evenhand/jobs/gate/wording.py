@@ -22,8 +22,9 @@ def gate_conclusion(gate: BaselineChanges) -> str:
         return f"Inconclusive: {gate.obstacle}."
 
     compared = f"{counted(gate.paired, 'check')} compared with the baseline"
-    if gate.vanished:
-        compared += f" ({len(gate.vanished):,} vanished)"
+    lacking = {"vanished": len(gate.vanished), "not reached": gate.not_reached}
+    if any(lacking.values()):
+        compared += f" ({', '.join(f'{count:,} {how}' for how, count in lacking.items() if count)})"
     if gate.max_drop is not None:
         return f"{what_is_ruled_out(gate.metrics, gate.max_drop)}, in {compared}."
     worst = min(gate.metrics, key=lambda change: (change.partial, change.difference or 0))
@@ -38,8 +39,11 @@ def gate_conclusion(gate: BaselineChanges) -> str:
     return f"{_fell(worst)}, {chance}; {not_ruled_out} is not ruled out."
 
 
-def gate_section(gate: BaselineChanges, source: Sequence[tuple[str, str]] = ()) -> Section:
-    """Return each metric's and slice's change, and the lists of checks. `source` has facts about the baseline."""
+def gate_section(gate: BaselineChanges, source: Sequence[tuple[str, str]] = (), *, is_partial: bool = False) -> Section:
+    """Return each metric's and slice's change, and the lists of checks.
+
+    `source` has facts about the baseline. A run `is_partial` if `where` or `sample` left out some of its rows.
+    """
     blocks: list[Block] = [_table("", gate.metrics)]
     slices = _slices_to_show(gate)
     for column in dict.fromkeys(change.column for change in slices):
@@ -49,17 +53,24 @@ def gate_section(gate: BaselineChanges, source: Sequence[tuple[str, str]] = ()) 
     ]
     blocks += [
         Facts(source),
-        Bullets("Newly failing", _by_case(gate.newly_failing) + gate.newly_broken),
+        _checks("Newly failing", gate.newly_failing),
+        Bullets("Newly failing outside a check", gate.newly_broken, counted(len(gate.newly_broken), "test")),
+        _checks("New and failing", gate.new_and_failing),
         Table("Fell most", ["Check", "Metric", "Before", "After", "Reason"], falls, (0, 1, 4)),
-        Bullets("Already failing in the baseline", _by_case(gate.still_failing)),
-        Bullets("Not comparable", gate.not_comparable),
-        Bullets("New", _by_case(gate.new)),
-        Bullets("Vanished", _by_case(gate.vanished)),
+        _checks("Already failing in the baseline", gate.still_failing),
+        Bullets("Not comparable", gate.not_comparable, counted(len(gate.not_comparable), "check")),
+        _checks("New", gate.new),
+        _checks("Vanished", gate.vanished),
     ]
+    if gate.not_reached:
+        checks = counted(gate.not_reached, "check")
+        blocks.append(Facts([("Not reached", f"{checks} of the baseline, in tests that did not pass")]))
     if any(change.doubt == "few units" for change in gate.metrics):
         advice = "Rows with one input are one unit, as are a test's checks. Add cases, each with its own input."
         blocks.append(Facts([("Units", advice)]))
-    if gate.vanished and gate.verdict == "inconclusive":
+    if gate.vanished and gate.verdict == "inconclusive" and is_partial:
+        blocks.append(Facts([("Rows", "The run had only some of its rows. Run it with no --where or --sample.")]))
+    elif gate.vanished and gate.verdict == "inconclusive":
         blocks.append(Facts([("If meant", "Remove what has vanished with: evenhand baseline save --prune")]))
     elif gate.not_comparable:
         blocks.append(Facts([("If meant", "Save a new baseline with: evenhand baseline save")]))
@@ -72,6 +83,15 @@ def _slices_to_show(gate: BaselineChanges) -> list[Change]:
         return gate.slices
     deciding = ("regressed", "inconclusive")
     return [each for each in gate.slices if each.metric == PASS_RATE or gate.verdict_of(each) in deciding]
+
+
+def _checks(caption: str, labels: Sequence[str]) -> Bullets:
+    """Return a list with a line for each case. It counts checks, as the filters of a page do."""
+    lines, amount = _by_case(labels), counted(len(labels), "check")
+    # Labels that were withheld no longer show which case they are of.
+    if len(lines) < len(labels) and all(": " in label for label in labels):
+        amount += f" in {counted(len(lines), 'case')}"
+    return Bullets(caption, lines, amount)
 
 
 def _by_case(labels: Iterable[str]) -> list[str]:

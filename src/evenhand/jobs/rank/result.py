@@ -221,7 +221,9 @@ class PairwiseAnalysisResult(Evaluation):
         shares = [[self.win_matrix[model].get(rival) for rival in models] for model in models]
         counts = [[own.get(rival, 0) for rival in models] for own in map(self.pair_counts.get, models) if own]
         matrix = Matrix("How often the row beat the column", models, shares, counts)
-        return replace(matrix, row_facet="model", column_facet="rival") if self.judge else matrix
+        if not self.judge:
+            return replace(matrix, noun="votes")
+        return replace(matrix, row_facet="model", column_facet="rival")
 
     def _leaderboard(self, caption: str, ratings: dict[str, Rating], order: list[str]) -> Table:
         rows, bars = [], []

@@ -51,12 +51,12 @@ class ReportedChanges:
         baseline = {"file": self.file, "is_own": self.is_own}
         return {"conclusion": gate_conclusion(self.changes), "baseline": baseline} | self.changes.to_dict()
 
-    def section(self) -> Section:
+    def section(self, *, is_partial: bool = False) -> Section:
         when = "as it was when the run used it" if self.is_own else "as it is now. The run was not held to it"
         facts = [("Baseline", f"{self.file}, {when}.")]
         if self.other_verdict:
             facts.append(("Verdict", self.other_verdict))
-        section = gate_section(self.changes, facts)
+        section = gate_section(self.changes, facts, is_partial=is_partial)
         return replace(section, title=f"{section.title} of {self.suite}") if self.suite else section
 
     def with_marks(self, run: StoredRun) -> StoredRun:

@@ -119,7 +119,7 @@ class Report:
         if not parts:
             return ""
         if len(evaluations) == 1:
-            return f"That is on {parts[0].brief}."
+            return f"The run had {parts[0].brief}."
         return f"{counted(len(parts), 'evaluation')} had only some of their sources' rows."
 
     def _verdicts_picked(self) -> str:
@@ -141,7 +141,7 @@ class Report:
             return scores[0].conclusion
         if changes := self.changes:  # Bad news comes first.
             if changes.verdict == "regressed":
-                return gate_conclusion(changes)
+                return gate_conclusion(changes) + (f" {changes.failures}" if changes.failed_tests else "")
             if changes.verdict == "inconclusive" and not changes.newly_failing_tests:
                 return gate_conclusion(changes)
             if changes.failed_tests:
@@ -189,7 +189,8 @@ class Report:
         marked = self.run
         for baseline in self.baselines:
             marked = baseline.with_marks(marked)
-        sections = [baseline.section() for baseline in self.baselines]
+        is_partial = any(each.selection and each.selection.is_partial for each in self.run.scores)
+        sections = [baseline.section(is_partial=is_partial) for baseline in self.baselines]
         sections += [evaluation.section() for evaluation in marked.evaluations]
         if self.run.spending:
             tables = [self._cost_table("Metric", by="purpose"), self._cost_table("Model", by="model")]

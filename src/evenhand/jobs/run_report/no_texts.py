@@ -151,9 +151,7 @@ def without_texts(run: StoredRun, baselines: Sequence[ReportedChanges]) -> tuple
     withholder = Withholder(_aliases_of_rubrics(run, baselines))
     info = replace(withholder.copy(run.info, kept("id", "kind", "status")), title="")
     evaluations = [_result_without_texts(each, withholder) for each in run.evaluations]
-    changes = [
-        withholder.copy(each, kept("file", "suite", changes=_BASELINE, own_changes=_BASELINE)) for each in baselines
-    ]
+    changes = [withholder.copy(each, kept("suite", changes=_BASELINE, own_changes=_BASELINE)) for each in baselines]
     spending = defaultdict[Account, Usage](Usage)
     for account, usage in run.spending.items():  # A call's purpose may be the words of one case's rubric.
         spending[Account(account.model, withholder.shown.get(account.purpose, OTHER_PURPOSE))] += usage
@@ -213,7 +211,7 @@ def tidied(section: Section) -> Section:
     if withheld := sum(bool(PLACEHOLDER.search(note)) for note in section.notes):
         notes.append(f"The job gave {counted(withheld, 'warning')}, which only the full report has.")
     notes += [note for note in section.notes if not PLACEHOLDER.search(note)]
-    counts = [(each.caption, f"{len(each.rows):,}") for each in section.filled if isinstance(each, Bullets)]
+    counts = [(each.caption, each.count) for each in section.filled if isinstance(each, Bullets)]
     blocks = [*_tidied_blocks(section), Facts(counts)]
     return replace(section, headline=tidied_text(section.headline), blocks=blocks, notes=notes)
 

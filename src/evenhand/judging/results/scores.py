@@ -279,7 +279,7 @@ class ScoredCase:
     suite: str | None = None
     """The name of its suite file, where it is held against a baseline."""
     newly_failing: bool | None = None
-    """Whether it fails, and did not in the baseline. It is None unless it is in a report that has a baseline."""
+    """Whether it fails, and passed in the baseline. It is None unless it is in a report that has a baseline."""
 
     def __bool__(self) -> bool:
         return bool(self.result)

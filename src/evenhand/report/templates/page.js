@@ -95,7 +95,7 @@ class Listing {
     fillInImages(this.shown);
     addExcerpts(this.shown);
     this.status.textContent = matching.length
-      ? `Showing ${figure(this.shown.children.length)} of ${figure(matching.length)}.`
+      ? `Showing ${figure(this.shown.children.length)} of ${figure(matching.length)} ${this.element.dataset.noun}.`
       : "Nothing matches.";
     this.more.hidden = matching.length <= limit;
     this.clear.hidden = !chosen.length && !words.length;

@@ -90,6 +90,15 @@ def test_a_lenient_judge_is_described_by_both_its_errors(audit):
     assert "passing 100% of bad answers" in audit(labels[45:55], rows).out
 
 
+@pytest.mark.parametrize("judged", [13, 40, 100])  # The first is too few for a recommendation.
+@pytest.mark.parametrize("on_scale", [False, True])
+def test_the_headline_says_how_many_cases_it_rests_on(audit, judged, on_scale):
+    labels = [{"id": n, "label": 1 + n % 5 if on_scale else ["no", "yes"][n % 2]} for n in range(100)]
+    rows = [{"id": n, "judge": "j", "score": 1 + n % 5 if on_scale else n % 2} for n in range(judged)]
+    conclusion = audit(labels, rows, "--json", *(["--scale", 1, 5] if on_scale else [])).json["conclusion"]
+    assert (f"That rests on the {judged} of 100 cases" in conclusion) is (judged < 100)
+
+
 def test_every_case_is_written_with_each_verdict_and_reason(audit, project):
     rows = [row | {"reason": "=Long. " * 100} for row in RIGHT] + verdicts("shy", lambda n, order: None, 1)
     for name in ("cases.csv", "cases.jsonl"):

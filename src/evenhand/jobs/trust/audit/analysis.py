@@ -75,6 +75,7 @@ def analyse(
         pairs=cases.pairs,
         case_count=len(cases.ids),
         labelled=int(np.isfinite(cases.labels).sum()),
+        shared_labelled=int(np.all([np.isfinite(cases.labels), *(each.seen for each in judges)], axis=0).sum()),
         threshold=threshold,
         judges=figures,
         agreement=measure_agreement(judges, cases, threshold),

@@ -49,6 +49,7 @@ class Audit(Evaluation):
         differences: The best judge against each of the next five, case by case: overall, and then in each slice.
         shows: The columns that the metrics read.
         slices: The figures for each value of the `by` columns.
+        shared_labelled: How many of the labelled cases every judge saw. The recommendation rests on those.
         cases: An `AuditedCase` for each case, with its label and each judge's verdict and reason.
     """
 
@@ -71,6 +72,7 @@ class Audit(Evaluation):
     differences: list[JudgeDifference] = field(default_factory=list)
     shows: tuple[str, ...] = ()
     slices: list[Slice[AuditedSlice]] = field(default_factory=list)
+    shared_labelled: int | None = field(default=None, repr=False)
     cases: Iterable[AuditedCase] = unstored_field()
 
     kind = "audit"
@@ -122,7 +124,7 @@ class Audit(Evaluation):
             sentences.append(self._conclusion_on_scale(self.scale))
         if self.judges and self._labels.has_classes:
             if best := self.recommended or self.rejected:
-                sentences.append(best.conclusion)
+                sentences.append(best.conclusion + self._basis(self.shared_labelled))
             elif not (self.raters and self.raters.judges) and not self.scale:
                 sentences.append(self._conclusion_without_setup())
         return " ".join(sentences)
@@ -130,6 +132,18 @@ class Audit(Evaluation):
     @property
     def _labels(self) -> LabelSort:
         return LabelSort(pairs=self.pairs, scale=self.scale, has_classes=not self.scale or self.threshold_chosen)
+
+    def _basis(self, count: int | None) -> str:
+        """Return a further sentence if the figures of the last rest on only some of the cases."""
+        # An audit that 0.2.0 stored has no `shared_labelled`, and keeps the conclusion that it had.
+        if self.shared_labelled is None or not count or count >= self.case_count:
+            return ""
+        return f" That rests on the {count:,} of {self.case_count:,} cases that have both a label and a verdict."
+
+    def _basis_of(self, figures: JudgeFigures) -> str:
+        """In pairs an unscored verdict counts as wrong. Otherwise it is left out."""
+        counts = (each for row in figures.confusion.values() for each in row.items())
+        return self._basis(sum(count for verdict, count in counts if self.pairs or verdict != "unscored"))
 
     def _conclusion_on_scale(self, scale: Scale) -> str:
         """Give the error and the correlation of the judge whose scores are nearest to the labels."""
@@ -144,8 +158,10 @@ class Audit(Evaluation):
             f"{self.constant_error * (scale[1] - scale[0]):.2f}"
         )
         if correlation := figures.rank_correlation:
-            return f"{sentence}, and a rank correlation of {correlation.estimate:.2f} ({format_interval(correlation)})."
-        return f"{sentence}, and no rank correlation can be found."
+            sentence += f", and a rank correlation of {correlation.estimate:.2f} ({format_interval(correlation)})."
+        else:
+            sentence += ", and no rank correlation can be found."
+        return sentence + self._basis_of(figures)
 
     def _conclusion_without_setup(self) -> str:
         """Name the judge whose accuracy has the highest lower bound, if there are any labels."""
@@ -160,6 +176,7 @@ class Audit(Evaluation):
         return (
             f"{name} agrees with people on {accuracy.estimate:.1%} of its verdicts (95% interval "
             f"{accuracy.low:.1%} to {accuracy.high:.1%}){errors}, but this audit cannot support a recommendation."
+            f"{self._basis_of(figures)}"
         )
 
     def to_rows(self) -> list[dict[str, Any]]:
