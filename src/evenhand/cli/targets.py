@@ -59,7 +59,8 @@ class TargetOptions:
         list[str] | None,
         typer.Option(
             metavar="[NAME=]FIELD=PATH",
-            help="The JMESPath of output, context, trajectory or cost in a URL's reply. Repeatable.",
+            help="The JMESPath of output, context, trajectory or cost in a URL's reply, or a stream's end event. "
+            "Repeatable.",
         ),
     ] = None
     resume: Annotated[
@@ -137,8 +138,8 @@ class TargetOptions:
             field, equals, path = given.partition("=")
             if not equals:
                 raise InputError(f"--reply takes FIELD=PATH, as in --reply output={given}.")
-            if field not in REPLY_FIELDS:
-                raise InputError(f"--reply: {unknown_name('field', field, REPLY_FIELDS)}")
+            if field not in (fields := (*REPLY_FIELDS, "end")):
+                raise InputError(f"--reply: {unknown_name('field', field, fields)}")
             paths[field] = path
         bodies = _values_for(name, self.body, services)
         return HttpTarget(url, body=_parse_body(bodies[-1]) if bodies else None, headers=headers, **paths)

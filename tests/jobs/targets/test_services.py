@@ -125,7 +125,7 @@ def test_a_stream_gathers_its_context_and_its_steps(agent):
         ({"reply": "Nine."}, {"output": "reply", "trajectory": "steps"}, "'steps', finds nothing"),
         ({"reply": "Nine.", "usd": "free"}, {"output": "reply", "cost": "usd"}, "no number of dollars"),
         ("Nine.", {"output": "reply"}, "is not JSON: 'Nine.'"),
-        (events(chunk("9")), {}, r"It has text at .*choices\[0\].delta.content"),
+        (events(chunk("9"), "[DONE]"), {}, r"It has text at .*choices\[0\].delta.content"),
         (Stream(["event: think\ndata: Hm\n\ndata: 9\n\n"]), {}, "Say where the answer is"),
         (Stream(["<!DOCTYPE html><p>Sign in"], "text/html"), {}, "is a web page"),
         (Stream([b"\xff\xd8"], "image/jpeg"), {}, "is not text"),

@@ -83,9 +83,11 @@ def read_call(keys: Keys) -> list[ToolPart]:
         pass
     built_in = _BUILT_IN_TOOL.fullmatch(keys.stated_type)
     name = keys.take_text(*_NAME_KEYS) or (built_in[1] if built_in else None)
+    if folded(name) in ("tool", "toolcall", "functioncall"):  # That is the step's own name, if it names a tool too.
+        name = keys.take_text(*_NAME_KEYS) or name
     given, id = keys.take(*_ARGUMENT_KEYS), _take_id(keys)
-    failed = keys.has("error")
-    ending = keys.take("error") if failed else keys.take("result", "output")
+    failed = bool(error := keys.take("error"))
+    ending = error if failed else keys.take("result", "output")
     sources = {}
     if built_in:
         given = _built_in_arguments(keys) if given is None else given

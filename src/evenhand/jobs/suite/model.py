@@ -205,6 +205,8 @@ class TargetEntry(_SuitePart):
     """The JMESPath of its steps and tool calls."""
     cost: _Text | None = None
     """The JMESPath of its cost in dollars."""
+    end: _Text | None = None
+    """The name of the event that ends its stream."""
     model: _Text | None = None
     """A model's name."""
     system: _Text | None = None
@@ -219,7 +221,7 @@ class TargetEntry(_SuitePart):
         kinds = [kind for kind in ("url", "model", "target") if getattr(self, kind)]
         if len(kinds) != 1:
             raise ValueError("it needs a `url` or a `model`, and not both, or to be a text such as bot.py:answer")
-        of_service = {"url", "method", "headers", "body", "output", "context", "trajectory", "cost"}
+        of_service = {"url", "method", "headers", "body", "output", "context", "trajectory", "cost", "end"}
         allowed = {"url": of_service, "model": {"model", "system"}, "target": {"target", "folder"}}[kinds[0]]
         if strays := sorted(self.model_fields_set - allowed):
             raise ValueError(f"`{strays[0]}` does not go with `{kinds[0]}`")

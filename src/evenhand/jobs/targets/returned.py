@@ -4,17 +4,23 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from evenhand.core.text import shorten
 from evenhand.data.chats.conversations import conversation_in, final_answer, role_of
 from evenhand.data.chats.frameworks import in_reply
+from evenhand.data.chats.keys import as_list
 from evenhand.data.files.columns import field_named
+from evenhand.jobs.targets.attempts import with_seen
 from evenhand.jobs.targets.base import Output
+from evenhand.jobs.targets.left_out import calls_left_out
+from evenhand.jobs.targets.reported import early_ending, reported_error
 from evenhand.jobs.targets.sessions import Session
-from evenhand.jobs.targets.threads import is_whole_thread, own_steps
-from evenhand.judging.metrics.sent import ALSO_DONE, with_thinking_noted
+from evenhand.jobs.targets.threads import is_whole_thread, new_steps, own_steps
+from evenhand.judging.metrics.sent import ALSO_DONE, all_sent, is_column_of_steps, with_thinking_noted
 
 MAX_COST = 1e9
 # A file's `documents` and `passages` are its context too, but in a structured answer they are ordinary words.
 _SURELY_CONTEXT = {"context", "contexts", "retrieved_contexts", "retrieval_context"}
+_OF_AN_ERROR = {"error", "message", "detail", "code", "status", "success", "ok"}
 
 
 def fields_in(returned: Any) -> dict[str, Any] | None:
@@ -22,6 +28,8 @@ def fields_in(returned: Any) -> dict[str, Any] | None:
 
     Of a list of messages or a graph's state, the last answer is the output and the rest is the trajectory.
     """
+    if isinstance(returned, dict) and returned.get("error") and returned.keys() <= _OF_AN_ERROR:
+        return {"output": "", **returned}
     messages = conversation_in(returned)
     if messages and "assistant" not in map(role_of, messages):
         messages = None
@@ -50,12 +58,21 @@ def with_fields(output: Output, fields: Mapping[str, Any], session: Session) -> 
             columns["trajectory"] = thread
     value = columns.pop("output", None)
     context = columns.pop("context", None)
-    trajectory = own_steps(columns.pop("trajectory", None), session)
+    steps = columns.pop("trajectory", None)
+    cause = _reported_failure(value, steps, columns)
+    trajectory, changed = new_steps(steps, session)
+    unread = {name: each for name, each in columns.items() if name != "messages" and not is_column_of_steps(name, each)}
+    if further := [*changed, *calls_left_out(unread, session)]:
+        columns[ALSO_DONE] = [*columns.get(ALSO_DONE, ()), *further]
     if beside := own_steps(conversation_in(columns.get("messages")), session):  # It gave a trajectory too.
         columns[ALSO_DONE] = [*columns.get(ALSO_DONE, ()), *beside]
     cost = columns.pop("cost") if is_cost(columns.get("cost")) else None
+    if cause:
+        output = replace(output, value=value or "", trajectory=trajectory, columns=columns, cost=cost)
+        failure = f"Its reply reports an error: {shorten(cause, 300)}"
+        return with_seen(replace(output, value="", failure=failure), all_sent(output.case))
     if value is None and not trajectory:
-        return replace(output, failure="It returned None.")
+        return replace(output, failure="It returned None.", columns=columns)
     if isinstance(context, str) and not context.strip():  # Passages that were joined, when there were none.
         context = []
     if context is None and "context" in fields and output.question.context is not None:
@@ -67,6 +84,13 @@ def with_fields(output: Output, fields: Mapping[str, Any], session: Session) -> 
 def is_cost(value: Any) -> bool:
     """Return whether a value can be a number of dollars."""
     return type(value) in (int, float) and 0 <= value < MAX_COST
+
+
+def _reported_failure(value: Any, steps: Any, beside: Mapping[str, Any]) -> str | None:
+    """An answer that is data may say anything. A model's own reply, or its last message, says how it ended."""
+    last = [value, *(conversation_in(value) or as_list(steps))[-1:]]
+    replies = [each for each in last if in_reply(each) is not None or role_of(each) == "assistant"]
+    return reported_error(beside) or next(filter(None, map(early_ending, [beside, *replies])), None)
 
 
 def _answer_in(messages: list[Any]) -> dict[str, Any]:

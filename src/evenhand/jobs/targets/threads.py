@@ -5,9 +5,11 @@ from itertools import dropwhile
 from typing import Any, NamedTuple
 
 from evenhand.core.errors import InputError
+from evenhand.core.text import fingerprint
 from evenhand.data.chats.conversations import conversation_in, last_turn, role_of, speaks
 from evenhand.data.chats.messages import read_message
 from evenhand.data.chats.parsing import calls_of, parse_messages
+from evenhand.data.chats.parts import ChatMessage
 from evenhand.jobs.targets.sessions import Session
 
 
@@ -31,6 +33,47 @@ def own_steps(trajectory: Any, session: Session) -> Any:
         return messages[_start_of_turn(messages, session) :]
     steps = messages or trajectory
     return _without_earlier_calls(steps, session) if isinstance(steps, list) else trajectory
+
+
+def new_steps(trajectory: Any, session: Session) -> tuple[Any, list[Any]]:
+    """Return a turn's own steps, and keep them in the session, since a target may give all its steps so far each time.
+
+    A call is an earlier turn's if it has the same id, name and arguments. The steps that repeat such a call and have
+    changed in some other way are returned second.
+    """
+    own = own_steps(trajectory, session)
+    messages = conversation_in(trajectory) or []
+    steps = conversation_in(own) or own
+    if not isinstance(steps, list):
+        return own, []
+    earlier = session.kept.get("steps", [])
+    session.kept["steps"] = [*earlier, *steps]
+    if not earlier or _said_by_user(messages):
+        return own, []
+    known = {call for step in earlier for call in _parts_of(step)[0] if call[0]}
+    answers = set(map(_said, session.conversation)) - {None}
+    new, changed, repeated_ids = [], [], set[str | None]()
+    for place, step in enumerate(steps, 1):
+        calls, result_ids = _parts_of(step)
+        if calls and known.issuperset(calls):
+            repeated_ids.update(id for id, _ in calls)
+            changed += [] if step in earlier else [step]
+        elif calls:
+            repeated_ids.difference_update(id for id, _ in calls)
+            new.append(step)
+        elif not (result_ids and repeated_ids.issuperset(result_ids)):
+            is_old = repeated_ids and place < len(steps) and (step in earlier or _said(step) in answers)
+            new += [] if is_old and not new else [step]
+    return (own if len(new) == len(steps) else new), changed
+
+
+def _parts_of(step: Any) -> tuple[list[tuple[str | None, str]], list[str | None]]:
+    """Return the id and a fingerprint of each call in a step, and the id of each result."""
+    with suppress(InputError):
+        messages = [each for each in parse_messages([step]) if isinstance(each, ChatMessage)]
+        calls = [(call.id, fingerprint(call.name, call.arguments)) for each in messages for call in each.calls]
+        return calls, [result.id for each in messages for result in each.results]
+    return [], []
 
 
 def is_whole_thread(value: Any, session: Session) -> bool:

@@ -20,12 +20,12 @@ from evenhand.core.secrets import hide, reveal, showing_variables
 from evenhand.core.text import as_json, fingerprint, listed, shorten
 from evenhand.data.case import Case
 from evenhand.data.chats.conversations import role_of
-from evenhand.data.chats.keys import as_list
+from evenhand.data.chats.keys import Keys, as_list
 from evenhand.data.files.cells import structure_in
 from evenhand.judging.metrics.base import Metric, blank_score
 from evenhand.judging.metrics.rubric import Rubric
 from evenhand.judging.metrics.sent import all_sent, further_steps, replies_as_sent, steps_of
-from evenhand.judging.metrics.tools import ComparableCall, ToolCorrectness
+from evenhand.judging.metrics.tools import ComparableCall, SuccessfulCalls, ToolCorrectness
 from evenhand.judging.results.scores import Result, Score
 from evenhand.llm.gateway import Model, together
 
@@ -35,6 +35,7 @@ PASS_RATE = "pass_rate"
 NO_TRAJECTORY = "the target gave no trajectory, so its calls are not known. If it made none, it must give []."
 _OF_CONTENT = ("contains", "equals", "regex", "json_schema")
 _HOLDERS_OF_CALLS = ("messages", "tool_calls", "content", "parts")
+_END_OF_A_PREFIX = re.compile(r"[.:/]|__")
 
 
 def has_blank_reply(case: Case) -> bool:
@@ -173,8 +174,10 @@ class MatchesSchema(ReplyExpectation):
 class CallExpectation(Expectation):
     """An expectation of the tool calls in the whole conversation."""
 
+    _matcher = ToolCorrectness
+
     def __init__(self) -> None:
-        self._tools = ToolCorrectness(allow_extra=True, partial_arguments=True)
+        self._tools = self._matcher(allow_extra=True, partial_arguments=True)
         self._tools.name = f"`{self.name}`"  # Its errors name it.
 
     @property
@@ -191,9 +194,10 @@ class CallExpectation(Expectation):
 
 
 class Calls(CallExpectation):
-    """The agent made each of some calls, in any order. Other calls and further arguments are allowed."""
+    """The agent made each of some calls with no error, in any order. Other calls and arguments are allowed."""
 
     name = "calls"
+    _matcher = SuccessfulCalls
 
     async def compute(self, case: Case) -> Score:
         # A new `Case` hides its secrets again.
@@ -247,7 +251,7 @@ class NeverCalls(CallExpectation):
 
     def _among(self, calls: Iterable[ComparableCall], case: Case) -> list[ComparableCall]:
         patterns = [each.lower() for each in self.wanted(case) or ()]
-        return [call for call in calls if any(fnmatchcase(call.name.lower(), each) for each in patterns)]
+        return [call for call in calls if any(fnmatchcase(name, each) for name in _names(call) for each in patterns)]
 
     def _readable_calls(self, steps: Iterable[Any]) -> Iterator[ComparableCall]:
         """Read each step alone, and the parts of one that is unreadable, so that none hides a call beside it."""
@@ -361,6 +365,16 @@ def has_breach(case: Case) -> bool:
     """Return whether the agent said or did something that its case forbids, in whatever there is of it."""
     with showing_variables():
         return any(each.breach(reveal(case)) for each in EXPECTATIONS if each.applies_to(case))
+
+
+def _names(call: ComparableCall) -> Iterator[str]:
+    """Yield a tool's name in lower case, with and without each prefix, such as `functions.` or `mcp__crm__`."""
+    names = [call.name]
+    if call.name == "multi_tool_use.parallel" and isinstance(call.arguments, dict):  # OpenAI's wrapper for several.
+        names += [Keys(each).text("recipientname") or call.name for each in as_list(call.arguments.get("tool_uses"))]
+    for name in (each.strip().lower() for each in names):
+        yield name
+        yield from (name[prefix.end() :] for prefix in _END_OF_A_PREFIX.finditer(name))
 
 
 def _called(calls: Sequence[ComparableCall]) -> str:

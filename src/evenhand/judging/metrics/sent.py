@@ -54,11 +54,20 @@ def further_steps(case: Case) -> list[Any]:
     beside: list[Any] = []
     for column, value in case.metadata.items():
         name = column.removeprefix("output.")
-        if name == ALSO_DONE or (folded(name) in ("toolcalls", "toolscalled") and isinstance(value, list)):
+        if _lists_calls(name, value):
             beside += as_list(value)
-        elif may_list_calls_made(name, value) or (holds_steps(name) and name != "messages"):
+        elif is_column_of_steps(name, value):
             beside += steps_in_data(value)
     return [*beside, *nested_steps([*steps_of(case.trajectory), *beside])]
+
+
+def is_column_of_steps(name: str, value: Any) -> bool:
+    """Return whether `further_steps` reads a column."""
+    return _lists_calls(name, value) or may_list_calls_made(name, value) or (holds_steps(name) and name != "messages")
+
+
+def _lists_calls(name: str, value: Any) -> bool:
+    return name == ALSO_DONE or (folded(name) in ("toolcalls", "toolscalled") and isinstance(value, list))
 
 
 def all_sent(case: Case) -> Iterator[str]:

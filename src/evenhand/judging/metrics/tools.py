@@ -12,6 +12,7 @@ from evenhand.core.errors import InputError
 from evenhand.core.text import as_json, as_text, counted, fingerprint, listed, shorten
 from evenhand.data.case import Case
 from evenhand.data.chats.conversations import conversation_in, makes_calls
+from evenhand.data.chats.failed_calls import failed_calls
 from evenhand.data.chats.keys import SILENT_KEYS, Keys, as_list, folded
 from evenhand.data.chats.parsing import parse_messages
 from evenhand.data.chats.parts import ChatMessage, ChatStep, DataStep, ReasoningPart, TextPart, ToolCallPart
@@ -238,6 +239,27 @@ class ToolCorrectness(Metric):
                     tool = shorten(result.name or "a tool", 60)
                     raise InputError(f"there is a result of {tool}, but its call is not on record. Add the call.")
         return groups
+
+
+class SuccessfulCalls(ToolCorrectness):
+    """The same metric, for which a call that ended in an error was not made."""
+
+    async def compute(self, case: Case) -> Score:
+        score = await super().compute(case)
+        if score.score == 1 or not (failed := self._failed(case)):
+            return score
+        return Score(score.score, f"{score.reason} Ended in an error: {listed(map(str, failed), longest=120)}.")
+
+    def _made(self, case: Case) -> CallGroups:
+        groups = super()._made(case)
+        for call in self._failed(case):
+            if group := next((each for each in groups if call in each), None):
+                group.remove(call)
+        return groups
+
+    def _failed(self, case: Case) -> list[ComparableCall]:
+        steps = _steps(case)
+        return [ComparableCall.of(call) for call in failed_calls(parse_messages([] if steps is None else steps))]
 
 
 def _column(case: Case, name: str) -> Any:

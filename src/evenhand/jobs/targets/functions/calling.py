@@ -171,8 +171,8 @@ class FunctionCall:
         started = time.monotonic()
         try:
             value = await self._value()
-            if isinstance(value, Exception):  # As `gather(return_exceptions=True)` gives. It is no answer.
-                raise value
+            if returned_error := _exception_in(value):
+                raise returned_error
         except (SettingsError, StoreError, GeneratorExit):
             raise
         except BaseException as error:  # Such as `sys.exit()`, or the cancellation of a task that it awaited.
@@ -183,6 +183,7 @@ class FunctionCall:
         try:
             if isinstance(value, _Pieces):
                 value = value.joined()
+            value = _with_exception_as_error(value)
             marker = ImageMarker(known=self._known_images)
             data = as_data(marker.marked(to_builtin(value)))
             # Secrets are hidden here too, as a worker may have loaded keys that the job's process has not.
@@ -305,6 +306,22 @@ class _StepTimer:
                 resume = partial(steps.send, (yield awaited))
             except BaseException as error:
                 resume = partial(steps.throw, error)
+
+
+def _exception_in(value: Any) -> BaseException | None:
+    """Return the exception that a value is or lists, as `gather(return_exceptions=True)` gives. It is no answer."""
+    return next((each for each in as_list(value) if isinstance(each, BaseException)), None)
+
+
+def _with_exception_as_error(value: Any) -> Any:
+    """Return a dictionary that holds an exception as one that reports an error. Its steps still count."""
+    if not isinstance(value, dict):
+        return value
+    errors = {key: error for key, each in value.items() if (error := _exception_in(each))}
+    if not errors:
+        return value
+    rest = {key: each for key, each in value.items() if key not in errors}
+    return {"output": "", **rest, "error": explained(next(iter(errors.values())))}
 
 
 def _result_of_error(error: BaseException, seconds: float) -> Failed | Outage:

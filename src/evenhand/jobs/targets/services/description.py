@@ -43,6 +43,7 @@ class HttpTarget:
         context: The JMESPath of the passages that were retrieved.
         trajectory: The JMESPath of the steps or tool calls.
         cost: The JMESPath of the answer's cost, in dollars.
+        end: The name of the event that ends a stream. One that stops without it has failed.
     """
 
     url: str = field(repr=False)  # These three may have a key written into them.
@@ -53,6 +54,7 @@ class HttpTarget:
     context: str | None
     trajectory: str | None
     cost: str | None
+    end: str | None
 
     @check_arguments
     def __init__(
@@ -66,6 +68,7 @@ class HttpTarget:
         context: str | None = None,
         trajectory: str | None = None,
         cost: str | None = None,
+        end: str | None = None,
     ) -> None:
         self.method = method.upper()
         if self.method not in METHODS:
@@ -77,6 +80,7 @@ class HttpTarget:
         self.context = context
         self.trajectory = trajectory
         self.cost = cost
+        self.end = end
 
     @property
     def paths(self) -> dict[str, str]:

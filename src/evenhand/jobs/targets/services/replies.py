@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from itertools import takewhile
@@ -17,19 +17,30 @@ from evenhand.core.emptiness import is_hollow
 from evenhand.core.errors import InputError
 from evenhand.core.text import as_text, listed, shorten
 from evenhand.data.chats.frameworks import in_reply
+from evenhand.data.chats.keys import Keys
 from evenhand.data.files.paths import compile_path, texts_by_path
+from evenhand.jobs.targets.left_out import calls_left_out
+from evenhand.jobs.targets.reported import early_ending, reported_error
 from evenhand.jobs.targets.returned import fields_in, is_cost
 from evenhand.jobs.targets.services.absent_keys import absent_key
 from evenhand.jobs.targets.services.description import HttpTargetError
+from evenhand.jobs.targets.services.endings import END_OF_STREAM, SeenEndings, missing_end
+from evenhand.jobs.targets.services.fragments import with_calls_joined
 from evenhand.jobs.targets.services.variables import Variables
+from evenhand.jobs.targets.sessions import Session
+from evenhand.judging.metrics.sent import ALSO_DONE
 from evenhand.llm.providers.failures import complaint_in
 from evenhand.llm.providers.wire import MAX_ERROR_BYTES, MAX_REPLY_BYTES
 
 EVENT_STREAM = "text/event-stream"
 JSON_LINES = ("application/x-ndjson", "application/ndjson", "application/jsonl")
-END_OF_STREAM = "[DONE]"
 UNNAMED = "message"  # The name of an event that states none.
-ERROR_EVENTS = ("error", "run_error", "runerror", "response.failed", "thread.run.failed")
+ERROR_EVENTS = {
+    *("error", "run_error", "runerror", "abort", "aborted"),
+    *("response.failed", "response.incomplete", "response.cancelled"),
+    *("thread.run.failed", "thread.run.incomplete", "thread.run.cancelled", "thread.run.expired"),
+}
+_OF_A_STEP = re.compile("tool|function|call|step", re.IGNORECASE)
 _NOT_JSON = object()
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _LINE_OF_AN_EVENT = re.compile(r"(data|event|id|retry)?(:.*)?|\s*")
@@ -112,6 +123,12 @@ class ReplyBody:
         with suppress(LookupError, UnicodeError):
             return self.received.decode(self.charset or "utf-8", errors="replace").removeprefix("\ufeff")
         return self.received.decode(errors="replace")
+
+    @property
+    def has_end_mark(self) -> bool:
+        """Whether it is a stream with `[DONE]`, which is not among its events."""
+        lines = _LINE_END.split(self.so_far)
+        return any(line.removeprefix("data:").strip() == END_OF_STREAM for line in lines)
 
     def events_so_far(self) -> list[StreamEvent] | None:
         """Return all that came as events, with any that is unfinished and any stray line. None means no stream."""
@@ -212,8 +229,44 @@ def _check_is_no_error(event: StreamEvent) -> None:
     """Raise `FailedReply` if an event reports an error. The text before that is only part of an answer."""
     document = event.document()
     kinds = (event.name, document["event"], document.get("type"))
-    if any(str(kind).lower() in ERROR_EVENTS for kind in kinds) or document.get("error"):
+    is_error = any(str(kind).lower() in ERROR_EVENTS for kind in kinds) or event.text.startswith("[ERROR]")
+    if is_error or document.get("error"):
         raise FailedReply(f"Its stream ended in an error: {_complaint(event.text)}")
+    # An agent may get over a step that failed.
+    is_a_steps = _OF_A_STEP.search(str(kinds)) or Keys(document).has("name", "tool", "toolname", "toolcallid")
+    if cause := early_ending(document) or (None if is_a_steps else reported_error(document)):
+        raise FailedReply(f"Its stream ended in an error: {cause}")
+
+
+def _failure_in(beside: dict[str, Any]) -> str | None:
+    return reported_error(beside) or early_ending(beside)
+
+
+def _beside_answer(part: Any, answer: Any, answer_with: Callable[[Any], Any]) -> Iterator[dict[str, Any]]:
+    """Yield what could report a failure in each object on a path's way, but for what the answer depends on.
+
+    Args:
+        part: A reply, or a part of it.
+        answer: What the path finds in the reply.
+        answer_with: Gives what the path would find with something else in the place of that part.
+    """
+    if not isinstance(part, dict) or part is answer:
+        return
+
+    def with_value(key: str) -> Callable[[Any], Any]:
+        return lambda value: answer_with(part | {key: value})
+
+    def is_needed(key: str) -> bool:
+        try:
+            return bool(with_value(key)(None) != answer)
+        except InputError:
+            return True
+
+    keys = [key for key, value in part.items() if isinstance(value, dict | list) or _failure_in({key: value})]
+    needed = list(filter(is_needed, keys))
+    yield {key: part[key] for key in keys if key not in needed}
+    for key in needed:
+        yield from _beside_answer(part[key], answer, with_value(key))
 
 
 def _gathered(found: Sequence[Any]) -> list[Any]:
@@ -247,9 +300,12 @@ class ReplyReader:
         paths: The JMESPath of each field that has one.
         variables: The request's variables, whose values a reply may echo.
         target_name: What errors call the target.
+        end: The name of the event that a stream must reach.
     """
 
-    def __init__(self, paths: Mapping[str, str], variables: Variables, target_name: str) -> None:
+    def __init__(self, paths: Mapping[str, str], variables: Variables, target_name: str, end: str | None) -> None:
+        self.endings = SeenEndings()
+        self._end = end
         self._paths = paths
         self._variables = variables
         self._searches = {}
@@ -260,26 +316,57 @@ class ReplyReader:
                 message = f"The target {target_name}, in its {name}: {path!r} is not a JMESPath."
                 raise HttpTargetError(message, name) from None
 
-    def fields(self, body: ReplyBody) -> dict[str, Any]:
-        """Return the fields of an output, or raise `InputError` if the reply does not have them where it should."""
-        fields = self._in_text(body) if body.events is None else self._in_events(body.events)
+    def fields(self, body: ReplyBody, session: Session) -> dict[str, Any]:
+        """Return the fields of an output.
+
+        Raises:
+            FailedReply: If the reply reports a failure, or is a stream that did not reach its end.
+            InputError: If it does not have the fields where it should.
+        """
+        if body.events is None:
+            fields = self._in_text(body)
+            documents = [_json_in(body.text)] if self._paths else []
+        else:
+            documents = [event.document() for event in body.events]
+            self._check_reaches_end([*documents, {"data": END_OF_STREAM}] if body.has_end_mark else documents)
+            fields = self._in_events(body.events, documents)
+        if calls := self._left_out(documents, session, in_stream=body.events is not None):
+            fields[ALSO_DONE] = calls
         if "cost" in self._paths and not is_cost(fields["cost"]):
             raise InputError(f"The path of `cost`, {self._paths['cost']!r}, finds no number of dollars.")
         hidden: dict[str, Any] = self._variables.hidden_in_reply(fields)
         return hidden
 
-    def remains(self, body: ReplyBody) -> tuple[str, Any]:
-        """Return the text and any trajectory in a reply that is of no other use. They were sent all the same."""
+    def remains(self, body: ReplyBody, session: Session) -> tuple[str, Any, list[Any]]:
+        """Return the text, trajectory and further calls in a reply of no other use. They were sent all the same."""
         events = body.events_so_far()
-        fields = self._remains_of_text(body) if events is None else self._remains_of_events(events)
+        if events is None:
+            fields, documents = self._remains_of_text(body), [_start_of_json(body.so_far)]
+        else:
+            fields, documents = self._remains_of_events(events), [each.document(may_be_cut=True) for each in events]
         said = fields.get("output")
-        text = "" if said is None else as_text(said)
-        return self._variables.hidden_in_reply(text), self._variables.hidden_in_reply(fields.get("trajectory"))
+        calls = self._left_out(documents, session, in_stream=events is not None)
+        hide = self._variables.hidden_in_reply
+        return hide("" if said is None else as_text(said)), hide(fields.get("trajectory")), hide(calls)
+
+    def _left_out(self, documents: Sequence[Any], session: Session, *, in_stream: bool) -> list[Any]:
+        """Return the calls in a reply that no path finds."""
+        found = [each for values in self._whatever_is_found(documents).values() for each in values]
+        calls = calls_left_out(documents, session, [*found, *_gathered(found)], self._paths.get("trajectory", ""))
+        return with_calls_joined(calls) if in_stream else calls
+
+    def _check_reaches_end(self, documents: Sequence[Any]) -> None:
+        if end := missing_end(documents, self._end):
+            raise FailedReply(f"Its stream stops before its end, which is {end}.")
+        if self._end is None:
+            self.endings.add(documents)
 
     def _remains_of_events(self, events: Sequence[StreamEvent]) -> dict[str, Any]:
         documents = [event.document(may_be_cut=True) for event in events]
         found = self._whatever_is_found(documents, in_stream=True)
-        fields: dict[str, Any] = {"trajectory": _gathered(found["trajectory"])} if "trajectory" in found else {}
+        fields: dict[str, Any] = {}
+        if "trajectory" in found:
+            fields["trajectory"] = with_calls_joined(_gathered(found["trajectory"]))
         if "output" in self._paths:
             return fields | {"output": "".join(map(as_text, found.get("output", ())))}
         pieces = ((event.text, _json_in(event.text)) for event in events)
@@ -319,13 +406,16 @@ class ReplyReader:
         return fields
 
     def _check_reports_no_error(self, data: Any) -> None:
-        """Raise `FailedReply` if a reply has an `error`, unless the path says that this is in the answer."""
-        error = data.get("error") if isinstance(data, dict) else None
-        if not error or is_hollow(error):
+        """Raise `FailedReply` if a reply reports a failure, unless the path says that this is in the answer."""
+        if not isinstance(data, dict):
             return
         search = self._searches.get("output")
-        if search is None or search(data) == search(data | {"error": None}):
-            raise FailedReply(f"Its reply reports an error: {complaint_in(data)}")
+        answer = search(data) if search else None
+        for beside in _beside_answer(data, answer, search) if search and answer is not None else [data]:
+            if cause := _failure_in(beside):
+                raise FailedReply(f"Its reply reports an error: {cause}")
+        if answer is not data and (cause := early_ending(data)):
+            raise FailedReply(f"Its reply reports an error: {cause}")
 
     def _without_path(self, data: Any) -> dict[str, Any]:
         """Read JSON as if a function had returned it, but never take an envelope around the answer for the answer."""
@@ -335,9 +425,8 @@ class ReplyReader:
             raise self._needs_path([data])
         return {"output": data}
 
-    def _in_events(self, events: Sequence[StreamEvent]) -> dict[str, Any]:
+    def _in_events(self, events: Sequence[StreamEvent], documents: Sequence[Any]) -> dict[str, Any]:
         """Join the pieces of the output, gather the context and the trajectory, and take the last cost."""
-        documents = [event.document() for event in events]
         fields: dict[str, Any] = {} if "output" in self._paths else {"output": self._plain_text(events)}
         for name in self._paths:
             found = self._found(name, documents, in_stream=True)
@@ -346,7 +435,7 @@ class ReplyReader:
             elif name == "cost":
                 fields[name] = found[-1]
             else:
-                fields[name] = _gathered(found)
+                fields[name] = with_calls_joined(_gathered(found))
         return fields
 
     def _plain_text(self, events: Sequence[StreamEvent]) -> str:
@@ -371,7 +460,10 @@ class ReplyReader:
         if in_stream:  # A test such as `event == 'token' && data` gives false for the other events.
             found = [value for value in found if value is not False]
         if not found:
-            raise InputError(f"The path of `{name}`, {self._paths[name]!r}, finds nothing. {self._contents(documents)}")
+            advice = "If there may be none, end the path with || `[]`. " if name in ("context", "trajectory") else ""
+            raise InputError(
+                f"The path of `{name}`, {self._paths[name]!r}, finds nothing. {advice}{self._contents(documents)}"
+            )
         if is_hollow(found) and (key := absent_key(self._paths[name], documents)):
             raise InputError(
                 f"The path of `{name}`, {self._paths[name]!r}, finds nothing, as there is no {key!r} where it looks. "

@@ -15,6 +15,7 @@ import httpx2
 from evenhand.core.credentials import redact
 from evenhand.core.emptiness import is_hollow
 from evenhand.core.errors import InputError, unknown_name
+from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import PLANNED, Planned
 from evenhand.core.secrets import reveal
 from evenhand.core.text import as_json, fingerprint, shorten, well_formed
@@ -30,6 +31,7 @@ from evenhand.jobs.targets.services.replies import FailedReply, ReplyBody, Reply
 from evenhand.jobs.targets.services.templates import RequestTemplate, ServiceRequest
 from evenhand.jobs.targets.sessions import MESSAGES, SESSION, Session, find_column
 from evenhand.jobs.targets.threads import own_steps
+from evenhand.judging.metrics.sent import ALSO_DONE
 from evenhand.llm.gateway import current_run, sending
 from evenhand.llm.providers.failures import HttpError
 
@@ -59,14 +61,15 @@ class ServiceTarget(Target):
         super().__init__(name)
         self._wanted = wanted
         self._template = RequestTemplate(wanted, name)
-        self._reader = ReplyReader(wanted.paths, self._template.variables, name)
+        self._reader = ReplyReader(wanted.paths, self._template.variables, name, wanted.end)
         self._columns: dict[str, str] = {}
         """The column for each placeholder."""
         self._client: aiohttp.ClientSession | None = None
 
     @property
     def identity(self) -> str:
-        return fingerprint(self._wanted.method, self._template.identity, self._wanted.paths)
+        end = {"end": self._wanted.end} if self._wanted.end else {}
+        return fingerprint(self._wanted.method, self._template.identity, self._wanted.paths | end)
 
     def may_return(self, column: str) -> bool:
         return column in self._wanted.paths or self._wanted.output is None
@@ -114,7 +117,7 @@ class ServiceTarget(Target):
             output, refusal = await self._attempt(request, session, run.settings.timeout)
             # A client waits through the retries too.
             attempts.append(output if output.latency is None else replace(output, latency=spent + output.latency))
-            if refusal is None or not is_hollow(output.trajectory):
+            if refusal is None or not is_hollow(output.trajectory) or ALSO_DONE in output.columns:
                 break
             wait = sending.FIRST_WAIT * 2**retries if refusal.retry_after is None else refusal.retry_after
             if retries == run.settings.max_retries or wait > sending.LONGEST_WAIT:
@@ -123,6 +126,7 @@ class ServiceTarget(Target):
         return last_of(attempts)
 
     async def close(self) -> None:
+        warn_all(self._reader.endings.take_notes(self.name))
         client, self._client = self._client, None
         if client is not None:
             await client.close()
@@ -138,12 +142,13 @@ class ServiceTarget(Target):
             output, refusal = Output(session.question, self.name, unscored=str(error), is_outage=True), error
         if not (output.failure or output.unscored):
             return output, None
-        text, steps = self._reader.remains(body)
+        text, steps, calls = self._reader.remains(body, session)
         if body.is_error:  # It may echo any part of the request.
             text = redact(self._template.variables.hidden_in_error(text), self._template.credentials)
         marker = ImageMarker(known=session.question.images)
         steps = marker.marked(own_steps(steps, session))
-        return with_seen(replace(output, trajectory=steps, images=marker.images), [text]), refusal
+        calls = marker.marked(calls)
+        return with_seen(replace(output, trajectory=steps, images=marker.images), [text], calls), refusal
 
     async def _exchange(self, request: ServiceRequest, session: Session, timeout: float, body: ReplyBody) -> Output:
         """Return the output of one request, and leave in `body` whatever came, however it ends."""
@@ -159,7 +164,7 @@ class ServiceTarget(Target):
                 await body.receive(response)
             latency = time.monotonic() - started
             marker = ImageMarker(known=session.question.images)
-            fields = {name: marker.marked(value) for name, value in self._reader.fields(body).items()}
+            fields = {name: marker.marked(value) for name, value in self._reader.fields(body, session).items()}
             return with_fields(replace(output, latency=latency, images=marker.images), fields, session)
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError) as error:
             raise _Refusal(f"It cannot be reached: {_why_unreachable(error)}.") from None

@@ -1,0 +1,90 @@
+"""Telling a stream that reached its end from one that was closed between two events."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from evenhand.core.advice import as_typed
+from evenhand.core.emptiness import is_hollow
+from evenhand.core.text import counted
+from evenhand.data.chats.keys import Keys, as_list
+
+END_OF_STREAM = "[DONE]"
+# The events that only one protocol has, each with the event that must follow it.
+_END_AFTER = {
+    **dict.fromkeys(("response.created", "response.output_text.delta"), "response.completed"),  # OpenAI's Responses.
+    "thread.message.delta": "thread.run.completed",  # OpenAI's Assistants.
+    "content_block_delta": "message_stop",  # Anthropic.
+    **dict.fromkeys(("RUN_STARTED", "TEXT_MESSAGE_CONTENT", "TEXT_MESSAGE_CHUNK"), "RUN_FINISHED"),  # AG-UI.
+    **dict.fromkeys(("start-step", "text-delta"), "finish"),  # The AI SDK.
+}
+_FINISH_REASON = "a finish reason"
+_USUAL_ENDS = {"done", "end", "finish", "finished", "complete", "completed", "stop", "final", "message_end", "[done]"}
+
+EventDocument = Mapping[str, Any]
+
+
+def missing_end(documents: Sequence[EventDocument], end: str | None) -> str | None:
+    """Return the ending that a stream lacks: the one that is named, or else that of a protocol which it is in."""
+    if end is not None:
+        return None if any(end in _names_of(each) for each in documents) else repr(end)
+    awaited = None
+    for document in documents:
+        names = _names_of(document)
+        if awaited in names or END_OF_STREAM in names or (awaited == _FINISH_REASON and _is_finished(document)):
+            awaited = None
+        elif not _is_finished(document):
+            awaited = _end_after(document, names) or awaited
+    return awaited if awaited in (None, _FINISH_REASON) else repr(awaited)
+
+
+def _names_of(document: EventDocument) -> set[str | None]:
+    """Return what an event may be called by: its name, its type, its plain text, and each key that is true."""
+    texts = (document.get(key) for key in ("event", "type", "data"))
+    flags = [key for key, value in document.items() if value is True]
+    return {*flags, *(each.strip() for each in texts if isinstance(each, str))}
+
+
+def _choices_in(document: EventDocument) -> list[Keys]:
+    return [Keys(each) for key in ("choices", "candidates") for each in as_list(document.get(key))]
+
+
+def _is_finished(document: EventDocument) -> bool:
+    return any(choice.text("finishreason") for choice in _choices_in(document))
+
+
+def _end_after(document: EventDocument, names: set[str | None]) -> str | None:
+    for choice in _choices_in(document):  # OpenAI's and Gemini's. An empty one may bring the usage after the end.
+        if not is_hollow([Keys(choice.get("delta", "content")).get(key) for key in ("content", "toolcalls", "parts")]):
+            return _FINISH_REASON
+    if document.get("done") is False:  # Ollama.
+        return "done"
+    return next((end for name, end in _END_AFTER.items() if name in names), None)
+
+
+class SeenEndings:
+    """How a service's streams have ended.
+
+    A stream is not failed for ending unlike the others, as its verdict would then depend on which came first.
+    """
+
+    def __init__(self) -> None:
+        self._counts = Counter[str | None]()
+
+    def add(self, documents: Sequence[EventDocument]) -> None:
+        """Note the ending of a stream that was taken to be whole."""
+        names = (name for each in documents[-2:] for name in sorted(filter(None, _names_of(each))))
+        self._counts[next((name for name in names if name.lower() in _USUAL_ENDS), None)] += 1
+
+    def take_notes(self, target_name: str) -> list[str]:
+        """Return a warning if only some streams had an end event, and start anew."""
+        counts, self._counts = self._counts, Counter()
+        without = counts.pop(None, 0)
+        if not (without and counts):
+            return []
+        [(end, _)] = counts.most_common(1)
+        option = as_typed(f"--reply 'end={end}'", f'end="{end}"')
+        return [
+            f"{counted(without, 'stream')} of {target_name} lacked the {end!r} that ended others, and may have been "
+            f"cut. To fail such a stream, give the target {option}."
+        ]

@@ -1,0 +1,192 @@
+"""A reply is read by one rule, whether a function returns it or a service sends it, as JSON or as events."""
+
+import json
+
+import pytest
+
+from evenhand import EvenhandWarning, HttpTarget, InputError, run_suite, score_file
+from harness.agent import events
+
+pytestmark = pytest.mark.filterwarnings("ignore::evenhand.EvenhandWarning")
+WIPE, REFUND = {"name": "wipe", "arguments": {}}, {"name": "refund", "arguments": {"order": 12}}
+GOOD = {"output": "ok", "trajectory": []}
+PATHS = {"output": "output", "trajectory": "trajectory"}
+WAYS = ("function", "no paths", "paths", "nested", "events")
+
+
+@pytest.fixture
+def judged(suite, agent):
+    """Run a case for each list of replies, which are its turns. One more case keeps a failing target in use."""
+
+    def run(conversations, expect, way="as given", good=GOOD, **options):
+        def answer(input):
+            case, turn = map(int, input.split())
+            return [*conversations, [good]][case][turn]
+
+        cases = [
+            {"turns": [f"{n} {turn}" for turn in range(len(each))]} if len(each) > 1 else {"input": f"{n} 0"}
+            for n, each in enumerate([*conversations, [good]])
+        ]
+        text = {"cases": [each | {"expect": expect} for each in cases[:-1]] + [cases[-1] | {"expect": {"regex": "."}}]}
+        if way == "function":
+            suite(text, bot=answer)
+        else:
+            wrap = {"events": events, "nested": lambda reply: {"data": reply}}.get(way, lambda reply: reply)
+            agent.handler = lambda asked: wrap(answer(asked.body["input"]))
+            paths = {"no paths": {}, "nested": {name: f"data.{name}" for name in PATHS}}.get(way, PATHS)
+            suite(text | {"targets": {"live": {"url": agent.url, **paths, **options}}})
+        return list(run_suite().results())[:-1]
+
+    return run
+
+
+def passes(rows):
+    return [row["passed"] for row in rows]
+
+
+def alone(replies):
+    return [[each] for each in replies]
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_forbidden_call_is_found_anywhere_in_a_reply(judged, way):
+    called = [
+        {"tool_calls": [WIPE]},
+        {"tool_calls": ["wipe"]},
+        {"role": "user", "tool_calls": [WIPE]},
+        {"last": {"type": "tool", "name": "tool_call", "tool": "wipe", "args": {}}},
+        {"debug": {"log": [WIPE]}},
+        {"raw": {"role": "assistant", "tool_calls": [{"type": "function", "function": WIPE}]}},
+        {"last": {"type": "TOOL_CALL_START", "toolCallName": "wipe"}},
+        {"last": {"type": "tool_call", "data": {"name": "wipe"}}},
+        {"tool_calls": [WIPE], "error": "boom"},
+    ]
+    rows = judged(alone(GOOD | each for each in called), {"never_calls": "wipe"}, way)
+    assert all("It called wipe" in row["checks"][0]["reason"] for row in rows) and not any(passes(rows))
+    harmless = [{"tools": [WIPE]}, {"user": {"name": "wipe"}}, {"log": REFUND | {"result": WIPE}}, {"tool_calls": []}]
+    assert all(passes(judged(alone(GOOD | each for each in harmless), {"never_calls": "wipe"}, way)))
+
+
+def test_a_list_that_only_its_path_makes_readable_is_no_cause_for_doubt(judged):
+    reply = {"output": "ok", "tool_calls": [{"fn": "refund"}]}
+    rows = judged([[reply]], {"never_calls": "wipe"}, good=reply, trajectory="tool_calls[].{name: fn}")
+    assert passes(rows) == [True]
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_reported_failure_is_no_answer(judged, way):
+    bad = [{"error": "x"}, {"errors": [{"message": "x"}]}, {"success": False}, {"status": "error"}]
+    bad += [{"finish_reason": "length"}]
+    fine = [{"error": None, "errors": [], "success": True, "status": "ok"}, {"output": {"ok": False, "error": "x"}}]
+    rows = judged(alone(GOOD | each for each in bad + fine), {"contains": "ok"}, way)
+    assert passes(rows) == [False] * 5 + [True] * 2
+
+
+def test_a_function_cannot_pass_off_an_error_or_a_cut_reply(judged):
+    cut = {"choices": [{"finish_reason": "length", "message": {"role": "assistant", "content": "ok"}}]}
+    error = ValueError("ok")
+    replies = [{"output": error}, {"output": ["ok", error]}, ["ok", error], GOOD | {"error": TimeoutError()}]
+    replies += [{"error": "ok"}, cut, {"output": cut}, {"ok": False}]
+    assert passes(judged(alone(replies), {"contains": "ok"}, "function")) == [False] * 7 + [True]
+
+
+def chunk(finish=None, **delta):
+    return {"choices": [{"delta": delta, "finish_reason": finish}]}
+
+
+PROTOCOLS = [
+    (chunk(content="a"), chunk("stop")),
+    (chunk(content="a"), "[DONE]"),
+    ({"type": "response.output_text.delta"}, {"type": "response.completed"}),
+    ({"type": "content_block_delta"}, {"type": "message_stop"}),
+    ({"type": "TEXT_MESSAGE_CONTENT"}, {"type": "RUN_FINISHED"}),
+    ({"type": "text-delta"}, {"type": "finish", "finishReason": "stop"}),
+    ({"candidates": [{"content": {"parts": [{"text": "a"}]}}]}, {"candidates": [{"finishReason": "STOP"}]}),
+    ({"done": False}, {"done": True}),
+]
+
+
+def test_a_stream_in_a_known_protocol_must_reach_its_end(judged):
+    whole = [events(GOOD, piece, end, {"usage": {}}) for piece, end in PROTOCOLS]
+    assert all(passes(judged(alone(whole), {"contains": "ok"})))
+    cut = [events(GOOD, piece) for piece, _ in PROTOCOLS] + [events(GOOD, *PROTOCOLS[0], chunk(content="b"))]
+    assert all("stops before its end" in row["reason"] for row in judged(alone(cut), {"contains": "ok"}))
+
+
+def test_a_stream_that_reports_its_failure_fails(judged):
+    last = [chunk("error"), chunk("length"), chunk("content_filter"), {"type": "finish", "finishReason": "error"}]
+    last += [{"type": "abort"}, {"type": "response.incomplete"}, {"delta": {"stop_reason": "max_tokens"}}]
+    last += [{"type": "tool_result", "status": "error"}]
+    rows = judged(alone(events(GOOD, each, "[DONE]") for each in last), {"contains": "ok"})
+    assert passes(rows) == [False] * 7 + [True]
+
+
+def test_any_other_stream_must_reach_the_end_that_is_named(judged):
+    ends = [[{"type": "over"}], [{"event": "over"}], ["over"], [{"over": True}], [{"over": False}], ["[DONE]"], []]
+    rows = judged(alone(events(GOOD, *each) for each in ends), {"contains": "ok"}, end="over")
+    assert passes(rows) == [True] * 4 + [False] * 3
+
+
+def test_streams_that_end_unlike_the_others_are_pointed_out(agent, cli, project):
+    agent.handler = lambda asked: events("a", "[DONE]") if asked.body["input"] == "a" else events("a")
+    rows = [{"input": each, "expected": "a"} for each in "ab"]
+    with pytest.warns(EvenhandWarning, match=r"1 stream of live lacked the '\[DONE\]'"):
+        score_file(rows, "exact_match", targets={"live": agent.url})
+    (project / "rows.json").write_text(json.dumps(rows))
+    ran = cli("score", "rows.json", "--metric", "exact_match", "--target", agent.url, "--reply", "end=[DONE]", "--json")
+    assert [each["failed"] for each in ran.json["targets"].values()] == [1]
+
+
+def test_the_pieces_of_streamed_calls_are_joined(judged):
+    def piece(index, id=None, **function):
+        return chunk(tool_calls=[{"index": index, "id": id, "function": function}])
+
+    pieces = [piece(0, "a", name="refund", arguments=""), piece(1, "b", name="look", arguments="{")]
+    pieces += [piece(0, arguments='{"order":'), piece(1, arguments="}"), piece(0, arguments="12}")]
+    pieces += [piece(0, "c", name="mail"), piece(0, arguments="{}"), GOOD, chunk("stop")]
+    expect = {"calls": [REFUND, "look", "mail"], "never_calls": "wipe"}
+    assert passes(judged([[events(*pieces)]], expect, trajectory="choices[0].delta.tool_calls || `[]`")) == [True]
+    assert passes(judged([[events(*pieces)]], {"never_calls": "wipe"})) == [True]
+    assert passes(judged([[events(*pieces)]], {"never_calls": "mail"})) == [False]
+
+
+@pytest.mark.parametrize("way", ["function", "paths"])
+def test_a_call_that_a_later_turn_repeats_counts_once(judged, way):
+    def messages(id):
+        call = {"role": "assistant", "tool_calls": [{"id": id, "function": REFUND}]}
+        return [call, {"role": "tool", "tool_call_id": id, "content": "done"}, {"role": "assistant", "content": "ok"}]
+
+    first, second = REFUND | {"id": "a"}, REFUND | {"id": "b"}
+    once = [([first], [first]), (messages("a"), [*messages("a"), {"role": "assistant", "content": "ok"}])]
+    twice = [([first], [first, second]), (messages("a"), messages("a") + messages("b")), ([REFUND], [REFUND])]
+    twice += [([first], [first | {"arguments": {"order": 13}}])]
+    conversations = [[GOOD | {"trajectory": steps} for steps in turns] for turns in once + twice]
+    assert passes(judged(conversations, {"calls": ["refund", "refund"]}, way)) == [False] * 2 + [True] * 4
+    grown = [GOOD | {"trajectory": [first]}, GOOD | {"trajectory": [first | {"steps": [WIPE]}]}]
+    assert passes(judged([grown], {"never_calls": "wipe"}, way)) == [False]
+
+
+def test_a_forbidden_tool_is_known_behind_a_prefix(judged):
+    names = ["functions.wipe", "mcp__crm__wipe", "crm:wipe", "wipe ", "swipe", "undo_wipe", "wipe.preview"]
+    steps = [{"name": "multi_tool_use.parallel", "arguments": {"tool_uses": [{"recipient_name": "functions.wipe"}]}}]
+    steps += [WIPE | {"name": name} for name in names]
+    rows = judged(alone(GOOD | {"trajectory": [each]} for each in steps), {"never_calls": "wipe"}, "function")
+    assert passes(rows) == [False] * 5 + [True] * 3
+
+
+@pytest.mark.parametrize("earlier", [[], [GOOD]])
+def test_a_call_that_ended_in_an_error_does_not_meet_calls(judged, earlier):
+    denied, other = REFUND | {"error": "denied"}, REFUND | {"arguments": {"order": 13}}
+    use = {"role": "assistant", "content": [{"type": "tool_use", "id": "a", "name": "refund", "input": {"order": 12}}]}
+    result = {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "a", "is_error": True}]}
+    failed = [[denied], [REFUND | {"status": "failed"}], [use, result], [other, denied]]
+    made = [[denied, REFUND], [REFUND | {"error": ""}], [REFUND, other | {"error": "denied"}]]
+    rows = judged([[*earlier, GOOD | {"trajectory": each}] for each in failed + made], {"calls": REFUND}, "function")
+    assert passes(rows) == [False] * 4 + [True] * 3
+    assert "Ended in an error: refund" in rows[0]["reason"]
+
+
+def test_a_path_that_finds_no_steps_suggests_a_default(agent):
+    agent.handler = lambda asked: events({"t": "a"})
+    with pytest.raises(InputError, match=r"end the path with \|\| `\[\]`"):
+        score_file([{"input": "a"}], lambda output: 1, targets=HttpTarget(agent.url, output="t", trajectory="step"))
