@@ -58,13 +58,7 @@ class World:
         labels = RaterLabels(
             cases=cases, raters=raters, values=table[cases, raters], case_count=self.cases, nominal=self.kind != "scale"
         )
-        found = standings(
-            labels,
-            {"judge": verdicts},
-            {"judge": np.ones(self.cases, dtype=bool)},
-            units,
-            yes_or_no=self.kind == "yes or no",
-        )
+        found = standings(labels, {"judge": verdicts}, {"judge": np.ones(self.cases, dtype=bool)}, units)
         return found["judge"].finding
 
 

@@ -17,6 +17,7 @@ from evenhand.evidence.grouped import Groups, Mask
 from evenhand.evidence.intervals import Floats
 from evenhand.evidence.paired import Difference, holm, paired_difference
 from evenhand.evidence.raters import POOR_ALPHA, RaterLabels, least_agreeing, standing_out
+from evenhand.evidence.weak_spots import CaseParts, WeakSpot, weak_spots
 
 MARGIN = 1.25
 """A judge is as good as a person if it is proved to disagree with people less than this many times as much as they do.
@@ -30,7 +31,7 @@ Standing = Literal["as good", "uneven", "worse", "unknown"]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PartStanding:
-    """A judge beside one more person, on a part of the labels. The fields are those of `JudgeStanding`."""
+    """A judge beside one more person, on some raters' labels. The fields are those of `JudgeStanding`."""
 
     people: float
     judge: float
@@ -47,9 +48,9 @@ class JudgeStanding:
         judge: How far the judge agrees with the same others.
         difference: `judge` less `people`. Its 95% interval holds whatever the unscored cases would have been.
         finding: "as good" or "worse" if that is proved, and otherwise "unknown". It is "uneven" if the judge is as
-            good overall, and worse on one of yes and no.
+            good overall, and worse on a part of the cases.
         without_outliers: The same without the raters who stand out, if any do.
-        worse_on: For an uneven judge, the same on the label, "yes" or "no", on which it is worse.
+        worse_on: Unless it is worse overall, the parts on which it is, by a clause such as "a rater says no".
     """
 
     cases: int
@@ -58,7 +59,7 @@ class JudgeStanding:
     difference: Interval
     finding: Standing
     without_outliers: PartStanding | None = None
-    worse_on: dict[str, PartStanding] = field(default_factory=dict)
+    worse_on: dict[str, WeakSpot] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -74,7 +75,7 @@ def standings(
     units: Groups,
     guesses: Floats | None = None,
     *,
-    yes_or_no: bool = False,
+    parts: CaseParts | None = None,
 ) -> dict[str, JudgeStanding]:
     """Return the standing of each judge that scored a shared case. The findings allow for the number of judges.
 
@@ -90,7 +91,7 @@ def standings(
         asked: Which cases each judge was asked about.
         units: The number of each case's unit.
         guesses: A verdict on each case that takes no reading of it. By default it is the best constant.
-        yes_or_no: Whether the labels are yes and no, so that a judge may be worse on one of them.
+        parts: What tells the cases apart. A judge that is proved worse on any part is not as good.
     """
     found = _plain_standings(labels, verdicts, asked, units, guesses)
     outliers = standing_out(labels, units) if found else []
@@ -105,8 +106,11 @@ def standings(
             own = careful.of_cases(careful.shared & asked[judge])
             if not second or second.finding != "as good" or _rests_on_one_rater(own, verdicts[judge]):
                 standing = replace(standing, finding="unknown")
-            elif yes_or_no and (worse_on := _worse_classes(own, verdicts[judge], units)):
-                standing = replace(standing, finding="uneven", worse_on=worse_on)
+        if standing.finding != "worse":
+            own = careful.of_cases(asked[judge])
+            spots = weak_spots(own, verdicts[judge], units, parts or CaseParts(), alone=~labels.shared, margin=MARGIN)
+            is_uneven = spots and standing.finding == "as good"
+            standing = replace(standing, finding="uneven" if is_uneven else standing.finding, worse_on=spots)
         found[judge] = standing
     return found
 
@@ -119,20 +123,6 @@ def _rests_on_one_rater(labels: RaterLabels, verdicts: Floats) -> bool:
     people, judge = rest.by_case(rest.with_others), rest.by_case(rest.in_place_of_each(verdicts))
     scored = np.isfinite(people + judge)
     return bool((1 - judge[scored]).sum() > MARGIN * (1 - people[scored]).sum())
-
-
-def _worse_classes(labels: RaterLabels, verdicts: Floats, units: Groups) -> dict[str, PartStanding]:
-    """Return the labels on which a judge is proved to be outside the margin. A rare one hardly moves the whole."""
-    found = {}
-    for name, value in (("no", 0), ("yes", 1)):
-        given = (labels.values == value) & np.isfinite(verdicts[labels.cases])
-        cases = labels.cases[given]
-        people, judge = labels.with_others[given], 1 - np.abs(verdicts[cases] - value)
-        scores = list(zip(people.tolist(), (1 - (1 - judge) / MARGIN).tolist(), strict=True))
-        difference = paired_difference(scores, units[cases].tolist())
-        if difference and difference.fall_p_value <= LEVEL / 2:
-            found[name] = PartStanding(people=float(people.mean()), judge=float(judge.mean()), finding="worse")
-    return found
 
 
 def _plain_standings(

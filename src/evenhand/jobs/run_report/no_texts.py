@@ -86,7 +86,8 @@ KEPT: dict[str, Kept] = {
         recommended=_SETUP,
         rejected=_SETUP,
         candidates=_SETUP,
-        **_AUDIT,
+        # A checklist's audit withholds the parts on which a judge is worse, as they may be its items.
+        **{**_AUDIT, "raters": kept("thresholds", judges=kept("worse_on"))},
     ),
     "checklist audit": kept(judges=kept("judge"), **_AUDIT),
 }

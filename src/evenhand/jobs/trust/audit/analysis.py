@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from evenhand.core.text import counted
+from evenhand.evidence.weak_spots import CaseParts
 from evenhand.jobs.trust.audit.cases import LabelledCases
 from evenhand.jobs.trust.audit.differences import JudgeDifference, judge_differences
 from evenhand.jobs.trust.audit.disagreements import worst_disagreements
@@ -13,7 +15,7 @@ from evenhand.jobs.trust.audit.measures import JudgeFigures, as_a_rater, measure
 from evenhand.jobs.trust.audit.raters import RatedAnswers, RaterFigures, measure_raters
 from evenhand.jobs.trust.audit.recommendation import Recommendation, recommend
 from evenhand.jobs.trust.audit.result import Audit
-from evenhand.jobs.trust.audit.slices import measure_slices
+from evenhand.jobs.trust.audit.slices import measure_slices, members_by_clause
 from evenhand.jobs.trust.audit.verdicts import Verdicts
 from evenhand.judging.metrics.base import Metric
 
@@ -40,7 +42,7 @@ def analyse(
         metrics: What the judges were asked about single outputs. More than one rules out a recommendation.
     """
     figures = _best_first({verdicts.judge: measure(verdicts, cases, threshold) for verdicts in judges})
-    raters = raters_of(cases, judges)
+    raters = raters_of(cases, judges, threshold if threshold_chosen else None)
     if raters:
         raters = _in_order_of(figures, raters)
         figures = {name: figures[name] for name in sorted(figures, key=lambda name: not _is_as_good(name, raters))}
@@ -96,7 +98,7 @@ def analyse(
     )
 
 
-def raters_of(cases: LabelledCases, judges: list[Verdicts]) -> RaterFigures | None:
+def raters_of(cases: LabelledCases, judges: list[Verdicts], pass_mark: float | None = None) -> RaterFigures | None:
     """Return how far the raters agree, with each judge beside them, or None if no case has several labels."""
     answers = RatedAnswers(
         names=cases.ratings.raters,
@@ -105,13 +107,25 @@ def raters_of(cases: LabelledCases, judges: list[Verdicts]) -> RaterFigures | No
         units=cases.groups,
         verdicts={verdicts.judge: as_a_rater(verdicts, cases) for verdicts in judges},
         asked={verdicts.judge: verdicts.seen for verdicts in judges},
-        yes_or_no=cases.ratings.kind == "yes or no",
+        parts=CaseParts(
+            spell=partial(_spelt, cases),
+            pass_mark=pass_mark if cases.scale else None,
+            slices=members_by_clause(cases.slices),
+        ),
     )
     raters = measure_raters(answers, cases.scale)
     if raters is None or cases.ratings.kind != "yes or no":
         return raters
     graded = [each for each in judges if np.any((each.final > 0) & (each.final < 1))]
     return replace(raters, thresholds={each.judge: each.threshold for each in graded})
+
+
+def _spelt(cases: LabelledCases, label: float) -> str:
+    """Return a label from 0 to 1 as a rater gave it."""
+    if cases.scale:
+        low, high = cases.scale
+        return f"{low + label * (high - low):g}"
+    return {0: "b", 0.5: "tie", 1: "a"}[label] if cases.pairs else "yes" if label else "no"
 
 
 def _best_first(figures: dict[str, JudgeFigures]) -> dict[str, JudgeFigures]:

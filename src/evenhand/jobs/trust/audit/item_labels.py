@@ -10,9 +10,10 @@ from evenhand.data.cases.slices import Slice
 from evenhand.evidence.grouped import Groups, grouped_mean, numbered
 from evenhand.evidence.intervals import Floats
 from evenhand.evidence.raters import RaterLabels, raters_alpha
+from evenhand.evidence.weak_spots import CaseParts
 from evenhand.jobs.trust.audit.item_cases import CasesWithItems
 from evenhand.jobs.trust.audit.raters import RatedAnswers
-from evenhand.jobs.trust.audit.slices import AuditedSlice, JudgeInSlice, members_of
+from evenhand.jobs.trust.audit.slices import AuditedSlice, JudgeInSlice, members_by_clause, members_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,17 +92,20 @@ class ItemLabels:
             found[self.cases[question]].append(self.ids[question])
         return found
 
-    def with_judges(self, raters: Sequence[str], answers: dict[str, Floats]) -> RatedAnswers:
+    def with_judges(self, read: CasesWithItems, answers: dict[str, Floats]) -> RatedAnswers:
         """Return the raters' answers beside these judges', who were asked every question."""
+        # A rare item can hide a fault as a slice can. Rows' own criteria are too many and too rare to be tested.
+        items = [[] if self.own_lists else [("the item", name)] for name in self.names]
+        slices = [[*read.slices[case], *item] for case, item in zip(self.cases.tolist(), items, strict=True)]
         return RatedAnswers(
-            names=raters,
+            names=read.ratings.raters,
             labels=self.labels,
             cases=self.cases,
             units=self.units[self.cases],
             verdicts=answers,
             asked=dict.fromkeys(answers, np.ones(len(self.cases), dtype=bool)),
             guesses=self.guesses,
-            yes_or_no=True,
+            parts=CaseParts(spell=lambda label: "yes" if label else "no", slices=members_by_clause(slices)),
         )
 
     def slices(self, read: CasesWithItems, answers: dict[str, Floats]) -> list[Slice[AuditedSlice]]:

@@ -40,7 +40,7 @@ async def audit_item_raters(
     metric = ChecklistMetric(checklist) if checklist or Columns(["criteria"]).fits(cases.rows.others) else None
     read = read_item_cases(cases, metric, by, check=metric.checklist if metric else lambda case: None)
     labels = ItemLabels.of(read, own_lists=metric is not None and checklist is None)
-    raters = await asyncio.to_thread(measure_raters, labels.with_judges(read.ratings.raters, {}))
+    raters = await asyncio.to_thread(measure_raters, labels.with_judges(read, {}))
     if raters is None and asks_for_judge:
         resolve_judge(None)  # Nothing can be measured without one, and this says how to set it.
     if raters is None:

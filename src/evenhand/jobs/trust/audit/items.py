@@ -156,7 +156,7 @@ def _analyse(
         min_coverage=min_coverage,
         units=read.units.count(),
         own_lists=labels.own_lists,
-        raters=measure_raters(labels.with_judges(read.ratings.raters, answers)),
+        raters=measure_raters(labels.with_judges(read, answers)),
         differences=judge_differences(agreements, dict.fromkeys(answers, is_labelled), labels.units, read.slices),
         slices=labels.slices(read, answers),
         notes=tuple(notes),

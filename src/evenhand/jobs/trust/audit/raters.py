@@ -12,6 +12,7 @@ from evenhand.evidence.ceiling import JudgeStanding, standings
 from evenhand.evidence.grouped import Groups, Mask, grouped_mean
 from evenhand.evidence.intervals import Floats
 from evenhand.evidence.raters import RaterLabels, barely_agree, rater_kappas, raters_alpha, standing_out
+from evenhand.evidence.weak_spots import ONE_RATER, CaseParts, WeakSpot
 from evenhand.jobs.labels.spellings import Scale
 from evenhand.jobs.trust.audit.measures import AuditFigures
 from evenhand.report.sections import Block, Facts, Table
@@ -20,6 +21,8 @@ MOST_KAPPAS = 100
 """Kappas are given between this many raters, those with the most labels, as their number grows with its square."""
 MOST_KAPPAS_SHOWN = 6
 """With more raters than this, a table of their kappas would not fit, and they are only in the JSON."""
+MOST_WEAK_SPOTS_TOLD = 3
+"""A conclusion gives the figures of this many parts on which a judge is worse, and only names the rest."""
 
 _FINDINGS = {"as good": "as good", "uneven": "uneven", "worse": "worse", "unknown": "not known"}
 _TONES = {"as good": "good", "uneven": "plain", "worse": "bad", "unknown": "plain"}
@@ -128,12 +131,18 @@ class RaterFigures(AuditFigures):
             "unknown": f"It is not known whether {judge} is as good as one more person",
         }[standing.finding]
         sentences = [f"{finding}: on {cases}, {self._figures(standing.judge, standing.people)}."]
-        for label, part in standing.worse_on.items():
-            sentences.append(
-                f"It is worse where a rater says {label}: it agrees {part.judge:.1%} of the time, and another "
-                f"rater {part.people:.1%}."
-            )
+        parts = list(standing.worse_on)
+        sentences += [self._about_weak_spot(part, standing.worse_on[part]) for part in parts[:MOST_WEAK_SPOTS_TOLD]]
+        if rest := parts[MOST_WEAK_SPOTS_TOLD:]:
+            sentences.append(f"It is also worse {listed([f'where {part}' for part in rest])}.")
         return " ".join(sentences)
+
+    def _about_weak_spot(self, part: str, spot: WeakSpot) -> str:
+        if self.scale and not spot.at_pass_mark:
+            figures = f"it is {self._distance(spot.judge)} away, and another rater {self._cell(spot.people)}"
+        else:
+            figures = f"it agrees {spot.judge:.1%} of the time, and another rater {spot.people:.1%}"
+        return f"It is worse where {part}: {figures}{' on the shared cases' if part.endswith(ONE_RATER) else ''}."
 
     def _figures(self, judge: float, people: float, subject: str = "it") -> str:
         if self.scale:
@@ -234,7 +243,7 @@ class RatedAnswers:
         verdicts: Each judge's answer to each question, from 0 to 1. NaN is unscored.
         asked: Which questions were put to each judge.
         guesses: An answer to each question that takes no reading of its case, if that is not one constant.
-        yes_or_no: Whether the answers are yes and no.
+        parts: What tells the questions apart, since a judge may be worse on only some.
     """
 
     names: Sequence[str]
@@ -244,7 +253,7 @@ class RatedAnswers:
     verdicts: Mapping[str, Floats] = field(default_factory=dict)
     asked: Mapping[str, Mask] = field(default_factory=dict)
     guesses: Floats | None = None
-    yes_or_no: bool = False
+    parts: CaseParts | None = None
 
 
 def measure_raters(answers: RatedAnswers, scale: Scale | None = None) -> RaterFigures | None:
@@ -254,9 +263,7 @@ def measure_raters(answers: RatedAnswers, scale: Scale | None = None) -> RaterFi
     ceiling = grouped_mean(agreement, answers.units)
     if ceiling is None:
         return None
-    found = standings(
-        labels, answers.verdicts, answers.asked, answers.units, answers.guesses, yes_or_no=answers.yes_or_no
-    )
+    found = standings(labels, answers.verdicts, answers.asked, answers.units, answers.guesses, parts=answers.parts)
     judges = {}
     for name in sorted(found, key=lambda name: (found[name].finding != "as good", -found[name].difference.estimate)):
         scored = labels.shared & answers.asked[name] & np.isfinite(answers.verdicts[name])

@@ -58,6 +58,12 @@ def members_of(slices: Sequence[Sequence[SliceKey]]) -> dict[SliceKey, NDArray[n
     return {key: np.array(indices) for key, indices in members.items()}
 
 
+def members_by_clause(slices: Sequence[Sequence[SliceKey]]) -> dict[str, NDArray[np.intp]]:
+    """Return the cases in each slice, by a clause such as "topic is law"."""
+    members = members_of(slices).items()
+    return {f"{column} is {'(none)' if value is None else value}": own for (column, value), own in members}
+
+
 def measure_slices(cases: LabelledCases, judges: Sequence[Verdicts], threshold: float) -> list[Slice[AuditedSlice]]:
     """Return the figures of each slice. `threshold` is the pass mark for the labels."""
     truth = label_classes(cases, threshold)

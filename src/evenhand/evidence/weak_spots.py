@@ -1,0 +1,141 @@
+"""The parts of the cases on which a judge is proved worse than one more person. A small part hardly moves the whole."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evenhand.evidence.changes import LEVEL
+from evenhand.evidence.grouped import Groups, Mask, grouped_mean
+from evenhand.evidence.intervals import Floats
+from evenhand.evidence.paired import TINY, holm, paired_difference
+from evenhand.evidence.raters import RaterLabels
+
+BANDS = 5
+"""Labels are taken in this many equal bands. Each answer of a pair, or point of a five-point scale, has its own."""
+ONE_RATER = "only one rater gave a label"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CaseParts:
+    """The ways in which a reader can tell some cases from the rest.
+
+    Attributes:
+        spell: A function from a label, from 0 to 1, to the word or number that a rater gave.
+        pass_mark: The label from which a point on a scale is a pass, if the user chose one.
+        slices: The numbers of the cases in each slice, by a clause such as "topic is law".
+    """
+
+    spell: Callable[[float], str] = "{:g}".format
+    pass_mark: float | None = None
+    slices: Mapping[str, NDArray[np.intp]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class WeakSpot:
+    """A part of the cases on which a judge is worse.
+
+    Attributes:
+        people: How far a rater agrees with another. For cases with one rater, it is taken from the shared cases.
+        judge: How far the judge agrees with a rater.
+        at_pass_mark: Whether the two figures are about passing and failing, rather than the points of a scale.
+    """
+
+    people: float
+    judge: float
+    at_pass_mark: bool = False
+
+
+_Tested = tuple[str, WeakSpot, float]
+"""A part's name, its figures, and the p-value of the judge's being worse on it."""
+
+
+def weak_spots(
+    labels: RaterLabels, verdicts: Floats, units: Groups, parts: CaseParts, *, alone: Mask, margin: float
+) -> dict[str, WeakSpot]:
+    """Return each part on which a judge is proved worse, by a clause that names it. The widest gap is first.
+
+    A slice is tested as the whole is. On the other parts, even a judge that is always right can trail people a little:
+    a rater's slip may be repeated by another, and cases with one rater may be harder. So those allow the margin.
+
+    Args:
+        labels: The people's labels.
+        verdicts: The judge's verdict on each case, from 0 to 1. NaN is unscored.
+        units: The number of each case's unit.
+        parts: What tells the cases apart.
+        alone: Which cases only one rater labelled.
+        margin: How many times the people's disagreement is allowed.
+    """
+    labels = labels.of_cases(np.isfinite(verdicts))
+    points = _Agreements(labels, verdicts, units, alone, margin)
+    by_label = [(points, name, given) for name, given in _bands(labels.values, parts.spell)]
+    if parts.pass_mark is not None:
+        passed, judge_passed = ((each >= parts.pass_mark - TINY).astype(float) for each in (labels.values, verdicts))
+        passes = _Agreements(replace(labels, values=passed), judge_passed, units, alone, margin, at_pass_mark=True)
+        by_label += [(passes, "a rater's label fails", passed == 0), (passes, "a rater's label passes", passed == 1)]
+
+    def by_slice() -> Iterator[tuple[str, Mask]]:
+        return ((name, np.isin(labels.cases, members)) for name, members in parts.slices.items())
+
+    everything = np.ones(len(labels.values), dtype=bool)
+    found = _proved(own.on_shared(name, given, margin) for own, name, given in by_label)
+    found |= _proved(points.on_shared(name, within, 1) for name, within in by_slice())
+    found |= _proved([points.on_lone(ONE_RATER, everything, everything)]) or _proved(
+        [
+            *(own.on_lone(f"{name} and {ONE_RATER}", given, given) for own, name, given in by_label),
+            *(points.on_lone(f"{name} and {ONE_RATER}", within, everything) for name, within in by_slice()),
+        ]
+    )
+    return dict(sorted(found.items(), key=lambda each: (round(each[1].judge - each[1].people, 9), each[0])))
+
+
+def _bands(values: Floats, spell: Callable[[float], str]) -> Iterator[tuple[str, Mask]]:
+    bands = np.minimum(np.floor(values * BANDS + TINY), BANDS - 1)
+    for band in np.unique(bands):
+        given = bands == band
+        ends = dict.fromkeys([spell(values[given].min()), spell(values[given].max())])
+        yield f"a rater says {' to '.join(ends)}", given
+
+
+def _proved(tests: Iterable[_Tested | None]) -> dict[str, WeakSpot]:
+    made = [test for test in tests if test]
+    p_values = holm([p_value for _, _, p_value in made])
+    return {name: spot for (name, spot, _), p_value in zip(made, p_values, strict=True) if p_value <= LEVEL / 2}
+
+
+@dataclass(frozen=True, slots=True)
+class _Agreements:
+    """How far the other raters, and the judge, agree with each label. Its methods take masks over the labels."""
+
+    labels: RaterLabels
+    verdicts: Floats
+    units: Groups
+    alone: Mask
+    margin: float
+    at_pass_mark: bool = False
+
+    def on_shared(self, name: str, part: Mask, margin: float) -> _Tested | None:
+        part = part & self.labels.shared[self.labels.cases]
+        return self._test(name, part, self.labels.with_others[part], margin)
+
+    def on_lone(self, name: str, part: Mask, like: Mask) -> _Tested | None:
+        """Hold the judge, where no rater can be held against another, to the least that they agree on `like` labels."""
+        part = part & self.alone[self.labels.cases]
+        if not part.any():
+            return None
+        people = grouped_mean(np.where(like, self.labels.with_others, np.nan), self.units[self.labels.cases])
+        if people is None or not (test := self._test(name, part, np.full(part.sum(), people.low), self.margin)):
+            return None
+        _, spot, p_value = test
+        return name, replace(spot, people=people.estimate), p_value
+
+    def _test(self, name: str, part: Mask, people: Floats, margin: float) -> _Tested | None:
+        cases = self.labels.cases[part]
+        distances = np.abs(self.verdicts[cases] - self.labels.values[part])
+        scores = list(zip(people.tolist(), (1 - distances / margin).tolist(), strict=True))
+        difference = paired_difference(scores, self.units[cases].tolist())
+        if difference is None:
+            return None
+        spot = WeakSpot(people=difference.before, judge=float(1 - distances.mean()), at_pass_mark=self.at_pass_mark)
+        return name, spot, difference.fall_p_value
