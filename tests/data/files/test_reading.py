@@ -104,9 +104,9 @@ def test_typed_spaces_after_commas_are_not_data(saved):
     assert cells(saved("a.csv", 'prompt, model, output\nq, v1 , "a, b"\n')) == [["q", "v1", "a, b"]]
 
 
-def test_rows_are_numbered_by_line_and_can_be_read_twice(saved):
+def test_rows_are_numbered_as_in_a_spreadsheet_and_can_be_read_twice(saved):
     table = read_rows(saved("a.csv", "Title\n" + delimited()), NAMES)
-    assert [row.number for row in table] == [row.number for row in table] == [3, 5]
+    assert [row.number for row in table] == [row.number for row in table] == [3, 4]
 
 
 def test_an_exact_name_beats_a_synonym_and_other_columns_keep_theirs(saved):
@@ -234,7 +234,7 @@ def test_missing_huge_and_overlong_files_are_refused(saved, tmp_path):
         read_rows(tmp_path / "gone.csv")
     with pytest.raises(InputError, match="is a folder"):
         read_rows(tmp_path)
-    with pytest.raises(InputError, match="row 2: it is longer than the limit"):
+    with pytest.raises(InputError, match="line 2: it is longer than the limit"):
         read_rows(saved("a.csv", "output\n" + "x" * (MAX_ROW_CHARACTERS + 1)))
     with (tmp_path / "sparse.csv").open("wb") as file:
         file.truncate(MAX_STREAMED_BYTES + 1)
@@ -279,3 +279,12 @@ def test_labels(cell):
         read_winner(cell(1), "x")
     with pytest.raises(InputError, match="Write yes or no"):
         read_flag(cell(-1), "x")
+
+
+def test_a_row_has_the_number_that_a_spreadsheet_gives_it(tmp_path):
+    path = tmp_path / "rows.csv"
+    path.write_text('"A title\non two lines"\n\nid,output\n1,"a\nb\nc"\n\n2,"d\ne"\n')
+    assert [row.number for row in read_rows(path, ["id", "output"])] == [4, 6]
+    path.write_text(path.read_text() + "3,f,g\n")
+    with pytest.raises(InputError, match="row 7: it has 3 cells"):
+        list(read_rows(path, ["id", "output"]))

@@ -36,6 +36,8 @@ class Header:
     cells: list[str]
     source: str
     """The separator that the row was split with, or the name of the workbook's sheet that it is in."""
+    lines_above: int = 0
+    """In delimited text, how many lines come before it. A cell with line breaks makes them more than the rows."""
 
     @property
     def named(self) -> dict[int, str]:
@@ -82,20 +84,20 @@ def read_delimited(file: SourceFile) -> Sheet:
     header = find_header(path, candidates, file.expected)
     if len(header.cells) > 1:
         separator = header.source
-        spaced_separators = top_lines[header.number - 1].count(separator + " ")
+        spaced_separators = top_lines[header.lines_above].count(separator + " ")
         is_padded = spaced_separators >= len(header.cells) - 1
     else:
         separator = _NO_SEPARATOR
         is_padded = False
 
     def records() -> GridRecords:
-        lines = islice(lines_of(path, encoding), header.number - 1, None)
+        lines = islice(lines_of(path, encoding), header.lines_above, None)
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=is_padded, strict=True)
         number = header.number
         try:
             for cells in reader:
                 yield number, cells
-                number = header.number + reader.line_num
+                number += 1
         except csv.Error as error:
             if "limit" in str(error):
                 raise row_error(path, number, TOO_LONG) from None
@@ -107,11 +109,11 @@ def read_delimited(file: SourceFile) -> Sheet:
 
 def _split_lines(lines: list[str], separator: str) -> Iterator[Header]:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    number = 1
+    lines_above = 0
     with suppress(csv.Error):
-        for cells in reader:
-            yield Header(number=number, cells=cells, source=separator)
-            number = reader.line_num + 1
+        for number, cells in enumerate(reader, 1):
+            yield Header(number=number, cells=cells, source=separator, lines_above=lines_above)
+            lines_above = reader.line_num
 
 
 def sheet_under(path: Path, header: Header, expected: Columns, records: Callable[[], GridRecords]) -> Sheet:

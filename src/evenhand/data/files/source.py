@@ -12,7 +12,6 @@ from evenhand.core.advice import as_typed
 from evenhand.core.errors import InputError, unknown_name
 from evenhand.core.notes import warn_all
 from evenhand.data.files.columns import Columns
-from evenhand.data.files.rows import row_error
 
 MB = 1_000_000
 MAX_STREAMED_BYTES = 4000 * MB
@@ -94,7 +93,7 @@ def lines_of(path: Path, encoding: str) -> Iterator[str]:
             lines = iter(partial(file.readline, MAX_ROW_CHARACTERS + 1), "")
             for number, line in enumerate(lines, 1):
                 if len(line) > MAX_ROW_CHARACTERS:
-                    raise row_error(path, number, TOO_LONG)
+                    raise InputError(f"{path}, line {number}: {TOO_LONG}")
                 yield line
     except UnicodeError:
         option = as_typed("--encoding", "encoding=")
