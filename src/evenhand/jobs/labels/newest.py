@@ -21,7 +21,7 @@ from evenhand.jobs.labels.backup import (
     outputs_hash,
     revision_in,
 )
-from evenhand.jobs.labels.tables import plain_number
+from evenhand.jobs.labels.tables import may_be_resaved, plain_number
 
 _COLUMNS = Columns((), ("id", "label", "covered", "note", REVISION_COLUMN, ESCAPED_COLUMN, *OUTPUT_COLUMNS))
 _MOST_NAMED = 12
@@ -50,7 +50,10 @@ def _newest_sheet(sheet: Sheet) -> Sheet:
     if not backup.histories:
         _check_counts(path, rows, column, backup)
         return sheet
-    newer = _newer_cells(path, rows, column, backup)
+    rows_by_key = _rows_by_key(rows, backup)
+    newer = _newer_cells(path, rows_by_key, column, backup)
+    for number, case_id in _respelt_ids(rows_by_key, backup):
+        newer.setdefault(number, {})["id"] = case_id
 
     def records() -> Iterator[tuple[int, Any]]:
         for number, cells in sheet.records():
@@ -61,9 +64,20 @@ def _newest_sheet(sheet: Sheet) -> Sheet:
     return replace(sheet, records=records) if newer else sheet
 
 
-def _newer_cells(path: Path, rows: Sequence[Row], column: str, backup: LabelBackup) -> dict[int, dict[str, str]]:
+def _respelt_ids(rows_by_key: Mapping[str, list[Row]], backup: LabelBackup) -> Iterator[tuple[int, str]]:
+    """Yield the number and the true id of each row whose id a spreadsheet took for a number or a date."""
+    for key, rows in rows_by_key.items():
+        case_id = backup.histories[key].id or ""
+        for row in rows:
+            saved = unescaped_text(row, "id")
+            if saved and saved != case_id and may_be_resaved(case_id, saved):
+                yield row.number, case_id
+
+
+def _newer_cells(
+    path: Path, rows_by_key: Mapping[str, list[Row]], column: str, backup: LabelBackup
+) -> dict[int, dict[str, str]]:
     """Return the cells that are out of date, as they should be, by their row's number and their column."""
-    rows_by_key = _rows_by_key(rows, backup)
     if not rows_by_key:  # Another table has taken the file's name.
         return {}
     newer: defaultdict[int, dict[str, str]] = defaultdict(dict)

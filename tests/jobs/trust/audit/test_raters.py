@@ -372,3 +372,99 @@ def test_a_checklists_raters_are_audited_alone_if_there_is_no_judge(cli, save, m
     ran = cli("audit", "x.jsonl", "z.jsonl", "--checklist", "c.yaml", "--json")
     assert (ran.code, ran.json["raters"]["ceiling"]) == (0, 7 / 8)
     assert "No judge is set" in cli("audit", "x.jsonl", "--checklist", "c.yaml").err
+
+
+def points(truths, seed=0):
+    """Three raters on a scale of 1 to 5, who are often a point out."""
+    dice = random.Random(seed)
+    return [
+        {"id": n, "rater": rater, "label": min(5, max(1, truth + dice.choice((-1, 0, 0, 1))))}
+        for n, truth in enumerate(truths)
+        for rater in "xyz"
+    ]
+
+
+@pytest.mark.parametrize(("for_the_worst", "worse_on"), [(1, []), (3, ["a rater says 1"])])
+def test_on_a_scale_a_judge_that_is_kind_to_the_rare_worst_answers_is_not_as_good(for_the_worst, worse_on):
+    truths = [3 + n % 3 if n % 16 else 1 for n in range(640)]
+    verdicts = [{"id": n, "judge": "j", "score": for_the_worst if t == 1 else t} for n, t in enumerate(truths)]
+    result = audit_judges(points(truths), verdicts=verdicts, scale=(1, 5))
+    standing = result.raters.judges["j"]
+    assert (standing.finding, list(standing.worse_on)) == ("uneven" if worse_on else "as good", worse_on)
+    assert ("where a rater says 1: it is 2.00 points away" in result.conclusion) == bool(worse_on)
+
+
+def test_a_judge_that_is_near_in_points_and_passes_every_bad_answer_is_not_as_good():
+    truths = [4 + n % 2 if n % 4 else 2 for n in range(400)]
+    verdicts = [{"id": n, "judge": "j", "score": max(truth, 2.3)} for n, truth in enumerate(truths)]
+    plain, marked = (
+        audit_judges(points(truths), verdicts=verdicts, scale=(1, 5), threshold=mark) for mark in (None, 0.3)
+    )
+    assert (plain.raters.judges["j"].finding, marked.raters.judges["j"].finding) == ("as good", "uneven")
+    assert "It is worse where a rater's label fails: it agrees 0.0% of the time" in marked.conclusion
+
+
+def test_a_judge_that_never_sees_a_tie_is_not_as_good():
+    dice, truths = random.Random(0), ["ab"[n % 2] if n % 11 else "tie" for n in range(660)]
+    rows = [
+        {"id": n, "rater": rater, "label": dice.choice("ab") if dice.random() < 0.15 else truth}
+        for n, truth in enumerate(truths)
+        for rater in "xyz"
+    ]
+    verdicts = [
+        {"id": n, "judge": "j", "order": "ab", "winner": truth.replace("tie", "a")} for n, truth in enumerate(truths)
+    ]
+    standing = audit_judges(rows, verdicts=verdicts).raters.judges["j"]
+    assert (standing.finding, list(standing.worse_on)) == ("uneven", ["a rater says tie"])
+
+
+def test_a_slice_on_which_the_judge_is_worse_is_named(cli):
+    rows = [row | {"topic": "law" if row["id"] < 30 else "other"} for row in team(600)]
+    result = audit_judges(rows, verdicts=judge("j", 600, lambda n: n < 30), by="topic")
+    assert result.conclusion.startswith("j matches one more person only overall")
+    assert list(result.raters.judges["j"].worse_on) == ["topic is law"] and load_run().evaluations[-1] == result
+    assert "It is worse where topic is law: it agrees" in cli("report", "--format", "markdown", "--no-texts").out
+
+
+@pytest.mark.parametrize(
+    ("error", "worse_on"),
+    [
+        (lambda n: 0.05, []),
+        (lambda n: 0.5 * (n >= 300), ["only one rater gave a label"]),
+        (lambda n: n >= 570, ["topic is law and only one rater gave a label"]),
+    ],
+)
+def test_cases_with_one_rater_count_against_a_judge(error, worse_on):
+    rows = [row for row in team(600) if row["id"] < 300 or row["rater"] == "x"]
+    rows = [row | {"topic": "law" if row["id"] >= 570 else "other"} for row in rows]
+    result = audit_judges(rows, verdicts=judge("j", 600, error), by="topic")
+    standing = result.raters.judges["j"]
+    assert (standing.finding, list(standing.worse_on)) == ("uneven" if worse_on else "as good", worse_on)
+    assert all(f"It is worse where {part}" in result.conclusion for part in worse_on)
+
+
+def test_a_judge_that_misses_one_item_of_a_checklist_is_not_as_good(server):
+    ids, dice = [f"item{letter}" for letter in "abcdefghijklmnopqrst"], random.Random(0)
+    said = [[id for id in ids if dice.random() < 0.5] for _ in range(60)]
+    rows = [
+        {"id": n, "output": f"{n} {' '.join(own)}", "rater": rater}
+        | {"covered": [id for id in ids if (id in own) != (dice.random() < 0.08)]}
+        for n, own in enumerate(said)
+        for rater in "xy"
+    ]
+    server.handler = lambda call: by_keyword(call) | {"itema": {"covered": False, "quote": ""}}
+    checklist = Checklist([{"id": id, "description": f"Says {id}"} for id in ids])
+    standing = audit_checklist(rows, checklist, "gpt-4o").raters.judges["gpt-4o"]
+    assert (standing.finding, list(standing.worse_on)) == ("uneven", ["the item is itema"])
+
+
+@pytest.mark.parametrize("respelt", ["labels", "verdicts"])
+def test_verdicts_find_ids_that_a_spreadsheet_respelt(respelt):
+    ids = {"labels": ["007", "1.10", "1e3", "x"], "verdicts": ["007", "1.10", "1e3", "x"]}
+    ids[respelt] = ["7", "1.1", "1.00E+03", "x"]
+    labels = [{"id": id, "label": "yes"} for id in [*ids["labels"], "12345678901234567890"]]
+    verdicts = [{"id": id, "judge": "j", "score": int(id == "x")} for id in [*ids["verdicts"], "12345678901234567891"]]
+    result = audit_judges(labels, verdicts=verdicts)
+    assert result.judges["j"].accuracy.estimate == 1 / 4 and "spell 3 ids in two ways" in " ".join(result.notes)
+    with pytest.raises(InputError, match="Spell each id one way"):
+        audit_judges(labels, verdicts=[*verdicts, {"id": "07", "judge": "j", "score": 1}])

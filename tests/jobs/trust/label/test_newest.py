@@ -250,3 +250,12 @@ def test_a_raters_name_is_written_kept_and_never_mixed_with_anothers(labelling, 
     sheet.write(blank)
     with pytest.raises(InputError, match="holds the labels of 'Ada'"), labelling(ROWS, rater="Bo"):
         pass
+
+
+def test_ids_that_a_spreadsheet_respelt_are_read_as_the_page_wrote_them(labelling, sheet):
+    respelt = {"007": "7", "7": "7", "1-2": "02-Jan", "12345678901234567890": "1.23457E+19", "mine": "renamed"}
+    with labelling([{"id": id, "output": f"Answer {n}"} for n, id in enumerate(respelt)]) as tab:
+        tab.label("yes", "no")
+    ids = [id.replace("mine", "renamed") for id in sheet.column("id")]
+    sheet.write([row | {"id": respelt[row["id"]]} for row in sheet.read()])
+    assert [row.text("id") for row in with_newest_answers(read_rows("labels.csv", ["id", "label"]))] == ids

@@ -1,5 +1,8 @@
 """Reading verdicts that judges gave earlier from a file."""
 
+from collections import defaultdict
+from collections.abc import Collection
+from decimal import Decimal, InvalidOperation
 from typing import NamedTuple
 from unicodedata import normalize
 
@@ -7,13 +10,15 @@ import numpy as np
 
 from evenhand.core.advice import as_typed
 from evenhand.core.errors import InputError
+from evenhand.core.notes import warn_all
 from evenhand.core.selection import Where
-from evenhand.core.text import shorten
+from evenhand.core.text import counted, listed, shorten
 from evenhand.data.files import Dataset, Row, Rows, Source
 from evenhand.data.files.columns import Columns, fold_name, without_mapping
 from evenhand.data.files.conditions import conditions_on, matching_rows
 from evenhand.evidence.intervals import Floats
 from evenhand.jobs.labels.spellings import Scale, read_winner
+from evenhand.jobs.labels.tables import plain_number
 from evenhand.jobs.trust.audit.cases import LabelledCases, where_advice
 from evenhand.jobs.trust.audit.verdicts import Verdicts
 from evenhand.judging.results.pairs import share_of
@@ -140,13 +145,15 @@ def _check_scale(table: Rows, scores: list[float], scale: Scale) -> None:
 def _read_rounds(table: Rows, cases: LabelledCases, where: Where) -> dict[_RoundKey, _RecordedRound]:
     rounds: dict[_RoundKey, _RecordedRound] = {}
     first_unknown_id = ""
-    for row in matching_rows(table, conditions_on(table, where)).rows:
+    rows = matching_rows(table, conditions_on(table, where)).rows
+    respelt = _respelt_ids(table, {row.text("id") or "" for row in table}, cases)
+    for row in rows:
         case_id, judge = row.text("id"), row.text("judge")
         if not case_id:
             raise row.error("it has no id.")
         if not judge:
             raise row.error("it has no judge.")
-        named = cases.named_by(case_id)
+        named = cases.named_by(respelt.get(case_id, case_id))
         if not named:
             first_unknown_id = first_unknown_id or case_id
             continue
@@ -176,6 +183,42 @@ def _read_rounds(table: Rows, cases: LabelledCases, where: Where) -> dict[_Round
             f"and the labels' like {shorten(cases.ids[0], 40)!r}."
         )
     return rounds
+
+
+def _respelt_ids(table: Rows, ids: Collection[str], cases: LabelledCases) -> dict[str, str]:
+    """Return the labels' id for each verdict's id that is the same number, where neither has an exact match.
+
+    A spreadsheet turns 007 into 7 and 1.10 into 1.1, in either file.
+    """
+    unmatched: defaultdict[Decimal | None, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+    for case_id in sorted(set(cases.ids).difference(ids)):
+        unmatched[_exact_number(case_id)][0].append(case_id)
+    for some_id in sorted(ids):
+        if not cases.named_by(some_id):
+            unmatched[_exact_number(some_id)][1].append(some_id)
+    respelt = {}
+    for number, (in_labels, in_verdicts) in unmatched.items():
+        if number is None or not in_labels or not in_verdicts:
+            continue
+        if len(in_labels) > 1 or len(in_verdicts) > 1:
+            raise InputError(
+                f"{table.name} has {listed(map(repr, in_verdicts))} for an id, and {cases.name} has "
+                f"{listed(map(repr, in_labels))}. A spreadsheet may have respelt them. Spell each id one way in both."
+            )
+        respelt[in_verdicts[0]] = in_labels[0]
+    if respelt:
+        first = next(iter(respelt))
+        matched = f"{table.name} and {cases.name} spell {counted(len(respelt), 'id')} in two ways"
+        warn_all([f"{matched}, such as {first!r} and {respelt[first]!r}. They are matched as numbers."])
+    return respelt
+
+
+def _exact_number(text: str) -> Decimal | None:
+    """Return an id as a number with all its digits, since two long ids may differ only in the last."""
+    try:
+        return Decimal(text.strip().replace(",", ".")) if plain_number(text) else None
+    except InvalidOperation:  # A hash can look like a number with a vast exponent.
+        return None
 
 
 def _is_null(row: Row, column: str) -> bool:
