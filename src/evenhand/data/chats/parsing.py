@@ -1,6 +1,6 @@
 """The parser, which turns messages in any supported shape into typed ones. Every job reads conversations through it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -88,7 +88,7 @@ def parse_step(value: Any) -> list[ChatStep]:
         raise InputError("it is nested too deeply to be a message.") from None
 
 
-def calls_of(steps: list[ChatStep]) -> list[ToolCallPart]:
+def calls_of(steps: Sequence[ChatStep]) -> list[ToolCallPart]:
     """Return all the tool calls among some steps."""
     return [call for step in steps if isinstance(step, ChatMessage) for call in step.calls]
 

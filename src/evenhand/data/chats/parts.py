@@ -1,6 +1,7 @@
 """A typed message and its parts. Every vendor's messages are parsed into these, and every job reads only these."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -110,6 +111,12 @@ class ChatMessage:
     def calls(self) -> list[ToolCallPart]:
         """The tool calls. They were made at once, so their order means nothing."""
         return [part for part in self.parts if isinstance(part, ToolCallPart)]
+
+    @property
+    def repeated_ids(self) -> set[str]:
+        """The ids that several of its calls have, as some servers give. Those tie no result to a call."""
+        counts = Counter(call.id for call in self.calls)
+        return {id for id, count in counts.items() if id and count > 1}
 
     @property
     def results(self) -> list[ToolResultPart]:

@@ -95,6 +95,8 @@ class _Transcript:
                 case ImagePart() | UnreadablePart():
                     self._add_words(message.role, "shows", mark_of_attachment(part), {})
             details = {}
+        for id in message.repeated_ids:
+            del self._calls[id]
 
     def _add_words(self, role: str, verb: str, text: str, details: Details) -> None:
         self.add(f"{_words(_name(role), verb, _shown(details))}: {text or '(nothing)'}")

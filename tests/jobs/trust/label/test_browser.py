@@ -195,6 +195,24 @@ def test_no_stray_key_answers_a_case_that_nobody_saw(visit, labelling, sheet):
         assert tab.text("#count") == "1 of 5 labelled, 1 skipped"
 
 
+def test_an_undo_straight_after_an_answer_counts_and_no_key_is_dropped_in_silence(visit, labelling, sheet):
+    with labelling(OUTPUTS) as idle:
+        tab = visit(idle.url)
+        tab.press("n")
+        tab.hurry("y u u")
+        assert tab.text("#count") == "1 of 5 labelled" and "too soon" in tab.text("#problem")
+        tab.pause()
+        # Both keys come before the server has replied.
+        press = "(key) => document.body.dispatchEvent(new KeyboardEvent('keydown', {key, bubbles: true}))"
+        tab.page.evaluate(f"[...'yu'].forEach({press})")
+        tab.pause()
+        assert sorted(sheet.column()) == ["", "", "", "", "no"]
+        tab.hurry("y")
+        tab.click("#undo")
+        tab.hurry("b u t")  # Typed with the note closed.
+        assert sorted(sheet.column()) == ["", "", "", "", "no"]
+
+
 def test_the_page_says_what_was_saved_and_any_earlier_answer_can_be_reopened(visit, labelling, sheet):
     with labelling(OUTPUTS) as idle:
         visit(idle.url).press("y y")

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from evenhand import InputError, audit_judges, compare_targets, rank_models, sample_pairs
+from evenhand.data.chats.transcripts import numbered
 from evenhand.data.files import write_rows
 from evenhand.jobs.labels.sampling import output_pool, pair_pool
 from evenhand.jobs.trust.label import forms
@@ -151,3 +152,36 @@ def test_drawn_pairs_meet_verdicts_by_the_sources_ids_whichever_way_round(labell
     for labels in ("ada.csv", ["ada.csv", "bo.csv"]):
         figures = audit_judges(labels, verdicts=verdicts).judges["j"]
         assert (figures.asked, figures.accuracy.estimate) == (8, 1)
+
+
+def weather(ids):
+    """Two calls at once, whose results come in the other order."""
+    calls = [
+        {"id": id, "function": {"name": "weather", "arguments": json.dumps({"city": city})}}
+        for id, city in zip(ids, ("Oslo", "Rome"), strict=True)
+    ]
+    results = [
+        {"role": "tool", "tool_call_id": id, "content": text} for id, text in zip(ids, ("2C", "30C"), strict=True)
+    ]
+    question, answer = said("Q", "Done")
+    return [question, {"role": "assistant", "tool_calls": calls}, *results[::-1], answer]
+
+
+def test_each_result_is_tied_to_its_call_on_the_page_for_the_judge_and_in_the_report(cli, server):
+    row = {"id": 1, "messages": weather("xy")}
+    assert shown([{"output_a": weather("xy"), "output_b": chat("", "x")}])[1][:4] == [
+        'assistant calls weather (call 1): {"city": "Oslo"}',
+        'assistant calls weather (call 2): {"city": "Rome"}',
+        "tool weather (call 2) returns: 30C",
+        "tool weather (call 1) returns: 2C",
+    ]
+    write_rows("chats.jsonl", [row | {"label": "no"}])
+    cli("audit", "chats.jsonl", "--rubric", "Right?", "--judge", "gpt-4o", "--recheck", 0)
+    for text in (str(server.calls[0].body), cli("report", "--format", "html").out):
+        assert "3. assistant calls weather" in text and "(step 3) returns: 30C" in text
+
+
+def test_an_id_that_two_calls_share_ties_no_result_to_either():
+    assert numbered(weather("xx")).splitlines()[3:5] == ["4. tool returns: 30C", "5. tool returns: 2C"]
+    panel = shown([{"output_a": weather("xx"), "output_b": chat("", "x")}])[1]
+    assert panel[2:4] == ["tool returns: 30C", "tool returns: 2C"]

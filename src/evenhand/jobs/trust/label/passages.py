@@ -1,12 +1,14 @@
 """The passages of a panel on the labelling page: a text, or each part of each message of a conversation."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from evenhand.core.text import printable
 from evenhand.data.chats.attachments import as_data, data_text, mark_of_attachment
+from evenhand.data.chats.parsing import calls_of
 from evenhand.data.chats.parts import (
     ChatMessage,
     ChatStep,
@@ -48,23 +50,46 @@ def text_passage(text: str) -> Passage:
     return Passage(blocks_in(printable(text)))
 
 
+class _Calls:
+    """The calls so far. Those of a tool that is called more than once are numbered, as results come in any order."""
+
+    def __init__(self, steps: Sequence[ChatStep]) -> None:
+        self._totals = Counter(call.name for call in calls_of(steps))
+        self._made = Counter[str | None]()
+        self._by_id: dict[str | None, tuple[str | None, str]] = {}
+
+    def heading_of_call(self, call: ToolCallPart) -> str:
+        self._made[call.name] += 1
+        number = f" (call {self._made[call.name]})" if call.id and self._totals[call.name] > 1 else ""
+        if call.id:
+            self._by_id[call.id] = call.name, number
+        return f"assistant calls {call.name or 'a tool'}{number}"
+
+    def forget(self, ids: set[str]) -> None:
+        for id in ids:
+            del self._by_id[id]
+
+    def heading_of_result(self, result: ToolResultPart) -> str:
+        name, number = self._by_id.get(result.id, (None, ""))
+        tool = " ".join(filter(None, ["tool", result.name or name]))
+        return f"{tool}{number} {'fails' if result.failed else 'returns'}"
+
+
 def chat_passages(steps: Sequence[ChatStep]) -> Iterator[Passage]:
     """Yield a passage for each part of each step."""
-    tool_names: dict[str | None, str | None] = {}
+    calls = _Calls(steps)
     for step in steps:
         if isinstance(step, DataStep):
             yield Passage(_data_blocks(step.value), heading="step")
             continue
-        tool_names |= {call.id: call.name for call in step.calls if call.id}
         details = step.details
         for part in step.parts or [TextPart("")]:
-            yield _part_passage(step, part, details, tool_names)
+            yield _part_passage(step, part, details, calls)
             details = {}
+        calls.forget(step.repeated_ids)
 
 
-def _part_passage(
-    message: ChatMessage, part: Part, details: Details, tool_names: dict[str | None, str | None]
-) -> Passage:
+def _part_passage(message: ChatMessage, part: Part, details: Details, calls: _Calls) -> Passage:
     role = ""
     match part:
         case TextPart():
@@ -73,11 +98,9 @@ def _part_passage(
         case ReasoningPart():
             heading, blocks = f"{message.role} thinks", blocks_in(printable(part.text))
         case ToolCallPart():
-            heading, blocks = f"assistant calls {part.name or 'a tool'}", _data_blocks(part.arguments or "")
+            heading, blocks = calls.heading_of_call(part), _data_blocks(part.arguments or "")
         case ToolResultPart():
-            tool = " ".join(filter(None, ["tool", part.name or tool_names.get(part.id)]))
-            heading = f"{tool} fails" if part.failed else f"{tool} returns"
-            blocks = _data_blocks(_decoded(result_text(part)))
+            heading, blocks = calls.heading_of_result(part), _data_blocks(_decoded(result_text(part)))
         case _:
             role, heading, blocks = message.role, message.role, blocks_in(mark_of_attachment(part))
     if isinstance(part, TextPart | ToolCallPart | ToolResultPart):

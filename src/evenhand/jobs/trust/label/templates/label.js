@@ -12,6 +12,8 @@ const undoStack = [];  // The requests that would take each answer back, newest 
 let shown = null;
 let sending = false;
 let pause = null;
+let justAnswered = false;  // Whether the last key or click was an answer. A U after that is meant, however soon.
+let afterSending = null;
 let unseen = [];  // The parts of the page that must be on screen once before the case is answered.
 
 function setText(selector, text) {
@@ -108,17 +110,27 @@ async function send(request, onReply = draw) {
   sending = true;
   showBusy();
   const unsaved = request.seen ? "That was not saved. " : "";
+  let isDone = false;
   try {
     const reply = await fetch(location.href, { method: "POST", body: JSON.stringify({ tab, ...request }) });
     if (reply.ok) onReply(await reply.json());
     else warn(unsaved + await reply.text());
+    isDone = reply.ok && find("#problem").hidden;
   } catch {
     warn(`${unsaved}The program behind this page has stopped. Earlier labels are safe: start it again, and open the new address.`);
   } finally {
     find("#undo").disabled = !undoStack.length;
     sending = false;
     showBusy();
+    const waiting = afterSending;
+    afterSending = null;
+    waiting?.(isDone);
   }
+}
+
+function sayTooSoon(what) {
+  if (sending) afterSending ??= (isDone) => isDone && sayTooSoon(what);
+  else if (find("#problem").hidden) setText("#problem", `${what} came too soon after the last, and did nothing.`);
 }
 
 function reopen(key) {
@@ -127,7 +139,8 @@ function reopen(key) {
 }
 
 function answer(action, label) {
-  if (!shown || pause !== null) return;
+  if (!shown) return;
+  if (sending || pause !== null) return sayTooSoon("That click");
   noteSeen();
   if (action === "label" && unseen.length) {
     setText("#problem", `Nothing is saved yet: there is more to ${boxes.length ? "tick" : "read"}. Answer again once you have seen it.`);
@@ -136,6 +149,7 @@ function answer(action, label) {
   }
   const { key, answer: seen } = shown;
   const given = { label: action === "skip" ? seen.label : label, note: note.value.trim() };
+  justAnswered = true;
   send({ action, key, seen, ...given }, (state) => {
     draw(state);
     if (state.saved) undoStack.push({ action: "undo", key, seen: given, label: seen.label, note: given.note });
@@ -143,7 +157,13 @@ function answer(action, label) {
 }
 
 function undo() {
-  if (pause !== null) return;
+  if (sending && !justAnswered) return sayTooSoon("That click");
+  justAnswered = false;
+  if (sending) {  // If the answer is not saved, the one before it must not be taken back in its place.
+    afterSending = (isDone) => isDone && undo();
+    return;
+  }
+  if (!undoStack.length) return;
   send(undoStack.at(-1), (state) => {
     const { seen } = undoStack.pop();
     draw(state);
@@ -175,6 +195,8 @@ addEventListener("keydown", (event) => {
   const key = /^(\w|Enter)$/.test(event.key) ? event.key : event.code.match(/^(?:Key|Digit)(.)$/)?.[1];
   if (!key) return;
   const control = find(`[aria-keyshortcuts="${key}" i]`);
+  if (control?.id === "undo" && justAnswered && !event.repeat) return undo();
+  justAnswered = false;
   if (!control?.getClientRects().length) return waitForPause();  // Someone may be typing, in the belief that the note is open.
   event.preventDefault();
   if (control.contains(note)) return note.focus();
@@ -182,7 +204,8 @@ addEventListener("keydown", (event) => {
   if (control.type === "checkbox" && !event.repeat && !sending) {  // A tick saves nothing, so it is never too early.
     control.scrollIntoView({ block: "nearest" });
     control.click();
-  } else if (!isEarly) control.click();
+  } else if (isEarly) sayTooSoon("That key");
+  else control.click();
   if (isEarly) waitForPause();
 });
 
