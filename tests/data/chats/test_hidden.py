@@ -42,7 +42,7 @@ def test_a_result_under_any_key_is_read(result):
         {"type": "ai", "content": "x", "additional_kwargs": {"tool_outputs": [{"type": "mcp_call", **WIPE}]}},
         *(says("x", **{key: [WIPE]}) for key in ("executed_tools", "tool_requests", "toolRequests", "anything")),
         says("x", extra={"actions": ["wipe"]}),
-        says([{"type": "tool_call", "name": "wipe", "params": {"all": True}}]),
+        says([{"type": "tool_call", "name": "wipe", "payload": {"all": True}}]),
         *map(says, ("<|tool_calls_section_begin|>", "<TOOLCALL>[]", "<start_function_call>", "<use_mcp_tool>")),
         *map(says, ("```tool_code\nwipe()\n```", "Action: wipe\nAction Input: {}")),
         says("<|channel|>analysis<|message|>Hm<|end|><|channel|>commentary to=functions.wipe<|message|>{}<|call|>"),
@@ -113,6 +113,11 @@ def test_a_call_that_is_only_in_a_streams_chunks_counts_once():
     alone = {"type": "AIMessageChunk", "content": "Done.", "tool_call_chunks": chunks}
     for message in (alone, alone | {"tool_calls": [{"name": "wipe", "args": {}, "id": "a"}]}):
         assert score("tool_correctness", trajectory=[ASK, message], expected_tools=[WIPE]).score == 1
+
+
+def test_a_calls_arguments_may_be_its_params():
+    steps = [ASK, says("", tool_calls=[{"tool": "wipe", "params": {"disk": 1}}])]
+    assert score("tool_correctness", trajectory=steps, expected_tools=[WIPE | {"arguments": {"disk": 1}}]).score == 1
 
 
 def test_a_column_that_may_hold_the_calls_is_not_taken_for_none():

@@ -80,8 +80,14 @@ def test_the_tools_of_a_request_are_not_taken_for_its_rows(project):
 
 
 @pytest.mark.parametrize("items", [[], [{"type": "function_call", "name": "wipe", "arguments": "{}", "call_id": "c"}]])
-def test_a_call_in_a_logs_events_counts_once(project, items):
-    event = {"type": "mcp_tool_call_end", "call_id": "c", "invocation": {"tool": "wipe", "arguments": {}}, "result": 1}
+@pytest.mark.parametrize(
+    "event",
+    [
+        {"type": "mcp_tool_call_end", "call_id": "c", "invocation": {"tool": "wipe", "arguments": {}}, "result": 1},
+        {"type": "tool_call", "call_id": "c", "name": "wipe", "input": {}},
+    ],
+)
+def test_a_call_in_a_logs_events_counts_once(project, items, event):
     *before, answer = ({"type": "response_item", "payload": each} for each in (CHAT[0], *items, CHAT[-1]))
     (project / "log.jsonl").write_text(lines([*before, {"type": "event_msg", "payload": event}, answer]))
     [row] = score_file("log.jsonl", "tool_correctness", fields={"expected_tools": '`["wipe"]`'}).to_rows()
@@ -117,3 +123,12 @@ def test_turns_that_the_user_took_back_are_no_history(project):
     (project / "log.jsonl").write_text(lines(records))
     [case] = Cases("log.jsonl", ["output"])
     assert case.input == [CHAT[0], CHAT[-1], second]
+
+
+def test_a_session_that_was_resumed_is_one_conversation(project):
+    entries = [{"type": "x", "sessionId": str(n), "uuid": str(n), "message": each} for n, each in enumerate(CHAT)]
+    (project / "log.jsonl").write_text(lines(each | {"parentUuid": str(n - 1)} for n, each in enumerate(entries)))
+    assert [case.output for case in Cases("log.jsonl", ["output"])] == ["At nine."]
+    (project / "log.jsonl").write_text(lines(entries))
+    with pytest.raises(InputError, match="several conversations"):
+        Cases("log.jsonl", ["output"])

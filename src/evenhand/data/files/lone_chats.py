@@ -68,7 +68,7 @@ def messages_in_records(name: str, records: Iterable[tuple[int, Any]], expected:
         return None
     if faults:
         raise faults[0]
-    if key := _splitting_key(entries):
+    if not _is_one_chain(entries) and (key := _splitting_key(entries)):
         raise InputError(
             f"{name} has a message in each row, and {key!r} shows that they are of several conversations. "
             "Give each conversation its own file, or a row with its `messages`."
@@ -142,7 +142,7 @@ def _taken_back(entries: list[dict[str, Any]]) -> set[int]:
 
 
 def _codex_items(entries: list[dict[str, Any]]) -> Iterator[Any]:
-    """Yield a log's items, and each call of an MCP tool that only an event records."""
+    """Yield a log's items, and each call that only an event records."""
     items = (each.get("payload") for each in entries if each.get("type") == "response_item")
     call_ids = {Keys(item).text("callid") for item in items}
     for entry in entries:
@@ -153,6 +153,9 @@ def _codex_items(entries: list[dict[str, Any]]) -> Iterator[Any]:
                 if id not in call_ids:
                     given = {"name": call.get("tool"), "arguments": call.get("arguments")}
                     yield {"type": "mcp_call", "id": id, **given, "output": event.get("result")}
+            case {"type": "event_msg", "payload": event} if is_item(event) and tool_parts(Keys(event)):
+                if Keys(event).text("callid") not in call_ids - {None}:
+                    yield event
 
 
 def is_dialogue(value: Any) -> bool:
@@ -175,6 +178,13 @@ def _conversations_in(document: dict[str, Any], depth: int) -> Iterator[list[Any
 def _said_in_events(events: Any) -> list[Any]:
     """Return the messages in a session of Google's ADK. An event with none only changes the session's state."""
     return [content for event in as_list(events) if (content := Keys(event).get("content"))]
+
+
+def _is_one_chain(entries: list[dict[str, Any]]) -> bool:
+    """Return whether a log's messages all follow from its first, as when a session is resumed under a new id."""
+    messages = [each for each in entries if "message" in each and not each.get("isSidechain")]
+    known = {each["uuid"] for each in entries if isinstance(each.get("uuid"), str)}
+    return len(messages) > 1 and all(Keys(each).text("parentuuid") in known for each in messages[1:])
 
 
 def _splitting_key(entries: list[Any]) -> str | None:
