@@ -41,7 +41,8 @@ class CaseCells(dict[str, Any]):
     An image is a mark here, and `as_written` gives it as a table holds it.
 
     Attributes:
-        images: The images of the row's cases.
+        cases: The row's case, or a pair's two.
+        images: The images of those.
         outputs: Their outputs as they were given. In the cells, one that is a whole chat is its transcript.
         source_key: For a pair that has an id in its source, what `source_key` makes of that.
     """
@@ -51,13 +52,13 @@ class CaseCells(dict[str, Any]):
         self.images = [image for case in cases for image in case.images]
         self.outputs = [case.output for case in cases]
         self.source_key: str | None = None
-        self._cases = cases
+        self.cases = cases
 
     @property
     def endings(self) -> list[list[Any]]:
         """For each case, the messages after its output, if it is a conversation that was split there."""
         endings = []
-        for case in self._cases:
+        for case in self.cases:
             place = place_of_output(case.trajectory, case.output) if case.is_conversation else None
             endings.append([] if place is None else case.trajectory[place + 1 :])
         return endings

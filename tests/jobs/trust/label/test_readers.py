@@ -92,3 +92,22 @@ def test_an_old_copy_reverses_no_correction_and_hides_no_label(labelling, monkey
         assert read("labels.csv") == newest
     Path(".labels.csv.backup").unlink()
     assert read("labels.csv") != newest
+
+
+@pytest.mark.filterwarnings("ignore::evenhand.core.errors.EvenhandWarning")
+def test_the_sources_other_columns_are_kept_for_slices_and_are_not_on_the_page(labelling, sheet):
+    hidden = {"annotator": "Old", "score": 1, "log": "x" * 300}
+    rows = [{"id": n, "output": f"Answer {n}", "subset": ["=law", "tax"][n % 2]} | hidden for n in range(4)]
+    for labels in (["yes"], ["no"] * 3):
+        with labelling(rows) as tab:
+            assert "Answer" in str(tab.state) and "law" not in str(tab.state) and "tax" not in str(tab.state)
+            tab.label(*labels)
+    assert not hidden.keys() & sheet.read()[0].keys()
+    result = audit_judges("labels.csv", verdicts=[{"id": n, "judge": "j", "score": 1} for n in range(4)], by="subset")
+    assert {each.value: each.figures.labelled for each in result.slices} == {"=law": 2, "tax": 2}
+
+
+def test_a_pair_keeps_no_column_that_is_about_one_side(labelling, sheet):
+    row = {"output_a": "x", "output_b": "y", "subset": "law", "length_a": 1, "old_pick": "a"}
+    with labelling(pair_pool([row | {"instruction": f"Q{n}"} for n in range(3)]), forms.better_side(None)):
+        assert sheet.column("subset") == ["law"] * 3 and not {"length_a", "old_pick"} & sheet.read()[0].keys()

@@ -17,6 +17,7 @@ from evenhand.jobs.labels.sampling import Cells, Pool, PoolRow, as_written, opaq
 from evenhand.jobs.labels.tables import write_table
 from evenhand.jobs.trust.label.file_rows import RATER_COLUMN, FileRow, is_same_rater, read_file_rows
 from evenhand.jobs.trust.label.forms import LabelForm
+from evenhand.jobs.trust.label.further_columns import further_cells, further_columns
 
 
 @dataclass(slots=True)
@@ -88,6 +89,7 @@ class LabelFile:
         self._add_answered_cases(rows)
         differences = self._merge(rows)
         self._fill_up(drawn, n)
+        self._further_columns = further_columns([entry.cells for entry in self.entries.values()])
         self.save({})
         if backup:
             self._report(differences)
@@ -202,7 +204,8 @@ class LabelFile:
         answer_cells = {self.form.column: "" if answer.label is None else answer.label, "note": answer.note}
         rater = {RATER_COLUMN: self.rater} if self.rater else {}
         own_cells = rater | self.form.question_cells | {REVISION_COLUMN: revision or None}
-        return as_written(entry.cells) | answer_cells | entry.added | own_cells
+        further = further_cells(entry.cells, self._further_columns)
+        return as_written(entry.cells) | answer_cells | further | entry.added | own_cells
 
     def _rows_on_disk(self) -> list[FileRow]:
         def written_for(revision: str, row: PoolRow) -> bool:
