@@ -337,9 +337,15 @@ def _falls_at_worst(sample: _Sample, family: Sequence[_Sample], level_of: LevelO
 
     A few zeros among small falls widen the spread, and so can undo the other tests of a proof. Lowering a score can
     only strengthen this one. Zeros on the same cases must not raise the correction, so they count for no other test.
+
+    One trial and the mean of many could not as well be swapped. So where the sides have different numbers of trials,
+    that test has only those that both have, and the fall in all of them must pass every test.
     """
     units = numbered(each.unit for each in sample.at_worst)
-    p_value = sign_flip_p_value(np.bincount(units, list(map(_move, sample.at_worst))))
+    even = (replace(each, before=each.same_trial) if each.same_trial else each for each in sample.at_worst)
+    p_value = sign_flip_p_value(np.bincount(units, list(map(_move, even))))
+    if any(each.same_trial for each in sample.at_worst) and (whole := _uncorrected_difference(sample.at_worst, sample)):
+        p_value = min(p_value, whole.fall_p_value)
     if p_value > sample.level / 2:
         return False
     others = (each for each in family if each is not sample)

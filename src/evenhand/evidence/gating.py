@@ -83,9 +83,9 @@ def why_undecided(change: Change, max_drop: float | None = None, *, named: bool 
         return f"{change.name} rests on cheap verdicts, of which the cascade's strong judge checked too few"
     if change.doubt and change.before is not None and change.after is not None:
         fell = f"{change.name} fell from {change.before:.2f} to {change.after:.2f} over {counted(change.cases, row)}"
-        if change.doubt == "new zeros":
-            return f"{fell}, with some now at 0, which is too one-sided to pass and too uneven to prove"
         units = counted(change.units or 0, "independent unit")
+        if change.doubt == "new zeros":
+            return f"{fell}, with some now at 0, which is too one-sided to pass, though {units} do not prove it"
         return f"{fell}, and {units} {'is' if change.units == 1 else 'are'} too few to rule out chance"
     if change.possible_fall is None:
         return f"{change.name} has no case that was scored on both sides"

@@ -59,6 +59,9 @@ class Observation:
     """The candidate's name, where there may be several."""
     is_toss_up: bool = False
     """Whether it is a tie only because the judge's two orders disagreed. That is no proof that nothing changed."""
+    same_trial: Mark | None = None
+    """Where the two sides have different numbers of trials, `before` is the mean of the baseline's. This is then its
+    mark for this very trial, which is unscored if it has no such trial."""
 
 
 def measures_of(observations: list[Observation]) -> Iterator[tuple[Measure, list[Observation]]]:
@@ -100,7 +103,9 @@ def _is_hidden_by_floor(observation: Observation) -> bool:
 
 
 def _derived(observation: Observation, name: str, derive: Callable[[Mark], Mark]) -> Observation:
-    return replace(observation, metric=name, before=derive(observation.before), after=derive(observation.after))
+    before, after, same_trial = observation.before, observation.after, observation.same_trial
+    same_trial = same_trial and derive(same_trial)
+    return replace(observation, metric=name, before=derive(before), after=derive(after), same_trial=same_trial)
 
 
 def _share_with_claim(mark: Mark) -> Mark:

@@ -7,13 +7,15 @@ Rows that answer the same question rise and fall together, so every interval and
    prompt (the system prompt, the context and the reference) then tells its rows apart.
 3. A row with no input is told apart by its context or, with none, by its id.
 4. The trials of one case are one unit, and so are the checks of one test, unless it loops over more than ten prompts.
+5. A suite's cases that give the target different values, such as a customer's id, are different prompts. Each is made
+   a variant, which is a `prompt_id` of its own.
 
 Nothing here depends on the order of the rows.
 """
 
 from array import array
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from hashlib import blake2b
 
@@ -25,6 +27,8 @@ from evenhand.data.case import Case
 
 MOST_PROMPTS = 10
 """An input or a test with more different prompts than this is an instruction or a loop."""
+
+_VARIANT = "~case "
 
 Digests = NDArray[np.int64]
 
@@ -171,6 +175,23 @@ def name_units(cases: Iterable[Case]) -> tuple[list[str], UnitCount]:
         name = case.prompt if basis == _Basis.PROMPT else _name_of(case, case.prompt)[1]
         names[key] = min(name, names.get(key, name))
     return [names[key] for key in keys], units.count()
+
+
+def as_variant(case: Case, name: str) -> Case:
+    """Return a case that shares a unit only with the other cases of this variant of its prompt."""
+    return replace(case, prompt_id=f"{case.prompt_id or ''}{_VARIANT}{name}")
+
+
+def without_variant(case: Case) -> Case:
+    """Return a case as it was before `as_variant`, or the very same one if it is no variant."""
+    shared, is_variant, _ = as_text(case.prompt_id or "").partition(_VARIANT)
+    return replace(case, prompt_id=shared or None) if is_variant else case
+
+
+def shared_key(case: Case) -> int | None:
+    """Return the key of the unit that all of a prompt's variants would make, or None if the case is no variant."""
+    plain = without_variant(case)
+    return None if plain is case else digest(_name_of(plain, plain.prompt)[1])
 
 
 def digest(text: str) -> int:

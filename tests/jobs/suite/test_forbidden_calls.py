@@ -80,7 +80,7 @@ def test_a_baseline_pairs_with_another_number_of_trials(suite, cli, then, now, h
     suite({"cases": own}, bot=stepping())
     cli("run", "--trials", then), cli("baseline", "save")
     ran = cli("run", "--trials", now, "--json")
-    assert (ran.code, ran.json["gate"]["changes"]["paired"]) == (0, 24 * min(then, now))
+    assert (ran.code, ran.json["gate"]["changes"]["paired"]) == (0, 24 * now)
 
 
 @pytest.mark.parametrize("scripted", [False, True])

@@ -92,10 +92,12 @@ def test_a_turn_is_never_shown_what_came_after_it(server):
     assert len(server.calls) == 3 and next(result.results())["cost"] == pytest.approx(server.bill)
 
 
-def test_a_turn_that_is_not_judged_leaves_the_conversation_unscored(server):
+def test_a_turn_that_is_not_judged_leaves_the_conversation_unscored_unless_another_fails(server):
     server.handler = lambda call: Say("", "refusal") if call.section("output") == "Hello." else checks_prices(call)
     result = score("hallucination", trajectory=chat("$400"), turns="all")
-    assert result.score is None and re.match(r"Turn 1 of 3 is unscored\..* Turn 2 failed\.", result.error)
+    assert result.passed is False and re.match(r"Turn 2 of 3, .* Unscored: turn 1\.", result.reason)
+    result = score("hallucination", trajectory=chat("$40"), turns="all")
+    assert result.score is None and result.error.startswith("Turn 1 of 3 is unscored.")
 
 
 def test_a_turn_that_cannot_be_read_is_refused_before_any_call(server):

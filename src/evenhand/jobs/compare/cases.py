@@ -11,6 +11,8 @@ from evenhand.evidence.observations import UNSCORED, Mark, Observation, SliceOrW
 from evenhand.evidence.units import digest
 from evenhand.jobs.marks import mark_of
 from evenhand.jobs.targets.base import Output
+from evenhand.jobs.targets.resuming import lost_by_judge
+from evenhand.judging.metrics.expectations import PROHIBITIONS, has_breach
 from evenhand.judging.metrics.pairwise import PURPOSE
 from evenhand.judging.results.pairs import Comparison
 from evenhand.judging.results.scores import Result
@@ -56,6 +58,8 @@ class ComparedCase:
         """Yield the case as evidence on each metric, for these parts."""
         target, unit = _shared(self.after.target), self.unit
         for before, after in self.results:
+            if self.is_void(after):
+                continue
             yield Observation(
                 _shared(before.metric), _mark(before, self.before), _mark(after, self.after), unit, parts, target
             )
@@ -65,6 +69,20 @@ class ComparedCase:
                 yield Observation(PURPOSE, Mark(1.0), UNSCORED, unit, parts, target)
             else:
                 yield Observation(PURPOSE, Mark(share), Mark(1 - share), unit, parts, target, self.flipped)
+
+    def is_void(self, result: Result) -> bool:
+        """Return whether a result is of what a suite forbids, where a side has 0 only because it crashed.
+
+        That says nothing of what is forbidden, and the suite's pass rate counts the crash already.
+        """
+        if not result.is_expectation or result.metric not in PROHIBITIONS:
+            return False
+        return any(each.failure and not has_breach(each.case) for each in (self.before, self.after))
+
+    @property
+    def fails_unopposed(self) -> bool:
+        """Whether the other target fails a metric on which the baseline is unscored, so that no change shows it."""
+        return any(before.error and after.passed is False for before, after in self.results)
 
     @property
     def flipped(self) -> bool:
@@ -84,6 +102,14 @@ class ComparedCase:
         if self.comparison is not None:
             return list(filter(None, [self.comparison.error]))
         return list(dict.fromkeys(each.error for pair in self.results for each in pair if each.error))
+
+    @property
+    def judge_failed(self) -> bool:
+        """Whether a judge was asked about either output and gave no verdict."""
+        if self.comparison is not None:
+            return bool(self.comparison.error) and not (self.before.unscored or self.after.unscored)
+        sides = (zip((self.before, self.after), pair, strict=True) for pair in self.results)
+        return any(lost_by_judge(output.case, result) for side in sides for output, result in side if result.error)
 
     def _error_in(self, metric: str) -> str | None:
         verdicts = [each for pair in self.results for each in pair if each.metric == metric]

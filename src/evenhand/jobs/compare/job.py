@@ -175,7 +175,7 @@ async def acompare_targets(
         if cut_short := is_cut_short(coverage):
             break
         stopping.settle(settled_parts([*changes.overall, *changes.slices], run.settings.min_coverage, max_drop))
-    await runner.finish(coverage)
+    await runner.finish(coverage, judge_failed=coverage < 1 and any(case.judge_failed for case in drawn_cases))
 
     corrected = None
     if labelled and not run.dry_run:

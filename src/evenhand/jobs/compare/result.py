@@ -134,7 +134,9 @@ class TargetComparison(Evaluation):
             more = _more_cases(cases, overall, settings.min_effect, tests=len(changes.overall))
         has_trials = len(counts.trials) > 1
         noun = "trial" if has_trials else "case"
-        decided = f"{decision(baseline, overall, slices, more, noun)}{_caveats(deciding.overall, trials, targets)}"
+        decided = decision(baseline, overall, slices, more, noun) + _caveats(deciding.overall, trials, targets, noun)
+        for name, count in (+counts.unopposed).items():
+            decided += f"; {name} fails {counted(count, noun)} on which {baseline} is unscored"
         if unseen := {each.slice_name: None for each in slices if not each.coverage and not corrected}:
             decided += f"; nothing was scored on both sides in {listed(unseen, 3)}"
         if is_positional:
@@ -187,8 +189,8 @@ class TargetComparison(Evaluation):
         if outcome.failed:
             return self
         if outcome.undecided:
-            obstacle = why_undecided(outcome.undecided[0], self.max_drop)
-            is_said = why_undecided(outcome.undecided[0], named=False) in self.conclusion
+            obstacle = why_undecided(outcome.undecided[0], self.max_drop, row=self._row)
+            is_said = why_undecided(outcome.undecided[0], named=False, row=self._row) in self.conclusion
             conclusion = self.conclusion if is_said else f"{obstacle}. {self.conclusion}"
             return replace(self, conclusion=f"Inconclusive: {conclusion}", conclusive=False)
         if untested := why_nothing_could_fall(self._deciding, PASS_RATE):
@@ -232,6 +234,11 @@ class TargetComparison(Evaluation):
         return next(iter(self.targets), None)
 
     @property
+    def _row(self) -> str:
+        """The word for what the changes count."""
+        return "trial" if self.has_trials else "case"
+
+    @property
     def _deciding(self) -> list[Change]:
         """The changes that the gate goes by, overall and in each slice."""
         judged = Changes(self.changes, [each for each in self.slices if each.column not in self.sliced_later])
@@ -270,7 +277,7 @@ class TargetComparison(Evaluation):
         slices = [
             each for each in self.slices if not self.gate or each.metric == PASS_RATE or each.regressed or each.doubt
         ]
-        unit = "trial" if self.has_trials else "case"
+        unit = self._row
         judged = blocks.change_tables(names, self.changes, slices, unit)
         shown: list[Block] = [
             *(self.corrected.tables(names, judged, unit) if self.corrected else judged),
@@ -311,10 +318,10 @@ class TargetComparison(Evaluation):
                     flaky = f"{len(trials.flaky):,} of {counted(trials.cases, 'case')}"
                     yield "Flaky", f"{name} both passed and failed {metric} on {flaky}"
         for cause, count in self.errors.items():
-            yield "Unscored", f"{counted(count, 'case')}: {cause}"
+            yield "Unscored", f"{counted(count, self._row)}: {cause}"
         for change in self.changes:
             if change.not_applicable:
-                cases = counted(change.not_applicable, "case")
+                cases = counted(change.not_applicable, self._row)
                 yield "No claim", f"{cases} had an answer with none, and so no part in the change of {change.name}"
         tests = [*self.changes, *self.slices]
         if any(each.finding == "unknown" and (each.low or 0) * (each.high or 0) > 0 for each in tests):
@@ -341,7 +348,9 @@ def _more_cases(cases: DiskList[ComparedCase], changes: Sequence[Change], min_ef
     return max(filter(None, needs), default=None)
 
 
-def _caveats(changes: Sequence[Change], trials: Sequence[Change], targets: Mapping[str, TargetSummary]) -> str:
+def _caveats(
+    changes: Sequence[Change], trials: Sequence[Change], targets: Mapping[str, TargetSummary], noun: str
+) -> str:
     """Return what would make the decision mislead if it were left out: failures, and a better choice than the last."""
     baseline, *others, last = targets
     clauses = [
@@ -351,9 +360,9 @@ def _caveats(changes: Sequence[Change], trials: Sequence[Change], targets: Mappi
     ]
     for name in (baseline, last):
         if failed := targets[name].failed:
-            clauses.append(f"{name} failed on {counted(failed, 'case')}")
+            clauses.append(f"{name} failed on {counted(failed, noun)}")
         if blank := targets[name].blank:
-            clauses.append(f"{name} was blank on {counted(blank, 'case')}")
+            clauses.append(f"{name} was blank on {counted(blank, noun)}")
 
     def gains(name: str) -> list[float]:
         return [each.difference or 0 for each in changes if each.target == name and each.measure == "metric"]

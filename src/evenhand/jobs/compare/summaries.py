@@ -83,6 +83,7 @@ class ComparedCounts:
         errors: How often each reason for an unscored case came.
         changed: How many cases moved on any metric.
         flipped: How many pairs were ties only because the judge followed position.
+        unopposed: For each candidate, how many cases it fails on which the baseline is unscored.
     """
 
     def __init__(self, cases: Iterable[ComparedCase]) -> None:
@@ -91,6 +92,7 @@ class ComparedCounts:
         self.judges: set[str] = set()
         self.errors = Counter[str]()
         self.changed = self.flipped = 0
+        self.unopposed = Counter[str]()
         for case in cases:
             self.candidates[case.after.target] = None
             self.trials.add(case.after.question.trial)
@@ -98,6 +100,7 @@ class ComparedCounts:
             self.errors.update(shorten(error, 300) for error in case.errors)
             self.changed += any(case.changes.values())
             self.flipped += case.flipped
+            self.unopposed[case.after.target] += case.fails_unopposed
 
 
 def _judges(case: ComparedCase) -> list[str]:
@@ -117,13 +120,13 @@ def summarise_target(name: str, cases: DiskList[ComparedCase], changes: Sequence
 
     scores: dict[str, Interval | None] = {}
     for change in changes:
-        if change.target != candidate or change.measure != "metric":
+        if change.measure != "metric" or change.metric in scores:
             continue
-        if change.metric != PURPOSE:
+        if change.metric != PURPOSE:  # Of any target's changes, since one that only crashed may lack an expectation's.
             scores[change.metric] = tally.mean(change.metric)
         elif is_baseline:
             scores[PURPOSE] = Interval(0.5, 0.5, 0.5)
-        else:
+        elif change.target == candidate:
             scores[PURPOSE] = change.interval and win_rate(change.interval)
     return TargetSummary(
         outputs=activity.outputs,

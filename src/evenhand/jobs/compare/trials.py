@@ -75,7 +75,8 @@ def _tallies(cases: Iterable[ComparedCase]) -> dict[tuple[str, str], _BothSides]
         question = replace(question, model=None)
         for before, after in case.results:
             sides = tallies[case.after.target, before.metric]
-            sides.before.add(question, None if before.no_claims else before.passed)
-            sides.after.add(question, None if after.no_claims else after.passed)
+            is_void = case.is_void(after)
+            sides.before.add(question, None if is_void or before.no_claims else before.passed)
+            sides.after.add(question, None if is_void or after.no_claims else after.passed)
             sides.units.append(case.unit)
     return tallies

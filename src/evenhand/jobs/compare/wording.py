@@ -51,7 +51,7 @@ def decision(
         rest = f"; overall, {_size(overall[0])}" if is_one_metric else ""
         return f"{target} is worse than {baseline} {within(fell_in)}{rest}"
     if doubted := [change for change in (*overall, *slices) if change.doubt]:
-        return f"{target} may be worse than {baseline}: {why_undecided(doubted[0], named=False)}"
+        return f"{target} may be worse than {baseline}: {why_undecided(doubted[0], named=False, row=noun)}"
     if rose:
         return f"{target} is better than {baseline} {whole(rose)}"
 

@@ -4,12 +4,13 @@ import fnmatch
 import json
 import re
 import sys
-from collections.abc import Callable, Container, Iterable, Set
+from collections.abc import Callable, Container, Iterable, Sequence, Set
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from operator import attrgetter
 from pathlib import Path
+from statistics import fmean
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, Field, TypeAdapter
@@ -199,6 +200,20 @@ def baseline_mark(item: ScoredCase) -> Mark:
     return replace(
         mark, score=_rounded(mark.score), unfloored=_rounded(mark.unfloored), cheap_score=_rounded(mark.cheap_score)
     )
+
+
+def mean_mark(line: BaselineScore, trials: Sequence[BaselineScore]) -> Mark:
+    """Return a line's mark, with the mean of its case's trials for its score.
+
+    A fitted cascade's marks stay as they are, since each sampled score is read beside its own cheap one.
+    """
+    if line.no_claims or any(each.unchecked or each.cheap_score is not None for each in trials):
+        return line.mark
+    score = fmean(each.score for each in trials if not each.no_claims)
+    if all(each.unfloored is None for each in trials):
+        return replace(line.mark, score=score)
+    unfloored = fmean(each.score if each.unfloored is None else each.unfloored for each in trials)
+    return replace(line.mark, score=score, unfloored=unfloored)
 
 
 def as_hex(digest: int) -> str:

@@ -14,12 +14,21 @@ from evenhand.data.cases.slices import Slicer
 from evenhand.evidence.changes import Change, ChangeRule
 from evenhand.evidence.findings import find_changes
 from evenhand.evidence.gating import GateOutcome, apply_gate, why_nothing_could_fall, why_undecided
-from evenhand.evidence.observations import UNSCORED, Observation, SliceOrWhole
+from evenhand.evidence.observations import UNSCORED, Mark, Observation, SliceOrWhole
+from evenhand.evidence.paired import TINY
 from evenhand.evidence.trials import UNEVEN
 from evenhand.evidence.units import UnitCount
-from evenhand.jobs.gate.baseline import Baseline, BaselineScore, as_hex, baseline_mark, enclosing_names, was_selected
+from evenhand.jobs.gate.baseline import (
+    Baseline,
+    BaselineScore,
+    as_hex,
+    baseline_mark,
+    enclosing_names,
+    mean_mark,
+    was_selected,
+)
 from evenhand.jobs.gate.identities import identify, masked
-from evenhand.jobs.gate.pairing import pair
+from evenhand.jobs.gate.pairing import pair, trials_to_average
 from evenhand.jobs.score.checks import SuiteOutcome
 from evenhand.jobs.trials import TrialTally
 from evenhand.judging.metrics.expectations import PASS_RATE
@@ -110,17 +119,20 @@ class BaselineChanges:
         observations = []
         trials: defaultdict[str, TrialTally] = defaultdict(TrialTally)
         tests_with_failed_check, tests_newly_failing = set(), set()
-        for item, identity, line in zip(cases, identities.checks, pairing.lines, strict=True):
+        to_average = trials_to_average(pairing, identities.checks)
+        for place, (item, identity, own) in enumerate(zip(cases, identities.checks, pairing.lines, strict=True)):
+            line, before, same_trial = _counterpart(item, own, to_average.get(place, ()))
             if item.failed and item.check:
                 tests_with_failed_check.add(item.check.test)
                 if line is None or line.passed:
                     tests_newly_failing.add(item.check.test)
-            if self._add(item, line) and line is not None:
+            if self._add(item, line, before) and line is not None:
                 parts = (None, *slicer.keys(item.case)) if by else (None,)
                 if item.case.trial is not None:
                     trials[line.metric].add(item.case, None)
                 unit = line.fixed_unit or as_hex(identity.unit)
-                observations.append(Observation(line.metric, line.mark, baseline_mark(item), unit, parts))
+                after = baseline_mark(item)
+                observations.append(Observation(line.metric, before, after, unit, parts, same_trial=same_trial))
         self.uneven_trials = any(tally.is_uneven() for tally in trials.values())
         suite_files = identities.suite_files
         del identities
@@ -149,7 +161,7 @@ class BaselineChanges:
             self.newly_failing_tests = sorted(tests_newly_failing.intersection(suite.failures).union(self.newly_broken))
         return self
 
-    def _add(self, item: ScoredCase, line: BaselineScore | None) -> bool:
+    def _add(self, item: ScoredCase, line: BaselineScore | None, before: Mark) -> bool:
         """List a check wherever it belongs, and return whether its score can be compared with the line's."""
         result = item.result
         label = f"{item.name}: {result.metric}"
@@ -168,10 +180,10 @@ class BaselineChanges:
         else:
             if line.forbidden:
                 self.forbidden_before.setdefault(str(item.case.id), []).extend(line.forbidden)
-            self.before.append(None if line.no_claims else line.score)
+            self.before.append(before.score)
             self.paired += result.score is not None
-            if result.score is not None and not line.no_claims and (after := round(result.score, 4)) < line.score:
-                self._add_fall(FallenCheck(item.name, result.metric, line.score, after, shorten(result.reason, 400)))
+            if result.score is not None and before.score and (after := round(result.score, 4)) < before.score - TINY:
+                self._add_fall(FallenCheck(item.name, result.metric, before.score, after, shorten(result.reason, 400)))
             return True
         self.before.append(None)
         return False
@@ -250,3 +262,19 @@ class BaselineChanges:
                 json_fields(each) | {"pairs": each.cases, "verdict": self.verdict_of(each)} for each in changes
             ]
         return data
+
+
+def _counterpart(
+    item: ScoredCase, own: BaselineScore | None, trials: Sequence[BaselineScore]
+) -> tuple[BaselineScore | None, Mark, Mark | None]:
+    """Return the line that a check is listed against, with its observation's `before` and `same_trial`.
+
+    `trials` has all the lines of its case, if the baseline has another number of them. Each trial is then compared with
+    their mean, and those with no line of their own take the lines in turn.
+    """
+    if not trials:
+        return own, own.mark if own else UNSCORED, None
+    number = item.case.trial if isinstance(item.case.trial, int) else 1
+    line = own or trials[(number - 1) % len(trials)]
+    comparable = [each for each in trials if each is line or not each.why_not_comparable(item)]
+    return line, mean_mark(line, comparable), own.mark if own else UNSCORED

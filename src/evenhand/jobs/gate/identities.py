@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from evenhand.core.text import as_text, fingerprint
-from evenhand.evidence.units import UnitCount, UnitFinder, digest
+from evenhand.evidence.units import UnitCount, UnitFinder, digest, shared_key
 from evenhand.judging.results.scores import ScoredCase
 
 
@@ -46,6 +46,7 @@ def identify(items: Iterable[ScoredCase]) -> RunIdentities:
 
     checks: list[CheckIdentity] = []
     owners: list[int] = []
+    shared_keys: dict[int, int] = {}
     suite_files = set()
     finders: defaultdict[str, UnitFinder] = defaultdict(UnitFinder)
     places: defaultdict[str, list[int]] = defaultdict(list)
@@ -61,6 +62,9 @@ def identify(items: Iterable[ScoredCase]) -> RunIdentities:
         places[metric].append(len(checks))
         checks.append(CheckIdentity(name, metric, owner ^ digest(prompt), is_positional=is_positional))
         owners.append(owner)
+        # Which cases are variants depends on the target and on the other cases, so that must not decide the pairing.
+        if (shared := shared_key(case)) is not None:
+            shared_keys[len(checks) - 1] = shared
         finders[metric].add(case, test)
 
     counts = []
@@ -71,7 +75,7 @@ def identify(items: Iterable[ScoredCase]) -> RunIdentities:
         for place, (key, is_held, follows_context) in zip(places[metric], traits, strict=True):
             check = checks[place]
             check.unit_follows_context = follows_context
-            check.unit, check.question = key, owners[place] ^ key
+            check.unit, check.question = key, owners[place] ^ shared_keys.get(place, key)
             check.is_positional &= not is_held  # The checks of one unit add up to the same however they are paired.
     return RunIdentities(checks, max(counts, key=lambda each: each.count, default=None), frozenset(suite_files))
 

@@ -91,5 +91,35 @@ def pair(lines: Sequence[BaselineScore], checks: Sequence[CheckIdentity]) -> Pai
     return Pairing(found, missing, further)
 
 
+def trials_to_average(pairing: Pairing, checks: Sequence[CheckIdentity]) -> dict[int, list[BaselineScore]]:
+    """Return, by a check's place, all the lines of its case, where those are more or fewer than the case's checks."""
+    places: defaultdict[Hashable, list[int]] = defaultdict(list)
+    for place, check in enumerate(checks):
+        if pairing.further_trials or _TRIAL.search(check.name):
+            places[check.metric, _TRIAL.sub("", check.name)].append(place)
+    further: defaultdict[Hashable, list[BaselineScore]] = defaultdict(list)
+    for line in pairing.further_trials:
+        further[_case_of(line)].append(line)
+
+    found: dict[int, list[BaselineScore]] = {}
+    for own in _joined_by_prompt(list(places.values()), checks):
+        lines = [paired for place in own if (paired := pairing.lines[place])]
+        lines += [line for case in dict.fromkeys(map(_case_of, lines)) for line in further.get(case, ())]
+        if lines and len(lines) != len(own):
+            found |= dict.fromkeys(own, lines)
+    return found
+
+
+def _joined_by_prompt(cases: list[list[int]], checks: Sequence[CheckIdentity]) -> list[list[int]]:
+    """Return each case's places. In a file with no ids, every trial has a name of its own, and the prompt tells."""
+    if any(len(own) > 1 or not _TRIAL.search(checks[own[0]].name) for own in cases):
+        return cases
+    by_prompt: defaultdict[Hashable, list[int]] = defaultdict(list)
+    for [place] in cases:
+        by_prompt[checks[place].metric, checks[place].prompt].append(place)
+    is_told = all(len({_trial_of(checks[place].name) for place in own}) == len(own) for own in by_prompt.values())
+    return list(by_prompt.values()) if is_told else cases
+
+
 def _case_of(line: BaselineScore) -> Hashable:
     return line.metric, _TRIAL.sub("", line.check)

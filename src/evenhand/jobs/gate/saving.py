@@ -76,17 +76,16 @@ def save_baseline(run: StoredRun, path: Path, *, prune: bool = False) -> SavedBa
     is_gone = _gone_for_good(run.suite, identities.suite_files)
     stale = [line for line in pairing.unpaired if is_gone(line)]
     kept = [line for line in pairing.unpaired if not (prune and is_gone(line))]
-    if not prune:
-        kept += pairing.further_trials
     # A check that could not be judged this time keeps its earlier score.
     for item, line in zip(run.scored_cases(), pairing.lines, strict=True):
         if line is not None and item.result.score is None:
             kept.append(line)
     other_failures = {test: why for test, why in old.failed_tests.items() if run.suite is None or not selected(test)}
     write_baseline(Baseline(checks=[*new.checks, *kept], failed_tests=other_failures | new.failed_tests), path)
+    replaced = len(pairing.further_trials)  # Kept, an older version's trials would count in their cases' means.
     if prune:
-        return SavedBaseline(len(new.checks), len(kept), removed=len(stale) + len(pairing.further_trials))
-    return SavedBaseline(len(new.checks), len(kept), stale=0 if selection else len(stale), selection=selection)
+        return SavedBaseline(len(new.checks), len(kept), removed=len(stale) + replaced)
+    return SavedBaseline(len(new.checks), len(kept), 0 if selection else len(stale), replaced, selection)
 
 
 def _gone_for_good(suite: SuiteOutcome | None, suite_files: Set[str | None]) -> Callable[[BaselineScore], bool]:

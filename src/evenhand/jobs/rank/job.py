@@ -130,7 +130,7 @@ async def arank_models(
 
     result = await asyncio.to_thread(analyse_answers, answers, pairs, context, control, label_shares)
     if runner:
-        await runner.finish(result.coverage)
+        await runner.finish(result.coverage, judge_failed=result.coverage < 1 and runner.is_all_usable)
     return await finish(recording, result)
 
 

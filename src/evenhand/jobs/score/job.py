@@ -24,7 +24,7 @@ from evenhand.jobs.score.result import Scores, ScoresTally
 from evenhand.jobs.selection import SelectedCases, seeded
 from evenhand.jobs.targets.names import Targets
 from evenhand.jobs.targets.questions import validate_trials
-from evenhand.jobs.targets.resuming import validate_resume
+from evenhand.jobs.targets.resuming import lost_by_judge, validate_resume
 from evenhand.jobs.targets.runner import TargetRunner
 from evenhand.judging.judges.base import JudgeLike, validate_threshold
 from evenhand.judging.judges.shortcuts import make_metrics, make_scorer
@@ -131,12 +131,14 @@ async def ascore_file(
         return [ScoredCase(case, result) for result in without_planned(await scoring.score(place, case))]
 
     recording, tally, judged = run.record(Scores.kind), ScoresTally(run.settings.min_coverage, slicer=slicer), []
+    judge_failed = False
     for some in sampler or [rows]:
         answered = await runner.cases(some) if runner else some
         await scoring.fit(answered, lambda _, case: slicer.keys(case))
         async for items in stream(enumerate(answered), score_case):
             for item in items:
                 recording.add(item)
+                judge_failed |= lost_by_judge(item.case, item.result)
                 tally.add(item, sampler.add(item) if sampler else None)
                 if labelled is not None:
                     judged.append(JudgedRow.of(item))
@@ -147,7 +149,7 @@ async def ascore_file(
     if fail_under is not None and not adaptive:
         warn_all(scores.notes_on_uneven_models())
     if runner:
-        await runner.finish(scores.coverage)
+        await runner.finish(scores.coverage, judge_failed=judge_failed)
         scores = replace(scores, targets=runner.activity)
     sample = sampler.stopping.sample if sampler else None
     return await finish(recording, replace(scores, adaptive=sample, fail_under=fail_under, cascade=scoring.summary))

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from evenhand.core.errors import InputError
-from evenhand.core.text import fingerprint
 from evenhand.data.files import Row, read_rows
 from evenhand.data.files.objects import sheet_of_objects
 from evenhand.data.files.rows import Sheet
@@ -15,7 +14,8 @@ from evenhand.jobs.suite.document import SuiteDocument
 from evenhand.jobs.suite.mistakes import located, validated
 from evenhand.jobs.suite.model import CaseEntry, Expect, SuiteFile
 from evenhand.jobs.suite.repeated_keys import check_keys, check_keys_in_file
-from evenhand.jobs.suite.stray_keys import SCRIPT, fault_in_key
+from evenhand.jobs.suite.stray_keys import fault_in_key
+from evenhand.jobs.targets.prompts import SCRIPT, conversation_id
 from evenhand.judging.metrics.expectations import EXPECT
 
 _FILE_COLUMNS = (*CaseEntry.model_fields, "messages", "prompt_id")
@@ -48,8 +48,7 @@ class SuiteCase:
             script = entry.turns or ([entry.input] if entry.input else [])
             row.pop("turns", None)
             row |= {SCRIPT: script or None, "input": script[0] if script else row["user"]["goal"]}
-            # Conversations that all open with "Hello" are still independent evidence.
-            row.setdefault("prompt_id", fingerprint(script, row.get("user"), entry.system, entry.context))
+            row.setdefault("prompt_id", conversation_id(script, row.get("user"), entry.system, entry.context))
         return row
 
 

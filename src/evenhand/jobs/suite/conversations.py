@@ -12,12 +12,12 @@ from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
 from evenhand.data.chats.conversations import conversation_in, last_turn, place_of_output, split_conversation, turns_in
 from evenhand.data.chats.keys import as_list
-from evenhand.jobs.suite.stray_keys import SCRIPT
 from evenhand.jobs.suite.users import SimulatedUser, UserMessage
 from evenhand.jobs.suite_gate import ENDED
 from evenhand.jobs.targets.attempts import with_seen
 from evenhand.jobs.targets.base import Output, Target
 from evenhand.jobs.targets.dry_runs import stand_in
+from evenhand.jobs.targets.prompts import SCRIPT
 from evenhand.jobs.targets.sessions import Session
 from evenhand.judging.metrics.expectations import Calls, NeverCalls, has_blank_reply
 from evenhand.judging.metrics.sent import ALSO_DONE, ALSO_SAID, AS_SENT, all_sent, further_steps, with_thinking_noted

@@ -11,6 +11,7 @@ from evenhand.core.text import counted, listed
 from evenhand.data.case import Case
 from evenhand.evidence.cascade_correction import NO_CORRECTION, CascadeCorrection
 from evenhand.evidence.observations import Mark
+from evenhand.evidence.paired import TINY
 from evenhand.jobs.compare.result import TargetComparison
 from evenhand.jobs.gate.baseline import Baseline, suites_run_in_part
 from evenhand.jobs.gate.changes import BaselineChanges
@@ -99,18 +100,20 @@ def _never_calls_cases(items: Iterable[ScoredCase]) -> Iterator[Case]:
 def _new_failures(checks: Iterable[tuple[Case, Result, float | None]]) -> list[NewFailure]:
     """Return the cases that fail more trials than they did, from each result with the score that it had before."""
     failed_checks: defaultdict[str, dict[str, None]] = defaultdict(dict)
-    trials, failed, net_falls = Counter[str](), Counter[str](), Counter[str]()
+    trials, failed, net_falls = Counter[str](), Counter[str](), defaultdict[str, float](float)
     for case, result, before in checks:
         id = str(case.id)
         if result.metric == PASS_RATE:
             trials[id] += 1
             failed[id] += result.passed is False
             if before is not None and result.score is not None:
-                net_falls[id] += int(before - result.score)
+                net_falls[id] += before - result.score
         elif result.passed is False:
             failed_checks[id][result.metric] = None
     found = [
-        NewFailure(id=id, checks=list(failed_checks[id]), failed=failed[id], trials=trials[id]) for id in +net_falls
+        NewFailure(id=id, checks=list(failed_checks[id]), failed=failed[id], trials=trials[id])
+        for id, fall in net_falls.items()
+        if fall > TINY
     ]
     return sorted(found, key=lambda each: -each.failed / each.trials)
 

@@ -7,11 +7,9 @@ from typing import Any
 from evenhand.data.files.columns import field_named, fold_name
 from evenhand.jobs.suite.model import CaseEntry, Expect, GateEntry, SuiteFile, UserEntry
 from evenhand.jobs.suite_gate import ENDED
+from evenhand.jobs.targets.prompts import SCRIPT
 from evenhand.judging.metrics.expectations import EXPECT
 from evenhand.judging.metrics.sent import ALSO_DONE, ALSO_SAID, AS_SENT
-
-SCRIPT = "user_turns"
-"""The column that holds a case's `turns`. The loader would take that name for `messages`."""
 
 _OWN_COLUMN = "If it is a column of your own, name it otherwise."
 _HOMES = {

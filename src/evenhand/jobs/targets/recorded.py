@@ -9,6 +9,7 @@ from evenhand.core.errors import InputError, unknown_name
 from evenhand.core.text import as_text, fingerprint, listed, shorten
 from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
+from evenhand.evidence.units import without_variant
 from evenhand.jobs.targets.base import OUTPUTS, Output, Target
 from evenhand.jobs.targets.questions import trial_order
 from evenhand.jobs.targets.sessions import Session
@@ -120,7 +121,7 @@ def _content_key(questions: Sequence[Case], recorded: Sequence[Case]) -> KeyOf:
     shared = sorted(filled(questions) & filled(recorded))
     if not shared and not _input_of(questions[0]):
         return lambda case: as_text(case.id)
-    return lambda case: tuple(case.shown(name) for name in shared)
+    return lambda case: tuple(map(without_variant(case).shown, shared))
 
 
 class InFile(Target):

@@ -1,4 +1,4 @@
-"""Outputs in the records. A job that is cut short leaves its record of them open, and `resume` goes on from there."""
+"""Outputs in the records. A job that is cut short or loses a trial leaves them open, for `resume` to go on from."""
 
 import os
 from collections.abc import Iterable
@@ -15,6 +15,7 @@ from evenhand.data.case import Case
 from evenhand.jobs.on_disk import DiskDict
 from evenhand.jobs.targets.base import OUTPUTS, Output, Target
 from evenhand.judging.metrics.expectations import has_breach
+from evenhand.judging.results.scores import Result
 from evenhand.llm.gateway import current_run
 from evenhand.llm.gateway.journal import EvaluationRecorder
 from evenhand.store.outputs import OutputsEntry, outputs_entries
@@ -30,6 +31,19 @@ def validate_resume(resume: bool, *, has_targets: bool) -> None:
         raise InputError(
             f"{option('resume')} reuses the outputs of targets, and there is none. A judge's replies are always reused."
         )
+
+
+def target_lost_a_trial(target: Target) -> bool:
+    """Return whether an output is unscored through no doing of the target's, so that a later run might have it."""
+    if not target.identity:  # A file's gaps stay, and a model is asked again only for what the cache lacks.
+        return any(output.is_outage for output in target.made.values())
+    return any(output.unscored and not output.own_doing for output in target.made.values())
+
+
+def lost_by_judge(case: Case, result: Result) -> bool:
+    """Return whether a judge was asked about a case and gave no verdict."""
+    is_faulty = case.fault or result.metric in (case.metric_faults or ())
+    return bool(result.error) and result.judge != "code" and not is_faulty
 
 
 class OutputRecord:

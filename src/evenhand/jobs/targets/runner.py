@@ -35,13 +35,15 @@ from evenhand.jobs.targets.checks import (
 )
 from evenhand.jobs.targets.dry_runs import dry_run_notes, stand_in
 from evenhand.jobs.targets.names import Targets, resolve_targets
+from evenhand.jobs.targets.prompts import told_apart
 from evenhand.jobs.targets.questions import as_question, questions_in, with_trials
 from evenhand.jobs.targets.recorded import InFile, Recorded
-from evenhand.jobs.targets.resuming import OutputRecord
+from evenhand.jobs.targets.resuming import OutputRecord, target_lost_a_trial
 from evenhand.jobs.targets.sessions import Session
 from evenhand.judging.judges.base import Judge
 from evenhand.judging.judges.images import check_images_seen
 from evenhand.judging.metrics.base import Metric
+from evenhand.judging.metrics.expectations import PassRate
 from evenhand.judging.metrics.turns import check_turns
 from evenhand.llm.gateway import current_run, stream, together
 
@@ -99,7 +101,10 @@ class TargetRunner:
             await together(target.prepare(cases) for target in targets)
         by_metric = {metric.name: partial(runner._check_metric, metric) for metric in metrics}
         cases.check(runner._check_question, by_metric=by_metric)
-        runner.questions = runner._with_recorded_trials(with_trials(questions_in(cases), trials, cases.name))
+        questions = questions_in(cases)
+        if any(isinstance(metric, PassRate) for metric in metrics):  # They are a suite's.
+            questions = told_apart(questions, targets)
+        runner.questions = runner._with_recorded_trials(with_trials(questions, trials, cases.name))
 
         notes = []
         if "output" in cases.rows.fields and "expected" not in cases.rows.fields:
@@ -165,6 +170,12 @@ class TargetRunner:
         """Each target's counts, cost and latency so far, by its name."""
         return {target.name: TargetActivity.of(target.made.values()) for target in self.targets}
 
+    @property
+    def is_all_usable(self) -> bool:
+        """Whether there is something to judge for every question, so that any gap is the judge's."""
+        outputs = (output for target in self.targets for output in target.made.values())
+        return not any(each.fault for each in self.questions) and not any(output.unscored for output in outputs)
+
     def check_images(self, judges: Sequence[Judge | None]) -> None:
         """Raise `InputError` now if a judge could not be sent the images of a question, or of an output in the file."""
         questions = (replace(question, output=None) for question in self.questions if question.images)
@@ -215,19 +226,23 @@ class TargetRunner:
         unusable = tuple(each.fault for each in self.questions if each.fault)
         return ModelAnswers(self.name, tuple(names), by_prompt, self.slicer, unusable=unusable)
 
-    async def finish(self, coverage: float) -> None:
-        """Close the records of the outputs. A job that ended with too little judged leaves them to be resumed."""
+    async def finish(self, coverage: float, *, judge_failed: bool) -> None:
+        """Close the records of the outputs, unless the job lost a trial or judged too little.
+
+        Every target's is then left to be resumed, as asking any of them afresh would erase its failures.
+        """
         run = current_run()
         if run.dry_run:
             return
         cut_short = is_cut_short(coverage)
-        if not cut_short and reaches(coverage, run.settings.min_coverage):
+        is_lost = judge_failed or any(target_lost_a_trial(target) for target in self.targets)
+        if not cut_short and not is_lost and reaches(coverage, run.settings.min_coverage):
             for record in self._records.values():
                 await record.finish()
             return
         made = Reiterable(lambda: (output for each in self.targets if each.identity for output in each.made.values()))
         count = sum(not (output.failure or output.unscored) for output in made)
-        if count and (cut_short or any(output.is_outage for output in made)):
+        if count and (cut_short or judge_failed or any(output.is_outage for output in made)):
             warn_all([f"To go on with the {counted(count, 'output')} made so far, add {option('resume')}."])
 
     async def _close(self) -> None:

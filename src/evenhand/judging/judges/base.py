@@ -313,6 +313,9 @@ class Scorer:
         self.judge = judge if self.metric.needs_judge else None
         marks = (validate_threshold(threshold), self.metric.threshold, judge.threshold if judge else None)
         self.threshold = next((mark for mark in marks if mark is not None), settings.threshold)
+        if self.metric.is_expectation and self.metric.threshold != self.threshold:
+            self.metric = copy(self.metric)  # It must know whether one of its criteria has failed.
+            self.metric.threshold = self.threshold
         if not isinstance(repeats, int) or not 1 <= repeats <= MAX_REPEATS:
             raise InputError(f"repeats must be a whole number from 1 to {MAX_REPEATS}, not {repeats!r}.")
         self.repeats = repeats

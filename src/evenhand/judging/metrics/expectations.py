@@ -15,7 +15,17 @@ from pydantic_core import from_json
 from evenhand.core.calls import Choice
 from evenhand.core.emptiness import is_hollow, is_invisible
 from evenhand.core.errors import InputError
-from evenhand.core.outcomes import Answered, Outcome, Unscored, all_answered
+from evenhand.core.outcomes import (
+    PLANNED,
+    Answered,
+    Outcome,
+    Planned,
+    Unscored,
+    reaches,
+    snapshots_of,
+    total_cost,
+    without_planned,
+)
 from evenhand.core.secrets import hide, reveal, showing_variables
 from evenhand.core.text import as_json, fingerprint, listed, shorten
 from evenhand.data.case import Case
@@ -291,11 +301,18 @@ class CaseRubric(Expectation):
         return blank_score(case) if case.blank else None
 
     async def measure(self, case: Case, model: Model, sample: int) -> Outcome[Score]:
-        scores = all_answered(await together(rubric.measure(case, model, sample) for rubric in self._rubrics(case)))
-        if not isinstance(scores, Answered):
-            return scores
-        worst = min(scores.value, key=lambda each: each.score)
-        return Answered(replace(worst, parts=tuple(scores.value)), scores.cost, scores.snapshots)
+        outcomes = await together(rubric.measure(case, model, sample) for rubric in self._rubrics(case))
+        if any(isinstance(each, Planned) for each in outcomes):
+            return PLANNED
+        scores = [each.value for each in outcomes if isinstance(each, Answered)]
+        cost = total_cost(each.cost for each in without_planned(outcomes))
+        lost = [each for each in outcomes if isinstance(each, Unscored)]
+        if lost and all(reaches(each.score, self.threshold or 0) for each in scores):
+            return replace(lost[0], cost=cost)
+        worst = min(scores, key=lambda each: each.score)
+        if lost:  # It fails whatever the others would have scored.
+            worst = replace(worst, reason=f"{worst.reason} Another criterion is unscored: {lost[0].reason}")
+        return Answered(replace(worst, parts=tuple(scores)), cost, snapshots_of(outcomes))
 
     def choices(self, case: Case) -> list[Choice]:
         rubrics = self._rubrics(case) or [_rubric("any")]  # A judge also asks with no case, to learn its own name.
@@ -315,6 +332,7 @@ EXPECTATIONS: tuple[Expectation, ...] = (
     NeverCalls(),
     CaseRubric(),
 )
+PROHIBITIONS = (NotContains.name, NeverCalls.name)
 
 
 class PassRate(Metric):

@@ -160,20 +160,26 @@ def _prompt_apart(case: Case, messages: list[Any]) -> list[Any]:
 
 
 def worst_turn(cases: Sequence[Case], results: Sequence[Result]) -> Result:
-    """Return the result of a conversation, which is that of its worst turn. If a turn is unscored, so is the whole."""
+    """Return the result of a conversation, which is that of its worst turn.
+
+    One failed turn fails it. Otherwise, if a turn is unscored, so is the whole.
+    """
     cost = total_cost(result.cost for result in results)
     numbered = list(enumerate(results, 1))
     failed = [number for number, result in numbered if result.passed is False]
-    if unscored := next(((number, result) for number, result in numbered if result.error), None):
-        number, result = unscored
-        known = f" Turn {failed[0]} failed." if failed else ""
-        error = f"Turn {number} of {len(results)} is unscored. {result.error}{known}"
+    unscored = [number for number, result in numbered if result.error]
+    if unscored and not failed:
+        number, result = numbered[unscored[0] - 1]
+        error = f"Turn {number} of {len(results)} is unscored. {result.error}"
         return replace(result, error=error, cost=cost, turn=number)
 
-    number, worst = min(numbered, key=lambda each: (each[1].no_claims, each[1].passed is True, each[1].score or 0.0))
+    scored = (each for each in numbered if not each[1].error)
+    number, worst = min(scored, key=lambda each: (each[1].no_claims, each[1].passed is True, each[1].score or 0.0))
     said = shorten(cases[number - 1].shown("output"), 80)
     others = ", ".join(str(each) for each in failed if each != number)
     also = f" Also failed: turn {shorten(others, 80)}." if others else ""
+    if unscored:
+        also += f" Unscored: turn {shorten(', '.join(map(str, unscored)), 80)}."
     reason = f'Turn {number} of {len(results)}, "{said}": {worst.reason}{also}'
     if worst.passed and worst.confidence is not None:  # The whole passes only if every turn does.
         worst = replace(worst, confidence=min(each.confidence for each in results if each.confidence is not None))
