@@ -26,10 +26,7 @@ def one_run(cheap, strong, plan, rng, slices=1):
     agrees = {row: strong[row] >= PASS_MARK for row in sample}
     trusted = plan.above_cut(passes, agrees)
     if slices > 1:
-        parts = {row: [row % slices] for row in trusted}
-        in_doubt = plan.slices_in_doubt(trusted, agrees, parts)
-        trusted = [row for row in trusted if in_doubt.isdisjoint(parts[row])]
-        trusted = vouched_for(trusted, [row for row in agrees if agrees[row]], parts)
+        trusted = vouched_for(trusted, sample, {row: [row % slices] for row in trusted})
     unchecked, checked = [row for row in trusted if row not in sample], [row for row in trusted if row in sample]
     marks = [Mark(cheap[row], is_unchecked=True) for row in unchecked]
     marks += [Mark(strong[row], cheap_score=cheap[row], stands_for=len(unchecked) / len(checked)) for row in checked]
@@ -70,6 +67,11 @@ def too_lenient(rng, rows):
     return np.ones(rows), (np.arange(rows) >= rows // 10).astype(float)
 
 
+def rarely_wrong(rng, rows):
+    """The cheap judge passes everything, and 3% of the rows fail, which is within the promise."""
+    return np.ones(rows), (rng.random(rows) > 0.03) * 1.0
+
+
 def resampled(pairs):
     scores = np.array(pairs, dtype=float)
     return lambda rng, rows: scores[rng.integers(len(scores), size=rows)].T.copy()
@@ -105,11 +107,12 @@ if __name__ == "__main__":
         "agrees on 86%": simulated(0.86),
         "agrees on 86%, half failing": simulated(0.86, 0.5),
         "passes everything": too_lenient,
+        "passes everything, 3% failing": rarely_wrong,
         "wice, T5 before GPT-4": wice("t5-3b-anli-wice"),
         "hanna, Mistral-7B before ChatGPT": hanna("Mistral-7B"),
         "mtbench, ChatGPT before GPT-4": mtbench("ChatGPT"),
     }
     for name, draw in judges.items():
-        for rows, slices in ((200, 1), (1000, 1), (1000, 5)):
+        for rows, slices in ((200, 1), (1000, 1), (1000, 5), (2000, 13)):
             figures = ", ".join(f"{what} {value:.1%}" for what, value in measure(draw, rows, 1000, slices).items())
             print(f"{name}, {rows:,} rows in {slices} slices: {figures}", flush=True)

@@ -263,11 +263,26 @@ def test_a_comparison_finds_a_fall_in_a_small_slice():
     assert result.cascade.unchecked > 200
 
 
-def test_a_slice_whose_sample_shows_missed_failures_goes_to_the_strong_judge():
-    cases = rows(600, strong=lambda at: float(at >= 100 or at % 8 > 0))
-    scores = score_file([row | {"topic": at < 100} for at, row in enumerate(cases)], GOOD, cascade()[0], by="topic")
-    assert sum(not each.result.passed for each in scores.cases) == 13
-    assert scores.cascade.unchecked > 200
+def test_missed_failures_that_gather_in_one_slice_do_not_pass_the_gate():
+    cases = rows(600, model="old") + rows(600, strong=lambda at: float(at >= 100 or at % 5 > 0), model="new")
+    cases = [row | {"topic": at % 600 < 100} for at, row in enumerate(cases)]
+    assert not compare_targets(cases, None, GOOD, cascade()[0], by="topic", fail_on_regression=True).passed
+
+
+def test_which_slices_keep_their_cheap_passes_does_not_depend_on_the_strong_judges_verdicts():
+    cases = [row | {"topic": at % 13} for at, row in enumerate(rows(1000))]
+    kept = []
+    for failing in (set(), {f"Question {at}" for at in range(0, 1000, 100)}):
+        strong = ScriptedJudge(lambda case, failing=failing: float(case.input not in failing), name="strong", cost=0.01)
+        scores = score_file(cases, GOOD, CascadeJudge(cascade()[1], strong, agreement=0.9), by="topic")
+        kept.append({each.case.id for each in scores.cases if each.result.unchecked})
+    assert kept[0] and kept[0] == kept[1]
+
+
+def test_an_output_that_two_versions_share_is_saved_once():
+    alone = score_file(rows(), GOOD, cascade(cheap_cost=0)[0]).cascade.saved
+    both = compare_targets(rows(model="old") + rows(model="new"), None, GOOD, cascade(cheap_cost=0)[0])
+    assert both.cascade.saved == pytest.approx(alone)
 
 
 def test_a_long_row_in_the_sample_does_not_inflate_the_saving(server):

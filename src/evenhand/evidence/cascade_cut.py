@@ -51,32 +51,22 @@ class SamplePlan:
         trusted = surest_first[: disagreements[self.tolerated]] if disagreements[self.tolerated :] else surest_first
         return trusted if sum(agrees.get(row, False) for row in trusted) >= FEWEST_TO_CORRECT else []
 
-    def slices_in_doubt(
-        self, trusted: Collection[int], agrees: Mapping[int, bool], slices: Mapping[int, Collection[Hashable]]
-    ) -> set[Hashable]:
-        """Return the slices whose sampled rows above the cut disagree more often than the promise allows.
-
-        The promise is about all the rows, so it could be kept while one slice hid most of the missed failures.
-        """
-        sampled = [row for row in trusted if row in agrees]
-        seen = Counter(part for row in sampled for part in slices[row])
-        wrong = Counter(part for row in sampled if not agrees[row] for part in slices[row])
-        return {part for part in wrong if wrong[part] / seen[part] > self.allowed / self.rows}
-
 
 def vouched_for(
-    trusted: Collection[int], agreed: Collection[int], parts: Mapping[int, Collection[Hashable]]
+    trusted: Collection[int], sample: Collection[int], parts: Mapping[int, Collection[Hashable]]
 ) -> set[int]:
     """Return the trusted rows of which every part has enough evidence of its own. Fewer rows only help the promise.
 
+    What the strong judge said must play no part. Parts that were kept for a clean sample would be corrected too little.
+
     Args:
         trusted: The rows above the cut.
-        agreed: The sampled rows that the strong judge passed.
+        sample: The sampled rows.
         parts: For each row, the figures that it counts toward, such as its slices.
     """
     kept = set(trusted)
     while True:  # The rows that one part gives up no longer stand for those of another.
-        evidence = Counter(part for row in kept.intersection(agreed) for part in parts[row])
+        evidence = Counter(part for row in kept.intersection(sample) for part in parts[row])
         lacking = {row for row in kept if any(evidence[part] < FEWEST_TO_CORRECT for part in parts[row])}
         if not lacking:
             return kept

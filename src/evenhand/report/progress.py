@@ -98,5 +98,5 @@ def _since(state: Progress, done_before: int) -> Progress:
     """Return the progress without the work that was done before the bar started."""
     total = state.total
     if total:
-        total -= done_before
+        total = max(total, state.done) - done_before  # The last items of one pass may be counted within the next.
     return Progress(done=state.done - done_before, total=total, label=state.label)

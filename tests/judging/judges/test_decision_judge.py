@@ -387,3 +387,9 @@ def test_even_odds_on_pairs_are_no_proof_that_two_versions_are_equal(server, cha
     server.decider = lambda call, asked: chances
     answers = [{"input": f"Q{n}", "model": model, "output": model} for n in range(25) for model in ("old", "new")]
     assert evenhand.compare_targets(answers, judge=LUNA, max_drop=0.3).passed is passed
+
+
+def test_a_line_that_recurs_under_two_headings_is_two_claims(server):
+    output = "Basic plan:\n- Refundable.\nPro plan:\n- Refundable."
+    result = evenhand.score("faithfulness", output, context="Only Basic is refundable.", judge=LUNA)
+    assert [claim.text.split()[0] for claim in result.claims if "Refundable" in claim.text] == ["Basic", "Pro"]

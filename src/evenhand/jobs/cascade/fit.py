@@ -1,7 +1,7 @@
 """A cascade that is fitted to one model's rows: its sample, its cut and the verdicts that follow."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
@@ -90,10 +90,7 @@ class CascadeFit:
         passes.sort(key=self._sureness, reverse=True)
         agrees = {place: _all_pass(results) for place, results in self._strong.items()}
         above_cut = self.plan.above_cut(passes, agrees)
-        in_doubt = self.plan.slices_in_doubt(above_cut, agrees, self._slices)
-        above_cut = [place for place in above_cut if in_doubt.isdisjoint(self._slices[place])]
-        agreed = [place for place in agrees if agrees[place]]
-        self._trusted = vouched_for(above_cut, agreed, {place: self._figures_of(place) for place in above_cut})
+        self._trusted = vouched_for(above_cut, self.sample, {place: self._figures_of(place) for place in above_cut})
         self.unchecked = len(self._trusted - self.sample)
 
     def _figures_of(self, place: int) -> set[tuple[str, SliceKey | None]]:
@@ -155,11 +152,16 @@ class CascadeFit:
             return strong
         return replace(strong, cost=total_cost(each.cost for each in (*votes, strong)), votes=(*votes, *strong.votes))
 
-    @property
-    def saved(self) -> Cost:
+    def texts(self, *, unchecked: bool) -> set[str]:
+        """Return the digests of the rows that keep their cheap verdicts, or of the others."""
+        kept = self._trusted - self.sample
+        return {row.texts for row in self._rows.values() if (row.place in kept) == unchecked}
+
+    def saved(self, paid_for: Container[str]) -> Cost:
         """What the unchecked rows would have cost, at the prices of sampled rows as long, less the cheap judges' bill.
 
         A row that is longer than any in the sample counts as the longest of those, so the saving is not overstated.
+        Copies are cached, so a row saves nothing if its digest is in `paid_for`.
         """
         spent = total_cost(vote.cost for place in self._cheap for vote in self._votes(place))
         prices_by_length = defaultdict(list)
@@ -175,9 +177,7 @@ class CascadeFit:
             return -spent
         lengths = sorted(prices_by_length)
         prices = [fmean(prices_by_length[length]) for length in lengths]
-        unchecked = self._trusted - self.sample
-        asked = {row.texts for row in self._rows.values() if row.place not in unchecked}
-        spared = {row.texts: row.length for row in self._rows.values() if row.texts not in asked}  # Copies are cached.
+        spared = {row.texts: row.length for row in self._rows.values() if row.texts not in paid_for}
         return float(np.interp(list(spared.values()), lengths, prices).sum()) - spent
 
 

@@ -5,11 +5,11 @@ A cascade with an `agreement` asks only its strong judge, except through here. S
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from evenhand.core.notes import warn_all
-from evenhand.core.outcomes import total_cost, without_planned
+from evenhand.core.outcomes import Cost, total_cost, without_planned
 from evenhand.data.case import Case
 from evenhand.data.cases.slices import SliceKey
 from evenhand.evidence.cascade_cut import SamplePlan
@@ -120,7 +120,8 @@ class JobScoring:
             fits = (self._fit_for(each.name, *row) for each in cascaded)
             await together(fit.ask(*row) for fit in fits if fit)
 
-        current_run().progress.expect(count)
+        progress = current_run().progress
+        progress.expect(count + max(0, (progress.total or 0) - progress.done))  # The job's own pass is still to come.
         async for _ in stream(enumerate(cases), ask):
             pass
         for fit in self._fits.values():
@@ -163,6 +164,15 @@ class JobScoring:
 
         return [result for results in await together(map(by, self._groups)) for result in results]
 
+    def _savings(self) -> Iterator[Cost]:
+        """Yield what each fit saved. An output that several models gave is paid for once, so it is saved once."""
+        paid_for: defaultdict[str, set[str]] = defaultdict(set)
+        for (metric, _), fit in self._fits.items():
+            paid_for[metric] |= fit.texts(unchecked=False)
+        for (metric, _), fit in self._fits.items():
+            yield fit.saved(paid_for[metric])
+            paid_for[metric] |= fit.texts(unchecked=True)
+
     @property
     def summary(self) -> CascadeSummary | None:
         """What the cascades did, once every row is scored. It is None if no metric has one."""
@@ -176,7 +186,7 @@ class JobScoring:
             unchecked=sum(fit.unchecked for fit in fits),
             missed_failures=sum(min(fit.plan.allowed, fit.unchecked) for fit in fits),
             # In a run that was cut short, the strong judge alone would not have made all its calls either.
-            saved=None if current_run().halted() else total_cost(fit.saved for fit in fits),
+            saved=None if current_run().halted() else total_cost(self._savings()),
             strong_only=self._strong_only,
         )
 

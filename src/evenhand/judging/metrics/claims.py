@@ -1,10 +1,11 @@
 """Metrics in which the judge lists a text's claims and marks each, and code works out the share that is supported."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import groupby, islice, pairwise
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -162,7 +163,7 @@ class ClaimsMetric(JudgedMetric):
     async def decide(self, case: Case, model: Model, sample: int) -> Outcome[Score]:
         """Ask the local model's question about each sentence, with the whole of the context."""
         texts = self.sections(case)
-        said = list(dict.fromkeys(sentences(texts[self.claims_field] or "")))
+        said = _distinct_claims(sentences(texts[self.claims_field] or ""))
         questions = [self._sentence_question(case, texts, sentence) for sentence in said]
         about = shared_input(case, with_output=self.needs_output)
         found = all_answered_at_cost(await model.decide(about, questions, self.name, sample))
@@ -327,6 +328,17 @@ class Faithfulness(ClaimsMetric):
     requires = ("context",)
     prompt = f"Check whether the output keeps to the context that it was given.\n\n{_LISTING}\n\n{AGAINST_CONTEXT}"
     local_prompts = (choices.SUPPORTED,)
+
+
+def _distinct_claims(said: Sequence[str]) -> list[str]:
+    """Return each sentence once. One that recurs, as under two headings, comes with the sentence before each place."""
+    in_turn = [sentence for sentence, _ in groupby(said)]
+    times = Counter(in_turn)
+    claims = (
+        sentence if times[sentence] == 1 else f"{before}\n{sentence}".strip()
+        for before, sentence in pairwise(["", *in_turn])
+    )
+    return list(dict.fromkeys(claims))
 
 
 def _read_claim(given: Mapping[str, Any], context: str | None) -> Claim:
