@@ -42,10 +42,13 @@ LARGEST_ORDINARY = 0.2
 """On the arcsine scale, three times what two days usually differ by: 7 points at a mean of 0.9, and 10 at 0.5."""
 DOUBT_LEVEL = 0.01
 """The chance that sampling alone casts doubt on a young history, at one look."""
+FAR_BELOW = 4.0
+"""A run that is so many standard deviations below the others is in doubt, though it raised no alarm."""
 
 # Priors, on the arcsine scale. At a mean of 0.9, one point is 0.033.
 _DAY_SD = np.geomspace(0.01, 0.32, 11)
-_DAY_LOG_PRIOR = -0.5 * (np.log(_DAY_SD / 0.045) / 0.9) ** 2
+_USUAL_DAY_SD = 0.045
+_DAY_LOG_PRIOR = -0.5 * (np.log(_DAY_SD / _USUAL_DAY_SD) / 0.9) ** 2
 _FALL_SCALES = np.array([0.3, 1.2])
 _FALL_PRIOR = np.array([0.8, 0.2])
 
@@ -163,6 +166,20 @@ def find_early_fall(
         return None
     last = int(np.where(found, z, 0).argmax())
     return Fall(start=last + 1, raised=len(z), ended=None, before=float(before[last]), after=float(after[last]))
+
+
+def is_far_below(means: Sequence[float], precisions: Sequence[Precision]) -> bool:
+    """Return whether the newest run is far below the median of the others, by their median absolute deviation.
+
+    One odd run, even a good one, teaches the alarm that days vary widely, and so dulls it. Medians take no notice.
+    """
+    series = _RunSeries.of(means, precisions)
+    earlier = series.values[:-1]
+    level = np.median(earlier)
+    seen = np.median(np.abs(earlier - level)) / NormalDist().inv_cdf(0.75)
+    spread = max(seen, math.sqrt(series.variances[-1] + _USUAL_DAY_SD**2))
+    level_error = math.pi / 2 * max(spread**2, np.median(series.variances[:-1])) / len(earlier)
+    return bool(level - series.values[-1] >= FAR_BELOW * math.sqrt(spread**2 + level_error))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -470,3 +470,16 @@ def test_the_chart_shows_gaps_marks_and_falls_on_a_phone(cli, project):
         assert page.locator("h1").inner_text().startswith(f"Drift: {planted} fell from 1.00 to 0.10")
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
         assert (page.locator("script").count(), errors) == (1, [])
+
+
+def test_one_very_good_run_does_not_let_the_next_fall_pass():
+    for rate in (0.9, 0.91, 0.89, 0.9, 0.92, 0.88, 0.9, 0.91, 0.89, 0.9, 1.0, 0.7):
+        score_file(rows(rate, 200), "exact_match", name="prod")
+    history = load_history("prod", fail_on_drift=True)
+    assert not history and "to 0.70" in history.conclusion
+
+
+def test_a_fall_from_a_single_run_says_so():
+    for rate in (1.0, 0.6, 0.6, 0.6):
+        score_file(rows(rate, 200), "exact_match", name="prod")
+    assert "after a single run at the old level" in load_history("prod").conclusion

@@ -162,7 +162,7 @@ def test_a_reply_that_would_be_misread_stops_the_job(agent, reply, options, said
 )
 def test_an_error_is_never_an_answer_and_is_retried_only_if_it_had_no_effect(agent, reply, attempts, score, said):
     agent.handler = lambda asked: reply() if asked.body["input"] == "q3" else asked.body["input"]
-    with evenhand.run(timeout=1):
+    with evenhand.run(timeout=1 if "no output" in said else 30):
         result = list(scored(agent.url, ROWS, "exact_match").results())[3]
     assert (len(agent.calls) - 19, result["score"]) == (attempts, score)
     assert said in (result["error"] or result["reason"])

@@ -118,6 +118,8 @@ class Drift:
         if rows := runs[fall.start].row_filter.text:
             sentence += f" on {rows}"
         sentence += f", starting about {_day(runs[fall.start])}"
+        if any(places[1:2] == [fall.start] for places in series.stretches):
+            sentence += ", after a single run at the old level"
         if fall.ended is not None:
             sentence += f", and was back on {_day(runs[fall.ended])}"
         elif mark := next((mark for place, mark in series.marks.items() if place > last), None):
@@ -220,7 +222,7 @@ class History(Evaluation):
             runs = f"the {runs if len(compared) == 1 else 'runs'} that can be compared with the newest"
         rows = f", on {self.runs[-1].filter}" if self.runs and self.runs[-1].filter else ""
         sentences = [f"No drift is found in {runs}{rows}."]
-        if max(compared, default=0) < FEWEST_TO_KNOW_DAYS:
+        if min(compared, default=0) < FEWEST_TO_KNOW_DAYS:
             sentences.append("So short a history shows only large falls.")
         if self.recovered:
             sentences.append(f"{counted(len(self.recovered), 'earlier fall')} ended.")

@@ -8,7 +8,7 @@ from typing import Literal
 
 from evenhand.core.outcomes import reaches
 from evenhand.evidence.changes import ChangeRule
-from evenhand.evidence.drift import Fall, find_early_fall, find_falls
+from evenhand.evidence.drift import Fall, find_early_fall, find_falls, is_far_below
 from evenhand.evidence.findings import LARGE_FALL
 from evenhand.jobs.history.marks import HistoryMark, HistorySetup, Measuring
 from evenhand.jobs.history.readings import MeanReading, RunReadings, SeriesKey
@@ -157,9 +157,7 @@ def _follow(
     )
     if state != "steady":
         return series
-    # A small slice often falls far by chance, so only a fall that its sample proves casts doubt on it.
-    large_fall = None if key.column else _large_fall(stretches[-1], readings)
-    return replace(series, early_fall=_early_fall(series, rule, tests), large_fall=large_fall)
+    return replace(series, early_fall=_early_fall(series, rule, tests), large_fall=_large_fall(series, rule))
 
 
 def _early_fall(series: FollowedSeries, rule: ChangeRule, tests: int) -> Fall | None:
@@ -170,11 +168,17 @@ def _early_fall(series: FollowedSeries, rule: ChangeRule, tests: int) -> Fall | 
     return fall and replace(fall, start=places[fall.start], raised=places[fall.raised])
 
 
-def _large_fall(stretch: Sequence[int], readings: Mapping[int, MeanReading]) -> Fall | None:
+def _large_fall(series: FollowedSeries, rule: ChangeRule) -> Fall | None:
     """Return the newest run's fall from the median of the others, if it is more than any gate passes as chance."""
-    *earlier, newest = (readings[place].mean.estimate for place in stretch)
-    fall = Fall(start=stretch[-1], raised=stretch[-1], ended=None, before=median(earlier), after=newest)
-    return fall if reaches(fall.before - fall.after, LARGE_FALL) else None
+    stretch = series.stretches[-1]
+    means = [series.readings[place].mean.estimate for place in stretch]
+    fall = Fall(start=stretch[-1], raised=stretch[-1], ended=None, before=median(means[:-1]), after=means[-1])
+    size = fall.before - fall.after
+    # A small slice often falls far by chance, so only a fall that its sample proves casts doubt on it.
+    if reaches(size, LARGE_FALL) and not series.key.column:
+        return fall
+    precisions = [series.readings[place].precision for place in stretch]
+    return fall if reaches(size, rule.min_effect) and is_far_below(means, precisions) else None
 
 
 def _state_of_newest(stretch: Sequence[int], readings: Mapping[int, MeanReading], *, is_accepted: bool) -> SeriesState:
