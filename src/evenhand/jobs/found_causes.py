@@ -42,6 +42,8 @@ class CaseCounts:
     """The failures that could not be classified. They are under no cause, not even "other"."""
     selections: tuple[Selection, ...] = ()
     """What `where` and `sample` kept, for each of the run's jobs that left rows out."""
+    has_trials: bool = False
+    """Whether cases were tried several times. Each trial is then counted."""
 
     def part_read(self, subject: str) -> str:
         """Return a sentence if the run had only some of its source's rows."""
@@ -240,7 +242,7 @@ class Causes(Evaluation):
         if not self.conclusive:
             return f"Inconclusive: only {min(self._shares_covered())[1]}."
         counts = self.counts
-        failed = f"{counts.failed:,} of {counted(counts.scored, 'case')} failed"
+        failed = f"{counts.failed:,} of {counted(counts.scored, 'trial' if counts.has_trials else 'case')} failed"
         if counts.unscored:
             failed += f", and {counts.unscored:,} more went unscored"
         part = counts.part_read("The run")

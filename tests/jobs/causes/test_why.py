@@ -407,3 +407,9 @@ def test_a_run_with_no_passes_and_failures_is_refused(cli):
         talk = {"id": "c", "messages": [{"role": "user", "content": "Hello."}]}
         evenhand.grade_file([talk], evenhand.Checklist([{"id": "greets", "description": "Greets"}]), "gpt-4o-mini")
     assert "evenhand conversations" in cli("why").err
+
+
+def test_trials_are_not_called_cases():
+    rows = [row | {"trial": trial} for row in rows_of((10, REFUSAL), (10, RIGHT)) for trial in (1, 2)]
+    found = find_causes(score_file(rows, is_right), fake(), causes=GIVEN)
+    assert found.conclusion.startswith("20 of 40 trials failed")

@@ -111,6 +111,7 @@ def case_counts(run: RunSample) -> CaseCounts:
     return CaseCounts(
         run=run.name,
         selections=run.selections,
+        has_trials=run.has_trials,
         failed=len(run.failures),
         passed=run.scored - len(run.failures),
         unscored=len(run.failed) - run.scored,

@@ -56,6 +56,7 @@ class RunSample:
     metrics: list[str]
     blanks_pass: bool
     """Whether a blank output passed, as where only retrieval is judged. Being blank is then no cause."""
+    has_trials: bool
 
     @classmethod
     def draw(cls, run: RunOutcomes, columns: Sequence[str], seed: int) -> "RunSample":
@@ -66,10 +67,11 @@ class RunSample:
         failed: list[float] = []
         slice_sizes = Counter[SliceKey]()
         metrics: dict[str, None] = {}
-        blanks_pass = False
+        blanks_pass = has_trials = False
         for place, outcome in enumerate(run):
             case, passed = outcome.case, outcome.passed
             finder.add(case, outcome.check.test if outcome.check else None)
+            has_trials = has_trials or case.trial is not None
             failed.append(np.nan if passed is None else not passed)
             metrics |= dict.fromkeys(result.metric for result in outcome.results)
             if passed is None:
@@ -94,6 +96,7 @@ class RunSample:
             slice_sizes=slice_sizes,
             metrics=list(metrics),
             blanks_pass=blanks_pass,
+            has_trials=has_trials,
         )
 
     @property
