@@ -372,3 +372,22 @@ def test_unchecked_passes_do_not_beat_a_baseline_that_passes_nothing():
     cases = rows(cheap=lambda at: 0.0, strong=lambda at: 0.0, model="old") + rows(model="new")
     result = compare_targets(cases, None, GOOD, cascade()[0], fail_on_regression=True)
     assert result.cascade.unchecked and not result.passed
+
+
+def test_cheap_passes_do_not_hide_rows_that_the_strong_judge_cannot_score():
+    cases = rows(240, strong=lambda at: "refused" if at % 12 == 0 else 1.0)
+    with pytest.warns(evenhand.EvenhandWarning, match="no cheap verdict stands"):
+        scores = score_file(cases, GOOD, cascade()[0], fail_under=0.8)
+    assert (scores.coverage, scores.passed) == (pytest.approx(220 / 240), False)
+
+
+def test_a_comparisons_headline_says_how_much_is_unchecked():
+    result = compare_targets(rows(model="old") + rows(model="new"), None, GOOD, cascade()[0])
+    assert "a cascade left 136 verdicts unchecked" in result.conclusion
+
+
+def test_an_audit_says_that_it_asks_only_the_strong_judge():
+    labelled = [row | {"label": at % 2} for at, row in enumerate(rows(20))]
+    with pytest.warns(evenhand.EvenhandWarning):
+        notes = evenhand.audit_judges(labelled, [cascade()[0]], metric=GOOD).notes
+    assert any("only its strong judge is audited" in note for note in notes)

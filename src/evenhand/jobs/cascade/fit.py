@@ -76,6 +76,7 @@ class CascadeFit:
         self._cheap: dict[int, list[Results]] = {}
         self._strong: dict[int, Results] = {}
         self._trusted: set[int] = set()
+        self._strong_error: str | None = None
         self.unchecked = 0
         """How many rows keep their cheap verdicts."""
 
@@ -90,6 +91,11 @@ class CascadeFit:
         passes.sort(key=self._sureness, reverse=True)
         agrees = {place: _all_pass(results) for place, results in self._strong.items()}
         above_cut = self.plan.above_cut(passes, agrees)
+        # The strong judge may well fail on unchecked rows too, and a cheap pass must not stand in for those gaps.
+        sampled = (self._strong[place] for place in passes if place in self.sample)
+        self._strong_error = next((each.error for own in sampled for each in without_planned(own) if each.error), None)
+        if self._strong_error:
+            return
         self._trusted = vouched_for(above_cut, self.sample, {place: self._figures_of(place) for place in above_cut})
         self.unchecked = len(self._trusted - self.sample)
 
@@ -100,18 +106,22 @@ class CascadeFit:
 
     @property
     def notes(self) -> list[str]:
-        """A warning for each cheap judge that failed on most rows, which the strong judge's verdicts would hide."""
+        """Warnings on a failure that made it escalate every row, and on each cheap judge that failed on most."""
         errors: defaultdict[str, dict[int, str]] = defaultdict(dict)
         for place in self._cheap:
             for vote in self._votes(place):
                 if vote.error and vote.metric in self._names:
                     errors[vote.judge][place] = vote.error
-        return [
-            f"The cheap judge {judge} could not score {counted(len(own), 'row')} of {len(self.places):,}: "
+        notes = [
+            f"The cheap judge {judge} could not score {counted(len(own), 'row')} of {len(self.places):,}"
+            f" by {shorten(self.scorers[0].metric.name, 60)}: "
             + shorten(Counter(own.values()).most_common(1)[0][0], 300)
             for judge, own in errors.items()
             if 2 * len(own) > len(self.places)
         ]
+        if self._strong_error:
+            notes.append(f"A sampled row is unscored, so no cheap verdict stands: {shorten(self._strong_error, 300)}")
+        return notes
 
     def _sureness(self, place: int) -> tuple[float, float]:
         """Return a key to sort passes by: a decision model's confidence, and then the score."""

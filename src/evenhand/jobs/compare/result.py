@@ -139,6 +139,8 @@ class TargetComparison(Evaluation):
             decided += f"; {name} fails {counted(count, noun)} on which {baseline} is unscored"
         if unseen := {each.slice_name: None for each in slices if not each.coverage and not corrected}:
             decided += f"; nothing was scored on both sides in {listed(unseen, 3)}"
+        if counts.unchecked:
+            decided += f"; a cascade left {counted(counts.unchecked, 'verdict')} unchecked"
         if is_positional:
             decided += f"; the judge followed position on {counts.flipped:,} of {counted(len(cases), 'pair')}"
         decided += "."
