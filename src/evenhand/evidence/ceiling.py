@@ -15,9 +15,9 @@ from evenhand.evidence.agreement import alpha_of_labels
 from evenhand.evidence.changes import LEVEL
 from evenhand.evidence.grouped import Groups, Mask
 from evenhand.evidence.intervals import Floats
-from evenhand.evidence.paired import Difference, holm, paired_difference
+from evenhand.evidence.paired import TINY, Difference, holm, paired_difference
 from evenhand.evidence.raters import POOR_ALPHA, RaterLabels, least_agreeing, standing_out
-from evenhand.evidence.weak_spots import CaseParts, WeakSpot, weak_spots
+from evenhand.evidence.weak_spots import CaseParts, WeakSpot, thin_parts, weak_spots
 
 MARGIN = 1.25
 """A judge is as good as a person if it is proved to disagree with people less than this many times as much as they do.
@@ -51,6 +51,8 @@ class JudgeStanding:
             good overall, and worse on a part of the cases.
         without_outliers: The same without the raters who stand out, if any do.
         worse_on: Unless it is worse overall, the parts on which it is, by a clause such as "a rater says no".
+        coverage: The share that it scored of the labelled cases that it was asked about.
+        thin_on: The same share, for each part of which it scored too little to be called as good.
     """
 
     cases: int
@@ -60,6 +62,8 @@ class JudgeStanding:
     finding: Standing
     without_outliers: PartStanding | None = None
     worse_on: dict[str, WeakSpot] = field(default_factory=dict)
+    coverage: float = 1.0
+    thin_on: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -76,6 +80,7 @@ def standings(
     guesses: Floats | None = None,
     *,
     parts: CaseParts | None = None,
+    min_coverage: float = 0.0,
 ) -> dict[str, JudgeStanding]:
     """Return the standing of each judge that scored a shared case. The findings allow for the number of judges.
 
@@ -92,6 +97,7 @@ def standings(
         units: The number of each case's unit.
         guesses: A verdict on each case that takes no reading of it. By default it is the best constant.
         parts: What tells the cases apart. A judge that is proved worse on any part is not as good.
+        min_coverage: The share of the whole, and of each part, that a judge must have scored to be as good.
     """
     found = _plain_standings(labels, verdicts, asked, units, guesses)
     outliers = standing_out(labels, units) if found else []
@@ -102,6 +108,11 @@ def standings(
         if outliers and second:
             part = PartStanding(people=second.people, judge=second.judge, finding=second.finding)
             standing = replace(standing, without_outliers=part)
+        coverage = float(np.isfinite(verdicts[judge][np.unique(labels.of_cases(asked[judge]).cases)]).mean())
+        thin_on = thin_parts(labels, verdicts[judge], asked[judge], parts or CaseParts(), min_coverage)
+        standing = replace(standing, coverage=coverage, thin_on=thin_on)
+        if standing.finding == "as good" and coverage < min_coverage - TINY:
+            standing = replace(standing, finding="unknown")
         if standing.finding == "as good":
             own = careful.of_cases(careful.shared & asked[judge])
             if not second or second.finding != "as good" or _rests_on_one_rater(own, verdicts[judge]):
@@ -111,7 +122,7 @@ def standings(
             spots = weak_spots(own, verdicts[judge], units, parts or CaseParts(), alone=~labels.shared, margin=MARGIN)
             is_uneven = spots and standing.finding == "as good"
             standing = replace(standing, finding="uneven" if is_uneven else standing.finding, worse_on=spots)
-        found[judge] = standing
+        found[judge] = replace(standing, finding="unknown") if thin_on and standing.finding == "as good" else standing
     return found
 
 

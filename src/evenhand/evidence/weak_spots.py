@@ -90,6 +90,20 @@ def weak_spots(
     return dict(sorted(found.items(), key=lambda each: (round(each[1].judge - each[1].people, 9), each[0])))
 
 
+def thin_parts(labels: RaterLabels, verdicts: Floats, asked: Mask, parts: CaseParts, least: float) -> dict[str, float]:
+    """Return the share that a judge scored of each label and slice where that is under `least`. The lowest is first.
+
+    It is a share of the cases that the judge was asked about, and 0 if it was asked about none.
+    """
+    members = {name: np.unique(labels.cases[given]) for name, given in _bands(labels.values, parts.spell)}
+    is_labelled = np.isin(np.arange(labels.case_count), labels.cases)
+    members |= {name: own[is_labelled[own]] for name, own in parts.slices.items()}
+    scored = asked & np.isfinite(verdicts)
+    shares = {name: float(scored[own].sum() / max(asked[own].sum(), 1)) for name, own in members.items() if len(own)}
+    thin = [(name, share) for name, share in shares.items() if not share or share < least - TINY]
+    return dict(sorted(thin, key=lambda each: (each[1], each[0])))
+
+
 def _bands(values: Floats, spell: Callable[[float], str]) -> Iterator[tuple[str, Mask]]:
     bands = np.minimum(np.floor(values * BANDS + TINY), BANDS - 1)
     for band in np.unique(bands):

@@ -22,6 +22,8 @@ from evenhand.jobs.labels.tables import comparable_text, plain_number
 BACKUP_FORMAT = "evenhand-labels-backup"
 BACKUP_VERSION = 2
 REVISION_COLUMN = "label_revision"
+STATUS_COLUMN = "label_status"
+"""In a file of settled labels, it says where each label came from."""
 OUTPUT_COLUMNS = ("output", "output_a", "output_b", "messages")
 
 LabelValue = str | list[str] | None
@@ -86,6 +88,8 @@ class AnswerHistory:
         edited: For each revision, the cells of the edited copies that have been taken in.
         id: The case's id. It is None once the case is no longer in the file, as when the question has changed.
         outputs: A hash of the case's outputs, so that another file with the same ids is not taken for this one.
+        quantities: The case's cells that a spreadsheet could respell, by their column.
+        status: In a file of settled labels, the newest status.
     """
 
     revision: str = ""
@@ -93,6 +97,8 @@ class AnswerHistory:
     id: str | None = None
     outputs: str = ""
     edited: dict[str, list[AnswerCells]] = field(default_factory=dict)
+    quantities: dict[str, str] = field(default_factory=dict)
+    status: str = ""
 
     def _held_by(self, revision: str) -> list[AnswerCells]:
         return [self.copies[revision], *self.edited.get(revision, ())] if revision in self.copies else []
@@ -164,7 +170,8 @@ def backup_path(labels: Path) -> Path:
 
 
 def revision_in(row: Row) -> str:
-    return (row.text(REVISION_COLUMN) or "").strip()
+    """Return the name of a row's revision, without the hashes of its texts that follow it."""
+    return (row.text(REVISION_COLUMN) or "").strip().partition(" ")[0]
 
 
 def outputs_hash(cells: Mapping[str, object]) -> str:

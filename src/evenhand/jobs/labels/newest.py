@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
 from evenhand.core.text import counted, listed
 from evenhand.data.cases.escapes import ESCAPED_COLUMN, unescaped_text
@@ -15,12 +16,15 @@ from evenhand.data.files.rows import Fault, Layout, Sheet, cells_by_key
 from evenhand.jobs.labels.backup import (
     OUTPUT_COLUMNS,
     REVISION_COLUMN,
+    STATUS_COLUMN,
     AnswerCells,
+    AnswerHistory,
     LabelBackup,
     backup_path,
     outputs_hash,
     revision_in,
 )
+from evenhand.jobs.labels.seen_texts import refuse_changed_texts, respelt_cells
 from evenhand.jobs.labels.tables import may_be_resaved, plain_number
 
 _COLUMNS = Columns((), ("id", "label", "covered", "note", REVISION_COLUMN, ESCAPED_COLUMN, *OUTPUT_COLUMNS))
@@ -31,8 +35,14 @@ def with_newest_answers(table: Rows) -> Rows:
     """Return a table's rows with each label and note as the labelling page last saved it, unless edited since.
 
     A note names the rows that changed, and any label that has no row to go in. No file is written.
+
+    Raises:
+        InputError: If a text is not the one that the rater saw, and cannot be put back.
     """
-    return replace(table, layouts=[replace(layout, sheet=_newest_sheet(layout.sheet)) for layout in table.layouts])
+    layouts = [replace(layout, sheet=_newest_sheet(layout.sheet)) for layout in table.layouts]
+    for layout in layouts:
+        refuse_changed_texts(layout.sheet)
+    return replace(table, layouts=layouts)
 
 
 def _newest_sheet(sheet: Sheet) -> Sheet:
@@ -45,6 +55,7 @@ def _newest_sheet(sheet: Sheet) -> Sheet:
     column = "covered" if "covered" in fields else "label"
     if column not in fields:
         return sheet
+    fields = {**sheet.column_keys, **fields}
     layout = Layout(sheet, fields=fields, others={})
     rows = [Row(number, cells, layout) for number, cells in sheet.records() if not isinstance(cells, Fault)]
     if not backup.histories:
@@ -54,6 +65,15 @@ def _newest_sheet(sheet: Sheet) -> Sheet:
     newer = _newer_cells(path, rows_by_key, column, backup)
     for number, case_id in _respelt_ids(rows_by_key, backup):
         newer.setdefault(number, {})["id"] = case_id
+    for key, own_rows in rows_by_key.items():
+        history = backup.histories[key]
+        for row in own_rows:
+            cells = dict(respelt_cells(row, history.quantities))
+            if history.status and row.has(STATUS_COLUMN) and row.text(STATUS_COLUMN) != history.status:
+                cells[STATUS_COLUMN] = history.status
+            if cells:
+                newer.setdefault(row.number, {}).update(cells)
+    _refuse_lost_disputes(path, rows_by_key, backup)
 
     def records() -> Iterator[tuple[int, Any]]:
         for number, cells in sheet.records():
@@ -62,6 +82,23 @@ def _newest_sheet(sheet: Sheet) -> Sheet:
             yield number, cells
 
     return replace(sheet, records=records) if newer else sheet
+
+
+def _refuse_lost_disputes(path: Path, rows_by_key: Mapping[str, list[Row]], backup: LabelBackup) -> None:
+    """Refuse settled labels that have lost the row of a disputed case, or the sign that it is still open."""
+    lost = []
+    for key, history in backup.histories.items() if rows_by_key else ():
+        rows = rows_by_key.get(key, [])
+        is_marked = any(row.has(STATUS_COLUMN) for row in rows)
+        if history.id and (
+            (history.status == "disputed" and not is_marked) or (history.status == "settled" and not rows)
+        ):
+            lost.append(repr(history.id))
+    if lost:
+        raise InputError(
+            f"{path} no longer shows {counted(len(lost), 'disputed case')}: {listed(lost, _MOST_NAMED)}. Without the "
+            "hard cases, the figures would be wrong. Run the same `evenhand label --settle` again."
+        )
 
 
 def _respelt_ids(rows_by_key: Mapping[str, list[Row]], backup: LabelBackup) -> Iterator[tuple[int, str]]:
@@ -140,9 +177,18 @@ def _rows_by_key(rows: Sequence[Row], backup: LabelBackup) -> Mapping[str, list[
         same_outputs = keys_by_outputs[outputs_hash({name: row.text(name) for name in OUTPUT_COLUMNS})]
         same_revision = keys_by_revision[revision_in(row)]
         keys = (same_revision & same_id) or (same_revision & same_outputs) or (same_id & same_outputs)
+        keys = keys or {key for key in same_revision | same_id if _is_respelt(row, backup.histories[key])}
         if len(keys) == 1:
             rows_by_key[keys.pop()].append(row)
     return rows_by_key
+
+
+def _is_respelt(row: Row, history: AnswerHistory) -> bool:
+    """Return whether a row has a case's id and outputs, once what a spreadsheet did to them is undone."""
+    row_id = unescaped_text(row, "id")
+    cells = {name: row.text(name) for name in OUTPUT_COLUMNS} | dict(respelt_cells(row, history.quantities))
+    is_same_id = row_id == history.id or may_be_resaved(history.id, row_id)
+    return is_same_id and outputs_hash(cells) == history.outputs and revision_in(row) in ("", *history.copies)
 
 
 def _check_counts(path: Path, rows: Sequence[Row], column: str, backup: LabelBackup) -> None:

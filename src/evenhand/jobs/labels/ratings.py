@@ -18,6 +18,7 @@ from evenhand.data.files import ReadOptions, Row, Rows, Source, read_rows
 from evenhand.data.files.columns import Columns
 from evenhand.data.files.frames import LazyFrame, is_frame
 from evenhand.data.files.rows import FILE
+from evenhand.jobs.labels.backup import STATUS_COLUMN
 from evenhand.jobs.labels.newest import with_newest_answers
 from evenhand.jobs.labels.same_cases import RaterRow, Shown, same_cases
 from evenhand.jobs.labels.spellings import (
@@ -42,8 +43,6 @@ _TEXT_COLUMNS = ("input", "instruction", "prompt", "trajectory_a", "trajectory_b
 MODEL_COLUMNS = ("model_a", "model_b")
 NAMING_COLUMNS = ("prompt_id", "model", "trial")
 """With no id, these tell apart the cases that have the same texts."""
-STATUS_COLUMN = "label_status"
-"""In a file of settled labels, it says where each label came from."""
 _SIDES = {1.0: "a", 0.5: "tie", 0.0: "b"}
 
 

@@ -54,7 +54,7 @@ def may_be_resaved(original: object, saved: object) -> bool:
     It writes dates, times, amounts and long numbers in its own way, and loses the letters that its encoding lacks.
     """
     before, after = ("" if value is None else cell_text(value) for value in (original, saved))
-    if _is_quantity(before) and len(after) <= 40 and any(map(str.isdigit, after)) and len(_WORD.findall(after)) <= 2:
+    if is_quantity(before) and len(after) <= 40 and any(map(str.isdigit, after)) and len(_WORD.findall(after)) <= 2:
         return True
     has_lost_letters = after.count("?") > before.count("?")
     return has_lost_letters and _ascii_part(before) == _ascii_part(after)
@@ -64,7 +64,7 @@ def _ascii_part(text: str) -> str:
     return comparable_text(text[:32_000].encode("ascii", "ignore").decode())
 
 
-def _is_quantity(text: str) -> bool:
+def is_quantity(text: str) -> bool:
     """Return whether a spreadsheet could take a text for a number, an amount, a date or a time."""
     has_digits = len(text) <= 40 and any(map(str.isdigit, text))
     return has_digits and all(map(_WORD_IN_QUANTITY.fullmatch, _WORD.findall(text)))

@@ -468,3 +468,66 @@ def test_verdicts_find_ids_that_a_spreadsheet_respelt(respelt):
     assert result.judges["j"].accuracy.estimate == 1 / 4 and "spell 3 ids in two ways" in " ".join(result.notes)
     with pytest.raises(InputError, match="Spell each id one way"):
         audit_judges(labels, verdicts=[*verdicts, {"id": "07", "judge": "j", "score": 1}])
+
+
+@pytest.mark.parametrize("is_listed", [True, False])
+def test_a_judge_with_no_score_on_a_slice_is_not_as_good(is_listed):
+    rows = [row | {"topic": "law" if row["id"] < 12 else "other"} for row in team(600)]
+    verdicts = judge("j", 600)[12:] + [{"id": n, "judge": "j", "score": None} for n in range(12 * is_listed)]
+    whole, sliced = (audit_judges(rows, verdicts=verdicts, by=by) for by in (None, "topic"))
+    assert (whole.raters.judges["j"].finding, sliced.raters.judges["j"].finding) == ("as good", "unknown")
+    assert ("It left 2.0% of its labelled cases unscored" in whole.conclusion) == is_listed
+    assert sliced.raters.judges["j"].thin_on == {"topic is law": 0} and load_run().evaluations[-1] == sliced
+    assert "0.0% where topic is law" in sliced.conclusion
+    assert sliced.conclusion.endswith("But do not rely on j where topic is law.")
+
+
+def test_other_judges_verdicts_do_not_make_up_a_judges_coverage():
+    verdicts = [row | {"score": None} if row["id"] < 66 else row for row in judge("j", 600)]
+    result = audit_judges(team(600, 0.15), verdicts=verdicts + judge("k", 600) + judge("l", 600))
+    assert result.conclusive and [result.raters.judges[name].finding for name in "jk"] == ["unknown", "as good"]
+
+
+def test_with_one_rater_the_conclusion_says_what_went_unscored():
+    rows = [row | {"topic": "law" if row["id"] < 2 else "other"} for row in team(100, raters="x")]
+    verdicts = [row | {"score": None} if row["id"] < 2 else row for row in judge("j", 100)]
+    conclusion = audit_judges(rows, verdicts=verdicts, by="topic").conclusion
+    assert conclusion.endswith("j left 2 of 100 verdicts unscored, and has no figure where topic is law.")
+
+
+@pytest.mark.parametrize(("raters", "words"), [("x", "1 of 40 cases unscored"), ("xy", "0.0% where topic is law")])
+def test_a_checklists_conclusion_says_what_went_unscored(server, raters, words):
+    rows = [
+        {"id": n, "output": "itema" if n % 2 else f"None {n}", "covered": ["itema"] * (n % 2), "rater": rater}
+        | ({"topic": "other"} if n else {"topic": "law", "output": "Unanswerable"})
+        for n in range(40)
+        for rater in raters
+    ]
+    server.handler = lambda call: "No idea" if "Unanswerable" in str(call) else by_keyword(call)
+    result = audit_checklist(rows, Checklist([{"id": "itema", "description": "Says itema"}]), "gpt-4o", by="topic")
+    assert words in result.conclusion and "where topic is law" in result.conclusion
+
+
+@pytest.mark.parametrize("column", ["rater", "desk"])
+@pytest.mark.parametrize("label", [{}, {"covered": ["a"]}])
+def test_a_column_that_tells_raters_apart_is_no_slice(column, label):
+    rows = [row | label | {"desk": "east" if row["rater"] == "x" else "west"} for row in team(8)]
+    rows = [{name: cell for name, cell in row.items() if not label or name != "label"} for row in rows]
+    with pytest.raises(InputError, match=r"tells one case's raters apart.*by_rater"):
+        audit_judges(rows, by=column)
+
+
+def test_raters_who_share_no_case_are_slices():
+    rows = [row | {"rater": "xy"[row["id"] < 4]} for row in team(8, 0, "x")]
+    result = audit_judges(rows, verdicts=judge("j", 8, lambda n: n < 4), by="rater")
+    assert {each.name: each.figures.judges["j"].accuracy.estimate for each in result.slices} == {"x": 1, "y": 0}
+
+
+def test_audit_checklist_measures_the_raters_alone_if_no_judge_is_set(monkeypatch, cli):
+    monkeypatch.setattr("evenhand.jobs.trust.audit.items.has_default_judge", lambda: False)
+    rows = [row | {"covered": ["a"] * (row["label"] == "yes")} for row in team(40)]
+    result = audit_checklist(rows, Checklist([{"id": id, "description": f"Says {id}"} for id in "ab"]), by="topic")
+    assert result.conclusion.startswith("The 3 raters agree") and result.conclusive and not result.judges
+    assert [row["rater"] for row in result.to_rows()] == list("xyz") and load_run().evaluations[-1] == result
+    assert "The raters' agreement, by topic" in cli("report", "--format", "markdown").out
+    assert cli("report", "--output", "report.html").code == 0

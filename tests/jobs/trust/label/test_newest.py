@@ -11,6 +11,7 @@ import pytest
 from hypothesis import HealthCheck, settings, strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
 
+from evenhand import Rubric, audit_judges, score_file
 from evenhand.core.errors import EvenhandWarning, InputError
 from evenhand.data.files import read_rows, write_rows
 from evenhand.jobs.labels.newest import with_newest_answers
@@ -18,6 +19,7 @@ from evenhand.jobs.labels.sampling import output_pool
 from evenhand.jobs.trust.label import forms
 from evenhand.jobs.trust.label.label_file import LabelFile
 from evenhand.jobs.trust.label.session import LabellingSession, PageRequest
+from evenhand.testing import ScriptedJudge
 
 ROWS = [{"id": f"r{n}", "input": f"Q{n}", "output": f"Answer {n}"} for n in range(12)]
 RELEASED = Path(__file__).parents[3] / "store" / "released" / "0.2.0" / "labels"
@@ -259,3 +261,62 @@ def test_ids_that_a_spreadsheet_respelt_are_read_as_the_page_wrote_them(labellin
     ids = [id.replace("mine", "renamed") for id in sheet.column("id")]
     sheet.write([row | {"id": respelt[row["id"]]} for row in sheet.read()])
     assert [row.text("id") for row in with_newest_answers(read_rows("labels.csv", ["id", "label"]))] == ids
+
+
+def texts_judged(path="labels.csv"):
+    judge = ScriptedJudge(1.0)
+    audit_judges(path, judge, metric=Rubric("Good?"), recheck=0)
+    return sorted((case.input, case.output) for case in judge.calls)
+
+
+@pytest.mark.filterwarnings("ignore:No recommendation")
+@pytest.mark.parametrize("keeps_revisions", [True, False])
+def test_a_judge_gets_the_numbers_and_dates_that_the_rater_saw(labelling, sheet, keeps_revisions):
+    respelt = {text: saved for text, saved in RESAVED.items() if text.isascii()} | {"true": "TRUE"}
+    with labelling([{"id": f"1-{n}", "input": text, "output": text} for n, text in enumerate(respelt)]) as tab:
+        tab.label("yes", "no")
+    rows = [row | {"input": respelt[row["input"]], "output": respelt[row["output"]]} for row in sheet.read()]
+    sheet.write(
+        [row | ({"id": f"0{row['id'][-1]}-Jan"} if keeps_revisions else {"label_revision": ""}) for row in rows]
+    )
+    assert texts_judged() == sorted((text, text) for text in respelt)
+
+
+@pytest.mark.filterwarnings("ignore:No recommendation")
+@pytest.mark.parametrize(
+    ("text", "saved", "has_backup"),
+    [("word " * 7000 + "end", ("word " * 7000)[:32_767], True), ("In 東京", "In ??", True), ("1/2", "02-Jan", False)],
+    ids=["cut", "lost letters", "no backup"],
+)
+def test_a_text_that_cannot_be_put_back_is_refused_until_label_runs_again(labelling, sheet, text, saved, has_backup):
+    rows = [{"id": "a", "input": text, "output": "Yes"}]
+    with labelling(rows) as tab:
+        tab.label("yes")
+    sheet.write([row | {"input": saved} for row in sheet.read()])
+    name = "labels.csv" if has_backup else shutil.copy("labels.csv", "sent.csv")
+    for job in (lambda: texts_judged(name), lambda: score_file(rows, lambda output: 1, labels=name)):
+        with pytest.raises(InputError, match="row 2: its input is not the text that the rater saw"):
+            job()
+    with labelling(rows):
+        assert texts_judged() == [(text, "Yes")]
+
+
+@pytest.mark.parametrize("name", ["labels.csv", "labels.tsv", "labels.jsonl", "labels.json"])
+def test_an_untouched_file_is_never_taken_for_a_changed_one(labelling, name):
+    outputs = [
+        "=1+1",
+        "'=x",
+        " -a",
+        "",
+        "a\r\nb\rc\t",
+        "a\0b",
+        "a\ud83db",
+        "e\u0301\ufeff",
+        1.0,
+        True,
+        {"b": [1.0]},
+        "null",
+    ]
+    with labelling([{"id": n, "input": "Q", "output": each} for n, each in enumerate(outputs)], output=name) as tab:
+        tab.label("yes")
+    assert len(as_read(name)) == len(outputs)

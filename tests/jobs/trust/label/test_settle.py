@@ -176,3 +176,31 @@ def test_bad_input_is_refused_and_nothing_is_written(cli, monkeypatch, arguments
     ran = cli("label", "--settle", "--no-browser", *arguments.split())
     assert (ran.code, ran.out) == (2, "") and cause in " ".join(ran.err.split())
     assert {path: path.read_bytes() for path in Path().glob("*.csv")} == before
+
+
+@pytest.mark.filterwarnings("ignore::evenhand.core.errors.EvenhandWarning")
+@pytest.mark.parametrize("earlier", [["yes"] * 4, ["yes", "yes", "", ""], ["yes"] * 2], ids=["one", "none", "no row"])
+def test_an_old_copy_does_not_hide_a_dispute(labelling, sheet, earlier):
+    write("a.csv", earlier)
+    write("b.csv", ["yes"] * 2)
+    with labelling(team("a.csv", "b.csv")):
+        old = sheet.read()
+    write("a.csv", ["yes"] * 4)
+    write("b.csv", ["yes", "yes", "no", "no"])
+    with labelling(team("a.csv", "b.csv")) as tab:
+        sheet.write(old)
+        with pytest.raises(InputError, match=r"in dispute \(2 cases|no longer shows 2 disputed cases"):
+            audit_judges("labels.csv", metric=lambda output: 1)
+        tab.label("no", "no")
+    assert audit_judges("labels.csv", metric=lambda output: 1).labelled == 4
+
+
+def test_a_dispute_is_shown_with_the_number_that_the_raters_saw(labelling, sheet):
+    rows = [{"id": "a", "input": "Half?", "output": "1/2"}]
+    with labelling(rows) as tab:
+        tab.label("yes")
+    sheet.write([row | {"output": "02-Jan"} for row in sheet.read()])
+    write("other.csv", ["no"], rows)
+    for files in (["labels.csv", "other.csv"], ["other.csv", "labels.csv"]):
+        with labelling(team(*files), output="final.csv") as tab:
+            assert tab.state["case"]["answers"][0]["passages"][0]["blocks"][0]["text"] == "1/2"

@@ -42,7 +42,7 @@ def analyse(
         metrics: What the judges were asked about single outputs. More than one rules out a recommendation.
     """
     figures = _best_first({verdicts.judge: measure(verdicts, cases, threshold) for verdicts in judges})
-    raters = raters_of(cases, judges, threshold if threshold_chosen else None)
+    raters = raters_of(cases, judges, threshold if threshold_chosen else None, min_coverage)
     if raters:
         raters = _in_order_of(figures, raters)
         figures = {name: figures[name] for name in sorted(figures, key=lambda name: not _is_as_good(name, raters))}
@@ -98,7 +98,9 @@ def analyse(
     )
 
 
-def raters_of(cases: LabelledCases, judges: list[Verdicts], pass_mark: float | None = None) -> RaterFigures | None:
+def raters_of(
+    cases: LabelledCases, judges: list[Verdicts], pass_mark: float | None = None, min_coverage: float = 0.0
+) -> RaterFigures | None:
     """Return how far the raters agree, with each judge beside them, or None if no case has several labels."""
     answers = RatedAnswers(
         names=cases.ratings.raters,
@@ -113,7 +115,7 @@ def raters_of(cases: LabelledCases, judges: list[Verdicts], pass_mark: float | N
             slices=members_by_clause(cases.slices),
         ),
     )
-    raters = measure_raters(answers, cases.scale)
+    raters = measure_raters(answers, cases.scale, min_coverage)
     if raters is None or cases.ratings.kind != "yes or no":
         return raters
     graded = [each for each in judges if np.any((each.final > 0) & (each.final < 1))]

@@ -1,12 +1,14 @@
 """Reading the cases of an audit, with the label that people gave to each."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from evenhand.core.advice import as_typed
+from evenhand.core.advice import as_typed, option
 from evenhand.core.arguments import as_sequence
 from evenhand.core.errors import InputError
 from evenhand.core.text import fingerprint
@@ -183,6 +185,7 @@ def read_labelled(
         ratings = label_ratings([cases.rows], seen, label_scale, pairs=pairs, fallback_scale=scale)
 
     kept_items, labels, slices = [], [], []
+    slices_by_row = {}
     for case in ratings.cases:
         if recorded:
             case.check_one_order()
@@ -190,12 +193,15 @@ def read_labelled(
         kept_items.append(_without_raters_columns(item) if len(case.ratings) > 1 else item)
         has_label = case.ratings and not is_split(case, ratings.kind)
         labels.append(middle_label(case, ratings.kind) if has_label else np.nan)
-        copies = []
+        copies: list[Case] = []
         for each in case.rows if slicer.columns else ():
             # A row that has the sides exchanged would put the pair under its model_b too.
             cells = {} if each.swapped else {column: each.row.text(column) for column in row_columns}
-            copies += [replace(side, metadata={**side.metadata, **cells}) for side in _cases_in(items[each.index])]
+            sides = [replace(side, metadata={**side.metadata, **cells}) for side in _cases_in(items[each.index])]
+            copies += sides
+            slices_by_row[each.index] = slices_of(sides, slicer)
         slices.append(slices_of(copies, slicer))
+    refuse_slices_of_raters(ratings, slices_by_row, slicer)
     return LabelledCases(
         name=cases.name,
         ids=[ids[case.rows[0].index] for case in ratings.cases],
@@ -220,6 +226,32 @@ def slices_of(copies: Sequence[Case], slicer: Slicer) -> list[SliceKey]:
     keys = {key for case in copies for key in slicer.keys(case)}
     with_values = {column for column, value in keys if value is not None}
     return sorted((key for key in keys if key[1] is not None or key[0] not in with_values), key=str)
+
+
+def refuse_slices_of_raters(
+    ratings: Ratings[Any], slices_by_row: Mapping[int, Sequence[SliceKey]], slicer: Slicer
+) -> None:
+    """Refuse a column that tells one case's raters apart, such as their name, file or team.
+
+    A slice is of cases, so each rater's would have the figures of the majority.
+    """
+    for column in slicer.columns:
+        by_rater: defaultdict[str, set[frozenset[SliceKey]]] = defaultdict(set)
+        differs = False
+        for case in ratings.cases:
+            in_case = set()
+            for rating in case.ratings:
+                own = slices_by_row[rating.source.index]
+                if keys := frozenset(key for key in own if key[0] == column and key[1] is not None):
+                    in_case.add(keys)
+                    by_rater[rating.rater].add(keys)
+            differs |= len(in_case) > 1
+        if differs and (fold_name(column) == FILE or all(len(own) == 1 for own in by_rater.values())):
+            raise InputError(
+                f"{ratings.name}: {option('by')} slices the cases, and {column!r} tells one case's raters apart. Leave "
+                "it out: the audit gives each rater's figures anyway (`raters.by_rater`). To measure a judge against "
+                f"some raters' labels alone, give {where_advice(column, 'VALUE')}."
+            )
 
 
 def _as_case_row(row: RaterRow, item: Pair | Case, case_id: str) -> RaterRow:

@@ -19,7 +19,7 @@ from evenhand.jobs.labels.ratings import Ratings, item_ratings, rater_rows, refu
 from evenhand.jobs.labels.same_cases import RaterRow
 from evenhand.jobs.labels.spellings import read_covered
 from evenhand.jobs.labels.tables import comparable_text, plain_number
-from evenhand.jobs.trust.audit.cases import shown_texts, slices_of
+from evenhand.jobs.trust.audit.cases import refuse_slices_of_raters, shown_texts, slices_of
 from evenhand.judging.checklists.checklist import Checklist
 from evenhand.judging.metrics.checklist import ChecklistMetric
 
@@ -84,6 +84,7 @@ def read_item_cases(cases: Cases, metric: ChecklistMetric | None, by: SliceColum
 
     rows = [_as_case_row(row, read[row.index]) for row in rater_rows([cases.rows], [each.row for each in read])]
     ratings = item_ratings([cases.rows], rows, [each.covered for each in read])
+    refuse_slices_of_raters(ratings, {row.index: slices_of([read[row.index].case], slicer) for row in rows}, slicer)
     firsts = [read[case.rows[0].index] for case in ratings.cases]
     all_found = {item: item for item in sorted(set[str]().union(*(each.covered or () for each in read)))}
     notes = []

@@ -23,7 +23,7 @@ from evenhand.jobs.trust.audit.differences import JudgeDifference, differences_t
 from evenhand.jobs.trust.audit.item_labels import ItemLabels
 from evenhand.jobs.trust.audit.listing import RaterVerdict
 from evenhand.jobs.trust.audit.raters import RaterFigures
-from evenhand.jobs.trust.audit.slices import AuditedSlice, slice_tables
+from evenhand.jobs.trust.audit.slices import AuditedSlice, slice_tables, without_figures_clause
 from evenhand.report.sections import Block, Facts, Section, Table
 
 FEWEST_CASES = 5
@@ -174,7 +174,7 @@ class ChecklistAudit(Evaluation):
 
     Attributes:
         case_count: How many labelled cases there are. In JSON it is `cases`.
-        judges: Each judge's agreement, overall and on each item.
+        judges: Each judge's agreement, overall and on each item. It is empty in an audit of the raters alone.
         min_coverage: The coverage that it needed to be conclusive.
         units: How many independent units the cases are, and what told them apart.
         own_lists: Whether each row had its own criteria.
@@ -204,7 +204,9 @@ class ChecklistAudit(Evaluation):
 
     @property
     def coverage(self) -> float:
-        """The share of the cases that were answered by the judge that answered fewest."""
+        """The share of the cases that were answered by the judge that answered fewest. Raters alone miss none."""
+        if not self.judges:
+            return 1.0
         return min(figures.answered for figures in self.judges) / self.case_count
 
     @property
@@ -218,18 +220,28 @@ class ChecklistAudit(Evaluation):
         if not self.conclusive:
             least = min(self.judges, key=lambda figures: figures.answered)
             return f"Inconclusive: {least.judge} answered {least.answered:,} of {counted(self.case_count, 'case')}."
-        if self.raters and self.raters.barely_agree:
+        if self.raters and (self.raters.barely_agree or not self.judges):
             return self.raters.conclusion
         best = max(self.judges, key=lambda figures: figures.agreement.estimate if figures.agreement else 0)
         comparison = _COMPARISONS.get(best.finding or "unknown", "not clearly better than")
         about_raters = f"{self.raters.conclusion} " if self.raters else ""
+        unscored = ""
+        # An audit that 0.2.0 stored has no `units`, and keeps the conclusion that it had.
+        if self.units and best.answered < self.case_count and not (self.raters and self.raters.tells_of(best.judge)):
+            cases = f"{self.case_count - best.answered:,} of {counted(self.case_count, 'case')}"
+            unscored = f" It left {cases} unscored{without_figures_clause(self.slices, best.judge)}."
         return (
             f"{about_raters}{best.judge} agrees with people on {format_figure(best.agreement, '.0%')} of answers, "
-            f"{comparison} always the commonest answer ({format_figure(best.constant, '.0%')})."
+            f"{comparison} always the commonest answer ({format_figure(best.constant, '.0%')}).{unscored}"
         )
 
     def to_rows(self) -> list[dict[str, Any]]:
-        """Return a row for each judge and item or, if no item has figures of its own, for each judge."""
+        """Return a row for each judge and item or, if no item has figures of its own, for each judge.
+
+        With no judge, there is a row for each rater.
+        """
+        if self.raters and not self.judges:
+            return self.raters.to_rows()
         rows = []
         for figures in self.judges:
             for item in figures.items or filter(None, [figures.overall]):

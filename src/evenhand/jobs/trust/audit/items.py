@@ -33,7 +33,7 @@ from evenhand.jobs.trust.audit.raters import measure_raters
 from evenhand.judging.checklists.checklist import Checklist
 from evenhand.judging.judges.base import Judge, JudgeLike, Scorer
 from evenhand.judging.judges.images import check_images_seen
-from evenhand.judging.judges.registry import resolve_judge
+from evenhand.judging.judges.registry import has_default_judge, resolve_judge
 from evenhand.judging.metrics.checklist import ChecklistMetric
 from evenhand.llm.gateway import blocking, current_run, gather
 
@@ -54,7 +54,7 @@ async def aaudit_checklist(
     """Measure judges' answers to a checklist against the items that people found, item by item.
 
     A row's `output` is judged as `score` does. With only `messages`, it is judged as `grade` does, turn by turn, and
-    no conversation is put on record.
+    no conversation is put on record. With several raters and no judge given or set, it measures the raters alone.
 
     Args:
         source: A path, several paths, rows or a frame. Its `covered` column lists the items that people found.
@@ -84,7 +84,8 @@ async def aaudit_checklist(
     else:
         read = read_item_cases(cases, metric, by, check=metric.check)
     askers = {}
-    for name, judge in _judges_by_name(judges, conversations).items():
+    raters_alone = read.ratings.shared and not as_sequence(() if judges is None else judges) and not has_default_judge()
+    for name, judge in ({} if raters_alone else _judges_by_name(judges, conversations)).items():
         if not reading.get("skip_invalid"):
             check_images_seen([judge], read.cases, cases.name)
         if checklist and conversations:
@@ -145,7 +146,7 @@ def _analyse(
     agreements = {each.judge: labels.agreement(answers[each.judge]) for each in best_first}
     is_labelled = np.isfinite(labels.agreement(labels.truth))
     notes = []
-    if split := int(np.isnan(labels.truth).sum()):
+    if found and (split := int(np.isnan(labels.truth).sum())):
         notes.append(
             f"The raters are evenly split on {counted(split, 'answer')}. Those have no label, so agreement leaves them "
             "out. The comparison with one more person keeps them."
@@ -156,7 +157,7 @@ def _analyse(
         min_coverage=min_coverage,
         units=read.units.count(),
         own_lists=labels.own_lists,
-        raters=measure_raters(labels.with_judges(read, answers)),
+        raters=measure_raters(labels.with_judges(read, answers), min_coverage=min_coverage),
         differences=judge_differences(agreements, dict.fromkeys(answers, is_labelled), labels.units, read.slices),
         slices=labels.slices(read, answers),
         notes=tuple(notes),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -135,7 +136,29 @@ class RaterFigures(AuditFigures):
         sentences += [self._about_weak_spot(part, standing.worse_on[part]) for part in parts[:MOST_WEAK_SPOTS_TOLD]]
         if rest := parts[MOST_WEAK_SPOTS_TOLD:]:
             sentences.append(f"It is also worse {listed([f'where {part}' for part in rest])}.")
+        if standing.coverage < 1:
+            sentences.append(f"It left {_small_share(1 - standing.coverage)} of its labelled cases unscored.")
+        if standing.thin_on:
+            shares = [f"{share:.1%} where {part}" for part, share in standing.thin_on.items()]
+            sentences.append(
+                f"It scored too little of some parts: {listed(shares, MOST_WEAK_SPOTS_TOLD, longest=200)}."
+            )
         return " ".join(sentences)
+
+    def caution(self, judges: Sequence[str]) -> str:
+        """Return a sentence to follow a recommendation for each of its judges that is worse, or untried, on a part."""
+        sentences = []
+        for judge in judges:
+            standing = self.judges.get(judge)
+            if standing and (parts := [f"where {part}" for part in {**standing.worse_on, **standing.thin_on}]):
+                sentences.append(f" But do not rely on {judge} {listed(parts, MOST_WEAK_SPOTS_TOLD, longest=200)}.")
+        return "".join(sentences)
+
+    def tells_of(self, judge: str) -> bool:
+        """Return whether the conclusion gives this judge's standing, and with it what the judge left unscored."""
+        return judge == next(iter(self.judges), None) and (
+            not self.barely_agree or self.judges[judge].finding == "worse"
+        )
 
     def _about_weak_spot(self, part: str, spot: WeakSpot) -> str:
         if self.scale and not spot.at_pass_mark:
@@ -171,6 +194,11 @@ class RaterFigures(AuditFigures):
             return f"{lead.estimate:+.1%} ({100 * lead.low:+.1f}, {100 * lead.high:+.1f})"
         estimate, low, high = (-self._width * end for end in (lead.estimate, lead.high, lead.low))
         return f"{estimate:+.2f} ({low:+.2f}, {high:+.2f})"
+
+    def to_rows(self) -> list[dict[str, Any]]:
+        """Return a row for each rater."""
+        raters = self.by_rater.items()
+        return [{"rater": name, "shared": each.shared, "agreement": each.agreement} for name, each in raters]
 
     def blocks(self) -> Iterator[Block]:
         """Yield the blocks that describe the raters, and the judges beside them."""
@@ -256,14 +284,22 @@ class RatedAnswers:
     parts: CaseParts | None = None
 
 
-def measure_raters(answers: RatedAnswers, scale: Scale | None = None) -> RaterFigures | None:
+def measure_raters(answers: RatedAnswers, scale: Scale | None = None, min_coverage: float = 0.0) -> RaterFigures | None:
     """Return the raters' figures, or None if no question was answered by more than one of them."""
     labels = answers.labels
     agreement = labels.by_case(labels.with_others)
     ceiling = grouped_mean(agreement, answers.units)
     if ceiling is None:
         return None
-    found = standings(labels, answers.verdicts, answers.asked, answers.units, answers.guesses, parts=answers.parts)
+    found = standings(
+        labels,
+        answers.verdicts,
+        answers.asked,
+        answers.units,
+        answers.guesses,
+        parts=answers.parts,
+        min_coverage=min_coverage,
+    )
     judges = {}
     for name in sorted(found, key=lambda name: (found[name].finding != "as good", -found[name].difference.estimate)):
         scored = labels.shared & answers.asked[name] & np.isfinite(answers.verdicts[name])
@@ -280,6 +316,10 @@ def measure_raters(answers: RatedAnswers, scale: Scale | None = None) -> RaterFi
         scale=scale,
         outliers=[answers.names[rater] for rater in standing_out(labels, answers.units)],
     )
+
+
+def _small_share(share: float) -> str:
+    return f"{share:.1%}" if share >= 0.001 else "under 0.1%"
 
 
 def _kappas(labels: RaterLabels, names: Sequence[str]) -> dict[str, dict[str, float]]:

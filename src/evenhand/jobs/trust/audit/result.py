@@ -18,7 +18,7 @@ from evenhand.jobs.trust.audit.measures import Agreement, JudgeFigures
 from evenhand.jobs.trust.audit.raters import RaterFigures
 from evenhand.jobs.trust.audit.recommendation import Setup, error_rates_clause
 from evenhand.jobs.trust.audit.rules import SLACK
-from evenhand.jobs.trust.audit.slices import AuditedSlice, slice_tables
+from evenhand.jobs.trust.audit.slices import AuditedSlice, slice_tables, without_figures_clause
 from evenhand.jobs.trust.audit.tables import LabelSort, in_points, judge_blocks, setup_blocks
 from evenhand.report.sections import Block, Facts, Section
 
@@ -124,10 +124,23 @@ class Audit(Evaluation):
             sentences.append(self._conclusion_on_scale(self.scale))
         if self.judges and self._labels.has_classes:
             if best := self.recommended or self.rejected:
-                sentences.append(best.conclusion + self._basis(self.shared_labelled))
+                caution = self.raters.caution(best.judges) if self.raters and self.recommended else ""
+                sentences.append(best.conclusion + self._basis(self.shared_labelled) + caution)
             elif not (self.raters and self.raters.judges) and not self.scale:
                 sentences.append(self._conclusion_without_setup())
-        return " ".join(sentences)
+        return " ".join([*sentences, *self._about_unscored()])
+
+    def _about_unscored(self) -> Iterator[str]:
+        """Say how much the best judge, and each one of the setup, left unscored."""
+        if self.shared_labelled is None:  # It was stored by 0.2.0, and keeps the conclusion that it had.
+            return
+        setup = self.recommended or self.rejected
+        for name in dict.fromkeys([*list(self.judges)[:1], *(setup.judges if setup else ())]):
+            figures = self.judges[name]
+            is_told = self.raters and self.raters.tells_of(name) and self.raters.judges[name].coverage < 1
+            if figures.unscored and not is_told:
+                left = f"{name} left {figures.unscored:,} of {counted(figures.asked, 'verdict')} unscored"
+                yield f"{left}{without_figures_clause(self.slices, name)}."
 
     @property
     def _labels(self) -> LabelSort:
@@ -182,8 +195,7 @@ class Audit(Evaluation):
     def to_rows(self) -> list[dict[str, Any]]:
         """Return a row for each judge or, with none, for each rater."""
         if self.raters and not self.judges:
-            raters = self.raters.by_rater.items()
-            return [{"rater": name, "shared": each.shared, "agreement": each.agreement} for name, each in raters]
+            return self.raters.to_rows()
         rows = []
         for name, figures in self.judges.items():
             row: dict[str, Any] = {"judge": name} | figures.to_dict()

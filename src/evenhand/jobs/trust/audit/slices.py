@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand.core.figures import Interval, format_figure, format_interval
+from evenhand.core.text import listed
 from evenhand.data.cases.slices import Slice, SliceKey, by_column
 from evenhand.evidence.agreement import spearman
 from evenhand.evidence.grouped import grouped_mean, jackknife
@@ -98,6 +99,13 @@ def measure_slices(cases: LabelledCases, judges: Sequence[Verdicts], threshold: 
             judges={verdicts.judge: of_judge(verdicts, members) for verdicts in judges},
         )
     return cases.slicer.ordered(figures)
+
+
+def without_figures_clause(slices: Sequence[Slice[AuditedSlice]], judge: str) -> str:
+    """Return a clause that names the labelled slices in which a judge has no figure, if there are any."""
+    empty = [each for each in slices if each.figures.labelled and each.figures.judges[judge].accuracy is None]
+    names = [f"where {each.column} is {each.name}" for each in empty]
+    return f", and has no figure {listed(names, 3, longest=200)}" if names else ""
 
 
 def slice_tables(slices: Sequence[Slice[AuditedSlice]], scale: Scale | None) -> Iterator[Table]:

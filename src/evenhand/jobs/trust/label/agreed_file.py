@@ -8,8 +8,7 @@ from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
 from evenhand.core.text import counted, listed, printable
 from evenhand.data.files import read_rows
-from evenhand.jobs.labels.backup import RaterAnswer
-from evenhand.jobs.labels.ratings import STATUS_COLUMN
+from evenhand.jobs.labels.backup import STATUS_COLUMN, AnswerHistory, RaterAnswer
 from evenhand.jobs.labels.sampling import Cells, Pool, PoolRow
 from evenhand.jobs.trust.label.disputes import Opinion, RatedRow, TeamLabels
 from evenhand.jobs.trust.label.file_rows import FileRow
@@ -86,6 +85,9 @@ class AgreedFile(LabelFile):
         super()._take_edits(key, row)
         if is_new and self._rated[key].shown is not None and row.added.get(STATUS_COLUMN) in ("agreed", "one rater"):
             self._answers[key] = replace(self.answer(key), from_raters=True)
+
+    def _history_with(self, key: str, answer: RaterAnswer) -> AnswerHistory:
+        return replace(super()._history_with(key, answer), status=self._status(key, answer))
 
     def _row_to_write(self, key: str, answer: RaterAnswer, revision: str) -> Cells:
         return super()._row_to_write(key, answer, revision) | {STATUS_COLUMN: self._status(key, answer)}

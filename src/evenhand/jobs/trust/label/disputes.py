@@ -16,8 +16,9 @@ from evenhand.data.cases.loader import Cases, RowLocation
 from evenhand.data.cases.shapes import PAIR, PairShape
 from evenhand.data.files import ReadOptions, Row
 from evenhand.data.files.columns import Columns
-from evenhand.jobs.labels.backup import REVISION_COLUMN, LabelValue
-from evenhand.jobs.labels.ratings import STATUS_COLUMN, RatedCase, Ratings, open_tables, read_item_ratings, read_ratings
+from evenhand.jobs.labels.backup import REVISION_COLUMN, STATUS_COLUMN, LabelValue
+from evenhand.jobs.labels.newest import with_newest_answers
+from evenhand.jobs.labels.ratings import RatedCase, Ratings, open_tables, read_item_ratings, read_ratings
 from evenhand.jobs.labels.same_cases import RaterRow
 from evenhand.jobs.labels.sampling import (
     Cells,
@@ -237,6 +238,7 @@ def _shown_cells(
         further = [*_columns_that_raters_saw(source, reading), *shows]
         needs = ["messages"] if whole_chats else ["output", *further]
         cases = Cases(source, needs, [form.column], paired=True, **reading)
+        cases.rows = with_newest_answers(cases.rows)
         checks = () if whole_chats else (Case.check_comparable,)
         for row, own in cases.by_row(*checks, only=places):
             if faults := [case.fault for case in own if case.fault]:

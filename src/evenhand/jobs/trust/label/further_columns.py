@@ -8,7 +8,8 @@ from evenhand.data.cases.shapes import COLUMNS
 from evenhand.data.files.columns import field_named, fold_name
 from evenhand.data.files.rows import FILE
 from evenhand.data.images.marking import IMAGE_COLUMNS
-from evenhand.jobs.labels.ratings import NAMING_COLUMNS, STATUS_COLUMN
+from evenhand.jobs.labels.backup import STATUS_COLUMN
+from evenhand.jobs.labels.ratings import NAMING_COLUMNS
 from evenhand.jobs.labels.sampling import RESERVED_COLUMNS, SOURCE_COLUMN, CaseCells, Cells
 
 LONGEST_VALUE = 200

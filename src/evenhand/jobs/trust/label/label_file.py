@@ -14,6 +14,7 @@ from evenhand.core.notes import warn_all
 from evenhand.core.text import as_json, counted, listed
 from evenhand.jobs.labels.backup import REVISION_COLUMN, AnswerHistory, LabelBackup, RaterAnswer, outputs_hash
 from evenhand.jobs.labels.sampling import Cells, Pool, PoolRow, as_written, opaque_id
+from evenhand.jobs.labels.seen_texts import quantities_in, text_hashes
 from evenhand.jobs.labels.tables import write_table
 from evenhand.jobs.trust.label.file_rows import RATER_COLUMN, FileRow, is_same_rater, read_file_rows
 from evenhand.jobs.trust.label.forms import LabelForm
@@ -79,6 +80,7 @@ class LabelFile:
         self.entries: dict[str, LabelEntry] = {}
         self.notices: list[str] = []
         self._pool = pool
+        self._text_hashes: dict[str, str] = {}
         self._answers = backup.answers if backup else {}
         self._histories = backup.histories if backup else {}
         drawn = pool.draw(n, seed)
@@ -194,16 +196,20 @@ class LabelFile:
             history = (history or AnswerHistory()).revised(key, answer.cells)
         elif not history.revision:
             history = replace(history, copies=history.copies | {"": answer.cells})
-        if history.id is None:
+        if history.id is None or key not in self._text_hashes:
             cells = as_written(self.entries[key].cells)
-            history = replace(history, id=str(cells["id"]), outputs=outputs_hash(cells))
+            history = replace(
+                history, id=str(cells["id"]), outputs=outputs_hash(cells), quantities=quantities_in(cells)
+            )
+            self._text_hashes[key] = text_hashes(cells)
         return history
 
     def _row_to_write(self, key: str, answer: RaterAnswer, revision: str) -> Cells:
         entry = self.entries[key]
         answer_cells = {self.form.column: "" if answer.label is None else answer.label, "note": answer.note}
         rater = {RATER_COLUMN: self.rater} if self.rater else {}
-        own_cells = rater | self.form.question_cells | {REVISION_COLUMN: revision or None}
+        stamp = f"{revision} {self._text_hashes[key]}" if revision else None
+        own_cells = rater | self.form.question_cells | {REVISION_COLUMN: stamp}
         further = further_cells(entry.cells, self._further_columns)
         return as_written(entry.cells) | answer_cells | further | entry.added | own_cells
 
