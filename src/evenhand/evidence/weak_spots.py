@@ -47,7 +47,7 @@ class WeakSpot:
     at_pass_mark: bool = False
 
 
-_Tested = tuple[str, WeakSpot, float]
+_TestedPart = tuple[str, WeakSpot, float]
 """A part's name, its figures, and the p-value of the judge's being worse on it."""
 
 
@@ -112,7 +112,7 @@ def _bands(values: Floats, spell: Callable[[float], str]) -> Iterator[tuple[str,
         yield f"a rater says {' to '.join(ends)}", given
 
 
-def _proved(tests: Iterable[_Tested | None]) -> dict[str, WeakSpot]:
+def _proved(tests: Iterable[_TestedPart | None]) -> dict[str, WeakSpot]:
     made = [test for test in tests if test]
     p_values = holm([p_value for _, _, p_value in made])
     return {name: spot for (name, spot, _), p_value in zip(made, p_values, strict=True) if p_value <= LEVEL / 2}
@@ -129,11 +129,11 @@ class _Agreements:
     margin: float
     at_pass_mark: bool = False
 
-    def on_shared(self, name: str, part: Mask, margin: float) -> _Tested | None:
+    def on_shared(self, name: str, part: Mask, margin: float) -> _TestedPart | None:
         part = part & self.labels.shared[self.labels.cases]
         return self._test(name, part, self.labels.with_others[part], margin)
 
-    def on_lone(self, name: str, part: Mask, like: Mask) -> _Tested | None:
+    def on_lone(self, name: str, part: Mask, like: Mask) -> _TestedPart | None:
         """Hold the judge, where no rater can be held against another, to the least that they agree on `like` labels."""
         part = part & self.alone[self.labels.cases]
         if not part.any():
@@ -144,7 +144,7 @@ class _Agreements:
         _, spot, p_value = test
         return name, replace(spot, people=people.estimate), p_value
 
-    def _test(self, name: str, part: Mask, people: Floats, margin: float) -> _Tested | None:
+    def _test(self, name: str, part: Mask, people: Floats, margin: float) -> _TestedPart | None:
         cases = self.labels.cases[part]
         distances = np.abs(self.verdicts[cases] - self.labels.values[part])
         scores = list(zip(people.tolist(), (1 - distances / margin).tolist(), strict=True))

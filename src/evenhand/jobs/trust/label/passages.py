@@ -50,7 +50,7 @@ def text_passage(text: str) -> Passage:
     return Passage(blocks_in(printable(text)))
 
 
-class _Calls:
+class _ShownCalls:
     """The calls so far. Those of a tool that is called more than once are numbered, as results come in any order."""
 
     def __init__(self, steps: Sequence[ChatStep]) -> None:
@@ -77,7 +77,7 @@ class _Calls:
 
 def chat_passages(steps: Sequence[ChatStep]) -> Iterator[Passage]:
     """Yield a passage for each part of each step."""
-    calls = _Calls(steps)
+    calls = _ShownCalls(steps)
     for step in steps:
         if isinstance(step, DataStep):
             yield Passage(_data_blocks(step.value), heading="step")
@@ -89,7 +89,7 @@ def chat_passages(steps: Sequence[ChatStep]) -> Iterator[Passage]:
         calls.forget(step.repeated_ids)
 
 
-def _part_passage(message: ChatMessage, part: Part, details: Details, calls: _Calls) -> Passage:
+def _part_passage(message: ChatMessage, part: Part, details: Details, calls: _ShownCalls) -> Passage:
     role = ""
     match part:
         case TextPart():
