@@ -83,6 +83,7 @@ def test_copies_of_a_row_save_nothing():
     assert score_file(rows(5) * 60, GOOD, cascade()[0]).cascade.saved <= 0
 
 
+@pytest.mark.filterwarnings("ignore:A sampled row is unscored")
 def test_when_the_strong_judge_fails_no_cheap_pass_stands():
     judge = CascadeJudge(ScriptedJudge(1.0, name="cheap"), ScriptedJudge(RuntimeError("down")), agreement=0.95)
     assert score_file(rows(60), GOOD, judge).coverage == 0
@@ -375,9 +376,9 @@ def test_unchecked_passes_do_not_beat_a_baseline_that_passes_nothing():
 
 
 def test_cheap_passes_do_not_hide_rows_that_the_strong_judge_cannot_score():
-    cases = rows(240, strong=lambda at: "refused" if at % 12 == 0 else 1.0)
+    strong = ScriptedJudge(lambda case: RuntimeError("Refused.") if case.id % 12 == 0 else 1.0, name="strong", cost=1)
     with pytest.warns(evenhand.EvenhandWarning, match="no cheap verdict stands"):
-        scores = score_file(cases, GOOD, cascade()[0], fail_under=0.8)
+        scores = score_file(rows(240), GOOD, CascadeJudge(cascade()[1], strong, agreement=0.95), fail_under=0.8)
     assert (scores.coverage, scores.passed) == (pytest.approx(220 / 240), False)
 
 
