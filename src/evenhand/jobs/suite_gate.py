@@ -86,6 +86,8 @@ class NewFailure:
     checks: list[str]
     failed: int
     trials: int
+    failed_before: bool = field(default=False, repr=False)
+    """Whether some of its trials failed before too."""
 
     def __str__(self) -> str:
         details = [listed(self.checks, 3)] if self.checks else []
@@ -121,6 +123,8 @@ class SuiteGate:
     """The suite's path from the folder of the records, by which `baseline save` finds its baseline."""
     missed: tuple[GatePart, ...] = field(default=(), repr=False)
     """The part that each shortfall is about, for a report that cannot quote the sentences, as they name cases."""
+    more_forbidden: tuple[str, ...] = field(default=(), repr=False)
+    """The cases that make a forbidden call in a larger share of their trials than they did."""
 
     @property
     def last(self) -> TargetPasses:
@@ -135,12 +139,20 @@ class SuiteGate:
 
     @property
     def caveats(self) -> list[str]:
-        """A sentence on the cases that have broken, where the gate lets them through."""
-        broken = sum(each.failed == each.trials for each in self.newly_failing)
-        if not broken or self.shortfalls:
-            return []
+        """Sentences on the cases that have got worse, where the gate lets them through."""
+        sentences = []
+        if self.more_forbidden and "never_calls" not in self.missed:
+            where = f"{counted(len(self.more_forbidden), 'case')}: {listed(self.more_forbidden)}"
+            sentences.append(f"A forbidden call is made more often than before in {where}.")
+        if self.shortfalls:
+            return sentences
         always = " in every trial" if self.last.trials.total > self.last.cases.total else ""
-        return [f"{counted(broken, 'case')} that passed before now {'fails' if broken == 1 else 'fail'}{always}."]
+        broken = Counter(each.failed_before for each in self.newly_failing if each.failed == each.trials)
+        for failed_before, count in sorted(broken.items()):
+            before = "sometimes passed" if failed_before else "passed"
+            now = "fails" if count == 1 else "fail"
+            sentences.append(f"{counted(count, 'case')} that {before} before now {now}{always}.")
+        return sentences
 
     @property
     def facts(self) -> Iterator[tuple[str, str]]:

@@ -20,7 +20,15 @@ from evenhand.jobs.targets.dry_runs import stand_in
 from evenhand.jobs.targets.prompts import SCRIPT
 from evenhand.jobs.targets.sessions import Session
 from evenhand.judging.metrics.expectations import Calls, NeverCalls, has_blank_reply
-from evenhand.judging.metrics.sent import ALSO_DONE, ALSO_SAID, AS_SENT, all_sent, further_steps, with_thinking_noted
+from evenhand.judging.metrics.sent import (
+    ALSO_DONE,
+    ALSO_SAID,
+    AS_SENT,
+    BEFORE_BREAK,
+    all_sent,
+    further_steps,
+    with_thinking_noted,
+)
 from evenhand.judging.metrics.tools import ToolCorrectness
 from evenhand.llm.gateway import Model
 
@@ -73,9 +81,11 @@ class ConversingTarget(Target):
             return await self._agent.make(session)
 
         dialogue = _Dialogue(self._agent, session)
-        for message in script:
+        for turn, message in enumerate(script, 1):
             if ending := await dialogue.send(message):
                 return dialogue.output(ending)
+            if wanted_user or turn < len(script):
+                await dialogue.save()
         if not wanted_user:
             return dialogue.output("The script ended.")
 
@@ -88,12 +98,13 @@ class ConversingTarget(Target):
         for turn in range(len(script), wanted_user["max_turns"]):
             outcome = await user.speak(session.turns)
             if isinstance(outcome, Unscored):
-                return dialogue.without_user(f"The simulated user failed. {outcome.reason}")
+                return dialogue.broken_off("The simulated user failed.", outcome.reason)
             # A dry run goes on to the limit, so that it counts the most calls that there could be.
             said = UserMessage(f"{turn}. {outcome.stand_in}") if isinstance(outcome, Planned) else outcome.value
             ending = await dialogue.send(said.text) if said.text else None
             if ending := ending or said.ending:
                 return dialogue.output(ending)
+            await dialogue.save()
         return dialogue.output("It reached max_turns.")
 
 
@@ -108,6 +119,8 @@ class _Dialogue:
         """All that was said, with the agent's steps."""
         self._sent: list[Any] = []
         """Each reply as it came, with any thinking."""
+        self._answered: dict[str, Any] = {}
+        """The column that holds the conversation as of its last whole reply."""
 
     async def send(self, text: str) -> str | None:
         """Have the agent answer a message, and return why the conversation cannot go on, if it cannot."""
@@ -125,40 +138,66 @@ class _Dialogue:
             return "The agent failed." if reply.failure else "The agent's reply could not be had."
         self._session.add("assistant", reply.value)
         self._messages += _turn_of(reply)
+        fields = {
+            "input": split_conversation(self._messages, reply.value).input,
+            "output": reply.value,
+            "context": self._context(),
+            "trajectory": list(self._messages),
+            "metadata": dict(reply.columns),
+        }
+        self._answered = {BEFORE_BREAK: [{name: each for name, each in fields.items() if each is not None}]}
         return "The agent's reply was blank." if has_blank_reply(reply.case) else None
+
+    async def save(self) -> None:
+        """Store the turns so far, so that stopping the run cannot erase what the agent did in them."""
+        if self._session.save:
+            await self._session.save(self.broken_off("The run stopped.", "The conversation was not over."))
 
     def output(self, ending: str) -> Output:
         """Return the last reply, with all that came before it."""
         last, turn = self._replies[-1], f"Turn {len(self._replies)}:"
-        contexts = [reply.context for reply in self._replies if reply.context is not None]
-        latencies = [reply.latency for reply in self._replies if reply.latency is not None]
+        is_timed = not last.unscored and all(reply.latency is not None for reply in self._replies)
         columns = {name: each for name, each in last.columns.items() if name not in (ALSO_SAID, ALSO_DONE)}
+        if last.unscored:
+            columns |= self._answered
         whole = replace(
             last,
             asked=split_conversation(self._messages, last.value).input,
-            context=[passage for context in contexts for passage in as_list(context)] if contexts else None,
+            context=self._context(),
             trajectory=self._messages,
             columns={**columns, **with_thinking_noted(self._sent), ENDED: ending},
             failure=last.failure and f"{turn} {last.failure}",
             unscored=last.unscored and f"{turn} {last.unscored}",
-            latency=max(latencies, default=None),
+            latency=self._longest_wait() if is_timed else None,
+            waited=None if is_timed else self._longest_wait(),
             cost=total_cost(reply.cost for reply in self._replies),
             images=tuple(image for reply in self._replies for image in reply.images),
             metric_faults=self._why_calls_are_unknown(),
         )
         return self._with_all_seen(whole)
 
-    def without_user(self, cause: str) -> Output:
-        """Return what there is of a conversation that its user broke off. The fault is the case's, not the agent's."""
+    def broken_off(self, ending: str, why: str) -> Output:
+        """Return what there is of a conversation that stopped between turns, which is not the agent's fault."""
+        cause = f"{ending} {why}"
         so_far = Output(
             replace(self._session.question, fault=cause),
             self._agent.name,
             trajectory=self._messages or None,
-            columns={**with_thinking_noted(self._sent), ENDED: "The simulated user failed."},
+            columns={**with_thinking_noted(self._sent), **self._answered, ENDED: ending},
             unscored=cause,
+            images=tuple(image for reply in self._replies for image in reply.images),
             is_outage=True,
+            waited=self._longest_wait(),
         )
         return self._with_all_seen(so_far)
+
+    def _context(self) -> list[Any] | None:
+        contexts = [reply.context for reply in self._replies if reply.context is not None]
+        return [passage for context in contexts for passage in as_list(context)] if contexts else None
+
+    def _longest_wait(self) -> float | None:
+        waits = (each for reply in self._replies for each in (reply.latency, reply.waited) if each is not None)
+        return max(waits, default=None)
 
     def _with_all_seen(self, whole: Output) -> Output:
         """Add whatever any reply said or did that was lost in making one list of messages of them all."""

@@ -38,13 +38,26 @@ class _CaseTrial:
         return cls(str(case.id), result.passed, case.metadata.get(ENDED), mark_of(result))
 
 
-def gated_scores(scores: Scores, name: str, wanted: GateEntry, file: str) -> Scores:
+def gated_scores(scores: Scores, name: str, wanted: GateEntry, file: str, slowest: Mapping[str, float]) -> Scores:
     """Return one target's scores with the suite's verdict on them, apart from that of any baseline."""
     trials = [_CaseTrial.of(item.case, item.result) for item in scores.cases if item.result.metric == PASS_RATE]
     [(target, activity)] = scores.targets.items()
-    gate = _gate(name, wanted, {target: _passes(trials, activity.latency_p95)}, held=[target])
+    gate = _gate(name, wanted, {target: _passes(trials, activity.latency_p95)}, [target], slowest)
     by = list(dict.fromkeys(each.column for each in scores.slices))
     return replace(scores, gate=replace(gate, by=by, file=file))
+
+
+def with_gaps_said(scores: Scores) -> Scores:
+    """Return gated scores with a doubt if too little was scored, and nothing else says why the gate is not met."""
+    gate = scores.gate
+    assert gate is not None
+    if scores.is_complete or gate.doubts or gate.shortfalls:
+        return scores
+    trials = gate.last.trials
+    noun = "trial" if trials.total > gate.last.cases.total else "case"
+    scored = f"{trials.total - trials.unscored:,} of {counted(trials.total, noun)}"
+    doubt = f"Inconclusive: only {scored} could be judged, which is too few for min_coverage."
+    return replace(scores, gate=replace(gate, doubts=[doubt]))
 
 
 def without_baseline(scores: Scores, doubt: str | None) -> Scores:
@@ -72,7 +85,7 @@ def against_baseline(scores: Scores, changes: BaselineChanges, wanted: GateEntry
     conclusion = gate_conclusion(changes)
     gate = replace(gate, changes={"conclusion": conclusion} | changes.to_dict())
     checks = ((item.case, item.result, before) for item, before in zip(cases, changes.before, strict=True))
-    gate = replace(gate, newly_failing=_new_failures(checks))
+    gate = _with_new_failures(gate, checks)
     if changes.verdict == "regressed":
         gate = replace(gate, shortfalls=[*gate.shortfalls, conclusion], missed=(*gate.missed, "the baseline"))
     elif changes.verdict == "inconclusive":
@@ -97,25 +110,43 @@ def _never_calls_cases(items: Iterable[ScoredCase]) -> Iterator[Case]:
     return (item.case for item in items if item.result.metric == NeverCalls.name and not item.result.passed)
 
 
-def _new_failures(checks: Iterable[tuple[Case, Result, float | None]]) -> list[NewFailure]:
-    """Return the cases that fail more trials than they did, from each result with the score that it had before."""
+def _with_new_failures(gate: SuiteGate, checks: Iterable[tuple[Case, Result, float | None]]) -> SuiteGate:
+    """Add the cases that fail more trials than they did, from each result with the score that it had before."""
     failed_checks: defaultdict[str, dict[str, None]] = defaultdict(dict)
     trials, failed, net_falls = Counter[str](), Counter[str](), defaultdict[str, float](float)
+    failed_before, more_calls = set(), defaultdict[str, float](float)
     for case, result, before in checks:
         id = str(case.id)
+        if result.metric == NeverCalls.name and before is not None:
+            if result.passed:
+                more_calls[id] += before - 1
+            elif NeverCalls().known_forbidden(case):  # A crash scores 0 too.
+                more_calls[id] += before
         if result.metric == PASS_RATE:
             trials[id] += 1
             failed[id] += result.passed is False
+            if before is not None and before < 1 - TINY:
+                failed_before.add(id)
             if before is not None and result.score is not None:
                 net_falls[id] += before - result.score
         elif result.passed is False:
             failed_checks[id][result.metric] = None
     found = [
-        NewFailure(id=id, checks=list(failed_checks[id]), failed=failed[id], trials=trials[id])
+        NewFailure(
+            id=id,
+            checks=list(failed_checks[id]),
+            failed=failed[id],
+            trials=trials[id],
+            failed_before=id in failed_before,
+        )
         for id, fall in net_falls.items()
         if fall > TINY
     ]
-    return sorted(found, key=lambda each: -each.failed / each.trials)
+    return replace(
+        gate,
+        newly_failing=sorted(found, key=lambda each: -each.failed / each.trials),
+        more_forbidden=tuple(id for id, rise in more_calls.items() if rise > TINY),
+    )
 
 
 def _with_calls_since_first_target(gate: SuiteGate, comparison: TargetComparison, target: str) -> SuiteGate:
@@ -174,7 +205,9 @@ def _with_new_cases(gate: SuiteGate, new: Mapping[str, bool | None]) -> SuiteGat
     return gate
 
 
-def gated_comparison(comparison: TargetComparison, name: str, wanted: GateEntry) -> TargetComparison:
+def gated_comparison(
+    comparison: TargetComparison, name: str, wanted: GateEntry, slowest: Mapping[str, float]
+) -> TargetComparison:
     """Return a comparison with the suite's verdict on it. The first target is held to nothing."""
     _, *candidates = comparison.targets
     trials: defaultdict[str, list[_CaseTrial]] = defaultdict(list)
@@ -184,12 +217,12 @@ def gated_comparison(comparison: TargetComparison, name: str, wanted: GateEntry)
         if case.after.target == candidates[0]:
             trials[case.before.target].append(_CaseTrial.of(case.before.case, before))
     passes = {target: _passes(trials[target], each.latency_p95) for target, each in comparison.targets.items()}
-    gate = _gate(name, wanted, passes, held=candidates)
+    gate = _gate(name, wanted, passes, candidates, slowest)
     for target in candidates:
         gate = _with_calls_since_first_target(gate, comparison, target)
     of_last = (each for each in comparison.cases if each.after.target == candidates[-1])
-    checks = ((each.after.question, after, before.score) for each in of_last for before, after in each.results)
-    gate = replace(gate, newly_failing=_new_failures(checks))
+    checks = ((each.after.case, after, before.score) for each in of_last for before, after in each.results)
+    gate = _with_new_failures(gate, checks)
     failures = ["Failed:", *gate.shortfalls] if gate.shortfalls else []
     return replace(
         comparison,
@@ -218,7 +251,10 @@ def _all_passed(passes: set[bool | None]) -> bool | None:
     return None if None in passes else True
 
 
-def _gate(name: str, wanted: GateEntry, targets: dict[str, TargetPasses], held: Iterable[str]) -> SuiteGate:
+def _gate(
+    name: str, wanted: GateEntry, targets: dict[str, TargetPasses], held: Iterable[str], slowest: Mapping[str, float]
+) -> SuiteGate:
+    """Return the verdict on the `held` targets. `slowest` has the most that each one's `latency_p95` could be."""
     shortfalls, doubts = [], []
     missed: list[GatePart] = []
     for target in held:
@@ -244,6 +280,8 @@ def _gate(name: str, wanted: GateEntry, targets: dict[str, TargetPasses], held: 
         elif limit is not None and passes.latency_p95 is not None and passes.latency_p95 > limit:
             shortfalls.append(f"The latency_p95 of {target}, {passes.latency_p95:.3g} s, is over {limit:g} s.")
             missed.append("latency_p95")
+        elif limit is not None and slowest[target] > limit:
+            doubts.append(f"Inconclusive: the latency_p95 of {target} turns on {noun}s whose latency is not known.")
     return SuiteGate(
         name=name, targets=targets, shortfalls=shortfalls, doubts=doubts, max_drop=wanted.max_drop, missed=tuple(missed)
     )

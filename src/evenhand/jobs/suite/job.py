@@ -23,10 +23,18 @@ from evenhand.jobs.stored_runs import BASELINE_USE
 from evenhand.jobs.suite.baselines import SuiteBaseline, from_records, saved_at
 from evenhand.jobs.suite.cases import read_cases, sheet_of
 from evenhand.jobs.suite.document import SuiteDocument
-from evenhand.jobs.suite.gate import against_baseline, changes_from, gated_comparison, gated_scores, without_baseline
+from evenhand.jobs.suite.gate import (
+    against_baseline,
+    changes_from,
+    gated_comparison,
+    gated_scores,
+    with_gaps_said,
+    without_baseline,
+)
 from evenhand.jobs.suite.mistakes import located, validated
 from evenhand.jobs.suite.model import GateEntry, SuiteFile
 from evenhand.jobs.suite.parts import notes_on_unread, suite_metrics, suite_targets
+from evenhand.jobs.targets.activity import p95_at_worst
 from evenhand.jobs.targets.base import Target
 from evenhand.jobs.targets.services.description import HttpTargetError
 from evenhand.judging.judges.base import JudgeLike
@@ -135,6 +143,9 @@ class LoadedSuite:
             pass_rate.in_baseline = frozenset(name.removeprefix(prefix) for name in names if name.startswith(prefix))
         return [pass_rate if isinstance(each, PassRate) else each for each in self.metrics]
 
+    def _slowest(self) -> dict[str, float]:
+        return {target.name: p95_at_worst(target.made.values()) for target in self.targets}
+
     async def _score(self, gate: GateEntry, path: Path | None, needs_baseline: bool, options: dict[str, Any]) -> Scores:
         # First, as a damaged one is an error.
         found = await asyncio.to_thread(SuiteBaseline.find, self.document.path, self.name, path)
@@ -144,7 +155,7 @@ class LoadedSuite:
             return scores
         run = current_run()
         file = from_records(self.document.path, run.settings)
-        scores = await asyncio.to_thread(gated_scores, scores, self.name, gate, file)
+        scores = await asyncio.to_thread(gated_scores, scores, self.name, gate, file, self._slowest())
         changes = None
         is_needed = needs_baseline or path is not None or gate.max_drop is not None
         if found.baseline:
@@ -153,6 +164,7 @@ class LoadedSuite:
         else:
             doubt = await asyncio.to_thread(found.doubt, scores, is_needed=is_needed)
             scores = await asyncio.to_thread(without_baseline, scores, doubt)
+        scores = with_gaps_said(scores)
         replace(found.use, changes=changes, suite=self.name).record(run.record(BASELINE_USE))
         return await amend(replace(scores, notes=(*self.notes, *warn_all(found.notes), *scores.notes)))
 
@@ -170,7 +182,7 @@ class LoadedSuite:
         )
         if comparison.dry_run:
             return comparison
-        comparison = await asyncio.to_thread(gated_comparison, comparison, self.name, gate)
+        comparison = await asyncio.to_thread(gated_comparison, comparison, self.name, gate, self._slowest())
         unused = f"The baseline {saved} was not used, as several targets are compared with the first."
         notes = warn_all([unused] if saved else [])
         return await amend(replace(comparison, notes=(*self.notes, *notes, *comparison.notes)))

@@ -20,6 +20,20 @@ def _not_blank(text: str) -> str:
     return text
 
 
+def _without_last_break(text: str) -> str:
+    """YAML ends a text that is written after `>` or `|` with a line break, which nobody means to look for."""
+    return text.rstrip("\r\n")
+
+
+def _is_no_regex(pattern: str) -> str:
+    if re.search(r"[|^+\\]|\$$|(^|[_-])\.\*", pattern):
+        raise ValueError(
+            f"{pattern!r} is a regular expression, which would match no tool. "
+            "Give each name as an item of a list, with * for any characters, as in delete_*"
+        )
+    return pattern
+
+
 def _compiles(pattern: str) -> str:
     try:
         re.compile(pattern)
@@ -62,6 +76,8 @@ def _short_for(key: str, model: Any) -> BeforeValidator:
 
 _Text = Annotated[str, AfterValidator(_not_blank)]
 _Texts = Annotated[list[_Text], Field(min_length=1), _one_or_list(str | float)]
+_Sought = Annotated[_Text, AfterValidator(_without_last_break)]
+_SoughtTexts = Annotated[list[_Sought], Field(min_length=1), _one_or_list(str | float)]
 _Proportion = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -93,13 +109,13 @@ class CallEntry(_SuitePart):
 class Expect(_SuitePart):
     """What a case must meet to pass."""
 
-    contains: _Texts = []
+    contains: _SoughtTexts = []
     """A text, or several, that the last reply must have. Letter case counts."""
-    not_contains: _Texts = []
+    not_contains: _SoughtTexts = []
     """A text, or several, that no reply may have, in any turn."""
     equals: Annotated[Any, AfterValidator(_is_text_or_data)] = None
     """The text that the last reply must be, or a list or mapping of which it must be the JSON."""
-    regex: Annotated[list[Annotated[_Text, AfterValidator(_compiles)]], Field(min_length=1), _one_or_list(str)] = []
+    regex: Annotated[list[Annotated[_Sought, AfterValidator(_compiles)]], Field(min_length=1), _one_or_list(str)] = []
     """A regular expression, or several, to be found in the last reply."""
     json_schema: Annotated[dict[str, Any], AfterValidator(checked_schema)] = {}
     """A JSON Schema that the last reply must fit."""
@@ -110,7 +126,9 @@ class Expect(_SuitePart):
     ] = []
     """Tool calls that must be made somewhere in the conversation. Others are allowed."""
     never_calls: Annotated[
-        list[Annotated[_Text, AfterValidator(_is_one_name)]], Field(min_length=1), _one_or_list(str | float)
+        list[Annotated[_Sought, AfterValidator(_is_one_name), AfterValidator(_is_no_regex)]],
+        Field(min_length=1),
+        _one_or_list(str | float),
     ] = []
     """Names or patterns, such as delete_*, of tools that must not be called."""
     rubric: _Texts = []

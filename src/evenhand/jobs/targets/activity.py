@@ -9,6 +9,8 @@ from evenhand.core.outcomes import Cost, total_cost
 from evenhand.core.text import counted, dollars
 from evenhand.jobs.targets.base import Output
 
+_FOR_EVER = 1e9  # Seconds. A percentile cannot be interpolated towards infinity.
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TargetActivity:
@@ -19,7 +21,7 @@ class TargetActivity:
         failed: On how many cases it failed.
         cost: The dollars for all its outputs, when they were first made, or None if it does not say.
         latency_p50: The median seconds for an output.
-        latency_p95: The seconds within which 95% of its outputs came.
+        latency_p95: The seconds within which 95% of its outputs came. The wait for a lost one can only raise it.
     """
 
     outputs: int
@@ -31,14 +33,18 @@ class TargetActivity:
     @classmethod
     def of(cls, outputs: Iterable[Output]) -> "TargetActivity":
         """Sum up a target's outputs."""
-        failed, costs, latencies = 0, [], []
+        failed, costs, latencies, waits = 0, [], [], []
         for output in outputs:
             failed += bool(output.failure)
             if not (output.failure or output.unscored):
                 costs.append(output.cost)
             if output.latency is not None:
                 latencies.append(output.latency)
+            elif output.waited is not None:
+                waits.append(output.waited)
         p50, p95 = np.percentile(latencies, [50, 95]).tolist() if latencies else (None, None)
+        if p95 is not None and waits:
+            p95 = max(p95, float(np.percentile([*latencies, *waits], 95)))
         return cls(
             outputs=len(costs),
             failed=failed,
@@ -56,6 +62,11 @@ class TargetActivity:
         if self.cost is not None:
             parts.append(f"cost {dollars(self.cost)}")
         return "; ".join(parts)
+
+
+def p95_at_worst(outputs: Iterable[Output]) -> float:
+    """Return what `latency_p95` would be if each output whose latency is not known had taken for ever."""
+    return float(np.percentile([_FOR_EVER if each.latency is None else each.latency for each in outputs] or [0], 95))
 
 
 def latency_text(latency: float) -> str:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from evenhand.jobs.targets.base import Output
-from evenhand.judging.metrics.sent import ALSO_DONE, ALSO_SAID, all_sent, further_steps, steps_of
+from evenhand.judging.metrics.sent import ALSO_DONE, ALSO_SAID, BEFORE_BREAK, all_sent, further_steps, steps_of
 
 
 def with_seen(output: Output, said: Iterable[str] = (), done: Iterable[Any] = ()) -> Output:
@@ -17,6 +17,18 @@ def with_seen(output: Output, said: Iterable[str] = (), done: Iterable[Any] = ()
     seen = {ALSO_SAID: [text for text in said if text], ALSO_DONE: list(done)}
     columns = {name: [*output.columns.get(name, ()), *more] for name, more in seen.items() if more}
     return replace(output, columns={**output.columns, **columns}) if columns else output
+
+
+def after_lost(output: Output, lost: Output) -> Output:
+    """Return a resumed trial's output, with the turns and the wait that came before it was lost."""
+    if turns := lost.columns.get(BEFORE_BREAK):
+        columns = {**output.columns, BEFORE_BREAK: [*turns, *output.columns.get(BEFORE_BREAK, ())]}
+        output = replace(output, columns=columns, images=(*lost.images, *output.images))
+    if lost.waited is None:
+        return output
+    if output.latency is None:
+        return replace(output, waited=max(lost.waited, output.waited or 0.0))
+    return replace(output, latency=max(lost.waited, output.latency))
 
 
 def last_of(attempts: Sequence[Output]) -> Output:

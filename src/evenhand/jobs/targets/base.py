@@ -39,6 +39,7 @@ class Output:
         is_outage: Whether it is unscored for a cause that may pass, such as a rate limit or a spent budget.
         asked: What the answer is to, where a conversation has gone on from the question's input.
         own_doing: What the target did that left it unscored, if it did. Asking again would erase that.
+        waited: Where the latency is not known, as the trial was lost, the seconds that it was at least.
     """
 
     question: Case
@@ -56,6 +57,7 @@ class Output:
     is_outage: bool = False
     asked: Any = None
     own_doing: Literal["a crash", "an unreadable reply"] | None = None
+    waited: float | None = None
 
     def __post_init__(self) -> None:
         texts = ("value", "context", "trajectory", "columns", "failure", "unscored", "metric_faults", "asked")

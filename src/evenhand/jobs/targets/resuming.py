@@ -4,15 +4,17 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
 from evenhand.core.advice import option
 from evenhand.core.errors import InputError
-from evenhand.core.text import counted, fingerprint
+from evenhand.core.text import as_text, counted, fingerprint
 from evenhand.data.case import Case
 from evenhand.jobs.on_disk import DiskDict
+from evenhand.jobs.targets.attempts import after_lost
 from evenhand.jobs.targets.base import OUTPUTS, Output, Target
 from evenhand.judging.metrics.expectations import has_breach
 from evenhand.judging.results.scores import Result
@@ -59,6 +61,17 @@ class OutputRecord:
         self._command = fingerprint(target.identity, target.name, source) if target.identity else ""
         self._environment = _environment_hash()
         self._lock: BaseFileLock | None = None
+        self._lost = DiskDict[str, Output]()
+        self.is_resumed = False
+
+    def with_lost(self, key: str, output: Output) -> Output:
+        """Return a trial's output with whatever still counts from the run that lost it."""
+        return after_lost(output, self._lost[key]) if self.is_resumed and key in self._lost else output
+
+    async def add_part(self, key: str, output: Output) -> None:
+        """Store a trial that is under way, if it could be resumed. Any later output of that trial replaces it."""
+        if self._command and not self._run.dry_run:
+            await self.add(self.with_lost(key, output))
 
     async def add(self, output: Output) -> None:
         """Store an output. One that cannot be had again from the cache is on disk before this returns."""
@@ -71,6 +84,9 @@ class OutputRecord:
 
         A trial is asked again only if it was lost through no doing of the target's, or hides a value that has changed.
         Otherwise a second try would erase a failure.
+
+        Raises:
+            InputError: If the questions lack one of that run's trials, and so might hide a failure.
         """
         target = self._target
         if not self._command:
@@ -83,14 +99,18 @@ class OutputRecord:
         earlier = DiskDict[str, Output]()
         for output in stored:
             with suppress(InputError):  # The target may need a column that the question then lacked.
-                earlier[target.key(output.question)] = output
+                earlier[self._trial_key(output.question)] = output
+        _refuse_dropping(earlier.values(), questions, entry.run)
+        self.is_resumed = True
         for question in questions:
             key = target.key(question)
-            if key in earlier:
-                output = replace(earlier[key], question=question)
+            if found := earlier.get(self._trial_key(question)):
+                output = replace(found, question=question)
                 is_usable = not output.unscored and output.can_be_revealed
                 if is_usable or output.failure or output.own_doing or has_breach(output.case):
                     target.made[key] = output
+                elif output.unscored:
+                    self._lost[key] = output
         note = f"Resuming with {counted(len(target.made), 'output')} of {target.name} from the run {entry.run}."
         if failed := sum(bool(output.failure or output.unscored) for output in target.made.values()):
             note += (
@@ -100,7 +120,7 @@ class OutputRecord:
             note += " That run had other environment variables."
         # They are all copied now, so that this run can be resumed in its turn, wherever it stops.
         with self._run.unbatched():
-            for output in () if self._run.dry_run else target.made.values():
+            for output in () if self._run.dry_run else chain(target.made.values(), self._lost.values()):
                 self._opened().add(output)
         return [note]
 
@@ -114,6 +134,10 @@ class OutputRecord:
         if self._lock is not None:
             _release(self._lock)
             self._lock = None
+
+    def _trial_key(self, question: Case) -> str:
+        """A lone trial has no number, and is the first in a run with more."""
+        return self._target.key(replace(question, trial=_trial_of(question)))
 
     def _opened(self) -> EvaluationRecorder:
         if self._target.recorder is None:
@@ -148,6 +172,23 @@ class OutputRecord:
 
     def _lock_path(self, key: str) -> Path:
         return self._run.settings.records_dir / f"outputs-{key}.lock"
+
+
+def _refuse_dropping(earlier: Iterable[Output], questions: Iterable[Case], run: str) -> None:
+    """Raise `InputError` if a case is asked in fewer trials than an earlier run has of it."""
+    asked = {(question.id, _trial_of(question)) for question in questions}
+    ids = {id for id, _ in asked}
+    for output in earlier:
+        id, trial = output.question.id, _trial_of(output.question)
+        if (id, trial) not in asked and id in ids:
+            raise InputError(
+                f"The run {run} has trial {trial} of case {as_text(id)}, which this one would drop. "
+                f"Give {option('trials')} as in that run, or leave out {option('resume')}."
+            )
+
+
+def _trial_of(question: Case) -> str | int:
+    return 1 if question.trial is None else question.trial
 
 
 def _release(lock: BaseFileLock) -> None:

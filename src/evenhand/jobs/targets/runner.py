@@ -243,7 +243,10 @@ class TargetRunner:
         made = Reiterable(lambda: (output for each in self.targets if each.identity for output in each.made.values()))
         count = sum(not (output.failure or output.unscored) for output in made)
         if count and (cut_short or judge_failed or any(output.is_outage for output in made)):
-            warn_all([f"To go on with the {counted(count, 'output')} made so far, add {option('resume')}."])
+            if any(record.is_resumed for record in self._records.values()):
+                warn_all(["This run did not finish either. Run it again in the same way to go on."])
+            else:
+                warn_all([f"To go on with the {counted(count, 'output')} made so far, add {option('resume')}."])
 
     async def _close(self) -> None:
         for target in self.targets:
@@ -322,13 +325,13 @@ class TargetRunner:
     async def _output(self, target: Target, question: Case) -> Output:
         if question.fault:
             return Output(question, target.name, unscored=question.fault)
-        key = target.key(question)
-        output = target.made.get(key) or await target.make(Session(question))
+        key, record = target.key(question), self._records[target]
+        output = target.made.get(key) or await target.make(Session(question, save=partial(record.add_part, key)))
         if isinstance(output, Planned):
             output = stand_in(target, question, self._returned)
         elif key not in target.made and not current_run().dry_run:
-            target.made[key] = output
-            await self._records[target].add(output)
+            target.made[key] = output = record.with_lost(key, output)
+            await record.add(output)
         if isinstance(target, Recorded):
             output = with_hidden_values_noted(output, self.metrics)
         return ready_to_judge(output, self.metrics)

@@ -1,5 +1,6 @@
 """A session, which is one trial of one question, and the values that a target is given in it."""
 
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -31,12 +32,14 @@ class Session:
         id: What the target gets as `session`.
         turns: The messages that have been added. Once there are any, they take the place of the question's input.
         kept: What the target keeps from one turn to the next, such as a service's cookies.
+        save: Stores an `Output` of the trial so far, which stands if the run stops before the trial ends.
     """
 
     question: Case
     id: str = field(default_factory=new_session_id)
     turns: list[dict[str, Any]] = field(default_factory=list)
     kept: dict[str, Any] = field(default_factory=dict)
+    save: Callable[[Any], Awaitable[None]] | None = None
 
     def add(self, role: str, content: Any) -> None:
         """Add a message of the "user" or of the "assistant" to the conversation."""

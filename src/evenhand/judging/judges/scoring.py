@@ -1,11 +1,14 @@
 """Scoring one case by all of a job's metrics."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from evenhand.core.outcomes import PLANNED, Planned, without_planned
+from evenhand.core.errors import InputError
+from evenhand.core.outcomes import PLANNED, Planned, total_cost, without_planned
 from evenhand.data.case import Case
 from evenhand.judging.judges.base import Scorer
 from evenhand.judging.metrics.expectations import Expectation, PassRate
+from evenhand.judging.metrics.sent import BEFORE_BREAK
 from evenhand.judging.results.scores import Result
 from evenhand.llm.gateway import together
 
@@ -16,11 +19,37 @@ async def score_by_each(scorers: Sequence[Scorer], case: Case) -> list[Result | 
     if not isinstance(first, PassRate):
         return await together(scorer(case) for scorer in scorers)
     applying = [scorer for scorer in scorers[1:] if scorer.metric.applies_to(case)]
-    results = await together(scorer(case) for scorer in applying)
+    results = await together(_with_turns_before_breaks(scorer, case) for scorer in applying)
     if case.fault or case.failure or case.metric_faults:
         results = [_after_break(each, case, result) for each, result in zip(applying, results, strict=True)]
     scored = without_planned(results)
     return [first.result_of(case, scored) if len(scored) == len(results) else PLANNED, *results]
+
+
+async def _with_turns_before_breaks(scorer: Scorer, case: Case) -> Result | Planned:
+    """Score a case, and any turns that it had before it broke off. Those can fail it, and never help it to pass."""
+    result, metric = await scorer(case), scorer.metric
+    if metric.is_expectation or metric.turn_scope != "each":  # Half a conversation says nothing of the whole.
+        return result
+    for fields in case.metadata.get(BEFORE_BREAK, ()):
+        if isinstance(result, Planned) or result.passed is False:
+            break
+        fields = {**fields, "metadata": {**case.metadata, **fields["metadata"]}}
+        part = replace(case, **fields, expected=None, fault=None, metric_faults=None)
+        try:
+            scorer.check(part)
+        except InputError as error:
+            part = replace(part, fault=str(error))
+        earlier = await scorer(part)
+        if isinstance(earlier, Planned):
+            return earlier
+        cost = total_cost([result.cost, earlier.cost])
+        if earlier.passed is False:
+            result = replace(earlier, reason=f"Before the conversation broke off: {earlier.reason}")
+        elif earlier.error and not result.error:
+            result = replace(earlier, error=f"Before the conversation broke off: {earlier.error}")
+        result = replace(result, cost=cost)
+    return result
 
 
 def _after_break(scorer: Scorer, case: Case, result: Result | Planned) -> Result | Planned:

@@ -23,6 +23,8 @@ ALSO_SAID = "also_said"
 """The column for what the agent said in a trial that is in neither its output nor its trajectory."""
 ALSO_DONE = "also_done"
 """The same for its steps."""
+BEFORE_BREAK = "turns_before_break"
+"""The column that lists, for each time that a conversation broke off, its case's fields as of the last whole reply."""
 
 _BREAK = "\U0010fffd"  # A private character. Inside a tag, it keeps the parser from knowing the tag.
 _INSIDE_A_TAG = re.compile(r"(?<=thi)(?=nk)|(?<=<\|chan)(?=nel)", re.IGNORECASE)

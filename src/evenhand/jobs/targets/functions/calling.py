@@ -67,6 +67,7 @@ class Outage:
     said: str = ""
     is_crash: bool = False
     """Whether it was lost in a crash for which no other call took the blame."""
+    seconds: float | None = None
 
 
 CallResult = Returned | Failed | Outage
@@ -326,7 +327,8 @@ def _with_exception_as_error(value: Any) -> Any:
 
 def _result_of_error(error: BaseException, seconds: float) -> Failed | Outage:
     if isinstance(error, JudgeError):  # A model that it calls through evenhand failed, or the budget is spent.
-        return Outage(str(error))
+        return Outage(str(error), seconds=seconds)
     if status := outage_status(error):
-        return Outage(f"A service that it calls was not available (status {status}). It raised {explained(error)}")
+        cause = f"A service that it calls was not available (status {status}). It raised {explained(error)}"
+        return Outage(cause, seconds=seconds)
     return Failed(f"It raised {explained(error)}", seconds)

@@ -84,7 +84,7 @@ class FunctionTarget(Target):
         if isinstance(result, Outage) and result.is_crash:
             output = replace(output, unscored=result.cause, own_doing="a crash")
         elif isinstance(result, Outage):
-            output = replace(output, unscored=result.cause, is_outage=True)
+            output = replace(output, unscored=result.cause, is_outage=True, waited=result.seconds)
         else:
             output = replace(
                 output, latency=result.seconds, failure=result.cause if isinstance(result, Failed) else None

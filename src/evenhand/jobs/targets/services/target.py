@@ -116,12 +116,17 @@ class ServiceTarget(Target):
             spent = time.monotonic() - started
             output, refusal = await self._attempt(request, session, run.settings.timeout)
             # A client waits through the retries too.
-            attempts.append(output if output.latency is None else replace(output, latency=spent + output.latency))
+            if output.latency is None:
+                attempts.append(replace(output, waited=time.monotonic() - started))
+            else:
+                attempts.append(replace(output, latency=spent + output.latency))
             if refusal is None or not is_hollow(output.trajectory) or ALSO_DONE in output.columns:
                 break
             wait = sending.FIRST_WAIT * 2**retries if refusal.retry_after is None else refusal.retry_after
             if retries == run.settings.max_retries or wait > sending.LONGEST_WAIT:
                 break
+            if session.save and not session.turns:
+                await session.save(last_of(attempts))
             await asyncio.sleep(wait * _jitter.uniform(1, 1.25))
         return last_of(attempts)
 
