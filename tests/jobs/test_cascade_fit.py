@@ -384,7 +384,7 @@ def test_cheap_passes_do_not_hide_rows_that_the_strong_judge_cannot_score():
 
 def test_a_comparisons_headline_says_how_much_is_unchecked():
     result = compare_targets(rows(model="old") + rows(model="new"), None, GOOD, cascade()[0])
-    assert "a cascade left 136 verdicts unchecked" in result.conclusion
+    assert "a cascade left 272 verdicts unchecked" in result.conclusion
 
 
 def test_an_audit_says_that_it_asks_only_the_strong_judge():
@@ -392,3 +392,9 @@ def test_an_audit_says_that_it_asks_only_the_strong_judge():
     with pytest.warns(evenhand.EvenhandWarning):
         notes = evenhand.audit_judges(labelled, [cascade()[0]], metric=GOOD).notes
     assert any("only its strong judge is audited" in note for note in notes)
+
+
+def test_a_fall_that_the_strong_judge_sees_on_both_sides_is_not_lost_in_the_cheap_judges_noise():
+    old = rows(cheap=lambda at: 0.7 + at * 7 % 31 / 100, strong=lambda at: 0.9, model="old")
+    new = rows(cheap=lambda at: 0.7 + at * 11 % 31 / 100, strong=lambda at: 0.87, model="new")
+    assert not compare_targets(old + new, None, GOOD, cascade()[0], fail_on_regression=True).passed

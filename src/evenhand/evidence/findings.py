@@ -265,6 +265,10 @@ def _is_unconfirmed(sample: _Sample, change: Change, rule: ChangeRule, level: fl
         return False
     if reaches(-(change.difference or 0), LARGE_FALL):  # A slice's sample can be too small to prove what it shows.
         return True
+    sampled = [each for each in sample.pairs if each.before.stands_for and each.after.stands_for]
+    by_strong_judge = _uncorrected_difference(sampled, sample) if sampled else None
+    if by_strong_judge and by_strong_judge.fall_p_value <= level / 2 and _fall_counts(sampled, rule):
+        return True
     seen = _uncorrected_difference(sample.pairs, replace(sample, level=level))
     if seen is None:
         return False

@@ -208,3 +208,24 @@ def test_the_budget_is_kept(server, name):
         found = results(EVERY_KIND, name, rows)
     assert 0 < server.bill <= 0.0003
     assert any("budget" in (each.error or "") for each in found)
+
+
+@every_vendor
+def test_a_stated_cost_of_nothing_does_not_switch_off_the_budget(server, name):
+    usage = {"usage": {"input_tokens": 900, "total_input_tokens": 900, "cost": 0}}
+    server.decider = lambda call, question: Raw(200, decisions.render(call, [0.9]) | usage)
+    assert DecisionJudge(name).score(POLITE, "Thanks.").cost > 0
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        {"type": "choice", "choice": "other", "probabilities": {"billing": 0.9, "other": 0.1}},
+        {"type": "choice", "error": "overloaded", "probabilities": {"billing": 0.9, "other": 0.1}},
+        {"type": "score", "score": 0, "probabilities": {"0": 0.1, "4": 0.9}},
+    ],
+)
+def test_an_answer_that_contradicts_itself_is_no_score(server, answer):
+    server.decider = lambda call, question: Raw(200, {"answers": {"q1": answer}, "usage": {"input_tokens": 900}})
+    [result] = results(TOPIC if answer["type"] == "choice" else POLITE, NAMES[1])
+    assert result.score is None and ("contradicts" in result.error or "overloaded" in result.error)

@@ -83,7 +83,7 @@ class ComparedCounts:
         errors: How often each reason for an unscored case came.
         changed: How many cases moved on any metric.
         flipped: How many pairs were ties only because the judge followed position.
-        unchecked: How many of the candidates' verdicts are a fitted cascade's cheap passes.
+        unchecked: How many of the compared verdicts are a fitted cascade's cheap passes.
         unopposed: For each candidate, how many cases it fails on which the baseline is unscored.
     """
 
@@ -101,7 +101,7 @@ class ComparedCounts:
             self.errors.update(shorten(error, 300) for error in case.errors)
             self.changed += any(case.changes.values())
             self.flipped += case.flipped
-            self.unchecked += sum(after.unchecked for _, after in case.results)
+            self.unchecked += sum(before.unchecked + after.unchecked for before, after in case.results)
             self.unopposed[case.after.target] += case.fails_unopposed
 
 

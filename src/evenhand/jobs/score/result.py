@@ -311,6 +311,8 @@ class Scores(ScoreFigures, Evaluation):
             caveats += f", with {counted(blank, 'blank output')}"
         if silent := max(summary.not_applicable for summary in self.metrics.values()):
             caveats += f", with no claim in {counted(silent, 'output')}"
+        if any(summary.correction for summary in self.metrics.values()):
+            caveats += ", as corrected from the cascade's sample"
         if f"{low:.2f}" == f"{high:.2f}":
             return f"Every mean is {low:.2f}{caveats}."
         subject = f"{next(iter(self.metrics))} averages" if len(self.metrics) == 1 else "The means run"

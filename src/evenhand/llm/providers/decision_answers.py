@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from evenhand.core.calls import TypedQuestion, UnusableReply
+from evenhand.core.text import as_text, shorten
 
 WIRE_TYPES = {"yes_no": "noul", "choice": "choice", "levels": "score"}
 """What System One and Gemini call each kind of question. OpenAI's answers are put in the same form."""
@@ -15,6 +16,8 @@ def probabilities_in(answer: Any, question: TypedQuestion) -> tuple[float, ...]:
         raise UnusableReply("it left the question out.")
     if answer.get("type") != WIRE_TYPES[question.kind]:
         raise UnusableReply(f"its answer is of another type, {answer.get('type')!r}.")
+    if fault := answer.get("error") or answer.get("refusal"):
+        raise UnusableReply(f"its answer comes with {shorten(as_text(fault), 200)!r}.")
     if question.kind == "yes_no":
         yes = _probability(answer.get("noul"))
         return yes, 1 - yes
@@ -33,7 +36,20 @@ def probabilities_in(answer: Any, question: TypedQuestion) -> tuple[float, ...]:
     total = math.fsum(chances)
     if abs(total - 1) > min(0.01 + 0.005 * len(names), 0.2):  # Each may have been rounded to two places.
         raise UnusableReply(f"its probabilities sum to {total:.3g}.")
+    if _contradicts(answer, dict(zip(names, chances, strict=True)), question):
+        raise UnusableReply("its answer contradicts its own probabilities.")
     return tuple(chance / total for chance in chances)
+
+
+def _contradicts(answer: dict[str, Any], chances: dict[str, float], question: TypedQuestion) -> bool:
+    """Return whether the stated choice is far from the likeliest, or the stated level from that and the expected."""
+    least_likely = max(chances.values()) / 2
+    if question.kind == "choice":
+        return "choice" in answer and chances[answer["choice"]] < least_likely
+    if "score" not in answer:
+        return False
+    expected = sum(int(level) * chance for level, chance in chances.items())
+    return bool(abs(answer["score"] - expected) > 0.5 and chances[str(round(answer["score"]))] < least_likely)
 
 
 def _probability(value: Any) -> float:

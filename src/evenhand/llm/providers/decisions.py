@@ -72,7 +72,7 @@ class DecisionProvider(HostedProvider):
     def _parse_decision(self, data: Any, questions: Mapping[str, TypedQuestion]) -> Reply:
         raise_error_in_body(data)
         usage = data["usage"] if isinstance(data.get("usage"), dict) else {}
-        reply = Reply("", str(data.get("model") or self.model), self._tokens_in(usage), billed=_billed(usage))
+        reply = Reply("", str(data.get("model") or self.model), self._tokens_in(usage), billed=self._billed(usage))
         if blocked := (data.get("prompt_feedback") or {}).get("block_reason"):
             return replace(reply, text=str(blocked), finish="refusal")
         if usage.get("truncated"):
@@ -96,6 +96,10 @@ class DecisionProvider(HostedProvider):
     @abstractmethod
     def _tokens_in(self, usage: Mapping[str, Any]) -> Tokens | None:
         """Return the tokens that were billed, which are only those of the input."""
+
+    def _billed(self, usage: Mapping[str, Any]) -> float | None:
+        """Return the dollars that the host says it charged, if its word is taken over the price list's."""
+        return None
 
     def _input(self, request: Request, text_type: str) -> list[dict[str, Any]]:
         """Return the shared input as parts of text and images."""
@@ -201,6 +205,11 @@ class SystemOneProvider(DecisionProvider, OpenAIProvider):
     def _tokens_in(self, usage: Mapping[str, Any]) -> Tokens | None:
         return _input_tokens(usage.get("input_tokens"))
 
+    def _billed(self, usage: Mapping[str, Any]) -> float | None:
+        """OpenRouter states its charge, which with the user's own key is only its fee. A proxy may fill in a 0."""
+        cost = None if self._is_typesafe or usage.get("is_byok") else usage.get("cost")
+        return float(cost) if isinstance(cost, int | float) and 0 < cost < 1e6 else None
+
 
 class GeminiDecisionProvider(DecisionProvider, GeminiProvider):
     """A model behind Gemini's Decisions API."""
@@ -278,11 +287,3 @@ def _input_tokens(total: Any, cache_read: Any = 0, cache_write: Any = 0) -> Toke
         return None
     total, cache_read, cache_write = counts
     return tokens_if_plausible(Tokens(input=total, cache_read=cache_read, cache_write=cache_write), text="")
-
-
-def _billed(usage: Mapping[str, Any]) -> float | None:
-    """Return the dollars that the host says it charged, as OpenRouter does."""
-    if usage.get("is_byok"):  # With the user's own key for the model's vendor, the cost is only OpenRouter's fee.
-        return None
-    cost = usage.get("cost")
-    return float(cost) if isinstance(cost, int | float) and 0 <= cost < 1e6 else None
