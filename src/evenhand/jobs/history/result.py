@@ -12,6 +12,7 @@ from evenhand.core.text import counted, listed, shorten
 from evenhand.evidence.drift import FEWEST_TO_KNOW_DAYS, Fall
 from evenhand.jobs.evaluation import Evaluation, unstored_field
 from evenhand.jobs.history import blocks
+from evenhand.jobs.history.caveats import what_was_not_compared
 from evenhand.jobs.history.marks import HistoryMark
 from evenhand.jobs.history.readings import NO_METRIC, MeanReading, RunReadings, SeriesKey
 from evenhand.jobs.history.series import FollowedSeries
@@ -221,7 +222,7 @@ class History(Evaluation):
         if any(each.compared < len(each.readings) for each in wholes):
             runs = f"the {runs if len(compared) == 1 else 'runs'} that can be compared with the newest"
         rows = f", on {self.runs[-1].filter}" if self.runs and self.runs[-1].filter else ""
-        sentences = [f"No drift is found in {runs}{rows}."]
+        sentences = [f"No drift is found in {runs}{rows}.", *what_was_not_compared(self.series, len(self.runs))]
         if min(compared, default=0) < FEWEST_TO_KNOW_DAYS:
             sentences.append("So short a history shows only large falls.")
         if self.recovered:

@@ -1,0 +1,86 @@
+"""What a history that passes could not compare, as sentences for its headline."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from evenhand.core.text import counted, listed, shorten
+from evenhand.jobs.history.marks import MarkKind
+from evenhand.jobs.history.series import FollowedSeries
+
+RECENT_RUNS = 10
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class _Step:
+    """A series' means on the two sides of a mark."""
+
+    name: str
+    kind: MarkKind
+    runs_since: int
+    before: float
+    after: float
+
+
+def what_was_not_compared(series: Sequence[FollowedSeries], runs: int) -> Iterator[str]:
+    """Yield a sentence on each kind of thing in the last few of `runs` that the alarm could not see across."""
+    recent = range(runs)[-RECENT_RUNS:]
+    current = [each for each in series if not each.key.column and runs - 1 in each.readings]
+    yield from _changed(current, recent)
+    yield from _new(current, recent)
+    yield from _missing_slices(series, recent)
+
+
+def _changed(current: Sequence[FollowedSeries], recent: range) -> Iterator[str]:
+    steps = [step for each in current for step in _steps(each, recent)]
+    if not steps:
+        return
+    step = min(steps, key=lambda each: each.after - each.before)
+    when = "in the newest run" if step.runs_since == 1 else f"{counted(step.runs_since, 'run')} ago"
+    means = f"{shorten(step.name, 200)} was {step.before:.2f} before and {step.after:.2f} after"
+    yield f"The {step.kind} {when}: {means}, which are not comparable."
+    if others := dict.fromkeys(each.name for each in steps if each.name != step.name):
+        yield f"A change of judge or metric also breaks {listed(others, 3, 120)}."
+
+
+def _steps(series: FollowedSeries, recent: range) -> Iterator[_Step]:
+    def mean(places: list[int]) -> float:
+        return fmean(series.readings[place].mean.estimate for place in places)
+
+    def stretch_of(place: int) -> list[int]:
+        return next(places for places in series.stretches if place in places)
+
+    for at, mark in series.marks.items():
+        if at not in recent or at <= min(series.readings) or mark.kind == "filter changed":
+            continue
+        last = max(place for place in series.readings if place < at)
+        first = min(place for place in series.readings if place >= at)
+        yield _Step(
+            name=series.key.name,
+            kind=mark.kind,
+            runs_since=recent.stop - at,
+            before=mean([place for place in stretch_of(last) if place < at][-RECENT_RUNS:]),
+            after=mean([place for place in stretch_of(first) if place >= at]),
+        )
+
+
+def _new(current: Sequence[FollowedSeries], recent: range) -> Iterator[str]:
+    """A model or metric that came after the others is never held to their level, however low its own."""
+    oldest = min((min(each.readings) for each in current), default=0)
+    new = [each for each in current if min(each.readings) in recent and min(each.readings) > oldest]
+    if not new:
+        return
+    lowest = min(new, key=lambda each: each.readings[recent[-1]].mean.estimate)
+    mean = lowest.readings[recent[-1]].mean.estimate
+    compared = f"is compared only among its own {counted(lowest.compared, 'run')}"
+    if lowest.compared == 1:
+        compared = "has nothing to be compared with"
+    yield f"{shorten(lowest.key.name, 200)}, at {mean:.2f}, is new and {compared}."
+    if others := [each.key.name for each in new if each is not lowest]:
+        yield f"Also new: {listed(others, 3, 120)}."
+
+
+def _missing_slices(series: Sequence[FollowedSeries], recent: range) -> Iterator[str]:
+    missing = (each for each in series if each.key.column and each.state == "missing")
+    if names := [each.key.name for each in missing if any(place in each.readings for place in recent)]:
+        yield f"The newest run lacks {listed(names, 3, 120)}, which earlier runs had."

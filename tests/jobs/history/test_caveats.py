@@ -1,0 +1,46 @@
+"""What a headline with no drift says that it could not compare."""
+
+import pytest
+
+from evenhand import Rubric, load_history, score_file
+from tests.jobs.history.test_history import RIGHT, days, marking, rows
+
+pytestmark = pytest.mark.filterwarnings("ignore::evenhand.EvenhandWarning")
+
+
+def headline(**options):
+    history = load_history("prod", fail_on_drift=True, **options)
+    assert history
+    return history.conclusion
+
+
+@pytest.mark.parametrize("kind", ["judge", "metric"])
+def test_a_change_is_told_with_its_means_for_ten_runs(kind):
+    days(0.85, 0.95, metrics=RIGHT, judge=marking())
+    assert "changed" not in headline()
+    reworded = {"metrics": Rubric("Is it so?", name="right"), "judge": marking()}
+    changed = {"metrics": RIGHT, "judge": marking("other")} if kind == "judge" else reworded
+    days(0.35, 0.45, **changed)
+    told = f"The {kind} changed 2 runs ago: right was 0.90 before and 0.40 after, which are not comparable."
+    assert told in headline()
+    days(*[0.4] * 8, **changed)
+    assert "changed 10 runs ago" in headline()
+    days(0.4, **changed)
+    assert "changed" not in headline()
+
+
+def test_a_new_model_is_told():
+    for _ in range(3):
+        score_file(rows(0.9, model="v1"), "exact_match", name="prod")
+    assert "is new" not in headline()
+    for compared in ("has nothing to be compared with", "is compared only among its own 2 runs"):
+        score_file(rows(0.9, model="v1") + rows(0.4, model="v2"), "exact_match", name="prod")
+        assert f"exact_match of v2, at 0.40, is new and {compared}." in headline()
+
+
+def test_a_missing_slice_is_told():
+    for _ in range(3):
+        score_file(rows(0.9, topic="a") + rows(0.9, topic="b"), "exact_match", name="prod")
+    assert "lacks" not in headline(by="topic")
+    score_file(rows(0.9, topic="b"), "exact_match", name="prod")
+    assert "The newest run lacks exact_match where topic is a, which earlier runs had." in headline(by="topic")
