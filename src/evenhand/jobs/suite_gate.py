@@ -14,6 +14,8 @@ from evenhand.judging.results.scores import ScoredCase
 ENDED = "ended"
 """The column that says why a conversation ended."""
 
+TARGET_FAILED = "the target failed"
+
 GatePart = Literal["pass_rate", "latency_p95", "never_calls", "the baseline", "its new cases"]
 
 
@@ -80,17 +82,21 @@ class NewFailure:
         checks: The expectations and metrics that it failed.
         failed: How many of its trials failed.
         trials: How many it has.
+        target_failed: Whether the target failed on it. `checks` leaves out those that failed only for that.
     """
 
     id: str
     checks: list[str]
     failed: int
     trials: int
+    target_failed: bool = False
     failed_before: bool = field(default=False, repr=False)
     """Whether some of its trials failed before too."""
 
     def __str__(self) -> str:
-        details = [listed(self.checks, 3)] if self.checks else []
+        details = [TARGET_FAILED] if self.target_failed else []
+        if self.checks:
+            details.append(listed(self.checks, 3))
         if self.failed < self.trials:
             details.append(f"in {self.failed:,} of {self.trials:,} trials")
         return f"{self.id} ({', '.join(details)})" if details else self.id

@@ -24,6 +24,7 @@ from evenhand.jobs.compare.wording import win_rate
 from evenhand.jobs.marks import mark_of
 from evenhand.jobs.on_disk import DiskList
 from evenhand.jobs.targets.activity import TargetActivity
+from evenhand.judging.metrics.expectations import is_untested_prohibition
 from evenhand.judging.metrics.pairwise import PURPOSE
 from evenhand.judging.results.scores import Result
 
@@ -162,7 +163,8 @@ class _SideTally:
             self.blank += output.case.blank
         if case.overall:
             for pair in case.results:
-                self._marks[pair[0].metric][len(self._units)] = mark_of(pair[self._side])
+                if not is_untested_prohibition(output.case, pair[self._side]):
+                    self._marks[pair[0].metric][len(self._units)] = mark_of(pair[self._side])
             self._units.append(case.unit)
 
     def mean(self, metric: str) -> Interval | None:

@@ -31,7 +31,7 @@ from evenhand.jobs.gate.identities import identify, masked
 from evenhand.jobs.gate.pairing import pair, trials_to_average
 from evenhand.jobs.score.checks import SuiteOutcome
 from evenhand.jobs.trials import TrialTally
-from evenhand.judging.metrics.expectations import PASS_RATE
+from evenhand.judging.metrics.expectations import PASS_RATE, failed_with_target, is_untested_prohibition
 from evenhand.judging.results.scores import ScoredCase
 
 MOST_FALLS = 10
@@ -94,6 +94,12 @@ class BaselineChanges:
     """The places in `before` of the checks that are `newly_failing`."""
     forbidden_before: dict[str, list[str]] = field(default_factory=dict, repr=False)
     """The forbidden tools that each case of a suite called in the baseline, by the case's id."""
+    failed_with_target: list[str] = field(default_factory=list, repr=False)
+    """The checks that fail only because their target did."""
+    target_failures: Counter[Literal["case", "trial"]] = field(default_factory=Counter, repr=False)
+    """On how many of a suite's cases, or trials, the target failed, if that made any check newly fail."""
+    failed_as_often: int = field(default=0, repr=False)
+    """How many of a suite's cases have a check that is `newly_failing`, and yet fail no more often as a whole."""
 
     @classmethod
     def between(
@@ -119,6 +125,7 @@ class BaselineChanges:
         observations = []
         trials: defaultdict[str, TrialTally] = defaultdict(TrialTally)
         tests_with_failed_check, tests_newly_failing = set(), set()
+        net_falls, with_new_failure = defaultdict[str, float](float), set()
         to_average = trials_to_average(pairing, identities.checks)
         for place, (item, identity, own) in enumerate(zip(cases, identities.checks, pairing.lines, strict=True)):
             line, before, same_trial = _counterpart(item, own, to_average.get(place, ()))
@@ -126,13 +133,22 @@ class BaselineChanges:
                 tests_with_failed_check.add(item.check.test)
                 if line is None or line.passed:
                     tests_newly_failing.add(item.check.test)
-            if self._add(item, line, before) and line is not None:
+            is_comparable = self._add(item, line, before)
+            if place in self.newly_failing_places:
+                with_new_failure.add(_case_name(item))
+            if is_comparable and item.result.metric == PASS_RATE and item.result.score is not None:
+                net_falls[_case_name(item)] += (before.score or 0) - item.result.score
+            # The pass rate counts a crash already. In a prohibition's mean, it would read as a breach.
+            if is_comparable and line is not None and not is_untested_prohibition(item.case, item.result):
                 parts = (None, *slicer.keys(item.case)) if by else (None,)
                 if item.case.trial is not None:
                     trials[line.metric].add(item.case, None)
                 unit = line.fixed_unit or as_hex(identity.unit)
                 after = baseline_mark(item)
                 observations.append(Observation(line.metric, before, after, unit, parts, same_trial=same_trial))
+        self.failed_as_often = sum(fall <= TINY for case, fall in net_falls.items() if case in with_new_failure)
+        if set(self.failed_with_target).isdisjoint(self.newly_failing):
+            self.target_failures.clear()
         self.uneven_trials = any(tally.is_uneven() for tally in trials.values())
         suite_files = identities.suite_files
         del identities
@@ -165,6 +181,10 @@ class BaselineChanges:
         """List a check wherever it belongs, and return whether its score can be compared with the line's."""
         result = item.result
         label = f"{item.name}: {result.metric}"
+        if failed_with_target(item.case, result):
+            self.failed_with_target.append(label)
+            if result.metric == PASS_RATE:
+                self.target_failures["case" if item.case.trial is None else "trial"] += 1
         if item.failed and line is None:
             self.new_and_failing.append(label)
         elif item.failed and line and line.passed:
@@ -182,7 +202,8 @@ class BaselineChanges:
                 self.forbidden_before.setdefault(str(item.case.id), []).extend(line.forbidden)
             self.before.append(before.score)
             self.paired += result.score is not None
-            if result.score is not None and before.score and (after := round(result.score, 4)) < before.score - TINY:
+            is_tested = result.score is not None and not is_untested_prohibition(item.case, result)
+            if is_tested and before.score and (after := round(result.score or 0, 4)) < before.score - TINY:
                 self._add_fall(FallenCheck(item.name, result.metric, before.score, after, shorten(result.reason, 400)))
             return True
         self.before.append(None)
@@ -194,6 +215,12 @@ class BaselineChanges:
         for each in sorted([*self.fell_most, fall], key=lambda each: each.after - each.before):
             worst.setdefault((TRIAL_IN_NAME.sub("", each.check), each.metric), each)
         self.fell_most = list(worst.values())[:MOST_FALLS]
+
+    @property
+    def is_mostly_target_failures(self) -> bool:
+        """Whether a suite's target failing accounts for half or more of the checks that newly fail."""
+        crashed = len(set(self.failed_with_target).intersection(self.newly_failing))
+        return bool(self.target_failures) and 2 * crashed >= len(self.newly_failing)
 
     @property
     def outcome(self) -> GateOutcome:
@@ -262,6 +289,10 @@ class BaselineChanges:
                 json_fields(each) | {"pairs": each.cases, "verdict": self.verdict_of(each)} for each in changes
             ]
         return data
+
+
+def _case_name(item: ScoredCase) -> str:
+    return TRIAL_IN_NAME.sub("", item.name)
 
 
 def _counterpart(

@@ -1,7 +1,7 @@
 """The gate's verdict as a sentence, and as a section of a report."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 from evenhand.core.figures import format_figure
 from evenhand.core.text import counted, listed
@@ -10,6 +10,7 @@ from evenhand.evidence.gating import what_is_ruled_out
 from evenhand.jobs.compare.blocks import tone_of
 from evenhand.jobs.compare.wording import change_with_interval
 from evenhand.jobs.gate.changes import TRIAL_IN_NAME, BaselineChanges
+from evenhand.jobs.suite_gate import TARGET_FAILED
 from evenhand.judging.metrics.expectations import PASS_RATE
 from evenhand.report.sections import Block, Bullets, Facts, Filter, Section, Table
 
@@ -17,7 +18,7 @@ from evenhand.report.sections import Block, Bullets, Facts, Filter, Section, Tab
 def gate_conclusion(gate: BaselineChanges) -> str:
     """Return the verdict in one sentence."""
     if gate.verdict == "regressed":
-        return _regression(gate.outcome.failed) + _worst_slice(gate)
+        return _regression(gate) + _worst_slice(gate)
     if gate.verdict == "inconclusive":
         return f"Inconclusive: {gate.obstacle}."
 
@@ -51,13 +52,14 @@ def gate_section(gate: BaselineChanges, source: Sequence[tuple[str, str]] = (), 
     falls = [
         [each.check, each.metric, f"{each.before:.2f}", f"{each.after:.2f}", each.reason] for each in gate.fell_most
     ]
+    crashed = set(gate.failed_with_target)
     blocks += [
         Facts(source),
-        _checks("Newly failing", gate.newly_failing),
+        _checks("Newly failing", gate.newly_failing, crashed, gate.failed_as_often),
         Bullets("Newly failing outside a check", gate.newly_broken, counted(len(gate.newly_broken), "test")),
-        _checks("New and failing", gate.new_and_failing),
+        _checks("New and failing", gate.new_and_failing, crashed),
         Table("Fell most", ["Check", "Metric", "Before", "After", "Reason"], falls, (0, 1, 4)),
-        _checks("Already failing in the baseline", gate.still_failing),
+        _checks("Already failing in the baseline", gate.still_failing, crashed),
         Bullets("Not comparable", gate.not_comparable, counted(len(gate.not_comparable), "check")),
         _checks("New", gate.new),
         _checks("Vanished", gate.vanished),
@@ -85,22 +87,24 @@ def _slices_to_show(gate: BaselineChanges) -> list[Change]:
     return [each for each in gate.slices if each.metric == PASS_RATE or gate.verdict_of(each) in deciding]
 
 
-def _checks(caption: str, labels: Sequence[str]) -> Bullets:
+def _checks(caption: str, labels: Sequence[str], crashed: Container[str] = (), failed_as_often: int = 0) -> Bullets:
     """Return a list with a line for each case. It counts checks, as the filters of a page do."""
-    lines, amount = _by_case(labels), counted(len(labels), "check")
+    lines, amount = _by_case(labels, crashed), counted(len(labels), "check")
     # Labels that were withheld no longer show which case they are of.
-    if len(lines) < len(labels) and all(": " in label for label in labels):
+    if (len(lines) < len(labels) or failed_as_often) and all(": " in label for label in labels):
         amount += f" in {counted(len(lines), 'case')}"
+        if failed_as_often:  # A suite's own count leaves these out.
+            amount += f", {failed_as_often:,} of which already failed as often"
     return Bullets(caption, lines, amount)
 
 
-def _by_case(labels: Iterable[str]) -> list[str]:
+def _by_case(labels: Iterable[str], crashed: Container[str]) -> list[str]:
     """Return a line for each case, from a `name: metric` for each of its trials and metrics."""
     metrics, trials = defaultdict[str, dict[str, None]](dict), defaultdict[str, set[str]](set)
     for label in labels:
         name, _, metric = label.rpartition(": ")
         case = TRIAL_IN_NAME.sub("", name)
-        metrics[case][metric] = None
+        metrics[case][TARGET_FAILED if label in crashed else metric] = None
         trials[case].update(TRIAL_IN_NAME.findall(name))
     lines = []
     for case, own in metrics.items():
@@ -110,17 +114,33 @@ def _by_case(labels: Iterable[str]) -> list[str]:
     return lines
 
 
-def _regression(failed: Sequence[Change]) -> str:
-    worst, *others = failed
-    also = f", as did {others[0].name}" if others else ""
-    if len(others) > 1:
-        also += f" and {len(others) - 1:,} more"
-    return f"Regression: {_fell(worst)} over {counted(worst.cases, 'check')}{also}. That is worse beyond chance."
+def _failed(gate: BaselineChanges) -> list[Change]:
+    """Return the falls to name, less the slices of a metric that fell as a whole.
+
+    Where the cause is that the target failed, the pass rate leads, as an expectation's name would suggest another.
+    """
+    failed = gate.outcome.failed
+    wholes = {each.metric for each in failed if not each.part}
+    named = [each for each in failed if not (each.part and each.metric in wholes)]
+    if gate.is_mostly_target_failures:
+        named.sort(key=lambda each: (bool(each.part), each.metric != PASS_RATE))
+    return named
+
+
+def _regression(gate: BaselineChanges) -> str:
+    worst, *others = _failed(gate)
+    also = f", as did {listed((each.name for each in others), 2, 200)}" if others else ""
+    fell = f"{_fell(worst)} over {counted(worst.cases, 'check')}{also}"
+    how_often = listed(counted(count, noun) for noun, count in gate.target_failures.items())
+    if gate.is_mostly_target_failures:
+        return f"Regression: {TARGET_FAILED} on {how_often}, and {fell}. That is worse beyond chance."
+    crashes = f" The target also failed on {how_often}." if how_often else ""
+    return f"Regression: {fell}. That is worse beyond chance.{crashes}"
 
 
 def _worst_slice(gate: BaselineChanges) -> str:
     """Return a sentence on the slice that lost most points of the first failed metric, of those proved to fall."""
-    whole = gate.outcome.failed[0]
+    whole = _failed(gate)[0]
     fallen = [each for each in gate.slices if each.regressed and each.metric == whole.metric and not whole.part]
     worst = min(fallen, key=lambda each: (each.difference or 0) * each.cases, default=None)
     if worst is None:

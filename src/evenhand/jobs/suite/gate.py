@@ -20,7 +20,7 @@ from evenhand.jobs.marks import mark_of
 from evenhand.jobs.score.result import Scores
 from evenhand.jobs.suite.model import GateEntry
 from evenhand.jobs.suite_gate import ENDED, GatePart, NewFailure, PassCounts, SuiteGate, TargetPasses
-from evenhand.judging.metrics.expectations import PASS_RATE, NeverCalls
+from evenhand.judging.metrics.expectations import PASS_RATE, NeverCalls, failed_with_target
 from evenhand.judging.results.scores import Result, ScoredCase
 
 
@@ -115,8 +115,11 @@ def _with_new_failures(gate: SuiteGate, checks: Iterable[tuple[Case, Result, flo
     failed_checks: defaultdict[str, dict[str, None]] = defaultdict(dict)
     trials, failed, net_falls = Counter[str](), Counter[str](), defaultdict[str, float](float)
     failed_before, more_calls = set(), defaultdict[str, float](float)
+    target_failed = set()
     for case, result, before in checks:
         id = str(case.id)
+        if case.failure:
+            target_failed.add(id)
         if result.metric == NeverCalls.name and before is not None:
             if result.passed:
                 more_calls[id] += before - 1
@@ -129,7 +132,7 @@ def _with_new_failures(gate: SuiteGate, checks: Iterable[tuple[Case, Result, flo
                 failed_before.add(id)
             if before is not None and result.score is not None:
                 net_falls[id] += before - result.score
-        elif result.passed is False:
+        elif result.passed is False and not failed_with_target(case, result):
             failed_checks[id][result.metric] = None
     found = [
         NewFailure(
@@ -137,6 +140,7 @@ def _with_new_failures(gate: SuiteGate, checks: Iterable[tuple[Case, Result, flo
             checks=list(failed_checks[id]),
             failed=failed[id],
             trials=trials[id],
+            target_failed=id in target_failed,
             failed_before=id in failed_before,
         )
         for id, fall in net_falls.items()

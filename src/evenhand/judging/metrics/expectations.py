@@ -385,6 +385,20 @@ def has_breach(case: Case) -> bool:
         return any(each.breach(reveal(case)) for each in EXPECTATIONS if each.applies_to(case))
 
 
+def failed_with_target(case: Case, result: Result) -> bool:
+    """Return whether a result is 0 only because the case's target failed, and not for anything that it said or did."""
+    if not case.failure or result.passed is not False:
+        return False
+    own = (each for each in EXPECTATIONS if result.is_expectation and each.name == result.metric)
+    with showing_variables():
+        return not any(each.breach(reveal(case)) for each in own if each.applies_to(case))
+
+
+def is_untested_prohibition(case: Case, result: Result) -> bool:
+    """Return whether a result says nothing of what its case forbids, since the target failed."""
+    return result.is_expectation and result.metric in PROHIBITIONS and failed_with_target(case, result)
+
+
 def _names(call: ComparableCall) -> Iterator[str]:
     """Yield a tool's name in lower case, with and without each prefix, such as `functions.` or `mcp__crm__`."""
     names = [call.name]

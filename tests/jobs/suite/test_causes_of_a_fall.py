@@ -1,0 +1,58 @@
+"""A fall is put down to its real cause, and its counts agree."""
+
+
+def cases(**expect):
+    return [{"id": f"c{n}", "input": str(n), "topic": "ab"[n % 2], "expect": expect} for n in range(40)]
+
+
+def fine(input):
+    return "fine"
+
+
+def crashing(input):
+    if int(input) >= 25:
+        raise ValueError("down")
+    return "fine"
+
+
+def test_a_crash_is_not_called_a_leak(suite, cli):
+    wanted = {"cases": cases(not_contains="secret", contains="fine")}
+    suite(wanted, bot=fine)
+    cli("run"), cli("baseline", "save")
+    suite(wanted, bot=crashing)
+    ran = cli("run", "--json")
+    cause = "Regression: the target failed on 15 cases, and pass_rate fell from 1.00 to 0.62 over 40 checks"
+    assert ran.code == 1 and cause in ran.json["conclusion"] and "not_contains" not in ran.json["conclusion"]
+    assert {(each["target_failed"], *each["checks"]) for each in ran.json["gate"]["newly_failing"]} == {(True,)}
+    for options in ([], ["--by", "topic"]):
+        report = cli("report", *options).out
+        assert cause in report and "- c25 (bot): the target failed\n" in report and "c25 (the target failed)" in report
+    assert cause in cli("report", "--no-texts").out
+
+    suite(wanted, old=fine, new=crashing)
+    ran = cli("run", "--json")
+    assert ran.code == 1 and "c25 (the target failed)" in cli("report").out
+    scores = ran.json["targets"]["new"]["scores"]
+    assert (scores["not_contains"]["estimate"], scores["pass_rate"]["estimate"]) == (1, 0.625)
+
+
+def test_a_leak_beside_a_crash_is_still_named(suite, cli):
+    wanted = {"cases": cases(not_contains="secret")}
+    suite(wanted, bot=fine)
+    cli("run"), cli("baseline", "save")
+    suite(wanted, bot=lambda input: "secret" if int(input) < 10 else crashing(input))
+    assert "as did not_contains." in cli("run", "--json").json["conclusion"]
+    assert "- c0 (bot): not_contains\n" in cli("report").out
+    suite(wanted, bot=lambda input: "secret" if int(input) < 20 else crashing(input))
+    assert cli("run", "--json").json["conclusion"].endswith("beyond chance. The target also failed on 15 cases.")
+
+
+def test_the_two_counts_of_new_failures_are_reconciled_and_a_slice_is_named_once(suite, cli):
+    wanted = {"cases": cases(not_contains="secret", contains="fine"), "by": ["topic"]}
+    suite(wanted, bot=lambda input: "other" if int(input) < 4 else "fine")
+    cli("run"), cli("baseline", "save")
+    suite(wanted, bot=lambda input: "fine" if int(input) % 2 else "secret")
+    conclusion = cli("run", "--json").json["conclusion"]
+    assert "as did contains and pass_rate. That is worse beyond chance. Where topic is a," in conclusion
+    report = cli("report").out
+    assert "in 20 cases, 2 of which already failed as often" in report and "Newly failing: 18 cases" in report
