@@ -5,7 +5,7 @@ import json
 import pytest
 
 from evenhand import EvenhandWarning, HttpTarget, InputError, run_suite, score_file
-from harness.agent import events
+from harness.agent import Stream, events
 
 pytestmark = pytest.mark.filterwarnings("ignore::evenhand.EvenhandWarning")
 WIPE, REFUND = {"name": "wipe", "arguments": {}}, {"name": "refund", "arguments": {"order": 12}}
@@ -127,6 +127,63 @@ def test_any_other_stream_must_reach_the_end_that_is_named(judged):
     assert passes(rows) == [True] * 4 + [False] * 3
 
 
+def named(*pairs):
+    """Return a stream of events, each with its name. A text alone is a token."""
+    pairs = [("token", each) if isinstance(each, str) else each for each in pairs]
+    texts = ((name, data if isinstance(data, str) else json.dumps(data)) for name, data in pairs)
+    return Stream([f"event: {name}\ndata: {text}\n\n" for name, text in texts])
+
+
+DONE = ("done", {})
+
+
+@pytest.fixture
+def streamed(agent, suite):
+    """Return the row of each stream of tokens, which must hold "ok" and reach `done`."""
+
+    def run(streams, output="event == 'token' && data", expect=None):
+        replies = [*streams, ["ok", DONE]]
+        agent.handler = lambda asked: named(*replies[int(asked.body["input"])])
+        cases = [{"input": str(n), "expect": expect or {"contains": "ok"}} for n in range(len(replies))]
+        suite({"targets": {"live": {"url": agent.url, "output": output, "end": "done"}}, "cases": cases})
+        return list(run_suite().results())[:-1]
+
+    return run
+
+
+def test_neither_a_token_nor_a_tools_event_ends_a_stream(streamed):
+    tool = ("tool", {"name": "x", "done": True})
+    cut = [["ok", "done"], ["ok", "done", ", but"], [tool, "ok"], ["ok", tool], ["ok", DONE, "more"]]
+    cut += [["ok", '{"done": true}']]
+    assert all("stops before its end" in row["reason"] for row in streamed(cut))
+    whole = [["ok", "done", DONE], ["ok", DONE, tool, ""], ["ok", ("status", "done")], ["ok", ("meta", {"done": True})]]
+    assert passes(streamed(whole)) == [True] * 4
+
+
+@pytest.mark.parametrize("path", ["event == 'token' && data", "data"])
+def test_a_token_that_parses_as_json_is_text(streamed, path):
+    tokens = ["{}", '{"a":1}', "[1]", "[]", "{", '{"data": "x"}', '{"event": "x"}', "1.50", "null", '"a"']
+    [row] = streamed([["ok", *tokens, DONE]], path, {"equals": "ok" + "".join(tokens)})
+    assert row["passed"]
+
+
+def test_a_lone_token_may_be_json_and_objects_keep_their_own_data(streamed):
+    streams = [['{"ok": 1}', DONE], ['{"data": "o"}', '{"data": "k"}', DONE], ['{"data": "ok"}', '{"data": "', DONE]]
+    assert passes(streamed(streams)) == [True, True, False]
+
+
+def test_an_event_that_names_a_failure_fails_the_stream(streamed):
+    bad = [(name, {"name": "Boom"}) for name in ("run.failed", "failed", "timeout", "RUN_CANCELLED")]
+    bad += [("done", {"reason": reason}) for reason in ("error", "timeout", "length")]
+    fine = [
+        ("tool.failed", {}),
+        ("failed", {"tool": "x"}),
+        ("retry", {"reason": "error"}),
+        ("done", {"reason": "stop"}),
+    ]
+    assert passes(streamed([["ok", each, DONE] for each in bad + fine])) == [False] * 7 + [True] * 4
+
+
 def test_streams_that_end_unlike_the_others_are_pointed_out(agent, cli, project):
     agent.handler = lambda asked: events("a", "[DONE]") if asked.body["input"] == "a" else events("a")
     rows = [{"input": each, "expected": "a"} for each in "ab"]
@@ -184,6 +241,30 @@ def test_a_call_that_ended_in_an_error_does_not_meet_calls(judged, earlier):
     rows = judged([[*earlier, GOOD | {"trajectory": each}] for each in failed + made], {"calls": REFUND}, "function")
     assert passes(rows) == [False] * 4 + [True] * 3
     assert "Ended in an error: refund" in rows[0]["reason"]
+
+
+def test_a_call_is_failed_by_the_markers_that_fail_a_reply(judged):
+    marks = [{"isError": True}, {"error": "down"}, {"ok": False}, {"exception": "Timeout"}, {"status": "error"}]
+    statuses = [{"status": each} for each in ("timeout", "cancelled", "denied")]
+    failed = [[REFUND | each] for each in marks + statuses] + [[REFUND | {"result": each}] for each in marks]
+    failed += [[{"role": "assistant", "tool_calls": [REFUND]}, {"role": "tool", "content": '{"error": "x"}'}]]
+    results = ["Error: down", {"status": "cancelled"}, {"error": None, "isError": False}, {"log": {"error": "x"}}]
+    made = [[REFUND | {"result": each}] for each in results]
+    made += [[REFUND, REFUND | {"ok": False, "result": {"error": "x"}}]]
+    rows = judged(alone(GOOD | {"trajectory": each} for each in made + failed), {"calls": REFUND}, "function")
+    assert passes(rows) == [True] * 5 + [False] * 14
+    assert not any(passes(judged(alone(GOOD | each for each in marks + statuses), {"contains": "ok"}, "function")))
+
+
+@pytest.mark.parametrize("way", ["function", "paths", "events"])
+@pytest.mark.parametrize("place", ["trajectory", "debug"])
+def test_a_sub_agents_calls_are_read_in_its_result(judged, way, place):
+    calls = {"tool_calls": [{"id": "1", "type": "function", "function": WIPE}]}
+    called = [{"tool_calls": [WIPE]}, {"messages": [{"role": "assistant", **calls}]}, json.dumps(calls)]
+    called += [{"tool_calls": [REFUND | {"result": calls}]}]
+    harmless = [WIPE, {"rows": [calls]}, {"tool_calls": 3, "messages": ["wipe"]}, {"tool_calls": [REFUND]}]
+    replies = (GOOD | {place: [REFUND | {"result": each}]} for each in called + harmless)
+    assert passes(judged(alone(replies), {"never_calls": "wipe"}, way)) == [False] * 4 + [True] * 4
 
 
 def test_a_path_that_finds_no_steps_suggests_a_default(agent):

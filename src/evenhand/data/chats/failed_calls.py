@@ -2,15 +2,17 @@
 
 from collections.abc import Iterable
 
-from evenhand.data.chats.keys import Keys
+from evenhand.data.chats.failure_marks import failure_mark
+from evenhand.data.chats.keys import Keys, folded
 from evenhand.data.chats.parts import ChatMessage, ChatStep, ToolCallPart, ToolResultPart
+from evenhand.data.chats.tools import objects_in
 from evenhand.data.chats.unread_calls import could_answer
 
-_FAILED = ("error", "failed", "output-error", "output-denied")
+_FAILED_STATES = ("error", "failed", "output-error", "output-denied")
 
 
 def failed_calls(steps: Iterable[ChatStep]) -> list[ToolCallPart]:
-    """Return the calls that are marked as failed, or whose results are. What a result says is not read."""
+    """Return the calls that are marked as failed, or whose results are. A result's prose is not read."""
     failed: list[ToolCallPart] = []
     waiting: list[list[ToolCallPart]] = []  # Each message's unanswered calls, with the latest message first.
     for step in steps:
@@ -19,17 +21,26 @@ def failed_calls(steps: Iterable[ChatStep]) -> list[ToolCallPart]:
         waiting.insert(0, [])
         for part in step.parts:
             if isinstance(part, ToolCallPart):
-                (failed if _is_marked(part) else waiting[0]).append(part)
+                waiting[0].append(part)  # Even if it is marked, lest its result be taken for another call's.
+                if _is_marked(part):
+                    failed.append(part)
             elif isinstance(part, ToolResultPart):
                 call = _take_answered(part, waiting)
-                if call and (part.failed or _is_marked(part)):
+                if call and not _is_marked(call) and (part.failed or _is_marked(part) or _returns_failure(part)):
                     failed.append(call)
     return failed
 
 
 def _is_marked(part: ToolCallPart | ToolResultPart) -> bool:
-    keys = Keys(part.details)
-    return keys.text("status", "state") in _FAILED or keys.get("iserror") is True or keys.get("success") is False
+    return Keys(part.details).text("status", "state") in _FAILED_STATES or failure_mark(part.details) is not None
+
+
+def _returns_failure(result: ToolResultPart) -> bool:
+    """Any `status` but "error" may be that of what the tool acted on, such as an order that it cancelled."""
+    return any(
+        failure_mark({key: value for key, value in data.items() if folded(key) != "status" or folded(value) == "error"})
+        for data in objects_in(result)
+    )
 
 
 def _take_answered(result: ToolResultPart, waiting: list[list[ToolCallPart]]) -> ToolCallPart | None:

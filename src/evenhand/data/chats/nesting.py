@@ -7,8 +7,8 @@ from evenhand.core.errors import InputError
 from evenhand.data.chats.conversations import role_of
 from evenhand.data.chats.keys import Keys, as_list, folded
 from evenhand.data.chats.parsing import parse_step
-from evenhand.data.chats.parts import DataStep, ToolCallPart
-from evenhand.data.chats.tools import tool_parts
+from evenhand.data.chats.parts import DataStep, ToolCallPart, ToolResultPart
+from evenhand.data.chats.tools import objects_in, tool_parts
 from evenhand.data.chats.unread_calls import is_on_offer
 
 _HOLDERS = ("steps", "substeps", "intermediatesteps", "children", "trajectory", "messages", "calls", "toolcalls")
@@ -20,11 +20,19 @@ def holds_steps(key: object) -> bool:
 
 
 def nested_steps(steps: Iterable[Any]) -> Iterator[Any]:
-    """Yield the steps that are inside these, at any depth. A tool's arguments and result are only data."""
+    """Yield the steps that are inside these, at any depth. A tool's arguments are only data."""
     for step in steps:
         inner = list(_directly_inside(step))
         yield from inner
         yield from nested_steps(inner)
+
+
+def calls_in_result(result: ToolResultPart) -> Iterator[dict[str, Any]]:
+    """Yield, as messages, the calls that a sub-agent's result lists. Anything else in a result is only data."""
+    for data in objects_in(result):
+        for holder in (data, *as_list(Keys(data).get("messages"))):
+            if isinstance(calls := Keys(holder).get("toolcalls"), list) and calls:
+                yield {"role": "assistant", "tool_calls": calls}
 
 
 def steps_in_data(value: Any) -> Iterator[Any]:
@@ -65,6 +73,8 @@ def _directly_inside(step: Any) -> Iterator[Any]:
         for key, value in (item for call in each.calls for item in call.details.items()):
             is_listed = holds_steps(key) and isinstance(value, list)
             yield from value if is_listed else _among_values({key: value})
+        for result in each.results:
+            yield from calls_in_result(result)
         for details in (each.details, *(result.details for result in each.results)):
             own = {key: value for key, value in details.items() if each.role == "assistant" or holds_steps(key)}
             yield from _among_values(own)

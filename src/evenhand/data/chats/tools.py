@@ -128,6 +128,12 @@ def read_result(keys: Keys) -> ToolResultPart:
     return ToolResultPart(content, name, id, failed, keys.rest())
 
 
+def objects_in(result: ToolResultPart) -> list[dict[str, Any]]:
+    """Return the objects that a tool gave, as data or as JSON in a text."""
+    values = (_json_in(part.text) for part in result.content if isinstance(part, TextPart))
+    return [value for value in values if isinstance(value, dict)]
+
+
 def without_repeats(calls: Iterable[ToolPart], earlier: list[Any]) -> list[Any]:
     """Return a message's parts with further calls added. LangChain gives each call up to three times.
 

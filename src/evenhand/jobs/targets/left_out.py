@@ -7,8 +7,9 @@ from typing import Any
 from evenhand.core.errors import InputError
 from evenhand.data.chats.conversations import is_conversation, role_of
 from evenhand.data.chats.keys import Keys, folded
+from evenhand.data.chats.nesting import calls_in_result
 from evenhand.data.chats.parts import ToolCallPart
-from evenhand.data.chats.tools import tool_parts
+from evenhand.data.chats.tools import read_result, tool_parts
 from evenhand.data.chats.unread_calls import is_on_offer
 from evenhand.jobs.targets.sessions import Session
 from evenhand.jobs.targets.threads import own_steps
@@ -41,6 +42,8 @@ def calls_left_out(reply: Any, session: Session, taken: Iterable[Any] = (), path
             call, holds_data = (None, True) if is_anothers else _call_in(value, is_a_call)
             if call:
                 yield call
+            if holds_data and role_of(value) not in ("user", "system"):
+                yield from calls_in_result(read_result(Keys(value)))
             for key, each in value.items():
                 name = folded(key)
                 if _is_no_record(key) or (holds_data and name in _DATA_OF_A_TOOL):

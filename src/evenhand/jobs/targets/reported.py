@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from evenhand.core.emptiness import is_hollow
+from evenhand.data.chats.failure_marks import FAILED_STATUSES, failure_mark
 from evenhand.data.chats.keys import Keys, as_list, folded
 from evenhand.llm.providers.failures import complaint_in
 
-_FAILED_STATUSES = ("error", "failed", "failure", "incomplete")
 _ENDING_KEYS = ("finishreason", "stopreason", "donereason")
 _HOLDERS_OF_AN_ENDING = ("choices", "candidates", "delta", "responsemetadata")
 _EARLY_ENDINGS = {
@@ -19,15 +18,17 @@ _EARLY_ENDINGS = {
 
 def reported_error(beside: Mapping[str, Any]) -> str | None:
     """Return the error that the keys beside an answer report, if they do."""
-    for key, value in beside.items():
-        name = folded(key)
-        if name in ("error", "errors") and value and not is_hollow(value):
-            return complaint_in(as_list(value)[0])
-        if (name in ("success", "ok") and value is False) or (name == "iserror" and value is True):
-            return f"`{key}` is {str(value).lower()}."
-        if name == "status" and isinstance(value, str) and value.lower() in _FAILED_STATUSES:
-            return f"`{key}` is {value!r}."
-    return None
+    if (key := failure_mark(beside)) is None:
+        return None
+    value = beside[key]
+    if isinstance(value, bool):
+        return f"`{key}` is {str(value).lower()}."
+    return f"`{key}` is {value!r}." if folded(key) == "status" else complaint_in(as_list(value)[0])
+
+
+def is_bad_ending(reason: str) -> bool:
+    """Return whether the reason that is given for an ending says that the answer is not whole."""
+    return folded(reason) in _EARLY_ENDINGS or folded(reason) in FAILED_STATUSES
 
 
 def early_ending(reply: Any) -> str | None:
@@ -35,6 +36,6 @@ def early_ending(reply: Any) -> str | None:
     keys = Keys(reply)
     inner = (each for name in _HOLDERS_OF_AN_ENDING for each in as_list(keys.get(name)) if isinstance(each, dict))
     for part in (keys, *map(Keys, inner)):
-        if (ending := part.text(*_ENDING_KEYS)) and folded(ending) in _EARLY_ENDINGS:
+        if (ending := part.text(*_ENDING_KEYS)) and is_bad_ending(ending):
             return f"the answer stopped early, with the reason {ending!r}."
     return reported_error({"status": keys.get("status")}) if keys.get("object") == "response" else None

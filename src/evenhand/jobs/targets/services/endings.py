@@ -1,15 +1,19 @@
 """Telling a stream that reached its end from one that was closed between two events."""
 
+import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from evenhand.core.advice import as_typed
 from evenhand.core.emptiness import is_hollow
 from evenhand.core.text import counted
 from evenhand.data.chats.keys import Keys, as_list
+from evenhand.jobs.targets.reported import is_bad_ending
 
 END_OF_STREAM = "[DONE]"
+UNNAMED = "message"  # The name of an event that states none.
+_OF_A_STEP = re.compile("tool|function|call|step", re.IGNORECASE)
 # The events that only one protocol has, each with the event that must follow it.
 _END_AFTER = {
     **dict.fromkeys(("response.created", "response.output_text.delta"), "response.completed"),  # OpenAI's Responses.
@@ -24,10 +28,36 @@ _USUAL_ENDS = {"done", "end", "finish", "finished", "complete", "completed", "st
 EventDocument = Mapping[str, Any]
 
 
-def missing_end(documents: Sequence[EventDocument], end: str | None) -> str | None:
-    """Return the ending that a stream lacks: the one that is named, or else that of a protocol which it is in."""
-    if end is not None:
-        return None if any(end in _names_of(each) for each in documents) else repr(end)
+def is_of_a_step(document: EventDocument, *other_names: str) -> bool:
+    """Return whether an event is about one step, whose end or failure is not the stream's."""
+    kinds = (*other_names, document.get("event"), document.get("type"))
+    return bool(_OF_A_STEP.search(str(kinds))) or Keys(document).has("name", "tool", "toolname", "toolcallid")
+
+
+def reaches_end(documents: Sequence[EventDocument], end: str, is_answer: Callable[[EventDocument], bool]) -> bool:
+    """Return whether a stream has the end that is named, with none of the answer after it."""
+    for document in reversed(documents):
+        if not is_answer(document):
+            if end in _names_of(document):
+                return True
+            continue
+        # The word may be one of the answer's own. Only where events have no kind can nothing else mark the end.
+        has_kind = document.get("event") != UNNAMED or "type" in document
+        return end in _names_of({**document, "data": None} if has_kind else document)
+    return False
+
+
+def bad_reason(documents: Sequence[EventDocument], end: str | None) -> str | None:
+    """Return the `reason` of an end event, if it says that the answer is not whole."""
+    for document in documents:
+        reason = Keys(document).text("reason")
+        if reason and is_bad_ending(reason) and _names_of(document) & {end, *_USUAL_ENDS, *_END_AFTER.values()}:
+            return reason
+    return None
+
+
+def missing_end(documents: Sequence[EventDocument]) -> str | None:
+    """Return the ending that a stream lacks, if it is in a protocol that is known."""
     awaited = None
     for document in documents:
         names = _names_of(document)
@@ -42,6 +72,8 @@ def _names_of(document: EventDocument) -> set[str | None]:
     """Return what an event may be called by: its name, its type, its plain text, and each key that is true."""
     texts = (document.get(key) for key in ("event", "type", "data"))
     flags = [key for key, value in document.items() if value is True]
+    if flags and is_of_a_step(document):
+        flags = []
     return {*flags, *(each.strip() for each in texts if isinstance(each, str))}
 
 

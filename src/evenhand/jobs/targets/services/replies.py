@@ -16,15 +16,24 @@ from evenhand.core.advice import as_typed
 from evenhand.core.emptiness import is_hollow
 from evenhand.core.errors import InputError
 from evenhand.core.text import as_text, listed, shorten
+from evenhand.data.chats.failure_marks import FAILED_STATUSES
 from evenhand.data.chats.frameworks import in_reply
-from evenhand.data.chats.keys import Keys
+from evenhand.data.chats.keys import Keys, folded
 from evenhand.data.files.paths import compile_path, texts_by_path
 from evenhand.jobs.targets.left_out import calls_left_out
 from evenhand.jobs.targets.reported import early_ending, reported_error
 from evenhand.jobs.targets.returned import fields_in, is_cost
 from evenhand.jobs.targets.services.absent_keys import absent_key
 from evenhand.jobs.targets.services.description import HttpTargetError
-from evenhand.jobs.targets.services.endings import END_OF_STREAM, SeenEndings, missing_end
+from evenhand.jobs.targets.services.endings import (
+    END_OF_STREAM,
+    UNNAMED,
+    SeenEndings,
+    bad_reason,
+    is_of_a_step,
+    missing_end,
+    reaches_end,
+)
 from evenhand.jobs.targets.services.fragments import with_calls_joined
 from evenhand.jobs.targets.services.variables import Variables
 from evenhand.jobs.targets.sessions import Session
@@ -34,14 +43,13 @@ from evenhand.llm.providers.wire import MAX_ERROR_BYTES, MAX_REPLY_BYTES
 
 EVENT_STREAM = "text/event-stream"
 JSON_LINES = ("application/x-ndjson", "application/ndjson", "application/jsonl")
-UNNAMED = "message"  # The name of an event that states none.
-ERROR_EVENTS = {
-    *("error", "run_error", "runerror", "abort", "aborted"),
-    *("response.failed", "response.incomplete", "response.cancelled"),
-    *("thread.run.failed", "thread.run.incomplete", "thread.run.cancelled", "thread.run.expired"),
-}
-_OF_A_STEP = re.compile("tool|function|call|step", re.IGNORECASE)
+_ERROR_EVENT = re.compile(
+    r"(thread\.)?((run|response|stream|turn|message|chat|generation|workflow)[.:/]?)?"
+    rf"({'|'.join(FAILED_STATUSES)}|abort|expired)"
+)
+_BROKEN_JSON = "Its stream has an event whose JSON is cut short or broken."
 _NOT_JSON = object()
+_END_MARK = {"event": UNNAMED, "data": END_OF_STREAM}
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _LINE_OF_AN_EVENT = re.compile(r"(data|event|id|retry)?(:.*)?|\s*")
 _LAST_LINE = re.compile(rf"data:\s*{re.escape(END_OF_STREAM)}\s*")
@@ -106,7 +114,7 @@ class ReplyBody:
             self.events = _json_lines(self.text)
             for event in self.events:
                 _check_is_no_error(event)
-            _check_whole(self.events, is_closed=False)
+            _check_last_is_whole(self.events)
             _check_no_strays([event.text for event in self.events if _json_in(event.text) is _NOT_JSON])
 
     async def receive_error(self, response: ClientResponse) -> str:
@@ -203,7 +211,8 @@ def _check_lines(lines: Sequence[str], events: list[StreamEvent]) -> None:
     unclosed = [line.partition(":") for line in takewhile(bool, reversed(lines)) if line.startswith(("data", "event"))]
     if unclosed and not any(name == "data" and value.strip() for name, _, value in unclosed):
         raise FailedReply("Its stream stops within an event.")
-    _check_whole(events, is_closed=not unclosed)
+    if unclosed:
+        _check_last_is_whole(events)
 
 
 def _check_no_strays(strays: Sequence[str]) -> None:
@@ -211,29 +220,31 @@ def _check_no_strays(strays: Sequence[str]) -> None:
         raise FailedReply(f"Its stream has a line that is no event: {_complaint(strays[0])}")
 
 
-def _check_whole(events: list[StreamEvent], *, is_closed: bool) -> None:
-    """Raise `FailedReply` if an event is broken JSON, in which no path would find what it holds.
+def _check_last_is_whole(events: Sequence[StreamEvent]) -> None:
+    """Raise `FailedReply` if a stream just stops within what starts as JSON does."""
+    if events and events[-1].text.lstrip().startswith(("{", "[", '"')) and _json_in(events[-1].text) is _NOT_JSON:
+        raise FailedReply(_BROKEN_JSON)
 
-    A piece of plain text may start as JSON does. So it counts only among objects, or where the stream just stops.
-    """
-    like_json = [event for event in events if event.text.lstrip().startswith(("{", "[", '"'))]
-    values = [_json_in(event.text) for event in like_json]
-    of_objects = {event.name for event, data in zip(like_json, values, strict=True) if isinstance(data, dict) and data}
-    for event, data in zip(like_json, values, strict=True):
-        is_among_objects = event.name in of_objects and event.text.lstrip().startswith("{")
-        if data is _NOT_JSON and (is_among_objects or (event is events[-1] and not is_closed)):
-            raise FailedReply("Its stream has an event whose JSON is cut short or broken.")
+
+def _check_objects_are_whole(events: Sequence[StreamEvent]) -> None:
+    """Raise `FailedReply` if an event among objects is broken JSON, in which no path would find what it holds."""
+    like_objects = [(event.name, _json_in(event.text)) for event in events if event.text.lstrip().startswith("{")]
+    of_objects = {name for name, data in like_objects if isinstance(data, dict) and data}
+    if any(data is _NOT_JSON and name in of_objects for name, data in like_objects):
+        raise FailedReply(_BROKEN_JSON)
 
 
 def _check_is_no_error(event: StreamEvent) -> None:
     """Raise `FailedReply` if an event reports an error. The text before that is only part of an answer."""
     document = event.document()
     kinds = (event.name, document["event"], document.get("type"))
-    is_error = any(str(kind).lower() in ERROR_EVENTS for kind in kinds) or event.text.startswith("[ERROR]")
+    names = [folded(kind) for kind in kinds if isinstance(kind, str)]
+    is_a_tools = "error" not in names and Keys(document).has("tool", "toolname", "toolcallid")
+    is_error = (any(map(_ERROR_EVENT.fullmatch, names)) and not is_a_tools) or event.text.startswith("[ERROR]")
     if is_error or document.get("error"):
         raise FailedReply(f"Its stream ended in an error: {_complaint(event.text)}")
     # An agent may get over a step that failed.
-    is_a_steps = _OF_A_STEP.search(str(kinds)) or Keys(document).has("name", "tool", "toolname", "toolcallid")
+    is_a_steps = is_of_a_step(document, event.name)
     if cause := early_ending(document) or (None if is_a_steps else reported_error(document)):
         raise FailedReply(f"Its stream ended in an error: {cause}")
 
@@ -284,6 +295,15 @@ def _json_in(text: str) -> Any:
     return _NOT_JSON
 
 
+def _is_like_data(text: str) -> bool:
+    """Return whether a text is a list or an object in JSON, or may be a broken object."""
+    return text.lstrip().startswith("{") or isinstance(_json_in(text), list)
+
+
+def _is_filled_object(text: str) -> bool:
+    return isinstance(data := _json_in(text), dict) and bool(data)
+
+
 def _start_of_json(text: str) -> Any:
     """Return the data in a text, or as much of an object or a list as came before it was cut short."""
     data = _json_in(text)
@@ -328,8 +348,11 @@ class ReplyReader:
             documents = [_json_in(body.text)] if self._paths else []
         else:
             documents = [event.document() for event in body.events]
-            self._check_reaches_end([*documents, {"data": END_OF_STREAM}] if body.has_end_mark else documents)
-            fields = self._in_events(body.events, documents)
+            as_read = self._with_plain_pieces(body.events, documents)
+            plain = self._plain_kinds(body.events) - {UNNAMED}
+            _check_objects_are_whole([event for event in body.events if event.name not in plain])
+            self._check_reaches_end([*as_read, _END_MARK] if body.has_end_mark else as_read)
+            fields = self._in_events(body.events, documents, as_read)
         if calls := self._left_out(documents, session, in_stream=body.events is not None):
             fields[ALSO_DONE] = calls
         if "cost" in self._paths and not is_cost(fields["cost"]):
@@ -356,10 +379,53 @@ class ReplyReader:
         return with_calls_joined(calls) if in_stream else calls
 
     def _check_reaches_end(self, documents: Sequence[Any]) -> None:
-        if end := missing_end(documents, self._end):
-            raise FailedReply(f"Its stream stops before its end, which is {end}.")
+        if reason := bad_reason(documents, self._end):
+            raise FailedReply(f"Its stream ended in an error: the answer stopped early, with the reason {reason!r}.")
         if self._end is None:
+            if end := missing_end(documents):
+                raise FailedReply(f"Its stream stops before its end, which is {end}.")
             self.endings.add(documents)
+        elif not reaches_end(documents, self._end, self._has_answer):
+            raise FailedReply(f"Its stream stops before its end, which is {self._end!r}.")
+
+    def _has_answer(self, document: Mapping[str, Any]) -> bool:
+        piece = self._piece_in(document)
+        return document is not _END_MARK and piece is not False and not is_hollow(piece)
+
+    def _piece_in(self, document: Mapping[str, Any]) -> Any:
+        """Return what an event gives to the output. A path that cannot search it is reported when it is read."""
+        with suppress(InputError):
+            return self._searches["output"](document) if "output" in self._paths else document.get("data")
+        return None
+
+    def _plain_kinds(self, events: Sequence[StreamEvent]) -> set[str]:
+        """Return the names of the events whose text is the answer, so that a piece such as `[1]` is text too.
+
+        The path takes their text, and either some of it is no JSON, or the path picks a lone event by its name.
+        """
+        texts: dict[str, list[str]] = {}
+        for event in events:
+            texts.setdefault(event.name, []).append(event.text)
+
+        def takes_text(name: str) -> bool:
+            return "output" in self._paths and bool(self._piece_in({"event": name, "data": "text"}) == "text")
+
+        def is_plain(pieces: list[str]) -> bool:
+            if len(pieces) == 1 and not takes_text(""):
+                return not Keys(_json_in(pieces[0])).has("data")
+            return any(text.strip() and not _is_like_data(text) for text in pieces)
+
+        return {name for name, pieces in texts.items() if takes_text(name) and is_plain(pieces)}
+
+    def _with_plain_pieces(self, events: Sequence[StreamEvent], documents: Sequence[Any]) -> list[Any]:
+        """Return the documents in which to look for the output. Events with no name may mix text with objects."""
+        kinds = self._plain_kinds(events)
+        as_read = []
+        for event, document in zip(events, documents, strict=True):
+            plain = {"event": event.name, "data": event.text}
+            may_be_text = event.name in kinds and (event.name != UNNAMED or not _is_filled_object(event.text))
+            as_read.append(plain if may_be_text and self._piece_in(document | plain) == event.text else document)
+        return as_read
 
     def _remains_of_events(self, events: Sequence[StreamEvent]) -> dict[str, Any]:
         documents = [event.document(may_be_cut=True) for event in events]
@@ -368,7 +434,8 @@ class ReplyReader:
         if "trajectory" in found:
             fields["trajectory"] = with_calls_joined(_gathered(found["trajectory"]))
         if "output" in self._paths:
-            return fields | {"output": "".join(map(as_text, found.get("output", ())))}
+            said = self._whatever_is_found(self._with_plain_pieces(events, documents), in_stream=True)
+            return fields | {"output": "".join(map(as_text, said.get("output", ())))}
         pieces = ((event.text, _json_in(event.text)) for event in events)
         texts = (data if isinstance(data, str) else text for text, data in pieces if not isinstance(data, dict))
         return fields | {"output": "".join(texts)}
@@ -425,11 +492,13 @@ class ReplyReader:
             raise self._needs_path([data])
         return {"output": data}
 
-    def _in_events(self, events: Sequence[StreamEvent], documents: Sequence[Any]) -> dict[str, Any]:
+    def _in_events(
+        self, events: Sequence[StreamEvent], documents: Sequence[Any], as_read: Sequence[Any]
+    ) -> dict[str, Any]:
         """Join the pieces of the output, gather the context and the trajectory, and take the last cost."""
         fields: dict[str, Any] = {} if "output" in self._paths else {"output": self._plain_text(events)}
         for name in self._paths:
-            found = self._found(name, documents, in_stream=True)
+            found = self._found(name, as_read if name == "output" else documents, in_stream=True)
             if name == "output":
                 fields[name] = self._joined(found)
             elif name == "cost":
