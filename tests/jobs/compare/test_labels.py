@@ -18,6 +18,12 @@ from evenhand import (
     score_file,
 )
 from evenhand.data.files import write_rows
+from evenhand.jobs.compare.sampling import comparison_pool
+from evenhand.jobs.labels.backup import RaterAnswer
+from evenhand.jobs.trust.label.agreed_file import AgreedFile
+from evenhand.jobs.trust.label.disputes import read_team_labels
+from evenhand.jobs.trust.label.forms import yes_or_no
+from evenhand.jobs.trust.label.label_file import LabelFile
 from evenhand.testing import ScriptedJudge
 
 pytestmark = pytest.mark.filterwarnings("ignore::evenhand.EvenhandWarning")
@@ -125,7 +131,7 @@ def test_a_sample_has_every_versions_output_of_whole_cases_in_a_random_order():
     rows[1]["output"] = rows[0]["output"]
     rows[4]["output"] = rows[3]["output"].replace(" ", "  ")
     sample = sample_cases(rows, 60)
-    assert set(sample[0]) == {"id", "input", "output", "label"}
+    assert set(sample[0]) == {"id", "input", "output", "label", "label_order"}
     assert len({row["id"] for row in sample}) == len(sample) == 179  # Equal outputs take one label.
     assert len(list(groupby(row["input"] for row in sample))) == 60
     models = {row["output"]: row["model"] for row in rows}
@@ -347,3 +353,54 @@ def test_a_skipped_baseline_row_is_one_case_however_many_versions_there_are():
         row | {"label": ""} if row["output"] == rows[0]["output"] else row for row in filled(sample_cases(rows, 20))
     ]
     assert compare_targets(rows, metrics=judged, labels=labels).corrected.skipped == 1
+
+
+def part_filled(sample, skipped, reached):
+    return [row | {"label": ""} if n in skipped or n >= reached else row for n, row in enumerate(filled(sample))]
+
+
+def orders_of(labels):
+    return labels, labels[::-1], sorted(labels, key=lambda row: (not row["label"], row["label"]))
+
+
+@pytest.mark.parametrize(("pairs", "skipped"), [(False, 5), (True, 10)])
+def test_skips_go_by_the_draw_however_the_labels_are_sorted(pairs, skipped):
+    labels = part_filled(sample_cases(FLATTERED, 60, seed=3, pairs=pairs), range(10, 20), reached=40)
+    first, *others = (compare_targets(FLATTERED, metrics=judged, labels=each).corrected for each in orders_of(labels))
+    assert first.skipped == skipped and others == [first, first]
+
+
+def test_without_the_order_of_the_draw_every_blank_may_be_a_skip():
+    labels = part_filled(sample_cases(FLATTERED, 60), range(10, 20), reached=40)
+    for each in orders_of([{name: row[name] for name in ("id", "label")} for row in labels]):
+        result = compare_targets(FLATTERED, metrics=judged, labels=each)
+        assert result.corrected.skipped == 45 and "each blank row counts as skipped" in result.notes[0]
+
+
+def test_the_order_of_the_labels_changes_no_score_or_ranking():
+    rows = FLATTERED[:80]
+    judge = ScriptedJudge(winners=lambda question, a, b: {1: "A", 0: "tie", -1: "B"}[judged(a) - judged(b)])
+    outputs, pairs = (orders_of(part_filled(draw(rows, 40), range(5), 30)) for draw in (sample_outputs, sample_pairs))
+    scores = [score_file(rows, judged, labels=each).corrected for each in outputs]
+    rankings = [rank_models(rows, judge, labels=each).corrected for each in pairs]
+    assert scores[0] and scores == [scores[0]] * 3 and rankings[0] and rankings == [rankings[0]] * 3
+
+
+def test_the_page_keeps_the_order_of_a_sorted_sample_and_its_last_skip_counts():
+    sample = sample_cases(FLATTERED, 30, seed=3)
+    write_rows("labels.csv", orders_of(part_filled(sample, range(10, 20), reached=40))[-1])
+    page = LabelFile(Path("labels.csv"), comparison_pool(FLATTERED), yes_or_no("Good?"), n=40, seed=0)
+    assert [page.shown(key)["id"] for key in page.asked[:60]] == [row["id"] for row in sample]
+    assert compare_targets(FLATTERED, metrics=judged, labels="labels.csv").corrected.skipped == 5
+    page.save({page.asked[40]: RaterAnswer(skipped=True)})
+    assert compare_targets(FLATTERED, metrics=judged, labels="labels.csv").corrected.skipped == 6
+
+
+def test_a_settled_file_keeps_the_order_of_the_draw():
+    labels = part_filled(sample_cases(FLATTERED, 30), range(10, 20), reached=40)
+    files = [Path("ada.csv"), Path("bo.csv")]
+    for file, rows in zip(files, orders_of(labels)[1:], strict=True):
+        write_rows(file, rows)
+    AgreedFile(Path("final.csv"), read_team_labels(files))
+    for source in (files, "final.csv"):
+        assert compare_targets(FLATTERED, metrics=judged, labels=source).corrected.skipped == 5

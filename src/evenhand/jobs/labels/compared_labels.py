@@ -13,12 +13,13 @@ from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
 from evenhand.core.text import counted, listed, shorten
 from evenhand.data.case import Case
-from evenhand.data.files import ReadOptions, Source
+from evenhand.data.files import ReadOptions, Rows, Source
 from evenhand.jobs.answers import read_answers
 from evenhand.jobs.labels.compared import OUTPUT_ID, PAIR_ID, AnsweredCase, KeyedCase, case_key_in, with_keys
 from evenhand.jobs.labels.filled import FilledSample, open_sample, output_labels, pair_labels, with_lowercase_ids
 from evenhand.jobs.labels.ratings import RatedCase, rater_rows
 from evenhand.jobs.labels.same_cases import RaterRow
+from evenhand.jobs.labels.skips import skipped_ids
 from evenhand.jobs.labels.spellings import Scale
 from evenhand.jobs.selection import SelectedCases
 
@@ -84,7 +85,7 @@ class ComparisonLabels(ABC):
         if scale is not None and (are_ranked_pairs or are_pairs):
             raise InputError(f"{name} holds pairs, labelled a, b or tie, so it takes no {option('label_scale')}.")
         if are_pairs or any(map(OUTPUT_ID.fullmatch, ids)):
-            return _DrawnCases(rows, FilledSample.of(tables, rows, scale, pairs=are_pairs))
+            return _DrawnCases(tables, rows, FilledSample.of(tables, rows, scale, pairs=are_pairs))
         if answers is None:
             raise InputError(
                 f"{name} was not drawn from a comparison, so it cannot be told whether people saw the outputs "
@@ -102,16 +103,12 @@ class ComparisonLabels(ABC):
 class _DrawnCases(ComparisonLabels):
     """A sample that was drawn for a comparison, from a file or a run."""
 
-    def __init__(self, rows: Sequence[RaterRow], sample: FilledSample) -> None:
+    def __init__(self, tables: Sequence[Rows], rows: Sequence[RaterRow], sample: FilledSample) -> None:
         self._ids = {each.id for each in rows}
         self._sample = sample
         self._filled = sample.by_id
         self._are_pairs = sample.kind == "pair"
-        # Rows are in random order, so those after a file's last label say nothing. People chose to leave the others.
-        labelled = sorted((each for case in self._filled.values() for each in case.rows), key=lambda each: each.index)
-        reached = {each.file: each.index for each in labelled}
-        self._skipped = {each.id for each in rows if each.index < reached.get(each.file, 0)} - self._filled.keys()
-        self._skipped.discard(None)
+        self._skipped = skipped_ids(tables, rows, self._filled)
 
     def match(self, cases: Sequence[AnsweredCase]) -> MatchedLabels:
         keyed = with_keys(cases)
@@ -134,13 +131,14 @@ class _DrawnCases(ComparisonLabels):
     def _sides(self, case: KeyedCase, version: int) -> SideLabels:
         if not self._are_pairs:
             before, after = (self._filled.get(case.row_id(each) or "") for each in (0, version))
-            # A case's rows stand together, so one that is half labelled was skipped, however the file was sorted since.
-            is_begun = before is not None or after is not None
+            # A case's rows stand together, so once people have reached one of them, the other counts as skipped.
+            ids = {case.row_id(0), case.row_id(version)}
+            is_begun = before is not None or after is not None or not self._skipped.isdisjoint(ids)
 
             def is_skipped(row_id: str | None) -> bool:
                 differ = case.row_id(0) != case.row_id(version)  # Equal outputs are no change, whatever their label.
                 is_empty = row_id is not None and row_id not in self._filled
-                return differ and is_empty and (is_begun or row_id in self._skipped)
+                return differ and is_empty and is_begun
 
             return SideLabels(
                 before=self._sample.label(before) if before else None,

@@ -1,6 +1,7 @@
 """Drawing a blind random sample of outputs, conversations or pairs for people to label."""
 
 import random
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -31,7 +32,12 @@ Cells = dict[str, Any]
 FEWEST_PROMPTS = 10
 """With fewer prompts than this, each case counts as independent. So few are the whole task, and not a sample."""
 SOURCE_COLUMN = "source_key"
-RESERVED_COLUMNS = ("label", "note", "covered", "asked", "label_scale", "label_revision", "rater", "escaped")
+ORDER_COLUMN = "label_order"
+"""A row's place in the draw, from 1. It tells a skipped row from one not yet reached, however the table is sorted."""
+RESERVED_COLUMNS = (
+    *("label", "note", "covered", "asked", "label_scale", "label_revision", "rater", "escaped"),
+    ORDER_COLUMN,
+)
 """The columns that a table of labels uses for itself."""
 
 
@@ -122,12 +128,14 @@ class Pool(Generic[T]):
             each order of its sides.
         needs_every_row: Whether all of an item's rows are to be labelled, as are the outputs for a case of a
             comparison, and not just one of them.
+        is_numbered: Whether its tables have the `ORDER_COLUMN`.
     """
 
     name: str
     items: Callable[[], Iterable[T]]
     rows_of: Callable[[T], list[Cells]]
     needs_every_row: bool = False
+    is_numbered: bool = False
 
     def draw(self, n: int, seed: int) -> list[PoolRow]:
         """Return the rows of up to `n` random items. A pair's sides, and a case's outputs, are in a random order.
@@ -155,7 +163,10 @@ class Pool(Generic[T]):
     def table(self, n: int, seed: int) -> list[Cells]:
         """Return the rows that `draw` does, as a table with an empty `label` column."""
         rows = with_same_columns([as_written(row.cells) for row in self.draw(n, seed)])
-        return [row | {"label": ""} for row in rows]
+        return [row | {"label": ""} | self.order_cells(place) for place, row in enumerate(rows, 1)]
+
+    def order_cells(self, place: int) -> Cells:
+        return {ORDER_COLUMN: place} if self.is_numbered else {}
 
     def __iter__(self) -> Iterator[PoolRow]:
         for index, item in enumerate(self.items()):
@@ -249,6 +260,12 @@ def refuse_reserved(columns: Sequence[str]) -> None:
         column = clashing[0]
         renamed = as_typed(f"--map NAME={column}", f"fields={ {'NAME': column} }")
         raise InputError(f"{column!r} would be read as the labels' own `{reserved}`. Rename it with {renamed}.")
+
+
+def place_in_draw(cell: str | None) -> int | None:
+    """Return the number in a cell of the `ORDER_COLUMN`, if it has one. A spreadsheet may have made 7 into 7.0."""
+    found = re.fullmatch(r"([0-9]{1,9})(?:[.,]0+)?", (cell or "").strip())
+    return int(found[1]) if found else None
 
 
 def _valid_cases(cases: Cases) -> Iterator[Case]:

@@ -1,5 +1,6 @@
 """The labels file while it is filled in. People may edit it meanwhile, so it is read again before each change."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -13,7 +14,7 @@ from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
 from evenhand.core.text import as_json, counted, listed
 from evenhand.jobs.labels.backup import REVISION_COLUMN, AnswerHistory, LabelBackup, RaterAnswer, outputs_hash
-from evenhand.jobs.labels.sampling import Cells, Pool, PoolRow, as_written, opaque_id
+from evenhand.jobs.labels.sampling import ORDER_COLUMN, Cells, Pool, PoolRow, as_written, opaque_id, place_in_draw
 from evenhand.jobs.labels.seen_texts import quantities_in, text_hashes
 from evenhand.jobs.labels.tables import write_table
 from evenhand.jobs.trust.label.file_rows import RATER_COLUMN, FileRow, is_same_rater, read_file_rows
@@ -133,10 +134,10 @@ class LabelFile:
         answers = self._answers | changes
         histories = {key: replace(history, id=None) for key, history in self._histories.items()}
         rows = []
-        for key in self.entries:
+        for place, key in enumerate(self.entries, 1):
             answer = answers.get(key, RaterAnswer())
             histories[key] = self._history_with(key, answer)
-            rows.append(self._row_to_write(key, answer, histories[key].revision))
+            rows.append(self._row_to_write(key, answer, histories[key].revision) | self._pool.order_cells(place))
         write_table(self.path, rows)
         self._last_digest = self._digest_on_disk()
         self._answers, self._histories = answers, histories
@@ -178,6 +179,7 @@ class LabelFile:
 
     def _fill_up(self, drawn: list[PoolRow], n: int) -> None:
         """Add the rows of drawn items until there are `n` items, and put all the rows in the order drawn."""
+        stated = self._stated_places()
         present = {entry.row.place for entry in self.entries.values()}
         items = {entry.row.index for entry in self.entries.values()}
         for row in drawn:
@@ -186,8 +188,14 @@ class LabelFile:
                 self.entries[case_key(row.cells, self.form)] = LabelEntry(row)
         # This makes the order random again, if someone has sorted the file.
         positions = {row.place: position for position, row in enumerate(drawn)}
-        keys = sorted(self.entries, key=lambda key: positions.get(self.entries[key].row.place, -1))
+        keys = sorted(self.entries) if self._pool.is_numbered else list(self.entries)  # A key is a hash.
+        keys.sort(key=lambda key: (stated.get(key, math.inf), positions.get(self.entries[key].row.place, -1)))
         self.entries = {key: self.entries[key] for key in keys}
+
+    def _stated_places(self) -> dict[str, int]:
+        """Return the places that the file gives its rows, if none is missing. Its draw may have had another seed."""
+        places = {key: place_in_draw(entry.added.get(ORDER_COLUMN)) or 0 for key, entry in self.entries.items()}
+        return places if sorted(places.values()) == list(range(1, len(places) + 1)) else {}
 
     def _history_with(self, key: str, answer: RaterAnswer) -> AnswerHistory:
         """Return a case's history as it is once its row has been written with this answer."""
