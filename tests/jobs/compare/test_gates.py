@@ -351,3 +351,10 @@ def test_the_headline_names_a_slice_in_which_nothing_was_scored():
     rows = [{"input": f"Q{n}", "n": n, "topic": "legal" if n < 3 else "other"} for n in range(100)]
     targets = {"v1": lambda n: "0", "v2": lambda n: "Not a number." if n < 3 else "1"}
     assert "nothing was scored on both sides in legal" in compare_targets(rows, targets, value, by="topic").conclusion
+
+
+def test_ties_that_rule_out_the_drop_are_not_called_too_few():
+    rows = [{"input": f"q{n}", "model": model, "output": model} for n in range(60) for model in ("v1", "v2")]
+    passed, undecided = (compare_targets(rows, metrics=lambda output: 1.0, max_drop=drop) for drop in (0.15, 0.01))
+    assert passed.passed and passed.conclusion.endswith("for every metric. v2 ties with v1 on each of 60 cases.")
+    assert not undecided.passed and "too few to rule out a change" in undecided.conclusion

@@ -23,7 +23,7 @@ from evenhand.jobs.compare.cases import ComparedCase
 from evenhand.jobs.compare.corrected import CorrectedChanges
 from evenhand.jobs.compare.summaries import ComparedCounts, FallenCase, TargetSummary, greatest_falls, summarise_target
 from evenhand.jobs.compare.trials import has_uneven_trials
-from evenhand.jobs.compare.wording import decision
+from evenhand.jobs.compare.wording import TOO_FEW_TIES, decision
 from evenhand.jobs.evaluation import DRY_RUN, Evaluation, unstored_field
 from evenhand.jobs.on_disk import DiskList
 from evenhand.jobs.suite_gate import SuiteGate
@@ -199,7 +199,7 @@ class TargetComparison(Evaluation):
             return replace(self, conclusion=f"Inconclusive: {untested}. {self.conclusion}", conclusive=False)
         if self.max_drop is not None:
             ruled_out = what_is_ruled_out(self._deciding, self.max_drop)
-            return replace(self, conclusion=f"{ruled_out}. {self.conclusion}")
+            return replace(self, conclusion=f"{ruled_out}. {self.conclusion.replace(TOO_FEW_TIES, '')}")
         return self
 
     @classmethod

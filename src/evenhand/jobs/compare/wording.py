@@ -10,6 +10,8 @@ from evenhand.evidence.gating import why_undecided
 from evenhand.evidence.paired import FEWEST_TO_PROVE
 from evenhand.judging.metrics.pairwise import PURPOSE
 
+TOO_FEW_TIES = ", too few to rule out a change"
+
 
 def decision(
     baseline: str, overall: Sequence[Change], slices: Sequence[Change], more: int | None, noun: str = "case"
@@ -69,7 +71,7 @@ def decision(
     of_what = "" if noun == "case" else ", of new cases,"
     advice = f"; about {more:,} more{of_what} should settle it" if more else ""
     if not any(change.better or change.worse or change.difference for change in overall):
-        return f"{target} ties with {baseline} on each of {cases}, too few to rule out a change{advice}"
+        return f"{target} ties with {baseline} on each of {cases}{TOO_FEW_TIES}{advice}"
     return f"{target} cannot be told from {baseline} on {cases}, {_size(first)}{in_metric(first)}{advice}"
 
 
