@@ -88,7 +88,8 @@ def standings(
     people's own agreement is not poor. What it failed to score never helps to prove either finding.
 
     A careless rater lowers the bar. So all that must be proved again without those who stand out, and the judge must
-    be within the margin, proved or not, without the one who agrees least.
+    be within the margin, proved or not, without the one who agrees least. Nor may it be proved worse against the
+    busiest raters alone, since careless labels under many names leave nobody standing out.
 
     Args:
         labels: The people's labels.
@@ -115,7 +116,12 @@ def standings(
             standing = replace(standing, finding="unknown")
         if standing.finding == "as good":
             own = careful.of_cases(careful.shared & asked[judge])
-            if not second or second.finding != "as good" or _rests_on_one_rater(own, verdicts[judge]):
+            if (
+                not second
+                or second.finding != "as good"
+                or _rests_on_one_rater(own, verdicts[judge])
+                or _is_worse_than_busiest(own, verdicts[judge], units)
+            ):
                 standing = replace(standing, finding="unknown")
         if standing.finding != "worse":
             own = careful.of_cases(asked[judge])
@@ -134,6 +140,14 @@ def _rests_on_one_rater(labels: RaterLabels, verdicts: Floats) -> bool:
     people, judge = rest.by_case(rest.with_others), rest.by_case(rest.in_place_of_each(verdicts))
     scored = np.isfinite(people + judge)
     return bool((1 - judge[scored]).sum() > MARGIN * (1 - people[scored]).sum())
+
+
+def _is_worse_than_busiest(labels: RaterLabels, verdicts: Floats, units: Groups) -> bool:
+    """The busiest are the two raters with the most shared cases, and any with as many, so that no name decides it."""
+    counts = np.bincount(labels.raters[labels.shared[labels.cases]])
+    busiest = labels.without(np.flatnonzero(counts < np.sort(counts)[-2]).tolist())
+    test = _test(busiest, verdicts, units, None) if busiest.shared.any() else None
+    return test is not None and test.difference.fall_p_value <= LEVEL / 2
 
 
 def _plain_standings(

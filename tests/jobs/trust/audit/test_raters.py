@@ -331,6 +331,18 @@ def test_careless_raters_do_not_make_a_worse_judge_as_good(careless):
     assert load_run().evaluations[-1] == result
 
 
+@pytest.mark.parametrize("cases_each", [30, 3])
+def test_careless_labels_under_many_names_do_not_make_a_worse_judge_as_good(cases_each):
+    experts = team(600, 0.02, "xy")
+    crowd = [row | {"rater": f"c{n // cases_each}"} for n, row in enumerate(team(600, 0.35, "c", seed=1))]
+
+    def finding(rows, error):
+        return audit_judges(rows, verdicts=judge("j", 600, lambda n: error)).raters.judges["j"].finding
+
+    assert (finding(experts, 0.12), finding(experts + crowd, 0.12)) == ("worse", "unknown")
+    assert finding(experts + crowd, 0.01) == "as good"
+
+
 def test_a_judge_that_errs_only_on_the_rare_label_is_not_called_as_good():
     dice = random.Random(0)
     rows = [
