@@ -398,3 +398,21 @@ def test_a_fall_that_the_strong_judge_sees_on_both_sides_is_not_lost_in_the_chea
     old = rows(cheap=lambda at: 0.7 + at * 7 % 31 / 100, strong=lambda at: 0.9, model="old")
     new = rows(cheap=lambda at: 0.7 + at * 11 % 31 / 100, strong=lambda at: 0.87, model="new")
     assert not compare_targets(old + new, None, GOOD, cascade()[0], fail_on_regression=True).passed
+
+
+def test_a_stricter_judge_is_no_regression_of_a_suite_and_a_fitted_one_compares_with_itself():
+    cases = [{"id": f"c{at}", "input": f"1 {int(at % 5 > 0)} {at}"} for at in range(80)]
+    write_suite(cases, metrics=[{"rubric": "Is it good?"}], gate={"pass_rate": 0.5})
+    _, cheap, strong = cascade()
+    lenient = list(run_suite(judge=cheap).cases)
+    changes = BaselineChanges.between(Baseline.of(lenient, None), list(run_suite(judge=strong).cases), None, Settings())
+    assert changes.verdict == "inconclusive"
+
+    write_suite(
+        [case | {"input": f"1 1 {case['id']}"} for case in cases],
+        metrics=[{"rubric": "Good?"}],
+        gate={"pass_rate": 0.5},
+    )
+    rates = [each.result for each in run_suite(judge=cascade()[0]).cases if each.result.metric == "pass_rate"]
+    assert {each.unchecked for each in rates} == {True, False}
+    assert len({each.metric_version for each in rates}) == 1

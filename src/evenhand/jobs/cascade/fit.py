@@ -135,7 +135,10 @@ class CascadeFit:
         """Return a row's verdicts: the cheap ones above the cut, unless it was sampled, and else the strong ones."""
         by_metric = [without_planned(votes) for votes in zip(*self._cheap[place], strict=True)]
         if place in self._trusted and place not in self.sample:
-            return [self._unchecked(votes) for votes in by_metric]
+            first, *others = map(self._unchecked, by_metric)
+            if first.metric in self._derived:  # The others now have the cascade's name, and not the cheap judge's.
+                first = replace(first, metric_version=PassRate.version_from(others))
+            return [first, *others]
         strong = self._strong[place] if place in self.sample else await score_by_each(self.scorers, case)
         stands_for = self.unchecked / (len(self._trusted) - self.unchecked) if place in self._trusted else 0.0
         return [self._checked(result, votes, stands_for) for result, votes in zip(strong, by_metric, strict=True)]

@@ -92,6 +92,8 @@ def against_baseline(scores: Scores, changes: BaselineChanges, wanted: GateEntry
         if changes.vanished or changes.not_comparable:
             first = " all of it, and then" if suites_run_in_part([scores]) else ""
             conclusion += f" If you changed the suite, run{first}: evenhand baseline save --prune"
+            if changes.not_comparable:
+                conclusion += ". After a change of judge, save the old version's run and not the new one's."
         gate = replace(gate, doubts=[*gate.doubts, conclusion])
     gate = _with_calls(gate, "The target", _never_calls_cases(cases), changes.forbidden_before)
     new, total = _new_cases(cases, changes), gate.last.cases.total

@@ -351,6 +351,11 @@ class PassRate(Metric):
         """Return whether the suite's gate could be met though this case failed."""
         return self.allows_failures and (self.in_baseline is None or str(case.id) in self.in_baseline)
 
+    @staticmethod
+    def version_from(results: Sequence[Result]) -> str:
+        """Return a case's version. It follows the judges too, or a stricter judge would look like a worse agent."""
+        return fingerprint(*sorted((each.metric, each.threshold, each.judge) for each in results))
+
     def result_of(self, case: Case, results: Sequence[Result]) -> Result:
         """Return the verdict on a whole case. One failure decides it, whatever else could not be judged."""
         failures = [f"{each.metric}: {each.reason}" for each in results if each.passed is False]
@@ -369,8 +374,7 @@ class PassRate(Metric):
             error=None if is_known else " ".join(errors),
             cost=0.0,
             metric=self.name,
-            # The results have their own lines in a baseline, which tell when a judge has changed.
-            metric_version=fingerprint(*sorted((each.metric, each.threshold) for each in results)),
+            metric_version=self.version_from(results),
             judge="code",
             threshold=1.0,
         )
