@@ -34,8 +34,8 @@ def test_a_new_model_is_told():
         score_file(rows(0.9, model="v1"), "exact_match", name="prod")
     assert "is new" not in headline()
     for compared in ("has nothing to be compared with", "is compared only among its own 2 runs"):
-        score_file(rows(0.9, model="v1") + rows(0.4, model="v2"), "exact_match", name="prod")
-        assert f"exact_match of v2, at 0.40, is new and {compared}." in headline()
+        score_file(rows(0.9, model="v1") + rows(0.8, model="v2"), "exact_match", name="prod")
+        assert f"exact_match of v2, at 0.80, is new and {compared}." in headline()
 
 
 def test_a_missing_slice_is_told():

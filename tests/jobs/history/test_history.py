@@ -328,7 +328,27 @@ def models(**rates):
 def test_a_models_line_does_not_depend_on_the_other_models(runs, fallen):
     for rates in runs:
         models(**rates)
-    assert [each.model for each in load_history("prod").drift] == fallen
+    history = load_history("prod")
+    has_several = any(each.key.model for each in history.series)
+    assert [each.model for each in history.drift if each.model or not has_several] == fallen
+
+
+def test_a_move_to_a_worse_model_is_a_fall_though_a_row_of_the_old_one_is_left(gate):
+    for _ in range(4):
+        models(m1=0.9)
+    for _ in range(2):
+        score_file(rows(0.4, model="m2") + rows(1, 1, model="m1"), "exact_match", name="prod")
+    ran = gate()
+    assert (ran.code, [each["model"] for each in ran.json["drift"]]) == (1, [None])
+    assert (gate("--accept").code, gate().code) == (0, 0)
+
+
+def test_a_stray_model_may_come_and_go(gate):
+    for stray in ([], [], rows(1, 1, model="fallback"), [], rows(0, 1, model="fallback"), []):
+        score_file(rows(0.9, model="m1") + stray, "exact_match", name="prod")
+        ran = gate()
+        assert ran.code == (0 if len(ran.json["runs"]) > 1 else 3)
+    assert "lacks exact_match of fallback" in ran.json["conclusion"]
 
 
 def test_an_accepted_level_outlasts_a_new_name_and_a_second_model(gate):

@@ -24,6 +24,7 @@ _STATES: dict[SeriesState, str] = {
     "missing": "absent",
     "retired": "absent",
     "filtered out": "absent",
+    "occasional": "absent",
 }
 
 

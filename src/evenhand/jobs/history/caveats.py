@@ -28,7 +28,7 @@ def what_was_not_compared(series: Sequence[FollowedSeries], runs: int) -> Iterat
     current = [each for each in series if not each.key.column and runs - 1 in each.readings]
     yield from _changed(current, recent)
     yield from _new(current, recent)
-    yield from _missing_slices(series, recent)
+    yield from _missing_parts(series, recent)
 
 
 def _changed(current: Sequence[FollowedSeries], recent: range) -> Iterator[str]:
@@ -80,7 +80,7 @@ def _new(current: Sequence[FollowedSeries], recent: range) -> Iterator[str]:
         yield f"Also new: {listed(others, 3, 120)}."
 
 
-def _missing_slices(series: Sequence[FollowedSeries], recent: range) -> Iterator[str]:
-    missing = (each for each in series if each.key.column and each.state == "missing")
+def _missing_parts(series: Sequence[FollowedSeries], recent: range) -> Iterator[str]:
+    missing = (each for each in series if each.state == ("missing" if each.key.column else "occasional"))
     if names := [each.key.name for each in missing if any(place in each.readings for place in recent)]:
         yield f"The newest run lacks {listed(names, 3, 120)}, which earlier runs had."

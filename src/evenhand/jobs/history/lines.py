@@ -10,7 +10,10 @@ Line = dict[int, str]
 
 
 def with_lines(runs: Sequence[RunReadings]) -> list[RunReadings]:
-    """Return the runs with each figure under its line's latest model, or under none if there is only one line."""
+    """Return the runs with each figure under its line's latest model, or under none if there is only one line.
+
+    Several lines are joined by one of all the rows, under no model. It shows a fall that a change of model brought.
+    """
     lines = _find_lines(runs)
     readings: list[dict[SeriesKey, MeanReading | None]] = [{} for _ in runs]
     for latest, line in lines.items():
@@ -20,10 +23,20 @@ def with_lines(runs: Sequence[RunReadings]) -> list[RunReadings]:
         for place, model in names:
             own = ((key, each) for key, each in runs[place].readings.items() if key.model == model)
             readings[place] |= {replace(key, model=shown, names=renamed): each for key, each in own}
+    if len(lines) > 1:
+        # A level that was accepted for a run's only model was accepted for all its rows.
+        only_models = tuple((place, _only_model(run)) for place, run in enumerate(runs))
+        for run, found in zip(runs, readings, strict=True):
+            of_all = run.pooled or {key: each for key, each in run.readings.items() if key.model}
+            found |= {replace(key, model=None, names=only_models): each for key, each in of_all.items()}
     return [
         replace(run, readings=own | {key: each for key, each in run.readings.items() if key.model is None})
         for run, own in zip(runs, readings, strict=True)
     ]
+
+
+def _only_model(run: RunReadings) -> str | None:
+    return None if run.pooled else next((key.model for key in run.readings if key.model), None)
 
 
 def _find_lines(runs: Sequence[RunReadings]) -> dict[str, Line]:

@@ -34,6 +34,8 @@ GRADE = "grade"
 TESTS_PASSED = "tests passed"
 WITH_A_CLAIM = " (answers with a claim)"
 NO_METRIC = "it has no metric"
+MINOR_SHARE = 0.05
+"""A model with less than this share of a run's rows, such as a fallback, may come and go."""
 _KINDS_WITH_METRICS = (Scores.kind, Checks.kind, TargetComparison.kind, Grades.kind)
 _UNFINISHED = {"unfinished": "it was killed, or is still running", "interrupted": "it was interrupted"}
 
@@ -48,7 +50,7 @@ class SeriesKey:
     value: str | None = field(default=None, compare=False)
     caseless_value: str | None = field(default=None, repr=False)
     is_share_with_claim: bool = field(default=False, repr=False)
-    names: tuple[tuple[int, str], ...] = field(default=(), compare=False, repr=False)
+    names: tuple[tuple[int, str | None], ...] = field(default=(), compare=False, repr=False)
     """Each name that its model has had, after the place of the first run that had it."""
 
     def within(self, column: str, value: str | None) -> "SeriesKey":
@@ -73,9 +75,13 @@ class SeriesKey:
         where = f" where {self.column} is {Slice(self.column, self.value, None).name}" if self.column else ""
         return f"{self.measure}{whose}{where}"
 
+    def model_at(self, place: int) -> str | None:
+        """Return the name that its model has in one run."""
+        return next((name for since, name in reversed(self.names) if since <= place), None)
+
     def digest(self, place: int) -> str:
         """Return what one run's record knows it by. A slice's value may be personal, so it is not stored."""
-        model = next((name for since, name in reversed(self.names) if since <= place), None)
+        model = self.model_at(place)
         return fingerprint(self.measure, model, self.column and fold_name(self.column), self.caseless_value)
 
 
@@ -105,6 +111,8 @@ class RunReadings:
         conclusion: What it found, in a sentence.
         gap: Why it lacks some figures or all, as a clause.
         readings: Each series' figure. None is one of which too little was scored.
+        pooled: The same over all its rows, if they are of several models.
+        minor_models: The models that have very few of its rows.
         scored_by: What scored each metric.
         row_filter: Which rows it was to read.
         columns: Those of the columns asked for that its cases have.
@@ -114,6 +122,8 @@ class RunReadings:
     conclusion: str
     gap: str | None = None
     readings: dict[SeriesKey, MeanReading | None] = field(default_factory=dict)
+    pooled: dict[SeriesKey, MeanReading | None] = field(default_factory=dict)
+    minor_models: frozenset[str] = frozenset()
     scored_by: dict[str, ScoredBy] = field(default_factory=dict)
     row_filter: RowFilter = field(default_factory=RowFilter)
     columns: frozenset[str] = frozenset()
@@ -152,10 +162,11 @@ def _with_readings(
     run: RunReadings, evaluations: Sequence[Evaluation], tests: SuiteOutcome | None, info: RunInfo, by: Sequence[str]
 ) -> RunReadings:
     scores, columns = _scores(evaluations, info.min_coverage, by)
-    readings = dict(_readings(scores))
+    readings, pooled = dict(_readings(scores)), dict(_pooled(scores))
     for column, slices in by_column(scores.slices).items():
         for part in slices if column in columns else ():
             readings |= {key.within(columns[column], part.value): each for key, each in _readings(part.figures)}
+            pooled |= {key.within(columns[column], part.value): each for key, each in _pooled(part.figures)}
     if tests and (share := _tests_passed(tests)):
         readings[SeriesKey(metric=TESTS_PASSED)] = share
 
@@ -164,7 +175,16 @@ def _with_readings(
         gap = f"too little of {listed(short, 3)} was scored"
     read = {key.metric for key, each in readings.items() if each}
     scored_by = {name: each.scored_by for name, each in scores.metrics.items() if each.scored_by and name in read}
-    return replace(run, gap=gap, readings=readings, scored_by=scored_by, columns=frozenset(columns.values()))
+    minor = (model for model, own in scores.models.items() if ScoreFigures(own).asked < MINOR_SHARE * scores.asked)
+    return replace(
+        run,
+        gap=gap,
+        readings=readings,
+        pooled=pooled,
+        minor_models=frozenset(minor),
+        scored_by=scored_by,
+        columns=frozenset(columns.values()),
+    )
 
 
 def _scores(evaluations: Sequence[Evaluation], min_coverage: float, by: Sequence[str]) -> tuple[Scores, dict[str, str]]:
@@ -223,6 +243,11 @@ def _readings(figures: ScoreFigures) -> Iterator[tuple[SeriesKey, MeanReading | 
                 if mean := _mean(summary):
                     yield key, mean
                 yield replace(key, is_share_with_claim=True), _share_with_claim(summary)
+
+
+def _pooled(figures: ScoreFigures) -> Iterator[tuple[SeriesKey, MeanReading | None]]:
+    if figures.models:
+        yield from ((replace(key, model=None), each) for key, each in _readings(ScoreFigures(figures.metrics)))
 
 
 def _mean(summary: MetricSummary) -> MeanReading | None:

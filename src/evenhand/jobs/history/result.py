@@ -18,7 +18,7 @@ from evenhand.jobs.history.readings import NO_METRIC, MeanReading, RunReadings, 
 from evenhand.jobs.history.series import FollowedSeries
 from evenhand.report.sections import Block, Bullets, Document, Facts, Section, Verbatim
 
-_NOT_EXPECTED = ("retired", "filtered out")
+_NOT_EXPECTED = ("retired", "filtered out", "occasional")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -27,7 +27,7 @@ class HistoryFigure:
 
     Attributes:
         metric: The metric's name.
-        model: Whose outputs it is of, if the run has those of several models.
+        model: Whose outputs it is of, if the run has those of several models. It is None for all the rows.
         column: The column that was sliced by, or None for all the cases.
         value: The slice's value.
         mean: The mean score.
@@ -89,7 +89,7 @@ class Drift:
 
     Attributes:
         metric: The metric's name.
-        model: Whose outputs it is of, if the runs have those of several models.
+        model: Whose outputs it is of, if the runs have those of several models. It is None for all the rows.
         column: The column that was sliced by, or None for all the cases.
         value: The slice's value.
         before: The mean of the runs that it fell from.

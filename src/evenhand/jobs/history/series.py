@@ -13,12 +13,14 @@ from evenhand.evidence.findings import LARGE_FALL
 from evenhand.jobs.history.marks import HistoryMark, HistorySetup, Measuring
 from evenhand.jobs.history.readings import MeanReading, RunReadings, SeriesKey
 
-SeriesState = Literal["fell", "steady", "accepted", "new", "changed", "gap", "missing", "retired", "filtered out"]
+SeriesState = Literal[
+    "fell", "steady", "accepted", "new", "changed", "gap", "missing", "retired", "filtered out", "occasional"
+]
 """How a series stands after the newest run.
 
 It has a fall that stands; or the run was compared with earlier ones, is the first at an accepted level, is its first,
 is the first of its setup, scored too little of it or lacks it; or the user has accepted that it is gone; or only runs
-with another filter have it.
+with another filter have it; or it is absent, and its model never had more than a few rows.
 """
 
 FEWEST_FRESH_SAMPLES = 3
@@ -157,7 +159,13 @@ def _follow(
     )
     if state != "steady":
         return series
-    return replace(series, early_fall=_early_fall(series, rule, tests), large_fall=_large_fall(series, rule))
+    is_part = bool(key.column) or _is_minor(key, runs, newest)
+    large_fall = _large_fall(series, rule, is_part=is_part)
+    return replace(series, early_fall=_early_fall(series, rule, tests), large_fall=large_fall)
+
+
+def _is_minor(key: SeriesKey, runs: Sequence[RunReadings], place: int) -> bool:
+    return key.model_at(place) in runs[place].minor_models
 
 
 def _early_fall(series: FollowedSeries, rule: ChangeRule, tests: int) -> Fall | None:
@@ -168,14 +176,14 @@ def _early_fall(series: FollowedSeries, rule: ChangeRule, tests: int) -> Fall | 
     return fall and replace(fall, start=places[fall.start], raised=places[fall.raised])
 
 
-def _large_fall(series: FollowedSeries, rule: ChangeRule) -> Fall | None:
+def _large_fall(series: FollowedSeries, rule: ChangeRule, *, is_part: bool) -> Fall | None:
     """Return the newest run's fall from the median of the others, if it is more than any gate passes as chance."""
     stretch = series.stretches[-1]
     means = [series.readings[place].mean.estimate for place in stretch]
     fall = Fall(start=stretch[-1], raised=stretch[-1], ended=None, before=median(means[:-1]), after=means[-1])
     size = fall.before - fall.after
-    # A small slice often falls far by chance, so only a fall that its sample proves casts doubt on it.
-    if reaches(size, LARGE_FALL) and not series.key.column:
+    # A small slice or a minor model often falls far by chance, so only a fall that its sample proves casts doubt on it.
+    if reaches(size, LARGE_FALL) and not is_part:
         return fall
     precisions = [series.readings[place].precision for place in stretch]
     return fall if reaches(size, rule.min_effect) and is_far_below(means, precisions) else None
@@ -197,6 +205,8 @@ def _state_without_figure(key: SeriesKey, runs: Sequence[RunReadings], accepted:
     alike = [place for place, run in enumerate(runs) if not newest.readings or run.row_filter == newest.row_filter]
     if not any(key in runs[place].readings for place in alike):
         return "filtered out"
+    if all(_is_minor(key, runs, place) for place in alike if key in runs[place].readings):
+        return "occasional"
     last_figure = max((place for place in alike if runs[place].readings.get(key)), default=-1)
     if any(place > last_figure and place in alike for place in accepted):
         return "retired"
