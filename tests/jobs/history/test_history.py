@@ -301,6 +301,19 @@ def test_a_sample_that_is_scored_again_counts_once_but_fixed_cases_count_each_ti
     assert load_history("fixed").drift and not load_history("prod").drift
 
 
+def test_an_old_file_that_is_scored_again_neither_ends_an_alarm_nor_raises_one(gate):
+    good, bad, mended = rows(0.9), rows(0.3), rows(0.85)
+    for file in (mended, [row | {"output": "a"} for row in mended[:36]] + mended[36:], good):
+        score_file(file, "exact_match", name="prod")
+    days(0.9, 0.9)
+    for file in (bad, good, good, good, good):
+        score_file(file, "exact_match", name="prod")
+    assert gate().code == 1
+    days(0.9, 0.9, 0.9, 0.9)
+    score_file(bad, "exact_match", name="prod")
+    assert gate().code == 0
+
+
 def test_each_model_of_a_file_has_its_own_line():
     for rate in (0.9, 0.9, 0.9, 0.2):
         score_file(rows(rate, model="v1") + rows(1.1 - rate, model="v2"), "exact_match", name="prod")

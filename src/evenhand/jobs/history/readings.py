@@ -112,6 +112,7 @@ class RunReadings:
         gap: Why it lacks some figures or all, as a clause.
         readings: Each series' figure. None is one of which too little was scored.
         pooled: The same over all its rows, if they are of several models.
+        is_from_file: Whether it only scored outputs that it was given, which an earlier run may have had too.
         minor_models: The models that have very few of its rows.
         scored_by: What scored each metric.
         row_filter: Which rows it was to read.
@@ -123,6 +124,7 @@ class RunReadings:
     gap: str | None = None
     readings: dict[SeriesKey, MeanReading | None] = field(default_factory=dict)
     pooled: dict[SeriesKey, MeanReading | None] = field(default_factory=dict)
+    is_from_file: bool = False
     minor_models: frozenset[str] = frozenset()
     scored_by: dict[str, ScoredBy] = field(default_factory=dict)
     row_filter: RowFilter = field(default_factory=RowFilter)
@@ -181,10 +183,15 @@ def _with_readings(
         gap=gap,
         readings=readings,
         pooled=pooled,
+        is_from_file=all(_is_from_file(each) for each in evaluations),
         minor_models=frozenset(minor),
         scored_by=scored_by,
         columns=frozenset(columns.values()),
     )
+
+
+def _is_from_file(evaluation: Evaluation) -> bool:
+    return not isinstance(evaluation, Checks) and not getattr(evaluation, "targets", None)
 
 
 def _scores(evaluations: Sequence[Evaluation], min_coverage: float, by: Sequence[str]) -> tuple[Scores, dict[str, str]]:

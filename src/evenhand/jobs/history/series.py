@@ -1,8 +1,9 @@
 """Follows each metric, overall and in each slice, through the runs of a history."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from statistics import median
 from typing import Literal
 
@@ -136,16 +137,21 @@ def _follow(
     for place in readings:
         grouped[measured[place].setup, level_began(place)].append(place)
     stretches = sorted(grouped.values(), key=max)
-    falls = [
-        fall for places in stretches for fall in _falls_in(_without_repeats(places, readings), readings, rule, tests)
-    ]
+    # An accepted level does not make an old sample new, but another judge or metric does.
+    by_setup = defaultdict[HistorySetup, list[int]](list)
+    for place in readings:
+        by_setup[measured[place].setup].append(place)
+    repeats = {place for places in by_setup.values() for place in _repeats(places, readings, runs)}
+    counted = [[place for place in places if place not in repeats or place in accepted] for places in stretches]
+    counted = [own or places[:1] for own, places in zip(counted, stretches, strict=True)]
+    falls = [fall for places in counted for fall in _falls_in(places, readings, rule, tests)]
 
     newest = len(runs) - 1
     state: SeriesState
     if any(fall.ended is None for fall in falls):
         state = "fell"
     elif newest in readings:
-        state = _state_of_newest(stretches[-1], readings, is_accepted=level_began(newest) is not None)
+        state = _state_of_newest(counted[-1], readings, is_accepted=level_began(newest) is not None)
     else:
         state = _state_without_figure(key, runs, accepted)
     series = FollowedSeries(
@@ -160,25 +166,24 @@ def _follow(
     if state != "steady":
         return series
     is_part = bool(key.column) or _is_minor(key, runs, newest)
-    large_fall = _large_fall(series, rule, is_part=is_part)
-    return replace(series, early_fall=_early_fall(series, rule, tests), large_fall=large_fall)
+    large_fall = _large_fall(series, counted[-1], rule, is_part=is_part)
+    return replace(series, early_fall=_early_fall(series, counted[-1], rule, tests), large_fall=large_fall)
 
 
 def _is_minor(key: SeriesKey, runs: Sequence[RunReadings], place: int) -> bool:
     return key.model_at(place) in runs[place].minor_models
 
 
-def _early_fall(series: FollowedSeries, rule: ChangeRule, tests: int) -> Fall | None:
+def _early_fall(series: FollowedSeries, stretch: Sequence[int], rule: ChangeRule, tests: int) -> Fall | None:
     ended = {place for fall in series.falls for place in series.runs_of(fall)}
-    places = _without_repeats([place for place in series.stretches[-1] if place not in ended], series.readings)
+    places = [place for place in stretch if place not in ended]
     own = [series.readings[place] for place in places]
     fall = find_early_fall([each.mean.estimate for each in own], [each.precision for each in own], rule, tests)
     return fall and replace(fall, start=places[fall.start], raised=places[fall.raised])
 
 
-def _large_fall(series: FollowedSeries, rule: ChangeRule, *, is_part: bool) -> Fall | None:
+def _large_fall(series: FollowedSeries, stretch: Sequence[int], rule: ChangeRule, *, is_part: bool) -> Fall | None:
     """Return the newest run's fall from the median of the others, if it is more than any gate passes as chance."""
-    stretch = series.stretches[-1]
     means = [series.readings[place].mean.estimate for place in stretch]
     fall = Fall(start=stretch[-1], raised=stretch[-1], ended=None, before=median(means[:-1]), after=means[-1])
     size = fall.before - fall.after
@@ -190,7 +195,7 @@ def _large_fall(series: FollowedSeries, rule: ChangeRule, *, is_part: bool) -> F
 
 
 def _state_of_newest(stretch: Sequence[int], readings: Mapping[int, MeanReading], *, is_accepted: bool) -> SeriesState:
-    if len(_without_repeats(stretch, readings)) > 1:
+    if len(stretch) > 1:
         return "steady"
     if is_accepted:
         return "accepted"
@@ -213,16 +218,23 @@ def _state_without_figure(key: SeriesKey, runs: Sequence[RunReadings], accepted:
     return "missing" if newest.readings else "gap"
 
 
-def _without_repeats(places: Sequence[int], readings: Mapping[int, MeanReading]) -> list[int]:
-    """Where each run is a fresh sample, count once a sample that was scored again with the same result.
+def _repeats(places: Sequence[int], readings: Mapping[int, MeanReading], runs: Sequence[RunReadings]) -> set[int]:
+    """Where each run is a fresh sample, return the runs that scored an earlier one's sample with the same result.
 
     Where the cases are fixed, as a suite's are, every run is evidence of how the system does on them.
     """
-    results = [(readings[place].sample, readings[place].mean.estimate) for place in places]
-    samples = {sample for sample, _ in results}
-    if len(samples) < FEWEST_FRESH_SAMPLES or len(set(results)) > len(samples):
-        return list(places)
-    return [place for at, place in enumerate(places) if at == 0 or results[at] != results[at - 1]]
+    results = {place: (readings[place].sample, readings[place].mean.estimate) for place in places}
+    results_of_sample = Counter(sample for sample, _ in set(results.values()))
+    if len(results_of_sample) < FEWEST_FRESH_SAMPLES:
+        return set()
+    first = {results[place]: place for place in reversed(places)}
+    # Cases that have had several results are fixed ones. A target that ran again may well be back where it was.
+    may_repeat = [place for place in places if results_of_sample[results[place][0]] == 1]
+    return {
+        place
+        for before, place in pairwise(may_repeat)
+        if place != first[results[place]] and (runs[place].is_from_file or results[before] == results[place])
+    }
 
 
 def _falls_in(
