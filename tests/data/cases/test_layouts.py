@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import pytest
 
@@ -277,3 +278,12 @@ def test_a_count_of_turns_or_steps_is_only_a_column():
 def test_both_halves_of_a_prompt_can_be_mapped():
     [case] = Cases([{"do": "Add.", "on": "1, 2", "output": "3"}], fields={"instruction": "do", "input": "on"})
     assert case.input == "Add.\n\n1, 2"
+
+
+def test_skipped_blanks_are_counted_in_the_output_the_json_and_the_report(cli):
+    Path("rows.csv").write_text("input,output,expected\nq1,a,a\nq2,,a\nq3,,a\n")
+    command = ("score", "rows.csv", "--metric", "exact_match", "--blanks", "skip")
+    note = "The figures leave out 2 blank outputs, as asked."
+    assert cli(*command, "--json").json["notes"].count(note) == 1
+    shown = cli(*command)
+    assert note in shown.out + shown.err and note in cli("report").out

@@ -12,7 +12,8 @@ from unicodedata import normalize
 
 from evenhand.core.advice import as_typed, field_option
 from evenhand.core.errors import InputError, unknown_name
-from evenhand.core.text import as_text
+from evenhand.core.notes import warn_all
+from evenhand.core.text import as_text, counted, listed
 from evenhand.data.case import FIELDS, TRIAL, Case, as_trial
 from evenhand.data.cases import shapes
 from evenhand.data.cases.escapes import ESCAPED_COLUMN, unescaped_case
@@ -94,6 +95,7 @@ class Cases:
         self.notes: list[str] = []
         self.ids_repeat = False
         self.skipped = Counter[str | None]()
+        self._has_told_skipped = False
         self._kept_models: set[str | None] = set()
         self._needs = needs
         self._paired = paired
@@ -163,6 +165,8 @@ class Cases:
                 cases = [self._refuse(row, replace(bare, model=model), error) for model in self.shape.models(row)]
             yield row, [self._checked(row, case, checks_to_run) for case in cases]
         self._images.warn_of_omitted()
+        if only is None:
+            self._warn_of_skipped()
 
     def unreported(self) -> Iterator[tuple[Row, list[Case]]]:
         """Yield each row with all its cases, blank or not, and leave no mark on what is later said of the source."""
@@ -200,6 +204,14 @@ class Cases:
         for model in self.skipped:
             if model and model not in self._kept_models and (not chosen or model in chosen):
                 raise InputError(f"{self.name}: every output of {model!r} is blank. Fill them in, or leave it out.")
+
+    def _warn_of_skipped(self) -> None:
+        if not self.skipped or self._has_told_skipped:
+            return
+        self._has_told_skipped = True
+        whose = listed(f"{count:,} of {model}" for model, count in self.skipped.items() if model)
+        blanks = counted(self.skipped.total(), "blank output")
+        warn_all([f"The figures leave out {blanks}, as asked{f': {whose}' if whose else ''}."])
 
     def _find_trial_column(self) -> str | None:
         """Return the column that numbers the trials. It stays among the further columns too."""

@@ -9,7 +9,6 @@ from evenhand.core.defaults import Turns
 from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import without_planned
-from evenhand.core.text import listed
 from evenhand.data.case import Case
 from evenhand.data.cases.blanks import BlankCounter
 from evenhand.data.cases.slices import SliceColumns, Slicer
@@ -118,10 +117,7 @@ async def ascore_file(
             blanks.check()
         if fail_under is not None:
             cases.refuse_undrawn_models()
-        if fail_under is not None and cases.skipped:
             cases.refuse_silent_models()
-            whose = listed(f"{count:,} of {model or 'them'}" for model, count in cases.skipped.items())
-            warn_all([f"Blank outputs were skipped, and so not held to the mark: {whose}."])
         labelled = None if labels is None else output_labels(labels, label_scale, cases)
     sampler = AdaptiveScoring(rows, slicer, fail_under) if adaptive and fail_under is not None else None
     scoring = JobScoring(scorers, adaptive=adaptive, has_labels=labels is not None)
