@@ -383,8 +383,8 @@ def test_cheap_passes_do_not_hide_rows_that_the_strong_judge_cannot_score():
 
 
 def test_a_comparisons_headline_says_how_much_is_unchecked():
-    result = compare_targets(rows(model="old") + rows(model="new"), None, GOOD, cascade()[0])
-    assert "a cascade left 272 verdicts unchecked" in result.conclusion
+    result = compare_targets(rows(model="old") + rows(model="new") + rows(model="next"), None, GOOD, cascade()[0])
+    assert "a cascade left 408 verdicts unchecked" in result.conclusion
 
 
 def test_an_audit_says_that_it_asks_only_the_strong_judge():

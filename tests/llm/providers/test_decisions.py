@@ -229,3 +229,10 @@ def test_an_answer_that_contradicts_itself_is_no_score(server, answer):
     server.decider = lambda call, question: Raw(200, {"answers": {"q1": answer}, "usage": {"input_tokens": 900}})
     [result] = results(TOPIC if answer["type"] == "choice" else POLITE, NAMES[1])
     assert result.score is None and ("contradicts" in result.error or "overloaded" in result.error)
+
+
+def test_a_yes_that_comes_with_a_refusal_is_no_score(server):
+    answer = {"name": "q1", "type": "predicate", "probability": 0.98, "refusal": "I cannot judge this."}
+    server.decider = lambda call, question: Raw(200, {"answers": [answer], "usage": {"input_tokens": 900}})
+    [result] = results("context_precision", NAMES[0])
+    assert result.score is None and "cannot judge" in result.error

@@ -120,7 +120,10 @@ class CascadeFit:
             if 2 * len(own) > len(self.places)
         ]
         if self._strong_error:
-            notes.append(f"A sampled row is unscored, so no cheap verdict stands: {shorten(self._strong_error, 300)}")
+            notes.append(
+                f"A sampled row is unscored, so no cheap verdict stands on its model's {len(self.places):,} rows: "
+                + shorten(self._strong_error, 300)
+            )
         return notes
 
     def _sureness(self, place: int) -> tuple[float, float]:

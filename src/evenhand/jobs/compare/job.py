@@ -180,6 +180,7 @@ async def acompare_targets(
     corrected = None
     if labelled and not run.dry_run:
         corrected = await asyncio.to_thread(CorrectedChanges.of, compared, labelled, changes, rule, max_drop)
+    cascade = scoring.summary
     result = TargetComparison.of(
         compared,
         changes,
@@ -188,6 +189,7 @@ async def acompare_targets(
         fail_on_regression=fail_on_regression,
         max_drop=max_drop,
         corrected=corrected,
+        unchecked=cascade.unchecked if cascade else 0,
     )
     # An adaptive job's coverage is only of the cases that it got to.
     if cut_short and adaptive and result.conclusive and not result.shortfalls:
@@ -201,7 +203,7 @@ async def acompare_targets(
         result,
         items=item_changes(compared, rule, stopping.level),
         units=units,
-        cascade=scoring.summary,
+        cascade=cascade,
         adaptive=stopping.sample if adaptive else None,
         cases=recording.items(ComparedCase),
     )

@@ -105,6 +105,7 @@ class TargetComparison(Evaluation):
         fail_on_regression: bool = False,
         max_drop: float | None = None,
         corrected: CorrectedChanges | None = None,
+        unchecked: int = 0,
     ) -> "TargetComparison":
         """Return the result of a comparison, with its verdict and conclusion.
 
@@ -116,6 +117,7 @@ class TargetComparison(Evaluation):
             fail_on_regression: Whether having no regression is the bar.
             max_drop: The fall that must be ruled out, if that is the bar.
             corrected: The changes as people's labels correct them, which then decide.
+            unchecked: How many of a fitted cascade's cheap passes stand.
         """
         if not changes.overall:
             return cls(fail_on_regression=fail_on_regression, max_drop=max_drop)
@@ -139,8 +141,8 @@ class TargetComparison(Evaluation):
             decided += f"; {name} fails {counted(count, noun)} on which {baseline} is unscored"
         if unseen := {each.slice_name: None for each in slices if not each.coverage and not corrected}:
             decided += f"; nothing was scored on both sides in {listed(unseen, 3)}"
-        if counts.unchecked:
-            decided += f"; a cascade left {counted(counts.unchecked, 'verdict')} unchecked"
+        if unchecked:
+            decided += f"; a cascade left {counted(unchecked, 'verdict')} unchecked"
         if is_positional:
             decided += f"; the judge followed position on {counts.flipped:,} of {counted(len(cases), 'pair')}"
         decided += "."

@@ -84,7 +84,6 @@ class ComparedCounts:
         errors: How often each reason for an unscored case came.
         changed: How many cases moved on any metric.
         flipped: How many pairs were ties only because the judge followed position.
-        unchecked: How many of the compared verdicts are a fitted cascade's cheap passes.
         unopposed: For each candidate, how many cases it fails on which the baseline is unscored.
     """
 
@@ -93,7 +92,7 @@ class ComparedCounts:
         self.trials: set[str | int | None] = set()
         self.judges: set[str] = set()
         self.errors = Counter[str]()
-        self.changed = self.flipped = self.unchecked = 0
+        self.changed = self.flipped = 0
         self.unopposed = Counter[str]()
         for case in cases:
             self.candidates[case.after.target] = None
@@ -102,7 +101,6 @@ class ComparedCounts:
             self.errors.update(shorten(error, 300) for error in case.errors)
             self.changed += any(case.changes.values())
             self.flipped += case.flipped
-            self.unchecked += sum(before.unchecked + after.unchecked for before, after in case.results)
             self.unopposed[case.after.target] += case.fails_unopposed
 
 

@@ -28,7 +28,7 @@ from evenhand.jobs.score.checks import SuiteOutcome
 from evenhand.jobs.score.result import Scores
 from evenhand.jobs.score.scored_by import snapshots_by_model
 from evenhand.jobs.stored_runs import StoredRun
-from evenhand.judging.metrics.expectations import NeverCalls
+from evenhand.judging.metrics.expectations import PASS_RATE, NeverCalls
 from evenhand.judging.metrics.revisions import unrevised
 from evenhand.judging.metrics.versions import same_metric
 from evenhand.judging.results.scores import ScoredCase
@@ -123,6 +123,8 @@ class BaselineScore:
         if self.judge != result.judge:
             return f"judged by {self.judge} then, and {result.judge} now"
         if not same_metric(self.metric_version, result):
+            if result.metric == PASS_RATE:
+                return "the case's judges, metrics or pass marks have changed"
             return "the metric's text, or a value that it holds, has changed"
         if self.reader < result.reader and unrevised(result.metric_version) != result.metric_version:
             return "this release reads or scores its messages in a new way"

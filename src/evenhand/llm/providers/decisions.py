@@ -272,7 +272,7 @@ def _openai_question(question: TypedQuestion) -> dict[str, Any]:
 def _as_system_one(answer: dict[str, Any]) -> dict[str, Any]:
     """Return one of OpenAI's answers in System One's form. A list that is malformed stays a list, and is refused."""
     if answer.get("type") == "predicate":
-        return {"type": "noul", "noul": answer.get("probability")}
+        return answer | {"type": "noul", "noul": answer.get("probability")}
     entries = answer.get("probabilities")
     if isinstance(entries, list) and all(isinstance(entry, dict) for entry in entries):
         by_value = {str(entry.get("value")): entry.get("probability") for entry in entries}
