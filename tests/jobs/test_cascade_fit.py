@@ -416,3 +416,9 @@ def test_a_stricter_judge_is_no_regression_of_a_suite_and_a_fitted_one_compares_
     rates = [each.result for each in run_suite(judge=cascade()[0]).cases if each.result.metric == "pass_rate"]
     assert {each.unchecked for each in rates} == {True, False}
     assert len({each.metric_version for each in rates}) == 1
+
+
+def test_blank_rows_do_not_loosen_the_promise():
+    blanks = [{"input": f"Blank {at}", "output": ""} for at in range(300)]
+    found = score_file(rows() + blanks, GOOD, cascade()[0]).cascade
+    assert (found.sampled, found.missed_failures) == (64, 10)

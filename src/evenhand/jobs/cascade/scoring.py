@@ -37,6 +37,9 @@ class _CascadedMetrics:
         return self.scorers[0].metric.name
 
     def are_judged_on(self, case: Case) -> bool:
+        """Return whether a row needs a judge. One that code decides must not add to the disagreements allowed."""
+        if case.fault or case.failure or (case.blank and self.scorers[-1].metric.needs_output):
+            return False
         return any(each.judge and each.metric.applies_to(case) for each in self.scorers)
 
     def has_strong_verdict_in(self, results: Results) -> bool:

@@ -12,7 +12,7 @@ RECENT_RUNS = 10
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class _Step:
+class _LevelChange:
     """A series' means on the two sides of a mark."""
 
     name: str
@@ -43,7 +43,7 @@ def _changed(current: Sequence[FollowedSeries], recent: range) -> Iterator[str]:
         yield f"A change of judge or metric also breaks {listed(others, 3, 120)}."
 
 
-def _steps(series: FollowedSeries, recent: range) -> Iterator[_Step]:
+def _steps(series: FollowedSeries, recent: range) -> Iterator[_LevelChange]:
     def mean(places: list[int]) -> float:
         return fmean(series.readings[place].mean.estimate for place in places)
 
@@ -55,7 +55,7 @@ def _steps(series: FollowedSeries, recent: range) -> Iterator[_Step]:
             continue
         last = max(place for place in series.readings if place < at)
         first = min(place for place in series.readings if place >= at)
-        yield _Step(
+        yield _LevelChange(
             name=series.key.name,
             kind=mark.kind,
             runs_since=recent.stop - at,
