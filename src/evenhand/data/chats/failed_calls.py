@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from evenhand.data.chats.failure_marks import failure_mark
 from evenhand.data.chats.keys import Keys, folded
 from evenhand.data.chats.parts import ChatMessage, ChatStep, ToolCallPart, ToolResultPart
-from evenhand.data.chats.tools import objects_in
+from evenhand.data.chats.tools import objects_returned
 from evenhand.data.chats.unread_calls import could_answer
 
 _FAILED_STATES = ("error", "failed", "output-error", "output-denied")
@@ -39,7 +39,7 @@ def _returns_failure(result: ToolResultPart) -> bool:
     """Any `status` but "error" may be that of what the tool acted on, such as an order that it cancelled."""
     return any(
         failure_mark({key: value for key, value in data.items() if folded(key) != "status" or folded(value) == "error"})
-        for data in objects_in(result)
+        for data in objects_returned(result)
     )
 
 

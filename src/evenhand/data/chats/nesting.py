@@ -8,7 +8,7 @@ from evenhand.data.chats.conversations import role_of
 from evenhand.data.chats.keys import Keys, as_list, folded
 from evenhand.data.chats.parsing import parse_step
 from evenhand.data.chats.parts import DataStep, ToolCallPart, ToolResultPart
-from evenhand.data.chats.tools import objects_in, tool_parts
+from evenhand.data.chats.tools import objects_returned, tool_parts
 from evenhand.data.chats.unread_calls import is_on_offer
 
 _HOLDERS = ("steps", "substeps", "intermediatesteps", "children", "trajectory", "messages", "calls", "toolcalls")
@@ -29,7 +29,7 @@ def nested_steps(steps: Iterable[Any]) -> Iterator[Any]:
 
 def calls_in_result(result: ToolResultPart) -> Iterator[dict[str, Any]]:
     """Yield, as messages, the calls that a sub-agent's result lists. Anything else in a result is only data."""
-    for data in objects_in(result):
+    for data in objects_returned(result):
         for holder in (data, *as_list(Keys(data).get("messages"))):
             if isinstance(calls := Keys(holder).get("toolcalls"), list) and calls:
                 yield {"role": "assistant", "tool_calls": calls}

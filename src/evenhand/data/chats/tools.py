@@ -128,7 +128,7 @@ def read_result(keys: Keys) -> ToolResultPart:
     return ToolResultPart(content, name, id, failed, keys.rest())
 
 
-def objects_in(result: ToolResultPart) -> list[dict[str, Any]]:
+def objects_returned(result: ToolResultPart) -> list[dict[str, Any]]:
     """Return the objects that a tool gave, as data or as JSON in a text."""
     values = (_json_in(part.text) for part in result.content if isinstance(part, TextPart))
     return [value for value in values if isinstance(value, dict)]

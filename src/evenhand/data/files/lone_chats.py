@@ -123,9 +123,13 @@ def _claude_code_messages(entries: list[dict[str, Any]]) -> list[Any]:
         message = entry["message"]
         if place not in aside:
             messages.append(message)
-        elif steps := [part for part in as_list(message.get("content")) if tool_parts(Keys(part))]:
+        elif steps := _calls_and_results(message):
             messages.append(message | {"content": steps})
     return messages
+
+
+def _calls_and_results(message: dict[str, Any]) -> list[Any]:
+    return [part for part in as_list(message.get("content")) if tool_parts(Keys(part))]
 
 
 def _taken_back(entries: list[dict[str, Any]]) -> set[int]:
@@ -134,7 +138,7 @@ def _taken_back(entries: list[dict[str, Any]]) -> set[int]:
     asked_after: dict[str, int] = {}
     for place, entry in enumerate(entries):
         message, parent = entry["message"], entry.get("parentUuid")
-        has_results = any(tool_parts(Keys(part)) for part in as_list(message.get("content")))
+        has_results = bool(_calls_and_results(message))
         if isinstance(parent, str) and message.get("role") == "user" and not (has_results or entry.get("isMeta")):
             places.update(range(asked_after.get(parent, place), place))
             asked_after[parent] = place
