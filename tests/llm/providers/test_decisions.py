@@ -236,3 +236,43 @@ def test_a_yes_that_comes_with_a_refusal_is_no_score(server):
     server.decider = lambda call, question: Raw(200, {"answers": [answer], "usage": {"input_tokens": 900}})
     [result] = results("context_precision", NAMES[0])
     assert result.score is None and "cannot judge" in result.error
+
+
+def with_labels(relabel):
+    """Return a decider whose last level is the likeliest, and whose reply names the levels as `relabel` does."""
+
+    def decider(call, question):
+        reply = decisions.render(call, [0.9])
+        labels = relabel(list(question.options))
+        if call.vendor == "openai":
+            for entry, label in zip(reply["answers"][0]["probabilities"], labels, strict=True):
+                entry["label"] = label
+        else:
+            reply["answers"]["q1"]["legend"] = {str(at): label for at, label in enumerate(labels) if label}
+        return Raw(200, reply)
+
+    return decider
+
+
+@every_vendor
+def test_levels_are_read_by_the_labels_that_the_reply_gives_them(server, name):
+    server.decider = with_labels(lambda labels: labels[::-1])
+    [result] = results(POLITE, name)
+    assert (result.score, result.probabilities["0"]) == (0, pytest.approx(0.9))
+
+
+@every_vendor
+@pytest.mark.parametrize(
+    "relabel",
+    [
+        lambda labels: ["Excellent", *labels[1:]],
+        lambda labels: [labels[-1], *labels[1:]],
+        lambda labels: [*labels[:-1], None],
+        lambda labels: [[label] for label in labels],
+    ],
+    ids=["another", "twice", "lacking", "not text"],
+)
+def test_a_reply_about_other_levels_is_unscored(server, name, relabel):
+    server.decider = with_labels(relabel)
+    [result] = results(POLITE, name)
+    assert result.score is None and "levels are not those" in result.error

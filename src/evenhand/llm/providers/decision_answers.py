@@ -38,7 +38,18 @@ def probabilities_in(answer: Any, question: TypedQuestion) -> tuple[float, ...]:
         raise UnusableReply(f"its probabilities sum to {total:.3g}.")
     if _contradicts(answer, dict(zip(names, chances, strict=True)), question):
         raise UnusableReply("its answer contradicts its own probabilities.")
+    if question.kind == "levels" and answer.get("legend") not in (None, {}):
+        chances = _in_order_asked(dict(zip(names, chances, strict=True)), answer["legend"], question.options)
     return tuple(chance / total for chance in chances)
+
+
+def _in_order_asked(chances: dict[str, float], legend: Any, levels: tuple[str, ...]) -> list[float]:
+    """Return each level's probability. The reply's legend says what its numbers stand for, in whatever order."""
+    if isinstance(legend, dict) and legend.keys() <= chances.keys() and all(each in levels for each in legend.values()):
+        by_level = {level: chances[number] for number, level in legend.items()}
+        if len(by_level) == len(legend) and not any(chances[number] for number in chances.keys() - legend.keys()):
+            return [by_level.get(level, 0.0) for level in levels]
+    raise UnusableReply("its levels are not those of the question.")
 
 
 def _contradicts(answer: dict[str, Any], chances: dict[str, float], question: TypedQuestion) -> bool:

@@ -277,7 +277,8 @@ def _as_system_one(answer: dict[str, Any]) -> dict[str, Any]:
     if isinstance(entries, list) and all(isinstance(entry, dict) for entry in entries):
         by_value = {str(entry.get("value")): entry.get("probability") for entry in entries}
         if len(by_value) == len(entries):
-            return answer | {"probabilities": by_value}
+            legend = {str(entry.get("value")): entry["label"] for entry in entries if entry.get("label") is not None}
+            return answer | {"probabilities": by_value, "legend": legend}
     return answer
 
 
