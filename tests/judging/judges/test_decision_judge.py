@@ -393,3 +393,9 @@ def test_a_line_that_recurs_under_two_headings_is_two_claims(server):
     output = "Basic plan:\n- Refundable.\nPro plan:\n- Refundable."
     result = evenhand.score("faithfulness", output, context="Only Basic is refundable.", judge=LUNA)
     assert [claim.text.split()[0] for claim in result.claims if "Refundable" in claim.text] == ["Basic", "Pro"]
+
+
+def test_saying_a_true_sentence_again_does_not_drown_a_false_one(server):
+    server.decider = lambda call, asked: 0.05 if "Parking" in asked.instructions else 0.95
+    output = "We open at nine. " * 9 + "Parking is free."
+    assert evenhand.score("faithfulness", output, context="We open at nine.", judge=LUNA).score == 0.5

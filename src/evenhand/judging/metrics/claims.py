@@ -161,7 +161,7 @@ class ClaimsMetric(JudgedMetric):
         return found
 
     async def decide(self, case: Case, model: Model, sample: int) -> Outcome[Score]:
-        """Ask the local model's question about each sentence, with the whole of the context."""
+        """Ask the local model's question about each distinct sentence, with the whole of the context."""
         texts = self.sections(case)
         said = _distinct_claims(sentences(texts[self.claims_field] or ""))
         questions = [self._sentence_question(case, texts, sentence) for sentence in said]
