@@ -9,8 +9,13 @@ import pytest
 import evenhand
 from evenhand import CascadeJudge, Checklist, InputError, Rubric, compare_targets, run_suite, score_file
 from evenhand.core.settings import Settings
+from evenhand.evidence.changes import ChangeRule
+from evenhand.evidence.findings import find_changes
+from evenhand.evidence.gating import why_undecided
+from evenhand.evidence.observations import Mark, Observation
 from evenhand.jobs.gate.baseline import Baseline, load_baseline, write_baseline
 from evenhand.jobs.gate.changes import BaselineChanges
+from evenhand.jobs.gate.wording import gate_section
 from evenhand.judging.judges.saved import recipe_of
 from evenhand.testing import ScriptedJudge
 from harness.server import error
@@ -422,3 +427,74 @@ def test_blank_rows_do_not_loosen_the_promise():
     blanks = [{"input": f"Blank {at}", "output": ""} for at in range(300)]
     found = score_file(rows() + blanks, GOOD, cascade()[0]).cascade
     assert (found.sampled, found.missed_failures) == (64, 10)
+
+
+def test_a_headline_does_not_call_unchecked_verdicts_ties():
+    result = compare_targets(rows(model="old") + rows(model="new"), None, GOOD, cascade()[0])
+    assert result.conclusion.startswith("new cannot be told from old on 200 cases, +0.00 (")
+    assert result.to_dict()["changes"][0]["unchecked"] == 200 - 64
+
+
+def test_a_headline_gives_a_slices_corrected_fall_and_not_a_count_of_the_falls_that_were_seen():
+    cases = rows(600, model="old") + rows(600, strong=lambda at: 0.7 if at % 2 else 1.0, model="new")
+    cases = [row | {"topic": "refunds" if at % 2 else "other"} for at, row in enumerate(cases)]
+    result = compare_targets(cases, None, GOOD, cascade()[0], by="topic")
+    assert result.slices[0].worse < 100  # All 300 fell.
+    assert "on refunds: -0.30 (" in result.conclusion
+    assert " fell" not in result.conclusion
+
+
+def test_a_suite_counts_a_verdict_for_each_case_and_judged_metric():
+    judge, _, strong = cascade()
+    cases = [{"id": f"c{at}", "input": f"{int(at > 9)} 1 {at}", "expect": {"contains": "1"}} for at in range(200)]
+    metrics = [{"rubric": "Good?", "name": "good"}, {"rubric": "Kind?", "name": "kind"}]
+    write_suite(cases, metrics=metrics, gate={"pass_rate": 0.8})
+    found = run_suite(judge=judge).cascade
+    assert (found.sampled, found.missed_failures) == (2 * 64, 2 * 10)
+    assert found.sampled + found.escalated == len(strong.calls) == 400 - found.unchecked
+
+
+@pytest.mark.parametrize("column", ["output", "expected"], ids=["shown", "not shown"])
+def test_the_saving_follows_the_size_of_what_each_row_would_have_sent(server, column):
+    server.handler = lambda call: '{"reason": "", "score": 10}'
+    cases = rows(100)
+    for at, words in ((3, 9000), (50, 20_000), (77, 5000)):
+        cases[at][column] = "word " * words
+    judge = CascadeJudge(ScriptedJudge(1.0, cost=0), "gpt-4o", agreement=0.8)
+    with evenhand.run(cache_enabled=False):
+        scores = score_file(cases, "answer_relevance", judge)
+        paid = server.bill
+        score_file(cases, "answer_relevance", "gpt-4o")
+    assert list(scores.cases)[50].result.unchecked
+    assert scores.cascade.saved == pytest.approx(server.bill - 2 * paid, rel=0.02)
+
+
+def test_a_doubt_that_comes_from_the_cascades_margin_does_not_blame_the_number_of_cases():
+    cheap_pass, passed, failed = (
+        Mark(1.0, is_unchecked=True),
+        *(Mark(score, failed=not score, cheap_score=1.0, stands_for=19) for score in (1.0, 0.0)),
+    )
+    pairs = [(passed, failed)] * 3 + [(passed, passed)] * 7 + [(cheap_pass, cheap_pass)] * 190
+    observations = [Observation("good", *pair, unit) for unit, pair in enumerate(pairs)]
+    [change] = find_changes(observations, ChangeRule(min_effect=0.02)).overall
+    assert (change.difference, change.doubt) == (pytest.approx(-0.3), "small sample")
+    assert "strong judge alone" in why_undecided(change)
+
+
+def test_a_fall_that_is_not_ruled_out_under_a_cascade_says_what_would_narrow_it():
+    result = compare_targets(rows(model="old") + rows(model="new"), None, GOOD, cascade()[0], max_drop=0.03)
+    assert "it must be under 0.03; the cascade widens the interval" in result.conclusion
+
+
+def test_after_a_change_of_judge_the_advice_is_to_score_the_old_version_again():
+    cases = [{"id": f"c{at}", "input": f"1 1 {at}"} for at in range(8)]
+    write_suite(cases, metrics=[{"rubric": "Good?"}])
+    _, cheap, strong = cascade()
+    baseline = Baseline.of(list(run_suite(judge=cheap).cases_for_baseline()), None)
+    write_baseline(baseline, Path("base.json"))
+    scores = run_suite(judge=strong, fail_on_regression=True, baseline="base.json")
+    assert "a version that you trust" in scores.conclusion
+    assert "--prune" not in scores.conclusion
+    for now in (list(scores.cases_for_baseline()), list(scores.cases_for_baseline())[:-2]):
+        section = gate_section(BaselineChanges.between(baseline, now, None, Settings()))
+        assert "a version that you trust" in str(section.blocks)

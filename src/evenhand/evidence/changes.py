@@ -64,6 +64,8 @@ class Change:
             metrics that have too few units, taken together.
         units: How many independent units the scored cases are.
         not_applicable: How many cases the metric did not apply to, on either side.
+        unchecked: How many of `cases` have a fitted cascade's cheap pass on either side. The means and the interval
+            are corrected for those, and `better` and `worse` are not.
         partial: Whether it is an expectation that only some of a suite's cases have. A gate treats it as a slice.
         p_value: Of a fall, corrected for the others that were tested with it.
         fall_proved: Whether it fell beyond chance, by however little.
@@ -90,6 +92,7 @@ class Change:
     measure: Measure = field(default="metric", kw_only=True)
     units: int | None = field(default=None, kw_only=True)
     not_applicable: int = field(default=0, kw_only=True)
+    unchecked: int = field(default=0, kw_only=True)
     partial: bool = field(default=False, kw_only=True)
     p_value: float | None = field(default=None, kw_only=True)
     fall_proved: bool = field(default=False, kw_only=True)

@@ -168,6 +168,7 @@ def _test(sample: _Sample) -> _Tested:
         measure=sample.measure,
         units=len({each.unit for each in sample.pairs}),
         not_applicable=judged - len(sample.pairs),
+        unchecked=sum(each.before.is_unchecked or each.after.is_unchecked for each in sample.pairs),
         partial=sample.partial,
     )
     found = _difference(applicable, sample)
@@ -240,11 +241,14 @@ def _decide(family: Sequence[_Sample], rule: ChangeRule, level_of: LevelOf, pool
     for place, (sample, test) in enumerate(zip(family, tests, strict=True)):
         fall_proved, rise_proved = falls.get(place, 1) <= LEVEL / 2, rises.get(place, 1) <= LEVEL / 2
         change = replace(test.change, p_value=falls.get(place, test.fall_p_value), fall_proved=fall_proved)
+        own_level = level_of(sample.part, len(counted) or 1) / (len(counted) or 1)
         if fall_proved and _fall_counts(sample.pairs, rule):
             change = replace(change, finding="worse")
         elif doubt := _doubt(sample, family, rule, level_of, change.target in pooled_targets):
+            if doubt in ("large fall", "new zeros") and _is_unconfirmed(sample, change, rule, own_level):
+                doubt = "small sample"  # What stands in the way of a proof is the cascade, and not too few cases.
             change = replace(change, doubt=doubt)
-        elif _is_unconfirmed(sample, change, rule, level_of(sample.part, len(counted) or 1) / (len(counted) or 1)):
+        elif _is_unconfirmed(sample, change, rule, own_level):
             change = replace(change, doubt="small sample")
         elif _is_unchecked(sample):
             change = replace(change, doubt="unchecked")

@@ -90,7 +90,8 @@ def why_undecided(change: Change, max_drop: float | None = None, *, named: bool 
     if change.possible_fall is None:
         return f"{change.name} has no case that was scored on both sides"
     allowed = "" if max_drop is None else f", and it must be under {max_drop:g}"
-    return f"a fall of {change.possible_fall:.3f} in {change.name} is not ruled out{allowed}"
+    cause = "; the cascade widens the interval, so ask its strong judge alone" if change.unchecked else ""
+    return f"a fall of {change.possible_fall:.3f} in {change.name} is not ruled out{allowed}{cause}"
 
 
 def why_nothing_could_fall(changes: Sequence[Change], sum_of_all: str) -> str | None:

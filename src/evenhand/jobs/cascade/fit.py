@@ -25,19 +25,17 @@ Results = list[Result | Planned]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RowContent:
-    """A row's place in its job, with what decides its draw and its price."""
+    """A row's place in its job, with what decides its draw."""
 
     place: int
     texts: str
     """A digest, which is equal for copies."""
     slices: Sequence[SliceKey]
-    length: int
-    """The characters in its texts, which its price follows."""
 
     @classmethod
     def of(cls, case: Case, place: int, slices: Sequence[SliceKey]) -> "RowContent":
         texts = case.prompt, case.key("output"), case.key("trajectory")
-        return cls(place=place, texts=fingerprint(*texts), slices=slices, length=sum(map(len, texts)))
+        return cls(place=place, texts=fingerprint(*texts), slices=slices)
 
 
 def _shuffled(rows: Sequence[RowContent], purpose: str) -> list[int]:
@@ -56,19 +54,21 @@ class CascadeFit:
 
     Args:
         scorers: One metric's or, as a suite's case passes or is escalated whole, all of a suite's.
-        cheap: The cascade's cheap judges. The scorers themselves ask the strong one.
+        members: The cascade's cheap judges, and then its strong one, which the scorers themselves ask.
         rows: The rows.
         plan: The size of the sample, and the disagreements that it may show.
     """
 
     def __init__(
-        self, scorers: Sequence[Scorer], cheap: Sequence[Judge], rows: Sequence[RowContent], plan: SamplePlan
+        self, scorers: Sequence[Scorer], members: Sequence[Judge], rows: Sequence[RowContent], plan: SamplePlan
     ) -> None:
+        *cheap, strong = members
         self.scorers, self.plan = scorers, plan
         self._slices = {row.place: row.slices for row in rows}
         self._rows = {row.place: row for row in rows}
         self.places = self._slices.keys()
         self._cheap_scorers = [[each.with_judge(judge) if each.judge else each for each in scorers] for judge in cheap]
+        self._strong_scorers = [each.with_judge(strong) for each in scorers if each.judge]
         self._names = {each.metric.name: each.judge_name for each in scorers if each.judge}
         self._derived = {each.metric.name for each in scorers if isinstance(each.metric, PassRate)}
         self.sample = set(_shuffled(rows, "sample")[: plan.size])
@@ -76,6 +76,8 @@ class CascadeFit:
         self._cheap: dict[int, list[Results]] = {}
         self._strong: dict[int, Results] = {}
         self._trusted: set[int] = set()
+        self._input_costs: dict[int, float] = {}
+        """About what the strong judge would charge to read each row above the cut."""
         self._strong_error: str | None = None
         self.unchecked = 0
         """How many rows keep their cheap verdicts."""
@@ -98,6 +100,12 @@ class CascadeFit:
             return
         self._trusted = vouched_for(above_cut, self.sample, {place: self._figures_of(place) for place in above_cut})
         self.unchecked = len(self._trusted - self.sample)
+
+    @property
+    def unchecked_verdicts(self) -> list[int]:
+        """For each row that keeps its cheap verdicts, how many of them are a judge's."""
+        kept = self._trusted - self.sample
+        return [len({vote.metric for vote in self._votes(place)} & self._names.keys()) for place in kept]
 
     def _figures_of(self, place: int) -> set[tuple[str, SliceKey | None]]:
         """Return the means that a row counts toward: that of each judged metric which it has, whole and by slice."""
@@ -137,6 +145,8 @@ class CascadeFit:
     async def results(self, place: int, case: Case) -> Results:
         """Return a row's verdicts: the cheap ones above the cut, unless it was sampled, and else the strong ones."""
         by_metric = [without_planned(votes) for votes in zip(*self._cheap[place], strict=True)]
+        if place in self._trusted:
+            self._input_costs[place] = sum(each.input_cost(case) for each in self._strong_scorers)
         if place in self._trusted and place not in self.sample:
             first, *others = map(self._unchecked, by_metric)
             if first.metric in self._derived:  # The others now have the cascade's name, and not the cheap judge's.
@@ -174,27 +184,29 @@ class CascadeFit:
         return {row.texts for row in self._rows.values() if (row.place in kept) == unchecked}
 
     def saved(self, paid_for: Container[str]) -> Cost:
-        """What the unchecked rows would have cost, at the prices of sampled rows as long, less the cheap judges' bill.
+        """What the unchecked rows would have cost, less the cheap judges' bill.
 
-        A row that is longer than any in the sample counts as the longest of those, so the saving is not overstated.
-        Copies are cached, so a row saves nothing if its digest is in `paid_for`.
+        A row costs the estimate for its own input, plus what sampled rows of that size cost beyond theirs: the reply,
+        and the estimate's error. Copies are cached, so a row saves nothing if its digest is in `paid_for`.
         """
         spent = total_cost(vote.cost for place in self._cheap for vote in self._votes(place))
-        prices_by_length = defaultdict(list)
-        for place in self._trusted & self.sample:
-            results = without_planned(self._strong[place])
-            if (price := total_cost(result.cost for result in results)) is None:
+        input_costs = {self._rows[place].texts: cost for place, cost in self._input_costs.items()}
+        prices: defaultdict[str, float] = defaultdict(float)
+        for place in self._input_costs.keys() & self.sample:
+            if (price := total_cost(result.cost for result in without_planned(self._strong[place]))) is None:
                 return None
-            if not any(result.error for result in results):
-                prices_by_length[self._rows[place].length].append(price)
+            prices[self._rows[place].texts] += price
         if spent is None:
             return None
-        if not prices_by_length:
+        if not any(prices.values()):  # The strong judge is free, or the cache answered.
             return -spent
-        lengths = sorted(prices_by_length)
-        prices = [fmean(prices_by_length[length]) for length in lengths]
-        spared = {row.texts: row.length for row in self._rows.values() if row.texts not in paid_for}
-        return float(np.interp(list(spared.values()), lengths, prices).sum()) - spent
+        rest_by_size = defaultdict(list)
+        for texts, price in prices.items():
+            rest_by_size[input_costs[texts]].append(price - input_costs[texts])
+        sizes = sorted(rest_by_size)
+        spared = np.array([cost for texts, cost in input_costs.items() if texts not in paid_for])
+        rest = np.interp(spared, sizes, [fmean(rest_by_size[size]) for size in sizes])
+        return float(np.maximum(spared + rest, 0).sum()) - spent
 
 
 def _all_pass(results: Results) -> bool:

@@ -7,6 +7,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from heapq import nlargest
 
 from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import Cost, total_cost, without_planned
@@ -42,11 +43,11 @@ class _CascadedMetrics:
             return False
         return any(each.judge and each.metric.applies_to(case) for each in self.scorers)
 
-    def has_strong_verdict_in(self, results: Results) -> bool:
-        """Return whether the strong judge scored a row. Code may have decided it, or no call was made."""
+    def strong_verdicts_in(self, results: Results) -> int:
+        """Return how many of a row's results the strong judge gave. Code may have decided one, or no call was made."""
         names = {each.metric.name for each in self.scorers if each.judge is self.cascade}
         own = (each for each in without_planned(results) if each.metric in names)
-        return any(each.votes and not (each.unchecked or each.error) for each in own)
+        return sum(bool(each.votes) and not (each.unchecked or each.error) for each in own)
 
     def may_fail(self, case: Case) -> bool:
         first = self.scorers[0].metric
@@ -139,7 +140,7 @@ class JobScoring:
         elif metrics.is_too_dear(plan):
             self._strong_only[metrics.name] = f"the cheap judge is too dear to save anything on {which}"
         else:
-            self._fits[metrics.name, model] = CascadeFit(metrics.scorers, metrics.cascade.members[:-1], rows, plan)
+            self._fits[metrics.name, model] = CascadeFit(metrics.scorers, metrics.cascade.members, rows, plan)
 
     def _fit_for(self, metric: str, place: int, case: Case) -> CascadeFit | None:
         fit = self._fits.get((metric, case.model))
@@ -149,12 +150,11 @@ class JobScoring:
         """Return a row's result for each metric that applies to it."""
         results = await self._results(place, case)
         for metrics in self._cascaded:
-            if metrics.has_strong_verdict_in(results):
-                fit = self._fit_for(metrics.name, place, case)
-                if fit and place in fit.sample:
-                    self._sampled += 1
-                else:
-                    self._escalated += 1
+            fit = self._fit_for(metrics.name, place, case)
+            if fit and place in fit.sample:
+                self._sampled += metrics.strong_verdicts_in(results)
+            else:
+                self._escalated += metrics.strong_verdicts_in(results)
         return results
 
     async def _results(self, place: int, case: Case) -> Results:
@@ -186,8 +186,9 @@ class JobScoring:
             agreement=min(each.agreement for each in self._cascaded),
             sampled=self._sampled,
             escalated=self._escalated,
-            unchecked=sum(fit.unchecked for fit in fits),
-            missed_failures=sum(min(fit.plan.allowed, fit.unchecked) for fit in fits),
+            unchecked=sum(sum(fit.unchecked_verdicts) for fit in fits),
+            # The promise is about rows, and the rows that are missed could be those with most verdicts.
+            missed_failures=sum(sum(nlargest(fit.plan.allowed, fit.unchecked_verdicts)) for fit in fits),
             # In a run that was cut short, the strong judge alone would not have made all its calls either.
             saved=None if current_run().halted() else total_cost(self._savings()),
             strong_only=self._strong_only,

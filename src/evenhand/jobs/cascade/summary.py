@@ -8,7 +8,7 @@ from evenhand.core.text import counted, dollars
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CascadeSummary:
-    """What a fitted cascade did in one job. The counts are of verdicts, one for each row and metric or suite's case.
+    """What a fitted cascade did in one job. The counts are of verdicts, one for each row and judged metric.
 
     Attributes:
         agreement: The share of the rows on which it matches the strong judge, with 95% confidence.
@@ -41,7 +41,7 @@ class CascadeSummary:
             text += f" That saved about {amount}." if self.saved > 0 else f" That cost {amount} more than it saved."
         if self.unchecked:
             text += (
-                f" With 95% confidence, {100 * self.agreement:g}% match the strong judge's, and at most"
+                f" With 95% confidence, {100 * self.agreement:g}% of the rows match the strong judge, and at most"
                 f" {self.missed_failures:,} of the {self.unchecked:,} unchecked passes would fail."
                 " Means and changes are corrected from the sample."
             )

@@ -34,7 +34,8 @@ def decision(
 
     def within(changes: Sequence[Change]) -> str:
         others = _and_more(len({change.part for change in changes}), "slice")
-        return f"on {_slice(changes[0])}{others}: {_moved(changes[0])}{in_metric(changes[0])}"
+        moved = _size(changes[0]) if changes[0].unchecked else _moved(changes[0])
+        return f"on {_slice(changes[0])}{others}: {moved}{in_metric(changes[0])}"
 
     if fell and rose:
         also = f", and {within(fell_in)}" if fell_in else ""
@@ -70,7 +71,7 @@ def decision(
         cases += f" in {counted(first.units, 'independent unit')}"
     of_what = "" if noun == "case" else ", of new cases,"
     advice = f"; about {more:,} more{of_what} should settle it" if more else ""
-    if not any(change.better or change.worse or change.difference for change in overall):
+    if not any(change.better or change.worse or change.difference or change.unchecked for change in overall):
         return f"{target} ties with {baseline} on each of {cases}{TOO_FEW_TIES}{advice}"
     return f"{target} cannot be told from {baseline} on {cases}, {_size(first)}{in_metric(first)}{advice}"
 
@@ -113,7 +114,8 @@ def _places(interval: Interval) -> int:
 
 def finding_in_words(change: Change) -> str:
     """Return one change as a sentence."""
-    return f"{change.finding_in_words.capitalize()}: {_size(change)}; {_moved(change)}."
+    moved = "" if change.unchecked else f"; {_moved(change)}"
+    return f"{change.finding_in_words.capitalize()}: {_size(change)}{moved}."
 
 
 def _size(change: Change) -> str:
@@ -129,6 +131,7 @@ def _and_more(count: int, noun: str) -> str:
 
 
 def _moved(change: Change) -> str:
+    """Return how many cases moved. No cascade corrects that, so it is not for a change with unchecked cases."""
     rose, fell = ("won", "lost") if change.metric == PURPOSE else ("rose", "fell")
     count, verb = (change.worse, fell) if change.regressed else (change.better, rose)
     return f"{count:,} of {change.cases:,} {verb}"

@@ -14,6 +14,9 @@ from evenhand.jobs.suite_gate import TARGET_FAILED
 from evenhand.judging.metrics.expectations import PASS_RATE
 from evenhand.report.sections import Block, Bullets, Facts, Filter, Section, Table
 
+# Saving the run in hand would accept any fall that came with the change.
+SCORE_AGAIN = "Score a version that you trust with the new judge or metric, and then: evenhand baseline save"
+
 
 def gate_conclusion(gate: BaselineChanges) -> str:
     """Return the verdict in one sentence."""
@@ -74,8 +77,8 @@ def gate_section(gate: BaselineChanges, source: Sequence[tuple[str, str]] = (), 
         blocks.append(Facts([("Rows", "The run had only some of its rows. Run it with no --where or --sample.")]))
     elif gate.vanished and gate.verdict == "inconclusive":
         blocks.append(Facts([("If meant", "Remove what has vanished with: evenhand baseline save --prune")]))
-    elif gate.not_comparable:
-        blocks.append(Facts([("If meant", "Save a new baseline with: evenhand baseline save")]))
+    if gate.not_comparable:
+        blocks.append(Facts([("To compare", SCORE_AGAIN)]))
     return Section("Changes from the baseline", gate_conclusion(gate), blocks)
 
 

@@ -15,7 +15,7 @@ from evenhand.evidence.paired import TINY
 from evenhand.jobs.compare.result import TargetComparison
 from evenhand.jobs.gate.baseline import Baseline, suites_run_in_part
 from evenhand.jobs.gate.changes import BaselineChanges
-from evenhand.jobs.gate.wording import gate_conclusion
+from evenhand.jobs.gate.wording import SCORE_AGAIN, gate_conclusion
 from evenhand.jobs.marks import mark_of
 from evenhand.jobs.score.result import Scores
 from evenhand.jobs.suite.model import GateEntry
@@ -89,11 +89,11 @@ def against_baseline(scores: Scores, changes: BaselineChanges, wanted: GateEntry
     if changes.verdict == "regressed":
         gate = replace(gate, shortfalls=[*gate.shortfalls, conclusion], missed=(*gate.missed, "the baseline"))
     elif changes.verdict == "inconclusive":
-        if changes.vanished or changes.not_comparable:
+        if changes.not_comparable:
+            conclusion += f" {SCORE_AGAIN}{' --prune' if changes.vanished else ''}"
+        elif changes.vanished:
             first = " all of it, and then" if suites_run_in_part([scores]) else ""
             conclusion += f" If you changed the suite, run{first}: evenhand baseline save --prune"
-            if changes.not_comparable:
-                conclusion += ". After a change of judge, save the old version's run and not the new one's."
         gate = replace(gate, doubts=[*gate.doubts, conclusion])
     gate = _with_calls(gate, "The target", _never_calls_cases(cases), changes.forbidden_before)
     new, total = _new_cases(cases, changes), gate.last.cases.total

@@ -273,6 +273,15 @@ class Judge(ABC):
         """Return the dollars that a typical judgment costs, to tell cheap judges from dear ones."""
         return sum(member.unit_cost() for member in self.members)
 
+    def input_cost(self, metric: Metric, case: Case) -> float:
+        """Return about how many dollars it costs to show it a case once, or 0 if no price is known.
+
+        Args:
+            metric: The metric, which decides what is shown.
+            case: The case.
+        """
+        return sum(member.input_cost(metric, case) for member in self.members)
+
     async def _ask_member(self, index: int, question: Question[V], sample: int) -> V | Planned:
         """Ask one member. A judge that is a member twice gets other samples, or the cache would only echo it."""
         member = self.members[index]
@@ -338,6 +347,12 @@ class Scorer:
         check_turns(self.metric, case)
         if self.judge:
             self.judge.check_images(case, self.metric)
+
+    def input_cost(self, case: Case) -> float:
+        """Return about how many dollars it costs to show the judge a case, with every turn and repeat."""
+        if self.judge is None or not self.metric.applies_to(case):
+            return 0.0
+        return self.repeats * sum(self.judge.input_cost(self.metric, each) for each in turn_cases(self.metric, case))
 
     async def __call__(self, case: Case, sample: int = 0) -> Result | Planned:
         """Score a case that has passed `check`, without recording the result."""

@@ -15,11 +15,13 @@ from evenhand.core.secrets import hide
 from evenhand.data.case import Case, Pair
 from evenhand.judging.judges.single import SingleJudge
 from evenhand.judging.metrics import guards
-from evenhand.judging.metrics.base import Metric
+from evenhand.judging.metrics.base import JudgedMetric, Metric
+from evenhand.judging.metrics.expectations import CaseRubric
 from evenhand.judging.metrics.pairwise import measure_round
 from evenhand.judging.results.pairs import Round
 from evenhand.judging.results.scores import Score
 from evenhand.llm.gateway import Model, blocking
+from evenhand.llm.gateway.user_functions import is_built_in
 from evenhand.llm.providers.vendors import providers_of, split_decision_name
 
 DEFAULT_OPENAI_MODEL = "gpt-5.4-mini"
@@ -60,6 +62,9 @@ class ModelJudge(SingleJudge):
 
     def unit_cost(self) -> float:
         return self.model.unit_cost()
+
+    def input_cost(self, metric: Metric, case: Case) -> float:
+        return self._model_for(case).input_cost(_texts_shown(metric, case))
 
     async def sample_score(self, metric: Metric, case: Case, sample: int) -> Outcome[Score]:
         return await guards.measure(metric, case, self._model_for(case), sample)
@@ -246,3 +251,12 @@ class LocalJudge(ModelJudge):
     @check_arguments
     def __init__(self, model: str | PathLike[str] | None = None, **options: Any) -> None:
         super().__init__(make_model("local", str(model or ""), options))
+
+
+def _texts_shown(metric: Metric, case: Case) -> list[str]:
+    """Return the texts of a case that a metric sends. A user's metric may send anything, so it counts them all."""
+    if isinstance(metric, CaseRubric):
+        return [text for rubric in metric.rubrics(case) for text in _texts_shown(rubric, case)]
+    if isinstance(metric, JudgedMetric) and is_built_in(metric):
+        return [text for text in metric.sections(case).values() if text]
+    return [case.prompt, case.key("output"), case.key("trajectory")]

@@ -291,17 +291,17 @@ class CaseRubric(Expectation):
         return "together"
 
     def version_for(self, case: Case) -> str:
-        return fingerprint(*(rubric.version for rubric in self._rubrics(case)))
+        return fingerprint(*(rubric.version for rubric in self.rubrics(case)))
 
     def check(self, case: Case) -> None:
-        for rubric in self._rubrics(case):
+        for rubric in self.rubrics(case):
             rubric.check(case)
 
     async def compute(self, case: Case) -> Score | None:
         return blank_score(case) if case.blank else None
 
     async def measure(self, case: Case, model: Model, sample: int) -> Outcome[Score]:
-        outcomes = await together(rubric.measure(case, model, sample) for rubric in self._rubrics(case))
+        outcomes = await together(rubric.measure(case, model, sample) for rubric in self.rubrics(case))
         if any(isinstance(each, Planned) for each in outcomes):
             return PLANNED
         scores = [each.value for each in outcomes if isinstance(each, Answered)]
@@ -315,10 +315,10 @@ class CaseRubric(Expectation):
         return Answered(replace(worst, parts=tuple(scores)), cost, snapshots_of(outcomes))
 
     def choices(self, case: Case) -> list[Choice]:
-        rubrics = self._rubrics(case) or [_rubric("any")]  # A judge also asks with no case, to learn its own name.
+        rubrics = self.rubrics(case) or [_rubric("any")]  # A judge also asks with no case, to learn its own name.
         return [choice for rubric in rubrics for choice in rubric.choices(case)]
 
-    def _rubrics(self, case: Case) -> list[Rubric]:
+    def rubrics(self, case: Case) -> list[Rubric]:
         return [_rubric(criteria) for criteria in self.wanted(case) or ()]
 
 

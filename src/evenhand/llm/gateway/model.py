@@ -12,6 +12,7 @@ from evenhand.core.prompts import tagged
 from evenhand.core.secrets import hide
 from evenhand.llm.gateway.asking import ask, check_callable
 from evenhand.llm.gateway.bundles import Probabilities, decide
+from evenhand.llm.gateway.caps import BYTES_A_TOKEN, request_bytes
 from evenhand.llm.gateway.current import current_run
 from evenhand.llm.gateway.fanout import together
 from evenhand.llm.prices import find_price
@@ -66,6 +67,14 @@ class Model:
         """Return the dollars for a typical call, or infinity if the price is unknown."""
         price = find_price(self.providers["grade"], current_run().settings.prices)
         return float("inf") if price is None else price.of(TYPICAL_CALL)
+
+    def input_cost(self, texts: Iterable[str]) -> float:
+        """Return about how many dollars it costs to send some texts and their images, or 0 if the price is unknown."""
+        provider = self.providers["grade"]
+        if (price := find_price(provider, current_run().settings.prices)) is None:
+            return 0.0
+        request = self._with_marked_images(Request((Message("user", "\n".join([self.beside_input, *texts])),), ""))
+        return price.of(Tokens(input=request_bytes(provider, request) // BYTES_A_TOKEN))
 
     async def ask(self, request: Request, read: Callable[[Reply], T]) -> Outcome[T]:
         """Send a request as it is, with the images that it marks, and `read` the reply."""
