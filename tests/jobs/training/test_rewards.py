@@ -28,7 +28,16 @@ def test_a_failure_or_a_row_with_nothing_to_judge_by_is_none(server):
     server.handler = lambda call: Say("", "refusal") if "poison" in call.user else agreeable(call)
     reward = reward_function(Rubric("Is it right?", requires=["context"]), "gpt-4o-mini")
     with pytest.warns(EvenhandWarning, match="2 of 3 completions"):
-        assert as_a_trainer(reward, ["Q"] * 3, ["poison", "a", "b"], contexts=["c", "c", None]) == [None, 0.8, None]
+        assert as_a_trainer(reward, list("PQR"), ["poison", "a", "b"], contexts=["c", "c", None]) == [None, 0.8, None]
+
+
+@pytest.mark.parametrize("as_prompt", [str, lambda text: [{"role": "user", "content": text}]])
+def test_a_failure_puts_no_completion_behind_another_when_a_trainer_adds_none_as_zero(server, as_prompt):
+    server.handler = lambda call: Say("", "refusal") if "poison" in call.user else agreeable(call)
+    prompts = [as_prompt(text) for text in "PPPQQ"]
+    with pytest.warns(EvenhandWarning, match="1 of 5 completions could not be judged, so all 3 "):
+        rewards = as_a_trainer(reward_function(POLITE, "gpt-4o-mini"), prompts, ["a", "poison", "", "b", ""])
+    assert rewards == [None, None, None, 0.8, 0.0]
 
 
 @pytest.mark.parametrize(
@@ -124,7 +133,7 @@ async def test_both_forms_can_be_named_pickled_and_told_apart_by_a_trainer():
 def test_the_budget_holds_and_what_it_cannot_pay_for_is_none(server):
     reward = reward_function(POLITE, "gpt-4o")
     with evenhand.run(budget=0.05), pytest.warns(EvenhandWarning, match="budget"):
-        rewards = reward(["Q"] * 200, [f"Answer {number}" for number in range(200)])
+        rewards = reward([f"Q{number}" for number in range(200)], [f"Answer {number}" for number in range(200)])
     assert set(rewards) == {0.8, None} and server.bill <= 0.05
 
 

@@ -35,8 +35,8 @@ def reward_function(
 ) -> Callable[..., Rewards]:
     """Return a function `reward(prompts, completions, **columns)` that scores a batch of completions concurrently.
 
-    Each reward is the metric's score, or None where judging failed. A blank gets 0, as does an answer in which a
-    metric of claims finds none.
+    Each reward is the metric's score. A blank gets 0, as does an answer in which a metric of claims finds none.
+    If a completion cannot be judged, every completion of its prompt gets None.
 
     Args:
         metric: A built-in metric's name, a `Rubric`, `Classifier` or `Checklist`, or a function.
@@ -74,7 +74,7 @@ class _Reward:
 
     @check_arguments
     async def rewards(self, prompts: Sequence[Any], completions: Sequence[Any], **columns: Any) -> Rewards:
-        """Return a reward for each completion: its score, or None where judging failed.
+        """Return a reward for each completion: its score, or None if any completion of its prompt is unscored.
 
         Args:
             prompts: The prompt of each completion, as text or a list of messages.
@@ -91,9 +91,12 @@ class _Reward:
         read = (case for _, [case] in cases.by_row(scorer.check))
         checked = list(map(_without_earlier_calls, read, to_builtin(prompts)))
         results = await gather(checked, partial(_score_completion, scorer))
+        rewards = _without_broken_groups(to_builtin(prompts), [each.score for each in results])
         if errors := [each.error for each in results if each.error]:
-            warn_all([f"{len(errors):,} of {len(results):,} completions got no {self.__name__} reward. {errors[0]}"])
-        return [each.score for each in results]
+            unscored = f"{len(errors):,} of {len(results):,} completions could not be judged"
+            withheld = f"{rewards.count(None):,} with the same prompts got no {self.__name__} reward"
+            warn_all([f"{unscored}, so all {withheld}. {errors[0]}"])
+        return rewards
 
 
 class _BlockingReward(_Reward):
@@ -111,6 +114,16 @@ class _AwaitedReward(_Reward):
     __code__ = _reward_signature.__code__
     __defaults__ = __kwdefaults__ = None
     __annotations__ = {}
+
+
+def _without_broken_groups(prompts: Sequence[Any], scores: Rewards) -> Rewards:
+    """Return the scores, with None for every completion of a prompt that has an unscored one.
+
+    TRL adds None to other rewards as 0, and before 1.6 it did so even with no other. A lone None would then be the
+    worst of its group. A whole group of them favours no completion.
+    """
+    broken = [prompt for prompt, score in zip(prompts, scores, strict=True) if score is None]
+    return [None if prompt in broken else score for prompt, score in zip(prompts, scores, strict=True)]
 
 
 def _as_rows(prompts: Sequence[Any], completions: Sequence[Any], columns: Mapping[str, Any]) -> list[dict[str, Any]]:
