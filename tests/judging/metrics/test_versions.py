@@ -118,6 +118,46 @@ def test_comments_and_layout_keep_the_version_and_an_edit_does_not(project, sour
     assert first == second != third
 
 
+WITH_HELPERS = """
+import re
+try:
+    LIMIT = 20
+except ImportError:
+    pass
+BANNED, seen = ["darn"], {}
+def words(text):
+    return re.split(" ", text)  # Roughly.
+def fits(text):
+    return len(words(text)) < LIMIT or fits(text[1:])
+class Manners:
+    def hold(self, text):
+        return not set(words(text)) & set(BANNED)
+def output(question):
+    return "The bot's answer"
+"""
+
+
+@pytest.mark.parametrize(
+    "metric",
+    [
+        "def metric(output):\n    seen[output] = 1\n    return fits(output) and Manners().hold(output)",
+        "metric = lambda output: fits(output) and Manners().hold(output)",
+        "class Good:\n  def __call__(self, output):\n    return fits(output) and Manners().hold(output)\n"
+        "metric = Good()",
+    ],
+    ids=["function", "lambda", "object"],
+)
+def test_the_version_follows_the_helpers_and_constants_that_are_used_and_no_others(project, metric):
+    def after(old, new):
+        return version(defined(project, WITH_HELPERS.replace(old, new) + metric))
+
+    function = defined(project, WITH_HELPERS + metric)
+    function("Text")
+    first = version(function)
+    assert first == after("Roughly", "About") == after("The bot's answer", "Another answer")
+    assert first not in {after("20", "30"), after("darn", "drat"), after('" "', '","'), after("not set", "set")}
+
+
 def test_a_docstring_that_may_be_a_prompt_is_part_of_the_version(project):
     source = 'def metric(output):\n    """Polite?"""\n    return ask(metric.__doc__)\n'
     assert version(defined(project, source)) != version(defined(project, source.replace("Polite", "Brief")))

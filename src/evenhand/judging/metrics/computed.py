@@ -33,7 +33,7 @@ class FunctionMetric(Metric):
             score from 0 to 1, alone or in a tuple with a reason, and may be async. If it raises, the case is unscored.
         name: What results call the metric. By default it is the function's name.
         version: The regression gate compares only scores with the same version. By default it is a hash of the
-            function's code and the plain values that it holds, which misses a change to a global or a helper.
+            function's code, the helpers and constants that it uses from its own file, and the values that it holds.
     """
 
     @check_arguments

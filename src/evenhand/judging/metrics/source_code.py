@@ -2,7 +2,9 @@
 
 import ast
 import inspect
+import linecache
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from types import CodeType
@@ -37,6 +39,62 @@ def as_parsed(function: Any) -> SourceCode:
         return _definition(as_written(function).text) or SourceCode()
     found = _lambda(code) if code.co_name == "<lambda>" else _definition(as_written(function).text)
     return found or SourceCode(identity=_bytecode(code))
+
+
+def definitions_used(function: Any, own: SourceCode) -> str:
+    """Return the identity of the helpers and constants that a function uses from its own file, and of those they use.
+
+    They count as they are written, so a cache that fills up changes nothing. Imports are not followed, as what they
+    bring may be the very code that is being tested.
+    """
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    if not isinstance(code, CodeType):
+        return ""
+    return _definitions_used("".join(linecache.getlines(code.co_filename)), own.text, code.co_freevars)
+
+
+@lru_cache(maxsize=256)
+def _definitions_used(module_source: str, function_source: str, closed_over: tuple[str, ...]) -> str:
+    function = _parse(function_source)
+    waiting = _outer_names(function) - set(closed_over) if function else set()
+    seen: set[str] = set()
+    identities: set[str] = set()
+    while waiting:
+        name = waiting.pop()
+        seen.add(name)
+        for statement in _statements_by_name(module_source).get(name, ()):
+            identities.add((_definition(ast.unparse(statement)) or SourceCode()).identity)
+            waiting |= _outer_names(statement) - seen
+    return "".join(sorted(identities))
+
+
+def _outer_names(node: ast.AST) -> set[str]:
+    """Return the names that some code reads, and never binds itself."""
+    names = [each for each in ast.walk(node) if isinstance(each, ast.Name)]
+    bound = {each.id for each in names if isinstance(each.ctx, ast.Store)}
+    bound |= {each.arg for each in ast.walk(node) if isinstance(each, ast.arg)}
+    return {each.id for each in names} - bound
+
+
+@lru_cache(maxsize=8)
+def _statements_by_name(module_source: str) -> dict[str, list[ast.stmt]]:
+    """Return, for each name in a module, the statements that define it or assign to it."""
+    found: dict[str, list[ast.stmt]] = {}
+    tree = _parse(module_source)
+    for name, statement in _bindings(tree) if tree else ():
+        found.setdefault(name, []).append(statement)
+    return found
+
+
+def _bindings(block: ast.AST) -> Iterator[tuple[str, ast.stmt]]:
+    for node in ast.iter_child_nodes(block):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            yield node.name, node
+        elif isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign):
+            for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+                yield from ((each.id, node) for each in ast.walk(target) if isinstance(each, ast.Name))
+        else:  # A definition may be under `if`, `try` or `with`.
+            yield from _bindings(node)
 
 
 @lru_cache(maxsize=256)  # A test suite asks for the version at every check.

@@ -17,7 +17,7 @@ from pydantic import BaseModel
 from evenhand.core.text import fingerprint
 from evenhand.judging.metrics.base import Metric
 from evenhand.judging.metrics.revisions import unrevised
-from evenhand.judging.metrics.source_code import SourceCode, as_parsed, as_written
+from evenhand.judging.metrics.source_code import SourceCode, as_parsed, as_written, definitions_used
 from evenhand.judging.results.scores import Result
 
 MAX_DEPTH = 5
@@ -33,7 +33,7 @@ _SOURCE_AND_VALUES = re.compile(r"([0-9a-f]{8})-[0-9a-f]{8}")
 
 
 def function_version(function: Callable[..., Any], name: str) -> str:
-    """Return a version that changes with a function's code and held values, but not with comments or layout."""
+    """Return a version that changes with a function's code, helpers and held values, but not with comments."""
     describer = _Describer(_syntax_of)
     held = describer.describe(describer.held_by(function))
     return fingerprint(_syntax_of(function).identity or name, held)
@@ -65,7 +65,8 @@ def _syntax_of(function: Any) -> SourceCode:
     file = getattr(getattr(inspect.unwrap(function), "__code__", None), "co_filename", "")
     if file.startswith((_STANDARD_LIBRARY, "<frozen ")) and "-packages" not in file:
         return SourceCode()
-    return as_parsed(function)
+    own = as_parsed(function)
+    return SourceCode(text=own.text, identity=own.identity + definitions_used(function, own))
 
 
 @dataclass(frozen=True)
