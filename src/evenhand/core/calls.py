@@ -338,6 +338,14 @@ class Provider(ABC):
         """The provider's part of the cache key. Providers with the same identity give the same replies."""
         return json.dumps([self.vendor, self.endpoint, self.model, self.options.identity, self.routing])
 
+    def is_current(self, reply: Reply) -> bool | None:
+        """Return whether a stored reply came from the weights that would answer now. None if they are not here yet.
+
+        Args:
+            reply: A reply from the cache.
+        """
+        return True
+
     @property
     def routing(self) -> object:
         """Anything else that decides which model answers, such as a gateway's headers."""

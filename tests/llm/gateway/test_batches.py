@@ -60,6 +60,14 @@ def test_results_are_matched_by_id_at_half_price_and_then_cached(cli, desk, any_
     assert len(desk.jobs) == 1
 
 
+def test_a_picture_at_a_url_is_judged_once_in_each_batch(cli, desk, project):
+    row = json.dumps({"output": "7", "image": "https://127.0.0.1:9/boat.png"})
+    (project / "rows.jsonl").write_text(f"{row}\n{row}\n")
+    for _ in range(2):
+        ran = cli(*command("gpt-4o"))
+        assert (scores(ran), ran.json["usage"]["calls"]) == ([0.7, 0.7], 1)
+
+
 def test_the_stored_result_has_what_its_batch_cost(cli, desk):
     cli(*command("gpt-4o-mini"))
     (summary,) = cli("report", "--json").json["summaries"]

@@ -47,6 +47,14 @@ def test_the_cache_follows_the_bytes(server, any_judge):
     assert [call.images for call in server.calls] == [[RED.read()], [BLUE.read()]]
 
 
+@pytest.mark.parametrize(("settings", "calls"), [({}, 2), ({"cache_ttl": 3600}, 1), ({"offline": True}, 1)])
+def test_a_reply_about_a_url_is_reused_only_on_request(server, settings, calls):
+    ask("openai:gpt-4o", REMOTE.mark, REMOTE)
+    with evenhand.run(**settings):
+        assert ask("openai:gpt-4o", REMOTE.mark, REMOTE).value == "A reply."
+    assert len(server.calls) == calls
+
+
 def test_a_request_with_no_image_has_the_key_and_the_body_that_it_had(server):
     provider = resolve_model("openai:gpt-4o").providers["write"]
     parts = [provider.identity, [["user", "Hello"]], None, [], 0.0, 0, None]

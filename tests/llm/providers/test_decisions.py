@@ -157,6 +157,12 @@ def test_images_are_sent_and_a_references_only_with_its_own_question(server, nam
     assert "[image 1]" in two.questions[0].instructions
 
 
+def test_an_answer_about_a_url_is_not_reused(server):
+    for _ in range(2):
+        results(["answer_relevance"], "decisions:gpt-6-luna", [ROW | {"images": ["https://127.0.0.1:9/boat.png"]}])
+    assert len(server.calls) == 2
+
+
 def test_another_system_one_server_gets_no_vendors_key_and_its_own_cost_counts(server):
     judge = DecisionJudge("typesafe:house", base_url=f"{server.url}/api/v1")
     usage = {"usage": {"input_tokens": 90, "cost": 0.25}}

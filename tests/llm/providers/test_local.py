@@ -196,6 +196,33 @@ async def test_new_weights_in_a_folder_get_a_new_endpoint_and_are_loaded(tmp_pat
     assert (await new.send(request)).probabilities != before.probabilities
 
 
+def test_new_weights_under_a_hub_id_get_no_old_reply_and_stored_ones_serve_offline(tmp_path, causal, monkeypatch):
+    repository = tmp_path / "hub" / "models--acme--tiny"
+    for seed, commit in enumerate("ab"):
+        save_tiny(repository / "snapshots" / (commit * 40), seed=seed)
+    (repository / "refs").mkdir()
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+
+    def in_a_new_process(commit, **settings):
+        (repository / "refs" / "main").write_text(commit * 40)
+        monkeypatch.setattr(WORKER, "_engines", {})
+        monkeypatch.setattr(WORKER, "_snapshots", {})
+        with evenhand.run(**settings) as run:
+            result = evenhand.LocalJudge("acme/tiny").score(evenhand.Rubric("Is it polite?"), "Thanks.")
+        return result, run.usage.calls
+
+    (first, _), (again, calls) = in_a_new_process("a"), in_a_new_process("a")
+    assert (again.score, again.snapshots, calls) == (first.score, ("acme/tiny@aaaaaaaaaaaa",), 0)
+    assert "Offline" in in_a_new_process("b", offline=True)[0].error
+    new, calls = in_a_new_process("b")
+    assert calls and new.score != first.score and new.snapshots == ("acme/tiny@bbbbbbbbbbbb",)
+    not_downloaded = "c"
+    assert in_a_new_process(not_downloaded, offline=True)[0].score == new.score
+    with evenhand.run(dry_run=True) as run:
+        evenhand.LocalJudge("acme/tiny").score(evenhand.Rubric("Is it polite?"), "Thanks.")
+    assert run.estimate.to_dict()["calls"] == calls
+
+
 async def test_a_model_is_loaded_once_with_one_line_to_say_so(tmp_path, causal, capfd):
     provider = LocalProvider(save_tiny(tmp_path))
     capfd.readouterr()

@@ -55,6 +55,16 @@ async def ask(provider: Provider, request: Request, read: Callable[[Reply], T]) 
     return await on_shared_loop(inquiry.outcome())
 
 
+def may_reuse_reply(run: Run, request: Request) -> bool:
+    """Return whether an earlier reply may answer a request.
+
+    The picture at a URL can change unseen. So a reply about one is reused only if the user has asked for stored
+    replies, or has said how long they last.
+    """
+    has_url = any(image.url for image in request.images)
+    return not has_url or run.settings.offline or run.settings.cache_ttl is not None
+
+
 def _fault_in_images(provider: Provider, request: Request) -> str | None:
     """Return why a request's images cannot be sent, if they cannot. No model is asked without one of them."""
     digests = request.digests
@@ -101,9 +111,9 @@ class _Inquiry(Generic[T]):
 
     def from_cache(self) -> Answered[T] | None:
         """Return the stored reply, read and booked, if there is a usable one."""
-        cache = self.run.cache
+        cache = self.run.cache if may_reuse_reply(self.run, self.request) or self.key in self.run.collected else None
         stored = cached_reply(cache, self.key, self.request, self.caps) if cache else None
-        if stored is None:
+        if stored is None or not self._is_from_this_model(stored.value):
             return None
         try:
             value = self.read(stored.value)
@@ -112,6 +122,13 @@ class _Inquiry(Generic[T]):
             return None
         self.run.breakers[self.provider.identity].succeeded()
         return Answered(value, self._book_reuse(stored.cost), (stored.value.model,))
+
+    def _is_from_this_model(self, reply: Reply) -> bool:
+        """Return whether a stored reply came from the weights that would answer now."""
+        is_current = self.provider.is_current(reply)
+        if is_current is None:  # They would be downloaded, and may be new, unless this run loads no model here.
+            return self.run.settings.offline or self.run.is_spread
+        return is_current
 
     def _book_reuse(self, first_cost: Cost) -> Cost:
         """Book a reply from the cache, and return what it cost this run: nothing, unless its own batch fetched it."""
@@ -126,7 +143,8 @@ class _Inquiry(Generic[T]):
 
     def _count(self, estimate: Estimate) -> None:
         run = self.run
-        if run.cache and self.key in estimate.seen:
+        is_sent_once = may_reuse_reply(run, self.request) or estimate.batched or estimate.planned is not None
+        if run.cache and is_sent_once and self.key in estimate.seen:
             estimate.add_cached(self.account)
             return
         estimate.seen.add(self.key)

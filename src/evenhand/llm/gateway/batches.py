@@ -336,6 +336,7 @@ class _ModelBatches:
                 cost = self.price.of(reply.tokens, self.provider.terms.tier, reply.surcharge) * self.provider.batch_rate
             check_reply(self.provider, request, reply)
             await store_reply(self.run.cache, key, self.provider, request, reply, cost)
+            self.run.collected.add(key)
             return Answered(None, cost)
         except UnusableReply as error:
             return Unscored(str(error), cost)

@@ -11,7 +11,7 @@ from dataclasses import replace
 from evenhand.core.calls import Provider, Reply, Request, TypedQuestion, UnusableReply
 from evenhand.core.outcomes import Answered, Cost, Outcome, Planned, Unscored, total_cost
 from evenhand.core.usage import Account
-from evenhand.llm.gateway.asking import ask
+from evenhand.llm.gateway.asking import ask, may_reuse_reply
 from evenhand.llm.gateway.current import current_run
 from evenhand.llm.gateway.fanout import together
 from evenhand.llm.gateway.loop import on_shared_loop
@@ -97,7 +97,7 @@ class _Bundle:
     def _from_cache(self) -> _Outcomes:
         """Return the stored answers. Together they are booked as one reply from the cache."""
         run, questions = current_run(), list(self._purposes)
-        if run.cache is None:
+        if run.cache is None or not may_reuse_reply(run, self._first):
             return {}
         outcomes: _Outcomes = {}
         saved = 0.0

@@ -153,6 +153,10 @@ class Run:
         self.stopped: str | None = None
         """Why nothing more is sent."""
         self.suspensions: dict[Provider, Suspension] = {}
+        self.collected: set[str] = set()
+        """The keys of the replies that this run's batches have put in the cache."""
+        self.is_spread = False
+        """Whether its calls are sent from Ray's actors."""
         self.prefetched: dict[str, Answered[None] | Unscored] | None = None
         """With a batch, each request's cost or failure. Nothing is then sent to a hosted model one by one."""
         self.test: RunningTest | None = None
@@ -333,6 +337,7 @@ class Run:
 
         transport = RayTransport(None if address == "local" else address)
         self.transport = self._resources.enter_context(closing(transport))
+        self.is_spread = True
 
     def close(self, status: str | None = "done") -> None:
         """End this process's part, after waiting up to `GRACE_SECONDS` for the calls in flight.

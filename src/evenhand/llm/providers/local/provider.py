@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+from dataclasses import replace
 from pathlib import Path
 
 from evenhand.core.calls import Provider, Reply, Request
@@ -42,7 +43,13 @@ class LocalProvider(Provider):
 
     async def send(self, request: Request) -> Reply:
         """Queue a request for the worker's thread, and wait for its reply."""
-        return await asyncio.wrap_future(WORKER.submit(self._checkpoint, request))
+        reply = await asyncio.wrap_future(WORKER.submit(self._checkpoint, request))
+        return replace(reply, model=WORKER.snapshot(self._checkpoint) or reply.model)
+
+    def is_current(self, reply: Reply) -> bool | None:
+        """A hub's revision is in the reply and not in its key, as it is not known before the first download."""
+        snapshot = WORKER.snapshot(self._checkpoint)
+        return None if snapshot is None else reply.model == snapshot
 
 
 def _fingerprint(folder: Path) -> str:

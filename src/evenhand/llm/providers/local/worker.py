@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from evenhand.core.calls import CallFailed, Remedy, Reply, Request
 from evenhand.core.text import shorten
+from evenhand.llm.providers.local.revisions import snapshot_on_disk
 
 if TYPE_CHECKING:
     from evenhand.llm.providers.local.engine import Engine
@@ -50,6 +51,7 @@ class LocalWorker:
     def __init__(self) -> None:
         self._queue: SimpleQueue[_Submission] = SimpleQueue()
         self._engines: dict[Checkpoint, Engine[Any]] = {}
+        self._snapshots: dict[Checkpoint, str] = {}
         self._running: list[Future[Reply]] = []
         self._thread = threading.Thread(target=self._serve, name="evenhand-local", daemon=True)
         self._starting = threading.Lock()
@@ -70,6 +72,12 @@ class LocalWorker:
         """Return how many cases at once keep a model's batches full, or 0 if its device is not known yet."""
         engine = self._engines.get(checkpoint)
         return engine.limits.cases_in_flight if engine else 0
+
+    def snapshot(self, checkpoint: Checkpoint) -> str | None:
+        """Return the name of the weights that answer: those in memory, or else those that would be loaded."""
+        if checkpoint.version:  # A folder's fingerprint is in the cache's key. It differs between machines.
+            return checkpoint.source
+        return self._snapshots.get(checkpoint) or snapshot_on_disk(checkpoint.source)
 
     def _serve(self) -> None:
         while True:
@@ -100,6 +108,7 @@ class LocalWorker:
 
             engine = load(checkpoint.source, checkpoint.device, checkpoint.dtype)
             engine.before_each_layer(self._stop_if_abandoned)
+            self._snapshots[checkpoint] = self.snapshot(checkpoint) or checkpoint.source
             self._engines[checkpoint] = engine
         return self._engines[checkpoint]
 
