@@ -58,7 +58,7 @@ def hide(value: T) -> T:
 
     Call it before a text is shortened, because part of a secret cannot be recognised.
     """
-    if value is None or (isinstance(value, str) and len(value) < SHORT):
+    if value is None or (isinstance(value, str) and len(value) < SHORT and not _shown.get()):
         return value
     if not (_known.current() or _shown.get()):
         return value
@@ -117,7 +117,14 @@ def variable_marker(name: str, value: str | int) -> str:
 def without_variables(text: str, markers: Mapping[str, str]) -> str:
     """Return a text with the marker for each of these spellings in its place. The longest is found first."""
     found = sorted((spelling for spelling in markers if spelling in text), key=len, reverse=True)
-    return re.sub("|".join(map(re.escape, found)), lambda match: markers[match[0]], text) if found else text
+    return re.sub("|".join(map(_pattern_for, found)), lambda match: markers[match[0]], text) if found else text
+
+
+def _pattern_for(spelling: str) -> str:
+    """A short number, such as a PIN, is not looked for inside a longer one."""
+    if len(spelling) < SHORT and spelling.isdecimal():
+        return rf"(?<!\d){spelling}(?!\d)"
+    return re.escape(spelling)
 
 
 def can_be_revealed(value: object) -> bool:
@@ -246,8 +253,8 @@ def _hide_in_text(text: str) -> str:
             if spelling in text:
                 text = text.replace(spelling, _marker_for(spelling))
                 _hidden_here[_marker_for(spelling)] = spelling
-        if shown := _shown.get():
-            text = without_variables(text, shown)
+    if shown := _shown.get():
+        text = without_variables(text, shown)
     return text
 
 

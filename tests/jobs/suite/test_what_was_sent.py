@@ -65,6 +65,32 @@ def test_no_value_that_code_saw_is_stored_or_judged(suite, cli, server, live, pr
     assert "acme-c" not in seen and str(ACCOUNT) not in seen
 
 
+@pytest.mark.parametrize("key", ["hunter2", "xKqZw", "739184"])
+def test_a_short_credential_is_checked_by_code_and_neither_stored_nor_judged(
+    suite, cli, agent, server, project, monkeypatch, key
+):
+    monkeypatch.setenv("SIGN", key)
+    agent.handler = lambda asked: {"output": asked.headers["authorization"].removeprefix("Bearer ")}
+    Path("checks.py").write_text("def quotes(output):\n    return len(output) < 8, output")
+    live = {"url": agent.url, "headers": {"Authorization": "Bearer ${SIGN}"}}
+    cases = [{"input": "Hi", "expect": {"equals": "No", "rubric": "Is it brief?"}}]
+    suite({"targets": {"live": live}, "metrics": ["checks.py:quotes"], "cases": cases})
+    ran = cli("run", "--json", "--output", "out.csv")
+    assert [each["passed"] for each in ran.json["results"][0]["checks"]] == [False, True, True]
+    seen = ran.out + ran.err + "".join(call.user for call in server.calls)
+    seen += "".join(path.read_bytes().decode("latin-1") for path in project.rglob("*") if path.is_file())
+    assert "${SIGN}" in seen and key not in seen
+
+
+@pytest.mark.parametrize(("name", "value"), [("AGENT_KEY", "test"), ("AGENT_KEY", "2027"), ("VERSION", "v2.1")])
+def test_what_an_answer_says_by_chance_is_not_garbled(suite, agent, monkeypatch, name, value):
+    monkeypatch.setenv(name, value)
+    agent.handler = lambda asked: {"output": "A test of v2.1 is order 120275."}
+    cases = [{"input": "Hi", "expect": {"contains": "order"}}]
+    suite({"targets": {"live": {"url": agent.url, "headers": {"X-Own": f"${{{name}}}"}}}, "cases": cases})
+    assert [row["output"] for row in run_suite().results()] == ["A test of v2.1 is order 120275."]
+
+
 @pytest.mark.parametrize(("tenant", "asked_again"), [(TENANT, 2), ("acme-corp-43", 4)])
 def test_a_resumed_reply_is_checked_as_it_was_sent(suite, cli, agent, live, monkeypatch, tenant, asked_again):
     echo = agent.handler

@@ -12,6 +12,8 @@ from evenhand.core.credentials import is_credential
 from evenhand.core.errors import InputError
 from evenhand.core.secrets import SHORT, hide, spellings_of, variable_marker, without_variables
 
+SHORTEST_CREDENTIAL = 4
+
 
 class Variables:
     """Reads variables, and puts a marker with each one's name wherever a service echoes its value."""
@@ -62,13 +64,19 @@ class Variables:
 
     @cached_property
     def _names(self) -> dict[str, str]:
-        """The variable for each spelling to hide. A short value or a plain word stays, as it would garble answers."""
+        """The variable for each spelling to hide."""
         names: dict[str, str] = {}
         for name, value in self._values.items():
-            is_plain_word = value.isalpha() and not is_credential(name) and value not in self._credentials
-            if len(value) >= SHORT and not is_plain_word:
+            if self._must_hide(name, value):
                 names |= dict.fromkeys(spellings_of(value), name)
         return names
+
+    def _must_hide(self, name: str, value: str) -> bool:
+        """Hiding what an answer may say by chance would garble it. So a word must be long, and a credential too."""
+        if not (is_credential(name) or value in self._credentials):
+            return len(value) >= SHORT and not value.isalpha()
+        is_word = value.isalpha() and (value.islower() or value.isupper() or value.istitle())
+        return len(value) >= (SHORT if is_word else SHORTEST_CREDENTIAL)
 
     def _hidden(self, data: Any) -> Any:
         if isinstance(data, list):
