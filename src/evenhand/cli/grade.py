@@ -172,7 +172,7 @@ def forget(
     profile: Profile = None,
     json: Json = False,
 ) -> None:
-    """Delete conversations for good: their messages, facts, grades, cached replies and part in any run.
+    """Delete conversations for good: their messages, facts, grades, cached replies and part in any grading run.
 
     \b
     Example:
@@ -188,6 +188,7 @@ def forget(
         print_json({"forgotten": ids})
     else:
         say(f"Deleted {counted(len(set(ids)), 'conversation')}. Files that you exported are not touched.")
+        say("If another job, such as `score`, read the same text, use `evenhand runs delete` and `cache clear` too.")
 
 
 def _explain(id: str, revision: int | None, profile: str | None, json: bool) -> None:

@@ -104,4 +104,5 @@ def delete(
     if json:
         print_json({"deleted": deleted})
     else:
-        say(f"Deleted {counted(len(deleted), 'run')}. `evenhand cache clear` deletes the replies that quote them.")
+        say(f"Deleted {counted(len(deleted), 'run')}. A text stays if another run or a conversation also holds it.")
+        say("`evenhand cache clear` deletes the replies that quote them.")

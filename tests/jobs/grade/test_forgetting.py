@@ -68,6 +68,22 @@ def test_a_job_in_the_run_that_is_still_open_forgets_too(rows, checklist, projec
     assert b"ada.lovelace" not in stored_bytes(project)
 
 
+def test_a_text_that_another_job_read_goes_by_the_steps_that_forget_prints(rows, checklist, cli, project):
+    words = "My card's number is written on the back of the blue folder."
+    rows[0]["messages"] = [{"role": "user", "content": words}, {"role": "assistant", "content": "Noted."}]
+    with evenhand.run():
+        evenhand.grade_file(rows, checklist, JUDGE)
+    scored = []
+    for _ in range(2):
+        with evenhand.run() as run:
+            evenhand.score_file(rows[:1], lambda output: 1)
+        scored.append(run.id)
+    assert "runs delete" in cli("forget", "call-ada").out and b"blue folder" in stored_bytes(project)
+    assert "A text stays" in cli("runs", "delete", scored[0]).out and b"blue folder" in stored_bytes(project)
+    cli("runs", "delete", scored[1])
+    assert b"blue folder" not in stored_bytes(project)
+
+
 def test_a_row_that_could_not_be_read_still_lowers_the_coverage_and_can_be_forgotten(rows, checklist, project):
     evenhand.grade_file(rows[:1], checklist, JUDGE)
     rows[0]["messages"] = []
