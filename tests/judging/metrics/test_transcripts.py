@@ -91,6 +91,22 @@ def test_calls_that_geminis_sdk_made_by_itself_are_steps():
     assert score("tool_correctness", reply, expected_tools=["book"]).score == 1
 
 
+@pytest.mark.parametrize("form", ["object", "json", "stream"])
+def test_a_search_that_gemini_reports_beside_its_message_is_a_call(form):
+    said = {"content": {"role": "model", "parts": [{"text": "At six."}]}}
+    grounded = said | {"finishReason": "STOP", "groundingMetadata": {"webSearchQueries": ["ferry times"]}}
+    start = {"content": {"role": "model", "parts": [{"text": ""}]}}
+    reply = {
+        "object": gemini.GenerateContentResponse(candidates=[grounded]),
+        "json": {"candidates": [grounded]},
+        "stream": [{"candidates": [start]}, {"candidates": [grounded]}],
+    }[form]
+    search = {"name": "web_search", "arguments": {"query": "ferry times"}}
+    assert score("tool_correctness", reply, expected_tools=[search]).score == 1
+    assert score("tool_correctness", reply, expected_tools=[]).score == 0
+    assert score("exact_match", reply, expected="At six.").score == 1
+
+
 @pytest.mark.parametrize("vendor", VENDORS[1:])
 def test_the_input_of_a_messages_row_is_a_transcript(vendor, server):
     score_file([{"messages": as_logged(vendor())}], "answer_relevance")

@@ -34,9 +34,9 @@ def in_reply(value: Any) -> list[Any] | None:
             return [{"role": "assistant", "content": text}]
         case {"object": "response", "output": list(items)}:
             return [{"role": "assistant", **item} if Keys(item).type == "message" else item for item in items]
-        case {"candidates": [{"content": Mapping() as content}]}:
+        case {"candidates": [{"content": Mapping() as content} as candidate]}:
             history = as_list(Keys(value).get("automaticfunctioncallinghistory"))
-            return [*history, {**content, "role": "assistant"}]
+            return [*history, *_searches([candidate]), {**content, "role": "assistant"}]
         case {"output": {"message": {"role": _} as message}}:  # Bedrock.
             return [message]
         case {"message": {"role": _} as message}:  # Ollama, OpenInference, and one of OpenAI's choices.
@@ -65,7 +65,14 @@ def _in_stream(chunks: Sequence[Any]) -> list[Any] | None:
         else:
             text = "".join(Keys(piece).get("text") for piece in run)
             parts.append({"type": kind, "text": text})
-    return [{"role": "assistant", "parts": parts}]
+    return [*_searches([each[0] for each in candidates]), {"role": "assistant", "parts": parts}]
+
+
+def _searches(candidates: Sequence[Any]) -> list[Any]:
+    """Return a call for each web search that Gemini reports beside its message, in the form of OpenAI's."""
+    groundings = (Keys(Keys(each).get("groundingmetadata")) for each in candidates)
+    queries = dict.fromkeys(str(query) for each in groundings for query in as_list(each.get("websearchqueries")))
+    return [{"type": "web_search_call", "action": {"query": query}} for query in queries]
 
 
 def _kind_of_piece(piece: Any) -> str:
