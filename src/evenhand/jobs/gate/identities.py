@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache, partial
 
 from evenhand.core.text import as_text, fingerprint
 from evenhand.evidence.units import UnitCount, UnitFinder, digest, shared_key
@@ -37,24 +38,40 @@ class RunIdentities:
     """The names of the suite files that the checks are from. None stands for any other check."""
 
 
-def identify(items: Iterable[ScoredCase]) -> RunIdentities:
-    """Return what each check is known by. `items` is read twice, and never held whole."""
-    rows = Counter((hash(item.case.id), item.case.trial, item.result.metric) for item in items if not item.check)
-    shared_ids = {key for key, count in rows.items() if count > 1}
-    has_models = len({item.case.model for item in items if not item.check}) > 1 if rows else False
-    del rows
+class _RowModels:
+    """Whether the rows of a run's files need their models to tell them apart. A test's checks are not rows."""
 
+    def __init__(self, items: Iterable[ScoredCase]) -> None:
+        counts, models = Counter[int](), set()
+        for item in items:
+            if not item.check:
+                counts[self._key(item)] += 1
+                models.add(item.case.model)
+        self.are_several = len(models) > 1
+        self._shared = {key for key, count in counts.items() if count > 1}
+
+    def shares_id(self, item: ScoredCase) -> bool:
+        return self._key(item) in self._shared
+
+    @staticmethod
+    def _key(item: ScoredCase) -> int:
+        return hash((item.case.id, item.case.trial, item.result.metric))
+
+
+def identify(items: Iterable[ScoredCase]) -> RunIdentities:
+    """Return what each check is known by. `items` may be read twice, and is never held whole."""
+    models = cache(partial(_RowModels, items))  # Only a row that names its model needs the further reading.
     checks: list[CheckIdentity] = []
     owners: list[int] = []
     shared_keys: dict[int, int] = {}
     suite_files = set()
     finders: defaultdict[str, UnitFinder] = defaultdict(UnitFinder)
     places: defaultdict[str, list[int]] = defaultdict(list)
-    for item, name in _named(items, shared_ids):
+    for item, name in _named(items, models):
         case, metric = item.case, item.result.metric
         test = item.check.test if item.check else None
         suite_files.add(item.suite)
-        owner = digest(test or item.suite or (has_models and case.model) or "")
+        owner = digest(_owner_of(item, models))
         prompt = case.prompt
         is_positional = bool(prompt) and (not item.check.label if item.check else as_text(case.id).isdigit())
         if case.has_own_id:  # It may still be a row's number, so the input must agree. The context need not.
@@ -85,9 +102,14 @@ def masked(test: str) -> str:
     return re.sub(r"(?<=\[).*(?=\])", lambda values: fingerprint(values[0]), test, flags=re.DOTALL)
 
 
-def _named(
-    items: Iterable[ScoredCase], shared_ids: set[tuple[int, str | int | None, str]]
-) -> Iterator[tuple[ScoredCase, str]]:
+def _owner_of(item: ScoredCase, models: Callable[[], _RowModels]) -> str:
+    """Return the name of the test, suite or model that an item belongs to, if it matters."""
+    if owner := (item.check and item.check.test) or item.suite:
+        return owner
+    return item.case.model if item.case.model and models().are_several else ""
+
+
+def _named(items: Iterable[ScoredCase], models: Callable[[], _RowModels]) -> Iterator[tuple[ScoredCase, str]]:
     """Yield each item with a name that no other item of its metric has."""
     seen = Counter[int]()  # By hash, which is far smaller than a name.
     for item in items:
@@ -96,7 +118,7 @@ def _named(
             name = masked(item.check.test) + item.name.removeprefix(item.check.test)
         else:
             name = f"{item.suite}: {case.id}" if item.suite else as_text(case.id)
-            if case.model and not item.suite and (hash(case.id), case.trial, metric) in shared_ids:
+            if case.model and not item.suite and models().shares_id(item):
                 name += f" ({case.model})"
             if case.trial is not None:
                 name += f", trial {case.trial}"

@@ -3,6 +3,7 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from typing import Any, NamedTuple, Self
@@ -436,7 +437,8 @@ class ScoresTally:
         self._tallies: dict[SliceKey | None, dict[str | None, dict[str, MetricTally]]] = defaultdict(
             lambda: defaultdict(lambda: defaultdict(MetricTally))
         )
-        """By slice, model and metric. None is all the slices, or all the models."""
+        """By slice, model and metric. None is all the slices, or all the models. A lone model has no tallies apart."""
+        self._models: set[str] = set()
         self._lowest: list[tuple[float, int, ScoredCase]] = []
         """A heap, with the row that is least worth showing on top."""
         self._count = 0
@@ -450,8 +452,12 @@ class ScoresTally:
         finder = self._unit_finders[result.metric]
         place = len(finder)
         finder.add(item.case, item.check.test if item.check else None)
+        model = item.case.model or NO_MODEL
+        if model not in self._models:
+            self._add_model(model)
         for key in parts or (None, *self._slicer.keys(item.case)):
-            for model in (None, item.case.model or NO_MODEL):
+            self._tallies[key][None][result.metric].add(item, place)
+            if len(self._models) > 1:
                 self._tallies[key][model][result.metric].add(item, place)
         self._count += 1
         self._turns.add(result)
@@ -460,6 +466,13 @@ class ScoresTally:
             rank = result.threshold - 1e-6 if result.score is None else result.score
             keep = heapq.heappush if len(self._lowest) < LOWEST_KEPT else heapq.heappushpop
             keep(self._lowest, (-rank, -self._count, item))
+
+    def _add_model(self, model: str) -> None:
+        if len(self._models) == 1:  # All the rows so far were the first model's.
+            [first] = self._models
+            for by_model in self._tallies.values():
+                by_model[first] = deepcopy(by_model[None])
+        self._models.add(model)
 
     def scores(self, cases: Iterable[ScoredCase], corrected: Correction | None = None) -> Scores:
         """Return the evaluation of the rows so far, which can be read again from `cases`."""
@@ -488,9 +501,8 @@ class ScoresTally:
             for model, tallies in self._tallies[key].items()
         }
         overall = by_model.pop(None, {})
-        has_several_models = len(self._tallies[None].keys() - {None}) > 1
-        if not has_several_models:
-            only_model = next((model for model in by_model if model != NO_MODEL), None)
+        if len(self._models) < 2:
+            only_model = next((model for model in self._models if model != NO_MODEL), None)
             return ScoreFigures({name: replace(each, only_model=only_model) for name, each in overall.items()})
         if key and key[0] == "model":
             return ScoreFigures(overall)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
-from unicodedata import normalize
+from unicodedata import is_normalized, normalize
 
 from evenhand.core.arguments import check_arguments
 from evenhand.core.errors import EvenhandError, InputError, JudgeError, unknown_name
@@ -150,6 +150,8 @@ class ExactMatch(Metric):
 
     def scores_anew(self, case: Case) -> bool:
         """Those releases compared code points, so an accent that was encoded in two ways was a difference."""
+        if all(isinstance(each, str) and is_normalized("NFC", each) for each in (case.output, case.expected)):
+            return False
         return _matches(case, _as_given) != _matches(case, _composed)
 
     async def compute(self, case: Case) -> Score:
