@@ -53,8 +53,8 @@ def run(group, steps, size, folder, environment):
 def main(names, folder):
     print("| Feature | Usual size | CPU, s | At ten times | Growth | Peak MB | At ten times |")
     print("|---|---|--:|--:|--:|--:|--:|")
-    with serving() as server:
-        environment = os.environ | server.environment | ENVIRONMENT
+    with serving() as addresses:
+        environment = os.environ | addresses | ENVIRONMENT
         environment.pop("PYTHONDONTWRITEBYTECODE", None)
         for group in GROUPS:
             if not (wanted := [name for name in group.steps if not names or any(each in name for each in names)]):

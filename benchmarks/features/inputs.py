@@ -1,5 +1,6 @@
 """Seeded files of any size: texts of uneven length in several scripts, shared prompts and uneven schedules."""
 
+import json
 import math
 import random
 import re
@@ -8,6 +9,7 @@ from itertools import accumulate
 import openpyxl
 
 from evenhand.data.files import write_rows
+from harness.pictures import data_url, noise
 
 VOCABULARY = """the a of to and your our is was we you order refund parcel account invoice week card address delivery
 please sorry thanks today tomorrow sent charged returned cancel change help team "express" <b> café 配送 возврат 👍"""
@@ -90,6 +92,33 @@ def chats(draw, count):
         yield {"id": f"c{id}", "messages": [{"role": role, "content": text(draw, 1)} for role in roles]}
 
 
+def days(draw, count):
+    return (row | {"day": number // 200} for number, row in enumerate(outputs(draw, 200 * count)))
+
+
+def pictures(draw, count):
+    """Each row has another image of 50 kB."""
+    return (row | {"image": data_url(noise(row["id"], side=130))} for row in outputs(draw, count))
+
+
+def goals(draw, count):
+    return ({"id": row["id"], "user": {"goal": row["input"], "max_turns": 3}} for row in questions(draw, count))
+
+
+def spans(draw, count):
+    """As OpenTelemetry's file exporter writes them: a trace for each row, with a span of HTTP and one of chat."""
+
+    def said(key, role, content):
+        messages = [{"role": role, "parts": [{"type": "text", "content": content}]}]
+        return {"key": f"gen_ai.{key}.messages", "value": {"stringValue": json.dumps(messages)}}
+
+    for row in outputs(draw, count):
+        request = {"traceId": row["id"], "spanId": f"{row['id']}-http", "attributes": []}
+        messages = [said("input", "user", row["input"]), said("output", "assistant", row["output"])]
+        chat = {"traceId": row["id"], "spanId": row["id"], "parentSpanId": request["spanId"], "attributes": messages}
+        yield {"resourceSpans": [{"scopeSpans": [{"spans": [request, chat]}]}]}
+
+
 ROWS = {
     "questions": questions,
     "outputs": outputs,
@@ -101,6 +130,10 @@ ROWS = {
     "votes": votes,
     "arena": lambda draw, models: votes(draw, 100_000, models),
     "chats": chats,
+    "days": days,
+    "pictures": pictures,
+    "goals": goals,
+    "spans": spans,
     "stray": lambda draw, _: outputs(draw, 20),
 }
 """By the stem of a file's name. Its suffix chooses the format."""

@@ -1,10 +1,11 @@
-"""A judge that gives a valid answer to any schema. Its verdicts vary, and are the same for the same request."""
+"""A judge that answers any question validly, and an agent. Verdicts vary, and are the same for the same request."""
 
 import random
 from collections import deque
 from contextlib import contextmanager
 
 from benchmarks.features.inputs import SENTENCES
+from harness.agent import Agent
 from harness.server import Server, agreeable
 
 
@@ -31,11 +32,18 @@ def answer(call):
     return instance(call.schema) if call.schema else draw.choice(SENTENCES)
 
 
+def decide(call, question):
+    return random.Random(call.input + question.instructions).betavariate(4, 1)
+
+
 @contextmanager
 def serving():
-    server = Server().start()
-    server.handler, server.calls = answer, deque(maxlen=0)
+    """Yield the environment variables that lead to the judge and the agent."""
+    server, agent = Server().start(), Agent().start()
+    server.handler, server.decider = answer, decide
+    server.calls = agent.calls = deque(maxlen=0)
     try:
-        yield server
+        yield server.environment | {"AGENT_URL": agent.url}
     finally:
         server.stop()
+        agent.stop()

@@ -22,6 +22,7 @@ def python(code):
 
 JUDGED = "evenhand score outputs.jsonl --metric faithfulness --max-concurrency 64"
 COMPARE = "evenhand compare questions.csv --target app:v1 --target app:v2"
+RAG_METRICS = "--metric faithfulness --metric answer_relevance --metric context_precision"
 GRADE = "evenhand grade chats.jsonl --method single_prompt --max-concurrency 64 --checklist"
 
 GROUPS = [
@@ -30,6 +31,7 @@ GROUPS = [
         "report markdown": "evenhand report",
         "report html": "evenhand report --output report.html",
         "report json": "evenhand report --output report.json",
+        "report html --no-texts": "evenhand report --no-texts --output figures.html",
         "report junit": "evenhand report --output report.xml",
         "baseline save": "evenhand baseline save",
         "report with a baseline": "test -f evenhand-baseline.json || evenhand baseline save; evenhand report",
@@ -47,7 +49,7 @@ GROUPS = [
         "score csv to csv": "evenhand score outputs.csv --metric exact_match --output scores.csv",
         "score xlsx": "evenhand score outputs.xlsx --metric exact_match",
         "score --dry-run": "evenhand score outputs.csv --metric faithfulness --dry-run",
-        "score --sample": "evenhand score outputs.csv --metric exact_match --sample 200",
+        "score --where --sample": "evenhand score outputs.csv --metric exact_match --where topic=billing --sample 200",
         "sample": "evenhand sample outputs.csv --output sample.csv",
         "Python: a frame, a function": python("evenhand.score_file(app.frame('outputs.csv'), app.overlap)"),
     }),
@@ -57,6 +59,16 @@ GROUPS = [
     Group(500, "rows", {
         "score, judged": JUDGED,
         "score, cached": JUDGED,
+    }),
+    Group(500, "rows", {
+        "score, a decision model": f"evenhand score outputs.jsonl {RAG_METRICS} --judge decisions:gpt-6-luna",
+        "score, a fitted cascade": "evenhand score outputs.jsonl --rubric Polite? --judge fitted",
+        "Python: a fitted cascade": python("evenhand.score_file('outputs.jsonl', evenhand.Rubric('Kind?'), 'fitted')"),
+    }),
+    Group(100, "rows", {
+        "score, with images": "evenhand score pictures.jsonl --rubric Correct?",
+        "score --turns all": "evenhand score chats.jsonl --rubric Polite? --turns all",
+        "score --from otel": "evenhand score spans.jsonl --from otel --rubric Polite?",
     }),
     Group(100, "rows", {
         "score, a panel of two": "evenhand score outputs.csv --rubric Polite? --judge gpt-6-luna --judge gpt-6-sol",
@@ -73,17 +85,32 @@ GROUPS = [
     Group(500, "rows", {
         "score exact_match, for why": "evenhand score outputs.jsonl --metric exact_match",
         "why": "evenhand why --max-concurrency 64",
+        "Python: find_causes": python("evenhand.find_causes(app.scored('outputs.jsonl'), 'gpt-6-sol')"),
     }),
-    Group(2000, "rows", {
-        "score exact_match, for history": "evenhand score outputs.jsonl --metric exact_match --name prod",
+    Group(30, "runs of 200 rows", {
+        "Python: score each day": python("app.daily('days.jsonl')"),
         "history --by": "evenhand history prod --by topic --output history.html",
+        "Python: load_history": python("evenhand.load_history('prod')"),
+        "runs": "evenhand runs",
     }),
     Group(2000, "rows", {"score tool_correctness": "evenhand score agents.jsonl --metric tool_correctness"}),
     Group(1000, "cases", {
         "compare exact_match --by": f"{COMPARE} --metric exact_match --by topic",
         "report html, a comparison": "evenhand report --output report.html",
     }),
-    Group(1000, "cases", {"run, a suite with trials": "evenhand run evals.yaml # questions.csv"}),
+    Group(1000, "cases", {
+        "run, a suite with trials": "evenhand run evals.yaml # questions.csv",
+        "report html, a suite": "evenhand report --output report.html",
+        "Python: run_suite": python("assert evenhand.run_suite('evals.yaml')"),
+    }),
+    Group(1000, "cases", {
+        "compare --trials --max-drop": f"{COMPARE} --metric exact_match --trials 2 --max-drop 0.1",
+        "Python: compare with labels": python("app.compare_with_labels('questions.csv')"),
+    }),
+    Group(200, "cases", {
+        "run, a service": "evenhand run service.yaml # questions.csv",
+        "run, simulated users": "evenhand run users.yaml # goals.jsonl",
+    }),
     Group(200, "cases", {
         "compare pairs": COMPARE,
         "compare --adaptive": f"{COMPARE} --rubric Polite? --adaptive",
@@ -99,11 +126,15 @@ GROUPS = [
     Group(200, "labels", {
         "audit --verdicts, 5 judges": "evenhand audit labelled.csv --verdicts verdicts.csv",
         "audit, 200 raters": "evenhand audit ratings.csv --verdicts verdicts.csv",
+        "audit --by": "evenhand audit labelled.csv --verdicts verdicts.csv --by topic",
         "audit, judged": "evenhand audit labelled.csv --rubric Correct? --judge gpt-6-luna",
     }),
     Group(50, "labels", {
         "align": "evenhand align labelled.csv --rubric Correct? --output judge.json",
-        "label, 50 answers": python("app.label('outputs.csv')"),
+        "label, 50 answers": python("app.label('outputs.csv', '-n', '100000')"),
+    }),
+    Group(300, "labels", {
+        "label --settle, 50 answers": python("app.label('ratings.csv', '--settle', '--output', 'agreed.csv')"),
     }),
     Group(300, "conversations", {
         "grade": f"{GRADE} checklist.yaml",

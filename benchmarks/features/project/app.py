@@ -3,6 +3,7 @@
 import json
 import subprocess
 import zlib
+from itertools import groupby
 from pathlib import Path
 from urllib.request import urlopen
 
@@ -63,9 +64,28 @@ def reward(path):
         assert None not in function([row["input"] for row in batch], [row["output"] for row in batch])
 
 
-def label(path):
-    """Every row is in the sample, and 50 are answered as the page would."""
-    command = ["evenhand", "label", path, "-n", "100000", "--no-browser"]
+def scored(path):
+    return evenhand.score_file(path, "exact_match")
+
+
+def daily(path):
+    for _, day in groupby(rows(path), key=lambda row: row["day"]):
+        with evenhand.run(name="prod"):
+            evenhand.score_file(list(day), "exact_match")
+
+
+def compare_with_labels(path):
+    """People agree with the metric on a tenth of the cases, drawn at random."""
+    targets = {"v1": v1, "v2": v2}
+    result = evenhand.compare_targets(path, targets, "exact_match")
+    drawn = evenhand.sample_cases(result, len(Path(path).read_text(encoding="utf-8").splitlines()) // 10)
+    labels = [row | {"label": "yes" if row["output"] == row["expected"] else "no"} for row in drawn]
+    assert evenhand.compare_targets(path, targets, "exact_match", labels=labels).corrected
+
+
+def label(*arguments):
+    """Fifty cases are answered as the page would."""
+    command = ["evenhand", "label", *arguments, "--no-browser"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         url, move = server.stdout.readline().strip(), {"action": "show"}
         for _ in range(50):
