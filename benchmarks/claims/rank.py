@@ -10,6 +10,7 @@ from benchmarks.claims.worlds import EQUAL_WITHIN
 from evenhand.data.case import Case
 from evenhand.data.cases.slices import Slicer
 from evenhand.evidence.bradley_terry import field_rates, fit
+from evenhand.evidence.label_correction import DrawnLabels
 from evenhand.jobs.answers import ModelAnswers
 from evenhand.jobs.rank.context import AnalysisContext
 from evenhand.jobs.rank.job import analyse_answers
@@ -117,7 +118,7 @@ def rank_labels(world, rng):
         [(1 + np.sign(each.pair.a.metadata["deserves"] - each.pair.b.metadata["deserves"])) / 2 for each in pairs]
     )
     labels = np.where(rng.permutation(len(pairs)) < LABELLED * len(pairs), people, np.nan)
-    found = analyse_answers(answers, pairs, CONTEXT, labels=labels)
+    found = analyse_answers(answers, pairs, CONTEXT, labels=DrawnLabels(labels, np.zeros(len(labels), dtype=bool)))
     wins = np.zeros((world.field, world.field))
     np.add.at(wins, tuple(sides.T), people)
     np.add.at(wins, tuple(sides.T[::-1]), 1 - people)

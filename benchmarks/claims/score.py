@@ -5,6 +5,7 @@ import numpy as np
 from benchmarks.claims.runner import Trial, holds
 from evenhand.data.case import Case
 from evenhand.data.cases.slices import Slicer
+from evenhand.evidence.label_correction import DrawnLabels
 from evenhand.jobs.score.corrected import Correction, JudgedRow
 from evenhand.jobs.score.result import ScoresTally
 from evenhand.judging.results.scores import Result, ScoredCase
@@ -47,7 +48,8 @@ def score_labels(world, rng):
     judged = np.where(draw.blank, 0, draw.scores + rng.normal(0.15, 0.1, draw.scores.shape)).clip(0, 1)
     people = draw.scores[~draw.absent]
     labels = np.where(rng.permutation(len(people)) < LABELLED * len(people), people, np.nan)
-    found = Correction.of(labels, list(map(JudgedRow.of, items(draw, judged))), pass_fail=False)
+    drawn = DrawnLabels(labels, skipped=np.zeros(len(labels), dtype=bool))
+    found = Correction.of(drawn, list(map(JudgedRow.of, items(draw, judged))), pass_fail=False)
     truths = {str(model): draw.scores[model][~draw.absent[model]].mean() for model in range(MODELS)}
     figures = [(found.overall, people.mean()), *((each, truths[model]) for model, each in found.models.items())]
     return Trial(found.overall is None, [holds(each.interval, truth) for each, truth in figures if each])

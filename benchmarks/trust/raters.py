@@ -2,6 +2,7 @@
 
 Targets: a judge with a person's error rate is called worse in at most 6% of runs, and one with twice that rate is
 called as good in at most 6%. With 1,000 cases and three raters who err 10% of the time, it is called worse in 80%.
+An equal judge is worse on no part, so each `uneven` is a false alarm, as is a part named beside any other finding.
 
 It calls the job's own test on arrays of labels, as thousands of whole jobs would take too long.
 
@@ -16,6 +17,7 @@ import numpy as np
 
 from evenhand.evidence.ceiling import standings
 from evenhand.evidence.raters import RaterLabels
+from evenhand.evidence.weak_spots import CaseParts
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class World:
     unit_size: int = 1
     """The cases of one unit share their truth, and each rater's and judge's luck."""
     unscored: float = 0.0
+    slices: int = 0
 
     def __str__(self):
         changed = [f"{name}={value}" for name, value in vars(self).items() if value != getattr(World, name, None)]
@@ -46,7 +49,7 @@ class World:
             wrong = (2 * truth[:, None] + rng.integers(1, 3, shape)) % 3 / 2
         return np.where(rng.random(shape) < error, wrong, truth[:, None])
 
-    def finding(self, times_their_error, rng):
+    def standing(self, times_their_error, rng):
         unit_count = self.cases // self.unit_size
         points = {"yes or no": None, "pairs": (0, 0, 0, 0.5, 1, 1, 1), "scale": (0, 0.25, 0.5, 0.75, 1)}[self.kind]
         truth = rng.choice(points, unit_count) if points else 1.0 * (rng.random(unit_count) < self.good)
@@ -58,8 +61,9 @@ class World:
         labels = RaterLabels(
             cases=cases, raters=raters, values=table[cases, raters], case_count=self.cases, nominal=self.kind != "scale"
         )
-        found = standings(labels, {"judge": verdicts}, {"judge": np.ones(self.cases, dtype=bool)}, units)
-        return found["judge"].finding
+        parts = CaseParts(slices={str(each): np.arange(each, self.cases, self.slices) for each in range(self.slices)})
+        asked = {"judge": np.ones(self.cases, dtype=bool)}
+        return standings(labels, {"judge": verdicts}, asked, units, parts=parts)["judge"]
 
 
 WORLDS = [
@@ -72,18 +76,23 @@ WORLDS = [
     World(1000, unscored=0.03),
     *(World(cases, kind="pairs") for cases in (100, 1000)),
     *(World(cases, error=0.5, kind="scale") for cases in (100, 1000)),
+    World(1000, slices=5),
+    World(1000, labelled=0.6, slices=5),
 ]
 
 
 def main(runs=500, worlds=None):
-    print(f"{'':42} {'The same error':>20} {'Twice that':>20}\n{'':42}" + f" {'as good':>11} {'worse':>8}" * 2)
+    columns = "".join(f"{name:>10}" for name in ("as good", "worse", "uneven", "any part"))
+    print(f"{'':42}{'The same error':>40}{'Twice that':>40}\n{'':42}{columns * 2}")
     for number, world in enumerate(WORLDS[:worlds]):
-        cells = []
+        counts = []
         for times in (1, 2):
             rng = np.random.default_rng([number, times])
-            found = Counter(world.finding(times, rng) for _ in range(runs))
-            cells.append(f"{found['as good'] / runs:11.1%} {found['worse'] / runs:8.1%}")
-        print(f"{world!s:42}", *cells, flush=True)
+            found = [world.standing(times, rng) for _ in range(runs)]
+            findings = Counter(each.finding for each in found)
+            counts += [findings[name] for name in ("as good", "worse", "uneven")]
+            counts.append(sum(bool(each.worse_on) for each in found))
+        print(f"{world!s:42}" + "".join(f"{count / runs:10.1%}" for count in counts), flush=True)
 
 
 if __name__ == "__main__":

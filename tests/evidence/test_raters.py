@@ -48,34 +48,35 @@ def test_the_judge_meets_the_same_others_as_each_rater(gappy):
         assert [own[place], in_their_place[place]] == pytest.approx(expected, nan_ok=True)
 
 
-def finding(error, cases=1000, people=0.1, good=0.5, unscored=0.0, units=None, seed=0):
+def standing(error, cases=1000, people=0.1, good=0.5, unscored=0.0, units=None, seed=0):
     rng = np.random.default_rng(seed)
     truth = rng.random(cases) < good
     labels = labels_of(1.0 * (truth[:, None] ^ (rng.random((cases, 3)) < people)))
     verdicts = np.ones(cases) if error is None else 1.0 * (truth ^ (rng.random(cases) < error))
     verdicts[rng.random(cases) < unscored] = np.nan
     asked = {"judge": np.ones(cases, dtype=bool)}
-    return standings(labels, {"judge": verdicts}, asked, np.arange(cases) % (units or cases))["judge"].finding
+    return standings(labels, {"judge": verdicts}, asked, np.arange(cases) % (units or cases))["judge"]
 
 
 def test_a_persons_error_rate_is_not_called_worse_and_twice_that_is():
-    assert [finding(0.1, seed=seed) for seed in range(10)].count("as good") >= 9
-    assert {finding(0.2, seed=seed) for seed in range(10)} == {"worse"}
+    assert [standing(0.1, seed=seed).finding for seed in range(10)].count("as good") >= 9
+    assert {standing(0.2, seed=seed).finding for seed in range(10)} == {"worse"}
 
 
 @pytest.mark.parametrize(
-    "world",
+    ("world", "doubt"),
     [
-        {"error": 0.1, "cases": 30},
-        {"error": 0.0, "units": 3},
-        {"error": 0.0, "unscored": 0.3},
-        {"error": 0.0, "people": 0.3},
-        {"error": None, "people": 0.03, "good": 0.97, "cases": 5000},
+        ({"error": 0.1, "cases": 30}, "few cases"),
+        ({"error": 0.0, "units": 3}, "few cases"),
+        ({"error": 0.0, "unscored": 0.3}, "unscored"),
+        ({"error": 0.0, "people": 0.3}, "poor agreement"),
+        ({"error": None, "people": 0.03, "good": 0.97, "cases": 5000}, "constant guess"),
     ],
     ids=["few cases", "few units", "failures", "people barely agree", "passes everything"],
 )
-def test_as_good_takes_proof(world):
-    assert finding(**world) == "unknown"
+def test_as_good_takes_proof(world, doubt):
+    found = standing(**world)
+    assert (found.finding, found.doubt) == ("unknown", doubt)
 
 
 def test_a_few_shared_cases_do_not_show_that_people_barely_agree():
@@ -96,4 +97,4 @@ def test_as_good_does_not_rest_on_a_rater_who_is_not_proved_to_stand_out():
     labels, units = labels_of(table[:, :3]), np.arange(200)
     arguments = labels, {"judge": table[:, 3]}, {"judge": np.ones(200, dtype=bool)}, units
     assert standing_out(labels, units) == [] and _plain_standings(*arguments, None)["judge"].finding == "as good"
-    assert standings(*arguments)["judge"].finding == "unknown"
+    assert standings(*arguments)["judge"].doubt == "careless rater"

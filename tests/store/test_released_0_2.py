@@ -4,6 +4,7 @@ That release wrote all of released/0.2.0 from invented data, against the loopbac
 `reports/`, `runs.json`, `conversations.json` and `attributes.json` are what it then read from `records-4.sql`.
 """
 
+import csv
 import html
 import json
 import re
@@ -180,7 +181,11 @@ def test_a_backup_puts_lost_labels_back(kind, app, project, spawn):
     shutil.copy(SAMPLES / "labels" / f"{kind}-backup-1.json", project / ".labels.csv.backup")
     process = spawn("label", "to_label.jsonl", "-n", 3, "--no-browser", *LABELLING[kind])
     assert process.stdout.readline(), process.stderr.read()  # The address comes once the file is written.
-    assert (project / "labels.csv").read_text("utf-8") == (SAMPLES / "labels" / f"{kind}.csv").read_text("utf-8")
+    then, now = (
+        list(csv.DictReader(path.read_text("utf-8").splitlines(keepends=True)))
+        for path in (SAMPLES / "labels" / f"{kind}.csv", project / "labels.csv")
+    )
+    assert [{name: row[name] for name in then[0]} for row in now] == then
     assert (
         lost(sample(f"labels/{kind}-backup-1.json")["answers"], read(project / ".labels.csv.backup")["answers"]) == []
     )

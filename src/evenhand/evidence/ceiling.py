@@ -27,6 +27,7 @@ from 1.33 to 1.5 times as much, for any rate up to a quarter.
 """
 
 Standing = Literal["as good", "uneven", "worse", "unknown"]
+Doubt = Literal["few cases", "constant guess", "poor agreement", "unscored", "careless rater", "busiest raters"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -53,6 +54,7 @@ class JudgeStanding:
         worse_on: Unless it is worse overall, the parts on which it is, by a clause such as "a rater says no".
         coverage: The share that it scored of the labelled cases that it was asked about.
         thin_on: The same share, for each part of which it scored too little to be called as good.
+        doubt: Why the finding is "unknown", if it is.
     """
 
     cases: int
@@ -64,12 +66,15 @@ class JudgeStanding:
     worse_on: dict[str, WeakSpot] = field(default_factory=dict)
     coverage: float = 1.0
     thin_on: dict[str, float] = field(default_factory=dict)
+    doubt: Doubt | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class _TestedJudge:
     difference: Difference
     as_good_p_value: float
+    doubt: Doubt
+    """What stands in the way, should nothing be proved."""
 
 
 def standings(
@@ -112,24 +117,36 @@ def standings(
         coverage = float(np.isfinite(verdicts[judge][np.unique(labels.of_cases(asked[judge]).cases)]).mean())
         thin_on = thin_parts(labels, verdicts[judge], asked[judge], parts or CaseParts(), min_coverage)
         standing = replace(standing, coverage=coverage, thin_on=thin_on)
+        if standing.doubt and _is_settled_where_scored(labels, verdicts[judge], asked[judge], units, guesses):
+            standing = _in_doubt(standing, "unscored")
         if standing.finding == "as good" and coverage < min_coverage - TINY:
-            standing = replace(standing, finding="unknown")
+            standing = _in_doubt(standing, "unscored")
         if standing.finding == "as good":
             own = careful.of_cases(careful.shared & asked[judge])
-            if (
-                not second
-                or second.finding != "as good"
-                or _rests_on_one_rater(own, verdicts[judge])
-                or _is_worse_than_busiest(own, verdicts[judge], units)
-            ):
-                standing = replace(standing, finding="unknown")
+            if not second or second.finding != "as good" or _rests_on_one_rater(own, verdicts[judge]):
+                standing = _in_doubt(standing, "careless rater")
+            elif _is_worse_than_busiest(own, verdicts[judge], units):
+                standing = _in_doubt(standing, "busiest raters")
         if standing.finding != "worse":
             own = careful.of_cases(asked[judge])
             spots = weak_spots(own, verdicts[judge], units, parts or CaseParts(), alone=~labels.shared, margin=MARGIN)
             is_uneven = spots and standing.finding == "as good"
             standing = replace(standing, finding="uneven" if is_uneven else standing.finding, worse_on=spots)
-        found[judge] = replace(standing, finding="unknown") if thin_on and standing.finding == "as good" else standing
+        found[judge] = _in_doubt(standing, "unscored") if thin_on and standing.finding == "as good" else standing
     return found
+
+
+def _in_doubt(standing: JudgeStanding, doubt: Doubt) -> JudgeStanding:
+    return replace(standing, finding="unknown", doubt=doubt)
+
+
+def _is_settled_where_scored(
+    labels: RaterLabels, verdicts: Floats, asked: Mask, units: Groups, guesses: Floats | None
+) -> bool:
+    """Return whether a judge left shared cases unscored, and the rest alone would prove a finding."""
+    shared, scored = labels.shared & asked, np.isfinite(verdicts)
+    test = None if scored[shared].all() else _test(labels.of_cases(shared & scored), verdicts, units, guesses)
+    return test is not None and min(test.as_good_p_value, test.difference.fall_p_value) <= LEVEL / 2
 
 
 def _rests_on_one_rater(labels: RaterLabels, verdicts: Floats) -> bool:
@@ -178,6 +195,7 @@ def _plain_standings(
             judge=difference.after,
             difference=Interval(difference.estimate, difference.low, difference.high),
             finding=finding,
+            doubt=test.doubt if finding == "unknown" else None,
         )
     return found
 
@@ -200,6 +218,13 @@ def _test(labels: RaterLabels, verdicts: Floats, units: Groups, guesses: Floats 
     within_margin = compared(people, 1 - (1 - judge) / MARGIN)
     over_guess = compared(agreement_of(guesses), judge)
     alpha = alpha_of_labels(labels.cases, labels.values, nominal=labels.nominal)
-    if within_margin is None or over_guess is None or alpha is None or alpha < POOR_ALPHA:
-        return _TestedJudge(difference=difference, as_good_p_value=1.0)
-    return _TestedJudge(difference=difference, as_good_p_value=max(within_margin.rise_p_value, over_guess.rise_p_value))
+    if within_margin is None or over_guess is None or alpha is None:
+        return _TestedJudge(difference=difference, as_good_p_value=1.0, doubt="constant guess")
+    if alpha < POOR_ALPHA:
+        return _TestedJudge(difference=difference, as_good_p_value=1.0, doubt="poor agreement")
+    only_guess_is_left = within_margin.rise_p_value <= LEVEL / 2 < over_guess.rise_p_value
+    return _TestedJudge(
+        difference=difference,
+        as_good_p_value=max(within_margin.rise_p_value, over_guess.rise_p_value),
+        doubt="constant guess" if only_guess_is_left or over_guess.estimate <= TINY else "few cases",
+    )

@@ -1,16 +1,63 @@
 """A judge's mean, corrected by labels on a random sample."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from evenhand.core.figures import Interval
-from evenhand.evidence.grouped import numbered
+from evenhand.evidence.grouped import Groups, Mask, numbered
 from evenhand.evidence.intervals import Floats
 from evenhand.evidence.ppi import judge_weight, ppi_mean
 
 PLAINLY = 0.001
 """The most often that a random sample is taken for a chosen one."""
+
+
+@dataclass(frozen=True, slots=True)
+class DrawnLabels:
+    """People's labels for a random sample of some cases.
+
+    Attributes:
+        values: Each case's label from 0 to 1, with NaN where there is none.
+        skipped: Which cases were drawn, and passed over. They may be the hard ones, or the bad ones.
+    """
+
+    values: Floats
+    skipped: Mask
+
+    def __getitem__(self, cases: Mask | Groups) -> "DrawnLabels":
+        return DrawnLabels(self.values[cases], self.skipped[cases])
+
+
+@dataclass(frozen=True, slots=True)
+class BoundedMean:
+    """A corrected mean, and what the skipped cases could make of it.
+
+    Attributes:
+        interval: The estimate from the labels, in an interval that holds whatever the skipped cases deserved.
+        labels: How many labels there are.
+        at_worst: The estimate with a 0 for each skipped case.
+        at_best: The estimate with a 1 for each.
+    """
+
+    interval: Interval
+    labels: int
+    at_worst: float
+    at_best: float
+
+
+def mean_despite_skips(labels: DrawnLabels, judged: Floats) -> BoundedMean | None:
+    """The corrected mean, bounded by filling in the skipped cases both ways. None with no label."""
+    if (found := corrected_mean(labels.values, judged)) is None:
+        return None
+    seen, count = found
+    means = [seen]
+    for label in (0.0, 1.0) if labels.skipped.any() else ():
+        if filled := corrected_mean(np.where(labels.skipped, label, labels.values), judged):
+            means.append(filled[0])
+    interval = Interval(seen.estimate, min(each.low for each in means), max(each.high for each in means))
+    return BoundedMean(interval, count, min(each.estimate for each in means), max(each.estimate for each in means))
 
 
 def corrected_mean(labels: Floats, judged: Floats) -> tuple[Interval, int] | None:

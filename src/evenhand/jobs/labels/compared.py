@@ -124,7 +124,7 @@ def case_pool(name: str, cases: Sequence[AnsweredCase], shows: Sequence[str] = (
         by_id = {row_id: output for version, output in enumerate(case.outputs) if (row_id := case.row_id(version))}
         return [output_cells(by_id[row_id], row_id, shows) for row_id in sorted(by_id)]
 
-    return Pool(name=name, items=lambda: usable, rows_of=rows_of, needs_every_row=True, is_numbered=True)
+    return Pool(name=name, items=lambda: usable, rows_of=rows_of, needs_every_row=True)
 
 
 def baseline_pair_pool(name: str, cases: Sequence[AnsweredCase]) -> Pool[tuple[KeyedCase, int]]:
@@ -145,4 +145,4 @@ def baseline_pair_pool(name: str, cases: Sequence[AnsweredCase]) -> Pool[tuple[K
         by_id = {case.row_id(0, version): pair, case.row_id(version, 0): pair.swapped()}
         return [pair_cells(ordered, row_id) for row_id, ordered in by_id.items() if row_id]
 
-    return Pool(name=name, items=pairs, rows_of=rows_of, is_numbered=True)
+    return Pool(name=name, items=pairs, rows_of=rows_of)

@@ -5,7 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import permutations
+from itertools import compress, permutations
 from typing import NamedTuple, Unpack
 
 from evenhand.core.advice import as_typed, option
@@ -63,6 +63,11 @@ class MatchedLabels:
     are_pairs: bool
     skipped: int = 0
 
+    @classmethod
+    def of(cls, by_case: Sequence[Sequence[SideLabels]], count: int, *, are_pairs: bool) -> "MatchedLabels":
+        skipped = sum(any(own.before_skipped or own.after_skipped for own in sides) for sides in by_case)
+        return cls([own for sides in by_case for own in sides], count, are_pairs, skipped)
+
 
 class ComparisonLabels(ABC):
     """A table of labels that has been read and checked, and awaits the outputs that are to be compared."""
@@ -118,8 +123,7 @@ class _DrawnCases(ComparisonLabels):
         rated = [each for case in keyed for each in self._rated(case) if each]
         self._sample.note_raters(rated)
         by_case = [[self._sides(case, version) for version in range(1, len(case.outputs))] for case in keyed]
-        skipped = sum(any(own.before_skipped or own.after_skipped for own in sides) for sides in by_case)
-        return MatchedLabels([own for sides in by_case for own in sides], len(rated), self._are_pairs, skipped)
+        return MatchedLabels.of(by_case, len(rated), are_pairs=self._are_pairs)
 
     def _rated(self, case: KeyedCase) -> list[RatedCase[float] | None]:
         """Return the ratings of each different output of a case or, for pairs, of each pair with the baseline."""
@@ -194,19 +198,25 @@ class _RankedPairs(ComparisonLabels):
     def __init__(self, labels: Source, source: Source, models: Sequence[str], **reading: Unpack[ReadOptions]) -> None:
         answers = read_answers(source, models, **reading)
         self._shares: dict[tuple[str, str | None, str | None], float] = {}
-        for pair, share in zip(answers.pairs(), pair_labels(labels, answers).tolist(), strict=True):
+        self._skipped: set[tuple[str, frozenset[str | None]]] = set()
+        drawn = pair_labels(labels, answers)
+        for pair, share, is_skipped in zip(answers.pairs(), drawn.values.tolist(), drawn.skipped, strict=True):
+            if is_skipped:
+                self._skipped.add((pair.a.prompt_and_trial, frozenset((pair.a.model, pair.b.model))))
             if not math.isnan(share):
                 self._shares[pair.a.prompt_and_trial, pair.a.model, pair.b.model] = share
                 self._shares[pair.a.prompt_and_trial, pair.b.model, pair.a.model] = 1 - share
 
     def match(self, cases: Sequence[AnsweredCase]) -> MatchedLabels:
         def labels_of(before: Case, after: Case) -> SideLabels:
+            if (before.prompt_and_trial, frozenset((before.model, after.model))) in self._skipped:
+                return SideLabels(before_skipped=True, after_skipped=True)
             return SideLabels.of_pair(self._shares.get((before.prompt_and_trial, before.model, after.model)))
 
-        sides = _against_baseline(cases, labels_of)
-        used = sum(each.before is not None for each in sides)
+        by_case = _against_baseline(cases, labels_of)
+        used = sum(each.before is not None for sides in by_case for each in sides)
         _note_unused(len(self._shares) // 2 - used)
-        return MatchedLabels(sides, used, are_pairs=True)
+        return MatchedLabels.of(by_case, used, are_pairs=True)
 
 
 class _ScoredOutputs(ComparisonLabels):
@@ -215,21 +225,32 @@ class _ScoredOutputs(ComparisonLabels):
     def __init__(self, labels: Source, scale: Scale | None, source: Source, **reading: Unpack[ReadOptions]) -> None:
         cases = SelectedCases(source, ["input", "output"], **reading)
         cases.check()
-        found = zip(cases, output_labels(labels, scale, cases).values.tolist(), strict=True)
-        self._labels = {(case.prompt_and_trial, case.model): label for case, label in found if not math.isnan(label)}
+        drawn = output_labels(labels, scale, cases).drawn
+        keys = [(case.prompt_and_trial, case.model) for case in cases]
+        found = zip(keys, drawn.values.tolist(), strict=True)
+        self._labels = {key: label for key, label in found if not math.isnan(label)}
+        self._skipped = set(compress(keys, drawn.skipped))
 
     def match(self, cases: Sequence[AnsweredCase]) -> MatchedLabels:
         def label_of(output: Case) -> float | None:
             return self._labels.get((output.prompt_and_trial, output.model))
 
-        sides = _against_baseline(cases, lambda before, after: SideLabels(label_of(before), label_of(after)))
+        def is_skipped(output: Case) -> bool:
+            return (output.prompt_and_trial, output.model) in self._skipped
+
+        def labels_of(before: Case, after: Case) -> SideLabels:
+            return SideLabels(label_of(before), label_of(after), is_skipped(before), is_skipped(after))
+
+        by_case = _against_baseline(cases, labels_of)
         used = sum(label_of(output) is not None for case in cases for output in case.outputs)
         _note_unused(len(self._labels) - used)
-        return MatchedLabels(sides, used, are_pairs=False)
+        return MatchedLabels.of(by_case, used, are_pairs=False)
 
 
-def _against_baseline(cases: Sequence[AnsweredCase], labels_of: Callable[[Case, Case], SideLabels]) -> list[SideLabels]:
-    return [labels_of(case.outputs[0], output) for case in cases for output in case.outputs[1:]]
+def _against_baseline(
+    cases: Sequence[AnsweredCase], labels_of: Callable[[Case, Case], SideLabels]
+) -> list[list[SideLabels]]:
+    return [[labels_of(case.outputs[0], output) for output in case.outputs[1:]] for case in cases]
 
 
 def _note_unused(count: int) -> None:

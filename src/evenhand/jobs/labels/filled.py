@@ -14,13 +14,14 @@ from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
 from evenhand.data.files import Row, Rows, Source
 from evenhand.data.files.columns import without_mapping
-from evenhand.evidence.intervals import Floats
+from evenhand.evidence.label_correction import DrawnLabels
 from evenhand.evidence.raters import barely_agree, raters_alpha
 from evenhand.jobs.answers import ModelAnswers, cases_in
 from evenhand.jobs.labels.agreed import as_arrays, is_split, middle_label
 from evenhand.jobs.labels.ratings import LabelKind, RatedCase, joined, label_ratings, open_tables, rater_rows
 from evenhand.jobs.labels.same_cases import RaterRow
 from evenhand.jobs.labels.sampling import pair_id_function, sample_id_function
+from evenhand.jobs.labels.skips import skipped_ids
 from evenhand.jobs.labels.spellings import Scale
 from evenhand.jobs.labels.tables import comparable_text
 
@@ -84,11 +85,11 @@ class OutputLabels:
     """People's labels for the cases of a source.
 
     Attributes:
-        values: Each case's label from 0 to 1, with NaN where there is none.
+        drawn: Each case's label, and whether it was skipped.
         pass_fail: Whether people said only yes or no, so that the mean label is a pass rate.
     """
 
-    values: Floats
+    drawn: DrawnLabels
     pass_fail: bool
 
 
@@ -106,43 +107,54 @@ def with_lowercase_ids(rows: Sequence[RaterRow]) -> list[RaterRow]:
 def output_labels(source: Source, scale: Scale | None, cases: Cases) -> OutputLabels:
     """Return the label of each case. A label that matches no case is refused."""
     tables = open_sample(source)
-    sample = FilledSample.of(tables, rater_rows(tables), scale, pairs=False)
+    rows = rater_rows(tables)
+    sample = FilledSample.of(tables, rows, scale, pairs=False)
     if len(set(map(sample.label, sample.by_id.values()))) == 1:
         warn_all(["The labels are all of one class, so they cannot show where the judge errs and are used alone."])
     sample_id = sample_id_function(cases)
     unmatched = dict(sample.by_id)
-    labels = []
+    ids, labels = [], []
     for case in cases:
-        filled = unmatched.pop(str(sample_id(case)).lstrip("'"), None)
+        ids.append(str(sample_id(case)).lstrip("'"))
+        filled = unmatched.pop(ids[-1], None)
         labels.append(math.nan if filled is None else sample.label(filled))
         for each in filled.rows if filled else ():
             _check_same_output(each.row, case, cases.name)
     sampler = as_typed("`evenhand sample --for score`", "sample_outputs")
     _refuse_unmatched(unmatched, f"row of {cases.name}", f"{sampler} drew from that file")
     sample.note_raters(list(sample.by_id.values()))
-    return OutputLabels(np.array(labels), pass_fail=sample.kind == "yes or no")
+    # A few labels in a column of the file itself leave blank the rows that were never drawn.
+    is_sparse_column = 2 * len(sample.by_id) <= len(ids) and {each.id for each in rows}.issuperset(ids)
+    skipped = skipped_ids(tables, rows, sample.by_id, is_draw=not is_sparse_column)
+    drawn = DrawnLabels(np.array(labels), np.array([each in skipped for each in ids], dtype=bool))
+    return OutputLabels(drawn, pass_fail=sample.kind == "yes or no")
 
 
-def pair_labels(source: Source, answers: ModelAnswers) -> Floats:
+def pair_labels(source: Source, answers: ModelAnswers) -> DrawnLabels:
     """Return output a's share of each pair, with NaN where there is no label. A label that matches no pair is refused.
 
     People may have seen a pair either way round, and each way has its own id.
     """
     tables = open_sample(source)
-    sample = FilledSample.of(tables, with_lowercase_ids(rater_rows(tables)), None, pairs=True)
+    rows = with_lowercase_ids(rater_rows(tables))
+    sample = FilledSample.of(tables, rows, None, pairs=True)
+    blank_ids = skipped_ids(tables, rows, sample.by_id)
     pair_id = pair_id_function(cases_in(answers.by_prompt.values()), answers.pairs)
     unmatched = dict(sample.by_id)
-    filled = []
+    filled, skipped = [], []
     for pair in answers.pairs():
         ids = pair_id(pair), pair_id(pair.swapped())
         filled.append(sample.pair(*ids) if any(each in unmatched for each in ids) else None)
+        skipped.append(filled[-1] is None and not blank_ids.isdisjoint(ids))
+        blank_ids.difference_update(ids)
         for each in ids:
             unmatched.pop(each, None)
     sampler = as_typed("`evenhand sample`", "sample_pairs")
     origin = f"{sampler} drew from the same answers and models: a pair's id changes with either answer"
     _refuse_unmatched(unmatched, "pair of these answers", origin)
     sample.note_raters([case for case in filled if case])
-    return np.array([sample.label(case) if case else math.nan for case in filled])
+    shares = [sample.label(case) if case else math.nan for case in filled]
+    return DrawnLabels(np.array(shares), np.array(skipped, dtype=bool))
 
 
 def _check_same_output(row: Row, case: Case, source_name: str) -> None:

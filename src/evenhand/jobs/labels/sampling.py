@@ -128,14 +128,14 @@ class Pool(Generic[T]):
             each order of its sides.
         needs_every_row: Whether all of an item's rows are to be labelled, as are the outputs for a case of a
             comparison, and not just one of them.
-        is_numbered: Whether its tables have the `ORDER_COLUMN`.
+        is_numbered: Whether its tables get the `ORDER_COLUMN`, as those of any random draw do.
     """
 
     name: str
     items: Callable[[], Iterable[T]]
     rows_of: Callable[[T], list[Cells]]
     needs_every_row: bool = False
-    is_numbered: bool = False
+    is_numbered: bool = True
 
     def draw(self, n: int, seed: int) -> list[PoolRow]:
         """Return the rows of up to `n` random items. A pair's sides, and a case's outputs, are in a random order.

@@ -12,10 +12,13 @@ from evenhand.jobs.labels.same_cases import RaterRow
 from evenhand.jobs.labels.sampling import ORDER_COLUMN, place_in_draw
 
 
-def skipped_ids(tables: Sequence[Rows], rows: Sequence[RaterRow], labelled_ids: Collection[str]) -> set[str]:
+def skipped_ids(
+    tables: Sequence[Rows], rows: Sequence[RaterRow], labelled_ids: Collection[str], *, is_draw: bool = True
+) -> set[str]:
     """Return the ids that nobody labelled, and that someone may have passed over.
 
     The draw is in random order, so a row drawn after a file's last label says nothing, unless the page skipped it.
+    Without that order any blank row may be a skip, unless the table may be no draw at all.
     """
     blank_ids = {each.id for each in rows if each.id and each.id not in labelled_ids}
     skipped = blank_ids.intersection(_skipped_on_page(tables))
@@ -26,7 +29,7 @@ def skipped_ids(tables: Sequence[Rows], rows: Sequence[RaterRow], labelled_ids: 
         places = [place_in_draw(each.row.text(ORDER_COLUMN)) for each in own]
         answered = [place for each, place in zip(own, places, strict=True) if (each.row.text("label") or "").strip()]
         blanks = [(each.id, place) for each, place in zip(own, places, strict=True) if each.id and each.id in blank_ids]
-        if not answered or not blanks:
+        if not answered or not blanks or not (is_draw or any(places)):
             continue
         reached = max(place or math.inf for place in answered)
         skipped.update(row_id for row_id, place in blanks if (place or 0) <= reached)

@@ -14,6 +14,7 @@ from evenhand.data.case import Case
 from evenhand.evidence.bradley_terry import Votes, games, is_round_robin
 from evenhand.evidence.changes import LEVEL
 from evenhand.evidence.intervals import Floats
+from evenhand.evidence.label_correction import DrawnLabels
 from evenhand.jobs.answers import never_compared
 from evenhand.jobs.rank.context import AnalysisContext
 from evenhand.jobs.rank.label_correction import LabelCorrection
@@ -39,7 +40,7 @@ def analyse_pairs(
     units: PromptUnits,
     context: AnalysisContext,
     control: Control | None = None,
-    labels: Floats | None = None,
+    labels: DrawnLabels | None = None,
 ) -> PairwiseAnalysisResult:
     """Rank models by a judge's verdicts, and add what those show about the judge, such as its bias for a position.
 
@@ -50,7 +51,7 @@ def analyse_pairs(
         units: The units of the answers. For a slice, they are those that were found for the whole.
         context: The settings that the conclusion rests on.
         control: With "length", also rank as if all answers were equally long.
-        labels: People's share for each pair, or NaN where they gave no label.
+        labels: People's share for each pair, where they gave one.
     """
     models = sorted(models)
     verdicts = [compared.comparison for compared in pairs]
@@ -108,7 +109,7 @@ def analyse_votes(
     votes: Votes,
     context: AnalysisContext,
     lengths: Floats | None = None,
-    labels: Floats | None = None,
+    labels: DrawnLabels | None = None,
 ) -> PairwiseAnalysisResult:
     """Rank models by numbered votes.
 
@@ -117,7 +118,7 @@ def analyse_votes(
         votes: Every vote that was asked for. One that is unscored has a share of NaN.
         context: The settings and counts that the conclusion rests on.
         lengths: The lengths of each vote's two answers, to also rank as if they were equal.
-        labels: People's share for each vote, or NaN where they gave no label.
+        labels: People's share for each vote, where they gave one.
     """
     # Sums are rounded as they go, so the votes are put in an order that does not depend on that of the rows.
     order = np.lexsort((*(() if lengths is None else lengths.T), votes.share, votes.second, votes.first, votes.prompt))

@@ -16,7 +16,7 @@ from evenhand.core.text import listed
 from evenhand.data.case import Case
 from evenhand.data.cases.slices import Slice, SliceColumns, SliceKey, Slicer
 from evenhand.data.files import ReadOptions, Source
-from evenhand.evidence.intervals import Floats
+from evenhand.evidence.label_correction import DrawnLabels
 from evenhand.evidence.sequential import LEVEL_AFTER
 from evenhand.jobs.answers import ModelAnswers, cases_in, read_answers
 from evenhand.jobs.labels.filled import pair_labels
@@ -142,11 +142,11 @@ def analyse_answers(
     pairs: Sequence[ComparedPair],
     context: AnalysisContext,
     control: Control | None = None,
-    labels: Floats | None = None,
+    labels: DrawnLabels | None = None,
 ) -> PairwiseAnalysisResult:
     """Return the whole result from the judged pairs: the ranking, its slices, and what an adaptive race saved."""
     units = PromptUnits(answers.prompts)
-    if labels is not None and len(labels) != len(pairs):  # A dry run judges only the pairs that are in the cache.
+    if labels is not None and len(labels.values) != len(pairs):  # A dry run judges only the pairs in the cache.
         labels = None
     cases = list(cases_in(answers.prompts))
     result = analyse_pairs(answers.models, cases, pairs, units, context, control, labels)

@@ -7,7 +7,7 @@ import numpy as np
 
 from evenhand.evidence.bradley_terry import Votes, field_rates, groups, own_rates, possible
 from evenhand.evidence.intervals import Floats
-from evenhand.evidence.label_correction import chosen_by, corrected_mean, corrected_values
+from evenhand.evidence.label_correction import DrawnLabels, chosen_by, corrected_values, mean_despite_skips
 from evenhand.jobs.rank.result import CorrectedWinRate
 
 
@@ -19,15 +19,18 @@ class LabelCorrection:
         rates: The corrected win rate of each model that has a label. It is empty if the sample is plainly not random.
         shares: An estimate of people's verdict on each pair. Sums of these are sound, but a single one is not.
         chosen_by: What the labelled pairs were plainly picked by, such as "the prompt". It is None for a random sample.
+        skipped: How many drawn pairs people passed over. Each interval holds whoever won those.
     """
 
     rates: dict[str, CorrectedWinRate]
     shares: Floats
     chosen_by: str | None = None
+    skipped: int = 0
 
     @classmethod
-    def of(cls, models: Sequence[str], votes: Votes, labels: Floats) -> "LabelCorrection":
-        """Work out the correction. `labels` has the first model's share for each vote, or NaN where there is none."""
+    def of(cls, models: Sequence[str], votes: Votes, drawn: DrawnLabels) -> "LabelCorrection":
+        """Work out the correction. A label is the first model's share of a vote."""
+        labels = drawn.values
         traits = {
             "the prompt": votes.prompt.tolist(),
             "the models": (votes.first * votes.models + votes.second).tolist(),
@@ -42,13 +45,14 @@ class LabelCorrection:
             is_first, is_second = votes.first == number, votes.second == number
             by_people = np.concatenate([labels[is_first], 1 - labels[is_second]])
             by_judge = np.concatenate([votes.share[is_first], 1 - votes.share[is_second]])
-            corrected = corrected_mean(by_people, by_judge)
+            skipped = np.concatenate([drawn.skipped[is_first], drawn.skipped[is_second]])
+            corrected = mean_despite_skips(DrawnLabels(by_people, skipped), by_judge)
             if corrected is None:
                 continue
-            mean, label_count = corrected
+            mean = corrected.interval
             rate, low, high = (offsets[number] + np.array([mean.estimate, mean.low, mean.high])).clip(0, 1).tolist()
-            rates[model] = CorrectedWinRate(win_rate=rate, low=low, high=high, labels=label_count)
-        return cls(rates=rates, shares=shares)
+            rates[model] = CorrectedWinRate(win_rate=rate, low=low, high=high, labels=corrected.labels)
+        return cls(rates=rates, shares=shares, skipped=int(drawn.skipped.sum()))
 
     def overlaps(self, leader: str, rival: str) -> bool:
         """Return whether the rival's interval reaches the leader's. A rival with no label always does."""

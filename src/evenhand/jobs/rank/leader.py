@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from evenhand.core.outcomes import reaches
-from evenhand.core.text import listed
+from evenhand.core.text import counted, listed
 from evenhand.evidence.bradley_terry import Votes, field_rates, games, possible
 from evenhand.evidence.intervals import Floats
 from evenhand.evidence.resampling import FEWEST_PROMPTS
@@ -53,6 +53,8 @@ def find_leader(
     places = _places(models, rating_fit.ratings)
     if correction and correction.rates:
         basis, corrected_shares = ", going by people's labels", correction.shares
+        if correction.skipped:
+            basis += f" ({counted(correction.skipped, 'pair')} skipped)"
         places = _places(models, correction.rates)
 
     in_first_place = tied_at(max, {model: rate for model, rate in win_rates.items() if model in running})

@@ -1,7 +1,7 @@
 """A metric's mean as people's labels correct it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +9,7 @@ import numpy as np
 from evenhand.core.figures import Interval, format_figure, format_interval
 from evenhand.core.json_output import to_json_data
 from evenhand.core.text import counted, shorten
-from evenhand.evidence.intervals import Floats
-from evenhand.evidence.label_correction import chosen_by, corrected_mean
+from evenhand.evidence.label_correction import DrawnLabels, chosen_by, mean_despite_skips
 from evenhand.judging.results.scores import ScoredCase
 from evenhand.report.sections import Table
 
@@ -38,7 +37,11 @@ class JudgedRow(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class CorrectedMean:
-    """The mean label that people would give over all the rows, beside the judge's own figures."""
+    """The mean label that people would give over all the rows, beside the judge's own figures.
+
+    The interval holds whatever the `skipped` rows deserved. If there are any, `at_worst` and `at_best` are the mean
+    with a 0 for each of them, and with a 1.
+    """
 
     mean: float
     low: float
@@ -46,6 +49,9 @@ class CorrectedMean:
     labels: int
     raw_mean: float | None
     raw_pass_rate: float | None
+    skipped: int = 0
+    at_worst: float | None = None
+    at_best: float | None = None
 
     @property
     def interval(self) -> Interval:
@@ -66,11 +72,11 @@ class Correction:
     """The models with no figure."""
 
     @classmethod
-    def of(cls, labels: Floats, judged: Sequence[JudgedRow], *, pass_fail: bool) -> "Correction":
+    def of(cls, labels: DrawnLabels, judged: Sequence[JudgedRow], *, pass_fail: bool) -> "Correction":
         models = np.array([each.model for each in judged], dtype=object)
         names = sorted(set(models) - {None})
-        own = {name: np.flatnonzero(models == name).tolist() for name in names}
-        found = {name: _corrected(labels[rows], [judged[row] for row in rows]) for name, rows in own.items()}
+        own = {name: np.flatnonzero(models == name) for name in names}
+        found = {name: _corrected(labels[rows], [judged[int(row)] for row in rows]) for name, rows in own.items()}
         kept = {name: each for name, each in found.items() if isinstance(each, CorrectedMean)}
         whole = _corrected(labels, judged)
         overall, bias = (whole, None) if isinstance(whole, CorrectedMean) else (None, whole)
@@ -86,13 +92,13 @@ class Correction:
                 for name, each in order
             ]
             figures = f"{verb.removesuffix(' of')} from {ends[0]} to {ends[-1]}" if ends[1:] else f"{verb} {ends[0]}"
-            labels = counted(sum(each.labels for each in self.models.values()), "label")
+            labels = _basis(list(self.models.values()))
             some = f" on only {len(order)} of {len(order) + self.left_out} models" * bool(self.left_out)
             return f"Going by {labels}{some}, people would {figures}."
         if (found := self.overall) is None:
             return f"The labels correct nothing: they are not a random sample, as they depend on {self.chosen_by}."
         return (
-            f"Going by {counted(found.labels, 'label')}, people would {verb} {found.mean:{style}} "
+            f"Going by {_basis([found])}, people would {verb} {found.mean:{style}} "
             f"(95% interval {format_interval(found.interval, style)})."
         )
 
@@ -132,13 +138,21 @@ class Correction:
         }
 
 
-def _corrected(labels: Floats, judged: Sequence[JudgedRow]) -> CorrectedMean | str | None:
+def _basis(means: Sequence[CorrectedMean]) -> str:
+    labels, skipped = counted(sum(each.labels for each in means), "label"), sum(each.skipped for each in means)
+    return f"{labels} ({counted(skipped, 'row')} skipped)" if skipped else labels
+
+
+def _corrected(labels: DrawnLabels, judged: Sequence[JudgedRow]) -> CorrectedMean | str | None:
     """The figures, or else what the labelled rows were picked by. None with no label."""
     models, systems, inputs, *verdicts = zip(*judged, strict=True)
     scores, passed = np.array(verdicts, dtype=float)
-    if (found := corrected_mean(labels, scores)) is None:
+    if (found := mean_despite_skips(labels, scores)) is None:
         return None
-    (mean, count), scored = found, np.isfinite(scores)
+    mean, scored = found.interval, np.isfinite(scores)
     raw = [float(values[scored].mean()) if scored.any() else None for values in (scores, passed)]
-    bias = chosen_by(labels, scores, {"the model": models, "the system prompt": systems, "the input": inputs})
-    return bias or CorrectedMean(mean.estimate, mean.low, mean.high, count, *raw)
+    bias = chosen_by(labels.values, scores, {"the model": models, "the system prompt": systems, "the input": inputs})
+    corrected = CorrectedMean(mean.estimate, mean.low, mean.high, found.labels, raw[0], raw[1])
+    if skipped := int(labels.skipped.sum()):
+        corrected = replace(corrected, skipped=skipped, at_worst=found.at_worst, at_best=found.at_best)
+    return bias or corrected

@@ -139,8 +139,8 @@ async def ascore_file(
                 if labelled is not None:
                     judged.append(JudgedRow.of(item))
     corrected = None
-    if labelled is not None and len(judged) == len(labelled.values):
-        corrected = Correction.of(labelled.values, judged, pass_fail=labelled.pass_fail)
+    if labelled is not None and len(judged) == len(labelled.drawn.values):
+        corrected = Correction.of(labelled.drawn, judged, pass_fail=labelled.pass_fail)
     scores = tally.scores(recording.items(ScoredCase), corrected)
     if fail_under is not None and not adaptive:
         warn_all(scores.notes_on_uneven_models())

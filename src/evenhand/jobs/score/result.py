@@ -183,7 +183,7 @@ class Scores(ScoreFigures, Evaluation):
             return [
                 f"The corrected mean of {name}, {mean.mean:.3f}, is under {self.fail_under:g}."
                 for name, mean in self._corrected_means().items()
-                if mean and not reaches(mean.mean, self.fail_under)
+                if mean and not reaches(mean.at_best or mean.mean, self.fail_under)
             ]
         shortfalls = []
         for name, summary in self.summaries():
@@ -204,7 +204,7 @@ class Scores(ScoreFigures, Evaluation):
         if self.gate:
             return self.is_complete and not self.gate.doubts
         if self.corrected and self.fail_under is not None:
-            return self._is_covered and all(self._corrected_means().values())
+            return self._is_covered and all(self._corrected_means().values()) and not self._left_open_by_skips()
         return self._is_covered and not (self._passes_by_omission() or self._passes_unchecked() or self._is_skewed)
 
     @property
@@ -225,6 +225,18 @@ class Scores(ScoreFigures, Evaluation):
         if self.models:
             return {model: self.corrected.models.get(model) for model in self.models}
         return dict.fromkeys(self.metrics, self.corrected.overall)
+
+    def _left_open_by_skips(self) -> list[str]:
+        """Return a sentence for each corrected mean that its skipped rows could put on either side of the mark."""
+        if self.fail_under is None:
+            return []
+        return [
+            f"{name} is inconclusive: the skipped rows could make its corrected mean anything from "
+            f"{mean.at_worst:.3f} to {mean.at_best:.3f}, and the mark is {self.fail_under:g}. Label them."
+            for name, mean in self._corrected_means().items()
+            if mean and mean.at_worst is not None and mean.at_best is not None
+            if reaches(mean.at_best, self.fail_under) and not reaches(mean.at_worst, self.fail_under)
+        ]
 
     def _passes_by_omission(self) -> list[tuple[str, MetricSummary]]:
         """Return the means that reach the mark only by leaving out unscored, claimless or missing rows."""
@@ -296,7 +308,7 @@ class Scores(ScoreFigures, Evaluation):
                 f"judge alone might find {summary.mean_at_worst - summary.cascade_margin:.3f}. Ask it, to settle that."
             )
         if self.corrected:
-            return self.corrected.conclusion
+            return " ".join([self.corrected.conclusion, *self._left_open_by_skips()[:1]])
         with_means = [(name, summary) for name, summary in summaries if summary.mean]
         if not with_means:
             return next(iter(self.metrics.values())).conclusion

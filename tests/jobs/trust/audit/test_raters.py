@@ -543,3 +543,26 @@ def test_audit_checklist_measures_the_raters_alone_if_no_judge_is_set(monkeypatc
     assert [row["rater"] for row in result.to_rows()] == list("xyz") and load_run().evaluations[-1] == result
     assert "The raters' agreement, by topic" in cli("report", "--format", "markdown").out
     assert cli("report", "--output", "report.html").code == 0
+
+
+def test_a_standing_that_is_not_known_says_why_and_what_would_settle_it():
+    """Two careful people label every case, and many careless ones a few each."""
+    crowd = [row | {"rater": f"{row['rater']}{row['id'] // 5}"} for row in team(600, 0.15, "uv", seed=1)]
+    verdicts = judge("j", 600, lambda n: 0.07) + judge("k", 12, lambda n: 0.2)
+    result = audit_judges(team(600, 0.01, "xy") + crowd, verdicts=verdicts)
+    assert {name: each.doubt for name, each in result.raters.judges.items()} == {
+        "j": "busiest raters",
+        "k": "few cases",
+    }
+    told = result.conclusion + str(next(result.raters.blocks()))
+    assert "worse than the raters who labelled most" in told and "Too few independent cases" in told
+
+
+def test_asking_again_cannot_average_away_a_judges_changes_of_mind():
+    """It is right on most askings of every case, but wrong on a third of any one round."""
+    verdicts = [
+        {"id": n, "judge": "j", "repeat": repeat, "score": int(n % 2 != (n % 3 == repeat))}
+        for n in range(300)
+        for repeat in range(3)
+    ]
+    assert audit_judges(team(), verdicts=verdicts).raters.judges["j"].finding == "worse"

@@ -78,6 +78,7 @@ def analyse(
         case_count=len(cases.ids),
         labelled=int(np.isfinite(cases.labels).sum()),
         shared_labelled=int(np.all([np.isfinite(cases.labels), *(each.seen for each in judges)], axis=0).sum()),
+        skipped=cases.skipped,
         threshold=threshold,
         judges=figures,
         agreement=measure_agreement(judges, cases, threshold),

@@ -36,10 +36,11 @@ from evenhand.jobs.labels.ratings import (
 )
 from evenhand.jobs.labels.same_cases import RaterRow, Shown
 from evenhand.jobs.labels.sampling import SOURCE_COLUMN, source_key
+from evenhand.jobs.labels.skips import skipped_ids
 from evenhand.jobs.labels.spellings import Scale, names_a_side
 from evenhand.jobs.selection import SelectedCases
 
-_RATERS_COLUMNS = ("rater", "annotator", "note", "labelrevision", FILE)
+_RATERS_COLUMNS = ("rater", "annotator", "note", "labelrevision", "labelorder", FILE)
 
 
 class CasesToAudit(SelectedCases):
@@ -62,6 +63,7 @@ class LabelledCases:
         ratings: What each rater said about each case.
         slices: The slices that each case is in.
         slicer: What put them there.
+        skipped: How many of them were drawn for people, and passed over.
     """
 
     name: str
@@ -71,6 +73,7 @@ class LabelledCases:
     ratings: Ratings[float]
     slices: list[list[SliceKey]]
     slicer: Slicer
+    skipped: int = 0
 
     @property
     def pairs(self) -> bool:
@@ -202,6 +205,8 @@ def read_labelled(
             slices_by_row[each.index] = slices_of(sides, slicer)
         slices.append(slices_of(copies, slicer))
     refuse_slices_of_raters(ratings, slices_by_row, slicer)
+    labelled_ids = {each.id for case in ratings.cases if case.ratings for each in case.rows if each.id}
+    skipped = skipped_ids([cases.rows], seen, labelled_ids, is_draw=False)
     return LabelledCases(
         name=cases.name,
         ids=[ids[case.rows[0].index] for case in ratings.cases],
@@ -210,6 +215,7 @@ def read_labelled(
         ratings=ratings,
         slices=slices,
         slicer=slicer,
+        skipped=sum(any(each.id in skipped for each in case.rows) for case in ratings.cases),
     )
 
 

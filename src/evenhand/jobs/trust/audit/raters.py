@@ -9,7 +9,7 @@ import numpy as np
 from evenhand.core.advice import as_typed
 from evenhand.core.figures import Interval, format_figure, format_interval
 from evenhand.core.text import counted, listed, shorten
-from evenhand.evidence.ceiling import JudgeStanding, standings
+from evenhand.evidence.ceiling import Doubt, JudgeStanding, standings
 from evenhand.evidence.grouped import Groups, Mask, grouped_mean
 from evenhand.evidence.intervals import Floats
 from evenhand.evidence.raters import RaterLabels, barely_agree, rater_kappas, raters_alpha, standing_out
@@ -26,6 +26,26 @@ MOST_WEAK_SPOTS_TOLD = 3
 """A conclusion gives the figures of this many parts on which a judge is worse, and only names the rest."""
 
 _FINDINGS = {"as good": "as good", "uneven": "uneven", "worse": "worse", "unknown": "not known"}
+_DOUBTS: dict[Doubt, str] = {
+    "few cases": "Too few independent cases have several labels to prove it either way, so label more.",
+    "constant guess": (
+        "It is not proved to beat one answer for every case, so have several people label more cases, "
+        "and some that deserve another answer."
+    ),
+    "poor agreement": (
+        "The raters agree too little on its cases to set a bar, so make the question clearer, and label again."
+    ),
+    "unscored": "What it did not score could decide it, so get its verdicts on those cases.",
+    "careless rater": (
+        "It is not proved without whoever agrees least with the others, so check their labels, "
+        "or have the others label more."
+    ),
+    "busiest raters": (
+        "It is worse than the raters who labelled most, and only the others' labels bring it level, "
+        "so check those, or have the others label the same cases."
+    ),
+}
+"""Why a judge's standing is not known, and what would settle it."""
 _TONES = {"as good": "good", "uneven": "plain", "worse": "bad", "unknown": "plain"}
 
 
@@ -132,6 +152,8 @@ class RaterFigures(AuditFigures):
             "unknown": f"It is not known whether {judge} is as good as one more person",
         }[standing.finding]
         sentences = [f"{finding}: on {cases}, {self._figures(standing.judge, standing.people)}."]
+        if standing.doubt:
+            sentences.append(_DOUBTS[standing.doubt])
         parts = list(standing.worse_on)
         sentences += [self._about_weak_spot(part, standing.worse_on[part]) for part in parts[:MOST_WEAK_SPOTS_TOLD]]
         if rest := parts[MOST_WEAK_SPOTS_TOLD:]:
@@ -211,6 +233,9 @@ class RaterFigures(AuditFigures):
             facts.append(("Next", f"{settle}, make the question clearer, and label again."))
         elif self.disputed and not self.judges:
             facts.append(("Next", f"{settle}, or measure a judge with {as_typed('--judge', 'judges=')}."))
+        for judge, standing in self.judges.items():
+            if standing.doubt and not self.tells_of(judge) and not self.barely_agree:
+                facts.append(("Not known", f"{judge}: {_DOUBTS[standing.doubt]}"))
         yield Facts(facts)
         yield self._raters_table()
         if len(self.names) <= MOST_KAPPAS_SHOWN:

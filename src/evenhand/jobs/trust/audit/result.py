@@ -49,6 +49,7 @@ class Audit(Evaluation):
         differences: The best judge against each of the next five, case by case: overall, and then in each slice.
         shows: The columns that the metrics read.
         slices: The figures for each value of the `by` columns.
+        skipped: How many drawn cases people passed over. No figure is about those.
         shared_labelled: How many of the labelled cases every judge saw. The recommendation rests on those.
         cases: An `AuditedCase` for each case, with its label and each judge's verdict and reason.
     """
@@ -72,6 +73,7 @@ class Audit(Evaluation):
     differences: list[JudgeDifference] = field(default_factory=list)
     shows: tuple[str, ...] = ()
     slices: list[Slice[AuditedSlice]] = field(default_factory=list)
+    skipped: int = 0
     shared_labelled: int | None = field(default=None, repr=False)
     cases: Iterable[AuditedCase] = unstored_field()
 
@@ -128,6 +130,8 @@ class Audit(Evaluation):
                 sentences.append(best.conclusion + self._basis(self.shared_labelled) + caution)
             elif not (self.raters and self.raters.judges) and not self.scale:
                 sentences.append(self._conclusion_without_setup())
+        if self.skipped:
+            sentences.append(f"This says nothing of the {counted(self.skipped, 'case')} that people skipped.")
         return " ".join([*sentences, *self._about_unscored()])
 
     def _about_unscored(self) -> Iterator[str]:

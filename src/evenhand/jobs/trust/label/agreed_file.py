@@ -19,6 +19,8 @@ from evenhand.jobs.trust.label.label_file import LabelFile, case_key
 class _EveryCase(Pool[list[RatedRow]]):
     """A pool that is taken whole and in order, since the raters' files are the sample."""
 
+    is_numbered: bool = False
+
     def draw(self, n: int, seed: int) -> list[PoolRow]:
         return [PoolRow(index, rows[0].cells) for index, rows in enumerate(self.items())]
 

@@ -193,8 +193,9 @@ class LabelFile:
         self.entries = {key: self.entries[key] for key in keys}
 
     def _stated_places(self) -> dict[str, int]:
-        """Return the places that the file gives its rows, if none is missing. Its draw may have had another seed."""
-        places = {key: place_in_draw(entry.added.get(ORDER_COLUMN)) or 0 for key, entry in self.entries.items()}
+        """Return the places that the file gives its rows, if they have no gap. Its draw may have had another seed."""
+        cells = {key: entry.added.get(ORDER_COLUMN) for key, entry in self.entries.items()}
+        places = {key: place for key, cell in cells.items() if (place := place_in_draw(cell))}
         return places if sorted(places.values()) == list(range(1, len(places) + 1)) else {}
 
     def _history_with(self, key: str, answer: RaterAnswer) -> AnswerHistory:

@@ -1,0 +1,80 @@
+"""People skip the bad cases, and no job claims more than their labels show."""
+
+import pytest
+
+from evenhand import audit_judges, compare_targets, rank_models, sample_outputs, sample_pairs, score_file
+
+pytestmark = pytest.mark.filterwarnings("ignore::evenhand.EvenhandWarning")
+
+ROWS = [{"id": n, "input": f"Q{n}", "output": f"answer {n}", "expected": "none"} for n in range(200)]
+ANSWERS = [{"id": n, "input": f"Q{n}", "model": name, "output": f"{name} {n}"} for n in range(100) for name in "xy"]
+
+
+def is_odd(row):
+    return int(row.get("output", row.get("output_a")).split()[1]) % 2 == 1
+
+
+def passing_the_odd(drawn, reached=100):
+    """Half the outputs are good. The rest are left blank."""
+    return [row | {"label": "yes" if is_odd(row) and n < reached else ""} for n, row in enumerate(drawn)]
+
+
+def test_a_scores_interval_holds_whatever_the_skipped_rows_deserved():
+    labels = passing_the_odd(sample_outputs(ROWS, 150))
+    last = max(n for n, row in enumerate(labels) if row["label"])
+    skipped = sum(not row["label"] for row in labels[:last])
+    result = score_file(ROWS, "exact_match", labels=labels)
+    found = result.corrected.overall
+    assert found.low < 0.5 < found.mean == 1 and found.skipped == skipped
+    assert f"({skipped} rows skipped)" in result.conclusion
+    by_label = sorted(labels, key=lambda row: row["label"], reverse=True)
+    assert score_file(ROWS, "exact_match", labels=by_label).corrected == result.corrected
+
+
+@pytest.mark.parametrize(
+    ("label", "mark", "conclusive", "falls_short"),
+    [("yes", 0.3, True, False), ("yes", 0.8, False, False), ("no", 0.3, False, False), ("no", 0.8, True, True)],
+)
+def test_skipped_rows_decide_no_gate(label, mark, conclusive, falls_short):
+    labels = [row | {"label": row["label"] and label} for row in passing_the_odd(sample_outputs(ROWS, 100))]
+    result = score_file(ROWS, "exact_match", labels=labels, fail_under=mark)
+    assert (result.conclusive, bool(result.shortfalls)) == (conclusive, falls_short)
+    assert ("the skipped rows could make" in result.conclusion) != conclusive
+
+
+@pytest.mark.parametrize(("labelled", "skipped"), [(40, 0), (180, 20)])
+def test_blanks_in_the_files_own_column_are_skips_if_most_rows_have_a_label(labelled, skipped):
+    rows = [row | {"label": "yes" if row["id"] < labelled else ""} for row in ROWS]
+    assert score_file(rows, "exact_match", labels=rows).corrected.overall.skipped == skipped
+
+
+def wins_of_y():
+    """Each model wins half the pairs. Those that x wins are left blank."""
+    drawn = sample_pairs(ANSWERS, 80)
+    return [row | {"label": "ab"[row["output_b"].startswith("y")] if is_odd(row) else ""} for row in drawn]
+
+
+def test_skipped_pairs_prove_no_lead():
+    labels, judge = wins_of_y(), lambda *texts: "tie"
+    result = rank_models(ANSWERS, judge, labels=labels)
+    assert not result.significant and "pairs skipped" in result.conclusion
+    assert result.corrected["y"]["low"] < 0.5 < result.corrected["x"]["high"]
+    assert rank_models(ANSWERS, judge, labels=[row for row in labels if row["label"]]).significant
+
+
+@pytest.mark.parametrize("pairs", [True, False])
+def test_a_comparison_allows_for_skips_in_a_sample_that_was_drawn_for_another_job(pairs):
+    """With single outputs, people pass over x's good ones and y's bad ones."""
+    labels = wins_of_y()
+    if not pairs:
+        drawn = sample_outputs(ANSWERS, 200)
+        labels = [row | {"label": int(row["output"].startswith("y")) if is_odd(row) else ""} for row in drawn]
+    corrected = compare_targets(ANSWERS, metrics=lambda output: 1.0, labels=labels).corrected
+    assert corrected.skipped > 20 and corrected.changes[0].finding == "unknown"
+
+
+def test_an_audit_says_that_it_leaves_out_the_skipped_cases():
+    labels = passing_the_odd(sample_outputs(ROWS, 40))
+    skipped = score_file(ROWS, "exact_match", labels=labels).corrected.overall.skipped
+    result = audit_judges(labels, verdicts=[{"id": row["id"], "judge": "j", "score": 1} for row in labels])
+    assert f"This says nothing of the {skipped} cases that people skipped." in result.conclusion
