@@ -1,4 +1,6 @@
+import gc
 import json
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -6,6 +8,7 @@ import sys
 import warnings
 from dataclasses import dataclass
 from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -24,6 +27,13 @@ settings.load_profile("seeded")
 # A shell's background job ignores Ctrl-C, and so would the commands that the tests start and interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+# With torch and the SDKs loaded, the cycle collector has millions of objects to scan, and would do so again and again.
+gc.set_threshold(50_000)
+CHILDREN_STARTUP = Path(__file__).parent / "support" / "startup"
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(CHILDREN_STARTUP)]))
+# Only other people's modules, so that each child still imports evenhand afresh.
+multiprocessing.set_forkserver_preload(["openai", "aiohttp", "genai_prices"])
+
 # The `test` extra leaves out what is large.
 collect_ignore_glob = (
     []
@@ -36,6 +46,10 @@ collect_ignore_glob = (
     ]
 )
 collect_ignore_glob += [] if find_spec("ray") else ["llm/providers/test_ray.py"]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # What has been imported is here to stay.
 
 
 class PublicData:
@@ -69,6 +83,8 @@ def project(tmp_path, monkeypatch, _server):
             monkeypatch.delenv(name)
     for name, value in _server.environment.items():
         monkeypatch.setenv(name, value)
+    # For a pytest that the test starts. These only slow its start and its end.
+    monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:hypothesispytest -p no:anyio -p no:unraisableexception")
     monkeypatch.setattr("evenhand.llm.gateway.sending.FIRST_WAIT", 0.01)
     monkeypatch.chdir(tmp_path)
     _server.reset()

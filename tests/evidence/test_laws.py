@@ -114,8 +114,7 @@ def test_the_same_rows_give_the_same_units_and_verdict_in_every_job(cli, inputs,
 
 
 @pytest.mark.parametrize("inputs", INPUTS)
-def test_ci_agrees_with_compare(cli, project, monkeypatch, inputs):
-    monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:hypothesispytest -p no:anyio")  # They only slow the start.
+def test_ci_agrees_with_compare(cli, project, inputs):
     (project / "test_app.py").write_text(
         "import json\n\ndef quality(output):\n    return float(output)\n\n"
         "def test_all(check):\n    for row in json.load(open('rows.json')):\n        check.measure(quality, **row)\n"

@@ -168,9 +168,7 @@ def test_a_file_is_a_baseline_as_if_it_had_been_saved(exported, project, cli):
     assert ran.code == 2 and "cannot be the baseline" in ran.err and "would have gaps" in ran.err
 
 
-def test_a_file_gates_a_suite_and_a_test_run(project, move, cli, monkeypatch):
-    monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:hypothesispytest -p no:anyio")  # They only slow the start.
-
+def test_a_file_gates_a_suite_and_a_test_run(project, move, cli):
     def write(folder, answer):
         cases = [{"id": f"q{n}", "input": f"Q{n}", "expect": {"equals": "Yes."}} for n in range(20)]
         (folder / "evals.yaml").write_text(json.dumps({"name": "s", "targets": {"v": "bot.py:bot"}, "cases": cases}))

@@ -8,10 +8,9 @@ from tests.support.scripts import with_test_helpers
 
 
 @pytest.fixture
-def suite(project, monkeypatch):
+def suite(project):
     """Write a user's test file, and get a function that runs pytest on it in a process of its own."""
     (project / "pyproject.toml").write_text('[tool.evenhand]\njudge_model = "gpt-4o"\n')
-    monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:hypothesispytest -p no:anyio")  # They only slow the start.
 
     def write(source):
         (project / "test_app.py").write_text("import pytest\nimport evenhand\n" + dedent(source))

@@ -73,7 +73,7 @@ def test_a_tracer_and_the_budgets_both_reach_threads_whichever_starts_first(proj
     test = "def test_it(check):\n    check_serving()\n    check.hallucination('Paris', judge='gpt-4o')"
     (project / "test_app.py").write_text("\n".join(map(dedent, [*parts, test])))
     command = [sys.executable, "-m", "pytest", "-p", "evenhand.pytest_plugin", "-W", "error::pytest.PytestWarning"]
-    environment = with_test_helpers() | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    environment = with_test_helpers() | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": ""}
     ran = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
     assert ran.returncode == 0, ran.stdout
 
