@@ -17,6 +17,7 @@ def test_a_world_has_two_equal_leaders_until_it_is_given_a_gap(world):
     assert np.diff(world.truth(2, 0.1).means) == pytest.approx(0.1, abs=0.06)
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize("name", claims())
 def test_a_claim_holds_in_every_world(name):
     claim = claims()[name]

@@ -11,6 +11,7 @@ from evenhand.evidence.observations import UNSCORED, Mark, Observation
 from evenhand.evidence.ppi import VersionScores, ppi_difference
 
 
+@pytest.mark.simulation
 def test_a_judge_that_agrees_nine_times_in_ten_saves_labels_and_still_covers():
     found = measure(verdicts, labels=80, runs=300, cases=600)
     assert min(found.covers_world, found.covers_file) >= 0.93 and found.labels <= 0.6
@@ -68,6 +69,7 @@ def lost(observation, how):
     return replace(observation, judged=replace(observation.judged, after=Mark(0.0)), after=label, is_emptied=True)
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize("how", ["missing", "empty", "unscored"])
 @pytest.mark.parametrize("max_drop", [None, 0.1])
 def test_losing_the_candidates_worst_cases_never_turns_a_red_gate_green(how, max_drop):

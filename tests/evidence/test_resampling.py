@@ -23,6 +23,7 @@ def intervals(tables, seed=0):
     return np.array(strength_intervals(prompts_of(tables), fit(tables.sum(axis=0)), seed))
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize("prompts", [5, 13, 60])
 def test_intervals_cover_with_prompt_effects(prompts):
     assert 0.92 <= coverage(models=4, prompts=prompts, runs=200, repeats=3) <= 0.98
@@ -109,6 +110,7 @@ def test_many_columns_at_once_solve_the_likelihood_equations(reach):
     assert pairs.design.T @ (won - (won + lost) * special.expit(odds)) == pytest.approx(0, abs=1e-8)
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize(("models", "prompts"), [(2, 8), (3, 13), (8, 10)])
 def test_equal_models_are_rarely_significant(models, prompts):
     assert significant(np.zeros(models), prompts, runs=400, repeats=3) <= 0.06

@@ -14,6 +14,7 @@ def test_the_best_of_twenty_is_found_with_a_twentieth_of_the_calls():
     assert calls <= 0.05
 
 
+@pytest.mark.simulation
 def test_repeated_looks_rarely_settle_a_race_between_equals():
     _, settled, _ = races(np.zeros(2), prompts=100, runs=500, effect=2)
     assert settled <= 0.06

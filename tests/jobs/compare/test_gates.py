@@ -131,6 +131,7 @@ def test_max_drop_does_not_pass_a_proved_fall_in_a_slice_whose_mean_fell_that_fa
     assert cli(*command, "--by", "topic", "--max-drop", 0.4).code == 0
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize("adaptive", [False, True])
 def test_max_drop_seldom_passes_a_fall_of_its_own_size(adaptive):
     assert simulated.max_drop_passes(np.random.default_rng(0), 40, simulated.graded, adaptive, count=150) <= 0.075

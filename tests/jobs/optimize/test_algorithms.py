@@ -50,6 +50,7 @@ async def as_told(output):
     return float(output)
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize("name", TASKS)
 def test_it_solves_a_planted_task_more_often_than_random_search_with_as_many_calls(name):
     solved, by_chance = map(sum, zip(*(race(name, seed) for seed in range(8)), strict=True))

@@ -30,6 +30,7 @@ def tuned_by(score, count=40, **options):
     return program.optimize([str(number) for number in range(count)], **options)
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize("name", NOISY)
 def test_on_noise_a_gain_is_claimed_in_at_most_5_of_100_runs(name):
     results = [on_noise(name, seed) for seed in range(100)]

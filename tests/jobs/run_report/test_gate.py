@@ -32,6 +32,7 @@ def test_a_few_broken_checks_in_a_hundred_are_a_regression(broken, steady_metric
     assert changes.verdict == "regressed" and changes.metrics[-1].high < 0
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize("name", UNCHANGED)
 def test_with_no_true_change_a_build_is_seldom_red(name):
     red = (

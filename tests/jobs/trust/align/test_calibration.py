@@ -134,6 +134,7 @@ def test_a_win_and_a_tie_is_no_gain_unless_it_changes_side():
     assert [found.judge.compare("Q", "poor", each).leader for each in ("clear", "good")] == ["b", "tie"]
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize("world", align_no_gain.WORLDS)
 def test_a_calibration_that_only_looks_like_a_gain_is_seldom_called_one(world):
     assert sum(align_no_gain.improved(world, seed, 100) for seed in range(20)) <= 1

@@ -22,6 +22,7 @@ def fair(case):
     return worth(case.input, case.output)
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize("pairs", [False, True])
 def test_each_planted_weakness_is_found_and_a_fair_judge_is_not_accused(pairs):
     assert [name for name in PROBES if name not in failed(0, World(), pairs, name)] == []
