@@ -1,4 +1,5 @@
 import json
+import re
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -203,5 +204,5 @@ def test_a_gate_that_is_met_says_which_cases_broke(suite, cli):
             assert "- c0 (bot): contains and regex, in 2 trials" in report
             fell = cli("report", "--json").json["changes"]["fell_most"]
             assert sorted(each["metric"] for each in fell) == ["contains", "pass_rate", "regex"]
-        assert "c0" not in cli("report", "--no-texts").out
+        assert not re.search(r"\bc0\b", cli("report", "--no-texts").out)  # A run's id may hold those letters.
     assert "32 trials" in shown and "32 cases" not in shown and shown.count("-1.00 regex") == 1
