@@ -7,10 +7,10 @@ Each day's true mean is drawn around the level with the given standard deviation
 history is looked at after every run. A fall is caught if the alarm stands then, and did not before the fall. The
 alarm's constants were chosen on seeds 1 and 2, which are not used here.
 
-`young` counts the doubts of histories too short to know how days vary.
+`young` counts the doubts of histories too short to know how days vary, and `windows` has exports that overlap.
 `whole` checks the first lines with real jobs and `load_history`, and `speed` times long histories.
 
-Run: python -m benchmarks.statistics.drift [simulate|young|whole|speed] [HISTORIES]
+Run: python -m benchmarks.statistics.drift [simulate|young|windows|whole|speed] [HISTORIES]
 """
 
 import sys
@@ -101,6 +101,27 @@ def young(histories):
     for after in (1, 3, 5):
         doubted, alarmed = (each[:, -1].mean() for each in doubts(World(), histories, [0] * after + [0.1] * 2))
         print(f"Two runs into a fall of 10 points after {after}: an alarm in {alarmed:.1%}, a doubt in {doubted:.1%}")
+
+
+def windows(histories, days=7):
+    """Each run is an export of the last so many days, with 200 new cases a day."""
+    world = World()
+
+    def falls_found(rng, falls, share):
+        exports = np.lib.stride_tricks.sliding_window_view(world.rows(rng, world.days(rng, falls)), days, axis=0)
+        exports = exports.reshape(len(exports), -1)
+        precisions = [Precision.of(export, np.arange(len(export))) for export in exports]
+        precisions[1:] = [each.for_part(share) for each in precisions[1:]]
+        return find_falls(exports.mean(axis=1), precisions, RULE)
+
+    for name, share in (("its new rows", 1 / days), ("all its rows", 1)):
+        rng = np.random.default_rng(SEED + 8)
+        false = np.mean([bool(falls_found(rng, [0] * (days + 29), share)) for _ in range(histories)])
+        found = [falls_found(rng, [0] * (days + 19) + [0.1] * days, share) for _ in range(histories)]
+        within = [np.mean([any(20 <= f.raised < 20 + runs for f in falls) for falls in found]) for runs in (2, 5, days)]
+        print(
+            f"Counted for {name}: false in {false:.1%}; caught within 2, 5 and {days}:", *(f"{x:.1%}" for x in within)
+        )
 
 
 def slide(world, histories, points_a_run, after=10, runs=60):
@@ -215,5 +236,6 @@ def speed(runs):
 if __name__ == "__main__":
     part, *count = sys.argv[1:] or ["simulate"]
     parts = {"simulate": (simulate, 1000), "young": (young, 1000), "whole": (whole, 100), "speed": (speed, 2000)}
+    parts["windows"] = (windows, 1000)
     function, default = parts[part]
     function(int(count[0]) if count else default)

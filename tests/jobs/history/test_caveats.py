@@ -44,3 +44,10 @@ def test_a_missing_slice_is_told():
     assert "lacks" not in headline(by="topic")
     score_file(rows(0.9, topic="b"), "exact_match", name="prod")
     assert "The newest run lacks exact_match where topic is a, which earlier runs had." in headline(by="topic")
+
+
+def test_another_filter_is_told():
+    for env, rate in [("prod", 0.4)] * 2 + [("test", 0.9)] * 2:
+        score_file(rows(rate, env=env), "exact_match", name="prod", where={"env": env})
+    told = "The filter changed 2 runs ago, from the rows where env is 'prod': exact_match was 0.40 before and 0.90"
+    assert told in headline()

@@ -260,7 +260,7 @@ def test_a_slice_can_fall_while_the_whole_does_not(scored_by, gate, cli):
     for spelling, refunds, orders in [("Refunds", 0.9, 0.7)] * 4 + [("refunds ", 0, 0.85)]:
         day = rows(refunds, 10, Topic=spelling) + rows(orders, 60, Topic="orders")
         score_file(day, "exact_match", name="prod", by=scored_by)
-    assert gate().code == 0
+    assert gate().code == (1 if scored_by else 0)
     ran = gate("--by", "topic")
     assert ran.code == 1 and [(each["column"], each["value"]) for each in ran.json["drift"]] == [("topic", "Refunds")]
     assert "--by=topic --accept" in cli("history", "prod", "--by", "topic").out
@@ -312,6 +312,82 @@ def test_an_old_file_that_is_scored_again_neither_ends_an_alarm_nor_raises_one(g
     days(0.9, 0.9, 0.9, 0.9)
     score_file(bad, "exact_match", name="prod")
     assert gate().code == 0
+
+
+def again(file, how):
+    """Score an old file once more: a sample of it, or a copy with a row more or with another column."""
+    if how == "sample":
+        return score_file(file, "exact_match", name="prod", sample=30, seed=next(_days))
+    copy = rows(1, 1) + file if how == "longer" else [row | {"exported": next(_days)} for row in file]
+    return score_file(copy, "exact_match", name="prod")
+
+
+@pytest.mark.parametrize("how", ["sample", "longer", "wider"])
+def test_rows_that_were_scored_before_neither_end_an_alarm_nor_raise_one(how, gate):
+    good, bad = rows(0.9), rows(0.3)
+    days(0.9, 0.9, 0.9)
+    for file in (good, bad):
+        score_file(file, "exact_match", name="prod")
+    for _ in range(3):
+        again(good, how)
+    assert gate().code == 1
+    days(0.9, 0.9, 0.9)
+    again(bad, how)
+    ran = gate()
+    assert ran.code == 0 and "4 runs, including the newest, had too few new rows to count." in ran.json["conclusion"]
+
+
+def test_a_window_of_traces_counts_for_its_new_rows_and_still_shows_a_fall():
+    traces = [rows(0.9, 20) for _ in range(7)] + [rows(0.2, 20) for _ in range(3)]
+    for day in range(4, len(traces) + 1):
+        score_file([row for each in traces[day - 4 : day] for row in each], "exact_match", name="prod")
+    history = load_history("prod")
+    assert list(history.series[0].weights.values()) == [1] + [0.25] * 6 and history.drift
+
+
+def test_new_rows_that_were_too_few_count_in_a_later_run():
+    file = rows(1)
+    for _ in range(4):
+        score_file(file, "exact_match", name="prod")
+        file += rows(1, 2)
+    assert load_history("prod").series[0].weights == {0: 1, 3: 6 / 46}
+
+
+def test_the_same_words_under_new_ids_are_new_rows():
+    file = rows(0.9)
+    for day in (0, 1, 1):
+        score_file([row | {"id": f"{day}-{n}"} for n, row in enumerate(file)], "exact_match", name="prod")
+    assert list(load_history("prod").series[0].weights) == [0, 1]
+
+
+def test_a_target_that_gives_the_same_replies_is_evidence_each_time():
+    cases = [{"input": row["input"], "expected": "a"} for row in rows(1, 10)]
+    for _ in range(3):
+        evenhand.compare_targets(cases, {"old": lambda text: "a", "new": lambda text: "a"}, "exact_match", name="prod")
+    assert list(load_history("prod").series[0].weights) == [0, 1, 2]
+
+
+def test_a_file_of_answers_that_is_compared_again_counts_once():
+    answers = [row | {"model": model} for row in rows(0.9, 10) for model in ("old", "new")]
+    for _ in range(2):
+        evenhand.compare_targets(answers, metrics="exact_match", name="prod")
+    assert list(load_history("prod").series[0].weights) == [0]
+
+
+def test_a_file_of_fixed_cases_counts_each_time_though_it_gains_a_case():
+    good = rows(0.9)
+    worse = [row | {"output": "b"} for row in good[:8]] + good[8:] + rows(1, 1)
+    for file in [good] * 5 + [worse] * 4:
+        score_file(file, "exact_match", name="prod")
+    assert load_history("prod").drift
+
+
+def test_an_old_slice_beside_new_rows_counts_once():
+    old = rows(0.5, topic="old")
+    for _ in range(3):
+        score_file(old + rows(0.9, topic="new"), "exact_match", name="prod", by="topic")
+    counted = {each.key.value: list(each.weights) for each in load_history("prod").series}
+    assert counted == {None: [0, 1, 2], "new": [0, 1, 2], "old": [0]}
 
 
 def test_each_model_of_a_file_has_its_own_line():

@@ -18,29 +18,56 @@ class _LevelChange:
     name: str
     kind: MarkKind
     runs_since: int
+    last_before: int
     before: float
     after: float
 
+    @property
+    def when(self) -> str:
+        return "in the newest run" if self.runs_since == 1 else f"{counted(self.runs_since, 'run')} ago"
 
-def what_was_not_compared(series: Sequence[FollowedSeries], runs: int) -> Iterator[str]:
-    """Yield a sentence on each kind of thing in the last few of `runs` that the alarm could not see across."""
+    @property
+    def means(self) -> str:
+        means = f"{self.before:.2f} before and {self.after:.2f} after"
+        return f"{shorten(self.name, 200)} was {means}, which are not comparable"
+
+
+def what_was_not_compared(series: Sequence[FollowedSeries], filters: Sequence[str | None]) -> Iterator[str]:
+    """Yield a sentence on each kind of thing in the last few runs that the alarm could not see across.
+
+    `filters` has each run's filter, in words.
+    """
+    runs = len(filters)
     recent = range(runs)[-RECENT_RUNS:]
     current = [each for each in series if not each.key.column and runs - 1 in each.readings]
     yield from _changed(current, recent)
+    yield from _other_filter(current, recent, filters)
+    yield from _repeats(current, recent)
     yield from _new(current, recent)
     yield from _missing_parts(series, recent)
 
 
 def _changed(current: Sequence[FollowedSeries], recent: range) -> Iterator[str]:
-    steps = [step for each in current for step in _steps(each, recent)]
+    steps = [step for each in current for step in _steps(each, recent) if step.kind != "filter changed"]
     if not steps:
         return
     step = min(steps, key=lambda each: each.after - each.before)
-    when = "in the newest run" if step.runs_since == 1 else f"{counted(step.runs_since, 'run')} ago"
-    means = f"{shorten(step.name, 200)} was {step.before:.2f} before and {step.after:.2f} after"
-    yield f"The {step.kind} {when}: {means}, which are not comparable."
+    yield f"The {step.kind} {step.when}: {step.means}."
     if others := dict.fromkeys(each.name for each in steps if each.name != step.name):
         yield f"A change of judge or metric also breaks {listed(others, 3, 120)}."
+
+
+def _other_filter(current: Sequence[FollowedSeries], recent: range, filters: Sequence[str | None]) -> Iterator[str]:
+    steps = [step for each in current for step in _steps(each, recent) if step.kind == "filter changed"]
+    if step := min(steps, key=lambda each: (each.runs_since, each.after - each.before), default=None):
+        yield f"The filter changed {step.when}, from {filters[step.last_before] or 'all rows'}: {step.means}."
+
+
+def _repeats(current: Sequence[FollowedSeries], recent: range) -> Iterator[str]:
+    if repeats := min((each.repeats for each in current), default=0):
+        newest = not any(recent[-1] in each.weights for each in current)
+        which = counted(repeats, "run") + (", including the newest," if newest else "")
+        yield f"{'The newest run' if newest and repeats == 1 else which} had too few new rows to count."
 
 
 def _steps(series: FollowedSeries, recent: range) -> Iterator[_LevelChange]:
@@ -51,7 +78,7 @@ def _steps(series: FollowedSeries, recent: range) -> Iterator[_LevelChange]:
         return next(places for places in series.stretches if place in places)
 
     for at, mark in series.marks.items():
-        if at not in recent or at <= min(series.readings) or mark.kind == "filter changed":
+        if at not in recent or at <= min(series.readings):
             continue
         last = max(place for place in series.readings if place < at)
         first = min(place for place in series.readings if place >= at)
@@ -59,6 +86,7 @@ def _steps(series: FollowedSeries, recent: range) -> Iterator[_LevelChange]:
             name=series.key.name,
             kind=mark.kind,
             runs_since=recent.stop - at,
+            last_before=last,
             before=mean([place for place in stretch_of(last) if place < at][-RECENT_RUNS:]),
             after=mean([place for place in stretch_of(first) if place >= at]),
         )

@@ -12,12 +12,13 @@ from evenhand.core.errors import InputError, unknown_name
 from evenhand.core.settings import Settings, load_settings
 from evenhand.core.usage import Usage
 from evenhand.data.cases.slices import SliceColumns
+from evenhand.data.files.columns import fold_name
 from evenhand.evidence.changes import ChangeRule
 from evenhand.jobs.history.lines import with_lines
 from evenhand.jobs.history.marks import find_setups
 from evenhand.jobs.history.readings import RunReadings, read_work
 from evenhand.jobs.history.result import History
-from evenhand.jobs.history.series import FollowedSeries, follow_all
+from evenhand.jobs.history.series import FollowedSeries, follow_all, shares_by_metric
 from evenhand.jobs.lifecycle import async_twin
 from evenhand.jobs.stored_runs import recorded_runs
 from evenhand.llm.gateway.current import open_run
@@ -38,7 +39,7 @@ def load_history(
 
     Args:
         name: What the runs were given as `name`, or a suite's name.
-        by: A column or several, for a history of each of their values too.
+        by: A column or several, for a history of each of their values too. A job's own `by` is always followed.
         since: Leave out what ran before this day, in UTC, or before the run with this id.
         fail_on_drift: Make having no drift the bar, so that `assert history` checks it.
         accept: Record that each fall, proved or not, is the new level, and each missing metric is gone on purpose.
@@ -58,24 +59,26 @@ def history_of(
     settings: Settings, name: str, *, by: SliceColumns, since: str | date | None, fail_on_drift: bool, accept: bool
 ) -> History:
     """Return a history from the records that some settings name, with the options of `load_history`."""
-    name, columns = clean_name(name), list(dict.fromkeys(as_sequence(by or ())))
+    name, columns = clean_name(name), list({fold_name(each): each for each in as_sequence(by or ())}.values())
     with recorded_runs(settings) as store:
         names = NameStore(store.database)
         if not (named := names.work(name)):
             raise InputError(f"{unknown_name('name', name, names.all())} A job gets one with {option('name')}.")
-        runs = with_lines([read_work(store, work, columns) for work in _since(named, since)])
+        spellings = {fold_name(each): each for each in columns}
+        runs = with_lines([read_work(store, work, columns, spellings) for work in _since(named, since)])
     for column in columns:
         if any(run.readings for run in runs) and not any(column in run.columns for run in runs):
             raise InputError(f"{option('by')}: no case in the runs of {name} has a column {column!r}.")
 
     setups, rule = find_setups(runs), ChangeRule.of(settings)
-    series = follow_all(runs, setups, rule)
+    shares = shares_by_metric(runs, setups)
+    series = follow_all(runs, setups, shares, rule)
     accepted = []
     # The runs since a fall may hold a further one, as those of a slide do.
     while accept and (open_series := [each for each in series if each.can_be_accepted]):
         accepted += [each.key.name for each in open_series]
         runs = _with_accepted(runs, open_series)
-        series = follow_all(runs, setups, rule)
+        series = follow_all(runs, setups, shares, rule)
     if accepted:
         with closing(open_records(settings.records_dir)) as database:
             NameStore(database).save_accepted(run.work for run in runs if run.work.accepted)

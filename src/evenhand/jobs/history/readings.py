@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 
 from evenhand.core.advice import option
 from evenhand.core.figures import Interval
@@ -18,6 +19,7 @@ from evenhand.jobs.compare.result import TargetComparison
 from evenhand.jobs.evaluation import Evaluation
 from evenhand.jobs.grade.cohort import Grades
 from evenhand.jobs.grade.grades import Grade
+from evenhand.jobs.history.novelty import ROW_FIELDS, GivenRows
 from evenhand.jobs.listing import conclusion_of_run
 from evenhand.jobs.score.checks import Checks, SuiteOutcome
 from evenhand.jobs.score.result import NO_MODEL, ScoreFigures, Scores, ScoresTally
@@ -28,7 +30,7 @@ from evenhand.judging.metrics.base import column_in
 from evenhand.judging.results.scores import Result, ScoredCase
 from evenhand.store.names import WHOLE_RUN, NamedWork
 from evenhand.store.records import RunInfo, RunStore
-from evenhand.store.stored import stored_evaluations
+from evenhand.store.stored import StoredItems, stored_evaluations
 
 GRADE = "grade"
 TESTS_PASSED = "tests passed"
@@ -112,11 +114,11 @@ class RunReadings:
         gap: Why it lacks some figures or all, as a clause.
         readings: Each series' figure. None is one of which too little was scored.
         pooled: The same over all its rows, if they are of several models.
-        is_from_file: Whether it only scored outputs that it was given, which an earlier run may have had too.
+        given: Its rows, if it was given their outputs, which an earlier run may have had too.
         minor_models: The models that have very few of its rows.
         scored_by: What scored each metric.
         row_filter: Which rows it was to read.
-        columns: Those of the columns asked for that its cases have.
+        columns: The columns that it is sliced by.
     """
 
     work: NamedWork
@@ -124,15 +126,18 @@ class RunReadings:
     gap: str | None = None
     readings: dict[SeriesKey, MeanReading | None] = field(default_factory=dict)
     pooled: dict[SeriesKey, MeanReading | None] = field(default_factory=dict)
-    is_from_file: bool = False
+    given: GivenRows | None = None
     minor_models: frozenset[str] = frozenset()
     scored_by: dict[str, ScoredBy] = field(default_factory=dict)
     row_filter: RowFilter = field(default_factory=RowFilter)
     columns: frozenset[str] = frozenset()
 
 
-def read_work(runs: RunStore, work: NamedWork, by: Sequence[str]) -> RunReadings:
-    """Return the figures of a named run or job, overall and for each value of the columns `by`."""
+def read_work(runs: RunStore, work: NamedWork, by: Sequence[str], spellings: dict[str, str]) -> RunReadings:
+    """Return the figures of a named run or job, overall and for each value of its own columns and those in `by`.
+
+    `spellings` has the name that the history gives each column, by its folded name. New columns are added to it.
+    """
     info = runs.find(work.run)
     is_whole_run = work.job == WHOLE_RUN
     if is_whole_run and info.status != "done":
@@ -153,7 +158,17 @@ def read_work(runs: RunStore, work: NamedWork, by: Sequence[str]) -> RunReadings
         return replace(run, gap="pytest stopped before its last test")
     if any(isinstance(each, Grades) and not each.conclusive for each in evaluations):
         return replace(run, gap="too few of its conversations were graded")
-    return _with_readings(run, evaluations, tests, info, by)
+    columns = [spellings.setdefault(fold_name(name), name) for name in (*by, *_own_columns(evaluations))]
+    return _with_readings(run, evaluations, tests, info, list(dict.fromkeys(columns)))
+
+
+def _own_columns(evaluations: Sequence[Evaluation]) -> Iterator[str]:
+    """Yield the columns that the jobs themselves were sliced by."""
+    for each in evaluations:
+        if isinstance(each, Checks) and each.suite:
+            yield from each.suite.by
+        if isinstance(each, Scores | Grades | TargetComparison):
+            yield from (part.column for part in each.slices if part.column)
 
 
 def _gap(work: NamedWork, reason: str) -> RunReadings:
@@ -183,15 +198,26 @@ def _with_readings(
         gap=gap,
         readings=readings,
         pooled=pooled,
-        is_from_file=all(_is_from_file(each) for each in evaluations),
+        given=None if any(map(_made_outputs, evaluations)) else GivenRows.of(_given_rows(evaluations)),
         minor_models=frozenset(minor),
         scored_by=scored_by,
         columns=frozenset(columns.values()),
     )
 
 
-def _is_from_file(evaluation: Evaluation) -> bool:
-    return not isinstance(evaluation, Checks) and not getattr(evaluation, "targets", None)
+def _made_outputs(evaluation: Evaluation) -> bool:
+    """Return whether a job ran tests or a target. Outputs that come from a file took no time."""
+    if isinstance(evaluation, Scores | TargetComparison) and evaluation.targets:
+        return evaluation.gate is not None or evaluation.targets[next(reversed(evaluation.targets))].latency_p50 is not None
+    return isinstance(evaluation, Checks)
+
+
+def _given_rows(evaluations: Sequence[Evaluation]) -> Iterator[Sequence[object]]:
+    for each in evaluations:
+        if isinstance(each, Scores) and isinstance(each.cases, StoredItems):
+            yield from each.cases.packed_fields([f"case.{name}" for name in ROW_FIELDS])
+        else:
+            yield from map(attrgetter(*ROW_FIELDS), (item.case for item in _scored_cases(each)))
 
 
 def _scores(evaluations: Sequence[Evaluation], min_coverage: float, by: Sequence[str]) -> tuple[Scores, dict[str, str]]:

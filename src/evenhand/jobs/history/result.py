@@ -222,8 +222,9 @@ class History(Evaluation):
         if any(each.compared < len(each.readings) for each in wholes):
             runs = f"the {runs if len(compared) == 1 else 'runs'} that can be compared with the newest"
         rows = f", on {self.runs[-1].filter}" if self.runs and self.runs[-1].filter else ""
-        sentences = [f"No drift is found in {runs}{rows}.", *what_was_not_compared(self.series, len(self.runs))]
-        if min(compared, default=0) < FEWEST_TO_KNOW_DAYS:
+        filters = [run.filter for run in self.runs]
+        sentences = [f"No drift is found in {runs}{rows}.", *what_was_not_compared(self.series, filters)]
+        if min((each.compared - each.repeats for each in wholes), default=0) < FEWEST_TO_KNOW_DAYS:
             sentences.append("So short a history shows only large falls.")
         if self.recovered:
             sentences.append(f"{counted(len(self.recovered), 'earlier fall')} ended.")

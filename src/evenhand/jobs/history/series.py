@@ -1,17 +1,18 @@
 """Follows each metric, overall and in each slice, through the runs of a history."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from functools import cache
 from statistics import median
 from typing import Literal
 
 from evenhand.core.outcomes import reaches
 from evenhand.evidence.changes import ChangeRule
-from evenhand.evidence.drift import Fall, find_early_fall, find_falls, is_far_below
+from evenhand.evidence.drift import Fall, Precision, find_early_fall, find_falls, is_far_below
 from evenhand.evidence.findings import LARGE_FALL
 from evenhand.jobs.history.marks import HistoryMark, HistorySetup, Measuring
+from evenhand.jobs.history.novelty import new_shares
 from evenhand.jobs.history.readings import MeanReading, RunReadings, SeriesKey
 
 SeriesState = Literal[
@@ -23,8 +24,6 @@ It has a fall that stands; or the run was compared with earlier ones, is the fir
 is the first of its setup, scored too little of it or lacks it; or the user has accepted that it is gone; or only runs
 with another filter have it; or it is absent, and its model never had more than a few rows.
 """
-
-FEWEST_FRESH_SAMPLES = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +37,7 @@ class FollowedSeries:
         accepted: The runs at which a level that the user accepted begins.
         falls: Its falls, in order.
         stretches: Its runs, in groups that share a setup and a level. The group of its last figure comes last.
+        weights: For each run that is evidence, the share of its units that it counts for.
         state: How it stands after the newest run.
         early_fall: A fall that only the variation between days could explain, while too few runs show that.
         large_fall: The newest run's fall from the earlier runs' median, if it is large and yet raised no alarm.
@@ -49,6 +49,7 @@ class FollowedSeries:
     accepted: list[int]
     falls: list[Fall] = field(default_factory=list)
     stretches: list[list[int]] = field(default_factory=list)
+    weights: dict[int, float] = field(default_factory=dict)
     state: SeriesState = "steady"
     early_fall: Fall | None = None
     large_fall: Fall | None = None
@@ -73,6 +74,16 @@ class FollowedSeries:
         """How many runs its last figure is compared among."""
         return len(self.stretches[-1]) if self.stretches else 0
 
+    @property
+    def repeats(self) -> int:
+        """How many of those runs are no evidence, as their rows were scored before."""
+        return sum(place not in self.weights for places in self.stretches[-1:] for place in places)
+
+    def evidence(self, places: Sequence[int]) -> tuple[list[float], list[Precision]]:
+        """Return the means of some runs that count, and the precision that each counts with."""
+        means = [self.readings[place].mean.estimate for place in places]
+        return means, [self.readings[place].precision.for_part(self.weights[place]) for place in places]
+
     def runs_of(self, fall: Fall) -> list[int]:
         """Return the runs that are part of a fall."""
         stretch = next(places for places in self.stretches if fall.start in places)
@@ -84,8 +95,26 @@ class FollowedSeries:
         return mean.high < fall.before or mean.estimate <= (fall.before + fall.after) / 2
 
 
+def shares_by_metric(
+    runs: Sequence[RunReadings], setups: Sequence[Mapping[str, Measuring]]
+) -> dict[str, dict[int, float]]:
+    """Return the share of each run that is new evidence on each metric. Another judge or metric makes old rows new."""
+    alike = defaultdict[tuple[str, HistorySetup], list[int]](list)
+    for place, found in enumerate(setups):
+        for metric, measuring in found.items():
+            alike[metric, measuring.setup].append(place)
+    shares_among = cache(lambda *places: new_shares([runs[place].given for place in places]))
+    shares = defaultdict[str, dict[int, float]](dict)
+    for (metric, _), places in alike.items():
+        shares[metric] |= zip(places, shares_among(*places), strict=True)
+    return shares
+
+
 def follow_all(
-    runs: Sequence[RunReadings], setups: Sequence[Mapping[str, Measuring]], rule: ChangeRule
+    runs: Sequence[RunReadings],
+    setups: Sequence[Mapping[str, Measuring]],
+    shares: Mapping[str, Mapping[int, float]],
+    rule: ChangeRule,
 ) -> list[FollowedSeries]:
     """Return every series, the whole metrics first.
 
@@ -104,7 +133,7 @@ def follow_all(
     followed = []
     for family in ([key for key in by_key if not key.column], [key for key in by_key if key.column]):
         tests = max(1, sum(len(by_key[key]) > 1 for key in family))
-        followed += [_follow(key, by_key[key], runs, setups, rule, tests) for key in family]
+        followed += [_follow(key, by_key[key], runs, setups, shares.get(key.metric, {}), rule, tests) for key in family]
     return followed
 
 
@@ -117,6 +146,7 @@ def _follow(
     readings: dict[int, MeanReading],
     runs: Sequence[RunReadings],
     setups: Sequence[Mapping[str, Measuring]],
+    shares: Mapping[int, float],
     rule: ChangeRule,
     tests: int,
 ) -> FollowedSeries:
@@ -137,33 +167,31 @@ def _follow(
     for place in readings:
         grouped[measured[place].setup, level_began(place)].append(place)
     stretches = sorted(grouped.values(), key=max)
-    # An accepted level does not make an old sample new, but another judge or metric does.
-    by_setup = defaultdict[HistorySetup, list[int]](list)
-    for place in readings:
-        by_setup[measured[place].setup].append(place)
-    repeats = {place for places in by_setup.values() for place in _repeats(places, readings, runs)}
-    counted = [[place for place in places if place not in repeats or place in accepted] for places in stretches]
-    counted = [own or places[:1] for own, places in zip(counted, stretches, strict=True)]
-    falls = [fall for places in counted for fall in _falls_in(places, readings, rule, tests)]
+    weights = _weights(readings, measured, shares)
+    for places in stretches:  # A level begins with its first run, whatever rows that has.
+        if places[0] in accepted or not any(place in weights for place in places):
+            weights.setdefault(places[0], 1.0)
+    counted = [[place for place in places if place in weights] for places in stretches]
+    series = FollowedSeries(
+        key=key,
+        readings=readings,
+        marks={place: each.mark for place, each in measured.items() if each.mark},
+        accepted=accepted,
+        stretches=stretches,
+        weights=weights,
+    )
+    falls = [fall for places in counted for fall in _falls_in(series, places, rule, tests)]
 
     newest = len(runs) - 1
     state: SeriesState
     if any(fall.ended is None for fall in falls):
         state = "fell"
     elif newest in readings:
-        state = _state_of_newest(counted[-1], readings, is_accepted=level_began(newest) is not None)
+        state = _state_of_newest(stretches[-1], readings, is_accepted=level_began(newest) is not None)
     else:
         state = _state_without_figure(key, runs, accepted)
-    series = FollowedSeries(
-        key=key,
-        readings=readings,
-        marks={place: each.mark for place, each in measured.items() if each.mark},
-        accepted=accepted,
-        falls=sorted(falls, key=lambda fall: fall.start),
-        stretches=stretches,
-        state=state,
-    )
-    if state != "steady":
+    series = replace(series, falls=sorted(falls, key=lambda fall: fall.start), state=state)
+    if state != "steady" or len(counted[-1]) < 2:
         return series
     is_part = bool(key.column) or _is_minor(key, runs, newest)
     large_fall = _large_fall(series, counted[-1], rule, is_part=is_part)
@@ -177,20 +205,18 @@ def _is_minor(key: SeriesKey, runs: Sequence[RunReadings], place: int) -> bool:
 def _early_fall(series: FollowedSeries, stretch: Sequence[int], rule: ChangeRule, tests: int) -> Fall | None:
     ended = {place for fall in series.falls for place in series.runs_of(fall)}
     places = [place for place in stretch if place not in ended]
-    own = [series.readings[place] for place in places]
-    fall = find_early_fall([each.mean.estimate for each in own], [each.precision for each in own], rule, tests)
+    fall = find_early_fall(*series.evidence(places), rule, tests)
     return fall and replace(fall, start=places[fall.start], raised=places[fall.raised])
 
 
 def _large_fall(series: FollowedSeries, stretch: Sequence[int], rule: ChangeRule, *, is_part: bool) -> Fall | None:
     """Return the newest run's fall from the median of the others, if it is more than any gate passes as chance."""
-    means = [series.readings[place].mean.estimate for place in stretch]
+    means, precisions = series.evidence(stretch)
     fall = Fall(start=stretch[-1], raised=stretch[-1], ended=None, before=median(means[:-1]), after=means[-1])
     size = fall.before - fall.after
     # A small slice or a minor model often falls far by chance, so only a fall that its sample proves casts doubt on it.
     if reaches(size, LARGE_FALL) and not is_part:
         return fall
-    precisions = [series.readings[place].precision for place in stretch]
     return fall if reaches(size, rule.min_effect) and is_far_below(means, precisions) else None
 
 
@@ -218,31 +244,22 @@ def _state_without_figure(key: SeriesKey, runs: Sequence[RunReadings], accepted:
     return "missing" if newest.readings else "gap"
 
 
-def _repeats(places: Sequence[int], readings: Mapping[int, MeanReading], runs: Sequence[RunReadings]) -> set[int]:
-    """Where each run is a fresh sample, return the runs that scored an earlier one's sample with the same result.
-
-    Where the cases are fixed, as a suite's are, every run is evidence of how the system does on them.
-    """
-    results = {place: (readings[place].sample, readings[place].mean.estimate) for place in places}
-    results_of_sample = Counter(sample for sample, _ in set(results.values()))
-    if len(results_of_sample) < FEWEST_FRESH_SAMPLES:
-        return set()
-    first = {results[place]: place for place in reversed(places)}
-    # Cases that have had several results are fixed ones. A target that ran again may well be back where it was.
-    may_repeat = [place for place in places if results_of_sample[results[place][0]] == 1]
-    return {
-        place
-        for before, place in pairwise(may_repeat)
-        if place != first[results[place]] and (runs[place].is_from_file or results[before] == results[place])
-    }
+def _weights(
+    readings: Mapping[int, MeanReading], measured: Mapping[int, Measuring], shares: Mapping[int, float]
+) -> dict[int, float]:
+    """Return the new share of each run that counts. One model or slice of a run that is partly new may be all old."""
+    weights, seen = {}, set()
+    for place, reading in readings.items():
+        result = measured[place].setup, reading.sample, reading.mean.estimate
+        if shares[place] == 1 or (shares[place] and result not in seen):
+            weights[place] = shares[place]
+            seen.add(result)
+    return weights
 
 
-def _falls_in(
-    places: Sequence[int], readings: Mapping[int, MeanReading], rule: ChangeRule, tests: int
-) -> Iterator[Fall]:
+def _falls_in(series: FollowedSeries, places: Sequence[int], rule: ChangeRule, tests: int) -> Iterator[Fall]:
     """Yield the falls among some runs, with their places in the whole history."""
-    own = [readings[place] for place in places]
-    for fall in find_falls([each.mean.estimate for each in own], [each.precision for each in own], rule, tests):
+    for fall in find_falls(*series.evidence(places), rule, tests):
         yield Fall(
             start=places[fall.start],
             raised=places[fall.raised],
