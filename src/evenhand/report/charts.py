@@ -13,6 +13,7 @@ from evenhand.report.sections import Point, Table
 
 PHONE_WIDTH = 40  # Characters.
 PROSE_WIDTH = 28
+NAME_WIDTH = 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +59,9 @@ def is_too_wide_for_a_phone(table: Table) -> bool:
     for index, (header, *cells) in enumerate(zip(table.headers, *table.rows, strict=False)):
         texts = [str(cell) for cell in cells]
         if index in table.text_columns:
-            pieces = [text[:PROSE_WIDTH] for text in texts] + [word for text in texts for word in text.split()]
+            is_name = len(table.text_columns) == 1 and max(map(len, texts), default=0) <= PROSE_WIDTH
+            wraps_at = NAME_WIDTH if is_name else PROSE_WIDTH
+            pieces = [text[:wraps_at] for text in texts] + [word for text in texts for word in text.split()]
         else:
             pieces = [line for text in texts for line in text.split(" (")]
         width += 2 + max(map(len, [*str(header).split(), *pieces]), default=0)

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from bisect import insort
 from collections import Counter
 from collections.abc import Iterator
@@ -23,6 +24,7 @@ from evenhand.report.sections import Document, Listing, Section, text_form
 
 PAGE_ROWS = 50
 MAX_LIST_BYTES = 18_000_000  # Small enough to mail.
+LONG_HEADLINE = 90  # Characters, which are three lines on a phone.
 
 
 class _RenderedItem(NamedTuple):
@@ -92,10 +94,27 @@ def _environment() -> Environment:
         "shorten": shorten,
         "marks": marks_of,
         "text_form": text_form,
+        "split_headline": _split_headline,
+        "spelt_range": _spelt_range,
         "kind": lambda block: type(block).__name__,
     }
     environment.globals |= {"charts": charts, "render_listing": _render_listing, "page_rows": PAGE_ROWS}
     return environment
+
+
+def _split_headline(headline: str) -> tuple[str, str]:
+    """Return a headline's verdict and the rest. The verdict is its first sentence, up to a colon if that is long."""
+    verdict = re.split(r"(?<=\.) ", headline, maxsplit=1)[0]
+    if len(verdict) > LONG_HEADLINE and (colon := verdict.find(": ", LONG_HEADLINE // 3)) > 0:
+        verdict = verdict[: colon + 1]
+    return verdict, headline[len(verdict) :].strip()
+
+
+def _spelt_range(bracketed: str, figure: str) -> str:
+    """Return an interval that is kept short for a terminal, such as "76, 86", as "76% to 86%"."""
+    ends = re.fullmatch(r"([-+]?[\d.]+), ([-+]?[\d.]+)", bracketed)
+    unit = "%" if figure.endswith("%") else ""
+    return f"{ends[1]}{unit} to {ends[2]}{unit}" if ends else bracketed
 
 
 def _render_listing(listing: Listing) -> _RenderedListing:

@@ -27,7 +27,7 @@ def test_cases_are_side_by_side_and_filtered_by_slice_and_direction(cli, project
     page = open_report()
     cases = page.locator(".rows > *")
     direction, topic = page.get_by_role("combobox").first, page.get_by_role("combobox").filter(has_text="usual")
-    assert "but worse on <script>planted()" in page.locator("h1").inner_text()
+    assert "but worse on <script>planted()" in page.locator("hgroup").inner_text()
     assert [page.locator(selector).count() for selector in ("#planted", "img", "script")] == [0, 0, 1]
     assert page.get_by_role("img", name="against cost").locator(".label").all_text_contents() == ["<b>old", "new"]
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
@@ -35,6 +35,9 @@ def test_cases_are_side_by_side_and_filtered_by_slice_and_direction(cli, project
     row = page.locator(".intervals tbody tr").first
     label = row.locator(".number").first.evaluate("cell => getComputedStyle(cell, '::before').content")
     assert label != "none" and row.locator("svg text").first.is_visible() and not page.is_visible(".intervals thead")
+    if not metric:
+        counts = [row.locator(f"[data-header={name}]").inner_text() for name in ("Won", "Tied", "Lost")]
+        assert counts == ["35", "15", "10"]
     assert "Because <script>" in cases.first.inner_text() and "✕" in cases.first.inner_text()
     topic.select_option(index=1)
     assert cases.count() == 15

@@ -8,7 +8,7 @@ from evenhand.core.figures import Interval, format_figure
 from evenhand.core.text import counted, dollars, shorten
 from evenhand.evidence.changes import Change
 from evenhand.jobs.compare.summaries import FallenCase, TargetSummary
-from evenhand.jobs.compare.wording import change_in_words, win_rate
+from evenhand.jobs.compare.wording import change_in_words, tied, win_rate
 from evenhand.jobs.targets.activity import latency_text
 from evenhand.judging.metrics.pairwise import PURPOSE
 from evenhand.report.sections import Filter, Plot, Point, Table
@@ -85,15 +85,17 @@ def _table(
     is_pairs = changes[0].metric == PURPOSE
     with_cases = with_cases or any(change.partial for change in changes) or len({each.cases for each in changes}) > 1
     headers = [noun, f"{unit.title()}s"] if with_cases else [noun]
-    headers += (
-        ["Win rate (95% interval)", "Won", "Lost"] if is_pairs else ["Mean", "Change (95% interval)", "Rose", "Fell"]
-    )
+    if is_pairs:
+        headers += ["Win rate (95% interval)", "Won", "Tied", "Lost"]
+    else:
+        headers += ["Mean", "Change (95% interval)", "Rose", "Fell"]
     rows, bars = [], []
     for name, change in zip(names, changes, strict=True):
         row = [name, f"{change.cases:,}"] if with_cases else [name]
         if not is_pairs:
             row.append(f"{format_figure(change.before)} → {format_figure(change.after)}")
-        rows.append([*row, change_in_words(change), f"{change.better:,}", f"{change.worse:,}", change.finding_in_words])
+        counts = (change.better, tied(change), change.worse) if is_pairs else (change.better, change.worse)
+        rows.append([*row, change_in_words(change), *(f"{count:,}" for count in counts), change.finding_in_words])
         bars.append(win_rate(change.interval) if change.interval and is_pairs else change.interval)
     return Table(
         caption,

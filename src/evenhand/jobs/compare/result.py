@@ -28,6 +28,7 @@ from evenhand.jobs.evaluation import DRY_RUN, Evaluation, unstored_field
 from evenhand.jobs.on_disk import DiskList
 from evenhand.jobs.suite_gate import SuiteGate
 from evenhand.judging.metrics.expectations import PASS_RATE
+from evenhand.judging.metrics.pairwise import PURPOSE
 from evenhand.report.sections import Block, Facts, Listing, Section
 from evenhand.store.stored import StoredEvaluation
 
@@ -304,6 +305,11 @@ class TargetComparison(Evaluation):
             yield from self.gate.failure_facts
         if self.sliced_later:
             yield "Slices", f"Those by {listed(self.sliced_later)} are this report's, and had no part in the verdict."
+        if any(change.metric == PURPOSE for change in self.changes):
+            yield (
+                "Win rate",
+                "A tie counts as half a win, and a narrow win, as in one order only, as less than a whole.",
+            )
         if self.judge:
             yield "Judged by", self.judge
         if self.cascade:

@@ -81,6 +81,11 @@ def win_rate(difference: Interval) -> Interval:
     return Interval((1 + difference.estimate) / 2, (1 + difference.low) / 2, (1 + difference.high) / 2)
 
 
+def tied(change: Change) -> int:
+    """Return how many of the scored pairs neither side led in."""
+    return change.cases - change.better - change.worse
+
+
 def change_in_words(change: Change) -> str:
     """Return a change as "+0.14 (0.06 to 0.22)", with enough places that an end which is not zero does not look it."""
     if (interval := change.interval) is None:
@@ -132,8 +137,9 @@ def _and_more(count: int, noun: str) -> str:
 
 def _moved(change: Change) -> str:
     """Return how many cases moved. No cascade corrects that, so it is not for a change with unchecked cases."""
-    rose, fell = ("won", "lost") if change.metric == PURPOSE else ("rose", "fell")
-    count, verb = (change.worse, fell) if change.regressed else (change.better, rose)
+    if change.metric == PURPOSE:
+        return f"{change.better:,} won, {tied(change):,} tied and {change.worse:,} lost"
+    count, verb = (change.worse, "fell") if change.regressed else (change.better, "rose")
     return f"{count:,} of {change.cases:,} {verb}"
 
 

@@ -208,7 +208,10 @@ def _with_readings(
 def _made_outputs(evaluation: Evaluation) -> bool:
     """Return whether a job ran tests or a target. Outputs that come from a file took no time."""
     if isinstance(evaluation, Scores | TargetComparison) and evaluation.targets:
-        return evaluation.gate is not None or evaluation.targets[next(reversed(evaluation.targets))].latency_p50 is not None
+        return (
+            evaluation.gate is not None
+            or evaluation.targets[next(reversed(evaluation.targets))].latency_p50 is not None
+        )
     return isinstance(evaluation, Checks)
 
 

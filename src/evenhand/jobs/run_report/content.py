@@ -24,8 +24,10 @@ from evenhand.jobs.rank.result import Comparisons, PairwiseAnalysisResult
 from evenhand.jobs.run_report.baselines import ReportedChanges, changes_to_report, compare_with
 from evenhand.jobs.run_report.no_texts import NOTICE, tidied, tidied_text, without_texts
 from evenhand.jobs.run_report.slicing import columns_of, sliced
+from evenhand.jobs.score.checks import Checks
 from evenhand.jobs.score.result import Scores
 from evenhand.jobs.stored_runs import StoredRun
+from evenhand.jobs.trust.probe.result import Probing
 from evenhand.report.sections import Document, Section, Table
 
 JSON_VERSION = 1
@@ -112,6 +114,19 @@ class Report:
         conclusion = " ".join(filter(None, sentences))
         return conclusion if self.has_texts else tidied_text(conclusion)
 
+    def _missed_bar(self) -> str:
+        """Return a sentence if a job missed a bar that the user set. Tests and a suite's gate have their own."""
+        jobs = [
+            each
+            for each in self.run.evaluations
+            if isinstance(each, Probing) or (isinstance(each, Scores | TargetComparison) and not each.gate)
+        ]
+        missed = [sentence for each in jobs if not isinstance(each, Checks) for sentence in each.shortfalls]
+        if not missed:
+            return ""
+        more = f" It fell short in {counted(len(missed) - 1, 'more way')}." if missed[1:] else ""
+        return f"Failed. {missed[0] if self.has_texts else tidied_text(missed[0])}{more}"
+
     def _selections(self) -> str:
         """Return a sentence if any job read only a part of its source. It has no value of any column."""
         evaluations = self.run.evaluations
@@ -133,8 +148,8 @@ class Report:
 
     @property
     def headline(self) -> str:
-        """The conclusion, with those warnings."""
-        return " ".join([self.conclusion, *self.changed_since])
+        """The conclusion, after any bar that was missed, and with those warnings."""
+        return " ".join(filter(None, [self._missed_bar(), self.conclusion, *self.changed_since]))
 
     def _main_finding(self) -> str:
         if len(self.run.evaluations) == 1 and (scores := self.run.scores) and scores[0].gate:

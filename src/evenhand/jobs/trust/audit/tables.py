@@ -43,7 +43,7 @@ _CLASS_ROWS = (
     _FigureRow("repeatability", "Repeats itself", ".0%"),
 )
 """The figures that, for scores, depend on a pass mark."""
-_FAILURE_ROW = _FigureRow("failure_rate", "Fails", ".1%")
+_FAILURE_ROW = _FigureRow("failure_rate", "No verdict", ".1%")
 _PAIR_LENGTH_ROWS = (
     _FigureRow("length_preference", "Longer wins", ".0%"),
     _FigureRow("length_bias", "  beyond people", "+.0%"),
@@ -120,10 +120,14 @@ def _confusion_table(judges: Mapping[str, JudgeFigures]) -> Table:
     verdict_headers: list[str] = []
     for name, figures in judges.items():
         for label, counts in figures.confusion.items():
-            verdict_headers = verdict_headers or [verdict.capitalize() for verdict in counts]
+            verdict_headers = verdict_headers or [_verdict_header(verdict) for verdict in counts]
             rows.append([name, label, *(f"{count:,}" for count in counts.values())])
-    headers = ["Judge", "People", *verdict_headers]
+    headers = ["Judge", "People said", *verdict_headers]
     return Table("Each judge's verdicts, by what people said", headers, rows, text_columns=(0, 1))
+
+
+def _verdict_header(verdict: str) -> str:
+    return "Unscored" if verdict == "unscored" else f"It said {verdict}"
 
 
 def _failures_and_agreement(judges: Mapping[str, JudgeFigures], agreement: Agreement | None) -> Facts:
