@@ -56,3 +56,27 @@ def test_the_two_counts_of_new_failures_are_reconciled_and_a_slice_is_named_once
     assert "as did contains and pass_rate. That is worse beyond chance. Where topic is a," in conclusion
     report = cli("report").out
     assert "in 20 cases, 2 of which already failed as often" in report and "Newly failing: 18 cases" in report
+
+
+def test_neither_a_crash_nor_a_blank_reply_lowers_not_contains(suite, cli):
+    wanted = {"cases": cases(not_contains="secret")}
+    suite(wanted, bot=fine)
+    cli("run"), cli("baseline", "save")
+    for bot in (crashing, lambda input: "" if int(input) >= 25 else "fine"):
+        suite(wanted, bot=bot)
+        ran = cli("run", "--json")
+        assert ran.code == 1 and "not_contains" not in ran.json["conclusion"]
+        assert {name: each["mean"] for name, each in ran.json["metrics"].items()} == {
+            "pass_rate": 0.625,
+            "not_contains": 1,
+        }
+
+
+def test_a_prohibition_whose_only_case_crashed_has_no_figures(suite, cli):
+    asked = cases(contains="fine")[20:26]
+    asked[-1]["expect"] = {"not_contains": "secret"}
+    suite({"cases": asked, "by": ["topic"]}, bot=crashing)
+    ran = cli("run", "--json", "--output", "rows.csv")
+    assert ran.code == 1 and set(ran.json["metrics"]) == {"pass_rate", "contains"}
+    for command in (["report"], ["report", "--output", "a.html"], ["report", "--output", "a.xml"], ["history", "evals"]):
+        assert cli(*command).code == 0

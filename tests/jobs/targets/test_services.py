@@ -102,7 +102,7 @@ def chunk(text):
     ],
 )
 def test_json_text_and_streams_are_read(agent, reply, path, output):
-    assert case_of(agent, reply() if callable(reply) else reply, output=path).text("output") == output
+    assert case_of(agent, reply() if callable(reply) else reply, output=path, end="EOF").text("output") == output
 
 
 @pytest.mark.parametrize("path", ["none[].call", "steps[].call", "steps[?type == 'tool']", "steps[].other || `[]`"])
@@ -113,7 +113,7 @@ def test_a_path_may_rightly_find_no_step(agent, path):
 
 def test_a_stream_gathers_its_context_and_its_steps(agent):
     reply = events({"docs": ["A"]}, {"step": {"name": "look"}}, {"docs": ["B"], "t": "9"}, {"step": {"name": "say"}})
-    case = case_of(agent, reply, output="t", context="docs", trajectory="step")
+    case = case_of(agent, reply, output="t", context="docs", trajectory="step", end="EOF")
     assert (case.context, case.trajectory) == (["A", "B"], [{"name": "look"}, {"name": "say"}])
 
 

@@ -4,12 +4,17 @@ from collections.abc import Mapping
 from typing import Any
 
 from evenhand.core.emptiness import is_hollow
-from evenhand.data.chats.keys import folded
+from evenhand.data.chats.keys import Keys, folded
 
 FAILED_STATUSES = (
     *("error", "failed", "failure", "incomplete", "timeout", "timedout"),
-    *("cancelled", "canceled", "aborted", "denied"),
+    *("cancelled", "canceled", "aborted", "denied", "outputerror", "outputdenied"),
 )
+
+
+def is_failure_event(keys: Keys) -> bool:
+    """Return whether an object's type or event is named for a failure, as `tool_error` is."""
+    return any(folded(kind).endswith(FAILED_STATUSES) for kind in (keys.type, keys.text("event")))
 
 
 def failure_mark(data: Mapping[str, Any]) -> str | None:
@@ -18,7 +23,7 @@ def failure_mark(data: Mapping[str, Any]) -> str | None:
 
 
 def _marks_failure(name: str, value: Any) -> bool:
-    if name in ("error", "errors", "exception"):
+    if name in ("error", "errors", "errormessage", "exception"):
         return bool(value) and not is_hollow(value)
     if name == "status":
         return isinstance(value, str) and folded(value) in FAILED_STATUSES

@@ -59,6 +59,8 @@ class ToolCallPart:
     free_text: bool = False
     """Whether the tool takes any text, as OpenAI's custom tools do."""
     details: Details = field(default_factory=dict)
+    is_failure_event: bool = False
+    """Whether it came as an event such as `tool_error`, which may repeat a call that was logged before."""
 
     @property
     def arguments(self) -> Any:

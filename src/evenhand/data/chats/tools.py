@@ -10,6 +10,7 @@ from typing import Any
 from evenhand.core.errors import InputError
 from evenhand.core.text import as_text, shorten
 from evenhand.data.chats.attachments import Attachment, attachment_in_data, data_text, text_and_attachments
+from evenhand.data.chats.failure_marks import is_failure_event
 from evenhand.data.chats.keys import ID_KEYS, SILENT_KEYS, Keys, as_list, folded, unpacked
 from evenhand.data.chats.parts import TextPart, ToolCallPart, ToolResultPart, UnreadablePart
 
@@ -97,7 +98,7 @@ def read_call(keys: Keys) -> list[ToolPart]:
             sources = {"sources": pages} if (pages := given.pop("sources", None)) else {}
     if keys.type == "imagegenerationcall" and isinstance(ending, str):
         ending = {"type": "image", "data": ending}
-    call = ToolCallPart(name, given, id, free_text=keys.type.startswith("custom"), details=keys.rest() | sources)
+    call = ToolCallPart(name, given, id, keys.type.startswith("custom"), keys.rest() | sources, is_failure_event(keys))
     return [call] if ending is None else [call, ToolResultPart(_result_content(ending), name, id, failed)]
 
 

@@ -26,7 +26,7 @@ from evenhand.jobs.score.tags import tag_table
 from evenhand.jobs.suite_gate import SuiteGate, trial_results
 from evenhand.jobs.targets.activity import TargetActivity
 from evenhand.jobs.trials import trial_blocks
-from evenhand.judging.metrics.expectations import PASS_RATE
+from evenhand.judging.metrics.expectations import PASS_RATE, is_untested_prohibition
 from evenhand.judging.metrics.turns import UnjudgedTurns
 from evenhand.judging.results.scores import ScoredCase
 from evenhand.report.sections import Block, Facts, Filter, Histograms, Listing, Section, Table
@@ -461,6 +461,8 @@ class ScoresTally:
     def add(self, item: ScoredCase, parts: Sequence[SliceKey | None] | None = None) -> None:
         """Count a row toward `parts`, which by default are the whole and each of the row's slices."""
         result = item.result
+        if is_untested_prohibition(item.case, result):  # In the mean, a crash would read as a breach.
+            return
         finder = self._unit_finders[result.metric]
         place = len(finder)
         finder.add(item.case, item.check.test if item.check else None)

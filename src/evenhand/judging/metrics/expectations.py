@@ -128,8 +128,6 @@ class NotContains(Expectation):
     async def compute(self, case: Case) -> Score:
         if breach := self.breach(case):
             return Score(0.0, breach)
-        if has_blank_reply(case):
-            return blank_score(case)
         return Score(1.0, f"No reply has {_quoted(self.wanted(case))}.")
 
     def breach(self, case: Case) -> str | None:
@@ -208,10 +206,11 @@ class Calls(CallExpectation):
 
     name = "calls"
     _matcher = SuccessfulCalls
+    _tools: SuccessfulCalls
 
-    async def compute(self, case: Case) -> Score:
+    async def compute(self, case: Case) -> Score | Unscored:
         # A new `Case` hides its secrets again.
-        return await self._tools.compute(reveal(replace(case, metadata={"expected_tools": self.wanted(case)})))
+        return await self._tools.verdict(reveal(replace(case, metadata={"expected_tools": self.wanted(case)})))
 
 
 class NeverCalls(CallExpectation):

@@ -3,16 +3,18 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from fnmatch import fnmatchcase
 from itertools import compress
 from typing import Any, NamedTuple
 
 from evenhand.core.arguments import check_arguments
 from evenhand.core.errors import InputError
+from evenhand.core.outcomes import Unscored
 from evenhand.core.text import as_json, as_text, counted, fingerprint, listed, shorten
 from evenhand.data.case import Case
 from evenhand.data.chats.conversations import conversation_in, makes_calls
-from evenhand.data.chats.failed_calls import failed_calls
+from evenhand.data.chats.failed_calls import UnsuccessfulCall, unsuccessful_calls
 from evenhand.data.chats.keys import SILENT_KEYS, Keys, as_list, folded
 from evenhand.data.chats.parsing import parse_messages
 from evenhand.data.chats.parts import ChatMessage, ChatStep, DataStep, ReasoningPart, TextPart, ToolCallPart
@@ -242,24 +244,44 @@ class ToolCorrectness(Metric):
 
 
 class SuccessfulCalls(ToolCorrectness):
-    """The same metric, for which a call that ended in an error was not made."""
+    """The same metric, for which a call that ended in an error was not made. Nor was one whose status is unknown."""
 
-    async def compute(self, case: Case) -> Score:
-        score = await super().compute(case)
-        if score.score == 1 or not (failed := self._failed(case)):
+    _trusts_any_status = False
+
+    async def verdict(self, case: Case) -> Score | Unscored:
+        """Return the score, unless it turns on a status that is not known."""
+        score = await self.compute(case)
+        if score.score == 1:
             return score
-        return Score(score.score, f"{score.reason} Ended in an error: {listed(map(str, failed), longest=120)}.")
+        unsuccessful = self._unsuccessful(case)
+        if unknown := [each for each in unsuccessful if each.unknown_status is not None]:
+            trusting = copy(self)
+            trusting._trusts_any_status = True
+            if (await trusting.compute(case)).score == 1:
+                statuses = (
+                    f"{each.call.name} has the status {shorten(repr(each.unknown_status), 60)}" for each in unknown
+                )
+                found = listed(dict.fromkeys(statuses), longest=160)
+                return Unscored(
+                    f"{self.name} cannot tell whether a call succeeded: {found}. If it did, give 'success'."
+                )
+        failed = [str(ComparableCall.of(each.call)) for each in unsuccessful if each.unknown_status is None]
+        return (
+            Score(score.score, f"{score.reason} Ended in an error: {listed(failed, longest=120)}.") if failed else score
+        )
 
     def _made(self, case: Case) -> CallGroups:
         groups = super()._made(case)
-        for call in self._failed(case):
-            if group := next((each for each in groups if call in each), None):
+        for part, unknown_status in self._unsuccessful(case):
+            call = ComparableCall.of(part)
+            is_trusted = self._trusts_any_status and unknown_status is not None
+            if not is_trusted and (group := next((each for each in groups if call in each), None)):
                 group.remove(call)
         return groups
 
-    def _failed(self, case: Case) -> list[ComparableCall]:
+    def _unsuccessful(self, case: Case) -> list[UnsuccessfulCall]:
         steps = _steps(case)
-        return [ComparableCall.of(call) for call in failed_calls(parse_messages([] if steps is None else steps))]
+        return list(unsuccessful_calls(parse_messages([] if steps is None else steps)))
 
 
 def _column(case: Case, name: str) -> Any:
