@@ -33,6 +33,7 @@ from evenhand.evidence.observations import (
     pools_of,
 )
 from evenhand.evidence.paired import FEWEST_TO_PROVE, TINY, Difference, holm, paired_difference, sign_flip_p_value
+from evenhand.evidence.within_units import shuffled_trials_p_value
 
 LARGE_FALL = 0.25
 """A fall of this size is never passed as chance."""
@@ -248,6 +249,8 @@ def _decide(family: Sequence[_Sample], rule: ChangeRule, level_of: LevelOf, pool
             if doubt in ("large fall", "new zeros") and _is_unconfirmed(sample, change, rule, own_level):
                 doubt = "small sample"  # What stands in the way of a proof is the cascade, and not too few cases.
             change = replace(change, doubt=doubt)
+        elif _falls_in_trials(sample, family, rule, level_of):
+            change = replace(change, doubt="worse trials")
         elif _is_unconfirmed(sample, change, rule, own_level):
             change = replace(change, doubt="small sample")
         elif _is_unchecked(sample):
@@ -258,6 +261,15 @@ def _decide(family: Sequence[_Sample], rule: ChangeRule, level_of: LevelOf, pool
             change = replace(change, finding="same")
         changes.append(change)
     return changes
+
+
+def _falls_in_trials(sample: _Sample, family: Sequence[_Sample], rule: ChangeRule, level_of: LevelOf) -> bool:
+    """Return whether the trials show that these very cases got worse, though too few may have moved for a proof."""
+    trials = [each for each in sample.pairs if each.trial is not None]
+    if not trials or sample.part is not None or sample.partial or not _fall_counts(sample.pairs, rule, fewest=1):
+        return False
+    tests = sum(bool(each.moved_units) and not each.partial for each in family) or 1
+    return shuffled_trials_p_value(trials) * tests <= level_of(None, tests) / 2
 
 
 def _is_unconfirmed(sample: _Sample, change: Change, rule: ChangeRule, level: float) -> bool:
@@ -304,7 +316,7 @@ def _mean_fall(pairs: Sequence[Observation]) -> float:
     return before.shift - after.shift - fmean(map(_move, pairs)) if pairs else 0.0
 
 
-def _fall_counts(pairs: Sequence[Observation], rule: ChangeRule) -> bool:
+def _fall_counts(pairs: Sequence[Observation], rule: ChangeRule, fewest: int = FEWEST_TO_PROVE) -> bool:
     """Return whether the pairs fell far enough to matter, were that proved."""
     fall = _mean_fall(pairs)
     if fall <= TINY:
@@ -312,7 +324,7 @@ def _fall_counts(pairs: Sequence[Observation], rule: ChangeRule) -> bool:
     if reaches(fall, rule.min_effect):
         return True
     # One more failure doubles a share of almost none, so it takes as many as any proof does, if there are so many.
-    needed = FEWEST_TO_PROVE if len({each.unit for each in pairs}) >= FEWEST_TO_PROVE else 1
+    needed = fewest if len({each.unit for each in pairs}) >= fewest else 1
     newly_failing = {each.unit for each in pairs if each.after.failed and not each.before.failed}
     before, after = corrections(pairs)
     failed_before = sum(each.before.failed for each in pairs) + before.failures

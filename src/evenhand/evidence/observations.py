@@ -62,6 +62,8 @@ class Observation:
     same_trial: Mark | None = None
     """Where the two sides have different numbers of trials, `before` is the mean of the baseline's. This is then its
     mark for this very trial, which is unscored if it has no such trial."""
+    trial: Hashable = None
+    """Which trial of its case it is, if the case has several."""
 
 
 def measures_of(observations: list[Observation]) -> Iterator[tuple[Measure, list[Observation]]]:

@@ -12,7 +12,7 @@ import numpy as np
 from evenhand.core.advice import as_typed, option
 from evenhand.core.errors import InputError
 from evenhand.core.selection import Selection, Where
-from evenhand.core.text import as_text, listed
+from evenhand.core.text import as_text, caseless, fingerprint, listed
 from evenhand.data.case import Case
 from evenhand.data.cases import pairing
 from evenhand.data.cases.loader import Cases, RowLocation
@@ -52,6 +52,8 @@ class SelectedCases(Cases):
     ) -> None:
         super().__init__(source, needs, also, models, likely, paired, **whole(reading))
         self.rows = self._all_rows = self._matching_rows = self._up_to_date(self.rows)
+        self.selection_key = ""
+        """What tells this selection from another of the same source. It is empty if every row is kept."""
         where = self._own_conditions(reading.get("where") or {}, beside)
         self._chooses_models = any(field_named(name, ("model", FILE)) for name in where)
         on_verdicts = {} if beside is None else conditions_on(beside, reading.get("where") or {})
@@ -62,6 +64,8 @@ class SelectedCases(Cases):
         self.rows, selection = _selected(matching, self.unreported(), reading, on_verdicts)
         if selection.is_partial:
             self.name = f"{self.name} (the rows selected)"
+            conditions = sorted((caseless(name), sorted(map(caseless, own))) for name, own in selection.where.items())
+            self.selection_key = fingerprint(conditions, selection.units, selection.seed)
 
     def models_before_selection(self) -> list[str]:
         """Return the models that the user meant, in the source's order, or none if every row is read.

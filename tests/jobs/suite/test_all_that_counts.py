@@ -48,8 +48,25 @@ def test_one_lost_trial_can_be_resumed_and_the_failures_stay(suite):
     assert "add `resume`" in " ".join(run_suite().notes)
     suite(wanted, bot=(bot := Bot()))
     assert "forbidden call in 1 case: c9" in run_suite(resume=True).conclusion and bot.calls == {"0": 1}
-    fresh = run_suite(resume=True)
-    assert fresh and "no unfinished run" in " ".join(fresh.notes)
+
+
+@pytest.mark.parametrize(("other", "code", "asked"), [("outage", 1, {"0": 1}), (None, 2, {})])
+def test_resuming_a_run_that_came_to_its_end_gives_a_failure_no_second_try(suite, cli, other, code, asked):
+    suite({"cases": cases(15)}, bot=on_first_call(c0=other, c9="wrong"))
+    assert cli("run").code == 1
+    suite({"cases": cases(15)}, bot=(bot := Bot()))
+    assert (cli("run", "--resume").code, bot.calls) == (code, asked)
+
+
+@pytest.mark.parametrize("other", [["--where", "topic=b"], ["--sample", 3], ["--where", "topic=a", "--sample", 3]])
+def test_each_selection_resumes_its_own_run(suite, cli, other):
+    wanted = {"cases": [each | {"topic": "ab"[n % 2]} for n, each in enumerate(cases(12))]}
+    suite(wanted, bot=on_first_call(c0="outage", c2="wrong"))
+    cli("run", "--where", "topic=a")
+    suite(wanted, bot=Bot())
+    assert "no unfinished run" in cli("run", *other, "--resume").err
+    suite(wanted, bot=(bot := Bot()))
+    assert (cli("run", "--where", "topic=A", "--resume").code, bot.calls) == (1, {"0": 1})
 
 
 def test_a_trial_that_one_target_lost_keeps_the_others_failures(suite):
@@ -129,6 +146,34 @@ def test_equal_flaky_agents_pass_whatever_their_numbers_of_trials():
     designs = [(1, 5, 0.95), (1, 5, 0.85), (2, 5, 0.95), (5, 1, 0.9)] * 40
     verdicts = Counter(verdict(run(then, rate), run(now, rate)) for then, now, rate in designs)
     assert verdicts["regressed"] + verdicts["inconclusive"] <= 0.05 * len(designs)
+
+
+def test_a_few_cases_that_always_passed_and_now_always_fail_are_not_passed(suite, cli):
+    wanted, broken = {"cases": cases(20), "trials": 3}, Bot(lambda case, call: "wrong" if case < 4 else None)
+    suite(wanted, bot=Bot())
+    cli("run"), cli("baseline", "save")
+    for targets in ({"bot": broken}, {"old": Bot(), "new": broken}):
+        suite(wanted, **targets)
+        ran = cli("run", GATE, "--json")
+        assert ran.code == 3 and "more of their trials than chance explains" in ran.json["conclusion"]
+
+
+@pytest.mark.parametrize("has_ids", [True, False])
+@pytest.mark.parametrize(
+    ("then", "now", "of", "found"),
+    [
+        ([True] * 3, [False] * 3, 400, "inconclusive"),
+        ([True] * 5, [True] + [False] * 4, 20, "inconclusive"),
+        ([True], [False] * 5, 20, "inconclusive"),
+        ([True], [False], 20, "unproven"),
+    ],
+)
+def test_the_trials_of_four_cases_can_show_their_fall(then, now, of, found, has_ids):
+    assert verdict([then] * of, [now] * 4 + [[True] * len(now)] * (of - 4), has_ids) == found
+
+
+def test_a_baseline_that_lacks_most_cases_passes_no_gate():
+    assert [verdict([[True]] * 10, [[True]] * count) for count in (20, 21)] == ["no regression", "inconclusive"]
 
 
 def by_customer(asked, **more):

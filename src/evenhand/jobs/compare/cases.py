@@ -60,9 +60,8 @@ class ComparedCase:
         for before, after in self.results:
             if self.is_void(after):
                 continue
-            yield Observation(
-                _shared(before.metric), _mark(before, self.before), _mark(after, self.after), unit, parts, target
-            )
+            marks = _mark(before, self.before), _mark(after, self.after)
+            yield Observation(_shared(before.metric), *marks, unit, parts, target, trial=self.after.question.trial)
         if self.comparison is not None:
             share = self.comparison.share
             if share is None:  # It must not drop out, as the target may have lost it.

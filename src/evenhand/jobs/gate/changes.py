@@ -81,6 +81,11 @@ class BaselineChanges:
     paired: int = 0
     expected: int = 0
     """The baseline's checks, less those of tests that were left out on purpose."""
+    cases: int = field(default=0, repr=False)
+    new_cases: int = field(default=0, repr=False)
+    """How many of the run's `cases` have no check in the baseline."""
+    allows_new_cases: bool = field(default=False, repr=False)
+    """Whether most cases may be new, as in a suite that is not gated on changes."""
     newly_broken: list[str] = field(default_factory=list, repr=False)
     """The tests that newly fail outside a check."""
     uneven_trials: bool = field(default=False, repr=False)
@@ -126,9 +131,11 @@ class BaselineChanges:
         trials: defaultdict[str, TrialTally] = defaultdict(TrialTally)
         tests_with_failed_check, tests_newly_failing = set(), set()
         net_falls, with_new_failure = defaultdict[str, float](float), set()
+        is_known = defaultdict[str | int, bool](bool)
         to_average = trials_to_average(pairing, identities.checks)
         for place, (item, identity, own) in enumerate(zip(cases, identities.checks, pairing.lines, strict=True)):
             line, before, same_trial = _counterpart(item, own, to_average.get(place, ()))
+            is_known[_case_name(item) if item.suite else identity.unit] |= line is not None
             if item.failed and item.check:
                 tests_with_failed_check.add(item.check.test)
                 if line is None or line.passed:
@@ -145,7 +152,10 @@ class BaselineChanges:
                     trials[line.metric].add(item.case, None)
                 unit = line.fixed_unit or as_hex(identity.unit)
                 after = baseline_mark(item)
-                observations.append(Observation(line.metric, before, after, unit, parts, same_trial=same_trial))
+                observations.append(
+                    Observation(line.metric, before, after, unit, parts, same_trial=same_trial, trial=item.case.trial)
+                )
+        self.cases, self.new_cases = len(is_known), len(is_known) - sum(is_known.values())
         self.failed_as_often = sum(fall <= TINY for case, fall in net_falls.items() if case in with_new_failure)
         if set(self.failed_with_target).isdisjoint(self.newly_failing):
             self.target_failures.clear()
@@ -223,6 +233,11 @@ class BaselineChanges:
         return bool(self.target_failures) and 2 * crashed >= len(self.newly_failing)
 
     @property
+    def is_mostly_new(self) -> bool:
+        """Whether the baseline lacks so many of the cases that a change in most of them cannot be seen."""
+        return self.new_cases > self.cases / 2 and not self.allows_new_cases
+
+    @property
     def outcome(self) -> GateOutcome:
         return apply_gate([*sorted(self.metrics, key=lambda each: each.difference or 0), *self.slices], self.max_drop)
 
@@ -237,6 +252,8 @@ class BaselineChanges:
             return f"no scored check is also in the baseline{different}"
         if not reaches(self.paired / self.expected, self.min_coverage):
             return f"only {self.paired:,} of the baseline's {self.expected:,} checks could be compared"
+        if self.is_mostly_new:
+            return f"the baseline lacks {self.new_cases:,} of the run's {counted(self.cases, 'case')}"
         if self.uneven_trials:
             return UNEVEN
         if undecided := self.outcome.undecided:

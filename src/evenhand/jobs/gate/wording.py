@@ -77,6 +77,8 @@ def gate_section(gate: BaselineChanges, source: Sequence[tuple[str, str]] = (), 
         blocks.append(Facts([("Rows", "The run had only some of its rows. Run it with no --where or --sample.")]))
     elif gate.vanished and gate.verdict == "inconclusive":
         blocks.append(Facts([("If meant", "Remove what has vanished with: evenhand baseline save --prune")]))
+    elif gate.is_mostly_new and not gate.not_comparable:
+        blocks.append(Facts([("If meant", "Save a new baseline with: evenhand baseline save")]))
     if gate.not_comparable:
         blocks.append(Facts([("To compare", SCORE_AGAIN)]))
     return Section("Changes from the baseline", gate_conclusion(gate), blocks)

@@ -69,16 +69,17 @@ def without_baseline(scores: Scores, doubt: str | None) -> Scores:
     return replace(scores, gate=_with_calls(gate, "The target", _never_calls_cases(scores.cases), None))
 
 
-def changes_from(baseline: Baseline, scores: Scores, settings: Settings) -> BaselineChanges:
-    """Return how gated scores differ from a baseline."""
+def changes_from(baseline: Baseline, scores: Scores, settings: Settings, *, is_needed: bool) -> BaselineChanges:
+    """Return how gated scores differ from a baseline. It `is_needed` by a gate on changes."""
     assert scores.gate is not None
     cases = Reiterable(scores.cases_for_baseline)
     gate, partly_run = scores.gate, suites_run_in_part([scores])
-    return BaselineChanges.between(baseline, cases, None, settings, gate.by, gate.max_drop, partly_run)
+    changes = BaselineChanges.between(baseline, cases, None, settings, gate.by, gate.max_drop, partly_run)
+    return replace(changes, allows_new_cases=not is_needed)
 
 
-def against_baseline(scores: Scores, changes: BaselineChanges, wanted: GateEntry, *, is_needed: bool) -> Scores:
-    """Return gated scores with their changes from a baseline. It `is_needed` by a gate on changes."""
+def against_baseline(scores: Scores, changes: BaselineChanges, wanted: GateEntry) -> Scores:
+    """Return gated scores with their changes from a baseline."""
     gate = scores.gate
     assert gate is not None
     cases = Reiterable(scores.cases_for_baseline)
@@ -94,17 +95,12 @@ def against_baseline(scores: Scores, changes: BaselineChanges, wanted: GateEntry
         elif changes.vanished:
             first = " all of it, and then" if suites_run_in_part([scores]) else ""
             conclusion += f" If you changed the suite, run{first}: evenhand baseline save --prune"
+        elif changes.is_mostly_new:
+            conclusion += " Run them all on a version that you trust, and then: evenhand baseline save"
         gate = replace(gate, doubts=[*gate.doubts, conclusion])
     gate = _with_calls(gate, "The target", _never_calls_cases(cases), changes.forbidden_before)
-    new, total = _new_cases(cases, changes), gate.last.cases.total
     if wanted.pass_rate is None:
-        gate = _with_new_cases(gate, new)
-    if is_needed and len(new) > total / 2 and not gate.shortfalls:
-        doubt = (
-            f"Inconclusive: the baseline lacks {len(new):,} of the run's {counted(total, 'case')}, so a change in "
-            "them cannot be seen. Run them all on a version that you trust, and then: evenhand baseline save"
-        )
-        gate = replace(gate, doubts=[*gate.doubts, doubt])
+        gate = _with_new_cases(gate, _new_cases(cases, changes))
     return replace(scores, gate=gate)
 
 

@@ -159,8 +159,8 @@ class LoadedSuite:
         changes = None
         is_needed = needs_baseline or path is not None or gate.max_drop is not None
         if found.baseline:
-            changes = await asyncio.to_thread(changes_from, found.baseline, scores, run.settings)
-            scores = await asyncio.to_thread(against_baseline, scores, changes, gate, is_needed=is_needed)
+            changes = await asyncio.to_thread(changes_from, found.baseline, scores, run.settings, is_needed=is_needed)
+            scores = await asyncio.to_thread(against_baseline, scores, changes, gate)
         else:
             doubt = await asyncio.to_thread(found.doubt, scores, is_needed=is_needed)
             scores = await asyncio.to_thread(without_baseline, scores, doubt)

@@ -38,7 +38,7 @@ from evenhand.jobs.targets.names import Targets, resolve_targets
 from evenhand.jobs.targets.prompts import told_apart
 from evenhand.jobs.targets.questions import as_question, questions_in, with_trials
 from evenhand.jobs.targets.recorded import InFile, Recorded
-from evenhand.jobs.targets.resuming import OutputRecord, target_lost_a_trial
+from evenhand.jobs.targets.resuming import OutputRecord, refuse_repeating, target_lost_a_trial
 from evenhand.jobs.targets.sessions import Session
 from evenhand.judging.judges.base import Judge
 from evenhand.judging.judges.images import check_images_seen
@@ -66,7 +66,9 @@ class TargetRunner:
         questions: One for each case and trial.
     """
 
-    def __init__(self, name: str, targets: Sequence[Target], metrics: Sequence[Metric], slicer: Slicer) -> None:
+    def __init__(
+        self, name: str, targets: Sequence[Target], metrics: Sequence[Metric], slicer: Slicer, selection_key: str = ""
+    ) -> None:
         self.name = name
         self.targets = targets
         self.metrics = metrics
@@ -74,7 +76,7 @@ class TargetRunner:
         self.questions = DiskList[Case]()
         self._returned = returned_columns(targets, metrics)
         self._watched: dict[Target, FirstOutputs] = {}
-        self._records = {target: OutputRecord(target, name) for target in targets}
+        self._records = {target: OutputRecord(target, name + selection_key) for target in targets}
         at_job_end(self._close)
 
     @classmethod
@@ -96,7 +98,7 @@ class TargetRunner:
         returned = returned_columns(targets, metrics)
         needs = [name for metric in metrics for name in metric.columns if name not in returned]
         cases = SelectedCases(source, needs if metrics else ["input"], **reading)
-        runner = cls(cases.name, targets, metrics, Slicer.of(cases, by))
+        runner = cls(cases.name, targets, metrics, Slicer.of(cases, by), cases.selection_key)
         with current_run().unbatched():  # A process that starts now lasts into the part of a batch that is real.
             await together(target.prepare(cases) for target in targets)
         by_metric = {metric.name: partial(runner._check_metric, metric) for metric in metrics}
@@ -114,6 +116,7 @@ class TargetRunner:
             )
         for target in targets:
             notes += runner._assign_questions(target, resume)
+        refuse_repeating(runner._records.values())
         warn_all([*notes, *dry_run_notes(targets, metrics)])
         return runner
 
