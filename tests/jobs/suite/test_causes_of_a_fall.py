@@ -78,5 +78,10 @@ def test_a_prohibition_whose_only_case_crashed_has_no_figures(suite, cli):
     suite({"cases": asked, "by": ["topic"]}, bot=crashing)
     ran = cli("run", "--json", "--output", "rows.csv")
     assert ran.code == 1 and set(ran.json["metrics"]) == {"pass_rate", "contains"}
-    for command in (["report"], ["report", "--output", "a.html"], ["report", "--output", "a.xml"], ["history", "evals"]):
+    for command in (
+        ["report"],
+        ["report", "--output", "a.html"],
+        ["report", "--output", "a.xml"],
+        ["history", "evals"],
+    ):
         assert cli(*command).code == 0

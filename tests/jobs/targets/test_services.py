@@ -131,7 +131,7 @@ def test_a_stream_gathers_its_context_and_its_steps(agent):
         (Stream([b"\xff\xd8"], "image/jpeg"), {}, "is not text"),
         (events("Half", {"error": {"message": "Oops"}}), {}, "ended in an error: Oops"),
         (events({"t": "Half"}, {"type": "RUN_ERROR", "message": "Oops"}), {"output": "t"}, "ended in an error"),
-        (Stream(['data: {"t": "a"}\n\ndata: {"t": "b']), {"output": "t"}, "cut short"),
+        (Stream(['data: {"t": "a"}\n\ndata: {"t": "b']), {"output": "t"}, "stops within an event"),
         (Stream(['{"t": "a"}\n{"t": "b'], "application/x-ndjson"), {"output": "t"}, "cut short"),
         ({"t": "a", "steps": [{"name": "b"}]}, {"output": "t", "trajectory": "steps[].call"}, "no 'call'"),
         ({"t": "a", "steps": [{"type": "b"}]}, {"output": "t", "trajectory": "steps[?typ == 'b']"}, "no 'typ'"),

@@ -27,7 +27,7 @@ class UnsuccessfulCall(NamedTuple):
 def unsuccessful_calls(steps: Iterable[ChatStep]) -> Iterator[UnsuccessfulCall]:
     """Yield the calls that are marked as failed, or have a status that is no known success. No prose is read."""
     for call, result in _with_results(steps):
-        parts = [call] if result is None else [call, result]
+        parts: list[ToolCallPart | ToolResultPart] = [call] if result is None else [call, result]
         if call.is_failure_event or any(map(_is_marked, parts)) or (result and _returns_failure(result)):
             yield UnsuccessfulCall(call)
         elif unknown := [status for part in parts for status in _statuses(part) if folded(status) not in _SUCCESSES]:
