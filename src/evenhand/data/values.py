@@ -61,6 +61,8 @@ def readable(value: Any, *, is_answer: bool = False) -> str:
     """
     if isinstance(value, str):
         return data_text(without_thinking(value) if is_answer else value)
+    if type(value) in (int, float, bool):  # Looking for a message in it would take far longer than the rest.
+        return data_text(value)
     data = unpacked(value)
     if isinstance(data, tuple):
         data = list(data)

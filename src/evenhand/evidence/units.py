@@ -224,9 +224,11 @@ def _has_many_prompts(owners: Digests, prompts: Digests, attempts: Digests) -> N
 def _joined(keys: Digests, links: Digests) -> Digests:
     """Merge the units of rows that share a link other than 0. A merged unit takes the least of its keys."""
     linked = links != 0
-    if not linked.any():
+    by_link = np.flatnonzero(linked)[np.argsort(links[linked])]
+    earlier, later = by_link[:-1], by_link[1:]
+    if not np.any((links[earlier] == links[later]) & (keys[earlier] != keys[later])):
         return keys
-    from scipy.sparse import coo_array  # Slow to import, and most files have no links.
+    from scipy.sparse import coo_array  # Slow to import, and most links join no two units.
     from scipy.sparse.csgraph import connected_components
 
     distinct, numbers = np.unique(keys, return_inverse=True)
