@@ -10,8 +10,10 @@ import pytest
 from harness.server import Say
 from tests.support.scripts import run_script, with_test_helpers
 
+# Sentry imports every library that it can trace. These take seconds, and no call here uses them.
+NOT_INSTALLED = ["anthropic", "botocore", "fastapi", "google.genai", "huggingface_hub", "sqlalchemy", "starlette"]
 TRACERS = {
-    "sentry": "import sentry_sdk; sentry_sdk.init()",
+    "sentry": f"import sys; sys.modules.update(dict.fromkeys({NOT_INSTALLED})); sentry_sdk.init()",
     "opentelemetry": "from opentelemetry.instrumentation.threading import ThreadingInstrumentor\n"
     "ThreadingInstrumentor().instrument()",
 }
