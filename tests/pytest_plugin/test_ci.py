@@ -72,6 +72,24 @@ def test_the_gate_from_no_baseline_to_a_regression(suite, server, cli, project):
     assert "fell from 0.90 to 0.60" in cli("report").out
 
 
+def test_many_new_tests_pass_the_gate_only_if_they_assert(suite, cli):
+    old = """
+        @pytest.mark.parametrize("n", range(12))
+        def test_old(check, n):
+            check.measure("exact_match", "a", input=f"Old {n}?", expected="a")
+    """
+    new = """
+        @pytest.mark.parametrize("n", range(13))
+        def test_new(check, n):
+            check.CALL"a", input=f"New {n}?", expected="a")
+    """
+    suite(old)()
+    cli("baseline", "save")
+    for call, code in (("exact_match(", 0), ('measure("exact_match", ', 3)):
+        suite(old + new.replace("CALL", call))
+        assert cli("ci", "--fail-on-regression").code == code
+
+
 def test_ci_with_no_money_is_inconclusive_and_with_a_low_score_fails(suite, server, cli):
     suite("def test_one(check): check.answer_relevance('Paris', input='Where?')")
     assert cli("ci", "--budget", 0).code == 3

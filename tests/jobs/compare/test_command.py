@@ -143,7 +143,7 @@ def test_a_batch_runs_each_function_once(cli, app, judge, monkeypatch):
     assert (ran.code, [each["difference"] for each in ran.json["changes"]]) == (0, [0.15, 0.3])
     assert len(app()) == len(set(app())) == 200
     assert {(call.model, bool(call.path)) for call in desk.server.calls} == {("gpt-4o", True), ("gpt-4o-mini", False)}
-    assert "finished and lost nothing" in cli(*BOTH, *EXACT, "--resume").err
+    assert "Resuming" not in cli(*BOTH, *EXACT, "--resume").err
 
 
 def test_a_run_that_spent_its_budget_goes_on_with_the_same_outputs(cli, app, judge, server):

@@ -48,14 +48,15 @@ def test_one_lost_trial_can_be_resumed_and_the_failures_stay(suite):
     assert "add `resume`" in " ".join(run_suite().notes)
     suite(wanted, bot=(bot := Bot()))
     assert "forbidden call in 1 case: c9" in run_suite(resume=True).conclusion and bot.calls == {"0": 1}
+    fresh = run_suite(resume=True)
+    assert fresh and "no unfinished run" in " ".join(fresh.notes)
 
 
-@pytest.mark.parametrize(("other", "code", "asked"), [("outage", 1, {"0": 1}), (None, 2, {})])
-def test_resuming_a_run_that_came_to_its_end_gives_a_failure_no_second_try(suite, cli, other, code, asked):
-    suite({"cases": cases(15)}, bot=on_first_call(c0=other, c9="wrong"))
+def test_resuming_after_an_outage_gives_a_failure_no_second_try(suite, cli):
+    suite({"cases": cases(15)}, bot=on_first_call(c0="outage", c9="wrong"))
     assert cli("run").code == 1
     suite({"cases": cases(15)}, bot=(bot := Bot()))
-    assert (cli("run", "--resume").code, bot.calls) == (code, asked)
+    assert (cli("run", "--resume").code, bot.calls) == (1, {"0": 1})
 
 
 @pytest.mark.parametrize("other", [["--where", "topic=b"], ["--sample", 3], ["--where", "topic=a", "--sample", 3]])

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from evenhand import HttpTarget, InputError, run_suite, score_file
+from evenhand import EvenhandWarning, HttpTarget, InputError, run_suite, score_file
 from harness.agent import Stream, events
 
 pytestmark = pytest.mark.filterwarnings("ignore::evenhand.EvenhandWarning")
@@ -31,9 +31,7 @@ def judged(suite, agent):
         if way == "function":
             suite(text, bot=answer)
         else:
-            wrap = {"events": lambda reply: events(reply, "[DONE]"), "nested": lambda reply: {"data": reply}}.get(
-                way, lambda reply: reply
-            )
+            wrap = {"events": events, "nested": lambda reply: {"data": reply}}.get(way, lambda reply: reply)
             agent.handler = lambda asked: wrap(answer(asked.body["input"]))
             paths = {"no paths": {}, "nested": {name: f"data.{name}" for name in PATHS}}.get(way, PATHS)
             suite(text | {"targets": {"live": {"url": agent.url, **paths, **options}}})
@@ -186,15 +184,14 @@ def test_an_event_that_names_a_failure_fails_the_stream(streamed):
     assert passes(streamed([["ok", each, DONE] for each in bad + fine])) == [False] * 7 + [True] * 4
 
 
-def test_a_stream_with_no_known_end_is_unscored_unless_it_is_said_to_have_none(judged):
-    piece = {"t": "ok"}
-    ended = [events(piece, end) for end in ("[DONE]", {"type": "done"}, {"done": True})]
-    closed = [events(piece), events({"type": "done"}, piece), events(piece, {"type": "end", "tool": "x"})]
-    cut = [Stream(['data: {"t": "ok"}\n\ndata: and th']), events(piece, piece, piece, end="drop")]
-    options = {"good": ended[0], "output": "t", "trajectory": None}
-    rows = judged(alone(ended + closed + cut), {"contains": "ok"}, **options)
-    assert passes(rows) == [True] * 3 + [None] * 3 + [False, None] and "EOF" in rows[3]["error"]
-    assert passes(judged(alone(closed + cut), {"contains": "ok"}, end="EOF", **options)) == [True] * 3 + [False, None]
+def test_streams_that_end_unlike_the_others_are_pointed_out(agent, cli, project):
+    agent.handler = lambda asked: events("a", "[DONE]") if asked.body["input"] == "a" else events("a")
+    rows = [{"input": each, "expected": "a"} for each in "ab"]
+    with pytest.warns(EvenhandWarning, match=r"1 stream of live lacked the '\[DONE\]'"):
+        score_file(rows, "exact_match", targets={"live": agent.url})
+    (project / "rows.json").write_text(json.dumps(rows))
+    ran = cli("score", "rows.json", "--metric", "exact_match", "--target", agent.url, "--reply", "end=[DONE]", "--json")
+    assert [each["failed"] for each in ran.json["targets"].values()] == [1]
 
 
 def test_a_call_counts_only_if_its_status_is_a_known_success(judged):

@@ -66,8 +66,8 @@ def test_outputs_are_reused_only_on_request_and_only_from_the_last_run():
     assert answers(Bot("b", 5))[0] == "b" * 5
     assert answers(Bot("c", 5), resume=True)[0] == "b" * 5 + "c" * 5
     assert answers(Bot("d"), resume=True)[0] == "b" * 5 + "c" * 5 + "d" * 10
-    with pytest.raises(InputError, match="finished and lost nothing"):
-        answers(Bot("e"), resume=True)
+    outputs, notes = answers(Bot("e"), resume=True)
+    assert outputs == "e" * 20 and "no unfinished run of bot" in notes
 
 
 def test_a_question_that_was_edited_is_asked_again_and_a_dry_run_takes_nothing():

@@ -102,7 +102,7 @@ def chunk(text):
     ],
 )
 def test_json_text_and_streams_are_read(agent, reply, path, output):
-    assert case_of(agent, reply() if callable(reply) else reply, output=path, end="EOF").text("output") == output
+    assert case_of(agent, reply() if callable(reply) else reply, output=path).text("output") == output
 
 
 @pytest.mark.parametrize("path", ["none[].call", "steps[].call", "steps[?type == 'tool']", "steps[].other || `[]`"])
@@ -113,7 +113,7 @@ def test_a_path_may_rightly_find_no_step(agent, path):
 
 def test_a_stream_gathers_its_context_and_its_steps(agent):
     reply = events({"docs": ["A"]}, {"step": {"name": "look"}}, {"docs": ["B"], "t": "9"}, {"step": {"name": "say"}})
-    case = case_of(agent, reply, output="t", context="docs", trajectory="step", end="EOF")
+    case = case_of(agent, reply, output="t", context="docs", trajectory="step")
     assert (case.context, case.trajectory) == (["A", "B"], [{"name": "look"}, {"name": "say"}])
 
 
@@ -131,7 +131,7 @@ def test_a_stream_gathers_its_context_and_its_steps(agent):
         (Stream([b"\xff\xd8"], "image/jpeg"), {}, "is not text"),
         (events("Half", {"error": {"message": "Oops"}}), {}, "ended in an error: Oops"),
         (events({"t": "Half"}, {"type": "RUN_ERROR", "message": "Oops"}), {"output": "t"}, "ended in an error"),
-        (Stream(['data: {"t": "a"}\n\ndata: {"t": "b']), {"output": "t"}, "stops within an event"),
+        (Stream(['data: {"t": "a"}\n\ndata: {"t": "b']), {"output": "t"}, "cut short"),
         (Stream(['{"t": "a"}\n{"t": "b'], "application/x-ndjson"), {"output": "t"}, "cut short"),
         ({"t": "a", "steps": [{"name": "b"}]}, {"output": "t", "trajectory": "steps[].call"}, "no 'call'"),
         ({"t": "a", "steps": [{"type": "b"}]}, {"output": "t", "trajectory": "steps[?typ == 'b']"}, "no 'typ'"),

@@ -83,7 +83,7 @@ class BaselineChanges:
     """The baseline's checks, less those of tests that were left out on purpose."""
     cases: int = field(default=0, repr=False)
     new_cases: int = field(default=0, repr=False)
-    """How many of the run's `cases` have no check in the baseline."""
+    """How many of the run's `cases` nothing would gate: they have no check in the baseline, and none that asserts."""
     allows_new_cases: bool = field(default=False, repr=False)
     """Whether most cases may be new, as in a suite that is not gated on changes."""
     newly_broken: list[str] = field(default_factory=list, repr=False)
@@ -135,7 +135,8 @@ class BaselineChanges:
         to_average = trials_to_average(pairing, identities.checks)
         for place, (item, identity, own) in enumerate(zip(cases, identities.checks, pairing.lines, strict=True)):
             line, before, same_trial = _counterpart(item, own, to_average.get(place, ()))
-            is_known[_case_name(item) if item.suite else identity.unit] |= line is not None
+            asserts = item.check is not None and item.check.asserted
+            is_known[_case_name(item) if item.suite else identity.unit] |= line is not None or asserts
             if item.failed and item.check:
                 tests_with_failed_check.add(item.check.test)
                 if line is None or line.passed:

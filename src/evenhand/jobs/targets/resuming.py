@@ -1,7 +1,7 @@
 """Outputs in the records. A job that is cut short or loses a trial leaves them open, for `resume` to go on from."""
 
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
@@ -63,8 +63,6 @@ class OutputRecord:
         self._lock: BaseFileLock | None = None
         self._lost = DiskDict[str, Output]()
         self.is_resumed = False
-        self.finished_run: str | None = None
-        """The run that `resume` found, if that had nothing left to do."""
 
     def with_lost(self, key: str, output: Output) -> Output:
         """Return a trial's output with whatever still counts from the run that lost it."""
@@ -95,7 +93,6 @@ class OutputRecord:
             return []
         entry = self._last_entry()
         if entry is None or entry.finished:
-            self.finished_run = entry.run if entry else None
             return [f"There is no unfinished run of {target.name} to resume, so it answers every case."]
 
         stored = StoredItems(self._run.settings.records_dir, entry.run, entry.key, Output)
@@ -175,19 +172,6 @@ class OutputRecord:
 
     def _lock_path(self, key: str) -> Path:
         return self._run.settings.records_dir / f"outputs-{key}.lock"
-
-
-def refuse_repeating(records: Collection[OutputRecord]) -> None:
-    """Raise `InputError` if the run to resume has finished.
-
-    To ask again would give its failures a second try. To reuse it all would pass a target that may have changed since.
-    """
-    run = next((record.finished_run for record in records if record.finished_run), None)
-    if run and not any(record.is_resumed for record in records):
-        raise InputError(
-            f"The run {run} finished and lost nothing to an outage, so its result stands. "
-            f"To ask every case again, leave out {option('resume')}."
-        )
 
 
 def _refuse_dropping(earlier: Iterable[Output], questions: Iterable[Case], run: str) -> None:

@@ -38,7 +38,7 @@ from evenhand.jobs.targets.names import Targets, resolve_targets
 from evenhand.jobs.targets.prompts import told_apart
 from evenhand.jobs.targets.questions import as_question, questions_in, with_trials
 from evenhand.jobs.targets.recorded import InFile, Recorded
-from evenhand.jobs.targets.resuming import OutputRecord, refuse_repeating, target_lost_a_trial
+from evenhand.jobs.targets.resuming import OutputRecord, target_lost_a_trial
 from evenhand.jobs.targets.sessions import Session
 from evenhand.judging.judges.base import Judge
 from evenhand.judging.judges.images import check_images_seen
@@ -116,7 +116,6 @@ class TargetRunner:
             )
         for target in targets:
             notes += runner._assign_questions(target, resume)
-        refuse_repeating(runner._records.values())
         warn_all([*notes, *dry_run_notes(targets, metrics)])
         return runner
 

@@ -43,7 +43,7 @@ class HttpTarget:
         context: The JMESPath of the passages that were retrieved.
         trajectory: The JMESPath of the steps or tool calls.
         cost: The JMESPath of the answer's cost, in dollars.
-        end: The name of the event that ends a stream. One that stops without it has failed. With none, give "EOF".
+        end: The name of the event that ends a stream. One that stops without it has failed.
     """
 
     url: str = field(repr=False)  # These three may have a key written into them.

@@ -1,15 +1,17 @@
 """Telling a stream that reached its end from one that was closed between two events."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from evenhand.core.advice import as_typed
 from evenhand.core.emptiness import is_hollow
+from evenhand.core.text import counted
 from evenhand.data.chats.keys import Keys, as_list
 from evenhand.jobs.targets.reported import is_bad_ending
 
 END_OF_STREAM = "[DONE]"
-NO_END_EVENT = "EOF"  # The `end` of a service that only closes its stream.
 UNNAMED = "message"  # The name of an event that states none.
 _OF_A_STEP = re.compile("tool|function|call|step", re.IGNORECASE)
 # The events that only one protocol has, each with the event that must follow it.
@@ -21,8 +23,7 @@ _END_AFTER = {
     **dict.fromkeys(("start-step", "text-delta"), "finish"),  # The AI SDK.
 }
 _FINISH_REASON = "a finish reason"
-_USUAL_ENDS = {"done", "end", "finish", "finished", "complete", "completed", "stop", "final", "message_end"}
-_ANY_END = {*_USUAL_ENDS, *_END_AFTER.values()}
+_USUAL_ENDS = {"done", "end", "finish", "finished", "complete", "completed", "stop", "final", "message_end", "[done]"}
 
 EventDocument = Mapping[str, Any]
 
@@ -46,22 +47,11 @@ def reaches_end(documents: Sequence[EventDocument], end: str, is_answer: Callabl
     return False
 
 
-def reaches_any_end(documents: Sequence[EventDocument], is_answer: Callable[[EventDocument], bool]) -> bool:
-    """Return whether a stream has a known or usual end after its answer. A word of the answer is none."""
-    for document in reversed(documents):
-        is_named_so = _names_of({**document, "data": None}) & _ANY_END and not is_of_a_step(document)
-        if is_named_so or END_OF_STREAM in _names_of(document) or _is_finished(document):
-            return True
-        if is_answer(document):
-            break
-    return False
-
-
 def bad_reason(documents: Sequence[EventDocument], end: str | None) -> str | None:
     """Return the `reason` of an end event, if it says that the answer is not whole."""
     for document in documents:
         reason = Keys(document).text("reason")
-        if reason and is_bad_ending(reason) and _names_of(document) & {end, *_ANY_END}:
+        if reason and is_bad_ending(reason) and _names_of(document) & {end, *_USUAL_ENDS, *_END_AFTER.values()}:
             return reason
     return None
 
@@ -102,3 +92,31 @@ def _end_after(document: EventDocument, names: set[str | None]) -> str | None:
     if document.get("done") is False:  # Ollama.
         return "done"
     return next((end for name, end in _END_AFTER.items() if name in names), None)
+
+
+class SeenEndings:
+    """How a service's streams have ended.
+
+    A stream is not failed for ending unlike the others, as its verdict would then depend on which came first.
+    """
+
+    def __init__(self) -> None:
+        self._counts = Counter[str | None]()
+
+    def add(self, documents: Sequence[EventDocument]) -> None:
+        """Note the ending of a stream that was taken to be whole."""
+        names = (name for each in documents[-2:] for name in sorted(filter(None, _names_of(each))))
+        self._counts[next((name for name in names if name.lower() in _USUAL_ENDS), None)] += 1
+
+    def take_notes(self, target_name: str) -> list[str]:
+        """Return a warning if only some streams had an end event, and start anew."""
+        counts, self._counts = self._counts, Counter()
+        without = counts.pop(None, 0)
+        if not (without and counts):
+            return []
+        [(end, _)] = counts.most_common(1)
+        option = as_typed(f"--reply 'end={end}'", f'end="{end}"')
+        return [
+            f"{counted(without, 'stream')} of {target_name} lacked the {end!r} that ended others, and may have been "
+            f"cut. To fail such a stream, give the target {option}."
+        ]

@@ -27,12 +27,11 @@ from evenhand.jobs.targets.services.absent_keys import absent_key
 from evenhand.jobs.targets.services.description import HttpTargetError
 from evenhand.jobs.targets.services.endings import (
     END_OF_STREAM,
-    NO_END_EVENT,
     UNNAMED,
+    SeenEndings,
     bad_reason,
     is_of_a_step,
     missing_end,
-    reaches_any_end,
     reaches_end,
 )
 from evenhand.jobs.targets.services.fragments import with_calls_joined
@@ -210,18 +209,10 @@ def _check_lines(lines: Sequence[str], events: list[StreamEvent]) -> None:
     """Raise `FailedReply` for what a parser of events passes over: a stray line, or the mere start of a last event."""
     _check_no_strays(_strays(lines))
     unclosed = [line.partition(":") for line in takewhile(bool, reversed(lines)) if line.startswith(("data", "event"))]
-    has_data = any(name == "data" and value.strip() for name, _, value in unclosed)
-    # With no blank line after it, only an object shows by itself that it is whole.
-    if unclosed and not (has_data and events and isinstance(_json_in(events[-1].text), dict)):
+    if unclosed and not any(name == "data" and value.strip() for name, _, value in unclosed):
         raise FailedReply("Its stream stops within an event.")
-
-
-def _may_be_cut() -> InputError:
-    named, closed = (as_typed(f"--reply end={end}", f'end="{end}"') for end in ("NAME", NO_END_EVENT))
-    return InputError(
-        f"Its stream has no end event that is known, so it may have been cut. Name that event with {named}. "
-        f"If the service sends none, give {closed}."
-    )
+    if unclosed:
+        _check_last_is_whole(events)
 
 
 def _check_no_strays(strays: Sequence[str]) -> None:
@@ -333,6 +324,7 @@ class ReplyReader:
     """
 
     def __init__(self, paths: Mapping[str, str], variables: Variables, target_name: str, end: str | None) -> None:
+        self.endings = SeenEndings()
         self._end = end
         self._paths = paths
         self._variables = variables
@@ -359,11 +351,8 @@ class ReplyReader:
             as_read = self._with_plain_pieces(body.events, documents)
             plain = self._plain_kinds(body.events) - {UNNAMED}
             _check_objects_are_whole([event for event in body.events if event.name not in plain])
-            to_the_end = [*as_read, _END_MARK] if body.has_end_mark else as_read
-            self._check_reaches_end(to_the_end)
+            self._check_reaches_end([*as_read, _END_MARK] if body.has_end_mark else as_read)
             fields = self._in_events(body.events, documents, as_read)
-            if self._end is None and not reaches_any_end(to_the_end, self._has_answer):
-                raise _may_be_cut()
         if calls := self._left_out(documents, session, in_stream=body.events is not None):
             fields[ALSO_DONE] = calls
         if "cost" in self._paths and not is_cost(fields["cost"]):
@@ -392,9 +381,10 @@ class ReplyReader:
     def _check_reaches_end(self, documents: Sequence[Any]) -> None:
         if reason := bad_reason(documents, self._end):
             raise FailedReply(f"Its stream ended in an error: the answer stopped early, with the reason {reason!r}.")
-        if self._end in (None, NO_END_EVENT):
+        if self._end is None:
             if end := missing_end(documents):
                 raise FailedReply(f"Its stream stops before its end, which is {end}.")
+            self.endings.add(documents)
         elif not reaches_end(documents, self._end, self._has_answer):
             raise FailedReply(f"Its stream stops before its end, which is {self._end!r}.")
 

@@ -15,6 +15,7 @@ import httpx2
 from evenhand.core.credentials import redact
 from evenhand.core.emptiness import is_hollow
 from evenhand.core.errors import InputError, unknown_name
+from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import PLANNED, Planned
 from evenhand.core.secrets import reveal
 from evenhand.core.text import as_json, fingerprint, shorten, well_formed
@@ -130,6 +131,7 @@ class ServiceTarget(Target):
         return last_of(attempts)
 
     async def close(self) -> None:
+        warn_all(self._reader.endings.take_notes(self.name))
         client, self._client = self._client, None
         if client is not None:
             await client.close()
