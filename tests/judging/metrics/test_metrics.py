@@ -149,6 +149,21 @@ def test_bad_input_is_refused_before_any_call(server, metric, options, cause):
     assert not server.calls
 
 
+@pytest.mark.parametrize(
+    "parts",
+    [
+        ["we open at nine .", "parking is free .", "the u.s. office is shut ."],
+        ["We open at 9.", "iPhones are free.", "42 are left."],
+        ['He said "no."', '"Why?" she asked.', "**Done.**", "Bye."],
+        ["1. Bring pens, ink, etc. and paper, e.g. A4.", "Come at 9 a.m. on Jan. 5, to room no. 4.", "wait... for it."],
+        ["The U.S. Senate met Prof. Li (Dr. Li to some).", "It rose."],
+        ["यह घर है।", "वह पेड़ है।"],
+    ],
+)
+def test_sentences_end_whatever_the_next_one_starts_with(parts):
+    assert sentences(" ".join(parts)) == parts
+
+
 def test_sentences_do_not_end_at_initials_or_decimals():
     assert sentences("Dr. J. Smith paid 2.5 dollars. He left!\n\n- Twice") == [
         "Dr. J. Smith paid 2.5 dollars.",
