@@ -469,6 +469,17 @@ def test_the_saving_follows_the_size_of_what_each_row_would_have_sent(server, co
     assert scores.cascade.saved == pytest.approx(server.bill - 2 * paid, rel=0.02)
 
 
+def test_a_cached_verdict_is_not_taken_for_the_strong_judges_price(server):
+    server.handler = lambda call: '{"reason": "", "score": 10}'
+    cases, judge = rows(200), CascadeJudge(ScriptedJudge(1.0, cost=0), "gpt-4o", agreement=0.8)
+    with evenhand.run(cache_enabled=False):
+        whole = score_file(cases, "answer_relevance", judge)
+    sampled = [case for case, item in zip(cases, whole.cases, strict=True) if not item.result.unchecked]
+    score_file(sampled[3:], "answer_relevance", "gpt-4o")
+    assert score_file(cases, "answer_relevance", judge).cascade.saved == pytest.approx(whole.cascade.saved, rel=0.05)
+    assert score_file(cases, "answer_relevance", judge).cascade.saved is None
+
+
 def test_a_doubt_that_comes_from_the_cascades_margin_does_not_blame_the_number_of_cases():
     cheap_pass, passed, failed = (
         Mark(1.0, is_unchecked=True),
@@ -478,7 +489,7 @@ def test_a_doubt_that_comes_from_the_cascades_margin_does_not_blame_the_number_o
     observations = [Observation("good", *pair, unit) for unit, pair in enumerate(pairs)]
     [change] = find_changes(observations, ChangeRule(min_effect=0.02)).overall
     assert (change.difference, change.doubt) == (pytest.approx(-0.3), "small sample")
-    assert "strong judge alone" in why_undecided(change)
+    assert "its strong judge, on both versions" in why_undecided(change)
 
 
 def test_a_fall_that_is_not_ruled_out_under_a_cascade_says_what_would_narrow_it():

@@ -78,7 +78,7 @@ def why_undecided(change: Change, max_drop: float | None = None, *, named: bool 
     if change.doubt == "few labels":
         return f"the judge finds a fall in {change.name}, and the labels are too few to confirm it or rule it out"
     if change.doubt == "small sample":
-        return f"the cascade finds a fall in {change.name}, which only its strong judge alone could confirm or rule out"
+        return f"the cascade finds a fall in {change.name}, which takes its strong judge, on both versions, to settle"
     if change.doubt == "unchecked":
         return f"{change.name} rests on cheap verdicts, of which the cascade's strong judge checked too few"
     if change.doubt and change.before is not None and change.after is not None:

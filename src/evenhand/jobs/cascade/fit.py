@@ -191,15 +191,11 @@ class CascadeFit:
         """
         spent = total_cost(vote.cost for place in self._cheap for vote in self._votes(place))
         input_costs = {self._rows[place].texts: cost for place, cost in self._input_costs.items()}
-        prices: defaultdict[str, float] = defaultdict(float)
-        for place in self._input_costs.keys() & self.sample:
-            if (price := total_cost(result.cost for result in without_planned(self._strong[place]))) is None:
-                return None
-            prices[self._rows[place].texts] += price
-        if spent is None:
+        prices = self._prices_in_sample()
+        if spent is None or prices is None:
             return None
-        if not any(prices.values()):  # The strong judge is free, or the cache answered.
-            return -spent
+        if not prices:  # Either the strong judge is free, or the cache answered and its price was not seen.
+            return None if any(input_costs.values()) else -spent
         rest_by_size = defaultdict(list)
         for texts, price in prices.items():
             rest_by_size[input_costs[texts]].append(price - input_costs[texts])
@@ -207,6 +203,17 @@ class CascadeFit:
         spared = np.array([cost for texts, cost in input_costs.items() if texts not in paid_for])
         rest = np.interp(spared, sizes, [fmean(rest_by_size[size]) for size in sizes])
         return float(np.maximum(spared + rest, 0).sum()) - spent
+
+    def _prices_in_sample(self) -> dict[str, float] | None:
+        """Return what each sampled row above the cut cost, by its digest, if the cache gave none of its verdicts."""
+        costs: defaultdict[str, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
+        for place in self._input_costs.keys() & self.sample:
+            for result in without_planned(self._strong[place]):
+                if result.cost is None:
+                    return None
+                if result.votes:  # Otherwise code decided it.
+                    costs[self._rows[place].texts][result.metric] += result.cost
+        return {texts: sum(by_metric.values()) for texts, by_metric in costs.items() if all(by_metric.values())}
 
 
 def _all_pass(results: Results) -> bool:
