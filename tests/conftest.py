@@ -14,7 +14,7 @@ import pytest
 from hypothesis import settings
 
 from evenhand.cli.app import main
-from evenhand.core import host
+from evenhand.core import host, secrets
 from evenhand.core.errors import EvenhandWarning
 from evenhand.llm.gateway import current
 from harness.public_data import DATA
@@ -91,6 +91,9 @@ def project(tmp_path, monkeypatch, _server):
     monkeypatch.setattr(host, "run_openers", [])
     monkeypatch.setitem(host.inherited_state(), host.OFFER_KEY, None)
     monkeypatch.setattr(current, "_process_run", None)
+    # A process never forgets a secret. Earlier tests' would be looked for in every text, and could hide a leak.
+    for name, empty in (("spellings", ()), ("_secrets", set()), ("_environment", {})):
+        monkeypatch.setattr(secrets._known, name, empty)
     with unwrapped_afterwards():
         yield tmp_path
     if current._process_run:
