@@ -55,6 +55,7 @@ def test_a_small_steady_fall_is_proved_only_if_rare_large_rises_are_known_not_to
     assert paired_difference(scores, unseen_rise=0).high < 0 < paired_difference(scores).high
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize("size", [6, 10, 15, 40])
 @pytest.mark.parametrize(("steady", "usual", "rare"), [(0.75, 0.9, 0.0), (0.25, 0.1, 1.0)])
 def test_a_steady_model_is_not_told_from_an_erratic_one_with_the_same_mean(size, steady, usual, rare):

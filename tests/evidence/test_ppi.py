@@ -26,6 +26,7 @@ def useless(rng, size):
     return rng.random(size) < 0.9, rng.random(size)
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize("n", [3, 10, 30, 100, 450, 590])
 @pytest.mark.parametrize("judge", [lenient, nearly_perfect, harsh, useless])
 def test_the_corrected_interval_covers_the_peoples_mean_over_the_file(judge, n):

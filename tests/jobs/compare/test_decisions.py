@@ -54,6 +54,7 @@ def test_the_decision_follows_the_figures(before, after, topics, verdict, said):
     assert result.changes[0].difference == pytest.approx(np.mean(after) - np.mean(before))
 
 
+@pytest.mark.simulation
 def test_the_cases_that_it_asks_for_are_about_enough():
     assert compare(*[[1] * (20 + compare([1] * 20, [1] * 20).more_cases)] * 2).verdict == "same"
     assert simulated.second_look(np.random.default_rng(0), 5, win_rate=0.6) == 1
@@ -148,11 +149,13 @@ def test_adaptive_makes_no_more_outputs_once_the_budget_is_spent(server):
         assert compare([0, 1] * 50, [1, 0] * 50, adaptive=True).adaptive.cases == 100  # It needs no money.
 
 
+@pytest.mark.simulation
 def test_unchanged_slices_are_seldom_flagged():
     flagged, _ = simulated.false_slices(np.random.default_rng(0), 50, graded=True)
     assert flagged <= 0.06
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize(("win_rate", "most_used"), [(0.5, 1), (0.6, 0.85), (0.8, 0.4)])
 def test_adaptive_decides_as_often_on_fewer_cases(win_rate, most_used):
     full, adaptive, used = simulated.win_rates(np.random.default_rng(0), 40, win_rate, ties=0.2)

@@ -41,6 +41,7 @@ def test_with_no_true_change_a_build_is_seldom_red(name):
     assert share(UNCHANGED[name], red, 100) <= 0.06
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize("name", list(FALLEN)[:2])
 def test_a_fall_of_0_1_in_50_noisy_checks_is_caught(name):
     assert share(FALLEN[name], ("regressed",), 50) >= 0.9

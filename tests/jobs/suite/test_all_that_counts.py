@@ -138,6 +138,7 @@ def test_a_fall_in_the_later_trials_is_not_passed(has_ids):
     assert verdict([[True]] * 30, [[True] * 8 + [False] * 2] * 30, has_ids) == "regressed"
 
 
+@pytest.mark.simulation
 def test_equal_flaky_agents_pass_whatever_their_numbers_of_trials():
     rng = random.Random(0)
 
