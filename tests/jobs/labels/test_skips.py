@@ -3,6 +3,8 @@
 import pytest
 
 from evenhand import audit_judges, compare_targets, rank_models, sample_outputs, sample_pairs, score_file
+from evenhand.core.errors import EvenhandWarning
+from evenhand.data.files import write_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::evenhand.EvenhandWarning")
 
@@ -42,10 +44,24 @@ def test_skipped_rows_decide_no_gate(label, mark, conclusive, falls_short):
     assert ("the skipped rows could make" in result.conclusion) != conclusive
 
 
-@pytest.mark.parametrize(("labelled", "skipped"), [(40, 0), (180, 20)])
-def test_blanks_in_the_files_own_column_are_skips_if_most_rows_have_a_label(labelled, skipped):
+@pytest.mark.parametrize(("labelled", "skipped"), [(40, 160), (180, 20)])
+def test_blanks_in_the_files_own_column_are_skips_however_many_they_are(labelled, skipped):
     rows = [row | {"label": "yes" if row["id"] < labelled else ""} for row in ROWS]
     assert score_file(rows, "exact_match", labels=rows).corrected.overall.skipped == skipped
+
+
+def test_raters_who_split_one_sample_are_told_to_keep_only_their_own_rows():
+    drawn = sample_outputs(ROWS, 200)
+
+    def scored(first_of_second):
+        write_rows("ada.csv", [row | {"label": "yes" if n < 40 else ""} for n, row in enumerate(drawn)])
+        second = [row | {"label": "no" if 100 <= n < 140 else ""} for n, row in enumerate(drawn)]
+        write_rows("bo.csv", second[first_of_second:])
+        return score_file(ROWS, "exact_match", labels=["ada.csv", "bo.csv"]).corrected.overall
+
+    with pytest.warns(EvenhandWarning, match="60 earlier rows count as skipped. If raters split one sample, delete"):
+        assert scored(0).skipped == 60
+    assert scored(100).skipped == 0
 
 
 def wins_of_y():

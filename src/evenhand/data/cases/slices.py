@@ -72,6 +72,11 @@ class Slicer:
                 )
         return cls(columns, cases.name)
 
+    def spell_from(self, cases: Sequence[Case]) -> None:
+        """Take each slice's spelling from all its cases at once, so that their order does not decide it."""
+        for column in self.columns:
+            self.keys_in(column, sorted({name for case in cases for name in value_names(case.column(column))}))
+
     def keys(self, case: Case) -> list[SliceKey]:
         """Return the slices that a case belongs to, in every column."""
         return [key for column in self.columns for key in self.keys_in(column, case.column(column))]

@@ -269,6 +269,8 @@ def label_ratings(
         scale = scale_of(plain, scale, fallback_scale)
         labels = read_scores(plain, scale)
         has_points = any(row.text(SCALE_COLUMN) for row in plain) or not set(labels) <= {0, 1, None}
+        if scale and scale[1] - scale[0] > 1:  # Labels that happen to use only the ends of a scale are still points.
+            has_points |= any(not isinstance(read_number_or_flag(each.row), bool) for each in labelled)
         kind = "scale" if has_points else "yes or no"
     cases = _rated_cases(tables, rows, labels, join_drawn_pairs)
     return Ratings(name=_name_of(tables), kind=kind, cases=cases, question=question, scale=scale)

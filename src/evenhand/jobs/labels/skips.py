@@ -4,12 +4,20 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from evenhand.core.notes import warn_all
+from evenhand.core.text import listed
 from evenhand.data.files import Rows
-from evenhand.jobs.labels.backup import LabelBackup
+from evenhand.jobs.labels.backup import STATUS_COLUMN, LabelBackup
+from evenhand.jobs.labels.ratings import RatedCase
 from evenhand.jobs.labels.same_cases import RaterRow
 from evenhand.jobs.labels.sampling import ORDER_COLUMN, place_in_draw
+
+SKIPPED, MAYBE_SKIPPED, NOT_REACHED = "skipped", "maybe skipped", "unlabelled"
+"""What a settled file says of a case with no label. Its raters may have had different draws, so it has no one order."""
+_LATE_START = 10
+"""So many blank rows before a file's first label suggest that they were another rater's part."""
 
 
 def skipped_ids(
@@ -20,22 +28,65 @@ def skipped_ids(
     The draw is in random order, so a row drawn after a file's last label says nothing, unless the page skipped it.
     Without that order any blank row may be a skip, unless the table may be no draw at all.
     """
+    surely, maybe = _sure_and_possible_skips(tables, rows, labelled_ids)
+    if is_draw and (files := sorted({each.file for each in maybe if each.id not in surely})):
+        note = (
+            f"{listed(files)}: with no `{ORDER_COLUMN}` to go by, each blank row counts as skipped. If the labelled "
+            "rows were picked at random, leave out of the labels the blank rows that nobody looked at."
+        )
+        warn_all([note])
+    return surely | {each.id for each in maybe if each.id and is_draw}
+
+
+def blank_statuses(tables: Sequence[Rows], cases: Sequence[RatedCase[Any]]) -> list[str]:
+    """Return the status that each case has in a settled file while it has no label."""
+    labelled_ids = {each.id for case in cases if case.ratings for each in case.rows if each.id}
+    surely, maybe = _sure_and_possible_skips(tables, [each for case in cases for each in case.rows], labelled_ids)
+    maybe_ids = {each.id for each in maybe}
+    ids_by_case = ({each.id for each in case.rows} for case in cases)
+    return [SKIPPED if ids & surely else MAYBE_SKIPPED if ids & maybe_ids else NOT_REACHED for ids in ids_by_case]
+
+
+def _sure_and_possible_skips(
+    tables: Sequence[Rows], rows: Sequence[RaterRow], labelled_ids: Collection[str]
+) -> tuple[set[str], list[RaterRow]]:
+    """Return the ids that were passed over, and the blank rows of which there is no telling."""
     blank_ids = {each.id for each in rows if each.id and each.id not in labelled_ids}
-    skipped = blank_ids.intersection(_skipped_on_page(tables))
+    surely = blank_ids.intersection(_skipped_on_page(tables))
+    maybe: list[RaterRow] = []
     by_file = defaultdict(list)
     for each in rows:
         by_file[each.file].append(each)
-    for file, own in by_file.items():
-        places = [place_in_draw(each.row.text(ORDER_COLUMN)) for each in own]
-        answered = [place for each, place in zip(own, places, strict=True) if (each.row.text("label") or "").strip()]
-        blanks = [(each.id, place) for each, place in zip(own, places, strict=True) if each.id and each.id in blank_ids]
-        if not answered or not blanks or not (is_draw or any(places)):
-            continue
-        reached = max(place or math.inf for place in answered)
-        skipped.update(row_id for row_id, place in blanks if (place or 0) <= reached)
-        if reached == math.inf:
-            warn_all([f"{file} lacks the `{ORDER_COLUMN}` of some labels, so each blank row counts as skipped."])
-    return skipped
+    for own in by_file.values():
+        blanks = [each for each in own if each.id in blank_ids]
+        answered = [each for each in own if (each.row.text("label") or "").strip()]
+        if all(each.row.text(STATUS_COLUMN) in (SKIPPED, MAYBE_SKIPPED, NOT_REACHED) for each in blanks):
+            surely.update(str(each.id) for each in blanks if each.row.text(STATUS_COLUMN) == SKIPPED)
+            maybe += [each for each in blanks if each.row.text(STATUS_COLUMN) == MAYBE_SKIPPED]
+        elif answered and any(map(_place, own)):
+            surely.update(_skipped_by_order(answered, blanks))
+        elif answered:
+            maybe += blanks
+    return surely, maybe
+
+
+def _skipped_by_order(answered: Sequence[RaterRow], blanks: Sequence[RaterRow]) -> list[str]:
+    """Return the ids of one file's blank rows that were drawn before its last label."""
+    file, places = answered[0].file, [_place(each) or math.inf for each in answered]
+    first, last = min(places), max(places)
+    if last == math.inf:
+        warn_all([f"{file} lacks the `{ORDER_COLUMN}` of some labels, so each blank row counts as skipped."])
+    elif (earlier := sum(_place(each) < first for each in blanks)) >= _LATE_START:
+        note = (
+            f"{file} has its first label at `{ORDER_COLUMN}` {first}, so {earlier:,} earlier rows count as skipped. "
+            "If raters split one sample, delete from each one's file the rows that were not theirs to label."
+        )
+        warn_all([note])
+    return [str(each.id) for each in blanks if _place(each) <= last]
+
+
+def _place(each: RaterRow) -> int:
+    return place_in_draw(each.row.text(ORDER_COLUMN)) or 0
 
 
 def _skipped_on_page(tables: Sequence[Rows]) -> Iterator[str]:

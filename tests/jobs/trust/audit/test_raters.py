@@ -2,6 +2,7 @@
 
 import json
 import random
+from dataclasses import replace
 from pathlib import Path
 
 import krippendorff
@@ -17,11 +18,13 @@ from evenhand import (
     audit_checklist,
     audit_judges,
     load_run,
+    pairwise,
     sample_pairs,
     score_file,
 )
 from evenhand.core.errors import SettingsError
 from evenhand.jobs.labels.tables import write_table
+from evenhand.jobs.trust.audit.recorded import ORDERS
 from evenhand.testing import ScriptedJudge
 
 pytestmark = pytest.mark.filterwarnings("ignore::evenhand.EvenhandWarning")
@@ -488,7 +491,7 @@ def test_a_judge_with_no_score_on_a_slice_is_not_as_good(is_listed):
     verdicts = judge("j", 600)[12:] + [{"id": n, "judge": "j", "score": None} for n in range(12 * is_listed)]
     whole, sliced = (audit_judges(rows, verdicts=verdicts, by=by) for by in (None, "topic"))
     assert (whole.raters.judges["j"].finding, sliced.raters.judges["j"].finding) == ("as good", "unknown")
-    assert ("It left 2.0% of its labelled cases unscored" in whole.conclusion) == is_listed
+    assert "It left 2.0% of its labelled cases unscored" in whole.conclusion
     assert sliced.raters.judges["j"].thin_on == {"topic is law": 0} and load_run().evaluations[-1] == sliced
     assert "0.0% where topic is law" in sliced.conclusion
     assert sliced.conclusion.endswith("But do not rely on j where topic is law.")
@@ -545,8 +548,9 @@ def test_audit_checklist_measures_the_raters_alone_if_no_judge_is_set(monkeypatc
     assert cli("report", "--output", "report.html").code == 0
 
 
-def test_a_standing_that_is_not_known_says_why_and_what_would_settle_it():
+def test_a_standing_that_is_not_known_says_why_and_what_would_settle_it(monkeypatch):
     """Two careful people label every case, and many careless ones a few each."""
+    monkeypatch.setenv("EVENHAND_MIN_COVERAGE", "0.5")  # The second judge has only a few verdicts.
     crowd = [row | {"rater": f"{row['rater']}{row['id'] // 5}"} for row in team(600, 0.15, "uv", seed=1)]
     verdicts = judge("j", 600, lambda n: 0.07) + judge("k", 12, lambda n: 0.2)
     result = audit_judges(team(600, 0.01, "xy") + crowd, verdicts=verdicts)
@@ -566,3 +570,63 @@ def test_asking_again_cannot_average_away_a_judges_changes_of_mind():
         for repeat in range(3)
     ]
     assert audit_judges(team(), verdicts=verdicts).raters.judges["j"].finding == "worse"
+
+
+def as_pairs(labels):
+    return [{"id": row["id"], "rater": row["rater"], "label": "ba"[row["label"] == "yes"]} for row in labels]
+
+
+@pytest.mark.parametrize("raters", ["x", "xyz"])
+@pytest.mark.parametrize("lost_orders", [None, ["ab", "ba"], ["ba"]])
+def test_an_absent_row_counts_as_an_empty_one(raters, lost_orders):
+    labels, column, verdicts = team(80, raters=raters), "score", judge("j", 80)
+    if lost_orders:
+        labels, column = as_pairs(labels), "winner"
+        verdicts = [
+            {"id": n, "judge": "j", "order": order, "winner": "ba"[n % 2]} for n in range(80) for order in ORDERS
+        ]
+    lost = [row for row in verdicts if row["id"] % 4 == 0 and (not lost_orders or row["order"] in lost_orders)]
+    absent = audit_judges(labels, verdicts=[row for row in verdicts if row not in lost])
+    empty = audit_judges(labels, verdicts=[row | {column: ""} if row in lost else row for row in verdicts])
+    assert absent.inconclusive and absent.coverage == 1 - len(lost) / len(verdicts)
+    assert replace(absent.judges["j"], errors={}) == replace(empty.judges["j"], errors={})
+    assert (absent.raters, absent.candidates, absent.conclusion) == (empty.raters, empty.candidates, empty.conclusion)
+    assert any(f"no row for {len(lost)} of {len(verdicts)}" in note and "are right" in note for note in absent.notes)
+
+
+@pytest.mark.parametrize("live", [True, False])
+def test_a_win_and_a_tie_stand_as_the_tie_that_a_user_gets(live):
+    def first_if_better(question, first, second):
+        return "A" if first == "good" else "tie"
+
+    labels = [
+        row | {"instruction": f"Q{row['id']}", "output_a": ["bad", "good"][odd], "output_b": ["good", "bad"][odd]}
+        for row in as_pairs(team(80))
+        for odd in [row["id"] % 2]
+    ]
+    verdicts = [
+        {"id": n, "judge": "j", "order": order, "winner": order[0] if order[0] == "ba"[n % 2] else "tie"}
+        for n in range(80)
+        for order in ORDERS
+    ]
+    result = audit_judges(labels, first_if_better, recheck=0) if live else audit_judges(labels, verdicts=verdicts)
+    [(name, standing)] = result.raters.judges.items()
+    assert pairwise("Q", "good", "bad", judge=first_if_better) == "tie"
+    assert (standing.finding, standing.judge) == ("worse", 0.5)
+    given = {(case.verdicts[name].verdict, case.verdicts[name].score) for case in result.cases}
+    assert given == {("tie", 0.25), ("tie", 0.75)}
+
+
+def test_labels_that_use_only_the_ends_of_a_scale_are_points():
+    labels = [row | {"label": 1 if row["rater"] == "x" else 5} for row in team(30)]
+    rows = [row for row in labels if row["rater"] == "x"]
+    corrected = score_file(rows, lambda output: 1.0, labels=labels, label_scale=(1, 5)).corrected
+    assert corrected.overall.mean == pytest.approx(2 / 3) and "would pass" not in corrected.conclusion
+    result = audit_judges(labels, verdicts=[row | {"score": 1} for row in judge("j", 30)], label_scale=(1, 5))
+    assert result.judges["j"].mean_error.estimate == pytest.approx(1 / 3)
+
+
+def test_the_order_of_the_rows_does_not_spell_a_slice():
+    labels = [row | {"topic": "yelp" if row["id"] < 5 else "Yelp"} for row in team(10)]
+    for rows in (labels, labels[::-1]):
+        assert [each.value for each in audit_judges(rows, by="topic").slices] == ["Yelp"]

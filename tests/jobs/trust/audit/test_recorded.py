@@ -93,7 +93,8 @@ def test_a_lenient_judge_is_described_by_both_its_errors(audit):
 @pytest.mark.parametrize("judged", [13, 40, 100])  # The first is too few for a recommendation.
 @pytest.mark.parametrize("on_scale", [False, True])
 def test_the_headline_says_how_many_cases_it_rests_on(audit, judged, on_scale):
-    labels = [{"id": n, "label": 1 + n % 5 if on_scale else ["no", "yes"][n % 2]} for n in range(100)]
+    labels = [{"id": n, "label": 1 + n % 5 if on_scale else ["no", "yes"][n % 2]} for n in range(judged)]
+    labels += [{"id": n, "label": ""} for n in range(judged, 100)]
     rows = [{"id": n, "judge": "j", "score": 1 + n % 5 if on_scale else n % 2} for n in range(judged)]
     conclusion = audit(labels, rows, "--json", *(["--scale", 1, 5] if on_scale else [])).json["conclusion"]
     assert (f"That rests on the {judged} of 100 cases" in conclusion) is (judged < 100)

@@ -1,14 +1,29 @@
 """Settling the cases on which raters differ."""
 
+import random
 from pathlib import Path
+from zlib import crc32
 
 import pytest
 
-from evenhand import Checklist, Rubric, audit_checklist, audit_judges, rank_models, sample_pairs, score_file
+from evenhand import (
+    Checklist,
+    Rubric,
+    align_judge,
+    audit_checklist,
+    audit_judges,
+    compare_targets,
+    rank_models,
+    sample_cases,
+    sample_outputs,
+    sample_pairs,
+    score_file,
+)
 from evenhand.core.errors import EvenhandWarning, InputError
 from evenhand.data.files import write_rows
 from evenhand.jobs.labels.sampling import conversation_pool, output_pool
 from evenhand.jobs.trust.label import forms
+from evenhand.jobs.trust.label.agreed_file import AgreedFile
 from evenhand.jobs.trust.label.disputes import read_team_labels
 from evenhand.testing import ScriptedJudge
 
@@ -204,3 +219,77 @@ def test_a_dispute_is_shown_with_the_number_that_the_raters_saw(labelling, sheet
     for files in (["labels.csv", "other.csv"], ["other.csv", "labels.csv"]):
         with labelling(team(*files), output="final.csv") as tab:
             assert tab.state["case"]["answers"][0]["passages"][0]["blocks"][0]["text"] == "1/2"
+
+
+ONE_MODEL = [{"id": f"r{n}", "input": f"Q{n}", "output": f"x {n}"} for n in range(60)]
+TWO_MODELS = [{"id": n, "input": f"Q{n}", "model": name, "output": f"{name} {n}"} for n in range(40) for name in "xy"]
+
+
+def quality(output):
+    return float(crc32(output.encode()) % 3 > 0)
+
+
+def rough_quality(output):
+    return 0.6 * quality(output) + crc32(output.encode()) % 5 / 10
+
+
+def true_label(row):
+    if "output" in row:
+        return "yes" if quality(row["output"]) else "no"
+    return ["b", "tie", "a"][int(1 + quality(row["output_a"]) - quality(row["output_b"]))]
+
+
+def scored(labels):
+    result = score_file(ONE_MODEL, rough_quality, labels=labels, fail_under=0.6)
+    return result.corrected, result.conclusion
+
+
+def ranked(labels):
+    result = rank_models(TWO_MODELS, lambda *texts: "tie", labels=labels)
+    return result.corrected, result.conclusion
+
+
+def compared(labels):
+    return compare_targets(TWO_MODELS, metrics=rough_quality, labels=labels).corrected
+
+
+VERDICTS = [{"id": row["id"], "judge": "j", "score": rough_quality(row["output"])} for row in ONE_MODEL]
+
+
+def audited(labels):
+    result = audit_judges(labels, verdicts=VERDICTS)
+    return result.judges, result.skipped, result.labelled, result.recommended
+
+
+def aligned(labels):
+    result = align_judge(labels, verdicts=VERDICTS, holdout=0.5)
+    return result.before, result.after, result.improved
+
+
+@pytest.mark.filterwarnings("ignore::evenhand.EvenhandWarning")
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(
+    ("draw", "jobs"),
+    [
+        (lambda seed: sample_outputs(ONE_MODEL, 55, seed), [scored, audited, aligned]),
+        (lambda seed: sample_pairs(TWO_MODELS, 35, seed), [ranked, compared]),
+        (lambda seed: sample_cases(TWO_MODELS, 30, seed), [compared]),
+        (lambda seed: sample_cases(TWO_MODELS, 35, seed, pairs=True), [compared]),
+    ],
+    ids=["outputs", "pairs", "compared outputs", "compared pairs"],
+)
+def test_with_no_dispute_the_settled_file_gives_what_the_raters_files_do(draw, jobs, seed, monkeypatch):
+    """The raters share a draw or have their own, stop anywhere, skip, and sort their files. One may lose the order."""
+    monkeypatch.setattr("evenhand.jobs.trust.audit.selection.MOST_REPEATS", 1)
+    dice, files = random.Random(seed), ["ada.csv", "bo.csv"]
+    for number, name in enumerate(files):
+        rows = draw(number * (seed % 3))
+        for row in rows[: int(len(rows) * dice.uniform(0.55, 0.75))]:
+            row["label"] = true_label(row) if dice.random() < (0.75 if seed else 1) else ""
+        if seed == 2 and number:
+            rows = [{key: cell for key, cell in row.items() if key != "label_order"} for row in rows]
+        write_rows(name, dice.sample(rows, len(rows)))
+    AgreedFile(Path("final.csv"), team(*files))
+    assert ("skipped" in Path("final.csv").read_text()) == bool(seed)
+    for job in jobs:
+        assert job("final.csv") == job(files)

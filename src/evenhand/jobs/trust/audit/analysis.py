@@ -7,11 +7,12 @@ from functools import partial
 import numpy as np
 
 from evenhand.core.text import counted
+from evenhand.evidence.grouped import grouped_mean
 from evenhand.evidence.weak_spots import CaseParts
 from evenhand.jobs.trust.audit.cases import LabelledCases
 from evenhand.jobs.trust.audit.differences import JudgeDifference, judge_differences
 from evenhand.jobs.trust.audit.disagreements import worst_disagreements
-from evenhand.jobs.trust.audit.measures import JudgeFigures, as_a_rater, measure, measure_agreement
+from evenhand.jobs.trust.audit.measures import JudgeFigures, as_a_rater, measure, measure_agreement, right_by_round
 from evenhand.jobs.trust.audit.raters import RatedAnswers, RaterFigures, measure_raters
 from evenhand.jobs.trust.audit.recommendation import Recommendation, recommend
 from evenhand.jobs.trust.audit.result import Audit
@@ -60,7 +61,7 @@ def analyse(
         recommendation = recommend(judges, cases, threshold)
     has_classes = threshold_chosen or not cases.scale
     notes = recommendation.notes if has_classes else []
-    notes += _notes_on_data(judges, cases)
+    notes += _notes_on_data(judges, cases, threshold)
     if judges and cases.scale and has_classes:
         notes.append(f"A label counts as a pass from {threshold:g} up, with its scale taken as 0 to 1.")
     best = recommendation.best
@@ -171,13 +172,27 @@ def _differences(judges: list[Verdicts], cases: LabelledCases, best_first: list[
     return judge_differences({name: agreements[name] for name in best_first}, asked, cases.groups, cases.slices)
 
 
-def _notes_on_data(judges: list[Verdicts], cases: LabelledCases) -> list[str]:
+def _about_absent_rows(verdicts: Verdicts, cases: LabelledCases, threshold: float) -> str:
+    note = f"{verdicts.judge} has no row for {verdicts.absent:,} of {counted(int(verdicts.asked.sum()), 'verdict')}"
+    note += ", so those count as unscored."
+    right = np.where(np.isfinite(verdicts.rounds), right_by_round(verdicts, cases, threshold), np.nan)
+    if not cases.scale and (accuracy := grouped_mean(right, cases.groups)):
+        note += (
+            f" Of those that it scored, {accuracy.estimate:.1%} are right "
+            f"(95% interval {accuracy.low:.1%} to {accuracy.high:.1%})."
+        )
+    return f"{note} If it was run on a random part of the cases, give only that part's labels to get a conclusion."
+
+
+def _notes_on_data(judges: list[Verdicts], cases: LabelledCases, threshold: float) -> list[str]:
     notes = []
     for verdicts in judges:
+        if verdicts.absent:
+            notes.append(_about_absent_rows(verdicts, cases, threshold))
         unseen = int((~verdicts.seen).sum())
         if unseen:
             notes.append(f"{verdicts.judge} has no verdict on {counted(unseen, 'case')}, left out of its figures.")
-        one_order = int((verdicts.seen & ~verdicts.asked.all(axis=1)).sum())
+        one_order = int((np.isfinite(verdicts.final) & ~verdicts.asked.all(axis=1)).sum())
         if one_order:
             notes.append(f"{verdicts.judge} saw {counted(one_order, 'pair')} in one order only. Live, it sees both.")
     if judges and (split := cases.split_count):

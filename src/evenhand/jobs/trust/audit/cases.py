@@ -189,6 +189,7 @@ def read_labelled(
 
     kept_items, labels, slices = [], [], []
     slices_by_row = {}
+    slicer.spell_from([case for item in items for case in _cases_in(item)])
     for case in ratings.cases:
         if recorded:
             case.check_one_order()

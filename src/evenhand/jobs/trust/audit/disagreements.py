@@ -72,7 +72,7 @@ def _disagreement(
     text = item.question if isinstance(item, Pair) else item.shown("output")
     case_verdicts: dict[str, str | float | None] = {}
     for verdicts in judges:
-        value = verdicts.final[index]
+        value = (verdicts.winners if cases.pairs else verdicts.final)[index]
         case_verdicts[verdicts.judge] = None if np.isnan(value) else _winner_or_score(value, cases.pairs)
     furthest_first = np.argsort(-distances, kind="stable")
     reasons = (judges[column].reasons.get(index) for column in furthest_first)

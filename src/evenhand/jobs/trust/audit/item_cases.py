@@ -84,6 +84,7 @@ def read_item_cases(cases: Cases, metric: ChecklistMetric | None, by: SliceColum
 
     rows = [_as_case_row(row, read[row.index]) for row in rater_rows([cases.rows], [each.row for each in read])]
     ratings = item_ratings([cases.rows], rows, [each.covered for each in read])
+    slicer.spell_from([each.case for each in read])
     refuse_slices_of_raters(ratings, {row.index: slices_of([read[row.index].case], slicer) for row in rows}, slicer)
     firsts = [read[case.rows[0].index] for case in ratings.cases]
     all_found = {item: item for item in sorted(set[str]().union(*(each.covered or () for each in read)))}

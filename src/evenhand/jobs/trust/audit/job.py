@@ -28,7 +28,7 @@ from evenhand.jobs.trust.audit.listing import AuditedCase, audited_cases
 from evenhand.jobs.trust.audit.live import ask_judges, check_metrics, prepare_judges
 from evenhand.jobs.trust.audit.measures import label_classes
 from evenhand.jobs.trust.audit.recommendation import label_problem
-from evenhand.jobs.trust.audit.recorded import open_verdicts, read_verdicts
+from evenhand.jobs.trust.audit.recorded import count_absent_as_unscored, open_verdicts, read_verdicts
 from evenhand.jobs.trust.audit.result import Audit
 from evenhand.jobs.trust.audit.verdicts import Verdicts
 from evenhand.judging.judges.base import JudgeLike, validate_threshold
@@ -111,6 +111,8 @@ async def aaudit_judges(
     unknown_names = []
     if recorded:
         all_verdicts = read_verdicts(recorded, cases, reading.get("where") or {}, scale, pass_mark)
+        for judge_verdicts in all_verdicts:
+            count_absent_as_unscored(judge_verdicts, cases)
         names = [judge_verdicts.judge for judge_verdicts in all_verdicts]
         unknown_names = [name for name in names if name not in run.settings.judges]
     elif not raters_alone:

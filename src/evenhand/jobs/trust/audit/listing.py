@@ -12,7 +12,7 @@ from evenhand.data.cases.slices import SliceKey
 from evenhand.data.files.writing import flatten_row
 from evenhand.jobs.labels.ratings import L, RatedCase, Ratings
 from evenhand.jobs.trust.audit.cases import LabelledCases
-from evenhand.jobs.trust.audit.measures import class_names, label_classes, verdict_classes
+from evenhand.jobs.trust.audit.measures import class_names, given_classes, label_classes
 from evenhand.jobs.trust.audit.verdicts import Verdicts
 
 
@@ -112,7 +112,7 @@ class AuditedCase:
 def audited_cases(cases: LabelledCases, judges: list[Verdicts], threshold: float) -> Iterator[AuditedCase]:
     """Yield each case with its label and every judge's verdict."""
     labels = class_names(label_classes(cases, threshold), cases.pairs)
-    classes_by_judge = [class_names(verdict_classes([each], cases)[:, 0], cases.pairs) for each in judges]
+    classes_by_judge = [class_names(given_classes(each, cases), cases.pairs) for each in judges]
     has_raters = cases.ratings.shared
     errors_by_judge = [dict(verdicts.errors) for verdicts in judges]
     for index, item in enumerate(cases.items):

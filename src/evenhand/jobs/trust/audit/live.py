@@ -141,6 +141,7 @@ def _enter_answer(verdicts: Verdicts, index: int, answer: Comparison | Result) -
         verdicts.reasons[index] = answer.reason
     else:
         verdicts.final[index] = answer.share
+        verdicts.winners[index] = np.nan if answer.winner is None else answer.winner.share
         verdicts.flipped[index] = not answer.consistent
         judges_words = answer.rounds[0].reason if answer.rounds and answer.consistent else ""
         verdicts.reasons[index] = judges_words or answer.reason

@@ -64,8 +64,8 @@ class JudgeFigures(AuditFigures):
         repeatability: The share of verdicts that were the same when asked a second time.
         accuracy: The share of verdicts that agree with the label. For pairs each order counts, and an unscored verdict
             is wrong. For scores, only the scored ones count.
-        verdict_accuracy: Accuracy as the recommendation measures it: one verdict for each case, with a tie half right
-            and an unscored verdict wrong.
+        verdict_accuracy: Accuracy as the recommendation measures it: one verdict for each case, as a ranking counts it.
+            A tie is half right, a win and a tie earn 0.75, and an unscored verdict is wrong.
         kappa: Cohen's kappa between the verdicts and the labels.
         length_preference: The share of wins that go to the longer output, or the rank correlation of score with length.
         length_bias: How much of that goes beyond the people's own preference.
@@ -77,7 +77,7 @@ class JudgeFigures(AuditFigures):
         good_failed: For scores, the share that the judge failed of the scored answers that people passed.
         mean_error: For labels on a scale, the mean distance of a score from its label, with the scale taken as 0 to 1.
         mean_offset: For those, how far the scores lie above the labels on average. It is negative for a harsh judge.
-        confusion: For each label, how many cases got each verdict.
+        confusion: For each label, how many cases got each verdict. A pair goes to the output with the greater share.
     """
 
     asked: int
@@ -127,6 +127,11 @@ def verdict_classes(judges: list[Verdicts], cases: LabelledCases) -> Floats:
     return np.column_stack([winners(_as_classes(verdicts.final, cases, verdicts.threshold)) for verdicts in judges])
 
 
+def given_classes(verdicts: Verdicts, cases: LabelledCases) -> Floats:
+    """Return the class of the verdict that a user gets on each case. A pair is a tie unless both orders agree."""
+    return verdicts.winners if cases.pairs else passes(verdicts.final, verdicts.threshold)
+
+
 def label_classes(cases: LabelledCases, threshold: float) -> Floats:
     """Return the class of each label. A label of 0 is a fail even at a threshold of 0."""
     return np.where(cases.labels == 0, 0, _as_classes(cases.labels, cases, threshold))
@@ -162,7 +167,7 @@ def right_by_round(verdicts: Verdicts, cases: LabelledCases, threshold: float) -
 
 def as_a_rater(verdicts: Verdicts, cases: LabelledCases) -> Floats:
     """Return a judge's verdicts in the form of a person's labels: scores on a scale, and otherwise classes."""
-    return verdicts.final if cases.scale else verdict_classes([verdicts], cases)[:, 0]
+    return verdicts.final if cases.scale else given_classes(verdicts, cases)
 
 
 def measure(verdicts: Verdicts, cases: LabelledCases, threshold: float) -> JudgeFigures:

@@ -80,8 +80,25 @@ def read_verdicts(
         _enter_round(by_judge[key.judge], cases, indices[key.id], key.order, recorded, scale)
     for verdicts in by_judge.values():
         verdicts.final = _combine_orders(verdicts)
+        verdicts.winners = np.where(np.abs(verdicts.final - 0.5) < 0.5, 0.5, verdicts.final)
         verdicts.flipped = np.ptp(verdicts.rounds, axis=1) > 0
     return list(by_judge.values())
+
+
+def count_absent_as_unscored(verdicts: Verdicts, cases: LabelledCases) -> None:
+    """Enter each row that a judge lacks for a labelled case as an empty one, since a failed call often leaves no row.
+
+    A judge that has no pair in both orders was asked in one, so it lacks only the pairs for which it has no row.
+    """
+    is_labelled = np.array([bool(case.ratings) for case in cases.ratings.cases])
+    absent = ~verdicts.asked & (is_labelled | ~is_labelled.any())[:, None]
+    if cases.pairs and not verdicts.asked.all(axis=1).any():
+        absent &= ~verdicts.seen[:, None] & [True, False]
+    lacking = absent.any(axis=1)
+    verdicts.asked |= absent
+    verdicts.absent = int(absent.sum())
+    verdicts.errors += [(index, "the verdicts have no row for it") for index in np.nonzero(absent)[0].tolist()]
+    verdicts.final[lacking] = verdicts.winners[lacking] = verdicts.costs[lacking] = np.nan
 
 
 def _enter_round(

@@ -123,7 +123,10 @@ def _confusion_table(judges: Mapping[str, JudgeFigures]) -> Table:
             verdict_headers = verdict_headers or [_verdict_header(verdict) for verdict in counts]
             rows.append([name, label, *(f"{count:,}" for count in counts.values())])
     headers = ["Judge", "People said", *verdict_headers]
-    return Table("Each judge's verdicts, by what people said", headers, rows, text_columns=(0, 1))
+    caption = "Each judge's verdicts, by what people said"
+    if _verdict_header("tie") in verdict_headers:
+        caption += ", with a win in one order and a tie in the other as a win"
+    return Table(caption, headers, rows, text_columns=(0, 1))
 
 
 def _verdict_header(verdict: str) -> str:

@@ -25,13 +25,15 @@ class Verdicts:
             round was unscored or not asked.
         asked: Which of the rounds were put to the judge.
         rechecks: The same rounds, where they were asked a second time.
-        final: The verdict that a user of this judge gets, with both orders combined as in a ranking.
+        final: The score or, for a pair, output a's share of the win, with both orders combined as in a ranking.
+        winners: For pairs, the verdict that `pairwise` gives: 1 for output a, 0 for b and 0.5 for a tie.
         flipped: Whether the two orders of a pair got different verdicts.
         costs: The dollars for all of a case's rounds, or NaN if that is unknown.
         reasons: The judge's reason, by the case's index.
         errors: The case's index and the cause, for each failure. A pair can fail once in each order.
         unsent: How many rounds were never sent, for a spent budget, an empty cache or an invalid row. They count
             against coverage, and not against the judge.
+        absent: How many of the unscored rounds had no row in a file of verdicts.
         decisions: A decision model's answers, by the case's index.
         shows_orders: Whether `rounds` tells the two orders apart. A panel's verdict stands for both.
     """
@@ -42,11 +44,13 @@ class Verdicts:
     asked: Mask
     rechecks: Floats
     final: Floats
+    winners: Floats
     flipped: Mask
     costs: Floats
     reasons: dict[int, str] = field(default_factory=dict)
     errors: list[tuple[int, str]] = field(default_factory=list)
     unsent: int = 0
+    absent: int = 0
     decisions: dict[int, Result | Comparison] = field(default_factory=dict)
     shows_orders: bool = True
 
@@ -61,6 +65,7 @@ class Verdicts:
             asked=np.zeros(shape, dtype=bool),
             rechecks=np.full(shape, np.nan),
             final=np.full(case_count, np.nan),
+            winners=np.full(case_count, np.nan),
             flipped=np.zeros(case_count, dtype=bool),
             costs=np.full(case_count, np.nan),
         )

@@ -97,7 +97,7 @@ class AgreedFile(LabelFile):
     def _status(self, key: str, answer: RaterAnswer) -> str:
         rated = self._rated[key]
         if answer.label is None:
-            return "unlabelled" if rated.shown is None else "disputed"
+            return rated.blank_status if rated.shown is None else "disputed"
         if answer.label != self._agreed_answer(key).label:
             return "settled"
         return "agreed" if len(rated.opinions) > 1 else "one rater"

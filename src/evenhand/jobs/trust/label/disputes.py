@@ -14,13 +14,14 @@ from evenhand.data.case import PROMPT_FIELDS, Case, Pair
 from evenhand.data.cases.escapes import ESCAPED_COLUMN, unescaped_case, unescaped_text
 from evenhand.data.cases.loader import Cases, RowLocation
 from evenhand.data.cases.shapes import PAIR, PairShape
-from evenhand.data.files import ReadOptions, Row
+from evenhand.data.files import ReadOptions, Row, Rows
 from evenhand.data.files.columns import Columns
 from evenhand.jobs.labels.backup import REVISION_COLUMN, STATUS_COLUMN, LabelValue
 from evenhand.jobs.labels.newest import with_newest_answers
 from evenhand.jobs.labels.ratings import RatedCase, Ratings, open_tables, read_item_ratings, read_ratings
 from evenhand.jobs.labels.same_cases import RaterRow
 from evenhand.jobs.labels.sampling import (
+    ORDER_COLUMN,
     Cells,
     cells_of,
     has_only_conversations,
@@ -29,6 +30,7 @@ from evenhand.jobs.labels.sampling import (
     output_cells,
     pair_cells,
 )
+from evenhand.jobs.labels.skips import blank_statuses
 from evenhand.jobs.labels.spellings import ASKED_COLUMN, SCALE_COLUMN
 from evenhand.jobs.labels.tables import comparable_text, plain_number
 from evenhand.jobs.trust.label import forms
@@ -64,11 +66,13 @@ class RatedRow:
         cells: Its id, its texts and any column on which the raters' rows agree.
         opinions: What each rater said, with a pair's sides as they are here.
         shown: What the page shows of it, if it is in dispute.
+        blank_status: Whether the raters skipped it or never reached it, if none of them labelled it.
     """
 
     cells: Cells
     opinions: Sequence[Opinion]
     shown: Cells | None
+    blank_status: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,13 +117,17 @@ def read_team_labels(
     rated: Sequence[RatedCase[Any]] = ratings.cases
     disputed = [row for case in rated if case.disputed for row in _versions_of(case)]
     shown = _shown_cells(files, disputed, form, shows, reading)
-    cells_in = _cells_function(files, ratings, form, reading)
+    tables = open_tables(files, form.column, **reading)
+    cells_in = _cells_function(tables, ratings)
 
-    def rated_row(row: RaterRow, case: RatedCase[Any]) -> RatedRow:
+    def rated_row(row: RaterRow, case: RatedCase[Any], blank_status: str) -> RatedRow:
         opinions = _opinions(case, row, ratings, form)
-        return RatedRow(cells=cells_in(row, case), opinions=opinions, shown=shown.get(row.row.place))
+        return RatedRow(
+            cells=cells_in(row, case), opinions=opinions, shown=shown.get(row.row.place), blank_status=blank_status
+        )
 
-    cases = [[rated_row(row, case) for row in _versions_of(case)] for case in rated]
+    with_statuses = zip(rated, blank_statuses(tables, rated), strict=True)
+    cases = [[rated_row(row, case, status) for row in _versions_of(case)] for case, status in with_statuses]
     return TeamLabels(name=ratings.name, form=form, cases=cases)
 
 
@@ -185,15 +193,13 @@ def _opinions(case: RatedCase[Any], row: RaterRow, ratings: Ratings[Any], form: 
     return opinions
 
 
-def _cells_function(
-    files: Sequence[Path], ratings: Ratings[Any], form: LabelForm, reading: ReadOptions
-) -> Callable[[RaterRow, RatedCase[Any]], Cells]:
+def _cells_function(tables: Sequence[Rows], ratings: Ratings[Any]) -> Callable[[RaterRow, RatedCase[Any]], Cells]:
     """Return a function that gives a row's cells in the agreed file.
 
     A column in which two rows of one case differ, such as the time that a rater took, is no part of the case.
     """
-    columns = dict.fromkeys(name for table in open_tables(files, form.column, **reading) for name in table.columns)
-    own = {"id", ESCAPED_COLUMN, *(name for name in columns if _RATERS_COLUMNS.fits([name]))}
+    columns = dict.fromkeys(name for table in tables for name in table.columns)
+    own = {"id", ESCAPED_COLUMN, ORDER_COLUMN, *(name for name in columns if _RATERS_COLUMNS.fits([name]))}
     texts = {name for case in ratings.cases for row in case.rows for name in row.shown}
     kept = [name for name in columns if name not in own and (name in texts or _is_the_cases(name, ratings.cases))]
     if left_out := [repr(name) for name in columns if name not in own and name not in kept]:
