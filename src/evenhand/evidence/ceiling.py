@@ -27,7 +27,7 @@ from 1.33 to 1.5 times as much, for any rate up to a quarter.
 """
 
 Standing = Literal["as good", "uneven", "worse", "unknown"]
-Doubt = Literal["few cases", "constant guess", "poor agreement", "unscored", "careless rater", "busiest raters"]
+StandingDoubt = Literal["few cases", "constant guess", "poor agreement", "unscored", "careless rater", "busiest raters"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -66,14 +66,14 @@ class JudgeStanding:
     worse_on: dict[str, WeakSpot] = field(default_factory=dict)
     coverage: float = 1.0
     thin_on: dict[str, float] = field(default_factory=dict)
-    doubt: Doubt | None = None
+    doubt: StandingDoubt | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class _TestedJudge:
     difference: Difference
     as_good_p_value: float
-    doubt: Doubt
+    doubt: StandingDoubt
     """What stands in the way, should nothing be proved."""
 
 
@@ -136,7 +136,7 @@ def standings(
     return found
 
 
-def _in_doubt(standing: JudgeStanding, doubt: Doubt) -> JudgeStanding:
+def _in_doubt(standing: JudgeStanding, doubt: StandingDoubt) -> JudgeStanding:
     return replace(standing, finding="unknown", doubt=doubt)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from evenhand.core.advice import as_typed
 from evenhand.core.figures import Interval, format_figure, format_interval
 from evenhand.core.text import counted, listed, shorten
-from evenhand.evidence.ceiling import Doubt, JudgeStanding, standings
+from evenhand.evidence.ceiling import JudgeStanding, StandingDoubt, standings
 from evenhand.evidence.grouped import Groups, Mask, grouped_mean
 from evenhand.evidence.intervals import Floats
 from evenhand.evidence.raters import RaterLabels, barely_agree, rater_kappas, raters_alpha, standing_out
@@ -26,7 +26,7 @@ MOST_WEAK_SPOTS_TOLD = 3
 """A conclusion gives the figures of this many parts on which a judge is worse, and only names the rest."""
 
 _FINDINGS = {"as good": "as good", "uneven": "uneven", "worse": "worse", "unknown": "not known"}
-_DOUBTS: dict[Doubt, str] = {
+_DOUBTS: dict[StandingDoubt, str] = {
     "few cases": "Too few independent cases have several labels to prove it either way, so label more.",
     "constant guess": (
         "It is not proved to beat one answer for every case, so have several people label more cases, "
