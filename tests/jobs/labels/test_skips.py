@@ -44,8 +44,8 @@ def test_skipped_rows_decide_no_gate(label, mark, conclusive, falls_short):
     assert ("the skipped rows could make" in result.conclusion) != conclusive
 
 
-@pytest.mark.parametrize(("labelled", "skipped"), [(40, 160), (180, 20)])
-def test_blanks_in_the_files_own_column_are_skips_however_many_they_are(labelled, skipped):
+@pytest.mark.parametrize(("labelled", "skipped"), [(40, 0), (180, 20)])
+def test_blanks_in_the_files_own_column_are_skips_if_most_rows_have_a_label(labelled, skipped):
     rows = [row | {"label": "yes" if row["id"] < labelled else ""} for row in ROWS]
     assert score_file(rows, "exact_match", labels=rows).corrected.overall.skipped == skipped
 

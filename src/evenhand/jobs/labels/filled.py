@@ -123,7 +123,9 @@ def output_labels(source: Source, scale: Scale | None, cases: Cases) -> OutputLa
     sampler = as_typed("`evenhand sample --for score`", "sample_outputs")
     _refuse_unmatched(unmatched, f"row of {cases.name}", f"{sampler} drew from that file")
     sample.note_raters(list(sample.by_id.values()))
-    skipped = skipped_ids(tables, rows, sample.by_id)
+    # A few labels in a column of the file itself leave blank the rows that were never drawn.
+    is_sparse_column = 2 * len(sample.by_id) <= len(ids) and {each.id for each in rows}.issuperset(ids)
+    skipped = skipped_ids(tables, rows, sample.by_id, is_draw=not is_sparse_column)
     drawn = DrawnLabels(np.array(labels), np.array([each in skipped for each in ids], dtype=bool))
     return OutputLabels(drawn, pass_fail=sample.kind == "yes or no")
 
