@@ -50,7 +50,7 @@ def test_failures_show_at_the_users_line_and_unjudged_reads_differently(suite, s
     assert "Polite? scored 0.20, under the threshold of 0.7." in out
     assert "openai:gpt-4o-mini: 0.20 (fail). gpt-4o-mini found it rude." in out
     assert "The verdict is b, not a or tie." in out
-    assert "test_unjudged UNJUDGED" in out
+    assert "test_unjudged UNSCORED" in out
     assert "The model refused" in out
     assert "evenhand/" not in out.partition("FAILURES")[2]
     assert "14 checks: 10 passed, 2 failed, 1 measured, 1 unscored. Coverage 93%." in out

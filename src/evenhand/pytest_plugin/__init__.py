@@ -165,7 +165,7 @@ class Hooks:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, str] | None:
-        return ("failed", "U", "UNJUDGED") if _unjudged(report) else None
+        return ("failed", "U", "UNSCORED") if _unjudged(report) else None
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: "Any") -> None:
