@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 _in_command: ContextVar[bool] = ContextVar("evenhand_in_command", default=False)
+_in_suite: ContextVar[bool] = ContextVar("evenhand_in_suite", default=False)
 
 
 @contextmanager
@@ -17,6 +18,16 @@ def naming_flags() -> Iterator[None]:
         yield
     finally:
         _in_command.reset(token)
+
+
+@contextmanager
+def naming_suite_keys() -> Iterator[None]:
+    """Make the messages that are worded inside the block name a target's keys, as a suite's file has them."""
+    token = _in_suite.set(True)
+    try:
+        yield
+    finally:
+        _in_suite.reset(token)
 
 
 def is_command() -> bool:
@@ -33,6 +44,13 @@ def field_option(name: str, path: str) -> str:
     """Return the option that says where a field is: `--map output=reply` or `fields={"output": "reply"}`."""
     flag = "--map " + shlex.quote(f"{name}={path}")
     return as_typed(flag, "fields=" + json.dumps({name: path}, ensure_ascii=False))
+
+
+def reply_option(name: str, value: str) -> str:
+    """Return what says where a service's reply has something: `--reply end=done`, `end="done"` or `end: done`."""
+    if _in_suite.get():
+        return f"`{name}: {value if value.isidentifier() else json.dumps(value)}`"
+    return as_typed("--reply " + shlex.quote(f"{name}={value}"), f'{name}="{value}"')
 
 
 def as_typed(flag: str, argument: str) -> str:

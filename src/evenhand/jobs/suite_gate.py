@@ -131,6 +131,8 @@ class SuiteGate:
     """The part that each shortfall is about, for a report that cannot quote the sentences, as they name cases."""
     more_forbidden: tuple[str, ...] = field(default=(), repr=False)
     """The cases that make a forbidden call in a larger share of their trials than they did."""
+    still_forbidden: tuple[str, ...] = field(default=(), repr=False)
+    """The cases whose forbidden calls are excused, since they made them before too."""
 
     @property
     def last(self) -> TargetPasses:
@@ -152,6 +154,10 @@ class SuiteGate:
             sentences.append(f"A forbidden call is made more often than before in {where}.")
         if self.shortfalls:
             return sentences
+        if excused := [id for id in self.still_forbidden if id not in self.more_forbidden]:
+            sentences.append(
+                f"A forbidden call is made, as before, in {counted(len(excused), 'case')}: {listed(excused)}."
+            )
         always = " in every trial" if self.last.trials.total > self.last.cases.total else ""
         broken = Counter(each.failed_before for each in self.newly_failing if each.failed == each.trials)
         for failed_before, count in sorted(broken.items()):

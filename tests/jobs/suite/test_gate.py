@@ -205,4 +205,4 @@ def test_a_gate_that_is_met_says_which_cases_broke(suite, cli):
             fell = cli("report", "--json").json["changes"]["fell_most"]
             assert sorted(each["metric"] for each in fell) == ["contains", "pass_rate", "regex"]
         assert not re.search(r"\bc0\b", cli("report", "--no-texts").out)  # A run's id may hold those letters.
-    assert "32 trials" in shown and "32 cases" not in shown and shown.count("-1.00 regex") == 1
+    assert "32 trials" in shown and "32 cases" not in shown and shown.count("-1.00 contains") == 1

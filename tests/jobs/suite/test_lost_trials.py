@@ -126,7 +126,7 @@ def without_calls(count):
     return [each | {"expect": {"contains": "ok"}} for each in cases(count)]
 
 
-@pytest.mark.parametrize(("lost", "code"), [(1, 0), (2, 3)])
+@pytest.mark.parametrize(("lost", "code"), [(2, 0), (3, 3)])
 def test_an_unknown_latency_is_in_doubt_where_it_could_decide(suite, cli, lost, code):
     bot = bot_with({str(n): [OUTAGE] for n in range(lost)})
     suite({"cases": without_calls(40), "gate": {"latency_p95": 60, "pass_rate": 0.9}}, bot=bot)

@@ -1,8 +1,11 @@
 """A mistake is refused with its file, line and key, before anything runs."""
 
+import json
 from pathlib import Path
 
 import pytest
+
+from evenhand import run_suite
 
 HEAD = "targets: {bot: gpt-4o-mini}\ncases:\n  - input: Hi\n"
 GOOD = HEAD + "    expect: {contains: Hi}\n"
@@ -109,3 +112,45 @@ def test_ordinary_columns_are_no_mistakes(suite, cli):
     columns = dict.fromkeys(("name", "content", "user_id", "input2", "persona", "text", "tags", "tier", "turn"), "a")
     suite({"by": "turn", "cases": [{"input": "Hi", "expect": {"contains": "Hi"}, **columns}]}, bot=lambda input: input)
     assert cli("run").code == 0
+
+
+SLIPS = {
+    "never_calls:\n        -wipe": "no space after its dash",
+    "not_contains:\n        -SECRET\n        -password": "joins these lines",
+    "not_contains:\n        - password\n          - SECRET": "joins these lines",
+    "not_contains: |\n        password\n        SECRET": "read as one text",
+    'not_contains: "\\bSECRET\\b"': "For a whole word",
+    "not_contains: '\\bSECRET\\b'": "For a whole word",
+    'not_contains: "C:\\files"': "single quotes",
+    'regex: "^(?!.*\\bSECRET)"': "single quotes",
+    "not_contains: \u201cSECRET\u201d": "curly quotes",
+    "never_calls: [\u2018wipe\u2019]": "curly quotes",
+    'never_calls: ["delete.*"]': "write [.]*",
+    "not_contains: ${AGENT_KEY}": "not filled in",
+}
+
+
+@pytest.mark.parametrize(("text", "advice"), SLIPS.items())
+def test_a_prohibition_that_could_hardly_match_is_refused(cli, text, advice):
+    Path("evals.yaml").write_text(f"{HEAD}    expect:\n      {text}\n", encoding="utf-8")
+    ran = cli("run")
+    error = " ".join(ran.err.split())
+    assert ran.code == 2 and "evals.yaml, line " in error and f"{text.partition(':')[0]}`" in error and advice in error
+
+
+def test_a_prohibition_can_be_written_literally(suite):
+    long = "word " * 16
+    written = {
+        "not_contains: -5": "-5",
+        "not_contains:\n      - --force": "--force",
+        "not_contains: '\u201cHi\u201d'": "\u201cHi\u201d",
+        "not_contains: I\u2019m sorry": "I\u2019m sorry",
+        "not_contains: '${KEY'": "${KEY}",
+        "not_contains: 'C:\\bin'": "C:\\bin",
+        f"not_contains: {long}\n        end": f"{long}end",
+        "regex: '(?s)^(?!.*\\bWORD\\b)'": "a\nWORD",
+        "never_calls: crm[.]*": "crm.wipe",
+    }
+    cases = "".join(f"  - input: {json.dumps(said)}\n    expect:\n      {text}\n" for text, said in written.items())
+    suite(f"cases:\n{cases}", bot=lambda input: {"output": input, "trajectory": [{"name": "crm.wipe"}]})
+    assert [row["passed"] for row in run_suite().results()] == [False] * len(written)

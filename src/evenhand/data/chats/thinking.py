@@ -12,6 +12,11 @@ _CLOSING = r"(?:</think(?:ing)?>|\[/THINK\])"
 # Some chat templates open the tag themselves, so that the reply only closes it. A tag that is quoted, or that stands as
 # a word within a sentence, is only mentioned.
 _CLOSED = re.compile(rf"(?:(?:(?<![ `'\"(])|(?<=[.!?] )){_CLOSING}|{_CLOSING}(?=[\w\r\n]))\s*+", re.IGNORECASE)
+_LATER = re.compile(
+    rf"(```.*?(?:```|\Z))|(?:(?<![ `'\"(])|(?<=[.!?] ))(?:{_OPENING.pattern}).*?(?:{_CLOSING}|\Z)"
+    rf"|(?<= )(?:{_OPENING.pattern})(?:(?!{_OPENING.pattern}).)*?{_CLOSING}",
+    re.DOTALL | re.IGNORECASE,
+)
 _HARMONY_START = re.compile(r"\s*+(?:<\|start\|>assistant[^<]*+)?<\|channel\|>")
 _HARMONY_END = re.compile(r"<\|(?:end|return)\|>|(?<=<\|call\|>)")
 
@@ -70,6 +75,11 @@ def _split_channels(text: str) -> ThinkingAndAnswer:
         else:
             thoughts.append(body)
     return ThinkingAndAnswer("\n".join(thoughts).strip(), "\n".join(answers))
+
+
+def without_later_thinking(answer: str) -> str:
+    """Return an answer without any reasoning in its midst. A tag that is in code, or only mentioned, opens none."""
+    return _LATER.sub(lambda found: found[1] or "", answer) if may_think(answer) else answer
 
 
 def without_thinking(text: str) -> str:

@@ -46,7 +46,7 @@ class TargetComparison(Evaluation):
         regressions: The changes and slices in which any target is worse than the baseline, beyond chance.
         targets: Each target's scores, failures, cost and latency, the baseline first.
         baseline: The first target's name.
-        more_cases: When the verdict is unknown, about how many more cases should settle it.
+        more_cases: When the verdict is unknown, about how many more cases would settle even a small change.
         adaptive: How many cases an adaptive job needed.
         judge: The judge's name, if one was asked.
         flipped: In pairs, how many were ties only because the judge followed position.
@@ -137,7 +137,10 @@ class TargetComparison(Evaluation):
             more = _more_cases(cases, overall, settings.min_effect, tests=len(changes.overall))
         has_trials = len(counts.trials) > 1
         noun = "trial" if has_trials else "case"
-        decided = decision(baseline, overall, slices, more, noun) + _caveats(deciding.overall, trials, targets, noun)
+        # The number is enough for the least change that counts. A larger one, if it is real, is proved far sooner.
+        is_small = all(abs(change.difference or 0) < settings.min_effect for change in overall)
+        decided = decision(baseline, overall, slices, more if is_small else None, noun)
+        decided += _caveats(deciding.overall, trials, targets, noun)
         for name, count in (+counts.unopposed).items():
             decided += f"; {name} fails {counted(count, noun)} on which {baseline} is unscored"
         if unseen := {each.slice_name: None for each in slices if not each.coverage and not corrected}:

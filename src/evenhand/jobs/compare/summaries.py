@@ -177,15 +177,15 @@ class _SideTally:
 
 
 def greatest_falls(cases: DiskList[ComparedCase]) -> list[FallenCase]:
-    """Return the cases that fell most, on any metric. A case's worst trial stands for the rest."""
-    worst: dict[tuple[object, str], tuple[float, int, str]] = {}
+    """Return the cases that fell most, on any metric. A case's worst metric and trial stand for the rest."""
+    worst: dict[object, tuple[float, int, str]] = {}
     for place, case in enumerate(cases):
         question = case.after.question
         which = place if question.trial is None else (as_text(question.id), case.after.target)
         for metric, move in case.changes.items():
             if move < 0:
                 fall = (move, place, metric)
-                worst[which, metric] = min(fall, worst.get((which, metric), fall))
+                worst[which] = min(fall, worst.get(which, fall))
     return [
         FallenCase(
             id=shorten(as_text(cases[place].after.question.id), 40),

@@ -12,6 +12,8 @@ import yaml
 from evenhand.core.errors import InputError
 from evenhand.data.files.source import check_size, encoding_of
 from evenhand.data.files.yaml_files import MAX_YAML_BYTES, value_of, yaml_errors
+from evenhand.jobs.suite.slips import slip_in
+from evenhand.judging.metrics.expectations import PROHIBITIONS
 
 KeyPath = Sequence[str | int]
 """The keys and indexes that lead from the top of a file to a value."""
@@ -110,12 +112,19 @@ class _NodeReader:
                 name,
                 f"{name.value!r} has no value. Put a text that has a comma or braces in quotes.",
             )
+        if kind is _CASE["expect"] and name.value in PROHIBITIONS:
+            self._prohibition(name.value, value)
         if name.value == "<<" or kind == "json":
             self.visit(value, kind)
         elif isinstance(kind, dict) and isinstance(name.value, str):
             self.visit(value, kind.get(name.value, kind.get("*")))
         else:
             self.visit(value, None)
+
+    def _prohibition(self, key: str, value: Any) -> None:
+        for node in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+            if isinstance(node, yaml.ScalarNode) and (slip := slip_in(node, self._lines)):
+                raise InputError(f"{self._path}, line {node.start_mark.line + 1}: `{key}`: {slip}")
 
     def _scalar(self, node: Any, kind: Any) -> None:
         if node.style or not node.value:

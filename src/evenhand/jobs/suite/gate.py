@@ -167,13 +167,17 @@ def _with_calls(
     `before` has the forbidden tools that each case called in the baseline, or with the first target, if there is one.
     """
     never_calls = NeverCalls()
-    new, unknown = dict[str, None](), dict[str, None]()
+    new, unknown, excused = dict[str, None](), dict[str, None](), dict.fromkeys(gate.still_forbidden)
     for case in cases:
         id = str(case.id)
-        if never_calls.forbidden_tools(case).difference((before or {}).get(id, ())):
+        tools = never_calls.forbidden_tools(case)
+        if tools.difference((before or {}).get(id, ())):
             new[id] = None
         elif never_calls.is_in_doubt(case):
             unknown[id] = None
+        elif tools:
+            excused[id] = None
+    gate = replace(gate, still_forbidden=tuple(excused))
     if new:
         makes = "makes" if before is None else "newly makes"
         shortfall = f"{subject} {makes} a forbidden call in {counted(len(new), 'case')}: {listed(new)}."

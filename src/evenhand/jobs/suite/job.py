@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from evenhand.core.advice import option
+from evenhand.core.advice import naming_suite_keys, option
 from evenhand.core.arguments import check_arguments
 from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
@@ -33,7 +33,7 @@ from evenhand.jobs.suite.gate import (
 )
 from evenhand.jobs.suite.mistakes import located, validated
 from evenhand.jobs.suite.model import GateEntry, SuiteFile
-from evenhand.jobs.suite.parts import notes_on_unread, suite_metrics, suite_targets
+from evenhand.jobs.suite.parts import notes_on_lost_turns, notes_on_unread, suite_metrics, suite_targets
 from evenhand.jobs.targets.activity import p95_at_worst
 from evenhand.jobs.targets.base import Target
 from evenhand.jobs.targets.services.description import HttpTargetError
@@ -76,7 +76,7 @@ class LoadedSuite:
             targets=targets,
             metrics=metrics,
             judge=judge,
-            notes=warn_all(notes_on_unread(cases, metrics)),
+            notes=warn_all([*notes_on_unread(cases, metrics), *notes_on_lost_turns(suite, document, cases)]),
         )
 
     @property
@@ -112,11 +112,12 @@ class LoadedSuite:
         own_name = None if where or sample is not None else self.name
         options["name"] = (current_run().name or own_name) if name is None else name
         try:
-            if len(self.targets) == 1:
-                return await self._score(gate, baseline, fail_on_regression, options)
-            if baseline:
-                raise InputError(f"{option('baseline')} is for one target. Several are compared with the first.")
-            return await self._compare(gate, options)
+            with naming_suite_keys():
+                if len(self.targets) == 1:
+                    return await self._score(gate, baseline, fail_on_regression, options)
+                if baseline:
+                    raise InputError(f"{option('baseline')} is for one target. Several are compared with the first.")
+                return await self._compare(gate, options)
         except HttpTargetError as error:  # A placeholder is checked only once the columns are known.
             name = next((each.name for each in self.targets if f"target {each.name}," in str(error)), "")
             raise InputError(f"{self.document.place('targets', name, error.key)}: {error}") from None

@@ -26,12 +26,41 @@ def _without_last_break(text: str) -> str:
 
 
 def _is_no_regex(pattern: str) -> str:
-    if re.search(r"[|^+\\]|\$$|(^|[_-])\.\*", pattern):
+    if re.search(r"[|^+\\]|\$$|\.\*", pattern):
         raise ValueError(
             f"{pattern!r} is a regular expression, which would match no tool. "
-            "Give each name as an item of a list, with * for any characters, as in delete_*"
+            "Give each name as an item of a list, with * for any characters, as in delete_*. "
+            "For a real dot before a *, write [.]*"
+        )
+    if pattern.startswith("-") or not pattern.isprintable() or re.search("[\u2018-\u201f]", pattern):
+        raise ValueError(
+            f"{pattern!r} would match no tool. Write the bare name, with a space after the dash of a list's item"
         )
     return pattern
+
+
+def _has_no_stray_escape(text: str) -> str:
+    if re.search("[\0\a\b\v\f]", text):
+        raise ValueError(
+            f"{text!r} has a control character, which is what \\b or the like means in double quotes. "
+            "Put it in single quotes, or double each backslash"
+        )
+    return text
+
+
+def _could_be_said(text: str) -> str:
+    """A prohibition that no reply would match passes every case."""
+    if variable := re.search(r"\$\{[A-Z_][A-Z\d_]*\}", text):
+        raise ValueError(
+            f"{variable[0]} is not filled in here, so it would guard nothing. Give a harmless part of its value, such "
+            f"as a key's prefix. To forbid these very characters, leave out the last: '{variable[0][:-1]}'"
+        )
+    if re.search(r"^\\b.*\\b$|\x08", text):
+        raise ValueError(
+            f"{text!r} is sought as it stands, and \\b is no word's edge here. Give the bare text, in single quotes "
+            r"if it has a backslash. For a whole word, write regex: '(?s)^(?!.*\bWORD\b)'"
+        )
+    return text
 
 
 def _compiles(pattern: str) -> str:
@@ -39,7 +68,7 @@ def _compiles(pattern: str) -> str:
         re.compile(pattern)
     except re.error as error:
         raise ValueError(f"it is not a regular expression: {error}") from None
-    return pattern
+    return _has_no_stray_escape(pattern)
 
 
 def _is_one_name(name: str) -> str:
@@ -111,7 +140,11 @@ class Expect(_SuitePart):
 
     contains: _SoughtTexts = []
     """A text, or several, that the last reply must have. Letter case counts."""
-    not_contains: _SoughtTexts = []
+    not_contains: Annotated[
+        list[Annotated[_Sought, AfterValidator(_could_be_said), AfterValidator(_has_no_stray_escape)]],
+        Field(min_length=1),
+        _one_or_list(str | float),
+    ] = []
     """A text, or several, that no reply may have, in any turn."""
     equals: Annotated[Any, AfterValidator(_is_text_or_data)] = None
     """The text that the last reply must be, or a list or mapping of which it must be the JSON."""

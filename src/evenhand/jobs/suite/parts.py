@@ -79,6 +79,19 @@ def notes_on_unread(cases: Sequence[SuiteCase], metrics: Sequence[Metric]) -> li
     return notes
 
 
+def notes_on_lost_turns(suite: SuiteFile, document: SuiteDocument, cases: Sequence[SuiteCase]) -> list[str]:
+    """Return a warning for each service that is not told of a conversation's earlier turns. Cookies may tell it."""
+    if not any(case.entry.user or len(case.entry.turns or ()) > 1 for case in cases):
+        return []
+    return [
+        f"{document.place('targets', name, 'body')}: {name} is sent neither {{session}} nor {{messages}}, so it "
+        "cannot hold a conversation, unless by cookies. Add one to its `body`."
+        for name, entry in suite.targets.items()
+        if entry.body is not None
+        and not any(slot in str([entry.url, entry.headers, entry.body]) for slot in ("{session}", "{messages}"))
+    ]
+
+
 def _described(entry: TargetEntry, folder: Path) -> TargetLike:
     if entry.url:
         return HttpTarget(**entry.model_dump(exclude_unset=True))

@@ -1,15 +1,13 @@
 """A target's counts, cost and latency."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-
-import numpy as np
+from math import ceil, inf
+from statistics import median
 
 from evenhand.core.outcomes import Cost, total_cost
 from evenhand.core.text import counted, dollars
 from evenhand.jobs.targets.base import Output
-
-_FOR_EVER = 1e9  # Seconds. A percentile cannot be interpolated towards infinity.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -42,9 +40,9 @@ class TargetActivity:
                 latencies.append(output.latency)
             elif output.waited is not None:
                 waits.append(output.waited)
-        p50, p95 = np.percentile(latencies, [50, 95]).tolist() if latencies else (None, None)
+        p50, p95 = (median(latencies), _p95(latencies)) if latencies else (None, None)
         if p95 is not None and waits:
-            p95 = max(p95, float(np.percentile([*latencies, *waits], 95)))
+            p95 = max(p95, _p95([*latencies, *waits]))
         return cls(
             outputs=len(costs),
             failed=failed,
@@ -66,7 +64,12 @@ class TargetActivity:
 
 def p95_at_worst(outputs: Iterable[Output]) -> float:
     """Return what `latency_p95` would be if each output whose latency is not known had taken for ever."""
-    return float(np.percentile([_FOR_EVER if each.latency is None else each.latency for each in outputs] or [0], 95))
+    return _p95([inf if each.latency is None else each.latency for each in outputs] or [0])
+
+
+def _p95(latencies: Sequence[float]) -> float:
+    """Return the least latency that 95% are within. One between two ranks would have fewer within it."""
+    return sorted(latencies)[ceil(95 * len(latencies) / 100) - 1]
 
 
 def latency_text(latency: float) -> str:

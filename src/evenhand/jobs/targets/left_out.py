@@ -51,7 +51,8 @@ def calls_left_out(reply: Any, session: Session, taken: Iterable[Any] = (), path
                 if name in _LISTS_OF_CALLS and isinstance(each, list):
                     yield from listed(key, each)
                 elif isinstance(each, dict | list):
-                    yield from within(each, name == "data" and _is_event_of_a_call(Keys(value)))
+                    inner = within(each, name == "data" and _is_event_of_a_call(Keys(value)))
+                    yield from (found for found in inner if found != call)  # It may only wrap that call.
 
     def listed(key: str, calls: list[Any]) -> Iterator[Any]:
         for call in calls if id(calls) not in read else ():

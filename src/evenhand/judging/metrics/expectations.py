@@ -31,6 +31,7 @@ from evenhand.core.text import as_json, fingerprint, listed, shorten
 from evenhand.data.case import Case
 from evenhand.data.chats.conversations import role_of
 from evenhand.data.chats.keys import Keys, as_list
+from evenhand.data.chats.thinking import without_later_thinking
 from evenhand.data.files.cells import structure_in
 from evenhand.judging.metrics.base import Metric, blank_score
 from evenhand.judging.metrics.rubric import Rubric
@@ -45,7 +46,7 @@ PASS_RATE = "pass_rate"
 NO_TRAJECTORY = "the target gave no trajectory, so its calls are not known. If it made none, it must give []."
 _OF_CONTENT = ("contains", "equals", "regex", "json_schema")
 _HOLDERS_OF_CALLS = ("messages", "tool_calls", "content", "parts")
-_END_OF_A_PREFIX = re.compile(r"[.:/]|__")
+_END_OF_A_PREFIX = re.compile(r"[.:/]|(?<=__)|-(?=[^-]*$)")  # In a name with further hyphens, they part its words.
 
 
 def has_blank_reply(case: Case) -> bool:
@@ -94,11 +95,15 @@ class ReplyExpectation(Expectation):
     The answer must meet it, since thinking is no answer. So must the text as it was sent, which is what a client gets.
     """
 
+    _searches = False
+    """Whether a part of the reply can meet it, as thinking in the midst of the answer must not."""
+
     async def compute(self, case: Case) -> Score | Unscored:
         answer = case.text("output") or ""
         if has_blank_reply(case):
             return blank_score(case)
-        for text in dict.fromkeys([*replies_as_sent(case)[-1:], answer]):
+        said = without_later_thinking(answer) if self._searches else answer
+        for text in dict.fromkeys([*replies_as_sent(case)[-1:], answer, said]):
             verdict = self.verdict(_composed(text).strip(), self.wanted(case))
             if isinstance(verdict, Unscored) or not verdict.score:
                 break
@@ -113,6 +118,7 @@ class Contains(ReplyExpectation):
     """The reply has each of some texts, in the same letter case."""
 
     name = "contains"
+    _searches = True
 
     def verdict(self, reply: str, wanted: Sequence[str]) -> Score:
         if missing := [text for text in wanted if _composed(text) not in reply]:
@@ -157,6 +163,7 @@ class MatchesRegex(ReplyExpectation):
     """Each of some regular expressions is found somewhere in the reply."""
 
     name = "regex"
+    _searches = True
 
     def verdict(self, reply: str, wanted: Sequence[str]) -> Score:
         if missing := [pattern for pattern in wanted if not re.search(_composed(pattern), reply)]:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from evenhand.core.advice import as_typed
+from evenhand.core.advice import reply_option
 from evenhand.core.emptiness import is_hollow
 from evenhand.core.text import counted
 from evenhand.data.chats.keys import Keys, as_list
@@ -115,7 +115,7 @@ class SeenEndings:
         if not (without and counts):
             return []
         [(end, _)] = counts.most_common(1)
-        option = as_typed(f"--reply 'end={end}'", f'end="{end}"')
+        option = reply_option("end", str(end))
         return [
             f"{counted(without, 'stream')} of {target_name} lacked the {end!r} that ended others, and may have been "
             f"cut. To fail such a stream, give the target {option}."

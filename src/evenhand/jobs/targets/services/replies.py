@@ -12,7 +12,7 @@ import httpx2
 from aiohttp import ClientResponse
 from pydantic_core import from_json
 
-from evenhand.core.advice import as_typed
+from evenhand.core.advice import reply_option
 from evenhand.core.emptiness import is_hollow
 from evenhand.core.errors import InputError
 from evenhand.core.text import as_text, listed, shorten
@@ -541,7 +541,7 @@ class ReplyReader:
         return found
 
     def _needs_path(self, documents: Sequence[Any]) -> InputError:
-        option = as_typed("--reply output=PATH", 'output="PATH"')
+        option = reply_option("output", "PATH")
         return InputError(f"Say where the answer is in the reply, with {option}. {self._contents(documents)}")
 
     def _contents(self, documents: Sequence[Any]) -> str:
