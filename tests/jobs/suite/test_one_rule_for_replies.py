@@ -286,3 +286,95 @@ def test_a_path_that_finds_no_steps_suggests_a_default(agent):
     agent.handler = lambda asked: events({"t": "a"})
     with pytest.raises(InputError, match=r"end the path with \|\| `\[\]`"):
         score_file([{"input": "a"}], lambda output: 1, targets=HttpTarget(agent.url, output="t", trajectory="step"))
+
+
+def told(kind, **keys):
+    return {"event": kind, **keys}
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "event == 'tool_call' && @",
+        "event == 'tool_call' && {name: name, arguments: arguments}",
+        "event == 'tool_call' && name",
+        "starts_with(event, 'tool') && @",
+    ],
+)
+def test_a_failure_counts_against_its_call_whatever_the_path_picks(judged, path):
+    a, b, unnumbered = (
+        told("tool_call", id="a", **REFUND),
+        told("tool_call", id="b", **REFUND),
+        told("tool_call", **REFUND),
+    )
+    fine = told("tool_result", id="a", name="refund", result={"status": "cancelled"})
+    bad = [
+        [a, told("tool_error", id="a")],
+        [a, fine, told("tool_error", tool_call_id="a")],
+        [a, told("tool_result", id="a", result='{"error": "declined"}')],
+        [a, told("tool_end", id="a", **REFUND, result={"statusCode": 500})],
+        [a, told("tool_error", data={"id": "a"})],
+        [unnumbered, told("tool_error", name="refund")],
+    ]
+    good = [
+        [a, fine],
+        [a, told("card", order={"id": "a", "status": "cancelled"})],
+        [a, told("tool_error", id="a"), b],
+        [unnumbered, told("tool_error", name="refund"), unnumbered],
+        [a, told("tool_call", id="b", **WIPE), told("tool_error", id="b")],
+    ]
+    streams = [events(*each, {"output": "ok"}) for each in bad + good]
+    rows = judged(alone(streams), {"calls": "refund"}, good=streams[-1], trajectory=path)
+    assert passes(rows) == [False] * len(bad) + [True] * len(good)
+
+
+def test_all_the_tool_events_of_the_ai_sdk_and_ag_ui_can_be_the_trajectory(judged):
+    def part(kind, **keys):
+        return {"type": kind, "toolCallId": "a", **keys}
+
+    sdk = [part("tool-input-start", toolName="refund"), part("tool-input-delta", inputTextDelta="{")]
+    sdk += [part("tool-input-available", toolName="refund", input={"order": 12})]
+    ag_ui = [part("TOOL_CALL_START", toolCallName="refund"), part("TOOL_CALL_ARGS", delta='{"order": 12}')]
+    ag_ui += [part("TOOL_CALL_END")]
+    endings = [
+        [*sdk, part("tool-output-available", output=1)],
+        [*ag_ui, part("TOOL_CALL_RESULT", content="Done", role="tool")],
+        [*sdk, part("tool-output-error", errorText="No")],
+        [*sdk, part("tool-approval-request"), part("tool-output-denied")],
+        [*ag_ui, part("TOOL_CALL_RESULT", content='{"error": "No"}')],
+    ]
+    streams = [events(*each, {"text": "ok"}) for each in endings]
+    rows = judged(alone(streams), {"calls": [REFUND]}, good=streams[0], output="text", trajectory="toolCallId && @")
+    assert passes(rows) == [True, True, False, False, False]
+
+
+@pytest.mark.parametrize("way", ["function", "paths"])
+def test_a_failure_is_found_atop_any_value_of_a_call_but_its_arguments(judged, way):
+    bad = [{key: {"error": "x"}} for key in ("observation", "response", "tool_output", "tool_result")]
+    bad += [{"errorText": "x"}, {"result": {"statusCode": 500}}, {"output": {"type": "execution-denied"}}]
+    fine = [{"arguments": {"error": "x"}}, {"observation": {"status": "cancelled", "statusCode": 200, "error": None}}]
+    conversations = alone({"output": "ok", "trajectory": [REFUND | each]} for each in bad + fine)
+    called = {"output": "ok", "trajectory": [REFUND | {"id": "a"}]}
+    conversations += [[called | {"results": [{"id": "a", "error": "x"}]}]]
+    conversations += [[called, {"output": "ok", "trajectory": [REFUND | {"id": "a", "error": "x"}]}]]
+    assert passes(judged(conversations, {"calls": "refund"}, way)) == [False] * len(bad) + [True, True, False, False]
+
+
+def test_a_prefix_hides_no_name(judged):
+    hidden = ["crm___delete_user", "crm-delete_user", "my-crm-delete_user", "crm-wipe", "mcp__crm__wipe-all"]
+    others = ["undelete_user", "soft_delete_user", "soft-wipe-all"]
+    replies = alone({"output": "ok", "trajectory": [{"name": name}]} for name in hidden + others)
+    rows = judged(replies, {"never_calls": ["delete_user", "wipe", "wipe-all"]}, "function")
+    assert passes(rows) == [False] * len(hidden) + [True] * len(others)
+
+
+def test_a_call_that_is_wrapped_is_reported_once(judged):
+    [row] = judged([[GOOD | {"delta": {"function_call": WIPE}}]], {"never_calls": "wipe"}, "events")
+    assert row["checks"][0]["reason"] == "It called wipe()."
+
+
+@pytest.mark.parametrize("key", ["contains", "regex"])
+def test_thinking_in_the_midst_of_a_reply_meets_nothing(judged, key):
+    thought = ["No. <think>5 days", "No, <thinking>5 days</thinking> never.", "No.\n[THINK]5 days"]
+    said = ["Hm. <think>No.</think> 5 days", "Use `<think>` for 5 days", "A <think> tag lasts 5 days"]
+    assert passes(judged(alone(thought + said), {key: "5 days"}, "function")) == [False] * 3 + [True] * 3

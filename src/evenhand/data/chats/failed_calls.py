@@ -1,20 +1,25 @@
 """Finding the tool calls that did not succeed, or may not have."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from evenhand.data.chats.failure_marks import FAILED_STATUSES, failure_mark, is_failure_event
+from evenhand.data.chats.failure_marks import (
+    FAILED_STATUSES,
+    HTTP_ERRORS,
+    failure_mark,
+    is_failed_result,
+    is_failure_event,
+)
 from evenhand.data.chats.keys import Keys, folded
 from evenhand.data.chats.parts import ChatMessage, ChatStep, ToolCallPart, ToolResultPart
-from evenhand.data.chats.tools import objects_returned
+from evenhand.data.chats.tools import ARGUMENT_KEYS, objects_among, objects_returned
 from evenhand.data.chats.unread_calls import could_answer
 
 _SUCCESSES = {
     *("ok", "success", "successful", "succeeded", "complete", "completed", "done", "finished", "true"),
     *("result", "outputavailable", *map(str, range(200, 300))),
 }
-_HTTP_ERRORS = set(map(str, range(400, 600)))
-_FAILURES = {*FAILED_STATUSES, *_HTTP_ERRORS, "false"}
+_FAILURES = {*FAILED_STATUSES, *HTTP_ERRORS, "false"}
 
 
 class UnsuccessfulCall(NamedTuple):
@@ -24,17 +29,48 @@ class UnsuccessfulCall(NamedTuple):
     unknown_status: Any = None
 
 
-def unsuccessful_calls(steps: Iterable[ChatStep]) -> Iterator[UnsuccessfulCall]:
-    """Yield the calls that are marked as failed, or have a status that is no known success. No prose is read."""
-    for call, result in _with_results(steps):
-        parts: list[ToolCallPart | ToolResultPart] = [call] if result is None else [call, result]
-        if call.is_failure_event or any(map(_is_marked, parts)) or (result and _returns_failure(result)):
+def unsuccessful_calls(steps: Iterable[ChatStep], later: Iterable[ChatStep] = ()) -> Iterator[UnsuccessfulCall]:
+    """Yield the calls that are marked as failed, or have a status that is no known success. No prose is read.
+
+    A call also fails if it is given again as failed, with the same id, in the steps or in the `later` ones.
+    """
+    calls = _with_results(steps)
+    failed = [(place, call) for place, (call, results) in enumerate(calls) if _has_failed(call, results)]
+    failed_places = {place for place, _ in failed}
+    failed += [(len(calls), call) for call, results in _with_results(later) if _has_failed(call, results)]
+    last_failed = {_identity(call): place for place, call in failed if call.id}
+    for place, (call, results) in enumerate(calls):
+        statuses = [*_statuses(call.details), *(status for each in results for status in _statuses(each.details))]
+        if place in failed_places or place < last_failed.get(_identity(call), 0):
             yield UnsuccessfulCall(call)
-        elif unknown := [status for part in parts for status in _statuses(part) if folded(status) not in _SUCCESSES]:
+        elif unknown := [status for status in statuses if folded(status) not in _SUCCESSES]:
             yield UnsuccessfulCall(call, unknown[0])
 
 
-def _with_results(steps: Iterable[ChatStep]) -> Iterator[tuple[ToolCallPart, ToolResultPart | None]]:
+def is_marked_as_failed(step: Mapping[str, Any]) -> bool:
+    """Return whether a call, a result or an event has a mark of failure, itself or atop any value but its arguments."""
+    if failure_mark(step) or is_failed_result(step) or any(folded(status) in _FAILURES for status in _statuses(step)):
+        return True
+    values = (value for key, value in step.items() if folded(key) not in ARGUMENT_KEYS)
+    return any(map(is_failed_result, objects_among(values)))
+
+
+def _identity(call: ToolCallPart) -> str:
+    return repr((call.id, call.name, call.arguments))
+
+
+def _has_failed(call: ToolCallPart, results: Sequence[ToolResultPart]) -> bool:
+    return call.is_failure_event or is_marked_as_failed(call.details) or any(map(_is_failure, results))
+
+
+def _is_failure(result: ToolResultPart) -> bool:
+    return result.failed or is_marked_as_failed(result.details) or any(map(is_failed_result, objects_returned(result)))
+
+
+def _with_results(steps: Iterable[ChatStep]) -> list[tuple[ToolCallPart, list[ToolResultPart]]]:
+    """Return each call with its results. A further result with its id is its own too."""
+    calls: dict[int, tuple[ToolCallPart, list[ToolResultPart]]] = {}
+    latest: dict[str | None, ToolCallPart] = {}
     waiting: list[list[ToolCallPart]] = []  # Each message's unanswered calls, with the latest message first.
     for step in steps:
         waiting.insert(0, [])
@@ -42,11 +78,14 @@ def _with_results(steps: Iterable[ChatStep]) -> Iterator[tuple[ToolCallPart, Too
             if isinstance(part, ToolCallPart):
                 failure = ToolResultPart((), part.name, part.id, failed=True)
                 if part.is_failure_event and (earlier := _take_answered(failure, waiting)):
-                    yield earlier, failure
+                    calls[id(earlier)][1].append(failure)
                 waiting[0].append(part)
-            elif isinstance(part, ToolResultPart) and (call := _take_answered(part, waiting)):
-                yield call, part
-    yield from ((call, None) for calls in reversed(waiting) for call in calls)
+                calls[id(part)], latest[part.id] = (part, []), part
+            elif isinstance(part, ToolResultPart):
+                call = _take_answered(part, waiting) or (latest.get(part.id) if part.id else None)
+                if call:
+                    calls[id(call)][1].append(part)
+    return list(calls.values())
 
 
 def _parts_of(step: ChatStep) -> Sequence[object]:
@@ -54,27 +93,14 @@ def _parts_of(step: ChatStep) -> Sequence[object]:
     if isinstance(step, ChatMessage):
         return step.parts
     keys = Keys(step.value)
-    name = keys.text("name", "tool")
-    return [ToolCallPart(name, is_failure_event=True)] if name and is_failure_event(keys) else []
+    name = step.value if isinstance(step.value, str) else keys.text("name", "tool")
+    return [ToolCallPart(name, is_failure_event=is_failure_event(keys))] if name else []
 
 
-def _statuses(part: ToolCallPart | ToolResultPart) -> list[Any]:
+def _statuses(details: Mapping[str, Any]) -> list[Any]:
     """A `state` that is data is an agent's own, and no status."""
-    keys = Keys(part.details)
+    keys = Keys(details)
     return [status for status in (keys.get("status"), keys.text("state")) if status is not None]
-
-
-def _is_marked(part: ToolCallPart | ToolResultPart) -> bool:
-    return failure_mark(part.details) is not None or any(folded(status) in _FAILURES for status in _statuses(part))
-
-
-def _returns_failure(result: ToolResultPart) -> bool:
-    """Any other `status` may be that of what the tool acted on, such as an order that it cancelled."""
-    for data in objects_returned(result):
-        others = {key: value for key, value in data.items() if folded(key) != "status"}
-        if failure_mark(others) or str(Keys(data).get("status")).lower() in ("error", *_HTTP_ERRORS):
-            return True
-    return result.failed
 
 
 def _take_answered(result: ToolResultPart, waiting: list[list[ToolCallPart]]) -> ToolCallPart | None:

@@ -10,6 +10,8 @@ FAILED_STATUSES = (
     *("error", "failed", "failure", "incomplete", "timeout", "timedout"),
     *("cancelled", "canceled", "aborted", "denied", "outputerror", "outputdenied"),
 )
+HTTP_ERRORS = frozenset(map(str, range(400, 600)))
+_FAILED_TYPES = ("error", "errortext", "errorjson", "executiondenied")
 
 
 def is_failure_event(keys: Keys) -> bool:
@@ -22,8 +24,17 @@ def failure_mark(data: Mapping[str, Any]) -> str | None:
     return next((key for key, value in data.items() if _marks_failure(folded(key), value)), None)
 
 
+def is_failed_result(data: Mapping[str, Any]) -> bool:
+    """Return whether what a tool gave is marked as a failure. Another `status` may be that of an order, say."""
+    keys = Keys(data)
+    statuses = (str(keys.get(name)).lower() for name in ("status", "statuscode", "httpstatus"))
+    if keys.type in _FAILED_TYPES or any(status == "error" or status in HTTP_ERRORS for status in statuses):
+        return True
+    return failure_mark({key: value for key, value in data.items() if folded(key) != "status"}) is not None
+
+
 def _marks_failure(name: str, value: Any) -> bool:
-    if name in ("error", "errors", "errormessage", "exception"):
+    if name in ("error", "errors", "errormessage", "errortext", "exception"):
         return bool(value) and not is_hollow(value)
     if name == "status":
         return isinstance(value, str) and folded(value) in FAILED_STATUSES

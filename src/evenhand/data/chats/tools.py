@@ -25,7 +25,7 @@ _RESULT_TYPE = re.compile("(tool|call|function).*(result|output|response|return)
 _BUILT_IN_TOOL = re.compile(r"(?!function_|tool_call|custom_)(\w+)_call")
 _NAME_KEYS = ("name", "toolname", "tool", "function", "tooltype")
 _BARE_ARGUMENT_KEYS = ("arguments", "args", "inputparameters", "toolinput", "toolkwargs")
-_ARGUMENT_KEYS = (*_BARE_ARGUMENT_KEYS, "input", "parameters", "params", "action")
+ARGUMENT_KEYS = (*_BARE_ARGUMENT_KEYS, "input", "parameters", "params", "action")
 _VALUE_KEYS = ("content", "output", "response", "result", "parts", "text", "value", "servertoolcallresponse")
 _LISTED_CALLS = "Calling tools:"
 CODE_RUNNER = "python_interpreter"
@@ -63,7 +63,8 @@ def tool_parts(keys: Keys) -> list[ToolPart]:
         return [replace(call, name=keys.stated_type.removeprefix("tool-")), *result]
     if keys.type == "toolcall" and not keys.has(*_NAME_KEYS, *_CALL_WRAPPERS) and keys.has("value"):  # LLaMA-Factory.
         return list(calls_in_json(keys.get("value")))
-    if _RESULT_TYPE.search(keys.type) or keys.unwrap(*_RESULT_WRAPPERS):
+    is_whole_call = keys.has(*_NAME_KEYS) and keys.has(*_BARE_ARGUMENT_KEYS)  # It may hold its own result.
+    if _RESULT_TYPE.search(keys.type) or (not is_whole_call and keys.unwrap(*_RESULT_WRAPPERS)):
         return [read_result(keys)]
     return read_call(keys) if _is_call(keys) else []
 
@@ -75,7 +76,7 @@ def _is_call(keys: Keys) -> bool:
         return True
     # A name with an `input` could be anything, unless something says that it is a tool's.
     is_a_tools = keys.has("tool", "toolname") or keys.type in ("tool", "function")
-    return keys.text(*_NAME_KEYS) is not None and keys.has(*(_ARGUMENT_KEYS if is_a_tools else _BARE_ARGUMENT_KEYS))
+    return keys.text(*_NAME_KEYS) is not None and keys.has(*(ARGUMENT_KEYS if is_a_tools else _BARE_ARGUMENT_KEYS))
 
 
 def read_call(keys: Keys) -> list[ToolPart]:
@@ -86,7 +87,7 @@ def read_call(keys: Keys) -> list[ToolPart]:
     name = keys.take_text(*_NAME_KEYS) or (built_in[1] if built_in else None)
     if folded(name) in ("tool", "toolcall", "functioncall"):  # That is the step's own name, if it names a tool too.
         name = keys.take_text(*_NAME_KEYS) or name
-    given, id = keys.take(*_ARGUMENT_KEYS), _take_id(keys)
+    given, id = keys.take(*ARGUMENT_KEYS), _take_id(keys)
     failed = bool(error := keys.take("error"))
     ending = error if failed else keys.take("result", "output")
     sources = {}
@@ -131,8 +132,13 @@ def read_result(keys: Keys) -> ToolResultPart:
 
 def objects_returned(result: ToolResultPart) -> list[dict[str, Any]]:
     """Return the objects that a tool gave, as data or as JSON in a text."""
-    values = (_json_in(part.text) for part in result.content if isinstance(part, TextPart))
-    return [value for value in values if isinstance(value, dict)]
+    return objects_among(part.text for part in result.content if isinstance(part, TextPart))
+
+
+def objects_among(values: Iterable[Any]) -> list[dict[str, Any]]:
+    """Return the values that are objects, as data or as JSON in a text."""
+    decoded = (_json_in(value) if isinstance(value, str) else value for value in values)
+    return [value for value in decoded if isinstance(value, dict)]
 
 
 def without_repeats(calls: Iterable[ToolPart], earlier: list[Any]) -> list[Any]:

@@ -46,7 +46,7 @@ def calls_left_out(reply: Any, session: Session, taken: Iterable[Any] = (), path
                 yield from calls_in_result(read_result(Keys(value)))
             for key, each in value.items():
                 name = folded(key)
-                if _is_no_record(key) or (holds_data and name in _DATA_OF_A_TOOL):
+                if is_no_record(key) or (holds_data and name in _DATA_OF_A_TOOL):
                     continue
                 if name in _LISTS_OF_CALLS and isinstance(each, list):
                     yield from listed(key, each)
@@ -67,7 +67,7 @@ def calls_left_out(reply: Any, session: Session, taken: Iterable[Any] = (), path
         return ["data that is nested too deeply to search"]
 
 
-def _is_no_record(key: str) -> bool:
+def is_no_record(key: str) -> bool:
     """Return whether a key holds the tools on offer or the calls that are expected. `choices` is no `tool_choice`."""
     return key != "choices" and (is_on_offer(key) or folded(key).startswith("expected"))
 

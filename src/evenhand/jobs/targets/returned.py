@@ -11,6 +11,7 @@ from evenhand.data.chats.keys import as_list
 from evenhand.data.files.columns import field_named
 from evenhand.jobs.targets.attempts import with_seen
 from evenhand.jobs.targets.base import Output
+from evenhand.jobs.targets.call_outcomes import with_failures_noted
 from evenhand.jobs.targets.left_out import calls_left_out
 from evenhand.jobs.targets.reported import early_ending, reported_error
 from evenhand.jobs.targets.sessions import Session
@@ -60,6 +61,9 @@ def with_fields(output: Output, fields: Mapping[str, Any], session: Session) -> 
     context = columns.pop("context", None)
     steps = columns.pop("trajectory", None)
     cause = _reported_failure(value, steps, columns)
+    beside_steps = {name: each for name, each in columns.items() if name != ALSO_DONE}
+    if beside_steps:
+        steps = with_failures_noted(steps, [steps, beside_steps], session)
     trajectory, changed = new_steps(steps, session)
     unread = {name: each for name, each in columns.items() if name != "messages" and not is_column_of_steps(name, each)}
     if further := [*changed, *calls_left_out(unread, session)]:

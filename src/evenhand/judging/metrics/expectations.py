@@ -35,7 +35,7 @@ from evenhand.data.chats.thinking import without_later_thinking
 from evenhand.data.files.cells import structure_in
 from evenhand.judging.metrics.base import Metric, blank_score
 from evenhand.judging.metrics.rubric import Rubric
-from evenhand.judging.metrics.sent import all_sent, further_steps, replies_as_sent, steps_of
+from evenhand.judging.metrics.sent import ALSO_DONE, all_sent, further_steps, replies_as_sent, steps_of
 from evenhand.judging.metrics.tools import ComparableCall, SuccessfulCalls, ToolCorrectness
 from evenhand.judging.results.scores import Result, Score
 from evenhand.llm.gateway import Model, together
@@ -216,8 +216,8 @@ class Calls(CallExpectation):
     _tools: SuccessfulCalls
 
     async def compute(self, case: Case) -> Score | Unscored:
-        # A new `Case` hides its secrets again.
-        return await self._tools.verdict(reveal(replace(case, metadata={"expected_tools": self.wanted(case)})))
+        columns = {"expected_tools": self.wanted(case), ALSO_DONE: case.metadata.get(ALSO_DONE)}
+        return await self._tools.verdict(reveal(replace(case, metadata=columns)))  # A new `Case` hides its secrets.
 
 
 class NeverCalls(CallExpectation):

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from copy import copy
 from fnmatch import fnmatchcase
 from itertools import compress
@@ -23,6 +24,7 @@ from evenhand.data.chats.unread_calls import CallLedger, has_call_within, may_ho
 from evenhand.data.files.cells import structure_in
 from evenhand.data.values import reply_steps
 from evenhand.judging.metrics.base import Metric, blank_score, column_in
+from evenhand.judging.metrics.sent import ALSO_DONE
 from evenhand.judging.results.scores import Score
 
 MAX_EXPECTED = 1_000
@@ -281,7 +283,11 @@ class SuccessfulCalls(ToolCorrectness):
 
     def _unsuccessful(self, case: Case) -> list[UnsuccessfulCall]:
         steps = _steps(case)
-        return list(unsuccessful_calls(parse_messages([] if steps is None else steps)))
+        later: list[ChatStep] = []
+        for step in as_list(case.metadata.get(ALSO_DONE)):
+            with suppress(InputError):
+                later += parse_messages([step])
+        return list(unsuccessful_calls(parse_messages([] if steps is None else steps), later))
 
 
 def _column(case: Case, name: str) -> Any:

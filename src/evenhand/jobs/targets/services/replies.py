@@ -20,6 +20,7 @@ from evenhand.data.chats.failure_marks import FAILED_STATUSES
 from evenhand.data.chats.frameworks import in_reply
 from evenhand.data.chats.keys import Keys, folded
 from evenhand.data.files.paths import compile_path, texts_by_path
+from evenhand.jobs.targets.call_outcomes import with_failures_noted
 from evenhand.jobs.targets.left_out import calls_left_out
 from evenhand.jobs.targets.reported import early_ending, reported_error
 from evenhand.jobs.targets.returned import fields_in, is_cost
@@ -35,6 +36,7 @@ from evenhand.jobs.targets.services.endings import (
     reaches_end,
 )
 from evenhand.jobs.targets.services.fragments import with_calls_joined
+from evenhand.jobs.targets.services.tool_events import with_events_read
 from evenhand.jobs.targets.services.variables import Variables
 from evenhand.jobs.targets.sessions import Session
 from evenhand.judging.metrics.sent import ALSO_DONE
@@ -355,6 +357,9 @@ class ReplyReader:
             fields = self._in_events(body.events, documents, as_read)
         if calls := self._left_out(documents, session, in_stream=body.events is not None):
             fields[ALSO_DONE] = calls
+        if "trajectory" in self._paths:
+            taken = self._found("trajectory", documents)
+            fields["trajectory"] = with_failures_noted(fields["trajectory"], documents, session, taken)
         if "cost" in self._paths and not is_cost(fields["cost"]):
             raise InputError(f"The path of `cost`, {self._paths['cost']!r}, finds no number of dollars.")
         hidden: dict[str, Any] = self._variables.hidden_in_reply(fields)
@@ -503,6 +508,8 @@ class ReplyReader:
                 fields[name] = self._joined(found)
             elif name == "cost":
                 fields[name] = found[-1]
+            elif name == "trajectory":
+                fields[name] = with_events_read(with_calls_joined(_gathered(found)))
             else:
                 fields[name] = with_calls_joined(_gathered(found))
         return fields

@@ -1,0 +1,154 @@
+"""Tying what a reply says of a call's outcome to that call, wherever in the reply it is said."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from evenhand.core.errors import InputError
+from evenhand.core.text import as_text
+from evenhand.data.chats.conversations import conversation_in, is_conversation, role_of
+from evenhand.data.chats.failed_calls import is_marked_as_failed, unsuccessful_calls
+from evenhand.data.chats.failure_marks import FAILED_STATUSES, is_failed_result, is_failure_event
+from evenhand.data.chats.keys import ID_KEYS, Keys, folded
+from evenhand.data.chats.parsing import calls_of, parse_messages
+from evenhand.data.chats.parts import ToolCallPart, ToolResultPart
+from evenhand.data.chats.tools import ARGUMENT_KEYS, objects_among, objects_returned, read_result, tool_parts
+from evenhand.jobs.targets.left_out import is_no_record
+from evenhand.jobs.targets.sessions import Session
+from evenhand.jobs.targets.threads import own_steps
+
+_OUTCOME = re.compile(
+    "(tool|function).*(result|output|outputavailable|response|return|end|ended|done|finished|completed?|"
+    f"{'|'.join(FAILED_STATUSES)})$"
+)
+
+
+@dataclass(slots=True)
+class Mention:
+    """An object in a reply that may be a call, or be about one."""
+
+    id: str | None
+    name: str | None
+    is_call: bool
+    is_outcome: bool
+    failed: bool
+    source: dict[str, Any]
+
+    @classmethod
+    def of(cls, source: dict[str, Any]) -> "Mention":
+        """Read an object, with what an event has under `data`."""
+        is_envelope = isinstance(source.get("data"), dict) and bool({"event", "type"} & source.keys())
+        value = {**source, **source["data"]} if is_envelope else source
+        keys, parts = Keys(value), []
+        with suppress(InputError):
+            parts = tool_parts(Keys(value))
+        kinds = [keys.type, folded(keys.text("event") or "")]
+        id = parts[0].id if parts else keys.get(*ID_KEYS)
+        name = (parts[0].name if parts else None) or keys.text("toolname", "toolcallname", "tool", "name")
+        is_result = role_of(value) == "tool" or (bool(parts) and isinstance(parts[0], ToolResultPart))
+        is_outcome = is_result or any(map(_OUTCOME.search, kinds))
+        is_of_a_tool = bool(parts) or is_outcome or keys.has(*ID_KEYS[:-1]) or any("tool" in kind for kind in kinds)
+        if is_of_a_tool:
+            result = read_result(Keys(value))
+            failed = is_marked_as_failed(value) or result.failed or any(map(is_failed_result, objects_returned(result)))
+        else:  # It may be an order that has a call's id by chance, and was cancelled.
+            values = (each for key, each in value.items() if folded(key) not in ARGUMENT_KEYS)
+            failed = any(map(is_failed_result, [value, *objects_among(values)]))
+        is_call = (
+            not is_outcome and bool(name) and (bool(parts) or any(each.endswith(("call", "start")) for each in kinds))
+        )
+        id = None if id is None else as_text(id)
+        return cls(id, name, is_call, is_outcome, failed or is_failure_event(keys), source)
+
+
+def with_failures_noted(trajectory: Any, reply: Any, session: Session, taken: Iterable[Any] = ()) -> Any:
+    """Return a trajectory with a failed result after each call that the reply marks as failed somewhere else.
+
+    Args:
+        trajectory: The steps.
+        reply: The reply's JSON data, or a list of its events.
+        session: The conversation, whose earlier turns the reply may repeat.
+        taken: Any further parts of the reply that are among the steps, in another form.
+    """
+    steps = conversation_in(trajectory) or trajectory
+    steps = [steps] if isinstance(steps, dict) else steps
+    if not (steps and isinstance(steps, list)):
+        return trajectory
+    try:
+        mentions = list(_mentions(reply, session))
+        read = {id(each.source) for each in _mentions([steps, *taken], session)}
+    except RecursionError:  # The search for calls that were left out reports this.
+        return trajectory
+    if not any(each.failed and id(each.source) not in read for each in mentions):
+        return trajectory
+    calls = [(place, call) for place, step in enumerate(steps) for call in calls_in_step(step)]
+    failed = _failed_among([call for _, call in calls], mentions, read)
+    known = []
+    with suppress(InputError):
+        known = [each.call for each in unsuccessful_calls(parse_messages(steps)) if each.unknown_status is None]
+    noted = list(steps)
+    for number in sorted(failed, reverse=True):
+        place, call = calls[number]
+        if call not in known:
+            noted.insert(place + 1, _failed_result(call, failed[number]))
+    return noted if len(noted) > len(steps) else trajectory
+
+
+def calls_in_step(step: Any) -> list[ToolCallPart]:
+    """Return the calls that can be read in one step, which may be no more than a tool's name."""
+    with suppress(InputError):
+        if calls := calls_of(parse_messages([step])):
+            return calls
+    keys = Keys({"name": step} if isinstance(step, str) else step)
+    name, id = keys.take_text("name", "tool"), keys.get(*ID_KEYS)
+    return [ToolCallPart(name, id=None if id is None else as_text(id))] if name and not keys.rest() else []
+
+
+def _mentions(value: Any, session: Session) -> Iterator[Mention]:
+    """Yield the objects in some data, in order. What a tool was given or gave back is only data."""
+    if isinstance(value, list):
+        for each in own_steps(value, session) if is_conversation(value) else value:
+            yield from _mentions(each, session)
+    elif isinstance(value, dict):
+        mention = Mention.of(value)
+        if mention.id or mention.name or mention.is_outcome:
+            yield mention
+        if not (mention.is_call or mention.is_outcome):
+            for key, each in value.items():
+                if not is_no_record(key):
+                    yield from _mentions(each, session)
+
+
+def _failed_among(calls: Sequence[ToolCallPart], mentions: Iterable[Mention], read: set[int]) -> dict[int, Mention]:
+    """Return what marks each call as failed, by the call's number, apart from the marks that are `read` already."""
+    failed: dict[int, Mention] = {}
+    made: list[int] = []
+    answered: set[int] = set()
+    ids = {number: call.id for number, call in enumerate(calls)}  # A path may have left the ids out.
+    for mention in mentions:
+        with_id = [number for number, each in ids.items() if each and each == mention.id]
+        named = [n for n, call in enumerate(calls) if call.name == mention.name and not (ids[n] and mention.id)]
+        new = [number for number in with_id or named if number not in made]
+        if mention.is_call and new:
+            meant = new[:1]
+            made += meant
+            ids[new[0]] = ids[new[0]] or mention.id
+        elif with_id:
+            meant = [number for number in made if number in with_id][-1:] or with_id
+        elif mention.name:  # Of several that await their results, it could be any.
+            earlier = [number for number in made if number in named]
+            meant = [number for number in earlier if number not in answered] or earlier[-1:] or named
+        else:
+            meant = made[-1:] if mention.is_outcome and not mention.id else []
+        if mention.is_outcome or mention.failed:
+            answered.update(meant if mention.failed else meant[:1])
+        if mention.failed and id(mention.source) not in read:
+            failed |= dict.fromkeys(meant, mention)
+    return failed
+
+
+def _failed_result(call: ToolCallPart, mention: Mention) -> dict[str, Any]:
+    result = {"type": "tool_result", "tool_call_id": call.id, "name": call.name, "is_error": True}
+    return {key: each for key, each in result.items() if each is not None} | {"content": as_text(mention.source)}
