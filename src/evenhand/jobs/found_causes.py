@@ -70,10 +70,13 @@ class CauseSlice:
     """Its share of the cause's failures."""
     share_of_all: float
     """Its share of all the scored cases, to hold that against."""
+    beyond_chance: bool = False
+    """Whether the first share is proved to be the larger, allowing for all the slices and causes that were tried."""
 
     def __str__(self) -> str:
         name = Slice(self.column, self.value, None).name
-        return f"{self.column} {name}: {self.share:.0%}, against {self.share_of_all:.0%} of all cases"
+        lead = f"against {self.share_of_all:.0%} of all cases" if self.beyond_chance else "which may be chance"
+        return f"{self.column} {name}: {self.share:.0%}, {lead}"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

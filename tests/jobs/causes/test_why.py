@@ -69,6 +69,13 @@ def test_three_planted_causes_get_their_shares_and_the_decoy_is_dropped():
     assert sum(counts(found).values()) == found.counts.failed == planted.total() == len(list(found.cases))
 
 
+def test_a_slice_whose_lead_may_be_chance_claims_none(cli, scored_run):
+    rows = rows_of((7, REFUSAL), (47, RIGHT))
+    scored_run([row | {"topic": f"t{n % 6}"} for n, row in enumerate(rows)])
+    shown = " ".join(cli("why", *JUDGE, "--by", "topic").out.split())
+    assert "t0: 29%" in shown and "chance" in shown and "of all cases" not in shown
+
+
 def test_the_command_prints_saves_reuses_and_reports(cli, server, scored_run):
     rows = rows_of((14, REFUSAL), (8, MILES), (2, "<script>No idea."), (30, RIGHT))
     scored_id = scored_run([row | {"topic": "rail" if row["id"] < 12 else "bus"} for row in rows])
@@ -79,7 +86,13 @@ def test_the_command_prints_saves_reuses_and_reports(cli, server, scored_run):
     first = ran.json["causes"][0]
     assert ran.code == 0 and len(server.calls) == 55 and len(ran.json["results"]) == 24
     assert (first["name"], first["count"], first["share"], first["rate"]) == ("refuses", 14, 14 / 24, 14 / 54)
-    assert first["slice"] == {"column": "topic", "value": "rail", "share": 12 / 14, "share_of_all": 12 / 54}
+    assert first["slice"] == {
+        "column": "topic",
+        "value": "rail",
+        "share": 12 / 14,
+        "share_of_all": 12 / 54,
+        "beyond_chance": True,
+    }
     assert [example["output"] for example in first["examples"]] == [REFUSAL] * 3
     assert ran.json["causes"][-1]["name"] == "other" and ran.json["causes"][-1]["count"] == 2
     page = cli("report", "--format", "html").out

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from operator import attrgetter
 
 import numpy as np
@@ -99,7 +100,7 @@ def count_causes(
                 rate=len(own) / run.scored,
                 among_passes=_share(run.passes, name) if name in causes else None,
                 confirmed=name in confirmed if name in causes else None,
-                slice=_commonest_slice(run, own),
+                slice=_commonest_slice(run, own, len(descriptions)),
                 change=changes.get(name),
                 examples=tuple(map(_example, sorted(own, key=attrgetter("lot"))[:EXAMPLES])),
             )
@@ -176,7 +177,7 @@ def _share(cases: Sequence[SampledCase], name: str) -> float | None:
     return given.count(name) / len(given) if given else None
 
 
-def _commonest_slice(run: RunSample, failures: Sequence[SampledCase]) -> CauseSlice | None:
+def _commonest_slice(run: RunSample, failures: Sequence[SampledCase], causes: int) -> CauseSlice | None:
     """Return a column's commonest value. Of several columns, it is the one that most exceeds its share of all cases."""
     by_column: dict[str, CauseSlice] = {}
     counts = Counter(key for each in failures for key in each.slices)
@@ -184,7 +185,14 @@ def _commonest_slice(run: RunSample, failures: Sequence[SampledCase]) -> CauseSl
         column, value = key
         share, share_of_all = counts[key] / len(failures), run.slice_sizes[key] / run.scored
         by_column.setdefault(column, CauseSlice(column=column, value=value, share=share, share_of_all=share_of_all))
-    return max(by_column.values(), key=lambda each: each.share - each.share_of_all, default=None)
+    found = max(by_column.values(), key=lambda each: each.share - each.share_of_all, default=None)
+    if found is None:
+        return None
+    from scipy.special import bdtrc  # Slow to import.
+
+    units = len(set(run.units_of(failures).tolist()))
+    chance = bdtrc(round(found.share * units) - 1, units, found.share_of_all)
+    return replace(found, beyond_chance=bool(chance * len(run.slice_sizes) * causes < LEVEL))
 
 
 def _example(failure: SampledCase) -> CauseExample:
