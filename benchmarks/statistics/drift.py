@@ -107,17 +107,17 @@ def windows(histories, days=7):
     """Each run is an export of the last so many days, with 200 new cases a day."""
     world = World()
 
-    def falls_found(rng, falls, share):
-        exports = np.lib.stride_tricks.sliding_window_view(world.rows(rng, world.days(rng, falls)), days, axis=0)
-        exports = exports.reshape(len(exports), -1)
-        precisions = [Precision.of(export, np.arange(len(export))) for export in exports]
-        precisions[1:] = [each.for_part(share) for each in precisions[1:]]
-        return find_falls(exports.mean(axis=1), precisions, RULE)
+    def falls_found(rng, falls, only_new):
+        daily = world.rows(rng, world.days(rng, falls))
+        runs = [daily[start : start + days].ravel() for start in range(len(daily) - days + 1)]
+        if only_new:
+            runs[1:] = daily[days:]
+        return find_falls([run.mean() for run in runs], [Precision.of(run, np.arange(len(run))) for run in runs], RULE)
 
-    for name, share in (("its new rows", 1 / days), ("all its rows", 1)):
+    for name, only_new in (("its new rows", True), ("all its rows", False)):
         rng = np.random.default_rng(SEED + 8)
-        false = np.mean([bool(falls_found(rng, [0] * (days + 29), share)) for _ in range(histories)])
-        found = [falls_found(rng, [0] * (days + 19) + [0.1] * days, share) for _ in range(histories)]
+        false = np.mean([bool(falls_found(rng, [0] * (days + 29), only_new)) for _ in range(histories)])
+        found = [falls_found(rng, [0] * (days + 19) + [0.1] * days, only_new) for _ in range(histories)]
         within = [np.mean([any(20 <= f.raised < 20 + runs for f in falls) for falls in found]) for runs in (2, 5, days)]
         print(
             f"Counted for {name}: false in {false:.1%}; caught within 2, 5 and {days}:", *(f"{x:.1%}" for x in within)

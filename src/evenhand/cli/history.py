@@ -52,7 +52,7 @@ def history(
         if json:
             print_json(result.to_dict())
         else:
-            show(result.section())
+            show(result.section(), rest_in="`--json`")
     raise typer.Exit(exit_code(result) if fail_on_drift else Exit.DONE)
 
 

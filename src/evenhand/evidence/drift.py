@@ -87,10 +87,6 @@ class Precision:
         """Return it for units that each pass or fail as a whole, which is the most that scores can vary."""
         return cls(units=units, variance=share * (1 - share) / units)
 
-    def for_part(self, share: float) -> "Precision":
-        """Return it for a mean that counts for only a share of its units."""
-        return Precision(units=self.units * share, variance=self.variance / share)
-
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Fall:

@@ -17,6 +17,7 @@ from evenhand.report.sections import Bullets, Facts, Listing, Section, Table, Te
 
 MAX_ROWS = 60
 MAX_BULLETS = 10
+REPORT = "`evenhand report`"
 LABEL_WIDTH = 12
 NARROWEST_BAR = 8
 WIDEST_BAR = 30
@@ -36,24 +37,24 @@ def note(text: object) -> None:
     err.print(_plain(text), soft_wrap=True)
 
 
-def show(section: Section) -> None:
+def show(section: Section, rest_in: str = REPORT) -> None:
     """Print a section.
 
     The headline comes last, so that it is still on screen after a long table. With `headline_first` it comes first,
-    and a screen gets it again at the end.
+    and a screen gets it again at the end. `rest_in` is what lists the rows that are left out.
     """
     if section.headline_first:
         say(f"{section.headline}\n", "bold")
     for block in section.filled:
         if shown := text_form(block):
             max_rows = block.brief_rows if isinstance(block, Listing) else MAX_ROWS
-            _show_block(shown, max_rows)
+            _show_block(shown, max_rows, rest_in)
             say()
     if out.is_terminal or not section.headline_first:
         say(section.headline, "bold")
 
 
-def show_table(table: Table, limit: int = MAX_ROWS) -> None:
+def show_table(table: Table, limit: int = MAX_ROWS, rest_in: str = REPORT) -> None:
     """Print the first `limit` rows of a table, with its bars if there is room for them."""
     if table.caption:
         say(f"{table.caption}:")
@@ -78,19 +79,19 @@ def show_table(table: Table, limit: int = MAX_ROWS) -> None:
         grid.add_row(*row)
     out.print(grid)
     if len(table.rows) > limit:
-        _say_there_is_more()
+        _say_there_is_more(rest_in)
 
 
-def _show_block(block: TextBlock, max_rows: int) -> None:
+def _show_block(block: TextBlock, max_rows: int, rest_in: str) -> None:
     match block:
         case Table():
-            show_table(block, max_rows)
+            show_table(block, max_rows, rest_in)
         case Facts():
             _show_facts(block)
         case Bullets():
             say("\n  ".join([f"{block.heading}:", *block.rows[:MAX_BULLETS]]))
             if len(block.rows) > MAX_BULLETS:
-                _say_there_is_more()
+                _say_there_is_more(rest_in)
         case Verbatim():
             say(f"{block.caption}:\n\n{block.text}")
         case _:
@@ -132,5 +133,5 @@ def _plain(text: object, style: str = "") -> Text:
     return Text(printable(str(text)), style)
 
 
-def _say_there_is_more() -> None:
-    say("  and more, which `evenhand report` lists")
+def _say_there_is_more(rest_in: str) -> None:
+    say(f"  and more, which {rest_in} lists")

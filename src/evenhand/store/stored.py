@@ -58,17 +58,17 @@ class StoredItems(Generic[T]):
         """Each item's id, with one of its fields that is an object or None."""
         return self._read(f"coalesce(json_extract(data, '$.{name}'), 'null')", type)
 
-    def packed_fields(self, paths: Sequence[str]) -> list[list[Any]]:
-        """The items' distinct values at two or more paths, with a hash for each long text. No text is read."""
+    def packed_fields(self, paths: Sequence[str]) -> list[tuple[int, list[Any]]]:
+        """Each item's id and its values at two or more paths, with a hash for each long text. No text is read."""
         records = self.records
         sql = (
-            f"SELECT DISTINCT json_extract(data, {', '.join('?' * len(paths))}) FROM items"
-            " WHERE evaluation = (SELECT id FROM evaluations WHERE run = ? AND key = ?)"
+            f"SELECT id, json_extract(data, {', '.join('?' * len(paths))}) FROM items"
+            " WHERE evaluation = (SELECT id FROM evaluations WHERE run = ? AND key = ?) ORDER BY id"
         )
         with closing(read_records(records) if isinstance(records, Path) else records) as database, _checking(database):
             rows = database.read(sql, [*(f"$.{at}" for at in paths), self.run, self.key])
-            values: list[list[Any]] = json.loads(f"[{','.join(row[0] for row in rows)}]")
-            return values
+            values: list[list[Any]] = json.loads(f"[{','.join(row[1] for row in rows)}]")
+            return list(zip((row[0] for row in rows), values, strict=True))
 
     def _read(self, column: str, type: Any) -> Iterator[tuple[int, Any]]:
         records = self.records

@@ -168,7 +168,10 @@ def test_runs_that_were_measured_alike_are_one_series_whatever_came_between(othe
     days(0.3, **usual | other)
     assert gate().code == 3
     days(0.9, **usual)
-    assert gate().code == 0 and "the 4 runs that can be compared" in gate().json["conclusion"]
+    if "where" in other:  # That filter's only run still has nothing to be compared with.
+        assert gate().code == 3
+    else:
+        assert gate().code == 0 and "the 4 runs that can be compared" in gate().json["conclusion"]
     days(0.3, **usual | other)
     assert gate().code == 0
     days(0.3, **usual)
@@ -202,7 +205,7 @@ def test_a_run_need_not_have_what_only_another_filter_had(gate):
     for where in (None, None, {"model": "v1"}, None):
         score_file(rows(0.9, model="v1") + rows(0.9, model="v2"), "exact_match", name="prod", where=where)
         assert "lacks" not in gate().json["conclusion"]
-    assert gate().code == 0
+    assert (gate().code, gate("--accept").code) == (3, 0)
 
 
 def test_a_new_snapshot_is_a_mark_and_a_day_of_blanks_is_a_fall(server):
@@ -311,20 +314,24 @@ def test_an_old_file_that_is_scored_again_neither_ends_an_alarm_nor_raises_one(g
     assert gate().code == 1
     days(0.9, 0.9, 0.9, 0.9)
     score_file(bad, "exact_match", name="prod")
-    assert gate().code == 0
+    assert (gate().code, gate().json["drift"]) == (3, [])
 
 
 def again(file, how):
     """Score an old file once more: a sample of it, or a copy with a row more or with another column."""
     if how == "sample":
         return score_file(file, "exact_match", name="prod", sample=30, seed=next(_days))
-    copy = rows(1, 1) + file if how == "longer" else [row | {"exported": next(_days)} for row in file]
+    copy = (
+        [rows(1, 1)[0] | {"id": f"more {next(_days)}"}, *file]
+        if how == "longer"
+        else [row | {"exported": next(_days)} for row in file]
+    )
     return score_file(copy, "exact_match", name="prod")
 
 
 @pytest.mark.parametrize("how", ["sample", "longer", "wider"])
 def test_rows_that_were_scored_before_neither_end_an_alarm_nor_raise_one(how, gate):
-    good, bad = rows(0.9), rows(0.3)
+    good, bad = ([row | {"id": row["input"]} for row in rows(rate)] for rate in (0.9, 0.3))
     days(0.9, 0.9, 0.9)
     for file in (good, bad):
         score_file(file, "exact_match", name="prod")
@@ -332,9 +339,12 @@ def test_rows_that_were_scored_before_neither_end_an_alarm_nor_raise_one(how, ga
         again(good, how)
     assert gate().code == 1
     days(0.9, 0.9, 0.9)
+    again(good, how)
+    ran = gate()
+    assert ran.code == 0 and "in 8 runs. 4 more runs, including the newest, had too few" in ran.json["conclusion"]
     again(bad, how)
     ran = gate()
-    assert ran.code == 0 and "4 runs, including the newest, had too few new rows to count." in ran.json["conclusion"]
+    assert (ran.code, ran.json["drift"]) == (3, []) and "look like ones that were scored" in ran.json["conclusion"]
 
 
 def test_a_window_of_traces_counts_for_its_new_rows_and_still_shows_a_fall():
@@ -342,7 +352,8 @@ def test_a_window_of_traces_counts_for_its_new_rows_and_still_shows_a_fall():
     for day in range(4, len(traces) + 1):
         score_file([row for each in traces[day - 4 : day] for row in each], "exact_match", name="prod")
     history = load_history("prod")
-    assert list(history.series[0].weights.values()) == [1] + [0.25] * 6 and history.drift
+    assert [run.metrics["exact_match"].units for run in history.runs] == [80] + [20] * 6
+    assert [(each.before, each.after) for each in history.drift] == [pytest.approx((0.9, 0.2))]
 
 
 def test_new_rows_that_were_too_few_count_in_a_later_run():
@@ -350,28 +361,28 @@ def test_new_rows_that_were_too_few_count_in_a_later_run():
     for _ in range(4):
         score_file(file, "exact_match", name="prod")
         file += rows(1, 2)
-    assert load_history("prod").series[0].weights == {0: 1, 3: 6 / 46}
+    assert load_history("prod").series[0].counted == {0, 3}
 
 
 def test_the_same_words_under_new_ids_are_new_rows():
     file = rows(0.9)
     for day in (0, 1, 1):
         score_file([row | {"id": f"{day}-{n}"} for n, row in enumerate(file)], "exact_match", name="prod")
-    assert list(load_history("prod").series[0].weights) == [0, 1]
+    assert sorted(load_history("prod").series[0].counted) == [0, 1]
 
 
 def test_a_target_that_gives_the_same_replies_is_evidence_each_time():
     cases = [{"input": row["input"], "expected": "a"} for row in rows(1, 10)]
     for _ in range(3):
         evenhand.compare_targets(cases, {"old": lambda text: "a", "new": lambda text: "a"}, "exact_match", name="prod")
-    assert list(load_history("prod").series[0].weights) == [0, 1, 2]
+    assert sorted(load_history("prod").series[0].counted) == [0, 1, 2]
 
 
 def test_a_file_of_answers_that_is_compared_again_counts_once():
     answers = [row | {"model": model} for row in rows(0.9, 10) for model in ("old", "new")]
     for _ in range(2):
         evenhand.compare_targets(answers, metrics="exact_match", name="prod")
-    assert list(load_history("prod").series[0].weights) == [0]
+    assert sorted(load_history("prod").series[0].counted) == [0]
 
 
 def test_a_file_of_fixed_cases_counts_each_time_though_it_gains_a_case():
@@ -386,7 +397,7 @@ def test_an_old_slice_beside_new_rows_counts_once():
     old = rows(0.5, topic="old")
     for _ in range(3):
         score_file(old + rows(0.9, topic="new"), "exact_match", name="prod", by="topic")
-    counted = {each.key.value: list(each.weights) for each in load_history("prod").series}
+    counted = {each.key.value: sorted(each.counted) for each in load_history("prod").series}
     assert counted == {None: [0, 1, 2], "new": [0, 1, 2], "old": [0]}
 
 
@@ -526,7 +537,8 @@ def test_grades_are_shares_of_the_points_and_lose_a_forgotten_conversation():
         evenhand.grade_file(talks, CHECKLIST, JUDGE, id_prefix=prefix, name="prod")
     evenhand.forget_conversation("ac0")
     history = load_history("prod", by="group")
-    assert [(run.metrics["grade"].mean, run.metrics["grade"].units) for run in history.runs] == [(1, 2), (1, 3)]
+    assert [(run.metrics["grade"].mean, run.metrics["grade"].units) for run in history.runs] == [(1, 2), (1, 1)]
+    assert history.runs[1].metrics["grade"].counted == "new"
     assert history.conclusive and [each.value for each in history.runs[0].slices] == ["c1", "c2"]
 
 

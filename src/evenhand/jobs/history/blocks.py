@@ -69,10 +69,18 @@ def _timeline(series: FollowedSeries, labels: Sequence[str], filters: Sequence[s
                 units=reading.units if reading else None,
                 fell_from=levels.get(place),
                 mark=marks.get(place, ""),
-                covers=filters[place],
+                covers=", ".join(filter(None, [_counted(series, place), filters[place]])),
             )
         )
     return Timeline(shorten(series.key.name, 200), moments, text_rows)
+
+
+def _counted(series: FollowedSeries, place: int) -> str:
+    if place not in series.readings:
+        return ""
+    if place not in series.counted:
+        return "not counted"
+    return "new rows only" if series.readings[place].counted == "new" else ""
 
 
 def _slices_table(column: str, slices: Sequence[FollowedSeries], newest: int, *, names_metric: bool) -> Table:
@@ -85,6 +93,8 @@ def _slices_table(column: str, slices: Sequence[FollowedSeries], newest: int, *,
         mean = reading.mean if reading else None
         units = f"{reading.units:,}" if reading else "-"
         state = "in doubt" if each.unproved else _STATES[each.state]
+        if counted := _counted(each, newest):
+            state += f", {counted}"
         rows.append([name, format_figure(mean), format_interval(mean), units, state])
         bars.append(mean)
     return Table(

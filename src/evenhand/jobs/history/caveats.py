@@ -65,8 +65,8 @@ def _other_filter(current: Sequence[FollowedSeries], recent: range, filters: Seq
 
 def _repeats(current: Sequence[FollowedSeries], recent: range) -> Iterator[str]:
     if repeats := min((each.repeats for each in current), default=0):
-        newest = not any(recent[-1] in each.weights for each in current)
-        which = counted(repeats, "run") + (", including the newest," if newest else "")
+        newest = not any(recent[-1] in each.counted for each in current)
+        which = counted(repeats, "more run") + (", including the newest," if newest else "")
         yield f"{'The newest run' if newest and repeats == 1 else which} had too few new rows to count."
 
 
@@ -82,6 +82,8 @@ def _steps(series: FollowedSeries, recent: range) -> Iterator[_LevelChange]:
             continue
         last = max(place for place in series.readings if place < at)
         first = min(place for place in series.readings if place >= at)
+        if mark.kind == "filter changed" and stretch_of(last)[-1] > stretch_of(first)[0]:
+            continue  # Filters that take turns are followed side by side, and neither came after the other.
         yield _LevelChange(
             name=series.key.name,
             kind=mark.kind,

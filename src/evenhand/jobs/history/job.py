@@ -1,7 +1,6 @@
 """Loading the history of a name, and accepting its new levels."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, date, datetime
@@ -14,11 +13,12 @@ from evenhand.core.usage import Usage
 from evenhand.data.cases.slices import SliceColumns
 from evenhand.data.files.columns import fold_name
 from evenhand.evidence.changes import ChangeRule
+from evenhand.jobs.history.filters import RETIRED, FilterStanding, standings
 from evenhand.jobs.history.lines import with_lines
 from evenhand.jobs.history.marks import find_setups
-from evenhand.jobs.history.readings import RunReadings, read_work
-from evenhand.jobs.history.result import History
-from evenhand.jobs.history.series import FollowedSeries, follow_all, shares_by_metric
+from evenhand.jobs.history.readings import RunReadings, on_new_rows, read_work
+from evenhand.jobs.history.result import History, doubts_of
+from evenhand.jobs.history.series import FollowedSeries, follow_all, partly_new
 from evenhand.jobs.lifecycle import async_twin
 from evenhand.jobs.stored_runs import recorded_runs
 from evenhand.llm.gateway.current import open_run
@@ -65,24 +65,29 @@ def history_of(
         if not (named := names.work(name)):
             raise InputError(f"{unknown_name('name', name, names.all())} A job gets one with {option('name')}.")
         spellings = {fold_name(each): each for each in columns}
-        runs = with_lines([read_work(store, work, columns, spellings) for work in _since(named, since)])
+        runs = [read_work(store, work, columns, spellings) for work in _since(named, since)]
+        setups = find_setups(runs)
+        partly = zip(runs, partly_new(runs, setups), strict=True)
+        runs = with_lines([on_new_rows(store, run, new) if new else run for run, new in partly])
     for column in columns:
         if any(run.readings for run in runs) and not any(column in run.columns for run in runs):
             raise InputError(f"{option('by')}: no case in the runs of {name} has a column {column!r}.")
 
-    setups, rule = find_setups(runs), ChangeRule.of(settings)
-    shares = shares_by_metric(runs, setups)
-    series = follow_all(runs, setups, shares, rule)
+    rule = ChangeRule.of(settings)
     accepted = []
-    # The runs since a fall may hold a further one, as those of a slide do.
-    while accept and (open_series := [each for each in series if each.can_be_accepted]):
-        accepted += [each.key.name for each in open_series]
-        runs = _with_accepted(runs, open_series)
-        series = follow_all(runs, setups, shares, rule)
+    while True:  # The runs since an accepted fall may hold a further one, as those of a slide do.
+        series = follow_all(runs, setups, rule)
+        filters = standings(runs, setups, series, rule)
+        if not accept or not (found := list(_to_accept(runs, filters, series, columns))):
+            break
+        for name_shown, place, digest in found:
+            accepted.append(name_shown)
+            work = runs[place].work
+            runs[place] = replace(runs[place], work=replace(work, accepted=work.accepted | {digest}))
     if accepted:
         with closing(open_records(settings.records_dir)) as database:
             NameStore(database).save_accepted(run.work for run in runs if run.work.accepted)
-    history = History.of(name, runs, series, columns)
+    history = History.of(name, runs, series, filters, columns)
     return replace(history, fail_on_drift=fail_on_drift, accepted=list(dict.fromkeys(accepted)), usage=Usage())
 
 
@@ -106,14 +111,19 @@ def _timestamp(since: str | date, name: str) -> float:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
-def _with_accepted(runs: Sequence[RunReadings], open_series: Sequence[FollowedSeries]) -> list[RunReadings]:
-    """Return the runs with each series beginning anew where it fell or, if it is missing, at the newest run."""
-    added = defaultdict(set)
-    for series in open_series:
-        falls = [series.unproved] if series.unproved else series.standing
-        for place in [fall.start for fall in falls] or [len(runs) - 1]:
-            added[place].add(series.key.digest(place))
-    return [
-        replace(run, work=replace(run.work, accepted=run.work.accepted | added[place]))
-        for place, run in enumerate(runs)
-    ]
+def _to_accept(
+    runs: Sequence[RunReadings], filters: Sequence[FilterStanding], whole: Sequence[FollowedSeries], by: Sequence[str]
+) -> Iterator[tuple[str, int, str]]:
+    """Yield the name of each thing to accept, with the place of the run that keeps it and its digest there.
+
+    A series begins anew where it fell or, if it is missing, at its filter's newest run.
+    """
+    yield from ((each.key.name, at.start, each.key.digest(at.start)) for each in whole for at in each.standing)
+    for standing in filters:
+        open_series = [each for each in standing.series if each.can_be_accepted]
+        for series in open_series:
+            if not series.standing:
+                place = series.unproved.start if series.unproved else standing.place
+                yield series.key.name, place, series.key.digest(place)
+        if not open_series and standing is not filters[0] and any(doubts_of(runs, standing, by)):
+            yield f"the doubt on {standing.row_filter}", standing.last_own, RETIRED

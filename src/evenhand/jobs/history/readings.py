@@ -1,8 +1,9 @@
 """Reads what a history needs of each named run: every metric's mean, or else why the run is a gap."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
+from typing import Any, Literal
 
 from evenhand.core.advice import option
 from evenhand.core.figures import Interval
@@ -30,7 +31,7 @@ from evenhand.judging.metrics.base import column_in
 from evenhand.judging.results.scores import Result, ScoredCase
 from evenhand.store.names import WHOLE_RUN, NamedWork
 from evenhand.store.records import RunInfo, RunStore
-from evenhand.store.stored import StoredItems, stored_evaluations
+from evenhand.store.stored import StoredEvaluation, StoredItems, stored_evaluations
 
 GRADE = "grade"
 TESTS_PASSED = "tests passed"
@@ -39,7 +40,11 @@ NO_METRIC = "it has no metric"
 MINOR_SHARE = 0.05
 """A model with less than this share of a run's rows, such as a fallback, may come and go."""
 _KINDS_WITH_METRICS = (Scores.kind, Checks.kind, TargetComparison.kind, Grades.kind)
+_ITEMS_PER_JOB = 2**40
+"""An item's place in a run is its job's number times this, plus its own number."""
 _UNFINISHED = {"unfinished": "it was killed, or is still running", "interrupted": "it was interrupted"}
+
+CountedRows = Literal["all", "new", "none"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -95,13 +100,16 @@ class MeanReading:
         mean: The mean, with its 95% interval.
         units: How many independent units it rests on.
         precision: How much it could vary by the choice of those units.
-        sample: A digest of which units they are.
+        counted: Which of the run's rows count. With "new", the figure is of those alone.
     """
 
     mean: Interval
     units: int
     precision: Precision
-    sample: int
+    counted: CountedRows = "all"
+
+
+_Readings = dict[SeriesKey, MeanReading | None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,7 +122,7 @@ class RunReadings:
         gap: Why it lacks some figures or all, as a clause.
         readings: Each series' figure. None is one of which too little was scored.
         pooled: The same over all its rows, if they are of several models.
-        given: Its rows, if it was given their outputs, which an earlier run may have had too.
+        given: Its rows on each metric, if it was given their outputs, which an earlier run may have had too.
         minor_models: The models that have very few of its rows.
         scored_by: What scored each metric.
         row_filter: Which rows it was to read.
@@ -126,7 +134,7 @@ class RunReadings:
     gap: str | None = None
     readings: dict[SeriesKey, MeanReading | None] = field(default_factory=dict)
     pooled: dict[SeriesKey, MeanReading | None] = field(default_factory=dict)
-    given: GivenRows | None = None
+    given: dict[str, GivenRows] = field(default_factory=dict)
     minor_models: frozenset[str] = frozenset()
     scored_by: dict[str, ScoredBy] = field(default_factory=dict)
     row_filter: RowFilter = field(default_factory=RowFilter)
@@ -148,8 +156,7 @@ def read_work(runs: RunStore, work: NamedWork, by: Sequence[str], spellings: dic
     if any(not each.finished and each.kind in _KINDS_WITH_METRICS and each.kind != Checks.kind for each in stored):
         return _gap(work, "one of its jobs did not end")
 
-    results = [restored(each) for each in stored if each.kind in _KINDS_WITH_METRICS or not is_whole_run]
-    evaluations = [each for each in results if each is not None]
+    evaluations = _restored(stored, work)
     conclusion = conclusion_of_run(runs.database, info) if is_whole_run else " ".join(map(str, evaluations))
     selections = (each.selection for each in evaluations if not isinstance(each, Scores) or each.metrics)
     run = RunReadings(work=work, conclusion=conclusion, row_filter=RowFilter.of(selections))
@@ -160,6 +167,11 @@ def read_work(runs: RunStore, work: NamedWork, by: Sequence[str], spellings: dic
         return replace(run, gap="too few of its conversations were graded")
     columns = [spellings.setdefault(fold_name(name), name) for name in (*by, *_own_columns(evaluations))]
     return _with_readings(run, evaluations, tests, info, list(dict.fromkeys(columns)))
+
+
+def _restored(stored: Iterable[StoredEvaluation], work: NamedWork) -> list[Evaluation]:
+    results = (restored(each) for each in stored if each.kind in _KINDS_WITH_METRICS or work.job != WHOLE_RUN)
+    return [each for each in results if each is not None]
 
 
 def _own_columns(evaluations: Sequence[Evaluation]) -> Iterator[str]:
@@ -179,30 +191,65 @@ def _with_readings(
     run: RunReadings, evaluations: Sequence[Evaluation], tests: SuiteOutcome | None, info: RunInfo, by: Sequence[str]
 ) -> RunReadings:
     scores, columns = _scores(evaluations, info.min_coverage, by)
-    readings, pooled = dict(_readings(scores)), dict(_pooled(scores))
-    for column, slices in by_column(scores.slices).items():
-        for part in slices if column in columns else ():
-            readings |= {key.within(columns[column], part.value): each for key, each in _readings(part.figures)}
-            pooled |= {key.within(columns[column], part.value): each for key, each in _pooled(part.figures)}
+    readings, pooled = _all_readings(scores, columns, pools=bool(scores.models))
     if tests and (share := _tests_passed(tests)):
         readings[SeriesKey(metric=TESTS_PASSED)] = share
 
-    gap = None if readings else NO_METRIC
-    if short := dict.fromkeys(key.metric for key, each in readings.items() if each is None and not key.column):
-        gap = f"too little of {listed(short, 3)} was scored"
+    gap = _too_little(readings, "{}") if readings else NO_METRIC
     read = {key.metric for key, each in readings.items() if each}
     scored_by = {name: each.scored_by for name, each in scores.metrics.items() if each.scored_by and name in read}
+    is_made = any(map(_made_outputs, evaluations))
     minor = (model for model, own in scores.models.items() if ScoreFigures(own).asked < MINOR_SHARE * scores.asked)
     return replace(
         run,
         gap=gap,
         readings=readings,
         pooled=pooled,
-        given=None if any(map(_made_outputs, evaluations)) else GivenRows.of(_given_rows(evaluations)),
+        given={} if is_made else GivenRows.by_metric(_given_rows(evaluations), set(map(fold_name, by))),
         minor_models=frozenset(minor),
         scored_by=scored_by,
         columns=frozenset(columns.values()),
     )
+
+
+def _all_readings(scores: Scores, columns: Mapping[str, str], *, pools: bool) -> tuple[_Readings, _Readings]:
+    """Return each model's figures, overall and by slice, and with `pools` those of all the rows too."""
+    readings, pooled = dict(_readings(scores)), dict(_pooled(scores))
+    for column, slices in by_column(scores.slices).items():
+        for part in slices if column in columns else ():
+            name = columns[column]
+            readings |= {key.within(name, part.value): each for key, each in _readings(part.figures)}
+            if column != "model":
+                pooled |= {key.within(name, part.value): each for key, each in _pooled(part.figures)}
+    return readings, pooled if pools else {}
+
+
+def _too_little(readings: _Readings, what: str) -> str | None:
+    short = dict.fromkeys(key.metric for key, each in readings.items() if each is None and not key.column)
+    return f"too little of {what.format(listed(short, 3))} was scored" if short else None
+
+
+def on_new_rows(runs: RunStore, run: RunReadings, new: Mapping[str, Collection[int]]) -> RunReadings:
+    """Return a run with some metrics' figures taken from their `new` items. A series with none does not count."""
+    readings: _Readings = {}
+    pooled: _Readings = {}
+    if wanted := {item for items in new.values() for item in items}:
+        info = runs.find(run.work.run)
+        evaluations = _restored(stored_evaluations(runs.database, info, key=run.work.evaluation), run.work)
+        scores, columns = _tallied(Reiterable(lambda: _items(evaluations, wanted)), info.min_coverage, run.columns)
+        readings, pooled = _all_readings(scores, columns, pools=True)
+
+    def narrowed(whole: _Readings, part: _Readings) -> Iterator[tuple[SeriesKey, MeanReading | None]]:
+        for key, each in whole.items():
+            if each is None or key.metric not in new:
+                yield key, each
+            elif key in part:
+                yield key, (own := part[key]) and replace(own, counted="new")
+            else:
+                yield key, replace(each, counted="none")
+
+    readings, pooled = dict(narrowed(run.readings, readings)), dict(narrowed(run.pooled, pooled))
+    return replace(run, readings=readings, pooled=pooled, gap=run.gap or _too_little(readings, "{} on the new rows"))
 
 
 def _made_outputs(evaluation: Evaluation) -> bool:
@@ -215,12 +262,24 @@ def _made_outputs(evaluation: Evaluation) -> bool:
     return isinstance(evaluation, Checks)
 
 
-def _given_rows(evaluations: Sequence[Evaluation]) -> Iterator[Sequence[object]]:
-    for each in evaluations:
+def _given_rows(evaluations: Sequence[Evaluation]) -> Iterator[tuple[int, Sequence[Any]]]:
+    for job, each in enumerate(evaluations):
+        rows: Iterable[tuple[int, Sequence[Any]]]
         if isinstance(each, Scores) and isinstance(each.cases, StoredItems):
-            yield from each.cases.packed_fields([f"case.{name}" for name in ROW_FIELDS])
+            rows = each.cases.packed_fields(ROW_FIELDS)
         else:
-            yield from map(attrgetter(*ROW_FIELDS), (item.case for item in _scored_cases(each)))
+            rows = enumerate(map(attrgetter(*ROW_FIELDS), _scored_cases(each)))
+        yield from ((job * _ITEMS_PER_JOB + number, row) for number, row in rows)
+
+
+def _items(evaluations: Sequence[Evaluation], places: Collection[int]) -> Iterator[ScoredCase]:
+    """Yield the items at some of the places that `_given_rows` gave."""
+    for job, each in enumerate(evaluations):
+        own = {place % _ITEMS_PER_JOB for place in places if place // _ITEMS_PER_JOB == job}
+        if isinstance(each, Scores) and isinstance(each.cases, StoredItems):
+            yield from replace(each.cases, ids=sorted(own))
+        else:
+            yield from (item for number, item in enumerate(_scored_cases(each)) if number in own)
 
 
 def _scores(evaluations: Sequence[Evaluation], min_coverage: float, by: Sequence[str]) -> tuple[Scores, dict[str, str]]:
@@ -230,6 +289,10 @@ def _scores(evaluations: Sequence[Evaluation], min_coverage: float, by: Sequence
         if all(fold_name(name) in sliced for name in by):  # Then no case need be read.
             return scores, {sliced[fold_name(name)]: name for name in by}
     items = Reiterable(lambda: (item for each in evaluations for item in _scored_cases(each)))
+    return _tallied(items, min_coverage, by)
+
+
+def _tallied(items: Iterable[ScoredCase], min_coverage: float, by: Iterable[str]) -> tuple[Scores, dict[str, str]]:
     columns = {column: name for name in by if (column := _column(items, name))}
     return ScoresTally(min_coverage, items, Slicer(list(columns), option("by"))).scores(()), columns
 
@@ -282,8 +345,7 @@ def _readings(figures: ScoreFigures) -> Iterator[tuple[SeriesKey, MeanReading | 
 
 
 def _pooled(figures: ScoreFigures) -> Iterator[tuple[SeriesKey, MeanReading | None]]:
-    if figures.models:
-        yield from ((replace(key, model=None), each) for key, each in _readings(ScoreFigures(figures.metrics)))
+    yield from ((replace(key, model=None), each) for key, each in _readings(ScoreFigures(figures.metrics)))
 
 
 def _mean(summary: MetricSummary) -> MeanReading | None:
@@ -293,21 +355,21 @@ def _mean(summary: MetricSummary) -> MeanReading | None:
     if correction := summary.correction:
         margin = (correction.below + correction.above) / 2
         precision = replace(precision, variance=precision.variance + (margin / Z) ** 2)
-    return MeanReading(mean=summary.mean, units=summary.inputs or 1, precision=precision, sample=summary.sample)
+    return MeanReading(mean=summary.mean, units=summary.inputs or 1, precision=precision)
 
 
 def _share_with_claim(summary: MetricSummary) -> MeanReading:
     judged = summary.scored - summary.only_labelled
-    return _share(1 - summary.not_applicable / judged, summary.inputs or 1, summary.sample)
+    return _share(1 - summary.not_applicable / judged, summary.inputs or 1)
 
 
 def _tests_passed(tests: SuiteOutcome) -> MeanReading | None:
     """A test that crashes or fails makes none of its later checks, so their means alone could hide it."""
     ran = tests.counts.get("passed", 0) + len(tests.failures)
-    return _share(1 - len(tests.failures) / ran, ran, sample=0) if ran else None
+    return _share(1 - len(tests.failures) / ran, ran) if ran else None
 
 
-def _share(share: float, units: int, sample: int) -> MeanReading:
+def _share(share: float, units: int) -> MeanReading:
     ends = proportion(round(share * units), units)
     mean = Interval(share, min(share, ends.low), max(share, ends.high))
-    return MeanReading(mean=mean, units=units, precision=Precision.of_share(share, units), sample=sample)
+    return MeanReading(mean=mean, units=units, precision=Precision.of_share(share, units))

@@ -13,11 +13,14 @@ from evenhand.evidence.drift import FEWEST_TO_KNOW_DAYS, Fall
 from evenhand.jobs.evaluation import Evaluation, unstored_field
 from evenhand.jobs.history import blocks
 from evenhand.jobs.history.caveats import what_was_not_compared
+from evenhand.jobs.history.filters import FilterStanding
 from evenhand.jobs.history.marks import HistoryMark
-from evenhand.jobs.history.readings import NO_METRIC, MeanReading, RunReadings, SeriesKey
+from evenhand.jobs.history.readings import NO_METRIC, CountedRows, MeanReading, RunReadings, SeriesKey
 from evenhand.jobs.history.series import FollowedSeries
 from evenhand.report.sections import Block, Bullets, Document, Facts, Section, Verbatim
 
+MOST_DOUBTS_TOLD = 6
+_ON = "On "
 _NOT_EXPECTED = ("retired", "filtered out", "occasional")
 
 
@@ -34,6 +37,7 @@ class HistoryFigure:
         low: The lower end of its 95% interval.
         high: The upper end.
         units: How many independent units it rests on.
+        counted: Which of the run's rows count: "all", only the "new" ones, which the figure is then of, or "none".
     """
 
     metric: str
@@ -44,11 +48,13 @@ class HistoryFigure:
     low: float
     high: float
     units: int
+    counted: CountedRows
 
     @classmethod
     def of(cls, key: SeriesKey, reading: MeanReading) -> "HistoryFigure":
         mean = reading.mean
-        return cls(**_names(key), mean=mean.estimate, low=mean.low, high=mean.high, units=reading.units)
+        figures: dict[str, Any] = {"mean": mean.estimate, "low": mean.low, "high": mean.high}
+        return cls(**_names(key), **figures, units=reading.units, counted=reading.counted)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -118,6 +124,8 @@ class Drift:
         sentence = f"{shorten(series.key.name, 200)} fell from {fall.before:.{digits}f} to {fall.after:.{digits}f}"
         if rows := runs[fall.start].row_filter.text:
             sentence += f" on {rows}"
+        if series.readings[fall.raised].counted == "new":
+            sentence += ", counting only new rows"
         sentence += f", starting about {_day(runs[fall.start])}"
         if any(places[1:2] == [fall.start] for places in series.stretches):
             sentence += ", after a single run at the old level"
@@ -149,7 +157,7 @@ class History(Evaluation):
         runs: Each run's figures, oldest first.
         drift: The falls that stand, those of whole metrics first. It is empty if there is none.
         recovered: The falls that have ended.
-        doubts: A sentence for each way in which the newest run could not be compared. Any makes it inconclusive.
+        doubts: A sentence for each way in which a filter's newest run cannot be passed. Any makes it inconclusive.
         accepted: The names of the metrics and slices that this call accepted.
         fail_on_drift: Whether having no drift is the bar to meet.
         cases: The same as `runs`.
@@ -164,6 +172,7 @@ class History(Evaluation):
     fail_on_drift: bool = False
     cases: Sequence[HistoryRun] = unstored_field()
     series: Sequence[FollowedSeries] = unstored_field()
+    filters: Sequence[FilterStanding] = unstored_field()
 
     kind = "history"
     case_type = HistoryRun
@@ -171,7 +180,12 @@ class History(Evaluation):
 
     @classmethod
     def of(
-        cls, name: str, runs: Sequence[RunReadings], series: Sequence[FollowedSeries], by: Sequence[str]
+        cls,
+        name: str,
+        runs: Sequence[RunReadings],
+        series: Sequence[FollowedSeries],
+        filters: Sequence[FilterStanding],
+        by: Sequence[str],
     ) -> "History":
         """Return the history of some runs.
 
@@ -179,6 +193,7 @@ class History(Evaluation):
             name: Their name.
             runs: What each measured, oldest first.
             series: Each metric and slice, followed through them.
+            filters: The same for each filter's runs alone.
             by: The columns that they were sliced by.
         """
         listed_runs = [_history_run(place, run, series) for place, run in enumerate(runs)]
@@ -189,7 +204,8 @@ class History(Evaluation):
             cases=listed_runs,
             drift=[each for each in falls if each.ended is None],
             recovered=[each for each in falls if each.ended is not None],
-            doubts=list(_doubts(runs[-1], series, by)),
+            doubts=list(dict.fromkeys(_all_doubts(runs, filters, by))),
+            filters=filters,
             series=series,
         )
 
@@ -211,20 +227,26 @@ class History(Evaluation):
 
     @property
     def conclusion(self) -> str:
+        return f"Accepted: {listed(self.accepted, 3, 120)}. {self._verdict}" if self.accepted else self._verdict
+
+    @property
+    def _verdict(self) -> str:
         if self.drift:
             more = [f"There are {len(self.drift):,} falls in all."] if len(self.drift) > 1 else []
-            return " ".join([f"Drift: {self.drift[0].conclusion}", *more, *self.doubts])
+            return " ".join([f"Drift: {self.drift[0].conclusion}", *more, *self.doubts[:MOST_DOUBTS_TOLD]])
         if self.doubts:
-            return " ".join(["Inconclusive.", *self.doubts])
+            return " ".join(["Inconclusive.", *self.doubts[:MOST_DOUBTS_TOLD]])
         wholes = [each for each in self.series if not each.key.column and each.state not in _NOT_EXPECTED]
         compared = {each.compared for each in wholes}
         runs = counted(max(compared, default=0), "run")
-        if any(each.compared < len(each.readings) for each in wholes):
+        if any(each.compared + each.repeats < len(each.readings) for each in wholes):
             runs = f"the {runs if len(compared) == 1 else 'runs'} that can be compared with the newest"
         rows = f", on {self.runs[-1].filter}" if self.runs and self.runs[-1].filter else ""
         filters = [run.filter for run in self.runs]
         sentences = [f"No drift is found in {runs}{rows}.", *what_was_not_compared(self.series, filters)]
-        if min((each.compared - each.repeats for each in wholes), default=0) < FEWEST_TO_KNOW_DAYS:
+        if others := [str(each.row_filter) for each in self.filters[1:]]:
+            sentences.insert(1, f"Nor is any found on {listed(others, 3, 120)}.")
+        if min((each.compared for each in wholes), default=0) < FEWEST_TO_KNOW_DAYS:
             sentences.append("So short a history shows only large falls.")
         if self.recovered:
             sentences.append(f"{counted(len(self.recovered), 'earlier fall')} ended.")
@@ -288,7 +310,9 @@ class History(Evaluation):
             yield "Accepted", listed(self.accepted, 12, 200)
 
     def _advice(self) -> Iterator[Block]:
-        if open_keys := [each.key for each in self.series if each.can_be_accepted]:
+        followed = (*self.series, *(each for standing in self.filters for each in standing.series))
+        open_keys = [each.key for each in followed if each.can_be_accepted]
+        if open_keys or any(each.startswith(_ON) for each in self.doubts):
             columns = dict.fromkeys(key.column for key in open_keys if key.column)
             command = shlex.join(["evenhand", "history", self.name, *(f"--by={each}" for each in columns), "--accept"])
             yield Verbatim("If the change is intended, accept it with", as_typed(command, "accept=True"))
@@ -324,14 +348,24 @@ def _unproved_falls(series: Sequence[FollowedSeries]) -> Iterator[str]:
         sentence = f"{shorten(each.key.name, 200)} fell from {fall.before:.2f} to {fall.after:.2f}"
         if each.early_fall:
             sentence += ", which sampling cannot explain, but there are too few runs to know how days vary."
+        elif fall.start not in each.counted:
+            sentence += " in the newest run, though its rows look like ones that were scored before."
         else:
             sentence += " in the newest run, which is not yet beyond chance."
         others = listed((other.key.name for other, _ in falls[1:]), 3, 120) if falls[1:] else ""
         yield f"{sentence} {others} may have fallen too." if others else sentence
 
 
-def _doubts(newest: RunReadings, followed: Sequence[FollowedSeries], by: Sequence[str]) -> Iterator[str]:
-    """Yield why the newest run cannot be passed. A new metric is no reason, if others were compared."""
+def _all_doubts(runs: Sequence[RunReadings], filters: Sequence[FilterStanding], by: Sequence[str]) -> Iterator[str]:
+    """Yield each filter's doubts. Those of a run before the newest say which filter they are about."""
+    for standing in filters:
+        for doubt in doubts_of(runs, standing, by):
+            yield doubt if standing.place == len(runs) - 1 else f"{_ON}{standing.row_filter}: {doubt}"
+
+
+def doubts_of(runs: Sequence[RunReadings], standing: FilterStanding, by: Sequence[str]) -> Iterator[str]:
+    """Yield why a filter's newest run cannot be passed. A new metric is no reason, if others were compared."""
+    newest, followed = runs[standing.place], standing.series
     series = [each for each in followed if not each.key.column]
 
     def names(state: str) -> str:
@@ -339,6 +373,8 @@ def _doubts(newest: RunReadings, followed: Sequence[FollowedSeries], by: Sequenc
 
     if newest.gap:
         yield f"The newest run is a gap, as {newest.gap}."
+    if standing.unmended_gap:
+        yield f"No run has counted since one that is a gap, as {standing.unmended_gap}."
     if missing := names("missing"):
         yield f"The newest run lacks {missing}."
     if not newest.readings:
@@ -353,3 +389,10 @@ def _doubts(newest: RunReadings, followed: Sequence[FollowedSeries], by: Sequenc
         yield f"The newest run has nothing to be compared with on {names('changed')}, as the {kinds}."
     elif not newest.gap and all(each.state in ("new", "missing", *_NOT_EXPECTED) for each in series):
         yield "The newest run has nothing to be compared with yet."
+    elif (steady := [each for each in series if each.state == "steady"]) and all(map(_has_one_run, steady)):
+        yield "There is nothing to compare yet, as the later runs had too few new rows to count."
+
+
+def _has_one_run(series: FollowedSeries) -> bool:
+    """A level that was accepted stands though no run has counted since."""
+    return series.compared == 1 and series.stretches[-1][0] not in series.accepted

@@ -1,9 +1,8 @@
 """Follows each metric, overall and in each slice, through the runs of a history."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
 from statistics import median
 from typing import Literal
 
@@ -12,7 +11,7 @@ from evenhand.evidence.changes import ChangeRule
 from evenhand.evidence.drift import Fall, Precision, find_early_fall, find_falls, is_far_below
 from evenhand.evidence.findings import LARGE_FALL
 from evenhand.jobs.history.marks import HistoryMark, HistorySetup, Measuring
-from evenhand.jobs.history.novelty import new_shares
+from evenhand.jobs.history.novelty import new_items
 from evenhand.jobs.history.readings import MeanReading, RunReadings, SeriesKey
 
 SeriesState = Literal[
@@ -24,6 +23,8 @@ It has a fall that stands; or the run was compared with earlier ones, is the fir
 is the first of its setup, scored too little of it or lacks it; or the user has accepted that it is gone; or only runs
 with another filter have it; or it is absent, and its model never had more than a few rows.
 """
+
+FEW_NEW_UNITS = 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +38,8 @@ class FollowedSeries:
         accepted: The runs at which a level that the user accepted begins.
         falls: Its falls, in order.
         stretches: Its runs, in groups that share a setup and a level. The group of its last figure comes last.
-        weights: For each run that is evidence, the share of its units that it counts for.
+        counted: The runs that are evidence. The others had too few rows that were not scored before.
+        tests: How many series share its chance of a false alarm.
         state: How it stands after the newest run.
         early_fall: A fall that only the variation between days could explain, while too few runs show that.
         large_fall: The newest run's fall from the earlier runs' median, if it is large and yet raised no alarm.
@@ -49,7 +51,8 @@ class FollowedSeries:
     accepted: list[int]
     falls: list[Fall] = field(default_factory=list)
     stretches: list[list[int]] = field(default_factory=list)
-    weights: dict[int, float] = field(default_factory=dict)
+    counted: frozenset[int] = frozenset()
+    tests: int = 1
     state: SeriesState = "steady"
     early_fall: Fall | None = None
     large_fall: Fall | None = None
@@ -71,18 +74,18 @@ class FollowedSeries:
 
     @property
     def compared(self) -> int:
-        """How many runs its last figure is compared among."""
-        return len(self.stretches[-1]) if self.stretches else 0
+        """How many runs its last figure is compared among. Those that do not count are left out."""
+        return sum(place in self.counted for places in self.stretches[-1:] for place in places)
 
     @property
     def repeats(self) -> int:
-        """How many of those runs are no evidence, as their rows were scored before."""
-        return sum(place not in self.weights for places in self.stretches[-1:] for place in places)
+        """How many more runs are no evidence, as their rows were scored before."""
+        return sum(place not in self.counted for places in self.stretches[-1:] for place in places)
 
     def evidence(self, places: Sequence[int]) -> tuple[list[float], list[Precision]]:
-        """Return the means of some runs that count, and the precision that each counts with."""
+        """Return the means of some runs, and their precisions."""
         means = [self.readings[place].mean.estimate for place in places]
-        return means, [self.readings[place].precision.for_part(self.weights[place]) for place in places]
+        return means, [self.readings[place].precision for place in places]
 
     def runs_of(self, fall: Fall) -> list[int]:
         """Return the runs that are part of a fall."""
@@ -95,26 +98,22 @@ class FollowedSeries:
         return mean.high < fall.before or mean.estimate <= (fall.before + fall.after) / 2
 
 
-def shares_by_metric(
-    runs: Sequence[RunReadings], setups: Sequence[Mapping[str, Measuring]]
-) -> dict[str, dict[int, float]]:
-    """Return the share of each run that is new evidence on each metric. Another judge or metric makes old rows new."""
+def partly_new(runs: Sequence[RunReadings], setups: Sequence[Mapping[str, Measuring]]) -> list[dict[str, list[int]]]:
+    """Return each run's new items, on the metrics where some are old. Another judge or metric makes old rows new."""
     alike = defaultdict[tuple[str, HistorySetup], list[int]](list)
     for place, found in enumerate(setups):
         for metric, measuring in found.items():
             alike[metric, measuring.setup].append(place)
-    shares_among = cache(lambda *places: new_shares([runs[place].given for place in places]))
-    shares = defaultdict[str, dict[int, float]](dict)
+    new: list[dict[str, list[int]]] = [{} for _ in runs]
     for (metric, _), places in alike.items():
-        shares[metric] |= zip(places, shares_among(*places), strict=True)
-    return shares
+        for place, items in zip(places, new_items([runs[place].given.get(metric) for place in places]), strict=True):
+            if items is not None:
+                new[place][metric] = items
+    return new
 
 
 def follow_all(
-    runs: Sequence[RunReadings],
-    setups: Sequence[Mapping[str, Measuring]],
-    shares: Mapping[str, Mapping[int, float]],
-    rule: ChangeRule,
+    runs: Sequence[RunReadings], setups: Sequence[Mapping[str, Measuring]], rule: ChangeRule
 ) -> list[FollowedSeries]:
     """Return every series, the whole metrics first.
 
@@ -133,7 +132,23 @@ def follow_all(
     followed = []
     for family in ([key for key in by_key if not key.column], [key for key in by_key if key.column]):
         tests = max(1, sum(len(by_key[key]) > 1 for key in family))
-        followed += [_follow(key, by_key[key], runs, setups, shares.get(key.metric, {}), rule, tests) for key in family]
+        followed += [_follow(key, by_key[key], runs, setups, rule, tests) for key in family]
+    return followed
+
+
+def follow_again(
+    series: Sequence[FollowedSeries],
+    places: Collection[int],
+    runs: Sequence[RunReadings],
+    setups: Sequence[Mapping[str, Measuring]],
+    rule: ChangeRule,
+) -> list[FollowedSeries]:
+    """Return the series that some of the runs have, followed through those alone. `runs` may stop early."""
+    followed = []
+    for each in series:
+        if any(each.key in runs[place].readings for place in places):
+            own = {place: each.readings[place] for place in places if place in each.readings}
+            followed.append(_follow(each.key, own, runs, setups[: len(runs)], rule, each.tests))
     return followed
 
 
@@ -146,7 +161,6 @@ def _follow(
     readings: dict[int, MeanReading],
     runs: Sequence[RunReadings],
     setups: Sequence[Mapping[str, Measuring]],
-    shares: Mapping[int, float],
     rule: ChangeRule,
     tests: int,
 ) -> FollowedSeries:
@@ -167,18 +181,18 @@ def _follow(
     for place in readings:
         grouped[measured[place].setup, level_began(place)].append(place)
     stretches = sorted(grouped.values(), key=max)
-    weights = _weights(readings, measured, shares)
-    for places in stretches:  # A level begins with its first run, whatever rows that has.
-        if places[0] in accepted or not any(place in weights for place in places):
-            weights.setdefault(places[0], 1.0)
-    counted = [[place for place in places if place in weights] for places in stretches]
+    evidence = {place for place, reading in readings.items() if reading.counted != "none"}
+    # A level begins with its first run, whatever rows that has.
+    evidence |= {places[0] for places in stretches if places[0] in accepted or evidence.isdisjoint(places)}
+    counted = [[place for place in places if place in evidence] for places in stretches]
     series = FollowedSeries(
         key=key,
         readings=readings,
         marks={place: each.mark for place, each in measured.items() if each.mark},
         accepted=accepted,
         stretches=stretches,
-        weights=weights,
+        counted=frozenset(evidence),
+        tests=tests,
     )
     falls = [fall for places in counted for fall in _falls_in(series, places, rule, tests)]
 
@@ -191,10 +205,12 @@ def _follow(
     else:
         state = _state_without_figure(key, runs, accepted)
     series = replace(series, falls=sorted(falls, key=lambda fall: fall.start), state=state)
-    if state != "steady" or len(counted[-1]) < 2:
+    if state != "steady":
         return series
     is_part = bool(key.column) or _is_minor(key, runs, newest)
     large_fall = _large_fall(series, counted[-1], rule, is_part=is_part)
+    if newest not in evidence:  # Its rows may only look like old ones.
+        large_fall = large_fall or _large_fall(series, [*counted[-1], newest], rule, is_part=is_part)
     return replace(series, early_fall=_early_fall(series, counted[-1], rule, tests), large_fall=large_fall)
 
 
@@ -211,11 +227,15 @@ def _early_fall(series: FollowedSeries, stretch: Sequence[int], rule: ChangeRule
 
 def _large_fall(series: FollowedSeries, stretch: Sequence[int], rule: ChangeRule, *, is_part: bool) -> Fall | None:
     """Return the newest run's fall from the median of the others, if it is more than any gate passes as chance."""
+    if len(stretch) < 2:
+        return None
     means, precisions = series.evidence(stretch)
     fall = Fall(start=stretch[-1], raised=stretch[-1], ended=None, before=median(means[:-1]), after=means[-1])
     size = fall.before - fall.after
     # A small slice or a minor model often falls far by chance, so only a fall that its sample proves casts doubt on it.
-    if reaches(size, LARGE_FALL) and not is_part:
+    # The same goes for a few new rows beside many old ones.
+    newest = series.readings[stretch[-1]]
+    if reaches(size, LARGE_FALL) and not is_part and (newest.counted != "new" or newest.units >= FEW_NEW_UNITS):
         return fall
     return fall if reaches(size, rule.min_effect) and is_far_below(means, precisions) else None
 
@@ -242,19 +262,6 @@ def _state_without_figure(key: SeriesKey, runs: Sequence[RunReadings], accepted:
     if any(place > last_figure and place in alike for place in accepted):
         return "retired"
     return "missing" if newest.readings else "gap"
-
-
-def _weights(
-    readings: Mapping[int, MeanReading], measured: Mapping[int, Measuring], shares: Mapping[int, float]
-) -> dict[int, float]:
-    """Return the new share of each run that counts. One model or slice of a run that is partly new may be all old."""
-    weights, seen = {}, set()
-    for place, reading in readings.items():
-        result = measured[place].setup, reading.sample, reading.mean.estimate
-        if shares[place] == 1 or (shares[place] and result not in seen):
-            weights[place] = shares[place]
-            seen.add(result)
-    return weights
 
 
 def _falls_in(series: FollowedSeries, places: Sequence[int], rule: ChangeRule, tests: int) -> Iterator[Fall]:

@@ -57,7 +57,6 @@ class MetricSummary:
         tags: The score for each tag of a checklist's items.
         correction: What a fitted cascade's sample says of its unchecked rows. `mean` and `pass_rate` include it.
         precision: How much the mean could vary by the choice of its units. Releases before 0.3.0 stored none.
-        sample: A digest of which units the rows are.
         scored_by: The judges and the versions of the metric behind the scores.
         only_model: Whose outputs the rows are, if the job has one model and names it.
     """
@@ -84,7 +83,6 @@ class MetricSummary:
     tags: dict[str, TagSummary] = field(default_factory=dict)
     correction: CascadeCorrection | None = None
     precision: Precision | None = field(default=None, repr=False)
-    sample: int = field(default=0, repr=False)
     scored_by: ScoredBy | None = field(default=None, repr=False)
     only_model: str | None = field(default=None, repr=False)
 
@@ -289,6 +287,5 @@ class MetricTally:
             tags=self._tags.summaries(units),
             correction=correction,
             precision=Precision.of(scores, groups[np.isfinite(with_gaps)]) if len(scores) else None,
-            sample=int(np.bitwise_xor.reduce(np.unique(units.select(self._places).keys))),
             scored_by=self._scored_by.summary(),
         )
