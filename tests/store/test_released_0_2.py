@@ -101,7 +101,10 @@ def test_a_stored_runs_outputs_are_still_a_target(records):
     rows = [{"id": f"q{number}", "input": f"Q{number}", "expected": f"A{number}"} for number in range(8)]
     targets = {name: f"run:{RUNS['compare-scores']}:{name}" for name in ("v1", "v2")}
     now = evenhand.compare_targets(rows, targets=targets, metrics=["exact_match"]).to_dict()["targets"]
-    assert lost(sample("reports/compare-scores.json")["summaries"][0]["targets"], now) == []
+    then = sample("reports/compare-scores.json")["summaries"][0]["targets"]
+    for name in targets:  # That release interpolated it, which gave less than the slowest of so few.
+        assert then[name]["latency_p95"] < now[name]["latency_p95"]
+    assert lost({name: each | {"latency_p95": now[name]["latency_p95"]} for name, each in then.items()}, now) == []
     scores = evenhand.score_file(rows[2:3], "exact_match", targets={"v2": targets["v2"]})
     assert [(each.case.context, each.case.trajectory, each.case.metadata) for each in scores.cases] == [
         (["Found."], [{"name": "find"}], {"shelf": 4})
