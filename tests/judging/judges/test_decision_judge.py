@@ -1,6 +1,7 @@
 """Metrics and jobs with a decision model: what shares a request, and how probabilities become verdicts."""
 
 import asyncio
+import re
 import shutil
 
 import numpy as np
@@ -389,13 +390,18 @@ def test_even_odds_on_pairs_are_no_proof_that_two_versions_are_equal(server, cha
     assert evenhand.compare_targets(answers, judge=LUNA, max_drop=0.3).passed is passed
 
 
-def test_a_line_that_recurs_under_two_headings_is_two_claims(server):
+def test_a_line_that_recurs_under_two_headings_must_hold_under_both(server):
+    server.decider = lambda call, asked: 0.05 if re.search("Refundable.*Pro plan", asked.instructions, re.S) else 0.95
     output = "Basic plan:\n- Refundable.\nPro plan:\n- Refundable."
     result = evenhand.score("faithfulness", output, context="Only Basic is refundable.", judge=LUNA)
-    assert [claim.text.split()[0] for claim in result.claims if "Refundable" in claim.text] == ["Basic", "Pro"]
+    assert [claim.text for claim in result.claims if not claim.supported] == ["- Refundable."]
 
 
-def test_saying_a_true_sentence_again_does_not_drown_a_false_one(server):
-    server.decider = lambda call, asked: 0.05 if "Parking" in asked.instructions else 0.95
-    output = "We open at nine. " * 9 + "Parking is free."
-    assert evenhand.score("faithfulness", output, context="We open at nine.", judge=LUNA).score == 0.5
+@pytest.mark.parametrize(
+    "again",
+    ["", "We open at nine. " * 9, "We open at nine. We shut at five. ", "**We open at nine.** we open  at nine! "],
+)
+def test_saying_a_true_sentence_again_does_not_drown_a_false_one(server, again):
+    server.decider = lambda call, asked: 0.05 if re.search(r"<claim>\s*Parking", asked.instructions) else 0.95
+    output = f"We open at nine. We shut at five. Parking is free. {again}"
+    assert evenhand.score("faithfulness", output, context="We open at nine.", judge=LUNA).score == 2 / 3

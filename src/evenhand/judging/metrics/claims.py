@@ -1,11 +1,10 @@
 """Metrics in which the judge lists a text's claims and marks each, and code works out the share that is supported."""
 
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import groupby, islice, pairwise
+from itertools import islice
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -27,7 +26,7 @@ from evenhand.judging.checklists.quotes import find_quote
 from evenhand.judging.metrics import choices
 from evenhand.judging.metrics.base import STAY_A_JUDGE, JudgedMetric
 from evenhand.judging.metrics.replies import FLAG, TEXT, flag_in, object_schema, reason_in, verdict_in
-from evenhand.judging.metrics.splitting import sentences, windows
+from evenhand.judging.metrics.splitting import Sentence, distinct_sentences, sentences, windows
 from evenhand.judging.metrics.trajectories import tool_evidence, without_tools
 from evenhand.judging.metrics.typed import NO_REASON, from_template, least_sure, share_distribution, shared_input
 from evenhand.judging.results.scores import Claim, Score
@@ -163,18 +162,22 @@ class ClaimsMetric(JudgedMetric):
     async def decide(self, case: Case, model: Model, sample: int) -> Outcome[Score]:
         """Ask the local model's question about each distinct sentence, with the whole of the context."""
         texts = self.sections(case)
-        said = _distinct_claims(sentences(texts[self.claims_field] or ""))
-        questions = [self._sentence_question(case, texts, sentence) for sentence in said]
+        said = distinct_sentences(texts[self.claims_field] or "")
+        questions = [self._sentence_question(case, texts, each) for each in said]
         about = shared_input(case, with_output=self.needs_output)
         found = all_answered_at_cost(await model.decide(about, questions, self.name, sample))
         if not isinstance(found, Answered):
             return found
-        score = self._score_sentences(case, dict(zip(said, found.value, strict=True)))
+        # A sentence that recurs counts once, where it is likeliest to be false, so that no repeat can raise the share.
+        answers: dict[str, Sequence[float]] = {}
+        for each, answer in zip(said, found.value, strict=True):
+            answers[each.text] = max(answers.get(each.text, answer), answer, key=lambda chances: chances[-1])
+        score = self._score_sentences(case, answers)
         if score.no_claims and not self.needs_output:
             return Unscored(f"The judge found no claims in `{self.claims_field}`, so there is no share.", found.cost)
         return Answered(score, found.cost, found.snapshots)
 
-    def _sentence_question(self, case: Case, texts: Mapping[str, str | None], sentence: str) -> TypedQuestion:
+    def _sentence_question(self, case: Case, texts: Mapping[str, str | None], sentence: Sentence) -> TypedQuestion:
         has_tools = bool(self._tool_results(case))
         is_strict = self.has_source(case) or self._retrieved_nothing(case)
         evidence = "the context section"
@@ -183,7 +186,10 @@ class ClaimsMetric(JudgedMetric):
         elif has_tools:
             evidence = "any context section, and what the assistant's tools returned, but not a call's arguments"
         template = self.local_prompts[0 if is_strict else -1]
-        instructions = from_template(template, texts, context=evidence, claim=tagged("claim", sentence))
+        instructions = from_template(template, texts, context=evidence, claim=tagged("claim", sentence.text))
+        if sentence.follows:
+            previous = tagged("previous", sentence.follows)
+            instructions += f"\nRead the answer as it stands after this sentence, which is not judged: {previous}"
         if has_tools and not is_strict:
             instructions += "\nWhat the assistant's tools returned is evidence, and comes before common knowledge."
         return TypedQuestion("choice", self._with_users_prompt(instructions), _SENTENCE_ANSWERS)
@@ -328,17 +334,6 @@ class Faithfulness(ClaimsMetric):
     requires = ("context",)
     prompt = f"Check whether the output keeps to the context that it was given.\n\n{_LISTING}\n\n{AGAINST_CONTEXT}"
     local_prompts = (choices.SUPPORTED,)
-
-
-def _distinct_claims(said: Sequence[str]) -> list[str]:
-    """Return each sentence once. One that recurs, as under two headings, comes with the sentence before each place."""
-    in_turn = [sentence for sentence, _ in groupby(said)]
-    times = Counter(in_turn)
-    claims = (
-        sentence if times[sentence] == 1 else f"{before}\n{sentence}".strip()
-        for before, sentence in pairwise(["", *in_turn])
-    )
-    return list(dict.fromkeys(claims))
 
 
 def _read_claim(given: Mapping[str, Any], context: str | None) -> Claim:

@@ -3,6 +3,7 @@
 import re
 import textwrap
 from collections.abc import Iterator
+from typing import NamedTuple
 
 WINDOW = 1_200
 """The characters that fit in a model of 512 tokens, with its question."""
@@ -19,6 +20,7 @@ _ABBREVIATION = re.compile(
     re.IGNORECASE,
 )
 _LIST_NUMBER = re.compile(r"\W*\d+\.\W*")
+_DECORATION = re.compile(r"\*\*|__|^[-*\u2022]\s|[.!](?=[*_]{0,3}$)")
 _LOOK_BACK = 20
 """The characters before a stop that can tell whether it is an end."""
 
@@ -35,6 +37,28 @@ def sentences(text: str) -> list[str]:
     """Return a text's sentences, and always at least one. A small model cannot list claims, so each stands for one."""
     parts = (part.strip() for line in text.split("\n") for part in _sentences_in(line))
     return [part for part in parts if any(map(str.isalnum, part))] or [text.strip()]
+
+
+class Sentence(NamedTuple):
+    """A sentence to ask about."""
+
+    text: str
+    follows: str = ""
+    """If it recurs, as under two headings, the sentence before it in one place. That may change what it means."""
+
+
+def distinct_sentences(text: str) -> list[Sentence]:
+    """Return each sentence once, in its first spelling. One that recurs comes once for each that it follows."""
+    places: dict[str, dict[str, None]] = {}
+    spellings: dict[str, str] = {}
+    before = ""
+    for sentence in sentences(text):
+        bare = " ".join(_DECORATION.sub(" ", sentence).casefold().split())
+        spelling = spellings.setdefault(bare, sentence)
+        if spelling != before:
+            places.setdefault(spelling, {})[before] = None
+        before = spelling
+    return [Sentence(each, after if len(own) > 1 else "") for each, own in places.items() for after in own]
 
 
 def _sentences_in(line: str) -> Iterator[str]:
