@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from decimal import ROUND_UP, Context
 
 from evenhand.core.text import dollars
 from evenhand.store.ledger import Fit, Ledger
@@ -39,9 +40,11 @@ class Budget:
             if shortfall is None:
                 return index
         assert shortfall is not None
+        # Rounded up to one digit, so that rows of nearly one size are listed under one cause.
+        about = Context(prec=1, rounding=ROUND_UP).create_decimal(str(amounts[-1]))
         self.refused = (
             f"The budget of {dollars(shortfall.ledger.budget)} is spent, or too small for one more call, which could "
-            f"cost {dollars(amounts[-1])}. Raise it and run again: stored replies cost nothing."
+            f"cost about ${about:f}. Raise it and run again: stored replies cost nothing."
         )
         return None
 
