@@ -76,10 +76,10 @@ def test_a_list_that_only_its_path_makes_readable_is_no_cause_for_doubt(judged):
 @pytest.mark.parametrize("way", WAYS)
 def test_a_reported_failure_is_no_answer(judged, way):
     bad = [{"error": "x"}, {"errors": [{"message": "x"}]}, {"success": False}, {"status": "error"}]
-    bad += [{"finish_reason": "length"}]
+    bad += [{"finish_reason": "length"}, {"status": 500}, {"statusCode": "503"}]
     fine = [{"error": None, "errors": [], "success": True, "status": "ok"}, {"output": {"ok": False, "error": "x"}}]
     rows = judged(alone(GOOD | each for each in bad + fine), {"contains": "ok"}, way)
-    assert passes(rows) == [False] * 5 + [True] * 2
+    assert passes(rows) == [False] * 7 + [True] * 2
 
 
 def test_a_function_cannot_pass_off_an_error_or_a_cut_reply(judged):

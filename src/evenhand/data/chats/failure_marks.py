@@ -11,6 +11,7 @@ FAILED_STATUSES = (
     *("cancelled", "canceled", "aborted", "denied", "outputerror", "outputdenied"),
 )
 HTTP_ERRORS = frozenset(map(str, range(400, 600)))
+STATUS_KEYS = ("status", "statuscode", "httpstatus")
 _FAILED_TYPES = ("error", "errortext", "errorjson", "executiondenied")
 
 
@@ -27,15 +28,15 @@ def failure_mark(data: Mapping[str, Any]) -> str | None:
 def is_failed_result(data: Mapping[str, Any]) -> bool:
     """Return whether what a tool gave is marked as a failure. Another `status` may be that of an order, say."""
     keys = Keys(data)
-    statuses = (str(keys.get(name)).lower() for name in ("status", "statuscode", "httpstatus"))
+    statuses = (str(keys.get(name)).lower() for name in STATUS_KEYS)
     if keys.type in _FAILED_TYPES or any(status == "error" or status in HTTP_ERRORS for status in statuses):
         return True
-    return failure_mark({key: value for key, value in data.items() if folded(key) != "status"}) is not None
+    return failure_mark({key: value for key, value in data.items() if folded(key) not in STATUS_KEYS}) is not None
 
 
 def _marks_failure(name: str, value: Any) -> bool:
     if name in ("error", "errors", "errormessage", "errortext", "exception"):
         return bool(value) and not is_hollow(value)
-    if name == "status":
-        return isinstance(value, str) and folded(value) in FAILED_STATUSES
+    if name in STATUS_KEYS:
+        return isinstance(value, str | int) and (folded(str(value)) in FAILED_STATUSES or str(value) in HTTP_ERRORS)
     return (name in ("success", "ok") and value is False) or (name == "iserror" and value is True)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from evenhand.data.chats.failure_marks import FAILED_STATUSES, failure_mark
+from evenhand.data.chats.failure_marks import FAILED_STATUSES, STATUS_KEYS, failure_mark
 from evenhand.data.chats.keys import Keys, as_list, folded
 from evenhand.llm.providers.failures import complaint_in
 
@@ -23,7 +23,7 @@ def reported_error(beside: Mapping[str, Any]) -> str | None:
     value = beside[key]
     if isinstance(value, bool):
         return f"`{key}` is {str(value).lower()}."
-    return f"`{key}` is {value!r}." if folded(key) == "status" else complaint_in(as_list(value)[0])
+    return f"`{key}` is {value!r}." if folded(key) in STATUS_KEYS else complaint_in(as_list(value)[0])
 
 
 def is_bad_ending(reason: str) -> bool:
