@@ -17,7 +17,7 @@ from evenhand.evidence.grouped import Groups, Mask
 from evenhand.evidence.intervals import Floats
 from evenhand.evidence.paired import TINY, Difference, holm, paired_difference
 from evenhand.evidence.raters import POOR_ALPHA, RaterLabels, least_agreeing, standing_out
-from evenhand.evidence.weak_spots import CaseParts, WeakSpot, thin_parts, weak_spots
+from evenhand.evidence.weak_spots import CaseParts, WeakSpot, suspect_slices, thin_parts, weak_spots
 
 MARGIN = 1.25
 """A judge is as good as a person if it is proved to disagree with people less than this many times as much as they do.
@@ -52,6 +52,7 @@ class JudgeStanding:
             good overall, and worse on a part of the cases.
         without_outliers: The same without the raters who stand out, if any do.
         worse_on: Unless it is worse overall, the parts on which it is, by a clause such as "a rater says no".
+        suspect_on: Unless it is worse overall, the slices on which it is far behind, but not proved worse.
         coverage: The share that it scored of the labelled cases that it was asked about.
         thin_on: The same share, for each part of which it scored too little to be called as good.
         doubt: Why the finding is "unknown", if it is.
@@ -64,6 +65,7 @@ class JudgeStanding:
     finding: Standing
     without_outliers: PartStanding | None = None
     worse_on: dict[str, WeakSpot] = field(default_factory=dict)
+    suspect_on: dict[str, WeakSpot] = field(default_factory=dict)
     coverage: float = 1.0
     thin_on: dict[str, float] = field(default_factory=dict)
     doubt: StandingDoubt | None = None
@@ -132,6 +134,8 @@ def standings(
             spots = weak_spots(own, verdicts[judge], units, parts or CaseParts(), alone=~labels.shared, margin=MARGIN)
             is_uneven = spots and standing.finding == "as good"
             standing = replace(standing, finding="uneven" if is_uneven else standing.finding, worse_on=spots)
+            behind = suspect_slices(own, verdicts[judge], parts or CaseParts())
+            standing = replace(standing, suspect_on={name: spot for name, spot in behind.items() if name not in spots})
         found[judge] = _in_doubt(standing, "unscored") if thin_on and standing.finding == "as good" else standing
     return found
 

@@ -14,6 +14,8 @@ from evenhand.evidence.raters import RaterLabels
 
 BANDS = 5
 """Labels are taken in this many equal bands. Each answer of a pair, or point of a five-point scale, has its own."""
+SUSPECT_GAP, FEWEST_SUSPECT_CASES = 0.3, 5
+"""A slice is named without proof if a judge's agreement trails the people's by this much, on this many shared cases."""
 ONE_RATER = "only one rater gave a label"
 
 
@@ -87,7 +89,22 @@ def weak_spots(
             *(points.on_lone(f"{name} and {ONE_RATER}", within, everything) for name, within in by_slice()),
         ]
     )
-    return dict(sorted(found.items(), key=lambda each: (round(each[1].judge - each[1].people, 9), each[0])))
+    return _widest_first(found)
+
+
+def suspect_slices(labels: RaterLabels, verdicts: Floats, parts: CaseParts) -> dict[str, WeakSpot]:
+    """Return the slices on which a judge is far behind, the widest gap first. Few units can prove nothing of one."""
+    people, judge = labels.by_case(labels.with_others), labels.by_case(labels.in_place_of_each(verdicts))
+    found = {}
+    for name, members in parts.slices.items():
+        own = members[np.isfinite(people[members] + judge[members])]
+        if len(own) >= FEWEST_SUSPECT_CASES and (people[own] - judge[own]).mean() >= SUSPECT_GAP - TINY:
+            found[name] = WeakSpot(people=float(people[own].mean()), judge=float(judge[own].mean()))
+    return _widest_first(found)
+
+
+def _widest_first(spots: Mapping[str, WeakSpot]) -> dict[str, WeakSpot]:
+    return dict(sorted(spots.items(), key=lambda each: (round(each[1].judge - each[1].people, 9), each[0])))
 
 
 def thin_parts(labels: RaterLabels, verdicts: Floats, asked: Mask, parts: CaseParts, least: float) -> dict[str, float]:

@@ -233,6 +233,7 @@ def _open_sheets(source: Source, expected: Columns, reading: ReadOptions) -> lis
             raise InputError("`rows=` says where the rows are in a JSON file, and these are rows already.")
         return [sheet_of_objects("the rows", lambda: enumerate(items, 1))]
 
+    refuse_repeated_files(item for item in items if not is_frame(item))
     in_layout = bool(reading.get("from_"))
     if in_layout:
         _check_held_size([Path(str(item)) for item in items if not is_frame(item)])
@@ -253,6 +254,21 @@ def _open_sheets(source: Source, expected: Columns, reading: ReadOptions) -> lis
     return sheets
 
 
+def refuse_repeated_files(paths: Iterable[object]) -> None:
+    """Raise `InputError` if two paths lead to one file, by any spelling or link."""
+    names: dict[object, str] = {}
+    for name in map(str, paths):
+        try:
+            status = Path(name).stat()
+        except (OSError, ValueError):  # Its reader says what is wrong with it.
+            continue
+        # Some network drives give every file the number 0.
+        identity = (status.st_dev, status.st_ino or Path(name).resolve())
+        if first := names.get(identity):
+            raise InputError(f"{first} is given twice{'' if first == name else f': {name} is the same file'}.")
+        names[identity] = name
+
+
 def _check_held_size(paths: Sequence[Path]) -> None:
     """Raise `InputError` if the files of a layout, whose rows are held in memory, are too large."""
     files = [path for path in paths if path.is_file()]
@@ -269,12 +285,7 @@ def _with_file_columns(sheets: Sequence[Sheet]) -> Sequence[Sheet]:
 def _distinct_names(sheets: Sequence[Sheet]) -> list[str]:
     """Return the files' stems or, if two of those are the same, their whole paths."""
     stems = [Path(sheet.name).stem for sheet in sheets]
-    if len(set(stems)) == len(stems):
-        return stems
-    paths = [sheet.name for sheet in sheets]
-    if len(set(paths)) == len(paths):
-        return paths
-    raise InputError(f"{max(paths, key=paths.count)} is given twice.")
+    return stems if len(set(stems)) == len(stems) else [sheet.name for sheet in sheets]
 
 
 def _with_file_column(sheet: Sheet, name: str) -> Sheet:

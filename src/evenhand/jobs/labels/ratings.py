@@ -3,24 +3,28 @@
 A label's rater is the name in its `rater` or `annotator` column or, with none, its file.
 """
 
+import filecmp
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 from os import PathLike
 from pathlib import Path
 from typing import Generic, Literal, TypeVar, Unpack
 
 from evenhand.core.advice import option
 from evenhand.core.errors import InputError
+from evenhand.core.notes import warn_all
 from evenhand.core.text import caseless, counted, listed, shorten
 from evenhand.data.cases.escapes import unescaped_text
 from evenhand.data.files import ReadOptions, Row, Rows, Source, read_rows
 from evenhand.data.files.columns import Columns
 from evenhand.data.files.frames import LazyFrame, is_frame
+from evenhand.data.files.reading import refuse_repeated_files
 from evenhand.data.files.rows import FILE
 from evenhand.jobs.labels.backup import STATUS_COLUMN
 from evenhand.jobs.labels.newest import with_newest_answers
-from evenhand.jobs.labels.same_cases import RaterRow, Shown, same_cases
+from evenhand.jobs.labels.same_cases import RaterRow, Shown, note_parted_cases, same_cases
 from evenhand.jobs.labels.spellings import (
     ASKED_COLUMN,
     SCALE_COLUMN,
@@ -186,8 +190,8 @@ def open_tables(source: Source, *required: str, **reading: Unpack[ReadOptions]) 
     """Open each file of labels by itself, since one rater's may have columns that another's lacks."""
     parts = [source] if isinstance(source, str | PathLike | LazyFrame) or is_frame(source) else list(source)
     are_paths = bool(parts) and all(isinstance(part, str | PathLike) for part in parts)
-    distinct = are_paths and len(set(map(str, parts))) == len(parts)
-    sources: list[Source] = [*parts] if distinct else [parts]
+    refuse_repeated_files(parts if are_paths else ())
+    sources: list[Source] = [*parts] if are_paths else [parts]
     optional = ("id", *_TEXT_FIELDS, *MODEL_COLUMNS, *NAMING_COLUMNS)
     return [with_newest_answers(read_rows(each, required, optional, **reading)) for each in sources]
 
@@ -313,7 +317,20 @@ def _rated_cases(
             _refuse_nameless([rating.source for rating in ratings], rater_columns)
             _refuse_different(ASKED_COLUMN, [rating.source for rating in ratings])
         cases.append(RatedCase(case_rows, _one_for_each_rater(ratings)))
+    note_parted_cases([case.rows for case in cases])
+    _note_copies(cases)
     return cases
+
+
+def _note_copies(cases: Sequence[RatedCase[L]]) -> None:
+    """Say if two raters' files are the same, byte for byte. Two people can agree on everything, so both count."""
+    shared = (rating.source for case in cases if len(case.ratings) > 1 for rating in case.ratings)
+    names = sorted({each.row.place[0] for each in shared if each.rater == each.file})
+    for first, second in combinations([name for name in names if Path(name).is_file()], 2):
+        if filecmp.cmp(first, second, shallow=False):
+            note = f"{first} and {second} are identical, and count as two raters. If one is a copy, leave it out."
+            warn_all([note])
+            return
 
 
 def _turned(rating: RaterLabel[L]) -> RaterLabel[L]:
@@ -332,7 +349,19 @@ def _one_for_each_rater(ratings: Sequence[RaterLabel[L]]) -> list[RaterLabel[L]]
             raise _two_labels(first.source, rating.source)
         if first.note != rating.note:
             by_rater[rating.rater] = replace(first, note="\n".join(sorted({first.note, rating.note})).strip())
+    _refuse_settled_as_rater([rating.source for rating in by_rater.values()])
     return list(by_rater.values())
+
+
+def _refuse_settled_as_rater(rows: Sequence[RaterRow]) -> None:
+    """Refuse a settled label beside another for its case. It was made from the raters', so is no further opinion."""
+    for each in rows if len(rows) > 1 else ():
+        if each.row.text(STATUS_COLUMN) in ("agreed", "settled", "one rater"):
+            other = next(row for row in rows if row is not each)
+            raise each.row.error(
+                f"it is a settled label (see `{STATUS_COLUMN}`), and {other.named_from(each)} labels the same case. "
+                "As one more rater it would inflate their agreement. Give the raters' own labels or the settled ones."
+            )
 
 
 def _two_labels(first: RaterRow, second: RaterRow) -> InputError:
@@ -357,17 +386,17 @@ def _refuse_nameless(rows: Sequence[RaterRow], columns: Mapping[str, Sequence[st
 
 
 def _one_question(labelled: Sequence[RaterRow]) -> str | None:
-    """Return the question that the rows state, if they state one. Files that each state another are refused.
+    """Return the question that the rows state, if they state one. Raters who each state another are refused.
 
-    A column that changes within a file is the user's own, whatever its name.
+    A column that changes within one rater's rows is the user's own, whatever its name.
     """
-    by_file: defaultdict[str, dict[str, RaterRow]] = defaultdict(dict)
+    by_part: defaultdict[tuple[str, str], dict[str, RaterRow]] = defaultdict(dict)
     for each in labelled:
         if text := each.row.text(ASKED_COLUMN):
-            by_file[each.file].setdefault(text, each)
-    if any(len(set(map(comparable_text, texts))) > 1 for texts in by_file.values()):
+            by_part[each.part].setdefault(text, each)
+    if any(len(set(map(comparable_text, texts))) > 1 for texts in by_part.values()):
         return None
-    firsts = [row for rows in by_file.values() for row in rows.values()]
+    firsts = [row for rows in by_part.values() for row in rows.values()]
     _refuse_different(ASKED_COLUMN, firsts)
     return min((unescaped_text(each.row, ASKED_COLUMN) for each in firsts), default=None)
 

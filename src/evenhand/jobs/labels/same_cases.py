@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 from operator import attrgetter
 
 from evenhand.core.advice import field_option
-from evenhand.core.text import fingerprint, shorten
+from evenhand.core.notes import warn_all
+from evenhand.core.text import counted, fingerprint, shorten
 from evenhand.data.files import Row
 from evenhand.jobs.labels.tables import comparable_text, is_same_text, plain_number
 
@@ -19,6 +20,7 @@ Shown = Mapping[str, str]
 
 _DRAWN_PAIR_ID = re.compile(r"p[0-9a-f]{16}|v[0-9a-f]{16}-[0-9a-f]{8}-[0-9a-f]{8}")
 """The id of a pair in a sample. It changes with the order of the sides."""
+_ANSWERS = ("output", "output_a", "output_b", "messages", "trajectory", "trajectory_a", "trajectory_b")
 _OTHER_SIDE = {"_a": "_b", "_b": "_a"}
 
 
@@ -43,6 +45,11 @@ class RaterRow:
     id: str | None
     shown: Shown
     swapped: bool = False
+
+    @property
+    def part(self) -> tuple[str, str]:
+        """Its file and its rater. One rater's rows in a file of several are read as a file of their own would be."""
+        return self.file, self.rater
 
     def named_from(self, other: "RaterRow") -> str:
         """Return where this row is, for a message about another row."""
@@ -74,16 +81,57 @@ def same_cases(rows: Sequence[RaterRow], *, join_drawn_pairs: bool) -> list[list
 
 
 def _with_zeros_restored(rows: Sequence[RaterRow]) -> Iterable[RaterRow]:
-    """Give back its id to a row in a file where a spreadsheet has turned 007 into 7."""
-    padded = [row for row in rows if row.id and re.fullmatch(r"0\d+", row.id)]
-    intact_files = {row.file for row in padded}
-    by_number = {str(row.id).lstrip("0") or "0": row for row in padded}
+    """Give back its id to each row in which a spreadsheet has turned 007 into 7, unless one rater has both."""
+    by_number: defaultdict[str, dict[str, RaterRow]] = defaultdict(dict)
     for row in rows:
-        original = by_number.get(row.id or "")
-        if original and row.file not in intact_files and _alike(row.shown, original.shown, exactly=False):
-            yield replace(row, id=original.id)
-        else:
-            yield row
+        if row.id and re.fullmatch(r"0\d+", row.id):
+            by_number[row.id.lstrip("0") or "0"].setdefault(row.id, row)
+    by_part_and_id = {(row.part, row.id): row for row in rows} if by_number else {}
+
+    def is_respelt(row: RaterRow, original: RaterRow) -> bool:
+        namesake = by_part_and_id.get((original.part, row.id))
+        if (row.part, original.id) in by_part_and_id or (namesake and _alike(row.shown, namesake.shown, exactly=False)):
+            return False
+        return _alike(row.shown, original.shown, exactly=False)
+
+    for row in rows:
+        ids = [each.id for each in by_number.get(row.id or "", {}).values() if is_respelt(row, each)]
+        yield replace(row, id=ids[0]) if len(ids) == 1 else row
+
+
+def note_parted_cases(cases: Sequence[Sequence[RaterRow]]) -> None:
+    """Name the texts that different raters have under different ids. Two models may give one answer, so they stay."""
+    everyone = {row.rater for case in cases for row in case}
+    by_texts: defaultdict[object, list[tuple[RaterRow, set[str]]]] = defaultdict(list)
+    parted = []
+    for case in cases:
+        first, raters = case[0], {row.rater for row in case}
+        if raters == everyone or not any(first.shown.get(name) for name in _ANSWERS):
+            continue
+        loose = {
+            name: plain_number(text) or comparable_text(text)
+            for name, text in first.shown.items()
+            if not name.startswith(("model", "prompt_id", "trial"))
+        }
+        alike = by_texts[min(_key(loose), _key(_mirrored(loose)))]
+        others = (row for row, theirs in alike if raters.isdisjoint(theirs) and _could_be_respelt(row.id, first.id))
+        if other := next(others, None):
+            parted.append((first, other))
+        alike.append((first, raters))
+    if parted:
+        later, earlier = parted[0]
+        file, number = later.row.place
+        note = (
+            f"Different raters have the same texts under different ids, in {counted(len(parted), 'case')}: see row "
+            f"{number} of {file} and {earlier.named_from(later)}. Their labels are not compared. If they are the same "
+            "cases, give each one id."
+        )
+        warn_all([note])
+
+
+def _could_be_respelt(first: str | None, second: str | None) -> bool:
+    """A sample's two ids for one pair are both right, and are joined by the job."""
+    return first != second and not all(_DRAWN_PAIR_ID.fullmatch(each or "") for each in (first, second))
 
 
 def _without_ids(rows: Sequence[RaterRow]) -> list[list[RaterRow]]:
@@ -121,7 +169,7 @@ def _facing_one_way(case: list[RaterRow]) -> list[RaterRow]:
 
 def _is_swapped(row: RaterRow, first: RaterRow) -> bool:
     """Exact texts are tried first, because the two sides of a pair may differ only in punctuation."""
-    for exactly in (True,) if row.file == first.file else (True, False):
+    for exactly in (True,) if row.part == first.part else (True, False):
         if _alike(row.shown, first.shown, exactly=exactly):
             return False
         if _alike(_mirrored(row.shown), first.shown, exactly=exactly):

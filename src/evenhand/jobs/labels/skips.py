@@ -25,7 +25,7 @@ def skipped_ids(
 ) -> set[str]:
     """Return the ids that nobody labelled, and that someone may have passed over.
 
-    The draw is in random order, so a row drawn after a file's last label says nothing, unless the page skipped it.
+    The draw is in random order, so a row drawn after a rater's last label says nothing, unless the page skipped it.
     Without that order any blank row may be a skip, unless the table may be no draw at all.
     """
     surely, maybe = _sure_and_possible_skips(tables, rows, labelled_ids)
@@ -54,10 +54,7 @@ def _sure_and_possible_skips(
     blank_ids = {each.id for each in rows if each.id and each.id not in labelled_ids}
     surely = blank_ids.intersection(_skipped_on_page(tables))
     maybe: list[RaterRow] = []
-    by_file = defaultdict(list)
-    for each in rows:
-        by_file[each.file].append(each)
-    for own in by_file.values():
+    for own in _rows_of_each_rater(rows, blank_ids):
         blanks = [each for each in own if each.id in blank_ids]
         answered = [each for each in own if (each.row.text("label") or "").strip()]
         if all(each.row.text(STATUS_COLUMN) in (SKIPPED, MAYBE_SKIPPED, NOT_REACHED) for each in blanks):
@@ -70,9 +67,24 @@ def _sure_and_possible_skips(
     return surely, maybe
 
 
+def _rows_of_each_rater(rows: Sequence[RaterRow], blank_ids: Collection[str]) -> list[list[RaterRow]]:
+    """Return each rater's rows of each file. Blank rows with no name may be anyone's, so go with all its labels."""
+    by_part = defaultdict(list)
+    for each in rows:
+        by_part[each.part].append(each)
+    nameless = {each.file: by_part[each.part] for each in rows if each.rater == each.file and each.id in blank_ids}
+    for each in rows:
+        if each.file in nameless and each.rater != each.file and each.id not in blank_ids:
+            nameless[each.file].append(each)
+    return list(by_part.values())
+
+
 def _skipped_by_order(answered: Sequence[RaterRow], blanks: Sequence[RaterRow]) -> list[str]:
-    """Return the ids of one file's blank rows that were drawn before its last label."""
-    file, places = answered[0].file, [_place(each) or math.inf for each in answered]
+    """Return the ids of one rater's blank rows that were drawn before their last label."""
+    file, rater = answered[0].part
+    if rater != file and all(each.rater == rater for each in answered):
+        file = f"{file} ({rater})"
+    places = [_place(each) or math.inf for each in answered]
     first, last = min(places), max(places)
     if last == math.inf:
         warn_all([f"{file} lacks the `{ORDER_COLUMN}` of some labels, so each blank row counts as skipped."])

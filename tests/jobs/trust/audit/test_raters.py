@@ -630,3 +630,16 @@ def test_the_order_of_the_rows_does_not_spell_a_slice():
     labels = [row | {"topic": "yelp" if row["id"] < 5 else "Yelp"} for row in team(10)]
     for rows in (labels, labels[::-1]):
         assert [each.value for each in audit_judges(rows, by="topic").slices] == ["Yelp"]
+
+
+def test_a_judge_that_is_worse_than_a_person_is_not_urged_on_the_reader():
+    conclusion = audit_judges(team(error=0.02), verdicts=judge("j", error=lambda n: 0.2)).conclusion
+    assert "j is worse" in conclusion and "The best on offer is j alone" in conclusion and "Use " not in conclusion
+
+
+def test_a_reversed_slice_is_named_though_it_has_too_few_units_for_proof():
+    rows = [row | ({"topic": "law", "input": "One question"} if row["id"] < 12 else {}) for row in team()]
+    result = audit_judges(rows, verdicts=judge("j", error=lambda n: n < 12), by="topic")
+    assert list(result.raters.judges["j"].suspect_on) == ["topic is law"]
+    assert "not proved, it may be worse where topic is law: it agrees" in result.conclusion
+    assert not audit_judges(rows, verdicts=judge("j"), by="topic").raters.judges["j"].suspect_on

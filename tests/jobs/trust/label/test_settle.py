@@ -25,6 +25,7 @@ from evenhand.jobs.labels.sampling import conversation_pool, output_pool
 from evenhand.jobs.trust.label import forms
 from evenhand.jobs.trust.label.agreed_file import AgreedFile
 from evenhand.jobs.trust.label.disputes import read_team_labels
+from evenhand.jobs.trust.label.panels import case_excerpt
 from evenhand.testing import ScriptedJudge
 
 pytestmark = pytest.mark.filterwarnings("ignore:No recommendation", "ignore:With fewer than", "ignore:The labels are")
@@ -293,3 +294,13 @@ def test_with_no_dispute_the_settled_file_gives_what_the_raters_files_do(draw, j
     assert ("skipped" in Path("final.csv").read_text()) == bool(seed)
     for job in jobs:
         assert job("final.csv") == job(files)
+
+
+def test_sides_that_differ_only_in_their_calls_are_confirmed_in_different_words():
+    def steps(city):
+        call = {"id": "1", "type": "function", "function": {"name": "book", "arguments": f'{{"to": "{city}"}}'}}
+        return [{"role": "assistant", "tool_calls": [call]}, {"role": "assistant", "content": "Done."}]
+
+    cells = {"instruction": "Q", "output_a": "Done.", "output_b": "Done."}
+    cells |= {"trajectory_a": steps("Oslo"), "trajectory_b": steps("Rome")}
+    assert "Oslo" in case_excerpt(cells, "a") and "Rome" in case_excerpt(cells, "b")

@@ -207,7 +207,8 @@ def read_labelled(
         slices.append(slices_of(copies, slicer))
     refuse_slices_of_raters(ratings, slices_by_row, slicer)
     labelled_ids = {each.id for case in ratings.cases if case.ratings for each in case.rows if each.id}
-    skipped = skipped_ids([cases.rows], seen, labelled_ids, is_draw=False)
+    matched = [each for case in ratings.cases for each in case.rows]
+    skipped = skipped_ids([cases.rows], matched, labelled_ids, is_draw=False)
     return LabelledCases(
         name=cases.name,
         ids=[ids[case.rows[0].index] for case in ratings.cases],

@@ -158,6 +158,8 @@ class RaterFigures(AuditFigures):
         sentences += [self._about_weak_spot(part, standing.worse_on[part]) for part in parts[:MOST_WEAK_SPOTS_TOLD]]
         if rest := parts[MOST_WEAK_SPOTS_TOLD:]:
             sentences.append(f"It is also worse {listed([f'where {part}' for part in rest])}.")
+        for part, spot in list(standing.suspect_on.items())[:MOST_WEAK_SPOTS_TOLD]:
+            sentences.append(self._about_weak_spot(part, spot, "Though it is not proved, it may be"))
         if standing.coverage < 1:
             sentences.append(f"It left {_small_share(1 - standing.coverage)} of its labelled cases unscored.")
         if standing.thin_on:
@@ -176,18 +178,23 @@ class RaterFigures(AuditFigures):
                 sentences.append(f" But do not rely on {judge} {listed(parts, MOST_WEAK_SPOTS_TOLD, longest=200)}.")
         return "".join(sentences)
 
+    def any_is_worse(self, judges: Sequence[str]) -> bool:
+        """Return whether any of these judges is proved worse than one more person."""
+        return any(self.judges[judge].finding == "worse" for judge in judges if judge in self.judges)
+
     def tells_of(self, judge: str) -> bool:
         """Return whether the conclusion gives this judge's standing, and with it what the judge left unscored."""
         return judge == next(iter(self.judges), None) and (
             not self.barely_agree or self.judges[judge].finding == "worse"
         )
 
-    def _about_weak_spot(self, part: str, spot: WeakSpot) -> str:
+    def _about_weak_spot(self, part: str, spot: WeakSpot, opening: str = "It is") -> str:
         if self.scale and not spot.at_pass_mark:
             figures = f"it is {self._distance(spot.judge)} away, and another rater {self._cell(spot.people)}"
         else:
             figures = f"it agrees {spot.judge:.1%} of the time, and another rater {spot.people:.1%}"
-        return f"It is worse where {part}: {figures}{' on the shared cases' if part.endswith(ONE_RATER) else ''}."
+        basis = " on the shared cases" if part.endswith(ONE_RATER) else ""
+        return f"{opening} worse where {part}: {figures}{basis}."
 
     def _figures(self, judge: float, people: float, subject: str = "it") -> str:
         if self.scale:

@@ -84,6 +84,10 @@ class Setup:
     @property
     def conclusion(self) -> str:
         """A sentence that recommends this setup, or says that even this one is not good enough."""
+        return self.worded("Use")
+
+    def worded(self, opening: str) -> str:
+        """Return the conclusion, with these words before a setup that is useful."""
         setup = self.description
         cases = f"held-out cases (95% interval {self.low:.1%} to {self.high:.1%})"
         if self.threshold is None:
@@ -93,7 +97,7 @@ class Setup:
             errors = error_rates_clause(self.bad_passed, self.good_failed)
             record = f"agrees with people on {self.accuracy:.1%} of {cases}{errors}"
         if self.useful:
-            return f"Use {setup}: it {record}."
+            return f"{opening} {setup}: it {record}."
         better = "is clearly better" if self.accuracy > self.baseline + SLACK else "does better"
         return (
             f"No judge here {better} than always giving one verdict ({self.baseline:.1%}): at best, {setup} {record}."

@@ -127,7 +127,9 @@ class Audit(Evaluation):
         if self.judges and self._labels.has_classes:
             if best := self.recommended or self.rejected:
                 caution = self.raters.caution(best.judges) if self.raters and self.recommended else ""
-                sentences.append(best.conclusion + self._basis(self.shared_labelled) + caution)
+                is_worse = self.raters and self.raters.any_is_worse(best.judges)
+                advice = best.worded("The best on offer is") if is_worse else best.conclusion
+                sentences.append(advice + self._basis(self.shared_labelled) + caution)
             elif not (self.raters and self.raters.judges) and not self.scale:
                 sentences.append(self._conclusion_without_setup())
         if self.skipped:

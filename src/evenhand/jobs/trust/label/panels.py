@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 from evenhand.core.errors import EvenhandError
@@ -49,11 +50,15 @@ def case_panels(cells: Cells) -> dict[str, Any]:
 def case_excerpt(cells: Cells, side: str | None) -> str:
     """Return a line by which a rater can tell a case from others: the starts of its question and its answer.
 
-    Of a pair it quotes the `side` that was chosen, "a" or "b", or else both.
+    Of a pair it quotes the `side` that was chosen, "a" or "b", or else both. Sides that open alike are quoted from
+    where they differ.
     """
     given = [panel for panel in _prompt_panels(cells) if panel.name in (*_QUESTION_COLUMNS, "messages")]
-    answers = list(map(_opening, _answer_panels(cells)))
+    panels = _answer_panels(cells)
+    answers = list(map(_opening, panels))
     if len(answers) == 2:
+        if answers[0] == answers[1]:
+            answers = _first_difference(*panels) or answers
         answers = [f"{name.upper()}: {text}" for name, text in zip("ab", answers, strict=True) if side in (name, None)]
     return " → ".join(filter(None, [*map(_opening, given[:1]), " · ".join(answers)]))
 
@@ -62,6 +67,21 @@ def _opening(panel: CasePanel) -> str:
     blocks = [block for passage in panel.passages[-1:] for block in passage.blocks]
     texts = (block.text or " ".join(block.rows[0]) for block in blocks[:3])
     return shorten(" ".join(texts)[:1000], 70)
+
+
+def _first_difference(a: CasePanel, b: CasePanel) -> list[str]:
+    """Return each side's words in the first passage that differs, or nothing if none does."""
+    for texts in zip_longest(map(_words, a.passages), map(_words, b.passages), fillvalue="(nothing more)"):
+        if texts[0] != texts[1]:
+            place = next(place for place, (first, second) in enumerate(zip_longest(*texts)) if first != second)
+            start = max(place - 40, 0)
+            return [("…" if start else "") + shorten(text[start : start + 1000], 70) for text in texts]
+    return []
+
+
+def _words(passage: Passage) -> str:
+    texts = (block.text or " ".join(map(" ".join, block.rows)) for block in passage.blocks)
+    return " ".join(" ".join([passage.heading and f"{passage.heading}:", *texts, passage.details]).split())
 
 
 def _images(cells: Cells) -> dict[str, dict[str, str]]:

@@ -1,0 +1,93 @@
+"""How raters' labels are laid out in files changes no result, and adds no rater."""
+
+from pathlib import Path
+
+import pytest
+
+from evenhand import InputError, audit_judges, sample_outputs, score_file
+from evenhand.data.files import write_rows
+from evenhand.jobs.labels.ratings import read_ratings
+
+pytestmark = pytest.mark.filterwarnings("ignore::evenhand.EvenhandWarning")
+ROWS = [{"id": f"{n:04}", "input": f"Q{n}", "output": f"answer {n}", "expected": "none"} for n in range(60)]
+ANN = [row | {"label": "yes" if n % 2 else "no"} for n, row in enumerate(ROWS)]
+BO = [row | {"label": "yes" if n % 2 or n > 50 else "no"} for n, row in enumerate(ROWS)]
+
+
+def layouts(**rows_by_name):
+    """Return the same labels as a file for each rater, and as one file."""
+    for name, rows in rows_by_name.items():
+        write_rows(f"{name}.csv", rows)
+    write_rows("all.csv", [row | {"rater": name} for name, rows in rows_by_name.items() for row in rows])
+    return [f"{name}.csv" for name in rows_by_name], "all.csv"
+
+
+def half_done(rows):
+    return [row | {"label": "yes" if n < 20 and n != 4 else ""} for n, row in enumerate(rows)]
+
+
+def test_skips_go_by_rater():
+    drawn = sample_outputs(ROWS, 60)
+    both = layouts(ann=half_done(drawn[:30]), bo=half_done(drawn[30:]))
+    apart, stacked = (score_file(ROWS, "exact_match", labels=labels).corrected for labels in both)
+    assert apart == stacked and stacked.overall.skipped == 2
+
+
+def test_a_blank_row_with_no_name_may_be_anyones_skip():
+    labels = [row | {"rater": row["label"] and "ann"} for row in half_done(sample_outputs(ROWS, 30))]
+    assert score_file(ROWS, "exact_match", labels=labels).corrected.overall.skipped == 1
+
+
+def test_texts_and_questions_are_checked_by_rater():
+    for source in layouts(ann=ANN, bo=[row | {"output": row["output"].upper()} for row in BO]):
+        assert audit_judges(source).raters.shared == 60
+    for source in layouts(ann=[ANN[0] | {"asked": "Kind?"}], bo=[BO[1] | {"asked": "Right?"}]):
+        with pytest.raises(InputError, match="another question"):
+            read_ratings(source)
+
+
+def test_settled_labels_are_no_further_rater():
+    final = [row | {"label_status": "agreed"} for row in ANN]
+    for source in layouts(ann=ANN, bo=BO, final=final):
+        with pytest.raises(InputError, match="it is a settled label"):
+            audit_judges(source)
+    for source in layouts(first=final[:30], second=final[30:]):
+        assert len(read_ratings(source).cases) == 60
+
+
+@pytest.mark.parametrize("read", [audit_judges, read_ratings])
+@pytest.mark.parametrize("other", ["ann.csv", "sub/../ann.csv", "link.csv"])
+def test_one_file_is_not_two_raters(read, other):
+    layouts(ann=ANN)
+    Path("sub").mkdir()
+    Path("link.csv").hardlink_to("ann.csv")
+    with pytest.raises(InputError, match=r"ann\.csv is given twice"):
+        read(["ann.csv", other])
+
+
+def test_identical_files_count_with_a_note():
+    result = audit_judges(layouts(ann=ANN, bo=ANN)[0])
+    assert result.raters.shared == 60 and any("are identical" in note for note in result.notes)
+    assert not audit_judges(layouts(ann=ANN, bo=BO)[0]).notes
+
+
+@pytest.mark.parametrize("intact", [0, 10])
+def test_ids_that_lost_their_zeros_are_joined(intact):
+    whole = audit_judges(layouts(ann=ANN, bo=BO)[0]).raters.alpha.estimate
+    respelt = BO[:intact] + [row | {"id": int(row["id"])} for row in BO[intact:]]
+    for source in layouts(bo=respelt, cy=ANN):
+        assert audit_judges(source).raters.alpha.estimate == pytest.approx(whole)
+    verdicts = [{"id": row["id"], "judge": "j", "score": 1} for row in ROWS]
+    assert audit_judges(source, verdicts=verdicts).raters.judges["j"].cases == 60
+
+
+def test_a_rater_who_has_both_spellings_has_two_cases():
+    both = [{"id": "007", "label": "yes"}, {"id": "7", "label": "no"}]
+    for source in layouts(ann=both, bo=both[1:]):
+        assert {case.id: len(case.ratings) for case in read_ratings(source).cases} == {"007": 1, "7": 2}
+
+
+@pytest.mark.parametrize("prefix", ["case-", "0"])
+def test_other_ids_for_the_same_texts_are_named(prefix):
+    for source in layouts(ann=ANN, bo=BO[:10] + [row | {"id": prefix + row["id"]} for row in BO[10:]]):
+        assert any("under different ids, in 50 cases: see row" in note for note in audit_judges(source).notes)
