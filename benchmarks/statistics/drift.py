@@ -104,7 +104,7 @@ def young(histories):
 
 
 def windows(histories, days=7):
-    """Each run is an export of the last so many days, with 200 new cases a day."""
+    """Each run is an export of the last so many days, with 200 new cases a day. With ids, only new rows count."""
     world = World()
 
     def falls_found(rng, falls, only_new):

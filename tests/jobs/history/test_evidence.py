@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from evenhand import InputError, load_history, score_file
+from evenhand import FunctionMetric, InputError, load_history, run, score_file
 from tests.jobs.history.test_history import rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::evenhand.EvenhandWarning")
@@ -46,7 +46,109 @@ def test_stock_answers_that_recur_count_each_day(stamped):
     for day, good in enumerate((90, 90, 90, 90, 30)):
         traffic = rng.choices(answers[:30], k=good) + rng.choices(answers[30:], k=100 - good)
         score([row | {"request": f"{day}-{n}"} for n, row in enumerate(traffic)] if stamped else traffic)
-    assert [run.metrics["exact_match"].mean for run in history().runs] == [0.9] * 4 + [0.3] and history().drift
+    assert [each.metrics["exact_match"].mean for each in history().runs] == [0.9] * 4 + [0.3] and history().drift
+
+
+def with_ids(file):
+    return [row | {"id": row["input"]} for row in file]
+
+
+def figures(metric="exact_match"):
+    return [(round(each.metrics[metric].mean, 2), each.metrics[metric].counted) for each in history().runs]
+
+
+def test_old_rows_that_score_otherwise_do_not_count_again():
+    flipped = set()
+
+    def noisy(output, id):
+        return (output == "a") != (id in flipped)
+
+    days = [with_ids(rows(0.9, 20)) for _ in range(3)]
+    score(days[0] + days[1], FunctionMetric(noisy, version="1"))
+    flipped.add(days[1][0]["id"])
+    score(days[1] + days[2], FunctionMetric(noisy, version="1"))
+    assert figures("noisy") == [(0.9, "all"), (0.9, "new")]
+
+
+@pytest.mark.parametrize("outage_first", [True, False])
+def test_late_scores_complete_a_day_and_a_later_outage_takes_nothing_away(outage_first):
+    file, down = rows(0.9, 100), []
+
+    def flaky(output, input):
+        if input in down:
+            raise TimeoutError
+        return output == "a"
+
+    for is_down in (outage_first, not outage_first):
+        down[:] = [row["input"] for row in file[-2:] if is_down]
+        score(file, FunctionMetric(flaky, version="1"))
+    assert figures("flaky")[:: 1 if outage_first else -1] == [(0.92, "none"), (0.9, "all")]
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "added", "newest"),
+    [("expected", "b", 20, (0.5, "new")), ("expected", "b", 0, (1, "all")), ("output", "a", 20, (0.75, "all"))],
+)
+def test_old_failures_that_were_corrected_are_never_picked_out(column, value, added, newest):
+    old = with_ids(rows(0.8, 20))
+    score(old)
+    score([row | {column: value} if row["output"] == "b" else row for row in old] + with_ids(rows(0.5, added)))
+    assert figures() == [(0.8, "all"), newest]
+
+
+def test_common_questions_with_no_ids_count_whole_so_that_only_a_real_fall_is_found():
+    rng, answers = random.Random(0), rows(0.5, 200)
+    for good in (54, 54, 54, 54, 30):
+        assert good == 54 or history()
+        score(rng.sample(answers[:100], good) + rng.sample(answers[100:], 60 - good))
+    assert figures() == [(0.9, "all")] * 4 + [(0.5, "all")] and history().drift
+
+
+def test_too_few_new_ids_wait_for_a_later_run():
+    log = with_ids(rows(1, 60))
+    for added in (0, 3, 3):
+        log += with_ids(rows(0, added))
+        score(log)
+    assert figures() == [(1, "all"), (0.95, "none"), (0, "new")]
+
+
+def test_a_rollback_to_an_old_file_is_no_pass():
+    def probes(failures):
+        return [{"id": n, "input": f"q{n}", "output": "ab"[n < failures], "expected": "a"} for n in range(200)]
+
+    for failures in (50, 15, 15, 15, 15, 50):
+        score(probes(failures))
+    assert "fell from 0.93 to 0.75" in history().doubts[0]
+
+
+def test_an_accepted_run_that_is_scored_again_counts_once():
+    log = []
+    for rate in (0.9, 0.9, 0.9, 0.3):
+        log += rows(rate)
+        score(log)
+    assert history(accept=True).accepted
+    score(log)
+    assert history()
+
+
+def test_a_standing_alarm_quotes_no_run_that_did_not_count():
+    first = rows(0.9)
+    for file in (first, rows(0.9), rows(0.9), rows(0.3), first):
+        score(file)
+    assert "Its last" not in history().drift[0].conclusion
+
+
+def test_an_unscored_row_of_a_tiny_slice_that_could_show_no_fall_passes():
+    for output in "aac":
+        score(rows(0.9, 60, topic="rest") + rows(1, 3, topic="vip") + rows(1, 1, topic="vip", output=output), right)
+    shown = history(by="topic")
+    assert shown and [each["state"] for each in shown.to_dict()["series"] if each["value"] == "vip"] == ["gap"]
+
+
+def test_a_job_that_raised_is_a_gap_for_its_error():
+    with pytest.raises(InputError), run():
+        score("absent.csv")
+    assert history().runs[0].gap == "it ended in an error"
 
 
 def test_a_growing_log_is_followed_by_its_new_rows(cli):
@@ -72,6 +174,8 @@ def test_new_rows_that_were_not_scored_are_a_gap_though_the_old_ones_were():
         score(log, right)
     assert history().doubts == ["The newest run is a gap, as too little of right on the new rows was scored."]
     score(log, right)
+    assert history().doubts == ["The newest run is a gap, as too little of right on the new rows was scored."]
+    score(log[:100], right)
     assert "No run has counted since one that is a gap" in history().doubts[0]
 
 

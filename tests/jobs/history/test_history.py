@@ -292,7 +292,7 @@ def test_rows_that_share_an_input_count_as_one():
     assert load_history("together").runs[0].metrics["exact_match"].units == 5
 
 
-def test_a_sample_that_is_scored_again_counts_once_but_fixed_cases_count_each_time():
+def test_a_sample_that_is_scored_again_counts_once_as_do_fixed_cases():
     days(*[0.9] * 6)
     unlucky = rows(0.75)
     fixed = [row | {"output": "a" if n < 36 else "b"} for n, row in enumerate(unlucky)]
@@ -301,7 +301,7 @@ def test_a_sample_that_is_scored_again_counts_once_but_fixed_cases_count_each_ti
     for _ in range(10):
         score_file(unlucky, "exact_match", name="prod")
         score_file(unlucky, "exact_match", name="fixed")
-    assert load_history("fixed").drift and not load_history("prod").drift
+    assert load_history("fixed").series[0].counted == {5, 15} and not load_history("prod").drift
 
 
 def test_an_old_file_that_is_scored_again_neither_ends_an_alarm_nor_raises_one(gate):
@@ -318,18 +318,14 @@ def test_an_old_file_that_is_scored_again_neither_ends_an_alarm_nor_raises_one(g
 
 
 def again(file, how):
-    """Score an old file once more: a sample of it, or a copy with a row more or with another column."""
+    """Score an old file once more: a sample of it, or a copy with a row more."""
     if how == "sample":
         return score_file(file, "exact_match", name="prod", sample=30, seed=next(_days))
-    copy = (
-        [rows(1, 1)[0] | {"id": f"more {next(_days)}"}, *file]
-        if how == "longer"
-        else [row | {"exported": next(_days)} for row in file]
-    )
+    copy = [rows(1, 1)[0] | {"id": f"more {next(_days)}"}, *file]
     return score_file(copy, "exact_match", name="prod")
 
 
-@pytest.mark.parametrize("how", ["sample", "longer", "wider"])
+@pytest.mark.parametrize("how", ["sample", "longer"])
 def test_rows_that_were_scored_before_neither_end_an_alarm_nor_raise_one(how, gate):
     good, bad = ([row | {"id": row["input"]} for row in rows(rate)] for rate in (0.9, 0.3))
     days(0.9, 0.9, 0.9)
@@ -350,7 +346,8 @@ def test_rows_that_were_scored_before_neither_end_an_alarm_nor_raise_one(how, ga
 def test_a_window_of_traces_counts_for_its_new_rows_and_still_shows_a_fall():
     traces = [rows(0.9, 20) for _ in range(7)] + [rows(0.2, 20) for _ in range(3)]
     for day in range(4, len(traces) + 1):
-        score_file([row for each in traces[day - 4 : day] for row in each], "exact_match", name="prod")
+        window = [row | {"id": row["input"]} for each in traces[day - 4 : day] for row in each]
+        score_file(window, "exact_match", name="prod")
     history = load_history("prod")
     assert [run.metrics["exact_match"].units for run in history.runs] == [80] + [20] * 6
     assert [(each.before, each.after) for each in history.drift] == [pytest.approx((0.9, 0.2))]
@@ -368,7 +365,7 @@ def test_the_same_words_under_new_ids_are_new_rows():
     file = rows(0.9)
     for day in (0, 1, 1):
         score_file([row | {"id": f"{day}-{n}"} for n, row in enumerate(file)], "exact_match", name="prod")
-    assert sorted(load_history("prod").series[0].counted) == [0, 1]
+    assert sorted(load_history("prod").series[0].counted) == [0, 2]
 
 
 def test_a_target_that_gives_the_same_replies_is_evidence_each_time():
@@ -382,21 +379,23 @@ def test_a_file_of_answers_that_is_compared_again_counts_once():
     answers = [row | {"model": model} for row in rows(0.9, 10) for model in ("old", "new")]
     for _ in range(2):
         evenhand.compare_targets(answers, metrics="exact_match", name="prod")
-    assert sorted(load_history("prod").series[0].counted) == [0]
+    assert sorted(load_history("prod").series[0].counted) == [1]
 
 
-def test_a_file_of_fixed_cases_counts_each_time_though_it_gains_a_case():
+def test_a_file_of_fixed_cases_counts_whole_each_time_that_it_changes():
     good = rows(0.9)
     worse = [row | {"output": "b"} for row in good[:8]] + good[8:] + rows(1, 1)
     for file in [good] * 5 + [worse] * 4:
         score_file(file, "exact_match", name="prod")
-    assert load_history("prod").drift
+    [series] = load_history("prod").series
+    assert {place: series.readings[place].units for place in series.counted} == {4: 40, 8: 41}
 
 
 def test_an_old_slice_beside_new_rows_counts_once():
     old = rows(0.5, topic="old")
     for _ in range(3):
-        score_file(old + rows(0.9, topic="new"), "exact_match", name="prod", by="topic")
+        file = [row | {"id": row["input"]} for row in old + rows(0.9, topic="new")]
+        score_file(file, "exact_match", name="prod", by="topic")
     counted = {each.key.value: sorted(each.counted) for each in load_history("prod").series}
     assert counted == {None: [0, 1, 2], "new": [0, 1, 2], "old": [0]}
 
@@ -482,7 +481,7 @@ def test_a_slice_that_was_not_scored_is_no_pass(gate):
         return {"a": True, "b": False}[output]
 
     for output in "aac":
-        day = rows(0.9, topic="rest") + [row | {"output": output} for row in rows(1, 2, topic="vip")]
+        day = rows(0.9, 160, topic="rest") + [row | {"output": output} for row in rows(1, 8, topic="vip")]
         score_file(day, right, name="prod")
     ran = gate("--by", "topic")
     assert (gate().code, ran.code) == (0, 3) and "too little of right where topic is vip" in ran.json["conclusion"]
@@ -491,7 +490,7 @@ def test_a_slice_that_was_not_scored_is_no_pass(gate):
 def test_a_good_run_is_not_called_fallen_while_the_alarm_stands(cli):
     days(0.9, 0.9, 0.9, 0.4, 0.4, 0.4, 0.9)
     shown = " ".join(cli("history", "prod").out.split())
-    assert shown.count("fallen") == 3 and "Its last run, at 0.90, does not yet end the alarm." in shown
+    assert shown.count("fallen") == 3 and "Its last counted run, at 0.90, does not yet end the alarm." in shown
 
 
 def test_a_named_run_pools_its_files_and_single_checks():

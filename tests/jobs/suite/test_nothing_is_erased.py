@@ -185,6 +185,17 @@ def good(input):
     return {"output": "ok", "trajectory": []}
 
 
+def test_a_regression_against_a_reports_own_baseline_heads_the_report(suite, cli):
+    suite({"cases": cases(10)}, bot=good)
+    cli("run"), cli("baseline", "save")
+    Path("evenhand-baseline.json").rename("old.json")
+    suite({"cases": cases(10), "gate": {"pass_rate": 0}}, bot=lambda input: good(input) | {"output": "no"})
+    assert cli("run").code == 0
+    report = cli("report", "--baseline", "old.json", "--json").json
+    assert report["changes"]["verdict"] == "regressed"
+    assert report["conclusion"].startswith(report["changes"]["conclusion"])
+
+
 def test_a_selection_is_held_against_the_same_cases_of_the_baseline(suite, cli):
     suite({"cases": cases(30)}, bot=good)
     cli("run"), cli("baseline", "save")

@@ -1,116 +1,116 @@
-"""Which of a run's rows are new evidence: those that an earlier run scored say nothing more about the system."""
+"""Which of a run's rows count as evidence. No score is looked at, as rows picked by their scores have a biased mean."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from evenhand.data.files.columns import fold_name
 from evenhand.evidence.units import Digests
 
 FEWEST_NEW_ROWS = 5
 LEAST_NEW_SHARE = 0.1
 """New rows that fall short of both of these wait for a later run."""
-LEAST_VARYING_SHARE = 0.05
-"""When so many of the old rows come back changed, or in other numbers, they are no copies."""
 
-_CASE_FIELDS = ("has_own_id", "id", "model", "trial", "input", "trajectory", "context", "metadata")
-_OTHER_FIELDS = ("output", "expected", "system", "prompt_id")
-ROW_FIELDS = ("result.metric", "result.score", "result.error", *(f"case.{at}" for at in _CASE_FIELDS + _OTHER_FIELDS))
-"""The fields of a scored case that tell its row from others."""
+_CASE_FIELDS = ("has_own_id", "id", "model", "trial", "input", "output", "trajectory", "metadata")
+_OTHER_FIELDS = ("context", "expected", "system", "prompt_id", "images")
+ROW_FIELDS = ("result.metric", "result.error", *(f"case.{at}" for at in _CASE_FIELDS + _OTHER_FIELDS))
+"""The fields of a scored case that `GivenRows` is made of."""
+
+_Known = dict[int, tuple[int, int]]
+"""Each id's exchange and row, in the last run that had it and counted."""
 
 
 @dataclass(frozen=True, slots=True)
 class GivenRows:
-    """The rows that a run scored on one metric, as hashes that hold within one process."""
+    """The rows that a run had for one metric, as hashes that hold within one process."""
 
     items: Digests
     """Where each row is among the run's items."""
     rows: Digests
-    cases: Digests
-    """What each row is an answer to. It is 0 for an unscored row, which tells nothing of its case."""
+    """All of each row's columns. The second copy of a row differs from the first, and so on."""
+    ids: Digests
+    """It is 0 for a row with no id of its own."""
+    exchanges: Digests
+    """Each row's input and output."""
+    unscored: Digests
 
     @classmethod
-    def by_metric(cls, items: Iterable[tuple[int, Sequence[Any]]], sliced: Collection[str]) -> dict[str, Self]:
-        """Return the hashes of items that are given as their places and `ROW_FIELDS`. `sliced` has folded names."""
+    def by_metric(cls, items: Iterable[tuple[int, Sequence[Any]]]) -> dict[str, Self]:
+        """Return the hashes of items that are given as their places and `ROW_FIELDS`."""
+        copies = Counter[int]()
+
+        def numbered(*values: object) -> int:
+            digest = hash(values)
+            copies[digest] += 1
+            return hash((digest, copies[digest]))
+
         found = defaultdict(list)
         for item, fields in items:
-            metric, score, error, has_own_id, id, model, trial, input, trajectory, context, metadata, *others = fields
-            asked = input or trajectory or context
-            # A row's place changes from file to file, so it is no part of the row, and names only a case with no input.
-            own_id = str(id) if has_own_id else None
-            case = hash((own_id if asked else str(id), model, trial, str(asked)))
-            # Beside an id, a column such as the time of an export may differ. One that a metric reads moves the score.
-            columns = frozenset(
-                (name, str(value))
-                for name, value in (metadata or {}).items()
-                if not has_own_id or fold_name(name) in sliced
-            )
-            row = hash((own_id, model, trial, str([input, trajectory, context, *others]), columns, score))
-            found[metric].append((item, row, 0 if error else case))
+            metric, error, has_own_id, id, model, trial, input, output, trajectory, metadata, *others = fields
+            # A row's place changes from file to file, so it is no part of the row.
+            name = (metric, str(id) if has_own_id else None, model, trial)
+            exchange = hash(str([input, output, trajectory]))
+            columns = frozenset((column, str(value)) for column, value in (metadata or {}).items())
+            row = numbered(name, exchange, columns, str(others))
+            found[metric].append((item, row, numbered(name) if has_own_id else 0, exchange, bool(error)))
         return {metric: cls(*np.array(own, dtype=np.int64).T) for metric, own in found.items()}
+
+    def is_within(self, other: Self) -> bool:
+        # The first row alone rules out most runs, and quickly.
+        return self.rows[0] in other.rows and bool(np.isin(self.rows, other.rows).all())
+
+    def has_rows_of(self, other: Self) -> bool:
+        return len(self.rows) == len(other.rows) and self.is_within(other)
+
+    def by_id(self) -> _Known:
+        return dict(zip(self.ids.tolist(), zip(self.exchanges.tolist(), self.rows.tolist(), strict=True), strict=True))
 
 
 def new_items(runs: Sequence[GivenRows | None]) -> list[list[int] | None]:
-    """Return the items of each run that are new evidence. None is all of them, and a run that does not count has none.
+    """Return the items of each run that count. None is all of them, and a run that does not count has none.
 
-    Among the runs, None stands for one that made its own outputs. All of those are new, even if they are the same.
+    Among the runs, None stands for one that made its own outputs. All of those count, even if they are the same.
     """
-    rerun = _rerun_cases([run for run in runs if run])
-    seen: dict[int, int] = {}  # How many of each row there were, in the last run that had it and counted.
-    last = Counter[int]()
-    found: list[list[int] | None] = []
-    for run in runs:
-        if run is None:
-            found.append(None)
-            continue
-        counts = Counter(run.rows.tolist())
-        if last and last < counts:  # A log that has grown.
-            new = _beyond(run, seen, ())
-        else:
-            new = run.items.tolist() if _is_fresh_traffic(counts, seen) else _beyond(run, seen, rerun)
-        if len(new) < min(FEWEST_NEW_ROWS, LEAST_NEW_SHARE * len(run.items)):
-            found.append([])
-            continue
-        found.append(None if len(new) == len(run.items) else new)
-        seen.update(counts)
-        last = counts
+    found: list[list[int] | None] = [None if run is None else [] for run in runs]
+    counted: list[GivenRows] = []
+    known: _Known = {}
+    for scorings in _scorings(runs):
+        # The later takes the earlier's place, unless an outage left more of it unscored.
+        place, run = min(reversed(scorings), key=lambda each: int(each[1].unscored.sum()))
+        if items := _items_that_count(run, counted, known).tolist():
+            found[place] = None if len(items) == len(run.items) else items
+            counted.append(run)
+            known |= run.by_id()
     return found
 
 
-def _beyond(run: GivenRows, seen: dict[int, int], rerun: Collection[int]) -> list[int]:
-    """Return the items that are of a case that is run again, or are more copies of their row than were seen."""
-    copies = Counter[int]()
-    new = []
-    for item, row, case in zip(run.items.tolist(), run.rows.tolist(), run.cases.tolist(), strict=True):
-        copies[row] += 1
-        if case in rerun or copies[row] > seen.get(row, 0):
-            new.append(item)
-    return new
+def _scorings(runs: Sequence[GivenRows | None]) -> list[list[tuple[int, GivenRows]]]:
+    """Return the runs and their places in groups. One with exactly the rows of the last is that run scored again."""
+    groups: list[list[tuple[int, GivenRows]]] = []
+    for place, run in enumerate(runs):
+        if run and groups and run.has_rows_of(groups[-1][-1][1]):
+            groups[-1].append((place, run))
+        elif run:
+            groups.append([(place, run)])
+    return groups
 
 
-def _is_fresh_traffic(counts: Counter[int], seen: dict[int, int]) -> bool:
-    """Return whether equal rows recur in other numbers, as common questions with stock answers do."""
-    differs = [count != seen[row] for row, count in counts.items() if row in seen]
-    return sum(differs) >= LEAST_VARYING_SHARE * len(differs)
-
-
-def _rerun_cases(runs: Sequence[GivenRows]) -> set[int]:
-    """Return the cases of the runs in which old cases came back changed, which shows a system being run again.
-
-    Their unchanged rows are evidence too, in every run. The changed ones alone would be no fair sample.
-    """
-    last_rows: dict[int, set[int]] = {}
-    rerun: set[int] = set()
-    for run in runs:
-        rows = defaultdict(set)
-        for row, case in zip(run.rows.tolist(), run.cases.tolist(), strict=True):
-            if case:
-                rows[case].add(row)
-        changed = [own.isdisjoint(last_rows[case]) for case, own in rows.items() if case in last_rows]
-        if sum(changed) > min(len(rows) - len(changed), LEAST_VARYING_SHARE * len(changed)):
-            rerun.update(rows)
-        last_rows |= rows
-    return rerun
+def _items_that_count(run: GivenRows, counted: Sequence[GivenRows], known: _Known) -> Digests:
+    nothing = run.items[:0]
+    enough = min(FEWEST_NEW_ROWS, LEAST_NEW_SHARE * len(run.items))
+    if any(run.is_within(earlier) for earlier in counted):  # A copy or a sample.
+        return nothing
+    if run.ids.all():
+        changed = [(known[id][0], now[0]) for id, now in run.by_id().items() if known.get(id, now) != now]
+        if all(before == after for before, after in changed):  # An export that overlaps, or a log that has grown.
+            new = run.items[[id not in known for id in run.ids.tolist()]]
+            if len(new) >= enough:
+                return new
+            if not changed:
+                return nothing
+    elif counted and counted[-1].is_within(run):  # A log with no ids that has grown.
+        added = run.items[~np.isin(run.rows, counted[-1].rows)]
+        return added if len(added) >= enough else nothing
+    return run.items

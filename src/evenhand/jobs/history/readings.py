@@ -101,12 +101,14 @@ class MeanReading:
         units: How many independent units it rests on.
         precision: How much it could vary by the choice of those units.
         counted: Which of the run's rows count. With "new", the figure is of those alone.
+        is_worst_case: Whether it is of a slice of which too little was scored, with 0 for each unscored row.
     """
 
     mean: Interval
     units: int
     precision: Precision
     counted: CountedRows = "all"
+    is_worst_case: bool = False
 
 
 _Readings = dict[SeriesKey, MeanReading | None]
@@ -148,10 +150,10 @@ def read_work(runs: RunStore, work: NamedWork, by: Sequence[str], spellings: dic
     """
     info = runs.find(work.run)
     is_whole_run = work.job == WHOLE_RUN
-    if is_whole_run and info.status != "done":
-        return _gap(work, _UNFINISHED.get(info.status, "it ended in an error"))
-    if not is_whole_run and work.evaluation is None:
+    if not is_whole_run and work.evaluation is None and info.status == "unfinished":
         return _gap(work, "its job did not end")
+    if (is_whole_run and info.status != "done") or (not is_whole_run and work.evaluation is None):
+        return _gap(work, _UNFINISHED.get(info.status, "it ended in an error"))
     stored = stored_evaluations(runs.database, info, key=work.evaluation)
     if any(not each.finished and each.kind in _KINDS_WITH_METRICS and each.kind != Checks.kind for each in stored):
         return _gap(work, "one of its jobs did not end")
@@ -196,7 +198,7 @@ def _with_readings(
         readings[SeriesKey(metric=TESTS_PASSED)] = share
 
     gap = _too_little(readings, "{}") if readings else NO_METRIC
-    read = {key.metric for key, each in readings.items() if each}
+    read = {key.metric for key, each in readings.items() if each and not each.is_worst_case}
     scored_by = {name: each.scored_by for name, each in scores.metrics.items() if each.scored_by and name in read}
     is_made = any(map(_made_outputs, evaluations))
     minor = (model for model, own in scores.models.items() if ScoreFigures(own).asked < MINOR_SHARE * scores.asked)
@@ -205,7 +207,7 @@ def _with_readings(
         gap=gap,
         readings=readings,
         pooled=pooled,
-        given={} if is_made else GivenRows.by_metric(_given_rows(evaluations), set(map(fold_name, by))),
+        given={} if is_made else GivenRows.by_metric(_given_rows(evaluations)),
         minor_models=frozenset(minor),
         scored_by=scored_by,
         columns=frozenset(columns.values()),
@@ -218,9 +220,9 @@ def _all_readings(scores: Scores, columns: Mapping[str, str], *, pools: bool) ->
     for column, slices in by_column(scores.slices).items():
         for part in slices if column in columns else ():
             name = columns[column]
-            readings |= {key.within(name, part.value): each for key, each in _readings(part.figures)}
+            readings |= {key.within(name, part.value): each for key, each in _readings(part.figures, is_slice=True)}
             if column != "model":
-                pooled |= {key.within(name, part.value): each for key, each in _pooled(part.figures)}
+                pooled |= {key.within(name, part.value): each for key, each in _pooled(part.figures, is_slice=True)}
     return readings, pooled if pools else {}
 
 
@@ -331,21 +333,28 @@ def _as_score(grade: Grade) -> ScoredCase:
     return ScoredCase(Case(id=grade.id, trajectory=grade.turns, metadata=grade.metadata), result)
 
 
-def _readings(figures: ScoreFigures) -> Iterator[tuple[SeriesKey, MeanReading | None]]:
+def _readings(figures: ScoreFigures, *, is_slice: bool = False) -> Iterator[tuple[SeriesKey, MeanReading | None]]:
     """Yield each metric's mean and, as answers with no claim are in no mean, the share of the answers that have one."""
     for model, summaries in figures.models.items() or [(None, figures.metrics)]:
         for metric, summary in summaries.items():
             key = SeriesKey(metric=metric, model=model or summary.only_model or NO_MODEL)
             if not summary.conclusive:
-                yield key, None
+                yield key, _worst_case(summary) if is_slice else None
             elif summary.only_labelled < summary.scored:
                 if mean := _mean(summary):
                     yield key, mean
                 yield replace(key, is_share_with_claim=True), _share_with_claim(summary)
 
 
-def _pooled(figures: ScoreFigures) -> Iterator[tuple[SeriesKey, MeanReading | None]]:
-    yield from ((replace(key, model=None), each) for key, each in _readings(ScoreFigures(figures.metrics)))
+def _pooled(figures: ScoreFigures, *, is_slice: bool = False) -> Iterator[tuple[SeriesKey, MeanReading | None]]:
+    for key, each in _readings(ScoreFigures(figures.metrics), is_slice=is_slice):
+        yield replace(key, model=None), each
+
+
+def _worst_case(summary: MetricSummary) -> MeanReading:
+    total = summary.mean.estimate * summary.in_mean if summary.mean else 0
+    rows = summary.in_mean + summary.asked - summary.scored
+    return replace(_share(total / rows, rows), is_worst_case=True)
 
 
 def _mean(summary: MetricSummary) -> MeanReading | None:

@@ -119,7 +119,7 @@ class Drift:
 
     @classmethod
     def of(cls, series: FollowedSeries, fall: Fall, runs: Sequence[RunReadings]) -> "Drift":
-        last = series.runs_of(fall)[-1]
+        last = [place for place in series.runs_of(fall) if place in series.counted][-1]
         digits = 2 if f"{fall.before:.2f}" != f"{fall.after:.2f}" else 3
         sentence = f"{shorten(series.key.name, 200)} fell from {fall.before:.{digits}f} to {fall.after:.{digits}f}"
         if rows := runs[fall.start].row_filter.text:
@@ -131,10 +131,11 @@ class Drift:
             sentence += ", after a single run at the old level"
         if fall.ended is not None:
             sentence += f", and was back on {_day(runs[fall.ended])}"
-        elif mark := next((mark for place, mark in series.marks.items() if place > last), None):
+        elif mark := next((mark for place, mark in series.marks.items() if place > series.runs_of(fall)[-1]), None):
             sentence += f", and had not come back when the {mark.kind}"
         elif not series.is_fallen(last, fall):
-            sentence += f". Its last run, at {series.readings[last].mean.estimate:.2f}, does not yet end the alarm"
+            mean = series.readings[last].mean.estimate
+            sentence += f". Its last counted run, at {mean:.2f}, does not yet end the alarm"
         return cls(
             **_names(series.key),
             before=fall.before,
@@ -381,7 +382,8 @@ def doubts_of(runs: Sequence[RunReadings], standing: FilterStanding, by: Sequenc
         return
     if absent := [column for column in by if column not in newest.columns]:
         yield f"The newest run has no column {listed(absent)}."
-    if not newest.gap and (unscored := [each.key.name for each in followed if each.state == "gap"]):
+    unscored = [each.key.name for each in followed if each.state == "gap" and not each.is_harmless_gap]
+    if unscored and not newest.gap:
         yield f"The newest run scored too little of {listed(unscored, 3, 120)} to tell."
     yield from _unproved_falls(followed)
     if changed := [each for each in series if each.state == "changed"]:

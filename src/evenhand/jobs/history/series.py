@@ -43,6 +43,7 @@ class FollowedSeries:
         state: How it stands after the newest run.
         early_fall: A fall that only the variation between days could explain, while too few runs show that.
         large_fall: The newest run's fall from the earlier runs' median, if it is large and yet raised no alarm.
+        is_harmless_gap: Whether it is a slice that would show no fall even if its unscored rows had all scored 0.
     """
 
     key: SeriesKey
@@ -56,6 +57,7 @@ class FollowedSeries:
     state: SeriesState = "steady"
     early_fall: Fall | None = None
     large_fall: Fall | None = None
+    is_harmless_gap: bool = False
 
     @property
     def unproved(self) -> Fall | None:
@@ -123,7 +125,7 @@ def follow_all(
     for place, run in enumerate(runs):
         for key, reading in run.readings.items():
             own = by_key.setdefault(key, {})
-            if reading is not None:
+            if reading is not None and not reading.is_worst_case:
                 own[place] = reading
     # Most metrics apply to every answer, and then the share that they apply to says nothing.
     claimless = {key.metric for key, own in by_key.items() if key.is_share_with_claim and _any_below_one(own)}
@@ -182,8 +184,10 @@ def _follow(
         grouped[measured[place].setup, level_began(place)].append(place)
     stretches = sorted(grouped.values(), key=max)
     evidence = {place for place, reading in readings.items() if reading.counted != "none"}
-    # A level begins with its first run, whatever rows that has.
-    evidence |= {places[0] for places in stretches if places[0] in accepted or evidence.isdisjoint(places)}
+    for places in stretches:  # A level begins with its first run, whatever rows that has, or with the one in its place.
+        first = next((place for place in places if place in evidence), None)
+        if first is None or (places[0] in accepted and not _have_same_rows(runs[places[0]], runs[first], key.metric)):
+            evidence.add(places[0])
     counted = [[place for place in places if place in evidence] for places in stretches]
     series = FollowedSeries(
         key=key,
@@ -205,13 +209,23 @@ def _follow(
     else:
         state = _state_without_figure(key, runs, accepted)
     series = replace(series, falls=sorted(falls, key=lambda fall: fall.start), state=state)
+    if state == "gap" and newest in measured and (worst := runs[newest].readings.get(key)):
+        at_worst = _follow(key, readings | {newest: worst}, runs, setups, rule, tests)
+        return replace(series, is_harmless_gap=not at_worst.can_be_accepted)
     if state != "steady":
         return series
     is_part = bool(key.column) or _is_minor(key, runs, newest)
     large_fall = _large_fall(series, counted[-1], rule, is_part=is_part)
     if newest not in evidence:  # Its rows may only look like old ones.
         large_fall = large_fall or _large_fall(series, [*counted[-1], newest], rule, is_part=is_part)
+        # A file that stayed the same for many runs counts once, yet it is the level that a rollback falls from.
+        held = [place for place in stretches[-1] if place <= counted[-1][-1] and place != newest]
+        large_fall = large_fall or _large_fall(series, [*held, newest], rule, is_part=is_part)
     return replace(series, early_fall=_early_fall(series, counted[-1], rule, tests), large_fall=large_fall)
+
+
+def _have_same_rows(one: RunReadings, other: RunReadings, metric: str) -> bool:
+    return metric in one.given and metric in other.given and one.given[metric].has_rows_of(other.given[metric])
 
 
 def _is_minor(key: SeriesKey, runs: Sequence[RunReadings], place: int) -> bool:

@@ -153,6 +153,10 @@ class Report:
 
     def _main_finding(self) -> str:
         if len(self.run.evaluations) == 1 and (scores := self.run.scores) and scores[0].gate:
+            worst = self._worst_baseline
+            if worst and worst.changes.verdict == "regressed" and (worst.own_changes or not worst.is_own):
+                # The suite's own conclusion knows nothing of the report's options.
+                return " ".join(dict.fromkeys([gate_conclusion(worst.changes), *scores[0].gate.shortfalls]))
             return scores[0].conclusion
         if changes := self.changes:  # Bad news comes first.
             if changes.verdict == "regressed":
