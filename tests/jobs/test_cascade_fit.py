@@ -475,9 +475,24 @@ def test_a_cached_verdict_is_not_taken_for_the_strong_judges_price(server):
     with evenhand.run(cache_enabled=False):
         whole = score_file(cases, "answer_relevance", judge)
     sampled = [case for case, item in zip(cases, whole.cases, strict=True) if not item.result.unchecked]
-    score_file(sampled[3:], "answer_relevance", "gpt-4o")
+    score_file(sampled[: len(sampled) // 3], "answer_relevance", "gpt-4o")
     assert score_file(cases, "answer_relevance", judge).cascade.saved == pytest.approx(whole.cascade.saved, rel=0.05)
-    assert score_file(cases, "answer_relevance", judge).cascade.saved is None
+    score_file(cases, "answer_relevance", "gpt-4o")
+    edited = [case | {"output": f"{case['output']} again"} if at % 10 == 0 else case for at, case in enumerate(cases)]
+    assert score_file(edited, "answer_relevance", judge).cascade.saved is None
+
+
+def test_a_case_that_only_the_cheap_judge_passed_is_not_said_to_have_passed_before():
+    def write(edit):
+        cases = [{"id": f"c{at}", "input": f"1 {int(at >= 8)} {at}"} for at in range(200)]
+        cases[-1]["input"] += edit
+        write_suite([each | {"expect": {"rubric": "Good?"}} for each in cases], gate={"pass_rate": 0.5})
+
+    write("")
+    write_baseline(Baseline.of(list(run_suite(judge=cascade()[0]).cases_for_baseline()), None), Path("base.json"))
+    write(" again")
+    conclusion = run_suite(judge=cascade()[0], baseline="base.json").conclusion
+    assert "had only the cheap judge's pass before" in conclusion and "passed before" not in conclusion
 
 
 def test_a_doubt_that_comes_from_the_cascades_margin_does_not_blame_the_number_of_cases():

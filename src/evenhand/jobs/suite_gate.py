@@ -92,6 +92,8 @@ class NewFailure:
     target_failed: bool = False
     failed_before: bool = field(default=False, repr=False)
     """Whether some of its trials failed before too."""
+    unchecked_before: bool = field(default=False, repr=False)
+    """Whether its earlier pass was only a cascade's cheap one, so that it may have failed then too."""
 
     def __str__(self) -> str:
         details = [TARGET_FAILED] if self.target_failed else []
@@ -159,11 +161,15 @@ class SuiteGate:
                 f"A forbidden call is made, as before, in {counted(len(excused), 'case')}: {listed(excused)}."
             )
         always = " in every trial" if self.last.trials.total > self.last.cases.total else ""
-        broken = Counter(each.failed_before for each in self.newly_failing if each.failed == each.trials)
+        known = [each for each in self.newly_failing if not each.unchecked_before]
+        broken = Counter(each.failed_before for each in known if each.failed == each.trials)
         for failed_before, count in sorted(broken.items()):
             before = "sometimes passed" if failed_before else "passed"
             now = "fails" if count == 1 else "fail"
             sentences.append(f"{counted(count, 'case')} that {before} before now {now}{always}.")
+        if unchecked := len(self.newly_failing) - len(known):
+            which = counted(unchecked, "failing case")
+            sentences.append(f"{which} had only the cheap judge's pass before, and may have failed then too.")
         return sentences
 
     @property

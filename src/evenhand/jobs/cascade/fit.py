@@ -194,13 +194,16 @@ class CascadeFit:
         prices = self._prices_in_sample()
         if spent is None or prices is None:
             return None
-        if not prices:  # Either the strong judge is free, or the cache answered and its price was not seen.
-            return None if any(input_costs.values()) else -spent
+        spared = np.array([cost for texts, cost in input_costs.items() if texts not in paid_for])
+        sampled = {self._rows[place].texts for place in self._input_costs.keys() & self.sample}
+        if not len(spared) or not (prices or spared.any()):  # Nothing was spared, or the strong judge is free.
+            return -spent
+        if 2 * len(prices) <= len(sampled):  # The cache gave most of the sample, and may well have the other rows too.
+            return None
         rest_by_size = defaultdict(list)
         for texts, price in prices.items():
             rest_by_size[input_costs[texts]].append(price - input_costs[texts])
         sizes = sorted(rest_by_size)
-        spared = np.array([cost for texts, cost in input_costs.items() if texts not in paid_for])
         rest = np.interp(spared, sizes, [fmean(rest_by_size[size]) for size in sizes])
         return float(np.maximum(spared + rest, 0).sum()) - spent
 

@@ -17,7 +17,7 @@ class CascadeSummary:
         unchecked: How many are the cheap judge's alone. They are all passes.
         missed_failures: The most of those that the strong judge would fail, with 95% confidence.
         saved: About how many dollars the strong judge alone would have cost more. None if a price is unknown, or if
-            the run was cut short or the whole sample was cached.
+            the run was cut short or most of the sample was cached.
         strong_only: For each metric that went to the strong judge with no fit, why it did.
     """
 
@@ -38,7 +38,8 @@ class CascadeSummary:
         text = f"Of {total}, {self.sampled:,} were sampled and {self.escalated:,} escalated."
         if self.saved:
             amount = dollars(abs(self.saved))
-            text += f" That cost about {amount} {'less' if self.saved > 0 else 'more'} than the strong judge alone."
+            amount = f"about {amount}" if amount.startswith("$") else amount
+            text += f" That cost {amount} {'less' if self.saved > 0 else 'more'} than the strong judge alone."
         if self.unchecked:
             text += (
                 f" With 95% confidence, {100 * self.agreement:g}% of the rows match the strong judge, and at most"

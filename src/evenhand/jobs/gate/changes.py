@@ -81,6 +81,8 @@ class BaselineChanges:
     paired: int = 0
     expected: int = 0
     """The baseline's checks, less those of tests that were left out on purpose."""
+    unchecked_before: set[str] = field(default_factory=set, repr=False)
+    """The ids of the newly failing cases whose pass in the baseline was a cascade's cheap one."""
     cases: int = field(default=0, repr=False)
     new_cases: int = field(default=0, repr=False)
     """How many of the run's `cases` nothing would gate: they have no check in the baseline, and none that asserts."""
@@ -201,6 +203,8 @@ class BaselineChanges:
         elif item.failed and line and line.passed:
             self.newly_failing.append(label)
             self.newly_failing_places.add(len(self.before))
+            if line.unchecked:
+                self.unchecked_before.add(str(item.case.id))
         elif item.failed:
             self.still_failing.append(label)
         if line is None:

@@ -1,7 +1,7 @@
 """Holding a suite's results to its gate: the pass rate, the latency and the baseline."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from evenhand.core.outcomes import reaches
@@ -86,7 +86,7 @@ def against_baseline(scores: Scores, changes: BaselineChanges, wanted: GateEntry
     conclusion = gate_conclusion(changes)
     gate = replace(gate, changes={"conclusion": conclusion} | changes.to_dict())
     checks = ((item.case, item.result, before) for item, before in zip(cases, changes.before, strict=True))
-    gate = _with_new_failures(gate, checks)
+    gate = _with_new_failures(gate, checks, changes.unchecked_before)
     if changes.verdict == "regressed":
         gate = replace(gate, shortfalls=[*gate.shortfalls, conclusion], missed=(*gate.missed, "the baseline"))
     elif changes.verdict == "inconclusive":
@@ -108,7 +108,9 @@ def _never_calls_cases(items: Iterable[ScoredCase]) -> Iterator[Case]:
     return (item.case for item in items if item.result.metric == NeverCalls.name and not item.result.passed)
 
 
-def _with_new_failures(gate: SuiteGate, checks: Iterable[tuple[Case, Result, float | None]]) -> SuiteGate:
+def _with_new_failures(
+    gate: SuiteGate, checks: Iterable[tuple[Case, Result, float | None]], unchecked_before: Container[str]
+) -> SuiteGate:
     """Add the cases that fail more trials than they did, from each result with the score that it had before."""
     failed_checks: defaultdict[str, dict[str, None]] = defaultdict(dict)
     trials, failed, net_falls = Counter[str](), Counter[str](), defaultdict[str, float](float)
@@ -140,6 +142,7 @@ def _with_new_failures(gate: SuiteGate, checks: Iterable[tuple[Case, Result, flo
             trials=trials[id],
             target_failed=id in target_failed,
             failed_before=id in failed_before,
+            unchecked_before=id in unchecked_before,
         )
         for id, fall in net_falls.items()
         if fall > TINY
@@ -228,7 +231,10 @@ def gated_comparison(
         gate = _with_calls_since_first_target(gate, comparison, target)
     of_last = (each for each in comparison.cases if each.after.target == candidates[-1])
     checks = ((each.after.case, after, before.score) for each in of_last for before, after in each.results)
-    gate = _with_new_failures(gate, checks)
+    unchecked = {
+        str(each.after.case.id) for each in comparison.cases if any(before.unchecked for before, _ in each.results)
+    }
+    gate = _with_new_failures(gate, checks, unchecked)
     failures = ["Failed:", *gate.shortfalls] if gate.shortfalls else []
     return replace(
         comparison,
