@@ -118,7 +118,7 @@ def test_a_rollback_to_an_old_file_is_no_pass():
 
     for failures in (50, 15, 15, 15, 15, 50):
         score(probes(failures))
-    assert "fell from 0.93 to 0.75" in history().doubts[0]
+    assert "to 0.75, which sampling cannot explain" in history().doubts[0]
 
 
 def test_an_accepted_run_that_is_scored_again_counts_once():

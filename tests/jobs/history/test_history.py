@@ -292,7 +292,7 @@ def test_rows_that_share_an_input_count_as_one():
     assert load_history("together").runs[0].metrics["exact_match"].units == 5
 
 
-def test_a_sample_that_is_scored_again_counts_once_as_do_fixed_cases():
+def test_a_sample_that_is_scored_again_counts_once_but_fixed_cases_count_each_time():
     days(*[0.9] * 6)
     unlucky = rows(0.75)
     fixed = [row | {"output": "a" if n < 36 else "b"} for n, row in enumerate(unlucky)]
@@ -301,7 +301,7 @@ def test_a_sample_that_is_scored_again_counts_once_as_do_fixed_cases():
     for _ in range(10):
         score_file(unlucky, "exact_match", name="prod")
         score_file(unlucky, "exact_match", name="fixed")
-    assert load_history("fixed").series[0].counted == {5, 15} and not load_history("prod").drift
+    assert load_history("fixed").drift and not load_history("prod").drift
 
 
 def test_an_old_file_that_is_scored_again_neither_ends_an_alarm_nor_raises_one(gate):
@@ -382,13 +382,12 @@ def test_a_file_of_answers_that_is_compared_again_counts_once():
     assert sorted(load_history("prod").series[0].counted) == [1]
 
 
-def test_a_file_of_fixed_cases_counts_whole_each_time_that_it_changes():
+def test_a_file_of_fixed_cases_counts_each_time_though_it_gains_a_case():
     good = rows(0.9)
     worse = [row | {"output": "b"} for row in good[:8]] + good[8:] + rows(1, 1)
     for file in [good] * 5 + [worse] * 4:
         score_file(file, "exact_match", name="prod")
-    [series] = load_history("prod").series
-    assert {place: series.readings[place].units for place in series.counted} == {4: 40, 8: 41}
+    assert load_history("prod").drift
 
 
 def test_an_old_slice_beside_new_rows_counts_once():

@@ -32,6 +32,8 @@ class GivenRows:
     """All of each row's columns. The second copy of a row differs from the first, and so on."""
     ids: Digests
     """It is 0 for a row with no id of its own."""
+    questions: Digests
+    """Each row's id and input. It is 0 for a row with neither."""
     exchanges: Digests
     """Each row's input and output."""
     unscored: Digests
@@ -54,7 +56,9 @@ class GivenRows:
             exchange = hash(str([input, output, trajectory]))
             columns = frozenset((column, str(value)) for column, value in (metadata or {}).items())
             row = numbered(name, exchange, columns, str(others))
-            found[metric].append((item, row, numbered(name) if has_own_id else 0, exchange, bool(error)))
+            own_id = numbered(name) if has_own_id else 0
+            question = hash((name, str(input))) if has_own_id or input else 0
+            found[metric].append((item, row, own_id, question, exchange, bool(error)))
         return {metric: cls(*np.array(own, dtype=np.int64).T) for metric, own in found.items()}
 
     def is_within(self, other: Self) -> bool:
@@ -63,6 +67,12 @@ class GivenRows:
 
     def has_rows_of(self, other: Self) -> bool:
         return len(self.rows) == len(other.rows) and self.is_within(other)
+
+    def is_answered_anew_in(self, later: Self) -> bool:
+        """Return whether a later run has all these questions, and another output for some."""
+        if not (self.questions.all() and np.isin(self.questions, later.questions).all()):
+            return False
+        return not np.isin(self.questions ^ self.exchanges, later.questions ^ later.exchanges).all()
 
     def by_id(self) -> _Known:
         return dict(zip(self.ids.tolist(), zip(self.exchanges.tolist(), self.rows.tolist(), strict=True), strict=True))
@@ -76,14 +86,26 @@ def new_items(runs: Sequence[GivenRows | None]) -> list[list[int] | None]:
     found: list[list[int] | None] = [None if run is None else [] for run in runs]
     counted: list[GivenRows] = []
     known: _Known = {}
-    for scorings in _scorings(runs):
+    groups = _scorings(runs)
+    fixed = _of_fixed_cases([scorings[0][1] for scorings in groups])
+    for number, scorings in enumerate(groups):
         # The later takes the earlier's place, unless an outage left more of it unscored.
         place, run = min(reversed(scorings), key=lambda each: int(each[1].unscored.sum()))
-        if items := _items_that_count(run, counted, known).tolist():
-            found[place] = None if len(items) == len(run.items) else items
-            counted.append(run)
-            known |= run.by_id()
+        items = run.items if number in fixed else _items_that_count(run, counted, known)
+        if not len(items):
+            continue
+        places = [each for each, _ in scorings] if number in fixed else [place]
+        for each in places:
+            found[each] = None if len(items) == len(run.items) else items.tolist()
+        counted.append(run)
+        known |= run.by_id()
     return found
+
+
+def _of_fixed_cases(runs: Sequence[GivenRows]) -> set[int]:
+    """Return the places of the runs on either side of a change in a system that answers the same cases each time."""
+    changes = [place for place in range(1, len(runs)) if runs[place - 1].is_answered_anew_in(runs[place])]
+    return {*changes, *(place - 1 for place in changes)}
 
 
 def _scorings(runs: Sequence[GivenRows | None]) -> list[list[tuple[int, GivenRows]]]:
