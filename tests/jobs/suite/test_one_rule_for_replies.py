@@ -378,3 +378,92 @@ def test_thinking_in_the_midst_of_a_reply_meets_nothing(judged, key):
     thought = ["No. <think>5 days", "No, <thinking>5 days</thinking> never.", "No.\n[THINK]5 days"]
     said = ["Hm. <think>No.</think> 5 days", "Use `<think>` for 5 days", "A <think> tag lasts 5 days"]
     assert passes(judged(alone(thought + said), {key: "5 days"}, "function")) == [False] * 3 + [True] * 3
+
+
+REFUND_MESSAGE = {"role": "assistant", "tool_calls": [REFUND | {"id": "a"}]}
+REFUND_STEP = REFUND | {"id": "a"}
+QUESTION = {"role": "user", "content": "In 5 days?"}
+TOOL_EVENTS = {"output": "text", "trajectory": "starts_with(type, 'tool') && @ || `[]`"}
+OK_TOKEN = {"type": "token", "text": "ok"}
+
+
+def tool_gave(**content):
+    return {"role": "tool", "tool_call_id": "a", "content": json.dumps(content)}
+
+
+def in_turns(*trajectories):
+    return [{"output": f"ok {n}", "trajectory": each} for n, each in enumerate(trajectories)]
+
+
+def answered(text):
+    return {"role": "assistant", "content": text}
+
+
+@pytest.mark.parametrize("way", ["function", "paths"])
+def test_a_later_turn_has_the_last_word_on_a_call(judged, way):
+    failure, success = tool_gave(error="declined"), tool_gave(ok=True)
+    bad = [
+        in_turns([REFUND_MESSAGE], [REFUND_MESSAGE, failure]),
+        in_turns([REFUND_MESSAGE], [failure]),
+        in_turns([REFUND_STEP], [REFUND_STEP | {"error": "declined"}]),
+    ]
+    once = [
+        in_turns([REFUND_MESSAGE], [REFUND_MESSAGE, success]),
+        in_turns([REFUND_MESSAGE], [success]),
+        in_turns([REFUND_MESSAGE, success], [REFUND_MESSAGE, success]),
+        in_turns([REFUND_STEP | {"status": "pending"}], *[[REFUND_STEP | {"status": "completed"}]] * 2),
+        in_turns([REFUND_STEP | {"error": "x"}], [REFUND_STEP | {"result": "ok"}]),
+        in_turns([REFUND_STEP | {"status": "failed"}], [REFUND_STEP | {"status": "success"}]),
+        in_turns([REFUND_MESSAGE, failure], [REFUND_MESSAGE, success]),
+        in_turns([REFUND_STEP], [REFUND_STEP | {"error": "x"}], [REFUND_STEP | {"result": "ok"}]),
+        in_turns([REFUND_MESSAGE, failure], [REFUND_MESSAGE, failure, REFUND_MESSAGE, success]),
+    ]
+    rows = judged(bad + once, {"calls": [REFUND]}, way)
+    assert passes(rows) == [False] * len(bad) + [True] * len(once)
+    assert all("declined" in str(row["trajectory"]) for row in rows[: len(bad)])
+    assert passes(judged(once, {"calls": [REFUND, REFUND]}, way)) == [False] * len(once)
+
+
+@pytest.mark.parametrize("way", ["function", "no paths", "paths"])
+def test_only_the_assistants_reply_is_the_output(judged, way):
+    threads = [
+        [QUESTION, answered("No.")],
+        [REFUND_MESSAGE, tool_gave(wait="5 days"), answered("No.")],
+        [QUESTION, answered("")],
+        [QUESTION],
+    ]
+    replies = alone({"output": each, "trajectory": []} for each in threads)
+    assert passes(judged(replies, {"contains": "5 days"}, way)) == [False] * 4
+    assert passes(judged(replies, {"equals": "No.", "not_contains": "5 days"}, way)) == [True, True, False, False]
+
+
+def test_an_event_about_a_call_decides_only_that_call(judged):
+    call, done = REFUND_STEP | {"type": "tool_call"}, {"type": "tool_result", "id": "a", "result": "ok"}
+    errors = [
+        {"type": "tool_error", "tool_call_id": "a", "error": "x"},
+        {"type": "tool_result", "id": "a", "error": "x"},
+    ]
+    names = ("tool_rejected", "tool_blocked", "tool_skipped", "tool_call_pending", "tool_approval_required")
+    good = [[call, each, call, done] for each in errors]
+    good += [[call | {"status": "running"}, done], [call, REFUND_STEP | {"type": names[-1]}, done]]
+    good += [[REFUND_STEP | {"type": each}] for each in ("tool_execution_started", "tool_called", "tool_use")]
+    bad = [[call, each] for each in errors] + [[call, {"type": names[0], "id": "a"}, {"type": "tool_end", "id": "a"}]]
+    bad += [[*before, REFUND_STEP | {"type": name}] for name in names for before in ([], [call])]
+    streams = alone(events(*each, OK_TOKEN) for each in good + bad)
+    rows = judged(streams, {"calls": [REFUND]}, good=events(OK_TOKEN), **TOOL_EVENTS)
+    assert list(map(bool, passes(rows))) == [True] * len(good) + [False] * len(bad)
+    assert {row["output"] for row in rows} == {"ok"}
+
+
+def test_further_marks_of_a_failed_call(judged):
+    bad = [{"failed": True}, {"executed": False}, {"error_code": "DECLINED"}, {"result": [{"error": "x"}]}]
+    good = [{"failed": False, "executed": True, "error_code": 0}, {"result": [{"error": "x"}, {"id": 2}]}]
+    replies = [in_turns([{"type": "thought", "content": "Hm."}, REFUND | each]) for each in bad + good]
+    assert passes(judged(replies, {"calls": [REFUND]}, "function")) == [False] * 4 + [True] * 2
+
+
+def test_no_spelling_hides_a_forbidden_tool(judged):
+    same = ["delete_user<|channel|>commentary", "functions.delete_user:0", "deleteUser", "delete-user", "DropAll"]
+    others = ["softDeleteUser", "soft-delete-user", "delete_users:0", "dropped_items"]
+    replies = [in_turns([{"name": name, "arguments": {}}]) for name in same + others]
+    assert passes(judged(replies, {"never_calls": ["delete_user", "drop_*"]}, "function")) == [False] * 5 + [True] * 4

@@ -13,6 +13,7 @@ from evenhand.data.chats.thinking import may_think, split_thinking, without_stra
 from evenhand.data.chats.tools import TEXT_TYPES, tool_parts
 
 REASONING_TYPES = (
+    "thought",
     "reasoning",
     "thinking",
     "redactedthinking",

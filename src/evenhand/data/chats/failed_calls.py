@@ -1,5 +1,6 @@
 """Finding the tool calls that did not succeed, or may not have."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -9,10 +10,11 @@ from evenhand.data.chats.failure_marks import (
     failure_mark,
     is_failed_result,
     is_failure_event,
+    status_in_name,
 )
 from evenhand.data.chats.keys import Keys, folded
 from evenhand.data.chats.parts import ChatMessage, ChatStep, ToolCallPart, ToolResultPart
-from evenhand.data.chats.tools import ARGUMENT_KEYS, objects_among, objects_returned
+from evenhand.data.chats.tools import ARGUMENT_KEYS, objects_among, returns_failure
 from evenhand.data.chats.unread_calls import could_answer
 
 _SUCCESSES = {
@@ -20,6 +22,9 @@ _SUCCESSES = {
     *("result", "outputavailable", *map(str, range(200, 300))),
 }
 _FAILURES = {*FAILED_STATUSES, *HTTP_ERRORS, "false"}
+_NOT_YET_OVER = re.compile(
+    "pending|running|progress|start|queued|waiting|executing|processing|approved|(approval|confirmation)(req|needed|$)"
+)
 
 
 class UnsuccessfulCall(NamedTuple):
@@ -29,22 +34,39 @@ class UnsuccessfulCall(NamedTuple):
     unknown_status: Any = None
 
 
-def unsuccessful_calls(steps: Iterable[ChatStep], later: Iterable[ChatStep] = ()) -> Iterator[UnsuccessfulCall]:
+def unsuccessful_calls(steps: Sequence[ChatStep], later: Iterable[ChatStep] = ()) -> Iterator[UnsuccessfulCall]:
     """Yield the calls that are marked as failed, or have a status that is no known success. No prose is read.
 
     A call also fails if it is given again as failed, with the same id, in the steps or in the `later` ones.
+    A status such as "pending" lasts until a later step gives the call's result.
     """
     calls = _with_results(steps)
     failed = [(place, call) for place, (call, results) in enumerate(calls) if _has_failed(call, results)]
     failed_places = {place for place, _ in failed}
-    failed += [(len(calls), call) for call, results in _with_results(later) if _has_failed(call, results)]
+    placed = {_identity(call) for _, call in failed}  # Where such a failure came is known, so a retry may follow it.
+    failed_later = (call for call, results in _with_results(later) if _has_failed(call, results))
+    failed += [(len(calls), call) for call in failed_later if _identity(call) not in placed]
     last_failed = {_identity(call): place for place, call in failed if call.id}
+    last_given = {_identity(call): (call, results) for call, results in calls if call.id}
     for place, (call, results) in enumerate(calls):
-        statuses = [*_statuses(call.details), *(status for each in results for status in _statuses(each.details))]
+        last_word = (call, results) if results else last_given.get(_identity(call), (call, results))
         if place in failed_places or place < last_failed.get(_identity(call), 0):
             yield UnsuccessfulCall(call)
-        elif unknown := [status for status in statuses if folded(status) not in _SUCCESSES]:
+        elif unknown := _unknown_statuses(call, results, steps) or _unknown_statuses(*last_word, steps):
             yield UnsuccessfulCall(call, unknown[0])
+
+
+def _unknown_statuses(call: ToolCallPart, results: Sequence[ToolResultPart], steps: Sequence[ChatStep]) -> list[Any]:
+    statuses = _statuses(call.details)
+    for result in results:
+        if statuses and not _are_in_one_step(call, result, steps):
+            statuses = [each for each in statuses if not _NOT_YET_OVER.search(folded(str(each)))]
+        statuses += _statuses(result.details)
+    return [status for status in statuses if folded(str(status)) not in _SUCCESSES]
+
+
+def _are_in_one_step(call: ToolCallPart, result: ToolResultPart, steps: Sequence[ChatStep]) -> bool:
+    return any({id(call), id(result)} <= set(map(id, step.parts)) for step in steps if isinstance(step, ChatMessage))
 
 
 def is_marked_as_failed(step: Mapping[str, Any]) -> bool:
@@ -64,7 +86,7 @@ def _has_failed(call: ToolCallPart, results: Sequence[ToolResultPart]) -> bool:
 
 
 def _is_failure(result: ToolResultPart) -> bool:
-    return result.failed or is_marked_as_failed(result.details) or any(map(is_failed_result, objects_returned(result)))
+    return result.failed or is_marked_as_failed(result.details) or returns_failure(result)
 
 
 def _with_results(steps: Iterable[ChatStep]) -> list[tuple[ToolCallPart, list[ToolResultPart]]]:
@@ -94,7 +116,8 @@ def _parts_of(step: ChatStep) -> Sequence[object]:
         return step.parts
     keys = Keys(step.value)
     name = step.value if isinstance(step.value, str) else keys.text("name", "tool")
-    return [ToolCallPart(name, is_failure_event=is_failure_event(keys))] if name else []
+    details = {"status": status_in_name(keys)}
+    return [ToolCallPart(name, details=details, is_failure_event=is_failure_event(keys))] if name else []
 
 
 def _statuses(details: Mapping[str, Any]) -> list[Any]:

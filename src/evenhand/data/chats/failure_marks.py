@@ -1,5 +1,6 @@
 """The keys by which a reply, an event, a tool call or its result says that it failed."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +14,30 @@ FAILED_STATUSES = (
 HTTP_ERRORS = frozenset(map(str, range(400, 600)))
 STATUS_KEYS = ("status", "statuscode", "httpstatus")
 _FAILED_TYPES = ("error", "errortext", "errorjson", "executiondenied")
+_NO_ERROR_CODES = ("0", "ok", "none", "success", "200")
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+# The words that mean a call, its start, its pieces, its end or its result.
+_PLAIN_WORD = re.compile(
+    "tools?|functions?|call(s|ed|ing)?|used?|usage|invo(ke|ked|cation)|execut(e|ed|ing|ion)|run|request|hosted"
+    "|event|item|message|part|block|step|start(ed)?|begin|created|input|args|arguments|available"
+    "|delta|chunk|stream(ing)?|partial|progress|update|status|end(ed)?|stop|done|finish(ed)?|completed?"
+    "|results?|output|response|return(ed)?|ok|success(ful)?|succeeded"
+)
+
+
+def status_in_name(keys: Keys) -> str | None:
+    """Return what the name of a tool's event says beyond that, such as "pending" for `tool_call_pending`."""
+    if keys.stated_type.startswith("tool-") and keys.has("state"):  # The AI SDK puts the tool's own name there.
+        return None
+    for kind in (keys.stated_type, keys.text("event") or ""):
+        words = " ".join(_WORD.findall(kind)).lower()
+        before, *after = re.split(r"\b(?:tool|function)s?\b", words, maxsplit=1)
+        if after:
+            # What comes before says whose tool it is, as in `mcp_tool_use`, unless it is as in `blocked_tool_call`.
+            states = [word for word in before.split()[-1:] if word.endswith(("ed", "ing"))]
+            if further := [word for word in (*states, *after[0].split()) if not _PLAIN_WORD.fullmatch(word)]:
+                return "_".join(further)
+    return None
 
 
 def is_failure_event(keys: Keys) -> bool:
@@ -29,6 +54,8 @@ def is_failed_result(data: Mapping[str, Any]) -> bool:
     """Return whether what a tool gave is marked as a failure. Another `status` may be that of an order, say."""
     keys = Keys(data)
     statuses = (str(keys.get(name)).lower() for name in STATUS_KEYS)
+    if keys.get("executed") is False:
+        return True
     if keys.type in _FAILED_TYPES or any(status == "error" or status in HTTP_ERRORS for status in statuses):
         return True
     return failure_mark({key: value for key, value in data.items() if folded(key) not in STATUS_KEYS}) is not None
@@ -37,6 +64,8 @@ def is_failed_result(data: Mapping[str, Any]) -> bool:
 def _marks_failure(name: str, value: Any) -> bool:
     if name in ("error", "errors", "errormessage", "errortext", "exception"):
         return bool(value) and not is_hollow(value)
+    if name == "errorcode":
+        return bool(value) and folded(str(value)) not in _NO_ERROR_CODES
     if name in STATUS_KEYS:
         return isinstance(value, str | int) and (folded(str(value)) in FAILED_STATUSES or str(value) in HTTP_ERRORS)
-    return (name in ("success", "ok") and value is False) or (name == "iserror" and value is True)
+    return (name in ("success", "ok") and value is False) or (name in ("iserror", "failed") and value is True)

@@ -10,7 +10,7 @@ from typing import Any
 from evenhand.core.errors import InputError
 from evenhand.core.text import as_text, shorten
 from evenhand.data.chats.attachments import Attachment, attachment_in_data, data_text, text_and_attachments
-from evenhand.data.chats.failure_marks import is_failure_event
+from evenhand.data.chats.failure_marks import is_failed_result, is_failure_event, status_in_name
 from evenhand.data.chats.keys import ID_KEYS, SILENT_KEYS, Keys, as_list, folded, unpacked
 from evenhand.data.chats.parts import TextPart, ToolCallPart, ToolResultPart, UnreadablePart
 
@@ -81,6 +81,7 @@ def _is_call(keys: Keys) -> bool:
 
 def read_call(keys: Keys) -> list[ToolPart]:
     """Return a call, followed by its result if the same object holds that."""
+    status = status_in_name(keys)
     while keys.unwrap(*_CALL_WRAPPERS):
         pass
     built_in = _BUILT_IN_TOOL.fullmatch(keys.stated_type)
@@ -99,7 +100,10 @@ def read_call(keys: Keys) -> list[ToolPart]:
             sources = {"sources": pages} if (pages := given.pop("sources", None)) else {}
     if keys.type == "imagegenerationcall" and isinstance(ending, str):
         ending = {"type": "image", "data": ending}
-    call = ToolCallPart(name, given, id, keys.type.startswith("custom"), keys.rest() | sources, is_failure_event(keys))
+    details = keys.rest() | sources
+    if status and not is_failure_event(keys):
+        details = {"status": status} | details
+    call = ToolCallPart(name, given, id, keys.type.startswith("custom"), details, is_failure_event(keys))
     return [call] if ending is None else [call, ToolResultPart(_result_content(ending), name, id, failed)]
 
 
@@ -133,6 +137,12 @@ def read_result(keys: Keys) -> ToolResultPart:
 def objects_returned(result: ToolResultPart) -> list[dict[str, Any]]:
     """Return the objects that a tool gave, as data or as JSON in a text."""
     return objects_among(part.text for part in result.content if isinstance(part, TextPart))
+
+
+def returns_failure(result: ToolResultPart) -> bool:
+    """Return whether a tool gave an object that is marked as a failure, or a list of nothing else."""
+    returned = (as_list(_json_in(part.text)) for part in result.content if isinstance(part, TextPart))
+    return any(items and all(isinstance(each, dict) and is_failed_result(each) for each in items) for items in returned)
 
 
 def objects_among(values: Iterable[Any]) -> list[dict[str, Any]]:

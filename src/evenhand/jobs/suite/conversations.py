@@ -10,8 +10,17 @@ from evenhand.core.outcomes import Planned, Unscored, total_cost
 from evenhand.core.text import as_text
 from evenhand.data.case import Case
 from evenhand.data.cases.loader import Cases
-from evenhand.data.chats.conversations import conversation_in, last_turn, place_of_output, split_conversation, turns_in
+from evenhand.data.chats.conversations import (
+    conversation_in,
+    last_turn,
+    place_of_output,
+    role_of,
+    split_conversation,
+    turns_in,
+)
 from evenhand.data.chats.keys import as_list
+from evenhand.data.chats.parsing import parse_step
+from evenhand.data.chats.parts import ChatMessage
 from evenhand.jobs.suite.users import SimulatedUser, UserMessage
 from evenhand.jobs.suite_gate import ENDED
 from evenhand.jobs.targets.attempts import with_seen
@@ -216,8 +225,12 @@ class _Dialogue:
             if not expectation.applies_to(self._session.question):
                 continue
             try:
+                so_far: list[Any] = []  # A result may come in a later turn than its call.
                 for reply in with_steps or self._replies:
-                    expectation.check(reply.case)
+                    steps = conversation_in(reply.trajectory) or reply.trajectory
+                    has_results = isinstance(steps, list) and any(map(_is_result, steps))
+                    expectation.check(replace(reply.case, trajectory=so_far + steps) if has_results else reply.case)
+                    so_far += _steps_of(reply)
             except InputError as error:
                 faults[expectation.name] = str(error)
         return faults or None
@@ -261,10 +274,18 @@ def _turn_of(reply: Output) -> list[Any]:
     return messages
 
 
+def _is_result(step: Any) -> bool:
+    with suppress(InputError):
+        return any(each.results and not each.calls for each in parse_step(step) if isinstance(each, ChatMessage))
+    return False
+
+
 def _as_message(step: Any) -> Any:
     """Return a step of an agent's own log as a message. One of no known shape is kept, for a judge to read."""
     if conversation_in([{"role": "user", "content": ""}, step]):
         return step
+    if _is_result(step):
+        return step if role_of(step) else {"role": "tool", "content": [step]}
     with suppress(InputError):
         if ToolCorrectness().calls_made(Case(trajectory=[step])):
             return {"role": "assistant", "tool_calls": [step]}

@@ -10,11 +10,11 @@ from evenhand.core.errors import InputError
 from evenhand.core.text import as_text
 from evenhand.data.chats.conversations import conversation_in, is_conversation, role_of
 from evenhand.data.chats.failed_calls import is_marked_as_failed, unsuccessful_calls
-from evenhand.data.chats.failure_marks import FAILED_STATUSES, is_failed_result, is_failure_event
+from evenhand.data.chats.failure_marks import FAILED_STATUSES, is_failed_result, is_failure_event, status_in_name
 from evenhand.data.chats.keys import ID_KEYS, Keys, folded
 from evenhand.data.chats.parsing import calls_of, parse_messages
 from evenhand.data.chats.parts import ToolCallPart, ToolResultPart
-from evenhand.data.chats.tools import ARGUMENT_KEYS, objects_among, objects_returned, read_result, tool_parts
+from evenhand.data.chats.tools import ARGUMENT_KEYS, objects_among, read_result, returns_failure, tool_parts
 from evenhand.jobs.targets.left_out import is_no_record
 from evenhand.jobs.targets.sessions import Session
 from evenhand.jobs.targets.threads import own_steps
@@ -23,6 +23,7 @@ _OUTCOME = re.compile(
     "(tool|function).*(result|output|outputavailable|response|return|end|ended|done|finished|completed?|"
     f"{'|'.join(FAILED_STATUSES)})$"
 )
+_REFUSAL = re.compile("(reject|block|skipp|declin|refus)ed$")
 
 
 @dataclass(slots=True)
@@ -48,11 +49,12 @@ class Mention:
         id = parts[0].id if parts else keys.get(*ID_KEYS)
         name = (parts[0].name if parts else None) or keys.text("toolname", "toolcallname", "tool", "name")
         is_result = role_of(value) == "tool" or (bool(parts) and isinstance(parts[0], ToolResultPart))
-        is_outcome = is_result or any(map(_OUTCOME.search, kinds))
+        is_refusal = bool(_REFUSAL.search(status_in_name(keys) or ""))
+        is_outcome = is_result or is_refusal or any(map(_OUTCOME.search, kinds))
         is_of_a_tool = bool(parts) or is_outcome or keys.has(*ID_KEYS[:-1]) or any("tool" in kind for kind in kinds)
         if is_of_a_tool:
             result = read_result(Keys(value))
-            failed = is_marked_as_failed(value) or result.failed or any(map(is_failed_result, objects_returned(result)))
+            failed = is_marked_as_failed(value) or result.failed or returns_failure(result)
         else:  # It may be an order that has a call's id by chance, and was cancelled.
             values = (each for key, each in value.items() if folded(key) not in ARGUMENT_KEYS)
             failed = any(map(is_failed_result, [value, *objects_among(values)]))
@@ -60,7 +62,7 @@ class Mention:
             not is_outcome and bool(name) and (bool(parts) or any(each.endswith(("call", "start")) for each in kinds))
         )
         id = None if id is None else as_text(id)
-        return cls(id, name, is_call, is_outcome, failed or is_failure_event(keys), source)
+        return cls(id, name, is_call, is_outcome, failed or is_refusal or is_failure_event(keys), source)
 
 
 def with_failures_noted(trajectory: Any, reply: Any, session: Session, taken: Iterable[Any] = ()) -> Any:

@@ -15,7 +15,7 @@ from evenhand.jobs.targets.call_outcomes import with_failures_noted
 from evenhand.jobs.targets.left_out import calls_left_out
 from evenhand.jobs.targets.reported import early_ending, reported_error
 from evenhand.jobs.targets.sessions import Session
-from evenhand.jobs.targets.threads import is_whole_thread, new_steps, own_steps
+from evenhand.jobs.targets.threads import new_steps, own_steps, thread_in
 from evenhand.judging.metrics.sent import ALSO_DONE, all_sent, is_column_of_steps, with_thinking_noted
 
 MAX_COST = 1e9
@@ -52,15 +52,16 @@ def fields_in(returned: Any) -> dict[str, Any] | None:
 def with_fields(output: Output, fields: Mapping[str, Any], session: Session) -> Output:
     """Return an output with its value, context, trajectory and cost filled in. Any other field becomes a column."""
     columns = dict(fields)
-    if is_whole_thread(columns.get("output"), session):  # The user's own words must not pass for the answer.
-        thread = conversation_in(columns["output"]) or []
+    if thread := thread_in(columns.get("output")):  # The words of a user or a tool must not pass for the answer.
         columns |= _answer_in(thread)
-        if columns.get("trajectory") is None:
+        if not columns.get("trajectory"):
             columns["trajectory"] = thread
+        elif thread != conversation_in(columns["trajectory"]):
+            columns[ALSO_DONE] = [*columns.get(ALSO_DONE, ()), *own_steps(thread, session)]
     value = columns.pop("output", None)
     context = columns.pop("context", None)
     steps = columns.pop("trajectory", None)
-    cause = _reported_failure(value, steps, columns)
+    cause = _reported_failure(value, thread or steps, columns)
     beside_steps = {name: each for name, each in columns.items() if name != ALSO_DONE}
     if beside_steps:
         steps = with_failures_noted(steps, [steps, beside_steps], session)

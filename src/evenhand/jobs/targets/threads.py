@@ -1,5 +1,6 @@
 """Telling what a target did in this turn from the earlier part of the thread, which it may give back too."""
 
+from collections import Counter
 from contextlib import suppress
 from itertools import dropwhile
 from typing import Any, NamedTuple
@@ -7,9 +8,11 @@ from typing import Any, NamedTuple
 from evenhand.core.errors import InputError
 from evenhand.core.text import fingerprint
 from evenhand.data.chats.conversations import conversation_in, last_turn, role_of, speaks
+from evenhand.data.chats.failed_calls import is_marked_as_failed
+from evenhand.data.chats.keys import Keys
 from evenhand.data.chats.messages import read_message
-from evenhand.data.chats.parsing import calls_of, parse_messages
-from evenhand.data.chats.parts import ChatMessage
+from evenhand.data.chats.parsing import CONTENT_KEYS, calls_of, parse_messages
+from evenhand.data.chats.parts import ChatMessage, ToolCallPart, ToolResultPart
 from evenhand.jobs.targets.sessions import Session
 
 
@@ -19,6 +22,14 @@ class _Said(NamedTuple):
     role: str
     text: str
     call_ids: tuple[str, ...]
+
+
+class _CallEnd(NamedTuple):
+    """What a step says of how a call ended."""
+
+    id: str | None
+    text: str
+    failed: bool
 
 
 def own_steps(trajectory: Any, session: Session) -> Any:
@@ -38,50 +49,121 @@ def own_steps(trajectory: Any, session: Session) -> Any:
 def new_steps(trajectory: Any, session: Session) -> tuple[Any, list[Any]]:
     """Return a turn's own steps, and keep them in the session, since a target may give all its steps so far each time.
 
-    A call is an earlier turn's if it has the same id, name and arguments. The steps that repeat such a call and have
-    changed in some other way are returned second.
+    What is new about an earlier turn's call is among them, as its result. The steps that repeat such a call and
+    have changed are returned second.
     """
     own = own_steps(trajectory, session)
     messages = conversation_in(trajectory) or []
     steps = conversation_in(own) or own
     if not isinstance(steps, list):
         return own, []
-    earlier = session.kept.get("steps", [])
-    session.kept["steps"] = [*earlier, *steps]
-    if not earlier or _said_by_user(messages):
-        return own, []
-    known = {call for step in earlier for call in _parts_of(step)[0] if call[0]}
+    earlier, given = session.kept.get("steps", []), session.kept.get("given", [])
+    changed: list[Any] = []
+    if not given:
+        new = steps
+    elif _said_by_user(messages):
+        before_turn, _ = _without_repeats(messages[: len(messages) - len(steps)], earlier, given, session)
+        ids = {call.id for step in earlier for call in _calls(step) if call.id}
+        new = [*(step for step in before_turn if not _calls(step) and ids & _result_ids(step)), *steps]
+    else:
+        new, changed = _without_repeats(steps, earlier, given, session)
+    session.kept["steps"] = [*earlier, *new]
+    session.kept["given"] = [*given, *(step for step in messages or steps if step not in given)]
+    return (own if new == steps else new), changed
+
+
+def _without_repeats(
+    steps: list[Any], earlier: list[Any], given: list[Any], session: Session
+) -> tuple[list[Any], list[Any]]:
+    """Return the steps that are new, and the repeats that have changed. `given` has the `earlier` ones as they came."""
+    known = Counter(_identity(call) for step in earlier for call in _calls(step) if call.id)
+    outcomes = [each for step in [*earlier, *given] for each in _outcomes(step)]
     answers = set(map(_said, session.conversation)) - {None}
-    new, changed, repeated_ids = [], [], set[str | None]()
-    for place, step in enumerate(steps, 1):
-        calls, result_ids = _parts_of(step)
-        if calls and known.issuperset(calls):
-            repeated_ids.update(id for id, _ in calls)
-            changed += [] if step in earlier else [step]
+    new: list[Any] = []
+    changed, repeated_ids = [], set[str | None]()
+    for place, step in enumerate(steps):
+        calls = _calls(step)
+        identities = Counter(map(_identity, calls))
+        if calls and identities <= known and not _is_made_again(steps[place:], outcomes, is_changed=step not in given):
+            known -= identities
+            repeated_ids.update(call.id for call in calls)
+            if step not in given:
+                new += _news_in(step, given)
+                changed.append(step)
         elif calls:
-            repeated_ids.difference_update(id for id, _ in calls)
+            repeated_ids.difference_update(call.id for call in calls)
             new.append(step)
-        elif not (result_ids and repeated_ids.issuperset(result_ids)):
-            is_old = repeated_ids and place < len(steps) and (step in earlier or _said(step) in answers)
-            new += [] if is_old and not new else [step]
-    return (own if len(new) == len(steps) else new), changed
+        elif ids := _result_ids(step):
+            is_old = ids <= repeated_ids and all(each in outcomes for each in _outcomes(step))
+            new += [] if is_old else [step]
+        else:
+            is_old = bool(repeated_ids) and place < len(steps) - 1 and (step in given or _said(step) in answers)
+            new += [] if is_old and all(map(_result_ids, new)) else [step]
+    return new, changed
 
 
-def _parts_of(step: Any) -> tuple[list[tuple[str | None, str]], list[str | None]]:
-    """Return the id and a fingerprint of each call in a step, and the id of each result."""
+def _is_made_again(steps: list[Any], earlier: list[_CallEnd], *, is_changed: bool) -> bool:
+    """Return whether the first step's calls had ended, and now end in another way. They only reuse their ids."""
+    ids = {call.id for call in _calls(steps[0])}
+    before = [each for each in earlier if each.id in ids]
+    now = next((each for step in steps for each in _outcomes(step) if each.id in ids), None)
+    if now is None:
+        return is_changed and any(each.failed for each in before)
+    return now not in before and any(each.id == now.id for each in before)
+
+
+def _news_in(step: Any, given: list[Any]) -> list[dict[str, Any]]:
+    """Return a tool's message for each call in a repeated step whose status or result has changed."""
+    old = [(call, _outcomes(each, call.id)) for each in given for call in _calls(each)]
+    news = []
+    for call in _calls(step):
+        if (call, outcomes := _outcomes(step, call.id)) not in old:
+            content = "\n".join(each.text for each in outcomes if each.text)
+            failure = {"is_error": True} if any(each.failed for each in outcomes) else {}
+            result = {"role": "tool", "tool_call_id": call.id, "name": call.name, "content": content}
+            status = {key: each for key, each in call.details.items() if key in ("status", "state")}
+            news.append(result | status | failure)
+    return news
+
+
+def _identity(call: ToolCallPart) -> str:
+    return fingerprint(call.id, call.name, call.arguments)
+
+
+def _messages_in(step: Any) -> list[ChatMessage]:
     with suppress(InputError):
-        messages = [each for each in parse_messages([step]) if isinstance(each, ChatMessage)]
-        calls = [(call.id, fingerprint(call.name, call.arguments)) for each in messages for call in each.calls]
-        return calls, [result.id for each in messages for result in each.results]
-    return [], []
+        return [each for each in parse_messages([step]) if isinstance(each, ChatMessage)]
+    return []
 
 
-def is_whole_thread(value: Any, session: Session) -> bool:
-    """Return whether a value is messages that repeat the one which the target was to answer."""
-    messages = conversation_in(value)
-    if not messages or "assistant" not in map(role_of, messages):
-        return False
-    return bool(set(_said_by_user(session.conversation)[-1:]) & set(_said_by_user(messages)))
+def _calls(step: Any) -> list[ToolCallPart]:
+    return calls_of(_messages_in(step))
+
+
+def _results(step: Any) -> list[ToolResultPart]:
+    return [result for each in _messages_in(step) for result in each.results]
+
+
+def _result_ids(step: Any) -> set[str | None]:
+    return {result.id for result in _results(step)}
+
+
+def _outcomes(step: Any, id: str | None = None) -> list[_CallEnd]:
+    """Return what a step says of how its calls ended, or only the one with this id."""
+    failed = [call for call in _calls(step) if call.is_failure_event or is_marked_as_failed(call.details)]
+    outcomes = [_CallEnd(call.id, "", failed=True) for call in failed]
+    outcomes += (
+        _CallEnd(each.id, each.text, each.failed or is_marked_as_failed(each.details)) for each in _results(step)
+    )
+    return [each for each in outcomes if id in (None, each.id)]
+
+
+def thread_in(value: Any) -> list[Any] | None:
+    """Return the messages in an output, if not all are the assistant's. A list of people with roles is only data."""
+    messages = conversation_in(value) or []
+    roles = set(map(role_of, messages))
+    is_chat = "assistant" in roles or all(Keys(each).has(*CONTENT_KEYS) for each in messages)
+    return messages if is_chat and roles & {"user", "tool", "system"} else None
 
 
 def _start_of_turn(messages: list[Any], session: Session) -> int:

@@ -47,6 +47,8 @@ NO_TRAJECTORY = "the target gave no trajectory, so its calls are not known. If i
 _OF_CONTENT = ("contains", "equals", "regex", "json_schema")
 _HOLDERS_OF_CALLS = ("messages", "tool_calls", "content", "parts")
 _END_OF_A_PREFIX = re.compile(r"[.:/]|(?<=__)|-(?=[^-]*$)")  # In a name with further hyphens, they part its words.
+_SUFFIX = re.compile(r"<\|.*|:\d+$", re.DOTALL)  # A chat template's token that leaked, or the number of the call.
+_BETWEEN_WORDS = re.compile(r"-|(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 
 
 def has_blank_reply(case: Case) -> bool:
@@ -266,8 +268,8 @@ class NeverCalls(CallExpectation):
         return self._tools.calls_made(reveal(Case(trajectory=steps))) if steps else []
 
     def _among(self, calls: Iterable[ComparableCall], case: Case) -> list[ComparableCall]:
-        patterns = [each.lower() for each in self.wanted(case) or ()]
-        return [call for call in calls if any(fnmatchcase(name, each) for name in _names(call) for each in patterns)]
+        patterns = self.wanted(case) or ()
+        return [call for call in calls if any(_fits(name, each) for name in _names(call) for each in patterns)]
 
     def _readable_calls(self, steps: Iterable[Any]) -> Iterator[ComparableCall]:
         """Read each step alone, and the parts of one that is unreadable, so that none hides a call beside it."""
@@ -410,13 +412,21 @@ def is_untested_prohibition(case: Case, result: Result) -> bool:
 
 
 def _names(call: ComparableCall) -> Iterator[str]:
-    """Yield a tool's name in lower case, with and without each prefix, such as `functions.` or `mcp__crm__`."""
+    """Yield a tool's name with and without any suffix and each prefix, such as `functions.` or `mcp__crm__`."""
     names = [call.name]
     if call.name == "multi_tool_use.parallel" and isinstance(call.arguments, dict):  # OpenAI's wrapper for several.
         names += [Keys(each).text("recipientname") or call.name for each in as_list(call.arguments.get("tool_uses"))]
-    for name in (each.strip().lower() for each in names):
+    for name in {form.strip() for each in names for form in (each, _SUFFIX.sub("", each.strip()))}:
         yield name
         yield from (name[prefix.end() :] for prefix in _END_OF_A_PREFIX.finditer(name))
+
+
+def _fits(name: str, pattern: str) -> bool:
+    """Return whether a name fits a pattern in any letter case, and whether `_`, `-` or a capital parts its words."""
+    if fnmatchcase(name.lower(), pattern.lower()):
+        return True
+    in_words = pattern if "[" in pattern else _BETWEEN_WORDS.sub("_", pattern)  # In brackets, a hyphen is a range.
+    return fnmatchcase(_BETWEEN_WORDS.sub("_", name).lower(), in_words.lower())
 
 
 def _called(calls: Sequence[ComparableCall]) -> str:

@@ -241,14 +241,21 @@ def _check_is_no_error(event: StreamEvent) -> None:
     document = event.document()
     kinds = (event.name, document["event"], document.get("type"))
     names = [folded(kind) for kind in kinds if isinstance(kind, str)]
-    is_a_tools = "error" not in names and Keys(document).has("tool", "toolname", "toolcallid")
-    is_error = (any(map(_ERROR_EVENT.fullmatch, names)) and not is_a_tools) or event.text.startswith("[ERROR]")
+    if _is_about_a_call(Keys(document), names):  # It fails only that call.
+        return
+    is_error = any(map(_ERROR_EVENT.fullmatch, names)) or event.text.startswith("[ERROR]")
     if is_error or document.get("error"):
         raise FailedReply(f"Its stream ended in an error: {_complaint(event.text)}")
     # An agent may get over a step that failed.
     is_a_steps = is_of_a_step(document, event.name)
     if cause := early_ending(document) or (None if is_a_steps else reported_error(document)):
         raise FailedReply(f"Its stream ended in an error: {cause}")
+
+
+def _is_about_a_call(keys: Keys, names: Sequence[str]) -> bool:
+    if keys.has("toolcallid", "tooluseid") or any("tool" in name or "functioncall" in name for name in names):
+        return True
+    return "error" not in names and keys.has("tool", "toolname")
 
 
 def _failure_in(beside: dict[str, Any]) -> str | None:

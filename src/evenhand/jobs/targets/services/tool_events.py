@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from evenhand.data.chats.failure_marks import status_in_name
 from evenhand.data.chats.keys import ID_KEYS, Keys, folded
 from evenhand.data.chats.parts import ToolCallPart
 from evenhand.data.chats.tools import ARGUMENT_KEYS
@@ -29,6 +30,8 @@ def with_events_read(events: Sequence[Any]) -> list[Any]:
         if mention and mention.is_outcome and (call := _answered(mention, candidates)):
             waiting = [each for each in waiting if each is not call]
             steps.append(_as_result(event, mention))
+        elif mention and status_in_name(Keys(event)) and _answered(mention, waiting):
+            steps.append(_as_result(event, mention))
         elif calls or not (mention and mention.id in whole and _is_progress(event, mention.id in ended)):
             made += calls
             waiting += calls
@@ -50,11 +53,13 @@ def _is_progress(event: dict[str, Any], has_ended: bool) -> bool:
 
 
 def _as_result(event: dict[str, Any], outcome: Mention) -> dict[str, Any]:
-    if Keys(event).type.endswith(("result", "calloutput")):
+    status = status_in_name(Keys(event))
+    if Keys(event).type.endswith(("result", "calloutput")) and not status:
         return event
     result = {key: each for key, each in event.items() if folded(key) not in _NO_PART_OF_A_RESULT}
     result |= {"tool_call_id": outcome.id} if outcome.id else {}
     result |= {"is_error": True} if outcome.failed else {}
+    result |= {"status": status} if status and not outcome.failed else {}
     return {"type": "tool_result", **result}
 
 
