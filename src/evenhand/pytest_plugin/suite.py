@@ -150,6 +150,6 @@ def _summary(run: StoredRun) -> list[str]:
     return [
         *lines,
         f"Spent {dollars(usage.cost)}{budget} on {counted(usage.calls, 'call')}; "
-        f"saved {dollars(usage.saved)} on {usage.cached:,} from the cache.",
+        f"saved {dollars(usage.saved)} on {usage.cached:,} reused.",
         f"For the details: evenhand report {run.info.id}",
     ]

@@ -46,3 +46,27 @@ def test_a_service_that_is_not_told_the_earlier_turns_is_pointed_out(suite, agen
     suite({"cases": [{"turns": ["a", "b"], "expect": {"contains": "b"}}], "targets": {"live": live}})
     with pytest.warns(EvenhandWarning, match="live is sent neither {session} nor {messages}"):
         run_suite()
+
+
+def test_a_comparison_says_that_its_gate_is_met_and_counts_trials_as_trials(suite, cli):
+    cases = [{"input": each, "expect": {"contains": "ok"}} for each in "ab"]
+    suite({"cases": cases, "trials": 3}, old=lambda input: "ok", new=lambda input: "ok")
+    assert run_suite().conclusion.startswith("The gate is met.")
+    page = cli("report", "--format", "html").out
+    assert "The gate is met." in page and 'data-title="6 trials"' in page
+    suite({"cases": cases}, old=lambda input: "ok", new=lambda input: "no")
+    assert "is met" not in run_suite().conclusion
+
+
+def test_a_mean_and_its_pass_rate_round_alike(suite):
+    cases = [{"input": str(n), "expect": {"contains": "ok"}} for n in range(40)]
+    suite({"cases": cases}, bot=lambda input: "ok" if int(input) < 13 else "no")
+    mean, _, passed, _ = run_suite().metrics["pass_rate"].cells()
+    assert (mean, passed) == ("0.33", "33%")
+
+
+def test_a_date_and_time_is_checked(suite):
+    expect = {"json_schema": {"format": "date-time"}}
+    cases = [{"input": each, "expect": expect} for each in ('"2026-01-02T03:04:05Z"', '"today"')]
+    suite({"cases": cases}, bot=lambda input: input)
+    assert [row["passed"] for row in run_suite().results()] == [True, False]

@@ -292,7 +292,13 @@ class TargetComparison(Evaluation):
             *blocks.further_changes("Cases that pass every trial", "Metric", names, self.trials),
             *blocks.further_changes("By checklist item, worst first", "Item", names, self.items, unit),
             Listing(
-                "Every case, worst first", "cases", "compared", lambda: self.cases, falls, 5, attrgetter("urgency")
+                f"Every {unit}, worst first",
+                f"{unit}s",
+                "compared",
+                lambda: self.cases,
+                falls,
+                5,
+                attrgetter("urgency"),
             ),
             blocks.targets_table(self.targets),
             *blocks.plots(self.targets),

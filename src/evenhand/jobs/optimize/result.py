@@ -333,7 +333,7 @@ class Optimization(Evaluation, Generic[ProgramT]):
             lines.append(f"Coverage {self.coverage:.0%}. {self.error}")
         if self.stopped:
             lines.append(f"The search stopped early. {self.stopped}")
-        lines.append(f"Cost {dollars(self.cost)}: {counted(self.calls, 'call')}, and {self.cached:,} from the cache.")
+        lines.append(f"Cost {dollars(self.cost)}: {counted(self.calls, 'call')}, and {self.cached:,} reused.")
         return printable("\n".join(lines))
 
     def __repr__(self) -> str:

@@ -4,6 +4,7 @@ import math
 from array import array
 from collections import Counter
 from dataclasses import dataclass, field
+from math import isclose
 from typing import Any
 
 import numpy as np
@@ -177,10 +178,13 @@ class MetricSummary:
 
     def cells(self) -> list[str]:
         """Return the cells that go under `HEADERS`."""
+        passed = self.pass_rate
+        if self.mean and passed is not None and isclose(passed, self.mean.estimate):
+            passed = round(self.mean.estimate, 2)  # Or else 0.325 would be both 0.33 and 32%.
         return [
             format_figure(self.mean),
             format_interval(self.mean),
-            format_figure(self.pass_rate, ".0%"),
+            format_figure(passed, ".0%"),
             f"{self.scored:,} of {self.asked:,}",
         ]
 

@@ -235,13 +235,9 @@ def gated_comparison(
         str(each.after.case.id) for each in comparison.cases if any(before.unchecked for before, _ in each.results)
     }
     gate = _with_new_failures(gate, checks, unchecked)
-    failures = ["Failed:", *gate.shortfalls] if gate.shortfalls else []
-    return replace(
-        comparison,
-        gate=gate,
-        conclusive=comparison.conclusive and not gate.doubts,
-        conclusion=" ".join([*failures, comparison.conclusion, *gate.caveats, *gate.doubts]),
-    )
+    gated = replace(comparison, gate=gate, conclusive=comparison.conclusive and not gate.doubts)
+    verdict = ["Failed:", *gate.shortfalls] if gated.shortfalls else ["The gate is met."] if gated.conclusive else []
+    return replace(gated, conclusion=" ".join([*verdict, comparison.conclusion, *gate.caveats, *gate.doubts]))
 
 
 def _passes(trials: Sequence[_CaseTrial], latency_p95: float | None) -> TargetPasses:
