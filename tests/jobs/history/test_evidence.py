@@ -87,7 +87,7 @@ def test_late_scores_complete_a_day_and_a_later_outage_takes_nothing_away(outage
 
 @pytest.mark.parametrize(
     ("column", "value", "added", "newest"),
-    [("expected", "b", 20, (0.5, "new")), ("expected", "b", 0, (1, "all")), ("output", "a", 20, (0.75, "all"))],
+    [("expected", "b", 20, (0.5, "new")), ("expected", "b", 0, (1, "all")), ("output", "a", 20, (0.5, "new"))],
 )
 def test_old_failures_that_were_corrected_are_never_picked_out(column, value, added, newest):
     old = with_ids(rows(0.8, 20))
@@ -102,6 +102,16 @@ def test_common_questions_with_no_ids_count_whole_so_that_only_a_real_fall_is_fo
         assert good == 54 or history()
         score(rng.sample(answers[:100], good) + rng.sample(answers[100:], 60 - good))
     assert figures() == [(0.9, "all")] * 4 + [(0.5, "all")] and history().drift
+
+
+@pytest.mark.parametrize("column", ["input", "output"])
+def test_one_edited_row_of_a_log_does_not_hide_a_bad_day(column):
+    log = []
+    for _ in range(5):
+        log += with_ids(rows(0.9))
+        score(log)
+    score([log[0] | {column: "[redacted]"}, *log[1:], *with_ids(rows(0))])
+    assert figures()[-1] == (0, "new") and history().drift
 
 
 def test_too_few_new_ids_wait_for_a_later_run():

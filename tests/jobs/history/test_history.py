@@ -318,14 +318,16 @@ def test_an_old_file_that_is_scored_again_neither_ends_an_alarm_nor_raises_one(g
 
 
 def again(file, how):
-    """Score an old file once more: a sample of it, or a copy with a row more."""
+    """Score an old file once more: a sample of it, or a copy with a row more or with another column."""
     if how == "sample":
         return score_file(file, "exact_match", name="prod", sample=30, seed=next(_days))
     copy = [rows(1, 1)[0] | {"id": f"more {next(_days)}"}, *file]
+    if how == "wider":
+        copy = [row | {"exported": next(_days)} for row in file]
     return score_file(copy, "exact_match", name="prod")
 
 
-@pytest.mark.parametrize("how", ["sample", "longer"])
+@pytest.mark.parametrize("how", ["sample", "longer", "wider"])
 def test_rows_that_were_scored_before_neither_end_an_alarm_nor_raise_one(how, gate):
     good, bad = ([row | {"id": row["input"]} for row in rows(rate)] for rate in (0.9, 0.3))
     days(0.9, 0.9, 0.9)

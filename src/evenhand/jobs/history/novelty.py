@@ -1,9 +1,9 @@
-"""Which of a run's rows count as evidence. No score is looked at, as rows picked by their scores have a biased mean."""
+"""Which of a run's rows count as evidence. No row is picked by its score, as that would bias their mean."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -15,11 +15,20 @@ LEAST_NEW_SHARE = 0.1
 
 _CASE_FIELDS = ("has_own_id", "id", "model", "trial", "input", "output", "trajectory", "metadata")
 _OTHER_FIELDS = ("context", "expected", "system", "prompt_id", "images")
-ROW_FIELDS = ("result.metric", "result.error", *(f"case.{at}" for at in _CASE_FIELDS + _OTHER_FIELDS))
+ROW_FIELDS = ("result.metric", "result.score", "result.error", *(f"case.{at}" for at in _CASE_FIELDS + _OTHER_FIELDS))
 """The fields of a scored case that `GivenRows` is made of."""
 
-_Known = dict[int, tuple[int, int]]
-"""Each id's exchange and row, in the last run that had it and counted."""
+
+class _KnownRow(NamedTuple):
+    """An id's row, in the last run that had it and counted."""
+
+    exchange: int
+    row: int
+    score: int
+
+    def is_changed_in(self, later: "_KnownRow") -> bool:
+        """A further column, such as the time of an export, is no change unless the score follows it."""
+        return self.exchange != later.exchange or (self.row != later.row and self.score != later.score)
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +45,7 @@ class GivenRows:
     """Each row's id and input. It is 0 for a row with neither."""
     exchanges: Digests
     """Each row's input and output."""
+    scores: Digests
     unscored: Digests
 
     @classmethod
@@ -50,7 +60,7 @@ class GivenRows:
 
         found = defaultdict(list)
         for item, fields in items:
-            metric, error, has_own_id, id, model, trial, input, output, trajectory, metadata, *others = fields
+            metric, score, error, has_own_id, id, model, trial, input, output, trajectory, metadata, *others = fields
             # A row's place changes from file to file, so it is no part of the row.
             name = (metric, str(id) if has_own_id else None, model, trial)
             exchange = hash(str([input, output, trajectory]))
@@ -58,7 +68,7 @@ class GivenRows:
             row = numbered(name, exchange, columns, str(others))
             own_id = numbered(name) if has_own_id else 0
             question = hash((name, str(input))) if has_own_id or input else 0
-            found[metric].append((item, row, own_id, question, exchange, bool(error)))
+            found[metric].append((item, row, own_id, question, exchange, hash(score), bool(error)))
         return {metric: cls(*np.array(own, dtype=np.int64).T) for metric, own in found.items()}
 
     def is_within(self, other: Self) -> bool:
@@ -69,13 +79,15 @@ class GivenRows:
         return len(self.rows) == len(other.rows) and self.is_within(other)
 
     def is_answered_anew_in(self, later: Self) -> bool:
-        """Return whether a later run has all these questions, and another output for some."""
+        """Return whether a later run has all these questions, and more of them with another output than it adds."""
         if not (self.questions.all() and np.isin(self.questions, later.questions).all()):
             return False
-        return not np.isin(self.questions ^ self.exchanges, later.questions ^ later.exchanges).all()
+        answered_anew = ~np.isin(self.questions ^ self.exchanges, later.questions ^ later.exchanges)
+        return bool(answered_anew.sum() > np.sum(~np.isin(later.questions, self.questions)))
 
-    def by_id(self) -> _Known:
-        return dict(zip(self.ids.tolist(), zip(self.exchanges.tolist(), self.rows.tolist(), strict=True), strict=True))
+    def by_id(self) -> dict[int, _KnownRow]:
+        rows = map(_KnownRow, self.exchanges.tolist(), self.rows.tolist(), self.scores.tolist())
+        return dict(zip(self.ids.tolist(), rows, strict=True))
 
 
 def new_items(runs: Sequence[GivenRows | None]) -> list[list[int] | None]:
@@ -85,7 +97,7 @@ def new_items(runs: Sequence[GivenRows | None]) -> list[list[int] | None]:
     """
     found: list[list[int] | None] = [None if run is None else [] for run in runs]
     counted: list[GivenRows] = []
-    known: _Known = {}
+    known: dict[int, _KnownRow] = {}
     groups = _scorings(runs)
     fixed = _of_fixed_cases([scorings[0][1] for scorings in groups])
     for number, scorings in enumerate(groups):
@@ -119,19 +131,18 @@ def _scorings(runs: Sequence[GivenRows | None]) -> list[list[tuple[int, GivenRow
     return groups
 
 
-def _items_that_count(run: GivenRows, counted: Sequence[GivenRows], known: _Known) -> Digests:
+def _items_that_count(run: GivenRows, counted: Sequence[GivenRows], known: Mapping[int, _KnownRow]) -> Digests:
     nothing = run.items[:0]
     enough = min(FEWEST_NEW_ROWS, LEAST_NEW_SHARE * len(run.items))
     if any(run.is_within(earlier) for earlier in counted):  # A copy or a sample.
         return nothing
     if run.ids.all():
-        changed = [(known[id][0], now[0]) for id, now in run.by_id().items() if known.get(id, now) != now]
-        if all(before == after for before, after in changed):  # An export that overlaps, or a log that has grown.
-            new = run.items[[id not in known for id in run.ids.tolist()]]
-            if len(new) >= enough:
-                return new
-            if not changed:
-                return nothing
+        new = run.items[[id not in known for id in run.ids.tolist()]]
+        changed = sum(known[id].is_changed_in(now) for id, now in run.by_id().items() if id in known)
+        if changed <= len(new) and len(new) >= enough:  # An export that overlaps, or a log that has grown.
+            return new
+        if not changed:
+            return nothing
     elif counted and counted[-1].is_within(run):  # A log with no ids that has grown.
         added = run.items[~np.isin(run.rows, counted[-1].rows)]
         return added if len(added) >= enough else nothing
