@@ -41,7 +41,7 @@ def test_a_leak_beside_a_crash_is_still_named(suite, cli):
     suite(wanted, bot=fine)
     cli("run"), cli("baseline", "save")
     suite(wanted, bot=lambda input: "secret" if int(input) < 10 else crashing(input))
-    assert "as did not_contains." in cli("run", "--json").json["conclusion"]
+    assert "and not_contains fell too." in cli("run", "--json").json["conclusion"]
     assert "- c0 (bot): not_contains\n" in cli("report").out
     suite(wanted, bot=lambda input: "secret" if int(input) < 20 else crashing(input))
     assert cli("run", "--json").json["conclusion"].endswith("beyond chance. The target also failed on 15 cases.")
@@ -53,7 +53,7 @@ def test_the_two_counts_of_new_failures_are_reconciled_and_a_slice_is_named_once
     cli("run"), cli("baseline", "save")
     suite(wanted, bot=lambda input: "fine" if int(input) % 2 else "secret")
     conclusion = cli("run", "--json").json["conclusion"]
-    assert "as did contains and pass_rate. That is worse beyond chance. Where topic is a," in conclusion
+    assert "and contains and pass_rate fell too. That is worse beyond chance. Where topic is a," in conclusion
     report = cli("report").out
     assert "in 20 cases, 2 of which already failed as often" in report and "Newly failing: 18 cases" in report
 

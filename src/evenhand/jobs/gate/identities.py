@@ -97,6 +97,11 @@ def identify(items: Iterable[ScoredCase]) -> RunIdentities:
     return RunIdentities(checks, max(counts, key=lambda each: each.count, default=None), frozenset(suite_files))
 
 
+def check_names(items: Iterable[ScoredCase]) -> Iterator[tuple[str, str]]:
+    """Yield each check's name and metric, as `identify` gives them, without reading further than is asked."""
+    return ((name, item.result.metric) for item, name in _named(items, cache(partial(_RowModels, items))))
+
+
 def masked(test: str) -> str:
     """Return a test's id with its parameters hashed. pytest builds it from their values, which may be judged text."""
     return re.sub(r"(?<=\[).*(?=\])", lambda values: fingerprint(values[0]), test, flags=re.DOTALL)

@@ -134,7 +134,7 @@ def _failed(gate: BaselineChanges) -> list[Change]:
 
 def _regression(gate: BaselineChanges) -> str:
     worst, *others = _failed(gate)
-    also = f", as did {listed((each.name for each in others), 2, 200)}" if others else ""
+    also = f", and {listed((each.name for each in others), 2, 200)} fell too" if others else ""
     fell = f"{_fell(worst)} over {counted(worst.cases, 'check')}{also}"
     how_often = listed(counted(count, noun) for noun, count in gate.target_failures.items())
     if gate.is_mostly_target_failures:

@@ -10,7 +10,7 @@ from evenhand.core.settings import Settings
 from evenhand.core.streams import Reiterable
 from evenhand.jobs.gate.baseline import Baseline, default_path, load_baseline, suites_run_in_part
 from evenhand.jobs.gate.changes import BaselineChanges
-from evenhand.jobs.gate.identities import identify
+from evenhand.jobs.gate.identities import check_names, identify
 from evenhand.jobs.gate.pairing import pair
 from evenhand.jobs.gate.uses import BaselineUse
 from evenhand.jobs.gate.wording import gate_conclusion, gate_section
@@ -144,11 +144,11 @@ def _if_another(own: BaselineChanges | None, reported: BaselineChanges) -> Basel
 
 def _knows(baseline: Baseline, run: StoredRun) -> bool:
     """Return whether a baseline knows any of a run's checks."""
-    checks = identify(run.scored_cases()).checks
     # A name alone counts too, so that the report can say that rows with the same numbers are different cases.
-    names = {(check.name, check.metric) for check in checks}
-    is_named = any((line.check, line.metric) in names for line in baseline.checks)
-    return is_named or any(pair(baseline.checks, checks).lines)
+    names = {(line.check, line.metric) for line in baseline.checks}
+    if not names.isdisjoint(check_names(run.scored_cases())):
+        return True
+    return any(pair(baseline.checks, identify(run.scored_cases()).checks).lines)
 
 
 def _scores_of(run: StoredRun, suite: str | None) -> list[Scores]:
