@@ -27,7 +27,9 @@ from 1.33 to 1.5 times as much, for any rate up to a quarter.
 """
 
 Standing = Literal["as good", "uneven", "worse", "unknown"]
-StandingDoubt = Literal["few cases", "constant guess", "poor agreement", "unscored", "careless rater", "busiest raters"]
+StandingDoubt = Literal[
+    "few cases", "constant guess", "poor agreement", "unscored", "careless rater", "lowered bar", "busiest raters"
+]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -116,6 +118,8 @@ def standings(
         if outliers and second:
             part = PartStanding(people=second.people, judge=second.judge, finding=second.finding)
             standing = replace(standing, without_outliers=part)
+            if standing.doubt == "few cases" and second.finding == "worse":
+                standing = _in_doubt(standing, "lowered bar")
         coverage = float(np.isfinite(verdicts[judge][np.unique(labels.of_cases(asked[judge]).cases)]).mean())
         thin_on = thin_parts(labels, verdicts[judge], asked[judge], parts or CaseParts(), min_coverage)
         standing = replace(standing, coverage=coverage, thin_on=thin_on)

@@ -16,6 +16,8 @@ BANDS = 5
 """Labels are taken in this many equal bands. Each answer of a pair, or point of a five-point scale, has its own."""
 SUSPECT_GAP, FEWEST_SUSPECT_CASES = 0.3, 5
 """A slice is named without proof if a judge's agreement trails the people's by this much, on this many shared cases."""
+BY_LABEL = ("a rater says", "a rater's label")
+"""How the name of a part starts, if its cases are those with one label."""
 ONE_RATER = "only one rater gave a label"
 
 

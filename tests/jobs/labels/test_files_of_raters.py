@@ -91,3 +91,11 @@ def test_a_rater_who_has_both_spellings_has_two_cases():
 def test_other_ids_for_the_same_texts_are_named(prefix):
     for source in layouts(ann=ANN, bo=BO[:10] + [row | {"id": prefix + row["id"]} for row in BO[10:]]):
         assert any("under different ids, in 50 cases: see row" in note for note in audit_judges(source).notes)
+
+
+def test_the_advice_for_a_sorted_source_keeps_the_check_that_caught_it():
+    source = [{name: cell for name, cell in row.items() if name != "id"} for row in ROWS]
+    labels = half_done(sample_outputs(source, 30))
+    with pytest.raises(InputError, match="in the same order, or label a new sample") as refusal:
+        score_file(source[::-1], "exact_match", labels=labels)
+    assert "delete" not in str(refusal.value)

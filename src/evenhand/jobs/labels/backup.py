@@ -24,6 +24,9 @@ BACKUP_VERSION = 2
 REVISION_COLUMN = "label_revision"
 STATUS_COLUMN = "label_status"
 """In a file of settled labels, it says where each label came from."""
+SIDES_COLUMN = "label_sides"
+BOTH_WAYS = "both ways"
+"""In a file of settled labels, this marks a pair whose raters had one id for both orders of its sides."""
 OUTPUT_COLUMNS = ("output", "output_a", "output_b", "messages")
 
 LabelValue = str | list[str] | None

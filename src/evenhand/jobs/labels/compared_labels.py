@@ -12,7 +12,7 @@ from evenhand.core.advice import as_typed, option
 from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
 from evenhand.core.text import counted, listed, shorten
-from evenhand.data.case import Case
+from evenhand.data.case import Case, Pair
 from evenhand.data.files import ReadOptions, Rows, Source
 from evenhand.jobs.answers import read_answers
 from evenhand.jobs.labels.compared import OUTPUT_ID, PAIR_ID, AnsweredCase, KeyedCase, case_key_in, with_keys
@@ -128,9 +128,13 @@ class _DrawnCases(ComparisonLabels):
     def _rated(self, case: KeyedCase) -> list[RatedCase[float] | None]:
         """Return the ratings of each different output of a case or, for pairs, of each pair with the baseline."""
         if self._are_pairs:
-            ids = {(case.row_id(0, version), case.row_id(version, 0)) for version in range(1, len(case.outputs))}
-            return [self._sample.pair(*both) for both in ids]
+            versions = {case.row_id(0, version): version for version in range(1, len(case.outputs))}
+            return [self._pair(case, version) for version in versions.values()]
         return [self._filled.get(row_id or "") for row_id in self._ids_with_baseline(case)]
+
+    def _pair(self, case: KeyedCase, version: int) -> RatedCase[float] | None:
+        pair = Pair(case.outputs[0], case.outputs[version])
+        return self._sample.pair(pair, case.row_id(0, version), case.row_id(version, 0))
 
     def _sides(self, case: KeyedCase, version: int) -> SideLabels:
         if not self._are_pairs:
@@ -151,7 +155,7 @@ class _DrawnCases(ComparisonLabels):
                 after_skipped=is_skipped(case.row_id(version)),
             )
         forward_id, swapped_id = case.row_id(0, version), case.row_id(version, 0)
-        if rated := self._sample.pair(forward_id, swapped_id):
+        if rated := self._pair(case, version):
             # If the outputs are equal, there is no telling which one people chose.
             return SideLabels.of_pair(0.5 if forward_id == swapped_id else self._sample.label(rated))
         passed_over = not self._skipped.isdisjoint({forward_id, swapped_id})

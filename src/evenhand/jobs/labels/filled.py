@@ -10,7 +10,7 @@ from evenhand.core.advice import as_typed
 from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
 from evenhand.core.text import counted, shorten
-from evenhand.data.case import Case
+from evenhand.data.case import Case, Pair
 from evenhand.data.cases.loader import Cases
 from evenhand.data.files import Row, Rows, Source
 from evenhand.data.files.columns import without_mapping
@@ -21,6 +21,7 @@ from evenhand.jobs.labels.agreed import as_arrays, is_split, middle_label
 from evenhand.jobs.labels.ratings import LabelKind, RatedCase, joined, label_ratings, open_tables, rater_rows
 from evenhand.jobs.labels.same_cases import RaterRow
 from evenhand.jobs.labels.sampling import pair_id_function, sample_id_function
+from evenhand.jobs.labels.sides import facing
 from evenhand.jobs.labels.skips import skipped_ids
 from evenhand.jobs.labels.spellings import Scale
 from evenhand.jobs.labels.tables import comparable_text
@@ -48,20 +49,19 @@ class FilledSample:
         if not labelled:
             valid_labels = "a, b or tie" if pairs else "yes or no, or a number,"
             raise InputError(f"{ratings.name} has no labels yet. Write {valid_labels} in its label column.")
-        for case in ratings.cases:
-            case.check_one_order()
         return cls(ratings.kind, {str(case.id): case for case in ratings.cases})
 
     def label(self, case: RatedCase[float]) -> float:
         """Return a case's one label, from 0 to 1."""
         return middle_label(case, self.kind)
 
-    def pair(self, pair_id: str | None, swapped_id: str | None) -> RatedCase[float] | None:
+    def pair(self, pair: Pair, pair_id: str | None, swapped_id: str | None) -> RatedCase[float] | None:
         """Return all of a pair's ratings, as it stands under the first id. People may have seen it either way."""
         forward, swapped = self.by_id.get(pair_id or ""), self.by_id.get(swapped_id or "")
-        if swapped is None or swapped is forward:
+        forward = forward and facing(forward, pair)
+        if swapped is None or swapped_id == pair_id:
             return forward
-        return joined(forward or RatedCase([], []), swapped)
+        return joined(forward or RatedCase([], []), facing(swapped, pair.swapped()))
 
     def note_raters(self, cases: Sequence[RatedCase[float]]) -> None:
         """If the raters differ on any of these cases, say what was made of that."""
@@ -133,7 +133,7 @@ def output_labels(source: Source, scale: Scale | None, cases: Cases) -> OutputLa
 def pair_labels(source: Source, answers: ModelAnswers) -> DrawnLabels:
     """Return output a's share of each pair, with NaN where there is no label. A label that matches no pair is refused.
 
-    People may have seen a pair either way round, and each way has its own id.
+    People may have seen a pair either way round, and each way has its own id. A row's texts overrule its id.
     """
     tables = open_sample(source)
     rows = with_lowercase_ids(rater_rows(tables))
@@ -144,7 +144,7 @@ def pair_labels(source: Source, answers: ModelAnswers) -> DrawnLabels:
     filled, skipped = [], []
     for pair in answers.pairs():
         ids = pair_id(pair), pair_id(pair.swapped())
-        filled.append(sample.pair(*ids) if any(each in unmatched for each in ids) else None)
+        filled.append(sample.pair(pair, *ids) if any(each in unmatched for each in ids) else None)
         skipped.append(filled[-1] is None and not blank_ids.isdisjoint(ids))
         blank_ids.difference_update(ids)
         for each in ids:
@@ -162,8 +162,8 @@ def _check_same_output(row: Row, case: Case, source_name: str) -> None:
     text = row.text("output")
     if text and comparable_text(text) not in map(comparable_text, (case.output, case.shown("output"))):
         raise row.error(
-            f"its output is not the one that has id {case.id!r} in {source_name}. Label a new sample or, if "
-            "only a spreadsheet changed the text, delete the output column."
+            f"its output is not the one that has id {case.id!r} in {source_name}. Give the source as it was "
+            "when the sample was drawn, in the same order, or label a new sample."
         )
 
 

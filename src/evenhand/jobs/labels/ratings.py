@@ -22,7 +22,7 @@ from evenhand.data.files.columns import Columns
 from evenhand.data.files.frames import LazyFrame, is_frame
 from evenhand.data.files.reading import refuse_repeated_files
 from evenhand.data.files.rows import FILE
-from evenhand.jobs.labels.backup import STATUS_COLUMN
+from evenhand.jobs.labels.backup import BOTH_WAYS, SIDES_COLUMN, STATUS_COLUMN
 from evenhand.jobs.labels.newest import with_newest_answers
 from evenhand.jobs.labels.same_cases import RaterRow, Shown, note_parted_cases, same_cases
 from evenhand.jobs.labels.spellings import (
@@ -100,16 +100,23 @@ class RatedCase(Generic[L]):
         """Whether two raters gave it different labels."""
         return len({rating.label for rating in self.ratings}) > 1
 
-    def check_one_order(self) -> None:
-        """Refuse a pair that has one id for both orders of its sides. Only an id is known to a verdict or a sample."""
+    def two_orders_error(self) -> InputError | None:
+        """Return the error for a pair that has one id for both orders of its sides. A verdict knows only the id."""
+        doubt = "with the sides exchanged, so there is no telling which output the id means by a"
         first_rows: dict[str | None, RaterRow] = {}
         for each in sorted(self.rows, key=lambda row: row.index):
             first = first_rows.setdefault(each.id, each)
             if first.swapped != each.swapped:
-                raise each.row.error(
-                    f"{first.named_from(each)} has the same id with the sides exchanged, so there is no telling which "
-                    "output the id means by a. Put both rows' sides, and their labels, the same way round."
+                return each.row.error(
+                    f"{first.named_from(each)} has the same id {doubt}. Put both rows' sides, and their labels, the "
+                    "same way round."
                 )
+            if each.row.text(SIDES_COLUMN) == BOTH_WAYS:
+                return each.row.error(
+                    f"its raters had the same id {doubt} (see `{SIDES_COLUMN}`). Put their rows' sides and labels "
+                    "the way round that the judge saw, and settle them again."
+                )
+        return None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -297,7 +304,7 @@ def item_ratings(
 def joined(case: RatedCase[float], other_order: RatedCase[float]) -> RatedCase[float]:
     """Return a pair with the ratings that it has the other way round too, under another id."""
     rows = [*case.rows, *(replace(row, swapped=not row.swapped) for row in other_order.rows)]
-    return RatedCase(rows, _one_for_each_rater([*case.ratings, *map(_turned, other_order.ratings)]))
+    return RatedCase(rows, _one_for_each_rater([*case.ratings, *map(turned, other_order.ratings)]))
 
 
 def _rated_cases(
@@ -312,7 +319,7 @@ def _rated_cases(
             label = label_of[each.index]
             if label is not None:
                 rating = RaterLabel(each.rater, label, "\n".join(_cells(each.row, note_columns)), each)
-                ratings.append(_turned(rating) if each.swapped else rating)
+                ratings.append(turned(rating) if each.swapped else rating)
         if len(ratings) > 1:
             _refuse_nameless([rating.source for rating in ratings], rater_columns)
             _refuse_different(ASKED_COLUMN, [rating.source for rating in ratings])
@@ -333,7 +340,7 @@ def _note_copies(cases: Sequence[RatedCase[L]]) -> None:
             return
 
 
-def _turned(rating: RaterLabel[L]) -> RaterLabel[L]:
+def turned(rating: RaterLabel[L]) -> RaterLabel[L]:
     """Return a rating of a pair as it reads with the sides exchanged."""
     if isinstance(rating.label, frozenset):
         return rating

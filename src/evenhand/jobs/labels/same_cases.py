@@ -113,7 +113,7 @@ def note_parted_cases(cases: Sequence[Sequence[RaterRow]]) -> None:
             for name, text in first.shown.items()
             if not name.startswith(("model", "prompt_id", "trial"))
         }
-        alike = by_texts[min(_key(loose), _key(_mirrored(loose)))]
+        alike = by_texts[min(_key(loose), _key(mirrored(loose)))]
         others = (row for row, theirs in alike if raters.isdisjoint(theirs) and _could_be_respelt(row.id, first.id))
         if other := next(others, None):
             parted.append((first, other))
@@ -145,7 +145,7 @@ def _without_ids(rows: Sequence[RaterRow]) -> list[list[RaterRow]]:
         )
     by_texts: defaultdict[object, list[RaterRow]] = defaultdict(list)
     for row in rows:
-        by_texts[min(_key(row.shown), _key(_mirrored(row.shown)))].append(row)
+        by_texts[min(_key(row.shown), _key(mirrored(row.shown)))].append(row)
     if all(len({row.rater for row in case}) == 1 for case in by_texts.values()):
         return [[row] for row in rows]
     return list(by_texts.values())
@@ -172,7 +172,7 @@ def _is_swapped(row: RaterRow, first: RaterRow) -> bool:
     for exactly in (True,) if row.part == first.part else (True, False):
         if _alike(row.shown, first.shown, exactly=exactly):
             return False
-        if _alike(_mirrored(row.shown), first.shown, exactly=exactly):
+        if _alike(mirrored(row.shown), first.shown, exactly=exactly):
             return True
     earlier, later = sorted((row, first), key=attrgetter("index"))
     raise later.row.error(
@@ -195,8 +195,8 @@ def _with_drawn_pairs_joined(cases: list[list[RaterRow]]) -> list[list[RaterRow]
             continue
         loose = {name: plain_number(text) or comparable_text(text) for name, text in first.shown.items()}
         # Sides that are this much alike can be told apart only by their exact texts.
-        shown = first.shown if _key(loose) == _key(_mirrored(loose)) else loose
-        key, mirror_key = _key(shown), _key(_mirrored(shown))
+        shown = first.shown if _key(loose) == _key(mirrored(loose)) else loose
+        key, mirror_key = _key(shown), _key(mirrored(shown))
         raters = {row.rater for row in case}
         mirrors = [] if key == mirror_key else waiting[mirror_key]
         mirror = next((each for each in mirrors if raters.isdisjoint(row.rater for row in each)), None)
@@ -217,7 +217,7 @@ def _alike(first: Shown, second: Shown, *, exactly: bool) -> bool:
     return all(is_same_text(first[name], second[name]) for name in different)
 
 
-def _mirrored(shown: Shown) -> Shown:
+def mirrored(shown: Shown) -> Shown:
     return {name[:-2] + _OTHER_SIDE.get(name[-2:], name[-2:]): text for name, text in shown.items()}
 
 

@@ -637,6 +637,17 @@ def test_a_judge_that_is_worse_than_a_person_is_not_urged_on_the_reader():
     assert "j is worse" in conclusion and "The best on offer is j alone" in conclusion and "Use " not in conclusion
 
 
+def test_careless_raters_are_named_as_the_cause_and_excuse_no_judge():
+    labels = team(300, 0.02, "ab") + team(300, 0.2, "cde", seed=1)
+    doubts = set()
+    for error in (0.12, 0.15, 0.18):
+        result = audit_judges(labels, verdicts=judge("j", 300, lambda n, error=error: error))
+        doubts.add(result.raters.judges["j"].doubt)
+        assert "The best on offer is j" in result.conclusion
+        assert not any(words in result.conclusion for words in ("Too few", "Use ", "do not rely"))
+    assert "lowered bar" in doubts
+
+
 def test_a_reversed_slice_is_named_though_it_has_too_few_units_for_proof():
     rows = [row | ({"topic": "law", "input": "One question"} if row["id"] < 12 else {}) for row in team()]
     result = audit_judges(rows, verdicts=judge("j", error=lambda n: n < 12), by="topic")

@@ -1,6 +1,7 @@
 """Settling the cases on which raters differ."""
 
 import random
+from functools import partial
 from pathlib import Path
 from zlib import crc32
 
@@ -240,6 +241,11 @@ def true_label(row):
     return ["b", "tie", "a"][int(1 + quality(row["output_a"]) - quality(row["output_b"]))]
 
 
+def exchanged(row):
+    label = {"a": "b", "b": "a"}.get(row["label"], row["label"])
+    return row | {"output_a": row["output_b"], "output_b": row["output_a"], "label": label}
+
+
 def scored(labels):
     result = score_file(ONE_MODEL, rough_quality, labels=labels, fail_under=0.6)
     return result.corrected, result.conclusion
@@ -280,13 +286,18 @@ def aligned(labels):
     ids=["outputs", "pairs", "compared outputs", "compared pairs"],
 )
 def test_with_no_dispute_the_settled_file_gives_what_the_raters_files_do(draw, jobs, seed, monkeypatch):
-    """The raters share a draw or have their own, stop anywhere, skip, and sort their files. One may lose the order."""
+    """The raters share a draw or have their own, stop anywhere, skip, and sort their files. One may lose the order.
+
+    The sides of a pair may have been exchanged by hand, in both raters' files or in some rows of one.
+    """
     monkeypatch.setattr("evenhand.jobs.trust.audit.selection.MOST_REPEATS", 1)
     dice, files = random.Random(seed), ["ada.csv", "bo.csv"]
     for number, name in enumerate(files):
         rows = draw(number * (seed % 3))
         for row in rows[: int(len(rows) * dice.uniform(0.55, 0.75))]:
             row["label"] = true_label(row) if dice.random() < (0.75 if seed else 1) else ""
+        if "output_a" in rows[0]:
+            rows = [exchanged(row) if seed == 1 or (seed == 3 and dice.random() < number / 2) else row for row in rows]
         if seed == 2 and number:
             rows = [{key: cell for key, cell in row.items() if key != "label_order"} for row in rows]
         write_rows(name, dice.sample(rows, len(rows)))
@@ -294,6 +305,46 @@ def test_with_no_dispute_the_settled_file_gives_what_the_raters_files_do(draw, j
     assert ("skipped" in Path("final.csv").read_text()) == bool(seed)
     for job in jobs:
         assert job("final.csv") == job(files)
+
+
+@pytest.mark.filterwarnings("ignore::evenhand.EvenhandWarning")
+@pytest.mark.parametrize(
+    ("draw", "job"), [(sample_pairs, ranked), (sample_pairs, compared), (partial(sample_cases, pairs=True), compared)]
+)
+def test_a_label_belongs_to_the_text_that_its_row_shows(draw, job):
+    rows = [row | {"label": "ab"[row["output_a"] < row["output_b"]]} for row in draw(TWO_MODELS, 30)]
+    resaved = [row | {"output_a": f" {row['output_a'].upper()}"} for row in map(exchanged, rows)]
+    bare = [{"id": row["id"], "label": row["label"]} for row in rows]
+    write_rows("bare.csv", bare)
+    write_rows("resaved.csv", resaved)
+    expected = job(rows)
+    for labels in (list(map(exchanged, rows)), "resaved.csv", "bare.csv", ["bare.csv", "resaved.csv"]):
+        assert job(labels) == expected
+    with pytest.raises(InputError, match="its outputs are not those of the pair"):
+        job([rows[0] | {"output_a": "something else"}, *rows[1:]])
+
+
+@pytest.mark.filterwarnings("ignore::evenhand.EvenhandWarning")
+@pytest.mark.parametrize("job", [audit_judges, align_judge])
+def test_recorded_verdicts_are_refused_for_pairs_settled_from_both_ways_round(job, sheet):
+    rows = [
+        {"id": f"r{n}", "instruction": f"Q{n}", "output_a": f"x {n}", "output_b": f"y {n}", "label": "ab"[n % 2]}
+        for n in range(60)
+    ]
+    verdicts = [{"id": row["id"], "judge": "j", "order": "ab", "winner": row["label"]} for row in rows]
+    write_rows("ada.csv", rows)
+    write_rows("bo.csv", list(map(exchanged, rows)))
+    AgreedFile(Path("labels.csv"), team("bo.csv", "ada.csv"))
+    assert {row["output_a"][0] for row in sheet.read()} == {"x"}
+    for labels in (["ada.csv", "bo.csv"], "labels.csv"):
+        with pytest.raises(InputError, match="the same id with the sides exchanged"):
+            job(labels, verdicts=verdicts)
+    write_rows("cy.csv", [{"id": "r0", "label": "a"}])
+    with pytest.raises(InputError, match="it has no texts"):
+        team("ada.csv", "bo.csv", "cy.csv")
+    write_rows("bo.csv", rows)
+    AgreedFile(Path("labels.csv"), team("bo.csv", "ada.csv"))
+    assert audit_judges("labels.csv", verdicts=verdicts).judges["j"].accuracy.estimate == 1
 
 
 def test_sides_that_differ_only_in_their_calls_are_confirmed_in_different_words():

@@ -40,7 +40,7 @@ from evenhand.jobs.labels.skips import skipped_ids
 from evenhand.jobs.labels.spellings import Scale, names_a_side
 from evenhand.jobs.selection import SelectedCases
 
-_RATERS_COLUMNS = ("rater", "annotator", "note", "labelrevision", "labelorder", FILE)
+_RATERS_COLUMNS = ("rater", "annotator", "note", "labelrevision", "labelorder", "labelsides", FILE)
 
 
 class CasesToAudit(SelectedCases):
@@ -191,8 +191,8 @@ def read_labelled(
     slices_by_row = {}
     slicer.spell_from([case for item in items for case in _cases_in(item)])
     for case in ratings.cases:
-        if recorded:
-            case.check_one_order()
+        if recorded and (error := case.two_orders_error()):
+            raise error
         item = items[case.rows[0].index]
         kept_items.append(_without_raters_columns(item) if len(case.ratings) > 1 else item)
         has_label = case.ratings and not is_split(case, ratings.kind)

@@ -13,7 +13,7 @@ from evenhand.evidence.ceiling import JudgeStanding, StandingDoubt, standings
 from evenhand.evidence.grouped import Groups, Mask, grouped_mean
 from evenhand.evidence.intervals import Floats
 from evenhand.evidence.raters import RaterLabels, barely_agree, rater_kappas, raters_alpha, standing_out
-from evenhand.evidence.weak_spots import ONE_RATER, CaseParts, WeakSpot
+from evenhand.evidence.weak_spots import BY_LABEL, ONE_RATER, CaseParts, WeakSpot
 from evenhand.jobs.labels.spellings import Scale
 from evenhand.jobs.trust.audit.measures import AuditFigures
 from evenhand.report.sections import Block, Facts, Table
@@ -39,6 +39,10 @@ _DOUBTS: dict[StandingDoubt, str] = {
     "careless rater": (
         "It is not proved without whoever agrees least with the others, so check their labels, "
         "or have the others label more."
+    ),
+    "lowered bar": (
+        "The raters who agree least lower the bar, and it is worse than the others, "
+        "so check their labels, or leave them out."
     ),
     "busiest raters": (
         "It is worse than the raters who labelled most, and only the others' labels bring it level, "
@@ -174,13 +178,15 @@ class RaterFigures(AuditFigures):
         sentences = []
         for judge in judges:
             standing = self.judges.get(judge)
+            if standing and _is_worse(standing) and self.tells_of(judge):
+                continue  # To name parts would suggest that it can be relied on elsewhere.
             if standing and (parts := [f"where {part}" for part in {**standing.worse_on, **standing.thin_on}]):
                 sentences.append(f" But do not rely on {judge} {listed(parts, MOST_WEAK_SPOTS_TOLD, longest=200)}.")
         return "".join(sentences)
 
     def any_is_worse(self, judges: Sequence[str]) -> bool:
-        """Return whether any of these judges is proved worse than one more person."""
-        return any(self.judges[judge].finding == "worse" for judge in judges if judge in self.judges)
+        """Return whether any of these judges is proved worse than one more person, or than a careful one."""
+        return any(_is_worse(self.judges[judge]) for judge in judges if judge in self.judges)
 
     def tells_of(self, judge: str) -> bool:
         """Return whether the conclusion gives this judge's standing, and with it what the judge left unscored."""
@@ -348,6 +354,13 @@ def measure_raters(answers: RatedAnswers, scale: Scale | None = None, min_covera
         scale=scale,
         outliers=[answers.names[rater] for rater in standing_out(labels, answers.units)],
     )
+
+
+def _is_worse(standing: JudgeStanding) -> bool:
+    """Return whether a judge is proved worse overall, without the raters who stand out, or on more than one label."""
+    careful = standing.without_outliers or standing
+    labels = [part for part in standing.worse_on if part.startswith(BY_LABEL) and not part.endswith(ONE_RATER)]
+    return "worse" in (standing.finding, careful.finding) or len(labels) > 1
 
 
 def _small_share(share: float) -> str:

@@ -8,7 +8,7 @@ from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
 from evenhand.core.text import counted, listed, printable
 from evenhand.data.files import read_rows
-from evenhand.jobs.labels.backup import STATUS_COLUMN, AnswerHistory, RaterAnswer
+from evenhand.jobs.labels.backup import BOTH_WAYS, SIDES_COLUMN, STATUS_COLUMN, AnswerHistory, RaterAnswer
 from evenhand.jobs.labels.sampling import Cells, Pool, PoolRow
 from evenhand.jobs.trust.label.disputes import Opinion, RatedRow, TeamLabels
 from evenhand.jobs.trust.label.file_rows import FileRow
@@ -92,7 +92,9 @@ class AgreedFile(LabelFile):
         return replace(super()._history_with(key, answer), status=self._status(key, answer))
 
     def _row_to_write(self, key: str, answer: RaterAnswer, revision: str) -> Cells:
-        return super()._row_to_write(key, answer, revision) | {STATUS_COLUMN: self._status(key, answer)}
+        row = super()._row_to_write(key, answer, revision) | {STATUS_COLUMN: self._status(key, answer)}
+        row.pop(SIDES_COLUMN, None)  # The raters' files may have been mended since it was written.
+        return row | ({SIDES_COLUMN: BOTH_WAYS} if self._rated[key].seen_both_ways else {})
 
     def _status(self, key: str, answer: RaterAnswer) -> str:
         rated = self._rated[key]

@@ -16,7 +16,7 @@ from evenhand.data.cases.loader import Cases, RowLocation
 from evenhand.data.cases.shapes import PAIR, PairShape
 from evenhand.data.files import ReadOptions, Row, Rows
 from evenhand.data.files.columns import Columns
-from evenhand.jobs.labels.backup import REVISION_COLUMN, STATUS_COLUMN, LabelValue
+from evenhand.jobs.labels.backup import REVISION_COLUMN, SIDES_COLUMN, STATUS_COLUMN, LabelValue
 from evenhand.jobs.labels.newest import with_newest_answers
 from evenhand.jobs.labels.ratings import RatedCase, Ratings, open_tables, read_item_ratings, read_ratings
 from evenhand.jobs.labels.same_cases import RaterRow
@@ -67,12 +67,14 @@ class RatedRow:
         opinions: What each rater said, with a pair's sides as they are here.
         shown: What the page shows of it, if it is in dispute.
         blank_status: Whether the raters skipped it or never reached it, if none of them labelled it.
+        seen_both_ways: Whether the raters had one id for both orders of its sides.
     """
 
     cells: Cells
     opinions: Sequence[Opinion]
     shown: Cells | None
     blank_status: str
+    seen_both_ways: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,15 +117,20 @@ def read_team_labels(
     _check_shared(ratings)
 
     rated: Sequence[RatedCase[Any]] = ratings.cases
+    for case in rated:
+        _refuse_unknown_order(case)
     disputed = [row for case in rated if case.disputed for row in _versions_of(case)]
     shown = _shown_cells(files, disputed, form, shows, reading)
     tables = open_tables(files, form.column, **reading)
     cells_in = _cells_function(tables, ratings)
 
     def rated_row(row: RaterRow, case: RatedCase[Any], blank_status: str) -> RatedRow:
-        opinions = _opinions(case, row, ratings, form)
         return RatedRow(
-            cells=cells_in(row, case), opinions=opinions, shown=shown.get(row.row.place), blank_status=blank_status
+            cells=cells_in(row, case),
+            opinions=_opinions(case, row, ratings, form),
+            shown=shown.get(row.row.place),
+            blank_status=blank_status,
+            seen_both_ways=case.two_orders_error() is not None,
         )
 
     with_statuses = zip(rated, blank_statuses(tables, rated), strict=True)
@@ -157,6 +164,16 @@ def _check_shared(ratings: Ratings[Any]) -> None:
         )
 
 
+def _refuse_unknown_order(case: RatedCase[Any]) -> None:
+    """A label with no texts goes by its id, which says nothing once others have that id both ways round."""
+    for rating in case.ratings:
+        if not any(rating.source.shown.values()) and case.two_orders_error():
+            raise rating.source.row.error(
+                "it has no texts, and other raters have its id both ways round, so there is no telling which output "
+                "it means by a. Put their sides, and their labels, the way round that this rater saw."
+            )
+
+
 def _form_of(ratings: Ratings[Any], question: str | None) -> LabelForm:
     if ratings.kind == "pair":
         form = forms.better_side(question)
@@ -173,12 +190,15 @@ def _versions_of(case: RatedCase[Any]) -> list[RaterRow]:
     """Return a row for each id and order of sides that a case has.
 
     Which of them stands for it can change when a rater is added, and a file that was settled earlier has the old one.
+    Of one id's two orders, that of the first rater by name leads, so that the file does not mix the raters' orders.
     """
     versions: dict[tuple[str | None, bool], RaterRow] = {}
     for row in case.rows:
         if row is case.rows[0] or any(row.shown.values()):
             versions.setdefault((row.id, row.swapped), row)
-    return list(versions.values())
+    with_texts = [row for row in case.rows if row.id == case.id and any(row.shown.values())]
+    leader = min(with_texts, key=lambda row: (row.rater, row.file), default=case.rows[0])
+    return [versions.pop((leader.id, leader.swapped)), *versions.values()]
 
 
 def _opinions(case: RatedCase[Any], row: RaterRow, ratings: Ratings[Any], form: LabelForm) -> list[Opinion]:
@@ -199,7 +219,13 @@ def _cells_function(tables: Sequence[Rows], ratings: Ratings[Any]) -> Callable[[
     A column in which two rows of one case differ, such as the time that a rater took, is no part of the case.
     """
     columns = dict.fromkeys(name for table in tables for name in table.columns)
-    own = {"id", ESCAPED_COLUMN, ORDER_COLUMN, *(name for name in columns if _RATERS_COLUMNS.fits([name]))}
+    own = {
+        "id",
+        ESCAPED_COLUMN,
+        ORDER_COLUMN,
+        SIDES_COLUMN,
+        *(name for name in columns if _RATERS_COLUMNS.fits([name])),
+    }
     texts = {name for case in ratings.cases for row in case.rows for name in row.shown}
     kept = [name for name in columns if name not in own and (name in texts or _is_the_cases(name, ratings.cases))]
     if left_out := [repr(name) for name in columns if name not in own and name not in kept]:

@@ -8,7 +8,7 @@ from evenhand.data.cases.shapes import COLUMNS
 from evenhand.data.files.columns import field_named, fold_name
 from evenhand.data.files.rows import FILE
 from evenhand.data.images.marking import IMAGE_COLUMNS
-from evenhand.jobs.labels.backup import STATUS_COLUMN
+from evenhand.jobs.labels.backup import SIDES_COLUMN, STATUS_COLUMN
 from evenhand.jobs.labels.ratings import NAMING_COLUMNS
 from evenhand.jobs.labels.sampling import RESERVED_COLUMNS, SOURCE_COLUMN, CaseCells, Cells
 
@@ -17,7 +17,7 @@ LONGEST_VALUE = 200
 
 _READ_AS_OTHERS = (
     *(*RESERVED_COLUMNS, STATUS_COLUMN, SOURCE_COLUMN, FILE, *NAMING_COLUMNS, *FIELDS, *COLUMNS, *IMAGE_COLUMNS),
-    *("id", "instruction", "system", "messages", "judge", "score", "winner"),
+    *(SIDES_COLUMN, "id", "instruction", "system", "messages", "judge", "score", "winner"),
 )
 """Names that would change how the file is read, or that hold a model's name or an earlier verdict."""
 _OF_ONE_SIDE = re.compile(r".*[\s_-][ab12]", re.IGNORECASE)

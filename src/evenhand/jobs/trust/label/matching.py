@@ -106,10 +106,7 @@ class _RowMatcher:
         column = self._changed_column.get(row.number)
         if column is None:
             return row.error(f"the id {row_id!r} matches no case of {self._pool.name}. {advice}")
-        return row.error(
-            f"its {column} is not the one that has id {row_id!r} in {self._pool.name}. {advice} "
-            f"If only a spreadsheet changed the text, delete the {column} column, and it will be written again."
-        )
+        return row.error(f"its {column} is not the one that has id {row_id!r} in {self._pool.name}. {advice}")
 
 
 def _comparable(values: Iterable[object]) -> _RowTexts:
