@@ -13,6 +13,7 @@ from evenhand.jobs.score.checks import SuiteOutcome
 from evenhand.pytest_plugin.check import Checker
 from evenhand.testing import ScriptedJudge, ScriptedModel
 from harness.pictures import picture
+from harness.server import Say
 
 pytestmark = pytest.mark.filterwarnings("ignore::evenhand.EvenhandWarning")
 
@@ -426,3 +427,13 @@ def test_trials_are_not_called_cases():
     rows = [row | {"trial": trial} for row in rows_of((10, REFUSAL), (10, RIGHT)) for trial in (1, 2)]
     found = find_causes(score_file(rows, is_right), fake(), causes=GIVEN)
     assert found.conclusion.startswith("20 of 40 trials failed")
+
+
+def test_a_stricter_snapshot_of_the_judge_is_no_growth(server):
+    runs = []
+    for snapshot, score in (("gpt-4o-mini-old", 10), ("gpt-4o-mini-new", 0)):
+        server.script(Say({"reason": "So.", "score": score}, snapshot=snapshot))
+        with evenhand.run(cache_enabled=False):
+            runs.append(score_file([{"input": "How far?", "output": MILES}], Rubric("Right?"), "gpt-4o-mini"))
+    with pytest.raises(InputError, match="cannot be compared"):
+        find_causes(runs[1], "gpt-4o-mini", against=runs[0], causes=GIVEN)

@@ -17,6 +17,7 @@ from evenhand.jobs.found_causes import Causes
 from evenhand.jobs.grade.cohort import Grades
 from evenhand.jobs.score.checks import Checks
 from evenhand.jobs.score.result import Scores
+from evenhand.jobs.score.scored_by import snapshots_by_model
 from evenhand.jobs.stored_runs import StoredRun, recorded_runs
 from evenhand.judging.metrics.expectations import PASS_RATE
 from evenhand.judging.results.scores import Check, Result, ScoredCase
@@ -110,6 +111,16 @@ class RunOutcomes:
                 # What an expectation checks is part of its case, and so is no change of judge.
                 way = None if result.is_expectation else (result.metric_version, result.judge, result.threshold)
                 found[result.metric].add(way)
+        return dict(found)
+
+    @cached_property
+    def snapshots(self) -> dict[tuple[str, str], set[str]]:
+        """For each metric and model, what the provider said had answered."""
+        found: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+        for evaluation in self.evaluations:
+            for item in self._items(evaluation):
+                for model, names in snapshots_by_model(item).items():
+                    found[item.result.metric, model].update(names)
         return dict(found)
 
     @property
@@ -208,6 +219,7 @@ def on_shared_metrics(now: RunOutcomes, before: RunOutcomes) -> tuple[RunOutcome
     """Return two runs as only the metrics that both judged alike see them, so that a stricter judge is no growth."""
     wanted = set(now.metrics or (*now.judgings, *before.judgings))
     all_unlike = {metric for metric in (*now.judgings, *before.judgings) if not _is_alike(now, before, metric)}
+    all_unlike |= {key[0] for key, names in now.snapshots.items() if before.snapshots.get(key, names) != names}
     all_unlike.discard(PASS_RATE)
     if all_unlike:  # A suite's pass rate sums up all its metrics, so it is alike just when they are.
         all_unlike.add(PASS_RATE)
