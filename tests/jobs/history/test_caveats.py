@@ -21,7 +21,7 @@ def test_a_change_is_told_with_its_means_for_ten_runs(kind):
     reworded = {"metrics": Rubric("Is it so?", name="right"), "judge": marking()}
     changed = {"metrics": RIGHT, "judge": marking("other")} if kind == "judge" else reworded
     days(0.35, 0.45, **changed)
-    told = f"The {kind} changed 2 runs ago: right was 0.90 before and 0.40 after, which are not comparable."
+    told = f"The {kind} changed 2 runs ago: right was 0.95 before and 0.40 after, which are not comparable."
     assert told in headline()
     days(*[0.4] * 8, **changed)
     assert "changed 10 runs ago" in headline()

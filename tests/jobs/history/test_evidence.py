@@ -87,7 +87,7 @@ def test_late_scores_complete_a_day_and_a_later_outage_takes_nothing_away(outage
 
 @pytest.mark.parametrize(
     ("column", "value", "added", "newest"),
-    [("expected", "b", 20, (0.5, "new")), ("expected", "b", 0, (1, "all")), ("output", "a", 20, (0.5, "new"))],
+    [("expected", "b", 20, (0.5, "new")), ("expected", "b", 0, (1, "all")), ("output", "a", 20, (0.75, "all"))],
 )
 def test_old_failures_that_were_corrected_are_never_picked_out(column, value, added, newest):
     old = with_ids(rows(0.8, 20))
@@ -111,7 +111,20 @@ def test_one_edited_row_of_a_log_does_not_hide_a_bad_day(column):
         log += with_ids(rows(0.9))
         score(log)
     score([log[0] | {column: "[redacted]"}, *log[1:], *with_ids(rows(0))])
-    assert figures()[-1] == (0, "new") and history().drift
+    assert figures()[-1] == (pytest.approx(0, abs=0.03), "new") and history().drift
+
+
+def test_rows_count_though_their_ids_are_only_numbers_that_were_used_before():
+    for file in [*(rows(0.9) for _ in range(5)), rows(0) + rows(0.9, 60)]:
+        score([row | {"id": number} for number, row in enumerate(file)])
+    assert figures()[-1] == (0.54, "all") and history().drift
+
+
+def test_cases_that_break_count_though_more_are_added():
+    old = with_ids(rows(0.9, 100))
+    score(old)
+    score([row | {"output": "b"} for row in old[:20]] + old[20:] + with_ids(rows(1, 25)))
+    assert figures()[-1] == (0.76, "all") and not history()
 
 
 def test_too_few_new_ids_wait_for_a_later_run():

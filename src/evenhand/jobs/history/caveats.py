@@ -89,7 +89,7 @@ def _steps(series: FollowedSeries, recent: range) -> Iterator[_LevelChange]:
             kind=mark.kind,
             runs_since=recent.stop - at,
             last_before=last,
-            before=mean([place for place in stretch_of(last) if place < at][-RECENT_RUNS:]),
+            before=mean([last]),  # A mean of several would hide a fall just before the change.
             after=mean([place for place in stretch_of(first) if place >= at]),
         )
 

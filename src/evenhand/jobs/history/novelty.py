@@ -40,7 +40,7 @@ class GivenRows:
     rows: Digests
     """All of each row's columns. The second copy of a row differs from the first, and so on."""
     ids: Digests
-    """It is 0 for a row with no id of its own."""
+    """Each row's id with its input, as an id may be only a row's number or a user's. It is 0 for a row with no id."""
     questions: Digests
     """Each row's id and input. It is 0 for a row with neither."""
     exchanges: Digests
@@ -66,7 +66,7 @@ class GivenRows:
             exchange = hash(str([input, output, trajectory]))
             columns = frozenset((column, str(value)) for column, value in (metadata or {}).items())
             row = numbered(name, exchange, columns, str(others))
-            own_id = numbered(name) if has_own_id else 0
+            own_id = numbered("id", name, str(input)) if has_own_id else 0
             question = hash((name, str(input))) if has_own_id or input else 0
             found[metric].append((item, row, own_id, question, exchange, hash(score), bool(error)))
         return {metric: cls(*np.array(own, dtype=np.int64).T) for metric, own in found.items()}
@@ -79,11 +79,12 @@ class GivenRows:
         return len(self.rows) == len(other.rows) and self.is_within(other)
 
     def is_answered_anew_in(self, later: Self) -> bool:
-        """Return whether a later run has all these questions, and more of them with another output than it adds."""
+        """Return whether a later run has all these questions, and answers enough of them anew to be no mere edit."""
         if not (self.questions.all() and np.isin(self.questions, later.questions).all()):
             return False
         answered_anew = ~np.isin(self.questions ^ self.exchanges, later.questions ^ later.exchanges)
-        return bool(answered_anew.sum() > np.sum(~np.isin(later.questions, self.questions)))
+        added = np.sum(~np.isin(later.questions, self.questions))
+        return bool(answered_anew.sum() > min(added, FEWEST_NEW_ROWS - 1))
 
     def by_id(self) -> dict[int, _KnownRow]:
         rows = map(_KnownRow, self.exchanges.tolist(), self.rows.tolist(), self.scores.tolist())
@@ -138,8 +139,9 @@ def _items_that_count(run: GivenRows, counted: Sequence[GivenRows], known: Mappi
         return nothing
     if run.ids.all():
         new = run.items[[id not in known for id in run.ids.tolist()]]
-        changed = sum(known[id].is_changed_in(now) for id, now in run.by_id().items() if id in known)
-        if changed <= len(new) and len(new) >= enough:  # An export that overlaps, or a log that has grown.
+        changed = [(known[id], now) for id, now in run.by_id().items() if id in known and known[id].is_changed_in(now)]
+        new_outputs = sum(before.exchange != now.exchange for before, now in changed)
+        if new_outputs < enough <= len(new):  # An export that overlaps, or a log that has grown.
             return new
         if not changed:
             return nothing
