@@ -114,6 +114,25 @@ def test_one_edited_row_of_a_log_does_not_hide_a_bad_day(column):
     assert figures()[-1] == (pytest.approx(0, abs=0.03), "new") and history().drift
 
 
+def test_edits_that_are_small_beside_the_new_rows_leave_an_alarm_standing():
+    log = []
+    for rate in (0.9, 0.9, 0.9, 0.5):
+        log += with_ids(rows(rate, 100))
+        score(log)
+    score([row | {"output": "[redacted]"} for row in log[:6]] + log[6:] + with_ids(rows(0.5, 100)))
+    assert figures()[-2:] == [(0.5, "new")] * 2 and history().drift
+
+
+@pytest.mark.parametrize("name", [with_ids, list])
+def test_an_old_day_with_an_edit_or_two_ends_no_alarm(name):
+    files = [name(rows(rate, 100)) for rate in (0.9, 0.9, 0.9, 0.5)]
+    for file in files:
+        score(file)
+    for edited in (1, 2):
+        score([row | {"output": "[redacted]"} for row in files[0][:edited]] + files[0][edited:])
+    assert [counted for _, counted in figures()[-2:]] == ["none"] * 2 and history().drift
+
+
 def test_rows_count_though_their_ids_are_only_numbers_that_were_used_before():
     for file in [*(rows(0.9) for _ in range(5)), rows(0) + rows(0.9, 60)]:
         score([row | {"id": number} for number, row in enumerate(file)])

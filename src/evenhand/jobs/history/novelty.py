@@ -11,7 +11,7 @@ from evenhand.evidence.units import Digests
 
 FEWEST_NEW_ROWS = 5
 LEAST_NEW_SHARE = 0.1
-"""New rows that fall short of both of these wait for a later run."""
+"""Rows that fall short of both of these are "few". A few new ones wait for a later run, and a few edits are ignored."""
 
 _CASE_FIELDS = ("has_own_id", "id", "model", "trial", "input", "output", "trajectory", "metadata")
 _OTHER_FIELDS = ("context", "expected", "system", "prompt_id", "images")
@@ -71,9 +71,23 @@ class GivenRows:
             found[metric].append((item, row, own_id, question, exchange, hash(score), bool(error)))
         return {metric: cls(*np.array(own, dtype=np.int64).T) for metric, own in found.items()}
 
+    @property
+    def enough(self) -> float:
+        """How many of its rows are more than a few."""
+        return min(FEWEST_NEW_ROWS, LEAST_NEW_SHARE * len(self.items))
+
+    def are_only_edits(self, changed: int, new: int) -> bool:
+        """Return whether so many old rows with another output are few, or small beside the new rows."""
+        return changed < max(self.enough, LEAST_NEW_SHARE * new)
+
+    def is_nearly_within(self, other: Self) -> bool:
+        """Return whether another run has all but a few of these rows. The first ones rule out most runs quickly."""
+        if not any(row in other.rows for row in self.rows[:FEWEST_NEW_ROWS]):
+            return False
+        return bool(np.sum(~np.isin(self.rows, other.rows)) < self.enough)
+
     def is_within(self, other: Self) -> bool:
-        # The first row alone rules out most runs, and quickly.
-        return self.rows[0] in other.rows and bool(np.isin(self.rows, other.rows).all())
+        return bool(np.isin(self.rows, other.rows).all())
 
     def has_rows_of(self, other: Self) -> bool:
         return len(self.rows) == len(other.rows) and self.is_within(other)
@@ -84,7 +98,7 @@ class GivenRows:
             return False
         answered_anew = ~np.isin(self.questions ^ self.exchanges, later.questions ^ later.exchanges)
         added = np.sum(~np.isin(later.questions, self.questions))
-        return bool(answered_anew.sum() > min(added, FEWEST_NEW_ROWS - 1))
+        return not later.are_only_edits(int(answered_anew.sum()), int(added))
 
     def by_id(self) -> dict[int, _KnownRow]:
         rows = map(_KnownRow, self.exchanges.tolist(), self.rows.tolist(), self.scores.tolist())
@@ -134,18 +148,17 @@ def _scorings(runs: Sequence[GivenRows | None]) -> list[list[tuple[int, GivenRow
 
 def _items_that_count(run: GivenRows, counted: Sequence[GivenRows], known: Mapping[int, _KnownRow]) -> Digests:
     nothing = run.items[:0]
-    enough = min(FEWEST_NEW_ROWS, LEAST_NEW_SHARE * len(run.items))
-    if any(run.is_within(earlier) for earlier in counted):  # A copy or a sample.
+    if any(run.is_nearly_within(earlier) for earlier in counted):  # A copy or a sample.
         return nothing
     if run.ids.all():
         new = run.items[[id not in known for id in run.ids.tolist()]]
         changed = [(known[id], now) for id, now in run.by_id().items() if id in known and known[id].is_changed_in(now)]
         new_outputs = sum(before.exchange != now.exchange for before, now in changed)
-        if new_outputs < enough <= len(new):  # An export that overlaps, or a log that has grown.
+        if len(new) >= run.enough and run.are_only_edits(new_outputs, len(new)):  # An overlapping export, or a log.
             return new
-        if not changed:
+        if len(changed) < run.enough:
             return nothing
     elif counted and counted[-1].is_within(run):  # A log with no ids that has grown.
         added = run.items[~np.isin(run.rows, counted[-1].rows)]
-        return added if len(added) >= enough else nothing
+        return added if len(added) >= run.enough else nothing
     return run.items
