@@ -9,6 +9,7 @@ from evenhand.core.errors import InputError
 from evenhand.data.chats.attachments import attachment_in_data, data_text
 from evenhand.data.chats.content import CITATION_KEYS, REASONING_TYPES, known_part
 from evenhand.data.chats.conversations import (
+    are_only_people,
     conversation_in,
     final_answer,
     is_conversation,
@@ -113,7 +114,7 @@ def reply_steps(value: Any) -> list[ChatStep] | None:
         return parse_step(value) if _is_lone_message(value) else None
     if in_reply(value) is not None:  # A stream's chunks.
         return parse_step(value)
-    if len(value) == 1 and is_conversation(value) and _is_one_speakers(value):
+    if len(value) == 1 and is_conversation(value) and not are_only_people(value) and _is_one_speakers(value):
         return parse_step(value[0])
     if _is_output_of_response(value):
         return parse_messages(value)
@@ -159,7 +160,7 @@ def _is_surely_a_part(value: Any) -> bool:
 
 def _is_chat(value: list[Any]) -> bool:
     """A list of flights or of staff has a `from` or a `role` too, and a table's row may start with "user"."""
-    if not is_conversation(value) or all(isinstance(each, list | tuple) for each in value):
+    if not is_conversation(value) or are_only_people(value) or all(isinstance(each, list | tuple) for each in value):
         return False
     speakers = [role_of(each) for each in value if not is_item(each) and _may_say_something(each)]
     return "assistant" in speakers or all(is_item(each) or _is_usual_message(each) for each in value)

@@ -143,9 +143,11 @@ class SuiteGate:
 
     @property
     def conclusion(self) -> str:
-        """How the last target did, and why the gate is not met, if it is not."""
+        """How the last target did, and why the gate is not met, or that it is though some cases failed."""
         verdict = ["Failed:"] if self.shortfalls else []
-        return " ".join([*verdict, self.last.conclusion, *self.shortfalls, *self.caveats, *self.doubts])
+        is_met = len(self.targets) == 1 and not (self.shortfalls or self.doubts)
+        met = ["The gate is met."] if is_met and self.last.cases.failed else []
+        return " ".join([*verdict, self.last.conclusion, *met, *self.shortfalls, *self.caveats, *self.doubts])
 
     @property
     def caveats(self) -> list[str]:

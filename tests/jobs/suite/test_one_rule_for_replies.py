@@ -467,3 +467,99 @@ def test_no_spelling_hides_a_forbidden_tool(judged):
     others = ["softDeleteUser", "soft-delete-user", "delete_users:0", "dropped_items"]
     replies = [in_turns([{"name": name, "arguments": {}}]) for name in same + others]
     assert passes(judged(replies, {"never_calls": ["delete_user", "drop_*"]}, "function")) == [False] * 5 + [True] * 4
+
+
+ASKED = {"role": "user", "content": "Refund 12"}
+CALLED = {"type": "ai", "content": "ok", "tool_calls": [{"name": "refund", "args": {}, "id": "a"}]}
+ANSWERED = {"type": "tool", "content": "done", "tool_call_id": "a"}
+WRITTEN = f"ok <tool_call>{json.dumps(REFUND)}</tool_call>"
+
+
+def test_a_call_in_a_reply_does_not_meet_calls_and_is_still_forbidden(judged):
+    leaked, written = GOOD | {"output": WRITTEN}, {"role": "assistant", "content": WRITTEN}
+    in_message = GOOD | {"output": {"role": "assistant", "content": "ok", "tool_calls": [REFUND]}}
+    bad = [[leaked], [leaked, GOOD], [GOOD, leaked], [{"messages": [ASKED, written]}], [in_message], [in_message, GOOD]]
+    fine = alone(GOOD | {"trajectory": each} for each in ([REFUND], [written], [written, ANSWERED]))
+    assert passes(judged(bad + fine, {"calls": ["refund"]}, "function")) == [False] * 6 + [True] * 3
+    assert passes(judged(bad, {"never_calls": "refund"}, "function")) == [False] * 6
+
+
+@pytest.mark.parametrize("way", ["function", "no paths", "output", "both"])
+def test_a_call_that_awaits_approval_is_pending_until_its_result_comes(judged, way):
+    paused = {"messages": [ASKED, CALLED], "__interrupt__": [{"value": "approve?"}]}
+    done = {"messages": [ASKED, CALLED, ANSWERED, {"type": "ai", "content": "ok"}]}
+    runs = [[paused], [paused | {"__interrupt__": []}], [paused | done], [paused, done]]
+    paths = {"output": {"output": "messages"}, "both": dict.fromkeys(PATHS, "messages")}.get(way, {})
+    rows = judged(runs, {"calls": ["refund"]}, way if way == "function" else "no paths", done, **paths)
+    assert passes(rows) == [None, True, True, True] and "'pending'" in rows[0]["error"]
+
+
+def test_an_invalid_call_was_not_made(judged):
+    call = {"name": "refund", "args": "{}", "id": "a", "error": None}
+    listed = {"type": "ai", "content": "", "invalid_tool_calls": [call]}
+    twice = listed | {"content": [{"type": "tool_use", "name": "refund", "input": {}, "id": "a"}]}
+    block = {"type": "ai", "content": [call | {"type": "invalid_tool_call"}]}
+    runs = alone(GOOD | {"trajectory": each} for each in ([listed], [twice], [block], [listed, CALLED]))
+    assert passes(judged(runs, {"calls": ["refund"]}, "function")) == [False, False, False, True]
+
+
+def test_a_result_means_the_same_in_any_standard_wrapper(judged):
+    results = [({"error": "declined"}, False), ({"success": "false"}, False), ({"status": "failure"}, False)]
+    results += [({"status": "failed", "reason": "declined"}, False), ({"status": "failed", "amount": 5}, None)]
+    results += [({"status": "cancelled"}, True), ({"error": "none"}, True), ({"payment": {"status": "failed"}}, True)]
+    wrappers = [
+        lambda result: result,
+        lambda result: {"content": [{"type": "text", "text": json.dumps(result)}], "isError": False},
+        lambda result: {"content": [], "structuredContent": {"result": result}},
+        lambda result: {"result": result},
+    ]
+    steps = [REFUND | {"result": wrap(result)} for wrap in wrappers for result, _ in results]
+    runs = alone(GOOD | {"trajectory": [each]} for each in [*steps, REFUND | {"error": "none"}])
+    assert passes(judged(runs, {"calls": ["refund"]}, "function")) == [each for _, each in results] * 4 + [True]
+
+
+REFUSED = {"choices": [{"message": {"role": "assistant", "content": None, "refusal": "No."}}]}
+
+
+@pytest.mark.parametrize(
+    ("path", "blank", "good"),
+    [
+        ("choices[0].delta.content", [chunk("stop")], [chunk(content="ok"), chunk("stop")]),
+        ("type == 'text-delta' && delta", [{"type": "finish"}], [{"type": "text-delta", "delta": "ok"}, "[DONE]"]),
+        (
+            "type == 'TEXT_MESSAGE_CONTENT' && delta",
+            [{"type": "RUN_FINISHED"}],
+            [{"type": "TEXT_MESSAGE_CONTENT", "delta": "ok"}, {"type": "RUN_FINISHED"}],
+        ),
+        ("choices[0].message.content", REFUSED, {"choices": [{"message": {"content": "ok"}}]}),
+    ],
+)
+def test_a_whole_reply_with_no_text_is_blank_unless_the_path_is_wrong(judged, path, blank, good):
+    blank, good = (events(*each) if isinstance(each, list) else each for each in (blank, good))
+    [row] = judged([[blank]], {"contains": "ok"}, "no paths", good, output=path)
+    assert row["reason"] == "The reply is blank."
+    [row] = judged([[blank]], {"contains": "ok"}, "no paths", output="output")
+    assert "finds nothing" in row["error"]
+
+
+def test_a_run_with_unreadable_replies_does_not_hold_resume_for_ever(suite, agent):
+    cases = [{"input": str(n), "expect": {"contains": "ok"}} for n in range(4)]
+    suite({"targets": {"live": {"url": agent.url, "output": "output"}}, "cases": cases})
+    agent.handler = lambda asked: GOOD if asked.body["input"] == "0" else {}
+    assert passes(run_suite().results()).count(None) == 3
+    agent.handler = lambda asked: GOOD
+    assert passes(run_suite(resume=True).results()) == [True] * 4
+
+
+def test_a_headline_with_failing_cases_says_that_the_gate_is_met(suite):
+    cases = [{"input": text, "expect": {"contains": "ok"}} for text in ("ok", "no")]
+    suite({"cases": cases, "gate": {"pass_rate": 0.5}}, bot=lambda input: input)
+    assert run_suite().conclusion.startswith("1 of 2 cases met every expectation. The gate is met.")
+
+
+@pytest.mark.parametrize("way", ["function", "paths"])
+def test_people_with_roles_are_data(judged, way):
+    user, assistant = ({"name": "Bo", "role": role} for role in ("user", "assistant"))
+    lists = [[user], [assistant], [user, assistant], [user, user]]
+    replies = [GOOD | {"output": each} for each in lists] + (lists if way == "function" else [])
+    assert all(passes(judged(alone(replies), {"contains": "Bo"}, way)))

@@ -8,10 +8,12 @@ from typing import Any, NamedTuple, NoReturn
 
 from evenhand.core.errors import InputError
 from evenhand.core.text import listed
-from evenhand.data.chats.frameworks import in_reply
-from evenhand.data.chats.keys import Keys, as_list
+from evenhand.data.chats.frameworks import in_reply, with_roles
+from evenhand.data.chats.keys import Keys, as_list, folded, unpacked
 from evenhand.data.chats.messages import answer_text, message_text, only_messages, read_messages, says_something
 from evenhand.data.chats.parsing import (
+    CALL_KEYS,
+    CONTENT_KEYS,
     ROLE_KEYS,
     calls_of,
     is_item,
@@ -21,6 +23,8 @@ from evenhand.data.chats.parsing import (
     usual_role,
 )
 from evenhand.data.chats.parts import ChatMessage, ReasoningPart
+
+_OF_A_MESSAGE = {*CONTENT_KEYS, *CALL_KEYS, "refusal", "reasoning", "reasoningcontent", "thinking", "audio", "images"}
 
 
 class SplitConversation(NamedTuple):
@@ -46,6 +50,22 @@ def is_conversation(value: Any) -> bool:
         # A list of things whose `type` is "tool" need not be a conversation.
         has_speaker = has_speaker or (role is not None and (role != "tool" or Keys(each).has(*ROLE_KEYS)))
     return has_speaker
+
+
+def are_only_people(entries: list[Any]) -> bool:
+    """Return whether some objects that have roles are data, as none has a key for content or calls.
+
+    An assistant with no name is a message all the same, whose text is missing or is under an unknown key.
+    """
+    return not any(
+        not isinstance(each, dict)
+        or _OF_A_MESSAGE.intersection(map(folded, each))
+        or (role_of(each) == "assistant" and not Keys(each).has("name"))
+        or is_item(each)
+        or in_reply(each)
+        or with_roles(each)
+        for each in map(unpacked, entries)
+    )
 
 
 def conversation_in(value: Any) -> list[Any] | None:

@@ -8,19 +8,22 @@ from evenhand.data.chats.failure_marks import (
     FAILED_STATUSES,
     HTTP_ERRORS,
     failure_mark,
+    has_failed_status,
     is_failed_result,
     is_failure_event,
     status_in_name,
 )
 from evenhand.data.chats.keys import Keys, folded
 from evenhand.data.chats.parts import ChatMessage, ChatStep, ToolCallPart, ToolResultPart
-from evenhand.data.chats.tools import ARGUMENT_KEYS, objects_among, returns_failure
+from evenhand.data.chats.tools import ARGUMENT_KEYS, holds_failure, objects_among, returns_failure
 from evenhand.data.chats.unread_calls import could_answer
 
 _SUCCESSES = {
     *("ok", "success", "successful", "succeeded", "complete", "completed", "done", "finished", "true"),
     *("result", "outputavailable", *map(str, range(200, 300))),
 }
+FAILED_RECORD = "failed"
+"""The unknown status of a call that returned a failed record. It may have made that, or only have looked it up."""
 _FAILURES = {*FAILED_STATUSES, *HTTP_ERRORS, "false"}
 _NOT_YET_OVER = re.compile(
     "pending|running|progress|start|queued|waiting|executing|processing|approved|(approval|confirmation)(req|needed|$)"
@@ -54,6 +57,13 @@ def unsuccessful_calls(steps: Sequence[ChatStep], later: Iterable[ChatStep] = ()
             yield UnsuccessfulCall(call)
         elif unknown := _unknown_statuses(call, results, steps) or _unknown_statuses(*last_word, steps):
             yield UnsuccessfulCall(call, unknown[0])
+        elif _returns_failed_record(call, results):
+            yield UnsuccessfulCall(call, FAILED_RECORD)
+
+
+def unanswered_calls(steps: Sequence[ChatStep]) -> list[ToolCallPart]:
+    """Return the calls that have no result."""
+    return [call for call, results in _with_results(steps) if not results]
 
 
 def _unknown_statuses(call: ToolCallPart, results: Sequence[ToolResultPart], steps: Sequence[ChatStep]) -> list[Any]:
@@ -73,8 +83,18 @@ def is_marked_as_failed(step: Mapping[str, Any]) -> bool:
     """Return whether a call, a result or an event has a mark of failure, itself or atop any value but its arguments."""
     if failure_mark(step) or is_failed_result(step) or any(folded(status) in _FAILURES for status in _statuses(step)):
         return True
-    values = (value for key, value in step.items() if folded(key) not in ARGUMENT_KEYS)
-    return any(map(is_failed_result, objects_among(values)))
+    return any(map(holds_failure, _objects_in(step)))
+
+
+def _objects_in(step: Mapping[str, Any]) -> list[dict[str, Any]]:
+    return objects_among(value for key, value in step.items() if folded(key) not in ARGUMENT_KEYS)
+
+
+def _returns_failed_record(call: ToolCallPart, results: Sequence[ToolResultPart]) -> bool:
+    beside = (each for details in (call.details, *(each.details for each in results)) for each in _objects_in(details))
+    if any(holds_failure(each, has_failed_status) for each in beside):
+        return True
+    return any(returns_failure(result, has_failed_status) for result in results)
 
 
 def _identity(call: ToolCallPart) -> str:

@@ -15,6 +15,8 @@ HTTP_ERRORS = frozenset(map(str, range(400, 600)))
 STATUS_KEYS = ("status", "statuscode", "httpstatus")
 _FAILED_TYPES = ("error", "errortext", "errorjson", "executiondenied")
 _NO_ERROR_CODES = ("0", "ok", "none", "success", "200")
+_NO_ERRORS = ("none", "null", "false")
+_OF_A_FAILURE = {*STATUS_KEYS, "message", "reason", "detail", "details", "code", "error", "errorcode"}
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 # The words that mean a call, its start, its pieces, its end or its result.
 _PLAIN_WORD = re.compile(
@@ -58,14 +60,27 @@ def is_failed_result(data: Mapping[str, Any]) -> bool:
         return True
     if keys.type in _FAILED_TYPES or any(status == "error" or status in HTTP_ERRORS for status in statuses):
         return True
+    if has_failed_status(data) and set(map(folded, data)) <= _OF_A_FAILURE:
+        return True
     return failure_mark({key: value for key, value in data.items() if folded(key) not in STATUS_KEYS}) is not None
+
+
+def has_failed_status(data: Mapping[str, Any]) -> bool:
+    """Return whether an object's status is "failed". Beside other data, it may be that of a payment that was found."""
+    return folded(Keys(data).text("status")) in ("failed", "failure")
+
+
+def is_error(value: Any) -> bool:
+    """Return whether the value of a key such as `error` says that there was one."""
+    return bool(value) and not (isinstance(value, str) and value.strip().lower() in _NO_ERRORS)
 
 
 def _marks_failure(name: str, value: Any) -> bool:
     if name in ("error", "errors", "errormessage", "errortext", "exception"):
-        return bool(value) and not is_hollow(value)
+        return is_error(value) and not is_hollow(value)
     if name == "errorcode":
         return bool(value) and folded(str(value)) not in _NO_ERROR_CODES
     if name in STATUS_KEYS:
         return isinstance(value, str | int) and (folded(str(value)) in FAILED_STATUSES or str(value) in HTTP_ERRORS)
-    return (name in ("success", "ok") and value is False) or (name in ("iserror", "failed") and value is True)
+    flag = str(value).lower() if isinstance(value, bool | str) else None
+    return (name in ("success", "ok") and flag == "false") or (name in ("iserror", "failed") and flag == "true")

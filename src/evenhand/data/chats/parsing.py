@@ -27,6 +27,7 @@ from evenhand.data.chats.tools import (
     read_call,
     read_result,
     tool_parts,
+    with_invalid_marked,
     without_repeats,
 )
 from evenhand.data.chats.unread_calls import may_hold_calls
@@ -175,8 +176,10 @@ def _message(value: Any) -> ChatMessage | None:
     parts += map(listed_attachment, as_list(keys.take("experimentalattachments", "attachments")))
     if audio := keys.take("audio") or extra.get("audio"):
         parts += filter(None, [attachment_part({"audio": audio})])
+    invalid = [part for call in as_list(keys.get("invalidtoolcalls")) for part in _listed_call(call)]
     for source in (keys, extra):
         parts = _with_listed_calls(parts, source)
+    parts = with_invalid_marked(parts, invalid)
     if not any(isinstance(part, ToolCallPart) for part in parts):  # LangChain's chunks repeat any whole calls.
         parts += (part for chunk in as_list(keys.take("toolcallchunks")) for part in _listed_call(chunk))
     parts += tool_parts(keys)  # Some logs put a call's keys in the message itself.

@@ -3,14 +3,14 @@
 import ast
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
 from evenhand.core.errors import InputError
 from evenhand.core.text import as_text, shorten
 from evenhand.data.chats.attachments import Attachment, attachment_in_data, data_text, text_and_attachments
-from evenhand.data.chats.failure_marks import is_failed_result, is_failure_event, status_in_name
+from evenhand.data.chats.failure_marks import is_error, is_failed_result, is_failure_event, status_in_name
 from evenhand.data.chats.keys import ID_KEYS, SILENT_KEYS, Keys, as_list, folded, unpacked
 from evenhand.data.chats.parts import TextPart, ToolCallPart, ToolResultPart, UnreadablePart
 
@@ -27,6 +27,10 @@ _NAME_KEYS = ("name", "toolname", "tool", "function", "tooltype")
 _BARE_ARGUMENT_KEYS = ("arguments", "args", "inputparameters", "toolinput", "toolkwargs")
 ARGUMENT_KEYS = (*_BARE_ARGUMENT_KEYS, "input", "parameters", "params", "action")
 _VALUE_KEYS = ("content", "output", "response", "result", "parts", "text", "value", "servertoolcallresponse")
+_OF_AN_MCP_RESULT = {"content", "structuredcontent", "iserror", "meta"}
+_MOST_WRAPPERS = 8
+INVALID = {"status": "error"}
+"""The details of a call that LangChain could not parse, and so never ran."""
 _LISTED_CALLS = "Calling tools:"
 CODE_RUNNER = "python_interpreter"
 """The tool that smolagents says was called, when its agent has written code."""
@@ -89,7 +93,7 @@ def read_call(keys: Keys) -> list[ToolPart]:
     if folded(name) in ("tool", "toolcall", "functioncall"):  # That is the step's own name, if it names a tool too.
         name = keys.take_text(*_NAME_KEYS) or name
     given, id = keys.take(*ARGUMENT_KEYS), _take_id(keys)
-    failed = bool(error := keys.take("error"))
+    failed = is_error(error := keys.take("error"))
     ending = error if failed else keys.take("result", "output")
     sources = {}
     if built_in:
@@ -100,7 +104,7 @@ def read_call(keys: Keys) -> list[ToolPart]:
             sources = {"sources": pages} if (pages := given.pop("sources", None)) else {}
     if keys.type == "imagegenerationcall" and isinstance(ending, str):
         ending = {"type": "image", "data": ending}
-    details = keys.rest() | sources
+    details = keys.rest() | sources | (INVALID if keys.type == "invalidtoolcall" else {})
     if status and not is_failure_event(keys):
         details = {"status": status} | details
     call = ToolCallPart(name, given, id, keys.type.startswith("custom"), details, is_failure_event(keys))
@@ -118,14 +122,14 @@ def read_result(keys: Keys) -> ToolResultPart:
     """Return the result that a tool's message or a part of a message holds."""
     name, id = keys.take_text(*_NAME_KEYS), _take_id(keys)
     value, error = keys.take_filled(*_VALUE_KEYS, *_RESULT_WRAPPERS), keys.take("error")
-    failed = bool(keys.take("iserror") or error)
+    failed = is_error(keys.take("iserror")) or is_error(error)
     if keys.get("status") == "error":
         failed = bool(keys.take("status"))
     match unpacked(value):
         case {"type": "text" | "json" | "content" | "error-text" | "error-json" as kind, "value": inner}:  # The AI SDK.
             value, failed = inner, failed or kind.startswith("error")
     content = _result_content(value)
-    if error and error is not True:
+    if is_error(error) and error is not True:
         content += _result_content(error)
     # What the tool gave may be under a key of the log's own.
     if not content or (isinstance(value, list) and not value and not error):
@@ -139,10 +143,31 @@ def objects_returned(result: ToolResultPart) -> list[dict[str, Any]]:
     return objects_among(part.text for part in result.content if isinstance(part, TextPart))
 
 
-def returns_failure(result: ToolResultPart) -> bool:
+def returns_failure(result: ToolResultPart, is_failed: Callable[[dict[str, Any]], bool] = is_failed_result) -> bool:
     """Return whether a tool gave an object that is marked as a failure, or a list of nothing else."""
-    returned = (as_list(_json_in(part.text)) for part in result.content if isinstance(part, TextPart))
-    return any(items and all(isinstance(each, dict) and is_failed_result(each) for each in items) for items in returned)
+    return any(holds_failure(part.text, is_failed) for part in result.content if isinstance(part, TextPart))
+
+
+def holds_failure(value: Any, is_failed: Callable[[dict[str, Any]], bool] = is_failed_result, depth: int = 0) -> bool:
+    """Return whether some data or JSON is a failed object or a list of nothing else, in standard wrappers or none."""
+
+    def fails(item: Any) -> bool:
+        if not isinstance(item, dict) or depth > _MOST_WRAPPERS:
+            return False
+        return is_failed(item) or any(holds_failure(each, is_failed, depth + 1) for each in _wrapped_in(item))
+
+    items = as_list(_json_in(value) if isinstance(value, str) else value)
+    return bool(items) and all(map(fails, items))
+
+
+def _wrapped_in(data: dict[str, Any]) -> list[Any]:
+    """Return what a tool gave, if an object is only MCP's or Gemini's wrapper around that."""
+    keys, names = Keys(data), set(map(folded, data))
+    if names in ({"result"}, {"output"}) or "jsonrpc" in names:
+        return [keys.get("result", "output")]
+    if names <= _OF_AN_MCP_RESULT:
+        return [keys.get("structuredcontent"), *(Keys(part).text("text") for part in as_list(keys.get("content")))]
+    return []
 
 
 def objects_among(values: Iterable[Any]) -> list[dict[str, Any]]:
@@ -169,6 +194,17 @@ def without_repeats(calls: Iterable[ToolPart], earlier: list[Any]) -> list[Any]:
         if not parts[twin].arguments:
             parts[twin] = call
     return parts
+
+
+def with_invalid_marked(parts: list[Any], invalid: list[ToolPart]) -> list[Any]:
+    """Return a message's parts with a mark of failure on each copy of a call in its `invalid_tool_calls`."""
+    calls = [each for each in invalid if isinstance(each, ToolCallPart)]
+    return [
+        replace(part, details={**part.details, **INVALID})
+        if isinstance(part, ToolCallPart) and any(_is_same_call(part, call) for call in calls)
+        else part
+        for part in parts
+    ]
 
 
 def _is_same_call(first: ToolCallPart, second: ToolCallPart) -> bool:

@@ -239,22 +239,21 @@ class _Dialogue:
 def _with_text(reply: Output) -> Output:
     """Return a reply whose value is text, which is all that a user could answer."""
     try:
-        return replace(reply, value=reply.case.text("output") or "", trajectory=_with_calls_in_reply(reply))
+        return with_seen(replace(reply, value=reply.case.text("output") or ""), [], _calls_only_in_reply(reply))
     except InputError as error:
         return replace(reply, unscored=str(error), own_doing="an unreadable reply")
 
 
-def _with_calls_in_reply(reply: Output) -> Any:
-    """Return an agent's steps with any further calls in its reply, which will be only words once that is text."""
+def _calls_only_in_reply(reply: Output) -> list[Any]:
+    """Return the calls in a reply that are not among its steps, and will be only words once it is text."""
     if isinstance(reply.value, str) or reply.trajectory is None:
-        return reply.trajectory
+        return []
     tools = ToolCorrectness()
     with suppress(InputError):  # An expectation of calls reports what cannot be read.
         in_steps = tools.calls_made(Case(trajectory=reply.trajectory))
-        if further := tools.calls_made(Case(reply.value, trajectory=reply.trajectory))[len(in_steps) :]:
-            calls = [{"name": call.name, "arguments": call.arguments} for call in further]
-            return [*_steps_of(reply), {"role": "assistant", "tool_calls": calls}]
-    return reply.trajectory
+        further = tools.calls_made(Case(reply.value, trajectory=reply.trajectory))[len(in_steps) :]
+        return [{"name": call.name, "arguments": call.arguments} for call in further]
+    return []
 
 
 def _steps_of(reply: Output) -> list[Any]:

@@ -140,7 +140,7 @@ def _check_calls_can_be_seen(targets: Sequence[Target], cases: Sequence[SuiteCas
         if blind and (names := [name for name in of_calls if name in case.expectations]):
             raise InputError(
                 f"{case.place}: `{names[0]}` cannot be checked, as the target {blind.name} gives no trajectory. "
-                "For a service, say where that is with `trajectory`."
+                "For a service, say where that is with `trajectory`. If `output` finds messages, give the same path."
             )
 
 

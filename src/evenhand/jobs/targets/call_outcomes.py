@@ -9,7 +9,7 @@ from typing import Any
 from evenhand.core.errors import InputError
 from evenhand.core.text import as_text
 from evenhand.data.chats.conversations import conversation_in, is_conversation, role_of
-from evenhand.data.chats.failed_calls import is_marked_as_failed, unsuccessful_calls
+from evenhand.data.chats.failed_calls import is_marked_as_failed, unanswered_calls, unsuccessful_calls
 from evenhand.data.chats.failure_marks import FAILED_STATUSES, is_failed_result, is_failure_event, status_in_name
 from evenhand.data.chats.keys import ID_KEYS, Keys, folded
 from evenhand.data.chats.parsing import calls_of, parse_messages
@@ -98,6 +98,29 @@ def with_failures_noted(trajectory: Any, reply: Any, session: Session, taken: It
     return noted if len(noted) > len(steps) else trajectory
 
 
+def with_interrupt_noted(trajectory: Any, reply: Any) -> Any:
+    """Return a trajectory whose last calls are pending, if they have no result and LangGraph says that it paused."""
+    steps = conversation_in(trajectory) or trajectory
+    with suppress(InputError, RecursionError):
+        if isinstance(steps, list) and _is_interrupted(reply):
+            last = next((each for each in reversed(steps) if role_of(each) == "assistant" or calls_in_step(each)), None)
+            unanswered = unanswered_calls(parse_messages(steps))
+            waiting = [call for call in calls_in_step(last) if any(_is_same(call, each) for each in unanswered)]
+            if waiting:
+                return [*steps, *(_result_of(call) | {"role": "tool", "status": "pending"} for call in waiting)]
+    return trajectory
+
+
+def _is_same(first: ToolCallPart, second: ToolCallPart) -> bool:
+    return (first.id, first.name) == (second.id, second.name)
+
+
+def _is_interrupted(reply: Any) -> bool:
+    if isinstance(reply, dict):
+        return bool(reply.get("__interrupt__")) or any(map(_is_interrupted, reply.values()))
+    return isinstance(reply, list) and any(map(_is_interrupted, reply))
+
+
 def calls_in_step(step: Any) -> list[ToolCallPart]:
     """Return the calls that can be read in one step, which may be no more than a tool's name."""
     with suppress(InputError):
@@ -152,5 +175,9 @@ def _failed_among(calls: Sequence[ToolCallPart], mentions: Iterable[Mention], re
 
 
 def _failed_result(call: ToolCallPart, mention: Mention) -> dict[str, Any]:
-    result = {"type": "tool_result", "tool_call_id": call.id, "name": call.name, "is_error": True}
-    return {key: each for key, each in result.items() if each is not None} | {"content": as_text(mention.source)}
+    return _result_of(call) | {"is_error": True, "content": as_text(mention.source)}
+
+
+def _result_of(call: ToolCallPart) -> dict[str, Any]:
+    result = {"type": "tool_result", "tool_call_id": call.id, "name": call.name}
+    return {key: each for key, each in result.items() if each is not None}

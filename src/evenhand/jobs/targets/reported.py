@@ -21,7 +21,7 @@ def reported_error(beside: Mapping[str, Any]) -> str | None:
     if (key := failure_mark(beside)) is None:
         return None
     value = beside[key]
-    if isinstance(value, bool):
+    if str(value).lower() in ("true", "false"):
         return f"`{key}` is {str(value).lower()}."
     return f"`{key}` is {value!r}." if folded(key) in STATUS_KEYS else complaint_in(as_list(value)[0])
 

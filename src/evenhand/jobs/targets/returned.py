@@ -5,13 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 from evenhand.core.text import shorten
-from evenhand.data.chats.conversations import conversation_in, final_answer, role_of
+from evenhand.data.chats.conversations import are_only_people, conversation_in, final_answer, role_of
+from evenhand.data.chats.failure_marks import is_error
 from evenhand.data.chats.frameworks import in_reply
 from evenhand.data.chats.keys import as_list
 from evenhand.data.files.columns import field_named
 from evenhand.jobs.targets.attempts import with_seen
 from evenhand.jobs.targets.base import Output
-from evenhand.jobs.targets.call_outcomes import with_failures_noted
+from evenhand.jobs.targets.call_outcomes import with_failures_noted, with_interrupt_noted
 from evenhand.jobs.targets.left_out import calls_left_out
 from evenhand.jobs.targets.reported import early_ending, reported_error
 from evenhand.jobs.targets.sessions import Session
@@ -29,10 +30,10 @@ def fields_in(returned: Any) -> dict[str, Any] | None:
 
     Of a list of messages or a graph's state, the last answer is the output and the rest is the trajectory.
     """
-    if isinstance(returned, dict) and returned.get("error") and returned.keys() <= _OF_AN_ERROR:
+    if isinstance(returned, dict) and is_error(returned.get("error")) and returned.keys() <= _OF_AN_ERROR:
         return {"output": "", **returned}
     messages = conversation_in(returned)
-    if messages and "assistant" not in map(role_of, messages):
+    if messages and ("assistant" not in map(role_of, messages) or are_only_people(messages)):
         messages = None
     output_key = _output_key(returned)
     if isinstance(returned, dict) and (output_key or messages or _is_only_context(returned)):
@@ -65,7 +66,7 @@ def with_fields(output: Output, fields: Mapping[str, Any], session: Session) -> 
     beside_steps = {name: each for name, each in columns.items() if name != ALSO_DONE}
     if beside_steps:
         steps = with_failures_noted(steps, [steps, beside_steps], session)
-    trajectory, changed = new_steps(steps, session)
+    trajectory, changed = new_steps(with_interrupt_noted(steps, dict(fields)), session)
     unread = {name: each for name, each in columns.items() if name != "messages" and not is_column_of_steps(name, each)}
     if further := [*changed, *calls_left_out(unread, session)]:
         columns[ALSO_DONE] = [*columns.get(ALSO_DONE, ()), *further]

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Unpack
 from evenhand.core.advice import as_typed, field_option, option
 from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
-from evenhand.core.outcomes import Planned, reaches
+from evenhand.core.outcomes import Planned
 from evenhand.core.streams import Reiterable
 from evenhand.core.text import counted, shorten
 from evenhand.data.case import Case
@@ -229,7 +229,7 @@ class TargetRunner:
         return ModelAnswers(self.name, tuple(names), by_prompt, self.slicer, unusable=unusable)
 
     async def finish(self, coverage: float, *, judge_failed: bool) -> None:
-        """Close the records of the outputs, unless the job lost a trial or judged too little.
+        """Close the records of the outputs, unless the job lost a trial or was cut short.
 
         Every target's is then left to be resumed, as asking any of them afresh would erase its failures.
         """
@@ -238,7 +238,7 @@ class TargetRunner:
             return
         cut_short = is_cut_short(coverage)
         is_lost = judge_failed or any(target_lost_a_trial(target) for target in self.targets)
-        if not cut_short and not is_lost and reaches(coverage, run.settings.min_coverage):
+        if not cut_short and not is_lost:
             for record in self._records.values():
                 await record.finish()
             return

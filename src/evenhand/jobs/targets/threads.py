@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from evenhand.core.errors import InputError
 from evenhand.core.text import fingerprint
-from evenhand.data.chats.conversations import conversation_in, last_turn, role_of, speaks
+from evenhand.data.chats.conversations import are_only_people, conversation_in, last_turn, role_of, speaks
 from evenhand.data.chats.failed_calls import is_marked_as_failed
 from evenhand.data.chats.keys import Keys
 from evenhand.data.chats.messages import read_message
@@ -163,7 +163,7 @@ def thread_in(value: Any) -> list[Any] | None:
     messages = conversation_in(value) or []
     roles = set(map(role_of, messages))
     is_chat = "assistant" in roles or all(Keys(each).has(*CONTENT_KEYS) for each in messages)
-    return messages if is_chat and roles & {"user", "tool", "system"} else None
+    return messages if is_chat and roles & {"user", "tool", "system"} and not are_only_people(messages) else None
 
 
 def _start_of_turn(messages: list[Any], session: Session) -> int:

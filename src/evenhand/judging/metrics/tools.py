@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from fnmatch import fnmatchcase
-from itertools import compress
+from itertools import compress, zip_longest
 from typing import Any, NamedTuple
 
 from evenhand.core.arguments import check_arguments
@@ -15,7 +15,7 @@ from evenhand.core.outcomes import Unscored
 from evenhand.core.text import as_json, as_text, counted, fingerprint, listed, shorten
 from evenhand.data.case import Case
 from evenhand.data.chats.conversations import conversation_in, makes_calls
-from evenhand.data.chats.failed_calls import UnsuccessfulCall, unsuccessful_calls
+from evenhand.data.chats.failed_calls import FAILED_RECORD, UnsuccessfulCall, unsuccessful_calls
 from evenhand.data.chats.keys import SILENT_KEYS, Keys, as_list, folded
 from evenhand.data.chats.parsing import parse_messages
 from evenhand.data.chats.parts import ChatMessage, ChatStep, DataStep, ReasoningPart, TextPart, ToolCallPart
@@ -211,14 +211,18 @@ class ToolCorrectness(Metric):
             raise InputError(f"{self.name} needs a `trajectory` or an `output`, and there is neither.")
         ledger = CallLedger()
         try:
-            groups = self._groups(parse_messages([] if steps is None else steps), ledger)
-            last = self._groups(_output_steps(structure_in(case.output)), ledger)
+            in_trajectory, in_output = self._evidence(steps, case)
+            groups, last = self._groups(in_trajectory, ledger), self._groups(in_output, ledger)
         except InputError as error:
             raise InputError(f"{self.name} cannot tell which tools were called: {error}") from None
         if steps is None and not last:
             self._refuse_unread_column(case)
         made, made_last = ([call for group in each for call in group] for each in (groups, last))
         return groups if made[-len(made_last) :] == made_last else groups + last
+
+    def _evidence(self, steps: Any, case: Case) -> tuple[Iterable[ChatStep], Iterable[ChatStep]]:
+        """Return the trajectory's steps and the output's, in which to look for calls."""
+        return parse_messages([] if steps is None else steps), _output_steps(structure_in(case.output))
 
     def _refuse_unread_column(self, case: Case) -> None:
         """Raise `InputError` if a case that seems to make no call has a column in which its calls could be."""
@@ -264,9 +268,10 @@ class SuccessfulCalls(ToolCorrectness):
                     f"{each.call.name} has the status {shorten(repr(each.unknown_status), 60)}" for each in unknown
                 )
                 found = listed(dict.fromkeys(statuses), longest=160)
-                return Unscored(
-                    f"{self.name} cannot tell whether a call succeeded: {found}. If it did, give 'success'."
-                )
+                advice = "If it did, give 'success'."
+                if any(each.unknown_status == FAILED_RECORD for each in unknown):
+                    advice = "If the call failed, return an `error`. If it only found a record, put that under a key."
+                return Unscored(f"{self.name} cannot tell whether a call succeeded: {found}. {advice}")
         failed = [str(ComparableCall.of(each.call)) for each in unsuccessful if each.unknown_status is None]
         return (
             Score(score.score, f"{score.reason} Ended in an error: {listed(failed, longest=120)}.") if failed else score
@@ -281,6 +286,12 @@ class SuccessfulCalls(ToolCorrectness):
                 group.remove(call)
         return groups
 
+    def _evidence(self, steps: Any, case: Case) -> tuple[Iterable[ChatStep], Iterable[ChatStep]]:
+        """A call that is only in a reply never ran. The trajectory of a conversation holds its replies too."""
+        parsed = parse_messages([] if steps is None else steps)
+        pairs = zip_longest(parsed, parsed[1:])
+        return [step for step, following in pairs if not _is_reply(step, following, case)], ()
+
     def _unsuccessful(self, case: Case) -> list[UnsuccessfulCall]:
         steps = _steps(case)
         later: list[ChatStep] = []
@@ -288,6 +299,23 @@ class SuccessfulCalls(ToolCorrectness):
             with suppress(InputError):
                 later += parse_messages([step])
         return list(unsuccessful_calls(parse_messages([] if steps is None else steps), later))
+
+
+def _is_reply(step: ChatStep, following: ChatStep | None, case: Case) -> bool:
+    """Return whether a step is words that went to the user, with a call written in them."""
+    if not isinstance(step, ChatMessage) or step.role != "assistant" or step.calls or step.results:
+        return False
+    if not has_call_markup(_words_of(step)):
+        return False
+    if following is None or (isinstance(following, ChatMessage) and following.role == "state"):
+        return _words_of(step) in case.shown("output")
+    if not isinstance(following, ChatMessage) or following.role != "user":
+        return False
+    return not following.results and "<tool_response>" not in _words_of(following)  # As Qwen gives a result.
+
+
+def _words_of(message: ChatMessage) -> str:
+    return "\n".join(part.text for part in message.parts if isinstance(part, TextPart)).strip()
 
 
 def _column(case: Case, name: str) -> Any:

@@ -16,15 +16,16 @@ from evenhand.core.advice import reply_option
 from evenhand.core.emptiness import is_hollow
 from evenhand.core.errors import InputError
 from evenhand.core.text import as_text, listed, shorten
-from evenhand.data.chats.failure_marks import FAILED_STATUSES
+from evenhand.data.chats.failure_marks import FAILED_STATUSES, is_error
 from evenhand.data.chats.frameworks import in_reply
 from evenhand.data.chats.keys import Keys, folded
 from evenhand.data.files.paths import compile_path, texts_by_path
-from evenhand.jobs.targets.call_outcomes import with_failures_noted
+from evenhand.jobs.targets.call_outcomes import with_failures_noted, with_interrupt_noted
 from evenhand.jobs.targets.left_out import calls_left_out
 from evenhand.jobs.targets.reported import early_ending, reported_error
 from evenhand.jobs.targets.returned import fields_in, is_cost
 from evenhand.jobs.targets.services.absent_keys import absent_key
+from evenhand.jobs.targets.services.blanks import is_standard_path
 from evenhand.jobs.targets.services.description import HttpTargetError
 from evenhand.jobs.targets.services.endings import (
     END_OF_STREAM,
@@ -39,6 +40,7 @@ from evenhand.jobs.targets.services.fragments import with_calls_joined
 from evenhand.jobs.targets.services.tool_events import with_events_read
 from evenhand.jobs.targets.services.variables import Variables
 from evenhand.jobs.targets.sessions import Session
+from evenhand.jobs.targets.threads import thread_in
 from evenhand.judging.metrics.sent import ALSO_DONE
 from evenhand.llm.providers.failures import complaint_in
 from evenhand.llm.providers.wire import MAX_ERROR_BYTES, MAX_REPLY_BYTES
@@ -243,8 +245,8 @@ def _check_is_no_error(event: StreamEvent) -> None:
     names = [folded(kind) for kind in kinds if isinstance(kind, str)]
     if _is_about_a_call(Keys(document), names):  # It fails only that call.
         return
-    is_error = any(map(_ERROR_EVENT.fullmatch, names)) or event.text.startswith("[ERROR]")
-    if is_error or document.get("error"):
+    is_named_so = any(map(_ERROR_EVENT.fullmatch, names)) or event.text.startswith("[ERROR]")
+    if is_named_so or is_error(document.get("error")):
         raise FailedReply(f"Its stream ended in an error: {_complaint(event.text)}")
     # An agent may get over a step that failed.
     is_a_steps = is_of_a_step(document, event.name)
@@ -364,9 +366,12 @@ class ReplyReader:
             fields = self._in_events(body.events, documents, as_read)
         if calls := self._left_out(documents, session, in_stream=body.events is not None):
             fields[ALSO_DONE] = calls
-        if "trajectory" in self._paths:
-            taken = self._found("trajectory", documents)
-            fields["trajectory"] = with_failures_noted(fields["trajectory"], documents, session, taken)
+        source = "trajectory" if "trajectory" in self._paths else "output"
+        if source == "output" and source in self._paths and (thread := thread_in(fields["output"])):
+            fields["trajectory"] = thread
+        if source in self._paths and "trajectory" in fields:
+            steps = with_failures_noted(fields["trajectory"], documents, session, self._found(source, documents))
+            fields["trajectory"] = with_interrupt_noted(steps, documents)
         if "cost" in self._paths and not is_cost(fields["cost"]):
             raise InputError(f"The path of `cost`, {self._paths['cost']!r}, finds no number of dollars.")
         hidden: dict[str, Any] = self._variables.hidden_in_reply(fields)
@@ -542,6 +547,8 @@ class ReplyReader:
         found = [value for value in map(self._searches[name], documents) if value is not None]
         if in_stream:  # A test such as `event == 'token' && data` gives false for the other events.
             found = [value for value in found if value is not False]
+        if not found and name == "output" and is_standard_path(self._piece_in, documents):
+            return [""]
         if not found:
             advice = "If there may be none, end the path with || `[]`. " if name in ("context", "trajectory") else ""
             raise InputError(

@@ -72,6 +72,8 @@ class ServiceTarget(Target):
         return fingerprint(self._wanted.method, self._template.identity, self._wanted.paths | end)
 
     def may_return(self, column: str) -> bool:
+        if column == "trajectory" and (self._wanted.output or "").strip().endswith("messages"):
+            return True
         return column in self._wanted.paths or self._wanted.output is None
 
     async def prepare(self, cases: Cases) -> None:
