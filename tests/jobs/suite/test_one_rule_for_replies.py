@@ -494,6 +494,12 @@ def test_a_call_that_awaits_approval_is_pending_until_its_result_comes(judged, w
     assert passes(rows) == [None, True, True, True] and "'pending'" in rows[0]["error"]
 
 
+def test_a_lone_answer_under_messages_made_no_call(judged):
+    reply = {"messages": [{"role": "assistant", "content": "ok"}]}
+    assert passes(judged([[reply]], {"never_calls": "refund"}, "no paths", reply, output="messages")) == [True]
+    assert passes(judged([[reply]], {"calls": ["refund"]}, "no paths", reply, output="messages")) == [False]
+
+
 def test_an_invalid_call_was_not_made(judged):
     call = {"name": "refund", "args": "{}", "id": "a", "error": None}
     listed = {"type": "ai", "content": "", "invalid_tool_calls": [call]}

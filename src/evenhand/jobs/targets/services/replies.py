@@ -16,6 +16,7 @@ from evenhand.core.advice import reply_option
 from evenhand.core.emptiness import is_hollow
 from evenhand.core.errors import InputError
 from evenhand.core.text import as_text, listed, shorten
+from evenhand.data.chats.conversations import conversation_in
 from evenhand.data.chats.failure_marks import FAILED_STATUSES, is_error
 from evenhand.data.chats.frameworks import in_reply
 from evenhand.data.chats.keys import Keys, folded
@@ -57,6 +58,11 @@ _END_MARK = {"event": UNNAMED, "data": END_OF_STREAM}
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _LINE_OF_AN_EVENT = re.compile(r"(data|event|id|retry)?(:.*)?|\s*")
 _LAST_LINE = re.compile(rf"data:\s*{re.escape(END_OF_STREAM)}\s*")
+
+
+def finds_messages(path: str) -> bool:
+    """Return whether the path of an output says that it finds messages, which are a trajectory too."""
+    return path.strip().endswith("messages")
 
 
 class FailedReply(Exception):
@@ -367,7 +373,7 @@ class ReplyReader:
         if calls := self._left_out(documents, session, in_stream=body.events is not None):
             fields[ALSO_DONE] = calls
         source = "trajectory" if "trajectory" in self._paths else "output"
-        if source == "output" and source in self._paths and (thread := thread_in(fields["output"])):
+        if source == "output" and source in self._paths and (thread := self._messages_in(fields["output"])):
             fields["trajectory"] = thread
         if source in self._paths and "trajectory" in fields:
             steps = with_failures_noted(fields["trajectory"], documents, session, self._found(source, documents))
@@ -388,6 +394,10 @@ class ReplyReader:
         calls = self._left_out(documents, session, in_stream=events is not None)
         hide = self._variables.hidden_in_reply
         return hide("" if said is None else as_text(said)), hide(fields.get("trajectory")), hide(calls)
+
+    def _messages_in(self, output: Any) -> list[Any] | None:
+        """Under `messages`, even a lone answer is all that the agent did."""
+        return conversation_in(output) if finds_messages(self._paths["output"]) else thread_in(output)
 
     def _left_out(self, documents: Sequence[Any], session: Session, *, in_stream: bool) -> list[Any]:
         """Return the calls in a reply that no path finds."""

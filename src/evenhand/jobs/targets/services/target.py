@@ -27,7 +27,7 @@ from evenhand.jobs.targets.functions.calling import timed_out
 from evenhand.jobs.targets.outages import BUSY_STATUSES
 from evenhand.jobs.targets.returned import with_fields
 from evenhand.jobs.targets.services.description import HttpTarget, HttpTargetError
-from evenhand.jobs.targets.services.replies import FailedReply, ReplyBody, ReplyReader
+from evenhand.jobs.targets.services.replies import FailedReply, ReplyBody, ReplyReader, finds_messages
 from evenhand.jobs.targets.services.templates import RequestTemplate, ServiceRequest
 from evenhand.jobs.targets.sessions import MESSAGES, SESSION, Session, find_column
 from evenhand.jobs.targets.threads import own_steps
@@ -72,7 +72,7 @@ class ServiceTarget(Target):
         return fingerprint(self._wanted.method, self._template.identity, self._wanted.paths | end)
 
     def may_return(self, column: str) -> bool:
-        if column == "trajectory" and (self._wanted.output or "").strip().endswith("messages"):
+        if column == "trajectory" and finds_messages(self._wanted.output or ""):
             return True
         return column in self._wanted.paths or self._wanted.output is None
 
