@@ -89,6 +89,13 @@ def test_a_comparison_allows_for_skips_in_a_sample_that_was_drawn_for_another_jo
     assert corrected.skipped > 20 and corrected.changes[0].finding == "unknown"
 
 
+def test_a_lead_that_skips_could_reverse_is_given_with_its_interval():
+    labels = [row if n % 3 == 0 else row | {"label": ""} for n, row in enumerate(wins_of_y())]
+    conclusion = compare_targets(ANSWERS, metrics=lambda output: 1.0, labels=labels).conclusion
+    assert "y cannot be told from x overall, winning 100% (" in conclusion
+    assert "to 100%), and the skipped rows leave it open" in conclusion
+
+
 def test_an_audit_says_that_it_leaves_out_the_skipped_cases():
     labels = passing_the_odd(sample_outputs(ROWS, 40))
     skipped = score_file(ROWS, "exact_match", labels=labels).corrected.overall.skipped

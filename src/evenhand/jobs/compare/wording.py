@@ -54,7 +54,12 @@ def decision(
         rest = f"; overall, {_size(overall[0])}" if is_one_metric else ""
         return f"{target} is worse than {baseline} {within(fell_in)}{rest}"
     if doubted := [change for change in (*overall, *slices) if change.doubt]:
-        return f"{target} may be worse than {baseline}: {why_undecided(doubted[0], named=False, row=noun)}"
+        first = doubted[0]
+        why = why_undecided(first, named=False, row=noun)
+        if first.doubt == "skipped labels":
+            where = whole([first]) if first.part is None else f"on {_slice(first)}, {_size(first)}{in_metric(first)}"
+            return f"{target} cannot be told from {baseline} {where}, and the skipped rows leave it open: {why}"
+        return f"{target} may be worse than {baseline}: {why}"
     if rose:
         return f"{target} is better than {baseline} {whole(rose)}"
 
