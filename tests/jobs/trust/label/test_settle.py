@@ -175,7 +175,7 @@ def test_the_command_says_what_is_left_and_serves_nothing_if_all_agree(cli, shee
         ("a.csv b.csv --output b.csv", "also an input"),
         ("a.csv b.csv -n 5", "give no -n"),
         ("items.csv", "give that checklist with --checklist"),
-        ("bare.csv", "there is no 'output' column"),
+        ("bare.csv", "settling needs the text that they judged"),
     ],
 )
 def test_bad_input_is_refused_and_nothing_is_written(cli, monkeypatch, arguments, cause):

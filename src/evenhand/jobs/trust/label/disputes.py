@@ -120,6 +120,7 @@ def read_team_labels(
     for case in rated:
         _refuse_unknown_order(case)
     disputed = [row for case in rated if case.disputed for row in _versions_of(case)]
+    _check_texts(disputed)
     shown = _shown_cells(files, disputed, form, shows, reading)
     tables = open_tables(files, form.column, **reading)
     cells_in = _cells_function(tables, ratings)
@@ -162,6 +163,15 @@ def _check_shared(ratings: Ratings[Any]) -> None:
             f"{ratings.name}: {listed(ratings.raters)} labelled no case in common, so there is nothing to settle. "
             "Raters get the same cases from the same source, -n and --seed."
         )
+
+
+def _check_texts(disputed: Sequence[RaterRow]) -> None:
+    for each in disputed:
+        if not each.shown:
+            raise each.row.error(
+                "the raters differ on it, and settling needs the text that they judged, which no file gives. Add "
+                "`output` (for a pair, `output_a` and `output_b`) to one rater's rows, or name its column with --map."
+            )
 
 
 def _refuse_unknown_order(case: RatedCase[Any]) -> None:
