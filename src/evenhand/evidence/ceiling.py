@@ -17,7 +17,7 @@ from evenhand.evidence.grouped import Groups, Mask
 from evenhand.evidence.intervals import Floats
 from evenhand.evidence.paired import TINY, Difference, holm, paired_difference
 from evenhand.evidence.raters import POOR_ALPHA, RaterLabels, least_agreeing, standing_out
-from evenhand.evidence.weak_spots import CaseParts, WeakSpot, suspect_slices, thin_parts, weak_spots
+from evenhand.evidence.weak_spots import CaseParts, WeakSpot, suspect_labels, suspect_slices, thin_parts, weak_spots
 
 MARGIN = 1.25
 """A judge is as good as a person if it is proved to disagree with people less than this many times as much as they do.
@@ -28,7 +28,14 @@ from 1.33 to 1.5 times as much, for any rate up to a quarter.
 
 Standing = Literal["as good", "uneven", "worse", "unknown"]
 StandingDoubt = Literal[
-    "few cases", "constant guess", "poor agreement", "unscored", "careless rater", "lowered bar", "busiest raters"
+    "few cases",
+    "constant guess",
+    "poor agreement",
+    "unscored",
+    "careless rater",
+    "lowered bar",
+    "busiest raters",
+    "weak part",
 ]
 
 
@@ -55,6 +62,7 @@ class JudgeStanding:
         without_outliers: The same without the raters who stand out, if any do.
         worse_on: Unless it is worse overall, the parts on which it is, by a clause such as "a rater says no".
         suspect_on: Unless it is worse overall, the slices on which it is far behind, but not proved worse.
+            If it would otherwise be as good, also the labels on which its figures are outside the margin.
         coverage: The share that it scored of the labelled cases that it was asked about.
         thin_on: The same share, for each part of which it scored too little to be called as good.
         doubt: Why the finding is "unknown", if it is.
@@ -106,7 +114,7 @@ def standings(
         asked: Which cases each judge was asked about.
         units: The number of each case's unit.
         guesses: A verdict on each case that takes no reading of it. By default it is the best constant.
-        parts: What tells the cases apart. A judge that is proved worse on any part is not as good.
+        parts: What tells the cases apart. A judge that is proved or suspected worse on any part is not as good.
         min_coverage: The share of the whole, and of each part, that a judge must have scored to be as good.
     """
     found = _plain_standings(labels, verdicts, asked, units, guesses)
@@ -139,8 +147,13 @@ def standings(
             is_uneven = spots and standing.finding == "as good"
             standing = replace(standing, finding="uneven" if is_uneven else standing.finding, worse_on=spots)
             behind = suspect_slices(own, verdicts[judge], parts or CaseParts())
+            if standing.finding == "as good":
+                # A rare label has too few cases to prove a judge worse, and too few to move the whole.
+                behind = suspect_labels(own, verdicts[judge], units, parts or CaseParts(), margin=MARGIN) | behind
             standing = replace(standing, suspect_on={name: spot for name, spot in behind.items() if name not in spots})
-        found[judge] = _in_doubt(standing, "unscored") if thin_on and standing.finding == "as good" else standing
+        if standing.finding == "as good" and (thin_on or standing.suspect_on):
+            standing = _in_doubt(standing, "unscored" if thin_on else "weak part")
+        found[judge] = standing
     return found
 
 

@@ -73,11 +73,7 @@ def weak_spots(
     """
     labels = labels.of_cases(np.isfinite(verdicts))
     points = _Agreements(labels, verdicts, units, alone, margin)
-    by_label = [(points, name, given) for name, given in _bands(labels.values, parts.spell)]
-    if parts.pass_mark is not None:
-        passed, judge_passed = ((each >= parts.pass_mark - TINY).astype(float) for each in (labels.values, verdicts))
-        passes = _Agreements(replace(labels, values=passed), judge_passed, units, alone, margin, at_pass_mark=True)
-        by_label += [(passes, "a rater's label fails", passed == 0), (passes, "a rater's label passes", passed == 1)]
+    by_label = list(points.by_label(parts))
 
     def by_slice() -> Iterator[tuple[str, Mask]]:
         return ((name, np.isin(labels.cases, members)) for name, members in parts.slices.items())
@@ -91,6 +87,20 @@ def weak_spots(
             *(points.on_lone(f"{name} and {ONE_RATER}", within, everything) for name, within in by_slice()),
         ]
     )
+    return _widest_first(found)
+
+
+def suspect_labels(
+    labels: RaterLabels, verdicts: Floats, units: Groups, parts: CaseParts, *, margin: float
+) -> dict[str, WeakSpot]:
+    """Return the labels on which a judge's own figures are outside the margin, proved or not, the widest gap first."""
+    labels = labels.of_cases(np.isfinite(verdicts))
+    found = {}
+    for own, name, given in _Agreements(labels, verdicts, units, ~labels.shared, margin).by_label(parts):
+        if test := own.on_shared(name, given, margin):
+            _, spot, _ = test
+            if 1 - spot.judge > margin * (1 - spot.people) + TINY:
+                found[name] = spot
     return _widest_first(found)
 
 
@@ -147,6 +157,17 @@ class _Agreements:
     alone: Mask
     margin: float
     at_pass_mark: bool = False
+
+    def by_label(self, parts: CaseParts) -> Iterator[tuple["_Agreements", str, Mask]]:
+        """Yield each label's name and mask, after the agreements by which it is measured."""
+        for name, given in _bands(self.labels.values, parts.spell):
+            yield self, name, given
+        if parts.pass_mark is not None:
+            mark = parts.pass_mark - TINY
+            passed, judge_passed = ((each >= mark).astype(float) for each in (self.labels.values, self.verdicts))
+            passes = replace(self, labels=replace(self.labels, values=passed), verdicts=judge_passed, at_pass_mark=True)
+            yield passes, "a rater's label fails", passed == 0
+            yield passes, "a rater's label passes", passed == 1
 
     def on_shared(self, name: str, part: Mask, margin: float) -> _TestedPart | None:
         part = part & self.labels.shared[self.labels.cases]

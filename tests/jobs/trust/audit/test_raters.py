@@ -648,9 +648,31 @@ def test_careless_raters_are_named_as_the_cause_and_excuse_no_judge():
     assert "lowered bar" in doubts
 
 
-def test_a_reversed_slice_is_named_though_it_has_too_few_units_for_proof():
-    rows = [row | ({"topic": "law", "input": "One question"} if row["id"] < 12 else {}) for row in team()]
-    result = audit_judges(rows, verdicts=judge("j", error=lambda n: n < 12), by="topic")
+@pytest.mark.parametrize(("size", "doubt"), [(12, "few cases"), (5, "weak part")])
+def test_a_reversed_slice_is_named_though_it_has_too_few_units_for_proof(size, doubt):
+    rows = [row | ({"topic": "law", "input": "One question"} if row["id"] < size else {}) for row in team()]
+    result = audit_judges(rows, verdicts=judge("j", error=lambda n: n < size), by="topic")
     assert list(result.raters.judges["j"].suspect_on) == ["topic is law"]
     assert "not proved, it may be worse where topic is law: it agrees" in result.conclusion
+    assert result.raters.judges["j"].doubt == doubt
+    assert result.conclusion.endswith("But do not rely on j where topic is law.")
     assert not audit_judges(rows, verdicts=judge("j"), by="topic").raters.judges["j"].suspect_on
+
+
+def test_a_judge_that_passes_a_third_of_rare_failures_is_not_as_good():
+    dice = random.Random(0)
+    labels = [
+        {"id": n, "rater": rater, "label": "yes" if (n >= 42) != (dice.random() < 0.03) else "no"}
+        for n in range(600)
+        for rater in "xyz"
+    ]
+
+    def audited(missed):
+        verdicts = [{"id": n, "judge": "j", "score": int(n >= 42 or n < missed)} for n in range(600)]
+        return audit_judges(labels, verdicts=verdicts)
+
+    result = audited(14)
+    assert (result.raters.judges["j"].finding, result.raters.judges["j"].doubt) == ("unknown", "weak part")
+    assert "trails where a rater says no, so have several people label more such cases" in result.conclusion
+    assert result.conclusion.endswith("But do not rely on j where a rater says no.")
+    assert audited(0).raters.judges["j"].finding == "as good"

@@ -1,6 +1,6 @@
 """The raters of an audit: how far they agree with each other, and whether a judge is as good as one more of them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -48,6 +48,7 @@ _DOUBTS: dict[StandingDoubt, str] = {
         "It is worse than the raters who labelled most, and only the others' labels bring it level, "
         "so check those, or have the others label the same cases."
     ),
+    "weak part": "It keeps up overall, but trails {where}, so have several people label more such cases.",
 }
 """Why a judge's standing is not known, and what would settle it."""
 _TONES = {"as good": "good", "uneven": "plain", "worse": "bad", "unknown": "plain"}
@@ -157,7 +158,7 @@ class RaterFigures(AuditFigures):
         }[standing.finding]
         sentences = [f"{finding}: on {cases}, {self._figures(standing.judge, standing.people)}."]
         if standing.doubt:
-            sentences.append(_DOUBTS[standing.doubt])
+            sentences.append(_DOUBTS[standing.doubt].format(where=_where(standing.suspect_on)))
         parts = list(standing.worse_on)
         sentences += [self._about_weak_spot(part, standing.worse_on[part]) for part in parts[:MOST_WEAK_SPOTS_TOLD]]
         if rest := parts[MOST_WEAK_SPOTS_TOLD:]:
@@ -174,14 +175,14 @@ class RaterFigures(AuditFigures):
         return " ".join(sentences)
 
     def caution(self, judges: Sequence[str]) -> str:
-        """Return a sentence to follow a recommendation for each of its judges that is worse, or untried, on a part."""
+        """Return a sentence to follow a recommendation for each judge that may be worse, or is untried, on a part."""
         sentences = []
         for judge in judges:
             standing = self.judges.get(judge)
             if standing and _is_worse(standing) and self.tells_of(judge):
                 continue  # To name parts would suggest that it can be relied on elsewhere.
-            if standing and (parts := [f"where {part}" for part in {**standing.worse_on, **standing.thin_on}]):
-                sentences.append(f" But do not rely on {judge} {listed(parts, MOST_WEAK_SPOTS_TOLD, longest=200)}.")
+            if standing and (parts := {**standing.worse_on, **standing.suspect_on, **standing.thin_on}):
+                sentences.append(f" But do not rely on {judge} {_where(parts)}.")
         return "".join(sentences)
 
     def any_is_worse(self, judges: Sequence[str]) -> bool:
@@ -248,7 +249,8 @@ class RaterFigures(AuditFigures):
             facts.append(("Next", f"{settle}, or measure a judge with {as_typed('--judge', 'judges=')}."))
         for judge, standing in self.judges.items():
             if standing.doubt and not self.tells_of(judge) and not self.barely_agree:
-                facts.append(("Not known", f"{judge}: {_DOUBTS[standing.doubt]}"))
+                doubt = _DOUBTS[standing.doubt].format(where=_where(standing.suspect_on))
+                facts.append(("Not known", f"{judge}: {doubt}"))
         yield Facts(facts)
         yield self._raters_table()
         if len(self.names) <= MOST_KAPPAS_SHOWN:
@@ -361,6 +363,10 @@ def _is_worse(standing: JudgeStanding) -> bool:
     careful = standing.without_outliers or standing
     labels = [part for part in standing.worse_on if part.startswith(BY_LABEL) and not part.endswith(ONE_RATER)]
     return "worse" in (standing.finding, careful.finding) or len(labels) > 1
+
+
+def _where(parts: Iterable[str]) -> str:
+    return listed([f"where {part}" for part in parts], MOST_WEAK_SPOTS_TOLD, longest=200)
 
 
 def _small_share(share: float) -> str:
