@@ -182,6 +182,28 @@ def is_far_below(means: Sequence[float], precisions: Sequence[Precision]) -> boo
     return bool(level - series.values[-1] >= FAR_BELOW * math.sqrt(spread**2 + level_error))
 
 
+def is_back(fall: Fall, units: float, means: Sequence[float], precisions: Sequence[Precision]) -> bool:
+    """Return whether later runs end the doubt about a fall that was seen in so many `units`.
+
+    They are pooled. Their mean must be nearer the old level than the doubted one, and either rest on as many units or
+    be above the doubted level beyond chance. A pool that is large enough and still low is set aside.
+    """
+    pooled = points = 0.0
+    for mean, precision in zip(means, precisions, strict=True):
+        pooled, points = pooled + precision.units, points + precision.units * mean
+        later, is_enough = points / pooled, pooled >= units - TINY
+        if later > (fall.before + fall.after) / 2:
+            both = _RunSeries.of(
+                [fall.after, later], [Precision.of_share(fall.after, units), Precision.of_share(later, pooled)]
+            )
+            z = (both.values[1] - both.values[0]) / math.sqrt(both.variances.sum())
+            if is_enough or z >= NormalDist().inv_cdf(1 - DOUBT_LEVEL):
+                return True
+        elif is_enough:
+            pooled = points = 0.0
+    return False
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class _RunSeries:
     """Runs in order: their means and units, and on the arcsine scale their values and sampling variances."""

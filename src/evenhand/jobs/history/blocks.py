@@ -43,7 +43,7 @@ def timelines(
         yield _timeline(each, labels, notes, text_rows=LAST_RUNS if len(wholes) <= 2 else LAST_RUNS // 2)
     for column in dict.fromkeys(each.key.column for each in series if each.key.column):
         slices = [each for each in series if each.key.column == column]
-        slices.sort(key=lambda each: (each.state != "fell", not each.unproved, len(labels) - 1 not in each.readings))
+        slices.sort(key=lambda each: (each.state != "fell", not each.doubt, len(labels) - 1 not in each.readings))
         yield _slices_table(column, slices, newest=len(labels) - 1, names_metric=len(wholes) > 1)
         yield from (_timeline(each, labels, notes, text_rows=0) for each in slices[:MOST_SLICES_DRAWN])
 
@@ -92,7 +92,7 @@ def _slices_table(column: str, slices: Sequence[FollowedSeries], newest: int, *,
         reading = each.readings.get(newest)
         mean = reading.mean if reading else None
         units = f"{reading.units:,}" if reading else "-"
-        state = "in doubt" if each.unproved else _STATES[each.state]
+        state = "in doubt" if each.doubt else _STATES[each.state]
         if counted := _counted(each, newest):
             state += f", {counted}"
         rows.append([name, format_figure(mean), format_interval(mean), units, state])

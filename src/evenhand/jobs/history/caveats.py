@@ -1,9 +1,11 @@
 """What a history that passes could not compare, as sentences for its headline."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from evenhand.core.advice import as_typed
 from evenhand.core.text import counted, listed, shorten
 from evenhand.jobs.history.marks import MarkKind
 from evenhand.jobs.history.series import FollowedSeries
@@ -32,10 +34,12 @@ class _LevelChange:
         return f"{shorten(self.name, 200)} was {means}, which are not comparable"
 
 
-def what_was_not_compared(series: Sequence[FollowedSeries], filters: Sequence[str | None]) -> Iterator[str]:
+def what_was_not_compared(
+    series: Sequence[FollowedSeries], filters: Sequence[str | None], unsliced: Sequence[str]
+) -> Iterator[str]:
     """Yield a sentence on each kind of thing in the last few runs that the alarm could not see across.
 
-    `filters` has each run's filter, in words.
+    `filters` has each run's filter, in words, and `unsliced` the columns that the newest has but is not sliced by.
     """
     runs = len(filters)
     recent = range(runs)[-RECENT_RUNS:]
@@ -44,7 +48,7 @@ def what_was_not_compared(series: Sequence[FollowedSeries], filters: Sequence[st
     yield from _other_filter(current, recent, filters)
     yield from _repeats(current, recent)
     yield from _new(current, recent)
-    yield from _missing_parts(series, recent)
+    yield from _missing_parts(series, recent, unsliced)
 
 
 def _changed(current: Sequence[FollowedSeries], recent: range) -> Iterator[str]:
@@ -110,7 +114,10 @@ def _new(current: Sequence[FollowedSeries], recent: range) -> Iterator[str]:
         yield f"Also new: {listed(others, 3, 120)}."
 
 
-def _missing_parts(series: Sequence[FollowedSeries], recent: range) -> Iterator[str]:
+def _missing_parts(series: Sequence[FollowedSeries], recent: range, unsliced: Sequence[str]) -> Iterator[str]:
     missing = (each for each in series if each.state == ("missing" if each.key.column else "occasional"))
-    if names := [each.key.name for each in missing if any(place in each.readings for place in recent)]:
-        yield f"The newest run lacks {listed(names, 3, 120)}, which earlier runs had."
+    if keys := [each.key for each in missing if any(place in each.readings for place in recent)]:
+        yield f"The newest run lacks {listed((key.name for key in keys), 3, 120)}, which earlier runs had."
+    if columns := [column for column in unsliced if any(key.column == column for key in keys)]:
+        flags = as_typed(shlex.join(f"--by={column}" for column in columns), f"by={columns!r}")
+        yield f"Its rows have {listed(columns, 3, 120)}, so give the history {flags} to compare them."

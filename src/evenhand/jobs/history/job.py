@@ -16,7 +16,7 @@ from evenhand.evidence.changes import ChangeRule
 from evenhand.jobs.history.filters import RETIRED, FilterStanding, standings
 from evenhand.jobs.history.lines import with_lines
 from evenhand.jobs.history.marks import find_setups
-from evenhand.jobs.history.readings import RunReadings, on_new_rows, read_work
+from evenhand.jobs.history.readings import RunReadings, on_new_rows, read_work, with_new_rows, with_unsliced
 from evenhand.jobs.history.result import History, doubts_of
 from evenhand.jobs.history.series import FollowedSeries, follow_all, partly_new
 from evenhand.jobs.lifecycle import async_twin
@@ -67,8 +67,13 @@ def history_of(
         spellings = {fold_name(each): each for each in columns}
         runs = [read_work(store, work, columns, spellings) for work in _since(named, since)]
         setups = find_setups(runs)
-        partly = zip(runs, partly_new(runs, setups), strict=True)
-        runs = with_lines([on_new_rows(store, run, new) if new else run for run, new in partly])
+        for place, (counted, beside) in enumerate(partly_new(runs, setups)):
+            if counted:
+                runs[place] = on_new_rows(store, runs[place], counted)
+            if beside:
+                runs[place] = with_new_rows(store, runs[place], beside)
+        runs[-1] = with_unsliced(store, runs[-1], spellings.values())
+        runs = with_lines(runs)
     for column in columns:
         if any(run.readings for run in runs) and not any(column in run.columns for run in runs):
             raise InputError(f"{option('by')}: no case in the runs of {name} has a column {column!r}.")
@@ -123,7 +128,7 @@ def _to_accept(
         open_series = [each for each in standing.series if each.can_be_accepted]
         for series in open_series:
             if not series.standing:
-                place = series.unproved.start if series.unproved else standing.place
+                place = series.doubt.fall.start if series.doubt else standing.place
                 yield series.key.name, place, series.key.digest(place)
         if not open_series and standing is not filters[0] and any(doubts_of(runs, standing, by)):
             yield f"the doubt on {standing.row_filter}", standing.last_own, RETIRED

@@ -129,6 +129,24 @@ def new_items(runs: Sequence[GivenRows | None]) -> list[list[int] | None]:
     return found
 
 
+def new_within_whole(runs: Sequence[GivenRows | None], counted: Sequence[list[int] | None]) -> list[list[int] | None]:
+    """Return the items with a new id of each run that counts whole, if they are more than a few and not all of it.
+
+    `counted` is what `new_items` gave.
+    """
+    found: list[list[int] | None] = [None] * len(runs)
+    known: set[int] = set()
+    for place, (run, items) in enumerate(zip(runs, counted, strict=True)):
+        if run is None or items == []:
+            continue
+        ids = run.ids.tolist()
+        if items is None and run.ids.all():
+            new = run.items[[id not in known for id in ids]].tolist()
+            found[place] = new if run.enough <= len(new) < len(ids) else None
+        known.update(ids)
+    return found
+
+
 def _of_fixed_cases(runs: Sequence[GivenRows]) -> set[int]:
     """Return the places of the runs on either side of a change in a system that answers the same cases each time."""
     changes = [place for place in range(1, len(runs)) if runs[place - 1].is_answered_anew_in(runs[place])]

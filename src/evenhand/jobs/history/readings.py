@@ -102,6 +102,7 @@ class MeanReading:
         precision: How much it could vary by the choice of those units.
         counted: Which of the run's rows count. With "new", the figure is of those alone.
         is_worst_case: Whether it is of a slice of which too little was scored, with 0 for each unscored row.
+        of_new_rows: The figure of its new rows alone, if the run counts whole because many old outputs changed.
     """
 
     mean: Interval
@@ -109,6 +110,7 @@ class MeanReading:
     precision: Precision
     counted: CountedRows = "all"
     is_worst_case: bool = False
+    of_new_rows: "MeanReading | None" = None
 
 
 _Readings = dict[SeriesKey, MeanReading | None]
@@ -129,6 +131,7 @@ class RunReadings:
         scored_by: What scored each metric.
         row_filter: Which rows it was to read.
         columns: The columns that it is sliced by.
+        unsliced: The columns that its rows have and only other runs are sliced by. Only the newest run has these.
     """
 
     work: NamedWork
@@ -141,6 +144,7 @@ class RunReadings:
     scored_by: dict[str, ScoredBy] = field(default_factory=dict)
     row_filter: RowFilter = field(default_factory=RowFilter)
     columns: frozenset[str] = frozenset()
+    unsliced: frozenset[str] = frozenset()
 
 
 def read_work(runs: RunStore, work: NamedWork, by: Sequence[str], spellings: dict[str, str]) -> RunReadings:
@@ -252,6 +256,30 @@ def on_new_rows(runs: RunStore, run: RunReadings, new: Mapping[str, Collection[i
 
     readings, pooled = dict(narrowed(run.readings, readings)), dict(narrowed(run.pooled, pooled))
     return replace(run, readings=readings, pooled=pooled, gap=run.gap or _too_little(readings, "{} on the new rows"))
+
+
+def with_new_rows(runs: RunStore, run: RunReadings, new: Mapping[str, Collection[int]]) -> RunReadings:
+    """Return a run whose figures on some metrics each have that of their `new` items beside them."""
+    narrowed = on_new_rows(runs, run, new)
+
+    def joined(whole: _Readings, part: _Readings) -> Iterator[tuple[SeriesKey, MeanReading | None]]:
+        for key, each in whole.items():
+            own = part[key]
+            is_read = key.metric in new and own and own.counted == "new" and not own.is_worst_case
+            yield key, replace(each, of_new_rows=own) if each and is_read else each
+
+    readings, pooled = dict(joined(run.readings, narrowed.readings)), dict(joined(run.pooled, narrowed.pooled))
+    return replace(run, readings=readings, pooled=pooled)
+
+
+def with_unsliced(runs: RunStore, run: RunReadings, columns: Iterable[str]) -> RunReadings:
+    """Return a run that knows which of some columns its rows have, though it is not sliced by them."""
+    if not run.readings or not (others := set(columns) - run.columns):
+        return run
+    stored = stored_evaluations(runs.database, runs.find(run.work.run), key=run.work.evaluation)
+    evaluations = _restored(stored, run.work)
+    items = Reiterable(lambda: (item for each in evaluations for item in _scored_cases(each)))
+    return replace(run, unsliced=frozenset(name for name in others if _column(items, name)))
 
 
 def _made_outputs(evaluation: Evaluation) -> bool:

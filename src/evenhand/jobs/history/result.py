@@ -174,6 +174,7 @@ class History(Evaluation):
     cases: Sequence[HistoryRun] = unstored_field()
     series: Sequence[FollowedSeries] = unstored_field()
     filters: Sequence[FilterStanding] = unstored_field()
+    unsliced: Sequence[str] = unstored_field()
 
     kind = "history"
     case_type = HistoryRun
@@ -208,6 +209,7 @@ class History(Evaluation):
             doubts=list(dict.fromkeys(_all_doubts(runs, filters, by))),
             filters=filters,
             series=series,
+            unsliced=sorted(runs[-1].unsliced),
         )
 
     @property
@@ -244,7 +246,7 @@ class History(Evaluation):
             runs = f"the {runs if len(compared) == 1 else 'runs'} that can be compared with the newest"
         rows = f", on {self.runs[-1].filter}" if self.runs and self.runs[-1].filter else ""
         filters = [run.filter for run in self.runs]
-        sentences = [f"No drift is found in {runs}{rows}.", *what_was_not_compared(self.series, filters)]
+        sentences = [f"No drift is found in {runs}{rows}.", *what_was_not_compared(self.series, filters, self.unsliced)]
         if others := [str(each.row_filter) for each in self.filters[1:]]:
             sentences.insert(1, f"Nor is any found on {listed(others, 3, 120)}.")
         if min((each.compared for each in wholes), default=0) < FEWEST_TO_KNOW_DAYS:
@@ -342,17 +344,29 @@ def _history_run(place: int, run: RunReadings, series: Sequence[FollowedSeries])
     )
 
 
-def _unproved_falls(series: Sequence[FollowedSeries]) -> Iterator[str]:
+def _unproved_falls(runs: Sequence[RunReadings], standing: FilterStanding) -> Iterator[str]:
     """Yield a sentence on the first such fall, which names the others."""
-    falls = [(each, each.unproved) for each in series if each.unproved]
-    for each, fall in falls[:1]:
+    falls = [(each, each.doubt) for each in standing.series if each.doubt]
+    for each, doubt in falls[:1]:
+        fall = doubt.fall
+        is_newest = fall.raised == standing.place
+        run = "the newest run" if is_newest else f"the run of {_day(runs[fall.start])}"
         sentence = f"{shorten(each.key.name, 200)} fell from {fall.before:.2f} to {fall.after:.2f}"
-        if each.early_fall:
+        if doubt.kind == "early" and is_newest:
             sentence += ", which sampling cannot explain, but there are too few runs to know how days vary."
+        elif doubt.kind == "early":
+            sentence += f" about {_day(runs[fall.start])}, which sampling cannot explain."
+        elif doubt.kind == "new rows":
+            sentence += f" on the new rows of {run}. That run counts whole, as many old outputs were changed."
         elif fall.start not in each.counted:
-            sentence += " in the newest run, though its rows look like ones that were scored before."
+            sentence += f" in {run}, though its rows look like ones that were scored before."
         else:
-            sentence += " in the newest run, which is not yet beyond chance."
+            sentence += f" in {run}, which is not yet beyond chance."
+        last = next(places[-1] for places in each.stretches if fall.start in places)
+        if mark := next((mark for place, mark in each.marks.items() if last < place <= standing.place), None):
+            sentence += f" It had not come back when the {mark.kind}."
+        elif not is_newest:
+            sentence += " Later runs do not yet show that it is back."
         others = listed((other.key.name for other, _ in falls[1:]), 3, 120) if falls[1:] else ""
         yield f"{sentence} {others} may have fallen too." if others else sentence
 
@@ -379,13 +393,14 @@ def doubts_of(runs: Sequence[RunReadings], standing: FilterStanding, by: Sequenc
     if missing := names("missing"):
         yield f"The newest run lacks {missing}."
     if not newest.readings:
+        yield from _unproved_falls(runs, standing)
         return
     if absent := [column for column in by if column not in newest.columns]:
         yield f"The newest run has no column {listed(absent)}."
     unscored = [each.key.name for each in followed if each.state == "gap" and not each.is_harmless_gap]
     if unscored and not newest.gap:
         yield f"The newest run scored too little of {listed(unscored, 3, 120)} to tell."
-    yield from _unproved_falls(followed)
+    yield from _unproved_falls(runs, standing)
     if changed := [each for each in series if each.state == "changed"]:
         kinds = listed({each.marks[max(each.marks)].kind: None for each in changed if each.marks})
         yield f"The newest run has nothing to be compared with on {names('changed')}, as the {kinds}."

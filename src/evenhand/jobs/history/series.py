@@ -3,15 +3,14 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from statistics import median
+from itertools import pairwise
 from typing import Literal
 
-from evenhand.core.outcomes import reaches
 from evenhand.evidence.changes import ChangeRule
-from evenhand.evidence.drift import Fall, Precision, find_early_fall, find_falls, is_far_below
-from evenhand.evidence.findings import LARGE_FALL
+from evenhand.evidence.drift import Fall, Precision, find_falls
+from evenhand.jobs.history.doubts import DoubtSearch, HistoryDoubt
 from evenhand.jobs.history.marks import HistoryMark, HistorySetup, Measuring
-from evenhand.jobs.history.novelty import new_items
+from evenhand.jobs.history.novelty import new_items, new_within_whole
 from evenhand.jobs.history.readings import MeanReading, RunReadings, SeriesKey
 
 SeriesState = Literal[
@@ -24,7 +23,7 @@ is the first of its setup, scored too little of it or lacks it; or the user has 
 with another filter have it; or it is absent, and its model never had more than a few rows.
 """
 
-FEW_NEW_UNITS = 20
+_ItemsByMetric = dict[str, list[int]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,8 +40,7 @@ class FollowedSeries:
         counted: The runs that are evidence. The others had too few rows that were not scored before.
         tests: How many series share its chance of a false alarm.
         state: How it stands after the newest run.
-        early_fall: A fall that only the variation between days could explain, while too few runs show that.
-        large_fall: The newest run's fall from the earlier runs' median, if it is large and yet raised no alarm.
+        doubt: The first fall that raised no alarm, and that later runs have not ended.
         is_harmless_gap: Whether it is a slice that would show no fall even if its unscored rows had all scored 0.
     """
 
@@ -55,19 +53,13 @@ class FollowedSeries:
     counted: frozenset[int] = frozenset()
     tests: int = 1
     state: SeriesState = "steady"
-    early_fall: Fall | None = None
-    large_fall: Fall | None = None
+    doubt: HistoryDoubt | None = None
     is_harmless_gap: bool = False
-
-    @property
-    def unproved(self) -> Fall | None:
-        """A fall that raised no alarm, and yet cannot be passed."""
-        return self.early_fall or self.large_fall
 
     @property
     def can_be_accepted(self) -> bool:
         """Whether it fell or is missing. A slice may well be absent from one run, so only a whole metric is missed."""
-        return self.state == "fell" or bool(self.unproved) or (self.state == "missing" and not self.key.column)
+        return self.state == "fell" or bool(self.doubt) or (self.state == "missing" and not self.key.column)
 
     @property
     def standing(self) -> list[Fall]:
@@ -100,17 +92,26 @@ class FollowedSeries:
         return mean.high < fall.before or mean.estimate <= (fall.before + fall.after) / 2
 
 
-def partly_new(runs: Sequence[RunReadings], setups: Sequence[Mapping[str, Measuring]]) -> list[dict[str, list[int]]]:
-    """Return each run's new items, on the metrics where some are old. Another judge or metric makes old rows new."""
+def partly_new(
+    runs: Sequence[RunReadings], setups: Sequence[Mapping[str, Measuring]]
+) -> list[tuple[_ItemsByMetric, _ItemsByMetric]]:
+    """Return each run's new items, on the metrics where some are old. Another judge or metric makes old rows new.
+
+    First come the metrics on which only those count, and then the ones on which the run counts whole.
+    """
     alike = defaultdict[tuple[str, HistorySetup], list[int]](list)
     for place, found in enumerate(setups):
         for metric, measuring in found.items():
             alike[metric, measuring.setup].append(place)
-    new: list[dict[str, list[int]]] = [{} for _ in runs]
+    new: list[tuple[_ItemsByMetric, _ItemsByMetric]] = [({}, {}) for _ in runs]
     for (metric, _), places in alike.items():
-        for place, items in zip(places, new_items([runs[place].given.get(metric) for place in places]), strict=True):
+        given = [runs[place].given.get(metric) for place in places]
+        counted = new_items(given)
+        for place, items, beside in zip(places, counted, new_within_whole(given, counted), strict=True):
             if items is not None:
-                new[place][metric] = items
+                new[place][0][metric] = items
+            if beside is not None:
+                new[place][1][metric] = beside
     return new
 
 
@@ -173,15 +174,15 @@ def _follow(
         if run.work.accepted and run.work.accepted & {key.digest(place), key.whole.digest(place)}
     ]
 
-    def level_began(place: int) -> int | None:
+    def level_began(place: int, setup: HistorySetup) -> int | None:
         """Return the last acceptance that holds for a run: of its setup's level, or that the metric was gone."""
-        setup = measured[place].setup
         own = (at for at in accepted if at <= place and runs[at].row_filter == setup.row_filter)
         return max((at for at in own if at not in measured or measured[at].setup is setup), default=None)
 
     grouped = defaultdict[tuple[HistorySetup, int | None], list[int]](list)
     for place in readings:
-        grouped[measured[place].setup, level_began(place)].append(place)
+        setup = measured[place].setup
+        grouped[setup, level_began(place, setup)].append(place)
     stretches = sorted(grouped.values(), key=max)
     evidence = {place for place, reading in readings.items() if reading.counted != "none"}
     for places in stretches:  # A level begins with its first run, whatever rows that has, or with the one in its place.
@@ -205,23 +206,20 @@ def _follow(
     if any(fall.ended is None for fall in falls):
         state = "fell"
     elif newest in readings:
-        state = _state_of_newest(stretches[-1], readings, is_accepted=level_began(newest) is not None)
+        is_accepted = level_began(newest, measured[newest].setup) is not None
+        state = _state_of_newest(stretches[-1], readings, is_accepted=is_accepted)
     else:
         state = _state_without_figure(key, runs, accepted)
     series = replace(series, falls=sorted(falls, key=lambda fall: fall.start), state=state)
+    if state not in ("fell", "retired"):
+        # Only a later acceptance closes a stretch. A change of judge or metric leaves its doubts open.
+
+        unaccepted = [places for (setup, began), places in grouped.items() if began == level_began(newest, setup)]
+        series = replace(series, doubt=_first_doubt(series, unaccepted, runs, rule))
     if state == "gap" and newest in measured and (worst := runs[newest].readings.get(key)):
         at_worst = _follow(key, readings | {newest: worst}, runs, setups, rule, tests)
         return replace(series, is_harmless_gap=not at_worst.can_be_accepted)
-    if state != "steady":
-        return series
-    is_part = bool(key.column) or _is_minor(key, runs, newest)
-    large_fall = _large_fall(series, counted[-1], rule, is_part=is_part)
-    if newest not in evidence:  # Its rows may only look like old ones.
-        large_fall = large_fall or _large_fall(series, [*counted[-1], newest], rule, is_part=is_part)
-        # A file that stayed the same for many runs counts once, yet it is the level that a rollback falls from.
-        held = [place for place in stretches[-1] if place <= counted[-1][-1] and place != newest]
-        large_fall = large_fall or _large_fall(series, [*held, newest], rule, is_part=is_part)
-    return replace(series, early_fall=_early_fall(series, counted[-1], rule, tests), large_fall=large_fall)
+    return series
 
 
 def _have_same_rows(one: RunReadings, other: RunReadings, metric: str) -> bool:
@@ -232,26 +230,26 @@ def _is_minor(key: SeriesKey, runs: Sequence[RunReadings], place: int) -> bool:
     return key.model_at(place) in runs[place].minor_models
 
 
-def _early_fall(series: FollowedSeries, stretch: Sequence[int], rule: ChangeRule, tests: int) -> Fall | None:
-    ended = {place for fall in series.falls for place in series.runs_of(fall)}
-    places = [place for place in stretch if place not in ended]
-    fall = find_early_fall(*series.evidence(places), rule, tests)
-    return fall and replace(fall, start=places[fall.start], raised=places[fall.raised])
-
-
-def _large_fall(series: FollowedSeries, stretch: Sequence[int], rule: ChangeRule, *, is_part: bool) -> Fall | None:
-    """Return the newest run's fall from the median of the others, if it is more than any gate passes as chance."""
-    if len(stretch) < 2:
-        return None
-    means, precisions = series.evidence(stretch)
-    fall = Fall(start=stretch[-1], raised=stretch[-1], ended=None, before=median(means[:-1]), after=means[-1])
-    size = fall.before - fall.after
-    # A small slice or a minor model often falls far by chance, so only a fall that its sample proves casts doubt on it.
-    # The same goes for a few new rows beside many old ones.
-    newest = series.readings[stretch[-1]]
-    if reaches(size, LARGE_FALL) and not is_part and (newest.counted != "new" or newest.units >= FEW_NEW_UNITS):
-        return fall
-    return fall if reaches(size, rule.min_effect) and is_far_below(means, precisions) else None
+def _first_doubt(
+    series: FollowedSeries, stretches: Sequence[Sequence[int]], runs: Sequence[RunReadings], rule: ChangeRule
+) -> HistoryDoubt | None:
+    key = series.key
+    search = DoubtSearch(
+        readings=series.readings,
+        counted=series.counted,
+        fallen={place for fall in series.falls for place in series.runs_of(fall)},
+        rescored={
+            place
+            for places in stretches
+            for place, later in pairwise(places)
+            if place not in series.counted and _have_same_rows(runs[place], runs[later], key.metric)
+        },
+        parts={place for place in series.readings if key.column or _is_minor(key, runs, place)},
+        rule=rule,
+        tests=series.tests,
+    )
+    doubts = (doubt for places in stretches for doubt in search.open_in(places))
+    return min(doubts, key=lambda each: (each.fall.start, -each.fall.raised), default=None)
 
 
 def _state_of_newest(stretch: Sequence[int], readings: Mapping[int, MeanReading], *, is_accepted: bool) -> SeriesState:

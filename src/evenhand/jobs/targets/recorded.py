@@ -99,10 +99,11 @@ class Recorded(Target):
             return
         # What is left has been edited since the run. That is safe to match only if it is all one case.
         if len(set(map(content, questions))) > 1 or len({content(output.question) for output in outputs}) > 1:
+            remedy = "Their ids are not the run's either. Give them" if self._has_ids else "Add an `id` column with"
             raise InputError(
                 f"{self._source}: several rows ask {shorten(questions[0].shown('input'), 40)!r}, and their other "
-                f"columns are not as in {self.name}, so it cannot be told which output is whose. Add an `id` column "
-                "with the ids that the run has."
+                f"columns are not as in {self.name}, so it cannot be told which output is whose. {remedy} "
+                "the ids that the run has."
             )
         yield questions, outputs
 

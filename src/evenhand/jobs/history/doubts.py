@@ -1,0 +1,115 @@
+"""Falls that raised no alarm and yet cannot be passed. Each stands until later runs show that the level is back."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import median
+from typing import Literal
+
+from evenhand.core.outcomes import reaches
+from evenhand.evidence.changes import ChangeRule
+from evenhand.evidence.drift import FEWEST_TO_KNOW_DAYS, Fall, Precision, find_early_fall, is_back, is_far_below
+from evenhand.evidence.findings import LARGE_FALL
+from evenhand.jobs.history.readings import MeanReading
+
+FEW_NEW_UNITS = 20
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class HistoryDoubt:
+    """A fall in doubt.
+
+    Attributes:
+        fall: The fall, with its runs' places in the history.
+        units: How many units it was seen in.
+        kind: "early" if only the variation between days could explain it, while too few runs show that. Otherwise it
+            is a large fall from the earlier runs' median, of one "run" or of the "new rows" of one that counts whole.
+    """
+
+    fall: Fall
+    units: float
+    kind: Literal["early", "run", "new rows"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class DoubtSearch:
+    """Looks at a series as it stood after each run, so that no doubt depends on which run came last.
+
+    Attributes:
+        readings: Its figure in each run that has one.
+        counted: The runs that are evidence.
+        fallen: The runs of the falls that raised an alarm.
+        rescored: The runs whose place a later scoring of the same rows has taken.
+        parts: The runs in which it is only a slice or a minor model.
+        rule: How large a fall must be to count.
+        tests: How many series share the chance of a false doubt.
+    """
+
+    readings: Mapping[int, MeanReading]
+    counted: Collection[int]
+    fallen: Collection[int]
+    rescored: Collection[int]
+    parts: Collection[int]
+    rule: ChangeRule
+    tests: int
+
+    def open_in(self, stretch: Sequence[int]) -> list[HistoryDoubt]:
+        """Return the doubts that stand after some runs that share a setup and a level."""
+        found = {(each.fall.start, each.kind): each for each in self._raised_in(stretch)}
+        return [each for each in found.values() if not self._has_ended(each, stretch)]
+
+    def _raised_in(self, stretch: Sequence[int]) -> Iterator[HistoryDoubt]:
+        earlier: list[int] = []
+        for at, place in enumerate(stretch):
+            if earlier and place not in self.fallen and place not in self.rescored:
+                reading = self.readings[place]
+                doubt = self._early_fall([*earlier, place]) if place in self.counted else None
+                doubt = doubt or self._large_fall(earlier, place, reading)
+                if not doubt and place not in self.counted:
+                    # A file that stayed the same for many runs counts once, yet a rollback falls from its level.
+                    doubt = self._large_fall([each for each in stretch[:at] if each <= earlier[-1]], place, reading)
+                if doubt:
+                    yield doubt
+                if reading.of_new_rows and (doubt := self._large_fall(earlier, place, reading.of_new_rows)):
+                    yield replace(doubt, kind="new rows")
+            if place in self.counted:
+                earlier.append(place)
+
+    def _early_fall(self, counted: Sequence[int]) -> HistoryDoubt | None:
+        if len(counted) >= FEWEST_TO_KNOW_DAYS + len(self.fallen):
+            return None
+        places = [place for place in counted if place not in self.fallen]
+        means, precisions = _evidence([self.readings[place] for place in places])
+        if not (fall := find_early_fall(means, precisions, self.rule, self.tests)):
+            return None
+        units = sum(each.units for each in precisions[fall.start :])
+        return HistoryDoubt(fall=replace(fall, start=places[fall.start], raised=places[-1]), units=units, kind="early")
+
+    def _large_fall(self, earlier: Sequence[int], place: int, reading: MeanReading) -> HistoryDoubt | None:
+        """Return a run's fall from the median of the earlier ones, if it is more than any gate passes as chance."""
+        means, precisions = _evidence([*(self.readings[each] for each in earlier), reading])
+        fall = Fall(start=place, raised=place, ended=None, before=median(means[:-1]), after=means[-1])
+        size = fall.before - fall.after
+        # A small slice or a minor model often falls far by chance, so only a fall that its sample proves casts doubt.
+        # The same goes for a few new rows beside many old ones.
+        is_small = place in self.parts or (reading.counted == "new" and reading.units < FEW_NEW_UNITS)
+        is_large = reaches(size, LARGE_FALL) and not is_small
+        if is_large or (reaches(size, self.rule.min_effect) and is_far_below(means, precisions)):
+            return HistoryDoubt(fall=fall, units=reading.precision.units, kind="run")
+        return None
+
+    def _has_ended(self, doubt: HistoryDoubt, stretch: Sequence[int]) -> bool:
+        fall, doubted = doubt.fall, self.readings[doubt.fall.raised]
+        later = [self.readings[place] for place in stretch if place > fall.raised and place in self.counted]
+        if doubt.kind == "new rows" or doubted.counted == "new":  # Old rows say nothing of these.
+            later = [each.of_new_rows or each for each in later]
+        if doubt.kind == "new rows":
+            # A whole run may still have the doubted rows in it, so it must be above the whole of the doubted one.
+            wholes = _evidence([each for each in later if each.counted == "all"])
+            if is_back(replace(fall, after=doubted.mean.estimate), doubt.units, *wholes):
+                return True
+            later = [each for each in later if each.counted == "new"]
+        return is_back(fall, doubt.units, *_evidence(later))
+
+
+def _evidence(readings: Sequence[MeanReading]) -> tuple[list[float], list[Precision]]:
+    return [each.mean.estimate for each in readings], [each.precision for each in readings]

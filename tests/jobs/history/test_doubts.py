@@ -1,0 +1,81 @@
+"""A fall in doubt ends by evidence or by being accepted, and not because another run came."""
+
+import pytest
+
+from evenhand import InputError, score_file
+from tests.jobs.history.test_evidence import figures, history, score, with_ids
+from tests.jobs.history.test_history import RIGHT, marking, rows
+
+pytestmark = pytest.mark.filterwarnings("ignore::evenhand.EvenhandWarning")
+
+
+def in_doubt(*metric, **options):
+    for rate in (0.89, 0.89, 0.65):
+        score(rows(rate, 100), *metric, **options)
+    assert history().doubts and not history().drift
+
+
+@pytest.mark.parametrize(
+    ("later", "is_back"),
+    [
+        ([(1, 1)], False),
+        ([(1, 3), (1, 3)], False),
+        ([(0, 1), (1, 1)], False),
+        ([(0.75, 100), (1, 1)], False),
+        ([(0.89, 100)], True),
+        ([(1, 30)], True),
+        ([(0.85, 20)], False),
+        ([(0.85, 20)] * 5, True),
+    ],
+)
+def test_only_enough_rows_at_the_old_level_end_a_doubt(later, is_back):
+    in_doubt()
+    for rate, cases in later:
+        score(rows(rate, cases))
+    assert bool(history()) == is_back
+    assert bool(history(accept=True).accepted) != is_back and history()
+
+
+def test_a_doubt_outlasts_a_gap_and_a_change_of_judge():
+    in_doubt(RIGHT, judge=marking())
+    with pytest.raises(InputError):
+        score("absent.csv")
+    assert "is a gap" in history().conclusion and "from 0.89 to 0.65" in history().conclusion
+    for _ in range(2):
+        score(rows(0.9), RIGHT, judge=marking("other"))
+    assert not history() and "had not come back when the judge changed" in history().conclusion
+    assert history(accept=True).accepted == ["right"] and history()
+
+
+def test_new_rows_that_collapse_are_in_doubt_though_their_run_counts_whole():
+    log = []
+    for _ in range(8):
+        log += with_ids(rows(0.9, 40))
+        score(log)
+
+    def edit_and_add(added):
+        log[:] = [row | {"output": row["output"] + "."} if row["output"] != "a" else row for row in log] + added
+        score(log)
+
+    edit_and_add(with_ids(rows(0.5, 40)))
+    assert figures()[-1] == (0.86, "all")
+    assert "to 0.50 on the new rows of the newest run. That run counts whole, as many old" in history().doubts[0]
+    edit_and_add([])
+    assert "to 0.50 on the new rows" in history().doubts[0]
+    edit_and_add(with_ids(rows(0.9, 40)))
+    assert history()
+
+
+@pytest.mark.parametrize("columns", [{"topic": "a"}, {}])
+def test_by_is_suggested_only_if_the_newest_rows_have_the_column(columns, cli):
+    score(rows(0.9, topic="a"), by="topic")
+    score(rows(0.9, **columns))
+    assert ("--by=topic" in cli("history", "prod", "--json").json["conclusion"]) == bool(columns)
+
+
+def test_a_file_whose_ids_match_none_of_a_runs_is_not_told_to_add_ids(cli, project):
+    old = [{"id": n, "input": "q", "output": "a", "expected": "a", "context": f"old {n}"} for n in range(2)]
+    score_file(old, "exact_match", name="prod")
+    (project / "new.csv").write_text("id,input,expected,context\nx,q,a,new x\ny,q,a,new y\n")
+    shown = cli("score", "new.csv", "--metric", "exact_match", "--target", f"run:{history().runs[0].id}")
+    assert shown.code == 2 and "Their ids are not the run's" in " ".join(shown.err.split())
