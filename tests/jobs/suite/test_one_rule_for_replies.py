@@ -209,6 +209,18 @@ def test_a_call_counts_only_if_its_status_is_a_known_success(judged):
     assert "refund has the status 'pending'" in rows[-3]["error"]
 
 
+def test_a_status_may_be_inside_an_object(judged):
+    marks = [{"status": {"code": "OK"}}, {"state": {"step": 3}}, {"status": {"code": "ERROR"}}]
+    marks += [
+        {"result": {"status": "denied"}},
+        {"state": {"status": "pending"}},
+        {"status": ["a"]},
+        {"status": {"a": 1}},
+    ]
+    rows = judged(alone(GOOD | {"trajectory": [REFUND | each]} for each in marks), {"calls": REFUND}, "function")
+    assert passes(rows) == [True] * 2 + [False] * 2 + [None] * 3
+
+
 def test_the_pieces_of_streamed_calls_are_joined(judged):
     def piece(index, id=None, **function):
         return chunk(tool_calls=[{"index": index, "id": id, "function": function}])

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from evenhand.core.text import as_text
 from evenhand.data.chats.failure_marks import (
     FAILED_STATUSES,
     HTTP_ERRORS,
@@ -141,9 +142,13 @@ def _parts_of(step: ChatStep) -> Sequence[object]:
 
 
 def _statuses(details: Mapping[str, Any]) -> list[Any]:
-    """A `state` that is data is an agent's own, and no status."""
+    """A status may be inside an object. A `state` that is data with no `status` is an agent's own."""
     keys = Keys(details)
-    return [status for status in (keys.get("status"), keys.text("state")) if status is not None]
+    status, state = keys.get("status"), keys.get("state")
+    if isinstance(status, dict):
+        status = Keys(status).get("code", "state", "status") or status
+    state = Keys(state).text("status") if isinstance(state, dict) else keys.text("state")
+    return [as_text(each) if isinstance(each, dict | list) else each for each in (status, state) if each is not None]
 
 
 def _take_answered(result: ToolResultPart, waiting: list[list[ToolCallPart]]) -> ToolCallPart | None:

@@ -15,6 +15,7 @@ HTTP_ERRORS = frozenset(map(str, range(400, 600)))
 STATUS_KEYS = ("status", "statuscode", "httpstatus")
 _FAILED_TYPES = ("error", "errortext", "errorjson", "executiondenied")
 _NO_ERROR_CODES = ("0", "ok", "none", "success", "200")
+_FAILED_RECORDS = ("failed", "failure", "fail", "timeout", "timedout", "denied", "rejected", "declined", "unauthorized")
 _NO_ERRORS = ("none", "null", "false")
 _OF_A_FAILURE = {*STATUS_KEYS, "message", "reason", "detail", "details", "code", "error", "errorcode"}
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
@@ -67,7 +68,7 @@ def is_failed_result(data: Mapping[str, Any]) -> bool:
 
 def has_failed_status(data: Mapping[str, Any]) -> bool:
     """Return whether an object's status is "failed". Beside other data, it may be that of a payment that was found."""
-    return folded(Keys(data).text("status")) in ("failed", "failure")
+    return folded(Keys(data).text("status")) in _FAILED_RECORDS
 
 
 def is_error(value: Any) -> bool:

@@ -146,7 +146,8 @@ class FirstOutputs:
         example = min(self._misses, key=lambda miss: miss.is_outage)
         cause = example.failure or example.unscored or " ".join((example.metric_faults or {}).values())
         kind = JudgeError if example.is_outage else InputError
-        cases = "its only case" if self._limit == 1 else f"each of its first {counted(self._limit, 'case')}"
+        noun = "case" if example.question.trial is None else "trial"
+        cases = f"its only {noun}" if self._limit == 1 else f"each of its first {counted(self._limit, noun)}"
         raise kind(
             f"The target {self._name} failed on {cases}, so nothing was judged. "
             f"On case {as_text(example.question.id)}: {cause}"
