@@ -114,6 +114,7 @@ def shape_of(dataset: Dataset, ranking: bool) -> OutputShape:
         for pair_shape in (PAIR, PREFERENCE):
             if dataset.has(*pair_shape.columns[:2]) and not more_than_two:
                 return pair_shape
+        dataset.refuse_if_only_later(*PAIR.columns[:2])
         if dataset.has("completions"):
             return CompletionsShape()
     if not ranking or dataset.has("model"):

@@ -92,11 +92,15 @@ class Dataset:
 
     def has(self, *names: str) -> bool:
         """Return whether the source has all these fields: by name, by a synonym, or because the user mapped them."""
-        sheet = self._sheets[0]
-        if sheet.left_out & set(names):
-            return False
-        mapped = [name for name, key in sheet.mapped_keys.items() if key is not None]
-        return Columns(names).fits([*mapped, *sheet.column_keys])
+        return _has_fields(self._sheets[0], names)
+
+    def refuse_if_only_later(self, *names: str) -> None:
+        """Raise `InputError` if a later file has these fields and the first has not, as they would go unread."""
+        first, *rest = self._sheets
+        later = next((sheet for sheet in rest if _has_fields(sheet, names)), None)
+        if later and not _has_fields(first, names):
+            cause = f"{later.name} has {' and '.join(names)}, and {first.name} has not."
+            raise InputError(f"{cause} Give them to every file, or to none.")
 
     def is_mapped(self, *names: str) -> bool:
         """Return whether the user has said where each of these fields is."""
@@ -301,3 +305,10 @@ def _with_file_column(sheet: Sheet, name: str) -> Sheet:
             yield number, cells
 
     return replace(sheet, column_keys={**sheet.column_keys, FILE: _FILE_KEY}, records=records)
+
+
+def _has_fields(sheet: Sheet, names: Sequence[str]) -> bool:
+    if sheet.left_out & set(names):
+        return False
+    mapped = [name for name, key in sheet.mapped_keys.items() if key is not None]
+    return Columns(names).fits([*mapped, *sheet.column_keys])

@@ -23,6 +23,7 @@ from evenhand import (
     score_file,
 )
 from evenhand.core.errors import SettingsError
+from evenhand.data.files import write_rows
 from evenhand.jobs.labels.tables import write_table
 from evenhand.jobs.trust.audit.recorded import ORDERS
 from evenhand.testing import ScriptedJudge
@@ -676,3 +677,13 @@ def test_a_judge_that_passes_a_third_of_rare_failures_is_not_as_good():
     assert "trails where a rater says no, so have several people label more such cases" in result.conclusion
     assert result.conclusion.endswith("But do not rely on j where a rater says no.")
     assert audited(0).raters.judges["j"].finding == "as good"
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_file_with_no_sides_never_hides_that_others_exchanged_theirs(order):
+    pairs = [{"id": n, "output_a": f"x{n}", "output_b": f"y{n}", "label": "a"} for n in range(20)]
+    exchanged = [row | {"output_a": row["output_b"], "output_b": row["output_a"], "label": "b"} for row in pairs]
+    write_rows("bare.jsonl", [{"id": n, "label": "a"} for n in range(20)])
+    write_rows("b.jsonl", exchanged)
+    with pytest.raises(InputError, match="output_a"):
+        audit_judges(["bare.jsonl", "b.jsonl"][::order])
