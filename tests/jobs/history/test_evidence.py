@@ -133,6 +133,13 @@ def test_an_old_day_with_an_edit_or_two_ends_no_alarm(name):
     assert [counted for _, counted in figures()[-2:]] == ["none"] * 2 and history().drift
 
 
+def test_a_slow_fall_of_fixed_cases_is_found():
+    file = with_ids(rows(0.95, 100))
+    for broken in (*[0] * 12, 4, 8, 12):
+        score([row | {"output": "b"} for row in file[:broken]] + file[broken:])
+    assert figures()[-1] == (0.83, "all") and history().drift
+
+
 def test_rows_count_though_their_ids_are_only_numbers_that_were_used_before():
     for file in [*(rows(0.9) for _ in range(5)), rows(0) + rows(0.9, 60)]:
         score([row | {"id": number} for number, row in enumerate(file)])

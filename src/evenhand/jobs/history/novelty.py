@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -150,7 +151,13 @@ def new_within_whole(runs: Sequence[GivenRows | None], counted: Sequence[list[in
 def _of_fixed_cases(runs: Sequence[GivenRows]) -> set[int]:
     """Return the places of the runs on either side of a change in a system that answers the same cases each time."""
     changes = [place for place in range(1, len(runs)) if runs[place - 1].is_answered_anew_in(runs[place])]
-    return {*changes, *(place - 1 for place in changes)}
+    fixed = {*changes, *(place - 1 for place in changes)}
+    # A slow fall changes only a few outputs in each run, so runs of the very same cases are also held to their first.
+    for _, same_cases in groupby(range(len(runs)), key=lambda place: np.sort(runs[place].questions).tobytes()):
+        first, *later = same_cases
+        if any(runs[first].is_answered_anew_in(runs[place]) for place in later):
+            fixed.update((first, *later))
+    return fixed
 
 
 def _scorings(runs: Sequence[GivenRows | None]) -> list[list[tuple[int, GivenRows]]]:
