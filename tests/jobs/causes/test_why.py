@@ -231,6 +231,26 @@ def test_growth_is_among_all_cases_and_not_among_failures():
     assert found.conclusion.endswith("No cause is proved to have grown.")
 
 
+@pytest.mark.parametrize("hiding", ["target failed", "blank output"])
+def test_a_cause_that_crashes_or_blanks_may_hide_neither_fell_nor_grew(hiding):
+    def bot(input):
+        if int(input) >= 20:
+            return RIGHT
+        if hiding == "target failed":
+            raise ValueError("Broken.")
+        return ""
+
+    def findings(now, before):
+        found = find_causes(now, ScriptedJudge(by_words), against=before, causes={"refuses": ""})
+        return {cause.name: cause.change.finding for cause in found.causes}
+
+    questions = [{"id": n, "input": str(n), "expected": RIGHT} for n in range(80)]
+    refusing = score_file([row | {"output": REFUSAL if row["id"] < 20 else RIGHT} for row in questions], is_right)
+    broken = score_file(questions, is_right, targets=[bot])
+    assert findings(broken, refusing) == {"refuses": "unclear", hiding: "grew"}
+    assert findings(refusing, broken) == {"refuses": "unclear", hiding: "fell"}
+
+
 def test_growth_allows_for_units_and_for_the_number_of_causes():
     before, after = scored((60, RIGHT)), scored((5, REFUSAL), (55, RIGHT))
     judge = ScriptedJudge(by_words)

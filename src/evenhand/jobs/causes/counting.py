@@ -165,9 +165,14 @@ def _trait(run: RunSample, cases: Sequence[SampledCase], name: str) -> Trait:
 
 
 def _among_all(run: RunSample, name: str) -> Trait:
-    """Return which of all a run's cases failed with a cause. That is unknown for the unscored ones."""
+    """Return which of all a run's cases failed with a cause. That is unknown for the unscored ones.
+
+    A crash may also hide any other cause, and a blank output any that the judge looks for.
+    """
     present = run.failed.copy()
     present[[each.place for each in run.failures]] = _presence(run.failures, name)
+    hiding = {CRASHED: (), BLANK: (CRASHED,)}.get(name, (CRASHED, BLANK))
+    present[[each.place for each in run.failures if each.cause in hiding]] = np.nan
     return Trait(present=present, units=run.units.keys)
 
 
