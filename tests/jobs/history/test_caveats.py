@@ -21,7 +21,7 @@ def test_a_change_is_told_with_its_means_for_ten_runs(kind):
     reworded = {"metrics": Rubric("Is it so?", name="right"), "judge": marking()}
     changed = {"metrics": RIGHT, "judge": marking("other")} if kind == "judge" else reworded
     days(0.35, 0.45, **changed)
-    told = f"The {kind} changed 2 runs ago: right was 0.95 before and 0.40 after, which are not comparable."
+    told = f"The {kind} changed 2 runs ago: right was 0.95 in the last earlier run and 0.40 after, which are not"
     assert told in headline()
     days(*[0.4] * 8, **changed)
     assert "changed 10 runs ago" in headline()
@@ -49,5 +49,28 @@ def test_a_missing_slice_is_told():
 def test_another_filter_is_told():
     for env, rate in [("prod", 0.4)] * 2 + [("test", 0.9)] * 2:
         score_file(rows(rate, env=env), "exact_match", name="prod", where={"env": env})
-    told = "The filter changed 2 runs ago, from the rows where env is 'prod': exact_match was 0.40 before and 0.90"
-    assert told in headline()
+    told = "The filter changed 2 runs ago, from the rows where env is 'prod': exact_match was 0.40"
+    assert f"{told} in the last earlier run and 0.90 after, which are not comparable." in headline()
+
+
+def test_a_fall_that_goes_on_is_told_with_the_newest_mean():
+    days(*[0.95] * 6, 0.6, 0.6, 0.6, 0.2)
+    conclusion = load_history("prod").conclusion
+    assert "fell from 0.95 to 0.50" in conclusion and conclusion.endswith("The newest run is at 0.20.")
+
+
+def test_a_slow_fall_of_fixed_cases_is_told_with_the_newest_mean():
+    for wrong in (5, 5, 5, *range(9, 45, 4)):
+        fixed = [{"input": f"Q{n}", "output": "no" if n < wrong else "yes", "expected": "yes"} for n in range(100)]
+        score_file(fixed, "exact_match", name="prod")
+    conclusion = load_history("prod").conclusion
+    assert "exact_match fell from" in conclusion and "The newest run is at 0.59." in conclusion
+
+
+def test_a_doubt_is_told_with_the_newest_mean():
+    for day, (size, wrong) in enumerate([(30, 0)] * 5 + [(3, 1), (4, 1)]):
+        outputs = ["no"] * wrong + ["yes"] * (size - wrong)
+        asked = [{"input": f"Q{day}.{n}", "output": text, "expected": "yes"} for n, text in enumerate(outputs)]
+        score_file(asked, "exact_match", name="prod")
+    [doubt] = load_history("prod").doubts
+    assert "fell from 1.00 to" in doubt and doubt.endswith("The newest run is at 0.75.")

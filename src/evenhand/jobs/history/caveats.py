@@ -30,7 +30,7 @@ class _LevelChange:
 
     @property
     def means(self) -> str:
-        means = f"{self.before:.2f} before and {self.after:.2f} after"
+        means = f"{self.before:.2f} in the last earlier run and {self.after:.2f} after"
         return f"{shorten(self.name, 200)} was {means}, which are not comparable"
 
 

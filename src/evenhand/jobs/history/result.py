@@ -129,6 +129,7 @@ class Drift:
         sentence += f", starting about {_day(runs[fall.start])}"
         if any(places[1:2] == [fall.start] for places in series.stretches):
             sentence += ", after a single run at the old level"
+        is_last_told = False
         if fall.ended is not None:
             sentence += f", and was back on {_day(runs[fall.ended])}"
         elif mark := next((mark for place, mark in series.marks.items() if place > series.runs_of(fall)[-1]), None):
@@ -136,6 +137,10 @@ class Drift:
         elif not series.is_fallen(last, fall):
             mean = series.readings[last].mean.estimate
             sentence += f". Its last counted run, at {mean:.2f}, does not yet end the alarm"
+            is_last_told = True
+        sentence += "."
+        if fall.ended is None and not is_last_told:
+            sentence += _latest_mean(series, fall, len(runs) - 1)
         return cls(
             **_names(series.key),
             before=fall.before,
@@ -143,7 +148,7 @@ class Drift:
             since=runs[fall.start].work.run,
             raised=runs[fall.raised].work.run,
             ended=None if fall.ended is None else runs[fall.ended].work.run,
-            conclusion=f"{sentence}.",
+            conclusion=sentence,
         )
 
 
@@ -329,6 +334,21 @@ def _day(run: RunReadings) -> str:
     return time.strftime("%Y-%m-%d", time.gmtime(run.work.started))
 
 
+def _latest_mean(series: FollowedSeries, fall: Fall, newest: int) -> str:
+    """Return a sentence on where a standing fall has got to, unless its own figure is that one run's."""
+    places = series.runs_of(fall)
+    evidence = [place for place in places if place in series.counted]
+    # Old rows can hide a fall, so a run that does not count is told only if it is no higher than the last that does.
+    place = min([places[-1], *evidence[-1:]], key=lambda place: series.readings[place].mean.estimate)
+    reading = series.readings[place]
+    mean = f"{reading.mean.estimate:.2f}"
+    if places == [fall.start] or (len(evidence) < 2 and mean == f"{fall.after:.2f}"):
+        return ""
+    last = "Its last run" if place == places[-1] else "Its last counted run"
+    rows = " on its new rows" if reading.counted == "new" else ""
+    return f" {'The newest run' if place == newest else last} is at {mean}{rows}."
+
+
 def _history_run(place: int, run: RunReadings, series: Sequence[FollowedSeries]) -> HistoryRun:
     figures = {each.key: HistoryFigure.of(each.key, each.readings[place]) for each in series if place in each.readings}
     marks = {each.marks[place]: None for each in series if place in each.marks and place in each.readings}
@@ -367,6 +387,7 @@ def _unproved_falls(runs: Sequence[RunReadings], standing: FilterStanding) -> It
             sentence += f" It had not come back when the {mark.kind}."
         elif not is_newest:
             sentence += " Later runs do not yet show that it is back."
+        sentence += _latest_mean(each, fall, standing.place)
         others = listed((other.key.name for other, _ in falls[1:]), 3, 120) if falls[1:] else ""
         yield f"{sentence} {others} may have fallen too." if others else sentence
 
