@@ -1,5 +1,10 @@
 """A fall is put down to its real cause, and its counts agree."""
 
+import re
+from collections import Counter
+from pathlib import Path
+from xml.etree import ElementTree
+
 
 def cases(**expect):
     return [{"id": f"c{n}", "input": str(n), "topic": "ab"[n % 2], "expect": expect} for n in range(40)]
@@ -70,6 +75,24 @@ def test_neither_a_crash_nor_a_blank_reply_lowers_not_contains(suite, cli):
             "pass_rate": 0.625,
             "not_contains": 1,
         }
+
+
+def test_a_page_lists_only_the_prohibitions_that_its_table_counts(suite, cli):
+    wanted = {"cases": cases(not_contains="secret")}
+    suite(wanted, bot=lambda input: "secret" if int(input) < 3 else crashing(input))
+    cli("run"), cli("report", "--output", "a.html")
+    page = Path("a.html").read_text(encoding="utf-8")
+    listed = Counter(re.findall(r'<small>(\w+)</small></div>\s*<div><span class="badge (\w+)"', page))
+    assert listed == {
+        ("not_contains", "good"): 22,
+        ("not_contains", "bad"): 3,
+        ("pass_rate", "good"): 22,
+        ("pass_rate", "bad"): 18,
+    }
+    assert "25 of 25" in page and "not_contains (25)" in page and "Failed (21)" in page
+    cli("report", "--output", "a.xml")
+    failed = Counter(each.get("classname") for each in ElementTree.parse("a.xml").iterfind(".//testcase[failure]"))
+    assert (failed["not_contains"], failed["pass_rate"]) == (3, 18)
 
 
 def test_a_prohibition_whose_only_case_crashed_has_no_figures(suite, cli):

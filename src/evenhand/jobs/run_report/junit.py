@@ -15,6 +15,7 @@ from evenhand.jobs.optimize.result import Optimization
 from evenhand.jobs.run_report.content import Report
 from evenhand.jobs.score.checks import Checks
 from evenhand.jobs.score.result import Scores
+from evenhand.judging.metrics.expectations import is_untested_prohibition
 from evenhand.judging.results.scores import ScoredCase
 from evenhand.report.sections import Section, Table
 
@@ -82,7 +83,8 @@ def _all_cases(report: Report, sections: Sequence[Section]) -> Iterator[_JUnitCa
     run = report.run
     tests_with_failed_check = set()
     for scored in run.scored_cases():
-        yield _case_for_check(scored)
+        if not is_untested_prohibition(scored.case, scored.result):  # The pass rate's case fails for the crash.
+            yield _case_for_check(scored)
         if scored.failed and scored.check:
             tests_with_failed_check.add(scored.check.test)
     if not report.has_texts:

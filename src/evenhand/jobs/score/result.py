@@ -397,10 +397,12 @@ class Scores(ScoreFigures, Evaluation):
             if item.result.expected_label is not None:
                 yield "expected", item.result.expected_label
 
+        def tested() -> Iterator[ScoredCase]:
+            """Yield the scores that the tables count. A crash is listed under the pass rate."""
+            return (item for item in self.cases if not is_untested_prohibition(item.case, item.result))
+
         worst_first = attrgetter("worst_first")
-        return Listing(
-            "Every score, worst first", "scores", "score", lambda: self.cases, brief, order=worst_first, facets=facets
-        )
+        return Listing("Every score, worst first", "scores", "score", tested, brief, order=worst_first, facets=facets)
 
     def _by_model(self) -> str:
         return next(iter(self.metrics)) if self.models and len(self.metrics) == 1 else ""
