@@ -16,6 +16,8 @@ from evenhand.jobs.labels.sampling import ORDER_COLUMN, place_in_draw
 
 SKIPPED, MAYBE_SKIPPED, NOT_REACHED = "skipped", "maybe skipped", "unlabelled"
 """What a settled file says of a case with no label. Its raters may have had different draws, so it has no one order."""
+ADDED = "added"
+"""What it says of a label for a case that no rater reached."""
 _LATE_START = 10
 """So many blank rows before a file's first label suggest that they were another rater's part."""
 
@@ -59,7 +61,10 @@ def _sure_and_possible_skips(
         answered = [each for each in own if (each.row.text("label") or "").strip()]
         if all(each.row.text(STATUS_COLUMN) in (SKIPPED, MAYBE_SKIPPED, NOT_REACHED) for each in blanks):
             surely.update(str(each.id) for each in blanks if each.row.text(STATUS_COLUMN) == SKIPPED)
-            maybe += [each for each in blanks if each.row.text(STATUS_COLUMN) == MAYBE_SKIPPED]
+            # Someone who goes on labelling in the settled file may pass over any row that the raters did not reach.
+            went_on = any(each.row.text(STATUS_COLUMN) in (NOT_REACHED, ADDED) for each in answered)
+            unsure = (MAYBE_SKIPPED, NOT_REACHED) if went_on else (MAYBE_SKIPPED,)
+            maybe += [each for each in blanks if each.row.text(STATUS_COLUMN) in unsure]
         elif answered and any(map(_place, own)):
             surely.update(_skipped_by_order(answered, blanks))
         elif answered:

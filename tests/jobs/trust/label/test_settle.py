@@ -1,5 +1,6 @@
 """Settling the cases on which raters differ."""
 
+import csv
 import random
 from functools import partial
 from pathlib import Path
@@ -355,3 +356,22 @@ def test_sides_that_differ_only_in_their_calls_are_confirmed_in_different_words(
     cells = {"instruction": "Q", "output_a": "Done.", "output_b": "Done."}
     cells |= {"trajectory_a": steps("Oslo"), "trajectory_b": steps("Rome")}
     assert "Oslo" in case_excerpt(cells, "a") and "Rome" in case_excerpt(cells, "b")
+
+
+@pytest.mark.filterwarnings("ignore::evenhand.EvenhandWarning")
+@pytest.mark.parametrize("settles_again", [False, True])
+def test_rows_that_are_passed_over_in_the_settled_file_are_skips(settles_again):
+    outputs = [{"id": n, "input": f"Q{n}", "output": "a", "expected": "a"} for n in range(200)]
+    for name in ("ada.csv", "bo.csv"):
+        write_rows(name, [row | {"label": "yes" * (n < 20)} for n, row in enumerate(sample_outputs(outputs, 60))])
+    AgreedFile(Path("final.csv"), team("ada.csv", "bo.csv"))
+    assert score_file(outputs, "exact_match", labels="final.csv").corrected.overall.skipped == 0
+
+    with Path("final.csv").open(encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file))
+    for row in [row for row in rows if not row["label"]][::2]:
+        row["label"] = "yes"
+    write_rows("final.csv", rows)
+    if settles_again:
+        AgreedFile(Path("final.csv"), team("ada.csv", "bo.csv"))
+    assert score_file(outputs, "exact_match", labels="final.csv").corrected.overall.skipped == 20

@@ -10,6 +10,7 @@ from evenhand.core.text import counted, listed, printable
 from evenhand.data.files import read_rows
 from evenhand.jobs.labels.backup import BOTH_WAYS, SIDES_COLUMN, STATUS_COLUMN, AnswerHistory, RaterAnswer
 from evenhand.jobs.labels.sampling import Cells, Pool, PoolRow
+from evenhand.jobs.labels.skips import ADDED, NOT_REACHED
 from evenhand.jobs.trust.label.disputes import Opinion, RatedRow, TeamLabels
 from evenhand.jobs.trust.label.file_rows import FileRow
 from evenhand.jobs.trust.label.label_file import LabelFile, case_key
@@ -100,6 +101,8 @@ class AgreedFile(LabelFile):
         rated = self._rated[key]
         if answer.label is None:
             return rated.blank_status if rated.shown is None else "disputed"
+        if not rated.opinions and rated.blank_status == NOT_REACHED:
+            return ADDED
         if answer.label != self._agreed_answer(key).label:
             return "settled"
         return "agreed" if len(rated.opinions) > 1 else "one rater"
