@@ -119,7 +119,8 @@ async def test_greedy_text_equals_plain_transformers(causal):
     job = engine.codec.encode(request)
     [ids] = engine.model.generate(torch.tensor([job.prompt]), max_new_tokens=10, do_sample=False).tolist()
     reply = await causal.send(request)
-    assert reply == engine.codec.text_reply(job, ids[len(job.prompt) :])
+    plain = engine.codec.text_reply(job, ids[len(job.prompt) :])
+    assert reply == replace(plain, model=reply.model) and reply.model.startswith(f"{plain.model}@")
     assert (reply.text, reply.finish) == ("The capital of France is Paris.", "stop")
 
 
