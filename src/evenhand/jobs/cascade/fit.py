@@ -79,8 +79,8 @@ class CascadeFit:
         self._input_costs: dict[int, float] = {}
         """About what the strong judge would charge to read each row above the cut."""
         self._strong_error: str | None = None
-        self.unchecked = 0
-        """How many rows keep their cheap verdicts."""
+        self._kept: set[int] = set()
+        """The rows that keep their cheap verdicts: those above the cut that were not sampled."""
 
     async def ask(self, place: int, case: Case) -> None:
         """Ask the cheap judges about a row and, if it is in the sample, the strong one."""
@@ -99,13 +99,12 @@ class CascadeFit:
         if self._strong_error:
             return
         self._trusted = vouched_for(above_cut, self.sample, {place: self._figures_of(place) for place in above_cut})
-        self.unchecked = len(self._trusted - self.sample)
+        self._kept = self._trusted - self.sample
 
     @property
     def unchecked_verdicts(self) -> list[int]:
         """For each row that keeps its cheap verdicts, how many of them are a judge's."""
-        kept = self._trusted - self.sample
-        return [len({vote.metric for vote in self._votes(place)} & self._names.keys()) for place in kept]
+        return [len({vote.metric for vote in self._votes(place)} & self._names.keys()) for place in self._kept]
 
     def _figures_of(self, place: int) -> set[tuple[str, SliceKey | None]]:
         """Return the means that a row counts toward: that of each judged metric which it has, whole and by slice."""
@@ -147,13 +146,13 @@ class CascadeFit:
         by_metric = [without_planned(votes) for votes in zip(*self._cheap[place], strict=True)]
         if place in self._trusted:
             self._input_costs[place] = sum(each.input_cost(case) for each in self._strong_scorers)
-        if place in self._trusted and place not in self.sample:
+        if place in self._kept:
             first, *others = map(self._unchecked, by_metric)
             if first.metric in self._derived:  # The others now have the cascade's name, and not the cheap judge's.
                 first = replace(first, metric_version=PassRate.version_from(others))
             return [first, *others]
         strong = self._strong[place] if place in self.sample else await score_by_each(self.scorers, case)
-        stands_for = self.unchecked / (len(self._trusted) - self.unchecked) if place in self._trusted else 0.0
+        stands_for = len(self._kept) / (len(self._trusted) - len(self._kept)) if place in self._trusted else 0.0
         return [self._checked(result, votes, stands_for) for result, votes in zip(strong, by_metric, strict=True)]
 
     def _unchecked(self, votes: Sequence[Result]) -> Result:
@@ -180,8 +179,7 @@ class CascadeFit:
 
     def texts(self, *, unchecked: bool) -> set[str]:
         """Return the digests of the rows that keep their cheap verdicts, or of the others."""
-        kept = self._trusted - self.sample
-        return {row.texts for row in self._rows.values() if (row.place in kept) == unchecked}
+        return {row.texts for row in self._rows.values() if (row.place in self._kept) == unchecked}
 
     def saved(self, paid_for: Container[str]) -> Cost:
         """What the unchecked rows would have cost, less the cheap judges' bill.

@@ -119,12 +119,13 @@ def new_items(runs: Sequence[GivenRows | None]) -> list[list[int] | None]:
     for number, scorings in enumerate(groups):
         # The later takes the earlier's place, unless an outage left more of it unscored.
         place, run = min(reversed(scorings), key=lambda each: int(each[1].unscored.sum()))
-        items = run.items if number in fixed else _items_that_count(run, counted, known)
-        if not len(items):
+        if number in fixed:
+            for each, _ in scorings:
+                found[each] = None
+        elif items := _items_that_count(run, counted, known).tolist():
+            found[place] = None if len(items) == len(run.items) else items
+        else:
             continue
-        places = [each for each, _ in scorings] if number in fixed else [place]
-        for each in places:
-            found[each] = None if len(items) == len(run.items) else items.tolist()
         counted.append(run)
         known |= run.by_id()
     return found
@@ -184,6 +185,5 @@ def _items_that_count(run: GivenRows, counted: Sequence[GivenRows], known: Mappi
         if len(changed) < run.enough:
             return nothing
     elif counted and counted[-1].is_within(run):  # A log with no ids that has grown.
-        added = run.items[~np.isin(run.rows, counted[-1].rows)]
-        return added if len(added) >= run.enough else nothing
+        return run.items[~np.isin(run.rows, counted[-1].rows)]
     return run.items
