@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from os import PathLike
+from pkgutil import resolve_name
 
 from evenhand.core.arguments import check_arguments
 from evenhand.core.errors import InputError
@@ -12,20 +13,11 @@ from evenhand.core.images import ImageFinder
 from evenhand.core.settings import Settings, load_settings
 from evenhand.core.streams import Reiterable
 from evenhand.core.usage import Account, Usage
-from evenhand.jobs.compare.result import TargetComparison
 from evenhand.jobs.evaluation import Evaluation
-from evenhand.jobs.found_causes import Causes
-from evenhand.jobs.grade.cohort import Grades
 from evenhand.jobs.lifecycle import async_twin
-from evenhand.jobs.optimize.result import Optimization
-from evenhand.jobs.rank.result import Comparisons, PairwiseAnalysisResult
 from evenhand.jobs.score.checks import Checks, SuiteOutcome
 from evenhand.jobs.score.result import Scores
 from evenhand.jobs.targets.base import OUTPUTS
-from evenhand.jobs.trust.align.result import Alignment
-from evenhand.jobs.trust.audit.item_results import ChecklistAudit
-from evenhand.jobs.trust.audit.result import Audit
-from evenhand.jobs.trust.probe.result import Probing
 from evenhand.judging.results.scores import ScoredCase
 from evenhand.llm.gateway.current import open_run
 from evenhand.store.database import Database
@@ -37,32 +29,31 @@ from evenhand.store.stored import StoredEvaluation, stored_evaluations
 BASELINE_USE = "baseline"
 """The kind under which a run's baseline and its verdict are recorded. Like `OUTPUTS`, it is no result of a job."""
 
-_RESULT_TYPES: dict[str, type[Evaluation]] = {
-    result_type.kind: result_type
-    for result_type in (
-        Scores,
-        Checks,
-        PairwiseAnalysisResult,
-        Comparisons,
-        Grades,
-        Probing,
-        Causes,
-        Alignment,
-        Audit,
-        ChecklistAudit,
-        Optimization,
-        TargetComparison,
-    )
+RESULT_TYPES = {
+    "scores": "evenhand.jobs.score.result:Scores",
+    "checks": "evenhand.jobs.score.checks:Checks",
+    "ranking": "evenhand.jobs.rank.result:PairwiseAnalysisResult",
+    "comparisons": "evenhand.jobs.rank.result:Comparisons",
+    "grades": "evenhand.jobs.grade.cohort:Grades",
+    "probe": "evenhand.jobs.trust.probe.result:Probing",
+    "causes": "evenhand.jobs.found_causes:Causes",
+    "alignment": "evenhand.jobs.trust.align.result:Alignment",
+    "audit": "evenhand.jobs.trust.audit.result:Audit",
+    "checklist audit": "evenhand.jobs.trust.audit.item_results:ChecklistAudit",
+    "optimization": "evenhand.jobs.optimize.result:Optimization",
+    "targets": "evenhand.jobs.compare.result:TargetComparison",
 }
+"""The type of each kind of result, by name. Importing them all would load every job to read the run of one."""
 
 
 def restored(stored: StoredEvaluation) -> Evaluation | None:
     """Return an evaluation as the type that its job returned, or None if it holds no result."""
     if stored.kind in (OUTPUTS, BASELINE_USE):
         return None
-    if stored.kind not in _RESULT_TYPES:
+    if stored.kind not in RESULT_TYPES:
         raise InputError(f"{stored.database.path} holds a kind of result from a newer evenhand. Upgrade to read it.")
-    return _RESULT_TYPES[stored.kind].restore(stored)
+    result_type: type[Evaluation] = resolve_name(RESULT_TYPES[stored.kind])
+    return result_type.restore(stored)
 
 
 @contextmanager

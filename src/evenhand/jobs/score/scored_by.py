@@ -54,10 +54,10 @@ class ScoredByTally:
 
 def snapshots_by_model(item: ScoredCase) -> dict[str, list[str]]:
     """Return, for each model that was asked about a case, what its provider said had answered."""
+    return _snapshots_behind(item.compared.comparison if item.compared else item.result)
 
-    def of(verdict: Result | Comparison) -> dict[str, list[str]]:
-        if verdict.votes:
-            return {model: names for vote in verdict.votes for model, names in of(vote).items()}
-        return {verdict.judge: list(verdict.snapshots)} if verdict.snapshots else {}
 
-    return of(item.compared.comparison if item.compared else item.result)
+def _snapshots_behind(verdict: Result | Comparison) -> dict[str, list[str]]:
+    if verdict.votes:
+        return {model: names for vote in verdict.votes for model, names in _snapshots_behind(vote).items()}
+    return {verdict.judge: list(verdict.snapshots)} if verdict.snapshots else {}
