@@ -55,7 +55,8 @@ def main(names, folder):
     print("|---|---|--:|--:|--:|--:|--:|")
     with serving() as addresses:
         environment = os.environ | addresses | ENVIRONMENT
-        environment.pop("PYTHONDONTWRITEBYTECODE", None)
+        for name in ("PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED"):
+            environment.pop(name, None)
         for group in GROUPS:
             if not (wanted := [name for name in group.steps if not names or any(each in name for each in names)]):
                 continue

@@ -28,6 +28,7 @@ GRADE = "evenhand grade chats.jsonl --method single_prompt --max-concurrency 64 
 GROUPS = [
     Group(10_000, "rows", {
         "score exact_match --by --json": "evenhand score outputs.jsonl --metric exact_match --by topic --json",
+        "score's floor: a bare script": "python floor.py outputs.jsonl",
         "report markdown": "evenhand report",
         "report html": "evenhand report --output report.html",
         "report json": "evenhand report --output report.json",

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from evenhand.core.errors import InputError
@@ -29,14 +30,27 @@ def calls_left_out(reply: Any, session: Session, taken: Iterable[Any] = (), path
         path: The trajectory's path. A list that it names may be of a shape that only the path makes readable.
     """
     read = {id(each) for each in taken if isinstance(each, dict | list)}
-    named = set(re.findall(r"\w+", path))
+    search = _CallSearch(session=session, read=read, named=set(re.findall(r"\w+", path)))
+    try:
+        return list(search.within(reply))
+    except RecursionError:  # This is no call that can be read, so the calls are in doubt.
+        return ["data that is nested too deeply to search"]
 
-    def within(value: Any, is_a_call: bool = False) -> Iterator[Any]:
-        if id(value) in read:
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class _CallSearch:
+    session: Session
+    read: set[int]
+    """The `id` of each part of the reply that is read already."""
+    named: set[str]
+    """The keys in the trajectory's path."""
+
+    def within(self, value: Any, is_a_call: bool = False) -> Iterator[Any]:
+        if id(value) in self.read:
             return
         if isinstance(value, list):
-            for each in own_steps(value, session) if is_conversation(value) else value:
-                yield from within(each)
+            for each in own_steps(value, self.session) if is_conversation(value) else value:
+                yield from self.within(each)
         elif isinstance(value, dict):
             is_anothers = role_of(value) in ("user", "system", "tool")
             call, holds_data = (None, True) if is_anothers else _call_in(value, is_a_call)
@@ -49,22 +63,17 @@ def calls_left_out(reply: Any, session: Session, taken: Iterable[Any] = (), path
                 if is_no_record(key) or (holds_data and name in _DATA_OF_A_TOOL):
                     continue
                 if name in _LISTS_OF_CALLS and isinstance(each, list):
-                    yield from listed(key, each)
+                    yield from self._listed(key, each)
                 elif isinstance(each, dict | list):
-                    inner = within(each, name == "data" and _is_event_of_a_call(Keys(value)))
+                    inner = self.within(each, name == "data" and _is_event_of_a_call(Keys(value)))
                     yield from (found for found in inner if found != call)  # It may only wrap that call.
 
-    def listed(key: str, calls: list[Any]) -> Iterator[Any]:
-        for call in calls if id(calls) not in read else ():
-            if key in named:
-                yield from within(call, is_a_call=True)
-            elif id(call) not in read:
+    def _listed(self, key: str, calls: list[Any]) -> Iterator[Any]:
+        for call in calls if id(calls) not in self.read else ():
+            if key in self.named:
+                yield from self.within(call, is_a_call=True)
+            elif id(call) not in self.read:
                 yield call
-
-    try:
-        return list(within(reply))
-    except RecursionError:  # This is no call that can be read, so the calls are in doubt.
-        return ["data that is nested too deeply to search"]
 
 
 def is_no_record(key: str) -> bool:
