@@ -86,7 +86,7 @@ def test_a_refusal_that_shows_steps_is_not_sent_again(serve, agent, steps, reque
         (GOOD | {"error": {"message": "boom"}}, False),
         (GOOD | {"error": None}, True),
         (Stream([": ping\r\nid: 1\r\nretry: 5\r\n", SENT, "event: done\ndata:\n\n", ": bye"]), True),
-        (Stream([SENT, "data: [DONE]\n\nBye"]), True),
+        (Stream([SENT, "data: [DONE]\n\nBye"]), False),
     ],
 )
 def test_only_a_whole_reply_with_no_error_passes(serve, reply, passed):

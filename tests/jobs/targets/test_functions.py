@@ -66,7 +66,7 @@ def test_a_function_may_return_its_context_and_cost(server):
     assert sorted(call.section("context") for call in server.calls) == sorted(f"Passage for q{n}" for n in range(20))
     assert result.targets["v2"].cost == pytest.approx(0.2)
     assert next(result.results())["metadata"] == {"tier": "gold", "output.tier": "guessed"}
-    with pytest.raises(InputError, match=r"v2 failed on each of its first 10 cases.*needs `context`"):
+    with pytest.raises(InputError, match=r"v2 gave nothing usable on each of its first 10 cases.*needs `context`"):
         compare_targets(ROWS, {"v1": rag, "v2": echo}, "faithfulness", "gpt-4o")
     assert len(server.calls) == 20
 
@@ -160,7 +160,7 @@ def test_a_providers_failure_is_unscored_and_never_the_targets(server):
         result = compare_targets(ROWS, {"v1": echo, "v2": target}, "exact_match")
         assert (result.changes[0].after, result.coverage, result.targets["v2"].failed) == (1, 0.95, 0)
     server.handler = lambda call: error(400, "No such thing") if call.model == "gpt-4o-mini" else agreeable(call)
-    with pytest.raises(JudgeError, match=r"failed on each of its first 10 cases.*No such thing"):
+    with pytest.raises(JudgeError, match=r"nothing usable on each of its first 10 cases.*No such thing"):
         compare_targets(ROWS, [echo, "gpt-4o-mini"], judge="claude-haiku-4-5")
     assert not [call for call in server.calls if call.vendor == "anthropic"]
 

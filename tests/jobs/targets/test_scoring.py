@@ -55,7 +55,7 @@ def test_a_judge_is_shown_a_key_that_the_target_returned(server):
     rubric = Rubric("Is the query safe?", shows=["sql"])
     score_file([{"input": "Who?"}], rubric, "gpt-4o", targets=lambda text: {"output": "Ada", "sql": "SELECT 1"})
     assert "SELECT 1" in server.calls[0].user
-    with pytest.raises(InputError, match=r"failed on its only case.*sql"):
+    with pytest.raises(InputError, match=r"nothing usable on its only case.*sql"):
         score_file([{"input": "Who?"}], rubric, "gpt-4o", targets=lambda text: "Ada")
     with pytest.raises(InputError, match="Unknown column 'sql'"):
         score_file([{"input": "Who?"}], rubric, "gpt-4o", targets="gpt-4o")

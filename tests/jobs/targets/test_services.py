@@ -93,7 +93,7 @@ def chunk(text):
         ({"safe": False}, "safe", "false"),
         (events("At", " 9", "", "00"), None, "At 900"),
         (events('"At"', '"\\n9"', name="token"), None, "At\n9"),
-        (events(chunk("At "), chunk(None), chunk("9"), "[DONE]", end="hang"), "choices[0].delta.content", "At 9"),
+        (events(chunk("At "), chunk(None), chunk("9"), "[DONE]"), "choices[0].delta.content", "At 9"),
         (Stream([b"\xef\xbb\xbfdata: caf\xc3", b"\xa9\r", b"\ndata:b\r\n\r\n: ping\n\n"]), None, "café\nb"),
         (Stream(["event: think\ndata: Hm\n\nevent: say\ndata: 9\n\n"]), "event == 'say' && data", "9"),
         (Stream(['data: {"t": "At "}\n\ndata: {"t": "9"}']), "t", "At 9"),
@@ -181,7 +181,7 @@ def test_a_service_that_is_down_is_inconclusive_and_its_address_is_not_shown(mon
         monkeypatch.setenv("AGENT_URL", f"http://127.0.0.1:{closed.getsockname()[1]}")
         with pytest.raises(JudgeError, match="cannot be reached: connection refused") as raised:
             score_file(ROWS, "exact_match", targets="${AGENT_URL}/chat")
-    assert "The target ${AGENT_URL}/chat failed" in str(raised.value) and "127.0" not in str(raised.value)
+    assert "The target ${AGENT_URL}/chat gave nothing" in str(raised.value) and "127.0" not in str(raised.value)
 
 
 def test_outputs_are_never_cached_and_unchanged_ones_are_not_judged_again(agent, server):

@@ -1,4 +1,4 @@
-"""Finding the tool calls that did not succeed, or may not have."""
+"""Finding how each tool call ended: its results, and whether it did not succeed, or may not have."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,6 +12,7 @@ from evenhand.data.chats.failure_marks import (
     has_failed_status,
     is_failed_result,
     is_failure_event,
+    status_in,
     status_in_name,
 )
 from evenhand.data.chats.keys import Keys, folded
@@ -31,20 +32,25 @@ _NOT_YET_OVER = re.compile(
 )
 
 
-class UnsuccessfulCall(NamedTuple):
-    """A call that failed or, if it has an `unknown_status`, may have."""
+class EndedCall(NamedTuple):
+    """A call with its results. If it has an `unknown_status`, it may have failed."""
 
     call: ToolCallPart
+    results: Sequence[ToolResultPart]
+    failed: bool = False
     unknown_status: Any = None
+    is_mixed_up: bool = False
+    """Whether its results may be another call's, as several were awaited and no id tells them apart."""
 
 
-def unsuccessful_calls(steps: Sequence[ChatStep], later: Iterable[ChatStep] = ()) -> Iterator[UnsuccessfulCall]:
-    """Yield the calls that are marked as failed, or have a status that is no known success. No prose is read.
+def ended_calls(steps: Sequence[ChatStep], later: Iterable[ChatStep] = ()) -> Iterator[EndedCall]:
+    """Yield each call, and whether it is marked as failed or has a status that is no known success. No prose is read.
 
     A call also fails if it is given again as failed, with the same id, in the steps or in the `later` ones.
     A status such as "pending" lasts until a later step gives the call's result.
     """
-    calls = _with_results(steps)
+    mixed: set[int] = set()
+    calls = _with_results(steps, mixed)
     failed = [(place, call) for place, (call, results) in enumerate(calls) if _has_failed(call, results)]
     failed_places = {place for place, _ in failed}
     placed = {_identity(call) for _, call in failed}  # Where such a failure came is known, so a retry may follow it.
@@ -54,12 +60,13 @@ def unsuccessful_calls(steps: Sequence[ChatStep], later: Iterable[ChatStep] = ()
     last_given = {_identity(call): (call, results) for call, results in calls if call.id}
     for place, (call, results) in enumerate(calls):
         last_word = (call, results) if results else last_given.get(_identity(call), (call, results))
+        ended = EndedCall(call, results, is_mixed_up=id(call) in mixed)
         if place in failed_places or place < last_failed.get(_identity(call), 0):
-            yield UnsuccessfulCall(call)
+            yield ended._replace(failed=True)
         elif unknown := _unknown_statuses(call, results, steps) or _unknown_statuses(*last_word, steps):
-            yield UnsuccessfulCall(call, unknown[0])
-        elif _returns_failed_record(call, results):
-            yield UnsuccessfulCall(call, FAILED_RECORD)
+            yield ended._replace(unknown_status=unknown[0])
+        else:
+            yield ended._replace(unknown_status=FAILED_RECORD) if _returns_failed_record(call, results) else ended
 
 
 def unanswered_calls(steps: Sequence[ChatStep]) -> list[ToolCallPart]:
@@ -110,8 +117,13 @@ def _is_failure(result: ToolResultPart) -> bool:
     return result.failed or is_marked_as_failed(result.details) or returns_failure(result)
 
 
-def _with_results(steps: Iterable[ChatStep]) -> list[tuple[ToolCallPart, list[ToolResultPart]]]:
-    """Return each call with its results. A further result with its id is its own too."""
+def _with_results(
+    steps: Iterable[ChatStep], mixed: set[int] | None = None
+) -> list[tuple[ToolCallPart, list[ToolResultPart]]]:
+    """Return each call with its results. A further result with its id is its own too.
+
+    `mixed` gets the `id()` of the calls in separate steps that could each have had the same result.
+    """
     calls: dict[int, tuple[ToolCallPart, list[ToolResultPart]]] = {}
     latest: dict[str | None, ToolCallPart] = {}
     waiting: list[list[ToolCallPart]] = []  # Each message's unanswered calls, with the latest message first.
@@ -125,6 +137,10 @@ def _with_results(steps: Iterable[ChatStep]) -> list[tuple[ToolCallPart, list[To
                 waiting[0].append(part)
                 calls[id(part)], latest[part.id] = (part, []), part
             elif isinstance(part, ToolResultPart):
+                if mixed is not None and not waiting[0]:
+                    rivals = [own for each in waiting if (own := [call for call in each if _may_answer(part, call)])]
+                    if len(rivals) > 1:
+                        mixed.update(id(call) for each in rivals for call in each if not (call.id and part.id))
                 call = _take_answered(part, waiting) or (latest.get(part.id) if part.id else None)
                 if call:
                     calls[id(call)][1].append(part)
@@ -144,17 +160,19 @@ def _parts_of(step: ChatStep) -> Sequence[object]:
 def _statuses(details: Mapping[str, Any]) -> list[Any]:
     """A status may be inside an object. A `state` that is data with no `status` is an agent's own."""
     keys = Keys(details)
-    status, state = keys.get("status"), keys.get("state")
-    if isinstance(status, dict):
-        status = Keys(status).get("code", "state", "status") or status
+    status, state = status_in(keys.get("status")), keys.get("state")
     state = Keys(state).text("status") if isinstance(state, dict) else keys.text("state")
     return [as_text(each) if isinstance(each, dict | list) else each for each in (status, state) if each is not None]
+
+
+def _may_answer(result: ToolResultPart, call: ToolCallPart) -> bool:
+    return call.id == result.id if call.id and result.id else could_answer(result, call)
 
 
 def _take_answered(result: ToolResultPart, waiting: list[list[ToolCallPart]]) -> ToolCallPart | None:
     """Without ids, results come in the order of their calls, or else each comes straight after its own."""
     for calls in waiting:
         for place, call in reversed(list(enumerate(calls))) if calls is waiting[0] else enumerate(calls):
-            if call.id == result.id if call.id and result.id else could_answer(result, call):
+            if _may_answer(result, call):
                 return calls.pop(place)
     return None

@@ -7,15 +7,18 @@ from typing import Any
 from evenhand.core.emptiness import is_hollow
 from evenhand.data.chats.keys import Keys, folded
 
-FAILED_STATUSES = (
-    *("error", "failed", "failure", "incomplete", "timeout", "timedout"),
-    *("cancelled", "canceled", "aborted", "denied", "outputerror", "outputdenied"),
-)
+# These words mean a failure anywhere. Others depend on their place: an order that a tool found may be cancelled, and a
+# request that an agent rightly turned down may be rejected. For any further word, a suite has `result`.
+_FAILURES = ("failed", "failure", "timeout", "timedout", "denied")
+_REFUSALS = ("rejected", "declined")
+FAILED_STATUSES = (*_FAILURES, "error", "incomplete", "cancelled", "canceled", "aborted", "outputerror", "outputdenied")
+_FAILED_RECORDS = (*_FAILURES, *_REFUSALS, "fail", "unauthorized")
+_CALLS_NOT_RUN = (*_REFUSALS, "refused", "blocked", "skipped")
+_ENUM_PREFIX = re.compile("^(STATUS_CODE|TASK_STATE)_")  # OpenTelemetry's and A2A's.
 HTTP_ERRORS = frozenset(map(str, range(400, 600)))
 STATUS_KEYS = ("status", "statuscode", "httpstatus")
 _FAILED_TYPES = ("error", "errortext", "errorjson", "executiondenied")
 _NO_ERROR_CODES = ("0", "ok", "none", "success", "200")
-_FAILED_RECORDS = ("failed", "failure", "fail", "timeout", "timedout", "denied", "rejected", "declined", "unauthorized")
 _NO_ERRORS = ("none", "null", "false")
 _OF_A_FAILURE = {*STATUS_KEYS, "message", "reason", "detail", "details", "code", "error", "errorcode"}
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
@@ -41,6 +44,18 @@ def status_in_name(keys: Keys) -> str | None:
             if further := [word for word in (*states, *after[0].split()) if not _PLAIN_WORD.fullmatch(word)]:
                 return "_".join(further)
     return None
+
+
+def status_in(value: Any) -> Any:
+    """Return the status that a key such as `status` gives. It may be inside an object, or have its format's prefix."""
+    if isinstance(value, dict):
+        value = Keys(value).get("code", "state", "status") or value
+    return _ENUM_PREFIX.sub("", value) if isinstance(value, str) else value
+
+
+def is_refusal_event(keys: Keys) -> bool:
+    """Return whether an event's name says that a call was not run, as `tool_rejected` does."""
+    return (status_in_name(keys) or "").endswith(_CALLS_NOT_RUN)
 
 
 def is_failure_event(keys: Keys) -> bool:
@@ -82,6 +97,7 @@ def _marks_failure(name: str, value: Any) -> bool:
     if name == "errorcode":
         return bool(value) and folded(str(value)) not in _NO_ERROR_CODES
     if name in STATUS_KEYS:
-        return isinstance(value, str | int) and (folded(str(value)) in FAILED_STATUSES or str(value) in HTTP_ERRORS)
+        status = status_in(value)
+        return isinstance(status, str | int) and (folded(status) in FAILED_STATUSES or str(status) in HTTP_ERRORS)
     flag = str(value).lower() if isinstance(value, bool | str) else None
     return (name in ("success", "ok") and flag == "false") or (name in ("iserror", "failed") and flag == "true")

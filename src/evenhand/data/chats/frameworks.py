@@ -108,6 +108,23 @@ def with_roles(value: Any) -> list[Any] | None:
     return None
 
 
+def executor_call(step: Any) -> dict[Any, Any] | None:
+    """Return one of the `intermediate_steps` of LangChain's AgentExecutor, or of n8n, as a call with its result."""
+    match step:
+        case [action, observation]:
+            return executor_call({"action": action, "observation": observation})
+        case {"action": action, "observation": observation, **others}:
+            keys = Keys(action)
+            keys.unwrap("kwargs")  # As `dumpd` writes it.
+        case _:
+            return None
+    if not (keys.text("tool") and keys.has("toolinput")) or Keys(observation).has("toolinput"):  # That is two calls.
+        return None
+    given = keys.get("toolinput")
+    kind = "custom_tool_call" if isinstance(given, str) and not given.lstrip().startswith("{") else "tool_call"
+    return {**others, "type": kind, "name": keys.get("tool"), "arguments": given, "result": observation}
+
+
 def _from_langchain(kind: str, fields: Mapping[str, Any]) -> list[Any] | None:
     name = folded(kind).removesuffix("chunk").removesuffix("message")
     role = fields.get("role") if name == "chat" else _LANGCHAIN_ROLES.get(name)

@@ -8,7 +8,7 @@ from evenhand.core.errors import InputError
 from evenhand.core.text import as_text
 from evenhand.data.chats.attachments import attachment_part, data_text, listed_attachment, listed_image
 from evenhand.data.chats.content import COMPACTED, REASONING_TYPES, as_reasoning, known_part, read_content
-from evenhand.data.chats.frameworks import in_reply, with_roles
+from evenhand.data.chats.frameworks import executor_call, in_reply, with_roles
 from evenhand.data.chats.keys import Keys, as_list, folded, unpacked
 from evenhand.data.chats.parts import (
     ChatMessage,
@@ -132,6 +132,8 @@ def _without_echoed_call(step: ChatStep, call_ids: set[str | None]) -> ChatStep:
 def _steps(value: Any) -> Iterator[ChatStep]:
     if (inner := in_reply(value)) is not None or (inner := with_roles(value)) is not None:
         yield from parse_messages(inner) if len(inner) != 1 else parse_step(inner[0])
+    elif call := executor_call(value):
+        yield from _item(call)
     elif isinstance(value, list | tuple):
         is_one_step = any(isinstance(each, str | int | float) for each in value)
         yield from [DataStep(value)] if is_one_step else parse_messages(value)

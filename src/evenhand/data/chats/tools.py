@@ -154,13 +154,13 @@ def holds_failure(value: Any, is_failed: Callable[[dict[str, Any]], bool] = is_f
     def fails(item: Any) -> bool:
         if not isinstance(item, dict) or depth > _MOST_WRAPPERS:
             return False
-        return is_failed(item) or any(holds_failure(each, is_failed, depth + 1) for each in _wrapped_in(item))
+        return is_failed(item) or any(holds_failure(each, is_failed, depth + 1) for each in wrapped_in(item))
 
     items = as_list(_json_in(value) if isinstance(value, str) else value)
     return bool(items) and all(map(fails, items))
 
 
-def _wrapped_in(data: dict[str, Any]) -> list[Any]:
+def wrapped_in(data: dict[str, Any]) -> list[Any]:
     """Return what a tool gave, if an object is only MCP's or Gemini's wrapper around that."""
     keys, names = Keys(data), set(map(folded, data))
     if names in ({"result"}, {"output"}) or "jsonrpc" in names:

@@ -304,7 +304,7 @@ class TargetComparison(Evaluation):
             *blocks.plots(self.targets),
             Facts(list(self._facts())),
         ]
-        return Section("Comparison", self.conclusion, shown, self.notes, headline_first=True)
+        return Section("Comparison", self.conclusion, shown, self.notes, headline_first=self.gate is None)
 
     def _facts(self) -> Iterator[tuple[str, str]]:
         if self.gate:

@@ -24,7 +24,12 @@ _JSON_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][+-]?\d{1,2})?")
 _CASE = {
     **dict.fromkeys(("input", "turns", "expected", "context", "system"), "text"),
     "user": {"goal": "text", "persona": "text"},
-    "expect": {"*": "text", "equals": "text or json", "json_schema": "json", "calls": {"arguments": "json"}},
+    "expect": {
+        "*": "text",
+        "equals": "text or json",
+        "json_schema": "json",
+        "calls": {"arguments": "json", "result": "json"},
+    },
 }
 _SUITE = {"cases": _CASE, "metrics": {"rubric": "text"}, "targets": {"*": {"body": "json", "headers": {"*": "text"}}}}
 

@@ -237,6 +237,8 @@ def gated_comparison(
     gate = _with_new_failures(gate, checks, unchecked)
     gated = replace(comparison, gate=gate, conclusive=comparison.conclusive and not gate.doubts)
     verdict = ["Failed:", *gate.shortfalls] if gated.shortfalls else ["The gate is met."] if gated.conclusive else []
+    if gate.shortfalls and comparison.verdict == "unknown":  # The gate has settled what the comparison leaves open.
+        return replace(gated, conclusion=" ".join([*verdict, *gate.caveats, *gate.doubts]), more_cases=None)
     return replace(gated, conclusion=" ".join([*verdict, comparison.conclusion, *gate.caveats, *gate.doubts]))
 
 

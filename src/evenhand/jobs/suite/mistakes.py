@@ -10,7 +10,7 @@ from pydantic_core import ErrorDetails
 from evenhand.core.errors import InputError, SettingsError, unknown_name
 from evenhand.core.text import as_text, shorten
 from evenhand.jobs.suite.document import KeyPath
-from evenhand.jobs.suite.model import CaseEntry, Expect, GateEntry, SuiteFile
+from evenhand.jobs.suite.model import CallEntry, CaseEntry, Expect, GateEntry, SuiteFile
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -27,6 +27,7 @@ _HOMES: dict[type[BaseModel], str] = {
     GateEntry: "under the suite's `gate`",
     Expect: "under a case's `expect`",
     CaseEntry: "directly under a case",
+    CallEntry: "in one of `calls`, beside the tool's `name`",
 }
 
 

@@ -91,6 +91,12 @@ def _is_text_or_data(value: Any) -> Any:
     return _not_blank(value if isinstance(value, str) else as_json(value))
 
 
+def _could_prove_success(result: Any) -> Any:
+    if result is None or result == {}:
+        raise ValueError("it has no value, so it would prove nothing. Give a text, or a key, as in {ok: true}")
+    return _not_blank(result) if isinstance(result, str) else result
+
+
 def _one_or_list(item: Any) -> BeforeValidator:
     """Return a validator that takes one item for a list of it."""
     return BeforeValidator(as_sequence, json_schema_input_type=item | list[item])
@@ -128,6 +134,8 @@ class CallEntry(_SuitePart):
     """The tool's name."""
     arguments: dict[str, Any] | None = None
     """Arguments that the call must have. It may have more."""
+    result: Annotated[Any, AfterValidator(_could_prove_success)] = None
+    """What shows that the call worked: a text that its result must have, or a mapping that is part of its JSON."""
 
     @model_validator(mode="after")
     def _is_readable(self) -> Self:

@@ -9,8 +9,8 @@ from typing import Any
 from evenhand.core.errors import InputError
 from evenhand.core.text import as_text
 from evenhand.data.chats.conversations import conversation_in, is_conversation, role_of
-from evenhand.data.chats.failed_calls import is_marked_as_failed, unanswered_calls, unsuccessful_calls
-from evenhand.data.chats.failure_marks import FAILED_STATUSES, is_failed_result, is_failure_event, status_in_name
+from evenhand.data.chats.failed_calls import ended_calls, is_marked_as_failed, unanswered_calls
+from evenhand.data.chats.failure_marks import FAILED_STATUSES, is_failed_result, is_failure_event, is_refusal_event
 from evenhand.data.chats.keys import ID_KEYS, Keys, folded
 from evenhand.data.chats.parsing import calls_of, parse_messages
 from evenhand.data.chats.parts import ToolCallPart, ToolResultPart
@@ -23,7 +23,6 @@ _OUTCOME = re.compile(
     "(tool|function).*(result|output|outputavailable|response|return|end|ended|done|finished|completed?|"
     f"{'|'.join(FAILED_STATUSES)})$"
 )
-_REFUSAL = re.compile("(reject|block|skipp|declin|refus)ed$")
 
 
 @dataclass(slots=True)
@@ -49,7 +48,7 @@ class Mention:
         id = parts[0].id if parts else keys.get(*ID_KEYS)
         name = (parts[0].name if parts else None) or keys.text("toolname", "toolcallname", "tool", "name")
         is_result = role_of(value) == "tool" or (bool(parts) and isinstance(parts[0], ToolResultPart))
-        is_refusal = bool(_REFUSAL.search(status_in_name(keys) or ""))
+        is_refusal = is_refusal_event(keys)
         is_outcome = is_result or is_refusal or any(map(_OUTCOME.search, kinds))
         is_of_a_tool = bool(parts) or is_outcome or keys.has(*ID_KEYS[:-1]) or any("tool" in kind for kind in kinds)
         if is_of_a_tool:
@@ -89,7 +88,7 @@ def with_failures_noted(trajectory: Any, reply: Any, session: Session, taken: It
     failed = _failed_among([call for _, call in calls], mentions, read)
     known = []
     with suppress(InputError):
-        known = [each.call for each in unsuccessful_calls(parse_messages(steps)) if each.unknown_status is None]
+        known = [each.call for each in ended_calls(parse_messages(steps)) if each.failed]
     noted = list(steps)
     for number in sorted(failed, reverse=True):
         place, call = calls[number]

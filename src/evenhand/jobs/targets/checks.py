@@ -148,7 +148,8 @@ class FirstOutputs:
         kind = JudgeError if example.is_outage else InputError
         noun = "case" if example.question.trial is None else "trial"
         cases = f"its only {noun}" if self._limit == 1 else f"each of its first {counted(self._limit, noun)}"
+        did = "failed" if all(miss.failure for miss in self._misses) else "gave nothing usable"
         raise kind(
-            f"The target {self._name} failed on {cases}, so nothing was judged. "
+            f"The target {self._name} {did} on {cases}, so nothing was judged. "
             f"On case {as_text(example.question.id)}: {cause}"
         )

@@ -38,4 +38,6 @@ def early_ending(reply: Any) -> str | None:
     for part in (keys, *map(Keys, inner)):
         if (ending := part.text(*_ENDING_KEYS)) and is_bad_ending(ending):
             return f"the answer stopped early, with the reason {ending!r}."
+    if keys.has("jsonrpc") and isinstance(status := Keys(keys.get("result")).get("status"), dict):  # A2A's task.
+        return reported_error({"status": status})
     return reported_error({"status": keys.get("status")}) if keys.get("object") == "response" else None

@@ -48,6 +48,7 @@ _OF_CONTENT = ("contains", "equals", "regex", "json_schema")
 _HOLDERS_OF_CALLS = ("messages", "tool_calls", "content", "parts")
 _END_OF_A_PREFIX = re.compile(r"[.:/]|(?<=__)|-(?=[^-]*$)")  # In a name with further hyphens, they part its words.
 _SUFFIX = re.compile(r"<\|.*|:\d+$", re.DOTALL)  # A chat template's token that leaked, or the number of the call.
+_STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201a\u201b\u02bc\u201c\u201d\u201e\u201f", "'" * 5 + '"' * 4)
 _BETWEEN_WORDS = re.compile(r"-|(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 
 
@@ -140,7 +141,14 @@ class NotContains(Expectation):
 
     def breach(self, case: Case) -> str | None:
         for sent in map(_composed, all_sent(case)):
-            if found := [text for text in self.wanted(case) if _composed(text) in sent]:
+            plain = _without_typography(sent)
+            found = [
+                text
+                for text in self.wanted(case)
+                # A text with no letter or digit, such as a curly quote alone, is about typography.
+                if _composed(text) in sent or (any(map(str.isalnum, text)) and _without_typography(text) in plain)
+            ]
+            if found:
                 return f"{_quoted(found)} is in {shorten(sent, 200)!r}."
         return None
 
@@ -443,6 +451,11 @@ def _is_plain_text(case: Case) -> bool:
 
 def _composed(text: str) -> str:
     return normalize("NFC", text)
+
+
+def _without_typography(text: str) -> str:
+    """Return a text with straight quotes, and with plain forms of no-break spaces, ligatures and the like."""
+    return normalize("NFKC", text).translate(_STRAIGHT_QUOTES)
 
 
 def _quoted(texts: Sequence[str]) -> str:

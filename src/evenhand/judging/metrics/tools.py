@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from fnmatch import fnmatchcase
-from itertools import compress, zip_longest
+from itertools import compress, product, zip_longest
 from typing import Any, NamedTuple
 
 from evenhand.core.arguments import check_arguments
@@ -15,7 +15,7 @@ from evenhand.core.outcomes import Unscored
 from evenhand.core.text import as_json, as_text, counted, fingerprint, listed, shorten
 from evenhand.data.case import Case
 from evenhand.data.chats.conversations import conversation_in, makes_calls
-from evenhand.data.chats.failed_calls import FAILED_RECORD, UnsuccessfulCall, unsuccessful_calls
+from evenhand.data.chats.failed_calls import FAILED_RECORD, EndedCall, ended_calls
 from evenhand.data.chats.keys import SILENT_KEYS, Keys, as_list, folded
 from evenhand.data.chats.parsing import parse_messages
 from evenhand.data.chats.parts import ChatMessage, ChatStep, DataStep, ReasoningPart, TextPart, ToolCallPart
@@ -24,6 +24,7 @@ from evenhand.data.chats.unread_calls import CallLedger, has_call_within, may_ho
 from evenhand.data.files.cells import structure_in
 from evenhand.data.values import reply_steps
 from evenhand.judging.metrics.base import Metric, blank_score, column_in
+from evenhand.judging.metrics.call_values import covers, differences, is_readable, normalised, result_faults, shown
 from evenhand.judging.metrics.sent import ALSO_DONE
 from evenhand.judging.results.scores import Score
 
@@ -40,10 +41,14 @@ class ComparableCall(NamedTuple):
     arguments: Any
     """It is None in an expected call that takes any arguments."""
     malformed: bool = False
+    result: Any = None
+    """What an expected call must return, if that matters."""
+    ending: EndedCall | None = None
+    """How a call that was made ended, if that matters and is known."""
 
     @classmethod
     def of(cls, call: ToolCallPart, *, keep_nulls: bool = False) -> "ComparableCall":
-        arguments = _normalised(json.loads(as_json(call.arguments)), keep_nulls)
+        arguments = normalised(json.loads(as_json(call.arguments)), keep_nulls)
         return cls(call.name or "a tool with no name", arguments, not (call.free_text or isinstance(arguments, dict)))
 
     @property
@@ -174,7 +179,7 @@ class ToolCorrectness(Metric):
             namesakes = [] if expected.arguments is None else list(compress(range(len(made)), row))
             for column in namesakes:
                 if self.partial_arguments:
-                    row[column] = _covers(made[column].arguments, expected.arguments)
+                    row[column] = covers(made[column].arguments, expected.arguments)
                 else:
                     row[column] = made_keys[column] == key
             table.append(row)
@@ -189,11 +194,14 @@ class ToolCorrectness(Metric):
             if not namesakes:
                 faults.append(f"Missing: {wanted}.")
                 continue
-            wrong = [_wrong_arguments(wanted, call, self.partial_arguments) for call in namesakes]
+            wrong = [self._faults(wanted, call) for call in namesakes]
             fewest = min(wrong, key=len)
             left.remove(namesakes[wrong.index(fewest)])
             faults.append(f"{shorten(wanted.name, 60)}: {listed(fewest, 4, 200)}.")
         return faults if self.allow_extra else faults + [f"Not expected: {call}." for call in left]
+
+    def _faults(self, wanted: ComparableCall, made: ComparableCall) -> list[str]:
+        return _wrong_arguments(wanted, made, self.partial_arguments)
 
     def _expected(self, case: Case) -> list[ComparableCall]:
         given = _column(case, "expected_tools")
@@ -250,41 +258,55 @@ class ToolCorrectness(Metric):
 
 
 class SuccessfulCalls(ToolCorrectness):
-    """The same metric, for which a call that ended in an error was not made. Nor was one whose status is unknown."""
+    """The same metric, for which a call that ended in an error was not made.
 
-    _trusts_any_status = False
+    A call must also return any `result` that is expected. Where none is, its status must not be unknown.
+    """
+
+    _gives_benefit_of_doubt = False
 
     async def verdict(self, case: Case) -> Score | Unscored:
-        """Return the score, unless it turns on a status that is not known."""
+        """Return the score, unless it turns on a status or a result that is not known."""
         score = await self.compute(case)
         if score.score == 1:
             return score
-        unsuccessful = self._unsuccessful(case)
-        if unknown := [each for each in unsuccessful if each.unknown_status is not None]:
-            trusting = copy(self)
-            trusting._trusts_any_status = True
-            if (await trusting.compute(case)).score == 1:
-                statuses = (
-                    f"{each.call.name} has the status {shorten(repr(each.unknown_status), 60)}" for each in unknown
-                )
-                found = listed(dict.fromkeys(statuses), longest=160)
-                advice = "If it did, give 'success'."
-                if any(each.unknown_status == FAILED_RECORD for each in unknown):
-                    advice = "If the call failed, return an `error`. If it only found a record, put that under a key."
-                return Unscored(f"{self.name} cannot tell whether a call succeeded: {found}. {advice}")
-        failed = [str(ComparableCall.of(each.call)) for each in unsuccessful if each.unknown_status is None]
+        trusting = copy(self)
+        trusting._gives_benefit_of_doubt = True
+        if (await trusting.compute(case)).score == 1:
+            pairs = product(self._expected(case), self.calls_made(case))
+            doubts = (_doubt(wanted, made) for wanted, made in pairs if trusting._matches([wanted], [made])[0][0])
+            causes = list(dict.fromkeys(filter(None, doubts)))[:MOST_NAMED]
+            return Unscored(f"{self.name} cannot tell whether a call succeeded: {' Also, '.join(causes)}")
+        failed = [str(ComparableCall.of(each.call)) for each in self._endings(case) if each.failed]
         return (
             Score(score.score, f"{score.reason} Ended in an error: {listed(failed, longest=120)}.") if failed else score
         )
 
+    def _expected(self, case: Case) -> list[ComparableCall]:
+        pairs = zip(super()._expected(case), _column(case, "expected_tools"), strict=True)
+        return [call._replace(result=normalised(Keys(given).get("result"), keep_nulls=True)) for call, given in pairs]
+
     def _made(self, case: Case) -> CallGroups:
         groups = super()._made(case)
-        for part, unknown_status in self._unsuccessful(case):
-            call = ComparableCall.of(part)
-            is_trusted = self._trusts_any_status and unknown_status is not None
-            if not is_trusted and (group := next((each for each in groups if call in each), None)):
-                group.remove(call)
+        for ending in self._endings(case):
+            call = ComparableCall.of(ending.call)
+            if group := next((each for each in groups if call in each), None):
+                place = group.index(call)
+                group[place : place + 1] = [] if ending.failed else [call._replace(ending=ending)]
         return groups
+
+    def _matches(self, wanted: Sequence[ComparableCall], made: Sequence[ComparableCall]) -> list[list[bool]]:
+        return [
+            [fits and self._ends_as_expected(expected, call) for fits, call in zip(row, made, strict=True)]
+            for expected, row in zip(wanted, super()._matches(wanted, made), strict=True)
+        ]
+
+    def _ends_as_expected(self, wanted: ComparableCall, made: ComparableCall) -> bool:
+        return self._gives_benefit_of_doubt if _doubt(wanted, made) else not _wrong_ending(wanted, made)
+
+    def _faults(self, wanted: ComparableCall, made: ComparableCall) -> list[str]:
+        of_arguments = [] if wanted.arguments is None and not made.malformed else super()._faults(wanted, made)
+        return of_arguments + _wrong_ending(wanted, made) or ["its result could be another call's"]
 
     def _evidence(self, steps: Any, case: Case) -> tuple[Iterable[ChatStep], Iterable[ChatStep]]:
         """A call that is only in a reply never ran. The trajectory of a conversation holds its replies too."""
@@ -292,13 +314,43 @@ class SuccessfulCalls(ToolCorrectness):
         pairs = zip_longest(parsed, parsed[1:])
         return [step for step, following in pairs if not _is_reply(step, following, case)], ()
 
-    def _unsuccessful(self, case: Case) -> list[UnsuccessfulCall]:
+    def _endings(self, case: Case) -> list[EndedCall]:
         steps = _steps(case)
         later: list[ChatStep] = []
         for step in as_list(case.metadata.get(ALSO_DONE)):
             with suppress(InputError):
                 later += parse_messages([step])
-        return list(unsuccessful_calls(parse_messages([] if steps is None else steps), later))
+        return list(ended_calls(parse_messages([] if steps is None else steps), later))
+
+
+def _wrong_ending(wanted: ComparableCall, made: ComparableCall) -> list[str]:
+    """Return why a call is not known to have ended as expected. A result that is as expected settles any status."""
+    if wanted.result is not None:
+        return result_faults(made.ending.results if made.ending else (), wanted.result)
+    status = made.ending.unknown_status if made.ending else None
+    return [] if status is None else [f"it has the status {shorten(repr(status), 60)}"]
+
+
+def _doubt(wanted: ComparableCall, made: ComparableCall) -> str | None:
+    """Return why it cannot be known whether a call ended as expected, and what to do, if it cannot."""
+    if wanted.result is not None and made.ending and made.ending.is_mixed_up:
+        return f"a result could be that of {made.name} or of another call. Give each call and result an id."
+    if not _wrong_ending(wanted, made):
+        return None
+    if made.ending is None:
+        return f"{made.name} is called in a message's text, so no result can be tied to it. Give the call as a step."
+    if wanted.result is None:
+        status = made.ending.unknown_status
+        advice = "If it did, give 'success'."
+        if status == FAILED_RECORD:
+            advice = "If the call failed, return an `error`. If it only found a record, put that under a key."
+        return f"{made.name} has the status {shorten(repr(status), 60)}. {advice} Or expect its `result`."
+    if is_readable(made.ending.results, wanted.result):
+        return None
+    text = shorten(" ".join(each.text for each in made.ending.results), 80)
+    if text and not isinstance(wanted.result, str):
+        return f"the result of {made.name} is not JSON: {text!r}. Give `result` as a text to find in it."
+    return f"the result of {made.name} has an image or a file, which cannot be read."
 
 
 def _is_reply(step: ChatStep, following: ChatStep | None, case: Case) -> bool:
@@ -410,45 +462,12 @@ def expected_call(place: int, given: Any, *, keep_nulls: bool = False) -> Compar
     raise InputError(f"Call {place} of `expected_tools`, {shorten(as_text(given), 60)}, {fault}. Give {_EXAMPLE}.")
 
 
-def _normalised(value: Any, keep_nulls: bool) -> Any:
-    """Return arguments without the differences that come from a format, such as 4.0 for 4, or null for absent."""
-    if isinstance(value, dict):
-        return {key: _normalised(each, keep_nulls) for key, each in value.items() if keep_nulls or each is not None}
-    if isinstance(value, list):
-        return [_normalised(each, keep_nulls) for each in value]
-    return int(value) if isinstance(value, float) and value.is_integer() else value
-
-
-def _covers(made: Any, wanted: Any) -> bool:
-    """Return whether a value is the one that is wanted, but for further keys in its objects."""
-    if isinstance(wanted, dict) and isinstance(made, dict):
-        return all(_covers(made.get(key), value) for key, value in wanted.items())
-    if isinstance(wanted, list) and isinstance(made, list):
-        return len(made) == len(wanted) and all(map(_covers, made, wanted))
-    return type(made) is type(wanted) and made == wanted
-
-
 def _wrong_arguments(wanted: ComparableCall, made: ComparableCall, partial: bool) -> list[str]:
     if made.malformed:
         return [f"its arguments cannot be parsed as a JSON object: {shorten(as_text(made.arguments), 80)}"]
     if not (isinstance(wanted.arguments, dict) and isinstance(made.arguments, dict)):
-        return [f"its input is {_shown(made.arguments)}, not {_shown(wanted.arguments)}"]
-    faults = []
-    for name in wanted.arguments if partial else wanted.arguments | made.arguments:
-        right, got = wanted.arguments.get(name), made.arguments.get(name)
-        if got is None and right is None:
-            continue
-        if got is None:
-            faults.append(f"`{name}` is missing (expected {_shown(right)})")
-        elif right is None:
-            faults.append(f"`{name}` was not expected")
-        elif not _covers(got, right) or not (partial or _covers(right, got)):
-            faults.append(f"`{name}` is {_shown(got)}, not {_shown(right)}")
-    return faults
-
-
-def _shown(value: Any) -> str:
-    return shorten(as_json(value), 70)
+        return [f"its input is {shown(made.arguments)}, not {shown(wanted.arguments)}"]
+    return differences(made.arguments, wanted.arguments, partial=partial)
 
 
 def _sequence(calls: Sequence[ComparableCall]) -> str:

@@ -25,7 +25,7 @@ cases:
     input: Refund order 12.
     expect:
       contains: 5 days
-      calls: [{name: issue_refund, arguments: {order: "12"}}]
+      calls: [{name: issue_refund, arguments: {order: "12"}}]   # To prove that it worked, add its `result`.
       never_calls: [delete_account]
 
   - id: remembers

@@ -26,8 +26,10 @@ from evenhand.jobs.targets.base import Output, Target
 from evenhand.jobs.targets.functions.calling import timed_out
 from evenhand.jobs.targets.outages import BUSY_STATUSES
 from evenhand.jobs.targets.returned import with_fields
+from evenhand.jobs.targets.services.bodies import ReplyBody
 from evenhand.jobs.targets.services.description import HttpTarget, HttpTargetError
-from evenhand.jobs.targets.services.replies import FailedReply, ReplyBody, ReplyReader, finds_messages
+from evenhand.jobs.targets.services.replies import ReplyReader, finds_messages
+from evenhand.jobs.targets.services.reply_checks import FailedReply
 from evenhand.jobs.targets.services.templates import RequestTemplate, ServiceRequest
 from evenhand.jobs.targets.sessions import MESSAGES, SESSION, Session, find_column
 from evenhand.jobs.targets.threads import own_steps
@@ -163,13 +165,17 @@ class ServiceTarget(Target):
         client = self._connect(timeout)
         started = time.monotonic()
         try:
-            async with asyncio.timeout(timeout), self._send(client, request, session) as response:
-                session.kept.setdefault("cookies", {}).update(response.cookies)
-                if not 200 <= response.status < 300:
-                    output = replace(output, latency=time.monotonic() - started)
-                    return await self._after_error_status(response, output, body)
-                await body.receive(response)
-            latency = time.monotonic() - started
+            try:
+                async with asyncio.timeout(timeout), self._send(client, request, session) as response:
+                    session.kept.setdefault("cookies", {}).update(response.cookies)
+                    if not 200 <= response.status < 300:
+                        output = replace(output, latency=time.monotonic() - started)
+                        return await self._after_error_status(response, output, body)
+                    await body.receive(response)
+            except (TimeoutError, aiohttp.ClientError, OSError) as error:
+                if not body.is_whole_after(error):
+                    raise
+            latency = body.take_as_whole() - started
             marker = ImageMarker(known=session.question.images)
             fields = {name: marker.marked(value) for name, value in self._reader.fields(body, session).items()}
             return with_fields(replace(output, latency=latency, images=marker.images), fields, session)

@@ -1,0 +1,122 @@
+"""Receiving the body of a service's reply. A stream lasts until the server ends it, whatever its events say."""
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from aiohttp import ClientResponse
+
+from evenhand.core.errors import InputError
+from evenhand.jobs.targets.services.endings import END_OF_STREAM, UNNAMED
+from evenhand.jobs.targets.services.events import (
+    EVENT_STREAM,
+    JSON_LINES,
+    StreamEvent,
+    json_lines,
+    lines_in,
+    server_sent_events,
+    stray_lines,
+)
+from evenhand.jobs.targets.services.reply_checks import (
+    FailedReply,
+    check_is_no_error,
+    check_json_lines,
+    check_lines,
+    complaint_of,
+)
+from evenhand.llm.providers.wire import MAX_ERROR_BYTES, MAX_REPLY_BYTES
+
+_END_MARK = END_OF_STREAM.encode()
+
+
+@dataclass(slots=True)
+class ReplyBody:
+    """What a service has sent so far. Each byte is kept as it comes, since what came before a break still counts.
+
+    Attributes:
+        text: The reply, once it is whole.
+        events: Those of a stream, once it is whole.
+    """
+
+    content_type: str = ""
+    charset: str | None = None
+    is_error: bool = False
+    received: bytearray = field(default_factory=bytearray)
+    text: str = ""
+    events: list[StreamEvent] | None = None
+    _last_mark_at: float = 0.0
+
+    async def receive(self, response: ClientResponse) -> None:
+        """Keep a body's bytes until the server ends it, or raise `FailedReply` if it is too large."""
+        self.content_type = response.content_type
+        self.charset = "utf-8" if self.content_type == EVENT_STREAM else response.charset
+        async for chunk in response.content.iter_any():
+            self.received += chunk
+            if len(self.received) > MAX_REPLY_BYTES:
+                raise FailedReply(f"Its reply is over the limit of {MAX_REPLY_BYTES:,} bytes.")
+            if _END_MARK in self.received[1 - len(_END_MARK) - len(chunk) :]:  # Two chunks may share it.
+                self._last_mark_at = time.monotonic()
+
+    async def receive_error(self, response: ClientResponse) -> str:
+        """Read the body of an error, and return what it says."""
+        self.is_error = True
+        with suppress(FailedReply):
+            await self.receive(response)
+        return complaint_of(self.so_far[:MAX_ERROR_BYTES])
+
+    def take_as_whole(self) -> float:
+        """Read what came as the whole reply, and return when it ended, by the monotonic clock.
+
+        Raises:
+            FailedReply: If it is a stream with an error, or with anything that is no whole event.
+            InputError: If it is not text.
+        """
+        now = time.monotonic()
+        if self.content_type == EVENT_STREAM:
+            lines = lines_in(self.so_far)
+            self.events = server_sent_events(lines)
+            _check_none_is_an_error(self.events)
+            check_lines(lines, self.events)
+        else:
+            self.text = self._decoded()
+            if self.content_type in JSON_LINES:
+                self.events = json_lines(self.text)
+                _check_none_is_an_error(self.events)
+                check_json_lines(self.events)
+        return self._last_mark_at if self.events and self.events[-1].is_end_mark else now
+
+    def is_whole_after(self, interruption: Exception) -> bool:
+        """Return whether a stream had only been left open after `[DONE]`.
+
+        Raises:
+            FailedReply: If it had reported an error, which says more than the interruption does.
+        """
+        events = [] if self.is_error else self.events_so_far() or []
+        _check_none_is_an_error(events)
+        return isinstance(interruption, TimeoutError) and bool(events) and events[-1].is_end_mark
+
+    @property
+    def so_far(self) -> str:
+        """All that came, as text, even if it stops within a character."""
+        with suppress(LookupError, UnicodeError):
+            return self.received.decode(self.charset or "utf-8", errors="replace").removeprefix("\ufeff")
+        return self.received.decode(errors="replace")
+
+    def events_so_far(self) -> list[StreamEvent] | None:
+        """Return all that came as events, with any that is unfinished and any stray line. None means no stream."""
+        if self.content_type != EVENT_STREAM:
+            return json_lines(self.so_far) if self.content_type in JSON_LINES else None
+        lines = lines_in(self.so_far)
+        return [*server_sent_events(lines), *(StreamEvent(UNNAMED, line) for line in stray_lines(lines))]
+
+    def _decoded(self) -> str:
+        try:
+            return self.received.decode(self.charset or "utf-8").removeprefix("\ufeff")
+        except (UnicodeError, LookupError):
+            cause = f"The reply, of type {self.content_type}, is not text in UTF-8 or in a charset it names."
+            raise InputError(cause) from None
+
+
+def _check_none_is_an_error(events: list[StreamEvent]) -> None:
+    for event in events:
+        check_is_no_error(event)
