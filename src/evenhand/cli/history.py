@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -21,6 +21,10 @@ def history(
     by: By = None,
     since: Annotated[
         str | None, typer.Option(metavar="DAY", help="Leave out what ran before a day, such as 2027-01-31, or a run.")
+    ] = None,
+    rows: Annotated[
+        Literal["all", "new"] | None,
+        typer.Option(help="Count all the rows of every run, or only those that no earlier run had."),
     ] = None,
     fail_on_drift: Annotated[
         bool, typer.Option("--fail-on-drift", help="Exit 1 on drift, and 3 if the newest run cannot be compared.")
@@ -41,11 +45,12 @@ def history(
     """
     from evenhand.core.settings import load_settings
     from evenhand.jobs.history.job import history_of
-    from evenhand.report.terminal import show
+    from evenhand.report.terminal import note, show
 
     if output and output.suffix.lower() not in _SUFFIXES:
         raise InputError(f"Cannot write {output}: its name must end in .html or .md. For JSON, give --json.")
-    result = history_of(load_settings(profile), name, by=by, since=since, fail_on_drift=fail_on_drift, accept=accept)
+    settings = load_settings(profile)
+    result = history_of(settings, name, by=by, since=since, rows=rows, fail_on_drift=fail_on_drift, accept=accept)
     if output:
         _write(result.document(), output)
     with suppress(BrokenPipeError, SystemExit):  # Rich exits on a closed pipe, but `| head` must not change the code.
@@ -53,6 +58,8 @@ def history(
             print_json(result.to_dict())
         else:
             show(result.section(), rest_in="`--json`")
+            for each in result.notes:
+                note(each)
     raise typer.Exit(exit_code(result) if fail_on_drift else Exit.DONE)
 
 

@@ -51,6 +51,20 @@ def what_was_not_compared(
     yield from _missing_parts(series, recent, unsliced)
 
 
+def what_was_left_out(series: Sequence[FollowedSeries], runs: int) -> Iterator[str]:
+    """Yield a note if the rules took some run's rows for old ones."""
+    places = {place for each in series for place, reading in each.readings.items() if reading.counted != "all"}
+    if places:
+        which = f"{len(places):,} of {counted(runs, 'run')}"
+        yield f"Rows that another run had too are left out of {which}. {how_to_choose_rows()}"
+
+
+def how_to_choose_rows() -> str:
+    """Return a sentence on the option that takes the place of the rules for old rows."""
+    whole, new = (as_typed(f"--rows {each}", f'rows="{each}"') for each in ("all", "new"))
+    return f"Give {whole} for fixed cases that are run again, or {new} for a log."
+
+
 def _changed(current: Sequence[FollowedSeries], recent: range) -> Iterator[str]:
     steps = [step for each in current for step in _steps(each, recent) if step.kind != "filter changed"]
     if not steps:

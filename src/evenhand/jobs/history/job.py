@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, date, datetime
+from typing import get_args
 
 from evenhand.core.advice import as_typed, option
 from evenhand.core.arguments import as_sequence, check_arguments
@@ -16,6 +17,7 @@ from evenhand.evidence.changes import ChangeRule
 from evenhand.jobs.history.filters import RETIRED, FilterStanding, standings
 from evenhand.jobs.history.lines import with_lines
 from evenhand.jobs.history.marks import find_setups
+from evenhand.jobs.history.novelty import RowsToCount
 from evenhand.jobs.history.readings import RunReadings, on_new_rows, read_work, with_new_rows, with_unsliced
 from evenhand.jobs.history.result import History, doubts_of
 from evenhand.jobs.history.series import FollowedSeries, follow_all, partly_new
@@ -32,6 +34,7 @@ def load_history(
     *,
     by: SliceColumns = None,
     since: str | date | None = None,
+    rows: RowsToCount | None = None,
     fail_on_drift: bool = False,
     accept: bool = False,
 ) -> History:
@@ -41,6 +44,8 @@ def load_history(
         name: What the runs were given as `name`, or a suite's name.
         by: A column or several, for a history of each of their values too. A job's own `by` is always followed.
         since: Leave out what ran before this day, in UTC, or before the run with this id.
+        rows: With "all", every run counts whole, as for fixed cases that are run again. With "new", only the rows
+            count whose id, or else whose input and output, no earlier run had. By default the runs' rows decide.
         fail_on_drift: Make having no drift the bar, so that `assert history` checks it.
         accept: Record that each fall, proved or not, is the new level, and each missing metric is gone on purpose.
     """
@@ -49,25 +54,34 @@ def load_history(
         if accept and run.dry_run:
             raise InputError("A dry run writes nothing, so it cannot accept a new level.")
     settings = run.settings if run else load_settings()
-    return history_of(settings, name, by=by, since=since, fail_on_drift=fail_on_drift, accept=accept)
+    return history_of(settings, name, by=by, since=since, rows=rows, fail_on_drift=fail_on_drift, accept=accept)
 
 
 aload_history = async_twin(load_history)
 
 
 def history_of(
-    settings: Settings, name: str, *, by: SliceColumns, since: str | date | None, fail_on_drift: bool, accept: bool
+    settings: Settings,
+    name: str,
+    *,
+    by: SliceColumns,
+    since: str | date | None,
+    rows: RowsToCount | None,
+    fail_on_drift: bool,
+    accept: bool,
 ) -> History:
     """Return a history from the records that some settings name, with the options of `load_history`."""
+    if rows is not None and rows not in get_args(RowsToCount):
+        raise InputError(unknown_name("value of rows", rows, get_args(RowsToCount)))
     name, columns = clean_name(name), list({fold_name(each): each for each in as_sequence(by or ())}.values())
     with recorded_runs(settings) as store:
         names = NameStore(store.database)
         if not (named := names.work(name)):
             raise InputError(f"{unknown_name('name', name, names.all())} A job gets one with {option('name')}.")
         spellings = {fold_name(each): each for each in columns}
-        runs = [read_work(store, work, columns, spellings) for work in _since(named, since)]
+        runs = [read_work(store, work, columns, spellings, rows) for work in _since(named, since)]
         setups = find_setups(runs)
-        for place, (counted, beside) in enumerate(partly_new(runs, setups)):
+        for place, (counted, beside) in enumerate(partly_new(runs, setups, rows)):
             if counted:
                 runs[place] = on_new_rows(store, runs[place], counted)
             if beside:
@@ -92,7 +106,7 @@ def history_of(
     if accepted:
         with closing(open_records(settings.records_dir)) as database:
             NameStore(database).save_accepted(run.work for run in runs if run.work.accepted)
-    history = History.of(name, runs, series, filters, columns)
+    history = History.of(name, runs, series, filters, columns, rows)
     return replace(history, fail_on_drift=fail_on_drift, accepted=list(dict.fromkeys(accepted)), usage=Usage())
 
 

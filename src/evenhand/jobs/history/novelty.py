@@ -4,11 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
 from evenhand.evidence.units import Digests
+
+RowsToCount = Literal["all", "new"]
+"""What the user may say in place of the rules: every run counts whole, or only what no earlier run had."""
 
 FEWEST_NEW_ROWS = 5
 LEAST_NEW_SHARE = 0.1
@@ -21,7 +24,7 @@ ROW_FIELDS = ("result.metric", "result.score", "result.error", *(f"case.{at}" fo
 
 
 class _KnownRow(NamedTuple):
-    """An id's row, in the last run that had it and counted."""
+    """A key's row, in the last run that had it and counted."""
 
     exchange: int
     row: int
@@ -32,6 +35,15 @@ class _KnownRow(NamedTuple):
         return self.exchange != later.exchange or (self.row != later.row and self.score != later.score)
 
 
+class Counting(NamedTuple):
+    """Which of one run's items count."""
+
+    only: list[int] | None = None
+    """None is all of them, and a run that does not count has none."""
+    new_within_whole: list[int] | None = None
+    """The items with a new id, of a run that counts whole though it has old ones."""
+
+
 @dataclass(frozen=True, slots=True)
 class GivenRows:
     """The rows that a run had for one metric, as hashes that hold within one process."""
@@ -40,8 +52,11 @@ class GivenRows:
     """Where each row is among the run's items."""
     rows: Digests
     """All of each row's columns. The second copy of a row differs from the first, and so on."""
-    ids: Digests
-    """Each row's id with its input, as an id may be only a row's number or a user's. It is 0 for a row with no id."""
+    has_id: Digests
+    names: Digests
+    """Each row's id or, if it has none, its input and output."""
+    keys: Digests
+    """Each row's id with its input, as an id may be only a row's number. With no id, it is all that was judged."""
     questions: Digests
     """Each row's id and input. It is 0 for a row with neither."""
     exchanges: Digests
@@ -67,9 +82,12 @@ class GivenRows:
             exchange = hash(str([input, output, trajectory]))
             columns = frozenset((column, str(value)) for column, value in (metadata or {}).items())
             row = numbered(name, exchange, columns, str(others))
-            own_id = numbered("id", name, str(input)) if has_own_id else 0
+            key = numbered("id", name, str(input)) if has_own_id else numbered(name, exchange, str(others))
+            own_name = hash(name if has_own_id else (name, exchange))
             question = hash((name, str(input))) if has_own_id or input else 0
-            found[metric].append((item, row, own_id, question, exchange, hash(score), bool(error)))
+            found[metric].append(
+                (item, row, bool(has_own_id), own_name, key, question, exchange, hash(score), bool(error))
+            )
         return {metric: cls(*np.array(own, dtype=np.int64).T) for metric, own in found.items()}
 
     @property
@@ -101,52 +119,66 @@ class GivenRows:
         added = np.sum(~np.isin(later.questions, self.questions))
         return not later.are_only_edits(int(answered_anew.sum()), int(added))
 
-    def by_id(self) -> dict[int, _KnownRow]:
+    def by_key(self) -> dict[int, _KnownRow]:
         rows = map(_KnownRow, self.exchanges.tolist(), self.rows.tolist(), self.scores.tolist())
-        return dict(zip(self.ids.tolist(), rows, strict=True))
+        return dict(zip(self.keys.tolist(), rows, strict=True))
+
+    def new_since(self, known: Mapping[int, _KnownRow]) -> Digests:
+        """Return the items whose key is not known."""
+        return self.items[[key not in known for key in self.keys.tolist()]]
+
+    def changed_since(self, known: Mapping[int, _KnownRow]) -> list[tuple[_KnownRow, _KnownRow]]:
+        """Return each known row that has changed, as it was and as it is."""
+        pairs = ((known[key], now) for key, now in self.by_key().items() if key in known)
+        return [(before, now) for before, now in pairs if before.is_changed_in(now)]
 
 
-def new_items(runs: Sequence[GivenRows | None]) -> list[list[int] | None]:
-    """Return the items of each run that count. None is all of them, and a run that does not count has none.
+def count_by_rules(runs: Sequence[GivenRows | None]) -> list[Counting]:
+    """Return what counts of each run, as far as its rows and the earlier ones tell.
 
     Among the runs, None stands for one that made its own outputs. All of those count, even if they are the same.
     """
-    found: list[list[int] | None] = [None if run is None else [] for run in runs]
+    found = [Counting(None if run is None else []) for run in runs]
     counted: list[GivenRows] = []
     known: dict[int, _KnownRow] = {}
     groups = _scorings(runs)
     fixed = _of_fixed_cases([scorings[0][1] for scorings in groups])
     for number, scorings in enumerate(groups):
         # The later takes the earlier's place, unless an outage left more of it unscored.
-        place, run = min(reversed(scorings), key=lambda each: int(each[1].unscored.sum()))
+        place, run = _best_scored(reversed(scorings))
         if number in fixed:
-            for each, _ in scorings:
-                found[each] = None
-        elif items := _items_that_count(run, counted, known).tolist():
-            found[place] = None if len(items) == len(run.items) else items
+            for each, _ in scorings[1:]:
+                found[each] = Counting()
+            found[scorings[0][0]] = _whole(scorings[0][1], known)
+        elif len(items := _items_that_count(run, counted, known)):
+            found[place] = _whole(run, known) if len(items) == len(run.items) else Counting(items.tolist())
         else:
             continue
         counted.append(run)
-        known |= run.by_id()
+        known |= run.by_key()
     return found
 
 
-def new_within_whole(runs: Sequence[GivenRows | None], counted: Sequence[list[int] | None]) -> list[list[int] | None]:
-    """Return the items with a new id of each run that counts whole, if they are more than a few and not all of it.
-
-    `counted` is what `new_items` gave.
-    """
-    found: list[list[int] | None] = [None] * len(runs)
-    known: set[int] = set()
-    for place, (run, items) in enumerate(zip(runs, counted, strict=True)):
-        if run is None or items == []:
-            continue
-        ids = run.ids.tolist()
-        if items is None and run.ids.all():
-            new = run.items[[id not in known for id in ids]].tolist()
-            found[place] = new if run.enough <= len(new) < len(ids) else None
-        known.update(ids)
+def count_only_new(runs: Sequence[GivenRows | None]) -> list[Counting]:
+    """Return the rows of each run that no earlier one had. The same rows count later only if more are then scored."""
+    found = [Counting(None if run is None else []) for run in runs]
+    seen: set[int] = set()
+    for place, run in map(_best_scored, _scorings(runs)):
+        names = run.names.tolist()
+        new = run.items[[name not in seen for name in names]].tolist()
+        found[place] = Counting(None if len(new) == len(names) else new)
+        seen.update(names)
     return found
+
+
+def _best_scored(scorings: Iterable[tuple[int, GivenRows]]) -> tuple[int, GivenRows]:
+    return min(scorings, key=lambda each: int(each[1].unscored.sum()))
+
+
+def _whole(run: GivenRows, known: Mapping[int, _KnownRow]) -> Counting:
+    new = run.new_since(known)
+    is_partly_new = run.has_id.all() and run.enough <= len(new) < len(run.items)
+    return Counting(new_within_whole=new.tolist() if is_partly_new else None)
 
 
 def _of_fixed_cases(runs: Sequence[GivenRows]) -> set[int]:
@@ -176,9 +208,8 @@ def _items_that_count(run: GivenRows, counted: Sequence[GivenRows], known: Mappi
     nothing = run.items[:0]
     if any(run.is_nearly_within(earlier) for earlier in counted):  # A copy or a sample.
         return nothing
-    if run.ids.all():
-        new = run.items[[id not in known for id in run.ids.tolist()]]
-        changed = [(known[id], now) for id, now in run.by_id().items() if id in known and known[id].is_changed_in(now)]
+    if run.has_id.all():
+        new, changed = run.new_since(known), run.changed_since(known)
         new_outputs = sum(before.exchange != now.exchange for before, now in changed)
         if len(new) >= run.enough and run.are_only_edits(new_outputs, len(new)):  # An overlapping export, or a log.
             return new
@@ -186,4 +217,9 @@ def _items_that_count(run: GivenRows, counted: Sequence[GivenRows], known: Mappi
             return nothing
     elif counted and counted[-1].is_within(run):  # A log with no ids that has grown.
         return run.items[~np.isin(run.rows, counted[-1].rows)]
+    elif counted and np.isin(counted[-1].keys, run.keys).all():  # The same, with a column such as an export's time.
+        last = counted[-1].by_key()
+        new = run.new_since(last)
+        if run.are_only_edits(len(run.changed_since(last)), len(new)):
+            return new if len(new) >= run.enough else nothing
     return run.items

@@ -20,7 +20,7 @@ from evenhand.jobs.compare.result import TargetComparison
 from evenhand.jobs.evaluation import Evaluation
 from evenhand.jobs.grade.cohort import Grades
 from evenhand.jobs.grade.grades import Grade
-from evenhand.jobs.history.novelty import ROW_FIELDS, GivenRows
+from evenhand.jobs.history.novelty import ROW_FIELDS, GivenRows, RowsToCount
 from evenhand.jobs.listing import conclusion_of_run
 from evenhand.jobs.score.checks import Checks, SuiteOutcome
 from evenhand.jobs.score.result import NO_MODEL, ScoreFigures, Scores, ScoresTally
@@ -126,7 +126,7 @@ class RunReadings:
         gap: Why it lacks some figures or all, as a clause.
         readings: Each series' figure. None is one of which too little was scored.
         pooled: The same over all its rows, if they are of several models.
-        given: Its rows on each metric, if it was given their outputs, which an earlier run may have had too.
+        given: Its rows on each metric, unless they are to count even if an earlier run had them too.
         minor_models: The models that have very few of its rows.
         scored_by: What scored each metric.
         row_filter: Which rows it was to read.
@@ -147,7 +147,9 @@ class RunReadings:
     unsliced: frozenset[str] = frozenset()
 
 
-def read_work(runs: RunStore, work: NamedWork, by: Sequence[str], spellings: dict[str, str]) -> RunReadings:
+def read_work(
+    runs: RunStore, work: NamedWork, by: Sequence[str], spellings: dict[str, str], rows: RowsToCount | None
+) -> RunReadings:
     """Return the figures of a named run or job, overall and for each value of its own columns and those in `by`.
 
     `spellings` has the name that the history gives each column, by its folded name. New columns are added to it.
@@ -172,6 +174,8 @@ def read_work(runs: RunStore, work: NamedWork, by: Sequence[str], spellings: dic
     if any(isinstance(each, Grades) and not each.conclusive for each in evaluations):
         return replace(run, gap="too few of its conversations were graded")
     columns = [spellings.setdefault(fold_name(name), name) for name in (*by, *_own_columns(evaluations))]
+    if rows == "new" or (rows is None and not any(map(_made_outputs, evaluations))):
+        run = replace(run, given=GivenRows.by_metric(_given_rows(evaluations)))
     return _with_readings(run, evaluations, tests, info, list(dict.fromkeys(columns)))
 
 
@@ -204,14 +208,12 @@ def _with_readings(
     gap = _too_little(readings, "{}") if readings else NO_METRIC
     read = {key.metric for key, each in readings.items() if each and not each.is_worst_case}
     scored_by = {name: each.scored_by for name, each in scores.metrics.items() if each.scored_by and name in read}
-    is_made = any(map(_made_outputs, evaluations))
     minor = (model for model, own in scores.models.items() if ScoreFigures(own).asked < MINOR_SHARE * scores.asked)
     return replace(
         run,
         gap=gap,
         readings=readings,
         pooled=pooled,
-        given={} if is_made else GivenRows.by_metric(_given_rows(evaluations)),
         minor_models=frozenset(minor),
         scored_by=scored_by,
         columns=frozenset(columns.values()),

@@ -12,9 +12,10 @@ from evenhand.core.text import counted, listed, shorten
 from evenhand.evidence.drift import FEWEST_TO_KNOW_DAYS, Fall
 from evenhand.jobs.evaluation import Evaluation, unstored_field
 from evenhand.jobs.history import blocks
-from evenhand.jobs.history.caveats import what_was_not_compared
+from evenhand.jobs.history.caveats import how_to_choose_rows, what_was_left_out, what_was_not_compared
 from evenhand.jobs.history.filters import FilterStanding
 from evenhand.jobs.history.marks import HistoryMark
+from evenhand.jobs.history.novelty import RowsToCount
 from evenhand.jobs.history.readings import NO_METRIC, CountedRows, MeanReading, RunReadings, SeriesKey
 from evenhand.jobs.history.series import FollowedSeries
 from evenhand.report.sections import Block, Bullets, Document, Facts, Section, Verbatim
@@ -165,6 +166,7 @@ class History(Evaluation):
         recovered: The falls that have ended.
         doubts: A sentence for each way in which a filter's newest run cannot be passed. Any makes it inconclusive.
         accepted: The names of the metrics and slices that this call accepted.
+        rows: Which rows it was told to count: "all" or "new". It is None if the runs' rows decided.
         fail_on_drift: Whether having no drift is the bar to meet.
         cases: The same as `runs`.
     """
@@ -175,6 +177,7 @@ class History(Evaluation):
     recovered: list[Drift] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
     accepted: list[str] = field(default_factory=list)
+    rows: RowsToCount | None = None
     fail_on_drift: bool = False
     cases: Sequence[HistoryRun] = unstored_field()
     series: Sequence[FollowedSeries] = unstored_field()
@@ -193,6 +196,7 @@ class History(Evaluation):
         series: Sequence[FollowedSeries],
         filters: Sequence[FilterStanding],
         by: Sequence[str],
+        rows: RowsToCount | None,
     ) -> "History":
         """Return the history of some runs.
 
@@ -202,6 +206,7 @@ class History(Evaluation):
             series: Each metric and slice, followed through them.
             filters: The same for each filter's runs alone.
             by: The columns that they were sliced by.
+            rows: Which of their rows were to count, if the user said.
         """
         listed_runs = [_history_run(place, run, series) for place, run in enumerate(runs)]
         falls = [Drift.of(each, fall, runs) for each in series for fall in each.falls]
@@ -215,6 +220,8 @@ class History(Evaluation):
             filters=filters,
             series=series,
             unsliced=sorted(runs[-1].unsliced),
+            rows=rows,
+            notes=() if rows else tuple(what_was_left_out(series, len(runs))),
         )
 
     @property
@@ -243,7 +250,8 @@ class History(Evaluation):
             more = [f"There are {len(self.drift):,} falls in all."] if len(self.drift) > 1 else []
             return " ".join([f"Drift: {self.drift[0].conclusion}", *more, *self.doubts[:MOST_DOUBTS_TOLD]])
         if self.doubts:
-            return " ".join(["Inconclusive.", *self.doubts[:MOST_DOUBTS_TOLD]])
+            advice = [how_to_choose_rows()] if not self.rows and any(map(_turns_on_old_rows, self.filters)) else []
+            return " ".join(["Inconclusive.", *self.doubts[:MOST_DOUBTS_TOLD], *advice])
         wholes = [each for each in self.series if not each.key.column and each.state not in _NOT_EXPECTED]
         compared = {each.compared for each in wholes}
         runs = counted(max(compared, default=0), "run")
@@ -261,7 +269,7 @@ class History(Evaluation):
         return " ".join(sentences)
 
     def without_figures(self) -> Self:
-        return type(self)(name=self.name, fail_on_drift=self.fail_on_drift)
+        return type(self)(name=self.name, rows=self.rows, fail_on_drift=self.fail_on_drift)
 
     def to_dict(self) -> dict[str, Any]:
         states = [{**_names(each.key), "state": each.state} for each in self.series]
@@ -311,6 +319,8 @@ class History(Evaluation):
         yield "Newest", f"{newest.id}, {counted(days, 'day')} ago" if days > 1 else newest.id
         if newest.filter:
             yield "Filter", newest.filter
+        if self.rows:
+            yield "Rows", "all count, as asked" if self.rows == "all" else "only the new ones count, as asked"
         if gaps := [run for run in self.runs if run.gap and run.gap != NO_METRIC]:
             last = f"on {blocks.minute(gaps[-1].started)}, as {gaps[-1].gap}"
             yield "Gaps", f"{len(gaps):,} of {counted(len(self.runs), 'run')}; the last {last}"
@@ -322,7 +332,8 @@ class History(Evaluation):
         open_keys = [each.key for each in followed if each.can_be_accepted]
         if open_keys or any(each.startswith(_ON) for each in self.doubts):
             columns = dict.fromkeys(key.column for key in open_keys if key.column)
-            command = shlex.join(["evenhand", "history", self.name, *(f"--by={each}" for each in columns), "--accept"])
+            flags = [*(f"--by={each}" for each in columns), *([f"--rows={self.rows}"] if self.rows else [])]
+            command = shlex.join(["evenhand", "history", self.name, *flags, "--accept"])
             yield Verbatim("If the change is intended, accept it with", as_typed(command, "accept=True"))
 
 
@@ -429,6 +440,19 @@ def doubts_of(runs: Sequence[RunReadings], standing: FilterStanding, by: Sequenc
         yield "The newest run has nothing to be compared with yet."
     elif (steady := [each for each in series if each.state == "steady"]) and all(map(_has_one_run, steady)):
         yield "There is nothing to compare yet, as the later runs had too few new rows to count."
+
+
+def _turns_on_old_rows(standing: FilterStanding) -> bool:
+    """Return whether rows were left out of the newest run, of one in doubt, or of all that it could be held to."""
+    for series in standing.series:
+        doubt = series.doubt
+        if series.repeats and series.compared == 1:
+            return True
+        if doubt and (doubt.kind == "new rows" or series.readings[doubt.fall.start].counted != "all"):
+            return True
+        if standing.place in series.readings and series.readings[standing.place].counted != "all":
+            return True
+    return False
 
 
 def _has_one_run(series: FollowedSeries) -> bool:

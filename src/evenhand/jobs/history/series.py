@@ -10,7 +10,7 @@ from evenhand.evidence.changes import ChangeRule
 from evenhand.evidence.drift import Fall, Precision, find_falls
 from evenhand.jobs.history.doubts import DoubtSearch, HistoryDoubt
 from evenhand.jobs.history.marks import HistoryMark, HistorySetup, Measuring
-from evenhand.jobs.history.novelty import new_items, new_within_whole
+from evenhand.jobs.history.novelty import RowsToCount, count_by_rules, count_only_new
 from evenhand.jobs.history.readings import MeanReading, RunReadings, SeriesKey
 
 SeriesState = Literal[
@@ -93,7 +93,7 @@ class FollowedSeries:
 
 
 def partly_new(
-    runs: Sequence[RunReadings], setups: Sequence[Mapping[str, Measuring]]
+    runs: Sequence[RunReadings], setups: Sequence[Mapping[str, Measuring]], rows: RowsToCount | None
 ) -> list[tuple[_ItemsByMetric, _ItemsByMetric]]:
     """Return each run's new items, on the metrics where some are old. Another judge or metric makes old rows new.
 
@@ -106,8 +106,8 @@ def partly_new(
     new: list[tuple[_ItemsByMetric, _ItemsByMetric]] = [({}, {}) for _ in runs]
     for (metric, _), places in alike.items():
         given = [runs[place].given.get(metric) for place in places]
-        counted = new_items(given)
-        for place, items, beside in zip(places, counted, new_within_whole(given, counted), strict=True):
+        counted = count_only_new(given) if rows == "new" else count_by_rules(given)
+        for place, (items, beside) in zip(places, counted, strict=True):
             if items is not None:
                 new[place][0][metric] = items
             if beside is not None:
