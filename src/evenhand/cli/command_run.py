@@ -61,7 +61,7 @@ class CommandRun:
         for shortfall in evaluation.shortfalls:
             if self.options.json or shortfall not in evaluation.conclusion:
                 note(shortfall)
-        data = extra_json | evaluation.to_dict()
+        data = extra_json | evaluation.to_dict() | {"run_id": self.run.id}
         self._print_and_end(data, lambda: show(evaluation.section()), exit_code(evaluation))
 
     def _print_and_end(self, data: Mapping[str, Any], show_to_people: Callable[[], None], code: Exit) -> NoReturn:

@@ -58,7 +58,8 @@ def test_the_stored_result_is_whole_in_every_format(cli, app):
     data = cli(*BOTH, *EXACT, "--by", "category", "--json").json
     (stored,) = load_run().evaluations
     assert isinstance(stored, TargetComparison)
-    assert {**stored.to_dict(), "results": list(stored.results()), "usage": data["usage"]} == data
+    of_the_run = {"usage": data["usage"], "run_id": load_run().id}
+    assert {**stored.to_dict(), "results": list(stored.results()), **of_the_run} == data
     report = cli("report", "--json").json
     assert (report["cases"], report["summaries"][0]["slices"]) == (data["results"], data["slices"])
     assert "| refunds | 15 | 1.00 → 0.00 |" in cli("report").out

@@ -163,7 +163,8 @@ def test_bad_input_names_its_cause(audit, labels, rows, options, code, cause):
 
 def test_repeated_rows_change_nothing_and_numbered_repeats_give_repeatability(audit):
     once = audit(pairs(), RIGHT, "--json").json
-    assert audit(pairs()[::-1] + pairs(), RIGHT * 2, "--json").json == once
+    twice = audit(pairs()[::-1] + pairs(), RIGHT * 2, "--json").json
+    assert twice.pop("run_id") != once.pop("run_id") and twice == once
     second = [row | {"repeat": 1} for row in verdicts("right", lambda n, order: "a")]
     right = audit(pairs(), second + RIGHT, "--json").json["judges"]["right"]
     assert (right["accuracy"], right["repeatability"]) == (1, 0.5)
