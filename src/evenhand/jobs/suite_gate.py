@@ -8,13 +8,14 @@ from typing import Any, Literal
 
 from evenhand.core.text import counted, listed
 from evenhand.evidence.cascade_correction import CascadeCorrection
-from evenhand.judging.metrics.expectations import EXPECT
+from evenhand.judging.metrics.expectations import EXPECT, shown_result
 from evenhand.judging.results.scores import ScoredCase
 
 ENDED = "ended"
 """The column that says why a conversation ended."""
 
 TARGET_FAILED = "the target failed"
+NEWLY_FAILING = "Newly failing"
 
 GatePart = Literal["pass_rate", "latency_p95", "never_calls", "the baseline", "its new cases"]
 
@@ -184,7 +185,7 @@ class SuiteGate:
     @property
     def failure_facts(self) -> Iterator[tuple[str, str]]:
         if cases := self.newly_failing:
-            yield "Newly failing", f"{counted(len(cases), 'case')}: {listed(map(str, cases), longest=120)}"
+            yield NEWLY_FAILING, f"{counted(len(cases), 'case')}: {listed(map(str, cases), longest=120)}"
 
 
 def trial_results(items: Iterable[ScoredCase]) -> Iterator[dict[str, Any]]:
@@ -202,6 +203,6 @@ def trial_results(items: Iterable[ScoredCase]) -> Iterator[dict[str, Any]]:
             "output": case.output,
             "trajectory": case.trajectory,
             ENDED: case.metadata.get(ENDED),
-            "checks": [each.result.to_dict() for each in checks],
+            "checks": [shown_result(each.case, each.result) for each in checks],
             "metadata": {name: each for name, each in case.metadata.items() if name not in (EXPECT, ENDED)},
         }

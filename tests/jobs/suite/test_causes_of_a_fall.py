@@ -1,5 +1,6 @@
 """A fall is put down to its real cause, and its counts agree."""
 
+import json
 import re
 from collections import Counter
 from pathlib import Path
@@ -93,6 +94,35 @@ def test_a_page_lists_only_the_prohibitions_that_its_table_counts(suite, cli):
     cli("report", "--output", "a.xml")
     failed = Counter(each.get("classname") for each in ElementTree.parse("a.xml").iterfind(".//testcase[failure]"))
     assert (failed["not_contains"], failed["pass_rate"]) == (3, 18)
+
+
+def test_json_and_rows_give_no_score_to_a_prohibition_that_a_crash_left_untested(suite, cli):
+    def bot(input):
+        return "secret" if int(input) < 3 else crashing(input)
+
+    def written():
+        return map(json.loads, Path("rows.jsonl").read_text(encoding="utf-8").splitlines())
+
+    wanted, expected = {"cases": cases(not_contains="secret")}, {(1, True): 22, (0, False): 3, (None, None): 15}
+    suite(wanted, bot=bot)
+    results = cli("run", "--json", "--output", "rows.jsonl").json["results"]
+    reported = [each for each in cli("report", "--json").json["checks"] if each["metric"] == "not_contains"]
+    for checks in ([trial["checks"][0] for trial in results], reported):
+        assert Counter((each["score"], each["passed"]) for each in checks) == expected
+    assert Counter((row["not_contains.score"], row["not_contains.passed"]) for row in written()) == expected
+    assert sum(trial["passed"] is False for trial in results) == 18
+
+    suite(wanted, old=fine, new=bot)
+    for rows in (cli("run", "--json", "--output", "rows.jsonl").json["results"], written()):
+        moves = Counter((row["after"], row["difference"]) for row in rows if row["metric"] == "not_contains")
+        assert moves == {(1, 0): 22, (0, -1): 3, (None, None): 15}
+
+
+def test_a_report_with_no_texts_counts_the_new_failures_of_the_run_that_the_json_names(suite, cli):
+    suite({"cases": cases(contains="fine")}, old=fine, new=lambda input: "no" if int(input) < 3 else crashing(input))
+    run_id = cli("run", "--json").json["run_id"]
+    report = cli("report", run_id, "--no-texts").out
+    assert "Newly failing: 18 cases\n" in report and "(withheld) (" not in report
 
 
 def test_a_prohibition_whose_only_case_crashed_has_no_figures(suite, cli):

@@ -12,7 +12,7 @@ from evenhand.evidence.units import digest
 from evenhand.jobs.marks import mark_of
 from evenhand.jobs.targets.base import Output
 from evenhand.jobs.targets.resuming import lost_by_judge
-from evenhand.judging.metrics.expectations import PROHIBITIONS, has_breach
+from evenhand.judging.metrics.expectations import PROHIBITIONS, has_breach, is_untested_prohibition
 from evenhand.judging.metrics.pairwise import PURPOSE
 from evenhand.judging.results.pairs import Comparison
 from evenhand.judging.results.scores import Result
@@ -50,7 +50,10 @@ class ComparedCase:
     def scores(self) -> dict[str, tuple[float | None, float | None]]:
         """The baseline's score and the other target's, by metric. In a pair, each scores its share of the win."""
         if self.comparison is None:
-            return {before.metric: (mark_of(before).score, mark_of(after).score) for before, after in self.results}
+            return {
+                before.metric: (_score(before, self.before), _score(after, self.after))
+                for before, after in self.results
+            }
         share = self.comparison.share
         return {PURPOSE: (share, None if share is None else 1 - share)}
 
@@ -176,6 +179,12 @@ class ComparedCase:
             }
             for metric, (before, after) in self.scores.items()
         ]
+
+
+def _score(result: Result, output: Output) -> float | None:
+    """A prohibition that a crash left untested has none, as a 0 would read as a breach."""
+    is_untested = output.failure and is_untested_prohibition(output.case, result)
+    return None if is_untested else mark_of(result).score
 
 
 def _mark(result: Result, output: Output) -> Mark:

@@ -18,7 +18,7 @@ from evenhand.jobs.run_report.baselines import ReportedChanges
 from evenhand.jobs.run_report.withholding import PLACEHOLDER, Kept, Withholder, kept
 from evenhand.jobs.score.result import Scores
 from evenhand.jobs.stored_runs import StoredRun
-from evenhand.jobs.suite_gate import SuiteGate
+from evenhand.jobs.suite_gate import NEWLY_FAILING, SuiteGate
 from evenhand.report.sections import Block, Bullets, Facts, Listing, Section, Table, Verbatim
 
 NOTICE = "This report leaves out the cases' texts, ids and metadata, and all reasons."
@@ -222,6 +222,11 @@ def tidied_text(text: str) -> str:
     return _PLACEHOLDERS.sub("(withheld)", text)
 
 
+def _tidied_fact(label: str, text: str) -> str:
+    """Of a list of cases, each with its own details, only the count is worth keeping."""
+    return text.partition(": ")[0] if label == NEWLY_FAILING else tidied_text(text)
+
+
 def _tidied_blocks(section: Section) -> Iterator[Block]:
     for block in section.filled:
         match block:
@@ -230,7 +235,7 @@ def _tidied_blocks(section: Section) -> Iterator[Block]:
             case Table() if any(PLACEHOLDER.search(str(cell)) for row in block.rows for cell in row):
                 continue
             case Facts():
-                facts = [(label, tidied_text(text)) for label, text in block.rows]
+                facts = [(label, _tidied_fact(label, text)) for label, text in block.rows]
                 yield Facts([(label, text) for label, text in facts if text != "(withheld)"])
             case _:
                 yield block

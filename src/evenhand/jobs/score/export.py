@@ -9,6 +9,7 @@ from evenhand.data.cases.escapes import ESCAPED_COLUMN, with_escaped_column
 from evenhand.data.files import write_rows
 from evenhand.data.files.writing import flatten_row, holds_objects
 from evenhand.jobs.score.result import Scores
+from evenhand.judging.metrics.expectations import shown_result
 from evenhand.judging.results.scores import ScoredCase
 
 _QUESTION_FIELDS = ("id", "model", "trial", "prompt_id", "system", "input", "context", "expected", "trajectory")
@@ -43,7 +44,7 @@ def _answer_row(items: Sequence[ScoredCase]) -> dict[str, Any]:
     row = {name: getattr(case, name) for name in _QUESTION_FIELDS if getattr(case, name) is not None}
     row["output"] = None if case.fault else case.output
     for item in items:
-        result = item.result.to_dict()
+        result = shown_result(item.case, item.result)
         if len(items) > 1:
             metric = result.pop("metric")
             result = {f"{metric}.{name}": value for name, value in result.items()}

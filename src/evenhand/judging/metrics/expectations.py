@@ -419,6 +419,12 @@ def is_untested_prohibition(case: Case, result: Result) -> bool:
     return result.is_expectation and result.metric in PROHIBITIONS and failed_with_target(case, result)
 
 
+def shown_result(case: Case, result: Result) -> dict[str, Any]:
+    """Return a result as JSON data. A prohibition that was not tested has no score, as a 0 would read as a breach."""
+    data = result.to_dict()
+    return data | {"score": None, "passed": None} if is_untested_prohibition(case, result) else data
+
+
 def _names(call: ComparableCall) -> Iterator[str]:
     """Yield a tool's name with and without any suffix and each prefix, such as `functions.` or `mcp__crm__`."""
     names = [call.name]
