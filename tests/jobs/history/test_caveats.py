@@ -38,6 +38,26 @@ def test_a_new_model_is_told():
         assert f"exact_match of v2, at 0.80, is new and {compared}." in headline()
 
 
+def test_a_new_slice_is_told_and_the_lowest_comes_first():
+    for _ in range(3):
+        score_file(rows(0.9, topic="a"), "exact_match", name="prod", by="topic")
+    assert "new" not in headline()
+    score_file(
+        rows(0.9, topic="a") + rows(1, 2, topic="b") + rows(0, 2, topic="c"), "exact_match", name="prod", by="topic"
+    )
+    told = "exact_match where topic is c, at 0.00, is new and has nothing to be compared with."
+    assert f"{told} Also new: exact_match where topic is b." in headline()
+
+
+def test_what_fell_comes_first_on_the_page():
+    def steady(output):
+        return True
+
+    days(0.95, 0.95, 0.95, 0.2, metrics=[steady, "exact_match"])
+    falls, *charts = load_history("prod").section().blocks[:3]
+    assert [falls.caption, *(each.caption for each in charts)] == ["Falls that stand", "exact_match", "steady"]
+
+
 def test_a_missing_slice_is_told():
     for _ in range(3):
         score_file(rows(0.9, topic="a") + rows(0.9, topic="b"), "exact_match", name="prod")

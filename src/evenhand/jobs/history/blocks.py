@@ -39,7 +39,7 @@ def timelines(
     """Yield a timeline of each metric, and for each column a table of its slices, with timelines for a page."""
     notes = [shorten(text or "", 60) if len(set(filters)) > 1 else "" for text in filters]
     wholes = [each for each in series if not each.key.column]
-    for each in wholes:
+    for each in sorted(wholes, key=lambda each: (each.state != "fell", not each.doubt)):
         yield _timeline(each, labels, notes, text_rows=LAST_RUNS if len(wholes) <= 2 else LAST_RUNS // 2)
     for column in dict.fromkeys(each.key.column for each in series if each.key.column):
         slices = [each for each in series if each.key.column == column]

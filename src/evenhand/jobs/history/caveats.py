@@ -47,7 +47,9 @@ def what_was_not_compared(
     yield from _changed(current, recent)
     yield from _other_filter(current, recent, filters)
     yield from _repeats(current, recent)
-    yield from _new(current, recent)
+    oldest = min((min(each.readings) for each in current), default=0)
+    yield from _new([each for each in current if min(each.readings) > oldest], recent)
+    yield from _new(_later_slices(series, recent), recent)
     yield from _missing_parts(series, recent, unsliced)
 
 
@@ -112,10 +114,16 @@ def _steps(series: FollowedSeries, recent: range) -> Iterator[_LevelChange]:
         )
 
 
-def _new(current: Sequence[FollowedSeries], recent: range) -> Iterator[str]:
-    """A model or metric that came after the others is never held to their level, however low its own."""
-    oldest = min((min(each.readings) for each in current), default=0)
-    new = [each for each in current if min(each.readings) in recent and min(each.readings) > oldest]
+def _later_slices(series: Sequence[FollowedSeries], recent: range) -> list[FollowedSeries]:
+    """Return the newest run's slices that began after their whole did. Those of a new metric are told with it."""
+    began = {each.key: min(each.readings) for each in series if each.readings}
+    slices = (each for each in series if each.key.column and recent[-1] in each.readings)
+    return [each for each in slices if began[each.key] > began.get(each.key.whole, 0)]
+
+
+def _new(latecomers: Sequence[FollowedSeries], recent: range) -> Iterator[str]:
+    """A model, metric or slice that came after the others is never held to their level, however low its own."""
+    new = [each for each in latecomers if min(each.readings) in recent]
     if not new:
         return
     lowest = min(new, key=lambda each: each.readings[recent[-1]].mean.estimate)

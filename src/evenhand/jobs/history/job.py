@@ -18,6 +18,7 @@ from evenhand.jobs.history.filters import RETIRED, FilterStanding, standings
 from evenhand.jobs.history.lines import with_lines
 from evenhand.jobs.history.marks import find_setups
 from evenhand.jobs.history.novelty import RowsToCount
+from evenhand.jobs.history.outputs import with_share_of_outputs
 from evenhand.jobs.history.readings import RunReadings, on_new_rows, read_work, with_new_rows, with_unsliced
 from evenhand.jobs.history.result import History, doubts_of
 from evenhand.jobs.history.series import FollowedSeries, follow_all, partly_new
@@ -80,13 +81,14 @@ def history_of(
             raise InputError(f"{unknown_name('name', name, names.all())} A job gets one with {option('name')}.")
         spellings = {fold_name(each): each for each in columns}
         runs = [read_work(store, work, columns, spellings, rows) for work in _since(named, since)]
-        setups = find_setups(runs)
-        for place, (counted, beside) in enumerate(partly_new(runs, setups, rows)):
+        for place, (counted, beside) in enumerate(partly_new(runs, find_setups(runs), rows)):
             if counted:
                 runs[place] = on_new_rows(store, runs[place], counted)
             if beside:
                 runs[place] = with_new_rows(store, runs[place], beside)
         runs[-1] = with_unsliced(store, runs[-1], spellings.values())
+        runs = with_share_of_outputs(runs)
+        setups = find_setups(runs)
         runs = with_lines(runs)
     for column in columns:
         if any(run.readings for run in runs) and not any(column in run.columns for run in runs):

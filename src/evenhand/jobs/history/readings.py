@@ -116,6 +116,21 @@ class MeanReading:
 _Readings = dict[SeriesKey, MeanReading | None]
 
 
+@dataclass(frozen=True, slots=True)
+class OutputCount:
+    """How many rows were given to be scored, how many of them were blank, and how many independent units they are."""
+
+    rows: int = 0
+    blank: int = 0
+    units: int = 0
+
+    @classmethod
+    def of(cls, summaries: Iterable[MetricSummary]) -> "OutputCount":
+        """Return the counts of the metric that had most rows."""
+        most = max(summaries, key=attrgetter("asked"), default=None)
+        return cls(most.asked, most.blank, most.inputs or 1) if most else cls()
+
+
 @dataclass(frozen=True, kw_only=True)
 class RunReadings:
     """What one named run or job measured.
@@ -127,6 +142,9 @@ class RunReadings:
         readings: Each series' figure. None is one of which too little was scored.
         pooled: The same over all its rows, if they are of several models.
         given: Its rows on each metric, unless they are to count even if an earlier run had them too.
+        outputs: Its rows, apart from those that were skipped.
+        new_outputs: The same for the rows that count, if those are not all.
+        skipped: The blank rows that it left out. Each weighs the share of the other rows that were drawn for scoring.
         minor_models: The models that have very few of its rows.
         scored_by: What scored each metric.
         row_filter: Which rows it was to read.
@@ -140,6 +158,9 @@ class RunReadings:
     readings: dict[SeriesKey, MeanReading | None] = field(default_factory=dict)
     pooled: dict[SeriesKey, MeanReading | None] = field(default_factory=dict)
     given: dict[str, GivenRows] = field(default_factory=dict)
+    outputs: OutputCount = OutputCount()
+    new_outputs: OutputCount | None = None
+    skipped: dict[str, float] = field(default_factory=dict)
     minor_models: frozenset[str] = frozenset()
     scored_by: dict[str, ScoredBy] = field(default_factory=dict)
     row_filter: RowFilter = field(default_factory=RowFilter)
@@ -214,10 +235,19 @@ def _with_readings(
         gap=gap,
         readings=readings,
         pooled=pooled,
+        outputs=OutputCount.of(scores.metrics.values()),
+        skipped=dict(_skipped(evaluations)),
         minor_models=frozenset(minor),
         scored_by=scored_by,
         columns=frozenset(columns.values()),
     )
+
+
+def _skipped(evaluations: Sequence[Evaluation]) -> Iterator[tuple[str, float]]:
+    for each in evaluations:
+        if isinstance(each, Scores) and each.skipped:
+            drawn = OutputCount.of(each.metrics.values()).rows / each.skipped.kept  # An adaptive job scores only some.
+            yield from ((row, drawn) for row in each.skipped.rows)
 
 
 def _all_readings(scores: Scores, columns: Mapping[str, str], *, pools: bool) -> tuple[_Readings, _Readings]:
@@ -241,11 +271,13 @@ def on_new_rows(runs: RunStore, run: RunReadings, new: Mapping[str, Collection[i
     """Return a run with some metrics' figures taken from their `new` items. A series with none does not count."""
     readings: _Readings = {}
     pooled: _Readings = {}
+    outputs = OutputCount()
     if wanted := {item for items in new.values() for item in items}:
         info = runs.find(run.work.run)
         evaluations = _restored(stored_evaluations(runs.database, info, key=run.work.evaluation), run.work)
         scores, columns = _tallied(Reiterable(lambda: _items(evaluations, wanted)), info.min_coverage, run.columns)
         readings, pooled = _all_readings(scores, columns, pools=True)
+        outputs = OutputCount.of(scores.metrics.values())
 
     def narrowed(whole: _Readings, part: _Readings) -> Iterator[tuple[SeriesKey, MeanReading | None]]:
         for key, each in whole.items():
@@ -257,7 +289,8 @@ def on_new_rows(runs: RunStore, run: RunReadings, new: Mapping[str, Collection[i
                 yield key, replace(each, counted="none")
 
     readings, pooled = dict(narrowed(run.readings, readings)), dict(narrowed(run.pooled, pooled))
-    return replace(run, readings=readings, pooled=pooled, gap=run.gap or _too_little(readings, "{} on the new rows"))
+    gap = run.gap or _too_little(readings, "{} on the new rows")
+    return replace(run, readings=readings, pooled=pooled, new_outputs=outputs, gap=gap)
 
 
 def with_new_rows(runs: RunStore, run: RunReadings, new: Mapping[str, Collection[int]]) -> RunReadings:
@@ -384,7 +417,7 @@ def _pooled(figures: ScoreFigures, *, is_slice: bool = False) -> Iterator[tuple[
 def _worst_case(summary: MetricSummary) -> MeanReading:
     total = summary.mean.estimate * summary.in_mean if summary.mean else 0
     rows = summary.in_mean + summary.asked - summary.scored
-    return replace(_share(total / rows, rows), is_worst_case=True)
+    return replace(share_reading(total / rows, rows), is_worst_case=True)
 
 
 def _mean(summary: MetricSummary) -> MeanReading | None:
@@ -399,16 +432,17 @@ def _mean(summary: MetricSummary) -> MeanReading | None:
 
 def _share_with_claim(summary: MetricSummary) -> MeanReading:
     judged = summary.scored - summary.only_labelled
-    return _share(1 - summary.not_applicable / judged, summary.inputs or 1)
+    return share_reading(1 - summary.not_applicable / judged, summary.inputs or 1)
 
 
 def _tests_passed(tests: SuiteOutcome) -> MeanReading | None:
     """A test that crashes or fails makes none of its later checks, so their means alone could hide it."""
     ran = tests.counts.get("passed", 0) + len(tests.failures)
-    return _share(1 - len(tests.failures) / ran, ran) if ran else None
+    return share_reading(1 - len(tests.failures) / ran, ran) if ran else None
 
 
-def _share(share: float, units: int) -> MeanReading:
+def share_reading(share: float, units: int) -> MeanReading:
+    """Return the figure of a share of some independent units."""
     ends = proportion(round(share * units), units)
     mean = Interval(share, min(share, ends.low), max(share, ends.high))
     return MeanReading(mean=mean, units=units, precision=Precision.of_share(share, units))

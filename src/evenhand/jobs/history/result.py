@@ -287,8 +287,8 @@ class History(Evaluation):
         labels = [blocks.minute(run.started) for run in self.runs]
         conclusions = [[label, run.id, run.conclusion] for label, run in zip(labels, self.runs, strict=True)]
         shown: list[Block] = [
-            *blocks.timelines(self.series, labels, [run.filter for run in self.runs]),
             Bullets("Falls that stand", [f"{each.conclusion} Its first run is {each.since}." for each in self.drift]),
+            *blocks.timelines(self.series, labels, [run.filter for run in self.runs]),
             Bullets("Falls that ended", [each.conclusion for each in reversed(self.recovered)]),
             Bullets("Marks, newest first", list(self._marks())),
             blocks.runs_table([] if self.series else conclusions),

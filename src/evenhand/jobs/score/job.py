@@ -20,6 +20,7 @@ from evenhand.jobs.lifecycle import finish, job
 from evenhand.jobs.score.adaptive import AdaptiveScoring
 from evenhand.jobs.score.corrected import Correction, JudgedRow
 from evenhand.jobs.score.result import Scores, ScoresTally
+from evenhand.jobs.score.skipped import SkippedBlanks
 from evenhand.jobs.selection import SelectedCases, seeded
 from evenhand.jobs.targets.names import Targets
 from evenhand.jobs.targets.questions import validate_trials
@@ -100,7 +101,7 @@ async def ascore_file(
         raise InputError(
             f"Labels are for all the outputs in a file, so they do not go with a target or {option('adaptive')}."
         )
-    run, runner, labelled = current_run(), None, None
+    run, runner, labelled, skipped = current_run(), None, None, None
     rows: Iterable[Case]
     if targets is not None:
         runner = await TargetRunner.read(source, targets, found, by, trials, resume, **reading)
@@ -112,7 +113,9 @@ async def ascore_file(
         slicer = Slicer.of(cases, by)
         blanks = BlankCounter(cases)
         by_metric = {scorer.metric.name: scorer.check for scorer in scorers}
-        run.progress.expect(cases.check(slicer.keys, blanks.see, by_metric=by_metric))
+        count = cases.check(slicer.keys, blanks.see, by_metric=by_metric)
+        run.progress.expect(count)
+        skipped = SkippedBlanks.of(count, cases.skipped_rows)
         if any(metric.needs_judge and metric.needs_output for metric in found):  # Code may well be looking for blanks.
             blanks.check()
         if fail_under is not None:
@@ -141,7 +144,7 @@ async def ascore_file(
     corrected = None
     if labelled is not None and len(judged) == len(labelled.drawn.values):
         corrected = Correction.of(labelled.drawn, judged, pass_fail=labelled.pass_fail)
-    scores = tally.scores(recording.items(ScoredCase), corrected)
+    scores = replace(tally.scores(recording.items(ScoredCase), corrected), skipped=skipped)
     if fail_under is not None and not adaptive:
         warn_all(scores.notes_on_uneven_models())
     if runner:

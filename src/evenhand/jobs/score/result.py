@@ -21,6 +21,7 @@ from evenhand.jobs.adaptive import AdaptiveSample
 from evenhand.jobs.cascade.summary import CascadeSummary
 from evenhand.jobs.evaluation import DRY_RUN, Evaluation, unstored_field
 from evenhand.jobs.score.corrected import CorrectedMean, Correction
+from evenhand.jobs.score.skipped import SkippedBlanks
 from evenhand.jobs.score.summary import HEADERS, MetricSummary, MetricTally
 from evenhand.jobs.score.tags import tag_table
 from evenhand.jobs.suite_gate import SuiteGate, trial_results
@@ -151,6 +152,7 @@ class Scores(ScoreFigures, Evaluation):
     targets: dict[str, TargetActivity] = field(default_factory=dict)
     gate: SuiteGate | None = None
     cascade: CascadeSummary | None = None
+    skipped: SkippedBlanks | None = field(default=None, repr=False)
 
     kind = "scores"
     case_type = ScoredCase

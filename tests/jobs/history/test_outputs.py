@@ -1,0 +1,71 @@
+"""Blank outputs that are left out of the means."""
+
+import pytest
+
+from tests.jobs.history.test_evidence import figures, history, score, with_ids
+from tests.jobs.history.test_history import rows
+
+pytestmark = pytest.mark.filterwarnings("ignore::evenhand.EvenhandWarning")
+SHARE = "rows with an output"
+
+
+def day(blank):
+    """Fifty rows, of which so many percent are blank."""
+    return rows(0.9, 50 - blank // 2) + rows(1, blank // 2, output="")
+
+
+def test_a_day_of_many_skipped_blanks_is_a_fall_until_it_is_accepted():
+    for blank in (0, 0, 0, 0):
+        score(day(blank), blanks="skip")
+    assert history() and SHARE not in history().runs[-1].metrics
+    score(day(40), blanks="skip")
+    assert history().conclusion.startswith("Drift: rows with an output fell from 1.00 to 0.60")
+    assert history(accept=True).accepted == [SHARE] and history()
+
+
+@pytest.mark.parametrize("name", [with_ids, list])
+def test_a_growing_log_is_followed_by_its_new_blanks(name):
+    log = []
+    for blank in (10, 10, 10, 10, 50):
+        log += name(day(blank))
+        score(log, blanks="skip")
+    assert figures(SHARE) == [(0.9, "all"), *[(0.9, "new")] * 3, (0.5, "new")]
+    assert [each.metric for each in history().drift] == [SHARE]
+
+
+@pytest.mark.parametrize("rows", [None, "new"])
+@pytest.mark.parametrize("blank", [100, 98])
+def test_a_log_that_grows_by_little_but_blanks_does_not_pass(rows, blank):
+    log = []
+    for each in (0, 0, 0, blank):
+        log += with_ids(day(each))
+        score(log, blanks="skip")
+    assert not history(rows=rows) and SHARE in history(rows=rows).conclusion
+    share = history(rows=rows).runs[-1].metrics[SHARE]
+    assert share.counted == "new" and share.mean <= 0.5
+
+
+def test_fixed_cases_that_turn_blank_do_not_pass():
+    file = with_ids(rows(1, 100))
+    for blank in (0, 0, 0, 40):
+        score([row | {"output": ""} for row in file[:blank]] + file[blank:], blanks="skip")
+    assert not history() and SHARE in history().conclusion
+    assert [each.metric for each in history(rows="all").drift] == [SHARE]
+
+
+def test_a_log_that_is_scored_twice_counts_its_blanks_once():
+    first = day(20)
+    for file in (first, *[first + day(20)] * 2):
+        score(file, blanks="skip")
+    assert figures(SHARE) == [(0.8, "all"), (0.8, "none"), (0.8, "new")]
+
+
+def test_to_begin_skipping_is_no_fall():
+    for options in ({}, {}, {}, {"blanks": "skip"}):
+        score(day(30), **options)
+    assert figures(SHARE) == [(0.7, "all")] * 4 and history()
+
+
+def test_an_adaptive_job_has_the_share_of_the_whole_file():
+    score(day(50) + day(50) + day(50) + day(50), blanks="skip", adaptive=True, fail_under=0.2)
+    assert figures(SHARE) == [(0.5, "all")] and history().runs[0].metrics["exact_match"].units < 100
