@@ -11,13 +11,16 @@ from evenhand.core.secrets import hide
 _collectors: ContextVar[tuple[list[str], ...]] = ContextVar("evenhand_notes", default=())
 
 
-def warn_all(notes: Iterable[str]) -> tuple[str, ...]:
-    """Raise each note as an `EvenhandWarning`, add it to the notes of any job that is running, and return them all."""
+def warn_all(notes: Iterable[str], *, first: bool = False) -> tuple[str, ...]:
+    """Raise each note as an `EvenhandWarning`, add it to the notes of any job that is running, and return them all.
+
+    Notes that bear on every figure go `first` among the job's.
+    """
     notes = hide(tuple(notes))  # A job's notes are stored and shown.
     for note in notes:
         for collected in _collectors.get():
             if note not in collected:
-                collected.append(note)
+                collected.insert(0 if first else len(collected), note)
         warnings.warn(note, EvenhandWarning, stacklevel=3)
     return notes
 

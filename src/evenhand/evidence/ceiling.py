@@ -11,7 +11,6 @@ from typing import Literal
 import numpy as np
 
 from evenhand.core.figures import Interval
-from evenhand.evidence.agreement import alpha_of_labels
 from evenhand.evidence.changes import LEVEL
 from evenhand.evidence.grouped import Groups, Mask
 from evenhand.evidence.intervals import Floats
@@ -238,7 +237,7 @@ def _test(labels: RaterLabels, verdicts: Floats, units: Groups, guesses: Floats 
         guesses = np.full(labels.case_count, labels.best_constant())
     within_margin = compared(people, 1 - (1 - judge) / MARGIN)
     over_guess = compared(agreement_of(guesses), judge)
-    alpha = alpha_of_labels(labels.cases, labels.values, nominal=labels.nominal)
+    alpha = labels.alpha()
     if within_margin is None or over_guess is None or alpha is None:
         return _TestedJudge(difference=difference, as_good_p_value=1.0, doubt="constant guess")
     if alpha < POOR_ALPHA:

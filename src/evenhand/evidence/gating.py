@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from evenhand.core.advice import option
 from evenhand.core.errors import InputError
+from evenhand.core.figures import format_apart, format_fall
 from evenhand.core.outcomes import reaches
 from evenhand.core.text import counted, listed
 from evenhand.evidence.changes import Change
@@ -82,7 +83,7 @@ def why_undecided(change: Change, max_drop: float | None = None, *, named: bool 
     if change.doubt == "unchecked":
         return f"{change.name} rests on cheap verdicts, of which the cascade's strong judge checked too few"
     if change.doubt and change.before is not None and change.after is not None:
-        fell = f"{change.name} fell from {change.before:.2f} to {change.after:.2f} over {counted(change.cases, row)}"
+        fell = f"{change.name} {format_fall(change.before, change.after)} over {counted(change.cases, row)}"
         units = counted(change.units or 0, "independent unit")
         if change.doubt == "worse trials":
             return f"{fell}, and some cases fail more of their trials than chance explains"
@@ -93,7 +94,8 @@ def why_undecided(change: Change, max_drop: float | None = None, *, named: bool 
         return f"{change.name} has no case that was scored on both sides"
     allowed = "" if max_drop is None else f", and it must be under {max_drop:g}"
     cause = "; the cascade widens the interval, so ask its strong judge alone" if change.unchecked else ""
-    return f"a fall of {change.possible_fall:.3f} in {change.name} is not ruled out{allowed}{cause}"
+    fall = format_apart(change.possible_fall, max_drop or 0, ".3f")
+    return f"a fall of {fall} in {change.name} is not ruled out{allowed}{cause}"
 
 
 def why_nothing_could_fall(changes: Sequence[Change], sum_of_all: str) -> str | None:

@@ -33,6 +33,7 @@ class RaterLabels:
         values: Each label.
         case_count: How many cases there are, with a label or not.
         nominal: Whether the labels are classes, such as yes and no, rather than points on a scale.
+        sided: Whether each is output a's share of a pair, and so would be 1 less itself with the sides exchanged.
     """
 
     cases: NDArray[np.intp]
@@ -40,9 +41,12 @@ class RaterLabels:
     values: Floats
     case_count: int
     nominal: bool
+    sided: bool = False
 
     @classmethod
-    def of(cls, labels: Sequence[tuple[int, int, float]], case_count: int, *, nominal: bool) -> "RaterLabels":
+    def of(
+        cls, labels: Sequence[tuple[int, int, float]], case_count: int, *, nominal: bool, sided: bool = False
+    ) -> "RaterLabels":
         """Make them from each label's case, rater and value."""
         cases, raters, values = np.array(labels, dtype=float).reshape(-1, 3).T
         return cls(
@@ -51,23 +55,26 @@ class RaterLabels:
             values=values,
             case_count=case_count,
             nominal=nominal,
+            sided=sided,
         )
 
     def of_cases(self, kept: Mask) -> "RaterLabels":
         """Return the labels of some of the cases, which keep their numbers."""
-        return self._only(kept[self.cases])
+        return self.only(kept[self.cases])
 
     def without(self, raters: Sequence[int]) -> "RaterLabels":
         """Return the labels of all the other raters."""
-        return self._only(~np.isin(self.raters, raters))
+        return self.only(~np.isin(self.raters, raters))
 
-    def _only(self, own: Mask) -> "RaterLabels":
+    def only(self, own: Mask) -> "RaterLabels":
+        """Return some of the labels."""
         return RaterLabels(
             cases=self.cases[own],
             raters=self.raters[own],
             values=self.values[own],
             case_count=self.case_count,
             nominal=self.nominal,
+            sided=self.sided,
         )
 
     @cached_property
@@ -113,6 +120,13 @@ class RaterLabels:
         totals = np.bincount(self.raters[known], of_labels[known], minlength=rater_count)
         return _divided(totals, np.bincount(self.raters[known], minlength=rater_count))
 
+    def alpha(self) -> float | None:
+        """Return Krippendorff's alpha. Each pair counts both ways round, so that it does not matter which side is a."""
+        if not self.sided:
+            return alpha_of_labels(self.cases, self.values, nominal=self.nominal)
+        cases = np.concatenate([self.cases, self.cases + self.case_count])
+        return alpha_of_labels(cases, np.concatenate([self.values, 1 - self.values]), nominal=self.nominal)
+
     def best_constant(self) -> float:
         """Return the verdict that agrees best if every shared case gets it: the median, with cases weighed alike."""
         shared = self.of_cases(self.shared)
@@ -124,11 +138,7 @@ class RaterLabels:
 def raters_alpha(labels: RaterLabels, units: Groups) -> Interval | None:
     """Return Krippendorff's alpha, with an interval over the units of the cases that have more than one label."""
     shared = labels.of_cases(labels.shared)
-
-    def alpha(kept: Mask) -> float | None:
-        return alpha_of_labels(shared.cases[kept], shared.values[kept], nominal=labels.nominal)
-
-    return jackknife(alpha, units[shared.cases])
+    return jackknife(lambda kept: shared.only(kept).alpha(), units[shared.cases])
 
 
 def barely_agree(alpha: Interval | None) -> bool:

@@ -54,7 +54,7 @@ class SelectedCases(Cases):
         self.rows = self._all_rows = self._matching_rows = self._up_to_date(self.rows)
         self.selection_key = ""
         """What tells this selection from another of the same source. It is empty if every row is kept."""
-        where = self._own_conditions(reading.get("where") or {}, beside)
+        where = self._where = self._own_conditions(reading.get("where") or {}, beside)
         self._chooses_models = any(field_named(name, ("model", FILE)) for name in where)
         on_verdicts = {} if beside is None else conditions_on(beside, reading.get("where") or {})
         if not where and not on_verdicts and reading.get("sample") is None:
@@ -88,6 +88,14 @@ class SelectedCases(Cases):
                 f"{self.name}: the sample has no row of {listed(undrawn)}. Give a larger "
                 f"{option('sample')}, or choose the models with {option('where')}."
             )
+
+    def rows_left_out_by(self, column: str) -> list[Row]:
+        """Return the rows that only the conditions on this column keep out."""
+        others = {name: values for name, values in self._where.items() if fold_name(name) != fold_name(column)}
+        if len(others) == len(self._where):
+            return []
+        kept = {row.place for row in self._matching_rows}
+        return [row for row in matching_rows(self._all_rows, others).rows if row.place not in kept]
 
     def _up_to_date(self, rows: Rows) -> Rows:
         """Return the rows to choose from. A subclass may know of newer values than the file has."""

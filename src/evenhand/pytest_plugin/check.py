@@ -9,6 +9,7 @@ import pytest
 from evenhand.core.arguments import check_arguments
 from evenhand.core.defaults import Turns
 from evenhand.core.errors import InputError
+from evenhand.core.figures import format_apart
 from evenhand.core.text import printable
 from evenhand.data.case import Case, Pair
 from evenhand.data.values import to_builtin
@@ -75,8 +76,8 @@ def _why_it_failed(result: Result, score: float) -> str:
     if any(item.required and not item.covered for item in result.items):
         headline = f"{result.metric} scored {score:.2f}, but lacks a required item."
     else:
-        digits = 2 if round(score, 2) < round(result.threshold, 2) else 6  # Enough to tell it from the threshold.
-        headline = f"{result.metric} scored {score:.{digits}f}, under the threshold of {result.threshold:g}."
+        shown = format_apart(score, result.threshold, ".2f")
+        headline = f"{result.metric} scored {shown}, under the threshold of {result.threshold:g}."
     if not result.label:
         return headline
     if result.expected_label in (None, result.label):

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from evenhand.core.errors import InputError
+from evenhand.core.figures import format_apart
 from evenhand.core.host import SuiteOffer
 from evenhand.core.settings import Settings, project_root, suite_settings
 from evenhand.core.text import counted, dollars
@@ -143,7 +144,7 @@ def _summary(run: StoredRun) -> list[str]:
     lines = []
     if checks is not None and checks.metrics:
         judges = ", ".join(sorted({each.result.judge for each in checks.cases}))
-        lines = [f"{checks.tally}. Coverage {checks.coverage:.0%}.", f"Judged by {judges}."]
+        lines = [f"{checks.tally}. Coverage {format_apart(checks.coverage, 1, '.0%')}.", f"Judged by {judges}."]
         if STRONG_ONLY in checks.notes:
             lines.append(STRONG_ONLY)
     budget = "" if run.info.budget is None else f" of {dollars(run.info.budget)}"

@@ -100,4 +100,4 @@ def test_an_audit_says_that_it_leaves_out_the_skipped_cases():
     labels = passing_the_odd(sample_outputs(ROWS, 40))
     skipped = score_file(ROWS, "exact_match", labels=labels).corrected.overall.skipped
     result = audit_judges(labels, verdicts=[{"id": row["id"], "judge": "j", "score": 1} for row in labels])
-    assert f"This says nothing of the {skipped} cases that people skipped." in result.conclusion
+    assert result.conclusion.startswith(f"People skipped {skipped} of the 40 cases that they reached")

@@ -29,6 +29,7 @@ from evenhand.jobs.compare.stopping import settled_parts
 from evenhand.jobs.compare.summaries import item_changes
 from evenhand.jobs.compare.trials import trial_changes
 from evenhand.jobs.labels.compared_labels import ComparisonLabels
+from evenhand.jobs.labels.questions import JudgedQuestion
 from evenhand.jobs.labels.spellings import Scale
 from evenhand.jobs.lifecycle import finish, job
 from evenhand.jobs.on_disk import DiskList
@@ -121,7 +122,8 @@ async def acompare_targets(
         validate_labels(metrics=len(found), adaptive=adaptive)
         source = list(source) if isinstance(source, Iterator) else source  # It may be read for the labels too.
         answers = source if targets is None else None
-        label_table = ComparisonLabels.read(labels, label_scale, answers, models or (), **reading)
+        question = JudgedQuestion.of(found[0] if found else None, criteria)
+        label_table = ComparisonLabels.read(labels, label_scale, answers, models or (), question, **reading)
     scorers = [make_scorer(metric, judge, repeats=repeats) for metric in found]
     pair_judge = None if scorers else resolve_judge(judge)
     if pair_judge:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from typing import Any, Self
 
+from evenhand.core.figures import format_fall
 from evenhand.core.outcomes import reaches
 from evenhand.core.settings import Settings
 from evenhand.core.text import counted, listed, shorten
@@ -155,7 +156,7 @@ class TargetComparison(Evaluation):
         if len({change.metric for change in changes.overall}) > 1:
             gaps += f" for {shorten(least.metric, 60)}"
         if least.before is not None and least.after is not None and least.after < least.before - settings.min_effect:
-            gaps += f", on which it fell from {least.before:.2f} to {least.after:.2f}"
+            gaps += f", on which it {format_fall(least.before, least.after)}"
         if corrected:
             skips = f" ({counted(corrected.skipped, 'case')} had a skipped row)" if corrected.skipped else ""
             decided = f"Going by {counted(corrected.labels, 'label')}{skips}, {decided}"
@@ -373,7 +374,7 @@ def _caveats(
     """Return what would make the decision mislead if it were left out: failures, and a better choice than the last."""
     baseline, *others, last = targets
     clauses = [
-        f"{change.metric} fell from {change.before:.2f} to {change.after:.2f}"
+        f"{change.metric} {format_fall(change.before, change.after)}"
         for change in trials
         if change.regressed and change.target == last
     ]

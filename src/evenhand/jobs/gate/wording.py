@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
 
-from evenhand.core.figures import format_figure
+from evenhand.core.figures import format_fall, format_figure
 from evenhand.core.text import counted, listed
 from evenhand.evidence.changes import Change
 from evenhand.evidence.gating import what_is_ruled_out
@@ -150,12 +150,11 @@ def _worst_slice(gate: BaselineChanges) -> str:
     worst = min(fallen, key=lambda each: (each.difference or 0) * each.cases, default=None)
     if worst is None:
         return ""
-    means = f"{format_figure(worst.before)} to {format_figure(worst.after)}"
-    return f" Where {worst.column} is {worst.slice_name}, {worst.metric} fell from {means}."
+    return f" Where {worst.column} is {worst.slice_name}, {worst.metric} {format_fall(worst.before, worst.after)}."
 
 
 def _fell(change: Change) -> str:
-    return f"{change.name} fell from {format_figure(change.before)} to {format_figure(change.after)}"
+    return f"{change.name} {format_fall(change.before, change.after)}"
 
 
 def _interval(change: Change) -> str:

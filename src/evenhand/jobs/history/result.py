@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from evenhand.core.advice import as_typed
+from evenhand.core.figures import format_fall
 from evenhand.core.json_output import json_fields
 from evenhand.core.text import counted, listed, shorten
 from evenhand.evidence.drift import FEWEST_TO_KNOW_DAYS, Fall
@@ -121,8 +122,7 @@ class Drift:
     @classmethod
     def of(cls, series: FollowedSeries, fall: Fall, runs: Sequence[RunReadings]) -> "Drift":
         last = [place for place in series.runs_of(fall) if place in series.counted][-1]
-        digits = 2 if f"{fall.before:.2f}" != f"{fall.after:.2f}" else 3
-        sentence = f"{shorten(series.key.name, 200)} fell from {fall.before:.{digits}f} to {fall.after:.{digits}f}"
+        sentence = f"{shorten(series.key.name, 200)} {format_fall(fall.before, fall.after)}"
         if rows := runs[fall.start].row_filter.text:
             sentence += f" on {rows}"
         if series.readings[fall.raised].counted == "new":
@@ -382,7 +382,7 @@ def _unproved_falls(runs: Sequence[RunReadings], standing: FilterStanding) -> It
         fall = doubt.fall
         is_newest = fall.raised == standing.place
         run = "the newest run" if is_newest else f"the run of {_day(runs[fall.start])}"
-        sentence = f"{shorten(each.key.name, 200)} fell from {fall.before:.2f} to {fall.after:.2f}"
+        sentence = f"{shorten(each.key.name, 200)} {format_fall(fall.before, fall.after)}"
         if doubt.kind == "early" and is_newest:
             sentence += ", which sampling cannot explain, but there are too few runs to know how days vary."
         elif doubt.kind == "early":

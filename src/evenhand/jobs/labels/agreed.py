@@ -31,4 +31,4 @@ def as_arrays(cases: Sequence[RatedCase[float]], raters: Sequence[str], kind: La
     """Return the cases' labels for the statistics, with each case and rater numbered by its place."""
     numbers = {name: number for number, name in enumerate(raters)}
     labels = [(index, numbers[each.rater], each.label) for index, case in enumerate(cases) for each in case.ratings]
-    return RaterLabels.of(labels, len(cases), nominal=kind != "scale")
+    return RaterLabels.of(labels, len(cases), nominal=kind != "scale", sided=kind == "pair")

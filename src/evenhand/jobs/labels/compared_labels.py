@@ -4,7 +4,7 @@ import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress, permutations
 from typing import NamedTuple, Unpack
 
@@ -17,6 +17,7 @@ from evenhand.data.files import ReadOptions, Rows, Source
 from evenhand.jobs.answers import read_answers
 from evenhand.jobs.labels.compared import OUTPUT_ID, PAIR_ID, AnsweredCase, KeyedCase, case_key_in, with_keys
 from evenhand.jobs.labels.filled import FilledSample, open_sample, output_labels, pair_labels, with_lowercase_ids
+from evenhand.jobs.labels.questions import JudgedQuestion
 from evenhand.jobs.labels.ratings import RatedCase, rater_rows
 from evenhand.jobs.labels.same_cases import RaterRow
 from evenhand.jobs.labels.skips import skipped_ids
@@ -78,6 +79,7 @@ class ComparisonLabels(ABC):
         scale: Scale | None,
         answers: Source | None,
         models: Sequence[str],
+        question: JudgedQuestion,
         **reading: Unpack[ReadOptions],
     ) -> "ComparisonLabels":
         """Read any kind of sample, which its ids tell. `answers` is the source of the outputs, unless targets are."""
@@ -89,16 +91,18 @@ class ComparisonLabels(ABC):
         are_ranked_pairs, are_pairs = any(map(_RANKED_PAIR_ID.fullmatch, ids)), any(map(PAIR_ID.fullmatch, ids))
         if scale is not None and (are_ranked_pairs or are_pairs):
             raise InputError(f"{name} holds pairs, labelled a, b or tie, so it takes no {option('label_scale')}.")
+        if question.is_of_pairs != (are_ranked_pairs or are_pairs):  # No one wording suits a pair and a single output.
+            question = replace(question, is_written=False)
         if are_pairs or any(map(OUTPUT_ID.fullmatch, ids)):
-            return _DrawnCases(tables, rows, FilledSample.of(tables, rows, scale, pairs=are_pairs))
+            return _DrawnCases(tables, rows, FilledSample.of(tables, rows, scale, question, pairs=are_pairs))
         if answers is None:
             raise InputError(
                 f"{name} was not drawn from a comparison, so it cannot be told whether people saw the outputs "
                 f"of these targets. Compare them with no labels, and then label what {_sampler()} draws."
             )
         if are_ranked_pairs:
-            return _RankedPairs(labels, answers, models, **reading)
-        return _ScoredOutputs(labels, scale, answers, **reading)
+            return _RankedPairs(labels, answers, models, question, **reading)
+        return _ScoredOutputs(labels, scale, answers, question, **reading)
 
     @abstractmethod
     def match(self, cases: Sequence[AnsweredCase]) -> MatchedLabels:
@@ -199,11 +203,18 @@ class _DrawnCases(ComparisonLabels):
 class _RankedPairs(ComparisonLabels):
     """A sample of pairs that was drawn from the file as for a ranking."""
 
-    def __init__(self, labels: Source, source: Source, models: Sequence[str], **reading: Unpack[ReadOptions]) -> None:
+    def __init__(
+        self,
+        labels: Source,
+        source: Source,
+        models: Sequence[str],
+        question: JudgedQuestion,
+        **reading: Unpack[ReadOptions],
+    ) -> None:
         answers = read_answers(source, models, **reading)
         self._shares: dict[tuple[str, str | None, str | None], float] = {}
         self._skipped: set[tuple[str, frozenset[str | None]]] = set()
-        drawn = pair_labels(labels, answers)
+        drawn = pair_labels(labels, answers, question)
         for pair, share, is_skipped in zip(answers.pairs(), drawn.values.tolist(), drawn.skipped, strict=True):
             if is_skipped:
                 self._skipped.add((pair.a.prompt_and_trial, frozenset((pair.a.model, pair.b.model))))
@@ -226,10 +237,17 @@ class _RankedPairs(ComparisonLabels):
 class _ScoredOutputs(ComparisonLabels):
     """A sample of single outputs that was drawn from the file as for a score, or a column of the file itself."""
 
-    def __init__(self, labels: Source, scale: Scale | None, source: Source, **reading: Unpack[ReadOptions]) -> None:
+    def __init__(
+        self,
+        labels: Source,
+        scale: Scale | None,
+        source: Source,
+        question: JudgedQuestion,
+        **reading: Unpack[ReadOptions],
+    ) -> None:
         cases = SelectedCases(source, ["input", "output"], **reading)
         cases.check()
-        drawn = output_labels(labels, scale, cases).drawn
+        drawn = output_labels(labels, scale, cases, question).drawn
         keys = [(case.prompt_and_trial, case.model) for case in cases]
         found = zip(keys, drawn.values.tolist(), strict=True)
         self._labels = {key: label for key, label in found if not math.isnan(label)}

@@ -18,6 +18,7 @@ from evenhand.evidence.label_correction import DrawnLabels
 from evenhand.evidence.raters import barely_agree, raters_alpha
 from evenhand.jobs.answers import ModelAnswers, cases_in
 from evenhand.jobs.labels.agreed import as_arrays, is_split, middle_label
+from evenhand.jobs.labels.questions import JudgedQuestion
 from evenhand.jobs.labels.ratings import LabelKind, RatedCase, joined, label_ratings, open_tables, rater_rows
 from evenhand.jobs.labels.same_cases import RaterRow
 from evenhand.jobs.labels.sampling import pair_id_function, sample_id_function
@@ -41,14 +42,21 @@ class FilledSample:
 
     @classmethod
     def of(
-        cls, tables: Sequence[Rows], rows: Sequence[RaterRow], scale: Scale | None, *, pairs: bool
+        cls,
+        tables: Sequence[Rows],
+        rows: Sequence[RaterRow],
+        scale: Scale | None,
+        question: JudgedQuestion,
+        *,
+        pairs: bool,
     ) -> "FilledSample":
-        """Read the labels in some rows of the tables, and refuse a sample that has none."""
+        """Read the labels in some rows of the tables, and refuse a sample that has none or answers another question."""
         labelled = [replace(each, id=each.id or "") for each in rows if (each.row.text("label") or "").strip()]
         ratings = label_ratings(tables, labelled, scale, pairs=pairs, join_drawn_pairs=False)
         if not labelled:
             valid_labels = "a, b or tie" if pairs else "yes or no, or a number,"
             raise InputError(f"{ratings.name} has no labels yet. Write {valid_labels} in its label column.")
+        question.check_correction_by(ratings)
         return cls(ratings.kind, {str(case.id): case for case in ratings.cases})
 
     def label(self, case: RatedCase[float]) -> float:
@@ -104,11 +112,11 @@ def with_lowercase_ids(rows: Sequence[RaterRow]) -> list[RaterRow]:
     return [replace(each, id=each.id and each.id.lower()) for each in rows]
 
 
-def output_labels(source: Source, scale: Scale | None, cases: Cases) -> OutputLabels:
+def output_labels(source: Source, scale: Scale | None, cases: Cases, question: JudgedQuestion) -> OutputLabels:
     """Return the label of each case. A label that matches no case is refused."""
     tables = open_sample(source)
     rows = rater_rows(tables)
-    sample = FilledSample.of(tables, rows, scale, pairs=False)
+    sample = FilledSample.of(tables, rows, scale, question, pairs=False)
     if len(set(map(sample.label, sample.by_id.values()))) == 1:
         warn_all(["The labels are all of one class, so they cannot show where the judge errs and are used alone."])
     sample_id = sample_id_function(cases)
@@ -130,14 +138,14 @@ def output_labels(source: Source, scale: Scale | None, cases: Cases) -> OutputLa
     return OutputLabels(drawn, pass_fail=sample.kind == "yes or no")
 
 
-def pair_labels(source: Source, answers: ModelAnswers) -> DrawnLabels:
+def pair_labels(source: Source, answers: ModelAnswers, question: JudgedQuestion) -> DrawnLabels:
     """Return output a's share of each pair, with NaN where there is no label. A label that matches no pair is refused.
 
     People may have seen a pair either way round, and each way has its own id. A row's texts overrule its id.
     """
     tables = open_sample(source)
     rows = with_lowercase_ids(rater_rows(tables))
-    sample = FilledSample.of(tables, rows, None, pairs=True)
+    sample = FilledSample.of(tables, rows, None, question, pairs=True)
     blank_ids = skipped_ids(tables, rows, sample.by_id)
     pair_id = pair_id_function(cases_in(answers.by_prompt.values()), answers.pairs)
     unmatched = dict(sample.by_id)

@@ -14,7 +14,7 @@ from pydantic import GetPydanticSchema
 
 from evenhand.core.arguments import check_arguments
 from evenhand.core.errors import EvenhandWarning, InputError
-from evenhand.core.figures import Interval, format_figure
+from evenhand.core.figures import Interval, format_apart, format_figure
 from evenhand.core.json_output import to_json_data
 from evenhand.core.outcomes import Cost, reaches
 from evenhand.core.text import counted, dollars, listed, printable
@@ -330,7 +330,7 @@ class Optimization(Evaluation, Generic[ProgramT]):
         if self._said_nothing_note:
             lines.append(self._said_nothing_note)
         if self.error:
-            lines.append(f"Coverage {self.coverage:.0%}. {self.error}")
+            lines.append(f"Coverage {format_apart(self.coverage, 1, '.0%')}. {self.error}")
         if self.stopped:
             lines.append(f"The search stopped early. {self.stopped}")
         lines.append(f"Cost {dollars(self.cost)}: {counted(self.calls, 'call')}, and {self.cached:,} reused.")

@@ -20,6 +20,7 @@ from evenhand.evidence.label_correction import DrawnLabels
 from evenhand.evidence.sequential import LEVEL_AFTER
 from evenhand.jobs.answers import ModelAnswers, cases_in, read_answers
 from evenhand.jobs.labels.filled import pair_labels
+from evenhand.jobs.labels.questions import JudgedQuestion
 from evenhand.jobs.lifecycle import finish, job
 from evenhand.jobs.rank.analysis import analyse_pairs, check_options, with_unusable_rows
 from evenhand.jobs.rank.context import AnalysisContext
@@ -108,7 +109,7 @@ async def arank_models(
             f"These answers make {answers.pair_count:,} pairs, over the limit of {MAX_PAIRS:,}. "
             f"Use {option('adaptive')}, or fewer prompts or models."
         )
-    label_shares = None if labels is None else pair_labels(labels, answers)
+    label_shares = None if labels is None else pair_labels(labels, answers, JudgedQuestion.of(None, criteria))
 
     run = current_run()
     resolved_judge = resolve_judge(judge)

@@ -6,6 +6,7 @@ from html import escape
 from tempfile import TemporaryFile
 from typing import NamedTuple
 
+from evenhand.core.figures import format_apart
 from evenhand.core.text import counted, printable, shorten
 from evenhand.evidence.gating import apply_gate
 from evenhand.jobs.compare.result import TargetComparison
@@ -112,7 +113,8 @@ def _case_for_check(scored: ScoredCase) -> _JUnitCase:
     else:
         threshold = "" if scored.compared else f" against a threshold of {result.threshold:g}"
         fault = "failure" if scored.failed else None
-        text = f"Scored {result.score:.2f}{threshold}. {result.explanation}"
+        score = format_apart(result.score or 0, result.threshold, ".2f") if scored.failed else f"{result.score:.2f}"
+        text = f"Scored {score}{threshold}. {result.explanation}"
     return _JUnitCase(result.metric, scored.name, fault=fault, text=text)
 
 

@@ -15,6 +15,7 @@ from evenhand.data.cases.slices import SliceColumns, Slicer
 from evenhand.data.files import ReadOptions, Source
 from evenhand.jobs.cascade.scoring import JobScoring
 from evenhand.jobs.labels.filled import output_labels
+from evenhand.jobs.labels.questions import JudgedQuestion
 from evenhand.jobs.labels.spellings import Scale
 from evenhand.jobs.lifecycle import finish, job
 from evenhand.jobs.score.adaptive import AdaptiveScoring
@@ -121,7 +122,7 @@ async def ascore_file(
         if fail_under is not None:
             cases.refuse_undrawn_models()
             cases.refuse_silent_models()
-        labelled = None if labels is None else output_labels(labels, label_scale, cases)
+        labelled = None if labels is None else output_labels(labels, label_scale, cases, JudgedQuestion.of(found[0]))
     sampler = AdaptiveScoring(rows, slicer, fail_under) if adaptive and fail_under is not None else None
     scoring = JobScoring(scorers, adaptive=adaptive, has_labels=labels is not None)
 

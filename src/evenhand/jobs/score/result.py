@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from typing import Any, NamedTuple, Self
 
-from evenhand.core.figures import format_figure
+from evenhand.core.figures import format_apart, format_figure
 from evenhand.core.json_output import to_json_data
 from evenhand.core.outcomes import reaches
 from evenhand.core.text import counted, listed, shorten
@@ -183,7 +183,7 @@ class Scores(ScoreFigures, Evaluation):
             return []
         if self.corrected:
             return [
-                f"The corrected mean of {name}, {mean.mean:.3f}, is under {self.fail_under:g}."
+                _under(f"The corrected mean of {name}", mean.mean, self.fail_under)
                 for name, mean in self._corrected_means().items()
                 if mean and not reaches(mean.at_best or mean.mean, self.fail_under)
             ]
@@ -193,7 +193,7 @@ class Scores(ScoreFigures, Evaluation):
                 continue
             best = summary.mean.estimate if summary.conclusive else summary.mean_at_best
             if not reaches(best, self.fail_under):
-                shortfalls.append(f"The mean of {name}, {summary.mean.estimate:.3f}, is under {self.fail_under:g}.")
+                shortfalls.append(_under(f"The mean of {name}", summary.mean.estimate, self.fail_under))
         return shortfalls
 
     @property
@@ -234,7 +234,8 @@ class Scores(ScoreFigures, Evaluation):
             return []
         return [
             f"{name} is inconclusive: the skipped rows could make its corrected mean anything from "
-            f"{mean.at_worst:.3f} to {mean.at_best:.3f}, and the mark is {self.fail_under:g}. Label them."
+            f"{format_apart(mean.at_worst, self.fail_under, '.3f')} to "
+            f"{format_apart(mean.at_best, self.fail_under, '.3f')}, and the mark is {self.fail_under:g}. Label them."
             for name, mean in self._corrected_means().items()
             if mean and mean.at_worst is not None and mean.at_best is not None
             if reaches(mean.at_best, self.fail_under) and not reaches(mean.at_worst, self.fail_under)
@@ -525,3 +526,7 @@ class ScoresTally:
         if key and key[0] == "model":
             return ScoreFigures(overall)
         return ScoreFigures(overall, {model: summaries for model, summaries in by_model.items() if model})
+
+
+def _under(subject: str, mean: float, mark: float) -> str:
+    return f"{subject}, {format_apart(mean, mark, '.3f')}, is under {mark:g}."

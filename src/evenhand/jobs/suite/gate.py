@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from evenhand.core.figures import format_apart
 from evenhand.core.outcomes import reaches
 from evenhand.core.settings import Settings
 from evenhand.core.streams import Reiterable
@@ -288,7 +289,8 @@ def _gate(
         if limit is not None and passes.latency_p95 is None:
             doubts.append(f"Inconclusive: the latency of {target} is not known.")
         elif limit is not None and passes.latency_p95 is not None and passes.latency_p95 > limit:
-            shortfalls.append(f"The latency_p95 of {target}, {passes.latency_p95:.3g} s, is over {limit:g} s.")
+            latency = format_apart(passes.latency_p95, limit, ".3g")
+            shortfalls.append(f"The latency_p95 of {target}, {latency} s, is over {limit:g} s.")
             missed.append("latency_p95")
         elif limit is not None and slowest[target] > limit:
             doubts.append(f"Inconclusive: the latency_p95 of {target} turns on {noun}s whose latency is not known.")

@@ -687,3 +687,66 @@ def test_a_file_with_no_sides_never_hides_that_others_exchanged_theirs(order):
     write_rows("b.jsonl", exchanged)
     with pytest.raises(InputError, match="output_a"):
         audit_judges(["bare.jsonl", "b.jsonl"][::order])
+
+
+def test_the_first_note_shows_a_question_that_was_reworded():
+    rows = [row | {"asked": "Is it good?"} for row in team(cases=40, raters="x")]
+    for job in (audit_judges, align_judge):
+        result = job(rows, ScriptedJudge(0.5), metric=Rubric("Is it right?"), where={"rater": "x"})
+        assert result.notes[0].startswith("People were asked 'Is it good?', but the judging is by 'Is it right?'.")
+
+
+def test_rounding_never_puts_the_coverage_on_its_mark():
+    verdicts = judge("j", cases=999)[50:]
+    conclusion = audit_judges(team(cases=999, raters="x"), verdicts=verdicts).conclusion
+    assert conclusion == "Inconclusive: 94.99% of verdicts were scored, under 95%."
+
+
+def test_a_judge_that_is_proved_worse_on_a_part_is_not_recommended():
+    rows = [row | {"topic": "law" if row["id"] < 16 else "tax"} for row in team()]
+    result = audit_judges(rows, verdicts=judge("j", error=lambda n: 1 if n < 16 else 0.05), by="topic")
+    standing = result.raters.judges["j"]
+    assert (standing.doubt, list(standing.worse_on)) == ("few cases", ["topic is law"])
+    assert "label more" not in result.conclusion and "Use " not in result.conclusion
+    shown = str(result.section().blocks)
+    assert "Not recommended" in shown and "Add this" not in shown
+
+
+def test_a_caution_does_not_list_every_label():
+    raters = audit_judges(team(), verdicts=judge("j")).raters
+    thin = replace(raters.judges["j"], thin_on={"a rater says yes": 0.9, "a rater says no": 0.9})
+    raters = replace(raters, judges={"j": thin})
+    assert raters.caution(["j"]).endswith("several labels, so do not rely on it.") and raters.any_falls_short(["j"])
+
+
+def test_even_splits_are_not_called_missing_labels():
+    result = audit_judges(team(cases=100, raters="xy"), verdicts=judge("j", cases=100))
+    assert result.split == result.raters.disputed == 100 - result.labelled > 0
+    assert f"{result.labelled} of 100 cases: the raters are evenly split on {result.split}." in result.conclusion
+    few = audit_judges(team(cases=21, error=0.05, raters="xy"), verdicts=judge("j", cases=21))
+    assert f"No recommendation: the raters are evenly split on {few.split} cases" in " ".join(few.notes)
+
+
+@pytest.mark.parametrize("job", [audit_judges, align_judge])
+def test_a_conclusion_says_that_a_filter_left_out_the_disputes(job):
+    rows = [row | {"label_status": "agreed"} for row in team(cases=120, raters="x")]
+    rows[:2] = [row | {"label_status": "disputed", "label": ""} for row in rows[:2]]
+    rows[2] |= {"label_status": "settled"}
+
+    def conclusion(rows, **where):
+        return job(rows, verdicts=judge("j", cases=120), where=where).conclusion
+
+    assert "leaves out 3 disputed cases" in conclusion(rows, label_status="agreed")
+    assert "leaves out 2 disputed cases" in conclusion(rows, label_status="agreed", topic="a")
+    assert "disputed" not in conclusion(rows, topic="b")
+
+
+def test_align_holds_out_the_same_pairs_whichever_way_round_they_are():
+    answers = [{"input": f"Q{n}", "model": model, "output": f"{model} {n}"} for n in range(40) for model in "uv"]
+
+    def held_out(seed):
+        rows = [row | {"label": "ab"[row["output_a"][0] == "u"]} for row in sample_pairs(answers, 40, seed=seed)]
+        verdicts = [{"id": row["id"], "judge": "j", "order": "ab", "winner": "a"} for row in rows]
+        return {case.text for case in align_judge(rows, verdicts=verdicts).cases}
+
+    assert len(held_out(0)) == 20 and held_out(0) == held_out(1)

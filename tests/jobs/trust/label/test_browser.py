@@ -270,6 +270,7 @@ def test_settling_shows_each_raters_answer_and_note(visit, labelling, sheet):
     with labelling(read_team_labels([Path("all.csv")])) as idle:
         tab = visit(idle.url)
         assert tab.page.locator(".opinion").all_inner_texts() == [f"Ada\nYes\n{PLANTED}", "Bo\nNo\nToo long"]
+        assert tab.page.locator(".opinions").bounding_box()["y"] < tab.page.locator(".answers").bounding_box()["y"]
         tab.page.evaluate("scrollTo(0, document.body.scrollHeight)")
         tab.press("n")
         assert tab.text("#count") == "1 of 1 settled" and sheet.column() == ["no"]

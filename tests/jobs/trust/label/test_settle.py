@@ -375,3 +375,17 @@ def test_rows_that_are_passed_over_in_the_settled_file_are_skips(settles_again):
     if settles_again:
         AgreedFile(Path("final.csv"), team("ada.csv", "bo.csv"))
     assert score_file(outputs, "exact_match", labels="final.csv").corrected.overall.skipped == 20
+
+
+@pytest.mark.parametrize("has_backup", [True, False])
+def test_a_dispute_that_was_settled_in_a_spreadsheet_stays_settled_with_fewer_raters(labelling, sheet, has_backup):
+    for name, labels in {"a": "yes yes", "b": "yes yes", "c": "no yes"}.items():
+        write(f"{name}.csv", labels.split())
+    with labelling(team("a.csv", "b.csv", "c.csv")):
+        write_rows("edited.csv", [row | {"label": "yes", "note": "Looked at"} for row in sheet.read()])
+    Path("edited.csv").replace("labels.csv")
+    if not has_backup:
+        Path(".labels.csv.backup").unlink()
+    for _ in range(2):
+        with labelling(team("a.csv", "b.csv")):
+            assert sheet.column("label_status") == ["settled", "agreed"]

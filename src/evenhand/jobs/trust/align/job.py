@@ -145,7 +145,11 @@ async def aalign_judge(
 
     aligned = AlignedJudge(base, task.question, outcome.adjustments, base.name_for(task.metric)) if base else None
     result = replace(
-        measure_alignment(task, judge_name, split, outcome), judge=aligned, raters=raters, notes=tuple(notes)
+        measure_alignment(task, judge_name, split, outcome),
+        judge=aligned,
+        raters=raters,
+        disputes_left_out=cases.disputes_left_out,
+        notes=tuple(notes),
     )
     if output is not None and aligned and not run.dry_run:
         result = replace(result, saved=_save_judge(result, aligned, task, output))

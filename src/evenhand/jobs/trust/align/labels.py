@@ -93,10 +93,13 @@ def split_labels(labels: list[Label], units: Units, holdout: float, seed: int, s
     """Hold out a share of the units.
 
     It is a systematic sample of the units in order of their mean label, so that each side gets a spread of labels.
+    Which output of a pair is a must not decide it, so pairs go by whether they are ties, and not by their ids, which
+    a sample makes from the sides.
     """
+    are_pairs = isinstance(labels[0].item, Pair)
     unit_values: dict[int, list[float]] = {}
-    for label in labels:
-        unit_values.setdefault(label.unit, []).append(label.value)
+    for label in sorted(labels, key=lambda label: label.unit) if are_pairs else labels:
+        unit_values.setdefault(label.unit, []).append(abs(label.value - 0.5) if are_pairs else label.value)
     rng = random.Random(f"holdout {seed}")
     shuffled = rng.sample(list(unit_values), len(unit_values))
     ordered = sorted(shuffled, key=lambda unit: fmean(unit_values[unit]))

@@ -19,6 +19,7 @@ from evenhand.jobs.evaluation import DRY_RUN, Evaluation, unstored_field
 from evenhand.jobs.optimize.proposals import abridged
 from evenhand.jobs.trust.audit.measures import PAIR_SIDES, SCORE_SIDES
 from evenhand.jobs.trust.audit.raters import RaterFigures
+from evenhand.jobs.trust.undisputed import about_disputes_left_out
 from evenhand.jobs.trust.whole_cases import CLOSE_ENOUGH, SHOWN_IN_TERMINAL, GivenVerdict, WholeCase, in_one_cell
 from evenhand.judging.judges.aligned import Adjustments, AlignedJudge
 from evenhand.judging.judges.calibration import calibrated, own_mark
@@ -85,6 +86,7 @@ class Alignment(Evaluation):
         stopped: Why the search ended early.
         saved: What became of the output file.
         raters: How far the raters agree, if several people labelled the same cases.
+        disputes_left_out: How many disputed cases a `where` on `label_status` left out.
         next_step: What to do about the result.
         cases: A `HeldOutCase` for each held-out label, with the verdicts before and after.
     """
@@ -112,6 +114,7 @@ class Alignment(Evaluation):
     stopped: str | None = None
     saved: str | None = None
     raters: RaterFigures | None = None
+    disputes_left_out: int = 0
     cases: Iterable[HeldOutCase] = unstored_field()
     judge: Annotated[AlignedJudge | None, GetPydanticSchema(lambda _, schema: schema(Any))] = unstored_field(None)
 
@@ -175,6 +178,9 @@ class Alignment(Evaluation):
     def conclusion(self) -> str:
         if self.dry_run:
             return DRY_RUN
+        return " ".join([self._outcome(), *about_disputes_left_out(self.disputes_left_out)])
+
+    def _outcome(self) -> str:
         labels = counted(self.held_out, "held-out label")
         if not self._enough_judged or self.gain_interval is None:
             return f"Inconclusive: {round(self.coverage * self.held_out):,} of {labels} could be judged."

@@ -80,6 +80,8 @@ def analyse(
         labelled=int(np.isfinite(cases.labels).sum()),
         shared_labelled=int(np.all([np.isfinite(cases.labels), *(each.seen for each in judges)], axis=0).sum()),
         skipped=cases.skipped,
+        split=cases.split_count,
+        disputes_left_out=cases.disputes_left_out,
         threshold=threshold,
         judges=figures,
         agreement=measure_agreement(judges, cases, threshold),
@@ -197,7 +199,7 @@ def _notes_on_data(judges: list[Verdicts], cases: LabelledCases, threshold: floa
             notes.append(f"{verdicts.judge} saw {counted(one_order, 'pair')} in one order only. Live, it sees both.")
     if judges and (split := cases.split_count):
         notes.append(
-            f"The raters are evenly split on {counted(split, 'case')}. Those have no label, so accuracy leaves "
+            f"The raters are evenly split on {counted(split, 'case')}. Those have no majority, so accuracy leaves "
             "them out. The comparison with one more person keeps them."
         )
     return notes

@@ -25,6 +25,7 @@ from evenhand.evidence.intervals import Floats
 from evenhand.evidence.raters import RaterLabels
 from evenhand.evidence.units import Units, find_units
 from evenhand.jobs.labels.agreed import as_arrays, is_split, middle_label
+from evenhand.jobs.labels.backup import STATUS_COLUMN
 from evenhand.jobs.labels.newest import with_newest_answers
 from evenhand.jobs.labels.ratings import (
     MODEL_COLUMNS,
@@ -49,6 +50,10 @@ class CasesToAudit(SelectedCases):
     def _up_to_date(self, rows: Rows) -> Rows:
         return with_newest_answers(rows)
 
+    def count_disputes_left_out(self) -> int:
+        """Count the cases of a settled file on which the raters differed, and that a `where` on their status drops."""
+        return sum(row.text(STATUS_COLUMN) in ("disputed", "settled") for row in self.rows_left_out_by(STATUS_COLUMN))
+
 
 @dataclass(frozen=True)
 class LabelledCases:
@@ -64,6 +69,7 @@ class LabelledCases:
         slices: The slices that each case is in.
         slicer: What put them there.
         skipped: How many of them were drawn for people, and passed over.
+        disputes_left_out: How many disputed cases a `where` on their status left out.
     """
 
     name: str
@@ -74,6 +80,7 @@ class LabelledCases:
     slices: list[list[SliceKey]]
     slicer: Slicer
     skipped: int = 0
+    disputes_left_out: int = 0
 
     @property
     def pairs(self) -> bool:
@@ -147,7 +154,7 @@ class LabelledCases:
 
 
 def read_labelled(
-    cases: Cases,
+    cases: CasesToAudit,
     pairs: bool | None,
     label_scale: Scale | None = None,
     scale: Scale | None = None,
@@ -218,6 +225,7 @@ def read_labelled(
         slices=slices,
         slicer=slicer,
         skipped=sum(any(each.id in skipped for each in case.rows) for case in ratings.cases),
+        disputes_left_out=cases.count_disputes_left_out(),
     )
 
 

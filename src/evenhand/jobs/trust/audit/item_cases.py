@@ -9,7 +9,7 @@ from evenhand.core.errors import InputError
 from evenhand.core.text import counted
 from evenhand.data.case import Case
 from evenhand.data.cases.escapes import unescaped_case
-from evenhand.data.cases.loader import CaseCheck, Cases
+from evenhand.data.cases.loader import CaseCheck
 from evenhand.data.cases.shapes import OutputShape
 from evenhand.data.cases.slices import SliceColumns, SliceKey, Slicer
 from evenhand.data.files import Dataset, ReadOptions, Row, Source
@@ -19,7 +19,7 @@ from evenhand.jobs.labels.ratings import Ratings, item_ratings, rater_rows, refu
 from evenhand.jobs.labels.same_cases import RaterRow
 from evenhand.jobs.labels.spellings import read_covered
 from evenhand.jobs.labels.tables import comparable_text, plain_number
-from evenhand.jobs.trust.audit.cases import refuse_slices_of_raters, shown_texts, slices_of
+from evenhand.jobs.trust.audit.cases import CasesToAudit, refuse_slices_of_raters, shown_texts, slices_of
 from evenhand.judging.checklists.checklist import Checklist
 from evenhand.judging.metrics.checklist import ChecklistMetric
 
@@ -38,6 +38,7 @@ class CasesWithItems:
         slices: The slices that each case is in.
         slicer: What put them there.
         notes: What the user should know about blank cells.
+        disputes_left_out: How many disputed cases a `where` on their status left out.
     """
 
     cases: list[Case]
@@ -46,6 +47,7 @@ class CasesWithItems:
     slices: list[list[SliceKey]]
     slicer: Slicer
     notes: list[str]
+    disputes_left_out: int
 
     @cached_property
     def units(self) -> Units:
@@ -58,7 +60,9 @@ def has_only_items(source: Source, **reading: Unpack[ReadOptions]) -> bool:
     return dataset.has("covered") and not dataset.has("label")
 
 
-def read_item_cases(cases: Cases, metric: ChecklistMetric | None, by: SliceColumns, check: CaseCheck) -> CasesWithItems:
+def read_item_cases(
+    cases: CasesToAudit, metric: ChecklistMetric | None, by: SliceColumns, check: CaseCheck
+) -> CasesWithItems:
     """Read the labelled cases. With no `metric`, the items are all those that anyone found."""
     if "covered" not in cases.rows.fields:
         raise InputError(f"{cases.name}: there is no 'covered' column, with the ids of the items that people found.")
@@ -98,6 +102,7 @@ def read_item_cases(cases: Cases, metric: ChecklistMetric | None, by: SliceColum
         slices=[slices_of([read[row.index].case for row in case.rows], slicer) for case in ratings.cases],
         slicer=slicer,
         notes=notes,
+        disputes_left_out=cases.count_disputes_left_out(),
     )
 
 

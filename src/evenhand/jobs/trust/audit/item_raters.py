@@ -75,6 +75,7 @@ async def audit_item_raters(
         min_coverage=run.settings.min_coverage,
         units=read.units.count(),
         raters=raters,
+        disputes_left_out=read.disputes_left_out,
         slices=labels.slices(read, {}),
     )
     return await finish(recording, replace(result, cases=recording.items(AuditedCase)))

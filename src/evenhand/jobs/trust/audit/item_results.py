@@ -24,6 +24,7 @@ from evenhand.jobs.trust.audit.item_labels import ItemLabels
 from evenhand.jobs.trust.audit.listing import RaterVerdict
 from evenhand.jobs.trust.audit.raters import RaterFigures
 from evenhand.jobs.trust.audit.slices import AuditedSlice, slice_tables, without_figures_clause
+from evenhand.jobs.trust.undisputed import about_disputes_left_out
 from evenhand.report.sections import Block, Facts, Section, Table
 
 FEWEST_CASES = 5
@@ -181,6 +182,7 @@ class ChecklistAudit(Evaluation):
         raters: How far the raters agree, and each judge beside them, if several people labelled the same cases.
         differences: The best judge against each of the next five, case by case: overall, and then in each slice.
         slices: The figures for each value of the `by` columns.
+        disputes_left_out: How many disputed cases a `where` on `label_status` left out.
         cases: A `ChecklistCase` for each labelled case.
     """
 
@@ -192,6 +194,7 @@ class ChecklistAudit(Evaluation):
     raters: RaterFigures | None = None
     differences: list[JudgeDifference] = field(default_factory=list)
     slices: list[Slice[AuditedSlice]] = field(default_factory=list)
+    disputes_left_out: int = 0
     cases: Iterable[ChecklistCase] = unstored_field()
 
     kind = "checklist audit"
@@ -217,6 +220,9 @@ class ChecklistAudit(Evaluation):
     def conclusion(self) -> str:
         if self.dry_run:
             return DRY_RUN
+        return " ".join([*about_disputes_left_out(self.disputes_left_out), self._finding()])
+
+    def _finding(self) -> str:
         if not self.conclusive:
             least = min(self.judges, key=lambda figures: figures.answered)
             return f"Inconclusive: {least.judge} answered {least.answered:,} of {counted(self.case_count, 'case')}."

@@ -14,7 +14,6 @@ from evenhand.core.notes import warn_all
 from evenhand.core.outcomes import Planned, Unscored
 from evenhand.core.text import counted, shorten
 from evenhand.data.case import Case
-from evenhand.data.cases.loader import Cases
 from evenhand.data.cases.slices import SliceColumns
 from evenhand.data.files import ReadOptions, Source
 from evenhand.jobs.grade.asking import checklist_judge, covered_in
@@ -123,7 +122,7 @@ def _judges_by_name(judges: JudgeLike | Sequence[JudgeLike] | None, conversation
     return dict(zip(names, resolved, strict=True))
 
 
-def _read_conversations(cases: Cases, checklist: Checklist, by: SliceColumns) -> CasesWithItems:
+def _read_conversations(cases: CasesToAudit, checklist: Checklist, by: SliceColumns) -> CasesWithItems:
     roles_seen = set[str]()
 
     def check(case: Case) -> None:
@@ -148,8 +147,8 @@ def _analyse(
     notes = []
     if found and (split := int(np.isnan(labels.truth).sum())):
         notes.append(
-            f"The raters are evenly split on {counted(split, 'answer')}. Those have no label, so agreement leaves them "
-            "out. The comparison with one more person keeps them."
+            f"The raters are evenly split on {counted(split, 'answer')}. Those have no majority, so agreement leaves "
+            "them out. The comparison with one more person keeps them."
         )
     return ChecklistAudit(
         case_count=len(read.cases),
@@ -157,6 +156,7 @@ def _analyse(
         min_coverage=min_coverage,
         units=read.units.count(),
         own_lists=labels.own_lists,
+        disputes_left_out=read.disputes_left_out,
         raters=measure_raters(labels.with_judges(read, answers), min_coverage=min_coverage),
         differences=judge_differences(agreements, dict.fromkeys(answers, is_labelled), labels.units, read.slices),
         slices=labels.slices(read, answers),

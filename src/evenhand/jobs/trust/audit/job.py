@@ -16,6 +16,7 @@ from evenhand.data.cases.loader import CaseCheck, Cases
 from evenhand.data.cases.shapes import PairShape
 from evenhand.data.cases.slices import SliceColumns
 from evenhand.data.files import ReadOptions, Rows, Source
+from evenhand.jobs.labels.questions import JudgedQuestion
 from evenhand.jobs.labels.ratings import may_have_raters
 from evenhand.jobs.labels.spellings import Scale, check_scale
 from evenhand.jobs.lifecycle import finish, job
@@ -26,8 +27,7 @@ from evenhand.jobs.trust.audit.item_cases import has_only_items
 from evenhand.jobs.trust.audit.item_raters import audit_item_raters
 from evenhand.jobs.trust.audit.listing import AuditedCase, audited_cases
 from evenhand.jobs.trust.audit.live import ask_judges, check_metrics, prepare_judges
-from evenhand.jobs.trust.audit.measures import label_classes
-from evenhand.jobs.trust.audit.recommendation import label_problem
+from evenhand.jobs.trust.audit.recommendation import problem_with_labels
 from evenhand.jobs.trust.audit.recorded import count_absent_as_unscored, open_verdicts, read_verdicts
 from evenhand.jobs.trust.audit.result import Audit
 from evenhand.jobs.trust.audit.verdicts import Verdicts
@@ -121,7 +121,7 @@ async def aaudit_judges(
         if not reading.get("skip_invalid"):
             check_images_seen([live.judge for live in live_judges], cases.items, cases.name)
         # This warning comes before any call, while the user can still stop the job.
-        problem = label_problem(label_classes(cases, pass_mark), cases.pairs)
+        problem = problem_with_labels(cases, pass_mark)
         if problem and (threshold_chosen or not cases.scale):
             warn_all([f"No recommendation: {problem}"])
         all_verdicts = await ask_judges(live_judges, cases, recheck)
@@ -183,6 +183,9 @@ def open_labels(
         checks.append(blanks.see)
     labelled = read_labelled(cases, pairs, label_scale, scale, criteria, checks, recorded=bool(recorded), by=by)
     blanks.check()
+    if not recorded or metrics or criteria:  # Recorded verdicts do not say what their judge was asked.
+        for question in [JudgedQuestion.of(None, criteria)] if pairs else map(JudgedQuestion.of, metrics):
+            question.note_difference_from(labelled.ratings)
     return labelled
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from evenhand.core.advice import as_typed
-from evenhand.core.figures import Interval, format_figure, format_interval
+from evenhand.core.figures import Interval, format_apart, format_figure, format_interval
 from evenhand.core.text import counted, listed, shorten
 from evenhand.evidence.ceiling import JudgeStanding, StandingDoubt, standings
 from evenhand.evidence.grouped import Groups, Mask, grouped_mean
@@ -51,6 +51,8 @@ _DOUBTS: dict[StandingDoubt, str] = {
     "weak part": "It keeps up overall, but trails {where}, so have several people label more such cases.",
 }
 """Why a judge's standing is not known, and what would settle it."""
+_CALLS_FOR_LABELS = ("few cases", "constant guess", "careless rater", "weak part")
+"""The doubts that more labels would settle. They are of no use to a judge that is already proved worse on a part."""
 _TONES = {"as good": "good", "uneven": "plain", "worse": "bad", "unknown": "plain"}
 
 
@@ -87,6 +89,7 @@ class RaterFigures(AuditFigures):
         thresholds: The pass mark that made passes and fails of each judge's scores, where another could give others.
         scale: The lowest and highest label, if they are points on a scale.
         outliers: The raters who stand out, as they agree with the others far less than those do with each other.
+        min_coverage: The share of each part that a judge had to score.
     """
 
     names: list[str]
@@ -100,6 +103,7 @@ class RaterFigures(AuditFigures):
     thresholds: dict[str, float] = field(default_factory=dict)
     scale: Scale | None = None
     outliers: list[str] = field(default_factory=list)
+    min_coverage: float = 0.0
 
     @property
     def barely_agree(self) -> bool:
@@ -150,15 +154,16 @@ class RaterFigures(AuditFigures):
             cases += f" and with a threshold of {self.thresholds[judge]:g}"
         if len(self.judges) > 1:
             judge = f"{judge}, the best of {len(self.judges)} judges,"
+        overall = " overall" if standing.worse_on else ""
         finding = {
             "as good": f"{judge} is as good as one more person",
             "uneven": f"{judge} matches one more person only overall",
             "worse": f"{judge} is worse than one more person",
-            "unknown": f"It is not known whether {judge} is as good as one more person",
+            "unknown": f"It is not known whether {judge} is as good as one more person{overall}",
         }[standing.finding]
         sentences = [f"{finding}: on {cases}, {self._figures(standing.judge, standing.people)}."]
         if standing.doubt:
-            sentences.append(_DOUBTS[standing.doubt].format(where=_where(standing.suspect_on)))
+            sentences.append(_about_doubt(standing.doubt, standing))
         parts = list(standing.worse_on)
         sentences += [self._about_weak_spot(part, standing.worse_on[part]) for part in parts[:MOST_WEAK_SPOTS_TOLD]]
         if rest := parts[MOST_WEAK_SPOTS_TOLD:]:
@@ -168,7 +173,10 @@ class RaterFigures(AuditFigures):
         if standing.coverage < 1:
             sentences.append(f"It left {_small_share(1 - standing.coverage)} of its labelled cases unscored.")
         if standing.thin_on:
-            shares = [f"{share:.1%} where {part}" for part, share in standing.thin_on.items()]
+            shares = [
+                f"{format_apart(share, self.min_coverage, '.1%')} where {part}"
+                for part, share in standing.thin_on.items()
+            ]
             sentences.append(
                 f"It scored too little of some parts: {listed(shares, MOST_WEAK_SPOTS_TOLD, longest=200)}."
             )
@@ -179,15 +187,21 @@ class RaterFigures(AuditFigures):
         sentences = []
         for judge in judges:
             standing = self.judges.get(judge)
-            if standing and _is_worse(standing) and self.tells_of(judge):
-                continue  # To name parts would suggest that it can be relied on elsewhere.
-            if standing and (parts := {**standing.worse_on, **standing.suspect_on, **standing.thin_on}):
+            if standing is None:
+                continue
+            # To name parts would suggest that it can be relied on elsewhere.
+            if _is_worse_overall(standing):
+                sentences += [] if self.tells_of(judge) else [f" But {judge} is worse than one more person."]
+            elif _misses_several_labels(standing):
+                sentences.append(f" But {judge} falls short on several labels, so do not rely on it.")
+            elif parts := _weak_parts(standing):
                 sentences.append(f" But do not rely on {judge} {_where(parts)}.")
         return "".join(sentences)
 
-    def any_is_worse(self, judges: Sequence[str]) -> bool:
-        """Return whether any of these judges is proved worse than one more person, or than a careful one."""
-        return any(_is_worse(self.judges[judge]) for judge in judges if judge in self.judges)
+    def any_falls_short(self, judges: Sequence[str]) -> bool:
+        """Return whether any of these judges is proved worse, overall or on a part, or doubtful on several labels."""
+        found = (self.judges[judge] for judge in judges if judge in self.judges)
+        return any(_is_worse_overall(each) or each.worse_on or _misses_several_labels(each) for each in found)
 
     def tells_of(self, judge: str) -> bool:
         """Return whether the conclusion gives this judge's standing, and with it what the judge left unscored."""
@@ -249,8 +263,7 @@ class RaterFigures(AuditFigures):
             facts.append(("Next", f"{settle}, or measure a judge with {as_typed('--judge', 'judges=')}."))
         for judge, standing in self.judges.items():
             if standing.doubt and not self.tells_of(judge) and not self.barely_agree:
-                doubt = _DOUBTS[standing.doubt].format(where=_where(standing.suspect_on))
-                facts.append(("Not known", f"{judge}: {doubt}"))
+                facts.append(("Not known", f"{judge}: {_about_doubt(standing.doubt, standing)}"))
         yield Facts(facts)
         yield self._raters_table()
         if len(self.names) <= MOST_KAPPAS_SHOWN:
@@ -354,15 +367,29 @@ def measure_raters(answers: RatedAnswers, scale: Scale | None = None, min_covera
         by_rater=_each_rater(answers),
         judges=judges,
         scale=scale,
+        min_coverage=min_coverage,
         outliers=[answers.names[rater] for rater in standing_out(labels, answers.units)],
     )
 
 
-def _is_worse(standing: JudgeStanding) -> bool:
-    """Return whether a judge is proved worse overall, without the raters who stand out, or on more than one label."""
+def _is_worse_overall(standing: JudgeStanding) -> bool:
+    """Return whether a judge is proved worse than all the raters, than the careful ones, or than the busiest."""
     careful = standing.without_outliers or standing
-    labels = [part for part in standing.worse_on if part.startswith(BY_LABEL) and not part.endswith(ONE_RATER)]
-    return "worse" in (standing.finding, careful.finding) or len(labels) > 1
+    return "worse" in (standing.finding, careful.finding) or standing.doubt == "busiest raters"
+
+
+def _weak_parts(standing: JudgeStanding) -> list[str]:
+    return list({**standing.worse_on, **standing.suspect_on, **standing.thin_on})
+
+
+def _misses_several_labels(standing: JudgeStanding) -> bool:
+    return sum(part.startswith(BY_LABEL) and not part.endswith(ONE_RATER) for part in _weak_parts(standing)) > 1
+
+
+def _about_doubt(doubt: StandingDoubt, standing: JudgeStanding) -> str:
+    if doubt in _CALLS_FOR_LABELS and (standing.worse_on or _is_worse_overall(standing)):
+        return "More labels would not mend where it is worse, so align it or try another judge."
+    return _DOUBTS[doubt].format(where=_where(standing.suspect_on))
 
 
 def _where(parts: Iterable[str]) -> str:

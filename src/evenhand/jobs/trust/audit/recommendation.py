@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from evenhand.core.outcomes import Cost
-from evenhand.core.text import listed
+from evenhand.core.text import counted, listed
 from evenhand.evidence.changes import Finding
 from evenhand.evidence.grouped import Groups, grouped_mean
 from evenhand.evidence.intervals import Floats
@@ -180,7 +180,7 @@ def recommend(judges: list[Verdicts], cases: LabelledCases, threshold: float) ->
     shared = np.isfinite(cases.labels) & np.all([verdicts.seen for verdicts in judges], axis=0)
     table = vote_table(judges, cases, threshold)[shared]
     groups = cases.groups[shared]
-    if problem := label_problem(label_classes(cases, threshold), cases.pairs):
+    if problem := problem_with_labels(cases, threshold):
         return Recommendation.withheld(problem)
     if label_problem(table.truth, cases.pairs):
         return Recommendation.withheld(
@@ -246,6 +246,16 @@ def _unused_name(taken: list[str]) -> str:
         number += 1
         name = f"audited-{number}"
     return name
+
+
+def problem_with_labels(cases: LabelledCases, threshold: float) -> str | None:
+    """Return why an audit's labels cannot choose between judges, with any even splits that leave it short."""
+    problem = label_problem(label_classes(cases, threshold), cases.pairs)
+    if not problem or not cases.split_count:
+        return problem
+    splits = f"the raters are evenly split on {counted(cases.split_count, 'case')}"
+    splits += ", which `evenhand label --settle` can decide."
+    return f"{splits} Without those, {problem}" if np.isfinite(cases.labels).any() else splits
 
 
 def label_problem(truth: Floats, pairs: bool) -> str | None:

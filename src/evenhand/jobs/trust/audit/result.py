@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from evenhand.core.advice import option
-from evenhand.core.figures import format_interval
+from evenhand.core.figures import format_apart, format_interval
 from evenhand.core.text import counted
 from evenhand.data.cases.slices import Slice
 from evenhand.evidence.units import UnitCount
@@ -20,7 +20,11 @@ from evenhand.jobs.trust.audit.recommendation import Setup, error_rates_clause
 from evenhand.jobs.trust.audit.rules import SLACK
 from evenhand.jobs.trust.audit.slices import AuditedSlice, slice_tables, without_figures_clause
 from evenhand.jobs.trust.audit.tables import LabelSort, in_points, judge_blocks, setup_blocks
+from evenhand.jobs.trust.undisputed import about_disputes_left_out
 from evenhand.report.sections import Block, Facts, Section
+
+MANY_SKIPPED = 0.1
+"""If people skipped more than this share of the cases, a conclusion says so before it gives any figure."""
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -50,6 +54,8 @@ class Audit(Evaluation):
         shows: The columns that the metrics read.
         slices: The figures for each value of the `by` columns.
         skipped: How many drawn cases people passed over. No figure is about those.
+        split: How many cases have no label only because their raters are evenly split.
+        disputes_left_out: How many disputed cases a `where` on `label_status` left out.
         shared_labelled: How many of the labelled cases every judge saw. The recommendation rests on those.
         cases: An `AuditedCase` for each case, with its label and each judge's verdict and reason.
     """
@@ -74,6 +80,8 @@ class Audit(Evaluation):
     shows: tuple[str, ...] = ()
     slices: list[Slice[AuditedSlice]] = field(default_factory=list)
     skipped: int = 0
+    split: int = 0
+    disputes_left_out: int = 0
     shared_labelled: int | None = field(default=None, repr=False)
     cases: Iterable[AuditedCase] = unstored_field()
 
@@ -120,21 +128,27 @@ class Audit(Evaluation):
         if self.dry_run:
             return DRY_RUN
         if self.inconclusive:
-            return f"Inconclusive: {self.coverage:.1%} of verdicts were scored, under {self.min_coverage:.0%}."
+            return f"Inconclusive: {self._scored} of verdicts were scored, under {100 * self.min_coverage:g}%."
         sentences = [self.raters.conclusion] if self.raters else []
         if self.judges and self.scale:
             sentences.append(self._conclusion_on_scale(self.scale))
         if self.judges and self._labels.has_classes:
             if best := self.recommended or self.rejected:
                 caution = self.raters.caution(best.judges) if self.raters and self.recommended else ""
-                is_worse = self.raters and self.raters.any_is_worse(best.judges)
-                advice = best.worded("The best on offer is") if is_worse else best.conclusion
+                advice = best.worded("The best on offer is") if self._trails_people(best) else best.conclusion
                 sentences.append(advice + self._basis(self.shared_labelled) + caution)
             elif not (self.raters and self.raters.judges) and not self.scale:
                 sentences.append(self._conclusion_without_setup())
-        if self.skipped:
+        reached = self.labelled + self.split + self.skipped
+        if self.skipped > MANY_SKIPPED * reached:
+            skips = f"People skipped {self.skipped:,} of the {counted(reached, 'case')} that they reached"
+            sentences.insert(0, f"{skips}, and this is only about the other {reached - self.skipped:,}.")
+        elif self.skipped:
             sentences.append(f"This says nothing of the {counted(self.skipped, 'case')} that people skipped.")
-        return " ".join([*sentences, *self._about_unscored()])
+        return " ".join([*about_disputes_left_out(self.disputes_left_out), *sentences, *self._about_unscored()])
+
+    def _trails_people(self, setup: Setup) -> bool:
+        return self.raters is not None and self.raters.any_falls_short(setup.judges)
 
     def _about_unscored(self) -> Iterator[str]:
         """Say how much the best judge, and each one of the setup, left unscored."""
@@ -149,6 +163,10 @@ class Audit(Evaluation):
                 yield f"{left}{without_figures_clause(self.slices, name)}."
 
     @property
+    def _scored(self) -> str:
+        return format_apart(self.coverage, self.min_coverage if self.inconclusive else 1, ".1%")
+
+    @property
     def _labels(self) -> LabelSort:
         return LabelSort(pairs=self.pairs, scale=self.scale, has_classes=not self.scale or self.threshold_chosen)
 
@@ -157,7 +175,12 @@ class Audit(Evaluation):
         # An audit that 0.2.0 stored has no `shared_labelled`, and keeps the conclusion that it had.
         if self.shared_labelled is None or not count or count >= self.case_count:
             return ""
-        return f" That rests on the {count:,} of {self.case_count:,} cases that have both a label and a verdict."
+        cases = f"{count:,} of {self.case_count:,} cases"
+        if not self.split:
+            return f" That rests on the {cases} that have both a label and a verdict."
+        missing = self.case_count - count - self.split
+        others = f", and {missing:,} {'lacks' if missing == 1 else 'lack'} a label or a verdict" if missing > 0 else ""
+        return f" That rests on {cases}: the raters are evenly split on {self.split:,}{others}."
 
     def _basis_of(self, figures: JudgeFigures) -> str:
         """In pairs an unscored verdict counts as wrong. Otherwise it is left out."""
@@ -223,7 +246,9 @@ class Audit(Evaluation):
     def _blocks(self) -> Iterator[Block]:
         labels = self._labels
         cases = f"{counted(self.case_count, 'pair' if self.pairs else 'output')}, {self.labelled:,} labelled"
-        facts = [("Cases", f"{cases}; {self.coverage:.1%} of verdicts scored" if self.judges else cases)]
+        if self.split:
+            cases += f", {self.split:,} evenly split"
+        facts = [("Cases", f"{cases}; {self._scored} of verdicts scored" if self.judges else cases)]
         if self.units and self.units.count < self.case_count:
             facts.append(("Units", self.units.among(self.case_count)))
         yield Facts(facts)
@@ -233,7 +258,8 @@ class Audit(Evaluation):
         yield differences_table(self.differences, self.scale)
         yield from slice_tables(self.slices, self.scale)
         if labels.has_classes:
-            yield from setup_blocks(self.recommended if self.conclusive else None, self.candidates, self.pairs)
+            best = self.recommended if self.conclusive else None
+            yield from setup_blocks(best, self.candidates, self.pairs, self._trails_people)
         elif self.judges:
             yield Facts(
                 [("Pass mark", f"For passes, fails and a recommendation, choose one with {option('threshold')}.")]

@@ -1,6 +1,6 @@
 """The tables and the chart in an audit's report."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -164,16 +164,23 @@ def _cost_plot(judges: Mapping[str, JudgeFigures], best: Setup | None) -> Plot |
     return Plot("Accuracy against cost", note, "Dollars for 1,000 judgments", "${:g}", points)
 
 
-def setup_blocks(best: Setup | None, candidates: Sequence[Setup], pairs: bool) -> Iterator[Block]:
+def setup_blocks(
+    best: Setup | None, candidates: Sequence[Setup], pairs: bool, trails_people: Callable[[Setup], bool]
+) -> Iterator[Block]:
     """Yield the blocks that compare the ways to use the judges, and the settings for the recommended one."""
     if len(candidates) > 1:
         yield _candidates_table(candidates, pairs)
     if best is None or not best.useful:
         return
     use = as_typed(f"--judge {best.name}", f"judge={best.name!r}")
+    if trails_people(best):
+        why = "it" if len(best.judges) == 1 else "a judge in it"
+        caption = f"Not recommended, as {why} falls short of people. To try it anyway, add this to pyproject.toml"
+        yield Verbatim(f"{caption} and use {use}", best.settings)
+        return
     yield Verbatim(f"Add this to pyproject.toml, then use {use}", best.settings)
     for setup in candidates:
-        if _is_cheap_alternative(setup, best):
+        if _is_cheap_alternative(setup, best) and not trails_people(setup):
             yield Verbatim(f"Or, to ask {setup.judges[-1]} about only {setup.strong_rate:.0%} of cases", setup.settings)
 
 

@@ -103,9 +103,14 @@ class AgreedFile(LabelFile):
             return rated.blank_status if rated.shown is None else "disputed"
         if not rated.opinions and rated.blank_status == NOT_REACHED:
             return ADDED
-        if answer.label != self._agreed_answer(key).label:
+        # A person's decision stays theirs, even if the raters who are now given all say the same.
+        if answer.label != self._agreed_answer(key).label or (self._was_in_dispute(key) and not answer.from_raters):
             return "settled"
         return "agreed" if len(rated.opinions) > 1 else "one rater"
+
+    def _was_in_dispute(self, key: str) -> bool:
+        status = self._histories.get(key, AnswerHistory()).status or self.entries[key].added.get(STATUS_COLUMN)
+        return status in ("disputed", "settled")
 
 
 def _refuse_other_labels(path: Path) -> None:

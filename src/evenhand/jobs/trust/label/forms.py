@@ -7,6 +7,7 @@ from functools import partial
 from evenhand.core.errors import InputError
 from evenhand.data.files import Row
 from evenhand.jobs.labels.backup import LabelValue
+from evenhand.jobs.labels.questions import HOW_GOOD, IS_GOOD, WHICH_IS_BETTER
 from evenhand.jobs.labels.spellings import ASKED_COLUMN, SCALE_COLUMN, read_covered, read_flag, read_scores, read_shares
 from evenhand.judging.checklists.checklist import Checklist
 
@@ -91,7 +92,7 @@ def yes_or_no(question: str | None) -> LabelForm:
         return [values[read_flag(row, "label")] for row in rows]
 
     options = [Option(value="yes", text="Yes", key="y"), Option(value="no", text="No", key="n")]
-    return LabelForm(question=question or "Is this answer good?", options=options, read=read)
+    return LabelForm(question=question or IS_GOOD, options=options, read=read)
 
 
 def points(question: str | None, low: int, high: int) -> LabelForm:
@@ -110,7 +111,7 @@ def points(question: str | None, low: int, high: int) -> LabelForm:
         for point in range(low, high + 1)
     ]
     return LabelForm(
-        question=question or "How good is this answer?",
+        question=question or HOW_GOOD,
         options=options,
         read=read,
         hint=f"{low} is the worst, and {high} the best.",
@@ -130,7 +131,7 @@ def better_side(question: str | None) -> LabelForm:
         Option(value="tie", text="Tie", key="t"),
         Option(value="b", text="Answer B", key="b"),
     ]
-    return LabelForm(question=question or "Which answer is better?", options=options, read=read)
+    return LabelForm(question=question or WHICH_IS_BETTER, options=options, read=read)
 
 
 def items_found(checklist: Checklist, subject: str = "answer") -> LabelForm:

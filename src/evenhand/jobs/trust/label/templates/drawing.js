@@ -74,6 +74,7 @@ function casePanels({ given, answers, after, images, opinions }) {
   const panels = [...drawn(given), element("div", "answers", ...drawn(answers)), ...drawn(after)];
   if (!opinions) return panels;
   const said = element("div", "opinions", ...opinions.map(opinion));
-  return [...panels, element("section", "panel", element("h2", "", "What the raters said"), said)];
+  // First, or on a phone the dispute would show only after both sides had been scrolled through.
+  return [element("section", "panel", element("h2", "", "What the raters said"), said), ...panels];
 }
 
