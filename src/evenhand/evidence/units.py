@@ -126,9 +126,9 @@ class UnitFinder:
     def __len__(self) -> int:
         return len(self._names)
 
-    def add(self, case: Case, test: str | None = None) -> None:
-        """Add a row. `test` names the test that judged it, if one did."""
-        prompt = case.prompt
+    def add(self, case: Case, test: str | None = None, prompt: str | None = None) -> None:
+        """Add a row. `test` names the test that judged it, if one did. `prompt` is the case's, if that is at hand."""
+        prompt = prompt or case.prompt
         basis, name = _name_of(case, prompt)
         self._bases.append(basis)
         self._names.append(digest(name))

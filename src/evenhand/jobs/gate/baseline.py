@@ -22,7 +22,7 @@ from evenhand.data.files.atomic import atomic_write
 from evenhand.data.files.versioned import read_versioned
 from evenhand.evidence.observations import Mark
 from evenhand.jobs.compare.result import TargetComparison
-from evenhand.jobs.gate.identities import CheckIdentity, RunIdentities, identify, masked
+from evenhand.jobs.gate.identities import identify, masked
 from evenhand.jobs.marks import mark_of
 from evenhand.jobs.score.checks import SuiteOutcome
 from evenhand.jobs.score.result import Scores
@@ -43,7 +43,7 @@ PLACES = 4
 # A baseline may have 100,000 lines, so they share the values that repeat.
 _Name = Annotated[str, AfterValidator(sys.intern)]
 _parsed_once = lru_cache(json.loads)
-_Snapshots = Annotated[dict[str, list[str]], AfterValidator(lambda each: _parsed_once(json.dumps(each)))]
+_Snapshots = Annotated[dict[str, list[str]], AfterValidator(lambda each: _parsed_once(json.dumps(each) if each else "{}"))]
 
 
 @dataclass(slots=True)
@@ -146,23 +146,45 @@ class Baseline(BaseModel):
     """The tests that failed outside a check, each with the type of its exception."""
 
     @classmethod
-    def of(
-        cls, cases: Iterable[ScoredCase], suite: SuiteOutcome | None, identities: RunIdentities | None = None
-    ) -> "Baseline":
+    def of(cls, cases: Iterable[ScoredCase], suite: SuiteOutcome | None) -> "Baseline":
         """Return the baseline of one run. Its unscored checks are left out."""
-        lines, tests_with_failed_check = [], set()
-        for item, identity in zip(cases, (identities or identify(cases)).checks, strict=True):
-            if item.result.score is not None:
-                lines.append(_line_of(item, item.result.score, identity, is_in_suite=suite is not None))
-            if item.check and item.failed:
-                tests_with_failed_check.add(item.check.test)
-        failed = _failed_outside_checks(tests_with_failed_check, suite)
-        return cls(checks=lines, failed_tests={masked(test): why for test, why in failed.items()})
+        return RunLines(cases, suite).baseline()
 
     def new_failures(self, explained: Container[str], suite: SuiteOutcome | None) -> list[str]:
         """Return the tests that failed with no failed check to explain it, and did not fail in that way before."""
         failed = _failed_outside_checks(explained, suite)
         return [test for test, why in failed.items() if self.failed_tests.get(masked(test)) != why]
+
+
+class RunLines:
+    """A run's checks as a baseline would hold them, from one reading of its cases.
+
+    Attributes:
+        identities: What each check is known by.
+        lines: Each check's line, or None if it is unscored.
+    """
+
+    def __init__(self, cases: Iterable[ScoredCase], suite: SuiteOutcome | None) -> None:
+        self._suite = suite
+        self._tests_with_failed_check: set[str] = set()
+        self.lines: list[BaselineScore | None] = []
+        self.identities = identify(cases, self._add)
+        for line, identity in zip(self.lines, self.identities.checks, strict=True):  # Units depend on all the cases.
+            if line and identity.is_positional:
+                line.prompt, line.unit = as_hex(identity.prompt), as_hex(identity.question)
+            if line and identity.unit_follows_context:
+                line.fixed_unit = as_hex(identity.unit)
+
+    def _add(self, item: ScoredCase, name: str) -> None:
+        score = item.result.score
+        self.lines.append(None if score is None else _line_of(item, score, name, is_in_suite=self._suite is not None))
+        if item.check and item.failed:
+            self._tests_with_failed_check.add(item.check.test)
+
+    def baseline(self) -> Baseline:
+        failed = _failed_outside_checks(self._tests_with_failed_check, self._suite)
+        failed_tests = {masked(test): why for test, why in failed.items()}
+        return Baseline(checks=list(filter(None, self.lines)), failed_tests=failed_tests)
 
 
 def default_path() -> Path:
@@ -199,9 +221,10 @@ def enclosing_names(name: str) -> set[str]:
 def baseline_mark(item: ScoredCase) -> Mark:
     """Return a check's mark, rounded as the baseline's are, so that an unchanged score is no change."""
     mark = mark_of(item.result, item.case)
-    return replace(
-        mark, score=_rounded(mark.score), unfloored=_rounded(mark.unfloored), cheap_score=_rounded(mark.cheap_score)
-    )
+    score, unfloored, cheap_score = _rounded(mark.score), _rounded(mark.unfloored), _rounded(mark.cheap_score)
+    if (score, unfloored, cheap_score) == (mark.score, mark.unfloored, mark.cheap_score):
+        return mark
+    return replace(mark, score=score, unfloored=unfloored, cheap_score=cheap_score)
 
 
 def mean_mark(line: BaselineScore, trials: Sequence[BaselineScore]) -> Mark:
@@ -227,12 +250,12 @@ def _rounded(score: float | None) -> float | None:
     return None if score is None else round(score, PLACES)
 
 
-def _line_of(item: ScoredCase, score: float, identity: CheckIdentity, *, is_in_suite: bool) -> BaselineScore:
+def _line_of(item: ScoredCase, score: float, name: str, *, is_in_suite: bool) -> BaselineScore:
     result, mark = item.result, baseline_mark(item)
     broke_never_calls = result.is_expectation and result.metric == NeverCalls.name and not result.passed
     return BaselineScore(
-        check=identity.name,
-        metric=identity.metric,
+        check=name,
+        metric=result.metric,
         score=round(score, PLACES),
         passed=bool(result.passed),
         judge=result.judge,
@@ -243,9 +266,6 @@ def _line_of(item: ScoredCase, score: float, identity: CheckIdentity, *, is_in_s
         unfloored=mark.unfloored,
         has_required=mark.has_required,
         blank=mark.is_blank,
-        prompt=as_hex(identity.prompt) if identity.is_positional else None,
-        unit=as_hex(identity.question) if identity.is_positional else None,
-        fixed_unit=as_hex(identity.unit) if identity.unit_follows_context else None,
         row_of_suite=is_in_suite and item.check is None,
         suite_file=item.suite,
         unchecked=mark.is_unchecked,
@@ -264,7 +284,8 @@ def _failed_outside_checks(explained: Container[str], suite: SuiteOutcome | None
 def write_baseline(baseline: Baseline, path: Path) -> None:
     """Write the file with one sorted line for each check, so that a change to it is easy to review."""
     checks = sorted(baseline.checks, key=attrgetter("check", "metric"))
-    lines = (json.dumps(_LINE.dump_python(each, exclude_defaults=True), ensure_ascii=False) for each in checks)
+    encode = json.JSONEncoder(ensure_ascii=False).encode
+    lines = (encode(_LINE.dump_python(each, exclude_defaults=True)) for each in checks)
     head = {"format": FORMAT, "version": VERSION} | baseline.model_dump(exclude={"checks"}, exclude_defaults=True)
     with atomic_write(path) as file:
         file.write(json.dumps(head, indent=2, ensure_ascii=False).removesuffix("\n}"))

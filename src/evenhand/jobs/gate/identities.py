@@ -10,6 +10,8 @@ from evenhand.core.text import as_text, fingerprint
 from evenhand.evidence.units import UnitCount, UnitFinder, digest, shared_key
 from evenhand.judging.results.scores import ScoredCase
 
+_PARAMETERS = re.compile(r"(?<=\[).*(?=\])", re.DOTALL)
+
 
 @dataclass(slots=True)
 class CheckIdentity:
@@ -58,8 +60,11 @@ class _RowModels:
         return hash((item.case.id, item.case.trial, item.result.metric))
 
 
-def identify(items: Iterable[ScoredCase]) -> RunIdentities:
-    """Return what each check is known by. `items` may be read twice, and is never held whole."""
+def identify(items: Iterable[ScoredCase], note: Callable[[ScoredCase, str], object] | None = None) -> RunIdentities:
+    """Return what each check is known by. `items` may be read twice, and is never held whole.
+
+    `note` is given each item with its name, which spares the caller a reading of its own.
+    """
     models = cache(partial(_RowModels, items))  # Only a row that names its model needs the further reading.
     checks: list[CheckIdentity] = []
     owners: list[int] = []
@@ -68,11 +73,14 @@ def identify(items: Iterable[ScoredCase]) -> RunIdentities:
     finders: defaultdict[str, UnitFinder] = defaultdict(UnitFinder)
     places: defaultdict[str, list[int]] = defaultdict(list)
     for item, name in _named(items, models):
+        if note:
+            note(item, name)
         case, metric = item.case, item.result.metric
         test = item.check.test if item.check else None
         suite_files.add(item.suite)
         owner = digest(_owner_of(item, models))
         prompt = case.prompt
+        finders[metric].add(case, test, prompt)
         is_positional = bool(prompt) and (not item.check.label if item.check else as_text(case.id).isdigit())
         if case.has_own_id:  # It may still be a row's number, so the input must agree. The context need not.
             prompt = f"{case.id} {case.key('input')}"
@@ -82,7 +90,6 @@ def identify(items: Iterable[ScoredCase]) -> RunIdentities:
         # Which cases are variants depends on the target and on the other cases, so that must not decide the pairing.
         if (shared := shared_key(case)) is not None:
             shared_keys[len(checks) - 1] = shared
-        finders[metric].add(case, test)
 
     counts = []
     for metric, finder in finders.items():
@@ -104,7 +111,7 @@ def check_names(items: Iterable[ScoredCase]) -> Iterator[tuple[str, str]]:
 
 def masked(test: str) -> str:
     """Return a test's id with its parameters hashed. pytest builds it from their values, which may be judged text."""
-    return re.sub(r"(?<=\[).*(?=\])", lambda values: fingerprint(values[0]), test, flags=re.DOTALL)
+    return _PARAMETERS.sub(lambda values: fingerprint(values[0]), test)
 
 
 def _owner_of(item: ScoredCase, models: Callable[[], _RowModels]) -> str:

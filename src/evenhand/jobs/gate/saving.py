@@ -9,13 +9,14 @@ from evenhand.core.text import counted
 from evenhand.jobs.gate.baseline import (
     Baseline,
     BaselineScore,
+    RunLines,
     check_fit_for_baseline,
     enclosing_names,
     load_baseline,
     was_selected,
     write_baseline,
 )
-from evenhand.jobs.gate.identities import identify, masked
+from evenhand.jobs.gate.identities import masked
 from evenhand.jobs.gate.pairing import pair
 from evenhand.jobs.score.checks import SuiteOutcome
 from evenhand.jobs.stored_runs import StoredRun
@@ -64,22 +65,20 @@ def save_baseline(run: StoredRun, path: Path, *, prune: bool = False) -> SavedBa
             f"The run {run.info.id} had only some of its rows, so --prune would remove checks that still exist. "
             "Run again with no --where or --sample, or save without --prune."
         )
-    identities = identify(run.scored_cases())
-    new = Baseline.of(run.scored_cases(), run.suite, identities)
+    own = RunLines(run.scored_cases(), run.suite)
+    new = own.baseline()
     if not path.exists():
         write_baseline(new, path)
         return SavedBaseline(len(new.checks), selection=selection)
 
     old = _load_to_update(path)
-    pairing = pair(old.checks, identities.checks)
+    pairing = pair(old.checks, own.identities.checks)
     selected = was_selected(run.suite)
-    is_gone = _gone_for_good(run.suite, identities.suite_files)
+    is_gone = _gone_for_good(run.suite, own.identities.suite_files)
     stale = [line for line in pairing.unpaired if is_gone(line)]
     kept = [line for line in pairing.unpaired if not (prune and is_gone(line))]
     # A check that could not be judged this time keeps its earlier score.
-    for item, line in zip(run.scored_cases(), pairing.lines, strict=True):
-        if line is not None and item.result.score is None:
-            kept.append(line)
+    kept += [earlier for line, earlier in zip(own.lines, pairing.lines, strict=True) if earlier and not line]
     other_failures = {test: why for test, why in old.failed_tests.items() if run.suite is None or not selected(test)}
     write_baseline(Baseline(checks=[*new.checks, *kept], failed_tests=other_failures | new.failed_tests), path)
     replaced = len(pairing.further_trials)  # Kept, an older version's trials would count in their cases' means.

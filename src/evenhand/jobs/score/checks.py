@@ -13,7 +13,7 @@ from evenhand.jobs.score.result import Scores, ScoresTally
 from evenhand.judging.judges.cascade import names_a_fitted_cascade
 from evenhand.judging.results.scores import Check, ScoredCase
 from evenhand.report.sections import Bullets, Section
-from evenhand.store.stored import StoredEvaluation
+from evenhand.store.stored import StoredEvaluation, StoredItems
 
 STRONG_ONLY = (
     "A cascade with an `agreement` asks only its strong judge about single checks, so it saves nothing on them."
@@ -137,8 +137,10 @@ def _standing(checks: Iterable[tuple[int, Check | None]]) -> Sequence[int]:
     return array("q", (id for test, id, attempt in found if attempt == last[test]))
 
 
-def _numbered(items: Iterable[ScoredCase]) -> Iterator[ScoredCase]:
-    return (replace(each, case=replace(each.case, id=at)) for at, each in enumerate(items, 1))
+def _numbered(items: StoredItems[ScoredCase]) -> Iterator[ScoredCase]:
+    for number, item in enumerate(items, 1):
+        object.__setattr__(item.case, "id", number)  # Nothing else holds it yet. A copy would seek its secrets again.
+        yield item
 
 
 def _state(item: ScoredCase) -> str:
