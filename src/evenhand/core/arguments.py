@@ -120,8 +120,9 @@ def _parameters(function: Any) -> _Parameters:
 
 def _fits(value: Any, hint: Any) -> bool:
     """Return whether a value fits an annotation. An annotation that cannot be checked takes any value."""
-    kind = get_origin(hint) or hint
-    parts = get_args(hint)
+    if hint is Any:
+        return True
+    kind, parts = _taken_apart(hint)
     if kind in (Union, UnionType):
         return any(_fits(value, part) for part in parts)
     if kind is Literal:
@@ -139,7 +140,12 @@ def _fits(value: Any, hint: Any) -> bool:
     if kind is abc.Mapping and isinstance(value, kind):
         key_hint, item_hint = parts
         return all(_fits(key, key_hint) and _fits(item, item_hint) for key, item in value.items())
-    return kind is Any or not isinstance(kind, type) or isinstance(value, kind)
+    return not isinstance(kind, type) or isinstance(value, kind)
+
+
+@cache
+def _taken_apart(hint: Any) -> tuple[Any, tuple[Any, ...]]:
+    return get_origin(hint) or hint, get_args(hint)
 
 
 def _items_fit(items: abc.Iterable[Any], hint: Any) -> bool:
