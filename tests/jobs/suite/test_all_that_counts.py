@@ -133,6 +133,12 @@ def verdict(before, after, has_ids=True):
     return BaselineChanges.between(baseline, checks(after, has_ids), None, Settings()).verdict
 
 
+def test_saving_and_comparing_each_read_the_cases_once():
+    baseline = Baseline.of(iter(checks([[True]] * 30)), None)
+    changes = BaselineChanges.between(baseline, iter(checks([[False]] * 30)), None, Settings())
+    assert (changes.verdict, changes.paired) == ("regressed", 30)
+
+
 @pytest.mark.parametrize("has_ids", [True, False])
 def test_a_fall_in_the_later_trials_is_not_passed(has_ids):
     assert verdict([[True]] * 30, [[True] * 8 + [False] * 2] * 30, has_ids) == "regressed"

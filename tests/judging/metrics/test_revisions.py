@@ -6,7 +6,7 @@ import pytest
 
 from evenhand import score
 from evenhand.data.case import Case
-from evenhand.jobs.gate.baseline import Baseline
+from evenhand.jobs.gate.baseline import Baseline, CheckScoring
 from evenhand.judging.metrics.registry import BUILT_IN
 from evenhand.judging.results.scores import Check, ScoredCase
 
@@ -55,17 +55,17 @@ def saved_earlier(item, metric, fields):
 )
 def test_only_what_is_scored_as_before_is_compared_with_an_old_baseline(metric, fields, is_comparable):
     item = checked(metric, **fields)
-    assert (saved_earlier(item, metric, fields).why_not_comparable(item) is None) == is_comparable
+    assert (saved_earlier(item, metric, fields).why_not_comparable(CheckScoring.of(item)) is None) == is_comparable
     assert (item.result.metric_version == BUILT_IN[metric].version_for(Case.of(**fields))) == is_comparable
-    assert saved_now(item).why_not_comparable(item) is None
+    assert saved_now(item).why_not_comparable(CheckScoring.of(item)) is None
 
 
 def test_an_agent_that_stops_or_starts_calling_tools_does_not_escape_a_new_baseline():
     with_tools, without = (checked("hallucination", output="$40", trajectory=steps) for steps in (STEPS, [ASK]))
-    assert saved_now(with_tools).why_not_comparable(without) is None
-    assert saved_now(without).why_not_comparable(with_tools) is None
+    assert saved_now(with_tools).why_not_comparable(CheckScoring.of(without)) is None
+    assert saved_now(without).why_not_comparable(CheckScoring.of(with_tools)) is None
 
 
 def test_all_turns_are_not_compared_with_the_last():
     last, every = (checked("hallucination", output="$40", turns=turns) for turns in ("last", "all"))
-    assert saved_now(last).why_not_comparable(every) is not None
+    assert saved_now(last).why_not_comparable(CheckScoring.of(every)) is not None

@@ -32,7 +32,9 @@ def test_exact_match_keeps_accents_and_compatibility_forms_apart(output, expecte
 def test_an_old_baseline_is_comparable_except_where_the_score_changed():
     same, wrong, mended = (score("exact_match", output, expected="Huế") for output in ("Huế", "x", decomposed("Huế")))
     assert [result.metric_version for result in (same, wrong, mended)] == ["1", "1", revised("1")]
-    assert same_metric(mended.metric_version, wrong)  # So a new baseline still sees that case fall.
+    assert same_metric(
+        mended.metric_version, wrong.metric_version, None
+    )  # So a new baseline still sees that case fall.
 
 
 def test_a_label_may_be_in_either_form():

@@ -2,7 +2,7 @@ import re
 import runpy
 import subprocess
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -206,17 +206,15 @@ RELEASED = {
 
 @pytest.mark.parametrize("kind", RELEASED)
 def test_a_released_baseline_still_matches_an_unchanged_function(kind):
-    def result(metric):
-        return replace(
-            evenhand.score(within, "Hi"), metric_version=metric.version, source_version=metric.source_version
-        )
+    def versions(metric):
+        return metric.version, metric.source_version
 
     function = within if kind == "plain" else MAKERS[kind](10)
     then = RELEASED[kind]
-    assert same_metric(then, result(FunctionMetric(function)))
-    assert same_metric(then.partition("-")[0], result(FunctionMetric(function)))
-    assert not same_metric(then, result(FunctionMetric(MAKERS.get(kind, closure)(20))))
-    assert not same_metric(then, result(FunctionMetric(function, version="2")))
+    assert same_metric(then, *versions(FunctionMetric(function)))
+    assert same_metric(then.partition("-")[0], *versions(FunctionMetric(function)))
+    assert not same_metric(then, *versions(FunctionMetric(MAKERS.get(kind, closure)(20))))
+    assert not same_metric(then, *versions(FunctionMetric(function, version="2")))
 
 
 def test_what_a_function_keeps_track_of_is_no_part_of_its_version():

@@ -11,7 +11,7 @@ from functools import lru_cache
 from operator import attrgetter
 from pathlib import Path
 from statistics import fmean
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator, BaseModel, Field, TypeAdapter
 from pydantic.dataclasses import dataclass
@@ -43,7 +43,32 @@ PLACES = 4
 # A baseline may have 100,000 lines, so they share the values that repeat.
 _Name = Annotated[str, AfterValidator(sys.intern)]
 _parsed_once = lru_cache(json.loads)
-_Snapshots = Annotated[dict[str, list[str]], AfterValidator(lambda each: _parsed_once(json.dumps(each) if each else "{}"))]
+_Snapshots = Annotated[
+    dict[str, list[str]], AfterValidator(lambda each: _parsed_once(json.dumps(each) if each else "{}"))
+]
+
+
+class CheckScoring(NamedTuple):
+    """How a check was scored, which decides whether its score can be compared with a line's."""
+
+    metric: str
+    metric_version: str
+    source_version: str | None
+    reader: int
+    judge: str
+    snapshots: tuple[tuple[str, tuple[str, ...]], ...]
+    """Each model that answered, with what its provider called it."""
+
+    @staticmethod
+    def of(item: ScoredCase) -> "CheckScoring":
+        result = item.result
+        snapshots = tuple((model, tuple(names)) for model, names in snapshots_by_model(item).items())
+        return _shared_scoring(
+            result.metric, result.metric_version, result.source_version, result.reader, result.judge, snapshots
+        )
+
+
+_shared_scoring = lru_cache(CheckScoring)
 
 
 @dataclass(slots=True)
@@ -117,19 +142,18 @@ class BaselineScore:
         is_from_suite = self.row_of_suite or "::" in self.check
         return is_from_suite == (suite is not None) and is_selected(self.check)
 
-    def why_not_comparable(self, item: ScoredCase) -> str | None:
+    def why_not_comparable(self, new: CheckScoring) -> str | None:
         """Return why the check's new score cannot be compared with this one, if it cannot."""
-        result = item.result
-        if self.judge != result.judge:
-            return f"judged by {self.judge} then, and {result.judge} now"
-        if not same_metric(self.metric_version, result):
-            if result.metric == PASS_RATE:
+        if self.judge != new.judge:
+            return f"judged by {self.judge} then, and {new.judge} now"
+        if not same_metric(self.metric_version, new.metric_version, new.source_version):
+            if new.metric == PASS_RATE:
                 return "the case's judges, metrics or pass marks have changed"
             return "the metric's text, or a value that it holds, has changed"
-        if self.reader < result.reader and unrevised(result.metric_version) != result.metric_version:
+        if self.reader < new.reader and unrevised(new.metric_version) != new.metric_version:
             return "this release reads or scores its messages in a new way"
         # Model by model, because a cascade does not always ask the same ones.
-        for model, now in snapshots_by_model(item).items():
+        for model, now in new.snapshots:
             if (then := self.snapshots.get(model)) and set(then).isdisjoint(now):
                 return f"{model} was {' and '.join(then)} then, and is {' and '.join(now)} now"
         return None

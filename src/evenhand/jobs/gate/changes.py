@@ -1,37 +1,37 @@
 """The gate: a comparison whose "before" is the baseline."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Sequence
+from collections import Counter, defaultdict, deque
+from collections.abc import Container, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, Literal
 
 from evenhand.core.json_output import json_fields
 from evenhand.core.outcomes import reaches
 from evenhand.core.settings import Settings
-from evenhand.core.text import counted, shorten
+from evenhand.core.text import counted
 from evenhand.data.cases.slices import Slicer
 from evenhand.evidence.changes import Change, ChangeRule
 from evenhand.evidence.findings import find_changes
 from evenhand.evidence.gating import GateOutcome, apply_gate, why_nothing_could_fall, why_undecided
 from evenhand.evidence.observations import UNSCORED, Mark, Observation, SliceOrWhole
 from evenhand.evidence.paired import TINY
-from evenhand.evidence.trials import UNEVEN
+from evenhand.evidence.trials import UNEVEN, TrialKeys, are_uneven, group_trials
 from evenhand.evidence.units import UnitCount
 from evenhand.jobs.gate.baseline import (
     Baseline,
     BaselineScore,
     as_hex,
-    baseline_mark,
     enclosing_names,
     mean_mark,
     was_selected,
 )
+from evenhand.jobs.gate.checks import GatedCheck
 from evenhand.jobs.gate.identities import identify, masked
 from evenhand.jobs.gate.pairing import pair, trials_to_average
 from evenhand.jobs.score.checks import SuiteOutcome
-from evenhand.jobs.trials import TrialTally
-from evenhand.judging.metrics.expectations import PASS_RATE, failed_with_target, is_untested_prohibition
+from evenhand.judging.metrics.expectations import PASS_RATE
 from evenhand.judging.results.scores import ScoredCase
 
 MOST_FALLS = 10
@@ -119,50 +119,50 @@ class BaselineChanges:
         max_drop: float | None = None,
         partly_run: Container[str | None] = (),
     ) -> "BaselineChanges":
-        """Compare a run's checks with the baseline. `cases` is read more than once, and never held whole.
+        """Compare a run's checks with the baseline. `cases` may be read twice, and is never held whole.
 
         `partly_run` names the suite files of which only some cases were asked for, so that the rest are not missed.
         """
         self = cls(max_drop=max_drop, min_coverage=settings.min_coverage, min_effect=settings.min_effect)
-        identities = identify(cases)
+        slicer = Slicer(by, "--by")
+        checks = deque[GatedCheck]()
+        identities = identify(cases, lambda item, _: checks.append(GatedCheck.of(item, slicer.columns)))
         pairing = pair(baseline.checks, identities.checks)
         self.units = identities.units
 
-        slicer = Slicer(by, "--by")
         observations = []
-        trials: defaultdict[str, TrialTally] = defaultdict(TrialTally)
+        trials: defaultdict[str, list[tuple[TrialKeys, Hashable]]] = defaultdict(list)
         tests_with_failed_check, tests_newly_failing = set(), set()
         net_falls, with_new_failure = defaultdict[str, float](float), set()
         is_known = defaultdict[str | int, bool](bool)
         to_average = trials_to_average(pairing, identities.checks)
-        for place, (item, identity, own) in enumerate(zip(cases, identities.checks, pairing.lines, strict=True)):
-            line, before, same_trial = _counterpart(item, own, to_average.get(place, ()))
-            asserts = item.check is not None and item.check.asserted
-            is_known[_case_name(item) if item.suite else identity.unit] |= line is not None or asserts
-            if item.failed and item.check:
-                tests_with_failed_check.add(item.check.test)
+        for place, (identity, own) in enumerate(zip(identities.checks, pairing.lines, strict=True)):
+            check = checks.popleft()  # Its observation takes its place in memory.
+            line, before, same_trial = _counterpart(check, own, to_average.get(place, ()))
+            is_known[_case_name(check) if check.is_of_suite_file else identity.unit] |= bool(line) or check.asserts
+            if check.failed and check.test is not None:
+                tests_with_failed_check.add(check.test)
                 if line is None or line.passed:
-                    tests_newly_failing.add(item.check.test)
-            is_comparable = self._add(item, line, before)
+                    tests_newly_failing.add(check.test)
+            is_comparable = self._add(check, line, before)
             if place in self.newly_failing_places:
-                with_new_failure.add(_case_name(item))
-            if is_comparable and item.result.metric == PASS_RATE and item.result.score is not None:
-                net_falls[_case_name(item)] += (before.score or 0) - item.result.score
+                with_new_failure.add(_case_name(check))
+            if is_comparable and check.metric == PASS_RATE and check.score is not None:
+                net_falls[_case_name(check)] += (before.score or 0) - check.score
             # The pass rate counts a crash already. In a prohibition's mean, it would read as a breach.
-            if is_comparable and line is not None and not is_untested_prohibition(item.case, item.result):
-                parts = (None, *slicer.keys(item.case)) if by else (None,)
-                if item.case.trial is not None:
-                    trials[line.metric].add(item.case, None)
+            if is_comparable and line is not None and not check.is_untested_prohibition:
+                parts = (None, *chain(*map(slicer.keys_in, slicer.columns, check.values))) if by else (None,)
+                if check.trial_keys:
+                    trials[line.metric].append((check.trial_keys, check.trial))
                 unit = line.fixed_unit or as_hex(identity.unit)
-                after = baseline_mark(item)
                 observations.append(
-                    Observation(line.metric, before, after, unit, parts, same_trial=same_trial, trial=item.case.trial)
+                    Observation(line.metric, before, check.mark, unit, parts, same_trial=same_trial, trial=check.trial)
                 )
         self.cases, self.new_cases = len(is_known), len(is_known) - sum(is_known.values())
         self.failed_as_often = sum(fall <= TINY for case, fall in net_falls.items() if case in with_new_failure)
         if set(self.failed_with_target).isdisjoint(self.newly_failing):
             self.target_failures.clear()
-        self.uneven_trials = any(tally.is_uneven() for tally in trials.values())
+        self.uneven_trials = any(map(_are_uneven, trials.values()))
         suite_files = identities.suite_files
         del identities
 
@@ -190,36 +190,35 @@ class BaselineChanges:
             self.newly_failing_tests = sorted(tests_newly_failing.intersection(suite.failures).union(self.newly_broken))
         return self
 
-    def _add(self, item: ScoredCase, line: BaselineScore | None, before: Mark) -> bool:
+    def _add(self, check: GatedCheck, line: BaselineScore | None, before: Mark) -> bool:
         """List a check wherever it belongs, and return whether its score can be compared with the line's."""
-        result = item.result
-        label = f"{item.name}: {result.metric}"
-        if failed_with_target(item.case, result):
+        label = f"{check.name}: {check.metric}"
+        if check.failed_with_target:
             self.failed_with_target.append(label)
-            if result.metric == PASS_RATE:
-                self.target_failures["case" if item.case.trial is None else "trial"] += 1
-        if item.failed and line is None:
+            if check.metric == PASS_RATE:
+                self.target_failures["case" if check.trial is None else "trial"] += 1
+        if check.failed and line is None:
             self.new_and_failing.append(label)
-        elif item.failed and line and line.passed:
+        elif check.failed and line and line.passed:
             self.newly_failing.append(label)
             self.newly_failing_places.add(len(self.before))
             if line.unchecked:
-                self.unchecked_before.add(str(item.case.id))
-        elif item.failed:
+                self.unchecked_before.add(str(check.case_id))
+        elif check.failed:
             self.still_failing.append(label)
         if line is None:
             self.new.append(label)
-        elif cause := line.why_not_comparable(item):
+        elif cause := line.why_not_comparable(check.scoring):
             self.not_comparable.append(f"{label} ({cause})")
             self.causes[cause] += 1
         else:
             if line.forbidden:
-                self.forbidden_before.setdefault(str(item.case.id), []).extend(line.forbidden)
+                self.forbidden_before.setdefault(str(check.case_id), []).extend(line.forbidden)
             self.before.append(before.score)
-            self.paired += result.score is not None
-            is_tested = result.score is not None and not is_untested_prohibition(item.case, result)
-            if is_tested and before.score and (after := round(result.score or 0, 4)) < before.score - TINY:
-                self._add_fall(FallenCheck(item.name, result.metric, before.score, after, shorten(result.reason, 400)))
+            self.paired += check.score is not None
+            is_tested = check.score is not None and not check.is_untested_prohibition
+            if is_tested and before.score and (after := round(check.score or 0, 4)) < before.score - TINY:
+                self._add_fall(FallenCheck(check.name, check.metric, before.score, after, check.reason))
             return True
         self.before.append(None)
         return False
@@ -313,12 +312,17 @@ class BaselineChanges:
         return data
 
 
-def _case_name(item: ScoredCase) -> str:
-    return TRIAL_IN_NAME.sub("", item.name)
+def _case_name(check: GatedCheck) -> str:
+    return TRIAL_IN_NAME.sub("", check.name)
+
+
+def _are_uneven(trials: Sequence[tuple[TrialKeys, Hashable]]) -> bool:
+    groups, _ = group_trials([keys for keys, _ in trials], [trial for _, trial in trials])
+    return are_uneven(groups)
 
 
 def _counterpart(
-    item: ScoredCase, own: BaselineScore | None, trials: Sequence[BaselineScore]
+    check: GatedCheck, own: BaselineScore | None, trials: Sequence[BaselineScore]
 ) -> tuple[BaselineScore | None, Mark, Mark | None]:
     """Return the line that a check is listed against, with its observation's `before` and `same_trial`.
 
@@ -327,7 +331,7 @@ def _counterpart(
     """
     if not trials:
         return own, own.mark if own else UNSCORED, None
-    number = item.case.trial if isinstance(item.case.trial, int) else 1
+    number = check.trial if isinstance(check.trial, int) else 1
     line = own or trials[(number - 1) % len(trials)]
-    comparable = [each for each in trials if each is line or not each.why_not_comparable(item)]
+    comparable = [each for each in trials if each is line or not each.why_not_comparable(check.scoring)]
     return line, mean_mark(line, comparable), own.mark if own else UNSCORED

@@ -9,7 +9,7 @@ from evenhand.core.errors import InputError
 from evenhand.core.settings import Settings, checkout_root, nearest_pyproject, project_root
 from evenhand.core.streams import Reiterable
 from evenhand.core.text import listed
-from evenhand.jobs.gate.baseline import FILE_NAME, Baseline, default_path, load_baseline
+from evenhand.jobs.gate.baseline import FILE_NAME, Baseline, CheckScoring, default_path, load_baseline
 from evenhand.jobs.gate.identities import identify
 from evenhand.jobs.gate.pairing import pair
 from evenhand.jobs.gate.uses import BaselineUse
@@ -150,7 +150,7 @@ def _share_paired(baseline: Baseline, name: str, scores: Scores) -> float:
     cases, paired, paired_lines = set(), set(), 0
     for item, line in zip(items, pairing.lines, strict=True):
         cases.add(str(item.case.id))
-        if line is not None and not line.why_not_comparable(item):
+        if line is not None and not line.why_not_comparable(CheckScoring.of(item)):
             paired.add(str(item.case.id))
             paired_lines += 1
     return min(len(paired) / max(1, len(cases)), paired_lines / max(1, len(lines) - len(pairing.further_trials)))

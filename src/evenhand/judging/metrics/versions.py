@@ -18,7 +18,6 @@ from evenhand.core.text import fingerprint
 from evenhand.judging.metrics.base import Metric
 from evenhand.judging.metrics.revisions import unrevised
 from evenhand.judging.metrics.source_code import SourceCode, as_parsed, as_written, definitions_used
-from evenhand.judging.results.scores import Result
 
 MAX_DEPTH = 5
 MAX_ITEMS = 1000  # Each check asks for the version, so a larger collection counts only by its size.
@@ -50,14 +49,14 @@ def source_version(function: Callable[..., Any], name: str) -> str:
     return f"{source}-{fingerprint(describer.describe(held))}" if held else source
 
 
-def same_metric(version: str, result: Result) -> bool:
-    """Return whether a result comes from the metric that a baseline knows by `version`."""
-    current = unrevised(result.metric_version)
-    if unrevised(version) in (current, result.source_version):
+def same_metric(then: str, version: str, source: str | None) -> bool:
+    """Return whether the metric with this version and `source_version` is the one that a baseline knows as `then`."""
+    current = unrevised(version)
+    if unrevised(then) in (current, source):
         return True
     # A baseline from 0.1.0 knows a function by its source alone.
-    with_values = _SOURCE_AND_VALUES.fullmatch(result.source_version or current)
-    return with_values is not None and with_values[1] == version
+    with_values = _SOURCE_AND_VALUES.fullmatch(source or current)
+    return with_values is not None and with_values[1] == then
 
 
 def _syntax_of(function: Any) -> SourceCode:
