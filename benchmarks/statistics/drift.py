@@ -237,5 +237,7 @@ if __name__ == "__main__":
     part, *count = sys.argv[1:] or ["simulate"]
     parts = {"simulate": (simulate, 1000), "young": (young, 1000), "whole": (whole, 100), "speed": (speed, 2000)}
     parts["windows"] = (windows, 1000)
+    if part not in parts:
+        sys.exit(__doc__)
     function, default = parts[part]
     function(int(count[0]) if count else default)
