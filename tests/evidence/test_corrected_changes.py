@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.stats import binom
 
 from benchmarks.statistics.compare_labels import RULE, measure, verdicts
 from evenhand.evidence.changes import Changes
@@ -15,6 +16,15 @@ from evenhand.evidence.ppi import VersionScores, ppi_difference
 def test_a_judge_that_agrees_nine_times_in_ten_saves_labels_and_still_covers():
     found = measure(verdicts, labels=80, runs=300, cases=600)
     assert min(found.covers_world, found.covers_file) >= 0.93 and found.labels <= 0.6
+
+
+@pytest.mark.parametrize("labels", [8, 20, 50])
+def test_labels_that_are_all_losses_leave_the_win_rate_that_the_binomial_does(labels):
+    wins = np.zeros(labels)
+    found = ppi_difference(VersionScores(1 - wins, 1 - wins), VersionScores(wins, wins), np.arange(labels))
+    highest_win_rate = (1 + found.high(0.025)) / 2
+    assert binom.pmf(0, labels, highest_win_rate) / 2 == pytest.approx(0.025, abs=1e-4)  # The mid-p interval.
+    assert found.reversed().low(0.025) == pytest.approx(-found.high(0.025))
 
 
 def graded(rng, size):

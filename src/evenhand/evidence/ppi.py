@@ -101,7 +101,8 @@ class CorrectedDifference:
             return max(student, 0.5)
         spread = variance + gap * (float(self.deviations**2 @ self.deviations) / squares - gap)
         wilson = NormalDist().cdf(-gap * math.sqrt(units / spread)) if spread > 0 else 0.0
-        missed = max(1 - gap, 0) ** self.labelled_units / 2
+        room = 1 - min(self.estimate, 0)  # A whole win is 2 above a sample that has only losses.
+        missed = max(1 - gap / room, 0) ** self.labelled_units / 2
         return max(student, wilson, missed)
 
     def high(self, tail: float) -> float:
