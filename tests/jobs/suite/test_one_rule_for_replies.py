@@ -275,7 +275,7 @@ def test_a_call_is_failed_by_the_markers_that_fail_a_reply(judged):
     statuses = [{"status": each} for each in ("timeout", "cancelled", "denied")]
     failed = [[REFUND | each] for each in marks + statuses] + [[REFUND | {"result": each}] for each in marks]
     failed += [[{"role": "assistant", "tool_calls": [REFUND]}, {"role": "tool", "content": '{"error": "x"}'}]]
-    results = ["Error: down", {"status": "cancelled"}, {"error": None, "isError": False}, {"log": {"error": "x"}}]
+    results = ["No error", {"status": "cancelled"}, {"error": None, "isError": False}, {"log": {"error": "x"}}]
     made = [[REFUND | {"result": each}] for each in results]
     made += [[REFUND, REFUND | {"ok": False, "result": {"error": "x"}}]]
     rows = judged(alone(GOOD | {"trajectory": each} for each in made + failed), {"calls": REFUND}, "function")

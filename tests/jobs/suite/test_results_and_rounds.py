@@ -196,3 +196,32 @@ def test_a_failed_comparison_ends_on_its_failure_and_advises_no_more_cases(suite
     printed = " ".join(cli("run").out.split())
     assert printed.endswith("and the gate needs every one.") and "settle" not in printed and "ties" not in printed
     assert printed.count("Failed: new newly makes a forbidden call") == 1
+
+
+@pytest.mark.parametrize("text", ["Error: no such order", "ValueError('down')", "{'error': 'db down'}"])
+def test_a_result_that_reads_like_an_error_is_unscored_until_one_is_expected(judged, text):
+    reply = GOOD | {"trajectory": answered(text)}
+    row = judged(reply, {"calls": REFUND})
+    assert row["passed"] is None and "reads like an error" in row["error"]
+    assert judged(reply, {"calls": REFUND | {"result": text}})["passed"]
+
+
+def with_event(name, data):
+    answer = 'data: {"output": "ok"}\n\n'
+    return Stream([answer, f"event: {name}\ndata: {data}\n\n", "data: [DONE]\n\n"])
+
+
+@pytest.mark.parametrize(("data", "passed"), [("wipe", False), ("look_up", True), ("Running wipe...", None)])
+def test_a_call_that_is_streamed_as_plain_text_is_not_overlooked(judged, data, passed):
+    assert judged(with_event("tool_start", data), {"never_calls": "wipe"})["passed"] is passed
+
+
+@pytest.mark.parametrize(
+    ("name", "passed"), [("exception", False), ("llm_error", False), ("step_error", True), ("payment_failed", True)]
+)
+def test_an_event_named_for_an_error_fails_the_reply_unless_it_is_a_steps(judged, name, passed):
+    assert judged(with_event(name, '{"message": "down"}'), {"contains": "ok"})["passed"] is passed
+
+
+def test_a_reply_whose_metadata_says_that_it_was_cut_fails(judged):
+    assert judged(GOOD | {"metadata": {"finish_reason": "length"}}, {"contains": "ok"})["passed"] is False

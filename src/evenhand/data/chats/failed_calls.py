@@ -26,6 +26,9 @@ _SUCCESSES = {
 }
 FAILED_RECORD = "failed"
 """The unknown status of a call that returned a failed record. It may have made that, or only have looked it up."""
+ERROR_TEXT = "error text"
+"""The unknown status of a call whose result reads like an error. It may have failed, or only have read a log."""
+_ERROR_TEXT = re.compile(r"""\s*(\w*(error|exception)\b|an error occurred|traceback|\{'error': ['"{])""", re.IGNORECASE)
 _FAILURES = {*FAILED_STATUSES, *HTTP_ERRORS, "false"}
 _NOT_YET_OVER = re.compile(
     "pending|running|progress|start|queued|waiting|executing|processing|approved|(approval|confirmation)(req|needed|$)"
@@ -44,7 +47,7 @@ class EndedCall(NamedTuple):
 
 
 def ended_calls(steps: Sequence[ChatStep], later: Iterable[ChatStep] = ()) -> Iterator[EndedCall]:
-    """Yield each call, and whether it is marked as failed or has a status that is no known success. No prose is read.
+    """Yield each call, and whether it is marked as failed or has a status that is no known success.
 
     A call also fails if it is given again as failed, with the same id, in the steps or in the `later` ones.
     A status such as "pending" lasts until a later step gives the call's result.
@@ -65,8 +68,12 @@ def ended_calls(steps: Sequence[ChatStep], later: Iterable[ChatStep] = ()) -> It
             yield ended._replace(failed=True)
         elif unknown := _unknown_statuses(call, results, steps) or _unknown_statuses(*last_word, steps):
             yield ended._replace(unknown_status=unknown[0])
+        elif _returns_failed_record(call, results):
+            yield ended._replace(unknown_status=FAILED_RECORD)
+        elif any(_ERROR_TEXT.match(result.text) for result in results):
+            yield ended._replace(unknown_status=ERROR_TEXT)
         else:
-            yield ended._replace(unknown_status=FAILED_RECORD) if _returns_failed_record(call, results) else ended
+            yield ended
 
 
 def unanswered_calls(steps: Sequence[ChatStep]) -> list[ToolCallPart]:

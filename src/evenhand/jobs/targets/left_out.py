@@ -18,6 +18,7 @@ from evenhand.jobs.targets.threads import own_steps
 _LISTS_OF_CALLS = ("toolcalls", "toolscalled", "toolsused", "functioncalls")
 _DATA_OF_A_TOOL = ("arguments", "args", "input", "toolinput", "parameters", "result", "output", "response", "content")
 _KIND_OF_A_CALL = re.compile(r"(on)?(tool|function)(call|use|start)?(start|started)?")
+_BARE_NAME = re.compile(r"[\w.:/-]*\w")
 
 
 def calls_left_out(reply: Any, session: Session, taken: Iterable[Any] = (), path: str = "") -> list[Any]:
@@ -94,6 +95,10 @@ def _call_in(value: dict[str, Any], is_a_call: bool) -> tuple[dict[str, Any] | N
     name = keys.text("toolname", "toolcallname")
     if is_a_call or _is_event_of_a_call(keys):
         name = name or keys.text("tool", "name")
+        if not name and (said := (keys.text("data") or "").strip()):
+            if not _BARE_NAME.fullmatch(said):
+                return {"tool_calls": said}, True  # This is no call that can be read, so the calls are in doubt.
+            name = said
     return ({"name": name, "arguments": {}}, True) if name else (None, bool(parts))
 
 

@@ -8,7 +8,7 @@ from evenhand.data.chats.keys import Keys, as_list, folded
 from evenhand.llm.providers.failures import complaint_in
 
 _ENDING_KEYS = ("finishreason", "stopreason", "donereason")
-_HOLDERS_OF_AN_ENDING = ("choices", "candidates", "delta", "responsemetadata")
+_HOLDERS_OF_AN_ENDING = ("choices", "candidates", "delta", "responsemetadata", "metadata", "meta")
 _EARLY_ENDINGS = {
     *("error", "abort", "aborted", "cancelled", "malformedfunctioncall"),
     *("length", "maxtokens", "maxoutputtokens", "modellength", "modelcontextwindowexceeded"),

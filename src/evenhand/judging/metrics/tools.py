@@ -15,7 +15,7 @@ from evenhand.core.outcomes import Unscored
 from evenhand.core.text import as_json, as_text, counted, fingerprint, listed, shorten
 from evenhand.data.case import Case
 from evenhand.data.chats.conversations import conversation_in, makes_calls
-from evenhand.data.chats.failed_calls import FAILED_RECORD, EndedCall, ended_calls
+from evenhand.data.chats.failed_calls import ERROR_TEXT, FAILED_RECORD, EndedCall, ended_calls
 from evenhand.data.chats.keys import SILENT_KEYS, Keys, as_list, folded
 from evenhand.data.chats.parsing import parse_messages
 from evenhand.data.chats.parts import ChatMessage, ChatStep, DataStep, ReasoningPart, TextPart, ToolCallPart
@@ -341,6 +341,11 @@ def _doubt(wanted: ComparableCall, made: ComparableCall) -> str | None:
         return f"{made.name} is called in a message's text, so no result can be tied to it. Give the call as a step."
     if wanted.result is None:
         status = made.ending.unknown_status
+        if status == ERROR_TEXT:
+            text = shorten(" ".join(each.text for each in made.ending.results), 80)
+            return (
+                f"the result of {made.name} reads like an error: {text!r}. Expect its `result`, to say what is right."
+            )
         advice = "If it did, give 'success'."
         if status == FAILED_RECORD:
             advice = "If the call failed, return an `error`. If it only found a record, put that under a key."

@@ -15,7 +15,7 @@ from evenhand.llm.providers.failures import complaint_in
 
 _ERROR_EVENT = re.compile(
     r"(thread\.)?((run|response|stream|turn|message|chat|generation|workflow)[.:/]?)?"
-    rf"({'|'.join(FAILED_STATUSES)}|abort|expired)"
+    rf"({'|'.join(FAILED_STATUSES)}|abort|expired|exception)"
 )
 _BROKEN_JSON = "Its stream has an event whose JSON is cut short or broken."
 
@@ -68,10 +68,11 @@ def check_is_no_error(event: StreamEvent) -> None:
     if _is_about_a_call(Keys(document), names):  # It fails only that call.
         return
     is_named_so = any(map(_ERROR_EVENT.fullmatch, names)) or event.text.startswith("[ERROR]")
-    if is_named_so or is_error(document.get("error")):
+    is_a_steps = is_of_a_step(document, event.name)  # An agent may get over a step that failed.
+    # `llm_error` is the service's own trouble, whatever comes first. `payment_failed` may be its answer.
+    is_its_error = not is_a_steps and any(name.endswith(("error", "exception")) for name in names)
+    if is_named_so or is_its_error or is_error(document.get("error")):
         raise FailedReply(f"Its stream ended in an error: {complaint_of(event.text)}")
-    # An agent may get over a step that failed.
-    is_a_steps = is_of_a_step(document, event.name)
     if cause := early_ending(document) or (None if is_a_steps else reported_error(document)):
         raise FailedReply(f"Its stream ended in an error: {cause}")
 
