@@ -134,6 +134,12 @@ class Cause:
     examples: tuple[CauseExample, ...] = ()
 
 
+def _standing(cause: Cause) -> str:
+    if not cause.count:
+        return " (not found)"
+    return " (unconfirmed)" if cause.confirmed is False else ""
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class DroppedCause:
     """A cause that explains nothing, with the shares of failures and of passes that had it before it was dropped."""
@@ -309,7 +315,7 @@ class Causes(Evaluation):
     def _causes_table(self) -> Table:
         rows = [
             [
-                f"{cause.name} (unconfirmed)" if cause.confirmed is False and cause.count else cause.name,
+                cause.name + _standing(cause),
                 f"{cause.count:,}",
                 f"{cause.share:.0%}",
                 format_figure(cause.among_passes, ".0%"),

@@ -457,3 +457,18 @@ def test_a_stricter_snapshot_of_the_judge_is_no_growth(server):
             runs.append(score_file([{"input": "How far?", "output": MILES}], Rubric("Right?"), "gpt-4o-mini"))
     with pytest.raises(InputError, match="cannot be compared"):
         find_causes(runs[1], "gpt-4o-mini", against=runs[0], causes=GIVEN)
+
+
+def test_a_run_whose_judge_was_down_is_refused_for_that():
+    def down(output):
+        raise TimeoutError("no reply")
+
+    lost, whole = score_file(rows_of((3, RIGHT)), down), scored((3, REFUSAL))
+    for run, against in ((lost, None), (whole, lost)):
+        with pytest.raises(InputError, match=r"no case could be scored.*no reply"):
+            find_causes(run, fake(), against=against)
+
+
+def test_a_cause_that_no_failure_has_does_not_look_confirmed():
+    found = find_causes(scored((20, REFUSAL), (40, RIGHT)), fake(), causes=GIVEN)
+    assert [row[0] for row in found.section().blocks[0].rows] == ["refuses", "wrong unit (not found)"]

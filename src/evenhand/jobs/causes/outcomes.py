@@ -10,7 +10,7 @@ from evenhand.core.advice import option
 from evenhand.core.errors import InputError, unknown_name
 from evenhand.core.notes import warn_all
 from evenhand.core.selection import RowFilter, Selection
-from evenhand.core.text import counted, listed
+from evenhand.core.text import counted, listed, shorten
 from evenhand.data.case import Case
 from evenhand.jobs.compare.result import TargetComparison
 from evenhand.jobs.found_causes import Causes
@@ -92,6 +92,12 @@ class RunOutcomes:
 
     def _checked(self) -> "RunOutcomes":
         if not self.judgings:
+            results = (item.result for each in self.evaluations for item in self._items(each))
+            if error := next((each.error for each in results if each.error), None):
+                raise InputError(
+                    f"In {self.id}, no case could be scored, so none passed or failed. Score it again, or give "
+                    f"another run. Its first error: {shorten(error, 300)}"
+                )
             raise InputError(
                 f"In {self.id}, no case was scored against a pass mark, so none failed. "
                 "Pairs and bare labels have no such mark: give the job a metric or a rubric."
