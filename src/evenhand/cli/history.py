@@ -24,7 +24,7 @@ def history(
     ] = None,
     rows: Annotated[
         Literal["all", "new"] | None,
-        typer.Option(help="Count all the rows of every run, or only those that no earlier run had."),
+        typer.Option(help="Count all the rows of every run, or only those whose id and input are new."),
     ] = None,
     fail_on_drift: Annotated[
         bool, typer.Option("--fail-on-drift", help="Exit 1 on drift, and 3 if the newest run cannot be compared.")

@@ -1,5 +1,7 @@
 """A fall in doubt ends by evidence or by being accepted, and not because another run came."""
 
+from pathlib import Path
+
 import pytest
 
 from evenhand import InputError, score_file
@@ -79,3 +81,16 @@ def test_a_file_whose_ids_match_none_of_a_runs_is_not_told_to_add_ids(cli, proje
     (project / "new.csv").write_text("id,input,expected,context\nx,q,a,new x\ny,q,a,new y\n")
     shown = cli("score", "new.csv", "--metric", "exact_match", "--target", f"run:{history().runs[0].id}")
     assert shown.code == 2 and "Their ids are not the run's" in " ".join(shown.err.split())
+
+
+def test_the_table_of_slices_says_that_the_judge_changed(cli):
+    def day(refunds, judge):
+        score(rows(refunds, topic="refunds") + rows(0.9, topic="rest"), RIGHT, judge=marking(judge), by="topic")
+        cli("history", "prod", "--output", "page.html")
+        return Path("page.html").read_text()
+
+    for rate in (0.9, 0.9, 0.9, 0.2):
+        assert "judge changed" not in day(rate, "old")
+    for others in ("first run", "none found"):
+        page = day(1, "new")
+        assert "fell before the judge changed" in page and f"{others} since the judge changed" in page

@@ -225,7 +225,7 @@ def test_new_rows_that_were_not_scored_are_a_gap_though_the_old_ones_were():
     score(log, right)
     assert history().doubts == ["The newest run is a gap, as too little of right on the new rows was scored."]
     score(log[:100], right)
-    assert "No run has counted since one that is a gap" in history().doubts[0]
+    assert "too few new rows to count" in history().doubts[0]
 
 
 def test_one_file_that_is_scored_again_has_nothing_to_be_compared_with(cli):

@@ -337,12 +337,14 @@ def test_rows_that_were_scored_before_neither_end_an_alarm_nor_raise_one(how, ga
         again(good, how)
     assert gate().code == 1
     days(0.9, 0.9, 0.9)
-    again(good, how)
+    for file in (good, bad):
+        again(file, how)
+        ran = gate()
+        assert (ran.code, ran.json["drift"], len(ran.json["doubts"])) == (3, [], 1)
+        assert ran.json["conclusion"].startswith("Inconclusive. The newest run has too few new rows to count")
+    days(0.9)
     ran = gate()
-    assert ran.code == 0 and "in 8 runs. 4 more runs, including the newest, had too few" in ran.json["conclusion"]
-    again(bad, how)
-    ran = gate()
-    assert (ran.code, ran.json["drift"]) == (3, []) and "look like ones that were scored" in ran.json["conclusion"]
+    assert ran.code == 0 and "in 9 runs. 5 more runs had too few" in ran.json["conclusion"]
 
 
 def test_a_window_of_traces_counts_for_its_new_rows_and_still_shows_a_fall():

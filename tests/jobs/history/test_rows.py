@@ -14,7 +14,7 @@ def figures(metric="exact_match", **options):
 
 
 def test_an_unchanged_file_names_the_option_that_makes_it_a_steady_run(cli):
-    file = rows(0.9)
+    file = with_ids(rows(0.9))
     for _ in range(3):
         score(file)
     guessed = cli("history", "prod", "--fail-on-drift", "--json")
@@ -39,19 +39,41 @@ def test_only_new_ids_count_however_many_old_rows_were_edited(cli):
     for _ in range(4):
         log += with_ids(rows(0.9))
         score(log)
-    score([row | {"input": "[redacted]", "output": "a"} for row in log] + with_ids(rows(0.2)))
+    score([row | {"output": "a"} for row in log] + with_ids(rows(0.2)))
     assert figures()[-1] == (0.84, "all")
     assert figures(rows="new") == [(0.9, "all"), *[(0.9, "new")] * 3, (0.2, "new")]
     shown = cli("history", "prod", "--fail-on-drift", "--rows", "new")
-    assert shown.code == 1 and "--rows=new --accept" in shown.out
+    assert shown.code == 1 and "--rows=new --accept" in shown.out and "160 of the newest run's 200 rows" in shown.err
     assert history(rows="new", accept=True) and history(rows="new")
 
 
-def test_exports_that_overlap_need_no_ids():
-    days = [rows(rate) for rate in (0.9, 0.9, 0.9, 0.1)]
-    for first in range(3):
-        score(days[first] + days[first + 1])
-    assert figures()[-1] == (0.5, "all") and figures(rows="new")[-1] == (0.1, "new")
+@pytest.mark.parametrize("with_id", [0, 39, 40])
+def test_only_rows_with_ids_can_be_told_to_be_new(with_id, cli):
+    first = rows(0.9)
+    log = with_ids(first[:with_id]) + first[with_id:]
+    score(log)
+    score(log + with_ids(rows(0.9)))
+    shown = cli("history", "prod", "--rows", "new")
+    assert (shown.code, "needs an id on every row" in shown.err) == ((0, False) if with_id == 40 else (2, True))
+    assert ('rows="new"' in history().notes[0]) == (with_id == 40)
+
+
+def test_an_id_that_is_only_a_rows_number_is_new_with_another_input():
+    for rate in (0.9, 0.2):
+        score([row | {"id": number} for number, row in enumerate(rows(rate))])
+    assert figures(rows="new") == [(0.9, "all"), (0.2, "all")]
+
+
+@pytest.mark.parametrize("asked", [None, "new"])
+def test_a_newest_run_passes_only_if_it_counts(asked):
+    log = with_ids(rows(0.9))
+    score(log)
+    log += with_ids(rows(0.9))
+    for _ in range(2):
+        score(log)
+        assert history(rows=asked)
+    score(log, sample=30)
+    assert history(rows=asked).conclusion.startswith("Inconclusive. The newest run has too few new rows")
 
 
 def test_a_targets_old_cases_are_left_out_too_if_asked():
@@ -62,9 +84,9 @@ def test_a_targets_old_cases_are_left_out_too_if_asked():
     assert [figures(rows=each)[-1][1] for each in (None, "new")] == ["all", "new"]
 
 
-@pytest.mark.parametrize(("outages", "counted"), [((1, 0), ["none", "all"]), ((0, 0), ["all", "none"])])
-def test_old_rows_are_new_again_only_to_mend_an_outage(outages, counted):
-    file, down = rows(1, 100), []
+@pytest.mark.parametrize(("outages", "counted"), [((1, 0), ["none", "all"]), ((0, 1), ["all", "none"])])
+def test_of_two_scorings_of_the_same_rows_the_fuller_counts(outages, counted):
+    file, down = with_ids(rows(1, 100)), []
 
     def flaky(input):
         if input in down:

@@ -19,7 +19,7 @@ _STATES: dict[SeriesState, str] = {
     "steady": "none found",
     "accepted": "accepted",
     "new": "new",
-    "changed": "after a mark",
+    "changed": "first run",
     "gap": "gap",
     "missing": "absent",
     "retired": "absent",
@@ -83,6 +83,21 @@ def _counted(series: FollowedSeries, place: int) -> str:
     return "new rows only" if series.readings[place].counted == "new" else ""
 
 
+def _state(series: FollowedSeries) -> str:
+    """Return what the alarm found, and any change that parts it from the newest figure or from the older ones."""
+    state = "in doubt" if series.doubt else _STATES[series.state]
+    if fall := series.doubt.fall if series.doubt else next(reversed(series.standing), None):
+        last = series.runs_of(fall)[-1]
+        mark = next((mark for place, mark in series.marks.items() if place > last), None)
+        return f"{state} before the {mark.kind}" if mark else state
+    if series.state in ("steady", "changed"):
+        marks = [
+            mark for place, mark in series.marks.items() if min(series.readings) < place <= series.stretches[-1][0]
+        ]
+        return f"{state} since the {marks[-1].kind}" if marks else state
+    return state
+
+
 def _slices_table(column: str, slices: Sequence[FollowedSeries], newest: int, *, names_metric: bool) -> Table:
     rows, bars = [], []
     for each in slices:
@@ -92,7 +107,7 @@ def _slices_table(column: str, slices: Sequence[FollowedSeries], newest: int, *,
         reading = each.readings.get(newest)
         mean = reading.mean if reading else None
         units = f"{reading.units:,}" if reading else "-"
-        state = "in doubt" if each.doubt else _STATES[each.state]
+        state = _state(each)
         if counted := _counted(each, newest):
             state += f", {counted}"
         rows.append([name, format_figure(mean), format_interval(mean), units, state])

@@ -8,6 +8,8 @@ from statistics import fmean
 from evenhand.core.advice import as_typed
 from evenhand.core.text import counted, listed, shorten
 from evenhand.jobs.history.marks import MarkKind
+from evenhand.jobs.history.novelty import RowsToCount
+from evenhand.jobs.history.readings import RunReadings
 from evenhand.jobs.history.series import FollowedSeries
 
 RECENT_RUNS = 10
@@ -46,25 +48,31 @@ def what_was_not_compared(
     current = [each for each in series if not each.key.column and runs - 1 in each.readings]
     yield from _changed(current, recent)
     yield from _other_filter(current, recent, filters)
-    yield from _repeats(current, recent)
+    yield from _repeats(current)
     oldest = min((min(each.readings) for each in current), default=0)
     yield from _new([each for each in current if min(each.readings) > oldest], recent)
     yield from _new(_later_slices(series, recent), recent)
     yield from _missing_parts(series, recent, unsliced)
 
 
-def what_was_left_out(series: Sequence[FollowedSeries], runs: int) -> Iterator[str]:
-    """Yield a note if the rules took some run's rows for old ones."""
+def what_was_left_out(
+    series: Sequence[FollowedSeries], runs: Sequence[RunReadings], rows: RowsToCount | None
+) -> Iterator[str]:
+    """Yield a note if some rows were taken for old ones."""
     places = {place for each in series for place, reading in each.readings.items() if reading.counted != "all"}
-    if places:
-        which = f"{len(places):,} of {counted(runs, 'run')}"
-        yield f"Rows that another run had too are left out of {which}. {how_to_choose_rows()}"
+    if places and not rows:
+        which = f"{len(places):,} of {counted(len(runs), 'run')}"
+        yield f"Rows that another run had too are left out of {which}. {how_to_choose_rows(runs)}"
+    elif new := runs[-1].new_outputs:
+        given = runs[-1].outputs.rows
+        yield f"Left out as old: {given - new.rows:,} of the newest run's {counted(given, 'row')}."
 
 
-def how_to_choose_rows() -> str:
+def how_to_choose_rows(runs: Sequence[RunReadings]) -> str:
     """Return a sentence on the option that takes the place of the rules for old rows."""
     whole, new = (as_typed(f"--rows {each}", f'rows="{each}"') for each in ("all", "new"))
-    return f"Give {whole} for fixed cases that are run again, or {new} for a log."
+    for_a_log = f", or {new} for a log" if all(run.has_ids for run in runs if run.readings) else ""
+    return f"Give {whole} for fixed cases or a file a day{for_a_log}."
 
 
 def _changed(current: Sequence[FollowedSeries], recent: range) -> Iterator[str]:
@@ -83,11 +91,9 @@ def _other_filter(current: Sequence[FollowedSeries], recent: range, filters: Seq
         yield f"The filter changed {step.when}, from {filters[step.last_before] or 'all rows'}: {step.means}."
 
 
-def _repeats(current: Sequence[FollowedSeries], recent: range) -> Iterator[str]:
+def _repeats(current: Sequence[FollowedSeries]) -> Iterator[str]:
     if repeats := min((each.repeats for each in current), default=0):
-        newest = not any(recent[-1] in each.counted for each in current)
-        which = counted(repeats, "more run") + (", including the newest," if newest else "")
-        yield f"{'The newest run' if newest and repeats == 1 else which} had too few new rows to count."
+        yield f"{counted(repeats, 'more run')} had too few new rows to count."
 
 
 def _steps(series: FollowedSeries, recent: range) -> Iterator[_LevelChange]:

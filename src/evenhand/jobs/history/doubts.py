@@ -36,43 +36,31 @@ class DoubtSearch:
 
     Attributes:
         readings: Its figure in each run that has one.
-        counted: The runs that are evidence.
         fallen: The runs of the falls that raised an alarm.
-        rescored: The runs whose place a later scoring of the same rows has taken.
         parts: The runs in which it is only a slice or a minor model.
         rule: How large a fall must be to count.
         tests: How many series share the chance of a false doubt.
     """
 
     readings: Mapping[int, MeanReading]
-    counted: Collection[int]
     fallen: Collection[int]
-    rescored: Collection[int]
     parts: Collection[int]
     rule: ChangeRule
     tests: int
 
     def open_in(self, stretch: Sequence[int]) -> list[HistoryDoubt]:
-        """Return the doubts that stand after some runs that share a setup and a level."""
+        """Return the doubts that stand after some runs that count, and that share a setup and a level."""
         found = {(each.fall.start, each.kind): each for each in self._raised_in(stretch)}
         return [each for each in found.values() if not self._has_ended(each, stretch)]
 
     def _raised_in(self, stretch: Sequence[int]) -> Iterator[HistoryDoubt]:
-        earlier: list[int] = []
         for at, place in enumerate(stretch):
-            if earlier and place not in self.fallen and place not in self.rescored:
+            if (earlier := stretch[:at]) and place not in self.fallen:
                 reading = self.readings[place]
-                doubt = self._early_fall([*earlier, place]) if place in self.counted else None
-                doubt = doubt or self._large_fall(earlier, place, reading)
-                if not doubt and place not in self.counted:
-                    # A file that stayed the same for many runs counts once, yet a rollback falls from its level.
-                    doubt = self._large_fall([each for each in stretch[:at] if each <= earlier[-1]], place, reading)
-                if doubt:
+                if doubt := self._early_fall([*earlier, place]) or self._large_fall(earlier, place, reading):
                     yield doubt
                 if reading.of_new_rows and (doubt := self._large_fall(earlier, place, reading.of_new_rows)):
                     yield replace(doubt, kind="new rows")
-            if place in self.counted:
-                earlier.append(place)
 
     def _early_fall(self, counted: Sequence[int]) -> HistoryDoubt | None:
         if len(counted) >= FEWEST_TO_KNOW_DAYS + len(self.fallen):
@@ -99,7 +87,7 @@ class DoubtSearch:
 
     def _has_ended(self, doubt: HistoryDoubt, stretch: Sequence[int]) -> bool:
         fall, doubted = doubt.fall, self.readings[doubt.fall.raised]
-        later = [self.readings[place] for place in stretch if place > fall.raised and place in self.counted]
+        later = [self.readings[place] for place in stretch if place > fall.raised]
         if doubt.kind == "new rows" or doubted.counted == "new":  # Old rows say nothing of these.
             later = [each.of_new_rows or each for each in later]
         if doubt.kind == "new rows":

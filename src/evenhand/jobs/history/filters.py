@@ -24,8 +24,6 @@ class FilterStanding:
     last_own: int
     """The last run that is known to have had the filter. A gap after it may have had it too."""
     series: Sequence[FollowedSeries]
-    unmended_gap: str | None
-    """Why an earlier run is a gap, if the runs since have only scored old rows again."""
 
 
 def standings(
@@ -44,24 +42,11 @@ def standings(
             unknown = place
     last = len(runs) - 1
     if len(by_filter) < 2:
-        gap = _unmended_gap(runs)
-        return [
-            FilterStanding(row_filter=runs[-1].row_filter, place=last, last_own=last, series=series, unmended_gap=gap)
-        ]
+        return [FilterStanding(row_filter=runs[-1].row_filter, place=last, last_own=last, series=series)]
     found: list[FilterStanding] = []
     for row_filter, places in sorted(by_filter.items(), key=lambda each: -each[1][-1]):
         if not found or RETIRED not in runs[places[-1]].work.accepted:
             newest = max(places[-1], unknown)
-            gap = _unmended_gap([runs[place] for place in sorted({*places, unknown} if unknown else places)])
             own = follow_again(series, places, runs[: newest + 1], setups, rule)
-            found.append(
-                FilterStanding(row_filter=row_filter, place=newest, last_own=places[-1], series=own, unmended_gap=gap)
-            )
+            found.append(FilterStanding(row_filter=row_filter, place=newest, last_own=places[-1], series=own))
     return found
-
-
-def _unmended_gap(runs: Sequence[RunReadings]) -> str | None:
-    def is_repeat(run: RunReadings) -> bool:
-        return not run.gap and all(each is None or each.counted == "none" for each in run.readings.values())
-
-    return next((run.gap for run in reversed(runs) if not is_repeat(run)), None) if is_repeat(runs[-1]) else None

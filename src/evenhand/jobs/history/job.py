@@ -46,7 +46,7 @@ def load_history(
         by: A column or several, for a history of each of their values too. A job's own `by` is always followed.
         since: Leave out what ran before this day, in UTC, or before the run with this id.
         rows: With "all", every run counts whole, as for fixed cases that are run again. With "new", only the rows
-            count whose id, or else whose input and output, no earlier run had. By default the runs' rows decide.
+            count whose id and input no earlier run had, so each needs an id. By default the runs' rows decide.
         fail_on_drift: Make having no drift the bar, so that `assert history` checks it.
         accept: Record that each fall, proved or not, is the new level, and each missing metric is gone on purpose.
     """
@@ -81,6 +81,8 @@ def history_of(
             raise InputError(f"{unknown_name('name', name, names.all())} A job gets one with {option('name')}.")
         spellings = {fold_name(each): each for each in columns}
         runs = [read_work(store, work, columns, spellings, rows) for work in _since(named, since)]
+        if rows == "new":
+            _check_ids(runs)
         for place, (counted, beside) in enumerate(partly_new(runs, find_setups(runs), rows)):
             if counted:
                 runs[place] = on_new_rows(store, runs[place], counted)
@@ -110,6 +112,16 @@ def history_of(
             NameStore(database).save_accepted(run.work for run in runs if run.work.accepted)
     history = History.of(name, runs, series, filters, columns, rows)
     return replace(history, fail_on_drift=fail_on_drift, accepted=list(dict.fromkeys(accepted)), usage=Usage())
+
+
+def _check_ids(runs: Sequence[RunReadings]) -> None:
+    """Rows told apart by their outputs would be picked by them: a stock reply would count once, however often given."""
+    if lacking := [run.work.run for run in runs if run.given and not run.has_ids]:
+        asked = as_typed("--rows new", 'rows="new"')
+        raise InputError(
+            f"{asked} needs an id on every row, as a new row may have the words of an old one. The run {lacking[-1]} "
+            f"has rows with no id. Give the rows an `id` column, and leave out older runs with {option('since')}."
+        )
 
 
 def _since(named: Sequence[NamedWork], since: str | date | None) -> Sequence[NamedWork]:

@@ -11,7 +11,7 @@ import numpy as np
 from evenhand.evidence.units import Digests
 
 RowsToCount = Literal["all", "new"]
-"""What the user may say in place of the rules: every run counts whole, or only what no earlier run had."""
+"""What the user may say in place of the rules: every run counts whole, or only the rows with a new id or input."""
 
 FEWEST_NEW_ROWS = 5
 LEAST_NEW_SHARE = 0.1
@@ -53,8 +53,6 @@ class GivenRows:
     rows: Digests
     """All of each row's columns. The second copy of a row differs from the first, and so on."""
     has_id: Digests
-    names: Digests
-    """Each row's id or, if it has none, its input and output."""
     keys: Digests
     """Each row's id with its input, as an id may be only a row's number. With no id, it is all that was judged."""
     questions: Digests
@@ -83,11 +81,8 @@ class GivenRows:
             columns = frozenset((column, str(value)) for column, value in (metadata or {}).items())
             row = numbered(name, exchange, columns, str(others))
             key = numbered("id", name, str(input)) if has_own_id else numbered(name, exchange, str(others))
-            own_name = hash(name if has_own_id else (name, exchange))
             question = hash((name, str(input))) if has_own_id or input else 0
-            found[metric].append(
-                (item, row, bool(has_own_id), own_name, key, question, exchange, hash(score), bool(error))
-            )
+            found[metric].append((item, row, bool(has_own_id), key, question, exchange, hash(score), bool(error)))
         return {metric: cls(*np.array(own, dtype=np.int64).T) for metric, own in found.items()}
 
     @property
@@ -144,8 +139,7 @@ def count_by_rules(runs: Sequence[GivenRows | None]) -> list[Counting]:
     groups = _scorings(runs)
     fixed = _of_fixed_cases([scorings[0][1] for scorings in groups])
     for number, scorings in enumerate(groups):
-        # The later takes the earlier's place, unless an outage left more of it unscored.
-        place, run = _best_scored(reversed(scorings))
+        place, run = _best_scored(scorings)
         if number in fixed:
             for each, _ in scorings[1:]:
                 found[each] = Counting()
@@ -160,19 +154,19 @@ def count_by_rules(runs: Sequence[GivenRows | None]) -> list[Counting]:
 
 
 def count_only_new(runs: Sequence[GivenRows | None]) -> list[Counting]:
-    """Return the rows of each run that no earlier one had. The same rows count later only if more are then scored."""
+    """Return the rows of each run whose key no earlier one had. Every row must have an id."""
     found = [Counting(None if run is None else []) for run in runs]
-    seen: set[int] = set()
+    known: dict[int, _KnownRow] = {}
     for place, run in map(_best_scored, _scorings(runs)):
-        names = run.names.tolist()
-        new = run.items[[name not in seen for name in names]].tolist()
-        found[place] = Counting(None if len(new) == len(names) else new)
-        seen.update(names)
+        new = run.new_since(known).tolist()
+        found[place] = Counting(None if len(new) == len(run.items) else new)
+        known |= run.by_key()
     return found
 
 
-def _best_scored(scorings: Iterable[tuple[int, GivenRows]]) -> tuple[int, GivenRows]:
-    return min(scorings, key=lambda each: int(each[1].unscored.sum()))
+def _best_scored(scorings: Sequence[tuple[int, GivenRows]]) -> tuple[int, GivenRows]:
+    """The later takes the earlier's place, unless an outage left more of it unscored."""
+    return min(reversed(scorings), key=lambda each: int(each[1].unscored.sum()))
 
 
 def _whole(run: GivenRows, known: Mapping[int, _KnownRow]) -> Counting:

@@ -167,6 +167,11 @@ class RunReadings:
     columns: frozenset[str] = frozenset()
     unsliced: frozenset[str] = frozenset()
 
+    @property
+    def has_ids(self) -> bool:
+        """Whether every given row is known to have an id of its own."""
+        return bool(self.given) and all(rows.has_id.all() for rows in self.given.values())
+
 
 def read_work(
     runs: RunStore, work: NamedWork, by: Sequence[str], spellings: dict[str, str], rows: RowsToCount | None

@@ -183,6 +183,7 @@ class History(Evaluation):
     series: Sequence[FollowedSeries] = unstored_field()
     filters: Sequence[FilterStanding] = unstored_field()
     unsliced: Sequence[str] = unstored_field()
+    advice_on_rows: Sequence[str] = unstored_field()
 
     kind = "history"
     case_type = HistoryRun
@@ -221,7 +222,8 @@ class History(Evaluation):
             series=series,
             unsliced=sorted(runs[-1].unsliced),
             rows=rows,
-            notes=() if rows else tuple(what_was_left_out(series, len(runs))),
+            notes=tuple(what_was_left_out(series, runs, rows)),
+            advice_on_rows=[how_to_choose_rows(runs)] if not rows and any(map(_turns_on_old_rows, filters)) else [],
         )
 
     @property
@@ -250,8 +252,7 @@ class History(Evaluation):
             more = [f"There are {len(self.drift):,} falls in all."] if len(self.drift) > 1 else []
             return " ".join([f"Drift: {self.drift[0].conclusion}", *more, *self.doubts[:MOST_DOUBTS_TOLD]])
         if self.doubts:
-            advice = [how_to_choose_rows()] if not self.rows and any(map(_turns_on_old_rows, self.filters)) else []
-            return " ".join(["Inconclusive.", *self.doubts[:MOST_DOUBTS_TOLD], *advice])
+            return " ".join(["Inconclusive.", *self.doubts[:MOST_DOUBTS_TOLD], *self.advice_on_rows])
         wholes = [each for each in self.series if not each.key.column and each.state not in _NOT_EXPECTED]
         compared = {each.compared for each in wholes}
         runs = counted(max(compared, default=0), "run")
@@ -389,8 +390,6 @@ def _unproved_falls(runs: Sequence[RunReadings], standing: FilterStanding) -> It
             sentence += f" about {_day(runs[fall.start])}, which sampling cannot explain."
         elif doubt.kind == "new rows":
             sentence += f" on the new rows of {run}. That run counts whole, as many old outputs were changed."
-        elif fall.start not in each.counted:
-            sentence += f" in {run}, though its rows look like ones that were scored before."
         else:
             sentence += f" in {run}, which is not yet beyond chance."
         last = next(places[-1] for places in each.stretches if fall.start in places)
@@ -418,10 +417,14 @@ def doubts_of(runs: Sequence[RunReadings], standing: FilterStanding, by: Sequenc
     def names(state: str) -> str:
         return listed((each.key.name for each in series if each.state == state), 4)
 
+    uncounted = _uncounted_metrics(series, standing.place)
     if newest.gap:
         yield f"The newest run is a gap, as {newest.gap}."
-    if standing.unmended_gap:
-        yield f"No run has counted since one that is a gap, as {standing.unmended_gap}."
+    elif uncounted:
+        yield (
+            f"The newest run has too few new rows to count, so it has nothing to be compared with on "
+            f"{listed(uncounted, 4)}. Score new rows. To sample a log, draw from its new rows alone."
+        )
     if missing := names("missing"):
         yield f"The newest run lacks {missing}."
     if not newest.readings:
@@ -439,7 +442,13 @@ def doubts_of(runs: Sequence[RunReadings], standing: FilterStanding, by: Sequenc
     elif not newest.gap and all(each.state in ("new", "missing", *_NOT_EXPECTED) for each in series):
         yield "The newest run has nothing to be compared with yet."
     elif (steady := [each for each in series if each.state == "steady"]) and all(map(_has_one_run, steady)):
-        yield "There is nothing to compare yet, as the later runs had too few new rows to count."
+        yield "There is nothing to compare yet, as only one run counts."
+
+
+def _uncounted_metrics(series: Sequence[FollowedSeries], place: int) -> list[str]:
+    """Return the metrics on which a run is no evidence. One of several models may well have no new rows."""
+    own = [each for each in series if place in each.readings]
+    return sorted({each.key.metric for each in own} - {each.key.metric for each in own if place in each.counted})
 
 
 def _turns_on_old_rows(standing: FilterStanding) -> bool:
@@ -448,7 +457,7 @@ def _turns_on_old_rows(standing: FilterStanding) -> bool:
         doubt = series.doubt
         if series.repeats and series.compared == 1:
             return True
-        if doubt and (doubt.kind == "new rows" or series.readings[doubt.fall.start].counted != "all"):
+        if doubt and (doubt.kind == "new rows" or series.readings[doubt.fall.start].counted == "new"):
             return True
         if standing.place in series.readings and series.readings[standing.place].counted != "all":
             return True

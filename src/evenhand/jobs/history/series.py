@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 from typing import Literal
 
 from evenhand.evidence.changes import ChangeRule
@@ -236,19 +235,13 @@ def _first_doubt(
     key = series.key
     search = DoubtSearch(
         readings=series.readings,
-        counted=series.counted,
         fallen={place for fall in series.falls for place in series.runs_of(fall)},
-        rescored={
-            place
-            for places in stretches
-            for place, later in pairwise(places)
-            if place not in series.counted and _have_same_rows(runs[place], runs[later], key.metric)
-        },
         parts={place for place in series.readings if key.column or _is_minor(key, runs, place)},
         rule=rule,
         tests=series.tests,
     )
-    doubts = (doubt for places in stretches for doubt in search.open_in(places))
+    counted = ([place for place in places if place in series.counted] for places in stretches)
+    doubts = (doubt for places in counted for doubt in search.open_in(places))
     return min(doubts, key=lambda each: (each.fall.start, -each.fall.raised), default=None)
 
 
