@@ -48,7 +48,7 @@ from evenhand.jobs.grade.job import agrade_file as agrade_file, grade_file as gr
 from evenhand.jobs.grade.tracking import Conversation as Conversation
 from evenhand.jobs.history.job import aload_history as aload_history, load_history as load_history
 from evenhand.jobs.history.result import History as History
-from evenhand.jobs.labels.sampling import (
+from evenhand.jobs.labels.samples import (
     asample_outputs as asample_outputs,
     asample_pairs as asample_pairs,
     sample_outputs as sample_outputs,

@@ -55,7 +55,7 @@ def sample(
     from evenhand.data.files import check_writable
     from evenhand.jobs.compare.sampling import sample_cases
     from evenhand.jobs.labels.backup import backup_path
-    from evenhand.jobs.labels.sampling import sample_outputs, sample_pairs
+    from evenhand.jobs.labels.samples import sample_outputs, sample_pairs
     from evenhand.jobs.labels.tables import write_table
     from evenhand.report.terminal import say
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from evenhand import InputError, audit_judges, sample_outputs, score_file
+from evenhand import InputError, audit_judges, sample_cases, sample_outputs, sample_pairs, score_file
 from evenhand.data.files import write_rows
 from evenhand.jobs.labels.ratings import read_ratings
 
@@ -99,3 +99,57 @@ def test_the_advice_for_a_sorted_source_keeps_the_check_that_caught_it():
     with pytest.raises(InputError, match="in the same order, or label a new sample") as refusal:
         score_file(source[::-1], "exact_match", labels=labels)
     assert "delete" not in str(refusal.value)
+
+
+def typed_elsewhere(rows, column="label", since=0):
+    return [row | ({column: "", "mine": row[column]} if n >= since else {"mine": ""}) for n, row in enumerate(rows)]
+
+
+@pytest.mark.parametrize(
+    "read", [audit_judges, read_ratings, lambda each: score_file(ROWS, "exact_match", labels=each)]
+)
+@pytest.mark.parametrize(
+    ("bo", "cause"),
+    [
+        (typed_elsewhere(BO), "has no labels in `label`. What look like labels are in 'mine'"),
+        ([row | {"label": ""} for row in BO], "has no labels in `label`. Put"),
+        (typed_elsewhere(BO, since=45), "has no `label` in 15 rows where 'mine' has"),
+    ],
+)
+def test_no_raters_answers_are_left_out_unseen(read, bo, cause):
+    for source in layouts(ann=ANN, bo=bo):
+        with pytest.raises(InputError, match=f"bo.* {cause}"):
+            read(source)
+
+
+def test_nor_are_those_for_a_checklist():
+    ann = [row | {"covered": ["greets"] if n % 2 else []} for n, row in enumerate(ROWS)]
+    for since in (0, 30):
+        for source in layouts(ann=ann, bo=typed_elsewhere(ann, "covered", since)):
+            with pytest.raises(InputError, match=r"bo.*`covered`.*'mine'"):
+                audit_judges(source)
+
+
+def test_a_sources_own_flags_and_a_rater_outside_the_selection_are_not_refused():
+    bo = [row | {"paid": "yes", "rare": "yes" if n == 50 else ""} for n, row in enumerate(half_done(ROWS))]
+    files, _ = layouts(ann=ANN, bo=bo)
+    assert {name: each.labels for name, each in audit_judges(files).raters.by_rater.items()} == {"ann": 60, "bo": 19}
+    _, stacked = layouts(ann=ANN, bo=BO, cy=typed_elsewhere(BO))
+    assert audit_judges(stacked, where={"rater": ["ann", "bo"]}).raters.names == ["ann", "bo"]
+
+
+def test_an_audit_counts_the_labels_of_raters_who_share_no_case():
+    files, _ = layouts(ann=ANN[:40], bo=BO[40:])
+    result = audit_judges(files, verdicts=[{"id": row["id"], "judge": "j", "score": 1} for row in ROWS])
+    assert result.labels_by_rater == {"ann": 40, "bo": 20}
+
+
+def test_a_sample_keeps_the_columns_that_give_nothing_away():
+    rows = [
+        {"input": f"Q{n}", "output": f"A{n}{model}", "model": model, "topic": ["tax", "law"][n % 2], "arm": model[0]}
+        | {"judgeVerdict": "fine", "faithfulness": n / 20, "log": f"{model}/{n}", "tokens": 100 + n + len(model)}
+        for n in range(20)
+        for model in ("old", "newer")
+    ]
+    for sample in (sample_outputs, sample_pairs, sample_cases):
+        assert rows[0].keys() & sample(rows, 20)[0].keys() - {"input", "output"} == {"topic"}

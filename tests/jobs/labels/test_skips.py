@@ -2,7 +2,7 @@
 
 import pytest
 
-from evenhand import audit_judges, compare_targets, rank_models, sample_outputs, sample_pairs, score_file
+from evenhand import audit_judges, compare_targets, rank_models, sample_cases, sample_outputs, sample_pairs, score_file
 from evenhand.core.errors import EvenhandWarning
 from evenhand.data.files import write_rows
 
@@ -75,7 +75,9 @@ def test_skipped_pairs_prove_no_lead():
     result = rank_models(ANSWERS, judge, labels=labels)
     assert not result.significant and "pairs skipped" in result.conclusion
     assert result.corrected["y"]["low"] < 0.5 < result.corrected["x"]["high"]
-    assert rank_models(ANSWERS, judge, labels=[row for row in labels if row["label"]]).significant
+    kept = [row for row in labels if row["label"]]
+    assert not rank_models(ANSWERS, judge, labels=kept).significant
+    assert rank_models(ANSWERS, judge, labels=[row | {"label_order": None} for row in kept]).significant
 
 
 @pytest.mark.parametrize("pairs", [True, False])
@@ -101,3 +103,58 @@ def test_an_audit_says_that_it_leaves_out_the_skipped_cases():
     skipped = score_file(ROWS, "exact_match", labels=labels).corrected.overall.skipped
     result = audit_judges(labels, verdicts=[{"id": row["id"], "judge": "j", "score": 1} for row in labels])
     assert result.conclusion.startswith(f"People skipped {skipped} of the 40 cases that they reached")
+
+
+def skipped_in(*files):
+    for number, rows in enumerate(files):
+        write_rows(f"{number}.csv", rows)
+    labels = [f"{number}.csv" for number in range(len(files))]
+    return score_file(ROWS, "exact_match", labels=labels).corrected.overall.skipped
+
+
+def all_yes(seed=0):
+    return [row | {"label": "yes"} for row in sample_outputs(ROWS, 60, seed)]
+
+
+def test_a_deleted_row_counts_as_a_blank_one_does():
+    labels = passing_the_odd(sample_outputs(ROWS, 100))
+    kept = [row for row in labels if row["label"]]
+    blank = score_file(ROWS, "exact_match", labels=labels, fail_under=0.8)
+    with pytest.warns(EvenhandWarning, match=f"shows {blank.corrected.overall.skipped} drawn rows to be missing"):
+        deleted = score_file(ROWS, "exact_match", labels=kept[::-1], fail_under=0.8)
+    assert deleted.corrected == blank.corrected and not deleted.conclusive
+    verdicts = [{"id": row["id"], "judge": "j", "score": 1} for row in kept]
+    assert audit_judges(kept, verdicts=verdicts).skipped == blank.corrected.overall.skipped
+
+
+def test_raters_fill_each_others_gaps_in_one_draw_only():
+    rows = all_yes()
+    gapped = rows[:5] + rows[7:30]
+    assert skipped_in(rows[::2], rows[1::2]) == skipped_in(rows[:20], rows[40:]) == skipped_in(rows[30:]) == 0
+    assert skipped_in(gapped, rows[:40]) == 0
+    assert skipped_in(gapped, rows[20:]) == skipped_in(gapped, all_yes(seed=1)) == 2
+    stopped_early = rows[:3] + [row | {"label": ""} for row in rows[3:]]
+    assert skipped_in(gapped, stopped_early) == 2
+    assert skipped_in(rows[::2], stopped_early[1::2]) == 0
+
+
+def test_rows_that_where_leaves_out_are_no_gaps(recwarn):
+    rows = [row | {"topic": "xy"[n % 2]} for n, row in enumerate(all_yes())]
+    verdicts = [{"id": row["id"], "judge": "j", "score": 1} for row in rows]
+    assert audit_judges(rows, verdicts=verdicts, where={"topic": "x"}).skipped == 0
+    assert not any("missing" in str(each.message) for each in recwarn)
+
+
+def test_deleted_rows_count_against_the_model_that_lacks_labels():
+    drawn = sample_outputs(ANSWERS, 100)
+    kept = [row | {"label": "yes"} for row in drawn if row["output"].startswith("x") or is_odd(row)]
+    models = score_file(ANSWERS, lambda output: 1.0, labels=kept).corrected.models
+    assert models["y"].skipped > 3 * models["x"].skipped
+
+
+@pytest.mark.parametrize("pairs", [True, False])
+def test_a_comparison_counts_deleted_cases_and_halves_of_cases(pairs):
+    drawn = [row | {"label": "a" if pairs else "yes"} for row in sample_cases(ANSWERS, 40, pairs=pairs)]
+    kept = drawn[:4] + drawn[9:]
+    corrected = compare_targets(ANSWERS, metrics=lambda output: 1.0, labels=kept).corrected
+    assert corrected.skipped == (5 if pairs else 3)

@@ -10,6 +10,7 @@ from evenhand.data.files import ReadOptions, Source
 from evenhand.data.files.reading import refuse_selection
 from evenhand.jobs.compare.result import TargetComparison
 from evenhand.jobs.labels.compared import AnsweredCase, baseline_pair_pool, case_pool, cases_in_file
+from evenhand.jobs.labels.samples import sample_table
 from evenhand.jobs.labels.sampling import Pool
 from evenhand.jobs.lifecycle import async_twin
 from evenhand.jobs.selection import seeded
@@ -42,7 +43,7 @@ def sample_cases(
         images: With "omit", a note takes the place of each image.
         image_folder: A folder in which an image's path may be, besides the file's own.
     """
-    return comparison_pool(source, models or (), pairs=pairs, **seeded(reading, seed)).table(n, seed)
+    return sample_table(comparison_pool(source, models or (), pairs=pairs, **seeded(reading, seed)), n, seed)
 
 
 asample_cases = async_twin(sample_cases)

@@ -24,6 +24,8 @@ BACKUP_VERSION = 2
 REVISION_COLUMN = "label_revision"
 STATUS_COLUMN = "label_status"
 """In a file of settled labels, it says where each label came from."""
+GAPS_COLUMN = "label_gaps"
+"""In a settled file, how many drawn rows were missing from the raters' files."""
 SIDES_COLUMN = "label_sides"
 BOTH_WAYS = "both ways"
 """In a file of settled labels, this marks a pair whose raters had one id for both orders of its sides."""

@@ -4,7 +4,7 @@ A label's rater is the name in its `rater` or `annotator` column or, with none, 
 """
 
 import filecmp
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
@@ -23,6 +23,7 @@ from evenhand.data.files.frames import LazyFrame, is_frame
 from evenhand.data.files.reading import refuse_repeated_files
 from evenhand.data.files.rows import FILE
 from evenhand.jobs.labels.backup import BOTH_WAYS, SIDES_COLUMN, STATUS_COLUMN
+from evenhand.jobs.labels.misplaced import refuse_misplaced_labels
 from evenhand.jobs.labels.newest import with_newest_answers
 from evenhand.jobs.labels.same_cases import RaterRow, Shown, note_parted_cases, same_cases
 from evenhand.jobs.labels.spellings import (
@@ -147,6 +148,11 @@ class Ratings(Generic[L]):
         """The names of those who gave a label, in order."""
         return sorted({rating.rater for case in self.cases for rating in case.ratings})
 
+    def counts_of_parts(self) -> dict[str, int]:
+        """Return how many labels each rater gave, if there are several and each labelled a part of their own."""
+        counts = Counter(rating.rater for case in self.cases for rating in case.ratings)
+        return dict(sorted(counts.items())) if len(counts) > 1 and not self.shared else {}
+
     def spelled(self, label: L) -> str | list[str]:
         """Return a label as a file has it: yes or no, a point, a, b or tie, or a list of items."""
         if isinstance(label, frozenset):
@@ -188,7 +194,7 @@ def read_item_ratings(
         **reading: How to read the source.
     """
     tables = open_tables(source, "covered", **reading)
-    rows = rater_rows(tables)
+    rows = rater_rows(tables, column="covered")
     labels = [frozenset(read_covered(each.row, items)) if each.row.text("covered") else None for each in rows]
     return item_ratings(tables, rows, labels)
 
@@ -209,11 +215,33 @@ def may_have_raters(table: Rows) -> bool:
     return several_files or any(_columns_named("rater", [table]).values())
 
 
-def rater_rows(tables: Sequence[Rows], rows: Sequence[Row] | None = None) -> list[RaterRow]:
-    """Return rows with their raters, ids and texts. By default they are all the rows of the tables."""
+def rater_rows(tables: Sequence[Rows], rows: Sequence[Row] | None = None, column: str = "label") -> list[RaterRow]:
+    """Return rows with their raters, ids and texts. By default they are all the rows of the tables.
+
+    Raises:
+        InputError: If a file or a rater has no label in `column`, or has some in another.
+    """
     if rows is None:
         rows = [row for table in tables for row in table]
     refuse_unsettled(rows)
+    refuse_missing_labels(tables, rows, column)
+    return _with_raters(tables, rows, _TEXT_COLUMNS)
+
+
+def refuse_missing_labels(tables: Sequence[Rows], rows: Collection[Row], column: str) -> None:
+    """Refuse these rows if the file or the rater of one has no label in `column`, or has some in another."""
+    if blank := {row.place for row in rows if not (row.text(column) or "").strip()}:
+        every_row = every_rater_row(tables)
+        wanted = {each.part for each in every_row if each.row.place in blank}
+        refuse_misplaced_labels(tables, every_row, wanted, column)
+
+
+def every_rater_row(tables: Sequence[Rows]) -> list[RaterRow]:
+    """Return each readable row with its rater and id but not its texts, even if `where` leaves it out."""
+    return _with_raters(tables, [row for table in tables for row, _ in table.marked() if not row.fault], ())
+
+
+def _with_raters(tables: Sequence[Rows], rows: Sequence[Row], text_columns: Sequence[str]) -> list[RaterRow]:
     file_of = _file_function(tables)
     columns = _columns_named("rater", tables)
     written = [" ".join(_cells(row, columns)[:1]) for row in rows]
@@ -223,7 +251,7 @@ def rater_rows(tables: Sequence[Rows], rows: Sequence[Row] | None = None) -> lis
     found = []
     for index, (row, name) in enumerate(zip(rows, written, strict=True)):
         row_id = (row.text("id") or "").lstrip("'") or None  # An apostrophe kept it from being taken for a formula.
-        names = (*_TEXT_COLUMNS, *MODEL_COLUMNS, *(() if row_id else NAMING_COLUMNS))
+        names = (*text_columns, *MODEL_COLUMNS, *(() if row_id else NAMING_COLUMNS))
         shown: Shown = {column: unescaped_text(row, column) for column in names if row.has(column)}
         file = file_of(row)
         rater = spellings[caseless(name)] or file

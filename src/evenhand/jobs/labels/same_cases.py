@@ -70,7 +70,7 @@ def same_cases(rows: Sequence[RaterRow], *, join_drawn_pairs: bool) -> list[list
         InputError: If two rows have one id and different texts.
     """
     by_id: defaultdict[str, list[RaterRow]] = defaultdict(list)
-    for row in _with_zeros_restored(rows):
+    for row in with_zeros_restored(rows):
         if row.id is not None:
             by_id[row.id].append(row)
     cases = [*by_id.values(), *_without_ids([row for row in rows if row.id is None])]
@@ -80,7 +80,7 @@ def same_cases(rows: Sequence[RaterRow], *, join_drawn_pairs: bool) -> list[list
     return sorted(cases, key=lambda case: min(row.index for row in case))
 
 
-def _with_zeros_restored(rows: Sequence[RaterRow]) -> Iterable[RaterRow]:
+def with_zeros_restored(rows: Sequence[RaterRow]) -> Iterable[RaterRow]:
     """Give back its id to each row in which a spreadsheet has turned 007 into 7, unless one rater has both."""
     by_number: defaultdict[str, dict[str, RaterRow]] = defaultdict(dict)
     for row in rows:

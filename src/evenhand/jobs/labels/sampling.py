@@ -9,7 +9,6 @@ from hashlib import sha256
 from typing import Any, Generic, TypeVar, Unpack
 
 from evenhand.core.advice import as_typed
-from evenhand.core.arguments import check_arguments
 from evenhand.core.errors import InputError
 from evenhand.core.images import MARK_OR_NOTE
 from evenhand.core.text import as_text
@@ -22,8 +21,7 @@ from evenhand.data.files import Dataset, ReadOptions, Source
 from evenhand.data.files.columns import Columns
 from evenhand.data.images.marking import restored
 from evenhand.jobs.answers import cases_in, read_answers
-from evenhand.jobs.lifecycle import async_twin
-from evenhand.jobs.selection import SelectedCases, seeded
+from evenhand.jobs.selection import SelectedCases
 
 T = TypeVar("T")
 Cells = dict[str, Any]
@@ -160,11 +158,6 @@ class Pool(Generic[T]):
                 drawn.append(rows[index][-1] if swap_sides else rows[index][0])
         return drawn
 
-    def table(self, n: int, seed: int) -> list[Cells]:
-        """Return the rows that `draw` does, as a table with an empty `label` column."""
-        rows = with_same_columns([as_written(row.cells) for row in self.draw(n, seed)])
-        return [row | {"label": ""} | self.order_cells(place) for place, row in enumerate(rows, 1)]
-
     def order_cells(self, place: int) -> Cells:
         return {ORDER_COLUMN: place} if self.is_numbered else {}
 
@@ -175,53 +168,6 @@ class Pool(Generic[T]):
     def _rows(self, index: int, item: T) -> list[PoolRow]:
         rows = enumerate(self.rows_of(item))
         return [PoolRow(index, cells, part if self.needs_every_row else 0) for part, cells in rows]
-
-
-@check_arguments
-def sample_outputs(source: Source, n: int, seed: int = 0, **reading: Unpack[ReadOptions]) -> list[dict[str, Any]]:
-    """Draw random rows for people to label. Each has only what a judge would see, and an empty `label`.
-
-    Args:
-        source: A path, several paths, rows or a frame, as for `score_file`.
-        n: The most rows to draw.
-        seed: The seed for the draw. Another number draws another sample.
-        from_: The tool in whose layout the source is, such as "otel".
-        fields: For any field, the column or JMESPath that holds it.
-        rows: Where the rows are in a JSON document.
-        encoding: The file's encoding, if it cannot be told.
-        skip_invalid: Let a row that cannot be used count against coverage, instead of refusing the source.
-        blanks: With "skip", a blank output is taken for an absent row.
-        images: With "omit", a note takes the place of each image.
-        image_folder: A folder in which an image's path may be, besides the file's own.
-    """
-    return output_pool(source, **seeded(reading, seed)).table(n, seed)
-
-
-@check_arguments
-def sample_pairs(
-    source: Source, n: int, seed: int = 0, models: Sequence[str] | None = None, **reading: Unpack[ReadOptions]
-) -> list[dict[str, Any]]:
-    """Draw random pairs for people to label. Each has its sides shuffled, no model names and an empty `label`.
-
-    Args:
-        source: A path, several paths, rows or a frame, as for `rank_models`.
-        n: The most pairs to draw.
-        seed: The seed for the draw. Another number draws another sample.
-        models: Draw only from these of the source's models.
-        from_: The tool in whose layout the source is, such as "otel".
-        fields: For any field, the column or JMESPath that holds it.
-        rows: Where the rows are in a JSON document.
-        encoding: The file's encoding, if it cannot be told.
-        skip_invalid: Let a row that cannot be used count against coverage, instead of refusing the source.
-        blanks: With "skip", a blank output is taken for an absent row.
-        images: With "omit", a note takes the place of each image.
-        image_folder: A folder in which an image's path may be, besides the file's own.
-    """
-    return pair_pool(source, models or (), **seeded(reading, seed)).table(n, seed)
-
-
-asample_outputs = async_twin(sample_outputs)
-asample_pairs = async_twin(sample_pairs)
 
 
 def output_pool(

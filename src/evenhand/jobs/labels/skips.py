@@ -10,6 +10,7 @@ from evenhand.core.notes import warn_all
 from evenhand.core.text import listed
 from evenhand.data.files import Rows
 from evenhand.jobs.labels.backup import STATUS_COLUMN, LabelBackup
+from evenhand.jobs.labels.gaps import LATE_START
 from evenhand.jobs.labels.ratings import RatedCase
 from evenhand.jobs.labels.same_cases import RaterRow
 from evenhand.jobs.labels.sampling import ORDER_COLUMN, place_in_draw
@@ -18,8 +19,6 @@ SKIPPED, MAYBE_SKIPPED, NOT_REACHED = "skipped", "maybe skipped", "unlabelled"
 """What a settled file says of a case with no label. Its raters may have had different draws, so it has no one order."""
 ADDED = "added"
 """What it says of a label for a case that no rater reached."""
-_LATE_START = 10
-"""So many blank rows before a file's first label suggest that they were another rater's part."""
 
 
 def skipped_ids(
@@ -56,7 +55,9 @@ def _sure_and_possible_skips(
     blank_ids = {each.id for each in rows if each.id and each.id not in labelled_ids}
     surely = blank_ids.intersection(_skipped_on_page(tables))
     maybe: list[RaterRow] = []
-    for own in _rows_of_each_rater(rows, blank_ids):
+    parts = _rows_of_each_rater(rows, blank_ids)
+    surely.update(_deleted_by_another(parts, blank_ids))
+    for own in parts:
         blanks = [each for each in own if each.id in blank_ids]
         answered = [each for each in own if (each.row.text("label") or "").strip()]
         if all(each.row.text(STATUS_COLUMN) in (SKIPPED, MAYBE_SKIPPED, NOT_REACHED) for each in blanks):
@@ -84,6 +85,20 @@ def _rows_of_each_rater(rows: Sequence[RaterRow], blank_ids: Collection[str]) ->
     return list(by_part.values())
 
 
+def _deleted_by_another(parts: Sequence[Sequence[RaterRow]], blank_ids: Collection[str]) -> Iterator[str]:
+    """Yield the ids of a rater's blank rows that another, who had mostly the same rows, deleted and went past."""
+    numbered = [{(_place(each), each.id) for each in own if _place(each)} for own in parts]
+    with_blanks = [rows for rows in numbered if any(row_id in blank_ids for _, row_id in rows)]
+    for own, own_rows in zip(parts, numbered, strict=True):
+        places = [place for each in own if (each.row.text("label") or "").strip() and (place := _place(each))]
+        first, last = min(own_rows, default=(0,), key=lambda row: row[0])[0], max(places, default=0)
+        start = first if first > LATE_START else 0
+        for rows in with_blanks:
+            if 2 * len(own_rows & rows) > len(own_rows):
+                absent = rows - own_rows
+                yield from (str(row_id) for place, row_id in absent if start < place < last and row_id in blank_ids)
+
+
 def _skipped_by_order(answered: Sequence[RaterRow], blanks: Sequence[RaterRow]) -> list[str]:
     """Return the ids of one rater's blank rows that were drawn before their last label."""
     file, rater = answered[0].part
@@ -93,7 +108,7 @@ def _skipped_by_order(answered: Sequence[RaterRow], blanks: Sequence[RaterRow]) 
     first, last = min(places), max(places)
     if last == math.inf:
         warn_all([f"{file} lacks the `{ORDER_COLUMN}` of some labels, so each blank row counts as skipped."])
-    elif (earlier := sum(_place(each) < first for each in blanks)) >= _LATE_START:
+    elif (earlier := sum(_place(each) < first for each in blanks)) >= LATE_START:
         note = (
             f"{file} has its first label at `{ORDER_COLUMN}` {first}, so {earlier:,} earlier rows count as skipped. "
             "If raters split one sample, delete from each one's file the rows that were not theirs to label."

@@ -139,6 +139,12 @@ def names_a_side(row: Row) -> bool:
     return _fold_spelling(row.text("label") or "") in _WINNERS
 
 
+def looks_like_label(text: str) -> bool:
+    """Return whether a cell could be a label of any kind: yes or no, a side, or a number from 0 to 10."""
+    folded = _fold_spelling(text)
+    return folded in _FLAGS or folded in _WINNERS or bool(re.fullmatch(r"\d([.,]\d+)?|10([.,]0+)?", text.strip()))
+
+
 def read_shares(rows: Sequence[Row]) -> list[float | None]:
     """Return each row's label for a pair as output a's share of the win, or None where it is blank."""
     texts = [(row.text("label") or "").strip() for row in rows]

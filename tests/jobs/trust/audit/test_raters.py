@@ -706,7 +706,7 @@ def test_a_judge_that_is_proved_worse_on_a_part_is_not_recommended():
     rows = [row | {"topic": "law" if row["id"] < 16 else "tax"} for row in team()]
     result = audit_judges(rows, verdicts=judge("j", error=lambda n: 1 if n < 16 else 0.05), by="topic")
     standing = result.raters.judges["j"]
-    assert (standing.doubt, list(standing.worse_on)) == ("few cases", ["topic is law"])
+    assert (standing.doubt, list(standing.worse_on)) == ("weak part", ["topic is law"])
     assert "label more" not in result.conclusion and "Use " not in result.conclusion
     shown = str(result.section().blocks)
     assert "Not recommended" in shown and "Add this" not in shown

@@ -389,3 +389,19 @@ def test_a_dispute_that_was_settled_in_a_spreadsheet_stays_settled_with_fewer_ra
     for _ in range(2):
         with labelling(team("a.csv", "b.csv")):
             assert sheet.column("label_status") == ["settled", "agreed"]
+
+
+def test_the_settled_file_does_what_the_raters_files_do_together(sheet):
+    """The first rater's spreadsheet dropped the ids' zeros, and both deleted two rows."""
+    rows = [{"id": f"{n:03}", "prompt_id": f"{n:04}", "input": f"Q{n}", "output": f"A{n}"} for n in range(40)]
+    drawn = [row | {"label": "yes"} for row in sample_outputs(rows, 20) if row["label_order"] not in (3, 8)]
+    write_rows("a.csv", [row | {"id": int(row["id"]), "prompt_id": int(row["prompt_id"])} for row in drawn])
+    write_rows("b.csv", drawn)
+    with pytest.warns(EvenhandWarning, match="2 drawn rows to be missing"):
+        for _ in range(2):
+            AgreedFile(Path("labels.csv"), team("a.csv", "b.csv"))
+        together, settled = (
+            score_file(rows, lambda output: 1, labels=each) for each in (["a.csv", "b.csv"], "labels.csv")
+        )
+    assert settled.corrected == together.corrected and settled.corrected.overall.skipped == 2
+    assert sheet.column("prompt_id") == [row["prompt_id"] for row in drawn]

@@ -80,6 +80,7 @@ def analyse(
         labelled=int(np.isfinite(cases.labels).sum()),
         shared_labelled=int(np.all([np.isfinite(cases.labels), *(each.seen for each in judges)], axis=0).sum()),
         skipped=cases.skipped,
+        labels_by_rater=cases.ratings.counts_of_parts(),
         split=cases.split_count,
         disputes_left_out=cases.disputes_left_out,
         threshold=threshold,

@@ -26,6 +26,7 @@ from evenhand.evidence.raters import RaterLabels
 from evenhand.evidence.units import Units, find_units
 from evenhand.jobs.labels.agreed import as_arrays, is_split, middle_label
 from evenhand.jobs.labels.backup import STATUS_COLUMN
+from evenhand.jobs.labels.gaps import deleted_rows
 from evenhand.jobs.labels.newest import with_newest_answers
 from evenhand.jobs.labels.ratings import (
     MODEL_COLUMNS,
@@ -41,7 +42,7 @@ from evenhand.jobs.labels.skips import skipped_ids
 from evenhand.jobs.labels.spellings import Scale, names_a_side
 from evenhand.jobs.selection import SelectedCases
 
-_RATERS_COLUMNS = ("rater", "annotator", "note", "labelrevision", "labelorder", "labelsides", FILE)
+_RATERS_COLUMNS = ("rater", "annotator", "note", "labelrevision", "labelorder", "labelsides", "labelgaps", FILE)
 
 
 class CasesToAudit(SelectedCases):
@@ -216,6 +217,9 @@ def read_labelled(
     labelled_ids = {each.id for case in ratings.cases if case.ratings for each in case.rows if each.id}
     matched = [each for case in ratings.cases for each in case.rows]
     skipped = skipped_ids([cases.rows], matched, labelled_ids, is_draw=False)
+    deleted = deleted_rows([cases.rows])
+    if cases.selection_key:  # Whether a deleted row was among those selected is not known, so only the note counts it.
+        deleted = 0
     return LabelledCases(
         name=cases.name,
         ids=[ids[case.rows[0].index] for case in ratings.cases],
@@ -224,7 +228,7 @@ def read_labelled(
         ratings=ratings,
         slices=slices,
         slicer=slicer,
-        skipped=sum(any(each.id in skipped for each in case.rows) for case in ratings.cases),
+        skipped=deleted + sum(any(each.id in skipped for each in case.rows) for case in ratings.cases),
         disputes_left_out=cases.count_disputes_left_out(),
     )
 

@@ -15,7 +15,8 @@ from evenhand.data.cases.slices import SliceColumns, SliceKey, Slicer
 from evenhand.data.files import Dataset, ReadOptions, Row, Source
 from evenhand.data.files.columns import Columns
 from evenhand.evidence.units import Units, find_units
-from evenhand.jobs.labels.ratings import Ratings, item_ratings, rater_rows, refuse_unsettled
+from evenhand.jobs.labels.gaps import deleted_rows
+from evenhand.jobs.labels.ratings import Ratings, item_ratings, rater_rows, refuse_missing_labels, refuse_unsettled
 from evenhand.jobs.labels.same_cases import RaterRow
 from evenhand.jobs.labels.spellings import read_covered
 from evenhand.jobs.labels.tables import comparable_text, plain_number
@@ -71,6 +72,8 @@ def read_item_cases(
     slicer = Slicer.of(cases, by)
     wanted = {row.place: row for row in cases.rows}
     refuse_unsettled(wanted.values())
+    refuse_missing_labels([cases.rows], wanted.values(), "covered")
+    deleted_rows([cases.rows])
     unlabelled = _unlabelled_places(wanted.values())
     read = [
         _with_items(unescaped_case(case, row), row, metric, cases.rows.lenient)
@@ -86,7 +89,8 @@ def read_item_cases(
             "Write [] where people found no item, or leave out the rows that nobody has labelled."
         )
 
-    rows = [_as_case_row(row, read[row.index]) for row in rater_rows([cases.rows], [each.row for each in read])]
+    with_raters = rater_rows([cases.rows], [each.row for each in read], "covered")
+    rows = [_as_case_row(row, read[row.index]) for row in with_raters]
     ratings = item_ratings([cases.rows], rows, [each.covered for each in read])
     slicer.spell_from([each.case for each in read])
     refuse_slices_of_raters(ratings, {row.index: slices_of([read[row.index].case], slicer) for row in rows}, slicer)

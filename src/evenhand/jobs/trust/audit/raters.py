@@ -64,11 +64,13 @@ class OneRater:
         shared: How many of the rater's cases someone else labelled too.
         agreement: How far the rater agrees with those others.
         judges: How far each judge agrees with the same others, on those of the cases that it scored.
+        labels: How many cases the rater labelled.
     """
 
     shared: int
     agreement: float | None
     judges: dict[str, float | None]
+    labels: int | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -248,7 +250,10 @@ class RaterFigures(AuditFigures):
     def to_rows(self) -> list[dict[str, Any]]:
         """Return a row for each rater."""
         raters = self.by_rater.items()
-        return [{"rater": name, "shared": each.shared, "agreement": each.agreement} for name, each in raters]
+        return [
+            {"rater": name, "labels": each.labels, "shared": each.shared, "agreement": each.agreement}
+            for name, each in raters
+        ]
 
     def blocks(self) -> Iterator[Block]:
         """Yield the blocks that describe the raters, and the judges beside them."""
@@ -273,18 +278,20 @@ class RaterFigures(AuditFigures):
     def _raters_table(self) -> Table:
         """Return a row for each rater, with those who agree least first."""
         best = list(self.judges)[:1]
-        shown = [(name, rater) for name, rater in self.by_rater.items() if rater.shared]
         rows = [
             [
                 shorten(name, 40),
+                format_figure(rater.labels, ","),
                 f"{rater.shared:,}",
                 self._cell(rater.agreement),
                 *(self._cell(rater.judges.get(judge)) for judge in best),
             ]
-            for name, rater in sorted(shown, key=lambda each: each[1].agreement or 0)
+            for name, rater in sorted(
+                self.by_rater.items(), key=lambda each: (not each[1].shared, each[1].agreement or 0)
+            )
         ]
         caption = "Each rater's distance from the others" if self.scale else "Each rater's agreement with the others"
-        headers = ["Rater", "Cases", "Their own", *(f"{judge} in their place" for judge in best)]
+        headers = ["Rater", "Labels", "Shared", "Their own", *(f"{judge} in their place" for judge in best)]
         return Table(caption, headers, rows)
 
     def _kappas_table(self) -> Table:
@@ -356,7 +363,9 @@ def measure_raters(answers: RatedAnswers, scale: Scale | None = None, min_covera
     judges = {}
     for name in sorted(found, key=lambda name: (found[name].finding != "as good", -found[name].difference.estimate)):
         scored = labels.shared & answers.asked[name] & np.isfinite(answers.verdicts[name])
-        judges[name] = replace(found[name], cases=len(np.unique(answers.cases[scored])))
+        judges[name] = replace(
+            found[name], cases=len(np.unique(answers.cases[scored])), doubt=_chief_doubt(found[name])
+        )
     return RaterFigures(
         names=list(answers.names),
         shared=len(np.unique(answers.cases[labels.shared])),
@@ -384,6 +393,15 @@ def _weak_parts(standing: JudgeStanding) -> list[str]:
 
 def _misses_several_labels(standing: JudgeStanding) -> bool:
     return sum(part.startswith(BY_LABEL) and not part.endswith(ONE_RATER) for part in _weak_parts(standing)) > 1
+
+
+def _chief_doubt(standing: JudgeStanding) -> StandingDoubt | None:
+    """Return the doubt to report. A lack of labels is not it, once the judge is proved worse somewhere."""
+    if standing.doubt not in _CALLS_FOR_LABELS:
+        return standing.doubt
+    if standing.worse_on:
+        return "weak part"
+    return "lowered bar" if _is_worse_overall(standing) else standing.doubt
 
 
 def _about_doubt(doubt: StandingDoubt, standing: JudgeStanding) -> str:
@@ -416,13 +434,16 @@ def _each_rater(answers: RatedAnswers) -> dict[str, OneRater]:
     def means(of_labels: Floats) -> list[float | None]:
         return [None if np.isnan(mean) else mean for mean in labels.by_rater(of_labels, count).tolist()]
 
-    shared = labels.of_cases(labels.shared)
-    raters_of_cases = np.unique(np.stack([shared.raters, answers.cases[shared.cases]]), axis=1)[0]
-    shared_counts = np.bincount(raters_of_cases, minlength=count).tolist()
+    def case_counts(given: RaterLabels) -> list[int]:
+        raters_of_cases = np.unique(np.stack([given.raters, answers.cases[given.cases]]), axis=1)[0]
+        return [int(each) for each in np.bincount(raters_of_cases, minlength=count)]
+
+    label_counts, shared_counts = case_counts(labels), case_counts(labels.of_cases(labels.shared))
     own = means(labels.with_others)
     by_judge = {judge: means(labels.in_place_of_each(verdicts)) for judge, verdicts in answers.verdicts.items()}
     return {
         name: OneRater(
+            labels=label_counts[number],
             shared=shared_counts[number],
             agreement=own[number],
             judges={judge: agreements[number] for judge, agreements in by_judge.items()},

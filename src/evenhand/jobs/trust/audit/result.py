@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from evenhand.core.advice import option
 from evenhand.core.figures import format_apart, format_interval
-from evenhand.core.text import counted
+from evenhand.core.text import counted, listed, shorten
 from evenhand.data.cases.slices import Slice
 from evenhand.evidence.units import UnitCount
 from evenhand.jobs.evaluation import DRY_RUN, Evaluation, stored_as, unstored_field
@@ -56,6 +56,7 @@ class Audit(Evaluation):
         skipped: How many drawn cases people passed over. No figure is about those.
         split: How many cases have no label only because their raters are evenly split.
         disputes_left_out: How many disputed cases a `where` on `label_status` left out.
+        labels_by_rater: How many labels each rater gave, if there are several and they share no case.
         shared_labelled: How many of the labelled cases every judge saw. The recommendation rests on those.
         cases: An `AuditedCase` for each case, with its label and each judge's verdict and reason.
     """
@@ -82,6 +83,7 @@ class Audit(Evaluation):
     skipped: int = 0
     split: int = 0
     disputes_left_out: int = 0
+    labels_by_rater: dict[str, int] = field(default_factory=dict)
     shared_labelled: int | None = field(default=None, repr=False)
     cases: Iterable[AuditedCase] = unstored_field()
 
@@ -251,6 +253,9 @@ class Audit(Evaluation):
         facts = [("Cases", f"{cases}; {self._scored} of verdicts scored" if self.judges else cases)]
         if self.units and self.units.count < self.case_count:
             facts.append(("Units", self.units.among(self.case_count)))
+        if self.labels_by_rater:
+            counts = (f"{shorten(name, 40)} {count:,}" for name, count in self.labels_by_rater.items())
+            facts.append(("Labels", listed(counts, most=12)))
         yield Facts(facts)
         if self.raters:
             yield from self.raters.blocks()

@@ -8,7 +8,7 @@ from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
 from evenhand.core.text import counted, listed, printable
 from evenhand.data.files import read_rows
-from evenhand.jobs.labels.backup import BOTH_WAYS, SIDES_COLUMN, STATUS_COLUMN, AnswerHistory, RaterAnswer
+from evenhand.jobs.labels.backup import BOTH_WAYS, GAPS_COLUMN, SIDES_COLUMN, STATUS_COLUMN, AnswerHistory, RaterAnswer
 from evenhand.jobs.labels.sampling import Cells, Pool, PoolRow
 from evenhand.jobs.labels.skips import ADDED, NOT_REACHED
 from evenhand.jobs.trust.label.disputes import Opinion, RatedRow, TeamLabels
@@ -33,6 +33,7 @@ class AgreedFile(LabelFile):
 
     def __init__(self, path: Path, team: TeamLabels) -> None:
         _refuse_other_labels(path)
+        self._deleted = team.deleted
         self._rated = {case_key(row.cells, team.form): row for rows in team.cases for row in rows}
         pool = _EveryCase(name=team.name, items=lambda: team.cases, rows_of=lambda rows: [row.cells for row in rows])
         super().__init__(path, pool, team.form, n=len(team.cases), seed=0)
@@ -95,6 +96,7 @@ class AgreedFile(LabelFile):
     def _row_to_write(self, key: str, answer: RaterAnswer, revision: str) -> Cells:
         row = super()._row_to_write(key, answer, revision) | {STATUS_COLUMN: self._status(key, answer)}
         row.pop(SIDES_COLUMN, None)  # The raters' files may have been mended since it was written.
+        row[GAPS_COLUMN] = self._deleted or None
         return row | ({SIDES_COLUMN: BOTH_WAYS} if self._rated[key].seen_both_ways else {})
 
     def _status(self, key: str, answer: RaterAnswer) -> str:

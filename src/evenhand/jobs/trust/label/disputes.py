@@ -16,7 +16,8 @@ from evenhand.data.cases.loader import Cases, RowLocation
 from evenhand.data.cases.shapes import PAIR, PairShape
 from evenhand.data.files import ReadOptions, Row, Rows
 from evenhand.data.files.columns import Columns
-from evenhand.jobs.labels.backup import REVISION_COLUMN, SIDES_COLUMN, STATUS_COLUMN, LabelValue
+from evenhand.jobs.labels.backup import GAPS_COLUMN, REVISION_COLUMN, SIDES_COLUMN, STATUS_COLUMN, LabelValue
+from evenhand.jobs.labels.gaps import deleted_rows
 from evenhand.jobs.labels.newest import with_newest_answers
 from evenhand.jobs.labels.ratings import RatedCase, Ratings, open_tables, read_item_ratings, read_ratings
 from evenhand.jobs.labels.same_cases import RaterRow
@@ -85,11 +86,13 @@ class TeamLabels:
         name: What messages call their files.
         form: The question that they answer.
         cases: The rows that could stand for each case, the usual one first.
+        deleted: How many drawn rows are missing from the files.
     """
 
     name: str
     form: LabelForm
     cases: Sequence[list[RatedRow]]
+    deleted: int = 0
 
 
 def read_team_labels(
@@ -136,7 +139,7 @@ def read_team_labels(
 
     with_statuses = zip(rated, blank_statuses(tables, rated), strict=True)
     cases = [[rated_row(row, case, status) for row in _versions_of(case)] for case, status in with_statuses]
-    return TeamLabels(name=ratings.name, form=form, cases=cases)
+    return TeamLabels(name=ratings.name, form=form, cases=cases, deleted=deleted_rows(tables))
 
 
 def _refuse_checklists(file: Path, reading: ReadOptions) -> None:
@@ -232,6 +235,7 @@ def _cells_function(tables: Sequence[Rows], ratings: Ratings[Any]) -> Callable[[
     own = {
         "id",
         ESCAPED_COLUMN,
+        GAPS_COLUMN,
         ORDER_COLUMN,
         SIDES_COLUMN,
         *(name for name in columns if _RATERS_COLUMNS.fits([name])),
@@ -242,8 +246,11 @@ def _cells_function(tables: Sequence[Rows], ratings: Ratings[Any]) -> Callable[[
         warn_all([f"The raters' rows differ in {listed(left_out)}, which the agreed file therefore leaves out."])
 
     def cells_in(row: RaterRow, case: RatedCase[Any]) -> Cells:
-        rows = [row.row, *(each.row for each in case.rows if each.swapped == row.swapped)]
-        row_id = unescaped_text(row.row, "id") or opaque_id("c", as_json(row.shown))
+        # A spreadsheet may have respelt one rater's cells, so these are the ones that a job would take from them all.
+        alike = [each for each in case.rows if each.swapped == row.swapped]
+        rows = [each.row for each in sorted(alike, key=lambda each: each.id != row.id)]
+        written = unescaped_text(row.row, "id")
+        row_id = (written if written.lstrip("'") == row.id else row.id) or opaque_id("c", as_json(row.shown))
         return {"id": row_id} | {name: _first_value(rows, name) for name in kept}
 
     return cells_in
@@ -258,7 +265,10 @@ def _is_the_cases(column: str, cases: Iterable[RatedCase[Any]]) -> bool:
 
 
 def _first_value(rows: Sequence[Row], column: str) -> Any:
-    row = next((row for row in rows if row.has(column)), rows[0])
+    row = next((row for row in rows if row.text(column)), None) or next((r for r in rows if r.has(column)), rows[0])
+    if number := plain_number(row.text(column)):  # A spreadsheet drops the zeros of 007, and adds none.
+        spellings = (each for each in rows if plain_number(each.text(column)) == number)
+        row = max(spellings, key=lambda each: (each.text(column) or "").startswith("0"))
     value = row.value(column)
     if value is None and row.has(column) and column.startswith("output"):
         return ""  # A blank answer is still an answer, and keeps its column.

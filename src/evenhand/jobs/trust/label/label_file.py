@@ -14,12 +14,12 @@ from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
 from evenhand.core.text import as_json, counted, listed
 from evenhand.jobs.labels.backup import REVISION_COLUMN, AnswerHistory, LabelBackup, RaterAnswer, outputs_hash
+from evenhand.jobs.labels.further_columns import further_cells, further_columns
 from evenhand.jobs.labels.sampling import ORDER_COLUMN, Cells, Pool, PoolRow, as_written, opaque_id, place_in_draw
 from evenhand.jobs.labels.seen_texts import quantities_in, text_hashes
 from evenhand.jobs.labels.tables import write_table
 from evenhand.jobs.trust.label.file_rows import RATER_COLUMN, FileRow, is_same_rater, read_file_rows
 from evenhand.jobs.trust.label.forms import LabelForm
-from evenhand.jobs.trust.label.further_columns import further_cells, further_columns
 
 
 @dataclass(slots=True)
