@@ -158,3 +158,14 @@ def test_a_comparison_counts_deleted_cases_and_halves_of_cases(pairs):
     kept = drawn[:4] + drawn[9:]
     corrected = compare_targets(ANSWERS, metrics=lambda output: 1.0, labels=kept).corrected
     assert corrected.skipped == (5 if pairs else 3)
+
+
+def test_deleted_rows_may_be_the_ones_that_fool_the_judge():
+    def judged(output):
+        return float(int(output.split()[1]) % 4 > 0)
+
+    by_remainder = ["no", "", "yes", "yes"]
+    labels = [row | {"label": by_remainder[row["id"] % 4]} for row in sample_outputs(ROWS, 80)]
+    kept = [row for row in labels if row["label"]]
+    blank, deleted = (score_file(ROWS, judged, labels=each).corrected.overall for each in (labels, kept))
+    assert deleted.low <= blank.low and deleted.at_worst <= blank.at_worst and deleted.mean == blank.mean

@@ -14,6 +14,7 @@ from evenhand.data.case import Case, Pair
 from evenhand.data.cases.loader import Cases
 from evenhand.data.files import Row, Rows, Source
 from evenhand.data.files.columns import without_mapping
+from evenhand.evidence.grouped import Mask
 from evenhand.evidence.label_correction import DrawnLabels
 from evenhand.evidence.raters import barely_agree, raters_alpha
 from evenhand.jobs.answers import ModelAnswers, cases_in
@@ -96,10 +97,12 @@ class OutputLabels:
     Attributes:
         drawn: Each case's label, and whether it was skipped.
         pass_fail: Whether people said only yes or no, so that the mean label is a pass rate.
+        stand_ins: Which of the skipped cases only stand for a deleted row, whose own case is not known.
     """
 
     drawn: DrawnLabels
     pass_fail: bool
+    stand_ins: Mask
 
 
 def open_sample(source: Source) -> list[Rows]:
@@ -136,8 +139,11 @@ def output_labels(source: Source, scale: Scale | None, cases: Cases, question: J
     # A few labels in a column of the file itself leave blank the rows that were never drawn.
     is_sparse_column = 2 * len(sample.by_id) <= len(ids) and {each.id for each in rows}.issuperset(ids)
     skipped = skipped_ids(tables, rows, sample.by_id, is_draw=not is_sparse_column)
-    drawn = _drawn_labels(labels, [each in skipped for each in ids], models, deleted_rows(tables))
-    return OutputLabels(drawn, pass_fail=sample.kind == "yes or no")
+    is_blank = [each in skipped for each in ids]
+    drawn = _drawn_labels(labels, is_blank, models, deleted_rows(tables))
+    return OutputLabels(
+        drawn, pass_fail=sample.kind == "yes or no", stand_ins=drawn.skipped & ~np.array(is_blank, dtype=bool)
+    )
 
 
 def pair_labels(source: Source, answers: ModelAnswers, question: JudgedQuestion) -> DrawnLabels:
