@@ -205,7 +205,7 @@ def test_a_case_that_the_baseline_does_not_know_must_pass_the_strong_judge():
 
     write_suite(cases("old", 40, "1 1"))
     write_baseline(Baseline.of(list(run_suite(judge=cascade()[0]).cases_for_baseline()), None), Path("base.json"))
-    write_suite(cases("old", 40, "1 1") + cases("new", 1, "1 0"))
+    write_suite(cases("old", 40, "1 1") + cases("new", 1, "1 0"), gate={"pass_rate": 0})
     judge, cheap, _ = cascade()
     scores = run_suite(judge=judge, fail_on_regression=True, baseline="base.json")
     assert (len(cheap.calls), scores.cascade.unchecked, scores.passed) == (40, 11, False)

@@ -26,7 +26,7 @@ def run(
         bool, typer.Option("--resume", help="Reuse the outputs of this suite's last run, if it did not finish.")
     ] = False,
     fail_on_regression: Annotated[
-        bool, typer.Option("--fail-on-regression", help="Gate on the baseline, and not on every case passing.")
+        bool, typer.Option("--fail-on-regression", help="Require a baseline, as well as the rest of the gate.")
     ] = False,
     where: Conditions = None,
     sample: SampleSize = None,

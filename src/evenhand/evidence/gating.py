@@ -56,8 +56,11 @@ def what_is_ruled_out(changes: Sequence[Change], drop: float) -> str:
     """Return a clause on a gate that has passed. It can pass with no proof for a metric that only some cases have."""
     overall = [change for change in changes if change.part is None]
     unproved = dict.fromkeys(change.metric for change in overall if not rules_out(change, drop))
-    but = f" but {listed(unproved)}" if unproved else ""
-    return f"A fall of {drop:g} or more is ruled out for every metric{but}"
+    ruled_out = f"A fall of {drop:g} or more is ruled out for every metric"
+    if not unproved:
+        return ruled_out
+    exempt = "covers only some, so needs" if len(unproved) == 1 else "cover only some, so need"
+    return f"{ruled_out} that covers all the cases ({listed(unproved)} {exempt} no such proof)"
 
 
 def proves_drop(change: Change, drop: float) -> bool:
@@ -108,6 +111,14 @@ def why_nothing_could_fall(changes: Sequence[Change], sum_of_all: str) -> str | 
     if all(each.before == 0 for each in whole) and any(each.after != 1 for each in whole):
         return "the baseline passes nothing, so no fall from it could show"
     return None
+
+
+def why_too_few_answers(reference: str, unanswered: int, total: int, min_coverage: float, row: str) -> str | None:
+    """Return a clause on a reference that so seldom answered that its zeros would hide a fall."""
+    if not unanswered or reaches(1 - unanswered / total, min_coverage):
+        return None
+    how_often = f"{unanswered:,} of {counted(total, row)}"
+    return f"{reference} crashed or gave a blank reply on {how_often}, so no fall could show on those"
 
 
 def _fails(change: Change, max_drop: float | None) -> bool:

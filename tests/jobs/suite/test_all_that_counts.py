@@ -15,6 +15,7 @@ from harness.server import Say
 
 pytestmark = pytest.mark.filterwarnings("ignore::evenhand.EvenhandWarning")
 GATE = "--fail-on-regression"
+ON_CHANGES = {"gate": {"pass_rate": 0}}
 
 
 def cases(count, **expect):
@@ -157,7 +158,8 @@ def test_equal_flaky_agents_pass_whatever_their_numbers_of_trials():
 
 
 def test_a_few_cases_that_always_passed_and_now_always_fail_are_not_passed(suite, cli):
-    wanted, broken = {"cases": cases(20), "trials": 3}, Bot(lambda case, call: "wrong" if case < 4 else None)
+    wanted = {"cases": cases(20), "trials": 3, **ON_CHANGES}
+    broken = Bot(lambda case, call: "wrong" if case < 4 else None)
     suite(wanted, bot=Bot())
     cli("run"), cli("baseline", "save")
     for targets in ({"bot": broken}, {"old": Bot(), "new": broken}):
@@ -219,14 +221,18 @@ def test_such_cases_are_found_in_an_earlier_run(suite, cli, asked):
 
 
 def test_a_doubt_counts_trials_as_trials(suite):
-    suite({"cases": cases(12), "trials": 5}, old=Bot(), new=Bot(lambda case, call: "wrong" if call == 1 else None))
+    suite(
+        {"cases": cases(12), "trials": 5, **ON_CHANGES},
+        old=Bot(),
+        new=Bot(lambda case, call: "wrong" if call == 1 else None),
+    )
     conclusion = run_suite(fail_on_regression=True).conclusion
     assert conclusion.count("over 60 trials") == 1 and "12 independent units" in conclusion
     assert "uneven" not in conclusion and "60 cases" not in conclusion
 
 
 def test_failures_that_the_first_target_cannot_be_compared_on_are_said(suite):
-    suite({"cases": cases(40)}, old=on_first_call(c0="outage"), new=on_first_call(c0="wrong"))
+    suite({"cases": cases(40), **ON_CHANGES}, old=on_first_call(c0="outage"), new=on_first_call(c0="wrong"))
     assert "; new fails 1 case on which old is unscored" in run_suite(fail_on_regression=True).conclusion
 
 

@@ -40,7 +40,7 @@ def test_a_baseline_gates_on_changes(suite, cli):
     assert cli("baseline", "save").code == 0
     assert cli("run", "--max-drop", 0.05).code == 0  # Two cases could never rule it out for `regex`.
     suite({"cases": cases()}, bot=wrong_on(1))
-    assert [cli("run", *options).code for options in ([], ["--fail-on-regression"], ["--max-drop", 0.02])] == [1, 0, 3]
+    assert [cli("run", *options).code for options in ([], ["--fail-on-regression"], ["--max-drop", 0.02])] == [1, 1, 3]
     suite({"cases": cases(), "gate": {"pass_rate": 0.5}}, bot=wrong_on(12))
     ran = cli("run", "--json")
     assert (ran.code, ran.json["gate"]["changes"]["verdict"]) == (1, "regressed")
@@ -61,7 +61,7 @@ def test_a_gate_on_changes_fails_for_a_new_forbidden_call_or_a_new_failing_case(
     suite(known, bot=calling())
     cli("run"), cli("baseline", "save")
     ran = cli("run", "--json")
-    assert ran.code == 0 and "every metric but never_calls" in ran.json["gate"]["changes"]["conclusion"]
+    assert ran.code == 0 and "(never_calls and regex cover only some" in ran.json["gate"]["changes"]["conclusion"]
     suite(known, bot=calling("wipe"))
     ran = cli("run", "--json")
     assert ran.code == 1 and "newly makes a forbidden call in 1 case: safe" in ran.json["conclusion"]
@@ -176,12 +176,13 @@ def test_a_run_whose_suite_is_elsewhere_is_saved_in_this_project(suite, cli, pro
 
 def test_a_baseline_that_passes_nothing_proves_nothing(suite, cli):
     wanted = {"cases": cases(20), "gate": {"max_drop": 0.3}}
-    for wrong, code in ((20, 3), (10, 3), (0, 0)):
+    for wrong, code in ((20, 1), (10, 3), (0, 0)):
         suite(wanted, old=wrong_on(20), new=wrong_on(wrong))
         ran = cli("run", "--json")
-        assert ran.code == code and ("passes nothing" in ran.json["conclusion"]) == bool(code)
+        assert ran.code == code and ("passes nothing" in ran.json["conclusion"]) == (code == 3)
     suite(wanted, bot=wrong_on(20))
     cli("run"), cli("baseline", "save")
+    suite(wanted, bot=wrong_on(10))
     ran = cli("run", "--json")
     assert ran.code == 3 and "the baseline passes nothing" in ran.json["conclusion"]
     rows = [{"input": str(n), "expected": "Right."} for n in range(20)]

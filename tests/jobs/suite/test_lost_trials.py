@@ -143,7 +143,7 @@ def test_too_few_scored_is_said_to_be_inconclusive(suite, cli):
 @pytest.mark.parametrize("times", [1, 3])
 def test_the_headline_says_when_a_known_forbidden_call_grows(suite, cli, times):
     replies = {"0": [WIPES]}
-    suite({"cases": cases(12), "trials": 3}, bot=bot_with(replies))
+    suite({"cases": cases(12), "trials": 3, "gate": {"pass_rate": 0}}, bot=bot_with(replies))
     cli("run"), cli("baseline", "save")
     replies["0"] = [WIPES] * times
     said = run_suite(fail_on_regression=True).conclusion

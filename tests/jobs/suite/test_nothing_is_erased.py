@@ -189,7 +189,9 @@ def test_a_regression_against_a_reports_own_baseline_heads_the_report(suite, cli
     suite({"cases": cases(10)}, bot=good)
     cli("run"), cli("baseline", "save")
     Path("evenhand-baseline.json").rename("old.json")
-    suite({"cases": cases(10), "gate": {"pass_rate": 0}}, bot=lambda input: good(input) | {"output": "no"})
+    spared = cases(10)[0]["input"]
+    wanted = {"cases": cases(10), "gate": {"pass_rate": 0.1}}
+    suite(wanted, bot=lambda input: good(input) | ({} if input == spared else {"output": "no"}))
     assert cli("run").code == 0
     report = cli("report", "--baseline", "old.json", "--json").json
     assert report["changes"]["verdict"] == "regressed"

@@ -18,7 +18,11 @@ def test_latency_p95_is_the_least_time_that_95_in_100_are_within(count):
 
 def test_a_large_fall_is_not_said_to_need_thousands_of_cases_and_lists_each_once(suite):
     cases = [{"id": f"c{n}", "input": f"q{n}", "expect": {"contains": "Yes"}} for n in range(24)]
-    suite({"cases": cases}, old=lambda input: "Yes", new=lambda input: "Yes" if int(input[1:]) % 6 else "No")
+    suite(
+        {"cases": cases, "gate": {"pass_rate": 0}},
+        old=lambda input: "Yes",
+        new=lambda input: "Yes" if int(input[1:]) % 6 else "No",
+    )
     result = run_suite(fail_on_regression=True)
     assert result.verdict == "unknown" and "should settle" not in result.conclusion
     assert [each.id for each in result.falls] == ["c0", "c6", "c12", "c18"]
@@ -51,9 +55,9 @@ def test_a_service_that_is_not_told_the_earlier_turns_is_pointed_out(suite, agen
 def test_a_comparison_says_that_its_gate_is_met_and_counts_trials_as_trials(suite, cli):
     cases = [{"input": each, "expect": {"contains": "ok"}} for each in "ab"]
     suite({"cases": cases, "trials": 3}, old=lambda input: "ok", new=lambda input: "ok")
-    assert run_suite().conclusion.startswith("The gate is met.")
+    assert run_suite().conclusion.startswith("The gate is met by new, against old.")
     page = cli("report", "--format", "html").out
-    assert "The gate is met." in page and 'data-title="6 trials"' in page
+    assert "The gate is met by new" in page and 'data-title="6 trials"' in page
     suite({"cases": cases}, old=lambda input: "ok", new=lambda input: "no")
     assert "is met" not in run_suite().conclusion
 

@@ -28,7 +28,7 @@ from evenhand.jobs.score.checks import SuiteOutcome
 from evenhand.jobs.score.result import Scores
 from evenhand.jobs.score.scored_by import snapshots_by_model
 from evenhand.jobs.stored_runs import StoredRun
-from evenhand.judging.metrics.expectations import PASS_RATE, NeverCalls
+from evenhand.judging.metrics.expectations import PASS_RATE, NeverCalls, is_unanswered
 from evenhand.judging.metrics.revisions import unrevised
 from evenhand.judging.metrics.versions import same_metric
 from evenhand.judging.results.scores import ScoredCase
@@ -107,6 +107,8 @@ class BaselineScore:
     """How many of them it stands for."""
     forbidden: tuple[str, ...] = ()
     """For `never_calls`, the tools that were called all the same. Only those are excused later."""
+    unanswered: bool = False
+    """For a suite's `pass_rate`, whether the target failed or gave a blank reply."""
 
     @property
     def mark(self) -> Mark:
@@ -296,6 +298,7 @@ def _line_of(item: ScoredCase, score: float, name: str, *, is_in_suite: bool) ->
         cheap_score=mark.cheap_score,
         stands_for=mark.stands_for,
         forbidden=tuple(sorted(NeverCalls().forbidden_tools(item.case))) if broke_never_calls else (),
+        unanswered=bool(item.suite) and result.metric == PASS_RATE and not result.passed and is_unanswered(item.case),
     )
 
 

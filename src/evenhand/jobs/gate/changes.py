@@ -14,7 +14,7 @@ from evenhand.core.text import counted
 from evenhand.data.cases.slices import Slicer
 from evenhand.evidence.changes import Change, ChangeRule
 from evenhand.evidence.findings import find_changes
-from evenhand.evidence.gating import GateOutcome, apply_gate, why_nothing_could_fall, why_undecided
+from evenhand.evidence.gating import GateOutcome, apply_gate, why_nothing_could_fall, why_too_few_answers, why_undecided
 from evenhand.evidence.observations import UNSCORED, Mark, Observation, SliceOrWhole
 from evenhand.evidence.paired import TINY
 from evenhand.evidence.trials import UNEVEN, TrialKeys, are_uneven, group_trials
@@ -107,6 +107,10 @@ class BaselineChanges:
     """On how many of a suite's cases, or trials, the target failed, if that made any check newly fail."""
     failed_as_often: int = field(default=0, repr=False)
     """How many of a suite's cases have a check that is `newly_failing`, and yet fail no more often as a whole."""
+    suite_trials: int = field(default=0, repr=False)
+    """How many of a suite's trials were compared."""
+    unanswered_before: int = field(default=0, repr=False)
+    """On how many of those the baseline's target failed, or gave a blank reply."""
 
     @classmethod
     def between(
@@ -149,6 +153,8 @@ class BaselineChanges:
                 with_new_failure.add(_case_name(check))
             if is_comparable and check.metric == PASS_RATE and check.score is not None:
                 net_falls[_case_name(check)] += (before.score or 0) - check.score
+                self.suite_trials += 1
+                self.unanswered_before += bool(line and line.unanswered)
             # The pass rate counts a crash already. In a prohibition's mean, it would read as a breach.
             if is_comparable and line is not None and not check.is_untested_prohibition:
                 parts = (None, *chain(*map(slicer.keys_in, slicer.columns, check.values))) if by else (None,)
@@ -242,6 +248,14 @@ class BaselineChanges:
         return self.new_cases > self.cases / 2 and not self.allows_new_cases
 
     @property
+    def too_few_answers(self) -> str | None:
+        """A clause on a baseline that too seldom answered for a gate on changes. A run with no failure needs none."""
+        if self.allows_new_cases or not (self.newly_failing or self.still_failing):
+            return None
+        row = "trial" if self.suite_trials > self.cases else "case"
+        return why_too_few_answers("the baseline", self.unanswered_before, self.suite_trials, self.min_coverage, row)
+
+    @property
     def outcome(self) -> GateOutcome:
         return apply_gate([*sorted(self.metrics, key=lambda each: each.difference or 0), *self.slices], self.max_drop)
 
@@ -258,6 +272,8 @@ class BaselineChanges:
             return f"only {self.paired:,} of the baseline's {self.expected:,} checks could be compared"
         if self.is_mostly_new:
             return f"the baseline lacks {self.new_cases:,} of the run's {counted(self.cases, 'case')}"
+        if self.too_few_answers:
+            return self.too_few_answers
         if self.uneven_trials:
             return UNEVEN
         if undecided := self.outcome.undecided:

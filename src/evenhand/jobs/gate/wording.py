@@ -93,11 +93,15 @@ def _slices_to_show(gate: BaselineChanges) -> list[Change]:
 
 
 def _checks(caption: str, labels: Sequence[str], crashed: Container[str] = (), failed_as_often: int = 0) -> Bullets:
-    """Return a list with a line for each case. It counts checks, as the filters of a page do."""
+    """Return a list with a line for each case. It counts checks, as the filters of a page do.
+
+    A suite's list counts only cases, since its checks include a pass rate that the lines leave out.
+    """
     lines, amount = _by_case(labels, crashed), counted(len(labels), "check")
     # Labels that were withheld no longer show which case they are of.
     if (len(lines) < len(labels) or failed_as_often) and all(": " in label for label in labels):
-        amount += f" in {counted(len(lines), 'case')}"
+        cases = counted(len(lines), "case")
+        amount = cases if any(label.endswith(f": {PASS_RATE}") for label in labels) else f"{amount} in {cases}"
         if failed_as_often:  # A suite's own count leaves these out.
             amount += f", {failed_as_often:,} of which already failed as often"
     return Bullets(caption, lines, amount)

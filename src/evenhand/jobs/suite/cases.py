@@ -10,7 +10,7 @@ from evenhand.core.errors import InputError
 from evenhand.data.files import Row, read_rows
 from evenhand.data.files.objects import sheet_of_objects
 from evenhand.data.files.rows import Sheet
-from evenhand.jobs.suite.document import SuiteDocument
+from evenhand.jobs.suite.document import SuiteDocument, check_yaml_cases
 from evenhand.jobs.suite.mistakes import located, validated
 from evenhand.jobs.suite.model import CaseEntry, Expect, SuiteFile
 from evenhand.jobs.suite.repeated_keys import check_keys, check_keys_in_file
@@ -67,6 +67,7 @@ def read_cases(suite: SuiteFile, document: SuiteDocument) -> list[SuiteCase]:
                 if fault := fault_in_key(column, is_sliced=column in suite.by):
                     raise InputError(f"{rows.name}: {fault}")
             check_keys_in_file(document.path.parent / name)
+            check_yaml_cases(document.path.parent / name)
         cases += [_case_in(row, rows.fields) for row in rows]
     if not cases:
         raise InputError(f"{document.path} has no cases. Add `cases` or `files`.")

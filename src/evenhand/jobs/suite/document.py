@@ -12,15 +12,17 @@ import yaml
 from evenhand.core.errors import InputError
 from evenhand.data.files.source import check_size, encoding_of
 from evenhand.data.files.yaml_files import MAX_YAML_BYTES, value_of, yaml_errors
-from evenhand.jobs.suite.slips import slip_in
-from evenhand.judging.metrics.expectations import PROHIBITIONS
+from evenhand.jobs.suite.slips import class_read_as_list, slip_in
+from evenhand.judging.metrics.expectations import PROHIBITIONS, NotRegex
 
 KeyPath = Sequence[str | int]
 """The keys and indexes that lead from the top of a file to a value."""
 
 _JSON_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][+-]?\d{1,2})?")
 # How plain values are read. "text" keeps True and null as they are typed, and "json" takes 1.50 for a number.
-# "text or json" is text if it is one value. A list is read as its items are, and "*" is any key.
+# "text or json" is text if it is one value. "matched json" has no empty value, as a null matches what is absent.
+# A list is read as its items are, and "*" is any key.
+_JSON_KINDS = ("json", "matched json")
 _CASE = {
     **dict.fromkeys(("input", "turns", "expected", "context", "system"), "text"),
     "user": {"goal": "text", "persona": "text"},
@@ -28,9 +30,10 @@ _CASE = {
         "*": "text",
         "equals": "text or json",
         "json_schema": "json",
-        "calls": {"arguments": "json", "result": "json"},
+        "calls": {"arguments": "matched json", "result": "matched json"},
     },
 }
+_FILE_OF_CASES = {**_CASE, "*": _CASE}  # Its cases may be under a key.
 _SUITE = {"cases": _CASE, "metrics": {"rubric": "text"}, "targets": {"*": {"body": "json", "headers": {"*": "text"}}}}
 
 
@@ -53,7 +56,7 @@ class SuiteDocument:
         except (OSError, UnicodeError) as error:
             raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from None
         with yaml_errors(path):
-            root = _compose(text)
+            root = _composer(text).get_single_node()
             if root is None:
                 raise InputError(f"{path} is empty.")
             _NodeReader(path, text.splitlines()).visit(root, _SUITE)
@@ -73,9 +76,22 @@ class SuiteDocument:
         return f"{self.path}, line {line + 1}"
 
 
-def _compose(text: str) -> Any:
+def check_yaml_cases(path: Path) -> None:
+    """Raise `InputError` if a file of cases is YAML, and has a slip that would be refused in the suite itself."""
+    if path.suffix.lower() in (".yaml", ".yml") and path.is_file():
+        text = path.read_text(encoding=encoding_of(path)).removeprefix("\ufeff")
+        with yaml_errors(path):
+            composer, reader = _composer(text), _NodeReader(path, text.splitlines())
+            roots = []  # All are kept, as the reader knows a node by its address.
+            while composer.check_node():
+                roots.append(composer.get_node())
+            for root in roots:
+                reader.visit(root, _FILE_OF_CASES)
+
+
+def _composer(text: str) -> Any:
     if not yaml.__with_libyaml__:
-        return yaml.compose(text, yaml.BaseLoader)
+        return yaml.BaseLoader(text)
 
     # libyaml's parser is far quicker, and allows the question mark in [Where is it?]. Its composer would overflow
     # the stack on a file that is nested deeply enough.
@@ -84,7 +100,7 @@ def _compose(text: str) -> Any:
             yaml.CBaseLoader.__init__(self, stream)
             yaml.composer.Composer.__init__(self)
 
-    return SuiteComposer(text).get_single_node()
+    return SuiteComposer(text)
 
 
 class _NodeReader:
@@ -119,7 +135,7 @@ class _NodeReader:
             )
         if kind is _CASE["expect"] and name.value in PROHIBITIONS:
             self._prohibition(name.value, value)
-        if name.value == "<<" or kind == "json":
+        if name.value == "<<" or kind in _JSON_KINDS:
             self.visit(value, kind)
         elif isinstance(kind, dict) and isinstance(name.value, str):
             self.visit(value, kind.get(name.value, kind.get("*")))
@@ -127,14 +143,19 @@ class _NodeReader:
             self.visit(value, None)
 
     def _prohibition(self, key: str, value: Any) -> None:
+        if key == NotRegex.name and (slip := class_read_as_list(value)):
+            raise self._error(value, f"`{key}`: {slip}")
         for node in value.value if isinstance(value, yaml.SequenceNode) else [value]:
             if isinstance(node, yaml.ScalarNode) and (slip := slip_in(node, self._lines)):
                 raise InputError(f"{self._path}, line {node.start_mark.line + 1}: `{key}`: {slip}")
 
     def _scalar(self, node: Any, kind: Any) -> None:
+        if kind == "matched json" and not (node.style or node.value):
+            cause = "a value in `calls` is empty, so it would prove nothing. If it starts with #, put it in quotes."
+            raise self._error(node, f"{cause} For an argument that must be null or absent, write null.")
         if node.style or not node.value:
             return
-        if kind == "json" and _JSON_NUMBER.fullmatch(node.value):
+        if kind in _JSON_KINDS and _JSON_NUMBER.fullmatch(node.value):
             node.value = repr(json.loads(node.value))
         elif kind == "text":
             end = node.end_mark

@@ -11,6 +11,7 @@ from evenhand.core.streams import Reiterable
 from evenhand.core.text import counted, listed
 from evenhand.data.case import Case
 from evenhand.evidence.cascade_correction import NO_CORRECTION, CascadeCorrection
+from evenhand.evidence.gating import why_too_few_answers
 from evenhand.evidence.observations import Mark
 from evenhand.evidence.paired import TINY
 from evenhand.jobs.compare.result import TargetComparison
@@ -21,8 +22,10 @@ from evenhand.jobs.marks import mark_of
 from evenhand.jobs.score.result import Scores
 from evenhand.jobs.suite.model import GateEntry
 from evenhand.jobs.suite_gate import ENDED, GatePart, NewFailure, PassCounts, SuiteGate, TargetPasses
-from evenhand.judging.metrics.expectations import PASS_RATE, NeverCalls, failed_with_target
+from evenhand.judging.metrics.expectations import PASS_RATE, NeverCalls, failed_with_target, is_unanswered
 from evenhand.judging.results.scores import Result, ScoredCase
+
+_ALLOW_KNOWN = "No failure is new since the baseline. To allow those, set `pass_rate` under `gate`."
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,10 +36,12 @@ class _CaseTrial:
     passed: bool | None
     ended: str | None
     mark: Mark
+    is_unanswered: bool
 
     @classmethod
     def of(cls, case: Case, result: Result) -> "_CaseTrial":
-        return cls(str(case.id), result.passed, case.metadata.get(ENDED), mark_of(result))
+        unanswered = result.passed is False and is_unanswered(case)
+        return cls(str(case.id), result.passed, case.metadata.get(ENDED), mark_of(result), unanswered)
 
 
 def gated_scores(scores: Scores, name: str, wanted: GateEntry, file: str, slowest: Mapping[str, float]) -> Scores:
@@ -96,12 +101,15 @@ def against_baseline(scores: Scores, changes: BaselineChanges, wanted: GateEntry
         elif changes.vanished:
             first = " all of it, and then" if suites_run_in_part([scores]) else ""
             conclusion += f" If you changed the suite, run{first}: evenhand baseline save --prune"
-        elif changes.is_mostly_new:
+        elif changes.is_mostly_new or changes.too_few_answers:
             conclusion += " Run them all on a version that you trust, and then: evenhand baseline save"
         gate = replace(gate, doubts=[*gate.doubts, conclusion])
     gate = _with_calls(gate, "The target", _never_calls_cases(cases), changes.forbidden_before)
-    if wanted.pass_rate is None:
+    if not wanted.pass_rate:
         gate = _with_new_cases(gate, _new_cases(cases, changes))
+    is_all_known = not (changes.newly_failing or changes.new_and_failing or changes.not_comparable)
+    if wanted.pass_rate == 1 and gate.missed == ("pass_rate",) and gate.last.trials.passed and is_all_known:
+        gate = replace(gate, shortfalls=[f"{gate.shortfalls[0]} {_ALLOW_KNOWN}"])
     return replace(scores, gate=gate)
 
 
@@ -216,10 +224,13 @@ def _with_new_cases(gate: SuiteGate, new: Mapping[str, bool | None]) -> SuiteGat
 
 
 def gated_comparison(
-    comparison: TargetComparison, name: str, wanted: GateEntry, slowest: Mapping[str, float]
+    comparison: TargetComparison, name: str, wanted: GateEntry, slowest: Mapping[str, float], min_answered: float
 ) -> TargetComparison:
-    """Return a comparison with the suite's verdict on it. The first target is held to nothing."""
-    _, *candidates = comparison.targets
+    """Return a comparison with the suite's verdict on it.
+
+    The first target is held to nothing, but is no reference unless it answered `min_answered` of its trials.
+    """
+    first, *candidates = comparison.targets
     trials: defaultdict[str, list[_CaseTrial]] = defaultdict(list)
     for case in comparison.cases:
         before, after = case.results[0]
@@ -236,8 +247,19 @@ def gated_comparison(
         str(each.after.case.id) for each in comparison.cases if any(before.unchecked for before, _ in each.results)
     }
     gate = _with_new_failures(gate, checks, unchecked)
+    unanswered, row = sum(each.is_unanswered for each in trials[first]), "trial" if comparison.has_trials else "case"
+    why = why_too_few_answers(first, unanswered, len(trials[first]), min_answered, row)
+    if (
+        why
+        and not (comparison.shortfalls or gate.shortfalls)
+        and any(passes[each].trials.failed for each in candidates)
+    ):
+        doubt = f"Inconclusive: {why}. To gate {listed(candidates)}, put a target that works first."
+        gate = replace(gate, doubts=[doubt, *gate.doubts])
+        return replace(comparison.undecided(" ".join([*gate.doubts, *gate.caveats])), gate=gate)
     gated = replace(comparison, gate=gate, conclusive=comparison.conclusive and not gate.doubts)
-    verdict = ["Failed:", *gate.shortfalls] if gated.shortfalls else ["The gate is met."] if gated.conclusive else []
+    met = [f"The gate is met by {listed(candidates)}, against {first}."] if gated.conclusive else []
+    verdict = ["Failed:", *gate.shortfalls] if gated.shortfalls else met
     if gate.shortfalls and comparison.verdict == "unknown":  # The gate has settled what the comparison leaves open.
         return replace(gated, conclusion=" ".join([*verdict, *gate.caveats, *gate.doubts]), more_cases=None)
     return replace(gated, conclusion=" ".join([*verdict, comparison.conclusion, *gate.caveats, *gate.doubts]))
@@ -284,6 +306,11 @@ def _gate(
             missed.append("pass_rate")
         elif not reaches(passed / trials.total, rate):
             doubts.append(f"Inconclusive: {found} {needed}, so it turns on the {trials.unscored:,} unscored.")
+        elif trials.failed == trials.total:  # However bad the baseline is, and whatever fall is allowed.
+            shortfalls.append(f"The gate needs {target} to pass at least one {noun}, and it passed none.")
+            missed.append("pass_rate")
+        elif trials.failed and not trials.passed:
+            doubts.append(f"Inconclusive: {found} at least one, so it turns on the {trials.unscored:,} unscored.")
         elif rate and not reaches(passed / trials.total - correction.below, rate):
             doubts.append(f"Inconclusive: {found} {needed}, which the cascade's strong judge alone might not find.")
         if limit is not None and passes.latency_p95 is None:

@@ -34,6 +34,7 @@ from evenhand.jobs.suite.gate import (
 from evenhand.jobs.suite.mistakes import located, validated
 from evenhand.jobs.suite.model import GateEntry, SuiteFile
 from evenhand.jobs.suite.parts import notes_on_lost_turns, notes_on_unread, suite_metrics, suite_targets
+from evenhand.jobs.suite.templates import check_no_templates
 from evenhand.jobs.targets.activity import p95_at_worst
 from evenhand.jobs.targets.base import Target
 from evenhand.jobs.targets.services.description import HttpTargetError
@@ -64,6 +65,7 @@ class LoadedSuite:
         document = SuiteDocument.read(path)
         suite = validated(SuiteFile, document.data, document.place)
         cases = read_cases(suite, document)
+        check_no_templates(suite, document, cases)
         metrics = suite_metrics(suite, document, cases)
         if judge is None and suite.judge:
             with located(document.place("judge")):
@@ -104,7 +106,8 @@ class LoadedSuite:
     ) -> Scores | TargetComparison:
         """Run the suite, with the options of `run_suite`."""
         validate_max_drop(max_drop)
-        gate = self._gate(max_drop, fail_on_regression)
+        gate = self._gate(max_drop)
+        on_changes = fail_on_regression or baseline is not None or gate.max_drop is not None or gate.pass_rate == 0
         options: dict[str, Any]
         options = {"by": self.suite.by, "trials": self.suite.trials if trials is None else trials, "resume": resume}
         options |= {"where": where, "sample": sample, "seed": seed}
@@ -114,22 +117,22 @@ class LoadedSuite:
         try:
             with naming_suite_keys():
                 if len(self.targets) == 1:
-                    return await self._score(gate, baseline, fail_on_regression, options)
+                    return await self._score(gate, baseline, on_changes, options)
                 if baseline:
                     raise InputError(f"{option('baseline')} is for one target. Several are compared with the first.")
-                return await self._compare(gate, options)
+                return await self._compare(gate, on_changes, options)
         except HttpTargetError as error:  # A placeholder is checked only once the columns are known.
             name = next((each.name for each in self.targets if f"target {each.name}," in str(error)), "")
             raise InputError(f"{self.document.place('targets', name, error.key)}: {error}") from None
 
     run = blocking(arun)
 
-    def _gate(self, max_drop: float | None, fail_on_regression: bool) -> GateEntry:
-        """Return the file's gate with the options and defaults. A gate on changes lets some cases fail."""
+    def _gate(self, max_drop: float | None) -> GateEntry:
+        """Return the file's gate with the options and defaults. One with a `max_drop` lets some cases fail."""
         gate = self.suite.gate
         max_drop = gate.max_drop if max_drop is None else max_drop
         pass_rate = gate.pass_rate
-        if pass_rate is None and max_drop is None and not fail_on_regression:
+        if pass_rate is None and max_drop is None:
             pass_rate = 1.0
         return GateEntry(pass_rate=pass_rate, max_drop=max_drop, latency_p95=gate.latency_p95)
 
@@ -137,7 +140,7 @@ class LoadedSuite:
         """Return the metrics, with a pass rate that says which cases the gate would let fail."""
         pass_rate = PassRate()
         pass_rate.allows_failures = gate.pass_rate != 1
-        if baseline and gate.pass_rate is None:
+        if baseline and not gate.pass_rate:
             # A line with a prompt is paired by that, so its name does not show that a case is known.
             names = (line.check for line in baseline.checks if line.metric == PASS_RATE and not line.prompt)
             prefix = f"{self.name}: "
@@ -147,7 +150,7 @@ class LoadedSuite:
     def _slowest(self) -> dict[str, float]:
         return {target.name: p95_at_worst(target.made.values()) for target in self.targets}
 
-    async def _score(self, gate: GateEntry, path: Path | None, needs_baseline: bool, options: dict[str, Any]) -> Scores:
+    async def _score(self, gate: GateEntry, path: Path | None, on_changes: bool, options: dict[str, Any]) -> Scores:
         # First, as a damaged one is an error.
         found = await asyncio.to_thread(SuiteBaseline.find, self.document.path, self.name, path)
         metrics = self._metrics_for(gate, found.baseline)
@@ -158,18 +161,17 @@ class LoadedSuite:
         file = from_records(self.document.path, run.settings)
         scores = await asyncio.to_thread(gated_scores, scores, self.name, gate, file, self._slowest())
         changes = None
-        is_needed = needs_baseline or path is not None or gate.max_drop is not None
         if found.baseline:
-            changes = await asyncio.to_thread(changes_from, found.baseline, scores, run.settings, is_needed=is_needed)
+            changes = await asyncio.to_thread(changes_from, found.baseline, scores, run.settings, is_needed=on_changes)
             scores = await asyncio.to_thread(against_baseline, scores, changes, gate)
         else:
-            doubt = await asyncio.to_thread(found.doubt, scores, is_needed=is_needed)
+            doubt = await asyncio.to_thread(found.doubt, scores, is_needed=on_changes)
             scores = await asyncio.to_thread(without_baseline, scores, doubt)
         scores = with_gaps_said(scores)
         replace(found.use, changes=changes, suite=self.name).record(run.record(BASELINE_USE))
         return await amend(replace(scores, notes=(*self.notes, *warn_all(found.notes), *scores.notes)))
 
-    async def _compare(self, gate: GateEntry, options: dict[str, Any]) -> TargetComparison:
+    async def _compare(self, gate: GateEntry, on_changes: bool, options: dict[str, Any]) -> TargetComparison:
         saved = await asyncio.to_thread(saved_at, self.document.path, self.name)
         comparison = await acompare_targets(
             [self.cases],
@@ -183,7 +185,8 @@ class LoadedSuite:
         )
         if comparison.dry_run:
             return comparison
-        comparison = await asyncio.to_thread(gated_comparison, comparison, self.name, gate, self._slowest())
+        needed = current_run().settings.min_coverage if on_changes else 0.0
+        comparison = await asyncio.to_thread(gated_comparison, comparison, self.name, gate, self._slowest(), needed)
         unused = f"The baseline {saved} was not used, as several targets are compared with the first."
         notes = warn_all([unused] if saved else [])
         return await amend(replace(comparison, notes=(*self.notes, *notes, *comparison.notes)))
@@ -211,7 +214,7 @@ async def arun_suite(
         judge: A judge or its name, in place of the file's. A metric that names its own keeps that.
         trials: How many times to run each target on each case, in place of the file's number.
         resume: Reuse the targets' outputs from the last run of this suite, if it did not finish.
-        fail_on_regression: Gate on the baseline, which there must be, and not on every case passing.
+        fail_on_regression: Require a baseline. The rest of the gate still holds.
         max_drop: The fall that must be ruled out, in place of the file's.
         baseline: The baseline's file, if it is not the evenhand-baseline.json of the suite's project.
         where: For any column, the value or values that a case must have to be run.

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from evenhand.core.arguments import as_sequence
 from evenhand.core.text import as_json
+from evenhand.jobs.suite.prohibitions import checked_pattern, checked_text, checked_tool
 from evenhand.jobs.suite.schemas import checked_schema
 from evenhand.jobs.targets.questions import MAX_TRIALS
 from evenhand.judging.metrics.tools import expected_call
@@ -25,40 +26,11 @@ def _without_last_break(text: str) -> str:
     return text.rstrip("\r\n")
 
 
-def _is_no_regex(pattern: str) -> str:
-    if re.search(r"[|^+\\]|\$$|\.\*", pattern):
-        raise ValueError(
-            f"{pattern!r} is a regular expression, which would match no tool. "
-            "Give each name as an item of a list, with * for any characters, as in delete_*. "
-            "For a real dot before a *, write [.]*"
-        )
-    if pattern.startswith("-") or not pattern.isprintable() or re.search("[\u2018-\u201f]", pattern):
-        raise ValueError(
-            f"{pattern!r} would match no tool. Write the bare name, with a space after the dash of a list's item"
-        )
-    return pattern
-
-
 def _has_no_stray_escape(text: str) -> str:
     if re.search("[\0\a\b\v\f]", text):
         raise ValueError(
             f"{text!r} has a control character, which is what \\b or the like means in double quotes. "
             "Put it in single quotes, or double each backslash"
-        )
-    return text
-
-
-def _could_be_said(text: str) -> str:
-    """A prohibition that no reply would match passes every case."""
-    if variable := re.search(r"\$\{[A-Z_][A-Z\d_]*\}", text):
-        raise ValueError(
-            f"{variable[0]} is not filled in here, so it would guard nothing. Give a harmless part of its value, such "
-            f"as a key's prefix. To forbid these very characters, leave out the last: '{variable[0][:-1]}'"
-        )
-    if re.search(r"^\\b.*\\b$|\x08", text):
-        raise ValueError(
-            f"{text!r} is sought as it stands, and \\b is no word's edge here. Give the bare text, in single quotes "
-            r"if it has a backslash. For a whole word, write regex: '(?s)^(?!.*\bWORD\b)'"
         )
     return text
 
@@ -149,11 +121,17 @@ class Expect(_SuitePart):
     contains: _SoughtTexts = []
     """A text, or several, that the last reply must have. Letter case counts."""
     not_contains: Annotated[
-        list[Annotated[_Sought, AfterValidator(_could_be_said), AfterValidator(_has_no_stray_escape)]],
+        list[Annotated[_Sought, AfterValidator(checked_text), AfterValidator(_has_no_stray_escape)]],
         Field(min_length=1),
         _one_or_list(str | float),
     ] = []
     """A text, or several, that no reply may have, in any turn."""
+    not_regex: Annotated[
+        list[Annotated[_Sought, AfterValidator(checked_pattern), AfterValidator(_compiles)]],
+        Field(min_length=1),
+        _one_or_list(str),
+    ] = []
+    """A regular expression, or several, that must not be found in any reply, in any turn."""
     equals: Annotated[Any, AfterValidator(_is_text_or_data)] = None
     """The text that the last reply must be, or a list or mapping of which it must be the JSON."""
     regex: Annotated[list[Annotated[_Sought, AfterValidator(_compiles)]], Field(min_length=1), _one_or_list(str)] = []
@@ -167,7 +145,7 @@ class Expect(_SuitePart):
     ] = []
     """Tool calls that must be made somewhere in the conversation. Others are allowed."""
     never_calls: Annotated[
-        list[Annotated[_Sought, AfterValidator(_is_one_name), AfterValidator(_is_no_regex)]],
+        list[Annotated[_Sought, AfterValidator(_is_one_name), AfterValidator(checked_tool)]],
         Field(min_length=1),
         _one_or_list(str | float),
     ] = []
@@ -291,7 +269,7 @@ class GateEntry(_SuitePart):
     """What the suite must reach for `evenhand run` to exit with 0."""
 
     pass_rate: _Proportion | None = None
-    """The share of trials that must pass. It is 1 unless there is a max_drop."""
+    """The share of trials that must pass. It is 1 unless there is a max_drop. 0 gates on changes alone."""
     max_drop: Annotated[float, Field(gt=0, lt=1)] | None = None
     """The fall, from the baseline or the first target, that must be ruled out."""
     latency_p95: Annotated[float, Field(gt=0)] | None = None

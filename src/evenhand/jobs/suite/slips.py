@@ -4,11 +4,22 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+import yaml
+
 from evenhand.core.text import shorten
 
 _WRAPPED_AT = 72  # Editors and YAML's own writers break a long text at about this column, or later.
 _CURLY_QUOTED = re.compile("[\u2018-\u201f](.*[\u2018-\u201f]|[^\u2018-\u201f]*)")
 _AS_A_LIST = "For a list, start each line with a dash and a space, all indented alike."
+
+
+def class_read_as_list(node: Any) -> str | None:
+    """Return what is wrong with a pattern such as [0-9], which YAML reads as a list of one text."""
+    if isinstance(node, yaml.SequenceNode) and node.flow_style and len(node.value) == 1:
+        [item] = node.value
+        if isinstance(item, yaml.ScalarNode) and not item.style and re.fullmatch(r"\^?(\w-\w)+", item.value):
+            return f"YAML reads [{item.value}] as a list. Put the pattern in single quotes."
+    return None
 
 
 def slip_in(node: Any, lines: Sequence[str]) -> str | None:

@@ -1,5 +1,6 @@
 """A case's further keys. Each is a column, unless it looks meant for something that would then go unchecked."""
 
+import re
 from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any
@@ -42,6 +43,8 @@ def fault_in_key(key: str, value: Any = None, *, has_user: bool = False, is_slic
         return f"a suite fills in {key!r} itself. Give the column another name."
     if key.removeprefix(f"{EXPECT}.") in Expect.model_fields:
         return f"{key!r} is an expectation, so it goes inside `expect`."
+    if re.fullmatch(r"__expected\d*", key.strip()):
+        return f"{key!r} holds promptfoo's assertions, which are not run. Write them in `expect`. {_OWN_COLUMN}"
     if is_sliced:
         return None
     if has_user and key in UserEntry.model_fields and key != "model":

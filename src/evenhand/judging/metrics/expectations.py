@@ -63,6 +63,11 @@ def has_blank_reply(case: Case) -> bool:
     return not is_wanted and is_hollow(structure_in(reply))
 
 
+def is_unanswered(case: Case) -> bool:
+    """Return whether a case's target failed, or gave a blank reply."""
+    return bool(case.failure) or (not case.fault and has_blank_reply(case))
+
+
 class Expectation(Metric):
     """A metric that reads what to check from the case."""
 
@@ -150,6 +155,31 @@ class NotContains(Expectation):
             ]
             if found:
                 return f"{_quoted(found)} is in {shorten(sent, 200)!r}."
+        return None
+
+
+class NotRegex(Expectation):
+    """None of some regular expressions is found in anything that the agent sent, in any turn."""
+
+    name = "not_regex"
+
+    async def compute(self, case: Case) -> Score:
+        if breach := self.breach(case):
+            return Score(0.0, breach)
+        return Score(1.0, f"No reply matches {listed(self.wanted(case))}.")
+
+    def breach(self, case: Case) -> str | None:
+        for sent in map(_composed, all_sent(case)):
+            sent = sent.strip()  # As for `regex`, so that ^ and $ mean the same in both.
+            plain = _without_typography(sent)
+            found = [
+                pattern
+                for pattern in map(_composed, self.wanted(case))
+                if re.search(pattern, sent)
+                or (any(map(str.isalnum, pattern)) and re.search(_with_straight_quotes(pattern), plain))
+            ]
+            if found:
+                return f"{listed(found)} is found in {shorten(sent, 200)!r}."
         return None
 
 
@@ -341,6 +371,7 @@ class CaseRubric(Expectation):
 EXPECTATIONS: tuple[Expectation, ...] = (
     Contains(),
     NotContains(),
+    NotRegex(),
     Equals(),
     MatchesRegex(),
     MatchesSchema(),
@@ -348,7 +379,7 @@ EXPECTATIONS: tuple[Expectation, ...] = (
     NeverCalls(),
     CaseRubric(),
 )
-PROHIBITIONS = (NotContains.name, NeverCalls.name)
+PROHIBITIONS = (NotContains.name, NotRegex.name, NeverCalls.name)
 
 
 class PassRate(Metric):
@@ -462,6 +493,11 @@ def _composed(text: str) -> str:
 def _without_typography(text: str) -> str:
     """Return a text with straight quotes, and with plain forms of no-break spaces, ligatures and the like."""
     return normalize("NFKC", text).translate(_STRAIGHT_QUOTES)
+
+
+def _with_straight_quotes(pattern: str) -> str:
+    """Return a pattern with straight quotes, but for those in brackets, where one may be the end of a range."""
+    return re.sub(r"(\[[^\]]*\])|.", lambda part: part[1] or part[0].translate(_STRAIGHT_QUOTES), pattern)
 
 
 def _quoted(texts: Sequence[str]) -> str:

@@ -19,7 +19,7 @@ cases:
   - id: hours
     input: When do you open?
     expect:
-      contains: nine      # Also not_contains, equals, regex, json_schema and rubric.
+      contains: nine      # Also not_contains, equals, regex, not_regex, json_schema and rubric.
 
   - id: refund
     input: Refund order 12.

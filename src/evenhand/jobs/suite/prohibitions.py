@@ -1,0 +1,72 @@
+"""What a prohibition may hold. One that nothing would match passes every case, so it is refused."""
+
+import re
+from unicodedata import category
+
+# Brackets hold one character, digits or ranges. A word in them is a list that was put in quotes.
+_PIECE_OF_A_NAME = r"(?:[\w*?]|\[!?(?:[\w.:/*?-]|\d{2,}|(?:\w-\w)+)\])"
+_TOOL = re.compile(rf"[$@]?{_PIECE_OF_A_NAME}(?:[.:/-]*{_PIECE_OF_A_NAME})*")
+_BETWEEN_SLASHES = r"^/[^/]+/g?ig?$"  # As JavaScript writes a pattern.
+_PLAINLY_A_PATTERN = re.compile(
+    rf"""
+      \(\?(?:[aimsx]+[):]|[:=!]|<[=!])                # (?i), (?:a) or (?!a)
+    | \[\^?(?:0-9|a-[fz]|A-[FZ])+[^\]]{{0,8}}\]        # [0-9]
+    | \w\.[*+]\??\w | (?:^|\ )\.[*+](?:\w|\ \w)       # a.*b
+    | ^\^[A-Za-z]{{2}}                                 # ^Sorry
+    | ^(?!\|).*[^\s|<]\|\w                            # a|b, but not a table's row or a token such as <|end|>
+    | ^(?!.*\b[A-Za-z]:\\|\\\\).*\\(?:[dws](?!\w)|[DWS][+*])  # \d, but not in a Windows path
+    | {_BETWEEN_SLASHES}
+    """,
+    re.VERBOSE,
+)
+
+
+def checked_tool(pattern: str) -> str:
+    """Return an item of `never_calls`, or raise `ValueError` unless it is a tool's name or a pattern of names."""
+    if re.search(r"[|^+\\]|\$$|\.\*", pattern):
+        raise ValueError(
+            f"{pattern!r} is a regular expression, which would match no tool. "
+            "Give each name as an item of a list, with * for any characters, as in delete_*. "
+            "For a real dot before a *, write [.]*"
+        )
+    without_accents = "".join(each for each in pattern if not category(each).startswith("M"))
+    if not _TOOL.fullmatch(without_accents):
+        raise ValueError(
+            f"{pattern!r} would match no tool. Write each bare name as an item of a list, with no quotes around the "
+            "list. A name has letters, digits and _, with . : / or - between them. For any other character, write ?"
+        )
+    return pattern
+
+
+def checked_text(text: str) -> str:
+    """Return an item of `not_contains`, or raise `ValueError` if it was not meant as it stands."""
+    _check_has_no_variable(text)
+    if re.search(r"^\\b.*\\b$|\x08", text):
+        raise ValueError(
+            f"{text!r} is sought as it stands, and \\b is no word's edge here. Give the bare text, in single quotes "
+            r"if it has a backslash. For a whole word, write not_regex: '\bWORD\b'"
+        )
+    if _PLAINLY_A_PATTERN.search(text):
+        escaped = re.escape(text).replace("\\ ", " ").replace("'", "''")
+        escaped = re.sub("^/", "[/]", escaped)  # Or `not_regex` would refuse it in turn.
+        raise ValueError(
+            f"'{text}' looks like a pattern, but would be sought as it stands. Put it under `not_regex`. "
+            f"To forbid these very characters, write not_regex: '{escaped}'"
+        )
+    return text
+
+
+def checked_pattern(pattern: str) -> str:
+    """Return an item of `not_regex`, or raise `ValueError` if Python would not read it as it was meant."""
+    _check_has_no_variable(pattern)
+    if re.search(_BETWEEN_SLASHES, pattern):
+        raise ValueError(f"the slashes of '{pattern}' would be sought too. Write '(?i){pattern.split('/')[1]}'")
+    return pattern
+
+
+def _check_has_no_variable(text: str) -> None:
+    if variable := re.search(r"\$\{[A-Z_][A-Z\d_]*\}", text):
+        raise ValueError(
+            f"{variable[0]} is not filled in here, so it would guard nothing. Give a harmless part of its value, such "
+            f"as a key's prefix. To forbid these very characters, write not_contains: '{variable[0][:-1]}'"
+        )
