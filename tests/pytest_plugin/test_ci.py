@@ -61,6 +61,9 @@ def test_the_gate_from_no_baseline_to_a_regression(suite, server, cli, project):
     server.script({"reason": "private reason", "score": 9})
     missing = cli(*gate)
     assert (missing.code, len(server.calls), cli("report").code) == (2, 8, 0)
+    for options in ([], ["--no-texts"]):
+        assert "**The gate could not be decided, as there was no baseline. 8 checks" in cli("report", *options).out
+    assert 'errors="1"' in cli("report", "--format", "junit").out
     assert cli(*missing.err.rpartition(": evenhand ")[2].split()).code == 0
     saved = (project / "evenhand-baseline.json").read_text()
     assert "private" not in saved
@@ -70,6 +73,8 @@ def test_the_gate_from_no_baseline_to_a_regression(suite, server, cli, project):
     fallen = cli(*gate)
     assert (fallen.code, fallen.json["changes"]["verdict"]) == (1, "regressed")
     assert "fell from 0.90 to 0.60" in cli("report").out
+    ungated = cli("ci", "--no-cache")
+    assert ungated.code == 0 and "Without --fail-on-regression, this does not" in " ".join(ungated.out.split())
 
 
 def test_many_new_tests_pass_the_gate_only_if_they_assert(suite, cli):

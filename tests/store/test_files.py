@@ -55,7 +55,7 @@ def test_clearing_the_cache_removes_only_replies_wherever_it_is(cli, project, mo
     assert cli("cache", "clear", "--older-than", "soon").code == 2
     assert cli("cache", "clear", "--older-than", "7d", "--json").json["removed"] == 1
     assert cli("cache", "stats", "--json").json["replies"] == 1
-    assert "Removed 1 stored reply" in cli("cache", "clear").out
+    assert "Removed 1 cached reply" in cli("cache", "clear").out
     assert (project / "rows.csv").exists()
     assert (project / ".gitignore").read_text() == "mine\n"
     assert len(cli("report", "--json").json["checks"]) == 2

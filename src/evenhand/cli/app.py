@@ -55,7 +55,7 @@ COMMANDS = {
     "report": Subcommand("report", "Write a run as HTML, Markdown, JSON or JUnit."),
     "history": Subcommand("history", "Follow the runs of one name, and catch drift."),
     "runs": Subcommand("runs", "List, export, import or delete the recorded runs."),
-    "cache": Subcommand("cache", "Look at or clear the stored replies."),
+    "cache": Subcommand("cache", "Look at or clear the cached replies."),
 }
 _PLAIN_OUTPUT: dict[str, Any] = {"add_completion": False, "rich_markup_mode": None, "pretty_exceptions_enable": False}
 

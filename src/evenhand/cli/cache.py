@@ -1,4 +1,4 @@
-"""Defines `evenhand cache`, which counts or clears the stored replies."""
+"""Defines `evenhand cache`, which counts or clears the cached replies."""
 
 import time
 from contextlib import closing
@@ -10,7 +10,7 @@ from evenhand.cli.app import subcommands
 from evenhand.cli.options import Json, Profile, print_json
 from evenhand.core.text import dollars
 
-cache = subcommands("The stored replies.\n\n\b\nExample:\n  evenhand cache stats")
+cache = subcommands("The cached replies.\n\n\b\nExample:\n  evenhand cache stats")
 
 
 @cache.command()
@@ -19,7 +19,7 @@ def clear(
     profile: Profile = None,
     json: Json = False,
 ) -> None:
-    """Delete stored replies. Runs, facts and grades stay.
+    """Delete cached replies. Runs, facts and grades stay.
 
     \b
     Example:
@@ -38,12 +38,12 @@ def clear(
     if json:
         print_json({"removed": count})
     else:
-        say(f"Removed {count:,} stored {'reply' if count == 1 else 'replies'}.")
+        say(f"Removed {count:,} cached {'reply' if count == 1 else 'replies'}.")
 
 
 @cache.command()
 def stats(profile: Profile = None, json: Json = False) -> None:
-    """Count the stored replies, and what they cost.
+    """Count the cached replies, and what they cost.
 
     \b
     Example:
@@ -75,4 +75,4 @@ def stats(profile: Profile = None, json: Json = False) -> None:
     ]
     if rows:
         show_table(Table("", ["Model", "Replies", "Cost", "Oldest"], rows))
-    say(f"{count:,} stored, {size / 1e6:.1f} MB, in {path}")
+    say(f"{count:,} cached, {size / 1e6:.1f} MB, in {path}")

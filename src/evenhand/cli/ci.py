@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -29,6 +30,7 @@ PytestArguments = Annotated[
     list[str] | None, typer.Argument(metavar="[PATH]...", help="Paths, and any options for pytest such as -n 4.")
 ]
 
+NOT_GATED = "Without --fail-on-regression, this does not fail the run."
 PYTEST_FAILED = 1
 """pytest's exit code when tests failed. A higher code means that it could not run them."""
 
@@ -115,6 +117,7 @@ def ci(
     path = baseline or default_path()
     use, saved = BaselineUse.of(path)
     gated = fail_on_regression or fail_on == "new" or max_drop is not None
+    needs_verdict = gated or baseline is not None
 
     run_id = new_run_id()
     name = None if options.name is None else clean_name(options.name)
@@ -128,17 +131,20 @@ def ci(
     with recorded_runs(settings) as runs:
         if not runs.has(run_id):
             raise InputError(f"pytest ended with code {status} before it recorded anything.")
-    report = Report.of_tests(StoredRun.load(settings, run_id), use, saved, settings)
+    report = Report.of_tests(StoredRun.load(settings, run_id), use, saved, settings, needs_verdict=needs_verdict)
     conclude_checks(settings, run_id, report.conclusion)
     if options.json:
         print_json(report.to_dict())
     elif report.changes:
         say()
-        show(gate_section(report.changes))
+        section = gate_section(report.changes)
+        if not gated and report.changes.verdict in ("regressed", "inconclusive"):
+            section = replace(section, headline=f"{section.headline} {NOT_GATED}")
+        show(section)
     elif by and report.run.checks is not None:
         say()
         show(report.run.checks.section())
-    if saved is None and (gated or baseline):
+    if saved is None and needs_verdict:
         save_command = _save_command(run_id, baseline, options.profile)
         raise InputError(f"There is no baseline at {path}. To make this run the baseline: {save_command}")
     gate = report.changes if gated else None

@@ -114,7 +114,7 @@ def _interrupted_message(run: "Run", has_targets: bool) -> str:
     if has_targets:
         message += " Outputs so far are stored: the same command with --resume goes on from there."
     elif run.cache:
-        message += " Replies so far are stored: the same command goes on from there."
+        message += " Replies so far are cached: the same command goes on from there."
     if run.flights:
         message += " Waiting for calls in flight; Ctrl-C again to leave them."
     return message

@@ -20,7 +20,7 @@ def show_estimate(estimate: Mapping[str, Any], budget: float | None) -> None:
             show_table(Table("", [heading, "Calls", "Cached", "Expected", "At most"], rows))
             say()
     say(
-        f"{counted(estimate['calls'], 'call')} to make, and {estimate['cached']:,} from the cache. "
+        f"{counted(estimate['calls'], 'call')} to make, and {estimate['cached']:,} cached. "
         f"Expected cost {dollars(estimate['expected'])}; at most {dollars(estimate['at_most'])}, "
         "if every call used its largest cap and all its retries.",
         "bold",

@@ -30,7 +30,7 @@ class JudgeOptions:
     budget: Annotated[float | None, typer.Option(metavar="DOLLARS", help="The most that this run may spend.")] = None
     max_concurrency: Annotated[int | None, typer.Option(metavar="N", help="Calls in flight at once.")] = None
     no_cache: Annotated[bool, typer.Option("--no-cache", help="Neither read nor store replies.")] = False
-    offline: Annotated[bool, typer.Option("--offline", help="Use only stored replies.")] = False
+    offline: Annotated[bool, typer.Option("--offline", help="Use only cached replies.")] = False
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Estimate the cost, and send nothing.")] = False
     batch: Annotated[
         bool, typer.Option("--batch", help="Use the provider's batch API: half the price, up to a day.")

@@ -76,7 +76,7 @@ def delete(
     profile: Profile = None,
     json: Json = False,
 ) -> None:
-    """Delete runs for good, with the texts that no other run holds. Conversation records and stored replies stay.
+    """Delete runs for good, with the texts that no other run holds. Conversation records and cached replies stay.
 
     \b
     Example:

@@ -65,7 +65,7 @@ class Usage:
     def __str__(self) -> str:
         saved = f", saved {dollars(self.saved)}" if self.saved else ""
         cost = "cost unknown" if self.unpriced else f"spent {dollars(self.spent)}"
-        return f"{counted(self.calls, 'call')}, {self.cached:,} reused, {cost}{saved}"
+        return f"{counted(self.calls, 'call')}, {self.cached:,} cached, {cost}{saved}"
 
     def to_dict(self) -> dict[str, Any]:
         """Return the calls, the cached replies and the cost, for JSON. `spent` is None if a price is unknown."""

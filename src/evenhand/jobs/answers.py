@@ -10,7 +10,7 @@ from typing import Unpack
 
 import numpy as np
 
-from evenhand.core.advice import as_typed
+from evenhand.core.advice import as_typed, field_option
 from evenhand.core.errors import InputError, unknown_name
 from evenhand.core.text import as_text, counted, listed, shorten
 from evenhand.data.case import PROMPT_FIELDS, Case, Pair
@@ -23,6 +23,7 @@ from evenhand.data.cases.slices import SliceColumns, Slicer
 from evenhand.data.chats.conversations import is_conversation
 from evenhand.data.files import ReadOptions, Source
 from evenhand.data.files.columns import fold_name
+from evenhand.data.files.rows import FILE
 from evenhand.evidence.bradley_terry import groups
 from evenhand.evidence.intervals import Floats
 from evenhand.jobs.selection import SelectedCases
@@ -113,12 +114,14 @@ def read_answers(
     by: SliceColumns = None,
     *,
     own_contexts: bool = False,
+    job: str = "a ranking",
     **reading: Unpack[ReadOptions],
 ) -> ModelAnswers:
     """Read a source of answers, and raise `InputError` unless its models can all be ranked against each other.
 
     `models` picks some of the source's models, or says which columns of a wide file are models. With `own_contexts`,
     each model may have its own context for a question, as when each answer is to be scored by itself.
+    Errors name the `job`.
     """
     cases = SelectedCases(source, ["input", "output"], models=models, paired=not own_contexts, **reading)
     slicer = Slicer.of(cases, by)
@@ -130,7 +133,10 @@ def read_answers(
     check_spelling(grouped.all_models, cases.name)
     cases.refuse_silent_models(models)
     chosen = sorted(set(models or grouped.all_models))
-    check_field(chosen, cases.name)
+    advice = ""
+    if not models and FILE in cases.rows.columns:
+        advice = f" If each file holds one version's answers, add {field_option('model', FILE)}."
+    check_field(chosen, cases.name, job, advice)
 
     by_prompt = grouped.by_prompt
     if by_id:
@@ -149,7 +155,7 @@ def read_answers(
         alone=[by_model for by_model in by_prompt.values() if len(by_model) == 1],
         intended=() if models else cases.models_before_selection(),
     )
-    check_field(answers.models, cases.name)
+    check_field(answers.models, cases.name, job)
     if not answers.by_prompt:
         hint = _hint_on_split_prompts(by_prompt)
         if not hint and any(case.trial is not None for case in cases_in(answers.alone)):
@@ -292,11 +298,11 @@ def _check_connected(answers: ModelAnswers) -> None:
         raise InputError(f"{answers.name}: {why_unconnected}. Give them a prompt in common, or rank each group alone.")
 
 
-def check_field(models: Sequence[str], where: object) -> None:
-    """Raise `InputError` if there are too few or too many models to rank. The message starts with `where`."""
+def check_field(models: Sequence[str], where: object, job: str = "a ranking", if_too_few: str = "") -> None:
+    """Raise `InputError` if there are too few or too many models for a job. The message starts with `where`."""
     if len(models) < 2:
         present = f"only {listed(models)}" if models else "none"
-        raise InputError(f"{where}: a ranking needs at least two models, but there is {present}.")
+        raise InputError(f"{where}: {job} needs at least two models, but there is {present}.{if_too_few}")
     if len(models) > MAX_MODELS:
         raise InputError(f"{where}: {len(models):,} models are more than the limit of {MAX_MODELS}.")
 

@@ -12,6 +12,7 @@ from evenhand.core.errors import InputError
 from evenhand.core.images import ImageFinder
 from evenhand.core.settings import Settings, load_settings
 from evenhand.core.streams import Reiterable
+from evenhand.core.text import counted
 from evenhand.core.usage import Account, Usage
 from evenhand.jobs.evaluation import Evaluation
 from evenhand.jobs.lifecycle import async_twin
@@ -178,6 +179,8 @@ class StoredRun:
     def scored(self) -> str:
         """How many checks were scored, in words, such as "9 of 10 checks"."""
         scored = sum(scores.scored for scores in self.scores)
+        if self.info.status != "done":  # It is not recorded how many more there would have been.
+            return counted(scored, "check")
         asked = sum(scores.asked for scores in self.scores)
         return f"{scored:,} of {asked:,} checks"
 

@@ -26,7 +26,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("evenhand")
     group.addoption("--evenhand-budget", metavar="DOLLARS", help="The most that all workers together may spend.")
     group.addoption("--evenhand-profile", metavar="NAME", help="A profile from [tool.evenhand.profiles].")
-    group.addoption("--evenhand-offline", action="store_true", help="Use only stored replies.")
+    group.addoption("--evenhand-offline", action="store_true", help="Use only cached replies.")
     group.addoption("--evenhand-name", metavar="NAME", help="What `evenhand history` knows this run by.")
     group.addoption("--evenhand-job", help="==SUPPRESS==")  # JSON from `evenhand ci` or `evenhand estimate`.
 

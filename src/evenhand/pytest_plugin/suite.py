@@ -144,13 +144,14 @@ def _summary(run: StoredRun) -> list[str]:
     lines = []
     if checks is not None and checks.metrics:
         judges = ", ".join(sorted({each.result.judge for each in checks.cases}))
-        lines = [f"{checks.tally}. Coverage {format_apart(checks.coverage, 1, '.0%')}.", f"Judged by {judges}."]
+        coverage = f" Coverage {format_apart(checks.coverage, 1, '.0%')}." if run.info.status == "done" else ""
+        lines = [f"{checks.tally}.{coverage}", f"Judged by {judges}."]
         if STRONG_ONLY in checks.notes:
             lines.append(STRONG_ONLY)
     budget = "" if run.info.budget is None else f" of {dollars(run.info.budget)}"
     return [
         *lines,
         f"Spent {dollars(usage.cost)}{budget} on {counted(usage.calls, 'call')}; "
-        f"saved {dollars(usage.saved)} on {usage.cached:,} reused.",
+        f"saved {dollars(usage.saved)} on {usage.cached:,} cached.",
         f"For the details: evenhand report {run.info.id}",
     ]

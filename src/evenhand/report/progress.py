@@ -37,14 +37,13 @@ class Progress:
             stage.done += 1
 
     @contextmanager
-    def labelled(self, label: str) -> Iterator[None]:
-        """Show another label for the length of the block."""
-        previous = self.label
-        self.label = label
+    def counting(self, label: str, total: int) -> Iterator["Progress"]:
+        """Yield a stage, and show it for the length of the block. Its work is no part of the count of judging."""
+        self.stage = stage = Progress(total=total, label=label)
         try:
-            yield
+            yield stage
         finally:
-            self.label = previous
+            self.stage = None
 
 
 @contextmanager

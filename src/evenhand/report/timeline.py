@@ -28,7 +28,7 @@ class Moment:
     def note(self) -> str:
         state = "gap" if self.value is None else ""
         if self.value is not None and self.fell_from is not None:
-            state = "fallen"
+            state = "worse"
         return ", ".join(filter(None, [self.mark, state, self.covers]))
 
 

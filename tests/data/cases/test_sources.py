@@ -92,3 +92,13 @@ def test_several_files_are_read_as_one_with_each_rows_file():
 def test_a_frames_named_index_is_a_column():
     scores = evenhand.score_file(pd.DataFrame(ROWS).set_index("id"), "exact_match")
     assert next(scores.results())["id"] == "case-0"
+
+
+@pytest.mark.parametrize("read", [str, pd.read_csv])
+def test_a_value_in_a_column_with_no_name_is_refused_unless_it_is_an_index(tmp_path, read):
+    path = tmp_path / "rows.csv"
+    path.write_text(",output,,expected\n0,a,,a\n1,b,,b\n")
+    assert evenhand.score_file(read(path), "exact_match").scored == 2
+    path.write_text(",output,,expected\n0,a,,a\n1,b,lost,b\n")
+    with pytest.raises(evenhand.InputError, match="a value in column 3, which has no name"):
+        evenhand.score_file(read(path), "exact_match")

@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+import evenhand
 from evenhand import TargetComparison, load_run
 from evenhand.core.figures import Interval
 from evenhand.jobs.compare.blocks import targets_table
@@ -114,6 +115,20 @@ def test_a_file_of_questions_with_no_target_asks_for_one(cli, questions):
     assert "give a --target for each version" in cli(*BOTH[:2], *EXACT).err
 
 
+def test_files_that_name_one_model_are_told_apart_by_file(cli, project):
+    for name in ("old.csv", "new.csv"):
+        (project / name).write_text("input,model,output,expected\nq,m,a,a\n")
+    refused = cli("compare", "old.csv", "new.csv", *EXACT)
+    assert "a comparison needs" in refused.err and "--map model=file" in refused.err and "--target" not in refused.err
+    assert "new against old" in cli("compare", "old.csv", "new.csv", *EXACT, "--map", "model=file").out
+
+
+def test_progress_counts_outputs_apart_from_judging():
+    with evenhand.run() as run:
+        evenhand.score_file([{"input": "q", "expected": "a"}] * 30, "exact_match", targets=lambda input: "a")
+    assert (run.progress.done, run.progress.total) == (30, 30)
+
+
 def test_one_model_is_compared_under_two_prompts(cli, questions, server, project):
     (project / "terse.txt").write_text("right")
     server.handler = lambda call: call.system or "wrong"
@@ -160,7 +175,7 @@ def test_a_run_killed_while_judging_is_reported_with_no_finding(cli, app, monkey
             cli(*BOTH, *EXACT, "--by", "category")
     (partial,) = load_run().evaluations
     assert (partial.verdict, partial.regressions, partial.slices[0].worse) == ("unknown", [], 15)
-    assert "did not finish (failed), so this is partial. 100 cases had been compared." in cli("report").out
+    assert "did not finish (failed), so these are its results so far. 100 cases had been compared." in cli("report").out
 
 
 def test_score_takes_targets_and_its_run_is_one(cli, app, project):

@@ -66,7 +66,7 @@ def test_a_steady_history_passes_and_a_fall_fails_until_it_is_accepted(gate, cli
     [drift] = fallen.json["drift"]
     assert (fallen.code, drift["metric"], drift["after"]) == (1, "exact_match", 0.5)
     shown = cli("history", "prod")
-    assert shown.code == 0 and shown.out.count("fallen") == 8 and "evenhand history prod --accept" in shown.out
+    assert shown.code == 0 and shown.out.count("worse") == 8 and "evenhand history prod --accept" in shown.out
     assert "Drift: exact_match fell from 0.90 to 0.50" in shown.out
 
     assert gate("--accept").json["accepted"] == ["exact_match"]
@@ -493,7 +493,7 @@ def test_a_slice_that_was_not_scored_is_no_pass(gate):
 def test_a_good_run_is_not_called_fallen_while_the_alarm_stands(cli):
     days(0.9, 0.9, 0.9, 0.4, 0.4, 0.4, 0.9)
     shown = " ".join(cli("history", "prod").out.split())
-    assert shown.count("fallen") == 3 and "Its last counted run, at 0.90, does not yet end the alarm." in shown
+    assert shown.count("worse") == 3 and "Its last counted run, at 0.90, does not yet end the alarm." in shown
 
 
 def test_a_named_run_pools_its_files_and_single_checks():
@@ -579,7 +579,7 @@ def test_the_chart_shows_gaps_marks_and_falls_on_a_phone(cli, project):
     planted = "<script>planted()</script>"
     for rate, judge in [(0.9, marking()), (0.9, ScriptedJudge(None))] + [(r, marking(planted)) for r in (1, 1, 1, 0.1)]:
         score_file(rows(rate, topic=planted), Rubric("Right?", name=planted), judge, name="prod")
-    assert cli("history", "prod", "--output", "history.md").code == 0 and "fallen" in Path("history.md").read_text()
+    assert cli("history", "prod", "--output", "history.md").code == 0 and "worse" in Path("history.md").read_text()
     cli("history", "prod", "--by", "topic", "--output", "history.html")
     with chromium() as browser:
         page = browser.new_page(viewport={"width": 390, "height": 700})

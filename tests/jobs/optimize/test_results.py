@@ -47,7 +47,7 @@ def test_version_1_opens(program, project):
         best.export("requests.json")
     assert str(best).splitlines()[-2:] == [
         "Improved: checked went from 0.00 to 1.00 on 12 held-out examples (+1.00, 95% interval +0.47 to +1.00).",
-        "Cost unknown: 84 calls, and 0 reused.",
+        "Cost unknown: 84 calls, and 0 cached.",
     ]
     assert [(row["prompt"], row["demos"], row["score"]) for row in best.to_rows()] == [
         ("before", 0, 0),

@@ -38,7 +38,7 @@ def test_a_rerun_is_free_and_the_same(cli):
 
 def test_the_output_has_the_leaderboard_matrix_bias_cost_and_conclusion(cli):
     out = cli("rank", write_answers(8), *JUDGE, "--control", "length").out
-    for part in ("95% interval", "beat the column", "Flips", "First slot", "openai:gpt-4o-mini", "spent $"):
+    for part in ("95% interval", "beat the column", "Flipped", "First slot", "openai:gpt-4o-mini", "spent $"):
         assert part in out
     assert "the longest is best, beyond chance." in out
 

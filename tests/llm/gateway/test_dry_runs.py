@@ -55,7 +55,7 @@ def test_a_dry_run_from_python_gives_the_commands_estimate(cli, project, server)
         evenhand.score_file("rows.csv", RUBRIC, "gpt-4o")
     printed = cli(*SCORE, "--dry-run", "--json").json
     assert run.estimate.to_dict() == {name: value for name, value in printed.items() if name != "usage"}
-    assert str(run.estimate).startswith("3 calls to make, and 0 from the cache. Expected cost $0.00")
+    assert str(run.estimate).startswith("3 calls to make, and 0 cached. Expected cost $0.00")
     assert " ".join(cli(*SCORE, "--dry-run").out.split()).count(str(run.estimate)) == 1
     assert not server.calls and not (project / ".evenhand").exists()
 

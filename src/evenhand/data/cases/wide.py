@@ -71,7 +71,7 @@ def model_columns(rows: Rows, chosen: Sequence[str]) -> tuple[list[str], list[st
     if is_long or len(models) + len(maybe_models) < 2:
         advice = f" If some of them are models, name each with {model_option}." if len(columns) > 1 else ""
         raise InputError(
-            f"{rows.name}: there is no 'model' column, and a ranking needs at least two models. Give "
+            f"{rows.name}: there is no 'model' column, and at least two models are needed. Give "
             "prompt, model and output columns, or a prompt column and one column for each model. "
             f"The columns are: {listed(map(repr, rows.columns), 12)}.{advice}"
         )

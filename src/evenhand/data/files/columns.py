@@ -45,6 +45,7 @@ SYNONYMS = {
 }
 """The other names that each field may have in a file, separated by spaces."""
 UNNAMED = re.compile(r"\s*|Unnamed: \d+|__index_level_\d+__")  # A data frame's index.
+_BLANK_NAME = re.compile(r"\s*|Unnamed: [1-9]\d*")  # The second is how pandas reads the first.
 _IGNORED = re.compile(r"[\s_\-\ufeff\u200b]+")
 
 
@@ -59,6 +60,17 @@ def field_named(name: str, fields: tuple[str, ...]) -> str | None:
     """Return the one of the fields that has this name or this synonym, or None."""
     matches = Columns((), fields).candidates([name])
     return next(iter(matches), None)
+
+
+def nameless_columns(header: Sequence[str]) -> list[int]:
+    """Return the indexes of the columns that lack a name and are no frame's index, which would come first."""
+    first_named = next((index for index, name in enumerate(header) if not UNNAMED.fullmatch(name)), len(header))
+    return [index for index in range(first_named, len(header)) if _BLANK_NAME.fullmatch(header[index])]
+
+
+def why_nameless(index: int) -> str:
+    """Return the fault of a row that has a value in one of the `nameless_columns`."""
+    return f"it has a value in column {index + 1}, which has no name. Name that column, or delete it."
 
 
 def check_names(header: Iterable[str], where: str) -> None:

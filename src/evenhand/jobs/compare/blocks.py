@@ -132,7 +132,7 @@ def targets_table(targets: Mapping[str, TargetSummary]) -> Table:
                 )
             else:
                 columns[_title(metric)].append(format_figure(score, _style(metric)))
-        columns["Failed"].append(f"{each.failed:,}")
+        columns["No output"].append(f"{each.failed:,}")
         columns["Blank"].append(f"{each.blank:,}" if each.blank else "-")
         columns["Cost (of 1,000)"].append("-" if each.cost is None else dollars(each.cost_of_1000))
         times = [latency_text(seconds) for seconds in (each.latency_p50, each.latency_p95) if seconds is not None]

@@ -269,7 +269,7 @@ class TargetComparison(Evaluation):
         if not failed:
             return missed
         allowed = "" if self.max_drop is None else f" A fall of {self.max_drop:g} is not ruled out."
-        return [f"Regressed: {listed((change.name for change in failed), longest=200)}.{allowed}", *missed]
+        return [f"Regression: {listed((change.name for change in failed), longest=200)}.{allowed}", *missed]
 
     def results(self) -> Iterator[dict[str, Any]]:
         """Yield a dictionary for each case, target and metric."""
@@ -329,10 +329,10 @@ class TargetComparison(Evaluation):
         elif self.units and self.changes and self.units.count < self.changes[0].asked:
             yield "Units", self.units.among(self.changes[0].asked)
         if self.flipped:
-            yield "Position", f"{counted(self.flipped, 'pair')} tied only because the judge picked one slot both times"
+            yield "Flipped", f"{counted(self.flipped, 'pair')} tied only because the judge picked one slot both times"
         for name, target in self.targets.items():
             if target.failure:
-                yield "Failed", f"{name}: {target.failure}"
+                yield "No output", f"{name}: {target.failure}"
             for metric, trials in target.trials.items():
                 if trials.flaky and (self.gate is None or metric == PASS_RATE):
                     flaky = f"{len(trials.flaky):,} of {counted(trials.cases, 'case')}"

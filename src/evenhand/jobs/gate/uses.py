@@ -23,12 +23,14 @@ class BaselineUse:
         file: Its path, from the project's root if it is in the project.
         changes: The verdict. It is None if there was no baseline, or nothing was held to it, as under plain pytest.
         suite: The name of the suite file whose checks were compared, or None for all the run's checks.
+        undecided: Why `ci` had no verdict, if it was asked for one. It is a clause with no text of the user's.
         texts: The file's content, or nothing if there was no file. The records hold equal texts once, for all runs.
     """
 
     file: str
     changes: BaselineChanges | None = None
     suite: str | None = None
+    undecided: str | None = None
     texts: Iterable[str] = unstored_field()
 
     @classmethod

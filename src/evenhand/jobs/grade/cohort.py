@@ -148,17 +148,21 @@ class Grades(Evaluation):
     instead_of_truth = "Write `all(grade.passed for grade in grades)`, or check `.mean` or `.conclusive`."
 
     @classmethod
-    def of(cls, grades: Sequence[Grade], min_coverage: float, unread: int = 0) -> "Grades":
+    def of(cls, grades: Sequence[Grade], min_coverage: float, unread: int = 0, *, so_far: bool = False) -> "Grades":
         """Summarise some grades.
 
         Args:
             grades: The grades, complete or not.
             min_coverage: The share that must be complete for the result to be conclusive.
             unread: How many further rows could not be read. They have no grade, and so lower the coverage.
+            so_far: Whether the job did not end, so that these are only the conversations that it reached.
         """
         complete = [grade for grade in grades if grade.complete]
         asked = len(grades) + unread
         how_many = f"{len(complete):,} of {counted(asked, 'conversation')} graded"
+        if so_far:
+            how_many = f"{counted(len(complete), 'conversation')} graded so far"
+            how_many += f", and {asked - len(complete):,} not graded" if len(complete) < asked else ""
         inconclusive = f"Inconclusive: {how_many}."
         if not complete:
             return cls(conclusion=inconclusive, graded=0, cases=grades)
@@ -229,7 +233,7 @@ class Grades(Evaluation):
         min_coverage = stored.run.min_coverage
         if summary is None:
             unread = len(rows) - len(grades) - deleted
-            return replace(cls.of(grades, min_coverage, unread), deleted=deleted)
+            return replace(cls.of(grades, min_coverage, unread, so_far=stored.run.status != "done"), deleted=deleted)
         if is_forgetting or FORGOTTEN in rows:
             # Earlier releases kept no item for a row that could not be read, so only the coverage counts those.
             asked = round(summary.graded / summary.coverage) if summary.graded else len(rows)

@@ -15,7 +15,7 @@ LAST_RUNS = 20
 """How many runs a terminal shows. With more than two metrics it shows half as many of each."""
 
 _STATES: dict[SeriesState, str] = {
-    "fell": "fell",
+    "fell": "worse",
     "steady": "none found",
     "accepted": "accepted",
     "new": "new",

@@ -333,7 +333,7 @@ class Optimization(Evaluation, Generic[ProgramT]):
             lines.append(f"Coverage {format_apart(self.coverage, 1, '.0%')}. {self.error}")
         if self.stopped:
             lines.append(f"The search stopped early. {self.stopped}")
-        lines.append(f"Cost {dollars(self.cost)}: {counted(self.calls, 'call')}, and {self.cached:,} reused.")
+        lines.append(f"Cost {dollars(self.cost)}: {counted(self.calls, 'call')}, and {self.cached:,} cached.")
         return printable("\n".join(lines))
 
     def __repr__(self) -> str:
@@ -394,7 +394,7 @@ class Optimization(Evaluation, Generic[ProgramT]):
             path: The JSON file to write.
         """
         if not all(change.form.model for change in self.steps):
-            raise InputError("This result was saved without its requests. Optimise again: stored replies cost nothing.")
+            raise InputError("This result was saved without its requests. Optimise again: cached replies cost nothing.")
         steps = {change.step: change.form.exported(change.after) for change in self.steps}
         header = {"format": EXPORT_FORMAT, "version": EXPORT_VERSION}
         _write_json(path, header | {"conclusion": self.conclusion, "steps": steps})

@@ -269,7 +269,7 @@ class BaseSearch(ABC):
         budget, reserve = self._run.settings.budget, self._reserve
         needed = (trials + reserve.trials) * self._cost_per_trial
         if budget is not None and needed and self._run.journal.usage.spent + needed + reserve.headroom > budget:
-            raise SearchStopped("The budget is nearly spent. Raise it and run again: stored replies cost nothing.")
+            raise SearchStopped("The budget is nearly spent. Raise it and run again: cached replies cost nothing.")
         limit = call_limit.get()
         if limit and reserve.max_calls:
             limit.most = reserve.max_calls - math.ceil(reserve.trials * self._calls_per_trial)

@@ -285,7 +285,7 @@ class PairwiseAnalysisResult(Evaluation):
         for cause, count in self.errors.items():
             facts.append(("Unscored", f"{counted(count, noun)}: {cause}"))
         if self.flip_rate is not None:
-            facts.append(("Flips", f"{self.flip_rate:.0%} of verdicts changed when the answers swapped places"))
+            facts.append(("Flipped", f"{self.flip_rate:.0%} of verdicts changed when the answers swapped places"))
         if self.first_slot_rate is not None:
             facts.append(("First slot", f"{self.first_slot_rate:.0%} of wins went to the first answer (50% is even)"))
         if self.blanks:

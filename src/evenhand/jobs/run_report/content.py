@@ -42,14 +42,18 @@ class Report:
         run: The run, as the records hold it.
         baselines: Its checks against a baseline. There are several only if it ran several suite files.
         has_texts: Whether it is whole. It is not after `without_texts`.
+        undecided: Why the run's gate had no verdict, if it was asked for one.
     """
 
     run: StoredRun
     baselines: Sequence[ReportedChanges] = ()
     has_texts: bool = True
+    undecided: str | None = None
 
     @classmethod
-    def of_tests(cls, run: StoredRun, use: BaselineUse, baseline: Baseline | None, settings: Settings) -> "Report":
+    def of_tests(
+        cls, run: StoredRun, use: BaselineUse, baseline: Baseline | None, settings: Settings, *, needs_verdict: bool
+    ) -> "Report":
         """Hold the tests that `ci` has just run to their baseline, store the verdict, and make the report."""
         by = run.suite.by if run.suite else ()
         changes = None
@@ -57,8 +61,11 @@ class Report:
             run = sliced(run, by, settings, only=Scores) if by and run.scores else run
             changes = None if baseline is None else compare_with(baseline, run, settings)
         finally:  # If a column is wrong, the run has no verdict, but it keeps its baseline.
-            replace(use, changes=changes).add_to(run.info, settings)
-        return cls(run, [] if changes is None else [ReportedChanges(changes=changes, file=use.file, is_own=True)])
+            cause = "there was no baseline" if baseline is None else "`ci` stopped with an error"
+            undecided = cause if needs_verdict and changes is None else None
+            replace(use, changes=changes, undecided=undecided).add_to(run.info, settings)
+        baselines = [] if changes is None else [ReportedChanges(changes=changes, file=use.file, is_own=True)]
+        return cls(run, baselines, undecided=undecided)
 
     @classmethod
     def load(
@@ -80,12 +87,13 @@ class Report:
         elif own_columns and run.suite:
             with suppress(SettingsError):
                 run = sliced(run, own_columns, settings, only=Scores)
-        return cls(run, changes_to_report(run, settings, baseline, by, max_drop))
+        undecided = next((use.undecided for use in BaselineUse.all_in(run)), None)
+        return cls(run, changes_to_report(run, settings, baseline, by, max_drop), undecided=undecided)
 
     def without_texts(self) -> "Report":
         """Return the report with only its figures, and the names of metrics, judges, models and slices."""
         run, baselines = without_texts(self.run, self.baselines)
-        return Report(run, baselines, has_texts=False)
+        return replace(self, run=run, baselines=baselines, has_texts=False)
 
     @property
     def changes(self) -> BaselineChanges | None:
@@ -103,10 +111,11 @@ class Report:
 
     @property
     def conclusion(self) -> str:
-        """The run's most important finding, with a warning first if the run did not finish."""
+        """The run's most important finding, with a warning first if it did not finish or its gate had no verdict."""
         status = self.run.info.status
         sentences = [
-            "" if status == "done" else f"The run did not finish ({status}), so this is partial.",
+            "" if status == "done" else f"The run did not finish ({status}), so these are its results so far.",
+            f"The gate could not be decided, as {self.undecided}." if self.undecided else "",
             self._main_finding(),
             self._selections(),
             self._verdicts_picked(),
@@ -177,7 +186,12 @@ class Report:
 
     @property
     def coverage(self) -> float | None:
-        """The lowest coverage of any evaluation in the run. Scores that have no metric do not count."""
+        """The lowest coverage of any evaluation in the run. Scores that have no metric do not count.
+
+        A run that did not finish has none, as the records hold only the cases that it reached.
+        """
+        if self.run.info.status != "done":
+            return None
         relevant = [result for result in self.run.evaluations if not isinstance(result, Scores) or result.metrics]
         return min((result.coverage for result in relevant), default=None)
 

@@ -100,6 +100,8 @@ def _all_cases(report: Report, sections: Sequence[Section]) -> Iterator[_JUnitCa
     for baseline in report.baselines:
         section, fault = baseline.section(), _FAULT_BY_GATE_VERDICT.get(baseline.changes.verdict)
         yield _JUnitCase("evenhand", section.title, fault=fault, text=section.headline)
+    if report.undecided:
+        yield _JUnitCase("evenhand", "The gate was decided", fault="error", text=report.conclusion)
     if run.info.status != "done":
         yield _JUnitCase("evenhand", "The run finished", fault="error", text=report.conclusion)
 
@@ -124,7 +126,8 @@ def _cases_for_all_checks(scores: Scores) -> Iterator[_JUnitCase]:
     if isinstance(scores, Checks):
         failed = scores.states.get("failed", 0)  # One that was only measured cannot fail.
     unscored = scores.asked - scores.scored
-    of_all = f"of {counted(scores.asked, 'check')}"
+    so_far = " so far" if any(each.so_far for each in scores.metrics.values()) else ""
+    of_all = f"of {counted(scores.asked, 'check')}{so_far}"
     yield _JUnitCase("evenhand", "No check failed", "failure" if failed else None, f"{failed:,} {of_all} failed.")
     yield _JUnitCase(
         "evenhand", "Every check was judged", "error" if unscored else None, f"{scores.scored:,} {of_all} were."

@@ -86,7 +86,7 @@ class Checks(Scores):
         """Many processes add to it, so it is summed up only when it is read."""
         items = stored.items(ScoredCase)
         cases = Reiterable(partial(_numbered, replace(items, ids=_standing(items.field("check", Check | None)))))
-        tally, states = ScoresTally(stored.run.min_coverage), Counter[str]()
+        tally, states = ScoresTally(stored.run.min_coverage, so_far=stored.run.status != "done"), Counter[str]()
         judges = set()
         for item in cases:
             tally.add(item)

@@ -163,7 +163,8 @@ class Scores(ScoreFigures, Evaluation):
         summary, cases = stored.summary(Scores), stored.items(ScoredCase)
         if summary is None or not summary.metrics:
             corrected = None if summary is None else summary.corrected
-            return ScoresTally(stored.run.min_coverage, cases).scores(cases, corrected)
+            so_far = summary is None and stored.run.status != "done"
+            return ScoresTally(stored.run.min_coverage, cases, so_far=so_far).scores(cases, corrected)
         # Earlier releases stored no notes, but worked out those of a correction.
         return replace(summary, cases=cases, notes=summary.notes or _notes_of(summary.corrected))
 
@@ -290,7 +291,7 @@ class Scores(ScoreFigures, Evaluation):
             return DRY_RUN if self.dry_run else "Nothing was scored."
         if not self._is_covered:
             name, worst = min(summaries, key=lambda each: each[1].coverage)
-            return f"{name} is inconclusive: {worst.scored:,} of {worst.asked:,} scored."
+            return f"{name} is inconclusive: {worst.count_scored('scored')}."
         if omitted := self._passes_by_omission():
             name, summary = omitted[0]
             causes = []
@@ -447,8 +448,16 @@ def _table(caption: str, noun: str, rows: Sequence[tuple[str, MetricSummary]], l
 class ScoresTally:
     """Sums up scored rows one at a time: for each metric, model and slice."""
 
-    def __init__(self, min_coverage: float, items: Iterable[ScoredCase] = (), slicer: Slicer | None = None) -> None:
+    def __init__(
+        self,
+        min_coverage: float,
+        items: Iterable[ScoredCase] = (),
+        slicer: Slicer | None = None,
+        *,
+        so_far: bool = False,
+    ) -> None:
         self._min_coverage = min_coverage
+        self._so_far = so_far
         self._slicer = slicer or Slicer((), "")
         self._unit_finders: defaultdict[str, UnitFinder] = defaultdict(UnitFinder)
         self._tallies: dict[SliceKey | None, dict[str | None, dict[str, MetricTally]]] = defaultdict(
@@ -516,7 +525,10 @@ class ScoresTally:
 
     def _figures(self, key: SliceKey | None, units: Mapping[str, Units]) -> ScoreFigures:
         by_model = {
-            model: {name: tally.summary(self._min_coverage, units[name]) for name, tally in tallies.items()}
+            model: {
+                name: replace(tally.summary(self._min_coverage, units[name]), so_far=self._so_far)
+                for name, tally in tallies.items()
+            }
             for model, tallies in self._tallies[key].items()
         }
         overall = by_model.pop(None, {})

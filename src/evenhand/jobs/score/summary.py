@@ -60,6 +60,7 @@ class MetricSummary:
         precision: How much the mean could vary by the choice of its units. Releases before 0.3.0 stored none.
         scored_by: The judges and the versions of the metric behind the scores.
         only_model: Whose outputs the rows are, if the job has one model and names it.
+        so_far: Whether the job did not finish, so that `asked` counts only the rows that it reached.
     """
 
     metric: str
@@ -86,6 +87,7 @@ class MetricSummary:
     precision: Precision | None = field(default=None, repr=False)
     scored_by: ScoredBy | None = field(default=None, repr=False)
     only_model: str | None = field(default=None, repr=False)
+    so_far: bool = field(default=False, repr=False)
 
     @property
     def coverage(self) -> float:
@@ -130,12 +132,20 @@ class MetricSummary:
     def _total(self) -> float:
         return self.mean.estimate * self.in_mean if self.mean else 0.0
 
+    def count_scored(self, verb: str = "") -> str:
+        """Return "9 of 10", with any verb. A job that did not finish has no whole to count against."""
+        verb = verb and f" {verb}"
+        if not self.so_far:
+            return f"{self.scored:,} of {self.asked:,}{verb}"
+        unscored = self.asked - self.scored
+        return f"{self.scored:,}{verb} so far" + (f", {unscored:,} unscored" if unscored else "")
+
     @property
     def conclusion(self) -> str:
         if self.classes and self.mean is None:
-            labelled = f"{self.scored:,} of {self.asked:,} labelled{self._labelled_by_input}"
+            labelled = self.count_scored("labelled") + self._labelled_by_input
             return f"The labels are {self.classes.tally}; {labelled}."
-        scored = f"{self.scored:,} of {self.asked:,} scored{self._without_answer}"
+        scored = self.count_scored("scored") + self._without_answer
         if self.mean is None:
             return f"{self.metric} has no mean; {scored}."
         mean = f"{format_figure(self.mean)} (95% interval {format_interval(self.mean)})"
@@ -185,7 +195,7 @@ class MetricSummary:
             format_figure(self.mean),
             format_interval(self.mean),
             format_figure(passed, ".0%"),
-            f"{self.scored:,} of {self.asked:,}",
+            self.count_scored(),
         ]
 
     def to_dict(self) -> dict[str, Any]:

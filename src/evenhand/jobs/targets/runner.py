@@ -130,10 +130,10 @@ class TargetRunner:
     ) -> "TargetRunner":
         """Make a target of each model in a file of answers, in the order of `models` or else of the file."""
         try:
-            answers = read_answers(source, models, by, own_contexts=bool(metrics), **reading)
+            answers = read_answers(source, models, by, own_contexts=bool(metrics), job="a comparison", **reading)
         except InputError as error:
             hint = ""
-            if "two models" in str(error):
+            if "two models" in str(error) and field_option("model", "file") not in str(error):
                 hint = f" If these are only questions, give {as_typed('a --target', 'targets')} for each version."
             raise InputError(f"{error}{hint}") from None
         prompts = [*answers.by_prompt.values(), *answers.alone]
@@ -194,10 +194,9 @@ class TargetRunner:
         async def make(wanted: _OutputToMake) -> tuple[_OutputToMake, Output]:
             return wanted, await self._output(wanted.target, questions[wanted.place])
 
-        run.progress.expect(len(questions) * len(self.targets))
-        with run.progress.labelled("Making outputs"), run.unbatched():
+        with run.progress.counting("Making outputs", len(questions) * len(self.targets)) as progress, run.unbatched():
             for phase in self._phases(len(questions)):
-                outputs: Any = stream(phase, make, run.settings.max_concurrency)
+                outputs: Any = stream(phase, make, run.settings.max_concurrency, progress)
                 async with aclosing(outputs):
                     async for wanted, output in outputs:
                         found[wanted.target][wanted.place] = output

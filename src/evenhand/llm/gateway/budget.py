@@ -44,7 +44,7 @@ class Budget:
         about = Context(prec=1, rounding=ROUND_UP).create_decimal(str(amounts[-1]))
         self.refused = (
             f"The budget of {dollars(shortfall.ledger.budget)} is spent, or too small for one more call, which could "
-            f"cost about ${about:f}. Raise it and run again: stored replies cost nothing."
+            f"cost about ${about:f}. Raise it and run again: cached replies cost nothing."
         )
         return None
 

@@ -120,7 +120,7 @@ class Estimate:
 
     def __str__(self) -> str:
         total = self.total
-        calls = f"{counted(total.calls, 'call')} to make, and {total.cached:,} from the cache."
+        calls = f"{counted(total.calls, 'call')} to make, and {total.cached:,} cached."
         if total.unpriced:
             return f"{calls} The cost is unknown, because no price is known for {listed(self._unpriced_models())}."
         return (

@@ -10,6 +10,7 @@ from evenhand.core.advice import option
 from evenhand.core.errors import InputError
 from evenhand.llm.gateway.current import current_run
 from evenhand.llm.gateway.sending import own_slots
+from evenhand.report.progress import Progress
 
 ItemT = TypeVar("ItemT")
 T = TypeVar("T")
@@ -18,9 +19,12 @@ BACKLOG = 20_000  # Finished results that may wait behind one slow row before ne
 
 
 async def stream(
-    items: Iterable[ItemT], work: Callable[[ItemT], Coroutine[Any, Any, T]], max_concurrency: int | None = None
+    items: Iterable[ItemT],
+    work: Callable[[ItemT], Coroutine[Any, Any, T]],
+    max_concurrency: int | None = None,
+    progress: Progress | None = None,
 ) -> AsyncIterator[T]:
-    """Yield `work(item)` for each item, in order. Each one advances the run's progress."""
+    """Yield `work(item)` for each item, in order. Each one advances `progress`, which by default is the run's."""
     run = current_run()
     context = copy_context()
     if max_concurrency is not None:
@@ -32,7 +36,7 @@ async def stream(
 
     def finished(_: object) -> None:
         room.release()
-        run.progress.done += 1
+        (progress or run.progress).done += 1
 
     pending: deque[asyncio.Task[T]] = deque()
     try:

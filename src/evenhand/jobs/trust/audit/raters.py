@@ -25,7 +25,7 @@ MOST_KAPPAS_SHOWN = 6
 MOST_WEAK_SPOTS_TOLD = 3
 """A conclusion gives the figures of this many parts on which a judge is worse, and only names the rest."""
 
-_FINDINGS = {"as good": "as good", "uneven": "uneven", "worse": "worse", "unknown": "not known"}
+_FINDINGS = {"as good": "as good", "uneven": "uneven", "worse": "worse", "unknown": "unclear"}
 _DOUBTS: dict[StandingDoubt, str] = {
     "few cases": "Too few independent cases have several labels to prove it either way, so label more.",
     "constant guess": (
@@ -268,7 +268,7 @@ class RaterFigures(AuditFigures):
             facts.append(("Next", f"{settle}, or measure a judge with {as_typed('--judge', 'judges=')}."))
         for judge, standing in self.judges.items():
             if standing.doubt and not self.tells_of(judge) and not self.barely_agree:
-                facts.append(("Not known", f"{judge}: {_about_doubt(standing.doubt, standing)}"))
+                facts.append(("Unclear", f"{judge}: {_about_doubt(standing.doubt, standing)}"))
         yield Facts(facts)
         yield self._raters_table()
         if len(self.names) <= MOST_KAPPAS_SHOWN:
