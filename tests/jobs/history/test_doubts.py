@@ -93,4 +93,4 @@ def test_the_table_of_slices_says_that_the_judge_changed(cli):
         assert "judge changed" not in day(rate, "old")
     for others in ("first run", "none found"):
         page = day(1, "new")
-        assert "fell before the judge changed" in page and f"{others} since the judge changed" in page
+        assert "worse before the judge changed" in page and f"{others} since the judge changed" in page

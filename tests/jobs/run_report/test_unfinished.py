@@ -1,4 +1,4 @@
-"""A run that did not finish, whose counts must not read as those of a whole."""
+"""A run that did not finish, or whose gate had no verdict. Its report must not read as whole."""
 
 import pytest
 
@@ -16,3 +16,10 @@ def test_an_interrupted_run_has_no_coverage_and_no_whole(cli, monkeypatch):
         assert "7 scored so far" in report and "7 of 7" not in report and "100.0%" not in report
     assert cli("report", "--json").json["coverage"] is None
     assert "(interrupted) scored 7 checks before it stopped" in cli("baseline", "save").err
+
+
+def test_a_suite_that_lacks_its_baseline_leads_with_that(cli, project):
+    (project / "echo.py").write_text("def answer(input): return input")
+    (project / "evals.yaml").write_text("targets: {a: 'echo.py:answer'}\ncases: [{input: q, expect: {contains: q}}]")
+    assert cli("run", "--fail-on-regression").code == 3
+    assert "**The gate could not be decided. 1 of 1 case" in cli("report").out

@@ -158,8 +158,16 @@ class Report:
 
     @property
     def headline(self) -> str:
-        """The conclusion, after any bar that was missed, and with those warnings."""
-        return " ".join(filter(None, [self._missed_bar(), self.conclusion, *self.changed_since]))
+        """The conclusion, after any bar that was missed or left open, and with those warnings."""
+        lead = self._missed_bar() or self._open_suite_gate()
+        return " ".join(filter(None, [lead, self.conclusion, *self.changed_since]))
+
+    def _open_suite_gate(self) -> str:
+        """Return a sentence if a suite's gate is in doubt. Its own conclusion starts with the cases that passed."""
+        gates = [scores.gate for scores in self.run.scores if scores.gate]
+        is_open = any(gate.doubts for gate in gates) and not any(gate.shortfalls for gate in gates)
+        says_so = self.conclusion.startswith("Inconclusive")
+        return "The gate could not be decided." if is_open and not says_so else ""
 
     def _main_finding(self) -> str:
         if len(self.run.evaluations) == 1 and (scores := self.run.scores) and scores[0].gate:
