@@ -95,10 +95,10 @@ def test_a_frames_named_index_is_a_column():
 
 
 @pytest.mark.parametrize("read", [str, pd.read_csv])
-def test_a_value_in_a_column_with_no_name_is_refused_unless_it_is_an_index(tmp_path, read):
+def test_a_value_in_a_column_with_no_name_is_noted_unless_it_is_an_index(tmp_path, read):
     path = tmp_path / "rows.csv"
     path.write_text(",output,,expected\n0,a,,a\n1,b,,b\n")
-    assert evenhand.score_file(read(path), "exact_match").scored == 2
+    assert not evenhand.score_file(read(path), "exact_match").notes
     path.write_text(",output,,expected\n0,a,,a\n1,b,lost,b\n")
-    with pytest.raises(evenhand.InputError, match="a value in column 3, which has no name"):
-        evenhand.score_file(read(path), "exact_match")
+    with pytest.warns(evenhand.EvenhandWarning, match="column 3 has values but no name"):
+        assert evenhand.score_file(read(path), "exact_match").scored == 2

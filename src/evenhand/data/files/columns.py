@@ -9,6 +9,7 @@ from functools import lru_cache
 
 from evenhand.core.advice import as_typed, field_option, option
 from evenhand.core.errors import InputError
+from evenhand.core.notes import warn_all
 from evenhand.core.text import caseless, shorten
 
 _QUESTION = "prompt input instruction question query user_input"
@@ -68,9 +69,9 @@ def nameless_columns(header: Sequence[str]) -> list[int]:
     return [index for index in range(first_named, len(header)) if _BLANK_NAME.fullmatch(header[index])]
 
 
-def why_nameless(index: int) -> str:
-    """Return the fault of a row that has a value in one of the `nameless_columns`."""
-    return f"it has a value in column {index + 1}, which has no name. Name that column, or delete it."
+def note_nameless(source: object, index: int) -> None:
+    """Say that one of the `nameless_columns` has values. They are remarks in a margin, as a rule, so it is no error."""
+    warn_all([f"{source}: column {index + 1} has values but no name, so it is not read. Name it to keep them."])
 
 
 def check_names(header: Iterable[str], where: str) -> None:

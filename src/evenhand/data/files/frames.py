@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol, runtime_checkable
 
 from evenhand.core.errors import InputError, require_extra
-from evenhand.data.files.columns import UNNAMED, check_names, nameless_columns, why_nameless
-from evenhand.data.files.rows import Fault, Sheet
+from evenhand.data.files.columns import UNNAMED, check_names, nameless_columns, note_nameless
+from evenhand.data.files.rows import Sheet
 from evenhand.data.files.source import SourceFile
 from evenhand.data.values import to_builtin
 
@@ -67,17 +67,18 @@ def _arrow_rows(table: Any) -> Iterator[tuple[Any, ...]]:
 
 
 def _sheet(name: str, columns: Iterable[object], rows: Callable[[], Iterable[tuple[Any, ...]]]) -> Sheet:
-    """Return a sheet without the frame's index or its empty rows. A value in a column with no name is a `Fault`."""
+    """Return a sheet without the columns that have no name, and without the rows in which every cell is missing."""
     header = list(map(str, columns))
     named = {index: column for index, column in enumerate(header) if not UNNAMED.fullmatch(column)}
-    nameless = nameless_columns(header)
+    unnoted = nameless_columns(header)
     check_names(named.values(), name)
 
     def records() -> Iterator[tuple[int, Any]]:
         for number, cells in enumerate(rows(), 1):
-            if nameless and (filled := [index for index in nameless if to_builtin(cells[index]) not in (None, "")]):
-                yield number, Fault(why_nameless(filled[0]))
-            elif any(isinstance(cell, str) or to_builtin(cell) is not None for cell in cells):
+            for index in [index for index in unnoted if to_builtin(cells[index]) not in (None, "")]:
+                note_nameless(name, index)
+                unnoted.remove(index)
+            if any(isinstance(cell, str) or to_builtin(cell) is not None for cell in cells):
                 yield number, cells
 
     return Sheet(name=name, column_keys={column: index for index, column in named.items()}, records=records)

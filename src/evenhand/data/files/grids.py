@@ -14,7 +14,7 @@ from typing import Any
 
 from evenhand.core.errors import InputError
 from evenhand.core.text import counted
-from evenhand.data.files.columns import UNNAMED, Columns, check_names, nameless_columns, why_nameless
+from evenhand.data.files.columns import UNNAMED, Columns, check_names, nameless_columns, note_nameless
 from evenhand.data.files.rows import Fault, Sheet, row_error
 from evenhand.data.files.source import MAX_ROW_CHARACTERS, TOO_LONG, SourceFile, lines_of
 
@@ -124,7 +124,7 @@ def sheet_under(path: Path, header: Header, expected: Columns, records: Callable
     check_names(header.named.values(), f"{path}, row {header.number}")
     indexes = {column: index for index, column in header.named.items()}
     width = header.width
-    nameless = nameless_columns(header.cells[:width])
+    unnoted = nameless_columns(header.cells[:width])
     candidates = expected.candidates(indexes)
     required_indexes = [indexes[candidates[name][0]] for name in (*expected.required, "output") if name in candidates]
 
@@ -144,10 +144,11 @@ def sheet_under(path: Path, header: Header, expected: Columns, records: Callable
                 continue
             if len(cells) < width or (len(cells) > width and not _are_blank(cells[width:])):
                 yield number, _width_fault(len(cells), width)
-            elif nameless and (filled := [index for index in nameless if str(cells[index]).strip()]):
-                yield number, Fault(why_nameless(filled[0]))
-            else:
-                yield number, cells
+                continue
+            for index in [index for index in unnoted if str(cells[index]).strip()]:
+                note_nameless(path, index)
+                unnoted.remove(index)
+            yield number, cells
 
     return Sheet(name=str(path), column_keys=indexes, records=rows, header_row=header.number)
 
