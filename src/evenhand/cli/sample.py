@@ -31,6 +31,10 @@ For = Annotated[
     typer.Option("--for", help="Outputs to score, pairs to rank or cases to compare. [default: by the columns]"),
 ]
 Models = Annotated[list[str] | None, typer.Option("--model", metavar="NAME", help="As for `rank`. Repeatable.")]
+Keep = Annotated[
+    list[str] | None,
+    typer.Option("--keep", metavar="COLUMN", help="A column to copy for --by. Raters will see it. Repeatable."),
+]
 
 
 @with_options
@@ -41,6 +45,7 @@ def sample(
     output: Annotated[Path, typer.Option(metavar="FILE", help="A new .csv or .jsonl file.")] = Path("labels.csv"),
     job: For = None,
     model: Models = None,
+    keep: Keep = None,
     seed: Seed = 0,
     json: Json = False,
 ) -> None:
@@ -65,13 +70,13 @@ def sample(
     job = purpose_of(files, job, model, reading.keywords)
     comparison = recorded_comparison(files)
     if comparison is not None:
-        rows = sample_cases(comparison, size, seed, model, pairs=job is Purpose.RANK, **reading.keywords)
+        rows = sample_cases(comparison, size, seed, model, pairs=job is Purpose.RANK, keep=keep, **reading.keywords)
     elif job is Purpose.COMPARE:
-        rows = sample_cases(files, size, seed, model, **reading.keywords)
+        rows = sample_cases(files, size, seed, model, keep=keep, **reading.keywords)
     elif job is Purpose.RANK:
-        rows = sample_pairs(files, size, seed, model, **reading.keywords)
+        rows = sample_pairs(files, size, seed, model, keep=keep, **reading.keywords)
     else:
-        rows = sample_outputs(files, size, seed, **reading.keywords)
+        rows = sample_outputs(files, size, seed, keep=keep, **reading.keywords)
     write_table(output, rows)
     backup_path(output).unlink(missing_ok=True)  # The labels of a file that was deleted are not this sample's.
     if json:

@@ -276,7 +276,8 @@ def test_labels_that_skip_the_bad_outputs_prove_nothing(deleted):
     ]
     sample = evenhand.sample_cases(rows, 100)
     labels = [row | {"label": "yes" if row["output"].startswith("Right") else ""} for row in sample]
-    labels = [row for row in labels if row["label"] or not deleted]
+    if deleted:  # With no order to show the gaps, the other row of each case still does.
+        labels = [row | {"label_order": None} for row in labels if row["label"]]
     result = compare_targets(rows, metrics=lambda output: 1, labels=labels, max_drop=0.05)
     assert (result.passed, result.corrected.skipped > 15) == (False, True)
     assert result.corrected.changes[0].low < -0.2 and "skipped" in result.conclusion

@@ -211,7 +211,7 @@ def test_a_slice_is_corrected_and_one_that_the_judge_flags_is_not_passed_for_wan
     ],
 )
 def test_labels_that_are_plainly_not_random_correct_nothing(keep, trait):
-    labels = [row for row in filled(sample_cases(FLATTERED, 300)) if keep(row)]
+    labels = [row | {"label_order": None} for row in filled(sample_cases(FLATTERED, 300)) if keep(row)]
     result = compare_targets(FLATTERED, metrics=judged, labels=labels, fail_on_regression=True)
     assert (result.corrected.chosen_by, result.corrected.changes[0].difference) == (trait, None)
     assert (result.conclusive, result.passed, result.verdict) == (False, False, "unknown")

@@ -144,12 +144,26 @@ def test_an_audit_counts_the_labels_of_raters_who_share_no_case():
     assert result.labels_by_rater == {"ann": 40, "bo": 20}
 
 
-def test_a_sample_keeps_the_columns_that_give_nothing_away():
-    rows = [
-        {"input": f"Q{n}", "output": f"A{n}{model}", "model": model, "topic": ["tax", "law"][n % 2], "arm": model[0]}
-        | {"judgeVerdict": "fine", "faithfulness": n / 20, "log": f"{model}/{n}", "tokens": 100 + n + len(model)}
-        for n in range(20)
-        for model in ("old", "newer")
-    ]
-    for sample in (sample_outputs, sample_pairs, sample_cases):
-        assert rows[0].keys() & sample(rows, 20)[0].keys() - {"input", "output"} == {"topic"}
+ANSWERS = [
+    {"input": f"Q{n}", "output": f"A{n}{model}", "model": model, "topic": ["tax", "law"][n % 2], "difficulty": n % 3}
+    | {"arm": model[0], "tags": ["x"], "note": "fine"}
+    for n in range(20)
+    for model in ("old", "newer")
+]
+
+
+@pytest.mark.parametrize("sample", [sample_outputs, sample_pairs, sample_cases])
+def test_a_sample_keeps_only_the_columns_that_it_is_asked_to(sample):
+    blind, kept = sample(ANSWERS, 20), sample(ANSWERS, 20, keep=["Topic", "difficulty"])
+    assert ANSWERS[0].keys() & blind[0].keys() <= {"input", "output"}
+    for plain, row in zip(blind, kept, strict=True):
+        n = int((row.get("input") or row["instruction"])[1:])
+        assert row == plain | {"topic": ["tax", "law"][n % 2], "difficulty": n % 3}
+    for column, cause in {"topik": "topic", "model": "are read", "note": "are read", "tags": "numbers or"}.items():
+        with pytest.raises(InputError, match=cause):
+            sample(ANSWERS, 20, keep=[column])
+
+
+def test_a_drawn_pair_cannot_keep_a_column_in_which_its_sides_differ():
+    with pytest.raises(InputError, match="both sides alike"):
+        sample_pairs(ANSWERS, 20, keep=["arm"])

@@ -3,7 +3,7 @@
 import pytest
 
 from evenhand import audit_judges, compare_targets, rank_models, sample_cases, sample_outputs, sample_pairs, score_file
-from evenhand.core.errors import EvenhandWarning
+from evenhand.core.errors import EvenhandWarning, InputError
 from evenhand.data.files import write_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::evenhand.EvenhandWarning")
@@ -76,7 +76,6 @@ def test_skipped_pairs_prove_no_lead():
     assert not result.significant and "pairs skipped" in result.conclusion
     assert result.corrected["y"]["low"] < 0.5 < result.corrected["x"]["high"]
     kept = [row for row in labels if row["label"]]
-    assert not rank_models(ANSWERS, judge, labels=kept).significant
     assert rank_models(ANSWERS, judge, labels=[row | {"label_order": None} for row in kept]).significant
 
 
@@ -116,23 +115,28 @@ def all_yes(seed=0):
     return [row | {"label": "yes"} for row in sample_outputs(ROWS, 60, seed)]
 
 
-def test_a_deleted_row_counts_as_a_blank_one_does():
+def test_an_audit_counts_a_deleted_row_as_it_does_a_blank_one():
     labels = passing_the_odd(sample_outputs(ROWS, 100))
     kept = [row for row in labels if row["label"]]
-    blank = score_file(ROWS, "exact_match", labels=labels, fail_under=0.8)
-    with pytest.warns(EvenhandWarning, match=f"shows {blank.corrected.overall.skipped} drawn rows to be missing"):
-        deleted = score_file(ROWS, "exact_match", labels=kept[::-1], fail_under=0.8)
-    assert deleted.corrected == blank.corrected and not deleted.conclusive
+    blank = score_file(ROWS, "exact_match", labels=labels).corrected.overall.skipped
     verdicts = [{"id": row["id"], "judge": "j", "score": 1} for row in kept]
-    assert audit_judges(kept, verdicts=verdicts).skipped == blank.corrected.overall.skipped
+    with pytest.warns(EvenhandWarning, match=f"shows {blank} drawn rows to be missing"):
+        assert audit_judges(kept[::-1], verdicts=verdicts).skipped == blank
 
 
 def test_raters_fill_each_others_gaps_in_one_draw_only():
     rows = all_yes()
     gapped = rows[:5] + rows[7:30]
-    assert skipped_in(rows[::2], rows[1::2]) == skipped_in(rows[:20], rows[40:]) == skipped_in(rows[30:]) == 0
+    assert skipped_in(rows[::2], rows[1::2]) == skipped_in(rows[:20], rows[20:]) == 0
     assert skipped_in(gapped, rows[:40]) == 0
-    assert skipped_in(gapped, rows[20:]) == skipped_in(gapped, all_yes(seed=1)) == 2
+    for files, finding in [
+        ([gapped, rows[20:]], "0.csv.*1.csv: .* at 6 to 7"),
+        ([gapped, all_yes(seed=1)], "^0.csv: .* at 6 to 7"),
+        ([rows[:20], rows[40:]], "at 21 to 40"),
+        ([rows[30:]], "at 1 to 30"),
+    ]:
+        with pytest.raises(InputError, match=finding):
+            skipped_in(*files)
     stopped_early = rows[:3] + [row | {"label": ""} for row in rows[3:]]
     assert skipped_in(gapped, stopped_early) == 2
     assert skipped_in(rows[::2], stopped_early[1::2]) == 0
@@ -145,27 +149,28 @@ def test_rows_that_where_leaves_out_are_no_gaps(recwarn):
     assert not any("missing" in str(each.message) for each in recwarn)
 
 
-def test_deleted_rows_count_against_the_model_that_lacks_labels():
-    drawn = sample_outputs(ANSWERS, 100)
-    kept = [row | {"label": "yes"} for row in drawn if row["output"].startswith("x") or is_odd(row)]
-    models = score_file(ANSWERS, lambda output: 1.0, labels=kept).corrected.models
-    assert models["y"].skipped > 3 * models["x"].skipped
+@pytest.mark.parametrize(
+    ("sample", "correct"),
+    [
+        (sample_outputs, lambda judge, labels: score_file(ANSWERS, judge, labels=labels)),
+        (sample_pairs, lambda judge, labels: rank_models(ANSWERS, lambda *texts: judge("") and "tie", labels=labels)),
+        *(
+            (each, lambda judge, labels: compare_targets(ANSWERS, metrics=judge, labels=labels))
+            for each in (sample_outputs, sample_pairs, sample_cases, lambda *given: sample_cases(*given, pairs=True))
+        ),
+    ],
+)
+def test_deleted_rows_are_refused_before_any_call(sample, correct):
+    calls = []
 
+    def judge(output):
+        calls.append(output)
+        return 1.0
 
-@pytest.mark.parametrize("pairs", [True, False])
-def test_a_comparison_counts_deleted_cases_and_halves_of_cases(pairs):
-    drawn = [row | {"label": "a" if pairs else "yes"} for row in sample_cases(ANSWERS, 40, pairs=pairs)]
-    kept = drawn[:4] + drawn[9:]
-    corrected = compare_targets(ANSWERS, metrics=lambda output: 1.0, labels=kept).corrected
-    assert corrected.skipped == (5 if pairs else 3)
-
-
-def test_deleted_rows_may_be_the_ones_that_fool_the_judge():
-    def judged(output):
-        return float(int(output.split()[1]) % 4 > 0)
-
-    by_remainder = ["no", "", "yes", "yes"]
-    labels = [row | {"label": by_remainder[row["id"] % 4]} for row in sample_outputs(ROWS, 80)]
-    kept = [row for row in labels if row["label"]]
-    blank, deleted = (score_file(ROWS, judged, labels=each).corrected.overall for each in (labels, kept))
-    assert deleted.low <= blank.low and deleted.at_worst <= blank.at_worst and deleted.mean == blank.mean
+    drawn = [row | {"label": "yes" if "output" in row else "a"} for row in sample(ANSWERS, 60)]
+    kept = [row for row in drawn if row["label_order"] not in (2, 5, 6, 7)]
+    write_rows("kept.csv", kept)
+    with pytest.raises(InputError, match=r"kept.csv: .* 4 drawn rows .* at 2.* 5 to 7\. Nobody can know .* same seed"):
+        correct(judge, "kept.csv")
+    assert not calls
+    assert correct(judge, [row | {"label_order": None} for row in kept]).corrected

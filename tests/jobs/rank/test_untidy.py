@@ -100,7 +100,7 @@ def test_the_conclusion_follows_the_corrected_figures():
 def test_labels_on_one_matchup_correct_nothing():
     rows = answers({"x": [3] * 60, "y": [2] * 60, "z": [1] * 60})
     labels = [row for row in labelled(rows, 180) if "3" not in (row["output_a"], row["output_b"])]
-    result = rank_models(rows, higher, labels=labels)
+    result = rank_models(rows, higher, labels=[row | {"label_order": None} for row in labels])
     assert result.corrected is None and not result.significant and "not a random sample" in result.conclusion
 
 

@@ -25,6 +25,7 @@ def sample_cases(
     models: Sequence[str] | None = None,
     *,
     pairs: bool = False,
+    keep: Sequence[str] | None = None,
     **reading: Unpack[ReadOptions],
 ) -> list[dict[str, Any]]:
     """Draw random cases of a comparison for people to label. Each output has a row, with no version's name.
@@ -35,6 +36,7 @@ def sample_cases(
         seed: The seed for the draw. Another number draws another sample.
         models: Draw only from these of a file's models, the baseline first.
         pairs: Draw `n` pairs, each of the baseline's output and another, for people to say which is better.
+        keep: Further columns to copy from the source, for `by`. Whoever labels the table will see them.
         fields: For any field, the column or JMESPath that holds it.
         rows: Where the rows are in a JSON document.
         encoding: The file's encoding, if it cannot be told.
@@ -43,7 +45,8 @@ def sample_cases(
         images: With "omit", a note takes the place of each image.
         image_folder: A folder in which an image's path may be, besides the file's own.
     """
-    return sample_table(comparison_pool(source, models or (), pairs=pairs, **seeded(reading, seed)), n, seed)
+    pool = comparison_pool(source, models or (), pairs=pairs, **seeded(reading, seed))
+    return sample_table(pool, n, seed, keep or ())
 
 
 asample_cases = async_twin(sample_cases)

@@ -17,7 +17,6 @@ from evenhand.data.files import ReadOptions, Rows, Source
 from evenhand.jobs.answers import read_answers
 from evenhand.jobs.labels.compared import OUTPUT_ID, PAIR_ID, AnsweredCase, KeyedCase, case_key_in, with_keys
 from evenhand.jobs.labels.filled import FilledSample, open_sample, output_labels, pair_labels, with_lowercase_ids
-from evenhand.jobs.labels.gaps import deleted_rows, stand_ins
 from evenhand.jobs.labels.questions import JudgedQuestion
 from evenhand.jobs.labels.ratings import RatedCase, rater_rows
 from evenhand.jobs.labels.same_cases import RaterRow
@@ -119,39 +118,16 @@ class _DrawnCases(ComparisonLabels):
         self._filled = sample.by_id
         self._are_pairs = sample.kind == "pair"
         self._skipped = skipped_ids(tables, rows, self._filled)
-        self._deleted = deleted_rows(tables)
 
     def match(self, cases: Sequence[AnsweredCase]) -> MatchedLabels:
         keyed = with_keys(cases)
         self._refuse_other_outputs({case.key: case for case in keyed})
-        self._skipped |= self._in_place_of_deleted(keyed)
-        self._deleted = 0
         used_ids = [row_id for case in keyed for row_id in self._ids_with_baseline(case) if row_id in self._filled]
         _note_unused(len(self._filled) - len(used_ids))
         rated = [each for case in keyed for each in self._rated(case) if each]
         self._sample.note_raters(rated)
         by_case = [[self._sides(case, version) for version in range(1, len(case.outputs))] for case in keyed]
         return MatchedLabels.of(by_case, len(rated), are_pairs=self._are_pairs)
-
-    def _in_place_of_deleted(self, cases: Sequence[KeyedCase]) -> set[str]:
-        """Return the ids of undrawn rows that stand for the deleted ones, as whole cases or as pairs."""
-        if not self._deleted:
-            return set()
-        missing = self._deleted
-        if self._are_pairs:
-            pairs = [(case, version) for case in cases for version in range(1, len(case.outputs))]
-            items = [{case.row_id(0, version), case.row_id(version, 0)} - {None} for case, version in pairs]
-        else:
-            items = [self._ids_with_baseline(case) - {None} for case in cases]
-            # A row that is missing from a case which has others is known, and `_sides` counts it.
-            missing -= sum(len(ids - self._ids) for ids in items if ids & self._ids)
-        items = [ids for ids in items if len(ids) > 1]
-        chosen: set[str] = set()
-        for index in stand_ins(missing, [None] * len(items), [bool(ids & self._ids) for ids in items]):
-            if missing > 0:
-                chosen.update(map(str, items[index]))
-                missing -= 1 if self._are_pairs else len(items[index])
-        return chosen
 
     def _rated(self, case: KeyedCase) -> list[RatedCase[float] | None]:
         """Return the ratings of each different output of a case or, for pairs, of each pair with the baseline."""

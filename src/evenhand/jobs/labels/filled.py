@@ -1,7 +1,7 @@
 """Matching a sample that people have labelled to the cases that it was drawn from, before anything is judged."""
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,12 +14,11 @@ from evenhand.data.case import Case, Pair
 from evenhand.data.cases.loader import Cases
 from evenhand.data.files import Row, Rows, Source
 from evenhand.data.files.columns import without_mapping
-from evenhand.evidence.grouped import Mask
 from evenhand.evidence.label_correction import DrawnLabels
 from evenhand.evidence.raters import barely_agree, raters_alpha
 from evenhand.jobs.answers import ModelAnswers, cases_in
 from evenhand.jobs.labels.agreed import as_arrays, is_split, middle_label
-from evenhand.jobs.labels.gaps import deleted_rows, stand_ins
+from evenhand.jobs.labels.gaps import refuse_gaps
 from evenhand.jobs.labels.questions import JudgedQuestion
 from evenhand.jobs.labels.ratings import LabelKind, RatedCase, joined, label_ratings, open_tables, rater_rows
 from evenhand.jobs.labels.same_cases import RaterRow, with_zeros_restored
@@ -97,18 +96,18 @@ class OutputLabels:
     Attributes:
         drawn: Each case's label, and whether it was skipped.
         pass_fail: Whether people said only yes or no, so that the mean label is a pass rate.
-        stand_ins: Which of the skipped cases only stand for a deleted row, whose own case is not known.
     """
 
     drawn: DrawnLabels
     pass_fail: bool
-    stand_ins: Mask
 
 
 def open_sample(source: Source) -> list[Rows]:
-    """Open the files of a filled-in sample."""
+    """Open the files of a filled-in sample that is to correct a figure, and so must be whole."""
     with without_mapping("labels"):
-        return open_tables(source, "id", "label")
+        tables = open_tables(source, "id", "label")
+    refuse_gaps(tables)
+    return tables
 
 
 def with_lowercase_ids(rows: Sequence[RaterRow]) -> list[RaterRow]:
@@ -125,10 +124,9 @@ def output_labels(source: Source, scale: Scale | None, cases: Cases, question: J
         warn_all(["The labels are all of one class, so they cannot show where the judge errs and are used alone."])
     sample_id = sample_id_function(cases)
     unmatched = dict(sample.by_id)
-    ids, labels, models = [], [], []
+    ids, labels = [], []
     for case in cases:
         ids.append(str(sample_id(case)).lstrip("'"))
-        models.append(case.model)
         filled = unmatched.pop(ids[-1], None)
         labels.append(math.nan if filled is None else sample.label(filled))
         for each in filled.rows if filled else ():
@@ -139,11 +137,8 @@ def output_labels(source: Source, scale: Scale | None, cases: Cases, question: J
     # A few labels in a column of the file itself leave blank the rows that were never drawn.
     is_sparse_column = 2 * len(sample.by_id) <= len(ids) and {each.id for each in rows}.issuperset(ids)
     skipped = skipped_ids(tables, rows, sample.by_id, is_draw=not is_sparse_column)
-    is_blank = [each in skipped for each in ids]
-    drawn = _drawn_labels(labels, is_blank, models, deleted_rows(tables))
-    return OutputLabels(
-        drawn, pass_fail=sample.kind == "yes or no", stand_ins=drawn.skipped & ~np.array(is_blank, dtype=bool)
-    )
+    drawn = DrawnLabels(np.array(labels), np.array([each in skipped for each in ids], dtype=bool))
+    return OutputLabels(drawn, pass_fail=sample.kind == "yes or no")
 
 
 def pair_labels(source: Source, answers: ModelAnswers, question: JudgedQuestion) -> DrawnLabels:
@@ -157,12 +152,11 @@ def pair_labels(source: Source, answers: ModelAnswers, question: JudgedQuestion)
     blank_ids = skipped_ids(tables, rows, sample.by_id)
     pair_id = pair_id_function(cases_in(answers.by_prompt.values()), answers.pairs)
     unmatched = dict(sample.by_id)
-    filled, skipped, models = [], [], []
+    filled, skipped = [], []
     for pair in answers.pairs():
         ids = pair_id(pair), pair_id(pair.swapped())
         filled.append(sample.pair(pair, *ids) if any(each in unmatched for each in ids) else None)
         skipped.append(filled[-1] is None and not blank_ids.isdisjoint(ids))
-        models.append(frozenset(pair.models))
         blank_ids.difference_update(ids)
         for each in ids:
             unmatched.pop(each, None)
@@ -171,16 +165,7 @@ def pair_labels(source: Source, answers: ModelAnswers, question: JudgedQuestion)
     _refuse_unmatched(unmatched, "pair of these answers", origin)
     sample.note_raters([case for case in filled if case])
     shares = [sample.label(case) if case else math.nan for case in filled]
-    return _drawn_labels(shares, skipped, models, deleted_rows(tables))
-
-
-def _drawn_labels(
-    labels: Sequence[float], skipped: Sequence[bool], models: Sequence[Hashable], deleted: int
-) -> DrawnLabels:
-    """Return the labels, with a further skipped case for each row that was deleted."""
-    values, is_skipped = np.array(labels), np.array(skipped, dtype=bool)
-    is_skipped[stand_ins(deleted, models, (is_skipped | np.isfinite(values)).tolist())] = True
-    return DrawnLabels(values, is_skipped)
+    return DrawnLabels(np.array(shares), np.array(skipped, dtype=bool))
 
 
 def _check_same_output(row: Row, case: Case, source_name: str) -> None:

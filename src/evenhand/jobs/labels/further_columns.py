@@ -1,21 +1,18 @@
-"""The source's further columns, which a labels file keeps for `--by` and `--where`.
-
-A rater sees them in a spreadsheet, so none may give away a model or an earlier verdict.
-"""
+"""The source's further columns, which a labels file keeps for `--by` and `--where`. The page never shows them."""
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
+from evenhand.core.errors import InputError, unknown_name
 from evenhand.data.case import FIELDS
 from evenhand.data.cases.shapes import COLUMNS
 from evenhand.data.files.columns import field_named, fold_name
 from evenhand.data.files.rows import FILE
 from evenhand.data.images.marking import IMAGE_COLUMNS
 from evenhand.jobs.labels.backup import GAPS_COLUMN, SIDES_COLUMN, STATUS_COLUMN
-from evenhand.jobs.labels.compared import OUTPUT_ID
 from evenhand.jobs.labels.ratings import NAMING_COLUMNS
-from evenhand.jobs.labels.sampling import RESERVED_COLUMNS, SOURCE_COLUMN, CaseCells, Cells
-from evenhand.jobs.labels.spellings import looks_like_label
+from evenhand.jobs.labels.sampling import RESERVED_COLUMNS, SOURCE_COLUMN, CaseCells, Cells, Pool
 
 LONGEST_VALUE = 200
 """A longer text names no group of cases, and would slow each save."""
@@ -25,10 +22,6 @@ _READ_AS_OTHERS = (
     *(GAPS_COLUMN, SIDES_COLUMN, "id", "instruction", "system", "messages", "judge", "score", "winner"),
 )
 """Names that would change how the file is read, or that hold a model's name or an earlier verdict."""
-_TELLING_WORD = re.compile(
-    r"(model|llm|provider|variant|judge|score|verdict|label|rating|grade|winner|reason|rationale|explanation)s?"
-    r"|reasoning|pass(ed)?|correct"
-)
 _OF_ONE_SIDE = re.compile(r".*[\s_-][ab12]", re.IGNORECASE)
 _SIDES = {"a", "b", "tie", "modela", "modelb", "outputa", "outputb"}
 
@@ -39,30 +32,37 @@ def further_columns(rows: Sequence[Cells]) -> list[str]:
     names = dict.fromkeys(name for row in with_cases for case in row.cases for name in case.metadata)
     taken = {fold_name(name) for row in rows for name in row}
     free = [name for name in names if fold_name(name) not in taken and not field_named(name, _READ_AS_OTHERS)]
-    return [name for name in free if _can_be_kept(name, with_cases) and _keeps_blind(name, with_cases)]
+    return [name for name in free if _can_be_kept(name, with_cases)]
 
 
 def further_cells(row: Cells, columns: Sequence[str]) -> Cells:
-    """Return a row's cells in some of its `further_columns`."""
+    """Return a row's cells in some further columns."""
     return {name: row.cases[0].metadata.get(name) for name in columns} if isinstance(row, CaseCells) else {}
 
 
-def _keeps_blind(name: str, rows: Sequence[CaseCells]) -> bool:
-    """Return whether a column says nothing of an output's worth or its model, going by its name and its values."""
-    if any(_TELLING_WORD.fullmatch(word.lower()) for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)):
-        return False
-    cases = [case for row in rows for case in row.cases]
-    cells = [(case, "" if (value := case.metadata.get(name)) is None else str(value)) for case in cases]
-    values = {value for _, value in cells}
-    if all(map(looks_like_label, values - {""})):  # A verdict may be under any name, such as its metric's.
-        return False
-    models = {case.model for case in cases}
-    if len(models) == 1 and not any(OUTPUT_ID.fullmatch(str(row["id"])) for row in rows):
-        return True
-    follows_output = len({(case.prompt, value) for case, value in cells}) > len({case.prompt for case in cases})
-    has_one_model = len({(value, case.model) for case, value in cells}) == len(values) <= len(cells) / 2
-    names_model = any(case.model and len(case.model) > 2 and case.model in value for case, value in cells)
-    return not (follows_output or (has_one_model and len(models) > 1) or names_model)
+def asked_columns(names: Sequence[str], pool: Pool[Any], drawn: Sequence[Cells]) -> list[str]:
+    """Return the source's spelling of each column that a sample is asked to keep. Refuse any that it cannot."""
+    if not names:
+        return []
+    rows = [row for row in drawn if isinstance(row, CaseCells)]
+    every_case = (case for row in pool if isinstance(row.cells, CaseCells) for case in row.cells.cases)
+    known = {fold_name(name): name for case in every_case for name in case.metadata}
+    taken = {fold_name(name) for row in rows for name in row}
+    for name in names:
+        if fold_name(name) in taken or field_named(name, _READ_AS_OTHERS):
+            raise InputError(
+                f"{pool.name}: {name!r} cannot be kept, as a column of that name would change how the labels are read. "
+                "Copy it to a column with another name, and keep that."
+            )
+        if (column := known.get(fold_name(name))) is None:
+            raise InputError(f"{pool.name}: {unknown_name('further column', name, known.values())}")
+        has_values = any(case.metadata.get(column) is not None for row in rows for case in row.cases)
+        if has_values and not _can_be_kept(column, rows):
+            raise InputError(
+                f"{pool.name}: {name!r} cannot be kept. A kept column holds numbers or texts of up to {LONGEST_VALUE} "
+                "characters and, for a pair, is about both sides alike."
+            )
+    return [known[fold_name(name)] for name in names]
 
 
 def _can_be_kept(name: str, rows: Sequence[CaseCells]) -> bool:

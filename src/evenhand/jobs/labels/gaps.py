@@ -1,11 +1,11 @@
 """The rows that were drawn for people and then deleted, which show only as gaps in the order of the draw."""
 
-import random
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from evenhand.core.errors import InputError
 from evenhand.core.notes import warn_all
 from evenhand.core.text import counted, listed
 from evenhand.data.files import Rows
@@ -14,40 +14,57 @@ from evenhand.jobs.labels.ratings import every_rater_row
 from evenhand.jobs.labels.sampling import ORDER_COLUMN, place_in_draw
 from evenhand.jobs.labels.tables import plain_number
 
-LATE_START = 10
-"""So many rows before a rater's first suggest that they were another rater's part."""
+_WAYS_OUT = (
+    "Put them back (`evenhand sample` with the same seed and size draws them again), or give the file of whoever "
+    "labelled them. If they were left out for a reason that has nothing to do with the output, delete that column."
+)
 
 
 @dataclass
 class _Draw:
-    """What some raters' rows show of one draw: the id at each place, and each one's first row and last label."""
+    """What some raters' rows show of one draw: their files, the id at each place, and the last place with a label."""
 
+    files: list[str] = field(default_factory=list)
     ids: dict[int, str] = field(default_factory=dict)
-    spans: list[tuple[int, int]] = field(default_factory=list)
+    last_label: int = 0
 
     def fits(self, ids: dict[int, str]) -> bool:
         return all(self.ids.get(place, row_id) == row_id for place, row_id in ids.items())
 
-    def count_gaps(self) -> int:
-        last_label = max((last for _, last in self.spans), default=0)
-        count = 0
-        for before, after in pairwise([0, *sorted(place for place in self.ids if place <= last_label)]):
-            size = after - before - 1
-            if size < LATE_START or any(first <= before and after <= last for first, last in self.spans):
-                count += size
-        return count
+    def gaps(self) -> list[tuple[int, int]]:
+        """Return the first and last place of each run of missing rows."""
+        places = [0, *sorted(place for place in self.ids if place <= self.last_label)]
+        return [(before + 1, after - 1) for before, after in pairwise(places) if after > before + 1]
+
+
+def refuse_gaps(tables: Sequence[Rows]) -> None:
+    """Refuse labels that lack drawn rows. Their cases are not known, so no corrected interval can allow for them."""
+    if findings := [finding for _, finding in _missing_rows(tables)]:
+        raise InputError(
+            f"{' '.join(findings)} Nobody can know what those rows deserved, so these labels cannot correct a figure. "
+            f"{_WAYS_OUT}"
+        )
 
 
 def deleted_rows(tables: Sequence[Rows]) -> int:
-    """Return how many rows were drawn before a labelled one and are in no table, and say so.
+    """Return how many drawn rows are missing, and say so."""
+    missing = list(_missing_rows(tables))
+    warn_all([f"{finding} Each counts as skipped. {_WAYS_OUT}" for _, finding in missing])
+    return sum(count for count, _ in missing)
+
+
+def _missing_rows(tables: Sequence[Rows]) -> Iterator[tuple[int, str]]:
+    """Yield, for each draw, how many rows came before a labelled one and are in no table, and a sentence on them.
 
     Raters who share or split a draw fill each other's gaps. A row that `where` leaves out is no gap.
     """
     if not any(name in table.columns for table in tables for name in (ORDER_COLUMN, GAPS_COLUMN)):
-        return 0
+        return
     ids: defaultdict[tuple[str, str], dict[int, str]] = defaultdict(dict)
     last_labels, settled = Counter[tuple[str, str]](), Counter[str]()
+    names: dict[str, str] = {}
     for each in every_rater_row(tables):
+        names[each.file] = each.row.place[0]
         settled[each.file] = max(settled[each.file], place_in_draw(each.row.text(GAPS_COLUMN)) or 0)
         if place := place_in_draw(each.row.text(ORDER_COLUMN)):
             ids[each.part][place] = plain_number(each.id) or (each.id or "").lower()
@@ -58,33 +75,15 @@ def deleted_rows(tables: Sequence[Rows]) -> int:
         draw = next((each for each in draws if each.fits(own)), None)
         if draw is None:
             draws.append(draw := _Draw())
+        draw.files.append(names[part[0]])
         draw.ids |= own
-        draw.spans.append((min(own), last_labels[part]))
-    in_order = sum(draw.count_gaps() for draw in draws)
-    if count := in_order + settled.total():
-        column = ORDER_COLUMN if in_order else GAPS_COLUMN
-        note = (
-            f"{listed((table.name for table in tables), most=3, longest=1000)}: `{column}` shows "
-            f"{counted(count, 'drawn row')} to be missing, and each counts as skipped. Put them back, or give the file "
-            "of whoever labelled them. If they are outside the rows that you are measuring, delete that column."
-        )
-        warn_all([note])
-    return count
-
-
-def stand_ins(count: int, groups: Sequence[Hashable], is_drawn: Sequence[bool]) -> list[int]:
-    """Return the positions of undrawn cases to count as skipped in place of deleted rows, whose cases are not known.
-
-    They come first from the groups, such as models, that are furthest short of their share of the draw.
-    """
-    if count <= 0:
-        return []
-    sizes = Counter(groups)
-    taken = Counter(group for group, drawn in zip(groups, is_drawn, strict=True) if drawn)
-    undrawn = [index for index, drawn in enumerate(is_drawn) if not drawn]
-    random.Random(0).shuffle(undrawn)
-    shares = {}
-    for index in undrawn:
-        taken[groups[index]] += 1
-        shares[index] = taken[groups[index]] / sizes[groups[index]]
-    return sorted(shares, key=shares.__getitem__)[:count]
+        draw.last_label = max(draw.last_label, last_labels[part])
+    for draw in draws:
+        if gaps := draw.gaps():
+            count = sum(last - first + 1 for first, last in gaps)
+            places = listed((str(first) if first == last else f"{first} to {last}" for first, last in gaps), most=20)
+            files = listed(dict.fromkeys(draw.files), most=3, longest=1000)
+            yield count, f"{files}: `{ORDER_COLUMN}` shows {counted(count, 'drawn row')} to be missing, at {places}."
+    for file, count in (+settled).items():
+        rows = counted(count, "drawn row")
+        yield count, f"{names[file]}: `{GAPS_COLUMN}` shows {rows} to be missing from the files that were settled."

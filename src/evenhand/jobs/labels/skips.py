@@ -10,7 +10,6 @@ from evenhand.core.notes import warn_all
 from evenhand.core.text import listed
 from evenhand.data.files import Rows
 from evenhand.jobs.labels.backup import STATUS_COLUMN, LabelBackup
-from evenhand.jobs.labels.gaps import LATE_START
 from evenhand.jobs.labels.ratings import RatedCase
 from evenhand.jobs.labels.same_cases import RaterRow
 from evenhand.jobs.labels.sampling import ORDER_COLUMN, place_in_draw
@@ -19,6 +18,8 @@ SKIPPED, MAYBE_SKIPPED, NOT_REACHED = "skipped", "maybe skipped", "unlabelled"
 """What a settled file says of a case with no label. Its raters may have had different draws, so it has no one order."""
 ADDED = "added"
 """What it says of a label for a case that no rater reached."""
+LATE_START = 10
+"""So many rows before a rater's first suggest that they were another rater's part."""
 
 
 def skipped_ids(

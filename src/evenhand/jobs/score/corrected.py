@@ -9,9 +9,7 @@ import numpy as np
 from evenhand.core.figures import Interval, format_figure, format_interval
 from evenhand.core.json_output import to_json_data
 from evenhand.core.text import counted, shorten
-from evenhand.evidence.grouped import Mask
-from evenhand.evidence.intervals import Floats
-from evenhand.evidence.label_correction import BoundedMean, DrawnLabels, chosen_by, mean_despite_skips, predictions
+from evenhand.evidence.label_correction import DrawnLabels, chosen_by, mean_despite_skips
 from evenhand.judging.results.scores import ScoredCase
 from evenhand.report.sections import Table
 
@@ -74,19 +72,13 @@ class Correction:
     """The models with no figure."""
 
     @classmethod
-    def of(
-        cls, labels: DrawnLabels, judged: Sequence[JudgedRow], *, pass_fail: bool, stand_ins: Mask | None = None
-    ) -> "Correction":
-        unknown = np.zeros(len(judged), dtype=bool) if stand_ins is None else stand_ins
+    def of(cls, labels: DrawnLabels, judged: Sequence[JudgedRow], *, pass_fail: bool) -> "Correction":
         models = np.array([each.model for each in judged], dtype=object)
         names = sorted(set(models) - {None})
         own = {name: np.flatnonzero(models == name) for name in names}
-        found = {
-            name: _corrected(labels[rows], [judged[int(row)] for row in rows], unknown[rows])
-            for name, rows in own.items()
-        }
+        found = {name: _corrected(labels[rows], [judged[int(row)] for row in rows]) for name, rows in own.items()}
         kept = {name: each for name, each in found.items() if isinstance(each, CorrectedMean)}
-        whole = _corrected(labels, judged, unknown)
+        whole = _corrected(labels, judged)
         overall, bias = (whole, None) if isinstance(whole, CorrectedMean) else (None, whole)
         return cls(overall, kept, pass_fail, bias, len(names) - len(kept))
 
@@ -151,32 +143,11 @@ def _basis(means: Sequence[CorrectedMean]) -> str:
     return f"{labels} ({counted(skipped, 'row')} skipped)" if skipped else labels
 
 
-def _mean_despite_deletions(labels: DrawnLabels, scores: Floats, stand_ins: Mask) -> BoundedMean | None:
-    """Deleted rows may be just those that fool the judge, so they are tried as its lowest and highest scores."""
-    found, count = mean_despite_skips(labels, scores), int(stand_ins.sum())
-    if found is None or not count:
-        return found
-    known = labels.skipped & ~stand_ins
-    undrawn = np.flatnonzero(np.isnan(labels.values) & ~known)
-    by_score = undrawn[np.argsort(predictions(scores)[undrawn], kind="stable")]
-    ways = [found]
-    for rows in (by_score[:count], by_score[-count:]):
-        skipped = known | np.isin(np.arange(len(scores)), rows)
-        ways.append(mean_despite_skips(replace(labels, skipped=skipped), scores) or found)
-    low, high = min(each.interval.low for each in ways), max(each.interval.high for each in ways)
-    return replace(
-        found,
-        interval=Interval(found.interval.estimate, low, high),
-        at_worst=min(each.at_worst for each in ways),
-        at_best=max(each.at_best for each in ways),
-    )
-
-
-def _corrected(labels: DrawnLabels, judged: Sequence[JudgedRow], stand_ins: Mask) -> CorrectedMean | str | None:
+def _corrected(labels: DrawnLabels, judged: Sequence[JudgedRow]) -> CorrectedMean | str | None:
     """The figures, or else what the labelled rows were picked by. None with no label."""
     models, systems, inputs, *verdicts = zip(*judged, strict=True)
     scores, passed = np.array(verdicts, dtype=float)
-    if (found := _mean_despite_deletions(labels, scores, stand_ins)) is None:
+    if (found := mean_despite_skips(labels, scores)) is None:
         return None
     mean, scored = found.interval, np.isfinite(scores)
     raw = [float(values[scored].mean()) if scored.any() else None for values in (scores, passed)]

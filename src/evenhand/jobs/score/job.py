@@ -144,7 +144,7 @@ async def ascore_file(
                     judged.append(JudgedRow.of(item))
     corrected = None
     if labelled is not None and len(judged) == len(labelled.drawn.values):
-        corrected = Correction.of(labelled.drawn, judged, pass_fail=labelled.pass_fail, stand_ins=labelled.stand_ins)
+        corrected = Correction.of(labelled.drawn, judged, pass_fail=labelled.pass_fail)
     scores = replace(tally.scores(recording.items(ScoredCase), corrected), skipped=skipped)
     if fail_under is not None and not adaptive:
         warn_all(scores.notes_on_uneven_models())

@@ -98,11 +98,13 @@ def test_an_old_copy_reverses_no_correction_and_hides_no_label(labelling, monkey
 def test_the_sources_other_columns_are_kept_for_slices_and_are_not_on_the_page(labelling, sheet):
     hidden = {"annotator": "Old", "score": 1, "log": "x" * 300}
     rows = [{"id": n, "output": f"Answer {n}", "subset": ["=law", "tax"][n % 2]} | hidden for n in range(4)]
+    rows = [row | {"difficulty": 1 + row["id"]} for row in rows]
     for labels in (["yes"], ["no"] * 3):
         with labelling(rows) as tab:
             assert "Answer" in str(tab.state) and "law" not in str(tab.state) and "tax" not in str(tab.state)
             tab.label(*labels)
     assert not hidden.keys() & sheet.read()[0].keys()
+    assert sorted(map(int, sheet.column("difficulty"))) == [1, 2, 3, 4]
     result = audit_judges("labels.csv", verdicts=[{"id": n, "judge": "j", "score": 1} for n in range(4)], by="subset")
     assert {each.value: each.figures.labelled for each in result.slices} == {"=law": 2, "tax": 2}
 

@@ -394,14 +394,18 @@ def test_a_dispute_that_was_settled_in_a_spreadsheet_stays_settled_with_fewer_ra
 def test_the_settled_file_does_what_the_raters_files_do_together(sheet):
     """The first rater's spreadsheet dropped the ids' zeros, and both deleted two rows."""
     rows = [{"id": f"{n:03}", "prompt_id": f"{n:04}", "input": f"Q{n}", "output": f"A{n}"} for n in range(40)]
-    drawn = [row | {"label": "yes"} for row in sample_outputs(rows, 20) if row["label_order"] not in (3, 8)]
+    drawn = [row | {"label": "yes"} for row in sample_outputs(rows, 20)]
+    gone = [drawn.pop(7), drawn.pop(2)]
     write_rows("a.csv", [row | {"id": int(row["id"]), "prompt_id": int(row["prompt_id"])} for row in drawn])
     write_rows("b.csv", drawn)
     with pytest.warns(EvenhandWarning, match="2 drawn rows to be missing"):
         for _ in range(2):
             AgreedFile(Path("labels.csv"), team("a.csv", "b.csv"))
-        together, settled = (
-            score_file(rows, lambda output: 1, labels=each) for each in (["a.csv", "b.csv"], "labels.csv")
-        )
-    assert settled.corrected == together.corrected and settled.corrected.overall.skipped == 2
+    for labels in (["a.csv", "b.csv"], "labels.csv"):
+        with pytest.raises(InputError, match=r"2 drawn rows to be missing.* Nobody can know"):
+            score_file(rows, lambda output: 1, labels=labels)
     assert sheet.column("prompt_id") == [row["prompt_id"] for row in drawn]
+    write_rows("b.csv", drawn + gone)
+    AgreedFile(Path("labels.csv"), team("a.csv", "b.csv"))
+    together, settled = (score_file(rows, lambda output: 1, labels=each) for each in (["a.csv", "b.csv"], "labels.csv"))
+    assert settled.corrected == together.corrected and settled.corrected.overall.skipped == 0
