@@ -92,5 +92,5 @@ def test_a_doubt_is_told_with_the_newest_mean():
         outputs = ["no"] * wrong + ["yes"] * (size - wrong)
         asked = [{"input": f"Q{day}.{n}", "output": text, "expected": "yes"} for n, text in enumerate(outputs)]
         score_file(asked, "exact_match", name="prod")
-    [doubt] = load_history("prod").doubts
+    _too_small, doubt = load_history("prod").doubts
     assert "fell from 1.00 to" in doubt and doubt.endswith("The newest run is at 0.75.")

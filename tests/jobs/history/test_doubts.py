@@ -35,7 +35,9 @@ def test_only_enough_rows_at_the_old_level_end_a_doubt(later, is_back):
     for rate, cases in later:
         score(rows(rate, cases))
     assert bool(history()) == is_back
-    assert bool(history(accept=True).accepted) != is_back and history()
+    assert bool(history(accept=True).accepted) != is_back
+    score(rows(0.89, 100))
+    assert history()
 
 
 def test_a_doubt_outlasts_a_gap_and_a_change_of_judge():
@@ -66,13 +68,6 @@ def test_new_rows_that_collapse_are_in_doubt_though_their_run_counts_whole():
     assert "to 0.50 on the new rows" in history().doubts[0]
     edit_and_add(with_ids(rows(0.9, 40)))
     assert history()
-
-
-@pytest.mark.parametrize("columns", [{"topic": "a"}, {}])
-def test_by_is_suggested_only_if_the_newest_rows_have_the_column(columns, cli):
-    score(rows(0.9, topic="a"), by="topic")
-    score(rows(0.9, **columns))
-    assert ("--by=topic" in cli("history", "prod", "--json").json["conclusion"]) == bool(columns)
 
 
 def test_a_file_whose_ids_match_none_of_a_runs_is_not_told_to_add_ids(cli, project):

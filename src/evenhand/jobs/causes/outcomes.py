@@ -17,7 +17,7 @@ from evenhand.jobs.found_causes import Causes
 from evenhand.jobs.grade.cohort import Grades
 from evenhand.jobs.score.checks import Checks
 from evenhand.jobs.score.result import Scores
-from evenhand.jobs.score.scored_by import snapshots_by_model
+from evenhand.jobs.score.scored_by import is_mix, snapshots_by_model
 from evenhand.jobs.stored_runs import StoredRun, recorded_runs
 from evenhand.judging.metrics.expectations import PASS_RATE
 from evenhand.judging.results.scores import Check, Result, ScoredCase
@@ -226,6 +226,10 @@ def on_shared_metrics(now: RunOutcomes, before: RunOutcomes) -> tuple[RunOutcome
     wanted = set(now.metrics or (*now.judgings, *before.judgings))
     all_unlike = {metric for metric in (*now.judgings, *before.judgings) if not _is_alike(now, before, metric)}
     all_unlike |= {key[0] for key, names in now.snapshots.items() if before.snapshots.get(key, names) != names}
+    # The shares of two snapshots in one run shift as the cache ages, so even the same two are another judge.
+    mixed = {key[0] for run in (now, before) for key, names in run.snapshots.items() if is_mix(key[1], names)}
+    mixed.discard(PASS_RATE)
+    all_unlike |= mixed
     all_unlike.discard(PASS_RATE)
     if all_unlike:  # A suite's pass rate sums up all its metrics, so it is alike just when they are.
         all_unlike.add(PASS_RATE)
@@ -235,7 +239,10 @@ def on_shared_metrics(now: RunOutcomes, before: RunOutcomes) -> tuple[RunOutcome
         f"{now.id} and {before.id} did not judge {listed(sorted(unlike))} with the same metric, judge and pass mark"
     )
     if shared.isdisjoint(now.judgings) or shared.isdisjoint(before.judgings):
-        raise InputError(f"{differs}, so their failures cannot be compared. Score both in the same way.")
+        remedy = "Score both in the same way."
+        if mixed:
+            remedy = "A run mixes snapshots of one model. Run `evenhand cache clear`, and score both again."
+        raise InputError(f"{differs}, so their failures cannot be compared. {remedy}")
     if unlike:
         warn_all([f"{differs}, so only {listed(sorted(shared))} can fail a case here."])
     return replace(now, metrics=shared), replace(before, metrics=shared, measured=now.measured)

@@ -1,6 +1,5 @@
 """What a history that passes could not compare, as sentences for its headline."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -36,12 +35,10 @@ class _LevelChange:
         return f"{shorten(self.name, 200)} was {means}, which are not comparable"
 
 
-def what_was_not_compared(
-    series: Sequence[FollowedSeries], filters: Sequence[str | None], unsliced: Sequence[str]
-) -> Iterator[str]:
+def what_was_not_compared(series: Sequence[FollowedSeries], filters: Sequence[str | None]) -> Iterator[str]:
     """Yield a sentence on each kind of thing in the last few runs that the alarm could not see across.
 
-    `filters` has each run's filter, in words, and `unsliced` the columns that the newest has but is not sliced by.
+    `filters` has each run's filter, in words.
     """
     runs = len(filters)
     recent = range(runs)[-RECENT_RUNS:]
@@ -52,7 +49,7 @@ def what_was_not_compared(
     oldest = min((min(each.readings) for each in current), default=0)
     yield from _new([each for each in current if min(each.readings) > oldest], recent)
     yield from _new(_later_slices(series, recent), recent)
-    yield from _missing_parts(series, recent, unsliced)
+    yield from _missing_parts(series, recent)
 
 
 def what_was_left_out(
@@ -142,10 +139,7 @@ def _new(latecomers: Sequence[FollowedSeries], recent: range) -> Iterator[str]:
         yield f"Also new: {listed(others, 3, 120)}."
 
 
-def _missing_parts(series: Sequence[FollowedSeries], recent: range, unsliced: Sequence[str]) -> Iterator[str]:
+def _missing_parts(series: Sequence[FollowedSeries], recent: range) -> Iterator[str]:
     missing = (each for each in series if each.state == ("missing" if each.key.column else "occasional"))
     if keys := [each.key for each in missing if any(place in each.readings for place in recent)]:
         yield f"The newest run lacks {listed((key.name for key in keys), 3, 120)}, which earlier runs had."
-    if columns := [column for column in unsliced if any(key.column == column for key in keys)]:
-        flags = as_typed(shlex.join(f"--by={column}" for column in columns), f"by={columns!r}")
-        yield f"Its rows have {listed(columns, 3, 120)}, so give the history {flags} to compare them."

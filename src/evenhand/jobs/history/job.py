@@ -17,9 +17,16 @@ from evenhand.evidence.changes import ChangeRule
 from evenhand.jobs.history.filters import RETIRED, FilterStanding, standings
 from evenhand.jobs.history.lines import with_lines
 from evenhand.jobs.history.marks import find_setups
+from evenhand.jobs.history.mixes import with_mixes
 from evenhand.jobs.history.novelty import RowsToCount
 from evenhand.jobs.history.outputs import with_share_of_outputs
-from evenhand.jobs.history.readings import RunReadings, on_new_rows, read_work, with_new_rows, with_unsliced
+from evenhand.jobs.history.readings import (
+    RunReadings,
+    column_digest,
+    on_new_rows,
+    read_work,
+    with_new_rows,
+)
 from evenhand.jobs.history.result import History, doubts_of
 from evenhand.jobs.history.series import FollowedSeries, follow_all, partly_new
 from evenhand.jobs.lifecycle import async_twin
@@ -80,7 +87,10 @@ def history_of(
         if not (named := names.work(name)):
             raise InputError(f"{unknown_name('name', name, names.all())} A job gets one with {option('name')}.")
         spellings = {fold_name(each): each for each in columns}
-        runs = [read_work(store, work, columns, spellings, rows) for work in _since(named, since)]
+        runs: list[RunReadings] = []
+        for work in _since(named, since):
+            runs.append(read_work(store, work, runs, columns, spellings, rows))
+        runs = with_mixes(runs)
         if rows == "new":
             _check_ids(runs)
         for place, (counted, beside) in enumerate(partly_new(runs, find_setups(runs), rows)):
@@ -88,7 +98,6 @@ def history_of(
                 runs[place] = on_new_rows(store, runs[place], counted)
             if beside:
                 runs[place] = with_new_rows(store, runs[place], beside)
-        runs[-1] = with_unsliced(store, runs[-1], spellings.values())
         runs = with_share_of_outputs(runs)
         setups = find_setups(runs)
         runs = with_lines(runs)
@@ -110,7 +119,10 @@ def history_of(
     if accepted:
         with closing(open_records(settings.records_dir)) as database:
             NameStore(database).save_accepted(run.work for run in runs if run.work.accepted)
-    history = History.of(name, runs, series, filters, columns, rows)
+    if accept and runs[-1].mixes:  # A fall among the mixed runs has not been shown yet, so it is not accepted.
+        history = history_of(settings, name, by=by, since=since, rows=rows, fail_on_drift=fail_on_drift, accept=False)
+    else:
+        history = History.of(name, runs, series, filters, columns, rows)
     return replace(history, fail_on_drift=fail_on_drift, accepted=list(dict.fromkeys(accepted)), usage=Usage())
 
 
@@ -151,6 +163,13 @@ def _to_accept(
 
     A series begins anew where it fell or, if it is missing, at its filter's newest run.
     """
+    newest, last = runs[-1], len(runs) - 1
+    for mix in newest.mixes.values():
+        if mix.digest not in newest.work.accepted:
+            yield f"the mix of {mix.name}", last, mix.digest
+    for column in newest.still_inherited:
+        if newest.readings and column not in by:
+            yield f"the end of the slices by {column}", last, column_digest(column)
     yield from ((each.key.name, at.start, each.key.digest(at.start)) for each in whole for at in each.standing)
     for standing in filters:
         open_series = [each for each in standing.series if each.can_be_accepted]

@@ -7,13 +7,13 @@ from typing import Literal
 
 from evenhand.core.selection import RowFilter
 from evenhand.core.text import listed
-from evenhand.jobs.history.readings import TESTS_PASSED, RunReadings
+from evenhand.jobs.history.readings import TESTS_PASSED, RunReadings, SnapshotMix
 from evenhand.jobs.score.scored_by import ScoredBy
 from evenhand.judging.metrics.expectations import PASS_RATE
 
 MarkKind = Literal["judge changed", "metric changed", "filter changed"]
 
-_DERIVED = (PASS_RATE, TESTS_PASSED)
+DERIVED = (PASS_RATE, TESTS_PASSED)
 """These are worked out from the other metrics' verdicts, so they change with any of them."""
 _UNKNOWN = ScoredBy(judges=[], snapshots={}, versions=[])
 
@@ -36,7 +36,7 @@ class HistoryMark:
 class HistorySetup:
     """One way of measuring a metric, with all that has scored it in that way. Its runs need not be neighbours."""
 
-    def __init__(self, metric: str, row_filter: RowFilter) -> None:
+    def __init__(self, metric: str, row_filter: RowFilter, mix: SnapshotMix | None) -> None:
         self.row_filter = row_filter
         self._metric = metric
         self._last_judges: list[str] = []
@@ -46,6 +46,7 @@ class HistorySetup:
         self._snapshots: dict[str, set[str]] = {}
         self._last_snapshots: dict[str, list[str]] = {}
         self._parts: dict[str, HistorySetup] = {}
+        self._mix = mix
 
     def add(self, scored_by: ScoredBy, parts: Mapping[str, "HistorySetup"]) -> None:
         """Take in a run. `parts` has the setup of each metric that this one is worked out from."""
@@ -65,6 +66,8 @@ class HistorySetup:
             return self._mark("filter changed", f"it was of {self.row_filter}, and is now of {run.row_filter}")
         if reason := self._judge_change(now):
             return self._mark("judge changed", reason)
+        if mix := run.mixes.get(self._metric, self._mix):
+            return self._mark("judge changed", f"a mean that mixes {mix.name} is compared with nothing")
         if self._is_reworded(now.versions):
             reason = "the metric's text or code, or a value that it holds, has changed"
             if self._metric == PASS_RATE:
@@ -124,11 +127,12 @@ def find_setups(runs: Sequence[RunReadings]) -> list[dict[str, Measuring]]:
     for run in runs:
         measured: dict[str, Measuring] = {}
         metrics = dict.fromkeys([*run.scored_by, *(key.metric for key, each in run.readings.items() if each)])
-        for metric in sorted(metrics, key=_DERIVED.__contains__):
-            parts = {name: each.setup for name, each in measured.items()} if metric in _DERIVED else {}
+        for metric in sorted(metrics, key=DERIVED.__contains__):
+            parts = {name: each.setup for name, each in measured.items()} if metric in DERIVED else {}
             earlier = known[metric]
             fitting = [each for each in earlier if each.difference(run, parts) is None]
-            setup = max(fitting, key=lambda each: each.fit(run)) if fitting else HistorySetup(metric, run.row_filter)
+            new = HistorySetup(metric, run.row_filter, run.mixes.get(metric))
+            setup = max(fitting, key=lambda each: each.fit(run), default=new)
             last = earlier[0] if earlier else setup
             measured[metric] = Measuring(setup, None if last is setup else last.mark_on_leaving(run, parts))
             setup.add(run.scored_by.get(metric, _UNKNOWN), parts)
@@ -138,5 +142,5 @@ def find_setups(runs: Sequence[RunReadings]) -> list[dict[str, Measuring]]:
 
 
 def _is_other(now: Sequence[str], last: Sequence[str], seen: set[str]) -> bool:
-    """Return whether a run brings in a name, or has none of the last run's. The cache can make a change gradual."""
+    """Return whether a run brings in a name, or has none of the last run's."""
     return not seen.issuperset(now) or set(now).isdisjoint(last)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from evenhand.core.advice import option
 from evenhand.core.figures import Interval
@@ -131,6 +131,18 @@ class OutputCount:
         return cls(most.asked, most.blank, most.inputs or 1) if most else cls()
 
 
+class SnapshotMix(NamedTuple):
+    """Several snapshots of one model in one mean: in words, and as a record knows them once they are accepted."""
+
+    name: str
+    digest: str
+
+
+def column_digest(column: str) -> str:
+    """Return what a run's record has if a column is not to be followed beyond that run."""
+    return fingerprint("the column", fold_name(column))
+
+
 @dataclass(frozen=True, kw_only=True)
 class RunReadings:
     """What one named run or job measured.
@@ -147,9 +159,11 @@ class RunReadings:
         skipped: The blank rows that it left out. Each weighs the share of the other rows that were drawn for scoring.
         minor_models: The models that have very few of its rows.
         scored_by: What scored each metric.
+        mixes: For each metric whose mean mixes snapshots of one model, that mix, unless it was accepted.
         row_filter: Which rows it was to read.
         columns: The columns that it is sliced by.
-        unsliced: The columns that its rows have and only other runs are sliced by. Only the newest run has these.
+        own_columns: Those that its own jobs were sliced by.
+        inherited: The others that earlier runs of its filter were sliced by, whether or not its rows have them.
     """
 
     work: NamedWork
@@ -163,9 +177,16 @@ class RunReadings:
     skipped: dict[str, float] = field(default_factory=dict)
     minor_models: frozenset[str] = frozenset()
     scored_by: dict[str, ScoredBy] = field(default_factory=dict)
+    mixes: dict[str, SnapshotMix] = field(default_factory=dict)
     row_filter: RowFilter = field(default_factory=RowFilter)
     columns: frozenset[str] = frozenset()
-    unsliced: frozenset[str] = frozenset()
+    own_columns: tuple[str, ...] = ()
+    inherited: tuple[str, ...] = ()
+
+    @property
+    def still_inherited(self) -> list[str]:
+        """The inherited columns that have not been retired at this run."""
+        return [column for column in self.inherited if column_digest(column) not in self.work.accepted]
 
     @property
     def has_ids(self) -> bool:
@@ -174,9 +195,16 @@ class RunReadings:
 
 
 def read_work(
-    runs: RunStore, work: NamedWork, by: Sequence[str], spellings: dict[str, str], rows: RowsToCount | None
+    runs: RunStore,
+    work: NamedWork,
+    earlier: Sequence[RunReadings],
+    by: Sequence[str],
+    spellings: dict[str, str],
+    rows: RowsToCount | None,
 ) -> RunReadings:
-    """Return the figures of a named run or job, overall and for each value of its own columns and those in `by`.
+    """Return the figures of a named run or job, overall and for each value of the columns that it is sliced by.
+
+    Those are its own, the ones in `by`, and the ones that the `earlier` runs of its filter were sliced by.
 
     `spellings` has the name that the history gives each column, by its folded name. New columns are added to it.
     """
@@ -199,10 +227,13 @@ def read_work(
         return replace(run, gap="pytest stopped before its last test")
     if any(isinstance(each, Grades) and not each.conclusive for each in evaluations):
         return replace(run, gap="too few of its conversations were graded")
-    columns = [spellings.setdefault(fold_name(name), name) for name in (*by, *_own_columns(evaluations))]
+    own = tuple(dict.fromkeys(spellings.setdefault(fold_name(name), name) for name in _own_columns(evaluations)))
+    last = next((each for each in reversed(earlier) if each.readings and each.row_filter == run.row_filter), None)
+    handed_on = (*last.own_columns, *last.still_inherited) if last else ()
+    run = replace(run, own_columns=own, inherited=tuple(column for column in handed_on if column not in own))
     if rows == "new" or (rows is None and not any(map(_made_outputs, evaluations))):
         run = replace(run, given=GivenRows.by_metric(_given_rows(evaluations)))
-    return _with_readings(run, evaluations, tests, info, list(dict.fromkeys(columns)))
+    return _with_readings(run, evaluations, tests, info, list(dict.fromkeys([*by, *own, *run.inherited])))
 
 
 def _restored(stored: Iterable[StoredEvaluation], work: NamedWork) -> list[Evaluation]:
@@ -310,16 +341,6 @@ def with_new_rows(runs: RunStore, run: RunReadings, new: Mapping[str, Collection
 
     readings, pooled = dict(joined(run.readings, narrowed.readings)), dict(joined(run.pooled, narrowed.pooled))
     return replace(run, readings=readings, pooled=pooled)
-
-
-def with_unsliced(runs: RunStore, run: RunReadings, columns: Iterable[str]) -> RunReadings:
-    """Return a run that knows which of some columns its rows have, though it is not sliced by them."""
-    if not run.readings or not (others := set(columns) - run.columns):
-        return run
-    stored = stored_evaluations(runs.database, runs.find(run.work.run), key=run.work.evaluation)
-    evaluations = _restored(stored, run.work)
-    items = Reiterable(lambda: (item for each in evaluations for item in _scored_cases(each)))
-    return replace(run, unsliced=frozenset(name for name in others if _column(items, name)))
 
 
 def _made_outputs(evaluation: Evaluation) -> bool:

@@ -11,6 +11,7 @@ from evenhand.core.figures import format_fall
 from evenhand.core.json_output import json_fields
 from evenhand.core.text import counted, listed, shorten
 from evenhand.evidence.drift import FEWEST_TO_KNOW_DAYS, Fall
+from evenhand.evidence.paired import FEWEST_TO_PROVE
 from evenhand.jobs.evaluation import Evaluation, unstored_field
 from evenhand.jobs.history import blocks
 from evenhand.jobs.history.caveats import how_to_choose_rows, what_was_left_out, what_was_not_compared
@@ -182,7 +183,6 @@ class History(Evaluation):
     cases: Sequence[HistoryRun] = unstored_field()
     series: Sequence[FollowedSeries] = unstored_field()
     filters: Sequence[FilterStanding] = unstored_field()
-    unsliced: Sequence[str] = unstored_field()
     advice_on_rows: Sequence[str] = unstored_field()
 
     kind = "history"
@@ -220,7 +220,6 @@ class History(Evaluation):
             doubts=list(dict.fromkeys(_all_doubts(runs, filters, by))),
             filters=filters,
             series=series,
-            unsliced=sorted(runs[-1].unsliced),
             rows=rows,
             notes=tuple(what_was_left_out(series, runs, rows)),
             advice_on_rows=[how_to_choose_rows(runs)] if not rows and any(map(_turns_on_old_rows, filters)) else [],
@@ -250,6 +249,10 @@ class History(Evaluation):
     def _verdict(self) -> str:
         if self.drift:
             more = [f"There are {len(self.drift):,} falls in all."] if len(self.drift) > 1 else []
+            slices = (each for each in self.drift if each.column)
+            greatest = max(slices, key=lambda each: each.before - each.after, default=self.drift[0])
+            if greatest is not self.drift[0]:
+                more.append(f"The greatest in a slice: {greatest.conclusion}")
             return " ".join([f"Drift: {self.drift[0].conclusion}", *more, *self.doubts[:MOST_DOUBTS_TOLD]])
         if self.doubts:
             return " ".join(["Inconclusive.", *self.doubts[:MOST_DOUBTS_TOLD], *self.advice_on_rows])
@@ -260,7 +263,7 @@ class History(Evaluation):
             runs = f"the {runs if len(compared) == 1 else 'runs'} that can be compared with the newest"
         rows = f", on {self.runs[-1].filter}" if self.runs and self.runs[-1].filter else ""
         filters = [run.filter for run in self.runs]
-        sentences = [f"No drift is found in {runs}{rows}.", *what_was_not_compared(self.series, filters, self.unsliced)]
+        sentences = [f"No drift is found in {runs}{rows}.", *what_was_not_compared(self.series, filters)]
         if others := [str(each.row_filter) for each in self.filters[1:]]:
             sentences.insert(1, f"Nor is any found on {listed(others, 3, 120)}.")
         if min((each.compared for each in wholes), default=0) < FEWEST_TO_KNOW_DAYS:
@@ -425,24 +428,51 @@ def doubts_of(runs: Sequence[RunReadings], standing: FilterStanding, by: Sequenc
             f"The newest run has too few new rows to count, so it has nothing to be compared with on "
             f"{listed(uncounted, 4)}. Score new rows. To sample a log, draw from its new rows alone."
         )
+    elif units := _too_few_units(series, standing.place):
+        yield (
+            f"The newest run has {counted(units, 'unit')}, where earlier runs had more. "
+            f"It takes {FEWEST_TO_PROVE} to prove anything."
+        )
     if missing := names("missing"):
         yield f"The newest run lacks {missing}."
     if not newest.readings:
         yield from _unproved_falls(runs, standing)
         return
-    if absent := [column for column in by if column not in newest.columns]:
-        yield f"The newest run has no column {listed(absent)}."
+    if absent := [column for column in dict.fromkeys([*by, *newest.still_inherited]) if column not in newest.columns]:
+        way_on = "" if set(absent) <= set(by) else f" If it is gone on purpose, give {_accept()}."
+        yield f"The newest run has no column {listed(absent)}.{way_on}"
     unscored = [each.key.name for each in followed if each.state == "gap" and not each.is_harmless_gap]
     if unscored and not newest.gap:
         yield f"The newest run scored too little of {listed(unscored, 3, 120)} to tell."
     yield from _unproved_falls(runs, standing)
-    if changed := [each for each in series if each.state == "changed"]:
+    if newest.mixes:
+        mixed = listed(dict.fromkeys(mix.name for mix in newest.mixes.values()), 2, 200)
+        yield (
+            f"The newest run mixes the snapshots {mixed}, so it has nothing to be compared with on "
+            f"{listed(newest.mixes, 4)}. To get one snapshot, run `evenhand cache clear` and score it again. "
+            f"If the provider serves them side by side, {_accept()} takes them for one judge."
+        )
+    elif changed := [each for each in series if each.state == "changed"]:
         kinds = listed({each.marks[max(each.marks)].kind: None for each in changed if each.marks})
         yield f"The newest run has nothing to be compared with on {names('changed')}, as the {kinds}."
     elif not newest.gap and all(each.state in ("new", "missing", *_NOT_EXPECTED) for each in series):
         yield "The newest run has nothing to be compared with yet."
     elif (steady := [each for each in series if each.state == "steady"]) and all(map(_has_one_run, steady)):
         yield "There is nothing to compare yet, as only one run counts."
+
+
+def _accept() -> str:
+    return as_typed("--accept", "accept=True")
+
+
+def _too_few_units(series: Sequence[FollowedSeries], place: int) -> int | None:
+    """Return a run's units if they can prove nothing, though an earlier run's could.
+
+    A run goes by its largest series, as one of several models or expectations may well have few rows.
+    """
+    now = max((each.readings[place].units for each in series if place in each.counted), default=0)
+    most = max((each.readings[at].units for each in series for at in each.counted), default=0)
+    return now if 0 < now < FEWEST_TO_PROVE <= most else None
 
 
 def _uncounted_metrics(series: Sequence[FollowedSeries], place: int) -> list[str]:

@@ -1,6 +1,7 @@
 """What scored a metric's rows. Two means can be compared only if that is the same."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from evenhand.judging.metrics.revisions import unrevised
@@ -50,6 +51,11 @@ class ScoredByTally:
             snapshots={model: sorted(names) for model, names in sorted(self._snapshots.items())},
             versions=sorted(set(map(unrevised, self._versions))),
         )
+
+
+def is_mix(model: str, snapshots: Collection[str]) -> bool:
+    """Return whether a model had several snapshots. The local judge's name lists its models, which have one each."""
+    return len(snapshots) > len(model.split(" + "))
 
 
 def snapshots_by_model(item: ScoredCase) -> dict[str, list[str]]:
