@@ -152,8 +152,12 @@ def ci(
 
 
 def _save_command(run_id: str, baseline: Path | None, profile: str | None) -> str:
+    from evenhand.store.run_files import SUFFIX
+
     command = ["evenhand", "baseline", "save", run_id]
-    if baseline:
+    if baseline and baseline.suffix == SUFFIX:
+        command = ["evenhand", "runs", "export", run_id, str(baseline)]
+    elif baseline:
         command.append(f"--baseline={baseline}")
     if profile:
         command.append(f"--profile={profile}")

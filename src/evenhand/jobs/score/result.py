@@ -2,9 +2,10 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 from operator import attrgetter
 from typing import Any, NamedTuple, Self
 
@@ -390,9 +391,15 @@ class Scores(ScoreFigures, Evaluation):
 
     def _listing(self, brief: Table) -> Listing:
         slicer = slicer_for(self.slices)
+        only_checks: set[Hashable] = set()
+
+        def trial_of(item: ScoredCase) -> Hashable:
+            return item.case.id, item.case.model, item.case.trial
 
         def facets(item: ScoredCase) -> Iterator[tuple[str, str]]:
             yield "metric", item.result.metric
+            if trial_of(item) in only_checks:
+                yield "metric", PASS_RATE
             if self.models:
                 yield "model", item.case.model or NO_MODEL
             yield from slice_facets(slicer.keys(item.case))
@@ -405,8 +412,18 @@ class Scores(ScoreFigures, Evaluation):
             """Yield the scores that the tables count. A crash is listed under the pass rate."""
             return (item for item in self.cases if not is_untested_prohibition(item.case, item.result))
 
-        worst_first = attrgetter("worst_first")
-        return Listing("Every score, worst first", "scores", "score", tested, brief, order=worst_first, facets=facets)
+        def once_each() -> Iterator[ScoredCase]:
+            """Yield a suite's scores. A case's only check stands for its pass rate too, which would repeat it."""
+            for trial, group in groupby(tested(), key=trial_of):
+                items = list(group)
+                checks = [item for item in items if item.result.metric != PASS_RATE]
+                if len(items) == 2 and len(checks) == 1 and items[0].result.passed == items[1].result.passed:
+                    only_checks.add(trial)
+                    items = checks
+                yield from items
+
+        items, worst_first = once_each if self.gate else tested, attrgetter("worst_first")
+        return Listing("Every score, worst first", "scores", "score", items, brief, order=worst_first, facets=facets)
 
     def _by_model(self) -> str:
         return next(iter(self.metrics)) if self.models and len(self.metrics) == 1 else ""

@@ -16,6 +16,7 @@ from evenhand.jobs.gate.uses import BaselineUse
 from evenhand.jobs.score.result import Scores
 from evenhand.jobs.stored_runs import StoredRun
 from evenhand.judging.metrics.expectations import PASS_RATE
+from evenhand.store.run_files import SUFFIX, is_run_file
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,8 +59,7 @@ class SuiteBaseline:
 
     def doubt(self, scores: Scores, *, is_needed: bool) -> str | None:
         """Return why the gate cannot pass without a baseline: one plainly holds these cases, or it needs one."""
-        option = f" {shlex.quote(f'--baseline={self.path}')}" if self.path != self.home else ""
-        to_save = f"To make this run the baseline: evenhand baseline save{option}"
+        to_save = self._how_to_save()
         for path, baseline in self.unused.items():
             if (name := _name_of_cases(baseline, scores)) == self.name:
                 remedy = f"Move it to {self.path}, or name it with --baseline."
@@ -70,6 +70,14 @@ class SuiteBaseline:
                     f"To be held to it, give the suite that `name`. {to_save}"
                 )
         return f"{self.path} has no baseline of this suite. {to_save}" if is_needed else None
+
+    def _how_to_save(self) -> str:
+        if is_run_file(self.path):  # Nothing can be added to an export, and another job may need this one.
+            return "To make this run the baseline, drop --baseline and run: evenhand baseline save"
+        if self.path.suffix == SUFFIX:
+            return f"To make this run the baseline: evenhand runs export {shlex.quote(str(self.path))}"
+        option = f" {shlex.quote(f'--baseline={self.path}')}" if self.path != self.home else ""
+        return f"To make this run the baseline: evenhand baseline save{option}"
 
     def _why_unused(self, path: Path) -> str:
         names = _suites_in(self.unused[path])

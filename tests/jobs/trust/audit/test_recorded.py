@@ -226,3 +226,11 @@ def test_the_run_records_the_summary_and_the_result_is_a_table(save):
     run = current_run()
     assert StoredRun.load(run.settings).evaluations == [result]
     assert result.to_rows()[0]["accuracy_high"] == 1 and "Use right alone" in result._repr_html_()
+
+
+def test_the_page_filters_by_peoples_label_and_by_the_judge(audit, cli):
+    wordy = verdicts("wordy", lambda n, order: "a")
+    for rows, facet in ((RIGHT, "judge&#39;s label"), (RIGHT + wordy, "judge that differs")):
+        audit(pairs(), rows)
+        page = cli("report", "--format", "html").out
+        assert f"Filter by {facet}" in page and "Filter by people&#39;s label" in page

@@ -118,9 +118,11 @@ def cases_listing(
 
 def _whole_case(case: AuditedCase, scale: Scale | None, shows: Sequence[str]) -> WholeCase:
     opinions = []
+    facets = [(column, Slice(column, value, None).name) for column, value in case.slices]
     if case.label is not None:
         label = _format_verdict(case.label_score, scale) if scale else case.label
         opinions.append(GivenVerdict("People", label))
+        facets.append(("people's label", label))
     for name, rater in case.raters.items():
         label = rater.label if isinstance(rater.label, str) else ", ".join(rater.label) or "no item"
         opinions.append(GivenVerdict(name, label, rater.note))
@@ -134,7 +136,12 @@ def _whole_case(case: AuditedCase, scale: Scale | None, shows: Sequence[str]) ->
         )
         if case.label_score is not None:
             gaps.append(abs(judged.score - case.label_score))
-            differs |= gaps[-1] > CLOSE_ENOUGH if scale else judged.verdict != case.label
+            if gaps[-1] > CLOSE_ENOUGH if scale else judged.verdict != case.label:
+                differs = True
+                if len(case.verdicts) > 1:
+                    facets.append(("judge that differs", name))
+        if len(case.verdicts) == 1 and not scale:
+            facets.append(("judge's label", opinions[-1].verdict))
     return WholeCase(
         id=case.id,
         texts=case_texts(Pair(case.case, case.rival) if case.rival else case.case, shows),
@@ -144,7 +151,7 @@ def _whole_case(case: AuditedCase, scale: Scale | None, shows: Sequence[str]) ->
             "raters differ": len({str(rater.label) for rater in case.raters.values()}) > 1,
             "unscored": any(judged.error for judged in case.verdicts.values()),
         },
-        facets=[(column, Slice(column, value, None).name) for column, value in case.slices],
+        facets=facets,
         gap=sum(gaps),
     )
 
