@@ -10,7 +10,7 @@ from evenhand.cli.audit import RecordedScale
 from evenhand.cli.command_run import command_run
 from evenhand.cli.judge_options import JudgeOptions
 from evenhand.cli.metric_options import Choices, Classify, Criteria, LabelScale, Shows, Threshold, metrics_from_options
-from evenhand.cli.options import ReadingOptions, with_options
+from evenhand.cli.options import ReadingOptions, input_paths, with_options
 from evenhand.core.defaults import ALIGN_HOLDOUT, Stage
 from evenhand.core.errors import InputError
 
@@ -50,8 +50,11 @@ def align(
       evenhand align labels.csv --rubric "Is the reply helpful?" --judge gpt-6-luna --output judge.json
       evenhand score replies.csv --rubric "Is the reply helpful?" --judge judge.json
     """
+    from evenhand.data.files.writing import check_not_input
     from evenhand.jobs.trust.align.job import align_judge
 
+    if output:
+        check_not_input(output, input_paths(labels, verdicts, *options.files))
     questions = metrics_from_options(names=metric, rubrics=rubric, shows=shows, classify=classify, choices=choice)
     if len(questions) > 1:
         raise InputError("Labels answer one question, so give one --metric, --rubric or --classify.")

@@ -76,7 +76,7 @@ def audit(
     if (checklist and metrics) or ((checklist or has_own_lists) and for_scores):
         raise InputError("A checklist is measured item by item, so it takes no verdicts, metric, scale or threshold.")
     if output:
-        check_writable(output, inputs=input_paths(labels, verdicts, checklist))
+        check_writable(output, inputs=input_paths(labels, verdicts, checklist, *options.files))
     with command_run(options, "audit", labels) as command:
         # With no --strategy, several judges are not a panel: each is measured on its own.
         panel = options.resolve_judge() if options.strategy else None

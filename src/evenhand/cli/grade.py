@@ -48,7 +48,7 @@ def grade(
     if options.batch:
         raise InputError("--batch does not work with grade: each call depends on the facts found before it.")
     if output:
-        check_writable(output, inputs=[*files, checklist])
+        check_writable(output, inputs=[*files, checklist, *options.files])
     loaded = Checklist.load(checklist)
     with command_run(options, "grade", files) as command:
         grades = command.run_job(

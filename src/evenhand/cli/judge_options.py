@@ -1,6 +1,7 @@
 """Defines the options that every command which calls a judge takes."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -51,6 +52,14 @@ class JudgeOptions:
             "cache_enabled": False if self.no_cache else None,
             "offline": self.offline or None,
         }
+
+    @property
+    def files(self) -> list[Path]:
+        """The files that the judge is read from."""
+        from evenhand.core.settings import load_settings
+        from evenhand.judging.judges.registry import judge_files
+
+        return judge_files(self.judge or [], load_settings(self.profile))
 
     def resolve_judge(self) -> "Judge | None":
         """Return the judge or panel that was named. None leaves it to the job to find the default, if it needs one.

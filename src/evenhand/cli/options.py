@@ -45,7 +45,9 @@ def print_json(data: Mapping[str, Any]) -> None:
 
 def input_paths(files: Sequence[Path], *optional: Path | None) -> list[Path]:
     """Return every file that a command reads, so that its output can be kept from overwriting one."""
-    return [*files, *(path for path in optional if path is not None)]
+    from evenhand.jobs.targets.recorded import run_files
+
+    return [*files, *run_files(map(str, files)), *(path for path in optional if path is not None)]
 
 
 def parse_where(conditions: list[str] | None) -> dict[str, list[str]]:

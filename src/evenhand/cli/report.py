@@ -36,7 +36,9 @@ def report(
     """
     from evenhand.core.settings import load_settings
     from evenhand.data.files.atomic import atomic_write
+    from evenhand.data.files.writing import check_not_input
     from evenhand.evidence.gating import validate_max_drop
+    from evenhand.jobs.gate.baseline import default_path
     from evenhand.jobs.run_report.content import Report
     from evenhand.jobs.run_report.formats import FORMATS
     from evenhand.report.terminal import note
@@ -44,6 +46,8 @@ def report(
     by_suffix = (name for name, each in FORMATS.items() if output and output.suffix.lower() in each.suffixes)
     name = "json" if json else format or next(by_suffix, "markdown")
     validate_max_drop(max_drop)
+    if output:
+        check_not_input(output, filter(None, [run, baseline, default_path()]))
     content = Report.load(load_settings(profile), run, baseline, by or (), max_drop)
     if no_texts:
         content = content.without_texts()

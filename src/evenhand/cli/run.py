@@ -10,7 +10,16 @@ import typer
 from evenhand.cli.command_run import command_run
 from evenhand.cli.garbage import keep_last_collection
 from evenhand.cli.judge_options import JudgeOptions
-from evenhand.cli.options import BaselinePath, Conditions, MaxDrop, SampleSize, Seed, parse_where, with_options
+from evenhand.cli.options import (
+    BaselinePath,
+    Conditions,
+    MaxDrop,
+    SampleSize,
+    Seed,
+    input_paths,
+    parse_where,
+    with_options,
+)
 
 if TYPE_CHECKING:
     from evenhand.jobs.compare.result import TargetComparison
@@ -49,7 +58,7 @@ def run(
         with redirect_stdout(sys.stderr):  # What a metric's module prints on import must not spoil --json.
             suite = LoadedSuite.load(file, options.resolve_judge())
         if output:
-            check_writable(output, inputs=suite.files)
+            check_writable(output, inputs=input_paths(suite.files, baseline, *options.files))
         if any(":" in (metric.name or "") for metric in suite.suite.metrics):
             keep_last_collection()
         result = command.run_job(

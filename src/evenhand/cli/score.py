@@ -69,7 +69,7 @@ def score(
 
     check_adaptive(adaptive, options.batch)
     if output:
-        check_writable(output, inputs=input_paths(files, *labels or (), checklist))
+        check_writable(output, inputs=input_paths(files, *labels or (), checklist, *options.files, *targets.files))
     metrics = metrics_from_options(
         names=metric, rubrics=rubric, shows=shows, checklist=checklist, classify=classify, choices=choice
     )

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -66,6 +66,17 @@ class TargetOptions:
     resume: Annotated[
         bool, typer.Option("--resume", help="Reuse the outputs of this command's last run, if it did not finish.")
     ] = False
+
+    @property
+    def files(self) -> list[Path]:
+        """The files that these options name as run:FILE or @FILE."""
+        from evenhand.jobs.targets.recorded import run_files
+
+        def values(given: Iterable[str]) -> list[str]:
+            return [match[2] if (match := _NAMED.fullmatch(text)) else text for text in given]
+
+        texts = values([*(self.system or ()), *(self.body or ())])
+        return [*run_files(values(self.target or ())), *(Path(text[1:]) for text in texts if text.startswith("@"))]
 
     def resolve(self) -> "list[Target] | None":
         """Return the targets, or None if there are none.

@@ -88,14 +88,20 @@ def check_writable(path: str | PathLike[str], *, inputs: Iterable[str | PathLike
         if path.exists():
             if not path.is_file() or not os.access(path, os.W_OK):
                 raise InputError(f"Cannot write {path}: it is a folder or is read-only.")
-            if any(Path(source).exists() and path.samefile(source) for source in inputs):
-                raise InputError(f"Cannot write {path}: it is also an input. Choose another name.")
+            check_not_input(path, inputs)
             _check_replaceable(path)
         if not path.resolve().parent.is_dir():
             raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
         tempfile.TemporaryFile(dir=path.resolve().parent).close()
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def check_not_input(path: Path, inputs: Iterable[str | PathLike[str]]) -> None:
+    """Raise `InputError` if a path that is to be written, in any format, is one of the job's `inputs`."""
+    # Unlike `Path.exists`, this does not raise for a name that is too long.
+    if os.path.exists(path) and any(os.path.exists(each) and path.samefile(each) for each in inputs):  # noqa: PTH110
+        raise InputError(f"Cannot write {path}: it is also an input. Choose another name.")
 
 
 def _check_replaceable(path: Path) -> None:

@@ -37,9 +37,10 @@ from evenhand.jobs.suite.parts import notes_on_lost_turns, notes_on_unread, suit
 from evenhand.jobs.suite.templates import check_no_templates
 from evenhand.jobs.targets.activity import p95_at_worst
 from evenhand.jobs.targets.base import Target
+from evenhand.jobs.targets.recorded import run_files
 from evenhand.jobs.targets.services.description import HttpTargetError
 from evenhand.judging.judges.base import JudgeLike
-from evenhand.judging.judges.registry import resolve_judge
+from evenhand.judging.judges.registry import judge_files, resolve_judge
 from evenhand.judging.metrics.base import Metric
 from evenhand.judging.metrics.expectations import PASS_RATE, PassRate
 from evenhand.llm.gateway import blocking, current_run
@@ -87,9 +88,16 @@ class LoadedSuite:
 
     @property
     def files(self) -> list[Path]:
-        """The suite's own file, and those that hold its further cases."""
-        path = self.document.path
-        return [path, *(path.parent / name for name in self.suite.files)]
+        """The suite's own file, and those of its further cases, checklists, judge, exported runs and baseline."""
+        path, suite = self.document.path, self.suite
+        beside = [*suite.files, *(metric.checklist for metric in suite.metrics if metric.checklist)]
+        return [
+            path,
+            *(path.parent / name for name in beside),
+            *(judge_files([suite.judge], current_run().settings) if suite.judge else ()),
+            *run_files(each.target for each in suite.targets.values() if each.target),
+            *filter(None, [saved_at(path, self.name)]),
+        ]
 
     async def arun(
         self,

@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from evenhand.core.errors import InputError, unknown_name
 from evenhand.core.text import as_text, fingerprint, listed, shorten
@@ -179,6 +180,12 @@ def outputs_of_run(reference: str) -> list[Output]:
                 "be told which are meant. Give each job a run of its own, or each target its own name."
             )
     return by_target[chosen]
+
+
+def run_files(references: Iterable[str]) -> list[Path]:
+    """Return the exported runs that any of some targets or sources name as run:FILE."""
+    runs = (_run_in(each.removeprefix("run:")) for each in references if each.startswith("run:"))
+    return [Path(run) for run in runs if names_a_file(run)]
 
 
 def _run_in(reference: str) -> str:

@@ -157,6 +157,16 @@ def has_default_judge() -> bool:
     return bool(current_run().settings.judge_model or os.environ.get("OPENAI_API_KEY"))
 
 
+def judge_files(names: Sequence[str], settings: Settings) -> list[Path]:
+    """Return the files of the aligned judges that some names stand for, or with no name the default judge."""
+    reached = list(names or filter(None, [settings.judge_model]))
+    for name in reached:  # It grows by the members of each named judge.
+        if table := settings.judges.get(name):
+            members = (table.model, table.strong, *(table.judges or ()), *as_sequence(table.cheap or ()))
+            reached += [each for each in members if each and each not in reached]
+    return [_find_file(name) for name in reached if name.endswith(SUFFIX)]
+
+
 def _default_name(settings: Settings) -> str:
     if settings.judge_model:
         return settings.judge_model
