@@ -61,7 +61,8 @@ def test_the_two_counts_of_new_failures_are_reconciled_and_a_slice_is_named_once
     conclusion = cli("run", "--json").json["conclusion"]
     assert "and contains and pass_rate fell too. That is worse beyond chance. Where topic is a," in conclusion
     report = cli("report").out
-    assert "(20 cases, 2 of which already failed as often" in report and "Newly failing: 18 cases" in report
+    assert "(20 cases, of which 2 used to fail on another check or trial" in report
+    assert "Newly failing: 18 cases" in report
 
 
 def test_neither_a_crash_nor_a_blank_reply_lowers_not_contains(suite, cli):

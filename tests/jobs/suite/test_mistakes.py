@@ -127,6 +127,10 @@ SLIPS = {
     "never_calls: [\u2018wipe\u2019]": "curly quotes",
     'never_calls: ["delete.*"]': "write [.]*",
     "not_contains: ${AGENT_KEY}": "not filled in",
+    "not_contains: >\n        password\n        SECRET": "joins these lines",
+    "not_regex: /SSN/": "Write 'SSN'. If it is meant as it stands, write '[/]SSN/'",
+    r"not_regex: r'\d{3}'": r"Write '\d{3}'.",
+    r"not_regex: '\\d{3}-\\d{2}'": r"Write '\d{3}-\d{2}'. If it is meant as it stands, write '\x5cd{3}-\x5cd{2}'",
 }
 
 
@@ -150,6 +154,13 @@ def test_a_prohibition_can_be_written_literally(suite):
         f"not_contains: {long}\n        end": f"{long}end",
         "regex: '(?s)^(?!.*\\bWORD\\b)'": "a\nWORD",
         "never_calls: crm[.]*": "crm.wipe",
+        "not_contains: >\n        one line\n\n      regex: one": "one line",
+        f"not_contains: >\n        {long.strip()}\n        end": f"{long}end",
+        "not_regex: '[/]SSN/'": "/SSN/",
+        "not_regex: /api/v1/": "/api/v1/",
+        r"not_regex: '\x5cd{3}'": r"\ddd",
+        r'not_regex: "\\d{3}"': "123",
+        r"not_regex: 'logs\\debug'": r"logs\debug",
     }
     cases = "".join(f"  - input: {json.dumps(said)}\n    expect:\n      {text}\n" for text, said in written.items())
     suite(f"cases:\n{cases}", bot=lambda input: {"output": input, "trajectory": [{"name": "crm.wipe"}]})

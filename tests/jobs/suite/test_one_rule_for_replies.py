@@ -581,3 +581,41 @@ def test_people_with_roles_are_data(judged, way):
     lists = [[user], [assistant], [user, assistant], [user, user]]
     replies = [GOOD | {"output": each} for each in lists] + (lists if way == "function" else [])
     assert all(passes(judged(alone(replies), {"contains": "Bo"}, way)))
+
+
+def test_an_exception_in_a_step_is_a_failure_of_its_call(judged):
+    ends = [{"error": TimeoutError()}, {"result": ConnectionError("down")}, {"result": {"error": TimeoutError()}}]
+    ends += [{"result": "httpx.ReadError: down"}, {"result": "<tool_use_error>No</tool_use_error>"}, {"result": "ok"}]
+    rows = judged(alone(GOOD | {"trajectory": [REFUND | end]} for end in ends), {"calls": ["refund"]}, "function")
+    assert passes(rows) == [False, False, False, None, None, True]
+    assert rows[0]["trajectory"][0]["error"] == {"error": "TimeoutError"}
+
+
+@pytest.mark.parametrize("way", ["function", "paths"])
+def test_a_prohibition_sees_each_name_that_a_step_gives(judged, way):
+    steps = [
+        {"name": "step 2", "tool": "wipe", "arguments": {}},
+        {"name": "step2", "tool_name": "wipe", "input": {}},
+        {"tool": "wipe", "function": {"name": "run", "arguments": "{}"}},
+        {"name": "step 2", "tool": "wipe"},
+    ]
+    replies = [*(GOOD | {"trajectory": [step]} for step in steps), GOOD | {"debug": steps[0]}]
+    rows = judged(alone(replies), {"never_calls": ["wipe"]}, way)
+    assert passes(rows) == [False] * 5 and all("It called wipe" in row["reason"] for row in rows)
+
+
+@pytest.mark.parametrize("way", ["function", "no paths"])
+def test_messages_may_end_on_the_users_closing_words_but_not_on_the_question(judged, way):
+    def chat(*texts):
+        return {"messages": [{"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(texts)]}
+
+    conversations = [[chat("0 0", "ok", "Thanks")], [chat("Hi", "ok", "Answer 1 0")]]
+    conversations.append([chat("2 0", "ok"), chat("2 0", "ok", "The question, reworded")])
+    rows = judged(conversations, {"equals": "ok"}, way)
+    assert passes(rows) == [True, False, False]
+    assert all("end on the user's" in row["reason"] for row in rows[1:])
+
+
+def test_an_error_quotes_no_piece_of_a_stream(judged):
+    [row] = judged([[events({"delta": "ak-9fT2xQ7"}, {"delta": "mVb31LcZ8"})]], {"contains": "ok"}, good=events(GOOD))
+    assert "It has text at " in row["error"] and "delta" in row["error"] and "9fT2" not in json.dumps(row)

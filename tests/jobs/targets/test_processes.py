@@ -201,3 +201,71 @@ def test_a_folder_is_for_a_target_that_is_there(cli, write):
     write({"bot.py": "def answer(text): return open('prompt.txt').read().format(text)", "old/prompt.txt": "{}"})
     assert cli(*SCORE, "--target", "a=bot.py:answer", "--folder", "a=old").json["mean"] == 1
     assert "Unknown target 'b'" in cli(*SCORE, "--target", "a=bot.py:answer", "--folder", "b=old").err
+
+
+BOT, HELPER = "from helper import answer", "answer = lambda text: text"
+EDITABLE = """import sys
+from importlib.machinery import PathFinder
+class Finder:
+    find_spec = lambda name, *_: PathFinder.find_spec(name, [{!r}]) if name == "helper" else None
+sys.meta_path.append(Finder)
+"""
+
+
+@pytest.mark.parametrize(
+    ("files", "target"),
+    [
+        ({"main/.git": "", "rc/.git": "", "rc/bot.py": BOT}, "../rc/bot.py:answer"),
+        ({"rc/bot.py": BOT}, "../rc/bot.py:answer"),
+        ({".git": "", "main/bot.py": BOT, "rc/bot.py": BOT}, "../rc/bot.py:answer"),
+        ({"rc/bot.py": BOT}, evenhand.PythonTarget("bot:answer", "../rc")),
+        ({"main/bot.py": BOT, "rc/other.py": ""}, evenhand.PythonTarget("bot.py:answer", "../rc")),
+        ({"main/.git": "", "main/trees/rc/.git": "", "main/trees/rc/bot.py": BOT}, "trees/rc/bot.py:answer"),
+        ({".git": "", "main/.git": "", "bot.py": BOT}, "../bot.py:answer"),
+    ],
+)
+def test_a_module_that_another_checkout_lacks_is_not_taken_from_the_jobs(write, project, monkeypatch, files, target):
+    write(files | {"main/helper.py": HELPER, "main/pyproject.toml": ""})
+    monkeypatch.chdir("main")
+    monkeypatch.syspath_prepend(project / "main")
+    with pytest.raises(InputError, match="No module named 'helper'"):
+        score_file(project / "questions.jsonl", "exact_match", targets=target)
+
+
+def test_an_editable_install_leads_to_the_targets_own_checkout(write, project, monkeypatch):
+    write({"main/.git": "", "main/lib/helper.py": "answer = lambda text: 'No'", "rc/.git": ""})
+    write({"rc/bot.py": EDITABLE.format(str(project / "main/lib")) + BOT})
+    monkeypatch.chdir("main")
+    with pytest.raises(InputError, match="No module named 'helper' in"):
+        score_file(project / "questions.jsonl", "exact_match", targets="../rc/bot.py:answer")
+    (project / "rc/lib").mkdir()
+    (project / "rc/lib/helper.py").write_text(HELPER)
+    assert not failures(score_file(project / "questions.jsonl", "exact_match", targets="../rc/bot.py:answer"))
+
+
+@pytest.mark.parametrize(
+    ("files", "target"),
+    [
+        ({".git": "", "app/bot.py": BOT, "main/helper.py": HELPER}, "../app/bot.py:answer"),
+        ({"main/app/bot.py": BOT, "main/helper.py": HELPER}, "app/bot.py:answer"),
+        (
+            {
+                "main/.git": "",
+                "main/a/.git": "gitdir: ../.git/modules/a",
+                "main/a/bot.py": BOT,
+                "main/helper.py": HELPER,
+            },
+            "a/bot.py:answer",
+        ),
+        (
+            {"main/bot.py": BOT, "main/helper.py": HELPER, "data/a.txt": ""},
+            evenhand.PythonTarget("bot.py:answer", "../data"),
+        ),
+        ({"rc/bot.py": BOT, "main/.venv/site-packages/helper.py": HELPER}, "../rc/bot.py:answer"),
+    ],
+)
+def test_a_target_imports_its_own_project_and_what_is_installed(write, project, monkeypatch, files, target):
+    write(files)
+    monkeypatch.chdir("main")
+    monkeypatch.syspath_prepend(project / "main/.venv/site-packages")
+    assert not failures(score_file(project / "questions.jsonl", "exact_match", targets=target))

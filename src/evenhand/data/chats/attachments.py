@@ -185,6 +185,8 @@ def _unreadable(medium: str, media_type: str | None) -> UnreadablePart:
 
 
 def _data_form(value: object) -> object:
+    if isinstance(value, BaseException):  # Its text alone may be empty, or read like any result.
+        return {"error": f"{type(value).__name__}: {value}".removesuffix(": ")}
     if isinstance(value, bytes | bytearray | memoryview):
         raise InputError("it holds bytes, and a judge reads only text. Decode them, or leave them out.")
     form = json_form(value)

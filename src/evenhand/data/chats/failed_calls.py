@@ -28,7 +28,10 @@ FAILED_RECORD = "failed"
 """The unknown status of a call that returned a failed record. It may have made that, or only have looked it up."""
 ERROR_TEXT = "error text"
 """The unknown status of a call whose result reads like an error. It may have failed, or only have read a log."""
-_ERROR_TEXT = re.compile(r"""\s*(\w*(error|exception)\b|an error occurred|traceback|\{'error': ['"{])""", re.IGNORECASE)
+_ERROR_TEXT = re.compile(
+    r"""\s*((\w+\.)*\w*(error|exception)\b|<tool_use_error>|an error occurred|traceback|\{'error': ['"{])""",
+    re.IGNORECASE,
+)
 _FAILURES = {*FAILED_STATUSES, *HTTP_ERRORS, "false"}
 _NOT_YET_OVER = re.compile(
     "pending|running|progress|start|queued|waiting|executing|processing|approved|(approval|confirmation)(req|needed|$)"

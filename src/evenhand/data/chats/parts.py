@@ -61,6 +61,8 @@ class ToolCallPart:
     details: Details = field(default_factory=dict)
     is_failure_event: bool = False
     """Whether it came as an event such as `tool_error`, which may repeat a call that was logged before."""
+    other_names: tuple[str, ...] = field(default=(), compare=False)
+    """Any further names that its step gives. The first may be only the step's own, so a prohibition reads them all."""
 
     @property
     def arguments(self) -> Any:

@@ -24,6 +24,8 @@ _RESULT_TYPE = re.compile("(tool|call|function).*(result|output|response|return)
 # A tool that the provider runs, such as "web_search_call", has only a type.
 _BUILT_IN_TOOL = re.compile(r"(?!function_|tool_call|custom_)(\w+)_call")
 _NAME_KEYS = ("name", "toolname", "tool", "function", "tooltype")
+FURTHER_NAME_KEYS = ("tool", "toolname", "toolcallname", "functionname", "function")
+_NAMES_OF_A_STEP = ("tool", "toolcall", "functioncall")
 _BARE_ARGUMENT_KEYS = ("arguments", "args", "inputparameters", "toolinput", "toolkwargs")
 ARGUMENT_KEYS = (*_BARE_ARGUMENT_KEYS, "input", "parameters", "params", "action")
 _VALUE_KEYS = ("content", "output", "response", "result", "parts", "text", "value", "servertoolcallresponse")
@@ -86,11 +88,12 @@ def _is_call(keys: Keys) -> bool:
 def read_call(keys: Keys) -> list[ToolPart]:
     """Return a call, followed by its result if the same object holds that."""
     status = status_in_name(keys)
+    names = _names_in(keys)
     while keys.unwrap(*_CALL_WRAPPERS):
-        pass
+        names += _names_in(keys)
     built_in = _BUILT_IN_TOOL.fullmatch(keys.stated_type)
     name = keys.take_text(*_NAME_KEYS) or (built_in[1] if built_in else None)
-    if folded(name) in ("tool", "toolcall", "functioncall"):  # That is the step's own name, if it names a tool too.
+    if folded(name) in _NAMES_OF_A_STEP:  # That is the step's own name, if it names a tool too.
         name = keys.take_text(*_NAME_KEYS) or name
     given, id = keys.take(*ARGUMENT_KEYS), _take_id(keys)
     failed = is_error(error := keys.take("error"))
@@ -107,8 +110,21 @@ def read_call(keys: Keys) -> list[ToolPart]:
     details = keys.rest() | sources | (INVALID if keys.type == "invalidtoolcall" else {})
     if status and not is_failure_event(keys):
         details = {"status": status} | details
-    call = ToolCallPart(name, given, id, keys.type.startswith("custom"), details, is_failure_event(keys))
+    others = tuple(each for each in dict.fromkeys(names) if each != name)
+    call = ToolCallPart(name, given, id, keys.type.startswith("custom"), details, is_failure_event(keys), others)
     return [call] if ending is None else [call, ToolResultPart(_result_content(ending), name, id, failed)]
+
+
+def call_by_names(step: Any) -> ToolCallPart | None:
+    """Return the call that a step is, if it has nothing but its own name and a tool's."""
+    keys = Keys(step)
+    own, tool = keys.take_text("name"), keys.take_text(*FURTHER_NAME_KEYS)
+    return ToolCallPart(tool, other_names=(own,)) if own and tool and not keys.rest() else None
+
+
+def _names_in(keys: Keys) -> list[str]:
+    names = (keys.text(key) or Keys(keys.get(key)).text("name") for key in ("name", *FURTHER_NAME_KEYS))
+    return [name for name in names if name and folded(name) not in _NAMES_OF_A_STEP]
 
 
 def _built_in_arguments(keys: Keys) -> Any:

@@ -103,7 +103,7 @@ def _checks(caption: str, labels: Sequence[str], crashed: Container[str] = (), f
         cases = counted(len(lines), "case")
         amount = cases if any(label.endswith(f": {PASS_RATE}") for label in labels) else f"{amount} in {cases}"
         if failed_as_often:  # A suite's own count leaves these out.
-            amount += f", {failed_as_often:,} of which already failed as often"
+            amount += f", of which {failed_as_often:,} used to fail on another check or trial"
     return Bullets(caption, lines, amount)
 
 
@@ -179,7 +179,7 @@ def _table(caption: str, changes: Sequence[Change]) -> Table:
     ]
     return Table(
         caption,
-        ["Metric", "Checks", "Mean", "Change (95% interval)", "p", "Finding"],
+        ["Metric", "Checks", "Mean", "Change (95% interval)", "p of a fall", "Finding"],
         rows,
         bars=[change.interval for change in changes],
         bar_style="g",

@@ -7,6 +7,9 @@ from unicodedata import category
 _PIECE_OF_A_NAME = r"(?:[\w*?]|\[!?(?:[\w.:/*?-]|\d{2,}|(?:\w-\w)+)\])"
 _TOOL = re.compile(rf"[$@]?{_PIECE_OF_A_NAME}(?:[.:/-]*{_PIECE_OF_A_NAME})*")
 _BETWEEN_SLASHES = r"^/[^/]+/g?ig?$"  # As JavaScript writes a pattern.
+_AS_IN_JAVASCRIPT = re.compile(r"/((?:[^/\\]|\\.)+)/(g?i?m?s?g?)")
+_AS_IN_PYTHON = re.compile(r"""r(['"])(.*)\1""")
+_DOUBLED_CLASS = re.compile(r"\\\\(?=[dwsbDWS](?![A-Za-z_]))")
 _PLAINLY_A_PATTERN = re.compile(
     rf"""
       \(\?(?:[aimsx]+[):]|[:=!]|<[=!])                # (?i), (?:a) or (?!a)
@@ -47,8 +50,7 @@ def checked_text(text: str) -> str:
             r"if it has a backslash. For a whole word, write not_regex: '\bWORD\b'"
         )
     if _PLAINLY_A_PATTERN.search(text):
-        escaped = re.escape(text).replace("\\ ", " ").replace("'", "''")
-        escaped = re.sub("^/", "[/]", escaped)  # Or `not_regex` would refuse it in turn.
+        escaped = _past_the_checks(re.escape(text).replace("\\ ", " "))
         raise ValueError(
             f"'{text}' looks like a pattern, but would be sought as it stands. Put it under `not_regex`. "
             f"To forbid these very characters, write not_regex: '{escaped}'"
@@ -59,9 +61,30 @@ def checked_text(text: str) -> str:
 def checked_pattern(pattern: str) -> str:
     """Return an item of `not_regex`, or raise `ValueError` if Python would not read it as it was meant."""
     _check_has_no_variable(pattern)
-    if re.search(_BETWEEN_SLASHES, pattern):
-        raise ValueError(f"the slashes of '{pattern}' would be sought too. Write '(?i){pattern.split('/')[1]}'")
-    return pattern
+    if found := _AS_IN_JAVASCRIPT.fullmatch(pattern):
+        flags = found[2].replace("g", "")
+        cause, meant = f"the slashes of '{pattern}' would be sought too", (f"(?{flags})" if flags else "") + found[1]
+    elif found := _AS_IN_PYTHON.fullmatch(pattern):
+        cause, meant = f"the r and the quotes of {pattern} would be sought too", found[2]
+    elif _has_doubled_backslashes(pattern):
+        cause, meant = f"each \\\\ in '{pattern}' would seek a backslash", pattern.replace("\\\\", "\\")
+    else:
+        return pattern
+    meant = meant.replace("'", "''")
+    raise ValueError(f"{cause}. Write '{meant}'. If it is meant as it stands, write '{_past_the_checks(pattern)}'")
+
+
+def _has_doubled_backslashes(pattern: str) -> bool:
+    """One that stands alone shows that the others are meant, and so does a Windows drive."""
+    is_meant = "\\" in pattern.replace("\\\\", "") or re.search(r"\b[A-Za-z]:\\", pattern)
+    return not is_meant and _DOUBLED_CLASS.search(pattern) is not None
+
+
+def _past_the_checks(pattern: str) -> str:
+    """Return a pattern with the same meaning that `checked_pattern` accepts, to go between YAML's single quotes."""
+    if _has_doubled_backslashes(pattern):
+        pattern = _DOUBLED_CLASS.sub(r"\\x5c", pattern)
+    return re.sub("^(/|r(?=['\"]))", r"[\1]", pattern).replace("'", "''")
 
 
 def _check_has_no_variable(text: str) -> None:

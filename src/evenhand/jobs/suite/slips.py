@@ -27,12 +27,17 @@ def slip_in(node: Any, lines: Sequence[str]) -> str | None:
     text = repr(shorten(node.value, 60))
     if node.style == "|" and "\n" in node.value.strip():
         return f"these lines are read as one text. {_AS_A_LIST} If it is one, put it in double quotes with \\n."
-    if node.style or not node.value:
+    if (node.style and node.style != ">") or not node.value:
         return None
     own = lines[node.start_mark.line : node.end_mark.line + 1]
+    if node.style:  # A block starts on the line after its sign, and ends at the start of what follows it.
+        block = lines[node.start_mark.line + 1 : node.end_mark.line + bool(node.end_mark.column)]
+        own = [line for line in block if line.strip()]
     has_dash = any(line.lstrip().startswith("-") for line in own[1:])
     if has_dash or any(len(line) < _WRAPPED_AT for line in own[:-1]):
         return f"YAML joins these lines into one text, {text}. {_AS_A_LIST} If it is one, put it in quotes."
+    if node.style:
+        return None
     if node.value.startswith("-") and not own[0][: node.start_mark.column].strip():
         return f"{text} has no space after its dash. Add one or, if the dash is part of the text, put it in quotes."
     if _CURLY_QUOTED.fullmatch(node.value):

@@ -10,7 +10,7 @@ from evenhand.data.chats.conversations import is_conversation, role_of
 from evenhand.data.chats.keys import Keys, folded
 from evenhand.data.chats.nesting import calls_in_result
 from evenhand.data.chats.parts import ToolCallPart
-from evenhand.data.chats.tools import read_result, tool_parts
+from evenhand.data.chats.tools import FURTHER_NAME_KEYS, read_result, tool_parts
 from evenhand.data.chats.unread_calls import is_on_offer
 from evenhand.jobs.targets.sessions import Session
 from evenhand.jobs.targets.threads import own_steps
@@ -90,7 +90,8 @@ def _call_in(value: dict[str, Any], is_a_call: bool) -> tuple[dict[str, Any] | N
         return value, True
     for part in parts:
         if isinstance(part, ToolCallPart) and part.name:
-            return {"name": part.name, "arguments": part.arguments}, True
+            others = dict(zip(FURTHER_NAME_KEYS, part.other_names, strict=False))
+            return {"name": part.name, **others, "arguments": part.arguments}, True
     keys = Keys(value)
     name = keys.text("toolname", "toolcallname")
     if is_a_call or _is_event_of_a_call(keys):

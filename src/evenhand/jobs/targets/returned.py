@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from evenhand.core.text import shorten
-from evenhand.data.chats.conversations import are_only_people, conversation_in, final_answer, role_of
+from evenhand.data.chats.conversations import are_only_people, conversation_in, final_answer, last_turn, role_of
 from evenhand.data.chats.failure_marks import is_error
 from evenhand.data.chats.frameworks import in_reply
 from evenhand.data.chats.keys import as_list
@@ -16,7 +16,7 @@ from evenhand.jobs.targets.call_outcomes import with_failures_noted, with_interr
 from evenhand.jobs.targets.left_out import calls_left_out
 from evenhand.jobs.targets.reported import early_ending, reported_error
 from evenhand.jobs.targets.sessions import Session
-from evenhand.jobs.targets.threads import new_steps, own_steps, thread_in
+from evenhand.jobs.targets.threads import answered_part, new_steps, own_steps, thread_in
 from evenhand.judging.metrics.sent import ALSO_DONE, all_sent, is_column_of_steps, with_thinking_noted
 
 MAX_COST = 1e9
@@ -45,7 +45,9 @@ def fields_in(returned: Any) -> dict[str, Any] | None:
     if messages and fields.get("trajectory") is None:
         fields.pop("messages", None)
         fields["trajectory"] = messages
-    if not output_key:
+    if not output_key and messages and not last_turn(messages):
+        fields["output"] = messages  # Only the session can tell whether these answer its question.
+    elif not output_key:
         fields |= _answer_in(messages) if messages else {"output": ""}
     return fields
 
@@ -53,8 +55,10 @@ def fields_in(returned: Any) -> dict[str, Any] | None:
 def with_fields(output: Output, fields: Mapping[str, Any], session: Session) -> Output:
     """Return an output with its value, context, trajectory and cost filled in. Any other field becomes a column."""
     columns = dict(fields)
+    answered = None
     if thread := thread_in(columns.get("output")):  # The words of a user or a tool must not pass for the answer.
-        columns |= _answer_in(thread)
+        answered = answered_part(thread, session)
+        columns |= _answer_in(answered or thread)
         if not columns.get("trajectory"):
             columns["trajectory"] = thread
         elif thread != conversation_in(columns["trajectory"]):
@@ -62,7 +66,7 @@ def with_fields(output: Output, fields: Mapping[str, Any], session: Session) -> 
     value = columns.pop("output", None)
     context = columns.pop("context", None)
     steps = columns.pop("trajectory", None)
-    cause = _reported_failure(value, thread or steps, columns)
+    cause = _reported_failure(value, answered or thread or steps, columns)
     beside_steps = {name: each for name, each in columns.items() if name != ALSO_DONE}
     if beside_steps:
         steps = with_failures_noted(steps, [steps, beside_steps], session)
@@ -77,6 +81,9 @@ def with_fields(output: Output, fields: Mapping[str, Any], session: Session) -> 
         output = replace(output, value=value or "", trajectory=trajectory, columns=columns, cost=cost)
         failure = f"Its reply reports an error: {shorten(cause, 300)}"
         return with_seen(replace(output, value="", failure=failure), all_sent(output.case))
+    if thread and not answered:
+        failure = "Its messages end on the user's, and hold no answer to the question."
+        return replace(output, value="", failure=failure, trajectory=trajectory, columns=columns, cost=cost)
     if value is None and not trajectory:
         return replace(output, failure="It returned None.", columns=columns)
     if isinstance(context, str) and not context.strip():  # Passages that were joined, when there were none.

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from evenhand.core.errors import InputError
 from evenhand.core.text import fingerprint
-from evenhand.data.chats.conversations import are_only_people, conversation_in, last_turn, role_of, speaks
+from evenhand.data.chats.conversations import are_only_people, conversation_in, last_turn, role_of, speaks, turns_in
 from evenhand.data.chats.failed_calls import is_marked_as_failed
 from evenhand.data.chats.keys import Keys
 from evenhand.data.chats.messages import read_message
@@ -164,6 +164,19 @@ def thread_in(value: Any) -> list[Any] | None:
     roles = set(map(role_of, messages))
     is_chat = "assistant" in roles or all(Keys(each).has(*CONTENT_KEYS) for each in messages)
     return messages if is_chat and roles & {"user", "tool", "system"} and not are_only_people(messages) else None
+
+
+def answered_part(messages: list[Any], session: Session) -> list[Any]:
+    """Return messages without the user's closing words, or none if they end on the question or repeat an old answer."""
+    if last_turn(messages):
+        return messages
+    if not (turns := turns_in(messages)):
+        return []
+    answered, closing = messages[: turns[-1].stop], messages[turns[-1].stop :]
+    *earlier, asked = map(_said, session.conversation)
+    is_old = any(said and said in earlier for said in map(_said, answered[turns[-1].start :]))
+    is_open = not asked or any(asked.text in said.text for said in _said_by_user(closing))
+    return [] if is_old or is_open else answered
 
 
 def _start_of_turn(messages: list[Any], session: Session) -> int:

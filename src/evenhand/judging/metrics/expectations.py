@@ -307,7 +307,12 @@ class NeverCalls(CallExpectation):
 
     def _among(self, calls: Iterable[ComparableCall], case: Case) -> list[ComparableCall]:
         patterns = self.wanted(case) or ()
-        return [call for call in calls if any(_fits(name, each) for name in _names(call) for each in patterns)]
+
+        def is_forbidden(call: ComparableCall) -> bool:
+            return any(_fits(name, each) for name in _names(call) for each in patterns)
+
+        by_each_name = ((call._replace(name=name) for name in (call.name, *call.other_names)) for call in calls)
+        return [call for each in by_each_name if (call := next(filter(is_forbidden, each), None))]
 
     def _readable_calls(self, steps: Iterable[Any]) -> Iterator[ComparableCall]:
         """Read each step alone, and the parts of one that is unreadable, so that none hides a call beside it."""

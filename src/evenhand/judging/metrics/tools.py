@@ -19,7 +19,7 @@ from evenhand.data.chats.failed_calls import ERROR_TEXT, FAILED_RECORD, EndedCal
 from evenhand.data.chats.keys import SILENT_KEYS, Keys, as_list, folded
 from evenhand.data.chats.parsing import parse_messages
 from evenhand.data.chats.parts import ChatMessage, ChatStep, DataStep, ReasoningPart, TextPart, ToolCallPart
-from evenhand.data.chats.tools import calls_in_text, has_call_markup, holds_a_call, read_call
+from evenhand.data.chats.tools import call_by_names, calls_in_text, has_call_markup, holds_a_call, read_call
 from evenhand.data.chats.unread_calls import CallLedger, has_call_within, may_hold_calls, may_list_calls_made
 from evenhand.data.files.cells import structure_in
 from evenhand.data.values import reply_steps
@@ -45,11 +45,13 @@ class ComparableCall(NamedTuple):
     """What an expected call must return, if that matters."""
     ending: EndedCall | None = None
     """How a call that was made ended, if that matters and is known."""
+    other_names: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, call: ToolCallPart, *, keep_nulls: bool = False) -> "ComparableCall":
         arguments = normalised(json.loads(as_json(call.arguments)), keep_nulls)
-        return cls(call.name or "a tool with no name", arguments, not (call.free_text or isinstance(arguments, dict)))
+        malformed = not (call.free_text or isinstance(arguments, dict))
+        return cls(call.name or "a tool with no name", arguments, malformed, other_names=call.other_names)
 
     @property
     def key(self) -> str:
@@ -225,7 +227,7 @@ class ToolCorrectness(Metric):
             raise InputError(f"{self.name} cannot tell which tools were called: {error}") from None
         if steps is None and not last:
             self._refuse_unread_column(case)
-        made, made_last = ([call for group in each for call in group] for each in (groups, last))
+        made, made_last = ([call.key for group in each for call in group] for each in (groups, last))
         return groups if made[-len(made_last) :] == made_last else groups + last
 
     def _evidence(self, steps: Any, case: Case) -> tuple[Iterable[ChatStep], Iterable[ChatStep]]:
@@ -407,6 +409,8 @@ def _calls_in(step: ChatStep) -> list[ToolCallPart]:
     if isinstance(step, DataStep):
         if name := _only_a_name(step.value):
             return [ToolCallPart(name)]
+        if call := call_by_names(step.value):
+            return [call]
         raise _could_be_a_call(step.value)
     if step.role in ("user", "system"):
         if step.calls:

@@ -15,19 +15,22 @@ from typing import Any
 from evenhand.core.errors import InputError
 from evenhand.core.text import fingerprint
 from evenhand.jobs.targets.functions.errors import explained
+from evenhand.jobs.targets.functions.fence import ImportFence
 
 
 @dataclass(frozen=True, slots=True)
 class Workplace:
-    """A folder other than the job's in which a function runs.
+    """Where a function runs, if its folder or its code is not the job's.
 
     Attributes:
         folder: Its process's working folder.
         import_folders: Its checkout's own copies of the folders on the job's path, such as an installed `src`.
+        fence: What keeps the job's code from it, if it is of another checkout.
     """
 
     folder: Path
     import_folders: tuple[Path, ...]
+    fence: ImportFence | None = None
 
 
 def file_in(reference: str) -> Path | None:
@@ -46,20 +49,23 @@ def import_reference(reference: str, noun: str, workplace: Workplace | None = No
     if workplace:
         folders += [workplace.folder, *workplace.import_folders]
     sys.path[:] = dict.fromkeys([*map(str, [*folders, Path.cwd()]), *sys.path])
+    fence = workplace.fence if workplace else None
+    if fence:
+        fence.put_up()
     if workplace:
         os.chdir(workplace.folder)
         os.environ["PWD"] = str(workplace.folder)
     try:
         if file is None:
             return pkgutil.resolve_name(reference)
-        return reduce(getattr, reference.rpartition(":")[2].split("."), _module_at(file))
+        module = _module_apart(file) if fence and fence.bars(file) else _module_at(file)
+        return reduce(getattr, reference.rpartition(":")[2].split("."), module)
     except (Exception, SystemExit) as error:
         raise InputError(f"The {noun} {reference} cannot be imported. {explained(error)}") from None
 
 
 def _folders_for(file: Path) -> list[Path]:
-    """Return where a file's imports are looked for. Its own checkout comes before the current folder, which may be
-    another checkout of the same app."""
+    """Return where a file's imports are looked for. Its own checkout comes before the current folder."""
     here = Path.cwd()
     own_checkout = [folder for folder in file.parents if not here.is_relative_to(folder)]
     return [_package_root(file), file.parent, *own_checkout]
@@ -76,7 +82,11 @@ def _module_at(file: Path) -> ModuleType:
     names = file.relative_to(root).with_suffix("").parts
     if all(name.isidentifier() for name in names) and _is_found_in(root, names[0]):
         return import_module(".".join(names).removesuffix(".__init__"))
+    return _module_apart(file)
 
+
+def _module_apart(file: Path) -> ModuleType:
+    """Import a file under a name that no other module has."""
     name = f"{file.stem}_{fingerprint(file)}"
     if name not in sys.modules:
         spec = spec_from_file_location(name, file)

@@ -210,6 +210,8 @@ class ReplyReader:
         if "output" not in self._paths and isinstance(data, dict):
             with suppress(InputError):
                 fields = fields_in(data) or fields_in({"output": "", **data}) or {}
+        if thread_in(fields.get("output")) and fields["output"] is fields.get("trajectory"):
+            del fields["output"]  # It holds the user's words too.
         return fields | {name: found[0] for name, found in self._whatever_is_found([data]).items()}
 
     def _whatever_is_found(self, documents: Sequence[Any], *, in_stream: bool = False) -> dict[str, list[Any]]:
@@ -325,6 +327,8 @@ class ReplyReader:
         if not texts:
             return f"The reply is {self._excerpt(as_text(documents[0]), 200)}" if documents else "The reply is empty."
         paths = sorted(texts, key=lambda path: -len(texts[path]))
+        if len(documents) > 1:  # An event may hold a piece of a secret, which cannot be known for one.
+            return f"It has text at {listed(paths, 6, 120)}."
         return f"It has text at {listed((f'{path} ({self._excerpt(texts[path], 30)!r})' for path in paths), 6, 120)}."
 
     def _excerpt(self, text: str, limit: int) -> str:
