@@ -35,6 +35,8 @@ class World:
     """The cases of one unit share their truth, and each rater's and judge's luck."""
     unscored: float = 0.0
     slices: int = 0
+    third: str = ""
+    """Who labels a case only if the other two differ: "one rater", or "each in turn"."""
 
     def __str__(self):
         changed = [f"{name}={value}" for name, value in vars(self).items() if value != getattr(World, name, None)]
@@ -57,7 +59,12 @@ class World:
         table = self.answers(truth, self.error, self.raters, rng)[units]
         verdicts = self.answers(truth, times_their_error * self.error, 1, rng)[units, 0]
         verdicts[rng.random(self.cases) < self.unscored] = np.nan
-        cases, raters = np.nonzero(rng.random(table.shape) < self.labelled)
+        given = rng.random(table.shape) < self.labelled
+        if self.third:
+            rows = np.arange(self.cases)
+            third = rows % 3 if self.third == "each in turn" else 2
+            given[rows, third] = table[rows, (third + 1) % 3] != table[rows, (third + 2) % 3]
+        cases, raters = np.nonzero(given)
         labels = RaterLabels(
             cases=cases, raters=raters, values=table[cases, raters], case_count=self.cases, nominal=self.kind != "scale"
         )
@@ -78,12 +85,22 @@ WORLDS = [
     *(World(cases, error=0.5, kind="scale") for cases in (100, 1000)),
     World(1000, slices=5),
     World(1000, labelled=0.6, slices=5),
+    *(
+        World(cases, error, kind=kind, third=third)
+        for third in ("one rater", "each in turn")
+        for cases, error, kind in [
+            (100, 0.1, "yes or no"),
+            (1000, 0.1, "yes or no"),
+            (1000, 0.1, "pairs"),
+            (1000, 0.5, "scale"),
+        ]
+    ),
 ]
 
 
 def main(runs=500, worlds=None):
     columns = "".join(f"{name:>10}" for name in ("as good", "worse", "uneven", "any part"))
-    print(f"{'':42}{'The same error':>40}{'Twice that':>40}\n{'':42}{columns * 2}")
+    print(f"{'':56}{'The same error':>40}{'Twice that':>40}\n{'':56}{columns * 2}")
     for number, world in enumerate(WORLDS[:worlds]):
         counts = []
         for times in (1, 2):
@@ -92,7 +109,7 @@ def main(runs=500, worlds=None):
             findings = Counter(each.finding for each in found)
             counts += [findings[name] for name in ("as good", "worse", "uneven")]
             counts.append(sum(bool(each.worse_on) for each in found))
-        print(f"{world!s:42}" + "".join(f"{count / runs:10.1%}" for count in counts), flush=True)
+        print(f"{world!s:56}" + "".join(f"{count / runs:10.1%}" for count in counts), flush=True)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from evenhand.evidence.grouped import Groups, Mask
 from evenhand.evidence.intervals import Floats
 from evenhand.evidence.paired import TINY, Difference, holm, paired_difference
 from evenhand.evidence.raters import POOR_ALPHA, RaterLabels, least_agreeing, standing_out
+from evenhand.evidence.tie_breaks import tie_breaks
 from evenhand.evidence.weak_spots import CaseParts, WeakSpot, suspect_labels, suspect_slices, thin_parts, weak_spots
 
 MARGIN = 1.25
@@ -35,6 +36,7 @@ StandingDoubt = Literal[
     "lowered bar",
     "busiest raters",
     "weak part",
+    "tie-breaks",
 ]
 
 
@@ -65,6 +67,7 @@ class JudgeStanding:
         coverage: The share that it scored of the labelled cases that it was asked about.
         thin_on: The same share, for each part of which it scored too little to be called as good.
         doubt: Why the finding is "unknown", if it is.
+        matched_by_guess: Whether one answer for every case agrees with the raters at least as well.
     """
 
     cases: int
@@ -78,6 +81,7 @@ class JudgeStanding:
     coverage: float = 1.0
     thin_on: dict[str, float] = field(default_factory=dict)
     doubt: StandingDoubt | None = None
+    matched_by_guess: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -86,6 +90,7 @@ class _TestedJudge:
     as_good_p_value: float
     doubt: StandingDoubt
     """What stands in the way, should nothing be proved."""
+    matched_by_guess: bool = False
 
 
 def standings(
@@ -108,7 +113,7 @@ def standings(
     busiest raters alone, since careless labels under many names leave nobody standing out.
 
     Args:
-        labels: The people's labels.
+        labels: The people's labels. Those that only broke ties are left out.
         verdicts: Each judge's verdict on each case, from 0 to 1. NaN is unscored.
         asked: Which cases each judge was asked about.
         units: The number of each case's unit.
@@ -116,7 +121,11 @@ def standings(
         parts: What tells the cases apart. A judge that is proved or suspected worse on any part is not as good.
         min_coverage: The share of the whole, and of each part, that a judge must have scored to be as good.
     """
+    breaks = tie_breaks(labels)
+    labels = breaks.rest
     found = _plain_standings(labels, verdicts, asked, units, guesses)
+    if breaks.third_labels == "inseparable":
+        return {judge: _in_doubt(standing, "tie-breaks") for judge, standing in found.items()}
     outliers = standing_out(labels, units) if found else []
     careful = labels.without(outliers)
     again = _plain_standings(careful, verdicts, asked, units, guesses) if outliers else dict(found)
@@ -216,6 +225,7 @@ def _plain_standings(
             difference=Interval(difference.estimate, difference.low, difference.high),
             finding=finding,
             doubt=test.doubt if finding == "unknown" else None,
+            matched_by_guess=test.matched_by_guess,
         )
     return found
 
@@ -243,8 +253,10 @@ def _test(labels: RaterLabels, verdicts: Floats, units: Groups, guesses: Floats 
     if alpha < POOR_ALPHA:
         return _TestedJudge(difference=difference, as_good_p_value=1.0, doubt="poor agreement")
     only_guess_is_left = within_margin.rise_p_value <= LEVEL / 2 < over_guess.rise_p_value
+    matched_by_guess = over_guess.estimate <= TINY
     return _TestedJudge(
         difference=difference,
         as_good_p_value=max(within_margin.rise_p_value, over_guess.rise_p_value),
-        doubt="constant guess" if only_guess_is_left or over_guess.estimate <= TINY else "few cases",
+        doubt="constant guess" if only_guess_is_left or matched_by_guess else "few cases",
+        matched_by_guess=matched_by_guess,
     )

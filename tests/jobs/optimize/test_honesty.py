@@ -81,7 +81,9 @@ def test_a_candidate_cannot_win_by_failing_on_hard_examples():
     def score(new, number):
         return (None if new else 0.1) if number % 3 == 0 else 0.85 if new else 0.8
 
-    assert tuned_by(score).conclusion.startswith("No gain")
+    best = tuned_by(score)
+    assert best.conclusion.startswith("Inconclusive: no gain was found, but 1 candidate could not be tried.")
+    assert not best.conclusive and best.steps[0].before == best.steps[0].after
 
 
 def test_one_convenient_failure_earns_nothing():

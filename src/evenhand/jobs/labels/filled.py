@@ -16,6 +16,7 @@ from evenhand.data.files import Row, Rows, Source
 from evenhand.data.files.columns import without_mapping
 from evenhand.evidence.label_correction import DrawnLabels
 from evenhand.evidence.raters import barely_agree, raters_alpha
+from evenhand.evidence.tie_breaks import tie_breaks
 from evenhand.jobs.answers import ModelAnswers, cases_in
 from evenhand.jobs.labels.agreed import as_arrays, is_split, middle_label
 from evenhand.jobs.labels.gaps import refuse_gaps
@@ -83,7 +84,7 @@ class FilledSample:
         note += " The label is their mean." if self.kind == "scale" else " The label is the majority's."
         if split := sum(is_split(case, self.kind) for case in shared):
             note += f" An even split, as on {split:,} of them, counts as half way."
-        alpha = raters_alpha(as_arrays(shared, raters, self.kind), np.arange(len(shared)))
+        alpha = raters_alpha(tie_breaks(as_arrays(shared, raters, self.kind)).rest, np.arange(len(shared)))
         if alpha and barely_agree(alpha):
             note += f" They barely agree (alpha {alpha.estimate:.2f}), so other people could give another result."
         warn_all([note])

@@ -146,6 +146,7 @@ class OptimizationJob(Generic[ProgramT]):
             units=self.gain_check.units.of(self.held_out).count() if self.held_out else None,
             error=next((trial.reason for trial in before + after if trial.score is None), None),
             stopped=stopped,
+            untried=tuple(search.untried()),
             calls=usage.calls,
             cached=usage.cached,
             cost=usage.cost,

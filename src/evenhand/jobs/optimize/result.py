@@ -154,6 +154,11 @@ class HeldOutExample:
         return min(self.change, 0), self.after or 0
 
 
+def about_untried(causes: tuple[str, ...]) -> str:
+    """Return the conclusion of a search that found no gain, but could not try all of its candidates."""
+    return f"Inconclusive: no gain was found, but {counted(len(causes), 'candidate')} could not be tried. {causes[0]}"
+
+
 def _output_of(trial: Trial) -> str | None:
     return None if trial.output is None else Case.of(trial.output).shown("output")
 
@@ -190,6 +195,7 @@ class Optimization(Evaluation, Generic[ProgramT]):
         pass_rate: The share of runs that pass with the best prompts.
         error: Why a held-out example is unscored.
         stopped: Why the search ended early.
+        untried: A cause for each candidate that failed calls kept from being tried.
         calls: Requests sent, as in `usage`.
         cached: Replies reused, as in `usage`.
         cost: Dollars spent, as in `usage`.
@@ -224,6 +230,7 @@ class Optimization(Evaluation, Generic[ProgramT]):
     said_nothing: tuple[int, ...] = (0, 0)
     finding: Finding | None = None
     doubts: tuple[str, ...] = ()
+    untried: tuple[str, ...] = ()
     units: UnitCount | None = None
     cases: Iterable[HeldOutExample] = unstored_field()
     program: Annotated[ProgramT, GetPydanticSchema(lambda _, schema: schema(Any))] = unstored_field(None)
@@ -250,7 +257,12 @@ class Optimization(Evaluation, Generic[ProgramT]):
 
     @property
     def conclusive(self) -> bool:
-        return self.gain is not None and reaches(self.coverage, self.min_coverage)
+        return self.gain is not None and reaches(self.coverage, self.min_coverage) and not self._gain_may_be_missed
+
+    @property
+    def _gain_may_be_missed(self) -> bool:
+        unchanged = all(change.before == change.after for change in self.steps)
+        return bool(self.untried) and (unchanged or (self.gain is not None and reaches(0, self.gain)))
 
     @property
     def improved(self) -> bool:
@@ -270,6 +282,8 @@ class Optimization(Evaluation, Generic[ProgramT]):
         if self.dry_run:
             return DRY_RUN
         examples = counted(self.held_out, "held-out example")
+        if self._gain_may_be_missed and not self.stopped:
+            return about_untried(self.untried)
         if all(change.before == change.after for change in self.steps):
             why = "the search stopped before any candidate" if self.stopped else "no candidate"
             return f"No gain: {why} beat the starting prompt on the training examples."
@@ -305,6 +319,8 @@ class Optimization(Evaluation, Generic[ProgramT]):
         keep = "Keep the starting prompt."
         if self.stopped:
             return f"{keep} The search stopped early, so lift what stopped it and run it again."
+        if self._gain_may_be_missed:
+            return f"{keep} Mend the cause of the failed calls, and run it again."
         if all(change.before == change.after for change in self.steps):
             return f"{keep} Try a longer search or another optimiser, or add examples that it gets wrong."
         if self.held_out and not self.conclusive:

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from evenhand.core.calls import Reply, Request
 from evenhand.core.errors import JudgeError
-from evenhand.core.outcomes import Answered, Unscored
+from evenhand.core.outcomes import Answered, Unscored, reaches
 from evenhand.jobs.optimize.examples import Example
 from evenhand.jobs.optimize.gains import GainCheck
 from evenhand.jobs.optimize.program import Program
@@ -187,6 +187,22 @@ class BaseSearch(ABC):
         """Return the examples that a candidate has not run."""
         trials = self._trials.get(candidate, {})
         return {example for example in self.examples if (example, 0) not in trials}
+
+    def untried(self) -> list[str]:
+        """Return a cause for each candidate of which nothing is known, as too few of its trials were scored."""
+        causes = []
+        for candidate, trials in self._trials.items():
+            firsts = [trial for (_, sample), trial in trials.items() if sample == 0]
+            failures = [trial.reason for trial in firsts if trial.score is None]
+            if not failures:
+                continue
+            if candidate == self.start:
+                too_few = not reaches(1 - len(failures) / len(firsts), self._run.settings.min_coverage)
+            else:
+                too_few = self.gain_on(candidate, [trial.example for trial in firsts]) == DISQUALIFIED
+            if too_few:
+                causes.append(f"{len(failures):,} of {len(firsts):,} training cases went unscored. {failures[0]}")
+        return causes + self.failed_proposals
 
     def trials_left(self) -> float:
         """Return how many more trials `max_calls` allows. Cached replies count, so that a rerun takes the same path."""

@@ -231,3 +231,14 @@ def test_bad_input_is_refused_before_any_call(change, more, cause, align, shop, 
 def test_bad_arguments_are_named(arguments, cause, shop):
     with pytest.raises(InputError, match=cause):
         align_judge(shop.outputs(), "gpt-6-luna", **arguments)
+
+
+def test_failed_training_calls_are_not_a_finding(align, shop, server):
+    def judge(call):
+        fails = "<example" in call.system and "refund" in call.section("output")
+        return "Sorry, no." if fails else {"reason": "Polite.", "score": 9}
+
+    server.handler = judge
+    ran = align(shop.outputs(), "--up-to", "examples", "--json")
+    assert (ran.code, len(ran.json["untried"])) == (3, 1)
+    assert "1 candidate could not be tried" in ran.json["conclusion"] and "went unscored" in ran.json["conclusion"]

@@ -750,3 +750,68 @@ def test_align_holds_out_the_same_pairs_whichever_way_round_they_are():
         return {case.text for case in align_judge(rows, verdicts=verdicts).cases}
 
     assert len(held_out(0)) == 20 and held_out(0) == held_out(1)
+
+
+def with_tie_breaks(rows, third_of):
+    """Return the first two labels of each case, and those with the third wherever the two differ."""
+    firsts, thirds = [], []
+    for n in range(len(rows) // 3):
+        two = rows[3 * n : 3 * n + 3]
+        third = two.pop(third_of(n))
+        firsts += two
+        thirds += [third] * (two[0]["label"] != two[1]["label"])
+    return firsts, firsts + thirds
+
+
+@pytest.mark.parametrize(
+    ("third_of", "note"), [(lambda n: 0, "The labels of x follow"), (lambda n: n % 3, "three labels")]
+)
+def test_labels_that_break_ties_decide_the_case_and_no_figure_on_agreement(third_of, note):
+    verdicts = judge("j", error=lambda n: 0.1)
+    two, three = (audit_judges(rows, verdicts=verdicts, by="topic") for rows in with_tie_breaks(team(), third_of))
+    assert two.split > 0 == three.split and note in " ".join(three.notes) and note not in " ".join(two.notes)
+    figures = [
+        (each.raters.alpha.estimate, each.raters.judges["j"].difference.low, each.slices[0].figures.alpha.estimate)
+        for each in (two, three)
+    ]
+    assert figures[0] == pytest.approx(figures[1])
+
+
+def test_third_labels_that_cannot_be_told_apart_leave_the_finding_unknown():
+    rows = team()
+    mixed = rows[:30] + with_tie_breaks(rows[30:], lambda n: n % 3)[1]
+    result = audit_judges(mixed, verdicts=judge("j", error=lambda n: 0.1))
+    assert (result.raters.judges["j"].finding, result.raters.judges["j"].doubt) == ("unknown", "tie-breaks")
+
+
+def test_more_raters_on_some_cases_are_not_taken_for_tie_breakers():
+    rows = [row for row in team(600, 0.2, "vwxyz") if row["rater"] in "vwxyz"[: 2 + row["id"] % 4]]
+    raters = audit_judges(rows).raters
+    assert (raters.tie_breakers, raters.third_labels) == ([], None)
+
+
+def test_a_threshold_that_fails_the_test_is_not_recommended_over_one_that_passed():
+    dice = random.Random(0)
+    rows = [
+        {"id": n, "rater": rater, "label": "yes" if (n >= 200) != (dice.random() < 0.03) else "no"}
+        for n in range(3000)
+        for rater in "xyz"
+    ]
+    scores = [0.5 if 150 <= n < 270 else 0.9 if n >= 200 else 0.1 for n in range(3000)]
+    result = audit_judges(rows, verdicts=[{"id": n, "judge": "j", "score": each} for n, each in enumerate(scores)])
+    assert result.raters.judges["j"].finding == "as good"
+    assert (result.candidates[0].threshold, result.recommended.threshold) == (0.3, 0.7)
+
+
+def test_a_judge_that_is_worse_on_a_part_is_not_recommended_over_one_that_passed():
+    rows = [row | {"topic": "law" if row["id"] < 20 else "art"} for row in team(600)]
+    verdicts = judge("j", 600, lambda n: n < 20) + judge("k", 600, lambda n: 0.06)
+    result = audit_judges(rows, verdicts=verdicts, by="topic")
+    assert result.judges["j"].accuracy.estimate > result.judges["k"].accuracy.estimate
+    assert result.recommended.judges == ["k"] and "Use k alone" in result.conclusion
+
+
+def test_a_judge_with_one_answer_is_first_said_to_be_no_better_than_a_constant():
+    rows = [row for row in team(400) if row["id"] % 2 or row["id"] < 30]
+    verdicts = [{"id": row["id"], "judge": "j", "score": 1} for row in rows[::3]]
+    assert audit_judges(rows, verdicts=verdicts).conclusion.startswith("j does no better than one answer for every")

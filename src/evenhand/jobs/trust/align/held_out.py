@@ -28,6 +28,7 @@ class LearningOutcome:
     before: Sequence[CaseVerdict] = ()
     after: Sequence[CaseVerdict] = ()
     stopped: str | None = None
+    untried: Sequence[str] = ()
     notes: Sequence[str] = ()
 
 
@@ -52,6 +53,7 @@ def measure_alignment(task: AlignmentTask, judge_name: str, split: LabelSplit, o
         units=split.held_out_units,
         error=next(errors, None),
         stopped=outcome.stopped,
+        untried=tuple(outcome.untried),
     )
     if not both_scored.any():
         return result

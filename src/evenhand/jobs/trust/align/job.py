@@ -178,6 +178,8 @@ def _notes_on_raters(cases: LabelledCases, raters: RaterFigures | None) -> Itera
     """Yield what the user should know of several raters' labels, while there is still time to stop the job."""
     if split := cases.split_count:
         yield f"Left out {counted(split, 'case')} on which the raters are evenly split."
+    if raters:
+        yield from raters.notes_on_tie_breaks()
     if raters and raters.barely_agree:
         yield raters.conclusion
 
@@ -277,7 +279,9 @@ async def _learn_from_judge(
     adjustments = search.choose().adjustments
     before = await gather(split.held_out, partial(task.ask, judge, task.no_adjustments))
     after = await gather(split.held_out, partial(task.ask, judge, adjustments)) if adjustments else before
-    return LearningOutcome(adjustments=adjustments, before=before, after=after, stopped=stopped, notes=notes)
+    return LearningOutcome(
+        adjustments=adjustments, before=before, after=after, stopped=stopped, untried=search.untried(), notes=notes
+    )
 
 
 async def _forecast(

@@ -17,6 +17,7 @@ from evenhand.evidence.changes import Finding, finding_of_interval
 from evenhand.evidence.units import UnitCount
 from evenhand.jobs.evaluation import DRY_RUN, Evaluation, unstored_field
 from evenhand.jobs.optimize.proposals import abridged
+from evenhand.jobs.optimize.result import about_untried
 from evenhand.jobs.trust.audit.measures import PAIR_SIDES, SCORE_SIDES
 from evenhand.jobs.trust.audit.raters import RaterFigures
 from evenhand.jobs.trust.undisputed import about_disputes_left_out
@@ -84,6 +85,7 @@ class Alignment(Evaluation):
         disagreements: The held-out cases on which the aligned judge is furthest from the label.
         error: Why a held-out label is unscored.
         stopped: Why the search ended early.
+        untried: A cause for each candidate that failed calls kept from being tried.
         saved: What became of the output file.
         raters: How far the raters agree, if several people labelled the same cases.
         disputes_left_out: How many disputed cases a `where` on `label_status` left out.
@@ -112,6 +114,7 @@ class Alignment(Evaluation):
     disagreements: tuple[HeldOutCase, ...] = ()
     error: str | None = None
     stopped: str | None = None
+    untried: tuple[str, ...] = ()
     saved: str | None = None
     raters: RaterFigures | None = None
     disputes_left_out: int = 0
@@ -155,7 +158,15 @@ class Alignment(Evaluation):
     @property
     def conclusive(self) -> bool:
         stopped_with_nothing = bool(self.stopped) and not self.learnt
-        return self._enough_judged and not stopped_with_nothing
+        return self._enough_judged and not stopped_with_nothing and not self._gain_may_be_missed
+
+    @property
+    def _gain_may_be_missed(self) -> bool:
+        return bool(self.untried) and not self._is_ahead
+
+    @property
+    def _is_ahead(self) -> bool:
+        return not reaches(max(self.before or 0, self.constant or 0), self.after or 0)
 
     @property
     def _enough_judged(self) -> bool:
@@ -164,7 +175,7 @@ class Alignment(Evaluation):
     @property
     def promising(self) -> bool:
         """Whether it did better than both the judge as it was and the constant guess, if perhaps by chance."""
-        return self.conclusive and not reaches(max(self.before or 0, self.constant or 0), self.after or 0)
+        return self.conclusive and self._is_ahead
 
     @property
     def improved(self) -> bool:
@@ -184,6 +195,8 @@ class Alignment(Evaluation):
         labels = counted(self.held_out, "held-out label")
         if not self._enough_judged or self.gain_interval is None:
             return f"Inconclusive: {round(self.coverage * self.held_out):,} of {labels} could be judged."
+        if self._gain_may_be_missed and not self.stopped:
+            return about_untried(self.untried)
         if not self.conclusive:
             return "Inconclusive: the search stopped before it found anything that helped."
         if not self.learnt:
@@ -209,7 +222,7 @@ class Alignment(Evaluation):
     def next_step(self) -> str:
         if self.dry_run:
             return "Run it without the dry run."
-        if not self._enough_judged:
+        if not self._enough_judged or (self._gain_may_be_missed and not self.stopped):
             return "Mend what left labels unscored, and run it again. The replies so far are stored."
         if self.raters and self.raters.barely_agree:
             return "Get the raters to agree first: go through their disputes with `evenhand label --settle`."

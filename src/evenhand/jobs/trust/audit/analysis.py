@@ -1,6 +1,6 @@
 """Turning the judges' verdicts and the labels into an `Audit`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -43,7 +43,10 @@ def analyse(
         metrics: What the judges were asked about single outputs. More than one rules out a recommendation.
     """
     figures = _best_first({verdicts.judge: measure(verdicts, cases, threshold) for verdicts in judges})
-    raters = raters_of(cases, judges, threshold if threshold_chosen else None, min_coverage)
+    beside_raters = partial(
+        raters_of, cases, pass_mark=threshold if threshold_chosen else None, min_coverage=min_coverage
+    )
+    raters = beside_raters(judges)
     if raters:
         raters = _in_order_of(figures, raters)
         figures = {name: figures[name] for name in sorted(figures, key=lambda name: not _is_as_good(name, raters))}
@@ -57,11 +60,14 @@ def analyse(
         recommendation = Recommendation.withheld(
             "a judge's settings hold no metric. Audit the best metric alone to get one."
         )
+    elif raters:
+        recommendation, raters = _recommend_beside_raters(judges, cases, threshold, raters, beside_raters)
     else:
-        recommendation = recommend(judges, cases, threshold)
+        recommendation = recommend(judges, cases, threshold, among=figures)
     has_classes = threshold_chosen or not cases.scale
     notes = recommendation.notes if has_classes else []
     notes += _notes_on_data(judges, cases, threshold)
+    notes += raters.notes_on_tie_breaks() if raters else []
     if judges and cases.scale and has_classes:
         notes.append(f"A label counts as a pass from {threshold:g} up, with its scale taken as 0 to 1.")
     best = recommendation.best
@@ -101,6 +107,30 @@ def analyse(
         slices=measure_slices(cases, judges, threshold),
         notes=tuple(notes),
     )
+
+
+def _recommend_beside_raters(
+    judges: list[Verdicts],
+    cases: LabelledCases,
+    threshold: float,
+    raters: RaterFigures,
+    beside_raters: Callable[[list[Verdicts]], RaterFigures | None],
+) -> tuple[Recommendation, RaterFigures]:
+    """Recommend a setup, and hold it to the judges' test. If any judge passed that, so must what is recommended."""
+    passed = [name for name in raters.judges if _is_as_good(name, raters)]
+    among = [each.judge for each in judges if not (passed and raters.any_falls_short([each.judge]))]
+    found = recommend(judges, cases, threshold, among)
+    if not found.best or not found.verdicts:
+        return found, raters
+    name = found.verdicts.judge
+    first = next(each for each in judges if each.judge == name)
+    is_tested = found.best.judges == [name] and np.array_equal(
+        as_a_rater(found.verdicts, cases), as_a_rater(first, cases), equal_nan=True
+    )
+    tested = raters if is_tested else beside_raters([found.verdicts])
+    if passed and not _is_as_good(name, tested):
+        return replace(found, best=recommend(judges, cases, threshold, passed[:1], as_it_is=True).best), raters
+    return found, raters if is_tested or not tested else replace(raters, setup=tested.judges.get(name))
 
 
 def raters_of(

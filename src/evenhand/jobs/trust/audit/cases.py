@@ -23,6 +23,7 @@ from evenhand.data.files.rows import FILE
 from evenhand.evidence.grouped import Groups, Mask
 from evenhand.evidence.intervals import Floats
 from evenhand.evidence.raters import RaterLabels
+from evenhand.evidence.tie_breaks import tie_breaks
 from evenhand.evidence.units import Units, find_units
 from evenhand.jobs.labels.agreed import as_arrays, is_split, middle_label
 from evenhand.jobs.labels.backup import STATUS_COLUMN
@@ -102,6 +103,11 @@ class LabelledCases:
     def rater_labels(self) -> RaterLabels:
         """Every rater's label, for the statistics."""
         return as_arrays(self.ratings.cases, self.ratings.raters, self.ratings.kind)
+
+    @cached_property
+    def unprompted_labels(self) -> RaterLabels:
+        """The same, without those that only broke ties."""
+        return tie_breaks(self.rater_labels).rest
 
     @cached_property
     def _rows_with_ids(self) -> list[tuple[str, RaterRow]]:

@@ -10,6 +10,7 @@ from evenhand.data.cases.slices import Slice
 from evenhand.evidence.grouped import Groups, grouped_mean, numbered
 from evenhand.evidence.intervals import Floats
 from evenhand.evidence.raters import RaterLabels, raters_alpha
+from evenhand.evidence.tie_breaks import tie_breaks
 from evenhand.evidence.weak_spots import CaseParts
 from evenhand.jobs.trust.audit.item_cases import CasesWithItems
 from evenhand.jobs.trust.audit.raters import RatedAnswers
@@ -112,12 +113,13 @@ class ItemLabels:
         """Return the figures of each slice. A judge's accuracy is the share of its answers that are people's."""
         agreements = {judge: self.agreement(own) for judge, own in answers.items()}
         is_labelled = np.isfinite(self.agreement(self.truth))
+        unprompted = tie_breaks(self.labels).rest
         figures = {}
         for key, members in members_of(read.slices).items():
             figures[key] = AuditedSlice(
                 cases=len(members),
                 labelled=int(is_labelled[members].sum()),
-                alpha=raters_alpha(self.labels.of_cases(np.isin(self.cases, members)), self.units[self.cases]),
+                alpha=raters_alpha(unprompted.of_cases(np.isin(self.cases, members)), self.units[self.cases]),
                 judges={
                     judge: JudgeInSlice(accuracy=grouped_mean(own[members], self.units[members]))
                     for judge, own in agreements.items()

@@ -46,7 +46,7 @@ async def audit_item_raters(
     if raters is None:
         how = as_typed("--checklist FILE or, for each row's own criteria, --metric checklist", "audit_checklist")
         raise InputError(f"{cases.name} holds a checklist's labels. To measure a judge against them, use {how}.")
-    warn_all(read.notes)
+    warn_all([*read.notes, *raters.notes_on_tie_breaks()])
 
     recording = run.record(Audit.kind)
     for case, rated, slices in zip(read.cases, read.ratings.cases, read.slices, strict=True):

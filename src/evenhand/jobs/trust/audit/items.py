@@ -144,7 +144,8 @@ def _analyse(
     best_first = sorted(judges, key=lambda each: -each.agreement.estimate if each.agreement else 0)
     agreements = {each.judge: labels.agreement(answers[each.judge]) for each in best_first}
     is_labelled = np.isfinite(labels.agreement(labels.truth))
-    notes = []
+    raters = measure_raters(labels.with_judges(read, answers), min_coverage=min_coverage)
+    notes = list(raters.notes_on_tie_breaks()) if raters else []
     if found and (split := int(np.isnan(labels.truth).sum())):
         notes.append(
             f"The raters are evenly split on {counted(split, 'answer')}. Those have no majority, so agreement leaves "
@@ -157,7 +158,7 @@ def _analyse(
         units=read.units.count(),
         own_lists=labels.own_lists,
         disputes_left_out=read.disputes_left_out,
-        raters=measure_raters(labels.with_judges(read, answers), min_coverage=min_coverage),
+        raters=raters,
         differences=judge_differences(agreements, dict.fromkeys(answers, is_labelled), labels.units, read.slices),
         slices=labels.slices(read, answers),
         notes=tuple(notes),

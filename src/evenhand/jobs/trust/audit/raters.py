@@ -13,6 +13,7 @@ from evenhand.evidence.ceiling import JudgeStanding, StandingDoubt, standings
 from evenhand.evidence.grouped import Groups, Mask, grouped_mean
 from evenhand.evidence.intervals import Floats
 from evenhand.evidence.raters import RaterLabels, barely_agree, rater_kappas, raters_alpha, standing_out
+from evenhand.evidence.tie_breaks import ThirdLabels, tie_breaks
 from evenhand.evidence.weak_spots import BY_LABEL, ONE_RATER, CaseParts, WeakSpot
 from evenhand.jobs.labels.spellings import Scale
 from evenhand.jobs.trust.audit.measures import AuditFigures
@@ -49,6 +50,10 @@ _DOUBTS: dict[StandingDoubt, str] = {
         "so check those, or have the others label the same cases."
     ),
     "weak part": "It keeps up overall, but trails {where}, so have several people label more such cases.",
+    "tie-breaks": (
+        "Disputes got a third label, which raises the bar, and it cannot be told from the first two, "
+        "so give only the first two labels of each case."
+    ),
 }
 """Why a judge's standing is not known, and what would settle it."""
 _CALLS_FOR_LABELS = ("few cases", "constant guess", "careless rater", "weak part")
@@ -92,6 +97,9 @@ class RaterFigures(AuditFigures):
         scale: The lowest and highest label, if they are points on a scale.
         outliers: The raters who stand out, as they agree with the others far less than those do with each other.
         min_coverage: The share of each part that a judge had to score.
+        tie_breakers: The raters who were called in for the others' disputes. No figure here counts those labels.
+        third_labels: If people took turns to break ties, whether those labels are "left out" or "inseparable".
+        setup: The recommended setup as one more person, unless it gives just the verdicts of one of the judges.
     """
 
     names: list[str]
@@ -106,6 +114,17 @@ class RaterFigures(AuditFigures):
     scale: Scale | None = None
     outliers: list[str] = field(default_factory=list)
     min_coverage: float = 0.0
+    tie_breakers: list[str] = field(default_factory=list)
+    third_labels: ThirdLabels | None = None
+    setup: JudgeStanding | None = None
+
+    def notes_on_tie_breaks(self) -> Iterator[str]:
+        """Yield a note for each way in which labels were given because others disagreed."""
+        use = "count towards each case's label, but not in the figures on agreement."
+        if self.tie_breakers:
+            yield f"The labels of {listed(self.tie_breakers)} follow the others' disputes. So they {use}"
+        if self.third_labels == "left out":
+            yield f"The cases with three labels are just the disputed ones. So third labels {use}"
 
     @property
     def barely_agree(self) -> bool:
@@ -144,6 +163,8 @@ class RaterFigures(AuditFigures):
         if self.alpha is None:
             return f"The {raters} gave one and the same label to {cases}, which shows nothing of how far they agree."
         alpha = f"alpha {self.alpha.estimate:.2f}, 95% interval {format_interval(self.alpha)}"
+        if self.third_labels == "inseparable":
+            alpha += ", too high, as it counts the labels that broke ties"
         if self.barely_agree:
             return f"The {raters} barely agree ({alpha}), so no judge can be shown to be good."
         if self.scale:
@@ -163,6 +184,8 @@ class RaterFigures(AuditFigures):
             "worse": f"{judge} is worse than one more person",
             "unknown": f"It is not known whether {judge} is as good as one more person{overall}",
         }[standing.finding]
+        if standing.finding == "unknown" and standing.matched_by_guess:
+            finding = f"{judge} does no better than one answer for every case"
         sentences = [f"{finding}: on {cases}, {self._figures(standing.judge, standing.people)}."]
         if standing.doubt:
             sentences.append(_about_doubt(standing.doubt, standing))
@@ -187,10 +210,7 @@ class RaterFigures(AuditFigures):
     def caution(self, judges: Sequence[str]) -> str:
         """Return a sentence to follow a recommendation for each judge that may be worse, or is untried, on a part."""
         sentences = []
-        for judge in judges:
-            standing = self.judges.get(judge)
-            if standing is None:
-                continue
+        for judge, standing in self._standings_of(judges).items():
             # To name parts would suggest that it can be relied on elsewhere.
             if _is_worse_overall(standing):
                 sentences += [] if self.tells_of(judge) else [f" But {judge} is worse than one more person."]
@@ -202,8 +222,12 @@ class RaterFigures(AuditFigures):
 
     def any_falls_short(self, judges: Sequence[str]) -> bool:
         """Return whether any of these judges is proved worse, overall or on a part, or doubtful on several labels."""
-        found = (self.judges[judge] for judge in judges if judge in self.judges)
+        found = self._standings_of(judges).values()
         return any(_is_worse_overall(each) or each.worse_on or _misses_several_labels(each) for each in found)
+
+    def _standings_of(self, judges: Sequence[str]) -> dict[str, JudgeStanding]:
+        found = {judge: self.judges[judge] for judge in judges if judge in self.judges}
+        return found if self.setup is None else {"that setup": self.setup} | found
 
     def tells_of(self, judge: str) -> bool:
         """Return whether the conclusion gives this judge's standing, and with it what the judge left unscored."""
@@ -346,13 +370,14 @@ class RatedAnswers:
 
 def measure_raters(answers: RatedAnswers, scale: Scale | None = None, min_coverage: float = 0.0) -> RaterFigures | None:
     """Return the raters' figures, or None if no question was answered by more than one of them."""
-    labels = answers.labels
+    breaks = tie_breaks(answers.labels)
+    labels = breaks.rest
     agreement = labels.by_case(labels.with_others)
     ceiling = grouped_mean(agreement, answers.units)
     if ceiling is None:
         return None
     found = standings(
-        labels,
+        answers.labels,
         answers.verdicts,
         answers.asked,
         answers.units,
@@ -373,11 +398,13 @@ def measure_raters(answers: RatedAnswers, scale: Scale | None = None, min_covera
         alpha=raters_alpha(labels, answers.units),
         kappas=_kappas(labels, answers.names),
         ceiling=ceiling,
-        by_rater=_each_rater(answers),
+        by_rater=_each_rater(answers, labels),
         judges=judges,
         scale=scale,
         min_coverage=min_coverage,
         outliers=[answers.names[rater] for rater in standing_out(labels, answers.units)],
+        tie_breakers=[answers.names[rater] for rater in breaks.raters],
+        third_labels=breaks.third_labels,
     )
 
 
@@ -428,8 +455,8 @@ def _kappas(labels: RaterLabels, names: Sequence[str]) -> dict[str, dict[str, fl
     return kappas
 
 
-def _each_rater(answers: RatedAnswers) -> dict[str, OneRater]:
-    labels, count = answers.labels, len(answers.names)
+def _each_rater(answers: RatedAnswers, labels: RaterLabels) -> dict[str, OneRater]:
+    count = len(answers.names)
 
     def means(of_labels: Floats) -> list[float | None]:
         return [None if np.isnan(mean) else mean for mean in labels.by_rater(of_labels, count).tolist()]
@@ -438,7 +465,7 @@ def _each_rater(answers: RatedAnswers) -> dict[str, OneRater]:
         raters_of_cases = np.unique(np.stack([given.raters, answers.cases[given.cases]]), axis=1)[0]
         return [int(each) for each in np.bincount(raters_of_cases, minlength=count)]
 
-    label_counts, shared_counts = case_counts(labels), case_counts(labels.of_cases(labels.shared))
+    label_counts, shared_counts = case_counts(answers.labels), case_counts(labels.of_cases(labels.shared))
     own = means(labels.with_others)
     by_judge = {judge: means(labels.in_place_of_each(verdicts)) for judge, verdicts in answers.verdicts.items()}
     return {

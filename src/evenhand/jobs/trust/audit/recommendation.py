@@ -1,7 +1,8 @@
 """Recommending which judges to use and how, with the figures for that choice and the settings that make it."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -14,7 +15,7 @@ from evenhand.evidence.grouped import Groups, grouped_mean
 from evenhand.evidence.intervals import Floats
 from evenhand.jobs.trust.agreement_changes import ANY_LEAD, agreement_change
 from evenhand.jobs.trust.audit.cases import LabelledCases
-from evenhand.jobs.trust.audit.measures import label_classes, names_of_classes
+from evenhand.jobs.trust.audit.measures import as_a_rater, label_classes, names_of_classes
 from evenhand.jobs.trust.audit.rules import SLACK, Method, Rule, VoteTable, best_constant_credit
 from evenhand.jobs.trust.audit.selection import FOLDS, HeldOutRecord, select
 from evenhand.jobs.trust.audit.verdicts import Verdicts
@@ -138,11 +139,13 @@ class Recommendation:
             procedure, so it allows for having been chosen from among the candidates.
         candidates: The best setup of each method.
         notes: Warnings for the user.
+        verdicts: What the chosen setup says of each case, as if it were one judge.
     """
 
     best: Setup | None
     candidates: list[Setup]
     notes: list[str]
+    verdicts: Verdicts | None = None
 
     @classmethod
     def withheld(cls, reason: str) -> "Recommendation":
@@ -175,10 +178,18 @@ def _saw_both_orders(verdicts: Verdicts) -> bool:
     return bool(asked.sum() >= 0.95 * asked.size)
 
 
-def recommend(judges: list[Verdicts], cases: LabelledCases, threshold: float) -> Recommendation:
-    """Choose how to use the judges, from the labelled cases that every one of them saw."""
+def recommend(
+    judges: list[Verdicts], cases: LabelledCases, threshold: float, among: Collection[str], *, as_it_is: bool = False
+) -> Recommendation:
+    """Choose how to use the judges named in `among`, from the labelled cases that every judge saw.
+
+    With `as_it_is`, nothing is fitted: the one judge that is named keeps its own pass mark.
+    """
     shared = np.isfinite(cases.labels) & np.all([verdicts.seen for verdicts in judges], axis=0)
-    table = vote_table(judges, cases, threshold)[shared]
+    name = _unused_name([verdicts.judge for verdicts in judges])
+    judges = [verdicts for verdicts in judges if verdicts.judge in among]
+    whole_table = vote_table(judges, cases, threshold)
+    table = whole_table[shared]
     groups = cases.groups[shared]
     if problem := problem_with_labels(cases, threshold):
         return Recommendation.withheld(problem)
@@ -191,22 +202,44 @@ def recommend(judges: list[Verdicts], cases: LabelledCases, threshold: float) ->
     if units.count < FOLDS:
         return Recommendation.withheld(f"it takes {FOLDS} independent units. {units.too_few(len(groups))}")
 
+    if as_it_is:
+        rule, record = Rule("single", (0,), threshold=judges[0].threshold), HeldOutRecord.empty(table)
+        record.add_fold(rule, table, np.ones(len(groups), dtype=bool), repeats=1)
+        return Recommendation(best=_as_setup(rule, record, 1, judges, table, groups, name), candidates=[], notes=[])
+
     selection = select(table, groups)
+    chosen = selection.rules[selection.chosen]
     strong_rate = selection.records[selection.chosen].strong_rate
-    best = _as_setup(selection.rules[selection.chosen], selection.nested, strong_rate, judges, table, groups)
+    best = _as_setup(chosen, selection.nested, strong_rate, judges, table, groups, name)
     candidates = []
     for method, rule in selection.rules.items():
         if rule.method == method:  # Otherwise the method could not be fitted, and fell back on a single judge.
             record = selection.records[method]
-            candidates.append(_as_setup(rule, record, record.strong_rate, judges, table, groups))
+            candidates.append(_as_setup(rule, record, record.strong_rate, judges, table, groups, name))
     notes = []
     if len(judges) > 1 and table.prices is None:
         notes.append("The judges' costs are unknown or zero, so the recommendation goes by accuracy alone.")
-    return Recommendation(best=best, candidates=candidates, notes=notes)
+    verdicts = _as_one_judge(chosen, judges, whole_table, cases)
+    return Recommendation(best=best, candidates=candidates, notes=notes, verdicts=verdicts)
+
+
+def _as_one_judge(rule: Rule, judges: list[Verdicts], table: VoteTable, cases: LabelledCases) -> Verdicts:
+    """Return the rule's verdicts, with no more filled in than it takes to hold them against the raters."""
+    if cases.pairs:
+        table = replace(table, votes=np.column_stack([as_a_rater(each, cases) for each in judges]))
+    given = rule.scores(table) if cases.scale else rule.decide(table)
+    seen = np.all([judges[column].seen for column in rule.judges], axis=0)
+    return replace(judges[rule.judges[0]], threshold=0.5, final=given, winners=given, asked=seen[:, None])
 
 
 def _as_setup(
-    rule: Rule, record: HeldOutRecord, strong_rate: float, judges: list[Verdicts], table: VoteTable, groups: Groups
+    rule: Rule,
+    record: HeldOutRecord,
+    strong_rate: float,
+    judges: list[Verdicts],
+    table: VoteTable,
+    groups: Groups,
+    name: str,
 ) -> Setup:
     """Describe a fitted rule for the user, with its accuracy and error rates taken from `record`."""
     accuracy = grouped_mean(record.credit, groups)
@@ -233,7 +266,7 @@ def _as_setup(
         baseline=float(constant_credit.mean()),
         cost=None if np.isnan(cost) else cost,
         strong_rate=strong_rate if is_cascade else None,
-        name=_unused_name(names),
+        name=name,
         bad_passed=float(record.opposed[table.truth == 0].mean()) if is_score else None,
         good_failed=float(record.opposed[table.truth == 1].mean()) if is_score else None,
         finding=lead.finding,

@@ -75,8 +75,7 @@ class Rule:
     def decide(self, table: VoteTable) -> Floats:
         """Return a pass or a fail, or output a's share, for each case. It is NaN if a failed judge could change it."""
         if self.method == "cascade":
-            deciders = np.where(self.escalates(table), self.judges[-1], self.judges[0])
-            votes = table.votes[np.arange(len(deciders)), deciders]
+            votes = self.scores(table)
             return votes if table.pairs else passes(votes, self.threshold)
         if not table.pairs:
             low, high = self.bounds(table)
@@ -85,6 +84,13 @@ class Rule:
         as_ties = np.where(np.abs(table.votes - 0.5) < 0.5, 0.5, table.votes)
         as_wins = winners(table.votes)
         return (self._winners(replace(table, votes=as_ties)) + self._winners(replace(table, votes=as_wins))) / 2
+
+    def scores(self, table: VoteTable) -> Floats:
+        """Return the combined score of each case, before any pass mark. It is NaN if a failed judge could change it."""
+        if self.method != "cascade":
+            return _where_equal(*self.bounds(table))
+        deciders = np.where(self.escalates(table), self.judges[-1], self.judges[0])
+        return table.votes[np.arange(len(deciders)), deciders]
 
     def _winners(self, table: VoteTable) -> Floats:
         low, high = self.bounds(table)

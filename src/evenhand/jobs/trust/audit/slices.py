@@ -95,7 +95,7 @@ def measure_slices(cases: LabelledCases, judges: Sequence[Verdicts], threshold: 
         figures[key] = AuditedSlice(
             cases=len(members),
             labelled=int(np.isfinite(cases.labels[members]).sum()),
-            alpha=raters_alpha(cases.rater_labels.of_cases(in_slice), cases.groups),
+            alpha=raters_alpha(cases.unprompted_labels.of_cases(in_slice), cases.groups),
             judges={verdicts.judge: of_judge(verdicts, members) for verdicts in judges},
         )
     return cases.slicer.ordered(figures)
