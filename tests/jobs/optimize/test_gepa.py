@@ -12,6 +12,7 @@ from evenhand import GEPAOptimizer, InputError, optimize, step
 from evenhand.jobs.optimize import gepa
 from evenhand.jobs.optimize.gepa import choose_finalist, count_leads
 from evenhand.jobs.optimize.proposals import PURPOSE
+from evenhand.jobs.optimize.search import BaseSearch
 from harness.server import error
 
 
@@ -103,3 +104,13 @@ def test_a_max_calls_too_small_for_the_check_is_refused_before_any_call(server):
     with pytest.raises(InputError, match="max_calls is 100, but the held-out check takes 120 calls"):
         answer.optimize([f"question {number}" for number in range(100)])
     assert not server.calls
+
+
+@pytest.mark.parametrize(("lost", "untried"), [(0, 0), (1, 0), (10, 10)])
+def test_a_long_search_may_lose_a_few_proposals(lost, untried):
+    search = SimpleNamespace(
+        _trials={candidate: {} for candidate in range(30)},
+        failed_proposals=["No JSON."] * lost,
+        _run=SimpleNamespace(settings=SimpleNamespace(min_coverage=0.9)),
+    )
+    assert len(BaseSearch.untried(search)) == untried

@@ -189,7 +189,10 @@ class BaseSearch(ABC):
         return {example for example in self.examples if (example, 0) not in trials}
 
     def untried(self) -> list[str]:
-        """Return a cause for each candidate of which nothing is known, as too few of its trials were scored."""
+        """Return a cause for each candidate of which nothing is known, as too few of its trials were scored.
+
+        There is none if `min_coverage` of the candidates were tried, since a long search always loses a few.
+        """
         causes = []
         for candidate, trials in self._trials.items():
             firsts = [trial for (_, sample), trial in trials.items() if sample == 0]
@@ -202,7 +205,9 @@ class BaseSearch(ABC):
                 too_few = self.gain_on(candidate, [trial.example for trial in firsts]) == DISQUALIFIED
             if too_few:
                 causes.append(f"{len(failures):,} of {len(firsts):,} training cases went unscored. {failures[0]}")
-        return causes + self.failed_proposals
+        causes += self.failed_proposals
+        tried = 1 - len(causes) / max(len(self._trials) + len(self.failed_proposals), 1)
+        return [] if reaches(tried, self._run.settings.min_coverage) else causes
 
     def trials_left(self) -> float:
         """Return how many more trials `max_calls` allows. Cached replies count, so that a rerun takes the same path."""
