@@ -61,6 +61,7 @@ def sample(
     from evenhand.jobs.compare.sampling import sample_cases
     from evenhand.jobs.labels.backup import backup_path
     from evenhand.jobs.labels.samples import sample_outputs, sample_pairs
+    from evenhand.jobs.labels.sampling import can_be_ranked
     from evenhand.jobs.labels.tables import write_table
     from evenhand.report.terminal import say
 
@@ -84,7 +85,10 @@ def sample(
         return
     noun, answers = ("pair", "a, b or tie") if job is Purpose.RANK else ("output", "yes or no, or a number")
     say(f"Wrote {counted(len(rows), noun)} to {output}. From the top down, write {answers} in the label column.")
-    say(how_to_use(output, files, job, model, comparison, reading.flags(seed)))
+    if job is Purpose.RANK and comparison is None and not model and not can_be_ranked(files, **reading.seeded(seed)):
+        say(f"Then measure a judge against them with `evenhand audit {output}`. `rank` cannot use this source.")
+    else:
+        say(how_to_use(output, files, job, model, comparison, reading.flags(seed)))
 
 
 def how_to_use(

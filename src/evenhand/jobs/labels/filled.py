@@ -125,15 +125,19 @@ def output_labels(source: Source, scale: Scale | None, cases: Cases, question: J
         warn_all(["The labels are all of one class, so they cannot show where the judge errs and are used alone."])
     sample_id = sample_id_function(cases)
     unmatched = dict(sample.by_id)
-    ids, labels = [], []
+    ids, labels, by_number_alone = [], [], False
     for case in cases:
         ids.append(str(sample_id(case)).lstrip("'"))
         filled = unmatched.pop(ids[-1], None)
         labels.append(math.nan if filled is None else sample.label(filled))
         for each in filled.rows if filled else ():
             _check_same_output(each.row, case, cases.name)
+            by_number_alone |= not (case.has_own_id or each.row.text("output")) and bool(case.shown("output").strip())
     sampler = as_typed("`evenhand sample --for score`", "sample_outputs")
     _refuse_unmatched(unmatched, f"row of {cases.name}", f"{sampler} drew from that file")
+    if by_number_alone:
+        risk = f"They are on the wrong rows if the order of {cases.name} has changed since the draw"
+        warn_all([f"Labels are matched by row number alone. {risk}. To have that checked, keep their `output` column."])
     sample.note_raters(list(sample.by_id.values()))
     # A few labels in a column of the file itself leave blank the rows that were never drawn.
     is_sparse_column = 2 * len(sample.by_id) <= len(ids) and {each.id for each in rows}.issuperset(ids)

@@ -12,12 +12,14 @@ from evenhand.data.case import FIELDS
 from evenhand.data.cases.shapes import COLUMNS
 from evenhand.data.files import Row, Rows
 from evenhand.data.files.columns import UNNAMED, field_named
-from evenhand.jobs.labels.backup import GAPS_COLUMN
+from evenhand.jobs.labels.backup import GAPS_COLUMN, SIDES_COLUMN, STATUS_COLUMN
 from evenhand.jobs.labels.same_cases import RaterRow
-from evenhand.jobs.labels.sampling import ORDER_COLUMN
+from evenhand.jobs.labels.sampling import ORDER_COLUMN, RESERVED_COLUMNS
 from evenhand.jobs.labels.spellings import looks_like_label
 
 _NEVER_LABELS = (*FIELDS, *COLUMNS, "id", "prompt_id", "model", "trial", "rater", ORDER_COLUMN, GAPS_COLUMN)
+_OWN_COLUMNS = (*RESERVED_COLUMNS, GAPS_COLUMN, SIDES_COLUMN, STATUS_COLUMN, "label_score")
+_LIKE_LABEL = re.compile(r"label([\s_-].+|\d+)", re.IGNORECASE)
 _BY_CHANCE = 0.01
 """A source's own rare flag may happen to be only on unlabelled rows. Below this chance, it is taken for labels."""
 
@@ -59,6 +61,15 @@ def refuse_misplaced_labels(
             hint = f" What look like labels are in {listed(filled)}." if filled else ""
             way_out = "leave those rows out" if labelled else "delete that column"
             raise InputError(f"{who} has no labels in `{column}`.{hint} Put the labels in `{column}`, or {way_out}.")
+
+
+def note_further_labels(tables: Sequence[Rows], rows: Sequence[Row]) -> None:
+    """Say that a column such as `label_ben` is not read, since it may be a second rater's."""
+    names = dict.fromkeys(name for table in tables for name in table.columns if _LIKE_LABEL.fullmatch(name))
+    others = [name for name in names if not field_named(name, _OWN_COLUMNS)]
+    if unread := [repr(name) for name in others if _answered_in(rows, name, looks_like_label)]:
+        advice = "For several raters, give a file for each, or a row for each rating with a `rater` column."
+        warn_all([f"Only `label` is read, and not the labels in {listed(unread)}. {advice}"])
 
 
 def _refuse_answers_elsewhere(

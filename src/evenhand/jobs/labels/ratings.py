@@ -23,7 +23,7 @@ from evenhand.data.files.frames import LazyFrame, is_frame
 from evenhand.data.files.reading import refuse_repeated_files
 from evenhand.data.files.rows import FILE
 from evenhand.jobs.labels.backup import BOTH_WAYS, SIDES_COLUMN, STATUS_COLUMN
-from evenhand.jobs.labels.misplaced import refuse_misplaced_labels
+from evenhand.jobs.labels.misplaced import note_further_labels, refuse_misplaced_labels
 from evenhand.jobs.labels.newest import with_newest_answers
 from evenhand.jobs.labels.same_cases import RaterRow, Shown, note_parted_cases, same_cases
 from evenhand.jobs.labels.spellings import (
@@ -225,6 +225,8 @@ def rater_rows(tables: Sequence[Rows], rows: Sequence[Row] | None = None, column
         rows = [row for table in tables for row in table]
     refuse_unsettled(rows)
     refuse_missing_labels(tables, rows, column)
+    if column == "label":
+        note_further_labels(tables, rows)
     return _with_raters(tables, rows, _TEXT_COLUMNS)
 
 

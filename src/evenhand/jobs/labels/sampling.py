@@ -266,6 +266,16 @@ def pair_pool(source: Source, models: Sequence[str] = (), **reading: Unpack[Read
     return Pool(name=name, items=valid_pairs, rows_of=rows_of)
 
 
+def can_be_ranked(source: Source, **reading: Unpack[ReadOptions]) -> bool:
+    """Return whether `rank` takes a source that pairs were drawn from. Rows that are pairs need not suit it."""
+    if _has_pairs(source, **reading):
+        try:
+            read_answers(source, **reading)
+        except InputError:
+            return False
+    return True
+
+
 def _in_order_of_models(sides: Sequence[Case]) -> Pair:
     first, second = sorted(sides, key=lambda case: case.model or "")
     return Pair(first, second)
