@@ -4,7 +4,7 @@ Each rater is held against the other raters of a case, and the judge against tho
 against the majority instead would flatter it, since a majority errs less than one person does.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -30,6 +30,7 @@ Standing = Literal["as good", "uneven", "worse", "unknown"]
 StandingDoubt = Literal[
     "few cases",
     "constant guess",
+    "one order",
     "poor agreement",
     "unscored",
     "careless rater",
@@ -63,7 +64,8 @@ class JudgeStanding:
         without_outliers: The same without the raters who stand out, if any do.
         worse_on: Unless it is worse overall, the parts on which it is, by a clause such as "a rater says no".
         suspect_on: Unless it is worse overall, the slices on which it is far behind, but not proved worse.
-            If it would otherwise be as good, also the labels on which its figures are outside the margin.
+            If it would otherwise be as good, also each label, and the cases with one rater, where it is outside
+            the margin.
         coverage: The share that it scored of the labelled cases that it was asked about.
         thin_on: The same share, for each part of which it scored too little to be called as good.
         doubt: Why the finding is "unknown", if it is.
@@ -102,6 +104,7 @@ def standings(
     *,
     parts: CaseParts | None = None,
     min_coverage: float = 0.0,
+    slot_guesses: Mapping[str, Sequence[Floats]] | None = None,
 ) -> dict[str, JudgeStanding]:
     """Return the standing of each judge that scored a shared case. The findings allow for the number of judges.
 
@@ -120,6 +123,7 @@ def standings(
         guesses: A verdict on each case that takes no reading of it. By default it is the best constant.
         parts: What tells the cases apart. A judge that is proved or suspected worse on any part is not as good.
         min_coverage: The share of the whole, and of each part, that a judge must have scored to be as good.
+        slot_guesses: For each judge, the verdicts that it would give by always picking one slot. It must beat them too.
     """
     breaks = tie_breaks(labels)
     labels = breaks.rest
@@ -149,15 +153,18 @@ def standings(
                 standing = _in_doubt(standing, "careless rater")
             elif _is_worse_than_busiest(own, verdicts[judge], units):
                 standing = _in_doubt(standing, "busiest raters")
+            elif not all(_beats(own, verdicts[judge], units, guess) for guess in (slot_guesses or {}).get(judge, ())):
+                standing = _in_doubt(standing, "one order")
         if standing.finding != "worse":
-            own = careful.of_cases(asked[judge])
-            spots = weak_spots(own, verdicts[judge], units, parts or CaseParts(), alone=~labels.shared, margin=MARGIN)
+            own, alone = careful.of_cases(asked[judge]), ~labels.shared
+            spots = weak_spots(own, verdicts[judge], units, parts or CaseParts(), alone=alone, margin=MARGIN)
             is_uneven = spots and standing.finding == "as good"
             standing = replace(standing, finding="uneven" if is_uneven else standing.finding, worse_on=spots)
             behind = suspect_slices(own, verdicts[judge], parts or CaseParts())
             if standing.finding == "as good":
                 # A rare label has too few cases to prove a judge worse, and too few to move the whole.
-                behind = suspect_labels(own, verdicts[judge], units, parts or CaseParts(), margin=MARGIN) | behind
+                outside = suspect_labels(own, verdicts[judge], units, parts or CaseParts(), alone=alone, margin=MARGIN)
+                behind = outside | behind
             standing = replace(standing, suspect_on={name: spot for name, spot in behind.items() if name not in spots})
         if standing.finding == "as good" and (thin_on or standing.suspect_on):
             standing = _in_doubt(standing, "unscored" if thin_on else "weak part")
@@ -176,6 +183,11 @@ def _is_settled_where_scored(
     shared, scored = labels.shared & asked, np.isfinite(verdicts)
     test = None if scored[shared].all() else _test(labels.of_cases(shared & scored), verdicts, units, guesses)
     return test is not None and min(test.as_good_p_value, test.difference.fall_p_value) <= LEVEL / 2
+
+
+def _beats(labels: RaterLabels, verdicts: Floats, units: Groups, guesses: Floats) -> bool:
+    test = _test(labels, verdicts, units, guesses)
+    return test is not None and test.as_good_p_value <= LEVEL / 2
 
 
 def _rests_on_one_rater(labels: RaterLabels, verdicts: Floats) -> bool:

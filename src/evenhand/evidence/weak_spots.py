@@ -91,17 +91,21 @@ def weak_spots(
 
 
 def suspect_labels(
-    labels: RaterLabels, verdicts: Floats, units: Groups, parts: CaseParts, *, margin: float
+    labels: RaterLabels, verdicts: Floats, units: Groups, parts: CaseParts, *, alone: Mask, margin: float
 ) -> dict[str, WeakSpot]:
-    """Return the labels on which a judge's own figures are outside the margin, proved or not, the widest gap first."""
+    """Return the labels on which a judge's own figures are outside the margin, proved or not, the widest gap first.
+
+    The cases with one rater count as one more label, unless they are only a stray few.
+    """
     labels = labels.of_cases(np.isfinite(verdicts))
-    found = {}
-    for own, name, given in _Agreements(labels, verdicts, units, ~labels.shared, margin).by_label(parts):
-        if test := own.on_shared(name, given, margin):
-            _, spot, _ = test
-            if 1 - spot.judge > margin * (1 - spot.people) + TINY:
-                found[name] = spot
-    return _widest_first(found)
+    points = _Agreements(labels, verdicts, units, alone, margin)
+    tests = [own.on_shared(name, given, margin) for own, name, given in points.by_label(parts)]
+    if alone[labels.cases].sum() >= FEWEST_SUSPECT_CASES:
+        everything = np.ones(len(labels.values), dtype=bool)
+        tests.append(points.on_lone(ONE_RATER, everything, everything))
+    return _widest_first(
+        {name: spot for name, spot, _ in filter(None, tests) if 1 - spot.judge > margin * (1 - spot.people) + TINY}
+    )
 
 
 def suspect_slices(labels: RaterLabels, verdicts: Floats, parts: CaseParts) -> dict[str, WeakSpot]:

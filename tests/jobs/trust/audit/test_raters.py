@@ -459,6 +459,53 @@ def test_cases_with_one_rater_count_against_a_judge(error, worse_on):
     assert all(f"It is worse where {part}" in result.conclusion for part in worse_on)
 
 
+def test_cases_with_one_rater_keep_a_judge_from_being_as_good_without_proof():
+    rows = [row for row in team(400) if row["id"] < 300 or row["rater"] == "x"]
+    result = audit_judges(rows, verdicts=judge("j", 400, lambda n: n >= 300 and n % 5 == 0))
+    standing = result.raters.judges["j"]
+    assert (standing.finding, standing.worse_on) == ("unknown", {})
+    assert "trails where only one rater gave a label" in result.conclusion and "Use " not in result.conclusion
+
+
+@pytest.mark.parametrize("better_slot", [0, 1, None])
+def test_a_judge_must_beat_always_picking_one_slot(better_slot):
+    rows = [row | {"label": "a" if row["label"] == "yes" else "b"} for row in team()]
+    rows = [{name: row[name] for name in ("id", "rater", "label")} for row in rows]
+    slots = [n // 2 % 2 if better_slot is None else better_slot for n in range(300)]
+    verdicts = [
+        {"id": n, "judge": "j", "order": ORDERS[n % 2 == slot], "winner": "ba"[n % 2]} for n, slot in enumerate(slots)
+    ]
+    result = audit_judges(rows, verdicts=verdicts)
+    standing = result.raters.judges["j"]
+    expected = ("as good", None, True) if better_slot is None else ("unknown", "one order", False)
+    assert (standing.finding, standing.doubt, bool(result.recommended)) == expected
+
+
+def test_a_second_raters_column_is_not_ignored_in_silence():
+    further = {"label_ben": "no", "Label 3": "no", "label2": "yes", "label_why": "It is rude", "label_order": 1}
+    result = audit_judges([row | further for row in team(30, raters="x")], verdicts=judge("j", 30))
+    assert any("not the labels in 'label_ben', 'Label 3' and 'label2'. For several" in note for note in result.notes)
+
+
+@pytest.mark.parametrize(
+    ("in_source", "in_sheet", "noted"), [("n", "n", True), ("id", "n", False), ("n", "output", False)]
+)
+def test_labels_that_are_matched_by_row_number_alone_get_a_note(in_source, in_sheet, noted):
+    source = [{in_source: n, "input": f"Q{n}", "output": f"A{n}"} for n in range(1, 9)]
+    sheet = [{"id": n, in_sheet: f"A{n}", "label": n % 2} for n in range(1, 5)]
+    result = score_file(source, lambda output: 1.0, labels=sheet)
+    assert any("by row number alone" in note for note in result.notes) == noted
+
+
+@pytest.mark.parametrize(
+    ("prompts", "advice"), [("PQ", "`evenhand rank pairs.csv`"), ("PP", "`evenhand audit labels.csv`")]
+)
+def test_a_sample_advises_only_a_command_that_takes_its_source(cli, prompts, advice):
+    pairs = [{"instruction": each, "output_a": f"x{n}", "output_b": f"y{n}"} for n, each in enumerate(prompts)]
+    write_rows("pairs.csv", [row | {"model_a": "m", "model_b": "k"} for row in pairs])
+    assert advice in cli("sample", "pairs.csv").out
+
+
 def test_a_judge_that_misses_one_item_of_a_checklist_is_not_as_good(server):
     ids, dice = [f"item{letter}" for letter in "abcdefghijklmnopqrst"], random.Random(0)
     said = [[id for id in ids if dice.random() < 0.5] for _ in range(60)]
@@ -707,6 +754,7 @@ def test_a_judge_that_is_proved_worse_on_a_part_is_not_recommended():
     result = audit_judges(rows, verdicts=judge("j", error=lambda n: 1 if n < 16 else 0.05), by="topic")
     standing = result.raters.judges["j"]
     assert (standing.doubt, list(standing.worse_on)) == ("weak part", ["topic is law"])
+    assert result.conclusion.startswith("j is worse than one more person where topic is law, though not proved so")
     assert "label more" not in result.conclusion and "Use " not in result.conclusion
     shown = str(result.section().blocks)
     assert "Not recommended" in shown and "Add this" not in shown

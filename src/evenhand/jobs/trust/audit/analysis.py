@@ -144,6 +144,7 @@ def raters_of(
         units=cases.groups,
         verdicts={verdicts.judge: as_a_rater(verdicts, cases) for verdicts in judges},
         asked={verdicts.judge: verdicts.seen for verdicts in judges},
+        slot_guesses={verdicts.judge: verdicts.slot_guesses for verdicts in judges},
         parts=CaseParts(
             spell=partial(_spelt, cases),
             pass_mark=pass_mark if cases.scale else None,

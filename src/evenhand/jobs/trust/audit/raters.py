@@ -33,6 +33,7 @@ _DOUBTS: dict[StandingDoubt, str] = {
         "It is not proved to beat one answer for every case, so have several people label more cases, "
         "and some that deserve another answer."
     ),
+    "one order": "It is not proved to beat always picking the same slot, so get its verdicts in both orders.",
     "poor agreement": (
         "The raters agree too little on its cases to set a bar, so make the question clearer, and label again."
     ),
@@ -177,15 +178,16 @@ class RaterFigures(AuditFigures):
             cases += f" and with a threshold of {self.thresholds[judge]:g}"
         if len(self.judges) > 1:
             judge = f"{judge}, the best of {len(self.judges)} judges,"
-        overall = " overall" if standing.worse_on else ""
         finding = {
             "as good": f"{judge} is as good as one more person",
             "uneven": f"{judge} matches one more person only overall",
             "worse": f"{judge} is worse than one more person",
-            "unknown": f"It is not known whether {judge} is as good as one more person{overall}",
+            "unknown": f"It is not known whether {judge} is as good as one more person",
         }[standing.finding]
         if standing.finding == "unknown" and standing.matched_by_guess:
             finding = f"{judge} does no better than one answer for every case"
+        elif standing.finding == "unknown" and standing.worse_on:
+            finding = f"{judge} is worse than one more person {_where(standing.worse_on)}, though not proved so overall"
         sentences = [f"{finding}: on {cases}, {self._figures(standing.judge, standing.people)}."]
         if standing.doubt:
             sentences.append(_about_doubt(standing.doubt, standing))
@@ -355,6 +357,7 @@ class RatedAnswers:
         verdicts: Each judge's answer to each question, from 0 to 1. NaN is unscored.
         asked: Which questions were put to each judge.
         guesses: An answer to each question that takes no reading of its case, if that is not one constant.
+        slot_guesses: Each judge's answers if it always picked one slot, where it saw pairs in one order.
         parts: What tells the questions apart, since a judge may be worse on only some.
     """
 
@@ -365,6 +368,7 @@ class RatedAnswers:
     verdicts: Mapping[str, Floats] = field(default_factory=dict)
     asked: Mapping[str, Mask] = field(default_factory=dict)
     guesses: Floats | None = None
+    slot_guesses: Mapping[str, Sequence[Floats]] = field(default_factory=dict)
     parts: CaseParts | None = None
 
 
@@ -384,6 +388,7 @@ def measure_raters(answers: RatedAnswers, scale: Scale | None = None, min_covera
         answers.guesses,
         parts=answers.parts,
         min_coverage=min_coverage,
+        slot_guesses=answers.slot_guesses,
     )
     judges = {}
     for name in sorted(found, key=lambda name: (found[name].finding != "as good", -found[name].difference.estimate)):

@@ -11,12 +11,12 @@ import numpy as np
 from evenhand.core.outcomes import Cost
 from evenhand.core.text import counted, listed
 from evenhand.evidence.changes import Finding
-from evenhand.evidence.grouped import Groups, grouped_mean
+from evenhand.evidence.grouped import Groups, Mask, grouped_mean
 from evenhand.evidence.intervals import Floats
 from evenhand.jobs.trust.agreement_changes import ANY_LEAD, agreement_change
 from evenhand.jobs.trust.audit.cases import LabelledCases
 from evenhand.jobs.trust.audit.measures import as_a_rater, label_classes, names_of_classes
-from evenhand.jobs.trust.audit.rules import SLACK, Method, Rule, VoteTable, best_constant_credit
+from evenhand.jobs.trust.audit.rules import SLACK, Method, Rule, VoteTable, best_constant_credit, credit
 from evenhand.jobs.trust.audit.selection import FOLDS, HeldOutRecord, select
 from evenhand.jobs.trust.audit.verdicts import Verdicts
 
@@ -37,7 +37,7 @@ class Setup:
         accuracy: The share of cases that it gets right, with a tie half right.
         low: The lower end of the 95% interval for `accuracy`.
         high: The upper end of that interval.
-        baseline: The accuracy of the best constant verdict. For pairs that may be a tie.
+        baseline: The accuracy of the best constant verdict. For pairs that may be a tie, or always the same slot.
         cost: The dollars for one judgment.
         strong_rate: The share of cases on which a cascade asks its strong judge.
         name: The name that `settings` gives to the new judge.
@@ -205,17 +205,19 @@ def recommend(
     if as_it_is:
         rule, record = Rule("single", (0,), threshold=judges[0].threshold), HeldOutRecord.empty(table)
         record.add_fold(rule, table, np.ones(len(groups), dtype=bool), repeats=1)
-        return Recommendation(best=_as_setup(rule, record, 1, judges, table, groups, name), candidates=[], notes=[])
+        return Recommendation(
+            best=_as_setup(rule, record, 1, judges, table, groups, shared, name), candidates=[], notes=[]
+        )
 
     selection = select(table, groups)
     chosen = selection.rules[selection.chosen]
     strong_rate = selection.records[selection.chosen].strong_rate
-    best = _as_setup(chosen, selection.nested, strong_rate, judges, table, groups, name)
+    best = _as_setup(chosen, selection.nested, strong_rate, judges, table, groups, shared, name)
     candidates = []
     for method, rule in selection.rules.items():
         if rule.method == method:  # Otherwise the method could not be fitted, and fell back on a single judge.
             record = selection.records[method]
-            candidates.append(_as_setup(rule, record, record.strong_rate, judges, table, groups, name))
+            candidates.append(_as_setup(rule, record, record.strong_rate, judges, table, groups, shared, name))
     notes = []
     if len(judges) > 1 and table.prices is None:
         notes.append("The judges' costs are unknown or zero, so the recommendation goes by accuracy alone.")
@@ -239,12 +241,14 @@ def _as_setup(
     judges: list[Verdicts],
     table: VoteTable,
     groups: Groups,
+    shared: Mask,
     name: str,
 ) -> Setup:
     """Describe a fitted rule for the user, with its accuracy and error rates taken from `record`."""
     accuracy = grouped_mean(record.credit, groups)
     assert accuracy is not None
-    constant_credit = best_constant_credit(table.truth, table.pairs)
+    by_slot = [credit(guess[shared], table.truth) for column in rule.judges for guess in judges[column].slot_guesses]
+    constant_credit = max([best_constant_credit(table.truth, table.pairs), *by_slot], key=lambda each: each.mean())
     lead = agreement_change(constant_credit, record.credit, groups, ANY_LEAD)
     names = [verdicts.judge for verdicts in judges]
     is_cascade, is_score = rule.method == "cascade", not table.pairs

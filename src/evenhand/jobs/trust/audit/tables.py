@@ -202,7 +202,7 @@ def _candidates_table(candidates: Sequence[Setup], pairs: bool) -> Table:
         rows.append([description, _with_interval(_accuracy(setup), ".1%"), _cost_of_thousand(setup.cost)])
     subject = "Ways to use them, with a tie half right" if pairs else "Ways to use them"
     return Table(
-        f"{subject}. The conclusion allows for choosing among them",
+        f"{subject}. The conclusion's figure can differ, as it allows for choosing among them",
         ["Way", "Held-out accuracy", "Cost of 1,000"],
         rows,
         bars=[_accuracy(setup) for setup in candidates],

@@ -75,6 +75,12 @@ class Verdicts:
         """Which cases the judge was asked about, in at least one order."""
         return self.asked[:, 0] | self.asked[:, -1]
 
+    @property
+    def slot_guesses(self) -> list[Floats]:
+        """The verdicts of always picking the first slot, and the second. There are none if it saw both orders."""
+        first = 0.5 + 0.5 * self.asked[:, 0] - 0.5 * self.asked[:, -1]
+        return [first, 1 - first] if np.any(first != 0.5) else []
+
     def unsure_at(self, threshold: float) -> Mask:
         """Return the cases on which a decision model is so unsure that a cascade with this pass mark would ask on."""
         unsure = [index for index, answer in self.decisions.items() if is_unsure(answer, threshold)]
